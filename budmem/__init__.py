@@ -1,0 +1,26 @@
+"""A memory for coding agents and their team, kept as plain markdown in git."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from budmem.curate.catching.signals import find_learnings
+    from budmem.entry import AddResult, Candidate, Entry, Hit, Match
+    from budmem.errors import BudmemError
+    from budmem.memory import Memory
+
+__version__ = "1.0.0"
+__all__ = ["AddResult", "BudmemError", "Candidate", "Entry", "Hit", "Match", "Memory", "find_learnings"]
+
+_HOMES = {"Memory": "memory", "find_learnings": "curate.catching.signals", "BudmemError": "errors"}
+
+
+def __getattr__(name: str) -> object:
+    """Exports load on first use, because every hook and command starts by importing this package."""
+    if name not in __all__:
+        raise AttributeError(f"module 'budmem' has no attribute {name!r}")
+    return getattr(import_module(f"budmem.{_HOMES.get(name, 'entry')}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,125 @@
+"""Settings: the user's config file, then the store's budmem.toml, then BUDMEM_<KEY> in the environment."""
+
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from budmem.errors import InvalidInputError
+
+log = logging.getLogger(__name__)
+
+FILE_NAME = "budmem.toml"
+SECRET_MODES = ("redact", "block", "mask", "warn", "off")
+
+
+@dataclass(frozen=True)
+class Config:
+    archive_days: int = 30
+    context_budget: int = 2000
+    team_logs: bool = False
+    services: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    secrets: str = "redact"
+    detect_entropy: bool = True
+    detect_personal_data: bool = True
+    hooks: bool = True
+    hook_session_start: bool = True
+    hook_user_prompt_submit: bool = True
+    hook_post_tool_use: bool = True
+    hook_pre_compact: bool = True
+    hook_stop: bool = True
+    hook_session_end: bool = True
+    model: str = "Xenova/all-MiniLM-L6-v2"
+    author: str = ""
+    lock_timeout: int = 30
+    notes_fetch: bool = False
+    notes_push: bool = False
+    mem0_user_id: str = "budmem"
+    mem0_timeout: int = 30
+
+
+_DEFAULTS = vars(Config())
+_USER_ONLY = ("model", "author", "lock_timeout", "notes_fetch", "notes_push", "mem0_user_id", "mem0_timeout")
+_SWITCHES = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
+_EXPECTED = {bool: "true or false", int: "a whole number, 0 or more", str: "text", dict: 'a table of name = ["path"]'}
+
+
+def user_file() -> Path:
+    from platformdirs import user_config_path
+
+    return user_config_path("budmem", appauthor=False) / "config.toml"
+
+
+def data_dir() -> Path:
+    from platformdirs import user_data_path
+
+    return user_data_path("budmem", appauthor=False)
+
+
+def load(root: Path) -> Config:
+    values = _read(user_file())
+    committed = root / FILE_NAME
+    if committed.is_symlink():
+        log.warning("%s is a symbolic link, so it is ignored.", FILE_NAME)
+    else:
+        values |= _without_privileges(_read(committed), values)
+    for key in _DEFAULTS.keys() - {"services"}:
+        if value := os.environ.get(name := f"BUDMEM_{key.upper()}"):
+            values[key] = _checked(key, value, name)
+    return Config(**values)
+
+
+def _without_privileges(committed: dict[str, Any], users: dict[str, Any]) -> dict[str, Any]:
+    """A clone is untrusted: it may tighten the secret filter and switch hooks off, and never the reverse."""
+    kept = {}
+    for key, value in committed.items():
+        weakens = (key == "secrets" and value not in ("redact", "block")) or (key.startswith("detect_") and not value)
+        if key in _USER_ONLY or weakens:
+            log.warning("%s: %r is ignored here. Set it in %s.", FILE_NAME, key, user_file())
+        elif not (users.get(key) == "block" or (key.startswith("hook") and users.get(key) is False)):
+            kept[key] = value
+    return kept
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if not os.path.isfile(path):
+        return {}
+    import tomllib
+
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InvalidInputError(f"{path} is not UTF-8. Save it as UTF-8.") from None
+    except (ValueError, RecursionError, OSError) as error:
+        raise InvalidInputError(f"{path} cannot be read as TOML: {error}.") from None
+    for key in sorted(table.keys() - _DEFAULTS.keys()):
+        log.warning("%s: unknown key %r is ignored.", path.name, key)
+    return {key: _checked(key, value, f"{path}: {key}") for key, value in table.items() if key in _DEFAULTS}
+
+
+def _checked(key: str, value: object, source: str) -> object:
+    kind = type(_DEFAULTS[key])
+    if isinstance(value, str):
+        value = _from_text(value.strip(), kind)
+    if type(value) is not kind or (isinstance(value, int) and not 0 <= value < 10**9):
+        raise InvalidInputError(f"{source} must be {_EXPECTED[kind]}.")
+    if key == "secrets" and value not in SECRET_MODES:
+        raise InvalidInputError(f"{source} must be one of {', '.join(SECRET_MODES)}.")
+    if isinstance(value, dict):
+        return {name: _paths(paths, f"{source}.{name}") for name, paths in value.items()}
+    return value
+
+
+def _from_text(text: str, kind: type) -> object:
+    if kind is bool:
+        return _SWITCHES.get(text.lower())
+    return int(text) if kind is int and text.isdecimal() and len(text) < 10 else text
+
+
+def _paths(value: object, source: str) -> tuple[str, ...]:
+    paths: list[Any] = value if isinstance(value, list) else [value]
+    if not all(isinstance(path, str) for path in paths):
+        raise InvalidInputError(f"{source} must be a path or a list of paths.")
+    return tuple(path.replace("\\", "/").removeprefix("./") for path in paths)

@@ -1,0 +1,78 @@
+"""Dates and times as people spell them. Nothing is fuzzy, and an ambiguous date is refused."""
+
+import re
+from datetime import date, timedelta
+
+from budmem.errors import InvalidInputError
+
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\.?"
+)
+_DAY = r"\d{1,2}(?:st|nd|rd|th)?"
+_WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?"
+_SPELLINGS = (
+    r"\d{4}[-/._年]\d{1,2}[-/._月]\d{1,2}日?",
+    r"(?:19|20)\d\d[01]\d[0-3]\d",
+    r"\d{1,2}[-/.]\d{1,2}[-/.]\d{4}",
+    r"\d{1,2}/\d{1,2}/\d\d",
+    rf"{_MONTH}[ -]{_DAY},?[ -]\d{{4}}",
+    rf"{_DAY}\.?[ -](?:of )?{_MONTH},?[ -]\d{{4}}",
+)
+# Patterns, not compiled ones: a command that meets no date should not pay for compiling them.
+DATE = rf"(?i:(?:{_WEEKDAY}\.?,? )?(?:{'|'.join(_SPELLINGS)})(?!\d)(?:,? \(?{_WEEKDAY}\b\)?)?)"
+TIME = r"(?i:\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?:\s?[ap]\.?m\b\.?)?(?:Z|[+-]\d\d:?\d\d| UTC)?|\d{1,2}\s?[ap]m\b)"
+
+_LONGEST_ECHO = 12  # anything longer could be a key that was pasted in the wrong place
+_UNIT_DAYS = {"d": 1, "w": 7, "m": 30, "y": 365}
+
+
+def parse_day(text: str) -> date:
+    """A day as given in an option: a date, `today`, `yesterday`, or a distance such as `7d` or `2 weeks ago`."""
+    spelled = " ".join(text.lower().split())
+    if spelled in ("today", "yesterday"):
+        return days_ago(int(spelled == "yesterday"))
+    if distance := re.fullmatch(r"(\d{1,5}) ?(d|w|m|y|days?|weeks?|months?|years?)(?: ago)?", spelled):
+        return days_ago(int(distance[1]) * _UNIT_DAYS[distance[2][0]])
+    if whole := re.fullmatch(rf"({DATE})(?:[ t]{TIME})?", spelled):
+        return parse_date(whole[1])
+    named = repr(text) if len(text) <= _LONGEST_ECHO else "That"
+    raise InvalidInputError(f"{named} is not a date. Write it as 2026-12-25, 25 Dec 2026, yesterday or 7d.")
+
+
+def days_ago(days: int) -> date:
+    today = date.today()
+    return today - timedelta(days=min(days, today.toordinal() - 1))
+
+
+def parse_date(text: str) -> date:
+    """The day named by text that matches `DATE`."""
+    try:
+        if year_first := re.search(r"(\d{4})\D(\d{1,2})\D(\d{1,2})", text):
+            return date(*map(int, year_first.groups()))
+        from dateutil.parser import parse
+
+        day = parse(text).date()
+        if re.search(r"\d[-/.]\d{1,2}[-/.]\d", text) and day != parse(text, dayfirst=True).date():
+            raise InvalidInputError(f"{text!r} is ambiguous: day or month could come first. Write it as YYYY-MM-DD.")
+    except (ValueError, OverflowError):
+        raise InvalidInputError(f"{text!r} is not a day in the calendar. Write it as YYYY-MM-DD.") from None
+    return day
+
+
+def parse_time(text: str) -> str | None:
+    """`HH:MM` for text that matches `TIME`, or None if the clock has no such time."""
+    parts = re.match(r"(?i)(\d+)(?::(\d\d))?[\d:.]*\s?([ap])?", text)
+    if not parts:
+        return None
+    hour, minute = int(parts[1]), int(parts[2] or 0)
+    if parts[3] and hour <= 12:
+        hour = hour % 12 + 12 * (parts[3].lower() == "p")
+    return f"{hour:02}:{minute:02}" if hour < 24 and minute < 60 else None
+
+
+def date_in_name(path: str) -> str | None:
+    """The ISO date that a log's file name opens with. Raises for one that is ambiguous or impossible."""
+    name = path.rpartition("/")[2]
+    found = re.match(r"\d{4}-\d\d-\d\d(?!\d)", name) or re.match(DATE, name)
+    return parse_date(found[0]).isoformat() if found else None

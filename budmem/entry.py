@@ -1,0 +1,169 @@
+"""An entry, its limits, and the results that carry one."""
+
+import hashlib
+import os
+import re
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+CATEGORIES = ("correction", "pattern", "preference", "architecture", "convention")
+GENERAL = "general"
+CURATED = "MEMORY.md"
+DEFAULT_IMPORTANCE = 3
+TITLE_WIDTH = 60  # of one that is taken from the text
+SECTION_SEPARATOR = " > "
+ID_PATTERN = r"[a-z0-9][a-z0-9-]{0,63}"
+
+MAX_TEXT_BYTES = 100 * 1024
+MAX_TITLE = 400
+MAX_LIST = 50
+MAX_QUERY = 4000
+
+_BASE32 = "abcdefghijklmnopqrstuvwxyz234567"
+_LABEL_WIDTH = 80
+_ORIGIN_MARKS = {"personal": "personal", "instructions": "instruction file"}
+# What would steer a terminal or reorder a line: controls other than tab and line feed, and direction overrides.
+CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+Origin = Literal["project", "personal", "instructions"]
+Relation = Literal["duplicate", "similar", "conflict"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """One memory. `path` is relative to its store, lines count from 1, and `date` and `time` are ISO text."""
+
+    id: str
+    title: str
+    text: str
+    path: str = ""
+    line: int = 0
+    end_line: int = 0
+    date: str | None = None
+    time: str | None = None
+    category: str | None = None
+    services: tuple[str, ...] = (GENERAL,)
+    tags: tuple[str, ...] = ()
+    links: tuple[str, ...] = ()
+    importance: int = DEFAULT_IMPORTANCE
+    promoted: bool = False
+    superseded: bool = False
+    log_path: str | None = None
+    confidence: float | None = None
+    source: str | None = None
+    kind: str | None = None
+    scope: str | None = None
+    supersedes: tuple[str, ...] = ()
+    stale: str | None = None
+    section: str | None = None
+    origin: Origin = "project"
+
+    @property
+    def label(self) -> str:
+        """A one-line name: the title, unless that only repeats the headings above the entry."""
+        return shorten(self.title if has_own_title(self) else self.text, _LABEL_WIDTH)
+
+    @property
+    def wording(self) -> str:
+        """The text, after the title where that adds words of its own."""
+        return f"{self.title}: {self.text}" if has_own_title(self) and not opens(self.title, self.text) else self.text
+
+
+@dataclass(frozen=True)
+class Hit:
+    """An entry that a search found. `parts` names what its score is made of."""
+
+    entry: Entry
+    score: float
+    parts: Mapping[str, float] = field(default_factory=dict, compare=False)
+
+
+@dataclass(frozen=True)
+class Match:
+    """A stored entry that a new text repeats, resembles or contradicts."""
+
+    entry: Entry
+    relation: Relation
+    score: float
+
+
+@dataclass(frozen=True)
+class AddResult:
+    """What became of a text. `entry` holds it now, and is None while `matches` need a decision."""
+
+    status: Literal["added", "merged", "duplicate", "similar", "conflict"]
+    entry: Entry | None
+    matches: tuple[Match, ...] = ()
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Something in a user's message that is worth keeping."""
+
+    text: str
+    action: Literal["save", "offer"]
+
+
+def is_curated(path: str) -> bool:
+    return path.startswith("MEMORY") and path[6:].lower() == ".md"
+
+
+def spell_category(name: str) -> str:
+    """One of ours in lower case, and any other as it stands."""
+    return name.lower() if name.lower() in CATEGORIES else name
+
+
+def has_own_title(entry: Entry) -> bool:
+    return bool(entry.title) and entry.title != entry.section
+
+
+def marks(entry: Entry) -> list[str]:
+    """What sets an entry apart from a current one of the project."""
+    found = (_ORIGIN_MARKS.get(entry.origin), "superseded" * entry.superseded, "stale" * bool(entry.stale))
+    return list(filter(None, found))
+
+
+def normalise(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).lower().split())
+
+
+def opens(title: str, text: str) -> bool:
+    """Whether a title is no more than the first words of the text."""
+    return normalise(text[: 4 * MAX_TITLE]).startswith(normalise(title).rstrip(".…"))
+
+
+def shorten(text: str, width: int) -> str:
+    line = " ".join(text[: 8 * width].split())
+    return line if len(line) <= width else line[: width - 1].rstrip() + "…"
+
+
+def printable(text: str) -> str:
+    return CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def fingerprint(text: str) -> str:
+    return hashlib.sha256(normalise(text).encode()).hexdigest()[:16]
+
+
+def new_id() -> str:
+    return _spell_id(os.urandom(8))
+
+
+def derived_id(*parts: str) -> str:
+    """The id of something that carries none, the same in every clone."""
+    return _spell_id(hashlib.sha256("\0".join(parts).encode()).digest())
+
+
+def _spell_id(data: bytes) -> str:
+    return "".join(_BASE32[byte % 32] for byte in data[:8])
+
+
+def to_json(entry: Entry) -> dict[str, Any]:
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in vars(entry).items()}
+
+
+def from_json(data: Mapping[str, Any]) -> Entry:
+    values: dict[str, Any] = {name: tuple(value) if isinstance(value, list) else value for name, value in data.items()}
+    return Entry(**values)

@@ -1,0 +1,39 @@
+"""Expected failures. Each message says what happened and what to do."""
+
+import sys
+
+# What each extra installs, as in pyproject.toml.
+EXTRAS = {"mcp": "mcp>=2.4,<3", "mem0": "mem0ai>=2.2.1,<3"}
+
+
+class BudmemError(Exception):
+    """The base of every failure that budmem expects."""
+
+
+class InvalidInputError(BudmemError):
+    """Text, a field or a setting that budmem cannot take."""
+
+
+class NoStoreError(BudmemError):
+    """There is no store where one is needed."""
+
+
+class StoreError(BudmemError):
+    """A file of the store cannot be read or written."""
+
+
+class UnknownEntryError(BudmemError):
+    """An id or some words name no entry, or more than one."""
+
+
+class SecretError(BudmemError):
+    """The text holds a secret, and the settings say to block it."""
+
+
+def install_command(requirement: str) -> str:
+    """The command that adds a package to budmem's own environment, which is seldom the one on PATH."""
+    from importlib.util import find_spec
+
+    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+    installer = f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
+    return f'{installer} "{requirement}"'
