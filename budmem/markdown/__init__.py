@@ -1,0 +1,1 @@
+"""Pure functions between text and entries."""

@@ -1,0 +1,135 @@
+"""The top-level blocks of a markdown file, with their lines."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.rules_block import StateBlock
+
+Kind = Literal["heading", "paragraph", "item", "code", "comment", "rule", "marker"]
+
+_KINDS: dict[str, Kind] = {
+    "heading_open": "heading",
+    "paragraph_open": "paragraph",
+    "list_item_open": "item",
+    "fence": "code",
+    "code_block": "code",
+    "html_block": "comment",
+    "hr": "rule",
+}
+_HEADING = re.compile(r"#{1,6}(?:[ \t]|$)")
+_BULLET = re.compile(r"(?:[-+*]|\d{1,9}[.)])[ \t]")
+_RULE = re.compile(r"-{3,}|\*{3,}|_{3,}")
+_NESTS = re.compile(r"[ \t]|[-+*_]+[ \t]|[-+*]$|\d+[.)]|```|~~~|<!--")
+_MARKER = re.compile(r"(<{7}|\|{7}|>{7})(?: |$)|={7}$")
+_FENCE = re.compile(r" *(`{3,}|~{3,})")
+
+# The parser keeps some 30 bytes for each byte that it is given, so a long list is fed to it in parts.
+_STRETCH_LINES = 2000
+# At its own nesting limit the parser drops the rest of its input. Below this level a list is just text.
+_LIST_LEVELS = 6
+
+
+class Block(NamedTuple):
+    kind: Kind
+    start: int
+    end: int
+    closer: str = ""  # what would close a fence or comment that runs to the end of the file
+
+
+def split_blocks(lines: Sequence[str]) -> Iterator[Block]:
+    """The blocks of `lines`, which have no line ends or trailing space. A marker is a line of a git conflict."""
+    position, in_conflict = 0, False
+    while position < len(lines):
+        line = lines[position]
+        if _HEADING.match(line):
+            yield Block("heading", position, position + 1)
+            position += 1
+        elif _is_marker(line, in_conflict):
+            in_conflict = line[0] != ">"
+            yield Block("marker", position, position + 1)
+            position += 1
+        else:
+            end = _stretch_end(lines, position, in_conflict)
+            simple = not any(map(_NESTS.match, lines[position:end]))
+            found = list(_paragraphs(lines, position, end) if simple else _parsed(lines, position, end))
+            yield from found
+            position = max(end, found[-1].end) if found else end
+
+
+def _is_marker(line: str, in_conflict: bool) -> bool:
+    return bool(_MARKER.match(line)) and (in_conflict or line[0] == "<")
+
+
+def _stretch_end(lines: Sequence[str], start: int, in_conflict: bool) -> int:
+    for number in range(start + 1, len(lines)):
+        line = lines[number]
+        if _HEADING.match(line) or _is_marker(line, in_conflict):
+            return number
+        if number - start > _STRETCH_LINES and (_BULLET.match(line) or (line[:1].strip() and not lines[number - 1])):
+            return number
+    return len(lines)
+
+
+def _paragraphs(lines: Sequence[str], start: int, end: int) -> Iterator[Block]:
+    """Most logs hold only paragraphs and rules, which need no parser, nor the time to import one."""
+    for number in range(start, end):
+        if not lines[number] or _RULE.fullmatch(lines[number]):
+            if number > start:
+                yield Block("paragraph", start, number)
+            if lines[number]:
+                yield Block("rule", number, number + 1)
+            start = number + 1
+    if start < end:
+        yield Block("paragraph", start, end)
+
+
+def _parsed(lines: Sequence[str], start: int, end: int) -> Iterator[Block]:
+    for token in _parser().parse("\n".join(lines[start:end]) + "\n"):
+        if token.map is None or token.type not in _KINDS or token.level != (token.type == "list_item_open"):
+            continue
+        block = Block(_KINDS[token.type], start + token.map[0], start + token.map[1])
+        if token.type == "fence":
+            block = _whole_fence(lines, block.start, token.markup)
+        elif block.kind == "comment":
+            block = _whole_comment(lines, block.start)
+        last = block.end
+        while not lines[last - 1] and last > block.start + 1:
+            last -= 1
+        yield block._replace(end=last)
+
+
+def _whole_fence(lines: Sequence[str], start: int, markup: str) -> Block:
+    """A fence runs on past anything that only looks like a heading, so it may end beyond its stretch."""
+    for number in range(start + 1, len(lines)):
+        found = _FENCE.fullmatch(lines[number])
+        if found and found.start(1) < 4 and found[1].startswith(markup):
+            return Block("code", start, number + 1)
+    return Block("code", start, len(lines), markup)
+
+
+def _whole_comment(lines: Sequence[str], start: int) -> Block:
+    for number in range(start, len(lines)):
+        if "-->" in lines[number]:
+            return Block("comment" if lines[number].endswith("-->") else "paragraph", start, number + 1)
+    return Block("comment", start, len(lines), "-->")
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt, rules_block
+
+    def comment(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
+        opens = state.src.startswith("<!--", state.bMarks[start] + state.tShift[start])
+        return opens and rules_block.html_block(state, start, end, silent)
+
+    def shallow_list(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
+        return (silent or state.level < _LIST_LEVELS) and rules_block.list_block(state, start, end, silent)
+
+    parser = MarkdownIt("commonmark").disable(["inline", "text_join", "lheading", "blockquote", "reference"])
+    parser.block.ruler.at("html_block", comment, {"alt": ["paragraph"]})
+    parser.block.ruler.at("list", shallow_list, {"alt": ["paragraph"]})
+    return parser

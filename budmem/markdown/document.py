@@ -1,0 +1,107 @@
+"""A parsed file: its lines as they are on disk, and where its entries and headings stand."""
+
+import io
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from budmem.entry import Entry
+
+BOM = "\ufeff"
+
+Form = Literal["headed", "item", "paragraph", "row", "file"]
+
+
+@dataclass(frozen=True)
+class Span:
+    """An entry and its place. Line numbers here count from 0, and `end` is exclusive."""
+
+    entry: Entry
+    form: Form
+    context: str = ""  # other words that should find the entry: headings above it, unknown fields
+    has_id: bool = False
+    fields: Mapping[str, range] = field(default_factory=dict)  # the lines of each field that is written out
+    body: Sequence[int] = ()  # the lines that hold the text
+
+    @property
+    def start(self) -> int:
+        return self.entry.line - 1
+
+    @property
+    def end(self) -> int:
+        return self.entry.end_line
+
+
+class Heading(NamedTuple):
+    """A heading that groups entries, as against one that starts an entry."""
+
+    level: int
+    name: str
+    line: int
+
+
+class Problem(NamedTuple):
+    kind: Literal["conflict-markers", "unclosed", "unclear", "unreadable"]
+    line: int  # from 1
+    message: str
+
+
+@dataclass
+class Document:
+    path: str
+    bom: str
+    lines: list[str]  # with their line ends
+    spans: list[Span] = field(default_factory=list)
+    headings: list[Heading] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    closer: str = ""  # what would close the fence or comment that the file ends in
+
+    @classmethod
+    def of(cls, text: str, path: str) -> "Document":
+        bom = BOM if text.startswith(BOM) else ""
+        return cls(path, bom, split_lines(text[len(bom) :]))
+
+    @property
+    def text(self) -> str:
+        return self.bom + "".join(self.lines)
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [span.entry for span in self.spans]
+
+    @property
+    def conflicted(self) -> bool:
+        return any(problem.kind == "conflict-markers" for problem in self.problems)
+
+    @property
+    def newline(self) -> str:
+        """The line end that most of the file uses."""
+        ends = [line_end(line) for line in self.lines[:1000]]
+        return max(("\n", "\r\n", "\r"), key=ends.count)
+
+
+def split_lines(text: str) -> list[str]:
+    """Lines with their ends. Only CR, LF and CRLF end a line."""
+    return io.StringIO(text, newline="").readlines()
+
+
+def line_end(line: str) -> str:
+    return line[len(line.rstrip("\r\n")) :]
+
+
+def lf_or_crlf(text: str) -> str:
+    """The line end for a file that is not markdown, where a lone CR ends no line."""
+    return "\r\n" if "\r\n" in text else "\n"
+
+
+def with_lines(text: str, lines: Sequence[str], newline: str) -> str:
+    """The text with more lines at its end, which may have lacked a line end."""
+    if lines and text and not text.endswith("\n"):
+        text += newline
+    return text + "".join(line + newline for line in lines)
+
+
+def tidy(line: str) -> str:
+    """A line as it reads: no line end or trailing space, accents composed, and plain spaces for no-break ones."""
+    return unicodedata.normalize("NFC", line.rstrip()).replace("\xa0", " ")

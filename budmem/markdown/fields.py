@@ -1,0 +1,105 @@
+"""An entry's fields: their names, and their values as text."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from budmem.dates import parse_day
+from budmem.entry import DEFAULT_IMPORTANCE, ID_PATTERN, Entry, spell_category
+from budmem.errors import InvalidInputError
+from budmem.markdown.inline import escape, join_items, split_items, unescape
+
+# Entry's attribute and its label, in the order in which they are written.
+LABELS = {
+    "category": "Category",
+    "services": "Service",
+    "tags": "Tags",
+    "importance": "Importance",
+    "confidence": "Confidence",
+    "links": "Links",
+    "source": "Source",
+    "kind": "Kind",
+    "scope": "Scope",
+    "supersedes": "Supersedes",
+    "stale": "Stale",
+    "date": "Date",
+    "id": "Id",
+}
+_NAMES = {label.lower(): name for name, label in LABELS.items()} | {
+    "services": "services",
+    "tag": "tags",
+    "link": "links",
+    "logged": "date",
+}
+_FIELD = re.compile(r"\s*(?:[-+*]\s+)?(\*\*|__|\*|_|)([^\W\d_][\w -]{0,30}?)\s?(?:\1\s?[:：]|[:：]\1)(.*)")
+_NEXT_FIELD = re.compile(rf"(?i) \*\*(?:{'|'.join(_NAMES)})(?:\*\*:|:\*\*) (?=[^`]*$)")
+
+
+def split_field(line: str) -> tuple[str | None, str] | None:
+    """For a line that looks like a field: the attribute that it sets (None if unknown), and its raw value."""
+    found = _FIELD.match(line)
+    return (name_of(found[2]), found[3].strip()) if found else None
+
+
+def name_of(label: str) -> str | None:
+    return _NAMES.get(label.strip().lower())
+
+
+def read_value(name: str, text: str) -> Any:
+    """A field's value. Raises InvalidInputError if the text cannot be one."""
+    if _NEXT_FIELD.search(text):
+        raise InvalidInputError("Each field needs a line of its own.")
+    return _READERS.get(name, unescape)(text)
+
+
+def spell_value(entry: Entry, name: str) -> str:
+    """A field's value as it is written, or nothing if it is not set."""
+    value = getattr(entry, name)
+    if value is None or (name == "importance" and value == DEFAULT_IMPORTANCE):
+        return ""
+    return join_items(value) if isinstance(value, tuple) else escape(str(value))
+
+
+def _category(text: str) -> str:
+    category = unescape(text).strip("`\"'")
+    return spell_category(category)
+
+
+def _importance(text: str) -> int:
+    if not (found := re.fullmatch(r"([1-5])(?:\.0|\s?/\s?5)?", text)):
+        raise InvalidInputError("Importance must be 1 to 5.")
+    return int(found[1])
+
+
+def _confidence(text: str) -> float:
+    found = re.fullmatch(r"(\d{0,3}[.,]?\d+(?:e-\d+)?)\s?(%?)", text[:40])
+    value = float(found[1].replace(",", ".")) / (100 if found[2] else 1) if found else -1
+    if not 0 <= value <= 1:
+        raise InvalidInputError("Confidence must be 0 to 1.")
+    return value
+
+
+def _id(text: str) -> str:
+    if not re.fullmatch(ID_PATTERN, spelled := text.strip("`").lower()):
+        raise InvalidInputError("An Id has only letters, digits and hyphens.")
+    return spelled
+
+
+def _day(text: str) -> str:
+    if not re.search(r"\d{4}|\d/\d", text):  # "yesterday" in a file would move with the calendar
+        raise InvalidInputError("This is not a date. Write it as YYYY-MM-DD.")
+    return parse_day(text).isoformat()
+
+
+_READERS: Mapping[str, Callable[[str], Any]] = {
+    "category": _category,
+    "services": split_items,
+    "tags": split_items,
+    "links": split_items,
+    "supersedes": lambda text: split_items(text.lower()),
+    "importance": _importance,
+    "confidence": _confidence,
+    "stale": _day,
+    "date": _day,
+    "id": _id,
+}

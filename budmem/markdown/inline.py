@@ -1,0 +1,32 @@
+"""Keep a title or a field's value plain text inside a line of markdown."""
+
+import re
+
+_SPECIAL = r"[*\\]|(?<![^\W_])_|_(?![^\W_])|<(?=[\w!/?])|~(?=~)|\](?=\()"
+_CODE = r"((?<!`)`[^`]+`(?!`))"
+_ESCAPE = re.compile(rf"{_CODE}|(`|{_SPECIAL}|\[(?=(?i:promoted|superseded)\])|(?<!\S)#(?=#*$)|^[-:|](?= ))")
+_UNESCAPE = re.compile(rf"{_CODE}|\\([!-/:-@\[-`{{-~])")
+_NEEDS_CODE = re.compile(rf"""{_SPECIAL}|[,;，\[\]]|^[#"']|["']$""")
+_ITEM = re.compile(r"\s*(?:`([^`]*)`|([^,;，]+))")
+
+
+def escape(text: str) -> str:
+    return _ESCAPE.sub(lambda found: found[1] or "\\" + found[2], text)
+
+
+def unescape(text: str) -> str:
+    return _UNESCAPE.sub(lambda found: found[1] or found[2], text) if "\\" in text else text
+
+
+def join_items(items: tuple[str, ...]) -> str:
+    return ", ".join(f"`{item}`" if _NEEDS_CODE.search(item) else item for item in items)
+
+
+def split_items(text: str) -> tuple[str, ...]:
+    """The items of `a, b`, `[a, b]`, `"a", "b"` or `#a #b`."""
+    if text.startswith("[") and text.endswith("]"):
+        text = text[1:-1]
+    if text.startswith("#"):
+        text = text.replace(" #", ",")
+    items = (code or unescape(plain.strip().strip("\"'").removeprefix("#")) for code, plain in _ITEM.findall(text))
+    return tuple(dict.fromkeys(filter(None, items)))

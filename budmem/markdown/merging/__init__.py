@@ -1,0 +1,1 @@
+"""A three-way merge of memory files, entry by entry."""

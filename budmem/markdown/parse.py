@@ -1,0 +1,231 @@
+"""Turn a file's text into entries. Every line of content belongs to one."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from budmem import dates
+from budmem.entry import SECTION_SEPARATOR, TITLE_WIDTH, derived_id, is_curated, normalise, shorten
+from budmem.errors import InvalidInputError
+from budmem.markdown import sections
+from budmem.markdown.blocks import Block, split_blocks
+from budmem.markdown.document import Document, Form, Heading, Problem, Span, tidy
+from budmem.markdown.fields import name_of, read_value
+from budmem.markdown.front_matter import read_front_matter
+from budmem.markdown.headed import Title, has_own_fields, read_headed, read_title
+from budmem.markdown.loose import read_loose
+
+_TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[-|: \t]+")
+_STOCK_TITLE = re.compile(r"(?i)(?:daily |session )?(?:learnings|notes|log|memory|)")
+ARCHIVE_SUFFIX = re.compile(r"~\d+(?=\.md$)")
+_MAX_HEADING = 400
+
+
+def parse(text: str, path: str, *, split: bool = False) -> Document:
+    """Parse the file at `path` in a store. With `split`, front matter never makes it a single entry."""
+    document = Document.of(text, path)
+    lines = [tidy(line) for line in document.lines]
+    matter, start = read_front_matter(lines)
+    blocks = list(split_blocks([""] * start + lines[start:]))
+    if not (blocks or matter.keys() & {"name", "description"}):
+        matter, start, blocks = {}, 0, list(split_blocks(lines))
+    _note_damage(document, blocks)
+    reader = _Reader(document, lines, blocks, _file_values(document, matter))
+    if matter.keys() & {"name", "description"} and not split and not is_curated(path):
+        reader.read_whole_file(matter, start)
+    reader.read()
+    if start and document.spans:
+        first = document.spans[0]
+        document.spans[0] = replace(first, context="\n".join([first.context, *lines[1 : start - 1]]))
+    _derive_ids(document)
+    return document
+
+
+def is_table_rule(line: str) -> bool:
+    return bool(_TABLE_RULE.fullmatch(line))
+
+
+def _file_values(document: Document, matter: dict[str, str]) -> dict[str, Any]:
+    """What every entry takes from its file's name and front matter."""
+    values: dict[str, Any] = {"promoted": True} if is_curated(document.path) else {}
+    for label, raw in matter.items():
+        if (name := name_of(label)) in ("date", "category", "services", "tags"):
+            with suppress(InvalidInputError):
+                values[name] = read_value(name, raw)
+    try:
+        return values | ({"date": day} if (day := dates.date_in_name(document.path)) else {})
+    except InvalidInputError as error:
+        document.problems.append(Problem("unclear", 1, f"In the file's name, {error}"))
+        return values
+
+
+def _note_damage(document: Document, blocks: Sequence[Block]) -> None:
+    if marker := next((block for block in blocks if block.kind == "marker"), None):
+        message = "Git left conflict markers here. Run `budmem resolve`, or mend it by hand."
+        document.problems.append(Problem("conflict-markers", marker.start + 1, message))
+    if blocks and blocks[-1].closer:
+        document.closer = blocks[-1].closer
+        what = "fence" if blocks[-1].kind == "code" else "comment"
+        message = f"This {what} is never closed, so the rest of the file is inside it."
+        document.problems.append(Problem("unclosed", blocks[-1].start + 1, message))
+
+
+@dataclass(frozen=True)
+class _Group:
+    """A heading above the entries being read."""
+
+    level: int
+    name: str
+    date: str | None
+    is_title: bool
+
+
+@dataclass
+class _Reader:
+    document: Document
+    lines: list[str]
+    blocks: list[Block]
+    file_values: dict[str, Any]
+    position: int = 0
+    groups: list[_Group] = field(default_factory=list)
+
+    def read(self) -> None:
+        while self.position < len(self.blocks):
+            block = self.blocks[self.position]
+            self.position += 1
+            if block.kind == "heading":
+                self._read_heading(block)
+            elif block.kind in ("item", "paragraph", "code"):
+                self._read_loose(block)
+
+    def read_whole_file(self, matter: dict[str, str], start: int) -> None:
+        """One entry, up to any that budmem has appended."""
+        while self.position < len(self.blocks) and not self._is_appended(self.blocks[self.position]):
+            self.position += 1
+        first, end = (self.blocks[0].start, self.blocks[self.position - 1].end) if self.position else (start, start)
+        title = matter.get("name") or matter["description"]
+        lines = [*self.lines[:end], matter.get("description") or title]  # the text of a file that has no body
+        for last in (end, end + 1):
+            if first < last and (span := read_loose(self.document, lines, "file", first, last, self.file_values)):
+                entry = replace(span.entry, title=title, line=1, end_line=end)
+                self.document.spans.append(replace(span, entry=entry, body=range(first, end)))
+                return
+
+    def _is_appended(self, block: Block) -> bool:
+        return self.lines[block.start].startswith("## [") and has_own_fields(self.lines, block.start)
+
+    def _read_heading(self, block: Block) -> None:
+        title = read_title(self.lines[block.start])
+        while self.groups and self.groups[-1].level >= title.level:
+            self.groups.pop()
+        day = self._day(title, block)
+        first = not self.document.headings and not any(span.form == "headed" for span in self.document.spans[:1])
+        stock = bool(title.date and _STOCK_TITLE.fullmatch(title.words))
+        is_title = title.level == 1 and first and not title.bracketed and (stock or not self._opens_series(title))
+        opens = title.bracketed or (title.date and not stock) or has_own_fields(self.lines, block.start)
+        if opens and not is_title:
+            inherited = self._inherited() | ({"date": day} if day else {})
+            span = read_headed(self.document, self.lines, title, self._take_entry(block, title), inherited)
+            self.groups.append(_Group(title.level, "", day, False))  # what follows its rule is of the same day
+            if span.entry.text:
+                self.document.spans.append(replace(span, context=f"{self._context()}\n{span.context}".strip()))
+        else:
+            name = "" if stock else title.name[:_MAX_HEADING]
+            self.groups.append(_Group(title.level, name, day, is_title))
+            self.document.headings.append(Heading(title.level, title.name, block.start))
+
+    def _opens_series(self, title: Title) -> bool:
+        """Whether a dated heading is the first of several of its kind, and so no title."""
+        later = (self.lines[block.start] for block in self.blocks[self.position :] if block.kind == "heading")
+        return bool(title.date) and any(line.startswith("# ") and read_title(line).date for line in later)
+
+    def _day(self, title: Title, block: Block) -> str | None:
+        try:
+            return dates.parse_date(title.date).isoformat() if title.date else None
+        except InvalidInputError as error:
+            self.document.problems.append(Problem("unclear", block.start + 1, str(error)))
+            return None
+
+    def _take_entry(self, heading: Block, title: Title) -> list[Block]:
+        """The blocks of the entry under a heading: up to its rule, or the next heading of its level."""
+        taken = [heading]
+        while self.position < len(self.blocks):
+            block = self.blocks[self.position]
+            if block.kind == "heading" and (
+                read_title(self.lines[block.start]).level <= title.level or self._is_appended(block)
+            ):
+                break
+            self.position += 1
+            taken.append(block)
+            if block.kind == "rule" and (len(taken) > 2 or block.start > heading.end):
+                break
+        while taken[-1].kind in ("comment", "marker"):
+            taken.pop()
+        return taken
+
+    def _read_loose(self, block: Block) -> None:
+        pieces = list(self._pieces(block))
+        while pieces and self.position < len(self.blocks) and self.blocks[self.position].kind == "code":
+            code = self.blocks[self.position]
+            self.position += 1
+            form, start, _ = pieces[-1]
+            pieces[-1] = form, start, code.end
+        inherited, context = self._inherited(), self._context()
+        for form, start, end in pieces:
+            if span := read_loose(self.document, self.lines, form, start, end, inherited):
+                entry = (
+                    span.entry if span.entry.title else replace(span.entry, title=shorten(span.entry.text, TITLE_WIDTH))
+                )
+                self.document.spans.append(Span(entry, form, context, span.has_id))
+
+    def _pieces(self, block: Block) -> Iterator[tuple[Form, int, int]]:
+        """A paragraph may hold a table, of which each row stands alone."""
+        if block.kind != "paragraph":
+            yield "item" if block.kind == "item" else "paragraph", block.start, block.end
+            return
+        start, in_table = block.start, False
+        for number in range(block.start, block.end):
+            line = self.lines[number]
+            ruled = number + 1 < block.end and is_table_rule(self.lines[number + 1])
+            in_table = "|" in line and (in_table or ruled or line.lstrip().startswith("|"))
+            if in_table:
+                if start < number:
+                    yield "paragraph", start, number
+                if line.strip("-|: \t"):
+                    yield "row", number, number + 1
+                start = number + 1
+        if start < block.end:
+            yield "paragraph", start, block.end
+
+    def _inherited(self) -> dict[str, Any]:
+        named = [group for group in self.groups if group.name]
+        names = [group.name for group in named if not group.is_title]
+        values = dict(self.file_values)
+        if days := [group.date for group in self.groups if group.date and not self._outranked(group)]:
+            values["date"] = days[-1]
+        values |= sections.implied_by(names) if is_curated(self.document.path) else {}
+        return values | {"section": SECTION_SEPARATOR.join(names or [group.name for group in named]) or None}
+
+    def _outranked(self, group: _Group) -> bool:
+        """A log that was copied from another day may keep that day's title. Its name decides."""
+        return group.is_title and "date" in self.file_values
+
+    def _context(self) -> str:
+        return "\n".join(group.name for group in self.groups if group.name not in ("", sections.TITLE))
+
+
+def _derive_ids(document: Document) -> None:
+    name = ARCHIVE_SUFFIX.sub("", document.path.rpartition("/")[2])
+    written = {span.entry.id for span in document.spans}
+    seen: Counter[str] = Counter()
+    for position, span in enumerate(document.spans):
+        if not span.has_id:
+            text = normalise(span.entry.text)
+            # An id that was derived and then written into an entry stays that entry's, whatever its text is now.
+            while (entry_id := derived_id(name, text, str(seen[text]))) in written:
+                seen[text] += 1
+            seen[text] += 1
+            document.spans[position] = replace(span, entry=replace(span.entry, id=entry_id))

@@ -1,0 +1,98 @@
+"""Spell entries as lines of markdown, so that any text reads back as it was given."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from budmem.entry import CURATED, Entry, has_own_title, is_curated, opens
+from budmem.markdown.fields import LABELS, spell_value
+from budmem.markdown.headed import VERBATIM
+from budmem.markdown.inline import escape
+from budmem.markdown.loose import Lead
+from budmem.markdown.parse import parse
+
+# What Prettier would respell, or the reader would tidy away.
+_FRAGILE = re.compile(
+    r"[*\\]|(?<![^\W_])_|_(?![^\W_])|[^\S\n]{2}|[^\S \n]| $|\n\n\n|^[^\w\n`\"'(]|^\d+[.)]|\]\(|~~|\$.*\$|\[\[",
+    re.MULTILINE,
+)
+_CODE = re.compile(r"(?<!`)`[^`\s]+(?: [^`\s]+)*`(?!`)")
+_UNSAFE_IN_NOTE = re.compile(r"[%;<>|]|-(?=-)")
+
+
+def log_title(day: str) -> str:
+    return f"# {day} Learnings"
+
+
+def log_entry(entry: Entry) -> list[str]:
+    fields = [line for name in LABELS if name != "date" and (line := field_line(entry, name))]
+    heading = f"## [{entry.time or entry.id}] {escape(entry.title)}{flags(entry)}"
+    return [heading, "", *fields, "", *quote(entry.text), "", "---"]
+
+
+def field_line(entry: Entry, name: str) -> str:
+    value = spell_value(entry, name)
+    return f"**{LABELS[name]}**: {value}" if value else ""
+
+
+def flags(entry: Entry) -> str:
+    return " [PROMOTED]" * (entry.promoted and not is_curated(entry.path)) + " [SUPERSEDED]" * entry.superseded
+
+
+def quote(text: str) -> list[str]:
+    prose = _CODE.sub("code", text)
+    fragile = "`" in prose or _FRAGILE.search(prose) or not unicodedata.is_normalized("NFC", text)
+    return [VERBATIM] * bool(fragile) + _quoted(text)
+
+
+def _quoted(text: str) -> list[str]:
+    return [f"> {line}" if line else ">" for line in text.split("\n")]
+
+
+def notes(entry: Entry, names: Iterable[str]) -> tuple[str, ...]:
+    """Fields for the comment of an entry that has no heading to put them under."""
+    values = ((LABELS[name], spell_value(entry, name)) for name in names)
+    return tuple(
+        f"{label}: {_UNSAFE_IN_NOTE.sub(lambda found: f'%{ord(found[0]):X}', value)}"
+        for label, value in values
+        if value
+    )
+
+
+def lead_line(lead: Lead) -> str:
+    comment = f"<!-- {'; '.join([f'id:{lead.id}', *lead.notes])} -->"
+    parts = [lead.words, lead.stamp, *(f"[{flag.upper()}]" for flag in sorted(lead.flags)), comment]
+    return lead.marker + " ".join(filter(None, parts)) + lead.tail
+
+
+def stamp(entry: Entry) -> str:
+    return f"_({entry.date})_" if entry.date else ""
+
+
+def loose_entry(entry: Entry, lead: Lead, *, keep_title: bool = False) -> list[str]:
+    """The entry as a bullet, or in the form that `lead` has, in the plainest spelling that reads back."""
+    for lines in _spellings(entry, lead, keep_title):
+        read = parse("\n".join([*lines, "", "- the next entry"]), CURATED).entries[:-1]
+        if [(found.id, found.text, found.superseded) for found in read] == [(entry.id, entry.text, False)]:
+            break
+    return lines
+
+
+def _spellings(entry: Entry, lead: Lead, keep_title: bool) -> Iterator[list[str]]:
+    first, *rest = entry.text.split("\n")
+    titled = has_own_title(entry) and (keep_title or not opens(entry.title, entry.text))
+    if not lead.marker.strip():
+        if not titled and not rest:
+            yield [lead_line(replace(lead, words=first.removesuffix(lead.tail).rstrip()))]
+        lead = replace(lead, marker="- ", tail="")
+    indent = " " * len(lead.marker)
+    title = f"**{escape(entry.title)}**:"
+    more = [indent + line if line else "" for line in rest]
+    if not first.startswith(("```", "~~~")):  # the date and the id would become part of the fence
+        if not titled:
+            yield [lead_line(replace(lead, words=first)), *more]
+        yield [lead_line(replace(lead, words=f"{title} {first}")), *more]
+    quoted = [indent + line for line in (VERBATIM, *_quoted(entry.text))]
+    yield [lead_line(replace(lead, words=title)), *quoted]
+    yield [lead_line(replace(lead, words="")), *quoted]

@@ -1,0 +1,58 @@
+"""The sections of MEMORY.md, and which entries belong in each."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from budmem.entry import GENERAL, Entry
+from budmem.markdown.document import Document
+
+TITLE = "Long-term Memory"
+SERVICES = "Service-Specific"
+# In the order in which they stand, each with its placeholder.
+SECTIONS = {
+    "Architecture Decisions": "How the system is built, and why",
+    "Coding Preferences": "How we like code to be written",
+    "Project Conventions": "What the team has agreed on",
+    SERVICES: "",
+    "Anti-patterns": "What to avoid",
+}
+_HOMES = {
+    "architecture": "Architecture Decisions",
+    "preference": "Coding Preferences",
+    "pattern": "Project Conventions",
+    "convention": "Project Conventions",
+    "correction": "Anti-patterns",
+}
+
+
+def key(name: str) -> str:
+    """Headings that differ only in case, punctuation, numbering or emoji are the same heading."""
+    return re.sub(r"^\d+[.)]\s|[^\w+#]", "", name.casefold()) or name
+
+
+_CATEGORIES = {key(section): category for category, section in _HOMES.items()}
+
+
+def home_of(entry: Entry) -> tuple[str, ...]:
+    named = [service for service in entry.services if service.lower() != GENERAL]
+    if len(named) == 1:
+        return SERVICES, named[0]
+    return (_HOMES.get(entry.category or "", _HOMES["convention"]),)
+
+
+def implied_by(names: Sequence[str]) -> dict[str, Any]:
+    """The fields that an entry takes from the headings above it."""
+    if len(names) > 1 and key(names[0]) == key(SERVICES):
+        return {"services": (names[1].strip("`"),)}
+    return {"category": _CATEGORIES[key(names[0])]} if names and key(names[0]) in _CATEGORIES else {}
+
+
+def service_names(document: Document) -> list[str]:
+    names, level = [], None
+    for heading in document.headings:
+        if level is not None and heading.level == level + 1:
+            names.append(heading.name.strip("`"))
+        elif level is None or heading.level <= level:
+            level = heading.level if key(heading.name) == key(SERVICES) else None
+    return names

@@ -1,0 +1,199 @@
+"""Change one part of a document and leave every other byte as it was."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from budmem.entry import Entry, is_curated
+from budmem.markdown import render
+from budmem.markdown.document import Document, Span, line_end, tidy
+from budmem.markdown.fields import LABELS, name_of
+from budmem.markdown.headed import VERBATIM, read_title, strip_flags
+from budmem.markdown.inline import escape
+from budmem.markdown.loose import Lead, read_lead
+
+
+class Splice(NamedTuple):
+    """Lines `start` to `end` (exclusive) give way to `lines`, which have no line ends."""
+
+    start: int
+    end: int
+    lines: Sequence[str]
+
+
+def apply(document: Document, splices: Iterable[Splice]) -> str:
+    old, newline = document.lines, document.newline
+    result: list[str] = []
+    position = 0
+    for start, end, lines in sorted(splices, key=lambda splice: splice[:2]):
+        result += old[position:start]
+        if lines and result and not line_end(result[-1]):
+            result[-1] += newline
+        own = (start < end and line_end(old[start])) or newline
+        result += [line + own for line in lines]
+        if lines and start < end == len(old) and not line_end(old[-1]):
+            result[-1] = lines[-1]
+        position = max(position, end)
+    return document.bom + "".join(result + old[position:])
+
+
+def append(document: Document, blocks: Iterable[Sequence[str]]) -> Splice:
+    """Add blocks at the end, a blank line before each, after closing an open fence or comment."""
+    lines = [document.closer] if document.closer else []
+    blank = not lines and not (document.lines and document.lines[-1].strip())
+    for block in blocks:
+        lines += [*block] if blank else ["", *block]
+        blank = False
+    return Splice(len(document.lines), len(document.lines), lines)
+
+
+def remove(document: Document, span: Span) -> Splice:
+    """Take out an entry, and the blank line that set it apart."""
+    start, end, lines = span.start, span.end, document.lines
+    if start and not lines[start - 1].strip() and (end == len(lines) or not lines[end].strip()):
+        start -= 1
+    return Splice(start, end, [])
+
+
+def revise(document: Document, span: Span, new: Entry) -> list[Splice]:
+    """Write what differs between an entry and `new`, and its id."""
+    changed = [name for name, value in vars(new).items() if value != getattr(span.entry, name)]
+    if span.form == "headed":
+        return _revise_headed(document, span, new, changed)
+    if span.form == "file":
+        return _revise_file(document, span, new, changed)
+    return _revise_loose(document, span, new, changed)
+
+
+def _bare(document: Document, number: int) -> str:
+    return document.lines[number].rstrip()
+
+
+def _revise_headed(document: Document, span: Span, new: Entry, changed: list[str]) -> list[Splice]:
+    splices = []
+    if {"title", "promoted", "superseded"} & set(changed):
+        splices.append(Splice(span.start, span.start + 1, [_heading(_bare(document, span.start), new, changed)]))
+    replaced, added = _revise_fields(document, span, new, changed)
+    # With no body the heading was the text too, so a change to either needs the text written out.
+    quote = render.quote(new.text) if {"text", "title"} & set(changed) and not span.body else []
+    splices += [*replaced, _below_fields(document, span, added, quote)]
+    if "text" in changed and span.body:
+        splices += _replace_body(document, span.body, new.text)
+    return splices
+
+
+def _revise_fields(document: Document, span: Span, new: Entry, changed: list[str]) -> tuple[list[Splice], list[str]]:
+    """Splices for the changed fields that are written out, and lines for those that are not."""
+    replaced, added = [], []
+    for name in LABELS:
+        if name in changed or (name == "id" and not span.has_id):
+            spelled = render.field_line(new, name).splitlines()  # no line for a field that is now unset
+            if name in span.fields:
+                old = span.fields[name]
+                marker = read_lead(_bare(document, old.start), "item").marker
+                replaced.append(Splice(old.start, old.stop, [marker + line for line in spelled]))
+            else:
+                added += spelled
+    return replaced, added
+
+
+def _below_fields(document: Document, span: Span, fields: list[str], quote: list[str]) -> Splice:
+    """Put more fields, and then a quote, after the fields above the text. Blank lines set them apart."""
+    below_heading = span.start + 1
+    first_body = span.body[0] if span.body else span.end
+    at = max((lines.stop for lines in span.fields.values() if lines.start < first_body), default=below_heading)
+    added = ["", *fields] if fields and at == below_heading else [*fields]
+    if quote:
+        added += ["", *quote]
+    if added and at in (first_body, below_heading) and _is_text(document, at):
+        added.append("")
+    return Splice(at, at, added)
+
+
+def _is_text(document: Document, number: int) -> bool:
+    return number < len(document.lines) and bool(document.lines[number].strip())
+
+
+def _heading(line: str, new: Entry, changed: list[str]) -> str:
+    if "title" in changed:
+        opening = tidy(line)[: read_title(tidy(line)).words_at]
+        return f"{opening.rstrip()} {escape(new.title)}{render.flags(new)}"
+    return strip_flags(re.sub(r"(?<=\s)#+$", "", line).rstrip())[0] + render.flags(new)
+
+
+def _replace_body(document: Document, body: Sequence[int], text: str) -> list[Splice]:
+    """The new quote takes the place of the first lines of the body. Comments and fields among them stay."""
+    first = body[0] - 1 if _bare(document, body[0] - 1) == VERBATIM else body[0]
+    runs = [[first, body[0] + 1]]
+    for number in body[1:]:
+        if any(_bare(document, between) for between in range(runs[-1][1], number)):
+            runs.append([number, number])
+        runs[-1][1] = number + 1
+    return [Splice(start, end, [] if index else render.quote(text)) for index, (start, end) in enumerate(runs)]
+
+
+def _revised_lead(lead: Lead, new: Entry, changed: list[str]) -> Lead:
+    noted = [name for name in LABELS if name in changed and name not in ("id", "date")]
+    kept = tuple(note for note in lead.notes if name_of(note.partition(":")[0]) not in noted)
+    flags = set()
+    if new.promoted and not is_curated(new.path):
+        flags.add("promoted")
+    if new.superseded and "superseded" in lead.flags:
+        flags.add("superseded")
+    stamp = render.stamp(new) if "date" in changed else lead.stamp
+    return replace(lead, id=new.id, notes=kept + render.notes(new, noted), flags=frozenset(flags), stamp=stamp)
+
+
+def _revise_loose(document: Document, span: Span, new: Entry, changed: list[str]) -> list[Splice]:
+    old = read_lead(_bare(document, span.start), span.form)
+    lead = _revised_lead(old, new, changed)
+    if {"text", "title"} & set(changed) or (span.entry.superseded and not new.superseded):
+        lead = replace(lead, flags=lead.flags - {"superseded"})
+        lines = render.loose_entry(new, lead, keep_title=lead.words.startswith("**") and new.title == span.entry.title)
+        return [Splice(span.start, span.end, strike(lines) if new.superseded else lines)]
+    lines = [document.lines[number].rstrip("\r\n") for number in range(span.start, span.end)]
+    revised = [render.lead_line(lead), *lines[1:]]
+    if "superseded" in changed:
+        revised = strike(revised)
+    pairs = enumerate(zip(lines, revised, strict=True), span.start)
+    return [Splice(number, number + 1, [after]) for number, (before, after) in pairs if before != after]
+
+
+def strike(lines: list[str]) -> list[str]:
+    """Strike through the first paragraph of a loose entry. Where `~~` cannot stand, a flag says the same."""
+    lead = read_lead(lines[0], "row" if lines[0].endswith("|") else "item")
+    if lead.tail or not lead.words or "~~" in "".join(lines) or re.search(r"^(?:```|[>~#|])|[~\\]$", lead.words):
+        return [render.lead_line(replace(lead, flags=lead.flags | {"superseded"})), *lines[1:]]
+    struck = [render.lead_line(replace(lead, words=f"~~{lead.words}~~"))]
+    for line in lines[1:]:
+        words = line.strip()
+        if not words[:1].isalpha() or "~" in words or line.index(words) > len(lead.marker):
+            break
+        struck.append(line.replace(words, f"~~{words}~~"))
+    return struck + lines[len(struck) :]
+
+
+def _revise_file(document: Document, span: Span, new: Entry, changed: list[str]) -> list[Splice]:
+    """A file that is one entry keeps its id and flags on a line of their own, under the front matter."""
+    start = span.body[0] if span.body else span.end
+    old = read_lead(_bare(document, start), "file") if span.has_id else Lead("", "")
+    lead = _revised_lead(old, new, changed)
+    lead = replace(lead, flags=lead.flags | ({"superseded"} if new.superseded else set()))
+    renamed = [_rename(document, start, new.title)] if "title" in changed else []
+    if "text" in changed or not span.body:
+        lines = [render.lead_line(replace(lead, words="")), "", *render.quote(new.text)]
+        return [*renamed, Splice(start, span.end, lines)]
+    if span.has_id:
+        return [*renamed, Splice(start, start + 1, [render.lead_line(lead)])]
+    return [*renamed, Splice(start, start, [render.lead_line(lead), ""])]
+
+
+def _rename(document: Document, end: int, name: str) -> Splice:
+    """Replace the front matter's name, or give it one as its first key."""
+    lines = [f"name: {json.dumps(name, ensure_ascii=False)}"]
+    for number in range(1, end):
+        if document.lines[number].lower().startswith("name:"):
+            return Splice(number, number + 1, lines)
+    return Splice(1, 1, lines)
