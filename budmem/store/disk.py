@@ -1,0 +1,80 @@
+"""Replace a file in one step, so that a crash leaves the old bytes or the new ones."""
+
+import os
+import stat
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+# One name is enough, since only the holder of the store's lock writes.
+TEMPORARY = ".budmem-tmp"
+WINDOWS = os.name == "nt"
+_PAUSES = (0.01, 0.03, 0.1, 0.3)  # seconds
+
+_Result = TypeVar("_Result")
+
+
+def patiently(step: Callable[[], _Result]) -> _Result:
+    """Windows refuses a file for as long as another program, such as a virus scanner, has it open."""
+    for pause in _PAUSES if WINDOWS else ():
+        with suppress(PermissionError):
+            return step()
+        time.sleep(pause)
+    return step()
+
+
+def stamp(status: os.stat_result) -> str:
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+
+
+def read_bytes(path: Path) -> bytes | None:
+    try:
+        return patiently(path.read_bytes)
+    except FileNotFoundError:
+        return None
+
+
+def replace(path: Path, old: bytes | None, new: bytes) -> bool:
+    """Write `new`, unless somebody has changed the file from `old` (None: it was not there)."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(TEMPORARY)
+    temporary.unlink(missing_ok=True)
+    try:
+        with temporary.open("xb") as file:
+            with suppress(FileNotFoundError):
+                _copy_permissions(path, temporary)
+            file.write(new)
+            file.flush()
+            os.fsync(file.fileno())
+        if not patiently(lambda: _swap(temporary, path, old)):
+            return False
+    finally:
+        temporary.unlink(missing_ok=True)
+    sync_folder(path.parent)
+    return True
+
+
+def _swap(temporary: Path, path: Path, old: bytes | None) -> bool:
+    if unchanged := read_bytes(path) == old:
+        os.replace(temporary, path)
+    return unchanged
+
+
+def _copy_permissions(source: Path, target: Path) -> None:
+    status = source.stat()
+    if hasattr(os, "chown"):
+        with suppress(PermissionError):
+            os.chown(target, status.st_uid, status.st_gid)
+    target.chmod(stat.S_IMODE(status.st_mode))
+
+
+def sync_folder(folder: Path) -> None:
+    # Windows cannot open a folder, and some network file systems cannot sync one.
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,136 @@
+"""Change the entries in a store's files. Each change is read back before it is written."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from budmem.entry import Entry, has_own_title, opens
+from budmem.errors import StoreError
+from budmem.markdown import curated, render, splice
+from budmem.markdown.document import Document, Span
+from budmem.markdown.parse import is_table_rule, parse
+from budmem.markdown.sections import TITLE
+from budmem.markdown.splice import Splice
+from budmem.store.location import log_date
+from budmem.store.store import Store
+
+log = logging.getLogger(__name__)
+
+
+def load(store: Store, path: str) -> Document:
+    """Parse a file that is about to be written, or say why it cannot be."""
+    if (file := store.resolve(path)).exists() and not (os.access(file, os.W_OK) and os.access(file.parent, os.W_OK)):
+        raise StoreError(f"{path} is read-only.")
+    return _writable(store.read(path), path)
+
+
+def append(store: Store, path: str, entries: Sequence[Entry]) -> None:
+    """Add entries to the end of a log, which is created if need be."""
+
+    def place(document: Document) -> list[Splice]:
+        day = log_date(path)
+        title = [] if any(map(str.strip, document.lines)) else [[render.log_title(day) if day else "# Learnings"]]
+        return [splice.append(document, [*title, *map(render.log_entry, entries)])]
+
+    extend(store, path, entries, place)
+
+
+def extend(store: Store, path: str, entries: Sequence[Entry], place: Callable[[Document], list[Splice]]) -> None:
+    """Add entries to a file, which is created if need be, where `place` puts them."""
+
+    def change(text: str) -> str:
+        document = _writable(text, path)
+        return _checked(document, place(document), entries).text
+
+    store.rewrite(path, change)
+
+
+def revise(store: Store, path: str, changes: Mapping[str, Callable[[Entry], Entry | None]]) -> bool:
+    """Give each entry named by id to its function, and write what that returns; None removes the entry."""
+
+    def change(text: str) -> str:
+        document = _writable(text, path)
+        splices, written, gone, ids = [], [], [], []
+        for span in document.spans:
+            new = changes[span.entry.id](span.entry) if span.entry.id in changes else span.entry
+            ids += [new.id] if new else []
+            if span.entry.id in changes:
+                _keep_table_whole(document, span, new)
+                splices += splice.revise(document, span, new) if new else [splice.remove(document, span)]
+                written += [new] if new else []
+                gone.append(span.entry)
+        if missing := changes.keys() - {entry.id for entry in gone}:
+            raise StoreError(f"{min(missing)} has just been changed in {path}. Look at it again.")
+        result = _checked(document, splices, written, gone)
+        return _with_ids(result, ids) if len(ids) < len(document.spans) else result.text
+
+    return store.rewrite(path, change)
+
+
+def _keep_table_whole(document: Document, span: Span, new: Entry | None) -> None:
+    if span.form != "row":
+        return
+    place = f"{document.path}:{span.entry.line}"
+    if new is None and is_table_rule("".join(document.lines[span.end : span.end + 1]).strip()):
+        raise StoreError(f"{place} is the head of a table. Remove the table by hand.")
+    if new and ((has_own_title(new) and not opens(new.title, new.text)) or "|" not in new.text or "\n" in new.text):
+        raise StoreError(f"{place} is a table row, so it has no title, and its text is one line such as `| a | b |`.")
+
+
+def _with_ids(document: Document, ids: Sequence[str]) -> str:
+    """A derived id counts the repeats of a text, so one that follows a removed twin has its id written in."""
+    pairs = zip(document.spans, ids, strict=True) if len(ids) == len(document.spans) else ()
+    shifted = [(span, replace(span.entry, id=old)) for span, old in pairs if span.entry.id != old]
+    return splice.apply(document, [each for span, entry in shifted for each in splice.revise(document, span, entry)])
+
+
+def add_bullets(store: Store, section: Sequence[str], entries: Sequence[Entry]) -> None:
+    """Put entries under a section of MEMORY.md. With no entries, only make sure that the section is there."""
+    path = store.curated
+
+    def change(text: str) -> str:
+        document = _writable(text if text.strip() else f"# {TITLE}\n", path)
+        lines = [line for entry in entries for line in curated.bullet(entry)]
+        return _checked(document, [curated.insert(document, section, lines)], entries).text
+
+    store.rewrite(path, change)
+
+
+def move_bullet(store: Store, entry_id: str, section: Sequence[str]) -> None:
+    """Move an entry of MEMORY.md, with its lines as they are, to another section."""
+    path = store.curated
+
+    def change(text: str) -> str:
+        document = _writable(text, path)
+        spans = [span for span in document.spans if span.entry.id == entry_id]
+        lines = [line.rstrip("\r\n") for span in spans for line in document.lines[span.start : span.end]]
+        rest = parse(splice.apply(document, [splice.remove(document, span) for span in spans]), path)
+        return _checked(rest, [curated.insert(rest, section, lines)], [span.entry for span in spans]).text
+
+    store.rewrite(path, change)
+
+
+def _writable(text: str, path: str) -> Document:
+    document = parse(text, path)
+    if document.conflicted:
+        raise StoreError(f"{path} has git conflict markers, so it is not written to. Run `budmem resolve` first.")
+    return document
+
+
+def _checked(
+    document: Document, splices: list[Splice], written: Iterable[Entry], gone: Collection[Entry] = ()
+) -> Document:
+    """The changed document, if it holds the entries that were written and all others as they were."""
+    result = parse(splice.apply(document, splices), document.path)
+    closed = bool(document.closer) and not result.closer
+    before = document.entries[:-1] if closed and document.closer != "-->" else document.entries
+    expected = Counter(entry.text for entry in before) - Counter(entry.text for entry in gone)
+    expected.update(entry.text for entry in written)
+    if expected - Counter(entry.text for entry in result.entries):
+        raise StoreError(f"This change would not read back whole from {document.path}, so make it there by hand.")
+    if closed:
+        what = "comment" if document.closer == "-->" else "fence"
+        log.warning("%s ended inside a %s, which is now closed.", document.path, what)
+    return result

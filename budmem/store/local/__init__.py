@@ -1,0 +1,1 @@
+"""One clone's own state, which is never committed."""

@@ -1,0 +1,78 @@
+"""Candidates that wait for the user's yes or no, in this clone. Callers filter any text that they put in it."""
+
+import json
+import sqlite3
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from budmem.store.local import state
+from budmem.store.store import Store
+
+Outcome = Literal["saved", "declined"]
+
+SAID = "said in conversation"
+PREFERENCE = "a preference, for the team or personal"
+
+# A settled candidate leaves only its id. Its bytes are wiped, since it may have gone to the personal store.
+_SCHEMA = """
+PRAGMA secure_delete = ON;
+CREATE TABLE IF NOT EXISTS candidates (id TEXT PRIMARY KEY, state TEXT NOT NULL, data TEXT);
+"""
+
+
+@dataclass(frozen=True)
+class Item:
+    """A candidate. `reason` says why it waits, and `fields` are those that its entry will have."""
+
+    id: str
+    text: str
+    reason: str
+    action: Literal["save", "offer"] = "offer"
+    fields: Mapping[str, Any] = field(default_factory=dict)
+
+
+def put(store: Store, items: Iterable[Item], *, despite: Collection[Outcome] = ()) -> list[Item]:
+    """Add the items that were never settled, or only as `despite` names. Returns those that now wait."""
+    added = []
+    with _database(store) as db:
+        db.execute("BEGIN IMMEDIATE")
+        for item in items:
+            known = db.execute("SELECT state FROM candidates WHERE id = ?", (item.id,)).fetchone()
+            if not known or known[0] in ("waiting", *despite):
+                data = json.dumps(vars(item) | {"fields": dict(item.fields)})
+                db.execute("REPLACE INTO candidates VALUES (?, 'waiting', ?)", (item.id, data))
+                added.append(item)
+    return added
+
+
+def settle(store: Store, ids: Iterable[str], outcome: Outcome) -> None:
+    """Record an answer for good, whether or not the candidate was waiting."""
+    with _database(store) as db:
+        db.executemany("REPLACE INTO candidates VALUES (?, ?, NULL)", [(each, outcome) for each in ids])
+
+
+def waiting(store: Store) -> list[Item]:
+    """Oldest first."""
+    rows = _read(store, "SELECT data FROM candidates WHERE state = 'waiting' ORDER BY rowid")
+    try:
+        return [Item(**json.loads(data)) for (data,) in rows]
+    except (ValueError, TypeError):
+        raise state.DamagedError(store.state_dir / "inbox.sqlite") from None
+
+
+def states(store: Store) -> dict[str, str]:
+    """Each known id, as waiting, saved or declined."""
+    return dict(_read(store, "SELECT id, state FROM candidates"))
+
+
+def _read(store: Store, query: str) -> list[Any]:
+    if not (store.state_dir / "inbox.sqlite").exists():
+        return []
+    with _database(store) as db:
+        return db.execute(query).fetchall()
+
+
+def _database(store: Store) -> AbstractContextManager[sqlite3.Connection]:
+    return state.database(store, "inbox", _SCHEMA)

@@ -1,0 +1,48 @@
+"""Databases of local state: one clone's own, and never committed."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from budmem.errors import StoreError
+from budmem.store.store import Store
+
+# What SQLite raises, which includes failing to decode a message that quotes a damaged schema.
+FAILURES = (sqlite3.Error, UnicodeDecodeError)
+
+
+class DamagedError(StoreError):
+    """A file of local state that no longer reads as it was written."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} is damaged. Move it away, and budmem starts a new one.")
+        self.path = path
+
+
+def is_damage(error: Exception) -> bool:
+    """Whether the file is at fault, and not the disk or a lock. Text that cannot be decoded comes with no code."""
+    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+    return isinstance(error, FAILURES) and code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+
+
+def verify(store: Store, name: str) -> None:
+    """Read all of a database, if there is one."""
+    if (store.state_dir / f"{name}.sqlite").exists():
+        with database(store, name, "") as db:
+            if db.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok":
+                raise sqlite3.DatabaseError
+            list(db.iterdump())
+
+
+@contextmanager
+def database(store: Store, name: str, schema: str, *, timeout: float = 5) -> Iterator[sqlite3.Connection]:
+    """A connection that commits on leaving. `schema` creates what does not exist."""
+    path = store.state_dir / f"{name}.sqlite"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(path, timeout=timeout)) as db, db:
+            db.executescript(schema)
+            yield db
+    except (OSError, *FAILURES) as error:
+        raise (DamagedError(path) if is_damage(error) else StoreError(f"{path} cannot be used: {error}.")) from None

@@ -1,0 +1,105 @@
+"""Where a store is, and where its repository and local state are. Git itself is not run: that costs a process."""
+
+import hashlib
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from budmem import config, dates
+from budmem.entry import is_curated
+from budmem.errors import InvalidInputError, NoStoreError
+
+LOGS = "memory"
+ARCHIVE = "memory/archive"
+_OLDER_HOME = Path(".claude", "skills", "budmem")
+
+
+def find_repo(start: Path) -> Path | None:
+    return next((folder for folder in (start, *start.parents) if os.path.exists(folder / ".git")), None)
+
+
+def git_dir(repo: Path) -> Path:
+    """This worktree's own git folder."""
+    link = repo / ".git"
+    return link if link.is_dir() else repo / os.fsdecode(link.read_bytes()).removeprefix("gitdir:").strip()
+
+
+def common_dir(repo: Path) -> Path:
+    """The git folder that all worktrees share."""
+    own = git_dir(repo)
+    with suppress(FileNotFoundError):
+        return (own / os.fsdecode((own / "commondir").read_bytes()).strip()).resolve()
+    return own
+
+
+def state_dir(root: Path, repo: Path | None) -> Path:
+    if repo is None:
+        return config.data_dir() / "stores" / path_key(root)
+    shared = common_dir(repo) / "budmem"
+    return shared if root == repo else shared / "stores" / path_key(root.relative_to(repo))
+
+
+def path_key(path: Path) -> str:
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+
+
+def personal_root() -> Path:
+    return (config.data_dir() / "personal").resolve()
+
+
+def names_in(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def log_date(name: str) -> str | None:
+    """The date of a daily log, by its name."""
+    with suppress(InvalidInputError):
+        return dates.date_in_name(name) if name.lower().endswith(".md") else None
+    return None
+
+
+def is_store(folder: Path) -> bool:
+    if any(name == config.FILE_NAME or is_curated(name) for name in names_in(folder)):
+        return True
+    return any(map(log_date, names_in(folder / LOGS)))
+
+
+def find_store(start: Path) -> Path | None:
+    """The nearest store from `start` up to the git root."""
+    start = start.resolve()
+    top = find_repo(start) or start
+    for folder in (start, *start.parents):
+        for candidate in (folder, folder / _OLDER_HOME):
+            if is_store(candidate) and candidate.resolve().is_relative_to(top):
+                return candidate
+        if folder == top:
+            break
+    return None
+
+
+def require_store(start: Path) -> Path:
+    if (root := find_store(start)) is None:
+        raise NoStoreError("There is no memory store here. Run `budmem init`, or name one with --store.")
+    return root
+
+
+def require_named(folder: Path) -> Path:
+    """The folder that the user has named as a store. A slip in its name must not pass for an empty store."""
+    if not folder.expanduser().exists():
+        raise NoStoreError(f"{folder} does not exist. `budmem --store {folder} init` creates it.")
+    return folder.expanduser()
+
+
+def find_or_choose_store(start: Path) -> Path:
+    """The nearest store, or else the folder for a new one."""
+    if root := find_store(start):
+        return root
+    root = find_repo(start.resolve()) or start
+    logs = root / LOGS
+    foreign = [name for name in names_in(logs) if not name.lower().endswith(".md") and not name.startswith(".")]
+    if logs.is_file() or set(foreign) - {"archive"}:
+        raise NoStoreError(f"{logs} holds something other than notes. Name another folder with --store.")
+    return root

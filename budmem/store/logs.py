@@ -1,0 +1,69 @@
+"""Name daily logs, and move old ones to the archive."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import partial
+
+from budmem.errors import StoreError
+from budmem.store import disk, location
+from budmem.store.location import ARCHIVE, LOGS
+from budmem.store.store import Store
+
+_SLUG_LENGTH = 40
+_LONGEST_NAME = 255  # bytes, on most file systems
+
+
+@dataclass(frozen=True)
+class Move:
+    date: str
+    source: str
+    target: str
+
+
+def name_suffix(store: Store) -> str:
+    """What follows the date in the name of a log written here and now."""
+    if not store.config.team_logs or store.repo is None:
+        return ""
+    from budmem.store.sharing import git
+
+    author = store.config.author or git.answer(store.repo, "var", "GIT_AUTHOR_IDENT").partition("<")[0]
+    branch = git.answer(store.repo, "branch", "--show-current") or git.answer(store.repo, "rev-parse", "--short", "@")
+    return f"-{_slug(author) or 'unknown'}-{_slug(branch) or 'detached'}"
+
+
+def _slug(text: str) -> str:
+    slug = re.sub(r"[\W_]+", "-", text.lower()).strip("-")
+    # Long branch names often differ only at the end.
+    return slug if len(slug) <= _SLUG_LENGTH else f"{slug[: _SLUG_LENGTH // 2]}-{slug[-_SLUG_LENGTH // 2 :]}"
+
+
+def plan_archive(store: Store, before: str) -> list[Move]:
+    """The logs dated before a day, each with a free name in the archive."""
+    taken = {name.lower() for name in location.names_in(store.resolve(ARCHIVE))}
+    moves = []
+    for name in sorted(location.names_in(store.resolve(LOGS))):
+        source = store.root / LOGS / name
+        if (day := location.log_date(name)) and day < before and source.is_file() and not source.is_symlink():
+            free, number = name, 1
+            while free.lower() in taken:
+                number += 1
+                free = f"{name[:-3]}~{number}{name[-3:]}"
+                if len(os.fsencode(free)) > _LONGEST_NAME:
+                    free = f"{day}~{number}.md"
+            taken.add(free.lower())
+            moves.append(Move(day, f"{LOGS}/{name}", f"{ARCHIVE}/{free}"))
+    return sorted(moves, key=lambda move: move.date)
+
+
+def archive(store: Store, moves: list[Move]) -> None:
+    """Rename whole files, so that git can follow them. The caller holds the lock since planning."""
+    for move in moves:
+        target = store.resolve(move.target)
+        try:
+            target.parent.mkdir(exist_ok=True)
+            disk.patiently(partial(os.rename, store.resolve(move.source), target))
+        except OSError as error:
+            raise StoreError(f"{move.source} cannot be moved to {ARCHIVE}/: {error.strerror}.") from None
+    for folder in (ARCHIVE, LOGS):
+        disk.sync_folder(store.resolve(folder))

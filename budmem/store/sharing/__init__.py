@@ -1,0 +1,1 @@
+"""The store in git: its history, its merges and its hooks."""

@@ -1,0 +1,53 @@
+"""The files that a new store starts with."""
+
+from collections.abc import Sequence
+
+from budmem.markdown import curated
+from budmem.markdown.sections import SERVICES
+from budmem.store import documents
+from budmem.store.listing import README
+from budmem.store.store import Store
+
+_README = """\
+# Memory
+
+This folder and `../MEMORY.md` are the project's memory, for its team and their coding agents. They are plain markdown:
+edit them by hand, review them and commit them like any other file. The `budmem` command adds to them and searches them.
+
+- `YYYY-MM-DD.md` is one day's log. Other markdown files here are searched too, apart from this one.
+- `../MEMORY.md` is the curated part, which agents see first. `budmem promote` puts an entry there.
+- `archive/` holds the logs that `budmem clean` has moved. They are still searched.
+
+After cloning, run `budmem init` once, so that git merges these files entry by entry.
+
+An entry looks like this. Only the heading and the text are needed.
+
+```markdown
+## [14:32] Use structlog for logging
+
+**Category**: convention
+**Service**: api, worker
+**Tags**: structlog, logging
+
+> Always use structlog for logging in Python services.
+
+---
+```
+
+The categories are `correction`, `pattern`, `preference`, `architecture` and `convention`.
+"""
+
+
+def create(store: Store, services: Sequence[str] = ()) -> list[str]:
+    """Write what is missing of the skeleton, and say which files that changed."""
+    with store.locked():
+        texts = {store.curated: curated.skeleton(services), README: _README}
+        changed = [path for path, text in texts.items() if _create(store, path, text)]
+        before = store.read(store.curated) if services else ""
+        for service in services:
+            documents.add_bullets(store, (SERVICES, service), [])
+        return changed + [store.curated] * bool(services and store.read(store.curated) != before)
+
+
+def _create(store: Store, path: str, text: str) -> bool:
+    return not (store.root / path).exists() and store.rewrite(path, lambda old: old or text)

@@ -1,0 +1,52 @@
+"""The text of a store's files at one moment."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from budmem.errors import StoreError
+from budmem.store import hashlist, listing
+from budmem.store.store import Store
+
+LISTS = (hashlist.ALLOWLIST, hashlist.FORGOTTEN)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Each by its path from the store."""
+
+    memory: Mapping[str, str]
+    rules: Mapping[str, str]  # instruction files, if they were asked for
+    lists: Mapping[str, str]
+    unreadable: Mapping[str, str]  # with the reason
+
+    @classmethod
+    def read(
+        cls, read: Callable[[str], str], memory: Iterable[str], rules: Iterable[str], refused: Mapping[str, str]
+    ) -> "Snapshot":
+        unreadable = dict(refused)
+
+        def texts(paths: Iterable[str]) -> dict[str, str]:
+            found = {}
+            for path in sorted(paths):
+                try:
+                    found[path] = read(path)
+                except StoreError as error:
+                    unreadable[path] = str(error)
+            return found
+
+        own = texts(memory)
+        return cls(own, texts(set(rules) - own.keys()), texts(LISTS), unreadable)
+
+    @property
+    def allowed(self) -> set[str]:
+        return hashlist.values(self.lists.get(hashlist.ALLOWLIST, ""))
+
+    @property
+    def forgotten(self) -> set[str]:
+        return hashlist.values(self.lists.get(hashlist.FORGOTTEN, ""))
+
+
+def on_disk(store: Store, *, rules: bool = False) -> Snapshot:
+    refused: list[tuple[str, str]] = []
+    memory = listing.memory_files(store, refused)
+    return Snapshot.read(store.read, memory, listing.instruction_files(store) if rules else (), dict(refused))

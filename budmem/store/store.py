@@ -1,0 +1,169 @@
+"""A store's folder: reading its files, and writing them under its lock."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from budmem import config
+from budmem.entry import CURATED, is_curated
+from budmem.errors import StoreError
+from budmem.store import disk, location
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+MAX_FILE_BYTES = 20 * 1024 * 1024
+MAX_FILE_LINES = 500_000
+_LIMIT = "the limit of 20 MB or 500,000 lines for a file"
+WORK_DIR = ".budmem"
+_REWRITE_ATTEMPTS = 5
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+        if os.path.isfile(self.root):
+            raise StoreError(f"{root} is a file. A store is a folder.")
+        self._config_stamp = self._stamp_config()
+        self.config = config.load(self.root)
+        self.personal = self.root == location.personal_root()
+        self.repo = None if self.personal else location.find_repo(self.root)
+
+    def reload_config(self) -> None:
+        """Take in an edit of budmem.toml, for a program that keeps a store open."""
+        if (stamp := self._stamp_config()) != self._config_stamp:
+            self.config, self._config_stamp = config.load(self.root), stamp
+
+    def _stamp_config(self) -> str | None:
+        with suppress(OSError):
+            return disk.stamp((self.root / config.FILE_NAME).stat())
+        return None
+
+    @property
+    def exists(self) -> bool:
+        return location.is_store(self.root)
+
+    @property
+    def base(self) -> Path:
+        """The folder that links are relative to."""
+        return self.repo or self.root
+
+    @property
+    def curated(self) -> str:
+        """The path of MEMORY.md, as this store spells it."""
+        return max(filter(is_curated, location.names_in(self.root)), default=CURATED)
+
+    @cached_property
+    def state_dir(self) -> Path:
+        """For what should outlive `git clean` and this worktree. It may not exist yet."""
+        return location.state_dir(self.root, self.repo)
+
+    def work_dir(self) -> Path:
+        """The folder of the index and the lock. It is among local state if `.budmem/` is read-only or has links."""
+        folder = self.root / WORK_DIR
+        with suppress(OSError):
+            folder.mkdir(exist_ok=True)
+            items = {item.name: item for item in os.scandir(folder)}
+            if not folder.is_symlink() and not any(item.is_symlink() or item.is_dir() for item in items.values()):
+                # A full disk leaves it empty.
+                if ".gitignore" not in items or not items[".gitignore"].stat().st_size:
+                    (folder / ".gitignore").write_bytes(b"*\n")
+                if os.access(folder, os.W_OK):
+                    return folder
+        folder = self.state_dir / "work" / location.path_key(self.root)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def resolve(self, path: str, *, within: Path | None = None) -> Path:
+        """Where a path really leads. A link must stay in the store, and lead from markdown to markdown."""
+        top, given = within or self.root, self.root / path
+        real = Path(os.path.realpath(given))
+        markdown = real.suffix.lower() in (".md", ".mdc") or os.path.isdir(real)
+        inside = real.is_relative_to(top) and ".git" not in (part.lower() for part in real.relative_to(top).parts)
+        if not inside or (not markdown and os.path.islink(given)):
+            raise StoreError(f"{path} is a link that leads out of the store, so budmem leaves it alone.")
+        return real
+
+    def read(self, path: str) -> str:
+        """A file's text, or nothing if it is not there. Instruction files may lie anywhere in the repository."""
+        return decode(self._read_bytes(path, self.resolve(path, within=self.base)) or b"", path)
+
+    def _read_bytes(self, path: str, real: Path) -> bytes | None:
+        try:
+            if real.exists() and not real.is_file():
+                raise StoreError(f"{path} is not a regular file.")
+            if real.exists() and real.stat().st_size > MAX_FILE_BYTES:
+                raise too_large(path)
+            return disk.read_bytes(real)
+        except OSError as error:
+            raise StoreError(f"{path} cannot be read: {error.strerror}.") from None
+
+    @cached_property
+    def _lock(self) -> "BaseFileLock":
+        from filelock import FileLock
+
+        return FileLock(self.work_dir() / "lock", timeout=self.config.lock_timeout)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other budmem processes from writing. Never wait for a person or a model in here."""
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire()
+        except TimeoutError:
+            seconds = self.config.lock_timeout
+            raise StoreError(f"Another budmem has held this store's lock for {seconds} seconds. Try again.") from None
+        except OSError as error:
+            raise StoreError(f"{self.root} cannot be written to: {error.strerror}.") from None
+        try:
+            if self._lock.lock_counter == 1:
+                self._sweep()
+            yield
+        finally:
+            self._lock.release()
+
+    def _sweep(self) -> None:
+        """Remove what a killed writer left behind."""
+        for folder in (".", location.LOGS, location.ARCHIVE):
+            with suppress(OSError, StoreError):
+                (self.resolve(folder) / disk.TEMPORARY).unlink()
+
+    def rewrite(self, path: str, change: Callable[[str], str]) -> bool:
+        """Replace a file's text with `change(text)`, again if an editor saves meanwhile. Say whether it changed."""
+        with self.locked():
+            real = self.resolve(path)
+            for _ in range(_REWRITE_ATTEMPTS):
+                old = self._read_bytes(path, real)
+                new = change(decode(old or b"", path)).encode()
+                if new == (old or b""):
+                    return False
+                if _is_too_large(new):
+                    raise StoreError(f"This would take {path} past {_LIMIT}, so it is as it was. Split it.")
+                if old is not None and not os.access(real, os.W_OK):
+                    raise StoreError(f"{path} is read-only.")
+                try:
+                    if disk.replace(real, old, new):
+                        return True
+                except OSError as error:
+                    raise StoreError(f"{path} cannot be written: {error.strerror}. It is as it was.") from None
+        raise StoreError(f"{path} keeps changing. Try again when the other program has finished with it.")
+
+
+def decode(data: bytes, path: str) -> str:
+    if _is_too_large(data):
+        raise too_large(path)
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in data:
+            return data.decode()
+    raise StoreError(f"{path} is not UTF-8 text, so it is neither read nor written. Save it as UTF-8.")
+
+
+def _is_too_large(data: bytes) -> bool:
+    return len(data) > MAX_FILE_BYTES or max(data.count(b"\n"), data.count(b"\r")) > MAX_FILE_LINES
+
+
+def too_large(path: str) -> StoreError:
+    return StoreError(f"{path} goes past {_LIMIT}. Split it.")
