@@ -1,0 +1,1 @@
+"""Keeping secrets and personal data out of a store."""
