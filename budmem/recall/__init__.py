@@ -1,0 +1,1 @@
+"""Finding entries: the index, keywords, meaning, ranking and context."""

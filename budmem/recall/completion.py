@@ -1,0 +1,40 @@
+"""Finish the index: fetch the model if need be, and embed every entry."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from budmem.errors import BudmemError, StoreError
+from budmem.recall.corpus import Corpus, reconciled
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Indexed:
+    entries: int
+    model: bool  # false if there are only keywords
+
+
+@reconciled
+def complete(corpus: Corpus, *, rebuild: bool = False, progress: Callable[[int, int], None] | None = None) -> Indexed:
+    if rebuild and not corpus.discard_index():
+        raise StoreError("The index cannot be deleted. Stop any `budmem watch` or `budmem mcp`, and try again.")
+    corpus.close()  # it may have looked for the model before there was one
+    if has_model := fetch_model(corpus.store.config.model):
+        for each in corpus.with_personal:
+            if each.meaning:
+                each.meaning.complete(progress)
+    (entries,) = corpus.index.db.execute("SELECT count(*) FROM entries WHERE origin != 'instructions'").fetchone()
+    return Indexed(entries, has_model)
+
+
+def fetch_model(name: str) -> bool:
+    from budmem.recall.embedding.model import fetch
+
+    try:
+        fetch(name)
+    except BudmemError as error:
+        log.warning("%s Only keywords are used until `budmem index` gets the model.", str(error).rstrip(".") + ".")
+        return False
+    return True

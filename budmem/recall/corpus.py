@@ -1,0 +1,96 @@
+"""A store together with what finds things in it: its index, its vectors, and the user's personal store."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
+
+from budmem.errors import StoreError
+from budmem.recall.indexing import database
+from budmem.recall.indexing.index import Index
+from budmem.store import location
+from budmem.store.local.state import FAILURES
+from budmem.store.store import Store
+
+if TYPE_CHECKING:
+    from budmem.recall.embedding.meaning import Meaning
+
+_Options = ParamSpec("_Options")
+_Result = TypeVar("_Result")
+
+
+class Corpus:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.index = Index(store)
+        self._personal: Corpus | None = None
+
+    @cached_property
+    def meaning(self) -> "Meaning | None":
+        """Search by meaning, or None without a model. Loading it takes most of a command's time."""
+        from budmem.recall.embedding import files
+
+        name = self.store.config.model
+        if files.locate(name):
+            from budmem.recall.embedding.meaning import Meaning
+            from budmem.recall.embedding.model import load
+
+            if model := load(name):
+                return Meaning(self.index, model)
+        files.tell_how_to_get(name)
+        return None
+
+    @property
+    def personal(self) -> "Corpus | None":
+        """The user's own store, if there is one and this is not it. It has its own index: none of it enters ours."""
+        if self._personal is None and not self.store.personal and location.is_store(location.personal_root()):
+            self._personal = Corpus(Store(location.personal_root()))
+        return self._personal
+
+    @property
+    def with_personal(self) -> "list[Corpus]":
+        return [self, self.personal] if self.personal else [self]
+
+    def refresh(self) -> None:
+        self.store.reload_config()
+        self.index.refresh()
+        if self.personal:
+            self.personal.refresh()
+
+    def discard_index(self) -> bool:
+        self.close()
+        return self.index.discard()
+
+    def close(self) -> None:
+        if meaning := vars(self).pop("meaning", None):
+            meaning.close()
+        if self._personal:
+            self._personal.close()
+        self.index.close()
+
+
+def reconciled(
+    operation: Callable[Concatenate[Corpus, _Options], _Result],
+) -> Callable[Concatenate[Corpus, _Options], _Result]:
+    """Run an operation on a steady index that agrees with the files; on a new one, if it meets damage on the way."""
+
+    def attempt(corpus: Corpus, /, *arguments: _Options.args, **options: _Options.kwargs) -> _Result:
+        with ExitStack() as views:
+            for each in corpus.with_personal:
+                views.enter_context(each.index.steady())
+            corpus.refresh()
+            return operation(corpus, *arguments, **options)
+
+    @wraps(operation)
+    def run(corpus: Corpus, /, *arguments: _Options.args, **options: _Options.kwargs) -> _Result:
+        try:
+            return attempt(corpus, *arguments, **options)
+        except FAILURES as error:
+            if not database.is_damage(error):
+                raise StoreError(f"The index cannot be used: {error}.") from None
+        corpus.discard_index()
+        if corpus.personal:
+            corpus.personal.discard_index()
+        return attempt(corpus, *arguments, **options)
+
+    return run

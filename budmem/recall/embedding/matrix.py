@@ -1,0 +1,142 @@
+"""The vector of every chunk, packed into blocks inside the index, so that a query need not read a row for each entry.
+
+Triggers mark a block stale when one of its entries changes. So one `add` repacks one block, whoever made it.
+"""
+
+import json
+import logging
+import sqlite3
+from collections.abc import Collection
+
+import numpy as np
+from numpy.typing import NDArray
+
+from budmem.recall.embedding.model import Floats, Model, unit
+from budmem.recall.embedding.vectors import VectorCache, unpack_chunks
+from budmem.recall.indexing.index import Index
+
+log = logging.getLogger(__name__)
+
+_BLOCK = 256  # rows; few enough to repack after each add, and for a block as floats to fit the processor's cache
+_BLOCKS_AT_ONCE = 32  # in one transaction, so that a writer never waits long
+# A store's mean vector says what all its entries share. In a store of five it would say what each is about.
+_MEAN_DAMPING = 20
+
+_SCHEMA = (
+    "CREATE TABLE IF NOT EXISTS vector_model(name TEXT, digest TEXT, dimensions INTEGER)",
+    "CREATE TABLE IF NOT EXISTS vector_blocks(block INTEGER PRIMARY KEY, total BLOB, rows BLOB, vectors BLOB)",
+    "CREATE TABLE IF NOT EXISTS stale_blocks(block INTEGER PRIMARY KEY)",
+    "CREATE TABLE IF NOT EXISTS unembedded(row INTEGER PRIMARY KEY, date TEXT)",
+    *(f"DELETE FROM {table}" for table in ("vector_model", "vector_blocks", "stale_blocks", "unembedded")),
+    *(
+        f"CREATE TRIGGER IF NOT EXISTS stale_on_{event} AFTER {event} ON entries BEGIN"
+        f" INSERT INTO stale_blocks VALUES ({side}.row / {_BLOCK}) ON CONFLICT DO NOTHING; END"
+        for event, side in (("insert", "new"), ("delete", "old"))
+    ),
+    f"INSERT INTO stale_blocks SELECT DISTINCT row / {_BLOCK} FROM entries",
+)
+
+
+class Matrix:
+    def __init__(self, index: Index, cache: VectorCache, model: Model) -> None:
+        self._index, self._cache, self._model = index, cache, model
+
+    def refresh(self, rows: Collection[int] = ()) -> bool:
+        """Repack what has changed, and the blocks of `rows`. False if the index holds no matrix for this model."""
+        db = self._index.db
+        try:
+            if not self._is_set_up():
+                self._set_up()
+            if rows:
+                with self._index.writing():
+                    db.executemany("INSERT OR IGNORE INTO stale_blocks VALUES (?)", {(row // _BLOCK,) for row in rows})
+            while db.execute("SELECT 1 FROM stale_blocks").fetchone():
+                self._repack_some()
+        except sqlite3.OperationalError as error:
+            log.debug("Cannot update the index's vectors: %s", error)
+            return self._is_set_up()
+        return True
+
+    def repack_all(self) -> None:
+        self.refresh([block * _BLOCK for (block,) in self._index.db.execute("SELECT block FROM vector_blocks")])
+
+    def counts_on(self, rows: Collection[int]) -> bool:
+        """Whether any of the rows is taken to have vectors."""
+        query = """SELECT 1 FROM json_each(?) LEFT JOIN unembedded ON row = value
+                   WHERE row IS NULL AND value / ? NOT IN stale_blocks"""
+        return self._is_set_up() and bool(self._index.db.execute(query, (json.dumps(list(rows)), _BLOCK)).fetchone())
+
+    def waiting(self, limit: int) -> list[int]:
+        """The newest rows that have no vectors. Undated ones lead, because curated entries are among them."""
+        query = "SELECT row FROM unembedded ORDER BY date IS NULL DESC, date DESC, row DESC LIMIT ?"
+        return [row for (row,) in self._index.db.execute(query, (limit,))]
+
+    def count_waiting(self) -> int:
+        return int(self._index.db.execute("SELECT count(*) FROM unembedded").fetchone()[0])
+
+    def cosines(self, queries: Floats, *, centred: bool) -> tuple[NDArray[np.int64], Floats]:
+        """The row of every chunk, and its cosine with each query. `centred` first takes away the store's mean."""
+        dimensions = self._model.dimensions
+        mean = self._mean() if centred else np.zeros(dimensions, np.float32)
+        queries = unit(queries - mean)
+        probes = np.vstack([queries, mean])
+        rows, products = [np.zeros(0, np.int64)], [np.zeros((0, len(probes)), np.float32)]
+        for row_data, data in self._index.db.execute("SELECT rows, vectors FROM vector_blocks"):
+            if len(data) * 8 == len(row_data) * dimensions:
+                vectors = np.frombuffer(data, np.int8).reshape(-1, dimensions).astype(np.float32)
+                lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)) + 1e-9
+                rows.append(np.frombuffer(row_data, np.int64))
+                products.append(np.einsum("ij,kj->ik", vectors, probes) / lengths[:, None])
+        dots = np.concatenate(products)
+        distances = np.sqrt(np.maximum(1 - 2 * dots[:, -1:] + mean @ mean, 1e-6))
+        return np.concatenate(rows), np.asarray((dots[:, :-1] - queries @ mean) / distances, np.float32).T
+
+    def _mean(self) -> Floats:
+        total, count = np.zeros(self._model.dimensions, np.float32), _MEAN_DAMPING
+        for data, size in self._index.db.execute("SELECT total, length(rows) / 8 FROM vector_blocks"):
+            if len(data) == total.nbytes:
+                total += np.frombuffer(data, np.float32)
+                count += size
+        return total / np.float32(count)
+
+    def _is_set_up(self) -> bool:
+        db = self._index.db
+        if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'stale_on_insert'").fetchone():
+            return False
+        recorded = db.execute("SELECT digest, dimensions FROM vector_model").fetchone()
+        return recorded is not None and tuple(recorded) == (self._model.digest, self._model.dimensions)
+
+    def _set_up(self) -> None:
+        model = self._model
+        with self._index.writing() as db:
+            for statement in _SCHEMA:
+                db.execute(statement)
+            db.execute("INSERT INTO vector_model VALUES (?, ?, ?)", (model.name, model.digest, model.dimensions))
+
+    def _repack_some(self) -> None:
+        with self._index.writing() as db:
+            blocks = [block for (block,) in db.execute("SELECT block FROM stale_blocks LIMIT ?", (_BLOCKS_AT_ONCE,))]
+            for block in blocks:
+                self._repack(block)
+            db.execute(
+                "DELETE FROM stale_blocks WHERE block IN (SELECT value FROM json_each(?))", (json.dumps(blocks),)
+            )
+
+    def _repack(self, block: int) -> None:
+        db, dimensions = self._index.db, self._model.dimensions
+        span = (block * _BLOCK, (block + 1) * _BLOCK - 1)
+        entries = db.execute("SELECT row, content, date FROM entries WHERE row BETWEEN ? AND ?", span).fetchall()
+        cached = self._cache.get("chunks", [content for _, content, _ in entries])
+        cached = {content: data for content, data in cached.items() if data and len(data) % dimensions == 0}
+        db.execute("DELETE FROM unembedded WHERE row BETWEEN ? AND ?", span)
+        db.executemany(
+            "INSERT INTO unembedded VALUES (?, ?)", [(r, date) for r, key, date in entries if key not in cached]
+        )
+        present = [(row, cached[content]) for row, content, _ in entries if content in cached]
+        if not present:
+            db.execute("DELETE FROM vector_blocks WHERE block = ?", (block,))
+            return
+        data = b"".join(chunks for _, chunks in present)
+        rows = np.repeat(np.array([row for row, _ in present], np.int64), [len(c) // dimensions for _, c in present])
+        total = unpack_chunks(data, dimensions).sum(axis=0)
+        db.execute("REPLACE INTO vector_blocks VALUES (?, ?, ?, ?)", (block, total.tobytes(), rows.tobytes(), data))

@@ -1,0 +1,200 @@
+"""What a store's entries mean: the model, and their vectors kept in step with the index."""
+
+import json
+import logging
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from budmem.entry import Entry
+from budmem.recall.embedding.matrix import Matrix
+from budmem.recall.embedding.model import STRIDE, WINDOW, Embedding, Floats, Model, chunk_starts, unit
+from budmem.recall.embedding.vectors import VectorCache, token_bytes, unpack_chunks, unpack_tokens
+from budmem.recall.indexing.index import Index
+from budmem.recall.searching import keywords
+
+log = logging.getLogger(__name__)
+
+_MOMENT_SECONDS = 0.5  # what an interactive command gives to a backlog
+_MOMENT_ROWS = 512
+_MOMENT_TEXT = 16_000  # characters; a longer entry alone would outlast the moment
+_BATCH_TEXT = 3_000  # characters that are embedded between two looks at the clock
+_HELD_TEXT = 30_000  # characters whose vectors are in memory at once, as floats
+_SAVE_EVERY = 128  # entries; what an interrupted `index` can lose
+
+Progress = Callable[[int, int], None]
+Key = TypeVar("Key")
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """An entry's vectors, with the tokens still packed: a long entry is unpacked only where it matters."""
+
+    ids: list[int]
+    chunks: Floats
+    data: bytes
+
+    def packed(self, chunk: int) -> tuple[list[int], bytes]:
+        size, start = token_bytes(self.chunks.shape[1]), chunk * STRIDE
+        return self.ids[start : start + WINDOW], self.data[start * size : (start + WINDOW) * size]
+
+    def unpacked(self) -> Embedding:
+        tokens = unpack_tokens(self.data, self.chunks.shape[1])
+        return Embedding(unit(self.chunks.mean(axis=0)), tokens, np.array(self.ids, np.int32), self.chunks)
+
+
+class Meaning:
+    def __init__(self, index: Index, model: Model) -> None:
+        self.index, self.model = index, model
+        self._cache = VectorCache(index.store.state_dir, model)
+        self._matrix = Matrix(index, self._cache, model)
+        self._told_of_backlog = False
+        self.embed: Callable[[str], Embedding] = lru_cache(maxsize=64)(lambda text: model.embed([text])[0])
+
+    def nearest(self, embedding: Embedding, limit: int) -> list[tuple[int, float]]:
+        """The rows whose closest chunk is closest to a text, best first, each with that cosine."""
+        rows, cosines = self.cosines(embedding.pooled[None], centred=False)
+        return best_rows(rows, cosines[0], limit)
+
+    def cosines(self, queries: Floats, *, centred: bool) -> tuple[NDArray[np.int64], Floats]:
+        if not self._matrix.refresh():
+            return np.zeros(0, np.int64), np.zeros((len(queries), 0), np.float32)
+        return self._matrix.cosines(queries, centred=centred)
+
+    def stored(self, rows: Collection[int]) -> dict[int, Embedding]:
+        """The embeddings of those rows that have one."""
+        return {row: stored.unpacked() for row, stored in self.packed(self.index.load(list(rows))).items()}
+
+    def packed(self, entries: dict[int, Entry]) -> dict[int, Stored]:
+        """The same, still packed. Vectors that the cache turns out to have lost become a backlog."""
+        found = self._read(entries)
+        if len(found) < len(entries) and self._matrix.counts_on(entries.keys() - found.keys()):
+            self._matrix.repack_all()
+            self.catch_up()
+            return self._read(entries)
+        return found
+
+    def openings(self, rows: Collection[int]) -> dict[int, Floats]:
+        """The vector of the first chunk of those rows that have one. It reads neither the entries nor their tokens."""
+        contents, size = self._contents(rows), self.model.dimensions
+        chunks = self._cache.get("chunks", contents.values())
+        whole = {content: data for content, data in chunks.items() if data and not len(data) % size}
+        return {row: unpack_chunks(whole[key][:size], size)[0] for row, key in contents.items() if key in whole}
+
+    def words(self, embedding: Embedding) -> tuple[list[int], list[str]]:
+        """Where each word of an embedded text starts among its tokens, and how it is spelt."""
+        ids = embedding.ids.tolist()
+        starts = self.model.word_starts(ids)
+        return starts, [self.model.spell(ids[start:end]) for start, end in pairwise([*starts, len(ids)])]
+
+    def weights(self, embedding: Embedding) -> Floats:
+        """The store's IDF for each token's word, shared among the word's tokens. Punctuation weighs nothing."""
+        starts, words = self.words(embedding)
+        sizes = np.diff([*starts, len(embedding.ids)]).astype(np.int64)
+        return np.repeat(np.array(keywords.rarities(self.index, words)) / sizes, sizes).astype(np.float32)
+
+    def catch_up(self) -> None:
+        """Embed for a moment, newest first, and say so if entries are left.
+
+        This writes to the index, after which other processes' changes show. So call it before reading what to compare.
+        """
+        if not self._matrix.refresh():
+            return
+        deadline, done = time.monotonic() + _MOMENT_SECONDS, list[int]()
+        entries = self.index.load(rows := self._matrix.waiting(_MOMENT_ROWS))
+        fitting = [row for row in rows if row in entries and len(entries[row].text) < _MOMENT_TEXT]
+        for batch in _batches(fitting, {row: entry.text for row, entry in entries.items()}, _BATCH_TEXT):
+            if time.monotonic() > deadline:
+                break
+            self._embed_rows({row: entries[row] for row in batch})
+            done += batch
+        if done:
+            self._matrix.refresh(done)
+        if rows and not self._told_of_backlog and (left := self._matrix.count_waiting()):
+            self._told_of_backlog = True
+            subject = "1 entry is" if left == 1 else f"{left:,} entries are"
+            log.warning("%s found by keywords only so far. Run `budmem index` to finish the vectors.", subject)
+
+    def complete(self, progress: Progress | None = None) -> None:
+        """Embed all that lacks vectors, newest first. It saves as it goes and holds no lock while the model runs."""
+        query = "SELECT row, content FROM entries ORDER BY date IS NULL DESC, date DESC"
+        listed = self.index.db.execute(query).fetchall()
+        cached = set(self._cache.contents())
+        rows = [row for row, content in listed if content not in cached]
+        for start in range(0, len(rows), _SAVE_EVERY):
+            if progress:
+                progress(start, len(rows))
+            entries = self.index.load(rows[start : start + _SAVE_EVERY])
+            self._embed_rows(entries)
+            self._matrix.refresh(entries)
+        if self._matrix.refresh():
+            self._matrix.refresh(self._matrix.waiting(len(listed)))
+        self._cache.prune({content for _, content in listed})
+        if progress and rows:
+            progress(len(rows), len(rows))
+        if self._cache.has_unsaved:
+            log.warning("Vectors cannot be saved in %s, so every command makes them anew.", self.index.store.state_dir)
+
+    def close(self) -> None:
+        self._cache.close()
+
+    def _read(self, entries: dict[int, Entry]) -> dict[int, Stored]:
+        contents = self._contents(entries)
+        chunks, tokens = self._cache.get("chunks", contents.values()), self._cache.get("tokens", contents.values())
+        dimensions, found, damaged = self.model.dimensions, {}, []
+        for row, content in contents.items():
+            if content in chunks and content in tokens:
+                ids = self.model.encode(entries[row].wording)
+                sizes = len(chunk_starts(len(ids))) * dimensions, len(ids) * token_bytes(dimensions)
+                if sizes == (len(chunks[content]), len(tokens[content])):
+                    found[row] = Stored(ids, unpack_chunks(chunks[content], dimensions), tokens[content])
+                else:
+                    damaged.append(content)
+        if damaged:
+            self._cache.discard(damaged)
+        return found
+
+    def _embed_rows(self, entries: dict[int, Entry]) -> None:
+        texts = {content: entries[row].wording for row, content in self._contents(entries).items()}
+        cached = self._cache.get("chunks", texts)
+        missing = [key for key in texts if not cached.get(key) or len(cached[key]) % self.model.dimensions]
+        for batch in _batches(missing, texts, _HELD_TEXT):
+            self._cache.put(dict(zip(batch, self.model.embed([texts[key] for key in batch]), strict=True)))
+
+    def _contents(self, rows: Collection[int]) -> dict[int, str]:
+        query = "SELECT row, content FROM entries WHERE row IN (SELECT value FROM json_each(?))"
+        return dict(self.index.db.execute(query, (json.dumps(list(rows)),)).fetchall())
+
+
+def best_rows(rows: NDArray[np.int64], scores: Floats, limit: int) -> list[tuple[int, float]]:
+    """The best distinct rows, each with the score of its best chunk."""
+    reach = 2 * limit
+    while True:
+        top = np.argpartition(-scores, reach)[:reach] if reach < len(scores) else np.arange(len(scores))
+        top = top[np.argsort(-scores[top], kind="stable")]
+        best: dict[int, float] = {}
+        for row, score in zip(rows[top].tolist(), scores[top].tolist(), strict=True):
+            best.setdefault(row, score)
+        if len(best) >= limit or reach >= len(scores):
+            return list(best.items())[:limit]
+        reach *= 8
+
+
+def _batches(keys: Sequence[Key], texts: Mapping[Key, str], size: int) -> Iterator[list[Key]]:
+    """Runs of keys whose texts come to about `size` characters."""
+    batch: list[Key] = []
+    filled = 0
+    for key in keys:
+        batch.append(key)
+        filled += len(texts[key])
+        if filled >= size:
+            yield batch
+            batch, filled = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,1 @@
+"""The SQLite index, and keeping it true to the files."""

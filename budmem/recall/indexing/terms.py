@@ -1,0 +1,96 @@
+"""How text becomes the terms of the keyword index."""
+
+import _thread
+import re
+import sqlite3
+import unicodedata
+from functools import cache
+
+# `indexable` has dealt with everything outside ASCII, by Unicode tables that are newer than SQLite's.
+TOKENIZER = "porter ascii"
+
+# Spelt as `words` returns them, so not stemmed. Negations are among them.
+STOP_WORDS = frozenset(
+    """
+    a about above after again against all also am an and any are arent as at be because been before being below between
+    both but by can cannot cant could couldnt d did didnt do does doesnt doing dont down during each few for from
+    further had hadnt has hasnt have havent having he her here hers herself him himself his how i if in into is isnt it
+    its itself just ll m may me might more most must my myself no nor not of off on once only or other our ours
+    ourselves out over own re s same shall she should shouldnt so some such t than that the their theirs them themselves
+    then there these they this those through to too under until up us ve very was wasnt we were werent what when where
+    which while who whom whose why will with wont would wouldnt you your yours yourself
+    """.split()  # noqa: SIM905
+)
+
+_WORD = re.compile(r"[^\x00-/:-`{-\x7f]+")  # what `indexable` leaves outside ASCII is part of a word
+_MIXED_CASE = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z0-9]*?(?:[a-z0-9][A-Z]|[A-Z]{2}[a-z]{2}))[A-Za-z0-9]+")
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z]{2})")
+_LANGUAGE = re.compile(r"\b([a-z])(\+\+|#(?!\w))")
+# Python compiles these on first use, which spares English text the time.
+_ACCENTS = "[\u00ad\u0300-\u036f\u0591-\u05bd\u064b-\u0652\u200b-\u200d\ufe00-\ufe0f]"
+_UNSPACED = (
+    "[\u0e01-\u0e4e\u0e81-\u0edf\u1000-\u1049\u1780-\u17d3\u3005\u3041-\u3096\u30a1-\u30fa\u30fc"
+    "\u3400-\u9fff\uac00-\ud7a3\U00020000-\U000323af]+"
+)
+_PLAIN_LETTERS = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "’": "'", "ʼ": "'"},
+)
+_stemming = _thread.allocate_lock()
+
+
+def indexable(text: str) -> str:
+    """Text as FTS5 should see it.
+
+    Case and accents are gone, a camelCase name is followed by its parts, and scripts that put no spaces between words
+    are cut into overlapping pairs of characters.
+    """
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", re.sub(_ACCENTS, "", unicodedata.normalize("NFKD", text)))
+    text = _MIXED_CASE.sub(_with_parts, text).casefold()
+    if not text.isascii():
+        text = re.sub(_UNSPACED, _in_pairs, text.translate(_PLAIN_LETTERS))
+        text = "".join(char if unicodedata.category(char)[0] in "LNM" or char.isascii() else " " for char in text)
+    return _LANGUAGE.sub(_spell_language, text.replace("n't", "nt").replace("\0", " "))
+
+
+def words(text: str) -> list[str]:
+    """The index's words for a text, in order and before stemming."""
+    return _WORD.findall(indexable(text))
+
+
+def stems(text: str) -> list[str]:
+    """The index's terms for a text, in order. SQLite stems them, so the two cannot drift apart."""
+    with _stemming:
+        db = _stemmer()
+        try:
+            db.execute("INSERT INTO text VALUES (?)", (indexable(text),))
+            return [term for (term,) in db.execute("SELECT term FROM terms ORDER BY offset")]
+        finally:
+            db.rollback()
+
+
+def is_unspaced(word: str) -> bool:
+    """Whether a word is in a script that the index cuts into pairs of characters."""
+    return not word.isascii() and re.fullmatch(_UNSPACED, word) is not None
+
+
+def _with_parts(name: re.Match[str]) -> str:
+    parts = _HUMP.sub(" ", name[0])
+    return name[0] if parts == name[0] else f"{name[0]} {parts}"
+
+
+def _in_pairs(run: re.Match[str]) -> str:
+    # The last character stands alone too, so that every character begins some term.
+    return " " + " ".join(run[0][start : start + 2] for start in range(len(run[0]))) + " "
+
+
+def _spell_language(name: re.Match[str]) -> str:
+    return name[1] + ("sharp " if name[2] == "#" else "plusplus ")
+
+
+@cache
+def _stemmer() -> sqlite3.Connection:
+    db = sqlite3.connect(":memory:", check_same_thread=False)
+    db.execute(f"CREATE VIRTUAL TABLE text USING fts5(body, content='', tokenize=\"{TOKENIZER}\")")
+    db.execute("CREATE VIRTUAL TABLE terms USING fts5vocab(text, instance)")
+    return db

@@ -1,0 +1,117 @@
+"""The entries that bear on a file of the repository."""
+
+import os
+import re
+import unicodedata
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+
+from budmem.entry import GENERAL, Entry
+from budmem.recall.corpus import Corpus
+from budmem.recall.indexing.filters import Filters
+from budmem.recall.indexing.index import NEWEST_FIRST
+from budmem.recall.indexing.terms import indexable
+from budmem.store import Store
+
+_LINES = re.compile(r"(?::|#L)(\d{1,9})(?:-L?(\d{1,9}))?$")
+_MOST_PER_REASON = 100
+
+
+def split_link(link: str) -> tuple[str, int | None, int | None]:
+    """A link's path, and the first and last line that it names."""
+    found = _LINES.search(link)
+    path = (link[: found.start()] if found else link).replace("\\", "/").removeprefix("./")
+    return (path, int(found[1]), int(found[2]) if found[2] else None) if found else (path, None, None)
+
+
+def spellings(path: str) -> tuple[str, str, str]:
+    """A path as given, with its accents composed, and with them apart. Systems differ, and people see one name."""
+    return path, _composed(path), unicodedata.normalize("NFD", path)
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def on_disk(store: Store, path: str) -> str | None:
+    """A path from the git root as the disk spells it, or None if there is no such file or folder."""
+    return next((each for each in spellings(path) if os.path.lexists(store.base / each)), None)
+
+
+def is_glob(path: str) -> bool:
+    return any(mark in path for mark in "*?[")
+
+
+def covers(link: str, path: str) -> bool:
+    """Whether a link to a file, a folder or a glob takes in a path."""
+    pattern, path = _composed(split_link(link)[0]).rstrip("/"), _composed(path)
+    if path == pattern or path.startswith(f"{pattern}/"):
+        return True
+    return is_glob(pattern) and _matches(pattern.split("/"), path.split("/"))
+
+
+def _matches(pattern: list[str], parts: list[str]) -> bool:
+    """As in .gitignore: `**` spans folders, a pattern of one part matches at any depth, and a folder has all in it."""
+    reached = {0}
+    for step in ["**", *pattern] if len(pattern) == 1 else pattern:
+        if step == "**":
+            reached = set(range(min(reached, default=len(parts) + 1), len(parts) + 1))
+        else:
+            reached = {n + 1 for n in reached if n < len(parts) and fnmatchcase(parts[n], step)}
+    return bool(reached)
+
+
+def repository_path(store: Store, file: str | os.PathLike[str]) -> str | None:
+    """A file's path from the git root, given from there or from the working folder; None if it is elsewhere."""
+    given = Path(os.path.abspath(file if os.path.exists(file) else store.base / file))
+    real = given.parent.resolve() / given.name
+    return real.relative_to(store.base).as_posix() if real.is_relative_to(store.base) else None
+
+
+def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
+    """Entries that link to a file, name it or belong to its service, in that order, each with that reason."""
+    found: dict[str, tuple[Entry, str]] = {}
+    for reason, entries in (("link", _linking), ("name", _naming), ("service", _of_service)):
+        for entry in sorted(
+            entries(corpus, _composed(path)), key=lambda entry: (not entry.promoted, -entry.importance)
+        ):
+            if not (entry.superseded or entry.stale or entry.origin == "instructions"):
+                found.setdefault(entry.id, (entry, reason))
+    return list(found.values())
+
+
+def _linking(corpus: Corpus, path: str) -> list[Entry]:
+    listed = corpus.index.db.execute("SELECT row, links FROM entries WHERE links IS NOT NULL").fetchall()
+    covering = {link for link in {link for _, links in listed for link in links.split("\n")} if covers(link, path)}
+    rows = [row for row, links in listed if not covering.isdisjoint(links.split("\n"))]
+    return list(corpus.index.load(rows[-_MOST_PER_REASON:]).values())
+
+
+def _naming(corpus: Corpus, path: str) -> list[Entry]:
+    """Entries that spell out the path, or an end of it: `app/http.py` and `http.py`, but not `lib/http.py`."""
+    name = PurePosixPath(path).name
+    words = " ".join('"' + word + '"' for word in re.findall(r"[^\W_]+", indexable(name)))
+    if not words:
+        return []
+    clause = "row IN (SELECT rowid FROM words WHERE words MATCH ?) AND (instr(data, ?) OR instr(data, ?)) LIMIT ?"
+    candidates = corpus.index.select(clause, words, *spellings(name)[1:], _MOST_PER_REASON)
+    return [entry for entry in candidates if any(f"/{path}".endswith(f"/{named}") for named in _paths(entry, name))]
+
+
+def _paths(entry: Entry, name: str) -> list[str]:
+    words = (word.rstrip(".").removeprefix("./") for word in re.findall(r"[\w./@+-]+", _composed(entry.wording)))
+    plain_word = name.isalpha() and name.islower()  # a script called "test" is not named by every use of that word
+    return [word for word in words if word.endswith(name) and (word != name or not plain_word)]
+
+
+def _of_service(corpus: Corpus, path: str) -> list[Entry]:
+    """A file belongs to the services that budmem.toml maps it to; an unmapped service owns the folders of its name."""
+    mapped = corpus.store.config.services
+    services = [name for name, paths in mapped.items() if any(covers(pattern, path) for pattern in paths)]
+    unmapped = {*path.lower().split("/")[:-1]} - {GENERAL, *(name.lower() for name, paths in mapped.items() if paths)}
+    services += [name for name in corpus.index.services() if name.lower() in unmapped]
+    if not services:
+        return []
+    condition, parameters = Filters(services=tuple(services), instructions=False).sql()
+    order = NEWEST_FIRST.replace("ORDER BY", "ORDER BY promoted DESC, importance DESC,")
+    return corpus.index.select(f"{condition} {order} LIMIT ?", *parameters, _MOST_PER_REASON)
