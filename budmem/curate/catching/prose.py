@@ -1,0 +1,97 @@
+"""Which parts of a message are the user's own sentences."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+# Stands for each character of a fenced block, line ends included, so that a block is one line.
+CODE = "\0"
+
+_NOT_TYPED = re.compile(
+    r"\s*+(?:/[\w:-]++(?:\s|\Z)|<(?:command-|local-command-|bash-|task-notification)|\[Request interrupted)"
+)
+_FRAME = re.compile(
+    r"<(pasted_content|budmem-notes|budmem-status|task-notification|system-reminder|ide_selection|ide_opened_file)"
+    r"(\s[^<>]{0,500}+)?>"
+)
+_FENCE = re.compile(
+    r"^[ \t]*+((`|~)\2{2,}+)[^`\n]*+$.*?(?:^[ \t]*+\1\2*+[ \t]*+$|\Z)|```.*?(?:```|\Z)", re.MULTILINE | re.DOTALL
+)
+_QUOTED = re.compile(
+    r"""`[^`\n]{1,500}+`|"[^"]{1,500}+"|“[^“”]{1,500}+”|«[^«»]{1,500}+»"""
+    r"""|(?<!\w)['‘](?=\w)(?:[^'‘’\n]|(?<=\w)['’](?=\w)){1,200}+['’](?!\w)"""
+)
+_OUTPUT = re.compile(
+    r"""
+    (?:[ ]{4}|\t)(?!\s*+(?:[-*•]|\d{1,3}[.)])[ ])
+    | \s*+(?:
+        [>$%{}|<] | // | /\* | \#(?!\s*+(?i:remember)) | --[ ] | \+ | @@ | \[[{"] | E[ ]{3} | at[ ]\S+[ (]\S*:\d
+      | \[?(?:\d{4}[-/]\d\d[-/]\d\d[T ])?\d\d:\d\d:\d\d | [A-Z][a-z]{2}[ ]+\d+[ ]\d\d: | \w++=\S
+      | \[?(?:TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|FATAL|PANIC|CRITICAL|FAIL(?:ED)?|HINT|DETAIL)\b
+      | (?i:\[(?:debug|info|warn|warning|error)\]|(?:error|warning|fatal|panic|hint|remote|help)(?:\[\w+\])?:)
+      | npm[ ](?:ERR|WARN|warn|error) | Traceback[ ] | File[ ]" | line[ ]\d+: | \d+:\d+\s
+      | [\w.]+(?:Error|Exception|Warning): | [\w./\\-]++[:(]\d+[:,]
+      | (?:def|func|fn|function|class)[ ]\w+[(:] | (?:const|let|var)[ ]\w+[ ]?[=:] | [\w.]++[ ]:?=[ ] | [\w.]++\(.*\)$
+    )
+    """,
+    re.VERBOSE,
+)
+_INTRODUCES_QUOTE = re.compile(
+    r"(?i)\b(?:says?|said|wrote|reads|prints|printed|shows|output|logs?|trace|error|message|comment|replied)\s?:$"
+)
+_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<![.!?])(?<!^\d)[.!?]++[)*_]*+(?=\s)")
+
+
+@dataclass(frozen=True)
+class Line:
+    """A line of the user's, or a fenced block. `start` is its offset; `plain` has quoted words blanked out."""
+
+    start: int
+    plain: str
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.plain)
+
+
+def own_words(message: str) -> str:
+    """A message less what was pasted or injected; nothing for a slash command or a notice of the client's."""
+    message = message.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if _NOT_TYPED.match(message):
+        return ""
+    pieces, position = [], 0
+    while frame := _FRAME.search(message, position):
+        pieces.append(message[position : frame.start()])
+        # A paste is closed by a tag that repeats its id, so another closing tag within it is only text.
+        closing = f"</{frame[0][1:]}" if frame[1] == "pasted_content" else f"</{frame[1]}>"
+        close = message.find(closing, frame.end())
+        position = close + len(closing) if close >= 0 else len(message)
+    return "\n\n".join([*pieces, message[position:]]).strip("\n").rstrip()
+
+
+def read_lines(text: str) -> Iterator[Line]:
+    """The lines of a text, with code, quotations and program output blanked out and every offset kept."""
+    text = _FENCE.sub(lambda block: CODE * len(block[0]), text)
+    text = _QUOTED.sub(lambda quote: f"`{'x' * (len(quote[0]) - 2)}`", text).replace("’", "'")
+    start, quoting, quoted = 0, False, False
+    for line in text.split("\n"):
+        if not line.strip():
+            quoting = quoting and not quoted
+            yield Line(start, "")
+        elif quoting or _is_output(line):
+            quoted = True
+            yield Line(start, CODE * len(line))
+        else:
+            quoting, quoted = bool(_INTRODUCES_QUOTE.search(line.rstrip()[-20:])), False
+            yield Line(start, line.rstrip())
+        start += len(line) + 1
+
+
+def sentences(line: Line) -> list[Line]:
+    ends = [match.end() for match in _SENTENCE_END.finditer(line.plain)]
+    pieces = ((start, line.plain[start:end]) for start, end in zip([0, *ends], [*ends, len(line.plain)], strict=True))
+    return [Line(line.start + at + len(piece) - len(piece.lstrip()), piece.strip()) for at, piece in pieces if piece]
+
+
+def _is_output(line: str) -> bool:
+    return bool(_OUTPUT.match(line[:200])) or line.rstrip().endswith(("{", ");"))

@@ -1,0 +1,1 @@
+"""Damage and secrets in files, in a branch, and in the set-up."""

@@ -1,0 +1,1 @@
+"""A title, category, services and tags for a text that came without them."""

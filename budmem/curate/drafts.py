@@ -1,0 +1,201 @@
+"""What a caller wants stored, and the checks and the secret filter that each of its fields passes."""
+
+import logging
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from budmem import dates
+from budmem.entry import CATEGORIES, ID_PATTERN, MAX_LIST, MAX_TEXT_BYTES, MAX_TITLE, Entry, Match, spell_category
+from budmem.errors import InvalidInputError
+from budmem.guard.filter import Guard
+from budmem.markdown.document import BOM
+from budmem.recall.links import is_glob, on_disk, split_link
+from budmem.store import Store
+
+log = logging.getLogger(__name__)
+
+_MAX_NAME = 200
+_MAX_VALUE = 1000
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A text to add. `fields` sets attributes of its entry; what it leaves out is derived."""
+
+    text: str
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    force: bool = False  # keep it beside similar and conflicting entries
+    merge: str | None = None  # the id of an entry to fold it into
+    supersedes: str | None = None  # the id of an entry that it replaces
+    matches: tuple[Match, ...] = ()  # what it resembles by a bridge's own rules; only an import looks at these
+
+
+def given(**fields: Any) -> dict[str, Any]:
+    """The fields that a caller did set."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def accepted(store: Store, guard: Guard, fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Fields as they may be written. No error repeats a value, which has not been filtered by then."""
+    result = {}
+    for name, value in fields.items():
+        if value is not None:
+            value = _links(store, value) if name == "links" else _CHECKS[name](value, name)
+            value = _filtered(guard, value, name)
+        if name in ("id", "supersedes") and value:
+            _CHECKS[name](value, name)  # a redacted id is no id
+        result[name] = value
+    if "text" in result:
+        _text(result["text"], "text")  # redacting can lengthen it
+    return result
+
+
+def warn_of_missing_files(store: Store, entry: Entry) -> None:
+    """A link to nothing is kept, since its file may be yet to come. A personal entry's links are to any repository."""
+    for link in entry.links if entry.origin == "project" and not store.personal else ():
+        path = split_link(link)[0]
+        if not (is_glob(path) or on_disk(store, path) or on_disk(store, path.partition("#")[0])):
+            log.warning("There is no file %s in %s. The link is kept.", path, store.base)
+
+
+def _filtered(guard: Guard, value: Any, name: str) -> Any:
+    if isinstance(value, tuple):
+        return tuple(dict.fromkeys(_filtered(guard, item, name) for item in value))
+    is_free_text = isinstance(value, str) and name not in ("date", "time", "stale") and value not in CATEGORIES
+    return guard.clean(value, place=f"the {name}") if is_free_text else value
+
+
+def _string(value: object, name: str) -> str:
+    if not isinstance(value, str):
+        raise InvalidInputError(f"The {name} must be text.")
+    if re.search("[\0\ud800-\udfff]", value):
+        raise InvalidInputError(f"The {name} is not UTF-8 text.")
+    return value
+
+
+def _text(value: object, name: str) -> str:
+    text = _string(value, name).removeprefix(BOM).replace("\r\n", "\n").replace("\r", "\n").strip()
+    if not text:
+        raise InvalidInputError("The text is empty. Say what should be remembered.")
+    if len(text.encode()) > MAX_TEXT_BYTES:
+        raise InvalidInputError("The text is longer than the limit of 100 KB. Split it, or link to a file.")
+    return text
+
+
+def _line(limit: int) -> Callable[[object, str], str]:
+    def check(value: object, name: str) -> str:
+        line = " ".join(unicodedata.normalize("NFC", _string(value, name)).split())
+        if not line:
+            raise InvalidInputError(f"The {name} is empty.")
+        if len(line) > limit:
+            raise InvalidInputError(f"The {name} is longer than the limit of {limit:,} characters.")
+        return line
+
+    return check
+
+
+def _category(value: object, name: str) -> str:
+    category = _line(_MAX_NAME)(value, name).strip("`\"'")
+    if not category:
+        raise InvalidInputError(f"The {name} is empty.")
+    return spell_category(category)
+
+
+def _items(value: object, name: str) -> list[str]:
+    if not isinstance(value, str | list | tuple):
+        raise InvalidInputError(f"The {name} must be a list of texts.")
+    return [_string(item, name).replace("`", "") for item in ([value] if isinstance(value, str) else value)]
+
+
+def _names(value: object, name: str) -> tuple[str, ...]:
+    parts = (part for item in _items(value, name) for part in item.split(",") if part.strip())
+    return _limited([_line(_MAX_NAME)(part, f"name among the {name}") for part in parts], name)
+
+
+def _limited(items: list[str], name: str) -> tuple[str, ...]:
+    distinct = tuple(dict.fromkeys(items))
+    if len(distinct) > MAX_LIST:
+        raise InvalidInputError(f"There are {len(distinct):,} {name}, and the limit is {MAX_LIST}.")
+    return distinct
+
+
+def _links(store: Store, value: object) -> tuple[str, ...]:
+    items = (_line(_MAX_VALUE)(item, "link") for item in _items(value, "links") if item.strip())
+    return _limited([_link(store, item) for item in items], "links")
+
+
+def _link(store: Store, link: str) -> str:
+    """A link as it is written: from the git root, with `/`."""
+    path = link.replace("\\", "/")
+    if "://" in path:
+        raise InvalidInputError("A link is a file, a folder or a glob in the repository. Put a URL in the text.")
+    relative = os.path.normpath(path).replace(os.sep, "/")
+    if os.path.isabs(path):
+        real = Path(os.path.realpath(path))
+        relative = real.relative_to(store.base).as_posix() if real.is_relative_to(store.base) else ".."
+    if relative.split("/")[0] in ("..", "~", "") or re.match(r"[A-Za-z]:/", relative):
+        raise InvalidInputError("A link must stay inside the repository. Give its path from the git root.")
+    return relative + "/" * (path.endswith("/") and relative != ".")
+
+
+def _importance(value: object, name: str) -> int:
+    if type(value) is not int or not 1 <= value <= 5:
+        raise InvalidInputError("The importance must be a whole number from 1 to 5.")
+    return value
+
+
+def _confidence(value: object, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
+        raise InvalidInputError("The confidence must be a number from 0 to 1.")
+    return round(float(value), 4)
+
+
+def _day(value: object, name: str) -> str:
+    return value.isoformat()[:10] if isinstance(value, date) else dates.parse_day(_string(value, name)).isoformat()
+
+
+def _time(value: object, name: str) -> str:
+    text = _string(value, name).strip()
+    if not (re.fullmatch(dates.TIME, text) and (time := dates.parse_time(text))):
+        raise InvalidInputError("The time must be HH:MM.")
+    return time
+
+
+def _id(value: object, name: str) -> str:
+    if not re.fullmatch(ID_PATTERN, entry_id := _string(value, name).lower()):
+        raise InvalidInputError("An id has only letters, digits and hyphens, 64 at most.")
+    return entry_id
+
+
+def _flag(value: object, name: str) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidInputError(f"`{name}` must be true or false.")
+    return value
+
+
+_CHECKS: Mapping[str, Callable[[object, str], Any]] = {
+    "text": _text,
+    "title": _line(MAX_TITLE),
+    "category": _category,
+    "services": _names,
+    "tags": _names,
+    "importance": _importance,
+    "confidence": _confidence,
+    "source": _line(_MAX_VALUE),
+    "kind": _line(_MAX_NAME),
+    "scope": _line(_MAX_VALUE),
+    "section": _line(_MAX_VALUE),
+    "supersedes": lambda value, name: tuple(_id(item, name) for item in _names(value, name)),
+    "date": _day,
+    "stale": _day,
+    "time": _time,
+    "id": _id,
+    "promoted": _flag,
+    "superseded": _flag,
+}

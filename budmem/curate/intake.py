@@ -1,0 +1,211 @@
+"""The one way into a store: filter a text, check it against what is there, and write it."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+from budmem.curate import arrivals, editing, imports, lookup
+from budmem.curate.comparing.duplicates import find_matches, stored_copy
+from budmem.curate.describing import metadata
+from budmem.curate.drafts import Draft, accepted
+from budmem.curate.plans import Plan, held_back, merged
+from budmem.entry import GENERAL, AddResult, Entry, Match, fingerprint, new_id
+from budmem.errors import BudmemError, InvalidInputError, UnknownEntryError
+from budmem.guard.filter import Guard
+from budmem.recall.corpus import Corpus, reconciled
+from budmem.store import documents, logs, skeleton
+from budmem.store.local import journal
+from budmem.store.location import LOGS
+
+log = logging.getLogger(__name__)
+
+_UNDATED_LOG = "undated"
+
+
+def admit_one(corpus: Corpus, draft: Draft, *, dry_run: bool = False) -> AddResult:
+    (result,) = admit(corpus, [draft], dry_run=dry_run, strict=True)
+    assert isinstance(result, AddResult)
+    return result
+
+
+@reconciled
+def admit(
+    corpus: Corpus, drafts: Sequence[Draft], *, dry_run: bool = False, bulk: bool = False, strict: bool = False
+) -> list[AddResult | BudmemError]:
+    """Write the drafts that pass, in one step. One that is refused or needs a decision holds back no other.
+
+    With `bulk`, drafts are an import: they keep their ids and places, they are compared with the store alone, no
+    model runs, and one that was forgotten is refused. With `strict`, a refusal is raised before anything is written.
+    """
+    guard = Guard(corpus.store)
+    outcomes = [_attempt(corpus, guard, draft, bulk=bulk) for draft in drafts]
+    if strict:
+        _raise_first(outcomes)
+    if not dry_run and not corpus.store.exists and any(isinstance(each, tuple) for each in outcomes):
+        if skeleton.create(corpus.store):  # unless another process just has
+            log.info("Created a memory store in %s.", corpus.store.root)
+        corpus.refresh()
+    suffix, generations = logs.name_suffix(corpus.store), _generations(corpus)
+    planned = [
+        outcome if isinstance(outcome, BudmemError) else _plan(corpus, draft, *outcome, suffix)
+        for draft, outcome in zip(drafts, outcomes, strict=True)
+    ]
+    plans = [plan for plan in planned if isinstance(plan, Plan)]
+    if bulk:
+        imports.check(corpus, plans)
+    else:
+        _check(corpus, plans, by_meaning=True, mutually=True)
+    if not dry_run and any(plan.writes for plan in plans):
+        with journal.timed(corpus.store, "import" if bulk else "add") as details, corpus.store.locked():
+            corpus.refresh()
+            if _generations(corpus) != generations:
+                _check_again(corpus, plans, bulk=bulk)
+            if strict:
+                _raise_first(plan.refusal for plan in plans)
+            details["ids"] = _write(corpus, [plan for plan in plans if plan.writes])[: journal.MOST_IDS]
+    if not (dry_run or bulk):
+        _record_repeats(corpus, plans)
+    return [(plan.refusal or plan.result) if isinstance(plan, Plan) else plan for plan in planned]
+
+
+def _raise_first(outcomes: Iterable[object]) -> None:
+    for outcome in outcomes:
+        if isinstance(outcome, BudmemError):
+            raise outcome
+
+
+def _generations(corpus: Corpus) -> list[int]:
+    return [each.index.generation for each in corpus.with_personal]
+
+
+def _record_repeats(corpus: Corpus, plans: Sequence[Plan]) -> None:
+    """What people keep trying to add is worth promoting, which `review` learns from the log."""
+    same = (plan.result.entry for plan in plans if plan.result.status in ("duplicate", "merged"))
+    if ids := [entry.id for entry in same if entry and entry.origin == "project"][: journal.MOST_IDS]:
+        journal.record(corpus.store, "repeat", ids=ids)
+
+
+def _attempt(
+    corpus: Corpus, guard: Guard, draft: Draft, *, bulk: bool
+) -> tuple[dict[str, Any], arrivals.Place | None] | BudmemError:
+    """A draft's fields as they may be written, with an imported one's place; or why they may not."""
+    try:
+        if sum((draft.force, draft.merge is not None, draft.supersedes is not None)) > 1:
+            raise InvalidInputError("Choose one of force, merge and supersedes.")
+        fields = {"text": draft.text or "", **draft.fields}
+        result = arrivals.accept(corpus.store, guard, fields) if bulk else (accepted(corpus.store, guard, fields), None)
+        if draft.merge is not None:
+            lookup.owner(corpus, lookup.get(corpus, draft.merge))
+        if draft.supersedes is not None and lookup.owner(corpus, lookup.get(corpus, draft.supersedes)) is not corpus:
+            raise InvalidInputError("That entry is personal. Replace it with --global, or keep both with --force.")
+    except BudmemError as error:
+        return error
+    return result
+
+
+def _plan(corpus: Corpus, draft: Draft, fields: dict[str, Any], place: arrivals.Place | None, suffix: str) -> Plan:
+    text, now, by_meaning = fields["text"], datetime.now(), place is None
+    merge = None if draft.merge is None else lookup.get(corpus, draft.merge)
+    replaces = None if draft.supersedes is None else lookup.get(corpus, draft.supersedes)
+    values = {"id": new_id(), "date": now.date().isoformat(), "time": f"{now:%H:%M}", "title": None, **fields}
+    values["title"] = values["title"] or metadata.derive_title(text)
+    if replaces:
+        values = {"services": replaces.services, "supersedes": (replaces.id,), **values}
+    values = {"importance": merge.importance, **values} if merge else _derived(corpus, values, by_meaning=by_meaning)
+    values["services"] = values.get("services") or (GENERAL,)
+    path = f"{LOGS}/{values['date'] or _UNDATED_LOG}{suffix}.md"
+    entry = Entry(**values, path=path, origin="personal" if corpus.store.personal else "project")
+    answered = draft.force or replaces is not None
+    return Plan(entry, answered, merge, replaces, AddResult("added", entry), draft.matches, place)
+
+
+def _derived(corpus: Corpus, values: dict[str, Any], *, by_meaning: bool) -> dict[str, Any]:
+    text = values["text"]
+    if "category" not in values:
+        values["category"] = metadata.detect_category(corpus, text, by_meaning=by_meaning)
+    if "services" not in values:
+        values["services"] = metadata.detect_services(corpus, text, values.get("links", ()), by_meaning=by_meaning)
+    if "tags" not in values:
+        values["tags"] = metadata.derive_tags(corpus, text)
+    return values
+
+
+def _check(corpus: Corpus, plans: Sequence[Plan], *, by_meaning: bool, mutually: bool) -> None:
+    pending: list[Entry] = []
+    for plan in plans:
+        if plan.merge:
+            plan.result = merged(corpus, plan.merge, plan.entry)
+        elif matches := _matches(corpus, plan, pending, by_meaning=by_meaning):
+            plan.result = held_back(matches)
+        elif mutually:
+            pending.append(plan.entry)
+
+
+def _check_again(corpus: Corpus, plans: Sequence[Plan], *, bulk: bool) -> None:
+    """Against what was written meanwhile. The lock is held now, so no model runs."""
+    for plan in plans:
+        try:
+            plan.merge, plan.replaces = (each and lookup.get(corpus, each.id) for each in (plan.merge, plan.replaces))
+        except UnknownEntryError as error:
+            plan.refusal = error
+    if bulk:
+        imports.check(corpus, [plan for plan in plans if plan.writes])
+    else:
+        _check(corpus, [plan for plan in plans if plan.result.status == "added"], by_meaning=False, mutually=False)
+
+
+def _matches(corpus: Corpus, plan: Plan, pending: Sequence[Entry], *, by_meaning: bool) -> list[Match]:
+    text = plan.entry.text
+    if plan.answered:  # even so, the same text is not stored twice
+        key = fingerprint(text)
+        unwritten = (entry for entry in pending if fingerprint(entry.text) == key)
+        same = stored_copy(corpus, key, instructions=False) or next(unwritten, None)
+        return [Match(same, "duplicate", 1.0)] if same else []
+    matches = find_matches(corpus, text, pending=pending, by_meaning=by_meaning)
+    if own := corpus.personal and find_matches(corpus.personal, text, by_meaning=by_meaning):
+        matches = matches + own if matches and matches[0].score >= own[0].score else own + matches
+    return [match for match in matches if match.relation == "duplicate"][:1] or matches
+
+
+def _write(corpus: Corpus, plans: Sequence[Plan]) -> list[str]:
+    """Returns the ids written. What is replaced is flagged last, so a crash never leaves neither entry current."""
+    for plan in plans:
+        if plan.replaces:
+            documents.load(corpus.store, plan.replaces.path)
+    by_path = defaultdict(list)
+    for plan in plans:
+        if plan.result.status == "added" and not plan.place:
+            by_path[plan.entry.path].append(plan.entry)
+    for path, entries in by_path.items():
+        documents.append(corpus.store, path, entries)
+    imports.write(corpus.store, [plan for plan in plans if plan.place])
+    corpus.index.refresh()
+    plans = [plan for plan in plans if not plan.refusal]
+    for plan in plans:
+        if plan.result.status == "added" and plan.result.entry:
+            plan.result = AddResult("added", lookup.get(corpus, plan.result.entry.id))
+    for plan in plans:
+        if plan.merge and plan.result.status == "merged":
+            plan.result = AddResult("merged", _merge(lookup.owner(corpus, plan.merge), plan.merge, plan.entry))
+        elif plan.replaces and plan.result.entry and plan.result.entry.id != plan.replaces.id:
+            supersede(corpus, plan.replaces, plan.result.entry)
+    return [plan.result.entry.id for plan in plans if plan.result.entry and plan.result.status != "duplicate"]
+
+
+def _merge(corpus: Corpus, entry: Entry, addition: Entry) -> Entry:
+    with corpus.store.locked():
+        entry = editing.current(corpus, entry)
+        return editing.change(corpus, entry, editing.united(corpus, entry, addition))
+
+
+def supersede(corpus: Corpus, old: Entry, new: Entry) -> None:
+    """Mark one stored entry as replaced by another."""
+    with corpus.store.locked():
+        new = editing.current(corpus, new)
+        if old.id not in new.supersedes:
+            editing.change(corpus, new, {"supersedes": (*new.supersedes, old.id)})
+        editing.change(corpus, lookup.get(corpus, old.id), {"superseded": True})
+    if old.promoted and not new.promoted:
+        log.info("%s was in MEMORY.md. `budmem promote %s` puts its replacement there.", old.id, new.id)

@@ -1,0 +1,79 @@
+"""Find the entries that an id, the start of one, or some words name."""
+
+from collections.abc import Sequence
+
+from budmem.entry import Entry
+from budmem.errors import InvalidInputError, UnknownEntryError
+from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.indexing.filters import Filters
+
+_NAMED_IN_ERROR = 5
+_MOST_BY_WORDS = 200
+_REPEATED = "If they are two sides of a git conflict, keep one. If not, `budmem check --fix` gives each its own id."
+
+
+def get(corpus: Corpus, entry_id: str) -> Entry:
+    """The entry with this id, or the only one whose id starts so. The personal store is looked in too."""
+    found = with_prefix(corpus, entry_id)
+    if not found:
+        raise UnknownEntryError(f"No entry has the id {entry_id[:70]!r}. `budmem list` and `budmem search` show ids.")
+    if len(found) > 1:
+        named = ", ".join(map(name_of, found[:_NAMED_IN_ERROR]))
+        repeated = len({entry.id for entry in found}) == 1
+        advice = _REPEATED if repeated else "Give more of the id."
+        more = " and more" * (len(found) > _NAMED_IN_ERROR)
+        raise UnknownEntryError(f"{entry_id!r} matches {len(found)} entries: {named}{more}. {advice}")
+    return found[0]
+
+
+def name_of(entry: Entry) -> str:
+    """An entry as a message names it."""
+    return f"{entry.id} ({entry.label})"
+
+
+def with_prefix(corpus: Corpus, given: str) -> list[Entry]:
+    prefix = given.strip().lower()
+    if not prefix or not prefix.isascii():
+        return []
+    exact = corpus.index.select("id = ?", prefix)
+    if not exact and corpus.personal:
+        exact = corpus.personal.index.select("id = ?", prefix)
+    if exact:
+        return [entry for entry in exact if entry.origin != "instructions"] or exact[:1]
+    bounds = prefix, prefix + "~"
+    return [entry for each in corpus.with_personal for entry in each.index.select("id > ? AND id < ?", *bounds)]
+
+
+def owner(corpus: Corpus, entry: Entry) -> Corpus:
+    """The corpus whose files hold an entry that is about to be changed."""
+    if entry.origin == "instructions":
+        raise InvalidInputError(f"{entry.id} is in {entry.path}, which budmem never writes to. Edit that file by hand.")
+    return corpus.personal if entry.origin == "personal" and corpus.personal else corpus
+
+
+@reconciled
+def pick(corpus: Corpus, terms: Sequence[str]) -> list[Entry]:
+    """The entries that `terms` name: each an id, or else together words that an entry must all have."""
+    by_id = [with_prefix(corpus, term) for term in terms]
+    whole = all(found and found[0].id == term.strip().lower() for term, found in zip(terms, by_id, strict=True))
+    by_words = [] if whole else _with_words(corpus, " ".join(terms))
+    if by_words and all(len(found) == 1 for found in by_id):
+        raise UnknownEntryError(f"{' '.join(terms)!r} could be words or the start of an id. Give more of either.")
+    if by_words:
+        return by_words
+    if not any(by_id):
+        raise UnknownEntryError(f"No entry has the id or the words {' '.join(terms)[:70]!r}. Try `budmem search`.")
+    return list(dict.fromkeys(get(corpus, term) for term in terms))
+
+
+def _with_words(corpus: Corpus, words: str) -> list[Entry]:
+    from budmem.recall.indexing.terms import stems
+    from budmem.recall.searching.search import search
+
+    wanted = set(stems(words))
+    filters = Filters(superseded=True, instructions=False)
+    hits = search(corpus, words, mode="keyword", filters=filters, limit=_MOST_BY_WORDS) if wanted else []
+    found = [hit.entry for hit in hits if wanted <= set(stems(hit.entry.wording))]
+    if not found and corpus.personal and _with_words(corpus.personal, words):
+        raise UnknownEntryError("Only your personal store has those words. Run it again with --global.")
+    return found

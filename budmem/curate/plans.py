@@ -1,0 +1,40 @@
+"""A draft on its way into a store, and what is to become of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from budmem.curate import editing, lookup
+from budmem.curate.arrivals import Place
+from budmem.curate.comparing.duplicates import MAX_MATCHES
+from budmem.entry import AddResult, Entry, Match
+from budmem.errors import BudmemError
+from budmem.recall.corpus import Corpus
+
+
+@dataclass
+class Plan:
+    """Checking and writing fill in `result`, `logged` and `refusal`."""
+
+    entry: Entry
+    answered: bool  # the caller has decided about similar entries
+    merge: Entry | None
+    replaces: Entry | None
+    result: AddResult
+    suspects: tuple[Match, ...] = ()
+    place: Place | None = None  # set for an import
+    logged: Entry | None = None  # an imported bullet's log entry
+    refusal: BudmemError | None = None
+
+    @property
+    def writes(self) -> bool:
+        return not self.refusal and bool(self.result.status in ("added", "merged") or self.replaces or self.logged)
+
+
+def merged(corpus: Corpus, entry: Entry, addition: Entry) -> AddResult:
+    """What a merge would give. Nothing is written."""
+    return AddResult("merged", replace(entry, **editing.united(lookup.owner(corpus, entry), entry, addition)))
+
+
+def held_back(matches: Sequence[Match]) -> AddResult:
+    same = matches[0].entry if matches[0].relation == "duplicate" else None
+    return AddResult(matches[0].relation, same, tuple(matches[:MAX_MATCHES]))

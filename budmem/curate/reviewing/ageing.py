@@ -1,0 +1,84 @@
+"""Retire entries, and later delete those that git can restore."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+
+from budmem import dates
+from budmem.curate import editing, lookup
+from budmem.entry import Entry, is_curated
+from budmem.errors import BudmemError
+from budmem.markdown.document import Document
+from budmem.markdown.parse import ARCHIVE_SUFFIX, parse
+from budmem.recall.corpus import Corpus, reconciled
+from budmem.store import Store, documents
+from budmem.store.location import ARCHIVE, LOGS
+from budmem.store.sharing import git
+from budmem.store.store import decode
+
+GRACE_DAYS = 7
+
+
+@dataclass(frozen=True)
+class Due:
+    """The log entries that have been stale for long enough."""
+
+    restorable: list[Entry]
+    uncommitted: list[Entry]
+
+
+@reconciled
+def retire(corpus: Corpus, entry_id: str) -> Entry:
+    """Mark an entry as stale from today. One that is stale already keeps its date."""
+    entry = lookup.get(corpus, entry_id)
+    return entry if entry.stale else editing.edit(corpus, entry.id, {"stale": date.today()})
+
+
+@reconciled
+def due(corpus: Corpus) -> Due:
+    """Git can restore an entry if HEAD has it line for line, mark included: then teammates could see that too."""
+    stale = corpus.index.select(
+        "json_extract(data, '$.stale') <= ? AND NOT promoted AND origin != 'instructions' ORDER BY path, line",
+        dates.days_ago(GRACE_DAYS).isoformat(),
+    )
+    entries = [entry for entry in stale if not is_curated(entry.path)]
+    ids_by_path = defaultdict(set)
+    for place in (place for entry in entries for place in corpus.index.places(entry.id)):
+        ids_by_path[place.path].add(place.id)
+    unsafe = {entry_id for path, ids in ids_by_path.items() for entry_id in _uncommitted(corpus.store, path, ids)}
+    return Due([e for e in entries if e.id not in unsafe], [e for e in entries if e.id in unsafe])
+
+
+@reconciled
+def prune(corpus: Corpus, ids: Iterable[str]) -> list[Entry]:
+    """Delete those of some entries that are still due and restorable: somebody may have edited one meanwhile."""
+    wanted = set(ids)
+    with corpus.store.locked():
+        return editing.forget(corpus, [entry.id for entry in due(corpus).restorable if entry.id in wanted])
+
+
+def _uncommitted(store: Store, path: str, ids: Collection[str]) -> set[str]:
+    with suppress(BudmemError):  # a file with conflict markers, say
+        lines = _lines_by_id(documents.load(store, path))
+        committed = _lines_by_id(parse(_at_head(store, path), path))
+        return {entry_id for entry_id in ids if entry_id not in lines or lines[entry_id] != committed.get(entry_id)}
+    return set(ids)
+
+
+def _at_head(store: Store, path: str) -> str:
+    """A file's text in the last commit, which may be from before it was archived."""
+    before = ARCHIVE_SUFFIX.sub("", LOGS + path.removeprefix(ARCHIVE)) if path.startswith(ARCHIVE) else path
+    for name in dict.fromkeys((path, before)) if store.repo else ():
+        if not (done := git.run(store.root, "cat-file", "blob", f"HEAD:./{name}")).returncode:
+            return decode(done.stdout, path)
+    return ""
+
+
+def _lines_by_id(document: Document) -> dict[str, list[str]]:
+    """Without line ends, which git may convert."""
+    lines = defaultdict[str, list[str]](list)
+    for span in document.spans:
+        lines[span.entry.id] += [line.rstrip() for line in document.lines[span.start : span.end] if line.strip()]
+    return dict(lines)

@@ -1,0 +1,215 @@
+"""`Memory`, the public face of a store. Each method imports what it needs, so that quick ones stay quick."""
+
+import datetime
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Literal, Self
+
+from budmem import dates
+from budmem.entry import AddResult, Entry, Hit
+from budmem.errors import BudmemError, InvalidInputError
+from budmem.recall import combined
+from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.indexing.filters import Filters
+from budmem.store import Store, location
+
+Names = str | Sequence[str]
+Day = str | datetime.date
+
+
+class Memory:
+    """The store in a folder. Every call sees the files as they are at that moment. Use it from one thread at a time."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._corpus = Corpus(Store(Path(path).expanduser()))
+
+    @classmethod
+    def find(cls, start: str | os.PathLike[str] | None = None) -> Self:
+        """The nearest store from `start` up to the git root; by default `BUDMEM_STORE`, or from the working folder."""
+        named = os.environ.get("BUDMEM_STORE") if start is None else None
+        return cls(named or location.require_store(Path(start or ".")))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Release the index and the model."""
+        self._corpus.close()
+
+    def index(self, *, rebuild: bool = False, progress: Callable[[int, int], None] | None = None) -> int:
+        """Complete the index, vectors included, fetching the model if it is missing. Returns the number of entries."""
+        from budmem.recall.completion import complete
+
+        return complete(self._corpus, rebuild=rebuild, progress=progress).entries
+
+    def add(
+        self,
+        text: str,
+        *,
+        title: str | None = None,
+        category: str | None = None,
+        services: Names | None = None,
+        tags: Names | None = None,
+        links: Names | None = None,
+        importance: int | None = None,
+        date: Day | None = None,
+        force: bool = False,
+        merge: str | None = None,
+        supersedes: str | None = None,
+        dry_run: bool = False,
+    ) -> AddResult:
+        """Append a text to a daily log, unless it repeats, resembles or contradicts an entry.
+
+        `force` keeps both, `merge` folds the text into the entry with that id, and `supersedes` replaces that entry.
+        """
+        from budmem.curate.drafts import Draft, given, warn_of_missing_files
+        from budmem.curate.intake import admit_one
+
+        fields = given(
+            title=title, category=category, services=services, tags=tags, links=links, importance=importance, date=date
+        )
+        result = admit_one(self._corpus, Draft(text, fields, force, merge, supersedes), dry_run=dry_run)
+        if links and result.entry and result.status != "duplicate":
+            warn_of_missing_files(self._corpus.store, result.entry)
+        return result
+
+    def flush(self, learnings: str | Iterable[str], *, dry_run: bool = False) -> list[AddResult]:
+        """Add, in one step, the learnings that are new. Each may start with `[category/service]`."""
+        from budmem.curate.batch import read_drafts
+        from budmem.curate.intake import admit
+
+        drafts = read_drafts(learnings.split("\n") if isinstance(learnings, str) else learnings)
+        results = admit(self._corpus, drafts, dry_run=dry_run, strict=True)
+        return [result for result in results if not isinstance(result, BudmemError)]
+
+    def search(
+        self,
+        query: str,
+        *,
+        limit: int = 10,
+        mode: Literal["hybrid", "keyword", "rrf"] = "hybrid",
+        category: Names = (),
+        service: Names = (),
+        tag: Names = (),
+        since: Day | None = None,
+        until: Day | None = None,
+        include_superseded: bool = False,
+    ) -> list[Hit]:
+        """The best hits first. The limit applies after the filters, and both dates are inclusive."""
+        filters = _filters(category, service, tag, since, until, include_superseded, instructions=True)
+        return combined.search_all(self._corpus, query, mode=mode, filters=filters, limit=limit)
+
+    def entries(
+        self,
+        *,
+        limit: int | None = None,
+        category: Names = (),
+        service: Names = (),
+        tag: Names = (),
+        since: Day | None = None,
+        until: Day | None = None,
+        include_superseded: bool = False,
+    ) -> list[Entry]:
+        """This store's entries, newest first."""
+        filters = _filters(category, service, tag, since, until, include_superseded, instructions=False)
+        return combined.list_entries(self._corpus, filters, limit)
+
+    def get(self, entry_id: str) -> Entry:
+        """The entry with this id, or the only one whose id starts so."""
+        from budmem.curate import lookup
+
+        return reconciled(lookup.get)(self._corpus, entry_id)
+
+    def edit(
+        self,
+        entry_id: str,
+        *,
+        text: str | None = None,
+        title: str | None = None,
+        category: str | None = None,
+        services: Names | None = None,
+        tags: Names | None = None,
+        links: Names | None = None,
+        importance: int | None = None,
+        merge: str | None = None,
+    ) -> Entry:
+        """Change what is given, and nothing else. `merge` first folds in the entry with that id, and removes it."""
+        from budmem.curate import editing
+        from budmem.curate.drafts import given, warn_of_missing_files
+
+        fields = given(
+            text=text, title=title, category=category, services=services, tags=tags, links=links, importance=importance
+        )
+        entry = editing.edit(self._corpus, entry_id, fields, merge=merge)
+        if links:
+            warn_of_missing_files(self._corpus.store, entry)
+        return entry
+
+    def promote(self, entry_id: str, *, section: str | None = None) -> Entry:
+        """Put an entry in MEMORY.md, under `section` or where it belongs. Twice is the same as once."""
+        from budmem.curate.promotion import promote
+
+        return promote(self._corpus, entry_id, section=section)
+
+    def forget(self, entry_id: str) -> Entry:
+        """Remove an entry, from both places if it is promoted. Returns what was removed."""
+        from budmem.curate.editing import forget
+
+        return forget(self._corpus, [entry_id])[0]
+
+    def clean(self, *, days: int | None = None, dry_run: bool = False) -> dict[str, str]:
+        """Move logs older than `days` to the archive. Returns each one's new path by its old."""
+        from budmem.curate.archiving import archive
+
+        return {move.source: move.target for move in archive(self._corpus, days=days, dry_run=dry_run)}
+
+    def context(
+        self,
+        query: str | None = None,
+        *,
+        file: str | os.PathLike[str] | None = None,
+        budget: int | None = None,
+        detail: Literal["titles", "full", "files"] = "full",
+    ) -> str:
+        """Notes within a budget of tokens: MEMORY.md and the last week, or what bears on a query or a file."""
+        from budmem.curate.briefing import brief
+
+        return brief(self._corpus, query, file=file, budget=budget, detail=detail).text
+
+
+def corpus_of(memory: Memory) -> Corpus:
+    """For budmem's own commands that go beyond the public methods."""
+    return memory._corpus
+
+
+def _filters(
+    category: Names,
+    service: Names,
+    tag: Names,
+    since: Day | None,
+    until: Day | None,
+    superseded: bool,
+    *,
+    instructions: bool,
+) -> Filters:
+    first, last = (None if day is None else dates.parse_day(str(day)).isoformat() for day in (since, until))
+    if first and last and first > last:
+        raise InvalidInputError(f"The range is empty: {first} is after {last}.")
+    return Filters(
+        categories=_names(category),
+        services=_names(service),
+        tags=_names(tag),
+        since=first,
+        until=last,
+        superseded=superseded,
+        instructions=instructions,
+    )
+
+
+def _names(names: Names | None) -> tuple[str, ...]:
+    joined = names if isinstance(names, str) else ",".join(names or ())
+    return tuple(filter(None, map(str.strip, joined.encode(errors="replace").decode().split(","))))
