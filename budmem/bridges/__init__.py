@@ -1,0 +1,1 @@
+"""Ways in and out of a store: export files, git notes and Mem0."""

@@ -1,0 +1,225 @@
+"""What both bridges do: take in what is new there, and make the copies there agree with the markdown."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Generic, Literal, Protocol, TypeVar
+
+from budmem.bridges import records
+from budmem.bridges.importing import Decide, Outcome, take_in, text_key
+from budmem.bridges.records import Record, Row
+from budmem.entry import Entry, Match
+from budmem.errors import BudmemError
+from budmem.guard.filter import Guard
+from budmem.recall.corpus import Corpus, reconciled
+from budmem.store import Store, hashlist
+from budmem.store.local import journal, state
+
+log = logging.getLogger(__name__)
+
+Handle = TypeVar("Handle")
+Direction = Literal["both", "in", "out"]
+Change = Literal["sent", "updated", "removed"]
+
+_SCHEMA = "CREATE TABLE IF NOT EXISTS synced (peer TEXT, id TEXT, digest TEXT, PRIMARY KEY (peer, id)) WITHOUT ROWID"
+_ALIAS = ""  # in place of a digest, for a copy that stands for an entry with another id
+
+
+class WriteError(BudmemError):
+    """One write failed. Others may still work."""
+
+
+class UnreachableError(BudmemError):
+    """The other side cannot be used now."""
+
+
+@dataclass(frozen=True)
+class Copy(Generic[Handle]):
+    """A note's block or a Mem0 item. One that is `complete` carries a record that budmem wrote."""
+
+    row: Row
+    handle: Handle
+    complete: bool = False
+
+    @property
+    def id(self) -> str:
+        return str(self.row.record["id"])
+
+
+class Peer(Protocol[Handle]):
+    key: str  # tells this peer from others, in local state
+    source: str  # what opens the Source of an entry that another tool wrote there
+
+    def add(self, record: Record) -> None: ...
+
+    def update(self, copies: Sequence[Copy[Handle]], record: Record) -> None: ...
+
+    def remove(self, copy: Copy[Handle]) -> None: ...
+
+
+@dataclass
+class Report:
+    reached: bool = True
+    incoming: list[Outcome] = field(default_factory=list)
+    changes: defaultdict[Change, list[str]] = field(default_factory=lambda: defaultdict(list))
+    withheld: list[str] = field(default_factory=list)  # entries that another item there already stands for
+    forgotten: list[str] = field(default_factory=list)  # in the markdown, though their ids are in .forgotten
+    unlisted: list[str] = field(default_factory=list)  # sent, and missing from a listing that may be incomplete
+    differing: list[Outcome] = field(default_factory=list)  # changed there, and not here
+    absent: list[str] = field(default_factory=list)  # synced once, and no longer in the markdown
+    warnings: list[str] = field(default_factory=list)
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(message)
+        log.warning("%s", message)
+
+
+@reconciled
+def own_entries(corpus: Corpus) -> dict[str, Entry]:
+    return {entry.id: entry for entry in corpus.index.select("origin != 'instructions'")}
+
+
+class Exchange(Generic[Handle]):
+    """One run against a peer. It remembers each entry as this clone last synced it, to tell who has changed one."""
+
+    def __init__(self, corpus: Corpus, peer: Peer[Handle], copies: Sequence[Copy[Handle]], *, dry_run: bool) -> None:
+        self.report = Report()
+        self._corpus, self._peer, self._dry_run = corpus, peer, dry_run
+        self._synced = _recall(corpus.store, peer.key)
+        self._remembered = dict(self._synced)
+        self._received: set[str] = set()
+        self._copies: defaultdict[str, list[Copy[Handle]]] = defaultdict(list)
+        for copy in copies:
+            if copy.row.problem:
+                self.report.warn(f"{copy.row.place} is left out. {copy.row.problem}")
+            else:
+                self._copies[copy.id].append(copy)
+
+    def strangers(self, entries: Container[str]) -> list[Copy[Handle]]:
+        """The latest copy of each id that the store does not have."""
+        return [copies[-1] for copy_id, copies in self._copies.items() if copy_id not in entries]
+
+    def receive(
+        self,
+        rows: Sequence[Row],
+        decide: Decide,
+        *,
+        restore: bool,
+        suspects: Mapping[str, tuple[Match, ...]] | None = None,
+    ) -> None:
+        # An entry that was deleted by hand, or is on another branch, stays away. A store made anew gets them all.
+        if not restore and self._synced.keys() & own_entries(self._corpus).keys():
+            forgotten = hashlist.read(self._corpus.store, hashlist.FORGOTTEN)
+            ids = [row.record["id"] for row in rows]
+            self.report.absent = [each for each in ids if self._synced.get(each) and each not in forgotten]
+            rows = [row for row in rows if row.record["id"] not in self._synced]
+        self.report.incoming = take_in(self._corpus, rows, decide, dry_run=self._dry_run, suspects=suspects)
+        for outcome in self.report.incoming:
+            copy_id = outcome.row.record["id"]
+            if outcome.status == "invalid":
+                self.report.warn(f"{outcome.row.place} is left out. {outcome.error}")
+            elif outcome.entry and outcome.entry.id == copy_id:
+                self._received.add(copy_id)
+            elif outcome.entry:
+                self.alias(copy_id)
+
+    def alias(self, copy_id: str) -> None:
+        """Note that an entry stands for this copy, which then stays out even after that entry is reworded."""
+        self._synced.setdefault(copy_id, _ALIAS)
+
+    def adopt(self, copy: Copy[Handle], entry_id: str) -> None:
+        """Let a copy that was merged into an entry be that entry's, unless it has one."""
+        if entry_id not in self._copies:
+            self._copies[entry_id] = self._copies.pop(copy.id, [])
+            self._synced[entry_id] = "merged"
+
+    def send(self, withhold: Callable[[Record], bool] = lambda record: False, *, resend: bool = True) -> None:
+        """Without `resend`, an entry that was synced before is not sent again just because no copy is seen."""
+        outgoing = {record["id"]: record for record in records.export(self._corpus)}
+        forgotten = hashlist.read(self._corpus.store, hashlist.FORGOTTEN)
+        # Whoever forgot one of these would remove its copy again at each run.
+        self.report.forgotten = [each for each in outgoing if each in forgotten]
+        unseen = (each for each in outgoing if each not in forgotten and each not in self._copies)
+        self.report.unlisted = [] if resend else [each for each in unseen if self._remembered.get(each)]
+        try:
+            removals = self._removals(forgotten - outgoing.keys())
+            for change, entry_id, write in [*removals, *self._writes(outgoing, forgotten, withhold)]:
+                if self._attempt(entry_id, write):
+                    self.report.changes[change].append(entry_id)
+                    if entry_id in outgoing:
+                        self._synced[entry_id] = records.digest(outgoing[entry_id])
+        except UnreachableError as error:
+            self.report.warn(f"{error} The rest is left for the next run.")
+
+    def _attempt(self, entry_id: str, write: Callable[[], None]) -> bool:
+        try:
+            if not self._dry_run:
+                write()
+        except WriteError as error:
+            self.report.warn(f"{entry_id} was not written. {error}")
+            return False
+        return True
+
+    def _removals(self, gone: set[str]) -> Iterator[tuple[Change, str, Callable[[], None]]]:
+        for copy in (copy for copy_id in sorted(gone) for copy in self._copies.get(copy_id, ())):
+            if self._is_removable(copy, gone):
+                yield "removed", copy.id, partial(self._peer.remove, copy)
+
+    def _is_removable(self, copy: Copy[Handle], forgotten: set[str]) -> bool:
+        """Only what budmem put there, and this clone has had, goes when it is forgotten."""
+        is_theirs = str(copy.row.record.get("source")).startswith(self._peer.source)
+        return copy.id in forgotten and copy.complete and not is_theirs and bool(self._synced.get(copy.id))
+
+    def _writes(
+        self, outgoing: Mapping[str, Record], forgotten: set[str], withhold: Callable[[Record], bool]
+    ) -> Iterator[tuple[Change, str, Callable[[], None]]]:
+        guard = Guard(self._corpus.store)
+        others = (copy for copy in self.strangers(outgoing) if not self._is_removable(copy, forgotten))
+        present = {text_key(copy.row.record["text"]) for copy in others}
+        held = {*self.report.forgotten, *self.report.unlisted}
+        for entry_id, record in outgoing.items():
+            if entry_id in held:
+                continue
+            digest, copies = records.digest(record), self._copies.get(entry_id)
+            last = self._synced.get(entry_id)
+            if not copies:
+                if text_key(record["text"]) in present or withhold(record):
+                    self.report.withheld.append(entry_id)
+                else:
+                    yield "sent", entry_id, partial(self._peer.add, record)
+            elif entry_id in self._received or all(_agrees(guard, copy, record, last) for copy in copies):
+                self._synced[entry_id] = digest
+            elif last == digest:  # sending ours would undo a teammate's edit that git has yet to bring
+                self.report.differing.append(Outcome(copies[-1].row, "differs"))
+            else:
+                yield "updated", entry_id, partial(self._peer.update, copies, record)
+
+    def finish(self, kind: str) -> Report:
+        """Call this once the peer holds what was sent."""
+        if self._dry_run:
+            return self.report
+        if unsent := self._received - self._synced.keys():
+            taken = (record for record in records.export(self._corpus) if record["id"] in unsent)
+            self._synced |= {record["id"]: records.digest(record) for record in taken}
+        if changed := self._synced.items() - self._remembered.items():
+            with state.database(self._corpus.store, "sync", _SCHEMA) as db:
+                db.executemany("REPLACE INTO synced VALUES (?, ?, ?)", [(self._peer.key, *each) for each in changed])
+        counts = {change: len(ids) for change, ids in self.report.changes.items()}
+        journal.record(self._corpus.store, "sync", bridge=kind, received=len(self._received), **counts)
+        return self.report
+
+
+def _agrees(guard: Guard, copy: Copy[Handle], record: Record, last: str | None) -> bool:
+    digest = records.digest(record)
+    if copy.complete:
+        return records.digest(copy.row.record) == digest
+    text = guard.hide(copy.row.record["text"])
+    same = text_key(text) == text_key(guard.hide(record["text"]))
+    return same and last in (None, digest) and record["superseded"] == copy.row.record.get("superseded", False)
+
+
+def _recall(store: Store, peer: str) -> dict[str, str]:
+    with state.database(store, "sync", _SCHEMA) as db:
+        return dict(db.execute("SELECT id, digest FROM synced WHERE peer = ?", (peer,)))

@@ -1,0 +1,133 @@
+"""Take rows into a store, and settle those that resemble or contradict its entries."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from budmem.bridges.records import Row
+from budmem.curate.arrivals import ForgottenError
+from budmem.curate.drafts import Draft
+from budmem.curate.intake import admit, supersede
+from budmem.entry import ID_PATTERN, AddResult, Entry, Match, derived_id, fingerprint
+from budmem.errors import BudmemError
+from budmem.guard.filter import Guard
+from budmem.recall.corpus import Corpus, reconciled
+from budmem.store import hashlist
+
+Answer = Literal["keep both", "merge", "replace", "skip"]
+Status = Literal["added", "merged", "duplicate", "differs", "forgotten", "skipped", "similar", "conflict", "invalid"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of a row. `text` has passed the filter, and is set only where the user has to see it."""
+
+    row: Row
+    status: Status
+    entry: Entry | None = None
+    matches: tuple[Match, ...] = ()
+    text: str = ""
+    error: str | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in ("similar", "conflict")
+
+    @property
+    def superseded(self) -> list[Entry]:
+        """The matches that the row itself says it supersedes."""
+        named = re.findall(ID_PATTERN, str(self.row.record.get("supersedes", "")).lower())
+        return [match.entry for match in self.matches if match.entry.id in named]
+
+
+Decide = Callable[[Outcome], Answer | None]
+
+
+def take_in(
+    corpus: Corpus,
+    rows: Sequence[Row],
+    decide: Decide,
+    *,
+    dry_run: bool = False,
+    suspects: Mapping[str, tuple[Match, ...]] | None = None,
+) -> list[Outcome]:
+    """One outcome a row. What is new is written before anything is asked. `suspects` are matches, by a row's id."""
+    settled = hashlist.read(corpus.store, hashlist.FORGOTTEN)
+    outcomes = [Outcome(row, "invalid", error=row.problem) if row.problem else Outcome(row, "skipped") for row in rows]
+    drafts = {
+        number: _draft(row, (suspects or {}).get(row.record["id"], ()))
+        for number, row in enumerate(rows)
+        if not row.problem and _settled_mark(row) not in settled
+    }
+    _admit(corpus, drafts, outcomes, dry_run)
+    answers = {number: decide(outcome) for number, outcome in enumerate(outcomes) if outcome.is_open}
+    again = {
+        n: _answered(drafts[n], outcomes[n], answer) for n, answer in answers.items() if answer not in (None, "skip")
+    }
+    _admit(corpus, again, outcomes, dry_run)
+    for number, answer in answers.items():
+        added = outcomes[number].entry if outcomes[number].status == "added" and not dry_run else None
+        if answer == "skip":
+            outcomes[number] = replace(outcomes[number], status="skipped")
+        elif answer == "replace" and added and len(added.supersedes) > 1:
+            _supersede_rest(corpus, added)
+    marks = [_settled_mark(rows[number]) for number in answers if outcomes[number].status in ("merged", "skipped")]
+    if marks and not dry_run:
+        hashlist.add(corpus.store, hashlist.FORGOTTEN, marks)
+    return outcomes
+
+
+@reconciled
+def _supersede_rest(corpus: Corpus, entry: Entry) -> None:
+    """A draft replaces one entry, and a row may name several."""
+    for old_id in entry.supersedes:
+        for old in corpus.index.select(
+            "id = ? AND id != ? AND NOT superseded AND origin != 'instructions'", old_id, entry.id
+        ):
+            supersede(corpus, old, entry)
+
+
+def _settled_mark(row: Row) -> str:
+    """What memory/.forgotten holds for a row that was merged or skipped, so that nobody is asked about it again."""
+    return derived_id("settled", ascii(row.record["id"]), text_key(row.record["text"]))
+
+
+def text_key(text: str) -> str:
+    """The fingerprint of a text that nothing has checked yet."""
+    return fingerprint(text.encode(errors="replace").decode().removeprefix("\ufeff"))
+
+
+def _draft(row: Row, matches: tuple[Match, ...]) -> Draft:
+    return Draft(row.record["text"], row.record, matches=matches)
+
+
+def _answered(draft: Draft, outcome: Outcome, answer: Answer | None) -> Draft:
+    other = outcome.matches[0].entry.id
+    if answer == "merge":
+        return replace(draft, merge=other)
+    return replace(draft, supersedes=other) if answer == "replace" else replace(draft, force=True)
+
+
+def _admit(corpus: Corpus, drafts: Mapping[int, Draft], outcomes: list[Outcome], dry_run: bool) -> None:
+    guard = Guard(corpus.store)
+    results = admit(corpus, list(drafts.values()), dry_run=dry_run, bulk=True) if drafts else []
+    for number, result in zip(drafts, results, strict=True):
+        outcomes[number] = _outcome(guard, outcomes[number].row, result)
+
+
+def _outcome(guard: Guard, row: Row, result: AddResult | BudmemError) -> Outcome:
+    if isinstance(result, ForgottenError):
+        return Outcome(row, "forgotten")
+    if isinstance(result, BudmemError):
+        return Outcome(row, "invalid", error=str(result))
+    if result.entry and (
+        result.status != "duplicate" or fingerprint(result.entry.text) == text_key(row.record["text"])
+    ):
+        return Outcome(row, result.status, result.entry)
+    text = guard.hide(row.record["text"])
+    if not result.entry:
+        return Outcome(row, result.status, None, result.matches, text)
+    same = text_key(text) == fingerprint(guard.hide(result.entry.text))
+    is_own = result.entry.id == row.record["id"]
+    return Outcome(row, "differs" if is_own and not same else "duplicate", result.entry, text=text)

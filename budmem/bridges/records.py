@@ -1,0 +1,131 @@
+"""The record in which an entry leaves a store and comes back: a line of an export, or a rider on a note or an item."""
+
+import hashlib
+import json
+import logging
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from budmem.entry import Entry, derived_id, fingerprint, from_json, to_json
+from budmem.errors import InvalidInputError, SecretError
+from budmem.guard.filter import Guard
+from budmem.recall.corpus import Corpus, reconciled
+
+log = logging.getLogger(__name__)
+
+Record = dict[str, Any]
+
+SCHEMA_VERSION = 1
+_LOCAL = ("line", "end_line", "origin")
+_BLANK = {name: value for name, value in to_json(Entry(id="", title="", text="")).items() if name not in _LOCAL}
+# Null says that the entry has none of these. Without the key, they are filled in as for a new entry.
+_NULLABLE = ("date", "time", "category")
+_NOT_FREE_TEXT = ("id", "date", "time", "stale", "supersedes")
+
+
+class NewerSchemaError(InvalidInputError):
+    """A record that a later budmem wrote."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """Something on its way in. `place` tells the user where it is, and `problem` why it has no record."""
+
+    place: str
+    record: Record
+    problem: str | None = None
+    path: str | None = None
+    line: int | None = None
+
+    @classmethod
+    def in_file(cls, path: str, line: int | None, record: Record, problem: str | None = None) -> "Row":
+        return cls(f"{path}:{line}" if line else path, record, problem, path, line)
+
+
+@reconciled
+def export(corpus: Corpus) -> list[Record]:
+    """The store's own entries in the order of its files, after the secret filter."""
+    guard, result = Guard(corpus.store), []
+    for entry in corpus.index.select("origin != 'instructions' ORDER BY path, line"):
+        places = corpus.index.places(entry.id) if entry.log_path else []
+        logged = next((place for place in places if place.path == entry.log_path), None)
+        try:
+            result.append(_filtered(guard, record_of(entry, logged), place=f"entry {entry.id}"))
+        except SecretError as error:
+            log.warning("%s is left out. %s", entry.id, error)
+    return result
+
+
+def record_of(entry: Entry, logged: Entry | None = None) -> Record:
+    fields = {name: value for name, value in to_json(entry).items() if name in _BLANK}
+    if logged and (logged.title, logged.text) != (entry.title, entry.text):
+        fields["log"] = {"title": logged.title, "text": logged.text}
+    return {"schema_version": SCHEMA_VERSION, **fields}
+
+
+def entry_of(record: Record) -> Entry:
+    """For a record that `export` gave."""
+    return from_json({name: record[name] for name in _BLANK})
+
+
+def _filtered(guard: Guard, value: Any, *, place: str) -> Any:
+    if isinstance(value, dict):
+        return {
+            name: item if name in _NOT_FREE_TEXT else _filtered(guard, item, place=place)
+            for name, item in value.items()
+        }
+    if isinstance(value, list):
+        return [_filtered(guard, item, place=place) for item in value]
+    return guard.clean(value, place=place) if isinstance(value, str) else value
+
+
+def read_record(value: object) -> Record:
+    """What is known of a parsed JSON value, with an id. The other fields are checked on their way into the store."""
+    if not isinstance(value, dict):
+        raise InvalidInputError("It is not a JSON object.")
+    version = _number(value.get("schema_version", SCHEMA_VERSION))
+    if type(version) is not int or version < 1:
+        raise InvalidInputError("The schema_version must be a whole number from 1.")
+    if version > SCHEMA_VERSION:
+        raise NewerSchemaError(f"It has schema_version {version}, and this budmem reads up to {SCHEMA_VERSION}.")
+    if not isinstance(text := value.get("text"), str):
+        raise InvalidInputError("It has no `text`." if text is None else "The text must be text.")
+    known = {name: value[name] for name in (*_BLANK, "log") if name in value}
+    record = {name: item for name, item in known.items() if item not in (None, "") or name == "text"}
+    record |= {name: None for name in _NULLABLE if name in known and name not in record}
+    record |= {name: _number(record[name]) for name in ("importance", "confidence") if name in record}
+    entry_id = record.get("id") or derived_id(fingerprint(text.encode(errors="replace").decode()))
+    if isinstance(entry_id, bool) or not isinstance(entry_id, str | int):
+        raise InvalidInputError("The id must be text.")
+    return record | {"id": str(entry_id).lower()}
+
+
+def _number(value: object) -> object:
+    """A data frame or a spreadsheet gives 4 back as 4.0 or "4"."""
+    if isinstance(value, str) and re.fullmatch(r"\d{1,9}(?:\.\d+)?", value):
+        value = float(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def pack(record: Record, *, with_text: bool = False) -> str:
+    """A record as one line of ASCII, less its defaults, to ride along with a text that is stored as it is."""
+    kept = {name: value for name, value in record.items() if name not in _BLANK or value != _BLANK[name]}
+    return json.dumps({name: value for name, value in kept.items() if with_text or name != "text"})
+
+
+def unpack(rider: object, text: str) -> Record:
+    try:
+        value = json.loads(rider) if isinstance(rider, str) else None
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, dict):
+        raise InvalidInputError("Its `budmem` field is damaged.")
+    return read_record(_BLANK | {"text": text} | value)
+
+
+def digest(record: Mapping[str, Any]) -> str:
+    """The same for two records that say the same, whether or not they spell out their defaults."""
+    said = _BLANK | {name: value for name, value in record.items() if name != "schema_version"}
+    return hashlib.sha256(json.dumps(said, sort_keys=True).encode()).hexdigest()[:16]

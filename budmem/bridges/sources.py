@@ -1,0 +1,151 @@
+"""Read what `import` is given: an export, a markdown file, a folder of them, or another store."""
+
+import json
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from budmem.bridges.records import NewerSchemaError, Row, read_record, record_of
+from budmem.config import FILE_NAME
+from budmem.entry import CURATED, Entry, is_curated
+from budmem.errors import BudmemError, InvalidInputError
+from budmem.markdown.parse import parse
+from budmem.store import Store, listing, location
+from budmem.store.location import LOGS
+from budmem.store.store import MAX_FILE_BYTES, decode
+
+_MARKDOWN = (".md", ".markdown", ".mdc")
+_NOT_NOTES = ("node_modules", "venv", "site-packages")
+# A line of the index that Claude Code keeps beside its memory files.
+_POINTER = re.compile(r"\[[^\]\n]*\]\((?:\./)?([^)\n]+)\)[^\n]*")
+
+
+def read_path(path: Path) -> list[Row]:
+    if path.is_dir():
+        if files := _files_of_store(path.resolve()):
+            return _read_markdown(files)
+        if not (files := _files_of_folder(path)):
+            raise InvalidInputError(f"{path} holds no markdown files.")
+        return _read_markdown(files, indexed={file.name for file in files})
+    if path.suffix.lower() in _MARKDOWN:
+        return _read_markdown({path: _home_of(path.name)})
+    return read_export(path.read_bytes(), str(path))
+
+
+def read_export(data: bytes, name: str) -> list[Row]:
+    """One row for each line that is not blank."""
+    if b"\0" in data[:200]:
+        raise InvalidInputError(f"{name} is not UTF-8 text. Save it as UTF-8.")
+    numbered = [(number, line) for number, line in enumerate(data.splitlines(), 1) if _has_content(line)]
+    rows = [_read_line(name, number, line) for number, line in numbered]
+    opening = numbered[0][1].decode("utf-8-sig", "replace").strip() if numbered else ""
+    if opening == "{" or (opening.startswith("[") and rows[0].problem and opening[1:].lstrip()[:1] in ("", "{")):
+        raise InvalidInputError(f"{name} is one JSON document. Import takes JSON Lines: one object on each line.")
+    if rows and not any(b"{" in line[:100] for _, line in numbered):
+        raise InvalidInputError(f"{name} is not JSON Lines. If it is markdown, give it a name that ends in .md.")
+    return rows
+
+
+def _has_content(line: bytes) -> bool:
+    return bool(line.decode("utf-8-sig", "replace").strip())
+
+
+def _read_line(name: str, number: int, line: bytes) -> Row:
+    row = partial(Row.in_file, name, number)
+    try:
+        return row(read_record(json.loads(line.decode("utf-8-sig").strip())))
+    except NewerSchemaError as error:
+        raise NewerSchemaError(f"{name}:{number}: {error} Nothing was imported. Upgrade budmem.") from None
+    except UnicodeDecodeError:
+        return row({}, "It is not UTF-8 text. Save the file as UTF-8.")
+    except json.JSONDecodeError as error:
+        return row({}, f"It is not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}.")
+    except (ValueError, RecursionError):
+        return row({}, "It holds a number or a nesting that is too large.")
+    except InvalidInputError as error:
+        return row({}, str(error))
+
+
+def _files_of_store(folder: Path) -> dict[Path, str]:
+    """If the folder is a store or a store's memory/, its files, each with the path that it keeps."""
+    is_logs = folder.name == LOGS and location.is_store(folder.parent)
+    root = folder.parent if is_logs else folder
+    # A MEMORY.md with none of these beside it is the index of Claude Code's own memory.
+    if not any((root / name).exists() for name in (LOGS, FILE_NAME, ".git")) or not location.is_store(root):
+        return {}
+    paths = sorted(listing.memory_files(Store(root)))
+    return {root / path: path for path in paths if not (is_logs and is_curated(path))}
+
+
+def _files_of_folder(folder: Path) -> dict[Path, str]:
+    files = {}
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _NOT_NOTES)
+        for path in (Path(parent, name) for name in sorted(names) if name.lower().endswith(_MARKDOWN)):
+            if path.is_file() and not path.is_symlink() and path.resolve().is_relative_to(folder.resolve()):
+                files[path] = _home_of(path.relative_to(folder).as_posix())
+    return files
+
+
+def _home_of(name: str) -> str:
+    """The file that takes the entries of one from outside a store. Never CLAUDE.md, which an agent would obey."""
+    if is_curated(name):
+        return CURATED
+    if location.log_date(name):
+        return f"{LOGS}/{name.rpartition('/')[2]}"
+    slug = re.sub(r"[\W_]+", "-", name.rpartition(".")[0].lower().encode(errors="replace").decode()).strip("-")
+    return f"{LOGS}/imported-{slug[-60:]}.md"
+
+
+def _read_markdown(files: Mapping[Path, str], indexed: Collection[str] = ()) -> list[Row]:
+    """A line of MEMORY.md that only points to one of the files named in `indexed` is no entry."""
+    rows: list[Row] = []
+    found: list[tuple[str, Entry]] = []
+    for path, home in files.items():
+        try:
+            entries = _entries_in(path, home)
+        except (BudmemError, OSError) as error:
+            problem = f"It cannot be read: {error.strerror}." if isinstance(error, OSError) else str(error)
+            if len(files) == 1:
+                raise InvalidInputError(f"{path}: {problem}") from None
+            rows.append(Row.in_file(_shown(path), None, {}, problem))
+            continue
+        shown = _shown(path)
+        found += [(shown, entry) for entry in entries if not _points_to(entry, indexed)]
+    return [*rows, *_joined(found)]
+
+
+def _shown(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def _entries_in(path: Path, home: str) -> list[Entry]:
+    with path.open("rb") as file:
+        text = decode(file.read(MAX_FILE_BYTES + 1), "It")
+    holds_rules = path.suffix.lower() == ".mdc" or path.parent.name == "rules"
+    document = parse(text, home, split=holds_rules)
+    if document.conflicted:
+        raise InvalidInputError("It has git conflict markers. Resolve them first.")
+    return document.entries
+
+
+def _points_to(entry: Entry, names: Collection[str]) -> bool:
+    pointer = _POINTER.fullmatch(entry.text) if is_curated(entry.path) else None
+    return bool(pointer and pointer[1].rpartition("/")[2] in names)
+
+
+def _joined(found: list[tuple[str, Entry]]) -> Iterator[Row]:
+    """A bullet and its log entry are one row."""
+    logs = {entry.id: entry for _, entry in reversed(found) if not is_curated(entry.path)}
+    taken = {entry.id: logs[entry.id] for _, entry in found if is_curated(entry.path) and entry.id in logs}
+    for shown, entry in found:
+        if is_curated(entry.path) and (logged := logs.pop(entry.id, None)):
+            whole = replace(logged, title=entry.title, text=entry.text, path=entry.path, section=entry.section)
+            whole = replace(whole, date=logged.date or entry.date, log_path=logged.path, promoted=True)
+            whole = replace(whole, superseded=entry.superseded or logged.superseded)
+            yield Row.in_file(shown, entry.line, read_record(record_of(whole, logged)))
+        elif taken.get(entry.id) is not entry:
+            yield Row.in_file(shown, entry.line, read_record(record_of(entry)))
