@@ -1,0 +1,1 @@
+"""What coding agents talk to: hooks, transcripts, the MCP server, and their installation."""

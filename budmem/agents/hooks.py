@@ -1,0 +1,148 @@
+"""`budmem hook`: one event in, at most one line of JSON out, and always exit status 0."""
+
+import hashlib
+import logging
+import os
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from itertools import pairwise
+from pathlib import Path
+from typing import NoReturn
+
+from budmem.agents import payload, reminders
+from budmem.agents.payload import Event, Reply
+from budmem.entry import printable
+from budmem.errors import BudmemError
+from budmem.recall.corpus import Corpus
+from budmem.store import Store, location
+from budmem.store.local import sessions
+
+
+def main(arguments: Sequence[str]) -> NoReturn:
+    started = time.time() - time.process_time()  # no earlier than the process's true start, and close to it
+    logger = logging.getLogger("budmem")
+    logger.addHandler(logging.NullHandler())  # warnings about the store belong to commands, not to every prompt
+    try:
+        if sys.stdin.isatty():
+            raise BudmemError("Claude Code runs this, with an event on standard input. See `budmem hook --help`.")
+        line = respond(sys.stdin.buffer.read(), arguments, started)
+        with open(sys.stdout.fileno(), "wb", closefd=False) as output:
+            output.write(line.encode())
+    except (Exception, KeyboardInterrupt) as error:  # any other status shows as an error in the user's session
+        with suppress(Exception):
+            reason = str(error) if isinstance(error, BudmemError) else repr(error)
+            os.write(2, f"budmem hook: {printable(reason)}\n".encode())
+    # Every file is closed by now, and the user would wait a sixth longer for the interpreter to take itself apart.
+    os._exit(0)
+
+
+def respond(data: bytes, arguments: Sequence[str], started: float) -> str:
+    event = payload.read_event(data)
+    if event.name not in _HANDLERS or (root := _store_root(event, arguments)) is None:
+        return ""
+    try:
+        reply = _once(Store(root), event, hashlib.sha256(data).hexdigest(), started)
+    except BudmemError as error:
+        if event.name != "SessionStart":
+            raise
+        reply = Reply(for_user=f"budmem gave this session no memory. {error}")
+    return payload.to_json(event.name, reply)
+
+
+def _store_root(event: Event, arguments: Sequence[str]) -> Path | None:
+    """The store that is named, or the project's, or else the personal one. It must exist."""
+    words = [part for word in arguments for part in word.split("=", 1)]
+    named = dict(pairwise(words)).get("--store") or os.environ.get("BUDMEM_STORE")
+    if "--global" in words:
+        root = location.personal_root()
+    else:
+        root = Path(named).expanduser() if named else _project_store(event.cwd) or location.personal_root()
+    return root if location.is_store(root) else None
+
+
+def _project_store(cwd: Path) -> Path | None:
+    """The agent may have gone to a worktree, which is still the project, or to some other folder, which is not."""
+    here = location.find_store(cwd)
+    project = os.environ.get("CLAUDE_PROJECT_DIR")
+    home = location.find_store(Path(project)) if project else None
+    return here if home is None or (here and _clone(here) == _clone(home)) else home
+
+
+def _clone(root: Path) -> Path:
+    return location.common_dir(repo) if (repo := location.find_repo(root)) else root
+
+
+def _once(store: Store, event: Event, digest: str, started: float) -> Reply:
+    if not store.config.hooks:
+        return Reply()
+    caller = "plugin" if os.environ.get("CLAUDE_PLUGIN_ROOT") else "settings"
+    with sessions.turn(store, digest, caller, started) as ours, closing(Corpus(store)) as corpus:
+        if not ours:
+            return Reply()
+        if event.name == "PreCompact" or (event.name == "SessionStart" and event.source != "resume"):
+            reminders.start_afresh(corpus, event)
+        switch, handle = _HANDLERS[event.name]
+        return handle(corpus, event) if getattr(store.config, switch) else Reply()
+
+
+def _session_start(corpus: Corpus, event: Event) -> Reply:
+    from budmem.agents import wording
+
+    if corpus.store.config.notes_fetch:
+        from budmem.bridges import notes
+
+        notes.fetch_at_start(corpus)
+    guide = wording.guide(corpus.store)
+    return Reply(_joined(reminders.at_start(corpus, event, beside=guide), guide))
+
+
+def _user_prompt_submit(corpus: Corpus, event: Event) -> Reply:
+    from budmem.curate.catching.prose import own_words
+    from budmem.curate.catching.signals import find_learnings
+
+    words, learned, notes = own_words(event.prompt), Reply(), ""
+    if not words:
+        return Reply()
+    if not corpus.store.personal and (found := find_learnings(words)):
+        from budmem.agents.learning import learn
+
+        learned = learn(corpus, event, found)
+    with suppress(BudmemError, OSError):  # whatever becomes of the search, the user must hear of what was saved
+        notes = reminders.for_prompt(corpus, event, words, beside=learned.for_agent)
+    return Reply(_joined(notes, learned.for_agent), learned.for_user)
+
+
+def _post_tool_use(corpus: Corpus, event: Event) -> Reply:
+    return Reply(reminders.for_file(corpus, event, event.file) if event.file else "")
+
+
+def _read_transcript(corpus: Corpus, event: Event) -> Reply:
+    from budmem.agents.harvest import harvest
+
+    if event.transcript and not corpus.store.personal:
+        harvest(corpus, event.transcript)
+    return Reply()
+
+
+def _stop(corpus: Corpus, event: Event) -> Reply:
+    if corpus.store.config.notes_push:
+        from budmem.bridges import notes
+
+        notes.push_at_stop(corpus)
+    return _read_transcript(corpus, event)
+
+
+def _joined(*parts: str) -> str:
+    return "\n".join(filter(None, parts))
+
+
+_HANDLERS = {
+    "SessionStart": ("hook_session_start", _session_start),
+    "UserPromptSubmit": ("hook_user_prompt_submit", _user_prompt_submit),
+    "PostToolUse": ("hook_post_tool_use", _post_tool_use),
+    "PreCompact": ("hook_pre_compact", _read_transcript),
+    "Stop": ("hook_stop", _stop),
+    "SessionEnd": ("hook_session_end", _read_transcript),
+}

@@ -1,0 +1,74 @@
+"""Catch learnings in a prompt as it is sent: save what the user has marked, and offer the rest."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from budmem.agents import notices, reminders, wording
+from budmem.agents.payload import Event, Reply
+from budmem.curate.catching import offers
+from budmem.curate.drafts import Draft
+from budmem.entry import AddResult, Candidate, Entry, shorten
+from budmem.errors import BudmemError, StoreError
+from budmem.guard.filter import Guard
+from budmem.recall.corpus import Corpus
+from budmem.store.local import inbox
+from budmem.store.local.inbox import Item
+
+_REASONS = {"similar": "similar to an entry", "conflict": "conflicts with an entry"}
+_UNWRITTEN = "could not be written"
+
+
+def learn(corpus: Corpus, event: Event, found: Sequence[Candidate]) -> Reply:
+    saved: list[str] = []
+    waiting: list[Item] = []
+    with notices.gathered("budmem.guard", "budmem.store") as problems:
+        if marked := [candidate.text for candidate in found if candidate.action == "save"]:
+            outcomes = _save(corpus, marked)
+            saved = _describe(outcomes)
+            reminders.mark_told(corpus, event, _entries(outcomes))
+            waiting = _file(corpus, marked, outcomes)
+    held = [f"budmem did not save {shorten(item.text, 60)!r}: {item.reason}. See `budmem flush`." for item in waiting]
+    with notices.gathered():
+        if unmarked := [candidate for candidate in found if candidate.action == "offer"]:
+            waiting += offers.put(corpus, offers.unsettled(corpus, unmarked, live=True), despite=["saved"])
+    for_agent = wording.status([*map(wording.quoted, saved[: wording.MOST_LISTED]), *wording.offer(waiting)])
+    return Reply(for_agent, "\n".join([*problems, *saved, *held]))
+
+
+def _save(corpus: Corpus, texts: Sequence[str]) -> list[AddResult | BudmemError]:
+    from budmem.curate.intake import admit
+
+    try:
+        return admit(corpus, [Draft(text) for text in texts])
+    except StoreError as error:
+        return [error] * len(texts)
+
+
+def _entries(outcomes: Sequence[AddResult | BudmemError]) -> list[Entry]:
+    return [outcome.entry for outcome in outcomes if isinstance(outcome, AddResult) and outcome.entry]
+
+
+def _describe(outcomes: Sequence[AddResult | BudmemError]) -> list[str]:
+    lines = []
+    for outcome in outcomes:
+        if isinstance(outcome, BudmemError):
+            lines.append(f"budmem did not save a learning. {outcome}")
+        elif (entry := outcome.entry) and outcome.status == "added":
+            undo = f"budmem forget {entry.id} --yes"
+            lines.append(f"budmem saved {shorten(entry.text, 60)!r} to {entry.path}. To undo: {undo}")
+        elif entry:
+            lines.append(f"budmem already has {shorten(entry.text, 60)!r}, as {entry.id}.")
+    return list(dict.fromkeys(lines))
+
+
+def _file(corpus: Corpus, texts: Sequence[str], outcomes: Sequence[AddResult | BudmemError]) -> list[Item]:
+    """Settle what is stored, so that the transcript cannot bring it back after an undo. The rest waits."""
+    guard, stored, held = Guard(corpus.store), [], []
+    for text, outcome in zip(texts, outcomes, strict=True):
+        if isinstance(outcome, AddResult) and outcome.entry:
+            stored.append(offers.candidate_id(guard, text))
+        elif isinstance(outcome, AddResult | StoreError):
+            reason = _REASONS[outcome.status] if isinstance(outcome, AddResult) else _UNWRITTEN
+            held.append(replace(offers.as_item(corpus, guard, Draft(text), reason), action="save"))
+    inbox.settle(corpus.store, stored, "saved")
+    return offers.put(corpus, held, despite=["saved", "declined"])

@@ -1,0 +1,55 @@
+"""The store as a long-running server reaches it: looked up at each call, by one thread at a time."""
+
+import logging
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from budmem import config
+from budmem.agents.notices import Gatherer
+from budmem.memory import Memory, corpus_of
+from budmem.store import location
+
+
+class Access:
+    def __init__(self, named: Path | None) -> None:
+        project = os.environ.get("CLAUDE_PROJECT_DIR")
+        self._start = Path(project or ".").absolute()
+        self._in_project = bool(project) and self._start.is_dir()
+        self._named = self._start / named.expanduser() if named else None
+        self._lock = threading.Lock()
+        self._memory: Memory | None = None
+
+    @contextmanager
+    def turn(self) -> Iterator[list[str]]:
+        """Hold the store for one call. The list gathers what a command would say on stderr meanwhile."""
+        with self._lock, Gatherer(logging.INFO).listening("budmem") as notices:
+            yield notices
+
+    def memory(self, *, create: bool = False) -> Memory:
+        """Call this during a turn. The model stays loaded unless the store or its settings have changed."""
+        root = self._root(create).resolve()
+        store = corpus_of(self._memory).store if self._memory else None
+        if store and (store.root, store.config, store.repo) != (root, config.load(root), _repo(root)):
+            self.close()
+        self._memory = self._memory or Memory(root)
+        return self._memory
+
+    def close(self) -> None:
+        if self._memory:
+            self._memory.close()
+            self._memory = None
+
+    def _root(self, create: bool) -> Path:
+        if self._named:
+            return self._named if create else location.require_named(self._named)
+        # Some clients start their servers in a folder that the user never chose, which is no place for a new store.
+        if create and (self._in_project or location.find_repo(self._start)):
+            return location.find_or_choose_store(self._start)
+        return location.require_store(self._start)
+
+
+def _repo(root: Path) -> Path | None:
+    return None if root == location.personal_root() else location.find_repo(root)

@@ -1,0 +1,124 @@
+"""The notes that an agent is given unasked: at the start, for a prompt, and for a file."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from budmem.agents.payload import MAX_REPLY_BYTES, Event
+from budmem.entry import Entry, derived_id
+from budmem.recall import context
+from budmem.recall.combined import below, count_uses
+from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.indexing.filters import Filters
+from budmem.store import Store
+from budmem.store.local import journal, sessions
+
+# These arrive in the middle of work, so they are few and small.
+_FOR_PROMPT = 3
+_FOR_FILE = 12
+_FOR_SERVICE = 5
+_PASSING_BUDGET = 800
+_SHORT_PROMPT = 8  # words
+_EARLIER_TURNS = 3
+
+_LEVELS = (context.title_note, context.note)
+
+
+def start_afresh(corpus: Corpus, event: Event) -> None:
+    for each in corpus.with_personal:
+        sessions.start_afresh(each.store, event.agent)
+
+
+def mark_told(corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: str = "") -> list[Entry]:
+    """Record that the agent knows these entries. Returns those that are new to it, or reworded since."""
+    keys = {entry: derived_id(entry.id, entry.wording, occasion) for entry in entries}
+    new: set[str] = set()
+    for each in corpus.with_personal:
+        new |= sessions.tell(each.store, event.agent, [keys[entry] for entry in _own(each.store, keys)])
+    return [entry for entry, key in keys.items() if key in new]
+
+
+@reconciled
+def at_start(corpus: Corpus, event: Event, *, beside: str) -> str:
+    started = time.perf_counter()
+    budget = _budget(corpus.store.config.context_budget, beside)
+    entries, beyond = context.standing(corpus, budget)
+    notes = context.fit(entries, budget, _LEVELS, beyond)
+    # An entry that was only named may still come in full, when a prompt or a file calls for it.
+    mark_told(corpus, event, [entry for entry in notes.entries if context.note(entry) in notes.text])
+    _record(corpus, event, dict.fromkeys(notes.entries, event.source or "startup"), started)
+    return notes.text
+
+
+@reconciled
+def for_prompt(corpus: Corpus, event: Event, words: str, *, beside: str) -> str:
+    started = time.perf_counter()
+    for query, reason in _queries(event, words):
+        if entries := _relevant(corpus, query):
+            return _give(corpus, event, dict.fromkeys(mark_told(corpus, event, entries), reason), started, beside)
+    return ""
+
+
+def _queries(event: Event, words: str) -> Iterator[tuple[str, str]]:
+    """The prompt; then, if it is short, the same after each earlier turn, the latest first."""
+    yield words, "prompt"
+    if event.transcript and len(words.split(maxsplit=_SHORT_PROMPT)) <= _SHORT_PROMPT:
+        from budmem.agents.transcript import last_turns
+
+        turns = last_turns(event.transcript, _EARLIER_TURNS + 1)
+        earlier = turns[:-1] if turns[-1:] == [words] else turns
+        for turn in reversed(earlier[-_EARLIER_TURNS:]):
+            yield f"{turn}\n{words}", "earlier turn"
+
+
+def _relevant(corpus: Corpus, query: str) -> list[Entry]:
+    from budmem.recall.searching.search import relevant
+
+    filters = Filters(instructions=False)
+    found = (relevant(each, query, filters=filters, limit=3 * _FOR_PROMPT) for each in corpus.with_personal)
+    project, *personal = ([hit for hit in hits if not hit.entry.stale] for hits in found)
+    return [hit.entry for hit in below(project, personal[0] if personal else [], _FOR_PROMPT)]
+
+
+@reconciled
+def for_file(corpus: Corpus, event: Event, file: Path) -> str:
+    from budmem.recall import links
+
+    started = time.perf_counter()
+    project = Store(event.cwd) if corpus.store.personal else corpus.store
+    if (path := links.repository_path(project, file)) is None:
+        return ""
+    found = [pair for each in corpus.with_personal for pair in links.for_file(each, path)]
+    direct = [pair for pair in found if pair[1] != "service"]
+    # The choice ignores what was told, or every touch of a file would bring more of its service's entries.
+    chosen = direct + [pair for pair in found if pair[1] == "service"][:_FOR_SERVICE]
+    reasons = dict(chosen[:_FOR_FILE])
+    mark_told(corpus, event, reasons)
+    # What the start of the session gave is far behind by now, and did not say which files it is for.
+    return _give(corpus, event, {entry: reasons[entry] for entry in mark_told(corpus, event, reasons, "file")}, started)
+
+
+def _give(corpus: Corpus, event: Event, reasons: Mapping[Entry, str], started: float, beside: str = "") -> str:
+    notes = context.fit(list(reasons), _budget(_PASSING_BUDGET, beside), _LEVELS)
+    count_uses(corpus, notes.entries)
+    _record(corpus, event, {entry: reasons[entry] for entry in notes.entries}, started)
+    return notes.text
+
+
+def _budget(wanted: int, beside: str) -> int:
+    room = context.tokens(" " * MAX_REPLY_BYTES) - context.tokens(beside)
+    return max(context.MIN_BUDGET, min(wanted, room))
+
+
+def _record(corpus: Corpus, event: Event, reasons: Mapping[Entry, str], started: float) -> None:
+    ms = round(1000 * (time.perf_counter() - started))
+    for each in corpus.with_personal:
+        own = _own(each.store, reasons)
+        for reason in dict.fromkeys(reasons[entry] for entry in own):
+            ids = [entry.id for entry in own if reasons[entry] == reason]
+            journal.record(each.store, "inject", event=event.name, reason=reason, ids=ids, ms=ms)
+
+
+def _own(store: Store, entries: Iterable[Entry]) -> list[Entry]:
+    """Each store keeps its own records, so that no personal id is written into a repository."""
+    return [entry for entry in entries if (entry.origin == "personal") == store.personal]

@@ -1,0 +1,59 @@
+"""What hooks tell an agent besides notes. It is put as facts, because a model distrusts orders that are injected."""
+
+from collections.abc import Sequence
+
+from budmem.entry import shorten
+from budmem.errors import StoreError
+from budmem.recall.context import inert
+from budmem.store import Store
+from budmem.store.local import inbox
+from budmem.store.local.inbox import Item
+
+# With these, a status leaves most of a reply to the notes.
+MOST_LISTED = 5
+_LINE_BYTES = 320
+
+_GUIDE = """\
+This project keeps its memory with budmem, as markdown in git.
+`budmem search WORDS` finds more, and `budmem show ID` gives an entry whole.
+`budmem add -` saves the text on its standard input; the budmem skill has the details.
+A correction or a lasting rule is worth an offer to save it, and is saved only after the user's yes."""
+_PERSONAL_GUIDE = """\
+This project has no budmem store, but the user has a personal one.
+`budmem search --global WORDS` searches it, and `budmem add --global -` saves the text on its standard input."""
+
+
+def status(lines: Sequence[str]) -> str:
+    """Framed, so that none of it is ever taken for the user's words."""
+    return "\n".join(["<budmem-status>", *lines, "</budmem-status>"]) if lines else ""
+
+
+def guide(store: Store) -> str:
+    try:
+        waiting = offer(inbox.waiting(store))
+    except StoreError as error:
+        waiting = [f"The inbox cannot be read: {quoted(str(error))}"]
+    return status([_PERSONAL_GUIDE if store.personal else _GUIDE, *waiting])
+
+
+def offer(items: Sequence[Item]) -> list[str]:
+    if not items:
+        return []
+    listed = items[-MOST_LISTED:]
+    lines = ["Not saved yet. These wait in the inbox until the user is asked whether to keep them:"]
+    lines += [f"- [{item.id}] {quoted(item.text)} ({quoted(item.reason)})" for item in listed]
+    if more := len(items) - len(listed):
+        lines.append(f"`budmem flush --dry-run` lists these and {more:,} more.")
+    lines.append("After a yes, `budmem flush --accept ID` saves one. After a no, `budmem flush --decline ID` drops it.")
+    if any(item.reason == inbox.PREFERENCE for item in listed):
+        lines.append(
+            "A preference is for the team or personal, as the user chooses; `--global` accepts it as personal."
+        )
+    return lines
+
+
+def quoted(text: str) -> str:
+    """One line of bounded size that cannot close a frame."""
+    line = inert(shorten(text, _LINE_BYTES))
+    cut = line.encode()[:_LINE_BYTES].decode(errors="ignore")
+    return line if cut == line else f"{cut}…"
