@@ -1,0 +1,52 @@
+"""budmem add"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from budmem.cli import decisions, output, terminal
+from budmem.cli.options import UNDECIDED, dry_run_option, field_options, json_option, pass_new_memory
+from budmem.guard.filter import Guard
+from budmem.memory import Memory, corpus_of
+
+
+@click.command("add")
+@click.argument("words", metavar="TEXT", nargs=-1)
+@click.option("--file", type=click.Path(path_type=Path), metavar="FILE", help="Take the text from this file.")
+@field_options
+@click.option("--date", metavar="DAY", help="Write to this day's log.")
+@click.option("--force", is_flag=True, help="Keep it beside a similar or conflicting entry.")
+@click.option("--merge", metavar="ID", help="Fold it into this entry.")
+@click.option("--supersedes", metavar="ID", help="Replace this entry, which stays on record.")
+@dry_run_option
+@json_option
+@pass_new_memory
+def command(memory: Memory, words: tuple[str, ...], file: Path | None, as_json: bool, **options: Any) -> None:
+    """Add a learning to today's log, unless it is already there.
+
+    With - as TEXT, it is read from standard input. The title, category, services and tags are derived unless you give
+    them. If it resembles or contradicts an entry, you are asked; with no terminal, the exit status is 3.
+
+    \b
+    Examples:
+      budmem add "Always use structlog for logging"
+      budmem add --service api --link app/http.py - < note.txt
+    """
+    text = terminal.read_given(words, file)
+    result = memory.add(text, **options)
+    if result.entry is None and not as_json:
+        store = corpus_of(memory).store
+        decisions.show_question(Guard(store).hide(text), result)
+        if options["dry_run"] or not terminal.can_ask():
+            terminal.undecided(f"Not added. Run it again with {decisions.answering_flags(store, result)}.")
+        if (answer := decisions.ask(store, result)) is None:
+            output.say("Skipped.")
+            return
+        result = memory.add(text, **options | answer)
+    if as_json:
+        output.say_json(output.result_json(result))
+    else:
+        output.say(decisions.describe(result, dry_run=options["dry_run"]))
+    if result.entry is None:
+        raise click.exceptions.Exit(UNDECIDED)

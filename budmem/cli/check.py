@@ -1,0 +1,128 @@
+"""budmem check"""
+
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from budmem.cli import findings, output, terminal
+from budmem.cli.options import global_option, json_option, store_root
+from budmem.curate.findings import Finding
+from budmem.errors import NoStoreError
+from budmem.store.store import MAX_FILE_BYTES, Store
+
+
+@click.command("check")
+@click.option("--fix", is_flag=True, help="Close open fences and give repeated ids new ones.")
+@click.option("--staged", is_flag=True, help="Check what is staged for the next commit.")
+@click.option("--base", metavar="REF", help="Summarise the change since REF as markdown, and check only that.")
+@click.option("--text", metavar="TEXT", help="Look for secrets in this text; - reads standard input.")
+@click.option("--allow", metavar="VALUE", help="Let a value, or what is found in a line, through the filter; or -.")
+@click.option("--allowed", is_flag=True, help="List the hashes of the allowed values.")
+@click.option("--disallow", metavar="HASH", help="Take a hash off the allowlist.")
+@global_option
+@json_option
+def command(
+    fix: bool,
+    staged: bool,
+    base: str | None,
+    text: str | None,
+    allow: str | None,
+    allowed: bool,
+    disallow: str | None,
+    personal: bool,
+    as_json: bool,
+) -> None:
+    """Find secrets and damage in the files. Exits 1 on a finding.
+
+    \b
+    Examples:
+      budmem check --fix
+      budmem check --base origin/main
+      budmem check --text "the password is hunter2"
+    """
+    if fix + staged + allowed + sum(value is not None for value in (base, text, allow, disallow)) > 1:
+        raise click.UsageError("Give only one of --fix, --staged, --base, --text, --allow, --allowed and --disallow.")
+    store = _store(personal, needed=text is None)
+    if allowed or allow is not None or disallow is not None:
+        _allowlist(store, allow, disallow, as_json)
+        return
+    found = _check(store, fix, staged, text, as_json) if base is None else _base(store, base, as_json)
+    if found:
+        raise click.exceptions.Exit(1)
+
+
+def _store(personal: bool, *, needed: bool) -> Store:
+    try:
+        return Store(store_root(personal=personal))
+    except NoStoreError:
+        if needed:
+            raise
+        return Store(Path.cwd())
+
+
+def _given(value: str) -> str:
+    return terminal.read_stdin(MAX_FILE_BYTES, "20 MB") if value == "-" else value
+
+
+def _check(store: Store, fix: bool, staged: bool, text: str | None, as_json: bool) -> list[Finding]:
+    from budmem.curate.checking import checks
+
+    fixed = _fix(store) if fix else []
+    if text is not None:
+        found = checks.check_text(store, _given(text))
+    else:
+        found = checks.check_staged(store) if staged else checks.check_files(store)
+    if store.config.secrets == "off":
+        output.notice("`secrets` is set to off, so none were looked for.")
+    if as_json:
+        output.say_json({"findings": findings.as_json(found)} | ({"fixed": fixed} if fix else {}))
+        return found
+    for line in fixed:
+        output.say(line)
+    findings.show(found)
+    if found and staged:
+        output.notice("These are in the staged files. Mend them, and `git add` them again.")
+    elif not (found or staged):
+        output.notice("Nothing is left to mend." if fixed else "Nothing was found.")
+    return found
+
+
+def _fix(store: Store) -> list[str]:
+    from budmem.curate.checking.repairs import repair
+    from budmem.recall.corpus import Corpus
+
+    with closing(Corpus(store)) as corpus:
+        return repair(corpus)
+
+
+def _base(store: Store, ref: str, as_json: bool) -> list[Finding]:
+    from budmem.cli import summary
+    from budmem.curate.checking.branch import examine
+    from budmem.recall.corpus import Corpus
+
+    with closing(Corpus(store)) as corpus:
+        report = examine(corpus, ref)
+    if as_json:
+        output.say_json(summary.as_json(report))
+    else:
+        output.say(summary.markdown(report))
+    return report.findings
+
+
+def _allowlist(store: Store, allow: str | None, disallow: str | None, as_json: bool) -> None:
+    from budmem.guard import allowlist
+
+    if allow is not None:
+        added = allowlist.allow(store, _given(allow))
+        lines = [f"Allowed {each} ({type_ or 'the text as given'})" for each, type_ in added.items()]
+    elif disallow is not None:
+        lines = [f"Took {allowlist.disallow(store, disallow)} off the allowlist"]
+    else:
+        lines = allowlist.hashes(store)
+    if as_json:
+        output.say_json({"allowed": allowlist.hashes(store)})
+    elif lines:
+        output.say("\n".join(lines))
+    else:
+        output.notice("The allowlist is empty.")

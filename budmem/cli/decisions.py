@@ -1,0 +1,64 @@
+"""Report what became of a text, and ask what to do about one that resembles or contradicts an entry."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from budmem.cli import output, terminal
+from budmem.entry import AddResult, Match, shorten
+from budmem.store import Store
+
+_SHOWN_WIDTH = 400
+_FLAGS = {
+    "merge": "--merge {} to join them",
+    "keep both": "--force to keep both",
+    "replace": "--supersedes {} to replace it",
+}
+_VERBS = {"similar": "Similar to", "conflict": "Conflicts with", "duplicate": "The same as"}
+
+
+def describe(result: AddResult, *, dry_run: bool = False) -> str:
+    entry = result.entry
+    assert entry
+    path = output.file(entry)
+    if result.status == "duplicate":
+        stale = " It is retired: remove its Stale line, or promote it, to keep it." * bool(entry.stale)
+        return f"Already in {path}{f':{entry.line}' * bool(entry.line)} as {entry.id}. Nothing was added.{stale}"
+    if result.status == "merged":
+        return f"{'Would merge' if dry_run else 'Merged'} into {entry.id} in {path}:{entry.line}"
+    fields = f"(category: {entry.category}, service: {', '.join(entry.services)})"
+    replaced = f", superseding {', '.join(entry.supersedes)}" * bool(entry.supersedes)
+    return f"Would add to {path} {fields}{replaced}" if dry_run else f"Added to {path} {fields} as {entry.id}{replaced}"
+
+
+def show_matches(matches: Sequence[Match]) -> None:
+    for match in matches[:3]:
+        where = output.place(match.entry) if match.entry.line else "another of these"
+        output.say(f"{_VERBS[match.relation]} ", where)
+        output.say(output.indented(shorten(match.entry.wording, _SHOWN_WIDTH)))
+
+
+def show_question(text: str, result: AddResult) -> None:
+    show_matches(result.matches)
+    output.say("New:\n", output.indented(shorten(text, _SHOWN_WIDTH)))
+
+
+def answering_flags(target: Store, result: AddResult) -> str:
+    flags = [_FLAGS[answer].format(result.matches[0].entry.id) for answer in _answers(target, result)]
+    return ", ".join(flags[::-1] if result.status == "conflict" else flags)
+
+
+def ask(target: Store, result: AddResult) -> dict[str, Any] | None:
+    """The option of `add` that the user's answer stands for, or None to skip."""
+    answers = _answers(target, result)
+    return answers.get(terminal.choose("Still add?", [*answers, "skip"], "skip"))
+
+
+def _answers(target: Store, result: AddResult) -> dict[str, dict[str, Any]]:
+    """An instruction file is never written to, and a project's entry never names a personal one."""
+    entry = result.matches[0].entry
+    answers: dict[str, dict[str, Any]] = {"keep both": {"force": True}}
+    if entry.origin != "instructions" and entry.line:
+        answers = {"merge": {"merge": entry.id}, **answers}
+        if entry.origin != "personal" or target.personal:
+            answers["replace"] = {"supersedes": entry.id}
+    return answers

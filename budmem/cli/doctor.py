@@ -1,0 +1,54 @@
+"""budmem doctor"""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from budmem.cli import output
+from budmem.cli.options import global_option, json_option, store_root
+
+if TYPE_CHECKING:
+    from budmem.curate.checking.health import Probe
+
+_COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
+
+
+@click.command("doctor")
+@global_option
+@json_option
+def command(personal: bool, as_json: bool) -> None:
+    """Try each part of the set-up, and say what mends it.
+
+    Exits 1 if a part has failed. A note is about something optional. It uses no network.
+
+    \b
+    Example:
+      budmem doctor
+    """
+    from budmem.curate.checking import health
+
+    probes = [*health.examine(partial(store_root, personal=personal)), *_agent(), *health.extras()]
+    failed = any(probe.status == "failed" for probe in probes)
+    if as_json:
+        output.say_json({"ok": not failed, "checks": list(map(vars, probes))})
+    else:
+        for probe in probes:
+            status = output.styled(f"{probe.status:6}", fg=_COLOURS[probe.status])
+            output.say(status, f"  {probe.name:12}  {probe.message}", f"\n{'':22}Run: {probe.fix}" * bool(probe.fix))
+    if failed:
+        raise click.exceptions.Exit(1)
+
+
+def _agent() -> Iterator["Probe"]:
+    from budmem.agents.install import inspect
+    from budmem.curate.checking.health import Probe
+    from budmem.store.location import find_repo
+
+    for name, present in inspect(find_repo(Path.cwd()) or Path.cwd()).items():
+        if present:
+            yield Probe(name, "ok", "Installed for Claude Code.")
+        else:
+            yield Probe(name, "note", "Not installed for Claude Code.", "budmem install")

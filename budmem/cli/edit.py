@@ -1,0 +1,89 @@
+"""budmem edit"""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import click
+
+from budmem.cli import output, terminal
+from budmem.cli.options import field_options, json_option, pass_memory
+from budmem.curate import lookup
+from budmem.entry import Entry, to_json
+from budmem.errors import BudmemError, InvalidInputError, UnknownEntryError
+from budmem.memory import Memory, corpus_of
+from budmem.store import programs
+
+_TERMINAL_EDITORS = ("vi", "vim", "nvim", "nano", "pico", "emacs", "micro", "hx", "kak", "joe", "editor")
+_GOTO_EDITORS = ("code", "code-insiders", "codium", "cursor", "windsurf")
+_COLON_EDITORS = ("subl", "zed", "hx")
+
+
+@click.command("edit")
+@click.argument("entry_id", metavar="ID")
+@click.option("--text", help="The new text, or - to read it from standard input.")
+@field_options
+@click.option("--merge", metavar="ID", help="Fold this other entry in, and remove it.")
+@json_option
+@pass_memory
+def command(memory: Memory, entry_id: str, text: str | None, as_json: bool, **changes: Any) -> None:
+    """Change an entry, in its log and in MEMORY.md alike.
+
+    With no option, $VISUAL or $EDITOR opens at its line. --service, --tag and --link replace the whole list, and an
+    empty value clears it.
+
+    \b
+    Examples:
+      budmem edit k3f6 --text "Use structlog everywhere" --tag logging
+      budmem edit k3f6 --merge m2c7
+    """
+    if text is None and all(value is None for value in changes.values()):
+        entry = _edit_by_hand(memory, memory.get(entry_id))
+    else:
+        entry = memory.edit(entry_id, text=None if text is None else terminal.read_given([text]), **changes)
+    if as_json:
+        output.say_json({"entry": to_json(entry) if entry else None})
+    else:
+        output.say(
+            f"Edited {entry.id} in {output.file(entry)}:{entry.line}" if entry else "The entry is gone from its file."
+        )
+
+
+def _edit_by_hand(memory: Memory, entry: Entry) -> Entry | None:
+    editor = _editor()
+    entry = memory.edit(entry.id)  # writes its id, by which it is found again
+    file = lookup.owner(corpus_of(memory), entry).store.resolve(entry.path)
+    if status := subprocess.run([*editor, *_at_line(editor[0], file, entry.line)]).returncode:
+        raise BudmemError(f"The editor exited with status {status}.")
+    try:
+        edited = memory.get(entry.id)
+    except UnknownEntryError:
+        return None
+    if (edited.title, edited.text) == (entry.title, entry.text):
+        return edited
+    # The new wording passes the secret filter, and reaches the log of a promoted entry.
+    return memory.edit(edited.id, text=edited.text, title=edited.title)
+
+
+def _editor() -> list[str]:
+    named = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
+    try:
+        program, *arguments = [named] if programs.find(named) else shlex.split(named, posix=os.name != "nt")
+    except ValueError:
+        raise InvalidInputError(f"The editor {named!r} is not a command. Correct $VISUAL or $EDITOR.") from None
+    if Path(program).stem in _TERMINAL_EDITORS and not terminal.can_ask():
+        raise click.UsageError("There is no terminal for an editor. Give --text or another option.")
+    if not (found := programs.find(program.strip('"'))):
+        raise InvalidInputError(f"The editor {program!r} was not found. Set $EDITOR, or give --text.")
+    return [found, *arguments]
+
+
+def _at_line(program: str, file: Path, line: int) -> list[str]:
+    name = Path(program).stem.lower()
+    if name in _GOTO_EDITORS:
+        return ["--wait", "--goto", f"{file}:{line}"]
+    if name in _COLON_EDITORS:
+        return [f"{file}:{line}"]
+    return [str(file)] if name == "notepad" else [f"+{line}", str(file)]

@@ -1,0 +1,22 @@
+"""Print the findings of `check` and `review`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from budmem.cli import output
+from budmem.curate.findings import Finding
+
+
+def line(finding: Finding) -> output.Styled:
+    """`path:line: message`, on one line whatever the path and the message hold."""
+    place = f"{finding.path}:{finding.line}:".replace("\n", "\\n")
+    return output.join(output.styled(place, fg="cyan"), " ", finding.message.replace("\n", " "))
+
+
+def as_json(findings: Iterable[Finding]) -> list[dict[str, Any]]:
+    return [vars(finding) | {"ids": list(finding.ids)} for finding in findings]
+
+
+def show(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        output.say(line(finding))

@@ -1,0 +1,179 @@
+"""budmem flush"""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from budmem.cli import decisions, inbox, outcomes, output, terminal
+from budmem.cli.options import UNDECIDED, dry_run_option, json_option, pass_corpus
+from budmem.cli.outcomes import Outcome
+from budmem.curate.batch import read_drafts
+from budmem.curate.catching import answers
+from budmem.curate.drafts import Draft, given
+from budmem.curate.intake import admit
+from budmem.entry import shorten
+from budmem.errors import BudmemError
+from budmem.guard.filter import Guard
+from budmem.markdown.document import split_lines
+from budmem.recall.corpus import Corpus
+from budmem.store.local.inbox import PREFERENCE, Item, waiting
+
+_MAX_INPUT = 1024 * 1024
+
+
+@dataclass(frozen=True)
+class _Run:
+    """`source` has the inbox, and `target` takes what is added."""
+
+    source: Corpus
+    target: Corpus
+    yes: bool
+    dry_run: bool
+    as_json: bool
+
+    @property
+    def asking(self) -> bool:
+        return not (self.yes or self.dry_run) and terminal.can_ask()
+
+
+@click.command("flush")
+@click.option("--yes", "-y", is_flag=True, help="Add all that are new without asking.")
+@click.option("--accept", multiple=True, metavar="ID", help="Add this candidate from the inbox. May be repeated.")
+@click.option("--decline", multiple=True, metavar="ID", help="Drop this candidate for good. May be repeated.")
+@click.option("--force", is_flag=True, help="With --accept: keep it beside a similar or conflicting entry.")
+@click.option("--merge", metavar="ID", help="With --accept: fold it into this entry.")
+@click.option("--supersedes", metavar="ID", help="With --accept: replace this entry.")
+@click.option(
+    "--transcript",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Review the candidates in this Claude Code transcript.",
+)
+@dry_run_option
+@json_option
+@pass_corpus
+def command(
+    corpus: Corpus,
+    accept: tuple[str, ...],
+    decline: tuple[str, ...],
+    force: bool,
+    merge: str | None,
+    supersedes: str | None,
+    transcript: Path | None,
+    **options: bool,
+) -> None:
+    """Review the inbox, or add several learnings from standard input.
+
+    The inbox holds what the hooks noticed and nobody has answered. With --global, what you accept from it goes to
+    your personal store.
+
+    Standard input has one learning a line, which may start with [category] or [category/service]. Each is checked
+    against the store and against the others.
+
+    \b
+    Examples:
+      budmem flush
+      budmem flush --accept k3f6a2xq --decline m2c7de4a
+      budmem flush --yes < learnings.txt
+    """
+    answer = given(force=force or None, merge=merge, supersedes=supersedes)
+    if answer and (not accept or len(answer) > 1):
+        raise click.UsageError("Give one of --force, --merge and --supersedes, together with --accept.")
+    if options["yes"] and (accept or decline):
+        raise click.UsageError("--yes answers for all candidates, so it does not go with --accept or --decline.")
+    with inbox.source_for(corpus) as source:
+        run = _Run(source, corpus, **options)
+        found = inbox.of_transcript(source, transcript, dry_run=run.dry_run) if transcript else None
+        if accept or decline:
+            _answer(run, waiting(source.store) if found is None else found, accept, decline, answer)
+        elif found is None and (drafts := _piped()):
+            _add(run, drafts)
+        else:
+            _review(run, answers.waiting(source) if found is None else found)
+
+
+def _piped() -> list[Draft]:
+    return [] if sys.stdin.isatty() else read_drafts(split_lines(terminal.read_stdin(_MAX_INPUT, "1 MB")))
+
+
+def _add(run: _Run, drafts: list[Draft]) -> None:
+    if run.asking:
+        drafts = _confirmed(run.target, drafts)
+    written = run.asking or (run.yes and not run.dry_run)
+    results = admit(run.target, drafts, dry_run=not written)
+    done = [Outcome(_shown(run.target, draft), result) for draft, result in zip(drafts, results, strict=True)]
+    _report(run, done, written=written)
+    if outcomes.added(done) and not (written or run.dry_run or any(isinstance(r, BudmemError) for r in results)):
+        terminal.undecided("Nothing was written. Run it again with --yes to add those that are new.")
+    outcomes.exit_unless_settled(done)
+
+
+def _confirmed(corpus: Corpus, drafts: list[Draft]) -> list[Draft]:
+    kept: list[Draft] = []
+    for draft in drafts:
+        outcome = admit(corpus, [*kept, draft], dry_run=True)[-1]
+        if isinstance(outcome, BudmemError) or outcome.status == "duplicate":
+            kept.append(draft)
+        elif outcome.entry is None:
+            decisions.show_question(_shown(corpus, draft), outcome)
+            kept += [replace(draft, **answer)] if (answer := decisions.ask(corpus.store, outcome)) else []
+        else:
+            output.say(f"[{outcome.entry.category}/{', '.join(outcome.entry.services)}] {outcome.entry.text}")
+            kept += [draft] * click.confirm("Add it?", default=True)
+    return kept
+
+
+def _shown(corpus: Corpus, draft: Draft) -> str:
+    return Guard(corpus.store).hide(draft.text)
+
+
+def _answer(
+    run: _Run, items: list[Item], accept: Sequence[str], decline: Sequence[str], answer: dict[str, Any]
+) -> None:
+    accepted, declined = answers.pick(items, accept), answers.pick(items, decline)
+    if any(item in declined for item in accepted):
+        raise click.UsageError("A candidate cannot be both accepted and declined.")
+    if not run.dry_run:
+        answers.decline(run.source, declined)
+    if run.asking and not answer:
+        done = [outcome for item in accepted for outcome in inbox.accept_asking(run.source, run.target, item)]
+    else:
+        done = inbox.accept(run.source, run.target, accepted, answer, dry_run=run.dry_run)
+    _report(run, done, written=bool(accepted) and not run.dry_run, declined=declined)
+    outcomes.exit_unless_settled(done)
+
+
+def _review(run: _Run, items: list[Item]) -> None:
+    if run.asking:
+        done, left = inbox.review(run.source, run.target, items), []
+    else:
+        # Whether a preference is the team's is a question that --yes does not answer.
+        left = [item for item in items if not run.yes or (item.reason == PREFERENCE and not run.target.store.personal)]
+        taken = [item for item in items if item not in left] if run.yes else []
+        done = inbox.accept(run.source, run.target, taken, {}, dry_run=run.dry_run)
+    _report(run, done, written=bool(done) and not run.dry_run, left=left)
+    if not items:
+        output.notice("Nothing to flush.")
+    if left and not run.dry_run:
+        output.notice("Answer with --accept ID or --decline ID. Add --global to accept into your personal store.")
+    outcomes.exit_unless_settled(done)
+    if left and not run.dry_run:
+        raise click.exceptions.Exit(UNDECIDED)
+
+
+def _report(
+    run: _Run, done: Sequence[Outcome], *, written: bool, declined: Sequence[Item] = (), left: Sequence[Item] = ()
+) -> None:
+    if run.as_json:
+        inbox_json = {"candidates": inbox.to_json(left), "declined": [item.id for item in declined]}
+        output.say_json(outcomes.to_json(run.target, done, written=written) | inbox_json)
+        return
+    outcomes.report(run.target, done, written=written)
+    for item in declined:
+        output.say(f"{'Would decline' if run.dry_run else 'Declined'} {item.id} ({shorten(item.text, 60)})")
+    for item in left:
+        inbox.show(item)

@@ -1,0 +1,44 @@
+"""budmem index"""
+
+import sys
+from contextlib import ExitStack
+from typing import Any
+
+import click
+
+from budmem.cli import output
+from budmem.cli.options import json_option, pass_corpus
+from budmem.recall.completion import complete
+from budmem.recall.corpus import Corpus
+
+
+@click.command("index")
+@click.option("--rebuild", is_flag=True, help="Throw the index away first. Cached vectors are kept.")
+@json_option
+@pass_corpus
+def command(corpus: Corpus, rebuild: bool, as_json: bool) -> None:
+    """Fetch the model if need be, and embed every entry.
+
+    It can be interrupted, and goes on from there next time.
+
+    \b
+    Example:
+      budmem index
+    """
+    with ExitStack() as stack:
+        bars: list[Any] = []
+
+        def advance(done: int, total: int) -> None:
+            if not done:
+                stack.close()
+                bar = click.progressbar(
+                    length=total, label=f"Embedding {output.count(total, 'entry')}", file=sys.stderr
+                )
+                bars.append(stack.enter_context(bar))
+            bars[-1].update(done - bars[-1].pos)
+
+        indexed = complete(corpus, rebuild=rebuild, progress=advance)
+    if as_json:
+        output.say_json(vars(indexed))
+    else:
+        output.say(f"Indexed {output.count(indexed.entries, 'entry')}", " by keywords only" * (not indexed.model))

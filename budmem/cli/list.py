@@ -1,0 +1,31 @@
+"""budmem list"""
+
+from typing import Any
+
+import click
+
+from budmem.cli import output
+from budmem.cli.options import filter_options, json_option, pass_memory
+from budmem.entry import to_json
+from budmem.memory import Memory
+
+
+@click.command("list")
+@filter_options
+@click.option("--limit", type=int, help="The most entries to give.")
+@json_option
+@pass_memory
+def command(memory: Memory, as_json: bool, **options: Any) -> None:
+    """List entries, newest first.
+
+    \b
+    Example:
+      budmem list --category correction --since 30d
+    """
+    entries = memory.entries(**options)
+    if as_json:
+        output.say_json({"entries": [to_json(entry) for entry in entries]})
+    elif entries:
+        output.say(*[piece for entry in entries for piece in ("\n", output.line(entry))][1:])
+    else:
+        output.notice("No entries.")

@@ -1,0 +1,123 @@
+"""Options that several verbs share, and the store that they name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from budmem.entry import CATEGORIES
+
+if TYPE_CHECKING:
+    from budmem.memory import Memory
+
+Callback = Callable[..., Any]
+
+UNDECIDED = 3  # the exit status when something needs a decision and was not written
+
+global_option = click.option("--global", "personal", is_flag=True, help="Use your personal store.")
+
+
+@dataclass(frozen=True)
+class Target:
+    store: Path | None
+    personal: bool
+
+
+def store_root(*, create: bool = False, personal: bool = False) -> Path:
+    """The folder that `--store` or `--global` names, or else the nearest store."""
+    from budmem.store import location
+
+    target: Target = click.get_current_context().obj
+    if personal or target.personal:
+        return location.personal_root()
+    if target.store is None:
+        return location.find_or_choose_store(Path.cwd()) if create else location.require_store(Path.cwd())
+    return target.store.expanduser() if create else location.require_named(target.store)
+
+
+def _passing(create: bool, part: Callable[["Memory"], object]) -> Callable[[Callback], Callback]:
+    def decorate(callback: Callback) -> Callback:
+        @global_option
+        @wraps(callback)
+        def run(personal: bool, **options: Any) -> Any:
+            from budmem.memory import Memory
+
+            with Memory(store_root(create=create, personal=personal)) as memory:
+                return callback(part(memory), **options)
+
+        return run
+
+    return decorate
+
+
+def _corpus(memory: "Memory") -> object:
+    from budmem.memory import corpus_of
+
+    return corpus_of(memory)
+
+
+pass_memory = _passing(False, lambda memory: memory)
+pass_new_memory = _passing(True, lambda memory: memory)  # for the verbs that may start a store
+pass_corpus = _passing(False, _corpus)
+
+
+def _together(*options: Callable[[Callback], Callback]) -> Callable[[Callback], Callback]:
+    def decorate(callback: Callback) -> Callback:
+        for option in reversed(options):
+            callback = option(callback)
+        return callback
+
+    return decorate
+
+
+def _or_none(ctx: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...] | None:
+    return values or None
+
+
+def _categories(ctx: click.Context, parameter: click.Parameter, begun: str) -> list[str]:
+    return [name for name in CATEGORIES if name.startswith(begun)]
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON, and ask nothing.")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would happen, and write nothing.")
+detail_option = click.option(
+    "--detail",
+    type=click.Choice(["titles", "full", "files"]),
+    default="full",
+    show_default=True,
+    help="Titles with ids, full entries, or also the lines of linked files.",
+)
+field_options = _together(
+    click.option("--title", help="The heading."),
+    click.option(
+        "--category", metavar="NAME", shell_complete=_categories, help=f"Usually one of {', '.join(CATEGORIES)}."
+    ),
+    click.option("--service", "services", multiple=True, callback=_or_none, metavar="NAME", help="May be repeated."),
+    click.option("--tag", "tags", multiple=True, callback=_or_none, metavar="TAG", help="May be repeated."),
+    click.option(
+        "--link",
+        "links",
+        multiple=True,
+        callback=_or_none,
+        metavar="PATH",
+        help="A file, file:line, folder or glob, from the git root. May be repeated.",
+    ),
+    click.option("--importance", type=int, metavar="1-5", help="3 is ordinary."),
+)
+filter_options = _together(
+    click.option(
+        "--category",
+        multiple=True,
+        metavar="NAME",
+        shell_complete=_categories,
+        help="Only this category. Repeat it for any of several.",
+    ),
+    click.option("--service", multiple=True, metavar="NAME", help="Only this service. Repeat it for any of several."),
+    click.option("--tag", multiple=True, metavar="TAG", help="Only with this tag. Repeat it for any of several."),
+    click.option("--since", metavar="DAY", help="From this day on: a date, yesterday or 7d."),
+    click.option("--until", metavar="DAY", help="Up to and including this day."),
+    click.option("--all", "include_superseded", is_flag=True, help="Include superseded entries."),
+)

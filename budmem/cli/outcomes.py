@@ -1,0 +1,66 @@
+"""Report what became of several learnings."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import click
+
+from budmem.cli import decisions, output
+from budmem.cli.options import UNDECIDED
+from budmem.curate.promotion import worth_promoting
+from budmem.entry import AddResult, Entry, shorten
+from budmem.entry import to_json as entry_json
+from budmem.errors import BudmemError
+from budmem.recall.corpus import Corpus
+
+_SUGGESTIONS = 3
+
+
+class Outcome(NamedTuple):
+    text: str  # filtered
+    result: AddResult | BudmemError
+    retry: str = "budmem add"  # the command that takes the answer, if one is needed
+
+
+def added(outcomes: Sequence[Outcome]) -> list[Entry]:
+    results = (outcome.result for outcome in outcomes)
+    return [each.entry for each in results if isinstance(each, AddResult) and each.status == "added" and each.entry]
+
+
+def report(corpus: Corpus, outcomes: Sequence[Outcome], *, written: bool) -> None:
+    for text, result, retry in outcomes:
+        if isinstance(result, BudmemError):
+            output.notice(f"Error: {shorten(text, 40)!r} was not added. {result}")
+        elif result.entry:
+            output.say(decisions.describe(result, dry_run=not written), "\n", output.indented(shorten(text, 200)))
+        else:
+            decisions.show_question(text, result)
+            output.say(f"Not added. Use `{retry}` with {decisions.answering_flags(corpus.store, result)}.")
+    for entry, reason in _suggested(corpus, outcomes, written):
+        output.say(f"Worth promoting ({reason}): budmem promote {entry.id}  # {entry.label}")
+
+
+def to_json(corpus: Corpus, outcomes: Sequence[Outcome], *, written: bool) -> dict[str, Any]:
+    return {
+        "written": written,
+        "results": [{"text": text} | _result_json(result) for text, result, _ in outcomes],
+        "promote": [entry_json(entry) for entry, _ in _suggested(corpus, outcomes, written)],
+    }
+
+
+def exit_unless_settled(outcomes: Sequence[Outcome]) -> None:
+    if any(isinstance(outcome.result, BudmemError) for outcome in outcomes):
+        raise click.exceptions.Exit(1)
+    if any(isinstance(outcome.result, AddResult) and outcome.result.entry is None for outcome in outcomes):
+        raise click.exceptions.Exit(UNDECIDED)
+
+
+def _suggested(corpus: Corpus, outcomes: Sequence[Outcome], written: bool) -> list[tuple[Entry, str]]:
+    entries = added(outcomes) if written else []
+    return worth_promoting(corpus, entries)[:_SUGGESTIONS] if entries else []
+
+
+def _result_json(result: AddResult | BudmemError) -> dict[str, object]:
+    if isinstance(result, BudmemError):
+        return {"status": "refused", "entry": None, "matches": [], "error": str(result)}
+    return output.result_json(result)

@@ -1,0 +1,84 @@
+"""Print results and notices. Stored text gets here only as text: its control characters are spelled out."""
+
+import json
+import logging
+from typing import Any
+
+import click
+
+from budmem.entry import CONTROLS, AddResult, Entry, is_curated, marks, printable, to_json
+
+
+class Styled(str):
+    """Text that is already safe to print, with our own colours in it."""
+
+
+def styled(text: str, **style: Any) -> Styled:
+    return Styled(click.style(printable(text), **style))
+
+
+def join(*pieces: str) -> Styled:
+    return Styled("".join(piece if isinstance(piece, Styled) else printable(piece) for piece in pieces))
+
+
+def say(*pieces: str) -> None:
+    click.echo(join(*pieces))
+
+
+def notice(*pieces: str) -> None:
+    click.echo(join(*pieces), err=True)
+
+
+def say_json(value: object) -> None:
+    text = json.dumps(value, ensure_ascii=False)
+    click.echo(CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
+
+
+class Notices(logging.Handler):
+    """Shows what lower layers log, each message once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := record.getMessage()) not in self.said:
+            self.said.add(message)
+            notice("Warning: " * (record.levelno >= logging.WARNING), message)
+
+
+def count(number: int, noun: str) -> str:
+    plural = f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
+def file(entry: Entry) -> str:
+    """The entry's file, as a sentence names it."""
+    return f"your personal {entry.path}" if entry.origin == "personal" else entry.path
+
+
+def place(entry: Entry) -> Styled:
+    """`path:line`, the id, and what sets the entry apart."""
+    labels = "".join(f"  [{mark}]" for mark in marks(entry))
+    return join(
+        styled(f"{entry.path}:{entry.line}".replace("\n", "\\n"), fg="cyan"),
+        "  ",
+        styled(entry.id, fg="yellow"),
+        labels,
+    )
+
+
+def line(entry: Entry) -> Styled:
+    labels = (
+        "  [MEMORY.md]" * is_curated(entry.path) + "  [superseded]" * entry.superseded + "  [stale]" * bool(entry.stale)
+    )
+    return join(styled(entry.id, fg="yellow"), f"  {entry.date or '':10}  {entry.label}", styled(labels, dim=True))
+
+
+def indented(text: str, margin: str = "  ") -> str:
+    return "\n".join(margin + line if line else "" for line in text.split("\n"))
+
+
+def result_json(result: AddResult) -> dict[str, Any]:
+    matches = [to_json(match.entry) | {"relation": match.relation, "score": match.score} for match in result.matches]
+    return {"status": result.status, "entry": to_json(result.entry) if result.entry else None, "matches": matches}

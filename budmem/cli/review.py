@@ -1,0 +1,156 @@
+"""budmem review"""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import click
+
+from budmem.cli import findings, output, terminal
+from budmem.cli.options import json_option, pass_corpus
+from budmem.curate.reviewing import remedies
+from budmem.curate.reviewing.review import KINDS, Case, review
+from budmem.entry import shorten
+from budmem.errors import InvalidInputError, StoreError, UnknownEntryError
+from budmem.recall.context import curated_overflow
+from budmem.recall.corpus import Corpus
+
+_LISTED = 20  # of each kind, unless kinds are named
+_SHOWN_WIDTH = 600
+_HINTS = {
+    "conflict": "--supersede ID lets the first entry win, and --keep ENTRY another",
+    "duplicate": "--merge ID joins them, --supersede ID keeps only the first, and --keep ENTRY names another",
+    "stale-link": "--fix ID follows the rename or drops the link, and --to PATH names the new path",
+    "promote": "--promote ID puts the entry in MEMORY.md",
+    "unused": "--retire ID marks the entry as stale",
+}
+
+
+@click.command("review")
+@click.option("--kind", "kinds", multiple=True, type=click.Choice(KINDS), help="Only these findings, and all of them.")
+@click.option("--merge", multiple=True, metavar="ID", help="Fold duplicates into one entry.")
+@click.option("--supersede", multiple=True, metavar="ID", help="Let a finding's first entry replace the others.")
+@click.option("--fix", multiple=True, metavar="ID", help="Follow a file's rename, or else drop the link to it.")
+@click.option("--promote", multiple=True, metavar="ID", help="Put an entry in MEMORY.md.")
+@click.option("--retire", multiple=True, metavar="ID", help="Mark an entry as stale; of several, all but the first.")
+@click.option("--dismiss", multiple=True, metavar="ID", help="Do not report this again.")
+@click.option("--keep", metavar="ENTRY", help="The entry that stays, with --merge, --supersede or --retire.")
+@click.option("--to", metavar="PATH", help="The file's new path, with --fix.")
+@json_option
+@pass_corpus
+def command(
+    corpus: Corpus, kinds: tuple[str, ...], keep: str | None, to: str | None, as_json: bool, **answers: tuple[str, ...]
+) -> None:
+    """Find duplicates, conflicts, dead links, and what to promote or retire.
+
+    It changes nothing unasked. At a terminal it walks through the findings; elsewhere it lists them, and each answer is
+    an option, which may be repeated. An ID is a finding's or an entry's.
+
+    \b
+    Examples:
+      budmem review --kind conflict
+      budmem review --supersede p4xq7ma2 --keep k3f6a2xq
+      budmem review --dismiss p4xq7ma2 --retire m2c7de5b
+    """
+    if keep is not None and sum(len(answers[name]) for name in ("merge", "supersede", "retire")) != 1:
+        raise click.UsageError("--keep goes with one --merge, --supersede or --retire.")
+    if to is not None and not answers["fix"]:
+        raise click.UsageError("--to goes with --fix.")
+    if any(answers.values()):
+        _answer(corpus, {name: answers[name] for name in remedies.ANSWERS if answers[name]}, keep, to, as_json)
+        return
+    cases = review(corpus, kinds or KINDS)
+    if as_json:
+        output.say_json({"findings": findings.as_json(case.finding for case in cases)})
+    elif not cases:
+        output.say("Nothing needs attention.")
+    elif terminal.can_ask():
+        _walk(corpus, cases)
+    else:
+        _list(cases, len(cases) if kinds else _LISTED)
+
+
+def _answer(corpus: Corpus, answers: dict[str, tuple[str, ...]], keep: str | None, to: str | None, json: bool) -> None:
+    """Every id is looked up before anything is written."""
+    steps = []
+    for answer, target in remedies.named(corpus, answers):
+        if keep is not None and answer in ("merge", "supersede", "retire"):
+            target = remedies.keeping(target, keep)
+        steps.append((answer, target))
+    fixed = [target for answer, target in steps if answer == "fix" and isinstance(target, Case)]
+    if to is not None and len({case.link.path for case in fixed if case.link}) > 1:
+        raise InvalidInputError("--to is for one path, and these findings are about several. Name one finding.")
+    done = []
+    for answer, target in steps:
+        message = remedies.apply(corpus, answer, target, to=to)
+        done.append(
+            {"answer": answer, "id": target.finding.id if isinstance(target, Case) else target.id, "message": message}
+        )
+        if not json:
+            output.say(message)
+    if json:
+        output.say_json({"answered": done})
+    if "promote" in answers and (overflow := curated_overflow(corpus)):
+        output.notice(overflow)
+
+
+def _list(cases: Sequence[Case], most: int) -> None:
+    for kind, grouped in groupby(cases, lambda case: case.finding.kind):
+        found = [case.finding for case in grouped]
+        output.say(output.styled(f"{kind}: {len(found):,}", bold=True), f" ({_HINTS[kind]})")
+        for finding in found[:most]:
+            output.say("  ", output.styled(finding.id, fg="magenta"), "  ", findings.line(finding))
+        if len(found) > most:
+            output.say(f"  and {len(found) - most:,} more: `budmem review --kind {kind}` lists all")
+    output.say("Nothing was changed. `budmem review --dismiss ID` silences a finding.")
+
+
+def _walk(corpus: Corpus, cases: Sequence[Case]) -> None:
+    totals = [f"{len(list(same)):,} {kind}" for kind, same in groupby(case.finding.kind for case in cases)]
+    output.say(f"{output.count(len(cases), 'finding')}: {', '.join(totals)}")
+    passed = None
+    for number, case in enumerate(cases, 1):
+        if case.finding.kind == passed or not remedies.is_open(corpus, case):
+            continue
+        output.say("\n", output.styled(f"{number}/{len(cases)} {case.finding.kind}", bold=True), f" {case.finding.id}")
+        _show(case)
+        answer = _settle(corpus, case)
+        if answer == "quit":
+            return
+        passed = case.finding.kind if answer == "next kind" else None
+
+
+def _show(case: Case) -> None:
+    several = len(case.entries) > 1
+    if not several:
+        output.say(case.finding.message)
+    for number, entry in enumerate(case.entries, 1):
+        output.say(f"{number}. " * several, output.place(entry), f"  {entry.date}" * bool(entry.date))
+        output.say(output.indented(shorten(entry.wording, _SHOWN_WIDTH), "   "))
+
+
+def _settle(corpus: Corpus, case: Case) -> str:
+    """Ask until an answer works, or the user moves on."""
+    answers = remedies.answers_for(case)
+    while (answer := terminal.choose("What now?", [*answers, "later", "next kind", "quit"], "later")) in answers:
+        try:
+            to = _ask_path(case) if answer == "fix" else None
+            output.say(remedies.apply(corpus, answer, _ask_kept(case, answer), to=to))
+            break
+        except (InvalidInputError, StoreError, UnknownEntryError) as error:
+            output.notice(str(error))
+    return answer
+
+
+def _ask_kept(case: Case, answer: str) -> Case:
+    numbers = [n for n, e in enumerate(case.entries, 1) if answer != "merge" or e.origin != "instructions"]
+    if answer == "dismiss" or len(numbers) < 2:
+        return case
+    number = click.prompt("Keep which?", type=click.Choice(numbers), default=numbers[0])
+    return remedies.keeping(case, case.entries[number - 1].id)
+
+
+def _ask_path(case: Case) -> str | None:
+    """None stands for what git knows."""
+    default = (case.link and case.link.successor) or "none"
+    typed = str(click.prompt("New path?", default=output.join(default))).strip()
+    return None if typed == output.join(default) else typed

@@ -1,0 +1,52 @@
+"""budmem show"""
+
+import click
+
+from budmem.cli import output
+from budmem.cli.options import detail_option, json_option, pass_memory
+from budmem.curate.editing import logged_wording
+from budmem.curate.excerpts import linked_lines
+from budmem.entry import Entry, to_json
+from budmem.markdown.fields import LABELS
+from budmem.memory import Memory, corpus_of
+
+
+@click.command("show")
+@click.argument("entry_id", metavar="ID")
+@detail_option
+@json_option
+@pass_memory
+def command(memory: Memory, entry_id: str, detail: str, as_json: bool) -> None:
+    """Show one entry. The start of its id is enough.
+
+    \b
+    Example:
+      budmem show k3f6 --detail files
+    """
+    entry = memory.get(entry_id)
+    files = linked_lines(corpus_of(memory).store, entry) if detail == "files" else []
+    if as_json:
+        output.say_json(to_json(entry) | ({"files": list(map(vars, files))} if detail == "files" else {}))
+    elif detail == "titles":
+        output.say(output.line(entry))
+    else:
+        _show(entry)
+        if logged := logged_wording(corpus_of(memory), entry):
+            output.say("\nIts log words it otherwise, at ", output.place(logged), "\n", output.indented(logged.text))
+        for found in files:
+            output.say("\n", output.styled(f"{found.path}:{found.line}", fg="cyan"), "\n", output.indented(found.text))
+
+
+def _show(entry: Entry) -> None:
+    output.say(output.styled(entry.title, bold=True))
+    output.say(output.place(entry))
+    values = {label: getattr(entry, name) for name, label in LABELS.items() if name != "id"}
+    values |= {
+        "Date": " ".join(filter(None, (entry.date, entry.time))),
+        "Section": entry.section,
+        "Log": entry.log_path,
+    }
+    for label, value in values.items():
+        if value:
+            output.say(f"{label}: {', '.join(value) if isinstance(value, tuple) else value}")
+    output.say("\n", entry.text)

@@ -1,0 +1,91 @@
+"""Read from the user: piped text, and answers if there is a terminal to ask at."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO, NoReturn
+
+import click
+
+from budmem.cli import output
+from budmem.cli.options import UNDECIDED
+from budmem.entry import MAX_TEXT_BYTES, Entry
+from budmem.errors import InvalidInputError
+
+
+def can_ask() -> bool:
+    wants_json = click.get_current_context().params.get("as_json")
+    return sys.stdin.isatty() and sys.stdout.isatty() and not wants_json
+
+
+def read_text(file: BinaryIO, name: str, limit: int, limit_name: str) -> str:
+    data = file.read(limit + 1)
+    if len(data) > limit:
+        raise InvalidInputError(f"{name} is longer than the limit of {limit_name}.")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InvalidInputError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_stdin(limit: int, limit_name: str) -> str:
+    """All of standard input. If the output is a terminal, questions can still be asked there afterwards."""
+    text = read_text(sys.stdin.buffer, "The input", limit, limit_name)
+    if sys.stdout.isatty() and not sys.stdin.isatty():
+        with suppress(OSError):
+            sys.stdin = open("CONIN$" if os.name == "nt" else "/dev/tty", encoding="utf-8")  # noqa: SIM115
+    return text
+
+
+def read_given(words: Sequence[str], file: Path | None = None) -> str:
+    if bool(words) == bool(file):
+        raise click.UsageError("Give the text, or - for standard input, or --file.")
+    # The text's own limit applies once line ends and outer space are tidied.
+    limit = 2 * MAX_TEXT_BYTES + 1024
+    if file and str(file) != "-":
+        with file.open("rb") as stream:
+            return read_text(stream, str(file), limit, "100 KB")
+    return read_stdin(limit, "100 KB") if file or list(words) == ["-"] else " ".join(words)
+
+
+def undecided(message: str) -> NoReturn:
+    output.notice(message)
+    raise click.exceptions.Exit(UNDECIDED)
+
+
+def choose(question: str, answers: Sequence[str], default: str) -> str:
+    """One of `answers`, typed whole or by its first letters."""
+
+    def match(typed: str) -> str:
+        matching = [answer for answer in answers if answer.startswith(typed.strip().lower())]
+        if len(matching) != 1:
+            raise click.UsageError(f"Answer {', '.join(matching or answers)}.")
+        return matching[0]
+
+    return str(click.prompt(f"{question} ({', '.join(answers)})", default=default, value_proc=match))
+
+
+def list_numbered(entries: Sequence[Entry]) -> None:
+    for number, entry in enumerate(entries, 1):
+        output.say(f"{number:3}. ", output.line(entry))
+
+
+def pick(question: str, entries: Sequence[Entry]) -> list[Entry]:
+    """Those of a numbered list that the user names."""
+
+    def read(typed: str) -> list[Entry]:
+        if typed.strip().lower() in ("all", "none"):
+            return list(entries) if typed.strip().lower() == "all" else []
+        picked: list[Entry] = []
+        for part in typed.replace(",", " ").split():
+            span = re.fullmatch(r"(\d{1,6})(?:-(\d{1,6}))?", part)
+            if not span or not 1 <= int(span[1]) <= int(span[2] or span[1]) <= len(entries):
+                raise click.UsageError(f"Give numbers from 1 to {len(entries)}, all or none.")
+            picked += entries[int(span[1]) - 1 : int(span[2] or span[1])]
+        return list(dict.fromkeys(picked))
+
+    list_numbered(entries)
+    return list(click.prompt(f"{question} (such as 1 3-4, or all)", default="none", value_proc=read))

@@ -1,0 +1,26 @@
+"""budmem uninstall"""
+
+import click
+
+from budmem.agents.install import Scope, uninstall
+from budmem.cli.install import project, report
+from budmem.cli.options import json_option
+from budmem.store import Store
+from budmem.store.sharing import git_hook
+
+
+@click.command("uninstall")
+@click.option("--user", is_flag=True, help="Undo `budmem install --user`.")
+@json_option
+def command(user: bool, as_json: bool) -> None:
+    """Take out what `install` put in. Your memory stays.
+
+    \b
+    Example:
+      budmem uninstall
+    """
+    base, store = project()
+    checked = None if user else Store(store or base)  # first, since bad settings must stop it before any change
+    done = uninstall(Scope(None if user else base))
+    unhooked = git_hook.uninstall(checked) if checked else None
+    report(done, unhooked, base, as_json, "Removed {what} ({path})", "Nothing of budmem's was installed here.")
