@@ -1,0 +1,139 @@
+"""Time whole budmem processes, as multiples of `python -c pass` in the same run.
+
+    python benchmarks/speed.py RULES.txt [--entries 10000] [--only search] [--keep FOLDER]
+
+RULES.txt has one engineering rule a line, from which the store is built. Needs a POSIX system, for peak memory.
+"""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+
+ENTRIES_PER_LOG = 10
+BUDMEM = str(Path(sys.executable).with_name("budmem"))
+QUERIES = ["how should errors be logged", "database migration rollback", "avoid re-rendering a component"]
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    arguments: Callable[[int], list[str]]
+    stdin: Callable[[int], dict[str, object]] | None = None
+    before: Callable[[], object] = lambda: None
+    rounds: int = 15
+
+
+def write_store(root: Path, rules: list[str], entries: int) -> None:
+    """Past the end of `rules`, entries are random pairs of them."""
+    pick = random.Random(0).choice
+    texts = rules[:entries] + [f"{pick(rules)} {pick(rules)}" for _ in range(entries - len(rules))]
+    (root / "memory").mkdir(parents=True)
+    (root / "MEMORY.md").write_text("# Long-term Memory\n", "utf-8")
+    for start in range(0, entries, ENTRIES_PER_LOG):
+        day = date.today() - timedelta(days=1 + start // ENTRIES_PER_LOG)
+        blocks = [
+            f"## [{hour:02}:00] {' '.join(text.split()[:8])}\n\n"
+            f"**Category**: convention\n**Service**: general\n\n> {text}\n\n---\n"
+            for hour, text in enumerate(texts[start : start + ENTRIES_PER_LOG], 8)
+        ]
+        (root / f"memory/{day}.md").write_text("\n".join([f"# {day} Learnings\n", *blocks]), "utf-8")
+    subprocess.run(["git", "init", "-q", root], check=True)
+
+
+def cases(root: Path, scratch: Path) -> Iterator[Case]:
+    def event(name: str, **fields: object) -> Callable[[int], dict[str, object]]:
+        return lambda n: {"hook_event_name": name, "session_id": f"{time.time_ns()}", "cwd": str(root), **fields}
+
+    def forget_today() -> None:
+        (root / f"memory/{date.today()}.md").unlink(missing_ok=True)
+        run([BUDMEM, "status"], root)
+
+    def empty_target() -> None:
+        shutil.rmtree(scratch / "target", ignore_errors=True)
+        (scratch / "target").mkdir()
+        run([BUDMEM, "export", "--output", str(scratch / "export.jsonl")], root)
+
+    novel = "The walrus exhibit reopens in spring, once its pool has been tiled"
+    key = "ghp_" + "".join(random.Random(0).choices("abcdefghijklmnopqrstuvwxyzABCDEF0123456789", k=36))
+    read = {"tool_name": "Read", "tool_input": {"file_path": str(root / "package.json")}}
+    yield Case("status", lambda n: ["status"])
+    yield Case("keyword search", lambda n: ["search", "--mode", "keyword", QUERIES[n % 3]])
+    yield Case("hybrid search", lambda n: ["search", QUERIES[n % 3]])
+    yield Case("add", lambda n: ["add", novel], before=forget_today)
+    yield Case("add, with a key to redact", lambda n: ["add", f"{novel}: {key}"], before=forget_today)
+    yield Case("add, without the model", lambda n: ["add", novel], before=forget_today)
+    yield Case("SessionStart hook", lambda n: ["hook"], event("SessionStart", source="startup"))
+    yield Case("PostToolUse hook", lambda n: ["hook"], event("PostToolUse", **read))
+    yield Case("UserPromptSubmit hook", lambda n: ["hook"], event("UserPromptSubmit", prompt=f"{QUERIES[0]} here?"))
+    yield Case("review", lambda n: ["review", "--json"], rounds=1)
+    importing = ["--store", str(scratch / "target"), "import", str(scratch / "export.jsonl")]
+    yield Case("import", lambda n: importing, before=empty_target, rounds=1)
+    cold = lambda: shutil.rmtree(root / ".budmem")  # noqa: E731
+    yield Case("cold keyword index", lambda n: ["status"], before=cold, rounds=3)
+
+
+def run(command: list[str], folder: Path, stdin: bytes = b"", **env: str) -> tuple[float, float]:
+    """Seconds, and peak megabytes."""
+    with tempfile.TemporaryFile() as errors:
+        started = time.perf_counter()
+        process = subprocess.Popen(
+            command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=errors, env=os.environ | env
+        )
+        with process.stdin:
+            process.stdin.write(stdin)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            errors.seek(0)
+            sys.exit(f"{command} exited with {process.returncode}: {errors.read().decode()}")
+    return seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def measure(case: Case, root: Path) -> str:
+    env = {"BUDMEM_MODEL": str(root / "no-model")} if "without the model" in case.name else {}
+    baseline, samples = [], []
+    for number in range(case.rounds):
+        case.before()
+        baseline += [run([sys.executable, "-c", "pass"], root)[0] for _ in range(1 + 30 // case.rounds)]
+        stdin = json.dumps(case.stdin(number)).encode() if case.stdin else b""
+        samples.append(run([BUDMEM, *case.arguments(number)], root, stdin, **env))
+    seconds, unit = statistics.median(seconds for seconds, _ in samples), statistics.median(baseline)
+    peak = max(megabytes for _, megabytes in samples)
+    return f"| {case.name} | {seconds / unit:,.1f} | {1000 * seconds:,.0f} | {peak:,.0f} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("rules", type=Path)
+    parser.add_argument("--entries", type=int, default=10_000)
+    parser.add_argument("--only", action="append", help="Only the cases whose names contain this.")
+    parser.add_argument("--keep", type=Path, help="Keep the store and its vectors here, for the next run.")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = Path(temporary)
+        os.environ |= {"XDG_DATA_HOME": str(scratch / "data"), "XDG_CONFIG_HOME": str(scratch / "config")}
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+        root = (options.keep or scratch).resolve() / f"store-{options.entries}"
+        if not root.exists():
+            write_store(root, options.rules.read_text("utf-8").splitlines(), options.entries)
+        run([BUDMEM, "index"], root)
+        run([BUDMEM, "search", QUERIES[0]], root)
+        print(f"| {options.entries:,} entries | Multiple | ms | MB |\n|---|---|---|---|")
+        for case in cases(root, scratch):
+            if not options.only or any(part in case.name for part in options.only):
+                print(measure(case, root), flush=True)
+
+
+if __name__ == "__main__":
+    main()

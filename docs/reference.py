@@ -1,0 +1,47 @@
+"""Write commands.md from the commands' own help."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from budmem.cli.main import cli
+
+PAGE = Path(__file__).with_name("commands.md")
+OPENING = """\
+# Commands
+
+`make docs` writes this page from `--help`.
+
+Results go to standard output, notices and errors to standard error. A command asks questions only at a terminal, and
+every question has a flag that answers it.
+
+| Exit status | Meaning |
+|---|---|
+| 0 | Done. Finding nothing is done too. `hook` always exits 0. |
+| 1 | Failed, or `check` or `doctor` found something. |
+| 2 | Wrong usage. |
+| 3 | Something needs a decision, and was not written. |
+
+For shell completion, add `eval "$(_BUDMEM_COMPLETE=bash_source budmem)"` to `~/.bashrc`, the same with `zsh_source` to
+`~/.zshrc`, or `_BUDMEM_COMPLETE=fish_source budmem | source` to fish's config. [The API page](api.md#json) has the
+shapes of `--json`.
+"""
+
+
+def contexts(command: click.Command = cli, parent: click.Context | None = None) -> Iterator[click.Context]:
+    """A context for the command and for each one under it."""
+    context = click.Context(command, parent, command.name, **command.context_settings, terminal_width=110)
+    yield context
+    if isinstance(command, click.Group):
+        for name in command.list_commands(context):
+            yield from contexts(command.get_command(context, name), context)
+
+
+def render() -> str:
+    sections = (f"## {context.command_path}\n\n```text\n{context.get_help()}\n```\n" for context in contexts())
+    return "\n".join([OPENING, *sections])
+
+
+if __name__ == "__main__":
+    PAGE.write_bytes(render().encode())
