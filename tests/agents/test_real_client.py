@@ -1,0 +1,127 @@
+"""The skill, the hooks and the plugin in the real Claude Code client, against a scripted API."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.agents.client import CLAUDE, Client, says, uses, why_it_cannot_run
+from tests.support import log_entry
+
+REPOSITORY = Path(__file__).parents[2]
+CURATED = "Invoices are numbered without gaps"
+OLD = "The billing export to the ledger runs nightly from cron"
+LINKED = "Amounts in this module are integer cents"
+CORRECTION = "No, always use attrs instead of namedtuple."
+SESSION = "11111111-2222-4333-8444-555555555555"
+
+
+@pytest.fixture
+def client(home):
+    if reason := why_it_cannot_run():
+        (pytest.fail if CLAUDE else pytest.skip)(reason)
+    return Client(home)
+
+
+@pytest.fixture
+def stocked(client, project):
+    project.write("MEMORY.md", f"# Long-term Memory\n\n## Project Conventions\n\n- {CURATED}\n")
+    project.write_log(log_entry(OLD), log_entry(LINKED, links="app/money.py"), days_ago=20)
+    project.write("app/money.py", "RATE = 1\n")
+    return project
+
+
+@pytest.fixture
+def plugin(tmp_path):
+    """The files of the repository that make it a plugin, since installing one may copy its whole folder."""
+    folder = tmp_path / "plugin"
+    shutil.copytree(REPOSITORY / ".claude-plugin", folder / ".claude-plugin")
+    shutil.copy(REPOSITORY / "SKILL.md", folder)
+    return folder
+
+
+def enable(client, plugin):
+    client.run(plugin, "plugin", "marketplace", "add", plugin)
+    client.run(plugin, "plugin", "install", "budmem@budmem")
+
+
+def add(text):
+    return uses("Bash", command=f"budmem add - --category 'convention' <<'BUDMEM_EOF'\n{text}\nBUDMEM_EOF")
+
+
+def texts(project):
+    return [entry["text"] for entry in project.json("list")["entries"]]
+
+
+@pytest.mark.parametrize("through", ["install", "plugin"])
+def test_the_skill_stores_shell_syntax_intact_without_an_approval(client, stocked, plugin, through):
+    stocked.run("install") if through == "install" else enable(client, plugin)
+    text = """Don't run `touch ticks` or $(touch dollars) in "release" scripts; $HOME isn't set"""
+    run = client.ask(stocked.root, f"/budmem add {text}", add(text), says("Saved."))
+    assert CURATED in run.text(0) and "heredoc with a quoted delimiter" in run.text(0)
+    assert f"go by the conversation.\n\nadd {text}" in run.text(0)
+    assert [result.get("is_error") for result in run.results()] == [False]
+    assert texts(stocked).count(text) == 1
+    assert not {"ticks", "dollars"} & set(stocked.files())
+
+
+@pytest.mark.usefixtures("no_model")
+def test_outside_the_skill_adding_needs_no_approval_but_forgetting_does(client, stocked):
+    stocked.run("install")
+    forget = uses("Bash", command="budmem forget ledger --yes")
+    harmless = uses("Bash", command="budmem status"), uses("Bash", command="budmem flush --dry-run")
+    script = *harmless, add("Refunds need a reason"), forget, uses("Skill", skill="budmem")
+    results = client.ask(stocked.root, CORRECTION, *script).results()
+    assert [bool(result.get("is_error")) for result in results] == [False, False, False, True, False]
+    assert CORRECTION in results[1]["content"]
+    assert {OLD, "Refunds need a reason"} <= set(texts(stocked))
+
+
+@pytest.mark.parametrize("prompt_hook", [True, False])
+@pytest.mark.usefixtures("no_model")
+def test_a_correction_before_a_compaction_is_offered_after_it(client, stocked, prompt_hook):
+    stocked.write("budmem.toml", f"hook_user_prompt_submit = {json.dumps(prompt_hook)}\n")
+    stocked.run("install")
+    client.ask(stocked.root, CORRECTION, says("Done."), flags=["--session-id", SESSION])
+    assert texts(stocked).count(CORRECTION) == 0
+    script = uses("Bash", command="true", tokens=990_000), says("<summary>Earlier work.</summary>"), says("Hi")
+    after = client.ask(stocked.root, "carry on", *script, flags=["--resume", SESSION]).text(-1)
+    (candidate,) = stocked.json("flush", "--dry-run")["candidates"]
+    assert "Earlier work." in after
+    assert after.count(f"[{candidate['id']}] {CORRECTION}") == after.count(CURATED) == 1
+
+
+@pytest.mark.parametrize("with_plugin", [False, True])
+def test_each_hook_acts_once_wherever_the_client_starts(client, stocked, plugin, tmp_path, with_plugin):
+    stocked.run("install")
+    stocked.commit()
+    stocked.git("worktree", "add", "-q", tmp_path / "worktree")
+    if with_plugin:
+        stocked.run("install", "--user")
+        enable(client, plugin)
+    for top in (stocked.root, tmp_path / "worktree"):
+        for folder in (top, top / "app"):
+            read = uses("Read", file_path=str(top / "app" / "money.py"))
+            prompt = f"When does the billing export to the ledger run?\n\nremember: {top.name} {folder.name} is ours"
+            sent = client.ask(folder, prompt, read, says("Nightly.")).text(-1)
+            counts = [sent.count(text) for text in (CURATED, OLD, LINKED, "keeps its memory with budmem")]
+            assert counts == [1, 1, 1, 1], folder
+            assert sent.count("<budmem-status>") == 2, folder
+
+
+@pytest.mark.usefixtures("no_model")
+def test_a_teammate_without_budmem_gets_no_error(client, stocked):
+    stocked.run("install")
+    client.environment["PATH"] = client.environment["PATH"].partition(":")[2]
+    flags = ["--output-format", "stream-json", "--verbose", "--include-hook-events"]
+    run = client.ask(stocked.root, "hello " * 15_000, says("Hello."), flags=flags)
+    events = [json.loads(line) for line in run.output.splitlines() if line.startswith("{")]
+    ends = [(each["outcome"], each["stderr"]) for each in events if each.get("subtype") == "hook_response"]
+    assert len(ends) >= 3 and set(ends) == {("success", "")}
+    assert CURATED not in run.text(0)
+
+
+def test_the_repository_is_a_valid_plugin_and_marketplace(client, tmp_path):
+    for target in (REPOSITORY, REPOSITORY / ".claude-plugin" / "plugin.json"):
+        assert "Validation passed" in client.run(tmp_path, "plugin", "validate", "--strict", target).output

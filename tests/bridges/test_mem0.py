@@ -1,0 +1,267 @@
+import hashlib
+import json
+from contextlib import closing
+
+import pytest
+
+from budmem import Memory
+from budmem.bridges import mem0_client, mem0_sync
+from budmem.bridges.project_id import project_id
+from budmem.entry import fingerprint
+from budmem.errors import InvalidInputError
+from budmem.memory import corpus_of
+from budmem.store import Store
+from tests.bridges.mock_mem0 import KEY, UPDATED, MockMem0
+from tests.bridges.stores import SIZE, answering, contents, statuses, texts
+
+PROJECT = "0123456789ab"
+URL = "https://example.com/team/shop.git"
+OURS = "Cache product pages for ten minutes at the edge"
+THEIRS = "Cache product pages for ten minutes at the edge nodes"
+
+
+@pytest.fixture
+def server(monkeypatch, tmp_path):
+    monkeypatch.setenv("MEM0_API_KEY", KEY)
+    monkeypatch.setenv("MEM0_TELEMETRY", "False")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    with MockMem0() as mock:
+        yield mock
+        mock.awake.set()
+        mock.shutdown()
+
+
+@pytest.fixture
+def sync(server):
+    def run(corpus, answer=None, **options):
+        options = options if "config_file" in options else {"host": server.url, **options}
+        return mem0_sync.sync(corpus, PROJECT, answering(answer), **options)[0]
+
+    return run
+
+
+@pytest.fixture
+def self_run(server, tmp_path):
+    """The settings of a Mem0 with a vector store on disk."""
+    embedder = {"api_key": "unused", "openai_base_url": server.url, "embedding_dims": 4}
+    settings = {
+        "vector_store": {
+            "provider": "qdrant",
+            "config": {"path": str(tmp_path / "vectors"), "embedding_model_dims": 4},
+        },
+        "embedder": {"provider": "openai", "config": embedder},
+        "history_db_path": str(tmp_path / "history.db"),
+    }
+    (tmp_path / "mem0.json").write_text(json.dumps(settings))
+    return tmp_path / "mem0.json"
+
+
+def item(title, kind="BUG", number=7, **more):
+    identity = {"project_id": PROJECT, "eclipse_type": kind, "eclipse_id": f"ECL-{kind}-{number:04}"}
+    return identity | {"title": title, "fingerprint": fingerprint(title), "schema_version": 2} | more
+
+
+def test_a_store_survives_a_round_trip_through_hosted_mem0(sync, server, full, other_corpus):
+    sync(full)
+    assert sorted(each["memory"] for each in server.items.values()) == texts(full)
+    assert statuses(sync(other_corpus).incoming) == ["added"] * SIZE
+    assert contents(other_corpus) == contents(full)
+    sync(full)
+    sync(other_corpus)
+    assert len(server.writes) == SIZE
+
+
+def test_a_store_survives_a_round_trip_through_self_run_mem0(sync, self_run, memory, full, other_corpus, monkeypatch):
+    monkeypatch.setattr(mem0_client, "_FIRST_TOP_K", 2)
+    assert len(sync(full, config_file=self_run).changes["sent"]) == SIZE
+    memory.edit("newlintr", text="Formatting is automatic.")
+    memory.forget("trickyaa")
+    assert sync(full, config_file=self_run).changes == {"updated": ["newlintr"], "removed": ["trickyaa"]}
+    assert not sync(full, config_file=self_run).changes
+    assert not sync(other_corpus, config_file=self_run).changes
+    assert contents(other_corpus) == contents(full)
+
+
+@pytest.mark.parametrize("most", [0, 3])
+def test_what_a_backend_does_not_list_is_not_sent_again_unasked(sync, self_run, full, monkeypatch, most):
+    items = mem0_client.Client.items
+    monkeypatch.setattr(mem0_client.Client, "items", lambda client: items(client)[:most])
+    first, second = (sync(full, config_file=self_run) for _ in range(2))
+    assert len(first.changes["sent"]) == SIZE and not second.changes
+    assert all(f"does not list {SIZE - most} of" in report.warnings[0] for report in (first, second))
+    assert len(sync(full, config_file=self_run, restore=True).changes["sent"]) == SIZE - most
+
+
+def test_self_run_mem0_keeps_an_upgraded_items_metadata(sync, self_run, other_corpus):
+    with closing(mem0_client.Client(other_corpus.store, config_file=self_run)) as client:
+        client.add("Checkout crashes on an empty cart.", {"project_id": PROJECT, "title": "Crash", "owner": "web"})
+        (before,) = client.items()
+    sync(other_corpus, config_file=self_run)
+    with closing(mem0_client.Client(other_corpus.store, config_file=self_run)) as client:
+        (after,) = client.items()
+    gained = {"fingerprint": fingerprint("Crash"), "evidence": [], "last_action_at": before["updated_at"]}
+    assert after["metadata"] == before["metadata"] | gained | {"schema_version": 2}
+
+
+def test_ours_are_numbered_from_the_projects_highest(sync, server, memory, corpus):
+    server.seed("Checkout crashes on an empty cart.", item("Crash", number=41))
+    server.seed("Another project's.", item("Elsewhere", number=900, project_id="ffffffffffff"))
+    server.seed("Another user's.", item("Somebody", number=901), user="somebody")
+    memory.add("Lint with ruff.", title="Linter")
+    sync(corpus)
+    assert item("Linter", "CTX", 42).items() <= server.writes[0][1]["metadata"].items() and len(server.writes) == 1
+    assert texts(corpus) == ["Checkout crashes on an empty cart.", "Lint with ruff."]
+
+
+def test_an_imported_item_keeps_its_type_when_edited_or_sent_anew(sync, server, other_memory, other_corpus):
+    seeded = server.seed("Checkout crashes on an empty cart.", item("Crash", owner="web"))
+    entry = sync(other_corpus).incoming[0].entry
+    other_memory.edit(entry.id, text="Checkout crashed until March.")
+    sync(other_corpus)
+    assert (
+        seeded["memory"] == "Checkout crashed until March."
+        and item("Crash", owner="web").items() <= seeded["metadata"].items()
+    )
+    server.items.clear()
+    sync(other_corpus)
+    assert server.writes[-1][1]["metadata"]["eclipse_id"] == "ECL-BUG-0001"
+
+
+@pytest.mark.parametrize("version", [{}, {"schema_version": 1}])
+def test_an_old_item_is_upgraded_once_with_all_its_metadata(sync, server, other_corpus, version):
+    old = {"project_id": PROJECT, "eclipse_type": "IDEA", "title": "Dark mode", "votes": 3}
+    seeded = server.seed("Offer a dark mode.", old | version)
+    sync(other_corpus, dry_run=True)
+    assert not server.writes
+    sync(other_corpus)
+    sync(other_corpus)
+    gained = {"fingerprint": fingerprint("Dark mode"), "evidence": [], "last_action_at": UPDATED, "schema_version": 2}
+    assert seeded["metadata"] == old | gained and len(server.writes) == 1
+
+
+@pytest.mark.parametrize("state", [{"status": "archived"}, {"schema_version": 3}])
+def test_the_same_fingerprint_is_skipped_in_any_status(sync, server, memory, corpus, state):
+    server.seed("We settled on one tool long ago.", item("LINTER", **state))
+    entry = memory.add("Lint with ruff.", title="Linter").entry
+    assert sync(corpus).withheld == [entry.id]
+    assert not server.writes and texts(corpus) == ["Lint with ruff."]
+
+
+@pytest.mark.parametrize(
+    ("answer", "here", "there"),
+    [
+        ("keep both", ["Ours.", "Theirs."], ["Ours.", "Theirs."]),
+        ("merge", [f"Ours.\n\n{THEIRS}: Theirs."], [f"Ours.\n\n{THEIRS}: Theirs."]),
+        ("skip", ["Ours."], ["Theirs."]),
+    ],
+)
+def test_a_similar_title_is_never_decided_silently(sync, server, memory, corpus, answer, here, there):
+    server.seed("Theirs.", item(THEIRS))
+    memory.add("Ours.", title=OURS)
+    assert statuses(sync(corpus).incoming) == ["similar"] and not server.writes and texts(corpus) == ["Ours."]
+    sync(corpus, answer)
+    report = sync(corpus)
+    assert not report.changes and not any(outcome.is_open for outcome in report.incoming)
+    assert (texts(corpus), sorted(each["memory"] for each in server.items.values())) == (here, there)
+
+
+def test_a_superseded_entry_is_marked_there(sync, server, memory, corpus):
+    old = memory.add("Lint with flake8.").entry
+    sync(corpus)
+    memory.add("Lint with ruff.", supersedes=old.id)
+    sync(corpus)
+    assert [each["metadata"]["status"] for each in server.items.values()] == ["superseded", "active"]
+
+
+def test_another_tools_forgotten_item_stays_there_and_does_not_come_back(sync, server, other_memory, other_corpus):
+    server.seed("Checkout crashes on an empty cart.", item("Crash"))
+    other_memory.forget(sync(other_corpus).incoming[0].entry.id)
+    sync(other_corpus, restore=True)
+    assert texts(other_corpus) == [] and len(server.items) == 1
+
+
+def test_invalid_items_and_a_failed_write_hold_back_nothing_else(sync, server, project, full):
+    server.seed("", item("Empty"))
+    server.seed("Of no known type.", item("Odd", "NOPE"))
+    server.seed("From the future.", item("New", schema_version=3))
+    server.seed("With no metadata to speak of.", "text")
+    server.refused = "Lint with ruff."
+    report = sync(full)
+    assert len(report.warnings) == 5 and len(report.changes["sent"]) == SIZE - 1 and len(texts(full)) == SIZE
+    server.refused = None
+    assert sync(full).changes == {"sent": ["newlintr"]}
+    assert KEY not in str(report.warnings)
+
+
+@pytest.mark.parametrize("version", [0, "0", 1, "2"])
+def test_an_unknown_type_is_left_out_at_every_version(sync, server, corpus, version):
+    server.seed("Of no known type.", item("Odd", "NOPE", schema_version=version))
+    (warning,) = sync(corpus).warnings
+    assert "eclipse_type" in warning and texts(corpus) == []
+
+
+def test_a_refused_key_is_never_printed_or_written(project, server, full, home):
+    done = project.run("sync", "mem0", "--host", server.url, env={"MEM0_API_KEY": "wrong-word"})
+    assert "Nobody has the key" in done.stderr and "wrong-word" not in done.stderr + done.stdout
+    files = [path for folder in (home, project.root) for path in folder.rglob("*") if path.is_file()]
+    assert not any(b"wrong-word" in path.read_bytes() for path in files)
+
+
+def test_telemetry_is_switched_off_before_the_library_is_imported(server, corpus, monkeypatch):
+    seen = []
+
+    def import_module(name):
+        seen.append(mem0_client.os.environ["MEM0_TELEMETRY"])
+        raise ImportError(name)
+
+    monkeypatch.setenv("MEM0_TELEMETRY", "True")
+    monkeypatch.setattr(mem0_client, "import_module", import_module)
+    with pytest.raises(mem0_client.BudmemError, match=r'pip install.* "mem0ai>='):
+        mem0_client.Client(corpus.store, host=server.url)
+    assert seen == ["False"]
+
+
+def test_a_time_out_is_a_warning(sync, server, other, monkeypatch):
+    monkeypatch.setenv("BUDMEM_MEM0_TIMEOUT", "1")
+    server.awake.clear()
+    with Memory(other.root) as memory:
+        assert "timed out after 1 s" in sync(corpus_of(memory)).warnings[0]
+
+
+def test_the_key_is_not_sent_in_the_clear():
+    assert not mem0_client._is_private("http://mem0.example.com") and mem0_client._is_private(
+        "https://mem0.example.com"
+    )
+
+
+def test_bad_settings_are_named_without_their_keys(sync, corpus, tmp_path):
+    (tmp_path / "mem0.yaml").write_text("embedder:\n  api_key: hunter22: [\n")
+    with pytest.raises(InvalidInputError, match=r"mem0\.yaml:2 is not valid") as refusal:
+        sync(corpus, config_file=tmp_path / "mem0.yaml")
+    (tmp_path / "mem0.yaml").write_text("vector_store:\n  provider: nope\n  config: {api_key: hunter22}\n")
+    (warning,) = sync(corpus, config_file=tmp_path / "mem0.yaml").warnings
+    assert "nope" in warning and "hunter22" not in warning + str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("files", "name"),
+    [
+        ({}, URL),
+        ({"package.json": '{"workspaces": ["apps/*"]}'}, f"{URL}/apps/web"),
+        ({"package.json": '\ufeff{"workspaces": {"packages": ["./apps/web/"]}}'}, f"{URL}/apps/web"),
+        ({"pnpm-workspace.yaml": "packages:\n  - 'apps/**'\n"}, f"{URL}/apps/web"),
+        ({"pnpm-workspace.yaml": "packages: ['apps/*', '!**/web']\n"}, URL),
+        ({"package.json": "{broken"}, URL),
+    ],
+)
+def test_the_project_id_is_of_the_origin_and_the_workspace(project, files, name):
+    project.git("remote", "add", "origin", URL)
+    for path, text in {"apps/web/package.json": "{}", "apps/web/src/a.js": "", **files}.items():
+        project.write(path, text)
+    expected = hashlib.sha256(name.encode()).hexdigest()[:12]
+    assert project_id(Store(project.root / "apps/web"), project.root) == expected
+    assert project_id(Store(project.root), project.root / "apps/web/src") == expected
+
+
+def test_with_no_remote_the_project_id_is_of_the_path(project):
+    assert project_id(Store(project.root), project.root) == hashlib.sha256(bytes(project.root)).hexdigest()[:12]

@@ -1,0 +1,62 @@
+from dataclasses import replace
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from budmem.entry import Entry
+from budmem.markdown import curated, placing, splice
+from budmem.markdown.parse import parse
+from tests.strategies import texts
+
+_SECTIONS = [None, "Notes", "A > B", "A > B > C", "A > C", "Service-Specific > api", "Anti-patterns"]
+_ENTRIES = st.lists(
+    st.builds(
+        Entry,
+        id=st.just(""),
+        title=st.sampled_from(["A title", "word", "Notes"]),
+        text=texts.filter(lambda text: "2026" not in text),  # an undated text takes a date that it opens with
+        section=st.sampled_from(_SECTIONS),
+        date=st.sampled_from([None, "2025-05-06"]),
+        category=st.just("pattern"),
+        tags=st.sampled_from([(), ("a;b", "c")]),
+        promoted=st.booleans(),
+        superseded=st.booleans(),
+    ),
+    min_size=2,
+    max_size=6,
+)
+
+
+def _placed(text, path, entries, day=None):
+    document = parse(text, path)
+    return splice.apply(document, placing.place(document, entries, day))
+
+
+@given(_ENTRIES, st.sampled_from([("MEMORY.md", ""), ("MEMORY.md", curated.skeleton([])), ("memory/topic.md", "")]))
+def test_any_entries_read_back_from_new_and_existing_files(drawn, start):
+    path, text = start
+    is_curated = path == "MEMORY.md"
+    entries = [
+        replace(entry, id=f"entry{chr(97 + n) * 3}", path=path, promoted=entry.promoted or is_curated)
+        for n, entry in enumerate(drawn)
+    ]
+    half = len(entries) // 2
+    read = parse(_placed(_placed(text, path, entries[:half]), path, entries[half:]), path).entries
+    names = ["id", "text", "date", "category", "services", "tags", "promoted", "superseded"] + ["section"] * is_curated
+    assert sorted([getattr(each, name) for name in names] for each in read) == [
+        [getattr(each, name) for name in names] for each in entries
+    ]
+
+
+def test_a_text_under_a_heading_is_written_under_it_without_repeating_it():
+    entry = Entry(id="aaaaaaaa", title="Testing", section="Testing", text="Never mock the clock.")
+    entries = [entry, replace(entry, id="bbbbbbbb", text="**Slow**: mark them.")]
+    assert _placed("", "memory/a.md", entries) == (
+        "## Testing\n\n- Never mock the clock. <!-- id:aaaaaaaa -->\n\n**Slow**: mark them. <!-- id:bbbbbbbb -->\n"
+    )
+
+
+def test_a_section_is_told_from_a_deeper_one_of_the_same_name():
+    entry = Entry(id="aaaaaaaa", title="A > C", section="A > C", text="Three.")
+    text = _placed("## A\n\n### B\n\n#### C\n\n- One.\n\n### C\n\n- Two.\n", "memory/a.md", [entry])
+    assert text.endswith("- Two.\n- Three. <!-- id:aaaaaaaa -->\n")

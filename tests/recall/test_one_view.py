@@ -1,0 +1,103 @@
+"""Another process may change the shared index between any two statements of an operation."""
+
+from contextlib import closing
+from itertools import count
+
+import pytest
+
+from budmem.curate.reviewing.review import review
+from budmem.memory import corpus_of
+from budmem.recall.indexing.index import Index
+from budmem.recall.overview import overview
+from budmem.recall.tallies import tally
+from budmem.store import Store
+from tests.support import day, log_entry
+
+RULE = "Always use structlog for logging in Python services"
+FULL = (RULE, "Use structlog for logging in Python", "Rotate the logging files daily")
+TODAY, OLD = f"memory/{day()}.md", f"memory/{day(40)}.md"
+CHANGES = {
+    "filled": ({TODAY: ()}, {TODAY: FULL}),
+    "emptied": ({TODAY: FULL}, {TODAY: ()}),
+    "rewritten": ({TODAY: FULL[1:]}, {TODAY: FULL[:1]}),
+    "new files": ({TODAY: ()}, {TODAY: (), OLD: FULL[1:], "MEMORY.md": FULL[:1]}),
+    "archived": ({TODAY: (), OLD: FULL}, {TODAY: (), OLD.replace("/", "/archive/"): FULL}),
+}
+
+
+def add(memory):
+    result = memory.add(RULE, dry_run=True)
+    return result.status, [match.entry.text for match in result.matches]
+
+
+def stats(memory):
+    seen = tally(corpus_of(memory))
+    return seen.entries, seen.files
+
+
+OPERATIONS = {
+    "add": add,
+    "search": lambda memory: [hit.entry.text for hit in memory.search("structlog logging")],
+    "keyword": lambda memory: [hit.entry.text for hit in memory.search("structlog logging", mode="keyword")],
+    "context": lambda memory: memory.context(),
+    "status": lambda memory: overview(corpus_of(memory)),
+    "stats": stats,
+    "review": lambda memory: [case.finding.kind for case in review(corpus_of(memory), ["duplicate", "conflict"])],
+}
+
+
+class Interruption:
+    """As an SQLite trace, runs `action` before one statement, of those that another process could precede."""
+
+    def __init__(self, step, action):
+        self.left, self.action, self.writing, self.done = step, action, False, False
+
+    def __call__(self, statement):
+        if not self.writing and not statement.startswith("--"):
+            self.left -= 1
+            if self.left == -1:
+                self.action()
+                self.done = True
+        self.writing = statement == "BEGIN IMMEDIATE" or (self.writing and statement != "COMMIT")
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("name", OPERATIONS)
+@pytest.mark.parametrize(("before", "after"), CHANGES.values(), ids=CHANGES)
+def test_an_operation_answers_for_the_store_before_a_change_or_after_it(project, memory, name, before, after):
+    operation = OPERATIONS[name]
+    with closing(Index(Store(project.root))) as other:
+
+        def change_to(files):
+            for path in (before.keys() | after.keys()) - files.keys():
+                (project.root / path).unlink(missing_ok=True)
+            for path, texts in files.items():
+                project.write(path, "\n".join(map(log_entry, texts)))
+            other.refresh()
+
+        answers = []
+        for files in (before, after):
+            change_to(files)
+            answers.append(operation(memory))
+        assert answers[0] != answers[1] or name != "status"
+        db = corpus_of(memory).index.db
+        for step in count():
+            change_to(before)
+            db.set_trace_callback(interruption := Interruption(step, lambda: change_to(after)))
+            answer = operation(memory)
+            db.set_trace_callback(None)
+            assert answer in answers, step
+            if interruption.left >= 0:
+                break
+            assert interruption.done
+
+
+def test_no_view_is_kept_between_calls(project, memory):
+    project.write_log(log_entry(RULE))
+    assert memory.search("logging")
+    with closing(Index(Store(project.root))) as other:
+        project.write_log()
+        other.refresh()
+        other.db.execute("PRAGMA busy_timeout = 0")
+        blocked, *_ = other.db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    assert not blocked
