@@ -10,8 +10,9 @@ from budmem.recall.corpus import Corpus
 from budmem.recall.embedding import meaning as meanings
 from budmem.recall.embedding import model as models
 from budmem.recall.embedding.files import DEFAULT_MODEL, locate
+from budmem.recall.embedding.matrix import Matrix
 from budmem.store.store import Store
-from tests.support import log_entry
+from tests.support import interrupt, log_entry
 
 BACKUPS = "Backups are copied to another region every night"
 TEXTS = [BACKUPS, "Buttons use the brand's green", "Pin the compiler version"]
@@ -157,3 +158,15 @@ def test_without_a_model_keywords_serve_and_the_notice_comes_once(no_model, proj
         [],
     ]
     assert caplog.text.count("Run `budmem index` to get it") == 1
+
+
+def test_a_matrix_that_another_process_has_just_packed_is_kept(project, corpus, monkeypatch):
+    repacked = []
+
+    def search_elsewhere():
+        assert best(project) == [BACKUPS]
+        interrupt(monkeypatch, Matrix, "_repack", lambda: repacked.append(True))
+
+    interrupt(monkeypatch, Matrix, "_set_up", search_elsewhere, before=True)
+    assert best(project) == [BACKUPS]
+    assert not repacked

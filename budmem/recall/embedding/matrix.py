@@ -109,6 +109,8 @@ class Matrix:
     def _set_up(self) -> None:
         model = self._model
         with self._index.writing() as db:
+            if self._is_set_up():  # by another process, while we waited
+                return
             for statement in _SCHEMA:
                 db.execute(statement)
             db.execute("INSERT INTO vector_model VALUES (?, ?, ?)", (model.name, model.digest, model.dimensions))
