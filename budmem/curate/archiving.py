@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from budmem import dates
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError
-from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.corpus import Corpus, rebuilding, reconciled
 from budmem.store import logs
 from budmem.store.local import journal
 from budmem.store.logs import Move
@@ -28,5 +28,6 @@ def archive(corpus: Corpus, *, days: int | None = None, dry_run: bool = False) -
     return moves
 
 
+@rebuilding
 def entries_in(corpus: Corpus, moves: Sequence[Move]) -> list[Entry]:
     return [entry for move in moves for entry in corpus.index.select("path = ?", move.source)]

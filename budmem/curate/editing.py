@@ -11,7 +11,7 @@ from budmem.curate.drafts import accepted
 from budmem.entry import GENERAL, TITLE_WIDTH, Entry, fingerprint, has_own_title, is_curated, opens, shorten
 from budmem.errors import InvalidInputError
 from budmem.guard.filter import Guard
-from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.corpus import Corpus, rebuilding, reconciled
 from budmem.store import documents, hashlist
 from budmem.store.local import journal
 
@@ -66,6 +66,7 @@ def _with(changes: Mapping[str, Any], shown: str, place: Entry) -> Entry:
     return new
 
 
+@rebuilding
 def logged_wording(corpus: Corpus, entry: Entry) -> Entry | None:
     """A promoted entry as its log has it, if the text differs there."""
     places = lookup.owner(corpus, entry).index.places(entry.id) if entry.log_path else ()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from budmem import dates
 from budmem.entry import Entry, is_curated, printable
-from budmem.recall.corpus import Corpus
+from budmem.recall.corpus import Corpus, rebuilding
 from budmem.recall.indexing.index import NEWEST_FIRST
 
 RECENT_DAYS = 7
@@ -50,6 +50,7 @@ def standing(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
     return entries + own, total - len(entries) + beyond
 
 
+@rebuilding
 def curated_overflow(corpus: Corpus) -> str | None:
     """A notice, if MEMORY.md no longer fits the context budget in full."""
     budget, path = corpus.store.config.context_budget, corpus.store.curated

@@ -69,11 +69,35 @@ class Corpus:
         self.index.close()
 
 
+def rebuilding(
+    operation: Callable[Concatenate[Corpus, _Options], _Result],
+) -> Callable[Concatenate[Corpus, _Options], _Result]:
+    """Run an operation again, on a new index, if it meets damage.
+
+    It is enough for a single read after a `reconciled` operation, and spares that read a second look at every file.
+    """
+
+    @wraps(operation)
+    def run(corpus: Corpus, /, *arguments: _Options.args, **options: _Options.kwargs) -> _Result:
+        try:
+            return operation(corpus, *arguments, **options)
+        except FAILURES as error:
+            if not database.is_damage(error):
+                raise StoreError(f"The index cannot be used: {error}.") from None
+        corpus.discard_index()
+        if corpus.personal:
+            corpus.personal.discard_index()
+        return operation(corpus, *arguments, **options)
+
+    return run
+
+
 def reconciled(
     operation: Callable[Concatenate[Corpus, _Options], _Result],
 ) -> Callable[Concatenate[Corpus, _Options], _Result]:
     """Run an operation on a steady index that agrees with the files; on a new one, if it meets damage on the way."""
 
+    @wraps(operation)
     def attempt(corpus: Corpus, /, *arguments: _Options.args, **options: _Options.kwargs) -> _Result:
         with ExitStack() as views:
             for each in corpus.with_personal:
@@ -81,16 +105,4 @@ def reconciled(
             corpus.refresh()
             return operation(corpus, *arguments, **options)
 
-    @wraps(operation)
-    def run(corpus: Corpus, /, *arguments: _Options.args, **options: _Options.kwargs) -> _Result:
-        try:
-            return attempt(corpus, *arguments, **options)
-        except FAILURES as error:
-            if not database.is_damage(error):
-                raise StoreError(f"The index cannot be used: {error}.") from None
-        corpus.discard_index()
-        if corpus.personal:
-            corpus.personal.discard_index()
-        return attempt(corpus, *arguments, **options)
-
-    return run
+    return rebuilding(attempt)

@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import unicodedata
+from contextlib import closing
 
 import pytest
 
@@ -49,6 +51,18 @@ def test_one_changed_byte_in_the_index_brings_a_rebuild(project, memory, old, ne
         project.write_log(log_entry("Pin the toolchain", id="aaaa", tags="rust"))
     assert [hit.entry.id for hit in memory.search("toolchain")] == ["aaaa"]
     assert memory.add("Queues are durable").status == "added"
+
+
+@pytest.mark.parametrize("table", ["entries", "places"])
+@pytest.mark.parametrize("command", ["status", "clean --dry-run", "show aaaa", "list", "context"])
+def test_damage_to_an_old_entry_changes_no_report(project, table, command):
+    project.write("MEMORY.md", "## Tools\n\n- Pin the Rust toolchain <!-- id:aaaa -->\n")
+    project.write(f"memory/{day(90)}.md", log_entry("Pin the toolchain", id="aaaa") + log_entry("Old", id="bbbb"))
+    project.write_log(*(log_entry(f"Recent number {number}") for number in range(6)))
+    before = project.run(*command.split()).stdout
+    with closing(sqlite3.connect(next(project.root.glob(".budmem/*.sqlite")))) as db, db:
+        assert db.execute(f"UPDATE {table} SET data = '{{' WHERE id IN ('aaaa', 'bbbb')").rowcount
+    assert project.run(*command.split()).stdout == before
 
 
 def test_a_bug_is_not_taken_for_damage(project, memory, monkeypatch):
