@@ -63,6 +63,7 @@ def _prune(corpus: Corpus, report: dict[str, object], yes: bool, dry_run: bool, 
         _list(f"Stale for {ageing.GRACE_DAYS} days or more:", due.restorable)
         why = "Commit them first" if corpus.store.repo else "This store is not in git, so use `budmem forget`"
         _list(f"Kept, since git could not restore them. {why}:", due.uncommitted)
+        _list("Kept, as the head of a table in which other rows stay:", due.heads)
     asks = bool(due.restorable) and not (yes or dry_run)
     if asks and not terminal.can_ask():
         if as_json:
@@ -73,7 +74,7 @@ def _prune(corpus: Corpus, report: dict[str, object], yes: bool, dry_run: bool, 
     if pruned and not dry_run:
         pruned = ageing.prune(corpus, [entry.id for entry in pruned])
     if not as_json:
-        output.say(_describe_pruning(pruned, bool(due.restorable or due.uncommitted), dry_run))
+        output.say(_describe_pruning(pruned, bool(due.restorable or due.uncommitted or due.heads), dry_run))
     return {"pruned": list(map(to_json, pruned)), **lists}
 
 

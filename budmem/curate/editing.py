@@ -1,7 +1,8 @@
 """Change, fold together and forget entries, in every place that holds them."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ from budmem.curate.drafts import accepted
 from budmem.entry import GENERAL, TITLE_WIDTH, Entry, fingerprint, has_own_title, is_curated, opens, shorten
 from budmem.errors import InvalidInputError
 from budmem.guard.filter import Guard
+from budmem.markdown.headed import asides
 from budmem.recall.corpus import Corpus, rebuilding, reconciled
 from budmem.store import documents, hashlist
 from budmem.store.local import journal
@@ -19,6 +21,8 @@ log = logging.getLogger(__name__)
 
 # All that a bullet holds, when its log entry has the rest.
 _BULLET_FIELDS = ("title", "text", "superseded")
+# These hold one value, so a merge cannot unite them.
+_SINGLE_FIELDS = ("source", "kind", "scope")
 
 
 @reconciled
@@ -127,14 +131,30 @@ def fold(corpus: Corpus, entry_id: str, other_id: str) -> Entry:
     corpus = lookup.owner(corpus, entry)
     with journal.timed(corpus.store, "merge", id=entry.id, merged=other.id), corpus.store.locked():
         entry, other = current(corpus, entry), lookup.get(corpus, other.id)
-        _writable_paths(corpus, other)
+        _removals(corpus, [other])
+        lost = _not_carried(corpus, entry, other)
         # The other goes last: a crash before that leaves a copy too many.
         for wording in filter(None, (other, logged_wording(corpus, other))):
             entry = change(corpus, entry, united(corpus, entry, wording))
+        unset = (name for name in _SINGLE_FIELDS if getattr(other, name) and not getattr(entry, name))
+        if carried := {name: getattr(other, name) for name in unset}:
+            entry = change(corpus, entry, accepted(corpus.store, Guard(corpus.store), carried))
         if other.promoted and not entry.promoted and not entry.superseded:
             promote(corpus, entry.id)
         _remove(corpus, [other])
+        if lost:
+            log.warning("%s has no room for this of %s: %s", entry.id, other.id, "; ".join(lost))
         return current(corpus, entry)
+
+
+def _not_carried(corpus: Corpus, entry: Entry, other: Entry) -> list[str]:
+    """What folding `other` away drops: a field that `entry` has another value for, unknown fields, and comments."""
+    values = ((name, getattr(entry, name), getattr(other, name)) for name in _SINGLE_FIELDS)
+    lost = [f"{name.title()}: {theirs}" for name, own, theirs in values if own and theirs and own != theirs]
+    for path in _writable_paths(corpus, other):
+        document = documents.load(corpus.store, path)
+        lost += [line for span in document.spans if span.entry.id == other.id for line in asides(document, span)]
+    return list(map(Guard(corpus.store).hide, lost))
 
 
 @reconciled
@@ -160,11 +180,19 @@ def _tell_of_superseded(corpus: Corpus, forgotten: Entry) -> None:
 
 
 def _remove(corpus: Corpus, entries: Sequence[Entry]) -> None:
-    places = [place for entry in entries for place in corpus.index.places(entry.id)]
-    paths = sorted({place.path for place in places})
-    for path in paths:
-        documents.load(corpus.store, path)
+    removals = _removals(corpus, entries)
+    places = (place for entry in entries for place in corpus.index.places(entry.id))
     marks = [mark for place in places for mark in (place.id, fingerprint(place.text))]
     hashlist.add(corpus.store, hashlist.FORGOTTEN, marks)
-    for path in paths:
-        documents.revise(corpus.store, path, {place.id: lambda _: None for place in places if place.path == path})
+    for path, changes in removals.items():
+        documents.revise(corpus.store, path, changes)
+
+
+def _removals(corpus: Corpus, entries: Sequence[Entry]) -> dict[str, dict[str, Callable[[Entry], None]]]:
+    """Each file's changes. If one file cannot take its own, that is said before another is written."""
+    removals = defaultdict[str, dict[str, Callable[[Entry], None]]](dict)
+    for place in (place for entry in entries for place in corpus.index.places(entry.id)):
+        removals[place.path][place.id] = lambda _: None
+    for path, changes in removals.items():
+        documents.revised(documents.load(corpus.store, path), changes)
+    return dict(sorted(removals.items()))

@@ -122,6 +122,14 @@ def read_headed(
     return Span(entry, "headed", context, "id" in values, content.fields, content.body)
 
 
+def asides(document: Document, span: Span) -> list[str]:
+    """The lines under an entry's heading that the entry does not hold: unknown fields, and comments."""
+    held = {*span.body, *(number for lines in span.fields.values() for number in lines)}
+    numbers = range(span.start + 1, span.end) if span.form == "headed" else ()
+    lines = (document.lines[number].strip() for number in numbers if number not in held)
+    return [line for line in lines if line.strip("-*_ ") and line != VERBATIM]
+
+
 def _read_content(document: Document, lines: Sequence[str], blocks: Sequence[Block]) -> _Content:
     content, last_field = _Content(), range(0)
     for block in blocks:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from budmem.entry import Entry, is_curated
-from budmem.markdown import render
+from budmem.markdown import render, tables
 from budmem.markdown.document import Document, Span, line_end, tidy
 from budmem.markdown.fields import LABELS, name_of
 from budmem.markdown.headed import VERBATIM, read_title, strip_flags
@@ -50,8 +50,8 @@ def append(document: Document, blocks: Iterable[Sequence[str]]) -> Splice:
 
 
 def remove(document: Document, span: Span) -> Splice:
-    """Take out an entry, and the blank line that set it apart."""
-    start, end, lines = span.start, span.end, document.lines
+    """Take out an entry, and the blank line that set it apart. The head of a table takes the table with it."""
+    start, end, lines = span.start, tables.end_of(document, span), document.lines
     if start and not lines[start - 1].strip() and (end == len(lines) or not lines[end].strip()):
         start -= 1
     return Splice(start, end, [])

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from budmem.entry import Entry, has_own_title, opens
+from budmem.entry import Entry
 from budmem.errors import StoreError
-from budmem.markdown import curated, render, splice
+from budmem.markdown import curated, render, splice, tables
 from budmem.markdown.document import Document, Span
-from budmem.markdown.parse import is_table_rule, parse
+from budmem.markdown.parse import parse
 from budmem.markdown.sections import TITLE
 from budmem.markdown.splice import Splice
 from budmem.store.location import log_date
@@ -49,33 +49,31 @@ def extend(store: Store, path: str, entries: Sequence[Entry], place: Callable[[D
 
 def revise(store: Store, path: str, changes: Mapping[str, Callable[[Entry], Entry | None]]) -> bool:
     """Give each entry named by id to its function, and write what that returns; None removes the entry."""
-
-    def change(text: str) -> str:
-        document = _writable(text, path)
-        splices, written, gone, ids = [], [], [], []
-        for span in document.spans:
-            new = changes[span.entry.id](span.entry) if span.entry.id in changes else span.entry
-            ids += [new.id] if new else []
-            if span.entry.id in changes:
-                _keep_table_whole(document, span, new)
-                splices += splice.revise(document, span, new) if new else [splice.remove(document, span)]
-                written += [new] if new else []
-                gone.append(span.entry)
-        if missing := changes.keys() - {entry.id for entry in gone}:
-            raise StoreError(f"{min(missing)} has just been changed in {path}. Look at it again.")
-        result = _checked(document, splices, written, gone)
-        return _with_ids(result, ids) if len(ids) < len(document.spans) else result.text
-
-    return store.rewrite(path, change)
+    return store.rewrite(path, lambda text: revised(_writable(text, path), changes))
 
 
-def _keep_table_whole(document: Document, span: Span, new: Entry | None) -> None:
-    if span.form != "row":
-        return
-    place = f"{document.path}:{span.entry.line}"
-    if new is None and is_table_rule("".join(document.lines[span.end : span.end + 1]).strip()):
-        raise StoreError(f"{place} is the head of a table. Remove the table by hand.")
-    if new and ((has_own_title(new) and not opens(new.title, new.text)) or "|" not in new.text or "\n" in new.text):
+def revised(document: Document, changes: Mapping[str, Callable[[Entry], Entry | None]]) -> str:
+    """The text that `revise` would write."""
+    splices, written, gone, ids = [], [], [], []
+    for span in document.spans:
+        new = changes[span.entry.id](span.entry) if span.entry.id in changes else span.entry
+        ids += [new.id] if new else []
+        if span.entry.id in changes:
+            _keep_row_whole(document, span, new)
+            splices += splice.revise(document, span, new) if new else [splice.remove(document, span)]
+            written += [new] if new else []
+            gone.append(span.entry)
+    if missing := changes.keys() - {entry.id for entry in gone}:
+        raise StoreError(f"{min(missing)} has just been changed in {document.path}. Look at it again.")
+    for head in tables.needed_heads(document, changes.keys() - set(ids)):
+        raise StoreError(f"{document.path}:{head.line} is the head of a table, so it goes only with all of its rows.")
+    result = _checked(document, splices, written, gone)
+    return _with_ids(result, ids) if len(ids) < len(document.spans) else result.text
+
+
+def _keep_row_whole(document: Document, span: Span, new: Entry | None) -> None:
+    if span.form == "row" and new and (new.wording != new.text or "|" not in new.text or "\n" in new.text):
+        place = f"{document.path}:{span.entry.line}"
         raise StoreError(f"{place} is a table row, so it has no title, and its text is one line such as `| a | b |`.")
 
 

@@ -111,6 +111,18 @@ def test_prune_lists_and_asks_at_a_terminal(aged, answer, kept):
     assert ("> Due" in aged.read(f"memory/{day(400)}.md")) is kept
 
 
+@pytest.mark.parametrize("row_is_due", [False, True])
+def test_prune_takes_the_head_of_a_table_only_with_all_its_rows(project, row_is_due):
+    head, row, bullet = (f"<!-- id:{name}; Stale: {day(9)} -->" for name in ("head", "row", "bullet"))
+    table = f"| host | use {head} |\n|---|---|\n| mars | builds {row * row_is_due} |\n"
+    project.write("MEMORY.md", "# Long-term Memory\n")
+    project.write("memory/hosts.md", f"# Hosts\n\n- Use the fax {bullet}\n\n{table}")
+    project.commit()
+    assert ("head of a table" in project.run("clean", "--prune", "--yes").stdout) is not row_is_due
+    assert project.read("memory/hosts.md") == "# Hosts\n" + f"\n{table}" * (not row_is_due)
+    assert ("head" in project.read("memory/.forgotten").split()) is row_is_due
+
+
 def test_outside_git_nothing_is_pruned(project, tmp_path):
     log = tmp_path / "plain/memory/2020-01-01.md"
     log.parent.mkdir(parents=True)

@@ -79,3 +79,35 @@ def test_check_finds_a_bullet_that_a_merge_left_behind(project):
     project.write("memory/.forgotten", "bbbb3333\n")
     found = project.json("check", status=1)["findings"]
     assert [(finding["kind"], finding["line"]) for finding in found] == [("left-behind", 1), ("left-behind", 2)]
+
+
+TABLE = "| Tool | Use |\n|---|---|\n| ruff | lint |\n| | |\n| uv | installs |\n"
+
+
+def test_a_table_goes_whole_with_its_last_rows(project):
+    project.write("MEMORY.md", f"Before\n\n{TABLE}\n- After a | b\n")
+    ids = [entry["id"] for entry in project.json("list")["entries"] if entry["text"].startswith("|")]
+    project.run("forget", "--yes", *ids)
+    assert project.read("MEMORY.md") == "Before\n\n- After a | b\n"
+
+
+def test_a_removal_that_one_file_refuses_changes_no_other(project, memory):
+    project.write("MEMORY.md", "- Use ruff <!-- id:aaaa2222 -->\n")
+    project.write("memory/b.md", TABLE.replace("Use |", "Use <!-- id:bbbb2222 --> |"))
+    before = project.files()
+    assert "head of a table" in project.run("forget", "--yes", "aaaa2222", "bbbb2222", status=1).stderr
+    with pytest.raises(BudmemError, match="head of a table"):
+        memory.edit("aaaa2222", merge="bbbb2222")
+    assert project.files() == before
+
+
+def test_folding_carries_single_fields_over_and_names_what_it_cannot(project, memory, caplog):
+    other = log_entry("Lint before you push", id="bbbb2222", source="PR 77", kind="rule", reviewer="carol")
+    project.write_log(
+        log_entry("Lint first", id="aaaa2222", kind="habit"), other.replace("---", "<!-- why? -->\n\n---")
+    )
+    entry = memory.edit("aaaa2222", merge="bbbb2222")
+    assert (entry.source, entry.kind) == ("PR 77", "habit")
+    assert caplog.messages == [
+        "aaaa2222 has no room for this of bbbb2222: Kind: rule; **Reviewer**: carol; <!-- why? -->"
+    ]

@@ -10,6 +10,7 @@ from budmem import dates
 from budmem.curate import editing, lookup
 from budmem.entry import Entry, is_curated
 from budmem.errors import BudmemError
+from budmem.markdown import tables
 from budmem.markdown.document import Document
 from budmem.markdown.parse import ARCHIVE_SUFFIX, parse
 from budmem.recall.corpus import Corpus, reconciled
@@ -27,6 +28,7 @@ class Due:
 
     restorable: list[Entry]
     uncommitted: list[Entry]
+    heads: list[Entry]  # of tables in which other rows stay
 
 
 @reconciled
@@ -48,7 +50,14 @@ def due(corpus: Corpus) -> Due:
     for place in (place for entry in entries for place in corpus.index.places(entry.id)):
         ids_by_path[place.path].add(place.id)
     unsafe = {entry_id for path, ids in ids_by_path.items() for entry_id in _uncommitted(corpus.store, path, ids)}
-    return Due([e for e in entries if e.id not in unsafe], [e for e in entries if e.id in unsafe])
+    heads = {
+        head.id
+        for path, ids in ids_by_path.items()
+        if ids - unsafe
+        for head in tables.needed_heads(documents.load(corpus.store, path), ids - unsafe)
+    }
+    groups = ({entry.id for entry in entries} - unsafe - heads, unsafe, heads)
+    return Due(*([entry for entry in entries if entry.id in ids] for ids in groups))
 
 
 @reconciled

@@ -1,0 +1,31 @@
+"""Each row of a table is an entry, and the table must stay one as they come and go."""
+
+from bisect import bisect_right
+from collections.abc import Collection
+
+from budmem.entry import Entry
+from budmem.markdown.document import Document, Span
+from budmem.markdown.parse import is_table_rule
+
+
+def end_of(document: Document, span: Span) -> int:
+    """Where an entry ends; for the head of a table, where that table does."""
+    end, lines = span.end, document.lines
+    if span.form == "row" and end < len(lines) and is_table_rule(lines[end].strip()):
+        end += 1
+        while end < len(lines) and _is_row(document, end):
+            end += 1
+    return end
+
+
+def _is_row(document: Document, number: int) -> bool:
+    line = document.lines[number].strip()
+    span = document.spans[bisect_right(document.spans, number, key=lambda span: span.start) - 1]
+    return span.form == "row" if span.start == number else "|" in line and not line.strip("|: \t-")
+
+
+def needed_heads(document: Document, leaving: Collection[str]) -> list[Entry]:
+    """Of the entries with these ids, each head of a table in which some row stays."""
+    staying = {span.start for span in document.spans if span.entry.id not in leaving}
+    heads = (span for span in document.spans if span.entry.id in leaving)
+    return [head.entry for head in heads if not staying.isdisjoint(range(head.end, end_of(document, head)))]
