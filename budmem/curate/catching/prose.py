@@ -36,6 +36,8 @@ _OUTPUT = re.compile(
     """,
     re.VERBOSE,
 )
+_OPENS_NEST = re.compile(r"[{(\[]$|^ *[a-z_][\w.-]*:$")
+_NESTED_KEY = re.compile(r" {2,3}[a-z_][\w.-]*+:(?: |$)")
 _INTRODUCES_QUOTE = re.compile(
     r"(?i)\b(?:says?|said|wrote|reads|prints|printed|shows|output|logs?|trace|error|message|comment|replied)\s?:$"
 )
@@ -73,17 +75,18 @@ def read_lines(text: str) -> Iterator[Line]:
     """The lines of a text, with code, quotations and program output blanked out and every offset kept."""
     text = _FENCE.sub(lambda block: CODE * len(block[0]), text)
     text = _QUOTED.sub(lambda quote: f"`{'x' * (len(quote[0]) - 2)}`", text).replace("’", "'")
-    start, quoting, quoted = 0, False, False
+    start, quoting, quoted, nests = 0, False, False, False
     for line in text.split("\n"):
         if not line.strip():
             quoting = quoting and not quoted
             yield Line(start, "")
-        elif quoting or _is_output(line):
+        elif quoting or _is_output(line) or (nests and _NESTED_KEY.match(line)):
             quoted = True
             yield Line(start, CODE * len(line))
         else:
             quoting, quoted = bool(_INTRODUCES_QUOTE.search(line.rstrip()[-20:])), False
             yield Line(start, line.rstrip())
+        nests = bool(_OPENS_NEST.search(line.rstrip()[-80:])) or (nests and line.startswith("  "))
         start += len(line) + 1
 
 

@@ -35,6 +35,9 @@ _REMINISCENCE = re.compile(
     r"(?i)(?:one\b|time (?:i|we|you|the|it)\b|(?!(?:the|in|on|for|when|if|here|now|\w+s)\b)(?:\w+ ){1,2}"
     r"(?:(?:we|you|i) (?:had|saw|hit|found|wrote|made|did|were|\w+ed)|from (?:last|yesterday|earlier|before)|where)\b)"
 )
+# In `login(user, remember: true)` and `memory: 512Mi`, the marker is a key.
+_LITERAL = re.compile(r"(?i)(?:true|false|null|nil) ?(?:[,;)}\]]|$)|(?:none|yes|no|on|off|\d[\w.]*+)[,;]?$")
+_FENCED = re.compile(r"[ \t]*+(?:```|~~~)")
 _MOVES_ON = re.compile(r"(?i)(?:ok(?:ay)?,? |and |so )?(?:now|next|anyway|thanks|thank you|go ahead|carry on|let's)\b")
 _BULLET = re.compile(r"^(?:[-*•]|\d{1,3}[.)]) ++")
 
@@ -47,27 +50,41 @@ def find_learnings(text: str) -> list[Candidate]:
     """
     text = own_words(text)
     found: list[Candidate] = []
-    for passage in _passages(read_lines(text)):
+    for passage in _passages(text):
         found += _candidates(text, passage)
     return list(dict.fromkeys(candidate for candidate in found if any(map(str.isalnum, candidate.text))))
 
 
-def _passages(lines: Iterable[Line]) -> Iterator[list[Line]]:
+def _passages(text: str) -> Iterator[list[Line]]:
     """The sentences of each line. A marked line takes with it the list, code or paragraph that it announces."""
-    waiting = deque(_unwrap(lines))
+    waiting = deque(_unwrap(read_lines(text)))
     while waiting:
         line = waiting.popleft()
         parts = [] if line.plain.startswith(CODE) else sentences(line)
         start = _marked(parts[-1]) if parts and line.plain.endswith((":", "]", ":**")) else None
         if start is not None and (start == line.end or line.plain.endswith(":")):
-            last = parts.pop()
-            end = last.end
+            end = line.end
             while waiting and not waiting[0].plain:
                 waiting.popleft()
             while waiting and waiting[0].plain and not _marker(waiting[0].plain) and not _moves_on(waiting[0]):
                 end = waiting.popleft().end
-            parts.append(Line(last.start, last.plain + " " + CODE * (end - last.end - 1)) if end > last.end else last)
+            parts[-1] = _extended(parts[-1], end)
+        elif waiting and _FENCED.match(text, waiting[0].start) and _is_unfinished(parts):
+            parts[-1] = _extended(parts[-1], waiting.popleft().end)
         yield parts
+
+
+def _extended(sentence: Line, end: int) -> Line:
+    rest = " " + CODE * (end - sentence.end - 1) if end > sentence.end else ""
+    return Line(sentence.start, sentence.plain + rest)
+
+
+def _is_unfinished(parts: list[Line]) -> bool:
+    """Whether a marked text breaks off at the end of these sentences, as "remember: to reset it, run" does."""
+    for part in reversed(parts) if parts and parts[-1].plain[-1] not in ".!?" else ():
+        if _marked(part) is not None or _moves_on(part):
+            return _marked(part) is not None
+    return False
 
 
 def _unwrap(lines: Iterable[Line]) -> Iterator[Line]:
@@ -123,7 +140,7 @@ def _may_precede_marker(before: str, marker: str) -> bool:
 def _marked(sentence: Line) -> int | None:
     """Where the text after a sentence's marker starts."""
     marker = _marker(sentence.plain)
-    if not marker:
+    if not marker or _LITERAL.match(sentence.plain, marker.end()):
         return None
     if marker["spoken"] and (sentence.plain.endswith("?") or _REMINISCENCE.match(sentence.plain, marker.end())):
         return None
