@@ -88,6 +88,27 @@ def test_a_similar_event_that_cannot_be_merged_stands_alone(store, memory, other
     assert {entry.text for entry in memory.entries()} == {QUEUE, QUEUE_AGAIN}
 
 
+def test_a_source_under_the_project_path_is_written_without_it(store, memory):
+    outcome = send(memory, scope={"project_path": "/elsewhere/shop"}, source_ref="/elsewhere/shop/docs/adr.md")
+    assert memory.get(outcome.promoted_memory_id).source == "docs/adr.md"
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("Agreed at the standup.", "Agreed at the standup."),
+        ("Fixed and added a regression test.", "Fixed it and added regression tests."),
+    ],
+)
+def test_events_that_differ_in_their_titles_alone_are_both_kept_once(store, memory, first, second):
+    events = [
+        {"title": "Null pointer in invoice export", "summary": first},
+        {"title": "Drop IE11 support", "summary": second},
+    ]
+    assert [send(memory, **event).status for event in events * 2] == ["promoted"] * 2 + ["duplicate"] * 2
+    assert {entry.wording for entry in memory.entries()} == {"{title}: {summary}".format(**event) for event in events}
+
+
 def test_nothing_is_merged_into_what_a_person_wrote(store, memory):
     store.write_log(log_entry(QUEUE, id="written"))
     assert send(memory, summary=QUEUE_AGAIN).status == "promoted"

@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 from budmem.curate import editing
 from budmem.curate.catching import offers
-from budmem.curate.catching.events import Assessment, Event, Link, Scope, assess
+from budmem.curate.catching.events import Assessment, Event, Scope, assess
+from budmem.curate.comparing import tfidf
 from budmem.curate.drafts import Draft, accepted, given
 from budmem.curate.intake import admit_one
 from budmem.entry import AddResult, Entry, new_id, normalise, shorten
@@ -67,12 +68,12 @@ def _draft(corpus: Corpus, event: Event, worth: Assessment) -> Draft:
         title=event.title,
         category="preference" if event.event_type == "preference" else None,
         tags=event.tags or None,
-        links=[_link(link, event.scope) for link in event.links] or None,
+        links=[str(replace(link, path=_relative(link.path, event.scope))) for link in event.links] or None,
         importance=worth.importance,
         confidence=worth.confidence,
         kind=worth.kind,
         scope=_scope(event.scope),
-        source=event.source_ref,
+        source=event.source_ref and _relative(event.source_ref, event.scope),
     )
     fields = accepted(corpus.store, Guard(corpus.store), fields)
     return Draft(fields.pop("text"), fields)
@@ -83,12 +84,12 @@ def _text(event: Event) -> str:
     return content if normalise(content).startswith(normalise(summary)) else f"{summary}\n\n{content}".strip()
 
 
-def _link(link: Link, scope: Scope) -> str:
+def _relative(path: str, scope: Scope) -> str:
     """An agent in a container knows the repository by another path, which it gives as `project_path`."""
     if scope.project_path:
         with suppress(ValueError):  # a Windows path may be spelt with either slash
-            link = replace(link, path=PureWindowsPath(link.path).relative_to(scope.project_path).as_posix())
-    return str(link)
+            return PureWindowsPath(path).relative_to(scope.project_path).as_posix()
+    return path
 
 
 def _scope(scope: Scope) -> str | None:
@@ -96,7 +97,18 @@ def _scope(scope: Scope) -> str | None:
     return ", ".join(f"{name}={value}" for name, value in parts.items()) or None
 
 
+def _subject(draft: Draft) -> set[str]:
+    """The terms that only the title has, if they are much of what is said: the text may be a mere "Fixed it"."""
+    said = tfidf.bag(draft.text).counts.keys()
+    own = tfidf.bag(draft.fields["title"]).counts.keys() - said
+    return own if len(own) > 1 and 2 * len(own) >= len(said) else set()
+
+
 def _keep(corpus: Corpus, draft: Draft) -> tuple[Status, Entry | None]:
+    subject = _subject(draft)
+    # The check compares texts, so a title that tells this event from an earlier one must become part of its text.
+    if subject and any(_unsaid(subject, match.entry) for match in admit_one(corpus, draft, dry_run=True).matches):
+        draft = replace(draft, text=f"{draft.fields['title']}: {draft.text}")
     result = admit_one(corpus, draft)
     if result.entry:
         return _written(result)
@@ -106,10 +118,14 @@ def _keep(corpus: Corpus, draft: Draft) -> tuple[Status, Entry | None]:
     if rival := next((match.entry for match in result.matches if match.relation == "conflict"), None):
         _hold(corpus, draft, rival)
         return "held", None
-    for entry in kin:
+    for entry in (entry for entry in kin if 2 * len(_unsaid(subject, entry)) <= len(subject)):
         with suppress(InvalidInputError):  # together they would pass a limit of an entry
             return _written(admit_one(corpus, replace(draft, merge=entry.id)))
     return _written(admit_one(corpus, replace(draft, force=True)))
+
+
+def _unsaid(terms: set[str], entry: Entry) -> set[str]:
+    return terms - tfidf.bag(entry.wording).tokens
 
 
 def _written(result: AddResult) -> tuple[Status, Entry | None]:
