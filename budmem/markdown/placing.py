@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from budmem.entry import CURATED, SECTION_SEPARATOR, TITLE_WIDTH, Entry, has_own_title, is_curated, opens, shorten
-from budmem.markdown import curated, render, sections, splice
+from budmem.markdown import curated, render, sections, splice, tables
 from budmem.markdown.document import Document, Heading
 from budmem.markdown.fields import LABELS
 from budmem.markdown.headed import read_title
@@ -33,7 +33,8 @@ def place(document: Document, entries: Sequence[Entry], day: str | None, *, bull
             continue
         names = () if entry.section == title else _names(entry)
         lines = _loose(entry, names if is_curated(document.path) else (), day)
-        _add_lines(grouped[names] if entry.section or not title else above, lines)
+        group = grouped[names] if entry.section or not title else above
+        (_add_row if tables.columns(lines[0]) else _add_lines)(group, lines)
     if is_new:
         blocks = [above, [f"# {escape(title)}"] if title else [], *_tree(grouped.items(), 2), *headed]
         return [splice.append(document, filter(None, blocks))]
@@ -47,6 +48,14 @@ def _add_lines(group: list[str], lines: list[str]) -> None:
     """Only bullets may follow each other with no blank line."""
     in_list = bool(group) and group[-1].startswith(("- ", "  ")) and lines[0].startswith("- ")
     group += [""] * (bool(group) and not in_list) + lines
+
+
+def _add_row(group: list[str], lines: list[str]) -> None:
+    """A row joins a table of its width that is right above it, or else heads a new one."""
+    if group and tables.columns(group[-1]) == tables.columns(lines[0]):
+        group += lines
+    else:
+        _add_lines(group, [*lines, tables.rule_under(lines[0])])
 
 
 def _after(earlier: Sequence[Splice], last: Splice) -> Splice:
@@ -85,18 +94,19 @@ def _starts_entry(name: str) -> bool:
 
 
 def _loose(entry: Entry, curated_names: Names, day: str | None) -> list[str]:
-    """A bullet; or a paragraph, for a text that opens with a bold label which a bullet would take for its title."""
+    """A bullet, a table's row, or a paragraph for a text whose bold label a bullet would take for its title."""
     implied = vars(Entry(id="", title="", text="", **sections.implied_by(curated_names)))
     fields = [name for name in LABELS if name not in ("id", "date") and getattr(entry, name) != implied[name]]
     noted = [] if entry.log_path else fields
     entry = replace(entry, date=None) if entry.date == day else entry
     is_untitled = not has_own_title(entry) or (not entry.section and entry.title == shorten(entry.text, TITLE_WIDTH))
     lines = curated.bullet(replace(entry, superseded=False), noted, keep_title=not (is_untitled or entry.log_path))
-    if is_untitled and entry.text.startswith("**"):
-        first, *rest = entry.text.split("\n")
-        lead = Lead("", first, render.stamp(entry), id=entry.id, notes=render.notes(entry, noted))
-        paragraph = [render.lead_line(lead), *rest]
-        lines = paragraph if _reads_back(paragraph, replace(entry, superseded=False)) else lines
+    tail = " |" if tables.columns(entry.text) else ""
+    if is_untitled and (tail or entry.text.startswith("**")):
+        first, *rest = entry.text.removesuffix(tail).split("\n")
+        lead = Lead("", first, render.stamp(entry), id=entry.id, notes=render.notes(entry, noted), tail=tail)
+        bare = [render.lead_line(lead), *rest]
+        lines = bare if _reads_back(bare, replace(entry, superseded=False)) else lines
     if entry.superseded and _reads_back(struck := splice.strike(lines), entry):
         lines, entry = struck, replace(entry, superseded=False)
     words, mark, comment = lines[0].rpartition(" <!--")
@@ -169,9 +179,15 @@ def _into_existing(
 def _under(document: Document, heading: Heading, lines: list[str]) -> Splice:
     """Lines at the end of this heading's own text, though another may have its name."""
     later = [each._replace(name="") for each in document.headings[document.headings.index(heading) + 1 :][:1]]
+    end = later[0].line if later else len(document.lines)
+    last = next((span for span in reversed(document.spans) if heading.line < span.start < end), None)
+    if last and last.form == "row" and tables.columns(last.entry.text) == tables.columns(lines[0]) > 0:
+        at = tables.end_of(document, last)
+        follows = at < len(document.lines) and bool(document.lines[at].strip())
+        return Splice(at, at, [lines[0], *lines[2:]] + [""] * follows)
     insertion = curated.insert(replace(document, headings=[heading, *later]), [heading.name], lines)
-    # A paragraph right under a list would be more of its last item.
-    is_paragraph = insertion.start == insertion.end and insertion.lines[0].startswith(("**", "~~"))
+    # A paragraph or a table right under a list would be more of its last item.
+    is_paragraph = insertion.start == insertion.end and insertion.lines[0].startswith(("**", "~~", "|"))
     return insertion._replace(lines=["", *insertion.lines]) if is_paragraph else insertion
 
 

@@ -1,11 +1,24 @@
 """Each row of a table is an entry, and the table must stay one as they come and go."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Collection
 
 from budmem.entry import Entry
 from budmem.markdown.document import Document, Span
 from budmem.markdown.parse import is_table_rule
+
+_BAR = re.compile(r"(?<!\\)\|")
+
+
+def columns(text: str) -> int:
+    """How many cells a text has, if it is one line between bars; otherwise 0."""
+    is_row = text.startswith("|") and text.endswith("|") and "\n" not in text
+    return len(_BAR.findall(text)) - 1 if is_row else 0
+
+
+def rule_under(head: str) -> str:
+    return "|" + " --- |" * columns(head)
 
 
 def end_of(document: Document, span: Span) -> int:

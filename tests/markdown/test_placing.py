@@ -1,11 +1,16 @@
+import re
 from dataclasses import replace
+from functools import partial
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from budmem.entry import Entry
 from budmem.markdown import curated, placing, splice
+from budmem.markdown.merging.merge import merge
 from budmem.markdown.parse import parse
+from budmem.store.sharing.merging import merge_lines
 from tests.strategies import texts
 
 _SECTIONS = [None, "Notes", "A > B", "A > B > C", "A > C", "Service-Specific > api", "Anti-patterns"]
@@ -14,7 +19,8 @@ _ENTRIES = st.lists(
         Entry,
         id=st.just(""),
         title=st.sampled_from(["A title", "word", "Notes"]),
-        text=texts.filter(lambda text: "2026" not in text),  # an undated text takes a date that it opens with
+        # An undated text takes a date that it opens with.
+        text=texts.filter(lambda text: "2026" not in text) | st.sampled_from(["| a | b |", "| c |", "|d|", "| - |"]),
         section=st.sampled_from(_SECTIONS),
         date=st.sampled_from([None, "2025-05-06"]),
         category=st.just("pattern"),
@@ -60,3 +66,26 @@ def test_a_section_is_told_from_a_deeper_one_of_the_same_name():
     entry = Entry(id="aaaaaaaa", title="A > C", section="A > C", text="Three.")
     text = _placed("## A\n\n### B\n\n#### C\n\n- One.\n\n### C\n\n- Two.\n", "memory/a.md", [entry])
     assert text.endswith("- Two.\n- Three. <!-- id:aaaaaaaa -->\n")
+
+
+def _ids_aside(text):
+    return re.sub(r" <!-- id:\w+ -->", "", text)
+
+
+TABLES = "## Hosts\n\n- First\n\n| env | host |\n| --- | --- |\n| prod | a\\|b |\n| test | c |\n\n| one |\n| --- |\n\n- Last\n"
+
+
+@pytest.mark.parametrize("first", range(1, 7))
+def test_the_rows_of_a_table_become_a_table_again_in_one_import_or_two(first):
+    entries = parse(TABLES, "memory/a.md").entries
+    text = _placed("", "memory/a.md", entries[:first])
+    assert _ids_aside(_placed(text, "memory/a.md", entries[first:]) if entries[first:] else text) == TABLES
+
+
+def test_an_imported_copy_merges_into_the_forms_that_its_author_chose():
+    base = "# Long-term Memory\n\n## Release\n"
+    own = f"{base}\nTwo steps.\n\n1. Deploy staging\n2. Deploy prod\n\n| env | host |\n|:--|--:|\n| prod | mars |\n"
+    copy = _placed(base, "MEMORY.md", parse(own, "MEMORY.md").entries)
+    for sides in ((own, copy), (copy, own)):
+        merged = merge(base, *sides, path="MEMORY.md", merge_lines=partial(merge_lines, option="--marker-size=7"))
+        assert (_ids_aside(merged.text), merged.conflicts) == (own, 0)

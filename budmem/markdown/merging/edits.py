@@ -72,7 +72,8 @@ def _revised(text: str, wanted: Entry) -> str:
 
 
 def _words(text: str) -> Counter[str]:
-    return Counter(re.findall(r"\w+", text))
+    """The number of a list item is no word of it."""
+    return Counter(re.findall(r"\w+", re.sub(r"\A\s*\d+[.)]\s", "", text)))
 
 
 def _merge_remainder(base: str, ours: str, theirs: str, merge_lines: LineMerger) -> str | None:
@@ -80,7 +81,8 @@ def _merge_remainder(base: str, ours: str, theirs: str, merge_lines: LineMerger)
         return choose(base, ours, theirs)
     old, mine, other = map(_words, (base, ours, theirs))
     if mine == other:
-        return max(ours, theirs, key=lambda text: (len(text), text))
+        # An import writes bullets, so any other form is its author's.
+        return max(ours, theirs, key=lambda text: (not text.startswith("- "), len(text), text))
     if old in (mine, other):
         return theirs if mine == old else ours
     merged = merge_lines(base, ours, theirs)

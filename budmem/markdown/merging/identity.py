@@ -4,9 +4,11 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from budmem.entry import normalise
 from budmem.markdown.merging.pieces import Piece
+from budmem.markdown.parse import is_table_rule
 
 Signature = Callable[[Piece], Hashable]  # pieces with the same one are the same piece; None is like no other
 
@@ -118,6 +120,9 @@ def _pair_new_content(known: dict[Piece, Piece], ours: Sequence[Piece], theirs: 
     new.by(lambda piece: (new.section(piece), piece.bare))
     new.by(lambda piece: piece.written_id)
     new.by(_id, lambda one, other: bool(one.written_id or other.written_id))
+    heads = {rule: head for side in (ours, theirs) for head, rule in pairwise(side) if head.kind == "row"}
+    rules = new.only(lambda piece: piece in heads and piece.kind == "text" and is_table_rule(piece.text.strip()))
+    rules.by(lambda rule: known.get(heads[rule], heads[rule]))
 
 
 def _id(piece: Piece) -> str | None:

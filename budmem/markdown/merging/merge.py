@@ -15,9 +15,10 @@ from budmem.markdown.merging.layout import Version, lay_out
 from budmem.markdown.merging.ordering import arrange
 from budmem.markdown.merging.pieces import Piece, cut
 from budmem.markdown.merging.threeway import MARKER_SIZE, LineMerger, Merged, agree, choose, marked, take_apart
-from budmem.markdown.parse import parse
+from budmem.markdown.parse import is_table_rule, parse
 
-_OWN_TITLE = re.compile(rf"# (?:(?:[\d-]+ )?Learnings|{sections.TITLE})")
+# The titles and the table rule that budmem writes.
+_OWN_LINE = re.compile(rf"# (?:(?:[\d-]+ )?Learnings|{sections.TITLE})|\|(?: --- \|)+")
 
 
 def merge(
@@ -88,9 +89,11 @@ class _Merger:
             return Merged(text) if text else marked(ours.bare, theirs.bare, self.marker_size)
         if base is None and ours.kind == "heading":  # one name in two spellings
             return Merged(min(ours.text, theirs.text))
-        by_hand = [piece.text for piece in (ours, theirs) if not _OWN_TITLE.fullmatch(piece.bare[0])]
-        if base is None and len(by_hand) < 2:  # a title that somebody chose, against the one that budmem gives
+        by_hand = [piece.text for piece in (ours, theirs) if not _OWN_LINE.fullmatch(piece.bare[0])]
+        if base is None and len(by_hand) < 2:  # a line that somebody chose, against the one that budmem gives
             return Merged(min(by_hand or (ours.text, theirs.text)))
+        if base is None and is_table_rule(ours.text.strip()):
+            return Merged(min(by_hand))
         return self.merge_lines(base.text if base else "", ours.text, theirs.text)
 
     def _spelled(self, piece: Piece, merged: Merged) -> Piece:
