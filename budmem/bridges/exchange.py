@@ -25,6 +25,7 @@ Change = Literal["sent", "updated", "removed"]
 
 _SCHEMA = "CREATE TABLE IF NOT EXISTS synced (peer TEXT, id TEXT, digest TEXT, PRIMARY KEY (peer, id)) WITHOUT ROWID"
 _ALIAS = ""  # in place of a digest, for a copy that stands for an entry with another id
+_OUTDATED = "outdated"  # the same, for a copy whose entry was changed by the answer that let it in
 
 
 class WriteError(BudmemError):
@@ -66,7 +67,7 @@ class Report:
     changes: defaultdict[Change, list[str]] = field(default_factory=lambda: defaultdict(list))
     withheld: list[str] = field(default_factory=list)  # entries that another item there already stands for
     forgotten: list[str] = field(default_factory=list)  # in the markdown, though their ids are in .forgotten
-    unlisted: list[str] = field(default_factory=list)  # sent, and missing from a listing that may be incomplete
+    unlisted: list[str] = field(default_factory=list)  # synced once, and no longer seen there
     differing: list[Outcome] = field(default_factory=list)  # changed there, and not here
     absent: list[str] = field(default_factory=list)  # synced once, and no longer in the markdown
     warnings: list[str] = field(default_factory=list)
@@ -122,6 +123,8 @@ class Exchange(Generic[Handle]):
                 self.report.warn(f"{outcome.row.place} is left out. {outcome.error}")
             elif outcome.entry and outcome.entry.id == copy_id:
                 self._received.add(copy_id)
+                if set(outcome.entry.supersedes) - outcome.row.supersedes:
+                    self._synced[copy_id] = _OUTDATED
             elif outcome.entry:
                 self.alias(copy_id)
 
@@ -133,10 +136,10 @@ class Exchange(Generic[Handle]):
         """Let a copy that was merged into an entry be that entry's, unless it has one."""
         if entry_id not in self._copies:
             self._copies[entry_id] = self._copies.pop(copy.id, [])
-            self._synced[entry_id] = "merged"
+            self._synced[entry_id] = _OUTDATED
 
-    def send(self, withhold: Callable[[Record], bool] = lambda record: False, *, resend: bool = True) -> None:
-        """Without `resend`, an entry that was synced before is not sent again just because no copy is seen."""
+    def send(self, withhold: Callable[[Record], bool] = lambda record: False, *, resend: bool) -> None:
+        """Without `resend`, an entry whose copy has gone is not sent again: a teammate may have forgotten it."""
         outgoing = {record["id"]: record for record in records.export(self._corpus)}
         forgotten = hashlist.read(self._corpus.store, hashlist.FORGOTTEN)
         # Whoever forgot one of these would remove its copy again at each run.
@@ -189,7 +192,9 @@ class Exchange(Generic[Handle]):
                     self.report.withheld.append(entry_id)
                 else:
                     yield "sent", entry_id, partial(self._peer.add, record)
-            elif entry_id in self._received or all(_agrees(guard, copy, record, last) for copy in copies):
+            elif (entry_id in self._received and last != _OUTDATED) or all(
+                _agrees(guard, copy, record, last) for copy in copies
+            ):
                 self._synced[entry_id] = digest
             elif last == digest:  # sending ours would undo a teammate's edit that git has yet to bring
                 self.report.differing.append(Outcome(copies[-1].row, "differs"))

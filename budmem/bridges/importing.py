@@ -1,6 +1,5 @@
 """Take rows into a store, and settle those that resemble or contradict its entries."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -9,7 +8,7 @@ from budmem.bridges.records import Row
 from budmem.curate.arrivals import ForgottenError
 from budmem.curate.drafts import Draft
 from budmem.curate.intake import admit, supersede
-from budmem.entry import ID_PATTERN, AddResult, Entry, Match, derived_id, fingerprint
+from budmem.entry import AddResult, Entry, Match, derived_id, fingerprint
 from budmem.errors import BudmemError
 from budmem.guard.filter import Guard
 from budmem.recall.corpus import Corpus, reconciled
@@ -37,8 +36,7 @@ class Outcome:
     @property
     def superseded(self) -> list[Entry]:
         """The matches that the row itself says it supersedes."""
-        named = re.findall(ID_PATTERN, str(self.row.record.get("supersedes", "")).lower())
-        return [match.entry for match in self.matches if match.entry.id in named]
+        return [match.entry for match in self.matches if match.entry.id in self.row.supersedes]
 
 
 Decide = Callable[[Outcome], Answer | None]

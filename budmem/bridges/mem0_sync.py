@@ -113,18 +113,20 @@ def _exchange(
         return upgraded
     invalid = [copy for copy in items.copies if copy.row.problem]
     taken = _taken(corpus, [*exchange.strangers(own_entries(corpus)), *invalid])
-    exchange.send(lambda record: record["id"] in held or _title_key(record) in taken, resend=restore or items.lists_all)
-    _warn_of_unlisted(items, exchange.report, dry_run)
+    is_new = items.lists_all and not items.copies
+    exchange.send(lambda record: record["id"] in held or _title_key(record) in taken, resend=restore or is_new)
+    if not items.lists_all:
+        _warn_of_unlisted(items, exchange.report, dry_run)
     return upgraded
 
 
 def _warn_of_unlisted(items: _Items, report: Report, dry_run: bool) -> None:
-    sent = [] if dry_run or items.lists_all else report.changes.get("sent", [])
+    sent = [] if dry_run else report.changes.get("sent", [])
     if unlisted := report.unlisted + (items.missing(sent) if sent else []):
         report.warn(
             f"Mem0 does not list {len(unlisted):,} of the entries that were synced, such as {unlisted[0]}. Its vector"
-            " store may cap a listing or drop metadata, so they are not sent again. If they were deleted there,"
-            " --restore sends them."
+            " store may cap a listing or drop metadata, so they are not sent again. If they were deleted there"
+            " by mistake, --restore sends them."
         )
 
 

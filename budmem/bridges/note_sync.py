@@ -34,6 +34,11 @@ class _Notes:
         self._head = git.answer(repo, "rev-parse", "--verify", "--quiet", "HEAD")
         self._unread: dict[str, int] = {}  # how many blocks of HEAD's note must stay after the new ones
 
+    @property
+    def are_new(self) -> bool:
+        """Whether there is no ref yet, and so none from which a copy could have been removed."""
+        return not any(namespace.parents for namespace in self._namespaces.values())
+
     def copies(self) -> Iterator[Copy[_Block]]:
         for name, namespace in self._namespaces.items():
             for commit, blocks in namespace.notes.items():
@@ -92,7 +97,7 @@ def sync(
     if direction != "out":
         exchange.receive([copy.row for copy in exchange.strangers(own_entries(corpus))], decide, restore=restore)
     if direction != "in":
-        exchange.send()
+        exchange.send(resend=restore or notes.are_new)
     if not dry_run:
         notes.save()
     report = exchange.finish("notes")

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from budmem.entry import Entry, derived_id, fingerprint, from_json, to_json
+from budmem.entry import ID_PATTERN, Entry, derived_id, fingerprint, from_json, to_json
 from budmem.errors import InvalidInputError, SecretError
 from budmem.guard.filter import Guard
 from budmem.recall.corpus import Corpus, reconciled
@@ -38,6 +38,11 @@ class Row:
     problem: str | None = None
     path: str | None = None
     line: int | None = None
+
+    @property
+    def supersedes(self) -> set[str]:
+        """The ids that the record names, whatever form its unchecked field has."""
+        return set(re.findall(ID_PATTERN, str(self.record.get("supersedes", "")).lower()))
 
     @classmethod
     def in_file(cls, path: str, line: int | None, record: Record, problem: str | None = None) -> "Row":

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from budmem.bridges.exchange import Report
 
 _MOST_NAMED = 5
-_RESTORE_HELP = "Bring back entries that were deleted here by hand."
+_RESTORE_HELP = "Bring back entries that were deleted here by hand, and send again those that are gone there."
 
 
 @click.group("sync")
@@ -73,7 +73,7 @@ def notes(corpus: Corpus, as_json: bool, **options: Any) -> None:
 )
 @click.option("--host", metavar="URL", help="Reach hosted Mem0 at this address.")
 @incoming.decision_options
-@click.option("--restore", is_flag=True, help=f"{_RESTORE_HELP} With --config, send again those that Mem0 lacks.")
+@click.option("--restore", is_flag=True, help=_RESTORE_HELP)
 @dry_run_option
 @json_option
 @pass_corpus
@@ -130,6 +130,11 @@ def _advise(store: Store, report: "Report") -> None:
         output.say(
             f"Forgotten but still in the markdown, so not sent: {_named(report.forgotten)}.",
             f" Run `budmem forget ID` here too, or take the id out of {hashlist.FORGOTTEN} to keep the entry.",
+        )
+    if report.unlisted:
+        output.say(
+            f"Synced before but gone there, so not sent again: {_named(report.unlisted)}.",
+            " If a teammate forgot one, that comes with `git pull`. If not, --restore sends it.",
         )
     if report.absent:
         output.say(

@@ -71,6 +71,14 @@ def test_a_store_survives_a_round_trip_through_hosted_mem0(sync, server, full, o
     assert len(server.writes) == SIZE
 
 
+def test_a_clone_that_has_not_pulled_a_forget_does_not_undo_it(sync, server, memory, full, other_corpus):
+    sync(full)
+    sync(other_corpus)
+    memory.forget("newlintr")
+    sync(full)
+    assert sync(other_corpus).unlisted == ["newlintr"] and len(server.items) == SIZE - 1
+
+
 def test_a_store_survives_a_round_trip_through_self_run_mem0(sync, self_run, memory, full, other_corpus, monkeypatch):
     monkeypatch.setattr(mem0_client, "_FIRST_TOP_K", 2)
     assert len(sync(full, config_file=self_run).changes["sent"]) == SIZE

@@ -166,6 +166,38 @@ def test_an_entry_that_a_teammate_forgot_is_not_published_again(origin, project,
     assert "Lint with ruff." not in note(other, "learnings") and not sync(full, remote="origin").changes
 
 
+def test_a_clone_that_has_not_pulled_a_forget_does_not_undo_it(origin, memory, full, other, other_corpus):
+    sync(full, remote="origin")
+    sync(other_corpus, remote="origin")
+    memory.forget("newlintr")
+    sync(full, remote="origin")
+    assert "not sent again: newlintr." in other.run("sync", "notes", "--remote").stdout
+    assert "Lint with ruff." not in note(other, "learnings")
+    assert sync(other_corpus, restore=True).changes == {"sent": ["newlintr"]}
+
+
+def test_notes_whose_refs_were_deleted_are_written_anew(project, full):
+    sync(full)
+    for line in refs(project).splitlines():
+        project.git("update-ref", "-d", line.split()[-1])
+    assert len(sync(full).changes["sent"]) == SIZE
+
+
+@pytest.mark.parametrize("directions", [["both"], ["in", "out"]])
+def test_what_an_answer_adds_to_an_entry_reaches_its_note(
+    origin, project, memory, corpus, other_memory, other_corpus, directions
+):
+    theirs = memory.add("Use npm for installs").entry
+    project.commit()
+    sync(corpus, remote="origin")
+    ours = other_memory.add("Use pnpm for installs").entry
+    for direction in directions:
+        report, _ = note_sync.sync(other_corpus, lambda outcome: "replace", remote="origin", direction=direction)
+    assert report.changes == {"updated": [theirs.id], "sent": [ours.id]}
+    again = sync(other_corpus, remote="origin")
+    assert not again.changes and not again.differing
+
+
 def test_a_forgotten_text_that_is_added_anew_is_sent_in_the_same_run(memory, full):
     sync(full)
     memory.forget("newlintr")
