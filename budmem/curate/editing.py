@@ -8,8 +8,9 @@ from functools import partial
 from typing import Any
 
 from budmem.curate import lookup
+from budmem.curate.describing.misspellings import warn_of_near_misses
 from budmem.curate.drafts import accepted
-from budmem.entry import GENERAL, TITLE_WIDTH, Entry, fingerprint, has_own_title, is_curated, opens, shorten
+from budmem.entry import GENERAL, TITLE_WIDTH, Entry, fingerprint, has_own_title, is_curated, normalise, opens, shorten
 from budmem.errors import InvalidInputError
 from budmem.guard.filter import Guard
 from budmem.markdown.headed import asides
@@ -26,15 +27,33 @@ _SINGLE_FIELDS = ("source", "kind", "scope")
 
 
 @reconciled
-def edit(corpus: Corpus, entry_id: str, fields: Mapping[str, Any], *, merge: str | None = None) -> Entry:
-    """Set attributes of an entry, after folding in the one that `merge` names. None unsets an attribute."""
+def edit(
+    corpus: Corpus, entry_id: str, fields: Mapping[str, Any], *, merge: str | None = None, was: str | None = None
+) -> Entry:
+    """Set attributes of an entry, after folding in the one that `merge` names. None unsets an attribute.
+
+    `was` is its text from before an editor changed it in one file.
+    """
     entry = lookup.get(corpus, entry_id)
     owner = lookup.owner(corpus, entry)
     changes = accepted(owner.store, Guard(owner.store), fields)
+    warn_of_near_misses(owner, changes)
     if merge is not None:
         fold(corpus, entry.id, merge)
     with journal.timed(owner.store, "edit", id=entry.id, fields=sorted(changes)), owner.store.locked():
-        return change(owner, current(owner, entry), changes)
+        before = current(owner, entry)
+        before = replace(before, text=was or before.text)
+        entry = change(owner, before, changes)
+    if "text" in changes and "tags" not in changes:
+        _tell_of_outdated_tags(entry, before.text)
+    return entry
+
+
+def _tell_of_outdated_tags(entry: Entry, old_text: str) -> None:
+    """Somebody may have chosen them, so they stay. But the word may be the very thing that was to go."""
+    old, new = normalise(old_text), normalise(entry.text)
+    if outdated := [tag for tag in entry.tags if normalise(tag) in old and normalise(tag) not in new]:
+        log.info("Its tags still have words of the old text: %s. `--tag` sets them anew.", ", ".join(outdated))
 
 
 def current(corpus: Corpus, entry: Entry) -> Entry:

@@ -3,12 +3,14 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from budmem.curate import arrivals, editing, imports, lookup
 from budmem.curate.comparing.duplicates import find_matches, stored_copy
 from budmem.curate.describing import metadata
+from budmem.curate.describing.misspellings import warn_of_near_misses
 from budmem.curate.drafts import Draft, accepted
 from budmem.curate.plans import Plan, held_back, merged
 from budmem.entry import GENERAL, AddResult, Entry, Match, fingerprint, new_id
@@ -110,6 +112,8 @@ def _plan(corpus: Corpus, draft: Draft, fields: dict[str, Any], place: arrivals.
     merge = None if draft.merge is None else lookup.get(corpus, draft.merge)
     replaces = None if draft.supersedes is None else lookup.get(corpus, draft.supersedes)
     values = {"id": new_id(), "date": now.date().isoformat(), "time": f"{now:%H:%M}", "title": None, **fields}
+    if place is None:
+        warn_of_near_misses(corpus, fields)
     values["title"] = values["title"] or metadata.derive_title(text)
     if replaces:
         values = {"services": replaces.services, "supersedes": (replaces.id,), **values}
@@ -190,7 +194,7 @@ def _write(corpus: Corpus, plans: Sequence[Plan]) -> list[str]:
         if plan.merge and plan.result.status == "merged":
             plan.result = AddResult("merged", _merge(lookup.owner(corpus, plan.merge), plan.merge, plan.entry))
         elif plan.replaces and plan.result.entry and plan.result.entry.id != plan.replaces.id:
-            supersede(corpus, plan.replaces, plan.result.entry)
+            plan.result = replace(plan.result, entry=supersede(corpus, plan.replaces, plan.result.entry))
     return [plan.result.entry.id for plan in plans if plan.result.entry and plan.result.status != "duplicate"]
 
 
@@ -200,12 +204,13 @@ def _merge(corpus: Corpus, entry: Entry, addition: Entry) -> Entry:
         return editing.change(corpus, entry, editing.united(corpus, entry, addition))
 
 
-def supersede(corpus: Corpus, old: Entry, new: Entry) -> None:
-    """Mark one stored entry as replaced by another."""
+def supersede(corpus: Corpus, old: Entry, new: Entry) -> Entry:
+    """Mark one stored entry as replaced by another. Returns the new one as it then is."""
     with corpus.store.locked():
         new = editing.current(corpus, new)
         if old.id not in new.supersedes:
-            editing.change(corpus, new, {"supersedes": (*new.supersedes, old.id)})
+            new = editing.change(corpus, new, {"supersedes": (*new.supersedes, old.id)})
         editing.change(corpus, lookup.get(corpus, old.id), {"superseded": True})
     if old.promoted and not new.promoted:
         log.info("%s was in MEMORY.md. `budmem promote %s` puts its replacement there.", old.id, new.id)
+    return new

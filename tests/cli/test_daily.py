@@ -153,7 +153,7 @@ def test_edit_opens_the_editor_at_the_line_and_carries_the_wording_to_the_log(st
         f"import pathlib, sys\nassert sys.argv[1] == '+{line}'\n"
         "file = pathlib.Path(sys.argv[2])\nfile.write_text(file.read_text().replace('Go', 'Rust'))\n"
     )
-    stocked.run("edit", "bbbb", env={"EDITOR": f"'{sys.executable}' '{editor}'"})
+    assert "Warning" not in stocked.run("edit", "bbbb", env={"EDITOR": f"'{sys.executable}' '{editor}'"}).stderr
     assert "> Pin the Rust toolchain" in stocked.read(f"memory/{day()}.md")
 
 

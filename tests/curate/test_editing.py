@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from budmem import BudmemError
@@ -111,3 +113,32 @@ def test_folding_carries_single_fields_over_and_names_what_it_cannot(project, me
     assert caplog.messages == [
         "aaaa2222 has no room for this of bbbb2222: Kind: rule; **Reviewer**: carol; <!-- why? -->"
     ]
+
+
+@pytest.mark.parametrize("verb", [("forget", "--yes"), ("promote",)])
+def test_a_short_word_is_not_taken_for_the_start_of_an_id(project, verb):
+    project.write_log(log_entry("Deploys stop on Fridays", id="ci4kq2xa"), log_entry("Logs are JSON", id="12"))
+    before = project.files()
+    assert "give more of its id" in project.run(*verb, "ci", status=1).stderr and project.files() == before
+    assert "Fridays" in project.run(*verb, "ci4k").stdout and "JSON" in project.run(*verb, "12").stdout
+
+
+def test_an_edit_names_the_tags_that_only_the_old_text_had(project):
+    project.write_log(log_entry("Log in to staging with swordfish", id="aaaa2222", tags="swordfish, staging, access"))
+    assert "old text: swordfish." in project.run("edit", "aaaa", "--text", "Log in to staging through Vault").stderr
+
+
+@pytest.mark.parametrize(
+    ("fields", "close"),
+    [
+        ({"category": "prefrence"}, "preference"),
+        ({"category": "runbok"}, "runbook"),
+        ({"services": "apii"}, "api"),
+        ({"category": "runbook", "services": "API, worker"}, None),
+    ],
+)
+@pytest.mark.parametrize("edits", [False, True])
+def test_a_new_label_that_is_close_to_a_known_one_is_pointed_out(project, memory, caplog, fields, close, edits):
+    project.write_log(log_entry("Restart it first", id="aaaa2222", category="runbook", service="api"))
+    assert memory.edit("aaaa", **fields) if edits else memory.add("Queues are durable", **fields).entry
+    assert re.findall(r"beside (\w+)", caplog.text) == [close] * bool(close)

@@ -72,7 +72,10 @@ def _ids_aside(text):
     return re.sub(r" <!-- id:\w+ -->", "", text)
 
 
-TABLES = "## Hosts\n\n- First\n\n| env | host |\n| --- | --- |\n| prod | a\\|b |\n| test | c |\n\n| one |\n| --- |\n\n- Last\n"
+TABLES = (
+    "## Hosts\n\n- First\n\n| env | host |\n| --- | --- |\n| prod | a\\|b |\n| test | c |\n\n"
+    "| one |\n| --- |\n\n- Last\n"
+)
 
 
 @pytest.mark.parametrize("first", range(1, 7))
