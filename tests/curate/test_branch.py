@@ -181,3 +181,12 @@ def test_linked_files_are_the_same_in_the_commit_and_on_disk(project, memory, br
     (project.root / "MEMORY.md").symlink_to("notes/kept.md")
     branch({})
     assert (changes(memory), report(memory).findings) == ([], [])
+
+
+def test_a_hand_edit_to_the_log_of_a_promoted_entry_is_a_change(project, memory, branch, no_model):
+    branch({LOG: log_entry(RULE, id="aaaa2222"), "MEMORY.md": f"- {RULE} <!-- id:aaaa2222 -->\n"})
+    project.write(LOG, log_entry(OPPOSITE, id="aaaa2222"))
+    assert changes(memory) == [("edited", OPPOSITE)]
+    assert [(one.path, other.path) for one, other in report(memory).contradictions] == [(LOG, "MEMORY.md")]
+    memory.edit("aaaa2222", text=OPPOSITE)
+    assert changes(memory) == [("edited", OPPOSITE)] and not report(memory).contradictions

@@ -65,6 +65,7 @@ def examine(corpus: Corpus, ref: str) -> Report:
     old, new = _scan(before, guard), _scan(after, guard)
     current = changes.memories(new.values())
     found = changes.compare(changes.memories(old[path] for path in old if path not in after.unreadable), current)
+    found += changes.reworded_logs(old.values(), new.values())
     return Report(
         base,
         [_item(change, old, new) for change in found if _subject(change).origin != "instructions"],

@@ -54,6 +54,23 @@ def compare(before: Sequence[Entry], after: Sequence[Entry]) -> list[Change]:
     return changes + [Change("removed", entry, None) for entry in old]
 
 
+def reworded_logs(before: Iterable[Scanned], after: Iterable[Scanned]) -> list[Change]:
+    """Edits to the log entries of promoted memories, which their bullets' wording hides from `compare`."""
+    old, new = _behind_bullets(before), _behind_bullets(after)
+    return [
+        Change("edited", old[key][1], logged, ("text",))
+        for key, (bullet, logged) in new.items()
+        if key in old and logged.text not in (old[key][1].text, bullet.text)
+    ]
+
+
+def _behind_bullets(files: Iterable[Scanned]) -> dict[str, tuple[Entry, Entry]]:
+    """By id, a log entry after its bullet, or after itself if it has none."""
+    entries = [entry for file in files if not file.is_rules for entry in file.document.entries]
+    bullets = {entry.id: entry for entry in entries if is_curated(entry.path)}
+    return {entry.id: (bullets.get(entry.id, entry), entry) for entry in entries if not is_curated(entry.path)}
+
+
 def _pair_by(old: list[Entry], new: list[Entry], key: Callable[[Entry], Hashable]) -> list[tuple[Entry, Entry]]:
     """Take the entries that agree in a key out of both lists."""
     waiting = defaultdict(list)
