@@ -28,7 +28,7 @@ _HINTS = {
 @click.command("review")
 @click.option("--kind", "kinds", multiple=True, type=click.Choice(KINDS), help="Only these findings, and all of them.")
 @click.option("--merge", multiple=True, metavar="ID", help="Fold duplicates into one entry.")
-@click.option("--supersede", multiple=True, metavar="ID", help="Let a finding's first entry replace the others.")
+@click.option("--supersede", multiple=True, metavar="ID", help="Replace this entry; of a finding's, all but the first.")
 @click.option("--fix", multiple=True, metavar="ID", help="Follow a file's rename, or else drop the link to it.")
 @click.option("--promote", multiple=True, metavar="ID", help="Put an entry in MEMORY.md.")
 @click.option("--retire", multiple=True, metavar="ID", help="Mark an entry as stale; of several, all but the first.")

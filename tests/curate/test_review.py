@@ -156,7 +156,7 @@ class TestWithoutAModel:
         project.write_log(log_entry(MINUTES, id="minutes"), log_entry(SQUASH_AGAIN, id="again"))
         conflict, duplicate = (case.finding for case in review(corpus))
         assert conflict.ids[0] == "minutes" and ".md:3" in conflict.message
-        with pytest.raises(InvalidInputError, match="never writes"):
+        with pytest.raises(InvalidInputError, match=f"never writes.* --keep {conflict.ids[1]}"):
             answer(corpus, "supersede", conflict.id)
         with pytest.raises(InvalidInputError, match="--supersede, --retire, --dismiss"):
             answer(corpus, "merge", duplicate.id)
@@ -238,8 +238,10 @@ class TestWithoutAModel:
         (entry,) = memory.entries()
         assert (entry.id, entry.text, entry.tags) == ("second", f"{SQUASH_AGAIN}\n\n{SQUASH}", ("review", "git"))
 
-    @pytest.mark.parametrize(("named", "winner"), [(None, "newer"), ("older", "older")])
-    def test_the_newer_entry_supersedes_unless_the_other_is_named(self, project, memory, corpus, named, winner):
+    @pytest.mark.parametrize(("named", "winner"), [(None, "newer"), ("older", "newer"), ("newer", "older")])
+    def test_the_newer_entry_supersedes_unless_it_is_named_to_be_superseded(
+        self, project, memory, corpus, named, winner
+    ):
         project.write_log(log_entry(HOURS, id="older"), days_ago=3)
         project.write_log(log_entry(MINUTES, id="newer"))
         answer(corpus, "supersede", named or found(corpus, "conflict")[0].id)

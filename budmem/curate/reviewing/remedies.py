@@ -81,14 +81,17 @@ def _meant(corpus: Corpus, answer: str, given: str, cases: Sequence[Case]) -> Se
 
 
 def _cases_of(entry: Entry, answer: str, cases: Sequence[Case]) -> list[Case]:
-    """An entry that is named for a merge or to supersede is the one to keep."""
+    """As with `add`, the entry that is named takes in a merge, and is the one to be superseded."""
     found = [case for case in cases if entry.id in case.finding.ids and answer in answers_for(case)]
     if not found:
         raise InvalidInputError(f"{entry.id} has no open finding that --{answer} answers.")
     if answer == "supersede" and len(found) > 1:
         named = ", ".join(f"{case.finding.id} ({case.finding.kind})" for case in found)
-        raise InvalidInputError(f"{entry.id} is in {len(found)} findings: {named}. Name one, with --keep {entry.id}.")
-    return [keeping(case, entry.id) for case in found] if answer in ("merge", "supersede") else found
+        raise InvalidInputError(f"{entry.id} is in {len(found)} findings: {named}. Name one of them.")
+    if answer == "supersede":
+        winner = next(other for other in found[0].entries if other.id != entry.id)
+        return [replace(found[0], entries=(winner, entry))]
+    return [keeping(case, entry.id) for case in found] if answer == "merge" else found
 
 
 def keeping(case: Case | Entry, entry_id: str) -> Case:
@@ -132,14 +135,19 @@ def _answer(corpus: Corpus, answer: str, case: Case, to: str | None) -> str:
     if answer == "promote":
         return _promote(corpus, first)
     if answer == "retire":
-        return _retire(corpus, _writable(corpus, others or [first]))
-    return _merge(corpus, case) if answer == "merge" else _supersede(corpus, first, _writable(corpus, others))
+        return _retire(corpus, _writable(others or [first]))
+    return _merge(corpus, case) if answer == "merge" else _supersede(corpus, first, _writable(others))
 
 
-def _writable(corpus: Corpus, entries: Sequence[Entry]) -> list[Entry]:
+def _writable(entries: Sequence[Entry]) -> list[Entry]:
     """Those outside instruction files, or an error that says so if there are none."""
     writable = [entry for entry in entries if entry.origin != "instructions"]
-    lookup.owner(corpus, (writable or entries)[0])
+    if not writable:
+        other = entries[0]
+        raise InvalidInputError(
+            f"{other.id} is in {other.path}, which budmem never writes to."
+            f" Edit that file by hand, or let it win with --keep {other.id}."
+        )
     return writable
 
 
@@ -148,7 +156,7 @@ def _ids(entries: Sequence[Entry]) -> str:
 
 
 def _merge(corpus: Corpus, case: Case) -> str:
-    kept, *others = _writable(corpus, case.entries)
+    kept, *others = _writable(case.entries)
     for other in others:
         kept = editing.fold(corpus, kept.id, other.id)
     return f"Merged {_ids(others)} into {kept.id} in {kept.path}:{kept.line}."
