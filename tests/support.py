@@ -94,7 +94,7 @@ class Project:
         for _ in range(1200):
             if select.select([ours], [], [], 0.1)[0]:
                 shown += os.read(ours, 65536)
-                if shown.endswith(b"]: "):
+                if shown.endswith((b"]: ", b"Value: ")):
                     os.write(ours, waiting.pop(0).encode() + b"\n")
             elif process.poll() is not None:
                 break

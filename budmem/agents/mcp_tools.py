@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from budmem.agents import mcp_notes
 from budmem.agents.mcp_access import Access
+from budmem.curate.briefing import brief
 from budmem.curate.catching import events
 from budmem.curate.catching.capture import capture
 from budmem.entry import CATEGORIES, MAX_TITLE
@@ -75,7 +76,8 @@ def memory_context(
     detail: Detail = "full",
 ) -> str:
     """Give MEMORY.md and the last seven days within a budget, or the entries that bear on a query or a file."""
-    return access.memory().context(query, file=file, budget=budget, detail=detail) or "There are no notes to give."
+    notes = brief(corpus_of(access.memory()), query, file=file, budget=budget, detail=detail)
+    return notes.text or ("The budget is too small for any note." if notes.left_out else "There are no notes to give.")
 
 
 def memory_status(access: Access) -> str:

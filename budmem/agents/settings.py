@@ -63,8 +63,11 @@ def add_permissions(settings: Settings) -> None:
 
 def remove_permissions(settings: Settings) -> None:
     allowed = _present(_present(settings, "permissions", dict), "allow", list)
+    # Ours were appended, the skill's first, so a rule before that was the user's own; unless the list was sorted since.
+    start = allowed.index(ALLOWED[0]) if ALLOWED[0] in allowed else 0
+    start = start if any(rule in ALLOWED for rule in allowed[start + 1 :]) else 0
     if any(rule in ALLOWED for rule in allowed):
-        allowed[:] = [rule for rule in allowed if rule not in ALLOWED]
+        allowed[start:] = [rule for rule in allowed[start:] if rule not in ALLOWED]
         _drop_if_empty(settings, "permissions", "allow")
 
 

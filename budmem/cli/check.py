@@ -114,7 +114,8 @@ def _allowlist(store: Store, allow: str | None, disallow: str | None, as_json: b
     from budmem.guard import allowlist
 
     if allow is not None:
-        added = allowlist.allow(store, _given(allow))
+        asks = allow == "-" and terminal.can_ask()
+        added = allowlist.allow(store, click.prompt("Value", hide_input=True) if asks else _given(allow))
         lines = [f"Allowed {each} ({type_ or 'the text as given'})" for each, type_ in added.items()]
     elif disallow is not None:
         lines = [f"Took {allowlist.disallow(store, disallow)} off the allowlist"]

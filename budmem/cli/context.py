@@ -34,3 +34,5 @@ def command(corpus: Corpus, words: tuple[str, ...], as_json: bool, **options: An
         output.say_json(vars(notes) | {"entries": list(map(to_json, notes.entries)), "tokens": tokens(notes.text)})
     elif notes.text:
         output.say(notes.text)
+    elif notes.left_out:
+        output.notice("The budget is too small for any note.")

@@ -50,7 +50,7 @@ def answering_flags(target: Store, result: AddResult) -> str:
 def ask(target: Store, result: AddResult) -> dict[str, Any] | None:
     """The option of `add` that the user's answer stands for, or None to skip."""
     answers = _answers(target, result)
-    return answers.get(terminal.choose("Still add?", [*answers, "skip"], "skip"))
+    return answers.get(terminal.choose("What now?", [*answers, "skip"], "skip"))
 
 
 def _answers(target: Store, result: AddResult) -> dict[str, dict[str, Any]]:

@@ -1,6 +1,7 @@
 """budmem doctor"""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ import click
 
 from budmem.cli import output
 from budmem.cli.options import global_option, json_option, store_root
+from budmem.errors import BudmemError
 
 if TYPE_CHECKING:
     from budmem.curate.checking.health import Probe
@@ -30,7 +32,8 @@ def command(personal: bool, as_json: bool) -> None:
     """
     from budmem.curate.checking import health
 
-    probes = [*health.examine(partial(store_root, personal=personal)), *_agent(), *health.extras()]
+    locate = partial(store_root, personal=personal)
+    probes = [*health.examine(locate), *_agent(locate), *health.extras()]
     failed = any(probe.status == "failed" for probe in probes)
     if as_json:
         output.say_json({"ok": not failed, "checks": list(map(vars, probes))})
@@ -42,13 +45,19 @@ def command(personal: bool, as_json: bool) -> None:
         raise click.exceptions.Exit(1)
 
 
-def _agent() -> Iterator["Probe"]:
+def _agent(locate: Callable[[], Path]) -> Iterator["Probe"]:
+    from budmem import config
     from budmem.agents.install import inspect
     from budmem.curate.checking.health import Probe
     from budmem.store.location import find_repo
 
+    switched_off = False
+    with suppress(BudmemError, OSError):  # the store's own probe says why
+        switched_off = not config.load(locate()).hooks
     for name, present in inspect(find_repo(Path.cwd()) or Path.cwd()).items():
-        if present:
+        if present and name == "hooks" and switched_off:
+            yield Probe(name, "note", "Installed for Claude Code, and switched off by the setting `hooks`.")
+        elif present:
             yield Probe(name, "ok", "Installed for Claude Code.")
         else:
             yield Probe(name, "note", "Not installed for Claude Code.", "budmem install")

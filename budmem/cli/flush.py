@@ -1,7 +1,7 @@
 """budmem flush"""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -72,7 +72,7 @@ def command(
     your personal store.
 
     Standard input has one learning a line, which may start with [category] or [category/service]. Each is checked
-    against the store and against the others.
+    against the store and against the others. The inbox is reviewed when that input is a terminal or empty.
 
     \b
     Examples:
@@ -102,7 +102,11 @@ def _piped() -> list[Draft]:
 
 def _add(run: _Run, drafts: list[Draft]) -> None:
     if run.asking:
-        drafts = _confirmed(run.target, drafts)
+        try:
+            drafts = _confirmed(run.target, drafts)
+        except click.Abort:
+            output.notice("\nNothing was written.")
+            raise
     written = run.asking or (run.yes and not run.dry_run)
     results = admit(run.target, drafts, dry_run=not written)
     done = [Outcome(_shown(run.target, draft), result) for draft, result in zip(drafts, results, strict=True)]
@@ -140,7 +144,7 @@ def _answer(
     if not run.dry_run:
         answers.decline(run.source, declined)
     if run.asking and not answer:
-        done = [outcome for item in accepted for outcome in inbox.accept_asking(run.source, run.target, item)]
+        done = _gathered(run, (each for item in accepted for each in inbox.accept_asking(run.source, run.target, item)))
     else:
         done = inbox.accept(run.source, run.target, accepted, answer, dry_run=run.dry_run)
     _report(run, done, written=bool(accepted) and not run.dry_run, declined=declined)
@@ -149,7 +153,7 @@ def _answer(
 
 def _review(run: _Run, items: list[Item]) -> None:
     if run.asking:
-        done, left = inbox.review(run.source, run.target, items), []
+        done, left = _gathered(run, inbox.review(run.source, run.target, items)), []
     else:
         # Whether a preference is the team's is a question that --yes does not answer.
         left = [item for item in items if not run.yes or (item.reason == PREFERENCE and not run.target.store.personal)]
@@ -163,6 +167,19 @@ def _review(run: _Run, items: list[Item]) -> None:
     outcomes.exit_unless_settled(done)
     if left and not run.dry_run:
         raise click.exceptions.Exit(UNDECIDED)
+
+
+def _gathered(run: _Run, answered: Iterable[Outcome]) -> list[Outcome]:
+    """A user who leaves halfway is still told what was saved."""
+    done: list[Outcome] = []
+    try:
+        for outcome in answered:
+            done.append(outcome)
+    except click.Abort:
+        output.say("")
+        _report(run, done, written=True)
+        raise
+    return done
 
 
 def _report(

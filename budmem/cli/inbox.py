@@ -63,9 +63,8 @@ def accept(
     return [Outcome(item.text, result, f"{retry} {item.id}") for item, result in zip(items, results, strict=True)]
 
 
-def review(source: Corpus, target: Corpus, items: Sequence[Item]) -> list[Outcome]:
+def review(source: Corpus, target: Corpus, items: Sequence[Item]) -> Iterator[Outcome]:
     """Ask about each in turn. An answer takes effect at once, so leaving halfway loses none."""
-    outcomes = []
     for item in items:
         show(item)
         if item.reason == inbox.PREFERENCE and not target.store.personal:
@@ -76,10 +75,9 @@ def review(source: Corpus, target: Corpus, items: Sequence[Item]) -> list[Outcom
             answers.decline(source, [item])
         elif answer == "personal":
             with closing(Corpus(Store(location.personal_root()))) as personal:
-                outcomes += accept_asking(source, personal, item)
+                yield from accept_asking(source, personal, item)
         elif answer != "later":
-            outcomes += accept_asking(source, target, item)
-    return outcomes
+            yield from accept_asking(source, target, item)
 
 
 def accept_asking(source: Corpus, target: Corpus, item: Item) -> list[Outcome]:

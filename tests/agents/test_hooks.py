@@ -351,6 +351,10 @@ def test_any_input_and_arguments_give_status_zero(session, stdin):
     assert session.project.run("hook", "--no-such-flag", "extra", stdin=stdin).stdout == ""
 
 
+def test_a_store_option_that_lost_its_value_gives_status_zero(project):
+    assert project.run("--store", "hook", stdin="{}").stdout == ""
+
+
 def test_quick_events_import_nothing_heavy(session):
     session.start()
     time.sleep(0.06)  # files this fresh would be read again

@@ -17,7 +17,7 @@ SKILL = ".claude/skills/budmem/SKILL.md"
 SHARED, LOCAL = ".claude/settings.json", ".claude/settings.local.json"
 THEIRS = {
     "model": "größer",
-    "permissions": {"allow": ["Bash(make *)"], "deny": ["Read(.env)"]},
+    "permissions": {"allow": ["Bash(budmem search *)", "Bash(make *)"], "deny": ["Read(.env)"]},
     "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "budmem status > status.txt"}]}]},
 }
 
@@ -75,6 +75,12 @@ def test_settings_that_cannot_be_parsed_stop_everything(project, path, content):
     with pytest.raises(StoreError, match=Path(path).name):
         put(project.root)
     assert project.files() == before
+
+
+def test_permissions_that_were_sorted_since_are_all_taken_out(project):
+    project.write(SHARED, json.dumps({"permissions": {"allow": sorted([*settings.ALLOWED, "Read"])}}))
+    install.uninstall(Scope(project.root))
+    assert json.loads(project.read(SHARED)) == {"permissions": {"allow": ["Read"]}}
 
 
 def test_a_hook_that_its_owner_wrote_by_hand_is_neither_doubled_nor_removed(project):

@@ -2,7 +2,7 @@ import pytest
 
 from budmem.guard.filter import leak_hash
 from tests.guard.samples import GITHUB
-from tests.support import log_entry
+from tests.support import log_entry, posix_only
 
 pytestmark = pytest.mark.usefixtures("no_model")
 
@@ -32,6 +32,13 @@ def test_a_value_is_allowed_by_its_line_and_disallowed_by_its_hash(project):
     assert "hunter2" not in project.run("check", "--disallow", "hunter2", status=1).stderr
     assert project.json("check", "--disallow", leak_hash("hunter2")[:6]) == {"allowed": []}
     assert project.json("check", "--allow", "hunter2") == {"allowed": [leak_hash("hunter2")]}
+
+
+@posix_only
+def test_at_a_terminal_the_value_to_allow_is_asked_for_and_not_shown(project):
+    project.write("MEMORY.md", "# Memory\n")
+    assert "hunter2" not in project.at_terminal("check", "--allow", "-", answers=["hunter2"])
+    assert project.json("check", "--allowed") == {"allowed": [leak_hash("hunter2")]}
 
 
 def test_two_modes_at_once_are_wrong_usage(project):

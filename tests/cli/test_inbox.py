@@ -105,6 +105,15 @@ def test_at_a_terminal_each_candidate_is_asked_about(session, project):
 
 
 @posix_only
+def test_leaving_halfway_says_what_was_saved(session, project):
+    said(session, RULE, OTHER)
+    assert "Added to" in project.at_terminal("flush", answers=["y", "\x04"]) and waiting(project) == [OTHER]
+    before, piped = project.files(), "Queues are durable\nLogs are JSON\n"
+    assert "Nothing was written" in project.at_terminal("flush", answers=["y", "\x04"], piped=piped)
+    assert project.files() == before
+
+
+@posix_only
 def test_a_preference_saved_as_personal_can_replace_a_personal_one(session, project):
     project.run("add", "--global", "I like zebra stripes in all tables.")
     said(session, TASTE)

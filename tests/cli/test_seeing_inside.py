@@ -61,3 +61,9 @@ def test_doctor_goes_on_past_broken_settings_and_a_missing_model(project, no_mod
     project.write("budmem.toml", "secrets = [")
     shown = project.run("doctor", status=1).stdout
     assert "budmem.toml cannot be read" in shown and "Run: budmem index" in shown and "ok      fts5" in shown
+
+
+def test_doctor_notes_hooks_that_are_switched_off(project, no_model):
+    project.write("budmem.toml", "hooks = false\n")
+    project.run("install")
+    assert statuses(project, 1)["hooks"] == ("note", None)

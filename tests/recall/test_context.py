@@ -75,3 +75,9 @@ def test_linked_lines_come_only_from_tracked_regular_files_and_are_filtered(proj
     text = memory.context(detail="files")
     assert "line 48" in text and "[REDACTED:" in text
     assert not any(words in text for words in ("line 30", secret, "private", "[core]"))
+
+
+def test_a_budget_that_holds_no_note_is_named(project):
+    project.write("MEMORY.md", "- Queues are durable\n")
+    done = project.run("context", "--budget", "1")
+    assert done.stdout == "" and "too small" in done.stderr
