@@ -1,8 +1,10 @@
 """Change, fold together and forget entries, in every place that holds them."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -24,6 +26,8 @@ log = logging.getLogger(__name__)
 _BULLET_FIELDS = ("title", "text", "superseded")
 # These hold one value, so a merge cannot unite them.
 _SINGLE_FIELDS = ("source", "kind", "scope")
+# Such a Source says that the entry's copy is another tool's, which forgetting the entry would then leave in place.
+_FROM_A_BRIDGE = re.compile(r"(?:git-notes|mem0):")
 
 
 @reconciled
@@ -151,13 +155,12 @@ def fold(corpus: Corpus, entry_id: str, other_id: str) -> Entry:
     with journal.timed(corpus.store, "merge", id=entry.id, merged=other.id), corpus.store.locked():
         entry, other = current(corpus, entry), lookup.get(corpus, other.id)
         _removals(corpus, [other])
-        lost = _not_carried(corpus, entry, other)
+        carried, lost = _carried(corpus, entry, other)
         # The other goes last: a crash before that leaves a copy too many.
         for wording in filter(None, (other, logged_wording(corpus, other))):
             entry = change(corpus, entry, united(corpus, entry, wording))
-        unset = (name for name in _SINGLE_FIELDS if getattr(other, name) and not getattr(entry, name))
-        if carried := {name: getattr(other, name) for name in unset}:
-            entry = change(corpus, entry, accepted(corpus.store, Guard(corpus.store), carried))
+        if carried:
+            entry = change(corpus, entry, carried)
         if other.promoted and not entry.promoted and not entry.superseded:
             promote(corpus, entry.id)
         _remove(corpus, [other])
@@ -166,14 +169,20 @@ def fold(corpus: Corpus, entry_id: str, other_id: str) -> Entry:
         return current(corpus, entry)
 
 
-def _not_carried(corpus: Corpus, entry: Entry, other: Entry) -> list[str]:
-    """What folding `other` away drops: a field that `entry` has another value for, unknown fields, and comments."""
-    values = ((name, getattr(entry, name), getattr(other, name)) for name in _SINGLE_FIELDS)
-    lost = [f"{name.title()}: {theirs}" for name, own, theirs in values if own and theirs and own != theirs]
+def _carried(corpus: Corpus, entry: Entry, other: Entry) -> tuple[dict[str, Any], list[str]]:
+    """The single fields that `entry` gains from `other`; and what it cannot, unknown fields and comments among that."""
+    guard, carried, lost = Guard(corpus.store), dict[str, Any](), []
+    for name in _SINGLE_FIELDS:
+        own, theirs = getattr(entry, name), getattr(other, name)
+        if theirs and not own and not _FROM_A_BRIDGE.match(theirs):
+            with suppress(InvalidInputError):  # typed by hand, and past the limit
+                carried |= accepted(corpus.store, guard, {name: theirs})
+        if theirs and theirs != own and name not in carried:
+            lost.append(f"{name.title()}: {theirs}")
     for path in _writable_paths(corpus, other):
         document = documents.load(corpus.store, path)
         lost += [line for span in document.spans if span.entry.id == other.id for line in asides(document, span)]
-    return list(map(Guard(corpus.store).hide, lost))
+    return carried, list(map(guard.hide, lost))
 
 
 @reconciled

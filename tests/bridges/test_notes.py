@@ -156,6 +156,14 @@ def test_forgetting_removes_our_block_and_spares_another_tools(project, memory, 
     assert "Lint with ruff." not in note(project, "learnings") and "Quota" in note(project, "blockers")
 
 
+def test_an_entry_that_took_in_another_tools_note_is_still_removed_when_forgotten(project, memory, full):
+    append(project, "blockers", BODYLESS)
+    memory.edit("newlintr", merge=sync(full).incoming[0].entry.id)
+    sync(full)
+    memory.forget("newlintr")
+    assert sync(full).changes["removed"] == ["newlintr"]
+
+
 def test_an_entry_that_a_teammate_forgot_is_not_published_again(origin, project, memory, full, other, other_corpus):
     sync(full, remote="origin")
     sync(other_corpus, remote="origin")

@@ -142,3 +142,9 @@ def test_a_new_label_that_is_close_to_a_known_one_is_pointed_out(project, memory
     project.write_log(log_entry("Restart it first", id="aaaa2222", category="runbook", service="api"))
     assert memory.edit("aaaa", **fields) if edits else memory.add("Queues are durable", **fields).entry
     assert re.findall(r"beside (\w+)", caplog.text) == [close] * bool(close)
+
+
+def test_a_field_past_its_limit_does_not_stop_a_fold_halfway(project, memory, caplog):
+    project.write_log(log_entry("Lint first", id="aaaa2222"), log_entry("Then push", id="bbbb2222", source="x " * 600))
+    assert memory.edit("aaaa2222", merge="bbbb2222").source is None
+    assert len(memory.entries()) == 1 and "Source: x x" in caplog.text
