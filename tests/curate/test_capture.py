@@ -109,6 +109,12 @@ def test_events_that_differ_in_their_titles_alone_are_both_kept_once(store, memo
     assert {entry.wording for entry in memory.entries()} == {"{title}: {summary}".format(**event) for event in events}
 
 
+def test_a_text_that_stands_on_its_own_is_a_duplicate_under_any_title(store, memory):
+    titles = ["Queue choice", "Messaging backend selected"]
+    statuses = [send(memory, title=title, summary="We chose SQS for background jobs.").status for title in titles]
+    assert statuses == ["promoted", "duplicate"]
+
+
 def test_nothing_is_merged_into_what_a_person_wrote(store, memory):
     store.write_log(log_entry(QUEUE, id="written"))
     assert send(memory, summary=QUEUE_AGAIN).status == "promoted"

@@ -23,6 +23,12 @@ log = logging.getLogger(__name__)
 Status = Literal["ignored", "duplicate", "promoted", "merged", "held"]
 
 _LOGGED_WIDTH = 400
+# Words that could report any piece of work, as in "Fixed, with a regression test" or "Agreed at the standup".
+_ROUTINE = (
+    "fixed resolved solved done finished completed implemented added updated changed merged shipped deployed closed"
+    " verified passing agreed decided approved discussed reviewed confirmed test regression unit bug issue problem task"
+    " ticket pr commit code comment decision team meeting standup call weekly daily today yesterday now again see title"
+)
 
 
 @dataclass(frozen=True)
@@ -98,10 +104,10 @@ def _scope(scope: Scope) -> str | None:
 
 
 def _subject(draft: Draft) -> set[str]:
-    """The terms that only the title has, if they are much of what is said: the text may be a mere "Fixed it"."""
+    """The terms that only the title has, if the text names next to nothing."""
     said = tfidf.bag(draft.text).counts.keys()
     own = tfidf.bag(draft.fields["title"]).counts.keys() - said
-    return own if len(own) > 1 and 2 * len(own) >= len(said) else set()
+    return own if len(own) > 1 and len(said - tfidf.bag(_ROUTINE).tokens) <= 1 else set()
 
 
 def _keep(corpus: Corpus, draft: Draft) -> tuple[Status, Entry | None]:

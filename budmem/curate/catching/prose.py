@@ -37,7 +37,7 @@ _OUTPUT = re.compile(
     re.VERBOSE,
 )
 _OPENS_NEST = re.compile(r"[{(\[]$|^ *[a-z_][\w.-]*:$")
-_NESTED_KEY = re.compile(r" {2,3}[a-z_][\w.-]*+:(?: |$)")
+_NESTED_KEY = re.compile(r" {2,3}[a-z_][\w.-]*+:(?: ++\S++){0,2} *+$")  # a longer value is prose
 _INTRODUCES_QUOTE = re.compile(
     r"(?i)\b(?:says?|said|wrote|reads|prints|printed|shows|output|logs?|trace|error|message|comment|replied)\s?:$"
 )

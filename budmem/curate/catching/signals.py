@@ -36,7 +36,11 @@ _REMINISCENCE = re.compile(
     r"(?:(?:we|you|i) (?:had|saw|hit|found|wrote|made|did|were|\w+ed)|from (?:last|yesterday|earlier|before)|where)\b)"
 )
 # In `login(user, remember: true)` and `memory: 512Mi`, the marker is a key.
-_LITERAL = re.compile(r"(?i)(?:true|false|null|nil) ?(?:[,;)}\]]|$)|(?:none|yes|no|on|off|\d[\w.]*+)[,;]?$")
+_LITERAL = re.compile(
+    r"(?<=: )(?:(?i:true|false|null|nil) ?(?:[)}\]]|, \w+:)|(?:(?i:true|false|null|nil|none|yes|no|on|off)"
+    r"|\d\w*+(?:\.\d++)?)[,;]?$)"
+)
+_BREAKS_OFF = re.compile(r"(?i)(?::|\b(?:run|use|call|type|do|is|are|be|with|via|by|as|like|this|following|command))$")
 _FENCED = re.compile(r"[ \t]*+(?:```|~~~)")
 _MOVES_ON = re.compile(r"(?i)(?:ok(?:ay)?,? |and |so )?(?:now|next|anyway|thanks|thank you|go ahead|carry on|let's)\b")
 _BULLET = re.compile(r"^(?:[-*•]|\d{1,3}[.)]) ++")
@@ -81,7 +85,7 @@ def _extended(sentence: Line, end: int) -> Line:
 
 def _is_unfinished(parts: list[Line]) -> bool:
     """Whether a marked text breaks off at the end of these sentences, as "remember: to reset it, run" does."""
-    for part in reversed(parts) if parts and parts[-1].plain[-1] not in ".!?" else ():
+    for part in reversed(parts) if parts and _BREAKS_OFF.search(parts[-1].plain[-20:]) else ():
         if _marked(part) is not None or _moves_on(part):
             return _marked(part) is not None
     return False
