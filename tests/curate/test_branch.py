@@ -190,3 +190,6 @@ def test_a_hand_edit_to_the_log_of_a_promoted_entry_is_a_change(project, memory,
     assert [(one.path, other.path) for one, other in report(memory).contradictions] == [(LOG, "MEMORY.md")]
     memory.edit("aaaa2222", text=OPPOSITE)
     assert changes(memory) == [("edited", OPPOSITE)] and not report(memory).contradictions
+    project.write("MEMORY.md", f"- {RULE} <!-- id:aaaa2222 -->\n")
+    project.write(LOG, log_entry(RULE.replace(" before", "\n> before"), title=RULE, id="aaaa2222"))
+    assert [kind for kind, _ in changes(memory)] == ["edited"]

@@ -65,7 +65,8 @@ def examine(corpus: Corpus, ref: str) -> Report:
     old, new = _scan(before, guard), _scan(after, guard)
     current = changes.memories(new.values())
     found = changes.compare(changes.memories(old[path] for path in old if path not in after.unreadable), current)
-    found += changes.reworded_logs(old.values(), new.values())
+    reworded = {_subject(change).id for change in found if "text" in change.fields}
+    found += [each for each in changes.reworded_logs(old.values(), new.values()) if _subject(each).id not in reworded]
     return Report(
         base,
         [_item(change, old, new) for change in found if _subject(change).origin != "instructions"],
