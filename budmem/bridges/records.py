@@ -11,6 +11,8 @@ from typing import Any
 from budmem.entry import ID_PATTERN, Entry, derived_id, fingerprint, from_json, to_json
 from budmem.errors import InvalidInputError, SecretError
 from budmem.guard.filter import Guard
+from budmem.markdown import tables
+from budmem.markdown.parse import parse
 from budmem.recall.corpus import Corpus, reconciled
 
 log = logging.getLogger(__name__)
@@ -52,19 +54,28 @@ class Row:
 @reconciled
 def export(corpus: Corpus) -> list[Record]:
     """The store's own entries in the order of its files, after the secret filter."""
-    guard, result = Guard(corpus.store), []
+    guard, heads, result = Guard(corpus.store), _table_heads(corpus), []
     for entry in corpus.index.select("origin != 'instructions' ORDER BY path, line"):
         places = corpus.index.places(entry.id) if entry.log_path else []
         logged = next((place for place in places if place.path == entry.log_path), None)
         try:
-            result.append(_filtered(guard, record_of(entry, logged), place=f"entry {entry.id}"))
+            result.append(_filtered(guard, record_of(entry, logged, heads.get(entry.id)), place=f"entry {entry.id}"))
         except SecretError as error:
             log.warning("%s is left out. %s", entry.id, error)
     return result
 
 
-def record_of(entry: Entry, logged: Entry | None = None) -> Record:
+def _table_heads(corpus: Corpus) -> dict[str, str]:
+    heads: dict[str, str] = {}
+    for path in {row.path for row in corpus.index.select("form = 'row' AND origin != 'instructions'")}:
+        heads |= tables.heads_of_rows(parse(corpus.store.read(path), path))
+    return heads
+
+
+def record_of(entry: Entry, logged: Entry | None = None, table_head: str | None = None) -> Record:
     fields = {name: value for name, value in to_json(entry).items() if name in _BLANK}
+    if table_head:
+        fields["table_head"] = table_head
     if logged and (logged.title, logged.text) != (entry.title, entry.text):
         fields["log"] = {"title": logged.title, "text": logged.text}
     return {"schema_version": SCHEMA_VERSION, **fields}
@@ -97,7 +108,7 @@ def read_record(value: object) -> Record:
         raise NewerSchemaError(f"It has schema_version {version}, and this budmem reads up to {SCHEMA_VERSION}.")
     if not isinstance(text := value.get("text"), str):
         raise InvalidInputError("It has no `text`." if text is None else "The text must be text.")
-    known = {name: value[name] for name in (*_BLANK, "log") if name in value}
+    known = {name: value[name] for name in (*_BLANK, "log", "table_head") if name in value}
     record = {name: item for name, item in known.items() if item not in (None, "") or name == "text"}
     record |= {name: None for name in _NULLABLE if name in known and name not in record}
     record |= {name: _number(record[name]) for name in ("importance", "confidence") if name in record}

@@ -12,6 +12,8 @@ from budmem.bridges.records import NewerSchemaError, Row, read_record, record_of
 from budmem.config import FILE_NAME
 from budmem.entry import CURATED, Entry, is_curated
 from budmem.errors import BudmemError, InvalidInputError
+from budmem.markdown import tables
+from budmem.markdown.document import Document
 from budmem.markdown.parse import parse
 from budmem.store import Store, listing, location
 from budmem.store.location import LOGS
@@ -104,9 +106,10 @@ def _read_markdown(files: Mapping[Path, str], indexed: Collection[str] = ()) -> 
     """A line of MEMORY.md that only points to one of the files named in `indexed` is no entry."""
     rows: list[Row] = []
     found: list[tuple[str, Entry]] = []
+    heads: dict[str, str] = {}
     for path, home in files.items():
         try:
-            entries = _entries_in(path, home)
+            document = _document(path, home)
         except (BudmemError, OSError) as error:
             problem = f"It cannot be read: {error.strerror}." if isinstance(error, OSError) else str(error)
             if len(files) == 1:
@@ -114,22 +117,23 @@ def _read_markdown(files: Mapping[Path, str], indexed: Collection[str] = ()) -> 
             rows.append(Row.in_file(_shown(path), None, {}, problem))
             continue
         shown = _shown(path)
-        found += [(shown, entry) for entry in entries if not _points_to(entry, indexed)]
-    return [*rows, *_joined(found)]
+        found += [(shown, entry) for entry in document.entries if not _points_to(entry, indexed)]
+        heads |= tables.heads_of_rows(document)
+    return [*rows, *_joined(found, heads)]
 
 
 def _shown(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def _entries_in(path: Path, home: str) -> list[Entry]:
+def _document(path: Path, home: str) -> Document:
     with path.open("rb") as file:
         text = decode(file.read(MAX_FILE_BYTES + 1), "It")
     holds_rules = path.suffix.lower() == ".mdc" or path.parent.name == "rules"
     document = parse(text, home, split=holds_rules)
     if document.conflicted:
         raise InvalidInputError("It has git conflict markers. Resolve them first.")
-    return document.entries
+    return document
 
 
 def _points_to(entry: Entry, names: Collection[str]) -> bool:
@@ -137,7 +141,7 @@ def _points_to(entry: Entry, names: Collection[str]) -> bool:
     return bool(pointer and pointer[1].rpartition("/")[2] in names)
 
 
-def _joined(found: list[tuple[str, Entry]]) -> Iterator[Row]:
+def _joined(found: list[tuple[str, Entry]], heads: Mapping[str, str]) -> Iterator[Row]:
     """A bullet and its log entry are one row."""
     logs = {entry.id: entry for _, entry in reversed(found) if not is_curated(entry.path)}
     taken = {entry.id: logs[entry.id] for _, entry in found if is_curated(entry.path) and entry.id in logs}
@@ -146,6 +150,6 @@ def _joined(found: list[tuple[str, Entry]]) -> Iterator[Row]:
             whole = replace(logged, title=entry.title, text=entry.text, path=entry.path, section=entry.section)
             whole = replace(whole, date=logged.date or entry.date, log_path=logged.path, promoted=True)
             whole = replace(whole, superseded=entry.superseded or logged.superseded)
-            yield Row.in_file(shown, entry.line, read_record(record_of(whole, logged)))
+            yield Row.in_file(shown, entry.line, read_record(record_of(whole, logged, heads.get(entry.id))))
         elif taken.get(entry.id) is not entry:
-            yield Row.in_file(shown, entry.line, read_record(record_of(entry)))
+            yield Row.in_file(shown, entry.line, read_record(record_of(entry, table_head=heads.get(entry.id))))

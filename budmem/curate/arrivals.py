@@ -43,6 +43,7 @@ class Place:
     path: str | None
     log_path: str | None
     logged: Mapping[str, str]
+    table_head: str  # for a row of a table
 
 
 def accept(store: Store, guard: Guard, fields: Mapping[str, Any]) -> tuple[dict[str, Any], Place]:
@@ -53,6 +54,8 @@ def accept(store: Store, guard: Guard, fields: Mapping[str, Any]) -> tuple[dict[
     if not isinstance(logged, dict) or not all(isinstance(logged.get(name, ""), str) for name in ("title", "text")):
         raise InvalidInputError("`log` must hold a title and a text.")
     logged = accepted(store, guard, {name: logged[name] for name in ("title", "text") if logged.get(name)})
+    head = rest.pop("table_head", None)
+    head = accepted(store, guard, {"text": head})["text"] if isinstance(head, str) and head.strip() else ""
     titled_by_section = bool(rest.get("section")) and rest["section"] == rest.get("title")
     if isinstance(title := rest.pop("title", None), str) and len(title) > MAX_TITLE:
         title = shorten(guard.clean(title, place="the title"), MAX_TITLE)
@@ -63,7 +66,7 @@ def accept(store: Store, guard: Guard, fields: Mapping[str, Any]) -> tuple[dict[
         values["title"] = values["section"]
     if links:
         values["links"] = _links(store, guard, links)
-    return values, Place(path, log_path, logged)
+    return values, Place(path, log_path, logged, head)
 
 
 def _path(guard: Guard, path: object) -> str | None:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from budmem.curate.arrivals import Register
@@ -57,12 +57,13 @@ def write(store: Store, plans: Sequence[Plan]) -> None:
     found = [(plan, plan.result.entry) for plan in plans if plan.result.entry]
     added = [(entry, plan.logged) for plan, entry in found if plan.result.status == "added"]
     owed = [plan.logged for plan in plans if plan.logged and plan.result.status == "duplicate"]
+    heads = {entry.id: plan.place.table_head for plan, entry in found if plan.place}
     # MEMORY.md first: a crash here leaves bullets without their logs, which the next import adds.
-    failed = _write_file(store, store.curated, [entry for entry, _ in added if is_curated(entry.path)])
+    failed = _write_file(store, store.curated, [entry for entry, _ in added if is_curated(entry.path)], heads)
     plain = [entry for entry, _ in added if not is_curated(entry.path)]
     promoted = [logged for entry, logged in added if logged and entry.id not in failed]
     for path, entries in _by_log(plain, promoted + owed).items():
-        failed |= _write_file(store, path, entries)
+        failed |= _write_file(store, path, entries, heads)
     for plan, entry in found:
         plan.refusal = failed.get(entry.id)
 
@@ -81,11 +82,11 @@ def _time(entry: Entry) -> str:
     return entry.time or ""
 
 
-def _write_file(store: Store, path: str, entries: list[Entry]) -> dict[str, StoreError]:
+def _write_file(store: Store, path: str, entries: list[Entry], heads: Mapping[str, str]) -> dict[str, StoreError]:
     """Returns, by id, why the entries could not be written."""
     if not entries:
         return {}
-    place = partial(placing.place, entries=entries, day=log_date(path))
+    place = partial(placing.place, entries=entries, day=log_date(path), heads=heads)
     try:
         documents.extend(store, path, entries, place)
     except StoreError:

@@ -1,7 +1,7 @@
 """Place many entries in a file at once: bullets under their sections, and log entries at the end."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
@@ -20,25 +20,45 @@ Names = tuple[str, ...]
 _DEEPEST = 5  # headings of level 2 to 6
 
 
-def place(document: Document, entries: Sequence[Entry], day: str | None, *, bullets: bool = True) -> list[Splice]:
-    """Splices that add entries to a file whose name gives `day`. An entry with a `log_path` has its fields there."""
+def place(
+    document: Document, entries: Sequence[Entry], day: str | None, heads: Mapping[str, str], *, bullets: bool = True
+) -> list[Splice]:
+    """Splices that add entries to a file whose name gives `day`. An entry with a `log_path` has its fields there.
+
+    `heads` has, by the id of each entry that was a row of a table, the head of that table.
+    """
     is_new = not any(map(str.strip, document.lines))
     title = _new_title(document, entries[0], day) if is_new else _title(document)
     grouped: defaultdict[Names, list[str]] = defaultdict(list)
     above: list[str] = []  # what had no heading over it, not even a title
-    headed = []
+    headed, rows, last_head = [], [], None
+    ends = tables.ends(document)
     for entry in entries:
         if not is_curated(document.path) and not (bullets and _is_loose(entry)):
             headed.append(_headed(entry, day))
             continue
         names = () if entry.section == title else _names(entry)
-        lines = _loose(entry, names if is_curated(document.path) else (), day)
+        head = heads.get(entry.id, "")
+        lines = _loose(entry, names if is_curated(document.path) else (), day, as_row=bool(tables.columns(head)))
+        table = (entry.section, head) if tables.columns(lines[0]) else None
+        if table in ends:
+            rows.append(Splice(ends[table], ends[table], lines))
+            continue
         group = grouped[names] if entry.section or not title else above
-        (_add_row if tables.columns(lines[0]) else _add_lines)(group, lines)
+        if table and table != last_head:
+            # The head may have been left out as a duplicate of another table's.
+            is_head = entry.text == head
+            _add_lines(group, [*(lines if is_head else [head]), tables.rule_under(head), *lines * (not is_head)])
+        elif table:
+            group += lines
+        else:
+            _add_lines(group, lines)
+        last_head = table
     if is_new:
         blocks = [above, [f"# {escape(title)}"] if title else [], *_tree(grouped.items(), 2), *headed]
         return [splice.append(document, filter(None, blocks))]
     splices, rest = _into_existing(document, grouped)
+    splices = rows + splices
     splices += [_before(document, document.headings[0].line, [above])] if above else []
     tail = [*_tree(rest, 2), *headed]
     return splices + ([_after(splices, splice.append(document, tail))] if tail else [])
@@ -48,14 +68,6 @@ def _add_lines(group: list[str], lines: list[str]) -> None:
     """Only bullets may follow each other with no blank line."""
     in_list = bool(group) and group[-1].startswith(("- ", "  ")) and lines[0].startswith("- ")
     group += [""] * (bool(group) and not in_list) + lines
-
-
-def _add_row(group: list[str], lines: list[str]) -> None:
-    """A row joins a table of its width that is right above it, or else heads a new one."""
-    if group and tables.columns(group[-1]) == tables.columns(lines[0]):
-        group += lines
-    else:
-        _add_lines(group, [*lines, tables.rule_under(lines[0])])
 
 
 def _after(earlier: Sequence[Splice], last: Splice) -> Splice:
@@ -93,7 +105,7 @@ def _starts_entry(name: str) -> bool:
     return bool(title.bracketed or title.date)
 
 
-def _loose(entry: Entry, curated_names: Names, day: str | None) -> list[str]:
+def _loose(entry: Entry, curated_names: Names, day: str | None, *, as_row: bool) -> list[str]:
     """A bullet, a table's row, or a paragraph for a text whose bold label a bullet would take for its title."""
     implied = vars(Entry(id="", title="", text="", **sections.implied_by(curated_names)))
     fields = [name for name in LABELS if name not in ("id", "date") and getattr(entry, name) != implied[name]]
@@ -101,7 +113,7 @@ def _loose(entry: Entry, curated_names: Names, day: str | None) -> list[str]:
     entry = replace(entry, date=None) if entry.date == day else entry
     is_untitled = not has_own_title(entry) or (not entry.section and entry.title == shorten(entry.text, TITLE_WIDTH))
     lines = curated.bullet(replace(entry, superseded=False), noted, keep_title=not (is_untitled or entry.log_path))
-    tail = " |" if tables.columns(entry.text) else ""
+    tail = " |" if as_row and tables.columns(entry.text) else ""
     if is_untitled and (tail or entry.text.startswith("**")):
         first, *rest = entry.text.removesuffix(tail).split("\n")
         lead = Lead("", first, render.stamp(entry), id=entry.id, notes=render.notes(entry, noted), tail=tail)
@@ -179,12 +191,6 @@ def _into_existing(
 def _under(document: Document, heading: Heading, lines: list[str]) -> Splice:
     """Lines at the end of this heading's own text, though another may have its name."""
     later = [each._replace(name="") for each in document.headings[document.headings.index(heading) + 1 :][:1]]
-    end = later[0].line if later else len(document.lines)
-    last = next((span for span in reversed(document.spans) if heading.line < span.start < end), None)
-    if last and last.form == "row" and tables.columns(last.entry.text) == tables.columns(lines[0]) > 0:
-        at = tables.end_of(document, last)
-        follows = at < len(document.lines) and bool(document.lines[at].strip())
-        return Splice(at, at, [lines[0], *lines[2:]] + [""] * follows)
     insertion = curated.insert(replace(document, headings=[heading, *later]), [heading.name], lines)
     # A paragraph or a table right under a list would be more of its last item.
     is_paragraph = insertion.start == insertion.end and insertion.lines[0].startswith(("**", "~~", "|"))

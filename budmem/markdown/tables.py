@@ -34,7 +34,25 @@ def end_of(document: Document, span: Span) -> int:
 def _is_row(document: Document, number: int) -> bool:
     line = document.lines[number].strip()
     span = document.spans[bisect_right(document.spans, number, key=lambda span: span.start) - 1]
-    return span.form == "row" if span.start == number else "|" in line and not line.strip("|: \t-")
+    return span.form == "row" if span.start == number else "|" in line and not line.strip("|: \t")
+
+
+def heads_of_rows(document: Document) -> dict[str, str]:
+    """By the id of each row of a table, the text of its head; which is the head's own too."""
+    heads, head, end = {}, "", 0
+    for span in document.spans:
+        if (own := end_of(document, span)) > span.end:
+            head, end = span.entry.text, own
+        if span.start < end:
+            heads[span.entry.id] = head
+    return heads
+
+
+def ends(document: Document) -> dict[tuple[str | None, str], int]:
+    """Where a row can be added to each table, by its section and its head. Code under a table is its last row's."""
+    inside = {number for span in document.spans if span.form == "row" for number in range(span.start + 1, span.end)}
+    found = ((span, end_of(document, span)) for span in document.spans)
+    return {(span.entry.section, span.entry.text): end for span, end in found if end > span.end and end not in inside}
 
 
 def needed_heads(document: Document, leaving: Collection[str]) -> list[Entry]:

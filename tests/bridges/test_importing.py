@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -230,3 +231,15 @@ def test_a_file_that_cannot_be_written_holds_back_no_other(project, corpus, tmp_
 )
 def test_a_bad_field_refuses_its_row_alone(corpus, fields):
     assert statuses(take(corpus, {"text": RETRY} | fields, {"text": "Lint with ruff."})) == ["invalid", "added"]
+
+
+@pytest.mark.parametrize("route", ["export", "folder"])
+def test_a_new_row_goes_under_its_own_head(project, other, tmp_path, route):
+    ports, owners = "| Service | Port |\n| --- | --- |\n", "| Owner | Team |\n| --- | --- |\n| alice | payments |\n"
+    other.write("MEMORY.md", f"## Ports\n\n{ports}| api | 8080 |\n\n{owners}\nA note.\n")
+    grown = f"## Ports\n\n{ports}| api | 8080 |\n| worker | 9090 |\n\n{owners}\nA note.\n"
+    project.write("MEMORY.md", grown := f"{grown}\n## Staging\n\n{ports}| cache | 6379 |\n| queue | 5672 |\n")
+    project.run("export", "--output", export := tmp_path / "export.jsonl")
+    for _ in range(2):
+        other.run("import", "--force", export if route == "export" else project.root)
+        assert re.sub(r" <!-- id:\w+ -->", "", other.read("MEMORY.md")) == grown

@@ -7,12 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from budmem.entry import Entry
-from budmem.markdown import curated, placing, splice
+from budmem.markdown import curated, placing, splice, tables
 from budmem.markdown.merging.merge import merge
 from budmem.markdown.parse import parse
 from budmem.store.sharing.merging import merge_lines
 from tests.strategies import texts
 
+HEAD = "| x | y |"
 _SECTIONS = [None, "Notes", "A > B", "A > B > C", "A > C", "Service-Specific > api", "Anti-patterns"]
 _ENTRIES = st.lists(
     st.builds(
@@ -33,9 +34,9 @@ _ENTRIES = st.lists(
 )
 
 
-def _placed(text, path, entries, day=None):
+def _placed(text, path, entries, day=None, heads=None):
     document = parse(text, path)
-    return splice.apply(document, placing.place(document, entries, day))
+    return splice.apply(document, placing.place(document, entries, day, heads or {}))
 
 
 @given(_ENTRIES, st.sampled_from([("MEMORY.md", ""), ("MEMORY.md", curated.skeleton([])), ("memory/topic.md", "")]))
@@ -47,7 +48,9 @@ def test_any_entries_read_back_from_new_and_existing_files(drawn, start):
         for n, entry in enumerate(drawn)
     ]
     half = len(entries) // 2
-    read = parse(_placed(_placed(text, path, entries[:half]), path, entries[half:]), path).entries
+    heads = {entry.id: HEAD for entry in entries}
+    placed = _placed(_placed(text, path, entries[:half], heads=heads), path, entries[half:], heads=heads)
+    read = [entry for entry in parse(placed, path).entries if entry.text != HEAD]
     names = ["id", "text", "date", "category", "services", "tags", "promoted", "superseded"] + ["section"] * is_curated
     assert sorted([getattr(each, name) for name in names] for each in read) == [
         [getattr(each, name) for name in names] for each in entries
@@ -74,21 +77,23 @@ def _ids_aside(text):
 
 TABLES = (
     "## Hosts\n\n- First\n\n| env | host |\n| --- | --- |\n| prod | a\\|b |\n| test | c |\n\n"
-    "| one |\n| --- |\n\n- Last\n"
+    "| owner | team |\n| --- | --- |\n| ann | web |\n\n- Last\n"
 )
 
 
-@pytest.mark.parametrize("first", range(1, 7))
+@pytest.mark.parametrize("first", range(1, 8))
 def test_the_rows_of_a_table_become_a_table_again_in_one_import_or_two(first):
-    entries = parse(TABLES, "memory/a.md").entries
-    text = _placed("", "memory/a.md", entries[:first])
-    assert _ids_aside(_placed(text, "memory/a.md", entries[first:]) if entries[first:] else text) == TABLES
+    source = parse(TABLES, "memory/a.md")
+    place = partial(_placed, path="memory/a.md", heads=tables.heads_of_rows(source))
+    text = place("", entries=source.entries[:first])
+    assert _ids_aside(place(text, entries=source.entries[first:]) if first < 7 else text) == TABLES
 
 
 def test_an_imported_copy_merges_into_the_forms_that_its_author_chose():
     base = "# Long-term Memory\n\n## Release\n"
     own = f"{base}\nTwo steps.\n\n1. Deploy staging\n2. Deploy prod\n\n| env | host |\n|:--|--:|\n| prod | mars |\n"
-    copy = _placed(base, "MEMORY.md", parse(own, "MEMORY.md").entries)
+    source = parse(own, "MEMORY.md")
+    copy = _placed(base, "MEMORY.md", source.entries, heads=tables.heads_of_rows(source))
     for sides in ((own, copy), (copy, own)):
         merged = merge(base, *sides, path="MEMORY.md", merge_lines=partial(merge_lines, option="--marker-size=7"))
         assert (_ids_aside(merged.text), merged.conflicts) == (own, 0)
