@@ -3,7 +3,7 @@ import re
 from functools import partial
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from budmem.markdown import curated
@@ -263,6 +263,7 @@ def test_a_paragraph_that_both_sides_split_is_not_doubled():
 
 
 @given(st.integers(0, 2**32))
+@example(217663)  # a line is shared by an entry that gains its id and a new one that has none
 def test_random_changes_on_two_sides_are_all_kept(seed):
     check_random_merge(random.Random(seed), by_line)
 

@@ -117,7 +117,9 @@ def _by_entry(documents: Sequence[Document], merger: _Merger) -> Merged | None:
     order = _in_order(homes, merged, versions, same)
     lines, extents = lay_out({key: merged[key] for key in order}, versions, merger.newline)
     text = "".join(lines)
-    if _doubles_a_line([merged[key] for key in order], pieces):
+    named = {key for piece, key in same.items() if piece.written_id}
+    unnamed = [[piece for piece in each if same[piece] not in named] for each in pieces]
+    if _doubles_a_line([merged[key] for key in order if key not in named], unnamed):
         return None
     if not merger.conflicts and [(span.start, span.end) for span in parse(text, merger.path).spans] != extents:
         return None
@@ -125,10 +127,13 @@ def _by_entry(documents: Sequence[Document], merger: _Merger) -> Merged | None:
 
 
 def _doubles_a_line(merged: Sequence[Piece], versions: Sequence[Sequence[Piece]]) -> bool:
-    """Where both sides split or joined the same text in different ways, each side's pieces would be kept as new."""
+    """Where both sides split or joined the same text in different ways, each side's pieces would be kept as new.
+
+    An entry that has an id in any version is known by that, and is not to be given here.
+    """
 
     def count(pieces: Iterable[Piece]) -> Counter[str]:
-        return Counter(line for piece in pieces if not piece.written_id for line in piece.bare)
+        return Counter(line for piece in pieces for line in piece.bare)
 
     base, ours, theirs = map(count, versions)
     doubled = (line for line, times in count(each for each in merged if each.span).items() if times > 1)
