@@ -264,6 +264,7 @@ def test_a_paragraph_that_both_sides_split_is_not_doubled():
 
 @given(st.integers(0, 2**32))
 @example(217663)  # a line is shared by an entry that gains its id and a new one that has none
+@example(1013308)  # an entry with an id gives way to a like one of the same minute that has none
 def test_random_changes_on_two_sides_are_all_kept(seed):
     check_random_merge(random.Random(seed), by_line)
 

@@ -135,6 +135,8 @@ def _may_be_same(old: Piece, new: Piece) -> bool:
     before, after = old.span.entry, new.span.entry
     if old.written_id and new.written_id:
         return False
+    if old.written_id:  # an edit seldom takes both the id and the title away
+        return before.title == after.title
     return before.time == after.time or (before.title == after.title and not new.written_id)
 
 
