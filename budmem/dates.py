@@ -74,5 +74,10 @@ def parse_time(text: str) -> str | None:
 def date_in_name(path: str) -> str | None:
     """The ISO date that a log's file name opens with. Raises for one that is ambiguous or impossible."""
     name = path.rpartition("/")[2]
-    found = re.match(r"\d{4}-\d\d-\d\d(?!\d)", name) or re.match(DATE, name)
+    if name[4:5] == name[7:8] == "-" and not name[10:11].isdigit():  # nearly every log, and a store has thousands
+        try:
+            return date.fromisoformat(name[:10]).isoformat()
+        except ValueError:
+            pass
+    found = re.match(DATE, name)
     return parse_date(found[0]).isoformat() if found else None

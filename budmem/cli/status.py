@@ -32,9 +32,12 @@ def command(corpus: Corpus, as_json: bool) -> None:
     seen = overview(corpus)
     advice = list(filter(None, [curated_overflow(corpus), driver.missing(corpus.store), _untracked(corpus.store)]))
     if as_json:
-        lists = {"sections": list(map(vars, seen.sections)), "logs": list(map(vars, seen.logs))}
-        recent = list(map(to_json, seen.recent))
-        output.say_json({"store": str(corpus.store.root), **vars(seen), **lists, "recent": recent, "advice": advice})
+        lists = {
+            "sections": [section._asdict() for section in seen.sections],
+            "logs": [log._asdict() for log in seen.logs],
+            "recent": list(map(to_json, seen.recent)),
+        }
+        output.say_json({"store": str(corpus.store.root), **seen._asdict(), **lists, "advice": advice})
         return
     _show(seen)
     for line in advice:

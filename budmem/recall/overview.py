@@ -1,7 +1,7 @@
 """What a store holds, at a glance."""
 
 from bisect import bisect_left
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from budmem.entry import Entry
 from budmem.recall.corpus import Corpus, reconciled
@@ -11,22 +11,19 @@ from budmem.store.location import ARCHIVE, log_date
 _RECENT = 5
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     name: str
     level: int
     entries: int  # with those of its subsections
 
 
-@dataclass(frozen=True)
-class Log:
+class Log(NamedTuple):
     path: str
     date: str | None
     entries: int
 
 
-@dataclass(frozen=True)
-class Overview:
+class Overview(NamedTuple):
     curated: int
     sections: list[Section]
     logs: list[Log]  # newest first

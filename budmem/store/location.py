@@ -56,9 +56,10 @@ def names_in(folder: Path) -> list[str]:
 
 def log_date(name: str) -> str | None:
     """The date of a daily log, by its name."""
-    with suppress(InvalidInputError):
+    try:
         return dates.date_in_name(name) if name.lower().endswith(".md") else None
-    return None
+    except InvalidInputError:
+        return None
 
 
 def is_store(folder: Path) -> bool:
