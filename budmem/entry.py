@@ -14,6 +14,7 @@ CURATED = "MEMORY.md"
 DEFAULT_IMPORTANCE = 3
 TITLE_WIDTH = 60  # of one that is taken from the text
 SECTION_SEPARATOR = " > "
+NOTES_SOURCE, MEM0_SOURCE = "git-notes:", "mem0:"  # these open the Source of what another tool wrote there
 ID_PATTERN = r"[a-z0-9][a-z0-9-]{0,63}"
 
 MAX_TEXT_BYTES = 100 * 1024

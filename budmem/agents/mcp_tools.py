@@ -12,7 +12,7 @@ from budmem.curate.catching import events
 from budmem.curate.catching.capture import capture
 from budmem.entry import CATEGORIES, MAX_TITLE
 from budmem.memory import corpus_of
-from budmem.recall.context import curated_overflow, inert
+from budmem.recall.context import TOO_SMALL, curated_overflow, inert
 from budmem.recall.overview import overview
 
 Id = Annotated[str, Field(description="An entry's id, or the start of one.")]
@@ -77,7 +77,7 @@ def memory_context(
 ) -> str:
     """Give MEMORY.md and the last seven days within a budget, or the entries that bear on a query or a file."""
     notes = brief(corpus_of(access.memory()), query, file=file, budget=budget, detail=detail)
-    return notes.text or ("The budget is too small for any note." if notes.left_out else "There are no notes to give.")
+    return notes.text or (TOO_SMALL if notes.left_out else "There are no notes to give.")
 
 
 def memory_status(access: Access) -> str:

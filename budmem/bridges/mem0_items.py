@@ -8,10 +8,10 @@ from budmem.bridges import moments, records
 from budmem.bridges.importing import text_key
 from budmem.bridges.records import Record
 from budmem.curate.describing.metadata import derive_title
-from budmem.entry import Entry, derived_id, has_own_title
+from budmem.entry import MEM0_SOURCE, Entry, derived_id, has_own_title
 from budmem.errors import InvalidInputError
 
-SOURCE = "mem0:"
+SOURCE = MEM0_SOURCE
 SCHEMA_VERSION = 2
 TYPES = ("IDEA", "COMP", "FEAT", "CTX", "BUG")
 _OUR_TYPE = "CTX"

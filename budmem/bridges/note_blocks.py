@@ -8,7 +8,7 @@ import yaml
 
 from budmem.bridges import moments, records
 from budmem.bridges.records import Record
-from budmem.entry import GENERAL, derived_id, has_own_title, shorten
+from budmem.entry import GENERAL, NOTES_SOURCE, derived_id, has_own_title, shorten
 from budmem.errors import InvalidInputError
 
 NAMESPACES = (
@@ -23,7 +23,7 @@ NAMESPACES = (
     "retrospective",
     "patterns",
 )
-SOURCE = "git-notes:"
+SOURCE = NOTES_SOURCE
 
 _HOMES = {"architecture": "decisions", "pattern": "patterns"}
 _CATEGORIES = {namespace: category for category, namespace in _HOMES.items()}

@@ -70,14 +70,11 @@ def _is_note(path: str) -> bool:
 
 
 def _contents(repo: Path, blobs: Sequence[str]) -> list[str]:
-    data = git.output(repo, "cat-file", "--batch", stdin="\n".join([*blobs, ""]).encode()) if blobs else b""
-    texts, position = [], 0
-    for blob in blobs:
-        start = data.index(b"\n", position) + 1
-        if not (size := data[position:start].split()[-1]).isdigit():
+    texts = []
+    for blob, data in zip(blobs, git.blobs(repo, blobs), strict=True):
+        if data is None:
             raise GitError(f"The note {blob} is missing from this repository. Run `git fsck`.")
-        texts.append(data[start : start + int(size)].decode(errors="surrogateescape"))
-        position = start + int(size) + 1
+        texts.append(data.decode(errors="surrogateescape"))
     return texts
 
 

@@ -4,12 +4,12 @@ import hashlib
 import json
 import os
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 import yaml
 
 from budmem.errors import StoreError
+from budmem.recall.links import depths_matched
 from budmem.store import Store
 from budmem.store.sharing import git
 
@@ -49,10 +49,4 @@ def _patterns(store: Store, root: Path) -> list[str]:
 
 
 def _matches(pattern: str, parts: tuple[str, ...]) -> bool:
-    reached = {0}
-    for step in (step for step in pattern.split("/") if step not in ("", ".")):
-        if step == "**":
-            reached = {later for start in reached for later in range(start, len(parts) + 1)}
-        else:
-            reached = {start + 1 for start in reached if start < len(parts) and fnmatchcase(parts[start], step)}
-    return len(parts) in reached
+    return len(parts) in depths_matched((step for step in pattern.split("/") if step not in ("", ".")), parts)

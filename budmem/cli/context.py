@@ -8,7 +8,7 @@ from budmem.cli import output
 from budmem.cli.options import detail_option, json_option, pass_corpus
 from budmem.curate.briefing import brief
 from budmem.entry import to_json
-from budmem.recall.context import tokens
+from budmem.recall.context import TOO_SMALL, tokens
 from budmem.recall.corpus import Corpus
 
 
@@ -35,4 +35,4 @@ def command(corpus: Corpus, words: tuple[str, ...], as_json: bool, **options: An
     elif notes.text:
         output.say(notes.text)
     elif notes.left_out:
-        output.notice("The budget is too small for any note.")
+        output.notice(TOO_SMALL)

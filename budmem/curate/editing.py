@@ -1,7 +1,6 @@
 """Change, fold together and forget entries, in every place that holds them."""
 
 import logging
-import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -12,7 +11,19 @@ from typing import Any
 from budmem.curate import lookup
 from budmem.curate.describing.misspellings import warn_of_near_misses
 from budmem.curate.drafts import accepted
-from budmem.entry import GENERAL, TITLE_WIDTH, Entry, fingerprint, has_own_title, is_curated, normalise, opens, shorten
+from budmem.entry import (
+    GENERAL,
+    MEM0_SOURCE,
+    NOTES_SOURCE,
+    TITLE_WIDTH,
+    Entry,
+    fingerprint,
+    has_own_title,
+    is_curated,
+    normalise,
+    opens,
+    shorten,
+)
 from budmem.errors import InvalidInputError
 from budmem.guard.filter import Guard
 from budmem.markdown.headed import asides
@@ -27,7 +38,7 @@ _BULLET_FIELDS = ("title", "text", "superseded")
 # These hold one value, so a merge cannot unite them.
 _SINGLE_FIELDS = ("source", "kind", "scope")
 # Such a Source says that the entry's copy is another tool's, which forgetting the entry would then leave in place.
-_FROM_A_BRIDGE = re.compile(r"(?:git-notes|mem0):")
+_FROM_A_BRIDGE = (NOTES_SOURCE, MEM0_SOURCE)
 
 
 @reconciled
@@ -174,7 +185,7 @@ def _carried(corpus: Corpus, entry: Entry, other: Entry) -> tuple[dict[str, Any]
     guard, carried, lost = Guard(corpus.store), dict[str, Any](), []
     for name in _SINGLE_FIELDS:
         own, theirs = getattr(entry, name), getattr(other, name)
-        if theirs and not own and not _FROM_A_BRIDGE.match(theirs):
+        if theirs and not own and not theirs.startswith(_FROM_A_BRIDGE):
             with suppress(InvalidInputError):  # typed by hand, and past the limit
                 carried |= accepted(corpus.store, guard, {name: theirs})
         if theirs and theirs != own and name not in carried:

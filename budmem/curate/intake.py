@@ -120,7 +120,7 @@ def _plan(corpus: Corpus, draft: Draft, fields: dict[str, Any], place: arrivals.
     values = {"importance": merge.importance, **values} if merge else _derived(corpus, values, by_meaning=by_meaning)
     values["services"] = values.get("services") or (GENERAL,)
     path = f"{LOGS}/{values['date'] or _UNDATED_LOG}{suffix}.md"
-    entry = Entry(**values, path=path, origin="personal" if corpus.store.personal else "project")
+    entry = Entry(**values, path=path, origin=corpus.store.origin)
     answered = draft.force or replaces is not None
     return Plan(entry, answered, merge, replaces, AddResult("added", entry), draft.matches, place)
 

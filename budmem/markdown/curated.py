@@ -55,11 +55,12 @@ def insert(document: Document, section: Sequence[str], lines: Sequence[str]) -> 
 def _under(document: Document, parent: Heading | None) -> list[Heading]:
     if parent is None:
         return sorted(document.headings, key=lambda heading: heading.level)
-    end = _end_of(document, parent, parent.level)
+    end = end_of(document, parent, parent.level)
     return [heading for heading in document.headings if parent.line < heading.line < end]
 
 
-def _end_of(document: Document, heading: Heading, level: int) -> int:
+def end_of(document: Document, heading: Heading, level: int) -> int:
+    """The line of the next heading at `level` or above, or else the file's end."""
     later = (other.line for other in document.headings if other.line > heading.line and other.level <= level)
     return next(later, len(document.lines))
 
@@ -67,7 +68,7 @@ def _end_of(document: Document, heading: Heading, level: int) -> int:
 def _room_for(document: Document, parent: Heading | None, name: str) -> int:
     """Where a new heading goes: at its parent's end, or among the standard sections in their order."""
     if parent:
-        return _end_of(document, parent, parent.level)
+        return end_of(document, parent, parent.level)
     order = [key(section) for section in SECTIONS]
     later = order[order.index(key(name)) + 1 :] if key(name) in order else []
     lines = (heading.line for heading in document.headings if heading.level == 2 and key(heading.name) in later)
@@ -75,7 +76,7 @@ def _room_for(document: Document, parent: Heading | None, name: str) -> int:
 
 
 def _extend(document: Document, heading: Heading, lines: Sequence[str]) -> Splice:
-    end = _end_of(document, heading, 6)
+    end = end_of(document, heading, 6)
     spans = [span for span in document.spans if heading.line < span.start < end]
     # Under an entry that has a heading, a bullet would read as more of that entry.
     end = next((span.start for span in spans if span.form == "headed"), end)

@@ -183,8 +183,8 @@ def _into_existing(
     rest = missing.pop((), [])
     for keys in sorted(missing, key=len, reverse=True):
         parent = outline[keys]
-        later = (each.line for each in document.headings if each.line > parent.line and each.level <= parent.level)
-        splices.append(_before(document, next(later, len(document.lines)), _tree(missing[keys], parent.level + 1)))
+        end = curated.end_of(document, parent, parent.level)
+        splices.append(_before(document, end, _tree(missing[keys], parent.level + 1)))
     return splices, rest
 
 

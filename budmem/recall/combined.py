@@ -49,8 +49,6 @@ def below(project: list[Hit], personal: list[Hit], limit: int) -> list[Hit]:
 
 def count_uses(corpus: Corpus, entries: Sequence[Entry]) -> None:
     """Each store counts its own, so that no personal id is written into a repository."""
-    uses.record(
-        corpus.store, [e.id for e in entries if e.origin == ("personal" if corpus.store.personal else "project")]
-    )
+    uses.record(corpus.store, [entry.id for entry in entries if entry.origin == corpus.store.origin])
     if corpus.personal:
         count_uses(corpus.personal, entries)

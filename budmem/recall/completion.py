@@ -25,8 +25,7 @@ def complete(corpus: Corpus, *, rebuild: bool = False, progress: Callable[[int, 
         for each in corpus.with_personal:
             if each.meaning:
                 each.meaning.complete(progress)
-    (entries,) = corpus.index.db.execute("SELECT count(*) FROM entries WHERE origin != 'instructions'").fetchone()
-    return Indexed(entries, has_model)
+    return Indexed(corpus.index.count(instructions=False), has_model)
 
 
 def fetch_model(name: str) -> bool:

@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
@@ -52,13 +53,18 @@ def covers(link: str, path: str) -> bool:
 
 def _matches(pattern: list[str], parts: list[str]) -> bool:
     """As in .gitignore: `**` spans folders, a pattern of one part matches at any depth, and a folder has all in it."""
+    return bool(depths_matched(["**", *pattern] if len(pattern) == 1 else pattern, parts))
+
+
+def depths_matched(steps: Iterable[str], parts: Sequence[str]) -> set[int]:
+    """How many of a path's first parts the steps of a glob can match, in each way that they can."""
     reached = {0}
-    for step in ["**", *pattern] if len(pattern) == 1 else pattern:
+    for step in steps:
         if step == "**":
             reached = set(range(min(reached, default=len(parts) + 1), len(parts) + 1))
         else:
             reached = {n + 1 for n in reached if n < len(parts) and fnmatchcase(parts[n], step)}
-    return bool(reached)
+    return reached
 
 
 def repository_path(store: Store, file: str | os.PathLike[str]) -> str | None:

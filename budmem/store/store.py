@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from budmem import config
-from budmem.entry import CURATED, is_curated
+from budmem.entry import CURATED, Origin, is_curated
 from budmem.errors import StoreError
 from budmem.store import disk, location
 
@@ -45,6 +45,11 @@ class Store:
     @property
     def exists(self) -> bool:
         return location.is_store(self.root)
+
+    @property
+    def origin(self) -> Origin:
+        """That of the store's own entries."""
+        return "personal" if self.personal else "project"
 
     @property
     def base(self) -> Path:

@@ -43,7 +43,7 @@ def watch(corpus: Corpus, report: Callable[[Round], None]) -> None:
 
 @reconciled
 def _reindex(corpus: Corpus) -> int:
-    return int(corpus.index.db.execute("SELECT count(*) FROM entries WHERE origin != 'instructions'").fetchone()[0])
+    return corpus.index.count(instructions=False)
 
 
 @reconciled

@@ -52,7 +52,7 @@ class Counts:
         self._db = corpus.index.db
         self._db.execute("CREATE VIRTUAL TABLE IF NOT EXISTS temp.term_counts USING fts5vocab(main, words, col)")
         self._db.execute("CREATE VIRTUAL TABLE IF NOT EXISTS temp.term_rows USING fts5vocab(main, words, instance)")
-        self._stored: int = self._db.execute("SELECT count(*) FROM entries").fetchone()[0]
+        self._stored = corpus.index.count()
         self._frequencies: dict[str, int] = {}
         self._rows: dict[str, frozenset[int]] = {}
         self._lengths: dict[int, int | None] = {}

@@ -131,6 +131,11 @@ class Index:
         """A number that changes whenever the entries do."""
         return int(self.db.execute("SELECT value FROM meta WHERE key = 'generation'").fetchone()[0])
 
+    def count(self, *, instructions: bool = True) -> int:
+        """How many entries there are, the superseded among them."""
+        condition = "" if instructions else "WHERE origin != 'instructions'"
+        return int(self.db.execute(f"SELECT count(*) FROM entries {condition}").fetchone()[0])
+
     def paths(self) -> list[str]:
         """The memory files, in order."""
         found = self.db.execute("SELECT CAST(path AS TEXT) FROM files ORDER BY path")

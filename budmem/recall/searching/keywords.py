@@ -62,7 +62,7 @@ class Keywords:
 
 
 def look_up(scope: Scope, query: Query, limit: int) -> Keywords:
-    index, size = scope.index, count_entries(scope.index)
+    index, size = scope.index, scope.index.count()
     if not query.terms:
         rows = _spelt_like(scope, query.text, limit)
         return Keywords(query, rows, {}, {}, {}, set(rows), _PHRASE_MOST, {}, size)
@@ -87,10 +87,6 @@ def look_up(scope: Scope, query: Query, limit: int) -> Keywords:
     )
 
 
-def count_entries(index: Index) -> int:
-    return int(index.db.execute("SELECT count(*) FROM entries").fetchone()[0])
-
-
 def frequency(index: Index, text: str) -> int:
     """How many entries have a word, in any form, or several words in their order."""
     return _count(index, match_phrase(text))
@@ -98,7 +94,7 @@ def frequency(index: Index, text: str) -> int:
 
 def rarities(index: Index, texts: Sequence[str]) -> list[float]:
     """The inverse document frequency of each word. It is 0 for what is not a word."""
-    size = count_entries(index)
+    size = index.count()
     known = {text: _rarity(frequency(index, text), size) if words(text) else 0.0 for text in set(texts)}
     return [known[text] for text in texts]
 

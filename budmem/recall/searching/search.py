@@ -32,7 +32,7 @@ _TRAILING, _TRAILING_COVERAGE = 0.2, 0.25
 def search(corpus: Corpus, query: str, *, mode: str = "hybrid", filters: Filters, limit: int) -> list[Hit]:
     """The best entries that pass the filters, best first. Scores of one mode can be compared between stores."""
     scope, asked = Scope(corpus.index, *filters.sql()), read_query(query)
-    if not keywords.count_entries(corpus.index):
+    if not corpus.index.count():
         return []
     if asked.is_only_a_date:
         return _by_date(scope, asked, limit)
@@ -42,7 +42,7 @@ def search(corpus: Corpus, query: str, *, mode: str = "hybrid", filters: Filters
     if meaning is None or not _can_read(meaning, asked):
         return _by_keywords(scope, asked, limit) or _by_keywords(scope, _corrected(corpus, asked, None), limit)
     asked = _corrected(corpus, asked, meaning)
-    hits = _on_topic(_by_meaning(meaning, scope, asked, limit), keywords.count_entries(corpus.index))
+    hits = _on_topic(_by_meaning(meaning, scope, asked, limit), corpus.index.count())
     return _fused(meaning, scope, asked, limit) if hits and mode == "rrf" else hits[:limit]
 
 
@@ -51,7 +51,7 @@ def relevant(corpus: Corpus, prompt: str, *, filters: Filters, limit: int) -> li
     from budmem.recall.searching.chat import subject
 
     scope, asked = Scope(corpus.index, *filters.sql()), read_query(subject(prompt))
-    if not asked.terms or not keywords.count_entries(corpus.index):
+    if not asked.terms or not corpus.index.count():
         return []
     meaning = corpus.meaning
     if meaning is None or not _can_read(meaning, asked):
@@ -59,7 +59,7 @@ def relevant(corpus: Corpus, prompt: str, *, filters: Filters, limit: int) -> li
         rows = [row for row in found.rows if found.coverage(row) >= _RELEVANT_COVERAGE]
         return _keyword_hits(scope, found, rows)[:limit]
     scored = _by_meaning(meaning, scope, _corrected(corpus, asked, meaning), limit)
-    needed = _level(_RELEVANT, keywords.count_entries(corpus.index))
+    needed = _level(_RELEVANT, corpus.index.count())
     return ranking.best_first(item.hit for item in scored if item.evidence + item.cosine >= needed)[:limit]
 
 

@@ -1,8 +1,9 @@
 """Run git."""
 
+import io
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from budmem.errors import BudmemError
@@ -66,3 +67,10 @@ def answer(folder: Path, *arguments: str) -> str:
 def paths(folder: Path, *arguments: str) -> list[str]:
     """The paths that a command given `-z` prints."""
     return [os.fsdecode(path) for path in output(folder, *arguments).split(b"\0") if path]
+
+
+def blobs(folder: Path, ids: Sequence[str]) -> list[bytes | None]:
+    """The content of each blob, from one run of git; None for one that is missing."""
+    stream = io.BytesIO(output(folder, "cat-file", "--batch", stdin="\n".join(ids).encode()) if ids else b"")
+    sizes = (stream.readline().split()[-1] for _ in ids)
+    return [stream.read(int(size) + 1)[:-1] if size.isdigit() else None for size in sizes]

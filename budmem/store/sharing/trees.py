@@ -1,6 +1,5 @@
 """A store as git holds it: in the staging area, or in a commit."""
 
-import io
 import os
 import posixpath
 from collections.abc import Collection, Mapping
@@ -87,8 +86,7 @@ def _contents(repo: Path, blobs: Collection[str]) -> dict[str, bytes]:
     if any(row.endswith(" missing") for row in sizes):
         raise git.GitError("This clone lacks some of the store's files. Run `git fetch`, then `git fsck`.")
     fitting = [row.split()[0] for row in sizes if int(row.split()[2]) <= MAX_FILE_BYTES]
-    stream = io.BytesIO(git.output(repo, "cat-file", "--batch", stdin="\n".join(fitting).encode()))
-    return {blob: stream.read(int(stream.readline().split()[2]) + 1)[:-1] for blob in fitting}
+    return {blob: data for blob, data in zip(fitting, git.blobs(repo, fitting), strict=True) if data is not None}
 
 
 @dataclass
