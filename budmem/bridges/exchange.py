@@ -105,13 +105,14 @@ class Exchange(Generic[Handle]):
     def receive(
         self,
         rows: Sequence[Row],
+        entries: Mapping[str, Entry],
         decide: Decide,
         *,
         restore: bool,
         suspects: Mapping[str, tuple[Match, ...]] | None = None,
     ) -> None:
         # An entry that was deleted by hand, or is on another branch, stays away. A store made anew gets them all.
-        if not restore and self._synced.keys() & own_entries(self._corpus).keys():
+        if not restore and self._synced.keys() & entries.keys():
             forgotten = hashlist.read(self._corpus.store, hashlist.FORGOTTEN)
             ids = [row.record["id"] for row in rows]
             self.report.absent = [each for each in ids if self._synced.get(each) and each not in forgotten]
@@ -193,7 +194,7 @@ class Exchange(Generic[Handle]):
                 else:
                     yield "sent", entry_id, partial(self._peer.add, record)
             elif (entry_id in self._received and last != _OUTDATED) or all(
-                _agrees(guard, copy, record, last) for copy in copies
+                _agrees(guard, copy, record, digest, last) for copy in copies
             ):
                 self._synced[entry_id] = digest
             elif last == digest:  # sending ours would undo a teammate's edit that git has yet to bring
@@ -216,8 +217,7 @@ class Exchange(Generic[Handle]):
         return self.report
 
 
-def _agrees(guard: Guard, copy: Copy[Handle], record: Record, last: str | None) -> bool:
-    digest = records.digest(record)
+def _agrees(guard: Guard, copy: Copy[Handle], record: Record, digest: str, last: str | None) -> bool:
     if copy.complete:
         return records.digest(copy.row.record) == digest
     text = guard.hide(copy.row.record["text"])

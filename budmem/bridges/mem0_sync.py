@@ -100,7 +100,7 @@ def _exchange(
     twins = _twins(items.copies, entries)
     rest = [copy for key, copy in strangers.items() if key not in twins]
     suspects = _suspects(rest, entries)
-    exchange.receive([copy.row for copy in rest], decide, restore=restore, suspects=suspects)
+    exchange.receive([copy.row for copy in rest], entries, decide, restore=restore, suspects=suspects)
     held = _settle(exchange, strangers, suspects)
     for key, twin in twins.items():
         exchange.alias(key)

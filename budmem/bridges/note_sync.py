@@ -95,7 +95,8 @@ def sync(
     notes = _Notes(repo, remote)
     exchange = Exchange(corpus, notes, list(notes.copies()), dry_run=dry_run)
     if direction != "out":
-        exchange.receive([copy.row for copy in exchange.strangers(own_entries(corpus))], decide, restore=restore)
+        entries = own_entries(corpus)
+        exchange.receive([copy.row for copy in exchange.strangers(entries)], entries, decide, restore=restore)
     if direction != "in":
         exchange.send(resend=restore or notes.are_new)
     if not dry_run:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from budmem.recall.corpus import Corpus
 from budmem.store.local import journal
 
-# A hook has ten seconds in all.
+# The user waits for the hook.
 WAIT_SECONDS = 5.0
 _NO_PROMPTS = {
     "GIT_TERMINAL_PROMPT": "0",

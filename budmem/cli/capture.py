@@ -30,7 +30,7 @@ def command(corpus: Corpus) -> None:
     from budmem.curate.catching.capture import capture
     from budmem.curate.catching.events import read_event
 
-    if sys.stdin and sys.stdin.isatty():
+    if sys.stdin.isatty():
         raise click.UsageError("Give the event as JSON on standard input.")
     outcome = capture(corpus, read_event(terminal.read_stdin(_MAX_BYTES, "2 MB")))
     output.say_json(vars(outcome))

@@ -36,7 +36,7 @@ def command(path: Path, decide: "Decide", dry_run: bool, as_json: bool, personal
     is_named = click.get_current_context().obj.store is not None
     with Memory(store_root(create=is_named, personal=personal)) as memory:
         piped = str(path) == "-"
-        data = sys.stdin.buffer.read() if piped and sys.stdin else b""
+        data = sys.stdin.buffer.read() if piped else b""
         rows = sources.read_export(data, "stdin") if piped else sources.read_path(path.expanduser())
         outcomes = importing.take_in(corpus_of(memory), rows, decide, dry_run=dry_run)
     if not rows:

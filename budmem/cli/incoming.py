@@ -57,7 +57,7 @@ def _decider(answer: "Answer | None", only: Sequence[str], *, asks: bool) -> "De
         if not asks:
             return None
         _show_question(outcome)
-        answers = {each: each for each, _ in _FLAGS.values()}
+        answers = [each for each, _ in _FLAGS.values()]
         typed = terminal.choose("What should become of it?", [*answers, "later", "quit"], "later")
         asks = typed != "quit"
         return next((each for each in answers if each == typed), None)

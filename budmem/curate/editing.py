@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -165,8 +165,8 @@ def fold(corpus: Corpus, entry_id: str, other_id: str) -> Entry:
     corpus = lookup.owner(corpus, entry)
     with journal.timed(corpus.store, "merge", id=entry.id, merged=other.id), corpus.store.locked():
         entry, other = current(corpus, entry), lookup.get(corpus, other.id)
-        _removals(corpus, [other])
-        carried, lost = _carried(corpus, entry, other)
+        paths = _removals(corpus, corpus.index.places(other.id))
+        carried, lost = _carried(corpus, entry, other, paths)
         # The other goes last: a crash before that leaves a copy too many.
         for wording in filter(None, (other, logged_wording(corpus, other))):
             entry = change(corpus, entry, united(corpus, entry, wording))
@@ -180,7 +180,7 @@ def fold(corpus: Corpus, entry_id: str, other_id: str) -> Entry:
         return current(corpus, entry)
 
 
-def _carried(corpus: Corpus, entry: Entry, other: Entry) -> tuple[dict[str, Any], list[str]]:
+def _carried(corpus: Corpus, entry: Entry, other: Entry, paths: Iterable[str]) -> tuple[dict[str, Any], list[str]]:
     """The single fields that `entry` gains from `other`; and what it cannot, unknown fields and comments among that."""
     guard, carried, lost = Guard(corpus.store), dict[str, Any](), []
     for name in _SINGLE_FIELDS:
@@ -190,7 +190,7 @@ def _carried(corpus: Corpus, entry: Entry, other: Entry) -> tuple[dict[str, Any]
                 carried |= accepted(corpus.store, guard, {name: theirs})
         if theirs and theirs != own and name not in carried:
             lost.append(f"{name.title()}: {theirs}")
-    for path in _writable_paths(corpus, other):
+    for path in paths:
         document = documents.load(corpus.store, path)
         lost += [line for span in document.spans if span.entry.id == other.id for line in asides(document, span)]
     return carried, list(map(guard.hide, lost))
@@ -219,18 +219,18 @@ def _tell_of_superseded(corpus: Corpus, forgotten: Entry) -> None:
 
 
 def _remove(corpus: Corpus, entries: Sequence[Entry]) -> None:
-    removals = _removals(corpus, entries)
-    places = (place for entry in entries for place in corpus.index.places(entry.id))
+    places = [place for entry in entries for place in corpus.index.places(entry.id)]
+    removals = _removals(corpus, places)
     marks = [mark for place in places for mark in (place.id, fingerprint(place.text))]
     hashlist.add(corpus.store, hashlist.FORGOTTEN, marks)
     for path, changes in removals.items():
         documents.revise(corpus.store, path, changes)
 
 
-def _removals(corpus: Corpus, entries: Sequence[Entry]) -> dict[str, dict[str, Callable[[Entry], None]]]:
+def _removals(corpus: Corpus, places: Sequence[Entry]) -> dict[str, dict[str, Callable[[Entry], None]]]:
     """Each file's changes. If one file cannot take its own, that is said before another is written."""
     removals = defaultdict[str, dict[str, Callable[[Entry], None]]](dict)
-    for place in (place for entry in entries for place in corpus.index.places(entry.id)):
+    for place in places:
         removals[place.path][place.id] = lambda _: None
     for path, changes in removals.items():
         documents.revised(documents.load(corpus.store, path), changes)

@@ -85,9 +85,12 @@ def _extended(sentence: Line, end: int) -> Line:
 
 def _is_unfinished(parts: list[Line]) -> bool:
     """Whether a marked text breaks off at the end of these sentences, as "remember: to reset it, run" does."""
-    for part in reversed(parts) if parts and _BREAKS_OFF.search(parts[-1].plain[-20:]) else ():
-        if _marked(part) is not None or _moves_on(part):
-            return _marked(part) is not None
+    if parts and _BREAKS_OFF.search(parts[-1].plain[-20:]):
+        for part in reversed(parts):
+            if _marked(part) is not None:
+                return True
+            if _moves_on(part):
+                break
     return False
 
 

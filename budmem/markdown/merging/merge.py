@@ -90,10 +90,9 @@ class _Merger:
         if base is None and ours.kind == "heading":  # one name in two spellings
             return Merged(min(ours.text, theirs.text))
         by_hand = [piece.text for piece in (ours, theirs) if not _OWN_LINE.fullmatch(piece.bare[0])]
-        if base is None and len(by_hand) < 2:  # a line that somebody chose, against the one that budmem gives
+        # A line that somebody chose wins against the one that budmem gives, and any rule will do under a table's head.
+        if base is None and (len(by_hand) < 2 or is_table_rule(ours.text.strip())):
             return Merged(min(by_hand or (ours.text, theirs.text)))
-        if base is None and is_table_rule(ours.text.strip()):
-            return Merged(min(by_hand))
         return self.merge_lines(base.text if base else "", ours.text, theirs.text)
 
     def _spelled(self, piece: Piece, merged: Merged) -> Piece:
