@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from budmem import Memory
+from budmem.memory import corpus_of
 from tests.support import Project
 
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
@@ -63,3 +64,8 @@ def project(tmp_path):
 def memory(project):
     with Memory(project.root) as opened:
         yield opened
+
+
+@pytest.fixture
+def corpus(memory):
+    return corpus_of(memory)

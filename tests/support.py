@@ -3,6 +3,7 @@
 import json
 import os
 import select
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -24,6 +25,15 @@ def log_entry(text, *, time="10:00", title=None, **fields):
     """An entry as a person would type it."""
     lines = "".join(f"**{name.title()}**: {value}\n" for name, value in {"category": "convention", **fields}.items())
     return f"## [{time}] {title or text}\n\n{lines}\n> {text}\n\n---\n"
+
+
+def unprivileged():
+    """What goes before a command that is to heed modes. Root ignores them, unless it runs without its capabilities."""
+    if os.geteuid() != 0:
+        return []
+    if not shutil.which("setpriv"):
+        pytest.skip("needs a user other than root, or setpriv")
+    return ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
 
 
 def interrupt(monkeypatch, owner, name, action, *, before=False):

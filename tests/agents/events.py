@@ -1,10 +1,13 @@
-"""Send hook events as the client does, and write transcripts as it does."""
+"""Send hook events as the client does, write transcripts as it does, and see what was kept."""
 
 import json
 import time
 from dataclasses import dataclass
 
+from budmem import Memory
 from budmem.agents.hooks import respond
+from budmem.store import Store
+from budmem.store.local import inbox
 from tests.support import Project
 
 
@@ -12,6 +15,15 @@ def turn(text):
     return (
         json.dumps({"type": "user", "origin": {"kind": "human"}, "message": {"role": "user", "content": text}}) + "\n"
     )
+
+
+def waiting(project):
+    return [item.text for item in inbox.waiting(Store(project.root))]
+
+
+def stored(root):
+    with Memory(root) as memory:
+        return {entry.text: entry for entry in memory.entries()}
 
 
 @dataclass

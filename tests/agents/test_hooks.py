@@ -14,7 +14,7 @@ from budmem.curate.catching import answers
 from budmem.recall.corpus import Corpus
 from budmem.store import Store, location
 from budmem.store.local import inbox, journal, uses
-from tests.agents.events import Session, turn
+from tests.agents.events import Session, stored, turn, waiting
 from tests.support import BUDMEM, day, log_entry
 
 pytestmark = pytest.mark.usefixtures("no_model")
@@ -32,15 +32,6 @@ def session(project):
     project.write("MEMORY.md", f"# Long-term Memory\n\n## Project Conventions\n\n- {CURATED}\n")
     project.write_log(log_entry(OLD, id="aaaa2222"), log_entry(LINKED, links="app/", id="bbbb3333"), days_ago=20)
     return Session(project)
-
-
-def waiting(session):
-    return [item.text for item in inbox.waiting(Store(session.project.root))]
-
-
-def stored(session):
-    with Memory(session.project.root) as memory:
-        return {entry.text: entry for entry in memory.entries()}
 
 
 def git_bytes(project):
@@ -105,7 +96,7 @@ def test_a_short_prompt_borrows_from_three_earlier_turns(session, between, found
 )
 def test_what_the_user_did_not_type_brings_and_saves_nothing(session, prompt):
     assert session.prompt(prompt) == session.said == ""
-    assert not waiting(session)
+    assert not waiting(session.project)
 
 
 def test_a_file_brings_its_memories_once_for_each_agent(session):
@@ -166,32 +157,32 @@ def test_what_was_injected_is_not_captured_back(session):
     session.prompt(next(line for line in told.split("\n") if "squash" in line))
     session.prompt("Always squash before merging")
     session.send("Stop")
-    assert not waiting(session)
+    assert not waiting(session.project)
 
 
 def test_a_marked_learning_is_saved_and_stays_gone_after_the_undo(session):
     told = session.prompt("remember: fixtures live in testdata")
     undo = session.said.partition("To undo: budmem ")[2].split()
-    assert "budmem saved" in told and "fixtures live in testdata" in stored(session)
+    assert "budmem saved" in told and "fixtures live in testdata" in stored(session.project.root)
     session.project.run(*undo)
     for event in ("Stop", "PreCompact", "SessionEnd"):
         assert session.send(event) == session.said == ""
-    assert "fixtures live in testdata" not in stored(session) and not waiting(session)
+    assert "fixtures live in testdata" not in stored(session.project.root) and not waiting(session.project)
     session.prompt("remember: fixtures live in testdata")
-    assert "fixtures live in testdata" in stored(session)
+    assert "fixtures live in testdata" in stored(session.project.root)
 
 
 def test_a_marked_learning_that_resembles_an_entry_waits(session):
     told = session.prompt(f"remember: {OLD} now")
     assert "similar to an entry" in told and "did not save" in session.said
     session.send("Stop")
-    assert waiting(session) == [f"{OLD} now"] and f"{OLD} now" not in stored(session)
+    assert waiting(session.project) == [f"{OLD} now"] and f"{OLD} now" not in stored(session.project.root)
 
 
 def test_a_marked_learning_that_cannot_be_written_waits(session):
     session.project.write(f"memory/{day()}.md", b"\xff\xfe")
     session.prompt("remember: fixtures live in testdata")
-    assert "not UTF-8" in session.said and waiting(session) == ["fixtures live in testdata"]
+    assert "not UTF-8" in session.said and waiting(session.project) == ["fixtures live in testdata"]
 
 
 @pytest.mark.parametrize("mode", ["redact", "block"])
@@ -201,7 +192,7 @@ def test_no_secret_reaches_a_file_the_inbox_or_a_reply(session, mode):
     told = session.prompt(f"remember: the deploy token is {key}") + session.said
     assert "budmem check --allow" in session.said
     told += session.prompt(f"Always use the token {key} for staging.") + session.send("Stop") + session.start()
-    assert len(waiting(session)) == (mode == "redact")
+    assert len(waiting(session.project)) == (mode == "redact")
     assert key.encode() not in told.encode() + git_bytes(session.project) + b"".join(session.project.files().values())
 
 
@@ -211,7 +202,7 @@ def test_a_correction_is_offered_and_a_declined_one_does_not_return(session):
     with closing(Corpus(Store(session.project.root))) as corpus:
         answers.decline(corpus, answers.waiting(corpus))
     assert session.prompt(RULE.lower()) == session.send("Stop") == ""
-    assert not waiting(session)
+    assert not waiting(session.project)
 
 
 @pytest.mark.parametrize(("text", "own"), [("I like short commit subjects.", True), ("We use tabs in Go.", False)])
@@ -225,7 +216,7 @@ def test_the_transcript_fills_the_inbox_and_saves_nothing(session, event):
     session.record(RULE, "What time is it?", "remember: fixtures live in testdata", RULE)
     before = session.project.files()
     assert session.send(event) == session.said == ""
-    assert waiting(session) == [RULE, "fixtures live in testdata"] and session.project.files() == before
+    assert waiting(session.project) == [RULE, "fixtures live in testdata"] and session.project.files() == before
 
 
 def test_each_part_of_a_transcript_is_read_once_unless_it_is_written_anew(session, monkeypatch):
@@ -279,7 +270,7 @@ def test_each_event_has_a_switch_under_a_master_switch(session, off):
     for event in EVENTS[3:]:
         session.transcript.write_text(turn(f"Always run the {event} checks."))
         session.send(event)
-        acted.append(any(event in text for text in waiting(session)))
+        acted.append(any(event in text for text in waiting(session.project)))
     assert list(map(bool, acted)) == [off not in (None, event) for event in EVENTS]
 
 

@@ -12,11 +12,6 @@ def _keywords_only(no_model):
 
 
 @pytest.fixture
-def corpus(memory):
-    return corpus_of(memory)
-
-
-@pytest.fixture
 def full(project, memory):
     """The corpus of a committed store with one of every kind of entry."""
     fill(project)

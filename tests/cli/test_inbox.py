@@ -2,13 +2,12 @@ from contextlib import closing
 
 import pytest
 
-from budmem import Memory
 from budmem.curate.catching import offers
 from budmem.curate.drafts import Draft
 from budmem.recall.corpus import Corpus
 from budmem.store import Store, location
 from budmem.store.local import inbox
-from tests.agents.events import Session
+from tests.agents.events import Session, stored, waiting
 from tests.support import log_entry, posix_only
 
 pytestmark = pytest.mark.usefixtures("no_model")
@@ -30,15 +29,6 @@ def said(session, *texts):
     session.record(*texts)
     session.send("Stop")
     return [item.id for item in inbox.waiting(Store(session.project.root))]
-
-
-def waiting(project):
-    return [item.text for item in inbox.waiting(Store(project.root))]
-
-
-def stored(root):
-    with Memory(root) as memory:
-        return {entry.text: entry for entry in memory.entries()}
 
 
 def test_flush_lists_the_inbox_and_takes_answers_by_id(session, project):

@@ -1,7 +1,5 @@
 """Damaged files, closed streams and slips of the hand end in a result or in one line that names the cause."""
 
-import os
-import shutil
 import sqlite3
 import subprocess
 import sys
@@ -13,7 +11,7 @@ import pytest
 from budmem import BudmemError
 from budmem.store import Store
 from budmem.store.local import inbox, uses
-from tests.support import BUDMEM, day, log_entry, posix_only
+from tests.support import BUDMEM, day, log_entry, posix_only, unprivileged
 
 pytestmark = pytest.mark.usefixtures("no_model")
 
@@ -138,9 +136,7 @@ def test_a_closed_stream_is_as_an_empty_one(project, command):
 
 @posix_only
 def test_a_log_folder_that_cannot_be_entered_is_named_and_the_rest_is_searched(project):
-    as_user = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
-    if as_user and not shutil.which("setpriv"):
-        pytest.skip("needs a user other than root, or setpriv")
+    as_user = unprivileged()
     project.write("MEMORY.md", "- Pin the toolchain\n")
     project.write_log(log_entry("One"))
     (project.root / "memory").chmod(0o444)

@@ -24,12 +24,6 @@ either_way = pytest.mark.parametrize("by_meaning", [True, False])
 
 
 @pytest.fixture
-def corpus(project):
-    with closing(Corpus(Store(project.root))) as opened:
-        yield opened
-
-
-@pytest.fixture
 def holding(project, corpus):
     def write(*texts):
         project.write_log(*map(log_entry, texts))

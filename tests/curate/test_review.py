@@ -6,7 +6,6 @@ import pytest
 from budmem.curate.reviewing import nearest, remedies
 from budmem.curate.reviewing.review import review
 from budmem.errors import InvalidInputError, UnknownEntryError
-from budmem.memory import corpus_of
 from budmem.store.local import uses
 from tests.support import day, log_entry
 
@@ -15,11 +14,6 @@ SQUASH_AGAIN = "Before merging a pull request into the release branch, squash it
 SQUASH_ONCE_MORE = "Squash the commits of each pull request before merging into the release branch, please."
 HOURS = "Thumbnails are cached for 2 hours on the edge proxy."
 MINUTES = "Thumbnails are cached for 10 minutes on the edge proxy."
-
-
-@pytest.fixture
-def corpus(memory):
-    return corpus_of(memory)
 
 
 def found(corpus, kind):

@@ -13,8 +13,6 @@ from tests.guard.samples import CARD, GITHUB, HARMLESS, IN_CONTEXT, KEYS, PRIVAT
 @pytest.fixture
 def make_store(tmp_path, monkeypatch):
     def make(**settings):
-        for name in ("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"):
-            monkeypatch.setenv(name, str(tmp_path / "home"))
         for key, value in settings.items():
             monkeypatch.setenv(f"BUDMEM_{key.upper()}", value)
         (tmp_path / "store" / "memory").mkdir(parents=True, exist_ok=True)

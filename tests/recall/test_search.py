@@ -42,12 +42,6 @@ MODES = ["keyword", "hybrid", "rrf"]
 
 
 @pytest.fixture
-def corpus(project):
-    with closing(Corpus(Store(project.root))) as opened:
-        yield opened
-
-
-@pytest.fixture
 def notes(project, corpus):
     project.write_log(*map(log_entry, NOTES.values()))
     corpus.meaning.complete()

@@ -2,8 +2,6 @@
 
 import itertools
 import json
-import os
-import shutil
 import subprocess
 import sys
 
@@ -11,7 +9,7 @@ import pytest
 
 from budmem import BudmemError, Memory
 from budmem.store import Store
-from tests.support import BUDMEM, Project, day, log_entry, posix_only
+from tests.support import BUDMEM, Project, day, log_entry, posix_only, unprivileged
 
 pytestmark = pytest.mark.usefixtures("no_model")
 
@@ -128,10 +126,7 @@ def test_a_disk_that_takes_no_more_leaves_the_log_as_it_was(project):
 
 @posix_only
 def test_a_read_only_store_is_searchable_and_refuses_writes(project):
-    # Root ignores modes, unless it runs without its capabilities.
-    as_user = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
-    if as_user and not shutil.which("setpriv"):
-        pytest.skip("needs a user other than root, or setpriv")
+    as_user = unprivileged()
     project.write_log(log_entry("Pin the toolchain"))
     subprocess.run(["chmod", "-R", "a-w", project.root], check=True)
     search, add = (
