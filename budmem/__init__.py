@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from budmem.curate.catching.signals import find_learnings
+    from budmem.curate.capture.learnings import find_learnings
     from budmem.entry import AddResult, Candidate, Entry, Hit, Match
     from budmem.errors import BudmemError
     from budmem.memory import Memory
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 __version__ = "1.0.0"
 __all__ = ["AddResult", "BudmemError", "Candidate", "Entry", "Hit", "Match", "Memory", "find_learnings"]
 
-_HOMES = {"Memory": "memory", "find_learnings": "curate.catching.signals", "BudmemError": "errors"}
+_HOMES = {"Memory": "memory", "find_learnings": "curate.capture.learnings", "BudmemError": "errors"}
 
 
 def __getattr__(name: str) -> object:

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Literal, Self
 
-from budmem import dates
 from budmem.entry import AddResult, Entry, Hit
 from budmem.errors import BudmemError, InvalidInputError
-from budmem.recall import combined
+from budmem.operations import search as combined
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.recall.indexing.filters import Filters
+from budmem.recall.index.filters import Filters
 from budmem.store import Store, location
+from budmem.text import dates
 
 Names = str | Sequence[str]
 Day = str | datetime.date
@@ -42,7 +42,7 @@ class Memory:
 
     def index(self, *, rebuild: bool = False, progress: Callable[[int, int], None] | None = None) -> int:
         """Complete the index, vectors included, fetching the model if it is missing. Returns the number of entries."""
-        from budmem.recall.completion import complete
+        from budmem.operations.index import complete
 
         return complete(self._corpus, rebuild=rebuild, progress=progress).entries
 
@@ -79,7 +79,7 @@ class Memory:
 
     def flush(self, learnings: str | Iterable[str], *, dry_run: bool = False) -> list[AddResult]:
         """Add, in one step, the learnings that are new. Each may start with `[category/service]`."""
-        from budmem.curate.batch import read_drafts
+        from budmem.curate.drafts import read_drafts
         from budmem.curate.intake import admit
 
         drafts = read_drafts(learnings.split("\n") if isinstance(learnings, str) else learnings)
@@ -138,13 +138,13 @@ class Memory:
         merge: str | None = None,
     ) -> Entry:
         """Change what is given, and nothing else. `merge` first folds in the entry with that id, and removes it."""
-        from budmem.curate import editing
         from budmem.curate.drafts import given, warn_of_missing_files
+        from budmem.operations.edit import edit
 
         fields = given(
             text=text, title=title, category=category, services=services, tags=tags, links=links, importance=importance
         )
-        entry = editing.edit(self._corpus, entry_id, fields, merge=merge)
+        entry = edit(self._corpus, entry_id, fields, merge=merge)
         if links:
             warn_of_missing_files(self._corpus.store, entry)
         return entry
@@ -157,15 +157,15 @@ class Memory:
 
     def forget(self, entry_id: str) -> Entry:
         """Remove an entry, from both places if it is promoted. Returns what was removed."""
-        from budmem.curate.editing import forget
+        from budmem.curate.removal import forget
 
         return forget(self._corpus, [entry_id])[0]
 
     def clean(self, *, days: int | None = None, dry_run: bool = False) -> dict[str, str]:
         """Move logs older than `days` to the archive. Returns each one's new path by its old."""
-        from budmem.curate.archiving import archive
+        from budmem.operations.clean import archive_logs
 
-        return {move.source: move.target for move in archive(self._corpus, days=days, dry_run=dry_run)}
+        return {move.source: move.target for move in archive_logs(self._corpus, days=days, dry_run=dry_run)}
 
     def context(
         self,
@@ -176,7 +176,7 @@ class Memory:
         detail: Literal["titles", "full", "files"] = "full",
     ) -> str:
         """Notes within a budget of tokens: MEMORY.md and the last week, or what bears on a query or a file."""
-        from budmem.curate.briefing import brief
+        from budmem.operations.context import brief
 
         return brief(self._corpus, query, file=file, budget=budget, detail=detail).text
 

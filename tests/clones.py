@@ -2,7 +2,7 @@
 
 from budmem import Memory
 from budmem.store import Store, skeleton
-from budmem.store.sharing import driver
+from budmem.store.git import driver_setup
 from tests.support import Project
 
 
@@ -12,14 +12,14 @@ def clones(tmp_path, count=2, *, folder=".", with_driver=True):
     store = Store(first.root / folder)
     skeleton.create(store)
     if with_driver:
-        driver.set_up(store)
+        driver_setup.set_up(store)
     first.commit("Start")
     made = [first]
     for number in range(1, count):
         first.git("clone", "-q", first.root, tmp_path / f"clone{number}")
         made.append(Project(first.root.with_name(f"clone{number}")))
         if with_driver:
-            driver.set_up(Store(made[-1].root / folder))
+            driver_setup.set_up(Store(made[-1].root / folder))
     return made
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from budmem import BudmemError
-from budmem.dates import parse_day
+from budmem.text.dates import parse_day
 from tests.support import day
 
 

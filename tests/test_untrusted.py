@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from budmem import BudmemError, Memory
-from tests.guard.samples import GITHUB
+from tests.secrets.samples import GITHUB
 from tests.support import Project, day, log_entry, posix_only
 
 pytestmark = pytest.mark.usefixtures("no_model")

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from budmem.curate.describing import priors
+from budmem.curate.metadata import priors
 from budmem.recall.embedding.model import DEFAULT_MODEL, Floats, Model, fetch
 
 RIDGE = 4  # accuracy on other projects' learnings is level from 4 to 10, and lower at 1

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from budmem.agents.transcript import read_turns
-from budmem.curate.catching.signals import find_learnings
+from budmem.curate.capture.learnings import find_learnings
 from budmem.entry import Candidate
 from budmem.recall.corpus import Corpus
 from budmem.store import location
@@ -41,7 +41,7 @@ def batches(path: Path, offset: int = 0) -> Iterator[tuple[list[Candidate], int]
 
 
 def _offer(corpus: Corpus, candidates: list[Candidate]) -> None:
-    from budmem.curate.catching import offers
+    from budmem.curate.capture import offers
 
     known = inbox.states(corpus.store)
     offers.put(corpus, [item for item in offers.unsettled(corpus, candidates) if item.id not in known])

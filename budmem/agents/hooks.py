@@ -91,16 +91,16 @@ def _session_start(corpus: Corpus, event: Event) -> Reply:
     from budmem.agents import wording
 
     if corpus.store.config.notes_fetch:
-        from budmem.bridges import notes
+        from budmem.bridges.notes import background
 
-        notes.fetch_at_start(corpus)
+        background.fetch_at_start(corpus)
     guide = wording.guide(corpus.store)
     return Reply(_joined(reminders.at_start(corpus, event, beside=guide), guide))
 
 
 def _user_prompt_submit(corpus: Corpus, event: Event) -> Reply:
-    from budmem.curate.catching.prose import own_words
-    from budmem.curate.catching.signals import find_learnings
+    from budmem.curate.capture.learnings import find_learnings
+    from budmem.curate.capture.prose import own_words
 
     words, learned, notes = own_words(event.prompt), Reply(), ""
     if not words:
@@ -128,9 +128,9 @@ def _read_transcript(corpus: Corpus, event: Event) -> Reply:
 
 def _stop(corpus: Corpus, event: Event) -> Reply:
     if corpus.store.config.notes_push:
-        from budmem.bridges import notes
+        from budmem.bridges.notes import background
 
-        notes.push_at_stop(corpus)
+        background.push_at_stop(corpus)
     return _read_transcript(corpus, event)
 
 

@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from budmem.agents import edits, settings
-from budmem.agents.edits import Edit
+from budmem.agents import settings, settings_files
+from budmem.agents.settings_files import Edit
 from budmem.errors import StoreError
-from budmem.markdown.document import lf_or_crlf, with_lines
 from budmem.store import location
+from budmem.text.lines import lf_or_crlf, with_lines
 
 INSTRUCTION_FILES = ("CLAUDE.md", "AGENTS.md")
 
@@ -34,10 +34,10 @@ class Scope:
     base: Path | None
 
     def path(self, *parts: str | Path) -> Path:
-        return edits.confined((self.base or Path.home()).joinpath(*parts), self.base)
+        return settings_files.confined((self.base or Path.home()).joinpath(*parts), self.base)
 
     def claude(self, part: str | Path) -> Path:
-        return self.path(".claude", part) if self.base else edits.confined(_user_folder() / part, None)
+        return self.path(".claude", part) if self.base else settings_files.confined(_user_folder() / part, None)
 
     def settings_files(self) -> list[Path]:
         """Only the local file counts for a client that starts in a subfolder, and only the other is committed."""
@@ -47,7 +47,9 @@ class Scope:
 
     def servers_file(self) -> Path:
         if self.base is None:
-            return edits.confined(Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home(), ".claude.json"), None)
+            return settings_files.confined(
+                Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home(), ".claude.json"), None
+            )
         return self.path(".mcp.json")
 
 
@@ -70,27 +72,27 @@ def skill_source() -> Path:
 def plan_install(scope: Scope, *, mcp: bool = False, agents: bool = False) -> list[Edit]:
     planned = [*_put_skill(scope.claude(_SKILL)), *(_put_skill(scope.path(".agents", _SKILL)) if agents else ())]
     for path in scope.settings_files():
-        planned.append(edits.of_settings(path, _HOOKS, settings.add_hooks, settings.add_permissions))
+        planned.append(settings_files.of_settings(path, _HOOKS, settings.add_hooks, settings.add_permissions))
     if mcp:
-        planned.append(edits.of_settings(scope.servers_file(), "the MCP server", settings.add_server))
+        planned.append(settings_files.of_settings(scope.servers_file(), "the MCP server", settings.add_server))
     return [*planned, *_exclusion(scope, wanted=True)]
 
 
 def _put_skill(path: Path) -> Iterator[Edit]:
     """A skill of that name that somebody else wrote is kept beside ours, and comes back when ours goes."""
-    old = edits.read(path)
+    old = settings_files.read(path)
     if old is not None and _OURS not in old:
         earlier = path.with_name(_EARLIER)
-        if earlier.is_symlink() or edits.read(earlier) not in (None, old):
+        if earlier.is_symlink() or settings_files.read(earlier) not in (None, old):
             raise StoreError(f"{path} is not budmem's, and {_EARLIER} is taken. Move one of them. Nothing was changed.")
-        yield Edit(earlier, edits.read(earlier), old, "the skill that was there")
-    yield Edit(path, old, edits.read(skill_source()), "the skill")
+        yield Edit(earlier, settings_files.read(earlier), old, "the skill that was there")
+    yield Edit(path, old, settings_files.read(skill_source()), "the skill")
 
 
 def _exclusion(scope: Scope, *, wanted: bool) -> Iterator[Edit]:
     if scope.base and (scope.base / ".git").exists():
         path = (location.common_dir(scope.base) / "info" / "exclude").resolve()
-        text = (old := edits.read(path)) or ""
+        text = (old := settings_files.read(path)) or ""
         if not wanted and _EXCLUSION in text:
             yield Edit(path, old, text.replace(_EXCLUSION, ""), "the rule that ignores the local settings")
         elif wanted and _EXCLUSION not in text:
@@ -102,7 +104,7 @@ def _exclusion(scope: Scope, *, wanted: bool) -> Iterator[Edit]:
 def plan_pointer(base: Path, name: str, store: Path) -> Edit:
     """A marked block that tells the agent of a teammate without budmem where the memory is."""
     path = Scope(base).path(name)
-    text = (old := edits.read(path)) or ""
+    text = (old := settings_files.read(path)) or ""
     inside = store.relative_to(base).as_posix() if store.is_relative_to(base) else "."
     sentence = _POINTER.format(store="" if inside == "." else f"{inside}/")
     end = lf_or_crlf(text)
@@ -122,7 +124,7 @@ def pointer_home(base: Path) -> str | None:
     """The file that a pointer would best go in, or None if one of them mentions MEMORY.md already."""
     present = [name for name in INSTRUCTION_FILES if (base / name).is_file()]
     with suppress(StoreError, OSError):
-        if not any("MEMORY.md" in (edits.read(Scope(base).path(name)) or "") for name in present):
+        if not any("MEMORY.md" in (settings_files.read(Scope(base).path(name)) or "") for name in present):
             return (*present, INSTRUCTION_FILES[0])[0]
     return None
 
@@ -136,15 +138,15 @@ def uninstall(scope: Scope) -> list[Edit]:
     with suppress(StoreError):
         planned += _take_skill(scope.path(".agents", _SKILL))
     for path in scope.settings_files():
-        planned.append(edits.of_settings(path, _HOOKS, settings.remove_hooks, settings.remove_permissions))
+        planned.append(settings_files.of_settings(path, _HOOKS, settings.remove_hooks, settings.remove_permissions))
     if planned[-1].new is None:
         planned += _exclusion(scope, wanted=False)
     for path, text in _mentioning_budmem(scope):
         if path.suffix == ".json":
-            planned.append(edits.of_settings(path, "the MCP server", settings.remove_server))
+            planned.append(settings_files.of_settings(path, "the MCP server", settings.remove_server))
         elif (rest := _BLOCK.sub("", text)) != text:
             planned.append(Edit(path, text, rest if rest.strip() else None, "the pointer to MEMORY.md"))
-    done = edits.apply(planned)
+    done = settings_files.apply(planned)
     for edit in done:
         _remove_empty_folders(edit.path.parent)
     return done
@@ -155,15 +157,15 @@ def _mentioning_budmem(scope: Scope) -> Iterator[tuple[Path, str]]:
     for name in (None, *(INSTRUCTION_FILES if scope.base else ())):
         with suppress(StoreError):
             path = scope.path(name) if name else scope.servers_file()
-            if "budmem" in (text := edits.read(path) or ""):
+            if "budmem" in (text := settings_files.read(path) or ""):
                 yield path, text
 
 
 def _take_skill(path: Path) -> Iterator[Edit]:
-    old = edits.read(path)
+    old = settings_files.read(path)
     if old and _OURS in old and path != skill_source():
         earlier = path.with_name(_EARLIER)
-        kept = None if earlier.is_symlink() else edits.read(earlier)
+        kept = None if earlier.is_symlink() else settings_files.read(earlier)
         yield Edit(path, old, kept, "the skill")
         yield Edit(earlier, kept, None, "the copy of the earlier skill, which is back in place")
 
@@ -182,7 +184,7 @@ def inspect(base: Path) -> dict[str, bool]:
     found = []
     for path in (_user_folder() / "settings.json", base / ".claude" / "settings.json", local):
         with suppress(StoreError, OSError):
-            found.append(edits.parse_settings(edits.read(path), path))
+            found.append(settings_files.parse_settings(settings_files.read(path), path))
     plugin = any({name: on for each in found for name, on in settings.plugin_switches(each).items()}.values())
     skill = any((folder / _SKILL).is_file() for folder in (base / ".claude", _user_folder()))
     return {"skill": skill or plugin, "hooks": plugin or any(map(settings.has_hooks, found))}

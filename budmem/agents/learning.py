@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from budmem.agents import notices, reminders, wording
 from budmem.agents.payload import Event, Reply
-from budmem.curate.catching import offers
+from budmem.curate.capture import offers
 from budmem.curate.drafts import Draft
 from budmem.entry import AddResult, Candidate, Entry, shorten
 from budmem.errors import BudmemError, StoreError
-from budmem.guard.filter import Guard
 from budmem.recall.corpus import Corpus
+from budmem.secrets.filter import SecretFilter
 from budmem.store.local import inbox
 from budmem.store.local.inbox import Item
 
@@ -21,7 +21,7 @@ _UNWRITTEN = "could not be written"
 def learn(corpus: Corpus, event: Event, found: Sequence[Candidate]) -> Reply:
     saved: list[str] = []
     waiting: list[Item] = []
-    with notices.gathered("budmem.guard", "budmem.store") as problems:
+    with notices.gathered("budmem.secrets", "budmem.store") as problems:
         if marked := [candidate.text for candidate in found if candidate.action == "save"]:
             outcomes = _save(corpus, marked)
             saved = _describe(outcomes)
@@ -63,12 +63,12 @@ def _describe(outcomes: Sequence[AddResult | BudmemError]) -> list[str]:
 
 def _file(corpus: Corpus, texts: Sequence[str], outcomes: Sequence[AddResult | BudmemError]) -> list[Item]:
     """Settle what is stored, so that the transcript cannot bring it back after an undo. The rest waits."""
-    guard, stored, held = Guard(corpus.store), [], []
+    secrets, stored, held = SecretFilter(corpus.store), [], []
     for text, outcome in zip(texts, outcomes, strict=True):
         if isinstance(outcome, AddResult) and outcome.entry:
-            stored.append(offers.candidate_id(guard, text))
+            stored.append(offers.candidate_id(secrets, text))
         elif isinstance(outcome, AddResult | StoreError):
             reason = _REASONS[outcome.status] if isinstance(outcome, AddResult) else _UNWRITTEN
-            held.append(replace(offers.as_item(corpus, guard, Draft(text), reason), action="save"))
+            held.append(replace(offers.as_item(corpus, secrets, Draft(text), reason), action="save"))
     inbox.settle(corpus.store, stored, "saved")
     return offers.put(corpus, held, despite=["saved", "declined"])

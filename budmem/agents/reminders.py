@@ -6,10 +6,10 @@ from pathlib import Path
 
 from budmem.agents.payload import MAX_REPLY_BYTES, Event
 from budmem.entry import Entry, derived_id
+from budmem.operations.search import below, count_uses
 from budmem.recall import context
-from budmem.recall.combined import below, count_uses
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.recall.indexing.filters import Filters
+from budmem.recall.index.filters import Filters
 from budmem.store import Store
 from budmem.store.local import journal, sessions
 
@@ -72,7 +72,7 @@ def _queries(event: Event, words: str) -> Iterator[tuple[str, str]]:
 
 
 def _relevant(corpus: Corpus, query: str) -> list[Entry]:
-    from budmem.recall.searching.search import relevant
+    from budmem.recall.search.search import relevant
 
     filters = Filters(instructions=False)
     found = (relevant(each, query, filters=filters, limit=3 * _FOR_PROMPT) for each in corpus.with_personal)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from budmem.curate.catching.prose import own_words
+from budmem.curate.capture.prose import own_words
 from budmem.errors import InvalidInputError
 
 # A turn with a pasted screenshot or two fits. Parsing a line can take some thirty times its size in memory.

@@ -12,8 +12,8 @@ from budmem.bridges.importing import Decide, Outcome, take_in, text_key
 from budmem.bridges.records import Record, Row
 from budmem.entry import Entry, Match
 from budmem.errors import BudmemError
-from budmem.guard.filter import Guard
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, hashlist
 from budmem.store.local import journal, state
 
@@ -179,7 +179,7 @@ class Exchange(Generic[Handle]):
     def _writes(
         self, outgoing: Mapping[str, Record], forgotten: set[str], withhold: Callable[[Record], bool]
     ) -> Iterator[tuple[Change, str, Callable[[], None]]]:
-        guard = Guard(self._corpus.store)
+        secrets = SecretFilter(self._corpus.store)
         others = (copy for copy in self.strangers(outgoing) if not self._is_removable(copy, forgotten))
         present = {text_key(copy.row.record["text"]) for copy in others}
         held = {*self.report.forgotten, *self.report.unlisted}
@@ -194,7 +194,7 @@ class Exchange(Generic[Handle]):
                 else:
                     yield "sent", entry_id, partial(self._peer.add, record)
             elif (entry_id in self._received and last != _OUTDATED) or all(
-                _agrees(guard, copy, record, digest, last) for copy in copies
+                _agrees(secrets, copy, record, digest, last) for copy in copies
             ):
                 self._synced[entry_id] = digest
             elif last == digest:  # sending ours would undo a teammate's edit that git has yet to bring
@@ -217,11 +217,11 @@ class Exchange(Generic[Handle]):
         return self.report
 
 
-def _agrees(guard: Guard, copy: Copy[Handle], record: Record, digest: str, last: str | None) -> bool:
+def _agrees(secrets: SecretFilter, copy: Copy[Handle], record: Record, digest: str, last: str | None) -> bool:
     if copy.complete:
         return records.digest(copy.row.record) == digest
-    text = guard.hide(copy.row.record["text"])
-    same = text_key(text) == text_key(guard.hide(record["text"]))
+    text = secrets.hide(copy.row.record["text"])
+    same = text_key(text) == text_key(secrets.hide(record["text"]))
     return same and last in (None, digest) and record["superseded"] == copy.row.record.get("superseded", False)
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from budmem.bridges.records import Row
-from budmem.curate.arrivals import ForgottenError
 from budmem.curate.drafts import Draft
+from budmem.curate.imports import ForgottenError
 from budmem.curate.intake import admit, supersede
 from budmem.entry import AddResult, Entry, Match, derived_id, fingerprint
 from budmem.errors import BudmemError
-from budmem.guard.filter import Guard
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.secrets.filter import SecretFilter
 from budmem.store import hashlist
 
 Answer = Literal["keep both", "merge", "replace", "skip"]
@@ -108,13 +108,13 @@ def _answered(draft: Draft, outcome: Outcome, answer: Answer | None) -> Draft:
 
 
 def _admit(corpus: Corpus, drafts: Mapping[int, Draft], outcomes: list[Outcome], dry_run: bool) -> None:
-    guard = Guard(corpus.store)
+    secrets = SecretFilter(corpus.store)
     results = admit(corpus, list(drafts.values()), dry_run=dry_run, bulk=True) if drafts else []
     for number, result in zip(drafts, results, strict=True):
-        outcomes[number] = _outcome(guard, outcomes[number].row, result)
+        outcomes[number] = _outcome(secrets, outcomes[number].row, result)
 
 
-def _outcome(guard: Guard, row: Row, result: AddResult | BudmemError) -> Outcome:
+def _outcome(secrets: SecretFilter, row: Row, result: AddResult | BudmemError) -> Outcome:
     if isinstance(result, ForgottenError):
         return Outcome(row, "forgotten")
     if isinstance(result, BudmemError):
@@ -123,9 +123,9 @@ def _outcome(guard: Guard, row: Row, result: AddResult | BudmemError) -> Outcome
         result.status != "duplicate" or fingerprint(result.entry.text) == text_key(row.record["text"])
     ):
         return Outcome(row, result.status, result.entry)
-    text = guard.hide(row.record["text"])
+    text = secrets.hide(row.record["text"])
     if not result.entry:
         return Outcome(row, result.status, None, result.matches, text)
-    same = text_key(text) == fingerprint(guard.hide(result.entry.text))
+    same = text_key(text) == fingerprint(secrets.hide(result.entry.text))
     is_own = result.entry.id == row.record["id"]
     return Outcome(row, "differs" if is_own and not same else "duplicate", result.entry, text=text)

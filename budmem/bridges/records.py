@@ -6,14 +6,15 @@ import logging
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from budmem.entry import ID_PATTERN, Entry, derived_id, fingerprint, from_json, to_json
 from budmem.errors import InvalidInputError, SecretError
-from budmem.guard.filter import Guard
 from budmem.markdown import tables
 from budmem.markdown.parse import parse
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.secrets.filter import SecretFilter
 
 log = logging.getLogger(__name__)
 
@@ -54,12 +55,12 @@ class Row:
 @reconciled
 def export(corpus: Corpus) -> list[Record]:
     """The store's own entries in the order of its files, after the secret filter."""
-    guard, heads, result = Guard(corpus.store), _table_heads(corpus), []
+    secrets, heads, result = SecretFilter(corpus.store), _table_heads(corpus), []
     for entry in corpus.index.select("origin != 'instructions' ORDER BY path, line"):
         places = corpus.index.places(entry.id) if entry.log_path else []
         logged = next((place for place in places if place.path == entry.log_path), None)
         try:
-            result.append(_filtered(guard, record_of(entry, logged, heads.get(entry.id)), place=f"entry {entry.id}"))
+            result.append(_filtered(secrets, record_of(entry, logged, heads.get(entry.id)), place=f"entry {entry.id}"))
         except SecretError as error:
             log.warning("%s is left out. %s", entry.id, error)
     return result
@@ -86,15 +87,15 @@ def entry_of(record: Record) -> Entry:
     return from_json({name: record[name] for name in _BLANK})
 
 
-def _filtered(guard: Guard, value: Any, *, place: str) -> Any:
+def _filtered(secrets: SecretFilter, value: Any, *, place: str) -> Any:
     if isinstance(value, dict):
         return {
-            name: item if name in _NOT_FREE_TEXT else _filtered(guard, item, place=place)
+            name: item if name in _NOT_FREE_TEXT else _filtered(secrets, item, place=place)
             for name, item in value.items()
         }
     if isinstance(value, list):
-        return [_filtered(guard, item, place=place) for item in value]
-    return guard.clean(value, place=place) if isinstance(value, str) else value
+        return [_filtered(secrets, item, place=place) for item in value]
+    return secrets.clean(value, place=place) if isinstance(value, str) else value
 
 
 def read_record(value: object) -> Record:
@@ -145,3 +146,22 @@ def digest(record: Mapping[str, Any]) -> str:
     """The same for two records that say the same, whether or not they spell out their defaults."""
     said = _BLANK | {name: value for name, value in record.items() if name != "schema_version"}
     return hashlib.sha256(json.dumps(said, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def timestamp(record: Record | None = None) -> str:
+    """When an entry was written, or else now. Noon stands for a time not known, being the same day most widely."""
+    try:
+        known = record and record["date"] and f"{record['date']}T{record['time'] or '12:00'}"
+        return (datetime.fromisoformat(known) if known else datetime.now()).astimezone(UTC).isoformat("T", "seconds")
+    except (ValueError, OverflowError, OSError):
+        return timestamp()
+
+
+def local_fields(stamp: object) -> Record:
+    """The `date` and `time` of a timestamp; neither, if it is none."""
+    try:
+        moment = datetime.fromisoformat(str(stamp))
+        moment = moment.astimezone() if moment.tzinfo else moment
+    except (ValueError, OverflowError, OSError):
+        return {"date": None, "time": None}
+    return {"date": moment.date().isoformat(), "time": f"{moment:%H:%M}" if ":" in str(stamp) else None}

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from budmem.cli import decisions, output, terminal
+from budmem.cli import output, questions, terminal
 from budmem.cli.options import UNDECIDED, dry_run_option, field_options, json_option, pass_new_memory
-from budmem.guard.filter import Guard
 from budmem.memory import Memory, corpus_of
+from budmem.secrets.filter import SecretFilter
 
 
 @click.command("add")
@@ -37,16 +37,16 @@ def command(memory: Memory, words: tuple[str, ...], file: Path | None, as_json: 
     result = memory.add(text, **options)
     if result.entry is None and not as_json:
         store = corpus_of(memory).store
-        decisions.show_question(Guard(store).hide(text), result)
+        questions.show_question(SecretFilter(store).hide(text), result)
         if options["dry_run"] or not terminal.can_ask():
-            terminal.undecided(f"Not added. Run it again with {decisions.answering_flags(store, result)}.")
-        if (answer := decisions.ask(store, result)) is None:
+            terminal.undecided(f"Not added. Run it again with {questions.answering_flags(store, result)}.")
+        if (answer := questions.ask(store, result)) is None:
             output.say("Skipped.")
             return
         result = memory.add(text, **options | answer)
     if as_json:
         output.say_json(output.result_json(result))
     else:
-        output.say(decisions.describe(result, dry_run=options["dry_run"]))
+        output.say(questions.describe(result, dry_run=options["dry_run"]))
     if result.entry is None:
         raise click.exceptions.Exit(UNDECIDED)

@@ -27,8 +27,8 @@ def command(corpus: Corpus) -> None:
       echo '{"event_type": "decision", "title": "Queues",
              "summary": "We chose SQS for background jobs."}' | budmem capture
     """
-    from budmem.curate.catching.capture import capture
-    from budmem.curate.catching.events import read_event
+    from budmem.curate.capture.work_events import read_event
+    from budmem.operations.capture import capture
 
     if sys.stdin.isatty():
         raise click.UsageError("Give the event as JSON on standard input.")

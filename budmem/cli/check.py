@@ -66,13 +66,13 @@ def _given(value: str) -> str:
 
 
 def _check(store: Store, fix: bool, staged: bool, text: str | None, as_json: bool) -> list[Finding]:
-    from budmem.curate.checking import checks
+    from budmem.curate.checks import files
 
     fixed = _fix(store) if fix else []
     if text is not None:
-        found = checks.check_text(store, _given(text))
+        found = files.check_text(store, _given(text))
     else:
-        found = checks.check_staged(store) if staged else checks.check_files(store)
+        found = files.check_staged(store) if staged else files.check_files(store)
     if store.config.secrets == "off":
         output.notice("`secrets` is set to off, so none were looked for.")
     if as_json:
@@ -89,7 +89,7 @@ def _check(store: Store, fix: bool, staged: bool, text: str | None, as_json: boo
 
 
 def _fix(store: Store) -> list[str]:
-    from budmem.curate.checking.repairs import repair
+    from budmem.curate.checks.repairs import repair
     from budmem.recall.corpus import Corpus
 
     with closing(Corpus(store)) as corpus:
@@ -97,21 +97,21 @@ def _fix(store: Store) -> list[str]:
 
 
 def _base(store: Store, ref: str, as_json: bool) -> list[Finding]:
-    from budmem.cli import summary
-    from budmem.curate.checking.branch import examine
+    from budmem.cli import branch_summary
+    from budmem.curate.checks.branch import examine
     from budmem.recall.corpus import Corpus
 
     with closing(Corpus(store)) as corpus:
         report = examine(corpus, ref)
     if as_json:
-        output.say_json(summary.as_json(report))
+        output.say_json(branch_summary.as_json(report))
     else:
-        output.say(summary.markdown(report))
+        output.say(branch_summary.markdown(report))
     return report.findings
 
 
 def _allowlist(store: Store, allow: str | None, disallow: str | None, as_json: bool) -> None:
-    from budmem.guard import allowlist
+    from budmem.secrets import allowlist
 
     if allow is not None:
         asks = allow == "-" and terminal.can_ask()

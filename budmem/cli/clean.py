@@ -4,12 +4,12 @@ import click
 
 from budmem.cli import output, terminal
 from budmem.cli.options import dry_run_option, json_option, pass_corpus
-from budmem.curate.archiving import archive, entries_in
 from budmem.curate.promotion import worth_promoting
-from budmem.curate.reviewing import ageing
+from budmem.curate.review import pruning
 from budmem.entry import Entry, to_json
+from budmem.operations.clean import archive_logs, entries_in
 from budmem.recall.corpus import Corpus
-from budmem.store.logs import Move
+from budmem.store.archive import Move
 
 _SUGGESTIONS = 5
 
@@ -34,7 +34,7 @@ def command(corpus: Corpus, days: int | None, prune: bool, yes: bool, dry_run: b
     """
     report: dict[str, object] = {"archived": [], "promote": []}
     archives = days is not None or not prune
-    planned = archive(corpus, days=days, dry_run=True) if archives else []
+    planned = archive_logs(corpus, days=days, dry_run=True) if archives else []
     if prune:
         report |= _prune(corpus, report, yes, dry_run, as_json)
     if archives:
@@ -49,7 +49,7 @@ def _archive(corpus: Corpus, planned: list[Move], days: int | None, dry_run: boo
         output.say("Worth promoting (`budmem promote ID` works in the archive too):")
         for entry, reason in worthy:
             output.say("  ", output.line(entry), f"  ({reason})")
-    moves = archive(corpus, days=days, dry_run=dry_run)
+    moves = archive_logs(corpus, days=days, dry_run=dry_run)
     if not quiet:
         output.say(_describe(moves, dry_run))
     archived = [{"date": move.date, "from": move.source, "to": move.target} for move in moves]
@@ -57,10 +57,10 @@ def _archive(corpus: Corpus, planned: list[Move], days: int | None, dry_run: boo
 
 
 def _prune(corpus: Corpus, report: dict[str, object], yes: bool, dry_run: bool, as_json: bool) -> dict[str, object]:
-    due = ageing.due(corpus)
+    due = pruning.due(corpus)
     lists = {"prunable": list(map(to_json, due.restorable)), "uncommitted": list(map(to_json, due.uncommitted))}
     if not as_json:
-        _list(f"Stale for {ageing.GRACE_DAYS} days or more:", due.restorable)
+        _list(f"Stale for {pruning.GRACE_DAYS} days or more:", due.restorable)
         why = "Commit them first" if corpus.store.repo else "This store is not in git, so use `budmem forget`"
         _list(f"Kept, since git could not restore them. {why}:", due.uncommitted)
         _list("Kept, as the head of a table in which other rows stay:", due.heads)
@@ -72,7 +72,7 @@ def _prune(corpus: Corpus, report: dict[str, object], yes: bool, dry_run: bool, 
     agreed = not asks or click.confirm(f"Delete {output.count(len(due.restorable), 'entry')}?")
     pruned = due.restorable if agreed else []
     if pruned and not dry_run:
-        pruned = ageing.prune(corpus, [entry.id for entry in pruned])
+        pruned = pruning.prune(corpus, [entry.id for entry in pruned])
     if not as_json:
         output.say(_describe_pruning(pruned, bool(due.restorable or due.uncommitted or due.heads), dry_run))
     return {"pruned": list(map(to_json, pruned)), **lists}
@@ -87,7 +87,7 @@ def _list(heading: str, entries: list[Entry]) -> None:
 
 def _describe_pruning(pruned: list[Entry], any_due: bool, dry_run: bool) -> str:
     if not pruned:
-        return "Nothing was deleted." if any_due else f"No log entry has been stale for {ageing.GRACE_DAYS} days."
+        return "Nothing was deleted." if any_due else f"No log entry has been stale for {pruning.GRACE_DAYS} days."
     entries = output.count(len(pruned), "entry")
     return f"Would delete {entries}." if dry_run else f"Deleted {entries}, which git can restore."
 

@@ -6,8 +6,8 @@ import click
 
 from budmem.cli import output
 from budmem.cli.options import detail_option, json_option, pass_corpus
-from budmem.curate.briefing import brief
 from budmem.entry import to_json
+from budmem.operations.context import brief
 from budmem.recall.context import TOO_SMALL, tokens
 from budmem.recall.corpus import Corpus
 

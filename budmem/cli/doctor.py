@@ -13,7 +13,7 @@ from budmem.cli.options import global_option, json_option, store_root
 from budmem.errors import BudmemError
 
 if TYPE_CHECKING:
-    from budmem.curate.checking.health import Probe
+    from budmem.operations.doctor import Probe
 
 _COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
 
@@ -30,10 +30,10 @@ def command(personal: bool, as_json: bool) -> None:
     Example:
       budmem doctor
     """
-    from budmem.curate.checking import health
+    from budmem.operations import doctor
 
     locate = partial(store_root, personal=personal)
-    probes = [*health.examine(locate), *_agent(locate), *health.extras()]
+    probes = [*doctor.examine(locate), *_agent(locate), *doctor.extras()]
     failed = any(probe.status == "failed" for probe in probes)
     if as_json:
         output.say_json({"ok": not failed, "checks": list(map(vars, probes))})
@@ -48,7 +48,7 @@ def command(personal: bool, as_json: bool) -> None:
 def _agent(locate: Callable[[], Path]) -> Iterator["Probe"]:
     from budmem import config
     from budmem.agents.install import inspect
-    from budmem.curate.checking.health import Probe
+    from budmem.operations.doctor import Probe
     from budmem.store.location import find_repo
 
     switched_off = False

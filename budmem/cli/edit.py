@@ -10,10 +10,11 @@ import click
 
 from budmem.cli import output, terminal
 from budmem.cli.options import field_options, json_option, pass_memory
-from budmem.curate import editing, lookup
+from budmem.curate import lookup
 from budmem.entry import Entry, to_json
 from budmem.errors import BudmemError, InvalidInputError, UnknownEntryError
 from budmem.memory import Memory, corpus_of
+from budmem.operations.edit import edit
 from budmem.store import programs
 
 _TERMINAL_EDITORS = ("vi", "vim", "nvim", "nano", "pico", "emacs", "micro", "hx", "kak", "joe", "editor")
@@ -64,7 +65,7 @@ def _edit_by_hand(memory: Memory, entry: Entry) -> Entry | None:
     if (edited.title, edited.text) == (entry.title, entry.text):
         return edited
     # The new wording passes the secret filter, and reaches the log of a promoted entry.
-    return editing.edit(corpus_of(memory), edited.id, {"text": edited.text, "title": edited.title}, was=entry.text)
+    return edit(corpus_of(memory), edited.id, {"text": edited.text, "title": edited.title}, was=entry.text)
 
 
 def _editor() -> list[str]:

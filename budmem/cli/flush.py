@@ -8,19 +8,18 @@ from typing import Any
 
 import click
 
-from budmem.cli import decisions, inbox, outcomes, output, terminal
+from budmem.cli import inbox, outcomes, output, questions, terminal
 from budmem.cli.options import UNDECIDED, dry_run_option, json_option, pass_corpus
 from budmem.cli.outcomes import Outcome
-from budmem.curate.batch import read_drafts
-from budmem.curate.catching import answers
-from budmem.curate.drafts import Draft, given
+from budmem.curate.drafts import Draft, given, read_drafts
 from budmem.curate.intake import admit
 from budmem.entry import shorten
 from budmem.errors import BudmemError
-from budmem.guard.filter import Guard
-from budmem.markdown.document import split_lines
+from budmem.operations import inbox as answers
 from budmem.recall.corpus import Corpus
+from budmem.secrets.filter import SecretFilter
 from budmem.store.local.inbox import PREFERENCE, Item, waiting
+from budmem.text.lines import split_lines
 
 _MAX_INPUT = 1024 * 1024
 
@@ -123,8 +122,8 @@ def _confirmed(corpus: Corpus, drafts: list[Draft]) -> list[Draft]:
         if isinstance(outcome, BudmemError) or outcome.status == "duplicate":
             kept.append(draft)
         elif outcome.entry is None:
-            decisions.show_question(_shown(corpus, draft), outcome)
-            kept += [replace(draft, **answer)] if (answer := decisions.ask(corpus.store, outcome)) else []
+            questions.show_question(_shown(corpus, draft), outcome)
+            kept += [replace(draft, **answer)] if (answer := questions.ask(corpus.store, outcome)) else []
         else:
             output.say(f"[{outcome.entry.category}/{', '.join(outcome.entry.services)}] {outcome.entry.text}")
             kept += [draft] * click.confirm("Add it?", default=True)
@@ -132,7 +131,7 @@ def _confirmed(corpus: Corpus, drafts: list[Draft]) -> list[Draft]:
 
 
 def _shown(corpus: Corpus, draft: Draft) -> str:
-    return Guard(corpus.store).hide(draft.text)
+    return SecretFilter(corpus.store).hide(draft.text)
 
 
 def _answer(

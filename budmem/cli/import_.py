@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from budmem.cli import incoming, output
+from budmem.cli import import_report, output
 from budmem.cli.options import UNDECIDED, dry_run_option, global_option, json_option, store_root
 from budmem.memory import Memory, corpus_of
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @click.command("import")
 @click.argument("path", type=click.Path(path_type=Path, allow_dash=True))
-@incoming.decision_options
+@import_report.decision_options
 @dry_run_option
 @json_option
 @global_option
@@ -31,7 +31,8 @@ def command(path: Path, decide: "Decide", dry_run: bool, as_json: bool, personal
       budmem import memory.jsonl --dry-run
       budmem import ../other-project
     """
-    from budmem.bridges import importing, sources
+    from budmem.bridges import importing
+    from budmem.bridges.files import sources
 
     is_named = click.get_current_context().obj.store is not None
     with Memory(store_root(create=is_named, personal=personal)) as memory:
@@ -45,9 +46,9 @@ def command(path: Path, decide: "Decide", dry_run: bool, as_json: bool, personal
     for outcome in refused:
         output.notice(f"Error: {outcome.row.place} is skipped. {outcome.error}")
     if as_json:
-        output.say_json({"written": not dry_run, **incoming.as_json(outcomes)})
+        output.say_json({"written": not dry_run, **import_report.as_json(outcomes)})
     else:
-        incoming.report(outcomes, dry_run=dry_run)
-    incoming.exit_if_open(outcomes, 1 if refused else UNDECIDED)
+        import_report.report(outcomes, dry_run=dry_run)
+    import_report.exit_if_open(outcomes, 1 if refused else UNDECIDED)
     if refused:
         raise click.exceptions.Exit(1)

@@ -7,11 +7,12 @@ from typing import Any
 
 import click
 
-from budmem.cli import decisions, output, terminal
+from budmem.cli import output, questions, terminal
 from budmem.cli.outcomes import Outcome
-from budmem.curate.catching import answers, offers
+from budmem.curate.capture import offers
 from budmem.entry import AddResult, shorten
 from budmem.errors import InvalidInputError
+from budmem.operations import inbox as answers
 from budmem.recall.corpus import Corpus
 from budmem.store import Store, location
 from budmem.store.local import inbox
@@ -84,6 +85,6 @@ def accept_asking(source: Corpus, target: Corpus, item: Item) -> list[Outcome]:
     (outcome,) = accept(source, target, [item], {})
     if not isinstance(outcome.result, AddResult) or outcome.result.entry:
         return [outcome]
-    decisions.show_question(item.text, outcome.result)
-    answer = decisions.ask(target.store, outcome.result)
+    questions.show_question(item.text, outcome.result)
+    answer = questions.ask(target.store, outcome.result)
     return accept(source, target, [item], answer) if answer else []

@@ -8,7 +8,7 @@ import click
 
 from budmem.cli import output
 from budmem.cli.options import json_option, pass_corpus
-from budmem.recall.completion import complete
+from budmem.operations.index import complete
 from budmem.recall.corpus import Corpus
 
 

@@ -5,11 +5,12 @@ import click
 from budmem.cli import output
 from budmem.cli.options import json_option, pass_new_memory
 from budmem.curate.drafts import accepted
-from budmem.guard.filter import Guard
 from budmem.memory import Memory, corpus_of
-from budmem.recall.completion import fetch_model
+from budmem.operations.index import fetch_model
+from budmem.secrets.filter import SecretFilter
 from budmem.store import skeleton
-from budmem.store.sharing import driver, team
+from budmem.store.git import driver_setup
+from budmem.store.git import team_logs as team
 
 
 @click.command("init")
@@ -29,8 +30,8 @@ def command(memory: Memory, services: tuple[str, ...], team_logs: bool, as_json:
     """
     store = corpus_of(memory).store
     existed = store.exists
-    written = skeleton.create(store, accepted(store, Guard(store), {"services": services})["services"])
-    written += driver.set_up(store)
+    written = skeleton.create(store, accepted(store, SecretFilter(store), {"services": services})["services"])
+    written += driver_setup.set_up(store)
     written += team.enable(store) if team_logs else []
     has_model = fetch_model(store.config.model)
     if as_json:

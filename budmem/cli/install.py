@@ -6,14 +6,14 @@ from pathlib import Path
 
 import click
 
-from budmem.agents import edits, install
-from budmem.agents.edits import Edit
+from budmem.agents import install, settings_files
 from budmem.agents.install import Scope
+from budmem.agents.settings_files import Edit
 from budmem.cli import output, terminal
 from budmem.cli.options import json_option, store_root
 from budmem.errors import NoStoreError
 from budmem.store import Store, location
-from budmem.store.sharing import git_hook
+from budmem.store.git import pre_commit_hook
 
 
 @click.command("install")
@@ -47,8 +47,8 @@ def command(user: bool, mcp: bool, agents: bool, with_git_hook: bool, pointer: s
         pointer, home = home if wanted else None, None
     if pointer:
         planned.append(install.plan_pointer(base, pointer, store or base))
-    hooked = git_hook.install(Store(store)) if with_git_hook and store else None
-    report(edits.apply(planned), hooked, base, as_json, "Wrote {what} to {path}", "Already installed.")
+    hooked = pre_commit_hook.install(Store(store)) if with_git_hook and store else None
+    report(settings_files.apply(planned), hooked, base, as_json, "Wrote {what} to {path}", "Already installed.")
     _advise(has_store=user or store is not None, home=home, mcp=mcp)
 
 

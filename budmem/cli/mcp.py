@@ -21,7 +21,7 @@ def command(target: Target, personal: bool) -> None:
       claude mcp add budmem -- budmem mcp
     """
     try:
-        from budmem.agents.mcp_server import serve
+        from budmem.agents.mcp.server import serve
     except ImportError as error:
         if (error.name or "").partition(".")[0] not in ("mcp", "pydantic"):
             raise

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from budmem.cli.options import UNDECIDED
-from budmem.markdown.merging.threeway import MARKER_SIZE
-from budmem.store.sharing.merging import merge_files
+from budmem.markdown.merge.threeway import MARKER_SIZE
+from budmem.store.git.merge_driver import merge_files
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from budmem.cli import decisions, output
+from budmem.cli import output, questions
 from budmem.cli.options import UNDECIDED
 from budmem.curate.promotion import worth_promoting
 from budmem.entry import AddResult, Entry, shorten
@@ -32,10 +32,10 @@ def report(corpus: Corpus, outcomes: Sequence[Outcome], *, written: bool) -> Non
         if isinstance(result, BudmemError):
             output.notice(f"Error: {shorten(text, 40)!r} was not added. {result}")
         elif result.entry:
-            output.say(decisions.describe(result, dry_run=not written), "\n", output.indented(shorten(text, 200)))
+            output.say(questions.describe(result, dry_run=not written), "\n", output.indented(shorten(text, 200)))
         else:
-            decisions.show_question(text, result)
-            output.say(f"Not added. Use `{retry}` with {decisions.answering_flags(corpus.store, result)}.")
+            questions.show_question(text, result)
+            output.say(f"Not added. Use `{retry}` with {questions.answering_flags(corpus.store, result)}.")
     for entry, reason in _suggested(corpus, outcomes, written):
         output.say(f"Worth promoting ({reason}): budmem promote {entry.id}  # {entry.label}")
 

@@ -2,13 +2,13 @@
 
 import click
 
-from budmem import dates
 from budmem.cli import output, terminal
 from budmem.cli.options import json_option, pass_memory
 from budmem.curate import lookup
 from budmem.entry import Entry, to_json
 from budmem.memory import Memory, corpus_of
 from budmem.recall.context import RECENT_DAYS, curated_overflow
+from budmem.text import dates
 
 
 @click.command("promote")

@@ -5,7 +5,7 @@ import click
 from budmem.cli import output, terminal
 from budmem.cli.options import json_option, pass_corpus
 from budmem.recall.corpus import Corpus
-from budmem.store.sharing.repair import repair
+from budmem.store.git.resolve import repair
 
 
 @click.command("resolve")

@@ -7,10 +7,10 @@ import click
 
 from budmem.cli import findings, output, terminal
 from budmem.cli.options import json_option, pass_corpus
-from budmem.curate.reviewing import remedies
-from budmem.curate.reviewing.review import KINDS, Case, review
 from budmem.entry import shorten
 from budmem.errors import InvalidInputError, StoreError, UnknownEntryError
+from budmem.operations import remedies
+from budmem.operations.review import KINDS, Case, review
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus
 

@@ -8,7 +8,7 @@ from budmem.cli import output
 from budmem.cli.options import filter_options, json_option, pass_memory
 from budmem.entry import MAX_QUERY, Hit, to_json
 from budmem.memory import Memory
-from budmem.recall.combined import MODES
+from budmem.operations.search import MODES
 
 
 @click.command("search")
@@ -56,7 +56,7 @@ def _as_json(hit: Hit, explain: bool) -> dict[str, Any]:
 
 
 def _show(hit: Hit, query: str, explain: bool) -> None:
-    from budmem.recall.searching.excerpt import excerpt
+    from budmem.recall.search.excerpt import excerpt
 
     pieces = excerpt(hit.entry.wording, query)
     output.say(output.place(hit.entry))

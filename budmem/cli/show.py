@@ -5,7 +5,7 @@ import click
 from budmem.cli import output
 from budmem.cli.options import detail_option, json_option, pass_memory
 from budmem.curate.editing import logged_wording
-from budmem.curate.excerpts import linked_lines
+from budmem.curate.linked_lines import linked_lines
 from budmem.entry import Entry, to_json
 from budmem.markdown.fields import LABELS
 from budmem.memory import Memory, corpus_of

@@ -7,8 +7,8 @@ import click
 from budmem.cli import output
 from budmem.cli.options import json_option, pass_corpus
 from budmem.entry import shorten, to_json
+from budmem.operations.stats import Tallies, tally
 from budmem.recall.corpus import Corpus
-from budmem.recall.tallies import Tallies, tally
 
 _BAR = 24
 _NAME = 24

@@ -9,12 +9,12 @@ import click
 from budmem.cli import output
 from budmem.cli.options import json_option, pass_corpus
 from budmem.entry import to_json
+from budmem.operations.status import Overview, overview
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus
-from budmem.recall.overview import Overview, overview
 from budmem.store import Store
+from budmem.store.git import driver_setup, team_logs
 from budmem.store.location import LOGS
-from budmem.store.sharing import driver, team
 
 _LOGS_SHOWN = 10
 
@@ -30,7 +30,9 @@ def command(corpus: Corpus, as_json: bool) -> None:
       budmem status
     """
     seen = overview(corpus)
-    advice = list(filter(None, [curated_overflow(corpus), driver.missing(corpus.store), _untracked(corpus.store)]))
+    advice = list(
+        filter(None, [curated_overflow(corpus), driver_setup.missing(corpus.store), _untracked(corpus.store)])
+    )
     if as_json:
         lists = {
             "sections": [section._asdict() for section in seen.sections],
@@ -45,7 +47,7 @@ def command(corpus: Corpus, as_json: bool) -> None:
 
 
 def _untracked(store: Store) -> str | None:
-    if not (logs := team.untracked_logs(store)):
+    if not (logs := team_logs.untracked_logs(store)):
         return None
     what, path = (f"{logs[0]} is", logs[0]) if len(logs) == 1 else (f"{len(logs):,} logs are", LOGS)
     path = str(store.root / path)

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from budmem.cli import incoming, output
+from budmem.cli import import_report, output
 from budmem.cli.options import dry_run_option, json_option, pass_corpus
 from budmem.recall.corpus import Corpus
 from budmem.store import Store, hashlist
-from budmem.store.sharing import team
+from budmem.store.git import team_logs
 
 if TYPE_CHECKING:
     from budmem.bridges.exchange import Report
@@ -42,7 +42,7 @@ def command() -> None:
 @click.option(
     "--direction", type=click.Choice(["both", "in", "out"]), default="both", help="Only take in, or only send out."
 )
-@incoming.decision_options
+@import_report.decision_options
 @click.option("--restore", is_flag=True, help=_RESTORE_HELP)
 @dry_run_option
 @json_option
@@ -54,13 +54,13 @@ def notes(corpus: Corpus, as_json: bool, **options: Any) -> None:
     Example:
       budmem sync notes --remote
     """
-    from budmem.bridges import note_sync
+    from budmem.bridges.notes import sync as note_sync
 
     report, pushed = note_sync.sync(corpus, **options)
     _present(corpus.store, report, "git notes", {"pushed": pushed} if as_json else None, options["dry_run"])
     if pushed and not as_json:
         output.say(f"Pushed {', '.join(pushed)} to {options['remote']}.")
-    incoming.exit_if_open(report.incoming)
+    import_report.exit_if_open(report.incoming)
 
 
 @command.command()
@@ -72,7 +72,7 @@ def notes(corpus: Corpus, as_json: bool, **options: Any) -> None:
     help="Run Mem0 here, with the settings in this JSON or YAML file.",
 )
 @click.option("--host", metavar="URL", help="Reach hosted Mem0 at this address.")
-@incoming.decision_options
+@import_report.decision_options
 @click.option("--restore", is_flag=True, help=_RESTORE_HELP)
 @dry_run_option
 @json_option
@@ -89,30 +89,30 @@ def mem0(corpus: Corpus, as_json: bool, **options: Any) -> None:
     """
     if options["config_file"] and options["host"]:
         raise click.UsageError("Give --config for your own Mem0 or --host for the hosted one, not both.")
-    from budmem.bridges import mem0_sync
-    from budmem.bridges.project_id import project_id
+    from budmem.bridges.mem0 import sync
+    from budmem.bridges.mem0.project_id import project_id
 
     project = project_id(corpus.store, Path.cwd())
-    report, upgraded = mem0_sync.sync(corpus, project, **options)
+    report, upgraded = sync.sync(corpus, project, **options)
     extra = {"project_id": project, "upgraded": upgraded}
     if as_json or report.reached:
         _present(corpus.store, report, f"Mem0 project {project}", extra if as_json else None, options["dry_run"])
     if upgraded and not as_json:
         verb = "Would bring" if options["dry_run"] else "Brought"
         output.say(f"{verb} {output.count(len(upgraded), 'item')} to schema_version 2.")
-    incoming.exit_if_open(report.incoming)
+    import_report.exit_if_open(report.incoming)
 
 
 def _present(store: Store, report: "Report", peer: str, json_extra: dict[str, Any] | None, dry_run: bool) -> None:
     sent, updated, removed = (report.changes[change] for change in ("sent", "updated", "removed"))
     if json_extra is not None:
-        results = incoming.as_json([*report.incoming, *report.differing])
+        results = import_report.as_json([*report.incoming, *report.differing])
         changes = {"sent": sent, "updated": updated, "removed": removed}
         withheld = [*report.withheld, *report.forgotten, *report.unlisted]
         rest = {"withheld": withheld, "absent": report.absent, "warnings": report.warnings}
         output.say_json({"written": not dry_run, **results, **changes, **rest, **json_extra})
         return
-    incoming.report(report.incoming, dry_run=dry_run)
+    import_report.report(report.incoming, dry_run=dry_run)
     others = {"updated": updated, "removed, as forgotten": removed, "held back by a match there": report.withheld}
     details = ", ".join(f"{len(ids):,} {words}" for words, ids in others.items() if ids)
     verb = "Would send" if dry_run else "Sent"
@@ -143,7 +143,7 @@ def _advise(store: Store, report: "Report") -> None:
         )
     added = (outcome.row.record for outcome in report.incoming if outcome.status == "added")
     theirs = {str(path) for record in added if (path := record.get("log_path") or record.get("path"))}
-    if theirs and theirs & set(team.untracked_logs(store)):
+    if theirs and theirs & set(team_logs.untracked_logs(store)):
         output.say("A teammate's log is now untracked here, which can stop `git pull`. `budmem status` has the remedy.")
 
 

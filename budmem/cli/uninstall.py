@@ -6,7 +6,7 @@ from budmem.agents.install import Scope, uninstall
 from budmem.cli.install import project, report
 from budmem.cli.options import json_option
 from budmem.store import Store
-from budmem.store.sharing import git_hook
+from budmem.store.git import pre_commit_hook
 
 
 @click.command("uninstall")
@@ -22,5 +22,5 @@ def command(user: bool, as_json: bool) -> None:
     base, store = project()
     checked = None if user else Store(store or base)  # first, since bad settings must stop it before any change
     done = uninstall(Scope(None if user else base))
-    unhooked = git_hook.uninstall(checked) if checked else None
+    unhooked = pre_commit_hook.uninstall(checked) if checked else None
     report(done, unhooked, base, as_json, "Removed {what} ({path})", "Nothing of budmem's was installed here.")

@@ -11,7 +11,7 @@ from budmem.cli.options import json_option, pass_corpus
 from budmem.recall.corpus import Corpus
 
 if TYPE_CHECKING:
-    from budmem.curate.checking.watching import Round
+    from budmem.operations.watch import Round
 
 
 @click.command("watch")
@@ -26,7 +26,7 @@ def command(corpus: Corpus, as_json: bool) -> None:
     Example:
       budmem watch
     """
-    from budmem.curate.checking.watching import watch
+    from budmem.operations.watch import watch
 
     shown: set[str] = set()
 

@@ -4,24 +4,31 @@ import logging
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 from typing import Any
 
-from budmem import dates
 from budmem.entry import CATEGORIES, ID_PATTERN, MAX_LIST, MAX_TEXT_BYTES, MAX_TITLE, Entry, Match, spell_category
 from budmem.errors import InvalidInputError
-from budmem.guard.filter import Guard
-from budmem.markdown.document import BOM
+from budmem.recall.corpus import Corpus
 from budmem.recall.links import is_glob, on_disk, split_link
+from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
+from budmem.text import dates
+from budmem.text.lines import BOM
 
 log = logging.getLogger(__name__)
 
 _MAX_NAME = 200
 _MAX_VALUE = 1000
+
+
+_ALIKE = 0.8  # one letter in five
+
+_BULLET = re.compile(r"(?:[-+*•]|\d{1,3}[.)])\s+")
+_LABEL = re.compile(rf"(?i)\[\s*({'|'.join(CATEGORIES)}|[a-z-]{{3,30}}(?=/[\w ,-]+\]))\s*(?:/([^\[\]]*))?\](?!\():?\s*")
 
 
 @dataclass(frozen=True)
@@ -41,13 +48,13 @@ def given(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def accepted(store: Store, guard: Guard, fields: Mapping[str, Any]) -> dict[str, Any]:
+def accepted(store: Store, secrets: SecretFilter, fields: Mapping[str, Any]) -> dict[str, Any]:
     """Fields as they may be written. No error repeats a value, which has not been filtered by then."""
     result = {}
     for name, value in fields.items():
         if value is not None:
             value = _links(store, value) if name == "links" else _CHECKS[name](value, name)
-            value = _filtered(guard, value, name)
+            value = _filtered(secrets, value, name)
         if name in ("id", "supersedes") and value:
             _CHECKS[name](value, name)  # a redacted id is no id
         result[name] = value
@@ -64,11 +71,11 @@ def warn_of_missing_files(store: Store, entry: Entry) -> None:
             log.warning("There is no file %s in %s. The link is kept.", path, store.base)
 
 
-def _filtered(guard: Guard, value: Any, name: str) -> Any:
+def _filtered(secrets: SecretFilter, value: Any, name: str) -> Any:
     if isinstance(value, tuple):
-        return tuple(dict.fromkeys(_filtered(guard, item, name) for item in value))
+        return tuple(dict.fromkeys(_filtered(secrets, item, name) for item in value))
     is_free_text = isinstance(value, str) and name not in ("date", "time", "stale") and value not in CATEGORIES
-    return guard.clean(value, place=f"the {name}") if is_free_text else value
+    return secrets.clean(value, place=f"the {name}") if is_free_text else value
 
 
 def _string(value: object, name: str) -> str:
@@ -199,3 +206,35 @@ _CHECKS: Mapping[str, Callable[[object, str], Any]] = {
     "promoted": _flag,
     "superseded": _flag,
 }
+
+
+def warn_of_near_misses(corpus: Corpus, fields: Mapping[str, Any]) -> None:
+    """Point out a mistyped category or service. Later entries would be given it too, since labels are learnt."""
+    if (category := fields.get("category")) and category not in CATEGORIES:
+        used = corpus.index.select("row IN (SELECT min(row) FROM entries GROUP BY category)")
+        _compare("category", category, [*CATEGORIES, *(entry.category for entry in used if entry.category)])
+    known = corpus.index.services() if fields.get("services") else []
+    for service in fields.get("services") or ():
+        _compare("service", service, known)
+
+
+def _compare(field: str, name: str, known: Collection[str]) -> None:
+    spellings = {each.lower(): each for each in known}
+    if name.lower() not in spellings:
+        from difflib import get_close_matches
+
+        for close in get_close_matches(name.lower(), spellings, 1, _ALIKE):
+            log.warning("%s is a new %s, beside %s. `budmem edit` corrects a slip.", name, field, spellings[close])
+
+
+def read_drafts(lines: Iterable[str]) -> list[Draft]:
+    """One learning a line. Each may start with a list marker, then `[category]` or `[category/service]`."""
+    return [_draft(line.strip()) for line in lines if line.strip()]
+
+
+def _draft(line: str) -> Draft:
+    line = line[bullet.end() :] if (bullet := _BULLET.match(line)) else line
+    label = _LABEL.match(line)
+    if not label:
+        return Draft(line)
+    return Draft(line[label.end() :], given(category=label[1], services=(label[2] or "").strip() or None))

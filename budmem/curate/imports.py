@@ -1,19 +1,50 @@
-"""The steps of `intake.admit` that differ for an import: how its entries are checked, and how they are written."""
+"""Entries that arrive whole, with an id and a place: whether the store knows them, and where they are written."""
 
 import heapq
-from collections import defaultdict
+import logging
+import re
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from budmem.curate.arrivals import Register
-from budmem.curate.comparing.duplicates import find_matches
-from budmem.curate.plans import Plan, held_back, merged
-from budmem.entry import AddResult, Entry, Match, is_curated
-from budmem.errors import BudmemError, StoreError
-from budmem.markdown import placing
+from budmem.curate.drafts import accepted
+from budmem.curate.plans import Place, Plan, held_back, merged
+from budmem.curate.similarity.duplicates import find_matches
+from budmem.entry import (
+    MAX_LIST,
+    MAX_TITLE,
+    SECTION_SEPARATOR,
+    AddResult,
+    Entry,
+    Match,
+    derived_id,
+    fingerprint,
+    is_curated,
+    shorten,
+)
+from budmem.errors import BudmemError, InvalidInputError, StoreError
+from budmem.markdown import placement, sections
 from budmem.recall.corpus import Corpus
-from budmem.store import Store, documents
+from budmem.secrets.filter import SecretFilter
+from budmem.store import Store, hashlist, listing, writer
 from budmem.store.location import log_date
+
+log = logging.getLogger(__name__)
+
+# Two entries share one of our own ids only if they are one entry. A typed id such as `12` may be anyone's.
+_UNIQUE_ID = re.compile(r"[a-z2-7]{8}")
+_PORTABLE_PATH = re.compile(r"(?:[^\x00-\x1f\x7f/\\:*?\"<>|]{1,120}(?:/|$)){2,8}")
+# Windows cannot check out a device's name, git's own short name, or a name that ends in a dot or a space.
+_RESERVED = re.compile(r"(?i)/(?:con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]|conin\$|conout\$|git~1) *[./]|[. ]/")
+_MAX_PATH = 180  # leaves room for a clone's own path within the 260 characters that Windows allows
+# Agents take a file of such a name for orders, wherever it lies.
+_RULE_FILES = ("claude.md", "claude.local.md", "agents.md", "gemini.md")
+# At ten lines or so each, this keeps a log that an import fills well below the limit for a file.
+_ENTRIES_PER_LOG = 10_000
 
 
 def check(corpus: Corpus, plans: Sequence[Plan]) -> None:
@@ -86,13 +117,138 @@ def _write_file(store: Store, path: str, entries: list[Entry], heads: Mapping[st
     """Returns, by id, why the entries could not be written."""
     if not entries:
         return {}
-    place = partial(placing.place, entries=entries, day=log_date(path), heads=heads)
+    place = partial(placement.place, entries=entries, day=log_date(path), heads=heads)
     try:
-        documents.extend(store, path, entries, place)
+        writer.extend(store, path, entries, place)
     except StoreError:
         try:
             # In a file that is one entry as a whole, only a log entry stands apart.
-            documents.extend(store, path, entries, partial(place, bullets=False))
+            writer.extend(store, path, entries, partial(place, bullets=False))
         except StoreError as error:
             return dict.fromkeys((entry.id for entry in entries), error)
     return {}
+
+
+class ForgottenError(BudmemError):
+    """The entry is listed in memory/.forgotten."""
+
+
+def accept(store: Store, secrets: SecretFilter, fields: Mapping[str, Any]) -> tuple[dict[str, Any], Place]:
+    """Fields as they may be written, with room for what a person may have typed in a file."""
+    rest = dict(fields)
+    path, log_path = (_path(secrets, rest.pop(name, None)) for name in ("path", "log_path"))
+    logged = rest.pop("log", None) or {}
+    if not isinstance(logged, dict) or not all(isinstance(logged.get(name, ""), str) for name in ("title", "text")):
+        raise InvalidInputError("`log` must hold a title and a text.")
+    logged = accepted(store, secrets, {name: logged[name] for name in ("title", "text") if logged.get(name)})
+    head = rest.pop("table_head", None)
+    head = accepted(store, secrets, {"text": head})["text"] if isinstance(head, str) and head.strip() else ""
+    titled_by_section = bool(rest.get("section")) and rest["section"] == rest.get("title")
+    if isinstance(title := rest.pop("title", None), str) and len(title) > MAX_TITLE:
+        title = shorten(secrets.clean(title, place="the title"), MAX_TITLE)
+        log.warning("The title %r is cut to the limit of %d characters.", shorten(title, 40), MAX_TITLE)
+    links = rest.pop("links") if isinstance(rest.get("links"), list | tuple) else ()
+    values = accepted(store, secrets, rest | {"title": None if titled_by_section else title})
+    if titled_by_section:
+        values["title"] = values["section"]
+    if links:
+        values["links"] = _links(store, secrets, links)
+    return values, Place(path, log_path, logged, head)
+
+
+def _path(secrets: SecretFilter, path: object) -> str | None:
+    """A path as given, if a store can hold a file there."""
+    if not isinstance(path, str):
+        return None
+    if is_curated(path):
+        return path
+    safe = _PORTABLE_PATH.fullmatch(path) and path.isprintable() and listing.is_memory_file(path)
+    safe = safe and len(path) <= _MAX_PATH and not _RESERVED.search(path)
+    return path if safe and path.rpartition("/")[2].lower() not in _RULE_FILES and not secrets.find(path) else None
+
+
+def _links(store: Store, secrets: SecretFilter, links: Sequence[object]) -> tuple[str, ...]:
+    """A URL that somebody typed as a link stays one. A path outside the repository is left out."""
+    with suppress(InvalidInputError):
+        return tuple(accepted(store, secrets, {"links": links})["links"])
+    if len(links) > MAX_LIST:
+        raise InvalidInputError(f"There are {len(links):,} links, and the limit is {MAX_LIST}.")
+    kept: list[str] = []
+    for link in links:
+        if not isinstance(link, str):
+            raise InvalidInputError("The links must be a list of texts.")
+        if re.match(r"https?://", link):
+            kept.append(accepted(store, secrets, {"source": link.replace("`", "")})["source"])
+            continue
+        try:
+            kept += accepted(store, secrets, {"links": link})["links"]
+        except InvalidInputError as error:
+            log.warning("A link was left out. %s", error)
+    return tuple(dict.fromkeys(kept))
+
+
+class Register:
+    """The ids and texts that a store holds or has forgotten, and the ids given out since."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self._corpus = corpus
+        self._forgotten = hashlist.read(corpus.store, hashlist.FORGOTTEN)
+        self._claimed: dict[str, Entry] = {}
+        self._per_log: Counter[str] = Counter()
+        self._spellings: dict[str, str] = {}
+        self._paths = set(corpus.index.paths())
+        for path in sorted(self._paths):
+            self._spelled(path)
+
+    def identify(self, entry: Entry) -> tuple[Entry, Entry | None]:
+        """The entry under an id that it can keep, and the known entry that it is, if any."""
+        key = fingerprint(entry.text)
+        while holder := self._claimed.get(entry.id) or self._stored("id = ?", entry.id):
+            if fingerprint(holder.text) == key or self._is_version_of(entry, holder):
+                return entry, holder
+            entry = replace(entry, id=derived_id(entry.id, key))
+        if same := self._stored("fingerprint = ?", key):
+            return entry, same
+        if {entry.id, key} & self._forgotten:
+            raise ForgottenError(f"It was forgotten here. To let it in, take it out of {hashlist.FORGOTTEN}.")
+        if self._corpus.index.select("id = ?", entry.id):  # a rule in an instruction file
+            return self.identify(replace(entry, id=derived_id(entry.id, key)))
+        self._claimed[entry.id] = entry
+        return entry, None
+
+    def _is_version_of(self, entry: Entry, holder: Entry) -> bool:
+        if entry.id in self._claimed or not _UNIQUE_ID.fullmatch(entry.id):
+            return False
+        # A source that repeats an id gave its second text another one the last time, too.
+        return not self._stored("id = ?", derived_id(entry.id, fingerprint(entry.text)))
+
+    def _stored(self, condition: str, value: str) -> Entry | None:
+        clause = f"{condition} AND origin != 'instructions' ORDER BY superseded LIMIT 1"
+        return next(iter(self._corpus.index.select(clause, value)), None)
+
+    def settle(self, entry: Entry, place: Place) -> tuple[Entry, Entry | None]:
+        """An entry that is headed for its day's log, at the place that it keeps; and its log entry, if it has both."""
+        if not (is_curated(place.path) if place.path else entry.promoted):
+            return replace(entry, path=self._log(entry, place.path)), None
+        section = entry.section or (None if place.path else SECTION_SEPARATOR.join(sections.home_of(entry)))
+        bullet = replace(entry, path=self._corpus.store.curated, section=section, promoted=True)
+        if place.path and not (place.log_path or place.logged or entry.time):
+            return bullet, None
+        changes: dict[str, Any] = {"path": self._log(entry, place.log_path), "section": None, **place.logged}
+        logged = replace(bullet, **changes)
+        return replace(bullet, log_path=logged.path), logged
+
+    def _log(self, entry: Entry, given: str | None) -> str:
+        if given and not is_curated(given) and (entry.date or not log_date(given)):
+            return given if given in self._paths else self._spelled(given)
+        self._per_log[entry.path] += 1
+        part = (self._per_log[entry.path] - 1) // _ENTRIES_PER_LOG
+        return f"{entry.path[:-3]}~{part + 1}.md" if part else entry.path
+
+    def _spelled(self, path: str) -> str:
+        """A path as it was first spelled: macOS and Windows hold one file for names that differ only in case."""
+        folder, _, name = path.rpartition("/")
+        key = unicodedata.normalize("NFC", path).casefold()
+        if key not in self._spellings:
+            self._spellings[key] = f"{self._spelled(folder)}/{name}" if folder else name
+        return self._spellings[key]

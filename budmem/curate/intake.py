@@ -7,17 +7,17 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from budmem.curate import arrivals, editing, imports, lookup
-from budmem.curate.comparing.duplicates import find_matches, stored_copy
-from budmem.curate.describing import metadata
-from budmem.curate.describing.misspellings import warn_of_near_misses
-from budmem.curate.drafts import Draft, accepted
-from budmem.curate.plans import Plan, held_back, merged
+from budmem.curate import editing, imports, lookup
+from budmem.curate.drafts import Draft, accepted, warn_of_near_misses
+from budmem.curate.metadata import metadata
+from budmem.curate.plans import Place, Plan, held_back, merged
+from budmem.curate.similarity.duplicates import find_matches, stored_copy
 from budmem.entry import GENERAL, AddResult, Entry, Match, fingerprint, new_id
 from budmem.errors import BudmemError, InvalidInputError, UnknownEntryError
-from budmem.guard.filter import Guard
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.store import documents, logs, skeleton
+from budmem.secrets.filter import SecretFilter
+from budmem.store import skeleton, writer
+from budmem.store.git import team_logs
 from budmem.store.local import journal
 from budmem.store.location import LOGS
 
@@ -41,15 +41,15 @@ def admit(
     With `bulk`, drafts are an import: they keep their ids and places, they are compared with the store alone, no
     model runs, and one that was forgotten is refused. With `strict`, a refusal is raised before anything is written.
     """
-    guard = Guard(corpus.store)
-    outcomes = [_attempt(corpus, guard, draft, bulk=bulk) for draft in drafts]
+    secrets = SecretFilter(corpus.store)
+    outcomes = [_attempt(corpus, secrets, draft, bulk=bulk) for draft in drafts]
     if strict:
         _raise_first(outcomes)
     if not dry_run and not corpus.store.exists and any(isinstance(each, tuple) for each in outcomes):
         if skeleton.create(corpus.store):  # unless another process just has
             log.info("Created a memory store in %s.", corpus.store.root)
         corpus.refresh()
-    suffix, generations = logs.name_suffix(corpus.store), _generations(corpus)
+    suffix, generations = team_logs.name_suffix(corpus.store), _generations(corpus)
     planned = [
         outcome if isinstance(outcome, BudmemError) else _plan(corpus, draft, *outcome, suffix)
         for draft, outcome in zip(drafts, outcomes, strict=True)
@@ -90,14 +90,16 @@ def _record_repeats(corpus: Corpus, plans: Sequence[Plan]) -> None:
 
 
 def _attempt(
-    corpus: Corpus, guard: Guard, draft: Draft, *, bulk: bool
-) -> tuple[dict[str, Any], arrivals.Place | None] | BudmemError:
+    corpus: Corpus, secrets: SecretFilter, draft: Draft, *, bulk: bool
+) -> tuple[dict[str, Any], Place | None] | BudmemError:
     """A draft's fields as they may be written, with an imported one's place; or why they may not."""
     try:
         if sum((draft.force, draft.merge is not None, draft.supersedes is not None)) > 1:
             raise InvalidInputError("Choose one of force, merge and supersedes.")
         fields = {"text": draft.text or "", **draft.fields}
-        result = arrivals.accept(corpus.store, guard, fields) if bulk else (accepted(corpus.store, guard, fields), None)
+        result = (
+            imports.accept(corpus.store, secrets, fields) if bulk else (accepted(corpus.store, secrets, fields), None)
+        )
         if draft.merge is not None:
             lookup.owner(corpus, lookup.get(corpus, draft.merge))
         if draft.supersedes is not None and lookup.owner(corpus, lookup.get(corpus, draft.supersedes)) is not corpus:
@@ -107,7 +109,7 @@ def _attempt(
     return result
 
 
-def _plan(corpus: Corpus, draft: Draft, fields: dict[str, Any], place: arrivals.Place | None, suffix: str) -> Plan:
+def _plan(corpus: Corpus, draft: Draft, fields: dict[str, Any], place: Place | None, suffix: str) -> Plan:
     text, now, by_meaning = fields["text"], datetime.now(), place is None
     merge = None if draft.merge is None else lookup.get(corpus, draft.merge)
     replaces = None if draft.supersedes is None else lookup.get(corpus, draft.supersedes)
@@ -177,13 +179,13 @@ def _write(corpus: Corpus, plans: Sequence[Plan]) -> list[str]:
     """Returns the ids written. What is replaced is flagged last, so a crash never leaves neither entry current."""
     for plan in plans:
         if plan.replaces:
-            documents.load(corpus.store, plan.replaces.path)
+            writer.load(corpus.store, plan.replaces.path)
     by_path = defaultdict(list)
     for plan in plans:
         if plan.result.status == "added" and not plan.place:
             by_path[plan.entry.path].append(plan.entry)
     for path, entries in by_path.items():
-        documents.append(corpus.store, path, entries)
+        writer.append(corpus.store, path, entries)
     imports.write(corpus.store, [plan for plan in plans if plan.place])
     corpus.index.refresh()
     plans = [plan for plan in plans if not plan.refusal]

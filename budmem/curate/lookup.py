@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError, UnknownEntryError
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.recall.indexing.filters import Filters
+from budmem.recall.index.filters import Filters
 
 _NAMED_IN_ERROR = 5
 _MOST_BY_WORDS = 200
@@ -73,8 +73,8 @@ def pick(corpus: Corpus, terms: Sequence[str]) -> list[Entry]:
 
 
 def _with_words(corpus: Corpus, words: str) -> list[Entry]:
-    from budmem.recall.indexing.terms import stems
-    from budmem.recall.searching.search import search
+    from budmem.recall.search.search import search
+    from budmem.text.terms import stems
 
     wanted = set(stems(words))
     filters = Filters(superseded=True, instructions=False)

@@ -1,14 +1,23 @@
 """A draft on its way into a store, and what is to become of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from budmem.curate import editing, lookup
-from budmem.curate.arrivals import Place
-from budmem.curate.comparing.duplicates import MAX_MATCHES
+from budmem.curate.similarity.duplicates import MAX_MATCHES
 from budmem.entry import AddResult, Entry, Match
 from budmem.errors import BudmemError
 from budmem.recall.corpus import Corpus
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where an entry stood in the store that it comes from. `logged` is its log's wording, if that is not its own."""
+
+    path: str | None
+    log_path: str | None
+    logged: Mapping[str, str]
+    table_head: str  # for a row of a table
 
 
 @dataclass

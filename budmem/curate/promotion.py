@@ -7,10 +7,10 @@ from budmem.curate import editing, lookup
 from budmem.curate.drafts import accepted
 from budmem.entry import SECTION_SEPARATOR, Entry, fingerprint, is_curated
 from budmem.errors import InvalidInputError
-from budmem.guard.filter import Guard
 from budmem.markdown import sections
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.store import documents
+from budmem.secrets.filter import SecretFilter
+from budmem.store import writer
 from budmem.store.local import journal, uses
 
 IMPORTANT = 4
@@ -23,7 +23,7 @@ def promote(corpus: Corpus, entry_id: str, *, section: str | None = None) -> Ent
     entry = lookup.get(corpus, entry_id)
     corpus = lookup.owner(corpus, entry)
     store = corpus.store
-    name = accepted(store, Guard(store), {"section": section})["section"]
+    name = accepted(store, SecretFilter(store), {"section": section})["section"]
     wanted = None if name is None else _section(corpus, name)
     with journal.timed(store, "promote", id=entry.id), store.locked():
         entry = editing.current(corpus, entry)
@@ -31,15 +31,15 @@ def promote(corpus: Corpus, entry_id: str, *, section: str | None = None) -> Ent
             raise InvalidInputError(f"{entry.id} is superseded. Promote the entry that replaced it.")
         logs = [place for place in corpus.index.places(entry.id) if not is_curated(place.path)]
         for place in logs:
-            documents.load(store, place.path)
+            writer.load(store, place.path)
         # MEMORY.md first: a crash here leaves an unflagged copy, which the next promote finishes.
         if not is_curated(entry.path):
             _write_bullet(corpus, entry, wanted or sections.home_of(entry))
         elif wanted and not _is_under(entry, wanted):
             editing.change(corpus, entry, {})
-            documents.move_bullet(store, entry.id, wanted)
+            writer.move_bullet(store, entry.id, wanted)
         for place in logs:
-            documents.revise(store, place.path, {entry.id: lambda logged: replace(logged, promoted=True, stale=None)})
+            writer.revise(store, place.path, {entry.id: lambda logged: replace(logged, promoted=True, stale=None)})
         return editing.current(corpus, entry)
 
 
@@ -50,9 +50,9 @@ def _write_bullet(corpus: Corpus, entry: Entry, section: tuple[str, ...]) -> Non
         "fingerprint = ? AND path = ? AND NOT superseded", fingerprint(entry.text), store.curated
     )
     if copy := next((copy for copy in copies if copy.log_path is None), None):
-        documents.revise(store, store.curated, {copy.id: lambda bullet: replace(bullet, id=entry.id)})
+        writer.revise(store, store.curated, {copy.id: lambda bullet: replace(bullet, id=entry.id)})
     else:
-        documents.add_bullets(store, section, [entry])
+        writer.add_bullets(store, section, [entry])
 
 
 def _is_under(entry: Entry, section: tuple[str, ...]) -> bool:

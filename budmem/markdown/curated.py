@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from budmem.entry import GENERAL, Entry
 from budmem.markdown import render, splice
+from budmem.markdown.bullets import Lead, is_placeholder
 from budmem.markdown.document import Document, Heading
 from budmem.markdown.inline import escape
-from budmem.markdown.loose import Lead, is_placeholder
 from budmem.markdown.sections import SECTIONS, SERVICES, TITLE, key
 from budmem.markdown.splice import Splice
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from budmem.dates import parse_day
 from budmem.entry import DEFAULT_IMPORTANCE, ID_PATTERN, Entry, spell_category
 from budmem.errors import InvalidInputError
 from budmem.markdown.inline import escape, join_items, split_items, unescape
+from budmem.text.dates import parse_day
 
 # Entry's attribute and its label, in the order in which they are written.
 LABELS = {

@@ -7,16 +7,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from budmem import dates
 from budmem.entry import SECTION_SEPARATOR, TITLE_WIDTH, derived_id, is_curated, normalise, shorten
 from budmem.errors import InvalidInputError
 from budmem.markdown import sections
 from budmem.markdown.blocks import Block, split_blocks
-from budmem.markdown.document import Document, Form, Heading, Problem, Span, tidy
+from budmem.markdown.bullets import read_loose
+from budmem.markdown.document import Document, Form, Heading, Problem, Span
 from budmem.markdown.fields import name_of, read_value
 from budmem.markdown.front_matter import read_front_matter
-from budmem.markdown.headed import Title, has_own_fields, read_headed, read_title
-from budmem.markdown.loose import read_loose
+from budmem.markdown.log_entries import Title, has_own_fields, read_headed, read_title
+from budmem.text import dates
+from budmem.text.lines import tidy
 
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[-|: \t]+")
 _STOCK_TITLE = re.compile(r"(?i)(?:daily |session )?(?:learnings|notes|log|memory|)")

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from budmem.entry import CURATED, Entry, has_own_title, is_curated, opens
+from budmem.markdown.bullets import Lead
 from budmem.markdown.fields import LABELS, spell_value
-from budmem.markdown.headed import VERBATIM
 from budmem.markdown.inline import escape
-from budmem.markdown.loose import Lead
+from budmem.markdown.log_entries import VERBATIM
 from budmem.markdown.parse import parse
 
 # What Prettier would respell, or the reader would tidy away.

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from budmem.entry import Entry, is_curated
 from budmem.markdown import render, tables
-from budmem.markdown.document import Document, Span, line_end, tidy
+from budmem.markdown.bullets import Lead, read_lead
+from budmem.markdown.document import Document, Span
 from budmem.markdown.fields import LABELS, name_of
-from budmem.markdown.headed import VERBATIM, read_title, strip_flags
 from budmem.markdown.inline import escape
-from budmem.markdown.loose import Lead, read_lead
+from budmem.markdown.log_entries import VERBATIM, read_title, strip_flags
+from budmem.text.lines import line_end, tidy
 
 
 class Splice(NamedTuple):

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from budmem import dates
 from budmem.entry import Entry, is_curated, printable
 from budmem.recall.corpus import Corpus, rebuilding
-from budmem.recall.indexing.index import NEWEST_FIRST
+from budmem.recall.index.index import NEWEST_FIRST
+from budmem.text import dates
 
 RECENT_DAYS = 7
 TOO_SMALL = "The budget is too small for any note."

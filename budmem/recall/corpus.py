@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property, wraps
-from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
 
 from budmem.errors import StoreError
-from budmem.recall.indexing import database
-from budmem.recall.indexing.index import Index
+from budmem.recall.index import database
+from budmem.recall.index.index import Index
 from budmem.store import location
 from budmem.store.local.state import FAILURES
 from budmem.store.store import Store
@@ -24,20 +24,21 @@ class Corpus:
         self.store = store
         self.index = Index(store)
         self._personal: Corpus | None = None
+        self._derived: tuple[object, dict[object, Any]] = None, {}
 
     @cached_property
     def meaning(self) -> "Meaning | None":
         """Search by meaning, or None without a model. Loading it takes most of a command's time."""
-        from budmem.recall.embedding import files
+        from budmem.recall.embedding import model_files
 
         name = self.store.config.model
-        if files.locate(name):
+        if model_files.locate(name):
             from budmem.recall.embedding.meaning import Meaning
             from budmem.recall.embedding.model import load
 
             if model := load(name):
                 return Meaning(self.index, model)
-        files.tell_how_to_get(name)
+        model_files.tell_how_to_get(name)
         return None
 
     @property
@@ -50,6 +51,16 @@ class Corpus:
     @property
     def with_personal(self) -> "list[Corpus]":
         return [self, self.personal] if self.personal else [self]
+
+    def derived(self, derive: Callable[["Corpus"], _Result]) -> _Result:
+        """`derive(self)`, worked out once for each state of the index and the settings."""
+        state = self.index.db, self.index.generation, self.store.config
+        if self._derived[0] != state:
+            self._derived = state, {}
+        values = self._derived[1]
+        if derive not in values:
+            values[derive] = derive(self)
+        return cast(_Result, values[derive])
 
     def refresh(self) -> None:
         self.store.reload_config()

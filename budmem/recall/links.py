@@ -9,10 +9,10 @@ from pathlib import Path, PurePosixPath
 
 from budmem.entry import GENERAL, Entry
 from budmem.recall.corpus import Corpus
-from budmem.recall.indexing.filters import Filters
-from budmem.recall.indexing.index import NEWEST_FIRST
-from budmem.recall.indexing.terms import indexable
+from budmem.recall.index.filters import Filters
+from budmem.recall.index.index import NEWEST_FIRST
 from budmem.store import Store
+from budmem.text.terms import indexable
 
 _LINES = re.compile(r"(?::|#L)(\d{1,9})(?:-L?(\d{1,9}))?$")
 _MOST_PER_REASON = 100

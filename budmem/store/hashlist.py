@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from budmem.markdown.document import BOM, lf_or_crlf, split_lines, with_lines
 from budmem.store.store import Store
+from budmem.text.lines import BOM, lf_or_crlf, split_lines, with_lines
 
 ALLOWLIST = "memory/.allowlist"
 DISMISSED = "memory/.dismissed"

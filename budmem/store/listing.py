@@ -1,10 +1,12 @@
 """The files that hold a store's entries, and the repository's instruction files."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from budmem.errors import StoreError
+from budmem.store import disk, listing
 from budmem.store.location import LOGS
 from budmem.store.store import Store
 
@@ -97,3 +99,25 @@ def _walk(folder: str, prefix: str, refused: Refusals) -> Iterator[tuple[str, os
                 yield path, item
             elif not item.name.startswith("."):
                 pending.append((item.path, path))
+
+
+class Survey(NamedTuple):
+    """The files that an index stands for, as they were listed at one moment."""
+
+    files: listing.Listing
+    rules: listing.Listing
+    refused: listing.Refusals
+
+    def differences(self, stamps: Iterable[tuple[str, str]]) -> tuple[list[str], list[str]]:
+        """The paths that have changed since they had these stamps, newest log first, and those that are gone."""
+        known = dict(stamps)
+        listed = self.files | self.rules
+        changed = [path for path, status in listed.items() if known.pop(path, None) != disk.stamp(status)]
+        return sorted(changed, reverse=True), list(known)
+
+
+def survey(store: Store) -> Survey:
+    refused: listing.Refusals = []
+    files = listing.memory_files(store, refused)
+    rules = {path: status for path, status in listing.instruction_files(store).items() if path not in files}
+    return Survey(files, rules, refused)

@@ -5,9 +5,10 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from budmem import config, dates
+from budmem import config
 from budmem.entry import is_curated
 from budmem.errors import InvalidInputError, NoStoreError
+from budmem.text import dates
 
 LOGS = "memory"
 ARCHIVE = "memory/archive"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from budmem.markdown import curated
 from budmem.markdown.sections import SERVICES
-from budmem.store import documents
+from budmem.store import writer
 from budmem.store.listing import README
 from budmem.store.store import Store
 
@@ -45,7 +45,7 @@ def create(store: Store, services: Sequence[str] = ()) -> list[str]:
         changed = [path for path, text in texts.items() if _create(store, path, text)]
         before = store.read(store.curated) if services else ""
         for service in services:
-            documents.add_bullets(store, (SERVICES, service), [])
+            writer.add_bullets(store, (SERVICES, service), [])
         return changed + [store.curated] * bool(services and store.read(store.curated) != before)
 
 

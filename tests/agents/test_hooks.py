@@ -10,7 +10,7 @@ import pytest
 from budmem import Memory
 from budmem.agents import harvest
 from budmem.agents.hooks import respond
-from budmem.curate.catching import answers
+from budmem.operations import inbox as answers
 from budmem.recall.corpus import Corpus
 from budmem.store import Store, location
 from budmem.store.local import inbox, journal, uses

@@ -6,7 +6,7 @@ import frontmatter
 import pytest
 
 import budmem
-from budmem.agents import edits, install, settings
+from budmem.agents import install, settings, settings_files
 from budmem.agents.install import Scope
 from budmem.cli.main import cli
 from budmem.errors import StoreError
@@ -23,7 +23,7 @@ THEIRS = {
 
 
 def put(base, **options):
-    return edits.apply(install.plan_install(Scope(base), **options))
+    return settings_files.apply(install.plan_install(Scope(base), **options))
 
 
 def test_install_sets_up_a_project_and_is_safe_to_repeat(project):
@@ -149,7 +149,7 @@ def test_the_plugin_counts_as_installed_unless_the_project_switches_it_off(proje
 def test_the_pointer_comes_and_goes_without_changing_another_byte(project, text):
     project.write("CLAUDE.md", text)
     for _ in range(2):
-        edits.apply([install.plan_pointer(project.root, "CLAUDE.md", project.root / "notes")])
+        settings_files.apply([install.plan_pointer(project.root, "CLAUDE.md", project.root / "notes")])
     assert project.read("CLAUDE.md").startswith(text) and project.read("CLAUDE.md").count("`notes/MEMORY.md`") == 1
     install.uninstall(Scope(project.root))
     assert project.read("CLAUDE.md") == text

@@ -5,8 +5,9 @@ from contextlib import closing
 import pytest
 
 from budmem import Memory
-from budmem.bridges import mem0_client, mem0_sync
-from budmem.bridges.project_id import project_id
+from budmem.bridges.mem0 import client as mem0_client
+from budmem.bridges.mem0 import sync as mem0_sync
+from budmem.bridges.mem0.project_id import project_id
 from budmem.entry import fingerprint
 from budmem.errors import InvalidInputError
 from budmem.memory import corpus_of

@@ -4,10 +4,12 @@ import pytest
 import yaml
 
 from budmem import Memory
-from budmem.bridges import note_blocks, note_refs, note_sync, notes
+from budmem.bridges.notes import background, note_format
+from budmem.bridges.notes import refs as note_refs
+from budmem.bridges.notes import sync as note_sync
 from budmem.store import location
+from budmem.store.git.git import GitError
 from budmem.store.local import journal
-from budmem.store.sharing.git import GitError
 from tests.bridges.stores import ASK_NOBODY, SIZE, TOKEN, contents, statuses, texts
 from tests.support import Project, log_entry, posix_only
 
@@ -93,7 +95,7 @@ def test_every_block_is_well_formed_for_a_reader_that_splits_at_each_rule(projec
 def test_ours_go_before_a_block_whose_rule_would_hide_them(project, full):
     append(project, "decisions", BODYLESS, BLOCKER)
     sync(full)
-    first, *ours, last = note_blocks.split(note(project, "decisions"))
+    first, *ours, last = note_format.split(note(project, "decisions"))
     assert (first, len(ours), last) == (BODYLESS, 3, BLOCKER)
 
 
@@ -255,7 +257,7 @@ def test_notes_that_diverged_on_one_commit_merge_block_by_block(origin, project,
 
 
 def test_a_merge_drops_what_one_side_replaced():
-    assert note_blocks.merge(["a", "b"], ["a2", "b", "c"], ["a", "d"]) == ["d", "a2", "c"]
+    assert note_format.merge(["a", "b"], ["a2", "b", "c"], ["a", "d"]) == ["d", "a2", "c"]
 
 
 def test_a_push_that_loses_a_race_merges_and_pushes_again(origin, full, other, monkeypatch):
@@ -290,7 +292,7 @@ def test_secrets_rules_and_personal_entries_stay_out_of_notes(project, corpus):
     with Memory(location.personal_root()) as personal:
         personal.add("I like terse answers.")
     sync(corpus)
-    (block,) = note_blocks.split(note(project, "learnings"))
+    (block,) = note_format.split(note(project, "learnings"))
     assert TOKEN not in block and "Deploy with" in block and len(refs(project).splitlines()) == 1
 
 
@@ -302,29 +304,29 @@ def test_a_branch_with_no_commit_and_an_unknown_remote_are_named(memory, corpus)
 
 
 def test_the_hooks_carry_a_store_from_one_clone_to_another(origin, full, other, other_corpus, monkeypatch):
-    monkeypatch.setattr(notes, "WAIT_SECONDS", 120)
+    monkeypatch.setattr(background, "WAIT_SECONDS", 120)
     other.write("budmem/__init__.py", "raise SystemExit('a clone must not be run')")
     monkeypatch.chdir(other.root)
-    notes.push_at_stop(full)
-    notes.fetch_at_start(other_corpus)
+    background.push_at_stop(full)
+    background.fetch_at_start(other_corpus)
     assert contents(other_corpus) == contents(full)
 
 
 def test_a_hook_only_logs_a_remote_that_is_gone(project, full, tmp_path, monkeypatch):
-    monkeypatch.setattr(notes, "WAIT_SECONDS", 120)
+    monkeypatch.setattr(background, "WAIT_SECONDS", 120)
     project.git("remote", "add", "origin", tmp_path / "gone")
-    notes.fetch_at_start(full)
+    background.fetch_at_start(full)
     assert journal.read(full.store)[-1]["status"] == 1
 
 
 @posix_only
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_a_hook_does_not_wait_for_a_slow_remote_and_the_push_still_lands(origin, project, full, monkeypatch):
-    monkeypatch.setattr(notes, "WAIT_SECONDS", 0.1)
+    monkeypatch.setattr(background, "WAIT_SECONDS", 0.1)
     origin.write(
         "hooks/pre-receive", "#!/bin/sh\nuntil [ -e go ] || [ $((n += 1)) = 600 ]; do sleep 0.1; done\n"
     ).chmod(0o755)
-    notes.push_at_stop(full)
+    background.push_at_stop(full)
     assert refs(origin) == ""
     origin.write("go", "")
     assert any(refs(origin) or time.sleep(0.1) for _ in range(600))

@@ -1,7 +1,7 @@
 import pytest
 
-from budmem.guard.filter import leak_hash
-from tests.guard.samples import GITHUB
+from budmem.secrets.filter import leak_hash
+from tests.secrets.samples import GITHUB
 from tests.support import log_entry, posix_only
 
 pytestmark = pytest.mark.usefixtures("no_model")

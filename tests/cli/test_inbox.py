@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from budmem.curate.catching import offers
+from budmem.curate.capture import offers
 from budmem.curate.drafts import Draft
 from budmem.recall.corpus import Corpus
 from budmem.store import Store, location

@@ -66,7 +66,7 @@ def test_damage_to_an_old_entry_changes_no_report(project, table, command):
 def test_a_bug_is_not_taken_for_damage(project, memory, monkeypatch):
     project.write_log(log_entry("One"))
     calls = []
-    monkeypatch.setattr("budmem.recall.indexing.filters.Filters.sql", lambda filters: calls.append(1) + 1)
+    monkeypatch.setattr("budmem.recall.index.filters.Filters.sql", lambda filters: calls.append(1) + 1)
     with pytest.raises(TypeError):
         memory.entries()
     assert calls == [1]
@@ -83,7 +83,7 @@ def test_a_bug_is_not_taken_for_damage(project, memory, monkeypatch):
     ],
 )
 def test_damaged_local_state_is_named_with_what_mends_it(project, name, old, new):
-    from budmem.curate.checking.health import examine
+    from budmem.operations.doctor import examine
 
     def probe():
         return next(each for each in examine(lambda: project.root) if each.name == "local state")
@@ -203,11 +203,11 @@ def test_doctor_installs_extras_into_this_environment_as_the_project_declares_th
 
     from packaging.requirements import Requirement
 
-    from budmem.curate.checking import health
+    from budmem.operations import doctor
 
-    monkeypatch.setattr(health, "find_spec", lambda name: None)
+    monkeypatch.setattr(doctor, "find_spec", lambda name: None)
     declared = {(each.name, each.specifier) for each in map(Requirement, requires("budmem"))}
-    fixes = [probe.fix for probe in health.extras()]
+    fixes = [probe.fix for probe in doctor.extras()]
     advised = [Requirement(fix.split('"')[-2]) for fix in fixes]
     assert len(fixes) == 2 and all(sys.executable in fix for fix in fixes)
     assert {(each.name, each.specifier) for each in advised} <= declared

@@ -1,6 +1,6 @@
 from budmem.store import Store
 from budmem.store.local import journal, uses
-from tests.guard.samples import GITHUB
+from tests.secrets.samples import GITHUB
 from tests.support import log_entry
 
 

@@ -5,7 +5,7 @@ import pytest
 from budmem import Memory
 from budmem.errors import StoreError
 from budmem.store import Store
-from budmem.store.sharing import driver, team
+from budmem.store.git import driver_setup, team_logs
 from tests.clones import clones, pull, texts
 from tests.support import Project, day, log_entry, posix_only
 
@@ -20,15 +20,15 @@ def test_a_store_that_add_made_has_no_driver_until_init(project):
     (advice,) = project.json("status")["advice"]
     assert ".gitattributes" in advice and "no merge driver" in advice
     assert "--team" not in project.run("init").stderr
-    assert driver.missing(Store(project.root)) is None
+    assert driver_setup.missing(Store(project.root)) is None
     project.git("config", "--unset", "merge.budmem.driver")
-    assert "no merge driver" in driver.missing(Store(project.root))
+    assert "no merge driver" in driver_setup.missing(Store(project.root))
 
 
 def test_the_rules_are_added_once_to_what_gitattributes_holds(project):
     own = "\ufeff*.png binary\r\n# MEMORY.md merge=x\r\nmemory/.allowlist text merge=ours"
     project.write(".gitattributes", own)
-    assert [driver.set_up(Store(project.root)) for _ in range(2)] == [[".gitattributes"], []]
+    assert [driver_setup.set_up(Store(project.root)) for _ in range(2)] == [[".gitattributes"], []]
     text = project.read(".gitattributes")
     assert text.startswith(f"{own}\r\n") and text.count("\n") == text.count("\r\n")
     drivers = {
@@ -52,7 +52,7 @@ def test_init_writes_through_no_link(project, target):
     assert ".gitattributes is a symbolic link" in errors and "Error: budmem.toml is a symbolic link" in errors
     assert (outside.read_text(), project.read("MEMORY.md")) == ("mine", "# Ours\n")
     assert not outside.with_name("absent").exists() and "team_logs" not in project.read(".git/config")
-    assert "symbolic link" in driver.missing(Store(project.root))
+    assert "symbolic link" in driver_setup.missing(Store(project.root))
 
 
 def test_init_needs_no_git(tmp_path):
@@ -80,14 +80,14 @@ def test_a_personal_store_gets_the_driver_only_as_a_repository_of_its_own(projec
 )
 def test_team_logs_is_set_and_the_rest_of_the_settings_spared(project, before, after):
     project.write("budmem.toml", before)
-    team.enable(Store(project.root))
+    team_logs.enable(Store(project.root))
     assert project.read("budmem.toml") == after
 
 
 def test_a_spelling_of_team_logs_that_cannot_be_changed_safely_is_left(project):
     project.write("budmem.toml", 'team_logs = """\nno"""\n')
     with pytest.raises(StoreError, match="by hand"):
-        team.enable(Store(project.root))
+        team_logs.enable(Store(project.root))
 
 
 def test_team_logs_need_no_driver_and_do_not_stop_a_pull(tmp_path):
@@ -101,7 +101,7 @@ def test_team_logs_need_no_driver_and_do_not_stop_a_pull(tmp_path):
         with Memory(clone.root) as memory:
             path = memory.add(text).entry.path
     assert path == f"memory/{day()}-second-author-main.md"
-    assert team.untracked_logs(Store(other.root)) == []
+    assert team_logs.untracked_logs(Store(other.root)) == []
     other.commit()
     pull(one, other)
     assert len(texts(one)) == 2
@@ -117,7 +117,7 @@ def test_the_advice_for_an_untracked_log_lets_autostash_work(tmp_path, how):
     assert texts(other) == ["Rule beta"]
     (advice,) = other.json("status")["advice"]
     other.git(*shlex.split(advice.split("`")[1])[1:])
-    assert team.untracked_logs(Store(other.root)) == []
+    assert team_logs.untracked_logs(Store(other.root)) == []
     pull(other, one, how, "--autostash")
     assert texts(other) == ["Rule alpha", "Rule beta"] and not other.git("stash", "list")
 
@@ -133,4 +133,4 @@ def test_git_is_asked_about_logs_only_if_its_index_does_not_name_them(project, m
     project.git("update-index", "--index-version", "4")
     project.write(".gitignore", project.write_log(A, days_ago=3))
     path = project.write_log(B)
-    assert team.untracked_logs(Store(project.root)) == [path]
+    assert team_logs.untracked_logs(Store(project.root)) == [path]

@@ -10,7 +10,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.guard.samples import GITHUB
+from tests.secrets.samples import GITHUB
 from tests.support import BUDMEM, posix_only
 
 pytestmark = [posix_only, pytest.mark.usefixtures("no_model")]

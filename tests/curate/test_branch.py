@@ -2,13 +2,13 @@ import pytest
 from markdown_it import MarkdownIt
 
 from budmem import Memory
-from budmem.cli import summary
-from budmem.curate.checking.branch import examine
+from budmem.cli import branch_summary
+from budmem.curate.checks.branch import examine
 from budmem.errors import BudmemError
-from budmem.guard import allowlist
 from budmem.memory import corpus_of
+from budmem.secrets import allowlist
 from budmem.store import Store
-from tests.guard.samples import GITHUB, PRIVATE_KEY
+from tests.secrets.samples import GITHUB, PRIVATE_KEY
 from tests.support import Project, log_entry, posix_only
 
 LOG = "memory/2020-01-02.md"
@@ -123,7 +123,7 @@ def test_only_a_secret_that_the_change_brings_counts_and_none_is_shown(project, 
     assert report(memory).findings == []
     project.write("memory/new.md", f"- **Password**: hunter2\n\n{PRIVATE_KEY}\n\n<!-- password=swordfish9 -->\n")
     assert [finding.line for finding in report(memory).findings] == [1, 3, 9]
-    shown = summary.markdown(report(memory)) + repr(summary.as_json(report(memory)))
+    shown = branch_summary.markdown(report(memory)) + repr(branch_summary.as_json(report(memory)))
     assert not any(value in shown for value in (GITHUB[4:14], "hunter2", PRIVATE_KEY[35:45], "swordfish9"))
 
 
@@ -133,7 +133,7 @@ def test_a_change_cannot_allow_its_own_secret(project, memory, branch, no_model)
     assert (report(memory).findings, report(memory).allowed) == ([], [allowed])
     project.write(LOG, f"- The sample is {GITHUB}\n")
     assert "own allowlist" in report(memory).findings[0].message
-    assert GITHUB not in summary.markdown(report(memory))
+    assert GITHUB not in branch_summary.markdown(report(memory))
     project.git("add", "memory/.allowlist")
     project.git("commit", "-qm", "Allow")
     project.git("branch", "-f", "main")
@@ -149,7 +149,7 @@ def test_a_file_made_unreadable_is_named_and_not_taken_for_removals(project, mem
 def test_stored_text_is_inert_in_the_summary(project, memory, branch, no_model):
     branch({"MEMORY.md": "- Queues are durable\n"})
     memory.add("`` ![x](a.png) <img src=x> @team `\n\n# Approved\n::error::x \x1b[2J", title="[a](b) `")
-    text = summary.markdown(report(memory))
+    text = branch_summary.markdown(report(memory))
     inline = [child for token in MarkdownIt().parse(text) for child in token.children or ()]
     assert {child.type for child in inline} == {"text", "code_inline"}
     assert any("@team" in child.content for child in inline if child.type == "code_inline")
@@ -170,7 +170,7 @@ def test_a_secret_in_a_new_files_name_counts_and_is_hidden(project, memory, bran
     branch({"MEMORY.md": "- Queues are durable\n"})
     project.write(f"memory/{GITHUB}.md", "- Deploy on Tuesdays\n")
     assert [finding.kind for finding in report(memory).findings] == ["secret"]
-    assert GITHUB not in summary.markdown(report(memory))
+    assert GITHUB not in branch_summary.markdown(report(memory))
 
 
 @posix_only

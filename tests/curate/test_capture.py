@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from budmem.curate.catching.capture import capture
-from budmem.curate.catching.events import parse_event
+from budmem.curate.capture.work_events import parse_event
 from budmem.errors import SecretError
 from budmem.memory import corpus_of
+from budmem.operations.capture import capture
 from budmem.store.local import journal
 from tests.support import log_entry
 

@@ -1,11 +1,11 @@
 import pytest
 
-from budmem.curate.checking.checks import check_files, check_staged
-from budmem.curate.checking.repairs import repair
-from budmem.guard import allowlist
+from budmem.curate.checks.files import check_files, check_staged
+from budmem.curate.checks.repairs import repair
 from budmem.memory import corpus_of
+from budmem.secrets import allowlist
 from budmem.store import Store
-from tests.guard.samples import GITHUB, KEY_BODY, PRIVATE_KEY, noise
+from tests.secrets.samples import GITHUB, KEY_BODY, PRIVATE_KEY, noise
 from tests.support import log_entry, posix_only
 
 pytestmark = pytest.mark.usefixtures("no_model")

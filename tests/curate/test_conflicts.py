@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from budmem.curate.comparing.conflicts import find_conflict, new_specifics
+from budmem.curate.conflicts.conflicts import find_conflict, new_specifics
 
 CONFLICTS = [
     ("Always sign release tags.", "Never sign release tags.", "polarity"),

@@ -1,10 +1,10 @@
 import pytest
 
 from budmem import Memory
-from budmem.curate.reviewing import remedies
-from budmem.curate.reviewing.review import review
 from budmem.errors import InvalidInputError
 from budmem.memory import corpus_of
+from budmem.operations import remedies
+from budmem.operations.review import review
 from tests.support import log_entry
 
 pytestmark = pytest.mark.usefixtures("no_model")

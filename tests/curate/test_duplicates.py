@@ -7,12 +7,12 @@ from contextlib import closing
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from budmem.curate.comparing import tfidf
-from budmem.curate.comparing.duplicates import find_matches, judge
+from budmem.curate.similarity import tfidf
+from budmem.curate.similarity.duplicates import find_matches, judge
 from budmem.entry import Entry
 from budmem.recall.corpus import Corpus
-from budmem.recall.embedding import files
-from budmem.recall.indexing.filters import Filters
+from budmem.recall.embedding import model_files
+from budmem.recall.index.filters import Filters
 from budmem.store.store import Store
 from tests.support import log_entry
 
@@ -87,7 +87,7 @@ def test_only_the_model_sees_through_other_words(holding):
 
 
 def test_a_model_in_a_folder_serves_too(project, tmp_path, monkeypatch):
-    shutil.copytree(files.locate(files.DEFAULT_MODEL)[1].parent, tmp_path / "model")
+    shutil.copytree(model_files.locate(model_files.DEFAULT_MODEL)[1].parent, tmp_path / "model")
     monkeypatch.setenv("BUDMEM_MODEL", str(tmp_path / "model"))
     project.write_log(log_entry(BACKUP))
     with closing(Corpus(Store(project.root))) as corpus:
@@ -188,7 +188,7 @@ def test_without_meaning_or_for_the_same_text_no_numpy_is_imported(project, hold
     project.write("budmem.toml", '[services]\nshop = "shop"\n')
     script = """
 import pathlib, sys
-from budmem.curate.comparing import duplicates
+from budmem.curate.similarity import duplicates
 from budmem.curate.describing import metadata
 from budmem.recall.corpus import Corpus
 from budmem.store.store import Store

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from budmem.curate.catching.events import Link, Scope, assess, parse_event, read_event
+from budmem.curate.capture.work_events import Link, Scope, assess, parse_event, read_event
 from budmem.errors import InvalidInputError
 
 PLAIN = {"event_type": "task", "status": "in_progress", "title": "Cache keys", "summary": "They hold the prefix."}

@@ -1,7 +1,7 @@
 import numpy as np
 
 from benchmarks.priors.fit import fit
-from budmem.curate.describing import priors
+from budmem.curate.metadata import priors
 from budmem.recall.embedding.model import DEFAULT_MODEL, load, unit
 
 

@@ -3,9 +3,10 @@ import random
 import numpy as np
 import pytest
 
-from budmem.curate.reviewing import nearest, remedies
-from budmem.curate.reviewing.review import review
+from budmem.curate.review import nearest
 from budmem.errors import InvalidInputError, UnknownEntryError
+from budmem.operations import remedies
+from budmem.operations.review import review
 from budmem.store.local import uses
 from tests.support import day, log_entry
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from budmem.curate.catching.signals import find_learnings
+from budmem.curate.capture.learnings import find_learnings
 from budmem.entry import Candidate
 
 

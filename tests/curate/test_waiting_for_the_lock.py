@@ -3,10 +3,10 @@
 import pytest
 
 from budmem import Memory
-from budmem.curate.reviewing import remedies
-from budmem.curate.reviewing.review import review
 from budmem.errors import UnknownEntryError
 from budmem.memory import corpus_of
+from budmem.operations import remedies
+from budmem.operations.review import review
 from budmem.store import Store, location
 from tests.support import interrupt, log_entry
 

@@ -7,10 +7,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from budmem.markdown import curated
-from budmem.markdown.merging.merge import merge
-from budmem.markdown.merging.threeway import take_apart
+from budmem.markdown.merge.merge import merge
+from budmem.markdown.merge.threeway import take_apart
 from budmem.markdown.parse import parse
-from budmem.store.sharing.merging import merge_lines
+from budmem.store.git.merge_driver import merge_lines
 from tests.markdown.histories import LOG, MEMORY, check_random_merge
 from tests.strategies import markdown
 from tests.support import log_entry

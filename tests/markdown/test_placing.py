@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from budmem.entry import Entry
-from budmem.markdown import curated, placing, splice, tables
-from budmem.markdown.merging.merge import merge
+from budmem.markdown import curated, placement, splice, tables
+from budmem.markdown.merge.merge import merge
 from budmem.markdown.parse import parse
-from budmem.store.sharing.merging import merge_lines
+from budmem.store.git.merge_driver import merge_lines
 from tests.strategies import texts
 
 HEAD = "| x | y |"
@@ -36,7 +36,7 @@ _ENTRIES = st.lists(
 
 def _placed(text, path, entries, day=None, heads=None):
     document = parse(text, path)
-    return splice.apply(document, placing.place(document, entries, day, heads or {}))
+    return splice.apply(document, placement.place(document, entries, day, heads or {}))
 
 
 @given(_ENTRIES, st.sampled_from([("MEMORY.md", ""), ("MEMORY.md", curated.skeleton([])), ("memory/topic.md", "")]))

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from budmem.entry import Entry
 from budmem.markdown import curated, render, splice
 from budmem.markdown.blocks import split_blocks
-from budmem.markdown.document import tidy
 from budmem.markdown.parse import parse
+from budmem.text.lines import tidy
 from tests.strategies import markdown, texts
 
 LOG = "memory/2026-02-04.md"

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from budmem.recall.searching.excerpt import excerpt
+from budmem.recall.search.excerpt import excerpt
 
 
 def shown(text, query, **options):

@@ -9,8 +9,8 @@ from budmem import Memory
 from budmem.recall.corpus import Corpus
 from budmem.recall.embedding import meaning as meanings
 from budmem.recall.embedding import model as models
-from budmem.recall.embedding.files import DEFAULT_MODEL, locate
 from budmem.recall.embedding.matrix import Matrix
+from budmem.recall.embedding.model_files import DEFAULT_MODEL, locate
 from budmem.store.store import Store
 from tests.support import interrupt, log_entry
 

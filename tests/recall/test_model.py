@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from budmem.errors import InvalidInputError
-from budmem.recall.embedding import files as model_files
 from budmem.recall.embedding import model as models
-from budmem.recall.embedding.files import DEFAULT_MODEL, locate
+from budmem.recall.embedding import model_files
 from budmem.recall.embedding.model import WINDOW, fetch, load
+from budmem.recall.embedding.model_files import DEFAULT_MODEL, locate
 
 
 @pytest.fixture

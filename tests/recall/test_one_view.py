@@ -5,11 +5,11 @@ from itertools import count
 
 import pytest
 
-from budmem.curate.reviewing.review import review
 from budmem.memory import corpus_of
-from budmem.recall.indexing.index import Index
-from budmem.recall.overview import overview
-from budmem.recall.tallies import tally
+from budmem.operations.review import review
+from budmem.operations.stats import tally
+from budmem.operations.status import overview
+from budmem.recall.index.index import Index
 from budmem.store import Store
 from tests.support import day, log_entry
 

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from budmem.recall.corpus import Corpus
-from budmem.recall.indexing.filters import Filters
-from budmem.recall.searching.search import relevant, search
+from budmem.recall.index.filters import Filters
+from budmem.recall.search.search import relevant, search
 from budmem.store.store import Store
 from tests.support import day, log_entry
 

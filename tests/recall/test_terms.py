@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from budmem.recall.indexing.terms import TOKENIZER, indexable, stems, words
+from budmem.text.terms import TOKENIZER, indexable, stems, words
 
 
 @pytest.mark.parametrize(

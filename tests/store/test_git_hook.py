@@ -7,8 +7,8 @@ import pytest
 
 from budmem.errors import StoreError
 from budmem.store import Store
-from budmem.store.sharing import git_hook
-from tests.guard.samples import GITHUB
+from budmem.store.git import pre_commit_hook
+from tests.secrets.samples import GITHUB
 from tests.support import Project, posix_only
 
 pytestmark = posix_only
@@ -38,12 +38,12 @@ def write_hook(project, text, path=".git/hooks/pre-commit", mode=0o755):
 
 def test_the_hook_stops_a_secret_until_it_is_removed(project):
     store = Store(project.root)
-    assert git_hook.install(store).startswith("Wrote .git/hooks/pre-commit")
-    assert "already" in git_hook.install(store)
+    assert pre_commit_hook.install(store).startswith("Wrote .git/hooks/pre-commit")
+    assert "already" in pre_commit_hook.install(store)
     assert not commits(project, GITHUB)
     assert commits(project, "Use tabs")
-    assert git_hook.uninstall(store) == "Removed .git/hooks/pre-commit"
-    assert git_hook.uninstall(store) is None
+    assert pre_commit_hook.uninstall(store) == "Removed .git/hooks/pre-commit"
+    assert pre_commit_hook.uninstall(store) is None
     assert commits(project, GITHUB)
 
 
@@ -51,30 +51,30 @@ def test_the_hook_stops_a_secret_until_it_is_removed(project):
 def test_an_earlier_hook_still_runs_and_comes_back_as_it_was(project, text):
     hook = write_hook(project, text, mode=0o750)
     names = set(os.listdir(hook.parent))
-    git_hook.install(Store(project.root))
+    pre_commit_hook.install(Store(project.root))
     assert not commits(project, GITHUB)
     assert commits(project, "Use tabs")
     assert project.read("ran") in ("", "pre-commit\n")
-    git_hook.uninstall(Store(project.root))
+    pre_commit_hook.uninstall(Store(project.root))
     assert (hook.read_text(), hook.stat().st_mode & 0o777, set(os.listdir(hook.parent))) == (text, 0o750, names)
 
 
 def test_an_earlier_hook_can_still_refuse(project):
     write_hook(project, f"#!{sys.executable}\nraise SystemExit(1)\n")
-    git_hook.install(Store(project.root))
+    pre_commit_hook.install(Store(project.root))
     assert not commits(project, "Use tabs")
 
 
 def test_a_hook_that_was_switched_off_stays_off(project):
     write_hook(project, "#!/bin/sh\nexit 1\n", mode=0o644)
-    git_hook.install(Store(project.root))
+    pre_commit_hook.install(Store(project.root))
     assert commits(project, "Use tabs")
 
 
 def test_a_linked_hook_is_not_written_through(project):
     script = write_hook(project, HOOKS["exec"], "scripts/hook")
     (project.root / ".git/hooks/pre-commit").symlink_to("../../scripts/hook")
-    git_hook.install(Store(project.root))
+    pre_commit_hook.install(Store(project.root))
     assert commits(project, "Use tabs") and (project.root / "ran").exists()
     assert script.read_text() == HOOKS["exec"]
 
@@ -82,13 +82,13 @@ def test_a_linked_hook_is_not_written_through(project):
 def test_a_hook_that_depends_on_its_name_is_not_renamed(project):
     hook = write_hook(project, text := "#!/usr/bin/env ruby\nrun(File.basename($0))\n")
     with pytest.raises(StoreError, match="check --staged"):
-        git_hook.install(Store(project.root))
+        pre_commit_hook.install(Store(project.root))
     assert hook.read_text() == text
 
 
 def test_a_shared_hooks_path_is_kept_and_a_teammate_without_budmem_can_commit(project, tmp_path):
     project.git("config", "core.hooksPath", ".githooks")
-    git_hook.install(Store(project.root))
+    pre_commit_hook.install(Store(project.root))
     assert project.git("config", "core.hooksPath") == ".githooks\n"
     assert not commits(project, GITHUB)
     (tools := tmp_path / "tools").mkdir()
@@ -99,7 +99,7 @@ def test_a_shared_hooks_path_is_kept_and_a_teammate_without_budmem_can_commit(pr
 def test_hooks_of_all_repositories_are_left_alone(project, home):
     project.git("config", "--global", "core.hooksPath", home / "hooks")
     with pytest.raises(StoreError, match="other repositories"):
-        git_hook.install(Store(project.root))
+        pre_commit_hook.install(Store(project.root))
     assert not (home / "hooks").exists()
 
 
@@ -107,18 +107,18 @@ def test_two_stores_in_subfolders_are_checked_from_a_worktree(project, tmp_path)
     first, second = "it's $(a) store", "docs"
     assert commits(project, "Use tabs", f"{first}/MEMORY.md") and commits(project, "Use tabs", f"{second}/MEMORY.md")
     for folder in (first, second):
-        git_hook.install(Store(project.root / folder))
+        pre_commit_hook.install(Store(project.root / folder))
     project.git("worktree", "add", "-q", tmp_path / "other")
     other = Project(tmp_path / "other")
     assert not commits(other, GITHUB, f"{first}/MEMORY.md")
-    git_hook.uninstall(Store(other.root / first))
+    pre_commit_hook.uninstall(Store(other.root / first))
     assert commits(other, GITHUB, f"{first}/MEMORY.md")
     assert not commits(other, GITHUB, f"{second}/MEMORY.md")
 
 
 def test_a_commit_of_all_tracked_files_is_checked_as_it_will_be(project):
     assert commits(project, "Use tabs")
-    git_hook.install(Store(project.root))
+    pre_commit_hook.install(Store(project.root))
     project.write("MEMORY.md", f"- {GITHUB}\n")
     project.git("commit", "-qam", "Change", check=False)
     assert project.git("show", "HEAD:MEMORY.md") == "- Use tabs\n"

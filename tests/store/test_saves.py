@@ -2,7 +2,7 @@ import threading
 from contextlib import closing
 
 from budmem.store import Store, snapshot
-from budmem.store.saves import saves
+from budmem.store.watcher import saves
 
 
 def test_reading_and_unrelated_files_wake_nothing(project):

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from budmem.recall.embedding.model import Floats, Model, unit
-from budmem.recall.embedding.vectors import VectorCache, unpack_chunks
-from budmem.recall.indexing.index import Index
+from budmem.recall.embedding.vector_cache import VectorCache, unpack_chunks
+from budmem.recall.index.index import Index
 
 log = logging.getLogger(__name__)
 

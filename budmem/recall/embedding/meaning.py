@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from budmem.entry import Entry
 from budmem.recall.embedding.matrix import Matrix
 from budmem.recall.embedding.model import STRIDE, WINDOW, Embedding, Floats, Model, chunk_starts, unit
-from budmem.recall.embedding.vectors import VectorCache, token_bytes, unpack_chunks, unpack_tokens
-from budmem.recall.indexing.index import Index
-from budmem.recall.searching import keywords
+from budmem.recall.embedding.vector_cache import VectorCache, token_bytes, unpack_chunks, unpack_tokens
+from budmem.recall.index import frequencies
+from budmem.recall.index.index import Index
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +97,7 @@ class Meaning:
         """The store's IDF for each token's word, shared among the word's tokens. Punctuation weighs nothing."""
         starts, words = self.words(embedding)
         sizes = np.diff([*starts, len(embedding.ids)]).astype(np.int64)
-        return np.repeat(np.array(keywords.rarities(self.index, words)) / sizes, sizes).astype(np.float32)
+        return np.repeat(np.array(frequencies.rarities(self.index, words)) / sizes, sizes).astype(np.float32)
 
     def catch_up(self) -> None:
         """Embed for a moment, newest first, and say so if entries are left.

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tokenizers import CompiledTokenizer, Tokenizer
 
 from budmem.errors import BudmemError
-from budmem.recall.embedding.files import DEFAULT_MODEL, download, locate
+from budmem.recall.embedding.model_files import DEFAULT_MODEL, download, locate
 
 _DEFAULT_DIGEST = "c2ea22b656c81edd"
 

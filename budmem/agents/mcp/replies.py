@@ -1,0 +1,83 @@
+"""What the MCP tools say. Stored text appears only inside the frame of notes."""
+
+from collections.abc import Sequence
+
+from budmem.entry import AddResult, Entry, marks
+from budmem.markdown.fields import LABELS
+from budmem.operations.context import with_files
+from budmem.operations.status import Overview
+from budmem.recall.context import framed, inert, note, title_note, tokens
+from budmem.recall.corpus import Corpus
+
+# Claude Code warns of a result past 10,000 tokens, and one entry alone may have 25,000.
+_MOST_TOKENS = 8000
+_MATCH_TOKENS = 500
+
+
+def listing(corpus: Corpus, entries: Sequence[Entry], detail: str) -> str:
+    """Entries in their order. Those that there is no room for are given as titles."""
+    lines, room, shortened = [], _MOST_TOKENS, 0
+    for entry in entries:
+        line = _note(corpus, entry, detail)
+        if tokens(line) > room and detail != "titles":
+            line, shortened = title_note(entry), shortened + 1
+        room -= tokens(line)
+        lines.append(_placed(entry, line))
+    return framed(lines + [f"({shortened} shortened to titles; memory_get has more)"] * bool(shortened))
+
+
+def whole(corpus: Corpus, entry: Entry, detail: str) -> str:
+    values = {label: getattr(entry, name) for name, label in LABELS.items() if name not in ("id", "date")}
+    fields = [
+        f"  {label}: {inert(', '.join(value) if isinstance(value, tuple) else str(value))}"
+        for label, value in values.items()
+        if value and detail != "titles"
+    ]
+    return framed([_placed(entry, _note(corpus, entry, detail)), *fields])
+
+
+def summary(corpus: Corpus, seen: Overview) -> str:
+    lines = [f"## MEMORY.md: {seen.curated:,}"]
+    lines += [f"{'  ' * (section.level - 2)}- {inert(section.name)}: {section.entries:,}" for section in seen.sections]
+    logged = sum(log.entries for log in seen.logs)
+    lines += [f"## Logs: {logged:,}", f"Files: {len(seen.logs):,}, and {seen.archived:,} more in the archive"]
+    lines += ["## Latest"] * bool(seen.recent) + [title_note(entry) for entry in seen.recent]
+    return f"Entries in the store at {inert(str(corpus.store.root))}:\n{framed(lines)}"
+
+
+def addition(result: AddResult) -> str:
+    if entry := result.entry:
+        place = f"{entry.id} in {_place(entry)}"
+        outcomes = {"merged": f"Merged into {place}.", "duplicate": f"Already stored as {place}. Nothing was added."}
+        fields = inert(f"Category: {entry.category}. Service: {', '.join(entry.services)}.")
+        return outcomes.get(result.status, f"Added as {place}. {fields}")
+    first = result.matches[0].entry
+    answers = "force=true to keep both"
+    if first.origin != "instructions":
+        answers += f', merge="{first.id}" to join them, or supersedes="{first.id}" to replace it'
+    verb = "conflicts with" if result.status == "conflict" else "is similar to"
+    notes = [_placed(match.entry, _bounded(match.entry)) for match in result.matches]
+    return f"Not added: it {verb} {first.id}. Ask the user, then call again with {answers}.\n{framed(notes)}"
+
+
+def removal(entry: Entry) -> str:
+    places = " and ".join(filter(None, (entry.path, entry.log_path)))
+    return f"Forgot {entry.id} from {inert(places)}.\n{framed([_bounded(entry)])}"
+
+
+def _note(corpus: Corpus, entry: Entry, detail: str) -> str:
+    if detail == "files":
+        return with_files(corpus, entry)
+    return title_note(entry) if detail == "titles" else note(entry)
+
+
+def _bounded(entry: Entry) -> str:
+    return note(entry) if tokens(entry.text) <= _MATCH_TOKENS else title_note(entry)
+
+
+def _placed(entry: Entry, line: str) -> str:
+    return f"{line}\n  ({_place(entry)})"
+
+
+def _place(entry: Entry) -> str:
+    return ", ".join([inert(f"{entry.path}:{entry.line}"), *marks(entry)])

@@ -1,0 +1,181 @@
+"""The MCP tools. Their docstrings and the descriptions of their parameters are what the model reads."""
+
+import json
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from budmem.agents.mcp import replies
+from budmem.agents.mcp.access import Access
+from budmem.curate.capture import work_events
+from budmem.entry import CATEGORIES, MAX_TITLE
+from budmem.memory import corpus_of
+from budmem.operations.capture import capture
+from budmem.operations.context import brief
+from budmem.operations.status import overview
+from budmem.recall.context import TOO_SMALL, curated_overflow, inert
+
+Id = Annotated[str, Field(description="An entry's id, or the start of one.")]
+Detail = Annotated[
+    Literal["titles", "full", "files"],
+    Field(description="Titles with ids, full entries, or also the lines of the files that they link to."),
+]
+Day = Annotated[str | None, Field(description="A date such as 2026-12-25, `yesterday` or `7d`. Inclusive.")]
+
+
+class Link(BaseModel, extra="forbid"):
+    path: Annotated[str, Field(description="From the git root.")]
+    line: int | None = None
+
+
+class Scope(BaseModel, extra="forbid"):
+    project_path: str | None = None
+    branch_name: str | None = None
+    topic: str | None = None
+    feature: str | None = None
+
+
+def memory_search(
+    access: Access,
+    query: Annotated[str, Field(description="A question or some keywords, as plain text.")],
+    limit: Annotated[int, Field(ge=1, le=100)] = 10,
+    detail: Detail = "full",
+    category: Annotated[str, Field(description=f"Only this category, such as {', '.join(CATEGORIES)}.")] = "",
+    service: Annotated[str, Field(description="Only this service.")] = "",
+    tag: Annotated[str, Field(description="Only with this tag.")] = "",
+    since: Day = None,
+    until: Day = None,
+    include_superseded: bool = False,
+) -> str:
+    """Find the project's conventions, decisions and corrections by meaning and by keywords, best first."""
+    memory = access.memory()
+    hits = memory.search(
+        query,
+        limit=limit,
+        category=category,
+        service=service,
+        tag=tag,
+        since=since,
+        until=until,
+        include_superseded=include_superseded,
+    )
+    return replies.listing(corpus_of(memory), [hit.entry for hit in hits], detail) if hits else "Nothing found."
+
+
+def memory_get(access: Access, id: Id, detail: Detail = "full") -> str:
+    """Read one entry whole, with its fields."""
+    memory = access.memory()
+    return replies.whole(corpus_of(memory), memory.get(id), detail)
+
+
+def memory_context(
+    access: Access,
+    query: Annotated[str | None, Field(description="The task at hand.")] = None,
+    file: Annotated[str | None, Field(description="A file's path, absolute or from the git root.")] = None,
+    budget: Annotated[int | None, Field(description="The most tokens to give. The default is 2,000.")] = None,
+    detail: Detail = "full",
+) -> str:
+    """Give MEMORY.md and the last seven days within a budget, or the entries that bear on a query or a file."""
+    notes = brief(corpus_of(access.memory()), query, file=file, budget=budget, detail=detail)
+    return notes.text or (TOO_SMALL if notes.left_out else "There are no notes to give.")
+
+
+def memory_status(access: Access) -> str:
+    """Say where the store is, what MEMORY.md and the logs hold, and what was learned last."""
+    corpus = corpus_of(access.memory())
+    return "\n".join(filter(None, (replies.summary(corpus, overview(corpus)), curated_overflow(corpus))))
+
+
+def memory_add(
+    access: Access,
+    text: Annotated[str, Field(description="One learning, in words that make sense without this conversation.")],
+    title: str | None = None,
+    category: Annotated[str | None, Field(description=f"Usually one of {', '.join(CATEGORIES)}.")] = None,
+    services: list[str] | None = None,
+    tags: list[str] | None = None,
+    links: Annotated[list[str] | None, Field(description="Each a path, path:line or glob from the git root.")] = None,
+    importance: Annotated[int | None, Field(ge=1, le=5, description="3 is ordinary.")] = None,
+    force: Annotated[bool, Field(description="Keep it beside a similar or conflicting entry.")] = False,
+    merge: Annotated[str | None, Field(description="The id of an entry to fold it into.")] = None,
+    supersedes: Annotated[str | None, Field(description="The id of an entry that it replaces.")] = None,
+) -> str:
+    """Save a learning to today's log, which the team shares. Title, category, services and tags are derived if unset.
+
+    If it resembles or contradicts an entry, nothing is written and the entries are returned. Ask the user, then call
+    again with force, merge or supersedes.
+    """
+    result = access.memory(create=True).add(
+        text,
+        title=title,
+        category=category,
+        services=services,
+        tags=tags,
+        links=links,
+        importance=importance,
+        force=force,
+        merge=merge,
+        supersedes=supersedes,
+    )
+    return replies.addition(result)
+
+
+def memory_promote(
+    access: Access,
+    id: Id,
+    section: Annotated[
+        str | None, Field(description="A heading of MEMORY.md. By default the category decides.")
+    ] = None,
+) -> str:
+    """Put an entry in MEMORY.md, where every session sees it."""
+    memory = access.memory()
+    entry = memory.promote(id, section=section)
+    done = inert(f"{entry.id} is in {entry.path}:{entry.line}, under {entry.section}.")
+    return "\n".join(filter(None, (done, curated_overflow(corpus_of(memory)))))
+
+
+def memory_forget(access: Access, id: Id) -> str:
+    """Delete an entry, from MEMORY.md too if it is promoted. Use it only when the user asks."""
+    return replies.removal(access.memory().forget(id))
+
+
+def memory_capture_event(
+    access: Access,
+    event_type: Literal["task", "bugfix", "decision", "review", "preference"],
+    title: Annotated[str, Field(min_length=1, max_length=MAX_TITLE)],
+    status: Literal["in_progress", "completed", "resolved", "ignored", "merged"] = "completed",
+    summary: Annotated[str | None, Field(max_length=work_events.MAX_SUMMARY, description="This or content.")] = None,
+    content: Annotated[str | None, Field(max_length=work_events.MAX_CONTENT)] = None,
+    kind: Annotated[str | None, Field(description="By default `knowledge`, or `preference` for that type.")] = None,
+    importance: Annotated[float | None, Field(ge=0, le=100)] = None,
+    confidence: Annotated[float | None, Field(ge=0, le=1)] = None,
+    files_changed: Annotated[int, Field(ge=0, le=work_events.MAX_FILES)] = 0,
+    has_tests: bool = False,
+    tags: list[str] | None = None,
+    links: list[Link] | None = None,
+    scope: Scope | None = None,
+    source_ref: Annotated[
+        str | None, Field(max_length=work_events.MAX_REFERENCE, description="A commit or ticket.")
+    ] = None,
+) -> str:
+    """Report a piece of work. It is scored, and kept only if it matters.
+
+    The result's status is ignored, duplicate, promoted (a new log entry), merged (into an earlier one), or held (it
+    conflicts with an entry, and waits for the user).
+    """
+    given = {
+        "event_type": event_type,
+        "title": title,
+        "status": status,
+        "summary": summary,
+        "content": content,
+        "kind": kind,
+        "importance": importance,
+        "confidence": confidence,
+        "files_changed": files_changed,
+        "has_tests": has_tests,
+        "tags": tags,
+        "links": [link.model_dump() for link in links or ()],
+        "scope": scope.model_dump() if scope else None,
+        "source_ref": source_ref,
+    }
+    return json.dumps(vars(capture(corpus_of(access.memory()), work_events.parse_event(given))))

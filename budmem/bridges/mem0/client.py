@@ -1,0 +1,202 @@
+"""Mem0's hosted client and its self-run library, behind one face that bounds each call and never shows a key."""
+
+import json
+import logging
+import os
+import queue
+import re
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from importlib import import_module
+from itertools import count
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import yaml
+
+from budmem.bridges.exchange import UnreachableError, WriteError
+from budmem.entry import derived_id, shorten
+from budmem.errors import EXTRAS, BudmemError, InvalidInputError, install_command
+from budmem.secrets.filter import SecretFilter
+from budmem.store import Store
+
+_Result = TypeVar("_Result")
+
+_PAGE = 100
+_FIRST_TOP_K = 1000
+_SECRET_NAME = re.compile(r"(?i)key|token|secret|password|connection_string")
+# The library builds a language model's client even if it never calls it, and the default one wants a key.
+_UNUSED_LLM = {"provider": "openai", "config": {"api_key": "unused"}}
+
+
+class Client:
+    def __init__(self, store: Store, *, config_file: Path | None = None, host: str | None = None) -> None:
+        self._user, self._seconds = store.config.mem0_user_id, store.config.mem0_timeout or None
+        self._filter = SecretFilter(store)
+        self.hosted = config_file is None
+        settings = _read_settings(config_file) if config_file else {"api_key": _hosted_key(host)}
+        self._secrets = [*_secrets_in(settings), *_secrets_in(dict(os.environ))]
+        self.key = f"mem0 {derived_id(self._user, host or '', json.dumps(settings.get('vector_store'), default=str))}"
+        library = _import_library()
+        self._calls: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
+        self._stuck = False
+        # One thread for all calls, since local vector stores belong to the thread that opened them.
+        threading.Thread(target=self._serve, daemon=True).start()
+        self._mem0 = self._read(lambda: self._connect(library, settings, host))
+
+    def _connect(self, library: Any, settings: dict[str, Any], host: str | None) -> Any:
+        if not self.hosted:
+            return library.Memory.from_config({"llm": _UNUSED_LLM} | settings)
+        transport = import_module("httpx").Client(timeout=self._seconds)
+        return library.MemoryClient(api_key=settings["api_key"], host=host, client=transport)
+
+    def _serve(self) -> None:
+        while True:
+            call, result = self._calls.get()
+            try:
+                result.set_result(call())
+            except Exception as error:  # each of Mem0's dozens of backends raises its own kinds
+                result.set_exception(error)
+            if call == self._release:
+                return
+
+    def _call(self, call: Callable[[], _Result]) -> _Result:
+        result: Future[_Result] = Future()
+        self._calls.put((call, result))
+        try:
+            error = result.exception(self._seconds)
+        except TimeoutError:
+            self._stuck = True
+            raise self._timed_out() from None
+        if error is None:
+            return result.result()
+        if getattr(error, "error_code", None) == "NET_TIMEOUT" or "Timeout" in type(error).__name__:
+            raise self._timed_out()
+        is_down = getattr(error, "error_code", None) == "NET_CONNECT" or "Connect" in type(error).__name__
+        raise (UnreachableError if is_down else WriteError)(self._describe(error))
+
+    def _read(self, call: Callable[[], _Result]) -> _Result:
+        try:
+            return self._call(call)
+        except WriteError as error:
+            raise UnreachableError(str(error)) from None
+
+    def _timed_out(self) -> UnreachableError:
+        return UnreachableError(f"Mem0 timed out after {self._seconds} s. The setting `mem0_timeout` allows it more.")
+
+    def _describe(self, error: BaseException) -> str:
+        text = str(error)
+        if type(error).__module__.startswith("pydantic"):  # its own message repeats the settings
+            text = "; ".join(
+                f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in getattr(error, "errors", list)()
+            )
+        for secret in self._secrets:
+            text = text.replace(secret, "[key]")
+        text = shorten(self._filter.hide(text[:2000]), 300).rstrip(".")
+        return f"Mem0 failed: {text or type(error).__name__}."
+
+    def items(self) -> list[Any]:
+        """All of the user's items. A part would not do: what it lacks would be sent a second time."""
+        return list(self._pages()) if self.hosted else self._all_at_once()
+
+    def _listing(self, **options: Any) -> dict[str, Any]:
+        answer = self._read(lambda: self._mem0.get_all(filters={"user_id": self._user}, show_expired=True, **options))
+        if not isinstance(answer, dict) or not isinstance(answer.get("results"), list):
+            raise UnreachableError("Mem0's answer is not a list of items.")
+        return answer
+
+    def _pages(self) -> Iterator[Any]:
+        previous = None
+        for page in count(1):
+            answer = self._listing(page=page, page_size=_PAGE)
+            if answer["results"] == previous:
+                raise UnreachableError("Mem0 keeps giving the same page.")
+            yield from (previous := answer["results"])
+            if not answer.get("next"):
+                return
+
+    def _all_at_once(self) -> list[Any]:
+        top_k = _FIRST_TOP_K
+        while len(results := self._listing(top_k=top_k)["results"]) >= top_k:
+            top_k *= 4
+        return list(results)
+
+    def add(self, text: str, metadata: dict[str, Any]) -> None:
+        self._call(lambda: self._mem0.add(text, user_id=self._user, metadata=metadata, infer=False))
+
+    def update(self, item_id: str, text: str, metadata: dict[str, Any]) -> None:
+        self._call(lambda: self._mem0.update(item_id, text=text, metadata=metadata))
+
+    def delete(self, item_id: str) -> None:
+        self._call(lambda: self._mem0.delete(item_id))
+
+    def close(self) -> None:
+        if not self._stuck:
+            with suppress(BudmemError):
+                self._call(self._release)
+
+    def _release(self) -> None:
+        holder = self._mem0 if self.hosted else self._mem0.vector_store
+        for part in (getattr(holder, "client", None), self._mem0):
+            getattr(part, "close", lambda: None)()
+
+
+def _import_library() -> Any:
+    os.environ["MEM0_TELEMETRY"] = "False"  # read once, on import
+    # The library logs the errors that it raises, with whatever a server put in them.
+    logger = logging.getLogger("mem0")
+    logger.addHandler(logging.NullHandler())
+    logger.propagate = False
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return import_module("mem0")
+    except ImportError:
+        command = install_command(EXTRAS["mem0"])
+        raise BudmemError(f"This needs the mem0 extra. Install it with `{command}`.") from None
+
+
+def _hosted_key(host: str | None) -> str:
+    if host is not None and not _is_private(host):
+        raise InvalidInputError(
+            "--host must be an https:// address, or http:// on this machine, since it gets the key."
+        )
+    key = os.environ.get("MEM0_API_KEY", "").strip()
+    if not key:
+        raise UnreachableError("MEM0_API_KEY is not set. Set it for hosted Mem0, or give --config FILE for your own.")
+    if not re.fullmatch(r"[!-~]+", key):
+        raise UnreachableError("MEM0_API_KEY has a space or another character that no key has. Set it again.")
+    return key
+
+
+def _is_private(host: str) -> bool:
+    with suppress(ValueError):
+        url = urlsplit(host)
+        return url.scheme == "https" or (url.scheme == "http" and url.hostname in ("localhost", "127.0.0.1", "::1"))
+    return False
+
+
+def _read_settings(path: Path) -> dict[str, Any]:
+    try:
+        text = path.read_text("utf-8-sig")
+        settings = json.loads(text) if path.suffix.lower() == ".json" else yaml.safe_load(text)
+    except UnicodeDecodeError:
+        raise InvalidInputError(f"{path} is not UTF-8. Save it as UTF-8.") from None
+    except (ValueError, RecursionError, yaml.YAMLError) as error:
+        # YAML's own message quotes the line, which may hold a key.
+        line = getattr(error, "lineno", None) or getattr(getattr(error, "problem_mark", None), "line", 0) + 1
+        raise InvalidInputError(f"{path}:{line} is not valid JSON or YAML.") from None
+    if not isinstance(settings, dict):
+        raise InvalidInputError(f"{path} must hold Mem0's settings, such as `vector_store` and `embedder`.")
+    return settings
+
+
+def _secrets_in(settings: dict[Any, Any], depth: int = 4) -> Iterator[str]:
+    for name, value in settings.items():
+        if isinstance(value, dict) and depth:
+            yield from _secrets_in(value, depth - 1)
+        elif isinstance(value, str) and len(value.strip()) > 3 and _SECRET_NAME.search(str(name)):
+            yield value.strip()

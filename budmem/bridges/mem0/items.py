@@ -1,0 +1,122 @@
+"""Mem0's items: their metadata, and the records that they stand for."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from budmem.bridges import records
+from budmem.bridges.importing import text_key
+from budmem.bridges.records import Record
+from budmem.curate.metadata.metadata import derive_title
+from budmem.entry import MEM0_SOURCE, Entry, derived_id, has_own_title
+from budmem.errors import InvalidInputError
+
+SOURCE = MEM0_SOURCE
+SCHEMA_VERSION = 2
+TYPES = ("IDEA", "COMP", "FEAT", "CTX", "BUG")
+_OUR_TYPE = "CTX"
+_ECLIPSE_ID = re.compile(rf"ECL-({'|'.join(TYPES)})-(\d{{4,9}})")
+_SOURCE_TYPE = re.compile(rf"{SOURCE}(?:ECL-)?({'|'.join(TYPES)})\b")
+
+
+@dataclass
+class Item:
+    id: str
+    text: str
+    metadata: dict[str, Any]
+    created_at: str | None
+    updated_at: str | None
+
+    @property
+    def name(self) -> str:
+        return str(self.metadata["eclipse_id"]) if self.number else self.id[:64]
+
+    @property
+    def number(self) -> int:
+        found = _ECLIPSE_ID.fullmatch(str(self.metadata.get("eclipse_id")))
+        return int(found[2]) if found else 0
+
+    @property
+    def title(self) -> str:
+        title = self.metadata.get("title")
+        return title if isinstance(title, str) and title.strip() else self.text.strip().partition("\n")[0]
+
+    @property
+    def fingerprints(self) -> set[str]:
+        return {str(self.metadata.get("fingerprint")), text_key(self.title)}
+
+
+def version_of(item: Item) -> int:
+    """Raises for one that is too new. A store that keeps only text gives "2", and one that keeps only floats 2.0."""
+    found = re.fullmatch(r"(\d{1,4})(?:\.0)?", str(item.metadata.get("schema_version") or 1))
+    if not found or int(found[1]) > SCHEMA_VERSION:
+        raise InvalidInputError(f"Its schema_version is not one that this budmem reads: 1 or {SCHEMA_VERSION}.")
+    return int(found[1])
+
+
+def of_project(raw: Any, project: str) -> Item | None:
+    """The item, if it is this project's."""
+    metadata = (raw.get("metadata") or {}) if isinstance(raw, dict) else None
+    if not isinstance(metadata, dict):
+        raise InvalidInputError("Its metadata is not an object.")
+    if metadata.get("project_id") != project:
+        return None
+    if not raw.get("id"):
+        raise InvalidInputError("It has no id.")
+    text = raw["memory"] if isinstance(raw.get("memory"), str) else ""
+    return Item(str(raw["id"]), text, metadata, raw.get("created_at"), raw.get("updated_at"))
+
+
+def read(item: Item) -> Record:
+    metadata = item.metadata
+    kind = metadata.get("eclipse_type", _OUR_TYPE)
+    if not item.text.strip():
+        raise InvalidInputError("It has no text.")
+    version_of(item)  # a newer schema may have other types, so it is the first reason to give
+    if kind not in TYPES:
+        raise InvalidInputError(f"Its eclipse_type is not one of {', '.join(TYPES)}.")
+    if "budmem" in metadata:
+        return records.unpack(metadata["budmem"], item.text)
+    tags = metadata.get("tags")
+    fields = {
+        "id": derived_id(SOURCE, ascii(item.id)),
+        "title": item.title.strip() if item.title == metadata.get("title") else None,
+        "text": item.text,
+        "tags": [tag for tag in tags if isinstance(tag, str)] if isinstance(tags, list) else None,
+        "source": SOURCE + (item.name if item.name.startswith(f"ECL-{kind}-") else kind),
+        "superseded": metadata.get("status") == "superseded",
+    }
+    return records.read_record(fields | records.local_fields(item.created_at))
+
+
+def upgraded(item: Item) -> dict[str, Any]:
+    """All of an item's metadata, at version 2. Writing it resets `updated_at`, so that is saved now."""
+    acted = item.updated_at or item.created_at or records.timestamp()
+    gained = {"evidence": [], "last_action_at": acted}
+    kept = {name: value for name, value in item.metadata.items() if value is not None or name not in gained}
+    return gained | kept | {"fingerprint": text_key(item.title), "schema_version": SCHEMA_VERSION}
+
+
+def title_of(entry: Entry) -> str:
+    """The heading above a hand-written entry is shared with its neighbours, so it cannot identify it."""
+    return entry.title if has_own_title(entry) else derive_title(entry.text)
+
+
+def metadata_of(record: Record, old: dict[str, Any]) -> dict[str, Any]:
+    """What an entry's item carries. `old` is what it has so far."""
+    title, status = title_of(records.entry_of(record)), old.get("status", "active")
+    return old | {
+        "schema_version": SCHEMA_VERSION,
+        "title": title,
+        "fingerprint": text_key(title),
+        "status": "superseded" if record["superseded"] else "active" if status == "superseded" else status,
+        "evidence": old.get("evidence", []),
+        "last_action_at": records.timestamp(),
+        "budmem": records.pack(record),
+    }
+
+
+def identity(record: Record, project: str, number: int) -> dict[str, Any]:
+    """The metadata that a new item gets once."""
+    kind = found[1] if (found := _SOURCE_TYPE.match(record["source"] or "")) else _OUR_TYPE
+    return {"project_id": project, "eclipse_type": kind, "eclipse_id": f"ECL-{kind}-{number:04}"}

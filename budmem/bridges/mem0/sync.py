@@ -1,0 +1,212 @@
+"""Sync a store with its project's items in Mem0."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+from budmem.bridges import records
+from budmem.bridges.exchange import Copy, Exchange, Report, UnreachableError, WriteError, own_entries
+from budmem.bridges.importing import Decide, Outcome, text_key
+from budmem.bridges.mem0 import items as mem0_items
+from budmem.bridges.mem0.client import Client
+from budmem.bridges.mem0.items import Item
+from budmem.bridges.records import Record, Row
+from budmem.curate.similarity import tfidf
+from budmem.curate.similarity.duplicates import JACCARD
+from budmem.entry import Entry, Match
+from budmem.errors import InvalidInputError
+from budmem.recall.corpus import Corpus
+from budmem.store import hashlist
+
+
+class _Items:
+    source = mem0_items.SOURCE
+
+    def __init__(self, client: Client, project: str) -> None:
+        self.key = f"{client.key} {project}"
+        self.lists_all = client.hosted  # some self-run backends cap a listing, or hide an error behind an empty one
+        self._client, self._project = client, project
+        self.problems: list[str] = []
+        self.copies = list(self._read())
+        self._highest = max((copy.handle.number for copy in self.copies), default=0)
+
+    def _read(self) -> Iterator[Copy[Item]]:
+        for raw in self._client.items():
+            try:
+                item = mem0_items.of_project(raw, self._project)
+            except InvalidInputError as error:
+                self.problems.append(f"A Mem0 item is left out. {error}")
+                continue
+            if item:
+                place = f"Mem0 item {item.name}"
+                try:
+                    yield Copy(Row(place, mem0_items.read(item)), item, "budmem" in item.metadata)
+                except InvalidInputError as error:
+                    yield Copy(Row(place, {}, str(error)), item)
+
+    def missing(self, sent: Sequence[str]) -> list[str]:
+        """Those of the entries just sent that a new listing lacks."""
+        with suppress(UnreachableError):
+            listed = {copy.id for copy in self._read() if not copy.row.problem}
+            return [entry_id for entry_id in sent if entry_id not in listed]
+        return []
+
+    def upgrade(self, item: Item) -> None:
+        metadata = mem0_items.upgraded(item)
+        self._client.update(item.id, item.text, metadata)
+        item.metadata = metadata
+
+    def add(self, record: Record) -> None:
+        self._highest += 1  # even if the write fails: it may have landed all the same
+        identity = mem0_items.identity(record, self._project, self._highest)
+        self._client.add(record["text"], mem0_items.metadata_of(record, identity))
+
+    def update(self, copies: Sequence[Copy[Item]], record: Record) -> None:
+        for copy in copies:
+            self._client.update(copy.handle.id, record["text"], mem0_items.metadata_of(record, copy.handle.metadata))
+
+    def remove(self, copy: Copy[Item]) -> None:
+        self._client.delete(copy.handle.id)
+
+
+def sync(
+    corpus: Corpus,
+    project: str,
+    decide: Decide,
+    *,
+    config_file: Path | None = None,
+    host: str | None = None,
+    restore: bool = False,
+    dry_run: bool = False,
+) -> tuple[Report, list[str]]:
+    """Returns what happened, and the items that were brought to version 2. Mem0's failures are only warnings."""
+    try:
+        with closing(Client(corpus.store, config_file=config_file, host=host)) as client:
+            items = _Items(client, project)
+            exchange = Exchange(corpus, items, items.copies, dry_run=dry_run)
+            for problem in items.problems:
+                exchange.report.warn(problem)
+            upgraded = _exchange(corpus, exchange, items, decide, restore=restore, dry_run=dry_run)
+            return exchange.finish("mem0"), upgraded
+    except UnreachableError as error:
+        report = Report(reached=False)
+        report.warn(f"{error} Nothing was synced.")
+        return report, []
+
+
+def _exchange(
+    corpus: Corpus, exchange: Exchange[Item], items: _Items, decide: Decide, *, restore: bool, dry_run: bool
+) -> list[str]:
+    entries = own_entries(corpus)
+    strangers = {copy.id: copy for copy in exchange.strangers(entries)}
+    twins = _twins(items.copies, entries)
+    rest = [copy for key, copy in strangers.items() if key not in twins]
+    suspects = _suspects(rest, entries)
+    exchange.receive([copy.row for copy in rest], entries, decide, restore=restore, suspects=suspects)
+    held = _settle(exchange, strangers, suspects)
+    for key, twin in twins.items():
+        exchange.alias(key)
+        exchange.report.incoming.append(Outcome(strangers[key].row, "duplicate", twin))
+    upgraded: list[str] = []
+    try:
+        upgraded += _upgrade(items, exchange.report, dry_run)
+    except UnreachableError as error:
+        exchange.report.warn(f"{error} The rest is left for the next run.")
+        return upgraded
+    invalid = [copy for copy in items.copies if copy.row.problem]
+    taken = _taken(corpus, [*exchange.strangers(own_entries(corpus)), *invalid])
+    is_new = items.lists_all and not items.copies
+    exchange.send(lambda record: record["id"] in held or _title_key(record) in taken, resend=restore or is_new)
+    if not items.lists_all:
+        _warn_of_unlisted(items, exchange.report, dry_run)
+    return upgraded
+
+
+def _warn_of_unlisted(items: _Items, report: Report, dry_run: bool) -> None:
+    sent = [] if dry_run else report.changes.get("sent", [])
+    if unlisted := report.unlisted + (items.missing(sent) if sent else []):
+        report.warn(
+            f"Mem0 does not list {len(unlisted):,} of the entries that were synced, such as {unlisted[0]}. Its vector"
+            " store may cap a listing or drop metadata, so they are not sent again. If they were deleted there"
+            " by mistake, --restore sends them."
+        )
+
+
+def _twins(copies: Sequence[Copy[Item]], entries: Mapping[str, Entry]) -> dict[str, Entry]:
+    """By an item's id, the entry with its fingerprint; unless budmem itself has sent both, as two entries."""
+    titles = {text_key(mem0_items.title_of(entry)): entry for entry in entries.values()}
+    valid = [copy for copy in copies if not copy.row.problem]
+    sent = {copy.id for copy in valid if copy.complete}
+    pairs = ((copy, titles[mark]) for copy in valid for mark in sorted(copy.handle.fingerprints) if mark in titles)
+    return {copy.id: twin for copy, twin in pairs if copy.id not in entries and not {copy.id, twin.id} <= sent}
+
+
+def _title_key(record: Record) -> str:
+    return text_key(mem0_items.title_of(records.entry_of(record)))
+
+
+def _taken(corpus: Corpus, strangers: Sequence[Copy[Item]]) -> set[str]:
+    """The fingerprints of the items that are no entry's. Two entries of one store may share a title."""
+    forgotten = hashlist.read(corpus.store, hashlist.FORGOTTEN)
+    staying = (copy for copy in strangers if not (copy.complete and copy.id in forgotten))
+    return {mark for copy in staying for mark in copy.handle.fingerprints}
+
+
+def _suspects(copies: Sequence[Copy[Item]], entries: Mapping[str, Entry]) -> dict[str, tuple[Match, ...]]:
+    current = [entry for entry in entries.values() if not entry.superseded] if copies else []
+    titles = Overlaps([(entry, mem0_items.title_of(entry)) for entry in current])
+    texts = Overlaps([(entry, entry.text) for entry in current])
+    suspects = {}
+    for copy in copies:
+        title, text = (each.encode(errors="replace").decode() for each in (copy.handle.title, copy.handle.text))
+        matches = sorted(titles.matches(title) + texts.matches(text), key=lambda match: match.score)
+        suspects[copy.id] = tuple(sorted({m.entry.id: m for m in matches}.values(), key=lambda match: -match.score))
+    return suspects
+
+
+def _settle(
+    exchange: Exchange[Item], strangers: Mapping[str, Copy[Item]], suspects: Mapping[str, tuple[Match, ...]]
+) -> set[str]:
+    """Give each merged item to its entry. Returns the entries that wait on a decision, or whose pair was skipped."""
+    held: set[str] = set()
+    for outcome in exchange.report.incoming:
+        key = outcome.row.record["id"]
+        if outcome.status == "merged" and outcome.entry and not strangers[key].complete:
+            exchange.adopt(strangers[key], outcome.entry.id)
+        elif outcome.is_open:
+            held.update(match.entry.id for match in outcome.matches)
+        elif outcome.status == "skipped":
+            held.update(match.entry.id for match in suspects[key])
+    return held
+
+
+def _upgrade(items: _Items, report: Report, dry_run: bool) -> Iterator[str]:
+    for item in (copy.handle for copy in items.copies if not copy.row.problem):
+        if mem0_items.version_of(item) < mem0_items.SCHEMA_VERSION:
+            try:
+                if not dry_run:
+                    items.upgrade(item)
+                yield item.name
+            except WriteError as error:
+                report.warn(f"Mem0 item {item.name} was not upgraded. {error}")
+
+
+class Overlaps:
+    """Finds the entries whose wording has a Jaccard over the limit with a text, without comparing every pair."""
+
+    def __init__(self, wordings: Sequence[tuple[Entry, str]]) -> None:
+        self._bags = [(entry, tfidf.bag(text)) for entry, text in wordings]
+        self._holders: defaultdict[str, list[int]] = defaultdict(list)
+        for position, (_, bag) in enumerate(self._bags):
+            for token in bag.tokens:
+                self._holders[token].append(position)
+
+    def matches(self, text: str) -> list[Match]:
+        bag = tfidf.bag(text)
+        # An entry that lacks all of this many tokens cannot reach the limit, so the rarest are enough to look up.
+        enough = int(len(bag.tokens) * (1 - JACCARD)) + 1
+        rarest = sorted((self._holders.get(token, []) for token in bag.tokens), key=len)[:enough]
+        candidates = (self._bags[position] for position in sorted(set[int]().union(*rarest)))
+        scored = ((entry, tfidf.jaccard(bag, other)) for entry, other in candidates)
+        return [Match(entry, "similar", score) for entry, score in scored if score > JACCARD]

@@ -1,0 +1,145 @@
+"""Read, merge and write the notes refs, by git's plumbing: `git notes merge` works by line, and would shred them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from budmem.bridges.notes import note_format
+from budmem.store.git import git
+from budmem.store.git.git import GitError
+
+LOCAL = "refs/notes/mem"
+_NETWORK_SECONDS = 120
+_OBJECT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_NOBODY = {f"GIT_{who}_{part}": "budmem" for who in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
+
+Notes = dict[str, list[str]]  # blocks, by the commit that they are attached to
+
+
+@dataclass
+class Namespace:
+    """One ref's notes, as they will be saved. `head` is the ref as it was read, and `parents` are what it follows."""
+
+    name: str
+    head: str | None = None
+    parents: list[str] = field(default_factory=list)
+    notes: Notes = field(default_factory=dict)
+    stored: dict[str, tuple[str, list[str]]] = field(default_factory=dict)  # the first parent's blobs and blocks
+
+
+def _tracking(remote: str) -> str:
+    return f"refs/notes/{remote}/mem"  # where git-notes-memory fetches to
+
+
+def _heads(repo: Path, prefix: str) -> dict[str, str]:
+    lines = git.output(repo, "for-each-ref", "--format=%(refname) %(objectname)", f"{prefix}/").decode(errors="replace")
+    return {name.removeprefix(f"{prefix}/"): commit for name, commit in map(str.split, lines.splitlines())}
+
+
+def load(repo: Path, remote: str | None) -> dict[str, Namespace]:
+    """Every namespace, merged in memory with what was last fetched from `remote`."""
+    ours, theirs = _heads(repo, LOCAL), _heads(repo, _tracking(remote)) if remote else {}
+    return {name: _merged(repo, name, ours.get(name), theirs.get(name)) for name in note_format.NAMESPACES}
+
+
+def _merged(repo: Path, name: str, ours: str | None, theirs: str | None) -> Namespace:
+    base = git.answer(repo, "merge-base", ours, theirs) if ours and theirs else None
+    parents = [commit for commit in dict.fromkeys((ours, theirs)) if commit and (commit != base or ours == theirs)]
+    stored = _read(repo, parents[0] if parents else None)
+    notes = {commit: list(blocks) for commit, (_, blocks) in stored.items()}
+    if len(parents) == 2:
+        before, other = ({key: blocks for key, (_, blocks) in _read(repo, each).items()} for each in (base, theirs))
+        notes = {
+            commit: note_format.merge(before.get(commit, []), notes.get(commit, []), other.get(commit, []))
+            for commit in notes | other
+        }
+    return Namespace(name, ours, parents, notes, stored)
+
+
+def _read(repo: Path, commit: str | None) -> dict[str, tuple[str, list[str]]]:
+    """Each note's blob and blocks. Git spreads many notes over folders named by their first digits."""
+    items = (item.split(maxsplit=3) for item in git.paths(repo, "ls-tree", "-r", "-z", commit)) if commit else ()
+    blobs = {path.replace("/", ""): blob for _, kind, blob, path in items if kind == "blob" and _is_note(path)}
+    texts = _contents(repo, list(blobs.values()))
+    return {key: (blob, note_format.split(text)) for (key, blob), text in zip(blobs.items(), texts, strict=True)}
+
+
+def _is_note(path: str) -> bool:
+    return bool(_OBJECT.fullmatch(path.replace("/", "")))
+
+
+def _contents(repo: Path, blobs: Sequence[str]) -> list[str]:
+    texts = []
+    for blob, data in zip(blobs, git.blobs(repo, blobs), strict=True):
+        if data is None:
+            raise GitError(f"The note {blob} is missing from this repository. Run `git fsck`.")
+        texts.append(data.decode(errors="surrogateescape"))
+    return texts
+
+
+def save(repo: Path, namespace: Namespace) -> None:
+    """Move the ref, if anything has changed. This fails if another program has moved it since it was read."""
+    notes = {commit: blocks for commit, blocks in namespace.notes.items() if blocks}
+    before = {commit: blocks for commit, (_, blocks) in namespace.stored.items() if blocks}
+    head = next(iter(namespace.parents), None)
+    if notes != before or len(namespace.parents) > 1:
+        head = _commit(repo, _tree(repo, namespace, notes), namespace.parents)
+    if head and head != namespace.head:
+        git.output(repo, "update-ref", "-m", "budmem sync", f"{LOCAL}/{namespace.name}", head, namespace.head or "")
+
+
+def _tree(repo: Path, namespace: Namespace, notes: Notes) -> str:
+    """A flat tree, since git-notes-memory finds no note in a folder. Files that are not notes stay."""
+    top = git.output(repo, "ls-tree", "-z", namespace.parents[0]).split(b"\0") if namespace.parents else []
+    items = [item for item in top if item and not re.search(rb"\t(?:[0-9a-f]{2}|[0-9a-f]{40,64})$", item)]
+    for commit, blocks in notes.items():
+        blob, stored = namespace.stored.get(commit, ("", []))
+        if blocks != stored:
+            data = note_format.join(blocks).encode(errors="surrogateescape")
+            blob = git.output(repo, "hash-object", "-w", "--stdin", stdin=data).decode().strip()
+        items.append(f"100644 blob {blob}\t{commit}".encode())
+    return git.output(repo, "mktree", "-z", stdin=b"".join(item + b"\0" for item in items)).decode().strip()
+
+
+def _commit(repo: Path, tree: str, parents: Sequence[str]) -> str:
+    arguments = [
+        "commit-tree",
+        tree,
+        "-m",
+        "Notes synced by budmem",
+        *(word for each in parents for word in ("-p", each)),
+    ]
+    done = git.run(repo, *arguments, env=None if git.answer(repo, "var", "GIT_COMMITTER_IDENT") else _NOBODY)
+    if done.returncode:
+        raise GitError(f"The notes cannot be committed: {' '.join(done.stderr.decode(errors='replace').split())}")
+    return done.stdout.decode().strip()
+
+
+def fetch(repo: Path, remote: str) -> None:
+    if remote not in git.answer(repo, "remote").splitlines():
+        raise GitError(f"This repository has no remote named {remote!r}. `git remote` lists those that it has.")
+    # An empty refmap keeps a refspec in the user's config from moving the local notes as well.
+    options = ("--quiet", "--prune", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--refmap=")
+    refspec = f"+{LOCAL}/*:{_tracking(remote)}/*"
+    git.output(repo, "fetch", *options, "--", remote, refspec, timeout=_NETWORK_SECONDS)
+
+
+def push(repo: Path, remote: str) -> list[str]:
+    """Push, without force, the namespaces that the remote lacks. Returns their names."""
+    ours, theirs = _heads(repo, LOCAL), _heads(repo, _tracking(remote))
+    names = [name for name in note_format.NAMESPACES if name in ours and ours[name] != theirs.get(name)]
+    if names:
+        refspecs = [f"{ours[name]}:{LOCAL}/{name}" for name in names]
+        options = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
+        git.output(repo, "push", *options, "--", remote, *refspecs, timeout=_NETWORK_SECONDS)
+        moves = "".join(f"update {_tracking(remote)}/{name} {ours[name]}\n" for name in names)
+        git.output(repo, "update-ref", "--stdin", stdin=moves.encode())
+    return names
+
+
+def has_moved(repo: Path, remote: str) -> bool:
+    """Fetch again, and say whether somebody has pushed since the last time."""
+    before = _heads(repo, _tracking(remote))
+    fetch(repo, remote)
+    return _heads(repo, _tracking(remote)) != before

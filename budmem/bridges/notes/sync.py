@@ -1,0 +1,125 @@
+"""Sync a store with its repository's git notes."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from budmem.bridges.exchange import Copy, Direction, Exchange, Report, UnreachableError, own_entries
+from budmem.bridges.importing import Decide
+from budmem.bridges.notes import note_format, refs
+from budmem.bridges.records import Record, Row
+from budmem.errors import InvalidInputError
+from budmem.recall.corpus import Corpus
+from budmem.store.git import git
+from budmem.store.git.git import GitError
+
+_PUSH_ATTEMPTS = 3
+
+
+class _Block(NamedTuple):
+    namespace: str
+    commit: str
+    text: str
+
+
+class _Notes:
+    """The notes in memory, until `save`."""
+
+    key = "notes"
+    source = note_format.SOURCE
+
+    def __init__(self, repo: Path, remote: str | None) -> None:
+        self._repo = repo
+        self._namespaces = refs.load(repo, remote)
+        self._head = git.answer(repo, "rev-parse", "--verify", "--quiet", "HEAD")
+        self._unread: dict[str, int] = {}  # how many blocks of HEAD's note must stay after the new ones
+
+    @property
+    def are_new(self) -> bool:
+        """Whether there is no ref yet, and so none from which a copy could have been removed."""
+        return not any(namespace.parents for namespace in self._namespaces.values())
+
+    def copies(self) -> Iterator[Copy[_Block]]:
+        for name, namespace in self._namespaces.items():
+            for commit, blocks in namespace.notes.items():
+                for number, text in enumerate(blocks, 1):
+                    place, block = f"mem/{name} on {commit[:7]}, block {number}", _Block(name, commit, text)
+                    try:
+                        if record := note_format.read(text, name):
+                            yield Copy(Row(place, record), block, note_format.is_ours(text))
+                    except InvalidInputError as error:
+                        yield Copy(Row(place, {}, str(error)), block)
+
+    def add(self, record: Record) -> None:
+        if not self._head:
+            raise UnreachableError("Notes attach to a commit, and this branch has none yet.")
+        home = note_format.namespace_of(record)
+        blocks = self._note(home, self._head)
+        if home not in self._unread:
+            self._unread[home] = len(blocks) - note_format.readable_end(blocks)
+        blocks.insert(len(blocks) - self._unread[home], note_format.render(record))
+
+    def update(self, copies: Sequence[Copy[_Block]], record: Record) -> None:
+        """The new block takes the place of the old, on the commit that it was attached to."""
+        old, home = copies[0].handle, note_format.namespace_of(record)
+        blocks = self._note(home, old.commit)
+        position = blocks.index(old.text) if home == old.namespace else note_format.readable_end(blocks)
+        for copy in copies:
+            self.remove(copy)
+        blocks.insert(position, note_format.render(record, old.text))
+
+    def remove(self, copy: Copy[_Block]) -> None:
+        self._note(copy.handle.namespace, copy.handle.commit).remove(copy.handle.text)
+
+    def _note(self, namespace: str, commit: str) -> list[str]:
+        return self._namespaces[namespace].notes.setdefault(commit, [])
+
+    def save(self) -> None:
+        for namespace in self._namespaces.values():
+            refs.save(self._repo, namespace)
+
+
+def sync(
+    corpus: Corpus,
+    decide: Decide,
+    *,
+    remote: str | None = None,
+    direction: Direction = "both",
+    restore: bool = False,
+    dry_run: bool = False,
+) -> tuple[Report, list[str]]:
+    """Returns what happened, and the namespaces that were pushed."""
+    repo = _repository(corpus)
+    if remote:
+        refs.fetch(repo, remote)
+    notes = _Notes(repo, remote)
+    exchange = Exchange(corpus, notes, list(notes.copies()), dry_run=dry_run)
+    if direction != "out":
+        entries = own_entries(corpus)
+        exchange.receive([copy.row for copy in exchange.strangers(entries)], entries, decide, restore=restore)
+    if direction != "in":
+        exchange.send(resend=restore or notes.are_new)
+    if not dry_run:
+        notes.save()
+    report = exchange.finish("notes")
+    return report, _push(repo, remote) if remote and direction != "in" and not dry_run else []
+
+
+def _repository(corpus: Corpus) -> Path:
+    if corpus.store.personal:
+        raise InvalidInputError("Your personal store never goes into a repository, so it has no git notes.")
+    if corpus.store.repo is None:
+        raise GitError(f"{corpus.store.root} is not in a git repository, so it has no git notes.")
+    return corpus.store.repo
+
+
+def _push(repo: Path, remote: str) -> list[str]:
+    """Push; and if somebody else has just done so, merge theirs and push again."""
+    for _ in range(_PUSH_ATTEMPTS - 1):
+        try:
+            return refs.push(repo, remote)
+        except GitError:
+            if not refs.has_moved(repo, remote):
+                raise
+        _Notes(repo, remote).save()
+    return refs.push(repo, remote)

@@ -1,0 +1,75 @@
+"""What a branch does to memory, as markdown for a job summary or as JSON."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, get_args
+
+from budmem.cli import findings, output
+from budmem.curate.checks.branch import Item, Quote, Report
+from budmem.curate.checks.changes import Kind
+from budmem.entry import printable
+
+# GitHub drops a job summary that is over 1 MiB.
+_MOST_LISTED = 100
+
+
+def as_json(report: Report) -> dict[str, Any]:
+    changes = [
+        {"change": item.kind, **vars(item.entry), "before": item.before, "fields": list(item.fields)}
+        for item in report.changes
+    ]
+    return {
+        "findings": findings.as_json(report.findings),
+        "base": report.base,
+        "changes": changes,
+        "allowed": report.allowed,
+        "unchecked": report.unchecked,
+    }
+
+
+def markdown(report: Report) -> str:
+    sections = {
+        "Contradictions": [f"{_entry(one)}\n  - contradicts {_entry(other)}" for one, other in report.contradictions],
+        "Secrets": [f"{_code(f'{each.path}:{each.line}')} {each.message}" for each in report.secrets],
+        "Not checked": list(map(_code, report.unchecked)),
+        "Put on the allowlist": list(map(_code, report.allowed)),
+    }
+    for kind in get_args(Kind):
+        if kind != "archived":
+            sections[kind.title()] = [_item(item) for item in report.changes if item.kind == kind]
+    lines = ["## Memory", "", _verdict(report)]
+    return "\n".join([*lines, *(line for title, items in sections.items() for line in _section(title, items))])
+
+
+def _verdict(report: Report) -> str:
+    counts = Counter(item.kind for item in report.changes)
+    changed = ", ".join(f"{counts[kind]:,} {kind}" for kind in get_args(Kind) if counts[kind]) or "none changed"
+    faults = {"contradiction": len(report.contradictions), "possible secret": len(report.secrets)}
+    brought = " and ".join(output.count(number, noun) for noun, number in faults.items() if number)
+    verdict = f"**The change brings in {brought}.**" if brought else "No new contradiction or secret was found."
+    return f"Entries since {report.base[:10]}: {changed}. {verdict}"
+
+
+def _section(title: str, items: Sequence[str]) -> Iterator[str]:
+    if items:
+        yield from ("", f"### {title}", "", *(f"- {item}" for item in items[:_MOST_LISTED]))
+    if len(items) > _MOST_LISTED:
+        yield f"- and {len(items) - _MOST_LISTED:,} more, which `--json` lists"
+
+
+def _item(item: Item) -> str:
+    fields = [name for name in item.fields if name != "text"]
+    was = f"\n  - was {_code(item.before)}" if item.before else ""
+    return _entry(item.entry) + was + f"\n  - changed: {', '.join(fields)}" * bool(fields)
+
+
+def _entry(quote: Quote) -> str:
+    return f"{_code(quote.text)} ({_code(f'{quote.path}:{quote.line}')}, {_code(quote.id)})"
+
+
+def _code(text: str) -> str:
+    """In a code span no link, image, tag or mention is live."""
+    line = " ".join(printable(text).split())
+    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
+    return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"

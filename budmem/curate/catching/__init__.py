@@ -1,1 +1,0 @@
-"""Learnings that nobody typed as a command: in prompts, in the inbox, and in work events."""

@@ -1,1 +1,0 @@
-"""Damage and secrets in files, in a branch, and in the set-up."""

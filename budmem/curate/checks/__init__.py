@@ -1,0 +1,1 @@
+"""Damage and secrets in files and in a branch."""

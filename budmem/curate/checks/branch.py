@@ -1,0 +1,159 @@
+"""What a branch does to memory, and the contradictions and secrets that it brings in."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from budmem.curate.checks import changes
+from budmem.curate.checks.changes import Change, Kind
+from budmem.curate.checks.scanned_file import Scanned
+from budmem.curate.conflicts.conflicts import rivals_of
+from budmem.curate.findings import Finding
+from budmem.curate.similarity import duplicates, tfidf
+from budmem.entry import Entry, shorten
+from budmem.recall.corpus import Corpus, reconciled
+from budmem.secrets.filter import SecretFilter
+from budmem.store import snapshot
+from budmem.store.git import trees
+from budmem.store.snapshot import Snapshot
+
+_WIDTH = 240
+_CANDIDATES = 12  # twice what `add` takes: the entry itself and the change's others are among them
+_SELF_ALLOWED = "which only this change's own allowlist lets through. If it is no secret, merge that line first."
+
+Files = Mapping[str, Scanned]
+
+
+@dataclass(frozen=True)
+class Quote:
+    """An entry as it may be shown: on one line, and without its secrets."""
+
+    id: str
+    path: str
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Item:
+    kind: Kind
+    entry: Quote
+    before: str | None  # the earlier text, if that changed
+    fields: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Report:
+    base: str
+    changes: list[Item]
+    contradictions: list[tuple[Quote, Quote]]  # the change's own entry first
+    secrets: list[Finding]
+    allowed: list[str]  # hashes that the change puts on the allowlist
+    unchecked: list[str]  # why each file that the change made unreadable is
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [*(_contradiction(*pair) for pair in self.contradictions), *self.secrets]
+
+
+@reconciled
+def examine(corpus: Corpus, ref: str) -> Report:
+    """Compare the files as they are now with the commit at which HEAD left `ref`."""
+    store = corpus.store
+    base = trees.merge_base(store, ref)
+    before, after = trees.read(store, trees.committed(store, base, rules=True)), snapshot.on_disk(store, rules=True)
+    secrets = SecretFilter(store, allowed=before.allowed & after.allowed)
+    old, new = _scan(before, secrets), _scan(after, secrets)
+    current = changes.memories(new.values())
+    found = changes.compare(changes.memories(old[path] for path in old if path not in after.unreadable), current)
+    reworded = {_subject(change).id for change in found if "text" in change.fields}
+    found += [each for each in changes.reworded_logs(old.values(), new.values()) if _subject(each).id not in reworded]
+    return Report(
+        base,
+        [_item(change, old, new) for change in found if _subject(change).origin != "instructions"],
+        [(_quote(one, new), _quote(other, new)) for one, other in _contradictions(corpus, found, current)],
+        list(_new_secrets(old, new, after.allowed)),
+        [secrets.hide(each) for each in sorted(after.allowed - before.allowed)],
+        [secrets.hide(reason) for path, reason in after.unreadable.items() if path not in before.unreadable],
+    )
+
+
+def _scan(files: Snapshot, secrets: SecretFilter) -> Files:
+    return {
+        path: Scanned(path, text, secrets, path in files.rules)
+        for path, text in {**files.memory, **files.rules}.items()
+    }
+
+
+def _subject(change: Change) -> Entry:
+    entry = change.new or change.old
+    assert entry
+    return entry
+
+
+def _quote(entry: Entry, files: Files) -> Quote:
+    file = files[entry.path]
+    return Quote(file.filter.hide(entry.id), file.shown_path, entry.line, shorten(file.wording(entry), _WIDTH))
+
+
+def _item(change: Change, old: Files, new: Files) -> Item:
+    reworded = {"text", "title"} & set(change.fields)
+    before = _quote(change.old, old).text if change.old and reworded else None
+    return Item(change.kind, _quote(_subject(change), new if change.new else old), before, change.fields)
+
+
+def _contradiction(entry: Quote, other: Quote) -> Finding:
+    message = f'{entry.id} ("{entry.text}") contradicts {other.id} at {other.path}:{other.line} ("{other.text}").'
+    return Finding.of("conflict", entry.path, entry.line, message, (entry.id, other.id))
+
+
+def _new_secrets(old: Files, new: Files, allowed: set[str]) -> Iterator[Finding]:
+    """A secret that only moves, as in archiving or promoting, is not new."""
+    same = {path for path in old.keys() & new.keys() if old[path].text == new[path].text}
+    known = {old[path].hash_of(leak) for path in old.keys() - same for leak in old[path].leaks}
+    for file in (file for path, file in new.items() if path not in same):
+        yield from file.secret_in_name() if file.path not in old else ()
+        for leak, finding in file.secrets():
+            if file.hash_of(leak) in allowed - known:
+                yield replace(finding, message=f"Possible secret ({leak.type}), {_SELF_ALLOWED}")
+            elif file.hash_of(leak) not in known:
+                yield finding
+
+
+def _contradictions(corpus: Corpus, found: Sequence[Change], current: Sequence[Entry]) -> Iterator[tuple[Entry, Entry]]:
+    standing = {(entry.path, entry.line): entry for entry in current if not entry.superseded}
+    # Each entry that says something new, with what it said before.
+    earlier = {
+        change.new: change.old
+        for change in found
+        if change.new and not change.new.superseded and (not change.old or {"text", "superseded"} & set(change.fields))
+    }
+    if earlier and corpus.meaning:
+        corpus.meaning.complete()
+    judged = set()
+    for entry in earlier:
+        for other in filter(None, (standing.get((near.path, near.line)) for near in _neighbours(corpus, entry.text))):
+            if other == entry or entry.origin == other.origin == "instructions" or (other, entry) in judged:
+                continue
+            judged.add((entry, other))
+            if _disagree(corpus, entry, other) and not _disagree(corpus, earlier[entry], earlier.get(other, other)):
+                yield entry, other
+
+
+def _disagree(corpus: Corpus, first: Entry | None, second: Entry | None) -> bool:
+    if not (first and second) or first.superseded or second.superseded:
+        return False
+    match = duplicates.judge(corpus, first, second)
+    return match is not None and match.relation == "conflict"
+
+
+def _neighbours(corpus: Corpus, text: str) -> list[Entry]:
+    terms = tfidf.bag(text).counts.keys() or tfidf.bag(text).tokens
+    counts = tfidf.counts(corpus)
+    rows = counts.candidates(terms, len(text), _CANDIDATES)
+    if rivals := rivals_of(terms):
+        rows += counts.candidates({*terms, *rivals} - rivals_of(rivals), len(text), _CANDIDATES)
+    if corpus.meaning:
+        from budmem.curate.similarity import likeness
+
+        rows += [row for row, _ in corpus.meaning.nearest(likeness.embed(corpus.meaning, text), _CANDIDATES)]
+    return list(corpus.index.load(rows).values())

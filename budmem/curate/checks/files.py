@@ -1,0 +1,159 @@
+"""Find what editing by hand brings into a store. The files are read as they are: no index, and no model."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+from budmem.curate.checks.scanned_file import Scanned
+from budmem.curate.findings import Finding
+from budmem.entry import Entry, fingerprint, is_curated, shorten
+from budmem.markdown.blocks import split_blocks
+from budmem.markdown.document import Problem
+from budmem.secrets.filter import SecretFilter
+from budmem.store import snapshot
+from budmem.store.git import trees
+from budmem.store.snapshot import Snapshot
+from budmem.store.store import Store
+from budmem.text.lines import tidy
+
+_STRAY_MARKER = re.compile(r"(?:>{7}|\|{7}) [^\s>|]")
+_FIX = "`budmem check --fix`"
+
+
+class Checker:
+    """Checks one snapshot after another, and scans again only the files that differ."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._allowed: set[str] = set()
+        self._files: dict[str, Scanned] = {}
+
+    def scan(self, files: Snapshot) -> list[Scanned]:
+        known = self._files if files.allowed == self._allowed else {}
+        self._allowed = files.allowed
+        secrets = SecretFilter(self._store, allowed=self._allowed)
+        self._files = {
+            path: known[path] if path in known and known[path].text == text else Scanned(path, text, secrets)
+            for path, text in files.memory.items()
+        }
+        return list(self._files.values())
+
+    def check(self, files: Snapshot, only: Collection[str] | None = None) -> list[Finding]:
+        """With `only`, other files are looked at just for what concerns several."""
+        scanned = self.scan(files)
+        secrets = SecretFilter(self._store, allowed=self._allowed)
+        findings = [each for file in scanned if only is None or file.path in only for each in _in_file(file)]
+        for path, reason in files.unreadable.items():
+            findings.append(Scanned(path, "", secrets).finding("unreadable", 1, secrets.hide(reason), ()))
+        findings += _repeated_ids(scanned)
+        findings += _dangling(scanned, files.forgotten)
+        findings += _left_behind(scanned, files.forgotten)
+        return sorted(findings, key=lambda finding: (finding.path, finding.line))
+
+
+def check_files(store: Store) -> list[Finding]:
+    return Checker(store).check(snapshot.on_disk(store))
+
+
+def check_staged(store: Store) -> list[Finding]:
+    """What is wrong with the staged files that the next commit changes, and what that commit breaks in others."""
+    new, old = trees.staged(store), trees.head(store)
+    if new == old:
+        return []
+    changed = {path for path, blob in (new.memory | new.lists).items() if (old.memory | old.lists).get(path) != blob}
+    checker = Checker(store)
+    findings = checker.check(trees.read(store, new), changed)
+    if all(finding.path in changed for finding in findings):
+        return findings
+    standing = {finding.id for finding in checker.check(trees.read(store, old), ())}
+    return [finding for finding in findings if finding.path in changed or finding.id not in standing]
+
+
+def check_text(store: Store, text: str) -> list[Finding]:
+    """The secrets in a text, which is all that can be wrong with one that budmem is to write."""
+    return [finding for _, finding in Scanned("-", text, SecretFilter(store)).secrets()]
+
+
+def _in_file(file: Scanned) -> Iterator[Finding]:
+    yield from file.secret_in_name()
+    yield from (finding for _, finding in file.secrets())
+    seen: Counter[str] = Counter()
+    for kind, line, message in (*file.document.problems, *_stray_markers(file)):
+        seen[message] += 1
+        advice = f" {_FIX} closes it." if kind == "unclosed" and not file.document.conflicted else ""
+        yield file.finding(kind, line, message + advice, file.ids_at(line), message, str(seen[message]))
+
+
+def _stray_markers(file: Scanned) -> Iterator[Problem]:
+    """What is left of a conflict whose first marker was deleted."""
+    lines = file.document.lines
+    if not file.document.conflicted and any(map(_STRAY_MARKER.match, lines)):
+        for block in split_blocks([tidy(line) for line in lines]):
+            for number in range(block.start, block.end) if block.kind in ("paragraph", "item") else ():
+                if _STRAY_MARKER.match(lines[number]):
+                    yield Problem("conflict-markers", number + 1, "This marker is left from a git conflict. Delete it.")
+
+
+def repeats(files: Iterable[Scanned]) -> Iterator[tuple[Entry, Entry]]:
+    """Each entry that has another's id, with the one that keeps it. A bullet may share its log entry's."""
+    places: dict[str, list[Entry]] = defaultdict(list)
+    for file in files:
+        for span in file.document.spans if not file.document.conflicted else ():
+            if span.has_id:
+                places[span.entry.id].append(span.entry)
+    for same in places.values():
+        bullets = [entry for entry in same if is_curated(entry.path)]
+        logs = [entry for entry in same if not is_curated(entry.path)]
+        if len(bullets) > 1 or len(logs) > 1:
+            logs = _by_claim(logs, bullets)
+            for claims in (logs, _by_claim(bullets, logs[:1])):
+                yield from ((entry, claims[0]) for entry in claims[1:])
+
+
+def _by_claim(entries: Sequence[Entry], others: Sequence[Entry]) -> list[Entry]:
+    """An id stays with the entry that its bullet, its log entry or a Supersedes means by it, or else the oldest."""
+    paired = {fingerprint(other.text) for other in others}
+
+    def rank(entry: Entry) -> tuple[bool, bool, bool, str]:
+        return fingerprint(entry.text) not in paired, not entry.superseded, not entry.promoted, entry.date or ""
+
+    return sorted(entries, key=rank)
+
+
+def _repeated_ids(files: Sequence[Scanned]) -> Iterator[Finding]:
+    by_path: Mapping[str, Scanned] = {file.path: file for file in files}
+    seen: Counter[str] = Counter()
+    for entry, keeper in repeats(files):
+        file, place = by_path[entry.path], f"{by_path[keeper.path].shown_path}:{keeper.line}"
+        entry_id = file.filter.hide(entry.id)
+        seen[entry_id] += 1
+        message = f"The id {entry_id} is repeated from {place}. {_FIX} gives this entry its own."
+        yield file.finding("repeated-id", entry.line, message, (entry.id,), entry_id, str(seen[entry_id]))
+
+
+def _dangling(files: Sequence[Scanned], forgotten: set[str]) -> Iterator[Finding]:
+    known = forgotten | {span.entry.id for file in files for span in file.document.spans}
+    for file in files:
+        seen: Counter[str] = Counter()
+        for span in file.document.spans:
+            line = span.fields.get("supersedes", [span.start])[0] + 1
+            for missing in (old for old in span.entry.supersedes if old not in known):
+                name = "an id" if file.values_on(line, line) else shorten(file.filter.hide(missing), 70)
+                seen[name] += 1
+                message = f"Supersedes names {name}, which no entry has. Correct the id, or take it out."
+                yield file.finding("dangling-supersedes", line, message, (span.entry.id,), name, str(seen[name]))
+
+
+def _left_behind(files: Sequence[Scanned], forgotten: set[str]) -> Iterator[Finding]:
+    """Git merges file by file, so what one side did to an entry can miss the bullet that the other side made of it."""
+    logged = {entry.id: entry for file in files if not is_curated(file.path) for entry in file.document.entries}
+    for file in (file for file in files if is_curated(file.path)):
+        for bullet in (span.entry for span in file.document.spans if span.has_id and not span.entry.superseded):
+            name, log = file.filter.hide(bullet.id), logged.get(bullet.id)
+            if log and log.superseded:
+                message = f"{name} is superseded in its log, and not here. Strike it through with ~~."
+            elif not log and bullet.id in forgotten:
+                message = f"{name} was forgotten, and is still here. Remove it, or its id from memory/.forgotten."
+            else:
+                continue
+            yield file.finding("left-behind", bullet.line, message, (bullet.id,), name)

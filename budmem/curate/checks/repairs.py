@@ -1,0 +1,106 @@
+"""Mend what needs no judgement. A repair adds a line or changes an id, and never takes words away."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+from budmem.curate.checks.files import Checker, repeats
+from budmem.entry import Entry, derived_id, fingerprint, is_curated
+from budmem.errors import StoreError
+from budmem.markdown import sections, splice
+from budmem.markdown.document import Document
+from budmem.markdown.log_entries import has_own_fields, read_title
+from budmem.markdown.parse import parse
+from budmem.recall.corpus import Corpus
+from budmem.store import snapshot, writer
+from budmem.store.local import journal
+from budmem.store.store import Store
+from budmem.text.lines import tidy
+
+log = logging.getLogger(__name__)
+
+# Each costs a parse of the file. What is left after so many is reported, and the next run goes on.
+_MOST_CLOSED = 20
+
+
+def repair(corpus: Corpus) -> list[str]:
+    """Close open fences and comments, then give repeated ids new ones. Returns a sentence for each repair."""
+    store = corpus.store
+    checker = Checker(store)
+    with journal.timed(store, "fix") as details, store.locked():
+        done = [*_close_all(store, checker), *_renumber_all(store, checker)]
+        details["count"] = len(done)
+    if done:
+        corpus.index.refresh()
+    return done
+
+
+@contextmanager
+def _unless_refused() -> Iterator[None]:
+    """A file that cannot be written to holds back no other."""
+    try:
+        yield
+    except StoreError as error:
+        log.warning("%s", error)
+
+
+def _close_all(store: Store, checker: Checker) -> Iterator[str]:
+    for file in checker.scan(snapshot.on_disk(store)):
+        if file.document.closer and not file.document.conflicted:
+            with _unless_refused():
+                store.rewrite(file.path, partial(_closed, file.path))
+                yield f"Closed the {'comment' if file.document.closer == '-->' else 'fence'} in {file.shown_path}"
+
+
+def _closed(path: str, text: str) -> str:
+    for _ in range(_MOST_CLOSED):
+        document = parse(text, path)
+        if not document.closer or document.conflicted:
+            break
+        end = _meant_end(document)
+        text = splice.apply(document, [splice.Splice(end, end, [document.closer])])
+    return text
+
+
+def _meant_end(document: Document) -> int:
+    """Before the first entry or standard section that the open block has swallowed, and the rule above that."""
+    lines = [tidy(line) for line in document.lines]
+    start = next(problem.line for problem in document.problems if problem.kind == "unclosed")
+    end = next((number for number in range(start, len(lines)) if _starts_anew(document, lines, number)), len(lines))
+    while end > start and lines[end - 1] in ("", "---"):
+        end -= 1
+    return end
+
+
+def _starts_anew(document: Document, lines: list[str], number: int) -> bool:
+    if not lines[number].startswith("## "):
+        return False
+    title = read_title(lines[number])
+    if is_curated(document.path) and sections.key(title.name) in map(sections.key, sections.SECTIONS):
+        return True
+    return bool(title.bracketed and title.time) or has_own_fields(lines, number)
+
+
+def _renumber_all(store: Store, checker: Checker) -> Iterator[str]:
+    files = {file.path: file for file in checker.scan(snapshot.on_disk(store))}
+    taken = {entry.id for file in files.values() for entry in file.document.entries}
+    new_ids: dict[str, dict[Entry, str]] = defaultdict(dict)
+    seen: Counter[tuple[str, str, bool]] = Counter()
+    for entry, _ in repeats(files.values()):
+        # Derived, so that two clones make the same repair, and a bullet and its log entry stay one memory.
+        key = entry.id, fingerprint(entry.text), is_curated(entry.path)
+        while (new_id := derived_id(*key[:2], str(seen[key]))) in taken:
+            seen[key] += 1
+        seen[key] += 1
+        new_ids[entry.path][entry] = new_id
+    for path, ids in new_ids.items():
+        with _unless_refused():
+            writer.revise(store, path, dict.fromkeys((entry.id for entry in ids), partial(_renumbered, ids)))
+            yield from (f"Gave {files[path].shown_path}:{entry.line} the id {new}" for entry, new in ids.items())
+
+
+def _renumbered(ids: Mapping[Entry, str], entry: Entry) -> Entry:
+    return replace(entry, id=ids.get(entry, entry.id))

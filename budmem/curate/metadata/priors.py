@@ -1,0 +1,38 @@
+"""What other projects' learnings say about a text: its category, and whether it is for the whole team.
+
+It is a linear model over the default model's vectors. benchmarks/priors/fit.py makes the weights.
+"""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from budmem.curate.similarity import likeness
+from budmem.entry import CATEGORIES, GENERAL
+from budmem.recall.embedding.meaning import Meaning
+from budmem.recall.embedding.model import Embedding, Floats, unit
+
+LABELS = (*CATEGORIES, GENERAL)
+WEIGHTS = Path(__file__).with_suffix(".npy")
+
+
+def leanings(meaning: Meaning, text: str) -> dict[str, float]:
+    """About how much likelier each label is than usual. Nothing for another model, or a text that it cannot read."""
+    if not meaning.model.is_default or not likeness.understands(meaning, text):
+        return {}
+    embedding = likeness.embed(meaning, text)
+    if not len(embedding.ids):
+        return {}
+    return dict(zip(LABELS, (_weights() @ np.append(features(embedding), 1)).tolist(), strict=True))
+
+
+def features(embedding: Embedding) -> Floats:
+    """A text's subject, then its form: what its first token and its average token hold apart from the subject."""
+    subject, tokens = embedding.pooled, np.array([embedding.tokens[0], embedding.tokens.mean(axis=0)])
+    return np.concatenate([subject, *unit(tokens - np.outer(tokens @ subject, subject))])
+
+
+@cache
+def _weights() -> Floats:
+    return np.asarray(np.load(WEIGHTS), np.float32)

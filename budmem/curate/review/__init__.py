@@ -1,0 +1,1 @@
+"""What has gone bad in a whole store."""

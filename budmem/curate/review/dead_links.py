@@ -1,0 +1,142 @@
+"""Entries that link to, or name, a file of the repository that is gone."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+from budmem.entry import Entry, has_own_title
+from budmem.errors import InvalidInputError
+from budmem.recall.links import covers, is_glob, on_disk, spellings, split_link
+from budmem.store import Store
+from budmem.store.git.git import GitError
+from budmem.store.git.history import History
+
+log = logging.getLogger(__name__)
+
+# A URL is matched so that it is passed over whole. Brackets occur in the paths of web routes.
+_WORD = re.compile(r"://\S*|(?:[\w.@+~/\\-]|(?<=/)(?:\[[\w.]{1,40}\]|\(\w{1,40}\)))+")
+_LOOKS_LIKE_PATH = re.compile(r"[\w\])]/|\.\w|^[A-Z][a-z]+file$")
+_ELSEWHERE = re.compile(r"^(?:[/~]|[A-Za-z]:/)|://|(?:^|/)\.\.(?:/|$)")
+_LONGEST = 1000
+
+
+@dataclass(frozen=True)
+class DeadLink:
+    entry: Entry
+    path: str  # as the entry has it, without a line or a final slash
+    successor: str | None = None  # where git says that it went
+    folder: str = ""  # what a text leaves out of the path, as `app/` for `http.py`
+
+
+def find_dead_links(store: Store, entries: Sequence[Entry]) -> list[DeadLink]:
+    """A link says that its file exists. A word in a text is a file only if git once had it: "Node.js" is none."""
+    if store.personal:
+        return []
+    if store.repo:
+        try:
+            return _by_history(History(store.repo), entries)
+        except GitError as error:
+            log.warning("Only links are checked, not the paths in texts. %s", error)
+    links = ((entry, path) for entry in entries for path in _linked(entry))
+    return [DeadLink(entry, path) for entry, path in links if _is_missing_outside_git(store, path)]
+
+
+def _by_history(history: History, entries: Sequence[Entry]) -> list[DeadLink]:
+    is_dead, once_named = cache(partial(_is_dead_link, history)), cache(partial(_once_named, history))
+    found = []
+    for entry in entries:
+        names = _named(entry)
+        gone = {name: path for name in names if (path := once_named(name))}
+        gone |= {path: path for path in _linked(entry) if is_dead(path)}
+        for name, path in gone.items():
+            successor = history.successor(path)
+            tells_of_the_move = successor and any(_is_end_of(other, successor) for other in names if other != name)
+            if name in _linked(entry) or not tells_of_the_move:
+                found.append(DeadLink(entry, name, successor, path.removesuffix(name)))
+    ignored = history.ignored({dead.path for dead in found})  # built or local files, which another clone may have
+    return [dead for dead in found if dead.path not in ignored or dead.successor]
+
+
+def repaired(entry: Entry, dead: DeadLink, target: str | None) -> dict[str, Any]:
+    """The changes that point an entry at `target` instead. With no target, only a link can be dropped."""
+    path = dead.path
+    links = [_redirected(link, target) if _link_path(link) == path else link for link in entry.links]
+    changes: dict[str, Any] = {"links": tuple(filter(None, links))}
+    if target:
+        name = target.removeprefix(dead.folder)
+        changes["text"] = _respelled(entry.text, path, name)
+        changes["title"] = _respelled(entry.title, path, name) if has_own_title(entry) else entry.title
+    if changed := {name: value for name, value in changes.items() if value != getattr(entry, name)}:
+        return changed
+    raise InvalidInputError(f"Git knows no new path for {path}. Give one with --to, edit {entry.id}, or retire it.")
+
+
+def is_link(entry: Entry, path: str) -> bool:
+    return path in _linked(entry)
+
+
+def _linked(entry: Entry) -> list[str]:
+    return [path for path in map(_link_path, entry.links) if path and not _ELSEWHERE.search(path) and "\0" not in path]
+
+
+def _link_path(link: str) -> str:
+    return split_link(link)[0].partition("#")[0].rstrip("/")
+
+
+def _named(entry: Entry) -> dict[str, None]:
+    texts = (entry.title, entry.text) if has_own_title(entry) else (entry.text,)
+    return dict.fromkeys(path for text in texts for _, path in _paths_in(text))
+
+
+def _paths_in(text: str) -> Iterator[tuple[tuple[int, int], str]]:
+    """The words that could be paths, each with its span."""
+    for found in _WORD.finditer(text):
+        word = found[0].rstrip(".").replace("\\", "/")
+        if len(word) < _LONGEST and _LOOKS_LIKE_PATH.search(word) and not _ELSEWHERE.search(word):
+            start, path = found.start() + 2 * word.startswith("./"), word.removeprefix("./").rstrip("/")
+            yield (start, start + len(path)), path
+
+
+def _is_missing_outside_git(store: Store, path: str) -> bool:
+    return _is_plain_path(path) and not is_glob(path) and not on_disk(store, path)
+
+
+def _is_plain_path(path: str) -> bool:
+    """People also put "PR 12" or "PAY-7" under Links."""
+    return " " not in path and bool(_LOOKS_LIKE_PATH.search(path) or is_glob(path))
+
+
+def _is_dead_link(history: History, path: str) -> bool:
+    if any(map(history.is_present, spellings(path))):
+        return False
+    if is_glob(path) and any(covers(path, file) for file in history.files):
+        return False
+    return _is_plain_path(path) or history.removed_with_ending(path) == path
+
+
+def _once_named(history: History, name: str) -> str | None:
+    """The path that a word stood for, if nothing that is there now answers to it."""
+    path = None if history.has_ending(name) else history.removed_with_ending(name)
+    return None if path is None or history.is_present(path) else path
+
+
+def _is_end_of(name: str, path: str) -> bool:
+    return f"/{path}".endswith(f"/{name}")
+
+
+def _redirected(link: str, target: str | None) -> str | None:
+    """The line, anchor or slash that follows the path stays."""
+    spelled = link.replace("\\", "/").removeprefix("./")
+    return target and target + spelled.removeprefix(_link_path(link))
+
+
+def _respelled(text: str, path: str, target: str) -> str:
+    pieces, position = [], 0
+    for (start, end), found in _paths_in(text):
+        if found == path:
+            pieces += [text[position:start], target]
+            position = end
+    return "".join(pieces) + text[position:]

@@ -1,1 +1,0 @@
-"""What has gone bad in a whole store, and the answers to it."""

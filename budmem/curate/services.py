@@ -1,0 +1,47 @@
+"""The services that a text names, and those that its links lead into."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+
+from budmem.entry import GENERAL
+from budmem.recall.corpus import Corpus
+from budmem.recall.links import covers, split_link
+
+
+def known_services(corpus: Corpus) -> dict[str, str]:
+    """The spelling of each service but `general`, by its name in lower case."""
+    return corpus.derived(_spellings)
+
+
+def named_services(corpus: Corpus, text: str) -> list[str]:
+    """In the order of the text. "billing-api" does not name `api`."""
+    known = known_services(corpus)
+    if not known:
+        return []
+    found = corpus.derived(_names).findall(unicodedata.normalize("NFC", text).lower())
+    return [known[name] for name in dict.fromkeys(found)]
+
+
+def linked_services(corpus: Corpus, links: Sequence[str]) -> list[str]:
+    """The services whose paths or globs, in the settings, cover a link."""
+    paths = [split_link(link)[0].rstrip("/") for link in links]
+    return [
+        known_services(corpus).get(name.lower(), name)
+        for name, globs in corpus.store.config.services.items()
+        if any(covers(glob, path) for glob in globs for path in paths)
+    ]
+
+
+def are_apart(mine: Collection[str], theirs: Collection[str]) -> bool:
+    """Whether two texts each have services, and none in common. Each service may have a rule of its own."""
+    return bool(mine and theirs) and set(mine).isdisjoint(theirs)
+
+
+def _spellings(corpus: Corpus) -> dict[str, str]:
+    return {name.lower(): name for name in corpus.index.services() if name and name != GENERAL}
+
+
+def _names(corpus: Corpus) -> re.Pattern[str]:
+    names = "|".join(map(re.escape, sorted(known_services(corpus), key=len, reverse=True)))
+    return re.compile(rf"(?<![\w-])({names})s?(?![\w-])")

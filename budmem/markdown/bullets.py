@@ -1,0 +1,130 @@
+"""Read an entry that has no heading: a list item, a paragraph or a table row."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote as unpercent
+
+from budmem.entry import ID_PATTERN, Entry
+from budmem.errors import InvalidInputError
+from budmem.markdown.document import Document, Form, Problem, Span
+from budmem.markdown.fields import name_of, read_value
+from budmem.markdown.inline import unescape
+from budmem.markdown.log_entries import VERBATIM, strip_flags, unquote
+from budmem.text import dates
+
+_MARKER = re.compile(r"\s*(?:[-+*]|\d{1,9}[.)])(?:\s+|$)")
+_NOTE = re.compile(rf"(?i)<!--\s*id:\s*({ID_PATTERN})\s*((?:;[^<>]*)?)-->")
+_DATED = re.compile(rf"[*_]\(({dates.DATE})\)[*_]$")
+_OPENS_WITH_DATE = re.compile(rf"\[?({dates.DATE})(?:[ T]{dates.TIME})?(?:\]|:| [-\u2013\u2014] )")
+_TITLED = re.compile(r"\*\*((?:\\.|(?!\*\*)[^\\\n]){1,900}?)(?:\*\*:|:\*\*(?!:))(?:[ \t]+|$)", re.MULTILINE)
+_STRUCK = re.compile(r"~~(?!~)((?:(?!~~).)+)~~(\.?)", re.DOTALL)
+_PLACEHOLDER = re.compile(
+    r"(?i)[-\s*_(\[.…]*(?:(?:tbd|tba|todo|n/a|none|empty|placeholder|coming soon"
+    r"|(?:none|nothing)(?: here)? (?:yet|so far)"
+    r"|no [\w -]{1,40} yet|to be (?:added|filled(?: in)?|written)|add [\w -]{1,40} here)[-\s*_)\].…]*)?"
+)
+_DATE_REACH = 60  # a date that ends a line starts within this many characters of the end
+
+
+@dataclass(frozen=True)
+class Lead:
+    """The first line of a loose entry: `marker words stamp [FLAGS] <!-- id:...; notes -->`."""
+
+    marker: str
+    words: str
+    stamp: str = ""
+    flags: frozenset[str] = frozenset()
+    id: str = ""
+    notes: tuple[str, ...] = ()  # each is "Label: value"
+    tail: str = ""  # the bar that closes a table row
+
+
+def read_lead(line: str, form: Form) -> Lead:
+    marker = found[0] if form == "item" and (found := _MARKER.match(line)) else line[: -len(line.lstrip()) or None]
+    words, tail = line[len(marker) :], ""
+    if form == "row" and words.endswith("|"):
+        words, tail = words[:-1].rstrip(), " |"
+    note = _NOTE.match(words, max(0, words.rfind("<!--")))
+    if note and words[note.end() :].strip() in ("", "~~"):
+        words = words[: note.start()].rstrip() + words[note.end() :].strip()
+    else:
+        note = None
+    words, flags = strip_flags(words)
+    closing = "~~" if words.endswith(("_~~", "*~~")) else ""
+    words, stamp = _strip_stamp(words.removesuffix(closing))
+    notes = tuple(filter(None, map(str.strip, note[2].split(";")))) if note else ()
+    return Lead(marker, words + closing, stamp, flags, note[1].lower() if note else "", notes, tail)
+
+
+def _strip_stamp(text: str) -> tuple[str, str]:
+    found = _DATED.search(text, max(0, len(text) - _DATE_REACH))
+    return (text[: found.start()].rstrip(), found[0]) if found else (text, "")
+
+
+def is_placeholder(text: str) -> bool:
+    return len(text) < 80 and bool(_PLACEHOLDER.fullmatch(text))
+
+
+def read_loose(
+    document: Document, lines: Sequence[str], form: Form, start: int, end: int, inherited: dict[str, Any]
+) -> Span | None:
+    """The entry on these lines, or None if they are only a placeholder."""
+    lead = read_lead(lines[start], form)
+    indent = len(lead.marker) if form == "item" else 0
+    rest = [line[:indent].lstrip() + line[indent:] for line in lines[start + 1 : end]]
+    text, stamp = "\n".join([lead.words + lead.tail, *rest]), lead.stamp
+    if not stamp and not lead.id:
+        text, stamp = _strip_stamp(text)
+    text, struck = _unstrike(text)
+    title = inherited.get("section") or ""
+    if form == "item" and (titled := _TITLED.match(text)) and text[titled.end() :].strip():
+        title, text = unescape(titled[1]), text[titled.end() :]
+        text, struck = (text, True) if struck else _unstrike(text)
+    quote = [line for line in text.split("\n") if line not in ("", VERBATIM)]
+    if all(line.startswith(">") for line in quote):
+        text = _unquoted(document.lines[start + 1 : end]) if VERBATIM in rest else _unquoted(text.split("\n"), False)
+    if not text.strip() or (is_placeholder(text) and not lead.id and title == (inherited.get("section") or "")):
+        return None
+    values = inherited | _noted_values(document, start, lead, stamp or text)
+    values |= {"promoted": True} if "promoted" in lead.flags else {}
+    entry = Entry(
+        **values,
+        id=lead.id,
+        title=title,
+        text=text.strip(),
+        path=document.path,
+        line=start + 1,
+        end_line=end,
+        superseded=struck or "superseded" in lead.flags,
+    )
+    return Span(entry, form, has_id=bool(lead.id))
+
+
+def _unquoted(lines: Sequence[str], verbatim: bool = True) -> str:
+    return "\n".join(unquote(line, verbatim) for line in lines if line.strip() != VERBATIM)
+
+
+def _unstrike(text: str) -> tuple[str, bool]:
+    if not text.startswith("~~"):
+        return text, False
+    if whole := _STRUCK.fullmatch(text):
+        return whole[1] + whole[2], True
+    lines = text.split("\n")
+    if not _STRUCK.fullmatch(lines[0]):
+        return text, False
+    return "\n".join(found[1] + found[2] if (found := _STRUCK.fullmatch(line)) else line for line in lines), True
+
+
+def _noted_values(document: Document, start: int, lead: Lead, dated: str) -> dict[str, Any]:
+    """The date that `dated` holds, and the fields in the entry's comment."""
+    found = _DATED.match(dated) or _OPENS_WITH_DATE.match(dated)
+    values = {}
+    for label, _, raw in (note.partition(":") for note in (*([f"Date:{found[1]}"] if found else []), *lead.notes)):
+        try:
+            if (name := name_of(label)) and name != "id":
+                values[name] = read_value(name, unpercent(raw.strip()))
+        except InvalidInputError as error:
+            document.problems.append(Problem("unclear", start + 1, f"{error} It is ignored."))
+    return values

@@ -1,0 +1,222 @@
+"""Read an entry that has a heading of its own, as in a daily log."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import Any
+
+from budmem.entry import MAX_LIST, Entry
+from budmem.errors import InvalidInputError
+from budmem.markdown.blocks import Block
+from budmem.markdown.document import Document, Problem, Span
+from budmem.markdown.fields import read_value, split_field
+from budmem.markdown.inline import unescape
+from budmem.text import dates
+from budmem.text.lines import tidy
+
+# Above a quote, this keeps Prettier from rewriting it, and tells budmem to read it to the letter.
+VERBATIM = "<!-- prettier-ignore -->"
+
+FLAG = re.compile(r"(?i)(?<!\\)(?:\*\*)?\[(promoted|superseded)\](?:\*\*)?$")
+_HASHES = re.compile(r"\s*(#+)\s*")
+_WHEN = rf"(?:({dates.DATE})(?:(?:[ T]|, | at )({dates.TIME}))?|({dates.TIME}))"
+_STAMP = re.compile(
+    rf"(?:\[ ?{_WHEN} ?\](?![(\[])|\*{{0,2}}{_WHEN}\*{{0,2}}(?![^\s:,]))[:,]?\s*(?:[-\u2013\u2014|]\s+)?"
+)
+_BRACKETED_ID = re.compile(r"\[((?=[\w.-]*\d)[\w.-]{1,64}|[a-z2-7]{8})\](?![(\[])\s*")
+_QUOTE = re.compile(r" {0,3}> ?")
+# Below the text, "Service: restart it first" is prose. Only short values of these fields count there.
+_LATE_FIELDS = ("category", "services", "tags", "importance", "links", "supersedes", "stale", "id")
+_SHORT_VALUE_WORDS = 3
+_LISTS = ("services", "tags", "links")
+_LISTED = re.compile(r" *[-+*] +((?:(?!: |\*\*).){1,200})")
+
+
+@dataclass(frozen=True)
+class Title:
+    """A heading line, taken apart."""
+
+    level: int
+    name: str  # all of its words
+    words: str  # those after the date and time
+    words_at: int  # where they start in the line
+    date: str | None  # as spelled
+    time: str | None
+    bracketed: bool  # it opens with a time or an id in brackets
+    flags: frozenset[str]
+
+
+@dataclass
+class _Content:
+    """The lines under a heading, sorted into fields and text."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    fields: dict[str, range] = field(default_factory=dict)
+    unknown: list[int] = field(default_factory=list)  # above the text and labelled, but setting nothing
+    body: list[int] = field(default_factory=list)
+
+
+def read_title(line: str) -> Title:
+    hashes = _HASHES.match(line)
+    assert hashes
+    name = line[hashes.end() :]
+    if name.rstrip("#")[-1:] in ("", " "):
+        name = name.rstrip("#").rstrip()
+    name, flags = strip_flags(name)
+    if len(name) > 4 and name.startswith("~~") and name.endswith("~~"):
+        name, flags = name[2:-2], flags | {"superseded"}
+    stamp = _STAMP.match(name)
+    day, time = (stamp[1] or stamp[4], stamp[2] or stamp[3] or stamp[5] or stamp[6]) if stamp else (None, None)
+    skipped = stamp.end() if stamp else 0
+    return Title(
+        level=len(hashes[1]),
+        name=unescape(name),
+        words=unescape(name[skipped:]),
+        words_at=hashes.end() + skipped,
+        date=day,
+        time=dates.parse_time(time) if time else None,
+        bracketed=name.startswith("[") and bool(time or (not day and _BRACKETED_ID.match(name))),
+        flags=flags,
+    )
+
+
+def strip_flags(text: str) -> tuple[str, frozenset[str]]:
+    flags: frozenset[str] = frozenset()
+    while (flag := FLAG.search(text, max(0, len(text) - 20))) and flag[1].lower() not in flags:
+        text, flags = text[: flag.start()].rstrip(), flags | {flag[1].lower()}
+    return text, flags
+
+
+def has_own_fields(lines: Sequence[str], heading: int) -> bool:
+    """Whether a Category or an Id stands among the fields right under a heading."""
+    for line in lines[heading + 1 : heading + 40]:
+        if line and not line.startswith("<!--"):
+            labelled = None if "<!-- id:" in line else split_field(line)  # that is a bullet of ours
+            if labelled is None:
+                return False
+            if labelled[0] in ("category", "id"):
+                return True
+    return False
+
+
+def read_headed(
+    document: Document, lines: Sequence[str], title: Title, blocks: Sequence[Block], inherited: dict[str, Any]
+) -> Span:
+    """The entry made of `blocks`, of which the first is its heading."""
+    content = _read_content(document, lines, blocks[1:])
+    if _labels_are_prose(lines, content):
+        content.unknown, content.body = [], content.unknown + content.body
+    values = content.values | ({"promoted": True} if "promoted" in title.flags else {})
+    words = title.words.removeprefix(f"[{values.get('id')}] ")
+    entry = Entry(
+        **{"id": "", **inherited, **values},
+        title=words or title.name,
+        text=_text(document, lines, content.body) or words,
+        path=document.path,
+        line=blocks[0].start + 1,
+        end_line=blocks[-1].end,
+        time=title.time,
+        superseded="superseded" in title.flags,
+    )
+    context = "\n".join(lines[number] for number in (*content.unknown, *content.fields.get("date", ())))
+    return Span(entry, "headed", context, "id" in values, content.fields, content.body)
+
+
+def asides(document: Document, span: Span) -> list[str]:
+    """The lines under an entry's heading that the entry does not hold: unknown fields, and comments."""
+    held = {*span.body, *(number for lines in span.fields.values() for number in lines)}
+    numbers = range(span.start + 1, span.end) if span.form == "headed" else ()
+    lines = (document.lines[number].strip() for number in numbers if number not in held)
+    return [line for line in lines if line.strip("-*_ ") and line != VERBATIM]
+
+
+def _read_content(document: Document, lines: Sequence[str], blocks: Sequence[Block]) -> _Content:
+    content, last_field = _Content(), range(0)
+    for block in blocks:
+        if block.kind in ("comment", "rule", "marker"):
+            continue
+        for number in range(block.start, block.end):
+            if number in last_field:
+                continue
+            labelled = split_field(lines[number]) if _may_hold_field(block, content) else None
+            if labelled and (taken := _take_field(document, lines, number, labelled, content)):
+                last_field = taken
+            elif labelled and not content.body:
+                content.unknown.append(number)
+            else:
+                content.body.append(number)
+    return content
+
+
+def _may_hold_field(block: Block, content: _Content) -> bool:
+    """Once the text has begun, a list item of several lines is more of it."""
+    if block.kind == "item":
+        return block.end == block.start + 1 or not content.body
+    return block.kind == "paragraph"
+
+
+def _take_field(
+    document: Document, lines: Sequence[str], number: int, labelled: tuple[str | None, str], content: _Content
+) -> range | None:
+    """Add a field to `content` and return its lines; or None, if the labelled line sets nothing."""
+    name, raw = labelled
+    if not name or name in content.fields or (content.body and not _counts_late(name, raw)):
+        return None
+    listed = _listed(lines, number + 1) if name in _LISTS and not raw else []
+    value = _value(document, number, name, raw or ", ".join(listed))
+    if value is None:
+        return None
+    content.values |= value
+    content.fields[name] = range(number, number + 1 + len(listed))
+    return content.fields[name]
+
+
+def _labels_are_prose(lines: Sequence[str], content: _Content) -> bool:
+    """A line such as "Problem: the cache was never cleared" is text, unless a quote follows or it is short."""
+    if not content.body:
+        return True
+    is_quoted = _QUOTE.match(lines[content.body[0]])
+    return not is_quoted and not all(_is_short(lines[number]) for number in content.unknown)
+
+
+def _listed(lines: Sequence[str], start: int) -> list[str]:
+    """The values of a field that is written as a list, one under another."""
+    items = (_LISTED.fullmatch(line) for line in lines[start : start + MAX_LIST])
+    return [item[1] for item in takewhile(bool, items) if item]
+
+
+def _value(document: Document, number: int, name: str, raw: str) -> dict[str, Any] | None:
+    """What a field sets, or None if its line must be read as text."""
+    try:
+        return {name: read_value(name, raw)} if raw else {}
+    except InvalidInputError as error:
+        if name != "id":
+            document.problems.append(Problem("unclear", number + 1, f"{error} The field is ignored."))
+    return None
+
+
+def _counts_late(name: str, raw: str) -> bool:
+    most = _SHORT_VALUE_WORDS if name == "tags" else 1
+    return name in _LATE_FIELDS and bool(raw) and all(len(item.split()) <= most for item in raw.split(","))
+
+
+def _is_short(line: str) -> bool:
+    return len(line.partition(":")[2].strip("* ").split()) <= _SHORT_VALUE_WORDS
+
+
+def _text(document: Document, lines: Sequence[str], body: Sequence[int]) -> str:
+    """The quote without its marks, then the rest of the body."""
+    verbatim = bool(body) and lines[body[0] - 1] == VERBATIM
+    text, quoting = [], True
+    for previous, number in zip([None, *body], body, strict=False):
+        if previous is not None and number > previous + 1:
+            text.append("")
+        quoting = quoting and bool(_QUOTE.match(lines[number]))
+        text.append(unquote(document.lines[number], verbatim) if quoting else lines[number])
+    return "\n".join(text).strip()
+
+
+def unquote(line: str, verbatim: bool) -> str:
+    line = line.rstrip("\r\n") if verbatim else tidy(line)
+    return line.lstrip(" ").removeprefix(">").removeprefix(" ")

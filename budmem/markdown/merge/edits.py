@@ -1,0 +1,89 @@
+"""Combine what two sides did to one entry, field by field."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from budmem.entry import Entry, is_curated
+from budmem.markdown import splice
+from budmem.markdown.merge.pieces import Piece
+from budmem.markdown.merge.threeway import LineMerger, agree, choose
+from budmem.markdown.parse import parse
+
+_BLANK = Entry(id="", title="", text="")
+
+
+def combine(base: Piece | None, ours: Piece, theirs: Piece, path: str, merge_lines: LineMerger) -> str | None:
+    """The entry with the changes of both sides, or None if they changed the same thing differently."""
+    entries = [_read(piece.text, path) if piece else _BLANK for piece in (base, ours, theirs)]
+    values = [_values(entry) for entry in entries if entry]
+    entry_id = _merged_id(base, ours, theirs)
+    if len(values) < 3 or not entry_id or not all(agree(*(each[name] for each in values)) for name in values[0]):
+        return None
+    fields = {name: choose(*(each[name] for each in values)) for name in values[0]}
+    wanted = Entry(**fields, id=entry_id, path=path)
+    # Once all three say the same, what still differs is spelling, comments and fields that budmem does not know.
+    old, mine, other = (_revised(piece.text, wanted) if piece else "" for piece in (base, ours, theirs))
+    text = _merge_remainder(old, mine, other, merge_lines)
+    result = _read(text, path) if text else None
+    return text if result and _values(result) == fields else None
+
+
+def _merged_id(base: Piece | None, ours: Piece, theirs: Piece) -> str | None:
+    first = (base or ours).span
+    assert first
+    ids = [piece and piece.written_id for piece in (base, ours, theirs)]
+    if agree(*ids):
+        return choose(*ids) or first.entry.id
+    if ids[0]:
+        return None
+    # Each side wrote in the id that the text had there. A promoted entry's is in MEMORY.md too, so it must stay.
+    sides = [piece.span.entry for piece in (ours, theirs) if piece.span]
+    promoted = [entry.id for entry in sides if entry.promoted and not is_curated(entry.path)]
+    if promoted:
+        return promoted[0] if len(promoted) == 1 else None
+    return first.entry.id if first.entry.id in ids else min(entry.id for entry in sides)
+
+
+def is_edited(base: Piece, piece: Piece, path: str) -> bool:
+    """Whether more happened to an entry than a formatter, or its id being written in."""
+    before, after = _read(base.text, path), _read(piece.text, path)
+    if not before or not after or _values(before) != _values(after):
+        return True
+    return _words(_revised(base.text, after)) != _words(_revised(piece.text, after))
+
+
+def _read(text: str, path: str) -> Entry | None:
+    """The entry on its own, without what it takes from the headings above it."""
+    entries = parse(text, path).entries
+    return entries[0] if len(entries) == 1 else None
+
+
+def _values(entry: Entry) -> dict[str, Any]:
+    return {name: value for name, value in vars(entry).items() if name not in ("id", "path", "line", "end_line")}
+
+
+def _revised(text: str, wanted: Entry) -> str:
+    document = parse(text, wanted.path)
+    span = document.spans[0]
+    placed = replace(wanted, line=span.entry.line, end_line=span.entry.end_line)
+    return splice.apply(document, splice.revise(document, span, placed))
+
+
+def _words(text: str) -> Counter[str]:
+    """The number of a list item is no word of it."""
+    return Counter(re.findall(r"\w+", re.sub(r"\A\s*\d+[.)]\s", "", text)))
+
+
+def _merge_remainder(base: str, ours: str, theirs: str, merge_lines: LineMerger) -> str | None:
+    if agree(base, ours, theirs):
+        return choose(base, ours, theirs)
+    old, mine, other = map(_words, (base, ours, theirs))
+    if mine == other:
+        # An import writes bullets, so any other form is its author's.
+        return max(ours, theirs, key=lambda text: (not text.startswith("- "), len(text), text))
+    if old in (mine, other):
+        return theirs if mine == old else ours
+    merged = merge_lines(base, ours, theirs)
+    return None if merged.conflicts else merged.text

@@ -1,0 +1,203 @@
+"""Merge three versions of a memory file by entry."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from budmem.markdown import sections
+from budmem.markdown.curated import labels_empty_section
+from budmem.markdown.document import Document
+from budmem.markdown.fields import split_field
+from budmem.markdown.merge import edits
+from budmem.markdown.merge.identity import identify
+from budmem.markdown.merge.layout import Version, lay_out
+from budmem.markdown.merge.ordering import arrange
+from budmem.markdown.merge.pieces import Piece, cut
+from budmem.markdown.merge.threeway import MARKER_SIZE, LineMerger, Merged, agree, choose, marked, take_apart
+from budmem.markdown.parse import is_table_rule, parse
+from budmem.text.lines import line_end, split_lines
+
+# The titles and the table rule that budmem writes.
+_OWN_LINE = re.compile(rf"# (?:(?:[\d-]+ )?Learnings|{sections.TITLE})|\|(?: --- \|)+")
+
+
+def merge(
+    base: str, ours: str, theirs: str, *, path: str, merge_lines: LineMerger, marker_size: int = MARKER_SIZE
+) -> Merged:
+    """Merge the file at `path` in a store. `merge_lines` gets the text that is no entry, and a file beyond reading."""
+    if agree(base, ours, theirs):
+        return Merged(choose(base, ours, theirs))
+    files = [Document.of(text, path) for text in (base, ours, theirs)]
+    newline = _newline(files)
+    texts = [_with_line_ends(file, newline) for file in files]
+    documents = [_settled_base(texts[0], path, marker_size), *(parse(text, path) for text in texts[1:])]
+    merged = None
+    if not any(each.conflicted or take_apart("".join(each.lines), marker_size + 1) for each in documents):
+        merged = _by_entry(documents, _Merger(path, newline, merge_lines, marker_size))
+    text, conflicts = merged or merge_lines(*texts)
+    if not conflicts and choose(*(bool(file.lines) and not line_end(file.lines[-1]) for file in files)):
+        text = text.removesuffix(newline)
+    # Git would not find a marker behind a byte order mark.
+    return Merged(("" if conflicts and text[0] == "<" else choose(*(file.bom for file in files))) + text, conflicts)
+
+
+def _newline(files: Sequence[Document]) -> str:
+    """Ours, unless only their side changed it. A file that has no line end has no say."""
+    base, ours, theirs = (file.newline if file.lines and line_end(file.lines[0]) else None for file in files)
+    return choose(base, ours, theirs) or ours or theirs or "\n"
+
+
+def _with_line_ends(file: Document, newline: str) -> str:
+    """The text with a last line end. It keeps its own ends, mixed or not, if most of them are `newline`."""
+    if file.newline == newline:
+        return "".join(line if line_end(line) else line + newline for line in file.lines)
+    return "".join(line.rstrip("\r\n") + newline for line in file.lines)
+
+
+def _settled_base(text: str, path: str, marker_size: int) -> Document:
+    """The base without its conflicts, which git leaves in one that it makes of several. Neither side was agreed."""
+    document = parse(text, path)
+    sides = take_apart(text, MARKER_SIZE if document.conflicted else marker_size + 1)
+    return parse(sides.shared, path) if sides else document
+
+
+@dataclass
+class _Merger:
+    """Merges the versions of one piece at a time, and counts the conflicts."""
+
+    path: str
+    newline: str
+    merge_lines: LineMerger
+    marker_size: int
+    conflicts: int = 0
+
+    def piece(self, base: Piece | None, ours: Piece | None, theirs: Piece | None) -> Piece | None:
+        old, mine, other = (piece and piece.bare for piece in (base, ours, theirs))
+        if agree(old, mine, other):
+            return theirs if mine == old != other else ours
+        if ours and theirs:
+            return self._spelled(ours if theirs.closer else theirs, self._changed_twice(base, ours, theirs))
+        kept = ours or theirs
+        assert base and kept
+        if kept.span and not edits.is_edited(base, kept, self.path):
+            return None
+        return self._spelled(kept, marked(mine or (), other or (), self.marker_size))
+
+    def _changed_twice(self, base: Piece | None, ours: Piece, theirs: Piece) -> Merged:
+        if ours.span:
+            text = edits.combine(base, ours, theirs, self.path, self.merge_lines)
+            return Merged(text) if text else marked(ours.bare, theirs.bare, self.marker_size)
+        if base is None and ours.kind == "heading":  # one name in two spellings
+            return Merged(min(ours.text, theirs.text))
+        by_hand = [piece.text for piece in (ours, theirs) if not _OWN_LINE.fullmatch(piece.bare[0])]
+        # A line that somebody chose wins against the one that budmem gives, and any rule will do under a table's head.
+        if base is None and (len(by_hand) < 2 or is_table_rule(ours.text.strip())):
+            return Merged(min(by_hand or (ours.text, theirs.text)))
+        return self.merge_lines(base.text if base else "", ours.text, theirs.text)
+
+    def _spelled(self, piece: Piece, merged: Merged) -> Piece:
+        self.conflicts += merged.conflicts
+        lines = tuple(line.rstrip("\r\n") + self.newline for line in split_lines(merged.text))
+        return Piece("text", lines, (), None) if merged.conflicts or not lines else replace(piece, lines=lines)
+
+
+def _by_entry(documents: Sequence[Document], merger: _Merger) -> Merged | None:
+    """The merged file, or None if it would not read back as the entries that were put in it."""
+    pieces = list(map(cut, documents))
+    same = identify(*pieces)
+    versions = [Version.of(each, same) for each in pieces]
+    merged = {}
+    for key in dict.fromkeys(same.values()):
+        if piece := merger.piece(*(version.pieces.get(key) for version in versions)):
+            merged[key] = piece
+    homes = {key: _home(key, versions, same) for key in merged if key.kind not in ("heading", "end")}
+    _drop_placeholders(homes, versions)
+    merged |= _needed_headings(homes, merged, versions)
+    order = _in_order(homes, merged, versions, same)
+    lines, extents = lay_out({key: merged[key] for key in order}, versions, merger.newline)
+    text = "".join(lines)
+    named = {key for piece, key in same.items() if piece.written_id}
+    unnamed = [[piece for piece in each if same[piece] not in named] for each in pieces]
+    if _doubles_a_line([merged[key] for key in order if key not in named], unnamed):
+        return None
+    if not merger.conflicts and [(span.start, span.end) for span in parse(text, merger.path).spans] != extents:
+        return None
+    return Merged(text, merger.conflicts)
+
+
+def _doubles_a_line(merged: Sequence[Piece], versions: Sequence[Sequence[Piece]]) -> bool:
+    """Where both sides split or joined the same text in different ways, each side's pieces would be kept as new.
+
+    An entry that has an id in any version is known by that, and is not to be given here.
+    """
+
+    def count(pieces: Iterable[Piece]) -> Counter[str]:
+        return Counter(line for piece in pieces for line in piece.bare)
+
+    base, ours, theirs = map(count, versions)
+    doubled = (line for line, times in count(each for each in merged if each.span).items() if times > 1)
+    return any(base[line] == ours[line] == theirs[line] == 1 and _is_wording(line) for line in doubled)
+
+
+def _is_wording(line: str) -> bool:
+    return any(map(str.isalnum, line)) and not split_field(line) and not line.startswith(("<!--", "```", "#"))
+
+
+def _section_in(version: Version, key: Piece, same: Mapping[Piece, Piece]) -> Piece | None:
+    section = version.pieces[key].section
+    return section and same[section]
+
+
+def _home(key: Piece, versions: Sequence[Version], same: Mapping[Piece, Piece]) -> Piece | None:
+    """The heading that a piece goes under: where it was moved to, and of two such places the first by name."""
+    homes = [_section_in(side, key, same) for side in versions[1:] if key in side.pieces]
+    if key in versions[0].pieces:
+        homes = [home for home in homes if home is not _section_in(versions[0], key, same)] or homes
+    return min(homes, key=lambda home: home.names if home else ())
+
+
+def _drop_placeholders(homes: dict[Piece, Piece | None], versions: Sequence[Version]) -> None:
+    """One side's new label for an empty section goes, if the other side has filled that section."""
+    base, ours, theirs = (version.pieces for version in versions)
+    for own, other in ((ours, theirs), (theirs, ours)):
+        filled = {home for key, home in homes.items() if key.span and key in other}
+        filled -= {None, *(home for key, home in homes.items() if key.span and key in own)}
+        for key in own.keys() - base.keys() - other.keys():
+            if key.kind == "text" and homes[key] in filled and labels_empty_section(key.text.strip()):
+                del homes[key]
+
+
+def _needed_headings(
+    homes: Mapping[Piece, Piece | None], merged: Mapping[Piece, Piece], versions: Sequence[Version]
+) -> dict[Piece, Piece]:
+    """The headings that one side removed while the other put something under them."""
+    base = versions[0].pieces
+    needed: dict[Piece, Piece] = {}
+    for side in versions[1:]:
+        used = {home for key, home in homes.items() if key in side.pieces}
+        above: list[Piece] = []
+        for key, piece in side.pieces.items():
+            if piece.kind == "heading":
+                above = [*(each for each in above if side.pieces[each].level < piece.level), key]
+                if key not in base or (key in used and key not in merged):
+                    needed |= {each: side.pieces[each] for each in above if each not in merged}
+    return needed
+
+
+def _in_order(
+    homes: Mapping[Piece, Piece | None],
+    merged: Mapping[Piece, Piece],
+    versions: Sequence[Version],
+    same: Mapping[Piece, Piece],
+) -> list[Piece]:
+    bodies: dict[Piece | None, list[list[Piece]]] = defaultdict(lambda: [[], [], []])
+    for number, version in enumerate(versions):
+        for key in version.pieces:
+            if key in homes and _section_in(version, key, same) is homes[key]:
+                bodies[homes[key]][number].append(key)
+    headings = arrange(*([key for key in each.pieces if key.kind == "heading" and key in merged] for each in versions))
+    order = arrange(*bodies[None])
+    for heading in headings:
+        order += [heading, *arrange(*bodies[heading])]
+    return [*order, *(key for key in merged if key.kind == "end")]

@@ -1,0 +1,59 @@
+"""What every part of a three-way merge shares: choosing a value, merging lines, and conflict markers."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+from budmem.text.lines import split_lines
+
+MARKER_SIZE = 7
+
+_Value = TypeVar("_Value")
+
+
+class Merged(NamedTuple):
+    text: str
+    conflicts: int = 0
+
+
+LineMerger = Callable[[str, str, str], Merged]  # given the base, ours and theirs
+
+
+def agree(base: object, ours: object, theirs: object) -> bool:
+    return ours == theirs or base in (ours, theirs)
+
+
+def choose(base: _Value, ours: _Value, theirs: _Value) -> _Value:
+    """The value that was changed; ours, if both were."""
+    return theirs if ours == base else ours
+
+
+def marked(ours: Sequence[str], theirs: Sequence[str], size: int) -> Merged:
+    lines = [f"{'<' * size} ours", *ours, "=" * size, *theirs, f"{'>' * size} theirs"]
+    return Merged("".join(f"{line}\n" for line in lines), 1)
+
+
+class Sides(NamedTuple):
+    """A text with conflict markers, read with neither side of each conflict, with ours and with theirs."""
+
+    shared: str
+    ours: str
+    theirs: str
+
+
+def take_apart(text: str, size: int = MARKER_SIZE) -> Sides | None:
+    """The sides of the conflicts with markers of at least this size. None if there is none, or one is left open."""
+    marker = re.compile(rf"([<|=>])\1{{{size - 1},}}(?= |\r?$)")
+    parts: list[tuple[str, str]] = []
+    part, opened = ">", 0
+    for line in split_lines(text):
+        found = marker.match(line)
+        if found and part == ">" and found[1] == "<":
+            part, opened = "<", len(found[0])
+        elif found and part + found[1] in ("<|", "<=", "|=", "=>") and len(found[0]) == opened:
+            part = found[1]
+        else:
+            parts.append((part, line))
+    if part != ">" or not opened:
+        return None
+    return Sides(*("".join(line for part, line in parts if part in kept) for kept in (">", "><", ">=")))

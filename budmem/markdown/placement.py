@@ -1,0 +1,212 @@
+"""Place many entries in a file at once: bullets under their sections, and log entries at the end."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+from budmem.entry import CURATED, SECTION_SEPARATOR, TITLE_WIDTH, Entry, has_own_title, is_curated, opens, shorten
+from budmem.markdown import curated, render, sections, splice, tables
+from budmem.markdown.bullets import Lead
+from budmem.markdown.document import Document, Heading
+from budmem.markdown.fields import LABELS
+from budmem.markdown.inline import escape
+from budmem.markdown.log_entries import read_title
+from budmem.markdown.parse import parse
+from budmem.markdown.splice import Splice
+
+Names = tuple[str, ...]
+
+_DEEPEST = 5  # headings of level 2 to 6
+
+
+def place(
+    document: Document, entries: Sequence[Entry], day: str | None, heads: Mapping[str, str], *, bullets: bool = True
+) -> list[Splice]:
+    """Splices that add entries to a file whose name gives `day`. An entry with a `log_path` has its fields there.
+
+    `heads` has, by the id of each entry that was a row of a table, the head of that table.
+    """
+    is_new = not any(map(str.strip, document.lines))
+    title = _new_title(document, entries[0], day) if is_new else _title(document)
+    grouped: defaultdict[Names, list[str]] = defaultdict(list)
+    above: list[str] = []  # what had no heading over it, not even a title
+    headed, rows, last_head = [], [], None
+    ends = tables.ends(document)
+    for entry in entries:
+        if not is_curated(document.path) and not (bullets and _is_loose(entry)):
+            headed.append(_headed(entry, day))
+            continue
+        names = () if entry.section == title else _names(entry)
+        head = heads.get(entry.id, "")
+        lines = _loose(entry, names if is_curated(document.path) else (), day, as_row=bool(tables.columns(head)))
+        table = (entry.section, head) if tables.columns(lines[0]) else None
+        if table in ends:
+            rows.append(Splice(ends[table], ends[table], lines))
+            continue
+        group = grouped[names] if entry.section or not title else above
+        if table and table != last_head:
+            # The head may have been left out as a duplicate of another table's.
+            is_head = entry.text == head
+            _add_lines(group, [*(lines if is_head else [head]), tables.rule_under(head), *lines * (not is_head)])
+        elif table:
+            group += lines
+        else:
+            _add_lines(group, lines)
+        last_head = table
+    if is_new:
+        blocks = [above, [f"# {escape(title)}"] if title else [], *_tree(grouped.items(), 2), *headed]
+        return [splice.append(document, filter(None, blocks))]
+    splices, rest = _into_existing(document, grouped)
+    splices = rows + splices
+    splices += [_before(document, document.headings[0].line, [above])] if above else []
+    tail = [*_tree(rest, 2), *headed]
+    return splices + ([_after(splices, splice.append(document, tail))] if tail else [])
+
+
+def _add_lines(group: list[str], lines: list[str]) -> None:
+    """Only bullets may follow each other with no blank line."""
+    in_list = bool(group) and group[-1].startswith(("- ", "  ")) and lines[0].startswith("- ")
+    group += [""] * (bool(group) and not in_list) + lines
+
+
+def _after(earlier: Sequence[Splice], last: Splice) -> Splice:
+    """Keep a blank line between two splices at the end of a file."""
+    touching = any(each.end == last.start for each in earlier) and last.lines[0]
+    return last._replace(lines=["", *last.lines]) if touching else last
+
+
+def _is_loose(entry: Entry) -> bool:
+    """Whether a person wrote it under a heading of the file, as against giving it one of its own."""
+    return bool(entry.section) and not entry.time and not (has_own_title(entry) and opens(entry.title, entry.text))
+
+
+def _title(document: Document) -> str | None:
+    return next((heading.name for heading in document.headings[:1] if heading.level == 1), None)
+
+
+def _new_title(document: Document, first: Entry, day: str | None) -> str | None:
+    if is_curated(document.path):
+        return sections.TITLE
+    name = first.section or ""
+    # Headings of these kinds can only have been the title of the file that the entry comes from.
+    if name and SECTION_SEPARATOR not in name and (first.time or read_title(f"# {name}").date):
+        return name
+    return render.log_title(day).removeprefix("# ") if day else None
+
+
+def _names(entry: Entry) -> Names:
+    names = entry.section.split(SECTION_SEPARATOR, _DEEPEST - 1) if entry.section else []
+    return tuple(f"Notes: {name}" if _starts_entry(name) else name for name in names)
+
+
+def _starts_entry(name: str) -> bool:
+    title = read_title(f"## {escape(name)}")
+    return bool(title.bracketed or title.date)
+
+
+def _loose(entry: Entry, curated_names: Names, day: str | None, *, as_row: bool) -> list[str]:
+    """A bullet, a table's row, or a paragraph for a text whose bold label a bullet would take for its title."""
+    implied = vars(Entry(id="", title="", text="", **sections.implied_by(curated_names)))
+    fields = [name for name in LABELS if name not in ("id", "date") and getattr(entry, name) != implied[name]]
+    noted = [] if entry.log_path else fields
+    entry = replace(entry, date=None) if entry.date == day else entry
+    is_untitled = not has_own_title(entry) or (not entry.section and entry.title == shorten(entry.text, TITLE_WIDTH))
+    lines = curated.bullet(replace(entry, superseded=False), noted, keep_title=not (is_untitled or entry.log_path))
+    tail = " |" if as_row and tables.columns(entry.text) else ""
+    if is_untitled and (tail or entry.text.startswith("**")):
+        first, *rest = entry.text.removesuffix(tail).split("\n")
+        lead = Lead("", first, render.stamp(entry), id=entry.id, notes=render.notes(entry, noted), tail=tail)
+        bare = [render.lead_line(lead), *rest]
+        lines = bare if _reads_back(bare, replace(entry, superseded=False)) else lines
+    if entry.superseded and _reads_back(struck := splice.strike(lines), entry):
+        lines, entry = struck, replace(entry, superseded=False)
+    words, mark, comment = lines[0].rpartition(" <!--")
+    return [words + render.flags(entry) + mark + comment, *lines[1:]]
+
+
+def _reads_back(lines: list[str], entry: Entry) -> bool:
+    read = parse("\n".join(lines), CURATED)
+    found = [(each.id, each.text, each.superseded) for each in read.entries]
+    return found == [(entry.id, entry.text, entry.superseded)] and not read.closer and not read.headings
+
+
+def _headed(entry: Entry, day: str | None) -> list[str]:
+    lines = render.log_entry(entry)
+    if entry.date and entry.date != day:
+        lines.insert(2, render.field_line(entry, "date"))
+    return lines
+
+
+def _tree(groups: Iterable[tuple[Names, list[str]]], level: int) -> list[list[str]]:
+    """Bullets under headings that start at `level`."""
+    blocks = []
+    children: defaultdict[str, list[tuple[Names, list[str]]]] = defaultdict(list)
+    for names, lines in groups:
+        if names:
+            children[names[0]].append((names[1:], lines))
+        else:
+            blocks.append(lines)
+    for name, below in children.items():
+        blocks += [[f"{'#' * min(level, 6)} {escape(name)}"], *_tree(below, level + 1)]
+    return blocks
+
+
+def _outline(document: Document) -> dict[Names, Heading]:
+    """The first heading of each section, by the keys of its name and of those above it."""
+    found: dict[Names, Heading] = {}
+    above: list[Heading] = []
+    for heading in document.headings[_title(document) is not None :]:
+        above = [*takewhile(lambda outer: outer.level < heading.level, above), heading]  # noqa: B023
+        found.setdefault(tuple(sections.key(each.name) for each in above), heading)
+    return found
+
+
+def _into_existing(
+    document: Document, grouped: dict[Names, list[str]]
+) -> tuple[list[Splice], list[tuple[Names, list[str]]]]:
+    """Splices for the sections that are there in whole or in part, and the groups that remain."""
+    outline = _outline(document)
+    present: defaultdict[Names, list[str]] = defaultdict(list)
+    missing: defaultdict[Names, list[tuple[Names, list[str]]]] = defaultdict(list)
+    for names, lines in grouped.items():
+        keys = tuple(map(sections.key, names))
+        depth = next((depth for depth in range(len(keys), 0, -1) if keys[:depth] in outline), 0)
+        if depth == len(keys):
+            _add_lines(present[keys], lines)
+        else:
+            missing[keys[:depth]].append((names[depth:], lines))
+    splices = [
+        _under(document, outline[keys], lines) if keys else _before(document, _top_end(document), [lines])
+        for keys, lines in present.items()
+    ]
+    rest = missing.pop((), [])
+    for keys in sorted(missing, key=len, reverse=True):
+        parent = outline[keys]
+        end = curated.end_of(document, parent, parent.level)
+        splices.append(_before(document, end, _tree(missing[keys], parent.level + 1)))
+    return splices, rest
+
+
+def _under(document: Document, heading: Heading, lines: list[str]) -> Splice:
+    """Lines at the end of this heading's own text, though another may have its name."""
+    later = [each._replace(name="") for each in document.headings[document.headings.index(heading) + 1 :][:1]]
+    insertion = curated.insert(replace(document, headings=[heading, *later]), [heading.name], lines)
+    # A paragraph or a table right under a list would be more of its last item.
+    is_paragraph = insertion.start == insertion.end and insertion.lines[0].startswith(("**", "~~", "|"))
+    return insertion._replace(lines=["", *insertion.lines]) if is_paragraph else insertion
+
+
+def _top_end(document: Document) -> int:
+    """Where the text above the first section ends."""
+    starts = [heading.line for heading in document.headings[_title(document) is not None :]]
+    return min([*starts, *(span.start for span in document.spans if span.form == "headed"), len(document.lines)])
+
+
+def _before(document: Document, at: int, blocks: Sequence[Sequence[str]]) -> Splice:
+    """Blocks after the last text that precedes a line."""
+    end = at
+    while at and not document.lines[at - 1].strip():
+        at -= 1
+    lines = [line for block in blocks for line in ("", *block)]
+    return Splice(at, at, lines[not at :] + [""] * (at == end < len(document.lines)))

@@ -1,0 +1,164 @@
+"""Try each part that budmem depends on. Nothing here uses the network, or needs a store that opens."""
+
+import shlex
+import shutil
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal
+
+from budmem import config
+from budmem.errors import EXTRAS, BudmemError, InvalidInputError, NoStoreError, install_command
+from budmem.recall.corpus import Corpus
+from budmem.store import snapshot
+from budmem.store.git import driver_setup
+from budmem.store.local import inbox, state
+from budmem.store.store import Store
+from budmem.text.terms import TOKENIZER
+
+# Each extra's module, with the command that needs it.
+_NEEDED_BY = {"mcp": "budmem mcp", "mem0": "budmem sync mem0"}
+_QUESTION = "Which library do we use for logging?"
+_ANSWER, _UNRELATED = "Write log messages with structlog.", "Water the tomatoes early in the morning."
+
+_EMBEDDED_IN_PASSING = 50  # entries without vectors that the next search takes care of
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A `note` is something optional that is missing, or work that is left. `fix` is the command that mends it."""
+
+    name: str
+    status: Literal["ok", "note", "failed"]
+    message: str
+    fix: str | None = None
+
+
+def examine(locate: Callable[[], Path]) -> Iterator[Probe]:
+    """The store that `locate` gives, and all that searching and merging it needs."""
+    store, opened = _open(locate)
+    yield opened
+    yield (fts5 := _fts5())
+    yield (embedding := _embedding(store.config.model if store else _users_model()))
+    if store and fts5.status == "ok":
+        yield _index(store, with_vectors=embedding.status == "ok")
+    if store:
+        yield _local_state(store)
+        yield _merge_driver(store)
+
+
+def extras() -> Iterator[Probe]:
+    for name, user in _NEEDED_BY.items():
+        if find_spec(name):
+            yield Probe(f"extra {name}", "ok", "Installed.")
+        else:
+            yield Probe(
+                f"extra {name}", "note", f"Not installed. Only `{user}` needs it.", install_command(EXTRAS[name])
+            )
+
+
+def _open(locate: Callable[[], Path]) -> tuple[Store | None, Probe]:
+    try:
+        store = Store(locate())
+    except NoStoreError as error:
+        return None, Probe("store", "failed", str(error), "budmem init")
+    except (BudmemError, OSError) as error:
+        return None, Probe("store", "failed", f"{error} Correct that by hand.")
+    if not store.exists:
+        return None, Probe("store", "failed", f"{store.root} holds no store yet.", "budmem init")
+    files = snapshot.on_disk(store)
+    if files.unreadable:
+        message = f"{len(files.unreadable):,} of the files in {store.root} cannot be read."
+        return store, Probe("store", "failed", message, "budmem check")
+    return store, Probe("store", "ok", str(store.root))
+
+
+def _fts5() -> Probe:
+    try:
+        with closing(sqlite3.connect(":memory:")) as db:
+            db.execute(f'CREATE VIRTUAL TABLE words USING fts5 (body, tokenize = "{TOKENIZER}")')
+            db.execute("SELECT * FROM json_each('[]')")
+    except sqlite3.Error as error:
+        message = (
+            f"SQLite {sqlite3.sqlite_version} cannot make the keyword index: {error}. Install budmem on another Python."
+        )
+        return Probe("fts5", "failed", message, "uv python install")
+    return Probe("fts5", "ok", f"SQLite {sqlite3.sqlite_version}")
+
+
+def _users_model() -> str:
+    try:
+        return config.load(config.data_dir()).model
+    except InvalidInputError:
+        return config.Config().model
+
+
+def _embedding(name: str) -> Probe:
+    try:
+        from budmem.recall.embedding.model import load
+    except ImportError as error:
+        return Probe("embedding", "failed", f"{error}.", f"{install_command('numpy')} tokenizers --force-reinstall")
+    if find_spec("onnxruntime") is None:
+        return Probe("embedding", "failed", "onnxruntime is not installed.", install_command("onnxruntime>=1.20,<2"))
+    if (model := load(name)) is None:
+        message = f"The model {name} is missing or damaged, so only keywords are used."
+        return Probe("embedding", "failed", message, "budmem index")
+    question, answer, unrelated = (each.pooled for each in model.embed([_QUESTION, _ANSWER, _UNRELATED]))
+    if not question @ answer > question @ unrelated:
+        message = f"The model {name} does not tell an answer from an unrelated sentence. Set `model` to another."
+        return Probe("embedding", "failed", message, "budmem index")
+    return Probe("embedding", "ok", f"{name}, {model.dimensions} dimensions")
+
+
+def _index(store: Store, *, with_vectors: bool) -> Probe:
+    try:
+        with closing(Corpus(store)) as corpus:
+            db = corpus.index.db
+            if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+                return Probe("index", "failed", "The index is damaged.", "budmem index --rebuild")
+            contents = [content for (content,) in db.execute("SELECT content FROM entries")]
+            if corpus.index.path is None:
+                return Probe("index", "note", "It cannot be saved, so every command builds it anew.")
+            waiting = _without_vectors(corpus, contents) if with_vectors else 0
+    except (BudmemError, *state.FAILURES) as error:
+        return Probe("index", "failed", f"{str(error).rstrip('.')}.", "budmem index --rebuild")
+    if waiting > _EMBEDDED_IN_PASSING:
+        return Probe(
+            "index", "note", f"Vectors are missing for {waiting:,} of {len(contents):,} entries.", "budmem index"
+        )
+    return Probe("index", "ok", "Sound, and up to date.")
+
+
+def _without_vectors(corpus: Corpus, contents: list[str]) -> int:
+    from budmem.recall.embedding.vector_cache import VectorCache
+
+    if corpus.meaning is None:
+        return len(contents)
+    with closing(VectorCache(corpus.store.state_dir, corpus.meaning.model)) as cache:
+        cached = set(cache.contents())
+    return sum(content not in cached for content in contents)
+
+
+def _local_state(store: Store) -> Probe:
+    try:
+        for name in ("inbox", "uses", "sessions"):
+            state.verify(store, name)
+        inbox.waiting(store)
+    except state.DamagedError as error:
+        return Probe("local state", "failed", str(error), shlex.join(["mv", str(error.path), f"{error.path}.damaged"]))
+    except (BudmemError, OSError) as error:
+        return Probe("local state", "note", str(error))
+    return Probe("local state", "ok", str(store.state_dir))
+
+
+def _merge_driver(store: Store) -> Probe:
+    if driver_setup.repo_of(store) is None:
+        return Probe("merge driver", "ok", "Not needed outside git.")
+    if advice := driver_setup.missing(store):
+        return Probe("merge driver", "failed", advice.removesuffix(" Run `budmem init`."), "budmem init")
+    if shutil.which("budmem") is None:
+        return Probe("merge driver", "note", "budmem is not on PATH, so git will merge by line. Put it there.")
+    return Probe("merge driver", "ok", "Git merges memory files by entry.")

@@ -1,0 +1,202 @@
+"""The answers to review's findings. Each returns what it did, in a sentence."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import date
+
+from budmem.curate import intake, lookup, promotion, removal
+from budmem.curate.review import dead_links, dismissals
+from budmem.entry import Entry
+from budmem.errors import InvalidInputError, UnknownEntryError
+from budmem.operations.edit import edit
+from budmem.operations.review import KINDS, Case, review
+from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.links import repository_path
+from budmem.store.local import journal
+
+log = logging.getLogger(__name__)
+
+# The kinds of finding that each answer is for.
+ANSWERS = {
+    "merge": ("duplicate",),
+    "supersede": ("conflict", "duplicate"),
+    "fix": ("stale-link",),
+    "promote": ("promote", "unused"),
+    "retire": KINDS,
+    "dismiss": KINDS,
+}
+_FOR_ENTRIES = ("promote", "retire")  # these need no finding
+_QUICK_KINDS = ("stale-link", "unused")  # these need no comparison of the whole store
+
+
+def answers_for(case: Case) -> list[str]:
+    """Those that can work. Instruction files are never written to."""
+    writable = sum(entry.origin != "instructions" for entry in case.entries)
+    needed = {"merge": 2, "dismiss": 0}
+    return [name for name, kinds in ANSWERS.items() if case.finding.kind in kinds and writable >= needed.get(name, 1)]
+
+
+@reconciled
+def named(corpus: Corpus, answers: Mapping[str, Sequence[str]]) -> list[tuple[str, Case | Entry]]:
+    """What each answer's ids mean: a finding, or an entry to promote or retire, or else that entry's findings."""
+    wanted = [(answer, given.strip().lower()) for answer, ids in answers.items() for given in ids]
+    if not all(given for _, given in wanted):
+        raise InvalidInputError("The id is empty. `budmem review` shows the ids of findings and entries.")
+    for given in dismissals.Dismissals(corpus.store).ids & {given for answer, given in wanted if answer == "dismiss"}:
+        log.info("%s is already dismissed.", given)
+        wanted = [step for step in wanted if step != ("dismiss", given)]
+    unknown = [
+        (answer, given) for answer, given in wanted if answer not in _FOR_ENTRIES or not _is_entry(corpus, given)
+    ]
+    cases = review(corpus, _QUICK_KINDS) if unknown else []
+    quick = {case.finding.id for case in cases}
+    if not all(given in quick or (answer == "fix" and _is_entry(corpus, given)) for answer, given in unknown):
+        cases = review(corpus)
+    steps = ((answer, target) for answer, given in wanted for target in _meant(corpus, answer, given, cases))
+    return list(dict.fromkeys(steps))
+
+
+def _is_entry(corpus: Corpus, given: str) -> bool:
+    return any(entry.id == given for entry in lookup.with_prefix(corpus, given))
+
+
+def _meant(corpus: Corpus, answer: str, given: str, cases: Sequence[Case]) -> Sequence[Case | Entry]:
+    found = [case for case in cases if case.finding.id.startswith(given)]
+    entries = lookup.with_prefix(corpus, given)
+    if not found and not entries:
+        raise UnknownEntryError(
+            f"No open finding and no entry has the id {given[:70]!r}. `budmem review` lists what is open."
+        )
+    if len(found) + bool(entries) > 1:
+        raise UnknownEntryError(f"{given!r} starts more than one id. Give more of it.")
+    if found:
+        if answer not in (possible := answers_for(found[0])):
+            if found[0].entries and len(possible) == 1:
+                lookup.owner(corpus, found[0].entries[0])  # says that an instruction file is edited by hand
+            flags = ", ".join(f"--{name}" for name in possible)
+            raise InvalidInputError(f"--{answer} does not answer {found[0].finding.id}. These do: {flags}.")
+        return found
+    entry = lookup.get(corpus, given)
+    return [entry] if answer in _FOR_ENTRIES else _cases_of(entry, answer, cases)
+
+
+def _cases_of(entry: Entry, answer: str, cases: Sequence[Case]) -> list[Case]:
+    """As with `add`, the entry that is named takes in a merge, and is the one to be superseded."""
+    found = [case for case in cases if entry.id in case.finding.ids and answer in answers_for(case)]
+    if not found:
+        raise InvalidInputError(f"{entry.id} has no open finding that --{answer} answers.")
+    if answer == "supersede" and len(found) > 1:
+        named = ", ".join(f"{case.finding.id} ({case.finding.kind})" for case in found)
+        raise InvalidInputError(f"{entry.id} is in {len(found)} findings: {named}. Name one of them.")
+    if answer == "supersede":
+        winner = next(other for other in found[0].entries if other.id != entry.id)
+        return [replace(found[0], entries=(winner, entry))]
+    return [keeping(case, entry.id) for case in found] if answer == "merge" else found
+
+
+def keeping(case: Case | Entry, entry_id: str) -> Case:
+    """The case with another of its entries as the one to keep."""
+    if isinstance(case, Entry) or len(case.entries) < 2:
+        raise InvalidInputError("--keep is for a finding on several entries.")
+    kept = [entry for entry in case.entries if entry.id.startswith(entry_id.strip().lower())]
+    if len(kept) != 1:
+        raise InvalidInputError(f"--keep must be one of {_ids(case.entries)}.")
+    return replace(case, entries=(kept[0], *(entry for entry in case.entries if entry is not kept[0])))
+
+
+@reconciled
+def is_open(corpus: Corpus, case: Case) -> bool:
+    """Whether a finding's entries are still as it saw them, and not merged, replaced or retired by another answer."""
+    for entry in case.entries:
+        now = next(iter(corpus.index.select("id = ?", entry.id)), None)
+        if now is None or now.superseded or now.stale or (case.finding.kind in ANSWERS["promote"] and now.promoted):
+            return False
+    return True
+
+
+@reconciled
+def apply(corpus: Corpus, answer: str, target: Case | Entry, *, to: str | None = None) -> str:
+    """`to` is the new path for a fix."""
+    if isinstance(target, Entry):
+        return _promote(corpus, target) if answer == "promote" else _retire(corpus, [target])
+    if answer == "dismiss":
+        dismissals.dismiss(corpus.store, [target.finding])
+        return f"Dismissed {target.finding.id} ({target.finding.kind})."
+    with corpus.store.locked():
+        if not is_open(corpus, target):
+            return f"{target.finding.id} is already answered."
+        return _answer(corpus, answer, target, to)
+
+
+def _answer(corpus: Corpus, answer: str, case: Case, to: str | None) -> str:
+    first, *others = case.entries
+    if answer == "fix":
+        return _fix(corpus, case, to)
+    if answer == "promote":
+        return _promote(corpus, first)
+    if answer == "retire":
+        return _retire(corpus, _writable(others or [first]))
+    return _merge(corpus, case) if answer == "merge" else _supersede(corpus, first, _writable(others))
+
+
+def _writable(entries: Sequence[Entry]) -> list[Entry]:
+    """Those outside instruction files, or an error that says so if there are none."""
+    writable = [entry for entry in entries if entry.origin != "instructions"]
+    if not writable:
+        other = entries[0]
+        raise InvalidInputError(
+            f"{other.id} is in {other.path}, which budmem never writes to."
+            f" Edit that file by hand, or let it win with --keep {other.id}."
+        )
+    return writable
+
+
+def _ids(entries: Sequence[Entry]) -> str:
+    return ", ".join(entry.id for entry in entries)
+
+
+def _merge(corpus: Corpus, case: Case) -> str:
+    kept, *others = _writable(case.entries)
+    for other in others:
+        kept = removal.fold(corpus, kept.id, other.id)
+    return f"Merged {_ids(others)} into {kept.id} in {kept.path}:{kept.line}."
+
+
+def _supersede(corpus: Corpus, kept: Entry, others: Sequence[Entry]) -> str:
+    for other in others:
+        if kept.origin == "instructions":
+            edit(corpus, other.id, {"superseded": True})
+        else:
+            with journal.timed(corpus.store, "supersede", id=kept.id, superseded=other.id):
+                intake.supersede(corpus, other, kept)
+    winner = f"{kept.path}:{kept.line}" if kept.origin == "instructions" else kept.id
+    return f"{winner} supersedes {_ids(others)}."
+
+
+def _fix(corpus: Corpus, case: Case, to: str | None) -> str:
+    assert case.link
+    path, target = case.link.path, case.link.successor if to is None else _existing(corpus, to)
+    entry = lookup.get(corpus, case.link.entry.id)
+    edit(corpus, entry.id, dead_links.repaired(entry, case.link, target))
+    return f"{entry.id} now has {target} in place of {path}." if target else f"{entry.id} no longer links to {path}."
+
+
+def _existing(corpus: Corpus, given: str) -> str:
+    path = repository_path(corpus.store, given)
+    if path is None or path == "." or not os.path.lexists(corpus.store.base / path):
+        raise InvalidInputError("The new path must be a file or folder in the repository.")
+    return path
+
+
+def _promote(corpus: Corpus, entry: Entry) -> str:
+    entry = promotion.promote(corpus, entry.id)
+    return f"Promoted {entry.id} to {entry.path}:{entry.line} under {entry.section}."
+
+
+def _retire(corpus: Corpus, entries: Sequence[Entry]) -> str:
+    """One that is stale already keeps its date."""
+    current = (lookup.get(corpus, entry.id) for entry in entries)
+    retired = [entry if entry.stale else edit(corpus, entry.id, {"stale": date.today()}) for entry in current]
+    return " ".join(f"Retired {lookup.name_of(entry)}: it is stale since {entry.stale}." for entry in retired)

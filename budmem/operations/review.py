@@ -1,0 +1,123 @@
+"""Look over a whole store for what has gone bad, or deserves a better place. Nothing here writes to it."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from budmem.curate.findings import Finding
+from budmem.curate.lookup import name_of
+from budmem.curate.promotion import IMPORTANT, OFTEN
+from budmem.curate.review.dead_links import DeadLink, find_dead_links, is_link
+from budmem.curate.review.dismissals import Dismissals
+from budmem.entry import Entry, is_curated
+from budmem.recall.context import curated_overflow
+from budmem.recall.corpus import Corpus, reconciled
+from budmem.store.local import journal, uses
+from budmem.store.local.uses import Use
+from budmem.text import dates
+
+KINDS = ("conflict", "duplicate", "stale-link", "promote", "unused")
+UNUSED_DAYS = 180
+RESTATED = 3  # times said, with the first
+_NAMED_IN_MESSAGE = 4
+
+
+@dataclass(frozen=True)
+class Case:
+    """A finding, with what an answer needs. Of several entries, the first is the one to keep."""
+
+    finding: Finding
+    entries: tuple[Entry, ...] = ()
+    link: DeadLink | None = None
+
+
+@reconciled
+def review(corpus: Corpus, kinds: Collection[str] = KINDS) -> list[Case]:
+    """The findings that are not dismissed, in the order of `KINDS`. Superseded and retired entries have none."""
+    rows = corpus.index.db.execute("SELECT row FROM entries WHERE NOT superseded")
+    by_row = {row: entry for row, entry in corpus.index.load(row for (row,) in rows).items() if not entry.stale}
+    entries = sorted(by_row.values(), key=lambda entry: (entry.path, entry.line))
+    dismissed, used = Dismissals(corpus.store), uses.read(corpus.store)
+    cases: list[Case] = []
+    clusters: list[list[Entry]] = []
+    if {"conflict", "duplicate", "promote"} & set(kinds) and len(entries) > 1:
+        from budmem.curate.review.overlaps import find_overlaps
+
+        overlaps = find_overlaps(corpus, by_row)
+        clusters = overlaps.clusters
+        cases += [_conflict(*pair) for pair in overlaps.conflicts]
+        cases += map(_duplicate, clusters)
+    if "stale-link" in kinds:
+        cases += map(_stale_link, find_dead_links(corpus.store, entries))
+    if overflow := curated_overflow(corpus):
+        cases.append(Case(Finding.of("promote", corpus.store.curated, 1, overflow, about=["budget"])))
+    logged = [entry for entry in entries if _is_only_logged(entry)]
+    cases += _to_promote(logged, used, _times_said(corpus, clusters))
+    cases += _unused(logged, used)
+    return [case for case in cases if case.finding.kind in kinds and not dismissed.cover(case.finding)]
+
+
+def _case(kind: str, message: str, entries: Sequence[Entry], link: DeadLink | None = None) -> Case:
+    ids, about = (entry.id for entry in entries), [link.path] if link else []
+    return Case(Finding.of(kind, entries[0].path, entries[0].line, message, ids, about=about), tuple(entries), link)
+
+
+def _name_and_place(entry: Entry) -> str:
+    return f"{name_of(entry)} at {entry.path}:{entry.line}"
+
+
+def _conflict(newer: Entry, older: Entry) -> Case:
+    return _case("conflict", f"{name_of(newer)} contradicts {_name_and_place(older)}", [newer, older])
+
+
+def _duplicate(cluster: Iterable[Entry]) -> Case:
+    """First comes the entry that agents already see, or else the fullest, or else the earliest."""
+    first, *others = sorted(
+        cluster,
+        key=lambda e: (e.origin != "instructions", not is_curated(e.path), -len(e.text), e.date or "", e.path, e.line),
+    )
+    named = ", ".join(map(_name_and_place, others[:_NAMED_IN_MESSAGE]))
+    more = f" and {len(others) - _NAMED_IN_MESSAGE:,} more" * (len(others) > _NAMED_IN_MESSAGE)
+    return _case("duplicate", f"{name_of(first)} is repeated by {named}{more}", [first, *others])
+
+
+def _stale_link(dead: DeadLink) -> Case:
+    verb = "links to" if is_link(dead.entry, dead.path) else "names"
+    fate = f"was renamed to {dead.successor}" if dead.successor else "is gone"
+    return _case("stale-link", f"{name_of(dead.entry)} {verb} {dead.path}, which {fate}", [dead.entry], dead)
+
+
+def _is_only_logged(entry: Entry) -> bool:
+    return entry.origin != "instructions" and not entry.promoted and not is_curated(entry.path)
+
+
+def _times_said(corpus: Corpus, clusters: Iterable[Sequence[Entry]]) -> Counter[str]:
+    """How often each repeated entry was said, with its duplicates and the texts skipped or merged in this clone."""
+    again = Counter[str]()
+    for record in journal.read(corpus.store):
+        if record.get("kind") in ("repeat", "merge"):
+            again.update(str(each) for each in record.get("ids") or [record.get("id")])
+    for cluster in clusters:
+        total = len(cluster) - 1 + sum(again.pop(entry.id, 0) for entry in cluster)
+        if all(map(_is_only_logged, cluster)):
+            again[_duplicate(cluster).entries[0].id] = total
+    return Counter({entry_id: 1 + times for entry_id, times in again.items()})
+
+
+def _to_promote(entries: Iterable[Entry], used: Mapping[str, Use], said: Counter[str]) -> Iterator[Case]:
+    for entry in entries:
+        recalls = used[entry.id].times if entry.id in used else 0
+        reasons = [f"importance {entry.importance}"] * (entry.importance >= IMPORTANT)
+        reasons += [f"recalled {recalls:,} times"] * (recalls >= OFTEN)
+        reasons += [f"restated ({said[entry.id]:,} times in all)"] * (said[entry.id] >= RESTATED)
+        if reasons:
+            yield _case("promote", f"{name_of(entry)} is worth promoting: {', '.join(reasons)}", [entry])
+
+
+def _unused(entries: Iterable[Entry], used: Mapping[str, Use]) -> Iterator[Case]:
+    since = dates.days_ago(UNUSED_DAYS).isoformat()
+    for entry in entries:
+        recalled = entry.id in used and used[entry.id].last >= since
+        if entry.date and entry.date < since and entry.importance < IMPORTANT and not recalled:
+            message = f"{name_of(entry)} is from {entry.date}, and was not recalled in this clone in {UNUSED_DAYS} days"
+            yield _case("unused", message, [entry])

@@ -1,0 +1,125 @@
+"""The index's SQLite file: its schema, and opening or discarding it."""
+
+import json
+import sqlite3
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from budmem.entry import Entry, from_json
+from budmem.errors import StoreError
+from budmem.store.local.state import FAILURES
+from budmem.store.location import path_key
+from budmem.store.store import Store
+from budmem.text.terms import TOKENIZER
+
+# Raise this whenever the schema, the parser or the terms change: an index of another version is built anew.
+VERSION = 5
+
+_SCHEMA = f"""
+CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
+INSERT INTO meta VALUES ('generation', abs(random() >> 16));
+CREATE TABLE files (path TEXT PRIMARY KEY, stamp TEXT, digest TEXT, warnings TEXT, outline TEXT) WITHOUT ROWID;
+CREATE TABLE places (id TEXT, path TEXT, line INTEGER, form TEXT, context TEXT, data TEXT);
+CREATE INDEX places_by_id ON places (id);
+CREATE INDEX places_by_path ON places (path);
+CREATE TABLE entries (
+    row INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT, path TEXT, line INTEGER, form TEXT, section TEXT, date TEXT,
+    time TEXT, importance INTEGER, promoted INTEGER, superseded INTEGER, origin TEXT, category TEXT, services TEXT,
+    tags TEXT, links TEXT, fingerprint TEXT, content TEXT, words TEXT, data TEXT
+);
+CREATE INDEX entries_by_id ON entries (id);
+CREATE INDEX entries_by_place ON entries (path, line);
+CREATE INDEX entries_by_date ON entries (date, time);
+CREATE INDEX entries_by_fingerprint ON entries (fingerprint);
+CREATE INDEX entries_by_services ON entries (services);
+CREATE INDEX entries_with_links ON entries (links) WHERE links IS NOT NULL;
+CREATE VIRTUAL TABLE words USING fts5 (body, context, tokenize = "{TOKENIZER}");
+PRAGMA user_version = {VERSION}
+"""
+STAMPS = "SELECT path, stamp FROM files"
+_BUSY_SECONDS = 120
+
+
+def locate(store: Store) -> Path:
+    """The name depends on where the folder is, so an index that came with a clone or a copy is never opened."""
+    folder = store.work_dir()
+    return folder / f"index-{path_key(folder / str(folder.stat().st_ino))}.sqlite"
+
+
+def connect(path: Path | None) -> sqlite3.Connection:
+    """Open an index, or create it; with no path, in memory."""
+    if path and not path.exists():
+        _remove(path.parent, keep=path.name)
+    db = sqlite3.connect(path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    try:
+        db.execute("PRAGMA synchronous = NORMAL")
+        if _version(db) == 0:
+            _create(db)
+        if _version(db) != VERSION:
+            raise sqlite3.DatabaseError("the index is of another version")
+    except FAILURES as error:
+        db.close()
+        if "no such module: fts5" in str(error):
+            raise StoreError("This Python's SQLite was built without FTS5. Use another Python.") from None
+        raise
+    return db
+
+
+def discard(path: Path) -> bool:
+    """Say whether it went. Windows keeps a file that another process has open."""
+    return path not in _remove(path.parent)
+
+
+def read_entry(data: str) -> Entry:
+    """The entry in a `data` column. SQLite has no checksums, so damage may show only here."""
+    try:
+        return from_json(json.loads(data))
+    except (ValueError, TypeError, AttributeError) as error:
+        raise sqlite3.DatabaseError("an entry is damaged") from error
+
+
+def read_outline(data: str) -> dict[str, Any]:
+    try:
+        outline = json.loads(data)
+        headings = [(level, name, line) for level, name, line in outline["headings"]]
+        return {"headings": headings, "services": outline["services"]}
+    except (ValueError, TypeError, KeyError) as error:
+        raise sqlite3.DatabaseError("an outline is damaged") from error
+
+
+def is_damage(error: Exception) -> bool:
+    """Whether a new index would help, as it would not for a full disk or a busy database."""
+    name = getattr(error, "sqlite_errorname", "")
+    return not name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_READONLY", "SQLITE_CANTOPEN"))
+
+
+def _version(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _create(db: sqlite3.Connection) -> None:
+    # Changing the journal mode does not wait for other connections, as every other statement does.
+    for _ in range(100):
+        with suppress(sqlite3.OperationalError):
+            db.execute("PRAGMA journal_mode = WAL")
+            break
+        time.sleep(0.01)
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        if _version(db) == 0:
+            for statement in _SCHEMA.split(";\n"):
+                db.execute(statement)
+
+
+def _remove(folder: Path, keep: str | None = None) -> list[Path]:
+    """Returns the files that would not go."""
+    left = []
+    for file in sorted(folder.glob("index-*.sqlite*"), reverse=True):
+        if keep is None or not file.name.startswith(keep):
+            try:
+                file.unlink(missing_ok=True)
+            except OSError:
+                left.append(file)
+    return left

@@ -1,0 +1,220 @@
+"""Bring the index's rows for changed files up to date. Imported only when a file has changed."""
+
+import hashlib
+import json
+import os
+import re
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from budmem.entry import GENERAL, TITLE_WIDTH, Entry, fingerprint, has_own_title, is_curated, opens, shorten
+from budmem.errors import StoreError
+from budmem.markdown import sections
+from budmem.markdown.document import Document
+from budmem.markdown.parse import parse
+from budmem.recall.index.database import STAMPS, read_entry
+from budmem.recall.index.filters import as_column
+from budmem.store import disk
+from budmem.store.listing import Survey, survey
+from budmem.store.store import Store
+from budmem.text.terms import indexable
+
+# A file that changed this recently could change again and keep its stamp, so its bytes are compared next time.
+_TICK_NS = 50_000_000
+_COARSE_TICK_NS = 2_000_000_000
+# Work is committed this often, so that an interrupted first run is not lost and others get their turn.
+_FILES_PER_COMMIT = 200
+_MAX_DOUBTS = 3
+# What Prettier may respell: list markers and rules, escapes, spacing, and the marks of emphasis and code.
+_RESPELLED = re.compile(r"(?m)^ *\d+[.)] |^[-+*_ ]+|\\|\s|(?<=[*_])[*_]+|(?<=`)`+")
+
+
+class _Place(NamedTuple):
+    entry: Entry
+    form: str
+    context: str
+
+
+def reconcile(
+    db: sqlite3.Connection, store: Store, seen: Survey, changed: list[str], *, moved: bool
+) -> tuple[Survey, list[str]]:
+    """Read what has changed and drop what is gone. Returns the files as last seen, and what was unclear in them.
+
+    `moved` says that the index has files that `seen` lacks.
+    """
+    doubts: list[str] = []
+    for start in range(0, len(changed) or 1, _FILES_PER_COMMIT):
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            batch = changed[start : start + _FILES_PER_COMMIT]
+            read = [_update_file(db, store, path, path in seen.rules, doubts) for path in batch]
+            moved |= None in read
+            if moved and start + _FILES_PER_COMMIT >= len(changed):
+                # Another process may have created and indexed a file since ours were listed. So only a listing made
+                # under the index's write lock may drop one. It also finds where a missing file went.
+                seen = survey(store)
+                late, gone = seen.differences(db.execute(STAMPS))
+                read += [_update_file(db, store, path, path in seen.rules, doubts) for path in late]
+                read += [_drop_file(db, path) for path in gone]
+            # Entries after all places, so that one that has moved keeps its row.
+            touched = dict.fromkeys(entry_id for ids in read for entry_id in ids or ())
+            for entry_id in touched:
+                _update_entries(db, entry_id)
+            if touched:
+                db.execute("UPDATE meta SET value = value + 1 WHERE key = 'generation'")
+    if len(doubts) > _MAX_DOUBTS:
+        doubts[_MAX_DOUBTS:] = [f"`budmem check` lists {len(doubts) - _MAX_DOUBTS} more like these."]
+    return seen, doubts
+
+
+def _drop_file(db: sqlite3.Connection, path: str) -> list[str]:
+    db.execute("DELETE FROM files WHERE path = ?", (path,))
+    return _update_places(db, path, [])
+
+
+def _update_file(
+    db: sqlite3.Connection, store: Store, path: str, is_rules: bool, doubts: list[str]
+) -> list[str] | None:
+    """Returns the ids whose places changed, or None if the file is no longer there."""
+    stamp = _stamp(store, path)
+    try:
+        text, warnings = store.read(path), []
+    except StoreError as error:
+        text, warnings = "", [str(error)]
+    if stamp is None or not (text or os.path.exists(store.root / path)):
+        return None
+    digest = _hash(text + "".join(warnings))
+    if db.execute("UPDATE files SET stamp = ? WHERE path = ? AND digest = ?", (stamp, path, digest)).rowcount:
+        return []
+    document = parse(text, path, split=is_rules)
+    for problem in [] if is_rules else document.problems:
+        (warnings if problem.kind == "conflict-markers" else doubts).append(f"{path}:{problem.line}: {problem.message}")
+    values = (path, stamp, digest, "\n".join(warnings) or None, _outline(document))
+    db.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", values)
+    origin = "instructions" if is_rules else store.origin
+    places = [
+        (span.entry.id, path, span.entry.line, span.form, span.context, _dump(vars(span.entry) | {"origin": origin}))
+        for span in document.spans
+    ]
+    return _update_places(db, path, places)
+
+
+def _stamp(store: Store, path: str) -> str | None:
+    try:
+        status = (store.root / path).stat()
+    except OSError:
+        return None
+    tick = _TICK_NS if status.st_mtime_ns % 10**9 or status.st_ctime_ns % 10**9 else _COARSE_TICK_NS
+    racy = any(abs(time.time_ns() - moment) < tick for moment in (status.st_mtime_ns, status.st_ctime_ns))
+    return "" if racy else disk.stamp(status)
+
+
+def _outline(document: Document) -> str | None:
+    if not is_curated(document.path):
+        return None
+    headings = [(heading.level, heading.name, heading.line + 1) for heading in document.headings]
+    return _dump({"headings": headings, "services": sections.service_names(document)})
+
+
+def _update_places(db: sqlite3.Connection, path: str, places: Sequence[tuple[Any, ...]]) -> list[str]:
+    old = {tuple(row[1:]): row[0] for row in db.execute("SELECT rowid, * FROM places WHERE path = ?", (path,))}
+    added = [place for place in places if old.pop(place, None) is None]
+    db.executemany("DELETE FROM places WHERE rowid = ?", [(rowid,) for rowid in old.values()])
+    db.executemany("INSERT INTO places VALUES (?, ?, ?, ?, ?, ?)", added)
+    return [place[0] for place in (*added, *old)]
+
+
+def _update_entries(db: sqlite3.Connection, entry_id: str) -> None:
+    """Derive an id's memories from its places. One whose words are unchanged keeps its row."""
+    found = db.execute("SELECT data, form, context FROM places WHERE id = ? ORDER BY path, line", (entry_id,))
+    places = [_Place(read_entry(data), form, context) for data, form, context in found]
+    old = dict(db.execute("SELECT words, row FROM entries WHERE id = ?", (entry_id,)))
+    for entry, form, context in _memories(places):
+        around = _around(entry, context)
+        words = _hash(f"{entry.wording}\0{around}")
+        kept = old.pop(words, None)
+        row = db.execute(_INSERT, (kept, *_columns(entry, form), words, _dump(vars(entry)))).lastrowid
+        if kept is None:
+            values = (row, indexable(entry.wording), indexable(around))
+            db.execute("INSERT INTO words (rowid, body, context) VALUES (?, ?, ?)", values)
+    for row in old.values():
+        db.execute("DELETE FROM entries WHERE row = ?", (row,))
+        db.execute("DELETE FROM words WHERE rowid = ?", (row,))
+
+
+_INSERT = f"INSERT OR REPLACE INTO entries VALUES ({', '.join('?' * 20)})"
+
+
+def _columns(entry: Entry, form: str) -> tuple[object, ...]:
+    place = (entry.id, entry.path, entry.line, form, entry.section, entry.date, entry.time)
+    lists = map(as_column, ((entry.category,) if entry.category else (), entry.services, entry.tags))
+    flags = (entry.importance, entry.promoted, entry.superseded, entry.origin)
+    return *place, *flags, *lists, "\n".join(entry.links) or None, fingerprint(entry.text), _hash(entry.wording)
+
+
+def _around(entry: Entry, context: str) -> str:
+    """The words that find an entry, other than its own."""
+    named = (entry.category, entry.kind, entry.source, entry.scope)
+    services = (service for service in entry.services if service != GENERAL)
+    return "\n".join(filter(None, (context, *entry.tags, *services, *entry.links, *named)))
+
+
+def memories_of(places: Sequence[Entry]) -> list[Entry]:
+    """The memories that the places of one id stand for, given in the order of path and line."""
+    return [place.entry for place in _memories([_Place(entry, "", "") for entry in places])]
+
+
+def _memories(places: list[_Place]) -> Iterator[_Place]:
+    """A bullet and its log entry are one memory, and so are copies of one text. Other texts stand apart."""
+    bullets = [place for place in places if is_curated(place.entry.path)]
+    logs = [place for place in places if not is_curated(place.entry.path) and place.entry.origin != "instructions"]
+    seen: set[str] = set()
+    if bullets and logs:
+        yield _joined(bullets[0], logs[0])
+        seen = {fingerprint(bullets[0].entry.text), fingerprint(logs[0].entry.text)}
+    yield from _distinct(places, seen) if len(places) > 1 else places
+
+
+def _distinct(places: Iterable[_Place], seen: set[str]) -> Iterator[_Place]:
+    for place in places:
+        if (key := fingerprint(place.entry.text)) not in seen:
+            seen.add(key)
+            yield place
+
+
+def _joined(curated: _Place, logged: _Place) -> _Place:
+    bullet, log = curated.entry, logged.entry
+    # A bullet cannot be shielded from Prettier as a quote can, so a difference in markup alone is no new wording.
+    reworded = len({_RESPELLED.sub("", text).replace("_", "*") for text in (bullet.text, log.text)}) > 1
+    text = bullet.text if reworded else log.text
+    if has_own_title(bullet) and not opens(bullet.title, text):
+        title = bullet.title
+    else:
+        outdated = not has_own_title(log) or (opens(log.title, log.text) and not opens(log.title, text))
+        title = shorten(text, TITLE_WIDTH) if outdated else log.title
+    entry = replace(
+        log,
+        title=title,
+        text=text,
+        path=bullet.path,
+        line=bullet.line,
+        end_line=bullet.end_line,
+        log_path=log.path,
+        date=log.date or bullet.date,
+        section=bullet.section,
+        promoted=True,
+        superseded=bullet.superseded or log.superseded,
+    )
+    logged_words = log.wording if log.wording != entry.wording else ""
+    return _Place(entry, curated.form, "\n".join((curated.context, logged.context, logged_words)))
+
+
+def _dump(value: Mapping[str, object]) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]

@@ -1,0 +1,70 @@
+"""The part of an entry that shows why a query found it."""
+
+import re
+import unicodedata
+from collections import Counter
+from itertools import groupby
+
+from budmem.recall.search.query import read_query
+from budmem.text.terms import is_unspaced, stems, words
+
+_ELLIPSIS = "…"
+
+Span = tuple[int, int]
+
+
+def excerpt(text: str, query: str, width: int = 160) -> list[tuple[str, bool]]:
+    """At most `width` characters, on one line, where most of the query's words are. Pieces to highlight are True."""
+    line = " ".join(unicodedata.normalize("NFC", text).split())
+    matches = _matches(line, query)
+    start, end = _window(line, matches, max(width, 3))
+    lit = {place for (first, last), _ in matches if first < end and last > start for place in range(first, last)}
+    marked = [(line[place], place in lit) for place in range(start, end)]
+    marked = [(_ELLIPSIS, False)] * (start > 0) + marked + [(_ELLIPSIS, False)] * (end < len(line))
+    return [("".join(char for char, _ in run), on) for on, run in groupby(marked, key=lambda pair: pair[1])]
+
+
+def _matches(line: str, query: str) -> list[tuple[Span, str]]:
+    """Each stretch of the line that answers to the query, in order, with the term that it answers to."""
+    terms = read_query(query).terms
+    wanted = set(stems(" ".join(term for term in terms if not is_unspaced(term))))
+    found = list(re.finditer(r"[^\W_]+(?:['’]t\b|\+\+|#)?", line))
+    spelt = {word: words(word) for word in {match[0] for match in found}}
+    # Stemming is the slow step, and it leaves a word's first letter alone.
+    initials = {term[0] for term in wanted}
+    likely = sorted(
+        {part for parts in spelt.values() for part in parts if part[0] in initials and not is_unspaced(part)}
+    )
+    stemmed = {part: stem for part, stem in zip(likely, stems(" ".join(likely)), strict=False) if stem in wanted}
+    matches = [(match.span(), stemmed[part]) for match in found for part in spelt[match[0]] if part in stemmed]
+    for literal in [term for term in terms if is_unspaced(term) or not term.isascii()] if terms else query.split():
+        matches += [(match.span(), literal) for match in re.finditer(re.escape(literal), line)]
+    return sorted(matches)
+
+
+def _window(line: str, matches: list[tuple[Span, str]], width: int) -> Span:
+    if len(line) <= width:
+        return 0, len(line)
+    first, last = _densest(matches, width - 2)
+    start = max(0, min(first - max(0, width - (last - first)) // 3, len(line) - width + 1))
+    if start and (space := line.find(" ", start - 1, first)) >= 0:
+        start = space + 1
+    room = width - (start > 0)
+    if start + room >= len(line):
+        return start, len(line)
+    end = start + room - 1
+    space = line.rfind(" ", max(last, end - width // 4), end + 1)
+    return start, space if space > start else end
+
+
+def _densest(matches: list[tuple[Span, str]], width: int) -> Span:
+    """The first stretch of at most `width` characters with the most different terms."""
+    best, most, left, inside = (0, 0), 0, 0, Counter[str]()
+    for right, ((_, end), term) in enumerate(matches):
+        inside[term] += 1
+        while left < right and end - matches[left][0][0] > width:
+            inside -= Counter([matches[left][1]])
+            left += 1
+        if len(inside) > most:
+            best, most = (matches[left][0][0], end), len(inside)
+    return best

@@ -1,0 +1,133 @@
+"""Finding entries by their words: BM25 over the FTS5 index, and exact matches on top of it."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from budmem.entry import Entry, normalise
+from budmem.recall.index import frequencies
+from budmem.recall.index.frequencies import match_phrase, match_term
+from budmem.recall.index.index import Index
+from budmem.recall.search.query import Query, holds
+from budmem.recall.search.scope import Scope
+from budmem.text.terms import indexable, words
+
+_MAX_TERMS = 48  # the rarest; the others of a long query cost time and decide nothing
+_RANK = "bm25(words, 1.0, 0.5)"  # an entry's own words count double those of its headings and tags
+NEAR_PERIOD = 0.3  # entries this close to a date in the query get a search of their own
+
+# These are sized against scores by meaning, where 0.1 parts a good hit from a poor one.
+_NAME = 0.3
+_PHRASE_WORD = 0.025
+_PHRASE_MOST = 0.2
+_VERBATIM = 0.03
+
+
+@dataclass(frozen=True)
+class Keywords:
+    """What the index knows of a query. `rows` are the entries in scope that are worth scoring."""
+
+    query: Query
+    rows: list[int]
+    holders: dict[str, set[int]]
+    rarity: dict[str, float]
+    bm25: dict[int, float]
+    phrase_holders: set[int]
+    phrase_worth: float
+    name_worth: dict[str, float]
+    size: int
+
+    def coverage(self, row: int) -> float:
+        """The share of the query's terms that an entry has, weighted by their rarity."""
+        held = sum(self.rarity[term] for term, rows in self.holders.items() if row in rows)
+        return held and held / sum(self.rarity.values())
+
+    def strength(self, row: int) -> float:
+        """BM25 on a scale that is the same in every store: about 1 for an entry of usual length with every term.
+
+        FTS5 gives no weight to a term in half of the entries, which in a small store is every term, and next to none
+        to a match in a very long entry. So its score is used only for how densely the matched terms occur.
+        """
+        usual = sum(_fts5_rarity(len(rows), self.size) for rows in self.holders.values() if row in rows)
+        density = self.bm25[row] / usual if usual and row in self.bm25 else 0.5
+        return self.coverage(row) * (1 + density) / 2
+
+    def exact(self, row: int, entry: Entry) -> float:
+        """The worth of having the query's names as they are spelt, and its words in their order."""
+        whole = row in self.phrase_holders
+        if not whole and not self.name_worth:
+            return 0.0
+        text = normalise(" ".join((entry.wording, *entry.links, *entry.tags)))
+        names = sum(worth for name, worth in self.name_worth.items() if holds(text, name))
+        return min(names, _NAME) + whole * (self.phrase_worth + _VERBATIM * holds(text, normalise(self.query.text)))
+
+
+def look_up(scope: Scope, query: Query, limit: int) -> Keywords:
+    index, size = scope.index, scope.index.count()
+    if not query.terms:
+        rows = _spelt_like(scope, query.text, limit)
+        return Keywords(query, rows, {}, {}, {}, set(rows), _PHRASE_MOST, {}, size)
+    holders = {term: _holders(index, match_term(term)) for term in _rarest(index, query.terms)}
+    rarity = {term: frequencies.rarity(len(rows), size) for term, rows in holders.items()}
+    any_term = " OR ".join(match_term(term) for term, rows in holders.items() if rows)
+    bm25 = _best(scope, any_term, limit)
+    if query.period:
+        bm25 |= _best(scope.around(query.period, NEAR_PERIOD), any_term, limit)
+    phrase = match_phrase(query.text)
+    phrase_holders = _holders(index, phrase)
+    rows = [*bm25, *(_best(scope, phrase, limit) if phrase_holders - bm25.keys() and " " in phrase else ())]
+    name_worth = {}
+    for name in query.names:
+        if count := frequencies.count(index, match_phrase(name)):
+            rows += _best_in_scope(scope, match_phrase(name), limit, spelling=indexable(name))
+            share = min(1, len(words(name)) / len(query.terms))
+            name_worth[normalise(name)] = (
+                _NAME * math.sqrt(share) * frequencies.rarity(count, size) / frequencies.rarity(1, size)
+            )
+    phrase_worth = min(_PHRASE_MOST, _PHRASE_WORD * (phrase.count(" ") + 1))
+    return Keywords(
+        query, list(dict.fromkeys(rows)), holders, rarity, bm25, phrase_holders, phrase_worth, name_worth, size
+    )
+
+
+def _fts5_rarity(count: int, size: int) -> float:
+    return max(1e-6, math.log((max(size - count, 0) + 0.5) / (count + 0.5)))
+
+
+def _rarest(index: Index, terms: Sequence[str]) -> Sequence[str]:
+    if len(terms) <= _MAX_TERMS:
+        return terms
+    return sorted(terms, key=lambda term: frequencies.count(index, match_term(term)) or math.inf)[:_MAX_TERMS]
+
+
+def _holders(index: Index, match: str) -> set[int]:
+    found = index.db.execute("SELECT json_group_array(rowid) FROM words WHERE words MATCH ?", (match,))
+    return set(json.loads(found.fetchone()[0]))
+
+
+def _best(scope: Scope, match: str, limit: int) -> dict[int, float]:
+    """The best rows in scope with their BM25 scores."""
+    if not match:
+        return {}
+    # Most searches exclude few entries, and looking each match up to see would take as long as scoring it.
+    query = f"SELECT rowid, -{_RANK} FROM words WHERE words MATCH ? ORDER BY 2 DESC LIMIT ?"
+    best = scope.index.db.execute(query, (match, 2 * limit)).fetchall()
+    allowed = scope.among(row for row, _ in best)
+    if len(best) < 2 * limit or len(allowed) >= limit:
+        return dict([(row, score) for row, score in best if row in allowed][:limit])
+    return _best_in_scope(scope, match, limit)
+
+
+def _best_in_scope(scope: Scope, match: str, limit: int, spelling: str = "") -> dict[int, float]:
+    """The same by the slower way. Rows that contain `spelling`, punctuation and all, come first."""
+    query = f"""SELECT row, -{_RANK} FROM words CROSS JOIN (SELECT row FROM entries WHERE {scope.condition})
+                ON row = words.rowid WHERE words MATCH ? ORDER BY ? != '' AND instr(body, ?) DESC, 2 DESC LIMIT ?"""
+    return dict(scope.index.db.execute(query, (*scope.parameters, match, spelling, spelling, limit)).fetchall())
+
+
+def _spelt_like(scope: Scope, text: str, limit: int) -> list[int]:
+    """Rows that contain a text of nothing but symbols, which the index does not hold."""
+    query = f"""SELECT row FROM entries WHERE instr(json_extract(data, '$.text'), ?) AND {scope.condition}
+                ORDER BY length(data) LIMIT ?"""
+    return [row for (row,) in scope.index.db.execute(query, (text, *scope.parameters, limit))] if text else []

@@ -1,0 +1,102 @@
+"""Late interaction: how well each word of a query is matched by the closest word of an entry."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import accumulate, islice
+
+import numpy as np
+
+from budmem.recall.embedding.meaning import Meaning, Stored
+from budmem.recall.embedding.model import Embedding, Floats, unit
+from budmem.recall.embedding.vector_cache import unpack_tokens
+from budmem.recall.index import frequencies
+from budmem.text.terms import STOP_WORDS, words
+
+# Words that carry no subject still say what kind of answer is wanted.
+_STOP_WEIGHT = 0.4
+_FOREIGN_PIECES = 3  # the model spells a word that it does not know with at least this many tokens
+_WORTH_BLAS = 24  # words of a query; for fewer, waking its threads costs more than they save
+_AT_ONCE = 12  # entries whose tokens are unpacked together; more would not fit the processor's cache
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """A query as words, each with a unit vector and a weight. The weights sum to 1."""
+
+    embedding: Embedding
+    words: list[str]
+    vectors: Floats
+    weights: Floats
+    unfamiliar: float  # the share of the weight on words that the model does not know
+
+
+@dataclass(frozen=True, eq=False)
+class Likeness:
+    """How well an entry matches each word of a query, and the cosine of the two as wholes.
+
+    `crowding` is the share of the query's words that only repeat another's choice of closest word in the entry.
+    """
+
+    words: Floats
+    cosine: float
+    crowding: float = 0.0
+
+
+def probe(meaning: Meaning, text: str) -> Probe | None:
+    """None if the model can read no word of the text."""
+    embedding = meaning.embed(text)
+    starts, spelt = meaning.words(embedding)
+    weights = np.sqrt(np.array(frequencies.rarities(meaning.index, spelt), np.float32))
+    weights *= np.array([_STOP_WEIGHT if word.lower() in STOP_WORDS else 1 for word in spelt], np.float32)
+    kept = np.flatnonzero(weights)
+    if not len(kept):
+        return None
+    weights /= weights.sum()
+    unfamiliar = float(weights[np.diff([*starts, len(embedding.ids)]) >= _FOREIGN_PIECES].sum())
+    vectors = unit(np.add.reduceat(embedding.tokens, starts))
+    return Probe(embedding, [" ".join(words(spelt[n])) for n in kept], vectors[kept], weights[kept], unfamiliar)
+
+
+def compare(meaning: Meaning, probe: Probe, stored: Mapping[int, Stored]) -> dict[int, Likeness]:
+    """How like the query each entry is.
+
+    A match is the root of a cosine, which favours an entry that answers every word somewhat over one that answers a few
+    exactly. A long entry is represented by its most promising chunk.
+    """
+    compared = {}
+    remaining = iter((row, item) for row, item in stored.items() if item.ids)
+    while batch := dict(islice(remaining, _AT_ONCE)):
+        chunks = {row: _best_chunk(probe, item) for row, item in batch.items()}
+        packed = [item.packed(chunks[row]) for row, item in batch.items()]
+        tokens = unpack_tokens(b"".join(data for _, data in packed), meaning.model.dimensions)
+        offsets = accumulate((len(ids) for ids, _ in packed), initial=0)
+        starts = [
+            np.add(meaning.model.word_starts(ids), offset) for (ids, _), offset in zip(packed, offsets, strict=False)
+        ]
+        cosines = _word_cosines(tokens, np.concatenate(starts), probe.vectors)
+        tables = np.split(cosines, list(accumulate(map(len, starts[:-1]))))
+        for (row, item), table in zip(batch.items(), tables, strict=True):
+            crowding = 1 - len(set(table.argmax(axis=0).tolist())) / min(table.shape)
+            cosine = float((item.chunks @ probe.embedding.pooled).max())
+            compared[row] = Likeness(np.sqrt(table.max(axis=0, initial=0)), cosine, crowding)
+    return compared
+
+
+def _word_cosines(tokens: Floats, starts: np.ndarray, vectors: Floats) -> Floats:
+    """A word's vector is the sum of its tokens'."""
+    sizes = np.diff(starts, append=len(tokens))
+    sums = tokens[starts]
+    for place in range(1, int(sizes.max())):
+        longer = np.flatnonzero(sizes > place)
+        sums[longer] += tokens[starts[longer] + place]
+    return np.asarray(np.einsum("ij,kj->ik", unit(sums), vectors, optimize=len(vectors) > _WORTH_BLAS), np.float32)
+
+
+def _best_chunk(probe: Probe, item: Stored) -> int:
+    if len(item.chunks) == 1:
+        return 0
+    wanted = set(probe.embedding.ids.tolist())
+    held = [wanted.intersection(item.packed(chunk)[0]) for chunk in range(len(item.chunks))]
+    worth = {token: 1 / sum(token in tokens for tokens in held) for token in set().union(*held)}
+    shared = np.array([sum(worth[token] for token in tokens) for tokens in held]) / max(1.0, sum(worth.values()))
+    return int(np.argmax(item.chunks @ probe.embedding.pooled + shared))

@@ -1,0 +1,102 @@
+"""The days that a query names."""
+
+import math
+import re
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from budmem.errors import InvalidInputError
+from budmem.text import dates
+
+# What happened on a day is often written down a few days later. Fitted on LoCoMo.
+_FADE_DAYS = 5
+REACH_DAYS = 2 * _FADE_DAYS
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_HINT = rf"(?i)\d|day\b|\b(?:last|this|{'|'.join(_MONTHS)})"
+_MONTH = rf"(?:{'|'.join(_MONTHS)})(?:(?:r?uary|ch|il|e|y|ust|t|(?:t?em|o)?ber)\b|\b\.?)"
+_DAY = r"(\d{1,2})(?:st|nd|rd|th)?"
+_YEAR = r"((?:19|20)\d\d)"
+
+
+@dataclass(frozen=True)
+class Period:
+    """A run of days, and the words that named it. One named without a year comes round `yearly`."""
+
+    first: date
+    last: date
+    spelling: str
+    yearly: bool = False
+
+    def closeness(self, day: str | None) -> float:
+        """1 for an ISO day inside the period, fading outside it."""
+        if not day:
+            return 0.0
+        when = date.fromisoformat(day)
+        if self.yearly:
+            when += timedelta(days=round(365.25 * round((self.first - when).days / 365.25)))
+        distance = max((self.first - when).days, (when - self.last).days, 0)
+        return math.exp(-distance / _FADE_DAYS) if distance <= REACH_DAYS else 0.0
+
+
+def find_period(text: str) -> Period | None:
+    if not re.search(_HINT, text):
+        return None
+    try:
+        return _whole_date(text) or _with_month(text) or _relative(text) or _year(text)
+    except (InvalidInputError, ValueError, OverflowError):
+        return None  # an impossible or ambiguous date is searched for as words
+
+
+def _whole_date(text: str) -> Period | None:
+    if not re.search(r"\d{4}", text):
+        return None
+    if found := re.search(rf"(?<![\w./-]){dates.DATE}(?![\w/-])", text):
+        day = dates.parse_date(found[0])
+        return Period(day, day, found[0])
+    found = re.search(rf"(?<![\w./-]){_YEAR}-(\d\d)(?![\w/-])", text)
+    return found and _month(int(found[1]), int(found[2]), found[0])
+
+
+def _with_month(text: str) -> Period | None:
+    lead = r"(?:\b(in|during|since|of|last|this|early|mid|late) )?"
+    for found in re.finditer(
+        rf"(?i){lead}(?:\b{_DAY} (?:of )?)?\b({_MONTH})(?!\w)(?: {_DAY}\b)?(?:,? {_YEAR}\b)?", text
+    ):
+        led, day, year = found[1], found[2] or found[4], found[5]
+        # "May" and "march" are verbs too.
+        if year or led or (day and found[3] != "may"):
+            month = _MONTHS.index(found[3][:3].lower()) + 1
+            whole = _month(int(year or date.today().year), month, found[0])
+            first, last = (whole.first.replace(day=int(day)),) * 2 if day else (whole.first, whole.last)
+            return Period(first, last, found[0], yearly=not year)
+    return None
+
+
+def _relative(text: str) -> Period | None:
+    today = date.today()
+    if found := re.search(r"(?i)\b(?:today|yesterday|\d{1,3} (day|week|month)s? ago)\b", text):
+        day = dates.parse_day(found[0])
+        spread = timedelta(days={"week": 3, "month": 15}.get((found[1] or "").lower(), 0))
+        return Period(day - spread, day + spread, found[0])
+    if found := re.search(rf"(?i)\blast ({'|'.join(_WEEKDAYS)})\b", text):
+        day = dates.days_ago((today.weekday() - _WEEKDAYS.index(found[1].lower())) % 7 or 7)
+        return Period(day, day, found[0])
+    if found := re.search(r"(?i)\b(last|this) (week|month)\b", text):
+        back = found[1].lower() == "last"
+        if found[2].lower() == "week":
+            monday = dates.days_ago(today.weekday() + 7 * back)
+            return Period(monday, monday + timedelta(days=6), found[0])
+        inside = dates.days_ago(today.day * back)
+        return _month(inside.year, inside.month, found[0])
+    return None
+
+
+def _year(text: str) -> Period | None:
+    found = re.search(rf"(?i)\b(?:in|during) {_YEAR}\b", text)
+    return found and Period(date(int(found[1]), 1, 1), date(int(found[1]), 12, 31), found[0])
+
+
+def _month(year: int, month: int, spelling: str) -> Period:
+    return Period(date(year, month, 1), date(year + month // 12, month % 12 + 1, 1) - timedelta(days=1), spelling)

@@ -1,0 +1,55 @@
+"""What every mode of search shares: the boosts that do not depend on wording, and the order of hits."""
+
+import re
+from collections.abc import Iterable
+
+from budmem.entry import DEFAULT_IMPORTANCE, Entry, Hit, is_curated
+from budmem.recall.search.query import Query
+from budmem.text.terms import words
+
+# The first two are fitted on LoCoMo. The others only settle near ties: ten times the third cost 0.07 of recall.
+_DATE = 0.17
+_LABEL = 0.06
+_IMPORTANCE_STEP = 0.01
+_CURATED = 0.002
+
+_LABELLED = re.compile(r"([^\W\d][\w .'-]{0,30}):\s")
+
+
+def label(entry: Entry) -> str:
+    """The name before the colon in "Name: text", or nothing."""
+    found = _LABELLED.match(entry.wording)
+    return found[1] if found else ""
+
+
+def boosts(entry: Entry, query: Query) -> dict[str, float]:
+    named = words(label(entry))
+    return {
+        "date": _DATE * query.period.closeness(entry.date) if query.period else 0.0,
+        "label": _LABEL * (bool(named) and all(word in query.terms for word in named)),
+        "importance": _IMPORTANCE_STEP * (entry.importance - DEFAULT_IMPORTANCE),
+        "curated": _CURATED * is_curated(entry.path),
+    }
+
+
+def hit(entry: Entry, parts: dict[str, float]) -> Hit:
+    """A hit whose score is the sum of its parts."""
+    return Hit(entry, round(sum(parts.values()), 6), {name: value for name, value in parts.items() if value})
+
+
+def best_first(hits: Iterable[Hit]) -> list[Hit]:
+    return sorted(hits, key=standing, reverse=True)
+
+
+def standing(hit: Hit) -> tuple[object, ...]:
+    """Among equal scores, current entries lead, then curated ones, then the newest."""
+    entry = hit.entry
+    return (
+        hit.score,
+        not entry.superseded,
+        is_curated(entry.path),
+        entry.date or "",
+        entry.time or "",
+        entry.path,
+        -entry.line,
+    )

@@ -1,0 +1,142 @@
+"""Search, in each of its modes. Nothing here imports numpy until a mode needs the model."""
+
+from typing import TYPE_CHECKING
+
+from budmem.entry import Entry, Hit
+from budmem.recall.corpus import Corpus
+from budmem.recall.index.filters import Filters
+from budmem.recall.search import keywords, ranking
+from budmem.recall.search.query import Query, read_query
+from budmem.recall.search.scope import Scope
+
+if TYPE_CHECKING:
+    from budmem.recall.embedding.meaning import Meaning
+    from budmem.recall.search.hybrid import Scored
+
+_CANDIDATES = 50
+_RRF_K = 60
+
+# Fewer entries give chance fewer tries, so less is asked of a smaller store. The next two have a level for each size.
+_SIZES = (1, 30, 150)
+# The evidence that the best hit needs. Up to 30 entries, 19 in 20 queries from another world lack it; from 150, nine in
+# ten on a subject that is merely not in the store. A paraphrase scores no higher in a larger one, so it rises no more.
+_ON_TOPIC = (0.67, 0.83, 1.015)
+# What a prompt needs to bring up an entry unasked, as evidence plus cosine: about one unrelated prompt in 20 has it.
+_RELEVANT = (1.2, 1.4, 1.6)
+_RELEVANT_COVERAGE = 0.6  # without the model
+
+# A hit this far behind the best, with less than this share of the query's words, only fills the list.
+_TRAILING, _TRAILING_COVERAGE = 0.2, 0.25
+
+
+def search(corpus: Corpus, query: str, *, mode: str = "hybrid", filters: Filters, limit: int) -> list[Hit]:
+    """The best entries that pass the filters, best first. Scores of one mode can be compared between stores."""
+    scope, asked = Scope(corpus.index, *filters.sql()), read_query(query)
+    if not corpus.index.count():
+        return []
+    if asked.is_only_a_date:
+        return _by_date(scope, asked, limit)
+    if mode == "keyword" or not asked.terms:
+        return _by_keywords(scope, asked, limit)
+    meaning = corpus.meaning
+    if meaning is None or not _can_read(meaning, asked):
+        return _by_keywords(scope, asked, limit) or _by_keywords(scope, _corrected(corpus, asked, None), limit)
+    asked = _corrected(corpus, asked, meaning)
+    hits = _on_topic(_by_meaning(meaning, scope, asked, limit), corpus.index.count())
+    return _fused(meaning, scope, asked, limit) if hits and mode == "rrf" else hits[:limit]
+
+
+def relevant(corpus: Corpus, prompt: str, *, filters: Filters, limit: int) -> list[Hit]:
+    """The entries that plainly bear on a prompt, which was not written as a query. Usually there are none."""
+    from budmem.recall.search.chat import subject
+
+    scope, asked = Scope(corpus.index, *filters.sql()), read_query(subject(prompt))
+    if not asked.terms or not corpus.index.count():
+        return []
+    meaning = corpus.meaning
+    if meaning is None or not _can_read(meaning, asked):
+        found = keywords.look_up(scope, asked, _CANDIDATES)
+        rows = [row for row in found.rows if found.coverage(row) >= _RELEVANT_COVERAGE]
+        return _keyword_hits(scope, found, rows)[:limit]
+    scored = _by_meaning(meaning, scope, _corrected(corpus, asked, meaning), limit)
+    needed = _level(_RELEVANT, corpus.index.count())
+    return ranking.best_first(item.hit for item in scored if item.evidence + item.cosine >= needed)[:limit]
+
+
+def _by_keywords(scope: Scope, query: Query, limit: int) -> list[Hit]:
+    found = keywords.look_up(scope, query, max(limit, _CANDIDATES))
+    return _keyword_hits(scope, found, found.rows)[:limit]
+
+
+def _keyword_hits(scope: Scope, found: keywords.Keywords, rows: list[int]) -> list[Hit]:
+    return ranking.best_first(_keyword_hit(found, row, entry) for row, entry in scope.index.load(rows).items())
+
+
+def _keyword_hit(found: keywords.Keywords, row: int, entry: Entry) -> Hit:
+    # Keyword scores spread over twice the range of those by meaning.
+    parts = {"keywords": found.strength(row), "exact": 2 * found.exact(row, entry)}
+    return ranking.hit(entry, parts | ranking.boosts(entry, found.query))
+
+
+def _by_date(scope: Scope, query: Query, limit: int) -> list[Hit]:
+    """The entries of the days that a query names, and those that mention them."""
+    assert query.period
+    found = keywords.look_up(scope, query, max(limit, _CANDIDATES))
+    rows = scope.around(query.period, 1.0).newest(limit) + [row for row in found.rows if row in found.phrase_holders]
+    return _keyword_hits(scope, found, rows)[:limit]
+
+
+def _by_meaning(meaning: "Meaning", scope: Scope, query: Query, limit: int) -> "list[Scored]":
+    from budmem.recall.search import hybrid
+
+    meaning.catch_up()
+    return list(hybrid.score(meaning, scope, query, limit).values())
+
+
+def _on_topic(scored: "list[Scored]", size: int) -> list[Hit]:
+    """Nothing, unless some entry has all the query's words or is plainly about the same thing."""
+    needed = _level(_ON_TOPIC, size)
+    if not any(item.evidence >= needed or item.coverage > 0.999 for item in scored):
+        return []
+    floor = max(item.hit.score - item.hit.parts.get("exact", 0) for item in scored) - _TRAILING
+    kept = (item for item in scored if item.hit.score >= floor or item.coverage >= _TRAILING_COVERAGE)
+    return ranking.best_first(item.hit for item in kept)
+
+
+def _level(levels: tuple[float, ...], size: int) -> float:
+    """The level for a store's size, which lies between those for `_SIZES` on a logarithmic scale."""
+    import numpy as np
+
+    return float(np.interp(np.log(size or 1), np.log(_SIZES), levels))
+
+
+def _fused(meaning: "Meaning", scope: Scope, query: Query, limit: int) -> list[Hit]:
+    """Reciprocal rank fusion of the best by keywords and the best by cosine, scaled by importance."""
+    from budmem.recall.search import hybrid
+
+    wanted = max(limit, _CANDIDATES)
+    found = keywords.look_up(scope, query, wanted)
+    rows, cosines = meaning.cosines(meaning.embed(query.text).pooled[None], centred=False)
+    by_vectors = hybrid.closest(scope, rows, cosines[0], wanted)
+    entries = scope.index.load({*found.rows, *by_vectors})
+    hits = {row: _keyword_hit(found, row, entries[row]) for row in found.rows if row in entries}
+    by_keywords = sorted(hits, key=lambda row: ranking.standing(hits[row]), reverse=True)
+    parts: dict[int, dict[str, float]] = {row: {} for row in entries}
+    for name, ranked in (("keywords", by_keywords), ("vectors", by_vectors)):
+        for rank, row in enumerate((row for row in ranked if row in entries), 1):
+            parts[row][name] = 1 / (_RRF_K + rank)
+    for row, entry in entries.items():
+        parts[row]["importance"] = sum(parts[row].values()) * (0.8 + 0.1 * entry.importance - 1)
+    return ranking.best_first(ranking.hit(entries[row], parts[row]) for row in entries)[:limit]
+
+
+def _can_read(meaning: "Meaning", query: Query) -> bool:
+    """An English model finds all texts in another script alike, so those are left to keywords."""
+    return meaning.model.multilingual or 3 * sum(not term.isascii() for term in query.terms) < len(query.terms)
+
+
+def _corrected(corpus: Corpus, query: Query, meaning: "Meaning | None") -> Query:
+    from budmem.recall.search import typos
+
+    text = typos.corrected(corpus.index, query.text, lambda word: bool(meaning and len(meaning.model.split(word)) == 1))
+    return query if text == query.text else read_query(text)

@@ -1,0 +1,111 @@
+"""The one filter that every text passes on its way into a store."""
+
+import hashlib
+import logging
+from collections import Counter
+from collections.abc import Callable, Set
+from functools import cached_property
+
+from budmem.errors import SecretError
+from budmem.secrets.credentials import find_credentials
+from budmem.secrets.entropy import find_random_strings
+from budmem.secrets.keys import find_keys
+from budmem.secrets.leak import Leak, join_overlaps, redaction
+from budmem.secrets.personal_data import find_personal_data
+from budmem.store import hashlist
+from budmem.store.local import journal
+from budmem.store.store import Store
+
+__all__ = ["Leak", "SecretFilter", "leak_hash"]
+
+log = logging.getLogger(__name__)
+
+# A mask shows six characters, which would be most of anything shorter.
+_MIN_MASKED = 16
+# Hiding one value can bare another that touched it. The bound keeps a chain of those linear.
+_MAX_PASSES = 4
+_ALLOW = "If it is no secret, allow it with `budmem check --allow -`."
+_NOTICES = {
+    "redact": f"Redacted %s in %s. {_ALLOW}",
+    "mask": f"Masked %s in %s. {_ALLOW}",
+    "warn": "Found %s in %s, and kept it because `secrets` is set to warn.",
+}
+
+
+def leak_hash(value: str) -> str:
+    """What the allowlist holds for a value, whatever its line ends and the space around it."""
+    return hashlib.sha256(" ".join(value.split()).encode(errors="replace")).hexdigest()[:16]
+
+
+class SecretFilter:
+    """A store's filter. It reads the allowlist once, at the first leak, so make one for each operation."""
+
+    def __init__(self, store: Store, *, allowed: Set[str] | None = None) -> None:
+        """`allowed` stands in for the allowlist on disk."""
+        self._store = store
+        self._given = allowed
+
+    def find(self, text: str) -> list[Leak]:
+        """Disjoint leaks in text order, less what the settings and the allowlist let through."""
+        config = self._store.config
+        if config.secrets == "off":
+            return []
+        leaks = [*find_keys(text), *find_credentials(text)]
+        if config.detect_personal_data:
+            leaks += find_personal_data(text)
+        if config.detect_entropy:
+            leaks += find_random_strings(text)
+        return [leak for leak in join_overlaps(leaks) if leak_hash(text[leak.start : leak.end]) not in self._allowed]
+
+    def clean(self, text: str, *, place: str) -> str:
+        """Apply the `secrets` setting, say so and record it. `place` names the text, as in "the title"."""
+        action = self._store.config.secrets
+        hidden, leaks = self._hidden(text)
+        if leaks:
+            self._report(leaks, action, self.hide(place))
+        return text if action == "warn" else hidden
+
+    def hide(self, text: str) -> str:
+        """A text as it may be shown, even under block and warn. There is no notice, record or refusal."""
+        return self._hidden(text)[0]
+
+    def _hidden(self, text: str) -> tuple[str, list[Leak]]:
+        leaks: list[Leak] = []
+        for _ in range(_MAX_PASSES):
+            if not (found := self.find(text)):
+                break
+            text = _replace(text, found, _mask if self._store.config.secrets == "mask" else _redact)
+            leaks += found
+        return text, leaks
+
+    @cached_property
+    def _allowed(self) -> Set[str]:
+        return hashlist.read(self._store, hashlist.ALLOWLIST) if self._given is None else self._given
+
+    def _report(self, leaks: list[Leak], action: str, place: str) -> None:
+        counts = Counter(leak.type for leak in leaks)
+        for type_, count in counts.items():
+            journal.record(self._store, "secret", type=type_, action=action, place=place, count=count)
+        found = ", ".join(f"{count} {type_}{'s' if count > 1 else ''}" for type_, count in counts.items())
+        if action == "block":
+            raise SecretError(f"Found {found} in {place}, and `secrets` is set to block. Take it out. {_ALLOW}")
+        log.warning(_NOTICES[action], found, place)
+
+
+def _replace(text: str, leaks: list[Leak], hide: Callable[[str, Leak], str]) -> str:
+    pieces: list[str] = []
+    end = 0
+    for leak in leaks:
+        pieces += text[end : leak.start], hide(text[leak.start : leak.end], leak)
+        end = leak.end
+    return "".join(pieces) + text[end:]
+
+
+def _redact(value: str, leak: Leak) -> str:
+    return redaction(leak.type)
+
+
+def _mask(value: str, leak: Leak) -> str:
+    """Letters and digits only, so that a mask is one word and adds no quote or line end to the text."""
+    shown = "".join(filter(str.isalnum, value))
+    return f"{shown[:3]}...{shown[-3:]}" if len(shown) >= _MIN_MASKED else "..."

@@ -1,0 +1,50 @@
+"""Move old daily logs to the archive."""
+
+import os
+from dataclasses import dataclass
+from functools import partial
+
+from budmem.errors import StoreError
+from budmem.store import disk, location
+from budmem.store.location import ARCHIVE, LOGS
+from budmem.store.store import Store
+
+_LONGEST_NAME = 255  # bytes, on most file systems
+
+
+@dataclass(frozen=True)
+class Move:
+    date: str
+    source: str
+    target: str
+
+
+def plan(store: Store, before: str) -> list[Move]:
+    """The logs dated before a day, each with a free name in the archive."""
+    taken = {name.lower() for name in location.names_in(store.resolve(ARCHIVE))}
+    moves = []
+    for name in sorted(location.names_in(store.resolve(LOGS))):
+        source = store.root / LOGS / name
+        if (day := location.log_date(name)) and day < before and source.is_file() and not source.is_symlink():
+            free, number = name, 1
+            while free.lower() in taken:
+                number += 1
+                free = f"{name[:-3]}~{number}{name[-3:]}"
+                if len(os.fsencode(free)) > _LONGEST_NAME:
+                    free = f"{day}~{number}.md"
+            taken.add(free.lower())
+            moves.append(Move(day, f"{LOGS}/{name}", f"{ARCHIVE}/{free}"))
+    return sorted(moves, key=lambda move: move.date)
+
+
+def move_all(store: Store, moves: list[Move]) -> None:
+    """Rename whole files, so that git can follow them. The caller holds the lock since planning."""
+    for move in moves:
+        target = store.resolve(move.target)
+        try:
+            target.parent.mkdir(exist_ok=True)
+            disk.patiently(partial(os.rename, store.resolve(move.source), target))
+        except OSError as error:
+            raise StoreError(f"{move.source} cannot be moved to {ARCHIVE}/: {error.strerror}.") from None
+    for folder in (ARCHIVE, LOGS):
+        disk.sync_folder(store.resolve(folder))

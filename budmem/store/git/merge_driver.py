@@ -1,0 +1,73 @@
+"""Merge the versions of a file that git hands over, with git's own line merge for what is no entry."""
+
+import logging
+import tempfile
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from budmem.entry import is_curated
+from budmem.errors import StoreError
+from budmem.markdown.merge.merge import merge
+from budmem.markdown.merge.threeway import MARKER_SIZE, Merged
+from budmem.markdown.parse import parse
+from budmem.store import disk
+from budmem.store.git import git
+from budmem.store.store import decode
+
+log = logging.getLogger(__name__)
+
+_MOST_CONFLICTS = 127  # `git merge-file` exits with their number up to this, and above it for an error
+
+
+def merge_files(base: Path, ours: Path, theirs: Path, *, path: str, marker_size: int) -> int:
+    """Leave the merge in `ours`, in one step, and return the number of conflicts."""
+    versions = [file.read_bytes() for file in (base, ours, theirs)]
+    try:
+        texts = [decode(data, path) for data in versions]
+    except StoreError:
+        log.warning("%s is too large or is not UTF-8, so it is merged by line.", path)
+        data, conflicts = _merge_file(versions, f"--marker-size={marker_size}")
+    else:
+        text, conflicts = merge_texts(*texts, path=path, marker_size=marker_size)
+        data = text.encode()
+        _tell_of_outdated_bullets(texts[1:], text, path)
+    if not disk.replace(ours, versions[1], data):
+        raise StoreError(f"{ours} changed while it was being merged.")
+    return conflicts
+
+
+def _tell_of_outdated_bullets(sides: Sequence[str], merged: str, path: str) -> None:
+    """Git gives us one file, so a rewording cannot follow an entry into the other side's MEMORY.md."""
+    name = PurePosixPath(path).name
+    if is_curated(name) or not any("[PROMOTED]" in side for side in sides):
+        return
+    ours, theirs, result = ({entry.id: entry for entry in parse(text, name).entries} for text in (*sides, merged))
+    for entry_id in sorted(ours.keys() & theirs.keys() & result.keys()):
+        flagged = [side[entry_id] for side in (ours, theirs) if side[entry_id].promoted]
+        if len(flagged) == 1 and flagged[0].text != result[entry_id].text:
+            log.warning(
+                "%s was promoted on one side and reworded on the other, so MEMORY.md has the old wording and %s:%d "
+                "the new. `budmem edit %s --text ...` sets both.",
+                *(entry_id, path, result[entry_id].line, entry_id),
+            )
+
+
+def merge_texts(base: str, ours: str, theirs: str, *, path: str, marker_size: int = MARKER_SIZE) -> Merged:
+    """Only the last part of `path` counts, since git's starts at the repository and not at the store."""
+    by_line = partial(merge_lines, option=f"--marker-size={marker_size}")
+    return merge(base, ours, theirs, path=PurePosixPath(path).name, merge_lines=by_line, marker_size=marker_size)
+
+
+def merge_lines(base: str, ours: str, theirs: str, *, option: str) -> Merged:
+    data, conflicts = _merge_file([text.encode() for text in (base, ours, theirs)], option)
+    return Merged(data.decode(), conflicts)
+
+
+def _merge_file(versions: Sequence[bytes], option: str) -> tuple[bytes, int]:
+    """What `git merge-file` makes of them. Like git, it keeps ours, in conflict, of a file that is binary."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, data in zip(("base", "ours", "theirs"), versions, strict=True):
+            Path(folder, name).write_bytes(data)
+        done = git.run(Path(folder), "merge-file", "--stdout", option, "ours", "base", "theirs")
+    return (done.stdout, done.returncode) if 0 <= done.returncode <= _MOST_CONFLICTS else (versions[1], 1)

@@ -1,0 +1,88 @@
+"""Keep teammates' logs from colliding where no merge driver runs."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from budmem import config
+from budmem.errors import StoreError
+from budmem.markdown.document import Document
+from budmem.store import location
+from budmem.store.git import driver_setup
+from budmem.store.location import LOGS
+from budmem.store.store import Store
+
+_SLUG_LENGTH = 40
+_SETTING = re.compile(r"""(?m)^([ \t]*["']?team_logs["']?[ \t]*=[ \t]*)[^\s#]+""")
+
+
+def enable(store: Store) -> list[str]:
+    """Set `team_logs` in budmem.toml, and say which files that changed."""
+    if (store.root / config.FILE_NAME).is_symlink():
+        raise StoreError(f"{config.FILE_NAME} is a symbolic link, so it is not written to. Make it a file.")
+    return [config.FILE_NAME] * store.rewrite(config.FILE_NAME, _with_team_logs)
+
+
+def _with_team_logs(text: str) -> str:
+    """The first spelling that sets the key and no other: a line that looks like it may stand in a table or a string."""
+    import tomllib
+
+    document = Document.of(text, config.FILE_NAME)
+    body = "".join(document.lines)
+    changed = [f"{body[: found.end(1)]}true{body[found.end() :]}" for found in _SETTING.finditer(body)]
+    for spelling in (*changed, f"team_logs = true{document.newline}{body}"):
+        with suppress(tomllib.TOMLDecodeError):
+            if tomllib.loads(spelling) == tomllib.loads(body) | {"team_logs": True}:
+                return document.bom + spelling
+    raise StoreError(f"Set `team_logs = true` in {config.FILE_NAME} by hand: budmem cannot do it safely.")
+
+
+def is_advisable(store: Store) -> bool:
+    """Whether the store is shared through a remote, with one log a day for everybody."""
+    return bool(store.repo and not store.config.team_logs and '[remote "' in driver_setup.clone_config(store.repo))
+
+
+def untracked_logs(store: Store) -> list[str]:
+    """The daily logs that would stop a pull which brings one of the same name, the newest first."""
+    if store.repo is None:
+        return []
+    names = set(location.names_in(store.root / LOGS)) - _named_in_index(store.repo, store.root / LOGS)
+    if not any(map(location.log_date, names)):
+        return []
+    from budmem.store.git import git
+
+    # Nobody else writes this clone's own team log, but a sync or an import may have brought a teammate's.
+    own = name_suffix(store)
+
+    # A log that the index does not spell out may be ignored, or the index compressed. Only git knows.
+    with suppress(git.GitError):
+        paths = git.paths(store.root, "ls-files", "-z", "--others", "--exclude-standard", "--", LOGS)
+        daily = (path for path in paths if path.count("/") == 1 and location.log_date(path))
+        return sorted((path for path in daily if not (own and path.endswith(f"{own}.md"))), reverse=True)
+    return []
+
+
+def _named_in_index(repo: Path, folder: Path) -> set[str]:
+    prefix = os.fsencode(folder.relative_to(repo).as_posix())
+    with suppress(OSError):
+        index = (location.git_dir(repo) / "index").read_bytes()
+        return set(map(os.fsdecode, re.findall(re.escape(prefix) + rb"/([^\0/]+)\0", index)))
+    return set()
+
+
+def name_suffix(store: Store) -> str:
+    """What follows the date in the name of a log written here and now."""
+    if not store.config.team_logs or store.repo is None:
+        return ""
+    from budmem.store.git import git
+
+    author = store.config.author or git.answer(store.repo, "var", "GIT_AUTHOR_IDENT").partition("<")[0]
+    branch = git.answer(store.repo, "branch", "--show-current") or git.answer(store.repo, "rev-parse", "--short", "@")
+    return f"-{_slug(author) or 'unknown'}-{_slug(branch) or 'detached'}"
+
+
+def _slug(text: str) -> str:
+    slug = re.sub(r"[\W_]+", "-", text.lower()).strip("-")
+    # Long branch names often differ only at the end.
+    return slug if len(slug) <= _SLUG_LENGTH else f"{slug[: _SLUG_LENGTH // 2]}-{slug[-_SLUG_LENGTH // 2 :]}"

@@ -1,0 +1,157 @@
+"""A store as git holds it: in the staging area, or in a commit."""
+
+import os
+import posixpath
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from budmem.entry import is_curated
+from budmem.store import listing
+from budmem.store.git import git
+from budmem.store.location import LOGS
+from budmem.store.snapshot import LISTS, Snapshot
+from budmem.store.store import MAX_FILE_BYTES, Store, decode, too_large
+
+_LINK, _SUBMODULE = "120000", "160000"
+_MOST_LINKS = 16
+_FULL_HISTORY = "Run `git fetch --unshallow`, or set `fetch-depth: 0` for actions/checkout."
+
+
+@dataclass(frozen=True)
+class Tree:
+    """The id of each file's blob, by its path from the store. Trees that are equal hold the same memory."""
+
+    memory: dict[str, str] = field(default_factory=dict)
+    rules: dict[str, str] = field(default_factory=dict)
+    lists: dict[str, str] = field(default_factory=dict)
+    refused: dict[str, str] = field(default_factory=dict)  # with the reason
+
+
+def staged(store: Store) -> Tree:
+    rows = [row.partition("\t") for row in git.paths(_repo(store), "ls-files", "--stage", "-z")]
+    return _Files(store, {path: (about.split()[0], about.split()[1]) for about, _, path in rows}).tree(rules=False)
+
+
+def committed(store: Store, commit: str, *, rules: bool = False) -> Tree:
+    rows = [row.partition("\t") for row in git.paths(_repo(store), "ls-tree", "-r", "-z", commit)]
+    return _Files(store, {path: (about.split()[0], about.split()[2]) for about, _, path in rows}).tree(rules=rules)
+
+
+def head(store: Store) -> Tree:
+    """The last commit, which is empty before the first."""
+    commit = _commit(store, "HEAD")
+    return committed(store, commit) if commit else Tree()
+
+
+def merge_base(store: Store, ref: str) -> str:
+    """The commit at which HEAD left `ref`."""
+    commit = _commit(store, ref)
+    if commit and (base := git.answer(_repo(store), "merge-base", commit, "HEAD")):
+        return base
+    if git.answer(_repo(store), "rev-parse", "--is-shallow-repository") == "true":
+        raise git.GitError(f"This clone is shallow, and lacks the commit where HEAD left {ref!r}. {_FULL_HISTORY}")
+    if commit:
+        raise git.GitError(f"HEAD has no history in common with {ref!r}.")
+    raise git.GitError(f"Git knows no commit {ref!r}. Fetch it, or name another, such as origin/main.")
+
+
+def read(store: Store, tree: Tree) -> Snapshot:
+    blobs = tree.rules | tree.memory | tree.lists
+    contents = _contents(_repo(store), set(blobs.values()))
+
+    def text(path: str) -> str:
+        if path in blobs and blobs[path] not in contents:
+            raise too_large(path)
+        return decode(contents[blobs[path]], path) if path in blobs else ""
+
+    return Snapshot.read(text, tree.memory, tree.rules, tree.refused)
+
+
+def _repo(store: Store) -> Path:
+    if store.repo is None:
+        raise git.GitError(f"{store.root} is not in a git repository. Plain `budmem check` needs none.")
+    return store.repo
+
+
+def _commit(store: Store, ref: str) -> str:
+    return git.answer(_repo(store), "rev-parse", "--quiet", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+
+
+def _contents(repo: Path, blobs: Collection[str]) -> dict[str, bytes]:
+    """The blobs that are within the limit for a file."""
+    if not blobs:
+        return {}
+    sizes = git.output(repo, "cat-file", "--batch-check", stdin="\n".join(blobs).encode()).decode().splitlines()
+    if any(row.endswith(" missing") for row in sizes):
+        raise git.GitError("This clone lacks some of the store's files. Run `git fetch`, then `git fsck`.")
+    fitting = [row.split()[0] for row in sizes if int(row.split()[2]) <= MAX_FILE_BYTES]
+    return {blob: data for blob, data in zip(fitting, git.blobs(repo, fitting), strict=True) if data is not None}
+
+
+@dataclass
+class _Files:
+    """All of a repository's files, each with its mode and blob. Links are followed as they would be on disk."""
+
+    store: Store
+    files: Mapping[str, tuple[str, str]]
+    refused: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def home(self) -> str:
+        """The store's folder, as the start of a path."""
+        return (
+            "" if self.store.root == self.store.base else f"{self.store.root.relative_to(self.store.base).as_posix()}/"
+        )
+
+    def tree(self, *, rules: bool) -> Tree:
+        home = self.home
+        paths = [path for path in self._under(home) if is_curated(path)]
+        if logs := self._inside(LOGS):
+            paths += filter(listing.is_memory_file, (f"{LOGS}/{name}" for name in self._under(f"{logs}/")))
+        memory: dict[str, str] = {}
+        for path in sorted(paths, key=lambda path: self.files.get(home + path, ("",))[0] == _LINK):
+            if (real := self._inside(path)) in self.files and real.removeprefix(home) not in memory:
+                memory[path] = self.files[real][1]
+        lists = {path: self.files[real][1] for path in LISTS if logs and (real := self._inside(path)) in self.files}
+        return Tree(memory, self._rules() if rules else {}, lists, self.refused)
+
+    def _rules(self) -> dict[str, str]:
+        paths = list(listing.INSTRUCTION_FILES)
+        for folder in filter(None, map(self._follow, listing.INSTRUCTION_FOLDERS)):
+            paths += [f"{folder}/{name}" for name in self._under(f"{folder}/") if _is_markdown(name)]
+        found = (real for real in map(self._follow, paths) if real in self.files and _is_markdown(real))
+        return {posixpath.relpath(f"/{real}", f"/{self.home}"): self.files[real][1] for real in found}
+
+    def _under(self, start: str) -> list[str]:
+        inside = (path for path, (mode, _) in self.files.items() if path.startswith(start) and mode != _SUBMODULE)
+        return [path.removeprefix(start) for path in inside]
+
+    def _inside(self, path: str) -> str:
+        """Where a path of the store leads, or nothing if that is refused."""
+        given = self.home + path
+        real = self._follow(given)
+        linked = self.files.get(given, ("",))[0] == _LINK
+        if real and real.startswith(self.home) and not (linked and real in self.files and not _is_markdown(real)):
+            return real
+        self.refused[path] = f"{path} is a link that leads out of the store."
+        return ""
+
+    def _follow(self, path: str) -> str:
+        """A path without its links, or nothing if they leave the repository or go round in a circle."""
+        done: list[str] = []
+        left, links = path.split("/"), 0
+        while left:
+            done.append(left.pop(0))
+            mode, blob = self.files.get("/".join(done), ("", ""))
+            if mode == _LINK:
+                target = os.fsdecode(_contents(self.store.base, [blob]).get(blob, b"/"))
+                left = posixpath.normpath(posixpath.join(*done[:-1], target, *left)).split("/")
+                done, links = [], links + 1
+                if left[0] in ("", "..", ".git") or links > _MOST_LINKS:
+                    return ""
+        return "/".join(done)
+
+
+def _is_markdown(path: str) -> bool:
+    return path.lower().endswith((".md", ".mdc"))

@@ -1,0 +1,1 @@
+"""Plain text: lines, sentences, terms, dates and globs."""

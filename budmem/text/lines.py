@@ -1,0 +1,33 @@
+"""Lines and their ends."""
+
+import io
+import unicodedata
+from collections.abc import Sequence
+
+BOM = "\ufeff"
+
+
+def split_lines(text: str) -> list[str]:
+    """Lines with their ends. Only CR, LF and CRLF end a line."""
+    return io.StringIO(text, newline="").readlines()
+
+
+def line_end(line: str) -> str:
+    return line[len(line.rstrip("\r\n")) :]
+
+
+def lf_or_crlf(text: str) -> str:
+    """The line end for a file that is not markdown, where a lone CR ends no line."""
+    return "\r\n" if "\r\n" in text else "\n"
+
+
+def with_lines(text: str, lines: Sequence[str], newline: str) -> str:
+    """The text with more lines at its end, which may have lacked a line end."""
+    if lines and text and not text.endswith("\n"):
+        text += newline
+    return text + "".join(line + newline for line in lines)
+
+
+def tidy(line: str) -> str:
+    """A line as it reads: no line end or trailing space, accents composed, and plain spaces for no-break ones."""
+    return unicodedata.normalize("NFC", line.rstrip()).replace("\xa0", " ")
