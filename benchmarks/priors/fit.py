@@ -1,4 +1,4 @@
-"""Fit the weights that budmem/curate/describing/priors.py reads, and write them over the shipped ones.
+"""Fit the weights that budmem/curate/metadata/priors.py reads, and write them over the shipped ones.
 
     python benchmarks/priors/fit.py
 

@@ -13,10 +13,11 @@ from typing import Any
 from budmem.entry import CATEGORIES, ID_PATTERN, MAX_LIST, MAX_TEXT_BYTES, MAX_TITLE, Entry, Match, spell_category
 from budmem.errors import InvalidInputError
 from budmem.recall.corpus import Corpus
-from budmem.recall.links import is_glob, on_disk, split_link
+from budmem.recall.links import on_disk, split_link
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
 from budmem.text import dates
+from budmem.text.globs import is_glob
 from budmem.text.lines import BOM
 
 log = logging.getLogger(__name__)

@@ -3,8 +3,6 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from budmem.entry import GENERAL, Entry
@@ -12,6 +10,7 @@ from budmem.recall.corpus import Corpus
 from budmem.recall.index.filters import Filters
 from budmem.recall.index.index import NEWEST_FIRST
 from budmem.store import Store
+from budmem.text import globs
 from budmem.text.terms import indexable
 
 _LINES = re.compile(r"(?::|#L)(\d{1,9})(?:-L?(\d{1,9}))?$")
@@ -39,32 +38,16 @@ def on_disk(store: Store, path: str) -> str | None:
     return next((each for each in spellings(path) if os.path.lexists(store.base / each)), None)
 
 
-def is_glob(path: str) -> bool:
-    return any(mark in path for mark in "*?[")
-
-
 def covers(link: str, path: str) -> bool:
     """Whether a link to a file, a folder or a glob takes in a path."""
     pattern, path = _composed(split_link(link)[0]).rstrip("/"), _composed(path)
     if path == pattern or path.startswith(f"{pattern}/"):
         return True
-    return is_glob(pattern) and _matches(pattern.split("/"), path.split("/"))
-
-
-def _matches(pattern: list[str], parts: list[str]) -> bool:
-    """As in .gitignore: `**` spans folders, a pattern of one part matches at any depth, and a folder has all in it."""
-    return bool(depths_matched(["**", *pattern] if len(pattern) == 1 else pattern, parts))
-
-
-def depths_matched(steps: Iterable[str], parts: Sequence[str]) -> set[int]:
-    """How many of a path's first parts the steps of a glob can match, in each way that they can."""
-    reached = {0}
-    for step in steps:
-        if step == "**":
-            reached = set(range(min(reached, default=len(parts) + 1), len(parts) + 1))
-        else:
-            reached = {n + 1 for n in reached if n < len(parts) and fnmatchcase(parts[n], step)}
-    return reached
+    if not globs.is_glob(pattern):
+        return False
+    # As in .gitignore, a glob of one part matches at any depth, and a folder has all in it.
+    parts, anchored = path.split("/"), pattern if "/" in pattern else f"**/{pattern}"
+    return any(globs.matches(anchored, "/".join(parts[:depth])) for depth in range(len(parts), 0, -1))
 
 
 def repository_path(store: Store, file: str | os.PathLike[str]) -> str | None:

@@ -189,7 +189,7 @@ def test_without_meaning_or_for_the_same_text_no_numpy_is_imported(project, hold
     script = """
 import pathlib, sys
 from budmem.curate.similarity import duplicates
-from budmem.curate.describing import metadata
+from budmem.curate.metadata import metadata
 from budmem.recall.corpus import Corpus
 from budmem.store.store import Store
 corpus = Corpus(Store(pathlib.Path.cwd()))

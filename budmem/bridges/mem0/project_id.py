@@ -3,15 +3,16 @@
 import hashlib
 import json
 import os
+import posixpath
 from contextlib import suppress
 from pathlib import Path
 
 import yaml
 
 from budmem.errors import StoreError
-from budmem.recall.links import depths_matched
 from budmem.store import Store
 from budmem.store.git import git
+from budmem.text import globs
 
 
 def project_id(store: Store, working_folder: Path) -> str:
@@ -27,8 +28,8 @@ def _workspace(store: Store, start: Path) -> str | None:
     folders = [folder for folder in (start, *start.parents) if folder.is_relative_to(store.base)]
     for depth, package in enumerate(folders, 1):
         for root in folders[depth:] if (package / "package.json").is_file() else ():
-            patterns, parts = _patterns(store, root), package.relative_to(root).parts
-            matching = [each for each in patterns if _matches(each.removeprefix("!"), parts)]
+            patterns, path = _patterns(store, root), package.relative_to(root).as_posix()
+            matching = [each for each in patterns if globs.matches(posixpath.normpath(each.removeprefix("!")), path)]
             if matching and not any(each.startswith("!") for each in matching):
                 return package.relative_to(store.base).as_posix()
     return None
@@ -46,7 +47,3 @@ def _patterns(store: Store, root: Path) -> list[str]:
             listed = listed.get("packages") if isinstance(listed, dict) else listed
             found += listed if isinstance(listed, list) else []
     return [pattern for pattern in found if isinstance(pattern, str)]
-
-
-def _matches(pattern: str, parts: tuple[str, ...]) -> bool:
-    return len(parts) in depths_matched((step for step in pattern.split("/") if step not in ("", ".")), parts)

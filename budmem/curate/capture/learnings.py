@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from budmem.curate.capture.prose import CODE, Line, own_words, read_lines, sentences
+from budmem.curate.capture.prose import CODE, Line, own_words, read_lines
 from budmem.entry import Candidate
 
 # Nobody types a rule as one sentence of this length. It also bounds what the cues' patterns can cost.
@@ -64,7 +64,7 @@ def _passages(text: str) -> Iterator[list[Line]]:
     waiting = deque(_unwrap(read_lines(text)))
     while waiting:
         line = waiting.popleft()
-        parts = [] if line.plain.startswith(CODE) else sentences(line)
+        parts = [] if line.plain.startswith(CODE) else line.sentences()
         start = _marked(parts[-1]) if parts and line.plain.endswith((":", "]", ":**")) else None
         if start is not None and (start == line.end or line.plain.endswith(":")):
             end = line.end

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from budmem.text.sentences import sentences
+
 # Stands for each character of a fenced block, line ends included, so that a block is one line.
 CODE = "\0"
 
@@ -41,7 +43,6 @@ _NESTED_KEY = re.compile(r" {2,3}[a-z_][\w.-]*+:(?: ++\S++){0,2} *+$")  # a long
 _INTRODUCES_QUOTE = re.compile(
     r"(?i)\b(?:says?|said|wrote|reads|prints|printed|shows|output|logs?|trace|error|message|comment|replied)\s?:$"
 )
-_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<![.!?])(?<!^\d)[.!?]++[)*_]*+(?=\s)")
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,9 @@ class Line:
     @property
     def end(self) -> int:
         return self.start + len(self.plain)
+
+    def sentences(self) -> "list[Line]":
+        return [Line(self.start + sentence.start, sentence.text) for sentence in sentences(self.plain)]
 
 
 def own_words(message: str) -> str:
@@ -88,12 +92,6 @@ def read_lines(text: str) -> Iterator[Line]:
             yield Line(start, line.rstrip())
         nests = bool(_OPENS_NEST.search(line.rstrip()[-80:])) or (nests and line.startswith("  "))
         start += len(line) + 1
-
-
-def sentences(line: Line) -> list[Line]:
-    ends = [match.end() for match in _SENTENCE_END.finditer(line.plain)]
-    pieces = ((start, line.plain[start:end]) for start, end in zip([0, *ends], [*ends, len(line.plain)], strict=True))
-    return [Line(line.start + at + len(piece) - len(piece.lstrip()), piece.strip()) for at, piece in pieces if piece]
 
 
 def _is_output(line: str) -> bool:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from budmem.curate.conflicts.quantities import Quantity, read_quantity
 from budmem.text import terms
+from budmem.text.sentences import sentences
 
 
 def _set(words: str) -> frozenset[str]:
@@ -82,7 +83,6 @@ _OPPOSITES = """
     newest / oldest
 """
 _SWITCHING = _set("turn turns turned switch switches switched")
-_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?;]+[\"')*`]*(?:\s+|$)(?<![.!?;]{9})|\n\s*?(?=\n|[-*+] )|[。；]")
 _TOKEN = re.compile(r"(?<![\w-])(?:--?|\.)?\w+(?:(?:[-./:@=']|::|(?<=\d),(?=\d{3}))\w+)*(?:%|\+\+?|#)?|[,:()–—]| --? ")
 _EXAMPLES = re.compile(r"\b(?:e\.g\.|such as|for example|for instance|including|(?<![Ww]e )(?<!I )(?<!'t )like )[^)]*")
 _NAME_MARK = re.compile(r"[\d_./:@=+#]|^-")
@@ -113,9 +113,10 @@ class Word(NamedTuple):
 Sentence = tuple[Word, ...]
 
 
-def sentences(text: str) -> list[str]:
+def statements(text: str) -> list[str]:
+    """A text's sentences and their halves, as `read` takes them."""
     plain = unicodedata.normalize("NFC", text).replace("’", "'")
-    return [" ".join(part.split()) for part in _SENTENCE_END.split(plain) if part.strip()]
+    return [" ".join(part.body.split()) for part in sentences(plain, semicolons=True) if part.body]
 
 
 @lru_cache(maxsize=16_384)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, groupby, islice, product
 from typing import Literal
 
-from budmem.curate.conflicts.clauses import Sentence, Word, read, sentences, topic
+from budmem.curate.conflicts.clauses import Sentence, Word, read, statements, topic
 from budmem.curate.conflicts.slots import PLACES, SAME_JOB, Gap, IsRare, find_gaps, find_rivals, other_subject, rivalry
 
 Reason = Literal["polarity", "opposite", "order", "number", "choice"]
@@ -44,8 +44,8 @@ def find_conflict(first: str, second: str, *, is_rare: IsRare = lambda word: Fal
 
 def new_specifics(text: str, known: str) -> int:
     """How many names and numbers a text has that another lacks."""
-    keys = _keys(chain.from_iterable(_read_all(sentences(known))))
-    words = chain.from_iterable(_read_all(sentences(text)))
+    keys = _keys(chain.from_iterable(_read_all(statements(known))))
+    words = chain.from_iterable(_read_all(statements(text)))
     return len({word.keys for word in words if (word.name or word.quantity) and not word.keys & keys})
 
 
@@ -56,7 +56,7 @@ def rivals_of(terms: Iterable[str]) -> frozenset[str]:
 
 
 def _matching_sentences(first: str, second: str) -> Iterator[tuple[_Side, _Side]]:
-    mine, theirs = sentences(first), sentences(second)
+    mine, theirs = statements(first), statements(second)
     common = set(mine) & set(theirs)
     others = _sides(theirs, common)
     for side in _sides(mine, common):

@@ -2,7 +2,7 @@
 
 import re
 
-from budmem.curate.conflicts.clauses import sentences
+from budmem.curate.conflicts.clauses import statements
 from budmem.entry import CATEGORIES
 
 _READ = 600  # characters; a learning shows its kind in its opening
@@ -57,7 +57,7 @@ _STATEMENT_BASE = {"convention": 0.75, "architecture": 1.25}
 def cue_scores(text: str) -> dict[str, float]:
     """How strongly the wording points to each category."""
     opening = text[:_READ].replace("’", "'").lower()
-    point = next(iter(sentences(opening)), "")
+    point = next(iter(statements(opening)), "")
     scores = dict.fromkeys(CATEGORIES, 0.0) | (_ORDER_BASE if _gives_order(point) else _STATEMENT_BASE)
     for cues, part in ((_POINT_CUES, point), (_STORY_CUES, opening)):
         for category, weight, cue in cues:

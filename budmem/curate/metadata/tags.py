@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 
-from budmem.curate.conflicts.clauses import CHOOSING, Word, read, sentences
+from budmem.curate.conflicts.clauses import CHOOSING, Word, read, statements
 from budmem.curate.metadata.categories import ORDERS
 from budmem.curate.services import known_services
 from budmem.curate.similarity import tfidf
@@ -24,7 +24,7 @@ def derive_tags(corpus: Corpus, text: str) -> tuple[str, ...]:
     in_use = corpus.derived(_tags_in_use)
     found = [use for term in tokens for use in in_use.get(term, ()) if use[2] <= tokens]
     offers = [(tag, keys, MAX_TAGS) for _, tag, keys in sorted(found)]
-    words = [word for sentence in sentences(opening) for word in read(sentence) if _could_be_tag(word)]
+    words = [word for sentence in statements(opening) for word in read(sentence) if _could_be_tag(word)]
     offers += [(word.text, word.keys, MAX_TAGS) for word in words if _is_name(word)]
     offers += [(word.text, word.keys, _ENOUGH) for word in words]
     tags: list[str] = []

@@ -3,12 +3,12 @@
 import re
 
 from budmem.entry import TITLE_WIDTH
+from budmem.text.sentences import sentences
 from budmem.text.terms import STOP_WORDS
 
 _SHORTEST = 16  # a break before this leaves too little to recognise the entry by
 _MARKUP = re.compile(r"(?:[#>]+ ?|[-*+] (?:\[[ xX]\] )?|\d{1,3}[.)] )*")
 _FENCE_OR_RULE = re.compile(r"```|~~~|[-=*_ ]{3,}$")
-_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)[.!?](?= |$)|[。！？]")
 # From the most natural break to the least.
 _BREAKS = (
     re.compile(r"[;:] | [-–—]+ | \(|[；：]"),
@@ -21,7 +21,7 @@ _BREAKS = (
 def derive_title(text: str) -> str:
     """The first sentence, cut at a natural break if it is longer than 60 characters."""
     line = _first_line(text)
-    ends = (end.start() for end in _SENTENCE_END.finditer(line))
+    ends = (start + len(body) for start, body, stop in sentences(line) if stop.endswith(tuple(".!?。！？")))
     sentence = line[: next((end for end in ends if end >= _SHORTEST), None)].rstrip(".:。 ") or line
     if len(sentence) <= TITLE_WIDTH:
         return sentence

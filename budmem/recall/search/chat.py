@@ -1,8 +1,7 @@
 """Telling the subject of a prompt from the talk around it."""
 
-import re
-
 from budmem.recall.search.query import content_words
+from budmem.text.sentences import typed_sentences
 from budmem.text.terms import stems
 
 _END = 1000  # characters; what lies between the ends of a long prompt is mostly pasted, and the user is waiting
@@ -27,5 +26,5 @@ def subject(prompt: str) -> str:
     """The sentences of a prompt that are about something. Of a very long prompt, only the two ends are read."""
     if len(prompt) > 2 * _END:
         prompt = f"{prompt[:_END]}\n{prompt[-_END:]}"
-    pieces = re.split(r"(?<=[.?!])\s+|\n", prompt)
+    pieces = typed_sentences(prompt)
     return "\n".join(piece for piece in pieces if not _TALK.issuperset(stems(" ".join(content_words(piece)))))

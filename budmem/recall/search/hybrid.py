@@ -1,7 +1,6 @@
 """Search by meaning and keywords together: gather candidates cheaply, then score each one word by word."""
 
 import math
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +14,7 @@ from budmem.recall.search.keywords import Keywords
 from budmem.recall.search.late_interaction import Likeness, Probe
 from budmem.recall.search.query import Query, content_words, read_query
 from budmem.recall.search.scope import Scope
+from budmem.text.sentences import typed_sentences
 from budmem.text.terms import words
 
 _CANDIDATES = 50  # from each source
@@ -142,7 +142,7 @@ def _parts(query: Query) -> list[str]:
     """The sentences of a long query, joined in runs if there are too many."""
     if len(query.terms) < _LONG_QUERY:
         return []
-    sentences = re.split(r"(?<=[.?!;])\s+|\n", query.text)
+    sentences = typed_sentences(query.text, semicolons=True)
     clauses = (part for text in sentences for part in (text.split(", ") if len(text.split()) > _PART_WORDS else [text]))
     parts = [part for part in dict.fromkeys(clauses) if len(content_words(part)) > 1]
     step = -(-len(parts) // _MAX_PARTS)
