@@ -5,8 +5,8 @@ import os
 import re
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, NamedTuple
 
 CATEGORIES = ("correction", "pattern", "preference", "architecture", "convention")
 GENERAL = "general"
@@ -32,32 +32,75 @@ Origin = Literal["project", "personal", "instructions"]
 Relation = Literal["duplicate", "similar", "conflict"]
 
 
+# How a field's value is spelt, checked and merged. A name is a short text, and a line a longer one.
+Shape = Literal["category", "names", "paths", "ids", "importance", "confidence", "name", "line", "day", "id"]
+LISTS = ("names", "paths", "ids")
+
+
+class Field(NamedTuple):
+    """An attribute of an entry that its markdown spells out. Reading, writing, merging and the front ends follow."""
+
+    label: str
+    shape: Shape
+    aliases: tuple[str, ...] = ()  # other labels that people type
+    searched: bool = False  # its words find the entry
+    flag: str = ""  # of `add` and `edit`, with its metavar. A field that has one is a parameter in MCP too.
+    help: str = ""
+
+    @property
+    def is_free_text(self) -> bool:
+        return self.shape not in ("id", "ids", "day")
+
+
+def _field(default: object, label: str, shape: Shape, **more: Any) -> Any:
+    return field(default=default, metadata={Field: Field(label, shape, **more)})
+
+
 @dataclass(frozen=True, kw_only=True)
 class Entry:
     """One memory. `path` is relative to its store, lines count from 1, and `date` and `time` are ISO text."""
 
-    id: str
+    id: str = field(metadata={Field: Field("Id", "id")})
     title: str
     text: str
     path: str = ""
     line: int = 0
     end_line: int = 0
-    date: str | None = None
+    date: str | None = _field(None, "Date", "day", aliases=("logged",))
     time: str | None = None
-    category: str | None = None
-    services: tuple[str, ...] = (GENERAL,)
-    tags: tuple[str, ...] = ()
-    links: tuple[str, ...] = ()
-    importance: int = DEFAULT_IMPORTANCE
+    category: str | None = _field(
+        None,
+        "Category",
+        "category",
+        searched=True,
+        flag="--category NAME",
+        help=f"Usually one of {', '.join(CATEGORIES)}.",
+    )
+    services: tuple[str, ...] = _field(
+        (GENERAL,), "Service", "names", aliases=("services",), searched=True, flag="--service NAME"
+    )
+    tags: tuple[str, ...] = _field((), "Tags", "names", aliases=("tag",), searched=True, flag="--tag TAG")
+    importance: int = _field(
+        DEFAULT_IMPORTANCE, "Importance", "importance", flag="--importance 1-5", help="3 is ordinary."
+    )
+    confidence: float | None = _field(None, "Confidence", "confidence")
+    links: tuple[str, ...] = _field(
+        (),
+        "Links",
+        "paths",
+        aliases=("link",),
+        searched=True,
+        flag="--link PATH",
+        help="A file, file:line, folder or glob, from the git root.",
+    )
+    source: str | None = _field(None, "Source", "line", searched=True)
+    kind: str | None = _field(None, "Kind", "name", searched=True)
+    scope: str | None = _field(None, "Scope", "line", searched=True)
+    supersedes: tuple[str, ...] = _field((), "Supersedes", "ids")
+    stale: str | None = _field(None, "Stale", "day")
     promoted: bool = False
     superseded: bool = False
     log_path: str | None = None
-    confidence: float | None = None
-    source: str | None = None
-    kind: str | None = None
-    scope: str | None = None
-    supersedes: tuple[str, ...] = ()
-    stale: str | None = None
     section: str | None = None
     origin: Origin = "project"
 
@@ -70,6 +113,11 @@ class Entry:
     def wording(self) -> str:
         """The text, after the title where that adds words of its own."""
         return f"{self.title}: {self.text}" if has_own_title(self) and not opens(self.title, self.text) else self.text
+
+
+_DECLARED = {each.name: each.metadata[Field] for each in fields(Entry) if each.metadata}
+# In the order in which they are written, which has the date and the id last.
+FIELDS: dict[str, Field] = {name: _DECLARED[name] for name in (*list(_DECLARED)[2:], "date", "id")}
 
 
 @dataclass(frozen=True)
@@ -114,6 +162,12 @@ def is_curated(path: str) -> bool:
 def spell_category(name: str) -> str:
     """One of ours in lower case, and any other as it stands."""
     return name.lower() if name.lower() in CATEGORIES else name
+
+
+def shown_fields(entry: Entry) -> dict[str, str]:
+    """The fields that are set, by their labels, as a person reads them. The date and the id go with its place."""
+    values = {each.label: getattr(entry, name) for name, each in FIELDS.items() if name not in ("id", "date")}
+    return {label: ", ".join(value) if type(value) is tuple else str(value) for label, value in values.items() if value}
 
 
 def has_own_title(entry: Entry) -> bool:

@@ -1,9 +1,11 @@
+import inspect
 import re
 from datetime import date
 
 import pytest
 
 from budmem import BudmemError, Memory
+from budmem.entry import FIELDS
 from tests.support import day, log_entry, posix_only
 
 pytestmark = pytest.mark.usefixtures("no_model")
@@ -251,3 +253,8 @@ def test_a_small_hand_edit_of_a_bullet_is_not_taken_for_a_formatters(project, me
     for text in ("Set max-age to -1", "Set max_age to 1"):
         project.write("MEMORY.md", f"- {text} <!-- id:{entry.id} -->\n")
         assert memory.get(entry.id).text == text
+
+
+def test_each_field_that_has_a_flag_can_be_given_to_add_and_edit():
+    settable = {name for name, field in FIELDS.items() if field.flag}
+    assert settable and all(settable <= inspect.signature(call).parameters.keys() for call in (Memory.add, Memory.edit))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from budmem.entry import ID_PATTERN, Entry, derived_id, fingerprint, from_json, to_json
+from budmem.entry import FIELDS, ID_PATTERN, Entry, derived_id, fingerprint, from_json, to_json
 from budmem.errors import InvalidInputError, SecretError
 from budmem.markdown import tables
 from budmem.markdown.parse import parse
@@ -25,7 +25,7 @@ _LOCAL = ("line", "end_line", "origin")
 _BLANK = {name: value for name, value in to_json(Entry(id="", title="", text="")).items() if name not in _LOCAL}
 # Null says that the entry has none of these. Without the key, they are filled in as for a new entry.
 _NULLABLE = ("date", "time", "category")
-_NOT_FREE_TEXT = ("id", "date", "time", "stale", "supersedes")
+_NOT_FREE_TEXT = ("time", *(name for name, field in FIELDS.items() if not field.is_free_text))
 
 
 class NewerSchemaError(InvalidInputError):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from budmem.entry import CATEGORIES
+from budmem.entry import CATEGORIES, FIELDS, LISTS, Field
 
 if TYPE_CHECKING:
     from budmem.memory import Memory
@@ -81,6 +81,15 @@ def _categories(ctx: click.Context, parameter: click.Parameter, begun: str) -> l
     return [name for name in CATEGORIES if name.startswith(begun)]
 
 
+def _field_option(name: str, field: Field) -> Callable[[Callback], Callback]:
+    flag, metavar = field.flag.split()
+    if field.shape in LISTS:
+        text = f"{field.help} May be repeated.".lstrip()
+        return click.option(flag, name, multiple=True, callback=_or_none, metavar=metavar, help=text)
+    kind, complete = int if field.shape == "importance" else None, _categories if field.shape == "category" else None
+    return click.option(flag, name, type=kind, shell_complete=complete, metavar=metavar, help=field.help)
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON, and ask nothing.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would happen, and write nothing.")
 detail_option = click.option(
@@ -92,20 +101,7 @@ detail_option = click.option(
 )
 field_options = _together(
     click.option("--title", help="The heading."),
-    click.option(
-        "--category", metavar="NAME", shell_complete=_categories, help=f"Usually one of {', '.join(CATEGORIES)}."
-    ),
-    click.option("--service", "services", multiple=True, callback=_or_none, metavar="NAME", help="May be repeated."),
-    click.option("--tag", "tags", multiple=True, callback=_or_none, metavar="TAG", help="May be repeated."),
-    click.option(
-        "--link",
-        "links",
-        multiple=True,
-        callback=_or_none,
-        metavar="PATH",
-        help="A file, file:line, folder or glob, from the git root. May be repeated.",
-    ),
-    click.option("--importance", type=int, metavar="1-5", help="3 is ordinary."),
+    *(_field_option(name, each) for name, each in FIELDS.items() if each.flag),
 )
 filter_options = _together(
     click.option(

@@ -6,8 +6,7 @@ from budmem.cli import output
 from budmem.cli.options import detail_option, json_option, pass_memory
 from budmem.curate.editing import logged_wording
 from budmem.curate.linked_lines import linked_lines
-from budmem.entry import Entry, to_json
-from budmem.markdown.fields import LABELS
+from budmem.entry import Entry, shown_fields, to_json
 from budmem.memory import Memory, corpus_of
 
 
@@ -40,13 +39,12 @@ def command(memory: Memory, entry_id: str, detail: str, as_json: bool) -> None:
 def _show(entry: Entry) -> None:
     output.say(output.styled(entry.title, bold=True))
     output.say(output.place(entry))
-    values = {label: getattr(entry, name) for name, label in LABELS.items() if name != "id"}
-    values |= {
+    values = shown_fields(entry) | {
         "Date": " ".join(filter(None, (entry.date, entry.time))),
         "Section": entry.section,
         "Log": entry.log_path,
     }
     for label, value in values.items():
         if value:
-            output.say(f"{label}: {', '.join(value) if isinstance(value, tuple) else value}")
+            output.say(f"{label}: {value}")
     output.say("\n", entry.text)

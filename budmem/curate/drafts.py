@@ -10,7 +10,18 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from budmem.entry import CATEGORIES, ID_PATTERN, MAX_LIST, MAX_TEXT_BYTES, MAX_TITLE, Entry, Match, spell_category
+from budmem.entry import (
+    CATEGORIES,
+    FIELDS,
+    ID_PATTERN,
+    MAX_LIST,
+    MAX_TEXT_BYTES,
+    MAX_TITLE,
+    Entry,
+    Match,
+    Shape,
+    spell_category,
+)
 from budmem.errors import InvalidInputError
 from budmem.recall.corpus import Corpus
 from budmem.recall.links import on_disk, split_link
@@ -54,7 +65,9 @@ def accepted(store: Store, secrets: SecretFilter, fields: Mapping[str, Any]) -> 
     result = {}
     for name, value in fields.items():
         if value is not None:
-            value = _links(store, value) if name == "links" else _CHECKS[name](value, name)
+            value = _CHECKS[name](value, name)
+            if name == "links":
+                value = _limited([_link(store, path) for path in value], name)
             value = _filtered(secrets, value, name)
         if name in ("id", "supersedes") and value:
             _CHECKS[name](value, name)  # a redacted id is no id
@@ -133,9 +146,8 @@ def _limited(items: list[str], name: str) -> tuple[str, ...]:
     return distinct
 
 
-def _links(store: Store, value: object) -> tuple[str, ...]:
-    items = (_line(_MAX_VALUE)(item, "link") for item in _items(value, "links") if item.strip())
-    return _limited([_link(store, item) for item in items], "links")
+def _paths(value: object, name: str) -> list[str]:
+    return [_line(_MAX_VALUE)(item, "link") for item in _items(value, name) if item.strip()]
 
 
 def _link(store: Store, link: str) -> str:
@@ -187,23 +199,23 @@ def _flag(value: object, name: str) -> bool:
     return value
 
 
-_CHECKS: Mapping[str, Callable[[object, str], Any]] = {
-    "text": _text,
-    "title": _line(MAX_TITLE),
+_BY_SHAPE: Mapping[Shape, Callable[[object, str], Any]] = {
     "category": _category,
-    "services": _names,
-    "tags": _names,
+    "names": _names,
+    "paths": _paths,
+    "ids": lambda value, name: tuple(_id(item, name) for item in _names(value, name)),
     "importance": _importance,
     "confidence": _confidence,
-    "source": _line(_MAX_VALUE),
-    "kind": _line(_MAX_NAME),
-    "scope": _line(_MAX_VALUE),
-    "section": _line(_MAX_VALUE),
-    "supersedes": lambda value, name: tuple(_id(item, name) for item in _names(value, name)),
-    "date": _day,
-    "stale": _day,
-    "time": _time,
+    "name": _line(_MAX_NAME),
+    "line": _line(_MAX_VALUE),
+    "day": _day,
     "id": _id,
+}
+_CHECKS: Mapping[str, Callable[[object, str], Any]] = {name: _BY_SHAPE[each.shape] for name, each in FIELDS.items()} | {
+    "text": _text,
+    "title": _line(MAX_TITLE),
+    "section": _line(_MAX_VALUE),
+    "time": _time,
     "promoted": _flag,
     "superseded": _flag,
 }

@@ -9,7 +9,9 @@ from typing import Any
 from budmem.curate import lookup
 from budmem.curate.drafts import accepted
 from budmem.entry import (
+    FIELDS,
     GENERAL,
+    LISTS,
     TITLE_WIDTH,
     Entry,
     fingerprint,
@@ -94,16 +96,14 @@ def holds(entry: Entry, other: Entry) -> bool:
 
 def united(corpus: Corpus, entry: Entry, other: Entry) -> dict[str, Any]:
     """The changes that fold `other` into `entry`: texts joined, lists united, the higher numbers."""
-    services = tuple(service for service in (*entry.services, *other.services) if service != GENERAL)
-    confidences = [value for value in (entry.confidence, other.confidence) if value is not None]
-    fields = {
-        "text": entry.text if holds(entry, other) else f"{entry.text}\n\n{other.wording}",
-        "services": services or (GENERAL,),
-        "tags": entry.tags + other.tags,
-        "links": entry.links + other.links,
-        "supersedes": tuple(old for old in entry.supersedes + other.supersedes if old != entry.id),
-        "importance": max(entry.importance, other.importance),
-        "confidence": max(confidences, default=None),
-    }
+    fields: dict[str, Any] = {"text": entry.text if holds(entry, other) else f"{entry.text}\n\n{other.wording}"}
+    for name, field in FIELDS.items():
+        own, theirs = getattr(entry, name), getattr(other, name)
+        if field.shape in LISTS:
+            fields[name] = own + theirs
+        elif field.shape in ("importance", "confidence"):
+            fields[name] = max((value for value in (own, theirs) if value is not None), default=None)
+    fields["services"] = tuple(service for service in fields["services"] if service != GENERAL) or (GENERAL,)
+    fields["supersedes"] = tuple(old for old in fields["supersedes"] if old != entry.id)
     changed = {name: value for name, value in fields.items() if value != getattr(entry, name)}
     return accepted(corpus.store, SecretFilter(corpus.store), changed)

@@ -11,6 +11,7 @@ from budmem.curate.drafts import accepted
 from budmem.curate.editing import change, current, logged_wording, united
 from budmem.curate.promotion import promote
 from budmem.entry import (
+    FIELDS,
     MEM0_SOURCE,
     NOTES_SOURCE,
     Entry,
@@ -26,7 +27,7 @@ from budmem.store.local import journal
 log = logging.getLogger(__name__)
 
 # These hold one value, so a merge cannot unite them.
-_SINGLE_FIELDS = ("source", "kind", "scope")
+_SINGLE_FIELDS = [name for name, field in FIELDS.items() if field.shape in ("name", "line")]
 # Such a Source says that the entry's copy is another tool's, which forgetting the entry would then leave in place.
 _FROM_A_BRIDGE = (NOTES_SOURCE, MEM0_SOURCE)
 

@@ -4,33 +4,12 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from budmem.entry import DEFAULT_IMPORTANCE, ID_PATTERN, Entry, spell_category
+from budmem.entry import DEFAULT_IMPORTANCE, FIELDS, ID_PATTERN, Entry, Shape, spell_category
 from budmem.errors import InvalidInputError
 from budmem.markdown.inline import escape, join_items, split_items, unescape
 from budmem.text.dates import parse_day
 
-# Entry's attribute and its label, in the order in which they are written.
-LABELS = {
-    "category": "Category",
-    "services": "Service",
-    "tags": "Tags",
-    "importance": "Importance",
-    "confidence": "Confidence",
-    "links": "Links",
-    "source": "Source",
-    "kind": "Kind",
-    "scope": "Scope",
-    "supersedes": "Supersedes",
-    "stale": "Stale",
-    "date": "Date",
-    "id": "Id",
-}
-_NAMES = {label.lower(): name for name, label in LABELS.items()} | {
-    "services": "services",
-    "tag": "tags",
-    "link": "links",
-    "logged": "date",
-}
+_NAMES = {label.lower(): name for name, field in FIELDS.items() for label in (field.label, *field.aliases)}
 _FIELD = re.compile(r"\s*(?:[-+*]\s+)?(\*\*|__|\*|_|)([^\W\d_][\w -]{0,30}?)\s?(?:\1\s?[:：]|[:：]\1)(.*)")
 _NEXT_FIELD = re.compile(rf"(?i) \*\*(?:{'|'.join(_NAMES)})(?:\*\*:|:\*\*) (?=[^`]*$)")
 
@@ -49,7 +28,7 @@ def read_value(name: str, text: str) -> Any:
     """A field's value. Raises InvalidInputError if the text cannot be one."""
     if _NEXT_FIELD.search(text):
         raise InvalidInputError("Each field needs a line of its own.")
-    return _READERS.get(name, unescape)(text)
+    return _READERS.get(FIELDS[name].shape, unescape)(text)
 
 
 def spell_value(entry: Entry, name: str) -> str:
@@ -91,15 +70,13 @@ def _day(text: str) -> str:
     return parse_day(text).isoformat()
 
 
-_READERS: Mapping[str, Callable[[str], Any]] = {
+_READERS: Mapping[Shape, Callable[[str], Any]] = {
     "category": _category,
-    "services": split_items,
-    "tags": split_items,
-    "links": split_items,
-    "supersedes": lambda text: split_items(text.lower()),
+    "names": split_items,
+    "paths": split_items,
+    "ids": lambda text: split_items(text.lower()),
     "importance": _importance,
     "confidence": _confidence,
-    "stale": _day,
-    "date": _day,
+    "day": _day,
     "id": _id,
 }

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
 
-from budmem.entry import MAX_LIST, Entry
+from budmem.entry import FIELDS, MAX_LIST, Entry
 from budmem.errors import InvalidInputError
 from budmem.markdown.blocks import Block
 from budmem.markdown.document import Document, Problem, Span
@@ -26,10 +26,9 @@ _STAMP = re.compile(
 )
 _BRACKETED_ID = re.compile(r"\[((?=[\w.-]*\d)[\w.-]{1,64}|[a-z2-7]{8})\](?![(\[])\s*")
 _QUOTE = re.compile(r" {0,3}> ?")
-# Below the text, "Service: restart it first" is prose. Only short values of these fields count there.
-_LATE_FIELDS = ("category", "services", "tags", "importance", "links", "supersedes", "stale", "id")
+# Below the text, "Service: restart it first" is prose. Only short values count there, and never of these.
+_NEVER_LATE = ("confidence", "source", "kind", "scope", "date")
 _SHORT_VALUE_WORDS = 3
-_LISTS = ("services", "tags", "links")
 _LISTED = re.compile(r" *[-+*] +((?:(?!: |\*\*).){1,200})")
 
 
@@ -163,7 +162,7 @@ def _take_field(
     name, raw = labelled
     if not name or name in content.fields or (content.body and not _counts_late(name, raw)):
         return None
-    listed = _listed(lines, number + 1) if name in _LISTS and not raw else []
+    listed = _listed(lines, number + 1) if FIELDS[name].shape in ("names", "paths") and not raw else []
     value = _value(document, number, name, raw or ", ".join(listed))
     if value is None:
         return None
@@ -198,7 +197,7 @@ def _value(document: Document, number: int, name: str, raw: str) -> dict[str, An
 
 def _counts_late(name: str, raw: str) -> bool:
     most = _SHORT_VALUE_WORDS if name == "tags" else 1
-    return name in _LATE_FIELDS and bool(raw) and all(len(item.split()) <= most for item in raw.split(","))
+    return name not in _NEVER_LATE and bool(raw) and all(len(item.split()) <= most for item in raw.split(","))
 
 
 def _is_short(line: str) -> bool:

@@ -5,11 +5,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from budmem.entry import CURATED, SECTION_SEPARATOR, TITLE_WIDTH, Entry, has_own_title, is_curated, opens, shorten
+from budmem.entry import (
+    CURATED,
+    FIELDS,
+    SECTION_SEPARATOR,
+    TITLE_WIDTH,
+    Entry,
+    has_own_title,
+    is_curated,
+    opens,
+    shorten,
+)
 from budmem.markdown import curated, render, sections, splice, tables
 from budmem.markdown.bullets import Lead
 from budmem.markdown.document import Document, Heading
-from budmem.markdown.fields import LABELS
 from budmem.markdown.inline import escape
 from budmem.markdown.log_entries import read_title
 from budmem.markdown.parse import parse
@@ -108,7 +117,7 @@ def _starts_entry(name: str) -> bool:
 def _loose(entry: Entry, curated_names: Names, day: str | None, *, as_row: bool) -> list[str]:
     """A bullet, a table's row, or a paragraph for a text whose bold label a bullet would take for its title."""
     implied = vars(Entry(id="", title="", text="", **sections.implied_by(curated_names)))
-    fields = [name for name in LABELS if name not in ("id", "date") and getattr(entry, name) != implied[name]]
+    fields = [name for name in FIELDS if name not in ("id", "date") and getattr(entry, name) != implied[name]]
     noted = [] if entry.log_path else fields
     entry = replace(entry, date=None) if entry.date == day else entry
     is_untitled = not has_own_title(entry) or (not entry.section and entry.title == shorten(entry.text, TITLE_WIDTH))

@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from budmem.entry import CURATED, Entry, has_own_title, is_curated, opens
+from budmem.entry import CURATED, FIELDS, Entry, has_own_title, is_curated, opens
 from budmem.markdown.bullets import Lead
-from budmem.markdown.fields import LABELS, spell_value
+from budmem.markdown.fields import spell_value
 from budmem.markdown.inline import escape
 from budmem.markdown.log_entries import VERBATIM
 from budmem.markdown.parse import parse
@@ -26,14 +26,14 @@ def log_title(day: str) -> str:
 
 
 def log_entry(entry: Entry) -> list[str]:
-    fields = [line for name in LABELS if name != "date" and (line := field_line(entry, name))]
+    fields = [line for name in FIELDS if name != "date" and (line := field_line(entry, name))]
     heading = f"## [{entry.time or entry.id}] {escape(entry.title)}{flags(entry)}"
     return [heading, "", *fields, "", *quote(entry.text), "", "---"]
 
 
 def field_line(entry: Entry, name: str) -> str:
     value = spell_value(entry, name)
-    return f"**{LABELS[name]}**: {value}" if value else ""
+    return f"**{FIELDS[name].label}**: {value}" if value else ""
 
 
 def flags(entry: Entry) -> str:
@@ -52,7 +52,7 @@ def _quoted(text: str) -> list[str]:
 
 def notes(entry: Entry, names: Iterable[str]) -> tuple[str, ...]:
     """Fields for the comment of an entry that has no heading to put them under."""
-    values = ((LABELS[name], spell_value(entry, name)) for name in names)
+    values = ((FIELDS[name].label, spell_value(entry, name)) for name in names)
     return tuple(
         f"{label}: {_UNSAFE_IN_NOTE.sub(lambda found: f'%{ord(found[0]):X}', value)}"
         for label, value in values

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from budmem.entry import Entry, is_curated
+from budmem.entry import FIELDS, Entry, is_curated
 from budmem.markdown import render, tables
 from budmem.markdown.bullets import Lead, read_lead
 from budmem.markdown.document import Document, Span
-from budmem.markdown.fields import LABELS, name_of
+from budmem.markdown.fields import name_of
 from budmem.markdown.inline import escape
 from budmem.markdown.log_entries import VERBATIM, read_title, strip_flags
 from budmem.text.lines import line_end, tidy
@@ -88,7 +88,7 @@ def _revise_headed(document: Document, span: Span, new: Entry, changed: list[str
 def _revise_fields(document: Document, span: Span, new: Entry, changed: list[str]) -> tuple[list[Splice], list[str]]:
     """Splices for the changed fields that are written out, and lines for those that are not."""
     replaced, added = [], []
-    for name in LABELS:
+    for name in FIELDS:
         if name in changed or (name == "id" and not span.has_id):
             spelled = render.field_line(new, name).splitlines()  # no line for a field that is now unset
             if name in span.fields:
@@ -136,7 +136,7 @@ def _replace_body(document: Document, body: Sequence[int], text: str) -> list[Sp
 
 
 def _revised_lead(lead: Lead, new: Entry, changed: list[str]) -> Lead:
-    noted = [name for name in LABELS if name in changed and name not in ("id", "date")]
+    noted = [name for name in FIELDS if name in changed and name not in ("id", "date")]
     kept = tuple(note for note in lead.notes if name_of(note.partition(":")[0]) not in noted)
     flags = set()
     if new.promoted and not is_curated(new.path):

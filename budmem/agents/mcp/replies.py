@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from budmem.entry import AddResult, Entry, marks
-from budmem.markdown.fields import LABELS
+from budmem.entry import AddResult, Entry, marks, shown_fields
 from budmem.operations.context import with_files
 from budmem.operations.status import Overview
 from budmem.recall.context import framed, inert, note, title_note, tokens
@@ -27,12 +26,7 @@ def listing(corpus: Corpus, entries: Sequence[Entry], detail: str) -> str:
 
 
 def whole(corpus: Corpus, entry: Entry, detail: str) -> str:
-    values = {label: getattr(entry, name) for name, label in LABELS.items() if name not in ("id", "date")}
-    fields = [
-        f"  {label}: {inert(', '.join(value) if isinstance(value, tuple) else str(value))}"
-        for label, value in values.items()
-        if value and detail != "titles"
-    ]
+    fields = [f"  {label}: {inert(value)}" for label, value in shown_fields(entry).items() if detail != "titles"]
     return framed([_placed(entry, _note(corpus, entry, detail)), *fields])
 
 

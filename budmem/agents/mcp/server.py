@@ -85,6 +85,5 @@ def _exposed(tool: Callable[..., str], access: Access) -> Callable[..., CallTool
         said = "\n".join(f"Notice: {inert(notice)}" for notice in notices)
         return CallToolResult(content=[TextContent(text=block) for block in (text, said) if block], is_error=failed)
 
-    parameters = list(inspect.signature(tool).parameters.values())[1:]
-    vars(call)["__signature__"] = inspect.Signature(parameters)
+    vars(call)["__signature__"] = inspect.Signature(tools.parameters(tool))
     return call

@@ -1,14 +1,16 @@
 """The MCP tools. Their docstrings and the descriptions of their parameters are what the model reads."""
 
 import json
-from typing import Annotated, Literal
+from collections.abc import Callable
+from inspect import Parameter, signature
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
 from budmem.agents.mcp import replies
 from budmem.agents.mcp.access import Access
 from budmem.curate.capture import work_events
-from budmem.entry import CATEGORIES, MAX_TITLE
+from budmem.entry import CATEGORIES, FIELDS, LISTS, MAX_TITLE
 from budmem.memory import corpus_of
 from budmem.operations.capture import capture
 from budmem.operations.context import brief
@@ -90,14 +92,10 @@ def memory_add(
     access: Access,
     text: Annotated[str, Field(description="One learning, in words that make sense without this conversation.")],
     title: str | None = None,
-    category: Annotated[str | None, Field(description=f"Usually one of {', '.join(CATEGORIES)}.")] = None,
-    services: list[str] | None = None,
-    tags: list[str] | None = None,
-    links: Annotated[list[str] | None, Field(description="Each a path, path:line or glob from the git root.")] = None,
-    importance: Annotated[int | None, Field(ge=1, le=5, description="3 is ordinary.")] = None,
     force: Annotated[bool, Field(description="Keep it beside a similar or conflicting entry.")] = False,
     merge: Annotated[str | None, Field(description="The id of an entry to fold it into.")] = None,
     supersedes: Annotated[str | None, Field(description="The id of an entry that it replaces.")] = None,
+    **fields: Any,
 ) -> str:
     """Save a learning to today's log, which the team shares. Title, category, services and tags are derived if unset.
 
@@ -105,16 +103,7 @@ def memory_add(
     again with force, merge or supersedes.
     """
     result = access.memory(create=True).add(
-        text,
-        title=title,
-        category=category,
-        services=services,
-        tags=tags,
-        links=links,
-        importance=importance,
-        force=force,
-        merge=merge,
-        supersedes=supersedes,
+        text, title=title, force=force, merge=merge, supersedes=supersedes, **fields
     )
     return replies.addition(result)
 
@@ -179,3 +168,20 @@ def memory_capture_event(
         "source_ref": source_ref,
     }
     return json.dumps(vars(capture(corpus_of(access.memory()), work_events.parse_event(given))))
+
+
+def parameters(tool: Callable[..., str]) -> list[Parameter]:
+    """Those that a client gives. `**fields` stands for each field of an entry that has a flag."""
+    _, *own = signature(tool).parameters.values()
+    if own and own[-1].kind == Parameter.VAR_KEYWORD:
+        own[-1:] = [_parameter(name) for name, field in FIELDS.items() if field.flag]
+    return own
+
+
+def _parameter(name: str) -> Parameter:
+    field = FIELDS[name]
+    kind: Any = list[str] if field.shape in LISTS else str
+    if field.shape == "importance":
+        kind = Annotated[int, Field(ge=1, le=5)]
+    annotation = Annotated[kind | None, Field(description=field.help or None)]
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -7,8 +7,7 @@ from typing import Literal
 
 from budmem.curate.checks.scanned_file import Scanned
 from budmem.curate.similarity import tfidf
-from budmem.entry import Entry, fingerprint, is_curated
-from budmem.markdown.fields import LABELS
+from budmem.entry import FIELDS, Entry, fingerprint, is_curated
 from budmem.recall.index.reconcile import memories_of
 from budmem.store.location import ARCHIVE
 
@@ -120,7 +119,7 @@ def _change(old: Entry, new: Entry) -> Change | None:
     if not fields and is_curated(new.path) and not is_curated(old.path):
         return Change("promoted", old, new)
     fields += ["title"] * (not fields and old.wording != new.wording)
-    fields += [name for name in LABELS if name != "id" and getattr(old, name) != getattr(new, name)]
+    fields += [name for name in FIELDS if name != "id" and getattr(old, name) != getattr(new, name)]
     fields += ["section"] * (is_curated(old.path) and old.section != new.section)
     if fields:
         return Change("edited", old, new, tuple(fields))

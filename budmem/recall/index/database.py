@@ -15,7 +15,7 @@ from budmem.store.store import Store
 from budmem.text.terms import TOKENIZER
 
 # Raise this whenever the schema, the parser or the terms change: an index of another version is built anew.
-VERSION = 5
+VERSION = 6
 
 _SCHEMA = f"""
 CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from budmem.entry import GENERAL, TITLE_WIDTH, Entry, fingerprint, has_own_title, is_curated, opens, shorten
+from budmem.entry import FIELDS, GENERAL, TITLE_WIDTH, Entry, fingerprint, has_own_title, is_curated, opens, shorten
 from budmem.errors import StoreError
 from budmem.markdown import sections
 from budmem.markdown.document import Document
@@ -157,9 +157,9 @@ def _columns(entry: Entry, form: str) -> tuple[object, ...]:
 
 def _around(entry: Entry, context: str) -> str:
     """The words that find an entry, other than its own."""
-    named = (entry.category, entry.kind, entry.source, entry.scope)
-    services = (service for service in entry.services if service != GENERAL)
-    return "\n".join(filter(None, (context, *entry.tags, *services, *entry.links, *named)))
+    values = (getattr(entry, name) for name, field in FIELDS.items() if field.searched)
+    items = (item for value in values for item in (value if isinstance(value, tuple) else (value,)))
+    return "\n".join(item for item in (context, *items) if item and item != GENERAL)
 
 
 def memories_of(places: Sequence[Entry]) -> list[Entry]:
