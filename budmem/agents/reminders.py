@@ -6,7 +6,7 @@ from pathlib import Path
 
 from budmem.agents.payload import MAX_REPLY_BYTES, Event
 from budmem.entry import Entry, derived_id
-from budmem.operations.search import below, count_uses
+from budmem.operations.search import count_uses, in_order
 from budmem.recall import context
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.filters import Filters
@@ -25,7 +25,7 @@ _LEVELS = (context.title_note, context.note)
 
 
 def start_afresh(corpus: Corpus, event: Event) -> None:
-    for each in corpus.with_personal:
+    for each in corpus.stores:
         sessions.start_afresh(each.store, event.agent)
 
 
@@ -33,8 +33,8 @@ def mark_told(corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: 
     """Record that the agent knows these entries. Returns those that are new to it, or reworded since."""
     keys = {entry: derived_id(entry.id, entry.wording, occasion) for entry in entries}
     new: set[str] = set()
-    for each in corpus.with_personal:
-        new |= sessions.tell(each.store, event.agent, [keys[entry] for entry in _own(each.store, keys)])
+    for each in corpus.stores:
+        new |= sessions.tell(each.store, event.agent, [keys[entry] for entry in each.own(keys)])
     return [entry for entry, key in keys.items() if key in new]
 
 
@@ -75,9 +75,10 @@ def _relevant(corpus: Corpus, query: str) -> list[Entry]:
     from budmem.recall.search.search import relevant
 
     filters = Filters(instructions=False)
-    found = (relevant(each, query, filters=filters, limit=3 * _FOR_PROMPT) for each in corpus.with_personal)
-    project, *personal = ([hit for hit in hits if not hit.entry.stale] for hits in found)
-    return [hit.entry for hit in below(project, personal[0] if personal else [], _FOR_PROMPT)]
+    found = (relevant(each, query, filters=filters, limit=3 * _FOR_PROMPT) for each in corpus.stores)
+    return [
+        hit.entry for hit in in_order([[hit for hit in hits if not hit.entry.stale] for hits in found], _FOR_PROMPT)
+    ]
 
 
 @reconciled
@@ -88,7 +89,7 @@ def for_file(corpus: Corpus, event: Event, file: Path) -> str:
     project = Store(event.cwd) if corpus.store.personal else corpus.store
     if (path := links.repository_path(project, file)) is None:
         return ""
-    found = [pair for each in corpus.with_personal for pair in links.for_file(each, path)]
+    found = [pair for each in corpus.stores for pair in links.for_file(each, path)]
     direct = [pair for pair in found if pair[1] != "service"]
     # The choice ignores what was told, or every touch of a file would bring more of its service's entries.
     chosen = direct + [pair for pair in found if pair[1] == "service"][:_FOR_SERVICE]
@@ -112,13 +113,8 @@ def _budget(wanted: int, beside: str) -> int:
 
 def _record(corpus: Corpus, event: Event, reasons: Mapping[Entry, str], started: float) -> None:
     ms = round(1000 * (time.perf_counter() - started))
-    for each in corpus.with_personal:
-        own = _own(each.store, reasons)
+    for each in corpus.stores:
+        own = each.own(reasons)
         for reason in dict.fromkeys(reasons[entry] for entry in own):
             ids = [entry.id for entry in own if reasons[entry] == reason]
             journal.record(each.store, "inject", event=event.name, reason=reason, ids=ids, ms=ms)
-
-
-def _own(store: Store, entries: Iterable[Entry]) -> list[Entry]:
-    """Each store keeps its own records, so that no personal id is written into a repository."""
-    return [entry for entry in entries if (entry.origin == "personal") == store.personal]

@@ -79,7 +79,7 @@ def _raise_first(outcomes: Iterable[object]) -> None:
 
 
 def _generations(corpus: Corpus) -> list[int]:
-    return [each.index.generation for each in corpus.with_personal]
+    return [each.index.generation for each in corpus.stores]
 
 
 def _record_repeats(corpus: Corpus, plans: Sequence[Plan]) -> None:
@@ -122,7 +122,7 @@ def _plan(corpus: Corpus, draft: Draft, fields: dict[str, Any], place: Place | N
     values = {"importance": merge.importance, **values} if merge else _derived(corpus, values, by_meaning=by_meaning)
     values["services"] = values.get("services") or (GENERAL,)
     path = f"{LOGS}/{values['date'] or _UNDATED_LOG}{suffix}.md"
-    entry = Entry(**values, path=path, origin=corpus.store.origin)
+    entry = Entry(**values, path=path, origin=corpus.store.label)
     answered = draft.force or replaces is not None
     return Plan(entry, answered, merge, replaces, AddResult("added", entry), draft.matches, place)
 
@@ -170,8 +170,8 @@ def _matches(corpus: Corpus, plan: Plan, pending: Sequence[Entry], *, by_meaning
         same = stored_copy(corpus, key, instructions=False) or next(unwritten, None)
         return [Match(same, "duplicate", 1.0)] if same else []
     matches = find_matches(corpus, text, pending=pending, by_meaning=by_meaning)
-    if own := corpus.personal and find_matches(corpus.personal, text, by_meaning=by_meaning):
-        matches = matches + own if matches and matches[0].score >= own[0].score else own + matches
+    for more in filter(None, (find_matches(other, text, by_meaning=by_meaning) for other in corpus.others)):
+        matches = matches + more if matches and matches[0].score >= more[0].score else more + matches
     return [match for match in matches if match.relation == "duplicate"][:1] or matches
 
 

@@ -15,7 +15,7 @@ _REPEATED = "If they are two sides of a git conflict, keep one. If not, `budmem 
 
 
 def get(corpus: Corpus, entry_id: str) -> Entry:
-    """The entry with this id, or the only one whose id starts so. The personal store is looked in too."""
+    """The entry with this id, or the only one whose id starts so. The other stores are looked in too."""
     found = with_prefix(corpus, entry_id)
     if not found:
         raise UnknownEntryError(f"No entry has the id {entry_id[:70]!r}. `budmem list` and `budmem search` show ids.")
@@ -37,20 +37,17 @@ def with_prefix(corpus: Corpus, given: str) -> list[Entry]:
     prefix = given.strip().lower()
     if not prefix or not prefix.isascii():
         return []
-    exact = corpus.index.select("id = ?", prefix)
-    if not exact and corpus.personal:
-        exact = corpus.personal.index.select("id = ?", prefix)
-    if exact:
+    for exact in filter(None, (each.index.select("id = ?", prefix) for each in corpus.stores)):
         return [entry for entry in exact if entry.origin != "instructions"] or exact[:1]
     bounds = prefix, prefix + "~"
-    return [entry for each in corpus.with_personal for entry in each.index.select("id > ? AND id < ?", *bounds)]
+    return [entry for each in corpus.stores for entry in each.index.select("id > ? AND id < ?", *bounds)]
 
 
 def owner(corpus: Corpus, entry: Entry) -> Corpus:
     """The corpus whose files hold an entry that is about to be changed."""
     if entry.origin == "instructions":
         raise InvalidInputError(f"{entry.id} is in {entry.path}, which budmem never writes to. Edit that file by hand.")
-    return corpus.personal if entry.origin == "personal" and corpus.personal else corpus
+    return next((each for each in corpus.others if each.own([entry])), corpus)
 
 
 @reconciled
@@ -80,6 +77,6 @@ def _with_words(corpus: Corpus, words: str) -> list[Entry]:
     filters = Filters(superseded=True, instructions=False)
     hits = search(corpus, words, mode="keyword", filters=filters, limit=_MOST_BY_WORDS) if wanted else []
     found = [hit.entry for hit in hits if wanted <= set(stems(hit.entry.wording))]
-    if not found and corpus.personal and _with_words(corpus.personal, words):
+    if not found and any(_with_words(other, words) for other in corpus.others):
         raise UnknownEntryError("Only your personal store has those words. Run it again with --global.")
     return found

@@ -141,7 +141,7 @@ def _written(result: AddResult) -> tuple[Status, Entry | None]:
 
 def _is_kin(corpus: Corpus, entry: Entry, draft: Draft) -> bool:
     """Whether an entry of this store was captured, which sets both kind and confidence, for the same kind and scope."""
-    own = entry.origin == corpus.store.origin
+    own = entry.origin == corpus.store.label
     same = all(
         normalise(getattr(entry, name) or "") == normalise(draft.fields.get(name, "")) for name in ("kind", "scope")
     )

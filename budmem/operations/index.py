@@ -22,7 +22,7 @@ def complete(corpus: Corpus, *, rebuild: bool = False, progress: Callable[[int, 
         raise StoreError("The index cannot be deleted. Stop any `budmem watch` or `budmem mcp`, and try again.")
     corpus.close()  # it may have looked for the model before there was one
     if has_model := fetch_model(corpus.store.config.model):
-        for each in corpus.with_personal:
+        for each in corpus.stores:
             if each.meaning:
                 each.meaning.complete(progress)
     return Indexed(corpus.index.count(instructions=False), has_model)

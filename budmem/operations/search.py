@@ -24,10 +24,9 @@ def search_all(corpus: Corpus, query: str, *, mode: str, filters: Filters, limit
         raise InvalidInputError(f"The query is longer than the limit of {MAX_QUERY:,} characters.")
     if mode not in MODES:
         raise InvalidInputError(f"The mode must be one of {', '.join(MODES)}.")
-    hits = search(corpus, query, mode=mode, filters=filters, limit=_checked_limit(limit))
-    own = search(corpus.personal, query, mode=mode, filters=filters, limit=limit) if corpus.personal else []
-    count_uses(corpus, [hit.entry for hit in (*hits[:_COUNTED_HITS], *own[:1])])
-    return below(hits, own, limit)
+    found = [search(each, query, mode=mode, filters=filters, limit=_checked_limit(limit)) for each in corpus.stores]
+    count_uses(corpus, [hit.entry for hit in (*found[0][:_COUNTED_HITS], *(hits[0] for hits in found[1:] if hits))])
+    return in_order(found, limit)
 
 
 @reconciled
@@ -41,14 +40,12 @@ def _checked_limit(limit: int) -> int:
     return limit
 
 
-def below(project: list[Hit], personal: list[Hit], limit: int) -> list[Hit]:
-    """Personal hits follow the project's, and are sure of a third of the places."""
-    personal = personal[: max(limit - len(project), limit // 3)]
-    return project[: limit - len(personal)] + personal
+def in_order(found: Sequence[list[Hit]], limit: int) -> list[Hit]:
+    """Each store's hits as one list. Those of the later stores follow, and are sure of a third of the places."""
+    later = [hit for hits in found[1:] for hit in hits][: max(limit - len(found[0]), limit // 3)]
+    return found[0][: limit - len(later)] + later
 
 
 def count_uses(corpus: Corpus, entries: Sequence[Entry]) -> None:
-    """Each store counts its own, so that no personal id is written into a repository."""
-    uses.record(corpus.store, [entry.id for entry in entries if entry.origin == corpus.store.origin])
-    if corpus.personal:
-        count_uses(corpus.personal, entries)
+    for each in corpus.stores:
+        uses.record(each.store, [entry.id for entry in each.own(entries)])

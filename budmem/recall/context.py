@@ -36,8 +36,13 @@ def tokens(text: str) -> int:
 
 
 def standing(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
-    """MEMORY.md, then the last week's logs, then the personal store; and how many more could never fit."""
-    index, most = corpus.index, budget // _SMALLEST_NOTE_TOKENS
+    """Each store's MEMORY.md and then its last week's logs; and how many more could never fit."""
+    found = [_standing(each, budget // _SMALLEST_NOTE_TOKENS) for each in corpus.stores]
+    return [entry for entries, _ in found for entry in entries], sum(beyond for _, beyond in found)
+
+
+def _standing(corpus: Corpus, most: int) -> tuple[list[Entry], int]:
+    index = corpus.index
     curated = f"path = ? AND {_CURRENT}", corpus.store.curated
     # All that a person tells their own store is meant to last.
     since = "" if corpus.store.personal else dates.days_ago(RECENT_DAYS).isoformat()
@@ -47,8 +52,7 @@ def standing(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
     for (condition, *parameters), order in ((curated, "ORDER BY importance DESC, line"), (recent, NEWEST_FIRST)):
         entries += index.select(f"{condition} {order} LIMIT ?", *parameters, most - len(entries))
         total += index.db.execute(f"SELECT count(*) FROM entries WHERE {condition}", parameters).fetchone()[0]
-    own, beyond = standing(corpus.personal, budget) if corpus.personal else ([], 0)
-    return entries + own, total - len(entries) + beyond
+    return entries, total - len(entries)
 
 
 @rebuilding

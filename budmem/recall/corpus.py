@@ -1,10 +1,12 @@
-"""A store together with what finds things in it: its index, its vectors, and the user's personal store."""
+"""A store together with what finds things in it: its index, its vectors, and the stores read after it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import cached_property, wraps
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
 
+from budmem.entry import Entry
 from budmem.errors import StoreError
 from budmem.recall.index import database
 from budmem.recall.index.index import Index
@@ -23,7 +25,7 @@ class Corpus:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.index = Index(store)
-        self._personal: Corpus | None = None
+        self._others: dict[Path, Corpus] = {}
         self._derived: tuple[object, dict[object, Any]] = None, {}
 
     @cached_property
@@ -42,15 +44,20 @@ class Corpus:
         return None
 
     @property
-    def personal(self) -> "Corpus | None":
-        """The user's own store, if there is one and this is not it. It has its own index: none of it enters ours."""
-        if self._personal is None and not self.store.personal and location.is_store(location.personal_root()):
-            self._personal = Corpus(Store(location.personal_root()))
-        return self._personal
+    def others(self) -> "list[Corpus]":
+        """The stores that are read after this one, in order. Each has its own index: none of it enters ours."""
+        for root, writable in location.read_after(self.store.root).items():
+            if root not in self._others and location.is_store(root):
+                self._others[root] = Corpus(Store(root, writable=writable))
+        return list(self._others.values())
 
     @property
-    def with_personal(self) -> "list[Corpus]":
-        return [self, self.personal] if self.personal else [self]
+    def stores(self) -> "list[Corpus]":
+        return [self, *self.others]
+
+    def own(self, entries: Iterable[Entry]) -> list[Entry]:
+        """Those of this store. Each keeps its own records, so that no personal id is written into a repository."""
+        return [entry for entry in entries if entry.origin == self.store.label]
 
     def derived(self, derive: Callable[["Corpus"], _Result]) -> _Result:
         """`derive(self)`, worked out once for each state of the index and the settings."""
@@ -63,10 +70,9 @@ class Corpus:
         return cast(_Result, values[derive])
 
     def refresh(self) -> None:
-        self.store.reload_config()
-        self.index.refresh()
-        if self.personal:
-            self.personal.refresh()
+        for each in self.stores:
+            each.store.reload_config()
+            each.index.refresh()
 
     def discard_index(self) -> bool:
         self.close()
@@ -75,8 +81,8 @@ class Corpus:
     def close(self) -> None:
         if meaning := vars(self).pop("meaning", None):
             meaning.close()
-        if self._personal:
-            self._personal.close()
+        for other in self._others.values():
+            other.close()
         self.index.close()
 
 
@@ -95,9 +101,8 @@ def rebuilding(
         except FAILURES as error:
             if not database.is_damage(error):
                 raise StoreError(f"The index cannot be used: {error}.") from None
-        corpus.discard_index()
-        if corpus.personal:
-            corpus.personal.discard_index()
+        for each in corpus.stores:
+            each.discard_index()
         return operation(corpus, *arguments, **options)
 
     return run
@@ -111,7 +116,7 @@ def reconciled(
     @wraps(operation)
     def attempt(corpus: Corpus, /, *arguments: _Options.args, **options: _Options.kwargs) -> _Result:
         with ExitStack() as views:
-            for each in corpus.with_personal:
+            for each in corpus.stores:
                 views.enter_context(each.index.steady())
             corpus.refresh()
             return operation(corpus, *arguments, **options)

@@ -48,6 +48,11 @@ def personal_root() -> Path:
     return (config.data_dir() / "personal").resolve()
 
 
+def read_after(root: Path) -> dict[Path, bool]:
+    """The stores that are read after the one at `root`, in order, each with whether it may be written to."""
+    return {other: True for other in [personal_root()] if other != root}
+
+
 def names_in(folder: Path) -> list[str]:
     try:
         return os.listdir(folder)

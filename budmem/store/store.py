@@ -23,8 +23,8 @@ _REWRITE_ATTEMPTS = 5
 
 
 class Store:
-    def __init__(self, root: Path) -> None:
-        self.root = root.resolve()
+    def __init__(self, root: Path, *, writable: bool = True) -> None:
+        self.root, self.writable = root.resolve(), writable
         if os.path.isfile(self.root):
             raise StoreError(f"{root} is a file. A store is a folder.")
         self._config_stamp = self._stamp_config()
@@ -47,8 +47,8 @@ class Store:
         return location.is_store(self.root)
 
     @property
-    def origin(self) -> Origin:
-        """That of the store's own entries."""
+    def label(self) -> Origin:
+        """What tells its entries from those of the other stores that are read with it: their `origin`."""
         return "personal" if self.personal else "project"
 
     @property
@@ -115,6 +115,8 @@ class Store:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other budmem processes from writing. Never wait for a person or a model in here."""
+        if not self.writable:
+            raise StoreError(f"budmem only reads {self.root}. Make the change where that store is kept.")
         try:
             self.root.mkdir(parents=True, exist_ok=True)
             self._lock.acquire()

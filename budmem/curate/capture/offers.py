@@ -71,7 +71,5 @@ def unsettled(corpus: Corpus, candidates: Iterable[Candidate], *, live: bool = F
 def is_stored(corpus: Corpus, text: str) -> bool:
     """Whether a text is an entry already, or a copy of a note that an agent was given."""
     note = _NOTE.match(text)
-    same = corpus.index.select(
-        "(fingerprint = ? AND NOT superseded) OR id = ? LIMIT 1", fingerprint(text), note[1] if note else ""
-    )
-    return bool(same) or bool(corpus.personal and is_stored(corpus.personal, text))
+    clause, note_id = "(fingerprint = ? AND NOT superseded) OR id = ? LIMIT 1", note[1] if note else ""
+    return any(each.index.select(clause, fingerprint(text), note_id) for each in corpus.stores)

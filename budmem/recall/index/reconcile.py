@@ -94,7 +94,7 @@ def _update_file(
         (warnings if problem.kind == "conflict-markers" else doubts).append(f"{path}:{problem.line}: {problem.message}")
     values = (path, stamp, digest, "\n".join(warnings) or None, _outline(document))
     db.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", values)
-    origin = "instructions" if is_rules else store.origin
+    origin = "instructions" if is_rules else store.label
     places = [
         (span.entry.id, path, span.entry.line, span.form, span.context, _dump(vars(span.entry) | {"origin": origin}))
         for span in document.spans
