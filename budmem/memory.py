@@ -1,21 +1,14 @@
 """`Memory`, the public face of a store. Each method imports what it needs, so that quick ones stay quick."""
 
-import datetime
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal, Self
 
 from budmem.entry import AddResult, Entry, Hit
-from budmem.errors import BudmemError, InvalidInputError
-from budmem.operations import search as combined
-from budmem.recall.corpus import Corpus, reconciled
-from budmem.recall.index.filters import Filters
+from budmem.operations.search import Day, Names, list_entries, search_all
+from budmem.recall.corpus import Corpus
 from budmem.store import Store, location
-from budmem.text import dates
-
-Names = str | Sequence[str]
-Day = str | datetime.date
 
 
 class Memory:
@@ -66,25 +59,22 @@ class Memory:
 
         `force` keeps both, `merge` folds the text into the entry with that id, and `supersedes` replaces that entry.
         """
-        from budmem.curate.drafts import Draft, given, warn_of_missing_files
-        from budmem.curate.intake import admit_one
+        from budmem.curate.drafts import given
+        from budmem.operations.add import add
 
         fields = given(
             title=title, category=category, services=services, tags=tags, links=links, importance=importance, date=date
         )
-        result = admit_one(self._corpus, Draft(text, fields, force, merge, supersedes), dry_run=dry_run)
-        if links and result.entry and result.status != "duplicate":
-            warn_of_missing_files(self._corpus.store, result.entry)
-        return result
+        return add(self._corpus, text, force=force, merge=merge, supersedes=supersedes, dry_run=dry_run, **fields)
 
     def flush(self, learnings: str | Iterable[str], *, dry_run: bool = False) -> list[AddResult]:
         """Add, in one step, the learnings that are new. Each may start with `[category/service]`."""
         from budmem.curate.drafts import read_drafts
-        from budmem.curate.intake import admit
+        from budmem.operations.add import add_all
 
         drafts = read_drafts(learnings.split("\n") if isinstance(learnings, str) else learnings)
-        results = admit(self._corpus, drafts, dry_run=dry_run, strict=True)
-        return [result for result in results if not isinstance(result, BudmemError)]
+        outcomes = add_all(self._corpus, drafts, dry_run=dry_run, strict=True)
+        return [outcome.result for outcome in outcomes if isinstance(outcome.result, AddResult)]
 
     def search(
         self,
@@ -100,8 +90,18 @@ class Memory:
         include_superseded: bool = False,
     ) -> list[Hit]:
         """The best hits first. The limit applies after the filters, and both dates are inclusive."""
-        filters = _filters(category, service, tag, since, until, include_superseded, instructions=True)
-        return combined.search_all(self._corpus, query, mode=mode, filters=filters, limit=limit)
+        return search_all(
+            self._corpus,
+            query,
+            mode=mode,
+            limit=limit,
+            category=category,
+            service=service,
+            tag=tag,
+            since=since,
+            until=until,
+            include_superseded=include_superseded,
+        )
 
     def entries(
         self,
@@ -115,14 +115,22 @@ class Memory:
         include_superseded: bool = False,
     ) -> list[Entry]:
         """This store's entries, newest first."""
-        filters = _filters(category, service, tag, since, until, include_superseded, instructions=False)
-        return combined.list_entries(self._corpus, filters, limit)
+        return list_entries(
+            self._corpus,
+            limit=limit,
+            category=category,
+            service=service,
+            tag=tag,
+            since=since,
+            until=until,
+            include_superseded=include_superseded,
+        )
 
     def get(self, entry_id: str) -> Entry:
         """The entry with this id, or the only one whose id starts so."""
-        from budmem.curate import lookup
+        from budmem.operations.show import get
 
-        return reconciled(lookup.get)(self._corpus, entry_id)
+        return get(self._corpus, entry_id)
 
     def edit(
         self,
@@ -138,26 +146,23 @@ class Memory:
         merge: str | None = None,
     ) -> Entry:
         """Change what is given, and nothing else. `merge` first folds in the entry with that id, and removes it."""
-        from budmem.curate.drafts import given, warn_of_missing_files
+        from budmem.curate.drafts import given
         from budmem.operations.edit import edit
 
         fields = given(
             text=text, title=title, category=category, services=services, tags=tags, links=links, importance=importance
         )
-        entry = edit(self._corpus, entry_id, fields, merge=merge)
-        if links:
-            warn_of_missing_files(self._corpus.store, entry)
-        return entry
+        return edit(self._corpus, entry_id, fields, merge=merge)
 
     def promote(self, entry_id: str, *, section: str | None = None) -> Entry:
         """Put an entry in MEMORY.md, under `section` or where it belongs. Twice is the same as once."""
-        from budmem.curate.promotion import promote
+        from budmem.operations.promote import promote
 
         return promote(self._corpus, entry_id, section=section)
 
     def forget(self, entry_id: str) -> Entry:
         """Remove an entry, from both places if it is promoted. Returns what was removed."""
-        from budmem.curate.removal import forget
+        from budmem.operations.forget import forget
 
         return forget(self._corpus, [entry_id])[0]
 
@@ -179,37 +184,3 @@ class Memory:
         from budmem.operations.context import brief
 
         return brief(self._corpus, query, file=file, budget=budget, detail=detail).text
-
-
-def corpus_of(memory: Memory) -> Corpus:
-    """For budmem's own commands that go beyond the public methods."""
-    return memory._corpus
-
-
-def _filters(
-    category: Names,
-    service: Names,
-    tag: Names,
-    since: Day | None,
-    until: Day | None,
-    superseded: bool,
-    *,
-    instructions: bool,
-) -> Filters:
-    first, last = (None if day is None else dates.parse_day(str(day)).isoformat() for day in (since, until))
-    if first and last and first > last:
-        raise InvalidInputError(f"The range is empty: {first} is after {last}.")
-    return Filters(
-        categories=_names(category),
-        services=_names(service),
-        tags=_names(tag),
-        since=first,
-        until=last,
-        superseded=superseded,
-        instructions=instructions,
-    )
-
-
-def _names(names: Names | None) -> tuple[str, ...]:
-    joined = names if isinstance(names, str) else ",".join(names or ())
-    return tuple(filter(None, map(str.strip, joined.encode(errors="replace").decode().split(","))))

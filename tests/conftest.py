@@ -8,8 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from budmem import Memory
-from budmem.memory import corpus_of
-from tests.support import Project
+from tests.support import Project, corpus_of
 
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 os.environ.setdefault("HF_HOME", str(_CACHE / "huggingface"))

@@ -27,6 +27,10 @@ def log_entry(text, *, time="10:00", title=None, **fields):
     return f"## [{time}] {title or text}\n\n{lines}\n> {text}\n\n---\n"
 
 
+def corpus_of(memory):
+    return memory._corpus
+
+
 def unprivileged():
     """What goes before a command that is to heed modes. Root ignores them, unless it runs without its capabilities."""
     if os.geteuid() != 0:

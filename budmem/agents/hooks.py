@@ -1,6 +1,7 @@
 """`budmem hook`: one event in, at most one line of JSON out, and always exit status 0."""
 
 import hashlib
+import json
 import logging
 import os
 import sys
@@ -11,10 +12,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NoReturn
 
-from budmem.agents import payload, reminders
-from budmem.agents.payload import Event, Reply
+from budmem.agents import clients, reminders
+from budmem.agents.events import Event, Reply
 from budmem.entry import printable
-from budmem.errors import BudmemError
+from budmem.errors import BudmemError, InvalidInputError
 from budmem.recall.corpus import Corpus
 from budmem.store import Store, location
 from budmem.store.local import sessions
@@ -26,7 +27,7 @@ def main(arguments: Sequence[str]) -> NoReturn:
     logger.addHandler(logging.NullHandler())  # warnings about the store belong to commands, not to every prompt
     try:
         if sys.stdin.isatty():
-            raise BudmemError("Claude Code runs this, with an event on standard input. See `budmem hook --help`.")
+            raise BudmemError("An agent runs this, with an event on standard input. See `budmem hook --help`.")
         line = respond(sys.stdin.buffer.read(), arguments, started)
         with open(sys.stdout.fileno(), "wb", closefd=False) as output:
             output.write(line.encode())
@@ -39,16 +40,21 @@ def main(arguments: Sequence[str]) -> NoReturn:
 
 
 def respond(data: bytes, arguments: Sequence[str], started: float) -> str:
-    event = payload.read_event(data)
-    if event.name not in _HANDLERS or (root := _store_root(event, arguments)) is None:
+    try:
+        payload = json.loads(data.decode("utf-8-sig", errors="replace"))
+    except (ValueError, RecursionError):
+        raise InvalidInputError("The event on standard input is not JSON.") from None
+    event = clients.DEFAULT.read_event(payload)
+    if not event or event.kind not in _HANDLERS or (root := _store_root(event, arguments)) is None:
         return ""
     try:
         reply = _once(Store(root), event, hashlib.sha256(data).hexdigest(), started)
     except BudmemError as error:
-        if event.name != "SessionStart":
+        if event.kind != "start":
             raise
         reply = Reply(for_user=f"budmem gave this session no memory. {error}")
-    return payload.to_json(event.name, reply)
+    answer = event.client.answer(event, reply)
+    return json.dumps(answer, ensure_ascii=False) + "\n" if answer else ""
 
 
 def _store_root(event: Event, arguments: Sequence[str]) -> Path | None:
@@ -58,15 +64,14 @@ def _store_root(event: Event, arguments: Sequence[str]) -> Path | None:
     if "--global" in words:
         root = location.personal_root()
     else:
-        root = Path(named).expanduser() if named else _project_store(event.cwd) or location.personal_root()
+        root = Path(named).expanduser() if named else _project_store(event) or location.personal_root()
     return root if location.is_store(root) else None
 
 
-def _project_store(cwd: Path) -> Path | None:
+def _project_store(event: Event) -> Path | None:
     """The agent may have gone to a worktree, which is still the project, or to some other folder, which is not."""
-    here = location.find_store(cwd)
-    project = os.environ.get("CLAUDE_PROJECT_DIR")
-    home = location.find_store(Path(project)) if project else None
+    here, project = location.find_store(event.cwd), event.client.project_folder()
+    home = location.find_store(project) if project else None
     return here if home is None or (here and _clone(here) == _clone(home)) else home
 
 
@@ -77,28 +82,27 @@ def _clone(root: Path) -> Path:
 def _once(store: Store, event: Event, digest: str, started: float) -> Reply:
     if not store.config.hooks:
         return Reply()
-    caller = "plugin" if os.environ.get("CLAUDE_PLUGIN_ROOT") else "settings"
-    with sessions.turn(store, digest, caller, started) as ours, closing(Corpus(store)) as corpus:
+    with sessions.turn(store, digest, event.caller, started) as ours, closing(Corpus(store)) as corpus:
         if not ours:
             return Reply()
-        if event.name == "PreCompact" or (event.name == "SessionStart" and event.source != "resume"):
+        if event.kind == "compaction" or (event.kind == "start" and event.source != "resume"):
             reminders.start_afresh(corpus, event)
-        switch, handle = _HANDLERS[event.name]
+        switch, handle = _HANDLERS[event.kind]
         return handle(corpus, event) if getattr(store.config, switch) else Reply()
 
 
-def _session_start(corpus: Corpus, event: Event) -> Reply:
-    from budmem.agents import wording
+def _start(corpus: Corpus, event: Event) -> Reply:
+    from budmem.agents import status_block
 
     if corpus.store.config.notes_fetch:
         from budmem.bridges.notes import background
 
         background.fetch_at_start(corpus)
-    guide = wording.guide(corpus.store)
+    guide = status_block.guide(corpus.store)
     return Reply(_joined(reminders.at_start(corpus, event, beside=guide), guide))
 
 
-def _user_prompt_submit(corpus: Corpus, event: Event) -> Reply:
+def _prompt(corpus: Corpus, event: Event) -> Reply:
     from budmem.curate.capture.learnings import find_learnings
     from budmem.curate.capture.prose import own_words
 
@@ -106,7 +110,7 @@ def _user_prompt_submit(corpus: Corpus, event: Event) -> Reply:
     if not words:
         return Reply()
     if not corpus.store.personal and (found := find_learnings(words)):
-        from budmem.agents.learning import learn
+        from budmem.agents.prompt_capture import learn
 
         learned = learn(corpus, event, found)
     with suppress(BudmemError, OSError):  # whatever becomes of the search, the user must hear of what was saved
@@ -114,15 +118,15 @@ def _user_prompt_submit(corpus: Corpus, event: Event) -> Reply:
     return Reply(_joined(notes, learned.for_agent), learned.for_user)
 
 
-def _post_tool_use(corpus: Corpus, event: Event) -> Reply:
+def _after_tool(corpus: Corpus, event: Event) -> Reply:
     return Reply(reminders.for_file(corpus, event, event.file) if event.file else "")
 
 
 def _read_transcript(corpus: Corpus, event: Event) -> Reply:
-    from budmem.agents.harvest import harvest
+    from budmem.agents.transcripts import harvest
 
     if event.transcript and not corpus.store.personal:
-        harvest(corpus, event.transcript)
+        harvest(corpus, event.client, event.transcript)
     return Reply()
 
 
@@ -139,10 +143,10 @@ def _joined(*parts: str) -> str:
 
 
 _HANDLERS = {
-    "SessionStart": ("hook_session_start", _session_start),
-    "UserPromptSubmit": ("hook_user_prompt_submit", _user_prompt_submit),
-    "PostToolUse": ("hook_post_tool_use", _post_tool_use),
-    "PreCompact": ("hook_pre_compact", _read_transcript),
-    "Stop": ("hook_stop", _stop),
-    "SessionEnd": ("hook_session_end", _read_transcript),
+    "start": ("hook_session_start", _start),
+    "prompt": ("hook_user_prompt_submit", _prompt),
+    "after_tool": ("hook_post_tool_use", _after_tool),
+    "compaction": ("hook_pre_compact", _read_transcript),
+    "stop": ("hook_stop", _stop),
+    "end": ("hook_session_end", _read_transcript),
 }

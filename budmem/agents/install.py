@@ -1,66 +1,28 @@
 """Put budmem into Claude Code and other agents, for a project or for the user, and take it out again."""
 
-import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
-from budmem.agents import settings, settings_files
-from budmem.agents.settings_files import Edit
-from budmem.errors import StoreError
+from budmem import config
+from budmem.agents import clients, settings_files
+from budmem.agents.settings_files import Edit, Scope
+from budmem.errors import BudmemError, StoreError
+from budmem.operations.doctor import Probe
 from budmem.store import location
-from budmem.text.lines import lf_or_crlf, with_lines
+from budmem.text.lines import lf_or_crlf
 
 INSTRUCTION_FILES = ("CLAUDE.md", "AGENTS.md")
 
-_SKILL = Path("skills", "budmem", "SKILL.md")
+_SKILL = Path("budmem", "SKILL.md")
 _OURS = "<!-- budmem install writes this file"
 _EARLIER = "SKILL.md.before-budmem"
-_HOOKS = "hooks and permissions"
-_EXCLUSION = "# budmem install\n/.claude/settings.local.json\n"
 _START, _END = "<!-- budmem:start -->", "<!-- budmem:end -->"
 _BLOCK = re.compile(rf"(?P<gap>(?:\r?\n){{0,2}}){_START}(?:(?!{_START}).)*?{_END}", re.DOTALL)
 _POINTER = (
     "This project's memory is in `{store}MEMORY.md`, with daily logs in `{store}memory/`. Read it before you start."
 )
-
-
-@dataclass(frozen=True)
-class Scope:
-    """Where to install: in the project at `base`, or else in the user's home."""
-
-    base: Path | None
-
-    def path(self, *parts: str | Path) -> Path:
-        return settings_files.confined((self.base or Path.home()).joinpath(*parts), self.base)
-
-    def claude(self, part: str | Path) -> Path:
-        return self.path(".claude", part) if self.base else settings_files.confined(_user_folder() / part, None)
-
-    def settings_files(self) -> list[Path]:
-        """Only the local file counts for a client that starts in a subfolder, and only the other is committed."""
-        if self.base is None:
-            return [self.claude("settings.json")]
-        return [self.claude("settings.json"), Scope(_main_checkout(self.base)).claude("settings.local.json")]
-
-    def servers_file(self) -> Path:
-        if self.base is None:
-            return settings_files.confined(
-                Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home(), ".claude.json"), None
-            )
-        return self.path(".mcp.json")
-
-
-def _user_folder() -> Path:
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
-
-
-def _main_checkout(base: Path) -> Path:
-    """The client reads the local settings of the main checkout in all of its worktrees."""
-    shared = location.common_dir(base) if (base / ".git").is_file() else None
-    return shared.parent if shared and shared.name == ".git" else base
 
 
 def skill_source() -> Path:
@@ -70,12 +32,15 @@ def skill_source() -> Path:
 
 
 def plan_install(scope: Scope, *, mcp: bool = False, agents: bool = False) -> list[Edit]:
-    planned = [*_put_skill(scope.claude(_SKILL)), *(_put_skill(scope.path(".agents", _SKILL)) if agents else ())]
-    for path in scope.settings_files():
-        planned.append(settings_files.of_settings(path, _HOOKS, settings.add_hooks, settings.add_permissions))
-    if mcp:
-        planned.append(settings_files.of_settings(scope.servers_file(), "the MCP server", settings.add_server))
-    return [*planned, *_exclusion(scope, wanted=True)]
+    skills = [
+        edit for folder in _skills_folders(scope)[: 1 + agents] for edit in _put_skill(scope.path(folder, _SKILL))
+    ]
+    return skills + clients.DEFAULT.plan_install(scope, mcp=mcp)
+
+
+def _skills_folders(scope: Scope) -> list[Path]:
+    """The client's own, and the one that other agents share."""
+    return [clients.DEFAULT.skills_folder(scope).absolute(), Path(".agents", "skills")]
 
 
 def _put_skill(path: Path) -> Iterator[Edit]:
@@ -87,18 +52,6 @@ def _put_skill(path: Path) -> Iterator[Edit]:
             raise StoreError(f"{path} is not budmem's, and {_EARLIER} is taken. Move one of them. Nothing was changed.")
         yield Edit(earlier, settings_files.read(earlier), old, "the skill that was there")
     yield Edit(path, old, settings_files.read(skill_source()), "the skill")
-
-
-def _exclusion(scope: Scope, *, wanted: bool) -> Iterator[Edit]:
-    if scope.base and (scope.base / ".git").exists():
-        path = (location.common_dir(scope.base) / "info" / "exclude").resolve()
-        text = (old := settings_files.read(path)) or ""
-        if not wanted and _EXCLUSION in text:
-            yield Edit(path, old, text.replace(_EXCLUSION, ""), "the rule that ignores the local settings")
-        elif wanted and _EXCLUSION not in text:
-            yield Edit(
-                path, old, with_lines(text, _EXCLUSION.splitlines(), "\n"), "a rule that ignores the local settings"
-            )
 
 
 def plan_pointer(base: Path, name: str, store: Path) -> Edit:
@@ -133,32 +86,19 @@ def uninstall(scope: Scope) -> list[Edit]:
     """Take out all that an install can have put in. A skill's folder may hold a store, so it goes only if empty."""
     planned: list[Edit] = []
     # What lies beyond a link was never written to, and must not keep the rest in place.
-    with suppress(StoreError):
-        planned += _take_skill(scope.claude(_SKILL))
-    with suppress(StoreError):
-        planned += _take_skill(scope.path(".agents", _SKILL))
-    for path in scope.settings_files():
-        planned.append(settings_files.of_settings(path, _HOOKS, settings.remove_hooks, settings.remove_permissions))
-    if planned[-1].new is None:
-        planned += _exclusion(scope, wanted=False)
-    for path, text in _mentioning_budmem(scope):
-        if path.suffix == ".json":
-            planned.append(settings_files.of_settings(path, "the MCP server", settings.remove_server))
-        elif (rest := _BLOCK.sub("", text)) != text:
-            planned.append(Edit(path, text, rest if rest.strip() else None, "the pointer to MEMORY.md"))
+    for folder in _skills_folders(scope):
+        with suppress(StoreError):
+            planned += _take_skill(scope.path(folder, _SKILL))
+    planned += clients.DEFAULT.plan_uninstall(scope)
+    for name in INSTRUCTION_FILES if scope.base else ():
+        with suppress(StoreError):
+            text = settings_files.read(path := scope.path(name)) or ""
+            if (rest := _BLOCK.sub("", text)) != text:
+                planned.append(Edit(path, text, rest if rest.strip() else None, "the pointer to MEMORY.md"))
     done = settings_files.apply(planned)
     for edit in done:
         _remove_empty_folders(edit.path.parent)
     return done
-
-
-def _mentioning_budmem(scope: Scope) -> Iterator[tuple[Path, str]]:
-    """The files that only some installs write to."""
-    for name in (None, *(INSTRUCTION_FILES if scope.base else ())):
-        with suppress(StoreError):
-            path = scope.path(name) if name else scope.servers_file()
-            if "budmem" in (text := settings_files.read(path) or ""):
-                yield path, text
 
 
 def _take_skill(path: Path) -> Iterator[Edit]:
@@ -178,13 +118,15 @@ def _remove_empty_folders(folder: Path) -> None:
                 folder = folder.parent
 
 
-def inspect(base: Path) -> dict[str, bool]:
-    """Whether the client, started in a project, has the skill and the hooks: from there, the user or the plugin."""
-    local = _main_checkout(base) / ".claude" / "settings.local.json"
-    found = []
-    for path in (_user_folder() / "settings.json", base / ".claude" / "settings.json", local):
-        with suppress(StoreError, OSError):
-            found.append(settings_files.parse_settings(settings_files.read(path), path))
-    plugin = any({name: on for each in found for name, on in settings.plugin_switches(each).items()}.values())
-    skill = any((folder / _SKILL).is_file() for folder in (base / ".claude", _user_folder()))
-    return {"skill": skill or plugin, "hooks": plugin or any(map(settings.has_hooks, found))}
+def probes(locate: Callable[[], Path]) -> Iterator[Probe]:
+    """What `doctor` says of the installation."""
+    title, switched_off = clients.DEFAULT.TITLE, False
+    with suppress(BudmemError, OSError):  # the store's own probe says why
+        switched_off = not config.load(locate()).hooks
+    for name, present in clients.DEFAULT.inspect(location.find_repo(Path.cwd()) or Path.cwd()).items():
+        if present and name == "hooks" and switched_off:
+            yield Probe(name, "note", f"Installed for {title}, and switched off by the setting `hooks`.")
+        elif present:
+            yield Probe(name, "ok", f"Installed for {title}.")
+        else:
+            yield Probe(name, "note", f"Not installed for {title}.", "budmem install")

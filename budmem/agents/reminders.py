@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from budmem.agents.payload import MAX_REPLY_BYTES, Event
+from budmem.agents.events import Event
 from budmem.entry import Entry, derived_id
 from budmem.operations.search import count_uses, in_order
 from budmem.recall import context
@@ -41,7 +41,7 @@ def mark_told(corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: 
 @reconciled
 def at_start(corpus: Corpus, event: Event, *, beside: str) -> str:
     started = time.perf_counter()
-    budget = _budget(corpus.store.config.context_budget, beside)
+    budget = _budget(event, corpus.store.config.context_budget, beside)
     entries, beyond = context.standing(corpus, budget)
     notes = context.fit(entries, budget, _LEVELS, beyond)
     # An entry that was only named may still come in full, when a prompt or a file calls for it.
@@ -63,9 +63,9 @@ def _queries(event: Event, words: str) -> Iterator[tuple[str, str]]:
     """The prompt; then, if it is short, the same after each earlier turn, the latest first."""
     yield words, "prompt"
     if event.transcript and len(words.split(maxsplit=_SHORT_PROMPT)) <= _SHORT_PROMPT:
-        from budmem.agents.transcript import last_turns
+        from budmem.agents.transcripts import last_turns
 
-        turns = last_turns(event.transcript, _EARLIER_TURNS + 1)
+        turns = last_turns(event.client, event.transcript, _EARLIER_TURNS + 1)
         earlier = turns[:-1] if turns[-1:] == [words] else turns
         for turn in reversed(earlier[-_EARLIER_TURNS:]):
             yield f"{turn}\n{words}", "earlier turn"
@@ -100,14 +100,14 @@ def for_file(corpus: Corpus, event: Event, file: Path) -> str:
 
 
 def _give(corpus: Corpus, event: Event, reasons: Mapping[Entry, str], started: float, beside: str = "") -> str:
-    notes = context.fit(list(reasons), _budget(_PASSING_BUDGET, beside), _LEVELS)
+    notes = context.fit(list(reasons), _budget(event, _PASSING_BUDGET, beside), _LEVELS)
     count_uses(corpus, notes.entries)
     _record(corpus, event, {entry: reasons[entry] for entry in notes.entries}, started)
     return notes.text
 
 
-def _budget(wanted: int, beside: str) -> int:
-    room = context.tokens(" " * MAX_REPLY_BYTES) - context.tokens(beside)
+def _budget(event: Event, wanted: int, beside: str) -> int:
+    room = context.tokens(" " * event.client.MAX_REPLY_BYTES) - context.tokens(beside)
     return max(context.MIN_BUDGET, min(wanted, room))
 
 

@@ -6,11 +6,27 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from budmem.agents.settings import Settings, ShapeError
 from budmem.errors import StoreError
 from budmem.store import disk
 from budmem.text.lines import BOM, lf_or_crlf
+
+Settings = dict[str, Any]
+
+
+class ShapeError(ValueError):
+    """A key holds another kind of value than the client expects."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Where to install: in the project at `base`, or else in the user's home."""
+
+    base: Path | None
+
+    def path(self, *parts: str | Path) -> Path:
+        return confined((self.base or Path.home()).joinpath(*parts), self.base)
 
 
 @dataclass(frozen=True)
@@ -92,3 +108,21 @@ def apply(edits: Iterable[Edit]) -> list[Edit]:
         elif not disk.replace(edit.path, old, edit.new.encode(errors="backslashreplace")):
             raise StoreError(f"{edit.path} has just been changed by another program. Run this again.")
     return list(distinct.values())
+
+
+def part(parent: Settings, key: str, kind: type) -> Any:
+    if not isinstance(parent.setdefault(key, kind()), kind):
+        raise ShapeError(f'"{key}" is not {"a list" if kind is list else "an object"}')
+    return parent[key]
+
+
+def present(parent: object, key: str, kind: type) -> Any:
+    value = parent.get(key) if isinstance(parent, dict) else None
+    return value if isinstance(value, kind) else kind()
+
+
+def drop_if_empty(settings: Settings, outer: str, inner: str) -> None:
+    if not settings[outer][inner]:
+        del settings[outer][inner]
+    if not settings[outer]:
+        del settings[outer]

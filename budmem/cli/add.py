@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from budmem.cli import output, questions, terminal
-from budmem.cli.options import UNDECIDED, dry_run_option, field_options, json_option, pass_new_memory
-from budmem.memory import Memory, corpus_of
+from budmem.cli.options import UNDECIDED, dry_run_option, field_options, json_option, pass_new_corpus
+from budmem.operations.add import add
+from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
 
 
@@ -21,8 +22,8 @@ from budmem.secrets.filter import SecretFilter
 @click.option("--supersedes", metavar="ID", help="Replace this entry, which stays on record.")
 @dry_run_option
 @json_option
-@pass_new_memory
-def command(memory: Memory, words: tuple[str, ...], file: Path | None, as_json: bool, **options: Any) -> None:
+@pass_new_corpus
+def command(corpus: Corpus, words: tuple[str, ...], file: Path | None, as_json: bool, **options: Any) -> None:
     """Add a learning to today's log, unless it is already there.
 
     With - as TEXT, it is read from standard input. The title, category, services and tags are derived unless you give
@@ -34,16 +35,16 @@ def command(memory: Memory, words: tuple[str, ...], file: Path | None, as_json: 
       budmem add --service api --link app/http.py - < note.txt
     """
     text = terminal.read_given(words, file)
-    result = memory.add(text, **options)
+    result = add(corpus, text, **options)
     if result.entry is None and not as_json:
-        store = corpus_of(memory).store
+        store = corpus.store
         questions.show_question(SecretFilter(store).hide(text), result)
         if options["dry_run"] or not terminal.can_ask():
             terminal.undecided(f"Not added. Run it again with {questions.answering_flags(store, result)}.")
         if (answer := questions.ask(store, result)) is None:
             output.say("Skipped.")
             return
-        result = memory.add(text, **options | answer)
+        result = add(corpus, text, **options | answer)
     if as_json:
         output.say_json(output.result_json(result))
     else:

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
 from budmem.cli import findings, output
-from budmem.curate.checks.branch import Item, Quote, Report
 from budmem.curate.checks.changes import Kind
 from budmem.entry import printable
+from budmem.operations.check_branch import Item, Quote, Report
 
 # GitHub drops a job summary that is over 1 MiB.
 _MOST_LISTED = 100

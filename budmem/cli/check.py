@@ -66,13 +66,13 @@ def _given(value: str) -> str:
 
 
 def _check(store: Store, fix: bool, staged: bool, text: str | None, as_json: bool) -> list[Finding]:
-    from budmem.curate.checks import files
+    from budmem.operations import check
 
     fixed = _fix(store) if fix else []
     if text is not None:
-        found = files.check_text(store, _given(text))
+        found = check.check_text(store, _given(text))
     else:
-        found = files.check_staged(store) if staged else files.check_files(store)
+        found = check.check_staged(store) if staged else check.check_files(store)
     if store.config.secrets == "off":
         output.notice("`secrets` is set to off, so none were looked for.")
     if as_json:
@@ -89,7 +89,7 @@ def _check(store: Store, fix: bool, staged: bool, text: str | None, as_json: boo
 
 
 def _fix(store: Store) -> list[str]:
-    from budmem.curate.checks.repairs import repair
+    from budmem.operations.fix import repair
     from budmem.recall.corpus import Corpus
 
     with closing(Corpus(store)) as corpus:
@@ -98,7 +98,7 @@ def _fix(store: Store) -> list[str]:
 
 def _base(store: Store, ref: str, as_json: bool) -> list[Finding]:
     from budmem.cli import branch_summary
-    from budmem.curate.checks.branch import examine
+    from budmem.operations.check_branch import examine
     from budmem.recall.corpus import Corpus
 
     with closing(Corpus(store)) as corpus:

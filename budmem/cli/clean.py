@@ -4,10 +4,10 @@ import click
 
 from budmem.cli import output, terminal
 from budmem.cli.options import dry_run_option, json_option, pass_corpus
-from budmem.curate.promotion import worth_promoting
-from budmem.curate.review import pruning
 from budmem.entry import Entry, to_json
+from budmem.operations import clean
 from budmem.operations.clean import archive_logs, entries_in
+from budmem.operations.promote import worth_promoting
 from budmem.recall.corpus import Corpus
 from budmem.store.archive import Move
 
@@ -57,10 +57,10 @@ def _archive(corpus: Corpus, planned: list[Move], days: int | None, dry_run: boo
 
 
 def _prune(corpus: Corpus, report: dict[str, object], yes: bool, dry_run: bool, as_json: bool) -> dict[str, object]:
-    due = pruning.due(corpus)
+    due = clean.due(corpus)
     lists = {"prunable": list(map(to_json, due.restorable)), "uncommitted": list(map(to_json, due.uncommitted))}
     if not as_json:
-        _list(f"Stale for {pruning.GRACE_DAYS} days or more:", due.restorable)
+        _list(f"Stale for {clean.GRACE_DAYS} days or more:", due.restorable)
         why = "Commit them first" if corpus.store.repo else "This store is not in git, so use `budmem forget`"
         _list(f"Kept, since git could not restore them. {why}:", due.uncommitted)
         _list("Kept, as the head of a table in which other rows stay:", due.heads)
@@ -72,7 +72,7 @@ def _prune(corpus: Corpus, report: dict[str, object], yes: bool, dry_run: bool, 
     agreed = not asks or click.confirm(f"Delete {output.count(len(due.restorable), 'entry')}?")
     pruned = due.restorable if agreed else []
     if pruned and not dry_run:
-        pruned = pruning.prune(corpus, [entry.id for entry in pruned])
+        pruned = clean.prune(corpus, [entry.id for entry in pruned])
     if not as_json:
         output.say(_describe_pruning(pruned, bool(due.restorable or due.uncommitted or due.heads), dry_run))
     return {"pruned": list(map(to_json, pruned)), **lists}
@@ -87,7 +87,7 @@ def _list(heading: str, entries: list[Entry]) -> None:
 
 def _describe_pruning(pruned: list[Entry], any_due: bool, dry_run: bool) -> str:
     if not pruned:
-        return "Nothing was deleted." if any_due else f"No log entry has been stale for {pruning.GRACE_DAYS} days."
+        return "Nothing was deleted." if any_due else f"No log entry has been stale for {clean.GRACE_DAYS} days."
     entries = output.count(len(pruned), "entry")
     return f"Would delete {entries}." if dry_run else f"Deleted {entries}, which git can restore."
 

@@ -3,18 +3,20 @@
 import os
 import shlex
 import subprocess
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from budmem.cli import output, terminal
-from budmem.cli.options import field_options, json_option, pass_memory
-from budmem.curate import lookup
-from budmem.entry import Entry, to_json
-from budmem.errors import BudmemError, InvalidInputError, UnknownEntryError
-from budmem.memory import Memory, corpus_of
-from budmem.operations.edit import edit
+from budmem.cli.options import field_options, json_option, pass_corpus
+from budmem.curate.drafts import given
+from budmem.entry import to_json
+from budmem.errors import BudmemError, InvalidInputError
+from budmem.operations.edit import edit, edit_by_hand
+from budmem.operations.show import get
+from budmem.recall.corpus import Corpus
 from budmem.store import programs
 
 _TERMINAL_EDITORS = ("vi", "vim", "nvim", "nano", "pico", "emacs", "micro", "hx", "kak", "joe", "editor")
@@ -28,8 +30,8 @@ _COLON_EDITORS = ("subl", "zed", "hx")
 @field_options
 @click.option("--merge", metavar="ID", help="Fold this other entry in, and remove it.")
 @json_option
-@pass_memory
-def command(memory: Memory, entry_id: str, text: str | None, as_json: bool, **changes: Any) -> None:
+@pass_corpus
+def command(corpus: Corpus, entry_id: str, text: str | None, merge: str | None, as_json: bool, **changes: Any) -> None:
     """Change an entry, in its log and in MEMORY.md alike.
 
     With no option, $VISUAL or $EDITOR opens at its line. --service, --tag and --link replace the whole list, and an
@@ -40,10 +42,12 @@ def command(memory: Memory, entry_id: str, text: str | None, as_json: bool, **ch
       budmem edit k3f6 --text "Use structlog everywhere" --tag logging
       budmem edit k3f6 --merge m2c7
     """
-    if text is None and all(value is None for value in changes.values()):
-        entry = _edit_by_hand(memory, memory.get(entry_id))
+    if not given(text=text, merge=merge, **changes):
+        entry = edit_by_hand(corpus, get(corpus, entry_id).id, partial(_open, _editor()))
     else:
-        entry = memory.edit(entry_id, text=None if text is None else terminal.read_given([text]), **changes)
+        entry = edit(
+            corpus, entry_id, given(text=None if text is None else terminal.read_given([text]), **changes), merge=merge
+        )
     if as_json:
         output.say_json({"entry": to_json(entry) if entry else None})
     else:
@@ -52,20 +56,9 @@ def command(memory: Memory, entry_id: str, text: str | None, as_json: bool, **ch
         )
 
 
-def _edit_by_hand(memory: Memory, entry: Entry) -> Entry | None:
-    editor = _editor()
-    entry = memory.edit(entry.id)  # writes its id, by which it is found again
-    file = lookup.owner(corpus_of(memory), entry).store.resolve(entry.path)
-    if status := subprocess.run([*editor, *_at_line(editor[0], file, entry.line)]).returncode:
+def _open(editor: list[str], file: Path, line: int) -> None:
+    if status := subprocess.run([*editor, *_at_line(editor[0], file, line)]).returncode:
         raise BudmemError(f"The editor exited with status {status}.")
-    try:
-        edited = memory.get(entry.id)
-    except UnknownEntryError:
-        return None
-    if (edited.title, edited.text) == (entry.title, entry.text):
-        return edited
-    # The new wording passes the secret filter, and reaches the log of a promoted entry.
-    return edit(corpus_of(memory), edited.id, {"text": edited.text, "title": edited.title}, was=entry.text)
 
 
 def _editor() -> list[str]:

@@ -1,24 +1,24 @@
 """budmem flush"""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from budmem.cli import inbox, outcomes, output, questions, terminal
+from budmem.cli import flush_report, output, questions, terminal
 from budmem.cli.options import UNDECIDED, dry_run_option, json_option, pass_corpus
-from budmem.cli.outcomes import Outcome
 from budmem.curate.drafts import Draft, given, read_drafts
-from budmem.curate.intake import admit
-from budmem.entry import shorten
+from budmem.entry import AddResult, Candidate, shorten
 from budmem.errors import BudmemError
-from budmem.operations import inbox as answers
-from budmem.recall.corpus import Corpus
-from budmem.secrets.filter import SecretFilter
-from budmem.store.local.inbox import PREFERENCE, Item, waiting
+from budmem.operations import inbox
+from budmem.operations.add import Outcome, add_all, added
+from budmem.recall.corpus import Corpus, opened
+from budmem.store import location
+from budmem.store.local.inbox import Item, waiting
 from budmem.text.lines import split_lines
 
 _MAX_INPUT = 1024 * 1024
@@ -84,15 +84,21 @@ def command(
         raise click.UsageError("Give one of --force, --merge and --supersedes, together with --accept.")
     if options["yes"] and (accept or decline):
         raise click.UsageError("--yes answers for all candidates, so it does not go with --accept or --decline.")
-    with inbox.source_for(corpus) as source:
+    with _source_for(corpus) as source:
         run = _Run(source, corpus, **options)
-        found = inbox.of_transcript(source, transcript, dry_run=run.dry_run) if transcript else None
+        found = inbox.offer(source, _candidates(transcript), dry_run=run.dry_run) if transcript else None
         if accept or decline:
             _answer(run, waiting(source.store) if found is None else found, accept, decline, answer)
         elif found is None and (drafts := _piped()):
             _add(run, drafts)
         else:
-            _review(run, answers.waiting(source) if found is None else found)
+            _review(run, inbox.waiting(source) if found is None else found)
+
+
+def _candidates(transcript: Path) -> Iterable[Candidate]:
+    from budmem.agents import clients, transcripts
+
+    return transcripts.candidates(clients.DEFAULT, transcript)
 
 
 def _piped() -> list[Draft]:
@@ -107,22 +113,21 @@ def _add(run: _Run, drafts: list[Draft]) -> None:
             output.notice("\nNothing was written.")
             raise
     written = run.asking or (run.yes and not run.dry_run)
-    results = admit(run.target, drafts, dry_run=not written)
-    done = [Outcome(_shown(run.target, draft), result) for draft, result in zip(drafts, results, strict=True)]
+    done = add_all(run.target, drafts, dry_run=not written)
     _report(run, done, written=written)
-    if outcomes.added(done) and not (written or run.dry_run or any(isinstance(r, BudmemError) for r in results)):
+    if added(done) and not (written or run.dry_run or any(isinstance(r, BudmemError) for _, r, _ in done)):
         terminal.undecided("Nothing was written. Run it again with --yes to add those that are new.")
-    outcomes.exit_unless_settled(done)
+    flush_report.exit_unless_settled(done)
 
 
 def _confirmed(corpus: Corpus, drafts: list[Draft]) -> list[Draft]:
     kept: list[Draft] = []
     for draft in drafts:
-        outcome = admit(corpus, [*kept, draft], dry_run=True)[-1]
+        text, outcome, _ = add_all(corpus, [*kept, draft], dry_run=True)[-1]
         if isinstance(outcome, BudmemError) or outcome.status == "duplicate":
             kept.append(draft)
         elif outcome.entry is None:
-            questions.show_question(_shown(corpus, draft), outcome)
+            questions.show_question(text, outcome)
             kept += [replace(draft, **answer)] if (answer := questions.ask(corpus.store, outcome)) else []
         else:
             output.say(f"[{outcome.entry.category}/{', '.join(outcome.entry.services)}] {outcome.entry.text}")
@@ -130,40 +135,35 @@ def _confirmed(corpus: Corpus, drafts: list[Draft]) -> list[Draft]:
     return kept
 
 
-def _shown(corpus: Corpus, draft: Draft) -> str:
-    return SecretFilter(corpus.store).hide(draft.text)
-
-
 def _answer(
     run: _Run, items: list[Item], accept: Sequence[str], decline: Sequence[str], answer: dict[str, Any]
 ) -> None:
-    accepted, declined = answers.pick(items, accept), answers.pick(items, decline)
+    accepted, declined = inbox.pick(items, accept), inbox.pick(items, decline)
     if any(item in declined for item in accepted):
         raise click.UsageError("A candidate cannot be both accepted and declined.")
     if not run.dry_run:
-        answers.decline(run.source, declined)
+        inbox.decline(run.source, declined)
     if run.asking and not answer:
-        done = _gathered(run, (each for item in accepted for each in inbox.accept_asking(run.source, run.target, item)))
+        done = _gathered(run, (each for item in accepted for each in _accept_asking(run.source, run.target, item)))
     else:
-        done = inbox.accept(run.source, run.target, accepted, answer, dry_run=run.dry_run)
+        done = inbox.accept(run.source, run.target, accepted, dry_run=run.dry_run, **answer)
     _report(run, done, written=bool(accepted) and not run.dry_run, declined=declined)
-    outcomes.exit_unless_settled(done)
+    flush_report.exit_unless_settled(done)
 
 
 def _review(run: _Run, items: list[Item]) -> None:
     if run.asking:
-        done, left = _gathered(run, inbox.review(run.source, run.target, items)), []
+        done, left = _gathered(run, _ask_each(run.source, run.target, items)), []
     else:
-        # Whether a preference is the team's is a question that --yes does not answer.
-        left = [item for item in items if not run.yes or (item.reason == PREFERENCE and not run.target.store.personal)]
+        left = [item for item in items if not run.yes or inbox.needs_audience(item, run.target)]
         taken = [item for item in items if item not in left] if run.yes else []
-        done = inbox.accept(run.source, run.target, taken, {}, dry_run=run.dry_run)
+        done = inbox.accept(run.source, run.target, taken, dry_run=run.dry_run)
     _report(run, done, written=bool(done) and not run.dry_run, left=left)
     if not items:
         output.notice("Nothing to flush.")
     if left and not run.dry_run:
         output.notice("Answer with --accept ID or --decline ID. Add --global to accept into your personal store.")
-    outcomes.exit_unless_settled(done)
+    flush_report.exit_unless_settled(done)
     if left and not run.dry_run:
         raise click.exceptions.Exit(UNDECIDED)
 
@@ -185,11 +185,49 @@ def _report(
     run: _Run, done: Sequence[Outcome], *, written: bool, declined: Sequence[Item] = (), left: Sequence[Item] = ()
 ) -> None:
     if run.as_json:
-        inbox_json = {"candidates": inbox.to_json(left), "declined": [item.id for item in declined]}
-        output.say_json(outcomes.to_json(run.target, done, written=written) | inbox_json)
+        inbox_json = {"candidates": flush_report.items_json(left), "declined": [item.id for item in declined]}
+        output.say_json(flush_report.to_json(run.target, done, written=written) | inbox_json)
         return
-    outcomes.report(run.target, done, written=written)
+    flush_report.report(run.target, done, written=written)
     for item in declined:
         output.say(f"{'Would decline' if run.dry_run else 'Declined'} {item.id} ({shorten(item.text, 60)})")
     for item in left:
-        inbox.show(item)
+        flush_report.show(item)
+
+
+@contextmanager
+def _source_for(target: Corpus) -> Iterator[Corpus]:
+    """Whose inbox is meant. With --global it is still the project's: only what is accepted goes elsewhere."""
+    named = click.get_current_context().obj.store
+    root = (named.expanduser() if named else location.find_store(Path.cwd())) if target.store.personal else None
+    if root is None or root.resolve() == target.store.root:
+        yield target
+    else:
+        with opened(root) as project:
+            yield project
+
+
+def _ask_each(source: Corpus, target: Corpus, items: Sequence[Item]) -> Iterator[Outcome]:
+    """Ask about each in turn. An answer takes effect at once, so leaving halfway loses none."""
+    for item in items:
+        flush_report.show(item)
+        if inbox.needs_audience(item, target):
+            answer = terminal.choose("Save it for whom?", ("team", "personal", "no", "later"), "later")
+        else:
+            answer = terminal.choose("Save it?", ("yes", "no", "later"), "later")
+        if answer == "no":
+            inbox.decline(source, [item])
+        elif answer == "personal":
+            with opened(location.personal_root()) as personal:
+                yield from _accept_asking(source, personal, item)
+        elif answer != "later":
+            yield from _accept_asking(source, target, item)
+
+
+def _accept_asking(source: Corpus, target: Corpus, item: Item) -> list[Outcome]:
+    (outcome,) = inbox.accept(source, target, [item])
+    if not isinstance(outcome.result, AddResult) or outcome.result.entry:
+        return [outcome]
+    questions.show_question(item.text, outcome.result)
+    answer = questions.ask(target.store, outcome.result)
+    return inbox.accept(source, target, [item], **answer) if answer else []

@@ -4,8 +4,9 @@ import click
 
 from budmem.cli import output, terminal
 from budmem.cli.options import json_option, pass_corpus
-from budmem.curate import lookup, removal
+from budmem.curate import lookup
 from budmem.entry import Entry, to_json
+from budmem.operations import forget
 from budmem.recall.corpus import Corpus
 
 
@@ -31,7 +32,7 @@ def command(corpus: Corpus, terms: tuple[str, ...], yes: bool, as_json: bool) ->
         else:
             terminal.list_numbered(matches)
         terminal.undecided("Nothing was removed. Run it again with the ids to forget and --yes.")
-    forgotten = removal.forget(corpus, [entry.id for entry in (matches if yes else _confirmed(matches))])
+    forgotten = forget.forget(corpus, [entry.id for entry in (matches if yes else _confirmed(matches))])
     if as_json:
         output.say_json({"forgotten": list(map(to_json, forgotten)), "matches": list(map(to_json, matches))})
         return

@@ -8,7 +8,7 @@ import click
 
 from budmem.cli import import_report, output
 from budmem.cli.options import UNDECIDED, dry_run_option, global_option, json_option, store_root
-from budmem.memory import Memory, corpus_of
+from budmem.recall.corpus import opened
 
 if TYPE_CHECKING:
     from budmem.bridges.importing import Decide
@@ -35,11 +35,11 @@ def command(path: Path, decide: "Decide", dry_run: bool, as_json: bool, personal
     from budmem.bridges.files import sources
 
     is_named = click.get_current_context().obj.store is not None
-    with Memory(store_root(create=is_named, personal=personal)) as memory:
+    with opened(store_root(create=is_named, personal=personal)) as corpus:
         piped = str(path) == "-"
         data = sys.stdin.buffer.read() if piped else b""
         rows = sources.read_export(data, "stdin") if piped else sources.read_path(path.expanduser())
-        outcomes = importing.take_in(corpus_of(memory), rows, decide, dry_run=dry_run)
+        outcomes = importing.take_in(corpus, rows, decide, dry_run=dry_run)
     if not rows:
         output.notice(f"Warning: {'The input' if piped else path} holds no entries.")
     refused = [outcome for outcome in outcomes if outcome.status == "invalid"]

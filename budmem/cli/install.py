@@ -7,8 +7,7 @@ from pathlib import Path
 import click
 
 from budmem.agents import install, settings_files
-from budmem.agents.install import Scope
-from budmem.agents.settings_files import Edit
+from budmem.agents.settings_files import Edit, Scope
 from budmem.cli import output, terminal
 from budmem.cli.options import json_option, store_root
 from budmem.errors import NoStoreError

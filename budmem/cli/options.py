@@ -2,16 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from budmem.entry import CATEGORIES, FIELDS, LISTS, Field
-
-if TYPE_CHECKING:
-    from budmem.memory import Memory
 
 Callback = Callable[..., Any]
 
@@ -38,30 +35,19 @@ def store_root(*, create: bool = False, personal: bool = False) -> Path:
     return target.store.expanduser() if create else location.require_named(target.store)
 
 
-def _passing(create: bool, part: Callable[["Memory"], object]) -> Callable[[Callback], Callback]:
-    def decorate(callback: Callback) -> Callback:
-        @global_option
-        @wraps(callback)
-        def run(personal: bool, **options: Any) -> Any:
-            from budmem.memory import Memory
+def pass_corpus(callback: Callback, *, create: bool = False) -> Callback:
+    @global_option
+    @wraps(callback)
+    def run(personal: bool, **options: Any) -> Any:
+        from budmem.recall.corpus import opened
 
-            with Memory(store_root(create=create, personal=personal)) as memory:
-                return callback(part(memory), **options)
+        with opened(store_root(create=create, personal=personal)) as corpus:
+            return callback(corpus, **options)
 
-        return run
-
-    return decorate
+    return run
 
 
-def _corpus(memory: "Memory") -> object:
-    from budmem.memory import corpus_of
-
-    return corpus_of(memory)
-
-
-pass_memory = _passing(False, lambda memory: memory)
-pass_new_memory = _passing(True, lambda memory: memory)  # for the verbs that may start a store
-pass_corpus = _passing(False, _corpus)
+pass_new_corpus = partial(pass_corpus, create=True)  # for the verbs that may start a store
 
 
 def _together(*options: Callable[[Callback], Callback]) -> Callable[[Callback], Callback]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from budmem.cli import output, terminal
 from budmem.entry import AddResult, Match, shorten
+from budmem.operations.add import answers_to
 from budmem.store import Store
 
 _SHOWN_WIDTH = 400
@@ -43,22 +44,11 @@ def show_question(text: str, result: AddResult) -> None:
 
 
 def answering_flags(target: Store, result: AddResult) -> str:
-    flags = [_FLAGS[answer].format(result.matches[0].entry.id) for answer in _answers(target, result)]
+    flags = [_FLAGS[answer].format(result.matches[0].entry.id) for answer in answers_to(target, result)]
     return ", ".join(flags[::-1] if result.status == "conflict" else flags)
 
 
 def ask(target: Store, result: AddResult) -> dict[str, Any] | None:
     """The option of `add` that the user's answer stands for, or None to skip."""
-    answers = _answers(target, result)
+    answers = answers_to(target, result)
     return answers.get(terminal.choose("What now?", [*answers, "skip"], "skip"))
-
-
-def _answers(target: Store, result: AddResult) -> dict[str, dict[str, Any]]:
-    """An instruction file is never written to, and a project's entry never names a personal one."""
-    entry = result.matches[0].entry
-    answers: dict[str, dict[str, Any]] = {"keep both": {"force": True}}
-    if entry.origin != "instructions" and entry.line:
-        answers = {"merge": {"merge": entry.id}, **answers}
-        if entry.origin != "personal" or target.personal:
-            answers["replace"] = {"supersedes": entry.id}
-    return answers

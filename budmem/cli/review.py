@@ -51,7 +51,7 @@ def command(
       budmem review --supersede p4xq7ma2 --keep k3f6a2xq
       budmem review --dismiss p4xq7ma2 --retire m2c7de5b
     """
-    if keep is not None and sum(len(answers[name]) for name in ("merge", "supersede", "retire")) != 1:
+    if keep is not None and sum(len(answers[name]) for name in remedies.KEEPS_ONE) != 1:
         raise click.UsageError("--keep goes with one --merge, --supersede or --retire.")
     if to is not None and not answers["fix"]:
         raise click.UsageError("--to goes with --fix.")
@@ -70,23 +70,11 @@ def command(
 
 
 def _answer(corpus: Corpus, answers: dict[str, tuple[str, ...]], keep: str | None, to: str | None, json: bool) -> None:
-    """Every id is looked up before anything is written."""
-    steps = []
-    for answer, target in remedies.named(corpus, answers):
-        if keep is not None and answer in ("merge", "supersede", "retire"):
-            target = remedies.keeping(target, keep)
-        steps.append((answer, target))
-    fixed = [target for answer, target in steps if answer == "fix" and isinstance(target, Case)]
-    if to is not None and len({case.link.path for case in fixed if case.link}) > 1:
-        raise InvalidInputError("--to is for one path, and these findings are about several. Name one finding.")
     done = []
-    for answer, target in steps:
-        message = remedies.apply(corpus, answer, target, to=to)
-        done.append(
-            {"answer": answer, "id": target.finding.id if isinstance(target, Case) else target.id, "message": message}
-        )
+    for answered in remedies.answer_all(corpus, answers, keep=keep, to=to):
+        done.append(answered._asdict())
         if not json:
-            output.say(message)
+            output.say(answered.message)
     if json:
         output.say_json({"answered": done})
     if "promote" in answers and (overflow := curated_overflow(corpus)):

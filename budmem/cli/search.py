@@ -5,10 +5,10 @@ from typing import Any
 import click
 
 from budmem.cli import output
-from budmem.cli.options import filter_options, json_option, pass_memory
+from budmem.cli.options import filter_options, json_option, pass_corpus
 from budmem.entry import MAX_QUERY, Hit, to_json
-from budmem.memory import Memory
-from budmem.operations.search import MODES
+from budmem.operations.search import MODES, search_all
+from budmem.recall.corpus import Corpus
 
 
 @click.command("search")
@@ -24,8 +24,8 @@ from budmem.operations.search import MODES
 )
 @click.option("--explain", is_flag=True, help="Show the parts of each score.")
 @json_option
-@pass_memory
-def command(memory: Memory, words: tuple[str, ...], explain: bool, as_json: bool, **options: Any) -> None:
+@pass_corpus
+def command(corpus: Corpus, words: tuple[str, ...], explain: bool, as_json: bool, **options: Any) -> None:
     """Find entries by meaning and by keywords.
 
     The query is plain text. With - as QUERY, it is read from standard input.
@@ -41,7 +41,7 @@ def command(memory: Memory, words: tuple[str, ...], explain: bool, as_json: bool
         from budmem.cli.terminal import read_stdin
 
         query = read_stdin(4 * MAX_QUERY + 2, f"{MAX_QUERY:,} characters").strip()
-    hits = memory.search(query, **options)
+    hits = search_all(corpus, query, **options)
     if as_json:
         output.say_json({"hits": [_as_json(hit, explain) for hit in hits]})
     elif not hits:

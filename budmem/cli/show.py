@@ -3,34 +3,32 @@
 import click
 
 from budmem.cli import output
-from budmem.cli.options import detail_option, json_option, pass_memory
-from budmem.curate.editing import logged_wording
-from budmem.curate.linked_lines import linked_lines
+from budmem.cli.options import detail_option, json_option, pass_corpus
 from budmem.entry import Entry, shown_fields, to_json
-from budmem.memory import Memory, corpus_of
+from budmem.operations.show import show
+from budmem.recall.corpus import Corpus
 
 
 @click.command("show")
 @click.argument("entry_id", metavar="ID")
 @detail_option
 @json_option
-@pass_memory
-def command(memory: Memory, entry_id: str, detail: str, as_json: bool) -> None:
+@pass_corpus
+def command(corpus: Corpus, entry_id: str, detail: str, as_json: bool) -> None:
     """Show one entry. The start of its id is enough.
 
     \b
     Example:
       budmem show k3f6 --detail files
     """
-    entry = memory.get(entry_id)
-    files = linked_lines(corpus_of(memory).store, entry) if detail == "files" else []
+    entry, logged, files = show(corpus, entry_id, files=detail == "files")
     if as_json:
         output.say_json(to_json(entry) | ({"files": list(map(vars, files))} if detail == "files" else {}))
     elif detail == "titles":
         output.say(output.line(entry))
     else:
         _show(entry)
-        if logged := logged_wording(corpus_of(memory), entry):
+        if logged:
             output.say("\nIts log words it otherwise, at ", output.place(logged), "\n", output.indented(logged.text))
         for found in files:
             output.say("\n", output.styled(f"{found.path}:{found.line}", fg="cyan"), "\n", output.indented(found.text))

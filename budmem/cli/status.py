@@ -1,20 +1,13 @@
 """budmem status"""
 
-import os
-import shlex
-from contextlib import suppress
-
 import click
 
 from budmem.cli import output
 from budmem.cli.options import json_option, pass_corpus
 from budmem.entry import to_json
-from budmem.operations.status import Overview, overview
-from budmem.recall.context import curated_overflow
+from budmem.operations import status
+from budmem.operations.status import Overview
 from budmem.recall.corpus import Corpus
-from budmem.store import Store
-from budmem.store.git import driver_setup, team_logs
-from budmem.store.location import LOGS
 
 _LOGS_SHOWN = 10
 
@@ -29,10 +22,8 @@ def command(corpus: Corpus, as_json: bool) -> None:
     Example:
       budmem status
     """
-    seen = overview(corpus)
-    advice = list(
-        filter(None, [curated_overflow(corpus), driver_setup.missing(corpus.store), _untracked(corpus.store)])
-    )
+    seen = status.overview(corpus)
+    advice = status.advice(corpus)
     if as_json:
         lists = {
             "sections": [section._asdict() for section in seen.sections],
@@ -44,17 +35,6 @@ def command(corpus: Corpus, as_json: bool) -> None:
     _show(seen)
     for line in advice:
         output.notice(line)
-
-
-def _untracked(store: Store) -> str | None:
-    if not (logs := team_logs.untracked_logs(store)):
-        return None
-    what, path = (f"{logs[0]} is", logs[0]) if len(logs) == 1 else (f"{len(logs):,} logs are", LOGS)
-    path = str(store.root / path)
-    with suppress(ValueError):  # on another drive
-        path = os.path.relpath(path)
-    command = f"git add {shlex.quote(path)}"
-    return f"{what} untracked, and git will not pull a log over one of the same name. Run `{command}`."
 
 
 def _show(seen: Overview) -> None:

@@ -2,7 +2,8 @@
 
 import click
 
-from budmem.agents.install import Scope, uninstall
+from budmem.agents.install import uninstall
+from budmem.agents.settings_files import Scope
 from budmem.cli.install import project, report
 from budmem.cli.options import json_option
 from budmem.store import Store

@@ -20,7 +20,7 @@ from budmem.entry import (
     opens,
     shorten,
 )
-from budmem.recall.corpus import Corpus, rebuilding
+from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
 from budmem.store import writer
 
@@ -63,7 +63,6 @@ def _with(changes: Mapping[str, Any], shown: str, place: Entry) -> Entry:
     return new
 
 
-@rebuilding
 def logged_wording(corpus: Corpus, entry: Entry) -> Entry | None:
     """A promoted entry as its log has it, if the text differs there."""
     places = lookup.owner(corpus, entry).index.places(entry.id) if entry.log_path else ()

@@ -1,14 +1,26 @@
 """Archive old logs."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 
-from budmem.entry import Entry
-from budmem.errors import InvalidInputError
+from budmem.entry import Entry, is_curated
+from budmem.errors import BudmemError, InvalidInputError
+from budmem.markdown import tables
+from budmem.markdown.document import Document
+from budmem.markdown.parse import ARCHIVE_SUFFIX, parse
+from budmem.operations import forget
 from budmem.recall.corpus import Corpus, rebuilding, reconciled
-from budmem.store import archive
+from budmem.store import Store, archive, writer
 from budmem.store.archive import Move
+from budmem.store.git import git
 from budmem.store.local import journal
+from budmem.store.location import ARCHIVE, LOGS
+from budmem.store.store import decode
 from budmem.text import dates
+
+GRACE_DAYS = 7
 
 
 @reconciled
@@ -31,3 +43,67 @@ def archive_logs(corpus: Corpus, *, days: int | None = None, dry_run: bool = Fal
 @rebuilding
 def entries_in(corpus: Corpus, moves: Sequence[Move]) -> list[Entry]:
     return [entry for move in moves for entry in corpus.index.select("path = ?", move.source)]
+
+
+@dataclass(frozen=True)
+class Due:
+    """The log entries that have been stale for long enough."""
+
+    restorable: list[Entry]
+    uncommitted: list[Entry]
+    heads: list[Entry]  # of tables in which other rows stay
+
+
+@reconciled
+def due(corpus: Corpus) -> Due:
+    """Git can restore an entry if HEAD has it line for line, mark included: then teammates could see that too."""
+    stale = corpus.index.select(
+        "json_extract(data, '$.stale') <= ? AND NOT promoted AND origin != 'instructions' ORDER BY path, line",
+        dates.days_ago(GRACE_DAYS).isoformat(),
+    )
+    entries = [entry for entry in stale if not is_curated(entry.path)]
+    ids_by_path = defaultdict(set)
+    for place in (place for entry in entries for place in corpus.index.places(entry.id)):
+        ids_by_path[place.path].add(place.id)
+    unsafe = {entry_id for path, ids in ids_by_path.items() for entry_id in _uncommitted(corpus.store, path, ids)}
+    heads = {
+        head.id
+        for path, ids in ids_by_path.items()
+        if ids - unsafe
+        for head in tables.needed_heads(writer.load(corpus.store, path), ids - unsafe)
+    }
+    groups = ({entry.id for entry in entries} - unsafe - heads, unsafe, heads)
+    return Due(*([entry for entry in entries if entry.id in ids] for ids in groups))
+
+
+@reconciled
+def prune(corpus: Corpus, ids: Iterable[str]) -> list[Entry]:
+    """Delete those of some entries that are still due and restorable: somebody may have edited one meanwhile."""
+    wanted = set(ids)
+    with corpus.store.locked():
+        return forget.forget(corpus, [entry.id for entry in due(corpus).restorable if entry.id in wanted])
+
+
+def _uncommitted(store: Store, path: str, ids: Collection[str]) -> set[str]:
+    with suppress(BudmemError):  # a file with conflict markers, say
+        lines = _lines_by_id(writer.load(store, path))
+        committed = _lines_by_id(parse(_at_head(store, path), path))
+        return {entry_id for entry_id in ids if entry_id not in lines or lines[entry_id] != committed.get(entry_id)}
+    return set(ids)
+
+
+def _at_head(store: Store, path: str) -> str:
+    """A file's text in the last commit, which may be from before it was archived."""
+    before = ARCHIVE_SUFFIX.sub("", LOGS + path.removeprefix(ARCHIVE)) if path.startswith(ARCHIVE) else path
+    for name in dict.fromkeys((path, before)) if store.repo else ():
+        if not (done := git.run(store.root, "cat-file", "blob", f"HEAD:./{name}")).returncode:
+            return decode(done.stdout, path)
+    return ""
+
+
+def _lines_by_id(document: Document) -> dict[str, list[str]]:
+    """Without line ends, which git may convert."""
+    lines = defaultdict[str, list[str]](list)
+    for span in document.spans:
+        lines[span.entry.id] += [line.rstrip() for line in document.lines[span.start : span.end] if line.strip()]
+    return dict(lines)

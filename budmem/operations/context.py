@@ -9,7 +9,6 @@ from budmem.errors import InvalidInputError
 from budmem.recall import context
 from budmem.recall.context import Notes
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.recall.index.filters import Filters
 
 DETAILS = ("titles", "full", "files")
 _HITS = 10
@@ -43,7 +42,7 @@ def _bearing(corpus: Corpus, query: str | None, file: str | os.PathLike[str] | N
     if file and (path := links.repository_path(corpus.store, file)):
         entries += [entry for entry, _ in links.for_file(corpus, path)]
     if query:
-        hits = search_all(corpus, query, mode="hybrid", filters=Filters(instructions=False), limit=_HITS)
+        hits = search_all(corpus, query, instructions=False, limit=_HITS)
         entries += [hit.entry for hit in hits if not hit.entry.stale]
     return sorted(dict.fromkeys(entries), key=lambda entry: (entry.origin == "personal", not entry.promoted))
 

@@ -1,23 +1,38 @@
-"""Edit an entry."""
+"""Edit an entry, or fold another into it."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from budmem.curate import lookup
-from budmem.curate.drafts import accepted, warn_of_near_misses
-from budmem.curate.editing import change, current
-from budmem.curate.removal import fold
+from budmem.curate.drafts import accepted, warn_of_missing_files, warn_of_near_misses
+from budmem.curate.editing import change, current, logged_wording, united
 from budmem.entry import (
+    FIELDS,
+    MEM0_SOURCE,
+    NOTES_SOURCE,
     Entry,
     normalise,
 )
+from budmem.errors import InvalidInputError, UnknownEntryError
+from budmem.markdown.log_entries import asides
+from budmem.operations.forget import removals, remove
+from budmem.operations.promote import promote
+from budmem.operations.show import get
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
+from budmem.store import writer
 from budmem.store.local import journal
 
 log = logging.getLogger(__name__)
+
+# These hold one value, so a merge cannot unite them.
+_SINGLE_FIELDS = [name for name, field in FIELDS.items() if field.shape in ("name", "line")]
+# Such a Source says that the entry's copy is another tool's, which forgetting the entry would then leave in place.
+_FROM_A_BRIDGE = (NOTES_SOURCE, MEM0_SOURCE)
 
 
 @reconciled
@@ -40,6 +55,8 @@ def edit(
         entry = change(owner, before, changes)
     if "text" in changes and "tags" not in changes:
         _tell_of_outdated_tags(entry, before.text)
+    if changes.get("links"):
+        warn_of_missing_files(corpus.store, entry)
     return entry
 
 
@@ -48,3 +65,60 @@ def _tell_of_outdated_tags(entry: Entry, old_text: str) -> None:
     old, new = normalise(old_text), normalise(entry.text)
     if outdated := [tag for tag in entry.tags if normalise(tag) in old and normalise(tag) not in new]:
         log.info("Its tags still have words of the old text: %s. `--tag` sets them anew.", ", ".join(outdated))
+
+
+@reconciled
+def fold(corpus: Corpus, entry_id: str, other_id: str) -> Entry:
+    """Fold another entry into this one, which then stands for both."""
+
+    entry, other = lookup.get(corpus, entry_id), lookup.get(corpus, other_id)
+    if entry.id == other.id:
+        raise InvalidInputError("An entry cannot be merged into itself.")
+    if lookup.owner(corpus, entry) is not lookup.owner(corpus, other):
+        raise InvalidInputError("A personal entry and the project's cannot be merged. Edit one and forget the other.")
+    corpus = lookup.owner(corpus, entry)
+    with journal.timed(corpus.store, "merge", id=entry.id, merged=other.id), corpus.store.locked():
+        entry, other = current(corpus, entry), lookup.get(corpus, other.id)
+        paths = removals(corpus, corpus.index.places(other.id))
+        carried, lost = _carried(corpus, entry, other, paths)
+        # The other goes last: a crash before that leaves a copy too many.
+        for wording in filter(None, (other, logged_wording(corpus, other))):
+            entry = change(corpus, entry, united(corpus, entry, wording))
+        if carried:
+            entry = change(corpus, entry, carried)
+        if other.promoted and not entry.promoted and not entry.superseded:
+            promote(corpus, entry.id)
+        remove(corpus, [other])
+        if lost:
+            log.warning("%s has no room for this of %s: %s", entry.id, other.id, "; ".join(lost))
+        return current(corpus, entry)
+
+
+def _carried(corpus: Corpus, entry: Entry, other: Entry, paths: Iterable[str]) -> tuple[dict[str, Any], list[str]]:
+    """The single fields that `entry` gains from `other`; and what it cannot, unknown fields and comments among that."""
+    secrets, carried, lost = SecretFilter(corpus.store), dict[str, Any](), []
+    for name in _SINGLE_FIELDS:
+        own, theirs = getattr(entry, name), getattr(other, name)
+        if theirs and not own and not theirs.startswith(_FROM_A_BRIDGE):
+            with suppress(InvalidInputError):  # typed by hand, and past the limit
+                carried |= accepted(corpus.store, secrets, {name: theirs})
+        if theirs and theirs != own and name not in carried:
+            lost.append(f"{name.title()}: {theirs}")
+    for path in paths:
+        document = writer.load(corpus.store, path)
+        lost += [line for span in document.spans if span.entry.id == other.id for line in asides(document, span)]
+    return carried, list(map(secrets.hide, lost))
+
+
+def edit_by_hand(corpus: Corpus, entry_id: str, open_at: Callable[[Path, int], None]) -> Entry | None:
+    """Have a person change an entry, given its file and line. None if they removed it."""
+    entry = edit(corpus, entry_id, {})  # writes its id, by which it is found again
+    open_at(lookup.owner(corpus, entry).store.resolve(entry.path), entry.line)
+    try:
+        edited = get(corpus, entry.id)
+    except UnknownEntryError:
+        return None
+    if (edited.title, edited.text) == (entry.title, entry.text):
+        return edited
+    # The new wording passes the secret filter, and reaches the log of a promoted entry.
+    return edit(corpus, edited.id, {"text": edited.text, "title": edited.title}, was=entry.text)

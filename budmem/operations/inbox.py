@@ -1,12 +1,13 @@
-"""The user's answers to what waits in the inbox."""
+"""What waits in the inbox, and the user's answers to it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from budmem.curate.capture import offers
 from budmem.curate.drafts import Draft
-from budmem.entry import AddResult
-from budmem.errors import BudmemError, UnknownEntryError
+from budmem.entry import AddResult, Candidate
+from budmem.errors import UnknownEntryError
+from budmem.operations.add import Outcome, add_all
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.store.local import inbox, journal
 from budmem.store.local.inbox import Item
@@ -34,25 +35,37 @@ def pick(items: Sequence[Item], ids: Sequence[str]) -> list[Item]:
     return list(picked.values())
 
 
-def as_draft(item: Item, **answer: Any) -> Draft:
-    known = {"category": "preference"} if item.reason == inbox.PREFERENCE else {}
-    return Draft(item.text, known | dict(item.fields), **answer)
-
-
-def accept(
-    source: Corpus, target: Corpus, drafts: Sequence[tuple[Item, Draft]], *, dry_run: bool = False
-) -> list[AddResult | BudmemError]:
-    """Add items of the inbox of `source` to `target`. One that is refused or needs a decision goes on waiting."""
-    from budmem.curate.intake import admit
-
-    outcomes = admit(target, [draft for _, draft in drafts], dry_run=dry_run) if drafts else []
-    pairs = zip(drafts, outcomes, strict=True)
-    if not dry_run and (ids := [item.id for (item, _), each in pairs if isinstance(each, AddResult) and each.entry]):
-        inbox.settle(source.store, ids, "saved")
-    return outcomes
-
-
 def decline(corpus: Corpus, items: Sequence[Item]) -> None:
     if ids := [item.id for item in items]:
         inbox.settle(corpus.store, ids, "declined")
         journal.record(corpus.store, "decline", candidates=ids[: journal.MOST_IDS])
+
+
+def accept(
+    source: Corpus, target: Corpus, items: Sequence[Item], *, dry_run: bool = False, **answer: Any
+) -> list[Outcome]:
+    """Add items of the inbox of `source` to `target`. One that is refused or needs a decision goes on waiting."""
+    done = add_all(target, [_draft(item, answer) for item in items], dry_run=dry_run) if items else []
+    done = [Outcome(item.text, outcome.result, item.id) for item, outcome in zip(items, done, strict=True)]
+    if not dry_run and (ids := [key for _, each, key in done if key and isinstance(each, AddResult) and each.entry]):
+        inbox.settle(source.store, ids, "saved")
+    return done
+
+
+def _draft(item: Item, answer: Mapping[str, Any]) -> Draft:
+    known = {"category": "preference"} if item.reason == inbox.PREFERENCE else {}
+    return Draft(item.text, known | dict(item.fields), **answer)
+
+
+def needs_audience(item: Item, target: Corpus) -> bool:
+    """Whether a preference is the team's is a question that a plain yes does not answer."""
+    return item.reason == inbox.PREFERENCE and not target.store.personal
+
+
+def offer(corpus: Corpus, candidates: Iterable[Candidate], *, dry_run: bool = False) -> list[Item]:
+    """The candidates from a record of a conversation that are still open. A dry run adds none to the inbox."""
+    items = offers.unsettled(corpus, candidates)
+    held = {item.id: item for item in inbox.waiting(corpus.store)}
+    if not dry_run:
+        offers.put(corpus, [item for item in items if item.id not in held])
+    return [held.get(item.id, item) for item in items]

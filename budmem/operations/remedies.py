@@ -2,15 +2,17 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
+from typing import NamedTuple
 
-from budmem.curate import intake, lookup, promotion, removal
+from budmem.curate import intake, lookup
 from budmem.curate.review import dead_links, dismissals
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError, UnknownEntryError
-from budmem.operations.edit import edit
+from budmem.operations import promote
+from budmem.operations.edit import edit, fold
 from budmem.operations.review import KINDS, Case, review
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.links import repository_path
@@ -27,8 +29,15 @@ ANSWERS = {
     "retire": KINDS,
     "dismiss": KINDS,
 }
+KEEPS_ONE = ("merge", "supersede", "retire")
 _FOR_ENTRIES = ("promote", "retire")  # these need no finding
 _QUICK_KINDS = ("stale-link", "unused")  # these need no comparison of the whole store
+
+
+class Answered(NamedTuple):
+    answer: str
+    id: str
+    message: str
 
 
 def answers_for(case: Case) -> list[str]:
@@ -160,7 +169,7 @@ def _ids(entries: Sequence[Entry]) -> str:
 def _merge(corpus: Corpus, case: Case) -> str:
     kept, *others = _writable(case.entries)
     for other in others:
-        kept = removal.fold(corpus, kept.id, other.id)
+        kept = fold(corpus, kept.id, other.id)
     return f"Merged {_ids(others)} into {kept.id} in {kept.path}:{kept.line}."
 
 
@@ -191,7 +200,7 @@ def _existing(corpus: Corpus, given: str) -> str:
 
 
 def _promote(corpus: Corpus, entry: Entry) -> str:
-    entry = promotion.promote(corpus, entry.id)
+    entry = promote.promote(corpus, entry.id)
     return f"Promoted {entry.id} to {entry.path}:{entry.line} under {entry.section}."
 
 
@@ -200,3 +209,19 @@ def _retire(corpus: Corpus, entries: Sequence[Entry]) -> str:
     current = (lookup.get(corpus, entry.id) for entry in entries)
     retired = [entry if entry.stale else edit(corpus, entry.id, {"stale": date.today()}) for entry in current]
     return " ".join(f"Retired {lookup.name_of(entry)}: it is stale since {entry.stale}." for entry in retired)
+
+
+def answer_all(
+    corpus: Corpus, answers: Mapping[str, Sequence[str]], *, keep: str | None = None, to: str | None = None
+) -> Iterator[Answered]:
+    """Apply each answer to the findings or entries with its ids. Every id is looked up before anything is written."""
+    steps = [
+        (answer, keeping(target, keep) if keep is not None and answer in KEEPS_ONE else target)
+        for answer, target in named(corpus, answers)
+    ]
+    fixed = [target for answer, target in steps if answer == "fix" and isinstance(target, Case)]
+    if to is not None and len({case.link.path for case in fixed if case.link}) > 1:
+        raise InvalidInputError("--to is for one path, and these findings are about several. Name one finding.")
+    for answer, target in steps:
+        target_id = target.finding.id if isinstance(target, Case) else target.id
+        yield Answered(answer, target_id, apply(corpus, answer, target, to=to))

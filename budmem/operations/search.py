@@ -1,12 +1,18 @@
-"""Search and list as users ask for it. A search takes in the personal store too."""
+"""Search and list as users ask for it. A search takes in every store, and `only` narrows either."""
 
 from collections.abc import Sequence
+from datetime import date
+from typing import Any
 
 from budmem.entry import MAX_QUERY, Entry, Hit
 from budmem.errors import InvalidInputError
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.filters import Filters
 from budmem.store.local import uses
+from budmem.text import dates
+
+Names = str | Sequence[str]
+Day = str | date
 
 MODES = ("hybrid", "keyword", "rrf")
 # Hits further down are listed but seldom read, so they do not count as recalled.
@@ -14,9 +20,12 @@ _COUNTED_HITS = 3
 
 
 @reconciled
-def search_all(corpus: Corpus, query: str, *, mode: str, filters: Filters, limit: int) -> list[Hit]:
+def search_all(
+    corpus: Corpus, /, query: str, *, mode: str = "hybrid", limit: int = 10, instructions: bool = True, **only: Any
+) -> list[Hit]:
     from budmem.recall.search.search import search
 
+    filters = _filters(**only, instructions=instructions)
     query = query.encode(errors="replace").decode()
     if not query.strip():
         raise InvalidInputError("The query is empty. Say what to look for.")
@@ -30,8 +39,8 @@ def search_all(corpus: Corpus, query: str, *, mode: str, filters: Filters, limit
 
 
 @reconciled
-def list_entries(corpus: Corpus, filters: Filters, limit: int | None) -> list[Entry]:
-    return corpus.index.entries(filters, None if limit is None else _checked_limit(limit))
+def list_entries(corpus: Corpus, /, *, limit: int | None = None, **only: Any) -> list[Entry]:
+    return corpus.index.entries(_filters(**only, instructions=False), None if limit is None else _checked_limit(limit))
 
 
 def _checked_limit(limit: int) -> int:
@@ -49,3 +58,32 @@ def in_order(found: Sequence[list[Hit]], limit: int) -> list[Hit]:
 def count_uses(corpus: Corpus, entries: Sequence[Entry]) -> None:
     for each in corpus.stores:
         uses.record(each.store, [entry.id for entry in each.own(entries)])
+
+
+def _filters(
+    category: Names = (),
+    service: Names = (),
+    tag: Names = (),
+    since: Day | None = None,
+    until: Day | None = None,
+    include_superseded: bool = False,
+    *,
+    instructions: bool,
+) -> Filters:
+    first, last = (None if day is None else dates.parse_day(str(day)).isoformat() for day in (since, until))
+    if first and last and first > last:
+        raise InvalidInputError(f"The range is empty: {first} is after {last}.")
+    return Filters(
+        categories=_names(category),
+        services=_names(service),
+        tags=_names(tag),
+        since=first,
+        until=last,
+        superseded=include_superseded,
+        instructions=instructions,
+    )
+
+
+def _names(names: Names | None) -> tuple[str, ...]:
+    joined = names if isinstance(names, str) else ",".join(names or ())
+    return tuple(filter(None, map(str.strip, joined.encode(errors="replace").decode().split(","))))

@@ -1,12 +1,18 @@
 """What a store holds, at a glance."""
 
+import os
+import shlex
 from bisect import bisect_left
+from contextlib import suppress
 from typing import NamedTuple
 
 from budmem.entry import Entry
+from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.index import NEWEST_FIRST
-from budmem.store.location import ARCHIVE, log_date
+from budmem.store import Store
+from budmem.store.git import driver_setup, team_logs
+from budmem.store.location import ARCHIVE, LOGS, log_date
 
 _RECENT = 5
 
@@ -53,3 +59,19 @@ def _sections(headings: list[tuple[int, str, int]], lines: list[int]) -> list[Se
             sections.append(Section(name, level, ends[level] - start))
         ends[level:] = [start] * (7 - level)
     return sections[::-1]
+
+
+def advice(corpus: Corpus) -> list[str]:
+    """What the user should see to, each as a sentence."""
+    return list(filter(None, [curated_overflow(corpus), driver_setup.missing(corpus.store), _untracked(corpus.store)]))
+
+
+def _untracked(store: Store) -> str | None:
+    if not (logs := team_logs.untracked_logs(store)):
+        return None
+    what, path = (f"{logs[0]} is", logs[0]) if len(logs) == 1 else (f"{len(logs):,} logs are", LOGS)
+    path = str(store.root / path)
+    with suppress(ValueError):  # on another drive
+        path = os.path.relpath(path)
+    command = f"git add {shlex.quote(path)}"
+    return f"{what} untracked, and git will not pull a log over one of the same name. Run `{command}`."

@@ -1,7 +1,7 @@
 """A store together with what finds things in it: its index, its vectors, and the stores read after it."""
 
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
@@ -84,6 +84,10 @@ class Corpus:
         for other in self._others.values():
             other.close()
         self.index.close()
+
+
+def opened(root: Path) -> "closing[Corpus]":
+    return closing(Corpus(Store(root)))
 
 
 def rebuilding(

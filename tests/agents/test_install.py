@@ -6,8 +6,9 @@ import frontmatter
 import pytest
 
 import budmem
-from budmem.agents import install, settings, settings_files
-from budmem.agents.install import Scope
+from budmem.agents import install, settings_files
+from budmem.agents.clients import claude
+from budmem.agents.settings_files import Scope
 from budmem.cli.main import cli
 from budmem.errors import StoreError
 from tests.support import posix_only
@@ -29,10 +30,10 @@ def put(base, **options):
 def test_install_sets_up_a_project_and_is_safe_to_repeat(project):
     project.write("MEMORY.md", "- A rule\n")
     project.write("app/main.py", "")
-    assert install.inspect(project.root) == {"skill": False, "hooks": False}
+    assert claude.inspect(project.root) == {"skill": False, "hooks": False}
     options = "--mcp", "--agents", "--git-hook", "--pointer", "AGENTS.md"
     assert SKILL in project.run("install", *options, cwd="app").stdout
-    assert install.inspect(project.root) == {"skill": True, "hooks": True}
+    assert claude.inspect(project.root) == {"skill": True, "hooks": True}
     files = project.files()
     assert files[SKILL] == files[".agents/skills/budmem/SKILL.md"] == (REPOSITORY / "SKILL.md").read_bytes()
     assert json.loads(files[".mcp.json"]) == {"mcpServers": {"budmem": {"command": "budmem", "args": ["mcp"]}}}
@@ -78,7 +79,7 @@ def test_settings_that_cannot_be_parsed_stop_everything(project, path, content):
 
 
 def test_permissions_that_were_sorted_since_are_all_taken_out(project):
-    project.write(SHARED, json.dumps({"permissions": {"allow": sorted([*settings.ALLOWED, "Read"])}}))
+    project.write(SHARED, json.dumps({"permissions": {"allow": sorted([*claude.ALLOWED, "Read"])}}))
     install.uninstall(Scope(project.root))
     assert json.loads(project.read(SHARED)) == {"permissions": {"allow": ["Read"]}}
 
@@ -123,7 +124,7 @@ def test_a_user_install_follows_the_users_own_links_and_leaves_the_project_alone
     (home / ".claude").symlink_to(home / "dotfiles")
     (home / ".claude.json").write_text('{"numStartups": 3}')
     project.run("install", "--user", "--mcp")
-    assert not project.files() and install.inspect(project.root) == {"skill": True, "hooks": True}
+    assert not project.files() and claude.inspect(project.root) == {"skill": True, "hooks": True}
     assert "budmem" in json.loads((home / ".claude.json").read_text())["mcpServers"]
     project.run("uninstall", "--user")
     assert not list((home / ".claude").iterdir())
@@ -140,9 +141,9 @@ def test_from_a_worktree_local_settings_go_to_the_main_checkout(project, tmp_pat
 def test_the_plugin_counts_as_installed_unless_the_project_switches_it_off(project, home, monkeypatch):
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home))
     (home / "settings.json").write_text('{"enabledPlugins": {"budmem@budmem": true}}')
-    assert install.inspect(project.root) == {"skill": True, "hooks": True}
+    assert claude.inspect(project.root) == {"skill": True, "hooks": True}
     project.write(LOCAL, '{"enabledPlugins": {"budmem@budmem": false}}')
-    assert install.inspect(project.root) == {"skill": False, "hooks": False}
+    assert claude.inspect(project.root) == {"skill": False, "hooks": False}
 
 
 @pytest.mark.parametrize("text", ["# Rules\n", "# Rules", "# Rules\r\n\r\n- One\r\n", "\ufeff# Rules\n\n\n"])
@@ -166,7 +167,7 @@ def test_the_pointer_is_offered_and_never_written_unasked(project):
 
 def test_the_plugin_has_the_packages_version_and_hooks():
     expected, folder = {}, REPOSITORY / ".claude-plugin"
-    settings.add_hooks(expected)
+    claude.add_hooks(expected)
     assert json.loads((folder / "hooks.json").read_text()) == expected
     assert json.loads((folder / "plugin.json").read_text())["version"] == budmem.__version__
 

@@ -4,7 +4,8 @@ import tracemalloc
 
 import pytest
 
-from budmem.agents.transcript import MAX_LINE_BYTES, Turn, last_turns, read_turns
+from budmem.agents.clients import claude
+from budmem.agents.transcripts import MAX_LINE_BYTES, Turn, last_turns, read_turns
 from budmem.errors import InvalidInputError
 
 
@@ -25,7 +26,7 @@ def lines(*records):
 
 
 def texts(path, offset=0):
-    return [turn.text for turn in read_turns(path, offset) if turn.text]
+    return [turn.text for turn in read_turns(claude, path, offset) if turn.text]
 
 
 @pytest.fixture
@@ -76,7 +77,7 @@ def test_words_are_read_from_prompts_queued_prompts_and_rejections(path):
 )
 def test_what_the_user_did_not_type_is_skipped(path, record):
     path.write_bytes(lines(record))
-    assert list(read_turns(path)) == [Turn("", path.stat().st_size)]
+    assert list(read_turns(claude, path)) == [Turn("", path.stat().st_size)]
 
 
 def test_a_file_read_as_it_grows_gives_each_turn_once(path):
@@ -84,7 +85,7 @@ def test_a_file_read_as_it_grows_gives_each_turn_once(path):
     seen, offset = [], 0
     for size in range(len(data) + 1):
         path.write_bytes(data[:size])
-        turns = list(read_turns(path, offset))
+        turns = list(read_turns(claude, path, offset))
         seen += [turn.text for turn in turns if turn.text]
         offset = turns[-1].offset
     assert (seen, offset) == (["één", "two", "three"], len(data))
@@ -96,9 +97,9 @@ def test_a_file_that_became_shorter_is_read_from_its_start(path):
 
 
 def test_a_missing_transcript_is_empty_and_a_folder_is_refused(path):
-    assert (list(read_turns(path)), last_turns(path, 3)) == ([Turn("", 0)], [])
+    assert (list(read_turns(claude, path)), last_turns(claude, path, 3)) == ([Turn("", 0)], [])
     with pytest.raises(InvalidInputError, match="not a regular file"):
-        list(read_turns(path.parent))
+        list(read_turns(claude, path.parent))
 
 
 def test_broken_lines_do_not_hide_later_ones(path):
@@ -135,4 +136,4 @@ def test_records_of_any_shape_are_survived(path):
 def test_the_last_turns_come_from_the_tail_alone(path):
     far, near = result("x" * MAX_LINE_BYTES), result("x" * 500_000)
     path.write_bytes(lines(typed("out of reach"), far, typed("one"), near, typed("two"), typed("three")))
-    assert [last_turns(path, count) for count in (0, 1, 5)] == [[], ["three"], ["one", "two", "three"]]
+    assert [last_turns(claude, path, count) for count in (0, 1, 5)] == [[], ["three"], ["one", "two", "three"]]

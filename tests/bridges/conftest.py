@@ -1,9 +1,8 @@
 import pytest
 
 from budmem import Memory
-from budmem.memory import corpus_of
 from tests.bridges.stores import fill
-from tests.support import Project
+from tests.support import Project, corpus_of
 
 
 @pytest.fixture(autouse=True)

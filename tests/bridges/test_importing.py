@@ -5,10 +5,9 @@ import pytest
 
 from budmem import Memory
 from budmem.bridges import records
-from budmem.memory import corpus_of
 from budmem.store import location
 from tests.bridges.stores import SIZE, TOKEN, contents, statuses, take, take_path, texts
-from tests.support import day, log_entry, posix_only
+from tests.support import corpus_of, day, log_entry, posix_only
 
 RETRY = "Retry failed webhook deliveries three times with exponential backoff."
 REWORDED = "Retry failed webhook deliveries three times with exponential backoff and jitter."

@@ -10,10 +10,10 @@ from budmem.bridges.mem0 import sync as mem0_sync
 from budmem.bridges.mem0.project_id import project_id
 from budmem.entry import fingerprint
 from budmem.errors import InvalidInputError
-from budmem.memory import corpus_of
 from budmem.store import Store
 from tests.bridges.mock_mem0 import KEY, UPDATED, MockMem0
 from tests.bridges.stores import SIZE, answering, contents, statuses, texts
+from tests.support import corpus_of
 
 PROJECT = "0123456789ab"
 URL = "https://example.com/team/shop.git"

@@ -3,13 +3,12 @@ from markdown_it import MarkdownIt
 
 from budmem import Memory
 from budmem.cli import branch_summary
-from budmem.curate.checks.branch import examine
 from budmem.errors import BudmemError
-from budmem.memory import corpus_of
+from budmem.operations.check_branch import examine
 from budmem.secrets import allowlist
 from budmem.store import Store
 from tests.secrets.samples import GITHUB, PRIVATE_KEY
-from tests.support import Project, log_entry, posix_only
+from tests.support import Project, corpus_of, log_entry, posix_only
 
 LOG = "memory/2020-01-02.md"
 RULE, OPPOSITE = "Always squash commits before merging", "Never squash commits before merging"

@@ -4,10 +4,9 @@ import pytest
 
 from budmem.curate.capture.work_events import parse_event
 from budmem.errors import SecretError
-from budmem.memory import corpus_of
 from budmem.operations.capture import capture
 from budmem.store.local import journal
-from tests.support import log_entry
+from tests.support import corpus_of, log_entry
 
 pytestmark = pytest.mark.usefixtures("no_model")
 

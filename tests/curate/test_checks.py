@@ -1,12 +1,11 @@
 import pytest
 
-from budmem.curate.checks.files import check_files, check_staged
-from budmem.curate.checks.repairs import repair
-from budmem.memory import corpus_of
+from budmem.operations.check import check_files, check_staged
+from budmem.operations.fix import repair
 from budmem.secrets import allowlist
 from budmem.store import Store
 from tests.secrets.samples import GITHUB, KEY_BODY, PRIVATE_KEY, noise
-from tests.support import log_entry, posix_only
+from tests.support import corpus_of, log_entry, posix_only
 
 pytestmark = pytest.mark.usefixtures("no_model")
 

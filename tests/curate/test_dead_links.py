@@ -2,10 +2,9 @@ import pytest
 
 from budmem import Memory
 from budmem.errors import InvalidInputError
-from budmem.memory import corpus_of
 from budmem.operations import remedies
 from budmem.operations.review import review
-from tests.support import log_entry
+from tests.support import corpus_of, log_entry
 
 pytestmark = pytest.mark.usefixtures("no_model")
 

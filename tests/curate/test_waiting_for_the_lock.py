@@ -4,11 +4,10 @@ import pytest
 
 from budmem import Memory
 from budmem.errors import UnknownEntryError
-from budmem.memory import corpus_of
 from budmem.operations import remedies
 from budmem.operations.review import review
 from budmem.store import Store, location
-from tests.support import interrupt, log_entry
+from tests.support import corpus_of, interrupt, log_entry
 
 pytestmark = pytest.mark.usefixtures("no_model")
 

@@ -5,13 +5,12 @@ from itertools import count
 
 import pytest
 
-from budmem.memory import corpus_of
 from budmem.operations.review import review
 from budmem.operations.stats import tally
 from budmem.operations.status import overview
 from budmem.recall.index.index import Index
 from budmem.store import Store
-from tests.support import day, log_entry
+from tests.support import corpus_of, day, log_entry
 
 RULE = "Always use structlog for logging in Python services"
 FULL = (RULE, "Use structlog for logging in Python", "Rotate the logging files daily")

@@ -4,10 +4,9 @@ import shutil
 import pytest
 
 from budmem import Memory
-from budmem.memory import corpus_of
 from budmem.recall.index.filters import Filters
 from budmem.store import Store, listing
-from tests.support import day, interrupt, log_entry
+from tests.support import corpus_of, day, interrupt, log_entry
 
 pytestmark = pytest.mark.usefixtures("no_model")
 

@@ -1,26 +1,26 @@
 """The store as a long-running server reaches it: looked up at each call, by one thread at a time."""
 
 import logging
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from budmem import config
+from budmem.agents import clients
 from budmem.agents.notices import Gatherer
-from budmem.memory import Memory, corpus_of
-from budmem.store import location
+from budmem.recall.corpus import Corpus
+from budmem.store import Store, location
 
 
 class Access:
     def __init__(self, named: Path | None) -> None:
-        project = os.environ.get("CLAUDE_PROJECT_DIR")
+        project = clients.DEFAULT.project_folder()
         self._start = Path(project or ".").absolute()
         self._in_project = bool(project) and self._start.is_dir()
         self._named = self._start / named.expanduser() if named else None
         self._lock = threading.Lock()
-        self._memory: Memory | None = None
+        self._corpus: Corpus | None = None
 
     @contextmanager
     def turn(self) -> Iterator[list[str]]:
@@ -28,19 +28,19 @@ class Access:
         with self._lock, Gatherer(logging.INFO).listening("budmem") as notices:
             yield notices
 
-    def memory(self, *, create: bool = False) -> Memory:
+    def corpus(self, *, create: bool = False) -> Corpus:
         """Call this during a turn. The model stays loaded unless the store or its settings have changed."""
         root = self._root(create).resolve()
-        store = corpus_of(self._memory).store if self._memory else None
+        store = self._corpus.store if self._corpus else None
         if store and (store.root, store.config, store.repo) != (root, config.load(root), _repo(root)):
             self.close()
-        self._memory = self._memory or Memory(root)
-        return self._memory
+        self._corpus = self._corpus or Corpus(Store(root))
+        return self._corpus
 
     def close(self) -> None:
-        if self._memory:
-            self._memory.close()
-            self._memory = None
+        if self._corpus:
+            self._corpus.close()
+            self._corpus = None
 
     def _root(self, create: bool) -> Path:
         if self._named:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from budmem.entry import AddResult, Entry, marks, shown_fields
+from budmem.operations.add import answers_to
 from budmem.operations.context import with_files
 from budmem.operations.status import Overview
 from budmem.recall.context import framed, inert, note, title_note, tokens
@@ -11,6 +12,11 @@ from budmem.recall.corpus import Corpus
 # Claude Code warns of a result past 10,000 tokens, and one entry alone may have 25,000.
 _MOST_TOKENS = 8000
 _MATCH_TOKENS = 500
+_ANSWERS = {
+    "keep both": "force=true to keep both",
+    "merge": 'merge="{}" to join them',
+    "replace": 'supersedes="{}" to replace it',
+}
 
 
 def listing(corpus: Corpus, entries: Sequence[Entry], detail: str) -> str:
@@ -39,16 +45,17 @@ def summary(corpus: Corpus, seen: Overview) -> str:
     return f"Entries in the store at {inert(str(corpus.store.root))}:\n{framed(lines)}"
 
 
-def addition(result: AddResult) -> str:
+def addition(corpus: Corpus, result: AddResult) -> str:
     if entry := result.entry:
         place = f"{entry.id} in {_place(entry)}"
         outcomes = {"merged": f"Merged into {place}.", "duplicate": f"Already stored as {place}. Nothing was added."}
         fields = inert(f"Category: {entry.category}. Service: {', '.join(entry.services)}.")
         return outcomes.get(result.status, f"Added as {place}. {fields}")
     first = result.matches[0].entry
-    answers = "force=true to keep both"
-    if first.origin != "instructions":
-        answers += f', merge="{first.id}" to join them, or supersedes="{first.id}" to replace it'
+    *others, last = (
+        text.format(first.id) for name, text in _ANSWERS.items() if name in answers_to(corpus.store, result)
+    )
+    answers = ", ".join([*others, f"or {last}" if others else last])
     verb = "conflicts with" if result.status == "conflict" else "is similar to"
     notes = [_placed(match.entry, _bounded(match.entry)) for match in result.matches]
     return f"Not added: it {verb} {first.id}. Ask the user, then call again with {answers}.\n{framed(notes)}"

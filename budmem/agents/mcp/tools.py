@@ -11,9 +11,13 @@ from budmem.agents.mcp import replies
 from budmem.agents.mcp.access import Access
 from budmem.curate.capture import work_events
 from budmem.entry import CATEGORIES, FIELDS, LISTS, MAX_TITLE
-from budmem.memory import corpus_of
+from budmem.operations.add import add
 from budmem.operations.capture import capture
 from budmem.operations.context import brief
+from budmem.operations.forget import forget
+from budmem.operations.promote import promote
+from budmem.operations.search import search_all
+from budmem.operations.show import get
 from budmem.operations.status import overview
 from budmem.recall.context import TOO_SMALL, curated_overflow, inert
 
@@ -50,8 +54,9 @@ def memory_search(
     include_superseded: bool = False,
 ) -> str:
     """Find the project's conventions, decisions and corrections by meaning and by keywords, best first."""
-    memory = access.memory()
-    hits = memory.search(
+    corpus = access.corpus()
+    hits = search_all(
+        corpus,
         query,
         limit=limit,
         category=category,
@@ -61,13 +66,13 @@ def memory_search(
         until=until,
         include_superseded=include_superseded,
     )
-    return replies.listing(corpus_of(memory), [hit.entry for hit in hits], detail) if hits else "Nothing found."
+    return replies.listing(corpus, [hit.entry for hit in hits], detail) if hits else "Nothing found."
 
 
 def memory_get(access: Access, id: Id, detail: Detail = "full") -> str:
     """Read one entry whole, with its fields."""
-    memory = access.memory()
-    return replies.whole(corpus_of(memory), memory.get(id), detail)
+    corpus = access.corpus()
+    return replies.whole(corpus, get(corpus, id), detail)
 
 
 def memory_context(
@@ -78,13 +83,13 @@ def memory_context(
     detail: Detail = "full",
 ) -> str:
     """Give MEMORY.md and the last seven days within a budget, or the entries that bear on a query or a file."""
-    notes = brief(corpus_of(access.memory()), query, file=file, budget=budget, detail=detail)
+    notes = brief(access.corpus(), query, file=file, budget=budget, detail=detail)
     return notes.text or (TOO_SMALL if notes.left_out else "There are no notes to give.")
 
 
 def memory_status(access: Access) -> str:
     """Say where the store is, what MEMORY.md and the logs hold, and what was learned last."""
-    corpus = corpus_of(access.memory())
+    corpus = access.corpus()
     return "\n".join(filter(None, (replies.summary(corpus, overview(corpus)), curated_overflow(corpus))))
 
 
@@ -102,10 +107,9 @@ def memory_add(
     If it resembles or contradicts an entry, nothing is written and the entries are returned. Ask the user, then call
     again with force, merge or supersedes.
     """
-    result = access.memory(create=True).add(
-        text, title=title, force=force, merge=merge, supersedes=supersedes, **fields
-    )
-    return replies.addition(result)
+    corpus = access.corpus(create=True)
+    result = add(corpus, text, title=title, force=force, merge=merge, supersedes=supersedes, **fields)
+    return replies.addition(corpus, result)
 
 
 def memory_promote(
@@ -116,15 +120,15 @@ def memory_promote(
     ] = None,
 ) -> str:
     """Put an entry in MEMORY.md, where every session sees it."""
-    memory = access.memory()
-    entry = memory.promote(id, section=section)
+    corpus = access.corpus()
+    entry = promote(corpus, id, section=section)
     done = inert(f"{entry.id} is in {entry.path}:{entry.line}, under {entry.section}.")
-    return "\n".join(filter(None, (done, curated_overflow(corpus_of(memory)))))
+    return "\n".join(filter(None, (done, curated_overflow(corpus))))
 
 
 def memory_forget(access: Access, id: Id) -> str:
     """Delete an entry, from MEMORY.md too if it is promoted. Use it only when the user asks."""
-    return replies.removal(access.memory().forget(id))
+    return replies.removal(forget(access.corpus(), [id])[0])
 
 
 def memory_capture_event(
@@ -167,7 +171,7 @@ def memory_capture_event(
         "scope": scope.model_dump() if scope else None,
         "source_ref": source_ref,
     }
-    return json.dumps(vars(capture(corpus_of(access.memory()), work_events.parse_event(given))))
+    return json.dumps(vars(capture(access.corpus(), work_events.parse_event(given))))
 
 
 def parameters(tool: Callable[..., str]) -> list[Parameter]:

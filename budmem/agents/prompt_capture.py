@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from budmem.agents import notices, reminders, wording
-from budmem.agents.payload import Event, Reply
+from budmem.agents import notices, reminders, status_block
+from budmem.agents.events import Event, Reply
 from budmem.curate.capture import offers
 from budmem.curate.drafts import Draft
 from budmem.entry import AddResult, Candidate, Entry, shorten
@@ -31,7 +31,9 @@ def learn(corpus: Corpus, event: Event, found: Sequence[Candidate]) -> Reply:
     with notices.gathered():
         if unmarked := [candidate for candidate in found if candidate.action == "offer"]:
             waiting += offers.put(corpus, offers.unsettled(corpus, unmarked, live=True), despite=["saved"])
-    for_agent = wording.status([*map(wording.quoted, saved[: wording.MOST_LISTED]), *wording.offer(waiting)])
+    for_agent = status_block.status(
+        [*map(status_block.quoted, saved[: status_block.MOST_LISTED]), *status_block.offer(waiting)]
+    )
     return Reply(for_agent, "\n".join([*problems, *saved, *held]))
 
 

@@ -1,6 +1,6 @@
 """Promote log entries to MEMORY.md, and tell which deserve it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from budmem.curate import editing, lookup
@@ -8,10 +8,13 @@ from budmem.curate.drafts import accepted
 from budmem.entry import SECTION_SEPARATOR, Entry, fingerprint, is_curated
 from budmem.errors import InvalidInputError
 from budmem.markdown import sections
+from budmem.operations.search import list_entries
+from budmem.recall.context import RECENT_DAYS
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
 from budmem.store import writer
 from budmem.store.local import journal, uses
+from budmem.text import dates
 
 IMPORTANT = 4
 OFTEN = 3  # recalls
@@ -86,3 +89,15 @@ def worth_promoting(corpus: Corpus, entries: Iterable[Entry]) -> list[tuple[Entr
         elif entry.category in _LASTING_CATEGORIES:
             ranked.append((2 + _LASTING_CATEGORIES.index(entry.category), entry, entry.category))
     return [(entry, reason) for _, entry, reason in sorted(ranked, key=lambda item: item[0])]
+
+
+def candidates(corpus: Corpus, terms: Sequence[str]) -> tuple[list[Entry], bool]:
+    """The entries that ids or words name, or else the last week's; and whether a person must still pick among them."""
+    if not terms:
+        recent = [entry for entry in list_entries(corpus, since=dates.days_ago(RECENT_DAYS)) if not entry.promoted]
+        return recent, bool(recent)
+    found = lookup.pick(corpus, terms)
+    if all(any(entry.id.startswith(term.lower()) for term in terms) for entry in found):
+        return found, False
+    current = [entry for entry in found if not entry.superseded] or found
+    return current, len(current) > 1

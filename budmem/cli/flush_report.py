@@ -1,40 +1,35 @@
-"""Report what became of several learnings."""
+"""Report what became of several learnings, and what waits in the inbox."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 
 from budmem.cli import output, questions
 from budmem.cli.options import UNDECIDED
-from budmem.curate.promotion import worth_promoting
 from budmem.entry import AddResult, Entry, shorten
 from budmem.entry import to_json as entry_json
 from budmem.errors import BudmemError
+from budmem.operations.add import Outcome, added
+from budmem.operations.promote import worth_promoting
 from budmem.recall.corpus import Corpus
+from budmem.store.local.inbox import Item
 
 _SUGGESTIONS = 3
-
-
-class Outcome(NamedTuple):
-    text: str  # filtered
-    result: AddResult | BudmemError
-    retry: str = "budmem add"  # the command that takes the answer, if one is needed
-
-
-def added(outcomes: Sequence[Outcome]) -> list[Entry]:
-    results = (outcome.result for outcome in outcomes)
-    return [each.entry for each in results if isinstance(each, AddResult) and each.status == "added" and each.entry]
+_SHOWN_WIDTH = 600
 
 
 def report(corpus: Corpus, outcomes: Sequence[Outcome], *, written: bool) -> None:
-    for text, result, retry in outcomes:
+    for text, result, candidate in outcomes:
         if isinstance(result, BudmemError):
             output.notice(f"Error: {shorten(text, 40)!r} was not added. {result}")
         elif result.entry:
             output.say(questions.describe(result, dry_run=not written), "\n", output.indented(shorten(text, 200)))
         else:
             questions.show_question(text, result)
+            retry = (
+                f"budmem flush{' --global' * corpus.store.personal} --accept {candidate}" if candidate else "budmem add"
+            )
             output.say(f"Not added. Use `{retry}` with {questions.answering_flags(corpus.store, result)}.")
     for entry, reason in _suggested(corpus, outcomes, written):
         output.say(f"Worth promoting ({reason}): budmem promote {entry.id}  # {entry.label}")
@@ -64,3 +59,12 @@ def _result_json(result: AddResult | BudmemError) -> dict[str, object]:
     if isinstance(result, BudmemError):
         return {"status": "refused", "entry": None, "matches": [], "error": str(result)}
     return output.result_json(result)
+
+
+def items_json(items: Sequence[Item]) -> list[dict[str, str]]:
+    return [{"id": item.id, "text": item.text, "action": item.action, "reason": item.reason} for item in items]
+
+
+def show(item: Item) -> None:
+    output.say(output.styled(item.id, fg="yellow"), "  ", output.styled(item.reason, dim=True))
+    output.say(output.indented(shorten(item.text, _SHOWN_WIDTH)))

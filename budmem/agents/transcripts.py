@@ -1,0 +1,133 @@
+"""The user's own words in a transcript, which can run to hundreds of megabytes, and the candidates among them."""
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from budmem.agents.events import Client
+from budmem.curate.capture.learnings import find_learnings
+from budmem.curate.capture.prose import own_words
+from budmem.entry import Candidate
+from budmem.errors import InvalidInputError
+from budmem.recall.corpus import Corpus
+from budmem.store import location
+from budmem.store.local import inbox, sessions
+
+# A turn with a pasted screenshot or two fits. Parsing a line can take some thirty times its size in memory.
+MAX_LINE_BYTES = 4 * 1024 * 1024
+# One tool result can fill the nearer part, so the tail is read in two steps.
+_TAIL_BYTES = (256 * 1024, MAX_LINE_BYTES)
+
+# Progress is kept this often, so that a hook that runs out of time leaves less for the next.
+_BATCH_SECONDS = 1
+_BATCH_CANDIDATES = 200
+_MARK_BYTES = 512
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What the user typed, and the byte offset from which to go on reading."""
+
+    text: str
+    offset: int
+
+
+def read_turns(client: Client, path: Path, offset: int = 0) -> Iterator[Turn]:
+    """Stream the turns from a byte offset, or from the start if the file has become shorter than that.
+
+    The last turn has no text, and only gives the offset reached. A half-written last line lies beyond it. A
+    transcript that does not exist yet is empty.
+    """
+    try:
+        if not path.exists():
+            yield Turn("", 0)
+            return
+        if not path.is_file():
+            raise InvalidInputError(f"The transcript {path} is not a regular file.")
+        with path.open("rb") as file:
+            file.seek(offset if 0 <= offset <= os.fstat(file.fileno()).st_size else 0)
+            yield from _turns(client, file)
+    except OSError as error:
+        raise InvalidInputError(f"Cannot read the transcript {path}: {error.strerror}.") from error
+
+
+def last_turns(client: Client, path: Path, count: int) -> list[str]:
+    """The user's latest turns, oldest first. Only the file's tail is read, so there may be fewer than `count`."""
+    size = path.stat().st_size if path.is_file() else 0
+    texts: list[str] = []
+    for tail in _TAIL_BYTES:
+        # The cut line at the start is no JSON, so it is skipped like any other such line.
+        texts = [turn.text for turn in read_turns(client, path, max(0, size - tail)) if turn.text]
+        if len(texts) >= count or tail >= size:
+            break
+    return texts[max(0, len(texts) - count) :]
+
+
+def _turns(client: Client, file: BinaryIO) -> Iterator[Turn]:
+    reached = position = file.tell()
+    while line := file.readline(MAX_LINE_BYTES):
+        is_whole = position == reached
+        position += len(line)
+        record = _parse(line) if is_whole and client.may_hold_words(line) else None
+        # A last line with no line end is finished if it parses.
+        if line.endswith(b"\n") or record is not None:
+            reached = position
+        if text := own_words(client.typed(record)) if record else "":
+            yield Turn(text.encode(errors="replace").decode(), reached)
+    yield Turn("", reached)
+
+
+def _parse(line: bytes) -> dict[str, Any] | None:
+    try:
+        record = json.loads(line.decode("utf-8-sig"))
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None
+
+
+def harvest(corpus: Corpus, client: Client, path: Path) -> None:
+    """Put the candidates in the inbox, reading each part of the transcript once."""
+    if not path.is_file():
+        return
+    key = location.path_key(path)
+    start, mark = sessions.bookmark(corpus.store, key)
+    for found, offset in _batches(client, path, start if mark == _mark(path, start) else 0):
+        if found:
+            _offer(corpus, found)
+        sessions.move_bookmark(corpus.store, key, offset, _mark(path, offset))
+
+
+def candidates(client: Client, path: Path) -> Iterable[Candidate]:
+    if not path.exists():
+        raise InvalidInputError(f"The transcript {path} does not exist.")
+    return dict.fromkeys(candidate for found, _ in _batches(client, path) for candidate in found)
+
+
+def _batches(client: Client, path: Path, offset: int = 0) -> Iterator[tuple[list[Candidate], int]]:
+    """Candidates in order, each batch with the offset that it reaches."""
+    found: dict[Candidate, None] = {}
+    due = time.monotonic() + _BATCH_SECONDS
+    for turn in read_turns(client, path, offset):
+        found |= dict.fromkeys(find_learnings(turn.text))
+        if not turn.text or len(found) >= _BATCH_CANDIDATES or time.monotonic() > due:
+            yield list(found), turn.offset
+            found, due = {}, time.monotonic() + _BATCH_SECONDS
+
+
+def _offer(corpus: Corpus, found: list[Candidate]) -> None:
+    from budmem.curate.capture import offers
+
+    known = inbox.states(corpus.store)
+    offers.put(corpus, [item for item in offers.unsettled(corpus, found) if item.id not in known])
+
+
+def _mark(path: Path, offset: int) -> str:
+    """Tells a transcript that has grown from one that was written anew."""
+    with path.open("rb") as file:
+        file.seek(max(0, offset - _MARK_BYTES))
+        return hashlib.sha256(file.read(min(offset, _MARK_BYTES))).hexdigest()[:16]

@@ -1,0 +1,62 @@
+"""Add learnings, and say how a question about one can be answered."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from budmem.curate.drafts import Draft, given, warn_of_missing_files
+from budmem.curate.intake import admit, admit_one
+from budmem.entry import AddResult, Entry
+from budmem.errors import BudmemError
+from budmem.recall.corpus import Corpus
+from budmem.secrets.filter import SecretFilter
+from budmem.store import Store
+
+
+class Outcome(NamedTuple):
+    """What became of one of several learnings."""
+
+    text: str  # filtered
+    result: AddResult | BudmemError
+    candidate: str | None = None  # its id, if it is from the inbox
+
+
+def add(
+    corpus: Corpus,
+    text: str,
+    *,
+    force: bool = False,
+    merge: str | None = None,
+    supersedes: str | None = None,
+    dry_run: bool = False,
+    **fields: Any,
+) -> AddResult:
+    """A field that is None is derived."""
+    result = admit_one(corpus, Draft(text, given(**fields), force, merge, supersedes), dry_run=dry_run)
+    if fields.get("links") and result.entry and result.status != "duplicate":
+        warn_of_missing_files(corpus.store, result.entry)
+    return result
+
+
+def add_all(corpus: Corpus, drafts: Sequence[Draft], *, dry_run: bool = False, strict: bool = False) -> list[Outcome]:
+    """Add, in one step, those that are new. With `strict`, a refusal is raised before anything is written."""
+    secrets, results = SecretFilter(corpus.store), admit(corpus, drafts, dry_run=dry_run, strict=strict)
+    return [Outcome(secrets.hide(draft.text), result) for draft, result in zip(drafts, results, strict=True)]
+
+
+def added(outcomes: Iterable[Outcome]) -> list[Entry]:
+    results = (outcome.result for outcome in outcomes)
+    return [each.entry for each in results if isinstance(each, AddResult) and each.status == "added" and each.entry]
+
+
+def answers_to(target: Store, result: AddResult) -> dict[str, dict[str, Any]]:
+    """What can be done about a text that was held back, each with the option of `add` that does it.
+
+    An instruction file is never written to, and a project's entry never names a personal one.
+    """
+    entry = result.matches[0].entry
+    answers: dict[str, dict[str, Any]] = {"keep both": {"force": True}}
+    if entry.origin != "instructions" and entry.line:
+        answers = {"merge": {"merge": entry.id}, **answers}
+        if entry.origin != "personal" or target.personal:
+            answers["replace"] = {"supersedes": entry.id}
+    return answers

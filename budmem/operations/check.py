@@ -1,0 +1,32 @@
+"""Check the files as they are, those that are staged, or a text."""
+
+from budmem.curate.checks.files import Checker
+from budmem.curate.checks.scanned_file import Scanned
+from budmem.curate.findings import Finding
+from budmem.secrets.filter import SecretFilter
+from budmem.store import snapshot
+from budmem.store.git import trees
+from budmem.store.store import Store
+
+
+def check_files(store: Store) -> list[Finding]:
+    return Checker(store).check(snapshot.on_disk(store))
+
+
+def check_staged(store: Store) -> list[Finding]:
+    """What is wrong with the staged files that the next commit changes, and what that commit breaks in others."""
+    new, old = trees.staged(store), trees.head(store)
+    if new == old:
+        return []
+    changed = {path for path, blob in (new.memory | new.lists).items() if (old.memory | old.lists).get(path) != blob}
+    checker = Checker(store)
+    findings = checker.check(trees.read(store, new), changed)
+    if all(finding.path in changed for finding in findings):
+        return findings
+    standing = {finding.id for finding in checker.check(trees.read(store, old), ())}
+    return [finding for finding in findings if finding.path in changed or finding.id not in standing]
+
+
+def check_text(store: Store, text: str) -> list[Finding]:
+    """The secrets in a text, which is all that can be wrong with one that budmem is to write."""
+    return [finding for _, finding in Scanned("-", text, SecretFilter(store)).secrets()]
