@@ -1,0 +1,88 @@
+"""Write data as a store of plain files, and drive budmem on it from the outside."""
+
+import base64
+import hashlib
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, chdir, contextmanager
+from datetime import date, timedelta
+from pathlib import Path
+
+from data_sets import Row, Turn
+
+import budmem
+
+ENTRIES_PER_LOG = 10
+LAST_DAY = date(2025, 6, 30)  # fixed, so that a query with a date in it scores the same on any day
+
+
+def move_home(home: Path) -> None:
+    """Keep the user's settings and personal store from this process and its children. The model's cache stays."""
+    os.environ.setdefault(
+        "HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "huggingface"))
+    )
+    for name in [name for name in os.environ if name.startswith(("BUDMEM_", "CLAUDE", "GIT_", "XDG_"))]:
+        del os.environ[name]
+    os.environ |= dict.fromkeys(["HOME", "USERPROFILE", "WIN_PD_OVERRIDE_LOCAL_APPDATA"], str(home))
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each hook process compiles budmem anew
+
+
+def id_of(key: str) -> str:
+    return base64.b32encode(hashlib.sha256(key.encode()).digest())[:8].decode().lower()
+
+
+def unlabelled(texts: Iterable[str]) -> list[Row]:
+    return [
+        {"key": text, "text": text, "category": "convention", "service": "general"} for text in dict.fromkeys(texts)
+    ]
+
+
+def of_learnings(learnings: list[Row]) -> AbstractContextManager[budmem.Memory]:
+    """Shuffled, so that neither an entry's date nor its neighbours follow from the order of the data."""
+    logs = defaultdict(list)
+    for number, row in enumerate(random.Random(0).sample(learnings, len(learnings))):
+        days, hour = divmod(number, ENTRIES_PER_LOG)
+        fields = {"Category": row["category"], "Service": row["service"], "Id": id_of(row["key"])}
+        logs[LAST_DAY - timedelta(days)] += [
+            f"## [{8 + hour:02}:00] {' '.join(row['text'].split()[:8])}\n",
+            *(f"**{name}**: {value}" for name, value in fields.items() if value),
+            "",
+            *(f"> {line}" for line in row["text"].splitlines()),
+            "\n---\n",
+        ]
+    return _store(logs)
+
+
+def of_turns(turns: list[Turn]) -> AbstractContextManager[budmem.Memory]:
+    logs = defaultdict(list)
+    for turn in turns:
+        logs[turn.day].append(f"- {' '.join(turn.text.split())} <!-- id:{id_of(turn.key)} -->")
+    return _store(logs)
+
+
+@contextmanager
+def _store(logs: dict[date, list[str]]) -> Iterator[budmem.Memory]:
+    """A git repository with all its vectors, which is the working folder while it lasts."""
+    with tempfile.TemporaryDirectory() as root, chdir(root):
+        subprocess.run(["git", "init", "-q"], check=True)
+        Path("memory").mkdir()
+        for day, lines in logs.items():
+            Path(f"memory/{day}.md").write_text("\n".join([f"# {day} Learnings\n", *lines, ""]), "utf-8")
+        with budmem.Memory(root) as memory:
+            memory.index()
+            yield memory
+
+
+def run(*arguments: str, stdin: str) -> str:
+    """What a command prints. A failure ends the run, since it would pass for a quiet answer."""
+    done = subprocess.run(
+        [sys.executable, "-m", "budmem", *arguments], input=stdin, capture_output=True, encoding="utf-8"
+    )
+    if done.stderr and not done.stdout:  # the status cannot tell: a hook's is always 0, and a finding's is 1
+        sys.exit(f"Error: budmem {arguments[0]} failed: {done.stderr.strip()}")
+    return done.stdout
