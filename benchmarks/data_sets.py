@@ -12,12 +12,16 @@ from typing import Any
 Row = dict[str, Any]
 
 # What a field holds, as the error words it. A key is that of a row of learnings.jsonl.
-TEXT, KEY, KEY_OR_NULL, KEYS = "text", "a learning's key", "a learning's key or null", "a list of learnings' keys"
+TEXT, TEXTS = "text", "a list of texts"
+KEY, KEY_OR_NULL, KEYS = "a learning's key", "a learning's key or null", "a list of learnings' keys"
 TEAM_FILES = {
     "learnings": {"key": TEXT, "text": TEXT, "category": TEXT, "service": TEXT},
     "questions": {"query": TEXT, "answers": KEYS, "kind": TEXT},
     "additions": {"text": TEXT, "verdict": ("duplicate", "conflict", "new"), "of": KEY_OR_NULL},
     "prompts": {"text": TEXT, "label": ("save", "offer", "ignore")},
+    "cues": {"key": KEY, "when": TEXTS},
+    "tasks": {"prompt": TEXT, "needs": KEYS, "helps": KEYS},
+    "failures": {"command": TEXT, "error": TEXT, "explains": KEYS},
 }
 ADVERSARIAL = 5  # LoCoMo's category of questions that the conversation does not answer
 
@@ -98,8 +102,8 @@ def _row(line: str, fields: Row, keys: set[str]) -> Row:
 
 
 def _fits(value: object, kind: str | tuple[str, ...], keys: set[str]) -> bool:
-    if kind == KEYS:
-        return isinstance(value, list) and all(_fits(item, KEY, keys) for item in value)
+    if kind in (KEYS, TEXTS):
+        return isinstance(value, list) and all(_fits(item, KEY if kind == KEYS else TEXT, keys) for item in value)
     if not isinstance(value, str):
         return value is None and kind == KEY_OR_NULL
     return bool(value.strip()) if kind == TEXT else value in (keys if kind in (KEY, KEY_OR_NULL) else kind)

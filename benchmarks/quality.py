@@ -78,6 +78,39 @@ def recall(learnings: list[Row], questions: list[Row], filler: list[str]) -> Ite
 
 
 @measure
+def recall_cued(learnings: list[Row], cues: list[Row], questions: list[Row], filler: list[str]) -> Iterator[Figure]:
+    return recall(stores.cued(learnings, cues), questions, filler)
+
+
+@measure
+def tasks(learnings: list[Row], tasks: list[Row]) -> Iterator[Figure]:
+    events = [{"prompt": row["prompt"]} for row in tasks]
+    sent = list(zip(tasks, stores.notes_given(learnings, "UserPromptSubmit", events), strict=True))
+    yield share("needed", (found(row["needs"], map(id_of, given)) for row, given in sent if row["needs"]))
+    yield share("quiet", (not given for row, given in sent if not row["needs"]))
+    yield share("useful", (key in row["needs"] + row["helps"] for row, given in sent for key in given))
+
+
+@measure
+def tasks_cued(learnings: list[Row], cues: list[Row], tasks: list[Row]) -> Iterator[Figure]:
+    return MEASURES["tasks"](stores.cued(learnings, cues), tasks)
+
+
+@measure
+def failures(learnings: list[Row], failures: list[Row]) -> Iterator[Figure]:
+    bash = {"tool_name": "Bash", "tool_use_id": "toolu_0", "is_interrupt": False}
+    events = [bash | {"tool_input": {"command": row["command"]}, "error": row["error"]} for row in failures]
+    sent = list(zip(failures, stores.notes_given(learnings, "PostToolUseFailure", events), strict=True))
+    yield share("explained", (not given.isdisjoint(row["explains"]) for row, given in sent if row["explains"]))
+    yield share("quiet", (not given for row, given in sent if not row["explains"]))
+
+
+@measure
+def failures_cued(learnings: list[Row], cues: list[Row], failures: list[Row]) -> Iterator[Figure]:
+    return MEASURES["failures"](stores.cued(learnings, cues), failures)
+
+
+@measure
 def silence(learnings: list[Row], questions: list[Row]) -> Iterator[Figure]:
     """Without filler, which may well answer a query that no learning does."""
     with stores.of_learnings(learnings) as memory:

@@ -2,13 +2,16 @@
 
 import base64
 import hashlib
+import json
 import os
 import random
 import subprocess
 import sys
 import tempfile
+import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, chdir, contextmanager
 from datetime import date, timedelta
 from pathlib import Path
@@ -18,6 +21,7 @@ from data_sets import Row, Turn
 import budmem
 
 ENTRIES_PER_LOG = 10
+HOOKS_AT_ONCE = 2
 LAST_DAY = date(2025, 6, 30)  # fixed, so that a query with a date in it scores the same on any day
 
 
@@ -42,12 +46,18 @@ def unlabelled(texts: Iterable[str]) -> list[Row]:
     ]
 
 
+def cued(learnings: list[Row], cues: list[Row]) -> list[Row]:
+    when = {row["key"]: row["when"] for row in cues}
+    return [row | {"when": when.get(row["key"], [])} for row in learnings]
+
+
 def of_learnings(learnings: list[Row]) -> AbstractContextManager[budmem.Memory]:
     """Shuffled, so that neither an entry's date nor its neighbours follow from the order of the data."""
     logs = defaultdict(list)
     for number, row in enumerate(random.Random(0).sample(learnings, len(learnings))):
         days, hour = divmod(number, ENTRIES_PER_LOG)
-        fields = {"Category": row["category"], "Service": row["service"], "Id": id_of(row["key"])}
+        cues = " ".join("; ".join(row.get("when", [])).split())
+        fields = {"Category": row["category"], "Service": row["service"], "Applies when": cues, "Id": id_of(row["key"])}
         logs[LAST_DAY - timedelta(days)] += [
             f"## [{8 + hour:02}:00] {' '.join(row['text'].split()[:8])}\n",
             *(f"**{name}**: {value}" for name, value in fields.items() if value),
@@ -76,6 +86,19 @@ def _store(logs: dict[date, list[str]]) -> Iterator[budmem.Memory]:
         with budmem.Memory(root) as memory:
             memory.index()
             yield memory
+
+
+def notes_given(learnings: list[Row], name: str, events: list[Row]) -> list[set[str]]:
+    """For each event, sent in a session of its own, the keys of the learnings that the hook gives the agent."""
+
+    def send(fields: Row) -> set[str]:
+        event = {"hook_event_name": name, "session_id": str(uuid.uuid4()), "cwd": os.getcwd(), **fields}
+        reply = json.loads(run("hook", stdin=json.dumps(event)) or "{}")
+        notes = reply.get("hookSpecificOutput", {}).get("additionalContext", "")
+        return {row["key"] for row in learnings if id_of(row["key"]) in notes}
+
+    with of_learnings(learnings), ThreadPoolExecutor(HOOKS_AT_ONCE) as pool:
+        return list(pool.map(send, events))
 
 
 def run(*arguments: str, stdin: str) -> str:

@@ -31,6 +31,15 @@ TEAM = {
         {"text": "remember: deploys stop on Fridays", "label": "save"},
         {"text": "what time is it?", "label": "offer"},
     ],
+    "cues": [{"key": "log", "when": ["adding a log line", "setting up a logger"]}],
+    "tasks": [
+        {"prompt": "how do we use structlog for logging in the api?", "needs": ["log", "cache"], "helps": []},
+        {"prompt": RECIPE, "needs": [], "helps": []},
+    ],
+    "failures": [
+        {"command": "ls missing", "error": "Exit code 2\nls: cannot access 'missing'", "explains": []},
+        {"command": "false", "error": "Exit code 1", "explains": ["cache"]},
+    ],
 }
 
 
@@ -58,6 +67,12 @@ def test_a_team_is_scored_without_the_users_settings_or_personal_store(team, pro
     expected = {
         "recall: top 1": (0.5, 2),
         "recall: paraphrases, top 5": (1, 1),
+        "recall_cued: top 1": (0.5, 2),
+        "tasks: needed": (0.5, 1),
+        "tasks: quiet": (1, 1),
+        "tasks_cued: useful": (1, 1),
+        "failures: quiet": (1, 1),
+        "failures_cued: explained": (0, 1),
         "silence: nothing returned": (1, 1),
         "additions: duplicates shown": (0.5, 2),
         "additions: new facts stopped": (0, 1),
