@@ -3,11 +3,7 @@
 import asyncio
 import inspect
 import json
-import shutil
-import sqlite3
-from contextlib import closing
 from dataclasses import fields, is_dataclass
-from pathlib import Path
 
 import click
 from mcp import Client, StdioServerParameters
@@ -15,9 +11,8 @@ from mcp import Client, StdioServerParameters
 import budmem
 from budmem.cli.main import cli
 from budmem.config import Config
-from tests.support import BUDMEM, Project
-
-RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/entries.json"))
+from tests.promises.releases import RELEASES, restore
+from tests.support import BUDMEM
 
 _KEYED_BY_DATA = {"parts", "categories", "services", "months"}
 _EVENT = {"event_type": "decision", "title": "Queues", "summary": "We chose SQS for background jobs."}
@@ -60,18 +55,6 @@ _SCENARIO = [
 ]
 
 
-def restore(release, root):
-    """A clone with the store and the local state that a release left."""
-    project = Project.create(root)
-    shutil.copytree(release / "store", root, dirs_exist_ok=True)
-    project.commit()
-    (root / ".git/budmem").mkdir()
-    for dump in (release / "state").glob("*.sql"):
-        with closing(sqlite3.connect(root / ".git/budmem" / f"{dump.stem}.sqlite")) as db:
-            db.executescript(dump.read_text("utf-8"))
-    return project
-
-
 def command_facts(command=cli, path="budmem"):
     yield path
     for parameter in command.params:
@@ -86,6 +69,10 @@ def command_facts(command=cli, path="budmem"):
         context = click.Context(command)
         for name in [*command.list_commands(context), *["merge-driver"] * (command is cli)]:
             yield from command_facts(command.get_command(context, name), f"{path} {name}")
+
+
+def setting_defaults():
+    return vars(Config())
 
 
 def api_facts():
