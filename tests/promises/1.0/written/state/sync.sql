@@ -1,0 +1,13 @@
+BEGIN TRANSACTION;
+CREATE TABLE synced (peer TEXT, id TEXT, digest TEXT, PRIMARY KEY (peer, id)) WITHOUT ROWID;
+INSERT INTO "synced" VALUES('notes','4ciwrrbi','b23b94650e0b76c8');
+INSERT INTO "synced" VALUES('notes','5nxpftvp','d0d211e97b17d6a1');
+INSERT INTO "synced" VALUES('notes','6lttfow6','77cbcb58ef63cd3f');
+INSERT INTO "synced" VALUES('notes','gs2s5sud','6463b9eb27510e3e');
+INSERT INTO "synced" VALUES('notes','linked22','ebe2c5c9424c5baf');
+INSERT INTO "synced" VALUES('notes','lwvbmkhh','4cddf6d196d30387');
+INSERT INTO "synced" VALUES('notes','nj6xtbgx','02bfc8cdd064ab24');
+INSERT INTO "synced" VALUES('notes','sm5gtjup','25f71d7d2f9a489f');
+INSERT INTO "synced" VALUES('notes','tgszedop','db347f98c01888dd');
+INSERT INTO "synced" VALUES('notes','v75z4sdc','2922636474e183bf');
+COMMIT;
