@@ -11,10 +11,9 @@ from budmem.markdown import splice
 from budmem.markdown.merge.threeway import MARKER_SIZE, take_apart
 from budmem.markdown.parse import parse
 from budmem.store import hashlist, listing
-from budmem.store.git import driver_setup, versions
+from budmem.store.git import driver_setup, unmerged
 from budmem.store.git.merge_driver import merge_lines, merge_texts
-from budmem.store.git.unmerged import BASE, OURS, THEIRS, Merge, log_of
-from budmem.store.git.versions import Versions
+from budmem.store.git.unmerged import BASE, OURS, THEIRS, Merge, Versions, log_of
 from budmem.store.store import Store
 from budmem.text.lines import BOM
 
@@ -58,7 +57,7 @@ def _attempt(merge: Merge, blobs: Mapping[str, Mapping[int, str]]) -> Repair:
 
 
 def _from_versions(merge: Merge, path: str, files: Mapping[str, Versions]) -> Repair:
-    three = versions.of(merge, path, files)
+    three = unmerged.three_versions(merge, path, files)
     text = _merged(three, path)
     now = {name: merge.store.read(name) for name in files}
     others = [name for name in files if name != path]
@@ -93,11 +92,10 @@ def _merged(three: Versions, path: str) -> str | None:
 
 def _is_edited(current: str, path: str, stages: Versions, merged: str) -> bool:
     """Whether a file holds somebody's work. Git leaves one version, the driver's merge, or lines between markers."""
-    known = [merged, *stages.values()]
-    known.append(merge_texts(*(stages.get(stage, "") for stage in (BASE, OURS, THEIRS)), path=path).text)
+    known = [merged, *stages.values(), unmerged.as_merged(stages, path)]
     if take_apart(current):
-        return versions.has_new_lines(current, known)
-    return versions.lines_of(current) not in [[], *map(versions.lines_of, known)]
+        return unmerged.has_new_lines(current, known)
+    return unmerged.lines_of(current) not in [[], *map(unmerged.lines_of, known)]
 
 
 def _from_markers(store: Store, path: str) -> Repair:

@@ -1,22 +1,33 @@
-"""The memory files that git has left unmerged, and their versions in its index and its commits."""
+"""The memory files that git has left unmerged, and their versions in its index and its commits.
+
+`clean` moves entries between a log and its namesakes in the archive, and git, which goes file by file, may take that
+for a removal. So all the files of one log count as one.
+"""
 
 import os
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 from budmem.entry import is_curated
-from budmem.markdown.parse import ARCHIVE_SUFFIX
+from budmem.markdown.merge.threeway import MARKER_SIZE, take_apart
+from budmem.markdown.parse import ARCHIVE_SUFFIX, parse
 from budmem.store import hashlist, location
 from budmem.store.git import git
+from budmem.store.git.merge_driver import merge_texts
 from budmem.store.listing import is_memory_file
 from budmem.store.location import ARCHIVE, LOGS
 from budmem.store.store import Store, decode
+from budmem.text.lines import BOM, split_lines
 
 MERGED, BASE, OURS, THEIRS = range(4)  # git's stages
+Versions = dict[int, str]  # by stage; one that is missing had no such file
 
 _FILE_MODE = "100"  # not a link or a submodule
+_MARKER = re.compile(r"([<|=>])\1{6,}(?: |$)")
 
 
 def log_of(path: str) -> str:
@@ -60,7 +71,7 @@ class Merge:
     def mark_merged(self, paths: Sequence[str]) -> None:
         git.output(self.store.root, "update-index", "--add", "--remove", "--", *paths)
 
-    def mark_unmerged(self, path: str, versions: Mapping[int, str]) -> None:
+    def mark_unmerged(self, path: str, versions: Versions) -> None:
         """Have git hold a conflict at the path where the file now is, so that it cannot be committed unseen."""
         whole, lines = self._from_top(path), []
         for stage, text in versions.items():
@@ -88,3 +99,47 @@ class Merge:
 
     def _from_top(self, path: str) -> str:
         return (self.store.root / path).relative_to(self.repo).as_posix()
+
+
+def three_versions(merge: Merge, path: str, files: Mapping[str, Versions]) -> Versions:
+    """From the index. That may lack a version of an archived log, so there the commits count, if they explain it."""
+    if path != log_of(path) and (committed := merge.committed(path)):
+        versions = {stage: _united(texts, path) for stage, texts in committed.items() if texts}
+        known = [as_merged(versions, path), *(text for texts in committed.values() for text in texts)]
+        if not any(has_new_lines(text, known) for stages in files.values() for text in stages.values()):
+            return versions
+    return _from_index(path, files)
+
+
+def _from_index(path: str, files: Mapping[str, Versions]) -> Versions:
+    pools = {stage: [each[stage] for each in files.values() if stage in each] for stage in (BASE, OURS, THEIRS)}
+    ids = {stage: _ids(texts, path) for stage, texts in pools.items()}
+    for text in (each[MERGED] for each in files.values() if MERGED in each):
+        # A file that merged cleanly belongs to the side that moved entries there.
+        moved = _ids([text], path) & ids[BASE]
+        for side in [side for side in (OURS, THEIRS) if moved - ids[side]] or (OURS, THEIRS):
+            pools[side].append(text)
+    return {stage: _united(texts, path) for stage, texts in pools.items() if texts}
+
+
+def _ids(texts: Iterable[str], path: str) -> set[str]:
+    return {entry.id for text in texts for entry in parse(text, path).entries}
+
+
+def _united(texts: Iterable[str], path: str) -> str:
+    """One file with the entries of all. Git merges a renamed file beforehand, and may leave longer markers in it."""
+    parts = [part for text in texts for part in (take_apart(text, MARKER_SIZE + 1) or ("", text))[1:]]
+    return reduce(lambda whole, part: merge_texts("", whole, part, path=path).text, parts, "")
+
+
+def as_merged(versions: Versions, path: str) -> str:
+    """What the merge driver makes of them."""
+    return merge_texts(*(versions.get(stage, "") for stage in (BASE, OURS, THEIRS)), path=path).text
+
+
+def lines_of(text: str) -> list[str]:
+    return list(filter(None, (line.removeprefix(BOM).rstrip() for line in split_lines(text))))
+
+
+def has_new_lines(text: str, known: Iterable[str]) -> bool:
+    return not all(map(_MARKER.match, set(lines_of(text)).difference(*map(lines_of, known))))
