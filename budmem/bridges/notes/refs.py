@@ -59,23 +59,15 @@ def _merged(repo: Path, name: str, ours: str | None, theirs: str | None) -> Name
 
 def _read(repo: Path, commit: str | None) -> dict[str, tuple[str, list[str]]]:
     """Each note's blob and blocks. Git spreads many notes over folders named by their first digits."""
-    items = (item.split(maxsplit=3) for item in git.paths(repo, "ls-tree", "-r", "-z", commit)) if commit else ()
-    blobs = {path.replace("/", ""): blob for _, kind, blob, path in items if kind == "blob" and _is_note(path)}
-    texts = _contents(repo, list(blobs.values()))
-    return {key: (blob, note_format.split(text)) for (key, blob), text in zip(blobs.items(), texts, strict=True)}
-
-
-def _is_note(path: str) -> bool:
-    return bool(_OBJECT.fullmatch(path.replace("/", "")))
-
-
-def _contents(repo: Path, blobs: Sequence[str]) -> list[str]:
-    texts = []
-    for blob, data in zip(blobs, git.blobs(repo, blobs), strict=True):
+    rows = git.listed(repo, "ls-tree", "-r", "-z", commit) if commit else []
+    files = {path.replace("/", ""): blob for path, (_, kind, blob) in rows if kind == "blob"}
+    blobs = {key: blob for key, blob in files.items() if _OBJECT.fullmatch(key)}
+    notes = {}
+    for (key, blob), data in zip(blobs.items(), git.blobs(repo, list(blobs.values())), strict=True):
         if data is None:
             raise GitError(f"The note {blob} is missing from this repository. Run `git fsck`.")
-        texts.append(data.decode(errors="surrogateescape"))
-    return texts
+        notes[key] = blob, note_format.split(data.decode(errors="surrogateescape"))
+    return notes
 
 
 def save(repo: Path, namespace: Namespace) -> None:

@@ -69,6 +69,12 @@ def paths(folder: Path, *arguments: str) -> list[str]:
     return [os.fsdecode(path) for path in output(folder, *arguments).split(b"\0") if path]
 
 
+def listed(folder: Path, *arguments: str) -> list[tuple[str, list[str]]]:
+    """Each path that `ls-tree -z` or `ls-files --stage -z` prints, with the fields that stand before it."""
+    rows = (row.partition("\t") for row in paths(folder, *arguments))
+    return [(path, fields.split()) for fields, _, path in rows]
+
+
 def blobs(folder: Path, ids: Sequence[str]) -> list[bytes | None]:
     """The content of each blob, from one run of git; None for one that is missing."""
     stream = io.BytesIO(output(folder, "cat-file", "--batch", stdin="\n".join(ids).encode()) if ids else b"")

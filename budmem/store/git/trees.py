@@ -29,13 +29,13 @@ class Tree:
 
 
 def staged(store: Store) -> Tree:
-    rows = [row.partition("\t") for row in git.paths(_repo(store), "ls-files", "--stage", "-z")]
-    return _Files(store, {path: (about.split()[0], about.split()[1]) for about, _, path in rows}).tree(rules=False)
+    rows = git.listed(_repo(store), "ls-files", "--stage", "-z")
+    return _Files(store, {path: (mode, blob) for path, (mode, blob, _) in rows}).tree(rules=False)
 
 
 def committed(store: Store, commit: str, *, rules: bool = False) -> Tree:
-    rows = [row.partition("\t") for row in git.paths(_repo(store), "ls-tree", "-r", "-z", commit)]
-    return _Files(store, {path: (about.split()[0], about.split()[2]) for about, _, path in rows}).tree(rules=rules)
+    rows = git.listed(_repo(store), "ls-tree", "-r", "-z", commit)
+    return _Files(store, {path: (mode, blob) for path, (mode, _, blob) in rows}).tree(rules=rules)
 
 
 def head(store: Store) -> Tree:
@@ -100,9 +100,7 @@ class _Files:
     @property
     def home(self) -> str:
         """The store's folder, as the start of a path."""
-        return (
-            "" if self.store.root == self.store.base else f"{self.store.root.relative_to(self.store.base).as_posix()}/"
-        )
+        return "".join(f"{part}/" for part in self.store.root.relative_to(self.store.base).parts)
 
     def tree(self, *, rules: bool) -> Tree:
         home = self.home

@@ -90,11 +90,10 @@ class Merge:
         return {BASE: [parent], OURS: ["HEAD"], THEIRS: [picked]} if parent else None
 
     def _listed(self, *command: str) -> list[tuple[str, list[str]]]:
-        rows = (line.partition("\t") for line in git.paths(self.store.root, *command))
         return [
-            (path, details.split())
-            for details, _, path in rows
-            if details.startswith(_FILE_MODE) and (is_curated(path) or is_memory_file(path) or path in hashlist.ALL)
+            (path, fields)
+            for path, fields in git.listed(self.store.root, *command)
+            if fields[0].startswith(_FILE_MODE) and (is_curated(path) or is_memory_file(path) or path in hashlist.ALL)
         ]
 
     def _from_top(self, path: str) -> str:
