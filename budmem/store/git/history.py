@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+from posixpath import basename
 
 from budmem.store.git import git
 
@@ -45,9 +46,10 @@ class History:
 
     def is_present(self, path: str) -> bool:
         """Whether a file or folder is there. What lies in a submodule is taken to be."""
-        if os.path.lexists(self._repo / path) or path in self._present.get(_name(path), ()):
+        if os.path.lexists(self._repo / path) or path in self._present.get(basename(path), ()):
             return True
-        return any(str(parent) in self.files and (self._repo / parent).is_dir() for parent in _parents(path))
+        parents = PurePosixPath(path).parents[:-1]
+        return any(str(parent) in self.files and (self._repo / parent).is_dir() for parent in parents)
 
     def has_ending(self, ending: str) -> bool:
         """Whether the path of a file or folder that is there ends so."""
@@ -107,23 +109,15 @@ class History:
         return [os.fsdecode(field) for field in git.run(self._repo, *arguments, env=_OFFLINE).stdout.split(b"\0")]
 
 
-def _name(path: str) -> str:
-    return path.rpartition("/")[2]
-
-
-def _parents(path: str) -> list[str]:
-    return [str(parent) for parent in PurePosixPath(path).parents][:-1]
-
-
 def _by_name(files: Collection[str]) -> dict[str, dict[str, None]]:
     """Files and the folders above them, in order, by their last part."""
     named = defaultdict[str, dict[str, None]](dict)
     for path in files:
-        while path and path not in named[_name(path)]:
-            named[_name(path)][path] = None
+        while path and path not in named[basename(path)]:
+            named[basename(path)][path] = None
             path = path.rpartition("/")[0]
     return dict(named)
 
 
 def _ending_so(named: dict[str, dict[str, None]], ending: str) -> list[str]:
-    return [path for path in named.get(_name(ending), ()) if f"/{path}".endswith(f"/{ending}")]
+    return [path for path in named.get(basename(ending), ()) if f"/{path}".endswith(f"/{ending}")]
