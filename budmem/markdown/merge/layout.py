@@ -1,6 +1,8 @@
-"""Join merged pieces into a file, spaced as the sides had them and so that none runs into the next."""
+"""Join merged pieces into a file: in order, spaced as the sides had them, and so that none runs into the next."""
 
+import heapq
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -8,6 +10,9 @@ from typing import NamedTuple
 from budmem.markdown.merge.pieces import Piece
 from budmem.markdown.merge.threeway import choose
 
+_OPENING = {"matter": 0, "file": 0, "title": 1}
+_LOOSE, _HEADED = 2, 3  # under an entry that has a heading, a bullet would read as more of that entry
+_UNTIMED = "~"  # after every time
 _RULE = re.compile(r" {0,3}([-*_])(?: *\1){2,} *")
 
 
@@ -16,11 +21,95 @@ class Version(NamedTuple):
 
     pieces: Mapping[Piece, Piece]  # in order
     before: Mapping[Piece, Piece | None]
+    section: Mapping[Piece, Piece | None]
 
     @classmethod
     def of(cls, pieces: Sequence[Piece], same: Mapping[Piece, Piece]) -> "Version":
         keys = [same[piece] for piece in pieces]
-        return cls(dict(zip(keys, pieces, strict=True)), dict(zip(keys, [None, *keys], strict=False)))
+        sections = {same[piece]: piece.section and same[piece.section] for piece in pieces}
+        return cls(dict(zip(keys, pieces, strict=True)), dict(zip(keys, [None, *keys], strict=False)), sections)
+
+
+def in_order(
+    homes: Mapping[Piece, Piece | None], merged: Mapping[Piece, Piece], versions: Sequence[Version]
+) -> list[Piece]:
+    """Each piece under the heading that is its home, the same whichever side is merged into which."""
+    bodies: dict[Piece | None, list[list[Piece]]] = defaultdict(lambda: [[], [], []])
+    for number, version in enumerate(versions):
+        for key in version.pieces:
+            if key in homes and version.section[key] is homes[key]:
+                bodies[homes[key]][number].append(key)
+    headings = _arrange(*([key for key in each.pieces if key.kind == "heading" and key in merged] for each in versions))
+    order = _arrange(*bodies[None])
+    for heading in headings:
+        order += [heading, *_arrange(*bodies[heading])]
+    return [*order, *(key for key in merged if key.kind == "end")]
+
+
+def _arrange(base: Sequence[Piece], ours: Sequence[Piece], theirs: Sequence[Piece]) -> list[Piece]:
+    """The pieces of both sides, each once. One that only one side has follows what it follows there."""
+    shared = set(ours) & set(theirs)
+    runs: dict[Piece | None, tuple[list[Piece], list[Piece]]] = defaultdict(lambda: ([], []))
+    for number, side in enumerate((ours, theirs)):
+        last = None
+        for piece in side:
+            if piece in shared:
+                last = piece
+            else:
+                runs[last][number].append(piece)
+    result = _interleave(*runs[None])
+    for piece in _shared_order(base, [[piece for piece in side if piece in shared] for side in (ours, theirs)]):
+        result += [piece, *_interleave(*runs[piece])]
+    return result
+
+
+def _shared_order(base: Sequence[Piece], orders: list[list[Piece]]) -> list[Piece]:
+    """The order of the side that moved something."""
+    rank = {piece: number for number, piece in enumerate(base)}
+
+    def is_unmoved(order: list[Piece]) -> bool:
+        ranks = [rank[piece] for piece in order if piece in rank]
+        return ranks == sorted(ranks)
+
+    return min(orders, key=lambda order: (is_unmoved(order), [_name(piece) for piece in order]))
+
+
+def _name(piece: Piece) -> tuple[str, ...]:
+    return (piece.span.entry.id,) if piece.span else piece.names or piece.bare
+
+
+def _interleave(ours: list[Piece], theirs: list[Piece]) -> list[Piece]:
+    """Two runs that were put in the same place: entries of a log by time, and all else with each run kept whole."""
+    if not ours or not theirs:
+        return ours + theirs
+    runs = [_groups(ours), _groups(theirs)]
+    for run in runs:
+        if all(_when(group)[-1] != _UNTIMED for group in run):
+            run.sort(key=_when)
+    merged = heapq.merge(*runs, key=lambda group: (_rank(group[0]), _when(group), [each.bare for each in group]))
+    return [piece for group in merged for piece in group]
+
+
+def _groups(run: list[Piece]) -> list[list[Piece]]:
+    groups: list[list[Piece]] = []
+    for piece in run:
+        if groups and _rank(piece) == _LOOSE and _rank(groups[-1][0]) >= _LOOSE:
+            groups[-1].append(piece)
+        else:
+            groups.append([piece])
+    return groups
+
+
+def _rank(piece: Piece) -> int:
+    """Among headings the deeper comes first, so that each stays under its own parent."""
+    if piece.kind == "heading":
+        return -piece.level
+    return _HEADED if piece.kind == "headed" else _OPENING.get(piece.kind, _LOOSE)
+
+
+def _when(group: list[Piece]) -> tuple[str, str]:
+    entry = group[0].span.entry if group[0].span else None
+    return (entry and entry.date) or "", (entry and entry.time) or _UNTIMED
 
 
 class Layout(NamedTuple):

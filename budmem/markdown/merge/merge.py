@@ -1,7 +1,7 @@
 """Merge three versions of a memory file by entry."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,8 +11,7 @@ from budmem.markdown.document import Document
 from budmem.markdown.fields import split_field
 from budmem.markdown.merge import edits
 from budmem.markdown.merge.identity import identify
-from budmem.markdown.merge.layout import Version, lay_out
-from budmem.markdown.merge.ordering import arrange
+from budmem.markdown.merge.layout import Version, in_order, lay_out
 from budmem.markdown.merge.pieces import Piece, cut
 from budmem.markdown.merge.threeway import MARKER_SIZE, LineMerger, Merged, agree, choose, marked, take_apart
 from budmem.markdown.parse import is_table_rule, parse
@@ -111,10 +110,10 @@ def _by_entry(documents: Sequence[Document], merger: _Merger) -> Merged | None:
     for key in dict.fromkeys(same.values()):
         if piece := merger.piece(*(version.pieces.get(key) for version in versions)):
             merged[key] = piece
-    homes = {key: _home(key, versions, same) for key in merged if key.kind not in ("heading", "end")}
+    homes = {key: _home(key, versions) for key in merged if key.kind not in ("heading", "end")}
     _drop_placeholders(homes, versions)
     merged |= _needed_headings(homes, merged, versions)
-    order = _in_order(homes, merged, versions, same)
+    order = in_order(homes, merged, versions)
     lines, extents = lay_out({key: merged[key] for key in order}, versions, merger.newline)
     text = "".join(lines)
     named = {key for piece, key in same.items() if piece.written_id}
@@ -144,16 +143,11 @@ def _is_wording(line: str) -> bool:
     return any(map(str.isalnum, line)) and not split_field(line) and not line.startswith(("<!--", "```", "#"))
 
 
-def _section_in(version: Version, key: Piece, same: Mapping[Piece, Piece]) -> Piece | None:
-    section = version.pieces[key].section
-    return section and same[section]
-
-
-def _home(key: Piece, versions: Sequence[Version], same: Mapping[Piece, Piece]) -> Piece | None:
+def _home(key: Piece, versions: Sequence[Version]) -> Piece | None:
     """The heading that a piece goes under: where it was moved to, and of two such places the first by name."""
-    homes = [_section_in(side, key, same) for side in versions[1:] if key in side.pieces]
+    homes = [side.section[key] for side in versions[1:] if key in side.pieces]
     if key in versions[0].pieces:
-        homes = [home for home in homes if home is not _section_in(versions[0], key, same)] or homes
+        homes = [home for home in homes if home is not versions[0].section[key]] or homes
     return min(homes, key=lambda home: home.names if home else ())
 
 
@@ -183,21 +177,3 @@ def _needed_headings(
                 if key not in base or (key in used and key not in merged):
                     needed |= {each: side.pieces[each] for each in above if each not in merged}
     return needed
-
-
-def _in_order(
-    homes: Mapping[Piece, Piece | None],
-    merged: Mapping[Piece, Piece],
-    versions: Sequence[Version],
-    same: Mapping[Piece, Piece],
-) -> list[Piece]:
-    bodies: dict[Piece | None, list[list[Piece]]] = defaultdict(lambda: [[], [], []])
-    for number, version in enumerate(versions):
-        for key in version.pieces:
-            if key in homes and _section_in(version, key, same) is homes[key]:
-                bodies[homes[key]][number].append(key)
-    headings = arrange(*([key for key in each.pieces if key.kind == "heading" and key in merged] for each in versions))
-    order = arrange(*bodies[None])
-    for heading in headings:
-        order += [heading, *arrange(*bodies[heading])]
-    return [*order, *(key for key in merged if key.kind == "end")]
