@@ -3,13 +3,16 @@
 import re
 from collections.abc import Iterator
 
-from budmem.secrets import values
 from budmem.secrets.leak import Leak
 
 # Values are judged by this many characters, so that judging costs the same whatever their length.
 _JUDGED = 200
 # A value this short before "..." is a key's prefix, shown as an example.
 _MAX_ELIDED = 13
+# Shorter values are mostly flags, counts and abbreviations.
+_MIN_PASSWORD = 4
+_MIN_TOKEN = 8
+_MIN_TOKEN_WITHOUT_DIGITS = 20
 
 # The first letter is a plain class, which the engine can skip to: several times quicker than IGNORECASE.
 _KEYWORD = re.compile(
@@ -62,11 +65,59 @@ _URL_PASSWORD = re.compile(
 )
 _CURL_PASSWORD = re.compile(r"""curl\b[^\n]{0,200}? (?:-u ?|--user[ =])["']?[^\s:]{1,100}+:([^\s"'`]{1,500}+)""")
 
+# Values that stand where a credential could, and only name or describe one.
+_PLACEHOLDER = re.compile(
+    r"""
+    \$(?:[{(]|[A-Z_][A-Z0-9_]*$|[a-z_]+$|[a-z]+[A-Z][A-Za-z]*$|env:|\d$) | [{<\[(] | \#\{ | %(?:[({]|\w+%$|s$)
+    | [\W_]*$ | (?i:x+$|(?:your|insert|replace|enter)[-_ ]|[a-z_-]+[-_]here$)
+    | (?i:(?:my|the)?[-_]?(?:pass(?:word|wd|phrase)?|pwd?|token|api[-_]?key)$)
+    | (?i:(?:none|null|nil|undefined|true|false|redacted|placeholder|todo|string|value|required|optional)$)
+    | [A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+$
+    | (?:~|\.\.?)?/[a-z_.-]+(?:/[\w.-]*)*$ | [A-Z]:\\ | [a-z0-9+]+:// | (?:arn|vault|env|file|ssm):
+    """,
+    re.VERBOSE,
+)
+_ELIDED = re.compile(r"\.\.\.|…|\*\*\*|(?i:xxxx)|\$\{|\{\{|\[REDACTED:")
+_CODE = re.compile(
+    r"""
+    [A-Za-z_][\w.:]*(?:[(\[<](?:$|[\"'$)\]]|\d\d?(?:$|\])|[A-Za-z_.]+(?:$|[,=)\]>(\[])))
+    | [a-z_.]+\)+(?:$|\.[a-z_])
+    | [A-Za-z_]+(?:(?:\??\.|::|->)[A-Za-z_]+\d{0,3})+!?$
+    | [&*@:!][A-Za-z_]+$ | (?:Secret|Optional)[A-Z][a-z]+$
+    | [\w.-]+(?:/[a-z_.-]+){2,}$ | [a-z_.-]+/[a-z_.-]+$
+    """,
+    re.VERBOSE,
+)
+_IDENTIFIER = re.compile(r"_*[a-z]+(?:\d{0,3}_+[a-z]+)+|[a-z]+(?:[A-Z][a-z]+)+")
+# People make passwords of joined words too, so a bare name passes for a variable only if it says what it holds.
+_HOLDS_ONE = re.compile(r"(?i)(?!my|super|top).*(?:pass|pw|secret|cred|hash|token|key|input|value|arg|env|str|text)")
+_MEASURE = re.compile(
+    r"v?\d+(?:\.\d+)+$|\d{4}-\d\d-\d\d|\d{1,3}(?:[-–]\d{1,3})?\+?(?:-?(?:[a-z]{1,2}|bits?|bytes?|char\w*|digits?))?$"
+)
+_ALGORITHM = re.compile(
+    r"(?i)(?:argon2|[bs]crypt|pbkdf2|sha-?\d|md5|base-?\d\d|utf-?\d|aes|[hre]s\d{3}|oauth|1password)"
+)
+_WORDS = re.compile(r"[^\W\d_]+(?:[-'’/][^\W\d_]+)*")
+_NAME = re.compile(r"(?:[A-Za-z][a-z]+|[A-Z]+)\d{0,3}(?:[-_./](?:[A-Za-z][a-z]*|[A-Z]+|v?\d{1,4})\d{0,2})+")
+_DESCRIBING_END = re.compile(r"(?:ed|ing|[ai]ble|ly|al|ive|ous|less|[ae]nt|ory|ary|ic|ful|tion|where|thing)$")
+_DESCRIBING_WORDS = frozenset(
+    """
+    absent admin-only again also always ascii async available await back bad blank bool boolean both broken built bytes
+    case char chosen clear cleartext complex correct default different done down due easy else empty encrypt enough
+    false field fine first forgotten from gone good hard hash here hidden identical incorrect input insecure instead
+    invalid just kept known last later left like long longer lost lowercase made many mine more much must never next
+    none null number numeric obsolete often okay once only open other ours over part plain plaintext private prompt
+    public random read ready reset right safe same secret secure sent short shorter should shown simple some stale still
+    stolen strong such sure taken temp text that theirs them then there these they this those true under unique unknown
+    unsafe unset unused uppercase valid value varchar vault very weak what when which will with written wrong yours
+    """.split()  # noqa: SIM905
+)
+
 
 def find_credentials(text: str) -> Iterator[Leak]:
     for pattern in (_URL_PASSWORD, _CURL_PASSWORD):
         for match in pattern.finditer(text):
-            if not values.is_placeholder(match[1]):
+            if not _is_placeholder(match[1]):
                 yield Leak(*match.span(1), "password")
     position = 0
     while keyword := _KEYWORD.search(text, position):
@@ -106,35 +157,69 @@ def _without_punctuation(value: re.Match[str], link: str) -> tuple[int, int]:
 def _is_credential(word: str, keyword: re.Match[str], link: str, value: re.Match[str]) -> bool:
     kind = keyword.lastgroup
     if kind == "scheme":
-        return link in ("space", "label") and (values.could_be_token(word) or bool(_NUMBERED_NAME.fullmatch(word)))
+        return link in ("space", "label") and (_could_be_token(word) or bool(_NUMBERED_NAME.fullmatch(word)))
     if kind == "password":
         return _is_password(word, keyword, link, value)
     if link == "space" or (kind == "token" and _UUID.fullmatch(word) and not keyword[0].isupper()):
         return False
     if kind == "secret" and link == "equals" and word.isalnum():
         return word != "secret" and _is_password(word, keyword, link, value)
-    return values.could_be_token(word)
+    return _could_be_token(word)
 
 
 def _is_password(word: str, keyword: re.Match[str], link: str, value: re.Match[str]) -> bool:
-    if not values.could_be_password(word) or word.startswith("-"):
+    if len(word) < _MIN_PASSWORD or _is_placeholder(word) or word.startswith("-"):
         return False
     if link == "space":
         mixed = any(map(str.isdigit, word)) and any(map(str.isalpha, word))
-        return mixed and values.could_be_token(word.ljust(8, "0")) and not values.describes(word)
+        return mixed and _could_be_token(word.ljust(8, "0")) and not _describes(word)
     if value["quoted"] and value["quote"] not in ("`", "**"):
         return link == "equals" or "password" not in word.lower().split()
     if link == "equals" and keyword[0].isupper():
-        return not re.search(r"[(\[]|[a-z]\.[A-Za-z_.]+$", word) or not values.is_code(word)
-    if values.is_code(word):
+        return not re.search(r"[(\[]|[a-z]\.[A-Za-z_.]+$", word) or not _is_code(word)
+    if _is_code(word):
         return False
     if link == "equals":
         return word not in ("hashed", "encrypted", "plaintext", "hash", "empty")
     word = word.rstrip("!")
-    if values.describes(word):
+    if _describes(word):
         return False
     if value["quoted"] or not word.isalpha():
         return True
     # A plain word is part of the sentence if that goes on from it, or if it follows "to" ("is set to expire").
     text, start = value.string, value.start("bare")
     return not text.endswith(" to ", 0, start) and bool(_CLAUSE_END.match(text, start + len(word)))
+
+
+def _is_placeholder(value: str) -> bool:
+    """`${TOKEN}`, `<password>`, a variable's name, a path, or a value that is already hidden."""
+    return bool(_PLACEHOLDER.match(value) or _ELIDED.search(value))
+
+
+def _is_code(value: str) -> bool:
+    return bool(_CODE.match(value) or (_IDENTIFIER.fullmatch(value) and _HOLDS_ONE.match(value)))
+
+
+def _describes(value: str) -> bool:
+    """Whether a value says what a password is like ("hashed", "base64-encoded", "12+") rather than what it is."""
+    if _MEASURE.match(value) or _ALGORITHM.match(value):
+        return True
+    parts = value.lower().split("-")
+    if len(parts) > 1 and parts[-1].isalpha() and _DESCRIBING_END.search(parts[-1]):
+        return True
+    if not _WORDS.fullmatch(value):
+        return False
+    if len(parts) > 1:
+        return len(parts) == 2 or any(len(part) < 3 for part in parts)
+    return not value.isalpha() or parts[0] in _DESCRIBING_WORDS or bool(_DESCRIBING_END.search(parts[0]))
+
+
+def _could_be_token(value: str) -> bool:
+    """Tokens are made by machines, so words and names are not tokens."""
+    if len(value) < _MIN_TOKEN or not value.isascii() or " " in value or _is_placeholder(value) or _is_code(value):
+        return False
+    if _NAME.fullmatch(value) or _IDENTIFIER.fullmatch(value) or _MEASURE.match(value) or _ALGORITHM.match(value):
+        return False
+    if value.isdigit() or not any(map(str.isdigit, value)):
+        return len(value) >= _MIN_TOKEN_WITHOUT_DIGITS and not re.fullmatch(r"(?:[A-Z][a-z]{2,}+)++", value)
+    return True

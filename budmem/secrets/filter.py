@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Callable, Set
+from collections.abc import Set
 from functools import cached_property
 
 from budmem.errors import SecretError
@@ -15,8 +15,6 @@ from budmem.secrets.personal_data import find_personal_data
 from budmem.store import hashlist
 from budmem.store.local import journal
 from budmem.store.store import Store
-
-__all__ = ["Leak", "SecretFilter", "leak_hash"]
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +72,7 @@ class SecretFilter:
         for _ in range(_MAX_PASSES):
             if not (found := self.find(text)):
                 break
-            text = _replace(text, found, _mask if self._store.config.secrets == "mask" else _redact)
+            text = _replace(text, found, mask=self._store.config.secrets == "mask")
             leaks += found
         return text, leaks
 
@@ -92,20 +90,16 @@ class SecretFilter:
         log.warning(_NOTICES[action], found, place)
 
 
-def _replace(text: str, leaks: list[Leak], hide: Callable[[str, Leak], str]) -> str:
+def _replace(text: str, leaks: list[Leak], *, mask: bool) -> str:
     pieces: list[str] = []
     end = 0
     for leak in leaks:
-        pieces += text[end : leak.start], hide(text[leak.start : leak.end], leak)
+        pieces += text[end : leak.start], _mask(text[leak.start : leak.end]) if mask else redaction(leak.type)
         end = leak.end
     return "".join(pieces) + text[end:]
 
 
-def _redact(value: str, leak: Leak) -> str:
-    return redaction(leak.type)
-
-
-def _mask(value: str, leak: Leak) -> str:
+def _mask(value: str) -> str:
     """Letters and digits only, so that a mask is one word and adds no quote or line end to the text."""
     shown = "".join(filter(str.isalnum, value))
     return f"{shown[:3]}...{shown[-3:]}" if len(shown) >= _MIN_MASKED else "..."

@@ -11,8 +11,8 @@ from budmem.curate.findings import Finding
 from budmem.entry import Entry, derived_id
 from budmem.markdown.document import Document
 from budmem.markdown.parse import ARCHIVE_SUFFIX, parse
-from budmem.secrets.filter import Leak, SecretFilter, leak_hash
-from budmem.secrets.leak import redaction
+from budmem.secrets.filter import SecretFilter, leak_hash
+from budmem.secrets.leak import Leak, redaction
 from budmem.text.lines import split_lines
 
 _ADVICE = "Take it out, and revoke it if it was shared. If it is no secret, allow it with `budmem check --allow -`."
