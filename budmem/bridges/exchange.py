@@ -14,7 +14,7 @@ from budmem.entry import Entry, Match
 from budmem.errors import BudmemError
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
-from budmem.store import Store, hashlist
+from budmem.store import hashlist
 from budmem.store.local import journal, state
 
 log = logging.getLogger(__name__)
@@ -87,8 +87,9 @@ class Exchange(Generic[Handle]):
 
     def __init__(self, corpus: Corpus, peer: Peer[Handle], copies: Sequence[Copy[Handle]], *, dry_run: bool) -> None:
         self.report = Report()
-        self._corpus, self._peer, self._dry_run = corpus, peer, dry_run
-        self._synced = _recall(corpus.store, peer.key)
+        self._corpus, self._peer, self.dry_run = corpus, peer, dry_run
+        with state.database(corpus.store, "sync", _SCHEMA) as db:
+            self._synced: dict[str, str] = dict(db.execute("SELECT id, digest FROM synced WHERE peer = ?", (peer.key,)))
         self._remembered = dict(self._synced)
         self._received: set[str] = set()
         self._copies: defaultdict[str, list[Copy[Handle]]] = defaultdict(list)
@@ -117,7 +118,7 @@ class Exchange(Generic[Handle]):
             ids = [row.record["id"] for row in rows]
             self.report.absent = [each for each in ids if self._synced.get(each) and each not in forgotten]
             rows = [row for row in rows if row.record["id"] not in self._synced]
-        self.report.incoming = take_in(self._corpus, rows, decide, dry_run=self._dry_run, suspects=suspects)
+        self.report.incoming = take_in(self._corpus, rows, decide, dry_run=self.dry_run, suspects=suspects)
         for outcome in self.report.incoming:
             copy_id = outcome.row.record["id"]
             if outcome.status == "invalid":
@@ -150,19 +151,20 @@ class Exchange(Generic[Handle]):
         try:
             removals = self._removals(forgotten - outgoing.keys())
             for change, entry_id, write in [*removals, *self._writes(outgoing, forgotten, withhold)]:
-                if self._attempt(entry_id, write):
+                if self.attempt(write, f"{entry_id} was not written."):
                     self.report.changes[change].append(entry_id)
                     if entry_id in outgoing:
                         self._synced[entry_id] = records.digest(outgoing[entry_id])
         except UnreachableError as error:
             self.report.warn(f"{error} The rest is left for the next run.")
 
-    def _attempt(self, entry_id: str, write: Callable[[], None]) -> bool:
+    def attempt(self, write: Callable[[], None], failure: str) -> bool:
+        """Whether a write worked, as it does in a dry run. `failure` opens the warning about one that did not."""
         try:
-            if not self._dry_run:
+            if not self.dry_run:
                 write()
         except WriteError as error:
-            self.report.warn(f"{entry_id} was not written. {error}")
+            self.report.warn(f"{failure} {error}")
             return False
         return True
 
@@ -204,7 +206,7 @@ class Exchange(Generic[Handle]):
 
     def finish(self, kind: str) -> Report:
         """Call this once the peer holds what was sent."""
-        if self._dry_run:
+        if self.dry_run:
             return self.report
         if unsent := self._received - self._synced.keys():
             taken = (record for record in records.export(self._corpus) if record["id"] in unsent)
@@ -223,8 +225,3 @@ def _agrees(secrets: SecretFilter, copy: Copy[Handle], record: Record, digest: s
     text = secrets.hide(copy.row.record["text"])
     same = text_key(text) == text_key(secrets.hide(record["text"]))
     return same and last in (None, digest) and record["superseded"] == copy.row.record.get("superseded", False)
-
-
-def _recall(store: Store, peer: str) -> dict[str, str]:
-    with state.database(store, "sync", _SCHEMA) as db:
-        return dict(db.execute("SELECT id, digest FROM synced WHERE peer = ?", (peer,)))

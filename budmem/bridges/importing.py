@@ -54,7 +54,7 @@ def take_in(
     settled = hashlist.read(corpus.store, hashlist.FORGOTTEN)
     outcomes = [Outcome(row, "invalid", error=row.problem) if row.problem else Outcome(row, "skipped") for row in rows]
     drafts = {
-        number: _draft(row, (suspects or {}).get(row.record["id"], ()))
+        number: Draft(row.record["text"], row.record, matches=(suspects or {}).get(row.record["id"], ()))
         for number, row in enumerate(rows)
         if not row.problem and _settled_mark(row) not in settled
     }
@@ -94,10 +94,6 @@ def _settled_mark(row: Row) -> str:
 def text_key(text: str) -> str:
     """The fingerprint of a text that nothing has checked yet."""
     return fingerprint(text.encode(errors="replace").decode().removeprefix("\ufeff"))
-
-
-def _draft(row: Row, matches: tuple[Match, ...]) -> Draft:
-    return Draft(row.record["text"], row.record, matches=matches)
 
 
 def _answered(draft: Draft, outcome: Outcome, answer: Answer | None) -> Draft:

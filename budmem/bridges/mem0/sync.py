@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 from budmem.bridges import records
-from budmem.bridges.exchange import Copy, Exchange, Report, UnreachableError, WriteError, own_entries
+from budmem.bridges.exchange import Copy, Exchange, Report, UnreachableError, own_entries
 from budmem.bridges.importing import Decide, Outcome, text_key
 from budmem.bridges.mem0 import items as mem0_items
 from budmem.bridges.mem0.client import Client
@@ -87,7 +88,7 @@ def sync(
             exchange = Exchange(corpus, items, items.copies, dry_run=dry_run)
             for problem in items.problems:
                 exchange.report.warn(problem)
-            upgraded = _exchange(corpus, exchange, items, decide, restore=restore, dry_run=dry_run)
+            upgraded = _exchange(corpus, exchange, items, decide, restore=restore)
             return exchange.finish("mem0"), upgraded
     except UnreachableError as error:
         report = Report(reached=False)
@@ -95,9 +96,7 @@ def sync(
         return report, []
 
 
-def _exchange(
-    corpus: Corpus, exchange: Exchange[Item], items: _Items, decide: Decide, *, restore: bool, dry_run: bool
-) -> list[str]:
+def _exchange(corpus: Corpus, exchange: Exchange[Item], items: _Items, decide: Decide, *, restore: bool) -> list[str]:
     entries = own_entries(corpus)
     strangers = {copy.id: copy for copy in exchange.strangers(entries)}
     twins = _twins(items.copies, entries)
@@ -110,7 +109,7 @@ def _exchange(
         exchange.report.incoming.append(Outcome(strangers[key].row, "duplicate", twin))
     upgraded: list[str] = []
     try:
-        upgraded += _upgrade(items, exchange.report, dry_run)
+        upgraded += _upgrade(exchange, items)
     except UnreachableError as error:
         exchange.report.warn(f"{error} The rest is left for the next run.")
         return upgraded
@@ -119,7 +118,7 @@ def _exchange(
     is_new = items.lists_all and not items.copies
     exchange.send(lambda record: record["id"] in held or _title_key(record) in taken, resend=restore or is_new)
     if not items.lists_all:
-        _warn_of_unlisted(items, exchange.report, dry_run)
+        _warn_of_unlisted(items, exchange.report, exchange.dry_run)
     return upgraded
 
 
@@ -181,15 +180,11 @@ def _settle(
     return held
 
 
-def _upgrade(items: _Items, report: Report, dry_run: bool) -> Iterator[str]:
+def _upgrade(exchange: Exchange[Item], items: _Items) -> Iterator[str]:
     for item in (copy.handle for copy in items.copies if not copy.row.problem):
-        if mem0_items.version_of(item) < mem0_items.SCHEMA_VERSION:
-            try:
-                if not dry_run:
-                    items.upgrade(item)
-                yield item.name
-            except WriteError as error:
-                report.warn(f"Mem0 item {item.name} was not upgraded. {error}")
+        is_old = mem0_items.version_of(item) < mem0_items.SCHEMA_VERSION
+        if is_old and exchange.attempt(partial(items.upgrade, item), f"Mem0 item {item.name} was not upgraded."):
+            yield item.name
 
 
 class Overlaps:
