@@ -1,5 +1,8 @@
 """English wording that marks a sentence as a correction, a preference or a standing rule.
 
+The agent is told to notice these itself, so only wording that is seldom an order for the task at hand is here.
+Measure any change on messages that it was not written for: see docs/benchmarks.md.
+
 Every function takes one sentence in lower case, with quoted words blanked out.
 """
 
@@ -24,21 +27,14 @@ _ONE_OFF = re.compile(
 )
 _LASTING = re.compile(
     r"\b(?:from (?:now|here) on|(?:going|moving) forwards?|in (?:the )?future,|in future\b|for (?:the future|next time)"
-    r"|next time(?! (?:it|i|this|that)\b)|henceforth|as a (?:general )?rule|rule of thumb|future reference"
+    r"|henceforth|as a (?:general )?rule|rule of thumb|future reference"
     r"|future (?:sessions|work|changes|prs)|(?:^|, )always\W*$|(?:ask|check with) (?:me )?(?:first )?before \w+ing"
     r"|(?:whenever|(?:every|any|each) ?time) you|(?:never|don't|do not)\b[^,;]{1,80} ever again|(?:don't|do not) ever"
     r"|(?:i|we)(?:'ve| have)? (?:already )?told you|keep (?:having to )?(?:tell|remind)|how many times do i"
-    r"|for the (?:last|\w+th|second|third) time|(?:should|must|shall|to) (?:always|never)|under no circumstances"
+    r"|for the (?:last|\w+th|second|third) time|under no circumstances"
     r"|(?:our|the|team|house|project) (?:\w+ )?(?:convention|policy|rule|standard|style|practice|preference)"
     r"(?: here| \w+ \w+ \w+)? is(?! (?:fail|broken|not|wrong|miss|\w+ing\b))|by convention"
     r"|in the future (?:please|use|don't))"
-)
-_NOTE = re.compile(
-    r"(?:(?:very |super )?important(?: note)?|note|nb|(?:\w+ )?(?:rule|convention|policy|preference)|correction|gotcha"
-    r"|caveat|tip|reminder|heads[- ]up|fyi|psa)\**(?::| [-—–] )|(?:fyi|heads[- ]up|for the record|you know),? (?!i\b)"
-    r"|\[(?:important|note|tip)\]|(?:keep|bear) in mind|(?:note|be aware) that"
-    r"|(?:don't|never) forget(?::| that)|remember,"
-    r"|it's (?:\w+ )?(?:important|critical|essential) (?:that|to)"
 )
 _ALWAYS = re.compile(
     r"(?:you (?:should |must |can )?)?(?:always"
@@ -56,14 +52,12 @@ _PROHIBITION = re.compile(
 _HABIT = re.compile(
     r"\b(?:we|our team|the team) (?:(?:always|never|only|usually|generally|normally|typically|no longer|don'?t|do not) "
     r"(?!(?:need|have|know|see|get|got|had|did|seem|want (?:it|this|that)|saw|\w{2,}[^e]ed)\b)\w"
-    r"|(?:use|prefer|avoid|keep|follow|require|write|name|put|store|run|deploy|pin|squash|rebase|treat|call"
-    r"|ship|release"
-    r"|log|test|track|tag|version|wrap|return|validate|stick|format|merge|like to|tend to|try to)s? (?!into\b)"
+    r"|(?:prefer|avoid|like to|tend to|try to)s? "
     r"|(?:have )?(?:decided|agreed|standardi[sz]ed|settled|switched|moved|migrated) (?:to|on|that|from|off|away)"
     r"|(?:stopped using|dropped|deprecated|banned) )"
     r"|\bwe're (?:a \w+ shop|standardi[sz]ing)"
-    r"|\bi(?:'d| would)? (?:(?:really|much|strongly|generally|usually|always|personally) )?"
-    r"(?:prefer(?! the (?:first|second|last|other|former|latter))|rather)\b"
+    r"|\bi (?:(?:really|much|strongly|generally|usually|always|personally) )?"
+    r"prefer(?! the (?:first|second|last|other|former|latter))\b"
     r"|\bi (?:really )?(?:like|love|hate|dislike|don'?t like|can't stand|(?:always|never|don't ever) (?:want|use)) "
     r"(?!(?:it|that|this|the|your|what|how|where|option)\b)|\bi(?: want|'d like| expect) (?:all|every|you to always) "
     r"|\bnot a fan of (?!th)|\bmy preference is"
@@ -84,16 +78,8 @@ _SCOPED = re.compile(
     r"|(?:when(?:ever)?|before|after) (?:you )?(?:writ|add|creat|commit|push|open|chang|touch|edit|merg|nam)\w*+"
     r"(?! (?:it|this|that|the)\b)"
 )
-_OBLIGATION = re.compile(
-    r"(?:(?:all|every|each|any|new|no) (?:\S+ ){1,7}?|(?!(?:the|this|that|these|those|it|there|my)\b)"
-    r"(?:\S+ ){0,3}?\S+[^s\W]s (?:(?:for|in|to|on|of|from|under) (?:\S+ ){1,3}?)?|(?:any|every)thing (?:\S+ ){0,7}?)"
-    r"(?:must|should(?:n't)?|ha(?:s|ve) to|needs? (?:to|an?)|go(?:es)? (?:in|into|under|through|to|at|on)"
-    r"|belongs?|lives?"
-    r"|(?:is|are) (?:always|never) \w++(?<!ing)|(?:always|only) (?:go|use|live|get))\b"
-    r"(?! (?:pass|work|be (?:green|fine|ok|passing|done|fixed|there))\b)"
-)
 _BAN = re.compile(
-    r"\b(?:is|are) (?:not allowed|forbidden|banned|off[- ]limits|mandatory|deprecated|a no-go|the source of truth)\b"
+    r"\b(?:is|are) (?:not allowed|forbidden|banned|off[- ]limits|mandatory|a no-go|the source of truth)\b"
     r"|(?:is|are) only (?:allowed|acceptable|for|ok)\b"
     r"|^(?!i |there|.*\b(?:fail|br[eo]a?k|error|bug|slow|miss)).* (?:in|across) (?:this|our) (?:repo|project"
     r"|codebase)\W*$"
@@ -103,16 +89,7 @@ _CORRECTION = re.compile(
     r"(?:no+|nope|nah|wrong|incorrect|not quite|not like that)\s?(?:[,.!:;—–-]|$)|actually\b|it's actually\b"
     r"|(?:that|this)(?:'s| is) (?:wrong|incorrect|not (?:right|correct|how|where|the way)|the wrong)|wrong \w+[,.:]"
 )
-_REMEDY = re.compile(
-    r"\b(?:use|uses|using|instead|rather than|should|must|belongs?|lives?|goes|go (?:in|through)|owns?|called"
-    r"|supposed to"
-    r"|(?:is|are) (?:stored|kept|generated|managed|handled))\b|, not \w|\bwe (?!need|can|should|could|are done)\w"
-)
-_CHOICE = re.compile(
-    r"use (?!(?:it|that|this)\b).{1,80}(?:\binstead of|\brather than|\bover|[,;(] ?(?:not|never)|\bnot) (?!th(?:is|at))"
-    r"|use .{1,60} (?:for (?:all|every|any)|everywhere|throughout|by default)"
-    r"|(?:try to )?keep \w+(?: \w+)?s (?:short|small|under|below|focused|brief|in|out)\b"
-)
+_REMEDY = re.compile(r"\b(?:belongs?|lives?|owns?)\b|, not \w|\bwe (?!need|can|should|could|are done)\w")
 _ORDER = re.compile(
     r"(?:now|next|go|let's|let me|carry on|continue|fix|add|run|rename|change|update|make(?! sure)|write|check"
     r"|show|open"
@@ -142,6 +119,10 @@ def is_request(sentence: str) -> bool:
     return is_question(sentence) or bool(_ORDER.match(body) or _SMALL_TALK.match(body))
 
 
+def is_one_off(sentence: str) -> bool:
+    return bool(_ONE_OFF.search(sentence))
+
+
 def is_correction(sentence: str) -> bool:
     return bool(_CORRECTION.match(sentence))
 
@@ -165,26 +146,18 @@ def teaches(sentence: str, *, after_correction: bool = False) -> bool:
         return bool(comma and _QUESTION.match(without_lead(asked)) and "," not in stated) and teaches(stated)
     if _LASTING.search(sentence) or any(map(_ALWAYS.match, clauses)):
         return True
-    if _ONE_OFF.search(sentence):
+    if is_one_off(sentence):
         return False
     corrects = after_correction or is_correction(sentence)
     return bool(
-        _NOTE.match(body)
+        body.startswith("important:")
         or _SCOPED.match(body)
-        or (_BAN.search(body) and not _ORDER.match(body))
+        # In "fix the test but don't touch the schema", the ban is only a part of the order.
+        or ((_BAN.search(body) or any(map(_PROHIBITION.match, clauses))) and not _ORDER.match(body))
         or (corrects and _REMEDY.search(body))
         or _states_habit(body)
-        or any(map(_OBLIGATION.match, clauses))
-        or _gives_general_order(clauses, body)
     )
 
 
 def _states_habit(body: str) -> bool:
     return any(not _NOT_MAIN_CLAUSE.search(body[: habit.start()][-12:]) for habit in _HABIT.finditer(body))
-
-
-def _gives_general_order(clauses: list[str], body: str) -> bool:
-    """In "fix the test but don't touch the schema", the ban is only a part of the order."""
-    if _ORDER.match(body):
-        return False
-    return bool(_CHOICE.match(body)) or any(_PROHIBITION.match(clause) or _CHOICE.match(clause) for clause in clauses)

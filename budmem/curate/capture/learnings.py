@@ -4,6 +4,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from typing import Literal
 
 from budmem.curate.capture.prose import CODE, Line, own_words, read_lines
 from budmem.entry import Candidate
@@ -13,14 +14,16 @@ _MAX_SENTENCE = 600
 # A shorter line was ended on purpose, not wrapped.
 _MIN_WRAPPED = 50
 
-_TAGS = "decision|decided|learned|learnt|learning|lesson(?: learned)?|remember|memory|til"
-_KINDS = "convention|pattern|preference|correction|architecture|rule|gotcha"
+_ORDERS = "decision|decided|learned|learnt|lesson learned|remember|til"  # in brackets
+# These also name what a request is about, as in "Memory: it climbs to 4 GB" and "[architecture] draw it".
+_SUBJECTS = "decision|decided|learned|learnt|learning|lesson(?: learned)?|memory|til"
+_KINDS = "convention|pattern|preference|correction|architecture|rule|gotcha|learning|lesson|memory"
 _LATER = r"(?: for (?:later|next time|(?:the )?future(?: sessions| reference)?|good)| going forward| from now on)?"
 _MARKER = re.compile(
     rf"""(?:^|(?<=[,;:—–] )|(?<= - ))(?:[-*•#_\s]|\d{{1,3}}[.)] ){{0,8}}+"""
     r"(?:(?:ok(?:ay)?|oh|hey|also|and|but|so|just|please|pls|btw|claude|i (?:want|need) you to)\b[,!]? ){0,4}+"
-    rf"(?:\[(?:{_TAGS}|{_KINDS})\](?![(\[]):?"
-    rf"|(?:{_TAGS}|(?:remember|memori[sz]e)(?: this| that| the following)?{_LATER}|note to self"
+    rf"(?:\[(?:{_ORDERS}|(?P<kind>{_KINDS}))\](?![(\[]):?"
+    rf"|(?:(?P<subject>{_SUBJECTS})|(?:remember|memori[sz]e)(?: this| that| the following)?{_LATER}|note to self"
     r"|note for (?:later|next time|the future|future \w+)|(?:for (?:your|the)|to|things? to) (?:memory|remember)"
     r"|(?:save|add|store|commit|put|record|write)(?: this| that)? (?:to|in|into) (?:your |the )?(?:memory|budmem)"
     rf"|(?:save|record) this{_LATER}|make a note(?: of this)?|note this down)\**(?: ?:| [-—–]+ )"
@@ -49,8 +52,9 @@ _BULLET = re.compile(r"^(?:[-*•]|\d{1,3}[.)]) ++")
 def find_learnings(text: str) -> list[Candidate]:
     """The learnings in a message, in order.
 
-    What follows an explicit marker, such as `remember:` or `[decision]`, has the action "save". A correction,
-    preference or standing rule has "offer". Questions, one-off orders, code, quotes and pasted text give nothing.
+    What follows an order to remember, such as `remember:` or `[decision]`, has the action "save". What follows a
+    doubtful marker has "offer", as has a plainly worded correction, preference or standing rule. Questions, one-off
+    orders, code, quotes and pasted text give nothing.
     """
     text = own_words(text)
     found: list[Candidate] = []
@@ -127,8 +131,22 @@ def _candidates(text: str, parts: list[Line]) -> Iterator[Candidate]:
             index += 1
         if start is None:
             yield from _offers(text, parts[first:index])
-        else:
-            yield Candidate(text[start : parts[index - 1].end].strip(), "save")
+        elif action := _action(parts[first], start):
+            yield Candidate(text[start : parts[index - 1].end].strip(), action)
+
+
+def _action(sentence: Line, start: int) -> Literal["save", "offer"] | None:
+    """A marked text is saved for the whole team unasked, so its marker must be beyond doubt."""
+    from budmem.curate.capture import corrections
+
+    marker, said = _marker(sentence.plain), sentence.plain[start - sentence.start :][:_MAX_SENTENCE].lower()
+    assert marker
+    asks = corrections.is_question(said)
+    if marker["kind"] or marker["subject"]:
+        return None if asks else "offer"
+    # "Fix it, and remember that the demo is tomorrow" only reminds the agent of something.
+    reminds = marker["spoken"] and (marker.start() or corrections.is_one_off(said))
+    return "offer" if asks or reminds else "save"
 
 
 def _marker(plain: str) -> re.Match[str] | None:

@@ -15,7 +15,6 @@ from budmem.entry import Candidate
         ("[Decision] SQS, not Kafka. It is cheaper.", "SQS, not Kafka. It is cheaper."),
         ("- [learned] cron runs in UTC", "cron runs in UTC"),
         ("Note to self: seeding isn’t idempotent", "seeding isn’t idempotent"),
-        ("fix the test, and remember that fixtures are shared", "fixtures are shared"),
         ('remember: run `a "$(b)"`  twice; <c> & "d. e?"', 'run `a "$(b)"`  twice; <c> & "d. e?"'),
         ("remember: ports start at 9000. Now fix the test.", "ports start at 9000."),
         ("remember: ports start at 9000. Can you check?", "ports start at 9000."),
@@ -47,6 +46,22 @@ def test_a_marked_text_is_saved_as_typed_without_its_marker(message, text):
 
 
 @pytest.mark.parametrize(
+    ("message", "text"),
+    [
+        ("Memory: usage climbs to 4GB, please investigate", "usage climbs to 4GB, please investigate"),
+        ("decision: one queue for all jobs", "one queue for all jobs"),
+        ("Lesson learned: cron runs in UTC", "cron runs in UTC"),
+        ("[pattern] match these file names", "match these file names"),
+        ("[decision] should we split the queue?", "should we split the queue?"),
+        ("fix the test, and remember that fixtures are shared", "fixtures are shared"),
+        ("Remember that the demo is tomorrow", "the demo is tomorrow"),
+    ],
+)
+def test_a_text_whose_marker_may_mean_something_else_is_only_offered(message, text):
+    assert find_learnings(message) == [Candidate(text, "offer")]
+
+
+@pytest.mark.parametrize(
     "message",
     [
         "No, use pnpm, not npm.",
@@ -54,16 +69,13 @@ def test_a_marked_text_is_saved_as_typed_without_its_marker(message, text):
         "never push tags by hand",
         "Don’t mock the database",
         "stop adding comments that restate the code",
-        "I'd rather have small commits",
+        "I prefer small commits",
         "From now on write subjects in the imperative",
-        "We squash merge",
+        "We never squash merge",
         "Important: the sandbox needs the VPN",
-        "Every migration needs a down step",
-        "Secrets belong in Vault",
         "That's wrong. The scheduler runs in UTC, not local time.",
         "The replica lags. Never read balances from it.",
         "could you stop using emojis in commits?",
-        "use `pathlib` instead of `os.path`",
     ],
 )
 def test_a_correction_preference_or_rule_is_offered_in_the_users_words(message):
@@ -85,6 +97,14 @@ def test_a_correction_preference_or_rule_is_offered_in_the_users_words(message):
         "The build always fails at first",
         "Never seen that before",
         "No, that's fine",
+        "decision: should we use Postgres or MySQL here?",
+        "[architecture] how does ingest reach the edge",
+        "no, use a set instead of a list",
+        "I'd rather go with the second design",
+        "Every row must show its total",
+        "Users should never see the raw id",
+        "note: the trace below is from staging",
+        "We use Redis and it is slow",
         "don't commit yet",
         "Fix the test but don't change the schema",
         "Find the places where we use moment",
