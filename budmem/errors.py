@@ -22,6 +22,10 @@ class StoreError(BudmemError):
     """A file of the store cannot be read or written."""
 
 
+class GitError(BudmemError):
+    """Git is missing, or a git command failed."""
+
+
 class UnknownEntryError(BudmemError):
     """An id or some words name no entry, or more than one."""
 

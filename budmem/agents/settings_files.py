@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from budmem.errors import StoreError
-from budmem.store import disk
+from budmem.store import disk, sparse_checkout
 from budmem.text.lines import BOM, lf_or_crlf
 
 Settings = dict[str, Any]
@@ -101,6 +101,8 @@ def apply(edits: Iterable[Edit]) -> list[Edit]:
     for edit in distinct.values():
         if edit.old is not None and not os.access(edit.path, os.W_OK):
             raise StoreError(f"{edit.path} is read-only. Nothing was changed.")
+        if edit.old is None:
+            sparse_checkout.refuse_if_hidden(edit.path)
     for edit in distinct.values():
         old = None if edit.old is None else edit.old.encode()
         if edit.new is None:

@@ -1,5 +1,7 @@
 """Check the files as they are, those that are staged, or a text."""
 
+import logging
+
 from budmem.curate.checks.files import Checker
 from budmem.curate.checks.scanned_file import Scanned
 from budmem.curate.findings import Finding
@@ -8,8 +10,12 @@ from budmem.store import snapshot
 from budmem.store.git import trees
 from budmem.store.store import Store
 
+log = logging.getLogger(__name__)
+
 
 def check_files(store: Store) -> list[Finding]:
+    for message in store.hidden:
+        log.warning("%s", message)
     return Checker(store).check(snapshot.on_disk(store))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from budmem.errors import StoreError
-from budmem.store import disk, location
+from budmem.store import disk, location, sparse_checkout
 from budmem.store.location import ARCHIVE, LOGS
 from budmem.store.store import Store
 
@@ -39,6 +39,8 @@ def plan(store: Store, before: str) -> list[Move]:
 
 def move_all(store: Store, moves: list[Move]) -> None:
     """Rename whole files, so that git can follow them. The caller holds the lock since planning."""
+    for move in moves:
+        sparse_checkout.refuse_if_hidden(store.resolve(move.target))
     for move in moves:
         target = store.resolve(move.target)
         try:

@@ -1,8 +1,12 @@
-"""Find a program without letting the working folder, which may be a stranger's clone, supply it."""
+"""Find and run a program without letting the working folder, which may be a stranger's clone, supply it."""
 
 import os
 import shutil
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
 
+from budmem.errors import GitError
 from budmem.store import disk
 
 
@@ -13,3 +17,28 @@ def find(name: str) -> str | None:
     endings = [""] if os.path.splitext(name)[1] else os.environ.get("PATHEXT", ".EXE").split(";")
     folders = filter(os.path.isabs, os.get_exec_path())
     return next(filter(os.path.isfile, (os.path.join(each, name + end) for each in folders for end in endings)), None)
+
+
+def run_git(
+    folder: Path,
+    *arguments: str,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+) -> subprocess.CompletedProcess[bytes]:
+    """Run git whatever its exit status. A path among the arguments is never a pattern."""
+    try:
+        if not (program := find("git.exe") if disk.WINDOWS else "git"):
+            raise FileNotFoundError
+        return subprocess.run(
+            [program, "--literal-pathspecs", "--no-optional-locks", *arguments],
+            cwd=folder,
+            input=stdin,
+            capture_output=True,
+            env={**os.environ, **(env or {})},
+            timeout=timeout,
+        )
+    except FileNotFoundError:
+        raise GitError("This needs git, which is not on PATH.") from None
+    except subprocess.TimeoutExpired:
+        raise GitError(f"`git {arguments[0]}` did not finish in {timeout:g} seconds.") from None

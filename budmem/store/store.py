@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from budmem import config
 from budmem.entry import CURATED, Origin, is_curated
 from budmem.errors import StoreError
-from budmem.store import disk, location
+from budmem.store import disk, location, sparse_checkout
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -60,6 +60,11 @@ class Store:
     def curated(self) -> str:
         """The path of MEMORY.md, as this store spells it."""
         return max(filter(is_curated, location.names_in(self.root)), default=CURATED)
+
+    @property
+    def hidden(self) -> list[str]:
+        """A warning, if some of its files are not checked out."""
+        return sparse_checkout.warnings(self.root, self.repo)
 
     @cached_property
     def state_dir(self) -> Path:
@@ -147,6 +152,8 @@ class Store:
                 new = change(decode(old or b"", path)).encode()
                 if new == (old or b""):
                     return False
+                if old is None:
+                    sparse_checkout.refuse_if_hidden(real)
                 if _is_too_large(new):
                     raise StoreError(f"This would take {path} past {_LIMIT}, so it is as it was. Split it.")
                 if old is not None and not os.access(real, os.W_OK):

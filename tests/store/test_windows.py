@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from budmem import BudmemError
+from budmem.errors import GitError
 from budmem.store import Store, disk, programs
 from budmem.store.git import git
 from tests.support import log_entry, posix_only
@@ -86,5 +87,5 @@ def test_a_program_in_the_working_folder_is_not_run(project, windows, monkeypatc
     assert git.answer(project.root, "version") == "installed"
     assert programs.find("git") == str(tmp_path / "git.exe")
     monkeypatch.setenv("PATH", ".")
-    with pytest.raises(git.GitError, match="not on PATH"):
+    with pytest.raises(GitError, match="not on PATH"):
         git.run(project.root, "version")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TextIO
 
 from budmem.errors import BudmemError
+from budmem.store import sparse_checkout
 
 
 @contextmanager
@@ -18,6 +19,7 @@ def opened(file: Path) -> Iterator[TextIO]:
             yield stream
         return
     real = Path(os.path.realpath(file))
+    sparse_checkout.refuse_if_hidden(real)
     # Not the store's one temporary name: no lock keeps two writers apart in this folder.
     temporary = real.with_name(f".budmem-export-{os.urandom(4).hex()}")
     try:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from budmem.bridges.notes import note_format
+from budmem.errors import GitError
 from budmem.store.git import git
-from budmem.store.git.git import GitError
 
 LOCAL = "refs/notes/mem"
 _NETWORK_SECONDS = 120

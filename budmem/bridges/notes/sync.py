@@ -8,10 +8,9 @@ from budmem.bridges.exchange import Copy, Direction, Exchange, Report, Unreachab
 from budmem.bridges.importing import Decide
 from budmem.bridges.notes import note_format, refs
 from budmem.bridges.records import Record, Row
-from budmem.errors import InvalidInputError
+from budmem.errors import GitError, InvalidInputError
 from budmem.recall.corpus import Corpus
 from budmem.store.git import git
-from budmem.store.git.git import GitError
 
 _PUSH_ATTEMPTS = 3
 

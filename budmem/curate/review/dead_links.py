@@ -8,10 +8,9 @@ from functools import cache, partial
 from typing import Any
 
 from budmem.entry import Entry, has_own_title
-from budmem.errors import InvalidInputError
+from budmem.errors import GitError, InvalidInputError
 from budmem.recall.links import covers, on_disk, spellings, split_link
 from budmem.store import Store
-from budmem.store.git.git import GitError
 from budmem.store.git.history import History
 from budmem.text.globs import is_glob
 

@@ -2,50 +2,13 @@
 
 import io
 import os
-import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from budmem.errors import BudmemError
-from budmem.store import disk
+from budmem.errors import GitError
+from budmem.store import programs
 
-
-class GitError(BudmemError):
-    """Git is missing, or a git command failed."""
-
-
-def run(
-    folder: Path,
-    *arguments: str,
-    stdin: bytes = b"",
-    env: Mapping[str, str] | None = None,
-    timeout: float | None = None,
-) -> subprocess.CompletedProcess[bytes]:
-    """Run git whatever its exit status. A path among the arguments is never a pattern."""
-    try:
-        return subprocess.run(
-            [_program(), "--literal-pathspecs", "--no-optional-locks", *arguments],
-            cwd=folder,
-            input=stdin,
-            capture_output=True,
-            env={**os.environ, **(env or {})},
-            timeout=timeout,
-        )
-    except FileNotFoundError:
-        raise GitError("This needs git, which is not on PATH.") from None
-    except subprocess.TimeoutExpired:
-        raise GitError(f"`git {arguments[0]}` did not finish in {timeout:g} seconds.") from None
-
-
-def _program() -> str:
-    """Windows would look for a bare name in the working folder first."""
-    if not disk.WINDOWS:
-        return "git"
-    from budmem.store import programs
-
-    if program := programs.find("git.exe"):
-        return program
-    raise FileNotFoundError
+run = programs.run_git
 
 
 def output(folder: Path, *arguments: str, stdin: bytes = b"", timeout: float | None = None) -> bytes:

@@ -10,7 +10,7 @@ import shlex
 from pathlib import Path
 
 from budmem.errors import StoreError
-from budmem.store import disk, location
+from budmem.store import disk, location, sparse_checkout
 from budmem.store.git import git
 from budmem.store.store import Store
 
@@ -117,6 +117,7 @@ fi
 
 
 def _write(hook: Path, old: bytes | None, new: bytes) -> None:
+    sparse_checkout.refuse_if_hidden(Path(os.path.realpath(hook)))
     if not disk.replace(hook, old, new):
         raise StoreError(f"{hook} has just been changed. Try again.")
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from budmem import config
-from budmem.errors import StoreError
+from budmem.errors import GitError, StoreError
 from budmem.markdown.document import Document
 from budmem.store import location
 from budmem.store.git import driver_setup
@@ -56,7 +56,7 @@ def untracked_logs(store: Store) -> list[str]:
     own = name_suffix(store)
 
     # A log that the index does not spell out may be ignored, or the index compressed. Only git knows.
-    with suppress(git.GitError):
+    with suppress(GitError):
         paths = git.paths(store.root, "ls-files", "-z", "--others", "--exclude-standard", "--", LOGS)
         daily = (path for path in paths if path.count("/") == 1 and location.log_date(path))
         return sorted((path for path in daily if not (own and path.endswith(f"{own}.md"))), reverse=True)

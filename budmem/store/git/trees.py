@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from budmem.entry import is_curated
+from budmem.errors import GitError
 from budmem.store import listing
 from budmem.store.git import git
 from budmem.store.location import LOGS
@@ -50,10 +51,10 @@ def merge_base(store: Store, ref: str) -> str:
     if commit and (base := git.answer(_repo(store), "merge-base", commit, "HEAD")):
         return base
     if git.answer(_repo(store), "rev-parse", "--is-shallow-repository") == "true":
-        raise git.GitError(f"This clone is shallow, and lacks the commit where HEAD left {ref!r}. {_FULL_HISTORY}")
+        raise GitError(f"This clone is shallow, and lacks the commit where HEAD left {ref!r}. {_FULL_HISTORY}")
     if commit:
-        raise git.GitError(f"HEAD has no history in common with {ref!r}.")
-    raise git.GitError(f"Git knows no commit {ref!r}. Fetch it, or name another, such as origin/main.")
+        raise GitError(f"HEAD has no history in common with {ref!r}.")
+    raise GitError(f"Git knows no commit {ref!r}. Fetch it, or name another, such as origin/main.")
 
 
 def read(store: Store, tree: Tree) -> Snapshot:
@@ -70,7 +71,7 @@ def read(store: Store, tree: Tree) -> Snapshot:
 
 def _repo(store: Store) -> Path:
     if store.repo is None:
-        raise git.GitError(f"{store.root} is not in a git repository. Plain `budmem check` needs none.")
+        raise GitError(f"{store.root} is not in a git repository. Plain `budmem check` needs none.")
     return store.repo
 
 
@@ -84,7 +85,7 @@ def _contents(repo: Path, blobs: Collection[str]) -> dict[str, bytes]:
         return {}
     sizes = git.output(repo, "cat-file", "--batch-check", stdin="\n".join(blobs).encode()).decode().splitlines()
     if any(row.endswith(" missing") for row in sizes):
-        raise git.GitError("This clone lacks some of the store's files. Run `git fetch`, then `git fsck`.")
+        raise GitError("This clone lacks some of the store's files. Run `git fetch`, then `git fsck`.")
     fitting = [row.split()[0] for row in sizes if int(row.split()[2]) <= MAX_FILE_BYTES]
     return {blob: data for blob, data in zip(fitting, git.blobs(repo, fitting), strict=True) if data is not None}
 

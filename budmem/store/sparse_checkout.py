@@ -1,0 +1,65 @@
+"""Files that git tracks and has left off the disk. A new one in its place would erase it at the next commit."""
+
+import os
+import shlex
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from budmem import config
+from budmem.entry import CURATED
+from budmem.errors import GitError, StoreError
+from budmem.store import disk, location
+
+
+def refuse_if_hidden(file: Path) -> None:
+    """Call this before a file is created."""
+    if (repo := location.find_repo(file.parent)) is None:
+        return
+    path = file.relative_to(repo).as_posix()
+    # Its whole folder is asked about, so that an import of a thousand logs starts git once.
+    if path in _hidden(repo, path.rpartition("/")[0] or path):
+        raise StoreError(
+            f"{path} is in git but not checked out, so a new one would replace it. {_remedy(repo, path)} first."
+        )
+
+
+def warnings(root: Path, repo: Path | None) -> list[str]:
+    """What to say of the store at `root`, if a sparse checkout hides part of it. Any other costs no process."""
+    if repo is None or not _is_sparse(repo):
+        return []
+    own = ((root / name).relative_to(repo).as_posix() for name in (location.LOGS, CURATED, config.FILE_NAME))
+    if not (hidden := _hidden(repo, *own)):
+        return []
+    path = min(hidden, key=lambda path: (path.count("/"), "/." in path, path))
+    others = f" and {len(hidden) - 1:,} more" * (len(hidden) > 1)
+    return [f"A sparse checkout hides part of the store: {path}{others}. {_remedy(repo, path)}."]
+
+
+def _is_sparse(repo: Path) -> bool:
+    with suppress(OSError):
+        return (location.git_dir(repo) / "info" / "sparse-checkout").exists()
+    return False
+
+
+def _remedy(repo: Path, path: str) -> str:
+    if _is_sparse(repo):
+        command = f"git sparse-checkout add {shlex.quote(path.rpartition('/')[0] or f'/{path}')}"
+    else:
+        command = "git update-index --no-skip-worktree -- {0} && git restore -- {0}".format(shlex.quote(path))
+    return f"Run `{command}` at the top of the repository"
+
+
+def _hidden(repo: Path, *paths: str) -> list[str]:
+    with suppress(OSError, GitError):  # without an index, or without git, no commit can follow
+        skipped = _skipped(repo, paths, disk.stamp((location.git_dir(repo) / "index").stat()))
+        return [path for path in skipped if not os.path.lexists(repo / path)]
+    return []
+
+
+@lru_cache(maxsize=16)
+def _skipped(repo: Path, paths: tuple[str, ...], index_stamp: str) -> list[str]:
+    from budmem.store.programs import run_git
+
+    rows = run_git(repo, "ls-files", "-t", "-z", "--", *paths).stdout.split(b"\0")
+    return [os.fsdecode(row[2:]) for row in rows if row.startswith(b"S ")]
