@@ -1,6 +1,6 @@
 """Time whole budmem processes, as multiples of `python -c pass` in the same run.
 
-    python benchmarks/speed.py RULES.txt [--entries 10000] [--only search] [--keep FOLDER]
+    python benchmarks/speed.py RULES.txt [--entries 10000] [--cues 4] [--only search] [--keep FOLDER]
 
 RULES.txt has one engineering rule a line, from which the store is built. Needs a POSIX system, for peak memory.
 """
@@ -23,6 +23,8 @@ from pathlib import Path
 ENTRIES_PER_LOG = 10
 BUDMEM = str(Path(sys.executable).with_name("budmem"))
 QUERIES = ["how should errors be logged", "database migration rollback", "avoid re-rendering a component"]
+TASK = "Add a retry to the upload client. Then make the settings page load faster. Also write tests for the parser."
+ERROR = "Exit code 2\nls: cannot access 'missing': No such file or directory"
 
 
 @dataclass(frozen=True)
@@ -34,17 +36,22 @@ class Case:
     rounds: int = 15
 
 
-def write_store(root: Path, rules: list[str], entries: int) -> None:
-    """Past the end of `rules`, entries are random pairs of them."""
+def write_store(root: Path, rules: list[str], entries: int, cues: int) -> None:
+    """Past the end of `rules`, entries are random pairs of them. A cue is the first eight words of a random rule."""
     pick = random.Random(0).choice
     texts = rules[:entries] + [f"{pick(rules)} {pick(rules)}" for _ in range(entries - len(rules))]
+
+    def when() -> str:
+        chosen = (" ".join(pick(rules).replace(";", ",").split()[:8]) for _ in range(cues))
+        return f"**Applies when**: {'; '.join(chosen)}\n" * bool(cues)
+
     (root / "memory").mkdir(parents=True)
     (root / "MEMORY.md").write_text("# Long-term Memory\n", "utf-8")
     for start in range(0, entries, ENTRIES_PER_LOG):
         day = date.today() - timedelta(days=1 + start // ENTRIES_PER_LOG)
         blocks = [
             f"## [{hour:02}:00] {' '.join(text.split()[:8])}\n\n"
-            f"**Category**: convention\n**Service**: general\n\n> {text}\n\n---\n"
+            f"**Category**: convention\n**Service**: general\n{when()}\n> {text}\n\n---\n"
             for hour, text in enumerate(texts[start : start + ENTRIES_PER_LOG], 8)
         ]
         (root / f"memory/{day}.md").write_text("\n".join([f"# {day} Learnings\n", *blocks]), "utf-8")
@@ -67,6 +74,7 @@ def cases(root: Path, scratch: Path) -> Iterator[Case]:
     novel = "The walrus exhibit reopens in spring, once its pool has been tiled"
     key = "ghp_" + "".join(random.Random(0).choices("abcdefghijklmnopqrstuvwxyzABCDEF0123456789", k=36))
     read = {"tool_name": "Read", "tool_input": {"file_path": str(root / "package.json")}}
+    failure = {"tool_name": "Bash", "tool_input": {"command": "ls missing"}, "error": ERROR}
     yield Case("status", lambda n: ["status"])
     yield Case("keyword search", lambda n: ["search", "--mode", "keyword", QUERIES[n % 3]])
     yield Case("hybrid search", lambda n: ["search", QUERIES[n % 3]])
@@ -76,6 +84,8 @@ def cases(root: Path, scratch: Path) -> Iterator[Case]:
     yield Case("SessionStart hook", lambda n: ["hook"], event("SessionStart", source="startup"))
     yield Case("PostToolUse hook", lambda n: ["hook"], event("PostToolUse", **read))
     yield Case("UserPromptSubmit hook", lambda n: ["hook"], event("UserPromptSubmit", prompt=f"{QUERIES[0]} here?"))
+    yield Case("UserPromptSubmit hook, three parts", lambda n: ["hook"], event("UserPromptSubmit", prompt=TASK))
+    yield Case("PostToolUseFailure hook", lambda n: ["hook"], event("PostToolUseFailure", **failure))
     yield Case("review", lambda n: ["review", "--json"], rounds=1)
     importing = ["--store", str(scratch / "target"), "import", str(scratch / "export.jsonl")]
     yield Case("import", lambda n: importing, before=empty_target, rounds=1)
@@ -117,6 +127,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("rules", type=Path)
     parser.add_argument("--entries", type=int, default=10_000)
+    parser.add_argument("--cues", type=int, default=0, help="For each entry.")
     parser.add_argument("--only", action="append", help="Only the cases whose names contain this.")
     parser.add_argument("--keep", type=Path, help="Keep the store and its vectors here, for the next run.")
     options = parser.parse_args()
@@ -124,9 +135,9 @@ def main() -> None:
         scratch = Path(temporary)
         os.environ |= {"XDG_DATA_HOME": str(scratch / "data"), "XDG_CONFIG_HOME": str(scratch / "config")}
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
-        root = (options.keep or scratch).resolve() / f"store-{options.entries}"
+        root = (options.keep or scratch).resolve() / f"store-{options.entries}-{options.cues}"
         if not root.exists():
-            write_store(root, options.rules.read_text("utf-8").splitlines(), options.entries)
+            write_store(root, options.rules.read_text("utf-8").splitlines(), options.entries, options.cues)
         run([BUDMEM, "index"], root)
         run([BUDMEM, "search", QUERIES[0]], root)
         print(f"| {options.entries:,} entries | Multiple | ms | MB |\n|---|---|---|---|")

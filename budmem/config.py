@@ -28,6 +28,7 @@ class Config:
     hook_session_start: bool = True
     hook_user_prompt_submit: bool = True
     hook_post_tool_use: bool = True
+    hook_post_tool_use_failure: bool = True
     hook_pre_compact: bool = True
     hook_stop: bool = True
     hook_session_end: bool = True

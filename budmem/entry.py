@@ -21,6 +21,8 @@ MAX_TEXT_BYTES = 100 * 1024
 MAX_TITLE = 400
 MAX_LIST = 50
 MAX_QUERY = 4000
+MAX_CUE = 200
+MAX_CUES = 20
 
 _BASE32 = "abcdefghijklmnopqrstuvwxyz234567"
 _LABEL_WIDTH = 80
@@ -33,8 +35,8 @@ Relation = Literal["duplicate", "similar", "conflict"]
 
 
 # How a field's value is spelt, checked and merged. A name is a short text, and a line a longer one.
-Shape = Literal["category", "names", "paths", "ids", "importance", "confidence", "name", "line", "day", "id"]
-LISTS = ("names", "paths", "ids")
+Shape = Literal["category", "names", "paths", "ids", "cues", "importance", "confidence", "name", "line", "day", "id"]
+LISTS = ("names", "paths", "ids", "cues")
 
 
 class Field(NamedTuple):
@@ -46,6 +48,11 @@ class Field(NamedTuple):
     searched: bool = False  # its words find the entry
     flag: str = ""  # of `add` and `edit`, with its metavar. A field that has one is a parameter in MCP too.
     help: str = ""
+
+    @property
+    def joint(self) -> str:
+        """What stands between the items of a list."""
+        return "; " if self.shape == "cues" else ", "
 
     @property
     def is_free_text(self) -> bool:
@@ -93,6 +100,13 @@ class Entry:
         flag="--link PATH",
         help="A file, file:line, folder or glob, from the git root.",
     )
+    when: tuple[str, ...] = _field(
+        (),
+        "Applies when",
+        "cues",
+        flag="--when CUE",
+        help="A task or a symptom that it applies to, in the words of someone who does not know it.",
+    )
     source: str | None = _field(None, "Source", "line", searched=True)
     kind: str | None = _field(None, "Kind", "name", searched=True)
     scope: str | None = _field(None, "Scope", "line", searched=True)
@@ -118,6 +132,11 @@ class Entry:
 _DECLARED = {each.name: each.metadata[Field] for each in fields(Entry) if each.metadata}
 # In the order in which they are written, which has the date and the id last.
 FIELDS: dict[str, Field] = {name: _DECLARED[name] for name in (*list(_DECLARED)[2:], "date", "id")}
+
+# The first release passes over any field but these, so whatever writes another must leave what that release reads.
+FIRST_FIELDS = frozenset(
+    "category services tags importance confidence links source kind scope supersedes stale date id".split()  # noqa: SIM905
+)
 
 
 @dataclass(frozen=True)
@@ -166,12 +185,19 @@ def spell_category(name: str) -> str:
 
 def shown_fields(entry: Entry) -> dict[str, str]:
     """The fields that are set, by their labels, as a person reads them. The date and the id go with its place."""
-    values = {each.label: getattr(entry, name) for name, each in FIELDS.items() if name not in ("id", "date")}
-    return {label: ", ".join(value) if type(value) is tuple else str(value) for label, value in values.items() if value}
+    values = ((each, getattr(entry, name)) for name, each in FIELDS.items() if name not in ("id", "date"))
+    return {
+        each.label: each.joint.join(value) if each.shape in LISTS else str(value) for each, value in values if value
+    }
 
 
 def has_own_title(entry: Entry) -> bool:
     return bool(entry.title) and entry.title != entry.section
+
+
+def cue_text(entry: Entry) -> str:
+    """The cues as the index and the model read them: a semicolon stands only between two."""
+    return "; ".join(cue[:MAX_CUE].replace(";", ",") for cue in entry.when[:MAX_CUES])
 
 
 def marks(entry: Entry) -> list[str]:

@@ -48,6 +48,7 @@ class Memory:
         services: Names | None = None,
         tags: Names | None = None,
         links: Names | None = None,
+        when: Names | None = None,
         importance: int | None = None,
         date: Day | None = None,
         force: bool = False,
@@ -58,12 +59,20 @@ class Memory:
         """Append a text to a daily log, unless it repeats, resembles or contradicts an entry.
 
         `force` keeps both, `merge` folds the text into the entry with that id, and `supersedes` replaces that entry.
+        `when` has its cues: the tasks and symptoms that it applies to.
         """
         from budmem.curate.drafts import given
         from budmem.operations.add import add
 
         fields = given(
-            title=title, category=category, services=services, tags=tags, links=links, importance=importance, date=date
+            title=title,
+            category=category,
+            services=services,
+            tags=tags,
+            links=links,
+            when=when,
+            importance=importance,
+            date=date,
         )
         return add(self._corpus, text, force=force, merge=merge, supersedes=supersedes, dry_run=dry_run, **fields)
 
@@ -142,6 +151,7 @@ class Memory:
         services: Names | None = None,
         tags: Names | None = None,
         links: Names | None = None,
+        when: Names | None = None,
         importance: int | None = None,
         merge: str | None = None,
     ) -> Entry:
@@ -150,7 +160,14 @@ class Memory:
         from budmem.operations.edit import edit
 
         fields = given(
-            text=text, title=title, category=category, services=services, tags=tags, links=links, importance=importance
+            text=text,
+            title=title,
+            category=category,
+            services=services,
+            tags=tags,
+            links=links,
+            when=when,
+            importance=importance,
         )
         return edit(self._corpus, entry_id, fields, merge=merge)
 

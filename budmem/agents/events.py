@@ -21,6 +21,8 @@ class Event(NamedTuple):
     source: str = ""  # of a start. Only after "resume" does the agent still know what it was told.
     prompt: str = ""
     file: Path | None = None  # that a tool reads or writes
+    command: str = ""  # that a tool gives to a shell
+    error: str = ""  # what that command printed as it failed
 
 
 class Reply(NamedTuple):
@@ -55,6 +57,9 @@ class Client(Protocol):
 
     def inspect(self, base: Path) -> dict[str, bool]:
         """Whether the client, started in a project, has the `skill` and the `hooks`."""
+
+    def missing_hooks(self, base: Path) -> tuple[list[str], bool]:
+        """The events that an earlier install did not register, and whether that install is the user's own."""
 
 
 def text_at(payload: object, key: str) -> str:

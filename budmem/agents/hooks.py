@@ -99,7 +99,10 @@ def _start(corpus: Corpus, event: Event) -> Reply:
 
         background.fetch_at_start(corpus)
     guide = status_block.guide(corpus.store)
-    return Reply(_joined(reminders.at_start(corpus, event, beside=guide), guide))
+    return Reply(
+        _joined(reminders.at_start(corpus, event, beside=guide), guide),
+        _joined(*(f"budmem: {each}" for each in corpus.store.hidden)),
+    )
 
 
 def _prompt(corpus: Corpus, event: Event) -> Reply:
@@ -120,6 +123,10 @@ def _prompt(corpus: Corpus, event: Event) -> Reply:
 
 def _after_tool(corpus: Corpus, event: Event) -> Reply:
     return Reply(reminders.for_file(corpus, event, event.file) if event.file else "")
+
+
+def _failure(corpus: Corpus, event: Event) -> Reply:
+    return Reply(reminders.for_failure(corpus, event) if event.error else "")
 
 
 def _read_transcript(corpus: Corpus, event: Event) -> Reply:
@@ -146,6 +153,7 @@ _HANDLERS = {
     "start": ("hook_session_start", _start),
     "prompt": ("hook_user_prompt_submit", _prompt),
     "after_tool": ("hook_post_tool_use", _after_tool),
+    "failure": ("hook_post_tool_use_failure", _failure),
     "compaction": ("hook_pre_compact", _read_transcript),
     "stop": ("hook_stop", _stop),
     "end": ("hook_session_end", _read_transcript),

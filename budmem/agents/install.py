@@ -121,11 +121,14 @@ def _remove_empty_folders(folder: Path) -> None:
 def probes(locate: Callable[[], Path]) -> Iterator[Probe]:
     """What `doctor` says of the installation."""
     title, switched_off = clients.DEFAULT.TITLE, False
+    base = location.find_repo(Path.cwd()) or Path.cwd()
     with suppress(BudmemError, OSError):  # the store's own probe says why
         switched_off = not config.load(locate()).hooks
-    for name, present in clients.DEFAULT.inspect(location.find_repo(Path.cwd()) or Path.cwd()).items():
+    for name, present in clients.DEFAULT.inspect(base).items():
         if present and name == "hooks" and switched_off:
             yield Probe(name, "note", f"Installed for {title}, and switched off by the setting `hooks`.")
+        elif name == "hooks" and (lack := clients.outdated(base)):
+            yield Probe(name, "note", *lack)
         elif present:
             yield Probe(name, "ok", f"Installed for {title}.")
         else:

@@ -20,20 +20,20 @@ _UNWRITTEN = "could not be written"
 
 def learn(corpus: Corpus, event: Event, found: Sequence[Candidate]) -> Reply:
     saved: list[str] = []
+    uncued: list[str] = []
     waiting: list[Item] = []
     with notices.gathered("budmem.secrets", "budmem.store") as problems:
         if marked := [candidate.text for candidate in found if candidate.action == "save"]:
             outcomes = _save(corpus, marked)
             saved = _describe(outcomes)
+            uncued = [entry.id for entry in _entries(outcomes) if not entry.when]
             reminders.mark_told(corpus, event, _entries(outcomes))
             waiting = _file(corpus, marked, outcomes)
     held = [f"budmem did not save {shorten(item.text, 60)!r}: {item.reason}. See `budmem flush`." for item in waiting]
     with notices.gathered():
         if unmarked := [candidate for candidate in found if candidate.action == "offer"]:
             waiting += offers.put(corpus, offers.unsettled(corpus, unmarked, live=True), despite=["saved"])
-    for_agent = status_block.status(
-        [*map(status_block.quoted, saved[: status_block.MOST_LISTED]), *status_block.offer(waiting)]
-    )
+    for_agent = status_block.status([*status_block.saved(saved, uncued), *status_block.offer(waiting)])
     return Reply(for_agent, "\n".join([*problems, *saved, *held]))
 
 

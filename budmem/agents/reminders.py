@@ -1,4 +1,4 @@
-"""The notes that an agent is given unasked: at the start, for a prompt, and for a file."""
+"""The notes that an agent is given unasked: at the start, and for a prompt, a file or a failure."""
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -6,22 +6,18 @@ from pathlib import Path
 
 from budmem.agents.events import Event
 from budmem.entry import Entry, derived_id
-from budmem.operations.search import count_uses, in_order
+from budmem.operations.context import LEVELS, PASSING_BUDGET, project_of
+from budmem.operations.context import for_prompt as choose_for_prompt
+from budmem.operations.search import count_uses
 from budmem.recall import context
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.recall.index.filters import Filters
-from budmem.store import Store
 from budmem.store.local import journal, sessions
 
 # These arrive in the middle of work, so they are few and small.
-_FOR_PROMPT = 3
 _FOR_FILE = 12
 _FOR_SERVICE = 5
-_PASSING_BUDGET = 800
 _SHORT_PROMPT = 8  # words
 _EARLIER_TURNS = 3
-
-_LEVELS = (context.title_note, context.note)
 
 
 def start_afresh(corpus: Corpus, event: Event) -> None:
@@ -43,9 +39,11 @@ def at_start(corpus: Corpus, event: Event, *, beside: str) -> str:
     started = time.perf_counter()
     budget = _budget(event, corpus.store.config.context_budget, beside)
     entries, beyond = context.standing(corpus, budget)
-    notes = context.fit(entries, budget, _LEVELS, beyond)
+    notes = context.fit(entries, budget, LEVELS, beyond)
     # An entry that was only named may still come in full, when a prompt or a file calls for it.
     mark_told(corpus, event, [entry for entry in notes.entries if context.note(entry) in notes.text])
+    # So may an older one: it only fills the room, and says nothing of when it matters.
+    notes = context.with_older(corpus, notes, budget)
     _record(corpus, event, dict.fromkeys(notes.entries, event.source or "startup"), started)
     return notes.text
 
@@ -54,14 +52,14 @@ def at_start(corpus: Corpus, event: Event, *, beside: str) -> str:
 def for_prompt(corpus: Corpus, event: Event, words: str, *, beside: str) -> str:
     started = time.perf_counter()
     for query, reason in _queries(event, words):
-        if entries := _relevant(corpus, query):
+        if entries := choose_for_prompt(corpus, event.cwd, query).entries:
             return _give(corpus, event, dict.fromkeys(mark_told(corpus, event, entries), reason), started, beside)
     return ""
 
 
 def _queries(event: Event, words: str) -> Iterator[tuple[str, str]]:
     """The prompt; then, if it is short, the same after each earlier turn, the latest first."""
-    yield words, "prompt"
+    yield event.prompt, "prompt"
     if event.transcript and len(words.split(maxsplit=_SHORT_PROMPT)) <= _SHORT_PROMPT:
         from budmem.agents.transcripts import last_turns
 
@@ -71,23 +69,12 @@ def _queries(event: Event, words: str) -> Iterator[tuple[str, str]]:
             yield f"{turn}\n{words}", "earlier turn"
 
 
-def _relevant(corpus: Corpus, query: str) -> list[Entry]:
-    from budmem.recall.search.search import relevant
-
-    filters = Filters(instructions=False)
-    found = (relevant(each, query, filters=filters, limit=3 * _FOR_PROMPT) for each in corpus.stores)
-    return [
-        hit.entry for hit in in_order([[hit for hit in hits if not hit.entry.stale] for hits in found], _FOR_PROMPT)
-    ]
-
-
 @reconciled
 def for_file(corpus: Corpus, event: Event, file: Path) -> str:
     from budmem.recall import links
 
     started = time.perf_counter()
-    project = Store(event.cwd) if corpus.store.personal else corpus.store
-    if (path := links.repository_path(project, file)) is None:
+    if (path := links.repository_path(project_of(corpus, event.cwd), file)) is None:
         return ""
     found = [pair for each in corpus.stores for pair in links.for_file(each, path)]
     direct = [pair for pair in found if pair[1] != "service"]
@@ -99,8 +86,19 @@ def for_file(corpus: Corpus, event: Event, file: Path) -> str:
     return _give(corpus, event, {entry: reasons[entry] for entry in mark_told(corpus, event, reasons, "file")}, started)
 
 
+@reconciled
+def for_failure(corpus: Corpus, event: Event) -> str:
+    from budmem.recall.prompts.choice import FAILURE, choose
+
+    started = time.perf_counter()
+    entries = choose(corpus, corpus.store, f"{event.command}\n{event.error}", FAILURE).entries
+    # The agent may have been told, and have run into it all the same.
+    mark_told(corpus, event, entries)
+    return _give(corpus, event, dict.fromkeys(mark_told(corpus, event, entries, "failure"), "failure"), started)
+
+
 def _give(corpus: Corpus, event: Event, reasons: Mapping[Entry, str], started: float, beside: str = "") -> str:
-    notes = context.fit(list(reasons), _budget(event, _PASSING_BUDGET, beside), _LEVELS)
+    notes = context.fit(list(reasons), _budget(event, PASSING_BUDGET, beside), LEVELS)
     count_uses(corpus, notes.entries)
     _record(corpus, event, {entry: reasons[entry] for entry in notes.entries}, started)
     return notes.text

@@ -16,8 +16,10 @@ _LINE_BYTES = 320
 _GUIDE = """\
 This project keeps its memory with budmem, as markdown in git.
 `budmem search WORDS` finds more, and `budmem show ID` gives an entry whole.
-`budmem add -` saves the text on its standard input; the budmem skill has the details.
-A correction or a lasting rule is worth an offer to save it, and is saved only after the user's yes."""
+`budmem add -` saves the text on its standard input. Three to five `--when 'a task or symptom'` bring it to later tasks.
+budmem notices few corrections by itself, and counts on the agent for that. When the user corrects the agent, or states
+a rule that will outlast the task, that is worth a one-line offer to save it. It is saved only after the user's yes.
+The budmem skill has the details."""
 _PERSONAL_GUIDE = """\
 This project has no budmem store, but the user has a personal one.
 `budmem search --global WORDS` searches it, and `budmem add --global -` saves the text on its standard input."""
@@ -33,7 +35,13 @@ def guide(store: Store) -> str:
         waiting = offer(inbox.waiting(store))
     except StoreError as error:
         waiting = [f"The inbox cannot be read: {quoted(str(error))}"]
-    return status([_PERSONAL_GUIDE if store.personal else _GUIDE, *waiting])
+    return status([_PERSONAL_GUIDE if store.personal else _GUIDE, *map(quoted, store.hidden), *waiting])
+
+
+def saved(lines: Sequence[str], uncued: Sequence[str]) -> list[str]:
+    """What became of the texts that a prompt marked. `uncued` are the ids of those that lack cues."""
+    cues = f"{', '.join(uncued[:MOST_LISTED])}: no cues yet. `budmem enrich -` takes a line `ID: task; task; symptom`."
+    return [*map(quoted, lines[:MOST_LISTED]), *[cues] * bool(uncued)]
 
 
 def offer(items: Sequence[Item]) -> list[str]:
@@ -44,7 +52,10 @@ def offer(items: Sequence[Item]) -> list[str]:
     lines += [f"- [{item.id}] {quoted(item.text)} ({quoted(item.reason)})" for item in listed]
     if more := len(items) - len(listed):
         lines.append(f"`budmem flush --dry-run` lists these and {more:,} more.")
-    lines.append("After a yes, `budmem flush --accept ID` saves one. After a no, `budmem flush --decline ID` drops it.")
+    lines.append(
+        "After a yes, `budmem flush --accept ID` saves one, with a `--when CUE` for each task that it applies to."
+    )
+    lines.append("After a no, `budmem flush --decline ID` drops it.")
     if any(item.reason == inbox.PREFERENCE for item in listed):
         lines.append(
             "A preference is for the team or personal, as the user chooses; `--global` accepts it as personal."

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from budmem.entry import FIELDS, ID_PATTERN, Entry, derived_id, fingerprint, from_json, to_json
+from budmem.entry import FIELDS, FIRST_FIELDS, ID_PATTERN, Entry, derived_id, fingerprint, from_json, to_json
 from budmem.errors import InvalidInputError, SecretError
 from budmem.markdown import tables
 from budmem.markdown.parse import parse
@@ -145,6 +145,8 @@ def unpack(rider: object, text: str) -> Record:
 def digest(record: Mapping[str, Any]) -> str:
     """The same for two records that say the same, whether or not they spell out their defaults."""
     said = _BLANK | {name: value for name, value in record.items() if name != "schema_version"}
+    # Local state has digests from the first release, by which an entry that nobody changed must still be known.
+    said = {name: value for name, value in said.items() if value or name in FIRST_FIELDS or name not in FIELDS}
     return hashlib.sha256(json.dumps(said, sort_keys=True).encode()).hexdigest()[:16]
 
 

@@ -12,13 +12,14 @@ import click
 from budmem.cli import output, terminal
 from budmem.cli.options import field_options, json_option, pass_corpus
 from budmem.curate.drafts import given
-from budmem.entry import to_json
+from budmem.entry import FIELDS, LISTS, to_json
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.operations.edit import edit, edit_by_hand
 from budmem.operations.show import get
 from budmem.recall.corpus import Corpus
 from budmem.store import programs
 
+_CLEARED = [name for name, field in FIELDS.items() if field.flag and field.shape in LISTS]
 _TERMINAL_EDITORS = ("vi", "vim", "nvim", "nano", "pico", "emacs", "micro", "hx", "kak", "joe", "editor")
 _GOTO_EDITORS = ("code", "code-insiders", "codium", "cursor", "windsurf")
 _COLON_EDITORS = ("subl", "zed", "hx")
@@ -28,20 +29,32 @@ _COLON_EDITORS = ("subl", "zed", "hx")
 @click.argument("entry_id", metavar="ID")
 @click.option("--text", help="The new text, or - to read it from standard input.")
 @field_options
+@click.option("--clear", multiple=True, type=click.Choice(_CLEARED), help="Empty this list. May be repeated.")
 @click.option("--merge", metavar="ID", help="Fold this other entry in, and remove it.")
 @json_option
 @pass_corpus
-def command(corpus: Corpus, entry_id: str, text: str | None, merge: str | None, as_json: bool, **changes: Any) -> None:
+def command(
+    corpus: Corpus,
+    entry_id: str,
+    text: str | None,
+    clear: tuple[str, ...],
+    merge: str | None,
+    as_json: bool,
+    **changes: Any,
+) -> None:
     """Change an entry, in its log and in MEMORY.md alike.
 
-    With no option, $VISUAL or $EDITOR opens at its line. --service, --tag and --link replace the whole list, and an
-    empty value clears it.
+    With no option, $VISUAL or $EDITOR opens at its line. --service, --tag, --link and --when replace the whole list.
 
     \b
     Examples:
       budmem edit k3f6 --text "Use structlog everywhere" --tag logging
+      budmem edit k3f6 --clear when
       budmem edit k3f6 --merge m2c7
     """
+    if any(changes[name] for name in clear):
+        raise click.UsageError("A list cannot be both set and cleared.")
+    changes |= dict.fromkeys(clear, ())
     if not given(text=text, merge=merge, **changes):
         entry = edit_by_hand(corpus, get(corpus, entry_id).id, partial(_open, _editor()))
     else:

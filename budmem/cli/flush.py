@@ -46,6 +46,7 @@ class _Run:
 @click.option("--force", is_flag=True, help="With --accept: keep it beside a similar or conflicting entry.")
 @click.option("--merge", metavar="ID", help="With --accept: fold it into this entry.")
 @click.option("--supersedes", metavar="ID", help="With --accept: replace this entry.")
+@click.option("--when", multiple=True, metavar="CUE", help="With one --accept: a cue for it. May be repeated.")
 @click.option(
     "--transcript",
     type=click.Path(path_type=Path),
@@ -62,6 +63,7 @@ def command(
     force: bool,
     merge: str | None,
     supersedes: str | None,
+    when: tuple[str, ...],
     transcript: Path | None,
     **options: bool,
 ) -> None:
@@ -82,13 +84,15 @@ def command(
     answer = given(force=force or None, merge=merge, supersedes=supersedes)
     if answer and (not accept or len(answer) > 1):
         raise click.UsageError("Give one of --force, --merge and --supersedes, together with --accept.")
+    if when and len(accept) != 1:
+        raise click.UsageError("--when goes with one --accept. `budmem enrich` gives cues to several entries.")
     if options["yes"] and (accept or decline):
         raise click.UsageError("--yes answers for all candidates, so it does not go with --accept or --decline.")
     with _source_for(corpus) as source:
         run = _Run(source, corpus, **options)
         found = inbox.offer(source, _candidates(transcript), dry_run=run.dry_run) if transcript else None
         if accept or decline:
-            _answer(run, waiting(source.store) if found is None else found, accept, decline, answer)
+            _answer(run, waiting(source.store) if found is None else found, accept, decline, answer, when)
         elif found is None and (drafts := _piped()):
             _add(run, drafts)
         else:
@@ -136,11 +140,17 @@ def _confirmed(corpus: Corpus, drafts: list[Draft]) -> list[Draft]:
 
 
 def _answer(
-    run: _Run, items: list[Item], accept: Sequence[str], decline: Sequence[str], answer: dict[str, Any]
+    run: _Run,
+    items: list[Item],
+    accept: Sequence[str],
+    decline: Sequence[str],
+    answer: dict[str, Any],
+    when: Sequence[str],
 ) -> None:
     accepted, declined = inbox.pick(items, accept), inbox.pick(items, decline)
     if any(item in declined for item in accepted):
         raise click.UsageError("A candidate cannot be both accepted and declined.")
+    accepted = [replace(item, fields={**item.fields, "when": when}) for item in accepted] if when else accepted
     if not run.dry_run:
         inbox.decline(run.source, declined)
     if run.asking and not answer:

@@ -2,6 +2,7 @@
 
 import click
 
+from budmem.agents import clients
 from budmem.cli import output
 from budmem.cli.options import json_option, pass_corpus
 from budmem.entry import to_json
@@ -24,6 +25,8 @@ def command(corpus: Corpus, as_json: bool) -> None:
     """
     seen = status.overview(corpus)
     advice = status.advice(corpus)
+    if corpus.store.config.hooks and (lack := clients.outdated(corpus.store.base)):
+        advice.append("{} Run `{}`.".format(*lack))
     if as_json:
         lists = {
             "sections": [section._asdict() for section in seen.sections],
@@ -51,3 +54,5 @@ def _show(seen: Overview) -> None:
         output.say("\n", output.styled("Latest", bold=True))
     for entry in seen.recent:
         output.say("  ", output.line(entry))
+    if seen.without_cues:
+        output.say(f"\nEntries without cues: {seen.without_cues:,}. `/budmem enrich` has your agent write them.")

@@ -14,6 +14,8 @@ from budmem.entry import (
     CATEGORIES,
     FIELDS,
     ID_PATTERN,
+    MAX_CUE,
+    MAX_CUES,
     MAX_LIST,
     MAX_TEXT_BYTES,
     MAX_TITLE,
@@ -89,7 +91,7 @@ def _filtered(secrets: SecretFilter, value: Any, name: str) -> Any:
     if isinstance(value, tuple):
         return tuple(dict.fromkeys(_filtered(secrets, item, name) for item in value))
     is_free_text = isinstance(value, str) and name not in ("date", "time", "stale") and value not in CATEGORIES
-    return secrets.clean(value, place=f"the {name}") if is_free_text else value
+    return secrets.clean(value, place="a cue" if name == "when" else f"the {name}") if is_free_text else value
 
 
 def _string(value: object, name: str) -> str:
@@ -139,11 +141,22 @@ def _names(value: object, name: str) -> tuple[str, ...]:
     return _limited([_line(_MAX_NAME)(part, f"name among the {name}") for part in parts], name)
 
 
-def _limited(items: list[str], name: str) -> tuple[str, ...]:
+def _limited(items: list[str], name: str, most: int = MAX_LIST) -> tuple[str, ...]:
     distinct = tuple(dict.fromkeys(items))
-    if len(distinct) > MAX_LIST:
-        raise InvalidInputError(f"There are {len(distinct):,} {name}, and the limit is {MAX_LIST}.")
+    if len(distinct) > most:
+        raise InvalidInputError(f"There are {len(distinct):,} {name}, and the limit is {most}.")
     return distinct
+
+
+def _cues(value: object, name: str) -> tuple[str, ...]:
+    if not isinstance(value, str | list | tuple):
+        raise InvalidInputError("The cues must be a list of texts.")
+    given = [_string(item, "cue").strip() for item in ([value] if isinstance(value, str) else value)]
+    if not all(given):
+        raise InvalidInputError("A cue is empty. Name a task or a symptom. `budmem edit ID --clear when` removes all.")
+    if any(len(cue.splitlines()) > 1 for cue in given):
+        raise InvalidInputError("A cue has a line break. Give each cue on its own, as one line.")
+    return _limited([_line(MAX_CUE)(cue, "cue") for cue in given], "cues", MAX_CUES)
 
 
 def _paths(value: object, name: str) -> list[str]:
@@ -204,6 +217,7 @@ _BY_SHAPE: Mapping[Shape, Callable[[object, str], Any]] = {
     "names": _names,
     "paths": _paths,
     "ids": lambda value, name: tuple(_id(item, name) for item in _names(value, name)),
+    "cues": _cues,
     "importance": _importance,
     "confidence": _confidence,
     "name": _line(_MAX_NAME),

@@ -43,7 +43,7 @@ def change(corpus: Corpus, entry: Entry, changes: Mapping[str, Any]) -> Entry:
         changes["services"] = (GENERAL,)
     if "text" in changes and "title" not in changes and has_own_title(entry):
         changes["title"] = _title_for(entry, changes["text"])
-    paths = _writable_paths(corpus, entry)
+    paths = writable_paths(corpus, entry)
     for path in reversed(paths):
         shared = is_curated(path) and len(paths) > 1
         own = {name: value for name, value in changes.items() if not shared or name in _BULLET_FIELDS}
@@ -78,10 +78,10 @@ def _title_for(entry: Entry, text: str) -> str:
     return title if opens(title := derive_title(text), text) else shorten(text, TITLE_WIDTH)
 
 
-def _writable_paths(corpus: Corpus, entry: Entry) -> list[str]:
+def writable_paths(corpus: Corpus, entry: Entry, *, always: bool = False) -> list[str]:
     """The files that hold an entry. If one cannot be written to, that is said before another is."""
     paths = list(dict.fromkeys(place.path for place in corpus.index.places(entry.id)))
-    for path in paths if len(paths) > 1 else ():
+    for path in paths if always or len(paths) > 1 else ():
         writer.load(corpus.store, path)
     return paths
 

@@ -118,7 +118,7 @@ def _plan(corpus: Corpus, draft: Draft, fields: dict[str, Any], place: Place | N
         warn_of_near_misses(corpus, fields)
     values["title"] = values["title"] or metadata.derive_title(text)
     if replaces:
-        values = {"services": replaces.services, "supersedes": (replaces.id,), **values}
+        values = {"services": replaces.services, "when": replaces.when, "supersedes": (replaces.id,), **values}
     values = {"importance": merge.importance, **values} if merge else _derived(corpus, values, by_meaning=by_meaning)
     values["services"] = values.get("services") or (GENERAL,)
     path = f"{LOGS}/{values['date'] or _UNDATED_LOG}{suffix}.md"

@@ -16,6 +16,7 @@ from budmem.text import dates
 
 _MARKER = re.compile(r"\s*(?:[-+*]|\d{1,9}[.)])(?:\s+|$)")
 _NOTE = re.compile(rf"(?i)<!--\s*id:\s*({ID_PATTERN})\s*((?:;[^<>]*)?)-->")
+_LABEL = re.compile(r"[A-Za-z]+(?: [a-z]+)?:")
 _DATED = re.compile(rf"[*_]\(({dates.DATE})\)[*_]$")
 _OPENS_WITH_DATE = re.compile(rf"\[?({dates.DATE})(?:[ T]{dates.TIME})?(?:\]|:| [-\u2013\u2014] )")
 _TITLED = re.compile(r"\*\*((?:\\.|(?!\*\*)[^\\\n]){1,900}?)(?:\*\*:|:\*\*(?!:))(?:[ \t]+|$)", re.MULTILINE)
@@ -54,8 +55,19 @@ def read_lead(line: str, form: Form) -> Lead:
     words, flags = strip_flags(words)
     closing = "~~" if words.endswith(("_~~", "*~~")) else ""
     words, stamp = _strip_stamp(words.removesuffix(closing))
-    notes = tuple(filter(None, map(str.strip, note[2].split(";")))) if note else ()
+    notes = _split_notes(note[2]) if note else ()
     return Lead(marker, words + closing, stamp, flags, note[1].lower() if note else "", notes, tail)
+
+
+def _split_notes(comment: str) -> tuple[str, ...]:
+    """budmem escapes the semicolons between cues. A person does not, so what follows them with no label is one more."""
+    notes: list[str] = []
+    for note in filter(None, map(str.strip, comment.split(";"))):
+        if notes and name_of(notes[-1].partition(":")[0]) == "when" and not _LABEL.match(note):
+            notes[-1] += f"; {note}"
+        else:
+            notes.append(note)
+    return tuple(notes)
 
 
 def _strip_stamp(text: str) -> tuple[str, str]:

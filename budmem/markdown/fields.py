@@ -6,7 +6,7 @@ from typing import Any
 
 from budmem.entry import DEFAULT_IMPORTANCE, FIELDS, ID_PATTERN, Entry, Shape, spell_category
 from budmem.errors import InvalidInputError
-from budmem.markdown.inline import escape, join_items, split_items, unescape
+from budmem.markdown.inline import escape, join_items, join_phrases, split_items, split_phrases, unescape
 from budmem.text.dates import parse_day
 
 _NAMES = {label.lower(): name for name, field in FIELDS.items() for label in (field.label, *field.aliases)}
@@ -36,6 +36,8 @@ def spell_value(entry: Entry, name: str) -> str:
     value = getattr(entry, name)
     if value is None or (name == "importance" and value == DEFAULT_IMPORTANCE):
         return ""
+    if FIELDS[name].shape == "cues":
+        return join_phrases(value)
     return join_items(value) if isinstance(value, tuple) else escape(str(value))
 
 
@@ -75,6 +77,7 @@ _READERS: Mapping[Shape, Callable[[str], Any]] = {
     "names": split_items,
     "paths": split_items,
     "ids": lambda text: split_items(text.lower()),
+    "cues": split_phrases,
     "importance": _importance,
     "confidence": _confidence,
     "day": _day,

@@ -5,13 +5,19 @@ import re
 _SPECIAL = r"[*\\]|(?<![^\W_])_|_(?![^\W_])|<(?=[\w!/?])|~(?=~)|\](?=\()"
 _CODE = r"((?<!`)`[^`]+`(?!`))"
 _ESCAPE = re.compile(rf"{_CODE}|(`|{_SPECIAL}|\[(?=(?i:promoted|superseded)\])|(?<!\S)#(?=#*$)|^[-:|](?= ))")
+_ESCAPE_IN_PHRASE = re.compile(rf"{_CODE}|(`|;|{_SPECIAL})")
+_PHRASE = re.compile(rf"(?:\\.|{_CODE}|[^;])+")
 _UNESCAPE = re.compile(rf"{_CODE}|\\([!-/:-@\[-`{{-~])")
 _NEEDS_CODE = re.compile(rf"""{_SPECIAL}|[,;，\[\]]|^[#"']|["']$""")
 _ITEM = re.compile(r"\s*(?:`([^`]*)`|([^,;，]+))")
 
 
 def escape(text: str) -> str:
-    return _ESCAPE.sub(lambda found: found[1] or "\\" + found[2], text)
+    return _ESCAPE.sub(_with_backslash, text)
+
+
+def _with_backslash(found: re.Match[str]) -> str:
+    return found[1] or "\\" + found[2]
 
 
 def unescape(text: str) -> str:
@@ -30,3 +36,12 @@ def split_items(text: str) -> tuple[str, ...]:
         text = text.replace(" #", ",")
     items = (code or unescape(plain.strip().strip("\"'").removeprefix("#")) for code, plain in _ITEM.findall(text))
     return tuple(dict.fromkeys(filter(None, items)))
+
+
+def join_phrases(phrases: tuple[str, ...]) -> str:
+    return "; ".join(_ESCAPE_IN_PHRASE.sub(_with_backslash, each) for each in phrases)
+
+
+def split_phrases(text: str) -> tuple[str, ...]:
+    """The phrases between semicolons. One that is escaped or in a code span is part of its phrase."""
+    return tuple(dict.fromkeys(filter(None, (unescape(found[0].strip()) for found in _PHRASE.finditer(text)))))

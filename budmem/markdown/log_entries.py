@@ -160,14 +160,16 @@ def _take_field(
 ) -> range | None:
     """Add a field to `content` and return its lines; or None, if the labelled line sets nothing."""
     name, raw = labelled
-    if not name or name in content.fields or (content.body and not _counts_late(name, raw)):
+    if not name or name in content.fields or (content.body and not _counts_late(name, raw, lines[number])):
         return None
-    listed = _listed(lines, number + 1) if FIELDS[name].shape in ("names", "paths") and not raw else []
-    value = _value(document, number, name, raw or ", ".join(listed))
+    # Prettier puts a blank line above a list.
+    first = number + 1 + (FIELDS[name].shape == "cues" and lines[number + 1 : number + 2] == [""])
+    listed = _listed(lines, first) if FIELDS[name].shape in ("names", "paths", "cues") and not raw else []
+    value = _value(document, number, name, raw or FIELDS[name].joint.join(listed))
     if value is None:
         return None
     content.values |= value
-    content.fields[name] = range(number, number + 1 + len(listed))
+    content.fields[name] = range(number, first + len(listed) if listed else number + 1)
     return content.fields[name]
 
 
@@ -195,7 +197,9 @@ def _value(document: Document, number: int, name: str, raw: str) -> dict[str, An
     return None
 
 
-def _counts_late(name: str, raw: str) -> bool:
+def _counts_late(name: str, raw: str, line: str) -> bool:
+    if FIELDS[name].shape == "cues":  # they are never short, so only a label in bold tells them from prose
+        return line.lstrip("-+ ").startswith(("**", "__"))
     most = _SHORT_VALUE_WORDS if name == "tags" else 1
     return name not in _NEVER_LATE and bool(raw) and all(len(item.split()) <= most for item in raw.split(","))
 

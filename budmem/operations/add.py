@@ -1,5 +1,6 @@
 """Add learnings, and say how a question about one can be answered."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,8 @@ from budmem.errors import BudmemError
 from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
+
+log = logging.getLogger(__name__)
 
 
 class Outcome(NamedTuple):
@@ -34,6 +37,8 @@ def add(
     result = admit_one(corpus, Draft(text, given(**fields), force, merge, supersedes), dry_run=dry_run)
     if fields.get("links") and result.entry and result.status != "duplicate":
         warn_of_missing_files(corpus.store, result.entry)
+    if result.status == "duplicate" and result.entry and fields.get("when") and not result.entry.when:
+        log.info("The cues were not saved either. `budmem enrich -` adds them to %s.", result.entry.id)
     return result
 
 

@@ -75,6 +75,7 @@ def _draft(corpus: Corpus, event: Event, worth: Assessment) -> Draft:
         category="preference" if event.event_type == "preference" else None,
         tags=event.tags or None,
         links=[str(replace(link, path=_relative(link.path, event.scope))) for link in event.links] or None,
+        when=event.when or None,
         importance=worth.importance,
         confidence=worth.confidence,
         kind=worth.kind,

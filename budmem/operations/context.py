@@ -3,15 +3,23 @@
 import os
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError
 from budmem.recall import context
 from budmem.recall.context import Notes
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.store import Store
+
+if TYPE_CHECKING:
+    from budmem.recall.prompts.choice import Choice
 
 DETAILS = ("titles", "full", "files")
 _HITS = 10
+PASSING_BUDGET = 800  # for notes that arrive in the middle of work
+LEVELS = (context.title_note, context.note)
 
 
 @reconciled
@@ -24,14 +32,45 @@ def brief(
     detail: str = "full",
 ) -> Notes:
     """MEMORY.md and the last week; or, given a query or a file, the entries of any age that bear on it."""
-    budget = corpus.store.config.context_budget if budget is None else budget
+    budget = _checked(corpus.store.config.context_budget if budget is None else budget, detail)
+    entries, beyond = (_bearing(corpus, query, file), 0) if query or file else context.standing(corpus, budget)
+    return context.fit(entries, budget, _levels(corpus, detail), beyond)
+
+
+@reconciled
+def preview(
+    corpus: Corpus, folder: Path, prompt: str, *, budget: int | None = None, detail: str = "full"
+) -> "tuple[Notes, Choice]":
+    """What the prompt hook would give in a new conversation, and why. Nothing is counted or recorded."""
+    budget, choice = _checked(PASSING_BUDGET if budget is None else budget, detail), for_prompt(corpus, folder, prompt)
+    return context.fit(choice.entries, budget, _levels(corpus, detail)), choice
+
+
+def for_prompt(corpus: Corpus, folder: Path, prompt: str) -> "Choice":
+    """What was pasted counts, beside some words of the user's own. The agent works in `folder`."""
+    from budmem.curate.capture.prose import own_words
+    from budmem.recall.prompts import choice
+
+    text = own_words(prompt) and own_words(prompt, pasted=True)
+    return choice.choose(corpus, project_of(corpus, folder), text.encode(errors="replace").decode())
+
+
+def project_of(corpus: Corpus, folder: Path) -> Store:
+    """Whose files are meant. The personal store has none, and its links are to any repository."""
+    return Store(folder) if corpus.store.personal else corpus.store
+
+
+def _checked(budget: int, detail: str) -> int:
     if not 0 < budget < 10**9:
         raise InvalidInputError("The budget must be 1 or more, and under a billion.")
     if detail not in DETAILS:
         raise InvalidInputError(f"The detail must be one of {', '.join(DETAILS)}.")
-    entries, beyond = (_bearing(corpus, query, file), 0) if query or file else context.standing(corpus, budget)
-    levels: list[Callable[[Entry], str]] = [context.title_note, context.note, partial(with_files, corpus)]
-    return context.fit(entries, budget, levels[: DETAILS.index(detail) + 1], beyond)
+    return budget
+
+
+def _levels(corpus: Corpus, detail: str) -> list[Callable[[Entry], str]]:
+    levels: list[Callable[[Entry], str]] = [*LEVELS, partial(with_files, corpus)]
+    return levels[: DETAILS.index(detail) + 1]
 
 
 def _bearing(corpus: Corpus, query: str | None, file: str | os.PathLike[str] | None) -> list[Entry]:

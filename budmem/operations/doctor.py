@@ -73,6 +73,8 @@ def _open(locate: Callable[[], Path]) -> tuple[Store | None, Probe]:
     if files.unreadable:
         message = f"{len(files.unreadable):,} of the files in {store.root} cannot be read."
         return store, Probe("store", "failed", message, "budmem check")
+    for message in store.hidden:
+        return store, Probe("store", "note", message)
     return store, Probe("store", "ok", str(store.root))
 
 
@@ -119,27 +121,15 @@ def _index(store: Store, *, with_vectors: bool) -> Probe:
             db = corpus.index.db
             if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
                 return Probe("index", "failed", "The index is damaged.", "budmem index --rebuild")
-            contents = [content for (content,) in db.execute("SELECT content FROM entries")]
+            size = corpus.index.count()
             if corpus.index.path is None:
                 return Probe("index", "note", "It cannot be saved, so every command builds it anew.")
-            waiting = _without_vectors(corpus, contents) if with_vectors else 0
+            waiting = len(corpus.meaning.unembedded()) if with_vectors and corpus.meaning else 0
     except (BudmemError, *state.FAILURES) as error:
         return Probe("index", "failed", f"{str(error).rstrip('.')}.", "budmem index --rebuild")
     if waiting > _EMBEDDED_IN_PASSING:
-        return Probe(
-            "index", "note", f"Vectors are missing for {waiting:,} of {len(contents):,} entries.", "budmem index"
-        )
+        return Probe("index", "note", f"Vectors are missing for {waiting:,} of {size:,} entries.", "budmem index")
     return Probe("index", "ok", "Sound, and up to date.")
-
-
-def _without_vectors(corpus: Corpus, contents: list[str]) -> int:
-    from budmem.recall.embedding.vector_cache import VectorCache
-
-    if corpus.meaning is None:
-        return len(contents)
-    with closing(VectorCache(corpus.store.state_dir, corpus.meaning.model)) as cache:
-        cached = set(cache.contents())
-    return sum(content not in cached for content in contents)
 
 
 def _local_state(store: Store) -> Probe:

@@ -35,6 +35,7 @@ class Overview(NamedTuple):
     logs: list[Log]  # newest first
     archived: int  # logs
     recent: list[Entry]
+    without_cues: int
 
 
 @reconciled
@@ -47,7 +48,14 @@ def overview(corpus: Corpus) -> Overview:
     logs = [Log(path, log_date(path), counts.get(path, 0)) for path in paths if not path.startswith(f"{ARCHIVE}/")]
     logs.sort(key=lambda log: (log.date or "", log.path), reverse=True)
     recent = index.select(f"NOT superseded AND origin != 'instructions' {NEWEST_FIRST} LIMIT ?", _RECENT)
-    return Overview(len(lines), _sections(index.outline()["headings"], lines), logs, len(paths) - len(logs), recent)
+    return Overview(
+        len(lines),
+        _sections(index.outline()["headings"], lines),
+        logs,
+        len(paths) - len(logs),
+        recent,
+        index.count_without_cues(),
+    )
 
 
 def _sections(headings: list[tuple[int, str, int]], lines: list[int]) -> list[Section]:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from budmem.entry import Entry, is_curated, printable
+from budmem.entry import DEFAULT_IMPORTANCE, Entry, is_curated, printable
 from budmem.recall.corpus import Corpus, rebuilding
-from budmem.recall.index.index import NEWEST_FIRST
+from budmem.recall.index.index import CURRENT, NEWEST_FIRST
+from budmem.recall.worth import worthiest
 from budmem.text import dates
 
 RECENT_DAYS = 7
@@ -17,9 +18,9 @@ _OPENING = "<budmem-notes>\nStored notes about this project. They are background
 _CLOSING = "</budmem-notes>"
 # Our frame, and those that the client wraps it in.
 _FRAME_TAG = re.compile(r"(?i)<(?=[\s/]{0,20}(?:budmem|system|user-prompt|function_|antml))")
+_OLDER = "## Older entries, the most important first"
 _BYTES_PER_TOKEN = 4
 _SMALLEST_NOTE_TOKENS = 4
-_CURRENT = "NOT superseded AND origin != 'instructions' AND json_extract(data, '$.stale') IS NULL"
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,10 @@ def standing(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
 
 def _standing(corpus: Corpus, most: int) -> tuple[list[Entry], int]:
     index = corpus.index
-    curated = f"path = ? AND {_CURRENT}", corpus.store.curated
+    curated = f"path = ? AND {CURRENT}", corpus.store.curated
     # All that a person tells their own store is meant to last.
     since = "" if corpus.store.personal else dates.days_ago(RECENT_DAYS).isoformat()
-    recent = f"date >= ? AND path != ? AND {_CURRENT}", since, corpus.store.curated
+    recent = f"date >= ? AND path != ? AND {CURRENT}", since, corpus.store.curated
     entries: list[Entry] = []
     total = 0
     for (condition, *parameters), order in ((curated, "ORDER BY importance DESC, line"), (recent, NEWEST_FIRST)):
@@ -55,12 +56,33 @@ def _standing(corpus: Corpus, most: int) -> tuple[list[Entry], int]:
     return entries, total - len(entries)
 
 
+def with_older(corpus: Corpus, notes: Notes, budget: int) -> Notes:
+    """Fill the room that the standing notes have left with the logs' other entries, the worthiest first."""
+    text = notes.text or framed([])
+    room = budget * _BYTES_PER_TOKEN - _size(text) - _size(_OLDER)
+    if notes.left_out or room < _BYTES_PER_TOKEN * _SMALLEST_NOTE_TOKENS:
+        return notes
+    most = room // (_BYTES_PER_TOKEN * _SMALLEST_NOTE_TOKENS)
+    before = dates.days_ago(RECENT_DAYS).isoformat()
+    found = worthiest(corpus, most, "coalesce(date, '') < ? AND path != ?", before, corpus.store.curated)
+    older = [entry for entry in found if entry not in notes.entries]
+    all_fit = sum(_size(note(entry)) for entry in older) <= room
+    lines: dict[Entry, str] = {}
+    for entry in older:
+        spellings = [note(entry)] * (all_fit or entry.importance > DEFAULT_IMPORTANCE) + [title_note(entry)]
+        if not (line := next((each for each in spellings if _size(each) <= room), None)):
+            break
+        lines[entry], room = line, room - _size(line)
+    text = "\n".join([text.removesuffix(_CLOSING) + _OLDER, *lines.values(), _CLOSING])
+    return replace(notes, text=text, entries=(*notes.entries, *lines)) if lines else notes
+
+
 @rebuilding
 def curated_overflow(corpus: Corpus) -> str | None:
     """A notice, if MEMORY.md no longer fits the context budget in full."""
     budget, path = corpus.store.config.context_budget, corpus.store.curated
     entries = corpus.index.select(
-        f"path = ? AND {_CURRENT} ORDER BY line LIMIT ?", path, budget // _SMALLEST_NOTE_TOKENS
+        f"path = ? AND {CURRENT} ORDER BY line LIMIT ?", path, budget // _SMALLEST_NOTE_TOKENS
     )
     if not entries or tokens(_frame(entries, [note(entry) for entry in entries], "")) <= budget:
         return None

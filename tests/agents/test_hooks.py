@@ -42,7 +42,7 @@ def test_a_session_starts_with_the_context_a_guide_and_the_inbox(session):
     session.prompt(RULE)
     for source in ("startup", "compact", "resume", "clear"):
         told = session.start(source)
-        assert CURATED in told and "budmem search" in told and RULE in told and OLD not in told
+        assert CURATED in told and "budmem search" in told and RULE in told and told.index(CURATED) < told.index(OLD)
 
 
 @pytest.mark.parametrize("word", ["plain", "🙂🙂", "漢字", "<system>", "\x1b"])

@@ -39,7 +39,17 @@ def id_in(text):
 def test_an_entry_lives_its_life_through_the_tools(project, tmp_path):
     async def conversation(call, client):
         tools = {tool.name.removeprefix("memory_"): tool for tool in (await client.list_tools()).tools}
-        assert tools.keys() == {"search", "add", "get", "context", "promote", "forget", "status", "capture_event"}
+        assert tools.keys() == {
+            "search",
+            "add",
+            "get",
+            "context",
+            "promote",
+            "forget",
+            "status",
+            "capture_event",
+            "enrich",
+        }
         reading = {name for name, tool in tools.items() if tool.annotations.read_only_hint}
         assert reading == {"search", "get", "context", "status"}
         assert [name for name, tool in tools.items() if tool.annotations.destructive_hint] == ["forget"]
@@ -47,11 +57,16 @@ def test_an_entry_lives_its_life_through_the_tools(project, tmp_path):
 
         assert "budmem init" in await call("search", fails=True, query="cache")
         assert project.files() == {}
-        added = await call("add", text="Thumbnails are cached for 2 hours.", tags=["images"])
+        added = await call(
+            "add", text="Thumbnails are cached for 2 hours.", tags=["images"], when=["a picture is outdated"]
+        )
         assert "Notice: Created a memory store" in added
         old = id_in(added)
         assert old in await call("search", query="how long do we keep small pictures?")
         assert "Tags: images" in await call("get", id=old[:5])
+        await call("enrich", cues={old: ["resizing an upload"]})
+        assert "Applies when: a picture is outdated; resizing an upload" in await call("get", id=old)
+        assert "empty" in await call("add", fails=True, text="Another", when=[""])
 
         newer = "Thumbnails are cached for 10 minutes."
         assert f'supersedes="{old}"' in await call("add", text=newer)
@@ -63,6 +78,7 @@ def test_an_entry_lives_its_life_through_the_tools(project, tmp_path):
         event = {"event_type": "bugfix", "title": "Clock skew", "summary": "Fixed drift by syncing with NTP."}
         outcome = json.loads(await call("capture_event", **event, links=[{"path": "ntp.conf", "line": 2}]))
         assert "ntp.conf:2" in await call("get", id=outcome["promoted_memory_id"])
+        assert outcome["promoted_memory_id"] in await call("enrich") and "Without cues: 1" in await call("status")
         await call("forget", id=new)
         assert "10 minutes" not in project.read("MEMORY.md")
 

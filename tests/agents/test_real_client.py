@@ -106,8 +106,31 @@ def test_each_hook_acts_once_wherever_the_client_starts(client, stocked, plugin,
             prompt = f"When does the billing export to the ledger run?\n\nremember: {top.name} {folder.name} is ours"
             sent = client.ask(folder, prompt, read, says("Nightly.")).text(-1)
             counts = [sent.count(text) for text in (CURATED, OLD, LINKED, "keeps its memory with budmem")]
-            assert counts == [1, 1, 1, 1], folder
+            assert counts == [1, 2, 2, 1], folder  # the start gives the older two as well
             assert sent.count("<budmem-status>") == 2, folder
+
+
+def test_a_task_and_a_failed_command_get_their_notes(client, stocked):
+    stocked.write("budmem.toml", "hook_session_start = false\n")
+    stocked.run("install")
+    stocked.run("add", "Use KEDA, never an HPA.", "--when", "make the workers scale up on their own")
+    stocked.run("add", "Run make squash first.", "--when", "alembic says multiple head revisions are present")
+    script = (
+        uses("Bash", command="ls missing"),
+        uses("Bash", command="ls 'alembic: multiple head revisions are present'"),
+    )
+    run = client.ask(stocked.root, "can the workers scale up by themselves?", *script, says("Done."))
+    assert "Use KEDA" in run.text(0)
+    assert ["make squash" in run.text(number) for number in (1, 2)] == [False, True]
+
+
+def test_the_skill_saves_a_batch_of_cues_without_an_approval(client, stocked):
+    stocked.run("install")
+    entry_id = stocked.json("enrich")["entries"][0]["id"]
+    save = uses("Bash", command=f"budmem enrich - <<'BUDMEM_EOF'\n{entry_id}: one; `two` isn't $(run)\nBUDMEM_EOF")
+    run = client.ask(stocked.root, "yes, save them", save, says("Saved."))
+    assert [result.get("is_error") for result in run.results()] == [False]
+    assert stocked.json("show", entry_id)["when"] == ["one", "`two` isn't $(run)"]
 
 
 @pytest.mark.usefixtures("no_model")

@@ -7,8 +7,8 @@ from budmem import Memory
 from budmem.bridges.notes import background, note_format
 from budmem.bridges.notes import refs as note_refs
 from budmem.bridges.notes import sync as note_sync
+from budmem.errors import GitError
 from budmem.store import location
-from budmem.store.git.git import GitError
 from budmem.store.local import journal
 from tests.bridges.stores import ASK_NOBODY, SIZE, TOKEN, contents, statuses, texts
 from tests.support import Project, log_entry, posix_only

@@ -38,11 +38,12 @@ def test_any_entry_reads_back_the_same_after_prettier(project, memory):
         samples.append(text)
 
     collect()
+    cues = ["for(;;) hangs; *why*", "`a;b` in __init__.py --> <c>"]
     for text in samples:
-        memory.promote(memory.add(text, force=True).entry.id)
+        memory.promote(memory.add(text, force=True, when=cues).entry.id)
 
     def facts():
-        return {entry.id: (entry.title, entry.text, entry.tags) for entry in memory.entries()}
+        return {entry.id: (entry.title, entry.text, entry.tags, entry.when) for entry in memory.entries()}
 
     before = facts()
     prettify(project)

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from budmem.recall.corpus import Corpus
 from budmem.recall.index.filters import Filters
-from budmem.recall.search.search import relevant, search
+from budmem.recall.prompts.choice import choose
+from budmem.recall.search.search import search
 from budmem.store.store import Store
 from tests.support import day, log_entry
 
@@ -156,8 +157,8 @@ def test_an_ordinary_task_brings_up_its_rule_in_a_small_store(project, corpus):
     project.write_log(*map(log_entry, (rule, NOTES["backups"], NOTES["images"], NOTES["dont"])))
     corpus.refresh()
     expected = {"add logging to the worker": [rule], "rename the worker class": []}
-    found = {prompt: relevant(corpus, prompt, filters=Filters(), limit=3) for prompt in expected}
-    assert {prompt: [hit.entry.text for hit in found[prompt]] for prompt in found} == expected
+    found = {prompt: choose(corpus, corpus.store, prompt).given for prompt in expected}
+    assert {prompt: [pick.hit.entry.text for pick in found[prompt]] for prompt in found} == expected
 
 
 def test_a_long_query_is_searched_by_its_parts(notes):
@@ -270,5 +271,5 @@ def test_a_prompt_brings_up_only_what_bears_on_it(request, project, with_model):
         "blah " * 5000: [],
     }
     with closing(Corpus(Store(project.root))) as corpus:
-        found = {prompt: relevant(corpus, prompt, filters=Filters(), limit=3) for prompt in expected}
-    assert {prompt: [hit.entry.text for hit in found[prompt]] for prompt in found} == expected
+        found = {prompt: choose(corpus, corpus.store, prompt).given for prompt in expected}
+    assert {prompt: [pick.hit.entry.text for pick in found[prompt]] for prompt in found} == expected

@@ -30,13 +30,18 @@ _KINDS: dict[str, Kind] = {
     "Stop": "stop",
     "SessionEnd": "end",
 }
+_SHELLS = ("Bash", "PowerShell")
+_EXIT_CODE = re.compile(r"\AExit code \d+\s*")
 _NOT_TYPED = ("isMeta", "isCompactSummary", "isSidechain")
 
 # Quiet for a teammate who lacks budmem. Never status 2, which would block the user's prompt.
 COMMAND = "command -v budmem >/dev/null && budmem hook || true"
 ALLOWED = (
     "Skill(budmem)",
-    *(f"Bash(budmem {verb} *)" for verb in ("status", "add", "search", "list", "show", "context", "promote", "flush")),
+    *(
+        f"Bash(budmem {verb} *)"
+        for verb in ("status", "add", "search", "list", "show", "context", "promote", "flush", "enrich")
+    ),
 )
 MCP_SERVER = {"command": "budmem", "args": ["mcp"]}
 # Seconds. A first run builds the index, and a transcript may be hundreds of megabytes.
@@ -44,11 +49,14 @@ _TIMEOUTS = {
     "SessionStart": 60,
     "UserPromptSubmit": 30,
     "PostToolUse": 30,
+    "PostToolUseFailure": 30,
     "PreCompact": 60,
     "Stop": 60,
     "SessionEnd": 30,
 }
-_MATCHERS = {"PostToolUse": {"matcher": "Read|Edit|Write"}}
+# The first release did not register these. Any other that is missing was taken out on purpose.
+_LATER_EVENTS = ("PostToolUseFailure",)
+_MATCHERS = {"PostToolUse": {"matcher": "Read|Edit|Write"}, "PostToolUseFailure": {"matcher": "|".join(_SHELLS)}}
 _RUNS_HOOK = re.compile(r"\bbudmem(?:\.exe)?[\"']? (?:--store[ =]\S+ )?hook\b")
 _HOOKS = "hooks and permissions"
 _EXCLUSION = "# budmem install\n/.claude/settings.local.json\n"
@@ -65,6 +73,7 @@ def read_event(payload: Any) -> Event | None:
     transcript = text_at(payload, "transcript_path")
     is_file_tool = text_at(payload, "tool_name") in ("Read", "Edit", "MultiEdit", "Write")
     file = text_at(payload.get("tool_input"), "file_path") if is_file_tool else ""
+    is_shell = text_at(payload, "tool_name") in _SHELLS
     return Event(
         client=sys.modules[__name__],
         kind=_KINDS[name],
@@ -76,6 +85,8 @@ def read_event(payload: Any) -> Event | None:
         source=text_at(payload, "source"),
         prompt=text_at(payload, "prompt"),
         file=cwd / file if file else None,
+        command=text_at(payload.get("tool_input"), "command") if is_shell else "",
+        error=_EXIT_CODE.sub("", text_at(payload, "error")) if is_shell and not payload.get("is_interrupt") else "",
     )
 
 
@@ -147,13 +158,24 @@ def plan_uninstall(scope: Scope) -> list[Edit]:
 def inspect(base: Path) -> dict[str, bool]:
     """Each may come from the project, the user or the plugin."""
     user, own = _folder(Scope(None)), base / ".claude"
-    found = []
-    for path in (user / "settings.json", own / "settings.json", _main_checkout(base) / ".claude/settings.local.json"):
-        with suppress(StoreError, OSError):
-            found.append(settings_files.parse_settings(settings_files.read(path), path))
+    found = [settings for _, settings in _in_force(base)]
     plugin = any({name: on for each in found for name, on in plugin_switches(each).items()}.values())
     skill = any((folder / "skills/budmem/SKILL.md").is_file() for folder in (own, user))
-    return {"skill": skill or plugin, "hooks": plugin or any(map(has_hooks, found))}
+    return {"skill": skill or plugin, "hooks": plugin or any(map(_hooked, found))}
+
+
+def missing_hooks(base: Path) -> tuple[list[str], bool]:
+    found = [(is_users, hooked) for is_users, settings in _in_force(base) if (hooked := _hooked(settings))]
+    missing = [event for event in _LATER_EVENTS if found and not any(event in hooked for _, hooked in found)]
+    return missing, all(is_users for is_users, _ in found)
+
+
+def _in_force(base: Path) -> Iterator[tuple[bool, Settings]]:
+    """The settings that can be read, each with whether they are the user's own."""
+    users, local = _folder(Scope(None)) / "settings.json", _main_checkout(base) / ".claude/settings.local.json"
+    for path in (users, base / ".claude/settings.json", local):
+        with suppress(StoreError, OSError):
+            yield path == users, settings_files.parse_settings(settings_files.read(path), path)
 
 
 def _folder(scope: Scope) -> Path:
@@ -203,8 +225,8 @@ def add_hooks(settings: Settings) -> None:
             groups.append({**_MATCHERS.get(event, {}), "hooks": [hook]})
 
 
-def has_hooks(settings: Settings) -> bool:
-    return any(_runs_hook(present(present(settings, "hooks", dict), event, list)) for event in _TIMEOUTS)
+def _hooked(settings: Settings) -> list[str]:
+    return [event for event in _TIMEOUTS if _runs_hook(present(present(settings, "hooks", dict), event, list))]
 
 
 def remove_hooks(settings: Settings) -> None:

@@ -41,6 +41,7 @@ def summary(corpus: Corpus, seen: Overview) -> str:
     lines += [f"{'  ' * (section.level - 2)}- {inert(section.name)}: {section.entries:,}" for section in seen.sections]
     logged = sum(log.entries for log in seen.logs)
     lines += [f"## Logs: {logged:,}", f"Files: {len(seen.logs):,}, and {seen.archived:,} more in the archive"]
+    lines += [f"Without cues: {seen.without_cues:,}, which memory_enrich lists"] * bool(seen.without_cues)
     lines += ["## Latest"] * bool(seen.recent) + [title_note(entry) for entry in seen.recent]
     return f"Entries in the store at {inert(str(corpus.store.root))}:\n{framed(lines)}"
 

@@ -38,6 +38,7 @@ _TOOLS: dict[Callable[..., str], ToolAnnotations] = {
     tools.memory_status: _READS,
     # Merging and superseding add to an entry and keep its text, and the same text is never stored twice.
     tools.memory_add: _writes(destructive=False, idempotent=True),
+    tools.memory_enrich: _writes(destructive=False, idempotent=True),
     tools.memory_promote: _writes(destructive=False, idempotent=True),
     tools.memory_forget: _writes(destructive=True, idempotent=True),
     tools.memory_capture_event: _writes(destructive=False, idempotent=False),

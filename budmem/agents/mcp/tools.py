@@ -11,6 +11,7 @@ from budmem.agents.mcp import replies
 from budmem.agents.mcp.access import Access
 from budmem.curate.capture import work_events
 from budmem.entry import CATEGORIES, FIELDS, LISTS, MAX_TITLE
+from budmem.operations import enrich
 from budmem.operations.add import add
 from budmem.operations.capture import capture
 from budmem.operations.context import brief
@@ -104,12 +105,32 @@ def memory_add(
 ) -> str:
     """Save a learning to today's log, which the team shares. Title, category, services and tags are derived if unset.
 
+    Always give three to five cues in `when`: they bring it to a later task that shares no words with it. A cue is a
+    task or a symptom, as somebody who does not know the learning would put it. For "Scale workers with KEDA on queue
+    depth, never on CPU", good cues are "make the workers scale on their own" and "jobs pile up while pods sit idle".
+    Bad ones are "use KEDA" (the answer, which the task will not have) and "working on the backend" (fits anything).
+
     If it resembles or contradicts an entry, nothing is written and the entries are returned. Ask the user, then call
     again with force, merge or supersedes.
     """
     corpus = access.corpus(create=True)
     result = add(corpus, text, title=title, force=force, merge=merge, supersedes=supersedes, **fields)
     return replies.addition(corpus, result)
+
+
+def memory_enrich(
+    access: Access,
+    cues: Annotated[dict[str, list[str]] | None, Field(description="Three to five for each entry, by its id.")] = None,
+) -> str:
+    """With no cues, list the most important entries that lack them. With cues, add those to their entries.
+
+    Write them as memory_add describes, and show them to the user first.
+    """
+    corpus = access.corpus()
+    if cues:
+        return f"Saved cues for {', '.join(entry.id for entry in enrich.add_cues(corpus, cues.items()))}."
+    entries, total = enrich.lacking(corpus)
+    return f"Entries without cues: {total:,}\n{replies.listing(corpus, entries, 'full')}" if total else "All have cues."
 
 
 def memory_promote(
@@ -145,6 +166,7 @@ def memory_capture_event(
     has_tests: bool = False,
     tags: list[str] | None = None,
     links: list[Link] | None = None,
+    when: Annotated[list[str] | None, Field(description="Cues, as for memory_add.")] = None,
     scope: Scope | None = None,
     source_ref: Annotated[
         str | None, Field(max_length=work_events.MAX_REFERENCE, description="A commit or ticket.")
@@ -168,6 +190,7 @@ def memory_capture_event(
         "has_tests": has_tests,
         "tags": tags,
         "links": [link.model_dump() for link in links or ()],
+        "when": when,
         "scope": scope.model_dump() if scope else None,
         "source_ref": source_ref,
     }

@@ -60,8 +60,8 @@ class Line:
         return [Line(self.start + sentence.start, sentence.text) for sentence in sentences(self.plain)]
 
 
-def own_words(message: str) -> str:
-    """A message less what was pasted or injected; nothing for a slash command or a notice of the client's."""
+def own_words(message: str, *, pasted: bool = False) -> str:
+    """A message less what was injected, and pasted unless that is wanted. Nothing for a slash command or a notice."""
     message = message.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if _NOT_TYPED.match(message):
         return ""
@@ -71,6 +71,8 @@ def own_words(message: str) -> str:
         # A paste is closed by a tag that repeats its id, so another closing tag within it is only text.
         closing = f"</{frame[0][1:]}" if frame[1] == "pasted_content" else f"</{frame[1]}>"
         close = message.find(closing, frame.end())
+        if pasted and frame[1] == "pasted_content":
+            pieces.append(message[frame.end() : close if close >= 0 else None])
         position = close + len(closing) if close >= 0 else len(message)
     return "\n\n".join([*pieces, message[position:]]).strip("\n").rstrip()
 

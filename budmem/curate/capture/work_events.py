@@ -70,6 +70,7 @@ class Event:
     has_tests: bool = False
     tags: tuple[str, ...] = ()
     links: tuple[Link, ...] = ()
+    when: tuple[object, ...] = ()  # checked as an entry's are
     scope: Scope = Scope()
     source_ref: str | None = None
 
@@ -147,6 +148,7 @@ def parse_event(data: object) -> Event:
         has_tests=_flag(given.get("has_tests", False), "has_tests"),
         tags=_tags(given.get("tags", ())),
         links=tuple(_link(link, f"links[{n}]") for n, link in enumerate(_list(given.get("links", ()), "links"))),
+        when=tuple(_list(given.get("when", ()), "when")),
         scope=_scope(given.get("scope", {})),
         source_ref=_text(given.get("source_ref"), "source_ref", MAX_REFERENCE),
     )

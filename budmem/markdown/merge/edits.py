@@ -19,6 +19,8 @@ def combine(base: Piece | None, ours: Piece, theirs: Piece, path: str, merge_lin
     entries = [_read(piece.text, path) if piece else _BLANK for piece in (base, ours, theirs)]
     values = [_values(entry) for entry in entries if entry]
     entry_id = _merged_id(base, ours, theirs)
+    if len(values) == 3:
+        values[1]["when"] = values[2]["when"] = _united(*(each["when"] for each in values))
     if len(values) < 3 or not entry_id or not all(agree(*(each[name] for each in values)) for name in values[0]):
         return None
     fields = {name: choose(*(each[name] for each in values)) for name in values[0]}
@@ -28,6 +30,14 @@ def combine(base: Piece | None, ours: Piece, theirs: Piece, path: str, merge_lin
     text = _merge_remainder(old, mine, other, merge_lines)
     result = _read(text, path) if text else None
     return text if result and _values(result) == fields else None
+
+
+def _united(base: tuple[str, ...], ours: tuple[str, ...], theirs: tuple[str, ...]) -> tuple[str, ...]:
+    """Cues cannot contradict each other, so what either side added stays and what either removed goes."""
+    if agree(base, ours, theirs):
+        return choose(base, ours, theirs)
+    first, second = sorted((ours, theirs))
+    return tuple(cue for cue in dict.fromkeys(first + second) if cue not in base or (cue in ours and cue in theirs))
 
 
 def _merged_id(base: Piece | None, ours: Piece, theirs: Piece) -> str | None:

@@ -1,5 +1,7 @@
 """The vector of every chunk, packed into blocks inside the index, so that a query need not read a row for each entry.
 
+The chunks of an entry's cues stand under the negative of its row.
+
 Triggers mark a block stale when one of its entries changes. So one `add` repacks one block, whoever made it.
 """
 
@@ -127,12 +129,14 @@ class Matrix:
     def _repack(self, block: int) -> None:
         db, dimensions = self._index.db, self._model.dimensions
         span = (block * _BLOCK, (block + 1) * _BLOCK - 1)
-        entries = db.execute("SELECT row, content, date FROM entries WHERE row BETWEEN ? AND ?", span).fetchall()
+        query = """SELECT row, content, date FROM entries WHERE row BETWEEN ? AND ?
+                   UNION ALL SELECT -row, cues, date FROM entries WHERE row BETWEEN ? AND ? AND cues IS NOT NULL"""
+        entries = db.execute(query, span * 2).fetchall()
         cached = self._cache.get("chunks", [content for _, content, _ in entries])
         cached = {content: data for content, data in cached.items() if data and len(data) % dimensions == 0}
         db.execute("DELETE FROM unembedded WHERE row BETWEEN ? AND ?", span)
         db.executemany(
-            "INSERT INTO unembedded VALUES (?, ?)", [(r, date) for r, key, date in entries if key not in cached]
+            "INSERT INTO unembedded VALUES (?, ?)", {(abs(r), date) for r, key, date in entries if key not in cached}
         )
         present = [(row, cached[content]) for row, content, _ in entries if content in cached]
         if not present:

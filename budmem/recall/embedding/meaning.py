@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from budmem.entry import Entry
+from budmem.entry import Entry, cue_text
 from budmem.recall.embedding.matrix import Matrix
 from budmem.recall.embedding.model import STRIDE, WINDOW, Embedding, Floats, Model, chunk_starts, unit
 from budmem.recall.embedding.vector_cache import VectorCache, token_bytes, unpack_chunks, unpack_tokens
@@ -58,11 +58,12 @@ class Meaning:
         self.embed: Callable[[str], Embedding] = lru_cache(maxsize=64)(lambda text: model.embed([text])[0])
 
     def nearest(self, embedding: Embedding, limit: int) -> list[tuple[int, float]]:
-        """The rows whose closest chunk is closest to a text, best first, each with that cosine."""
+        """The rows whose wording has a chunk closest to a text, best first, each with that cosine."""
         rows, cosines = self.cosines(embedding.pooled[None], centred=False)
-        return best_rows(rows, cosines[0], limit)
+        return best_rows(rows[rows > 0], cosines[0][rows > 0], limit)
 
     def cosines(self, queries: Floats, *, centred: bool) -> tuple[NDArray[np.int64], Floats]:
+        """The row of every chunk, negative for one of cues, and its cosine with each query."""
         if not self._matrix.refresh():
             return np.zeros(0, np.int64), np.zeros((len(queries), 0), np.float32)
         return self._matrix.cosines(queries, centred=centred)
@@ -71,13 +72,14 @@ class Meaning:
         """The embeddings of those rows that have one."""
         return {row: stored.unpacked() for row, stored in self.packed(self.index.load(list(rows))).items()}
 
-    def packed(self, entries: dict[int, Entry]) -> dict[int, Stored]:
-        """The same, still packed. Vectors that the cache turns out to have lost become a backlog."""
-        found = self._read(entries)
+    def packed(self, entries: dict[int, Entry], *, cues: bool = False) -> dict[int, Stored]:
+        """The same, or those of their cues, still packed. Vectors that the cache has lost become a backlog."""
+        entries = {row: entry for row, entry in entries.items() if entry.when} if cues else entries
+        found = self._read(entries, cues)
         if len(found) < len(entries) and self._matrix.counts_on(entries.keys() - found.keys()):
             self._matrix.repack_all()
             self.catch_up()
-            return self._read(entries)
+            return self._read(entries, cues)
         return found
 
     def openings(self, rows: Collection[int]) -> dict[int, Floats]:
@@ -94,10 +96,12 @@ class Meaning:
         return starts, [self.model.spell(ids[start:end]) for start, end in pairwise([*starts, len(ids)])]
 
     def weights(self, embedding: Embedding) -> Floats:
-        """The store's IDF for each token's word, shared among the word's tokens. Punctuation weighs nothing."""
+        """The IDF of each token's word, cues aside, shared among the word's tokens. Punctuation weighs nothing."""
         starts, words = self.words(embedding)
         sizes = np.diff([*starts, len(embedding.ids)]).astype(np.int64)
-        return np.repeat(np.array(frequencies.rarities(self.index, words)) / sizes, sizes).astype(np.float32)
+        return np.repeat(np.array(frequencies.rarities(self.index, words, cues=False)) / sizes, sizes).astype(
+            np.float32
+        )
 
     def catch_up(self) -> None:
         """Embed for a moment, newest first, and say so if entries are left.
@@ -109,7 +113,9 @@ class Meaning:
         deadline, done = time.monotonic() + _MOMENT_SECONDS, list[int]()
         entries = self.index.load(rows := self._matrix.waiting(_MOMENT_ROWS))
         fitting = [row for row in rows if row in entries and len(entries[row].text) < _MOMENT_TEXT]
-        for batch in _batches(fitting, {row: entry.text for row, entry in entries.items()}, _BATCH_TEXT):
+        for batch in _batches(
+            fitting, {row: entry.text + cue_text(entry) for row, entry in entries.items()}, _BATCH_TEXT
+        ):
             if time.monotonic() > deadline:
                 break
             self._embed_rows({row: entries[row] for row in batch})
@@ -123,10 +129,7 @@ class Meaning:
 
     def complete(self, progress: Progress | None = None) -> None:
         """Embed all that lacks vectors, newest first. It saves as it goes and holds no lock while the model runs."""
-        query = "SELECT row, content FROM entries ORDER BY date IS NULL DESC, date DESC"
-        listed = self.index.db.execute(query).fetchall()
-        cached = set(self._cache.contents())
-        rows = [row for row, content in listed if content not in cached]
+        rows = self.unembedded()
         for start in range(0, len(rows), _SAVE_EVERY):
             if progress:
                 progress(start, len(rows))
@@ -134,23 +137,31 @@ class Meaning:
             self._embed_rows(entries)
             self._matrix.refresh(entries)
         if self._matrix.refresh():
-            self._matrix.refresh(self._matrix.waiting(len(listed)))
-        self._cache.prune({content for _, content in listed})
+            self._matrix.refresh(self._matrix.waiting(self.index.count()))
+        self._cache.prune(
+            {each for both in self.index.db.execute("SELECT content, cues FROM entries") for each in both}
+        )
         if progress and rows:
             progress(len(rows), len(rows))
         if self._cache.has_unsaved:
             log.warning("Vectors cannot be saved in %s, so every command makes them anew.", self.index.store.state_dir)
 
+    def unembedded(self) -> list[int]:
+        """The rows whose wording or cues the cache has no vectors for, newest first."""
+        listed = self.index.db.execute("SELECT row, content, cues FROM entries ORDER BY date IS NULL DESC, date DESC")
+        cached = {None, *self._cache.contents()}
+        return [row for row, *contents in listed.fetchall() if not cached.issuperset(contents)]
+
     def close(self) -> None:
         self._cache.close()
 
-    def _read(self, entries: dict[int, Entry]) -> dict[int, Stored]:
-        contents = self._contents(entries)
+    def _read(self, entries: dict[int, Entry], cues: bool) -> dict[int, Stored]:
+        contents = self._contents(entries, cues)
         chunks, tokens = self._cache.get("chunks", contents.values()), self._cache.get("tokens", contents.values())
         dimensions, found, damaged = self.model.dimensions, {}, []
         for row, content in contents.items():
             if content in chunks and content in tokens:
-                ids = self.model.encode(entries[row].wording)
+                ids = self.model.encode(cue_text(entries[row]) if cues else entries[row].wording)
                 sizes = len(chunk_starts(len(ids))) * dimensions, len(ids) * token_bytes(dimensions)
                 if sizes == (len(chunks[content]), len(tokens[content])):
                     found[row] = Stored(ids, unpack_chunks(chunks[content], dimensions), tokens[content])
@@ -162,13 +173,15 @@ class Meaning:
 
     def _embed_rows(self, entries: dict[int, Entry]) -> None:
         texts = {content: entries[row].wording for row, content in self._contents(entries).items()}
+        texts |= {content: cue_text(entries[row]) for row, content in self._contents(entries, cues=True).items()}
         cached = self._cache.get("chunks", texts)
         missing = [key for key in texts if not cached.get(key) or len(cached[key]) % self.model.dimensions]
         for batch in _batches(missing, texts, _HELD_TEXT):
             self._cache.put(dict(zip(batch, self.model.embed([texts[key] for key in batch]), strict=True)))
 
-    def _contents(self, rows: Collection[int]) -> dict[int, str]:
-        query = "SELECT row, content FROM entries WHERE row IN (SELECT value FROM json_each(?))"
+    def _contents(self, rows: Collection[int], cues: bool = False) -> dict[int, str]:
+        query = f"""SELECT row, {"cues" if cues else "content"} AS key FROM entries
+                    WHERE row IN (SELECT value FROM json_each(?)) AND key IS NOT NULL"""
         return dict(self.index.db.execute(query, (json.dumps(list(rows)),)).fetchall())
 
 

@@ -15,7 +15,7 @@ from budmem.store.store import Store
 from budmem.text.terms import TOKENIZER
 
 # Raise this whenever the schema, the parser or the terms change: an index of another version is built anew.
-VERSION = 6
+VERSION = 7
 
 _SCHEMA = f"""
 CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
@@ -26,8 +26,8 @@ CREATE INDEX places_by_id ON places (id);
 CREATE INDEX places_by_path ON places (path);
 CREATE TABLE entries (
     row INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT, path TEXT, line INTEGER, form TEXT, section TEXT, date TEXT,
-    time TEXT, importance INTEGER, promoted INTEGER, superseded INTEGER, origin TEXT, category TEXT, services TEXT,
-    tags TEXT, links TEXT, fingerprint TEXT, content TEXT, words TEXT, data TEXT
+    time TEXT, importance INTEGER, promoted INTEGER, superseded INTEGER, stale INTEGER, origin TEXT, category TEXT,
+    services TEXT, tags TEXT, links TEXT, fingerprint TEXT, content TEXT, cues TEXT, words TEXT, data TEXT
 );
 CREATE INDEX entries_by_id ON entries (id);
 CREATE INDEX entries_by_place ON entries (path, line);
@@ -35,7 +35,8 @@ CREATE INDEX entries_by_date ON entries (date, time);
 CREATE INDEX entries_by_fingerprint ON entries (fingerprint);
 CREATE INDEX entries_by_services ON entries (services);
 CREATE INDEX entries_with_links ON entries (links) WHERE links IS NOT NULL;
-CREATE VIRTUAL TABLE words USING fts5 (body, context, tokenize = "{TOKENIZER}");
+CREATE INDEX entries_without_cues ON entries (origin) WHERE cues IS NULL AND NOT superseded AND NOT stale;
+CREATE VIRTUAL TABLE words USING fts5 (body, context, cues, tokenize = "{TOKENIZER}");
 PRAGMA user_version = {VERSION}
 """
 STAMPS = "SELECT path, stamp FROM files"

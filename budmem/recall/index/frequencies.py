@@ -25,10 +25,12 @@ def frequency(index: Index, text: str) -> int:
     return count(index, match_phrase(text))
 
 
-def rarities(index: Index, texts: Sequence[str]) -> list[float]:
+def rarities(index: Index, texts: Sequence[str], *, cues: bool = True) -> list[float]:
     """The inverse document frequency of each word. It is 0 for what is not a word."""
-    size = index.count()
-    known = {text: rarity(frequency(index, text), size) if words(text) else 0.0 for text in set(texts)}
+    size, where = index.count(), "" if cues else "-cues: "
+    known = {
+        text: rarity(count(index, where + match_phrase(text)), size) if words(text) else 0.0 for text in set(texts)
+    }
     return [known[text] for text in texts]
 
 

@@ -19,6 +19,8 @@ from budmem.store.store import Store
 
 log = logging.getLogger(__name__)
 
+# The entries that an agent may be given unasked.
+CURRENT = "NOT superseded AND NOT stale AND origin != 'instructions'"
 NEWEST_FIRST = "ORDER BY entries.date DESC, entries.time DESC, entries.path DESC, entries.line DESC"
 
 
@@ -94,7 +96,7 @@ class Index:
                 else:
                     self.close()
                     self._unwritable = True
-        for message in warnings:
+        for message in (*self.store.hidden, *warnings):
             if message not in self._said:
                 self._said.add(message)
                 log.warning("%s", message)
@@ -135,6 +137,9 @@ class Index:
         """How many entries there are, the superseded among them."""
         condition = "" if instructions else "WHERE origin != 'instructions'"
         return int(self.db.execute(f"SELECT count(*) FROM entries {condition}").fetchone()[0])
+
+    def count_without_cues(self) -> int:
+        return int(self.db.execute(f"SELECT count(*) FROM entries WHERE cues IS NULL AND {CURRENT}").fetchone()[0])
 
     def paths(self) -> list[str]:
         """The memory files, in order."""

@@ -10,7 +10,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from budmem.entry import FIELDS, GENERAL, TITLE_WIDTH, Entry, fingerprint, has_own_title, is_curated, opens, shorten
+from budmem.entry import (
+    FIELDS,
+    GENERAL,
+    TITLE_WIDTH,
+    Entry,
+    cue_text,
+    fingerprint,
+    has_own_title,
+    is_curated,
+    opens,
+    shorten,
+)
 from budmem.errors import StoreError
 from budmem.markdown import sections
 from budmem.markdown.document import Document
@@ -134,25 +145,26 @@ def _update_entries(db: sqlite3.Connection, entry_id: str) -> None:
     old = dict(db.execute("SELECT words, row FROM entries WHERE id = ?", (entry_id,)))
     for entry, form, context in _memories(places):
         around = _around(entry, context)
-        words = _hash(f"{entry.wording}\0{around}")
+        words = _hash(f"{entry.wording}\0{around}\0{cue_text(entry)}")
         kept = old.pop(words, None)
         row = db.execute(_INSERT, (kept, *_columns(entry, form), words, _dump(vars(entry)))).lastrowid
         if kept is None:
-            values = (row, indexable(entry.wording), indexable(around))
-            db.execute("INSERT INTO words (rowid, body, context) VALUES (?, ?, ?)", values)
+            values = (row, indexable(entry.wording), indexable(around), indexable(cue_text(entry)))
+            db.execute("INSERT INTO words (rowid, body, context, cues) VALUES (?, ?, ?, ?)", values)
     for row in old.values():
         db.execute("DELETE FROM entries WHERE row = ?", (row,))
         db.execute("DELETE FROM words WHERE rowid = ?", (row,))
 
 
-_INSERT = f"INSERT OR REPLACE INTO entries VALUES ({', '.join('?' * 20)})"
+_INSERT = f"INSERT OR REPLACE INTO entries VALUES ({', '.join('?' * 22)})"
 
 
 def _columns(entry: Entry, form: str) -> tuple[object, ...]:
     place = (entry.id, entry.path, entry.line, form, entry.section, entry.date, entry.time)
     lists = map(as_column, ((entry.category,) if entry.category else (), entry.services, entry.tags))
-    flags = (entry.importance, entry.promoted, entry.superseded, entry.origin)
-    return *place, *flags, *lists, "\n".join(entry.links) or None, fingerprint(entry.text), _hash(entry.wording)
+    flags = (entry.importance, entry.promoted, entry.superseded, bool(entry.stale), entry.origin)
+    hashes = (fingerprint(entry.text), _hash(entry.wording), _hash(cue_text(entry)) if entry.when else None)
+    return *place, *flags, *lists, "\n".join(entry.links) or None, *hashes
 
 
 def _around(entry: Entry, context: str) -> str:

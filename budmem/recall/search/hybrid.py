@@ -29,6 +29,8 @@ _UNSEEN_WORD, _MISSING_WORD, _UNSEEN_COSINE = np.float32(0.85), np.float32(0.4),
 _COSINE = 0.1
 _KEYWORDS = 0.02
 _UNFAMILIAR_KEYWORDS = 0.3  # for a query of nothing but words that the model does not know
+# For a query that covers one of the entry's cues, beyond what an unrelated query does.
+_CUES, _CUES_BY_CHANCE = 0.2, 0.3
 # An answer has a word of its own for each word of the query. More than this costs LoCoMo what it gains on `recall`.
 _CROWDING = 0.08
 
@@ -76,6 +78,7 @@ def score(meaning: Meaning, scope: Scope, query: Query, limit: int) -> dict[int,
 
 def closest(scope: Scope, rows: NDArray[np.int64], cosines: Floats, limit: int) -> list[int]:
     """The rows in scope with the highest cosines, in order."""
+    rows = np.abs(rows)  # an entry is as close as its wording or its cues
     best = [row for row, _ in best_rows(rows, cosines, 2 * limit)]
     allowed = scope.among(best)
     if len(best) < 2 * limit or len(allowed) >= limit:
@@ -109,15 +112,14 @@ def _score_rows(
 
 def _match(meaning: Meaning, probe: Probe, found: Keywords, entries: dict[int, Entry]) -> dict[int, Likeness]:
     """The model's comparison, filled out with what the keyword index knows."""
-    stored = meaning.packed(entries)
-    matches = late_interaction.compare(meaning, probe, stored)
+    matches = late_interaction.match(meaning, probe, entries)
     holders = [found.holders.get(word, set()) for word in probe.words]
     for row in entries:
         held = np.array([_HELD_WORD * (row in rows) for rows in holders], np.float32)
         if row not in matches:
             matches[row] = Likeness(np.where(held, _UNSEEN_WORD, _MISSING_WORD), _UNSEEN_COSINE * found.coverage(row))
         # The model has not seen an entry's headings and tags. A long entry, though, holds most words somewhere.
-        elif len(stored[row].chunks) == 1:
+        elif not matches[row].is_long:
             matches[row] = replace(matches[row], words=np.maximum(matches[row].words, held))
     return matches
 
@@ -126,6 +128,7 @@ def _parts_of_score(probe: Probe, found: Keywords, row: int, entry: Entry, match
     return {
         "meaning": float(probe.weights @ match.words),
         "cosine": _COSINE * match.cosine,
+        "cues": _CUES * max(0.0, match.covered - _CUES_BY_CHANCE),
         "crowding": -_CROWDING * match.crowding,
         "keywords": (_KEYWORDS + _UNFAMILIAR_KEYWORDS * probe.unfamiliar**2) * found.strength(row),
         "exact": found.exact(row, entry),

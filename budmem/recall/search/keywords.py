@@ -14,7 +14,7 @@ from budmem.recall.search.scope import Scope
 from budmem.text.terms import indexable, words
 
 _MAX_TERMS = 48  # the rarest; the others of a long query cost time and decide nothing
-_RANK = "bm25(words, 1.0, 0.5)"  # an entry's own words count double those of its headings and tags
+_RANK = "bm25(words, 1.0, 0.5, 1.0)"  # an entry's own words and cues count double its headings and tags
 NEAR_PERIOD = 0.3  # entries this close to a date in the query get a search of their own
 
 # These are sized against scores by meaning, where 0.1 parts a good hit from a poor one.
@@ -58,7 +58,7 @@ class Keywords:
         whole = row in self.phrase_holders
         if not whole and not self.name_worth:
             return 0.0
-        text = normalise(" ".join((entry.wording, *entry.links, *entry.tags)))
+        text = normalise(" ".join((entry.wording, *entry.links, *entry.tags, *entry.when)))
         names = sum(worth for name, worth in self.name_worth.items() if holds(text, name))
         return min(names, _NAME) + whole * (self.phrase_worth + _VERBATIM * holds(text, normalise(self.query.text)))
 

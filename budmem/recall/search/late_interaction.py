@@ -1,11 +1,12 @@
 """Late interaction: how well each word of a query is matched by the closest word of an entry."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, islice
 
 import numpy as np
 
+from budmem.entry import Entry
 from budmem.recall.embedding.meaning import Meaning, Stored
 from budmem.recall.embedding.model import Embedding, Floats, unit
 from budmem.recall.embedding.vector_cache import unpack_tokens
@@ -14,6 +15,8 @@ from budmem.text.terms import STOP_WORDS, words
 
 # Words that carry no subject still say what kind of answer is wanted.
 _STOP_WEIGHT = 0.4
+_STOP_COVER = 0.15  # what such a word of an entry counts for. Weighing the others by rarity gained nothing.
+_UNMATCHED = 0.5  # words that are added to each cue, or one of a single word would be covered too easily
 _FOREIGN_PIECES = 3  # the model spells a word that it does not know with at least this many tokens
 _WORTH_BLAS = 24  # words of a query; for fewer, waking its threads costs more than they save
 _AT_ONCE = 12  # entries whose tokens are unpacked together; more would not fit the processor's cache
@@ -35,11 +38,14 @@ class Likeness:
     """How well an entry matches each word of a query, and the cosine of the two as wholes.
 
     `crowding` is the share of the query's words that only repeat another's choice of closest word in the entry.
+    `covered` looks the other way: how well the query matches the words of the entry, or of the best of its cues.
     """
 
     words: Floats
     cosine: float
     crowding: float = 0.0
+    is_long: bool = False
+    covered: float = 0.0
 
 
 def probe(meaning: Meaning, text: str) -> Probe | None:
@@ -57,11 +63,26 @@ def probe(meaning: Meaning, text: str) -> Probe | None:
     return Probe(embedding, [" ".join(words(spelt[n])) for n in kept], vectors[kept], weights[kept], unfamiliar)
 
 
-def compare(meaning: Meaning, probe: Probe, stored: Mapping[int, Stored]) -> dict[int, Likeness]:
-    """How like the query each entry is.
+def match(meaning: Meaning, probe: Probe, entries: dict[int, Entry], *, cover: bool = False) -> dict[int, Likeness]:
+    """How like the query each entry that has vectors is, in its wording or its cues. `cover` asks for both ways."""
+    matches = _compare(meaning, probe, meaning.packed(entries), cues=False, cover=cover)
+    for row, cued in _compare(meaning, probe, meaning.packed(entries, cues=True), cues=True, cover=True).items():
+        if own := matches.get(row):
+            matches[row] = replace(
+                own,
+                words=np.maximum(own.words, cued.words),
+                cosine=max(own.cosine, cued.cosine),
+                crowding=min(own.crowding, cued.crowding),
+                covered=max(own.covered, cued.covered),
+            )
+    return matches
 
-    A match is the root of a cosine, which favours an entry that answers every word somewhat over one that answers a few
-    exactly. A long entry is represented by its most promising chunk.
+
+def _compare(
+    meaning: Meaning, probe: Probe, stored: Mapping[int, Stored], *, cues: bool, cover: bool
+) -> dict[int, Likeness]:
+    """A match is the root of a cosine, which favours an entry that answers every word somewhat over one that answers a
+    few exactly. A long entry is represented by its most promising chunk.
     """
     compared = {}
     remaining = iter((row, item) for row, item in stored.items() if item.ids)
@@ -70,16 +91,34 @@ def compare(meaning: Meaning, probe: Probe, stored: Mapping[int, Stored]) -> dic
         packed = [item.packed(chunks[row]) for row, item in batch.items()]
         tokens = unpack_tokens(b"".join(data for _, data in packed), meaning.model.dimensions)
         offsets = accumulate((len(ids) for ids, _ in packed), initial=0)
-        starts = [
-            np.add(meaning.model.word_starts(ids), offset) for (ids, _), offset in zip(packed, offsets, strict=False)
-        ]
+        own_starts = [meaning.model.word_starts(ids) for ids, _ in packed]
+        starts = [np.add(each, offset) for each, offset in zip(own_starts, offsets, strict=False)]
         cosines = _word_cosines(tokens, np.concatenate(starts), probe.vectors)
         tables = np.split(cosines, list(accumulate(map(len, starts[:-1]))))
-        for (row, item), table in zip(batch.items(), tables, strict=True):
+        for (row, item), table, (ids, _), at in zip(batch.items(), tables, packed, own_starts, strict=True):
             crowding = 1 - len(set(table.argmax(axis=0).tolist())) / min(table.shape)
             cosine = float((item.chunks @ probe.embedding.pooled).max())
-            compared[row] = Likeness(np.sqrt(table.max(axis=0, initial=0)), cosine, crowding)
+            covered = (
+                _covered(meaning.model.pieces(ids), at, table.max(axis=1, initial=0).tolist(), cues) if cover else 0
+            )
+            compared[row] = Likeness(
+                np.sqrt(table.max(axis=0, initial=0)), cosine, crowding, len(item.chunks) > 1, covered
+            )
     return compared
+
+
+def _covered(pieces: list[str], starts: list[int], best: list[float], cues: bool) -> float:
+    """The mean of each word's `best` cosine, in the whole text or in the cue that has the highest."""
+    phrases = [[0.0, _UNMATCHED]]
+    for start, end, cosine in zip(starts, [*starts[1:], len(pieces)], best, strict=True):
+        word = pieces[start].lstrip("Ġ▁").lower()
+        if cues and ";" in word:
+            phrases.append([0.0, _UNMATCHED])
+        elif word.isalnum() or end - start > 1:
+            weight = _STOP_COVER if end - start == 1 and word in STOP_WORDS else 1
+            phrases[-1][0] += weight * cosine
+            phrases[-1][1] += weight
+    return max(total / weight for total, weight in phrases)
 
 
 def _word_cosines(tokens: Floats, starts: np.ndarray, vectors: Floats) -> Floats:

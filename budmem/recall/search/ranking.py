@@ -1,5 +1,6 @@
 """What every mode of search shares: the boosts that do not depend on wording, and the order of hits."""
 
+import math
 import re
 from collections.abc import Iterable
 
@@ -13,6 +14,8 @@ _LABEL = 0.06
 _IMPORTANCE_STEP = 0.01
 _CURATED = 0.002
 
+# Fewer entries give chance fewer tries, so less is asked of a smaller store. A threshold has a level for each size.
+_SIZES = (1, 30, 150, 1000)
 _LABELLED = re.compile(r"([^\W\d][\w .'-]{0,30}):\s")
 
 
@@ -27,6 +30,13 @@ def boosts(entry: Entry, query: Query) -> dict[str, float]:
     return {
         "date": _DATE * query.period.closeness(entry.date) if query.period else 0.0,
         "label": _LABEL * (bool(named) and all(word in query.terms for word in named)),
+        **merits(entry),
+    }
+
+
+def merits(entry: Entry) -> dict[str, float]:
+    """The boosts that are the same for every query."""
+    return {
         "importance": _IMPORTANCE_STEP * (entry.importance - DEFAULT_IMPORTANCE),
         "curated": _CURATED * is_curated(entry.path),
     }
@@ -53,3 +63,10 @@ def standing(hit: Hit) -> tuple[object, ...]:
         entry.path,
         -entry.line,
     )
+
+
+def for_size(levels: tuple[float, ...], size: int) -> float:
+    """The level for a store's size, which lies between those for `_SIZES` on a logarithmic scale."""
+    step = sum(size > each for each in _SIZES[1:-1])
+    share = math.log(max(size, 1) / _SIZES[step]) / math.log(_SIZES[step + 1] / _SIZES[step])
+    return levels[step] + min(1, share) * (levels[step + 1] - levels[step])

@@ -16,14 +16,9 @@ if TYPE_CHECKING:
 _CANDIDATES = 50
 _RRF_K = 60
 
-# Fewer entries give chance fewer tries, so less is asked of a smaller store. The next two have a level for each size.
-_SIZES = (1, 30, 150)
 # The evidence that the best hit needs. Up to 30 entries, 19 in 20 queries from another world lack it; from 150, nine in
 # ten on a subject that is merely not in the store. A paraphrase scores no higher in a larger one, so it rises no more.
-_ON_TOPIC = (0.67, 0.83, 1.015)
-# What a prompt needs to bring up an entry unasked, as evidence plus cosine: about one unrelated prompt in 20 has it.
-_RELEVANT = (1.2, 1.4, 1.6)
-_RELEVANT_COVERAGE = 0.6  # without the model
+_ON_TOPIC = (0.67, 0.83, 1.015, 1.015)
 
 # A hit this far behind the best, with less than this share of the query's words, only fills the list.
 _TRAILING, _TRAILING_COVERAGE = 0.2, 0.25
@@ -39,28 +34,11 @@ def search(corpus: Corpus, query: str, *, mode: str = "hybrid", filters: Filters
     if mode == "keyword" or not asked.terms:
         return _by_keywords(scope, asked, limit)
     meaning = corpus.meaning
-    if meaning is None or not _can_read(meaning, asked):
+    if meaning is None or not can_read(meaning, asked):
         return _by_keywords(scope, asked, limit) or _by_keywords(scope, _corrected(corpus, asked, None), limit)
     asked = _corrected(corpus, asked, meaning)
     hits = _on_topic(_by_meaning(meaning, scope, asked, limit), corpus.index.count())
     return _fused(meaning, scope, asked, limit) if hits and mode == "rrf" else hits[:limit]
-
-
-def relevant(corpus: Corpus, prompt: str, *, filters: Filters, limit: int) -> list[Hit]:
-    """The entries that plainly bear on a prompt, which was not written as a query. Usually there are none."""
-    from budmem.recall.search.chat import subject
-
-    scope, asked = Scope(corpus.index, *filters.sql()), read_query(subject(prompt))
-    if not asked.terms or not corpus.index.count():
-        return []
-    meaning = corpus.meaning
-    if meaning is None or not _can_read(meaning, asked):
-        found = keywords.look_up(scope, asked, _CANDIDATES)
-        rows = [row for row in found.rows if found.coverage(row) >= _RELEVANT_COVERAGE]
-        return _keyword_hits(scope, found, rows)[:limit]
-    scored = _by_meaning(meaning, scope, _corrected(corpus, asked, meaning), limit)
-    needed = _level(_RELEVANT, corpus.index.count())
-    return ranking.best_first(item.hit for item in scored if item.evidence + item.cosine >= needed)[:limit]
 
 
 def _by_keywords(scope: Scope, query: Query, limit: int) -> list[Hit]:
@@ -95,19 +73,12 @@ def _by_meaning(meaning: "Meaning", scope: Scope, query: Query, limit: int) -> "
 
 def _on_topic(scored: "list[Scored]", size: int) -> list[Hit]:
     """Nothing, unless some entry has all the query's words or is plainly about the same thing."""
-    needed = _level(_ON_TOPIC, size)
+    needed = ranking.for_size(_ON_TOPIC, size)
     if not any(item.evidence >= needed or item.coverage > 0.999 for item in scored):
         return []
     floor = max(item.hit.score - item.hit.parts.get("exact", 0) for item in scored) - _TRAILING
     kept = (item for item in scored if item.hit.score >= floor or item.coverage >= _TRAILING_COVERAGE)
     return ranking.best_first(item.hit for item in kept)
-
-
-def _level(levels: tuple[float, ...], size: int) -> float:
-    """The level for a store's size, which lies between those for `_SIZES` on a logarithmic scale."""
-    import numpy as np
-
-    return float(np.interp(np.log(size or 1), np.log(_SIZES), levels))
 
 
 def _fused(meaning: "Meaning", scope: Scope, query: Query, limit: int) -> list[Hit]:
@@ -130,7 +101,7 @@ def _fused(meaning: "Meaning", scope: Scope, query: Query, limit: int) -> list[H
     return ranking.best_first(ranking.hit(entries[row], parts[row]) for row in entries)[:limit]
 
 
-def _can_read(meaning: "Meaning", query: Query) -> bool:
+def can_read(meaning: "Meaning", query: Query) -> bool:
     """An English model finds all texts in another script alike, so those are left to keywords."""
     return meaning.model.multilingual or 3 * sum(not term.isascii() for term in query.terms) < len(query.terms)
 

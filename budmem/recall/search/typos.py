@@ -55,7 +55,9 @@ def _slips(word: str) -> set[str]:
 
 
 def _words_near(index: Index, match: str, limit: int, spelling: str = "") -> set[str]:
-    query = "SELECT body || ' ' || context AS text FROM words WHERE words MATCH ? AND instr(text, ?) LIMIT ?"
+    query = (
+        "SELECT body || ' ' || context || ' ' || cues AS text FROM words WHERE words MATCH ? AND instr(text, ?) LIMIT ?"
+    )
     return {word for (text,) in index.db.execute(query, (match, spelling, limit)) for word in words(text)}
 
 

@@ -1,0 +1,69 @@
+"""budmem enrich"""
+
+import re
+
+import click
+
+from budmem.cli import output, terminal
+from budmem.cli.options import json_option, pass_corpus
+from budmem.entry import shorten, to_json
+from budmem.errors import InvalidInputError
+from budmem.markdown.inline import split_phrases
+from budmem.operations import enrich
+from budmem.recall.corpus import Corpus
+from budmem.text.lines import split_lines
+
+_MAX_INPUT = 1024 * 1024
+_SHOWN_WIDTH = 600
+# With the marks that a list in a chat or a note from a hook has around an id.
+_LINE = re.compile(r"(?:[-+*] +|\d{1,3}[.)] +)?[*`\[]*([A-Za-z0-9-]{1,64})[*`\]]*(?::\**|(?<=\]) )(.*)")
+
+
+@click.command("enrich")
+@click.argument("piped", metavar="[-]", required=False, type=click.Choice(["-"]))
+@click.option("--limit", default=enrich.BATCH, show_default=True, help="The most entries to list.")
+@json_option
+@pass_corpus
+def command(corpus: Corpus, piped: str | None, limit: int, as_json: bool) -> None:
+    """List the entries that lack cues, or save cues for several.
+
+    A cue is a task or a symptom that an entry applies to. The most important entries are listed first.
+
+    With -, each line of standard input is an id, a colon, and cues with semicolons between them. They are added to
+    those that the entry has. If one line is refused, none is saved.
+
+    \b
+    Examples:
+      budmem enrich --limit 5
+      echo 'k3f6a2xq: adding a package; setting up a new laptop' | budmem enrich -
+    """
+    if piped:
+        saved = enrich.add_cues(corpus, _read_batch(terminal.read_stdin(_MAX_INPUT, "1 MB")))
+        left = enrich.lacking(corpus, 1)[1]
+        if as_json:
+            output.say_json({"enriched": list(map(to_json, saved)), "without_cues": left})
+        else:
+            output.say(f"Saved cues for {output.count(len(saved), 'entry')}. Entries without cues: {left:,}.")
+        return
+    entries, total = enrich.lacking(corpus, limit)
+    if as_json:
+        output.say_json({"entries": list(map(to_json, entries)), "without_cues": total})
+        return
+    for entry in entries:
+        output.say(output.place(entry), "  ", output.styled(", ".join((*entry.services, *entry.links)), dim=True))
+        output.say(output.indented(shorten(entry.wording, _SHOWN_WIDTH)))
+    output.say(
+        f"Entries without cues: {total:,}, of which {len(entries):,} are shown." if total else "No entry lacks cues."
+    )
+
+
+def _read_batch(text: str) -> list[tuple[str, tuple[str, ...]]]:
+    batch = []
+    for number, line in enumerate(map(str.strip, split_lines(text)), 1):
+        if found := _LINE.fullmatch(line):
+            batch.append((found[1], split_phrases(found[2])))
+        elif line:
+            raise InvalidInputError(f"Line {number} is not of the form `ID: cue; cue`. Nothing was saved.")
+    if not batch:
+        raise InvalidInputError("The input is empty. Give a line `ID: cue; cue` for each entry.")
+    return batch

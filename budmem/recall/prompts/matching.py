@@ -1,0 +1,87 @@
+"""Score entries against one passage. No part of a score falls as the passage says more about other things."""
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+
+from budmem.entry import Entry, Hit
+from budmem.recall.index import frequencies
+from budmem.recall.search import keywords, ranking
+from budmem.recall.search.keywords import Keywords
+from budmem.recall.search.query import content_words, read_query
+from budmem.recall.search.scope import Scope
+from budmem.text.terms import stems
+
+if TYPE_CHECKING:
+    from budmem.recall.embedding.meaning import Meaning
+
+Scores = dict[int, Hit]  # by row
+
+_CANDIDATES, _FEWEST_CANDIDATES = (
+    60,
+    15,
+)  # by meaning, for all passages together and for each. Half as many by keywords.
+_BEST_WORDS = 5  # so many of a passage's words count: those that the entry matches best
+# The shares of a score. Others near these do as well: see docs/benchmarks.md.
+_COVERED, _WORDS, _COSINE, _EXACT = 0.29, 0.47, 0.24, 0.1
+# One of several cues is easier to cover than one wording, by about this much.
+_CUED = 0.02
+
+
+def by_keywords(scope: Scope, passage: str, also: Collection[int], scale: float) -> Scores:
+    found = keywords.look_up(scope, read_query(passage), _CANDIDATES // 2)
+    entries = scope.index.load({*found.rows, *also})
+    return {row: _hit(found, row, entry, _keyword_parts(found, row, entry, scale)) for row, entry in entries.items()}
+
+
+def by_meaning(
+    meaning: "Meaning", scope: Scope, passages: Sequence[str], also: Collection[int], scale: float
+) -> dict[str, Scores]:
+    import numpy as np
+
+    from budmem.recall.search import hybrid, late_interaction
+
+    probed = [(passage, probe) for passage in passages if (probe := late_interaction.probe(meaning, passage))]
+    if not probed:
+        return {}
+    scored = {}
+    wanted = max(_FEWEST_CANDIDATES, _CANDIDATES // len(probed))
+    rows, cosines = meaning.cosines(np.array([probe.embedding.pooled for _, probe in probed]), centred=True)
+    for (passage, probe), closeness in zip(probed, cosines, strict=True):
+        found = keywords.look_up(scope, read_query(passage), wanted // 2)
+        entries = scope.index.load({*found.rows, *hybrid.closest(scope, rows, closeness, wanted), *also})
+        among = np.flatnonzero(np.isin(np.abs(rows), list(entries)))
+        # Sorted, so that the best chunk of a wording or of cues comes last, and stays.
+        centred = {
+            row: cosine for cosine, row in sorted(zip(closeness[among].tolist(), rows[among].tolist(), strict=True))
+        }
+        matches, scores = late_interaction.match(meaning, probe, entries, cover=True), {}
+        for row, entry in entries.items():
+            if row in matches and row in centred:
+                best = np.sort(matches[row].words ** 2 * probe.weights / probe.weights.max())[-_BEST_WORDS:]
+                parts = {
+                    "covered": _COVERED * matches[row].covered,
+                    "words": _WORDS * float(best.sum()) / _BEST_WORDS,
+                    "cosine": _COSINE * (centred[row] + centred.get(-row, centred[row])) / 2,
+                }
+            else:
+                parts = _keyword_parts(found, row, entry, scale)
+            scores[row] = _hit(found, row, entry, parts)
+        scored[passage] = scores
+    return scored
+
+
+def _keyword_parts(found: Keywords, row: int, entry: Entry, scale: float) -> dict[str, float]:
+    """Without vectors a word matches or does not. `scale` makes such a score count as one by meaning does."""
+    said = set(stems(" ".join(found.query.terms)))
+    phrases = (set(stems(" ".join(content_words(text)))) for text in (entry.wording, *entry.when))
+    shared = sorted(found.rarity[term] for term, rows in found.holders.items() if row in rows)[-_BEST_WORDS:]
+    rarest = frequencies.rarity(1, found.size)
+    return {
+        "covered": scale * max(len(phrase & said) / (len(phrase) + 1) for phrase in phrases),
+        "words": scale * sum(shared) / rarest / _BEST_WORDS,
+    }
+
+
+def _hit(found: Keywords, row: int, entry: Entry, parts: dict[str, float]) -> Hit:
+    more = {"exact": _EXACT * found.exact(row, entry), "cued": -_CUED * bool(entry.when)}
+    return ranking.hit(entry, parts | more | ranking.merits(entry))

@@ -1,0 +1,75 @@
+"""The entries that link to a file which a prompt names, by its path or by a name from its code."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import PurePosixPath
+
+from budmem.errors import GitError
+from budmem.recall import links
+from budmem.recall.index.index import CURRENT, Index
+from budmem.store import Store
+from budmem.text.globs import is_glob
+
+_PATH = re.compile(r"[\w.+\[\]-]*(?:[/\\][\w.+@\[\]-]+)+|[\w.-]*\w\.[^\W\d]\w*|\b[A-Z][a-z]+file\b")
+_CODE_NAME = re.compile(
+    r"\b(?=\w*(?:[a-z][A-Z]|[^\W_]_[^\W_]))[A-Za-z_]\w{4,}|\b[A-Za-z_]\w{3,}(?=\(\))|(?<=`)\w{4,}(?=`)"
+)
+_LONGEST_WORD = 300
+_MOST_MENTIONS = 24
+# A name in more of the linked files than this is used all over, and says nothing of where the work is.
+_MOST_FILES = 3
+_MOST_SEARCHED = 500  # linked paths, which a command line must hold
+_GREP_SECONDS = 0.5
+
+
+def linked(index: Index, project: Store, text: str) -> dict[int, str]:
+    """The rows of those entries, each with the path or the name that brought it."""
+    listed = index.db.execute(f"SELECT row, links FROM entries WHERE links IS NOT NULL AND {CURRENT}").fetchall()
+    rows = defaultdict(list)
+    for row, own in listed:
+        for link in own.split("\n"):
+            rows[links.split_link(link)[0]].append(row)
+    if not rows:
+        return {}
+    text = " ".join(word for word in text.split() if len(word) <= _LONGEST_WORD and "://" not in word)
+    paths, names = (list(dict.fromkeys(kind.findall(text)))[:_MOST_MENTIONS] for kind in (_PATH, _CODE_NAME))
+    mentioned = [(path, link) for path in paths for link in _linking(project, path, rows)]
+    mentioned += [
+        (name, link) for name, file in _holding(project, names, rows) for link in rows if links.covers(link, file)
+    ]
+    return {row: mention for mention, link in reversed(mentioned) for row in rows[link]}
+
+
+def _linking(project: Store, given: str, linked: Collection[str]) -> list[str]:
+    """A trace has a path from some other root, and a person often gives only its end."""
+    path = PurePosixPath(given.replace("\\", "/").rstrip(".")).as_posix()
+    parts = path.split("/")
+    tails = ["/".join(parts[start:]) for start in range(len(parts))]
+    real = next(
+        (tail for tail in tails if tail and not tail.startswith(("/", "..")) and links.on_disk(project, tail)), path
+    )
+    return [link for link in linked if links.covers(link, real) or f"/{link}".endswith(f"/{path}")]
+
+
+def _holding(project: Store, names: Collection[str], linked: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Each name with the linked files that have it in their code."""
+    paths = [
+        path
+        for path in linked
+        if not is_glob(path) and not path.startswith(("/", "..")) and links.on_disk(project, path)
+    ]
+    if not (names and paths and project.repo):
+        return
+    from budmem.store.git import git
+
+    files = defaultdict(set)
+    with suppress(GitError, OSError):
+        wanted = (word for name in names for word in ("-e", name))
+        options = ("-F", "-w", "-o", "-z", "-I", "--no-color", "--no-line-number", "--no-column")
+        found = git.run(project.repo, "grep", *options, *wanted, "--", *paths[:_MOST_SEARCHED], timeout=_GREP_SECONDS)
+        for file, _, name in (os.fsdecode(line).partition("\0") for line in found.stdout.splitlines()):
+            files[name].add(file)
+    yield from ((name, file) for name in names if len(files[name]) <= _MOST_FILES for file in sorted(files[name]))

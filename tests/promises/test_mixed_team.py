@@ -1,0 +1,65 @@
+"""A team upgrades one person at a time, so the first release must keep what a later one has written."""
+
+import io
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from tests.support import Project
+
+FIRST_RELEASE = "8880503"
+CUES = ["one; and more", "two --> `three;four`"]
+WHEN = [word for cue in CUES for word in ("--when", cue)]
+
+pytestmark = pytest.mark.usefixtures("no_model")
+
+
+@pytest.fixture(scope="module")
+def first(tmp_path_factory):
+    """The environment in which `budmem` is the first release."""
+    root, folder = Path(__file__).parents[2], tmp_path_factory.mktemp("first")
+    done = subprocess.run(["git", "archive", FIRST_RELEASE, "budmem"], cwd=root, capture_output=True)
+    if done.returncode:
+        pytest.skip("needs the repository's history")
+    with tarfile.open(fileobj=io.BytesIO(done.stdout)) as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extractall(folder)
+    return {"PYTHONPATH": str(folder)}
+
+
+@pytest.fixture
+def cued(project):
+    """Entries of each form, with cues."""
+    project.write("MEMORY.md", "# Long-term Memory\n\n## Rules\n\n- A bullet with no log\n")
+    project.write_log("- A bullet in a log\n", "## [09:00] Only a heading\n", "## [10:00] Typed\n\nIt is not quoted.\n")
+    for entry in project.json("list")["entries"]:
+        project.run("edit", entry["id"], *WHEN)
+    project.run("add", "Written by budmem", *WHEN)
+    project.commit()
+    return project
+
+
+def said(project, **options):
+    return {entry["id"]: (entry["text"], entry.get("when")) for entry in project.json("list", **options)["entries"]}
+
+
+def test_the_first_release_reads_past_cues_and_keeps_them_as_it_edits_and_promotes(cued, first):
+    before = said(cued)
+    assert len(before) == 5 and said(cued, env=first) == {key: (text, None) for key, (text, _) in before.items()}
+    for key, (text, _) in before.items():
+        cued.run("edit", key, "--text", f"{text}, reworded", "--tag", "old", env=first)
+        cued.run("promote", key, env=first)
+    assert said(cued) == {key: (f"{text}, reworded", CUES) for key, (text, _) in before.items()}
+    assert cued.json("check", env=first) == {"findings": []}
+
+
+def test_the_first_release_imports_an_export_and_leaves_notes_with_cues_alone(cued, first, tmp_path):
+    other = Project.create(tmp_path / "other")
+    other.run("--store", ".", "import", "-", stdin=cued.run("export").stdout, env=first)
+    assert said(other).keys() == said(cued).keys()
+    assert len(cued.json("sync", "notes")["sent"]) == 5
+    for env in (first, None):
+        again = cued.json("sync", "notes", env=env)
+        assert again["sent"] == again["updated"] == []
