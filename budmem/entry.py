@@ -196,8 +196,8 @@ def has_own_title(entry: Entry) -> bool:
 
 
 def cue_text(entry: Entry) -> str:
-    """The cues as the index and the model read them: a semicolon stands only between two."""
-    return "; ".join(cue[:MAX_CUE].replace(";", ",") for cue in entry.when[:MAX_CUES])
+    """The cues as the index and the model read them. One that holds a semicolon counts as two."""
+    return "; ".join(cue[:MAX_CUE] for cue in entry.when[:MAX_CUES])
 
 
 def marks(entry: Entry) -> list[str]:

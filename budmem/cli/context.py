@@ -87,17 +87,25 @@ def _explain(choice: "Choice") -> None:
         )
         return
     best = max(picks, key=lambda pick: pick.hit.score)
-    output.say(f"The best entry scores {best.hit.score:.3f}, and notes are given from {best.needed:.3f}.")
+    output.say(
+        f"The best entry scores {best.hit.score:.3f}. If it has {best.needed:.3f}, it and those near it are given."
+    )
+    output.say("A score rises as the prompt covers one of the entry's cues, and as the entry has the prompt's words.")
+    several = len({pick.passage for pick in picks}) > 1
     for title, group in (("Given", choice.given), ("Not given", choice.passed_over)):
         if group:
             output.say("\n", output.styled(title, bold=True))
         for pick in group:
-            _show(pick)
+            _show(pick, several)
 
 
-def _show(pick: "Pick") -> None:
+def _show(pick: "Pick", with_passage: bool) -> None:
     entry, parts = pick.hit.entry, ", ".join(f"{name} {value:.3f}" for name, value in pick.hit.parts.items())
     output.say(f"{pick.hit.score:.3f}  ", output.styled(entry.id, fg="yellow"), f"  {entry.label}")
     lines = [f"linked, by {pick.mention}"] * bool(pick.mention)
-    lines += [f"for: {shorten(pick.passage, 100)}", f"cues: {shorten('; '.join(entry.when), 200) or 'none'}", parts]
+    lines += [
+        f"for: {shorten(pick.passage, 100)}" * with_passage,
+        f"cues: {shorten('; '.join(entry.when), 200) or 'none'}",
+        parts,
+    ]
     output.say(output.styled(output.indented("\n".join(filter(None, lines)), " " * 7), dim=True))

@@ -63,10 +63,12 @@ def command(
         )
     if as_json:
         output.say_json({"entry": to_json(entry) if entry else None})
-    else:
+    elif entry:
         output.say(
-            f"Edited {entry.id} in {output.file(entry)}:{entry.line}" if entry else "The entry is gone from its file."
+            f"Edited {entry.id} in {output.file(entry)}:{entry.line}", f" and {entry.log_path}" * bool(entry.log_path)
         )
+    else:
+        output.say("The entry is gone from its file.")
 
 
 def _open(editor: list[str], file: Path, line: int) -> None:

@@ -16,7 +16,7 @@ from budmem.text.lines import split_lines
 _MAX_INPUT = 1024 * 1024
 _SHOWN_WIDTH = 600
 # With the marks that a list in a chat or a note from a hook has around an id.
-_LINE = re.compile(r"(?:[-+*] +|\d{1,3}[.)] +)?[*`\[]*([A-Za-z0-9-]{1,64})[*`\]]*(?::\**|(?<=\]) )(.*)")
+_LINE = re.compile(r"(?:[-+*] +|\d{1,3}[.)] +)?[*`\[]*([A-Za-z0-9-]{1,64})[*`\]]*(?: ?:\**|(?<=\]) )(.*)")
 
 
 @click.command("enrich")
@@ -29,8 +29,8 @@ def command(corpus: Corpus, piped: str | None, limit: int, as_json: bool) -> Non
 
     A cue is a task or a symptom that an entry applies to. The most important entries are listed first.
 
-    With -, each line of standard input is an id, a colon, and cues with semicolons between them. They are added to
-    those that the entry has. If one line is refused, none is saved.
+    With -, each line of standard input is an id, a colon, and cues with semicolons between them. Write \\; for one
+    inside a cue. They are added to those that the entry has. If one line is refused, none is saved.
 
     \b
     Examples:
@@ -52,9 +52,8 @@ def command(corpus: Corpus, piped: str | None, limit: int, as_json: bool) -> Non
     for entry in entries:
         output.say(output.place(entry), "  ", output.styled(", ".join((*entry.services, *entry.links)), dim=True))
         output.say(output.indented(shorten(entry.wording, _SHOWN_WIDTH)))
-    output.say(
-        f"Entries without cues: {total:,}, of which {len(entries):,} are shown." if total else "No entry lacks cues."
-    )
+    shown = f"Shown: {len(entries):,} of {output.count(total, 'entry')} without cues."
+    output.say(f"{shown} `budmem enrich -` reads a line `ID: cue; cue` for each." if total else "No entry lacks cues.")
 
 
 def _read_batch(text: str) -> list[tuple[str, tuple[str, ...]]]:
@@ -62,7 +61,7 @@ def _read_batch(text: str) -> list[tuple[str, tuple[str, ...]]]:
     for number, line in enumerate(map(str.strip, split_lines(text)), 1):
         if found := _LINE.fullmatch(line):
             batch.append((found[1], split_phrases(found[2])))
-        elif line:
+        elif line and not line.startswith("```"):
             raise InvalidInputError(f"Line {number} is not of the form `ID: cue; cue`. Nothing was saved.")
     if not batch:
         raise InvalidInputError("The input is empty. Give a line `ID: cue; cue` for each entry.")

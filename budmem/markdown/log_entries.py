@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
 
-from budmem.entry import FIELDS, MAX_LIST, Entry
+from budmem.entry import FIELDS, MAX_CUES, MAX_LIST, Entry
 from budmem.errors import InvalidInputError
 from budmem.markdown.blocks import Block
 from budmem.markdown.document import Document, Problem, Span
@@ -160,17 +160,38 @@ def _take_field(
 ) -> range | None:
     """Add a field to `content` and return its lines; or None, if the labelled line sets nothing."""
     name, raw = labelled
+    if name == "when" and name in content.fields:
+        document.problems.append(Problem("unclear", number + 1, "Cues are given twice. Join this line to the first."))
     if not name or name in content.fields or (content.body and not _counts_late(name, raw, lines[number])):
         return None
-    # Prettier puts a blank line above a list.
-    first = number + 1 + (FIELDS[name].shape == "cues" and lines[number + 1 : number + 2] == [""])
-    listed = _listed(lines, first) if FIELDS[name].shape in ("names", "paths", "cues") and not raw else []
-    value = _value(document, number, name, raw or FIELDS[name].joint.join(listed))
-    if value is None:
+    field, end = FIELDS[name], number + 1
+    if not raw and field.shape in ("names", "paths", "cues"):
+        first = end + (field.shape == "cues" and lines[end : end + 1] == [""])  # Prettier puts a blank line there
+        if listed := _listed(lines, first):
+            raw, end = field.joint.join(listed), first + len(listed)
+    elif field.shape == "cues":
+        raw, end = _unwrapped(lines, raw, end)
+    if (value := _value(document, number, name, raw)) is None:
         return None
     content.values |= value
-    content.fields[name] = range(number, first + len(listed) if listed else number + 1)
+    content.fields[name] = range(number, end)
     return content.fields[name]
+
+
+def _unwrapped(lines: Sequence[str], cues: str, start: int) -> tuple[str, int]:
+    """Cues with those on the next lines, and where they end. Their line is long, so people wrap it or add another."""
+    ahead = list(takewhile(lambda line: not line.startswith(("#", "---")), lines[start : start + 2 * MAX_CUES]))
+    is_quoted = any(map(_QUOTE.match, ahead))  # then the text is the quote, and cannot be a line above it
+    for line in takewhile(lambda line: line and not line.lstrip().startswith((">", "<!--", "```")), ahead):
+        name, raw = split_field(line) or (None, None)
+        if name == "when":
+            cues += f"; {raw}"
+        elif raw is None and (is_quoted or line.startswith(" ") or cues.endswith(";")):
+            cues += f" {line.strip()}"
+        else:
+            break
+        start += 1
+    return cues, start
 
 
 def _labels_are_prose(lines: Sequence[str], content: _Content) -> bool:

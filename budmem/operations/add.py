@@ -37,8 +37,8 @@ def add(
     result = admit_one(corpus, Draft(text, given(**fields), force, merge, supersedes), dry_run=dry_run)
     if fields.get("links") and result.entry and result.status != "duplicate":
         warn_of_missing_files(corpus.store, result.entry)
-    if result.status == "duplicate" and result.entry and fields.get("when") and not result.entry.when:
-        log.info("The cues were not saved either. `budmem enrich -` adds them to %s.", result.entry.id)
+    if result.status == "duplicate" and result.entry and fields.get("when"):
+        log.info("The cues of %s stay as they are. `budmem enrich -` adds more.", result.entry.id)
     return result
 
 

@@ -1,7 +1,7 @@
 """Give cues to the entries that have none."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 from budmem.curate import editing, lookup
 from budmem.curate.drafts import accepted
@@ -31,25 +31,32 @@ def add_cues(corpus: Corpus, batch: Iterable[tuple[str, Sequence[str]]]) -> list
     if len(batch) > MAX_BATCH:
         raise InvalidInputError(f"There are cues for {len(batch):,} entries, and the limit is {MAX_BATCH} at a time.")
     with ExitStack() as locks:
-        owners = [lookup.owner(corpus, lookup.get(corpus, entry_id)) for entry_id, _ in batch]
+        with _naming():
+            owners = [lookup.owner(corpus, lookup.get(corpus, entry_id)) for entry_id, _ in batch]
         for owner in (each for each in corpus.stores if each in owners):
             locks.enter_context(owner.store.locked())
         corpus.refresh()
         planned: dict[Entry, tuple[str, ...]] = {}
         for (entry_id, cues), owner in zip(batch, owners, strict=True):
-            entry = lookup.get(corpus, entry_id)
-            planned[entry] = _checked(owner, entry, planned.get(entry, entry.when), cues)
+            with _naming(f"{entry_id}: "):
+                entry = lookup.get(corpus, entry_id)
+                planned[entry] = _checked(owner, entry, planned.get(entry, entry.when), cues)
         return [_write(lookup.owner(corpus, entry), entry, cues) for entry, cues in planned.items()]
 
 
-def _checked(corpus: Corpus, entry: Entry, old: Sequence[str], new: Sequence[str]) -> tuple[str, ...]:
+@contextmanager
+def _naming(subject: str = "") -> Iterator[None]:
     try:
-        if not new:
-            raise InvalidInputError("It is given no cue.")
-        editing.writable_paths(corpus, entry, always=True)
-        return tuple(accepted(corpus.store, SecretFilter(corpus.store), {"when": [*old, *new]})["when"])
+        yield
     except BudmemError as error:
-        raise type(error)(f"{entry.id}: {error} Nothing was saved.") from None
+        raise type(error)(f"{subject}{error} Nothing was saved.") from None
+
+
+def _checked(corpus: Corpus, entry: Entry, old: Sequence[str], new: Sequence[str]) -> tuple[str, ...]:
+    if not new:
+        raise InvalidInputError("No cue follows the id.")
+    editing.writable_paths(corpus, entry, always=True)
+    return tuple(accepted(corpus.store, SecretFilter(corpus.store), {"when": [*old, *new]})["when"])
 
 
 def _write(corpus: Corpus, entry: Entry, cues: tuple[str, ...]) -> Entry:

@@ -23,7 +23,7 @@ Read this before you touch the scheduler.
 
 ### billing
 
-- Invoices round half to even. <!-- id:roundaaa; Tags: money; Importance: 5; Applies when: adding a fee%3B totals are off -->
+- Invoices round half to even. <!-- id:roundaaa; Tags: money; Importance: 5; Applies when: a fee%3B a sum -->
 
 ## Team rituals
 

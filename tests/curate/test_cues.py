@@ -1,6 +1,7 @@
 """Cues are stored whole, and last through all that can happen to an entry."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -45,12 +46,22 @@ def test_any_cues_read_back_whole_and_set_no_other_field(cues):
         "## [10:00] T\n\n**Applies when:**\n\n- one, two\n- three\n\n> The text\n",
         "## [10:00] T\n\n**Applies when**:\n- one, two\n- three\n\n> The text\n",
         "## [10:00] T\n\n> The text\n\n**Applies when**: one, two; three\n",
+        "## [10:00] T\n\n**Applies when**: one,\ntwo; three\n**Id**: abc\n\n> The text\n",
+        "## [10:00] T\n\n**Applies when**: one, two;\n  three\nThe text\n",
+        "## [10:00] T\n\n**Applies when**: one, two\n**Applies when**: three\n> The text\n",
         "- The text <!-- id:abc; Applies when: one, two; three; Importance: 3 -->\n",
     ],
 )
 def test_cues_are_read_as_people_type_them(typed):
     (entry,) = parse(typed, "memory/notes.md").entries
     assert (entry.text, entry.when) == ("The text", ("one, two", "three"))
+
+
+def test_an_edit_replaces_all_the_lines_of_wrapped_cues_and_check_finds_a_stray_one(project, memory):
+    path = project.write_log("## [10:00] T\n\n**Applies when**: one;\n  two\n**Id**: abcd\n\n> The text\n")
+    assert memory.edit("abcd", when="three").text == "The text" and "two" not in project.read(path)
+    project.write(path, project.read(path).replace("abcd\n", "abcd\n**Applies when**: four\n"))
+    assert "given twice" in project.run("check", status=1).stdout
 
 
 def test_the_command_line_sets_shows_replaces_and_clears_them(project):
@@ -171,16 +182,16 @@ def test_enrich_lists_the_most_important_first_and_saves_a_batch(project):
 @pytest.mark.parametrize(
     ("line", "reason"),
     [
-        ("nothing2: a cue", "No entry has"),
+        ("nothing2: a cue", "No entry has.*Nothing was saved"),
         ("some words", "Line 2"),
-        ("second22:", "no cue"),
+        ("second22:", "No cue"),
         ("second22: " + "x" * 999, "limit"),
     ],
 )
 def test_a_batch_with_a_bad_line_saves_nothing(project, line, reason):
     project.write_log(log_entry("First", id="first222"), log_entry("Second", id="second22"))
     before = project.files()
-    assert reason in project.run("enrich", "-", stdin=f"first222: fine\n{line}", status=1).stderr
+    assert re.search(reason, project.run("enrich", "-", stdin=f"first222: fine\n{line}", status=1).stderr)
     assert project.files() == before
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
-from budmem.entry import Entry, Hit
+from budmem.entry import Entry, Hit, cue_text
 from budmem.recall.index import frequencies
 from budmem.recall.search import keywords, ranking
 from budmem.recall.search.keywords import Keywords
@@ -23,7 +23,7 @@ _CANDIDATES, _FEWEST_CANDIDATES = (
 _BEST_WORDS = 5  # so many of a passage's words count: those that the entry matches best
 # The shares of a score. Others near these do as well: see docs/benchmarks.md.
 _COVERED, _WORDS, _COSINE, _EXACT = 0.29, 0.47, 0.24, 0.1
-# One of several cues is easier to cover than one wording, by about this much.
+# One of several cues is covered by chance more easily than one wording is, by about this much.
 _CUED = 0.02
 
 
@@ -73,7 +73,7 @@ def by_meaning(
 def _keyword_parts(found: Keywords, row: int, entry: Entry, scale: float) -> dict[str, float]:
     """Without vectors a word matches or does not. `scale` makes such a score count as one by meaning does."""
     said = set(stems(" ".join(found.query.terms)))
-    phrases = (set(stems(" ".join(content_words(text)))) for text in (entry.wording, *entry.when))
+    phrases = (set(stems(" ".join(content_words(text)))) for text in (entry.wording, *cue_text(entry).split(";")))
     shared = sorted(found.rarity[term] for term, rows in found.holders.items() if row in rows)[-_BEST_WORDS:]
     rarest = frequencies.rarity(1, found.size)
     return {
@@ -83,5 +83,5 @@ def _keyword_parts(found: Keywords, row: int, entry: Entry, scale: float) -> dic
 
 
 def _hit(found: Keywords, row: int, entry: Entry, parts: dict[str, float]) -> Hit:
-    more = {"exact": _EXACT * found.exact(row, entry), "cued": -_CUED * bool(entry.when)}
+    more = {"exact": _EXACT * found.exact(row, entry), "chance": -_CUED * bool(entry.when)}
     return ranking.hit(entry, parts | more | ranking.merits(entry))

@@ -29,8 +29,6 @@ _UNSEEN_WORD, _MISSING_WORD, _UNSEEN_COSINE = np.float32(0.85), np.float32(0.4),
 _COSINE = 0.1
 _KEYWORDS = 0.02
 _UNFAMILIAR_KEYWORDS = 0.3  # for a query of nothing but words that the model does not know
-# For a query that covers one of the entry's cues, beyond what an unrelated query does.
-_CUES, _CUES_BY_CHANCE = 0.2, 0.3
 # An answer has a word of its own for each word of the query. More than this costs LoCoMo what it gains on `recall`.
 _CROWDING = 0.08
 
@@ -128,7 +126,6 @@ def _parts_of_score(probe: Probe, found: Keywords, row: int, entry: Entry, match
     return {
         "meaning": float(probe.weights @ match.words),
         "cosine": _COSINE * match.cosine,
-        "cues": _CUES * max(0.0, match.covered - _CUES_BY_CHANCE),
         "crowding": -_CROWDING * match.crowding,
         "keywords": (_KEYWORDS + _UNFAMILIAR_KEYWORDS * probe.unfamiliar**2) * found.strength(row),
         "exact": found.exact(row, entry),

@@ -66,7 +66,7 @@ def probe(meaning: Meaning, text: str) -> Probe | None:
 def match(meaning: Meaning, probe: Probe, entries: dict[int, Entry], *, cover: bool = False) -> dict[int, Likeness]:
     """How like the query each entry that has vectors is, in its wording or its cues. `cover` asks for both ways."""
     matches = _compare(meaning, probe, meaning.packed(entries), cues=False, cover=cover)
-    for row, cued in _compare(meaning, probe, meaning.packed(entries, cues=True), cues=True, cover=True).items():
+    for row, cued in _compare(meaning, probe, meaning.packed(entries, cues=True), cues=True, cover=cover).items():
         if own := matches.get(row):
             matches[row] = replace(
                 own,
