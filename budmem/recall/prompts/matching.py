@@ -16,10 +16,8 @@ if TYPE_CHECKING:
 
 Scores = dict[int, Hit]  # by row
 
-_CANDIDATES, _FEWEST_CANDIDATES = (
-    60,
-    15,
-)  # by meaning, for all passages together and for each. Half as many by keywords.
+# By meaning, for all passages together and for each; and half as many by keywords. Twice as many found no more.
+_CANDIDATES, _FEWEST_CANDIDATES = 32, 12
 _BEST_WORDS = 5  # so many of a passage's words count: those that the entry matches best
 # The shares of a score. Others near these do as well: see docs/benchmarks.md.
 _COVERED, _WORDS, _COSINE, _EXACT = 0.29, 0.47, 0.24, 0.1
@@ -28,7 +26,7 @@ _CUED = 0.02
 
 
 def by_keywords(scope: Scope, passage: str, also: Collection[int], scale: float) -> Scores:
-    found = keywords.look_up(scope, read_query(passage), _CANDIDATES // 2)
+    found = keywords.look_up(scope, read_query(passage), _CANDIDATES)
     entries = scope.index.load({*found.rows, *also})
     return {row: _hit(found, row, entry, _keyword_parts(found, row, entry, scale)) for row, entry in entries.items()}
 
