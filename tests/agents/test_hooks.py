@@ -205,7 +205,7 @@ def test_a_correction_is_offered_and_a_declined_one_does_not_return(session):
     assert not waiting(session.project)
 
 
-@pytest.mark.parametrize(("text", "own"), [("I like short commit subjects.", True), ("We use tabs in Go.", False)])
+@pytest.mark.parametrize(("text", "own"), [("I like short commit subjects.", True), ("Always use tabs in Go.", False)])
 def test_a_first_person_preference_is_offered_as_team_or_personal(session, text, own):
     told = session.prompt(text)
     assert text in told and ("--global" in told) is own
