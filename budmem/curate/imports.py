@@ -15,6 +15,8 @@ from budmem.curate.drafts import accepted
 from budmem.curate.plans import Place, Plan, held_back, merged
 from budmem.curate.similarity.duplicates import find_matches
 from budmem.entry import (
+    MAX_CUE,
+    MAX_CUES,
     MAX_LIST,
     MAX_TITLE,
     SECTION_SEPARATOR,
@@ -147,6 +149,8 @@ def accept(store: Store, secrets: SecretFilter, fields: Mapping[str, Any]) -> tu
     if isinstance(title := rest.pop("title", None), str) and len(title) > MAX_TITLE:
         title = shorten(secrets.clean(title, place="the title"), MAX_TITLE)
         log.warning("The title %r is cut to the limit of %d characters.", shorten(title, 40), MAX_TITLE)
+    if isinstance(cues := rest.get("when"), list | tuple) and all(isinstance(cue, str) for cue in cues):
+        rest["when"] = _cues(secrets, cues)
     links = rest.pop("links") if isinstance(rest.get("links"), list | tuple) else ()
     values = accepted(store, secrets, rest | {"title": None if titled_by_section else title})
     if titled_by_section:
@@ -165,6 +169,16 @@ def _path(secrets: SecretFilter, path: object) -> str | None:
     safe = _PORTABLE_PATH.fullmatch(path) and path.isprintable() and listing.is_memory_file(path)
     safe = safe and len(path) <= _MAX_PATH and not _RESERVED.search(path)
     return path if safe and path.rpartition("/")[2].lower() not in _RULE_FILES and not secrets.find(path) else None
+
+
+def _cues(secrets: SecretFilter, cues: Sequence[str]) -> Sequence[str]:
+    """Cues that somebody typed past the limits are cut to the part that is ever matched."""
+    if len(cues) <= MAX_CUES and all(len(cue) <= MAX_CUE for cue in cues):
+        return cues
+    kept = [shorten(secrets.clean(cue, place="a cue"), MAX_CUE) for cue in cues[:MAX_CUES]]
+    start = shorten(kept[0], 40)
+    log.warning("The cues that start with %r are cut to %d cues of %d characters.", start, MAX_CUES, MAX_CUE)
+    return kept
 
 
 def _links(store: Store, secrets: SecretFilter, links: Sequence[object]) -> tuple[str, ...]:

@@ -121,6 +121,15 @@ def test_they_last_through_an_export_and_git_notes(project, memory, tmp_path):
         assert [entry["when"] for entry in each.json("list")["entries"]] == [list(CUES)] * 2
 
 
+@pytest.mark.parametrize("typed", [["long " * MAX_CUE + "cue", "short"], [f"cue {n}" for n in range(MAX_CUES + 1)]])
+def test_an_entry_whose_typed_cues_pass_a_limit_is_imported_with_a_warning(project, tmp_path, typed):
+    project.write_log(log_entry(RULE, id="k3f6a2xq").replace("**Id**", f"**Applies when**: {'; '.join(typed)}\n**Id**"))
+    other = Project.create(tmp_path / "other")
+    assert "are cut" in other.run("--store", ".", "import", "-", stdin=project.run("export").stdout).stderr
+    (entry,) = other.json("list")["entries"]
+    assert entry["text"] == RULE and [cue[:9] for cue in entry["when"]] == [cue[:9] for cue in typed[:MAX_CUES]]
+
+
 def test_cues_that_two_teammates_change_merge_without_a_conflict():
     base, ours, theirs = (
         log_entry(RULE, id="k3f6a2xq").replace("**Id**", f"**Applies when**: {cues}\n**Id**")
