@@ -1,29 +1,27 @@
 """Settings: the user's config file, then the store's budmem.toml, then BUDMEM_<KEY> in the environment."""
 
-import logging
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from budmem.errors import InvalidInputError
-
-log = logging.getLogger(__name__)
 
 FILE_NAME = "budmem.toml"
 SECRET_MODES = ("redact", "block", "mask", "warn", "off")
 
 
-@dataclass(frozen=True)
-class Config:
+class Config(NamedTuple):
     archive_days: int = 30
     context_budget: int = 2000
     team_logs: bool = False
-    services: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    services: Mapping[str, tuple[str, ...]] = MappingProxyType({})
     secrets: str = "redact"
     detect_entropy: bool = True
     detect_personal_data: bool = True
+    guards: bool = True
+    guards_fail_check: bool = False
     hooks: bool = True
     hook_session_start: bool = True
     hook_user_prompt_submit: bool = True
@@ -41,8 +39,8 @@ class Config:
     mem0_timeout: int = 30
 
 
-_DEFAULTS = vars(Config())
-_USER_ONLY = ("model", "author", "lock_timeout", "notes_fetch", "notes_push", "mem0_user_id", "mem0_timeout")
+_DEFAULTS = Config(services={})._asdict()
+_USER_ONLY = ("guards", "model", "author", "lock_timeout", "notes_fetch", "notes_push", "mem0_user_id", "mem0_timeout")
 _SWITCHES = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
 _EXPECTED = {bool: "true or false", int: "a whole number, 0 or more", str: "text", dict: 'a table of name = ["path"]'}
 
@@ -63,7 +61,7 @@ def load(root: Path) -> Config:
     values = _read(user_file())
     committed = root / FILE_NAME
     if committed.is_symlink():
-        log.warning("%s is a symbolic link, so it is ignored.", FILE_NAME)
+        _warn("%s is a symbolic link, so it is ignored.", FILE_NAME)
     else:
         values |= _without_privileges(_read(committed), values)
     for key in _DEFAULTS.keys() - {"services"}:
@@ -78,10 +76,16 @@ def _without_privileges(committed: dict[str, Any], users: dict[str, Any]) -> dic
     for key, value in committed.items():
         weakens = (key == "secrets" and value not in ("redact", "block")) or (key.startswith("detect_") and not value)
         if key in _USER_ONLY or weakens:
-            log.warning("%s: %r is ignored here. Set it in %s.", FILE_NAME, key, user_file())
+            _warn("%s: %r is ignored here. Set it in %s.", FILE_NAME, key, user_file())
         elif not (users.get(key) == "block" or (key.startswith("hook") and users.get(key) is False)):
             kept[key] = value
     return kept
+
+
+def _warn(message: str, *values: object) -> None:
+    import logging
+
+    logging.getLogger(__name__).warning(message, *values)
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -96,7 +100,7 @@ def _read(path: Path) -> dict[str, Any]:
     except (ValueError, RecursionError, OSError) as error:
         raise InvalidInputError(f"{path} cannot be read as TOML: {error}.") from None
     for key in sorted(table.keys() - _DEFAULTS.keys()):
-        log.warning("%s: unknown key %r is ignored.", path.name, key)
+        _warn("%s: unknown key %r is ignored.", path.name, key)
     return {key: _checked(key, value, f"{path}: {key}") for key, value in table.items() if key in _DEFAULTS}
 
 

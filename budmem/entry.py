@@ -10,7 +10,6 @@ from typing import Any, Literal, NamedTuple
 
 CATEGORIES = ("correction", "pattern", "preference", "architecture", "convention")
 GENERAL = "general"
-CURATED = "MEMORY.md"
 DEFAULT_IMPORTANCE = 3
 TITLE_WIDTH = 60  # of one that is taken from the text
 SECTION_SEPARATOR = " > "
@@ -35,8 +34,22 @@ Relation = Literal["duplicate", "similar", "conflict"]
 
 
 # How a field's value is spelt, checked and merged. A name is a short text, and a line a longer one.
-Shape = Literal["category", "names", "paths", "ids", "cues", "importance", "confidence", "name", "line", "day", "id"]
-LISTS = ("names", "paths", "ids", "cues")
+Shape = Literal[
+    "category",
+    "names",
+    "paths",
+    "ids",
+    "cues",
+    "patterns",
+    "regexes",
+    "importance",
+    "confidence",
+    "name",
+    "line",
+    "day",
+    "id",
+]
+LISTS = ("names", "paths", "ids", "cues", "patterns", "regexes")
 
 
 class Field(NamedTuple):
@@ -107,6 +120,37 @@ class Entry:
         flag="--when CUE",
         help="A task or a symptom that it applies to, in the words of someone who does not know it.",
     )
+    forbid_commands: tuple[str, ...] = _field(
+        (),
+        "Forbid command",
+        "patterns",
+        aliases=("forbid commands",),
+        flag="--forbid-command WORDS",
+        help="The first words of a shell command that agents must not run. A lone * is any number of words.",
+    )
+    forbid_edits: tuple[str, ...] = _field(
+        (),
+        "Forbid edit",
+        "patterns",
+        aliases=("forbid edits",),
+        flag="--forbid-edit GLOB",
+        help="Files that agents must not change, from the git root.",
+    )
+    forbid_texts: tuple[str, ...] = _field(
+        (),
+        "Forbid text",
+        "regexes",
+        aliases=("forbid texts",),
+        flag="--forbid-text REGEX",
+        help="A regular expression that agents must not newly write.",
+    )
+    forbid_in: tuple[str, ...] = _field(
+        (),
+        "Forbid in",
+        "patterns",
+        flag="--forbid-in GLOB",
+        help="Limit the forbidden text to these files, and the commands to these working folders. !GLOB excepts.",
+    )
     source: str | None = _field(None, "Source", "line", searched=True)
     kind: str | None = _field(None, "Kind", "name", searched=True)
     scope: str | None = _field(None, "Scope", "line", searched=True)
@@ -132,6 +176,8 @@ class Entry:
 _DECLARED = {each.name: each.metadata[Field] for each in fields(Entry) if each.metadata}
 # In the order in which they are written, which has the date and the id last.
 FIELDS: dict[str, Field] = {name: _DECLARED[name] for name in (*list(_DECLARED)[2:], "date", "id")}
+GUARD_FIELDS = tuple(name for name, each in FIELDS.items() if each.shape in ("patterns", "regexes"))
+LONG_LISTS = ("when", *GUARD_FIELDS)  # whose items are phrases, and not names
 
 # The first release passes over any field but these, so whatever writes another must leave what that release reads.
 FIRST_FIELDS = frozenset(
@@ -174,10 +220,6 @@ class Candidate:
     action: Literal["save", "offer"]
 
 
-def is_curated(path: str) -> bool:
-    return path.startswith("MEMORY") and path[6:].lower() == ".md"
-
-
 def spell_category(name: str) -> str:
     """One of ours in lower case, and any other as it stands."""
     return name.lower() if name.lower() in CATEGORIES else name
@@ -185,10 +227,22 @@ def spell_category(name: str) -> str:
 
 def shown_fields(entry: Entry) -> dict[str, str]:
     """The fields that are set, by their labels, as a person reads them. The date and the id go with its place."""
-    values = ((each, getattr(entry, name)) for name, each in FIELDS.items() if name not in ("id", "date"))
+    values = {name: value for name in FIELDS if name not in ("id", "date") and (value := getattr(entry, name))}
+    values |= {name: map(code_span, values[name]) for name in GUARD_FIELDS if name in values}
     return {
-        each.label: each.joint.join(value) if each.shape in LISTS else str(value) for each, value in values if value
+        FIELDS[name].label: FIELDS[name].joint.join(value) if FIELDS[name].shape in LISTS else str(value)
+        for name, value in values.items()
     }
+
+
+def code_span(text: str) -> str:
+    """One line as markdown code, in which no link, image, tag or mention is live."""
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence} {text} {fence}" if "`" in text or text[:1] == text[-1:] == " " else f"`{text}`"
+
+
+def has_guards(entry: Entry) -> bool:
+    return bool(entry.forbid_commands or entry.forbid_edits or entry.forbid_texts)
 
 
 def has_own_title(entry: Entry) -> bool:

@@ -34,6 +34,10 @@ class SecretError(BudmemError):
     """The text holds a secret, and the settings say to block it."""
 
 
+class GuardedError(BudmemError):
+    """The change would end a guard, and the user has not said so."""
+
+
 def install_command(requirement: str) -> str:
     """The command that adds a package to budmem's own environment, which is seldom the one on PATH."""
     from importlib.util import find_spec

@@ -49,6 +49,10 @@ class Memory:
         tags: Names | None = None,
         links: Names | None = None,
         when: Names | None = None,
+        forbid_commands: Names | None = None,
+        forbid_edits: Names | None = None,
+        forbid_texts: Names | None = None,
+        forbid_in: Names | None = None,
         importance: int | None = None,
         date: Day | None = None,
         force: bool = False,
@@ -59,7 +63,7 @@ class Memory:
         """Append a text to a daily log, unless it repeats, resembles or contradicts an entry.
 
         `force` keeps both, `merge` folds the text into the entry with that id, and `supersedes` replaces that entry.
-        `when` has its cues: the tasks and symptoms that it applies to.
+        `when` has its cues: the tasks and symptoms that it applies to. The `forbid_` arguments are its guards.
         """
         from budmem.curate.drafts import given
         from budmem.operations.add import add
@@ -71,10 +75,16 @@ class Memory:
             tags=tags,
             links=links,
             when=when,
+            forbid_commands=forbid_commands,
+            forbid_edits=forbid_edits,
+            forbid_texts=forbid_texts,
+            forbid_in=forbid_in,
             importance=importance,
             date=date,
         )
-        return add(self._corpus, text, force=force, merge=merge, supersedes=supersedes, dry_run=dry_run, **fields)
+        return add(
+            self._corpus, text, force=force, merge=merge, supersedes=supersedes, dry_run=dry_run, by_user=True, **fields
+        )
 
     def flush(self, learnings: str | Iterable[str], *, dry_run: bool = False) -> list[AddResult]:
         """Add, in one step, the learnings that are new. Each may start with `[category/service]`."""
@@ -152,6 +162,10 @@ class Memory:
         tags: Names | None = None,
         links: Names | None = None,
         when: Names | None = None,
+        forbid_commands: Names | None = None,
+        forbid_edits: Names | None = None,
+        forbid_texts: Names | None = None,
+        forbid_in: Names | None = None,
         importance: int | None = None,
         merge: str | None = None,
     ) -> Entry:
@@ -167,6 +181,10 @@ class Memory:
             tags=tags,
             links=links,
             when=when,
+            forbid_commands=forbid_commands,
+            forbid_edits=forbid_edits,
+            forbid_texts=forbid_texts,
+            forbid_in=forbid_in,
             importance=importance,
         )
         return edit(self._corpus, entry_id, fields, merge=merge)

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
+from budmem.rules.guard import Write
+
 if TYPE_CHECKING:
     from budmem.agents.settings_files import Edit, Scope
 
@@ -22,12 +24,14 @@ class Event(NamedTuple):
     prompt: str = ""
     file: Path | None = None  # that a tool reads or writes
     command: str = ""  # that a tool gives to a shell
+    writes: tuple[Write, ...] = ()  # what a tool is about to write
     error: str = ""  # what that command printed as it failed
 
 
 class Reply(NamedTuple):
     for_agent: str = ""
     for_user: str = ""
+    denial: str = ""  # why a tool call must not run
 
 
 class Client(Protocol):

@@ -22,7 +22,7 @@ _EARLIER_TURNS = 3
 
 def start_afresh(corpus: Corpus, event: Event) -> None:
     for each in corpus.stores:
-        sessions.start_afresh(each.store, event.agent)
+        sessions.start_afresh(each.store, derived_id(event.agent))
 
 
 def mark_told(corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: str = "") -> list[Entry]:
@@ -30,7 +30,7 @@ def mark_told(corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: 
     keys = {entry: derived_id(entry.id, entry.wording, occasion) for entry in entries}
     new: set[str] = set()
     for each in corpus.stores:
-        new |= sessions.tell(each.store, event.agent, [keys[entry] for entry in each.own(keys)])
+        new |= sessions.tell(each.store, derived_id(event.agent), [keys[entry] for entry in each.own(keys)])
     return [entry for entry, key in keys.items() if key in new]
 
 

@@ -4,9 +4,8 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from budmem.errors import StoreError
 from budmem.store import disk, sparse_checkout
@@ -19,8 +18,7 @@ class ShapeError(ValueError):
     """A key holds another kind of value than the client expects."""
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(NamedTuple):
     """Where to install: in the project at `base`, or else in the user's home."""
 
     base: Path | None
@@ -29,8 +27,7 @@ class Scope:
         return confined((self.base or Path.home()).joinpath(*parts), self.base)
 
 
-@dataclass(frozen=True)
-class Edit:
+class Edit(NamedTuple):
     """None stands for no file. `what` names budmem's part of it."""
 
     path: Path

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from budmem.entry import shorten
 from budmem.errors import StoreError
-from budmem.recall.context import inert
 from budmem.store import Store
 from budmem.store.local import inbox
 from budmem.store.local.inbox import Item
+from budmem.text.notes import inert
 
 # With these, a status leaves most of a reply to the notes.
 MOST_LISTED = 5

@@ -7,7 +7,10 @@ import click
 
 from budmem.cli import output, questions, terminal
 from budmem.cli.options import UNDECIDED, dry_run_option, field_options, json_option, pass_new_corpus
+from budmem.entry import AddResult
+from budmem.errors import GuardedError
 from budmem.operations.add import add
+from budmem.operations.show import get
 from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
 
@@ -35,7 +38,7 @@ def command(corpus: Corpus, words: tuple[str, ...], file: Path | None, as_json: 
       budmem add --service api --link app/http.py - < note.txt
     """
     text = terminal.read_given(words, file)
-    result = add(corpus, text, **options)
+    result = _add(corpus, text, options)
     if result.entry is None and not as_json:
         store = corpus.store
         questions.show_question(SecretFilter(store).hide(text), result)
@@ -44,10 +47,20 @@ def command(corpus: Corpus, words: tuple[str, ...], file: Path | None, as_json: 
         if (answer := questions.ask(store, result)) is None:
             output.say("Skipped.")
             return
-        result = add(corpus, text, **options | answer)
+        result = _add(corpus, text, options | answer)
     if as_json:
         output.say_json(output.result_json(result))
     else:
         output.say(questions.describe(result, dry_run=options["dry_run"]))
     if result.entry is None:
         raise click.exceptions.Exit(UNDECIDED)
+
+
+def _add(corpus: Corpus, text: str, options: dict[str, Any]) -> AddResult:
+    try:
+        return add(corpus, text, **options)
+    except GuardedError as error:
+        if not terminal.can_ask():
+            terminal.undecided(f"Not added. {error}")
+    click.confirm(f"{get(corpus, options['supersedes']).id} has guards, and replacing it ends them. Go on?", abort=True)
+    return add(corpus, text, **options, by_user=True)

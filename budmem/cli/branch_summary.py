@@ -1,13 +1,12 @@
 """What a branch does to memory, as markdown for a job summary or as JSON."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
 from budmem.cli import findings, output
 from budmem.curate.checks.changes import Kind
-from budmem.entry import printable
+from budmem.entry import code_span, printable
 from budmem.operations.check_branch import Item, Quote, Report
 
 # GitHub drops a job summary that is over 1 MiB.
@@ -69,7 +68,4 @@ def _entry(quote: Quote) -> str:
 
 
 def _code(text: str) -> str:
-    """In a code span no link, image, tag or mention is live."""
-    line = " ".join(printable(text).split())
-    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
-    return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
+    return code_span(" ".join(printable(text).split()))

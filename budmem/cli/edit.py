@@ -12,7 +12,7 @@ import click
 from budmem.cli import output, terminal
 from budmem.cli.options import field_options, json_option, pass_corpus
 from budmem.curate.drafts import given
-from budmem.entry import FIELDS, LISTS, to_json
+from budmem.entry import FIELDS, GUARD_FIELDS, LISTS, to_json
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.operations.edit import edit, edit_by_hand
 from budmem.operations.show import get
@@ -29,7 +29,13 @@ _COLON_EDITORS = ("subl", "zed", "hx")
 @click.argument("entry_id", metavar="ID")
 @click.option("--text", help="The new text, or - to read it from standard input.")
 @field_options
-@click.option("--clear", multiple=True, type=click.Choice(_CLEARED), help="Empty this list. May be repeated.")
+@click.option(
+    "--clear",
+    multiple=True,
+    type=click.Choice([*_CLEARED, "guards"]),
+    metavar="LIST",
+    help=f"Empty one of {', '.join(_CLEARED)}, or all guards. May be repeated.",
+)
 @click.option("--merge", metavar="ID", help="Fold this other entry in, and remove it.")
 @json_option
 @pass_corpus
@@ -44,14 +50,15 @@ def command(
 ) -> None:
     """Change an entry, in its log and in MEMORY.md alike.
 
-    With no option, $VISUAL or $EDITOR opens at its line. --service, --tag, --link and --when replace the whole list.
+    With no option, $VISUAL or $EDITOR opens at its line. An option for a list replaces all of it.
 
     \b
     Examples:
       budmem edit k3f6 --text "Use structlog everywhere" --tag logging
-      budmem edit k3f6 --clear when
+      budmem edit k3f6 --clear when --clear guards
       budmem edit k3f6 --merge m2c7
     """
+    clear = tuple(name for each in clear for name in (GUARD_FIELDS if each == "guards" else [each]))
     if any(changes[name] for name in clear):
         raise click.UsageError("A list cannot be both set and cleared.")
     changes |= dict.fromkeys(clear, ())

@@ -6,8 +6,9 @@ import click
 
 from budmem.cli import output, terminal
 from budmem.cli.options import json_option, pass_corpus
-from budmem.entry import shorten, to_json
+from budmem.entry import GUARD_FIELDS, shorten, to_json
 from budmem.errors import InvalidInputError
+from budmem.markdown.fields import read_value, split_field
 from budmem.markdown.inline import split_phrases
 from budmem.operations import enrich
 from budmem.recall.corpus import Corpus
@@ -25,25 +26,28 @@ _LINE = re.compile(r"(?:[-+*] +|\d{1,3}[.)] +)?[*`\[]*([A-Za-z0-9-]{1,64})[*`\]]
 @json_option
 @pass_corpus
 def command(corpus: Corpus, piped: str | None, limit: int, as_json: bool) -> None:
-    """List the entries that lack cues, or save cues for several.
+    """List the entries that lack cues, or save cues and guards.
 
     A cue is a task or a symptom that an entry applies to. The most important entries are listed first.
 
     With -, each line of standard input is an id, a colon, and cues with semicolons between them. Write \\; for one
-    inside a cue. They are added to those that the entry has. If one line is refused, none is saved.
+    inside a cue. In place of cues, a line may have one field of a guard, as a file has it. All are added to what the
+    entry has. If one line is refused, none is saved.
 
     \b
     Examples:
       budmem enrich --limit 5
       echo 'k3f6a2xq: adding a package; setting up a new laptop' | budmem enrich -
+      echo 'k3f6a2xq: Forbid command: `pip install`' | budmem enrich -
     """
     if piped:
-        saved = enrich.add_cues(corpus, _read_batch(terminal.read_stdin(_MAX_INPUT, "1 MB")))
+        saved = enrich.add_to(corpus, batch := _read_batch(terminal.read_stdin(_MAX_INPUT, "1 MB")))
         left = enrich.lacking(corpus, 1)[1]
         if as_json:
             output.say_json({"enriched": list(map(to_json, saved)), "without_cues": left})
         else:
-            output.say(f"Saved cues for {output.count(len(saved), 'entry')}. Entries without cues: {left:,}.")
+            kinds = " and ".join(sorted({"cues" if "when" in fields else "guards" for _, fields in batch}))
+            output.say(f"Saved {kinds} for {output.count(len(saved), 'entry')}. Entries without cues: {left:,}.")
         return
     entries, total = enrich.lacking(corpus, limit)
     if as_json:
@@ -56,13 +60,25 @@ def command(corpus: Corpus, piped: str | None, limit: int, as_json: bool) -> Non
     output.say(f"{shown} `budmem enrich -` reads a line `ID: cue; cue` for each." if total else "No entry lacks cues.")
 
 
-def _read_batch(text: str) -> list[tuple[str, tuple[str, ...]]]:
+def _read_batch(text: str) -> list[tuple[str, enrich.Fields]]:
     batch = []
     for number, line in enumerate(map(str.strip, split_lines(text)), 1):
         if found := _LINE.fullmatch(line):
-            batch.append((found[1], split_phrases(found[2])))
+            batch.append((found[1], _fields(found[2], number)))
         elif line and not line.startswith("```"):
             raise InvalidInputError(f"Line {number} is not of the form `ID: cue; cue`. Nothing was saved.")
     if not batch:
         raise InvalidInputError("The input is empty. Give a line `ID: cue; cue` for each entry.")
     return batch
+
+
+def _fields(text: str, number: int) -> enrich.Fields:
+    name, raw = split_field(text) or (None, "")
+    try:
+        if name in GUARD_FIELDS:
+            return {name: read_value(name, raw)}
+        if re.search(r"(?i)\bforbid\w*[ _-]\w+\**:", text):
+            raise InvalidInputError("Give Forbid command, Forbid edit, Forbid text or Forbid in a line of its own.")
+    except InvalidInputError as error:
+        raise InvalidInputError(f"Line {number}: {error} Nothing was saved.") from None
+    return {"when": split_phrases(text)}

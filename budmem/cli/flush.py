@@ -10,9 +10,9 @@ from typing import Any
 import click
 
 from budmem.cli import flush_report, output, questions, terminal
-from budmem.cli.options import UNDECIDED, dry_run_option, json_option, pass_corpus
+from budmem.cli.options import UNDECIDED, dry_run_option, guard_options, json_option, pass_corpus
 from budmem.curate.drafts import Draft, given, read_drafts
-from budmem.entry import AddResult, Candidate, shorten
+from budmem.entry import FIELDS, GUARD_FIELDS, AddResult, Candidate, shorten
 from budmem.errors import BudmemError
 from budmem.operations import inbox
 from budmem.operations.add import Outcome, add_all, added
@@ -47,6 +47,7 @@ class _Run:
 @click.option("--merge", metavar="ID", help="With --accept: fold it into this entry.")
 @click.option("--supersedes", metavar="ID", help="With --accept: replace this entry.")
 @click.option("--when", multiple=True, metavar="CUE", help="With one --accept: a cue for it. May be repeated.")
+@guard_options
 @click.option(
     "--transcript",
     type=click.Path(path_type=Path),
@@ -65,7 +66,7 @@ def command(
     supersedes: str | None,
     when: tuple[str, ...],
     transcript: Path | None,
-    **options: bool,
+    **options: Any,
 ) -> None:
     """Review the inbox, or add several learnings from standard input.
 
@@ -84,15 +85,17 @@ def command(
     answer = given(force=force or None, merge=merge, supersedes=supersedes)
     if answer and (not accept or len(answer) > 1):
         raise click.UsageError("Give one of --force, --merge and --supersedes, together with --accept.")
-    if when and len(accept) != 1:
-        raise click.UsageError("--when goes with one --accept. `budmem enrich` gives cues to several entries.")
+    fields = given(when=when or None, **{name: options.pop(name) for name in GUARD_FIELDS})
+    if fields and len(accept) != 1:
+        flag = FIELDS[next(iter(fields))].flag.split()[0]
+        raise click.UsageError(f"{flag} goes with one --accept. `budmem enrich` gives cues to several entries.")
     if options["yes"] and (accept or decline):
         raise click.UsageError("--yes answers for all candidates, so it does not go with --accept or --decline.")
     with _source_for(corpus) as source:
         run = _Run(source, corpus, **options)
         found = inbox.offer(source, _candidates(transcript), dry_run=run.dry_run) if transcript else None
         if accept or decline:
-            _answer(run, waiting(source.store) if found is None else found, accept, decline, answer, when)
+            _answer(run, waiting(source.store) if found is None else found, accept, decline, answer, fields)
         elif found is None and (drafts := _piped()):
             _add(run, drafts)
         else:
@@ -145,12 +148,12 @@ def _answer(
     accept: Sequence[str],
     decline: Sequence[str],
     answer: dict[str, Any],
-    when: Sequence[str],
+    fields: dict[str, Any],
 ) -> None:
     accepted, declined = inbox.pick(items, accept), inbox.pick(items, decline)
     if any(item in declined for item in accepted):
         raise click.UsageError("A candidate cannot be both accepted and declined.")
-    accepted = [replace(item, fields={**item.fields, "when": when}) for item in accepted] if when else accepted
+    accepted = [replace(item, fields={**item.fields, **fields}) for item in accepted]
     if not run.dry_run:
         inbox.decline(run.source, declined)
     if run.asking and not answer:

@@ -4,11 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, wraps
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from budmem.entry import CATEGORIES, FIELDS, LISTS, Field
+from budmem.entry import CATEGORIES, FIELDS, GUARD_FIELDS, LISTS, Field
+from budmem.errors import NoStoreError
+
+if TYPE_CHECKING:
+    from budmem.store import Store
 
 Callback = Callable[..., Any]
 
@@ -33,6 +37,18 @@ def store_root(*, create: bool = False, personal: bool = False) -> Path:
     if target.store is None:
         return location.find_or_choose_store(Path.cwd()) if create else location.require_store(Path.cwd())
     return target.store.expanduser() if create else location.require_named(target.store)
+
+
+def guarding_stores(*, personal: bool) -> "list[Store]":
+    """Personal guards hold in a project that has no store, too."""
+    from budmem.operations.guards import stores_from
+
+    try:
+        return stores_from(store_root(personal=personal))
+    except NoStoreError:
+        if click.get_current_context().obj.store or not (stores := stores_from(store_root(personal=True))):
+            raise
+        return stores
 
 
 def pass_corpus(callback: Callback, *, create: bool = False) -> Callback:
@@ -89,6 +105,7 @@ field_options = _together(
     click.option("--title", help="The heading."),
     *(_field_option(name, each) for name, each in FIELDS.items() if each.flag),
 )
+guard_options = _together(*(_field_option(name, FIELDS[name]) for name in GUARD_FIELDS))
 filter_options = _together(
     click.option(
         "--category",

@@ -2,11 +2,13 @@
 
 import json
 import logging
+from datetime import date, datetime
 from typing import Any
 
 import click
 
-from budmem.entry import CONTROLS, AddResult, Entry, is_curated, marks, printable, to_json
+from budmem.entry import CONTROLS, AddResult, Entry, marks, printable, to_json
+from budmem.filenames import is_curated
 
 
 class Styled(str):
@@ -50,6 +52,12 @@ class Notices(logging.Handler):
 def count(number: int, noun: str) -> str:
     plural = f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
     return f"{number:,} {noun if number == 1 else plural}"
+
+
+def moment(seconds: float) -> str:
+    """A time of day, with its date unless that is today."""
+    then = datetime.fromtimestamp(seconds)
+    return f"{then:%H:%M}" if then.date() == date.today() else f"{then:%Y-%m-%d %H:%M}"
 
 
 def file(entry: Entry) -> str:

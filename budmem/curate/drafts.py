@@ -12,7 +12,9 @@ from typing import Any
 
 from budmem.entry import (
     CATEGORIES,
+    CONTROLS,
     FIELDS,
+    GUARD_FIELDS,
     ID_PATTERN,
     MAX_CUE,
     MAX_CUES,
@@ -27,11 +29,12 @@ from budmem.entry import (
 from budmem.errors import InvalidInputError
 from budmem.recall.corpus import Corpus
 from budmem.recall.links import on_disk, split_link
+from budmem.rules import patterns, wording
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
 from budmem.text import dates
 from budmem.text.globs import is_glob
-from budmem.text.lines import BOM
+from budmem.text.lines import BOM, tidy
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +57,7 @@ class Draft:
     force: bool = False  # keep it beside similar and conflicting entries
     merge: str | None = None  # the id of an entry to fold it into
     supersedes: str | None = None  # the id of an entry that it replaces
+    by_user: bool = False  # so it may replace an entry that has guards
     matches: tuple[Match, ...] = ()  # what it resembles by a bridge's own rules; only an import looks at these
 
 
@@ -62,8 +66,13 @@ def given(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def accepted(store: Store, secrets: SecretFilter, fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Fields as they may be written. No error repeats a value, which has not been filtered by then."""
+def accepted(
+    store: Store, secrets: SecretFilter, fields: Mapping[str, Any], *, as_typed: bool = False
+) -> dict[str, Any]:
+    """Fields as they may be written. No error repeats a value that has not been filtered by then.
+
+    With `as_typed`, they come from a file, where a pattern that is unfit is left for `check` to report.
+    """
     result = {}
     for name, value in fields.items():
         if value is not None:
@@ -74,6 +83,8 @@ def accepted(store: Store, secrets: SecretFilter, fields: Mapping[str, Any]) -> 
         if name in ("id", "supersedes") and value:
             _CHECKS[name](value, name)  # a redacted id is no id
         result[name] = value
+    for fault in () if as_typed else patterns.faults(result):
+        raise InvalidInputError(wording.unfit(*fault))
     if "text" in result:
         _text(result["text"], "text")  # redacting can lengthen it
     return result
@@ -91,7 +102,8 @@ def _filtered(secrets: SecretFilter, value: Any, name: str) -> Any:
     if isinstance(value, tuple):
         return tuple(dict.fromkeys(_filtered(secrets, item, name) for item in value))
     is_free_text = isinstance(value, str) and name not in ("date", "time", "stale") and value not in CATEGORIES
-    return secrets.clean(value, place="a cue" if name == "when" else f"the {name}") if is_free_text else value
+    place = "a cue" if name == "when" else "a guard" if name in GUARD_FIELDS else f"the {name}"
+    return secrets.clean(value, place=place) if is_free_text else value
 
 
 def _string(value: object, name: str) -> str:
@@ -159,6 +171,23 @@ def _cues(value: object, name: str) -> tuple[str, ...]:
     return _limited([_line(MAX_CUE)(cue, "cue") for cue in given], "cues", MAX_CUES)
 
 
+def _patterns(value: object, name: str) -> tuple[str, ...]:
+    """To the letter, since a space may be part of one."""
+    label = FIELDS[name].label
+    if not isinstance(value, str | list | tuple):
+        raise InvalidInputError(f"{label} must be a list of texts.")
+    given = [tidy(f"{_string(item, 'pattern')}.")[:-1] for item in ([value] if isinstance(value, str) else value)]
+    if not all(map(str.strip, given)):
+        raise InvalidInputError(f"A pattern of {label} is empty. `budmem edit ID --clear {name}` removes all.")
+    if any(CONTROLS.search(item) or len(f"{item}.".splitlines()) > 1 for item in given):
+        raise InvalidInputError(f"A pattern of {label} has a line break or a control character. Give each as one line.")
+    if sum(map(len, given)) > MAX_LIST * patterns.MAX_LENGTH:
+        raise InvalidInputError(f"A pattern of {label} is longer than the limit of {patterns.MAX_LENGTH} characters.")
+    return _limited(
+        [item if FIELDS[name].shape == "regexes" else item.strip() for item in given], f"patterns of {label}"
+    )
+
+
 def _paths(value: object, name: str) -> list[str]:
     return [_line(_MAX_VALUE)(item, "link") for item in _items(value, name) if item.strip()]
 
@@ -218,6 +247,8 @@ _BY_SHAPE: Mapping[Shape, Callable[[object, str], Any]] = {
     "paths": _paths,
     "ids": lambda value, name: tuple(_id(item, name) for item in _names(value, name)),
     "cues": _cues,
+    "patterns": _patterns,
+    "regexes": _patterns,
     "importance": _importance,
     "confidence": _confidence,
     "name": _line(_MAX_NAME),

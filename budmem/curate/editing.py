@@ -6,20 +6,21 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from budmem.curate import lookup
+from budmem.curate import guarding, lookup
 from budmem.curate.drafts import accepted
 from budmem.entry import (
     FIELDS,
     GENERAL,
     LISTS,
+    LONG_LISTS,
     TITLE_WIDTH,
     Entry,
     fingerprint,
     has_own_title,
-    is_curated,
     opens,
     shorten,
 )
+from budmem.filenames import is_curated
 from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
 from budmem.store import writer
@@ -47,6 +48,7 @@ def change(corpus: Corpus, entry: Entry, changes: Mapping[str, Any]) -> Entry:
     for path in reversed(paths):
         shared = is_curated(path) and len(paths) > 1
         own = {name: value for name, value in changes.items() if not shared or name in _BULLET_FIELDS}
+        own |= {name: () for name in LONG_LISTS if shared and name in changes}  # what was typed there is in the log now
         writer.revise(corpus.store, path, {entry.id: partial(_with, own, entry.text)})
     return current(corpus, entry)
 
@@ -95,6 +97,7 @@ def holds(entry: Entry, other: Entry) -> bool:
 
 def united(corpus: Corpus, entry: Entry, other: Entry) -> dict[str, Any]:
     """The changes that fold `other` into `entry`: texts joined, lists united, the higher numbers."""
+    guarding.refuse_to_unite(entry, other)
     fields: dict[str, Any] = {"text": entry.text if holds(entry, other) else f"{entry.text}\n\n{other.wording}"}
     for name, field in FIELDS.items():
         own, theirs = getattr(entry, name), getattr(other, name)
@@ -105,4 +108,4 @@ def united(corpus: Corpus, entry: Entry, other: Entry) -> dict[str, Any]:
     fields["services"] = tuple(service for service in fields["services"] if service != GENERAL) or (GENERAL,)
     fields["supersedes"] = tuple(old for old in fields["supersedes"] if old != entry.id)
     changed = {name: value for name, value in fields.items() if value != getattr(entry, name)}
-    return accepted(corpus.store, SecretFilter(corpus.store), changed)
+    return accepted(corpus.store, SecretFilter(corpus.store), changed, as_typed=True)

@@ -25,10 +25,10 @@ from budmem.entry import (
     Match,
     derived_id,
     fingerprint,
-    is_curated,
     shorten,
 )
 from budmem.errors import BudmemError, InvalidInputError, StoreError
+from budmem.filenames import is_curated
 from budmem.markdown import placement, sections
 from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
@@ -152,7 +152,7 @@ def accept(store: Store, secrets: SecretFilter, fields: Mapping[str, Any]) -> tu
     if isinstance(cues := rest.get("when"), list | tuple) and all(isinstance(cue, str) for cue in cues):
         rest["when"] = _cues(secrets, cues)
     links = rest.pop("links") if isinstance(rest.get("links"), list | tuple) else ()
-    values = accepted(store, secrets, rest | {"title": None if titled_by_section else title})
+    values = accepted(store, secrets, rest | {"title": None if titled_by_section else title}, as_typed=True)
     if titled_by_section:
         values["title"] = values["section"]
     if links:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote as unpercent
 
-from budmem.entry import ID_PATTERN, Entry
+from budmem.entry import ID_PATTERN, LONG_LISTS, Entry
 from budmem.errors import InvalidInputError
 from budmem.markdown.document import Document, Form, Problem, Span
 from budmem.markdown.fields import name_of, read_value
@@ -60,14 +60,14 @@ def read_lead(line: str, form: Form) -> Lead:
 
 
 def _split_notes(comment: str) -> tuple[str, ...]:
-    """budmem escapes the semicolons between cues. A person does not, so what follows them with no label is one more."""
+    """budmem escapes the semicolons in cues and guards. A person does not, so what has no label goes on from them."""
     notes: list[str] = []
-    for note in filter(None, map(str.strip, comment.split(";"))):
-        if notes and name_of(notes[-1].partition(":")[0]) == "when" and not _LABEL.match(note):
-            notes[-1] += f"; {note}"
+    for note in filter(str.strip, comment.split(";")):
+        if notes and name_of(notes[-1].partition(":")[0]) in LONG_LISTS and not _LABEL.match(note.lstrip()):
+            notes[-1] += f";{note}"
         else:
             notes.append(note)
-    return tuple(notes)
+    return tuple(map(str.strip, notes))
 
 
 def _strip_stamp(text: str) -> tuple[str, str]:

@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from budmem.entry import DEFAULT_IMPORTANCE, FIELDS, ID_PATTERN, Entry, Shape, spell_category
+from budmem.entry import DEFAULT_IMPORTANCE, FIELDS, GUARD_FIELDS, ID_PATTERN, Entry, Shape, code_span, spell_category
 from budmem.errors import InvalidInputError
 from budmem.markdown.inline import escape, join_items, join_phrases, split_items, split_phrases, unescape
+from budmem.markdown.patterns import split_patterns, split_regexes
 from budmem.text.dates import parse_day
 
 _NAMES = {label.lower(): name for name, field in FIELDS.items() for label in (field.label, *field.aliases)}
@@ -21,7 +22,7 @@ def split_field(line: str) -> tuple[str | None, str] | None:
 
 
 def name_of(label: str) -> str | None:
-    return _NAMES.get(label.strip().lower())
+    return _NAMES.get(label.strip().lower().replace("-", " "))
 
 
 def read_value(name: str, text: str) -> Any:
@@ -38,6 +39,8 @@ def spell_value(entry: Entry, name: str) -> str:
         return ""
     if FIELDS[name].shape == "cues":
         return join_phrases(value)
+    if name in GUARD_FIELDS:
+        return ", ".join(map(code_span, value))
     return join_items(value) if isinstance(value, tuple) else escape(str(value))
 
 
@@ -78,6 +81,8 @@ _READERS: Mapping[Shape, Callable[[str], Any]] = {
     "paths": split_items,
     "ids": lambda text: split_items(text.lower()),
     "cues": split_phrases,
+    "patterns": split_patterns,
+    "regexes": split_regexes,
     "importance": _importance,
     "confidence": _confidence,
     "day": _day,

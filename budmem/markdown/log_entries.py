@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any
 
-from budmem.entry import FIELDS, MAX_CUES, MAX_LIST, Entry
+from budmem.entry import FIELDS, GUARD_FIELDS, LONG_LISTS, MAX_CUES, MAX_LIST, Entry
 from budmem.errors import InvalidInputError
 from budmem.markdown.blocks import Block
 from budmem.markdown.document import Document, Problem, Span
@@ -30,6 +30,7 @@ _QUOTE = re.compile(r" {0,3}> ?")
 _NEVER_LATE = ("confidence", "source", "kind", "scope", "date")
 _SHORT_VALUE_WORDS = 3
 _LISTED = re.compile(r" *[-+*] +((?:(?!: |\*\*).){1,200})")
+_LISTED_PATTERN = re.compile(r" *[-+*] +(?!\*\*\w[\w ]*:?\*\*)(`.*|(?:(?!: ).)+)")
 
 
 @dataclass(frozen=True)
@@ -160,18 +161,22 @@ def _take_field(
 ) -> range | None:
     """Add a field to `content` and return its lines; or None, if the labelled line sets nothing."""
     name, raw = labelled
-    if name == "when" and name in content.fields:
-        document.problems.append(Problem("unclear", number + 1, "Cues are given twice. Join this line to the first."))
+    if name in LONG_LISTS and name in content.fields:
+        twice = "Cues are" if name == "when" else f"{FIELDS[name].label} is"
+        document.problems.append(Problem("unclear", number + 1, f"{twice} given twice. Join this line to the first."))
     if not name or name in content.fields or (content.body and not _counts_late(name, raw, lines[number])):
         return None
-    field, end = FIELDS[name], number + 1
-    if not raw and field.shape in ("names", "paths", "cues"):
-        first = end + (field.shape == "cues" and lines[end : end + 1] == [""])  # Prettier puts a blank line there
-        if listed := _listed(lines, first):
-            raw, end = field.joint.join(listed), first + len(listed)
-    elif field.shape == "cues":
-        raw, end = _unwrapped(lines, raw, end)
-    if (value := _value(document, number, name, raw)) is None:
+    field, end, raws = FIELDS[name], number + 1, [raw]
+    if not raw and (field.shape in ("names", "paths") or name in LONG_LISTS):
+        first = end + (name in LONG_LISTS and lines[end : end + 1] == [""])  # Prettier puts a blank line there
+        if listed := _listed(lines, first, _LISTED_PATTERN if name in GUARD_FIELDS else _LISTED):
+            raws, end = listed if name in GUARD_FIELDS else [field.joint.join(listed)], first + len(listed)
+    elif name == "when":
+        raws[0], end = _unwrapped(lines, raw, end)
+    elif name in GUARD_FIELDS:
+        raws = _more_patterns(lines, name, raw, end)
+        end = number + len(raws)
+    if (value := _value(document, number, name, raws)) is None:
         return None
     content.values |= value
     content.fields[name] = range(number, end)
@@ -194,6 +199,17 @@ def _unwrapped(lines: Sequence[str], cues: str, start: int) -> tuple[str, int]:
     return cues, start
 
 
+def _more_patterns(lines: Sequence[str], name: str, first: str, start: int) -> list[str]:
+    """A line of patterns with those that go on from it, after a comma or under the same label."""
+    raws = [first]
+    for line in takewhile(lambda line: line and line[0] not in ">#<", lines[start : start + MAX_LIST]):
+        label, raw = split_field(line) or (None, None)
+        if label != name and (raw is not None or not raws[-1].endswith(",")):
+            break
+        raws.append(line.strip() if raw is None else raw)
+    return raws
+
+
 def _labels_are_prose(lines: Sequence[str], content: _Content) -> bool:
     """A line such as "Problem: the cache was never cleared" is text, unless a quote follows or it is short."""
     if not content.body:
@@ -202,16 +218,17 @@ def _labels_are_prose(lines: Sequence[str], content: _Content) -> bool:
     return not is_quoted and not all(_is_short(lines[number]) for number in content.unknown)
 
 
-def _listed(lines: Sequence[str], start: int) -> list[str]:
+def _listed(lines: Sequence[str], start: int, form: re.Pattern[str]) -> list[str]:
     """The values of a field that is written as a list, one under another."""
-    items = (_LISTED.fullmatch(line) for line in lines[start : start + MAX_LIST])
+    items = (form.fullmatch(line) for line in lines[start : start + MAX_LIST])
     return [item[1] for item in takewhile(bool, items) if item]
 
 
-def _value(document: Document, number: int, name: str, raw: str) -> dict[str, Any] | None:
+def _value(document: Document, number: int, name: str, raws: Sequence[str]) -> dict[str, Any] | None:
     """What a field sets, or None if its line must be read as text."""
     try:
-        return {name: read_value(name, raw)} if raw else {}
+        values = [read_value(name, raw) for raw in raws if raw]
+        return {name: tuple(dict.fromkeys(chain(*values))) if values[1:] else values[0]} if values else {}
     except InvalidInputError as error:
         if name != "id":
             document.problems.append(Problem("unclear", number + 1, f"{error} The field is ignored."))
@@ -219,7 +236,7 @@ def _value(document: Document, number: int, name: str, raw: str) -> dict[str, An
 
 
 def _counts_late(name: str, raw: str, line: str) -> bool:
-    if FIELDS[name].shape == "cues":  # they are never short, so only a label in bold tells them from prose
+    if name in LONG_LISTS:  # they are never short, so only a label in bold tells them from prose
         return line.lstrip("-+ ").startswith(("**", "__"))
     most = _SHORT_VALUE_WORDS if name == "tags" else 1
     return name not in _NEVER_LATE and bool(raw) and all(len(item.split()) <= most for item in raw.split(","))

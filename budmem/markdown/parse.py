@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from budmem.entry import SECTION_SEPARATOR, TITLE_WIDTH, derived_id, is_curated, normalise, shorten
+from budmem.entry import SECTION_SEPARATOR, TITLE_WIDTH, derived_id, normalise, shorten
 from budmem.errors import InvalidInputError
+from budmem.filenames import is_curated
 from budmem.markdown import sections
 from budmem.markdown.blocks import Block, split_blocks
 from budmem.markdown.bullets import read_loose

@@ -5,17 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from budmem.entry import (
-    CURATED,
-    FIELDS,
-    SECTION_SEPARATOR,
-    TITLE_WIDTH,
-    Entry,
-    has_own_title,
-    is_curated,
-    opens,
-    shorten,
-)
+from budmem.entry import FIELDS, SECTION_SEPARATOR, TITLE_WIDTH, Entry, has_own_title, opens, shorten
+from budmem.filenames import CURATED, is_curated
 from budmem.markdown import curated, render, sections, splice, tables
 from budmem.markdown.bullets import Lead
 from budmem.markdown.document import Document, Heading

@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from budmem.entry import CURATED, FIELDS, Entry, has_own_title, is_curated, opens
+from budmem.entry import FIELDS, Entry, has_own_title, opens
+from budmem.filenames import CURATED, is_curated
 from budmem.markdown.bullets import Lead
 from budmem.markdown.fields import spell_value
 from budmem.markdown.inline import escape

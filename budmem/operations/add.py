@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from budmem.curate.drafts import Draft, given, warn_of_missing_files
 from budmem.curate.intake import admit, admit_one
-from budmem.entry import AddResult, Entry
+from budmem.entry import GUARD_FIELDS, AddResult, Entry
 from budmem.errors import BudmemError
+from budmem.operations.guard_reach import tell_reach
 from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
@@ -31,20 +32,29 @@ def add(
     merge: str | None = None,
     supersedes: str | None = None,
     dry_run: bool = False,
+    by_user: bool = False,
     **fields: Any,
 ) -> AddResult:
-    """A field that is None is derived."""
-    result = admit_one(corpus, Draft(text, given(**fields), force, merge, supersedes), dry_run=dry_run)
+    """A field that is None is derived. Only `by_user` does it replace an entry and end its guards."""
+    result = admit_one(corpus, Draft(text, given(**fields), force, merge, supersedes, by_user), dry_run=dry_run)
     if fields.get("links") and result.entry and result.status != "duplicate":
         warn_of_missing_files(corpus.store, result.entry)
-    if result.status == "duplicate" and result.entry and fields.get("when"):
-        log.info("The cues of %s stay as they are. `budmem enrich -` adds more.", result.entry.id)
+    guarded = any(map(fields.get, GUARD_FIELDS))
+    if result.status == "duplicate" and result.entry and (fields.get("when") or guarded):
+        kept = "guards" if guarded else "cues"
+        log.info("The %s of %s stay as they are. `budmem enrich -` adds more.", kept, result.entry.id)
+    elif guarded and result.entry:
+        tell_reach(corpus.store, [result.entry])
     return result
 
 
 def add_all(corpus: Corpus, drafts: Sequence[Draft], *, dry_run: bool = False, strict: bool = False) -> list[Outcome]:
     """Add, in one step, those that are new. With `strict`, a refusal is raised before anything is written."""
     secrets, results = SecretFilter(corpus.store), admit(corpus, drafts, dry_run=dry_run, strict=strict)
+    tell_reach(
+        corpus.store,
+        (each.entry for each in results if isinstance(each, AddResult) and each.entry and each.status == "added"),
+    )
     return [Outcome(secrets.hide(draft.text), result) for draft, result in zip(drafts, results, strict=True)]
 
 

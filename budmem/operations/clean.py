@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from budmem.entry import Entry, is_curated
+from budmem.entry import Entry
 from budmem.errors import BudmemError, InvalidInputError
+from budmem.filenames import is_curated
 from budmem.markdown import tables
 from budmem.markdown.document import Document
 from budmem.markdown.parse import ARCHIVE_SUFFIX, parse

@@ -12,6 +12,7 @@ from budmem.recall import context
 from budmem.recall.context import Notes
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.store import Store
+from budmem.text.notes import inert
 
 if TYPE_CHECKING:
     from budmem.recall.prompts.choice import Choice
@@ -90,4 +91,4 @@ def with_files(corpus: Corpus, entry: Entry) -> str:
     from budmem.curate.linked_lines import linked_lines
 
     quoted = [f"\n{found.path}:{found.line}\n{found.text}" for found in linked_lines(corpus.store, entry)]
-    return context.note(entry) + context.inert("".join(quoted))
+    return context.note(entry) + inert("".join(quoted))

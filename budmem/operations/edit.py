@@ -7,11 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from budmem.curate import lookup
+from budmem.curate import guarding, lookup
 from budmem.curate.drafts import accepted, warn_of_missing_files, warn_of_near_misses
 from budmem.curate.editing import change, current, logged_wording, united
 from budmem.entry import (
     FIELDS,
+    GUARD_FIELDS,
     MEM0_SOURCE,
     NOTES_SOURCE,
     Entry,
@@ -20,6 +21,7 @@ from budmem.entry import (
 from budmem.errors import InvalidInputError, UnknownEntryError
 from budmem.markdown.log_entries import asides
 from budmem.operations.forget import removals, remove
+from budmem.operations.guard_reach import tell_reach
 from budmem.operations.promote import promote
 from budmem.operations.show import get
 from budmem.recall.corpus import Corpus, reconciled
@@ -52,7 +54,13 @@ def edit(
     with journal.timed(owner.store, "edit", id=entry.id, fields=sorted(changes)), owner.store.locked():
         before = current(owner, entry)
         before = replace(before, text=was or before.text)
+        if guarded := any(map(changes.get, GUARD_FIELDS)):
+            guarding.refuse_idle(replace(before, **changes))
+        elif before.forbid_in and changes.keys() & GUARD_FIELDS and not guarding.is_limited(replace(before, **changes)):
+            changes["forbid_in"] = ()
         entry = change(owner, before, changes)
+    if guarded:
+        tell_reach(corpus.store, [entry])
     if "text" in changes and "tags" not in changes:
         _tell_of_outdated_tags(entry, before.text)
     if changes.get("links"):

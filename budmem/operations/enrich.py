@@ -1,12 +1,15 @@
-"""Give cues to the entries that have none."""
+"""Give cues and guards to entries that are stored already."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any
 
-from budmem.curate import editing, lookup
+from budmem.curate import editing, guarding, lookup
 from budmem.curate.drafts import accepted
 from budmem.entry import Entry
 from budmem.errors import BudmemError, InvalidInputError
+from budmem.operations.guard_reach import tell_reach
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.worth import worthiest
 from budmem.secrets.filter import SecretFilter
@@ -14,6 +17,8 @@ from budmem.store.local import journal
 
 BATCH = 20  # about as many as a person will read the cues of
 MAX_BATCH = 200
+
+Fields = Mapping[str, Sequence[str]]  # `when`, and those of a guard
 
 
 @reconciled
@@ -25,23 +30,27 @@ def lacking(corpus: Corpus, limit: int = BATCH) -> tuple[list[Entry], int]:
 
 
 @reconciled
-def add_cues(corpus: Corpus, batch: Iterable[tuple[str, Sequence[str]]]) -> list[Entry]:
-    """Add cues to entries, given by their ids, and keep those that they have. If any is refused, none is written."""
+def add_to(corpus: Corpus, batch: Iterable[tuple[str, Fields]]) -> list[Entry]:
+    """Add cues and guards to entries, given by their ids, and keep what they have. One refusal stops them all."""
     batch = list(batch)
-    if len(batch) > MAX_BATCH:
-        raise InvalidInputError(f"There are cues for {len(batch):,} entries, and the limit is {MAX_BATCH} at a time.")
+    if (count := len({entry_id for entry_id, _ in batch})) > MAX_BATCH:
+        raise InvalidInputError(f"There are cues for {count:,} entries, and the limit is {MAX_BATCH} at a time.")
     with ExitStack() as locks:
         with _naming():
-            owners = [lookup.owner(corpus, lookup.get(corpus, entry_id)) for entry_id, _ in batch]
-        for owner in (each for each in corpus.stores if each in owners):
+            owners = {entry_id: lookup.owner(corpus, lookup.get(corpus, entry_id)) for entry_id, _ in batch}
+        for owner in (each for each in corpus.stores if each in owners.values()):
             locks.enter_context(owner.store.locked())
         corpus.refresh()
-        planned: dict[Entry, tuple[str, ...]] = {}
-        for (entry_id, cues), owner in zip(batch, owners, strict=True):
+        additions: dict[Entry, dict[str, list[str]]] = {}
+        for entry_id, fields in batch:
             with _naming(f"{entry_id}: "):
-                entry = lookup.get(corpus, entry_id)
-                planned[entry] = _checked(owner, entry, planned.get(entry, entry.when), cues)
-        return [_write(lookup.owner(corpus, entry), entry, cues) for entry, cues in planned.items()]
+                _gather(additions.setdefault(lookup.get(corpus, entry_id), {}), fields)
+        planned = {entry: _checked(lookup.owner(corpus, entry), entry, new) for entry, new in additions.items()}
+        saved = [_write(lookup.owner(corpus, entry), entry, changes) for entry, changes in planned.items()]
+    tell_reach(
+        corpus.store, (entry for entry, new in zip(saved, planned.values(), strict=True) if new.keys() - {"when"})
+    )
+    return saved
 
 
 @contextmanager
@@ -52,13 +61,26 @@ def _naming(subject: str = "") -> Iterator[None]:
         raise type(error)(f"{subject}{error} Nothing was saved.") from None
 
 
-def _checked(corpus: Corpus, entry: Entry, old: Sequence[str], new: Sequence[str]) -> tuple[str, ...]:
-    if not new:
-        raise InvalidInputError("No cue follows the id.")
-    editing.writable_paths(corpus, entry, always=True)
-    return tuple(accepted(corpus.store, SecretFilter(corpus.store), {"when": [*old, *new]})["when"])
+def _gather(known: dict[str, list[str]], fields: Fields) -> None:
+    for name, items in fields.items():
+        if not items:
+            raise InvalidInputError("No cue follows the id." if name == "when" else "No pattern follows the label.")
+        known.setdefault(name, []).extend(items)
 
 
-def _write(corpus: Corpus, entry: Entry, cues: tuple[str, ...]) -> Entry:
-    with journal.timed(corpus.store, "edit", id=entry.id, fields=["when"]):
-        return editing.change(corpus, entry, {"when": cues})
+def _checked(corpus: Corpus, entry: Entry, new: Fields) -> dict[str, Any]:
+    with _naming(f"{entry.id}: "):
+        editing.writable_paths(corpus, entry, always=True)
+        secrets = SecretFilter(corpus.store)
+        more = accepted(corpus.store, secrets, new)
+        changes = {name: getattr(entry, name) + items for name, items in more.items()}
+        changes = accepted(corpus.store, secrets, changes, as_typed=True)
+        if new.keys() - {"when"}:
+            guarding.refuse_to_unite(entry, Entry(id="", title="", text="", **more))
+            guarding.refuse_idle(replace(entry, **changes))
+        return changes
+
+
+def _write(corpus: Corpus, entry: Entry, changes: Fields) -> Entry:
+    with journal.timed(corpus.store, "edit", id=entry.id, fields=sorted(changes)):
+        return editing.change(corpus, entry, changes)

@@ -8,8 +8,9 @@ from dataclasses import replace
 from functools import partial
 
 from budmem.curate.checks.files import Checker, repeats
-from budmem.entry import Entry, derived_id, fingerprint, is_curated
+from budmem.entry import Entry, derived_id, fingerprint
 from budmem.errors import StoreError
+from budmem.filenames import is_curated
 from budmem.markdown import sections, splice
 from budmem.markdown.document import Document
 from budmem.markdown.log_entries import has_own_fields, read_title

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from budmem.curate import editing, lookup
 from budmem.curate.drafts import accepted
-from budmem.entry import SECTION_SEPARATOR, Entry, fingerprint, is_curated
+from budmem.entry import SECTION_SEPARATOR, Entry, fingerprint
 from budmem.errors import InvalidInputError
+from budmem.filenames import is_curated
 from budmem.markdown import sections
 from budmem.operations.search import list_entries
 from budmem.recall.context import RECENT_DAYS

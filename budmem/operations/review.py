@@ -8,7 +8,8 @@ from budmem.curate.findings import Finding
 from budmem.curate.lookup import name_of
 from budmem.curate.review.dead_links import DeadLink, find_dead_links, is_link
 from budmem.curate.review.dismissals import Dismissals
-from budmem.entry import Entry, is_curated
+from budmem.entry import Entry
+from budmem.filenames import is_curated
 from budmem.operations.promote import IMPORTANT, OFTEN
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus, reconciled

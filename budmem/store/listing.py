@@ -16,12 +16,21 @@ Refusals = list[tuple[str, str]]
 README = "memory/README.md"
 INSTRUCTION_FILES = ("CLAUDE.md", "AGENTS.md", ".claude/CLAUDE.md")
 INSTRUCTION_FOLDERS = (".claude/rules", ".cursor/rules")
+_RULE_FILES = ("memory.md", "claude.md", "claude.local.md", "agents.md", "gemini.md", ".cursorrules")
+_AGENT_FOLDERS = (".claude", ".cursor", ".agents")
 
 
 def is_memory_file(path: str) -> bool:
     """Whether a path inside a store, other than MEMORY.md, is read as memory."""
     lower = path.lower()
     return path.startswith(f"{LOGS}/") and lower.endswith(".md") and "/." not in path and lower != README.lower()
+
+
+def quotes_rules(path: str) -> bool:
+    """Whether a path is that of memory or of instructions for an agent, in any store and for any agent."""
+    *folders, name = path.lower().split("/")
+    holds_rules = LOGS in folders or any(folder in _AGENT_FOLDERS for folder in folders)
+    return name in _RULE_FILES or name.endswith("instructions.md") or (holds_rules and name.endswith((".md", ".mdc")))
 
 
 def memory_files(store: Store, refused: Refusals | None = None) -> Listing:

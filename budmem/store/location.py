@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from budmem import config
-from budmem.entry import is_curated
 from budmem.errors import InvalidInputError, NoStoreError
+from budmem.filenames import is_curated
 from budmem.text import dates
 
 LOGS = "memory"
@@ -31,6 +31,11 @@ def common_dir(repo: Path) -> Path:
     with suppress(FileNotFoundError):
         return (own / os.fsdecode((own / "commondir").read_bytes()).strip()).resolve()
     return own
+
+
+def clone_of(folder: Path) -> Path:
+    """The same for all the worktrees of one clone."""
+    return common_dir(repo) if (repo := find_repo(folder)) else folder
 
 
 def state_dir(root: Path, repo: Path | None) -> Path:

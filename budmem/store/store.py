@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from budmem import config
-from budmem.entry import CURATED, Origin, is_curated
 from budmem.errors import StoreError
+from budmem.filenames import CURATED, is_curated
 from budmem.store import disk, location, sparse_checkout
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
+
+    from budmem.entry import Origin
 
 MAX_FILE_BYTES = 20 * 1024 * 1024
 MAX_FILE_LINES = 500_000
@@ -47,7 +49,7 @@ class Store:
         return location.is_store(self.root)
 
     @property
-    def label(self) -> Origin:
+    def label(self) -> "Origin":
         """What tells its entries from those of the other stores that are read with it: their `origin`."""
         return "personal" if self.personal else "project"
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from budmem.entry import Entry
+from budmem.entry import GUARD_FIELDS, Entry
 from budmem.errors import StoreError
 from budmem.markdown import curated, render, splice, tables
 from budmem.markdown.document import Document, Span
@@ -68,7 +68,13 @@ def revised(document: Document, changes: Mapping[str, Callable[[Entry], Entry | 
     for head in tables.needed_heads(document, changes.keys() - set(ids)):
         raise StoreError(f"{document.path}:{head.line} is the head of a table, so it goes only with all of its rows.")
     result = _checked(document, splices, written, gone)
+    if _guards(written) - _guards(result.entries):
+        raise StoreError(f"The guards would not read back whole from {document.path}, so change them there by hand.")
     return _with_ids(result, ids) if len(ids) < len(document.spans) else result.text
+
+
+def _guards(entries: Iterable[Entry]) -> set[tuple[str, str, str]]:
+    return {(entry.id, name, each) for entry in entries for name in GUARD_FIELDS for each in getattr(entry, name)}
 
 
 def _keep_row_whole(document: Document, span: Span, new: Entry | None) -> None:

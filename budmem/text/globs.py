@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache
 
 _SPECIAL = re.compile(r"[*?\[\]{}]")
+_VARIES = re.compile(r"[\[{].*[\]}]|[*?/\\]")
 _MOST_SPELLINGS = 256  # that a glob's braces may stand for
 # A glob takes microseconds. One with a dozen stars can take hours, and then matches nothing.
 _SECONDS = 0.05
@@ -15,23 +16,37 @@ def is_glob(path: str) -> bool:
     return any(mark in path for mark in "*?[") or ("{" in path and "," in path)
 
 
+def may_match(glob: str, text: str) -> bool:
+    """Whether a text has all the plain parts of a glob. Loading the libraries takes as long as Python does to start."""
+    return all(piece in text for piece in _plain_parts(glob))
+
+
 def matches(glob: str, path: str) -> bool:
     """Whether a glob matches all of a path. `**` spans folders, `{a,b}` is either, and `*` matches a leading dot."""
-    first, *others = _SPECIAL.split(glob)
-    if not others or glob in _given_up:
-        return glob == path
-    # Loading the libraries takes as long as Python does to start, and a glob's two ends rule out most paths.
-    if not (path.startswith(first.rstrip("/")) and path.endswith(others[-1].lstrip("/"))):
-        return False
     try:
-        return _matcher(glob)(path)
+        return glob == path if glob in _given_up else matches_in_time(glob, path, lambda: _SECONDS)
     except TimeoutError:
         _given_up.add(glob)
         return False
 
 
+def matches_in_time(glob: str, path: str, seconds: Callable[[], float]) -> bool:
+    """As `matches`, but raises TimeoutError."""
+    first, *others = _SPECIAL.split(glob)
+    if not others:
+        return glob == path
+    if not (path.startswith(first.rstrip("/")) and path.endswith(others[-1].lstrip("/")) and may_match(glob, path)):
+        return False
+    return _matcher(glob)(path, seconds())
+
+
 @cache
-def _matcher(text: str) -> Callable[[str], bool]:
+def _plain_parts(glob: str) -> list[str]:
+    return list(filter(None, _VARIES.split(glob)))
+
+
+@cache
+def _matcher(text: str) -> Callable[[str, float], bool]:
     import regex
     from wcmatch import glob
 
@@ -39,7 +54,7 @@ def _matcher(text: str) -> Callable[[str], bool]:
     try:
         pattern = regex.compile("|".join(glob.translate(text, flags=flags, limit=_MOST_SPELLINGS)[0]))
     except Exception:  # wcmatch exports no class for too many spellings
-        return text.__eq__
+        return lambda path, seconds: path == text
     # As in a shell, `a/**` is also the folder itself, which wcmatch wants spelt with a slash.
     end = "/" * text.endswith("/**")
-    return lambda path: bool(pattern.fullmatch(path + end, timeout=_SECONDS))
+    return lambda path, seconds: bool(pattern.fullmatch(path + end, timeout=seconds))

@@ -72,11 +72,11 @@ def command_facts(command=cli, path="budmem"):
 
 
 def setting_defaults():
-    return vars(Config())
+    return Config(services={})._asdict()
 
 
 def api_facts():
-    yield from (f"setting {field.name}" for field in fields(Config))
+    yield from (f"setting {name}" for name in Config._fields)
     for name in budmem.__all__:
         export = getattr(budmem, name)
         yield f"api {name}"

@@ -1,5 +1,6 @@
 """Claude Code: its hooks' payloads and answers, its transcripts, and budmem's part of its settings."""
 
+import json
 import os
 import re
 import sys
@@ -11,8 +12,8 @@ from typing import Any
 from budmem.agents import settings_files
 from budmem.agents.events import Event, Kind, Reply, text_at
 from budmem.agents.settings_files import Edit, Scope, Settings, drop_if_empty, part, present
-from budmem.entry import derived_id, printable
 from budmem.errors import StoreError
+from budmem.rules.guard import Change, Write
 from budmem.store import location
 from budmem.text.lines import with_lines
 
@@ -31,6 +32,7 @@ _KINDS: dict[str, Kind] = {
     "SessionEnd": "end",
 }
 _SHELLS = ("Bash", "PowerShell")
+_WRITERS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _EXIT_CODE = re.compile(r"\AExit code \d+\s*")
 _NOT_TYPED = ("isMeta", "isCompactSummary", "isSidechain")
 
@@ -40,7 +42,7 @@ ALLOWED = (
     "Skill(budmem)",
     *(
         f"Bash(budmem {verb} *)"
-        for verb in ("status", "add", "search", "list", "show", "context", "promote", "flush", "enrich")
+        for verb in ("status", "add", "search", "list", "show", "context", "promote", "flush", "enrich", "guards")
     ),
 )
 MCP_SERVER = {"command": "budmem", "args": ["mcp"]}
@@ -48,6 +50,7 @@ MCP_SERVER = {"command": "budmem", "args": ["mcp"]}
 _TIMEOUTS = {
     "SessionStart": 60,
     "UserPromptSubmit": 30,
+    "PreToolUse": 30,
     "PostToolUse": 30,
     "PostToolUseFailure": 30,
     "PreCompact": 60,
@@ -55,8 +58,12 @@ _TIMEOUTS = {
     "SessionEnd": 30,
 }
 # The first release did not register these. Any other that is missing was taken out on purpose.
-_LATER_EVENTS = ("PostToolUseFailure",)
-_MATCHERS = {"PostToolUse": {"matcher": "Read|Edit|Write"}, "PostToolUseFailure": {"matcher": "|".join(_SHELLS)}}
+_LATER_EVENTS = ("PreToolUse", "PostToolUseFailure")
+_MATCHERS = {
+    "PreToolUse": {"matcher": "|".join(_SHELLS + _WRITERS)},
+    "PostToolUse": {"matcher": "Read|Edit|Write"},
+    "PostToolUseFailure": {"matcher": "|".join(_SHELLS)},
+}
 _RUNS_HOOK = re.compile(r"\bbudmem(?:\.exe)?[\"']? (?:--store[ =]\S+ )?hook\b")
 _HOOKS = "hooks and permissions"
 _EXCLUSION = "# budmem install\n/.claude/settings.local.json\n"
@@ -78,7 +85,7 @@ def read_event(payload: Any) -> Event | None:
         client=sys.modules[__name__],
         kind=_KINDS[name],
         name=name,
-        agent=derived_id(text_at(payload, "session_id"), text_at(payload, "agent_id")),
+        agent="\0".join((text_at(payload, "session_id"), text_at(payload, "agent_id"))),
         cwd=cwd,
         caller="plugin" if os.environ.get("CLAUDE_PLUGIN_ROOT") else "settings",
         transcript=cwd / os.path.expanduser(transcript) if transcript else None,
@@ -86,16 +93,46 @@ def read_event(payload: Any) -> Event | None:
         prompt=text_at(payload, "prompt"),
         file=cwd / file if file else None,
         command=text_at(payload.get("tool_input"), "command") if is_shell else "",
+        writes=_writes(text_at(payload, "tool_name"), payload.get("tool_input"), cwd) if name == "PreToolUse" else (),
         error=_EXIT_CODE.sub("", text_at(payload, "error")) if is_shell and not payload.get("is_interrupt") else "",
     )
 
 
+def _writes(tool: str, given: Any, cwd: Path) -> tuple[Write, ...]:
+    path = text_at(given, "notebook_path" if tool == "NotebookEdit" else "file_path")
+    if tool not in _WRITERS or not path:
+        return ()
+    file = cwd / os.path.expanduser(path)
+    if tool == "Write":
+        return (Write(file, (Change(None, text_at(given, "content")),)),)
+    if tool == "NotebookEdit":
+        old = _cell(file, text_at(given, "cell_id")) if given.get("edit_mode") != "insert" else ""
+        return (Write(file, (Change(old, text_at(given, "new_source")),)),)
+    changes = (
+        Change(text_at(edit, "old_string"), text_at(edit, "new_string"), present(edit, "replace_all", bool))
+        for edit in present(given, "edits", list) or [given]
+    )
+    return (Write(file, tuple(changes)),)
+
+
+def _cell(notebook: Path, cell_id: str) -> str:
+    """The source of a cell. The client calls one that has no id by its number."""
+    with suppress(StoreError, OSError, ValueError, TypeError):
+        for number, cell in enumerate(present(json.loads(settings_files.read(notebook) or ""), "cells", list)):
+            if cell_id in (text_at(cell, "id"), f"cell-{number}"):
+                return "".join(present(cell, "source", list)) or text_at(cell, "source")
+    return ""
+
+
 def answer(event: Event, reply: Reply) -> dict[str, object]:
     output: dict[str, object] = {}
+    if reply.denial:  # never "allow", which would skip the user's own approval
+        decision = {"permissionDecision": "deny", "permissionDecisionReason": reply.denial}
+        output["hookSpecificOutput"] = {"hookEventName": event.name, **decision}
     if reply.for_agent:
         output["hookSpecificOutput"] = {"hookEventName": event.name, "additionalContext": reply.for_agent}
     if reply.for_user:
-        output["systemMessage"] = printable(reply.for_user).encode()[:MAX_REPLY_BYTES].decode(errors="ignore")
+        output["systemMessage"] = reply.for_user.encode()[:MAX_REPLY_BYTES].decode(errors="ignore")
     return output
 
 

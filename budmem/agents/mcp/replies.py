@@ -6,8 +6,9 @@ from budmem.entry import AddResult, Entry, marks, shown_fields
 from budmem.operations.add import answers_to
 from budmem.operations.context import with_files
 from budmem.operations.status import Overview
-from budmem.recall.context import framed, inert, note, title_note, tokens
+from budmem.recall.context import framed, note, title_note, tokens
 from budmem.recall.corpus import Corpus
+from budmem.text.notes import inert
 
 # Claude Code warns of a result past 10,000 tokens, and one entry alone may have 25,000.
 _MOST_TOKENS = 8000

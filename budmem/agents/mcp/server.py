@@ -14,7 +14,7 @@ from budmem import __version__
 from budmem.agents.mcp import tools
 from budmem.agents.mcp.access import Access
 from budmem.errors import BudmemError
-from budmem.recall.context import inert
+from budmem.text.notes import inert
 
 _INSTRUCTIONS = """\
 budmem is this project's long-term memory: conventions, decisions and corrections, kept as markdown in git and shared \

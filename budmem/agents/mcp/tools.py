@@ -20,7 +20,8 @@ from budmem.operations.promote import promote
 from budmem.operations.search import search_all
 from budmem.operations.show import get
 from budmem.operations.status import overview
-from budmem.recall.context import TOO_SMALL, curated_overflow, inert
+from budmem.recall.context import TOO_SMALL, curated_overflow
+from budmem.text.notes import inert
 
 Id = Annotated[str, Field(description="An entry's id, or the start of one.")]
 Detail = Annotated[
@@ -33,6 +34,13 @@ Day = Annotated[str | None, Field(description="A date such as 2026-12-25, `yeste
 class Link(BaseModel, extra="forbid"):
     path: Annotated[str, Field(description="From the git root.")]
     line: int | None = None
+
+
+class Guard(BaseModel, extra="forbid"):
+    forbid_commands: list[str] = []
+    forbid_edits: list[str] = []
+    forbid_texts: list[str] = []
+    forbid_in: list[str] = []
 
 
 class Scope(BaseModel, extra="forbid"):
@@ -110,8 +118,11 @@ def memory_add(
     depth, never on CPU", good cues are "make the workers scale on their own" and "jobs pile up while pods sit idle".
     Bad ones are "use KEDA" (the answer, which the task will not have) and "working on the backend" (fits anything).
 
+    If the rule is absolute and a pattern can match a breach of it, propose a guard in the `forbid_` arguments, and let
+    the user see it first. A guard denies agents' tool calls, so keep it narrow: it must match nothing that is allowed.
+
     If it resembles or contradicts an entry, nothing is written and the entries are returned. Ask the user, then call
-    again with force, merge or supersedes.
+    again with force, merge or supersedes. Only the user can supersede an entry that has guards.
     """
     corpus = access.corpus(create=True)
     result = add(corpus, text, title=title, force=force, merge=merge, supersedes=supersedes, **fields)
@@ -121,14 +132,18 @@ def memory_add(
 def memory_enrich(
     access: Access,
     cues: Annotated[dict[str, list[str]] | None, Field(description="Three to five for each entry, by its id.")] = None,
+    guards: Annotated[dict[str, Guard] | None, Field(description="For entries that are absolute rules, by id.")] = None,
 ) -> str:
-    """With no cues, list the most important entries that lack them. With cues, add those to their entries.
+    """With no arguments, list the most important entries that lack cues. Or add cues and guards to entries.
 
     Write them as memory_add describes, and show them to the user first.
     """
     corpus = access.corpus()
-    if cues:
-        return f"Saved cues for {', '.join(entry.id for entry in enrich.add_cues(corpus, cues.items()))}."
+    batch = [(key, {"when": each}) for key, each in (cues or {}).items()]
+    batch += [(key, each.model_dump(exclude_defaults=True)) for key, each in (guards or {}).items()]
+    if batch:
+        kinds = " and ".join(kind for kind, given in {"cues": cues, "guards": guards}.items() if given)
+        return f"Saved {kinds} for {', '.join(entry.id for entry in enrich.add_to(corpus, batch))}."
     entries, total = enrich.lacking(corpus)
     return f"Entries without cues: {total:,}\n{replies.listing(corpus, entries, 'full')}" if total else "All have cues."
 

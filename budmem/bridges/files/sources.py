@@ -10,8 +10,9 @@ from pathlib import Path
 
 from budmem.bridges.records import NewerSchemaError, Row, read_record, record_of
 from budmem.config import FILE_NAME
-from budmem.entry import CURATED, Entry, is_curated
+from budmem.entry import Entry
 from budmem.errors import BudmemError, InvalidInputError
+from budmem.filenames import CURATED, is_curated
 from budmem.markdown import tables
 from budmem.markdown.document import Document
 from budmem.markdown.parse import parse

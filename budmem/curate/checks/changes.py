@@ -7,7 +7,8 @@ from typing import Literal
 
 from budmem.curate.checks.scanned_file import Scanned
 from budmem.curate.similarity import tfidf
-from budmem.entry import FIELDS, Entry, fingerprint, is_curated
+from budmem.entry import FIELDS, Entry, fingerprint
+from budmem.filenames import is_curated
 from budmem.recall.index.reconcile import memories_of
 from budmem.store.location import ARCHIVE
 

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from budmem.curate.checks.scanned_file import Scanned
 from budmem.curate.findings import Finding
-from budmem.entry import Entry, fingerprint, is_curated, shorten
+from budmem.entry import Entry, fingerprint, shorten
+from budmem.filenames import is_curated
 from budmem.markdown.blocks import split_blocks
 from budmem.markdown.document import Problem
 from budmem.secrets.filter import SecretFilter

@@ -14,7 +14,8 @@ from budmem.curate.review.nearest import Pair, close_pairs
 from budmem.curate.services import are_apart, named_services
 from budmem.curate.similarity import likeness, tfidf
 from budmem.curate.similarity.duplicates import contradicts
-from budmem.entry import GENERAL, Entry, fingerprint, has_own_title, is_curated
+from budmem.entry import GENERAL, Entry, fingerprint, has_own_title
+from budmem.filenames import is_curated
 from budmem.recall.corpus import Corpus
 from budmem.recall.embedding.model import Floats, unit
 from budmem.store.location import log_date

@@ -5,13 +5,16 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from budmem.entry import Entry, is_curated
+from budmem.entry import LONG_LISTS, Entry
+from budmem.filenames import is_curated
 from budmem.markdown import splice
 from budmem.markdown.merge.pieces import Piece
 from budmem.markdown.merge.threeway import LineMerger, agree, choose
 from budmem.markdown.parse import parse
 
 _BLANK = Entry(id="", title="", text="")
+# Their items cannot contradict each other, as two limits to where a guard applies can.
+_UNITED = [name for name in LONG_LISTS if name != "forbid_in"]
 
 
 def combine(base: Piece | None, ours: Piece, theirs: Piece, path: str, merge_lines: LineMerger) -> str | None:
@@ -19,8 +22,8 @@ def combine(base: Piece | None, ours: Piece, theirs: Piece, path: str, merge_lin
     entries = [_read(piece.text, path) if piece else _BLANK for piece in (base, ours, theirs)]
     values = [_values(entry) for entry in entries if entry]
     entry_id = _merged_id(base, ours, theirs)
-    if len(values) == 3:
-        values[1]["when"] = values[2]["when"] = _united(*(each["when"] for each in values))
+    for name in _UNITED if len(values) == 3 else ():
+        values[1][name] = values[2][name] = _united(*(each[name] for each in values))
     if len(values) < 3 or not entry_id or not all(agree(*(each[name] for each in values)) for name in values[0]):
         return None
     fields = {name: choose(*(each[name] for each in values)) for name in values[0]}
@@ -33,11 +36,13 @@ def combine(base: Piece | None, ours: Piece, theirs: Piece, path: str, merge_lin
 
 
 def _united(base: tuple[str, ...], ours: tuple[str, ...], theirs: tuple[str, ...]) -> tuple[str, ...]:
-    """Cues cannot contradict each other, so what either side added stays and what either removed goes."""
+    """What either side added stays, and what either removed goes."""
     if agree(base, ours, theirs):
         return choose(base, ours, theirs)
     first, second = sorted((ours, theirs))
-    return tuple(cue for cue in dict.fromkeys(first + second) if cue not in base or (cue in ours and cue in theirs))
+    return tuple(
+        item for item in dict.fromkeys(first + second) if item not in base or (item in ours and item in theirs)
+    )
 
 
 def _merged_id(base: Piece | None, ours: Piece, theirs: Piece) -> str | None:

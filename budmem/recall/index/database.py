@@ -5,17 +5,18 @@ import sqlite3
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from budmem.entry import Entry, from_json
 from budmem.errors import StoreError
 from budmem.store.local.state import FAILURES
 from budmem.store.location import path_key
 from budmem.store.store import Store
-from budmem.text.terms import TOKENIZER
+
+if TYPE_CHECKING:
+    from budmem.entry import Entry
 
 # Raise this whenever the schema, the parser or the terms change: an index of another version is built anew.
-VERSION = 7
+VERSION = 8
 
 _SCHEMA = f"""
 CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
@@ -27,7 +28,8 @@ CREATE INDEX places_by_path ON places (path);
 CREATE TABLE entries (
     row INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT, path TEXT, line INTEGER, form TEXT, section TEXT, date TEXT,
     time TEXT, importance INTEGER, promoted INTEGER, superseded INTEGER, stale INTEGER, origin TEXT, category TEXT,
-    services TEXT, tags TEXT, links TEXT, fingerprint TEXT, content TEXT, cues TEXT, words TEXT, data TEXT
+    services TEXT, tags TEXT, links TEXT, fingerprint TEXT, content TEXT, cues TEXT, guarded INTEGER, words TEXT,
+    data TEXT
 );
 CREATE INDEX entries_by_id ON entries (id);
 CREATE INDEX entries_by_place ON entries (path, line);
@@ -36,7 +38,8 @@ CREATE INDEX entries_by_fingerprint ON entries (fingerprint);
 CREATE INDEX entries_by_services ON entries (services);
 CREATE INDEX entries_with_links ON entries (links) WHERE links IS NOT NULL;
 CREATE INDEX entries_without_cues ON entries (origin) WHERE cues IS NULL AND NOT superseded AND NOT stale;
-CREATE VIRTUAL TABLE words USING fts5 (body, context, cues, tokenize = "{TOKENIZER}");
+CREATE INDEX entries_with_guards ON entries (path, line) WHERE guarded;
+CREATE VIRTUAL TABLE words USING fts5 (body, context, cues, tokenize = "{{tokenizer}}");
 PRAGMA user_version = {VERSION}
 """
 STAMPS = "SELECT path, stamp FROM files"
@@ -73,8 +76,10 @@ def discard(path: Path) -> bool:
     return path not in _remove(path.parent)
 
 
-def read_entry(data: str) -> Entry:
+def read_entry(data: str) -> "Entry":
     """The entry in a `data` column. SQLite has no checksums, so damage may show only here."""
+    from budmem.entry import from_json
+
     try:
         return from_json(json.loads(data))
     except (ValueError, TypeError, AttributeError) as error:
@@ -101,6 +106,8 @@ def _version(db: sqlite3.Connection) -> int:
 
 
 def _create(db: sqlite3.Connection) -> None:
+    from budmem.text.terms import TOKENIZER
+
     # Changing the journal mode does not wait for other connections, as every other statement does.
     for _ in range(100):
         with suppress(sqlite3.OperationalError):
@@ -110,7 +117,7 @@ def _create(db: sqlite3.Connection) -> None:
     with db:
         db.execute("BEGIN IMMEDIATE")
         if _version(db) == 0:
-            for statement in _SCHEMA.split(";\n"):
+            for statement in _SCHEMA.format(tokenizer=TOKENIZER).split(";\n"):
                 db.execute(statement)
 
 

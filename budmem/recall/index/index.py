@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from budmem.entry import GENERAL, Entry, is_curated
+from budmem.entry import GENERAL, Entry
 from budmem.errors import StoreError
+from budmem.filenames import is_curated
 from budmem.recall.index import database
 from budmem.recall.index.filters import Filters
 from budmem.store import listing

@@ -13,16 +13,18 @@ from typing import Any, NamedTuple
 from budmem.entry import (
     FIELDS,
     GENERAL,
+    LONG_LISTS,
     TITLE_WIDTH,
     Entry,
     cue_text,
     fingerprint,
+    has_guards,
     has_own_title,
-    is_curated,
     opens,
     shorten,
 )
 from budmem.errors import StoreError
+from budmem.filenames import is_curated
 from budmem.markdown import sections
 from budmem.markdown.document import Document
 from budmem.markdown.parse import parse
@@ -156,7 +158,7 @@ def _update_entries(db: sqlite3.Connection, entry_id: str) -> None:
         db.execute("DELETE FROM words WHERE rowid = ?", (row,))
 
 
-_INSERT = f"INSERT OR REPLACE INTO entries VALUES ({', '.join('?' * 22)})"
+_INSERT = f"INSERT OR REPLACE INTO entries VALUES ({', '.join('?' * 23)})"
 
 
 def _columns(entry: Entry, form: str) -> tuple[object, ...]:
@@ -164,7 +166,8 @@ def _columns(entry: Entry, form: str) -> tuple[object, ...]:
     lists = map(as_column, ((entry.category,) if entry.category else (), entry.services, entry.tags))
     flags = (entry.importance, entry.promoted, entry.superseded, bool(entry.stale), entry.origin)
     hashes = (fingerprint(entry.text), _hash(entry.wording), _hash(cue_text(entry)) if entry.when else None)
-    return *place, *flags, *lists, "\n".join(entry.links) or None, *hashes
+    guarded = has_guards(entry) and not (entry.superseded or entry.stale) and entry.origin != "instructions"
+    return *place, *flags, *lists, "\n".join(entry.links) or None, *hashes, guarded
 
 
 def _around(entry: Entry, context: str) -> str:
@@ -207,8 +210,13 @@ def _joined(curated: _Place, logged: _Place) -> _Place:
     else:
         outdated = not has_own_title(log) or (opens(log.title, log.text) and not opens(log.title, text))
         title = shorten(text, TITLE_WIDTH) if outdated else log.title
+    # Somebody who reads MEMORY.md may type a guard or a cue there.
+    lists: dict[str, Any] = {
+        name: tuple(dict.fromkeys(getattr(log, name) + getattr(bullet, name))) for name in LONG_LISTS
+    }
     entry = replace(
         log,
+        **lists,
         title=title,
         text=text,
         path=bullet.path,

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from budmem.entry import Entry, is_curated
+from budmem.entry import Entry
+from budmem.filenames import is_curated
 from budmem.recall.embedding.model import Floats
 from budmem.recall.index.index import Index
 from budmem.recall.search.ranking import label

@@ -4,7 +4,8 @@ import math
 import re
 from collections.abc import Iterable
 
-from budmem.entry import DEFAULT_IMPORTANCE, Entry, Hit, is_curated
+from budmem.entry import DEFAULT_IMPORTANCE, Entry, Hit
+from budmem.filenames import is_curated
 from budmem.recall.search.query import Query
 from budmem.text.terms import words
 

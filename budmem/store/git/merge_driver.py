@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from budmem.entry import is_curated
 from budmem.errors import StoreError
+from budmem.filenames import is_curated
 from budmem.markdown.merge.merge import merge
 from budmem.markdown.merge.threeway import MARKER_SIZE, Merged
 from budmem.markdown.parse import parse

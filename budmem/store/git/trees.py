@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from budmem.entry import is_curated
 from budmem.errors import GitError
+from budmem.filenames import is_curated
 from budmem.store import listing
 from budmem.store.git import git
 from budmem.store.location import LOGS

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 
-from budmem.entry import is_curated
+from budmem.filenames import is_curated
 from budmem.markdown.merge.threeway import MARKER_SIZE, take_apart
 from budmem.markdown.parse import ARCHIVE_SUFFIX, parse
 from budmem.store import hashlist, location

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from budmem.store.store import Store
@@ -17,15 +18,19 @@ _CURRENT, _PREVIOUS = "log.jsonl", "log.1.jsonl"
 
 
 def record(store: Store, kind: str, /, **details: object) -> None:
+    record_in(store.state_dir, kind, **details)
+
+
+def record_in(folder: Path, kind: str, /, **details: object) -> None:
     """Append a record. A log that cannot be written stops nothing."""
     line = json.dumps({"time": datetime.now().astimezone().isoformat(timespec="seconds"), "kind": kind, **details})
     with suppress(OSError):
-        store.state_dir.mkdir(parents=True, exist_ok=True)
-        with (store.state_dir / _CURRENT).open("ab") as file:
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / _CURRENT).open("ab") as file:
             file.write(line.encode() + b"\n")
             full = file.tell() > MAX_BYTES
         if full:
-            os.replace(store.state_dir / _CURRENT, store.state_dir / _PREVIOUS)
+            os.replace(folder / _CURRENT, folder / _PREVIOUS)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 Losing any of it only repeats something, so a database that cannot be used stops nothing.
 """
 
+import hashlib
 import sqlite3
 import time
 from collections.abc import Collection, Iterator
@@ -24,13 +25,13 @@ _KEPT_SECONDS = 60 * 24 * 3600
 
 
 @contextmanager
-def turn(store: Store, event: str, caller: str, started: float) -> Iterator[bool]:
+def turn(store: Store, payload: bytes, caller: str, started: float) -> Iterator[bool]:
     """Whether this process is the one to act on an event, when a hook may be registered several times.
 
     The client starts all of an event's hooks together. So this one is a twin if it `started` before another had
     finished, or is the first from its kind of `caller`. Otherwise the event has truly come again.
     """
-    ours = True
+    ours, event = True, hashlib.sha256(payload).hexdigest()
     with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
         ours = _claim(db, event, caller, started)
     try:

@@ -1,0 +1,103 @@
+"""What budmem does at each event of a conversation, other than the one before a tool."""
+
+from contextlib import closing, suppress
+from pathlib import Path
+
+from budmem.agents import reminders
+from budmem.agents.events import Event, Reply
+from budmem.entry import printable
+from budmem.errors import BudmemError
+from budmem.recall.corpus import Corpus
+from budmem.store import Store
+from budmem.store.local import sessions
+
+
+def reply_to(root: Path, event: Event, data: bytes, started: float) -> Reply:
+    try:
+        reply = _once(Store(root), event, data, started)
+    except BudmemError as error:
+        if event.kind != "start":
+            raise
+        reply = Reply(for_user=f"budmem gave this session no memory. {error}")
+    return reply._replace(for_user=printable(reply.for_user))
+
+
+def _once(store: Store, event: Event, data: bytes, started: float) -> Reply:
+    if not store.config.hooks:
+        return Reply()
+    with sessions.turn(store, data, event.caller, started) as ours, closing(Corpus(store)) as corpus:
+        if not ours:
+            return Reply()
+        if event.kind == "compaction" or (event.kind == "start" and event.source != "resume"):
+            reminders.start_afresh(corpus, event)
+        switch, handle = _HANDLERS[event.kind]
+        return handle(corpus, event) if getattr(store.config, switch) else Reply()
+
+
+def _start(corpus: Corpus, event: Event) -> Reply:
+    from budmem.agents import status_block
+
+    if corpus.store.config.notes_fetch:
+        from budmem.bridges.notes import background
+
+        background.fetch_at_start(corpus)
+    guide = status_block.guide(corpus.store)
+    return Reply(
+        _joined(reminders.at_start(corpus, event, beside=guide), guide),
+        _joined(*(f"budmem: {each}" for each in corpus.store.hidden)),
+    )
+
+
+def _prompt(corpus: Corpus, event: Event) -> Reply:
+    from budmem.curate.capture.learnings import find_learnings
+    from budmem.curate.capture.prose import own_words
+
+    words, learned, notes = own_words(event.prompt), Reply(), ""
+    if not words:
+        return Reply()
+    if not corpus.store.personal and (found := find_learnings(words)):
+        from budmem.agents.prompt_capture import learn
+
+        learned = learn(corpus, event, found)
+    with suppress(BudmemError, OSError):  # whatever becomes of the search, the user must hear of what was saved
+        notes = reminders.for_prompt(corpus, event, words, beside=learned.for_agent)
+    return Reply(_joined(notes, learned.for_agent), learned.for_user)
+
+
+def _after_tool(corpus: Corpus, event: Event) -> Reply:
+    return Reply(reminders.for_file(corpus, event, event.file) if event.file else "")
+
+
+def _failure(corpus: Corpus, event: Event) -> Reply:
+    return Reply(reminders.for_failure(corpus, event) if event.error else "")
+
+
+def _read_transcript(corpus: Corpus, event: Event) -> Reply:
+    from budmem.agents.transcripts import harvest
+
+    if event.transcript and not corpus.store.personal:
+        harvest(corpus, event.client, event.transcript)
+    return Reply()
+
+
+def _stop(corpus: Corpus, event: Event) -> Reply:
+    if corpus.store.config.notes_push:
+        from budmem.bridges.notes import background
+
+        background.push_at_stop(corpus)
+    return _read_transcript(corpus, event)
+
+
+def _joined(*parts: str) -> str:
+    return "\n".join(filter(None, parts))
+
+
+_HANDLERS = {
+    "start": ("hook_session_start", _start),
+    "prompt": ("hook_user_prompt_submit", _prompt),
+    "after_tool": ("hook_post_tool_use", _after_tool),
+    "failure": ("hook_post_tool_use_failure", _failure),
+    "compaction": ("hook_pre_compact", _read_transcript),
+    "stop": ("hook_stop", _stop),
+    "end": ("hook_session_end", _read_transcript),
+}

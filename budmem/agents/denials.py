@@ -1,0 +1,71 @@
+"""The answer before a tool call: a denial if it would break a guard, and otherwise none. A failure lets it through."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from budmem.agents.events import Event, Reply
+from budmem.errors import BudmemError
+from budmem.operations import guards
+from budmem.rules.guard import Breach, Call
+from budmem.store import Store, location
+from budmem.store.local import journal
+
+_MOST_RULES = 3
+_RULE_WIDTH = 600
+
+
+def reply_to(root: Path, event: Event, data: bytes, started: float) -> Reply:
+    if not (event.command or event.writes):
+        return Reply()
+    stores = list(_stores(root))
+    try:
+        project = root if root != location.personal_root() else event.client.project_folder() or event.cwd
+        verdict = guards.try_call(stores, Call(event.cwd, event.command, event.writes), project)
+    except Exception as error:
+        _log_failure(root, error)
+        raise
+    if verdict.late or verdict.unreadable:
+        reason = "the command could not be parsed" if verdict.unreadable else "patterns ran out of time"
+        journal.record(stores[0], "unguarded", reason=reason, ids=verdict.late[: journal.MOST_IDS])
+    if not verdict.breaches:
+        return Reply()
+    from budmem.store.local import sessions
+
+    # A hook that is registered twice denies twice, and that is one denial.
+    with sessions.turn(stores[0], data, event.caller, started) as first:
+        guards.record_denial(stores, verdict.breaches if first else ())
+    return Reply(denial=_reason(verdict.breaches))
+
+
+def _stores(root: Path) -> Iterator[Store]:
+    """Each under its own settings, so that a clone cannot switch off the user's personal guards."""
+    for each in filter(location.is_store, (root, *location.read_after(root.resolve()))):
+        try:
+            if (store := Store(each)).config.hooks:
+                yield store
+        except BudmemError as error:
+            _log_failure(each, error)
+
+
+def _log_failure(root: Path, error: Exception) -> None:
+    reason = str(error) if isinstance(error, BudmemError) else type(error).__name__
+    journal.record_in(location.state_dir(root, location.find_repo(root)), "unguarded", reason=reason)
+
+
+def _reason(breaches: Sequence[Breach]) -> str:
+    from budmem.entry import shorten
+    from budmem.rules.wording import matched
+    from budmem.text.notes import inert
+
+    lines = ["budmem stopped this call, because it breaks a saved rule."]
+    for breach in breaches[:_MOST_RULES]:
+        owner = "Personal rule" if breach.guard.origin == "personal" else "Rule"
+        lines += [f"{owner} {breach.guard.id}: {shorten(breach.guard.text, _RULE_WIDTH)}", f"  {matched(breach)}"]
+    if more := len(breaches[_MOST_RULES:]):
+        lines.append(f"It breaks {more:,} more.")
+    ids = " ".join(breach.guard.id for breach in breaches[:_MOST_RULES])
+    lines.append(
+        "Find a way that keeps to the rule, and do not work around it. Only the user can lift a guard."
+        f" If the rule does not fit this case, tell them why: they can run `budmem allow {ids}`."
+    )
+    return "\n".join(map(inert, lines))

@@ -1,0 +1,110 @@
+"""budmem guards"""
+
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from budmem.cli import output, terminal
+from budmem.cli.options import global_option, guarding_stores, json_option
+from budmem.entry import FIELDS, GUARD_FIELDS, code_span, shorten
+from budmem.operations import guards
+from budmem.operations.guards import Standing
+from budmem.rules import patterns
+from budmem.rules.guard import Breach, Call, Change, Write
+from budmem.rules.wording import matched
+from budmem.store import Store
+
+_SHOWN_WIDTH = 200
+
+
+@click.command("guards")
+@click.option("--command", "line", metavar="COMMAND", help="Try this shell command, which is not run; or -.")
+@click.option("--edit", type=click.Path(path_type=Path), metavar="FILE", help="Try a change to this file.")
+@click.option("--text", metavar="TEXT", help="With --edit: the text that the change adds; or -.")
+@global_option
+@json_option
+def command(line: str | None, edit: Path | None, text: str | None, personal: bool, as_json: bool) -> None:
+    """List the guards, or try a command or an edit on them.
+
+    A guard is the part of a saved rule that stops an agent's call. Trying changes nothing, and exits 1 if the call
+    would be denied. With - as a value, it is read from standard input.
+
+    \b
+    Examples:
+      budmem guards
+      budmem guards --command 'cd api && pip install httpx'
+      budmem guards --edit api/app.py --text 'print(order)'
+    """
+    if (text is not None and edit is None) or (line is not None and edit is not None):
+        raise click.UsageError("Give --command, or else --edit with or without --text.")
+    stores, here = guarding_stores(personal=personal), Path.cwd()
+    if not all(store.config.guards for store in stores):
+        output.notice("Guards are switched off by the setting `guards`.")
+    elif not all(store.config.hooks for store in stores):
+        output.notice("Hooks are switched off by the setting `hooks`, so no guard of that store stops an agent.")
+    if edit is not None:
+        changes = () if text is None else (Change("", terminal.read_given([text])),)
+        _try(stores, Call(here, writes=(Write(here / edit, changes),)), as_json)
+    elif line is not None:
+        _try(stores, Call(here, terminal.read_given([line])), as_json)
+    else:
+        _list(guards.standings(stores, here), as_json)
+
+
+def standing_json(standing: Standing) -> dict[str, Any]:
+    until = standing.lifted_until and datetime.fromtimestamp(standing.lifted_until).astimezone().isoformat(
+        "T", "seconds"
+    )
+    return standing.guard._asdict() | {"denials": standing.denials, "lifted_until": until}
+
+
+def breach_json(breach: Breach) -> dict[str, Any]:
+    return {
+        "id": breach.guard.id,
+        "rule": breach.guard.text,
+        "field": breach.field,
+        "pattern": breach.pattern,
+        "path": breach.path or None,
+    }
+
+
+def _list(standings: Sequence[Standing], as_json: bool) -> None:
+    if as_json:
+        output.say_json({"guards": list(map(standing_json, standings))})
+        return
+    for guard, denials, until in standings:
+        lifted = f"  [lifted until {output.moment(until)}]" if until else ""
+        marks = "  [personal]" * (guard.origin == "personal") + lifted
+        output.say(output.styled(guard.id, fg="yellow"), f"  {output.count(denials, 'denial')}{marks}")
+        output.say(output.indented(shorten(guard.text, _SHOWN_WIDTH)))
+        for name in GUARD_FIELDS:
+            if listed := getattr(guard, name):
+                output.say(output.styled(f"  {FIELDS[name].label}: ", dim=True), ", ".join(map(code_span, listed)))
+    if not standings:
+        output.notice("No entry has a guard. `budmem add --help` shows how to give one.")
+    elif patterns.faults(
+        {(name, each) for guard, *_ in standings for name in GUARD_FIELDS for each in getattr(guard, name)}
+    ):
+        output.notice("Some of these patterns are unfit, and guard nothing. `budmem check` says why.")
+
+
+def _try(stores: Sequence[Store], call: Call, as_json: bool) -> None:
+    breaches, late, unreadable = guards.try_call(stores, call, call.folder)
+    if unreadable:
+        output.notice("The command cannot be parsed, so no guard sees it.")
+    if late:
+        output.notice(f"These ran out of time, and so do not stop it: {', '.join(late)}.")
+    if as_json:
+        output.say_json(
+            {"denied": bool(breaches), "breaches": [breach_json(each) | {"found": each.found} for each in breaches]}
+        )
+    elif not breaches:
+        output.say("No guard stops it.")
+    for breach in () if as_json else breaches:
+        output.say("Denied by ", output.styled(breach.guard.id, fg="yellow"), f": {matched(breach)}")
+        output.say(output.indented(shorten(breach.guard.text, _SHOWN_WIDTH)))
+    if breaches:
+        raise click.exceptions.Exit(1)

@@ -1,0 +1,39 @@
+"""Keep an entry's guards whole when it gains others or is replaced. Only the user may end or narrow one."""
+
+from budmem.entry import Entry, has_guards
+from budmem.errors import GuardedError, InvalidInputError
+from budmem.rules import patterns
+from budmem.rules.guard import Guard
+
+
+def refuse_idle(entry: Entry) -> None:
+    """A field that does nothing would pass for a guard."""
+    for reason in patterns.lacks(Guard.of(vars(entry))):
+        raise InvalidInputError(reason)
+
+
+def refuse_to_unite(entry: Entry, other: Entry) -> None:
+    """An entry has one `Forbid in`, and one set of exceptions, for all its patterns. Joining two would change both."""
+    if is_limited(entry) and (other.forbid_in or is_limited(other)) and {*entry.forbid_in} != {*other.forbid_in}:
+        raise InvalidInputError(
+            f"The guards of {entry.id} have another Forbid in. Give the same, or keep the new ones in their own entry."
+        )
+    if entry.forbid_edits and not _exceptions(other) <= _exceptions(entry):
+        raise InvalidInputError(f"That would except files from the Forbid edit of {entry.id}. `budmem edit` can.")
+
+
+def refuse_to_replace(entry: Entry) -> None:
+    if has_guards(entry) and not (entry.superseded or entry.stale):
+        raise GuardedError(
+            f"Replacing {entry.id} would end its guards, which only the user can do: at a terminal, or first with"
+            f" `budmem edit {entry.id} --clear guards`."
+        )
+
+
+def is_limited(entry: Entry) -> bool:
+    """Whether it has a pattern that `Forbid in` bears on."""
+    return bool(entry.forbid_commands or entry.forbid_texts)
+
+
+def _exceptions(entry: Entry) -> set[str]:
+    return {glob for glob in entry.forbid_edits if glob.startswith("!")}

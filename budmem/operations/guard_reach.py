@@ -1,0 +1,65 @@
+"""Say how many of today's files a new guard matches, so that one that is too wide shows at once."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from budmem.entry import Entry, code_span
+from budmem.errors import GitError, InvalidInputError
+from budmem.rules import places, texts
+from budmem.rules.time_limit import Clock, clock_for
+from budmem.store import Store, listing, location
+from budmem.store.git import git
+
+log = logging.getLogger(__name__)
+
+_SECONDS = 10
+_EXAMPLES = 3
+
+
+def tell_reach(store: Store, entries: Iterable[Entry]) -> None:
+    """A personal guard is counted in the repository at hand."""
+    entries = [entry for entry in entries if entry.forbid_edits or entry.forbid_texts]
+    if not entries or (repo := location.find_repo(Path.cwd()) if store.personal else store.repo) is None:
+        return
+    with suppress(GitError):
+        paths = list(dict.fromkeys(git.paths(repo, "ls-files", "-z")))
+        for entry in entries:
+            seconds = _SECONDS / len(entries) / (bool(entry.forbid_edits) + bool(entry.forbid_texts))
+            if entry.forbid_edits:
+                _tell(entry, "Forbid edit", paths, partial(places.covers, entry.forbid_edits), seconds)
+            if entry.forbid_texts:
+                _tell(entry, "Forbid text", paths, partial(_has_text, entry, repo), seconds)
+
+
+def _has_text(entry: Entry, repo: Path, path: str, clock: Clock) -> bool:
+    if listing.quotes_rules(path) or not places.is_within(entry.forbid_in, path, clock) or (repo / path).is_symlink():
+        return False
+    text = texts.read(repo / path)
+    return bool(text) and any(texts.compiled(each).search(text or "", timeout=clock()) for each in entry.forbid_texts)
+
+
+def _tell(entry: Entry, label: str, paths: Sequence[str], test: Callable[[str, Clock], object], seconds: float) -> None:
+    clock, found, tried = clock_for(seconds), [], 0
+    with suppress(TimeoutError, InvalidInputError):
+        for path in paths:
+            found += [path] if test(path, clock) else []
+            tried += 1
+    among = f"{len(paths):,} tracked files" if tried == len(paths) else f"the first {tried:,} tracked files"
+    examples = ", ".join(map(code_span, found[:_EXAMPLES])) + ", …" * (len(found) > _EXAMPLES)
+    late = "" if tried == len(paths) else " There was no time for the others."
+    log.info(
+        "%s of %s matches %s of %s today%s.%s",
+        label,
+        entry.id,
+        f"{len(found):,}",
+        among,
+        f": {examples}" * bool(found),
+        late,
+    )
+    if label == "Forbid text" and entry.forbid_in and not late:
+        with suppress(TimeoutError):
+            if not any(places.is_within(entry.forbid_in, path, clock) for path in paths):
+                log.warning("Forbid in of %s has no tracked file. Globs start at the git root: **/*.py.", entry.id)

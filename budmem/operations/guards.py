@@ -1,0 +1,80 @@
+"""The guards in force, what they say to a tool call, and lifting them. The hook before a tool loads this."""
+
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from budmem.errors import InvalidInputError, UnknownEntryError
+from budmem.recall.guarded import guards_of
+from budmem.rules.breaches import Verdict, judge
+from budmem.rules.guard import Breach, Call, Guard
+from budmem.store import Store, location
+from budmem.store.local import guard_state, journal
+
+MOST_SECONDS = 7 * 24 * 3600
+
+
+class Standing(NamedTuple):
+    guard: Guard
+    denials: int
+    lifted_until: float | None
+
+
+def stores_from(root: Path) -> list[Store]:
+    """The store at `root` and those that are read after it."""
+    return [Store(each) for each in (root, *location.read_after(root.resolve())) if location.is_store(each)]
+
+
+def in_force(stores: Iterable[Store], folder: Path) -> dict[Store, list[Guard]]:
+    """The guards that hold for somebody who works in a folder."""
+    found = {store: guards_of(store) for store in stores if store.config.guards}
+    lifted = {store: guard_state.lifts(store, location.clone_of(folder)) for store, own in found.items() if own}
+    return {store: [guard for guard in found[store] if guard.id not in ids] for store, ids in lifted.items()}
+
+
+def try_call(stores: Iterable[Store], call: Call, project: Path) -> Verdict:
+    return judge(in_force(stores, project), call)
+
+
+def record_denial(stores: Iterable[Store], breaches: Sequence[Breach]) -> None:
+    """What matched is left out, since it has not passed the secret filter."""
+    for store in stores:
+        if ids := [breach.guard.id for breach in breaches if breach.guard.origin == store.label]:
+            guard_state.count(store, ids)
+            journal.record(store, "deny", ids=ids[: journal.MOST_IDS])
+
+
+def standings(stores: Iterable[Store], folder: Path) -> list[Standing]:
+    found = []
+    for store in stores:
+        denials, lifts = guard_state.denials(store), guard_state.lifts(store, location.clone_of(folder))
+        found += [Standing(guard, denials.get(guard.id, 0), lifts.get(guard.id)) for guard in guards_of(store)]
+    return found
+
+
+def lift(stores: Sequence[Store], folder: Path, ids: Iterable[str], seconds: int) -> list[Standing]:
+    """Lift entries' guards in this clone. No seconds puts them back. Nothing in a store can make this fail or wait."""
+    if not 0 <= seconds <= MOST_SECONDS:
+        raise InvalidInputError("A guard is lifted for 7 days at most. `budmem edit ID --clear guards` ends it.")
+    known = [(store, guard) for store in stores for guard in guards_of(store)]
+    named = {(store, guard.id): guard for given in ids for store, guard in _named(known, given.strip().lower())}
+    until = time.time() + seconds
+    for store, entry_id in named:
+        guard_state.lift(store, entry_id, location.clone_of(folder), until)
+        journal.record(store, "allow", id=entry_id, seconds=seconds)
+    return [
+        Standing(guard, guard_state.denials(store).get(guard.id, 0), until if seconds else None)
+        for (store, _), guard in named.items()
+    ]
+
+
+def _named(known: Sequence[tuple[Store, Guard]], given: str) -> list[tuple[Store, Guard]]:
+    """All that have the id, since a file may repeat one."""
+    found = [pair for pair in known if pair[1].id == given]
+    found = found or [pair for pair in known if given and pair[1].id.startswith(given)]
+    if not found:
+        raise UnknownEntryError(f"No entry with a guard has the id {given[:70]!r}. `budmem guards` lists them.")
+    if len({guard.id for _, guard in found}) > 1:
+        raise UnknownEntryError(f"{given!r} starts the ids of {len(found)} entries with guards. Give more of the id.")
+    return found

@@ -1,0 +1,57 @@
+"""A guard, the tool call that it judges, and the breach that it finds.
+
+These are named tuples because they load before every tool call, and `dataclasses` is slow to import.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+
+class Guard(NamedTuple):
+    """The attributes of an entry that say what it forbids."""
+
+    id: str
+    text: str
+    origin: str
+    path: str
+    line: int
+    forbid_commands: Sequence[str]
+    forbid_edits: Sequence[str]
+    forbid_texts: Sequence[str]
+    forbid_in: Sequence[str]
+
+    @classmethod
+    def of(cls, attributes: Mapping[str, Any]) -> "Guard":
+        return cls(*(attributes[name] for name in cls._fields))
+
+
+class Change(NamedTuple):
+    """`new` replaces `old` in a file. With no `old` it is the whole file, and with an empty one it is added."""
+
+    old: str | None
+    new: str
+    everywhere: bool = False
+
+
+class Write(NamedTuple):
+    file: Path
+    changes: tuple[Change, ...] = ()  # none, if the text is not known
+    by: tuple[str, ...] = ()  # the words of the shell command that writes
+
+
+class Call(NamedTuple):
+    """What a tool is about to do, in the working folder `folder`."""
+
+    folder: Path
+    command: str = ""
+    writes: tuple[Write, ...] = ()
+
+
+class Breach(NamedTuple):
+    guard: Guard
+    field: str
+    pattern: str
+    found: str  # the command or the text that matched
+    path: str = ""  # of the file, from the git root
+    line: int = 1

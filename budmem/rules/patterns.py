@@ -1,0 +1,77 @@
+"""What makes a guard's pattern unfit to use."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from budmem.errors import InvalidInputError
+from budmem.rules import commands, places, texts
+from budmem.rules.guard import Guard
+from budmem.rules.time_limit import Clock, share
+
+MAX_LENGTH = 500
+_EVERYTHING = "matches everything"
+# A pattern that matches all of these, which have nothing in common, would match whatever an agent does.
+_TEXTS = ("the quick brown fox", "RETRY_LIMIT = 3;")
+_PATHS = ("NOTICE.txt", "src/app/main.c")
+_COMMANDS = (("git", "log", "-3", "--stat"), ("make", "test", "V=1", "all"))
+
+
+def fault(field: str, pattern: str, clock: Clock) -> str | None:
+    """What is wrong with a pattern, as the end of a sentence."""
+    if len(pattern) > MAX_LENGTH:
+        return f"is longer than the limit of {MAX_LENGTH} characters"
+    if "[REDACTED" in pattern:
+        return "has lost a part to the secret filter"
+    try:
+        return _FAULTS[field](pattern, clock)
+    except InvalidInputError as error:
+        return str(error)
+
+
+def faults(patterns: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
+    """Each unfit pattern among an entry's attributes: its field, itself, and what is wrong with it."""
+    for field in _FAULTS:
+        for pattern in patterns.get(field) or ():
+            found, late = share({pattern: partial(fault, field, pattern)})
+            if why := "takes too long to match" if late else found[pattern]:
+                yield field, pattern, why
+
+
+def lacks(guard: Guard) -> Iterator[str]:
+    """The fields that do nothing, for want of another."""
+    if guard.forbid_in and not (guard.forbid_commands or guard.forbid_texts):
+        yield "Forbid in only limits a Forbid command or a Forbid text, and the entry has neither."
+    if guard.forbid_edits and all(glob.startswith("!") for glob in guard.forbid_edits):
+        yield "Forbid edit has only exceptions. Add a glob for the files that must not change."
+
+
+def _command(pattern: str, clock: Clock) -> str | None:
+    return _EVERYTHING if all(commands.matches(pattern, words) for words in _COMMANDS) else None
+
+
+def _text(pattern: str, clock: Clock) -> str | None:
+    compiled = texts.compiled(pattern)
+    return _EVERYTHING if all(compiled.search(text, timeout=clock()) for text in _TEXTS) else None
+
+
+def _glob(pattern: str, clock: Clock) -> str | None:
+    glob = places.plain(pattern)
+    if glob.split("/")[0] == "~" or ".." in glob.split("/") or glob[1:3] == ":/":
+        return "leads out of the repository. Give it from the git root"
+    if not glob.strip("*/") or all(places.covers([glob], path, clock) for path in _PATHS):
+        return "excepts everything" if pattern.startswith("!") else _EVERYTHING
+    return None
+
+
+def _limit(pattern: str, clock: Clock) -> str | None:
+    """To limit a guard to everywhere does no harm."""
+    return None if (why := _glob(pattern, clock)) == _EVERYTHING else why
+
+
+_FAULTS: dict[str, Callable[[str, Clock], str | None]] = {
+    "forbid_commands": _command,
+    "forbid_edits": _glob,
+    "forbid_texts": _text,
+    "forbid_in": _limit,
+}

@@ -1,0 +1,70 @@
+"""Which files and folders a guard's globs cover."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from budmem.rules.time_limit import Clock
+from budmem.store import Store, location
+from budmem.text import globs
+
+
+def covers(listed: Sequence[str], path: str, clock: Clock) -> str | None:
+    """The first glob that has a path from the git root, unless a `!glob` excepts the path."""
+    found = next((glob for glob in listed if not glob.startswith("!") and _has(glob, path, clock)), None)
+    return None if found is None or _excepts(listed, path, clock) else found
+
+
+def is_within(listed: Sequence[str], path: str | None, clock: Clock) -> bool:
+    """Whether `Forbid in` has a path. None is a place outside the project."""
+    if any(not glob.startswith("!") for glob in listed):
+        return path is not None and covers(listed, path, clock) is not None
+    return path is None or not _excepts(listed, path, clock)
+
+
+def may_cover(listed: Sequence[str], text: str) -> bool:
+    """Whether a glob may have a path that a text spells out. This loads no library, and rules out most."""
+    return any(globs.may_match(plain(glob), text) for glob in listed if not glob.startswith("!"))
+
+
+def may_be_within(listed: Sequence[str], text: str) -> bool:
+    return all(glob.startswith("!") for glob in listed) or may_cover(listed, text)
+
+
+def plain(glob: str) -> str:
+    """A glob without what people put before one, and with the slashes of git."""
+    glob = glob.removeprefix("!")
+    glob = (glob if "/" in glob else glob.replace("\\", "/")).removeprefix("./").lstrip("/")
+    return "**" if glob in ("", ".") else glob + "**" * glob.endswith("/")
+
+
+def _excepts(listed: Sequence[str], path: str, clock: Clock) -> bool:
+    return any(glob.startswith("!") and _has(glob, path, clock) for glob in listed)
+
+
+def _has(given: str, path: str, clock: Clock) -> bool:
+    """A glob that ends in a plain name may mean a folder, and then has all that is in it."""
+    glob = plain(given)
+    spellings = [glob] if "*" in glob.rpartition("/")[2] else [glob, f"{glob}/**"]
+    return glob in ("**", path) or any(globs.matches_in_time(each, path, clock) for each in spellings)
+
+
+def names_of(store: Store, folder: Path, file: Path) -> Iterator[str]:
+    """A file's path from the git root: where its links lead, and then as it was given."""
+    real, given = Path(os.path.realpath(file)), Path(os.path.normpath(file))
+    paths = [real, given] if given != real and os.path.realpath(given) == str(real) else [real]
+    for path in paths:
+        if top := _top(store, folder, path):
+            yield "" if path == top else path.relative_to(top).as_posix()
+
+
+def _top(store: Store, folder: Path, path: Path) -> Path | None:
+    """A project's guards hold in all its worktrees, and personal ones in any folder."""
+    repo = location.find_repo(path)
+    if store.personal:
+        return repo or (folder if path.is_relative_to(folder) else Path(path.anchor))
+    with suppress(OSError):
+        if repo and store.repo and repo != store.repo and location.clone_of(repo) == location.clone_of(store.repo):
+            return repo
+    return store.base if path.is_relative_to(store.base) else None

@@ -1,0 +1,199 @@
+"""Read a shell script for the commands that it runs and the files that it writes, following each `cd`."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from budmem.rules import programs
+from budmem.rules.guard import Change, Write
+from budmem.rules.programs import Words
+
+MAX_BYTES = 200 * 1024
+_MOST_REPAIRS = 20
+
+_WRITING = (">", ">>", ">|", "&>", "&>>")
+_CHAINS = ("list", "pipeline", "negated_command")  # a redirection after one belongs to its last command
+_KEEPS_FOLDER = ("subshell", "command_substitution", "process_substitution", "function_definition")
+_IN_ORDER = ("program", "list", "compound_statement", "negated_command")
+_BRANCHES = ("elif_clause", "else_clause", "case_item")
+
+Folder = str | None  # None once only running the script would tell
+
+
+class Command(NamedTuple):
+    words: Words
+    folder: Folder
+
+
+class UnreadableError(Exception):
+    """A script that the parser does not read as a shell would."""
+
+
+class _RunOnError(Exception):
+    """The parser has taken two lines for one command, as it does after some pipes. The first ends at `args[0]`."""
+
+
+class Script:
+    """`commands` has each one as it is written, and again behind each `sudo`, `env` or assignment."""
+
+    def __init__(self, text: str, folder: Folder) -> None:
+        self._source = text.encode()
+        if len(self._source) > MAX_BYTES:
+            raise UnreadableError
+        for _ in range(_MOST_REPAIRS):
+            self.commands: list[Command] = []
+            self.writes: list[Write] = []
+            self._previous: Folder = None
+            self._pushed: list[Folder] = []
+            try:
+                if not (root := _parser().parse(self._source).root_node).has_error:
+                    self._visit(root, folder)
+                    return
+            except _RunOnError as error:
+                self._source = b"%s;%s" % (self._source[: error.args[0]], self._source[error.args[0] :])
+                continue
+            except RecursionError:
+                pass
+            break
+        raise UnreadableError
+
+    def _visit(self, node: Node, folder: Folder, redirects: Sequence[Node] = ()) -> Folder:
+        """Returns the folder that the shell is in afterwards."""
+        children = node.named_children
+        if node.type == "redirected_statement" and (body := node.child_by_field_name("body")):
+            return self._visit(body, folder, [*(child for child in children if child != body), *redirects])
+        if node.type in ("command", "redirected_statement"):
+            return self._simple([*children, *redirects], folder)
+        if redirects and node.type not in _CHAINS:
+            after = self._visit(node, folder)
+            self._simple(redirects, folder, runs=False)
+            return after
+        here = folder
+        for child in children:
+            start = folder if child.type in _BRANCHES else here
+            after = self._visit(child, start, redirects if child == children[-1] else ())
+            if child.type in _BRANCHES:
+                here = here if after == here else None
+            elif after != here and not _stands_apart(node, child):
+                here = after
+        if node.type in _KEEPS_FOLDER:
+            return folder
+        return here if node.type in _IN_ORDER or here == folder else None
+
+    def _simple(self, parts: Sequence[Node], folder: Folder, *, runs: bool = True) -> Folder:
+        """A command's words and redirections, which the parser gives in a nest."""
+        parts, words, targets, following, stdin = list(parts), [], [], [], None
+        for part in parts:  # grows on the way
+            if part.type == "file_redirect":
+                target, *more = part.children_by_field_name("destination") or [part]
+                operator = next(child.type for child in part.children if not child.is_named)
+                targets.append((operator, target))
+                parts += more
+            elif part.type == "heredoc_redirect":
+                own = part.children_by_field_name("redirect") + part.children_by_field_name("argument")
+                parts += own
+                following += [child for child in part.named_children if child not in own]
+                stdin = self._here_document(part)
+            elif part.type == "herestring_redirect":
+                following.append(part)
+                stdin = _word(part.named_children[-1])
+            elif part.type != "comment":
+                words.append(part)
+        words.sort(key=lambda node: node.start_byte)
+        self._end_at_line(sorted([*words, *(target for _, target in targets)], key=lambda node: node.start_byte))
+        for node in (*words, *(target for _, target in targets)):
+            for child in node.named_children if node.type != "command_substitution" else [node]:
+                self._visit(child, folder)
+        spelt = tuple(map(_word, words)) if runs else ()
+        after, last = self._run(spelt, folder, stdin) if spelt else (folder, ())
+        text = programs.printed(last, stdin) if last else None
+        for operator, target in targets:
+            if operator in _WRITING and target.type != "process_substitution":
+                self._write(_word(target), folder, text, last, appends=operator.endswith(">>"))
+        for node in following:
+            after = self._visit(node, after)
+        return after
+
+    def _end_at_line(self, nodes: Sequence[Node]) -> None:
+        for first, second in pairwise(nodes):
+            if b"\n" in self._source[first.end_byte : second.start_byte + 1].replace(b"\\\n", b""):
+                raise _RunOnError(first.end_byte)
+
+    def _here_document(self, node: Node) -> str:
+        """The parser ends one at any line that starts with its word, and a shell only at that word alone."""
+        parts = {child.type: child for child in node.children}
+        end = parts["heredoc_end"]
+        before = self._source[self._source.rfind(b"\n", 0, end.start_byte) + 1 : end.start_byte]
+        if before.strip(b"\t" * ("<<-" in parts)) or self._source[end.end_byte : end.end_byte + 1].strip(b"\n)`"):
+            raise UnreadableError
+        return _text(parts["heredoc_body"]) if "heredoc_body" in parts else ""
+
+    def _run(self, words: Words, folder: Folder, stdin: str | None) -> tuple[Folder, Words]:
+        """Returns the shell's folder afterwards, and the command that stands behind all others."""
+        self.commands.append(Command(words, folder))
+        if words[0] in ("cd", "pushd", "popd"):
+            return self._change_folder(words, folder), words
+        for file in programs.written(words, folder):
+            self._write(file, folder, programs.printed(words, stdin), words, appends="-a" in words)
+        inner = programs.inner(words, stdin)
+        if inner.script:
+            with suppress(UnreadableError):
+                script = Script(inner.script, folder)
+                self.commands += script.commands
+                self.writes += script.writes
+        if not inner.words:
+            return folder, words
+        after, last = self._run(inner.words, _path(inner.folder, folder), stdin)
+        return after if inner.folder == "." else folder, last
+
+    def _change_folder(self, words: Words, folder: Folder) -> Folder:
+        name, *operands = (word for word in words if word not in ("-L", "-P", "--"))
+        previous, self._previous = self._previous, folder
+        if name == "popd":
+            return self._pushed.pop() if self._pushed else None
+        self._pushed += [folder] * (name == "pushd")
+        return previous if operands == ["-"] else _path(operands[0] if operands else "~", folder)
+
+    def _write(self, word: str, folder: Folder, text: str | None, by: Words, *, appends: bool) -> None:
+        if (path := _path(word, folder)) and not path.startswith("/dev/"):
+            changes = () if text is None else (Change("" if appends else None, text),)
+            self.writes.append(Write(Path(path), changes, by))
+
+
+@cache
+def _parser() -> Parser:
+    return Parser(Language(tree_sitter_bash.language()))
+
+
+def _stands_apart(parent: Node, child: Node) -> bool:
+    """Whether a `cd` here leaves the next command where it was: in a pipe, in the background, or as a fallback."""
+    before, after = child.prev_sibling, child.next_sibling
+    return parent.type == "pipeline" or bool(after and after.type == "&") or bool(before and before.type == "||")
+
+
+def _text(node: Node) -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+def _word(node: Node) -> str:
+    """Without its quotes. What the shell would expand stays as it is written."""
+    text = _text(node)
+    with suppress(ValueError):
+        if any(mark in text for mark in "'\"\\") and len(words := shlex.split(text)) == 1:
+            return words[0]
+    return text
+
+
+def _path(word: str, folder: Folder) -> str | None:
+    word = os.path.expanduser(word)
+    if any(mark in word for mark in "$`*?") or (folder is None and not os.path.isabs(word)):
+        return None
+    return folder if word == "." else os.path.join(folder or "", word)

@@ -1,0 +1,104 @@
+"""Find the forbidden text that a change writes into a file."""
+
+import math
+import os
+import re
+from collections import Counter
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from budmem.errors import InvalidInputError
+from budmem.rules.guard import Write
+from budmem.rules.time_limit import Clock
+
+if TYPE_CHECKING:
+    import regex
+
+MAX_FILE_BYTES = 2 * 1024 * 1024
+# Compiling spells out every repeat and cannot be timed out. This many characters take it about 0.05 s.
+_MAX_SIZE = 100_000
+_REPEAT = r"(\)?)(?:\+|\{(\d+))"
+
+
+class Found(NamedTuple):
+    text: str
+    line: int
+
+
+def size(pattern: str) -> int:
+    """No less than the length of a regular expression with its repeats spelt out."""
+    repeats = [(group, int(least or 1) + 1) for group, least in re.findall(_REPEAT, "".join(pattern.split()))]
+    flat = len(pattern) + sum(times for group, times in repeats if not group)
+    return flat * math.prod(times for group, times in repeats if group)
+
+
+@cache
+def compiled(pattern: str) -> "regex.Pattern[str]":
+    import regex
+
+    if size(pattern) > _MAX_SIZE:
+        raise InvalidInputError("repeats too much to be compiled in time")
+    try:
+        return regex.compile(pattern, regex.MULTILINE)
+    except Exception as error:  # not only regex.error: some flags and numbers raise others
+        raise InvalidInputError(f"is not a regular expression: {error}") from None
+
+
+def decode(data: bytes) -> str | None:
+    """A file's text with LF line ends, or None if it is binary or too large."""
+    return None if len(data) > MAX_FILE_BYTES or b"\0" in data else _lf(data.decode("utf-8-sig", errors="replace"))
+
+
+def read(file: os.PathLike[str]) -> str | None:
+    """As `decode`. A file that is not there is empty."""
+    try:
+        with open(file if os.path.isfile(file) else os.devnull, "rb") as stream:
+            return decode(stream.read(MAX_FILE_BYTES + 1))
+    except OSError:
+        return None
+
+
+def versions(write: Write) -> tuple[str, str]:
+    """A file's text before and after a write. Where the file does not show it, the changes alone stand for it."""
+    known = read(write.file)
+    before = after = known or ""
+    for old, new, everywhere in write.changes:
+        if old is None:
+            after = "" if known is None else _lf(new)
+        elif old and _lf(old) in after:
+            after = after.replace(_lf(old), _lf(new), -1 if everywhere else 1)
+        else:
+            gap = "\n" if after[-1:].strip("\n") else ""
+            before, after = before + gap + _lf(old), after + gap + _lf(new)
+    return before, after
+
+
+def _lf(text: str) -> str:
+    return text.replace("\r\n", "\n")
+
+
+def on_new_lines(pattern: str, before: str, after: str, clock: Clock, *, more: bool = False) -> list[Found]:
+    """The matches on lines that the text did not have. With `more`, none unless their number has grown."""
+    if not (found := _matches(pattern, after, clock)):
+        return []
+    had = Counter(lines for lines, _ in _matches(pattern, before, clock))
+    if more and len(found) <= had.total():
+        return []
+    new = []
+    for lines, match in found:
+        had[lines] -= 1
+        new += [match] * (had[lines] < 0)
+    return new
+
+
+def _matches(pattern: str, text: str, clock: Clock) -> list[tuple[str, Found]]:
+    """Each with the words of the lines that it is on."""
+    found, line, position = [], 1, 0
+    clock()
+    for match in compiled(pattern).finditer(text, timeout=clock()):
+        clock()
+        line, position = line + text.count("\n", position, match.start()), match.start()
+        end = text.find("\n", max(match.start(), match.end() - 1))
+        lines = text[text.rfind("\n", 0, position) + 1 : end if end >= 0 else None]
+        found.append(("".join(lines.split()), Found(match[0], line)))
+    return found

@@ -1,0 +1,50 @@
+"""How often each entry's guards have denied a call, and which of them the user has lifted."""
+
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from budmem.errors import StoreError
+from budmem.store.local import state
+from budmem.store.store import Store
+
+_SCHEMA = """
+PRAGMA synchronous = OFF;
+CREATE TABLE IF NOT EXISTS denials (id TEXT PRIMARY KEY, times INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS lifts (id TEXT, clone TEXT, until REAL NOT NULL, PRIMARY KEY (id, clone)) WITHOUT ROWID;
+"""
+
+
+def count(store: Store, ids: Collection[str]) -> None:
+    with suppress(StoreError), state.database(store, "guards", _SCHEMA) as db:
+        insert = "INSERT INTO denials VALUES (?, 1) ON CONFLICT (id) DO UPDATE SET times = times + 1"
+        db.executemany(insert, [(each,) for each in ids])
+
+
+def denials(store: Store) -> dict[str, int]:
+    return _read(store, "SELECT id, times FROM denials")
+
+
+def lift(store: Store, entry_id: str, clone: Path, until: float) -> None:
+    with state.database(store, "guards", _SCHEMA) as db:
+        db.execute("REPLACE INTO lifts VALUES (?, ?, ?)", (entry_id, _key(store, clone), until))
+        db.execute("DELETE FROM lifts WHERE until <= ?", (time.time(),))
+
+
+def lifts(store: Store, clone: Path) -> dict[str, float]:
+    """When each lift ends."""
+    return _read(store, "SELECT id, until FROM lifts WHERE clone = ? AND until > ?", _key(store, clone), time.time())
+
+
+def _key(store: Store, clone: Path) -> str:
+    """A project's state is one clone's already. The personal store serves them all."""
+    return ascii(str(clone)) if store.personal else ""
+
+
+def _read(store: Store, query: str, *parameters: object) -> dict[str, Any]:
+    if (store.state_dir / "guards.sqlite").exists():
+        with suppress(StoreError), state.database(store, "guards", _SCHEMA) as db:
+            return dict(db.execute(query, parameters))
+    return {}

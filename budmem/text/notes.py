@@ -1,0 +1,13 @@
+"""Keep stored text plain text inside what an agent is told."""
+
+import re
+
+from budmem.entry import printable
+
+# Our frame, and those that the client wraps it in.
+_FRAME_TAG = re.compile(r"(?i)<(?=[\s/]{0,20}(?:budmem|system|user-prompt|function_|antml))")
+
+
+def inert(text: str) -> str:
+    """Stored text, unable to close the frame or to pass for another note or a heading."""
+    return _FRAME_TAG.sub("&lt;", printable(text)).replace("\n", "\n  ")
