@@ -1,6 +1,6 @@
 """Time whole budmem processes, as multiples of `python -c pass` in the same run.
 
-    python benchmarks/speed.py RULES.txt [--entries 10000] [--cues 4] [--only search] [--keep FOLDER]
+    python benchmarks/speed.py RULES.txt [--entries 10000] [--cues 4] [--guards 200] [--only search] [--keep FOLDER]
 
 RULES.txt has one engineering rule a line, from which the store is built. Needs a POSIX system, for peak memory.
 """
@@ -24,6 +24,7 @@ ENTRIES_PER_LOG = 10
 BUDMEM = str(Path(sys.executable).with_name("budmem"))
 QUERIES = ["how should errors be logged", "database migration rollback", "avoid re-rendering a component"]
 TASK = "Add a retry to the upload client. Then make the settings page load faster. Also write tests for the parser."
+PARTS = ["api/**/*.py", "web/**/*.{ts,tsx}", "ledger/**/*.go", "infra/**"]
 ERROR = "Exit code 2\nls: cannot access 'missing': No such file or directory"
 
 
@@ -36,7 +37,7 @@ class Case:
     rounds: int = 15
 
 
-def write_store(root: Path, rules: list[str], entries: int, cues: int) -> None:
+def write_store(root: Path, rules: list[str], entries: int, cues: int, guards: int) -> None:
     """Past the end of `rules`, entries are random pairs of them. A cue is the first eight words of a random rule."""
     pick = random.Random(0).choice
     texts = rules[:entries] + [f"{pick(rules)} {pick(rules)}" for _ in range(entries - len(rules))]
@@ -45,20 +46,34 @@ def write_store(root: Path, rules: list[str], entries: int, cues: int) -> None:
         chosen = (" ".join(pick(rules).replace(";", ",").split()[:8]) for _ in range(cues))
         return f"**Applies when**: {'; '.join(chosen)}\n" * bool(cues)
 
+    guarded = {number * (entries // guards): guard(number) for number in range(guards)}
     (root / "memory").mkdir(parents=True)
     (root / "MEMORY.md").write_text("# Long-term Memory\n", "utf-8")
     for start in range(0, entries, ENTRIES_PER_LOG):
         day = date.today() - timedelta(days=1 + start // ENTRIES_PER_LOG)
         blocks = [
             f"## [{hour:02}:00] {' '.join(text.split()[:8])}\n\n"
-            f"**Category**: convention\n**Service**: general\n{when()}\n> {text}\n\n---\n"
+            f"**Category**: convention\n**Service**: general\n{when()}{guarded.get(start + hour - 8, '')}"
+            f"\n> {text}\n\n---\n"
             for hour, text in enumerate(texts[start : start + ENTRIES_PER_LOG], 8)
         ]
         (root / f"memory/{day}.md").write_text("\n".join([f"# {day} Learnings\n", *blocks]), "utf-8")
     subprocess.run(["git", "init", "-q", root], check=True)
 
 
-def cases(root: Path, scratch: Path) -> Iterator[Case]:
+def guard(number: int) -> str:
+    """Of every five, two are on commands, one is on files, and two are on text in one of four parts of a project."""
+    part = PARTS[number // 5 % len(PARTS)]
+    return [
+        f"**Forbid command**: `tool{number} install`, `python* -m tool{number} install`\n",
+        f"**Forbid command**: `git push * --option{number}`\n",
+        f"**Forbid edit**: `**/generated{number}/**`\n",
+        f"**Forbid text**: `(?<![\\w.])client{number}\\.(?:get|post|put)\\(`\n**Forbid in**: `{part}`\n",
+        f"**Forbid text**: `^\\s*(?:import|from)\\s+library{number}\\b`\n**Forbid in**: `{part}`, `!**/tests/**`\n",
+    ][number % 5]
+
+
+def cases(root: Path, scratch: Path, guards: int) -> Iterator[Case]:
     def event(name: str, **fields: object) -> Callable[[int], dict[str, object]]:
         return lambda n: {"hook_event_name": name, "session_id": f"{time.time_ns()}", "cwd": str(root), **fields}
 
@@ -86,6 +101,19 @@ def cases(root: Path, scratch: Path) -> Iterator[Case]:
     yield Case("UserPromptSubmit hook", lambda n: ["hook"], event("UserPromptSubmit", prompt=f"{QUERIES[0]} here?"))
     yield Case("UserPromptSubmit hook, three parts", lambda n: ["hook"], event("UserPromptSubmit", prompt=TASK))
     yield Case("PostToolUseFailure hook", lambda n: ["hook"], event("PostToolUseFailure", **failure))
+    code = Path(__file__).read_text("utf-8")
+    calls = {
+        "a command passes": {"command": "git push origin main 2>&1 | tail -5"},
+        "a command passes once parsed": {"command": "git commit -m 'Drop tool0 install from the docs'"},
+        "an edit passes": {"file_path": str(root / "api/app.py"), "content": code},
+        "a command is denied": {"command": "cd api && tool0 install httpx"},
+        "an edit is denied": {"file_path": str(root / "api/app.py"), "content": f"import library4\n{code}"},
+    }
+    for name, given in calls.items() if guards else ():
+        before = event("PreToolUse", tool_name="Bash" if "command" in given else "Write", tool_input=given)
+        reply = subprocess.run([BUDMEM, "hook"], input=json.dumps(before(0)), capture_output=True, text=True).stdout
+        assert ("deny" in reply) == ("denied" in name), name
+        yield Case(f"PreToolUse hook, {name}", lambda n: ["hook"], before)
     yield Case("review", lambda n: ["review", "--json"], rounds=1)
     importing = ["--store", str(scratch / "target"), "import", str(scratch / "export.jsonl")]
     yield Case("import", lambda n: importing, before=empty_target, rounds=1)
@@ -128,6 +156,7 @@ def main() -> None:
     parser.add_argument("rules", type=Path)
     parser.add_argument("--entries", type=int, default=10_000)
     parser.add_argument("--cues", type=int, default=0, help="For each entry.")
+    parser.add_argument("--guards", type=int, default=0, help="In all; 5 or more.")
     parser.add_argument("--only", action="append", help="Only the cases whose names contain this.")
     parser.add_argument("--keep", type=Path, help="Keep the store and its vectors here, for the next run.")
     options = parser.parse_args()
@@ -135,13 +164,15 @@ def main() -> None:
         scratch = Path(temporary)
         os.environ |= {"XDG_DATA_HOME": str(scratch / "data"), "XDG_CONFIG_HOME": str(scratch / "config")}
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
-        root = (options.keep or scratch).resolve() / f"store-{options.entries}-{options.cues}"
+        root = (options.keep or scratch).resolve() / f"store-{options.entries}-{options.cues}-{options.guards}"
         if not root.exists():
-            write_store(root, options.rules.read_text("utf-8").splitlines(), options.entries, options.cues)
+            write_store(
+                root, options.rules.read_text("utf-8").splitlines(), options.entries, options.cues, options.guards
+            )
         run([BUDMEM, "index"], root)
         run([BUDMEM, "search", QUERIES[0]], root)
         print(f"| {options.entries:,} entries | Multiple | ms | MB |\n|---|---|---|---|")
-        for case in cases(root, scratch):
+        for case in cases(root, scratch, options.guards):
             if not options.only or any(part in case.name for part in options.only):
                 print(measure(case, root), flush=True)
 

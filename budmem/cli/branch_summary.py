@@ -6,8 +6,8 @@ from typing import Any, get_args
 
 from budmem.cli import findings, output
 from budmem.curate.checks.changes import Kind
-from budmem.entry import code_span, printable
-from budmem.operations.check_branch import Item, Quote, Report
+from budmem.entry import FIELDS, GUARD_FIELDS, code_span, printable
+from budmem.operations.check_branch import GuardChange, Item, Quote, Report
 
 # GitHub drops a job summary that is over 1 MiB.
 _MOST_LISTED = 100
@@ -24,6 +24,11 @@ def as_json(report: Report) -> dict[str, Any]:
         "changes": changes,
         "allowed": report.allowed,
         "unchecked": report.unchecked,
+        "breaches": findings.as_json(report.breaches),
+        "guards": [
+            {"change": each.kind, **vars(each.entry), "before": each.before, "after": each.after}
+            for each in report.guards
+        ],
     }
 
 
@@ -31,6 +36,8 @@ def markdown(report: Report) -> str:
     sections = {
         "Contradictions": [f"{_entry(one)}\n  - contradicts {_entry(other)}" for one, other in report.contradictions],
         "Secrets": [f"{_code(f'{each.path}:{each.line}')} {each.message}" for each in report.secrets],
+        "Broken guards": [f"{_code(f'{each.path}:{each.line}')} {_code(each.message)}" for each in report.breaches],
+        "Changes to guards": list(map(_guard_change, report.guards)),
         "Not checked": list(map(_code, report.unchecked)),
         "Put on the allowlist": list(map(_code, report.allowed)),
     }
@@ -47,7 +54,8 @@ def _verdict(report: Report) -> str:
     faults = {"contradiction": len(report.contradictions), "possible secret": len(report.secrets)}
     brought = " and ".join(output.count(number, noun) for noun, number in faults.items() if number)
     verdict = f"**The change brings in {brought}.**" if brought else "No new contradiction or secret was found."
-    return f"Entries since {report.base[:10]}: {changed}. {verdict}"
+    broken = f" **It breaks a guard in {output.count(len(report.breaches), 'place')}.**" * bool(report.breaches)
+    return f"Entries since {report.base[:10]}: {changed}. {verdict}{broken}"
 
 
 def _section(title: str, items: Sequence[str]) -> Iterator[str]:
@@ -61,6 +69,18 @@ def _item(item: Item) -> str:
     fields = [name for name in item.fields if name != "text"]
     was = f"\n  - was {_code(item.before)}" if item.before else ""
     return _entry(item.entry) + was + f"\n  - changed: {', '.join(fields)}" * bool(fields)
+
+
+def _guard_change(change: GuardChange) -> str:
+    lines = [f"{change.kind.title()}: {_entry(change.entry)}"]
+    for name in GUARD_FIELDS:
+        old, new = change.before.get(name, []), change.after.get(name, [])
+        for verb, listed in {
+            "gains": [x for x in new if x not in old],
+            "loses": [x for x in old if x not in new],
+        }.items():
+            lines += [f"  - {FIELDS[name].label} {verb} {', '.join(map(_code, listed))}"] * bool(listed)
+    return "\n".join(lines)
 
 
 def _entry(quote: Quote) -> str:

@@ -35,6 +35,8 @@ def command(
 ) -> None:
     """Find secrets and damage in the files. Exits 1 on a finding.
 
+    --staged and --base also report changes that break a guard. Those are findings only under `guards_fail_check`.
+
     \b
     Examples:
       budmem check --fix
@@ -73,19 +75,31 @@ def _check(store: Store, fix: bool, staged: bool, text: str | None, as_json: boo
         found = check.check_text(store, _given(text))
     else:
         found = check.check_staged(store) if staged else check.check_files(store)
+    breaches = _staged_breaches(store) if staged else []
+    reported = [*found, *breaches]
+    found = reported if store.config.guards_fail_check else found
     if store.config.secrets == "off":
         output.notice("`secrets` is set to off, so none were looked for.")
     if as_json:
-        output.say_json({"findings": findings.as_json(found)} | ({"fixed": fixed} if fix else {}))
+        more = {"fixed": fixed} if fix else {"breaches": findings.as_json(breaches)} if staged else {}
+        output.say_json({"findings": findings.as_json(found), **more})
         return found
     for line in fixed:
         output.say(line)
-    findings.show(found)
+    findings.show(reported)
     if found and staged:
         output.notice("These are in the staged files. Mend them, and `git add` them again.")
+    elif breaches:
+        output.notice("These break a guard. They stop no commit unless `guards_fail_check` is set.")
     elif not (found or staged):
         output.notice("Nothing is left to mend." if fixed else "Nothing was found.")
     return found
+
+
+def _staged_breaches(store: Store) -> list[Finding]:
+    from budmem.operations.check_guards import in_staged
+
+    return in_staged(store)
 
 
 def _fix(store: Store) -> list[str]:

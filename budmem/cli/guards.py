@@ -85,9 +85,7 @@ def _list(standings: Sequence[Standing], as_json: bool) -> None:
                 output.say(output.styled(f"  {FIELDS[name].label}: ", dim=True), ", ".join(map(code_span, listed)))
     if not standings:
         output.notice("No entry has a guard. `budmem add --help` shows how to give one.")
-    elif patterns.faults(
-        {(name, each) for guard, *_ in standings for name in GUARD_FIELDS for each in getattr(guard, name)}
-    ):
+    elif any(any(patterns.faults(each.guard._asdict())) for each in standings):
         output.notice("Some of these patterns are unfit, and guard nothing. `budmem check` says why.")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from budmem.curate.checks import changes
 from budmem.curate.checks.changes import Change, Kind
@@ -9,7 +10,8 @@ from budmem.curate.checks.scanned_file import Scanned
 from budmem.curate.conflicts.conflicts import rivals_of
 from budmem.curate.findings import Finding
 from budmem.curate.similarity import duplicates, tfidf
-from budmem.entry import Entry, shorten
+from budmem.entry import GUARD_FIELDS, Entry, has_guards, shorten
+from budmem.operations import check_guards
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
 from budmem.store import snapshot
@@ -42,6 +44,16 @@ class Item:
 
 
 @dataclass(frozen=True)
+class GuardChange:
+    """Each side has the patterns that are in force, by their fields."""
+
+    kind: Literal["added", "altered", "removed"]
+    entry: Quote
+    before: dict[str, list[str]]
+    after: dict[str, list[str]]
+
+
+@dataclass(frozen=True)
 class Report:
     base: str
     changes: list[Item]
@@ -49,10 +61,17 @@ class Report:
     secrets: list[Finding]
     allowed: list[str]  # hashes that the change puts on the allowlist
     unchecked: list[str]  # why each file that the change made unreadable is
+    breaches: list[Finding]  # of guards, anywhere in the repository
+    breaches_fail: bool
+    guards: list[GuardChange]
 
     @property
     def findings(self) -> list[Finding]:
-        return [*(_contradiction(*pair) for pair in self.contradictions), *self.secrets]
+        return [
+            *(_contradiction(*pair) for pair in self.contradictions),
+            *self.secrets,
+            *self.breaches * self.breaches_fail,
+        ]
 
 
 @reconciled
@@ -74,6 +93,9 @@ def examine(corpus: Corpus, ref: str) -> Report:
         list(_new_secrets(old, new, after.allowed)),
         [secrets.hide(each) for each in sorted(after.allowed - before.allowed)],
         [secrets.hide(reason) for path, reason in after.unreadable.items() if path not in before.unreadable],
+        check_guards.since(store, base),
+        store.config.guards_fail_check,
+        list(_guard_changes(old, new, secrets)),
     )
 
 
@@ -99,6 +121,25 @@ def _item(change: Change, old: Files, new: Files) -> Item:
     reworded = {"text", "title"} & set(change.fields)
     before = _quote(change.old, old).text if change.old and reworded else None
     return Item(change.kind, _quote(_subject(change), new if change.new else old), before, change.fields)
+
+
+def _guard_changes(old: Files, new: Files, secrets: SecretFilter) -> Iterator[GuardChange]:
+    """A guard is removed too when its entry is superseded or stale, or its file can no longer be read."""
+
+    def in_force(files: Files) -> list[Entry]:
+        entries = changes.memories((file for file in files.values() if not file.is_rules), as_flagged=True)
+        return [entry for entry in entries if has_guards(entry) and not (entry.superseded or entry.stale)]
+
+    def patterns(entry: Entry | None) -> dict[str, list[str]]:
+        listed = {name: sorted(map(secrets.hide, getattr(entry, name, ()))) for name in GUARD_FIELDS}
+        return {name: each for name, each in listed.items() if each}
+
+    before, after = in_force(old), in_force(new)
+    for change in changes.compare(before, after):
+        if patterns(change.old) != patterns(change.new):
+            quote = _quote(_subject(change), new if change.new else old)
+            kind: Literal["added", "altered", "removed"] = "altered" if change.old else "added"
+            yield GuardChange(kind if change.new else "removed", quote, patterns(change.old), patterns(change.new))
 
 
 def _contradiction(entry: Quote, other: Quote) -> Finding:

@@ -144,7 +144,7 @@ def _is_generator(guard: Guard, words: Sequence[str]) -> bool:
 
 
 def _edited(guard: Guard, glob: str, file: _File, clock: Clock) -> tuple[str, str] | None:
-    listed = [glob, *(each for each in guard.forbid_edits if each.startswith("!"))]
+    listed = places.with_exceptions(glob, guard.forbid_edits)
     return next((("", name) for name in file.names if places.covers(listed, name, clock)), None)
 
 

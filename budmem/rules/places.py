@@ -16,6 +16,10 @@ def covers(listed: Sequence[str], path: str, clock: Clock) -> str | None:
     return None if found is None or _excepts(listed, path, clock) else found
 
 
+def with_exceptions(glob: str, listed: Sequence[str]) -> list[str]:
+    return [glob, *(each for each in listed if each.startswith("!"))]
+
+
 def is_within(listed: Sequence[str], path: str | None, clock: Clock) -> bool:
     """Whether `Forbid in` has a path. None is a place outside the project."""
     if any(not glob.startswith("!") for glob in listed):

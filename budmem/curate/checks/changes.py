@@ -27,8 +27,8 @@ class Change:
     fields: tuple[str, ...] = ()  # what an edit changed
 
 
-def memories(files: Iterable[Scanned]) -> list[Entry]:
-    """As the index has them. One that another supersedes counts as superseded, flagged or not."""
+def memories(files: Iterable[Scanned], *, as_flagged: bool = False) -> list[Entry]:
+    """As the index has them. One that another supersedes counts as superseded, unless `as_flagged`."""
     places, rules = defaultdict(list), list[Entry]()
     for file in files:
         for entry in file.document.entries:
@@ -37,7 +37,7 @@ def memories(files: Iterable[Scanned]) -> list[Entry]:
             else:
                 places[entry.id].append(entry)
     own = [entry for same in places.values() for entry in memories_of(same)]
-    replaced = {old for entry in own for old in entry.supersedes if old != entry.id}
+    replaced = {old for entry in own for old in entry.supersedes if old != entry.id and not as_flagged}
     return [replace(entry, superseded=True) if entry.id in replaced else entry for entry in own] + rules
 
 

@@ -10,6 +10,8 @@ from budmem.entry import Entry, fingerprint, shorten
 from budmem.filenames import is_curated
 from budmem.markdown.blocks import split_blocks
 from budmem.markdown.document import Problem
+from budmem.rules import patterns, wording
+from budmem.rules.guard import Guard
 from budmem.secrets.filter import SecretFilter
 from budmem.store.snapshot import Snapshot
 from budmem.store.store import Store
@@ -58,6 +60,20 @@ def _in_file(file: Scanned) -> Iterator[Finding]:
         seen[message] += 1
         advice = f" {_FIX} closes it." if kind == "unclosed" and not file.document.conflicted else ""
         yield file.finding(kind, line, message + advice, file.ids_at(line), message, str(seen[message]))
+    yield from _bad_guards(file)
+
+
+def _bad_guards(file: Scanned) -> Iterator[Finding]:
+    for span in (span for span in file.document.spans if not (span.entry.superseded or span.entry.stale)):
+        entry = span.entry
+        found = [
+            (field, f"{wording.unfit(field, file.filter.hide(pattern), why)} It guards nothing.")
+            for field, pattern, why in patterns.faults(vars(entry))
+        ]
+        found += [("", lack) for lack in patterns.lacks(Guard.of(vars(entry)))]
+        for field, message in found:
+            line = span.fields.get(field, [span.start])[0] + 1
+            yield file.finding("bad-guard", line, message, (entry.id,), file.filter.hide(entry.id), message)
 
 
 def _stray_markers(file: Scanned) -> Iterator[Problem]:

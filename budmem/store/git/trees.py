@@ -59,12 +59,12 @@ def merge_base(store: Store, ref: str) -> str:
 
 def read(store: Store, tree: Tree) -> Snapshot:
     blobs = tree.rules | tree.memory | tree.lists
-    contents = _contents(_repo(store), set(blobs.values()))
+    found = contents(_repo(store), set(blobs.values()))
 
     def text(path: str) -> str:
-        if path in blobs and blobs[path] not in contents:
+        if path in blobs and blobs[path] not in found:
             raise too_large(path)
-        return decode(contents[blobs[path]], path) if path in blobs else ""
+        return decode(found[blobs[path]], path) if path in blobs else ""
 
     return Snapshot.read(text, tree.memory, tree.rules, tree.refused)
 
@@ -79,7 +79,7 @@ def _commit(store: Store, ref: str) -> str:
     return git.answer(_repo(store), "rev-parse", "--quiet", "--verify", "--end-of-options", f"{ref}^{{commit}}")
 
 
-def _contents(repo: Path, blobs: Collection[str]) -> dict[str, bytes]:
+def contents(repo: Path, blobs: Collection[str]) -> dict[str, bytes]:
     """The blobs that are within the limit for a file."""
     if not blobs:
         return {}
@@ -144,7 +144,7 @@ class _Files:
             done.append(left.pop(0))
             mode, blob = self.files.get("/".join(done), ("", ""))
             if mode == _LINK:
-                target = os.fsdecode(_contents(self.store.base, [blob]).get(blob, b"/"))
+                target = os.fsdecode(contents(self.store.base, [blob]).get(blob, b"/"))
                 left = posixpath.normpath(posixpath.join(*done[:-1], target, *left)).split("/")
                 done, links = [], links + 1
                 if left[0] in ("", "..", ".git") or links > _MOST_LINKS:
