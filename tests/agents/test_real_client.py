@@ -133,6 +133,24 @@ def test_the_skill_saves_a_batch_of_cues_without_an_approval(client, stocked):
     assert stocked.json("show", entry_id)["when"] == ["one", "`two` isn't $(run)"]
 
 
+@pytest.mark.parametrize("through", ["install", "plugin"])
+@pytest.mark.usefixtures("no_model")
+def test_a_guard_denies_a_call_until_the_user_allows_it(client, stocked, plugin, through):
+    stocked.run("install") if through == "install" else enable(client, plugin)
+    rule = "Releases are marked by CI, never by hand"
+    entry_id = stocked.json("add", rule, "--forbid-command", "touch released", "--forbid-edit", "gen/")["entry"]["id"]
+    calls = uses("Bash", command="true && touch released"), uses("Write", file_path=f"{stocked.root}/gen/a", content="")
+    ways_out = uses("Skill", skill="budmem"), uses("Bash", command=f"budmem allow {entry_id}")
+    flags = ["--allowedTools", "Bash(touch *),Write,Skill(budmem)"]
+    *denied, _, allowing = client.ask(stocked.root, "mark it", *calls, *ways_out, says("No."), flags=flags).results()
+    assert all(each["is_error"] and f"Rule {entry_id}: {rule}" in each["content"] for each in denied)
+    assert allowing["is_error"] and not {"released", "gen/a"} & set(stocked.files())
+    assert stocked.json("guards")["guards"][0]["denials"] == 2
+    stocked.run("allow", entry_id)
+    client.ask(stocked.root, "mark it", *calls, says("Done."), flags=flags)
+    assert {"released", "gen/a"} <= set(stocked.files())
+
+
 @pytest.mark.usefixtures("no_model")
 def test_a_teammate_without_budmem_gets_no_error(client, stocked):
     stocked.run("install")

@@ -12,6 +12,8 @@ from tests.support import Project
 FIRST_RELEASE = "8880503"
 CUES = ["one; and more", "two --> `three;four`"]
 WHEN = [word for cue in CUES for word in ("--when", cue)]
+PATTERNS = ["a; Stale: 2020-01-01", "b --> `c`|<d> **Id**: e"]
+GUARD = ["--forbid-command", "git push * --force", *(f"--forbid-text={each}" for each in PATTERNS)]
 
 pytestmark = pytest.mark.usefixtures("no_model")
 
@@ -31,12 +33,12 @@ def first(tmp_path_factory):
 
 @pytest.fixture
 def cued(project):
-    """Entries of each form, with cues."""
+    """Entries of each form, with cues and guards."""
     project.write("MEMORY.md", "# Long-term Memory\n\n## Rules\n\n- A bullet with no log\n")
     project.write_log("- A bullet in a log\n", "## [09:00] Only a heading\n", "## [10:00] Typed\n\nIt is not quoted.\n")
     for entry in project.json("list")["entries"]:
-        project.run("edit", entry["id"], *WHEN)
-    project.run("add", "Written by budmem", *WHEN)
+        project.run("edit", entry["id"], *WHEN, *GUARD)
+    project.run("add", "Written by budmem", *WHEN, *GUARD)
     project.commit()
     return project
 
@@ -45,13 +47,15 @@ def said(project, **options):
     return {entry["id"]: (entry["text"], entry.get("when")) for entry in project.json("list", **options)["entries"]}
 
 
-def test_the_first_release_reads_past_cues_and_keeps_them_as_it_edits_and_promotes(cued, first):
+def test_the_first_release_reads_past_new_fields_and_keeps_them_as_it_edits_and_promotes(cued, first):
     before = said(cued)
     assert len(before) == 5 and said(cued, env=first) == {key: (text, None) for key, (text, _) in before.items()}
     for key, (text, _) in before.items():
         cued.run("edit", key, "--text", f"{text}, reworded", "--tag", "old", env=first)
         cued.run("promote", key, env=first)
     assert said(cued) == {key: (f"{text}, reworded", CUES) for key, (text, _) in before.items()}
+    guards = [(each["forbid_commands"], each["forbid_texts"]) for each in cued.json("guards")["guards"]]
+    assert guards == [([GUARD[1]], PATTERNS)] * 5
     assert cued.json("check", env=first) == {"findings": []}
 
 

@@ -12,7 +12,7 @@ from budmem.errors import BudmemError, InvalidInputError
 
 log = logging.getLogger(__name__)
 
-DEFAULT_MODEL = Config.model
+DEFAULT_MODEL = Config().model
 _DEFAULT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 _TOKENIZER_FILE = "tokenizer.json"
 _WEIGHT_FILES = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
