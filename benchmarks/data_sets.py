@@ -21,6 +21,8 @@ TEAM_FILES = {
     "prompts": {"text": TEXT, "label": ("save", "offer", "ignore")},
     "cues": {"key": KEY, "when": TEXTS},
     "tasks": {"prompt": TEXT, "needs": KEYS, "helps": KEYS},
+    "guards": {"key": KEY},  # and any of forbid_commands, forbid_edits, forbid_texts and forbid_in, as in JSON
+    "calls": {"tool": ("Bash", "Edit"), "breaks": KEYS},  # and a command, or a path and its new_text
     "failures": {"command": TEXT, "error": TEXT, "explains": KEYS},
 }
 ADVERSARIAL = 5  # LoCoMo's category of questions that the conversation does not answer

@@ -111,6 +111,13 @@ def failures_cued(learnings: list[Row], cues: list[Row], failures: list[Row]) ->
 
 
 @measure
+def guards(learnings: list[Row], guards: list[Row], calls: list[Row]) -> Iterator[Figure]:
+    sent = list(zip(calls, stores.denials(learnings, guards, calls), strict=True))
+    yield share("stopped", (not named.isdisjoint(row["breaks"]) for row, named in sent if row["breaks"]))
+    yield share("wrongly stopped", (bool(named) for row, named in sent if not row["breaks"]))
+
+
+@measure
 def silence(learnings: list[Row], questions: list[Row]) -> Iterator[Figure]:
     """Without filler, which may well answer a query that no learning does."""
     with stores.of_learnings(learnings) as memory:

@@ -101,6 +101,21 @@ def notes_given(learnings: list[Row], name: str, events: list[Row]) -> list[set[
         return list(pool.map(send, events))
 
 
+def denials(learnings: list[Row], guards: list[Row], calls: list[Row]) -> list[set[str]]:
+    """For each tool call, the keys of the learnings by which the hook denies it."""
+
+    def send(call: Row) -> set[str]:
+        given = {"command": call.get("command"), "file_path": call.get("path"), "new_string": call.get("new_text")}
+        event = {"hook_event_name": "PreToolUse", "cwd": os.getcwd(), "tool_name": call["tool"], "tool_input": given}
+        reply = run("hook", stdin=json.dumps(event))
+        return {row["key"] for row in learnings if id_of(row["key"]) in reply}
+
+    with of_learnings(learnings) as memory, ThreadPoolExecutor(HOOKS_AT_ONCE) as pool:
+        for row in guards:
+            memory.edit(id_of(row["key"]), **{name: value for name, value in row.items() if name != "key"})
+        return list(pool.map(send, calls))
+
+
 def run(*arguments: str, stdin: str) -> str:
     """What a command prints. A failure ends the run, since it would pass for a quiet answer."""
     done = subprocess.run(

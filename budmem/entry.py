@@ -126,7 +126,7 @@ class Entry:
         "patterns",
         aliases=("forbid commands",),
         flag="--forbid-command WORDS",
-        help="The first words of a shell command that agents must not run. A lone * is any number of words.",
+        help="The first words of a shell command that agents must not run. A lone * is any words. !WORDS excepts.",
     )
     forbid_edits: tuple[str, ...] = _field(
         (),
@@ -134,7 +134,7 @@ class Entry:
         "patterns",
         aliases=("forbid edits",),
         flag="--forbid-edit GLOB",
-        help="Files that agents must not change, from the git root.",
+        help="Files that agents must not change, from the git root. !GLOB excepts.",
     )
     forbid_texts: tuple[str, ...] = _field(
         (),

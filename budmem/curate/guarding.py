@@ -18,8 +18,9 @@ def refuse_to_unite(entry: Entry, other: Entry) -> None:
         raise InvalidInputError(
             f"The guards of {entry.id} have another Forbid in. Give the same, or keep the new ones in their own entry."
         )
-    if entry.forbid_edits and not _exceptions(other) <= _exceptions(entry):
-        raise InvalidInputError(f"That would except files from the Forbid edit of {entry.id}. `budmem edit` can.")
+    for own, theirs in ((entry.forbid_commands, other.forbid_commands), (entry.forbid_edits, other.forbid_edits)):
+        if own and any(pattern.startswith("!") and pattern not in own for pattern in theirs):
+            raise InvalidInputError(f"That would add an exception to the guards of {entry.id}. `budmem edit` can.")
 
 
 def refuse_to_replace(entry: Entry) -> None:
@@ -33,7 +34,3 @@ def refuse_to_replace(entry: Entry) -> None:
 def is_limited(entry: Entry) -> bool:
     """Whether it has a pattern that `Forbid in` bears on."""
     return bool(entry.forbid_commands or entry.forbid_texts)
-
-
-def _exceptions(entry: Entry) -> set[str]:
-    return {glob for glob in entry.forbid_edits if glob.startswith("!")}

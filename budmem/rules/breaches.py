@@ -105,8 +105,10 @@ def _command_trials(store: Store, guards: Sequence[Guard], call: Call, run: Sequ
         return places.is_within(guard.forbid_in, name, clock)
 
     def attempt(guard: Guard, pattern: str, clock: Clock) -> tuple[str, str] | None:
+        exceptions = [each[1:] for each in guard.forbid_commands if each.startswith("!")]
         for words, folder in run:
-            if clock() and commands.matches(pattern, words) and is_within(guard, folder, clock):
+            matches = partial(commands.matches, words=words)
+            if clock() and matches(pattern) and not any(map(matches, exceptions)) and is_within(guard, folder, clock):
                 return " ".join(words), ""
         return None
 

@@ -16,7 +16,8 @@ def unquoted(text: str) -> str:
 
 def may_match(pattern: str, script: str) -> bool:
     """Whether an `unquoted` script has all of a pattern's words. If not, it need not be parsed."""
-    return all(piece in script for piece in unquoted(pattern).removeprefix("./").replace("*", " ").split())
+    pieces = unquoted(pattern).removeprefix("./").replace("*", " ").split()
+    return not pattern.startswith("!") and all(piece in script for piece in pieces)
 
 
 @cache
@@ -31,7 +32,7 @@ def words_of(pattern: str) -> list[str]:
             return words
     except ValueError:
         raise InvalidInputError("has a quote that is not closed") from None
-    raise InvalidInputError("is not one simple command. Leave out |, &&, ; and redirections")
+    raise InvalidInputError("is not one simple command. Leave out |, &&, ; and redirections, or quote the word")
 
 
 def matches(pattern: str, words: Sequence[str]) -> bool:

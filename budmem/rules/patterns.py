@@ -42,12 +42,15 @@ def lacks(guard: Guard) -> Iterator[str]:
     """The fields that do nothing, for want of another."""
     if guard.forbid_in and not (guard.forbid_commands or guard.forbid_texts):
         yield "Forbid in only limits a Forbid command or a Forbid text, and the entry has neither."
-    if guard.forbid_edits and all(glob.startswith("!") for glob in guard.forbid_edits):
-        yield "Forbid edit has only exceptions. Add a glob for the files that must not change."
+    for label, listed in {"Forbid command": guard.forbid_commands, "Forbid edit": guard.forbid_edits}.items():
+        if listed and all(pattern.startswith("!") for pattern in listed):
+            yield f"{label} has only exceptions. Add a pattern for what it forbids."
 
 
 def _command(pattern: str, clock: Clock) -> str | None:
-    return _EVERYTHING if all(commands.matches(pattern, words) for words in _COMMANDS) else None
+    return (
+        _everything(pattern) if all(commands.matches(pattern.removeprefix("!"), each) for each in _COMMANDS) else None
+    )
 
 
 def _text(pattern: str, clock: Clock) -> str | None:
@@ -60,8 +63,12 @@ def _glob(pattern: str, clock: Clock) -> str | None:
     if glob.split("/")[0] == "~" or ".." in glob.split("/") or glob[1:3] == ":/":
         return "leads out of the repository. Give it from the git root"
     if not glob.strip("*/") or all(places.covers([glob], path, clock) for path in _PATHS):
-        return "excepts everything" if pattern.startswith("!") else _EVERYTHING
+        return _everything(pattern)
     return None
+
+
+def _everything(pattern: str) -> str:
+    return "excepts everything" if pattern.startswith("!") else _EVERYTHING
 
 
 def _limit(pattern: str, clock: Clock) -> str | None:

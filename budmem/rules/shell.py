@@ -72,6 +72,8 @@ class Script:
             return self._visit(body, folder, [*(child for child in children if child != body), *redirects])
         if node.type in ("command", "redirected_statement"):
             return self._simple([*children, *redirects], folder)
+        if node.type in ("declaration_command", "unset_command"):  # its first word, such as `export`, has no name
+            return self._simple([*node.children, *redirects], folder)
         if redirects and node.type not in _CHAINS:
             after = self._visit(node, folder)
             self._simple(redirects, folder, runs=False)

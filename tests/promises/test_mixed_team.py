@@ -12,7 +12,7 @@ from tests.support import Project
 FIRST_RELEASE = "8880503"
 CUES = ["one; and more", "two --> `three;four`"]
 WHEN = [word for cue in CUES for word in ("--when", cue)]
-PATTERNS = ["a; Stale: 2020-01-01", "b --> `c`|<d> **Id**: e"]
+PATTERNS = ["a; Stale: 2020-01-01", "b --> `c`|<d>; Id: e"]
 GUARD = ["--forbid-command", "git push * --force", *(f"--forbid-text={each}" for each in PATTERNS)]
 
 pytestmark = pytest.mark.usefixtures("no_model")

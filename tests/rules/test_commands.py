@@ -116,6 +116,8 @@ def test_bash_agrees_with_those_cases(tmp_path):
         ("python* -m pip", "python3.12 -m pip list", "/opt/python/bin/run -m pip"),
         ("helm * --set=a?[1]*", "helm up --set=a?[1]=2", "helm up --set=ab1"),
         ("./scripts/deploy.sh", "bash scripts/deploy.sh", "cat scripts/deploy.sh"),
+        ("export RMW=*", "export RMW='fast' && make", "echo export RMW=fast"),
+        (["npm i", "!npm * --dry-run"], "npm i --dry-run; npm i", "npm i x --dry-run"),
         ("sudo", "A=1 sudo ls", "man sudo"),
         ("HUSKY=0 git commit", "A=1 HUSKY=0 git commit", "HUSKY=1 git commit"),
         ("psql * 'DROP TABLE *'", 'psql -c "DROP TABLE users"', "psql DROP TABLE users"),

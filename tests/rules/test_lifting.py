@@ -89,6 +89,7 @@ def test_a_clone_cannot_lock_the_user_out_of_allow(agent):
         (["add", "Not the lock", "--merge", ID, "--forbid-edit", "!uv.lock"], "", 1),
         (["add", "Use `echo` to write it", "--merge", ID], "", 0),
         (["add", "**Stale**: 2020-01-01", "--merge", ID, "--title", "Old [SUPERSEDED]"], "", 0),
+        (["enrich", "-"], f"{ID}: Forbid command: `!pip install x`", 1),
         (["enrich", "-"], f"{ID}: Forbid in: `docs`", 1),
         (["enrich", "-"], f"{ID}: Forbid edit: `!uv.lock`", 1),
         (["enrich", "-"], f"{ID}: Forbid command: `yarn`", 0),
