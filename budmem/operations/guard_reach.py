@@ -26,7 +26,7 @@ def tell_reach(store: Store, entries: Iterable[Entry]) -> None:
         return
     with suppress(GitError):
         paths = list(dict.fromkeys(git.paths(repo, "ls-files", "-z")))
-        for entry in entries:
+        for entry in entries if paths else ():
             seconds = _SECONDS / len(entries) / (bool(entry.forbid_edits) + bool(entry.forbid_texts))
             if entry.forbid_edits:
                 _tell(entry, "Forbid edit", paths, partial(places.covers, entry.forbid_edits), seconds)

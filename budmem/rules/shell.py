@@ -106,7 +106,7 @@ class Script:
                 stdin = self._here_document(part)
             elif part.type == "herestring_redirect":
                 following.append(part)
-                stdin = _word(part.named_children[-1])
+                stdin = _word(_text(part.named_children[-1]))
             elif part.type != "comment":
                 words.append(part)
         words.sort(key=lambda node: node.start_byte)
@@ -114,12 +114,12 @@ class Script:
         for node in (*words, *(target for _, target in targets)):
             for child in node.named_children if node.type != "command_substitution" else [node]:
                 self._visit(child, folder)
-        spelt = tuple(map(_word, words)) if runs else ()
+        spelt = _words(words) if runs else ()
         after, last = self._run(spelt, folder, stdin) if spelt else (folder, ())
         text = programs.printed(last, stdin) if last else None
         for operator, target in targets:
             if operator in _WRITING and target.type != "process_substitution":
-                self._write(_word(target), folder, text, last, appends=operator.endswith(">>"))
+                self._write(_word(_text(target)), folder, text, last, appends=operator.endswith(">>"))
         for node in following:
             after = self._visit(node, after)
         return after
@@ -185,9 +185,16 @@ def _text(node: Node) -> str:
     return (node.text or b"").decode(errors="replace")
 
 
-def _word(node: Node) -> str:
+def _words(nodes: Sequence[Node]) -> Words:
+    """The parser cuts some words, such as `$a/$b.c`, in two."""
+    texts = [_text(node) for node in nodes[:1]]
+    for before, node in pairwise(nodes):
+        texts.append((texts.pop() if before.end_byte == node.start_byte else "") + _text(node))
+    return tuple(map(_word, texts))
+
+
+def _word(text: str) -> str:
     """Without its quotes. What the shell would expand stays as it is written."""
-    text = _text(node)
     with suppress(ValueError):
         if any(mark in text for mark in "'\"\\") and len(words := shlex.split(text)) == 1:
             return words[0]

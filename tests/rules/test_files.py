@@ -61,6 +61,7 @@ def test_links_and_worktrees_lead_to_the_same_guard(agent, tmp_path):
         ("[[ b > gen/a.ts ]]", False),
         ("(cd gen && ls) > a.ts", False),
         ("cd $ELSEWHERE && echo x > gen/a.ts", False),
+        ("echo x | tee $out/$gen/a.ts", False),
         ("rm -rf gen && protoc --ts_out=gen/ api.proto > build.log", False),
         ("make schema > gen/a.ts", False),
     ],
