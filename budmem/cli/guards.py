@@ -91,6 +91,8 @@ def _list(standings: Sequence[Standing], as_json: bool) -> None:
 
 def _try(stores: Sequence[Store], call: Call, as_json: bool) -> None:
     breaches, late, unreadable = guards.try_call(stores, call, call.folder)
+    if lifted := [each.guard.id for each in guards.standings(stores, call.folder) if each.lifted_until]:
+        output.notice(f"These are lifted, and were not tried: {', '.join(lifted)}.")
     if unreadable:
         output.notice("The command cannot be parsed, so no guard sees it.")
     if late:

@@ -20,7 +20,9 @@ def refuse_to_unite(entry: Entry, other: Entry) -> None:
         )
     for own, theirs in ((entry.forbid_commands, other.forbid_commands), (entry.forbid_edits, other.forbid_edits)):
         if own and any(pattern.startswith("!") and pattern not in own for pattern in theirs):
-            raise InvalidInputError(f"That would add an exception to the guards of {entry.id}. `budmem edit` can.")
+            raise InvalidInputError(
+                f"That adds an exception to the guards of {entry.id}. To do so, `edit` its patterns."
+            )
 
 
 def refuse_to_replace(entry: Entry) -> None:

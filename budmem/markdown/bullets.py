@@ -9,7 +9,7 @@ from urllib.parse import unquote as unpercent
 from budmem.entry import ID_PATTERN, LONG_LISTS, Entry
 from budmem.errors import InvalidInputError
 from budmem.markdown.document import Document, Form, Problem, Span
-from budmem.markdown.fields import name_of, read_value
+from budmem.markdown.fields import looks_like_guard, name_of, read_value
 from budmem.markdown.inline import unescape
 from budmem.markdown.log_entries import VERBATIM, strip_flags, unquote
 from budmem.text import dates
@@ -86,6 +86,9 @@ def read_loose(
     lead = read_lead(lines[start], form)
     indent = len(lead.marker) if form == "item" else 0
     rest = [line[:indent].lstrip() + line[indent:] for line in lines[start + 1 : end]]
+    for number in (number for number in range(start + 1, end) if looks_like_guard(lines[number])):
+        advice = "A guard under a bullet is only text. Give it with `budmem edit`, which puts it in the comment."
+        document.problems.append(Problem("unclear", number + 1, advice))
     text, stamp = "\n".join([lead.words + lead.tail, *rest]), lead.stamp
     if not stamp and not lead.id:
         text, stamp = _strip_stamp(text)

@@ -22,14 +22,24 @@ def split_field(line: str) -> tuple[str | None, str] | None:
 
 
 def name_of(label: str) -> str | None:
-    return _NAMES.get(label.strip().lower().replace("-", " "))
+    return _NAMES.get(label.strip().lower().replace("-", " ").replace("forbidden", "forbid"))
+
+
+def looks_like_guard(line: str) -> bool:
+    """Whether a line that sets nothing was meant to."""
+    return bool((found := _FIELD.match(line)) and found[1] and found[2].lower().startswith("forbid "))
 
 
 def read_value(name: str, text: str) -> Any:
     """A field's value. Raises InvalidInputError if the text cannot be one."""
     if _NEXT_FIELD.search(text):
         raise InvalidInputError("Each field needs a line of its own.")
-    return _READERS.get(FIELDS[name].shape, unescape)(text)
+    try:
+        return _READERS.get(FIELDS[name].shape, unescape)(text)
+    except InvalidInputError:
+        if name == "forbid_in":  # without it the guard would hold everywhere; as one glob, it holds nowhere
+            return (text,)
+        raise
 
 
 def spell_value(entry: Entry, name: str) -> str:

@@ -10,7 +10,7 @@ from budmem.entry import FIELDS, GUARD_FIELDS, LONG_LISTS, MAX_CUES, MAX_LIST, E
 from budmem.errors import InvalidInputError
 from budmem.markdown.blocks import Block
 from budmem.markdown.document import Document, Problem, Span
-from budmem.markdown.fields import read_value, split_field
+from budmem.markdown.fields import looks_like_guard, read_value, split_field
 from budmem.markdown.inline import unescape
 from budmem.text import dates
 from budmem.text.lines import tidy
@@ -164,6 +164,9 @@ def _take_field(
     if name in LONG_LISTS and name in content.fields:
         twice = "Cues are" if name == "when" else f"{FIELDS[name].label} is"
         document.problems.append(Problem("unclear", number + 1, f"{twice} given twice. Join this line to the first."))
+    if not name and looks_like_guard(lines[number]):
+        known = ", ".join(FIELDS[each].label for each in GUARD_FIELDS)
+        document.problems.append(Problem("unclear", number + 1, f"This field is ignored. A guard has {known}."))
     if not name or name in content.fields or (content.body and not _counts_late(name, raw, lines[number])):
         return None
     field, end, raws = FIELDS[name], number + 1, [raw]

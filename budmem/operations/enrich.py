@@ -76,7 +76,9 @@ def _checked(corpus: Corpus, entry: Entry, new: Fields) -> dict[str, Any]:
         changes = {name: getattr(entry, name) + items for name, items in more.items()}
         changes = accepted(corpus.store, secrets, changes, as_typed=True)
         if new.keys() - {"when"}:
-            guarding.refuse_to_unite(entry, Entry(id="", title="", text="", **more))
+            if entry.superseded or entry.stale:
+                raise InvalidInputError("It is superseded or stale, so it would guard nothing.")
+            guarding.refuse_to_unite(entry, replace(entry, **more))
             guarding.refuse_idle(replace(entry, **changes))
         return changes
 

@@ -38,11 +38,11 @@ def try_call(stores: Iterable[Store], call: Call, project: Path) -> Verdict:
 
 
 def record_denial(stores: Iterable[Store], breaches: Sequence[Breach]) -> None:
-    """What matched is left out, since it has not passed the secret filter."""
+    """The call itself is left out, since it has not passed the secret filter."""
     for store in stores:
-        if ids := [breach.guard.id for breach in breaches if breach.guard.origin == store.label]:
-            guard_state.count(store, ids)
-            journal.record(store, "deny", ids=ids[: journal.MOST_IDS])
+        if own := {each.guard.id: each.pattern for each in breaches if each.guard.origin == store.label}:
+            guard_state.count(store, own)
+            journal.record(store, "deny", ids=[*own][: journal.MOST_IDS], patterns=[*own.values()][: journal.MOST_IDS])
 
 
 def standings(stores: Iterable[Store], folder: Path) -> list[Standing]:

@@ -12,7 +12,7 @@ from budmem.errors import InvalidInputError
 from budmem.rules import commands, patterns, places, texts
 from budmem.rules.guard import Breach, Call, Guard, Write
 from budmem.rules.time_limit import Clock, share
-from budmem.store import Store, listing
+from budmem.store import Store, listing, location
 
 if TYPE_CHECKING:
     from budmem.rules.shell import Command
@@ -99,10 +99,11 @@ def _command_trials(store: Store, guards: Sequence[Guard], call: Call, run: Sequ
     script = commands.unquoted(call.command)
 
     def is_within(guard: Guard, folder: str | None, clock: Clock) -> bool:
-        if not guard.forbid_in or folder is None:
+        if folder is None:
             return not guard.forbid_in
         name = next(places.names_of(store, call.folder, Path(folder)), None)
-        return places.is_within(guard.forbid_in, name, clock)
+        in_other_project = name is None and location.find_repo(Path(os.path.realpath(folder)))
+        return not in_other_project and places.is_within(guard.forbid_in, name, clock)
 
     def attempt(guard: Guard, pattern: str, clock: Clock) -> tuple[str, str] | None:
         exceptions = [each[1:] for each in guard.forbid_commands if each.startswith("!")]

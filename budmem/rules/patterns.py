@@ -60,6 +60,8 @@ def _text(pattern: str, clock: Clock) -> str | None:
 
 def _glob(pattern: str, clock: Clock) -> str | None:
     glob = places.plain(pattern)
+    if "`" in glob:
+        return "is not one glob. Put each in backticks, with only commas between them"
     if glob.split("/")[0] == "~" or ".." in glob.split("/") or glob[1:3] == ":/":
         return "leads out of the repository. Give it from the git root"
     if not glob.strip("*/") or all(places.covers([glob], path, clock) for path in _PATHS):

@@ -72,9 +72,9 @@ def printed(words: Words, stdin: str | None) -> str | None:
     """What a command prints, where its words say so."""
     name, operands = program(words[0]), _operands(words)
     if name == "echo":
-        return " ".join(operands)
-    if name == "printf":
-        return " ".join(operands).replace("\\n", "\n")
+        return " ".join(operands).replace("\\n", "\n" if "-e" in words else "\\n")
+    if name == "printf" and operands and operands[0].count("%") == operands[0].count("%s") <= 1:
+        return "".join(operands[0].replace("\\n", "\n").replace("%s", each) for each in operands[1:] or [""])
     return stdin if name == "tee" or (name == "cat" and not operands) else None
 
 

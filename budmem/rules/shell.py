@@ -1,6 +1,7 @@
 """Read a shell script for the commands that it runs and the files that it writes, following each `cd`."""
 
 import os
+import re
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,6 +20,7 @@ from budmem.rules.programs import Words
 MAX_BYTES = 200 * 1024
 _MOST_REPAIRS = 20
 
+_AFTER_PIPE = re.compile(rb"(?<!\|)\|\s*$")
 _WRITING = (">", ">>", ">|", "&>", "&>>")
 _CHAINS = ("list", "pipeline", "negated_command")  # a redirection after one belongs to its last command
 _KEEPS_FOLDER = ("subshell", "command_substitution", "process_substitution", "function_definition")
@@ -51,6 +53,7 @@ class Script:
         for _ in range(_MOST_REPAIRS):
             self.commands: list[Command] = []
             self.writes: list[Write] = []
+            self._printed: str | None = None  # by the last command
             self._previous: Folder = None
             self._pushed: list[Folder] = []
             try:
@@ -93,11 +96,13 @@ class Script:
     def _simple(self, parts: Sequence[Node], folder: Folder, *, runs: bool = True) -> Folder:
         """A command's words and redirections, which the parser gives in a nest."""
         parts, words, targets, following, stdin = list(parts), [], [], [], None
+        if parts and _AFTER_PIPE.search(self._source, max(0, parts[0].start_byte - 100), parts[0].start_byte):
+            stdin = self._printed
         for part in parts:  # grows on the way
             if part.type == "file_redirect":
                 target, *more = part.children_by_field_name("destination") or [part]
                 operator = next(child.type for child in part.children if not child.is_named)
-                targets.append((operator, target))
+                targets.append((_text(part).partition(operator)[0] + operator, target))
                 parts += more
             elif part.type == "heredoc_redirect":
                 own = part.children_by_field_name("redirect") + part.children_by_field_name("argument")
@@ -116,9 +121,10 @@ class Script:
                 self._visit(child, folder)
         spelt = _words(words) if runs else ()
         after, last = self._run(spelt, folder, stdin) if spelt else (folder, ())
-        text = programs.printed(last, stdin) if last else None
+        self._printed = programs.printed(last, stdin) if last else None
         for operator, target in targets:
-            if operator in _WRITING and target.type != "process_substitution":
+            if operator.lstrip("0123456789") in _WRITING and target.type != "process_substitution":
+                text = self._printed if operator[0] in ">&1" else None
                 self._write(_word(_text(target)), folder, text, last, appends=operator.endswith(">>"))
         for node in following:
             after = self._visit(node, after)
@@ -166,7 +172,10 @@ class Script:
 
     def _write(self, word: str, folder: Folder, text: str | None, by: Words, *, appends: bool) -> None:
         if (path := _path(word, folder)) and not path.startswith("/dev/"):
-            changes = () if text is None else (Change("" if appends else None, text),)
+            changes: tuple[Change, ...] = () if text is None else (Change("" if appends else None, text),)
+            # A file that is written in several parts is judged as a whole.
+            if changes and self.writes and (last := self.writes[-1]).file == Path(path) and last.changes:
+                changes = self.writes.pop().changes + changes
             self.writes.append(Write(Path(path), changes, by))
 
 

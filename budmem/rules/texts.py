@@ -69,7 +69,7 @@ def versions(write: Write) -> tuple[str, str]:
             after = after.replace(_lf(old), _lf(new), -1 if everywhere else 1)
         else:
             gap = "\n" if after[-1:].strip("\n") else ""
-            before, after = before + gap + _lf(old), after + gap + _lf(new)
+            before, after = f"{before}\n{_lf(old)}" if old else before, after + gap + _lf(new)
     return before, after
 
 

@@ -39,11 +39,15 @@ def test_any_entry_reads_back_the_same_after_prettier(project, memory):
 
     collect()
     cues = ["for(;;) hangs; *why*", "`a;b` in __init__.py --> <c>"]
+    patterns = [r"__a__  \*b*", "`c`|<d>", " e "]
     for text in samples:
-        memory.promote(memory.add(text, force=True, when=cues).entry.id)
+        memory.promote(memory.add(text, force=True, when=cues, forbid_texts=patterns).entry.id)
 
     def facts():
-        return {entry.id: (entry.title, entry.text, entry.tags, entry.when) for entry in memory.entries()}
+        return {
+            entry.id: (entry.title, entry.text, entry.when, entry.forbid_texts, entry.tags)
+            for entry in memory.entries()
+        }
 
     before = facts()
     prettify(project)

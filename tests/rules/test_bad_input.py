@@ -53,6 +53,19 @@ def test_typed_by_hand_it_is_a_finding_and_the_other_guards_go_on(agent):
     assert "unfit" in agent.project.run("guards").stderr
 
 
+@pytest.mark.parametrize(
+    ("typed", "reason"),
+    [
+        ("## [10:00] T\n\n**Forbid text**: `print`\n**Forbidden in**: `api/**` but not tests\n\n> T\n", "not one glob"),
+        ("## [10:00] T\n\n**Forbid file**: `a.py`\n\n> T\n", "A guard has Forbid command"),
+        ("- Never print\n  **Forbid text**: `print`\n", "only text"),
+    ],
+)
+def test_a_guard_that_is_typed_unclearly_denies_nothing_and_is_reported(agent, typed, reason):
+    assert not agent.save(typed).writes("a.py", "print(1)")
+    assert reason in agent.project.run("check", status=1).stdout
+
+
 def test_catastrophic_patterns_let_the_call_through_and_starve_no_other(agent):
     slow = [guarded(f"R {n}", id=f"slow{n}", texts=f"(?:a|aa|a{{1,{n + 2}}})+$") for n in range(40)]
     stars = [guarded(f"G {n}", id=f"glob{n}", edit="**/" + "*a" * (20 + n) + "*[b]") for n in range(20)]

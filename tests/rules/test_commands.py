@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from tests.rules.calls import ID, RULE
-from tests.support import posix_only
+from tests.support import Project, posix_only
 
 RUNS_IT = [
     "pip install x",
@@ -35,6 +35,7 @@ RUNS_IT = [
     "bash -euo pipefail -c \"true && sh -c 'pip install x'\"",
     "bash <<'EOF'\npip install x\nEOF",
     "bash <<< 'pip install x'",
+    "echo 'pip install x' | bash",
     "eval 'pip install x'",
     "env pip install x",
     "env -u A B=1 pip install x",
@@ -164,6 +165,12 @@ def test_forbid_in_limits_a_command_to_the_folder_that_it_would_run_in(agent, gl
         (agent.project.root / folder).mkdir(parents=True)
     (agent.project.root / "link").symlink_to("web")
     assert bool(agent.save(command="npm ci", within=[glob, "!web/legacy/"]).runs(command, cwd)) == denied
+
+
+def test_a_projects_guard_does_not_follow_the_agent_into_another_repository(agent, tmp_path):
+    Project.create(tmp_path / "other")
+    agent.save(command="yarn")
+    assert agent.runs("cd .. && yarn") and not agent.runs("cd ../other && yarn")
 
 
 def test_the_reason_gives_the_rule_its_id_what_matched_and_who_can_lift_it(agent):

@@ -165,5 +165,7 @@ def test_enrich_saves_guards_beside_cues_or_else_nothing(project):
     for bad in ("Forbid text: `(`", "Forbid text:", "Forbid file: x", "a cue; Forbid command: x"):
         assert "Nothing was saved" in project.run("enrich", "-", stdin=f"{lines}{ID}: {bad}", status=1).stderr
     assert "Saved cues and guards for 1 entry" in project.run("enrich", "-", stdin=lines).stdout
+    project.run("enrich", "-", stdin=f"{ID}: Forbid text: `import pip`")
     shown = project.json("show", ID)
+    assert (shown["forbid_texts"], shown["forbid_in"]) == (["import pip"], ["api/**"])
     assert [shown[name] for name in ("when", "forbid_commands")] == [["add a package"], ["pip install", "yarn"]]
