@@ -1,6 +1,5 @@
 """Where a store is, and where its repository and local state are. Git itself is not run: that costs a process."""
 
-import hashlib
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -46,6 +45,8 @@ def state_dir(root: Path, repo: Path | None) -> Path:
 
 
 def path_key(path: Path) -> str:
+    import hashlib
+
     return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
 
 

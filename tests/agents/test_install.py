@@ -47,7 +47,7 @@ def test_install_sets_up_a_project_and_is_safe_to_repeat(project):
 
 def test_only_the_skill_and_the_harmless_verbs_are_allowed(project):
     put(project.root)
-    verbs = "status", "add", "search", "list", "show", "context", "promote", "flush", "enrich"
+    verbs = "status", "add", "search", "list", "show", "context", "promote", "flush", "enrich", "guards"
     for path in (SHARED, LOCAL):
         allowed = json.loads(project.read(path))["permissions"]["allow"]
         assert set(allowed) == {"Skill(budmem)", *(f"Bash(budmem {verb} *)" for verb in verbs)}

@@ -36,6 +36,20 @@ def id_in(text):
     return re.search(r"Added as (\w+)", text)[1]
 
 
+@pytest.mark.usefixtures("no_model")
+def test_the_tools_add_to_a_guard_and_never_weaken_it(project, tmp_path):
+    async def conversation(call, client):
+        rule = id_in(await call("add", text="Never pip", forbid_commands=["pip"]))
+        await call("enrich", guards={rule: {"forbid_edits": ["uv.lock"]}})
+        assert "only the user" in await call("add", fails=True, text="pip is fine", supersedes=rule)
+        await call("add", fails=True, text="Only in docs", merge=rule, forbid_in=["docs"])
+        await call("enrich", fails=True, guards={rule: {"forbid_in": ["docs"]}})
+
+    talk(conversation, tmp_path, CLAUDE_PROJECT_DIR=str(project.root))
+    (guard,) = project.json("guards")["guards"]
+    assert (guard["forbid_commands"], guard["forbid_edits"], guard["forbid_in"]) == (["pip"], ["uv.lock"], [])
+
+
 def test_an_entry_lives_its_life_through_the_tools(project, tmp_path):
     async def conversation(call, client):
         tools = {tool.name.removeprefix("memory_"): tool for tool in (await client.list_tools()).tools}

@@ -3,13 +3,13 @@
 import json
 import sqlite3
 import time
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from budmem.errors import StoreError
 from budmem.store.local.state import FAILURES
-from budmem.store.location import path_key
 from budmem.store.store import Store
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ _BUSY_SECONDS = 120
 def locate(store: Store) -> Path:
     """The name depends on where the folder is, so an index that came with a clone or a copy is never opened."""
     folder = store.work_dir()
-    return folder / f"index-{path_key(folder / str(folder.stat().st_ino))}.sqlite"
+    return folder / f"index-{zlib.crc32(bytes(folder)):08x}{folder.stat().st_ino:x}.sqlite"
 
 
 def connect(path: Path | None) -> sqlite3.Connection:
