@@ -36,8 +36,7 @@ def id_in(text):
     return re.search(r"Added as (\w+)", text)[1]
 
 
-@pytest.mark.usefixtures("no_model")
-def test_the_tools_add_to_a_guard_and_never_weaken_it(project, tmp_path):
+def test_the_tools_add_to_a_guard_and_never_weaken_it(project, tmp_path, no_model):
     async def conversation(call, client):
         rule = id_in(await call("add", text="Never pip", forbid_commands=["pip"]))
         await call("enrich", guards={rule: {"forbid_edits": ["uv.lock"]}})
