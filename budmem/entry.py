@@ -241,8 +241,10 @@ def code_span(text: str) -> str:
     return f"{fence} {text} {fence}" if "`" in text or text[:1] == text[-1:] == " " else f"`{text}`"
 
 
-def has_guards(entry: Entry) -> bool:
-    return bool(entry.forbid_commands or entry.forbid_edits or entry.forbid_texts)
+def is_guarding(entry: Entry) -> bool:
+    """Whether it has guards, and they are in force."""
+    has_guards = bool(entry.forbid_commands or entry.forbid_edits or entry.forbid_texts)
+    return has_guards and not (entry.superseded or entry.stale)
 
 
 def has_own_title(entry: Entry) -> bool:

@@ -31,6 +31,18 @@ def corpus_of(memory):
     return memory._corpus
 
 
+def through_export_and_notes(project, tmp_path):
+    """Two projects: one that imported its export, and itself once its files were restored from git notes."""
+    other = Project.create(tmp_path / "other")
+    other.run("--store", ".", "import", "-", stdin=project.run("export").stdout)
+    project.commit()
+    project.run("sync", "notes")
+    project.git("rm", "-rq", "memory", "MEMORY.md")
+    project.write("budmem.toml", "")
+    project.run("sync", "notes")
+    return other, project
+
+
 def unprivileged():
     """What goes before a command that is to heed modes. Root ignores them, unless it runs without its capabilities."""
     if os.geteuid() != 0:

@@ -39,7 +39,7 @@ def reply_to(root: Path, event: Event, data: bytes, started: float) -> Reply:
 
 def _stores(root: Path) -> Iterator[Store]:
     """Each under its own settings, so that a clone cannot switch off the user's personal guards."""
-    for each in filter(location.is_store, (root, *location.read_after(root.resolve()))):
+    for each in location.roots_from(root):
         try:
             if (store := Store(each)).config.hooks:
                 yield store

@@ -61,13 +61,14 @@ def standing_json(standing: Standing) -> dict[str, Any]:
     return standing.guard._asdict() | {"denials": standing.denials, "lifted_until": until}
 
 
-def breach_json(breach: Breach) -> dict[str, Any]:
+def _breach_json(breach: Breach) -> dict[str, Any]:
     return {
         "id": breach.guard.id,
         "rule": breach.guard.text,
         "field": breach.field,
         "pattern": breach.pattern,
         "path": breach.path or None,
+        "found": breach.found,
     }
 
 
@@ -98,9 +99,7 @@ def _try(stores: Sequence[Store], call: Call, as_json: bool) -> None:
     if late:
         output.notice(f"These ran out of time, and so do not stop it: {', '.join(late)}.")
     if as_json:
-        output.say_json(
-            {"denied": bool(breaches), "breaches": [breach_json(each) | {"found": each.found} for each in breaches]}
-        )
+        output.say_json({"denied": bool(breaches), "breaches": list(map(_breach_json, breaches))})
     elif not breaches:
         output.say("No guard stops it.")
     for breach in () if as_json else breaches:

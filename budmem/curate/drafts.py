@@ -142,10 +142,15 @@ def _category(value: object, name: str) -> str:
     return spell_category(category)
 
 
-def _items(value: object, name: str) -> list[str]:
+def _strings(value: object, subject: str, item_name: str) -> list[str]:
+    """One text stands for a list of it."""
     if not isinstance(value, str | list | tuple):
-        raise InvalidInputError(f"The {name} must be a list of texts.")
-    return [_string(item, name).replace("`", "") for item in ([value] if isinstance(value, str) else value)]
+        raise InvalidInputError(f"{subject} must be a list of texts.")
+    return [_string(item, item_name) for item in ([value] if isinstance(value, str) else value)]
+
+
+def _items(value: object, name: str) -> list[str]:
+    return [item.replace("`", "") for item in _strings(value, f"The {name}", name)]
 
 
 def _names(value: object, name: str) -> tuple[str, ...]:
@@ -161,9 +166,7 @@ def _limited(items: list[str], name: str, most: int = MAX_LIST) -> tuple[str, ..
 
 
 def _cues(value: object, name: str) -> tuple[str, ...]:
-    if not isinstance(value, str | list | tuple):
-        raise InvalidInputError("The cues must be a list of texts.")
-    given = [_string(item, "cue").strip() for item in ([value] if isinstance(value, str) else value)]
+    given = [item.strip() for item in _strings(value, "The cues", "cue")]
     if not all(given):
         raise InvalidInputError("A cue is empty. Name a task or a symptom. `budmem edit ID --clear when` removes all.")
     if any(len(cue.splitlines()) > 1 for cue in given):
@@ -174,9 +177,7 @@ def _cues(value: object, name: str) -> tuple[str, ...]:
 def _patterns(value: object, name: str) -> tuple[str, ...]:
     """To the letter, since a space may be part of one."""
     label = FIELDS[name].label
-    if not isinstance(value, str | list | tuple):
-        raise InvalidInputError(f"{label} must be a list of texts.")
-    given = [tidy(f"{_string(item, 'pattern')}.")[:-1] for item in ([value] if isinstance(value, str) else value)]
+    given = [tidy(f"{item}.")[:-1] for item in _strings(value, label, "pattern")]
     if not all(map(str.strip, given)):
         raise InvalidInputError(f"A pattern of {label} is empty. `budmem edit ID --clear {name}` removes all.")
     if any(CONTROLS.search(item) or len(f"{item}.".splitlines()) > 1 for item in given):

@@ -1,14 +1,16 @@
 """Keep an entry's guards whole when it gains others or is replaced. Only the user may end or narrow one."""
 
-from budmem.entry import Entry, has_guards
+from collections.abc import Mapping
+from typing import Any
+
+from budmem.entry import Entry, is_guarding
 from budmem.errors import GuardedError, InvalidInputError
 from budmem.rules import patterns
-from budmem.rules.guard import Guard
 
 
-def refuse_idle(entry: Entry) -> None:
+def refuse_idle(attributes: Mapping[str, Any]) -> None:
     """A field that does nothing would pass for a guard."""
-    for reason in patterns.lacks(Guard.of(vars(entry))):
+    for reason in patterns.lacks(attributes):
         raise InvalidInputError(reason)
 
 
@@ -26,7 +28,7 @@ def refuse_to_unite(entry: Entry, other: Entry) -> None:
 
 
 def refuse_to_replace(entry: Entry) -> None:
-    if has_guards(entry) and not (entry.superseded or entry.stale):
+    if is_guarding(entry):
         raise GuardedError(
             f"Replacing {entry.id} would end its guards, which only the user can do: at a terminal, or first with"
             f" `budmem edit {entry.id} --clear guards`."

@@ -43,8 +43,6 @@ _PORTABLE_PATH = re.compile(r"(?:[^\x00-\x1f\x7f/\\:*?\"<>|]{1,120}(?:/|$)){2,8}
 # Windows cannot check out a device's name, git's own short name, or a name that ends in a dot or a space.
 _RESERVED = re.compile(r"(?i)/(?:con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]|conin\$|conout\$|git~1) *[./]|[. ]/")
 _MAX_PATH = 180  # leaves room for a clone's own path within the 260 characters that Windows allows
-# Agents take a file of such a name for orders, wherever it lies.
-_RULE_FILES = ("claude.md", "claude.local.md", "agents.md", "gemini.md")
 # At ten lines or so each, this keeps a log that an import fills well below the limit for a file.
 _ENTRIES_PER_LOG = 10_000
 
@@ -168,7 +166,9 @@ def _path(secrets: SecretFilter, path: object) -> str | None:
         return path
     safe = _PORTABLE_PATH.fullmatch(path) and path.isprintable() and listing.is_memory_file(path)
     safe = safe and len(path) <= _MAX_PATH and not _RESERVED.search(path)
-    return path if safe and path.rpartition("/")[2].lower() not in _RULE_FILES and not secrets.find(path) else None
+    return (
+        path if safe and path.rpartition("/")[2].lower() not in listing.RULE_FILES and not secrets.find(path) else None
+    )
 
 
 def _cues(secrets: SecretFilter, cues: Sequence[str]) -> Sequence[str]:

@@ -8,11 +8,11 @@ from datetime import datetime
 from typing import Any
 
 from budmem.curate import editing, guarding, imports, lookup
-from budmem.curate.drafts import Draft, accepted, given, warn_of_near_misses
+from budmem.curate.drafts import Draft, accepted, warn_of_near_misses
 from budmem.curate.metadata import metadata
 from budmem.curate.plans import Place, Plan, held_back, merged
 from budmem.curate.similarity.duplicates import find_matches, stored_copy
-from budmem.entry import GENERAL, GUARD_FIELDS, AddResult, Entry, Match, fingerprint, new_id
+from budmem.entry import GENERAL, AddResult, Entry, Match, fingerprint, new_id
 from budmem.errors import BudmemError, InvalidInputError, UnknownEntryError
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
@@ -101,9 +101,7 @@ def _attempt(
             imports.accept(corpus.store, secrets, fields) if bulk else (accepted(corpus.store, secrets, fields), None)
         )
         if draft.merge is None and not bulk:
-            guarding.refuse_idle(
-                Entry(id="", title="", text="", **given(**{n: result[0].get(n) for n in GUARD_FIELDS}))
-            )
+            guarding.refuse_idle(result[0])
         if draft.merge is not None:
             lookup.owner(corpus, lookup.get(corpus, draft.merge))
         if draft.supersedes is not None:

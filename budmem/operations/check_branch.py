@@ -10,7 +10,7 @@ from budmem.curate.checks.scanned_file import Scanned
 from budmem.curate.conflicts.conflicts import rivals_of
 from budmem.curate.findings import Finding
 from budmem.curate.similarity import duplicates, tfidf
-from budmem.entry import GUARD_FIELDS, Entry, has_guards, shorten
+from budmem.entry import GUARD_FIELDS, Entry, is_guarding, shorten
 from budmem.operations import check_guards
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
@@ -128,7 +128,7 @@ def _guard_changes(old: Files, new: Files, secrets: SecretFilter) -> Iterator[Gu
 
     def in_force(files: Files) -> list[Entry]:
         entries = changes.memories((file for file in files.values() if not file.is_rules), as_flagged=True)
-        return [entry for entry in entries if has_guards(entry) and not (entry.superseded or entry.stale)]
+        return [entry for entry in entries if is_guarding(entry)]
 
     def patterns(entry: Entry | None) -> dict[str, list[str]]:
         listed = {name: sorted(map(secrets.hide, getattr(entry, name, ()))) for name in GUARD_FIELDS}

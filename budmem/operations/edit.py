@@ -55,7 +55,7 @@ def edit(
         before = current(owner, entry)
         before = replace(before, text=was or before.text)
         if guarded := any(map(changes.get, GUARD_FIELDS)):
-            guarding.refuse_idle(replace(before, **changes))
+            guarding.refuse_idle(vars(before) | changes)
         elif before.forbid_in and changes.keys() & GUARD_FIELDS and not guarding.is_limited(replace(before, **changes)):
             changes["forbid_in"] = ()
         entry = change(owner, before, changes)

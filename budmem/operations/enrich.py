@@ -79,7 +79,7 @@ def _checked(corpus: Corpus, entry: Entry, new: Fields) -> dict[str, Any]:
             if entry.superseded or entry.stale:
                 raise InvalidInputError("It is superseded or stale, so it would guard nothing.")
             guarding.refuse_to_unite(entry, replace(entry, **more))
-            guarding.refuse_idle(replace(entry, **changes))
+            guarding.refuse_idle(vars(entry) | changes)
         return changes
 
 

@@ -22,8 +22,7 @@ class Standing(NamedTuple):
 
 
 def stores_from(root: Path) -> list[Store]:
-    """The store at `root` and those that are read after it."""
-    return [Store(each) for each in (root, *location.read_after(root.resolve())) if location.is_store(each)]
+    return list(map(Store, location.roots_from(root)))
 
 
 def in_force(stores: Iterable[Store], folder: Path) -> dict[Store, list[Guard]]:

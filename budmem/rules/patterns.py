@@ -6,7 +6,6 @@ from typing import Any
 
 from budmem.errors import InvalidInputError
 from budmem.rules import commands, places, texts
-from budmem.rules.guard import Guard
 from budmem.rules.time_limit import Clock, share
 
 MAX_LENGTH = 500
@@ -38,12 +37,12 @@ def faults(patterns: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
                 yield field, pattern, why
 
 
-def lacks(guard: Guard) -> Iterator[str]:
-    """The fields that do nothing, for want of another."""
-    if guard.forbid_in and not (guard.forbid_commands or guard.forbid_texts):
+def lacks(patterns: Mapping[str, Any]) -> Iterator[str]:
+    """The fields among an entry's attributes that do nothing, for want of another."""
+    if patterns.get("forbid_in") and not (patterns.get("forbid_commands") or patterns.get("forbid_texts")):
         yield "Forbid in only limits a Forbid command or a Forbid text, and the entry has neither."
-    for label, listed in {"Forbid command": guard.forbid_commands, "Forbid edit": guard.forbid_edits}.items():
-        if listed and all(pattern.startswith("!") for pattern in listed):
+    for label, field in (("Forbid command", "forbid_commands"), ("Forbid edit", "forbid_edits")):
+        if (listed := patterns.get(field)) and all(pattern.startswith("!") for pattern in listed):
             yield f"{label} has only exceptions. Add a pattern for what it forbids."
 
 

@@ -10,10 +10,10 @@ from budmem.store import Store, location
 from budmem.text import globs
 
 
-def covers(listed: Sequence[str], path: str, clock: Clock) -> str | None:
-    """The first glob that has a path from the git root, unless a `!glob` excepts the path."""
-    found = next((glob for glob in listed if not glob.startswith("!") and _has(glob, path, clock)), None)
-    return None if found is None or _excepts(listed, path, clock) else found
+def covers(listed: Sequence[str], path: str, clock: Clock) -> bool:
+    """Whether a glob has a path from the git root, and no `!glob` excepts it."""
+    found = any(not glob.startswith("!") and _has(glob, path, clock) for glob in listed)
+    return found and not _excepts(listed, path, clock)
 
 
 def with_exceptions(glob: str, listed: Sequence[str]) -> list[str]:
@@ -23,7 +23,7 @@ def with_exceptions(glob: str, listed: Sequence[str]) -> list[str]:
 def is_within(listed: Sequence[str], path: str | None, clock: Clock) -> bool:
     """Whether `Forbid in` has a path. None is a place outside the project."""
     if any(not glob.startswith("!") for glob in listed):
-        return path is not None and covers(listed, path, clock) is not None
+        return path is not None and covers(listed, path, clock)
     return path is None or not _excepts(listed, path, clock)
 
 

@@ -16,7 +16,8 @@ Refusals = list[tuple[str, str]]
 README = "memory/README.md"
 INSTRUCTION_FILES = ("CLAUDE.md", "AGENTS.md", ".claude/CLAUDE.md")
 INSTRUCTION_FOLDERS = (".claude/rules", ".cursor/rules")
-_RULE_FILES = ("memory.md", "claude.md", "claude.local.md", "agents.md", "gemini.md", ".cursorrules")
+# Agents take a file of such a name for orders, wherever it lies.
+RULE_FILES = ("claude.md", "claude.local.md", "agents.md", "gemini.md")
 _AGENT_FOLDERS = (".claude", ".cursor", ".agents")
 
 
@@ -30,7 +31,8 @@ def quotes_rules(path: str) -> bool:
     """Whether a path is that of memory or of instructions for an agent, in any store and for any agent."""
     *folders, name = path.lower().split("/")
     holds_rules = LOGS in folders or any(folder in _AGENT_FOLDERS for folder in folders)
-    return name in _RULE_FILES or name.endswith("instructions.md") or (holds_rules and name.endswith((".md", ".mdc")))
+    is_named_so = name in (*RULE_FILES, "memory.md", ".cursorrules") or name.endswith("instructions.md")
+    return is_named_so or (holds_rules and name.endswith((".md", ".mdc")))
 
 
 def memory_files(store: Store, refused: Refusals | None = None) -> Listing:

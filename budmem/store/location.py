@@ -59,6 +59,11 @@ def read_after(root: Path) -> dict[Path, bool]:
     return {other: True for other in [personal_root()] if other != root}
 
 
+def roots_from(root: Path) -> list[Path]:
+    """Of the store at `root` and those that are read after it, the ones that exist."""
+    return list(filter(is_store, (root, *read_after(root.resolve()))))
+
+
 def names_in(folder: Path) -> list[str]:
     try:
         return os.listdir(folder)

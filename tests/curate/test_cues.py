@@ -13,7 +13,7 @@ from budmem.markdown import curated, render
 from budmem.markdown.parse import parse
 from budmem.store.git.merge_driver import merge_texts
 from tests.secrets.samples import GITHUB
-from tests.support import Project, log_entry
+from tests.support import Project, log_entry, through_export_and_notes
 
 pytestmark = pytest.mark.usefixtures("no_model")
 
@@ -110,14 +110,7 @@ def test_they_last_through_an_export_and_git_notes(project, memory, tmp_path):
     project.write("MEMORY.md", "# Long-term Memory\n\n## Rules\n\n- Bullets have cues too\n")
     memory.edit(memory.entries()[0].id, when=CUES)
     memory.promote(memory.add(RULE, when=CUES).entry.id)
-    other = Project.create(tmp_path / "other")
-    other.run("--store", ".", "import", "-", stdin=project.run("export").stdout)
-    project.commit()
-    project.run("sync", "notes")
-    project.git("rm", "-rq", "memory", "MEMORY.md")
-    project.write("budmem.toml", "")
-    project.run("sync", "notes")
-    for each in (other, project):
+    for each in through_export_and_notes(project, tmp_path):
         assert [entry["when"] for entry in each.json("list")["entries"]] == [list(CUES)] * 2
 
 

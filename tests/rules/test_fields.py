@@ -11,7 +11,7 @@ from budmem.markdown.bullets import Lead
 from budmem.markdown.parse import parse
 from budmem.store.git.merge_driver import merge_texts
 from tests.rules.calls import ID, RULE, guarded
-from tests.support import Project, log_entry
+from tests.support import Project, log_entry, through_export_and_notes
 
 pytestmark = pytest.mark.usefixtures("no_model")
 
@@ -134,14 +134,7 @@ def test_they_last_through_an_export_and_git_notes(project, memory, tmp_path):
     project.write("MEMORY.md", "# Long-term Memory\n\n## Rules\n\n- Bullets have guards too\n")
     memory.edit(memory.entries()[0].id, **GUARD)
     memory.promote(memory.add(RULE, **GUARD).entry.id)
-    other = Project.create(tmp_path / "other")
-    other.run("--store", ".", "import", "-", stdin=project.run("export").stdout)
-    project.commit()
-    project.run("sync", "notes")
-    project.git("rm", "-rq", "memory", "MEMORY.md")
-    project.write("budmem.toml", "")
-    project.run("sync", "notes")
-    for each in (other, project):
+    for each in through_export_and_notes(project, tmp_path):
         assert list(map(guard_of, each.json("list")["entries"])) == [GUARD] * 2
 
 

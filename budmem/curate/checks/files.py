@@ -11,7 +11,6 @@ from budmem.filenames import is_curated
 from budmem.markdown.blocks import split_blocks
 from budmem.markdown.document import Problem
 from budmem.rules import patterns, wording
-from budmem.rules.guard import Guard
 from budmem.secrets.filter import SecretFilter
 from budmem.store.snapshot import Snapshot
 from budmem.store.store import Store
@@ -70,7 +69,7 @@ def _bad_guards(file: Scanned) -> Iterator[Finding]:
             (field, f"{wording.unfit(field, file.filter.hide(pattern), why)} It guards nothing.")
             for field, pattern, why in patterns.faults(vars(entry))
         ]
-        found += [("", lack) for lack in patterns.lacks(Guard.of(vars(entry)))]
+        found += [("", lack) for lack in patterns.lacks(vars(entry))]
         for field, message in found:
             line = span.fields.get(field, [span.start])[0] + 1
             yield file.finding("bad-guard", line, message, (entry.id,), file.filter.hide(entry.id), message)

@@ -18,8 +18,8 @@ from budmem.entry import (
     Entry,
     cue_text,
     fingerprint,
-    has_guards,
     has_own_title,
+    is_guarding,
     opens,
     shorten,
 )
@@ -166,7 +166,7 @@ def _columns(entry: Entry, form: str) -> tuple[object, ...]:
     lists = map(as_column, ((entry.category,) if entry.category else (), entry.services, entry.tags))
     flags = (entry.importance, entry.promoted, entry.superseded, bool(entry.stale), entry.origin)
     hashes = (fingerprint(entry.text), _hash(entry.wording), _hash(cue_text(entry)) if entry.when else None)
-    guarded = has_guards(entry) and not (entry.superseded or entry.stale) and entry.origin != "instructions"
+    guarded = is_guarding(entry) and entry.origin != "instructions"
     return *place, *flags, *lists, "\n".join(entry.links) or None, *hashes, guarded
 
 
