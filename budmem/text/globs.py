@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import cache
 
 _SPECIAL = re.compile(r"[*?\[\]{}]")
-_VARIES = re.compile(r"[\[{].*[\]}]|[*?/\\]")
 _MOST_SPELLINGS = 256  # that a glob's braces may stand for
 # A glob takes microseconds. One with a dozen stars can take hours, and then matches nothing.
 _SECONDS = 0.05
@@ -42,7 +41,10 @@ def matches_in_time(glob: str, path: str, seconds: Callable[[], float]) -> bool:
 
 @cache
 def _plain_parts(glob: str) -> list[str]:
-    return list(filter(None, _VARIES.split(glob)))
+    """All between the first bracket and the last may vary."""
+    start, *rest = re.split(r"[\[{]", glob, maxsplit=1)
+    end = re.split(r"[\]}]", rest[0])[-1] if rest else ""
+    return list(filter(None, re.split(r"[*?/\\]", f"{start}/{end}")))
 
 
 @cache
