@@ -155,6 +155,8 @@ class Entry:
     kind: str | None = _field(None, "Kind", "name", searched=True)
     scope: str | None = _field(None, "Scope", "line", searched=True)
     supersedes: tuple[str, ...] = _field((), "Supersedes", "ids")
+    # The day on which somebody found that it still holds, and a digest of each change to the code that they saw.
+    confirmed: tuple[str, ...] = _field((), "Confirmed", "names")
     stale: str | None = _field(None, "Stale", "day")
     promoted: bool = False
     superseded: bool = False
@@ -245,6 +247,10 @@ def is_guarding(entry: Entry) -> bool:
     """Whether it has guards, and they are in force."""
     has_guards = bool(entry.forbid_commands or entry.forbid_edits or entry.forbid_texts)
     return has_guards and not (entry.superseded or entry.stale)
+
+
+def confirmed_on(entry: Entry) -> str | None:
+    return max((item[:10] for item in entry.confirmed if re.match(r"\d{4}-\d\d-\d\d", item)), default=None)
 
 
 def has_own_title(entry: Entry) -> bool:

@@ -1,13 +1,10 @@
 """budmem index"""
 
-import sys
-from contextlib import ExitStack
-from typing import Any
-
 import click
 
 from budmem.cli import output
 from budmem.cli.options import json_option, pass_corpus
+from budmem.cli.progress import progress_bar
 from budmem.operations.index import complete
 from budmem.recall.corpus import Corpus
 
@@ -25,18 +22,7 @@ def command(corpus: Corpus, rebuild: bool, as_json: bool) -> None:
     Example:
       budmem index
     """
-    with ExitStack() as stack:
-        bars: list[Any] = []
-
-        def advance(done: int, total: int) -> None:
-            if not done:
-                stack.close()
-                bar = click.progressbar(
-                    length=total, label=f"Embedding {output.count(total, 'entry')}", file=sys.stderr
-                )
-                bars.append(stack.enter_context(bar))
-            bars[-1].update(done - bars[-1].pos)
-
+    with progress_bar(lambda total: f"Embedding {output.count(total, 'entry')}") as advance:
         indexed = complete(corpus, rebuild=rebuild, progress=advance)
     if as_json:
         output.say_json(vars(indexed))

@@ -3,7 +3,8 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from budmem.errors import GitError
@@ -27,18 +28,27 @@ def run_git(
     timeout: float | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
     """Run git whatever its exit status. A path among the arguments is never a pattern."""
+    with _git(arguments) as command:
+        environment = {**os.environ, **(env or {})}
+        return subprocess.run(command, cwd=folder, input=stdin, capture_output=True, env=environment, timeout=timeout)
+
+
+def start_git(folder: Path, *arguments: str, env: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+    """Git as a process to talk to. It ends when its input does."""
+    with _git(arguments) as command:
+        pipe, environment = subprocess.PIPE, {**os.environ, **env}
+        return subprocess.Popen(
+            command, cwd=folder, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment
+        )
+
+
+@contextmanager
+def _git(arguments: Sequence[str]) -> Iterator[list[str]]:
     try:
         if not (program := find("git.exe") if disk.WINDOWS else "git"):
             raise FileNotFoundError
-        return subprocess.run(
-            [program, "--literal-pathspecs", "--no-optional-locks", *arguments],
-            cwd=folder,
-            input=stdin,
-            capture_output=True,
-            env={**os.environ, **(env or {})},
-            timeout=timeout,
-        )
+        yield [program, "--literal-pathspecs", "--no-optional-locks", *arguments]
     except FileNotFoundError:
         raise GitError("This needs git, which is not on PATH.") from None
-    except subprocess.TimeoutExpired:
-        raise GitError(f"`git {arguments[0]}` did not finish in {timeout:g} seconds.") from None
+    except subprocess.TimeoutExpired as late:
+        raise GitError(f"`git {arguments[0]}` did not finish in {late.timeout:g} seconds.") from None

@@ -40,8 +40,12 @@ def find_dead_links(store: Store, entries: Sequence[Entry]) -> list[DeadLink]:
             return _by_history(History(store.repo), entries)
         except GitError as error:
             log.warning("Only links are checked, not the paths in texts. %s", error)
-    links = ((entry, path) for entry in entries for path in _linked(entry))
-    return [DeadLink(entry, path) for entry, path in links if _is_missing_outside_git(store, path)]
+    return [DeadLink(*each) for each in missing_links(store, entries)]
+
+
+def missing_links(store: Store, entries: Sequence[Entry]) -> list[tuple[Entry, str]]:
+    """As far as can be told without git."""
+    return [(entry, path) for entry in entries for path in linked(entry) if _is_missing_outside_git(store, path)]
 
 
 def _by_history(history: History, entries: Sequence[Entry]) -> list[DeadLink]:
@@ -50,11 +54,11 @@ def _by_history(history: History, entries: Sequence[Entry]) -> list[DeadLink]:
     for entry in entries:
         names = _named(entry)
         gone = {name: path for name in names if (path := once_named(name))}
-        gone |= {path: path for path in _linked(entry) if is_dead(path)}
+        gone |= {path: path for path in linked(entry) if is_dead(path)}
         for name, path in gone.items():
             successor = history.successor(path)
             tells_of_the_move = successor and any(_is_end_of(other, successor) for other in names if other != name)
-            if name in _linked(entry) or not tells_of_the_move:
+            if name in linked(entry) or not tells_of_the_move:
                 found.append(DeadLink(entry, name, successor, path.removesuffix(name)))
     ignored = history.ignored({dead.path for dead in found})  # built or local files, which another clone may have
     return [dead for dead in found if dead.path not in ignored or dead.successor]
@@ -75,10 +79,10 @@ def repaired(entry: Entry, dead: DeadLink, target: str | None) -> dict[str, Any]
 
 
 def is_link(entry: Entry, path: str) -> bool:
-    return path in _linked(entry)
+    return path in linked(entry)
 
 
-def _linked(entry: Entry) -> list[str]:
+def linked(entry: Entry) -> list[str]:
     return [path for path in map(_link_path, entry.links) if path and not _ELSEWHERE.search(path) and "\0" not in path]
 
 
@@ -88,10 +92,10 @@ def _link_path(link: str) -> str:
 
 def _named(entry: Entry) -> dict[str, None]:
     texts = (entry.title, entry.text) if has_own_title(entry) else (entry.text,)
-    return dict.fromkeys(path for text in texts for _, path in _paths_in(text))
+    return dict.fromkeys(path for text in texts for _, path in paths_in(text))
 
 
-def _paths_in(text: str) -> Iterator[tuple[tuple[int, int], str]]:
+def paths_in(text: str) -> Iterator[tuple[tuple[int, int], str]]:
     """The words that could be paths, each with its span."""
     for found in _WORD.finditer(text):
         word = found[0].rstrip(".").replace("\\", "/")
@@ -135,7 +139,7 @@ def _redirected(link: str, target: str | None) -> str | None:
 
 def _respelled(text: str, path: str, target: str) -> str:
     pieces, position = [], 0
-    for (start, end), found in _paths_in(text):
+    for (start, end), found in paths_in(text):
         if found == path:
             pieces += [text[position:start], target]
             position = end

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from budmem.store.git import git
 
-_REGULAR = "100"  # how the mode of a file starts, and not that of a link or a submodule
+REGULAR = "100"  # how the mode of a file starts, and not that of a link or a submodule
 
 
 class Changed(NamedTuple):
@@ -36,6 +36,6 @@ def _differences(repo: Path, against: str) -> Iterator[Changed]:
         yield Changed(
             next(parts) if status.startswith("R") else old_path,
             old_path,
-            old if old_mode.startswith(_REGULAR) else None,
-            (new if new.strip("0") else "") if new_mode.startswith(_REGULAR) else None,
+            old if old_mode.startswith(REGULAR) else None,
+            (new if new.strip("0") else "") if new_mode.startswith(REGULAR) else None,
         )

@@ -2,17 +2,25 @@
 
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from budmem.errors import GitError
 from budmem.store import programs
 
 run = programs.run_git
+# A partial clone would fetch what it lacks, and only `init`, `index` and `sync` use the network.
+OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 
 
-def output(folder: Path, *arguments: str, stdin: bytes = b"", timeout: float | None = None) -> bytes:
-    done = run(folder, *arguments, stdin=stdin, timeout=timeout)
+def output(
+    folder: Path,
+    *arguments: str,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+) -> bytes:
+    done = run(folder, *arguments, stdin=stdin, env=env, timeout=timeout)
     if done.returncode:
         reason = " ".join(done.stderr.decode(errors="replace").split())
         raise GitError(f"`git {arguments[0]}` failed: {reason}")

@@ -10,8 +10,6 @@ from posixpath import basename
 from budmem.store.git import git
 
 _STAGED = ""  # in place of a commit
-# A partial clone would fetch what it lacks, and only `init`, `index` and `sync` use the network.
-_OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 _COMMIT_MARK = "/"  # no path starts so
 _SAMPLED_FILES = 50
 
@@ -53,11 +51,11 @@ class History:
 
     def has_ending(self, ending: str) -> bool:
         """Whether the path of a file or folder that is there ends so."""
-        return bool(_ending_so(self._present, ending))
+        return bool(ending_so(self._present, ending))
 
     def removed_with_ending(self, ending: str) -> str | None:
         """The file or folder that was there and whose path ends so: the whole path, or else the latest to go."""
-        paths = _ending_so(self._absent, ending)
+        paths = ending_so(self._absent, ending)
         return ending if ending in paths else next(iter(paths), None)
 
     def successor(self, path: str) -> str | None:
@@ -77,11 +75,11 @@ class History:
 
     @cached_property
     def _present(self) -> dict[str, dict[str, None]]:
-        return _by_name(self.files)
+        return by_name(self.files)
 
     @cached_property
     def _absent(self) -> dict[str, dict[str, None]]:
-        return _by_name(self.removed)
+        return by_name(self.removed)
 
     def _file_successor(self, path: str) -> str | None:
         seen = set()
@@ -106,10 +104,10 @@ class History:
 
     def _fields(self, *arguments: str) -> list[str]:
         """Nothing if git cannot tell, as before the first commit."""
-        return [os.fsdecode(field) for field in git.run(self._repo, *arguments, env=_OFFLINE).stdout.split(b"\0")]
+        return [os.fsdecode(field) for field in git.run(self._repo, *arguments, env=git.OFFLINE).stdout.split(b"\0")]
 
 
-def _by_name(files: Collection[str]) -> dict[str, dict[str, None]]:
+def by_name(files: Collection[str]) -> dict[str, dict[str, None]]:
     """Files and the folders above them, in order, by their last part."""
     named = defaultdict[str, dict[str, None]](dict)
     for path in files:
@@ -119,5 +117,5 @@ def _by_name(files: Collection[str]) -> dict[str, dict[str, None]]:
     return dict(named)
 
 
-def _ending_so(named: dict[str, dict[str, None]], ending: str) -> list[str]:
+def ending_so(named: dict[str, dict[str, None]], ending: str) -> list[str]:
     return [path for path in named.get(basename(ending), ()) if f"/{path}".endswith(f"/{ending}")]

@@ -16,7 +16,7 @@ from budmem.store.store import MAX_FILE_BYTES, Store, decode, too_large
 
 _LINK, _SUBMODULE = "120000", "160000"
 _MOST_LINKS = 16
-_FULL_HISTORY = "Run `git fetch --unshallow`, or set `fetch-depth: 0` for actions/checkout."
+FULL_HISTORY = "Run `git fetch --unshallow`, or set `fetch-depth: 0` for actions/checkout."
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,14 @@ def merge_base(store: Store, ref: str) -> str:
     if commit and (base := git.answer(_repo(store), "merge-base", commit, "HEAD")):
         return base
     if git.answer(_repo(store), "rev-parse", "--is-shallow-repository") == "true":
-        raise GitError(f"This clone is shallow, and lacks the commit where HEAD left {ref!r}. {_FULL_HISTORY}")
+        raise GitError(f"This clone is shallow, and lacks the commit where HEAD left {ref!r}. {FULL_HISTORY}")
     if commit:
         raise GitError(f"HEAD has no history in common with {ref!r}.")
     raise GitError(f"Git knows no commit {ref!r}. Fetch it, or name another, such as origin/main.")
+
+
+def commits_since(store: Store, commit: str) -> list[str]:
+    return git.output(_repo(store), "rev-list", "HEAD", f"^{commit}", "--").decode().split()
 
 
 def read(store: Store, tree: Tree) -> Snapshot:
@@ -71,7 +75,7 @@ def read(store: Store, tree: Tree) -> Snapshot:
 
 def _repo(store: Store) -> Path:
     if store.repo is None:
-        raise GitError(f"{store.root} is not in a git repository. Plain `budmem check` needs none.")
+        raise GitError(f"{store.root} is not in a git repository. Only --base and --staged need one.")
     return store.repo
 
 

@@ -1,0 +1,72 @@
+"""budmem verify"""
+
+import click
+
+from budmem.cli import findings, output
+from budmem.cli.options import json_option, pass_corpus
+from budmem.cli.progress import progress_bar
+from budmem.curate.lookup import name_of
+from budmem.entry import shorten, to_json
+from budmem.operations.verify import Verification, confirm, verify
+from budmem.recall.corpus import Corpus
+
+_SHOWN_WIDTH = 300
+
+
+@click.command("verify")
+@click.option("--base", metavar="REF", help="Only what the change since REF outdates.")
+@click.option("--confirm", "ids", multiple=True, metavar="ID", help="Record that this entry still holds. Repeatable.")
+@json_option
+@pass_corpus
+def command(corpus: Corpus, base: str | None, ids: tuple[str, ...], as_json: bool) -> None:
+    """Find the entries that the code has outdated.
+
+    It compares the names, paths and values in each entry with the code of its time and the code now. It changes
+    nothing unasked, and exits 0 whatever it finds.
+
+    \b
+    Examples:
+      budmem verify
+      budmem verify --base origin/main
+      budmem verify --confirm k3f6a2xq
+    """
+    if ids and base is not None:
+        raise click.UsageError("Give either --base or --confirm.")
+    if ids:
+        _confirm(corpus, ids, as_json)
+        return
+    with progress_bar(lambda total: "Comparing entries with the code") as advance:
+        result = verify(corpus, base=base, progress=advance)
+    for reason in result.unchecked:
+        output.notice(reason)
+    if as_json:
+        _say_json(result)
+    else:
+        _list(result)
+
+
+def _confirm(corpus: Corpus, ids: tuple[str, ...], as_json: bool) -> None:
+    entries = confirm(corpus, ids)
+    if as_json:
+        output.say_json({"confirmed": list(map(to_json, entries))})
+    for entry in () if as_json else entries:
+        output.say(f"Confirmed {name_of(entry)}. It is reported again if the code changes again.")
+
+
+def _say_json(result: Verification) -> None:
+    listed = findings.as_json(each.finding for each in result.outdated)
+    output.say_json({"findings": listed, "checked": result.checked, "unchecked": result.unchecked})
+
+
+def _list(result: Verification) -> None:
+    for each in result.outdated:
+        output.say(output.place(each.entry))
+        output.say("  ", shorten(each.entry.wording, _SHOWN_WIDTH))
+        for evidence in each.evidence:
+            output.say("  ", output.styled(f"! {evidence.sentence}".replace("\n", "\\n"), fg="red"))
+        output.say("")
+    if result.outdated:
+        output.say(f"{len(result.outdated):,} of {output.count(result.checked, 'entry')} may be outdated.")
+        output.say("`budmem verify --confirm ID` records that one still holds. `edit` and `forget` mend the others.")
+    else:
+        output.say(f"Checked {output.count(result.checked, 'entry')}, and found none that is outdated.")

@@ -1,0 +1,1 @@
+"""What entries name in the code, and what has become of it."""

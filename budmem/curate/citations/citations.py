@@ -1,0 +1,74 @@
+"""What an entry names that the code may have: paths, and names with the sentences that they stand in."""
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import groupby, takewhile
+from typing import Literal, NamedTuple
+
+from budmem.curate.conflicts.clauses import BE, read, statements
+from budmem.curate.review.dead_links import linked, paths_in
+from budmem.entry import Entry
+from budmem.text.terms import STOP_WORDS
+
+# A name is plainly code. A word is one only if the code declares it, and a target only if a task runner does.
+Kind = Literal["name", "word", "target"]
+
+_MOST_SENTENCES = 60
+_LONGEST_SENTENCE = 1000
+_LONGEST_NAME = 100
+_SPAN = re.compile(r"`+([^`]+)`+")
+_NAME = re.compile(r"\w+://\S+|(?<![\w-])(?:--|@)?[^\W\d]\w*(?:[-./]\w+)*")
+_CODE_SHAPE = re.compile(r"^--|^@|_|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|\w\w\.\w\w")
+_TARGET = re.compile(r"\b(?:make|just|(?:npm|pnpm|yarn|bun) run) (\w[\w:-]*\w)")
+
+
+class Citation(NamedTuple):
+    name: str
+    kind: Kind
+    sentence: str
+    paths: tuple[str, ...]  # in the same sentence
+
+
+class Citations(NamedTuple):
+    names: list[Citation]
+    paths: dict[str, bool]  # and whether the entry needs it to be there
+
+
+def cited(entry: Entry, is_path: Callable[[str], bool]) -> Citations:
+    """What an entry forbids, or says is gone, is left out: "never use X" holds all the more once X has gone."""
+    names, paths, denied = list[Citation](), list[str](), set[str]()
+    for sentence in (each[:_LONGEST_SENTENCE] for each in statements(entry.wording)[:_MOST_SENTENCES]):
+        own = tuple(path for _, path in paths_in(sentence) if is_path(path))
+        paths += own
+        names += [Citation(name, kind, sentence, own) for name, kind in _names(sentence, own)]
+        denied.update(_denied(sentence))
+    denied.update(part for word in list(denied) if "/" not in word for part in word.split("."))
+    return Citations(
+        [each for each in dict.fromkeys(names) if each.name.lower().lstrip("@") not in denied],
+        {path: path.lower() not in denied for path in paths} | dict.fromkeys(linked(entry), True),
+    )
+
+
+def _denied(sentence: str) -> Iterator[str]:
+    """In "tests that cannot run are listed in X", the denial ends before "are"."""
+    for _, clause in groupby((word for word in read(sentence) if word.denied), lambda word: word.clause):
+        first, *rest = clause
+        yield from (word.text for word in (first, *takewhile(lambda word: word.lead not in BE, rest)))
+
+
+def _names(sentence: str, paths: tuple[str, ...]) -> Iterator[tuple[str, Kind]]:
+    yield from ((target, "target") for target in _TARGET.findall(sentence))
+    spans = [range(*found.span(1)) for found in _SPAN.finditer(sentence)]
+    for found in _NAME.finditer(sentence):
+        name = found[0]
+        if (
+            "://" in name
+            or len(name) > _LONGEST_NAME
+            or any(path.endswith(name) or name in path.split("/") for path in paths)
+        ):
+            continue
+        marked = any(found.start() in span for span in spans) or sentence.startswith("(", found.end())
+        is_code = marked or bool(_CODE_SHAPE.search(name))
+        for each in dict.fromkeys([*(name.split(".") if is_code and "/" not in name else ()), name]):
+            if len(each) > 2 and each.lower() not in STOP_WORDS:
+                yield each, "name" if is_code and "." not in each else "word"

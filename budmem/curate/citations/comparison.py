@@ -1,0 +1,140 @@
+"""Compare what entries cite in the code of their time with the code now."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+
+from budmem.curate.citations.causes import Causes
+from budmem.curate.citations.citations import Citation, cited
+from budmem.curate.citations.code import Code, File
+from budmem.curate.citations.losses import Loss, find_loss
+from budmem.entry import Entry, derived_id
+from budmem.recall.links import covers, spellings
+from budmem.secrets.filter import SecretFilter
+from budmem.store import Store, listing
+from budmem.store.git.births import births
+from budmem.store.git.history import History, by_name, ending_so
+from budmem.store.git.versions import UNCOMMITTED, Commit, Step, Versions
+from budmem.store.local.verdicts import Evidence, Verdict
+from budmem.text.globs import is_glob
+
+
+def compare(
+    store: Store,
+    versions: Versions,
+    entries: Sequence[Entry],
+    uncommitted: list[Step],
+    progress: Callable[[int, int], None] | None = None,
+) -> dict[Entry, Verdict]:
+    """Walk back from now through the commits at which entries were written. Only a changed file can outdate one."""
+    progress, hide = progress or (lambda done, total: None), SecretFilter(store).hide
+    born, commits = births(store, versions, entries)
+    differences = versions.differences(commits)
+    differences[0] = [*uncommitted, *differences[0]]
+    comparison = _Comparison(versions, entries, uncommitted, differences, commits[-1])
+    due = defaultdict(list)
+    for number, birth in enumerate(born):
+        for commit in birth.commits:
+            due[commit].append(number)
+    found: list[dict[str, Evidence]] = [{} for _ in entries]
+    done, total = 0, sum(map(len, due.values()))
+    for commit, steps in zip(commits, differences, strict=True):
+        comparison.undo(steps)
+        for number in due[commit]:
+            progress(done, total)
+            done += 1
+            for evidence in comparison.evidence(number):
+                found[number].setdefault(evidence.about, evidence._replace(words=hide(evidence.words)))
+    progress(total, total)
+    return {
+        entry: Verdict(tuple(own.values()), *birth[1:]) for entry, own, birth in zip(entries, found, born, strict=True)
+    }
+
+
+def is_code(path: str) -> bool:
+    """Memory and rule files name the same things as entries do, which proves nothing."""
+    return not listing.quotes_rules(path)
+
+
+class _Comparison:
+    def __init__(
+        self,
+        versions: Versions,
+        entries: Sequence[Entry],
+        uncommitted: list[Step],
+        differences: Sequence[list[Step]],
+        oldest: str,
+    ) -> None:
+        self._versions, self._uncommitted, self._oldest = versions, uncommitted, oldest
+        files = versions.files() | {step.path: step.new for step in uncommitted}
+        self._now = {path: blob for path, blob in files.items() if blob}
+        self._then: dict[str, str | None] = dict(self._now)
+        self._paths = by_name([*self._now, *(step.path for steps in differences for step in steps)])
+        self._present = by_name(self._now)
+        self._cited = [cited(entry, lambda word: bool(ending_so(self._paths, word))) for entry in entries]
+        self._code = Code(versions, (each.name for own in self._cited for each in own.names))
+        self._history = History(versions.repo)
+        self._is_whole = False
+
+    def undo(self, steps: list[Step]) -> None:
+        for path, blob in {step.path: step.old for step in steps}.items():
+            self._then[path] = blob
+            # A file that cannot be read now may well have all that it had.
+            if is_code(path) and (path not in self._now or self._code.scan(File(path, self._now[path]))) and blob:
+                self._code.scan(File(path, blob))
+
+    def evidence(self, number: int) -> Iterator[Evidence]:
+        names, paths = self._cited[number]
+        lost = [path for path in paths if not self._is_there(path) and self._lost_files(path)]
+        yield from filter(None, (self._of_path(path, paths) for path in lost))
+        told: list[str] = []
+        for citation in names:
+            # `a.b` says no more than that `b` has gone.
+            is_told = any(name in citation.name.split(".") for name in told)
+            if not is_told and (loss := self._loss(citation._replace(paths=tuple(set(citation.paths) - set(lost))))):
+                told.append(citation.name)
+                commit, successor = self._causes.find(loss)
+                if successor not in {each.name for each in names}:  # or else the entry tells of the change
+                    words = loss.words + f"; `{successor}` may have replaced it" * bool(successor)
+                    yield Evidence(loss.name, derived_id(loss.kind, loss.name, loss.state), words, commit)
+
+    def _loss(self, citation: Citation) -> Loss | None:
+        """The files that never changed are read only once the others give a reason to."""
+        then, now = (self._code.having(citation.name, files) for files in (self._then, self._now))
+        if (loss := find_loss(self._code, citation, then, now)) and not self._is_whole:
+            self._is_whole = True
+            for file in map(File._make, self._now.items()):
+                if is_code(file.path):
+                    self._code.scan(file)
+            return self._loss(citation)
+        return loss
+
+    def _is_there(self, path: str) -> bool:
+        if is_glob(path) and any(covers(path, file) for file in self._now):
+            return True
+        return any(ending_so(self._present, each) for each in spellings(path))
+
+    def _lost_files(self, path: str) -> list[str]:
+        wholes = [whole for each in spellings(path) for whole in ending_so(self._paths, each)] or [path] * is_glob(path)
+        lost = (file for file, blob in self._then.items() if blob and file not in self._now)
+        return [file for file in lost if any(covers(whole, file) for whole in wholes)] if wholes else []
+
+    def _of_path(self, path: str, cited_paths: Mapping[str, bool]) -> Evidence | None:
+        files = self._lost_files(path)
+        whole = self._history.removed_with_ending(path) or path
+        successor = self._history.successor(whole)
+        if successor and any(f"/{successor}".endswith(f"/{other}") for other in cited_paths):
+            return None
+        # What is on disk but not in git is ignored now, or a link or a submodule.
+        if not successor and (not cited_paths[path] or self._history.is_present(whole)):
+            return None
+        words = f"{path} has moved to {successor}" if successor else f"{path} is gone"
+        commit = next((commit for file, commit in self._history.removed.items() if file in files), None)
+        return Evidence(path, derived_id("path", path, successor or ""), words, commit, is_path=True)
+
+    @cached_property
+    def _causes(self) -> Causes:
+        commits = [Commit(UNCOMMITTED, self._uncommitted), *self._versions.log(after=self._oldest)]
+        return Causes(
+            self._code, [Commit(id_, [s for s in steps if is_code(s.path)]) for id_, steps in commits], self._now
+        )

@@ -1,0 +1,136 @@
+"""What has become of one name between two states of the code."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Literal, NamedTuple
+
+from budmem.curate.citations.citations import Citation
+from budmem.curate.citations.code import Code, File
+from budmem.curate.citations.source_file import Role, SourceFile, is_manifest, may_declare, role_of
+from budmem.curate.citations.values import states, values_of
+
+# A name in more files than this stands for many things, so no one value or notice is about it.
+_COMMON = 40
+_FEW = 3
+_QUOTED = 120
+
+
+class Loss(NamedTuple):
+    """`held` tells whether a file is still as the entry knew it. `paths` are the files that no longer are."""
+
+    kind: Literal["gone", "moved", "deprecated", "value"]
+    name: str
+    words: str
+    held: Callable[[SourceFile], bool]
+    paths: Sequence[str]
+    state: str = ""  # what it has become, if it can change again
+
+
+def find_loss(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
+    """`then` and `now` are the files that may have the name."""
+    if then == now:
+        return None
+    then, now = ([file for file in files if may_declare(file.path, citation.kind)] for files in (then, now))
+    is_common = sum(role_of(file.path) == Role.CODE for file in now) > _COMMON
+    checks = (_gone, _moved) if is_common else (_gone, _dropped, _moved, _deprecated, _changed)
+    return next(filter(None, (check(code, citation, then, now) for check in checks)), None)
+
+
+def _sources(code: Code, files: list[File], role: Role) -> Iterator[SourceFile]:
+    return (code.source(file) for file in files if role_of(file.path) == role)
+
+
+def _has(citation: Citation, role: Role, file: SourceFile) -> bool:
+    return file.role(citation.name, citation.kind) >= role
+
+
+def _gone(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
+    """A name from the code must still be in the code, and one from the tests in either."""
+    name, kind = citation.name, citation.kind
+    for role in (Role.CODE, Role.TEST):
+        held = partial(_has, citation, role)
+        if any(map(held, _sources(code, now, role))):
+            return None
+        if had := list(filter(held, _sources(code, then, role))):
+            # What tests merely use comes and goes with them.
+            is_own = kind == "name" and (role == Role.CODE or any(file.definitions(name) for file in had))
+            if not is_own and not any(file.declares(name, kind) for file in had):
+                return None
+            left = [file.path for file in now if code.source(file).role(name, kind)]
+            fate = f"is left only in docs, comments or tests, such as {left[0]}" if left else "is gone"
+            return Loss("gone", name, f"`{name}` {fate}", held, [file.path for file in had])
+    return None
+
+
+def _dropped(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
+    """A package that no manifest has any more, though the word lives on in a few places."""
+    name, held = citation.name, partial(_has, citation._replace(kind="word"), Role.TEST)
+    had = [
+        file.path
+        for file in then
+        if is_manifest(file.path) and role_of(file.path) == Role.CODE and code.source(file).depends_on(name)
+    ]
+    left = [file for file in _sources(code, now, Role.CODE) if held(file)] if had else []
+    if not had or len(left) > _FEW or any(is_manifest(file.path) or file.imports(name) for file in left):
+        return None
+    return Loss("gone", name, f"`{name}` is no longer a dependency", lambda file: file.depends_on(name), had)
+
+
+def _moved(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
+    """The sentence puts the name in a file, which had it and has it no more."""
+    held, name = partial(_has, citation, Role.TEST), citation.name
+
+    def named(files: list[File]) -> list[str]:
+        own = (file for file in files if any(f"/{file.path}".endswith(f"/{path}") for path in citation.paths))
+        return [file.path for file in own if held(code.source(file))]
+
+    if citation.kind != "name" or not (had := named(then)) or named(now):
+        return None
+    homes = [{file.path for file in _sources(code, each, Role.CODE) if file.definitions(name)} for each in (then, now)]
+    home = min(homes[1] - homes[0], default=None)
+    words = f"`{name}` is no longer in {had[0]}" + f", but in {home}" * bool(home)
+    return Loss("moved", name, words, lambda file: file.path in had and held(file), had)
+
+
+def _deprecated(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
+    name = citation.name
+    if citation.kind != "name":
+        return None
+    files = list(_sources(code, now, Role.CODE))
+    marked = {file: line for file in files if (line := file.deprecation(name))}
+    homes = [file for file in files if file.definitions(name)]
+    if not marked or (len(homes) > 1 and not all(file in marked for file in homes)):
+        return None
+    before = list(_sources(code, then, Role.CODE))
+    if any(file.deprecation(name) for file in before) or not any(_has(citation, Role.CODE, file) for file in before):
+        return None
+    file, line = next(iter(marked.items()))
+    words = f"`{name}` is deprecated: {_quote(file, line)}"
+    return Loss("deprecated", name, words, lambda each: not each.deprecation(name), [file.path])
+
+
+def _changed(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
+    """The code gave the name a value that the sentence states, and now gives it only others."""
+
+    def given(files: list[File]) -> dict[tuple[str, str], tuple[SourceFile, int]]:
+        found = ((file, *each) for file in _sources(code, files, Role.CODE) for each in values_of(file, citation))
+        return {(value, file.path): (file, line) for file, value, line in reversed(list(found))}
+
+    old = given([file for file in then if file not in now])
+    if not (stated := [(value, path) for value, path in old if states(citation, value)]):
+        return None
+    new = given(now)
+    gained = {value for value, _ in new.keys() - given(then).keys()}
+    lost = [(value, path) for value, path in stated if not any(value == other for other, _ in new)]
+    if not lost or any(states(citation, value) for value in gained):
+        return None
+    was, paths = lost[0][0], [path for _, path in lost]
+    if not (rivals := [key for key in new if key[1] in paths] or [key for key in new if key[0] in gained]):
+        return None
+    words = f"`{citation.name}` no longer has the value {was}: {_quote(*new[rivals[-1]])}"
+    state = " ".join(sorted({value for value, _ in rivals}))
+    return Loss("value", citation.name, words, lambda file: was in dict(values_of(file, citation)), paths, state)
+
+
+def _quote(file: SourceFile, line: int) -> str:
+    return f"{file.path}:{line} has `{file.line(line)[:_QUOTED]}`"

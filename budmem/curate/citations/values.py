@@ -1,0 +1,84 @@
+"""The values that code gives a name, and whether a sentence states one."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from budmem.curate.citations.citations import Citation
+from budmem.curate.citations.source_file import SourceFile
+from budmem.curate.conflicts.quantities import read_quantity
+
+_LONGEST_STATEMENT = 800
+_LONGEST_NUMBER = 30
+_CLOSE = 5  # words
+# After a name: an assignment or a default, a bound on a version, or a further argument after its quoted self.
+_GIVES = re.compile(r"""["'\]]{0,2}[ \t]*(?:[:?]?=|:|[<>~^]=?|\|\||\?\?|@|[ \t](?=v?\d))|(?P<call>["'],)""")
+_IN_CALL = re.compile(r"""\w\(\s*(?:["'][\w-]+["'],\s*)?["'][\w.-]+$""")
+_TOKEN = re.compile(
+    r"""(["'`])(?P<text>(?:\\.|(?!\1)[^\\\n])*)\1|(?P<number>\d[\d_]*(?:\.\d+)*)|[^\W\d]\w*|[][(){},;\n]"""
+)
+_VERSION = re.compile(r"[\^~<>=v ]*(\d+(?:\.\d+)*)[\w.,<>=*^~ |-]*")
+_SWITCHES = {"true": "true on enabled", "false": "false off disabled", "none": "none null nil"}
+_SWITCH = {word: value for value, words in _SWITCHES.items() for word in words.split()}
+# Code keeps an amount in any of these units, which are given in the smallest of its kind.
+_UNITS = {"duration": (0.001, 1, 60, 3600, 86_400), "size": (1, 2**10, 2**20, 2**30), "share": (100,)}
+
+
+def values_of(file: SourceFile, citation: Citation) -> Iterator[tuple[str, int]]:
+    """Each literal that a file gives a name, with the name's line."""
+    for line, _, end in file.mentions(citation.name, citation.kind):
+        before = file.code[max(0, end - _LONGEST_STATEMENT) : end]
+        if (gives := _GIVES.match(file.code, end)) and (not gives["call"] or _IN_CALL.search(before)):
+            statement = file.code[gives.end() : gives.end() + _LONGEST_STATEMENT]
+            yield from ((value, line) for value in _literals(statement, in_call=bool(gives["call"])))
+
+
+def _literals(statement: str, *, in_call: bool) -> Iterator[str]:
+    depth = 0
+    for token in _TOKEN.finditer(statement):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        if depth < 0 or (token[0] in ",;\n" and not (depth or in_call)):
+            return
+        if number := token["number"] or ((version := _VERSION.fullmatch(token["text"] or "")) and version[1]):
+            yield _number(number)
+        elif token["text"]:
+            yield token["text"]
+        elif token[0].lower() in ("true", "false", "none", "null", "nil"):
+            yield _SWITCH[token[0].lower()]
+
+
+def states(citation: Citation, value: str) -> bool:
+    """Whether the sentence has a value, in any unit. "Node 20" states 20.11 too."""
+    beside = citation.sentence.replace(citation.name, " ")
+    if citation.kind == "word":  # it may be used in its everyday sense, so the value must follow it closely
+        beside = " ".join(citation.sentence.partition(citation.name)[2].split()[:_CLOSE])
+    numbers, switches = _stated(beside)
+    if value in _SWITCHES or value[0].isdigit():
+        return value in switches or any(f"{value}.".startswith(f"{number}.") for number in numbers)
+    return (
+        value in beside
+        and bool(re.search(rf"(?<![\w./-]){re.escape(value)}(?![\w/-])", beside))
+        and any(map(str.isalnum, value))
+    )
+
+
+@lru_cache(maxsize=4096)
+def _stated(sentence: str) -> tuple[set[str], set[str]]:
+    words = re.findall(r"(?:\w|(?<=\d)[.,](?=\d))+|%", sentence.lower())
+    numbers = {_number(digits) for word in words for digits in re.findall(r"^v?(\d[\d_,.]*)", word)}
+    for at in range(len(words)):
+        if found := read_quantity(words[at : at + 2]):
+            amount = found[0]
+            numbers.update(f"{float(amount.value) / unit:.12g}" for unit in _UNITS.get(amount.kind, ()))
+            numbers.update([amount.value] * (not amount.kind))
+    # "On" and "off" are mostly prepositions.
+    said = (
+        word
+        for before, word in zip(["", *words], words, strict=False)
+        if word != "on" or before in ("is", "are", "turned")
+    )
+    return numbers, {_SWITCH[word] for word in said if word in _SWITCH}
+
+
+def _number(digits: str) -> str:
+    return re.sub(r"(?:\.0+)+$", "", re.sub("[_,]", "", digits[:_LONGEST_NUMBER]))

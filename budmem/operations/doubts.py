@@ -1,0 +1,58 @@
+"""The warning that goes with an outdated entry when an agent is given it."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import closing, suppress
+
+from budmem.entry import Entry, shorten
+from budmem.errors import BudmemError
+from budmem.store import Store
+from budmem.store.git.versions import Head, Versions, find_head
+from budmem.store.local import verdicts
+from budmem.store.local.verdicts import Verdict
+
+SECONDS = 3.0
+_WIDTH = 300
+
+
+def warnings_for(store: Store, entries: Sequence[Entry]) -> dict[Entry, str]:
+    """By the code of HEAD. An entry is compared once a commit. If that takes too long, its last verdict stands."""
+    entries = [entry for entry in entries if entry.origin != "personal"]
+    try:
+        head = find_head(store) if entries and not store.personal else None
+    except (BudmemError, OSError):
+        head = None
+    if head is None:
+        return {}
+    known = verdicts.read(store, entries)
+    unknown = [entry for entry in entries if entry not in known or known[entry][0] != head.key]
+    found = {entry: verdict for entry, (_, verdict) in known.items()}
+    if unknown and not verdicts.has_given_up(store, head.key):
+        if fresh := _in_time(store, head, unknown):
+            verdicts.write(store, head.key, fresh)
+        else:
+            verdicts.give_up(store, head.key)
+        found |= fresh
+    if not any(verdict.evidence for verdict in found.values()):
+        return {}
+    from budmem.operations.verify import unanswered
+
+    return {
+        each.entry: f"May be outdated: {shorten(each.summary, _WIDTH)}" for each in unanswered(store, found.items())
+    }
+
+
+def _in_time(store: Store, head: Head, entries: Sequence[Entry]) -> dict[Entry, Verdict]:
+    """Nothing, if it fails or is late. A late thread ends with the process."""
+    from budmem.curate.citations.comparison import compare
+
+    found: list[dict[Entry, Verdict]] = []
+
+    def work() -> None:
+        with suppress(BudmemError, OSError), closing(Versions(store.base, head.commit)) as versions:
+            found.append(compare(store, versions, entries, []))
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    thread.join(SECONDS)
+    return found[0] if found else {}

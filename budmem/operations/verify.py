@@ -1,0 +1,145 @@
+"""Find the entries that the code has outdated, and record that one still holds."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from datetime import date
+
+from budmem.curate import lookup
+from budmem.curate.findings import Finding
+from budmem.curate.review.dismissals import Dismissals, dismiss
+from budmem.entry import MAX_LIST, Entry, derived_id
+from budmem.errors import GitError, InvalidInputError
+from budmem.recall.corpus import Corpus, reconciled
+from budmem.store import Store, listing
+from budmem.store.git import trees
+from budmem.store.git.versions import Head, Step, Versions, find_head
+from budmem.store.local import verdicts
+from budmem.store.local.verdicts import Evidence, Verdict
+
+Progress = Callable[[int, int], None]
+
+_TOLD = 5  # changes in one message
+
+
+@dataclass(frozen=True)
+class Outdated:
+    entry: Entry
+    evidence: tuple[Evidence, ...]
+
+    @property
+    def summary(self) -> str:
+        more = f". And {len(self.evidence) - _TOLD:,} more" * (len(self.evidence) > _TOLD)
+        return ". ".join(each.sentence for each in self.evidence[:_TOLD]) + more + "."
+
+    @property
+    def finding(self) -> Finding:
+        entry, about = self.entry, sorted(each.digest for each in self.evidence if not each.is_path)
+        message = f"{lookup.name_of(entry)} may be outdated: {self.summary}"
+        about = about or sorted(each.digest for each in self.evidence)
+        return Finding.of("outdated", entry.path, entry.line, message, [entry.id], about=about)
+
+
+@dataclass(frozen=True)
+class Verification:
+    checked: int
+    outdated: list[Outdated]
+    unchecked: list[str]  # what could not be done, and why
+
+
+@reconciled
+def verify(corpus: Corpus, *, base: str | None = None, progress: Progress | None = None) -> Verification:
+    """Compare the current entries with the files as they are now. With `base`, only what changed since then counts."""
+    store, entries = corpus.store, corpus.index.select("NOT superseded ORDER BY path, line")
+    entries = [entry for entry in entries if not entry.stale]
+    start = None if base is None else trees.merge_base(store, base)
+    found, unchecked = _verdicts(store, entries, progress, are_all=True)
+    if start:
+        own = {"", *trees.commits_since(store, start)}
+        found = {entry: Verdict(tuple(e for e in each.evidence if e.commit in own)) for entry, each in found.items()}
+    return Verification(len(entries), unanswered(store, found.items()), unchecked)
+
+
+def unanswered(store: Store, found: Iterable[tuple[Entry, Verdict]]) -> list[Outdated]:
+    """Less what somebody has confirmed or dismissed."""
+    unseen = ((entry, [each for each in own.evidence if each.digest not in entry.confirmed]) for entry, own in found)
+    outdated = [Outdated(entry, tuple(evidence)) for entry, evidence in unseen if evidence]
+    dismissed = Dismissals(store).ids if outdated else ()
+    return [each for each in outdated if each.finding.id not in dismissed]
+
+
+@reconciled
+def confirm(corpus: Corpus, ids: Sequence[str]) -> list[Entry]:
+    """Each id is an entry's or a finding's. All are looked up before anything is written."""
+    from budmem.operations.edit import edit
+
+    unknown = [given for given in ids if not lookup.with_prefix(corpus, given)]
+    by_finding = {each.finding.id: each.entry for each in verify(corpus).outdated} if unknown else {}
+    entries = list(dict.fromkeys(by_finding.get(given.strip().lower()) or lookup.get(corpus, given) for given in ids))
+    if corpus.store.personal or any(entry.origin == "personal" for entry in entries):
+        raise InvalidInputError("A personal entry belongs to no repository, so there is nothing to confirm.")
+    found, _ = _verdicts(corpus.store, entries, None)
+    for number, entry in enumerate(entries):
+        if entry.origin == "instructions":  # budmem never writes there
+            dismiss(corpus.store, [each.finding for each in unanswered(corpus.store, [(entry, found[entry])])])
+        else:
+            seen = [date.today().isoformat(), *(each.digest for each in found[entry].evidence)]
+            entries[number] = edit(corpus, entry.id, {"confirmed": seen[:MAX_LIST]})
+    return entries
+
+
+def _verdicts(
+    store: Store, entries: Sequence[Entry], progress: Progress | None, *, are_all: bool = False
+) -> tuple[dict[Entry, Verdict], list[str]]:
+    """A verdict for each entry, and what could not be checked."""
+    if store.personal:
+        return dict.fromkeys(entries, Verdict()), ["Personal entries belong to no repository, so none was checked."]
+    try:
+        head = find_head(store)
+        found = _compared(store, head, entries, progress, are_all)
+    except GitError as error:
+        return _by_links(store, dict.fromkeys(entries, Verdict())), [f"Only links were checked. {error}"]
+    unchecked = []
+    if undated := sum(not each.is_dated for each in found.values()):
+        unchecked.append(f"Entries with no date and no commit were compared with HEAD only: {undated:,}.")
+    if head.is_shallow and (early := {entry: each for entry, each in found.items() if each.is_early}):
+        found |= _by_links(store, early)
+        unchecked.append(
+            f"This clone is shallow, so changes before its first commit were not seen. Entries that may be older:"
+            f" {len(early):,}. {trees.FULL_HISTORY}"
+        )
+    return found, unchecked
+
+
+def _compared(
+    store: Store, head: Head, entries: Sequence[Entry], progress: Progress | None, are_all: bool
+) -> dict[Entry, Verdict]:
+    with closing(Versions(store.base, head.commit)) as versions:
+        uncommitted = [step for step in versions.uncommitted() if not listing.quotes_rules(step.path)]
+        code = derived_id(*(_stamp(store, step) for step in uncommitted)) * bool(uncommitted) + head.key
+        known = {entry: each for entry, (state, each) in verdicts.read(store, entries).items() if state == code}
+        if unknown := [entry for entry in entries if entry not in known]:
+            from budmem.curate.citations.comparison import compare
+
+            known |= compare(store, versions, unknown, uncommitted, progress)
+            verdicts.write(store, code, known, are_all=are_all)
+    return {entry: known[entry] for entry in entries}
+
+
+def _stamp(store: Store, step: Step) -> str:
+    with suppress(OSError):
+        found = os.lstat(store.base / step.path)
+        return ascii((step, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
+    return ascii(step)
+
+
+def _by_links(store: Store, found: dict[Entry, Verdict]) -> dict[Entry, Verdict]:
+    """Where there is no history, a link is taken at its word: its file was there."""
+    from budmem.curate.review.dead_links import missing_links
+
+    for entry, path in missing_links(store, list(found)):
+        if all(each.about != path for each in found[entry].evidence):
+            gone = Evidence(path, derived_id("path", path, ""), f"{path} is gone", is_path=True)
+            found[entry] = found[entry]._replace(evidence=(*found[entry].evidence, gone))
+    return found

@@ -1,0 +1,91 @@
+"""What comparing each entry with the code last gave. It is only a cache, so a failure to use it costs time alone."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from budmem.entry import Entry, confirmed_on, derived_id
+from budmem.errors import StoreError
+from budmem.store.local import state
+from budmem.store.store import Store
+
+_VERSION = "1"  # change it with the way in which entries are judged
+_SCHEMA = """
+PRAGMA synchronous = OFF;
+CREATE TABLE IF NOT EXISTS verdicts (key TEXT PRIMARY KEY, code TEXT NOT NULL, verdict TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS given_up (code TEXT PRIMARY KEY) WITHOUT ROWID;
+"""
+
+
+class Evidence(NamedTuple):
+    """One change to the code that an entry does not know of."""
+
+    about: str  # a name or a path
+    digest: str  # the same in every clone, until the code changes again
+    words: str
+    commit: str | None = None  # empty if it is not committed yet
+    is_path: bool = False
+
+    @property
+    def sentence(self) -> str:
+        when = "" if self.commit is None else f" (commit {self.commit[:10]})" if self.commit else " (not committed yet)"
+        return self.words + when
+
+
+class Verdict(NamedTuple):
+    evidence: tuple[Evidence, ...] = ()
+    is_dated: bool = True  # by a date or a commit
+    is_early: bool = False  # as old as the clone's first commit
+
+
+def read(store: Store, entries: Iterable[Entry]) -> dict[Entry, tuple[str, Verdict]]:
+    """Each known verdict, after the state of the code that it is for."""
+    keys = {entry: _key(entry) for entry in entries}
+    with suppress(StoreError, ValueError, TypeError), _database(store) as db:
+        query = "SELECT * FROM verdicts WHERE key IN (SELECT value FROM json_each(?))"
+        rows = {key: (code, _load(text)) for key, code, text in db.execute(query, [json.dumps([*keys.values()])])}
+        return {entry: rows[key] for entry, key in keys.items() if key in rows}
+    return {}
+
+
+def write(store: Store, code: str, verdicts: Mapping[Entry, Verdict], *, are_all: bool = False) -> None:
+    with suppress(StoreError), _database(store) as db:
+        if are_all:
+            db.execute("DELETE FROM verdicts")
+        rows = [(_key(entry), code, json.dumps(verdict)) for entry, verdict in verdicts.items()]
+        db.executemany("INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?)", rows)
+
+
+def give_up(store: Store, code: str) -> None:
+    """Note that a hook could not compare this state of the code, so that the next does not try."""
+    with suppress(StoreError), _database(store) as db:
+        db.execute("DELETE FROM given_up")
+        db.execute("INSERT INTO given_up VALUES (?)", [code])
+
+
+def has_given_up(store: Store, code: str) -> bool:
+    with suppress(StoreError), _database(store) as db:
+        return bool(db.execute("SELECT 1 FROM given_up WHERE code = ?", [code]).fetchone())
+    return False
+
+
+@contextmanager
+def _database(store: Store) -> Iterator[sqlite3.Connection]:
+    try:
+        with state.database(store, "verdicts", _SCHEMA, timeout=0.1) as db:
+            yield db
+    except state.DamagedError as error:
+        with suppress(OSError):
+            error.path.unlink()
+        raise
+
+
+def _key(entry: Entry) -> str:
+    return entry.id + derived_id(_VERSION, entry.wording, entry.date or "", confirmed_on(entry) or "", *entry.links)
+
+
+def _load(text: str) -> Verdict:
+    evidence, *rest = json.loads(text)
+    return Verdict(tuple(Evidence(*each) for each in evidence), *rest)
