@@ -1,6 +1,7 @@
 """The answer before a tool call: a denial if it would break a guard, and otherwise none. A failure lets it through."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from budmem.agents.events import Event, Reply
@@ -34,7 +35,7 @@ def reply_to(root: Path, event: Event, data: bytes, started: float) -> Reply:
     # A hook that is registered twice denies twice, and that is one denial.
     with sessions.turn(stores[0], data, event.caller, started) as first:
         guards.record_denial(stores, verdict.breaches if first else ())
-    return Reply(denial=_reason(verdict.breaches))
+    return Reply(denial=_reason(verdict.breaches, _warnings(root, verdict.breaches[:_MOST_RULES])))
 
 
 def _stores(root: Path) -> Iterator[Store]:
@@ -52,7 +53,16 @@ def _log_failure(root: Path, error: Exception) -> None:
     journal.record_in(location.state_dir(root, location.find_repo(root)), "unguarded", reason=reason)
 
 
-def _reason(breaches: Sequence[Breach]) -> str:
+def _warnings(root: Path, breaches: Sequence[Breach]) -> dict[str, str]:
+    """By the id of each rule that the code may have outdated. Whatever goes wrong here, the call is still denied."""
+    with suppress(Exception):
+        from budmem.operations.doubts import warnings_by_id
+
+        return warnings_by_id(root, [breach.guard.id for breach in breaches])
+    return {}
+
+
+def _reason(breaches: Sequence[Breach], warnings: Mapping[str, str]) -> str:
     from budmem.entry import shorten
     from budmem.rules.wording import matched
     from budmem.text.notes import inert
@@ -61,6 +71,7 @@ def _reason(breaches: Sequence[Breach]) -> str:
     for breach in breaches[:_MOST_RULES]:
         owner = "Personal rule" if breach.guard.origin == "personal" else "Rule"
         lines += [f"{owner} {breach.guard.id}: {shorten(breach.guard.text, _RULE_WIDTH)}", f"  {matched(breach)}"]
+        lines += [f"  ({warnings[id_]})" for id_ in warnings.keys() & {breach.guard.id}]
     if more := len(breaches[_MOST_RULES:]):
         lines.append(f"It breaks {more:,} more.")
     ids = " ".join(breach.guard.id for breach in breaches[:_MOST_RULES])

@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 from budmem.agents.events import Event
 from budmem.entry import Entry, derived_id
-from budmem.operations.context import LEVELS, PASSING_BUDGET, project_of
+from budmem.operations.context import PASSING_BUDGET, fit, project_of
 from budmem.operations.context import for_prompt as choose_for_prompt
+from budmem.operations.doubts import warnings_for
 from budmem.operations.search import count_uses
 from budmem.recall import context
 from budmem.recall.corpus import Corpus, reconciled
@@ -39,11 +41,11 @@ def at_start(corpus: Corpus, event: Event, *, beside: str) -> str:
     started = time.perf_counter()
     budget = _budget(event, corpus.store.config.context_budget, beside)
     entries, beyond = context.standing(corpus, budget)
-    notes = context.fit(entries, budget, LEVELS, beyond)
+    notes = fit(corpus, entries, budget, beyond=beyond)
     # An entry that was only named may still come in full, when a prompt or a file calls for it.
     mark_told(corpus, event, [entry for entry in notes.entries if context.note(entry) in notes.text])
     # So may an older one: it only fills the room, and says nothing of when it matters.
-    notes = context.with_older(corpus, notes, budget)
+    notes = context.with_older(corpus, notes, budget, partial(warnings_for, corpus.store))
     _record(corpus, event, dict.fromkeys(notes.entries, event.source or "startup"), started)
     return notes.text
 
@@ -98,7 +100,7 @@ def for_failure(corpus: Corpus, event: Event) -> str:
 
 
 def _give(corpus: Corpus, event: Event, reasons: Mapping[Entry, str], started: float, beside: str = "") -> str:
-    notes = context.fit(list(reasons), _budget(event, PASSING_BUDGET, beside), LEVELS)
+    notes = fit(corpus, list(reasons), _budget(event, PASSING_BUDGET, beside))
     count_uses(corpus, notes.entries)
     _record(corpus, event, {entry: reasons[entry] for entry in notes.entries}, started)
     return notes.text

@@ -25,6 +25,7 @@ def as_json(report: Report) -> dict[str, Any]:
         "allowed": report.allowed,
         "unchecked": report.unchecked,
         "breaches": findings.as_json(report.breaches),
+        "outdated": findings.as_json(finding for _, finding, _ in report.outdated),
         "guards": [
             {"change": each.kind, **vars(each.entry), "before": each.before, "after": each.after}
             for each in report.guards
@@ -37,6 +38,7 @@ def markdown(report: Report) -> str:
         "Contradictions": [f"{_entry(one)}\n  - contradicts {_entry(other)}" for one, other in report.contradictions],
         "Secrets": [f"{_code(f'{each.path}:{each.line}')} {each.message}" for each in report.secrets],
         "Broken guards": [f"{_code(f'{each.path}:{each.line}')} {_code(each.message)}" for each in report.breaches],
+        "May be outdated": [f"{_entry(quote)}\n  - {_code(evidence)}" for quote, _, evidence in report.outdated],
         "Changes to guards": list(map(_guard_change, report.guards)),
         "Not checked": list(map(_code, report.unchecked)),
         "Put on the allowlist": list(map(_code, report.allowed)),
@@ -55,7 +57,8 @@ def _verdict(report: Report) -> str:
     brought = " and ".join(output.count(number, noun) for noun, number in faults.items() if number)
     verdict = f"**The change brings in {brought}.**" if brought else "No new contradiction or secret was found."
     broken = f" **It breaks a guard in {output.count(len(report.breaches), 'place')}.**" * bool(report.breaches)
-    return f"Entries since {report.base[:10]}: {changed}. {verdict}{broken}"
+    outdated = f" It may outdate {output.count(len(report.outdated), 'entry')}." * bool(report.outdated)
+    return f"Entries since {report.base[:10]}: {changed}. {verdict}{broken}{outdated}"
 
 
 def _section(title: str, items: Sequence[str]) -> Iterator[str]:

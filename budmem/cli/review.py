@@ -1,5 +1,6 @@
 """budmem review"""
 
+import sys
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -7,6 +8,7 @@ import click
 
 from budmem.cli import findings, output, terminal
 from budmem.cli.options import json_option, pass_corpus
+from budmem.cli.progress import progress_bar
 from budmem.entry import shorten
 from budmem.errors import InvalidInputError, StoreError, UnknownEntryError
 from budmem.operations import remedies
@@ -20,6 +22,7 @@ _HINTS = {
     "conflict": "--supersede ID lets the first entry win, and --keep ENTRY another",
     "duplicate": "--merge ID joins them, --supersede ID keeps only the first, and --keep ENTRY names another",
     "stale-link": "--fix ID follows the rename or drops the link, and --to PATH names the new path",
+    "outdated": "--confirm ID records that the entry still holds, and --retire ID marks it as stale",
     "promote": "--promote ID puts the entry in MEMORY.md",
     "unused": "--retire ID marks the entry as stale",
 }
@@ -30,6 +33,9 @@ _HINTS = {
 @click.option("--merge", multiple=True, metavar="ID", help="Fold duplicates into one entry.")
 @click.option("--supersede", multiple=True, metavar="ID", help="Replace this entry; of a finding's, all but the first.")
 @click.option("--fix", multiple=True, metavar="ID", help="Follow a file's rename, or else drop the link to it.")
+@click.option(
+    "--confirm", multiple=True, metavar="ID", help="Record that an entry still holds, though the code changed."
+)
 @click.option("--promote", multiple=True, metavar="ID", help="Put an entry in MEMORY.md.")
 @click.option("--retire", multiple=True, metavar="ID", help="Mark an entry as stale; of several, all but the first.")
 @click.option("--dismiss", multiple=True, metavar="ID", help="Do not report this again.")
@@ -40,7 +46,7 @@ _HINTS = {
 def command(
     corpus: Corpus, kinds: tuple[str, ...], keep: str | None, to: str | None, as_json: bool, **answers: tuple[str, ...]
 ) -> None:
-    """Find duplicates, conflicts, dead links, and what to promote or retire.
+    """Find duplicates, conflicts, outdated entries, and what to promote or retire.
 
     It changes nothing unasked. At a terminal it walks through the findings; elsewhere it lists them, and each answer is
     an option, which may be repeated. An ID is a finding's or an entry's.
@@ -58,7 +64,8 @@ def command(
     if any(answers.values()):
         _answer(corpus, {name: answers[name] for name in remedies.ANSWERS if answers[name]}, keep, to, as_json)
         return
-    cases = review(corpus, kinds or KINDS)
+    with progress_bar(lambda total: "Comparing entries with the code", quiet=not sys.stderr.isatty()) as advance:
+        cases = review(corpus, kinds or KINDS, advance)
     if as_json:
         output.say_json({"findings": findings.as_json(case.finding for case in cases)})
     elif not cases:

@@ -12,6 +12,7 @@ from budmem.curate.findings import Finding
 from budmem.curate.similarity import duplicates, tfidf
 from budmem.entry import GUARD_FIELDS, Entry, is_guarding, shorten
 from budmem.operations import check_guards
+from budmem.operations.verify import Outdated, verify
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
 from budmem.store import snapshot
@@ -60,10 +61,11 @@ class Report:
     contradictions: list[tuple[Quote, Quote]]  # the change's own entry first
     secrets: list[Finding]
     allowed: list[str]  # hashes that the change puts on the allowlist
-    unchecked: list[str]  # why each file that the change made unreadable is
+    unchecked: list[str]  # what could not be looked at, and why
     breaches: list[Finding]  # of guards, anywhere in the repository
     breaches_fail: bool
     guards: list[GuardChange]
+    outdated: list[tuple[Quote, Finding, str]]  # with the evidence
 
     @property
     def findings(self) -> list[Finding]:
@@ -86,16 +88,19 @@ def examine(corpus: Corpus, ref: str) -> Report:
     found = changes.compare(changes.memories(old[path] for path in old if path not in after.unreadable), current)
     reworded = {_subject(change).id for change in found if "text" in change.fields}
     found += [each for each in changes.reworded_logs(old.values(), new.values()) if _subject(each).id not in reworded]
+    verified = verify(corpus, base=base)
     return Report(
         base,
         [_item(change, old, new) for change in found if _subject(change).origin != "instructions"],
         [(_quote(one, new), _quote(other, new)) for one, other in _contradictions(corpus, found, current)],
         list(_new_secrets(old, new, after.allowed)),
         [secrets.hide(each) for each in sorted(after.allowed - before.allowed)],
-        [secrets.hide(reason) for path, reason in after.unreadable.items() if path not in before.unreadable],
+        [secrets.hide(reason) for path, reason in after.unreadable.items() if path not in before.unreadable]
+        + verified.unchecked,
         check_guards.since(store, base),
         store.config.guards_fail_check,
         list(_guard_changes(old, new, secrets)),
+        [_outdated(each, new) for each in verified.outdated if each.entry.path in new],
     )
 
 
@@ -140,6 +145,12 @@ def _guard_changes(old: Files, new: Files, secrets: SecretFilter) -> Iterator[Gu
             quote = _quote(_subject(change), new if change.new else old)
             kind: Literal["added", "altered", "removed"] = "altered" if change.old else "added"
             yield GuardChange(kind if change.new else "removed", quote, patterns(change.old), patterns(change.new))
+
+
+def _outdated(found: Outdated, files: Files) -> tuple[Quote, Finding, str]:
+    quote = _quote(found.entry, files)
+    message = f'{quote.id} ("{quote.text}") may be outdated: {found.summary}'
+    return quote, replace(found.finding, path=quote.path, message=message), found.summary
 
 
 def _contradiction(entry: Quote, other: Quote) -> Finding:

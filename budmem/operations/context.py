@@ -1,13 +1,14 @@
 """Choose what an agent is told, and in how much detail."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError
+from budmem.operations.doubts import warnings_for
 from budmem.recall import context
 from budmem.recall.context import Notes
 from budmem.recall.corpus import Corpus, reconciled
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 DETAILS = ("titles", "full", "files")
 _HITS = 10
 PASSING_BUDGET = 800  # for notes that arrive in the middle of work
-LEVELS = (context.title_note, context.note)
 
 
 @reconciled
@@ -35,7 +35,7 @@ def brief(
     """MEMORY.md and the last week; or, given a query or a file, the entries of any age that bear on it."""
     budget = _checked(corpus.store.config.context_budget if budget is None else budget, detail)
     entries, beyond = (_bearing(corpus, query, file), 0) if query or file else context.standing(corpus, budget)
-    return context.fit(entries, budget, _levels(corpus, detail), beyond)
+    return fit(corpus, entries, budget, detail, beyond)
 
 
 @reconciled
@@ -44,7 +44,7 @@ def preview(
 ) -> "tuple[Notes, Choice]":
     """What the prompt hook would give in a new conversation, and why. Nothing is counted or recorded."""
     budget, choice = _checked(PASSING_BUDGET if budget is None else budget, detail), for_prompt(corpus, folder, prompt)
-    return context.fit(choice.entries, budget, _levels(corpus, detail)), choice
+    return fit(corpus, choice.entries, budget, detail), choice
 
 
 def for_prompt(corpus: Corpus, folder: Path, prompt: str) -> "Choice":
@@ -69,9 +69,11 @@ def _checked(budget: int, detail: str) -> int:
     return budget
 
 
-def _levels(corpus: Corpus, detail: str) -> list[Callable[[Entry], str]]:
-    levels: list[Callable[[Entry], str]] = [*LEVELS, partial(with_files, corpus)]
-    return levels[: DETAILS.index(detail) + 1]
+def fit(corpus: Corpus, entries: Sequence[Entry], budget: int, detail: str = "full", beyond: int = 0) -> Notes:
+    """As notes, each outdated one with its warning."""
+    levels: list[context.Level] = [context.title_note, context.note, partial(with_files, corpus)]
+    warned = context.warned(levels[: DETAILS.index(detail) + 1], warnings_for(corpus.store, entries))
+    return context.fit(entries, budget, warned, beyond)
 
 
 def _bearing(corpus: Corpus, query: str | None, file: str | os.PathLike[str] | None) -> list[Entry]:

@@ -3,9 +3,11 @@
 import threading
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from pathlib import Path
 
 from budmem.entry import Entry, shorten
 from budmem.errors import BudmemError
+from budmem.recall.corpus import opened
 from budmem.store import Store
 from budmem.store.git.versions import Head, Versions, find_head
 from budmem.store.local import verdicts
@@ -40,6 +42,13 @@ def warnings_for(store: Store, entries: Sequence[Entry]) -> dict[Entry, str]:
     return {
         each.entry: f"May be outdated: {shorten(each.summary, _WIDTH)}" for each in unanswered(store, found.items())
     }
+
+
+def warnings_by_id(root: Path, ids: Sequence[str]) -> dict[str, str]:
+    """For entries that were just read from the index."""
+    with opened(root) as corpus:
+        entries = [entry for id_ in ids for entry in corpus.index.select("id = ?", id_)]
+        return {entry.id: warning for entry, warning in warnings_for(corpus.store, entries).items()}
 
 
 def _in_time(store: Store, head: Head, entries: Sequence[Entry]) -> dict[Entry, Verdict]:

@@ -14,6 +14,7 @@ from budmem.errors import InvalidInputError, UnknownEntryError
 from budmem.operations import promote
 from budmem.operations.edit import edit, fold
 from budmem.operations.review import KINDS, Case, review
+from budmem.operations.verify import confirm
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.links import repository_path
 from budmem.store.local import journal
@@ -25,13 +26,14 @@ ANSWERS = {
     "merge": ("duplicate",),
     "supersede": ("conflict", "duplicate"),
     "fix": ("stale-link",),
+    "confirm": ("outdated",),
     "promote": ("promote", "unused"),
     "retire": KINDS,
     "dismiss": KINDS,
 }
 KEEPS_ONE = ("merge", "supersede", "retire")
-_FOR_ENTRIES = ("promote", "retire")  # these need no finding
-_QUICK_KINDS = ("stale-link", "unused")  # these need no comparison of the whole store
+_FOR_ENTRIES = ("confirm", "promote", "retire")  # these need no finding
+_QUICK_KINDS = ("stale-link", "outdated", "unused")  # these need no comparison of the whole store
 
 
 class Answered(NamedTuple):
@@ -43,13 +45,13 @@ class Answered(NamedTuple):
 def answers_for(case: Case) -> list[str]:
     """Those that can work. Instruction files are never written to."""
     writable = sum(entry.origin != "instructions" for entry in case.entries)
-    needed = {"merge": 2, "dismiss": 0}
+    needed = {"merge": 2, "confirm": 0, "dismiss": 0}
     return [name for name, kinds in ANSWERS.items() if case.finding.kind in kinds and writable >= needed.get(name, 1)]
 
 
 @reconciled
 def named(corpus: Corpus, answers: Mapping[str, Sequence[str]]) -> list[tuple[str, Case | Entry]]:
-    """What each answer's ids mean: a finding, or an entry to promote or retire, or else that entry's findings."""
+    """What each answer's ids mean: a finding, or an entry to confirm, promote or retire, or else that entry's findings."""
     wanted = [(answer, given.strip().lower()) for answer, ids in answers.items() for given in ids]
     if not all(given for _, given in wanted):
         raise InvalidInputError("The id is empty. `budmem review` shows the ids of findings and entries.")
@@ -128,6 +130,9 @@ def is_open(corpus: Corpus, case: Case) -> bool:
 @reconciled
 def apply(corpus: Corpus, answer: str, target: Case | Entry, *, to: str | None = None) -> str:
     """`to` is the new path for a fix."""
+    if answer == "confirm":
+        (entry,) = confirm(corpus, [(target if isinstance(target, Entry) else target.entries[0]).id])
+        return f"Confirmed {lookup.name_of(entry)}."
     if isinstance(target, Entry):
         return _promote(corpus, target) if answer == "promote" else _retire(corpus, [target])
     if answer == "dismiss":

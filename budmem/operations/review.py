@@ -11,13 +11,14 @@ from budmem.curate.review.dismissals import Dismissals
 from budmem.entry import Entry
 from budmem.filenames import is_curated
 from budmem.operations.promote import IMPORTANT, OFTEN
+from budmem.operations.verify import Progress, verify
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.store.local import journal, uses
 from budmem.store.local.uses import Use
 from budmem.text import dates
 
-KINDS = ("conflict", "duplicate", "stale-link", "promote", "unused")
+KINDS = ("conflict", "duplicate", "stale-link", "outdated", "promote", "unused")
 UNUSED_DAYS = 180
 RESTATED = 3  # times said, with the first
 _NAMED_IN_MESSAGE = 4
@@ -33,7 +34,7 @@ class Case:
 
 
 @reconciled
-def review(corpus: Corpus, kinds: Collection[str] = KINDS) -> list[Case]:
+def review(corpus: Corpus, kinds: Collection[str] = KINDS, progress: Progress | None = None) -> list[Case]:
     """The findings that are not dismissed, in the order of `KINDS`. Superseded and retired entries have none."""
     rows = corpus.index.db.execute("SELECT row FROM entries WHERE NOT superseded")
     by_row = {row: entry for row, entry in corpus.index.load(row for (row,) in rows).items() if not entry.stale}
@@ -48,8 +49,10 @@ def review(corpus: Corpus, kinds: Collection[str] = KINDS) -> list[Case]:
         clusters = overlaps.clusters
         cases += [_conflict(*pair) for pair in overlaps.conflicts]
         cases += map(_duplicate, clusters)
-    if "stale-link" in kinds:
-        cases += map(_stale_link, find_dead_links(corpus.store, entries))
+    dead = find_dead_links(corpus.store, entries) if "stale-link" in kinds else []
+    cases += map(_stale_link, dead)
+    if "outdated" in kinds:
+        cases += _outdated(corpus, dead, progress)
     if overflow := curated_overflow(corpus):
         cases.append(Case(Finding.of("promote", corpus.store.curated, 1, overflow, about=["budget"])))
     logged = [entry for entry in entries if _is_only_logged(entry)]
@@ -86,6 +89,14 @@ def _stale_link(dead: DeadLink) -> Case:
     verb = "links to" if is_link(dead.entry, dead.path) else "names"
     fate = f"was renamed to {dead.successor}" if dead.successor else "is gone"
     return _case("stale-link", f"{name_of(dead.entry)} {verb} {dead.path}, which {fate}", [dead.entry], dead)
+
+
+def _outdated(corpus: Corpus, dead: Iterable[DeadLink], progress: Progress | None) -> Iterator[Case]:
+    """Not an entry whose only news is a path that has a finding of its own, which can be fixed."""
+    told = {(each.entry.id, each.path) for each in dead}
+    for each in verify(corpus, progress=progress).outdated:
+        if not all((each.entry.id, evidence.about) in told for evidence in each.evidence):
+            yield Case(each.finding, (each.entry,))
 
 
 def _is_only_logged(entry: Entry) -> bool:

@@ -1,7 +1,8 @@
 """Fit entries into a budget of tokens, as notes for an agent."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from budmem.entry import DEFAULT_IMPORTANCE, Entry
 from budmem.filenames import is_curated
@@ -20,6 +21,9 @@ _CLOSING = "</budmem-notes>"
 _OLDER = "## Older entries, the most important first"
 _BYTES_PER_TOKEN = 4
 _SMALLEST_NOTE_TOKENS = 4
+
+Level = Callable[[Entry], str]  # one way to spell a note
+Warn = Callable[[Sequence[Entry]], Mapping[Entry, str]]  # gives what some entries must not be told without
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ def _standing(corpus: Corpus, most: int) -> tuple[list[Entry], int]:
     return entries, total - len(entries)
 
 
-def with_older(corpus: Corpus, notes: Notes, budget: int) -> Notes:
+def with_older(corpus: Corpus, notes: Notes, budget: int, warn: Warn) -> Notes:
     """Fill the room that the standing notes have left with the logs' other entries, the worthiest first."""
     text = notes.text or framed([])
     room = budget * _BYTES_PER_TOKEN - _size(text) - _size(_OLDER)
@@ -65,10 +69,11 @@ def with_older(corpus: Corpus, notes: Notes, budget: int) -> Notes:
     before = dates.days_ago(RECENT_DAYS).isoformat()
     found = worthiest(corpus, most, "coalesce(date, '') < ? AND path != ?", before, corpus.store.curated)
     older = [entry for entry in found if entry not in notes.entries]
-    all_fit = sum(_size(note(entry)) for entry in older) <= room
+    short, full = warned((title_note, note), warn(older))
+    all_fit = sum(_size(full(entry)) for entry in older) <= room
     lines: dict[Entry, str] = {}
     for entry in older:
-        spellings = [note(entry)] * (all_fit or entry.importance > DEFAULT_IMPORTANCE) + [title_note(entry)]
+        spellings = [full(entry)] * (all_fit or entry.importance > DEFAULT_IMPORTANCE) + [short(entry)]
         if not (line := next((each for each in spellings if _size(each) <= room), None)):
             break
         lines[entry], room = line, room - _size(line)
@@ -99,12 +104,21 @@ def title_note(entry: Entry) -> str:
     return _line(entry, entry.label if entry.label == entry.wording else f"{entry.label.rstrip('…')}…")
 
 
+def warned(levels: Sequence[Level], warnings: Mapping[Entry, str]) -> list[Level]:
+    """Each level with the entry's warning under it, so that no budget parts the two."""
+
+    def spell(level: Level, entry: Entry) -> str:
+        return level(entry) + (inert(f"\n({warnings[entry]})") if entry in warnings else "")
+
+    return [partial(spell, level) for level in levels]
+
+
 def _line(entry: Entry, words: str) -> str:
     day = "" if is_curated(entry.path) or not entry.date else f"{entry.date}: "
     return f"- [{entry.id}] {day}{inert(words)}"
 
 
-def fit(entries: Sequence[Entry], budget: int, levels: Sequence[Callable[[Entry], str]], beyond: int = 0) -> Notes:
+def fit(entries: Sequence[Entry], budget: int, levels: Sequence[Level], beyond: int = 0) -> Notes:
     """Give each entry in turn the fullest of `levels` that fits. None is dropped for another's detail."""
     if not entries:
         return Notes("", left_out=beyond)
