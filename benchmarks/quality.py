@@ -139,6 +139,22 @@ def additions(learnings: list[Row], additions: list[Row]) -> Iterator[Figure]:
 
 
 @measure
+def review(learnings: list[Row], additions: list[Row]) -> Iterator[Figure]:
+    """Each kind of addition is put in a store of its own, beside the learnings."""
+    for verdict in ("duplicate", "conflict", "new"):
+        rows = [row for row in additions if row["verdict"] == verdict]
+        with stores.of_learnings(learnings + stores.unlabelled(row["text"] for row in rows)):
+            kinds = ("--kind", "conflict", "--kind", "duplicate", "--kind", "related")
+            groups = [
+                set(each["ids"]) for each in json.loads(stores.run("review", "--json", *kinds, stdin=""))["findings"]
+            ]
+        wanted = [set(map(id_of, filter(None, (row["text"], row["of"])))) for row in rows]
+        yield share(f"{verdict} additions reported", (any(ids <= group for group in groups) for ids in wanted))
+        if verdict == "new":
+            yield Figure("findings among true entries", len(groups), len(learnings) + len(rows))
+
+
+@measure
 def metadata(learnings: list[Row]) -> Iterator[Figure]:
     with stores.of_learnings(learnings[::2]) as memory:
         derived = [(row, memory.add(row["text"], force=True, dry_run=True).entry) for row in learnings[1::2]]

@@ -7,7 +7,8 @@ from typing import Any, get_args
 from budmem.cli import findings, output
 from budmem.curate.checks.changes import Kind
 from budmem.entry import FIELDS, GUARD_FIELDS, code_span, printable
-from budmem.operations.check_branch import GuardChange, Item, Quote, Report
+from budmem.operations.check_branch import GuardChange, Item, Quote, Report, keeping_both
+from budmem.store.hashlist import DISMISSED
 
 # GitHub drops a job summary that is over 1 MiB.
 _MOST_LISTED = 100
@@ -25,6 +26,7 @@ def as_json(report: Report) -> dict[str, Any]:
         "allowed": report.allowed,
         "unchecked": report.unchecked,
         "breaches": findings.as_json(report.breaches),
+        "related": [list(map(vars, pair)) for pair in report.related],
         "outdated": findings.as_json(finding for _, finding, _ in report.outdated),
         "guards": [
             {"change": each.kind, **vars(each.entry), "before": each.before, "after": each.after}
@@ -35,10 +37,11 @@ def as_json(report: Report) -> dict[str, Any]:
 
 def markdown(report: Report) -> str:
     sections = {
-        "Contradictions": [f"{_entry(one)}\n  - contradicts {_entry(other)}" for one, other in report.contradictions],
+        "Contradictions": [_contradiction(*pair) for pair in report.contradictions],
         "Secrets": [f"{_code(f'{each.path}:{each.line}')} {each.message}" for each in report.secrets],
         "Broken guards": [f"{_code(f'{each.path}:{each.line}')} {_code(each.message)}" for each in report.breaches],
         "May be outdated": [f"{_entry(quote)}\n  - {_code(evidence)}" for quote, _, evidence in report.outdated],
+        "Related: look at both": [f"{_entry(one)}\n  - beside {_entry(other)}" for one, other in report.related],
         "Changes to guards": list(map(_guard_change, report.guards)),
         "Not checked": list(map(_code, report.unchecked)),
         "Put on the allowlist": list(map(_code, report.allowed)),
@@ -66,6 +69,13 @@ def _section(title: str, items: Sequence[str]) -> Iterator[str]:
         yield from ("", f"### {title}", "", *(f"- {item}" for item in items[:_MOST_LISTED]))
     if len(items) > _MOST_LISTED:
         yield f"- and {len(items) - _MOST_LISTED:,} more, which `--json` lists"
+
+
+def _contradiction(one: Quote, other: Quote) -> str:
+    remedy = (
+        f"Edit or supersede one. To keep both, run {_code(keeping_both(one, other))}, and commit {_code(DISMISSED)}."
+    )
+    return f"{_entry(one)}\n  - contradicts {_entry(other)}\n  - {remedy}"
 
 
 def _item(item: Item) -> str:

@@ -21,6 +21,7 @@ _SHOWN_WIDTH = 600
 _HINTS = {
     "conflict": "--supersede ID lets the first entry win, and --keep ENTRY another",
     "duplicate": "--merge ID joins them, --supersede ID keeps only the first, and --keep ENTRY names another",
+    "related": "look at both: --merge ID joins them, --supersede ID keeps the first, and --dismiss ID both",
     "stale-link": "--fix ID follows the rename or drops the link, and --to PATH names the new path",
     "outdated": "--confirm ID records that the entry still holds, and --retire ID marks it as stale",
     "promote": "--promote ID puts the entry in MEMORY.md",
@@ -38,7 +39,9 @@ _HINTS = {
 )
 @click.option("--promote", multiple=True, metavar="ID", help="Put an entry in MEMORY.md.")
 @click.option("--retire", multiple=True, metavar="ID", help="Mark an entry as stale; of several, all but the first.")
-@click.option("--dismiss", multiple=True, metavar="ID", help="Do not report this again.")
+@click.option(
+    "--dismiss", multiple=True, metavar="ID", help="Do not report this again. A+B keeps two entries side by side."
+)
 @click.option("--keep", metavar="ENTRY", help="The entry that stays, with --merge, --supersede or --retire.")
 @click.option("--to", metavar="PATH", help="The file's new path, with --fix.")
 @json_option

@@ -11,6 +11,7 @@ from budmem.curate import editing, guarding, imports, lookup
 from budmem.curate.drafts import Draft, accepted, warn_of_near_misses
 from budmem.curate.metadata import metadata
 from budmem.curate.plans import Place, Plan, held_back, merged
+from budmem.curate.services import differ_in_scope
 from budmem.curate.similarity.duplicates import find_matches, stored_copy
 from budmem.entry import GENERAL, AddResult, Entry, Match, fingerprint, new_id
 from budmem.errors import BudmemError, InvalidInputError, UnknownEntryError
@@ -177,7 +178,9 @@ def _matches(corpus: Corpus, plan: Plan, pending: Sequence[Entry], *, by_meaning
     matches = find_matches(corpus, text, pending=pending, by_meaning=by_meaning)
     for more in filter(None, (find_matches(other, text, by_meaning=by_meaning) for other in corpus.others)):
         matches = matches + more if matches and matches[0].score >= more[0].score else more + matches
-    return [match for match in matches if match.relation == "duplicate"][:1] or matches
+    if copies := [match for match in matches if match.relation == "duplicate"]:
+        return copies[:1]
+    return [replace(each, relation="similar") if differ_in_scope(plan.entry, each.entry) else each for each in matches]
 
 
 def _write(corpus: Corpus, plans: Sequence[Plan]) -> list[str]:

@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
+from itertools import product
 
-from budmem.entry import GENERAL
+from budmem.entry import GENERAL, MAX_LIST, Entry
 from budmem.recall.corpus import Corpus
 from budmem.recall.links import covers, split_link
 
@@ -36,6 +37,14 @@ def linked_services(corpus: Corpus, links: Sequence[str]) -> list[str]:
 def are_apart(mine: Collection[str], theirs: Collection[str]) -> bool:
     """Whether two texts each have services, and none in common. Each service may have a rule of its own."""
     return bool(mine and theirs) and set(mine).isdisjoint(theirs)
+
+
+def differ_in_scope(first: Entry, second: Entry) -> bool:
+    """Whether two entries are filed under different services, or link to different places."""
+    mine, theirs = ({service.lower() for service in entry.services} - {GENERAL} for entry in (first, second))
+    links = [[split_link(link)[0] for link in entry.links[:MAX_LIST]] for entry in (first, second)]
+    meet = any(covers(one, other.rstrip("/")) or covers(other, one.rstrip("/")) for one, other in product(*links))
+    return are_apart(mine, theirs) or (all(links) and not meet)
 
 
 def _spellings(corpus: Corpus) -> dict[str, str]:

@@ -9,6 +9,7 @@ from budmem.curate.checks.changes import Change, Kind
 from budmem.curate.checks.scanned_file import Scanned
 from budmem.curate.conflicts.conflicts import rivals_of
 from budmem.curate.findings import Finding
+from budmem.curate.review.dismissals import Dismissals
 from budmem.curate.similarity import duplicates, tfidf
 from budmem.entry import GUARD_FIELDS, Entry, is_guarding, shorten
 from budmem.operations import check_guards
@@ -17,6 +18,7 @@ from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
 from budmem.store import snapshot
 from budmem.store.git import trees
+from budmem.store.hashlist import DISMISSED
 from budmem.store.snapshot import Snapshot
 
 _WIDTH = 240
@@ -59,6 +61,7 @@ class Report:
     base: str
     changes: list[Item]
     contradictions: list[tuple[Quote, Quote]]  # the change's own entry first
+    related: list[tuple[Quote, Quote]]  # for a person to look at
     secrets: list[Finding]
     allowed: list[str]  # hashes that the change puts on the allowlist
     unchecked: list[str]  # what could not be looked at, and why
@@ -88,11 +91,17 @@ def examine(corpus: Corpus, ref: str) -> Report:
     found = changes.compare(changes.memories(old[path] for path in old if path not in after.unreadable), current)
     reworded = {_subject(change).id for change in found if "text" in change.fields}
     found += [each for each in changes.reworded_logs(old.values(), new.values()) if _subject(each).id not in reworded]
+    pairs: dict[str, list[tuple[Quote, Quote]]] = {"conflict": [], "related": []}
+    kept = Dismissals(store)
+    for kind, one, other in _overlaps(corpus, found, current):
+        if not kept.keep_both(one.id, other.id):
+            pairs[kind].append((_quote(one, new), _quote(other, new)))
     verified = verify(corpus, base=base)
     return Report(
         base,
         [_item(change, old, new) for change in found if _subject(change).origin != "instructions"],
-        [(_quote(one, new), _quote(other, new)) for one, other in _contradictions(corpus, found, current)],
+        pairs["conflict"],
+        pairs["related"],
         list(_new_secrets(old, new, after.allowed)),
         [secrets.hide(each) for each in sorted(after.allowed - before.allowed)],
         [secrets.hide(reason) for path, reason in after.unreadable.items() if path not in before.unreadable]
@@ -153,8 +162,13 @@ def _outdated(found: Outdated, files: Files) -> tuple[Quote, Finding, str]:
     return quote, replace(found.finding, path=quote.path, message=message), found.summary
 
 
+def keeping_both(entry: Quote, other: Quote) -> str:
+    return f"budmem review --dismiss {entry.id}+{other.id}"
+
+
 def _contradiction(entry: Quote, other: Quote) -> Finding:
     message = f'{entry.id} ("{entry.text}") contradicts {other.id} at {other.path}:{other.line} ("{other.text}").'
+    message += f" To keep both, run `{keeping_both(entry, other)}`, and commit {DISMISSED}."
     return Finding.of("conflict", entry.path, entry.line, message, (entry.id, other.id))
 
 
@@ -171,7 +185,7 @@ def _new_secrets(old: Files, new: Files, allowed: set[str]) -> Iterator[Finding]
                 yield finding
 
 
-def _contradictions(corpus: Corpus, found: Sequence[Change], current: Sequence[Entry]) -> Iterator[tuple[Entry, Entry]]:
+def _overlaps(corpus: Corpus, found: Sequence[Change], current: Sequence[Entry]) -> Iterator[tuple[str, Entry, Entry]]:
     standing = {(entry.path, entry.line): entry for entry in current if not entry.superseded}
     # Each entry that says something new, with what it said before.
     earlier = {
@@ -187,15 +201,16 @@ def _contradictions(corpus: Corpus, found: Sequence[Change], current: Sequence[E
             if other == entry or entry.origin == other.origin == "instructions" or (other, entry) in judged:
                 continue
             judged.add((entry, other))
-            if _disagree(corpus, entry, other) and not _disagree(corpus, earlier[entry], earlier.get(other, other)):
-                yield entry, other
+            kind = _relation(corpus, entry, other)
+            if kind and _relation(corpus, earlier[entry], earlier.get(other, other)) not in (kind, "conflict"):
+                yield kind, entry, other
 
 
-def _disagree(corpus: Corpus, first: Entry | None, second: Entry | None) -> bool:
+def _relation(corpus: Corpus, first: Entry | None, second: Entry | None) -> str | None:
     if not (first and second) or first.superseded or second.superseded:
-        return False
+        return None
     match = duplicates.judge(corpus, first, second)
-    return match is not None and match.relation == "conflict"
+    return None if match is None else "conflict" if match.relation == "conflict" else "related"
 
 
 def _neighbours(corpus: Corpus, text: str) -> list[Entry]:

@@ -8,6 +8,7 @@ from datetime import date
 from typing import NamedTuple
 
 from budmem.curate import intake, lookup
+from budmem.curate.findings import Finding
 from budmem.curate.review import dead_links, dismissals
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError, UnknownEntryError
@@ -23,8 +24,8 @@ log = logging.getLogger(__name__)
 
 # The kinds of finding that each answer is for.
 ANSWERS = {
-    "merge": ("duplicate",),
-    "supersede": ("conflict", "duplicate"),
+    "merge": ("duplicate", "related"),
+    "supersede": ("conflict", "duplicate", "related"),
     "fix": ("stale-link",),
     "confirm": ("outdated",),
     "promote": ("promote", "unused"),
@@ -51,13 +52,15 @@ def answers_for(case: Case) -> list[str]:
 
 @reconciled
 def named(corpus: Corpus, answers: Mapping[str, Sequence[str]]) -> list[tuple[str, Case | Entry]]:
-    """What each answer's ids mean: a finding, or an entry to confirm, promote or retire, or else that entry's findings."""
+    """What each answer's ids mean: a finding, an entry if the answer needs none, or else that entry's findings."""
     wanted = [(answer, given.strip().lower()) for answer, ids in answers.items() for given in ids]
     if not all(given for _, given in wanted):
         raise InvalidInputError("The id is empty. `budmem review` shows the ids of findings and entries.")
     for given in dismissals.Dismissals(corpus.store).ids & {given for answer, given in wanted if answer == "dismiss"}:
         log.info("%s is already dismissed.", given)
         wanted = [step for step in wanted if step != ("dismiss", given)]
+    pairs = [(answer, _pair(corpus, given)) for answer, given in wanted if answer == "dismiss" and "+" in given]
+    wanted = [(answer, given) for answer, given in wanted if answer != "dismiss" or "+" not in given]
     unknown = [
         (answer, given) for answer, given in wanted if answer not in _FOR_ENTRIES or not _is_entry(corpus, given)
     ]
@@ -66,7 +69,13 @@ def named(corpus: Corpus, answers: Mapping[str, Sequence[str]]) -> list[tuple[st
     if not all(given in quick or (answer == "fix" and _is_entry(corpus, given)) for answer, given in unknown):
         cases = review(corpus)
     steps = ((answer, target) for answer, given in wanted for target in _meant(corpus, answer, given, cases))
-    return list(dict.fromkeys(steps))
+    return list(dict.fromkeys([*pairs, *steps]))
+
+
+def _pair(corpus: Corpus, given: str) -> Case:
+    """`A+B` names two entries to keep side by side, whether or not review would bring them up."""
+    first, second = (lookup.get(corpus, each) for each in given.split("+", 1))
+    return Case(Finding.of("conflict", first.path, first.line, "", (first.id, second.id)), (first, second))
 
 
 def _is_entry(corpus: Corpus, given: str) -> bool:

@@ -18,7 +18,7 @@ from budmem.store.local import journal, uses
 from budmem.store.local.uses import Use
 from budmem.text import dates
 
-KINDS = ("conflict", "duplicate", "stale-link", "outdated", "promote", "unused")
+KINDS = ("conflict", "duplicate", "related", "stale-link", "outdated", "promote", "unused")
 UNUSED_DAYS = 180
 RESTATED = 3  # times said, with the first
 _NAMED_IN_MESSAGE = 4
@@ -42,13 +42,14 @@ def review(corpus: Corpus, kinds: Collection[str] = KINDS, progress: Progress | 
     dismissed, used = Dismissals(corpus.store), uses.read(corpus.store)
     cases: list[Case] = []
     clusters: list[list[Entry]] = []
-    if {"conflict", "duplicate", "promote"} & set(kinds) and len(entries) > 1:
+    if {"conflict", "duplicate", "related", "promote"} & set(kinds) and len(entries) > 1:
         from budmem.curate.review.overlaps import find_overlaps
 
         overlaps = find_overlaps(corpus, by_row)
         clusters = overlaps.clusters
         cases += [_conflict(*pair) for pair in overlaps.conflicts]
         cases += map(_duplicate, clusters)
+        cases += [_related(*pair) for pair in overlaps.related]
     dead = find_dead_links(corpus.store, entries) if "stale-link" in kinds else []
     cases += map(_stale_link, dead)
     if "outdated" in kinds:
@@ -72,6 +73,10 @@ def _name_and_place(entry: Entry) -> str:
 
 def _conflict(newer: Entry, older: Entry) -> Case:
     return _case("conflict", f"{name_of(newer)} contradicts {_name_and_place(older)}", [newer, older])
+
+
+def _related(newer: Entry, older: Entry) -> Case:
+    return _case("related", f"{name_of(newer)} is on the same subject as {_name_and_place(older)}", [newer, older])
 
 
 def _duplicate(cluster: Iterable[Entry]) -> Case:

@@ -19,6 +19,8 @@ _LONGEST_NAME = 100
 _SPAN = re.compile(r"`+([^`]+)`+")
 _NAME = re.compile(r"\w+://\S+|(?<![\w-])(?:--|@)?[^\W\d]\w*(?:[-./]\w+)*")
 _CODE_SHAPE = re.compile(r"^--|^@|_|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|\w\w\.\w\w")
+# "The standard handler" is not about the package of that name, and "the standard package" is.
+_ARTICLE = re.compile(r"\b(?:[Tt]he|[Aa]n?) (?=[a-z]+ (?!package|library|module|crate|gem|dependency|option|setting))")
 _TARGET = re.compile(r"\b(?:make|just|(?:npm|pnpm|yarn|bun) run) (\w[\w:-]*\w)")
 
 
@@ -59,6 +61,7 @@ def _denied(sentence: str) -> Iterator[str]:
 def _names(sentence: str, paths: tuple[str, ...]) -> Iterator[tuple[str, Kind]]:
     yield from ((target, "target") for target in _TARGET.findall(sentence))
     spans = [range(*found.span(1)) for found in _SPAN.finditer(sentence)]
+    everyday = {found.end() for found in _ARTICLE.finditer(sentence)}
     for found in _NAME.finditer(sentence):
         name = found[0]
         if (
@@ -69,6 +72,8 @@ def _names(sentence: str, paths: tuple[str, ...]) -> Iterator[tuple[str, Kind]]:
             continue
         marked = any(found.start() in span for span in spans) or sentence.startswith("(", found.end())
         is_code = marked or bool(_CODE_SHAPE.search(name))
+        if not is_code and found.start() in everyday:
+            continue
         for each in dict.fromkeys([*(name.split(".") if is_code and "/" not in name else ()), name]):
             if len(each) > 2 and each.lower() not in STOP_WORDS:
                 yield each, "name" if is_code and "." not in each else "word"

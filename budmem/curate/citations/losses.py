@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from budmem.curate.citations.citations import Citation
 from budmem.curate.citations.code import Code, File
 from budmem.curate.citations.source_file import Role, SourceFile, is_manifest, may_declare, role_of
-from budmem.curate.citations.values import states, values_of
+from budmem.curate.citations.values import Value, states, values_of
 
 # A name in more files than this stands for many things, so no one value or notice is about it.
 _COMMON = 40
@@ -112,24 +112,32 @@ def _deprecated(code: Code, citation: Citation, then: list[File], now: list[File
 def _changed(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
     """The code gave the name a value that the sentence states, and now gives it only others."""
 
-    def given(files: list[File]) -> dict[tuple[str, str], tuple[SourceFile, int]]:
-        found = ((file, *each) for file in _sources(code, files, Role.CODE) for each in values_of(file, citation))
-        return {(value, file.path): (file, line) for file, value, line in reversed(list(found))}
+    def given(files: list[File]) -> dict[Value, tuple[SourceFile, int]]:
+        sources = _sources(code, files, Role.CODE)
+        return {value: (file, line) for file in sources for value, line in values_of(file, citation).items()}
 
-    old = given([file for file in then if file not in now])
-    if not (stated := [(value, path) for value, path in old if states(citation, value)]):
+    if not (
+        stated := [value for value in given([file for file in then if file not in now]) if states(citation, value.text)]
+    ):
         return None
     new = given(now)
-    gained = {value for value, _ in new.keys() - given(then).keys()}
-    lost = [(value, path) for value, path in stated if not any(value == other for other, _ in new)]
-    if not lost or any(states(citation, value) for value in gained):
+    gained = {value.text for value in new} - {value.text for value in given(then)}
+    lost = [value for value in stated if all(value.text != other.text for other in new)]
+    if any(states(citation, text) for text in gained):
         return None
-    was, paths = lost[0][0], [path for _, path in lost]
-    if not (rivals := [key for key in new if key[1] in paths] or [key for key in new if key[0] in gained]):
-        return None
-    words = f"`{citation.name}` no longer has the value {was}: {_quote(*new[rivals[-1]])}"
-    state = " ".join(sorted({value for value, _ in rivals}))
-    return Loss("value", citation.name, words, lambda file: was in dict(values_of(file, citation)), paths, state)
+    for was in lost:
+        rivals = [
+            value for value in new if value.frame == was.frame and (value.path == was.path or value.text in gained)
+        ]
+        if rival := max(rivals, key=lambda value: (value.text in gained, value.path == was.path), default=None):
+            words = f"`{citation.name}` no longer has the value {was.text}: {_quote(*new[rival])}"
+            state = " ".join(sorted({value.text for value in rivals}))
+            return Loss("value", citation.name, words, partial(_gives, citation, was.text), [was.path], state)
+    return None
+
+
+def _gives(citation: Citation, text: str, file: SourceFile) -> bool:
+    return any(value.text == text for value in values_of(file, citation))
 
 
 def _quote(file: SourceFile, line: int) -> str:

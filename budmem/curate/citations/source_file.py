@@ -16,7 +16,7 @@ _LONGEST_LINE = 400
 _NOTICE_LINES = 12  # above or below a definition, in which a notice of deprecation is about it
 
 _PROSE_PATH = re.compile(
-    r"(?i)(?:^|/)(?:docs?|examples?|samples?|vendor|node_modules)/|(?:^|/)(?:change|history|news|readme|licen[sc]e)[^./]*$"
+    r"(?i)(?:^|/)(?:docs?|examples?|samples?|benchmarks?|dist|vendor|node_modules)/|(?:^|/)(?:change|history|news|readme|licen[sc]e)[^./]*$"
     r"|\.(?:md|mdx|mdc|rst|adoc|svg|map|lock|sum|po|min\.js)$|-lock\.\w+$|(?:^|/)(?!.*(?:requirements|constraints|cmakelists)).*\.txt$"
 )
 _TEST_PATH = re.compile(
@@ -40,9 +40,10 @@ _OPENS_ITEM = re.compile(r"""(?:^\s*|[\[,]\s*|/|^\s*gem )["']?$""")
 _DEPENDENCY = re.compile(
     r"""(?:\[[^]]*\])?(?:["']?\s*(?:[<>=~!^]=|[<>]|[:=]\s*(?:\{|["'][~^>=]*\d)| v\d)|["'],?\s*$|\s*$)"""
 )
-_DEPRECATED = re.compile(r"(?i)deprecat(?:ed|ion)|\[obsolete")
+_DEPRECATED = re.compile(r"(?i)deprecat(?:ed|ion)|no longer supported|\[obsolete")
 _IS_DEPRECATED = re.compile(
-    r"(?![.-]\w)(?:\W+(?:and|or)\W+[\w-]+)?(?:\W+[a-z]+)?\W+(?:is|are|was|ha(?:s|ve)\W+been)\W+(?:now )?deprecated"
+    r"(?![.-]\w)(?:\W+(?:and|or)\W+[\w-]+)?(?:\W+[a-z]+)?\W+(?:is|are|was|ha(?:s|ve)\W+been)\W+"
+    r"(?:(?:now )?deprecated|no longer supported)"
 )
 _PART_OF = re.compile(r"\b(?:of|to|in|from|with|for|on)\b(?: the)?\W+[\w.]*$")  # "the retries argument of X"
 _WHOLE_FILE = re.compile(r"(?i)^\W*(?:th(?:e|is) )?(?:[\w.`]+ )?(?:module|file) (?:[\w.`]+ )?is deprecated")

@@ -3,16 +3,20 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 from budmem.curate.citations.citations import Citation
 from budmem.curate.citations.source_file import SourceFile
 from budmem.curate.conflicts.quantities import read_quantity
 
 _LONGEST_STATEMENT = 800
+_LONGEST_CALL = 200
 _LONGEST_NUMBER = 30
 _CLOSE = 5  # words
 # After a name: an assignment or a default, a bound on a version, or a further argument after its quoted self.
-_GIVES = re.compile(r"""["'\]]{0,2}[ \t]*(?:[:?]?=|:|[<>~^]=?|\|\||\?\?|@|[ \t](?=v?\d))|(?P<call>["'],)""")
+_GIVES = re.compile(
+    r"""["'\]]{0,2}[ \t]*(?:==(?=\d)|[:?]?=(?![=>])|:(?!:)|[<>~^]=?|\|\||\?\?|@|[ \t](?=v?\d))|(?P<call>["'],)"""
+)
 _IN_CALL = re.compile(r"""\w\(\s*(?:["'][\w-]+["'],\s*)?["'][\w.-]+$""")
 _TOKEN = re.compile(
     r"""(["'`])(?P<text>(?:\\.|(?!\1)[^\\\n])*)\1|(?P<number>\d[\d_]*(?:\.\d+)*)|[^\W\d]\w*|[][(){},;\n]"""
@@ -24,13 +28,25 @@ _SWITCH = {word: value for value, words in _SWITCHES.items() for word in words.s
 _UNITS = {"duration": (0.001, 1, 60, 3600, 86_400), "size": (1, 2**10, 2**20, 2**30), "share": (100,)}
 
 
-def values_of(file: SourceFile, citation: Citation) -> Iterator[tuple[str, int]]:
-    """Each literal that a file gives a name, with the name's line."""
-    for line, _, end in file.mentions(citation.name, citation.kind):
-        before = file.code[max(0, end - _LONGEST_STATEMENT) : end]
-        if (gives := _GIVES.match(file.code, end)) and (not gives["call"] or _IN_CALL.search(before)):
+class Value(NamedTuple):
+    text: str
+    path: str
+    # What stands around an everyday word, since only the same statement gives the same thing a value.
+    frame: str
+
+
+def values_of(file: SourceFile, citation: Citation) -> dict[Value, int]:
+    """Each literal that a file gives a name, with the first line to do so."""
+    found: dict[Value, int] = {}
+    is_everyday = citation.name.isalpha() and (citation.kind == "word" or citation.name.islower())
+    for line, before, end in file.mentions(citation.name, citation.kind):
+        gives = _GIVES.match(file.code, end)
+        if gives and (not gives["call"] or _IN_CALL.search(file.code[max(0, end - _LONGEST_CALL) : end])):
+            frame = (before.strip() + file.code[end - len(citation.name) : gives.end()]) * is_everyday
             statement = file.code[gives.end() : gives.end() + _LONGEST_STATEMENT]
-            yield from ((value, line) for value in _literals(statement, in_call=bool(gives["call"])))
+            for text in _literals(statement, in_call=bool(gives["call"])):
+                found.setdefault(Value(text, file.path, frame), line)
+    return found
 
 
 def _literals(statement: str, *, in_call: bool) -> Iterator[str]:
@@ -38,6 +54,8 @@ def _literals(statement: str, *, in_call: bool) -> Iterator[str]:
     for token in _TOKEN.finditer(statement):
         depth += (token[0] in "([{") - (token[0] in ")]}")
         if depth < 0 or (token[0] in ",;\n" and not (depth or in_call)):
+            return
+        if token[0] in ("require", "import"):  # what follows is no value, but where one comes from
             return
         if number := token["number"] or ((version := _VERSION.fullmatch(token["text"] or "")) and version[1]):
             yield _number(number)
@@ -49,21 +67,17 @@ def _literals(statement: str, *, in_call: bool) -> Iterator[str]:
 
 def states(citation: Citation, value: str) -> bool:
     """Whether the sentence has a value, in any unit. "Node 20" states 20.11 too."""
-    beside = citation.sentence.replace(citation.name, " ")
-    if citation.kind == "word":  # it may be used in its everyday sense, so the value must follow it closely
-        beside = " ".join(citation.sentence.partition(citation.name)[2].split()[:_CLOSE])
-    numbers, switches = _stated(beside)
+    after = citation.sentence.partition(citation.name)[2].split()
+    # A word may be used in its everyday sense, so the value must follow it closely.
+    beside = " ".join(after[:_CLOSE]) if citation.kind == "word" else citation.sentence.replace(citation.name, " ")
     if value in _SWITCHES or value[0].isdigit():
-        return value in switches or any(f"{value}.".startswith(f"{number}.") for number in numbers)
-    return (
-        value in beside
-        and bool(re.search(rf"(?<![\w./-]){re.escape(value)}(?![\w/-])", beside))
-        and any(map(str.isalnum, value))
-    )
+        return value in _stated(beside) or any(value.startswith(f"{each}.") for each in _stated(" ".join(after[:2])))
+    whole = value in beside and re.search(rf"(?<![\w./-]){re.escape(value)}(?![\w/-])", beside)
+    return bool(whole) and any(map(str.isalnum, value))
 
 
 @lru_cache(maxsize=4096)
-def _stated(sentence: str) -> tuple[set[str], set[str]]:
+def _stated(sentence: str) -> set[str]:
     words = re.findall(r"(?:\w|(?<=\d)[.,](?=\d))+|%", sentence.lower())
     numbers = {_number(digits) for word in words for digits in re.findall(r"^v?(\d[\d_,.]*)", word)}
     for at in range(len(words)):
@@ -77,7 +91,7 @@ def _stated(sentence: str) -> tuple[set[str], set[str]]:
         for before, word in zip(["", *words], words, strict=False)
         if word != "on" or before in ("is", "are", "turned")
     )
-    return numbers, {_SWITCH[word] for word in said if word in _SWITCH}
+    return numbers | {_SWITCH[word] for word in said if word in _SWITCH}
 
 
 def _number(digits: str) -> str:

@@ -85,6 +85,14 @@ _OPPOSITES = """
 _SWITCHING = _set("turn turns turned switch switches switched")
 _TOKEN = re.compile(r"(?<![\w-])(?:--?|\.)?\w+(?:(?:[-./:@=']|::|(?<=\d),(?=\d{3}))\w+)*(?:%|\+\+?|#)?|[,:()–—]| --? ")
 _EXAMPLES = re.compile(r"\b(?:e\.g\.|such as|for example|for instance|including|(?<![Ww]e )(?<!I )(?<!'t )like )[^)]*")
+_CONDITION = re.compile(r"\b(?:if|when|whenever|while)\b([^,:]*)")
+_PLAINER = {
+    re.compile(r"(?i)\b(?:keep|leave) ([^,]{1,100}) out of"): lambda found: (
+        f"never {found[1].replace(' and ', ' or ')} in"
+    ),
+    re.compile(r"\b(?:half|a (quarter) of) an? "): lambda found: "0.25 " if found[1] else "0.5 ",
+    re.compile(r"=(?=\d)"): lambda found: " ",
+}
 _NAME_MARK = re.compile(r"[\d_./:@=+#]|^-")
 _ASIDE_LABELS = _set("note important remember update correction warning rule decision actually")
 _LONGEST_LABEL = 8
@@ -123,6 +131,8 @@ def statements(text: str) -> list[str]:
 def read(sentence: str) -> Sentence:
     """The words of a sentence's claims, in order, without those of its reasons and exceptions."""
     plain = _EXAMPLES.sub(" ", _split_label(sentence)[1]).replace("n't", "nt").replace("N'T", "NT")
+    for pattern, plainer in _PLAINER.items():
+        plain = pattern.sub(plainer, plain)
     spelt = [token.strip().removesuffix("'s") for token in _TOKEN.findall(plain)]
     tokens = [token.lower() for token in spelt]
     verb = next((at for at, token in enumerate(tokens) if token in _PREDICATES), 0)
@@ -148,6 +158,12 @@ def topic(sentence: str) -> frozenset[str]:
     """The stems of the label that opens a sentence, if there is one."""
     label = _split_label(sentence)[0].lower()
     return frozenset(stem for word in label.split() if word not in _SMALL for stem in _stems(word))
+
+
+def conditions(sentence: str) -> frozenset[str]:
+    """The stems of what a sentence says after "if" or "when"."""
+    words = " ".join(_CONDITION.findall(sentence.lower())).split()
+    return frozenset(stem for word in words if word not in _SMALL for stem in _stems(word))
 
 
 def _split_label(sentence: str) -> tuple[str, str]:
@@ -211,8 +227,6 @@ def _denial_start(phrase: list[str]) -> int:
             return at
         if token == "to" and preferring and phrase[at - 1] not in _PREFERRING and not _OUTRANKED.intersection(phrase):
             return at
-        if token == "out" and phrase[at + 1 : at + 2] == ["of"] and phrase[0] in ("keep", "leave"):
-            return 0
         preferring = preferring or token in _PREFERRING
     return len(phrase)
 

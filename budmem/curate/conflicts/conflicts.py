@@ -1,37 +1,61 @@
-"""Whether two texts contradict each other. Only the sentences that match each other are compared."""
+"""Whether two texts contradict each other. A wrong alarm fails a pull request, so only plain evidence counts."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby, islice, product
+from itertools import chain, groupby, islice, pairwise, product
 from typing import Literal
 
-from budmem.curate.conflicts.clauses import Sentence, Word, read, statements, topic
-from budmem.curate.conflicts.slots import PLACES, SAME_JOB, Gap, IsRare, find_gaps, find_rivals, other_subject, rivalry
+from budmem.curate.conflicts.clauses import BE, CHOOSING, Sentence, Word, conditions, read, statements, topic
+from budmem.curate.conflicts.quantities import Quantity
 
 Reason = Literal["polarity", "opposite", "order", "number", "choice"]
+IsRare = Callable[[str], bool]
 
 # Bounds on the comparison of every sentence with every other, after those that both texts hold are set aside.
 _MAX_SENTENCES = 40
 _MAX_SENTENCE_LENGTH = 400
 _PARTNERS = 2
-# The share of one sentence's remaining words that the other text must hold for the two to be on one subject.
-# Set on the `additions` measure.
-SAME_SUBJECT = 0.5
+# The share of one sentence's words that the other text must hold, apart from those in dispute. Names and opposites are
+# weaker evidence than a negation or a number, so more is asked of them. Set on `additions`: see docs/benchmarks.md.
+SAME_SUBJECT = 0.55
+SAME_JOB = 0.65
+_MOST_NAMES = 1
+_SHORTEST_ABBREVIATION = 4
 
 # A project takes one of each, so these conflict even where the sentences name no subject.
 _EXCLUSIVE = (frozenset({"npm", "pnpm", "yarn", "bun"}), frozenset({"tab", "space"}), frozenset({"lf", "crlf"}))
+# With these, a negation sets a condition or a limit: "never merge without a review" agrees with "merge after one".
+_HEDGE = re.compile(r"(?i)\b(?:with no|without|until|unless|except|no \w+ than)\b")
+_MEANS = BE | CHOOSING | {"with", "by", "as", "via", "through", "over", "in", "on"}
+_SCOPES = frozenset({"for", "in", "on", "under", "inside", "within", "during"})
 
 
 @dataclass(frozen=True)
 class _Side:
-    """One sentence of a pair, with its own keys and those that its whole text is labelled with, mentions and claims."""
+    """One sentence of a pair, with the keys of what its whole text mentions, asserts and denies."""
 
+    text: str
     words: Sentence
-    topic: frozenset[str]
-    keys: frozenset[str]
     mentioned: frozenset[str]
     asserted: frozenset[str]
     denied: frozenset[str]
+    amounts: tuple[Quantity, ...]
+    is_first: bool
+
+    @property
+    def granted(self) -> frozenset[str]:
+        return _keys(word for word in self.words if not word.denied)
+
+    def has_own_subject(self, other: "_Side") -> bool:
+        """Whether it says what it is about, in words of which the other text has none."""
+        subject = [word for word in self.words if word.subject and not word.denied]
+        return bool(subject) and not any(word.keys <= other.mentioned for word in subject)
+
+    def own(self, other: "_Side") -> list[Word]:
+        """The words that the other text lacks, amounts and opposites aside."""
+        plain = (word for word in self.words if not word.quantity and word.scale is None)
+        return [word for word in plain if not word.keys <= other.mentioned]
 
 
 def find_conflict(first: str, second: str, *, is_rare: IsRare = lambda word: False) -> Reason | None:
@@ -39,7 +63,14 @@ def find_conflict(first: str, second: str, *, is_rare: IsRare = lambda word: Fal
 
     `is_rare` tells whether a word is outside everyday English, which marks a name that is written in lower case.
     """
-    return next(filter(None, (_compare(*pair, is_rare) for pair in _matching_sentences(first, second))), None)
+    mine, theirs = statements(first), statements(second)
+    common = set(mine) & set(theirs)
+    others = _sides(theirs, common)
+    for side in _sides(mine, common):
+        for other in sorted(others, key=lambda other: -len(_keys(side.words) & _keys(other.words)))[:_PARTNERS]:
+            if reason := _compare(side, other, is_rare):
+                return reason
+    return None
 
 
 def new_specifics(text: str, known: str) -> int:
@@ -55,22 +86,12 @@ def rivals_of(terms: Iterable[str]) -> frozenset[str]:
     return frozenset(chain.from_iterable(group for group in _EXCLUSIVE if group & given)) - given
 
 
-def _matching_sentences(first: str, second: str) -> Iterator[tuple[_Side, _Side]]:
-    mine, theirs = statements(first), statements(second)
-    common = set(mine) & set(theirs)
-    others = _sides(theirs, common)
-    for side in _sides(mine, common):
-        ranked = sorted(others, key=lambda other: -len(side.keys & other.keys))
-        yield from ((side, other) for other in ranked[:_PARTNERS] if other.keys & (side.keys | rivals_of(side.keys)))
-
-
 def _sides(texts: list[str], common: set[str]) -> list[_Side]:
-    own = _read_all(text for text in texts if text not in common)
-    words = list(chain(*own, *_read_all(text for text in texts if text in common)))
-    mentioned, asserted = _keys(words), _keys(word for word in words if not word.denied)
-    denied = _keys(word for word in words if word.denied)
-    label = topic(texts[0][:_MAX_SENTENCE_LENGTH]) if texts else frozenset()
-    return [_Side(sentence, label, _keys(sentence), mentioned, asserted, denied) for sentence in own]
+    own = [text[:_MAX_SENTENCE_LENGTH] for text in texts if text not in common][:_MAX_SENTENCES]
+    words = list(chain(*_read_all(own), *_read_all(text for text in texts if text in common)))
+    asserted, denied = (_keys(word for word in words if word.denied == state) for state in (False, True))
+    amounts = tuple(word.quantity for word in words if word.quantity)
+    return [_Side(text, read(text), asserted | denied, asserted, denied, amounts, text == own[0]) for text in own]
 
 
 def _read_all(texts: Iterable[str]) -> list[Sentence]:
@@ -82,100 +103,137 @@ def _keys(words: Iterable[Word]) -> frozenset[str]:
 
 
 def _compare(mine: _Side, theirs: _Side, is_rare: IsRare) -> Reason | None:
-    if not mine.keys & theirs.keys:
-        bare = len(mine.words) == 1 or len(theirs.words) == 1
-        return "choice" if bare and rivals_of(_granted(mine)) & _granted(theirs) else None
-    rivals = find_rivals(_gaps(mine, theirs, is_rare), _gaps(theirs, mine, is_rare))
-    if any(other_subject(*pair) for pair in rivals):
+    if _are_apart(mine, theirs):
         return None
-    left = _overlap(mine, theirs, [here for here, _ in rivals])
-    right = _overlap(theirs, mine, [there for _, there in rivals])
-    if (overlap := max(left, right)) < SAME_SUBJECT:
+    if _are_exclusive(mine, theirs):
+        return "choice"
+    here, there = _own_names(mine, theirs, is_rare), _own_names(theirs, mine, is_rare)
+    if (overlap := max(_overlap(mine, theirs, here), _overlap(theirs, mine, there))) < SAME_SUBJECT:
         return None
     if _denies(mine, theirs) or _denies(theirs, mine):
         return "polarity"
-    if mine.topic and theirs.topic and not mine.topic & theirs.topic:
+    labels = topic(mine.text), topic(theirs.text)
+    if all(labels) and labels[0].isdisjoint(labels[1]):
         return None
-    return (_opposes(mine, theirs) if overlap >= SAME_JOB else None) or rivalry(rivals, overlap)
+    if _differ_in_amount(mine, theirs):  # with other names too, they are two facts of one pattern
+        return None if (here and there) or (mine.has_own_subject(theirs) and theirs.has_own_subject(mine)) else "number"
+    if overlap < SAME_JOB:
+        return None
+    if _chooses(mine, theirs, here, there) or _chooses(theirs, mine, there, here):
+        return "choice"
+    return _opposes(mine, theirs)
 
 
-def _overlap(side: _Side, other: _Side, apart: list[Gap]) -> float:
-    """The share of a sentence's words, outside some gaps, that the other text holds."""
-    skipped = {word for gap in apart for word in gap.words}
-    shares = [len(word.keys & other.mentioned) / len(word.keys) for word in side.words if word not in skipped]
-    return sum(shares) / len(shares) if shares else 0.0
+def _are_apart(mine: _Side, theirs: _Side) -> bool:
+    """Whether each sentence has a condition, a place or a kind of thing of its own, so that both can be true."""
+    return bool(set(_narrowings(mine, theirs)) & set(_narrowings(theirs, mine)))
+
+
+def _narrowings(side: _Side, other: _Side) -> Iterator[object]:
+    """The ways in which a sentence narrows its subject by words of its own."""
+    if conditions(side.text) - other.mentioned - conditions(other.text):
+        yield "condition"
+    own = side.own(other)
+    for word, after in pairwise([*side.words, None]):
+        if word and word in own:
+            is_place = word.lead in _SCOPES and (not word.name or "/" in word.text or word is side.words[0])
+            if word.lead == "for" or is_place:
+                yield "scope"
+            qualifies = (
+                after and after not in own and not (after.lead or after.quantity) and after.clause == word.clause
+            )
+            if after and qualifies and not word.denied and (not word.name or word.lead in _SCOPES or "_" in word.text):
+                yield after.keys  # as in "unit tests" and "browser tests"
+
+
+def _are_exclusive(mine: _Side, theirs: _Side) -> bool:
+    is_bare = min(len(mine.words), len(theirs.words)) == 1
+    rivals = rivals_of(mine.granted) & theirs.granted
+    return bool(rivals and (is_bare or _keys(mine.words) & _keys(theirs.words)))
+
+
+def _own_names(side: _Side, other: _Side, is_rare: IsRare) -> list[Word]:
+    """The names that the other sentence lacks in any spelling: "Postgres" is "PostgreSQL"."""
+
+    def is_name(word: Word) -> bool:
+        could_be = _is_chosen(side, word) and not word.text.endswith(("ed", "ing", "ly"))
+        return word.name or (could_be and is_rare(word.text))
+
+    def is_known(word: Word) -> bool:
+        pairs = (sorted((word.text, each.text)) for each in other.words)
+        return any(len(short) >= _SHORTEST_ABBREVIATION and long.startswith(short) for short, long in pairs)
+
+    keys = _keys(other.words)
+    plain = (word for word in side.words if not (word.denied or word.quantity or word.keys & keys))
+    return [word for word in plain if word.scale is None and is_name(word) and not is_known(word)]
+
+
+def _is_chosen(side: _Side, word: Word) -> bool:
+    """Whether a word stands where the means of doing something does."""
+    return word.lead in _MEANS or word is side.words[0]
+
+
+def _overlap(side: _Side, other: _Side, names: Sequence[Word]) -> float:
+    """The share of a sentence's words that the other text holds, apart from what the two may disagree in."""
+    words = [word for word in side.words if word not in names and not word.quantity]
+    return sum(len(word.keys & other.mentioned) / len(word.keys) for word in words) / max(1, len(words))
 
 
 def _denies(side: _Side, other: _Side) -> bool:
-    """Whether a clause of one sentence denies what the other asserts."""
+    """Whether a clause denies what the other text opens by asserting. Later sentences mostly give reasons."""
+    if _HEDGE.search(side.text) or not other.is_first or side.has_own_subject(other):
+        return False
     for _, clause in groupby((word for word in side.words if word.denied), lambda word: word.clause):
         words = list(clause)
-        own = [word for word in words if not word.keys <= side.asserted] or [
-            word for word in words if not word.keys <= _granted(side)
-        ]
-        if not own or words[0].lead in PLACES | {"for"} or own[0].keys <= other.denied:
+        own = [word for word in words if not word.keys <= side.granted]
+        if not own or words[0].lead in _SCOPES or any(word.keys <= other.denied for word in own):
             continue
-        if any(_are_opposites(word, theirs) for word in words for theirs in other.words):
+        if any(word.scale == theirs.scale and word.end != theirs.end for word in words for theirs in other.words):
             continue  # "never disable" agrees with "enable"
-        granted = [word for word in own if word.keys <= _granted(other)]
-        if _covers(own, granted) or (own[0] in granted and 2 * len(granted) > len(own) and _only_repeats(other, side)):
+        granted = sum(word.keys <= other.granted for word in own)
+        needed = len(own) - sum(word.lead == "or" for word in own[1:])  # one of "a or b" is enough
+        if granted >= needed or (2 * granted > needed and own[0].keys <= other.granted and not other.own(side)):
             return True
     return False
 
 
-def _granted(side: _Side) -> frozenset[str]:
-    return _keys(word for word in side.words if not word.denied)
+def _differ_in_amount(mine: _Side, theirs: _Side) -> bool:
+    """Whether each has an amount that the other text lacks: of one kind, or a bare number beside the same word."""
+
+    def own(side: _Side, other: _Side) -> Iterator[tuple[str, frozenset[str]]]:
+        for at, word in enumerate(side.words):
+            if word.quantity and not word.denied and not any(map(word.quantity.agrees, other.amounts)):
+                yield word.quantity.kind, _keys(side.words[max(0, at - 1) : at + 2])
+
+    pairs = product(own(mine, theirs), own(theirs, mine))
+    return any(kind == other and (kind or near & other_near) for (kind, near), (other, other_near) in pairs)
 
 
-def _covers(denied: list[Word], granted: list[Word]) -> bool:
-    """Whether every denied word is granted, where one of "a or b" is enough."""
-    groups: list[list[Word]] = []
-    for word in denied:
-        if word.lead != "or" or not groups:
-            groups.append([])
-        groups[-1].append(word)
-    return all(any(word in granted for word in choices) for choices in groups)
-
-
-def _only_repeats(side: _Side, other: _Side) -> bool:
-    """Whether a sentence says nothing but what the other text mentions."""
-    return not any(word.denied for word in side.words) and side.keys <= other.mentioned
+def _chooses(side: _Side, other: _Side, names: Sequence[Word], others: Sequence[Word]) -> bool:
+    """Whether a text opens by choosing a name, where the other chooses another, or has its only word of its own."""
+    chosen = [word for word in names if _is_chosen(side, word)]
+    if not (chosen and side.is_first and other.is_first) or min(len(names), len(others)) > _MOST_NAMES:
+        return False
+    own = other.own(side)
+    is_swap = len(own) == 1 and own[0].lead in _MEANS - BE and any(word.lead == own[0].lead for word in chosen)
+    return is_swap or any(_is_chosen(other, word) for word in others)
 
 
 def _opposes(mine: _Side, theirs: _Side) -> Reason | None:
     """Opposite words in one place, or the same word with the things that it orders swapped."""
-    for (at, here), (to, there) in product(_scaled(mine.words), _scaled(theirs.words)):
-        if here.scale != there.scale or here.denied or there.denied:
+    for (at, here), (to, there) in product(enumerate(mine.words), enumerate(theirs.words)):
+        if here.scale is None or here.scale != there.scale or here.denied or there.denied:
             continue
         (head, tail), (other_head, other_tail) = _around(mine.words, at), _around(theirs.words, to)
         if here.orders and head & other_tail and tail & other_head:
             if here.end == there.end and not head & tail:
                 return "order"
-        elif here.end != there.end:
+        elif here.end != there.end and sum(word.scale == here.scale for word in mine.words + theirs.words) == 2:
             near = tail & other_tail if here.orders else (head | tail) & (other_head | other_tail)
-            if near and not _has_both_ends(theirs, here) and not _has_both_ends(mine, here):
+            if near:
                 return "opposite"
     return None
 
 
 def _around(words: Sentence, at: int) -> tuple[frozenset[str], frozenset[str]]:
     return _keys(words[max(0, at - 2) : at]), _keys(words[at + 1 : at + 3])
-
-
-def _are_opposites(first: Word, second: Word) -> bool:
-    return first.scale == second.scale and first.end != second.end
-
-
-def _has_both_ends(side: _Side, word: Word) -> bool:
-    return len({other.end for other in side.words if other.scale == word.scale and not other.denied}) == 2
-
-
-def _scaled(words: Sentence) -> list[tuple[int, Word]]:
-    return [(at, word) for at, word in enumerate(words) if word.scale is not None]
-
-
-def _gaps(side: _Side, other: _Side, is_rare: IsRare) -> list[Gap]:
-    def is_shared(word: Word) -> bool:
-        return word.keys <= (other.keys if word.quantity else other.mentioned if word.denied else other.asserted)
-
-    return find_gaps(side.words, is_shared, is_rare)

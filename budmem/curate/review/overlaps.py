@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING
@@ -11,10 +11,10 @@ import numpy as np
 
 from budmem.curate.conflicts.conflicts import new_specifics
 from budmem.curate.review.nearest import Pair, close_pairs
-from budmem.curate.services import are_apart, named_services
+from budmem.curate.services import are_apart, differ_in_scope, named_services
 from budmem.curate.similarity import likeness, tfidf
 from budmem.curate.similarity.duplicates import contradicts
-from budmem.entry import GENERAL, Entry, fingerprint, has_own_title
+from budmem.entry import Entry, fingerprint, has_own_title
 from budmem.filenames import is_curated
 from budmem.recall.corpus import Corpus
 from budmem.recall.embedding.model import Floats, unit
@@ -25,10 +25,12 @@ if TYPE_CHECKING:
 
 # Set on the `additions` data, planted in a store of 1,000 entries. They are stricter than the check before an append,
 # whose rate of false alarms would flood a review of a whole store.
-RELATED = 0.45  # a pair's score from which it may be a conflict
+NEAR = 0.35  # a pair's score from which it may be related
+RELATED = 0.45  # from which it may be a conflict
 RESEMBLING = 0.5  # from which the model's tokens decide
 ALIKE = 0.7  # from which it is a duplicate
 ALIKE_IN_TOKENS = 0.65
+RELATED_IN_TOKENS = 0.58
 # Copies that are this close to one another belong together, even if they are not close to the same first entry.
 NEARLY_EQUAL = 0.85
 
@@ -45,6 +47,7 @@ _POINTER = re.compile(r"\[[^\]\n]{1,200}\]\([^)\s:]{1,200}\.md\)")
 class Overlaps:
     clusters: list[list[Entry]]
     conflicts: list[tuple[Entry, Entry]]  # the newer first
+    related: list[tuple[Entry, Entry]]  # on one subject, but not plainly either of those
 
 
 def age(entry: Entry) -> tuple[str, str, str, int]:
@@ -55,18 +58,22 @@ def age(entry: Entry) -> tuple[str, str, str, int]:
 def find_overlaps(corpus: Corpus, entries: Mapping[int, Entry]) -> Overlaps:
     """Compare entries, given by their rows. Instruction files are compared with memory, not with one another."""
     if not (same_text := _rows_by_text(entries)):
-        return Overlaps([], [])
+        return Overlaps([], [], [])
     copies = [[entries[row] for row in rows] for rows in same_text]
     distinct = {rows[0]: entries[rows[0]] for rows in same_text}
-    pairs = close_pairs([entry.wording for entry in distinct.values()], _vectors(corpus, distinct), RELATED)
+    pairs = close_pairs([entry.wording for entry in distinct.values()], _vectors(corpus, distinct), NEAR)
     pairs = [pair for pair in pairs if _are_comparable(copies[pair.first] + copies[pair.second], pair.score)]
     pairs = _outside_series(pairs, list(distinct.values()))
     comparison = _Comparison(corpus, list(distinct), list(distinct.values()))
     opposed = comparison.conflicts(pairs)
     groups = comparison.groups(pairs, opposed)
     clusters = [[entry for at in group for entry in copies[at] if _stands_alone(entry)] for group in groups]
-    conflicts = [found for pair in opposed for found in _conflict(copies[pair.first], copies[pair.second])]
-    return Overlaps([cluster for cluster in clusters if len(cluster) > 1 and not _are_rules(cluster)], conflicts)
+    conflicts, related = (
+        [found for pair in chosen for found in _latest(copies[pair.first], copies[pair.second])]
+        for chosen in (opposed, comparison.related(pairs, groups))
+    )
+    related = [pair for pair in related if all(map(_stands_alone, pair))]
+    return Overlaps([each for each in clusters if len(each) > 1 and not _are_rules(each)], conflicts, related)
 
 
 def _rows_by_text(entries: Mapping[int, Entry]) -> list[list[int]]:
@@ -127,11 +134,10 @@ def _stands_alone(entry: Entry) -> bool:
     return not loose or len(tfidf.bag(entry.text).tokens) >= _FEWEST_TERMS
 
 
-def _conflict(copies: Sequence[Entry], others: Sequence[Entry]) -> list[tuple[Entry, Entry]]:
-    """The latest pair to disagree, if any."""
+def _latest(copies: Sequence[Entry], others: Sequence[Entry]) -> list[tuple[Entry, Entry]]:
+    """The latest pair that are for the same part of the project, if any."""
     for pair in product(reversed(copies), reversed(others)):
-        mine, theirs = ({service.lower() for service in entry.services} - {GENERAL} for entry in pair)
-        if not _are_rules(pair) and not are_apart(mine, theirs):
+        if not _are_rules(pair) and not differ_in_scope(*pair):
             return [(max(pair, key=age), min(pair, key=age))]
     return []
 
@@ -144,7 +150,7 @@ class _Comparison:
         self._verdicts: dict[Pair, bool] = {}
 
     def conflicts(self, pairs: Sequence[Pair]) -> list[Pair]:
-        close = (pair for pair in pairs if pair.rank < _RANKS_FOR_CONFLICT or pair.score >= ALIKE)
+        close = (pair for pair in pairs if pair.score >= (RELATED if pair.rank < _RANKS_FOR_CONFLICT else ALIKE))
         return list(filter(self._contradicts, close))
 
     def groups(self, pairs: Sequence[Pair], opposed: Sequence[Pair]) -> list[list[int]]:
@@ -164,6 +170,18 @@ class _Comparison:
                     groups[at] = group
         return [group for at, group in enumerate(groups) if at == group[0]]
 
+    def related(self, pairs: Sequence[Pair], groups: Sequence[Sequence[int]]) -> Iterator[Pair]:
+        """A text and its nearest, where that is near enough for a look, and no other finding has the two."""
+        group_of = {at: number for number, group in enumerate(groups) for at in group}
+        for pair in pairs:
+            if pair.rank == 0 and group_of[pair.first] != group_of[pair.second] and not self._verdicts.get(pair):
+                short, long = self._by_length(pair)
+                if pair.score >= ALIKE or (pair.by_meaning and self._likeness(short, long) >= RELATED_IN_TOKENS):
+                    yield pair
+
+    def _by_length(self, pair: Pair) -> list[int]:
+        return sorted(pair[:2], key=lambda at: len(self._entries[at].wording))
+
     def _contradicts(self, pair: Pair) -> bool:
         if pair not in self._verdicts:
             newer, older = self._entries[pair.second], self._entries[pair.first]
@@ -172,7 +190,7 @@ class _Comparison:
         return self._verdicts[pair]
 
     def _repeats(self, pair: Pair) -> bool:
-        short, long = sorted(pair[:2], key=lambda at: len(self._entries[at].wording))
+        short, long = self._by_length(pair)
         plain = pair.score >= ALIKE
         if not (plain or (pair.by_meaning and pair.score >= RESEMBLING and pair.rank == 0)):
             return False

@@ -1,11 +1,11 @@
 """The check before an append: which entries a text repeats, resembles or contradicts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from budmem.curate.conflicts.conflicts import find_conflict, new_specifics, rivals_of
-from budmem.curate.services import are_apart, named_services
+from budmem.curate.services import are_apart, differ_in_scope, named_services
 from budmem.curate.similarity import tfidf
 from budmem.entry import Entry, Match, fingerprint
 from budmem.recall.corpus import Corpus
@@ -20,7 +20,11 @@ _CANDIDATES = 6
 JACCARD = 0.6
 # These were measured on `additions` and `stsb`: see docs/benchmarks.md. Lower ones stop more new facts.
 SIMILAR_TERMS = 0.55
-SIMILAR_MEANING = 0.59
+SIMILAR_MEANING = 0.58
+# An entry that is far closer than the next few is on the text's very subject, and not just in its field. This share of
+# its lead over them, less the usual lead, is added to its score.
+STANDING_OUT = 0.25
+_USUAL_LEAD, _GREATEST_LEAD, _NEXT_FEW = 0.2, 0.35, 3
 # A contradiction differs in the very words that count most, and its clauses must match, so less is asked of it.
 RELATED_TOKENS = 1 / 3
 RELATED_TERMS = 0.35
@@ -28,7 +32,7 @@ RELATED_MEANING = 0.5
 # What a name or number that the entry lacks takes off a score, for up to two: it marks a new fact on an old subject.
 NEW_SPECIFIC = 0.07
 # The most that is taken off for being short: a few words are often alike by chance.
-BREVITY = 0.1
+BREVITY = 0.05
 _FULL_SENTENCE = 20  # words
 # An entry this far behind the best match is not shown.
 ALSO_RAN = 0.25
@@ -77,7 +81,7 @@ def find_matches(
     for entry, scores in _ranked(counts, text, wanted, alike):
         if len(matches) == limit or (matches and max(scores) < matches[0].score - ALSO_RAN):
             break
-        if match := _match(corpus, text, entry, scores, meaning):
+        if match := _match(corpus, text, entry, scores, meaning, _lead(scores.meaning, alike.values())):
             matches.append(match)
     return matches
 
@@ -98,7 +102,7 @@ def judge(corpus: Corpus, first: Entry, second: Entry) -> Match | None:
             alike = likeness.likeness(meaning, *(likeness.embed(meaning, entry.wording) for entry in (new, known)))
         matches.append(_match(corpus, new.text, known, _Scores(_jaccard(new.text, known), cosine, alike), meaning))
     best = max(filter(None, matches), key=lambda match: (match.relation == "conflict", match.score), default=None)
-    return best and Match(second, best.relation, best.score)
+    return best and Match(second, "similar" if differ_in_scope(first, second) else best.relation, best.score)
 
 
 def stored_copy(corpus: Corpus, key: str, *, instructions: bool) -> Entry | None:
@@ -153,21 +157,29 @@ def _jaccard(text: str, entry: Entry) -> float:
     return tfidf.jaccard(tfidf.bag(text), tfidf.bag(entry.text))
 
 
-def _match(corpus: Corpus, text: str, entry: Entry, scores: _Scores, meaning: "Meaning | None") -> Match | None:
+def _match(
+    corpus: Corpus, text: str, entry: Entry, scores: _Scores, meaning: "Meaning | None", lead: float = _USUAL_LEAD
+) -> Match | None:
     if not scores.share_words and scores.meaning < RELATED_MEANING:
         return None
     if contradicts(corpus, text, entry.text, meaning):
         return Match(entry, "conflict", max(scores))
-    return Match(entry, "similar", max(scores)) if _repeats(text, entry, scores) else None
+    return Match(entry, "similar", max(scores)) if _repeats(text, entry, scores, lead) else None
 
 
-def _repeats(text: str, entry: Entry, scores: _Scores) -> bool:
+def _lead(score: float, scores: Iterable[float]) -> float:
+    others = sorted(scores, reverse=True)[1 : 1 + _NEXT_FEW]
+    return min(_GREATEST_LEAD, max(0, score - sum(others) / _NEXT_FEW)) if len(others) == _NEXT_FEW else _USUAL_LEAD
+
+
+def _repeats(text: str, entry: Entry, scores: _Scores, lead: float) -> bool:
     terms = tfidf.bag(text).counts.keys()
     contained = len(terms) > 1 and terms <= tfidf.bag(entry.wording).tokens
     if scores.jaccard > JACCARD or (contained and scores.share_words):
         return True
     brevity = BREVITY * max(0, 1 - len(tfidf.bag(text).tokens) / _FULL_SENTENCE)
-    margin = max(scores.cosine - SIMILAR_TERMS, scores.meaning - SIMILAR_MEANING) - brevity
+    meaning = scores.meaning + STANDING_OUT * (lead - _USUAL_LEAD)
+    margin = max(scores.cosine - SIMILAR_TERMS, meaning - SIMILAR_MEANING) - brevity
     return margin >= 0 and margin >= NEW_SPECIFIC * min(2, new_specifics(text, entry.wording))
 
 
