@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from budmem.errors import GitError
 from budmem.store import disk
@@ -33,12 +34,14 @@ def run_git(
         return subprocess.run(command, cwd=folder, input=stdin, capture_output=True, env=environment, timeout=timeout)
 
 
-def start_git(folder: Path, *arguments: str, env: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+def start_git(
+    folder: Path, *arguments: str, stdin: "IO[bytes] | int", env: Mapping[str, str]
+) -> "subprocess.Popen[bytes]":
     """Git as a process to talk to. It ends when its input does."""
     with _git(arguments) as command:
         pipe, environment = subprocess.PIPE, {**os.environ, **env}
         return subprocess.Popen(
-            command, cwd=folder, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment
+            command, cwd=folder, stdin=stdin, stdout=pipe, stderr=subprocess.DEVNULL, env=environment
         )
 
 

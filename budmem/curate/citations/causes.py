@@ -17,6 +17,7 @@ _ALIKE = 0.75  # for a new name to be taken for an old one by its spelling alone
 _MOST_LINES = 5000
 _LONGEST_LINE = 200
 _NEARBY = 20
+_LARGEST_COMMIT = 300  # files
 _MOST_FILES = 5
 
 
@@ -35,7 +36,11 @@ class Causes:
         paths, number, steps = set(loss.paths), None, list[Step]()
         while losing := self._latest(loss, paths):
             number, steps = losing
-            moved = self._gainers(loss, self._commits[number]) - paths if loss.kind in ("gone", "value") else set()
+            moved = (
+                self._gainers(loss, self._commits[number]) - paths
+                if loss.kind in ("gone", "value", "parameter")
+                else set()
+            )
             if not moved:
                 break
             paths |= moved
@@ -52,10 +57,7 @@ class Causes:
         return loss.held(self._file(step.path, step.old)) and not loss.held(self._file(step.path, step.new))
 
     def _gainers(self, loss: Loss, commit: Commit) -> set[str]:
-        files = {
-            step.path: step.new for step in commit.steps if step.new and self._code.scan(File(step.path, step.new))
-        }
-        return {file.path for file in self._code.having(loss.name, files) if loss.held(self._code.source(file))}
+        return {step.path for step in commit.steps[:_LARGEST_COMMIT] if loss.held(self._file(step.path, step.new))}
 
     def _file(self, path: str, blob: str | None) -> SourceFile:
         return self._code.source(File(path, blob)) if blob else SourceFile(path, b"")

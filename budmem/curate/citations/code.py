@@ -1,15 +1,15 @@
-"""A repository's files as they are and as they were, and which of them have a name."""
+"""Which files of a repository have a name now, and which have changed near it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from budmem.curate.citations.source_file import SourceFile
+from budmem.curate.citations.source_file import SourceFile, speaks_of_deprecation
 from budmem.store.git.versions import Versions
 
 _KEPT_FILES = 1024
-_SEPARATED = bytes(byte + 32 * (65 <= byte <= 90) if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
+_AS_WORDS = bytes(byte if byte > 127 or chr(byte).isalnum() or chr(byte) == "_" else 32 for byte in range(256)).lower()
 
 
 class File(NamedTuple):
@@ -18,33 +18,48 @@ class File(NamedTuple):
 
 
 class Code:
-    """Each version of a file is read once, for all the names together. So the cost does not grow with their number."""
+    """Each text is read once, for all the names together, so the cost does not grow with their number."""
 
     def __init__(self, versions: Versions, names: Iterable[str]) -> None:
         self._versions = versions
-        self._wanted = {word for name in names for word in _words(name)}
-        self._having = defaultdict[bytes, list[File]](list)
-        self._readable: dict[File, bool] = {}
+        self._wanted = {word for name in set(names) for words in _spellings(name) for word in words}
+        self._present, self._changed = defaultdict[bytes, set[str]](set), defaultdict[bytes, set[str]](set)
+        self._deprecating: set[str] = set()
+        self.unreadable: set[str] = set()  # binary, or too large
         self.source: Callable[[File], SourceFile] = lru_cache(maxsize=_KEPT_FILES)(self._source)
 
-    def scan(self, file: File) -> bool:
-        """Make a file known to `having`. False if it is binary or too large."""
-        if file not in self._readable:
-            data = self._versions.read(file.blob)
-            self._readable[file] = data is not None
-            for word in self._wanted.intersection((data or b"").translate(_SEPARATED).split()):
-                self._having[word].append(file)
-        return self._readable[file]
+    def note_file(self, file: File) -> None:
+        """Take in a file as it is now."""
+        if (data := self._versions.read(file.blob)) is None:
+            self.unreadable.add(file.path)
+        self._note(self._present, file.path, data or b"")
 
-    def having(self, name: str, files: Mapping[str, str | None]) -> list[File]:
-        """Those of some scanned files that have all the parts of a name, in any case."""
-        rarest, *others = sorted((self._having.get(word, []) for word in _words(name)), key=len) or [[]]
-        found = [file for file in rarest if files.get(file.path) == file.blob]
-        return sorted(set(found).intersection(*others) if found else ())
+    def note_change(self, path: str, lines: bytes) -> None:
+        """Take in some lines that came or went, with those around them."""
+        self._note(self._changed, path, lines)
+        if speaks_of_deprecation(lines.decode(errors="replace")):  # which may be of all that the file has
+            self._deprecating.add(path)
+
+    def having(self, name: str) -> set[str]:
+        """The paths that have a name now, in any case and in any role."""
+        return _paths(self._present, name)
+
+    def changed_near(self, name: str) -> set[str]:
+        return (_paths(self._changed, name) | (self.having(name) & self._deprecating)) - self.unreadable
+
+    def _note(self, paths: defaultdict[bytes, set[str]], path: str, text: bytes) -> None:
+        for word in self._wanted.intersection(text.translate(_AS_WORDS).split()):
+            paths[word].add(path)
 
     def _source(self, file: File) -> SourceFile:
         return SourceFile(file.path, self._versions.read(file.blob) or b"")
 
 
-def _words(name: str) -> list[bytes]:
-    return name.encode(errors="replace").translate(_SEPARATED).split()
+def _paths(paths: defaultdict[bytes, set[str]], name: str) -> set[str]:
+    return {path for words in _spellings(name) for path in set.intersection(*(paths[word] for word in words))}
+
+
+def _spellings(name: str) -> list[list[bytes]]:
+    """The words of each way to write a name: `--dry-run` is also `dry_run`."""
+    ways = {name, name.lstrip("-").replace("-", "_")}
+    return [words for way in ways if (words := way.encode(errors="replace").translate(_AS_WORDS).split())]

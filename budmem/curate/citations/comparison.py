@@ -1,13 +1,14 @@
 """Compare what entries cite in the code of their time with the code now."""
 
+import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from budmem.curate.citations.causes import Causes
-from budmem.curate.citations.citations import Citation, cited
+from budmem.curate.citations.citations import Citation, Kind, cited
 from budmem.curate.citations.code import Code, File
-from budmem.curate.citations.losses import Loss, find_loss
+from budmem.curate.citations.losses import Loss, find_loss, is_common
 from budmem.entry import Entry, derived_id
 from budmem.recall.links import covers, spellings
 from budmem.secrets.filter import SecretFilter
@@ -17,6 +18,8 @@ from budmem.store.git.history import History, by_name, ending_so
 from budmem.store.git.versions import UNCOMMITTED, Commit, Step, Versions
 from budmem.store.local.verdicts import Evidence, Verdict
 from budmem.text.globs import is_glob
+
+_CONTEXT = 20  # lines around a change, in which it may bear on a name
 
 
 def compare(
@@ -30,8 +33,7 @@ def compare(
     progress, hide = progress or (lambda done, total: None), SecretFilter(store).hide
     born, commits = births(store, versions, entries)
     differences = versions.differences(commits)
-    differences[0] = [*uncommitted, *differences[0]]
-    comparison = _Comparison(versions, entries, uncommitted, differences, commits[-1])
+    comparison = _Comparison(versions, entries, uncommitted, differences, commits)
     due = defaultdict(list)
     for number, birth in enumerate(born):
         for commit in birth.commits:
@@ -63,25 +65,24 @@ class _Comparison:
         entries: Sequence[Entry],
         uncommitted: list[Step],
         differences: Sequence[list[Step]],
-        oldest: str,
+        commits: Sequence[str],
     ) -> None:
-        self._versions, self._uncommitted, self._oldest = versions, uncommitted, oldest
+        self._versions, self._uncommitted, self._oldest = versions, uncommitted, commits[-1]
         files = versions.files() | {step.path: step.new for step in uncommitted}
         self._now = {path: blob for path, blob in files.items() if blob}
-        self._then: dict[str, str | None] = dict(self._now)
-        self._paths = by_name([*self._now, *(step.path for steps in differences for step in steps)])
+        self._then: dict[str, str | None] = self._now | {step.path: step.old for step in uncommitted}
+        steps = [step for steps in (uncommitted, *differences) for step in steps]
+        self._paths = by_name([*self._now, *(step.path for step in steps)])
         self._present = by_name(self._now)
         self._cited = [cited(entry, lambda word: bool(ending_so(self._paths, word))) for entry in entries]
         self._code = Code(versions, (each.name for own in self._cited for each in own.names))
         self._history = History(versions.repo)
-        self._is_whole = False
+        self._unread = set(filter(is_code, self._now))
+        self._read({step.path for step in steps})
+        self._note_changes([step for step in steps if is_code(step.path)], commits)
 
     def undo(self, steps: list[Step]) -> None:
-        for path, blob in {step.path: step.old for step in steps}.items():
-            self._then[path] = blob
-            # A file that cannot be read now may well have all that it had.
-            if is_code(path) and (path not in self._now or self._code.scan(File(path, self._now[path]))) and blob:
-                self._code.scan(File(path, blob))
+        self._then |= {step.path: step.old for step in steps}
 
     def evidence(self, number: int) -> Iterator[Evidence]:
         names, paths = self._cited[number]
@@ -98,14 +99,40 @@ class _Comparison:
                     words = loss.words + f"; `{successor}` may have replaced it" * bool(successor)
                     yield Evidence(loss.name, derived_id(loss.kind, loss.name, loss.state), words, commit)
 
+    def _read(self, paths: set[str]) -> None:
+        self._places = cache(self._find_places)
+        for path in sorted(paths & self._unread):
+            self._code.note_file(File(path, self._now[path]))
+        self._unread -= paths
+
+    def _note_changes(self, steps: Sequence[Step], commits: Sequence[str]) -> None:
+        paths = defaultdict(list)
+        for step in steps:
+            paths[step.old, step.new].append(step.path)
+        for blobs, lines in self._versions.patches(commits, _CONTEXT):
+            for path in paths[blobs]:
+                self._code.note_change(path, lines)
+        for step in self._uncommitted:
+            for blob in filter(None, (step.old, step.new)):
+                self._code.note_change(step.path, self._versions.read(blob) or b"")
+
+    def _find_places(self, name: str, kind: Kind) -> tuple[set[str], set[str], bool]:
+        having = self._code.having(name)
+        return having, self._code.changed_near(name), is_common(having, kind)
+
     def _loss(self, citation: Citation) -> Loss | None:
         """The files that never changed are read only once the others give a reason to."""
-        then, now = (self._code.having(citation.name, files) for files in (self._then, self._now))
-        if (loss := find_loss(self._code, citation, then, now)) and not self._is_whole:
-            self._is_whole = True
-            for file in map(File._make, self._now.items()):
-                if is_code(file.path):
-                    self._code.scan(file)
+        having, near, common = self._places(citation.name, citation.kind)
+        if common and not (citation.paths and citation.kind == "name"):
+            return None
+        if not (changed := {path for path in near if self._then.get(path) != self._now.get(path)}):
+            return None
+        now = [File(path, self._now[path]) for path in sorted(having)]
+        then = [File(path, blob) for path in sorted(changed) if (blob := self._then.get(path))]
+        then += [file for file in now if file.path not in changed]
+        loss = find_loss(self._code, citation, then, now, common=common)
+        if loss and self._unread:
+            self._read(set(self._unread))
             return self._loss(citation)
         return loss
 
@@ -122,7 +149,7 @@ class _Comparison:
     def _of_path(self, path: str, cited_paths: Mapping[str, bool]) -> Evidence | None:
         files = self._lost_files(path)
         whole = self._history.removed_with_ending(path) or path
-        successor = self._history.successor(whole)
+        successor = self._history.successor(whole) or self._namesake(whole)
         if successor and any(f"/{successor}".endswith(f"/{other}") for other in cited_paths):
             return None
         # What is on disk but not in git is ignored now, or a link or a submodule.
@@ -131,6 +158,12 @@ class _Comparison:
         words = f"{path} has moved to {successor}" if successor else f"{path} is gone"
         commit = next((commit for file, commit in self._history.removed.items() if file in files), None)
         return Evidence(path, derived_id("path", path, successor or ""), words, commit, is_path=True)
+
+    def _namesake(self, path: str) -> str | None:
+        """What git does not see as a rename: `a.js` has become `a.ts`, or the folder `a`."""
+        stem = posixpath.splitext(path)[0]
+        new = (each for each in self._now if each.startswith((f"{stem}.", f"{stem}/")) and not self._then.get(each))
+        return next((stem if each.startswith(f"{stem}/") else each for each in new), None)
 
     @cached_property
     def _causes(self) -> Causes:

@@ -1,13 +1,15 @@
 """What has become of one name between two states of the code."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import product
 from typing import Literal, NamedTuple
 
-from budmem.curate.citations.citations import Citation
+from budmem.curate.citations.citations import Citation, Kind
 from budmem.curate.citations.code import Code, File
 from budmem.curate.citations.source_file import Role, SourceFile, is_manifest, may_declare, role_of
-from budmem.curate.citations.values import Value, states, values_of
+from budmem.curate.citations.values import Value, may_state, states, values_of
 
 # A name in more files than this stands for many things, so no one value or notice is about it.
 _COMMON = 40
@@ -18,7 +20,7 @@ _QUOTED = 120
 class Loss(NamedTuple):
     """`held` tells whether a file is still as the entry knew it. `paths` are the files that no longer are."""
 
-    kind: Literal["gone", "moved", "deprecated", "value"]
+    kind: Literal["gone", "moved", "deprecated", "value", "parameter"]
     name: str
     words: str
     held: Callable[[SourceFile], bool]
@@ -26,13 +28,14 @@ class Loss(NamedTuple):
     state: str = ""  # what it has become, if it can change again
 
 
-def find_loss(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
+def is_common(paths: Iterable[str], kind: Kind) -> bool:
+    return sum(role_of(path) == Role.CODE and may_declare(path, kind) for path in paths) > _COMMON
+
+
+def find_loss(code: Code, citation: Citation, then: list[File], now: list[File], *, common: bool) -> Loss | None:
     """`then` and `now` are the files that may have the name."""
-    if then == now:
-        return None
     then, now = ([file for file in files if may_declare(file.path, citation.kind)] for files in (then, now))
-    is_common = sum(role_of(file.path) == Role.CODE for file in now) > _COMMON
-    checks = (_gone, _moved) if is_common else (_gone, _dropped, _moved, _deprecated, _changed)
+    checks = (_moved,) if common else (_gone, _dropped, _moved, _deprecated, _changed, _narrowed)
     return next(filter(None, (check(code, citation, then, now) for check in checks)), None)
 
 
@@ -116,7 +119,7 @@ def _changed(code: Code, citation: Citation, then: list[File], now: list[File]) 
         sources = _sources(code, files, Role.CODE)
         return {value: (file, line) for file in sources for value, line in values_of(file, citation).items()}
 
-    if not (
+    if not may_state(citation) or not (
         stated := [value for value in given([file for file in then if file not in now]) if states(citation, value.text)]
     ):
         return None
@@ -133,6 +136,26 @@ def _changed(code: Code, citation: Citation, then: list[File], now: list[File]) 
             words = f"`{citation.name}` no longer has the value {was.text}: {_quote(*new[rival])}"
             state = " ".join(sorted({value.text for value in rivals}))
             return Loss("value", citation.name, words, partial(_gives, citation, was.text), [was.path], state)
+    return None
+
+
+def _narrowed(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
+    """The sentence calls a function with a parameter that it no longer takes. A renamed one leaves as many."""
+    name = citation.name
+
+    def takes(parameter: str, file: SourceFile) -> bool:
+        return any(parameter in each for each in file.parameters(name).values())
+
+    def signatures(files: list[File]) -> list[tuple[list[str], SourceFile, int]]:
+        sources = _sources(code, files, Role.CODE) if f"{name}(" in citation.sentence else ()
+        return [(own, file, line) for file in sources for line, own in file.parameters(name).items()]
+
+    said, new = re.findall(r"\w+", citation.sentence.partition(f"{name}(")[2]), signatures(now)
+    for (old, was, _), (own, file, line) in product(signatures(then), new):
+        lost = [each for each in old if each in said and not any(each in other for other, _, _ in new)]
+        if lost and len(own) < len(old) and (was.path == file.path or len(new) == 1):
+            words = f"`{name}` no longer takes `{lost[0]}`: {_quote(file, line)}"
+            return Loss("parameter", name, words, partial(takes, lost[0]), [was.path], lost[0])
     return None
 
 

@@ -35,12 +35,14 @@ _DEFINES = re.compile(
     r"\b(?:def|class|function|func|fn|fun|sub|struct|enum|trait|interface|type|module|const|let|var|val|static)"
     r"(?: \([^)]*\))?[ *]+$"
 )
+_SIGNATURE = re.compile(r"(?:<[^()]{0,200}>)? ?(\((?:[^()]|\([^()]{0,200}\)){0,1000})\)")
+_PARAMETER = re.compile(r"[(,]\s*(?:mut |[&*.]*)(\w+)\s*(?=[:=,?]|$)")
 _IMPORTS = re.compile(r"""(?:^\s*(?:import|from|use|require)\b.*?[\s"'/]|\b(?:require|import)\(["'])$""")
 _OPENS_ITEM = re.compile(r"""(?:^\s*|[\[,]\s*|/|^\s*gem )["']?$""")
 _DEPENDENCY = re.compile(
     r"""(?:\[[^]]*\])?(?:["']?\s*(?:[<>=~!^]=|[<>]|[:=]\s*(?:\{|["'][~^>=]*\d)| v\d)|["'],?\s*$|\s*$)"""
 )
-_DEPRECATED = re.compile(r"(?i)deprecat(?:ed|ion)|no longer supported|\[obsolete")
+_DEPRECATED = re.compile(r"deprecat(?:ed|ionwarning)|no longer supported|\[obsolete")
 _IS_DEPRECATED = re.compile(
     r"(?![.-]\w)(?:\W+(?:and|or)\W+[\w-]+)?(?:\W+[a-z]+)?\W+(?:is|are|was|ha(?:s|ve)\W+been)\W+"
     r"(?:(?:now )?deprecated|no longer supported)"
@@ -63,6 +65,10 @@ def role_of(path: str) -> Role:
     return Role.PROSE if _PROSE_PATH.search(path) else Role.TEST if _TEST_PATH.search(path) else Role.CODE
 
 
+def speaks_of_deprecation(text: str) -> bool:
+    return bool(_DEPRECATED.search(text.lower()))
+
+
 def is_manifest(path: str) -> bool:
     return bool(_MANIFEST_PATH.search(path))
 
@@ -74,6 +80,7 @@ def may_declare(path: str, kind: Kind) -> bool:
 class SourceFile:
     def __init__(self, path: str, data: bytes) -> None:
         self.path, self.text = path, data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        self._roles: dict[tuple[str, Kind], Role] = {}
 
     @cached_property
     def code(self) -> str:
@@ -82,10 +89,11 @@ class SourceFile:
 
     def role(self, name: str, kind: Kind) -> Role:
         """The best that any mention of a name has here."""
-        if not any(_found(self.text, name, kind)):
-            return Role.ABSENT
-        role = role_of(self.path)
-        return role if role > Role.PROSE and any(_found(self.code, name, kind)) else Role.PROSE
+        if (name, kind) not in self._roles:
+            role = role_of(self.path) if any(_found(self.text, name, kind)) else Role.ABSENT
+            in_comments = role > Role.PROSE and not any(_found(self.code, name, kind))
+            self._roles[name, kind] = Role.PROSE if in_comments else role
+        return self._roles[name, kind]
 
     def mentions(self, name: str, kind: Kind = "name") -> Iterator[tuple[int, str, int]]:
         """Each place in the code: its line's number, what stands before it there, and where it ends."""
@@ -106,11 +114,22 @@ class SourceFile:
         ]
 
     def declares(self, word: str, kind: Kind) -> bool:
-        """Whether an ordinary word is a target, a package, a type or a dotted key here."""
+        """Whether an ordinary word is a target, a package, a type or a quoted key here."""
         befores = [before for _, before, _ in self.mentions(word, kind)]
-        if befores and (kind == "target" or ("." in word and any(each.endswith(("'", '"')) for each in befores))):
+        if befores and (
+            kind == "target" or (not word.isalnum() and any(each.endswith(("'", '"')) for each in befores))
+        ):
             return True
         return self.imports(word) or self.depends_on(word) or (word[0].isupper() and bool(self.definitions(word)))
+
+    def parameters(self, name: str) -> dict[int, list[str]]:
+        """By its line, the parameters of each function of this name."""
+        heads = (
+            (line, _SIGNATURE.match(self.code, end))
+            for line, before, end in self.mentions(name)
+            if _DEFINES.search(before)
+        )
+        return {line: _PARAMETER.findall(head[1]) for line, head in heads if head}
 
     def imports(self, word: str) -> bool:
         return any(_IMPORTS.search(before) for _, before, _ in self.mentions(word, "word"))
@@ -160,9 +179,9 @@ class SourceFile:
 
     @cached_property
     def _notices(self) -> dict[int, None]:
-        if not _DEPRECATED.search(self.text):
+        if not speaks_of_deprecation(self.text):
             return {}
-        marked = (number for number, line in enumerate(self._lines, 1) if _DEPRECATED.search(line))
+        marked = (number for number, line in enumerate(self._lines, 1) if speaks_of_deprecation(line))
         return dict.fromkeys(islice(marked, _MOST_MENTIONS))
 
 

@@ -15,7 +15,8 @@ _LONGEST_NUMBER = 30
 _CLOSE = 5  # words
 # After a name: an assignment or a default, a bound on a version, or a further argument after its quoted self.
 _GIVES = re.compile(
-    r"""["'\]]{0,2}[ \t]*(?:==(?=\d)|[:?]?=(?![=>])|:(?!:)|[<>~^]=?|\|\||\?\?|@|[ \t](?=v?\d))|(?P<call>["'],)"""
+    r"""["'\]]{0,2}[ \t]*(?:==(?=\d)|[:?]?=(?![=>])|:(?!:)|\|\||\?\?|(?:[<>~^]=? ?|[@ \t])(?=[v^]?\d))"""
+    r"""|(?P<call>["'],)"""
 )
 _IN_CALL = re.compile(r"""\w\(\s*(?:["'][\w-]+["'],\s*)?["'][\w.-]+$""")
 _TOKEN = re.compile(
@@ -65,11 +66,19 @@ def _literals(statement: str, *, in_call: bool) -> Iterator[str]:
             yield _SWITCH[token[0].lower()]
 
 
+def may_state(citation: Citation) -> bool:
+    """A word may be used in its everyday sense, so only a number or a switch that follows it closely is its value."""
+    return citation.kind != "word" or not citation.name.isalpha() or bool(_stated(_beside(citation)))
+
+
+def _beside(citation: Citation) -> str:
+    before, _, after = citation.sentence.partition(citation.name)
+    return " ".join(after.split()[:_CLOSE]) if citation.kind == "word" else f"{before} {after}"
+
+
 def states(citation: Citation, value: str) -> bool:
     """Whether the sentence has a value, in any unit. "Node 20" states 20.11 too."""
-    after = citation.sentence.partition(citation.name)[2].split()
-    # A word may be used in its everyday sense, so the value must follow it closely.
-    beside = " ".join(after[:_CLOSE]) if citation.kind == "word" else citation.sentence.replace(citation.name, " ")
+    beside, after = _beside(citation), citation.sentence.partition(citation.name)[2].split()
     if value in _SWITCHES or value[0].isdigit():
         return value in _stated(beside) or any(value.startswith(f"{each}.") for each in _stated(" ".join(after[:2])))
     whole = value in beside and re.search(rf"(?<![\w./-]){re.escape(value)}(?![\w/-])", beside)

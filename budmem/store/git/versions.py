@@ -3,11 +3,13 @@
 import os
 import stat
 import subprocess
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import groupby, pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from budmem.errors import GitError
 from budmem.store import Store, programs
@@ -19,6 +21,9 @@ UNCOMMITTED = ""  # in place of a commit
 _ON_DISK = "/"  # with a path, in place of a blob's id
 _RAW = ("--raw", "-r", "-z", "--no-renames", "--no-abbrev")
 _LOG = ("log", "--no-show-signature", "--no-notes", "--format=%H")
+# Git's own caches would grow to hundreds of megabytes.
+_FRUGAL = ("-c", "core.packedGitLimit=64m", "-c", f"core.bigFileThreshold={MAX_SOURCE_BYTES}")
+_PARTIAL = "This clone lacks old versions of its files, as a partial clone does. Use a full clone."
 _SNIFFED = 8000  # bytes in which git, too, looks for a NUL
 
 Files = dict[str, str]  # each regular file's blob, by its path from the git root
@@ -91,10 +96,31 @@ class Versions:
 
     def differences(self, commits: Sequence[str]) -> list[list[Step]]:
         """For each commit, the steps from it to the one before it in the list; for the first, to HEAD."""
-        pairs = [(new, old) for new, old in zip([self.head, *commits], commits, strict=False)]
-        asked = "".join(f"{new} {old}\n" for new, old in pairs if new != old)
-        found = dict(_commits(self._output("diff-tree", "--stdin", *_RAW, stdin=asked.encode())))
-        return [found.get(new, []) if new != old else [] for new, old in pairs]
+        found = dict(_commits(self._output("diff-tree", "--stdin", *_RAW, stdin=self._pairs(commits))))
+        return [found.get(new, []) if new != old else [] for new, old in pairwise([self.head, *commits])]
+
+    def patches(self, commits: Sequence[str], context: int) -> Iterator[tuple[tuple[str | None, str | None], bytes]]:
+        """For the same steps, the old and new blob, and the lines that differ with some around them."""
+        options = ("-r", "--no-renames", "--no-commit-id", "--full-index", f"--unified={context}")
+        blobs: tuple[str | None, str | None] = None, None
+        with tempfile.TemporaryFile() as asked:  # a pipe could fill up while git waits for us to read
+            asked.write(self._pairs(commits))
+            asked.seek(0)
+            with self._start("diff-tree", "--stdin", *options, stdin=asked) as process:
+                assert process.stdout
+                for is_header, lines in groupby(process.stdout, lambda line: line.startswith(b"index ")):
+                    if is_header:
+                        old, new = (
+                            each if each.strip("0") else None for each in [*lines][-1].decode().split()[1].split("..")
+                        )
+                        blobs = old, new
+                    else:
+                        yield blobs, b"".join(lines)
+        if process.returncode:
+            raise GitError(_PARTIAL)
+
+    def _pairs(self, commits: Sequence[str]) -> bytes:
+        return "".join(f"{new} {old}\n" for new, old in pairwise([self.head, *commits]) if new != old).encode()
 
     def read(self, blob: str) -> bytes | None:
         """None for what is binary or too large."""
@@ -115,7 +141,7 @@ class Versions:
             asking.write(f"{blob}\n".encode())
             asking.flush()
         if not (size := b"".join(answers.readline().split()[2:])):
-            raise GitError("This clone lacks old versions of its files, as a partial clone does. Use a full clone.")
+            raise GitError(_PARTIAL)
         if int(size) <= MAX_SOURCE_BYTES:
             return answers.read(int(size) + 1)[:-1]
         for left in range(int(size) + 1, 0, -MAX_SOURCE_BYTES):
@@ -124,9 +150,10 @@ class Versions:
 
     @cached_property
     def _reader(self) -> "subprocess.Popen[bytes]":
-        # Git's own caches would grow to hundreds of megabytes.
-        small = ("-c", "core.deltaBaseCacheLimit=32m", "-c", "core.packedGitLimit=64m")
-        return programs.start_git(self.repo, *small, "cat-file", "--batch", env=git.OFFLINE)
+        return self._start("cat-file", "--batch")
+
+    def _start(self, *arguments: str, stdin: IO[bytes] | int = subprocess.PIPE) -> "subprocess.Popen[bytes]":
+        return programs.start_git(self.repo, *_FRUGAL, *arguments, stdin=stdin, env=git.OFFLINE)
 
     def _output(self, *arguments: str, stdin: bytes = b"") -> bytes:
         return git.output(self.repo, *arguments, stdin=stdin, env=git.OFFLINE)
