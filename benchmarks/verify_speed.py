@@ -70,11 +70,18 @@ def write_repository(root: Path, files: int, commits: int, entries: int) -> None
 
 
 def cases(root: Path) -> Iterator[Case]:
+    cited = re.search(r" in (\S+) gives", "".join(map(Path.read_text, sorted(root.glob("memory/*.md")))))[1]
+
     def forget() -> None:
         (root / ".git/budmem/verdicts.sqlite").unlink(missing_ok=True)
 
+    def commit() -> None:
+        with (root / "argparse.py").open("a") as file:
+            file.write(f"limit = {time.time_ns()}\n")
+        run(["git", "-c", "user.name=A", "-c", "user.email=a@example.com", "commit", "-qam", "Edit"], root)
+
     def reading(number: int) -> dict[str, object]:
-        read = {"tool_name": "Read", "tool_input": {"file_path": str(root / "argparse.py")}}
+        read = {"tool_name": "Read", "tool_input": {"file_path": str(root / cited)}}
         return {"hook_event_name": "PostToolUse", "session_id": f"{time.time_ns()}", "cwd": str(root), **read}
 
     def starting(number: int) -> dict[str, object]:
@@ -83,7 +90,9 @@ def cases(root: Path) -> Iterator[Case]:
     yield Case("verify", lambda n: ["verify", "--json"], before=forget, rounds=3)
     yield Case("verify, when nothing has changed", lambda n: ["verify", "--json"])
     for name, event in {"SessionStart": starting, "PostToolUse": reading}.items():
-        yield Case(f"{name} hook, first at a commit", lambda n: ["hook"], event, before=forget, rounds=3)
+        yield Case(f"{name} hook, first in a clone", lambda n: ["hook"], event, before=forget, rounds=3)
+        run([BUDMEM, "verify"], root)
+        yield Case(f"{name} hook, first after a commit", lambda n: ["hook"], event, before=commit, rounds=5)
         yield Case(f"{name} hook, afterwards", lambda n: ["hook"], event)
 
 

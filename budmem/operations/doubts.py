@@ -1,7 +1,8 @@
 """The warning that goes with an outdated entry when an agent is given it."""
 
 import threading
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -13,7 +14,8 @@ from budmem.store.git.versions import Head, Versions, find_head
 from budmem.store.local import verdicts
 from budmem.store.local.verdicts import Verdict
 
-SECONDS = 3.0
+SECONDS = 2.0
+_BY_A_HOOK = "~"  # marks a verdict that may rest on an earlier one, so that `verify` makes its own
 _WIDTH = 300
 
 
@@ -27,13 +29,14 @@ def warnings_for(store: Store, entries: Sequence[Entry]) -> dict[Entry, str]:
     if head is None:
         return {}
     known = verdicts.read(store, entries)
-    unknown = [entry for entry in entries if entry not in known or known[entry][0] != head.key]
     found = {entry: verdict for entry, (_, verdict) in known.items()}
-    if unknown and not verdicts.has_given_up(store, head.key):
-        if fresh := _in_time(store, head, unknown):
-            verdicts.write(store, head.key, fresh)
+    unknown = [entry for entry in entries if entry not in known or known[entry][0].rstrip(_BY_A_HOOK) != head.key]
+    if unknown and len(unknown) < verdicts.too_many(store, head.key):
+        sound = {entry: code for entry, (code, verdict) in known.items() if not verdict.evidence}
+        if fresh := _in_time(store, head, unknown, sound):
+            verdicts.write(store, head.key + _BY_A_HOOK, fresh)
         else:
-            verdicts.give_up(store, head.key)
+            verdicts.give_up(store, head.key, len(unknown))
         found |= fresh
     if not any(verdict.evidence for verdict in found.values()):
         return {}
@@ -51,15 +54,24 @@ def warnings_by_id(root: Path, ids: Sequence[str]) -> dict[str, str]:
         return {entry.id: warning for entry, warning in warnings_for(corpus.store, entries).items()}
 
 
-def _in_time(store: Store, head: Head, entries: Sequence[Entry]) -> dict[Entry, Verdict]:
-    """Nothing, if it fails or is late. A late thread ends with the process."""
-    from budmem.curate.citations.comparison import compare
+def _in_time(store: Store, head: Head, entries: Sequence[Entry], sound: Mapping[Entry, str]) -> dict[Entry, Verdict]:
+    """Nothing, if it fails or is late. A late thread ends with the process.
 
+    An entry that was `sound` at some commit needs its whole history only if the changes since then bear on it.
+    """
+    from budmem.curate.citations.comparison import compare, untouched
+
+    since = defaultdict(list)
+    for entry in entries:
+        if entry in sound and ("shallow" in sound[entry]) == head.is_shallow:
+            since[sound[entry].rstrip(_BY_A_HOOK).split()[0]].append(entry)
     found: list[dict[Entry, Verdict]] = []
 
     def work() -> None:
         with suppress(BudmemError, OSError), closing(Versions(store.base, head.commit)) as versions:
-            found.append(compare(store, versions, entries, []))
+            fresh = {entry: Verdict() for commit in since for entry in untouched(versions, since[commit], commit)}
+            others = [entry for entry in entries if entry not in fresh]
+            found.append(fresh | (compare(store, versions, others, []) if others else {}))
 
     thread = threading.Thread(target=work, daemon=True)
     thread.start()

@@ -117,7 +117,7 @@ def _compared(
 ) -> dict[Entry, Verdict]:
     with closing(Versions(store.base, head.commit)) as versions:
         uncommitted = [step for step in versions.uncommitted() if not listing.quotes_rules(step.path)]
-        code = derived_id(*(_stamp(store, step) for step in uncommitted)) * bool(uncommitted) + head.key
+        code = head.key + f" {derived_id(*(_stamp(store, step) for step in uncommitted))}" * bool(uncommitted)
         known = {entry: each for entry, (state, each) in verdicts.read(store, entries).items() if state == code}
         if unknown := [entry for entry in entries if entry not in known]:
             from budmem.curate.citations.comparison import compare

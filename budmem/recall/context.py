@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate
 
 from budmem.entry import DEFAULT_IMPORTANCE, Entry
 from budmem.filenames import is_curated
@@ -69,7 +70,10 @@ def with_older(corpus: Corpus, notes: Notes, budget: int, warn: Warn) -> Notes:
     before = dates.days_ago(RECENT_DAYS).isoformat()
     found = worthiest(corpus, most, "coalesce(date, '') < ? AND path != ?", before, corpus.store.curated)
     older = [entry for entry in found if entry not in notes.entries]
-    short, full = warned((title_note, note), warn(older))
+    sizes = accumulate(_size(title_note(entry)) for entry in older)
+    short, full = warned(
+        (title_note, note), warn([entry for entry, size in zip(older, sizes, strict=True) if size <= room])
+    )
     all_fit = sum(_size(full(entry)) for entry in older) <= room
     lines: dict[Entry, str] = {}
     for entry in older:

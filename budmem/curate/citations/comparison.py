@@ -3,6 +3,7 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 
 from budmem.curate.citations.causes import Causes
@@ -10,6 +11,7 @@ from budmem.curate.citations.citations import Citation, Kind, cited
 from budmem.curate.citations.code import Code, File
 from budmem.curate.citations.losses import Loss, find_loss, is_common
 from budmem.entry import Entry, derived_id
+from budmem.errors import GitError
 from budmem.recall.links import covers, spellings
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, listing
@@ -51,6 +53,16 @@ def compare(
     return {
         entry: Verdict(tuple(own.values()), *birth[1:]) for entry, own, birth in zip(entries, found, born, strict=True)
     }
+
+
+def untouched(versions: Versions, entries: Sequence[Entry], commit: str) -> list[Entry]:
+    """Those that nothing since a commit has outdated; or none, if git no longer has that commit."""
+    with suppress(GitError):
+        (steps,) = versions.differences([commit])
+        comparison = _Comparison(versions, entries, [], [steps], [commit])
+        comparison.undo(steps)
+        return [entry for number, entry in enumerate(entries) if not any(comparison.evidence(number))]
+    return []
 
 
 def is_code(path: str) -> bool:

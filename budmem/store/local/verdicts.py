@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from math import inf
 from typing import NamedTuple
 
 from budmem.entry import Entry, confirmed_on, derived_id
@@ -15,7 +16,7 @@ _VERSION = "1"  # change it with the way in which entries are judged
 _SCHEMA = """
 PRAGMA synchronous = OFF;
 CREATE TABLE IF NOT EXISTS verdicts (key TEXT PRIMARY KEY, code TEXT NOT NULL, verdict TEXT NOT NULL) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS given_up (code TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS given_up (code TEXT NOT NULL, entries INTEGER NOT NULL);
 """
 
 
@@ -58,17 +59,18 @@ def write(store: Store, code: str, verdicts: Mapping[Entry, Verdict], *, are_all
         db.executemany("INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?)", rows)
 
 
-def give_up(store: Store, code: str) -> None:
-    """Note that a hook could not compare this state of the code, so that the next does not try."""
+def give_up(store: Store, code: str, entries: int) -> None:
+    """Note that a hook could not compare so many entries in time."""
     with suppress(StoreError), _database(store) as db:
         db.execute("DELETE FROM given_up")
-        db.execute("INSERT INTO given_up VALUES (?)", [code])
+        db.execute("INSERT INTO given_up VALUES (?, ?)", [code, entries])
 
 
-def has_given_up(store: Store, code: str) -> bool:
+def too_many(store: Store, code: str) -> float:
+    """From how many entries on a hook need not try, for this state of the code."""
     with suppress(StoreError), _database(store) as db:
-        return bool(db.execute("SELECT 1 FROM given_up WHERE code = ?", [code]).fetchone())
-    return False
+        return min((row[0] for row in db.execute("SELECT entries FROM given_up WHERE code = ?", [code])), default=inf)
+    return inf
 
 
 @contextmanager
