@@ -42,7 +42,7 @@ def command(corpus: Corpus, base: str | None, ids: tuple[str, ...], as_json: boo
     if as_json:
         _say_json(result)
     else:
-        _list(result)
+        _list(result, "is outdated" if base is None else "this change outdates")
 
 
 def _confirm(corpus: Corpus, ids: tuple[str, ...], as_json: bool) -> None:
@@ -58,7 +58,7 @@ def _say_json(result: Verification) -> None:
     output.say_json({"findings": listed, "checked": result.checked, "unchecked": result.unchecked})
 
 
-def _list(result: Verification) -> None:
+def _list(result: Verification, sought: str) -> None:
     for each in result.outdated:
         output.say(output.place(each.entry))
         output.say("  ", shorten(each.entry.wording, _SHOWN_WIDTH))
@@ -69,4 +69,4 @@ def _list(result: Verification) -> None:
         output.say(f"{len(result.outdated):,} of {output.count(result.checked, 'entry')} may be outdated.")
         output.say("`budmem verify --confirm ID` records that one still holds. `edit` and `forget` mend the others.")
     else:
-        output.say(f"Checked {output.count(result.checked, 'entry')}, and found none that is outdated.")
+        output.say(f"Checked {output.count(result.checked, 'entry')}, and found none that {sought}.")

@@ -177,7 +177,19 @@ def test_the_skill_takes_its_arguments_once_and_names_only_flags_that_exist():
     assert set(skill.metadata) == {"name", "description", "argument-hint", "allowed-tools"}
     assert skill.content.count("$ARGUMENTS") == 1 and not re.search(r"!`|\$\d", skill.content)
     sections = dict(re.findall(r"^## ([a-z]+).*?\n(.*?)(?=^## )", skill.content, re.M | re.S))
-    assert set(sections) == {"add", "enrich", "search", "promote", "flush", "clean", "show", "edit", "forget", "review", "verify"}
+    assert set(sections) == {
+        "add",
+        "enrich",
+        "search",
+        "promote",
+        "flush",
+        "clean",
+        "show",
+        "edit",
+        "forget",
+        "review",
+        "verify",
+    }
     for verb, text in sections.items():
         flags = {flag for parameter in cli.get_command(None, verb).params for flag in parameter.opts}
         assert set(re.findall(r"(?<!-)--[a-z][a-z-]+", text)) <= flags, verb

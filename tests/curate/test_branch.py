@@ -192,3 +192,22 @@ def test_a_hand_edit_to_the_log_of_a_promoted_entry_is_a_change(project, memory,
     project.write("MEMORY.md", f"- {RULE} <!-- id:aaaa2222 -->\n")
     project.write(LOG, log_entry(RULE.replace(" before", "\n> before"), title=RULE, id="aaaa2222"))
     assert [kind for kind, _ in changes(memory)] == ["edited"]
+
+
+def test_a_pair_that_is_kept_knowingly_passes_once_that_is_recorded_as_the_failure_says(project, branch, no_model):
+    branch({"CLAUDE.md": f"- {RULE}\n"})
+    project.write(LOG, log_entry(OPPOSITE))
+    failure = project.run("check", "--base", "main", status=1).stdout
+    project.run(*failure.partition("run `budmem ")[2].partition("`")[0].split())
+    assert "Contradictions" not in project.run("check", "--base", "main").stdout
+    assert project.json("review", "--kind", "conflict")["findings"] == []
+
+
+@pytest.mark.parametrize(("field", "mine", "theirs"), [("service", "api", "web"), ("links", "api/", "web/**")])
+def test_opposite_rules_for_different_parts_are_only_listed(project, memory, branch, no_model, field, mine, theirs):
+    branch({LOG: log_entry(RULE, **{field: mine})})
+    assert memory.add(OPPOSITE, **{field.rstrip("s") + "s": theirs}, dry_run=True).status == "similar"
+    assert memory.add(OPPOSITE, **{field.rstrip("s") + "s": mine}, dry_run=True).status == "conflict"
+    project.write_log(log_entry(OPPOSITE, **{field: theirs}))
+    assert "### Related: look at both" in project.run("check", "--base", "main").stdout
+    assert [each["kind"] for each in project.json("review", "--kind", "conflict")["findings"]] == []

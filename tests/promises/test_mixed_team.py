@@ -67,3 +67,13 @@ def test_the_first_release_imports_an_export_and_leaves_notes_with_cues_alone(cu
     for env in (first, None):
         again = cued.json("sync", "notes", env=env)
         assert again["sent"] == again["updated"] == []
+
+
+def test_the_first_release_keeps_a_confirmation_as_it_edits_and_promotes(cued, first):
+    before = said(cued)
+    confirmed = cued.json("verify", *(f"--confirm={key}" for key in before))["confirmed"]
+    assert said(cued, env=first) == {key: (text, None) for key, (text, _) in before.items()}
+    for key in before:
+        cued.run("edit", key, "--tag", "old", env=first)
+        cued.run("promote", key, env=first)
+    assert [each["confirmed"] for each in cued.json("list")["entries"]] == [confirmed[0]["confirmed"]] * 5

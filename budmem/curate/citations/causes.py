@@ -4,13 +4,14 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher, get_close_matches
+from functools import partial
 
 from budmem.curate.citations.code import Code, File
 from budmem.curate.citations.losses import Loss
 from budmem.curate.citations.source_file import SourceFile
 from budmem.store.git.versions import Commit, Step
 
-_TOKEN = re.compile(r"--[\w-]+|\w+(?:-\w+)*|\S")
+_TOKEN = re.compile(r"--[\w-]+|\w+(?:[-:]\w+)*|\S")
 _SAME_LINE = 0.5  # of its tokens, for a new line to be an old one changed
 _ALIKE = 0.75  # for a new name to be taken for an old one by its spelling alone
 # Bounds on the comparison, which takes more than linear time.
@@ -19,6 +20,7 @@ _LONGEST_LINE = 200
 _NEARBY = 20
 _LARGEST_COMMIT = 300  # files
 _MOST_FILES = 5
+_MOST_RENAMES = 4
 
 
 class Causes:
@@ -33,20 +35,26 @@ class Causes:
 
     def find(self, loss: Loss) -> tuple[str | None, str | None]:
         """The commit and the successor. A name is followed into the files that it moved to before it went."""
-        paths, number, steps = set(loss.paths), None, list[Step]()
+        commit, steps = self._last_seen(loss)
+        name: str | None = loss.name if loss.kind == "gone" else None
+        for _ in range(_MOST_RENAMES):
+            if not (name := name and self._successor(name, steps)):
+                break
+            held = partial(_mentions, name)
+            if any(held(self._file(step.path, self._now.get(step.path))) for step in steps):
+                return commit, name
+            steps = self._last_seen(Loss("gone", name, "", held, [step.path for step in steps]))[1]
+        return commit, None
+
+    def _last_seen(self, loss: Loss) -> tuple[str | None, list[Step]]:
+        paths, commit, steps = set(loss.paths), None, list[Step]()
         while losing := self._latest(loss, paths):
-            number, steps = losing
-            moved = (
-                self._gainers(loss, self._commits[number]) - paths
-                if loss.kind in ("gone", "value", "parameter")
-                else set()
-            )
-            if not moved:
+            commit, steps = self._commits[losing[0]].id, losing[1]
+            moved = set() if loss.kind in ("moved", "deprecated") else self._gainers(loss, self._commits[losing[0]])
+            if moved <= paths:
                 break
             paths |= moved
-        if number is None:
-            return None, None
-        return self._commits[number].id, self._successor(loss.name, steps) if loss.kind == "gone" else None
+        return commit, steps
 
     def _latest(self, loss: Loss, paths: set[str]) -> tuple[int, list[Step]] | None:
         steps = sorted((each for path in paths for each in self._steps[path]), key=lambda each: each[0])
@@ -67,8 +75,7 @@ class Causes:
         votes = Counter[str]()
         for step in steps[:_MOST_FILES]:
             old, new = self._file(step.path, step.old), self._file(step.path, step.new)
-            current = set(_TOKEN.findall(self._file(step.path, self._now.get(step.path)).code))
-            fresh = current.intersection(_TOKEN.findall(new.code)).difference(_TOKEN.findall(old.code))
+            fresh = set(_TOKEN.findall(new.code)).difference(_TOKEN.findall(old.code))
             if not (fresh := {token for token in fresh if len(token) > 2 and not token.isdigit()}):
                 continue
             for replaced in _in_place_of(name, old.code.split("\n"), new.code.split("\n")):
@@ -79,14 +86,23 @@ class Causes:
 
 def _in_place_of(name: str, old: list[str], new: list[str]) -> Iterator[str]:
     """For each line with the name that was changed into a like one, the token that took the name's place."""
+    spellings = {name, name.lstrip("-"), name.lstrip("-").replace("-", "_")}
     if max(len(old), len(new)) > _MOST_LINES:
         return
     for _, start, stop, other_start, other_stop in SequenceMatcher(None, old, new).get_opcodes():
         others = list(map(_tokens, new[other_start:other_stop][:_NEARBY]))
-        for line in [tokens for tokens in map(_tokens, old[start:stop]) if name in tokens][:_MOST_FILES]:
+        for line in [tokens for tokens in map(_tokens, old[start:stop]) if not spellings.isdisjoint(tokens)][
+            :_MOST_FILES
+        ]:
             other = max(others, key=lambda other: SequenceMatcher(None, line, other).ratio(), default=[])
             if (best := SequenceMatcher(None, line, other)).ratio() >= _SAME_LINE:
-                yield from (other[c] for _, a, b, c, d in best.get_opcodes() if line[a:b] == [name] and d - c == 1)
+                yield from (
+                    other[c] for _, a, b, c, d in best.get_opcodes() if b - a == d - c == 1 and line[a] in spellings
+                )
+
+
+def _mentions(name: str, file: SourceFile) -> bool:
+    return any(file.mentions(name))
 
 
 def _tokens(line: str) -> list[str]:

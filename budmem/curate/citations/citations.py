@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from itertools import groupby, takewhile
 from typing import Literal, NamedTuple
 
-from budmem.curate.conflicts.clauses import BE, read, statements
+from budmem.curate.conflicts.clauses import BE, HEDGE, read, statements
 from budmem.curate.review.dead_links import linked, paths_in
 from budmem.entry import Entry
 from budmem.text.terms import STOP_WORDS
@@ -21,7 +21,7 @@ _NAME = re.compile(r"\w+://\S+|(?<![\w-])(?:--|@)?[^\W\d]\w*(?:[-./]\w+)*")
 _CODE_SHAPE = re.compile(r"^--|^@|_|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|\w\w\.\w\w")
 # "The standard handler" is not about the package of that name, and "the standard package" is.
 _ARTICLE = re.compile(r"\b(?:[Tt]he|[Aa]n?) (?=[a-z]+ (?!package|library|module|crate|gem|dependency|option|setting))")
-_TARGET = re.compile(r"\b(?:make|just|(?:npm|pnpm|yarn|bun) run) (\w[\w:-]*\w)")
+_TARGET = re.compile(r"\b(?:make|just|(?:npm|pnpm|yarn|bun) run|(?:pnpm|yarn)(?! run)) (\w[\w:-]*\w)")
 
 
 class Citation(NamedTuple):
@@ -43,7 +43,7 @@ def cited(entry: Entry, is_path: Callable[[str], bool]) -> Citations:
         own = tuple(path for _, path in paths_in(sentence) if is_path(path))
         paths += own
         names += [Citation(name, kind, sentence, own) for name, kind in _names(sentence, own)]
-        denied.update(_denied(sentence))
+        denied.update(() if HEDGE.search(sentence) else _denied(sentence))
     denied.update(part for word in list(denied) if "/" not in word for part in word.split("."))
     return Citations(
         [each for each in dict.fromkeys(names) if each.name.lower().lstrip("@") not in denied],

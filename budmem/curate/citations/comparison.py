@@ -164,8 +164,10 @@ class _Comparison:
         successor = self._history.successor(whole) or self._namesake(whole)
         if successor and any(f"/{successor}".endswith(f"/{other}") for other in cited_paths):
             return None
-        # What is on disk but not in git is ignored now, or a link or a submodule.
-        if not successor and (not cited_paths[path] or self._history.is_present(whole)):
+        # What git no longer has as a file may be built now, or be a link or a submodule.
+        if not successor and (
+            not cited_paths[path] or self._history.is_present(whole) or whole in self._history.ignored([whole])
+        ):
             return None
         words = f"{path} has moved to {successor}" if successor else f"{path} is gone"
         commit = next((commit for file, commit in self._history.removed.items() if file in files), None)

@@ -57,10 +57,11 @@ def _gone(code: Code, citation: Citation, then: list[File], now: list[File]) -> 
         if had := list(filter(held, _sources(code, then, role))):
             # What tests merely use comes and goes with them.
             is_own = kind == "name" and (role == Role.CODE or any(file.definitions(name) for file in had))
+            is_own = is_own and not (name.isalpha() and all(file.only_says(name) for file in had))
             if not is_own and not any(file.declares(name, kind) for file in had):
                 return None
             left = [file.path for file in now if code.source(file).role(name, kind)]
-            fate = f"is left only in docs, comments or tests, such as {left[0]}" if left else "is gone"
+            fate = f"is gone from the code, and left only in places such as {left[0]}" if left else "is gone"
             return Loss("gone", name, f"`{name}` {fate}", held, [file.path for file in had])
     return None
 
@@ -109,7 +110,13 @@ def _deprecated(code: Code, citation: Citation, then: list[File], now: list[File
         return None
     file, line = next(iter(marked.items()))
     words = f"`{name}` is deprecated: {_quote(file, line)}"
-    return Loss("deprecated", name, words, lambda each: not each.deprecation(name), [file.path])
+    return Loss(
+        "deprecated",
+        name,
+        words,
+        lambda each: _has(citation, Role.CODE, each) and not each.deprecation(name),
+        [each.path for each in (file, *before)],
+    )
 
 
 def _changed(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:

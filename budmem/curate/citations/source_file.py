@@ -24,7 +24,7 @@ _TEST_PATH = re.compile(
 )
 _RUNNER_PATH = re.compile(r"(?i)(?:^|/)(?:(?:gnu)?makefile|justfile|package\.json|[^/]*\.mk)$")
 _MANIFEST_PATH = re.compile(
-    r"(?i)(?:^|/)(?:package\.json|composer\.json|pyproject\.toml|cargo\.toml|setup\.(?:py|cfg)|go\.mod|gemfile|pipfile"
+    r"(?i)(?:^|/)(?:package\.json|composer\.json|pyproject\.toml|cargo\.toml|pom\.xml|build\.gradle|setup\.(?:py|cfg)|go\.mod|gemfile|pipfile"
     r"|[^/]*requirements[^/]*\.(?:txt|in))$"
 )
 _COMMENT = re.compile(
@@ -35,14 +35,19 @@ _DEFINES = re.compile(
     r"\b(?:def|class|function|func|fn|fun|sub|struct|enum|trait|interface|type|module|const|let|var|val|static)"
     r"(?: \([^)]*\))?[ *]+$"
 )
+# A method that has no keyword: `public User find(String id) {`.
+_MODIFIERS = re.compile(r"\s*(?!return|new|await|else)(?:[\w<>\[\],?]+ )*")
+_METHOD = re.compile(r"\([^(){};]{0,500}\)(?:: ?[^\n={]{1,100}| throws [\w, ]{1,100})?\s*\{")
 _SIGNATURE = re.compile(r"(?:<[^()]{0,200}>)? ?(\((?:[^()]|\([^()]{0,200}\)){0,1000})\)")
 _PARAMETER = re.compile(r"[(,]\s*(?:mut |[&*.]*)(\w+)\s*(?=[:=,?]|$)")
 _IMPORTS = re.compile(r"""(?:^\s*(?:import|from|use|require)\b.*?[\s"'/]|\b(?:require|import)\(["'])$""")
-_OPENS_ITEM = re.compile(r"""(?:^\s*|[\[,]\s*|/|^\s*gem )["']?$""")
+_OPENS_ITEM = re.compile(r"""(?:^\s*|[\[,]\s*|[/:]|<artifactId>|^\s*gem )["']?$""")
 _DEPENDENCY = re.compile(
-    r"""(?:\[[^]]*\])?(?:["']?\s*(?:[<>=~!^]=|[<>]|[:=]\s*(?:\{|["'][~^>=]*\d)| v\d)|["'],?\s*$|\s*$)"""
+    r"""(?:\[[^]]*\])?(?:["']?\s*(?:[<>=~!^]=|[<>]|[:=]\s*(?:\{|["'][~^>=]*\d)| v\d|:\d)|["'],?\s*$|\s*$)"""
 )
-_DEPRECATED = re.compile(r"deprecat(?:ed|ionwarning)|no longer supported|\[obsolete")
+_DEPRECATED = re.compile(
+    r"deprecat(?<![-(]deprecat)(?<!the deprecat)(?:ed|ionwarning|e :)|no longer supported|\[obsolete"
+)
 _IS_DEPRECATED = re.compile(
     r"(?![.-]\w)(?:\W+(?:and|or)\W+[\w-]+)?(?:\W+[a-z]+)?\W+(?:is|are|was|ha(?:s|ve)\W+been)\W+"
     r"(?:(?:now )?deprecated|no longer supported)"
@@ -110,14 +115,15 @@ class SourceFile:
         return [
             line
             for line, before, end in self.mentions(name)
-            if _DEFINES.search(before) or (not before and re.match(r"\s*(?::[^=]*)?=[^=]", self._rest(end)))
+            if self._defines(before, end) or (not before and re.match(r"\s*(?::[^=]*)?=[^=]", self._rest(end)))
         ]
 
     def declares(self, word: str, kind: Kind) -> bool:
         """Whether an ordinary word is a target, a package, a type or a quoted key here."""
         befores = [before for _, before, _ in self.mentions(word, kind)]
         if befores and (
-            kind == "target" or (not word.isalnum() and any(each.endswith(("'", '"')) for each in befores))
+            kind == "target"
+            or (not word.isalnum() and any(each.removesuffix("/").endswith(("'", '"')) for each in befores))
         ):
             return True
         return self.imports(word) or self.depends_on(word) or (word[0].isupper() and bool(self.definitions(word)))
@@ -127,9 +133,14 @@ class SourceFile:
         heads = (
             (line, _SIGNATURE.match(self.code, end))
             for line, before, end in self.mentions(name)
-            if _DEFINES.search(before)
+            if self._defines(before, end)
         )
         return {line: _PARAMETER.findall(head[1]) for line, head in heads if head}
+
+    def only_says(self, name: str) -> bool:
+        """Whether a name stands only in the middle of quoted text, as that of a product does."""
+        befores = (before for _, before, _ in self.mentions(name))
+        return all(before.endswith(" ") and (before.count('"') % 2 or before.count("'") % 2) for before in befores)
 
     def imports(self, word: str) -> bool:
         return any(_IMPORTS.search(before) for _, before, _ in self.mentions(word, "word"))
@@ -151,6 +162,9 @@ class SourceFile:
                 if _IS_DEPRECATED.match(around, found.end()) and not _PART_OF.search(around[: found.start()]):
                     return line
         return None
+
+    def _defines(self, before: str, end: int) -> bool:
+        return bool(_DEFINES.search(before) or (_MODIFIERS.fullmatch(before) and _METHOD.match(self.code, end)))
 
     def _notice_at(self, line: int) -> int | None:
         """Among the comments and decorators above a definition, at the start of its body, or for its whole file."""

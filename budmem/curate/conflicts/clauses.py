@@ -43,13 +43,13 @@ _JOINTS = _set("and but when while whenever which where until then")
 _PAUSES = _set(", : ( ) - -- – —")
 _ARTICLES = _set("a an the our its their your only always also just")
 CHOOSING = _set("use uses using prefer prefers choose pick")
-_PREDICATES = BE | _set("use uses has have must should can needs requires")
+_PREDICATES = BE | _set("use uses has have must should can cannot cant needs requires")
 # These say how firmly a rule holds, not what it is about.
 _LIGHT = CHOOSING | _set(
     """
     used preferred always ever every need needs needed require requires required mandatory allowed permitted fine ok
     okay safe please longer anymore via per like better now still get gets go goes one ones eg etc within
-    add put call bring introduce
+    add put call called bring introduce
     """
 )
 _SMALL = terms.STOP_WORDS | _LIGHT | _NEGATIONS | _CONTRASTS | _VERDICTS | _PREFERRING
@@ -85,13 +85,15 @@ _OPPOSITES = """
 _SWITCHING = _set("turn turns turned switch switches switched")
 _TOKEN = re.compile(r"(?<![\w-])(?:--?|\.)?\w+(?:(?:[-./:@=']|::|(?<=\d),(?=\d{3}))\w+)*(?:%|\+\+?|#)?|[,:()–—]| --? ")
 _EXAMPLES = re.compile(r"\b(?:e\.g\.|such as|for example|for instance|including|(?<![Ww]e )(?<!I )(?<!'t )like )[^)]*")
+# With these, a negation sets a condition or a limit: "never merge without a review" agrees with "merge after one".
+HEDGE = re.compile(r"(?i)\b(?:with no|without|until|unless|except|no \w+ than)\b")
 _CONDITION = re.compile(r"\b(?:if|when|whenever|while)\b([^,:]*)")
 _PLAINER = {
     re.compile(r"(?i)\b(?:keep|leave) ([^,]{1,100}) out of"): lambda found: (
         f"never {found[1].replace(' and ', ' or ')} in"
     ),
     re.compile(r"\b(?:half|a (quarter) of) an? "): lambda found: "0.25 " if found[1] else "0.5 ",
-    re.compile(r"=(?=\d)"): lambda found: " ",
+    re.compile(r"=(?=\d|[Tt]rue\b|[Ff]alse\b)"): lambda found: " ",
 }
 _NAME_MARK = re.compile(r"[\d_./:@=+#]|^-")
 _ASIDE_LABELS = _set("note important remember update correction warning rule decision actually")

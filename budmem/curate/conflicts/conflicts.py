@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby, islice, pairwise, product
+from itertools import chain, groupby, islice, pairwise, permutations, product
 from typing import Literal
 
-from budmem.curate.conflicts.clauses import BE, CHOOSING, Sentence, Word, conditions, read, statements, topic
+from budmem.curate.conflicts.clauses import BE, CHOOSING, HEDGE, Sentence, Word, conditions, read, statements, topic
 from budmem.curate.conflicts.quantities import Quantity
 
 Reason = Literal["polarity", "opposite", "order", "number", "choice"]
@@ -25,9 +25,10 @@ _SHORTEST_ABBREVIATION = 4
 
 # A project takes one of each, so these conflict even where the sentences name no subject.
 _EXCLUSIVE = (frozenset({"npm", "pnpm", "yarn", "bun"}), frozenset({"tab", "space"}), frozenset({"lf", "crlf"}))
-# With these, a negation sets a condition or a limit: "never merge without a review" agrees with "merge after one".
-_HEDGE = re.compile(r"(?i)\b(?:with no|without|until|unless|except|no \w+ than)\b")
-_MEANS = BE | CHOOSING | {"with", "by", "as", "via", "through", "over", "in", "on"}
+_ADDING = re.compile(r"(?i)\b(?:also|too|as well)\b")
+_LOWER_BOUND = re.compile(r"(?i)\b(?:at least|minimum|min)\b")
+_UPPER_BOUND = re.compile(r"(?i)\b(?:at most|up to|maximum|max)\b")
+_MEANS = BE | CHOOSING | {"with", "by", "as", "via", "through", "over", "in"}
 _SCOPES = frozenset({"for", "in", "on", "under", "inside", "within", "during"})
 
 
@@ -121,7 +122,7 @@ def _compare(mine: _Side, theirs: _Side, is_rare: IsRare) -> Reason | None:
         return None
     if _chooses(mine, theirs, here, there) or _chooses(theirs, mine, there, here):
         return "choice"
-    return _opposes(mine, theirs)
+    return None if mine.own(theirs) and theirs.own(mine) else _opposes(mine, theirs)
 
 
 def _are_apart(mine: _Side, theirs: _Side) -> bool:
@@ -149,7 +150,8 @@ def _narrowings(side: _Side, other: _Side) -> Iterator[object]:
 def _are_exclusive(mine: _Side, theirs: _Side) -> bool:
     is_bare = min(len(mine.words), len(theirs.words)) == 1
     rivals = rivals_of(mine.granted) & theirs.granted
-    return bool(rivals and (is_bare or _keys(mine.words) & _keys(theirs.words)))
+    apart = (any(word.name and not rivals_of(word.keys) for word in a.own(b)) for a, b in permutations((mine, theirs)))
+    return bool(rivals and (is_bare or _keys(mine.words) & _keys(theirs.words))) and not all(apart)
 
 
 def _own_names(side: _Side, other: _Side, is_rare: IsRare) -> list[Word]:
@@ -169,7 +171,9 @@ def _own_names(side: _Side, other: _Side, is_rare: IsRare) -> list[Word]:
 
 
 def _is_chosen(side: _Side, word: Word) -> bool:
-    """Whether a word stands where the means of doing something does."""
+    """Whether a word stands where the means of doing something does. One runs on one thing, but depends on many."""
+    if word.lead == "on":
+        return "run" in _keys(side.words)
     return word.lead in _MEANS or word is side.words[0]
 
 
@@ -181,7 +185,7 @@ def _overlap(side: _Side, other: _Side, names: Sequence[Word]) -> float:
 
 def _denies(side: _Side, other: _Side) -> bool:
     """Whether a clause denies what the other text opens by asserting. Later sentences mostly give reasons."""
-    if _HEDGE.search(side.text) or not other.is_first or side.has_own_subject(other):
+    if HEDGE.search(side.text) or not other.is_first or side.has_own_subject(other):
         return False
     for _, clause in groupby((word for word in side.words if word.denied), lambda word: word.clause):
         words = list(clause)
@@ -202,9 +206,13 @@ def _differ_in_amount(mine: _Side, theirs: _Side) -> bool:
 
     def own(side: _Side, other: _Side) -> Iterator[tuple[str, frozenset[str]]]:
         for at, word in enumerate(side.words):
+            if word.quantity and not word.quantity.kind and word.subject:
+                continue  # as in "port 5432", it says which thing is meant
             if word.quantity and not word.denied and not any(map(word.quantity.agrees, other.amounts)):
                 yield word.quantity.kind, _keys(side.words[max(0, at - 1) : at + 2])
 
+    if any(_LOWER_BOUND.search(a.text) and _UPPER_BOUND.search(b.text) for a, b in permutations((mine, theirs))):
+        return False
     pairs = product(own(mine, theirs), own(theirs, mine))
     return any(kind == other and (kind or near & other_near) for (kind, near), (other, other_near) in pairs)
 
@@ -213,6 +221,8 @@ def _chooses(side: _Side, other: _Side, names: Sequence[Word], others: Sequence[
     """Whether a text opens by choosing a name, where the other chooses another, or has its only word of its own."""
     chosen = [word for word in names if _is_chosen(side, word)]
     if not (chosen and side.is_first and other.is_first) or min(len(names), len(others)) > _MOST_NAMES:
+        return False
+    if _ADDING.search(f"{side.text} {other.text}"):
         return False
     own = other.own(side)
     is_swap = len(own) == 1 and own[0].lead in _MEANS - BE and any(word.lead == own[0].lead for word in chosen)

@@ -27,6 +27,7 @@ class Pair(NamedTuple):
     score: float
     rank: int  # 0 if one is the other's nearest, 1 if its second nearest
     by_meaning: bool  # without a vector for both, the words count alone
+    lead: float  # how far the score is above that of the text's fourth nearest
 
 
 def close_pairs(texts: Sequence[str], vectors: Floats, floor: float) -> list[Pair]:
@@ -53,7 +54,10 @@ def close_pairs(texts: Sequence[str], vectors: Floats, floor: float) -> list[Pai
             one, other = sorted((row, int(partners[row, place])))
             # Rounded, so that equal pairs keep their order whichever processor computed them.
             if (score := round(float(best[row, place]), 4)) >= floor:
-                pairs.setdefault((one, other), Pair(one, other, score, rank, bool(embedded[one] and embedded[other])))
+                lead = round(score - max(0, float(best[row].min())), 4)
+                pairs.setdefault(
+                    (one, other), Pair(one, other, score, rank, bool(embedded[one] and embedded[other]), lead)
+                )
     return sorted(pairs.values(), key=lambda pair: (-pair.score, pair.first, pair.second))
 
 

@@ -31,6 +31,7 @@ RESEMBLING = 0.5  # from which the model's tokens decide
 ALIKE = 0.7  # from which it is a duplicate
 ALIKE_IN_TOKENS = 0.65
 RELATED_IN_TOKENS = 0.58
+STANDING_OUT = 0.18  # the lead of a related pair; where many entries follow one pattern, none has it
 # Copies that are this close to one another belong together, even if they are not close to the same first entry.
 NEARLY_EQUAL = 0.85
 
@@ -174,7 +175,8 @@ class _Comparison:
         """A text and its nearest, where that is near enough for a look, and no other finding has the two."""
         group_of = {at: number for number, group in enumerate(groups) for at in group}
         for pair in pairs:
-            if pair.rank == 0 and group_of[pair.first] != group_of[pair.second] and not self._verdicts.get(pair):
+            stands_out = pair.rank == 0 and pair.lead >= STANDING_OUT
+            if stands_out and group_of[pair.first] != group_of[pair.second] and not self._verdicts.get(pair):
                 short, long = self._by_length(pair)
                 if pair.score >= ALIKE or (pair.by_meaning and self._likeness(short, long) >= RELATED_IN_TOKENS):
                     yield pair

@@ -27,7 +27,7 @@ class Birth(NamedTuple):
 def births(store: Store, versions: Versions, entries: Sequence[Entry]) -> tuple[list[Birth], list[str]]:
     """Each entry's birth; and all their commits, the latest first.
 
-    The commit that brought a text in is one. A date before that gives another, since a store may be committed late.
+    The commit that brought a text in is one. A date before that gives another, since a commit may be late, or rebased.
     """
     times = versions.times()
     by_time = sorted(times, key=times.__getitem__, reverse=True)[::-1]  # within a second, a parent comes first
@@ -38,8 +38,12 @@ def births(store: Store, versions: Versions, entries: Sequence[Entry]) -> tuple[
     found = []
     for entry, (commit, reworded) in zip(entries, _first_commits(store, versions, entries), strict=True):
         commits = [commit] if commit else []
-        if entry.date and not reworded and not (commit and entry.date >= str(date.fromtimestamp(times[commit]))):
-            commits += last_by(_written(store, entry)) or by_time[:1]
+        if entry.date and not reworded:
+            written = _written(store, entry)
+            same_day = commit and entry.date >= str(date.fromtimestamp(times[commit]))
+            commits += (
+                [] if commit and written >= times[commit] else last_by(written) or ([] if same_day else by_time[:1])
+            )
         is_known, commits = bool(commits or reworded), commits or [versions.head]
         is_early = by_time[0] in commits
         if day := confirmed_on(entry):

@@ -86,7 +86,7 @@ class Versions:
         steps = []
         for path, old_path, old, new in changed_files.since(self.repo, self.head):
             steps += [Step(old_path, old, None)] * (old_path != path)
-            steps.append(Step(path, old if old_path == path else None, None if new is None else _ON_DISK + path))
+            steps.append(Step(path, old if old_path == path else None, _ON_DISK + path if new == "" else new))
         return steps
 
     def log(self, *, after: str | None = None, paths: Sequence[str] = ()) -> list[Commit]:
