@@ -3,13 +3,14 @@
     python benchmarks/outdated.py REPOSITORY FACTS.jsonl [--show]
 
 Each fact has a `text`, the tag `at` which it was true, and a `label` for the repository's HEAD: outdated or true.
-The repository is cloned, not changed. Its tags must be on different days.
+Facts that have a `cause` are also counted by it. The repository is cloned, not changed. Its tags must be on different days.
 """
 
 import argparse
 import json
 import subprocess
 import tempfile
+from collections import defaultdict
 from contextlib import chdir
 from pathlib import Path
 
@@ -33,8 +34,11 @@ def main() -> None:
     for fact in facts if options.show else ():
         if (message := flagged.get(stores.id_of(fact["text"]))) or fact["label"] == "outdated":
             print(f"{fact['label']}: {fact['text']}\n    {message or 'MISSED'}")
-    for label in ("outdated", "true"):
-        outcomes = [stores.id_of(fact["text"]) in flagged for fact in facts if fact["label"] == label]
+    groups = defaultdict(list)
+    for fact in facts:
+        for label in {fact["label"], f"{fact['label']} ({fact['cause']})" if fact.get("cause") else fact["label"]}:
+            groups[label].append(stores.id_of(fact["text"]) in flagged)
+    for label, outcomes in sorted(groups.items()):
         print(f"{label} facts flagged: {sum(outcomes)} of {len(outcomes)}, {sum(outcomes) / len(outcomes):.2f}")
 
 

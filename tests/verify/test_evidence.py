@@ -110,6 +110,12 @@ OUTDATED = {
         {"a.py": "x = 1\n", "b.py": RETRY},
         "`retry_call` is no longer in a.py, but in b.py",
     ),
+    "member of a module": (
+        "Call UserService.get_profile.",
+        {"user_service.py": "def get_profile():\n", "org_service.py": "def get_profile():\n"},
+        {"user_service.py": "def profile_of():\n"},
+        "`get_profile` is no longer in user_service.py",
+    ),
     "number in another unit": (
         "CACHE_TTL is 5 minutes.",
         {"a.py": "CACHE_TTL = 300\r\n"},

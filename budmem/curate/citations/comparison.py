@@ -1,8 +1,9 @@
 """Compare what entries cite in the code of their time with the code now."""
 
 import posixpath
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 
@@ -10,16 +11,15 @@ from budmem.curate.citations.causes import Causes
 from budmem.curate.citations.citations import Citation, Kind, cited
 from budmem.curate.citations.code import Code, File
 from budmem.curate.citations.losses import Loss, find_loss, is_common
+from budmem.curate.citations.lost_paths import LostPaths
+from budmem.curate.citations.source_file import Role, role_of
 from budmem.entry import Entry, derived_id
 from budmem.errors import GitError
-from budmem.recall.links import covers, spellings
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, listing
 from budmem.store.git.births import births
-from budmem.store.git.history import History, by_name, ending_so
 from budmem.store.git.versions import UNCOMMITTED, Commit, Step, Versions
 from budmem.store.local.verdicts import Evidence, Verdict
-from budmem.text.globs import is_glob
 
 _CONTEXT = 20  # lines around a change, in which it may bear on a name
 
@@ -70,6 +70,12 @@ def is_code(path: str) -> bool:
     return not listing.quotes_rules(path)
 
 
+def _is_named(path: str, owner: str) -> bool:
+    """Whether a file is by its name that of a class or a module: `user_service.py` for `UserService`."""
+    stem, name = (re.sub("[-_]", "", each).lower() for each in (posixpath.basename(path).partition(".")[0], owner))
+    return stem == name and role_of(path) == Role.CODE
+
+
 class _Comparison:
     def __init__(
         self,
@@ -84,11 +90,9 @@ class _Comparison:
         self._now = {path: blob for path, blob in files.items() if blob}
         self._then: dict[str, str | None] = self._now | {step.path: step.old for step in uncommitted}
         steps = [step for steps in (uncommitted, *differences) for step in steps]
-        self._paths = by_name([*self._now, *(step.path for step in steps)])
-        self._present = by_name(self._now)
-        self._cited = [cited(entry, lambda word: bool(ending_so(self._paths, word))) for entry in entries]
+        self._paths = LostPaths(versions.repo, self._now, self._then, (step.path for step in steps))
+        self._cited = [cited(entry, self._paths.is_known) for entry in entries]
         self._code = Code(versions, (each.name for own in self._cited for each in own.names))
-        self._history = History(versions.repo)
         self._unread = set(filter(is_code, self._now))
         self._read({step.path for step in steps})
         self._note_changes([step for step in steps if is_code(step.path)], commits)
@@ -98,13 +102,13 @@ class _Comparison:
 
     def evidence(self, number: int) -> Iterator[Evidence]:
         names, paths = self._cited[number]
-        lost = [path for path in paths if not self._is_there(path) and self._lost_files(path)]
-        yield from filter(None, (self._of_path(path, paths) for path in lost))
+        lost = {path for path in paths if self._paths.files_of(path)}
+        yield from filter(None, (self._paths.evidence(path, paths) for path in paths if path in lost))
         told: list[str] = []
         for citation in names:
             # `a.b` says no more than that `b` has gone.
             is_told = any(name in citation.name.split(".") for name in told)
-            if not is_told and (loss := self._loss(citation._replace(paths=tuple(set(citation.paths) - set(lost))))):
+            if not is_told and (loss := self._loss(citation._replace(paths=tuple(set(citation.paths) - lost)))):
                 told.append(citation.name)
                 commit, successor = self._causes.find(loss)
                 if successor not in {each.name for each in names}:  # or else the entry tells of the change
@@ -135,6 +139,10 @@ class _Comparison:
     def _loss(self, citation: Citation) -> Loss | None:
         """The files that never changed are read only once the others give a reason to."""
         having, near, common = self._places(citation.name, citation.kind)
+        if citation.owner and not citation.paths:
+            citation = citation._replace(
+                paths=tuple(path for path in near if path in self._now and _is_named(path, citation.owner))
+            )
         if common and not (citation.paths and citation.kind == "name"):
             return None
         if not (changed := {path for path in near if self._then.get(path) != self._now.get(path)}):
@@ -147,37 +155,6 @@ class _Comparison:
             self._read(set(self._unread))
             return self._loss(citation)
         return loss
-
-    def _is_there(self, path: str) -> bool:
-        if is_glob(path) and any(covers(path, file) for file in self._now):
-            return True
-        return any(ending_so(self._present, each) for each in spellings(path))
-
-    def _lost_files(self, path: str) -> list[str]:
-        wholes = [whole for each in spellings(path) for whole in ending_so(self._paths, each)] or [path] * is_glob(path)
-        lost = (file for file, blob in self._then.items() if blob and file not in self._now)
-        return [file for file in lost if any(covers(whole, file) for whole in wholes)] if wholes else []
-
-    def _of_path(self, path: str, cited_paths: Mapping[str, bool]) -> Evidence | None:
-        files = self._lost_files(path)
-        whole = self._history.removed_with_ending(path) or path
-        successor = self._history.successor(whole) or self._namesake(whole)
-        if successor and any(f"/{successor}".endswith(f"/{other}") for other in cited_paths):
-            return None
-        # What git no longer has as a file may be built now, or be a link or a submodule.
-        if not successor and (
-            not cited_paths[path] or self._history.is_present(whole) or whole in self._history.ignored([whole])
-        ):
-            return None
-        words = f"{path} has moved to {successor}" if successor else f"{path} is gone"
-        commit = next((commit for file, commit in self._history.removed.items() if file in files), None)
-        return Evidence(path, derived_id("path", path, successor or ""), words, commit, is_path=True)
-
-    def _namesake(self, path: str) -> str | None:
-        """What git does not see as a rename: `a.js` has become `a.ts`, or the folder `a`."""
-        stem = posixpath.splitext(path)[0]
-        new = (each for each in self._now if each.startswith((f"{stem}.", f"{stem}/")) and not self._then.get(each))
-        return next((stem if each.startswith(f"{stem}/") else each for each in new), None)
 
     @cached_property
     def _causes(self) -> Causes:

@@ -1,0 +1,55 @@
+"""The paths that an entry cites, that were there in its time, and that have moved or gone."""
+
+import posixpath
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from budmem.entry import derived_id
+from budmem.recall.links import covers, spellings
+from budmem.store.git.history import History, by_name, ending_so
+from budmem.store.local.verdicts import Evidence
+from budmem.text.globs import is_glob
+
+
+class LostPaths:
+    """A cited path may be a file, a folder, the end of either, or a glob. `then` is kept up by the caller."""
+
+    def __init__(
+        self, repo: Path, now: Mapping[str, str], then: Mapping[str, str | None], changed: Iterable[str]
+    ) -> None:
+        self._history, self._now, self._then = History(repo), now, then
+        self._absent = sorted(set(changed) - now.keys())
+        self._present, self._gone = by_name(now), by_name(self._absent)
+
+    def is_known(self, path: str) -> bool:
+        return bool(ending_so(self._present, path) or ending_so(self._gone, path))
+
+    def files_of(self, path: str) -> list[str]:
+        """The files that a path stood for, if it stands for none now."""
+        if any(ending_so(self._present, each) for each in spellings(path)):
+            return []
+        wholes = [whole for each in spellings(path) for whole in ending_so(self._gone, each)] or [path] * is_glob(path)
+        files = [file for whole in wholes for file in self._absent if self._then.get(file) and covers(whole, file)]
+        return [] if files and is_glob(path) and any(covers(path, file) for file in self._now) else files
+
+    def evidence(self, path: str, cited: Mapping[str, bool]) -> Evidence | None:
+        """`cited` has all of the entry's paths, each with whether the entry needs it to be there."""
+        whole = self._history.removed_with_ending(path) or path
+        successor = self._history.successor(whole) or self._namesake(whole)
+        if successor and any(f"/{successor}".endswith(f"/{other}") for other in cited):
+            return None  # the entry tells of the move
+        # What git no longer has as a file may be built now, or be a link or a submodule.
+        if not (successor or cited[path]) or (not successor and self._is_outside_git(whole)):
+            return None
+        words, files = f"{path} has moved to {successor}" if successor else f"{path} is gone", set(self.files_of(path))
+        commit = next((commit for file, commit in self._history.removed.items() if file in files), None)
+        return Evidence(path, derived_id("path", path, successor or ""), words, commit, is_path=True)
+
+    def _is_outside_git(self, path: str) -> bool:
+        return self._history.is_present(path) or path in self._history.ignored([path])
+
+    def _namesake(self, path: str) -> str | None:
+        """What git does not see as a rename: `a.js` has become `a.ts`, or the folder `a`."""
+        stem = posixpath.splitext(path)[0]
+        new = (each for each in self._now if each.startswith((f"{stem}.", f"{stem}/")) and not self._then.get(each))
+        return next((stem if each.startswith(f"{stem}/") else each for each in new), None)
