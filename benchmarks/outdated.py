@@ -3,7 +3,8 @@
     python benchmarks/outdated.py REPOSITORY FACTS.jsonl [--show]
 
 Each fact has a `text`, the tag `at` which it was true, and a `label` for the repository's HEAD: outdated or true.
-Facts that have a `cause` are also counted by it. The repository is cloned, not changed. Its tags must be on different days.
+Facts that have a `cause` are also counted by it.
+The repository is cloned, not changed. Its tags must be on different days.
 """
 
 import argparse

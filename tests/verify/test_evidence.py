@@ -135,6 +135,24 @@ OUTDATED = {
         {"requirements.txt": "django==5.0.1\n"},
         "`Django` no longer has the value 4.2.7",
     ),
+    "version of a common name": (
+        "We support Node 18.",
+        {"package.json": '"node": ">=18"\n', **{f"{n}.js": "walk(node)\n" for n in range(50)}},
+        {"package.json": '"node": ">=22"\n'},
+        "`Node` no longer has the value 18",
+    ),
+    "default among allowed values": (
+        'logFormat is "text" by default.',
+        {"a.js": 'logFormat: ["text", "json"],\nlogFormat: "text",\n'},
+        {"a.js": 'logFormat: ["text", "json"],\nlogFormat: "json",\n'},
+        'a.js:2 has `logFormat: "json",`',
+    ),
+    "name of a plug-in": (
+        "Report with `junit`.",
+        {"formats/junit.js": "x\n"},
+        {"formats/junit.js": None},
+        "`junit` is gone",
+    ),
     "parameter": (
         "Call send_mail(to, retries).",
         {"a.py": "def send_mail(to, retries):\n    pass\n"},

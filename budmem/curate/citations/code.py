@@ -1,5 +1,6 @@
 """Which files of a repository have a name now, and which have changed near it."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import lru_cache
@@ -32,7 +33,7 @@ class Code:
         """Take in a file as it is now."""
         if (data := self._versions.read(file.blob)) is None:
             self.unreadable.add(file.path)
-        self._note(self._present, file.path, data or b"")
+        self._note(self._present, file.path, os.fsencode(f"{file.path}\n") + (data or b""))
 
     def note_change(self, path: str, lines: bytes) -> None:
         """Take in some lines that came or went, with those around them."""

@@ -1,7 +1,5 @@
 """Compare what entries cite in the code of their time with the code now."""
 
-import posixpath
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -12,7 +10,7 @@ from budmem.curate.citations.citations import Citation, Kind, cited
 from budmem.curate.citations.code import Code, File
 from budmem.curate.citations.losses import Loss, find_loss, is_common
 from budmem.curate.citations.lost_paths import LostPaths
-from budmem.curate.citations.source_file import Role, role_of
+from budmem.curate.citations.source_file import is_manifest, is_named
 from budmem.entry import Entry, derived_id
 from budmem.errors import GitError
 from budmem.secrets.filter import SecretFilter
@@ -68,12 +66,6 @@ def untouched(versions: Versions, entries: Sequence[Entry], commit: str) -> list
 def is_code(path: str) -> bool:
     """Memory and rule files name the same things as entries do, which proves nothing."""
     return not listing.quotes_rules(path)
-
-
-def _is_named(path: str, owner: str) -> bool:
-    """Whether a file is by its name that of a class or a module: `user_service.py` for `UserService`."""
-    stem, name = (re.sub("[-_]", "", each).lower() for each in (posixpath.basename(path).partition(".")[0], owner))
-    return stem == name and role_of(path) == Role.CODE
 
 
 class _Comparison:
@@ -141,10 +133,10 @@ class _Comparison:
         having, near, common = self._places(citation.name, citation.kind)
         if citation.owner and not citation.paths:
             citation = citation._replace(
-                paths=tuple(path for path in near if path in self._now and _is_named(path, citation.owner))
+                paths=tuple(path for path in near if path in self._now and is_named(path, citation.owner))
             )
         if common and not (citation.paths and citation.kind == "name"):
-            return None
+            having, near = ({path for path in paths if is_manifest(path)} for paths in (having, near))
         if not (changed := {path for path in near if self._then.get(path) != self._now.get(path)}):
             return None
         now = [File(path, self._now[path]) for path in sorted(having)]

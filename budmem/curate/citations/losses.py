@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from budmem.curate.citations.citations import Citation, Kind
 from budmem.curate.citations.code import Code, File
-from budmem.curate.citations.source_file import Role, SourceFile, is_manifest, may_declare, role_of
+from budmem.curate.citations.source_file import Role, SourceFile, is_manifest, is_named, may_declare, role_of
 from budmem.curate.citations.values import Value, may_state, states, values_of
 
 # A name in more files than this stands for many things, so no one value or notice is about it.
@@ -35,7 +35,10 @@ def is_common(paths: Iterable[str], kind: Kind) -> bool:
 def find_loss(code: Code, citation: Citation, then: list[File], now: list[File], *, common: bool) -> Loss | None:
     """`then` and `now` are the files that may have the name."""
     then, now = ([file for file in files if may_declare(file.path, citation.kind)] for files in (then, now))
-    checks = (_moved,) if common else (_gone, _dropped, _moved, _deprecated, _changed, _narrowed)
+    if common:  # as "Node" is. What a manifest says of it is plain enough
+        manifests = ([file for file in files if is_manifest(file.path)] for files in (then, now))
+        return _moved(code, citation, then, now) or _changed(code, citation, *manifests)
+    checks = (_gone, _unfiled, _dropped, _moved, _deprecated, _changed, _narrowed)
     return next(filter(None, (check(code, citation, then, now) for check in checks)), None)
 
 
@@ -64,6 +67,20 @@ def _gone(code: Code, citation: Citation, then: list[File], now: list[File]) -> 
             fate = f"is gone from the code, and left only in places such as {left[0]}" if left else "is gone"
             return Loss("gone", name, f"`{name}` {fate}", held, [file.path for file in had])
     return None
+
+
+def _unfiled(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
+    """The name was only that of a file, as those of plug-ins are."""
+    name = citation.name
+    had, has = ([file.path for file in files if is_named(file.path, name)] for files in (then, now))
+    if (
+        citation.kind != "name"
+        or not had
+        or has
+        or any(_has(citation, Role.CODE, each) for each in _sources(code, now, Role.CODE))
+    ):
+        return None
+    return Loss("moved", name, f"`{name}` is gone, with {had[0]}", lambda file: bool(file.text), had)
 
 
 def _dropped(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
@@ -132,17 +149,24 @@ def _changed(code: Code, citation: Citation, then: list[File], now: list[File]) 
         return None
     new = given(now)
     gained = {value.text for value in new} - {value.text for value in given(then)}
-    lost = [value for value in stated if all(value.text != other.text for other in new)]
+    lost = [
+        value for value in stated if not any(other.text == value.text and other.alone >= value.alone for other in new)
+    ]
     if any(states(citation, text) for text in gained):
         return None
     for was in lost:
         rivals = [
-            value for value in new if value.frame == was.frame and (value.path == was.path or value.text in gained)
+            value
+            for value in new
+            if value.text != was.text
+            and value.alone >= was.alone
+            and value.frame == was.frame
+            and (value.path == was.path or value.text in gained)
         ]
         if rival := max(rivals, key=lambda value: (value.text in gained, value.path == was.path), default=None):
             words = f"`{citation.name}` no longer has the value {was.text}: {_quote(*new[rival])}"
             state = " ".join(sorted({value.text for value in rivals}))
-            return Loss("value", citation.name, words, partial(_gives, citation, was.text), [was.path], state)
+            return Loss("value", citation.name, words, partial(_gives, citation, was), [was.path], state)
     return None
 
 
@@ -166,8 +190,8 @@ def _narrowed(code: Code, citation: Citation, then: list[File], now: list[File])
     return None
 
 
-def _gives(citation: Citation, text: str, file: SourceFile) -> bool:
-    return any(value.text == text for value in values_of(file, citation))
+def _gives(citation: Citation, was: Value, file: SourceFile) -> bool:
+    return any(value.text == was.text and value.alone >= was.alone for value in values_of(file, citation))
 
 
 def _quote(file: SourceFile, line: int) -> str:

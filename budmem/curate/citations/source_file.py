@@ -78,6 +78,12 @@ def is_manifest(path: str) -> bool:
     return bool(_MANIFEST_PATH.search(path))
 
 
+def is_named(path: str, owner: str) -> bool:
+    """Whether a file is by its name that of a class or a module: `user_service.py` for `UserService`."""
+    stem, name = (re.sub("[-_]", "", each).lower() for each in (path.rpartition("/")[2].partition(".")[0], owner))
+    return stem == name and role_of(path) == Role.CODE
+
+
 def may_declare(path: str, kind: Kind) -> bool:
     return kind != "target" or bool(_RUNNER_PATH.search(path))
 

@@ -34,6 +34,7 @@ class Value(NamedTuple):
     path: str
     # What stands around an everyday word, since only the same statement gives the same thing a value.
     frame: str
+    alone: bool  # in its statement, and so no item of a list of the values that are allowed
 
 
 def values_of(file: SourceFile, citation: Citation) -> dict[Value, int]:
@@ -45,8 +46,9 @@ def values_of(file: SourceFile, citation: Citation) -> dict[Value, int]:
         if gives and (not gives["call"] or _IN_CALL.search(file.code[max(0, end - _LONGEST_CALL) : end])):
             frame = (before.strip() + file.code[end - len(citation.name) : gives.end()]) * is_everyday
             statement = file.code[gives.end() : gives.end() + _LONGEST_STATEMENT]
-            for text in _literals(statement, in_call=bool(gives["call"])):
-                found.setdefault(Value(text, file.path, frame), line)
+            literals = list(_literals(statement, in_call=bool(gives["call"])))
+            for text in literals:
+                found.setdefault(Value(text, file.path, frame, len(literals) == 1), line)
     return found
 
 
