@@ -11,6 +11,7 @@ from budmem.curate.citations.code import Code, File
 from budmem.curate.citations.losses import Loss, find_loss, is_common
 from budmem.curate.citations.lost_paths import LostPaths
 from budmem.curate.citations.source_file import is_manifest, is_named
+from budmem.curate.citations.values import may_state
 from budmem.entry import Entry, derived_id
 from budmem.errors import GitError
 from budmem.secrets.filter import SecretFilter
@@ -136,6 +137,8 @@ class _Comparison:
                 paths=tuple(path for path in near if path in self._now and is_named(path, citation.owner))
             )
         if common and not (citation.paths and citation.kind == "name"):
+            if not may_state(citation):
+                return None
             having, near = ({path for path in paths if is_manifest(path)} for paths in (having, near))
         if not (changed := {path for path in near if self._then.get(path) != self._now.get(path)}):
             return None

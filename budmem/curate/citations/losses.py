@@ -71,14 +71,11 @@ def _gone(code: Code, citation: Citation, then: list[File], now: list[File]) -> 
 
 def _unfiled(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
     """The name was only that of a file, as those of plug-ins are."""
+    if citation.kind != "name":
+        return None
     name = citation.name
     had, has = ([file.path for file in files if is_named(file.path, name)] for files in (then, now))
-    if (
-        citation.kind != "name"
-        or not had
-        or has
-        or any(_has(citation, Role.CODE, each) for each in _sources(code, now, Role.CODE))
-    ):
+    if not had or has or any(_has(citation, Role.CODE, each) for each in _sources(code, now, Role.CODE)):
         return None
     return Loss("moved", name, f"`{name}` is gone, with {had[0]}", lambda file: bool(file.text), had)
 
@@ -118,9 +115,10 @@ def _deprecated(code: Code, citation: Citation, then: list[File], now: list[File
     if citation.kind != "name":
         return None
     files = list(_sources(code, now, Role.CODE))
-    marked = {file: line for file in files if (line := file.deprecation(name))}
+    if not (marked := {file: line for file in files if (line := file.deprecation(name))}):
+        return None
     homes = [file for file in files if file.definitions(name)]
-    if not marked or (len(homes) > 1 and not all(file in marked for file in homes)):
+    if len(homes) > 1 and not all(file in marked for file in homes):
         return None
     before = list(_sources(code, then, Role.CODE))
     if any(file.deprecation(name) for file in before) or not any(_has(citation, Role.CODE, file) for file in before):

@@ -74,6 +74,7 @@ def speaks_of_deprecation(text: str) -> bool:
     return bool(_DEPRECATED.search(text.lower()))
 
 
+@lru_cache(maxsize=65_536)
 def is_manifest(path: str) -> bool:
     return bool(_MANIFEST_PATH.search(path))
 
