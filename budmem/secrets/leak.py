@@ -1,5 +1,6 @@
 """A place in a text that should not be committed."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -16,6 +17,10 @@ class Leak:
 def redaction(type_: str) -> str:
     """What stands in the place of a leak."""
     return f"[REDACTED:{type_}]"
+
+
+def without_redactions(text: str) -> str:
+    return re.sub(r"\[REDACTED:[\w-]+\]", "", text)
 
 
 def join_overlaps(leaks: Iterable[Leak]) -> list[Leak]:

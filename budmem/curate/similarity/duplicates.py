@@ -10,6 +10,7 @@ from budmem.curate.similarity import tfidf
 from budmem.entry import Entry, Match, fingerprint
 from budmem.recall.corpus import Corpus
 from budmem.recall.index.filters import Filters
+from budmem.secrets.leak import without_redactions
 
 if TYPE_CHECKING:
     from budmem.recall.embedding.meaning import Meaning
@@ -67,6 +68,7 @@ def find_matches(
     counts.expect(pending)
     if entry := same or counts.pending_by_fingerprint.get(key):
         return [Match(entry, "duplicate", 1.0)]
+    text = without_redactions(text).strip() or text  # that both had a secret makes no two texts alike
     rows = _candidates(counts, text)
     alike: dict[int, float] = {}
     if meaning:
