@@ -71,7 +71,8 @@ def _reason(breaches: Sequence[Breach], warnings: Mapping[str, str]) -> str:
     for breach in breaches[:_MOST_RULES]:
         owner = "Personal rule" if breach.guard.origin == "personal" else "Rule"
         lines += [f"{owner} {breach.guard.id}: {shorten(breach.guard.text, _RULE_WIDTH)}", f"  {matched(breach)}"]
-        lines += [f"  ({warnings[id_]})" for id_ in warnings.keys() & {breach.guard.id}]
+        if warning := warnings.get(breach.guard.id):
+            lines.append(f"  ({warning})")
     if more := len(breaches[_MOST_RULES:]):
         lines.append(f"It breaks {more:,} more.")
     ids = " ".join(breach.guard.id for breach in breaches[:_MOST_RULES])

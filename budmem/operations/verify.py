@@ -12,7 +12,7 @@ from budmem.curate.review.dismissals import Dismissals, dismiss
 from budmem.entry import MAX_LIST, Entry, derived_id
 from budmem.errors import GitError, InvalidInputError
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.store import Store, listing
+from budmem.store import Store, disk, listing
 from budmem.store.git import trees
 from budmem.store.git.versions import Head, Step, Versions, find_head
 from budmem.store.local import verdicts
@@ -129,8 +129,7 @@ def _compared(
 
 def _stamp(store: Store, step: Step) -> str:
     with suppress(OSError):
-        found = os.lstat(store.base / step.path)
-        return ascii((step, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
+        return ascii((step, disk.stamp(os.lstat(store.base / step.path))))
     return ascii(step)
 
 
@@ -140,6 +139,5 @@ def _by_links(store: Store, found: dict[Entry, Verdict]) -> dict[Entry, Verdict]
 
     for entry, path in missing_links(store, list(found)):
         if all(each.about != path for each in found[entry].evidence):
-            gone = Evidence(path, derived_id("path", path, ""), f"{path} is gone", is_path=True)
-            found[entry] = found[entry]._replace(evidence=(*found[entry].evidence, gone))
+            found[entry] = found[entry]._replace(evidence=(*found[entry].evidence, Evidence.of_path(path)))
     return found

@@ -84,7 +84,7 @@ def _naming(corpus: Corpus, path: str) -> list[Entry]:
         return []
     clause = "row IN (SELECT rowid FROM words WHERE words MATCH ?) AND (instr(data, ?) OR instr(data, ?)) LIMIT ?"
     candidates = corpus.index.select(clause, words, *spellings(name)[1:], _MOST_PER_REASON)
-    return [entry for entry in candidates if any(f"/{path}".endswith(f"/{named}") for named in _paths(entry, name))]
+    return [entry for entry in candidates if any(globs.ends_with(path, named) for named in _paths(entry, name))]
 
 
 def _paths(entry: Entry, name: str) -> list[str]:

@@ -15,6 +15,11 @@ def is_glob(path: str) -> bool:
     return any(mark in path for mark in "*?[") or ("{" in path and "," in path)
 
 
+def ends_with(path: str, ending: str) -> bool:
+    """In whole parts: `app/http.py` ends with `http.py`, and `app/myhttp.py` does not."""
+    return f"/{path}".endswith(f"/{ending}")
+
+
 def may_match(glob: str, text: str) -> bool:
     """Whether a text has all the plain parts of a glob. Loading the libraries takes as long as Python does to start."""
     return all(piece in text for piece in _plain_parts(glob))

@@ -16,7 +16,7 @@ Kind = Literal["name", "word", "target"]
 _MOST_SENTENCES = 60
 _LONGEST_SENTENCE = 1000
 _LONGEST_NAME = 100
-_LITERALS = ("true", "false", "none", "null", "nil")
+LITERALS = ("true", "false", "none", "null", "nil")
 _SPAN = re.compile(r"`+([^`]+)`+")
 _NAME = re.compile(r"\w+://\S+|(?<![\w-])(?:--|@)?[^\W\d]\w*(?:[-./]\w+)*")
 _CODE_SHAPE = re.compile(r"^--|^@|_|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|\w\w\.\w\w")
@@ -82,5 +82,5 @@ def _names(sentence: str, paths: tuple[str, ...]) -> Iterator[tuple[str, Kind]]:
         if not is_code and found.start() in everyday:
             continue
         for each in dict.fromkeys([*(name.split(".") if is_code and "/" not in name else ()), name]):
-            if len(each) > 2 and each.lower() not in _LITERALS and (each != name or each.lower() not in STOP_WORDS):
+            if len(each) > 2 and each.lower() not in LITERALS and (each != name or each.lower() not in STOP_WORDS):
                 yield each, "name" if is_code and "." not in each else "word"

@@ -10,6 +10,7 @@ from budmem.curate.citations.citations import Citation, Kind
 from budmem.curate.citations.code import Code, File
 from budmem.curate.citations.source_file import Role, SourceFile, is_manifest, is_named, may_declare, role_of
 from budmem.curate.citations.values import Value, may_state, states, values_of
+from budmem.text.globs import ends_with
 
 # A name in more files than this stands for many things, so no one value or notice is about it.
 _COMMON = 40
@@ -99,7 +100,7 @@ def _moved(code: Code, citation: Citation, then: list[File], now: list[File]) ->
     held, name = partial(_has, citation, Role.TEST), citation.name
 
     def named(files: list[File]) -> list[str]:
-        own = (file for file in files if any(f"/{file.path}".endswith(f"/{path}") for path in citation.paths))
+        own = (file for file in files if any(ends_with(file.path, path) for path in citation.paths))
         return [file.path for file in own if held(code.source(file))]
 
     if citation.kind != "name" or not (had := named(then)) or named(now):

@@ -4,11 +4,10 @@ import posixpath
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from budmem.entry import derived_id
 from budmem.recall.links import covers, spellings
 from budmem.store.git.history import History, by_name, ending_so
 from budmem.store.local.verdicts import Evidence
-from budmem.text.globs import is_glob
+from budmem.text.globs import ends_with, is_glob
 
 
 class LostPaths:
@@ -36,14 +35,14 @@ class LostPaths:
         """`cited` has all of the entry's paths, each with whether the entry needs it to be there."""
         whole = self._history.removed_with_ending(path) or path
         successor = self._history.successor(whole) or self._namesake(whole)
-        if successor and any(f"/{successor}".endswith(f"/{other}") for other in cited):
+        if successor and any(ends_with(successor, other) for other in cited):
             return None  # the entry tells of the move
         # What git no longer has as a file may be built now, or be a link or a submodule.
-        if not (successor or cited[path]) or (not successor and self._is_outside_git(whole)):
+        if not successor and (not cited[path] or self._is_outside_git(whole)):
             return None
-        words, files = f"{path} has moved to {successor}" if successor else f"{path} is gone", set(self.files_of(path))
+        files = set(self.files_of(path))
         commit = next((commit for file, commit in self._history.removed.items() if file in files), None)
-        return Evidence(path, derived_id("path", path, successor or ""), words, commit, is_path=True)
+        return Evidence.of_path(path, successor, commit)
 
     def _is_outside_git(self, path: str) -> bool:
         return self._history.is_present(path) or path in self._history.ignored([path])

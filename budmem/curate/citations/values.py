@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from budmem.curate.citations.citations import Citation
+from budmem.curate.citations.citations import LITERALS, Citation
 from budmem.curate.citations.source_file import SourceFile
 from budmem.curate.conflicts.quantities import read_quantity
 
@@ -64,7 +64,7 @@ def _literals(statement: str, *, in_call: bool) -> Iterator[str]:
             yield _number(number)
         elif token["text"]:
             yield token["text"]
-        elif token[0].lower() in ("true", "false", "none", "null", "nil"):
+        elif token[0].lower() in LITERALS:
             yield _SWITCH[token[0].lower()]
 
 

@@ -34,12 +34,11 @@ _SCOPES = frozenset({"for", "in", "on", "under", "inside", "within", "during"})
 
 @dataclass(frozen=True)
 class _Side:
-    """One sentence of a pair, with the keys of what its whole text mentions, asserts and denies."""
+    """One sentence of a pair, with the keys of what its whole text mentions and denies."""
 
     text: str
     words: Sentence
     mentioned: frozenset[str]
-    asserted: frozenset[str]
     denied: frozenset[str]
     amounts: tuple[Quantity, ...]
     is_first: bool
@@ -90,9 +89,9 @@ def rivals_of(terms: Iterable[str]) -> frozenset[str]:
 def _sides(texts: list[str], common: set[str]) -> list[_Side]:
     own = [text[:_MAX_SENTENCE_LENGTH] for text in texts if text not in common][:_MAX_SENTENCES]
     words = list(chain(*_read_all(own), *_read_all(text for text in texts if text in common)))
-    asserted, denied = (_keys(word for word in words if word.denied == state) for state in (False, True))
+    mentioned, denied = _keys(words), _keys(word for word in words if word.denied)
     amounts = tuple(word.quantity for word in words if word.quantity)
-    return [_Side(text, read(text), asserted | denied, asserted, denied, amounts, text == own[0]) for text in own]
+    return [_Side(text, read(text), mentioned, denied, amounts, text == own[0]) for text in own]
 
 
 def _read_all(texts: Iterable[str]) -> list[Sentence]:

@@ -12,7 +12,7 @@ from budmem.errors import GitError, InvalidInputError
 from budmem.recall.links import covers, on_disk, spellings, split_link
 from budmem.store import Store
 from budmem.store.git.history import History
-from budmem.text.globs import is_glob
+from budmem.text.globs import ends_with, is_glob
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ def _by_history(history: History, entries: Sequence[Entry]) -> list[DeadLink]:
         gone |= {path: path for path in linked(entry) if is_dead(path)}
         for name, path in gone.items():
             successor = history.successor(path)
-            tells_of_the_move = successor and any(_is_end_of(other, successor) for other in names if other != name)
+            tells_of_the_move = successor and any(ends_with(successor, other) for other in names if other != name)
             if name in linked(entry) or not tells_of_the_move:
                 found.append(DeadLink(entry, name, successor, path.removesuffix(name)))
     ignored = history.ignored({dead.path for dead in found})  # built or local files, which another clone may have
@@ -125,10 +125,6 @@ def _once_named(history: History, name: str) -> str | None:
     """The path that a word stood for, if nothing that is there now answers to it."""
     path = None if history.has_ending(name) else history.removed_with_ending(name)
     return None if path is None or history.is_present(path) else path
-
-
-def _is_end_of(name: str, path: str) -> bool:
-    return f"/{path}".endswith(f"/{name}")
 
 
 def _redirected(link: str, target: str | None) -> str | None:

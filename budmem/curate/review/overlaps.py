@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 # Set on the `additions` data, planted in a store of 1,000 entries. They are stricter than the check before an append,
 # whose rate of false alarms would flood a review of a whole store.
-NEAR = 0.35  # a pair's score from which it may be related
-RELATED = 0.45  # from which it may be a conflict
+RELATED = 0.35  # a pair's score from which it may be related
+CONFLICTING = 0.45  # from which it may be a conflict
 RESEMBLING = 0.5  # from which the model's tokens decide
 ALIKE = 0.7  # from which it is a duplicate
 ALIKE_IN_TOKENS = 0.65
@@ -62,7 +62,7 @@ def find_overlaps(corpus: Corpus, entries: Mapping[int, Entry]) -> Overlaps:
         return Overlaps([], [], [])
     copies = [[entries[row] for row in rows] for rows in same_text]
     distinct = {rows[0]: entries[rows[0]] for rows in same_text}
-    pairs = close_pairs([entry.wording for entry in distinct.values()], _vectors(corpus, distinct), NEAR)
+    pairs = close_pairs([entry.wording for entry in distinct.values()], _vectors(corpus, distinct), RELATED)
     pairs = [pair for pair in pairs if _are_comparable(copies[pair.first] + copies[pair.second], pair.score)]
     pairs = _outside_series(pairs, list(distinct.values()))
     comparison = _Comparison(corpus, list(distinct), list(distinct.values()))
@@ -151,7 +151,7 @@ class _Comparison:
         self._verdicts: dict[Pair, bool] = {}
 
     def conflicts(self, pairs: Sequence[Pair]) -> list[Pair]:
-        close = (pair for pair in pairs if pair.score >= (RELATED if pair.rank < _RANKS_FOR_CONFLICT else ALIKE))
+        close = (pair for pair in pairs if pair.score >= (CONFLICTING if pair.rank < _RANKS_FOR_CONFLICT else ALIKE))
         return list(filter(self._contradicts, close))
 
     def groups(self, pairs: Sequence[Pair], opposed: Sequence[Pair]) -> list[list[int]]:

@@ -11,7 +11,7 @@ from budmem.errors import GitError
 from budmem.recall import links
 from budmem.recall.index.index import CURRENT, Index
 from budmem.store import Store
-from budmem.text.globs import is_glob
+from budmem.text.globs import ends_with, is_glob
 
 _PATH = re.compile(r"[\w.+\[\]-]*(?:[/\\][\w.+@\[\]-]+)+|[\w.-]*\w\.[^\W\d]\w*|\b[A-Z][a-z]+file\b")
 _CODE_NAME = re.compile(
@@ -51,7 +51,7 @@ def _linking(project: Store, given: str, linked: Collection[str]) -> list[str]:
     real = next(
         (tail for tail in tails if tail and not tail.startswith(("/", "..")) and links.on_disk(project, tail)), path
     )
-    return [link for link in linked if links.covers(link, real) or f"/{link}".endswith(f"/{path}")]
+    return [link for link in linked if links.covers(link, real) or ends_with(link, path)]
 
 
 def _holding(project: Store, names: Collection[str], linked: Collection[str]) -> Iterator[tuple[str, str]]:

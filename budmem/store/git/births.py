@@ -40,10 +40,9 @@ def births(store: Store, versions: Versions, entries: Sequence[Entry]) -> tuple[
         commits = [commit] if commit else []
         if entry.date and not reworded:
             written = _written(store, entry)
-            same_day = commit and entry.date >= str(date.fromtimestamp(times[commit]))
-            commits += (
-                [] if commit and written >= times[commit] else last_by(written) or ([] if same_day else by_time[:1])
-            )
+            if not commit or written < times[commit]:
+                same_day = commit and entry.date >= str(date.fromtimestamp(times[commit]))
+                commits += last_by(written) or ([] if same_day else by_time[:1])
         is_known, commits = bool(commits or reworded), commits or [versions.head]
         is_early = by_time[0] in commits
         if day := confirmed_on(entry):

@@ -28,14 +28,15 @@ def since(repo: Path, commit: str) -> list[Changed]:
     return [*_differences(repo, commit), *(Changed(path, path, None, "") for path in untracked)]
 
 
+def blobs_in(header: str) -> tuple[str | None, str | None]:
+    """The old and the new blob of a file's header in git's raw format, as `Changed` has them."""
+    old_mode, new_mode, old, new, _ = header.lstrip("\n:").split()
+    held = new if new.strip("0") else ""
+    return old if old_mode.startswith(REGULAR) else None, held if new_mode.startswith(REGULAR) else None
+
+
 def _differences(repo: Path, against: str) -> Iterator[Changed]:
     parts = iter(git.paths(repo, "diff", "--raw", "-z", "--find-renames", "--no-abbrev", against, "--"))
     for header in parts:
-        old_mode, new_mode, old, new, status = header.removeprefix(":").split()
-        old_path = next(parts)
-        yield Changed(
-            next(parts) if status.startswith("R") else old_path,
-            old_path,
-            old if old_mode.startswith(REGULAR) else None,
-            (new if new.strip("0") else "") if new_mode.startswith(REGULAR) else None,
-        )
+        old_path, is_rename = next(parts), header.split()[-1].startswith("R")
+        yield Changed(next(parts) if is_rename else old_path, old_path, *blobs_in(header))

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from posixpath import basename
 
 from budmem.store.git import git
+from budmem.text.globs import ends_with
 
 _STAGED = ""  # in place of a commit
 _COMMIT_MARK = "/"  # no path starts so
@@ -118,4 +119,4 @@ def by_name(files: Collection[str]) -> dict[str, dict[str, None]]:
 
 
 def ending_so(named: dict[str, dict[str, None]], ending: str) -> list[str]:
-    return [path for path in named.get(basename(ending), ()) if f"/{path}".endswith(f"/{ending}")]
+    return [path for path in named.get(basename(ending), ()) if ends_with(path, ending)]

@@ -164,9 +164,7 @@ def _commits(raw: bytes) -> Iterator[Commit]:
     fields, commit = iter(os.fsdecode(raw).split("\0")), None
     for field in fields:
         if field.lstrip().startswith(":") and commit:
-            old_mode, new_mode, old, new, _ = field.lstrip("\n:").split()
-            regular = [mode.startswith(changed_files.REGULAR) for mode in (old_mode, new_mode)]
-            commit.steps.append(Step(next(fields), old if regular[0] else None, new if regular[1] else None))
+            commit.steps.append(Step(next(fields), *changed_files.blobs_in(field)))
         else:
             yield from [commit] if commit else []
             commit = Commit(field.strip(), [])

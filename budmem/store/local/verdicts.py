@@ -29,6 +29,11 @@ class Evidence(NamedTuple):
     commit: str | None = None  # empty if it is not committed yet
     is_path: bool = False
 
+    @classmethod
+    def of_path(cls, path: str, successor: str | None = None, commit: str | None = None) -> "Evidence":
+        words = f"{path} has moved to {successor}" if successor else f"{path} is gone"
+        return cls(path, derived_id("path", path, successor or ""), words, commit, is_path=True)
+
     @property
     def sentence(self) -> str:
         when = "" if self.commit is None else f" (commit {self.commit[:10]})" if self.commit else " (not committed yet)"
