@@ -5,7 +5,7 @@ from pathlib import Path
 
 from budmem.agents import reminders
 from budmem.agents.events import Event, Reply
-from budmem.entry import printable
+from budmem.entry import derived_id, printable
 from budmem.errors import BudmemError
 from budmem.recall.corpus import Corpus
 from budmem.store import Store
@@ -31,7 +31,22 @@ def _once(store: Store, event: Event, data: bytes, started: float) -> Reply:
         if event.kind == "compaction" or (event.kind == "start" and event.source != "resume"):
             reminders.start_afresh(corpus, event)
         switch, handle = _HANDLERS[event.kind]
-        return handle(corpus, event) if getattr(store.config, switch) else Reply()
+        reply = handle(corpus, event) if getattr(store.config, switch) else Reply()
+        return _relayed(corpus, event, reply) if event.client.DEFERRED else reply
+
+
+def _relayed(corpus: Corpus, event: Event, reply: Reply) -> Reply:
+    """Keep what the client cannot take now, and add what was kept to an answer that it can take."""
+    # The last is the personal store, if there is one, and its notes stay out of the project's folder.
+    store, agent = corpus.stores[-1].store, derived_id(event.agent)
+    if event.kind in event.client.DEFERRED:
+        is_lost = event.kind == "compaction" and corpus.store.config.hook_session_start
+        sessions.hold(store, agent, _start(corpus, event).for_agent if is_lost else reply.for_agent)
+        return reply._replace(for_agent="")
+    if event.kind not in ("prompt", "after_tool", "failure"):
+        return reply
+    room = event.client.MAX_REPLY_BYTES - len(reply.for_agent.encode())
+    return reply._replace(for_agent=_joined(*sessions.release(store, agent, room), reply.for_agent))
 
 
 def _start(corpus: Corpus, event: Event) -> Reply:
@@ -55,7 +70,7 @@ def _prompt(corpus: Corpus, event: Event) -> Reply:
     words, learned, notes = own_words(event.prompt), Reply(), ""
     if not words:
         return Reply()
-    if not corpus.store.personal and (found := find_learnings(words)):
+    if not (corpus.store.personal or event.delegated) and (found := find_learnings(words)):
         from budmem.agents.prompt_capture import learn
 
         learned = learn(corpus, event, found)
@@ -65,7 +80,7 @@ def _prompt(corpus: Corpus, event: Event) -> Reply:
 
 
 def _after_tool(corpus: Corpus, event: Event) -> Reply:
-    return Reply(reminders.for_file(corpus, event, event.file) if event.file else "")
+    return Reply(reminders.for_files(corpus, event) if event.files else "")
 
 
 def _failure(corpus: Corpus, event: Event) -> Reply:
@@ -73,10 +88,12 @@ def _failure(corpus: Corpus, event: Event) -> Reply:
 
 
 def _read_transcript(corpus: Corpus, event: Event) -> Reply:
-    from budmem.agents.transcripts import harvest
+    from budmem.agents import transcripts
 
-    if event.transcript and not corpus.store.personal:
-        harvest(corpus, event.client, event.transcript)
+    if not (corpus.store.personal or event.delegated):
+        transcripts.harvest_turns(corpus, event.turns)
+        if event.transcript:
+            transcripts.harvest(corpus, event.client, event.transcript)
     return Reply()
 
 

@@ -20,7 +20,7 @@ def reply_to(root: Path, event: Event, data: bytes, started: float) -> Reply:
         return Reply()
     stores = list(_stores(root))
     try:
-        project = root if root != location.personal_root() else event.client.project_folder() or event.cwd
+        project = root if root != location.personal_root() else event.project or event.cwd
         verdict = guards.try_call(stores, Call(event.cwd, event.command, event.writes), project)
     except Exception as error:
         _log_failure(root, error)

@@ -1,12 +1,11 @@
 """What hooks answer, in no client's dialect, and what a client's module provides."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
+from budmem.agents.settings_files import Part, Scope
 from budmem.rules.guard import Write
-
-if TYPE_CHECKING:
-    from budmem.agents.settings_files import Edit, Scope
 
 # A stop ends one turn of the agent, and an end the conversation.
 Kind = Literal["start", "prompt", "before_tool", "after_tool", "failure", "compaction", "stop", "end"]
@@ -18,11 +17,14 @@ class Event(NamedTuple):
     name: str  # the client's own for it
     agent: str  # stands for one context window: a session's main agent, or one of its subagents
     cwd: Path
-    caller: str  # which registration of the hook this is, since there may be several
+    project: Path | None  # where the user started the client
+    caller: str = "settings"  # which registration of the hook this is, since there may be several
     transcript: Path | None = None
+    turns: tuple[str, ...] = ()  # the user's latest messages, from a client that has no transcript file
     source: str = ""  # of a start. Only after "resume" does the agent still know what it was told.
     prompt: str = ""
-    file: Path | None = None  # that a tool reads or writes
+    delegated: bool = False  # an agent wrote the prompt, and not the user
+    files: tuple[Path, ...] = ()  # that a tool reads or writes
     command: str = ""  # that a tool gives to a shell
     writes: tuple[Write, ...] = ()  # what a tool is about to write
     error: str = ""  # what that command printed as it failed
@@ -34,39 +36,42 @@ class Reply(NamedTuple):
     denial: str = ""  # why a tool call must not run
 
 
-class Client(Protocol):
+class Reader(Protocol):
+    """Knows the records of a transcript."""
+
+    def may_hold_words(self, line: bytes) -> bool:
+        """Whether a line is worth parsing."""
+
+    def typed(self, record: dict[str, Any]) -> str:
+        """What the user typed."""
+
+
+class Client(Reader, Protocol):
     """A module of `clients/`."""
+
+    @property
+    def DEFERRED(self) -> tuple[Kind, ...]:  # noqa: N802
+        """The events whose answer cannot reach the agent, so that it waits for the next that can.
+
+        A compaction is one of them in a client that has no start after it.
+        """
 
     TITLE: str
     MAX_REPLY_BYTES: int
+    SIGNS: list[str]  # the files of a project that uses it
 
-    def project_folder(self) -> Path | None:
-        """Where the user started the client, if it is running us."""
+    def is_calling(self, payload: object) -> bool:
+        """Whether it sent an event to a hook that was registered for another client."""
 
-    def read_event(self, payload: object) -> Event | None: ...
+    def read_event(self, payload: Any) -> Event | None: ...
 
     def answer(self, event: Event, reply: Reply) -> dict[str, object]: ...
 
-    def may_hold_words(self, line: bytes) -> bool:
-        """Whether a line of a transcript is worth parsing."""
+    def parts(self, scope: Scope) -> Iterable[Part]:
+        """All that an install can put in, but for the skill. The hooks come first."""
 
-    def typed(self, record: dict[str, Any]) -> str:
-        """What the user typed, in a record of a transcript."""
+    def left_to_do(self, scope: Scope, base: Path) -> str:
+        """What the user must still do before the hooks run in the project at `base`, if anything."""
 
-    def skills_folder(self, scope: "Scope") -> Path: ...
-
-    def plan_install(self, scope: "Scope", *, mcp: bool) -> "list[Edit]": ...
-
-    def plan_uninstall(self, scope: "Scope") -> "list[Edit]": ...
-
-    def inspect(self, base: Path) -> dict[str, bool]:
-        """Whether the client, started in a project, has the `skill` and the `hooks`."""
-
-    def missing_hooks(self, base: Path) -> tuple[list[str], bool]:
-        """The events that an earlier install did not register, and whether that install is the user's own."""
-
-
-def text_at(payload: object, key: str) -> str:
-    """A text in a payload, or nothing if the payload has another shape."""
-    value = payload.get(key) if isinstance(payload, dict) else None
-    return value.replace("\0", "").encode(errors="replace").decode() if isinstance(value, str) else ""
+    def rule_files(self, base: Path) -> Iterable[str]:
+        """Those that it loads as a session starts, from the git root."""

@@ -41,9 +41,13 @@ def respond(data: bytes, arguments: Sequence[str], started: float) -> str:
         payload = json.loads(data.decode("utf-8-sig", errors="replace"))
     except (ValueError, RecursionError):
         raise InvalidInputError("The event on standard input is not JSON.") from None
-    event = clients.DEFAULT.read_event(payload)
-    if not event or (root := _store_root(event, arguments)) is None:
+    words = (part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word]))
+    options = dict(pairwise(words))
+    registered = options.get("--client", clients.DEFAULT)
+    event = clients.calling(registered, payload).read_event(payload)
+    if not event or (root := _store_root(event, options.get("--store"), "--global" in arguments)) is None:
         return ""
+    event = event._replace(caller=f"{registered}:{event.caller}")
     # The one runs before every tool call, and must not wait for what the other loads.
     if event.kind == "before_tool":
         from budmem.agents.denials import reply_to
@@ -53,11 +57,10 @@ def respond(data: bytes, arguments: Sequence[str], started: float) -> str:
     return json.dumps(answer, ensure_ascii=False) + "\n" if answer else ""
 
 
-def _store_root(event: Event, arguments: Sequence[str]) -> Path | None:
+def _store_root(event: Event, named: str | None, is_personal: bool) -> Path | None:
     """The store that is named, or the project's, or else the personal one. It must exist."""
-    words = [part for word in arguments for part in word.split("=", 1)]
-    named = dict(pairwise(words)).get("--store") or os.environ.get("BUDMEM_STORE")
-    if "--global" in words:
+    named = named or os.environ.get("BUDMEM_STORE")
+    if is_personal:
         root = location.personal_root()
     else:
         root = Path(named).expanduser() if named else _project_store(event) or location.personal_root()
@@ -66,6 +69,6 @@ def _store_root(event: Event, arguments: Sequence[str]) -> Path | None:
 
 def _project_store(event: Event) -> Path | None:
     """The agent may have gone to a worktree, which is still the project, or to some other folder, which is not."""
-    here, project = location.find_store(event.cwd), event.client.project_folder()
-    home = location.find_store(project) if project else None
+    here = location.find_store(event.cwd)
+    home = location.find_store(event.project) if event.project else None
     return here if home is None or (here and location.clone_of(here) == location.clone_of(home)) else home

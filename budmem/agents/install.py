@@ -1,130 +1,99 @@
-"""Put budmem into Claude Code and other agents, for a project or for the user, and take it out again."""
+"""Put budmem into clients, for a project or for the user, and take it out again."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 
 from budmem import config
-from budmem.agents import clients, settings_files
-from budmem.agents.settings_files import Edit, Scope
-from budmem.errors import BudmemError, StoreError
+from budmem.agents import clients, pointer, skill
+from budmem.agents.settings_files import SERVER, Part, Rewrite, Scope, say_the_same
+from budmem.bridges.files import edits
+from budmem.bridges.files.edits import Edit
+from budmem.errors import BudmemError, GitError, StoreError
 from budmem.operations.doctor import Probe
 from budmem.store import location
-from budmem.text.lines import lf_or_crlf
-
-INSTRUCTION_FILES = ("CLAUDE.md", "AGENTS.md")
-
-_SKILL = Path("budmem", "SKILL.md")
-_OURS = "<!-- budmem install writes this file"
-_EARLIER = "SKILL.md.before-budmem"
-_START, _END = "<!-- budmem:start -->", "<!-- budmem:end -->"
-_BLOCK = re.compile(rf"(?P<gap>(?:\r?\n){{0,2}}){_START}(?:(?!{_START}).)*?{_END}", re.DOTALL)
-_POINTER = (
-    "This project's memory is in `{store}MEMORY.md`, with daily logs in `{store}memory/`. Read it before you start."
-)
+from budmem.store.git import git
 
 
-def skill_source() -> Path:
-    """In a wheel it is beside this module; in a checkout, at the root."""
-    packaged = Path(__file__).with_name("SKILL.md")
-    return (packaged if packaged.exists() else Path(__file__).parents[2] / "SKILL.md").resolve()
+def plan_install(
+    scope: Scope, names: Sequence[str] = (clients.DEFAULT,), *, mcp: bool = False, agents: bool = False
+) -> list[Edit]:
+    skills = [edit for name in [*names, *[""] * agents] for edit in skill.put(skill.place(scope, name))]
+    return skills + _changes(_parts(scope, names, mcp=mcp), attrgetter("put"))
 
 
-def plan_install(scope: Scope, *, mcp: bool = False, agents: bool = False) -> list[Edit]:
-    skills = [
-        edit for folder in _skills_folders(scope)[: 1 + agents] for edit in _put_skill(scope.path(folder, _SKILL))
-    ]
-    return skills + clients.DEFAULT.plan_install(scope, mcp=mcp)
-
-
-def _skills_folders(scope: Scope) -> list[Path]:
-    """The client's own, and the one that other agents share."""
-    return [clients.DEFAULT.skills_folder(scope).absolute(), Path(".agents", "skills")]
-
-
-def _put_skill(path: Path) -> Iterator[Edit]:
-    """A skill of that name that somebody else wrote is kept beside ours, and comes back when ours goes."""
-    old = settings_files.read(path)
-    if old is not None and _OURS not in old:
-        earlier = path.with_name(_EARLIER)
-        if earlier.is_symlink() or settings_files.read(earlier) not in (None, old):
-            raise StoreError(f"{path} is not budmem's, and {_EARLIER} is taken. Move one of them. Nothing was changed.")
-        yield Edit(earlier, settings_files.read(earlier), old, "the skill that was there")
-    yield Edit(path, old, settings_files.read(skill_source()), "the skill")
-
-
-def plan_pointer(base: Path, name: str, store: Path) -> Edit:
-    """A marked block that tells the agent of a teammate without budmem where the memory is."""
-    path = Scope(base).path(name)
-    text = (old := settings_files.read(path)) or ""
-    inside = store.relative_to(base).as_posix() if store.is_relative_to(base) else "."
-    sentence = _POINTER.format(store="" if inside == "." else f"{inside}/")
-    end = lf_or_crlf(text)
-    block = (2 * end).join((_START, sentence, _END))
-    if _BLOCK.search(text):
-        new = _BLOCK.sub(lambda found: found["gap"] + block, text, count=1)
-    elif not text:
-        new = block + end
-    elif text.endswith("\n"):
-        new = text + end + block + end
-    else:
-        new = text + 2 * end + block
-    return Edit(path, old, new, "a pointer to MEMORY.md")
-
-
-def pointer_home(base: Path) -> str | None:
-    """The file that a pointer would best go in, or None if one of them mentions MEMORY.md already."""
-    present = [name for name in INSTRUCTION_FILES if (base / name).is_file()]
-    with suppress(StoreError, OSError):
-        if not any("MEMORY.md" in (settings_files.read(Scope(base).path(name)) or "") for name in present):
-            return (*present, INSTRUCTION_FILES[0])[0]
-    return None
-
-
-def uninstall(scope: Scope) -> list[Edit]:
-    """Take out all that an install can have put in. A skill's folder may hold a store, so it goes only if empty."""
-    planned: list[Edit] = []
-    # What lies beyond a link was never written to, and must not keep the rest in place.
-    for folder in _skills_folders(scope):
-        with suppress(StoreError):
-            planned += _take_skill(scope.path(folder, _SKILL))
-    planned += clients.DEFAULT.plan_uninstall(scope)
-    for name in INSTRUCTION_FILES if scope.base else ():
-        with suppress(StoreError):
-            text = settings_files.read(path := scope.path(name)) or ""
-            if (rest := _BLOCK.sub("", text)) != text:
-                planned.append(Edit(path, text, rest if rest.strip() else None, "the pointer to MEMORY.md"))
-    done = settings_files.apply(planned)
+def uninstall(scope: Scope, names: Sequence[str] = ()) -> list[Edit]:
+    """Take out all that an install can have put in, for every client if none is named. What another needs stays."""
+    staying = [name for name in clients.NAMES if names and name not in names and _has_hooks(scope, name)]
+    needed = {part.place for part in _parts(scope, staying)} | {skill.place(scope, name) for name in staying}
+    skills = dict.fromkeys(skill.place(scope, name) for name in names or clients.NAMES)
+    planned = [edit for place in skills if place not in needed for edit in skill.take(place)]
+    parts = [part for part in _parts(scope, names or clients.NAMES) if part.place not in needed and _is_named_in(part)]
+    planned += [_as_in_git(edit) if scope.base else edit for edit in _changes(parts, attrgetter("take"))]
+    done = edits.apply([*planned, *(pointer.take(scope.base) if scope.base and not staying else ())])
     for edit in done:
-        _remove_empty_folders(edit.path.parent)
+        _remove_empty_folders(edit.path.parent, scope.base or Path.home())
     return done
 
 
-def _take_skill(path: Path) -> Iterator[Edit]:
-    old = settings_files.read(path)
-    if old and _OURS in old and path != skill_source():
-        earlier = path.with_name(_EARLIER)
-        kept = None if earlier.is_symlink() else settings_files.read(earlier)
-        yield Edit(path, old, kept, "the skill")
-        yield Edit(earlier, kept, None, "the copy of the earlier skill, which is back in place")
+def _parts(scope: Scope, names: Iterable[str], *, mcp: bool = True) -> list[Part]:
+    return [part for name in names for part in clients.named(name).parts(scope) if mcp or part.what != SERVER]
 
 
-def _remove_empty_folders(folder: Path) -> None:
+def _changes(parts: Iterable[Part], rewrite: Callable[[Part], Rewrite]) -> list[Edit]:
+    """One for each file that changes, however many parts are in it."""
+    found: dict[Path, Edit] = {}
+    for part in parts:
+        edit = found.get(path := part.place.real()) or Edit(path, text := edits.read(path), text, "")
+        if (new := rewrite(part)(edit.new)) != edit.new:
+            found[path] = edit._replace(new=new, what=" and ".join(filter(None, (edit.what, part.what))))
+    return list(found.values())
+
+
+def _is_named_in(part: Part) -> bool:
+    """Any other file is none of our business, even if it is damaged. What lies beyond a link was never written to."""
+    with suppress(StoreError, OSError):
+        return (path := part.place.real()).is_file() and b"budmem" in path.read_bytes().replace(b"\0", b"")
+    return False
+
+
+def _has_hooks(scope: Scope, name: str) -> bool:
+    """A client's first part is its hooks."""
+    return _is_named_in(_parts(scope, [name])[0])
+
+
+def _as_in_git(edit: Edit) -> Edit:
+    """Only git remembers whether a list that is empty now, or a file, was there before the install."""
+    with suppress(GitError, UnicodeDecodeError):
+        staged = git.output(edit.path.parent, "cat-file", "--filters", f":./{edit.path.name}", env=git.OFFLINE).decode()
+        return edit._replace(new=staged) if say_the_same(staged, edit.new or "") else edit
+    return edit
+
+
+def _remove_empty_folders(folder: Path, top: Path) -> None:
+    """Those that an install makes. A skill's folder may hold a store, so it too goes only if it is empty."""
     with suppress(OSError):
-        for name in ("budmem", "skills", ".claude", ".agents"):
-            if folder.name == name and (name != "budmem" or folder.parent.name == "skills"):
-                folder.rmdir()
-                folder = folder.parent
+        while folder != top and (
+            folder.name.startswith(".") or folder.name in ("hooks", "plugins") or "skills" in folder.parts[-2:]
+        ):
+            folder.rmdir()
+            folder = folder.parent
+
+
+def others_seen(base: Path) -> list[str]:
+    """The clients that a project has files of, and that lack budmem."""
+    seen = (name for name in clients.NAMES[1:] if any((base / sign).exists() for sign in clients.named(name).SIGNS))
+    return [name for name in seen if not (_has_hooks(Scope(base), name) or _has_hooks(Scope(None), name))]
 
 
 def probes(locate: Callable[[], Path]) -> Iterator[Probe]:
     """What `doctor` says of the installation."""
-    title, switched_off = clients.DEFAULT.TITLE, False
+    title, switched_off = clients.named(clients.DEFAULT).TITLE, False
     base = location.find_repo(Path.cwd()) or Path.cwd()
     with suppress(BudmemError, OSError):  # the store's own probe says why
         switched_off = not config.load(locate()).hooks
-    for name, present in clients.DEFAULT.inspect(base).items():
+    for name, present in clients.inspect_default(base).items():
         if present and name == "hooks" and switched_off:
             yield Probe(name, "note", f"Installed for {title}, and switched off by the setting `hooks`.")
         elif name == "hooks" and (lack := clients.outdated(base)):
@@ -133,3 +102,23 @@ def probes(locate: Callable[[], Path]) -> Iterator[Probe]:
             yield Probe(name, "ok", f"Installed for {title}.")
         else:
             yield Probe(name, "note", f"Not installed for {title}.", "budmem install")
+    for name in clients.NAMES[1:]:
+        if scope := next((scope for scope in (Scope(base), Scope(None)) if _has_hooks(scope, name)), None):
+            yield _probe(scope, name, base, switched_off=switched_off)
+    for name in others_seen(base):
+        message = f"This project has files of {clients.named(name).TITLE}, and budmem is not installed for it."
+        yield Probe(name, "note", message, f"budmem install --client {name}")
+
+
+def _probe(scope: Scope, name: str, base: Path, *, switched_off: bool) -> Probe:
+    client, command = clients.named(name), f"budmem install --client {name}{' --user' * (not scope.base)}"
+    try:
+        lacks = [edit.what for edit in plan_install(scope, [name]) if edit.new != edit.old]
+    except (StoreError, OSError) as error:
+        return Probe(name, "failed", str(error).removesuffix(" Nothing was changed."), command)
+    if lacks:
+        return Probe(name, "note", f"Missing or out of date for {client.TITLE}: {', '.join(lacks)}.", command)
+    if switched_off:
+        return Probe(name, "note", f"Installed for {client.TITLE}, and switched off by the setting `hooks`.")
+    step = client.left_to_do(scope, base)
+    return Probe(name, "note" if step else "ok", f"Installed for {client.TITLE}. {step}".strip())

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from pathlib import Path
 
 from budmem.agents.events import Event
 from budmem.entry import Entry, derived_id
@@ -18,6 +17,7 @@ from budmem.store.local import journal, sessions
 # These arrive in the middle of work, so they are few and small.
 _FOR_FILE = 12
 _FOR_SERVICE = 5
+_MOST_FILES = 20  # of one patch
 _SHORT_PROMPT = 8  # words
 _EARLIER_TURNS = 3
 
@@ -62,23 +62,23 @@ def for_prompt(corpus: Corpus, event: Event, words: str, *, beside: str) -> str:
 def _queries(event: Event, words: str) -> Iterator[tuple[str, str]]:
     """The prompt; then, if it is short, the same after each earlier turn, the latest first."""
     yield event.prompt, "prompt"
-    if event.transcript and len(words.split(maxsplit=_SHORT_PROMPT)) <= _SHORT_PROMPT:
+    if len(words.split(maxsplit=_SHORT_PROMPT)) <= _SHORT_PROMPT:
         from budmem.agents.transcripts import last_turns
 
-        turns = last_turns(event.client, event.transcript, _EARLIER_TURNS + 1)
+        turns = last_turns(event.client, event.transcript, _EARLIER_TURNS + 1) if event.transcript else [*event.turns]
         earlier = turns[:-1] if turns[-1:] == [words] else turns
         for turn in reversed(earlier[-_EARLIER_TURNS:]):
             yield f"{turn}\n{words}", "earlier turn"
 
 
 @reconciled
-def for_file(corpus: Corpus, event: Event, file: Path) -> str:
+def for_files(corpus: Corpus, event: Event) -> str:
     from budmem.recall import links
 
     started = time.perf_counter()
-    if (path := links.repository_path(project_of(corpus, event.cwd), file)) is None:
-        return ""
-    found = [pair for each in corpus.stores for pair in links.for_file(each, path)]
+    project = project_of(corpus, event.cwd)
+    paths = filter(None, (links.repository_path(project, file) for file in event.files[:_MOST_FILES]))
+    found = list(dict.fromkeys(pair for path in paths for each in corpus.stores for pair in links.for_file(each, path)))
     direct = [pair for pair in found if pair[1] != "service"]
     # The choice ignores what was told, or every touch of a file would bring more of its service's entries.
     chosen = direct + [pair for pair in found if pair[1] == "service"][:_FOR_SERVICE]

@@ -1,17 +1,24 @@
-"""Changes to files that belong to other programs. All are worked out before any is made."""
+"""budmem's parts of a client's settings: how each is put into its file, and taken out again."""
 
 import json
-import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from budmem.bridges.files import edits
 from budmem.errors import StoreError
-from budmem.store import disk, sparse_checkout
-from budmem.text.lines import BOM, lf_or_crlf
+from budmem.text import jsonc
+from budmem.text.lines import BOM, lf_or_crlf, with_block
 
 Settings = dict[str, Any]
+Rewrite = Callable[[str | None], str | None]  # of a file's text, where None stands for no file
+
+MCP_SERVER: Settings = {"command": "budmem", "args": ["mcp"]}
+SERVER = "the MCP server"
+OURS = "budmem install writes this file"
+_FORMAT_KEYS = ("version", "$schema")
 
 
 class ShapeError(ValueError):
@@ -23,45 +30,31 @@ class Scope(NamedTuple):
 
     base: Path | None
 
-    def path(self, *parts: str | Path) -> Path:
-        return confined((self.base or Path.home()).joinpath(*parts), self.base)
+    def place(self, in_project: str, of_user: Path) -> "Place":
+        return Place(self.base / in_project if self.base else of_user.absolute(), self.base)
 
 
-class Edit(NamedTuple):
-    """None stands for no file. `what` names budmem's part of it."""
-
+class Place(NamedTuple):
     path: Path
-    old: str | None
-    new: str | None
+    repository: Path | None = None  # that links must not lead out of
+
+    def real(self) -> Path:
+        return edits.confined(self.path, self.repository)
+
+    def within(self, name: str) -> "Place":
+        return Place(self.path / name, self.repository)
+
+
+class Part(NamedTuple):
+    place: Place
     what: str
+    put: Rewrite
+    take: Rewrite
 
 
-def confined(path: Path, repository: Path | None) -> Path:
-    """Where a path leads. A clone's links are not trusted; the user's own, outside a repository, are."""
-    real = Path(os.path.realpath(path))
-    if repository and not (
-        real.is_relative_to(repository)
-        and ".git" not in (part.lower() for part in real.relative_to(repository).parts)
-        and real.suffix == path.suffix
-    ):
-        raise StoreError(f"{path} leads through a link to {real}, so budmem leaves it alone. Nothing was changed.")
-    return real
-
-
-def read(path: Path) -> str | None:
-    if not path.exists():
-        return None
-    if not path.is_file():
-        raise StoreError(f"{path} is not a regular file. Nothing was changed.")
+def parse_settings(text: str | None, path: Path, *, comments: bool = False) -> Settings:
     try:
-        return path.read_bytes().decode()
-    except UnicodeDecodeError:
-        raise StoreError(f"{path} is not UTF-8. Save it as UTF-8. Nothing was changed.") from None
-
-
-def parse_settings(text: str | None, path: Path) -> Settings:
-    try:
-        settings = json.loads((text or "").removeprefix(BOM).strip() or "{}")
+        settings = jsonc.parse(text or "") if comments else json.loads((text or "").removeprefix(BOM).strip() or "{}")
     except (ValueError, RecursionError) as error:
         raise StoreError(f"{path} cannot be read as JSON: {error}. Mend it first. Nothing was changed.") from None
     if not isinstance(settings, dict):
@@ -69,44 +62,110 @@ def parse_settings(text: str | None, path: Path) -> Settings:
     return settings
 
 
-def of_settings(path: Path, what: str, *changes: Callable[[Settings], None]) -> Edit:
-    """A settings file keeps its indentation and line ends. One that is left empty goes."""
-    old = read(path)
-    settings = parse_settings(old, path)
+def peek(path: Path) -> Settings:
+    """The settings in a file of JSON or TOML, or none if it cannot be read."""
+    with suppress(StoreError, OSError):
+        text = edits.read(path)
+        return _parse_toml(text or "", path) if path.suffix == ".toml" else parse_settings(text, path, comments=True)
+    return {}
+
+
+def in_json(
+    place: Place, what: str, add: Callable[[Settings], None], remove: Callable[[Settings], None], *, comments: bool
+) -> Part:
+    """`comments` says whether the client can read a file that has some. A file that is left empty goes."""
+
+    def rewrite(change: Callable[[Settings], None], text: str | None) -> str | None:
+        held, wanted = (parse_settings(text, place.path, comments=comments) for _ in range(2))
+        try:
+            change(wanted)
+        except ShapeError as error:
+            raise StoreError(f"In {place.path}, {error}. Mend it first. Nothing was changed.") from None
+        if wanted == held:
+            return text
+        is_needed = wanted.keys() - _FORMAT_KEYS or jsonc.comments(text or "")
+        return jsonc.updated(text or "", wanted) if is_needed else None
+
+    return Part(place, what, lambda text: rewrite(add, text), lambda text: rewrite(remove, text))
+
+
+def say_the_same(first: str, second: str) -> bool:
+    """Whether two files differ only in layout, in empty lists and objects, and in what names their format."""
+    with suppress(ValueError, RecursionError):
+        one, other = ((_substance(jsonc.parse(text)), jsonc.comments(text)) for text in (first, second))
+        return one == other
+    return False
+
+
+def _substance(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    kept = {key: _substance(each) for key, each in value.items() if key not in _FORMAT_KEYS}
+    return {key: each for key, each in kept.items() if each not in ({}, [])}
+
+
+def server_in_json(place: Place, key: str, server: Settings = MCP_SERVER, *, comments: bool = False) -> Part:
+    """A server of our name that its owner has changed is left as it is."""
+
+    def remove(settings: Settings) -> None:
+        if present(settings, key, dict).get("budmem") == server:
+            del settings[key]["budmem"]
+            drop_if_empty(settings, key)
+
+    def add(settings: Settings) -> None:
+        part(settings, key, dict).setdefault("budmem", server)
+
+    return in_json(place, SERVER, add, remove, comments=comments)
+
+
+def server_in_toml(place: Place, key: str) -> Part:
+    """The table goes at the end, since a TOML editor would put it between another table and that one's comment."""
+    table = "\n".join([f"[{key}.budmem]", *(f"{name} = {json.dumps(value)}" for name, value in MCP_SERVER.items())])
+
+    def server(text: str | None) -> Any:
+        return present(_parse_toml(text or "", place.path), key, dict).get("budmem")
+
+    def put(text: str | None) -> str | None:
+        if server(text) is not None:
+            return text
+        with suppress(StoreError):
+            if server(new := with_block(text or "", table)) == MCP_SERVER:
+                return new
+        raise StoreError(f"In {place.path}, write {key} as a table for each server. Nothing was changed.")
+
+    def take(text: str | None) -> str | None:
+        if not text or server(text) != MCP_SERVER:
+            return text
+        end = lf_or_crlf(text)
+        rest = re.sub(f"(?:{end}){{0,2}}" + re.escape(table.replace("\n", end)), "", text, count=1)
+        return rest if rest.strip() else None
+
+    return Part(place, SERVER, put, take)
+
+
+def _parse_toml(text: str, path: Path) -> Settings:
+    import tomllib
+
     try:
-        for change in changes:
-            change(settings)
-    except ShapeError as error:
-        raise StoreError(f"In {path}, {error}. Mend it first. Nothing was changed.") from None
-    if settings == parse_settings(old, path):
-        return Edit(path, old, old, what)
-    return Edit(path, old, _written_like(settings, old or "\n") if settings else None, what)
+        return tomllib.loads(text.removeprefix(BOM))
+    except (ValueError, RecursionError) as error:
+        raise StoreError(f"{path} cannot be read as TOML: {error}. Mend it first. Nothing was changed.") from None
 
 
-def _written_like(settings: Settings, old: str) -> str:
-    indent = re.search(r'^[ \t]+(?=")', old, re.MULTILINE)
-    text = json.dumps(settings, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n" * old.endswith("\n")
-    return BOM * old.startswith(BOM) + text.replace("\n", lf_or_crlf(old))
+def own_file(place: Place, what: str, source: Path) -> Part:
+    """A copy of `source`, which says that it is ours."""
+
+    def put(text: str | None) -> str | None:
+        if text is not None and OURS not in text:
+            raise StoreError(f"{place.path} is not budmem's. Move it first. Nothing was changed.")
+        return copy_of(source, text)
+
+    return Part(place, what, put, lambda text: None if OURS in (text or "") else text)
 
 
-def apply(edits: Iterable[Edit]) -> list[Edit]:
-    """Returns those that changed a file. Two paths may lead to one file, which gets the first edit."""
-    distinct: dict[Path, Edit] = {}
-    for edit in edits:
-        if edit.new != edit.old:
-            distinct.setdefault(edit.path, edit)
-    for edit in distinct.values():
-        if edit.old is not None and not os.access(edit.path, os.W_OK):
-            raise StoreError(f"{edit.path} is read-only. Nothing was changed.")
-        if edit.old is None:
-            sparse_checkout.refuse_if_hidden(edit.path)
-    for edit in distinct.values():
-        old = None if edit.old is None else edit.old.encode()
-        if edit.new is None:
-            edit.path.unlink()
-        elif not disk.replace(edit.path, old, edit.new.encode(errors="backslashreplace")):
-            raise StoreError(f"{edit.path} has just been changed by another program. Run this again.")
-    return list(distinct.values())
+def copy_of(source: Path, old: str | None) -> str:
+    """With the line ends that git has given the earlier copy."""
+    return source.read_text("utf-8").replace("\n", lf_or_crlf(old or ""))
 
 
 def part(parent: Settings, key: str, kind: type) -> Any:
@@ -120,8 +179,8 @@ def present(parent: object, key: str, kind: type) -> Any:
     return value if isinstance(value, kind) else kind()
 
 
-def drop_if_empty(settings: Settings, outer: str, inner: str) -> None:
-    if not settings[outer][inner]:
-        del settings[outer][inner]
-    if not settings[outer]:
-        del settings[outer]
+def drop_if_empty(settings: Settings, key: str, *deeper: str) -> None:
+    if deeper:
+        drop_if_empty(settings[key], *deeper)
+    if not settings[key]:
+        del settings[key]

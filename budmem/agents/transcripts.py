@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from budmem.agents.events import Client
+from budmem.agents.events import Reader
+from budmem.agents.settings_files import present
 from budmem.curate.capture.learnings import find_learnings
 from budmem.curate.capture.prose import own_words
 from budmem.entry import Candidate
@@ -27,6 +28,7 @@ _TAIL_BYTES = (256 * 1024, MAX_LINE_BYTES)
 _BATCH_SECONDS = 1
 _BATCH_CANDIDATES = 200
 _MARK_BYTES = 512
+_MAX_EXPORT_BYTES = 64 * 1024 * 1024
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Turn:
     offset: int
 
 
-def read_turns(client: Client, path: Path, offset: int = 0) -> Iterator[Turn]:
+def read_turns(reader: Reader, path: Path, offset: int = 0) -> Iterator[Turn]:
     """Stream the turns from a byte offset, or from the start if the file has become shorter than that.
 
     The last turn has no text, and only gives the offset reached. A half-written last line lies beyond it. A
@@ -51,33 +53,33 @@ def read_turns(client: Client, path: Path, offset: int = 0) -> Iterator[Turn]:
             raise InvalidInputError(f"The transcript {path} is not a regular file.")
         with path.open("rb") as file:
             file.seek(offset if 0 <= offset <= os.fstat(file.fileno()).st_size else 0)
-            yield from _turns(client, file)
+            yield from _turns(reader, file)
     except OSError as error:
         raise InvalidInputError(f"Cannot read the transcript {path}: {error.strerror}.") from error
 
 
-def last_turns(client: Client, path: Path, count: int) -> list[str]:
+def last_turns(reader: Reader, path: Path, count: int) -> list[str]:
     """The user's latest turns, oldest first. Only the file's tail is read, so there may be fewer than `count`."""
     size = path.stat().st_size if path.is_file() else 0
     texts: list[str] = []
     for tail in _TAIL_BYTES:
         # The cut line at the start is no JSON, so it is skipped like any other such line.
-        texts = [turn.text for turn in read_turns(client, path, max(0, size - tail)) if turn.text]
+        texts = [turn.text for turn in read_turns(reader, path, max(0, size - tail)) if turn.text]
         if len(texts) >= count or tail >= size:
             break
     return texts[max(0, len(texts) - count) :]
 
 
-def _turns(client: Client, file: BinaryIO) -> Iterator[Turn]:
+def _turns(reader: Reader, file: BinaryIO) -> Iterator[Turn]:
     reached = position = file.tell()
     while line := file.readline(MAX_LINE_BYTES):
         is_whole = position == reached
         position += len(line)
-        record = _parse(line) if is_whole and client.may_hold_words(line) else None
+        record = _parse(line) if is_whole and reader.may_hold_words(line) else None
         # A last line with no line end is finished if it parses.
         if line.endswith(b"\n") or record is not None:
             reached = position
-        if text := own_words(client.typed(record)) if record else "":
+        if text := own_words(reader.typed(record)) if record else "":
             yield Turn(text.encode(errors="replace").decode(), reached)
     yield Turn("", reached)
 
@@ -90,29 +92,45 @@ def _parse(line: bytes) -> dict[str, Any] | None:
     return record if isinstance(record, dict) else None
 
 
-def harvest(corpus: Corpus, client: Client, path: Path) -> None:
+def harvest(corpus: Corpus, reader: Reader, path: Path) -> None:
     """Put the candidates in the inbox, reading each part of the transcript once."""
     if not path.is_file():
         return
     key = location.path_key(path)
     start, mark = sessions.bookmark(corpus.store, key)
-    for found, offset in _batches(client, path, start if mark == _mark(path, start) else 0):
+    for found, offset in _batches(reader, path, start if mark == _mark(path, start) else 0):
         if found:
             _offer(corpus, found)
         sessions.move_bookmark(corpus.store, key, offset, _mark(path, offset))
 
 
-def candidates(client: Client, path: Path) -> Iterable[Candidate]:
+def harvest_turns(corpus: Corpus, turns: Iterable[str]) -> None:
+    if found := _learnings(turns):
+        _offer(corpus, found)
+
+
+def candidates(reader: Reader, path: Path) -> Iterable[Candidate]:
     if not path.exists():
         raise InvalidInputError(f"The transcript {path} does not exist.")
-    return dict.fromkeys(candidate for found, _ in _batches(client, path) for candidate in found)
+    found = dict.fromkeys(candidate for found, _ in _batches(reader, path) for candidate in found)
+    return found or _learnings(map(reader.typed, _exported(path)))
 
 
-def _batches(client: Client, path: Path, offset: int = 0) -> Iterator[tuple[list[Candidate], int]]:
+def _learnings(turns: Iterable[str]) -> list[Candidate]:
+    return list(dict.fromkeys(candidate for turn in turns for candidate in find_learnings(own_words(turn))))
+
+
+def _exported(path: Path) -> list[dict[str, Any]]:
+    """The records of a conversation that was saved as one JSON object, and not as one for each line."""
+    whole = _parse(path.read_bytes()) if path.suffix == ".json" and path.stat().st_size <= _MAX_EXPORT_BYTES else None
+    return [record for record in present(whole, "messages", list) if isinstance(record, dict)]
+
+
+def _batches(reader: Reader, path: Path, offset: int = 0) -> Iterator[tuple[list[Candidate], int]]:
     """Candidates in order, each batch with the offset that it reaches."""
     found: dict[Candidate, None] = {}
     due = time.monotonic() + _BATCH_SECONDS
-    for turn in read_turns(client, path, offset):
+    for turn in read_turns(reader, path, offset):
         found |= dict.fromkeys(find_learnings(turn.text))
         if not turn.text or len(found) >= _BATCH_CANDIDATES or time.monotonic() > due:
             yield list(found), turn.offset

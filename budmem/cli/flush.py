@@ -105,7 +105,7 @@ def command(
 def _candidates(transcript: Path) -> Iterable[Candidate]:
     from budmem.agents import clients, transcripts
 
-    return transcripts.candidates(clients.DEFAULT, transcript)
+    return transcripts.candidates(clients.AnyReader(), transcript)
 
 
 def _piped() -> list[Draft]:

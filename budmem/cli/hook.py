@@ -4,10 +4,15 @@ import sys
 
 import click
 
+from budmem.agents import clients
+
 
 @click.command("hook")
+@click.option(
+    "--client", type=click.Choice(clients.NAMES), expose_value=False, help="Whose dialect it is; by default, claude."
+)
 def command() -> None:
-    """Answer a Claude Code hook event from standard input.
+    """Answer an agent's hook event from standard input.
 
     `budmem install` registers this. It gives the agent the notes that bear on the session, a prompt, a file or a failed
     command, and catches learnings. It always exits 0. `hooks = false` in the settings switches it off, and a setting

@@ -1,13 +1,16 @@
 """budmem install"""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import click
 
-from budmem.agents import install, settings_files
-from budmem.agents.settings_files import Edit, Scope
+from budmem.agents import clients, install
+from budmem.agents import pointer as pointers
+from budmem.agents.settings_files import Scope
+from budmem.bridges.files import edits
+from budmem.bridges.files.edits import Edit
 from budmem.cli import output, terminal
 from budmem.cli.options import json_option, store_root
 from budmem.errors import NoStoreError
@@ -15,39 +18,54 @@ from budmem.store import Store, location
 from budmem.store.git import pre_commit_hook
 
 
+def client_option(text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option("--client", "names", type=click.Choice(clients.NAMES), multiple=True, help=text)
+
+
 @click.command("install")
+@client_option("Install for this client, and not for Claude Code. Repeat it for more.")
 @click.option("--user", is_flag=True, help="Install for all your projects, and change nothing in this one.")
 @click.option("--mcp", is_flag=True, help="Also register the MCP server.")
 @click.option("--agents", is_flag=True, help="Also write the skill to .agents/skills/, for other agents.")
 @click.option("--git-hook", "with_git_hook", is_flag=True, help="Also check memory before each commit in this clone.")
 @click.option(
     "--pointer",
-    type=click.Choice(install.INSTRUCTION_FILES),
+    type=click.Choice(pointers.FILES),
     help="Also point to MEMORY.md in this file, for teammates without budmem.",
 )
 @json_option
-def command(user: bool, mcp: bool, agents: bool, with_git_hook: bool, pointer: str | None, as_json: bool) -> None:
-    """Set up the skill, hooks and permissions for Claude Code.
+def command(
+    names: tuple[str, ...], user: bool, mcp: bool, agents: bool, with_git_hook: bool, pointer: str | None, as_json: bool
+) -> None:
+    """Set up the skill and the hooks for Claude Code, or another client.
 
-    All other settings are kept, and it is safe to repeat.
+    It says what you must still do in the client. All other settings are kept, and it is safe to repeat.
 
     \b
     Examples:
       budmem install --git-hook
       budmem install --user --mcp
+      budmem install --client claude --client codex
     """
     base, store = project()
     if with_git_hook and store is None:
         raise NoStoreError("There is no memory store here for --git-hook to check. Run `budmem init` first.")
-    planned = install.plan_install(Scope(None if user else base), mcp=mcp, agents=agents)
-    home = None if user or pointer or store is None else install.pointer_home(base)
+    scope, chosen = Scope(None if user else base), list(dict.fromkeys(names or [clients.DEFAULT]))
+    planned = install.plan_install(scope, chosen, mcp=mcp, agents=agents)
+    home = None if user or pointer or store is None else pointers.home(base)
     if home and terminal.can_ask():
         wanted = click.confirm(f"Point to MEMORY.md in {home}, for teammates without budmem?", default=False)
         pointer, home = home if wanted else None, None
     if pointer:
-        planned.append(install.plan_pointer(base, pointer, store or base))
+        planned.append(pointers.put(base, pointer, store or base))
     hooked = pre_commit_hook.install(Store(store)) if with_git_hook and store else None
-    report(settings_files.apply(planned), hooked, base, as_json, "Wrote {what} to {path}", "Already installed.")
+    report(edits.apply(planned), hooked, base, as_json, "Wrote {what} to {path}", "Already installed.")
+    for step in filter(None, (clients.named(name).left_to_do(scope, base) for name in chosen)):
+        output.notice(step)
+    if not names and (others := install.others_seen(base)):
+        titles = ", ".join(clients.named(name).TITLE for name in others)
+        flags = " ".join(f"--client {name}" for name in others)
+        output.notice(f"This project also has files of {titles}. Run `budmem install {flags}` to add budmem there.")
     _advise(has_store=user or store is not None, home=home, mcp=mcp)
 
 

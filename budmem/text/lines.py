@@ -31,3 +31,12 @@ def with_lines(text: str, lines: Sequence[str], newline: str) -> str:
 def tidy(line: str) -> str:
     """A line as it reads: no line end or trailing space, accents composed, and plain spaces for no-break ones."""
     return unicodedata.normalize("NFC", line.rstrip()).replace("\xa0", " ")
+
+
+def with_block(text: str, block: str) -> str:
+    """The text with some lines at its end, after a blank one. Taking them and two line ends out gives it back."""
+    end = lf_or_crlf(text)
+    block = block.replace("\n", end)
+    if not text:
+        return block + end
+    return text + end + block + end if text.endswith("\n") else text + 2 * end + block

@@ -5,7 +5,7 @@ import re
 from budmem.entry import printable
 
 # Our frame, and those that the client wraps it in.
-_FRAME_TAG = re.compile(r"(?i)<(?=[\s/]{0,20}(?:budmem|system|user-prompt|function_|antml))")
+_FRAME_TAG = re.compile(r"(?i)<(?=[\s/]{0,20}(?:budmem|system|user-prompt|user_query|hook_context|function_|antml))")
 
 
 def inert(text: str) -> str:

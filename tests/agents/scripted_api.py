@@ -1,12 +1,12 @@
-"""Run one command against a scripted Messages API, in a network that has only loopback.
+"""Run one command against a scripted model, in a network that has only loopback.
 
-Standard input is JSON with the `command` and the `script`. Standard output is JSON with what the command printed, and
-the requests of its conversation. Each request that offers tools gets the next step: a content block, in which
-`tokens` may say how full the context is. Any other request gets "ok".
+Standard input is JSON with the `command` and the `script`. The model is at `URL`, and speaks the API that a request's
+path names. Standard output is JSON with what the command printed, and the requests of its conversation. Each request
+that offers tools gets the next step: a content block, in which `tokens` may say how full the context is. Any other
+request gets "ok".
 """
 
 import json
-import os
 import socket
 import subprocess
 import sys
@@ -15,9 +15,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from uuid import uuid4
 
 OK = {"type": "text", "text": "ok"}
+PORT = 8741  # the network is this process's own, so the port is free
+URL = f"http://127.0.0.1:{PORT}"
 
 
-def stream(step, model):
+def anthropic(step, model):
     if step["type"] == "tool_use":
         opening = {"type": "tool_use", "id": f"toolu_{uuid4().hex}", "name": step["name"], "input": {}}
         rest, reason = {"type": "input_json_delta", "partial_json": json.dumps(step["input"])}, "tool_use"
@@ -33,39 +35,79 @@ def stream(step, model):
     yield {"type": "message_stop"}
 
 
+def openai_responses(step, model):
+    name = uuid4().hex
+    if step["type"] == "text":
+        item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": step["text"]}]}
+    elif "raw" in step["input"]:
+        item = {"type": "custom_tool_call", "name": step["name"], "input": step["input"]["raw"]}
+    else:
+        item = {"type": "function_call", "name": step["name"], "arguments": json.dumps(step["input"])}
+    item |= {"id": f"item_{name}", "call_id": f"call_{name}"}
+    used = step.get("tokens", 50)
+    usage = {"input_tokens": used, "output_tokens": 5, "total_tokens": used + 5}
+    yield {"type": "response.created", "response": {"id": name}}
+    yield {"type": "response.output_item.done", "output_index": 0, "item": item}
+    yield {"type": "response.completed", "response": {"id": name, "output": [item], "usage": usage}}
+
+
+def openai_chat(step, model):
+    said, reason = {"content": step.get("text")}, "stop"
+    if step["type"] == "tool_use":
+        function = {"name": step["name"], "arguments": json.dumps(step["input"])}
+        call = {"index": 0, "id": f"call_{uuid4().hex}", "type": "function", "function": function}
+        said, reason = {"tool_calls": [call]}, "tool_calls"
+    used = step.get("tokens", 50)
+    chunk = {"id": uuid4().hex, "object": "chat.completion.chunk", "created": 0, "model": model}
+    usage = {"prompt_tokens": used, "completion_tokens": 5, "total_tokens": used + 5}
+    yield chunk | {"choices": [{"index": 0, "delta": {"role": "assistant", **said}}]}
+    yield chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage}
+
+
+def google(step, model):
+    is_call = step["type"] == "tool_use"
+    part = {"functionCall": {"name": step["name"], "args": step["input"]}} if is_call else {"text": step["text"]}
+    candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+    yield {"candidates": [candidate], "usageMetadata": {"promptTokenCount": step.get("tokens", 50)}}
+
+
+APIS = {"/messages": anthropic, "/responses": openai_responses, "/chat/": openai_chat, "/models/": google}
+
+
 def serve(script, requests):
     steps = iter(script)
 
-    class Messages(BaseHTTPRequestHandler):
+    class Model(BaseHTTPRequestHandler):
         def do_POST(self):
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if "count_tokens" in self.path:
-                kind, body = "application/json", json.dumps({"input_tokens": 50})
+            api = next(api for path, api in APIS.items() if path in self.path)
+            if "count" in self.path:
+                kind, body = "application/json", json.dumps({"input_tokens": 50, "totalTokens": 50})
+            elif ":generateContent" in self.path:
+                kind, body = "application/json", json.dumps(next(google(OK, "")))
             else:
                 if request.get("tools"):
-                    requests.append(request["messages"])
-                events = stream(next(steps, OK) if request.get("tools") else OK, request["model"])
+                    requests.append(request)
+                events = api(next(steps, OK) if request.get("tools") else OK, request.get("model"))
                 kind = "text/event-stream"
-                body = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+                body = "".join(f"event: {each.get('type', 'message')}\ndata: {json.dumps(each)}\n\n" for each in events)
+                body = body.replace("event: message\n", "") + "data: [DONE]\n\n" * (api is openai_chat)
             self.send_response(200)
             self.send_header("Content-Type", kind)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body.encode())
 
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Messages)
+    server = ThreadingHTTPServer(("127.0.0.1", PORT), Model)
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    return f"http://127.0.0.1:{server.server_port}"
 
 
 def main():
     if {name for _, name in socket.if_nameindex()} != {"lo"}:
         sys.exit("This network has more than loopback, so the client is not started.")
     job, requests = json.load(sys.stdin), []
-    environment = os.environ | {"ANTHROPIC_BASE_URL": serve(job["script"], requests)}
-    done = subprocess.run(
-        job["command"], env=environment, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", timeout=240
-    )
+    serve(job["script"], requests)
+    done = subprocess.run(job["command"], stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", timeout=240)
     json.dump({"status": done.returncode, "output": done.stdout + done.stderr, "requests": requests}, sys.stdout)
 
 

@@ -6,9 +6,10 @@ import frontmatter
 import pytest
 
 import budmem
-from budmem.agents import install, settings_files
+from budmem.agents import install, pointer, skill
 from budmem.agents.clients import claude
 from budmem.agents.settings_files import Scope
+from budmem.bridges.files import edits
 from budmem.cli.main import cli
 from budmem.errors import StoreError
 from tests.support import posix_only
@@ -24,7 +25,7 @@ THEIRS = {
 
 
 def put(base, **options):
-    return settings_files.apply(install.plan_install(Scope(base), **options))
+    return edits.apply(install.plan_install(Scope(base), **options))
 
 
 def test_install_sets_up_a_project_and_is_safe_to_repeat(project):
@@ -150,7 +151,7 @@ def test_the_plugin_counts_as_installed_unless_the_project_switches_it_off(proje
 def test_the_pointer_comes_and_goes_without_changing_another_byte(project, text):
     project.write("CLAUDE.md", text)
     for _ in range(2):
-        settings_files.apply([install.plan_pointer(project.root, "CLAUDE.md", project.root / "notes")])
+        edits.apply([pointer.put(project.root, "CLAUDE.md", project.root / "notes")])
     assert project.read("CLAUDE.md").startswith(text) and project.read("CLAUDE.md").count("`notes/MEMORY.md`") == 1
     install.uninstall(Scope(project.root))
     assert project.read("CLAUDE.md") == text
@@ -166,17 +167,17 @@ def test_the_pointer_is_offered_and_never_written_unasked(project):
 
 
 def test_the_plugin_has_the_packages_version_and_hooks():
-    expected, folder = {}, REPOSITORY / ".claude-plugin"
-    claude.add_hooks(expected)
+    expected = {"hooks": {event: [group] for event, group in claude.HOOKS.items()}}
+    folder = REPOSITORY / ".claude-plugin"
     assert json.loads((folder / "hooks.json").read_text()) == expected
     assert json.loads((folder / "plugin.json").read_text())["version"] == budmem.__version__
 
 
 def test_the_skill_takes_its_arguments_once_and_names_only_flags_that_exist():
-    skill = frontmatter.loads(install.skill_source().read_text("utf-8"))
-    assert set(skill.metadata) == {"name", "description", "argument-hint", "allowed-tools"}
-    assert skill.content.count("$ARGUMENTS") == 1 and not re.search(r"!`|\$\d", skill.content)
-    sections = dict(re.findall(r"^## ([a-z]+).*?\n(.*?)(?=^## )", skill.content, re.M | re.S))
+    page = frontmatter.loads(skill.source().read_text("utf-8"))
+    assert set(page.metadata) == {"name", "description", "argument-hint", "allowed-tools"}
+    assert page.content.count("$ARGUMENTS") == 1 and not re.search(r"!`|\$\d", page.content)
+    sections = dict(re.findall(r"^## ([a-z]+).*?\n(.*?)(?=^## )", page.content, re.M | re.S))
     assert set(sections) == {
         "add",
         "enrich",

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.agents.client import CLAUDE, Client, says, uses, why_it_cannot_run
+from tests.agents.client import Claude, says, uses
 from tests.support import log_entry
 
 REPOSITORY = Path(__file__).parents[2]
@@ -19,9 +19,7 @@ SESSION = "11111111-2222-4333-8444-555555555555"
 
 @pytest.fixture
 def client(home):
-    if reason := why_it_cannot_run():
-        (pytest.fail if CLAUDE else pytest.skip)(reason)
-    return Client(home)
+    return Claude(home)
 
 
 @pytest.fixture

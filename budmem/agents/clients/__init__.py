@@ -1,15 +1,70 @@
-"""One module for each agent: its payloads, answers, transcripts and settings."""
+"""One module for each agent: its payloads, answers, transcripts and settings. A hook loads only the one it needs."""
 
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-from budmem.agents.clients import claude
 from budmem.agents.events import Client
+from budmem.errors import InvalidInputError
 
-DEFAULT: Client = claude
+DEFAULT = "claude"
+NAMES = (DEFAULT, "codex", "gemini", "copilot", "cursor", "opencode")
+# These run Claude Code's hooks too, or can copy them. Each sends one of the keys, and Claude Code neither.
+_BORROWERS = ("cursor", "gemini", "copilot")
+_FOREIGN_KEYS = ("cursor_version", "timestamp")
+
+
+def named(name: str) -> Client:
+    if name not in NAMES:
+        raise InvalidInputError(f"The client must be one of {', '.join(NAMES)}.")
+    client: Client = import_module(f"{__name__}.{name}")
+    return client
+
+
+def calling(name: str, payload: object) -> Client:
+    """The client that sent an event to the hook that was registered for `name`."""
+    if name == DEFAULT and isinstance(payload, dict) and any(key in payload for key in _FOREIGN_KEYS):
+        return next((each for each in map(named, _BORROWERS) if each.is_calling(payload)), named(name))
+    return named(name)
+
+
+class AnyReader:
+    """For a transcript of unknown origin. No client's records look like another's."""
+
+    def __init__(self) -> None:
+        self._clients = [named(name) for name in NAMES]
+
+    def may_hold_words(self, line: bytes) -> bool:
+        return any(client.may_hold_words(line) for client in self._clients)
+
+    def typed(self, record: dict[str, Any]) -> str:
+        return next(filter(None, (client.typed(record) for client in self._clients)), "")
+
+
+def project_folder() -> Path | None:
+    """Where the user started the client that is running us, if it says so."""
+    from budmem.agents.clients import claude
+
+    return claude.project_folder()
+
+
+def default_skills_folder(base: Path | None) -> Path:
+    from budmem.agents.clients import claude
+
+    return claude.skills_folder(base)
+
+
+def inspect_default(base: Path) -> dict[str, bool]:
+    """Whether the default client, started in a project, has the `skill` and the `hooks`."""
+    from budmem.agents.clients import claude
+
+    return claude.inspect(base)
 
 
 def outdated(base: Path) -> tuple[str, str] | None:
     """What a project's installation lacks that a new one has, and the command that adds it."""
-    missing, is_users = DEFAULT.missing_hooks(base)
-    lack = f"The hooks for {DEFAULT.TITLE} are from an earlier budmem, and lack {', '.join(missing)}."
+    from budmem.agents.clients import claude
+
+    missing, is_users = claude.missing_hooks(base)
+    lack = f"The hooks for {claude.TITLE} are from an earlier budmem, and lack {', '.join(missing)}."
     return (lack, f"budmem install{' --user' * is_users}") if missing else None

@@ -15,7 +15,7 @@ from budmem.store import Store, location
 
 class Access:
     def __init__(self, named: Path | None) -> None:
-        project = clients.DEFAULT.project_folder()
+        project = clients.project_folder()
         self._start = Path(project or ".").absolute()
         self._in_project = bool(project) and self._start.is_dir()
         self._named = self._start / named.expanduser() if named else None

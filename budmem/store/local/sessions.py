@@ -18,10 +18,12 @@ PRAGMA synchronous = OFF;
 CREATE TABLE IF NOT EXISTS events (event TEXT PRIMARY KEY, callers TEXT NOT NULL, busy_until REAL NOT NULL);
 CREATE TABLE IF NOT EXISTS told (agent TEXT, note TEXT, time REAL NOT NULL, PRIMARY KEY (agent, note)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS transcripts (path TEXT PRIMARY KEY, offset INTEGER, mark TEXT, time REAL NOT NULL);
+CREATE TABLE IF NOT EXISTS held (agent TEXT NOT NULL, text TEXT NOT NULL, time REAL NOT NULL);
 """
 # No hook's time-out is longer, so by then one that never finished has been killed.
 _EVENT_SECONDS = 60
 _KEPT_SECONDS = 60 * 24 * 3600
+_HELD_SECONDS = 24 * 3600
 
 
 @contextmanager
@@ -68,7 +70,28 @@ def start_afresh(store: Store, agent: str) -> None:
     long_ago = time.time() - _KEPT_SECONDS
     with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
         db.execute("DELETE FROM told WHERE agent = ? OR time < ?", (agent, long_ago))
+        db.execute("DELETE FROM held WHERE agent = ? OR time < ?", (agent, time.time() - _HELD_SECONDS))
         db.execute("DELETE FROM transcripts WHERE time < ?", (long_ago,))
+
+
+def hold(store: Store, agent: str, text: str) -> None:
+    """Keep a text for an agent that cannot be told it yet."""
+    if text:
+        with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
+            db.execute("DELETE FROM held WHERE agent = ? AND text = ?", (agent, text))
+            db.execute("INSERT INTO held VALUES (?, ?, ?)", (agent, text, time.time()))
+
+
+def release(store: Store, agent: str, room: int) -> list[str]:
+    """Take the held texts that fit into so many bytes, with a line end each, the oldest first."""
+    texts = []
+    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
+        for row, text in db.execute("SELECT rowid, text FROM held WHERE agent = ? ORDER BY 1", (agent,)).fetchall():
+            size = len(text.encode()) + 1
+            if size <= room and db.execute("DELETE FROM held WHERE rowid = ?", (row,)).rowcount:
+                texts.append(text)
+                room -= size
+    return texts
 
 
 def bookmark(store: Store, transcript: str) -> tuple[int, str]:

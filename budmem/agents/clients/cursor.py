@@ -1,0 +1,104 @@
+"""Cursor: its hooks' payloads and answers, its transcripts, and budmem's part of its settings."""
+
+import json
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from budmem.agents import hook_tables, payloads, settings_files
+from budmem.agents.events import Event, Kind, Reply
+from budmem.agents.payloads import joined_text, text_at
+from budmem.agents.settings_files import MCP_SERVER, Part, Scope, Settings, present
+
+TITLE = "Cursor"
+MAX_REPLY_BYTES = 9_500  # it documents no limit, so this is that of the strictest client
+SIGNS = [".cursor", ".cursorrules"]
+DEFERRED: tuple[Kind, ...] = ("prompt", "compaction")
+
+_KINDS: dict[str, Kind] = {
+    **payloads.KINDS,
+    **{name[0].lower() + name[1:]: kind for name, kind in payloads.KINDS.items()},
+    "beforeSubmitPrompt": "prompt",
+}
+_TOOLS = payloads.Tools(
+    ("Shell",),
+    ("Read",),
+    ("Write", "Delete"),
+    folder=("working_directory", "cwd"),
+    path=("file_path", "path"),
+    content=("content", "contents"),
+)
+# A server of the user's own settings does not start in the project.
+_SERVER = {**MCP_SERVER, "env": {"CLAUDE_PROJECT_DIR": "${workspaceFolder}"}}
+
+
+def _hook(seconds: int, matcher: str = "") -> Settings:
+    return {"command": hook_tables.command("cursor"), "timeout": seconds} | ({"matcher": matcher} if matcher else {})
+
+
+# A search is often the first tool of a task, and so the first chance to give the notes for its prompt.
+_HOOKS = {
+    "sessionStart": _hook(60),
+    "beforeSubmitPrompt": _hook(30),
+    "preToolUse": _hook(30, f"^({_TOOLS.guarded})$"),
+    "postToolUse": _hook(30, f"^({_TOOLS.every}|Grep)$"),
+    "postToolUseFailure": _hook(30, "^Shell$"),
+    "preCompact": _hook(60),
+    "stop": _hook(60),
+    "sessionEnd": _hook(30),
+}
+
+
+def is_calling(payload: object) -> bool:
+    return bool(text_at(payload, "cursor_version"))
+
+
+def read_event(payload: Any) -> Event | None:
+    """A window may have several roots, and the hook may run in none of them."""
+    if not isinstance(payload, dict):
+        return None
+    roots = [root for root in present(payload, "workspace_roots", list) if isinstance(root, str)]
+    at = text_at(payload.get("tool_input"), *_TOOLS.path, *_TOOLS.folder) or text_at(payload, "cwd")
+    root = next((root for root in roots if Path(at).is_relative_to(root)), roots[0] if roots else "")
+    known = {"cwd": text_at(payload, "cwd") or root, "session_id": text_at(payload, "conversation_id", "session_id")}
+    if not (event := payloads.read_event(sys.modules[__name__], payload | known, _KINDS, _TOOLS)):
+        return None
+    event = event._replace(project=Path(root) if root else event.project)
+    if event.command and event.kind == "failure" and text_at(payload, "failure_type") != "permission_denied":
+        return event if payload.get("is_interrupt") else payloads.failed(event, text_at(payload, "error_message"))
+    with suppress(ValueError, RecursionError):
+        if event.command and present(result := json.loads(text_at(payload, "tool_output")), "exitCode", int):
+            return payloads.failed(event, "\n".join(text_at(result, key) for key in ("output", "stdout", "stderr")))
+    return event
+
+
+def answer(event: Event, reply: Reply) -> dict[str, object]:
+    if reply.denial:
+        return {"permission": "deny", "agent_message": reply.denial, "user_message": reply.denial}
+    return {"additional_context": reply.for_agent} if reply.for_agent else {}
+
+
+def may_hold_words(line: bytes) -> bool:
+    return b"user_query" in line
+
+
+def typed(record: dict[str, Any]) -> str:
+    text = joined_text(present(record, "message", dict).get("content")) if record.get("role") == "user" else ""
+    return "\n\n".join(query.strip("\n") for query in re.findall(r"(?s)<user_query>(.*?)(?:</user_query>|\Z)", text))
+
+
+def rule_files(base: Path) -> list[str]:
+    return ["AGENTS.md", ".cursor/rules/budmem.mdc"]
+
+
+def parts(scope: Scope) -> Iterator[Part]:
+    folder = scope.place(".cursor", Path.home() / ".cursor")
+    yield hook_tables.in_file(folder.within("hooks.json"), _HOOKS, comments=True, version=1)
+    yield settings_files.server_in_json(folder.within("mcp.json"), "mcpServers", _SERVER, comments=True)
+
+
+def left_to_do(scope: Scope, base: Path) -> str:
+    return ""

@@ -1,0 +1,102 @@
+// budmem install writes this file, and replaces any change made to it.
+// It hands OpenCode's events to `budmem hook`, and does nothing for a teammate who lacks budmem.
+import { execFile } from "node:child_process";
+
+const TIMEOUT_MS = 60_000;
+const LATEST_MESSAGES = 200;
+const GUARDED = ["bash", "write", "edit", "multiedit", "apply_patch"];
+
+export const Budmem = async ({ client, directory }) => {
+  // The user's copy and the project's may both be loaded.
+  const owners = (globalThis.budmemPlugins ??= {});
+  if ((owners[directory] ??= import.meta.url) !== import.meta.url) return {};
+
+  const ask = (name, session, more) =>
+    new Promise((resolve) => {
+      const words = ["hook", "--client", "opencode"];
+      const options = { cwd: directory, timeout: TIMEOUT_MS };
+      const hook = execFile("budmem", words, options, (_, answer) =>
+        resolve(answer),
+      );
+      const known = { hook_event_name: name, session_id: session };
+      hook.stdin?.on("error", () => {});
+      hook.stdin?.end(JSON.stringify({ ...known, cwd: directory, ...more }));
+    })
+      .then(JSON.parse)
+      .catch(() => ({}));
+
+  const starts = new Map();
+  const start = (session) => {
+    const name = "experimental.chat.system.transform";
+    if (!starts.has(session))
+      starts.set(session, ask(name, session, { source: "resume" }));
+    return starts.get(session);
+  };
+
+  // In a subagent's session, an agent writes the user's messages.
+  const conversation = async (id) => {
+    const path = { id };
+    const query = { limit: LATEST_MESSAGES };
+    try {
+      const session = await client.session.get({ path });
+      if (session.data.parentID) return { agent_id: id };
+      const { data } = await client.session.messages({ path, query });
+      return { messages: data.filter(({ info }) => info.role === "user") };
+    } catch {
+      return { agent_id: id };
+    }
+  };
+
+  const show = (message) => {
+    const body = { message, variant: "info" };
+    if (message) client.tui.showToast({ body }).catch(() => {});
+  };
+
+  return {
+    "experimental.chat.system.transform": async ({ sessionID }, { system }) => {
+      const answer = sessionID ? await start(sessionID) : {};
+      if (answer.for_agent) system.push(answer.for_agent);
+    },
+
+    "chat.message": async ({ sessionID }, { message, parts }) => {
+      await start(sessionID);
+      const more = { parts, ...(await conversation(sessionID)) };
+      const answer = await ask("chat.message", sessionID, more);
+      show(answer.for_user);
+      if (answer.for_agent && parts.length)
+        parts.push({
+          id: `${parts.at(-1).id}b`, // parts are kept in the order of their ids
+          messageID: message.id,
+          sessionID,
+          type: "text",
+          synthetic: true,
+          text: answer.for_agent,
+        });
+    },
+
+    "tool.execute.before": async ({ tool, sessionID }, { args }) => {
+      if (!GUARDED.includes(tool)) return;
+      const call = { tool_name: tool, tool_input: args };
+      const answer = await ask("tool.execute.before", sessionID, call);
+      if (answer.denial) throw new Error(answer.denial);
+    },
+
+    "tool.execute.after": async ({ tool, sessionID, args }, result) => {
+      if (!result || ![...GUARDED, "read"].includes(tool)) return;
+      const exit = result.metadata?.exit;
+      if (tool === "bash" && !exit) return;
+      const output = exit ? result.output : "";
+      const call = { tool_name: tool, tool_input: args, exit, output };
+      const answer = await ask("tool.execute.after", sessionID, call);
+      if (answer.for_agent) result.output += `\n\n${answer.for_agent}`;
+    },
+
+    event: async ({ event: { type, properties } }) => {
+      if (type !== "session.idle" && type !== "session.compacted") return;
+      const id = properties.sessionID;
+      const more = await conversation(id);
+      await ask(type, id, more);
+      if (type === "session.compacted") starts.delete(id);
+    },
+  };
+};

@@ -1,0 +1,90 @@
+"""OpenCode has plugins and no hooks, so `opencode.js` sends its events here, and passes the answers on."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from budmem.agents import hook_tables, payloads, settings_files
+from budmem.agents.events import Event, Kind, Reply
+from budmem.agents.payloads import joined_text, text_at
+from budmem.agents.settings_files import Part, Scope, present
+
+TITLE = "OpenCode"
+MAX_REPLY_BYTES = 60_000  # it has no limit, and this much was seen to arrive
+SIGNS = [".opencode", "opencode.json", "opencode.jsonc"]
+DEFERRED = ()
+
+_KINDS: dict[str, Kind] = {
+    "experimental.chat.system.transform": "start",
+    "chat.message": "prompt",
+    "tool.execute.before": "before_tool",
+    "tool.execute.after": "after_tool",
+    "session.compacted": "compaction",
+    "session.idle": "stop",
+}
+_TOOLS = payloads.Tools(
+    ("bash",),
+    ("read",),
+    ("write", "edit", "multiedit", "apply_patch"),
+    folder=("workdir",),
+    path=("filePath",),
+    old=("oldString",),
+    new=("newString",),
+    everywhere="replaceAll",
+    patch=("patchText",),
+)
+_SERVER = {"type": "local", "command": ["budmem", "mcp"]}
+
+
+def is_calling(payload: object) -> bool:
+    return False
+
+
+def read_event(payload: Any) -> Event | None:
+    if not (event := payloads.read_event(sys.modules[__name__], payload, _KINDS, _TOOLS)):
+        return None
+    if event.command and present(payload, "exit", int):
+        return payloads.failed(event, text_at(payload, "output"))
+    turns = filter(None, map(typed, present(payload, "messages", list)))
+    return event._replace(prompt=_words(payload), turns=tuple(turns))
+
+
+def answer(event: Event, reply: Reply) -> dict[str, object]:
+    return {name: text for name, text in reply._asdict().items() if text}
+
+
+def may_hold_words(line: bytes) -> bool:
+    return b'"parts"' in line
+
+
+def typed(record: dict[str, Any]) -> str:
+    return _words(record) if text_at(present(record, "info", dict), "role") == "user" else ""
+
+
+def _words(message: object) -> str:
+    text = joined_text([part for part in present(message, "parts", list) if not present(part, "synthetic", bool)])
+    with suppress(ValueError):  # `opencode run` quotes an argument that has spaces
+        return str(json.loads(text, strict=False)) if text.startswith('"') else text
+    return text
+
+
+def rule_files(base: Path) -> list[str]:
+    return ["AGENTS.md" if (base / "AGENTS.md").exists() else "CLAUDE.md"]
+
+
+def parts(scope: Scope) -> Iterator[Part]:
+    home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "opencode")
+    plugin = scope.place(".opencode", home).within("plugins/budmem.js")
+    yield settings_files.own_file(plugin, hook_tables.HOOKS, Path(__file__).with_suffix(".js"))
+    config = scope.place("opencode.jsonc", home / "opencode.jsonc")
+    if not config.path.exists():
+        config = scope.place("opencode.json", home / "opencode.json")
+    yield settings_files.server_in_json(config, "mcp", _SERVER, comments=True)
+
+
+def left_to_do(scope: Scope, base: Path) -> str:
+    return ""

@@ -1,0 +1,67 @@
+"""The `hooks` table of a client's settings: for each event, a list of hooks or of groups of them."""
+
+import re
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from budmem.agents.settings_files import Part, Place, Settings, drop_if_empty, in_json, part, present
+
+HOOKS = "hooks"
+_RUNS_HOOK = r"\bbudmem(?:\.exe)?[\"']? (?:--store[ =]\S+ )?hook\b"
+
+Table = Mapping[str, Settings]  # budmem's item for each event
+
+
+def command(client: str = "") -> str:
+    """Quiet for a teammate who lacks budmem. Any status but 0 would block a prompt or a tool in some client."""
+    return f"command -v budmem >/dev/null && budmem hook{f' --client {client}' * bool(client)} || true"
+
+
+def group(client: str, timeout: int, matcher: str = "", **more: object) -> Settings:
+    """An item in the shape that Claude Code began."""
+    hook = {**more, "type": "command", "command": command(client), "timeout": timeout}
+    return {**({"matcher": matcher} if matcher else {}), "hooks": [hook]}
+
+
+def in_file(place: Place, table: Table, *, comments: bool = False, **head: object) -> Part:
+    """`head` has the keys that the file needs beside the table."""
+
+    def add_all(settings: Settings) -> None:
+        settings |= {key: value for key, value in head.items() if key not in settings}
+        add(table, settings)
+
+    return in_json(place, HOOKS, add_all, partial(remove, table), comments=comments)
+
+
+def add(table: Table, settings: Settings) -> None:
+    """An event that runs `budmem hook` already, in whatever way its owner chose, is left as it is."""
+    for event, item in table.items():
+        items = part(part(settings, "hooks", dict), event, list)
+        if not any(map(runs_hook, items)):
+            items.append(item)
+
+
+def remove(table: Table, settings: Settings) -> None:
+    for event, own in table.items():
+        items = present(present(settings, "hooks", dict), event, list)
+        for item in list(items):
+            hooks = _hooks(item)
+            if ours := [hook for hook in hooks if present(hook, "command", str) == _hooks(own)[0]["command"]]:
+                hooks[:] = [hook for hook in hooks if hook not in ours]
+                if not hooks:
+                    items.remove(item)
+                    drop_if_empty(settings, "hooks", event)
+
+
+def hooked(settings: Settings) -> list[str]:
+    table = present(settings, "hooks", dict)
+    return [event for event in table if any(map(runs_hook, present(table, event, list)))]
+
+
+def runs_hook(item: object) -> bool:
+    return any(re.search(_RUNS_HOOK, present(hook, "command", str)) for hook in _hooks(item))
+
+
+def _hooks(item: object) -> list[Any]:
+    return present(item, "hooks", list) or [item]

@@ -1,0 +1,122 @@
+"""What the clients' dialects share: the fields of an event, the shapes of tool calls, and the nested answer."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from budmem.agents.events import Client, Event, Kind, Reply
+from budmem.agents.settings_files import present
+from budmem.rules import patches
+from budmem.rules.guard import Change, Write
+
+# Claude Code's names, which most clients have taken over.
+KINDS: dict[str, Kind] = {
+    "SessionStart": "start",
+    "UserPromptSubmit": "prompt",
+    "PreToolUse": "before_tool",
+    "PostToolUse": "after_tool",
+    "PostToolUseFailure": "failure",
+    "PreCompact": "compaction",
+    "Stop": "stop",
+    "SessionEnd": "end",
+}
+
+
+class Tools(NamedTuple):
+    """A client's names for its tools, and then for their arguments."""
+
+    shells: tuple[str, ...]
+    readers: tuple[str, ...]
+    writers: tuple[str, ...]
+    folder: tuple[str, ...] = ()  # that a command runs in
+    path: tuple[str, ...] = ("file_path",)
+    content: tuple[str, ...] = ("content",)
+    old: tuple[str, ...] = ("old_string",)
+    new: tuple[str, ...] = ("new_string",)
+    everywhere: str = "replace_all"
+    edits: str = "edits"
+    patch: tuple[str, ...] = ()
+
+    @property
+    def guarded(self) -> str:
+        """As a matcher."""
+        return "|".join(self.shells + self.writers)
+
+    @property
+    def every(self) -> str:
+        return "|".join(self.shells + self.readers + self.writers)
+
+
+def text_at(payload: object, *keys: str) -> str:
+    """The text under the first of the keys that has one, or nothing if the payload has another shape."""
+    text: str = next(filter(None, (present(payload, key, str) for key in keys)), "")
+    return text.replace("\0", "").encode(errors="replace").decode()
+
+
+def joined_text(content: object) -> str:
+    """The words of a message, which is a text or a list of blocks."""
+    if isinstance(content, list):
+        blocks = (block for block in content if text_at(block, "type") in ("text", ""))
+        return "\n\n".join(filter(None, (text_at(block, "text") for block in blocks)))
+    return content if isinstance(content, str) else ""
+
+
+def read_event(client: Client, payload: Any, kinds: Mapping[str, Kind], tools: Tools) -> Event | None:
+    if (name := text_at(payload, "hook_event_name")) not in kinds:
+        return None
+    cwd = Path(given if os.path.isdir(given := text_at(payload, "cwd")) else ".").absolute()
+    transcript = text_at(payload, "transcript_path")
+    event = Event(
+        client=client,
+        kind=kinds[name],
+        name=name,
+        agent="\0".join((text_at(payload, "session_id"), text_at(payload, "agent_id"))),
+        cwd=cwd,
+        project=cwd,
+        transcript=cwd / os.path.expanduser(transcript) if transcript else None,
+        source=text_at(payload, "source"),
+        prompt=text_at(payload, "prompt"),
+        delegated=bool(text_at(payload, "agent_id")),
+    )
+    tool, arguments = text_at(payload, "tool_name"), payload.get("tool_input")
+    if tool in tools.shells:
+        return event._replace(command=text_at(arguments, "command"), cwd=cwd / text_at(arguments, *tools.folder))
+    if tool in tools.readers and (path := text_at(arguments, *tools.path)):
+        return event._replace(files=(cwd / os.path.expanduser(path),))
+    writes = tuple(_writes(tools, arguments, cwd)) if tool in tools.writers else ()
+    return event._replace(writes=writes, files=tuple(write.file for write in writes))
+
+
+def _writes(tools: Tools, arguments: object, cwd: Path) -> Iterator[Write]:
+    if patch := text_at({"": arguments}, "") or text_at(arguments, *tools.patch):
+        yield from patches.writes(patch, cwd)
+    changes: dict[str, list[Change]] = {}
+    for edit in present(arguments, tools.edits, list) or [arguments]:
+        if path := text_at(edit, *tools.path) or text_at(arguments, *tools.path):
+            listed = changes.setdefault(path, [])
+            if content := text_at(edit, *tools.content):
+                listed.append(Change(None, content))
+            elif any(replacement := (text_at(edit, *tools.old), text_at(edit, *tools.new))):
+                listed.append(Change(*replacement, present(edit, tools.everywhere, bool)))
+    yield from (Write(cwd / os.path.expanduser(path), tuple(listed)) for path, listed in changes.items())
+
+
+def failed(event: Event, output: str) -> Event:
+    """The event after a command, in a client that has no other for one that has failed."""
+    return event._replace(kind="failure", error=output)
+
+
+def answer_keys(reply: Reply) -> dict[str, object]:
+    if reply.denial:  # never "allow", which would skip the user's own approval
+        return {"permissionDecision": "deny", "permissionDecisionReason": reply.denial}
+    return {"additionalContext": reply.for_agent} if reply.for_agent else {}
+
+
+def nested_answer(event: Event, reply: Reply) -> dict[str, object]:
+    output: dict[str, object] = {}
+    if keys := answer_keys(reply):
+        output["hookSpecificOutput"] = {"hookEventName": event.name, **keys}
+    if reply.for_user:
+        output["systemMessage"] = reply.for_user.encode()[: event.client.MAX_REPLY_BYTES].decode(errors="ignore")
+    return output

@@ -1,0 +1,45 @@
+"""A marked block that tells the agent of a teammate without budmem where the memory is."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from budmem.bridges.files import edits
+from budmem.bridges.files.edits import Edit
+from budmem.errors import StoreError
+from budmem.text.lines import lf_or_crlf, with_block
+
+FILES = ("CLAUDE.md", "AGENTS.md")
+
+_START, _END = "<!-- budmem:start -->", "<!-- budmem:end -->"
+_BLOCK = re.compile(rf"(?P<gap>(?:\r?\n){{0,2}}){_START}(?:(?!{_START}).)*?{_END}", re.DOTALL)
+_POINTER = (
+    "This project's memory is in `{store}MEMORY.md`, with daily logs in `{store}memory/`. Read it before you start."
+)
+
+
+def put(base: Path, name: str, store: Path) -> Edit:
+    path = edits.confined(base / name, base)
+    text = (old := edits.read(path)) or ""
+    inside = store.relative_to(base).as_posix() if store.is_relative_to(base) else "."
+    block = "\n\n".join((_START, _POINTER.format(store="" if inside == "." else f"{inside}/"), _END))
+    new, found = _BLOCK.subn(lambda found: found["gap"] + block.replace("\n", lf_or_crlf(text)), text, count=1)
+    return Edit(path, old, new if found else with_block(text, block), "a pointer to MEMORY.md")
+
+
+def take(base: Path) -> Iterator[Edit]:
+    for name in FILES:
+        with suppress(StoreError):
+            text = edits.read(path := edits.confined(base / name, base)) or ""
+            if (rest := _BLOCK.sub("", text)) != text:
+                yield Edit(path, text, rest if rest.strip() else None, "the pointer to MEMORY.md")
+
+
+def home(base: Path) -> str | None:
+    """The file that a pointer would best go in, or None if one of them mentions MEMORY.md already."""
+    present = [name for name in FILES if (base / name).is_file()]
+    with suppress(StoreError, OSError):
+        if not any("MEMORY.md" in (edits.read(edits.confined(base / name, base)) or "") for name in present):
+            return (*present, FILES[0])[0]
+    return None

@@ -1,0 +1,61 @@
+"""Changes to files that belong to other programs. All are worked out before any is made."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from budmem.errors import StoreError
+from budmem.store import disk, sparse_checkout
+
+
+class Edit(NamedTuple):
+    """None stands for no file. `what` names budmem's part of it."""
+
+    path: Path
+    old: str | None
+    new: str | None
+    what: str
+
+
+def confined(path: Path, repository: Path | None) -> Path:
+    """Where a path leads. A clone's links are not trusted; the user's own, outside a repository, are."""
+    real = Path(os.path.realpath(path))
+    if repository and not (
+        real.is_relative_to(repository)
+        and ".git" not in (part.lower() for part in real.relative_to(repository).parts)
+        and real.suffix == path.suffix
+    ):
+        raise StoreError(f"{path} leads through a link to {real}, so budmem leaves it alone. Nothing was changed.")
+    return real
+
+
+def read(path: Path) -> str | None:
+    if not path.exists():
+        return None
+    if not path.is_file():
+        raise StoreError(f"{path} is not a regular file. Nothing was changed.")
+    try:
+        return path.read_bytes().decode()
+    except UnicodeDecodeError:
+        raise StoreError(f"{path} is not UTF-8. Save it as UTF-8. Nothing was changed.") from None
+
+
+def apply(edits: Iterable[Edit]) -> list[Edit]:
+    """Returns those that changed a file. Two paths may lead to one file, which gets the first edit."""
+    distinct: dict[Path, Edit] = {}
+    for edit in edits:
+        if edit.new != edit.old:
+            distinct.setdefault(edit.path, edit)
+    for edit in distinct.values():
+        if edit.old is not None and not os.access(edit.path, os.W_OK):
+            raise StoreError(f"{edit.path} is read-only. Nothing was changed.")
+        if edit.old is None:
+            sparse_checkout.refuse_if_hidden(edit.path)
+    for edit in distinct.values():
+        old = None if edit.old is None else edit.old.encode()
+        if edit.new is None:
+            edit.path.unlink()
+        elif not disk.replace(edit.path, old, edit.new.encode(errors="backslashreplace")):
+            raise StoreError(f"{edit.path} has just been changed by another program. Run this again.")
+    return list(distinct.values())

@@ -1,0 +1,127 @@
+"""Codex, Gemini CLI, Copilot CLI and OpenCode themselves, after a real install, against a scripted API."""
+
+import json
+
+import pytest
+
+from tests.agents.client import Codex, Copilot, Gemini, OpenCode, says, uses
+from tests.agents.events import waiting
+from tests.support import log_entry
+
+CURATED = "Invoices are numbered without gaps"
+FOR_PROMPT = "The billing export to the ledger runs nightly from cron"
+FOR_FILE = "Amounts in this module are integer cents"
+FOR_FAILURE = "If make says No rule to make target, generate the Makefile with configure first"
+PROMPT = "When does the billing export to the ledger run?"
+CORRECTION = "No, always use attrs instead of namedtuple."
+DENIED = "budmem stopped this call"
+PATCH = "*** Begin Patch\n*** Update File: app/money.py\n@@\n RATE = 1\n+breakpoint()\n*** End Patch\n"
+
+every_client = pytest.mark.parametrize("kind", [Codex, Gemini, Copilot, OpenCode])
+
+
+@pytest.fixture
+def stocked(project):
+    """The start has room for MEMORY.md alone, so that any other note has come for a reason of its own."""
+    project.write("budmem.toml", "context_budget = 60\n")
+    project.write("MEMORY.md", f"# Long-term Memory\n\n- {CURATED}\n")
+    guards = (
+        "**Forbid command**: `touch *.pem`\n**Forbid text**: `breakpoint\\(`\n**Forbid in**: `app/**`\n**Category**"
+    )
+    guarded = log_entry("Leave no keys or debugging aids in the app").replace("**Category**", guards)
+    notes = log_entry(FOR_PROMPT), log_entry(FOR_FILE, links="app/money.py"), log_entry(FOR_FAILURE), guarded
+    project.write_log(*notes, days_ago=20)
+    project.write("app/money.py", "RATE = 1\n")
+    return project
+
+
+def installed(kind, home, project, *options):
+    client = kind(home)
+    project.run("install", "--client", kind.name, *options)
+    client.approve(project.root)
+    return client
+
+
+def news(run, text):
+    """The numbers of the requests that had a text once more than the one before."""
+    counts = [0, *(run.text(number).count(text) for number in range(len(run.requests)))]
+    return [number for number in range(len(run.requests)) for _ in range(counts[number + 1] - counts[number])]
+
+
+@every_client
+def test_notes_arrive_guards_deny_and_a_correction_waits(kind, home, stocked):
+    client = installed(kind, home, stocked, "--mcp")
+    stocked.commit()
+    script = (
+        client.reads(stocked.root / "app/money.py"),
+        client.runs("make ledger"),
+        client.runs("cd app && touch key.pem"),
+        client.writes(stocked.root / "app/debug.py", "breakpoint()"),
+        client.writes(stocked.root / "app/fine.py", "FINE = 1"),
+        says("Done."),
+    )
+    run = client.ask(stocked.root, f"{PROMPT}\n\n{CORRECTION}", *script)
+    arrivals = [news(run, text) for text in (CURATED, FOR_PROMPT, FOR_FILE, FOR_FAILURE, DENIED)]
+    assert arrivals == [[0], [0], [1], [2], [3, 4]]
+    assert stocked.git("status", "--porcelain").split() == ["??", "app/fine.py"]
+    assert waiting(stocked) == [CORRECTION]
+    assert "memory_search" in run.offered and "The project's memory, kept as markdown" in run.offered + run.text(0)
+    assert {check["name"]: check["status"] for check in stocked.json("doctor")["checks"]}[kind.name] == "ok"
+
+
+@every_client
+@pytest.mark.usefixtures("no_model")
+def test_a_user_install_captures_from_the_transcript(kind, home, stocked):
+    stocked.write("budmem.toml", "hook_user_prompt_submit = false\n")
+    client = installed(kind, home, stocked, "--user")
+    run = client.ask(stocked.root / "app", CORRECTION, client.runs("touch key.pem"), says("Done."))
+    assert [news(run, CURATED), news(run, DENIED)] == [[0], [1]]
+    assert waiting(stocked) == [CORRECTION]
+
+
+@every_client
+@pytest.mark.usefixtures("no_model")
+def test_hooks_that_are_registered_in_every_place_act_once(kind, home, stocked):
+    stocked.run("install", "--client", "claude", "--client", kind.name, "--user")
+    client = installed(kind, home, stocked, "--client", "claude")
+    script = client.reads(stocked.root / "app/money.py"), client.runs("cd app && touch key.pem"), says("Done.")
+    run = client.ask(stocked.root, "remember: refunds need a reason", *script)
+    arrivals = [news(run, text) for text in (CURATED, "budmem saved", "budmem already has", FOR_FILE, DENIED)]
+    assert arrivals == [[0], [0], [], [1], [2]]
+    assert [guard["denials"] for guard in stocked.json("guards")["guards"]] == [1]
+
+
+@every_client
+def test_a_teammate_without_budmem_is_not_held_up(kind, home, stocked):
+    client = installed(kind, home, stocked, "--client", "claude")
+    client.environment["PATH"] = client.environment["PATH"].partition(":")[2]
+    run = client.ask(stocked.root, PROMPT, client.runs("cd app && touch key.pem"), says("Done."))
+    assert (stocked.root / "app/key.pem").exists() and not news(run, CURATED) and "budmem" not in run.output
+
+
+@pytest.mark.parametrize(("kind", "argument"), [(Codex, "workdir"), (Gemini, "dir_path"), (OpenCode, "workdir")])
+@pytest.mark.usefixtures("no_model")
+def test_a_guard_knows_the_folder_that_a_command_is_given(kind, argument, home, stocked):
+    client = installed(kind, home, stocked)
+    script = client.runs("touch key.pem", **{argument: "app"}), client.runs("touch key.pem"), says("Done.")
+    assert news(client.ask(stocked.root, "go on", *script), DENIED) == [1]
+    assert [name for name in stocked.files() if name.endswith(".pem")] == ["key.pem"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "flags", "step"),
+    [
+        (Codex, [], uses("apply_patch", raw=PATCH)),
+        (Codex, [], uses("exec_command", cmd=f"apply_patch <<'EOF'\n{PATCH}EOF\n")),
+        (Copilot, ["--model", "gpt-5.5"], uses("apply_patch", raw=PATCH)),
+        (OpenCode, ["-m", "scripted/gpt-5"], uses("apply_patch", patchText=PATCH)),
+    ],
+)
+@pytest.mark.usefixtures("no_model")
+def test_a_patch_that_breaks_a_guard_is_denied(kind, flags, step, home, stocked):
+    client = installed(kind, home, stocked)
+    client.environment["COPILOT_PROVIDER_WIRE_API"] = "responses"
+    harmless = json.loads(json.dumps(step).replace("breakpoint()", "FEE = 2"))
+    run = client.ask(stocked.root, "go on", step, harmless, says("Done."), flags=flags)
+    assert [news(run, DENIED), news(run, FOR_FILE)] == [[1], [2]]
+    assert stocked.read("app/money.py") == "RATE = 1\nFEE = 2\n"
