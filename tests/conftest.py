@@ -31,7 +31,10 @@ def pytest_sessionstart(session):
 def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.startswith(("BUDMEM_", "GIT_", "CLAUDE", "MEM0_", "XDG_")) or name in ("EDITOR", "VISUAL"):
+        if name.startswith(("BUDMEM_", "GIT_", "CLAUDE", "CODEX_", "COPILOT_", "GEMINI_", "MEM0_", "XDG_")) or name in (
+            "EDITOR",
+            "VISUAL",
+        ):
             monkeypatch.delenv(name)
     (folder / ".gitconfig").write_text("[user]\nname = Test Author\nemail = author@example.com\n")
     for name, value in {

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from budmem.agents.settings_files import Part, Place, Settings, drop_if_empty, in_json, part, present
+from budmem.agents.settings_files import JsonFile, Part, Settings, drop_if_empty, in_json, part, present
 
 HOOKS = "hooks"
 _RUNS_HOOK = r"\bbudmem(?:\.exe)?[\"']? (?:--store[ =]\S+ )?hook\b"
@@ -24,14 +24,8 @@ def group(client: str, timeout: int, matcher: str = "", **more: object) -> Setti
     return {**({"matcher": matcher} if matcher else {}), "hooks": [hook]}
 
 
-def in_file(place: Place, table: Table, *, comments: bool = False, **head: object) -> Part:
-    """`head` has the keys that the file needs beside the table."""
-
-    def add_all(settings: Settings) -> None:
-        settings |= {key: value for key, value in head.items() if key not in settings}
-        add(table, settings)
-
-    return in_json(place, HOOKS, add_all, partial(remove, table), comments=comments)
+def in_file(file: JsonFile, table: Table) -> Part:
+    return in_json(file, HOOKS, partial(add, table), partial(remove, table))
 
 
 def add(table: Table, settings: Settings) -> None:

@@ -102,6 +102,11 @@ def _writes(tools: Tools, arguments: object, cwd: Path) -> Iterator[Write]:
     yield from (Write(cwd / os.path.expanduser(path), tuple(listed)) for path, listed in changes.items())
 
 
+def never_repeated(event: Event) -> Event:
+    """For a client that stamps each event, and runs its hooks one by one: the same bytes again are a hook's twin."""
+    return event._replace(caller=os.urandom(4).hex())
+
+
 def failed(event: Event, output: str) -> Event:
     """The event after a command, in a client that has no other for one that has failed."""
     return event._replace(kind="failure", error=output)

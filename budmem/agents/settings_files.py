@@ -45,6 +45,12 @@ class Place(NamedTuple):
         return Place(self.path / name, self.repository)
 
 
+class JsonFile(NamedTuple):
+    place: Place
+    comments: bool = False  # the client can read a file that has some
+    head: Settings | None = None  # the keys that a new file starts with
+
+
 class Part(NamedTuple):
     place: Place
     what: str
@@ -70,23 +76,26 @@ def peek(path: Path) -> Settings:
     return {}
 
 
-def in_json(
-    place: Place, what: str, add: Callable[[Settings], None], remove: Callable[[Settings], None], *, comments: bool
-) -> Part:
-    """`comments` says whether the client can read a file that has some. A file that is left empty goes."""
+def in_json(file: JsonFile, what: str, add: Callable[[Settings], None], remove: Callable[[Settings], None]) -> Part:
+    """A file that is left with nothing but its head goes."""
+    place, head = file.place, file.head or {}
+
+    def add_with_head(settings: Settings) -> None:
+        settings |= {} if settings else head
+        add(settings)
 
     def rewrite(change: Callable[[Settings], None], text: str | None) -> str | None:
-        held, wanted = (parse_settings(text, place.path, comments=comments) for _ in range(2))
+        held, wanted = (parse_settings(text, place.path, comments=file.comments) for _ in range(2))
         try:
             change(wanted)
         except ShapeError as error:
             raise StoreError(f"In {place.path}, {error}. Mend it first. Nothing was changed.") from None
         if wanted == held:
             return text
-        is_needed = wanted.keys() - _FORMAT_KEYS or jsonc.comments(text or "")
+        is_needed = wanted.keys() - head.keys() or jsonc.comments(text or "")
         return jsonc.updated(text or "", wanted) if is_needed else None
 
-    return Part(place, what, lambda text: rewrite(add, text), lambda text: rewrite(remove, text))
+    return Part(place, what, lambda text: rewrite(add_with_head, text), lambda text: rewrite(remove, text))
 
 
 def say_the_same(first: str, second: str) -> bool:
@@ -104,7 +113,7 @@ def _substance(value: Any) -> Any:
     return {key: each for key, each in kept.items() if each not in ({}, [])}
 
 
-def server_in_json(place: Place, key: str, server: Settings = MCP_SERVER, *, comments: bool = False) -> Part:
+def server_in_json(file: JsonFile, key: str, server: Settings = MCP_SERVER) -> Part:
     """A server of our name that its owner has changed is left as it is."""
 
     def remove(settings: Settings) -> None:
@@ -115,7 +124,7 @@ def server_in_json(place: Place, key: str, server: Settings = MCP_SERVER, *, com
     def add(settings: Settings) -> None:
         part(settings, key, dict).setdefault("budmem", server)
 
-    return in_json(place, SERVER, add, remove, comments=comments)
+    return in_json(file, SERVER, add, remove)
 
 
 def server_in_toml(place: Place, key: str) -> Part:

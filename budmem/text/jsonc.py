@@ -18,7 +18,7 @@ _decode = json.JSONDecoder().raw_decode
 class _Member(NamedTuple):
     """An item of a list, or a key with its value."""
 
-    key: str | int
+    key: Any  # in a list, its number
     start: int
     value: int
     end: int
@@ -73,8 +73,6 @@ def _step(text: str, opening: int, held: Any, wanted: Any) -> str:
     """Mend the first difference within the list or object at `opening`."""
     members, closing = _members(_plain(text), opening)
     is_list = isinstance(held, list)
-    have: dict[Any, Any]
-    want: dict[Any, Any]
     have, want = (dict(enumerate(each)) if is_list else each for each in (held, wanted))
     for key, member in {member.key: member for member in members}.items():
         if key in want and (have[key] is want[key] or have[key] == want[key]):

@@ -80,7 +80,7 @@ class Client:
             "SHELL": "/bin/bash",
             "HOME": str(home),
             "TMPDIR": str(home),
-            **{name: os.environ[name] for name in ("HF_HOME", "BUDMEM_MODEL") if name in os.environ},
+            **{name: os.environ[name] for name in ("HF_HOME", "BUDMEM_MODEL", "XDG_CONFIG_HOME") if name in os.environ},
         }
 
     def run(self, folder, *arguments, script=()):
@@ -222,7 +222,7 @@ class OpenCode(Client):
         self.environment |= {"npm_config_offline": "true", **dict.fromkeys(offline, "1")}
         options = {"baseURL": f"{URL}/v1", "apiKey": _KEY}
         provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"plain": {}, "gpt-5": {}}}
-        self.write(".config/opencode/opencode.json", {"model": "scripted/plain", "provider": {"scripted": provider}})
+        self.write("config/opencode/opencode.json", {"model": "scripted/plain", "provider": {"scripted": provider}})
 
     def ask(self, folder, prompt, *script, flags=()):
         return self.run(folder, "run", *flags, prompt, script=script)

@@ -43,7 +43,7 @@ def openai_responses(step, model):
         item = {"type": "custom_tool_call", "name": step["name"], "input": step["input"]["raw"]}
     else:
         item = {"type": "function_call", "name": step["name"], "arguments": json.dumps(step["input"])}
-    item |= {"id": f"item_{name}", "call_id": f"call_{name}"}
+    item |= {"id": f"item_{name}", "call_id": f"call_{name}", "namespace": step.get("namespace")}
     used = step.get("tokens", 50)
     usage = {"input_tokens": used, "output_tokens": 5, "total_tokens": used + 5}
     yield {"type": "response.created", "response": {"id": name}}

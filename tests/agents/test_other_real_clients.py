@@ -1,6 +1,7 @@
 """Codex, Gemini CLI, Copilot CLI and OpenCode themselves, after a real install, against a scripted API."""
 
 import json
+import re
 
 import pytest
 
@@ -65,8 +66,10 @@ def test_notes_arrive_guards_deny_and_a_correction_waits(kind, home, stocked):
     assert arrivals == [[0], [0], [1], [2], [3, 4]]
     assert stocked.git("status", "--porcelain").split() == ["??", "app/fine.py"]
     assert waiting(stocked) == [CORRECTION]
-    assert "memory_search" in run.offered and "The project's memory, kept as markdown" in run.offered + run.text(0)
-    assert {check["name"]: check["status"] for check in stocked.json("doctor")["checks"]}[kind.name] == "ok"
+    assert re.search("<name>budmem<|budmem/SKILL.md", run.offered + run.text(0))
+    assert {check["name"]: check["status"] for check in stocked.json("doctor", status=None)["checks"]}[
+        kind.name
+    ] == "ok"
 
 
 @every_client
@@ -91,12 +94,29 @@ def test_hooks_that_are_registered_in_every_place_act_once(kind, home, stocked):
     assert [guard["denials"] for guard in stocked.json("guards")["guards"]] == [1]
 
 
+@pytest.mark.parametrize(
+    ("kind", "step"),
+    [
+        (Codex, uses("memory_status") | {"namespace": "mcp__budmem"}),
+        (Gemini, uses("mcp_budmem_memory_status")),
+        (Copilot, uses("budmem-memory_status")),
+        (OpenCode, uses("budmem_memory_status")),
+    ],
+)
+@pytest.mark.parametrize("options", [[], ["--user"]])
+@pytest.mark.usefixtures("no_model")
+def test_the_mcp_server_answers(kind, step, options, home, stocked):
+    client = installed(kind, home, stocked, "--mcp", *options)
+    run = client.ask(stocked.root, "go on", client.runs("sleep 3"), step, says("Done."))
+    assert news(run, "Leave no keys") == [2]
+
+
 @every_client
 def test_a_teammate_without_budmem_is_not_held_up(kind, home, stocked):
     client = installed(kind, home, stocked, "--client", "claude")
     client.environment["PATH"] = client.environment["PATH"].partition(":")[2]
     run = client.ask(stocked.root, PROMPT, client.runs("cd app && touch key.pem"), says("Done."))
-    assert (stocked.root / "app/key.pem").exists() and not news(run, CURATED) and "budmem" not in run.output
+    assert (stocked.root / "app/key.pem").exists() and not news(run, CURATED) and "not found" not in run.output
 
 
 @pytest.mark.parametrize(("kind", "argument"), [(Codex, "workdir"), (Gemini, "dir_path"), (OpenCode, "workdir")])

@@ -13,7 +13,7 @@ from budmem.agents import hook_tables, payloads, settings_files
 from budmem.agents.events import Event
 from budmem.agents.hook_tables import group
 from budmem.agents.payloads import joined_text, text_at
-from budmem.agents.settings_files import Part, Place, Scope, Settings, drop_if_empty, part, present
+from budmem.agents.settings_files import JsonFile, Part, Place, Scope, Settings, drop_if_empty, part, present
 from budmem.bridges.files import edits
 from budmem.errors import StoreError
 from budmem.rules.guard import Change, Write
@@ -138,7 +138,7 @@ def parts(scope: Scope) -> Iterator[Part]:
         if (scope.base / ".git").exists():
             yield _exclusion(location.common_dir(scope.base) / "info" / "exclude", local)
     home = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home())
-    yield settings_files.server_in_json(scope.place(".mcp.json", home / ".claude.json"), "mcpServers")
+    yield settings_files.server_in_json(JsonFile(scope.place(".mcp.json", home / ".claude.json")), "mcpServers")
 
 
 def left_to_do(scope: Scope, base: Path) -> str:
@@ -146,7 +146,7 @@ def left_to_do(scope: Scope, base: Path) -> str:
 
 
 def _settings(place: Place) -> Part:
-    return settings_files.in_json(place, "hooks and permissions", _add, _remove, comments=False)
+    return settings_files.in_json(JsonFile(place), "hooks and permissions", _add, _remove)
 
 
 def _exclusion(path: Path, local: Part) -> Part:

@@ -13,7 +13,7 @@ from budmem.agents import hook_tables, payloads, settings_files
 from budmem.agents.events import Event
 from budmem.agents.hook_tables import group
 from budmem.agents.payloads import joined_text, text_at
-from budmem.agents.settings_files import Part, Scope, peek, present
+from budmem.agents.settings_files import JsonFile, Part, Scope, peek, present
 
 TITLE = "Codex"
 MAX_REPLY_BYTES = 9_500  # it cuts the middle out of what it takes for more than 2,500 tokens
@@ -89,7 +89,7 @@ def rule_files(base: Path) -> list[str]:
 
 def parts(scope: Scope) -> Iterator[Part]:
     folder = scope.place(".codex", _home())
-    yield hook_tables.in_file(folder.within("hooks.json"), _HOOKS)
+    yield hook_tables.in_file(JsonFile(folder.within("hooks.json")), _HOOKS)
     yield settings_files.server_in_toml(folder.within("config.toml"), "mcp_servers")
 
 

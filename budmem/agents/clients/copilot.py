@@ -10,7 +10,7 @@ from typing import Any
 from budmem.agents import hook_tables, payloads, settings_files
 from budmem.agents.events import Event, Kind, Reply
 from budmem.agents.payloads import text_at
-from budmem.agents.settings_files import Part, Scope, Settings, peek, present
+from budmem.agents.settings_files import JsonFile, Part, Scope, Settings, peek, present
 
 TITLE = "Copilot"
 MAX_REPLY_BYTES = 9_500  # after a tool it cuts context at about 10,000
@@ -70,6 +70,7 @@ def is_calling(payload: object) -> bool:
 def read_event(payload: Any) -> Event | None:
     if not (event := payloads.read_event(sys.modules[__name__], payload, payloads.KINDS, _TOOLS)):
         return None
+    event = payloads.never_repeated(event)
     if not event.transcript and (session := Path(text_at(payload, "session_id")).name):
         event = event._replace(transcript=_home() / "session-state" / session / "events.jsonl")
     output = text_at(payload.get("tool_result"), "text_result_for_llm")
@@ -96,10 +97,13 @@ def rule_files(base: Path) -> list[str]:
 
 
 def parts(scope: Scope) -> Iterator[Part]:
-    yield hook_tables.in_file(scope.place(".github", _home()).within("hooks/budmem.json"), _HOOKS, version=1)
-    yield settings_files.server_in_json(scope.place(".mcp.json", _home() / "mcp-config.json"), "mcpServers")
+    hooks = scope.place(".github", _home()).within("hooks/budmem.json")
+    yield hook_tables.in_file(JsonFile(hooks, head={"version": 1}), _HOOKS)
+    yield settings_files.server_in_json(JsonFile(scope.place(".mcp.json", _home() / "mcp-config.json")), "mcpServers")
     if scope.base:
-        yield settings_files.server_in_json(scope.place(".vscode/mcp.json", _home()), "servers", comments=True)
+        yield settings_files.server_in_json(
+            JsonFile(scope.place(".vscode/mcp.json", _home()), comments=True), "servers"
+        )
 
 
 def left_to_do(scope: Scope, base: Path) -> str:

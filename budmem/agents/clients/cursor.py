@@ -11,7 +11,7 @@ from typing import Any
 from budmem.agents import hook_tables, payloads, settings_files
 from budmem.agents.events import Event, Kind, Reply
 from budmem.agents.payloads import joined_text, text_at
-from budmem.agents.settings_files import MCP_SERVER, Part, Scope, Settings, present
+from budmem.agents.settings_files import MCP_SERVER, JsonFile, Part, Scope, Settings, present
 
 TITLE = "Cursor"
 MAX_REPLY_BYTES = 9_500  # it documents no limit, so this is that of the strictest client
@@ -66,7 +66,7 @@ def read_event(payload: Any) -> Event | None:
     known = {"cwd": text_at(payload, "cwd") or root, "session_id": text_at(payload, "conversation_id", "session_id")}
     if not (event := payloads.read_event(sys.modules[__name__], payload | known, _KINDS, _TOOLS)):
         return None
-    event = event._replace(project=Path(root) if root else event.project)
+    event = payloads.never_repeated(event)._replace(project=Path(root) if root else event.project)
     if event.command and event.kind == "failure" and text_at(payload, "failure_type") != "permission_denied":
         return event if payload.get("is_interrupt") else payloads.failed(event, text_at(payload, "error_message"))
     with suppress(ValueError, RecursionError):
@@ -96,8 +96,8 @@ def rule_files(base: Path) -> list[str]:
 
 def parts(scope: Scope) -> Iterator[Part]:
     folder = scope.place(".cursor", Path.home() / ".cursor")
-    yield hook_tables.in_file(folder.within("hooks.json"), _HOOKS, comments=True, version=1)
-    yield settings_files.server_in_json(folder.within("mcp.json"), "mcpServers", _SERVER, comments=True)
+    yield hook_tables.in_file(JsonFile(folder.within("hooks.json"), comments=True, head={"version": 1}), _HOOKS)
+    yield settings_files.server_in_json(JsonFile(folder.within("mcp.json"), comments=True), "mcpServers", _SERVER)
 
 
 def left_to_do(scope: Scope, base: Path) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from budmem.agents import hook_tables, payloads, settings_files
 from budmem.agents.events import Event, Kind, Reply
 from budmem.agents.payloads import joined_text, text_at
-from budmem.agents.settings_files import Part, Scope, Settings, peek, present
+from budmem.agents.settings_files import JsonFile, Part, Scope, Settings, peek, present
 
 TITLE = "Gemini CLI"
 MAX_REPLY_BYTES = 60_000  # it has no limit, and this much was seen to arrive
@@ -91,9 +91,9 @@ def rule_files(base: Path) -> list[str]:
 
 
 def parts(scope: Scope) -> Iterator[Part]:
-    place = scope.place(".gemini", _home()).within("settings.json")
-    yield hook_tables.in_file(place, _HOOKS, comments=True)
-    yield settings_files.server_in_json(place, "mcpServers", comments=True)
+    file = JsonFile(scope.place(".gemini", _home()).within("settings.json"), comments=True)
+    yield hook_tables.in_file(file, _HOOKS)
+    yield settings_files.server_in_json(file, "mcpServers")
 
 
 def left_to_do(scope: Scope, base: Path) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from budmem.agents import hook_tables, payloads, settings_files
 from budmem.agents.events import Event, Kind, Reply
 from budmem.agents.payloads import joined_text, text_at
-from budmem.agents.settings_files import Part, Scope, present
+from budmem.agents.settings_files import JsonFile, Part, Scope, present
 
 TITLE = "OpenCode"
 MAX_REPLY_BYTES = 60_000  # it has no limit, and this much was seen to arrive
@@ -38,6 +38,7 @@ _TOOLS = payloads.Tools(
     patch=("patchText",),
 )
 _SERVER = {"type": "local", "command": ["budmem", "mcp"]}
+_HEAD = {"$schema": "https://opencode.ai/config.json"}  # or OpenCode would add it, and change a committed file
 
 
 def is_calling(payload: object) -> bool:
@@ -83,7 +84,7 @@ def parts(scope: Scope) -> Iterator[Part]:
     config = scope.place("opencode.jsonc", home / "opencode.jsonc")
     if not config.path.exists():
         config = scope.place("opencode.json", home / "opencode.json")
-    yield settings_files.server_in_json(config, "mcp", _SERVER, comments=True)
+    yield settings_files.server_in_json(JsonFile(config, comments=True, head=_HEAD), "mcp", _SERVER)
 
 
 def left_to_do(scope: Scope, base: Path) -> str:
