@@ -114,11 +114,34 @@ def cases(root: Path, scratch: Path, guards: int) -> Iterator[Case]:
         reply = subprocess.run([BUDMEM, "hook"], input=json.dumps(before(0)), capture_output=True, text=True).stdout
         assert ("deny" in reply) == ("denied" in name), name
         yield Case(f"PreToolUse hook, {name}", lambda n: ["hook"], before)
+    yield from client_cases(event, root) if guards else ()
     yield Case("review", lambda n: ["review", "--json"], rounds=1)
     importing = ["--store", str(scratch / "target"), "import", str(scratch / "export.jsonl")]
     yield Case("import", lambda n: importing, before=empty_target, rounds=1)
     cold = lambda: shutil.rmtree(root / ".budmem")  # noqa: E731
     yield Case("cold keyword index", lambda n: ["status"], before=cold, rounds=3)
+
+
+def client_cases(event: Callable[..., Callable[[int], dict[str, object]]], root: Path) -> Iterator[Case]:
+    """The same three events in each client's dialect."""
+    dialects = {
+        "claude": ("PreToolUse", "Bash", "UserPromptSubmit", "PostToolUse", "Read"),
+        "codex": ("PreToolUse", "Bash", "UserPromptSubmit", "PostToolUse", "apply_patch"),
+        "gemini": ("BeforeTool", "run_shell_command", "BeforeAgent", "AfterTool", "read_file"),
+        "copilot": ("PreToolUse", "Bash", "UserPromptSubmit", "PostToolUse", "Read"),
+        "cursor": ("preToolUse", "Shell", "beforeSubmitPrompt", "postToolUse", "Read"),
+        "opencode": ("tool.execute.before", "bash", "chat.message", "tool.execute.after", "read"),
+    }
+    words, path = f"{QUERIES[0]} here?", str(root / "package.json")
+    file = {"file_path": path, "filePath": path, "command": f"*** Update File: {path}"}
+    for client, (before, shell, prompt, after, tool) in dialects.items():
+        events = {
+            "before a command": event(before, tool_name=shell, tool_input={"command": "git push origin main"}),
+            "for a prompt": event(prompt, prompt=words, parts=[{"text": words}]),
+            "after a file": event(after, tool_name=tool, tool_input=file),
+        }
+        for name, payload in events.items():
+            yield Case(f"client {client}, {name}", lambda n, client=client: ["hook", "--client", client], payload)
 
 
 def run(command: list[str], folder: Path, stdin: bytes = b"", **env: str) -> tuple[float, float]:

@@ -41,13 +41,23 @@ def at_start(corpus: Corpus, event: Event, *, beside: str) -> str:
     started = time.perf_counter()
     budget = _budget(event, corpus.store.config.context_budget, beside)
     entries, beyond = context.standing(corpus, budget)
-    notes = fit(corpus, entries, budget, beyond=beyond)
+    notes = fit(corpus, _not_loaded(corpus, event, entries), budget, beyond=beyond)
     # An entry that was only named may still come in full, when a prompt or a file calls for it.
     mark_told(corpus, event, [entry for entry in notes.entries if context.note(entry) in notes.text])
     # So may an older one: it only fills the room, and says nothing of when it matters.
     notes = context.with_older(corpus, notes, budget, partial(warnings_for, corpus.store))
     _record(corpus, event, dict.fromkeys(notes.entries, event.source or "startup"), started)
     return notes.text
+
+
+def _not_loaded(corpus: Corpus, event: Event, entries: list[Entry]) -> list[Entry]:
+    """Less what the client has read in published rule files. Those carry no warning that an entry is outdated."""
+    from budmem.bridges.files.publishing import loaded
+
+    store = corpus.store
+    known = loaded(store, event.client.rule_files(store.base), entries) if not store.personal else set()
+    known -= warnings_for(store, list(known)).keys()
+    return [entry for entry in entries if entry not in known]
 
 
 @reconciled

@@ -21,7 +21,7 @@ GROUPS = {
     "Guards": ("guards", "allow"),
     "Set-up": ("init", "install", "uninstall", "index", "watch", "doctor"),
     "Git": ("check", "resolve"),
-    "Agents": ("context", "capture", "hook", "mcp"),
+    "Agents": ("context", "capture", "hook", "mcp", "publish"),
     "Data": ("stats", "log", "export", "import", "sync"),
 }
 _HIDDEN = ("merge-driver",)

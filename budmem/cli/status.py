@@ -3,6 +3,7 @@
 import click
 
 from budmem.agents import clients
+from budmem.bridges.files import publishing
 from budmem.cli import output
 from budmem.cli.options import json_option, pass_corpus
 from budmem.entry import to_json
@@ -27,6 +28,7 @@ def command(corpus: Corpus, as_json: bool) -> None:
     advice = status.advice(corpus)
     if corpus.store.config.hooks and (lack := clients.outdated(corpus.store.base)):
         advice.append("{} Run `{}`.".format(*lack))
+    advice += filter(None, [publishing.advice(corpus)])
     if as_json:
         lists = {
             "sections": [section._asdict() for section in seen.sections],

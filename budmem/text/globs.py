@@ -20,6 +20,16 @@ def ends_with(path: str, ending: str) -> bool:
     return f"/{path}".endswith(f"/{ending}")
 
 
+def spellings(glob: str) -> list[str]:
+    """Those that its braces stand for, or the glob itself if they are too many."""
+    import bracex
+
+    try:
+        return bracex.expand(glob, limit=_MOST_SPELLINGS)
+    except bracex.ExpansionLimitException:
+        return [glob]
+
+
 def may_match(glob: str, text: str) -> bool:
     """Whether a text has all the plain parts of a glob. Loading the libraries takes as long as Python does to start."""
     return all(piece in text for piece in _plain_parts(glob))

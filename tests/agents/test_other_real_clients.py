@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.agents.client import Codex, Copilot, Gemini, OpenCode, says, uses
+from tests.agents.client import Claude, Codex, Copilot, Gemini, OpenCode, says, uses
 from tests.agents.events import waiting
 from tests.support import log_entry
 
@@ -145,3 +145,24 @@ def test_a_patch_that_breaks_a_guard_is_denied(kind, flags, step, home, stocked)
     run = client.ask(stocked.root, "go on", step, harmless, says("Done."), flags=flags)
     assert [news(run, DENIED), news(run, FOR_FILE)] == [[1], [2]]
     assert stocked.read("app/money.py") == "RATE = 1\nFEE = 2\n"
+
+
+@pytest.mark.parametrize(
+    ("kind", "to"),
+    [(Claude, "claude"), (Codex, "agents"), (Gemini, "agents"), (Copilot, "copilot"), (OpenCode, "agents")],
+)
+@pytest.mark.usefixtures("no_model")
+def test_a_published_rule_arrives_once_and_imports_nothing(kind, to, home, stocked):
+    stocked.write("MEMORY.md", f"- {CURATED}, as @app/money.py and **@../../app/money.py** say\n")
+    stocked.write("GEMINI.md", "@AGENTS.md\n")
+    stocked.run("publish", "--to", to)
+    run = installed(kind, home, stocked).ask(stocked.root, "go on", says("Done."))
+    assert [news(run, text) for text in (CURATED, "keeps its memory with budmem", "RATE = 1")] == [[0], [0], []]
+
+
+@pytest.mark.usefixtures("no_model")
+def test_claude_loads_a_published_rule_with_the_files_that_it_links_to(home, stocked):
+    stocked.write("MEMORY.md", f"- {CURATED} <!-- id:k3f6a2xq; Links: app -->\n")
+    stocked.run("publish", "--to", "claude")
+    script = (uses("Read", file_path=str(stocked.root / name)) for name in ("budmem.toml", "app/money.py"))
+    assert news(Claude(home).ask(stocked.root, "go on", *script, says("Done.")), CURATED) == [2]

@@ -1,1 +1,1 @@
-"""Export to a file, and import from files."""
+"""Export to a file, import from files, and publish to rule files."""

@@ -16,6 +16,7 @@ from budmem.filenames import CURATED, is_curated
 from budmem.markdown import tables
 from budmem.markdown.document import Document
 from budmem.markdown.parse import parse
+from budmem.markdown.published import without_own
 from budmem.store import Store, listing, location
 from budmem.store.location import LOGS
 from budmem.store.store import MAX_FILE_BYTES, decode
@@ -131,7 +132,7 @@ def _document(path: Path, home: str) -> Document:
     with path.open("rb") as file:
         text = decode(file.read(MAX_FILE_BYTES + 1), "It")
     holds_rules = path.suffix.lower() == ".mdc" or path.parent.name == "rules"
-    document = parse(text, home, split=holds_rules)
+    document = parse(without_own(text), home, split=holds_rules)
     if document.conflicted:
         raise InvalidInputError("It has git conflict markers. Resolve them first.")
     return document

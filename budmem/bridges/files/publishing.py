@@ -1,0 +1,214 @@
+"""Write the entries of MEMORY.md into rule files, and tell when those are behind or were edited by hand."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from budmem.bridges.files import edits
+from budmem.bridges.files.edits import Edit
+from budmem.bridges.files.rule_formats import AGENTS, FORMATS, Format, scope, slug, stem
+from budmem.entry import Entry, derived_id, printable
+from budmem.errors import InvalidInputError, StoreError
+from budmem.markdown import published, sections
+from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index.index import CURRENT
+from budmem.store import Store
+from budmem.text.lines import BOM, lf_or_crlf, split_lines, with_block
+
+_HEADING = "Rules from this project's memory"
+_PATHS = "Applies to"
+# The first digest is of the text, and tells whether it is behind. The second is of its words, and tells a hand edit
+# from a formatter's.
+_SEAL = rf"(?m)^{BOM}?<!--.* Seal: (\w{{8}}) (\w{{8}}) -->[ \t]*\r?$"
+_NEAR = 0.9  # of a limit
+
+Rules = dict[Entry, tuple[str, ...]]  # each with its globs
+
+
+class Update(NamedTuple):
+    """A file that is behind. `by_hand` is None unless somebody has edited our part: then, the lines at stake."""
+
+    name: str  # from the git root
+    edit: Edit
+    by_hand: list[str] | None
+
+
+class Plan(NamedTuple):
+    updates: list[Update]
+    entries: int
+    warnings: list[str]
+
+
+def targets(store: Store) -> list[str]:
+    """The formats that a store has been published to."""
+    found = []
+    for name, form in FORMATS.items() if not store.personal else ():
+        with suppress(StoreError, OSError):
+            if _own_files(store, form) if form.head else _markers(store)[0] in (_read(store, form.path)[1] or ""):
+                found.append(name)
+    return found
+
+
+def advice(corpus: Corpus) -> str | None:
+    try:
+        updates = plan(corpus, names).updates if (names := targets(corpus.store)) else []
+    except (StoreError, OSError) as error:
+        return f"The published rules cannot be checked. {str(error).removesuffix(' Nothing was changed.')}"
+    if not updates:
+        return None
+    state = "were edited by hand" if any(each.by_hand is not None for each in updates) else "are behind"
+    return f"The published rules in {', '.join(each.name for each in updates)} {state}. Run `budmem publish`."
+
+
+@reconciled
+def plan(corpus: Corpus, names: Sequence[str] = ()) -> Plan:
+    """With no names, for the formats that were published before, or else for AGENTS.md."""
+    store = corpus.store
+    rules, warnings = _rules(corpus)
+    updates = []
+    for form in (FORMATS[name] for name in dict.fromkeys(names or targets(store) or [AGENTS])):
+        for update in _files(store, form, rules) if form.head else [_block(store, form, rules)]:
+            if update.edit.new != update.edit.old:
+                updates.append(update)
+            if (size := len((update.edit.new or "").encode())) > _NEAR * form.limit > 0:
+                warnings.append(f"{update.name} comes to {size:,} bytes. Past {form.limit:,}, {form.past_limit}.")
+    return Plan(updates, len(rules), warnings)
+
+
+def _rules(corpus: Corpus) -> tuple[Rules, list[str]]:
+    from budmem.markdown.parse import parse
+    from budmem.secrets.filter import SecretFilter
+
+    store = corpus.store
+    if store.personal:
+        raise InvalidInputError("Your personal store is never published.")
+    if parse(store.read(store.curated), store.curated).conflicted:
+        raise StoreError(f"{store.curated} has git conflict markers. Run `budmem resolve` first.")
+    secrets, rules, warnings = SecretFilter(store), {}, []
+    for entry in corpus.index.select(f"path = ? AND {CURRENT} ORDER BY line", store.curated):
+        if any(map(secrets.find, (entry.wording, entry.section or "", *entry.links))):
+            warnings.append(f"{entry.path}:{entry.line} is left out, because it holds a secret. Run `budmem check`.")
+        else:
+            rules[entry] = scope(store, entry.links)
+    return rules, warnings
+
+
+def _block(store: Store, form: Format, rules: Rules) -> Update:
+    path, old = _read(store, form.path)
+    (start, end), text = _markers(store), (old or "").removeprefix(BOM)
+    body = _sealed("", f"<!-- {_notice(store)}", _body(rules, level=2, with_paths=True))
+    lines = split_lines(text)
+    match [(first, last) for marker, first, last in published.blocks(lines) if marker == start]:
+        case [(first, int(last))]:
+            held = "".join(lines[first + 1 : last])
+            inside = held if _is_current(held, body) else f"\n{body}\n".replace("\n", lf_or_crlf(text))
+            new, by_hand = "".join([*lines[: first + 1], inside, *lines[last:]]), _by_hand(held, body)
+        case [] if end not in map(str.rstrip, lines) or start in map(str.rstrip, lines):
+            new, by_hand = with_block(text, f"{start}\n\n{body}\n{end}"), None
+            if not any(marker == start for marker, _, _ in published.blocks(split_lines(new))):
+                raise StoreError(f"{form.path} ends in a fence or a comment that is not closed. Nothing was changed.")
+        case _:
+            raise StoreError(f"{form.path} must have one {start}, and then one {end}. Mend it. Nothing was changed.")
+    return Update(form.path, Edit(path, old, BOM * (old or "").startswith(BOM) + new, "the rules"), by_hand)
+
+
+def _files(store: Store, form: Format, rules: Rules) -> Iterator[Update]:
+    """One for each set of paths. That for all paths is always there, and shows that the format is in use."""
+    groups: dict[tuple[str, ...], Rules] = {(): {}}
+    for entry, paths in rules.items():
+        groups.setdefault(paths, {})[entry] = paths
+    wanted = {}
+    for paths, own in groups.items():
+        name = f"{stem(store)}-{slug(f'{paths[0][:40]} {derived_id(*paths)[:4]}')}" if paths else stem(store)
+        head = "\n".join(["---", *lines, "---\n\n"]) if form.head and (lines := form.head(paths)) else ""
+        wanted[form.path.format(name)] = _sealed(head, _own_notice(store), _body(own, level=1))
+    for name in dict.fromkeys([*wanted, *_own_files(store, form)]):
+        path, old = _read(store, name)
+        new = wanted[name].replace("\n", lf_or_crlf(old or "")) if name in wanted else None
+        edit = Edit(path, old, old if old and new and _is_current(old, new) else new, "the rules")
+        yield Update(name, edit, _by_hand(old, new or "") if old else None)
+
+
+def _own_files(store: Store, form: Format) -> list[str]:
+    found = sorted(path.relative_to(store.base).as_posix() for path in store.base.glob(form.path.format("budmem*")))
+    return [name for name in found if _own_notice(store) in (_read(store, name)[1] or "")]
+
+
+def _read(store: Store, name: str) -> tuple[Path, str | None]:
+    path = edits.confined(store.base / name, store.base)
+    if path == (store.root / store.curated).resolve():
+        raise StoreError(f"{name} is a link to {store.curated}, so there is nothing to publish. Nothing was changed.")
+    return path, edits.read(path)
+
+
+def _markers(store: Store) -> tuple[str, str]:
+    return published.markers(stem(store).replace("budmem", "publish", 1))
+
+
+def _source(store: Store) -> str:
+    return re.sub(r"[^\w./-]", "_", Path(os.path.relpath(store.root / store.curated, store.base)).as_posix())
+
+
+def _notice(store: Store) -> str:
+    return f"budmem publish wrote this block from {_source(store)}. Make your changes there."
+
+
+def _own_notice(store: Store) -> str:
+    return f"{published.OWN_FILE} from {_source(store)}. Make your changes there."
+
+
+def _body(rules: Rules, *, level: int, with_paths: bool = False) -> str:
+    lines, section = [f"{'#' * level} {_HEADING}", ""], sections.TITLE
+    for entry, paths in rules.items():
+        if entry.section and entry.section != section:
+            section = entry.section
+            lines += [*[""] * bool(lines[-1]), f"{'#' * (level + 1)} {published.bullet(section)[2:]}", ""]
+        lines.append(published.bullet(entry.wording))
+        if paths and with_paths:
+            lines.append(f"  {_PATHS} {', '.join(f'`{path}`' for path in paths)}.")
+    return "\n".join(lines).rstrip() + "\n"
+
+
+def _sealed(head: str, notice: str, body: str) -> str:
+    return f"{head}{notice} Seal: {_digest(head + body)} {_digest(*_words(head + body))} -->\n\n{body}"
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256("".join(parts).encode()).hexdigest()[:8]
+
+
+def _words(text: str) -> tuple[str, ...]:
+    """Less what a formatter changes: spaces, escapes, and the marks for emphasis, bullets and quotes."""
+    return tuple(re.sub(r"""(?m)[\\*_"']|^ *[-+](?=\s)""", "", re.sub(_SEAL, "", text.removeprefix(BOM))).split())
+
+
+def _is_intact(text: str) -> bool:
+    return [words for _, words in re.findall(_SEAL, text)] == [_digest(*_words(text))]
+
+
+def _is_current(text: str, wanted: str) -> bool:
+    return _is_intact(text) and re.findall(_SEAL, text) == re.findall(_SEAL, wanted)
+
+
+def _by_hand(text: str, wanted: str) -> list[str] | None:
+    if _is_intact(text) or _words(text) in ((), _words(wanted)):
+        return None
+    kept = {(), *map(_words, wanted.splitlines())}
+    return [printable(line) for line in text.splitlines() if _words(line) not in kept]
+
+
+def loaded(store: Store, names: Iterable[str], entries: Sequence[Entry]) -> set[Entry]:
+    """The entries that stand in the published part of some rule files, as they are worded now."""
+    texts, pending = [], [name.replace("budmem", stem(store)) for name in names]
+    for name in pending:
+        with suppress(StoreError, OSError):
+            texts.append(text := (_read(store, name)[1] or "").replace("\r\n", "\n"))
+            if "AGENTS.md" not in pending and re.search(r"(?m)^@(?:\.\.?/)?AGENTS\.md\s*$", text):
+                pending.append("AGENTS.md")
+    whole = "\n".join(text for text in texts if re.search(_SEAL, text))
+    items = {_words(item) for item in re.split(rf"(?m)^(?=\S|  {_PATHS} `)", whole)}
+    return {entry for entry in entries if whole and _words(published.bullet(entry.wording)) in items}

@@ -1,0 +1,71 @@
+"""budmem publish"""
+
+import click
+
+from budmem.bridges.files import edits, publishing
+from budmem.bridges.files.publishing import Update
+from budmem.bridges.files.rule_formats import FORMATS
+from budmem.cli import output
+from budmem.cli.options import UNDECIDED, json_option, pass_corpus
+from budmem.recall.corpus import Corpus
+
+_LINES_SHOWN = 20
+
+
+@click.command("publish")
+@click.option(
+    "--to",
+    "names",
+    type=click.Choice(list(FORMATS)),
+    multiple=True,
+    help="Whose rule files. Repeat it for more. By default, those published before, or else agents.",
+)
+@click.option("--check", is_flag=True, help="Write nothing, and exit 1 if the files are behind.")
+@click.option("--force", is_flag=True, help="Overwrite what was edited by hand.")
+@json_option
+@pass_corpus
+def command(corpus: Corpus, names: tuple[str, ...], check: bool, force: bool, as_json: bool) -> None:
+    """Copy MEMORY.md into rule files, for agents without budmem.
+
+    It writes a marked block in AGENTS.md, or files of its own for Claude Code, Cursor and Copilot. An entry's links
+    become its paths there. If what it wrote has been edited by hand, it writes nothing and exits 3.
+
+    \b
+    Examples:
+      budmem publish --to agents --to cursor
+      budmem publish --check
+    """
+    plan = publishing.plan(corpus, names)
+    edited = [update for update in plan.updates if update.by_hand is not None]
+    writes = not check and (force or not edited)
+    if writes:
+        edits.apply(update.edit for update in plan.updates)
+    for warning in plan.warnings:
+        output.notice(f"Warning: {warning}")
+    if as_json:
+        paths = [update.name for update in plan.updates]
+        lists = {"changed": paths * writes, "behind": paths * (not writes), "edited": [each.name for each in edited]}
+        output.say_json({"entries": plan.entries, **lists, "warnings": plan.warnings})
+    elif not plan.updates:
+        output.say(f"The rule files are up to date, with {output.count(plan.entries, 'entry')}.")
+    elif writes:
+        for update in plan.updates:
+            output.say(f"{'Removed' if update.edit.new is None else 'Wrote'} {update.name}")
+        output.say(f"Published {output.count(plan.entries, 'entry')}.")
+    else:
+        _show_behind(plan.updates, corpus.store.curated)
+    if plan.updates and not writes:
+        raise click.exceptions.Exit(1 if check else UNDECIDED)
+
+
+def _show_behind(updates: list[Update], source: str) -> None:
+    for name, _, lines in updates:
+        output.say(f"{name} is behind." if lines is None else f"{name} was edited by hand, or merged.")
+        if lines:
+            output.say("Publishing would drop these lines:\n", output.indented("\n".join(lines[:_LINES_SHOWN])))
+        if more := len((lines or [])[_LINES_SHOWN:]):
+            output.say(f"  and {more:,} more")
+    if any(update.by_hand is not None for update in updates):
+        output.say(f"Nothing was written. Make any change that you want in {source}, and run `budmem publish --force`.")
+    else:
+        output.say("Run `budmem publish`, with the same --to.")
