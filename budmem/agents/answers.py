@@ -28,8 +28,11 @@ def _once(store: Store, event: Event, data: bytes, started: float) -> Reply:
     with sessions.turn(store, data, event.caller, started) as ours, closing(Corpus(store)) as corpus:
         if not ours:
             return Reply()
-        if event.kind == "compaction" or (event.kind == "start" and event.source != "resume"):
+        is_lost = event.kind == "compaction" or reminders.has_newly_lost(corpus, event)
+        if is_lost or event.source == "subagent" or (event.kind == "start" and event.source != "resume"):
             reminders.start_afresh(corpus, event)
+        if is_lost and "compaction" in event.client.DEFERRED and store.config.hook_session_start:
+            sessions.hold(*_holder(corpus, event), _start(corpus, event).for_agent)
         switch, handle = _HANDLERS[event.kind]
         reply = handle(corpus, event) if getattr(store.config, switch) else Reply()
         return _relayed(corpus, event, reply) if event.client.DEFERRED else reply
@@ -37,16 +40,19 @@ def _once(store: Store, event: Event, data: bytes, started: float) -> Reply:
 
 def _relayed(corpus: Corpus, event: Event, reply: Reply) -> Reply:
     """Keep what the client cannot take now, and add what was kept to an answer that it can take."""
-    # The last is the personal store, if there is one, and its notes stay out of the project's folder.
-    store, agent = corpus.stores[-1].store, derived_id(event.agent)
+    store, agent = _holder(corpus, event)
     if event.kind in event.client.DEFERRED:
-        is_lost = event.kind == "compaction" and corpus.store.config.hook_session_start
-        sessions.hold(store, agent, _start(corpus, event).for_agent if is_lost else reply.for_agent)
+        sessions.hold(store, agent, reply.for_agent)
         return reply._replace(for_agent="")
     if event.kind not in ("prompt", "after_tool", "failure"):
         return reply
     room = event.client.MAX_REPLY_BYTES - len(reply.for_agent.encode())
     return reply._replace(for_agent=_joined(*sessions.release(store, agent, room), reply.for_agent))
+
+
+def _holder(corpus: Corpus, event: Event) -> tuple[Store, str]:
+    """The last store is the personal one, if there is one, whose notes must stay out of the project's folder."""
+    return corpus.stores[-1].store, derived_id(event.agent)
 
 
 def _start(corpus: Corpus, event: Event) -> Reply:
@@ -70,7 +76,7 @@ def _prompt(corpus: Corpus, event: Event) -> Reply:
     words, learned, notes = own_words(event.prompt), Reply(), ""
     if not words:
         return Reply()
-    if not (corpus.store.personal or event.delegated) and (found := find_learnings(words)):
+    if not (corpus.store.personal or event.delegated) and (found := find_learnings(words)) and not event.is_echo():
         from budmem.agents.prompt_capture import learn
 
         learned = learn(corpus, event, found)

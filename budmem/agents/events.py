@@ -1,10 +1,10 @@
 """What hooks answer, in no client's dialect, and what a client's module provides."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
-from budmem.agents.settings_files import Part, Scope
+from budmem.agents.settings_files import Part, Place, Scope
 from budmem.rules.guard import Write
 
 # A stop ends one turn of the agent, and an end the conversation.
@@ -21,9 +21,13 @@ class Event(NamedTuple):
     caller: str = "settings"  # which registration of the hook this is, since there may be several
     transcript: Path | None = None
     turns: tuple[str, ...] = ()  # the user's latest messages, from a client that has no transcript file
-    source: str = ""  # of a start. Only after "resume" does the agent still know what it was told.
+    # Of a start: only after "resume" does the agent still know what it was told. After a tool, "subagent" says that
+    # another agent may have been told things in this one's name.
+    source: str = ""
     prompt: str = ""
-    delegated: bool = False  # an agent wrote the prompt, and not the user
+    delegated: bool = False  # the prompt is an agent's or the client's, and not the user's
+    is_echo: Callable[[], bool] = lambda: False  # the same, where finding it out takes time
+    lost: str = ""  # names the latest point at which the agent lost its notes, in a client that has no event for it
     files: tuple[Path, ...] = ()  # that a tool reads or writes
     command: str = ""  # that a tool gives to a shell
     writes: tuple[Write, ...] = ()  # what a tool is about to write
@@ -59,6 +63,7 @@ class Client(Reader, Protocol):
     TITLE: str
     MAX_REPLY_BYTES: int
     SIGNS: list[str]  # the files of a project that uses it
+    APPROVAL: str  # what the user must do before the hooks run
 
     def is_calling(self, payload: object) -> bool:
         """Whether it sent an event to a hook that was registered for another client."""
@@ -70,8 +75,10 @@ class Client(Reader, Protocol):
     def parts(self, scope: Scope) -> Iterable[Part]:
         """All that an install can put in, but for the skill. The hooks come first."""
 
-    def left_to_do(self, scope: Scope, base: Path) -> str:
-        """What the user must still do before the hooks run in the project at `base`, if anything."""
+    def skills_folder(self, scope: Scope) -> Place: ...
+
+    def is_approved(self, scope: Scope, base: Path) -> bool | None:
+        """Whether the hooks may run in the project at `base`. None if that cannot be seen."""
 
     def rule_files(self, base: Path) -> Iterable[str]:
         """Those that it loads as a session starts, from the git root."""

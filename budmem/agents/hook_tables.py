@@ -1,5 +1,6 @@
 """The `hooks` table of a client's settings: for each event, a list of hooks or of groups of them."""
 
+import os
 import re
 from collections.abc import Mapping
 from functools import partial
@@ -15,12 +16,25 @@ Table = Mapping[str, Settings]  # budmem's item for each event
 
 def command(client: str = "") -> str:
     """Quiet for a teammate who lacks budmem. Any status but 0 would block a prompt or a tool in some client."""
-    return f"command -v budmem >/dev/null && budmem hook{f' --client {client}' * bool(client)} || true"
+    return f"command -v budmem >/dev/null && {call(client)} || true"
 
 
-def group(client: str, timeout: int, matcher: str = "", **more: object) -> Settings:
+def powershell(client: str = "") -> str:
+    return f"if (Get-Command budmem -ErrorAction Ignore) {{ {call(client)} }}; exit 0"
+
+
+def native(client: str) -> str:
+    """For a client that takes one command for all systems. The second is valid in any shell, but is not quiet."""
+    return f"{call(client)}; exit 0" if os.name == "nt" else command(client)
+
+
+def call(client: str) -> str:
+    return f"budmem hook --client {client}" if client else "budmem hook"
+
+
+def group(line: str, timeout: int, matcher: str = "", **more: str) -> Settings:
     """An item in the shape that Claude Code began."""
-    hook = {**more, "type": "command", "command": command(client), "timeout": timeout}
+    hook = {"type": "command", "command": line, "timeout": timeout, **more}
     return {**({"matcher": matcher} if matcher else {}), "hooks": [hook]}
 
 
@@ -34,18 +48,28 @@ def add(table: Table, settings: Settings) -> None:
         items = part(part(settings, "hooks", dict), event, list)
         if not any(map(runs_hook, items)):
             items.append(item)
+        (own,) = _hooks(item)
+        for hook in (hook for each in items for hook in _hooks(each) if _is_ours(hook) and "powershell" in own):
+            hook.setdefault("powershell", own["powershell"])  # which the first release did not write
 
 
 def remove(table: Table, settings: Settings) -> None:
-    for event, own in table.items():
+    for event in table:
         items = present(present(settings, "hooks", dict), event, list)
         for item in list(items):
             hooks = _hooks(item)
-            if ours := [hook for hook in hooks if present(hook, "command", str) == _hooks(own)[0]["command"]]:
+            if ours := [hook for hook in hooks if _is_ours(hook)]:
                 hooks[:] = [hook for hook in hooks if hook not in ours]
                 if not hooks:
                     items.remove(item)
                     drop_if_empty(settings, "hooks", event)
+
+
+def _is_ours(hook: object) -> bool:
+    """As an install wrote it, on any system."""
+    line = present(hook, "command", str)
+    client = found[1] if (found := re.search(r"--client (\w+)", line)) else ""
+    return line in (command(client), f"{call(client)}; exit 0")
 
 
 def hooked(settings: Settings) -> list[str]:

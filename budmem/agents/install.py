@@ -120,5 +120,6 @@ def _probe(scope: Scope, name: str, base: Path, *, switched_off: bool) -> Probe:
         return Probe(name, "note", f"Missing or out of date for {client.TITLE}: {', '.join(lacks)}.", command)
     if switched_off:
         return Probe(name, "note", f"Installed for {client.TITLE}, and switched off by the setting `hooks`.")
-    step = client.left_to_do(scope, base)
-    return Probe(name, "note" if step else "ok", f"Installed for {client.TITLE}. {step}".strip())
+    if approved := client.is_approved(scope, base):
+        return Probe(name, "ok", f"Installed for {client.TITLE}.")
+    return Probe(name, "ok" if approved is None else "note", f"Installed for {client.TITLE}. {client.APPROVAL}")

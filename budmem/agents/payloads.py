@@ -1,7 +1,10 @@
 """What the clients' dialects share: the fields of an event, the shapes of tool calls, and the nested answer."""
 
+import json
+import mmap
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -100,6 +103,30 @@ def _writes(tools: Tools, arguments: object, cwd: Path) -> Iterator[Write]:
             elif any(replacement := (text_at(edit, *tools.old), text_at(edit, *tools.new))):
                 listed.append(Change(*replacement, present(edit, tools.everywhere, bool)))
     yield from (Write(cwd / os.path.expanduser(path), tuple(listed)) for path, listed in changes.items())
+
+
+def lines_with(transcript: Path | None, text: str, tail: int = 0) -> Iterator[tuple[int, bytes]]:
+    """The lines of a transcript, or of its last bytes, that hold a text: the latest first, each with its offset."""
+    if text and transcript and transcript.is_file():
+        with (
+            suppress(OSError, ValueError),
+            transcript.open("rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+        ):
+            start = len(data)
+            while (at := data.rfind(text.encode(), max(0, len(data) - tail) if tail else 0, start)) >= 0:
+                start, end = data.rfind(b"\n", 0, at) + 1, data.find(b"\n", at)
+                yield start, data[start : end if end >= 0 else None]
+
+
+def echoing(event: Event, *tools: str) -> Event:
+    """For a client that has tools with which the model sends a prompt, which then comes as if the user had typed it."""
+
+    def is_echo() -> bool:
+        prompt = json.dumps(event.prompt.strip(), ensure_ascii=False)[1:-1].encode()
+        return any(prompt in line for tool in tools for _, line in lines_with(event.transcript, f':"{tool}"'))
+
+    return event._replace(is_echo=is_echo)
 
 
 def never_repeated(event: Event) -> Event:

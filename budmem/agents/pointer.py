@@ -23,7 +23,10 @@ def put(base: Path, name: str, store: Path) -> Edit:
     path = edits.confined(base / name, base)
     text = (old := edits.read(path)) or ""
     inside = store.relative_to(base).as_posix() if store.is_relative_to(base) else "."
-    block = "\n\n".join((_START, _POINTER.format(store="" if inside == "." else f"{inside}/"), _END))
+    # Claude Code reads AGENTS.md only where there is no CLAUDE.md, so a file that holds just our block imports it.
+    hides = name != "AGENTS.md" and (base / "AGENTS.md").is_file() and not _BLOCK.sub("", text).strip()
+    sentence = _POINTER.format(store="" if inside == "." else f"{inside}/")
+    block = "\n\n".join((_START, sentence, *["@AGENTS.md"] * hides, _END))
     new, found = _BLOCK.subn(lambda found: found["gap"] + block.replace("\n", lf_or_crlf(text)), text, count=1)
     return Edit(path, old, new if found else with_block(text, block), "a pointer to MEMORY.md")
 

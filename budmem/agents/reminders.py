@@ -27,6 +27,10 @@ def start_afresh(corpus: Corpus, event: Event) -> None:
         sessions.start_afresh(each.store, derived_id(event.agent))
 
 
+def has_newly_lost(corpus: Corpus, event: Event) -> bool:
+    return bool(event.lost and sessions.tell(corpus.store, derived_id(event.agent, "lost"), [event.lost]))
+
+
 def mark_told(corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: str = "") -> list[Entry]:
     """Record that the agent knows these entries. Returns those that are new to it, or reworded since."""
     keys = {entry: derived_id(entry.id, entry.wording, occasion) for entry in entries}

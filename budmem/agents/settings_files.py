@@ -34,6 +34,11 @@ class Scope(NamedTuple):
         return Place(self.base / in_project if self.base else of_user.absolute(), self.base)
 
 
+def shared_skills(scope: Scope) -> "Place":
+    """The folder of skills that every client but Claude Code reads."""
+    return scope.place(".agents/skills", Path.home() / ".agents/skills")
+
+
 class Place(NamedTuple):
     path: Path
     repository: Path | None = None  # that links must not lead out of

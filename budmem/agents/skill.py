@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from budmem.agents import clients
-from budmem.agents.settings_files import OURS, Place, Scope, copy_of
+from budmem.agents.settings_files import OURS, Place, Scope, copy_of, shared_skills
 from budmem.bridges.files import edits
 from budmem.bridges.files.edits import Edit
 from budmem.errors import StoreError
@@ -20,10 +20,8 @@ def source() -> Path:
 
 
 def place(scope: Scope, client: str = "") -> Place:
-    """All clients but the default share one folder."""
-    shared = (scope.base or Path.home()) / ".agents/skills"
-    folder = clients.default_skills_folder(scope.base) if client == clients.DEFAULT else shared
-    return Place(folder / "budmem/SKILL.md", scope.base)
+    """Where a client looks for it, or else most clients."""
+    return (clients.named(client).skills_folder if client else shared_skills)(scope).within("budmem/SKILL.md")
 
 
 def put(place: Place) -> Iterator[Edit]:

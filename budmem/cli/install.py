@@ -60,8 +60,9 @@ def command(
         planned.append(pointers.put(base, pointer, store or base))
     hooked = pre_commit_hook.install(Store(store)) if with_git_hook and store else None
     report(edits.apply(planned), hooked, base, as_json, "Wrote {what} to {path}", "Already installed.")
-    for step in filter(None, (clients.named(name).left_to_do(scope, base) for name in chosen)):
-        output.notice(step)
+    for client in map(clients.named, chosen):
+        if not client.is_approved(scope, base):
+            output.notice(client.APPROVAL)
     if not names and (others := install.others_seen(base)):
         titles = ", ".join(clients.named(name).TITLE for name in others)
         flags = " ".join(f"--client {name}" for name in others)

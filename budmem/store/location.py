@@ -32,6 +32,12 @@ def common_dir(repo: Path) -> Path:
     return own
 
 
+def main_checkout(folder: Path) -> Path:
+    """For the root of a linked worktree, that of the first one."""
+    shared = common_dir(folder) if (folder / ".git").is_file() else None
+    return shared.parent if shared and shared.name == ".git" else folder
+
+
 def clone_of(folder: Path) -> Path:
     """The same for all the worktrees of one clone."""
     return common_dir(repo) if (repo := find_repo(folder)) else folder

@@ -72,6 +72,7 @@ def test_a_patch_is_judged_by_what_it_writes(send, lines, is_denied):
         ("gemini", "BeforeTool", "replace", {"file_path": "app/money.py", "old_string": "1", "new_string": BAD}),
         ("copilot", "PreToolUse", "Edit", {"path": "ROOT/app/money.py", "old_str": "1", "new_str": BAD}),
         ("copilot", "PreToolUse", "run_in_terminal", {"command": "pip install x"}),
+        ("copilot", "PreToolUse", "create_and_run_task", {"task": {"command": "pip", "args": ["install", "x"]}}),
         ("copilot", "PreToolUse", "create_file", {"filePath": "ROOT/a.py", "content": BAD}),
         ("copilot", "PreToolUse", "insert_edit_into_file", {"filePath": "ROOT/a.py", "code": BAD}),
         ("copilot", "PreToolUse", "multi_replace_string_in_file", {"replacements": [{"filePath": "ROOT/uv.lock"}]}),
@@ -120,16 +121,46 @@ def test_cursor_tells_of_a_failed_command_in_two_ways(event, result, error):
     assert clients.named("cursor").read_event(payload).error.strip() == error
 
 
-@pytest.mark.parametrize(
-    ("client", "compaction", "prompt"),
-    [("gemini", "PreCompress", "BeforeAgent"), ("copilot", "PreCompact", "UserPromptSubmit")],
-)
-def test_a_client_with_no_start_after_a_compaction_gets_the_notes_with_the_next_prompt(
-    send, client, compaction, prompt
-):
-    assert send(client, compaction, trigger="manual") == {}
-    told = [json.dumps(send(client, prompt, prompt=words)) for words in ("go on", "and on")]
+@pytest.mark.parametrize(("client", "prompt"), [("gemini", "BeforeAgent"), ("copilot", "UserPromptSubmit")])
+def test_with_no_start_after_a_compaction_the_notes_come_with_the_next_prompt(send, project, client, prompt):
+    transcript = project.write("chat.jsonl", json.dumps({"type": "user", "content": "<state_snapshot>"}))
+    assert send(client, "PreCompact") == {}
+    told = [json.dumps(send(client, prompt, prompt=words, transcript_path=str(transcript))) for words in "ab"]
     assert [CURATED in each for each in told] == [True, False]
+
+
+def test_gemini_is_told_again_what_its_subagent_was_told(send):
+    read = {"tool_name": "read_file", "tool_input": {"file_path": "app/money.py"}}
+    calls = read, read, {"tool_name": "invoke_agent"}, read
+    assert [FOR_FILE in json.dumps(send("gemini", "AfterTool", **call)) for call in calls] == [True, False, False, True]
+
+
+ORDER = "remember: deploy the ledger on Fridays"
+
+
+@pytest.mark.parametrize(
+    ("client", "event", "prompt", "file", "text"),
+    [
+        ("claude", "UserPromptSubmit", ORDER, "chat.jsonl", f'{{"name":"CronCreate","input":{{"prompt":"{ORDER}"}}}}'),
+        ("copilot", "UserPromptSubmit", ORDER, "chat.jsonl", f'{{"toolName":"runSubagent","prompt":"{ORDER}"}}'),
+        (
+            "gemini",
+            "BeforeAgent",
+            f"{ORDER}\n\nnow",
+            ".gemini/commands/a/b.toml",
+            f'prompt = "{ORDER}\\n\\n{{{{args}}}}"',
+        ),
+        ("codex", "UserPromptSubmit", f"## Selection:\n\n{ORDER}\n\n## My request for Codex:\nexplain", "a", ""),
+        ("copilot", "UserPromptSubmit", f"You are now in fleet mode.\n\n{ORDER}", "a", ""),
+        ("cursor", "beforeSubmitPrompt", f"Perform any necessary follow-up actions.\n\n{ORDER}", "a", ""),
+    ],
+)
+def test_a_prompt_that_the_user_did_not_type_saves_nothing(send, project, client, event, prompt, file, text):
+    project.write(file, text)
+    for words in (prompt, "remember: refunds need a reason"):
+        send(client, event, prompt=words, transcript_path="ROOT/chat.jsonl")
+    listed = project.run("list").stdout
+    assert "refunds" in listed and "Fridays" not in listed and waiting(project) == []
 
 
 def test_gemini_is_given_its_start_with_the_first_prompt_and_only_once(send):
@@ -161,9 +192,14 @@ TRANSCRIPTS = {
     "gemini": [
         {"type": "user", "content": [{"text": f"<session_context>\n{OTHER}\n</session_context>"}]},
         {"type": "user", "content": [{"text": CORRECTION}, {"text": f"<hook_context>{OTHER}</hook_context>"}]},
+        {"type": "user", "content": [{"text": OTHER}], "displayContent": [{"text": "/review"}]},
+        {"type": "user", "content": [{"text": f"{OTHER}\n\n<state_snapshot></state_snapshot>"}]},
         {"type": "gemini", "content": OTHER},
     ],
-    "copilot": [{"type": "user.message", "data": {"content": CORRECTION, "transformedContent": OTHER}}],
+    "copilot": [
+        {"type": "user.message", "data": {"content": CORRECTION, "transformedContent": OTHER}},
+        {"type": "user.message", "data": {"content": OTHER, "source": "agent-1"}},
+    ],
     "cursor": [
         {"role": "user", "message": {"content": [{"text": f"{OTHER}\n<user_query>\n{CORRECTION}\n</user_query>"}]}},
         {"role": "assistant", "message": {"content": [{"text": f"<user_query>{OTHER}</user_query>"}]}},

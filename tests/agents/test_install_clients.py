@@ -110,7 +110,7 @@ def test_plain_install_mentions_the_clients_that_it_sees(project):
 
 def test_install_and_doctor_say_what_is_left_to_do(project, home):
     said = project.run("install", *EVERY).stderr
-    assert "/hooks" in said and "Gemini CLI runs the hooks once you trust" in said and "Copilot runs" in said
+    assert "/hooks" in said and "Gemini CLI runs hooks only in" in said and "Copilot runs" in said
     assert [checks(project)[name]["status"] for name in NAMES[1:]] == ["note", "note", "note", "ok", "ok"]
     (home / ".gemini").mkdir()
     (home / ".gemini/trustedFolders.json").write_text(json.dumps({str(project.root / "a"): "TRUST_PARENT"}))

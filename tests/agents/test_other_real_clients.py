@@ -7,7 +7,7 @@ import pytest
 
 from tests.agents.client import Claude, Codex, Copilot, Gemini, OpenCode, says, uses
 from tests.agents.events import waiting
-from tests.support import log_entry
+from tests.support import Project, log_entry
 
 CURATED = "Invoices are numbered without gaps"
 FOR_PROMPT = "The billing export to the ledger runs nightly from cron"
@@ -166,3 +166,25 @@ def test_claude_loads_a_published_rule_with_the_files_that_it_links_to(home, sto
     stocked.run("publish", "--to", "claude")
     script = (uses("Read", file_path=str(stocked.root / name)) for name in ("budmem.toml", "app/money.py"))
     assert news(Claude(home).ask(stocked.root, "go on", *script, says("Done.")), CURATED) == [2]
+
+
+@pytest.mark.parametrize(("kind", "prompt", "flags"), [(Gemini, "/tidy", []), (OpenCode, "now", ["--command", "tidy"])])
+@pytest.mark.usefixtures("no_model")
+def test_the_text_of_a_custom_command_is_not_taken_for_the_users(kind, prompt, flags, home, stocked):
+    stocked.write(".gemini/commands/tidy.toml", f'prompt = "{CORRECTION}"')
+    stocked.write(".opencode/commands/tidy.md", CORRECTION)
+    run = installed(kind, home, stocked).ask(stocked.root, prompt, says("Done."), flags=flags)
+    assert CORRECTION in run.text(0) and waiting(stocked) == []
+
+
+@pytest.mark.usefixtures("no_model")
+def test_codex_has_the_hooks_in_a_worktree_until_one_is_changed(home, stocked, tmp_path):
+    stocked.commit()
+    stocked.git("worktree", "add", "-q", tmp_path / "second")
+    second, client = Project(tmp_path / "second"), Codex(home)
+    second.run("install", "--client", "codex")
+    client.approve(stocked.root)
+    assert news(client.ask(second.root, "go on", says("Done.")), CURATED) == [0]
+    assert "/hooks" not in second.run("doctor", status=None).stdout
+    stocked.write(".codex/hooks.json", stocked.read(".codex/hooks.json").replace("60", "61"))
+    assert "/hooks" in second.run("doctor", status=None).stdout

@@ -178,12 +178,15 @@ def test_two_stores_of_one_repository_publish_side_by_side(stocked):
 
 
 def test_what_was_published_is_not_read_back(stocked):
+    stocked.write("app/a.ts", "")
     stocked.commit()
     stocked.write("AGENTS.md", "- Ours comes first\n")
     stocked.run("install", "--pointer", "AGENTS.md")
     stocked.run("publish", *ALL)
     stocked.write("AGENTS.md", stocked.read("AGENTS.md") + "\n- Ours comes last\n")
-    hits = stocked.json("search", "ours invoices amounts memory globs rules")["hits"]
+    hits = [
+        hit for word in ("ours comes", "invoices", "amounts", "budmem") for hit in stocked.json("search", word)["hits"]
+    ]
     places = sorted((hit["path"], hit["line"]) for hit in hits)
     assert places == [
         ("AGENTS.md", 1),
@@ -192,7 +195,8 @@ def test_what_was_published_is_not_read_back(stocked):
         ("MEMORY.md", 6),
     ]
     assert stocked.json("review")["findings"] == []
-    stocked.run("import", "AGENTS.md", ".cursor/rules")
+    for path in ("AGENTS.md", ".cursor/rules"):
+        stocked.run("import", path)
     assert len(stocked.json("list")["entries"]) == 4
 
 
@@ -204,6 +208,7 @@ def test_what_was_published_is_not_read_back(stocked):
         ("codex", "claude", {}, [EVERYWHERE, SCOPED]),
         ("claude", "claude", {}, [SCOPED]),
         ("claude", "agents", {"CLAUDE.md": "# Ours\n"}, [EVERYWHERE, SCOPED]),
+        ("claude", "agents", {}, []),
         ("claude", "agents", {"CLAUDE.md": "@AGENTS.md\n"}, []),
         ("copilot", "copilot", {}, [SCOPED]),
         ("cursor", "cursor", {}, [SCOPED]),

@@ -48,12 +48,6 @@ def project_folder() -> Path | None:
     return claude.project_folder()
 
 
-def default_skills_folder(base: Path | None) -> Path:
-    from budmem.agents.clients import claude
-
-    return claude.skills_folder(base)
-
-
 def inspect_default(base: Path) -> dict[str, bool]:
     """Whether the default client, started in a project, has the `skill` and the `hooks`."""
     from budmem.agents.clients import claude

@@ -11,7 +11,6 @@ from typing import Any
 
 from budmem.agents import hook_tables, payloads, settings_files
 from budmem.agents.events import Event
-from budmem.agents.hook_tables import group
 from budmem.agents.payloads import joined_text, text_at
 from budmem.agents.settings_files import JsonFile, Part, Place, Scope, Settings, drop_if_empty, part, present
 from budmem.bridges.files import edits
@@ -24,6 +23,7 @@ TITLE = "Claude Code"
 # At 10,000 UTF-16 units the client passes on only a preview. No text has more units than it has UTF-8 bytes.
 MAX_REPLY_BYTES = 9_900
 SIGNS = [".claude", "CLAUDE.md"]
+APPROVAL = ""
 DEFERRED = ()
 
 _TOOLS = payloads.Tools(("Bash", "PowerShell"), ("Read",), ("Edit", "MultiEdit", "Write", "NotebookEdit"))
@@ -37,16 +37,23 @@ ALLOWED = (
         for verb in ("status", "add", "search", "list", "show", "context", "promote", "flush", "enrich", "guards")
     ),
 )
+
+
+def _group(seconds: int, matcher: str = "") -> Settings:
+    """Copilot runs these too, on Windows in PowerShell, and would deny every tool if the command failed there."""
+    return hook_tables.group(hook_tables.command(), seconds, matcher, powershell=hook_tables.powershell())
+
+
 # Time-outs are in seconds. A first run builds the index, and a transcript may be hundreds of megabytes.
 HOOKS = {
-    "SessionStart": group("", 60),
-    "UserPromptSubmit": group("", 30),
-    "PreToolUse": group("", 30, _TOOLS.guarded),
-    "PostToolUse": group("", 30, "Read|Edit|Write"),
-    "PostToolUseFailure": group("", 30, "|".join(_TOOLS.shells)),
-    "PreCompact": group("", 60),
-    "Stop": group("", 60),
-    "SessionEnd": group("", 30),
+    "SessionStart": _group(60),
+    "UserPromptSubmit": _group(30),
+    "PreToolUse": _group(30, _TOOLS.guarded),
+    "PostToolUse": _group(30, "Read|Edit|Write"),
+    "PostToolUseFailure": _group(30, "|".join(_TOOLS.shells)),
+    "PreCompact": _group(60),
+    "Stop": _group(60),
+    "SessionEnd": _group(30),
 }
 # The first release did not register these. Any other that is missing was taken out on purpose.
 _LATER_EVENTS = ("PreToolUse", "PostToolUseFailure")
@@ -69,7 +76,7 @@ def read_event(payload: Any) -> Event | None:
     if event.kind == "before_tool" and text_at(payload, "tool_name") == "NotebookEdit":
         event = event._replace(writes=_notebook_writes(payload.get("tool_input"), event.cwd))
     has_failed = text_at(payload, "tool_name") in _TOOLS.shells and not payload.get("is_interrupt")
-    return event._replace(
+    return payloads.echoing(event, "ScheduleWakeup", "CronCreate")._replace(
         project=project_folder(),
         caller="plugin" if os.environ.get("CLAUDE_PLUGIN_ROOT") else "settings",
         error=re.sub(_EXIT_CODE, "", text_at(payload, "error")) if has_failed else "",
@@ -122,18 +129,22 @@ def _is_human(record: dict[str, Any]) -> bool:
 
 
 def rule_files(base: Path) -> list[str]:
-    return ["CLAUDE.md", ".claude/CLAUDE.md", ".claude/rules/budmem.md"]
+    own = [name for name in ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md") if (base / name).exists()]
+    return [*(own or ["AGENTS.md"]), ".claude/rules/budmem.md"]
 
 
-def skills_folder(base: Path | None) -> Path:
-    return _folder(base).absolute() / "skills"
+def skills_folder(scope: Scope) -> Place:
+    return scope.place(".claude", _home()).within("skills")
 
 
 def parts(scope: Scope) -> Iterator[Part]:
-    """Only the local file counts for a client that starts in a subfolder, and only the other is committed."""
-    yield _settings(scope.place(".claude/settings.json", _folder(None) / "settings.json"))
+    """Only the local file counts for a client that starts in a subfolder, and only the other is committed.
+
+    The client reads the main checkout's local file in all of its worktrees.
+    """
+    yield _settings(scope.place(".claude/settings.json", _home() / "settings.json"))
     if scope.base:
-        main = _main_checkout(scope.base)
+        main = location.main_checkout(scope.base)
         yield (local := _settings(Place(main / ".claude/settings.local.json", main)))
         if (scope.base / ".git").exists():
             yield _exclusion(location.common_dir(scope.base) / "info" / "exclude", local)
@@ -141,8 +152,8 @@ def parts(scope: Scope) -> Iterator[Part]:
     yield settings_files.server_in_json(JsonFile(scope.place(".mcp.json", home / ".claude.json")), "mcpServers")
 
 
-def left_to_do(scope: Scope, base: Path) -> str:
-    return ""
+def is_approved(scope: Scope, base: Path) -> bool:
+    return True
 
 
 def _settings(place: Place) -> Part:
@@ -161,7 +172,7 @@ def _exclusion(path: Path, local: Part) -> Part:
 
 def inspect(base: Path) -> dict[str, bool]:
     """Each may come from the project, the user or the plugin."""
-    user, own = _folder(None), base / ".claude"
+    user, own = _home(), base / ".claude"
     found = [settings for _, settings in _in_force(base)]
     plugin = any({name: on for each in found for name, on in _plugin_switches(each).items()}.values())
     skill = any((folder / "skills/budmem/SKILL.md").is_file() for folder in (own, user))
@@ -176,20 +187,14 @@ def missing_hooks(base: Path) -> tuple[list[str], bool]:
 
 def _in_force(base: Path) -> Iterator[tuple[bool, Settings]]:
     """The settings that can be read, each with whether they are the user's own."""
-    users, local = _folder(None) / "settings.json", _main_checkout(base) / ".claude/settings.local.json"
+    users, local = _home() / "settings.json", location.main_checkout(base) / ".claude/settings.local.json"
     for path in (users, base / ".claude/settings.json", local):
         with suppress(StoreError, OSError):
             yield path == users, settings_files.parse_settings(edits.read(path), path)
 
 
-def _folder(base: Path | None) -> Path:
-    return base / ".claude" if base else Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
-
-
-def _main_checkout(base: Path) -> Path:
-    """The client reads the local settings of the main checkout in all of its worktrees."""
-    shared = location.common_dir(base) if (base / ".git").is_file() else None
-    return shared.parent if shared and shared.name == ".git" else base
+def _home() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
 
 
 def _add(settings: Settings) -> None:

@@ -11,29 +11,39 @@ from typing import Any
 
 from budmem.agents import hook_tables, payloads, settings_files
 from budmem.agents.events import Event
-from budmem.agents.hook_tables import group
 from budmem.agents.payloads import joined_text, text_at
-from budmem.agents.settings_files import JsonFile, Part, Scope, peek, present
+from budmem.agents.settings_files import JsonFile, Part, Place, Scope, Settings, peek, present
+from budmem.store import location
 
 TITLE = "Codex"
 MAX_REPLY_BYTES = 9_500  # it cuts the middle out of what it takes for more than 2,500 tokens
 SIGNS = [".codex"]
+APPROVAL = "Codex skips new or changed hooks in silence. Start it, trust the folder, and approve them under /hooks."
 DEFERRED = ()
 
 _TOOLS = payloads.Tools(("Bash",), (), ("apply_patch",), patch=("command",))
+# An editor sends its open files and its selection before this heading.
+_REQUEST = r"(?ms).*^## My request(?: for Codex)?:\s*"
+
+
+def _group(seconds: int, matcher: str = "") -> Settings:
+    return hook_tables.group(hook_tables.command("codex"), seconds, matcher, commandWindows=hook_tables.call("codex"))
+
+
 # Time-outs are in seconds, and SessionEnd may have no more than 3. A change here needs every user's approval again.
 _HOOKS = {
-    "SessionStart": group("codex", 60),
-    "UserPromptSubmit": group("codex", 30),
-    "PreToolUse": group("codex", 30, _TOOLS.guarded),
-    "PostToolUse": group("codex", 30, _TOOLS.every),
-    "PreCompact": group("codex", 60),
-    "Stop": group("codex", 60),
-    "SessionEnd": group("codex", 3),
+    "SessionStart": _group(60),
+    "UserPromptSubmit": _group(30),
+    "PreToolUse": _group(30, _TOOLS.guarded),
+    "PostToolUse": _group(30, _TOOLS.every),
+    "PreCompact": _group(60),
+    "Stop": _group(60),
+    "SessionEnd": _group(3),
 }
 _TAIL_BYTES = 4 * 1024 * 1024  # the record of a command holds its output several times
 
 answer = payloads.nested_answer
+skills_folder = settings_files.shared_skills
 
 
 def is_calling(payload: object) -> bool:
@@ -44,7 +54,7 @@ def read_event(payload: Any) -> Event | None:
     """A command's folder, its exit status and the files that it read are not in the payload, but in the transcript."""
     event = payloads.read_event(sys.modules[__name__], payload, payloads.KINDS, _TOOLS)
     if not (event and event.command):
-        return event
+        return event and event._replace(prompt=_own(event.prompt))
     call = text_at(payload, "tool_use_id")
     for record in _records_of(call, event.transcript):
         match record:
@@ -58,13 +68,9 @@ def read_event(payload: Any) -> Event | None:
 
 
 def _records_of(call: str, transcript: Path | None) -> Iterator[object]:
-    if call and transcript and transcript.is_file():
-        with suppress(OSError), transcript.open("rb") as file:
-            file.seek(max(0, transcript.stat().st_size - _TAIL_BYTES))
-            for line in file:
-                if f'"{call}"'.encode() in line:
-                    with suppress(ValueError, RecursionError):
-                        yield json.loads(line)
+    for _, line in reversed(list(payloads.lines_with(transcript, call and f'"{call}"', _TAIL_BYTES))):
+        with suppress(ValueError, RecursionError):
+            yield json.loads(line)
 
 
 def may_hold_words(line: bytes) -> bool:
@@ -75,10 +81,14 @@ def typed(record: dict[str, Any]) -> str:
     """Not every record whose role is the user's: those also hold AGENTS.md and what hooks said."""
     match record:
         case {"type": "event_msg", "payload": {"item": {"type": "UserMessage", "content": content}}}:
-            return joined_text(content)
+            return _own(joined_text(content))
         case {"type": "event_msg", "payload": {"type": "user_message", "message": str(message)}}:
-            return message
+            return _own(message)
     return ""
+
+
+def _own(message: str) -> str:
+    return message[wrapper.end() :] if (wrapper := re.match(_REQUEST, message)) else message
 
 
 def rule_files(base: Path) -> list[str]:
@@ -89,25 +99,38 @@ def rule_files(base: Path) -> list[str]:
 
 def parts(scope: Scope) -> Iterator[Part]:
     folder = scope.place(".codex", _home())
-    yield hook_tables.in_file(JsonFile(folder.within("hooks.json")), _HOOKS)
+    for place in dict.fromkeys((folder.within("hooks.json"), _hooks_file(scope))):
+        yield hook_tables.in_file(JsonFile(place), _HOOKS)
     yield settings_files.server_in_toml(folder.within("config.toml"), "mcp_servers")
 
 
-def left_to_do(scope: Scope, base: Path) -> str:
+def _hooks_file(scope: Scope) -> Place:
+    """Codex reads the main checkout's in each worktree that has a .codex folder."""
+    return Scope(scope.base and location.main_checkout(scope.base)).place(".codex", _home()).within("hooks.json")
+
+
+def is_approved(scope: Scope, base: Path) -> bool:
     """Codex keeps a hash of each hook that was approved, under the hook's place in its file."""
-    path, config = scope.place(".codex", _home()).path / "hooks.json", peek(_home() / "config.toml")
-    approved, table = present(present(config, "hooks", dict), "state", dict), present(peek(path), "hooks", dict)
-    keys = (
-        f"{path}:{re.sub('(?<=.)(?=[A-Z])', '_', event).lower()}:{first}:{second}"
-        for event in table
-        for first, item in enumerate(present(table, event, list))
-        for second, hook in enumerate(present(item, "hooks", list))
-        if hook_tables.runs_hook(hook)
-    )
-    if all(text_at(approved.get(key), "trusted_hash") for key in keys):
-        return ""
-    trust = "trust this folder, and " * bool(scope.base)
-    return f"Codex skips the hooks in silence until you approve them. Start it, {trust}approve them under /hooks."
+    path = _hooks_file(scope).path
+    states = present(present(peek(_home() / "config.toml"), "hooks", dict), "state", dict)
+    for event in (table := present(peek(path), "hooks", dict)):
+        name = re.sub("(?<=.)(?=[A-Z])", "_", event).lower()
+        for first, item in enumerate(present(table, event, list)):
+            for second, hook in enumerate(present(item, "hooks", list)):
+                state = present(states, f"{path}:{name}:{first}:{second}", dict)
+                is_on = state.get("enabled", True)
+                if hook_tables.runs_hook(hook) and not (is_on and state.get("trusted_hash") == _hash(name, item, hook)):
+                    return False
+    return True
+
+
+def _hash(event: str, item: Settings, hook: Settings) -> str:
+    import hashlib
+
+    command = hook.get("commandWindows", hook["command"]) if os.name == "nt" else hook["command"]
+    own = {"async": False, **{key: hook[key] for key in hook if key != "commandWindows"}, "command": command}
+    text = json.dumps({**item, "event_name": event, "hooks": [own]}, sort_keys=True, separators=(",", ":"))
+    return f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
 
 
 def _home() -> Path:

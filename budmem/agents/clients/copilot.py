@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,16 +11,17 @@ from typing import Any
 from budmem.agents import hook_tables, payloads, settings_files
 from budmem.agents.events import Event, Kind, Reply
 from budmem.agents.payloads import text_at
-from budmem.agents.settings_files import JsonFile, Part, Scope, Settings, peek, present
+from budmem.agents.settings_files import JsonFile, Part, Place, Scope, Settings, peek, present
 
 TITLE = "Copilot"
 MAX_REPLY_BYTES = 9_500  # after a tool it cuts context at about 10,000
 SIGNS = [".github/copilot-instructions.md", ".github/instructions", ".github/hooks"]
+APPROVAL = "Copilot runs the hooks once you trust this folder. Its CLI and VS Code ask when they start here."
 DEFERRED: tuple[Kind, ...] = ("compaction",)
 
 _CLI = payloads.Tools(("Bash",), ("Read",), ("Write", "Edit"))
 _VS_CODE = payloads.Tools(
-    ("run_in_terminal",),
+    ("run_in_terminal", "send_to_terminal"),
     ("read_file",),
     (
         "create_file",
@@ -41,14 +43,21 @@ _TOOLS = payloads.Tools(
     edits="replacements",
     patch=("input", "patch"),
 )
-_FAILED = r"<[^<>\n]*exit code (?!0\b)-?\d+>\s*\Z"
+_TASK = "create_and_run_task"
+_WAITERS = ("read_bash", "read_powershell")  # give the result of a command that ran in the background
+_FAILED = r"(?:<[^<>\n]*exit code|Command exited with code) (?!0\b)-?\d+>?\s*\Z"
+# How the prompts open that the CLI writes itself. Nothing else in their payload tells them from the user's.
+_NOT_TYPED = (
+    "You have not yet marked the task as complete",
+    "You are now in fleet mode.",
+    "The user explicitly invoked the ",
+    "Analyze this codebase and create a .github/copilot-instructions.md",
+)
 
 
 def _hook(seconds: int, matcher: str = "") -> Settings:
-    """A status other than 0 denies the tool, in PowerShell too."""
-    windows = "if (Get-Command budmem -ErrorAction Ignore) { budmem hook --client copilot }; exit 0"
-    hook = {"type": "command", "command": hook_tables.command("copilot"), "powershell": windows, "timeoutSec": seconds}
-    return hook | ({"matcher": matcher} if matcher else {})
+    lines = {"command": hook_tables.command("copilot"), "powershell": hook_tables.powershell("copilot")}
+    return {"type": "command", **lines, "timeoutSec": seconds} | ({"matcher": matcher} if matcher else {})
 
 
 # With these names the CLI sends the fields that VS Code does. VS Code ignores matchers.
@@ -56,7 +65,7 @@ _HOOKS = {
     "SessionStart": _hook(60),
     "UserPromptSubmit": _hook(30),
     "PreToolUse": _hook(30, _CLI.guarded),
-    "PostToolUse": _hook(30, _CLI.every),
+    "PostToolUse": _hook(30, "|".join((_CLI.every, *_WAITERS))),
     "PreCompact": _hook(60),
     "Stop": _hook(60),
     "SessionEnd": _hook(30),
@@ -70,13 +79,16 @@ def is_calling(payload: object) -> bool:
 def read_event(payload: Any) -> Event | None:
     if not (event := payloads.read_event(sys.modules[__name__], payload, payloads.KINDS, _TOOLS)):
         return None
-    event = payloads.never_repeated(event)
     if not event.transcript and (session := Path(text_at(payload, "session_id")).name):
         event = event._replace(transcript=_home() / "session-state" / session / "events.jsonl")
-    output = text_at(payload.get("tool_result"), "text_result_for_llm")
-    if event.command and (status := re.search(_FAILED, output)):
+    event = payloads.echoing(payloads.never_repeated(event), "runSubagent")
+    if text_at(payload, "tool_name") == _TASK:
+        task = present(payload.get("tool_input"), "task", dict)
+        return event._replace(command=f"{text_at(task, 'command')} {shlex.join(map(str, present(task, 'args', list)))}")
+    output = text_at(payload.get("tool_result"), "text_result_for_llm") or text_at(payload, "tool_response")
+    if text_at(payload, "tool_name") in (*_TOOLS.shells, *_WAITERS) and (status := re.search(_FAILED, output)):
         return payloads.failed(event, output[: status.start()])
-    return event
+    return event._replace(delegated=event.delegated or event.prompt.lstrip().startswith(_NOT_TYPED))
 
 
 def answer(event: Event, reply: Reply) -> dict[str, object]:
@@ -89,11 +101,22 @@ def may_hold_words(line: bytes) -> bool:
 
 
 def typed(record: dict[str, Any]) -> str:
-    return text_at(record.get("data"), "content") if record.get("type") == "user.message" else ""
+    data = present(record, "data", dict)
+    is_sent = (
+        record.get("agentId") or data.get("isAutopilotContinuation") or text_at(data, "source") not in ("", "user")
+    )
+    return text_at(data, "content") if record.get("type") == "user.message" and not is_sent else ""
 
 
 def rule_files(base: Path) -> list[str]:
-    return ["AGENTS.md", ".github/copilot-instructions.md", ".github/instructions/budmem.instructions.md"]
+    """VS Code reads those of other clients only if it is set to."""
+    others = ["CLAUDE.md", "GEMINI.md", ".claude/rules/budmem.md"] * bool(os.environ.get("COPILOT_CLI"))
+    return ["AGENTS.md", ".github/copilot-instructions.md", ".github/instructions/budmem.instructions.md", *others]
+
+
+def skills_folder(scope: Scope) -> Place:
+    is_moved = not scope.base and os.environ.get("COPILOT_HOME")
+    return Place(_home().absolute() / "skills") if is_moved else settings_files.shared_skills(scope)
 
 
 def parts(scope: Scope) -> Iterator[Part]:
@@ -106,11 +129,9 @@ def parts(scope: Scope) -> Iterator[Part]:
         )
 
 
-def left_to_do(scope: Scope, base: Path) -> str:
+def is_approved(scope: Scope, base: Path) -> bool:
     trusted = present(peek(_home() / "config.json"), "trustedFolders", list)
-    if not scope.base or any(isinstance(folder, str) and base.is_relative_to(folder) for folder in trusted):
-        return ""
-    return "Copilot runs the hooks once you trust this folder. Its CLI and VS Code ask when they start here."
+    return not scope.base or any(isinstance(folder, str) and base.is_relative_to(folder) for folder in trusted)
 
 
 def _home() -> Path:

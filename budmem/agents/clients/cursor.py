@@ -16,6 +16,7 @@ from budmem.agents.settings_files import MCP_SERVER, JsonFile, Part, Scope, Sett
 TITLE = "Cursor"
 MAX_REPLY_BYTES = 9_500  # it documents no limit, so this is that of the strictest client
 SIGNS = [".cursor", ".cursorrules"]
+APPROVAL = "Cursor runs a project's hooks only in a workspace that you trust."
 DEFERRED: tuple[Kind, ...] = ("prompt", "compaction")
 
 _KINDS: dict[str, Kind] = {
@@ -26,17 +27,22 @@ _KINDS: dict[str, Kind] = {
 _TOOLS = payloads.Tools(
     ("Shell",),
     ("Read",),
-    ("Write", "Delete"),
+    ("Write", "Delete", "ApplyPatch"),
     folder=("working_directory", "cwd"),
     path=("file_path", "path"),
     content=("content", "contents"),
+    patch=("input", "patch"),
 )
+# How the prompts open that Cursor writes itself.
+_NOT_TYPED = ("Briefly inform the user about the task result", "Perform any necessary follow-up actions")
 # A server of the user's own settings does not start in the project.
 _SERVER = {**MCP_SERVER, "env": {"CLAUDE_PROJECT_DIR": "${workspaceFolder}"}}
 
+skills_folder = settings_files.shared_skills
+
 
 def _hook(seconds: int, matcher: str = "") -> Settings:
-    return {"command": hook_tables.command("cursor"), "timeout": seconds} | ({"matcher": matcher} if matcher else {})
+    return {"command": hook_tables.native("cursor"), "timeout": seconds} | ({"matcher": matcher} if matcher else {})
 
 
 # A search is often the first tool of a task, and so the first chance to give the notes for its prompt.
@@ -60,13 +66,15 @@ def read_event(payload: Any) -> Event | None:
     """A window may have several roots, and the hook may run in none of them."""
     if not isinstance(payload, dict):
         return None
-    roots = [root for root in present(payload, "workspace_roots", list) if isinstance(root, str)]
+    listed = (root for root in present(payload, "workspace_roots", list) if isinstance(root, str))
+    roots = [re.sub(r"^/(?=[A-Za-z]:)", "", root) for root in listed]  # on Windows, they come as /c:/Users
     at = text_at(payload.get("tool_input"), *_TOOLS.path, *_TOOLS.folder) or text_at(payload, "cwd")
     root = next((root for root in roots if Path(at).is_relative_to(root)), roots[0] if roots else "")
     known = {"cwd": text_at(payload, "cwd") or root, "session_id": text_at(payload, "conversation_id", "session_id")}
     if not (event := payloads.read_event(sys.modules[__name__], payload | known, _KINDS, _TOOLS)):
         return None
     event = payloads.never_repeated(event)._replace(project=Path(root) if root else event.project)
+    event = event._replace(delegated=event.delegated or event.prompt.lstrip().startswith(_NOT_TYPED))
     if event.command and event.kind == "failure" and text_at(payload, "failure_type") != "permission_denied":
         return event if payload.get("is_interrupt") else payloads.failed(event, text_at(payload, "error_message"))
     with suppress(ValueError, RecursionError):
@@ -87,7 +95,8 @@ def may_hold_words(line: bytes) -> bool:
 
 def typed(record: dict[str, Any]) -> str:
     text = joined_text(present(record, "message", dict).get("content")) if record.get("role") == "user" else ""
-    return "\n\n".join(query.strip("\n") for query in re.findall(r"(?s)<user_query>(.*?)(?:</user_query>|\Z)", text))
+    queries = re.findall(r"(?s)<user_query>(.*?)(?:</user_query>|\Z)", text)
+    return "\n\n".join(query.strip("\n") for query in queries if not query.lstrip().startswith(_NOT_TYPED))
 
 
 def rule_files(base: Path) -> list[str]:
@@ -100,5 +109,5 @@ def parts(scope: Scope) -> Iterator[Part]:
     yield settings_files.server_in_json(JsonFile(folder.within("mcp.json"), comments=True), "mcpServers", _SERVER)
 
 
-def left_to_do(scope: Scope, base: Path) -> str:
-    return ""
+def is_approved(scope: Scope, base: Path) -> bool | None:
+    return None if scope.base else True

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,10 @@ from budmem.agents.settings_files import JsonFile, Part, Scope, Settings, peek, 
 TITLE = "Gemini CLI"
 MAX_REPLY_BYTES = 60_000  # it has no limit, and this much was seen to arrive
 SIGNS = [".gemini", "GEMINI.md"]
+APPROVAL = (
+    "Gemini CLI runs hooks only in a folder that you trust, so start it here and trust this one."
+    " It skips a project's hooks when it starts in a subfolder, and `--user` covers that."
+)
 # Without a terminal it puts a start's context before the prompt, and drops that whole message when the session resumes.
 DEFERRED: tuple[Kind, ...] = ("start", "compaction")
 
@@ -23,7 +28,6 @@ _KINDS: dict[str, Kind] = {
     "BeforeAgent": "prompt",
     "BeforeTool": "before_tool",
     "AfterTool": "after_tool",
-    "PreCompress": "compaction",
     "AfterAgent": "stop",
     "SessionEnd": "end",
 }
@@ -31,20 +35,24 @@ _TOOLS = payloads.Tools(
     ("run_shell_command",), ("read_file",), ("write_file", "replace"), folder=("dir_path",), everywhere="allow_multiple"
 )
 _FAILED = r"(?m)^Exit Code: (?!0\b)"
-_INJECTED = r"(?s)<(hook_context|session_context|state_snapshot)>.*?(?:</\1>|\Z)|--- Content from referenced files.*"
+_INJECTED = r"(?s)<(hook_context|session_context)>.*?(?:</\1>|\Z)|--- Content from referenced files ---.*"
+_SUMMARY = "<state_snapshot>"
+_SUBAGENT = "invoke_agent"
+_TELLING_LINE = 20  # characters
+
+skills_folder = settings_files.shared_skills
 
 
 def _group(seconds: int, matcher: str = "") -> Settings:
-    return hook_tables.group("gemini", 1000 * seconds, matcher, name="budmem")
+    return hook_tables.group(hook_tables.native("gemini"), 1000 * seconds, matcher, name="budmem")
 
 
-# A tool's matcher is searched for in its name. PreCompress also comes before every request, as "auto".
+# A tool's matcher is searched for in its name. PreCompress is of no use, since it comes before every request.
 _HOOKS = {
     "SessionStart": _group(60),
     "BeforeAgent": _group(30),
     "BeforeTool": _group(30, f"^({_TOOLS.guarded})$"),
-    "AfterTool": _group(30, f"^({_TOOLS.every})$"),
-    "PreCompress": _group(60, "manual"),
+    "AfterTool": _group(30, f"^({_TOOLS.every}|{_SUBAGENT})$"),
     "AfterAgent": _group(60),
     "SessionEnd": _group(30),
 }
@@ -58,12 +66,23 @@ def is_calling(payload: object) -> bool:
 
 def read_event(payload: Any) -> Event | None:
     event = payloads.read_event(sys.modules[__name__], payload, _KINDS, _TOOLS)
-    if not event or (event.kind == "compaction" and text_at(payload, "trigger") != "manual"):
+    if not event or event.source == "resume":  # what was given with a prompt is still in the history
         return None
+    if text_at(payload, "tool_name") == _SUBAGENT:  # its hooks pass for the main agent's, so it has used up notes
+        return event._replace(source="subagent")
+    if event.kind in ("prompt", "after_tool"):
+        event = event._replace(lost=next((str(at) for at, _ in payloads.lines_with(event.transcript, _SUMMARY)), ""))
     result = payload.get("tool_response")
     if event.command and re.search(_FAILED, text_at(result, "llmContent")):
         return payloads.failed(event, text_at(result, "returnDisplay", "llmContent"))
-    return event._replace(prompt=_own(event.prompt))
+    return event._replace(prompt=_own(event.prompt), is_echo=partial(_is_command, event))
+
+
+def _is_command(event: Event) -> bool:
+    """A custom command comes as the text that it stands for."""
+    files = (file for folder in (event.cwd / ".gemini", _home()) for file in folder.glob("**/commands/**/*.toml"))
+    lines = (line.strip() for file in files for line in re.split(r"\n|\{.*\}", text_at(peek(file), "prompt")))
+    return any(len(line) >= _TELLING_LINE and line in event.prompt for line in lines)
 
 
 def answer(event: Event, reply: Reply) -> dict[str, object]:
@@ -75,7 +94,8 @@ def may_hold_words(line: bytes) -> bool:
 
 
 def typed(record: dict[str, Any]) -> str:
-    return _own(joined_text(record.get("content"))) if record.get("type") == "user" else ""
+    text = joined_text(record.get("displayContent") or record.get("content")) if record.get("type") == "user" else ""
+    return "" if _SUMMARY in text else _own(text)
 
 
 def _own(message: str) -> str:
@@ -86,7 +106,7 @@ def rule_files(base: Path) -> list[str]:
     for folder in (base / ".gemini", _home()):
         context = present(peek(folder / "settings.json"), "context", dict)
         if names := present(context, "fileName", list) or text_at(context, "fileName").splitlines():
-            return [name for name in names if isinstance(name, str)]
+            return ["GEMINI.md", *(name for name in names if isinstance(name, str))]
     return ["GEMINI.md"]
 
 
@@ -96,17 +116,16 @@ def parts(scope: Scope) -> Iterator[Part]:
     yield settings_files.server_in_json(file, "mcpServers")
 
 
-def left_to_do(scope: Scope, base: Path) -> str:
-    """The rule for the nearest folder decides."""
+def is_approved(scope: Scope, base: Path) -> bool:
+    """The rule for the nearest folder decides, for the user's own hooks too."""
+    trust = present(present(peek(_home() / "settings.json"), "security", dict), "folderTrust", dict)
+    if os.environ.get("GEMINI_CLI_TRUST_WORKSPACE") == "true" or trust.get("enabled") is False:
+        return True
     rules = peek(Path(os.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or _home() / "trustedFolders.json"))
-    levels = {Path(path).parent if level == "TRUST_PARENT" else Path(path): level for path, level in rules.items()}
-    nearest = next((levels[folder] for folder in (base, *base.parents) if folder in levels), "DO_NOT_TRUST")
-    if nearest != "DO_NOT_TRUST" or not scope.base:
-        return ""
-    return (
-        "Gemini CLI runs the hooks once you trust this folder, and only when it starts here, not in a subfolder."
-        " Start it here, and trust the folder when it asks."
-    )
+    levels = {
+        Path(os.path.realpath(f"{path}/.." if rules[path] == "TRUST_PARENT" else path)): rules[path] for path in rules
+    }
+    return next((levels[folder] != "DO_NOT_TRUST" for folder in (base, *base.parents) if folder in levels), False)
 
 
 def _home() -> Path:

@@ -4,7 +4,7 @@ import { execFile } from "node:child_process";
 
 const TIMEOUT_MS = 60_000;
 const LATEST_MESSAGES = 200;
-const GUARDED = ["bash", "write", "edit", "multiedit", "apply_patch"];
+const GUARDED = ["bash", "write", "edit", "apply_patch"];
 
 export const Budmem = async ({ client, directory }) => {
   // The user's copy and the project's may both be loaded.
@@ -29,7 +29,10 @@ export const Budmem = async ({ client, directory }) => {
   const start = (session) => {
     const name = "experimental.chat.system.transform";
     if (!starts.has(session))
-      starts.set(session, ask(name, session, { source: "resume" }));
+      starts.set(
+        session,
+        pending.then(() => ask(name, session, { source: "resume" })),
+      );
     return starts.get(session);
   };
 
@@ -47,6 +50,8 @@ export const Budmem = async ({ client, directory }) => {
     }
   };
 
+  let pending = Promise.resolve();
+
   const show = (message) => {
     const body = { message, variant: "info" };
     if (message) client.tui.showToast({ body }).catch(() => {});
@@ -56,6 +61,11 @@ export const Budmem = async ({ client, directory }) => {
     "experimental.chat.system.transform": async ({ sessionID }, { system }) => {
       const answer = sessionID ? await start(sessionID) : {};
       if (answer.for_agent) system.push(answer.for_agent);
+    },
+
+    "command.execute.before": async (_, { parts }) => {
+      for (const part of parts.filter(({ type }) => type === "text"))
+        part.metadata = { ...part.metadata, budmem: { typed: false } };
     },
 
     "chat.message": async ({ sessionID }, { message, parts }) => {
@@ -94,9 +104,12 @@ export const Budmem = async ({ client, directory }) => {
     event: async ({ event: { type, properties } }) => {
       if (type !== "session.idle" && type !== "session.compacted") return;
       const id = properties.sessionID;
-      const more = await conversation(id);
-      await ask(type, id, more);
       if (type === "session.compacted") starts.delete(id);
+      const sent = conversation(id).then((more) => ask(type, id, more));
+      pending = pending.then(() => sent);
     },
+
+    // Nothing waits for an event's handler, and `opencode run` ends as soon as the session is idle.
+    dispose: () => pending,
   };
 };

@@ -16,6 +16,7 @@ from budmem.agents.settings_files import JsonFile, Part, Scope, present
 TITLE = "OpenCode"
 MAX_REPLY_BYTES = 60_000  # it has no limit, and this much was seen to arrive
 SIGNS = [".opencode", "opencode.json", "opencode.jsonc"]
+APPROVAL = ""
 DEFERRED = ()
 
 _KINDS: dict[str, Kind] = {
@@ -29,7 +30,7 @@ _KINDS: dict[str, Kind] = {
 _TOOLS = payloads.Tools(
     ("bash",),
     ("read",),
-    ("write", "edit", "multiedit", "apply_patch"),
+    ("write", "edit", "apply_patch"),
     folder=("workdir",),
     path=("filePath",),
     old=("oldString",),
@@ -39,6 +40,8 @@ _TOOLS = payloads.Tools(
 )
 _SERVER = {"type": "local", "command": ["budmem", "mcp"]}
 _HEAD = {"$schema": "https://opencode.ai/config.json"}  # or OpenCode would add it, and change a committed file
+
+skills_folder = settings_files.shared_skills
 
 
 def is_calling(payload: object) -> bool:
@@ -67,7 +70,9 @@ def typed(record: dict[str, Any]) -> str:
 
 
 def _words(message: object) -> str:
-    text = joined_text([part for part in present(message, "parts", list) if not present(part, "synthetic", bool)])
+    """Less what a tool or a plugin has added, and the text of a command or a skill, which our plugin marks."""
+    own = (part for part in present(message, "parts", list) if not present(part, "synthetic", bool))
+    text = joined_text([part for part in own if "budmem" not in present(part, "metadata", dict)])
     with suppress(ValueError):  # `opencode run` quotes an argument that has spaces
         return str(json.loads(text, strict=False)) if text.startswith('"') else text
     return text
@@ -87,5 +92,5 @@ def parts(scope: Scope) -> Iterator[Part]:
     yield settings_files.server_in_json(JsonFile(config, comments=True, head=_HEAD), "mcp", _SERVER)
 
 
-def left_to_do(scope: Scope, base: Path) -> str:
-    return ""
+def is_approved(scope: Scope, base: Path) -> bool:
+    return True

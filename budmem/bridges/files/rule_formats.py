@@ -41,9 +41,7 @@ FORMATS = {
     AGENTS: Format("AGENTS.md", None, 32 * 1024, "Codex drops the rest, unless project_doc_max_bytes is raised"),
     "claude": Format(".claude/rules/{}.md", _claude, 40_000, "Claude Code warns that the file slows it down"),
     "cursor": Format(".cursor/rules/{}.mdc", _cursor),
-    "copilot": Format(
-        ".github/instructions/{}.instructions.md", _copilot, 4_000, "Copilot's code review may drop the rest"
-    ),
+    "copilot": Format(".github/instructions/{}.instructions.md", _copilot),
 }
 
 
