@@ -68,4 +68,4 @@ def _show_behind(updates: list[Update], source: str) -> None:
     if any(update.by_hand is not None for update in updates):
         output.say(f"Nothing was written. Make any change that you want in {source}, and run `budmem publish --force`.")
     else:
-        output.say("Run `budmem publish`, with the same --to.")
+        output.say("Run this without --check to bring them up to date.")

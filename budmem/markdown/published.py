@@ -12,7 +12,9 @@ OWN_FILE = f"{MARK}publish wrote this file"
 
 _FENCE = r"(\s*)(`{3,}(?!.*`)|~{3,})\s*([\w+-]*)"
 # Only a span that every client's parser takes for one. Outside those, `@path` would import a file.
-_CODE_OR_LIVE = r"(?<!`)(`++)(?:(?!\1).){1,2000}+\1(?!`)|\\?`|\\[\\@]|(?<![^\W_])@|<(?=[A-Za-z/!?])"
+_CODE_OR_LIVE = (
+    r"(?<!`)(`++)(?:(?!\1).){1,2000}+\1(?!`)|<https?://[^\s<>`]*+>|\\?`|\\[\\@]|(?<![^\W_])(?<!/)@|<(?=[A-Za-z/!?])"
+)
 _HARMLESS = {"`": "&#96;", "\\`": "&#96;", "@": "\\@", "<": "&lt;"}
 
 
@@ -45,7 +47,7 @@ def without_own(text: str) -> str:
 
 def bullet(text: str) -> str:
     """A list item that can hold no marker, import, comment or tag, and leaves no code open."""
-    lines = _inert_lines(printable(text).replace(MARK, f"&lt;{MARK[1:]}").strip().split("\n"))
+    lines = _inert_lines(re.sub(r"<(?=!-- (?:budmem:|prettier-))", "&lt;", printable(text)).strip().split("\n"))
     return "- " + "\n".join(f"  {line}".rstrip() for line in lines).lstrip()
 
 

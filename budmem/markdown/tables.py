@@ -2,7 +2,9 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from itertools import zip_longest
 
 from budmem.entry import Entry
 from budmem.markdown.document import Document, Span
@@ -46,6 +48,19 @@ def heads_of_rows(document: Document) -> dict[str, str]:
         if span.start < end:
             heads[span.entry.id] = head
     return heads
+
+
+def spelt_out(document: Document, entries: Iterable[Entry]) -> Iterator[Entry]:
+    """So that each stands alone: a table's head is left out, and every cell of a row follows its column's name."""
+    heads = heads_of_rows(document)
+    for entry in entries:
+        if (head := heads.get(entry.id)) is None:
+            yield entry
+        elif head != entry.text:
+            row, _, rest = entry.text.partition("\n")
+            names, cells = ([cell.strip() for cell in _BAR.split(each.strip("| "))] for each in (head, row))
+            pairs = (": ".join(filter(None, pair)) for pair in zip_longest(names, cells) if pair[1])
+            yield replace(entry, title=entry.section or "", text=f"{'; '.join(pairs)}\n{rest}".strip())
 
 
 def ends(document: Document) -> dict[tuple[str | None, str], int]:

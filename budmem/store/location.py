@@ -104,6 +104,13 @@ def find_store(start: Path) -> Path | None:
     return None
 
 
+def package_of(root: Path) -> list[str]:
+    """For a store that lies within another, its folder from the git root; otherwise nothing."""
+    repo = find_repo(root)
+    is_nested = repo and repo != root and find_store(root.parent) not in (None, root)
+    return [f"{root.relative_to(repo).as_posix()}/"] if repo and is_nested else []
+
+
 def require_store(start: Path) -> Path:
     if (root := find_store(start)) is None:
         raise NoStoreError("There is no memory store here. Run `budmem init`, or name one with --store.")

@@ -1,5 +1,7 @@
 import json
+import os
 import re
+import subprocess
 import time
 
 import frontmatter
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from budmem.agents.hooks import respond
-from budmem.bridges.files.rule_formats import scope
+from budmem.bridges.files.rule_formats import portable, scope
 from budmem.markdown import published
 from budmem.store import Store
 from tests.secrets.samples import GITHUB
@@ -17,6 +19,7 @@ from tests.support import log_entry, posix_only
 
 pytestmark = pytest.mark.usefixtures("no_model")
 
+PRETTIER = os.environ.get("BUDMEM_TEST_PRETTIER")
 EVERYWHERE, SCOPED = "Invoices are numbered without gaps", "Amounts are integer cents"
 MEMORY = f"""# Long-term Memory
 
@@ -58,7 +61,7 @@ def test_links_become_each_formats_paths(stocked):
         ("./app/", ["app/**"]),
         ("Makefile", ["Makefile"]),
         ("gone", ["gone/**"]),
-        ("web/[id]/a, b.ts", ["web/?id?/a? b.ts"]),
+        ("web/[id]/a, b.ts", ["web/*/a? b.ts"]),
         ("apps/*", ["apps/*", "apps/*/**"]),
         ("lib/**", ["lib/**"]),
         ("https://example.com/a", []),
@@ -68,7 +71,7 @@ def test_links_become_each_formats_paths(stocked):
 def test_a_link_as_a_scope(stocked, link, globs):
     stocked.write("Makefile", "")
     stocked.write("web/[id]/a, b.ts", "")
-    assert list(scope(Store(stocked.root), [link])) == globs
+    assert list(map(portable, scope(Store(stocked.root), [link]))) == globs
 
 
 @pytest.mark.parametrize("text", ["# Ours\n", "# Ours", "\ufeff# Ours\r\n\r\n- One\r\n", "```\n{markers}\n```\n"])
@@ -109,6 +112,31 @@ def test_a_checkout_with_other_line_ends_is_up_to_date(stocked):
     assert len(stocked.json("search", "invoices")["hits"]) == 1
 
 
+@pytest.mark.skipif(not PRETTIER, reason="BUDMEM_TEST_PRETTIER does not name Prettier")
+def test_prettier_puts_nothing_behind(stocked):
+    stocked.write("MEMORY.md", MEMORY + "- Do *so*:\n\n  ```js\n  foo('a')\n  ```\n")
+    stocked.write(".prettierignore", "MEMORY.md\n")
+    stocked.run("publish", *ALL)
+    stocked.run("install", "--client", "opencode")
+    subprocess.run([PRETTIER, "--check", ".agents", ".opencode"], cwd=stocked.root, check=True)
+    subprocess.run([PRETTIER, "--write", "--single-quote", "--prose-wrap=always", "."], cwd=stocked.root, check=True)
+    stocked.run("publish", "--check")
+
+
+def test_table_rows_and_addresses_stay_readable(stocked):
+    addresses = "See https://example.com/@scope/x and <https://example.com/a>"
+    stocked.write("MEMORY.md", f"| Task | Command |\n|---|---|\n| Test | `make test` |\n\n- {addresses}\n")
+    stocked.run("publish")
+    assert re.findall(r"(?m)^- (.*)", stocked.read("AGENTS.md")) == ["Task: Test; Command: `make test`", addresses]
+
+
+def test_a_warning_says_why_the_team_would_get_nothing(project):
+    project.write_log(log_entry("Only logged"))
+    project.write(".gitignore", ".cursor\n")
+    said = project.run("publish", "--to", "cursor").stderr
+    assert "`budmem promote`" in said and "Git ignores .cursor/rules/budmem.mdc" in said
+
+
 def test_nothing_personal_stale_superseded_or_secret_is_published(stocked):
     stocked.run("add", "--global", "I like tabs")
     stocked.write_log(log_entry("Only logged"))
@@ -121,7 +149,7 @@ def test_nothing_personal_stale_superseded_or_secret_is_published(stocked):
 
 
 @pytest.mark.parametrize("name", ["AGENTS.md", ".cursor/rules/budmem.mdc"])
-@pytest.mark.parametrize("edit", ["Invoices may have gaps", f"{EVERYWHERE}\n- And more", ""])
+@pytest.mark.parametrize("edit", ["Invoices may have gaps", f"{EVERYWHERE}\n- And more", "", f"{EVERYWHERE}*"])
 def test_a_hand_edit_is_shown_and_kept_until_it_is_forced(stocked, name, edit):
     stocked.run("publish", *ALL)
     clean = stocked.files()
@@ -174,6 +202,7 @@ def test_two_stores_of_one_repository_publish_side_by_side(stocked):
     for folder in (".", "app", "."):
         stocked.run("publish", *ALL, cwd=folder)
     stocked.run("publish", "--check", cwd="app")
+    assert "- Refunds need a reason\n  Applies to `app/**`." in stocked.read("AGENTS.md")
     assert len(holding(stocked, "Refunds")) == 5 and len(holding(stocked, EVERYWHERE)) == 4
 
 
@@ -223,7 +252,23 @@ def test_the_start_does_not_repeat_what_the_client_has_loaded(stocked, client, t
     assert list(dict.fromkeys(re.findall(r"- \[\w+\] (.*?)\\n", told))) == [*expected, "Invoices are numbered"]
 
 
-pieces = ["@a.md", " @/etc/hosts", "`", "``", "```", "~~~", "\n", "\n\n", "    ", "\\", "**", "x", "<!--", "-->", "<b>"]
+pieces = [
+    "@a.md",
+    " @/etc/hosts",
+    "`",
+    "``",
+    "```",
+    "~~~",
+    "\n",
+    "\n\n",
+    "    ",
+    "\\",
+    "**",
+    " x",
+    "<!--",
+    "-->",
+    "<b>",
+]
 texts = st.lists(st.sampled_from([*pieces, *published.markers("publish"), "- ", "> "]), min_size=1).map("".join)
 
 

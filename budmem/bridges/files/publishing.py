@@ -10,20 +10,20 @@ from typing import NamedTuple
 
 from budmem.bridges.files import edits
 from budmem.bridges.files.edits import Edit
-from budmem.bridges.files.rule_formats import AGENTS, FORMATS, Format, scope, slug, stem
-from budmem.entry import Entry, derived_id, printable
+from budmem.bridges.files.rule_formats import AGENTS, FORMATS, Format, portable, scope, slug, stem
+from budmem.entry import Entry, code_span, derived_id, printable
 from budmem.errors import InvalidInputError, StoreError
 from budmem.markdown import published, sections
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.index import CURRENT
-from budmem.store import Store
+from budmem.store import Store, location
+from budmem.store.git import git
 from budmem.text.lines import BOM, lf_or_crlf, split_lines, with_block
 
 _HEADING = "Rules from this project's memory"
 _PATHS = "Applies to"
-# The first digest is of the text, and tells whether it is behind. The second is of its words, and tells a hand edit
-# from a formatter's.
-_SEAL = rf"(?m)^{BOM}?<!--.* Seal: (\w{{8}}) (\w{{8}}) -->[ \t]*\r?$"
+_SEAL = rf"(?m)^{BOM}?<!--.* Seal: (\w{{8}}) -->\r?$"  # a digest of what was written, which shows a hand edit
+_UNFORMATTED = "<!-- prettier-ignore-start -->", "<!-- prettier-ignore-end -->"
 _NEAR = 0.9  # of a limit
 
 Rules = dict[Entry, tuple[str, ...]]  # each with its globs
@@ -60,8 +60,9 @@ def advice(corpus: Corpus) -> str | None:
         return f"The published rules cannot be checked. {str(error).removesuffix(' Nothing was changed.')}"
     if not updates:
         return None
-    state = "were edited by hand" if any(each.by_hand is not None for each in updates) else "are behind"
-    return f"The published rules in {', '.join(each.name for each in updates)} {state}. Run `budmem publish`."
+    if edited := [each.name for each in updates if each.by_hand is not None]:
+        return f"The published rules in {', '.join(edited)} were edited by hand. `budmem publish --check` shows how."
+    return f"The published rules in {', '.join(each.name for each in updates)} are behind. Run `budmem publish`."
 
 
 @reconciled
@@ -76,24 +77,31 @@ def plan(corpus: Corpus, names: Sequence[str] = ()) -> Plan:
                 updates.append(update)
             if (size := len((update.edit.new or "").encode())) > _NEAR * form.limit > 0:
                 warnings.append(f"{update.name} comes to {size:,} bytes. Past {form.limit:,}, {form.past_limit}.")
+    if store.repo and (new := [each.name for each in updates if each.edit.old is None]):
+        for name in git.answer(store.repo, "--no-literal-pathspecs", "check-ignore", "--", *new).splitlines()[:1]:
+            warnings.append(f"Git ignores {name}, so it will not reach your team. Mend .gitignore.")
     return Plan(updates, len(rules), warnings)
 
 
 def _rules(corpus: Corpus) -> tuple[Rules, list[str]]:
+    from budmem.markdown import tables
     from budmem.markdown.parse import parse
     from budmem.secrets.filter import SecretFilter
 
     store = corpus.store
     if store.personal:
         raise InvalidInputError("Your personal store is never published.")
-    if parse(store.read(store.curated), store.curated).conflicted:
+    if (document := parse(store.read(store.curated), store.curated)).conflicted:
         raise StoreError(f"{store.curated} has git conflict markers. Run `budmem resolve` first.")
     secrets, rules, warnings = SecretFilter(store), {}, []
-    for entry in corpus.index.select(f"path = ? AND {CURRENT} ORDER BY line", store.curated):
+    entries = corpus.index.select(f"path = ? AND {CURRENT} ORDER BY line", store.curated)
+    for entry in tables.spelt_out(document, entries):
         if any(map(secrets.find, (entry.wording, entry.section or "", *entry.links))):
             warnings.append(f"{entry.path}:{entry.line} is left out, because it holds a secret. Run `budmem check`.")
         else:
-            rules[entry] = scope(store, entry.links)
+            rules[entry] = scope(store, entry.links) or scope(store, location.package_of(store.root))
+    if not entries:
+        warnings.append(f"{store.curated} has no entries. `budmem promote` copies one there from the daily logs.")
     return rules, warnings
 
 
@@ -124,7 +132,8 @@ def _files(store: Store, form: Format, rules: Rules) -> Iterator[Update]:
     wanted = {}
     for paths, own in groups.items():
         name = f"{stem(store)}-{slug(f'{paths[0][:40]} {derived_id(*paths)[:4]}')}" if paths else stem(store)
-        head = "\n".join(["---", *lines, "---\n\n"]) if form.head and (lines := form.head(paths)) else ""
+        lines = form.head(list(map(portable, paths))) if form.head else []
+        head = "\n".join(["---", *lines, "---\n\n"]) if lines else ""
         wanted[form.path.format(name)] = _sealed(head, _own_notice(store), _body(own, level=1))
     for name in dict.fromkeys([*wanted, *_own_files(store, form)]):
         path, old = _read(store, name)
@@ -169,36 +178,37 @@ def _body(rules: Rules, *, level: int, with_paths: bool = False) -> str:
             lines += [*[""] * bool(lines[-1]), f"{'#' * (level + 1)} {published.bullet(section)[2:]}", ""]
         lines.append(published.bullet(entry.wording))
         if paths and with_paths:
-            lines.append(f"  {_PATHS} {', '.join(f'`{path}`' for path in paths)}.")
-    return "\n".join(lines).rstrip() + "\n"
+            lines.append(f"  {_PATHS} {published.bullet(', '.join(map(code_span, paths)))[2:]}.")
+    return "\n\n".join((_UNFORMATTED[0], "\n".join(lines).rstrip(), _UNFORMATTED[1])) + "\n"
 
 
 def _sealed(head: str, notice: str, body: str) -> str:
-    return f"{head}{notice} Seal: {_digest(head + body)} {_digest(*_words(head + body))} -->\n\n{body}"
+    return f"{head}{notice} Seal: {_digest(head + body)} -->\n\n{body}"
 
 
-def _digest(*parts: str) -> str:
-    return hashlib.sha256("".join(parts).encode()).hexdigest()[:8]
+def _digest(text: str) -> str:
+    return hashlib.sha256("\n".join(_lines(text)).encode()).hexdigest()[:8]
 
 
-def _words(text: str) -> tuple[str, ...]:
-    """Less what a formatter changes: spaces, escapes, and the marks for emphasis, bullets and quotes."""
-    return tuple(re.sub(r"""(?m)[\\*_"']|^ *[-+](?=\s)""", "", re.sub(_SEAL, "", text.removeprefix(BOM))).split())
+def _lines(text: str) -> list[str]:
+    """Those that say something, less what git, an editor or a formatter does to line ends and to front matter."""
+    lines = filter(None, map(str.rstrip, re.sub(_SEAL, "", text.removeprefix(BOM)).split("\n")))
+    return [re.sub(r"^(applyTo:|  -) '(.*)'$", r'\1 "\2"', line) for line in lines]
 
 
 def _is_intact(text: str) -> bool:
-    return [words for _, words in re.findall(_SEAL, text)] == [_digest(*_words(text))]
+    return re.findall(_SEAL, text) == [_digest(text)]
 
 
 def _is_current(text: str, wanted: str) -> bool:
-    return _is_intact(text) and re.findall(_SEAL, text) == re.findall(_SEAL, wanted)
+    return _is_intact(text) and _lines(text) == _lines(wanted)
 
 
 def _by_hand(text: str, wanted: str) -> list[str] | None:
-    if _is_intact(text) or _words(text) in ((), _words(wanted)):
+    if _is_intact(text) or _lines(text) in ([], _lines(wanted)):
         return None
-    kept = {(), *map(_words, wanted.splitlines())}
-    return [printable(line) for line in text.splitlines() if _words(line) not in kept]
+    kept = set(_lines(wanted))
+    return [printable(line) for line in _lines(text) if line not in kept]
 
 
 def loaded(store: Store, names: Iterable[str], entries: Sequence[Entry]) -> set[Entry]:
@@ -210,5 +220,5 @@ def loaded(store: Store, names: Iterable[str], entries: Sequence[Entry]) -> set[
             if "AGENTS.md" not in pending and re.search(r"(?m)^@(?:\.\.?/)?AGENTS\.md\s*$", text):
                 pending.append("AGENTS.md")
     whole = "\n".join(text for text in texts if re.search(_SEAL, text))
-    items = {_words(item) for item in re.split(rf"(?m)^(?=\S|  {_PATHS} `)", whole)}
-    return {entry for entry in entries if whole and _words(published.bullet(entry.wording)) in items}
+    items = set(map(str.rstrip, re.split(rf"(?m)^(?=\S|  {_PATHS} `)", whole)))
+    return {entry for entry in entries if whole and published.bullet(entry.wording) in items}

@@ -55,7 +55,7 @@ def slug(text: str) -> str:
 
 
 def scope(store: Store, links: Iterable[str]) -> tuple[str, ...]:
-    """Links as globs from the git root, in the plain syntax that all the formats share."""
+    """Links as globs from the git root, with no braces."""
     return tuple(sorted({glob for link in links for glob in _globs(store, split_link(link)[0])}))
 
 
@@ -67,15 +67,16 @@ def _globs(store: Store, path: str) -> Iterator[str]:
         is_folder = (
             (store.base / found).is_dir() if found else path.endswith("/") or "." not in PurePosixPath(path).name
         )
-        yield _plain(re.sub(r"[\[\]{}()*]", "?", path)) + "/**" * is_folder
+        yield path.rstrip("/") + "/**" * is_folder
         return
     # As in a link, a glob of one part matches at any depth, and one that may match a folder has all in it.
     for each in globs.spellings(path if "/" in path.rstrip("/") else f"**/{path}"):
-        yield _plain(each)
+        yield each.rstrip("/")
         if each.endswith("/") or not ("." in PurePosixPath(each).name or each.endswith("**")):
-            yield f"{_plain(each)}/**"
+            yield f"{each.rstrip('/')}/**"
 
 
-def _plain(glob: str) -> str:
-    """With a wildcard for each character that would end the glob, or mean something else, in some format."""
-    return CONTROLS.sub("?", re.sub(r"""[,"`#:<\t\n]|^[!@'\s]""", "?", glob)).rstrip("/")
+def portable(glob: str) -> str:
+    """With a wildcard for each character that would end a glob, or mean something else, in some format."""
+    glob = re.sub(r"\[[^/\]]+\]", "*", glob)  # a set of characters, or the name of a route's folder
+    return CONTROLS.sub("?", re.sub(r"""[,"'`#:<{}()\[\]\t\n]|^[!@\s]""", "?", glob))
