@@ -134,6 +134,8 @@ class Codex(Client):
         self.environment["SCRIPTED_KEY"] = _KEY
         provider = f'{{name = "scripted", base_url = "{URL}/v1", env_key = "SCRIPTED_KEY", wire_api = "responses"}}'
         self._configure('model = "gpt-5.5"', 'model_provider = "scripted"', f"model_providers.scripted = {provider}")
+        # Its sandbox puts a .git into each folder that it may write to, and other tests would find one in /tmp.
+        self._configure("sandbox_workspace_write.exclude_slash_tmp = true")
 
     def _configure(self, *lines):
         path = self.home / ".codex/config.toml"
