@@ -65,9 +65,6 @@ class Client(Reader, Protocol):
     SIGNS: list[str]  # the files of a project that uses it
     APPROVAL: str  # what the user must do before the hooks run
 
-    def is_calling(self, payload: object) -> bool:
-        """Whether it sent an event to a hook that was registered for another client."""
-
     def read_event(self, payload: Any) -> Event | None: ...
 
     def answer(self, event: Event, reply: Reply) -> dict[str, object]: ...
@@ -82,3 +79,10 @@ class Client(Reader, Protocol):
 
     def rule_files(self, base: Path) -> Iterable[str]:
         """Those that it loads as a session starts, from the git root."""
+
+
+class Borrower(Client, Protocol):
+    """A client that may run the hooks of another."""
+
+    def is_calling(self, payload: object) -> bool:
+        """Whether it sent an event to such a hook."""

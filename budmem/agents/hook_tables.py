@@ -24,8 +24,13 @@ def powershell(client: str = "") -> str:
 
 
 def native(client: str) -> str:
-    """For a client that takes one command for all systems. The second is valid in any shell, but is not quiet."""
-    return f"{call(client)}; exit 0" if os.name == "nt" else command(client)
+    """For a client that takes one command for all systems."""
+    return _portable(client) if os.name == "nt" else command(client)
+
+
+def _portable(client: str) -> str:
+    """Valid in any shell, but not quiet."""
+    return f"{call(client)}; exit 0"
 
 
 def call(client: str) -> str:
@@ -69,7 +74,7 @@ def _is_ours(hook: object) -> bool:
     """As an install wrote it, on any system."""
     line = present(hook, "command", str)
     client = found[1] if (found := re.search(r"--client (\w+)", line)) else ""
-    return line in (command(client), f"{call(client)}; exit 0")
+    return line in (command(client), _portable(client))
 
 
 def hooked(settings: Settings) -> list[str]:

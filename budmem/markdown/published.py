@@ -51,7 +51,7 @@ def bullet(text: str) -> str:
     return "- " + "\n".join(f"  {line}".rstrip() for line in lines).lstrip()
 
 
-def inline(text: str) -> str:
+def _inert(text: str) -> str:
     return re.sub(_CODE_OR_LIVE, lambda found: _HARMLESS.get(found[0], found[0]), text)
 
 
@@ -60,7 +60,7 @@ def _inert_lines(lines: list[str]) -> Iterator[str]:
     rest = iter(lines)
     for line in rest:
         if not (opening := re.match(_FENCE, line)):
-            yield inline(line)
+            yield _inert(line)
             continue
         code = []
         for inner in rest:

@@ -2,9 +2,9 @@
 
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from budmem.agents.events import Client
+from budmem.agents.events import Borrower, Client
 from budmem.errors import InvalidInputError
 
 DEFAULT = "claude"
@@ -24,7 +24,9 @@ def named(name: str) -> Client:
 def calling(name: str, payload: object) -> Client:
     """The client that sent an event to the hook that was registered for `name`."""
     if name == DEFAULT and isinstance(payload, dict) and any(key in payload for key in _FOREIGN_KEYS):
-        return next((each for each in map(named, _BORROWERS) if each.is_calling(payload)), named(name))
+        for client in map(named, _BORROWERS):
+            if cast(Borrower, client).is_calling(payload):
+                return client
     return named(name)
 
 

@@ -66,10 +66,6 @@ def project_folder() -> Path | None:
     return Path(folder) if (folder := os.environ.get("CLAUDE_PROJECT_DIR")) else None
 
 
-def is_calling(payload: object) -> bool:
-    return False
-
-
 def read_event(payload: Any) -> Event | None:
     if not (event := payloads.read_event(sys.modules[__name__], payload, payloads.KINDS, _TOOLS)):
         return None

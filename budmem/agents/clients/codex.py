@@ -46,10 +46,6 @@ answer = payloads.nested_answer
 skills_folder = settings_files.shared_skills
 
 
-def is_calling(payload: object) -> bool:
-    return False
-
-
 def read_event(payload: Any) -> Event | None:
     """A command's folder, its exit status and the files that it read are not in the payload, but in the transcript."""
     event = payloads.read_event(sys.modules[__name__], payload, payloads.KINDS, _TOOLS)
@@ -93,8 +89,10 @@ def _own(message: str) -> str:
 
 def rule_files(base: Path) -> list[str]:
     """Past a size limit it drops the end of the file, which is where the published rules are."""
+    from budmem.bridges.files.rule_formats import AGENTS, FORMATS
+
     name = "AGENTS.override.md" if (base / "AGENTS.override.md").exists() else "AGENTS.md"
-    return [name] if (base / name).is_file() and (base / name).stat().st_size <= 32 * 1024 else []
+    return [name] if (base / name).is_file() and (base / name).stat().st_size <= FORMATS[AGENTS].limit else []
 
 
 def parts(scope: Scope) -> Iterator[Part]:

@@ -44,10 +44,6 @@ _HEAD = {"$schema": "https://opencode.ai/config.json"}  # or OpenCode would add 
 skills_folder = settings_files.shared_skills
 
 
-def is_calling(payload: object) -> bool:
-    return False
-
-
 def read_event(payload: Any) -> Event | None:
     if not (event := payloads.read_event(sys.modules[__name__], payload, _KINDS, _TOOLS)):
         return None

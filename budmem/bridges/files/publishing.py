@@ -95,11 +95,12 @@ def _rules(corpus: Corpus) -> tuple[Rules, list[str]]:
         raise StoreError(f"{store.curated} has git conflict markers. Run `budmem resolve` first.")
     secrets, rules, warnings = SecretFilter(store), {}, []
     entries = corpus.index.select(f"path = ? AND {CURRENT} ORDER BY line", store.curated)
+    package = scope(store, location.package_of(store.root))
     for entry in tables.spelt_out(document, entries):
         if any(map(secrets.find, (entry.wording, entry.section or "", *entry.links))):
             warnings.append(f"{entry.path}:{entry.line} is left out, because it holds a secret. Run `budmem check`.")
         else:
-            rules[entry] = scope(store, entry.links) or scope(store, location.package_of(store.root))
+            rules[entry] = scope(store, entry.links) or package
     if not entries:
         warnings.append(f"{store.curated} has no entries. `budmem promote` copies one there from the daily logs.")
     return rules, warnings

@@ -11,7 +11,6 @@ from budmem.curate.findings import Finding
 from budmem.entry import Entry, derived_id
 from budmem.markdown.document import Document
 from budmem.markdown.parse import ARCHIVE_SUFFIX, parse
-from budmem.markdown.published import without_own
 from budmem.secrets.filter import SecretFilter, leak_hash
 from budmem.secrets.leak import Leak, redaction
 from budmem.text.lines import split_lines
@@ -30,7 +29,7 @@ class Scanned:
 
     @cached_property
     def document(self) -> Document:
-        return parse(without_own(self.text) if self.is_rules else self.text, self.path, split=self.is_rules)
+        return parse(self.text, self.path, split=self.is_rules)
 
     @cached_property
     def leaks(self) -> list[Leak]:

@@ -28,7 +28,6 @@ from budmem.filenames import is_curated
 from budmem.markdown import sections
 from budmem.markdown.document import Document
 from budmem.markdown.parse import parse
-from budmem.markdown.published import without_own
 from budmem.recall.index.database import STAMPS, read_entry
 from budmem.recall.index.filters import as_column
 from budmem.store import disk
@@ -103,7 +102,7 @@ def _update_file(
     digest = _hash(text + "".join(warnings))
     if db.execute("UPDATE files SET stamp = ? WHERE path = ? AND digest = ?", (stamp, path, digest)).rowcount:
         return []
-    document = parse(without_own(text) if is_rules else text, path, split=is_rules)
+    document = parse(text, path, split=is_rules)
     for problem in [] if is_rules else document.problems:
         (warnings if problem.kind == "conflict-markers" else doubts).append(f"{path}:{problem.line}: {problem.message}")
     values = (path, stamp, digest, "\n".join(warnings) or None, _outline(document))
