@@ -17,6 +17,9 @@ class Config(NamedTuple):
     context_budget: int = 2000
     team_logs: bool = False
     services: Mapping[str, tuple[str, ...]] = MappingProxyType({})
+    inherit: bool = True
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
     secrets: str = "redact"
     detect_entropy: bool = True
     detect_personal_data: bool = True
@@ -37,9 +40,11 @@ class Config(NamedTuple):
     notes_push: bool = False
     mem0_user_id: str = "budmem"
     mem0_timeout: int = 30
+    users_include: tuple[str, ...] = ()  # no setting: the part of `include` that may lie outside the repository
 
 
-_DEFAULTS = Config(services={})._asdict()
+_DEFAULTS = {key: value for key, value in Config(services={})._asdict().items() if key != "users_include"}
+_LISTS = ("include", "exclude")  # each source adds to these
 _USER_ONLY = ("guards", "model", "author", "lock_timeout", "notes_fetch", "notes_push", "mem0_user_id", "mem0_timeout")
 _SWITCHES = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
 _EXPECTED = {bool: "true or false", int: "a whole number, 0 or more", str: "text", dict: 'a table of name = ["path"]'}
@@ -58,16 +63,19 @@ def data_dir() -> Path:
 
 
 def load(root: Path) -> Config:
-    values = _read(user_file())
-    committed = root / FILE_NAME
-    if committed.is_symlink():
+    users, committed, environment = _read(user_file()), {}, dict[str, Any]()
+    if (root / FILE_NAME).is_symlink():
         _warn("%s is a symbolic link, so it is ignored.", FILE_NAME)
     else:
-        values |= _without_privileges(_read(committed), values)
+        committed = _without_privileges(_read(root / FILE_NAME), users)
     for key in _DEFAULTS.keys() - {"services"}:
         if value := os.environ.get(name := f"BUDMEM_{key.upper()}"):
-            values[key] = _checked(key, value, name)
-    return Config(**values)
+            environment[key] = _checked(key, value.split(os.pathsep) if key in _LISTS else value, name)
+    lists: dict[str, Any] = {
+        key: (*committed.get(key, ()), *users.get(key, ()), *environment.get(key, ())) for key in _LISTS
+    }
+    lists["users_include"] = (*users.get("include", ()), *environment.get("include", ()))
+    return Config(**users | committed | environment | lists)
 
 
 def _without_privileges(committed: dict[str, Any], users: dict[str, Any]) -> dict[str, Any]:
@@ -105,6 +113,8 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _checked(key: str, value: object, source: str) -> object:
+    if key in _LISTS:
+        return tuple(filter(None, _paths(value, source)))
     kind = type(_DEFAULTS[key])
     if isinstance(value, str):
         value = _from_text(value.strip(), kind)
@@ -125,6 +135,6 @@ def _from_text(text: str, kind: type) -> object:
 
 def _paths(value: object, source: str) -> tuple[str, ...]:
     paths: list[Any] = value if isinstance(value, list) else [value]
-    if not all(isinstance(path, str) for path in paths):
+    if not all(isinstance(path, str) and "\0" not in path for path in paths):
         raise InvalidInputError(f"{source} must be a path or a list of paths.")
     return tuple(path.replace("\\", "/").removeprefix("./") for path in paths)

@@ -25,11 +25,11 @@ MAX_CUES = 20
 
 _BASE32 = "abcdefghijklmnopqrstuvwxyz234567"
 _LABEL_WIDTH = 80
-_ORIGIN_MARKS = {"personal": "personal", "instructions": "instruction file"}
+_ORIGIN_MARKS = {"project": "", "instructions": "instruction file"}
 # What would steer a terminal or reorder a line: controls other than tab and line feed, and direction overrides.
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
-Origin = Literal["project", "personal", "instructions"]
+Origin = Literal["project", "personal", "instructions", "inherited", "package", "shared"]
 Relation = Literal["duplicate", "similar", "conflict"]
 
 
@@ -163,6 +163,7 @@ class Entry:
     log_path: str | None = None
     section: str | None = None
     origin: Origin = "project"
+    store: str = ""  # unless it is the project's or personal: the way to its store from the one that was opened
 
     @property
     def label(self) -> str:
@@ -262,9 +263,18 @@ def cue_text(entry: Entry) -> str:
     return "; ".join(cue[:MAX_CUE] for cue in entry.when[:MAX_CUES])
 
 
+def file_of(entry: Entry) -> str:
+    """The path of its file from the store that was opened. A personal entry's is from the personal store."""
+    return f"{entry.store}/{entry.path}" if entry.store else entry.path
+
+
 def marks(entry: Entry) -> list[str]:
     """What sets an entry apart from a current one of the project."""
-    found = (_ORIGIN_MARKS.get(entry.origin), "superseded" * entry.superseded, "stale" * bool(entry.stale))
+    found = (
+        _ORIGIN_MARKS.get(entry.origin, entry.origin),
+        "superseded" * entry.superseded,
+        "stale" * bool(entry.stale),
+    )
     return list(filter(None, found))
 
 

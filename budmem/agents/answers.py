@@ -25,7 +25,7 @@ def reply_to(root: Path, event: Event, data: bytes, started: float) -> Reply:
 def _once(store: Store, event: Event, data: bytes, started: float) -> Reply:
     if not store.config.hooks:
         return Reply()
-    with sessions.turn(store, data, event.caller, started) as ours, closing(Corpus(store)) as corpus:
+    with sessions.turn(store, data, event.caller, started) as ours, closing(Corpus(store, reads_rules=False)) as corpus:
         if not ours:
             return Reply()
         is_lost = event.kind == "compaction" or reminders.has_newly_lost(corpus, event)
@@ -51,8 +51,8 @@ def _relayed(corpus: Corpus, event: Event, reply: Reply) -> Reply:
 
 
 def _holder(corpus: Corpus, event: Event) -> tuple[Store, str]:
-    """The last store is the personal one, if there is one, whose notes must stay out of the project's folder."""
-    return corpus.stores[-1].store, derived_id(event.agent)
+    """The personal store, if there is one, whose notes must stay out of the project's folder; or else the topmost."""
+    return [each.store for each in corpus.stores if not each.store.included_by][-1], derived_id(event.agent)
 
 
 def _start(corpus: Corpus, event: Event) -> Reply:
@@ -65,7 +65,7 @@ def _start(corpus: Corpus, event: Event) -> Reply:
     guide = status_block.guide(corpus.store)
     return Reply(
         _joined(reminders.at_start(corpus, event, beside=guide), guide),
-        _joined(*(f"budmem: {each}" for each in corpus.store.hidden)),
+        _joined(*(f"budmem: {each}" for each in (*corpus.store.hidden, *corpus.problems))),
     )
 
 
@@ -79,6 +79,7 @@ def _prompt(corpus: Corpus, event: Event) -> Reply:
     if not (corpus.store.personal or event.delegated) and (found := find_learnings(words)) and not event.is_echo():
         from budmem.agents.prompt_capture import learn
 
+        corpus.index.reads_rules = any(each.action == "save" for each in found)  # for the check before an append
         learned = learn(corpus, event, found)
     with suppress(BudmemError, OSError):  # whatever becomes of the search, the user must hear of what was saved
         notes = reminders.for_prompt(corpus, event, words, beside=learned.for_agent)

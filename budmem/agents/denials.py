@@ -1,14 +1,15 @@
 """The answer before a tool call: a denial if it would break a guard, and otherwise none. A failure lets it through."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from budmem.agents.events import Event, Reply
 from budmem.errors import BudmemError
 from budmem.operations import guards
+from budmem.rules.breaches import paths_of
 from budmem.rules.guard import Breach, Call
-from budmem.store import Store, location
+from budmem.store import Store, location, relatives
 from budmem.store.local import journal
 
 _MOST_RULES = 3
@@ -18,10 +19,11 @@ _RULE_WIDTH = 600
 def reply_to(root: Path, event: Event, data: bytes, started: float) -> Reply:
     if not (event.command or event.writes):
         return Reply()
-    stores = list(_stores(root))
+    call = Call(event.cwd, event.command, event.writes)
+    stores = _stores(root, call)
     try:
         project = root if root != location.personal_root() else event.project or event.cwd
-        verdict = guards.try_call(stores, Call(event.cwd, event.command, event.writes), project)
+        verdict = guards.try_call(stores, call, project)
     except Exception as error:
         _log_failure(root, error)
         raise
@@ -38,14 +40,16 @@ def reply_to(root: Path, event: Event, data: bytes, started: float) -> Reply:
     return Reply(denial=_reason(verdict.breaches, _warnings(root, verdict.breaches[:_MOST_RULES])))
 
 
-def _stores(root: Path) -> Iterator[Store]:
+def _stores(root: Path, call: Call) -> list[Store]:
     """Each under its own settings, so that a clone cannot switch off the user's personal guards."""
-    for each in location.roots_from(root):
-        try:
-            if (store := Store(each)).config.hooks:
-                yield store
-        except BudmemError as error:
-            _log_failure(each, error)
+    try:
+        store = Store(root)
+        stores = relatives.read_with(store, paths_of(store, call) if store.repo else ())
+    except BudmemError as error:
+        _log_failure(root, error)
+        personal = location.personal_root()
+        return _stores(personal, call) if root != personal and location.is_store(personal) else []
+    return sorted((each for each in stores if each.config.hooks), key=lambda each: each is not store)
 
 
 def _log_failure(root: Path, error: Exception) -> None:
@@ -58,7 +62,9 @@ def _warnings(root: Path, breaches: Sequence[Breach]) -> dict[str, str]:
     with suppress(Exception):
         from budmem.operations.doubts import warnings_by_id
 
-        return warnings_by_id(root, [breach.guard.id for breach in breaches])
+        guards = [breach.guard for breach in breaches if breach.guard.origin not in ("personal", "shared")]
+        found = (warnings_by_id(root / place, [g.id for g in guards]) for place in {guard.store for guard in guards})
+        return {entry_id: warning for each in found for entry_id, warning in each.items()}
     return {}
 
 
@@ -69,7 +75,7 @@ def _reason(breaches: Sequence[Breach], warnings: Mapping[str, str]) -> str:
 
     lines = ["budmem stopped this call, because it breaks a saved rule."]
     for breach in breaches[:_MOST_RULES]:
-        owner = "Personal rule" if breach.guard.origin == "personal" else "Rule"
+        owner = "Rule" if breach.guard.origin == "project" else f"{breach.guard.origin.title()} rule"
         lines += [f"{owner} {breach.guard.id}: {shorten(breach.guard.text, _RULE_WIDTH)}", f"  {matched(breach)}"]
         if warning := warnings.get(breach.guard.id):
             lines.append(f"  ({warning})")

@@ -1,21 +1,23 @@
 """The notes that an agent is given unasked: at the start, and for a prompt, a file or a failure."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
 from budmem.agents.events import Event
 from budmem.entry import Entry, derived_id
-from budmem.operations.context import PASSING_BUDGET, fit, project_of
+from budmem.operations.context import PASSING_BUDGET, fit, for_file, project_of
 from budmem.operations.context import for_prompt as choose_for_prompt
 from budmem.operations.doubts import warnings_for
 from budmem.operations.search import count_uses
 from budmem.recall import context
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.store import relatives
 from budmem.store.local import journal, sessions
 
 # These arrive in the middle of work, so they are few and small.
-_FOR_FILE = 12
+_BY_NAME = 12
 _FOR_SERVICE = 5
 _MOST_FILES = 20  # of one patch
 _SHORT_PROMPT = 8  # words
@@ -40,27 +42,34 @@ def mark_told(corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: 
     return [entry for entry, key in keys.items() if key in new]
 
 
+def _take_back(corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: str) -> None:
+    for each in corpus.stores:
+        keys = [derived_id(entry.id, entry.wording, when) for entry in each.own(entries) for when in ("", occasion)]
+        sessions.take_back(each.store, derived_id(event.agent), keys)
+
+
 @reconciled
 def at_start(corpus: Corpus, event: Event, *, beside: str) -> str:
     started = time.perf_counter()
     budget = _budget(event, corpus.store.config.context_budget, beside)
     entries, beyond = context.standing(corpus, budget)
-    notes = fit(corpus, _not_loaded(corpus, event, entries), budget, beyond=beyond)
+    unknown = partial(_not_loaded, corpus, event)
+    notes = fit(corpus, unknown(entries), budget, beyond=beyond)
     # An entry that was only named may still come in full, when a prompt or a file calls for it.
     mark_told(corpus, event, [entry for entry in notes.entries if context.note(entry) in notes.text])
     # So may an older one: it only fills the room, and says nothing of when it matters.
-    notes = context.with_older(corpus, notes, budget, partial(warnings_for, corpus.store))
+    notes = context.with_older(corpus, notes, budget, partial(warnings_for, corpus), unknown)
     _record(corpus, event, dict.fromkeys(notes.entries, event.source or "startup"), started)
     return notes.text
 
 
 def _not_loaded(corpus: Corpus, event: Event, entries: list[Entry]) -> list[Entry]:
-    """Less what the client has read in published rule files. Those carry no warning that an entry is outdated."""
+    """Less what the client has read in its rule files. Those carry no warning that an entry is outdated."""
     from budmem.bridges.files.publishing import loaded
 
     store = corpus.store
     known = loaded(store, event.client.rule_files(store.base), entries) if not store.personal else set()
-    known -= warnings_for(store, list(known)).keys()
+    known -= warnings_for(corpus, list(known)).keys()
     return [entry for entry in entries if entry not in known]
 
 
@@ -69,7 +78,8 @@ def for_prompt(corpus: Corpus, event: Event, words: str, *, beside: str) -> str:
     started = time.perf_counter()
     for query, reason in _queries(event, words):
         if entries := choose_for_prompt(corpus, event.cwd, query).entries:
-            return _give(corpus, event, dict.fromkeys(mark_told(corpus, event, entries), reason), started, beside)
+            reasons = dict.fromkeys(mark_told(corpus, event, entries), reason)
+            return _give(corpus, event, reasons, started, _budget(event, PASSING_BUDGET, beside))
     return ""
 
 
@@ -85,21 +95,36 @@ def _queries(event: Event, words: str) -> Iterator[tuple[str, str]]:
             yield f"{turn}\n{words}", "earlier turn"
 
 
-@reconciled
 def for_files(corpus: Corpus, event: Event) -> str:
     from budmem.recall import links
 
-    started = time.perf_counter()
     project = project_of(corpus, event.cwd)
-    paths = filter(None, (links.repository_path(project, file) for file in event.files[:_MOST_FILES]))
-    found = list(dict.fromkeys(pair for path in paths for each in corpus.stores for pair in links.for_file(each, path)))
-    direct = [pair for pair in found if pair[1] != "service"]
+    by_package = defaultdict(list)
+    for path in filter(None, (links.repository_path(project, file) for file in event.files[:_MOST_FILES])):
+        by_package[relatives.holder_of(corpus.store, path)].append(path)
+    notes = ""
+    for paths in by_package.values():
+        with corpus.working_on(*paths[:1]):
+            notes = "\n".join(filter(None, (notes, _for_paths(corpus, event, paths, notes))))
+    return notes
+
+
+@reconciled
+def _for_paths(corpus: Corpus, event: Event, paths: list[str], beside: str) -> str:
+    started = time.perf_counter()
+    found = dict(pair for path in paths for pair in for_file(corpus, path))
     # The choice ignores what was told, or every touch of a file would bring more of its service's entries.
-    chosen = direct + [pair for pair in found if pair[1] == "service"][:_FOR_SERVICE]
-    reasons = dict(chosen[:_FOR_FILE])
-    mark_told(corpus, event, reasons)
+    named, of_service = ([entry for entry in found if found[entry] == each] for each in ("name", "service"))
+    chosen = [entry for entry in found if found[entry] == "link"] + (named + of_service[:_FOR_SERVICE])[:_BY_NAME]
+    untold = mark_told(corpus, event, chosen + [entry for entry in found if found[entry] == "package"])
     # What the start of the session gave is far behind by now, and did not say which files it is for.
-    return _give(corpus, event, {entry: reasons[entry] for entry in mark_told(corpus, event, reasons, "file")}, started)
+    new = mark_told(corpus, event, chosen, "file") + [entry for entry in untold if found[entry] == "package"]
+    # A set of rules that was written for these files comes whole, if need be with the next file.
+    is_set = len(new) > _BY_NAME or any(entry.origin == "package" for entry in new)
+    budget = _budget(event, max(PASSING_BUDGET, corpus.store.config.context_budget * is_set), beside)
+    given = context.first_that_fit(new, budget) if is_set else new
+    _take_back(corpus, event, new[len(given) :], "file")
+    return _give(corpus, event, {entry: found[entry] for entry in given}, started, budget)
 
 
 @reconciled
@@ -110,11 +135,12 @@ def for_failure(corpus: Corpus, event: Event) -> str:
     entries = choose(corpus, corpus.store, f"{event.command}\n{event.error}", FAILURE).entries
     # The agent may have been told, and have run into it all the same.
     mark_told(corpus, event, entries)
-    return _give(corpus, event, dict.fromkeys(mark_told(corpus, event, entries, "failure"), "failure"), started)
+    reasons = dict.fromkeys(mark_told(corpus, event, entries, "failure"), "failure")
+    return _give(corpus, event, reasons, started, _budget(event, PASSING_BUDGET, ""))
 
 
-def _give(corpus: Corpus, event: Event, reasons: Mapping[Entry, str], started: float, beside: str = "") -> str:
-    notes = fit(corpus, list(reasons), _budget(event, PASSING_BUDGET, beside))
+def _give(corpus: Corpus, event: Event, reasons: Mapping[Entry, str], started: float, budget: int) -> str:
+    notes = fit(corpus, list(reasons), budget)
     count_uses(corpus, notes.entries)
     _record(corpus, event, {entry: reasons[entry] for entry in notes.entries}, started)
     return notes.text

@@ -10,9 +10,11 @@ from budmem.curate.imports import ForgottenError
 from budmem.curate.intake import admit, supersede
 from budmem.entry import AddResult, Entry, Match, derived_id, fingerprint
 from budmem.errors import BudmemError
+from budmem.operations.edit import edit
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
 from budmem.store import hashlist
+from budmem.store.location import IMPORTED
 
 Answer = Literal["keep both", "merge", "replace", "skip"]
 Status = Literal["added", "merged", "duplicate", "differs", "forgotten", "skipped", "similar", "conflict", "invalid"]
@@ -74,6 +76,20 @@ def take_in(
     if marks and not dry_run:
         hashlist.add(corpus.store, hashlist.FORGOTTEN, marks)
     return outcomes
+
+
+def restore_scopes(corpus: Corpus, outcomes: Sequence[Outcome]) -> int:
+    """Give their links to the copies of rules that the first release imported without. Says how many there were."""
+    pairs = [(each.entry, each.row.record) for each in outcomes if each.entry and each.status == "duplicate"]
+    bare = [
+        (entry, record)
+        for entry, record in pairs
+        if (entry.log_path or entry.path).startswith(IMPORTED) and not (entry.links or entry.source)
+        if record.get("links") and record.get("source")
+    ]
+    for entry, record in bare:
+        edit(corpus, entry.id, {name: record[name] for name in ("links", "source")})
+    return len(bare)
 
 
 @reconciled

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 Record = dict[str, Any]
 
 SCHEMA_VERSION = 1
-_LOCAL = ("line", "end_line", "origin")
+_LOCAL = ("line", "end_line", "origin", "store")
 _BLANK = {name: value for name, value in to_json(Entry(id="", title="", text="")).items() if name not in _LOCAL}
 # Null says that the entry has none of these. Without the key, they are filled in as for a new entry.
 _NULLABLE = ("date", "time", "category")

@@ -78,7 +78,8 @@ def _list(standings: Sequence[Standing], as_json: bool) -> None:
         return
     for guard, denials, until in standings:
         lifted = f"  [lifted until {output.moment(until)}]" if until else ""
-        marks = "  [personal]" * (guard.origin == "personal") + lifted
+        whose = f"  [{f'{guard.origin} {guard.store}'.strip()}]" * (guard.origin != "project")
+        marks = whose + "".join(f"  [overridden in {folder}]" for folder in guard.overridden_in) + lifted
         output.say(output.styled(guard.id, fg="yellow"), f"  {output.count(denials, 'denial')}{marks}")
         output.say(output.indented(shorten(guard.text, _SHOWN_WIDTH)))
         for name in GUARD_FIELDS:

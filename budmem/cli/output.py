@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from budmem.entry import CONTROLS, AddResult, Entry, marks, printable, to_json
+from budmem.entry import CONTROLS, AddResult, Entry, file_of, marks, printable, to_json
 from budmem.filenames import is_curated
 
 
@@ -62,14 +62,14 @@ def moment(seconds: float) -> str:
 
 def file(entry: Entry) -> str:
     """The entry's file, as a sentence names it."""
-    return f"your personal {entry.path}" if entry.origin == "personal" else entry.path
+    return f"your personal {entry.path}" if entry.origin == "personal" else file_of(entry)
 
 
 def place(entry: Entry) -> Styled:
     """`path:line`, the id, and what sets the entry apart."""
     labels = "".join(f"  [{mark}]" for mark in marks(entry))
     return join(
-        styled(f"{entry.path}:{entry.line}".replace("\n", "\\n"), fg="cyan"),
+        styled(f"{file_of(entry)}:{entry.line}".replace("\n", "\\n"), fg="cyan"),
         "  ",
         styled(entry.id, fg="yellow"),
         labels,

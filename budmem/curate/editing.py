@@ -67,7 +67,7 @@ def _with(changes: Mapping[str, Any], shown: str, place: Entry) -> Entry:
 
 def logged_wording(corpus: Corpus, entry: Entry) -> Entry | None:
     """A promoted entry as its log has it, if the text differs there."""
-    places = lookup.owner(corpus, entry).index.places(entry.id) if entry.log_path else ()
+    places = corpus.holder_of(entry).index.places(entry.id) if entry.log_path else ()
     return next((place for place in places if place.path == entry.log_path and place.text != entry.text), None)
 
 

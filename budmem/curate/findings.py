@@ -1,7 +1,8 @@
 """Something that `check` or `review` found."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from posixpath import normpath
 
 from budmem.entry import derived_id
 
@@ -16,6 +17,10 @@ class Finding:
     line: int
     message: str
     ids: tuple[str, ...] = ()
+
+    def within(self, place: str) -> "Finding":
+        """One of a package's store, as it is seen from another."""
+        return replace(self, id=derived_id(place, self.id), path=normpath(f"{place}/{self.path}")) if place else self
 
     @classmethod
     def of(

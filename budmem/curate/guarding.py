@@ -6,6 +6,8 @@ from typing import Any
 from budmem.entry import Entry, is_guarding
 from budmem.errors import GuardedError, InvalidInputError
 from budmem.rules import patterns
+from budmem.store import Store
+from budmem.store.local import guard_state
 
 
 def refuse_idle(attributes: Mapping[str, Any]) -> None:
@@ -27,11 +29,17 @@ def refuse_to_unite(entry: Entry, other: Entry) -> None:
             )
 
 
-def refuse_to_replace(entry: Entry) -> None:
-    if is_guarding(entry):
+def refuse_to_replace(holder: Store, entry: Entry) -> None:
+    """`holder` is the entry's store. Lifting an inherited guard is the user's consent to overriding it."""
+    if is_guarding(entry) and entry.origin != "inherited":
         raise GuardedError(
             f"Replacing {entry.id} would end its guards, which only the user can do: at a terminal, or first with"
             f" `budmem edit {entry.id} --clear guards`."
+        )
+    if is_guarding(entry) and entry.id not in guard_state.lifts(holder, holder.base):
+        raise GuardedError(
+            f"Overriding {entry.id} would end its guards in this package, which only the user can do: at a terminal,"
+            f" or after `budmem allow {entry.id} --for 1m`."
         )
 
 

@@ -13,12 +13,12 @@ from budmem.curate.metadata import metadata
 from budmem.curate.plans import Place, Plan, held_back, merged
 from budmem.curate.services import differ_in_scope
 from budmem.curate.similarity.duplicates import find_matches, stored_copy
-from budmem.entry import GENERAL, AddResult, Entry, Match, fingerprint, new_id
+from budmem.entry import GENERAL, AddResult, Entry, Match, file_of, fingerprint, new_id
 from budmem.errors import BudmemError, InvalidInputError, UnknownEntryError
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
 from budmem.store import skeleton, writer
-from budmem.store.git import team_logs
+from budmem.store.git import driver_setup, team_logs
 from budmem.store.local import journal
 from budmem.store.location import LOGS
 
@@ -49,6 +49,7 @@ def admit(
     if not dry_run and not corpus.store.exists and any(isinstance(each, tuple) for each in outcomes):
         if skeleton.create(corpus.store):  # unless another process just has
             log.info("Created a memory store in %s.", corpus.store.root)
+            driver_setup.follow_parent(corpus.store)
         corpus.refresh()
     suffix, generations = team_logs.name_suffix(corpus.store), _generations(corpus)
     planned = [
@@ -106,13 +107,19 @@ def _attempt(
         if draft.merge is not None:
             lookup.owner(corpus, lookup.get(corpus, draft.merge))
         if draft.supersedes is not None:
-            if lookup.owner(corpus, old := lookup.get(corpus, draft.supersedes)) is not corpus:
-                raise InvalidInputError("That entry is personal. Replace it with --global, or keep both with --force.")
-            if not (bulk or draft.by_user):
-                guarding.refuse_to_replace(old)
+            _check_replaceable(corpus, lookup.get(corpus, draft.supersedes), by_user=bulk or draft.by_user)
     except BudmemError as error:
         return error
     return result
+
+
+def _check_replaceable(corpus: Corpus, old: Entry, *, by_user: bool) -> None:
+    owner = lookup.owner(corpus, old)
+    if old.origin != "inherited" and owner is not corpus:
+        whose, flag = ("personal", "--global") if owner.store.personal else ("a package's", f"--store {old.store}")
+        raise InvalidInputError(f"That entry is {whose}. Replace it with {flag}, or keep both with --force.")
+    if not by_user:
+        guarding.refuse_to_replace(owner.store, old)
 
 
 def _plan(corpus: Corpus, draft: Draft, fields: dict[str, Any], place: Place | None, suffix: str) -> Plan:
@@ -176,7 +183,8 @@ def _matches(corpus: Corpus, plan: Plan, pending: Sequence[Entry], *, by_meaning
         same = stored_copy(corpus, key, instructions=False) or next(unwritten, None)
         return [Match(same, "duplicate", 1.0)] if same else []
     matches = find_matches(corpus, text, pending=pending, by_meaning=by_meaning)
-    for more in filter(None, (find_matches(other, text, by_meaning=by_meaning) for other in corpus.others)):
+    others = (find_matches(other, text, by_meaning=by_meaning, instructions=False) for other in corpus.others)
+    for more in filter(None, others):
         matches = matches + more if matches and matches[0].score >= more[0].score else more + matches
     if copies := [match for match in matches if match.relation == "duplicate"]:
         return copies[:1]
@@ -186,7 +194,7 @@ def _matches(corpus: Corpus, plan: Plan, pending: Sequence[Entry], *, by_meaning
 def _write(corpus: Corpus, plans: Sequence[Plan]) -> list[str]:
     """Returns the ids written. What is replaced is flagged last, so a crash never leaves neither entry current."""
     for plan in plans:
-        if plan.replaces:
+        if plan.replaces and plan.replaces.origin != "inherited":
             writer.load(corpus.store, plan.replaces.path)
     by_path = defaultdict(list)
     for plan in plans:
@@ -215,11 +223,17 @@ def _merge(corpus: Corpus, entry: Entry, addition: Entry) -> Entry:
 
 
 def supersede(corpus: Corpus, old: Entry, new: Entry) -> Entry:
-    """Mark one stored entry as replaced by another. Returns the new one as it then is."""
+    """Mark one stored entry as replaced by another. Returns the new one as it then is.
+
+    An inherited entry is left as it is. That the new one names it is enough to override it in this store.
+    """
     with corpus.store.locked():
         new = editing.current(corpus, new)
         if old.id not in new.supersedes:
             new = editing.change(corpus, new, {"supersedes": (*new.supersedes, old.id)})
+        if old.origin == "inherited":
+            log.info("%s is overridden in this package only. %s is unchanged.", old.id, file_of(old))
+            return new
         editing.change(corpus, lookup.get(corpus, old.id), {"superseded": True})
     if old.promoted and not new.promoted:
         log.info("%s was in MEMORY.md. `budmem promote %s` puts its replacement there.", old.id, new.id)

@@ -6,6 +6,7 @@ from budmem.entry import Entry
 from budmem.errors import InvalidInputError, UnknownEntryError
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.filters import Filters
+from budmem.store import relatives
 
 _NAMED_IN_ERROR = 5
 _MOST_BY_WORDS = 200
@@ -37,17 +38,32 @@ def with_prefix(corpus: Corpus, given: str) -> list[Entry]:
     prefix = given.strip().lower()
     if not prefix or not prefix.isascii():
         return []
-    for exact in filter(None, (each.index.select("id = ?", prefix) for each in corpus.stores)):
+    # Every store of a repository has its instruction files.
+    clauses = {each: "" if each is corpus else "AND origin != 'instructions'" for each in corpus.stores}
+    for exact in filter(None, (each.index.select(f"id = ? {more}", prefix) for each, more in clauses.items())):
         return [entry for entry in exact if entry.origin != "instructions"] or exact[:1]
     bounds = prefix, prefix + "~"
-    return [entry for each in corpus.stores for entry in each.index.select("id > ? AND id < ?", *bounds)]
+    found = [e for each, more in clauses.items() for e in each.index.select(f"id > ? AND id < ? {more}", *bounds)]
+    return found or _in_packages(corpus, prefix)
+
+
+def _in_packages(corpus: Corpus, entry_id: str) -> list[Entry]:
+    """An agent at the root is given their notes, so their whole ids work there too."""
+    for store in [] if corpus.store.seen_from else relatives.read_with_packages(corpus.store):
+        if store.place and (other := corpus.open(store)) not in corpus.stores:
+            other.index.refresh()
+            if found := other.index.select("id = ? AND origin != 'instructions'", entry_id):
+                return found
+    return []
 
 
 def owner(corpus: Corpus, entry: Entry) -> Corpus:
     """The corpus whose files hold an entry that is about to be changed."""
     if entry.origin == "instructions":
         raise InvalidInputError(f"{entry.id} is in {entry.path}, which budmem never writes to. Edit that file by hand.")
-    return next((each for each in corpus.others if each.own([entry])), corpus)
+    holder = corpus.holder_of(entry)
+    holder.store.refuse_if_included()
+    return holder
 
 
 @reconciled
@@ -77,6 +93,8 @@ def _with_words(corpus: Corpus, words: str) -> list[Entry]:
     filters = Filters(superseded=True, instructions=False)
     hits = search(corpus, words, mode="keyword", filters=filters, limit=_MOST_BY_WORDS) if wanted else []
     found = [hit.entry for hit in hits if wanted <= set(stems(hit.entry.wording))]
-    if not found and any(_with_words(other, words) for other in corpus.others):
-        raise UnknownEntryError("Only your personal store has those words. Run it again with --global.")
+    for entry in () if found else (entry for other in corpus.others for entry in _with_words(other, words)):
+        if entry.origin == "personal":
+            raise UnknownEntryError("Only your personal store has those words. Run it again with --global.")
+        raise UnknownEntryError(f"Only {name_of(entry)}, of the store in {entry.store}, has those words. Give its id.")
     return found

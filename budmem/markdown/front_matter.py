@@ -6,15 +6,20 @@ from typing import Any
 
 _MAX_LINES = 200
 _MAX_CHARACTERS = 20_000
+_SCOPE = re.compile(r"(?m)^(?:globs|paths|applyTo|alwaysApply):")
 _KEY = re.compile(r"[a-z][\w-]*|(?i:name|description|title|date|tags)")
 
 
 def read_front_matter(lines: Sequence[str]) -> tuple[dict[str, str], int]:
     """The front matter's plain values, and the number of lines that it takes; nothing if there is none."""
-    if len(lines) < 3 or lines[0] != "---" or not lines[1] or "---" not in lines[1:_MAX_LINES]:
+    if len(lines) < 3 or lines[0] != "---" or "---" not in lines[1:_MAX_LINES]:
         return {}, 0
     end = lines.index("---", 1)
-    table = _load("\n".join(lines[1:end]))
+    source = "\n".join(lines[1:end])
+    if _SCOPE.search(source):
+        table = _load(source) or _line_by_line(lines[1:end])
+    else:
+        table = _load(source) if lines[1] else None
     if not isinstance(table, dict) or not any(map(_KEY.fullmatch, table)):
         return {}, 0
     return {key.lower(): text for key, value in table.items() if (text := _as_text(value))}, end + 1
@@ -30,6 +35,19 @@ def _load(source: str) -> Any:
         return YAMLHandler().load(source, Loader=yaml.BaseLoader)  # every value stays text: 10:30 is not 630
     except (yaml.YAMLError, RecursionError):
         return None
+
+
+def _line_by_line(lines: Sequence[str]) -> dict[str, list[str]]:
+    """Cursor writes `globs: *.css`, which is not YAML, and takes all after the colon for the value."""
+    table: dict[str, list[str]] = {}
+    values: list[str] = []
+    for line in lines:
+        key, colon, value = line.partition(":")
+        if colon and _KEY.fullmatch(key):
+            values = table[key] = [value]
+        elif not line.lstrip().startswith("#"):
+            values.append(line.lstrip().removeprefix("- "))
+    return {key: list(filter(str.strip, values)) for key, values in table.items()}
 
 
 def _as_text(value: object) -> str:

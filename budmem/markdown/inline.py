@@ -9,7 +9,8 @@ _ESCAPE_IN_PHRASE = re.compile(rf"{_CODE}|(`|;|{_SPECIAL})")
 _PHRASE = re.compile(rf"(?:\\.|{_CODE}|[^;])+")
 _UNESCAPE = re.compile(rf"{_CODE}|\\([!-/:-@\[-`{{-~])")
 _NEEDS_CODE = re.compile(rf"""{_SPECIAL}|[,;，\[\]]|^[#"']|["']$""")
-_ITEM = re.compile(r"\s*(?:`([^`]*)`|([^,;，]+))")
+BRACES = r"\{(?:[^{}]|\{[^{}]{0,200}\}){0,200}+\}"  # of a glob, in which a comma parts no list
+_ITEM = re.compile(rf"\s*(?:`([^`]*)`|((?:{BRACES}|[^,;，])+))")
 
 
 def escape(text: str) -> str:

@@ -17,7 +17,6 @@ from budmem.markdown.document import Document, Form, Heading, Problem, Span
 from budmem.markdown.fields import name_of, read_value
 from budmem.markdown.front_matter import read_front_matter
 from budmem.markdown.log_entries import Title, has_own_fields, read_headed, read_title
-from budmem.markdown.published import without_own
 from budmem.text import dates
 from budmem.text.lines import tidy
 
@@ -28,15 +27,12 @@ _MAX_HEADING = 400
 
 
 def parse(text: str, path: str, *, split: bool = False) -> Document:
-    """Parse the file at `path` in a store.
-
-    `split` is for a rule file: front matter never makes it a single entry, and what budmem wrote there is left out.
-    """
-    document = Document.of(without_own(text) if split else text, path)
+    """Parse the file at `path` in a store. With `split`, front matter never makes it a single entry."""
+    document = Document.of(text, path)
     lines = [tidy(line) for line in document.lines]
     matter, start = read_front_matter(lines)
     blocks = list(split_blocks([""] * start + lines[start:]))
-    if not (blocks or matter.keys() & {"name", "description"}):
+    if not (blocks or split or matter.keys() & {"name", "description"}):
         matter, start, blocks = {}, 0, list(split_blocks(lines))
     _note_damage(document, blocks)
     reader = _Reader(document, lines, blocks, _file_values(document, matter))

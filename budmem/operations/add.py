@@ -66,12 +66,13 @@ def added(outcomes: Iterable[Outcome]) -> list[Entry]:
 def answers_to(target: Store, result: AddResult) -> dict[str, dict[str, Any]]:
     """What can be done about a text that was held back, each with the option of `add` that does it.
 
-    An instruction file is never written to, and a project's entry never names a personal one.
+    An instruction file or a shared store is never written to, a package leaves the stores above it as they are, and
+    a project's entry never names a personal one.
     """
     entry = result.matches[0].entry
     answers: dict[str, dict[str, Any]] = {"keep both": {"force": True}}
-    if entry.origin != "instructions" and entry.line:
-        answers = {"merge": {"merge": entry.id}, **answers}
+    if entry.origin not in ("instructions", "shared") and entry.line:
+        answers = answers if entry.origin == "inherited" else {"merge": {"merge": entry.id}, **answers}
         if entry.origin != "personal" or target.personal:
             answers["replace"] = {"supersedes": entry.id}
     return answers

@@ -1,12 +1,14 @@
 """Check the files as they are, those that are staged, or a text."""
 
 import logging
+from collections.abc import Callable
 
+from budmem.config import FILE_NAME
 from budmem.curate.checks.files import Checker
 from budmem.curate.checks.scanned_file import Scanned
 from budmem.curate.findings import Finding
 from budmem.secrets.filter import SecretFilter
-from budmem.store import snapshot
+from budmem.store import relatives, snapshot
 from budmem.store.git import trees
 from budmem.store.store import Store
 
@@ -14,13 +16,26 @@ log = logging.getLogger(__name__)
 
 
 def check_files(store: Store) -> list[Finding]:
+    """Those of the store and of its packages."""
     for message in store.hidden:
         log.warning("%s", message)
-    return Checker(store).check(snapshot.on_disk(store))
+    return _in_all(store, None, lambda each: Checker(each).check(snapshot.on_disk(each)))
 
 
 def check_staged(store: Store) -> list[Finding]:
     """What is wrong with the staged files that the next commit changes, and what that commit breaks in others."""
+    return _in_all(store, trees.changed(store, "--cached"), _staged)
+
+
+def _in_all(store: Store, paths: list[str] | None, check: Callable[[Store], list[Finding]]) -> list[Finding]:
+    problems: list[str] = []
+    found = [
+        each.within(one.place) for one in (store, *relatives.packages(store, paths, problems)) for each in check(one)
+    ]
+    return found + [Finding.of("unreadable", FILE_NAME, 1, problem, about=[problem]) for problem in problems]
+
+
+def _staged(store: Store) -> list[Finding]:
     new, old = trees.staged(store), trees.head(store)
     if new == old:
         return []

@@ -1,7 +1,8 @@
 """What a branch does to memory, and the contradictions and secrets that it brings in."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from posixpath import join, normpath
 from typing import Literal
 
 from budmem.curate.checks import changes
@@ -11,12 +12,12 @@ from budmem.curate.conflicts.conflicts import rivals_of
 from budmem.curate.findings import Finding
 from budmem.curate.review.dismissals import Dismissals
 from budmem.curate.similarity import duplicates, tfidf
-from budmem.entry import GUARD_FIELDS, Entry, is_guarding, shorten
+from budmem.entry import GUARD_FIELDS, Entry, file_of, is_guarding, shorten
 from budmem.operations import check_guards
 from budmem.operations.verify import Outdated, verify
-from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.corpus import Corpus, opened, reconciled
 from budmem.secrets.filter import SecretFilter
-from budmem.store import snapshot
+from budmem.store import relatives, snapshot
 from budmem.store.git import trees
 from budmem.store.hashlist import DISMISSED
 from budmem.store.snapshot import Snapshot
@@ -79,14 +80,30 @@ class Report:
         ]
 
 
-@reconciled
 def examine(corpus: Corpus, ref: str) -> Report:
-    """Compare the files as they are now with the commit at which HEAD left `ref`."""
+    """Compare the files as they are now with the commit at which HEAD left `ref`, in the store and its packages."""
     store = corpus.store
     base = trees.merge_base(store, ref)
+    (report, allowed), changed = _examine(corpus, base), trees.changed(store, base)
+    for package in relatives.packages(store):
+        folder = f"{package.root.relative_to(store.base).as_posix()}/"
+        if any(path.startswith(folder) for path in changed):
+            with opened(package.root) as own:
+                more = _examine(own, base, package.place, allowed)[0]
+            lists = {name: value for name, value in vars(more).items() if isinstance(value, list)}
+            report = Report(**vars(report) | {name: getattr(report, name) + value for name, value in lists.items()})
+    return replace(report, breaches=check_guards.since(store, base))
+
+
+@reconciled
+def _examine(corpus: Corpus, base: str, place: str = "", allowed: Collection[str] = ()) -> tuple[Report, set[str]]:
+    """With the hashes that were allowed before the change. A package at `place` leaves rule files to the root."""
+    store = corpus.store
     before, after = trees.read(store, trees.committed(store, base, rules=True)), snapshot.on_disk(store, rules=True)
-    secrets = SecretFilter(store, allowed=before.allowed & after.allowed)
-    old, new = _scan(before, secrets), _scan(after, secrets)
+    allowed = {*allowed, *(before.allowed & after.allowed)}
+    secrets = SecretFilter(store, allowed=allowed)
+    old, new = _scan(before, secrets, place), _scan(after, secrets, place)
+    own = {path: file for path, file in new.items() if not (place and file.scope)}
     current = changes.memories(new.values())
     found = changes.compare(changes.memories(old[path] for path in old if path not in after.unreadable), current)
     reworded = {_subject(change).id for change in found if "text" in change.fields}
@@ -95,27 +112,28 @@ def examine(corpus: Corpus, ref: str) -> Report:
     kept = Dismissals(store)
     for kind, one, other in _overlaps(corpus, found, current):
         if not kept.keep_both(one.id, other.id):
-            pairs[kind].append((_quote(one, new), _quote(other, new)))
+            pairs[kind].append((_quote(one, new), _quote_of_any(other, new, secrets, place)))
     verified = verify(corpus, base=base)
-    return Report(
+    report = Report(
         base,
         [_item(change, old, new) for change in found if _subject(change).origin != "instructions"],
         pairs["conflict"],
         pairs["related"],
-        list(_new_secrets(old, new, after.allowed)),
+        list(_new_secrets(old, own, after.allowed)),
         [secrets.hide(each) for each in sorted(after.allowed - before.allowed)],
         [secrets.hide(reason) for path, reason in after.unreadable.items() if path not in before.unreadable]
         + verified.unchecked,
-        check_guards.since(store, base),
+        [],
         store.config.guards_fail_check,
         list(_guard_changes(old, new, secrets)),
-        [_outdated(each, new) for each in verified.outdated if each.entry.path in new],
+        [_outdated(each, new) for each in verified.outdated if each.entry.path in own],
     )
+    return report, allowed
 
 
-def _scan(files: Snapshot, secrets: SecretFilter) -> Files:
+def _scan(files: Snapshot, secrets: SecretFilter, place: str) -> Files:
     return {
-        path: Scanned(path, text, secrets, path in files.rules)
+        path: Scanned(path, text, secrets, None if path in files.memory else files.scopes[path], place)
         for path, text in {**files.memory, **files.rules}.items()
     }
 
@@ -131,6 +149,13 @@ def _quote(entry: Entry, files: Files) -> Quote:
     return Quote(file.filter.hide(entry.id), file.shown_path, entry.line, shorten(file.wording(entry), _WIDTH))
 
 
+def _quote_of_any(entry: Entry, files: Files, secrets: SecretFilter, place: str) -> Quote:
+    if not entry.store:
+        return _quote(entry, files)
+    path, text = normpath(join(place, file_of(entry))), shorten(secrets.hide(entry.wording), _WIDTH)
+    return Quote(secrets.hide(entry.id), secrets.hide(path), entry.line, text)
+
+
 def _item(change: Change, old: Files, new: Files) -> Item:
     reworded = {"text", "title"} & set(change.fields)
     before = _quote(change.old, old).text if change.old and reworded else None
@@ -141,7 +166,7 @@ def _guard_changes(old: Files, new: Files, secrets: SecretFilter) -> Iterator[Gu
     """A guard is removed too when its entry is superseded or stale, or its file can no longer be read."""
 
     def in_force(files: Files) -> list[Entry]:
-        entries = changes.memories((file for file in files.values() if not file.is_rules), as_flagged=True)
+        entries = changes.memories((file for file in files.values() if not file.scope), as_flagged=True)
         return [entry for entry in entries if is_guarding(entry)]
 
     def patterns(entry: Entry | None) -> dict[str, list[str]]:
@@ -193,11 +218,16 @@ def _overlaps(corpus: Corpus, found: Sequence[Change], current: Sequence[Entry])
         for change in found
         if change.new and not change.new.superseded and (not change.old or {"text", "superseded"} & set(change.fields))
     }
-    if earlier and corpus.meaning:
-        corpus.meaning.complete()
+    # An entry may contradict what its store inherits or includes, too.
+    above = [each for each in corpus.others if each.store.place and each.store.root.is_relative_to(each.store.base)]
+    for meaning in filter(None, (each.meaning for each in (corpus, *above) if earlier)):
+        meaning.complete()
     judged = set()
     for entry in earlier:
-        for other in filter(None, (standing.get((near.path, near.line)) for near in _neighbours(corpus, entry.text))):
+        others = [standing.get((near.path, near.line)) for near in _neighbours(corpus, entry.text)]
+        for each in above if entry.origin != "instructions" else ():
+            others += [near for near in each.own(_neighbours(each, entry.text)) if not near.superseded]
+        for other in filter(None, others):
             if other == entry or entry.origin == other.origin == "instructions" or (other, entry) in judged:
                 continue
             judged.add((entry, other))

@@ -13,7 +13,7 @@ from budmem.rules import patterns, places, texts, wording
 from budmem.rules.guard import Breach, Guard
 from budmem.rules.time_limit import Clock, share
 from budmem.secrets.filter import SecretFilter
-from budmem.store import Store, listing
+from budmem.store import Store, listing, relatives
 from budmem.store.git import changed_files, trees
 from budmem.store.git.changed_files import Changed
 
@@ -25,13 +25,16 @@ _FILES_AT_ONCE = 200
 
 def in_staged(store: Store) -> list[Finding]:
     """By the guards that hold in this clone, so with the personal ones and without those that are lifted."""
-    own = [guard for each in guards.in_force(guards.stores_from(store.root), store.base).values() for guard in each]
+    stores = relatives.read_with(store, trees.changed(store, "--cached"))
+    own = [guard for each in guards.in_force(stores, store.base).values() for guard in each]
     return _findings(store, own, changed_files.staged(store.base)) if own else []
 
 
 def since(store: Store, commit: str) -> list[Finding]:
-    """By the project's guards, so that every clone gets the same answer."""
-    own = guards_of(store) if store.config.guards else []
+    """By the guards that the repository names, so that every clone gets the same answer."""
+    stores = relatives.read_with(store, trees.changed(store, commit)) if store.config.guards else []
+    committed = (each for each in stores if not each.personal and each.root.is_relative_to(store.base))
+    own = [guard for each in guards_of(committed).values() for guard in each]
     return _findings(store, own, changed_files.since(store.base, commit)) if own else []
 
 
@@ -63,11 +66,12 @@ def _breaches(repo: Path, own: Sequence[Guard], changed: Sequence[Changed]) -> I
 
 
 def _try(trial: Breach, file: Changed, before: str, after: str, clock: Clock) -> list[Breach]:
-    guard, paths = trial.guard, dict.fromkeys((file.old_path, file.path))
+    guard = trial.guard
+    paths = [path for path in dict.fromkeys((file.old_path, file.path)) if guard.holds_in(path)]
     if trial.field == "forbid_edits":
         listed = places.with_exceptions(trial.pattern, guard.forbid_edits)
         return [trial._replace(path=path) for path in paths if places.covers(listed, path, clock)]
-    if not (after and places.is_within(guard.forbid_in, file.path, clock)):
+    if not (after and file.path in paths and places.is_within(guard.forbid_in, file.path, clock)):
         return []
     found = texts.on_new_lines(trial.pattern, before, after, clock)
     return [trial._replace(path=file.path, line=each.line) for each in found]

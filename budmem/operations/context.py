@@ -12,6 +12,7 @@ from budmem.operations.doubts import warnings_for
 from budmem.recall import context
 from budmem.recall.context import Notes
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.worth import worthiest
 from budmem.store import Store
 from budmem.text.notes import inert
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 DETAILS = ("titles", "full", "files")
 _HITS = 10
+_OF_PACKAGE = 100
 PASSING_BUDGET = 800  # for notes that arrive in the middle of work
 
 
@@ -72,7 +74,7 @@ def _checked(budget: int, detail: str) -> int:
 def fit(corpus: Corpus, entries: Sequence[Entry], budget: int, detail: str = "full", beyond: int = 0) -> Notes:
     """As notes, each outdated one with its warning."""
     levels: list[context.Level] = [context.title_note, context.note, partial(with_files, corpus)]
-    warned = context.warned(levels[: DETAILS.index(detail) + 1], warnings_for(corpus.store, entries))
+    warned = context.warned(levels[: DETAILS.index(detail) + 1], warnings_for(corpus, entries))
     return context.fit(entries, budget, warned, beyond)
 
 
@@ -82,11 +84,30 @@ def _bearing(corpus: Corpus, query: str | None, file: str | os.PathLike[str] | N
 
     entries = []
     if file and (path := links.repository_path(corpus.store, file)):
-        entries += [entry for entry, _ in links.for_file(corpus, path)]
+        with corpus.working_on(path), corpus.steady():
+            entries += [entry for entry, _ in for_file(corpus, path)]
     if query:
         hits = search_all(corpus, query, instructions=False, limit=_HITS)
         entries += [hit.entry for hit in hits if not hit.entry.stale]
-    return sorted(dict.fromkeys(entries), key=lambda entry: (entry.origin == "personal", not entry.promoted))
+    return sorted(
+        dict.fromkeys(entries),
+        key=lambda entry: (entry.origin != "package", entry.origin != "project", not entry.promoted),
+    )
+
+
+def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
+    """From all stores, each with the reason. A package's entries that have no links are for all its files."""
+    from budmem.recall import links
+
+    found = [pair for each in corpus.stores for pair in links.for_file(each, path)]
+    packages = (each for each in corpus.others if not corpus.store.folder.is_relative_to(each.store.folder))
+    general = [
+        entry for each in packages if each.store.place for entry in worthiest(each, _OF_PACKAGE, "links IS NULL")
+    ]
+    reasons = {entry: reason for entry, reason in found if reason != "service"}
+    for entry, reason in (*((entry, "package") for entry in general), *found):
+        reasons.setdefault(entry, reason)
+    return list(reasons.items())
 
 
 def with_files(corpus: Corpus, entry: Entry) -> str:

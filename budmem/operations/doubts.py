@@ -8,7 +8,7 @@ from pathlib import Path
 
 from budmem.entry import Entry, shorten
 from budmem.errors import BudmemError
-from budmem.recall.corpus import opened
+from budmem.recall.corpus import Corpus
 from budmem.store import Store
 from budmem.store.git.versions import Head, Versions, find_head
 from budmem.store.local import verdicts
@@ -19,11 +19,17 @@ _BY_A_HOOK = "~"  # marks a verdict that may rest on an earlier one, so that `ve
 _WIDTH = 300
 
 
-def warnings_for(store: Store, entries: Sequence[Entry]) -> dict[Entry, str]:
+def warnings_for(corpus: Corpus, entries: Sequence[Entry]) -> dict[Entry, str]:
     """By the code of HEAD. An entry is compared once a commit. If that takes too long, its last verdict stands."""
-    entries = [entry for entry in entries if entry.origin != "personal"]
+    by_store = defaultdict(list)
+    for entry in (entry for entry in entries if entry.origin not in ("personal", "shared")):
+        by_store[corpus.holder_of(entry).store].append(entry)
+    return {entry: text for store, own in by_store.items() for entry, text in _in_store(store, own).items()}
+
+
+def _in_store(store: Store, entries: Sequence[Entry]) -> dict[Entry, str]:
     try:
-        head = find_head(store) if entries and not store.personal else None
+        head = find_head(store)
     except (BudmemError, OSError):
         head = None
     if head is None:
@@ -49,9 +55,9 @@ def warnings_for(store: Store, entries: Sequence[Entry]) -> dict[Entry, str]:
 
 def warnings_by_id(root: Path, ids: Sequence[str]) -> dict[str, str]:
     """For entries that were just read from the index."""
-    with opened(root) as corpus:
+    with closing(Corpus(Store(root), reads_rules=False)) as corpus:
         entries = [entry for id_ in ids for entry in corpus.index.select("id = ?", id_)]
-        return {entry.id: warning for entry, warning in warnings_for(corpus.store, entries).items()}
+        return {entry.id: warning for entry, warning in warnings_for(corpus, entries).items()}
 
 
 def _in_time(store: Store, head: Head, entries: Sequence[Entry], sound: Mapping[Entry, str]) -> dict[Entry, Verdict]:

@@ -83,7 +83,7 @@ def fold(corpus: Corpus, entry_id: str, other_id: str) -> Entry:
     if entry.id == other.id:
         raise InvalidInputError("An entry cannot be merged into itself.")
     if lookup.owner(corpus, entry) is not lookup.owner(corpus, other):
-        raise InvalidInputError("A personal entry and the project's cannot be merged. Edit one and forget the other.")
+        raise InvalidInputError("Entries of two stores cannot be merged. Edit one and forget the other.")
     corpus = lookup.owner(corpus, entry)
     with journal.timed(corpus.store, "merge", id=entry.id, merged=other.id), corpus.store.locked():
         entry, other = current(corpus, entry), lookup.get(corpus, other.id)

@@ -38,7 +38,7 @@ def add_to(corpus: Corpus, batch: Iterable[tuple[str, Fields]]) -> list[Entry]:
     with ExitStack() as locks:
         with _naming():
             owners = {entry_id: lookup.owner(corpus, lookup.get(corpus, entry_id)) for entry_id, _ in batch}
-        for owner in (each for each in corpus.stores if each in owners.values()):
+        for owner in sorted(set(owners.values()), key=lambda each: each.store.root):
             locks.enter_context(owner.store.locked())
         corpus.refresh()
         additions: dict[Entry, dict[str, list[str]]] = {}

@@ -16,7 +16,7 @@ from budmem.markdown.document import Document
 from budmem.markdown.log_entries import has_own_fields, read_title
 from budmem.markdown.parse import parse
 from budmem.recall.corpus import Corpus
-from budmem.store import snapshot, writer
+from budmem.store import relatives, snapshot, writer
 from budmem.store.local import journal
 from budmem.store.store import Store
 from budmem.text.lines import tidy
@@ -29,13 +29,16 @@ _MOST_CLOSED = 20
 
 def repair(corpus: Corpus) -> list[str]:
     """Close open fences and comments, then give repeated ids new ones. Returns a sentence for each repair."""
-    store = corpus.store
+    if done := _repair(corpus.store):
+        corpus.index.refresh()
+    return done + [f"In {each.place}: {line}" for each in relatives.packages(corpus.store) for line in _repair(each)]
+
+
+def _repair(store: Store) -> list[str]:
     checker = Checker(store)
     with journal.timed(store, "fix") as details, store.locked():
         done = [*_close_all(store, checker), *_renumber_all(store, checker)]
         details["count"] = len(done)
-    if done:
-        corpus.index.refresh()
     return done
 
 

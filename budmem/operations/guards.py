@@ -9,7 +9,7 @@ from budmem.errors import InvalidInputError, UnknownEntryError
 from budmem.recall.guarded import guards_of
 from budmem.rules.breaches import Verdict, judge
 from budmem.rules.guard import Breach, Call, Guard
-from budmem.store import Store, location
+from budmem.store import Store, location, relatives
 from budmem.store.local import guard_state, journal
 
 MOST_SECONDS = 7 * 24 * 3600
@@ -22,12 +22,13 @@ class Standing(NamedTuple):
 
 
 def stores_from(root: Path) -> list[Store]:
-    return list(map(Store, location.roots_from(root)))
+    """All whose guards somebody who works in the store at `root` can meet."""
+    return [store for store in relatives.read_with_packages(Store(root)) if store.exists]
 
 
 def in_force(stores: Iterable[Store], folder: Path) -> dict[Store, list[Guard]]:
     """The guards that hold for somebody who works in a folder."""
-    found = {store: guards_of(store) for store in stores if store.config.guards}
+    found = guards_of(store for store in stores if store.config.guards)
     lifted = {store: guard_state.lifts(store, location.clone_of(folder)) for store, own in found.items() if own}
     return {store: [guard for guard in found[store] if guard.id not in ids] for store, ids in lifted.items()}
 
@@ -39,24 +40,34 @@ def try_call(stores: Iterable[Store], call: Call, project: Path) -> Verdict:
 def record_denial(stores: Iterable[Store], breaches: Sequence[Breach]) -> None:
     """The call itself is left out, since it has not passed the secret filter."""
     for store in stores:
-        if own := {each.guard.id: each.pattern for each in breaches if each.guard.origin == store.label}:
+        whose = store.label, store.place
+        if own := {each.guard.id: each.pattern for each in breaches if (each.guard.origin, each.guard.store) == whose}:
             guard_state.count(store, own)
             journal.record(store, "deny", ids=[*own][: journal.MOST_IDS], patterns=[*own.values()][: journal.MOST_IDS])
 
 
 def standings(stores: Iterable[Store], folder: Path) -> list[Standing]:
     found = []
-    for store in stores:
+    for store, own in guards_of(stores).items():
         denials, lifts = guard_state.denials(store), guard_state.lifts(store, location.clone_of(folder))
-        found += [Standing(guard, denials.get(guard.id, 0), lifts.get(guard.id)) for guard in guards_of(store)]
+        found += [
+            Standing(guard, denials.get(guard.id, 0), lifts.get(guard.id))
+            for guard in own
+            if not _is_overridden(store, guard)
+        ]
     return found
+
+
+def _is_overridden(store: Store, guard: Guard) -> bool:
+    """For the store that was opened."""
+    return guard.origin == "inherited" and not guard.holds_in("".join(relatives.package_of(store.seen_from or store)))
 
 
 def lift(stores: Sequence[Store], folder: Path, ids: Iterable[str], seconds: int) -> list[Standing]:
     """Lift entries' guards in this clone. No seconds puts them back. Nothing in a store can make this fail or wait."""
     if not 0 <= seconds <= MOST_SECONDS:
         raise InvalidInputError("A guard is lifted for 7 days at most. `budmem edit ID --clear guards` ends it.")
-    known = [(store, guard) for store in stores for guard in guards_of(store)]
+    known = [(store, guard) for store, own in guards_of(stores).items() for guard in own]
     named = {(store, guard.id): guard for given in ids for store, guard in _named(known, given.strip().lower())}
     until = time.time() + seconds
     for store, entry_id in named:

@@ -8,14 +8,16 @@ from budmem.curate.findings import Finding
 from budmem.curate.lookup import name_of
 from budmem.curate.review.dead_links import DeadLink, find_dead_links, is_link
 from budmem.curate.review.dismissals import Dismissals
-from budmem.entry import Entry
+from budmem.entry import Entry, fingerprint
 from budmem.filenames import is_curated
 from budmem.operations.promote import IMPORTANT, OFTEN
 from budmem.operations.verify import Progress, verify
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index.index import ONCE
 from budmem.store.local import journal, uses
 from budmem.store.local.uses import Use
+from budmem.store.location import IMPORTED
 from budmem.text import dates
 
 KINDS = ("conflict", "duplicate", "related", "stale-link", "outdated", "promote", "unused")
@@ -36,21 +38,24 @@ class Case:
 @reconciled
 def review(corpus: Corpus, kinds: Collection[str] = KINDS, progress: Progress | None = None) -> list[Case]:
     """The findings that are not dismissed, in the order of `KINDS`. Superseded and retired entries have none."""
-    rows = corpus.index.db.execute("SELECT row FROM entries WHERE NOT superseded")
+    rows = corpus.index.db.execute(f"SELECT row FROM entries WHERE NOT superseded AND {ONCE}")
     by_row = {row: entry for row, entry in corpus.index.load(row for (row,) in rows).items() if not entry.stale}
     entries = sorted(by_row.values(), key=lambda entry: (entry.path, entry.line))
+    rules = _rules(corpus, entries)
     dismissed, used = Dismissals(corpus.store), uses.read(corpus.store)
     cases: list[Case] = []
     clusters: list[list[Entry]] = []
     if {"conflict", "duplicate", "related", "promote"} & set(kinds) and len(entries) > 1:
         from budmem.curate.review.overlaps import find_overlaps
 
-        overlaps = find_overlaps(corpus, by_row)
+        overlaps = find_overlaps(corpus, by_row, rules)
         clusters = overlaps.clusters
         cases += [_conflict(*pair) for pair in overlaps.conflicts]
         cases += map(_duplicate, clusters)
         cases += [_related(*pair) for pair in overlaps.related]
     dead = find_dead_links(corpus.store, entries) if "stale-link" in kinds else []
+    # A rule file's scope does not say that such files exist.
+    dead = [each for each in dead if each.successor or not (each.entry in rules and is_link(each.entry, each.path))]
     cases += map(_stale_link, dead)
     if "outdated" in kinds:
         cases += _outdated(corpus, dead, progress)
@@ -60,6 +65,14 @@ def review(corpus: Corpus, kinds: Collection[str] = KINDS, progress: Progress | 
     cases += _to_promote(logged, used, _times_said(corpus, clusters))
     cases += _unused(logged, used)
     return [case for case in cases if case.finding.kind in kinds and not dismissed.cover(case.finding)]
+
+
+def _rules(corpus: Corpus, entries: Iterable[Entry]) -> set[Entry]:
+    """Those of instruction files, and the imported copies that stand for some of them."""
+    texts = {key for (key,) in corpus.index.db.execute("SELECT fingerprint FROM entries WHERE origin = 'instructions'")}
+    imported = (entry for entry in entries if (entry.log_path or entry.path).startswith(IMPORTED))
+    copies = {entry for entry in imported if fingerprint(entry.text) in texts}
+    return copies | {entry for entry in entries if entry.origin == "instructions"}
 
 
 def _case(kind: str, message: str, entries: Sequence[Entry], link: DeadLink | None = None) -> Case:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from datetime import date
+from itertools import islice, zip_longest
 from typing import Any
 
-from budmem.entry import MAX_QUERY, Entry, Hit
+from budmem.entry import MAX_QUERY, Entry, Hit, fingerprint
 from budmem.errors import InvalidInputError
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.filters import Filters
@@ -34,6 +35,10 @@ def search_all(
     if mode not in MODES:
         raise InvalidInputError(f"The mode must be one of {', '.join(MODES)}.")
     found = [search(each, query, mode=mode, filters=filters, limit=_checked_limit(limit)) for each in corpus.stores]
+    copies = {fingerprint(hit.entry.text) for hits in found[1:] for hit in hits if hit.entry.origin == "inherited"}
+    found[0] = [
+        hit for hit in found[0] if hit.entry.origin != "instructions" or fingerprint(hit.entry.text) not in copies
+    ]
     count_uses(corpus, [hit.entry for hit in (*found[0][:_COUNTED_HITS], *(hits[0] for hits in found[1:] if hits))])
     return in_order(found, limit)
 
@@ -51,8 +56,9 @@ def _checked_limit(limit: int) -> int:
 
 def in_order(found: Sequence[list[Hit]], limit: int) -> list[Hit]:
     """Each store's hits as one list. Those of the later stores follow, and are sure of a third of the places."""
-    later = [hit for hits in found[1:] for hit in hits][: max(limit - len(found[0]), limit // 3)]
-    return found[0][: limit - len(later)] + later
+    by_rank = (hit for hits in zip_longest(*found[1:]) for hit in hits if hit)
+    kept = list(islice(by_rank, max(limit - len(found[0]), limit // 3)))
+    return found[0][: limit - len(kept)] + [hit for hits in found[1:] for hit in hits if hit in kept]
 
 
 def count_uses(corpus: Corpus, entries: Sequence[Entry]) -> None:

@@ -1,7 +1,7 @@
-"""A store together with what finds things in it: its index, its vectors, and the stores read after it."""
+"""A store together with what finds things in it: its index, its vectors, and the stores read with it."""
 
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
@@ -10,7 +10,7 @@ from budmem.entry import Entry
 from budmem.errors import StoreError
 from budmem.recall.index import database
 from budmem.recall.index.index import Index
-from budmem.store import location
+from budmem.store import relatives
 from budmem.store.local.state import FAILURES
 from budmem.store.store import Store
 
@@ -22,10 +22,13 @@ _Result = TypeVar("_Result")
 
 
 class Corpus:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, *, reads_rules: bool = True) -> None:
         self.store = store
-        self.index = Index(store)
-        self._others: dict[Path, Corpus] = {}
+        self.index = Index(store, reads_rules=reads_rules)
+        self.problems: list[str] = []  # why some store is not read with it
+        self._paths: Sequence[str] = ()
+        self._stores: list[Corpus] | None = None
+        self._others: dict[tuple[Path, str], Corpus] = {}
         self._derived: tuple[object, dict[object, Any]] = None, {}
 
     @cached_property
@@ -44,20 +47,45 @@ class Corpus:
         return None
 
     @property
-    def others(self) -> "list[Corpus]":
-        """The stores that are read after this one, in order. Each has its own index: none of it enters ours."""
-        for root, writable in location.read_after(self.store.root).items():
-            if root not in self._others and location.is_store(root):
-                self._others[root] = Corpus(Store(root, writable=writable))
-        return list(self._others.values())
+    def stores(self) -> "list[Corpus]":
+        """This one and those that are read with it, in order. Each has its own index: none of it enters ours."""
+        if self._stores is None:
+            self._relate()
+        return self._stores or [self]
 
     @property
-    def stores(self) -> "list[Corpus]":
-        return [self, *self.others]
+    def others(self) -> "list[Corpus]":
+        return [each for each in self.stores if each is not self]
+
+    def _relate(self) -> None:
+        self.store.reload_config()
+        self.problems.clear()
+        found = [self.store] if self.store.seen_from else relatives.read_with(self.store, self._paths, self.problems)
+        self._stores = [self if store is self.store else self.open(store) for store in found]
+
+    def open(self, store: Store) -> "Corpus":
+        """Another store, as seen from this one, until this one is closed."""
+        if (key := (store.root, store.label)) not in self._others:
+            self._others[key] = Corpus(store, reads_rules=False)
+        self._others[key].store.config = store.config
+        return self._others[key]
+
+    def holder_of(self, entry: Entry) -> "Corpus":
+        """The one whose files hold an entry that it gave."""
+        return next((each for each in self._others.values() if each.own([entry])), self)
+
+    @contextmanager
+    def working_on(self, *paths: str) -> Iterator[None]:
+        """In here, the stores of the packages that hold some paths from the git root come first."""
+        outer, self._paths, self._stores = self._paths, paths, None
+        try:
+            yield
+        finally:
+            self._paths, self._stores = outer, None
 
     def own(self, entries: Iterable[Entry]) -> list[Entry]:
         """Those of this store. Each keeps its own records, so that no personal id is written into a repository."""
-        return [entry for entry in entries if entry.origin == self.store.label]
+        return [entry for entry in entries if (entry.origin, entry.store) == (self.store.label, self.store.place)]
 
     def derived(self, derive: Callable[["Corpus"], _Result]) -> _Result:
         """`derive(self)`, worked out once for each state of the index and the settings."""
@@ -70,9 +98,24 @@ class Corpus:
         return cast(_Result, values[derive])
 
     def refresh(self) -> None:
-        for each in self.stores:
-            each.store.reload_config()
+        if not self.index.is_steady:
+            self._relate()
+        for number, each in enumerate(self.stores):
             each.index.refresh()
+            within = (other for other in self.stores[:number] if other.store.lies_within(each.store))
+            each.index.overridden = {old for other in within for old in database.superseded_ids(other.index.db)}
+        self.index.warn(self.problems)
+
+    @contextmanager
+    def steady(self) -> Iterator[None]:
+        """Reads in here agree with the files as they are now, and with each other."""
+        if not self.index.is_steady:
+            self._relate()
+        with ExitStack() as views:
+            for each in self.stores:
+                views.enter_context(each.index.steady())
+            self.refresh()
+            yield
 
     def discard_index(self) -> bool:
         self.close()
@@ -119,10 +162,7 @@ def reconciled(
 
     @wraps(operation)
     def attempt(corpus: Corpus, /, *arguments: _Options.args, **options: _Options.kwargs) -> _Result:
-        with ExitStack() as views:
-            for each in corpus.stores:
-                views.enter_context(each.index.steady())
-            corpus.refresh()
+        with corpus.steady():
             return operation(corpus, *arguments, **options)
 
     return rebuilding(attempt)

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections.abc import Iterable
 from contextlib import closing, suppress
 
 from budmem.recall.index import database
@@ -11,21 +12,45 @@ from budmem.store.listing import survey
 from budmem.store.local.state import FAILURES
 
 
-def guards_of(store: Store) -> list[Guard]:
-    """Those of its entries that are neither superseded nor stale."""
+def guards_of(stores: Iterable[Store]) -> dict[Store, list[Guard]]:
+    """Those of the entries that are neither superseded nor stale, each with the packages that it is or is not for."""
+    held = {store: _held(store) for store in stores}
+    found = {}
+    for store, (guards, _) in held.items():
+        is_package = store.place and store.seen_from and not store.seen_from.folder.is_relative_to(store.folder)
+        within = {_name(other): ids for other, (_, ids) in held.items() if other.lies_within(store)}
+        only_in = _name(store) if is_package else ""
+        found[store] = [
+            guard._replace(
+                origin=store.label,
+                store=store.place,
+                only_in=only_in,
+                overridden_in=tuple(name for name, ids in within.items() if guard.id in ids),
+            )
+            for guard in guards
+        ]
+    return found
+
+
+def _name(store: Store) -> str:
+    return store.folder.relative_to(store.base).as_posix()
+
+
+def _held(store: Store) -> tuple[list[Guard], set[str]]:
+    """Its guards, and the ids that it supersedes."""
     with suppress(OSError, *FAILURES), closing(database.connect(database.locate(store))) as db:
         db.execute("BEGIN")
         if not any(survey(store).differences(db.execute(database.STAMPS))):
             return _read(db)
     from budmem.recall.corpus import Corpus, rebuilding
 
-    with closing(Corpus(store)) as corpus:
+    with closing(Corpus(store, reads_rules=False)) as corpus:
         return rebuilding(lambda corpus: _read(corpus.index.db))(corpus)
 
 
-def _read(db: sqlite3.Connection) -> list[Guard]:
+def _read(db: sqlite3.Connection) -> tuple[list[Guard], set[str]]:
     rows = db.execute("SELECT data FROM entries WHERE guarded ORDER BY path, line").fetchall()
     try:
-        return [Guard.of(json.loads(data)) for (data,) in rows]
+        return [Guard.of(json.loads(data)) for (data,) in rows], database.superseded_ids(db)
     except (ValueError, TypeError, KeyError) as error:
         raise sqlite3.DatabaseError("an entry is damaged") from error

@@ -8,13 +8,14 @@ from pathlib import Path, PurePosixPath
 from budmem.entry import GENERAL, Entry
 from budmem.recall.corpus import Corpus
 from budmem.recall.index.filters import Filters
-from budmem.recall.index.index import NEWEST_FIRST
+from budmem.recall.index.index import CURRENT, NEWEST_FIRST
 from budmem.store import Store
 from budmem.text import globs
 from budmem.text.terms import indexable
 
 _LINES = re.compile(r"(?::|#L)(\d{1,9})(?:-L?(\d{1,9}))?$")
 _MOST_PER_REASON = 100
+_MOST_LINKED = 300
 
 
 def split_link(link: str) -> tuple[str, int | None, int | None]:
@@ -40,14 +41,7 @@ def on_disk(store: Store, path: str) -> str | None:
 
 def covers(link: str, path: str) -> bool:
     """Whether a link to a file, a folder or a glob takes in a path."""
-    pattern, path = _composed(split_link(link)[0]).rstrip("/"), _composed(path)
-    if path == pattern or path.startswith(f"{pattern}/"):
-        return True
-    if not globs.is_glob(pattern):
-        return False
-    # As in .gitignore, a glob of one part matches at any depth, and a folder has all in it.
-    parts, anchored = path.split("/"), pattern if "/" in pattern else f"**/{pattern}"
-    return any(globs.matches(anchored, "/".join(parts[:depth])) for depth in range(len(parts), 0, -1))
+    return globs.covers(_composed(split_link(link)[0]), _composed(path))
 
 
 def repository_path(store: Store, file: str | os.PathLike[str]) -> str | None:
@@ -70,10 +64,15 @@ def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
 
 
 def _linking(corpus: Corpus, path: str) -> list[Entry]:
-    listed = corpus.index.db.execute("SELECT row, links FROM entries WHERE links IS NOT NULL").fetchall()
+    listed = corpus.index.db.execute(f"SELECT row, links FROM entries WHERE links IS NOT NULL AND {CURRENT}").fetchall()
     covering = {link for link in {link for _, links in listed for link in links.split("\n")} if covers(link, path)}
-    rows = [row for row, links in listed if not covering.isdisjoint(links.split("\n"))]
-    return list(corpus.index.load(rows[-_MOST_PER_REASON:]).values())
+    # The link that names most of the path comes first: a file's rules, then its folder's, then those for all `*.py`.
+    found = ((row, covering.intersection(links.split("\n"))) for row, links in listed)
+    nearness = {row: max(len(os.path.commonprefix([link, path])) for link in links) for row, links in found if links}
+    entries = corpus.index.load(sorted(nearness, key=lambda row: (nearness[row], row))[-_MOST_LINKED:])
+    return [
+        entries[row] for row in sorted(entries, key=lambda row: (-nearness[row], entries[row].path, entries[row].line))
+    ]
 
 
 def _naming(corpus: Corpus, path: str) -> list[Entry]:

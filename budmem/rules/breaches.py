@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 _MAY_WRITE = r">(?![&>]|\s*/dev/)|\b(?:tee|sed)\b"
 _MAY_BE_PATH = r"[^\s<>|&;()]+"
 _MOST_PATHS = 100
+_MOST_WORDS = 1000
+_SEARCHED = 100_000  # characters
 
 
 class Verdict(NamedTuple):
@@ -62,8 +64,19 @@ def judge(guards: Mapping[Store, Sequence[Guard]], call: Call) -> Verdict:
     # Compiling cannot be cut short, so what is slow to compile goes last.
     trials.sort(key=lambda trial: trial.field == "forbid_texts" and texts.size(trial.pattern))
     results, late = share({number: partial(_breach, trial) for number, trial in enumerate(trials)})
-    found = {(each.guard.origin, each.guard.id): each for each in reversed(results.values()) if each}
+    found = {(each.guard.origin, each.guard.store, each.guard.id): each for each in reversed(results.values()) if each}
     return Verdict(list(found.values())[::-1], list(dict.fromkeys(trials[n].guard.id for n in late)), unreadable)
+
+
+def paths_of(store: Store, call: Call) -> list[str]:
+    """Those from the git root that a call may work on. A command's are guessed, since parsing it is slow."""
+    found = [call.folder, *(write.file for write in call.writes)]
+    for word in re.findall(_MAY_BE_PATH, commands.unquoted(call.command[:_SEARCHED]))[:_MOST_WORDS]:
+        # The last path may be a folder that the command has gone to.
+        near = (folder / word for folder in (found[-1], call.folder))
+        found += [path for path in near if os.path.isdir(path) or ("/" in word and os.path.isdir(path.parent))]
+    names = (name for path in dict.fromkeys(found) for name in places.names_of(store, call.folder, path))
+    return list(dict.fromkeys(names))
 
 
 def _breach(trial: _Trial, clock: Clock) -> Breach | None:
@@ -99,9 +112,13 @@ def _command_trials(store: Store, guards: Sequence[Guard], call: Call, run: Sequ
     script = commands.unquoted(call.command)
 
     def is_within(guard: Guard, folder: str | None, clock: Clock) -> bool:
+        name, here = (
+            next(places.names_of(store, call.folder, Path(each)), None) for each in (folder or call.folder, call.folder)
+        )
+        if not guard.holds_in((here or "") if name is None else name):
+            return False
         if folder is None:
             return not guard.forbid_in
-        name = next(places.names_of(store, call.folder, Path(folder)), None)
         in_other_project = name is None and location.find_repo(Path(os.path.realpath(folder)))
         return not in_other_project and places.is_within(guard.forbid_in, name, clock)
 
@@ -129,7 +146,7 @@ def _lifts_guards(words: Sequence[str]) -> bool:
 def _file_trials(guards: Sequence[Guard], file: _File) -> Iterator[_Trial]:
     names, versions = "\n".join(file.names), None
     has_text = bool(file.write.changes) and not listing.quotes_rules(file.names[0])
-    for guard in guards:
+    for guard in (guard for guard in guards if guard.holds_in(file.names[0])):
         for glob in guard.forbid_edits:
             if places.may_cover([glob], names) and not _is_generator(guard, file.write.by):
                 yield _Trial(guard, "forbid_edits", glob, partial(_edited, guard, glob, file))

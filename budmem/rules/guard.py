@@ -20,10 +20,18 @@ class Guard(NamedTuple):
     forbid_edits: Sequence[str]
     forbid_texts: Sequence[str]
     forbid_in: Sequence[str]
+    store: str = ""
+    only_in: str = ""  # the folder of its package, from the git root
+    overridden_in: tuple[str, ...] = ()  # packages
 
     @classmethod
     def of(cls, attributes: Mapping[str, Any]) -> "Guard":
-        return cls(*(attributes[name] for name in cls._fields))
+        return cls(*(attributes[name] for name in cls._fields if name not in cls._field_defaults))
+
+    def holds_in(self, path: str) -> bool:
+        """Whether it is in force for a file or a folder, from the git root."""
+        inside = [f"{path}/".startswith(f"{folder}/") for folder in (self.only_in, *self.overridden_in)]
+        return (inside[0] or not self.only_in) and not any(inside[1:])
 
 
 class Change(NamedTuple):

@@ -1,21 +1,25 @@
-"""The files that hold a store's entries, and the repository's instruction files."""
+"""The files that hold a store's entries, and whether any has changed."""
 
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from budmem.errors import StoreError
-from budmem.store import disk, listing
+from budmem import config
+from budmem.errors import GitError, StoreError
+from budmem.filenames import is_curated
+from budmem.store import disk
 from budmem.store.location import LOGS
 from budmem.store.store import Store
 
+if TYPE_CHECKING:
+    from budmem.markdown.rule_file import Scope
+
+Rules = dict[str, "Scope"]  # instruction files, by their paths from the store
 Listing = dict[str, os.stat_result]
 Refusals = list[tuple[str, str]]
 
 README = "memory/README.md"
-INSTRUCTION_FILES = ("CLAUDE.md", "AGENTS.md", ".claude/CLAUDE.md")
-INSTRUCTION_FOLDERS = (".claude/rules", ".cursor/rules")
 # Agents take a file of such a name for orders, wherever it lies.
 RULE_FILES = ("claude.md", "claude.local.md", "agents.md", "gemini.md")
 _AGENT_FOLDERS = (".claude", ".cursor", ".agents")
@@ -50,7 +54,7 @@ def _list(store: Store, refused: Refusals) -> tuple[Listing, bool]:
     links, vanished = [store.curated], False
     try:
         store.resolve(LOGS)
-        for path, item in _walk(os.path.join(store.root, LOGS), LOGS, refused):
+        for path, item in walk(os.path.join(store.root, LOGS), LOGS, refused):
             if item.is_symlink():
                 links += [path] if is_memory_file(path) or os.path.isdir(item) else []
             elif is_memory_file(path):
@@ -74,24 +78,19 @@ def _list(store: Store, refused: Refusals) -> tuple[Listing, bool]:
     return files, vanished
 
 
-def instruction_files(store: Store) -> Listing:
-    """The repository's rules for agents, each once, by its path from the store."""
-    if store.personal:
-        return {}
-    paths = [os.path.join(store.base, name) for name in INSTRUCTION_FILES]
-    for name in INSTRUCTION_FOLDERS:
-        folder = os.path.join(store.base, name)
-        if os.path.isdir(folder) and (store.base / name).resolve().is_relative_to(store.base):
-            paths += [item.path for path, item in _walk(folder, name, []) if path.lower().endswith((".md", ".mdc"))]
-    files: Listing = {}
-    for path in filter(os.path.isfile, paths):
-        with suppress(StoreError, OSError):
-            real = store.resolve(path, within=store.base)
-            files[os.path.relpath(real, store.root).replace(os.sep, "/")] = real.stat()
-    return files
+def in_repository(store: Store) -> list[str]:
+    """The paths from the git root that may be rules or memory, unless git ignores them. Hooks do without this."""
+    from budmem.store.programs import run_git
+
+    wanted = ("*.[mM][dD]", "*.[mM][dD][cC]", "*.cursorrules", f"*{config.FILE_NAME}")
+    listed = ("--no-literal-pathspecs", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *wanted)
+    with suppress(GitError):
+        paths = run_git(store.repo, *listed).stdout.decode(errors="replace").split("\0") if store.repo else []
+        return [path for path in paths if path and "\ufffd" not in path]
+    return []
 
 
-def _walk(folder: str, prefix: str, refused: Refusals) -> Iterator[tuple[str, os.DirEntry[str]]]:
+def walk(folder: str, prefix: str, refused: Refusals) -> Iterator[tuple[str, os.DirEntry[str]]]:
     pending = [(folder, prefix)]
     while pending:
         folder, prefix = pending.pop()
@@ -113,22 +112,30 @@ def _walk(folder: str, prefix: str, refused: Refusals) -> Iterator[tuple[str, os
 
 
 class Survey(NamedTuple):
-    """The files that an index stands for, as they were listed at one moment."""
+    """The files that an index stands for, each with its stamp, as they were listed at one moment."""
 
-    files: listing.Listing
-    rules: listing.Listing
-    refused: listing.Refusals
+    stamps: dict[str, str]
+    rules: "Rules | None"  # None leaves those that the index has as they are
+    refused: Refusals
 
     def differences(self, stamps: Iterable[tuple[str, str]]) -> tuple[list[str], list[str]]:
         """The paths that have changed since they had these stamps, newest log first, and those that are gone."""
         known = dict(stamps)
-        listed = self.files | self.rules
-        changed = [path for path, status in listed.items() if known.pop(path, None) != disk.stamp(status)]
-        return sorted(changed, reverse=True), list(known)
+        changed = [path for path, stamp in self.stamps.items() if known.pop(path, None) != stamp]
+        gone = [path for path in known if self.rules is not None or is_curated(path) or is_memory_file(path)]
+        return sorted(changed, reverse=True), gone
 
 
-def survey(store: Store) -> Survey:
-    refused: listing.Refusals = []
-    files = listing.memory_files(store, refused)
-    rules = {path: status for path, status in listing.instruction_files(store).items() if path not in files}
-    return Survey(files, rules, refused)
+def survey(store: Store, rules: "Rules | None" = None) -> Survey:
+    refused: Refusals = []
+    stamps = {path: disk.stamp(status) for path, status in memory_files(store, refused).items()}
+    rules = rules and {path: scope for path, scope in rules.items() if path not in stamps}
+    for path, scope in (rules or {}).items():
+        with suppress(OSError):
+            stamps[path] = stamp_of((store.root / path).stat(), scope)
+    return Survey(stamps, rules, refused)
+
+
+def stamp_of(status: os.stat_result, scope: "Scope | None") -> str:
+    """A rule file is read again when one that imports it changes its scope."""
+    return disk.stamp(status) + (ascii(scope) if scope else "")

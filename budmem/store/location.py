@@ -11,6 +11,7 @@ from budmem.text import dates
 
 LOGS = "memory"
 ARCHIVE = "memory/archive"
+IMPORTED = "memory/imported-"  # starts the path of the copy of a file from outside the store
 _OLDER_HOME = Path(".claude", "skills", "budmem")
 
 
@@ -60,16 +61,6 @@ def personal_root() -> Path:
     return (config.data_dir() / "personal").resolve()
 
 
-def read_after(root: Path) -> dict[Path, bool]:
-    """The stores that are read after the one at `root`, in order, each with whether it may be written to."""
-    return {other: True for other in [personal_root()] if other != root}
-
-
-def roots_from(root: Path) -> list[Path]:
-    """Of the store at `root` and those that are read after it, the ones that exist."""
-    return list(filter(is_store, (root, *read_after(root.resolve()))))
-
-
 def names_in(folder: Path) -> list[str]:
     try:
         return os.listdir(folder)
@@ -97,18 +88,33 @@ def find_store(start: Path) -> Path | None:
     top = find_repo(start) or start
     for folder in (start, *start.parents):
         for candidate in (folder, folder / _OLDER_HOME):
-            if is_store(candidate) and candidate.resolve().is_relative_to(top):
+            if is_store(candidate) and candidate.resolve().is_relative_to(top) and not _is_included(candidate, top):
                 return candidate
         if folder == top:
             break
     return None
 
 
-def package_of(root: Path) -> list[str]:
-    """For a store that lies within another, its folder from the git root; otherwise nothing."""
-    repo = find_repo(root)
-    is_nested = repo and repo != root and find_store(root.parent) not in (None, root)
-    return [f"{root.relative_to(repo).as_posix()}/"] if repo and is_nested else []
+def _is_included(root: Path, top: Path) -> bool:
+    """Whether a store above it includes it. budmem writes nothing there, unless it is named with --store."""
+    for folder in (folder for folder in root.parents if folder.is_relative_to(top)):
+        with suppress(InvalidInputError):
+            names = config.load(folder).include if os.path.isfile(folder / config.FILE_NAME) else ()
+            if any(root == included_root(folder, name) for name in names):
+                return True
+    return False
+
+
+def included_root(root: Path, name: str) -> Path:
+    """Where a path of `include` leads: from the store, or from the git root if it is not there."""
+    near = root / os.path.expanduser(name)
+    is_near = os.path.lexists(near) or name.startswith("../")
+    return Path(os.path.realpath(near if is_near else (find_repo(root) or root) / os.path.expanduser(name)))
+
+
+def folder_of(root: Path) -> Path:
+    """The folder that a store is the memory of."""
+    return root.parents[len(_OLDER_HOME.parts) - 1] if root.match(_OLDER_HOME.as_posix()) else root
 
 
 def require_store(start: Path) -> Path:

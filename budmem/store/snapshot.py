@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from budmem.errors import StoreError
-from budmem.store import hashlist, listing
+from budmem.store import hashlist, listing, rule_files
 from budmem.store.store import Store
 
 LISTS = (hashlist.ALLOWLIST, hashlist.FORGOTTEN)
@@ -18,10 +18,11 @@ class Snapshot:
     rules: Mapping[str, str]  # instruction files, if they were asked for
     lists: Mapping[str, str]
     unreadable: Mapping[str, str]  # with the reason
+    scopes: listing.Rules
 
     @classmethod
     def read(
-        cls, read: Callable[[str], str], memory: Iterable[str], rules: Iterable[str], refused: Mapping[str, str]
+        cls, read: Callable[[str], str], memory: Iterable[str], rules: listing.Rules, refused: Mapping[str, str]
     ) -> "Snapshot":
         unreadable = dict(refused)
 
@@ -35,7 +36,7 @@ class Snapshot:
             return found
 
         own = texts(memory)
-        return cls(own, texts(set(rules) - own.keys()), texts(LISTS), unreadable)
+        return cls(own, texts(set(rules) - own.keys()), texts(LISTS), unreadable, rules)
 
     @property
     def allowed(self) -> set[str]:
@@ -49,4 +50,4 @@ class Snapshot:
 def on_disk(store: Store, *, rules: bool = False) -> Snapshot:
     refused: list[tuple[str, str]] = []
     memory = listing.memory_files(store, refused)
-    return Snapshot.read(store.read, memory, listing.instruction_files(store) if rules else (), dict(refused))
+    return Snapshot.read(store.read, memory, rule_files.on_disk(store) if rules else {}, dict(refused))

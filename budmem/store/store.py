@@ -11,6 +11,7 @@ from budmem import config
 from budmem.errors import StoreError
 from budmem.filenames import CURATED, is_curated
 from budmem.store import disk, location, sparse_checkout
+from budmem.text import globs
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -25,18 +26,20 @@ _REWRITE_ATTEMPTS = 5
 
 
 class Store:
-    def __init__(self, root: Path, *, writable: bool = True) -> None:
-        self.root, self.writable = root.resolve(), writable
+    """`seen_from` is the store that the user works in, if that is another. One that is included is only read."""
+
+    def __init__(self, root: Path, *, seen_from: "Store | None" = None, included_by: "Store | None" = None) -> None:
+        self.root, self.seen_from, self.included_by = root.resolve(), seen_from, included_by
         if os.path.isfile(self.root):
             raise StoreError(f"{root} is a file. A store is a folder.")
         self._config_stamp = self._stamp_config()
-        self.config = config.load(self.root)
+        self.config: config.Config = included_by.config if included_by else config.load(self.root)
         self.personal = self.root == location.personal_root()
-        self.repo = None if self.personal else location.find_repo(self.root)
+        self.repo: Path | None = None if self.personal else location.find_repo((included_by or self).root)
 
     def reload_config(self) -> None:
         """Take in an edit of budmem.toml, for a program that keeps a store open."""
-        if (stamp := self._stamp_config()) != self._config_stamp:
+        if not self.included_by and (stamp := self._stamp_config()) != self._config_stamp:
             self.config, self._config_stamp = config.load(self.root), stamp
 
     def _stamp_config(self) -> str | None:
@@ -48,15 +51,44 @@ class Store:
     def exists(self) -> bool:
         return location.is_store(self.root)
 
-    @property
+    @cached_property
     def label(self) -> "Origin":
-        """What tells its entries from those of the other stores that are read with it: their `origin`."""
-        return "personal" if self.personal else "project"
+        """The `origin` of its entries."""
+        if self.personal or self.included_by:
+            return "personal" if self.personal else "shared"
+        if self.seen_from is None:
+            return "project"
+        return "inherited" if self.seen_from.folder.is_relative_to(self.folder) else "package"
+
+    @cached_property
+    def place(self) -> str:
+        """The `store` of its entries: the way to it from the store that the user works in."""
+        if self.seen_from is None or self.personal:
+            return ""
+        is_near = self.root.is_relative_to(self.base)
+        return Path(os.path.relpath(self.root, self.seen_from.root) if is_near else self.root).as_posix()
 
     @property
     def base(self) -> Path:
         """The folder that links are relative to."""
-        return self.repo or self.root
+        return self.repo or (self.included_by or self).root
+
+    @cached_property
+    def folder(self) -> Path:
+        """The part of the repository that it is the memory of."""
+        if self.included_by:
+            return self.included_by.folder
+        folder = location.folder_of(self.root)
+        return folder if folder.is_relative_to(self.base) else self.root
+
+    def lies_within(self, other: "Store") -> bool:
+        """Whether it is a package of another, and so may override its rules."""
+        are_projects = not any(each.personal or each.included_by for each in (self, other))
+        return are_projects and other.folder in self.folder.parents
+
+    def excludes(self, path: str) -> bool:
+        """Whether the settings leave out a path from the git root."""
+        return any(globs.covers(pattern.lstrip("/"), path) for pattern in self.config.exclude)
 
     @property
     def curated(self) -> str:
@@ -66,15 +98,25 @@ class Store:
     @property
     def hidden(self) -> list[str]:
         """A warning, if some of its files are not checked out."""
-        return sparse_checkout.warnings(self.root, self.repo)
+        return [] if self.included_by else sparse_checkout.warnings(self.root, self.repo)
 
     @cached_property
     def state_dir(self) -> Path:
         """For what should outlive `git clean` and this worktree. It may not exist yet."""
-        return location.state_dir(self.root, self.repo)
+        if not self.included_by:
+            return location.state_dir(self.root, self.repo)
+        name = self.root.relative_to(self.base) if self.root.is_relative_to(self.base) else self.root
+        return location.state_dir(self.base, self.repo) / "shared" / location.path_key(name)
 
     def work_dir(self) -> Path:
-        """The folder of the index and the lock. It is among local state if `.budmem/` is read-only or has links."""
+        """The folder of the index and the lock. It is among local state if `.budmem/` cannot or must not be used."""
+        if not self.included_by and (own := self._own_work_dir()):
+            return own
+        folder = self.state_dir / "work" / location.path_key(self.root)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def _own_work_dir(self) -> Path | None:
         folder = self.root / WORK_DIR
         with suppress(OSError):
             folder.mkdir(exist_ok=True)
@@ -85,9 +127,7 @@ class Store:
                     (folder / ".gitignore").write_bytes(b"*\n")
                 if os.access(folder, os.W_OK):
                     return folder
-        folder = self.state_dir / "work" / location.path_key(self.root)
-        folder.mkdir(parents=True, exist_ok=True)
-        return folder
+        return None
 
     def resolve(self, path: str, *, within: Path | None = None) -> Path:
         """Where a path really leads. A link must stay in the store, and lead from markdown to markdown."""
@@ -101,7 +141,8 @@ class Store:
 
     def read(self, path: str) -> str:
         """A file's text, or nothing if it is not there. Instruction files may lie anywhere in the repository."""
-        return decode(self._read_bytes(path, self.resolve(path, within=self.base)) or b"", path)
+        real = self.resolve(path, within=self.root if self.included_by else self.base)
+        return decode(self._read_bytes(path, real) or b"", path)
 
     def _read_bytes(self, path: str, real: Path) -> bytes | None:
         try:
@@ -113,6 +154,13 @@ class Store:
         except OSError as error:
             raise StoreError(f"{path} cannot be read: {error.strerror}.") from None
 
+    def refuse_if_included(self) -> None:
+        if self.included_by:
+            raise StoreError(
+                f"{self.place} is a shared store, which budmem only reads. Make the change in the repository that it"
+                f" comes from, or, if it is kept here, with `budmem --store {self.root}`."
+            )
+
     @cached_property
     def _lock(self) -> "BaseFileLock":
         from filelock import FileLock
@@ -122,8 +170,7 @@ class Store:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other budmem processes from writing. Never wait for a person or a model in here."""
-        if not self.writable:
-            raise StoreError(f"budmem only reads {self.root}. Make the change where that store is kept.")
+        self.refuse_if_included()
         try:
             self.root.mkdir(parents=True, exist_ok=True)
             self._lock.acquire()

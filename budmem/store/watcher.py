@@ -12,7 +12,7 @@ from watchdog.observers import Observer
 from watchdog.observers.api import BaseObserver
 
 from budmem.errors import StoreError
-from budmem.store import listing
+from budmem.store import rule_files
 from budmem.store.location import LOGS
 from budmem.store.snapshot import LISTS
 from budmem.store.store import WORK_DIR, Store
@@ -20,7 +20,7 @@ from budmem.store.store import WORK_DIR, Store
 # A save or a checkout is a burst of events. It is over after a quiet moment, or is taken as it stands after a while.
 _QUIET_SECONDS = 0.2
 _LONGEST_SECONDS = 3.0
-_ENDINGS = (".md", ".mdc", *(path.rpartition("/")[2] for path in LISTS), LOGS)
+_ENDINGS = (".md", ".mdc", ".cursorrules", *(path.rpartition("/")[2] for path in LISTS), LOGS)
 # Opening a file is an event too, and every check would set off the next.
 _WRITES: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
@@ -85,7 +85,7 @@ def _watch(observer: BaseObserver, bell: _Bell, store: Store) -> None:
 
 def _folders(store: Store) -> dict[Path, bool]:
     """Those that hold memory or rules, with all in them, and those above, alone: the rest may be vast."""
-    holding = [store.root / LOGS, *(store.base / name for name in listing.INSTRUCTION_FOLDERS)]
+    holding = [store.root / LOGS, *(store.base / name for name in rule_files.FOLDERS)]
     folders = {above: False for folder in holding for above in folder.parents if above.is_relative_to(store.base)}
     real = {}
     for folder, recursive in (dict(sorted(folders.items())) | dict.fromkeys(holding, True)).items():

@@ -20,6 +20,18 @@ def ends_with(path: str, ending: str) -> bool:
     return f"/{path}".endswith(f"/{ending}")
 
 
+def covers(pattern: str, path: str) -> bool:
+    """Whether a file, a folder or a glob takes in a path."""
+    pattern = pattern.rstrip("/")
+    if path == pattern or path.startswith(f"{pattern}/"):
+        return True
+    if not is_glob(pattern):
+        return False
+    # As in .gitignore, a glob of one part matches at any depth, and a folder has all in it.
+    parts, anchored = path.split("/"), pattern if "/" in pattern else f"**/{pattern}"
+    return any(matches(anchored, "/".join(parts[:depth])) for depth in range(len(parts), 0, -1))
+
+
 def spellings(glob: str) -> list[str]:
     """Those that its braces stand for, or the glob itself if they are too many."""
     import bracex

@@ -136,7 +136,7 @@ def take(corpus, *rows, answer=None, dry_run=False):
 
 
 def take_path(corpus, path):
-    return importing.take_in(corpus, sources.read_path(path), ASK_NOBODY)
+    return importing.take_in(corpus, sources.read_path(corpus.store, path), ASK_NOBODY)
 
 
 def statuses(outcomes):

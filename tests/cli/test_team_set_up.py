@@ -129,7 +129,7 @@ def test_git_is_asked_about_logs_only_if_its_index_does_not_name_them(project, m
     with monkeypatch.context() as patched:
         patched.setenv("GIT_TRACE", str(tmp_path / "trace"))
         project.run("status")
-    assert not (tmp_path / "trace").exists()
+    assert " memory" not in (tmp_path / "trace").read_text()
     project.git("update-index", "--index-version", "4")
     project.write(".gitignore", project.write_log(A, days_ago=3))
     path = project.write_log(B)

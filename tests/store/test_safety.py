@@ -8,8 +8,7 @@ import sys
 import pytest
 
 from budmem import BudmemError, Memory
-from budmem.errors import StoreError
-from budmem.store import Store, location
+from budmem.store import Store
 from tests.support import BUDMEM, Project, day, log_entry, posix_only, unprivileged
 
 pytestmark = pytest.mark.usefixtures("no_model")
@@ -158,17 +157,3 @@ def test_a_file_that_cannot_be_taken_is_named_never_written_and_stops_no_other(p
     with pytest.raises(BudmemError, match=cause):
         memory.add("Something new")
     assert file.read_bytes() == content
-
-
-def test_a_store_that_may_not_be_written_is_read_after_ours_and_never_changed(project, monkeypatch, no_model):
-    with Memory(location.personal_root()) as other:
-        entry = other.add("Deploys wait for Monday").entry
-    monkeypatch.setattr(
-        location, "read_after", lambda root: {location.personal_root(): False} if root == project.root else {}
-    )
-    with Memory(project.root) as memory:
-        memory.add("Friday is when deploys are planned", force=True)
-        assert [hit.entry.origin for hit in memory.search("deploys")] == ["project", "personal"]
-        with pytest.raises(StoreError, match="only reads"):
-            memory.forget(entry.id)
-        assert memory.get(entry.id) == entry

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from budmem.entry import AddResult, Entry, marks, shown_fields
+from budmem.entry import AddResult, Entry, file_of, marks, shown_fields
 from budmem.operations.add import answers_to
 from budmem.operations.context import with_files
 from budmem.operations.status import Overview
@@ -64,7 +64,7 @@ def addition(corpus: Corpus, result: AddResult) -> str:
 
 
 def removal(entry: Entry) -> str:
-    places = " and ".join(filter(None, (entry.path, entry.log_path)))
+    places = " and ".join(filter(None, (file_of(entry), entry.log_path)))
     return f"Forgot {entry.id} from {inert(places)}.\n{framed([_bounded(entry)])}"
 
 
@@ -83,4 +83,4 @@ def _placed(entry: Entry, line: str) -> str:
 
 
 def _place(entry: Entry) -> str:
-    return ", ".join([inert(f"{entry.path}:{entry.line}"), *marks(entry)])
+    return ", ".join([inert(f"{file_of(entry)}:{entry.line}"), *marks(entry)])

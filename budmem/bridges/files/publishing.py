@@ -5,18 +5,20 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from budmem.bridges.files import edits
 from budmem.bridges.files.edits import Edit
 from budmem.bridges.files.rule_formats import AGENTS, FORMATS, Format, portable, scope, slug, stem
-from budmem.entry import Entry, code_span, derived_id, printable
+from budmem.entry import Entry, code_span, derived_id, fingerprint, printable
 from budmem.errors import InvalidInputError, StoreError
 from budmem.markdown import published, sections
+from budmem.markdown.rule_file import Scope, parse_rules
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.index import CURRENT
-from budmem.store import Store, location
+from budmem.store import Store, relatives, rule_files
 from budmem.store.git import git
 from budmem.text.lines import BOM, lf_or_crlf, split_lines, with_block
 
@@ -95,7 +97,7 @@ def _rules(corpus: Corpus) -> tuple[Rules, list[str]]:
         raise StoreError(f"{store.curated} has git conflict markers. Run `budmem resolve` first.")
     secrets, rules, warnings = SecretFilter(store), {}, []
     entries = corpus.index.select(f"path = ? AND {CURRENT} ORDER BY line", store.curated)
-    package = scope(store, location.package_of(store.root))
+    package = scope(store, relatives.package_of(store))
     for entry in tables.spelt_out(document, entries):
         if any(map(secrets.find, (entry.wording, entry.section or "", *entry.links))):
             warnings.append(f"{entry.path}:{entry.line} is left out, because it holds a secret. Run `budmem check`.")
@@ -213,13 +215,22 @@ def _by_hand(text: str, wanted: str) -> list[str] | None:
 
 
 def loaded(store: Store, names: Iterable[str], entries: Sequence[Entry]) -> set[Entry]:
-    """The entries that stand in the published part of some rule files, as they are worded now."""
-    texts, pending = [], [name.replace("budmem", stem(store)) for name in names]
-    for name in pending:
-        with suppress(StoreError, OSError):
-            texts.append(text := (_read(store, name)[1] or "").replace("\r\n", "\n"))
-            if "AGENTS.md" not in pending and re.search(r"(?m)^@(?:\.\.?/)?AGENTS\.md\s*$", text):
-                pending.append("AGENTS.md")
-    whole = "\n".join(text for text in texts if re.search(_SEAL, text))
+    """The entries that some rule files hold as they are worded now: as published there, or as imported from there."""
+    scopes = {name.replace("budmem", stem(store)): Scope() for name in names}
+    texts = {}
+    for name in rule_files.with_imports(scopes, partial(rule_files.follow_on_disk, store), partial(_text, store)):
+        with suppress(StoreError):
+            texts[name] = _text(store, name).replace("\r\n", "\n")
+    whole = "\n".join(text for text in texts.values() if re.search(_SEAL, text))
     items = set(map(str.rstrip, re.split(rf"(?m)^(?=\S|  {_PATHS} `)", whole)))
-    return {entry for entry in entries if whole and published.bullet(entry.wording) in items}
+    sources = texts.keys() & {entry.source for entry in entries}
+    rules = {fingerprint(rule.text) for name in sources for rule in parse_rules(texts[name], name, Scope()).entries}
+    return {
+        entry
+        for entry in entries
+        if (whole and published.bullet(entry.wording) in items) or (rules and fingerprint(entry.text) in rules)
+    }
+
+
+def _text(store: Store, name: str) -> str:
+    return store.read(str(store.base / name))

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from budmem.bridges.files.rule_sources import RuleSources, name_of
 from budmem.bridges.records import NewerSchemaError, Row, read_record, record_of
 from budmem.config import FILE_NAME
 from budmem.entry import Entry
@@ -17,8 +18,9 @@ from budmem.markdown import tables
 from budmem.markdown.document import Document
 from budmem.markdown.parse import parse
 from budmem.markdown.published import without_own
-from budmem.store import Store, listing, location
-from budmem.store.location import LOGS
+from budmem.markdown.rule_file import Scope, parse_rules
+from budmem.store import Store, listing, location, rule_files
+from budmem.store.location import IMPORTED, LOGS
 from budmem.store.store import MAX_FILE_BYTES, decode
 
 _MARKDOWN = (".md", ".markdown", ".mdc")
@@ -27,15 +29,21 @@ _NOT_NOTES = ("node_modules", "venv", "site-packages")
 _POINTER = re.compile(r"\[[^\]\n]*\]\((?:\./)?([^)\n]+)\)[^\n]*")
 
 
-def read_path(path: Path) -> list[Row]:
+def read_rules(store: Store) -> list[Row]:
+    """All the rule files of a store's repository."""
+    sources = RuleSources(store)
+    return _read_markdown({file: _home_of(file.name) for file in sources.in_place}, sources)
+
+
+def read_path(store: Store, path: Path) -> list[Row]:
     if path.is_dir():
         if files := _files_of_store(path.resolve()):
-            return _read_markdown(files)
+            return _read_markdown(files, None)
         if not (files := _files_of_folder(path)):
             raise InvalidInputError(f"{path} holds no markdown files.")
-        return _read_markdown(files, indexed={file.name for file in files})
-    if path.suffix.lower() in _MARKDOWN:
-        return _read_markdown({path: _home_of(path.name)})
+        return _read_markdown(files, RuleSources(store), indexed={file.name for file in files})
+    if path.suffix.lower() in _MARKDOWN or rule_files.scope_of(path.name):
+        return _read_markdown({path: _home_of(path.name)}, RuleSources(store))
     return read_export(path.read_bytes(), str(path))
 
 
@@ -100,27 +108,40 @@ def _home_of(name: str) -> str:
         return CURATED
     if location.log_date(name):
         return f"{LOGS}/{name.rpartition('/')[2]}"
-    slug = re.sub(r"[\W_]+", "-", name.rpartition(".")[0].lower().encode(errors="replace").decode()).strip("-")
-    return f"{LOGS}/imported-{slug[-60:]}.md"
+    slug = re.sub(r"[\W_]+", "-", (name.rpartition(".")[0] or name).lower().encode(errors="replace").decode()).strip(
+        "-"
+    )
+    return f"{IMPORTED}{slug[-60:]}.md"
 
 
-def _read_markdown(files: Mapping[Path, str], indexed: Collection[str] = ()) -> list[Row]:
+def _read_markdown(files: Mapping[Path, str], sources: RuleSources | None, indexed: Collection[str] = ()) -> list[Row]:
     """A line of MEMORY.md that only points to one of the files named in `indexed` is no entry."""
     rows: list[Row] = []
     found: list[tuple[str, Entry]] = []
+    rules: list[tuple[str, Entry]] = []
     heads: dict[str, str] = {}
-    for path, home in files.items():
+    pending, scopes = list(files), dict[Path, Scope]()
+    for path in pending:
         try:
-            document = _document(path, home)
+            text = _text(path)
+            if sources and path not in scopes:
+                more = {file: scope for file, scope in sources.scopes(path, text).items() if file not in scopes}
+                pending += [file for file in more if file not in files]
+                scopes |= more
+            document = _document(text, files.get(path) or _home_of(path.name), scopes.get(path))
         except (BudmemError, OSError) as error:
             problem = f"It cannot be read: {error.strerror}." if isinstance(error, OSError) else str(error)
-            if len(files) == 1:
+            if len(pending) == 1:
                 raise InvalidInputError(f"{path}: {problem}") from None
             rows.append(Row.in_file(_shown(path), None, {}, problem))
             continue
-        shown = _shown(path)
-        found += [(shown, entry) for entry in document.entries if not _points_to(entry, indexed)]
-        heads |= tables.heads_of_rows(document)
+        if path in scopes:
+            rules += [(_shown(path), replace(each, source=each.source or name_of(path))) for each in document.entries]
+        else:
+            found += [(_shown(path), entry) for entry in document.entries if not _points_to(entry, indexed)]
+            heads |= tables.heads_of_rows(document)
+    kept = sources.once(entry for _, entry in rules) if sources else ()
+    found += [(shown, entry) for (shown, _), entry in zip(rules, kept, strict=True) if entry]
     return [*rows, *_joined(found, heads)]
 
 
@@ -128,11 +149,15 @@ def _shown(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def _document(path: Path, home: str) -> Document:
+def _text(path: Path) -> str:
     with path.open("rb") as file:
-        text = decode(file.read(MAX_FILE_BYTES + 1), "It")
-    holds_rules = path.suffix.lower() == ".mdc" or path.parent.name == "rules"
-    document = parse(without_own(text), home, split=holds_rules)
+        return decode(file.read(MAX_FILE_BYTES + 1), "It")
+
+
+def _document(text: str, home: str, scope: Scope | None) -> Document:
+    if scope and scope.folder:
+        home = _home_of(f"{scope.folder}/{home.removeprefix(IMPORTED)}")
+    document = parse_rules(text, home, scope) if scope else parse(without_own(text), home)
     if document.conflicted:
         raise InvalidInputError("It has git conflict markers. Resolve them first.")
     return document

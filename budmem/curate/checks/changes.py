@@ -32,7 +32,7 @@ def memories(files: Iterable[Scanned], *, as_flagged: bool = False) -> list[Entr
     places, rules = defaultdict(list), list[Entry]()
     for file in files:
         for entry in file.document.entries:
-            if file.is_rules:
+            if file.scope:
                 rules.append(replace(entry, origin="instructions"))
             else:
                 places[entry.id].append(entry)
@@ -66,7 +66,7 @@ def reworded_logs(before: Iterable[Scanned], after: Iterable[Scanned]) -> list[C
 
 def _behind_bullets(files: Iterable[Scanned]) -> dict[str, tuple[Entry, Entry]]:
     """By id, a log entry after its bullet, or after itself if it has none."""
-    entries = [entry for file in files if not file.is_rules for entry in file.document.entries]
+    entries = [entry for file in files if not file.scope for entry in file.document.entries]
     bullets = {entry.id: entry for entry in entries if is_curated(entry.path)}
     return {entry.id: (bullets.get(entry.id, entry), entry) for entry in entries if not is_curated(entry.path)}
 

@@ -10,9 +10,11 @@ from budmem.entry import Entry, fingerprint, shorten
 from budmem.filenames import is_curated
 from budmem.markdown.blocks import split_blocks
 from budmem.markdown.document import Problem
+from budmem.markdown.parse import parse
 from budmem.rules import patterns, wording
 from budmem.secrets.filter import SecretFilter
-from budmem.store.snapshot import Snapshot
+from budmem.store import hashlist, relatives
+from budmem.store.snapshot import Snapshot, on_disk
 from budmem.store.store import Store
 from budmem.text.lines import tidy
 
@@ -29,8 +31,9 @@ class Checker:
         self._files: dict[str, Scanned] = {}
 
     def scan(self, files: Snapshot) -> list[Scanned]:
-        known = self._files if files.allowed == self._allowed else {}
-        self._allowed = files.allowed
+        allowed = files.allowed | allowed_above(self._store)
+        known = self._files if allowed == self._allowed else {}
+        self._allowed = allowed
         secrets = SecretFilter(self._store, allowed=self._allowed)
         self._files = {
             path: known[path] if path in known and known[path].text == text else Scanned(path, text, secrets)
@@ -46,9 +49,26 @@ class Checker:
         for path, reason in files.unreadable.items():
             findings.append(Scanned(path, "", secrets).finding("unreadable", 1, secrets.hide(reason), ()))
         findings += _repeated_ids(scanned)
-        findings += _dangling(scanned, files.forgotten)
+        if dangling := list(_dangling(scanned, files.forgotten)):
+            dangling = list(_dangling(scanned, files.forgotten | _ids_above(self._store)))
+        findings += dangling
         findings += _left_behind(scanned, files.forgotten)
         return sorted(findings, key=lambda finding: (finding.path, finding.line))
+
+
+def allowed_above(store: Store) -> set[str]:
+    """What was allowed at the root, where the check of a package may be run, is allowed in that package."""
+    return hashlist.read(store.seen_from, hashlist.ALLOWLIST) if store.seen_from else set()
+
+
+def _ids_above(store: Store) -> set[str]:
+    """Those that a package may override, or once could."""
+    found: set[str] = set()
+    for files in map(on_disk, relatives.above(store)):
+        found |= files.forgotten | {
+            entry.id for path, text in files.memory.items() for entry in parse(text, path).entries
+        }
+    return found
 
 
 def _in_file(file: Scanned) -> Iterator[Finding]:

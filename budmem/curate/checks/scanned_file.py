@@ -1,5 +1,6 @@
 """A file's entries and secrets, each worked out once and only if asked for."""
 
+import posixpath
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from budmem.curate.findings import Finding
 from budmem.entry import Entry, derived_id
 from budmem.markdown.document import Document
 from budmem.markdown.parse import ARCHIVE_SUFFIX, parse
+from budmem.markdown.rule_file import Scope, parse_rules
 from budmem.secrets.filter import SecretFilter, leak_hash
 from budmem.secrets.leak import Leak, redaction
 from budmem.text.lines import split_lines
@@ -25,11 +27,12 @@ class Scanned:
     path: str
     text: str
     filter: SecretFilter
-    is_rules: bool = False
+    scope: Scope | None = None  # for an instruction file
+    place: str = ""  # of its store, if that is a package of the one that is checked
 
     @cached_property
     def document(self) -> Document:
-        return parse(self.text, self.path, split=self.is_rules)
+        return parse_rules(self.text, self.path, self.scope) if self.scope else parse(self.text, self.path)
 
     @cached_property
     def leaks(self) -> list[Leak]:
@@ -38,7 +41,11 @@ class Scanned:
 
     @cached_property
     def shown_path(self) -> str:
-        return self.filter.hide(self.path)
+        return self.filter.hide(self._full_path)
+
+    @property
+    def _full_path(self) -> str:
+        return posixpath.normpath(posixpath.join(self.place, self.path))
 
     def hash_of(self, leak: Leak) -> str:
         return leak_hash(self.text[leak.start : leak.end])
@@ -62,7 +69,7 @@ class Scanned:
             end = leak.end
 
     def secret_in_name(self) -> Iterator[Finding]:
-        if self.shown_path != self.path:
+        if self.shown_path != self._full_path:
             yield self.finding("secret", 1, "The file's name may hold a secret. Rename it.", ())
 
     def line_at(self, offset: int) -> int:

@@ -56,13 +56,14 @@ def age(entry: Entry) -> tuple[str, str, str, int]:
     return entry.date or "", entry.time or "", entry.path, entry.line
 
 
-def find_overlaps(corpus: Corpus, entries: Mapping[int, Entry]) -> Overlaps:
-    """Compare entries, given by their rows. Instruction files are compared with memory, not with one another."""
+def find_overlaps(corpus: Corpus, entries: Mapping[int, Entry], rules: set[Entry]) -> Overlaps:
+    """Compare entries, given by their rows. The `rules` among them are compared with the rest, not with one another."""
     if not (same_text := _rows_by_text(entries)):
         return Overlaps([], [], [])
     copies = [[entries[row] for row in rows] for rows in same_text]
     distinct = {rows[0]: entries[rows[0]] for rows in same_text}
     pairs = close_pairs([entry.wording for entry in distinct.values()], _vectors(corpus, distinct), RELATED)
+    pairs = [pair for pair in pairs if not rules.issuperset(copies[pair.first] + copies[pair.second])]
     pairs = [pair for pair in pairs if _are_comparable(copies[pair.first] + copies[pair.second], pair.score)]
     pairs = _outside_series(pairs, list(distinct.values()))
     comparison = _Comparison(corpus, list(distinct), list(distinct.values()))
@@ -70,11 +71,11 @@ def find_overlaps(corpus: Corpus, entries: Mapping[int, Entry]) -> Overlaps:
     groups = comparison.groups(pairs, opposed)
     clusters = [[entry for at in group for entry in copies[at] if _stands_alone(entry)] for group in groups]
     conflicts, related = (
-        [found for pair in chosen for found in _latest(copies[pair.first], copies[pair.second])]
+        [found for pair in chosen for found in _latest(copies[pair.first], copies[pair.second], rules)]
         for chosen in (opposed, comparison.related(pairs, groups))
     )
     related = [pair for pair in related if all(map(_stands_alone, pair))]
-    return Overlaps([each for each in clusters if len(each) > 1 and not _are_rules(each)], conflicts, related)
+    return Overlaps([each for each in clusters if len(each) > 1 and not rules.issuperset(each)], conflicts, related)
 
 
 def _rows_by_text(entries: Mapping[int, Entry]) -> list[list[int]]:
@@ -119,15 +120,11 @@ def _pooled(meaning: "Meaning", entries: dict[int, Entry]) -> dict[int, Floats]:
     return found
 
 
-def _are_rules(entries: Sequence[Entry]) -> bool:
-    return all(entry.origin == "instructions" for entry in entries)
-
-
 def _are_comparable(entries: Sequence[Entry], score: float) -> bool:
     """The paragraphs of one document go over the same ground as a matter of course, so more is asked of them."""
     path = entries[0].path
     parts = all(entry.path == path and not has_own_title(entry) for entry in entries)
-    return not _are_rules(entries) and (score >= ALIKE or not parts or is_curated(path) or bool(log_date(path)))
+    return score >= ALIKE or not parts or is_curated(path) or bool(log_date(path))
 
 
 def _stands_alone(entry: Entry) -> bool:
@@ -135,10 +132,10 @@ def _stands_alone(entry: Entry) -> bool:
     return not loose or len(tfidf.bag(entry.text).tokens) >= _FEWEST_TERMS
 
 
-def _latest(copies: Sequence[Entry], others: Sequence[Entry]) -> list[tuple[Entry, Entry]]:
+def _latest(copies: Sequence[Entry], others: Sequence[Entry], rules: set[Entry]) -> list[tuple[Entry, Entry]]:
     """The latest pair that are for the same part of the project, if any."""
     for pair in product(reversed(copies), reversed(others)):
-        if not _are_rules(pair) and not differ_in_scope(*pair):
+        if not rules.issuperset(pair) and not differ_in_scope(*pair):
             return [(max(pair, key=age), min(pair, key=age))]
     return []
 

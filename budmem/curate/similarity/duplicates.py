@@ -10,6 +10,7 @@ from budmem.curate.similarity import tfidf
 from budmem.entry import Entry, Match, fingerprint
 from budmem.recall.corpus import Corpus
 from budmem.recall.index.filters import Filters
+from budmem.recall.search.scope import Scope
 from budmem.secrets.leak import without_redactions
 
 if TYPE_CHECKING:
@@ -78,7 +79,9 @@ def find_matches(
         alike = likeness.likenesses(meaning, text, entries)
     else:
         entries = _load(corpus, rows, pending)
-    wanted = {row: entry for row, entry in entries.items() if instructions or entry.origin != "instructions"}
+    rules = [row for row, entry in entries.items() if entry.origin == "instructions"]
+    counted = Scope(corpus.index, *corpus.index.where(Filters())).among(rules) if instructions and rules else ()
+    wanted = {row: entry for row, entry in entries.items() if row not in rules or row in counted}
     matches: list[Match] = []
     for entry, scores in _ranked(counts, text, wanted, alike):
         if len(matches) == limit or (matches and max(scores) < matches[0].score - ALSO_RAN):
@@ -109,7 +112,7 @@ def judge(corpus: Corpus, first: Entry, second: Entry) -> Match | None:
 
 def stored_copy(corpus: Corpus, key: str, *, instructions: bool) -> Entry | None:
     """A current entry with this fingerprint."""
-    condition, _ = Filters(instructions=instructions).sql()
+    condition, _ = corpus.index.where(Filters(instructions=instructions))
     same = corpus.index.select(f"fingerprint = ? AND {condition} ORDER BY origin = 'instructions' LIMIT 1", key)
     return next(iter(same), None)
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from budmem.entry import Entry
 
 # Raise this whenever the schema, the parser or the terms change: an index of another version is built anew.
-VERSION = 10
+VERSION = 11
 
 _SCHEMA = f"""
 CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
@@ -28,8 +28,8 @@ CREATE INDEX places_by_path ON places (path);
 CREATE TABLE entries (
     row INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT, path TEXT, line INTEGER, form TEXT, section TEXT, date TEXT,
     time TEXT, importance INTEGER, promoted INTEGER, superseded INTEGER, stale INTEGER, origin TEXT, category TEXT,
-    services TEXT, tags TEXT, links TEXT, fingerprint TEXT, content TEXT, cues TEXT, guarded INTEGER, words TEXT,
-    data TEXT
+    services TEXT, tags TEXT, links TEXT, fingerprint TEXT, content TEXT, cues TEXT, guarded INTEGER, supersedes TEXT,
+    words TEXT, data TEXT
 );
 CREATE INDEX entries_by_id ON entries (id);
 CREATE INDEX entries_by_place ON entries (path, line);
@@ -39,6 +39,8 @@ CREATE INDEX entries_by_services ON entries (services);
 CREATE INDEX entries_with_links ON entries (links) WHERE links IS NOT NULL;
 CREATE INDEX entries_without_cues ON entries (origin) WHERE cues IS NULL AND NOT superseded AND NOT stale;
 CREATE INDEX entries_with_guards ON entries (path, line) WHERE guarded;
+CREATE INDEX entries_that_supersede ON entries (supersedes) WHERE supersedes IS NOT NULL AND NOT stale;
+CREATE INDEX entries_of_rule_files ON entries (fingerprint) WHERE origin = 'instructions';
 CREATE VIRTUAL TABLE words USING fts5 (body, context, cues, tokenize = "{{tokenizer}}");
 PRAGMA user_version = {VERSION}
 """
@@ -84,6 +86,12 @@ def read_entry(data: str) -> "Entry":
         return from_json(json.loads(data))
     except (ValueError, TypeError, AttributeError) as error:
         raise sqlite3.DatabaseError("an entry is damaged") from error
+
+
+def superseded_ids(db: sqlite3.Connection) -> set[str]:
+    """All that its entries name under Supersedes. Those of a store above are thereby overridden."""
+    rows = db.execute("SELECT supersedes FROM entries WHERE supersedes IS NOT NULL AND NOT stale")
+    return {entry_id for (ids,) in rows for entry_id in ids.split("\n")}
 
 
 def read_outline(data: str) -> dict[str, Any]:

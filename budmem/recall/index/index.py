@@ -2,13 +2,15 @@
 
 import json
 import logging
+import re
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from budmem.entry import GENERAL, Entry
+from budmem.entry import GENERAL, ID_PATTERN, Entry
 from budmem.errors import StoreError
 from budmem.filenames import is_curated
 from budmem.recall.index import database
@@ -20,14 +22,23 @@ from budmem.store.store import Store
 
 log = logging.getLogger(__name__)
 
-# The entries that an agent may be given unasked.
 CURRENT = "NOT superseded AND NOT stale AND origin != 'instructions'"
+# A rule of an instruction file counts once: not beside an entry that is its copy, nor beside the same in another file.
+ONCE = """(entries.origin != 'instructions' OR NOT EXISTS (
+    SELECT 1 FROM entries AS copy
+    WHERE copy.fingerprint = entries.fingerprint AND NOT copy.superseded AND NOT copy.stale
+    AND (copy.origin != 'instructions' OR (copy.path, copy.line) < (entries.path, entries.line))
+))"""
 NEWEST_FIRST = "ORDER BY entries.date DESC, entries.time DESC, entries.path DESC, entries.line DESC"
 
 
 class Index:
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    """Without `reads_rules`, it leaves what it has of instruction files as it is, and does not look for them."""
+
+    def __init__(self, store: Store, *, reads_rules: bool = True) -> None:
+        self.store, self.reads_rules = store, reads_rules
+        self.overridden: Collection[str] = ()  # ids that a package's store has replaced, for itself
+        self._rules: listing.Rules | None = None
         self.path: Path | None = None
         self._db: sqlite3.Connection | None = None
         self._inode = 0
@@ -62,8 +73,13 @@ class Index:
             yield
         finally:
             self._steady = outer
+            self._rules = self._rules if outer else None
             if not outer and self._db is not None:
                 self._db.commit()
+
+    @property
+    def is_steady(self) -> bool:
+        return self._steady
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
@@ -84,7 +100,12 @@ class Index:
 
     def refresh(self) -> None:
         """Read the files that changed. A damaged index is built anew; one that cannot be written, in memory."""
-        seen = survey(self.store)
+        if self.reads_rules and (self._rules is None or not self._steady):
+            from budmem.store import rule_files
+
+            self._rules = rule_files.on_disk(self.store)
+        seen = survey(self.store, self._rules)
+        self._rules = self._rules if self._steady else None
         for attempt in range(3):
             try:
                 warnings = self._reconcile(seen)
@@ -97,14 +118,19 @@ class Index:
                 else:
                     self.close()
                     self._unwritable = True
-        for message in (*self.store.hidden, *warnings):
+        where = f"In {self.store.place}: " * bool(self.store.place)
+        self.warn(where + message for message in (*self.store.hidden, *warnings))
+
+    def warn(self, messages: Iterable[str]) -> None:
+        """Each only once, for a program that keeps the store open."""
+        for message in messages:
             if message not in self._said:
                 self._said.add(message)
                 log.warning("%s", message)
 
     def _reconcile(self, seen: Survey) -> list[str]:
         """Returns what is to be said about the files."""
-        db = self._connection(has_files=bool(seen.files))
+        db = self._connection(has_files=len(seen.stamps) > len(seen.rules or ()))
         db.commit()
         doubts: list[str] = []
         changed, gone = seen.differences(db.execute(database.STAMPS))
@@ -136,8 +162,33 @@ class Index:
 
     def count(self, *, instructions: bool = True) -> int:
         """How many entries there are, the superseded among them."""
-        condition = "" if instructions else "WHERE origin != 'instructions'"
-        return int(self.db.execute(f"SELECT count(*) FROM entries {condition}").fetchone()[0])
+        less = "" if instructions else "- (SELECT count(*) FROM entries WHERE origin = 'instructions')"
+        return int(self.db.execute(f"SELECT (SELECT count(*) FROM entries) {less}").fetchone()[0])
+
+    def where(self, filters: Filters) -> tuple[str, list[str]]:
+        """A condition for the entries that pass some filters, and its parameters."""
+        condition, parameters = filters.sql()
+        # Every store of a repository has its instruction files, and only those of the one that was opened count.
+        once = "entries.origin != 'instructions'" if self.store.seen_from else ONCE if filters.instructions else "1"
+        return f"{condition} AND {once} AND {'1' if filters.superseded else self._in_force}", parameters
+
+    @property
+    def current(self) -> str:
+        """A condition for the entries that an agent may be given unasked."""
+        return f"{CURRENT} AND {self._in_force}"
+
+    @property
+    def _in_force(self) -> str:
+        listed = ", ".join(f"'{each}'" for each in self.overridden if re.fullmatch(ID_PATTERN, each))
+        return f"entries.id NOT IN ({listed})" if listed else "1"
+
+    def _entry(self, data: str) -> Entry:
+        """As it is seen from the store that was opened."""
+        entry, store = database.read_entry(data), self.store
+        if store.place:
+            origin = entry.origin if entry.origin == "instructions" else store.label
+            entry = replace(entry, origin=origin, store=store.place)
+        return replace(entry, superseded=True) if entry.id in self.overridden else entry
 
     def count_without_cues(self) -> int:
         return int(self.db.execute(f"SELECT count(*) FROM entries WHERE cues IS NULL AND {CURRENT}").fetchone()[0])
@@ -152,12 +203,12 @@ class Index:
             "SELECT row, data FROM entries WHERE row IN (SELECT value FROM json_each(?))",
             (json.dumps([int(row) for row in rows]),),
         )
-        return {row: database.read_entry(data) for row, data in found}
+        return {row: self._entry(data) for row, data in found}
 
     def select(self, clause: str, *parameters: object) -> list[Entry]:
         """The entries that an SQL clause, which follows WHERE, picks."""
         found = self.db.execute(f"SELECT data FROM entries WHERE {clause}", parameters)
-        return [database.read_entry(data) for (data,) in found]
+        return [self._entry(data) for (data,) in found]
 
     def entries(self, filters: Filters, limit: int | None = None) -> list[Entry]:
         """Newest first."""
@@ -167,7 +218,7 @@ class Index:
     def places(self, entry_id: str) -> list[Entry]:
         """An id's entries as each file of the store has them, MEMORY.md's first."""
         found = self.db.execute("SELECT data FROM places WHERE id = ? ORDER BY path, line", (entry_id,))
-        return [entry for (data,) in found if (entry := database.read_entry(data)).origin != "instructions"]
+        return [entry for (data,) in found if (entry := self._entry(data)).origin != "instructions"]
 
     def outline(self) -> dict[str, Any]:
         """MEMORY.md's `headings`, each as level, name and line, and the `services` among them."""

@@ -28,10 +28,10 @@ from budmem.filenames import is_curated
 from budmem.markdown import sections
 from budmem.markdown.document import Document
 from budmem.markdown.parse import parse
+from budmem.markdown.rule_file import Scope, parse_rules
 from budmem.recall.index.database import STAMPS, read_entry
 from budmem.recall.index.filters import as_column
-from budmem.store import disk
-from budmem.store.listing import Survey, survey
+from budmem.store.listing import Survey, stamp_of, survey
 from budmem.store.store import Store
 from budmem.text.terms import indexable
 
@@ -63,14 +63,14 @@ def reconcile(
         with db:
             db.execute("BEGIN IMMEDIATE")
             batch = changed[start : start + _FILES_PER_COMMIT]
-            read = [_update_file(db, store, path, path in seen.rules, doubts) for path in batch]
+            read = [_update_file(db, store, path, (seen.rules or {}).get(path), doubts) for path in batch]
             moved |= None in read
             if moved and start + _FILES_PER_COMMIT >= len(changed):
                 # Another process may have created and indexed a file since ours were listed. So only a listing made
                 # under the index's write lock may drop one. It also finds where a missing file went.
-                seen = survey(store)
+                seen = survey(store, seen.rules)
                 late, gone = seen.differences(db.execute(STAMPS))
-                read += [_update_file(db, store, path, path in seen.rules, doubts) for path in late]
+                read += [_update_file(db, store, path, (seen.rules or {}).get(path), doubts) for path in late]
                 read += [_drop_file(db, path) for path in gone]
             # Entries after all places, so that one that has moved keeps its row.
             touched = dict.fromkeys(entry_id for ids in read for entry_id in ids or ())
@@ -89,25 +89,25 @@ def _drop_file(db: sqlite3.Connection, path: str) -> list[str]:
 
 
 def _update_file(
-    db: sqlite3.Connection, store: Store, path: str, is_rules: bool, doubts: list[str]
+    db: sqlite3.Connection, store: Store, path: str, scope: Scope | None, doubts: list[str]
 ) -> list[str] | None:
     """Returns the ids whose places changed, or None if the file is no longer there."""
-    stamp = _stamp(store, path)
+    stamp = _stamp(store, path, scope)
     try:
         text, warnings = store.read(path), []
     except StoreError as error:
         text, warnings = "", [str(error)]
     if stamp is None or not (text or os.path.exists(store.root / path)):
         return None
-    digest = _hash(text + "".join(warnings))
+    digest = _hash(text + "".join(warnings) + ascii(scope))
     if db.execute("UPDATE files SET stamp = ? WHERE path = ? AND digest = ?", (stamp, path, digest)).rowcount:
         return []
-    document = parse(text, path, split=is_rules)
-    for problem in [] if is_rules else document.problems:
+    document = parse_rules(text, path, scope) if scope else parse(text, path)
+    for problem in [] if scope else document.problems:
         (warnings if problem.kind == "conflict-markers" else doubts).append(f"{path}:{problem.line}: {problem.message}")
     values = (path, stamp, digest, "\n".join(warnings) or None, _outline(document))
     db.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", values)
-    origin = "instructions" if is_rules else store.label
+    origin = "instructions" if scope else "personal" if store.personal else "project"
     places = [
         (span.entry.id, path, span.entry.line, span.form, span.context, _dump(vars(span.entry) | {"origin": origin}))
         for span in document.spans
@@ -115,14 +115,14 @@ def _update_file(
     return _update_places(db, path, places)
 
 
-def _stamp(store: Store, path: str) -> str | None:
+def _stamp(store: Store, path: str, scope: Scope | None) -> str | None:
     try:
         status = (store.root / path).stat()
     except OSError:
         return None
     tick = _TICK_NS if status.st_mtime_ns % 10**9 or status.st_ctime_ns % 10**9 else _COARSE_TICK_NS
     racy = any(abs(time.time_ns() - moment) < tick for moment in (status.st_mtime_ns, status.st_ctime_ns))
-    return "" if racy else disk.stamp(status)
+    return "" if racy else stamp_of(status, scope)
 
 
 def _outline(document: Document) -> str | None:
@@ -158,7 +158,7 @@ def _update_entries(db: sqlite3.Connection, entry_id: str) -> None:
         db.execute("DELETE FROM words WHERE rowid = ?", (row,))
 
 
-_INSERT = f"INSERT OR REPLACE INTO entries VALUES ({', '.join('?' * 23)})"
+_INSERT = f"INSERT OR REPLACE INTO entries VALUES ({', '.join('?' * 24)})"
 
 
 def _columns(entry: Entry, form: str) -> tuple[object, ...]:
@@ -167,7 +167,7 @@ def _columns(entry: Entry, form: str) -> tuple[object, ...]:
     flags = (entry.importance, entry.promoted, entry.superseded, bool(entry.stale), entry.origin)
     hashes = (fingerprint(entry.text), _hash(entry.wording), _hash(cue_text(entry)) if entry.when else None)
     guarded = is_guarding(entry) and entry.origin != "instructions"
-    return *place, *flags, *lists, "\n".join(entry.links) or None, *hashes, guarded
+    return *place, *flags, *lists, "\n".join(entry.links) or None, *hashes, guarded, "\n".join(entry.supersedes) or None
 
 
 def _around(entry: Entry, context: str) -> str:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from budmem.entry import Entry, Hit
 from budmem.recall.corpus import Corpus
-from budmem.recall.index.index import CURRENT
 from budmem.recall.prompts import matching, mentions
 from budmem.recall.prompts.passages import ends, passages
 from budmem.recall.search import ranking
@@ -72,10 +71,10 @@ def choose(corpus: Corpus, project: Store, text: str, occasion: Occasion = TASK)
 
 def _score(corpus: Corpus, project: Store, text: str, occasion: Occasion) -> list[list[Pick]]:
     """For each passage that has candidates, those, best first."""
-    size = corpus.index.count()
+    size = corpus.index.count(instructions=False)
     if not size or not (parts := passages(corpus.index, text)):
         return []
-    meaning, scope = corpus.meaning, Scope(corpus.index, CURRENT, [])
+    meaning, scope = corpus.meaning, Scope(corpus.index, corpus.index.current, [])
     if meaning:
         meaning.catch_up()
     # A failure names files that have nothing to do with its cause.

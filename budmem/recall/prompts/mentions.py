@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from budmem.errors import GitError
 from budmem.recall import links
-from budmem.recall.index.index import CURRENT, Index
+from budmem.recall.index.index import Index
 from budmem.store import Store
 from budmem.text.globs import ends_with, is_glob
 
@@ -27,7 +27,7 @@ _GREP_SECONDS = 0.5
 
 def linked(index: Index, project: Store, text: str) -> dict[int, str]:
     """The rows of those entries, each with the path or the name that brought it."""
-    listed = index.db.execute(f"SELECT row, links FROM entries WHERE links IS NOT NULL AND {CURRENT}").fetchall()
+    listed = index.db.execute(f"SELECT row, links FROM entries WHERE links IS NOT NULL AND {index.current}").fetchall()
     rows = defaultdict(list)
     for row, own in listed:
         for link in own.split("\n"):

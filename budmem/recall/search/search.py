@@ -26,7 +26,7 @@ _TRAILING, _TRAILING_COVERAGE = 0.2, 0.25
 
 def search(corpus: Corpus, query: str, *, mode: str = "hybrid", filters: Filters, limit: int) -> list[Hit]:
     """The best entries that pass the filters, best first. Scores of one mode can be compared between stores."""
-    scope, asked = Scope(corpus.index, *filters.sql()), read_query(query)
+    scope, asked = Scope(corpus.index, *corpus.index.where(filters)), read_query(query)
     if not corpus.index.count():
         return []
     if asked.is_only_a_date:

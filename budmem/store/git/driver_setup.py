@@ -1,14 +1,15 @@
-"""Make git merge a store's files through budmem. Whether it does is read from git's files, without starting git."""
+"""Make git merge a store's files through budmem."""
 
 import logging
 import os
+import posixpath
 import re
 from contextlib import suppress
 from pathlib import Path
 
 from budmem.errors import BudmemError, StoreError
 from budmem.markdown.document import Document
-from budmem.store import hashlist, location
+from budmem.store import hashlist, location, relatives
 from budmem.store.listing import README
 from budmem.store.store import Store
 from budmem.text.lines import BOM, with_lines
@@ -43,8 +44,10 @@ def missing(store: Store) -> str | None:
         return None
     lacks = []
     try:
-        if _absent_rules(store, _read_attributes(store)):
-            lacks.append(f"{ATTRIBUTES} lacks budmem's rules")
+        stores = (store, *relatives.packages(store))
+        if lacking := [_attributes_of(each) for each in stores if _absent_rules(each, _read_attributes(each))]:
+            others = f", as do {len(lacking) - 1:,} more" * (len(lacking) > 1)
+            lacks.append(f"{lacking[0]} lacks budmem's rules{others}")
     except StoreError as error:
         return f"Git may not merge memory files by entry: {error}"
     if not _CONFIGURED.search(clone_config(repo)):
@@ -67,13 +70,29 @@ def set_up(store: Store) -> list[str]:
         for name, value in _SETTINGS.items():
             if git.answer(repo, "config", "--local", "--get", name) != value:
                 git.output(repo, "config", "--local", "--replace-all", name, value)
-        _read_attributes(store)
-        written = [ATTRIBUTES] * store.rewrite(ATTRIBUTES, lambda text: _with_rules(store, text))
+        for each in (store, *relatives.packages(store)):
+            written += [_attributes_of(each)] * _add_rules(each)
     except BudmemError as error:
         log.warning("Git is not set up to merge memory files by entry. %s", error)
     if not which("budmem"):
         log.warning("`budmem` is not on PATH. Until it is, git merges memory files by line.")
     return written
+
+
+def follow_parent(store: Store) -> None:
+    """Have a new package's files merged by entry, in a clone that is set up for it."""
+    if store.repo and relatives.package_of(store) and _CONFIGURED.search(clone_config(store.repo)):
+        with suppress(StoreError):  # `status` says so
+            _add_rules(store)
+
+
+def _add_rules(store: Store) -> bool:
+    is_lacking = _absent_rules(store, _read_attributes(store))
+    return bool(is_lacking) and store.rewrite(ATTRIBUTES, lambda text: _with_rules(store, text))
+
+
+def _attributes_of(store: Store) -> str:
+    return posixpath.join(store.place, ATTRIBUTES)
 
 
 def _read_attributes(store: Store) -> str:

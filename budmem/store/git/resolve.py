@@ -3,14 +3,14 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from budmem.errors import StoreError
 from budmem.markdown import splice
 from budmem.markdown.merge.threeway import MARKER_SIZE, take_apart
 from budmem.markdown.parse import parse
-from budmem.store import hashlist, listing
+from budmem.store import hashlist, listing, relatives
 from budmem.store.git import driver_setup, unmerged
 from budmem.store.git.merge_driver import merge_lines, merge_texts
 from budmem.store.git.unmerged import BASE, OURS, THEIRS, Merge, Versions, log_of
@@ -36,6 +36,11 @@ class Repair:
 
 def repair(store: Store) -> list[Repair]:
     """Repair what git holds as unmerged, and stage it. Any other file with markers is mended from those."""
+    packages = [(package.place, each) for package in relatives.packages(store) for each in _repair(package)]
+    return _repair(store) + [replace(each, path=f"{place}/{each.path}") for place, each in packages]
+
+
+def _repair(store: Store) -> list[Repair]:
     with store.locked():
         repo = driver_setup.repo_of(store)
         merge = Merge(store, repo) if repo else None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from budmem.errors import GitError
 from budmem.filenames import is_curated
-from budmem.store import listing
+from budmem.store import listing, rule_files
 from budmem.store.git import git
 from budmem.store.location import LOGS
 from budmem.store.snapshot import LISTS, Snapshot
@@ -27,6 +27,7 @@ class Tree:
     rules: dict[str, str] = field(default_factory=dict)
     lists: dict[str, str] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)  # with the reason
+    scopes: listing.Rules = field(default_factory=dict)
 
 
 def staged(store: Store) -> Tree:
@@ -57,6 +58,12 @@ def merge_base(store: Store, ref: str) -> str:
     raise GitError(f"Git knows no commit {ref!r}. Fetch it, or name another, such as origin/main.")
 
 
+def changed(store: Store, *arguments: str) -> list[str]:
+    """The paths from the git root that `git diff` names; and, unless only staged ones are asked for, the untracked."""
+    new = [] if "--cached" in arguments else git.paths(_repo(store), "ls-files", "-z", "--others", "--exclude-standard")
+    return new + git.paths(_repo(store), "diff", "--name-only", "--no-renames", "--no-relative", "-z", *arguments, "--")
+
+
 def commits_since(store: Store, commit: str) -> list[str]:
     return git.output(_repo(store), "rev-list", "HEAD", f"^{commit}", "--").decode().split()
 
@@ -70,7 +77,7 @@ def read(store: Store, tree: Tree) -> Snapshot:
             raise too_large(path)
         return decode(found[blobs[path]], path) if path in blobs else ""
 
-    return Snapshot.read(text, tree.memory, tree.rules, tree.refused)
+    return Snapshot.read(text, tree.memory, tree.scopes, tree.refused)
 
 
 def _repo(store: Store) -> Path:
@@ -117,14 +124,26 @@ class _Files:
             if (real := self._inside(path)) in self.files and real.removeprefix(home) not in memory:
                 memory[path] = self.files[real][1]
         lists = {path: self.files[real][1] for path in LISTS if logs and (real := self._inside(path)) in self.files}
-        return Tree(memory, self._rules() if rules else {}, lists, self.refused)
+        scopes = self._rules() if rules else {}
+        blobs = {path: self.files[posixpath.normpath(home + path)][1] for path in scopes}
+        return Tree(memory, blobs, lists, self.refused, scopes)
 
-    def _rules(self) -> dict[str, str]:
-        paths = list(listing.INSTRUCTION_FILES)
-        for folder in filter(None, map(self._follow, listing.INSTRUCTION_FOLDERS)):
-            paths += [f"{folder}/{name}" for name in self._under(f"{folder}/") if _is_markdown(name)]
-        found = (real for real in map(self._follow, paths) if real in self.files and _is_markdown(real))
-        return {posixpath.relpath(f"/{real}", f"/{self.home}"): self.files[real][1] for real in found}
+    def _rules(self) -> listing.Rules:
+        paths = [*rule_files.AT_TOP, *self._under("")]
+        for name in rule_files.FOLDERS:
+            paths += [f"{name}/{each}" for each in self._under(f"{self._follow(name)}/")]
+
+        def follow(path: str) -> str | None:
+            real = self._follow(path)
+            return real if real in self.files and (real == path or _is_markdown(real)) else None
+
+        def read(path: str) -> str:
+            blob = self.files[path][1]
+            return decode(known.get(blob) or contents(self.store.base, [blob]).get(blob, b""), path)
+
+        found = filter(None, map(follow, filter(rule_files.scope_of, paths)))
+        known = contents(self.store.base, {self.files[path][1] for path in found})
+        return rule_files.among(self.store, paths, follow, read)
 
     def _under(self, start: str) -> list[str]:
         inside = (path for path, (mode, _) in self.files.items() if path.startswith(start) and mode != _SUBMODULE)

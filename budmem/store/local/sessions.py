@@ -7,9 +7,10 @@ import hashlib
 import sqlite3
 import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from budmem.errors import StoreError
+from budmem.store import location
 from budmem.store.local import state
 from budmem.store.store import Store
 
@@ -59,17 +60,30 @@ def _claim(db: sqlite3.Connection, event: str, caller: str, started: float) -> b
 def tell(store: Store, agent: str, notes: Collection[str]) -> set[str]:
     """Record that an agent is given some notes. Returns those that it had not been given."""
     if notes:
-        with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
+        with suppress(StoreError), _of_clone(store) as db:
             insert = "INSERT OR IGNORE INTO told VALUES (?, ?, ?)"
             return {note for note in notes if db.execute(insert, (agent, note, time.time())).rowcount}
     return set(notes)
 
 
+def take_back(store: Store, agent: str, notes: Collection[str]) -> None:
+    """These were not given after all."""
+    if notes:
+        with suppress(StoreError), _of_clone(store) as db:
+            db.executemany("DELETE FROM told WHERE agent = ? AND note = ?", [(agent, note) for note in notes])
+
+
+def _of_clone(store: Store) -> AbstractContextManager[sqlite3.Connection]:
+    """One record for all the stores of a clone, so that starting afresh need not find its packages."""
+    return state.database_in(location.state_dir(store.base, store.repo), "sessions", _SCHEMA)
+
+
 def start_afresh(store: Store, agent: str) -> None:
     """An agent has lost what it was told. Sessions long past are dropped on the way."""
     long_ago = time.time() - _KEPT_SECONDS
-    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
+    with suppress(StoreError), _of_clone(store) as db:
         db.execute("DELETE FROM told WHERE agent = ? OR time < ?", (agent, long_ago))
+    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
         db.execute("DELETE FROM held WHERE agent = ? OR time < ?", (agent, time.time() - _HELD_SECONDS))
         db.execute("DELETE FROM transcripts WHERE time < ?", (long_ago,))
 

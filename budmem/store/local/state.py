@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
 from budmem.errors import StoreError
@@ -35,10 +35,14 @@ def verify(store: Store, name: str) -> None:
             list(db.iterdump())
 
 
+def database(store: Store, name: str, schema: str, *, timeout: float = 5) -> AbstractContextManager[sqlite3.Connection]:
+    return database_in(store.state_dir, name, schema, timeout=timeout)
+
+
 @contextmanager
-def database(store: Store, name: str, schema: str, *, timeout: float = 5) -> Iterator[sqlite3.Connection]:
+def database_in(folder: Path, name: str, schema: str, *, timeout: float = 5) -> Iterator[sqlite3.Connection]:
     """A connection that commits on leaving. `schema` creates what does not exist."""
-    path = store.state_dir / f"{name}.sqlite"
+    path = folder / f"{name}.sqlite"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(path, timeout=timeout)) as db, db:

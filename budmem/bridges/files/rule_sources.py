@@ -1,0 +1,83 @@
+"""Read rule files for `import`: with what they import, and each rule once, for all the paths that it holds for."""
+
+import logging
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from budmem.entry import MAX_LIST, Entry, fingerprint
+from budmem.errors import StoreError
+from budmem.markdown import rule_file
+from budmem.markdown.rule_file import Scope
+from budmem.store import Store, location, rule_files
+
+log = logging.getLogger(__name__)
+
+
+class RuleSources:
+    """The rule files among some that were named. Those of the store's own repository are known by more than names."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.in_place = {(store.root / path).resolve(): scope for path, scope in rule_files.on_disk(store).items()}
+
+    def scopes(self, file: Path, text: str) -> dict[Path, Scope]:
+        """Of a rule file and of all that it imports; nothing for any other file."""
+        top, name = _top_and_name(file)
+        scope = self.in_place.get(file.resolve()) or rule_files.scope_of(name)
+        if not (scope or file.suffix.lower() == ".mdc" or file.parent.name == "rules" or rule_file.has_scope(text)):
+            return {}
+        home = self._store if top == self._store.base else Store(top)
+        inside = partial(rule_files.follow_on_disk, home)
+        real = inside(name) or name
+
+        def read(path: str) -> str:
+            return text if path == real else home.read(str(top / path))
+
+        found = rule_files.with_imports({real: scope or Scope()}, lambda p: p if p == real else inside(p), read)
+        for path in found:
+            with suppress(StoreError):
+                _tell_of_losses(path, read(path), found)
+        return {
+            file if path == real else top / path: self.in_place.get(top / path, each) for path, each in found.items()
+        }
+
+    def once(self, rules: Iterable[Entry]) -> Iterator[Entry | None]:
+        """For each rule: itself, also for the paths of the same rule in any other file; or None if it came before."""
+        rules = list(rules)
+        scopes = defaultdict(list)
+        for entry in (*rules, *self._rules_in_place()) if rules else ():
+            scopes[fingerprint(entry.text)].append(entry.links)
+        for entry in rules:
+            same = scopes.pop(fingerprint(entry.text), None)
+            links = tuple(dict.fromkeys(link for each in same or () for link in each))
+            yield replace(entry, links=links if all(same) and len(links) <= MAX_LIST else ()) if same else None
+
+    def _rules_in_place(self) -> Iterator[Entry]:
+        for file, scope in self.in_place.items():
+            with suppress(StoreError):
+                yield from rule_file.parse_rules(self._store.read(str(file)), file.name, scope).entries
+
+
+def name_of(file: Path) -> str:
+    """Its path from the git root; outside git, its name."""
+    return _top_and_name(file)[1]
+
+
+def _top_and_name(file: Path) -> tuple[Path, str]:
+    folder = file.absolute().parent.resolve()
+    top = location.find_repo(folder) or folder
+    return top, (folder / file.name).relative_to(top).as_posix()
+
+
+def _tell_of_losses(path: str, text: str, found: Mapping[str, Scope]) -> None:
+    for name in rule_file.imports(text):
+        target = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
+        if name.lower().endswith(rule_file.PROSE) and target not in found and not rule_files.scope_of(target):
+            log.info("%s imports %s, which is not read: it is missing, memory, too deep or elsewhere.", path, name)
+    if excepted := rule_file.exceptions(text):
+        log.warning("A link has no exceptions, so the rules of %s come up for %s too.", path, ", ".join(excepted))

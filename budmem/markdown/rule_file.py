@@ -1,0 +1,164 @@
+"""A file of rules for agents, such as CLAUDE.md: what it imports, which paths it is for, and its rules, each whole."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from budmem.entry import MAX_CUE, TITLE_WIDTH, derived_id, shorten
+from budmem.markdown import tables
+from budmem.markdown.document import Document, Span
+from budmem.markdown.front_matter import read_front_matter
+from budmem.markdown.inline import BRACES
+from budmem.markdown.parse import parse
+from budmem.markdown.published import without_own
+from budmem.text.lines import BOM, split_lines, tidy
+from budmem.text.sentences import sentences
+
+PROSE = (".md", ".mdc", ".markdown", ".txt")
+
+_CODE_OR_COMMENT = re.compile(
+    r"(?ms)^[ \t>]*+(`{3,}+|~{3,}+).*?(?:^[ \t>]*+\1|\Z)|<!--.*?(?:-->|\Z)|(?<!`)(`++)[^`\n]{1,2000}+\2"
+)
+_IMPORT = re.compile(r"(?:(?<![^\s*\[])|(?<=\s_))@((?:\\ |[^\s\\*\]#])++)")
+_ONLY_IMPORT = re.compile(r"(?i)@(?:\\ |\S)++|\s*+(?:[-+*]|\d+[.)])\s++@(?:\\ |\S)+\.(?:mdc?|markdown|txt)")
+_GLOB = re.compile(rf"(?:{BRACES}|[^,])+")
+_EVERYTHING = ("*", "**", "**/*", "**/**", "*.*", "**/*.*", ".", "")
+_NUMBER = re.compile(r"\s*(\d{1,9}[.)])\s")
+_LEADS_IN = re.compile(r"[:：][*_]*$|^(\*\*|__)[^\n.]{1,80}\1$")
+_FENCE = re.compile(r"(?m)^ *(?:```|~~~)")
+_LEAD_IN_WIDTH = 200
+_LABEL_WORDS = 4  # as in "Good:" or "For example:" above some code
+
+
+class Scope(NamedTuple):
+    """What a file's place says of the paths that it is for, from the git root."""
+
+    folder: str = ""  # its own globs start here
+    links: tuple[str, ...] = ()  # hold unless it has globs of its own; none means everywhere
+
+
+def imports(text: str) -> list[str]:
+    """The paths after `@`, as Claude Code finds them: not in code or comments, and less a sentence's punctuation."""
+    found = _IMPORT.findall(_prose(text)) if "@" in text else []
+    return list(dict.fromkeys(path.replace("\\ ", " ").rstrip(".,;:!?_") for path in found))
+
+
+def _prose(text: str) -> str:
+    """With a mark in the place of each line's code."""
+    plain = "\n".join(map(tidy, split_lines(text.removeprefix(BOM))))
+    return _CODE_OR_COMMENT.sub(lambda found: "`" + "\n`" * found[0].count("\n"), plain)
+
+
+def has_scope(text: str) -> bool:
+    return bool(_matter(text).keys() & {"paths", "globs", "applyto", "alwaysapply"})
+
+
+def _matter(text: str) -> dict[str, str]:
+    has_any = text.removeprefix(BOM).startswith("---")
+    return read_front_matter([tidy(line) for line in split_lines(text.removeprefix(BOM))])[0] if has_any else {}
+
+
+def links_of(text: str, scope: Scope) -> tuple[str, ...]:
+    links = [_link(scope.folder, glob) for glob in _globs(_matter(text)) if not glob.startswith("!")]
+    return scope.links if not links or "" in links else tuple(dict.fromkeys(links))
+
+
+def exceptions(text: str) -> list[str]:
+    """The globs that take paths out of its scope, which a link cannot do."""
+    return [glob for glob in _globs(_matter(text)) if glob.startswith("!")]
+
+
+def _globs(matter: dict[str, str]) -> list[str]:
+    listed = "" if _is_always(matter) else matter.get("paths") or matter.get("globs") or matter.get("applyto", "")
+    listed = listed[1:-1] if listed.startswith("[") and listed.endswith("]") else listed
+    globs = (glob.strip().strip("\"'").strip() for glob in _GLOB.findall(listed))
+    return [glob for glob in globs if glob not in ("", "null", "~")]
+
+
+def _is_always(matter: dict[str, str]) -> bool:
+    return matter.get("alwaysapply", "").lower() == "true"
+
+
+def _link(folder: str, glob: str) -> str:
+    """As in .gitignore, a glob of one part matches at any depth. Nothing stands for all of the folder."""
+    path = glob.replace("\\", "/").removeprefix("./").lstrip("/")
+    if path in _EVERYTHING:
+        return ""
+    if path == glob and "/" not in path.rstrip("/") and (folder or "*" not in path):
+        path = f"**/{path}"
+    return posixpath.join(folder, path)
+
+
+def parse_rules(text: str, path: str, scope: Scope) -> Document:
+    """Less the imports, and what budmem wrote there. The document is for reading: its text is not the file's."""
+    lines = split_lines(own := without_own(text).removeprefix(BOM))
+    for number, line in enumerate(_prose(own).split("\n") if "@" in own else ()):
+        if _ONLY_IMPORT.fullmatch(line):
+            lines[number] = "\n"
+    document, matter, links = parse("".join(lines), path, split=True), _matter(own), links_of(own, scope)
+    # Cursor gives a rule that has no globs to the tasks that its description fits.
+    is_asked_for = "alwaysapply" in matter and not (_is_always(matter) or _globs(matter))
+    cues = (shorten(matter["description"], MAX_CUE),) if is_asked_for and "description" in matter else ()
+    rows = {entry.line: entry for entry in tables.spelt_out(document, document.entries)}
+    spans = [replace(span, entry=rows[span.entry.line]) for span in document.spans if span.entry.line in rows]
+    document.spans = []
+    for span in _with_lead_ins(document.lines, _with_examples(spans)):
+        entry = span.entry
+        entry_id = derived_id(scope.folder, entry.id) if scope.folder and not span.has_id else entry.id
+        entry = replace(entry, id=entry_id, links=entry.links or links, when=entry.when or cues)
+        entry = replace(entry, title=entry.title or shorten(entry.text, TITLE_WIDTH))
+        document.spans.append(replace(span, entry=entry, form="item" if span.form == "row" else span.form))
+    return document
+
+
+def _with_examples(spans: Sequence[Span]) -> Iterator[Span]:
+    """Code under a short label belongs to the rule above it."""
+    group: list[Span] = []
+    for span in spans:
+        label, *code = _FENCE.split(span.entry.text, maxsplit=1)
+        is_example = code and span.form == "paragraph" and len(label.split()) <= _LABEL_WORDS
+        if group and not (is_example and _are_together(group[-1], span)):
+            yield _as_one(group)
+            group = []
+        group.append(span)
+    yield from [_as_one(group)] if group else []
+
+
+def _as_one(spans: Sequence[Span]) -> Span:
+    text = "\n\n".join(span.entry.text for span in spans)
+    return replace(spans[0], entry=replace(spans[0].entry, text=text, end_line=spans[-1].end))
+
+
+def _are_together(first: Span, second: Span) -> bool:
+    is_next = first.entry.section == second.entry.section and second.start - first.end <= 2
+    return is_next and "headed" not in (first.form, second.form) and not (first.has_id or second.has_id)
+
+
+def _with_lead_ins(lines: Sequence[str], spans: Iterator[Span]) -> Iterator[Span]:
+    """Under "Never do these:", each item starts with those words, which are then no rule of their own."""
+    lead, last = "", None
+    for span in spans:
+        follows = last is not None and span.form in ("item", "row") and _are_together(last, span)
+        if last and follows and last.form == "paragraph" and _LEADS_IN.search(last.entry.text):
+            *before, closing = sentences(last.entry.wording)
+            lead = shorten(closing.text, _LEAD_IN_WIDTH)
+            yield from [last] if before or len(closing.text) > _LEAD_IN_WIDTH else []
+        elif last:
+            lead = lead if follows and _marker(lines[last.start]) == _marker(lines[span.start]) else ""
+            yield last
+        last = _led(span, lead, lines[span.start]) if lead else span
+    yield from [last] if last else []
+
+
+def _marker(line: str) -> str:
+    """Another one starts another list."""
+    return line.lstrip().lstrip("0123456789")[:1]
+
+
+def _led(span: Span, lead: str, line: str) -> Span:
+    entry, number = span.entry, _NUMBER.match(line)
+    lead = lead.replace("**", "").rstrip(":：_ ").lstrip("_")
+    text = f"{lead}: {f'{number[1]} ' if number else ''}{entry.wording}"
+    return replace(span, entry=replace(entry, title=entry.section or "", text=text))
