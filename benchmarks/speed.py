@@ -144,7 +144,7 @@ def client_cases(event: Callable[..., Callable[[int], dict[str, object]]], root:
             yield Case(f"client {client}, {name}", lambda n, client=client: ["hook", "--client", client], payload)
 
 
-def run(command: list[str], folder: Path, stdin: bytes = b"", **env: str) -> tuple[float, float]:
+def run(command: list[str], folder: Path, stdin: bytes = b"", *, status: int = 0, **env: str) -> tuple[float, float]:
     """Seconds, and peak megabytes."""
     with tempfile.TemporaryFile() as errors:
         started = time.perf_counter()
@@ -153,9 +153,9 @@ def run(command: list[str], folder: Path, stdin: bytes = b"", **env: str) -> tup
         )
         with process.stdin:
             process.stdin.write(stdin)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(status)
-        if process.returncode:
+        _, ending, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(ending)
+        if process.returncode != status:
             errors.seek(0)
             sys.exit(f"{command} exited with {process.returncode}: {errors.read().decode()}")
     return seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)

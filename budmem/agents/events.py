@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
+from budmem.agents.conversations import Conversation, Project
 from budmem.agents.settings_files import Part, Place, Scope
 from budmem.rules.guard import Write
 
@@ -76,6 +77,9 @@ class Client(Reader, Protocol):
 
     def is_approved(self, scope: Scope, base: Path) -> bool | None:
         """Whether the hooks may run in the project at `base`. None if that cannot be seen."""
+
+    def conversations(self, project: Project) -> Iterable[Conversation]:
+        """Those that the user has had with it in a project, and no subagent's."""
 
     def rule_files(self, base: Path) -> Iterable[str]:
         """Those that it loads as a session starts, from the git root."""

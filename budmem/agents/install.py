@@ -1,6 +1,7 @@
 """Put budmem into clients, for a project or for the user, and take it out again."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
@@ -81,9 +82,10 @@ def _remove_empty_folders(folder: Path, top: Path) -> None:
             folder = folder.parent
 
 
-def others_seen(base: Path) -> list[str]:
-    """The clients that a project has files of, and that lack budmem."""
-    seen = (name for name in clients.NAMES[1:] if any((base / sign).exists() for sign in clients.named(name).SIGNS))
+def lacking(base: Path, used: Collection[str] = ()) -> list[str]:
+    """The clients that are `used` or that a project has files of, and that lack budmem."""
+    signs = {name: [base / sign for sign in clients.named(name).SIGNS] for name in clients.NAMES}
+    seen = (name for name in clients.NAMES if name in used or any(map(os.path.exists, signs[name])))
     return [name for name in seen if not (_has_hooks(Scope(base), name) or _has_hooks(Scope(None), name))]
 
 
@@ -105,7 +107,7 @@ def probes(locate: Callable[[], Path]) -> Iterator[Probe]:
     for name in clients.NAMES[1:]:
         if scope := next((scope for scope in (Scope(base), Scope(None)) if _has_hooks(scope, name)), None):
             yield _probe(scope, name, base, switched_off=switched_off)
-    for name in others_seen(base):
+    for name in (name for name in lacking(base) if name != clients.DEFAULT):
         message = f"This project has files of {clients.named(name).TITLE}, and budmem is not installed for it."
         yield Probe(name, "note", message, f"budmem install --client {name}")
 

@@ -1,19 +1,20 @@
 """The user's own words in a transcript, which can run to hundreds of megabytes, and the candidates among them."""
 
 import hashlib
-import json
 import os
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
+from budmem.agents.conversations import Record, parsed
 from budmem.agents.events import Reader
 from budmem.agents.settings_files import present
 from budmem.curate.capture.learnings import find_learnings
 from budmem.curate.capture.prose import own_words
-from budmem.entry import Candidate
+from budmem.entry import Candidate, derived_id
 from budmem.errors import InvalidInputError
 from budmem.recall.corpus import Corpus
 from budmem.store import location
@@ -37,13 +38,15 @@ class Turn:
 
     text: str
     offset: int
+    identity: str = ""  # the same in a conversation that was forked from this one
 
 
-def read_turns(reader: Reader, path: Path, offset: int = 0) -> Iterator[Turn]:
+def read_turns(reader: Reader, path: Path, offset: int = 0, skipped: Counter[str] | None = None) -> Iterator[Turn]:
     """Stream the turns from a byte offset, or from the start if the file has become shorter than that.
 
     The last turn has no text, and only gives the offset reached. A half-written last line lies beyond it. A
-    transcript that does not exist yet is empty.
+    transcript that does not exist yet is empty. With `skipped`, every line is parsed, and those that are "damaged" or
+    "too long" are counted there.
     """
     try:
         if not path.exists():
@@ -53,7 +56,7 @@ def read_turns(reader: Reader, path: Path, offset: int = 0) -> Iterator[Turn]:
             raise InvalidInputError(f"The transcript {path} is not a regular file.")
         with path.open("rb") as file:
             file.seek(offset if 0 <= offset <= os.fstat(file.fileno()).st_size else 0)
-            yield from _turns(reader, file)
+            yield from _turns(reader, file, skipped)
     except OSError as error:
         raise InvalidInputError(f"Cannot read the transcript {path}: {error.strerror}.") from error
 
@@ -70,26 +73,44 @@ def last_turns(reader: Reader, path: Path, count: int) -> list[str]:
     return texts[max(0, len(texts) - count) :]
 
 
-def _turns(reader: Reader, file: BinaryIO) -> Iterator[Turn]:
+def _turns(reader: Reader, file: BinaryIO, skipped: Counter[str] | None) -> Iterator[Turn]:
     reached = position = file.tell()
     while line := file.readline(MAX_LINE_BYTES):
-        is_whole = position == reached
+        is_whole, is_finished = position == reached, line.endswith(b"\n")
         position += len(line)
-        record = _parse(line) if is_whole and reader.may_hold_words(line) else None
+        record = parsed(line) if is_whole and (skipped is not None or reader.may_hold_words(line)) else None
         # A last line with no line end is finished if it parses.
-        if line.endswith(b"\n") or record is not None:
+        if is_finished or record is not None:
             reached = position
-        if text := own_words(reader.typed(record)) if record else "":
-            yield Turn(text.encode(errors="replace").decode(), reached)
+        if skipped is not None and is_whole and record is None:
+            skipped["damaged"] += is_finished and not line.isspace()
+            skipped["too long"] += len(line) == MAX_LINE_BYTES and reader.may_hold_words(line)
+        if record and (turn := _turn(reader, record, reached)).text:
+            yield turn
     yield Turn("", reached)
 
 
-def _parse(line: bytes) -> dict[str, Any] | None:
-    try:
-        record = json.loads(line.decode("utf-8-sig"))
-    except (ValueError, RecursionError):
-        return None
-    return record if isinstance(record, dict) else None
+def _turn(reader: Reader, record: Record, offset: int) -> Turn:
+    if not (text := own_words(reader.typed(record))):
+        return Turn("", offset)
+    marks = record.get("uuid") or record.get("id"), record.get("timestamp")
+    identity = derived_id(*map(ascii, marks)) if all(marks) else ""
+    return Turn(text.encode(errors="replace").decode(), offset, identity)
+
+
+def turns_of(reader: Reader, records: Iterable[Record | None], skipped: Counter[str]) -> Iterator[Turn]:
+    for record in records:
+        skipped["damaged"] += record is None
+        yield _turn(reader, record or {}, 0)
+
+
+def audited_turns(reader: Reader, path: Path, offset: int, skipped: Counter[str]) -> Iterator[Turn]:
+    """As `read_turns`, also for a conversation that is one JSON object."""
+    if path.suffix != ".json":
+        yield from read_turns(reader, path, offset, skipped)
+        return
+    yield from turns_of(reader, _exported(path) or [None], skipped)
+    yield Turn("", path.stat().st_size)
 
 
 def harvest(corpus: Corpus, reader: Reader, path: Path) -> None:
@@ -97,11 +118,11 @@ def harvest(corpus: Corpus, reader: Reader, path: Path) -> None:
     if not path.is_file():
         return
     key = location.path_key(path)
-    start, mark = sessions.bookmark(corpus.store, key)
-    for found, offset in _batches(reader, path, start if mark == _mark(path, start) else 0):
+    start, known = sessions.bookmark(corpus.store, key)
+    for found, offset in _batches(reader, path, start if known == mark(path, start) else 0):
         if found:
             _offer(corpus, found)
-        sessions.move_bookmark(corpus.store, key, offset, _mark(path, offset))
+        sessions.move_bookmark(corpus.store, key, offset, mark(path, offset))
 
 
 def harvest_turns(corpus: Corpus, turns: Iterable[str]) -> None:
@@ -120,9 +141,9 @@ def _learnings(turns: Iterable[str]) -> list[Candidate]:
     return list(dict.fromkeys(candidate for turn in turns for candidate in find_learnings(own_words(turn))))
 
 
-def _exported(path: Path) -> list[dict[str, Any]]:
+def _exported(path: Path) -> list[Record]:
     """The records of a conversation that was saved as one JSON object, and not as one for each line."""
-    whole = _parse(path.read_bytes()) if path.suffix == ".json" and path.stat().st_size <= _MAX_EXPORT_BYTES else None
+    whole = parsed(path.read_bytes()) if path.suffix == ".json" and path.stat().st_size <= _MAX_EXPORT_BYTES else None
     return [record for record in present(whole, "messages", list) if isinstance(record, dict)]
 
 
@@ -144,7 +165,7 @@ def _offer(corpus: Corpus, found: list[Candidate]) -> None:
     offers.put(corpus, [item for item in offers.unsettled(corpus, found) if item.id not in known])
 
 
-def _mark(path: Path, offset: int) -> str:
+def mark(path: Path, offset: int) -> str:
     """Tells a transcript that has grown from one that was written anew."""
     with path.open("rb") as file:
         file.seek(max(0, offset - _MARK_BYTES))

@@ -22,6 +22,7 @@ from budmem.store.local.inbox import Item, waiting
 from budmem.text.lines import split_lines
 
 _MAX_INPUT = 1024 * 1024
+_MOST_FROM_HISTORY = 30
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class _Run:
     yes: bool
     dry_run: bool
     as_json: bool
+    history: dict[str, Any] | None = None  # what was read
 
     @property
     def asking(self) -> bool:
@@ -52,8 +54,9 @@ class _Run:
     "--transcript",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="Review the candidates in this Claude Code transcript.",
+    help="Review the candidates in this transcript.",
 )
+@click.option("--history", is_flag=True, help="First read this project's earlier conversations, with any agent.")
 @dry_run_option
 @json_option
 @pass_corpus
@@ -66,6 +69,7 @@ def command(
     supersedes: str | None,
     when: tuple[str, ...],
     transcript: Path | None,
+    history: bool,
     **options: Any,
 ) -> None:
     """Review the inbox, or add several learnings from standard input.
@@ -79,6 +83,7 @@ def command(
     \b
     Examples:
       budmem flush
+      budmem flush --history
       budmem flush --accept k3f6a2xq --decline m2c7de4a
       budmem flush --yes < learnings.txt
     """
@@ -91,10 +96,17 @@ def command(
         raise click.UsageError(f"{flag} goes with one --accept. `budmem enrich` gives cues to several entries.")
     if options["yes"] and (accept or decline):
         raise click.UsageError("--yes answers for all candidates, so it does not go with --accept or --decline.")
+    if history and (transcript or accept or decline):
+        raise click.UsageError("--history does not go with --transcript, --accept or --decline.")
     with _source_for(corpus) as source:
         run = _Run(source, corpus, **options)
         found = inbox.offer(source, _candidates(transcript), dry_run=run.dry_run) if transcript else None
-        if accept or decline:
+        if history:
+            from budmem.cli.flush_history import gather
+
+            items, read = gather(source, dry_run=run.dry_run)
+            _review(replace(run, history=read), items)
+        elif accept or decline:
             _answer(run, waiting(source.store) if found is None else found, accept, decline, answer, fields)
         elif found is None and (drafts := _piped()):
             _add(run, drafts)
@@ -199,13 +211,17 @@ def _report(
 ) -> None:
     if run.as_json:
         inbox_json = {"candidates": flush_report.items_json(left), "declined": [item.id for item in declined]}
-        output.say_json(flush_report.to_json(run.target, done, written=written) | inbox_json)
+        read = {"history": run.history} if run.history else {}
+        output.say_json(flush_report.to_json(run.target, done, written=written) | inbox_json | read)
         return
     flush_report.report(run.target, done, written=written)
     for item in declined:
         output.say(f"{'Would decline' if run.dry_run else 'Declined'} {item.id} ({shorten(item.text, 60)})")
-    for item in left:
+    shown = left[:_MOST_FROM_HISTORY] if run.history else left
+    for item in shown:
         flush_report.show(item)
+    if more := len(left) - len(shown):
+        output.say(f"And {more:,} more, which `budmem flush --dry-run` lists.")
 
 
 @contextmanager

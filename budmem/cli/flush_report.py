@@ -61,10 +61,16 @@ def _result_json(result: AddResult | BudmemError) -> dict[str, object]:
     return output.result_json(result)
 
 
-def items_json(items: Sequence[Item]) -> list[dict[str, str]]:
-    return [{"id": item.id, "text": item.text, "action": item.action, "reason": item.reason} for item in items]
+def items_json(items: Sequence[Item]) -> list[dict[str, object]]:
+    return [
+        {"id": item.id, "text": item.text, "action": item.action, "reason": item.why}
+        | ({"conversations": item.conversations, "wordings": item.wordings} if item.conversations else {})
+        for item in items
+    ]
 
 
 def show(item: Item) -> None:
-    output.say(output.styled(item.id, fg="yellow"), "  ", output.styled(item.reason, dim=True))
+    output.say(output.styled(item.id, fg="yellow"), "  ", output.styled(item.why, dim=True))
     output.say(output.indented(shorten(item.text, _SHOWN_WIDTH)))
+    for wording in item.wordings:
+        output.say(output.styled(f"  also: {shorten(wording, _SHOWN_WIDTH // 3)}", dim=True))

@@ -2,10 +2,13 @@
 
 import click
 
+from budmem.agents import first_steps
 from budmem.cli import output
 from budmem.cli.options import json_option, pass_new_corpus
 from budmem.operations.init import init
 from budmem.recall.corpus import Corpus
+
+_NAMED = 6
 
 
 @click.command("init")
@@ -16,7 +19,8 @@ from budmem.recall.corpus import Corpus
 def command(corpus: Corpus, services: tuple[str, ...], team_logs: bool, as_json: bool) -> None:
     """Start a store, or set up this clone for one. Safe to repeat.
 
-    In a git repository it also makes git merge memory files by entry. Each clone needs that once.
+    In a git repository it also makes git merge memory files by entry. Each clone needs that once. It ends by
+    naming the rule files, transcripts, clients and services that it found, with the next command for each.
 
     \b
     Examples:
@@ -24,10 +28,17 @@ def command(corpus: Corpus, services: tuple[str, ...], team_logs: bool, as_json:
       budmem init --team
     """
     root, done = corpus.store.root, init(corpus.store, services, team=team_logs)
+    steps = list(first_steps.find(corpus))
     if as_json:
-        output.say_json({"store": str(root), "created": done.created, "changed": done.changed, "model": done.model})
+        found = [{"kind": step.kind, "found": step.found, "command": step.command} for step in steps]
+        report = {"store": str(root), "created": done.created, "changed": done.changed, "model": done.model}
+        output.say_json(report | {"found": found})
     else:
         opening = f"{'Created a memory store' if done.created else 'The store is ready'} in {root}"
         output.say(opening, f"; wrote {', '.join(done.changed)}" * bool(done.changed))
     if done.advice:
         output.notice(done.advice)
+    for step in () if as_json else steps:
+        more = f" and {len(step.found) - _NAMED:,} more" * (len(step.found) > _NAMED)
+        output.say(f"\nFound {step.kind}: {', '.join(step.found[:_NAMED])}{more}")
+        output.say("  ", output.styled(step.command, bold=True), f"  # {step.purpose}")

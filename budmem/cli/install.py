@@ -63,7 +63,7 @@ def command(
     for client in map(clients.named, chosen):
         if not client.is_approved(scope, base):
             output.notice(client.APPROVAL)
-    if not names and (others := install.others_seen(base)):
+    if not names and (others := install.lacking(base)):
         titles = ", ".join(clients.named(name).TITLE for name in others)
         flags = " ".join(f"--client {name}" for name in others)
         output.notice(f"This project also has files of {titles}. Run `budmem install {flags}` to add budmem there.")

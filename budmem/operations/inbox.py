@@ -1,6 +1,7 @@
 """What waits in the inbox, and the user's answers to it."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from budmem.curate.capture import offers
@@ -9,17 +10,31 @@ from budmem.entry import AddResult, Candidate
 from budmem.errors import UnknownEntryError
 from budmem.operations.add import Outcome, add_all
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.secrets.filter import SecretFilter
 from budmem.store.local import inbox, journal
 from budmem.store.local.inbox import Item
 
 
+@dataclass
+class Heard:
+    """What a reading of earlier conversations gave."""
+
+    sayings: dict[Candidate, dict[str, str]] = field(default_factory=dict)  # each conversation, with its turn
+    notes: dict[Candidate, str] = field(default_factory=dict)  # of a client's own memory, each with that reason
+    bookmarks: dict[str, tuple[int, str]] = field(default_factory=dict)
+
+
 @reconciled
 def waiting(corpus: Corpus) -> list[Item]:
-    """The inbox, less what has been stored since by another way."""
+    """The inbox, less what has been stored since by another way. What was said most often comes first."""
     items = inbox.waiting(corpus.store)
     if stored := {item.id for item in items if offers.is_stored(corpus, item.text)}:
         inbox.settle(corpus.store, stored, "saved")
-    return [item for item in items if item.id not in stored]
+    return _ranked(item for item in items if item.id not in stored)
+
+
+def _ranked(items: Iterable[Item]) -> list[Item]:
+    return sorted(items, key=lambda item: -max(1, item.conversations))
 
 
 def pick(items: Sequence[Item], ids: Sequence[str]) -> list[Item]:
@@ -69,3 +84,30 @@ def offer(corpus: Corpus, candidates: Iterable[Candidate], *, dry_run: bool = Fa
     if not dry_run:
         offers.put(corpus, [item for item in items if item.id not in held])
     return [held.get(item.id, item) for item in items]
+
+
+@reconciled
+def offer_history(corpus: Corpus, heard: Heard, *, dry_run: bool = False) -> tuple[list[Item], int]:
+    """All that waits once those candidates are in the inbox, ranked; and how many of these are new."""
+    from budmem.curate.capture import repeats
+
+    store, before = corpus.store, {item.id for item in waiting(corpus)}
+    secrets, said = SecretFilter(store), inbox.sayings(store)
+    ids = {each: offers.candidate_id(secrets, each.text) for each in (*heard.notes, *heard.sayings)}
+    for candidate, own in heard.sayings.items():
+        said[ids[candidate]] = own | said.get(ids[candidate], {})
+    held = {item.id: item for item in inbox.every_wording(store)}
+    reasons = {ids[candidate]: reason for candidate, reason in heard.notes.items()}
+    found = offers.unsettled(corpus, (candidate for candidate in ids if ids[candidate] not in held))
+    new = [
+        replace(item, reason=reasons.get(item.id, item.reason)) if item.reason == inbox.SAID else item for item in found
+    ]
+    # An id that the user has been shown goes on standing for its group. Otherwise the commonest wording does.
+    items = sorted([*held.values(), *new], key=lambda item: (item.id not in before, -len(said.get(item.id, ()))))
+    places = repeats.leaders(corpus, [item.text for item in items])
+    leaders = {item.id: items[at].id for item, at in zip(items, places, strict=True) if items[at] is not item}
+    if not dry_run:
+        offers.put(corpus, new)
+        inbox.note_history(store, said, leaders, heard.bookmarks)
+    ranked = _ranked(inbox.grouped([*held.values(), *new], said, leaders))
+    return ranked, sum(item.id not in held for item in ranked)

@@ -68,11 +68,15 @@ def _linking(corpus: Corpus, path: str) -> list[Entry]:
     covering = {link for link in {link for _, links in listed for link in links.split("\n")} if covers(link, path)}
     # The link that names most of the path comes first: a file's rules, then its folder's, then those for all `*.py`.
     found = ((row, covering.intersection(links.split("\n"))) for row, links in listed)
-    nearness = {row: max(len(os.path.commonprefix([link, path])) for link in links) for row, links in found if links}
+    nearness = {row: max(map(_plain_start, links)) for row, links in found if links}
     entries = corpus.index.load(sorted(nearness, key=lambda row: (nearness[row], row))[-_MOST_LINKED:])
     return [
         entries[row] for row in sorted(entries, key=lambda row: (-nearness[row], entries[row].path, entries[row].line))
     ]
+
+
+def _plain_start(link: str) -> int:
+    return len(re.split(r"[*?[{]", link)[0])
 
 
 def _naming(corpus: Corpus, path: str) -> list[Entry]:

@@ -4,6 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, cast
 
+from budmem.agents.conversations import Project
 from budmem.agents.events import Borrower, Client
 from budmem.errors import InvalidInputError
 
@@ -48,6 +49,13 @@ def project_folder() -> Path | None:
     from budmem.agents.clients import claude
 
     return claude.project_folder()
+
+
+def memory_folders(project: Project) -> list[tuple[str, Path]]:
+    """Those in which a client keeps notes of its own on a project, each after the client's title."""
+    from budmem.agents.clients import claude
+
+    return [(claude.TITLE, folder) for folder in claude.memory_folders(project)]
 
 
 def inspect_default(base: Path) -> dict[str, bool]:

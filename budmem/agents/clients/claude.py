@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from budmem.agents import hook_tables, payloads, settings_files
+from budmem.agents.conversations import Project, files, opening
 from budmem.agents.events import Event
 from budmem.agents.payloads import joined_text, text_at
 from budmem.agents.settings_files import JsonFile, Part, Place, Scope, Settings, drop_if_empty, part, present
@@ -23,6 +24,7 @@ TITLE = "Claude Code"
 # At 10,000 UTF-16 units the client passes on only a preview. No text has more units than it has UTF-8 bytes.
 MAX_REPLY_BYTES = 9_900
 SIGNS = [".claude", "CLAUDE.md"]
+_NAME_WIDTH = 200  # of a project's folder, before a hash takes the place of the rest
 APPROVAL = ""
 DEFERRED = ()
 
@@ -122,6 +124,26 @@ def _is_human(record: dict[str, Any]) -> bool:
         case {"origin": {"kind": kind}}:
             return bool(kind == "human")
     return record.get("origin") is None and record.get("turnOrigin") == "sdk"
+
+
+def conversations(project: Project) -> Iterator[Path]:
+    """A folder is named after where the client was started, and several paths give one name."""
+    names = tuple(_folder_name(folder) for folder in project.folders)
+    for folder in (folder for folder in _home().glob("projects/*") if folder.name.startswith(names)):
+        for path in files(folder, "*.jsonl"):
+            cwd = next((record["cwd"] for record in opening(path) if "cwd" in record), "")
+            if project.has(cwd) or (folder.name in names and _folder_name(cwd) != folder.name):
+                yield path
+
+
+def memory_folders(project: Project) -> list[Path]:
+    found = (folder for each in project.folders for folder in _home().glob(f"projects/{_folder_name(each)}*/memory"))
+    names = set(map(_folder_name, project.folders))
+    return [folder for folder in found if folder.parent.name[:_NAME_WIDTH] in names and files(folder, "*.md")]
+
+
+def _folder_name(folder: object) -> str:
+    return re.sub(r"[^a-zA-Z0-9]", "-", str(folder))[:_NAME_WIDTH]
 
 
 def rule_files(base: Path) -> list[str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from budmem.agents import hook_tables, payloads, settings_files
+from budmem.agents.conversations import Project, files, first_record
 from budmem.agents.events import Event
 from budmem.agents.payloads import joined_text, text_at
 from budmem.agents.settings_files import JsonFile, Part, Place, Scope, Settings, peek, present
@@ -85,6 +86,13 @@ def typed(record: dict[str, Any]) -> str:
 
 def _own(message: str) -> str:
     return message[wrapper.end() :] if (wrapper := re.match(_REQUEST, message)) else message
+
+
+def conversations(project: Project) -> Iterator[Path]:
+    for path in files(_home(), "sessions/**/rollout-*.jsonl", "archived_sessions/**/rollout-*.jsonl"):
+        meta = present(first_record(path, "session_meta"), "payload", dict)
+        if project.has(meta.get("cwd")) and "subagent" not in present(meta, "source", dict):
+            yield path
 
 
 def rule_files(base: Path) -> list[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from budmem.agents import hook_tables, payloads, settings_files
+from budmem.agents.conversations import Project, files, first_record, parsed
 from budmem.agents.events import Event, Kind, Reply
 from budmem.agents.payloads import text_at
 from budmem.agents.settings_files import JsonFile, Part, Place, Scope, Settings, peek, present
@@ -106,6 +107,28 @@ def typed(record: dict[str, Any]) -> str:
         record.get("agentId") or data.get("isAutopilotContinuation") or text_at(data, "source") not in ("", "user")
     )
     return text_at(data, "content") if record.get("type") == "user.message" and not is_sent else ""
+
+
+def conversations(project: Project) -> Iterator[Path]:
+    for path in files(_home(), "session-state/*/events.jsonl"):
+        start = present(first_record(path, "session.start"), "data", dict)
+        if project.has(present(start, "context", dict).get("cwd")):
+            yield path
+    yield from _in_vs_code(project)
+
+
+def _in_vs_code(project: Project) -> Iterator[Path]:
+    from urllib.parse import urlsplit
+    from urllib.request import url2pathname
+
+    from platformdirs import user_config_path
+
+    for edition in ("Code", "Code - Insiders"):
+        storage = user_config_path(edition, appauthor=False, roaming=True) / "User" / "workspaceStorage"
+        for path in files(storage, "*/workspace.json"):
+            address = text_at(parsed(path.read_bytes()) or {}, "folder")
+            if address.startswith("file:///") and project.has(url2pathname(urlsplit(address).path)):
+                yield from files(path.parent, "GitHub.copilot-chat/transcripts/*.jsonl")
 
 
 def rule_files(base: Path) -> list[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from budmem.agents import hook_tables, payloads, settings_files
+from budmem.agents.conversations import Project, files
 from budmem.agents.events import Event, Kind, Reply
 from budmem.agents.payloads import joined_text, text_at
 from budmem.agents.settings_files import MCP_SERVER, JsonFile, Part, Scope, Settings, present
@@ -97,6 +98,18 @@ def typed(record: dict[str, Any]) -> str:
     text = joined_text(present(record, "message", dict).get("content")) if record.get("role") == "user" else ""
     queries = re.findall(r"(?s)<user_query>(.*?)(?:</user_query>|\Z)", text)
     return "\n\n".join(query.strip("\n") for query in queries if not query.lstrip().startswith(_NOT_TYPED))
+
+
+def conversations(project: Project) -> Iterator[Path]:
+    """Only the name of a folder says whose they are."""
+    names = {_letters(str(folder)) for folder in project.folders}
+    for folder in Path.home().glob(".cursor/projects/*"):
+        if _letters(folder.name) in names:
+            yield from files(folder, "agent-transcripts/*.jsonl", "agent-transcripts/*/*.jsonl")
+
+
+def _letters(path: str) -> str:
+    return "-".join(re.findall("[a-z0-9]+", path.lower()))
 
 
 def rule_files(base: Path) -> list[str]:

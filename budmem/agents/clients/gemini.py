@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from budmem.agents import hook_tables, payloads, settings_files
+from budmem.agents.conversations import Project, files, opening
 from budmem.agents.events import Event, Kind, Reply
 from budmem.agents.payloads import joined_text, text_at
 from budmem.agents.settings_files import JsonFile, Part, Scope, Settings, peek, present
@@ -100,6 +101,20 @@ def typed(record: dict[str, Any]) -> str:
 
 def _own(message: str) -> str:
     return re.sub(_INJECTED, "", message).strip("\n")
+
+
+def conversations(project: Project) -> Iterator[Path]:
+    """A project's folder says whose it is, or in older versions is named by a hash of the path."""
+    import hashlib
+
+    hashes = {hashlib.sha256(os.fsencode(folder)).hexdigest() for folder in project.folders}
+    for folder in _home().glob("tmp/*"):
+        owners = (os.fsdecode(path.read_bytes()).strip() for path in files(folder, ".project_root"))
+        is_ours = folder.name in hashes or any(map(project.has, owners))
+        for path in files(folder, "chats/session-*.jsonl", "chats/session-*.json"):
+            head = next(opening(path), {}) if path.suffix == ".jsonl" else {}
+            if (is_ours or text_at(head, "projectHash") in hashes) and head.get("kind") != "subagent":
+                yield path
 
 
 def rule_files(base: Path) -> list[str]:

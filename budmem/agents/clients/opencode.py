@@ -4,18 +4,29 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from budmem.agents import hook_tables, payloads, settings_files
+from budmem.agents.conversations import Project, Record, Rows, files, parsed
 from budmem.agents.events import Event, Kind, Reply
 from budmem.agents.payloads import joined_text, text_at
 from budmem.agents.settings_files import JsonFile, Part, Scope, present
+from budmem.errors import InvalidInputError
 
 TITLE = "OpenCode"
 MAX_REPLY_BYTES = 60_000  # it has no limit, and this much was seen to arrive
 SIGNS = [".opencode", "opencode.json", "opencode.jsonc"]
+
+_SESSIONS = """SELECT id, directory, (SELECT coalesce(max(time_updated), 0) FROM message WHERE session_id = session.id)
+FROM session WHERE parent_id IS NULL"""
+_PARTS = """SELECT message.id, CAST(part.data AS BLOB)
+FROM message JOIN part ON part.message_id = message.id
+WHERE message.session_id = ? AND json_valid(message.data) AND json_extract(message.data, '$.role') = 'user'
+AND length(part.data) < 4000000 ORDER BY message.time_created, message.id, part.id"""
 APPROVAL = ""
 DEFERRED = ()
 
@@ -72,6 +83,30 @@ def _words(message: object) -> str:
     with suppress(ValueError):  # `opencode run` quotes an argument that has spaces
         return str(json.loads(text, strict=False)) if text.startswith('"') else text
     return text
+
+
+def conversations(project: Project) -> Iterator[Rows]:
+    home = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share", "opencode")
+    for path in files(home, "opencode*.db"):
+        for session, folder, changed in list(_rows(path, _SESSIONS)):
+            if project.has(folder):
+                yield Rows(session, changed / 1000, partial(_messages, path, session))
+
+
+def _messages(path: Path, session: str) -> Iterator[Record | None]:
+    for _, rows in groupby(_rows(path, _PARTS, session), key=lambda row: row[0]):
+        parts = [parsed(part) for _, part in rows]
+        yield {"info": {"role": "user"}, "parts": parts} if all(parts) else None
+
+
+def _rows(path: Path, query: str, *parameters: str) -> Iterator[Any]:
+    import sqlite3
+
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+            yield from db.execute(query, parameters)
+    except sqlite3.Error as error:
+        raise InvalidInputError(f"Cannot read {path}: {error}.") from None
 
 
 def rule_files(base: Path) -> list[str]:

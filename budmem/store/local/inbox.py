@@ -2,9 +2,9 @@
 
 import json
 import sqlite3
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from budmem.store.local import state
@@ -19,7 +19,15 @@ PREFERENCE = "a preference, for the team or personal"
 _SCHEMA = """
 PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS candidates (id TEXT PRIMARY KEY, state TEXT NOT NULL, data TEXT);
+CREATE TABLE IF NOT EXISTS repeats (id TEXT PRIMARY KEY, leader TEXT NOT NULL) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS repeats_by_leader ON repeats (leader);
+CREATE TABLE IF NOT EXISTS sayings (id TEXT, conversation TEXT, turn TEXT, PRIMARY KEY (id, conversation));
+CREATE TABLE IF NOT EXISTS bookmarks (conversation TEXT PRIMARY KEY, offset INTEGER, mark TEXT) WITHOUT ROWID;
 """
+_STORED = ("id", "text", "reason", "action")
+_MOST_WORDINGS = 3
+
+Sayings = dict[str, dict[str, str]]  # by a candidate's id: each conversation that has it, with its first turn there
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,14 @@ class Item:
     reason: str
     action: Literal["save", "offer"] = "offer"
     fields: Mapping[str, Any] = field(default_factory=dict)
+    conversations: int = 0  # that are known to have it, in these words or in others
+    wordings: tuple[str, ...] = ()  # some of those others
+
+    @property
+    def why(self) -> str:
+        if self.conversations < 2:
+            return self.reason
+        return f"{self.reason}; " * (self.reason != SAID) + f"said in {self.conversations:,} conversations"
 
 
 def put(store: Store, items: Iterable[Item], *, despite: Collection[Outcome] = ()) -> list[Item]:
@@ -41,20 +57,68 @@ def put(store: Store, items: Iterable[Item], *, despite: Collection[Outcome] = (
         for item in items:
             known = db.execute("SELECT state FROM candidates WHERE id = ?", (item.id,)).fetchone()
             if not known or known[0] in ("waiting", *despite):
-                data = json.dumps(vars(item) | {"fields": dict(item.fields)})
+                data = json.dumps({name: getattr(item, name) for name in _STORED} | {"fields": dict(item.fields)})
                 db.execute("REPLACE INTO candidates VALUES (?, 'waiting', ?)", (item.id, data))
                 added.append(item)
     return added
 
 
 def settle(store: Store, ids: Iterable[str], outcome: Outcome) -> None:
-    """Record an answer for good, whether or not the candidate was waiting."""
+    """Record an answer for good, whether or not the candidate was waiting. It holds for its other wordings too."""
     with _database(store) as db:
-        db.executemany("REPLACE INTO candidates VALUES (?, ?, NULL)", [(each, outcome) for each in ids])
+        for key in ids:
+            same = [key, *(each for (each,) in db.execute("SELECT id FROM repeats WHERE leader = ?", (key,)))]
+            db.executemany("REPLACE INTO candidates VALUES (?, ?, NULL)", [(each, outcome) for each in same])
+            db.execute("DELETE FROM repeats WHERE id = ? OR leader = ?", (key, key))
+
+
+def note_history(
+    store: Store, sayings: Sayings, leaders: Mapping[str, str], bookmarks: Mapping[str, tuple[int, str]]
+) -> None:
+    """Record in one step where candidates were said, which of them repeat another, and how far all was read."""
+    with _database(store) as db:
+        said = ((key, *saying) for key, own in sayings.items() for saying in own.items())
+        db.executemany("INSERT OR IGNORE INTO sayings VALUES (?, ?, ?)", said)
+        db.execute("DELETE FROM repeats")
+        db.executemany("INSERT INTO repeats VALUES (?, ?)", leaders.items())
+        db.executemany("REPLACE INTO bookmarks VALUES (?, ?, ?)", [(key, *at) for key, at in bookmarks.items()])
+
+
+def bookmarks(store: Store) -> dict[str, tuple[int, str]]:
+    return {key: (offset, mark) for key, offset, mark in _read(store, "SELECT * FROM bookmarks")}
+
+
+def sayings(store: Store) -> Sayings:
+    """Of the candidates that wait."""
+    found: Sayings = {}
+    for key, conversation, turn in _read(
+        store, "SELECT sayings.* FROM sayings JOIN candidates USING (id) WHERE data NOTNULL"
+    ):
+        found.setdefault(key, {})[conversation] = turn
+    return found
 
 
 def waiting(store: Store) -> list[Item]:
-    """Oldest first."""
+    """Oldest first, and each once, however many wordings it has."""
+    return grouped(every_wording(store), sayings(store), dict(_read(store, "SELECT id, leader FROM repeats")))
+
+
+def grouped(items: Sequence[Item], said: Sayings, leaders: Mapping[str, str]) -> list[Item]:
+    groups = {item.id: [item] for item in items if item.id not in leaders}
+    for item in (item for item in items if item.id in leaders):
+        groups.get(leaders[item.id], groups.setdefault(item.id, [])).append(item)
+    return [_as_one(group, said) for group in groups.values() if group]
+
+
+def _as_one(group: Sequence[Item], said: Sayings) -> Item:
+    """A fork of a conversation repeats its turns, and counts with it."""
+    pairs = sorted((pair for item in group for pair in said.get(item.id, {}).items()), reverse=True)
+    conversations = set({turn: conversation for conversation, turn in pairs}.values())
+    wordings = tuple(item.text for item in group[1 : 1 + _MOST_WORDINGS])
+    return replace(group[0], conversations=len(conversations), wordings=wordings)
+
+
+def every_wording(store: Store) -> list[Item]:
     rows = _read(store, "SELECT data FROM candidates WHERE state = 'waiting' ORDER BY rowid")
     try:
         return [Item(**json.loads(data)) for (data,) in rows]

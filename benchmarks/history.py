@@ -1,0 +1,70 @@
+"""Time `flush --history` on transcripts of growing size, and measure how it groups repeats.
+
+    python benchmarks/history.py RULES.txt [STSB.csv]
+
+The transcripts are Claude Code's, of 10 MB each. Of ten records, one is the user's, and a tenth of those are learnings.
+"""
+
+import csv
+import json
+import os
+import random
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from speed import BUDMEM, TASK, run
+
+MEGABYTES = (100, 300, 1000)
+FILE_BYTES = 10**7
+LEARNINGS = 3000  # different ones
+
+
+def write_transcripts(folder: Path, project: Path, rules: list[str], megabytes: int) -> None:
+    pick = random.Random(0)
+    folder.mkdir(parents=True)
+    for number in range(megabytes * 10**6 // FILE_BYTES):
+        with (folder / f"{number}.jsonl").open("w", encoding="utf-8") as file:
+            while file.tell() < FILE_BYTES:
+                words = f"Remember: {pick.choice(rules[:LEARNINGS])}" if pick.random() < 0.1 else TASK
+                result = [{"type": "tool_result", "tool_use_id": "t", "content": "\n".join(pick.choices(rules, k=60))}]
+                answer = [{"type": "text", "text": pick.choice(rules)}]
+                for kind, content in [("user", words), *[("assistant", answer), ("user", result)] * 4, ("system", "")]:
+                    record = {"type": kind, "cwd": str(project), "message": {"role": kind, "content": content}}
+                    print(json.dumps(record), file=file)
+
+
+def speed(rules: list[str]) -> None:
+    print("| Transcripts, MB | Multiple | Seconds | Peak MB | Multiple, a second time |\n|---|---|---|---|---|")
+    for megabytes in MEGABYTES:
+        with tempfile.TemporaryDirectory() as temporary:
+            scratch = Path(temporary).resolve()
+            names = ("XDG_DATA_HOME", "XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR")
+            os.environ |= {name: str(scratch / name) for name in names}
+            subprocess.run(["git", "init", "-q", project := scratch / "project"], check=True)
+            run([BUDMEM, "init"], project)
+            folder = scratch / "CLAUDE_CONFIG_DIR/projects" / re.sub(r"[^a-zA-Z0-9]", "-", str(project))
+            write_transcripts(folder, project, rules, megabytes)
+            unit = statistics.median(run([sys.executable, "-c", "pass"], project)[0] for _ in range(30))
+            (first, peak), (again, _) = (run([BUDMEM, "flush", "--history"], project, status=3) for _ in range(2))
+            print(f"| {megabytes:,} | {first / unit:,.0f} | {first:.1f} | {peak:.0f} | {again / unit:,.0f} |")
+
+
+def grouping(pairs: Path) -> None:
+    from budmem.curate.capture.repeats import leaders
+    from budmem.recall.corpus import opened
+
+    with pairs.open(encoding="utf-8") as file, tempfile.TemporaryDirectory() as folder, opened(Path(folder)) as corpus:
+        found = [(float(score), leaders(corpus, texts) == [0, 0]) for *texts, score in csv.reader(file)]
+    for name, low, high in (("4 or more", 4, 6), ("under 3", 0, 3)):
+        grouped = [same for score, same in found if low <= score < high]
+        print(f"Of {len(grouped):,} pairs that people scored {name}, {statistics.mean(grouped):.2f} are grouped.")
+
+
+if __name__ == "__main__":
+    speed(Path(sys.argv[1]).read_text("utf-8").splitlines())
+    for path in sys.argv[2:]:
+        grouping(Path(path))
