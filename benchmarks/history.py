@@ -34,7 +34,7 @@ def write_transcripts(folder: Path, project: Path, rules: list[str], megabytes: 
                 answer = [{"type": "text", "text": pick.choice(rules)}]
                 for kind, content in [("user", words), *[("assistant", answer), ("user", result)] * 4, ("system", "")]:
                     record = {"type": kind, "cwd": str(project), "message": {"role": kind, "content": content}}
-                    print(json.dumps(record), file=file)
+                    print(json.dumps(record | {"origin": {"kind": "human"}}), file=file)
 
 
 def speed(rules: list[str]) -> None:

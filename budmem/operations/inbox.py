@@ -104,8 +104,10 @@ def offer_history(corpus: Corpus, heard: Heard, *, dry_run: bool = False) -> tup
     ]
     # An id that the user has been shown goes on standing for its group. Otherwise the commonest wording does.
     items = sorted([*held.values(), *new], key=lambda item: (item.id not in before, -len(said.get(item.id, ()))))
-    places = repeats.leaders(corpus, [item.text for item in items])
-    leaders = {item.id: items[at].id for item, at in zip(items, places, strict=True) if items[at] is not item}
+    leaders = inbox.leaders(store)
+    if new or heard.sayings:
+        places = repeats.leaders(corpus, [item.text for item in items])
+        leaders = {item.id: items[at].id for item, at in zip(items, places, strict=True) if items[at] is not item}
     if not dry_run:
         offers.put(corpus, new)
         inbox.note_history(store, said, leaders, heard.bookmarks)

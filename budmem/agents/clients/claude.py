@@ -113,6 +113,9 @@ def typed(record: dict[str, Any]) -> str:
             return feedback
         case {"type": "user", "message": {"content": content}} if _is_human(record):
             return joined_text(content)
+        case {"type": "user", "message": {"content": content}} if not record.keys() & {"origin", "turnOrigin"}:
+            # Older versions do not say who wrote a message. What the client writes itself starts with a tag.
+            return "" if (text := joined_text(content)).lstrip().startswith(("<", "[Request interrupted")) else text
         case {"type": "attachment", "attachment": {"type": "queued_command", "prompt": prompt} as queued}:
             is_prompt = queued.get("commandMode", "prompt") == "prompt" and not queued.get("isMeta")
             return joined_text(prompt) if is_prompt and ("origin" not in queued or _is_human(queued)) else ""

@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise
 from typing import TypeVar
 
@@ -55,7 +54,7 @@ class Meaning:
         self._cache = VectorCache(index.store.state_dir, model)
         self._matrix = Matrix(index, self._cache, model)
         self._told_of_backlog = False
-        self.embed: Callable[[str], Embedding] = lru_cache(maxsize=64)(lambda text: model.embed([text])[0])
+        self.embed = model.embed_one
 
     def nearest(self, embedding: Embedding, limit: int) -> list[tuple[int, float]]:
         """The rows whose wording has a chunk closest to a text, best first, each with that cosine."""

@@ -100,7 +100,12 @@ def sayings(store: Store) -> Sayings:
 
 def waiting(store: Store) -> list[Item]:
     """Oldest first, and each once, however many wordings it has."""
-    return grouped(every_wording(store), sayings(store), dict(_read(store, "SELECT id, leader FROM repeats")))
+    return grouped(every_wording(store), sayings(store), leaders(store))
+
+
+def leaders(store: Store) -> dict[str, str]:
+    """By the id of each candidate that repeats another, that other's."""
+    return dict(_read(store, "SELECT id, leader FROM repeats"))
 
 
 def grouped(items: Sequence[Item], said: Sayings, leaders: Mapping[str, str]) -> list[Item]:
