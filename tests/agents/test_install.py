@@ -180,6 +180,7 @@ def test_the_skill_takes_its_arguments_once_and_names_only_flags_that_exist():
     sections = dict(re.findall(r"^## ([a-z]+).*?\n(.*?)(?=^## )", page.content, re.M | re.S))
     assert set(sections) == {
         "add",
+        "import",
         "enrich",
         "search",
         "promote",

@@ -1,6 +1,7 @@
 """The skill, the hooks and the plugin in the real Claude Code client, against a scripted API."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -164,3 +165,12 @@ def test_a_teammate_without_budmem_gets_no_error(client, stocked):
 def test_the_repository_is_a_valid_plugin_and_marketplace(client, tmp_path):
     for target in (REPOSITORY, REPOSITORY / ".claude-plugin" / "plugin.json"):
         assert "Validation passed" in client.run(tmp_path, "plugin", "validate", "--strict", target).output
+
+
+def test_budmem_reads_the_imports_that_the_client_loads_and_the_transcript_that_it_leaves(client, stocked, memory):
+    stocked.write("CLAUDE.md", "See @docs/0.md. Not `@docs/5.md`, nor (@docs/6.md)\n")
+    for number in range(7):
+        stocked.write(f"docs/{number}.md", f"Walrus number {number}\n\n@{number + 1}.md\n")
+    loaded = re.findall(r"Walrus number \d", client.ask(stocked.root, CORRECTION, says("Done.")).text(0))
+    assert sorted(hit.entry.text for hit in memory.search("walrus", mode="keyword")) == loaded != []
+    assert [each["text"] for each in stocked.json("flush", "--history", status=3)["candidates"]] == [CORRECTION]

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 # The mean of the model's cosine and the share of terms in common, or without a model that share. Set on `additions`.
 SAME = 0.55
 SAME_TERMS = 0.7
+SAME_MEANING = 0.75  # the least cosine, since short orders on two subjects share most of their terms
 _MOST_EMBEDDED = 1000
 _RARE = 50  # texts; a term that more of them have finds no partner
 _OPENING = 400  # characters
@@ -31,7 +32,8 @@ def leaders(corpus: Corpus, texts: Sequence[str]) -> list[int]:
     def margin(one: int, other: int) -> float:
         shared = len(terms[one] & terms[other]) / len(terms[one] | terms[other])
         if one in vectors and other in vectors:
-            return (shared + float(vectors[one] @ vectors[other])) / 2 - SAME
+            cosine = float(vectors[one] @ vectors[other])
+            return min((shared + cosine) / 2 - SAME, cosine - SAME_MEANING)
         return shared - SAME_TERMS
 
     for at, text in enumerate(texts):
