@@ -47,8 +47,8 @@ def _stores(root: Path, call: Call) -> list[Store]:
         stores = relatives.read_with(store, paths_of(store, call) if store.repo else ())
     except BudmemError as error:
         _log_failure(root, error)
-        personal = location.personal_root()
-        return _stores(personal, call) if root != personal and location.is_store(personal) else []
+        following = location.store_above(root) or location.personal_root()
+        return _stores(following, call) if root != following and location.is_store(following) else []
     return sorted((each for each in stores if each.config.hooks), key=lambda each: each is not store)
 
 

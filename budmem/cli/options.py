@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from budmem.cli import output
 from budmem.entry import CATEGORIES, FIELDS, GUARD_FIELDS, LISTS, Field
 from budmem.errors import NoStoreError
 
@@ -43,12 +44,15 @@ def guarding_stores(*, personal: bool) -> "list[Store]":
     """Personal guards hold in a project that has no store, too."""
     from budmem.operations.guards import stores_from
 
+    problems: list[str] = []
     try:
-        return stores_from(store_root(personal=personal))
+        stores = stores_from(store_root(personal=personal), problems)
     except NoStoreError:
         if click.get_current_context().obj.store or not (stores := stores_from(store_root(personal=True))):
             raise
-        return stores
+    for problem in dict.fromkeys(problems):
+        output.notice("Warning: ", problem)
+    return stores
 
 
 def pass_corpus(callback: Callback, *, create: bool = False) -> Callback:

@@ -68,12 +68,16 @@ def _judge(corpus: Corpus, plan: Plan, entry: Entry, known: Entry | None, *, has
         return held_back([Match(known, "duplicate", 1.0)])
     if plan.merge:
         return merged(corpus, plan.merge, entry)
-    if plan.answered or not has_entries:
+    above = [each for each in corpus.others if each.store.place]
+    if plan.answered or not (has_entries or above):
         return AddResult("added", entry)
     replaced = [old for old_id in entry.supersedes for old in corpus.index.select("id = ? AND NOT superseded", old_id)]
     matches = [Match(old, "conflict", 1.0) for old in replaced if old.origin != "instructions"]
     if not (matches or entry.superseded):
         matches = [*plan.suspects] or find_matches(corpus, entry.text, by_meaning=False, instructions=False, limit=1)
+    for each in () if matches or entry.superseded else above:
+        found = find_matches(each, entry.text, by_meaning=False, instructions=False, limit=1)
+        matches += [match for match in found if match.relation == "conflict" and match.entry.id not in entry.supersedes]
     return held_back(matches) if matches else AddResult("added", entry)
 
 

@@ -30,7 +30,7 @@ def check_staged(store: Store) -> list[Finding]:
 def _in_all(store: Store, paths: list[str] | None, check: Callable[[Store], list[Finding]]) -> list[Finding]:
     problems: list[str] = []
     found = [
-        each.within(one.place) for one in (store, *relatives.packages(store, paths, problems)) for each in check(one)
+        each.within(one.place) for one in (store, *relatives.kept_within(store, paths, problems)) for each in check(one)
     ]
     return found + [Finding.of("unreadable", FILE_NAME, 1, problem, about=[problem]) for problem in problems]
 

@@ -1,7 +1,9 @@
 """What a branch does to memory, and the contradictions and secrets that it brings in."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from posixpath import join, normpath
 from typing import Literal
 
@@ -15,9 +17,9 @@ from budmem.curate.similarity import duplicates, tfidf
 from budmem.entry import GUARD_FIELDS, Entry, file_of, is_guarding, shorten
 from budmem.operations import check_guards
 from budmem.operations.verify import Outdated, verify
-from budmem.recall.corpus import Corpus, opened, reconciled
+from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
-from budmem.store import relatives, snapshot
+from budmem.store import Store, relatives, snapshot
 from budmem.store.git import trees
 from budmem.store.hashlist import DISMISSED
 from budmem.store.snapshot import Snapshot
@@ -84,14 +86,14 @@ def examine(corpus: Corpus, ref: str) -> Report:
     """Compare the files as they are now with the commit at which HEAD left `ref`, in the store and its packages."""
     store = corpus.store
     base = trees.merge_base(store, ref)
-    (report, allowed), changed = _examine(corpus, base), trees.changed(store, base)
-    for package in relatives.packages(store):
-        folder = f"{package.root.relative_to(store.base).as_posix()}/"
-        if any(path.startswith(folder) for path in changed):
-            with opened(package.root) as own:
-                more = _examine(own, base, package.place, allowed)[0]
-            lists = {name: value for name, value in vars(more).items() if isinstance(value, list)}
-            report = Report(**vars(report) | {name: getattr(report, name) + value for name, value in lists.items()})
+    report, allowed = _examine(corpus, base)
+    writable = {each.root for each in relatives.packages(store)}
+    for other in relatives.kept_within(store, trees.changed(store, base)):
+        is_shared = other.exists and other.root not in writable
+        with closing(Corpus(Store(other.root, included_by=store if is_shared else None))) as own:
+            more = _examine(own, base, other.place, allowed)[0]
+        lists = {name: value for name, value in vars(more).items() if isinstance(value, list)}
+        report = Report(**vars(report) | {name: getattr(report, name) + value for name, value in lists.items()})
     return replace(report, breaches=check_guards.since(store, base))
 
 
@@ -125,7 +127,7 @@ def _examine(corpus: Corpus, base: str, place: str = "", allowed: Collection[str
         + verified.unchecked,
         [],
         store.config.guards_fail_check,
-        list(_guard_changes(old, new, secrets)),
+        [*_guard_changes(old, new, secrets), *_overridden_guards(corpus, found, new, secrets)],
         [_outdated(each, new) for each in verified.outdated if each.entry.path in own],
     )
     return report, allowed
@@ -169,16 +171,31 @@ def _guard_changes(old: Files, new: Files, secrets: SecretFilter) -> Iterator[Gu
         entries = changes.memories((file for file in files.values() if not file.scope), as_flagged=True)
         return [entry for entry in entries if is_guarding(entry)]
 
-    def patterns(entry: Entry | None) -> dict[str, list[str]]:
-        listed = {name: sorted(map(secrets.hide, getattr(entry, name, ()))) for name in GUARD_FIELDS}
-        return {name: each for name, each in listed.items() if each}
-
+    patterns = partial(_patterns, secrets)
     before, after = in_force(old), in_force(new)
     for change in changes.compare(before, after):
         if patterns(change.old) != patterns(change.new):
             quote = _quote(_subject(change), new if change.new else old)
             kind: Literal["added", "altered", "removed"] = "altered" if change.old else "added"
             yield GuardChange(kind if change.new else "removed", quote, patterns(change.old), patterns(change.new))
+
+
+def _patterns(secrets: SecretFilter, entry: Entry | None) -> dict[str, list[str]]:
+    listed = {name: sorted(map(secrets.hide, getattr(entry, name, ()))) for name in GUARD_FIELDS}
+    return {name: each for name, each in listed.items() if each}
+
+
+def _overridden_guards(
+    corpus: Corpus, found: Sequence[Change], files: Files, secrets: SecretFilter
+) -> Iterator[GuardChange]:
+    """An entry that newly overrides an inherited one ends its guards in this package."""
+    for change in found:
+        ids = set(change.new.supersedes if change.new else ()) - set(change.old.supersedes if change.old else ())
+        above = (each for each in corpus.others if corpus.store.lies_within(each.store))
+        for old in (
+            old for each in above for id_ in sorted(ids) for old in each.index.select("id = ? AND guarded", id_)
+        ):
+            yield GuardChange("removed", _quote(_subject(change), files), _patterns(secrets, old), {})
 
 
 def _outdated(found: Outdated, files: Files) -> tuple[Quote, Finding, str]:

@@ -13,7 +13,7 @@ from typing import Literal
 from budmem import config
 from budmem.errors import EXTRAS, BudmemError, InvalidInputError, NoStoreError, install_command
 from budmem.recall.corpus import Corpus
-from budmem.store import snapshot
+from budmem.store import relatives, snapshot
 from budmem.store.git import driver_setup
 from budmem.store.local import inbox, state
 from budmem.store.store import Store
@@ -73,7 +73,9 @@ def _open(locate: Callable[[], Path]) -> tuple[Store | None, Probe]:
     if files.unreadable:
         message = f"{len(files.unreadable):,} of the files in {store.root} cannot be read."
         return store, Probe("store", "failed", message, "budmem check")
-    for message in store.hidden:
+    problems = store.hidden
+    relatives.read_with_packages(store, problems)
+    for message in problems:
         return store, Probe("store", "note", message)
     return store, Probe("store", "ok", str(store.root))
 

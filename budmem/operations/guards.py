@@ -21,9 +21,9 @@ class Standing(NamedTuple):
     lifted_until: float | None
 
 
-def stores_from(root: Path) -> list[Store]:
+def stores_from(root: Path, problems: list[str] | None = None) -> list[Store]:
     """All whose guards somebody who works in the store at `root` can meet."""
-    return [store for store in relatives.read_with_packages(Store(root)) if store.exists]
+    return [store for store in relatives.read_with_packages(Store(root), problems) if store.exists]
 
 
 def in_force(stores: Iterable[Store], folder: Path) -> dict[Store, list[Guard]]:
@@ -53,14 +53,15 @@ def standings(stores: Iterable[Store], folder: Path) -> list[Standing]:
         found += [
             Standing(guard, denials.get(guard.id, 0), lifts.get(guard.id))
             for guard in own
-            if not _is_overridden(store, guard)
+            if _holds_within(store.seen_from or store, guard)
         ]
     return found
 
 
-def _is_overridden(store: Store, guard: Guard) -> bool:
-    """For the store that was opened."""
-    return guard.origin == "inherited" and not guard.holds_in("".join(relatives.package_of(store.seen_from or store)))
+def _holds_within(store: Store, guard: Guard) -> bool:
+    """Whether it is in force anywhere in a store's folder."""
+    own = "".join(relatives.package_of(store))
+    return guard.holds_in(own) or bool(guard.only_in and guard.only_in.startswith(own))
 
 
 def lift(stores: Sequence[Store], folder: Path, ids: Iterable[str], seconds: int) -> list[Standing]:

@@ -18,7 +18,12 @@ def guards_of(stores: Iterable[Store]) -> dict[Store, list[Guard]]:
     found = {}
     for store, (guards, _) in held.items():
         is_package = store.place and store.seen_from and not store.seen_from.folder.is_relative_to(store.folder)
-        within = {_name(other): ids for other, (_, ids) in held.items() if other.lies_within(store)}
+        all_ids = {guard.id for guard in guards}
+        within = {
+            _name(other): ids if other.config.inherit else all_ids
+            for other, (_, ids) in held.items()
+            if other.lies_within(store) or (not other.config.inherit and _is_under_includer(other, store))
+        }
         only_in = _name(store) if is_package else ""
         found[store] = [
             guard._replace(
@@ -30,6 +35,10 @@ def guards_of(stores: Iterable[Store]) -> dict[Store, list[Guard]]:
             for guard in guards
         ]
     return found
+
+
+def _is_under_includer(package: Store, shared: Store) -> bool:
+    return bool(shared.included_by and package.lies_within(shared.included_by))
 
 
 def _name(store: Store) -> str:

@@ -73,8 +73,8 @@ def paths_of(store: Store, call: Call) -> list[str]:
     found = [call.folder, *(write.file for write in call.writes)]
     for word in re.findall(_MAY_BE_PATH, commands.unquoted(call.command[:_SEARCHED]))[:_MOST_WORDS]:
         # The last path may be a folder that the command has gone to.
-        near = (folder / word for folder in (found[-1], call.folder))
-        found += [path for path in near if os.path.isdir(path) or ("/" in word and os.path.isdir(path.parent))]
+        near = (folder for folder in (found[-1], call.folder) if os.path.isdir(folder / word.partition("/")[0]))
+        found += [folder / word for folder in near]
     names = (name for path in dict.fromkeys(found) for name in places.names_of(store, call.folder, path))
     return list(dict.fromkeys(names))
 

@@ -12,7 +12,7 @@ from budmem.text import dates
 LOGS = "memory"
 ARCHIVE = "memory/archive"
 IMPORTED = "memory/imported-"  # starts the path of the copy of a file from outside the store
-_OLDER_HOME = Path(".claude", "skills", "budmem")
+OLDER_HOME = Path(".claude", "skills", "budmem")
 
 
 def find_repo(start: Path) -> Path | None:
@@ -86,13 +86,21 @@ def find_store(start: Path) -> Path | None:
     """The nearest store from `start` up to the git root."""
     start = start.resolve()
     top = find_repo(start) or start
+    if os.path.isfile(top / ".git") and (outer := find_repo(top.parent)) and _is_included(top, outer):  # a submodule
+        return find_store(top.parent)
     for folder in (start, *start.parents):
-        for candidate in (folder, folder / _OLDER_HOME):
+        for candidate in (folder, folder / OLDER_HOME):
             if is_store(candidate) and candidate.resolve().is_relative_to(top) and not _is_included(candidate, top):
                 return candidate
         if folder == top:
             break
     return None
+
+
+def store_above(root: Path) -> Path | None:
+    """The next one in the same repository."""
+    folder, repo = folder_of(root), find_repo(root)
+    return find_store(folder.parent) if repo and repo in folder.parents else None
 
 
 def _is_included(root: Path, top: Path) -> bool:
@@ -114,7 +122,7 @@ def included_root(root: Path, name: str) -> Path:
 
 def folder_of(root: Path) -> Path:
     """The folder that a store is the memory of."""
-    return root.parents[len(_OLDER_HOME.parts) - 1] if root.match(_OLDER_HOME.as_posix()) else root
+    return root.parents[len(OLDER_HOME.parts) - 1] if root.match(OLDER_HOME.as_posix()) else root
 
 
 def require_store(start: Path) -> Path:

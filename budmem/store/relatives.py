@@ -1,13 +1,14 @@
 """The stores that are read with one: those above it, those that it includes, its packages, and the personal one."""
 
 import os
+import posixpath
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from budmem import config
 from budmem.errors import BudmemError
-from budmem.filenames import CURATED
+from budmem.filenames import CURATED, is_curated
 from budmem.store import listing, location
 from budmem.store.store import Store
 
@@ -17,13 +18,16 @@ def read_with(store: Store, paths: Iterable[str] = (), problems: list[str] | Non
 
     Each is followed by those that it includes. Why one is left out goes to `problems`.
     """
-    if store.personal:
+    if store.personal or store.included_by:
         return [store]
     problems = [] if problems is None else problems
-    own = list(_line(store, store, problems))
+    paths, own = list(paths), list(_line(store, store, problems))
     holders = dict.fromkeys(filter(None, (holder_of(store, path) for path in paths)))
-    lines = (_line(each, store, problems) for root in holders for each in _opened(root, store, problems))
-    projects = [*(each for line in lines for each in line if each.label == "package"), *own]
+    lines = (each for root in holders for each in _from(root, store, problems))
+    # What lies outside a package is under the rules above it, even if the package does not inherit them.
+    is_outside = any(not (store.base / path).is_relative_to(own[-1].folder) for path in paths)
+    outer = _from(_parent(own[-1].root, store), store, problems) if is_outside else ()
+    projects = [*(each for each in lines if each.label == "package"), *own, *outer]
     # One that several include counts as the widest one's.
     shared = {each.root: each for project in projects for each in _included(project, store, problems)}
     found = {
@@ -35,9 +39,10 @@ def read_with(store: Store, paths: Iterable[str] = (), problems: list[str] | Non
     return [*found.values(), *(_opened(personal, store, problems) if location.is_store(personal) else ())]
 
 
-def read_with_packages(store: Store) -> list[Store]:
-    """As `read_with`, for all its packages."""
-    return read_with(store, [each.root.relative_to(store.base).as_posix() for each in packages(store)])
+def read_with_packages(store: Store, problems: list[str] | None = None) -> list[Store]:
+    """As `read_with`, for all paths of the repository."""
+    roots = _roots(store, listing.in_repository(store))
+    return read_with(store, ["", *(root.relative_to(store.base).as_posix() for root in roots)], problems)
 
 
 def above(store: Store) -> list[Store]:
@@ -47,13 +52,20 @@ def above(store: Store) -> list[Store]:
 
 def _line(store: Store, seen_from: Store, problems: list[str]) -> Iterator[Store]:
     yield store
-    if store.config.inherit and (root := _parent(store)):
-        for parent in _opened(root, seen_from, problems):
-            yield from _line(parent, seen_from, problems)
+    if store.config.inherit:
+        yield from _from(_parent(store.root, seen_from), seen_from, problems)
 
 
-def _parent(store: Store) -> Path | None:
-    return location.find_store(store.folder.parent) if store.repo and store.folder != store.repo else None
+def _from(root: Path | None, seen_from: Store, problems: list[str]) -> Iterator[Store]:
+    """The store at `root`, and those that it inherits from."""
+    if root and (opened := _opened(root, seen_from, problems)):
+        yield from _line(opened[0], seen_from, problems)
+    elif root:
+        yield from _from(_parent(root, seen_from), seen_from, problems)
+
+
+def _parent(root: Path, within: Store) -> Path | None:
+    return location.store_above(root) if within.repo else None
 
 
 def _opened(root: Path, seen_from: Store, problems: list[str]) -> list[Store]:
@@ -97,37 +109,59 @@ def holder_of(store: Store, path: str) -> Path | None:
             break
         if os.path.exists(folder / ".git") or folder == store.root / location.LOGS:
             break
-        if not store.folder.is_relative_to(folder) and _is_package(store, folder):
-            holder = folder
+        if not store.folder.is_relative_to(folder):
+            holder = _package_in(store, folder) or holder
     return holder
 
 
-def _is_package(store: Store, folder: Path) -> bool:
+def _package_in(store: Store, folder: Path) -> Path | None:
     """A folder is listed only if it has a sign of a store, since it may hold thousands of files."""
-    if not any(os.path.lexists(folder / name) for name in (CURATED, config.FILE_NAME, location.LOGS)):
-        return False
-    is_wanted = not store.excludes(folder.relative_to(store.base).as_posix())
+    signs = (CURATED, config.FILE_NAME, location.LOGS, location.OLDER_HOME)
+    if not any(os.path.lexists(folder / name) for name in signs):
+        return None
+    root = None if store.excludes(folder.relative_to(store.base).as_posix()) else location.find_store(folder)
     shared = (location.included_root(store.root, name) for name in store.config.include)
-    return is_wanted and folder not in shared and location.find_store(folder) == folder
+    return root if root and location.folder_of(root) == folder and root not in shared else None
 
 
-def packages(store: Store, paths: Iterable[str] | None = None, problems: list[str] | None = None) -> list[Store]:
-    """The stores that lie within one; or only those whose files are among some paths from the git root."""
-    if store.repo is None:
-        return []
-    listed = listing.in_repository(store) if paths is None else paths
-    folders = {folder for path in listed for folder in _possible_roots(path)}
-    roots = {root for folder in folders if (root := holder_of(store, folder)) and root.is_relative_to(store.folder)}
-    return [each for root in sorted(roots) for each in _opened(root, store, [] if problems is None else problems)]
+def kept_within(store: Store, changed: Sequence[str] | None = None, problems: list[str] | None = None) -> list[Store]:
+    """The other stores whose files are committed in this one's folder, shared ones too. They may be gone from the disk.
+
+    With `changed`, only those that hold one of these paths from the git root.
+    """
+    roots = _roots(store, [*listing.in_repository(store), *(changed or ())])
+    starts = {
+        root: f"{root.relative_to(store.base).as_posix()}/" for root in roots if root.is_relative_to(store.folder)
+    }
+    wanted = (root for root, start in starts.items() if changed is None or any(p.startswith(start) for p in changed))
+    return [each for root in wanted for each in _opened(root, store, [] if problems is None else problems)]
 
 
-def _possible_roots(path: str) -> Iterator[str]:
-    *folders, name = path.split("/")
-    if name.lower() in (CURATED.lower(), config.FILE_NAME):
-        yield "/".join(folders)
-    yield from ("/".join(folders[:depth]) for depth, folder in enumerate(folders) if folder == location.LOGS)
+def packages(store: Store) -> list[Store]:
+    """Those within it that may be written to."""
+    found = [each for each in kept_within(store) if each.exists]
+    includers = (store, *above(store), *found)
+    shared = {location.included_root(each.root, name) for each in includers for name in each.config.include}
+    return [each for each in found if each.root not in shared]
+
+
+def _roots(store: Store, paths: Iterable[str]) -> list[Path]:
+    """Of the other stores that some files from the git root show."""
+    names = set()
+    for folder, _, name in (path.rpartition("/") for path in paths):
+        if is_curated(name) or name == config.FILE_NAME:
+            names.add(folder)
+        elif posixpath.basename(folder) == location.LOGS and location.log_date(name):
+            names.add(posixpath.dirname(folder))
+    roots = (store.base / name for name in sorted(names) if name and not store.excludes(name))
+    return [
+        root
+        for root in roots
+        if root == root.resolve() != store.root and not root.is_relative_to(store.root / location.LOGS)
+        if not any(part.startswith(".") for part in location.folder_of(root).relative_to(store.base).parts)
+    ]
 
 
 def package_of(store: Store) -> list[str]:
     """For a store that lies within another, its folder from the git root; otherwise nothing."""
-    return [f"{store.folder.relative_to(store.base).as_posix()}/"] if _parent(store) else []
+    return [f"{store.folder.relative_to(store.base).as_posix()}/"] if _parent(store.root, store) else []

@@ -110,8 +110,14 @@ class Store:
 
     def work_dir(self) -> Path:
         """The folder of the index and the lock. It is among local state if `.budmem/` cannot or must not be used."""
-        if not self.included_by and (own := self._own_work_dir()):
-            return own
+        return (not self.included_by and self._own_work_dir()) or self._local_work_dir()
+
+    def index_dir(self) -> Path:
+        """Reading a package from outside adds no folder to it. Another package may include it, or it is a fixture."""
+        is_untouched = self.label == "package" and not os.path.lexists(self.root / WORK_DIR)
+        return self._local_work_dir() if is_untouched else self.work_dir()
+
+    def _local_work_dir(self) -> Path:
         folder = self.state_dir / "work" / location.path_key(self.root)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
@@ -158,7 +164,7 @@ class Store:
         if self.included_by:
             raise StoreError(
                 f"{self.place} is a shared store, which budmem only reads. Make the change in the repository that it"
-                f" comes from, or, if it is kept here, with `budmem --store {self.root}`."
+                f" comes from, or in place with `budmem --store {self.root}`."
             )
 
     @cached_property

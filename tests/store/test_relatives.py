@@ -1,6 +1,7 @@
 """Stores within stores, and shared ones."""
 
 import json
+import shutil
 import subprocess
 import time
 
@@ -57,6 +58,8 @@ class TestNested:
     def test_inheriting_can_be_switched_off(self, project):
         project.write(f"{WEB}/budmem.toml", "inherit = false\n")
         assert (hits(project, "pnpm", WEB), denial(project, WEB, "yarn add x")) == ([], "")
+        assert not denial(project, ".", f"cd {WEB} && yarn") and denial(project, WEB, "cd ../.. && yarn")
+        assert [each["id"] for each in project.json("guards", cwd=WEB)["guards"]] == ["webstyle"]
 
     def test_rule_files_count_once_and_not_those_of_another_package(self, project):
         for folder, tool in ((".", "eslint"), (WEB, "stylelint"), (API, "ruff")):
@@ -97,9 +100,9 @@ class TestNested:
             assert "Package rule webstyle" in denial(project, cwd, file=f"{WEB}/a.css", text="#ff0000")
             assert not denial(project, cwd, file="docs/a.css", text="#ff0000")
         assert denial(project, ".", "cd packages && cd api && pip install x")
-        assert denial(project, ".", f"echo '#ff0000' > {WEB}/a.css")
+        assert denial(project, ".", f"echo '#ff0000' > {WEB}/new/deep/a.css")
         assert not denial(project, ".", f"ls {API} && pip install x")
-        project.run("allow", "apiaddsuv")
+        project.run("allow", "apiaddsuv", cwd=WEB)
         assert not denial(project, ".", f"cd {API} && pip install x")
 
     def test_a_packages_id_works_at_the_root(self, project):
@@ -129,6 +132,28 @@ class TestNested:
         (finding,) = project.json("check", "--base", "HEAD", status=1)["findings"]
         assert finding["path"] == f"{WEB}/memory/notes.md" and "rootpnpm at MEMORY.md:1" in finding["message"]
 
+    @pytest.mark.parametrize("folder", ["packages/new", "packages/old/.claude/skills/budmem", "vendor/org"])
+    def test_a_staged_secret_is_found_in_any_store_even_one_that_has_left_the_disk(self, project, folder):
+        project.write("budmem.toml", 'include = ["vendor/org"]\n')
+        file = project.write(f"{folder}/MEMORY.md", f"- The bot uses {KEY}\n")
+        project.git("add", "-A")
+        project.run("check", "--base", "HEAD", status=1)
+        assert folder != "vendor/org" or [path.name for path in file.parent.iterdir()] == ["MEMORY.md"]
+        shutil.rmtree(file.parent)
+        assert f"{folder}/MEMORY.md:1" in project.run("check", "--staged", status=1).stdout
+
+    def test_a_branch_shows_the_guards_that_it_ends_by_an_override_or_with_a_package(self, project):
+        project.write(f"{WEB}/memory/notes.md", log_entry("Use yarn for installs", supersedes="rootpnpm"))
+        project.git("rm", "-rq", API)
+        lost = [(each["change"], each["before"]) for each in project.json("check", "--base", "HEAD")["guards"]]
+        assert lost == [("removed", {"forbid_commands": [command]}) for command in ("pip install", "yarn")]
+
+    def test_an_import_is_asked_about_what_it_contradicts_above(self, project):
+        project.write(f"{WEB}/notes.md", "- Use yarn for installs\n")
+        assert "rootpnpm" in project.run("import", "notes.md", cwd=WEB, status=3).stdout
+        project.run("import", "notes.md", "--supersede", cwd=WEB)
+        assert project.read("MEMORY.md") == PNPM and not denial(project, WEB, "yarn")
+
     def test_an_excluded_or_hidden_folder_is_no_package(self, project):
         project.write("budmem.toml", 'exclude = ["fixtures"]\n')
         for folder in ("fixtures/a", ".claude/agent-memory/a"):
@@ -153,7 +178,8 @@ class TestNested:
 
     def test_broken_settings_in_one_store_stop_no_other(self, project):
         project.write(f"{WEB}/budmem.toml", "inherit = \n")
-        assert denial(project, ".", f"cd {WEB} && yarn")
+        assert denial(project, ".", f"cd {WEB} && yarn") and denial(project, WEB, "yarn")
+        assert WEB in project.run("guards").stderr.replace("\\", "/")
         assert "cannot be read as TOML" in project.run("check", status=1).stdout
 
 
@@ -197,11 +223,20 @@ class TestShared:
         Session(project).touch(org / "MEMORY.md")
         assert everything_in(org) == before
 
-    def test_an_included_folder_is_not_the_store_of_whoever_works_in_it(self, project):
-        project.write("vendor/org/MEMORY.md", ORG)
-        project.write("budmem.toml", 'include = "vendor/org"\n')
+    @pytest.mark.parametrize("org", ["folder", "submodule"], indirect=True)
+    def test_it_is_not_the_store_of_whoever_works_in_its_folder(self, project, org):
+        before = everything_in(org)
         assert hits(project, "main", "vendor/org") == [("orgrules", "shared", "vendor/org")]
-        assert [path.name for path in (project.root / "vendor/org").iterdir()] == ["MEMORY.md"]
+        assert everything_in(org) == before
+
+    def test_the_root_leaves_alone_what_only_a_package_includes(self, project):
+        file = project.write("rules/MEMORY.md", f"{ORG}\n```\n")
+        project.write(f"{WEB}/budmem.toml", 'include = ["rules"]\n')
+        before = everything_in(file.parent)
+        project.run("init")
+        project.run("check", "--fix", status=1)
+        Session(project).touch(file)
+        assert everything_in(file.parent) == before
 
     @pytest.mark.parametrize("spelling", ["../org", "{}", pytest.param("link", marks=posix_only)])
     def test_a_clone_cannot_include_what_is_outside_it(self, project, tmp_path, spelling):

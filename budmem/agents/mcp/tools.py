@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from budmem.agents.mcp import replies
 from budmem.agents.mcp.access import Access
 from budmem.curate.capture import work_events
-from budmem.entry import CATEGORIES, FIELDS, LISTS, MAX_TITLE
+from budmem.entry import CATEGORIES, FIELDS, LISTS, MAX_TITLE, file_of
 from budmem.operations import enrich
 from budmem.operations.add import add
 from budmem.operations.capture import capture
@@ -158,7 +158,7 @@ def memory_promote(
     """Put an entry in MEMORY.md, where every session sees it."""
     corpus = access.corpus()
     entry = promote(corpus, id, section=section)
-    done = inert(f"{entry.id} is in {entry.path}:{entry.line}, under {entry.section}.")
+    done = inert(f"{entry.id} is in {file_of(entry)}:{entry.line}, under {entry.section}.")
     return "\n".join(filter(None, (done, curated_overflow(corpus))))
 
 

@@ -50,7 +50,7 @@ _BUSY_SECONDS = 120
 
 def locate(store: Store) -> Path:
     """The name depends on where the folder is, so an index that came with a clone or a copy is never opened."""
-    folder = store.work_dir()
+    folder = store.index_dir()
     return folder / f"index-{zlib.crc32(bytes(folder)):08x}{folder.stat().st_ino:x}.sqlite"
 
 

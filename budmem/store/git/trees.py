@@ -124,7 +124,7 @@ class _Files:
             if (real := self._inside(path)) in self.files and real.removeprefix(home) not in memory:
                 memory[path] = self.files[real][1]
         lists = {path: self.files[real][1] for path in LISTS if logs and (real := self._inside(path)) in self.files}
-        scopes = self._rules() if rules else {}
+        scopes = self._rules() if rules and not self.store.included_by else {}
         blobs = {path: self.files[posixpath.normpath(home + path)][1] for path in scopes}
         return Tree(memory, blobs, lists, self.refused, scopes)
 
