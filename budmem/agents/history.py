@@ -135,5 +135,6 @@ def _read_notes(store: Store, project: Project, reading: Reading) -> None:
             if row.problem:
                 log.warning("%s is skipped. %s", row.place, row.problem)
             else:
-                reading.heard.notes[Candidate(row.record["text"], "offer")] = f"in {title}'s memory"
+                text = ": ".join(filter(None, (row.record.get("section"), row.record["text"])))
+                reading.heard.notes[Candidate(text, "offer")] = f"in {title}'s memory"
                 reading.notes += 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from budmem.bridges.records import Row
 from budmem.curate.drafts import Draft
@@ -12,6 +12,7 @@ from budmem.entry import AddResult, Entry, Match, derived_id, fingerprint
 from budmem.errors import BudmemError
 from budmem.operations.edit import edit
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index.index import CURRENT
 from budmem.secrets.filter import SecretFilter
 from budmem.store import hashlist
 from budmem.store.location import IMPORTED
@@ -78,18 +79,35 @@ def take_in(
     return outcomes
 
 
-def restore_scopes(corpus: Corpus, outcomes: Sequence[Outcome]) -> int:
-    """Give their links to the copies of rules that the first release imported without. Says how many there were."""
-    pairs = [(each.entry, each.row.record) for each in outcomes if each.entry and each.status == "duplicate"]
-    bare = [
-        (entry, record)
-        for entry, record in pairs
-        if (entry.log_path or entry.path).startswith(IMPORTED) and not (entry.links or entry.source)
-        if record.get("links") and record.get("source")
-    ]
-    for entry, record in bare:
-        edit(corpus, entry.id, {name: record[name] for name in ("links", "source")})
-    return len(bare)
+class Drift(NamedTuple):
+    """How the copies of some rule files differ from those files, other than in new rules."""
+
+    rescoped: list[Entry]  # were given the paths of their rule
+    otherwise_scoped: list[Entry]
+    dropped: list[Entry]  # their files no longer say so
+
+
+@reconciled
+def follow_sources(corpus: Corpus, outcomes: Sequence[Outcome], *, rescope: bool, dry_run: bool) -> Drift:
+    """The first release imported rules without their paths, which such a copy now gets. Others do with `rescope`."""
+    drift, rules = Drift([], [], []), [each for each in outcomes if each.row.path and each.row.record.get("source")]
+    for entry, record in ((each.entry, each.row.record) for each in rules if each.status == "duplicate"):
+        if entry and _is_copy(entry) and set(entry.links) != set(record["links"]):
+            is_bare, is_own = not (entry.links or entry.source), entry.source == record["source"]
+            if (is_bare or (is_own and rescope)) and not dry_run:
+                drift.rescoped.append(edit(corpus, entry.id, {name: record[name] for name in ("links", "source")}))
+            elif is_own:
+                drift.otherwise_scoped.append(entry)
+    sources = {each.row.record["source"] for each in rules}
+    named = {entry.id for each in rules for entry in (each.entry, *(match.entry for match in each.matches)) if entry}
+    orphans = "fingerprint NOT IN (SELECT fingerprint FROM entries WHERE origin = 'instructions')"
+    stored = corpus.index.select(f"{CURRENT} AND {orphans} ORDER BY path, line") if sources else []
+    drift.dropped.extend(each for each in stored if _is_copy(each) and each.source in sources and each.id not in named)
+    return drift
+
+
+def _is_copy(entry: Entry) -> bool:
+    return (entry.log_path or entry.path).startswith(IMPORTED)
 
 
 @reconciled

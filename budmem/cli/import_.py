@@ -11,7 +11,9 @@ from budmem.cli.options import UNDECIDED, dry_run_option, global_option, json_op
 from budmem.recall.corpus import opened
 
 if TYPE_CHECKING:
-    from budmem.bridges.importing import Decide
+    from budmem.bridges.importing import Decide, Drift
+
+_MOST_NAMED = 20
 
 
 @click.command("import")
@@ -49,8 +51,10 @@ def command(path: Path | None, rules: bool, decide: "Decide", dry_run: bool, as_
         else:
             rows, lack = sources.read_path(corpus.store, path.expanduser()), f"{path} holds no entries."
         outcomes = importing.take_in(corpus, rows, decide, dry_run=dry_run)
-        if not dry_run and (restored := importing.restore_scopes(corpus, outcomes)):
-            output.notice(f"Gave their paths to {output.count(restored, 'entry')} from an earlier import.")
+        rescope = click.get_current_context().params["supersede"]
+        _tell_of_drift(importing.follow_sources(corpus, outcomes, rescope=rescope, dry_run=dry_run))
+        if path and path.resolve() == corpus.store.root:
+            output.notice("That folder is this store. `budmem import --rules` imports the repository's rule files.")
     if not rows:
         output.notice(f"Warning: {lack}")
     refused = [outcome for outcome in outcomes if outcome.status == "invalid"]
@@ -63,3 +67,16 @@ def command(path: Path | None, rules: bool, decide: "Decide", dry_run: bool, as_
     import_report.exit_if_open(outcomes, 1 if refused else UNDECIDED)
     if refused:
         raise click.exceptions.Exit(1)
+
+
+def _tell_of_drift(drift: "Drift") -> None:
+    if drift.rescoped:
+        output.notice(f"Gave their paths to {output.count(len(drift.rescoped), 'entry')} from an earlier import.")
+    for entries, sentence in (
+        (drift.otherwise_scoped, "These copies have other links than their rules. --supersede gives them the rules':"),
+        (drift.dropped, "These copies are no longer in their rule files. `budmem forget ID` removes one:"),
+    ):
+        lines = [f"  {entry.id}  {entry.label}" for entry in entries[:_MOST_NAMED]]
+        lines += [f"  and {len(entries) - _MOST_NAMED:,} more"] * (len(entries) > _MOST_NAMED)
+        if lines:
+            output.notice("\n".join([sentence, *lines]))

@@ -8,7 +8,7 @@ from budmem.cli.options import json_option, pass_new_corpus
 from budmem.operations.init import init
 from budmem.recall.corpus import Corpus
 
-_NAMED = 6
+_NAMED = 7
 
 
 @click.command("init")

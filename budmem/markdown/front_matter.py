@@ -42,7 +42,7 @@ def _line_by_line(lines: Sequence[str]) -> dict[str, list[str]]:
     table: dict[str, list[str]] = {}
     values: list[str] = []
     for line in lines:
-        key, colon, value = line.partition(":")
+        key, colon, value = (line := line.partition(" # ")[0]).partition(":")
         if colon and _KEY.fullmatch(key):
             values = table[key] = [value]
         elif not line.lstrip().startswith("#"):

@@ -2,11 +2,13 @@
 
 import posixpath
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import NamedTuple
 
-from budmem.entry import MAX_CUE, TITLE_WIDTH, derived_id, shorten
+from budmem.entry import MAX_CUE, SECTION_SEPARATOR, TITLE_WIDTH, Entry, derived_id, shorten
 from budmem.markdown import tables
 from budmem.markdown.document import Document, Span
 from budmem.markdown.front_matter import read_front_matter
@@ -27,8 +29,16 @@ _GLOB = re.compile(rf"(?:{BRACES}|[^,])+")
 _EVERYTHING = ("*", "**", "**/*", "**/**", "*.*", "**/*.*", ".", "")
 _NUMBER = re.compile(r"\s*(\d{1,9}[.)])\s")
 _LEADS_IN = re.compile(r"[:：][*_]*$|^(\*\*|__)[^\n.]{1,80}\1$")
+# Under such a heading, an item means the opposite of what it says.
+_FORBIDS = re.compile(
+    r"(?i)(?!.*(?:\b(?:and|vs)\b|[&/])).*(?:\b(?:never|not|don['’]?ts?|avoid|banned|forbidden|prohibited|deprecated"
+    r"|anti-?patterns?)\b|[❌🚫⛔])"
+)
+_UNDERLINE = re.compile(r"={3,}|-{3,}")
+_ONLY_TAGS = re.compile(r"(?:\s*+</?[A-Za-z][^<>\n]{0,200}>)++|(?:<details>\s*)?<summary>[^\n]*</summary>")
 _FENCE = re.compile(r"(?m)^ *(?:```|~~~)")
 _LEAD_IN_WIDTH = 200
+_RULE_WORDS = 4  # that a heading needs, to be a rule with nothing under it
 _LABEL_WORDS = 4  # as in "Good:" or "For example:" above some code
 
 
@@ -56,8 +66,8 @@ def has_scope(text: str) -> bool:
 
 
 def _matter(text: str) -> dict[str, str]:
-    has_any = text.removeprefix(BOM).startswith("---")
-    return read_front_matter([tidy(line) for line in split_lines(text.removeprefix(BOM))])[0] if has_any else {}
+    text = text.removeprefix(BOM).lstrip()
+    return read_front_matter([tidy(line) for line in split_lines(text)])[0] if text.startswith("---") else {}
 
 
 def links_of(text: str, scope: Scope) -> tuple[str, ...]:
@@ -93,16 +103,15 @@ def _link(folder: str, glob: str) -> str:
 
 def parse_rules(text: str, path: str, scope: Scope) -> Document:
     """Less the imports, and what budmem wrote there. The document is for reading: its text is not the file's."""
-    lines = split_lines(own := without_own(text).removeprefix(BOM))
-    for number, line in enumerate(_prose(own).split("\n") if "@" in own else ()):
-        if _ONLY_IMPORT.fullmatch(line):
-            lines[number] = "\n"
-    document, matter, links = parse("".join(lines), path, split=True), _matter(own), links_of(own, scope)
+    own = without_own(text).removeprefix(BOM)
+    document, matter, links = parse(_plainer(own), path, split=True), _matter(own), links_of(own, scope)
     # Cursor gives a rule that has no globs to the tasks that its description fits.
     is_asked_for = "alwaysapply" in matter and not (_is_always(matter) or _globs(matter))
     cues = (shorten(matter["description"], MAX_CUE),) if is_asked_for and "description" in matter else ()
     rows = {entry.line: entry for entry in tables.spelt_out(document, document.entries)}
     spans = [replace(span, entry=rows[span.entry.line]) for span in document.spans if span.entry.line in rows]
+    spans = [span for span in spans if not _ONLY_TAGS.fullmatch(span.entry.text)]
+    spans = sorted([*spans, *_bare_headings(document)], key=lambda span: span.start)
     document.spans = []
     for span in _with_lead_ins(document.lines, _with_examples(spans)):
         entry = span.entry
@@ -111,6 +120,34 @@ def parse_rules(text: str, path: str, scope: Scope) -> Document:
         entry = replace(entry, title=entry.title or shorten(entry.text, TITLE_WIDTH))
         document.spans.append(replace(span, entry=entry, form="item" if span.form == "row" else span.form))
     return document
+
+
+def _plainer(text: str) -> str:
+    """Front matter at the very top, headings after `#`, and no line that only imports. Each rule keeps its line."""
+    lines, prose = split_lines(text), _prose(text).split("\n")
+    blank = next((number for number, line in enumerate(lines) if line.strip()), 0)
+    end = blank + read_front_matter([tidy(line) for line in lines[blank:]])[1]
+    for number in range(end, len(lines)):
+        is_alone = number == end + 1 or not prose[number - 2]
+        if _ONLY_IMPORT.fullmatch(prose[number]):
+            lines[number] = "\n"
+        elif number > end and _UNDERLINE.fullmatch(prose[number]) and is_alone and _is_title(prose[number - 1]):
+            lines[number - 1 : number + 1] = f"{'#' if prose[number][0] == '=' else '##'} {lines[number - 1]}", "\n"
+    return "".join([*(f"{line.rstrip()}\n" for line in lines[blank:end]), *lines[:blank], *lines[end:]])
+
+
+def _is_title(line: str) -> bool:
+    return line[:1].isalpha() and line[-1] not in ".:" and len(line) <= TITLE_WIDTH
+
+
+def _bare_headings(document: Document) -> Iterator[Span]:
+    starts = [span.start for span in document.spans]
+    for heading, following in zip_longest(document.headings, document.headings[1:]):
+        end = following.line if following else len(document.lines)
+        is_bare = bisect_left(starts, heading.line) == bisect_left(starts, end) and heading.level > 1
+        if is_bare and not (following and following.level > heading.level) and len(heading.name.split()) >= _RULE_WORDS:
+            entry = Entry(id=derived_id(document.path, heading.name), title="", text=heading.name, path=document.path)
+            yield Span(replace(entry, line=heading.line + 1, end_line=heading.line + 1), "headed")
 
 
 def _with_examples(spans: Sequence[Span]) -> Iterator[Span]:
@@ -132,7 +169,9 @@ def _as_one(spans: Sequence[Span]) -> Span:
 
 
 def _are_together(first: Span, second: Span) -> bool:
-    is_next = first.entry.section == second.entry.section and second.start - first.end <= 2
+    is_next = first.entry.section == second.entry.section and second.start - first.end <= (
+        4 if second.form == "row" else 2
+    )
     return is_next and "headed" not in (first.form, second.form) and not (first.has_id or second.has_id)
 
 
@@ -148,7 +187,9 @@ def _with_lead_ins(lines: Sequence[str], spans: Iterator[Span]) -> Iterator[Span
         elif last:
             lead = lead if follows and _marker(lines[last.start]) == _marker(lines[span.start]) else ""
             yield last
-        last = _led(span, lead, lines[span.start]) if lead else span
+        heading = (span.entry.section or "").rpartition(SECTION_SEPARATOR)[2]
+        forbids = heading * bool(span.form == "item" and _FORBIDS.match(heading))
+        last = _led(span, lead or forbids, lines[span.start]) if lead or forbids else span
     yield from [last] if last else []
 
 

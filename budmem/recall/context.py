@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 
-from budmem.entry import DEFAULT_IMPORTANCE, Entry, file_of, has_own_title
+from budmem.entry import DEFAULT_IMPORTANCE, Entry, file_of
 from budmem.filenames import is_curated
 from budmem.recall.corpus import Corpus, rebuilding
 from budmem.recall.index.index import CURRENT, NEWEST_FIRST
@@ -189,14 +189,14 @@ def _group(entry: Entry) -> str:
     if entry.origin == "personal":
         return "## The user's personal notes"
     whose = _WHOSE.get(entry.origin, "")
-    if not (is_curated(entry.path) or _needs_heading(entry)):
+    if not (is_curated(entry.path) or _needs_heading(entry) or entry.path.startswith(IMPORTED)):
         return f"## Daily logs{f' in {inert(entry.store)}' * bool(entry.store)}{whose}"
     return f"## {inert(' > '.join(filter(None, (file_of(entry), entry.section))))}{whose}"
 
 
 def _needs_heading(entry: Entry) -> bool:
     """A bullet of a document may mean nothing, or the opposite, without it."""
-    return bool(entry.section) and not (entry.date or has_own_title(entry))
+    return bool(entry.section) and not entry.date
 
 
 def _remark(shortened: int, left_out: int) -> str:

@@ -37,10 +37,19 @@ def on_disk(store: Store) -> dict[str, Scope]:
     if store.personal or store.included_by:
         return {}
     paths = [*AT_TOP, *listing.in_repository(store)]
-    for name in FOLDERS:
-        if (store.base / name).resolve().is_relative_to(store.base):
-            paths += (path for path, _ in listing.walk(os.path.join(store.base, name), name, []))
+
+    def under(name: str) -> list[str]:
+        is_inside = os.path.isdir(store.base / name) and (store.base / name).resolve().is_relative_to(store.base)
+        return [path for path, _ in listing.walk(os.path.join(store.base, name), name, [])] if is_inside else []
+
+    paths += in_folders(under)
     return among(store, paths, partial(follow_on_disk, store), lambda path: store.read(str(store.base / path)))
+
+
+def in_folders(under: Callable[[str], list[str]]) -> list[str]:
+    """The paths in the top's folders of rules, and in the folders that are linked from there."""
+    paths = [path for name in FOLDERS for path in under(name)]
+    return paths + [inner for path in paths if not scope_of(path) for inner in under(path)]
 
 
 def follow_on_disk(store: Store, path: str) -> str | None:
@@ -80,7 +89,7 @@ def with_imports(scopes: dict[str, Scope], follow: Follow, read: Read) -> dict[s
         with suppress(StoreError):  # whoever reads its rules says why that fails
             named = (name for name in rule_file.imports(read(path)) if _is_followed(name))
             inside = (posixpath.normpath(posixpath.join(posixpath.dirname(path), name)) for name in named)
-            return [real for each in inside if (real := follow(each)) and real not in own]
+            return [real for each in inside if (real := follow(each))]
         return []
 
     imported: dict[str, Scope] = {}
@@ -90,7 +99,11 @@ def with_imports(scopes: dict[str, Scope], follow: Follow, read: Read) -> dict[s
             latest = {each for importer in latest for each in imported_by(importer)} - reached
             reached |= latest
         passed_on = Scope("", rule_file.links_of(read(path), scope)) if reached else scope
-        imported |= {each: _widened(imported.get(each), passed_on) for each in sorted(reached)}
+        for each in sorted(reached - {path}):
+            if each not in own:
+                imported[each] = _widened(imported.get(each), passed_on)
+            elif passed_on.links:  # one that is named as a rule file stays for its folder, whoever else reads it
+                imported[each] = _widened(imported.get(each, own[each]), passed_on)._replace(folder=own[each].folder)
     return own | imported
 
 

@@ -29,7 +29,9 @@ def covers(pattern: str, path: str) -> bool:
         return False
     # As in .gitignore, a glob of one part matches at any depth, and a folder has all in it.
     parts, anchored = path.split("/"), pattern if "/" in pattern else f"**/{pattern}"
-    return any(matches(anchored, "/".join(parts[:depth])) for depth in range(len(parts), 0, -1))
+    # Brackets are a set of characters, or part of a name, as in the folder of a web route.
+    readings = {anchored, anchored.replace("[", "[[]")}
+    return any(matches(each, "/".join(parts[:depth])) for each in readings for depth in range(len(parts), 0, -1))
 
 
 def spellings(glob: str) -> list[str]:

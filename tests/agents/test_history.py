@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from budmem.agents import history
+from budmem.curate.capture.repeats import leaders
 from budmem.operations.inbox import offer_history
 from tests.agents.events import Session, stored, waiting
 from tests.support import Project
@@ -172,3 +173,16 @@ def test_a_run_that_reaches_its_limit_leaves_the_rest_for_the_next(project, user
     for is_whole, count in ((False, 2), (True, 3)):
         reading = history.read(corpus.store, lambda done, total: None)
         assert (reading.is_whole, len(offer_history(corpus, reading.heard)[0])) == (is_whole, count)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "one", "other"),
+    [
+        ("deploys go to {} first", "staging", "production"),
+        ("always run the {} before you commit", "tests", "linter"),
+        ("always write {} in English", "commit messages", "code comments"),
+        ("{} squash commits", "always", "never"),
+    ],
+)
+def test_two_rules_of_one_pattern_stay_apart(corpus, pattern, one, other):
+    assert leaders(corpus, [pattern.format(one), pattern.format(other)]) == [0, 1]

@@ -2,10 +2,12 @@
 
 import pytest
 
+from budmem.store import Store
+from budmem.store.git import trees
 from tests.agents.events import Session
 from tests.support import log_entry, posix_only
 
-CSS = "---\ndescription: Styles\nglobs: *.css\n---\n## Never\n- Hard-code a colour\n"
+CSS = "---\ndescription: Styles\nglobs: *.css\n---\n## Colours\n- Hard-code no colour\n"
 NPM = "Use npm for installs"
 
 
@@ -47,6 +49,7 @@ def test_other_documents_and_ignored_or_excluded_folders_are_not_read(project, m
     project.write(".gitignore", "node_modules\nCLAUDE.md\n!vendor/x/CLAUDE.md\n")
     project.write("budmem.toml", 'exclude = ["vendor/", "**/old.md"]\n')
     assert found(memory, "npm") == [("CLAUDE.md", ())]
+    assert "it is excluded" in project.run("import", "--rules", "--dry-run").stderr
     project.write("CLAUDE.md", "")
     assert found(memory, "npm") == []
 
@@ -85,7 +88,7 @@ def test_the_file_hook_gives_an_imported_rule_to_its_files_alone_under_its_headi
     project.run("import", ".cursor/rules")
     session = Session(project)
     assert "colour" not in session.start() + session.touch("web/app.ts")
-    assert "> Never\n" in (told := session.touch("web/app.css")) and "Hard-code a colour" in told
+    assert "> Colours\n" in (told := session.touch("web/app.css")) and "Hard-code no colour" in told
     assert project.json("review")["findings"] == []
 
 
@@ -112,6 +115,23 @@ def test_a_copy_and_its_source_count_once_until_they_drift_apart(project, memory
     assert [each["kind"] for each in project.json("review", status=None)["findings"]] == ["conflict"]
 
 
+def test_another_import_tells_of_rules_that_have_gone_or_moved(project, memory):
+    project.write(".claude/rules/a.md", f"---\npaths: src/**\n---\n- {NPM}\n- Deploy with Heroku\n")
+    project.run("import", "--rules")
+    project.write(".claude/rules/a.md", f"---\npaths: app/[id]/**\n---\n- {NPM}\n")
+    moved, gone = project.run("import", "--rules").stderr.split("no longer in")
+    assert NPM in moved and "Heroku" in gone and NPM not in Session(project).touch("app/[id]/page.tsx")
+    project.run("import", "--rules", "--supersede")
+    assert NPM in Session(project).touch("app/[id]/page.tsx") and len(memory.entries()) == 2
+
+
+@pytest.mark.parametrize("opening", ["## Do not", "Never do these:", "**Avoid**"])
+def test_an_item_under_a_denial_is_read_as_denied(project, memory, opening):
+    project.write("AGENTS.md", f"{opening}\n- Mock the database\n")
+    assert memory.add("Mock the database").status == "conflict"
+    assert memory.add("Never mock the database").status == "similar"
+
+
 def test_a_rule_of_several_folders_is_for_all_of_them_whichever_is_imported(project, memory):
     for folder in ("api", "web"):
         project.write(f"{folder}/AGENTS.md", f"- {NPM}\n")
@@ -123,13 +143,19 @@ def test_a_rule_of_several_folders_is_for_all_of_them_whichever_is_imported(proj
 def test_a_link_to_a_rule_file_is_that_file(project, memory):
     project.write("web/AGENTS.md", f"- {NPM}\n")
     (project.root / "web/CLAUDE.md").symlink_to("AGENTS.md")
+    project.write("common/db.md", "- Lock rows in order\n")
+    (project.root / ".claude/rules").mkdir(parents=True)
+    (project.root / ".claude/rules/common").symlink_to("../../common")
+    project.commit()
+    assert found(memory, "rows") == [("common/db.md", ())]
+    assert "common/db.md" in trees.committed(Store(project.root), "HEAD", rules=True).rules
     project.run("import", "--rules")
     assert found(memory, "npm") == [("memory/imported-web-agents.md", ("web/",))]
 
 
 def test_a_copy_from_the_first_release_gets_its_scope_from_another_import(project, memory):
     project.write(".cursor/rules/css.mdc", CSS)
-    project.write("memory/imported-css.md", "## Never\n\n- Hard-code a colour <!-- id:k3f6a2xq -->\n")
+    project.write("memory/imported-css.md", "## Colours\n\n- Hard-code no colour <!-- id:k3f6a2xq -->\n")
     assert "Gave their paths to 1 entry" in project.run("import", "--rules").stderr
     assert [(entry.id, entry.links) for entry in memory.entries()] == [("k3f6a2xq", ("*.css",))]
 
@@ -137,10 +163,10 @@ def test_a_copy_from_the_first_release_gets_its_scope_from_another_import(projec
 def test_a_client_does_not_start_with_copies_of_the_file_that_it_has_loaded(project):
     project.write("CLAUDE.md", "@docs/rules.md\n")
     project.write("docs/rules.md", f"- {NPM}\n")
-    project.write(".cursorrules", "## Never\n- Deploy on Fridays\n")
+    project.write(".cursorrules", "## Mobile\n- Deploy on Fridays\n")
     project.run("import", "--rules")
     told = Session(project).start()
-    assert NPM not in told and "Deploy on Fridays (Never)" in told
+    assert NPM not in told and "Deploy on Fridays (Mobile)" in told
 
 
 @pytest.mark.parametrize("typed", [False, True])

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from budmem.entry import MAX_LIST, Entry, fingerprint
 from budmem.errors import StoreError
+from budmem.filenames import is_curated
 from budmem.markdown import rule_file
 from budmem.markdown.rule_file import Scope
 from budmem.store import Store, location, rule_files
@@ -32,16 +32,19 @@ class RuleSources:
         if not (scope or file.suffix.lower() == ".mdc" or file.parent.name == "rules" or rule_file.has_scope(text)):
             return {}
         home = self._store if top == self._store.base else Store(top)
-        inside = partial(rule_files.follow_on_disk, home)
-        real = inside(name) or name
+        real = rule_files.follow_on_disk(home, name) or name
+
+        def follow(path: str) -> str | None:
+            found = path if path == real else rule_files.follow_on_disk(home, path)
+            return None if found and found != real and home.excludes(found) else found
 
         def read(path: str) -> str:
             return text if path == real else home.read(str(top / path))
 
-        found = rule_files.with_imports({real: scope or Scope()}, lambda p: p if p == real else inside(p), read)
+        found = rule_files.with_imports({real: scope or Scope()}, follow, read)
         for path in found:
             with suppress(StoreError):
-                _tell_of_losses(path, read(path), found)
+                _tell_of_losses(home, path, read(path), found)
         return {
             file if path == real else top / path: self.in_place.get(top / path, each) for path, each in found.items()
         }
@@ -74,10 +77,14 @@ def _top_and_name(file: Path) -> tuple[Path, str]:
     return top, (folder / file.name).relative_to(top).as_posix()
 
 
-def _tell_of_losses(path: str, text: str, found: Mapping[str, Scope]) -> None:
+def _tell_of_losses(home: Store, path: str, text: str, found: Mapping[str, Scope]) -> None:
     for name in rule_file.imports(text):
         target = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
-        if name.lower().endswith(rule_file.PROSE) and target not in found and not rule_files.scope_of(target):
-            log.info("%s imports %s, which is not read: it is missing, memory, too deep or elsewhere.", path, name)
+        real = rule_files.follow_on_disk(home, target)
+        if name.lower().endswith(rule_file.PROSE) and real not in found and not is_curated(posixpath.basename(name)):
+            cause = (
+                "not in this repository" if not real else "excluded" if home.excludes(real) else "too many steps away"
+            )
+            log.info("%s imports %s, which is not read: it is %s.", path, name, cause)
     if excepted := rule_file.exceptions(text):
         log.warning("A link has no exceptions, so the rules of %s come up for %s too.", path, ", ".join(excepted))

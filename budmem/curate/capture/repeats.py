@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from budmem.curate.conflicts.conflicts import new_specifics
+from budmem.curate.conflicts.conflicts import new_specifics, subject
 from budmem.curate.similarity import tfidf
 from budmem.curate.similarity.duplicates import contradicts
 from budmem.recall.corpus import Corpus
@@ -20,6 +20,7 @@ _MOST_EMBEDDED = 1000
 _RARE = 50  # texts; a term that more of them have finds no partner
 _OPENING = 400  # characters
 _TRIED = 3
+_REWORDED = 3  # terms
 
 
 def leaders(corpus: Corpus, texts: Sequence[str]) -> list[int]:
@@ -46,7 +47,10 @@ def leaders(corpus: Corpus, texts: Sequence[str]) -> list[int]:
 
 
 def _agree(corpus: Corpus, text: str, other: str) -> bool:
-    are_two_facts = new_specifics(text, other) and new_specifics(other, text)
+    """Two wordings that each have a word or two of their own are two rules of one pattern."""
+    mine, theirs = subject(text), subject(other)
+    is_swap = 0 < min(len(mine - theirs), len(theirs - mine)) < _REWORDED
+    are_two_facts = is_swap or (new_specifics(text, other) and new_specifics(other, text))
     return not (are_two_facts or contradicts(corpus, text, other, corpus.meaning))
 
 

@@ -172,6 +172,10 @@ def _split_label(sentence: str) -> tuple[str, str]:
     """In "Error Handling: Log and carry on", the label claims nothing and its capitals mark no names."""
     label, _, rest = sentence.replace("**", "").partition(": ")
     words = label.lower().replace("n't", "nt").split()
+    # "Do not:" and "Never do these:" lead into what is denied. "No:" answers a question.
+    if rest and words != ["no"] and _SMALL.issuperset(words) and not (_NEGATIONS | _VERDICTS).isdisjoint(words):
+        is_denied = not _NEGATIONS.isdisjoint(rest.lower().replace("n't", "nt").split()[:2])
+        return "", rest if is_denied else f"never {rest[0].lower()}{rest[1:]}"
     if not (0 < len(words) <= _LONGEST_LABEL and rest[:1].isupper() and len(rest.split()) > 2):
         return "", sentence
     if words[0] in _NEGATIONS:

@@ -75,9 +75,14 @@ def find_conflict(first: str, second: str, *, is_rare: IsRare = lambda word: Fal
 
 def new_specifics(text: str, known: str) -> int:
     """How many names and numbers a text has that another lacks."""
-    keys = _keys(chain.from_iterable(_read_all(statements(known))))
+    keys = subject(known)
     words = chain.from_iterable(_read_all(statements(text)))
     return len({word.keys for word in words if (word.name or word.quantity) and not word.keys & keys})
+
+
+def subject(text: str) -> frozenset[str]:
+    """The terms that say what a text is about, and not how firmly it holds."""
+    return _keys(chain.from_iterable(_read_all(statements(text))))
 
 
 def rivals_of(terms: Iterable[str]) -> frozenset[str]:

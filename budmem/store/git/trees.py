@@ -129,9 +129,10 @@ class _Files:
         return Tree(memory, blobs, lists, self.refused, scopes)
 
     def _rules(self) -> listing.Rules:
-        paths = [*rule_files.AT_TOP, *self._under("")]
-        for name in rule_files.FOLDERS:
-            paths += [f"{name}/{each}" for each in self._under(f"{self._follow(name)}/")]
+        linked = rule_files.in_folders(
+            lambda name: [f"{name}/{each}" for each in self._under(f"{self._follow(name)}/")]
+        )
+        paths = [*rule_files.AT_TOP, *self._under(""), *linked]
 
         def follow(path: str) -> str | None:
             real = self._follow(path)
