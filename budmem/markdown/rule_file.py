@@ -128,7 +128,7 @@ def _plainer(text: str) -> str:
     blank = next((number for number, line in enumerate(lines) if line.strip()), 0)
     end = blank + read_front_matter([tidy(line) for line in lines[blank:]])[1]
     for number in range(end, len(lines)):
-        is_alone = number == end + 1 or not prose[number - 2]
+        is_alone = number <= end + 1 or not prose[number - 2]
         if _ONLY_IMPORT.fullmatch(prose[number]):
             lines[number] = "\n"
         elif number > end and _UNDERLINE.fullmatch(prose[number]) and is_alone and _is_title(prose[number - 1]):

@@ -54,7 +54,7 @@ def spelt_out(document: Document, entries: Iterable[Entry]) -> Iterator[Entry]:
     """So that each stands alone: a table's head is left out, and every cell of a row follows its column's name."""
     heads = heads_of_rows(document)
     for entry in entries:
-        if (head := heads.get(entry.id)) is None:
+        if (head := heads.get(entry.id)) is None or (head == entry.text and "\n" in head):
             yield entry
         elif head != entry.text:
             row, _, rest = entry.text.partition("\n")

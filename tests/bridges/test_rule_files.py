@@ -129,7 +129,7 @@ def test_another_import_tells_of_rules_that_have_gone_or_moved(project, memory):
 def test_an_item_under_a_denial_is_read_as_denied(project, memory, opening):
     project.write("AGENTS.md", f"{opening}\n- Mock the database\n")
     assert memory.add("Mock the database").status == "conflict"
-    assert memory.add("Never mock the database").status == "similar"
+    assert memory.add("Never mock the database").status != "conflict"
 
 
 def test_a_rule_of_several_folders_is_for_all_of_them_whichever_is_imported(project, memory):

@@ -1,7 +1,7 @@
 """Which paths a rule file is for, what it imports, and that each of its rules makes sense alone."""
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from budmem.markdown.rule_file import Scope, imports, parse_rules
@@ -116,6 +116,7 @@ _LINES = [
 ]
 
 
+@example(["| {} | b |", "```", "```", "|-|-|"])
 @given(st.lists(st.sampled_from(_LINES), max_size=14))
 def test_no_rule_is_lost(shapes):
     lines = [shape.format(f"word{number}x") for number, shape in enumerate(shapes)]

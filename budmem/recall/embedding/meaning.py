@@ -54,7 +54,7 @@ class Meaning:
         self._cache = VectorCache(index.store.state_dir, model)
         self._matrix = Matrix(index, self._cache, model)
         self._told_of_backlog = False
-        self.embed = model.embed_one
+        self.embed: Callable[[str], Embedding] = model.embed_one
 
     def nearest(self, embedding: Embedding, limit: int) -> list[tuple[int, float]]:
         """The rows whose wording has a chunk closest to a text, best first, each with that cosine."""
@@ -152,6 +152,7 @@ class Meaning:
         return [row for row, *contents in listed.fetchall() if not cached.issuperset(contents)]
 
     def close(self) -> None:
+        self.model.embed_one.cache_clear()
         self._cache.close()
 
     def _read(self, entries: dict[int, Entry], cues: bool) -> dict[int, Stored]:

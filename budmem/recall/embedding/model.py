@@ -4,7 +4,7 @@ import hashlib
 import logging
 import mmap
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
@@ -69,7 +69,7 @@ class Model:
             self._session = _start_session(weights)
             self._tokenizer = compiling.result()
         # A query is put to each of the stores that are read together.
-        self.embed_one: Callable[[str], Embedding] = lru_cache(maxsize=64)(self._embed)
+        self.embed_one = lru_cache(maxsize=64)(lambda text: self.embed([text])[0])
         self._inputs = [item.name for item in self._session.get_inputs()]
         marked, bare = self._tokenizer.encode("a").ids, self.encode("a")
         start = marked.index(bare[0])
