@@ -17,7 +17,7 @@ from pathlib import Path
 
 from speed import BUDMEM, ERROR, QUERIES, run, write_store
 
-PACKAGES, FILES, ROUNDS = 50, 50_000, 25
+PACKAGES, FILES, ROUNDS = 50, 50_000, 41
 ROOT_ENTRIES, PACKAGE_ENTRIES = 1000, 40
 PACKAGE = "packages/p7"
 

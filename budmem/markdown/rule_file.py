@@ -1,32 +1,22 @@
-"""A file of rules for agents, such as CLAUDE.md: what it imports, which paths it is for, and its rules, each whole."""
+"""A file of rules for agents, such as CLAUDE.md: its rules, each with what it needs to stand alone."""
 
-import posixpath
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
-from typing import NamedTuple
 
-from budmem.entry import MAX_CUE, SECTION_SEPARATOR, TITLE_WIDTH, Entry, derived_id, shorten
+from budmem.entry import SECTION_SEPARATOR, TITLE_WIDTH, Entry, derived_id, shorten
 from budmem.markdown import tables
 from budmem.markdown.document import Document, Span
 from budmem.markdown.front_matter import read_front_matter
-from budmem.markdown.inline import BRACES
 from budmem.markdown.parse import parse
 from budmem.markdown.published import without_own
+from budmem.markdown.rule_scope import Scope, cues_of, links_of, prose_of
 from budmem.text.lines import BOM, split_lines, tidy
 from budmem.text.sentences import sentences
 
-PROSE = (".md", ".mdc", ".markdown", ".txt")
-
-_CODE_OR_COMMENT = re.compile(
-    r"(?ms)^[ \t>]*+(`{3,}+|~{3,}+).*?(?:^[ \t>]*+\1|\Z)|<!--.*?(?:-->|\Z)|(?<!`)(`++)[^`\n]{1,2000}+\2"
-)
-_IMPORT = re.compile(r"(?:(?<![^\s*\[])|(?<=\s_))@((?:\\ |[^\s\\*\]#])++)")
 _ONLY_IMPORT = re.compile(r"(?i)@(?:\\ |\S)++|\s*+(?:[-+*]|\d+[.)])\s++@(?:\\ |\S)+\.(?:mdc?|markdown|txt)")
-_GLOB = re.compile(rf"(?:{BRACES}|[^,])+")
-_EVERYTHING = ("*", "**", "**/*", "**/**", "*.*", "**/*.*", ".", "")
 _NUMBER = re.compile(r"\s*(\d{1,9}[.)])\s")
 _LEADS_IN = re.compile(r"[:：][*_]*$|^(\*\*|__)[^\n.]{1,80}\1$")
 # Under such a heading, an item means the opposite of what it says.
@@ -42,72 +32,10 @@ _RULE_WORDS = 4  # that a heading needs, to be a rule with nothing under it
 _LABEL_WORDS = 4  # as in "Good:" or "For example:" above some code
 
 
-class Scope(NamedTuple):
-    """What a file's place says of the paths that it is for, from the git root."""
-
-    folder: str = ""  # its own globs start here
-    links: tuple[str, ...] = ()  # hold unless it has globs of its own; none means everywhere
-
-
-def imports(text: str) -> list[str]:
-    """The paths after `@`, as Claude Code finds them: not in code or comments, and less a sentence's punctuation."""
-    found = _IMPORT.findall(_prose(text)) if "@" in text else []
-    return list(dict.fromkeys(path.replace("\\ ", " ").rstrip(".,;:!?_") for path in found))
-
-
-def _prose(text: str) -> str:
-    """With a mark in the place of each line's code."""
-    plain = "\n".join(map(tidy, split_lines(text.removeprefix(BOM))))
-    return _CODE_OR_COMMENT.sub(lambda found: "`" + "\n`" * found[0].count("\n"), plain)
-
-
-def has_scope(text: str) -> bool:
-    return bool(_matter(text).keys() & {"paths", "globs", "applyto", "alwaysapply"})
-
-
-def _matter(text: str) -> dict[str, str]:
-    text = text.removeprefix(BOM).lstrip()
-    return read_front_matter([tidy(line) for line in split_lines(text)])[0] if text.startswith("---") else {}
-
-
-def links_of(text: str, scope: Scope) -> tuple[str, ...]:
-    links = [_link(scope.folder, glob) for glob in _globs(_matter(text)) if not glob.startswith("!")]
-    return scope.links if not links or "" in links else tuple(dict.fromkeys(links))
-
-
-def exceptions(text: str) -> list[str]:
-    """The globs that take paths out of its scope, which a link cannot do."""
-    return [glob for glob in _globs(_matter(text)) if glob.startswith("!")]
-
-
-def _globs(matter: dict[str, str]) -> list[str]:
-    listed = "" if _is_always(matter) else matter.get("paths") or matter.get("globs") or matter.get("applyto", "")
-    listed = listed[1:-1] if listed.startswith("[") and listed.endswith("]") else listed
-    globs = (glob.strip().strip("\"'").strip() for glob in _GLOB.findall(listed))
-    return [glob for glob in globs if glob not in ("", "null", "~")]
-
-
-def _is_always(matter: dict[str, str]) -> bool:
-    return matter.get("alwaysapply", "").lower() == "true"
-
-
-def _link(folder: str, glob: str) -> str:
-    """As in .gitignore, a glob of one part matches at any depth. Nothing stands for all of the folder."""
-    path = glob.replace("\\", "/").removeprefix("./").lstrip("/")
-    if path in _EVERYTHING:
-        return ""
-    if path == glob and "/" not in path.rstrip("/") and (folder or "*" not in path):
-        path = f"**/{path}"
-    return posixpath.join(folder, path)
-
-
 def parse_rules(text: str, path: str, scope: Scope) -> Document:
     """Less the imports, and what budmem wrote there. The document is for reading: its text is not the file's."""
     own = without_own(text).removeprefix(BOM)
-    document, matter, links = parse(_plainer(own), path, split=True), _matter(own), links_of(own, scope)
-    # Cursor gives a rule that has no globs to the tasks that its description fits.
-    is_asked_for = "alwaysapply" in matter and not (_is_always(matter) or _globs(matter))
-    cues = (shorten(matter["description"], MAX_CUE),) if is_asked_for and "description" in matter else ()
+    document, links, cues = parse(_plainer(own), path, split=True), links_of(own, scope), cues_of(own)
     rows = {entry.line: entry for entry in tables.spelt_out(document, document.entries)}
     spans = [replace(span, entry=rows[span.entry.line]) for span in document.spans if span.entry.line in rows]
     spans = [span for span in spans if not _ONLY_TAGS.fullmatch(span.entry.text)]
@@ -124,7 +52,7 @@ def parse_rules(text: str, path: str, scope: Scope) -> Document:
 
 def _plainer(text: str) -> str:
     """Front matter at the very top, headings after `#`, and no line that only imports. Each rule keeps its line."""
-    lines, prose = split_lines(text), _prose(text).split("\n")
+    lines, prose = split_lines(text), prose_of(text).split("\n")
     blank = next((number for number, line in enumerate(lines) if line.strip()), 0)
     end = blank + read_front_matter([tidy(line) for line in lines[blank:]])[1]
     for number in range(end, len(lines)):

@@ -16,6 +16,7 @@ from budmem.store.store import Store
 
 if TYPE_CHECKING:
     from budmem.recall.embedding.meaning import Meaning
+    from budmem.recall.embedding.model import Model
 
 _Options = ParamSpec("_Options")
 _Result = TypeVar("_Result")
@@ -26,6 +27,7 @@ class Corpus:
         self.store = store
         self.index = Index(store, reads_rules=reads_rules)
         self.problems: list[str] = []  # why some store is not read with it
+        self._opener: Corpus | None = None
         self._paths: Sequence[str] = ()
         self._stores: list[Corpus] | None = None
         self._others: dict[tuple[Path, str], Corpus] = {}
@@ -33,16 +35,24 @@ class Corpus:
 
     @cached_property
     def meaning(self) -> "Meaning | None":
-        """Search by meaning, or None without a model. Loading it takes most of a command's time."""
+        """Search by meaning, or None without a model."""
+        if (model := (self._opener or self)._model) is None:
+            return None
+        from budmem.recall.embedding.meaning import Meaning
+
+        return Meaning(self.index, model)
+
+    @cached_property
+    def _model(self) -> "Model | None":
+        """Loading it takes most of a command's time."""
         from budmem.recall.embedding import model_files
 
         name = self.store.config.model
         if model_files.locate(name):
-            from budmem.recall.embedding.meaning import Meaning
             from budmem.recall.embedding.model import load
 
             if model := load(name):
-                return Meaning(self.index, model)
+                return model
         model_files.tell_how_to_get(name)
         return None
 
@@ -67,6 +77,7 @@ class Corpus:
         """Another store, as seen from this one, until this one is closed."""
         if (key := (store.root, store.label)) not in self._others:
             self._others[key] = Corpus(store, reads_rules=False)
+            self._others[key]._opener = self
         self._others[key].store.config = store.config
         return self._others[key]
 
@@ -122,6 +133,7 @@ class Corpus:
         return self.index.discard()
 
     def close(self) -> None:
+        vars(self).pop("_model", None)
         if meaning := vars(self).pop("meaning", None):
             meaning.close()
         for other in self._others.values():

@@ -13,7 +13,7 @@ from budmem.store.location import LOGS
 from budmem.store.store import Store
 
 if TYPE_CHECKING:
-    from budmem.markdown.rule_file import Scope
+    from budmem.markdown.rule_scope import Scope
 
 Rules = dict[str, "Scope"]  # instruction files, by their paths from the store
 Listing = dict[str, os.stat_result]

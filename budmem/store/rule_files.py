@@ -9,8 +9,8 @@ from functools import cache, partial
 
 from budmem.errors import StoreError
 from budmem.filenames import is_curated
-from budmem.markdown import rule_file
-from budmem.markdown.rule_file import Scope
+from budmem.markdown import rule_scope
+from budmem.markdown.rule_scope import Scope
 from budmem.store import listing, relatives
 from budmem.store.store import Store
 
@@ -87,7 +87,7 @@ def with_imports(scopes: dict[str, Scope], follow: Follow, read: Read) -> dict[s
     @cache
     def imported_by(path: str) -> list[str]:
         with suppress(StoreError):  # whoever reads its rules says why that fails
-            named = (name for name in rule_file.imports(read(path)) if _is_followed(name))
+            named = (name for name in rule_scope.imports(read(path)) if _is_followed(name))
             inside = (posixpath.normpath(posixpath.join(posixpath.dirname(path), name)) for name in named)
             return [real for each in inside if (real := follow(each))]
         return []
@@ -98,7 +98,7 @@ def with_imports(scopes: dict[str, Scope], follow: Follow, read: Read) -> dict[s
         for _ in range(_HOPS):
             latest = {each for importer in latest for each in imported_by(importer)} - reached
             reached |= latest
-        passed_on = Scope("", rule_file.links_of(read(path), scope)) if reached else scope
+        passed_on = Scope("", rule_scope.links_of(read(path), scope)) if reached else scope
         for each in sorted(reached - {path}):
             if each not in own:
                 imported[each] = _widened(imported.get(each), passed_on)
@@ -110,7 +110,7 @@ def with_imports(scopes: dict[str, Scope], follow: Follow, read: Read) -> dict[s
 def _is_followed(name: str) -> bool:
     """Code and data hold no rules, and a store's MEMORY.md is read as memory."""
     is_inside = not name.startswith(("/", "~"))
-    return is_inside and name.lower().endswith(rule_file.PROSE) and not is_curated(posixpath.basename(name))
+    return is_inside and name.lower().endswith(rule_scope.PROSE) and not is_curated(posixpath.basename(name))
 
 
 def _widened(known: Scope | None, more: Scope) -> Scope:

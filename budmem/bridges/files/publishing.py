@@ -15,7 +15,7 @@ from budmem.bridges.files.rule_formats import AGENTS, FORMATS, Format, portable,
 from budmem.entry import Entry, code_span, derived_id, fingerprint, printable
 from budmem.errors import InvalidInputError, StoreError
 from budmem.markdown import published, sections
-from budmem.markdown.rule_file import Scope, parse_rules
+from budmem.markdown.rule_scope import Scope
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.index import CURRENT
 from budmem.store import Store, relatives, rule_files
@@ -223,8 +223,7 @@ def loaded(store: Store, names: Iterable[str], entries: Sequence[Entry]) -> set[
             texts[name] = _text(store, name).replace("\r\n", "\n")
     whole = "\n".join(text for text in texts.values() if re.search(_SEAL, text))
     items = set(map(str.rstrip, re.split(rf"(?m)^(?=\S|  {_PATHS} `)", whole)))
-    sources = texts.keys() & {entry.source for entry in entries}
-    rules = {fingerprint(rule.text) for name in sources for rule in parse_rules(texts[name], name, Scope()).entries}
+    rules = {key for name in texts.keys() & {entry.source for entry in entries} for key in _rules_in(texts[name])}
     return {
         entry
         for entry in entries
@@ -234,3 +233,9 @@ def loaded(store: Store, names: Iterable[str], entries: Sequence[Entry]) -> set[
 
 def _text(store: Store, name: str) -> str:
     return store.read(str(store.base / name))
+
+
+def _rules_in(text: str) -> set[str]:
+    from budmem.markdown.rule_file import parse_rules
+
+    return {fingerprint(rule.text) for rule in parse_rules(text, "", Scope()).entries}

@@ -11,8 +11,8 @@ from pathlib import Path
 from budmem.entry import MAX_LIST, Entry, fingerprint
 from budmem.errors import StoreError
 from budmem.filenames import is_curated
-from budmem.markdown import rule_file
-from budmem.markdown.rule_file import Scope
+from budmem.markdown import rule_file, rule_scope
+from budmem.markdown.rule_scope import Scope
 from budmem.store import Store, location, rule_files
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class RuleSources:
         """Of a rule file and of all that it imports; nothing for any other file."""
         top, name = _top_and_name(file)
         scope = self.in_place.get(file.resolve()) or rule_files.scope_of(name)
-        if not (scope or file.suffix.lower() == ".mdc" or file.parent.name == "rules" or rule_file.has_scope(text)):
+        if not (scope or file.suffix.lower() == ".mdc" or file.parent.name == "rules" or rule_scope.has_scope(text)):
             return {}
         home = self._store if top == self._store.base else Store(top)
         real = rule_files.follow_on_disk(home, name) or name
@@ -78,13 +78,13 @@ def _top_and_name(file: Path) -> tuple[Path, str]:
 
 
 def _tell_of_losses(home: Store, path: str, text: str, found: Mapping[str, Scope]) -> None:
-    for name in rule_file.imports(text):
+    for name in rule_scope.imports(text):
         target = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
         real = rule_files.follow_on_disk(home, target)
-        if name.lower().endswith(rule_file.PROSE) and real not in found and not is_curated(posixpath.basename(name)):
+        if name.lower().endswith(rule_scope.PROSE) and real not in found and not is_curated(posixpath.basename(name)):
             cause = (
                 "not in this repository" if not real else "excluded" if home.excludes(real) else "too many steps away"
             )
             log.info("%s imports %s, which is not read: it is %s.", path, name, cause)
-    if excepted := rule_file.exceptions(text):
+    if excepted := rule_scope.exceptions(text):
         log.warning("A link has no exceptions, so the rules of %s come up for %s too.", path, ", ".join(excepted))

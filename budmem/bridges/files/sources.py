@@ -18,7 +18,8 @@ from budmem.markdown import tables
 from budmem.markdown.document import Document
 from budmem.markdown.parse import parse
 from budmem.markdown.published import without_own
-from budmem.markdown.rule_file import Scope, parse_rules
+from budmem.markdown.rule_file import parse_rules
+from budmem.markdown.rule_scope import Scope
 from budmem.store import Store, listing, location, rule_files
 from budmem.store.location import IMPORTED, LOGS
 from budmem.store.store import MAX_FILE_BYTES, decode

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from budmem.recall.embedding.model import Floats
 
 # The mean of the model's cosine and the share of terms in common, or without a model that share. Set on `additions`.
-SAME = 0.55
+SAME = 0.5
 SAME_TERMS = 0.7
 SAME_MEANING = 0.75  # the least cosine, since short orders on two subjects share most of their terms
 _MOST_EMBEDDED = 1000

@@ -149,7 +149,7 @@ def unit(vectors: Floats) -> Floats:
     return np.asarray(vectors / np.maximum(lengths, 1e-9), np.float32)
 
 
-_open = lru_cache(maxsize=1)(Model)  # a project's store and the personal one share it
+_open = lru_cache(maxsize=1)(Model)  # all the stores of a process share it
 
 
 def load(name: str) -> Model | None:

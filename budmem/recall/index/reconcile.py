@@ -28,7 +28,8 @@ from budmem.filenames import is_curated
 from budmem.markdown import sections
 from budmem.markdown.document import Document
 from budmem.markdown.parse import parse
-from budmem.markdown.rule_file import Scope, parse_rules
+from budmem.markdown.rule_file import parse_rules
+from budmem.markdown.rule_scope import Scope
 from budmem.recall.index.database import STAMPS, read_entry
 from budmem.recall.index.filters import as_column
 from budmem.store.listing import Survey, stamp_of, survey

@@ -55,8 +55,9 @@ def choose(corpus: Corpus, project: Store, text: str, occasion: Occasion = TASK)
     given: list[Pick] = []
     picks: list[Pick] = []
     scored: list[Pick] = []
-    for each in corpus.stores:
-        by_passage = _score(each, project, text, occasion)
+    sizes = {each: each.index.count(instructions=False) for each in corpus.stores}
+    for each, size in sizes.items():
+        by_passage = _score(each, project, text, occasion, size, size / sum(sizes.values())) if size else []
         own = _best_first([pick for ranked in by_passage for pick in ranked])
         given += [pick for pick in own if pick.mention][:_MOST_LINKED]
         # The best of each passage lead, so that no part of a task goes without.
@@ -69,10 +70,9 @@ def choose(corpus: Corpus, project: Store, text: str, occasion: Occasion = TASK)
     return Choice(tuple(chosen), tuple(_distinct(chosen + _best_first(scored))[len(chosen) :][:_RUNNERS_UP]))
 
 
-def _score(corpus: Corpus, project: Store, text: str, occasion: Occasion) -> list[list[Pick]]:
+def _score(corpus: Corpus, project: Store, text: str, occasion: Occasion, size: int, share: float) -> list[list[Pick]]:
     """For each passage that has candidates, those, best first."""
-    size = corpus.index.count(instructions=False)
-    if not size or not (parts := passages(corpus.index, text)):
+    if not (parts := passages(corpus.index, text)):
         return []
     meaning, scope = corpus.meaning, Scope(corpus.index, corpus.index.current, [])
     if meaning:
@@ -81,7 +81,7 @@ def _score(corpus: Corpus, project: Store, text: str, occasion: Occasion) -> lis
     linked = mentions.linked(corpus.index, project, ends(text)) if occasion is TASK else {}
     also = list(linked)[-_LINKED_CANDIDATES:]
     read = [part for part in parts if meaning and can_read(meaning, read_query(part))]
-    scored = matching.by_meaning(meaning, scope, read, also, occasion.keywords) if meaning and read else {}
+    scored = matching.by_meaning(meaning, scope, read, also, occasion.keywords, share) if meaning and read else {}
     scored |= {part: matching.by_keywords(scope, part, also, occasion.keywords) for part in parts if part not in scored}
     needed = ranking.for_size(occasion.needed, size)
     picks = (

@@ -32,8 +32,9 @@ def by_keywords(scope: Scope, passage: str, also: Collection[int], scale: float)
 
 
 def by_meaning(
-    meaning: "Meaning", scope: Scope, passages: Sequence[str], also: Collection[int], scale: float
+    meaning: "Meaning", scope: Scope, passages: Sequence[str], also: Collection[int], scale: float, share: float
 ) -> dict[str, Scores]:
+    """Stores that are read together divide the candidates by their `share` of the entries."""
     import numpy as np
 
     from budmem.recall.search import hybrid, late_interaction
@@ -42,7 +43,7 @@ def by_meaning(
     if not probed:
         return {}
     scored = {}
-    wanted = max(_FEWEST_CANDIDATES, _CANDIDATES // len(probed))
+    wanted = max(_FEWEST_CANDIDATES // 2, round(share * max(_FEWEST_CANDIDATES, _CANDIDATES // len(probed))))
     rows, cosines = meaning.cosines(np.array([probe.embedding.pooled for _, probe in probed]), centred=True)
     for (passage, probe), closeness in zip(probed, cosines, strict=True):
         found = keywords.look_up(scope, read_query(passage), wanted // 2)

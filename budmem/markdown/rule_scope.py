@@ -1,0 +1,85 @@
+"""What a rule file says of itself: which files it imports, and which paths it is for."""
+
+import posixpath
+import re
+from typing import NamedTuple
+
+from budmem.entry import MAX_CUE, shorten
+from budmem.markdown.front_matter import read_front_matter
+from budmem.markdown.inline import BRACES
+from budmem.text.lines import BOM, split_lines, tidy
+
+PROSE = (".md", ".mdc", ".markdown", ".txt")
+
+_CODE_OR_COMMENT = re.compile(
+    r"(?ms)^[ \t>]*+(`{3,}+|~{3,}+).*?(?:^[ \t>]*+\1|\Z)|<!--.*?(?:-->|\Z)|(?<!`)(`++)[^`\n]{1,2000}+\2"
+)
+_IMPORT = re.compile(r"(?:(?<![^\s*\[])|(?<=\s_))@((?:\\ |[^\s\\*\]#])++)")
+_GLOB = re.compile(rf"(?:{BRACES}|[^,])+")
+_EVERYTHING = ("*", "**", "**/*", "**/**", "*.*", "**/*.*", ".", "")
+
+
+class Scope(NamedTuple):
+    """What a file's place says of the paths that it is for, from the git root."""
+
+    folder: str = ""  # its own globs start here
+    links: tuple[str, ...] = ()  # hold unless it has globs of its own; none means everywhere
+
+
+def imports(text: str) -> list[str]:
+    """The paths after `@`, as Claude Code finds them: not in code or comments, and less a sentence's punctuation."""
+    found = _IMPORT.findall(prose_of(text)) if "@" in text else []
+    return list(dict.fromkeys(path.replace("\\ ", " ").rstrip(".,;:!?_") for path in found))
+
+
+def prose_of(text: str) -> str:
+    """With a mark in the place of each line's code."""
+    plain = "\n".join(map(tidy, split_lines(text.removeprefix(BOM))))
+    return _CODE_OR_COMMENT.sub(lambda found: "`" + "\n`" * found[0].count("\n"), plain)
+
+
+def has_scope(text: str) -> bool:
+    return bool(_matter(text).keys() & {"paths", "globs", "applyto", "alwaysapply"})
+
+
+def _matter(text: str) -> dict[str, str]:
+    text = text.removeprefix(BOM).lstrip()
+    return read_front_matter([tidy(line) for line in split_lines(text)])[0] if text.startswith("---") else {}
+
+
+def links_of(text: str, scope: Scope) -> tuple[str, ...]:
+    links = [_link(scope.folder, glob) for glob in _globs(_matter(text)) if not glob.startswith("!")]
+    return scope.links if not links or "" in links else tuple(dict.fromkeys(links))
+
+
+def cues_of(text: str) -> tuple[str, ...]:
+    """Cursor gives a rule that has no globs to the tasks that its description fits."""
+    matter = _matter(text)
+    is_asked_for = "alwaysapply" in matter and not (_is_always(matter) or _globs(matter))
+    return (shorten(matter["description"], MAX_CUE),) if is_asked_for and "description" in matter else ()
+
+
+def exceptions(text: str) -> list[str]:
+    """The globs that take paths out of its scope, which a link cannot do."""
+    return [glob for glob in _globs(_matter(text)) if glob.startswith("!")]
+
+
+def _globs(matter: dict[str, str]) -> list[str]:
+    listed = "" if _is_always(matter) else matter.get("paths") or matter.get("globs") or matter.get("applyto", "")
+    listed = listed[1:-1] if listed.startswith("[") and listed.endswith("]") else listed
+    globs = (glob.strip().strip("\"'").strip() for glob in _GLOB.findall(listed))
+    return [glob for glob in globs if glob not in ("", "null", "~")]
+
+
+def _is_always(matter: dict[str, str]) -> bool:
+    return matter.get("alwaysapply", "").lower() == "true"
+
+
+def _link(folder: str, glob: str) -> str:
+    """As in .gitignore, a glob of one part matches at any depth. Nothing stands for all of the folder."""
+    path = glob.replace("\\", "/").removeprefix("./").lstrip("/")
+    if path in _EVERYTHING:
+        return ""
+    if path == glob and "/" not in path.rstrip("/") and (folder or "*" not in path):
+        path = f"**/{path}"
+    return posixpath.join(folder, path)
