@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 
 from budmem.agents.events import Event
@@ -53,7 +53,7 @@ def at_start(corpus: Corpus, event: Event, *, beside: str) -> str:
     started = time.perf_counter()
     budget = _budget(event, corpus.store.config.context_budget, beside)
     entries, beyond = context.standing(corpus, budget)
-    unknown = partial(_not_loaded, corpus, event)
+    unknown = _not_loaded(corpus, event)
     notes = fit(corpus, unknown(entries), budget, beyond=beyond)
     # An entry that was only named may still come in full, when a prompt or a file calls for it.
     mark_told(corpus, event, [entry for entry in notes.entries if context.note(entry) in notes.text])
@@ -63,14 +63,19 @@ def at_start(corpus: Corpus, event: Event, *, beside: str) -> str:
     return notes.text
 
 
-def _not_loaded(corpus: Corpus, event: Event, entries: list[Entry]) -> list[Entry]:
-    """Less what the client has read in its rule files. Those carry no warning that an entry is outdated."""
+def _not_loaded(corpus: Corpus, event: Event) -> Callable[[list[Entry]], list[Entry]]:
+    """Takes out what the client has read in its rule files. Those carry no warning that an entry is outdated."""
     from budmem.bridges.files.publishing import loaded
 
     store = corpus.store
-    known = loaded(store, event.client.rule_files(store.base), entries) if not store.personal else set()
-    known -= warnings_for(corpus, list(known)).keys()
-    return [entry for entry in entries if entry not in known]
+    among = loaded(store, () if store.personal else event.client.rule_files(store.base))
+
+    def unknown(entries: list[Entry]) -> list[Entry]:
+        known = among(entries)
+        known -= warnings_for(corpus, list(known)).keys()
+        return [entry for entry in entries if entry not in known]
+
+    return unknown
 
 
 @reconciled

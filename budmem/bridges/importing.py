@@ -15,7 +15,7 @@ from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.index import CURRENT
 from budmem.secrets.filter import SecretFilter
 from budmem.store import hashlist
-from budmem.store.location import IMPORTED
+from budmem.store.location import is_imported
 
 Answer = Literal["keep both", "merge", "replace", "skip"]
 Status = Literal["added", "merged", "duplicate", "differs", "forgotten", "skipped", "similar", "conflict", "invalid"]
@@ -92,7 +92,7 @@ def follow_sources(corpus: Corpus, outcomes: Sequence[Outcome], *, rescope: bool
     """The first release imported rules without their paths, which such a copy now gets. Others do with `rescope`."""
     drift, rules = Drift([], [], []), [each for each in outcomes if each.row.path and each.row.record.get("source")]
     for entry, record in ((each.entry, each.row.record) for each in rules if each.status == "duplicate"):
-        if entry and _is_copy(entry) and set(entry.links) != set(record["links"]):
+        if entry and is_imported(entry) and set(entry.links) != set(record["links"]):
             is_bare, is_own = not (entry.links or entry.source), entry.source == record["source"]
             if (is_bare or (is_own and rescope)) and not dry_run:
                 drift.rescoped.append(edit(corpus, entry.id, {name: record[name] for name in ("links", "source")}))
@@ -102,12 +102,10 @@ def follow_sources(corpus: Corpus, outcomes: Sequence[Outcome], *, rescope: bool
     named = {entry.id for each in rules for entry in (each.entry, *(match.entry for match in each.matches)) if entry}
     orphans = "fingerprint NOT IN (SELECT fingerprint FROM entries WHERE origin = 'instructions')"
     stored = corpus.index.select(f"{CURRENT} AND {orphans} ORDER BY path, line") if sources else []
-    drift.dropped.extend(each for each in stored if _is_copy(each) and each.source in sources and each.id not in named)
+    drift.dropped.extend(
+        each for each in stored if is_imported(each) and each.source in sources and each.id not in named
+    )
     return drift
-
-
-def _is_copy(entry: Entry) -> bool:
-    return (entry.log_path or entry.path).startswith(IMPORTED)
 
 
 @reconciled

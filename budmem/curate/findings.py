@@ -20,7 +20,7 @@ class Finding:
 
     def within(self, place: str) -> "Finding":
         """One of a package's store, as it is seen from another."""
-        return replace(self, id=derived_id(place, self.id), path=normpath(f"{place}/{self.path}")) if place else self
+        return replace(self, id=derived_id(place, self.id), path=normpath(f"{place}/{self.path}"))
 
     @classmethod
     def of(

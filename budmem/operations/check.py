@@ -9,7 +9,7 @@ from budmem.curate.checks.scanned_file import Scanned
 from budmem.curate.findings import Finding
 from budmem.secrets.filter import SecretFilter
 from budmem.store import relatives, snapshot
-from budmem.store.git import trees
+from budmem.store.git import changed_files, trees
 from budmem.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -19,20 +19,22 @@ def check_files(store: Store) -> list[Finding]:
     """Those of the store and of its packages."""
     for message in store.hidden:
         log.warning("%s", message)
-    return _in_all(store, None, lambda each: Checker(each).check(snapshot.on_disk(each)))
+    return _on_disk(store) + _in_packages(store, None, _on_disk)
 
 
 def check_staged(store: Store) -> list[Finding]:
     """What is wrong with the staged files that the next commit changes, and what that commit breaks in others."""
-    return _in_all(store, trees.changed(store, "--cached"), _staged)
+    return _staged(store) + _in_packages(store, changed_files.paths_of(changed_files.staged(store.base)), _staged)
 
 
-def _in_all(store: Store, paths: list[str] | None, check: Callable[[Store], list[Finding]]) -> list[Finding]:
+def _in_packages(store: Store, paths: list[str] | None, check: Callable[[Store], list[Finding]]) -> list[Finding]:
     problems: list[str] = []
-    found = [
-        each.within(one.place) for one in (store, *relatives.kept_within(store, paths, problems)) for each in check(one)
-    ]
+    found = [each.within(one.place) for one in relatives.kept_within(store, paths, problems) for each in check(one)]
     return found + [Finding.of("unreadable", FILE_NAME, 1, problem, about=[problem]) for problem in problems]
+
+
+def _on_disk(store: Store) -> list[Finding]:
+    return Checker(store).check(snapshot.on_disk(store))
 
 
 def _staged(store: Store) -> list[Finding]:

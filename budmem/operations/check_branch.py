@@ -20,7 +20,7 @@ from budmem.operations.verify import Outdated, verify
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, relatives, snapshot
-from budmem.store.git import trees
+from budmem.store.git import changed_files, trees
 from budmem.store.hashlist import DISMISSED
 from budmem.store.snapshot import Snapshot
 
@@ -87,14 +87,15 @@ def examine(corpus: Corpus, ref: str) -> Report:
     store = corpus.store
     base = trees.merge_base(store, ref)
     report, allowed = _examine(corpus, base)
+    changed = changed_files.since(store.base, base)
     writable = {each.root for each in relatives.packages(store)}
-    for other in relatives.kept_within(store, trees.changed(store, base)):
+    for other in relatives.kept_within(store, changed_files.paths_of(changed)):
         is_shared = other.exists and other.root not in writable
         with closing(Corpus(Store(other.root, included_by=store if is_shared else None))) as own:
             more = _examine(own, base, other.place, allowed)[0]
         lists = {name: value for name, value in vars(more).items() if isinstance(value, list)}
         report = Report(**vars(report) | {name: getattr(report, name) + value for name, value in lists.items()})
-    return replace(report, breaches=check_guards.since(store, base))
+    return replace(report, breaches=check_guards.in_change(store, changed))
 
 
 @reconciled

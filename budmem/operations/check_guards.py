@@ -25,17 +25,18 @@ _FILES_AT_ONCE = 200
 
 def in_staged(store: Store) -> list[Finding]:
     """By the guards that hold in this clone, so with the personal ones and without those that are lifted."""
-    stores = relatives.read_with(store, trees.changed(store, "--cached"))
+    changed = changed_files.staged(store.base)
+    stores = relatives.read_with(store, changed_files.paths_of(changed))
     own = [guard for each in guards.in_force(stores, store.base).values() for guard in each]
-    return _findings(store, own, changed_files.staged(store.base)) if own else []
+    return _findings(store, own, changed) if own else []
 
 
-def since(store: Store, commit: str) -> list[Finding]:
+def in_change(store: Store, changed: Sequence[Changed]) -> list[Finding]:
     """By the guards that the repository names, so that every clone gets the same answer."""
-    stores = relatives.read_with(store, trees.changed(store, commit)) if store.config.guards else []
+    stores = relatives.read_with(store, changed_files.paths_of(changed)) if store.config.guards else []
     committed = (each for each in stores if not each.personal and each.root.is_relative_to(store.base))
     own = [guard for each in guards_of(committed).values() for guard in each]
-    return _findings(store, own, changed_files.since(store.base, commit)) if own else []
+    return _findings(store, own, changed) if own else []
 
 
 def _findings(store: Store, own: Sequence[Guard], changed: Sequence[Changed]) -> list[Finding]:

@@ -100,10 +100,8 @@ def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
     from budmem.recall import links
 
     found = [pair for each in corpus.stores for pair in links.for_file(each, path)]
-    packages = (each for each in corpus.others if not corpus.store.folder.is_relative_to(each.store.folder))
-    general = [
-        entry for each in packages if each.store.place for entry in worthiest(each, _OF_PACKAGE, "links IS NULL")
-    ]
+    packages = (each for each in corpus.others if each.store.is_for_a_package)
+    general = [entry for each in packages for entry in worthiest(each, _OF_PACKAGE, "links IS NULL")]
     reasons = {entry: reason for entry, reason in found if reason != "service"}
     for entry, reason in (*((entry, "package") for entry in general), *found):
         reasons.setdefault(entry, reason)

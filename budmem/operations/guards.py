@@ -50,18 +50,18 @@ def standings(stores: Iterable[Store], folder: Path) -> list[Standing]:
     found = []
     for store, own in guards_of(stores).items():
         denials, lifts = guard_state.denials(store), guard_state.lifts(store, location.clone_of(folder))
+        package = relatives.package_of(store.seen_from or store)
         found += [
             Standing(guard, denials.get(guard.id, 0), lifts.get(guard.id))
             for guard in own
-            if _holds_within(store.seen_from or store, guard)
+            if _holds_within(package, guard)
         ]
     return found
 
 
-def _holds_within(store: Store, guard: Guard) -> bool:
-    """Whether it is in force anywhere in a store's folder."""
-    own = "".join(relatives.package_of(store))
-    return guard.holds_in(own) or bool(guard.only_in and guard.only_in.startswith(own))
+def _holds_within(package: str, guard: Guard) -> bool:
+    """Whether it is in force anywhere in a package's folder, or with none in the repository."""
+    return guard.holds_in(package) or bool(guard.only_in and guard.only_in.startswith(package))
 
 
 def lift(stores: Sequence[Store], folder: Path, ids: Iterable[str], seconds: int) -> list[Standing]:

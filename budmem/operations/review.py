@@ -17,7 +17,7 @@ from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.index import ONCE
 from budmem.store.local import journal, uses
 from budmem.store.local.uses import Use
-from budmem.store.location import IMPORTED
+from budmem.store.location import is_imported
 from budmem.text import dates
 
 KINDS = ("conflict", "duplicate", "related", "stale-link", "outdated", "promote", "unused")
@@ -70,8 +70,7 @@ def review(corpus: Corpus, kinds: Collection[str] = KINDS, progress: Progress | 
 def _rules(corpus: Corpus, entries: Iterable[Entry]) -> set[Entry]:
     """Those of instruction files, and the imported copies that stand for some of them."""
     texts = {key for (key,) in corpus.index.db.execute("SELECT fingerprint FROM entries WHERE origin = 'instructions'")}
-    imported = (entry for entry in entries if (entry.log_path or entry.path).startswith(IMPORTED))
-    copies = {entry for entry in imported if fingerprint(entry.text) in texts}
+    copies = {entry for entry in entries if is_imported(entry) and fingerprint(entry.text) in texts}
     return copies | {entry for entry in entries if entry.origin == "instructions"}
 
 

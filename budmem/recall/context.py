@@ -64,7 +64,7 @@ def _standing(corpus: Corpus, most: int) -> tuple[list[Entry], int]:
 
 
 def with_older(
-    corpus: Corpus, notes: Notes, budget: int, warn: Warn, unknown: Callable[[list[Entry]], list[Entry]] = list
+    corpus: Corpus, notes: Notes, budget: int, warn: Warn, unknown: Callable[[list[Entry]], list[Entry]]
 ) -> Notes:
     """Fill the room that the standing notes have left with the logs' other entries, the worthiest first."""
     text = notes.text or framed([])

@@ -17,14 +17,13 @@ def guards_of(stores: Iterable[Store]) -> dict[Store, list[Guard]]:
     held = {store: _held(store) for store in stores}
     found = {}
     for store, (guards, _) in held.items():
-        is_package = store.place and store.seen_from and not store.seen_from.folder.is_relative_to(store.folder)
         all_ids = {guard.id for guard in guards}
         within = {
             _name(other): ids if other.config.inherit else all_ids
             for other, (_, ids) in held.items()
             if other.lies_within(store) or (not other.config.inherit and _is_under_includer(other, store))
         }
-        only_in = _name(store) if is_package else ""
+        only_in = _name(store) if store.is_for_a_package else ""
         found[store] = [
             guard._replace(
                 origin=store.label,

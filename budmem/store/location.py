@@ -3,11 +3,15 @@
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from budmem import config
 from budmem.errors import InvalidInputError, NoStoreError
 from budmem.filenames import is_curated
 from budmem.text import dates
+
+if TYPE_CHECKING:
+    from budmem.entry import Entry
 
 LOGS = "memory"
 ARCHIVE = "memory/archive"
@@ -74,6 +78,11 @@ def log_date(name: str) -> str | None:
         return dates.date_in_name(name) if name.lower().endswith(".md") else None
     except InvalidInputError:
         return None
+
+
+def is_imported(entry: "Entry") -> bool:
+    """Whether it came from a file outside any store, even if it has been promoted since."""
+    return (entry.log_path or entry.path).startswith(IMPORTED)
 
 
 def is_store(folder: Path) -> bool:

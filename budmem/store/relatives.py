@@ -162,6 +162,6 @@ def _roots(store: Store, paths: Iterable[str]) -> list[Path]:
     ]
 
 
-def package_of(store: Store) -> list[str]:
+def package_of(store: Store) -> str:
     """For a store that lies within another, its folder from the git root; otherwise nothing."""
-    return [f"{store.folder.relative_to(store.base).as_posix()}/"] if _parent(store.root, store) else []
+    return f"{store.folder.relative_to(store.base).as_posix()}/" if _parent(store.root, store) else ""

@@ -43,7 +43,7 @@ def on_disk(store: Store) -> dict[str, Scope]:
         return [path for path, _ in listing.walk(os.path.join(store.base, name), name, [])] if is_inside else []
 
     paths += in_folders(under)
-    return among(store, paths, partial(follow_on_disk, store), lambda path: store.read(str(store.base / path)))
+    return among(store, paths, partial(follow_on_disk, store), partial(read_on_disk, store))
 
 
 def in_folders(under: Callable[[str], list[str]]) -> list[str]:
@@ -59,9 +59,13 @@ def follow_on_disk(store: Store, path: str) -> str | None:
     return None
 
 
+def read_on_disk(store: Store, path: str) -> str:
+    return store.read(str(store.base / path))
+
+
 def among(store: Store, paths: Iterable[str], follow: Follow, read: Read) -> dict[str, Scope]:
     """Those that bear on a store, by their paths from it. A package's are those above it and within it."""
-    package, stores = "".join(relatives.package_of(store)), [store, *relatives.above(store)]
+    package, stores = relatives.package_of(store), [store, *relatives.above(store)]
 
     def wanted(path: str | None) -> str | None:
         return None if not path or any(each.excludes(path) for each in stores) else path

@@ -81,6 +81,11 @@ class Store:
         folder = location.folder_of(self.root)
         return folder if folder.is_relative_to(self.base) else self.root
 
+    @property
+    def is_for_a_package(self) -> bool:
+        """Whether it holds in some package's folder, and not in all of the one that the user works in."""
+        return bool(self.place and self.seen_from and not self.seen_from.folder.is_relative_to(self.folder))
+
     def lies_within(self, other: "Store") -> bool:
         """Whether it is a package of another, and so may override its rules."""
         are_projects = not any(each.personal or each.included_by for each in (self, other))

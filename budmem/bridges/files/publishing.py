@@ -3,9 +3,9 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -97,7 +97,7 @@ def _rules(corpus: Corpus) -> tuple[Rules, list[str]]:
         raise StoreError(f"{store.curated} has git conflict markers. Run `budmem resolve` first.")
     secrets, rules, warnings = SecretFilter(store), {}, []
     entries = corpus.index.select(f"path = ? AND {CURRENT} ORDER BY line", store.curated)
-    package = scope(store, relatives.package_of(store))
+    package = scope(store, [relatives.package_of(store)])
     for entry in tables.spelt_out(document, entries):
         if any(map(secrets.find, (entry.wording, entry.section or "", *entry.links))):
             warnings.append(f"{entry.path}:{entry.line} is left out, because it holds a secret. Run `budmem check`.")
@@ -214,25 +214,25 @@ def _by_hand(text: str, wanted: str) -> list[str] | None:
     return [printable(line) for line in _lines(text) if line not in kept]
 
 
-def loaded(store: Store, names: Iterable[str], entries: Sequence[Entry]) -> set[Entry]:
-    """The entries that some rule files hold as they are worded now: as published there, or as imported from there."""
+def loaded(store: Store, names: Iterable[str]) -> Callable[[Sequence[Entry]], set[Entry]]:
+    """Tells which entries some rule files hold as they are worded now: as published there, or imported from there."""
     scopes = {name.replace("budmem", stem(store)): Scope() for name in names}
-    texts = {}
-    for name in rule_files.with_imports(scopes, partial(rule_files.follow_on_disk, store), partial(_text, store)):
+    texts, read = {}, cache(partial(rule_files.read_on_disk, store))
+    for name in rule_files.with_imports(scopes, partial(rule_files.follow_on_disk, store), read):
         with suppress(StoreError):
-            texts[name] = _text(store, name).replace("\r\n", "\n")
+            texts[name] = read(name).replace("\r\n", "\n")
     whole = "\n".join(text for text in texts.values() if re.search(_SEAL, text))
-    items = set(map(str.rstrip, re.split(rf"(?m)^(?=\S|  {_PATHS} `)", whole)))
-    rules = {key for name in texts.keys() & {entry.source for entry in entries} for key in _rules_in(texts[name])}
-    return {
-        entry
-        for entry in entries
-        if (whole and published.bullet(entry.wording) in items) or (rules and fingerprint(entry.text) in rules)
-    }
+    items, rules_in = set(map(str.rstrip, re.split(rf"(?m)^(?=\S|  {_PATHS} `)", whole))), cache(_rules_in)
 
+    def among(entries: Sequence[Entry]) -> set[Entry]:
+        rules = {key for name in texts.keys() & {entry.source for entry in entries} for key in rules_in(texts[name])}
+        return {
+            entry
+            for entry in entries
+            if (whole and published.bullet(entry.wording) in items) or (rules and fingerprint(entry.text) in rules)
+        }
 
-def _text(store: Store, name: str) -> str:
-    return store.read(str(store.base / name))
+    return among
 
 
 def _rules_in(text: str) -> set[str]:

@@ -39,7 +39,7 @@ class RuleSources:
             return None if found and found != real and home.excludes(found) else found
 
         def read(path: str) -> str:
-            return text if path == real else home.read(str(top / path))
+            return text if path == real else rule_files.read_on_disk(home, path)
 
         found = rule_files.with_imports({real: scope or Scope()}, follow, read)
         for path in found:

@@ -136,10 +136,12 @@ def _read_markdown(files: Mapping[Path, str], sources: RuleSources | None, index
                 raise InvalidInputError(f"{path}: {problem}") from None
             rows.append(Row.in_file(_shown(path), None, {}, problem))
             continue
+        shown = _shown(path)
         if path in scopes:
-            rules += [(_shown(path), replace(each, source=each.source or name_of(path))) for each in document.entries]
+            source = name_of(path)
+            rules += [(shown, replace(each, source=each.source or source)) for each in document.entries]
         else:
-            found += [(_shown(path), entry) for entry in document.entries if not _points_to(entry, indexed)]
+            found += [(shown, entry) for entry in document.entries if not _points_to(entry, indexed)]
             heads |= tables.heads_of_rows(document)
     kept = sources.once(entry for _, entry in rules) if sources else ()
     found += [(shown, entry) for (shown, _), entry in zip(rules, kept, strict=True) if entry]

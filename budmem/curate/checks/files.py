@@ -31,7 +31,7 @@ class Checker:
         self._files: dict[str, Scanned] = {}
 
     def scan(self, files: Snapshot) -> list[Scanned]:
-        allowed = files.allowed | allowed_above(self._store)
+        allowed = files.allowed | _allowed_above(self._store)
         known = self._files if allowed == self._allowed else {}
         self._allowed = allowed
         secrets = SecretFilter(self._store, allowed=self._allowed)
@@ -56,7 +56,7 @@ class Checker:
         return sorted(findings, key=lambda finding: (finding.path, finding.line))
 
 
-def allowed_above(store: Store) -> set[str]:
+def _allowed_above(store: Store) -> set[str]:
     """What was allowed at the root, where the check of a package may be run, is allowed in that package."""
     return hashlist.read(store.seen_from, hashlist.ALLOWLIST) if store.seen_from else set()
 

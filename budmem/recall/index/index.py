@@ -38,7 +38,7 @@ class Index:
     def __init__(self, store: Store, *, reads_rules: bool = True) -> None:
         self.store, self.reads_rules = store, reads_rules
         self.overridden: Collection[str] = ()  # ids that a package's store has replaced, for itself
-        self._rules: listing.Rules | None = None
+        self._rules: listing.Rules | None = None  # looked for once while it is steady
         self.path: Path | None = None
         self._db: sqlite3.Connection | None = None
         self._inode = 0
@@ -100,12 +100,13 @@ class Index:
 
     def refresh(self) -> None:
         """Read the files that changed. A damaged index is built anew; one that cannot be written, in memory."""
-        if self.reads_rules and (self._rules is None or not self._steady):
+        rules = self._rules
+        if self.reads_rules and rules is None:
             from budmem.store import rule_files
 
-            self._rules = rule_files.on_disk(self.store)
-        seen = survey(self.store, self._rules)
-        self._rules = self._rules if self._steady else None
+            rules = rule_files.on_disk(self.store)
+        self._rules = rules if self._steady else None
+        seen = survey(self.store, rules)
         for attempt in range(3):
             try:
                 warnings = self._reconcile(seen)

@@ -1,6 +1,6 @@
 """The files of a repository that the next commit changes, or that differ from a commit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +26,11 @@ def since(repo: Path, commit: str) -> list[Changed]:
     """As the files are on disk, with those that git does not track yet."""
     untracked = git.paths(repo, "ls-files", "--others", "--exclude-standard", "-z")
     return [*_differences(repo, commit), *(Changed(path, path, None, "") for path in untracked)]
+
+
+def paths_of(changed: Iterable[Changed]) -> list[str]:
+    """With both paths of a file that was renamed."""
+    return list(dict.fromkeys(path for file in changed for path in (file.old_path, file.path)))
 
 
 def blobs_in(header: str) -> tuple[str | None, str | None]:

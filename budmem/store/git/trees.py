@@ -58,12 +58,6 @@ def merge_base(store: Store, ref: str) -> str:
     raise GitError(f"Git knows no commit {ref!r}. Fetch it, or name another, such as origin/main.")
 
 
-def changed(store: Store, *arguments: str) -> list[str]:
-    """The paths from the git root that `git diff` names; and, unless only staged ones are asked for, the untracked."""
-    new = [] if "--cached" in arguments else git.paths(_repo(store), "ls-files", "-z", "--others", "--exclude-standard")
-    return new + git.paths(_repo(store), "diff", "--name-only", "--no-renames", "--no-relative", "-z", *arguments, "--")
-
-
 def commits_since(store: Store, commit: str) -> list[str]:
     return git.output(_repo(store), "rev-list", "HEAD", f"^{commit}", "--").decode().split()
 

@@ -100,7 +100,8 @@ def sayings(store: Store) -> Sayings:
 
 def waiting(store: Store) -> list[Item]:
     """Oldest first, and each once, however many wordings it has."""
-    return grouped(every_wording(store), sayings(store), leaders(store))
+    items = every_wording(store)
+    return grouped(items, sayings(store), leaders(store)) if items else []
 
 
 def leaders(store: Store) -> dict[str, str]:
@@ -111,8 +112,11 @@ def leaders(store: Store) -> dict[str, str]:
 def grouped(items: Sequence[Item], said: Sayings, leaders: Mapping[str, str]) -> list[Item]:
     groups = {item.id: [item] for item in items if item.id not in leaders}
     for item in (item for item in items if item.id in leaders):
-        groups.get(leaders[item.id], groups.setdefault(item.id, [])).append(item)
-    return [_as_one(group, said) for group in groups.values() if group]
+        if leaders[item.id] in groups:
+            groups[leaders[item.id]].append(item)
+        else:  # its leader no longer waits
+            groups[item.id] = [item]
+    return [_as_one(group, said) for group in groups.values()]
 
 
 def _as_one(group: Sequence[Item], said: Sayings) -> Item:
