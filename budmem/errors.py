@@ -1,13 +1,22 @@
 """Expected failures. Each message says what happened and what to do."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 # What each extra installs, as in pyproject.toml.
-EXTRAS = {"mcp": "mcp>=2.4,<3", "mem0": "mem0ai>=2.2.1,<3"}
+EXTRAS = {
+    "mcp": ("mcp>=2.4,<3",),
+    "mem0": ("mem0ai>=2.2.1,<3",),
+    "ui": ("jinja2>=3.1.6,<4", "starlette>=1.0,<2", "uvicorn>=0.35,<1"),
+}
+UI_MODULES = ("jinja2", "markupsafe", "starlette", "uvicorn")
 
 
 class BudmemError(Exception):
     """The base of every failure that budmem expects."""
+
+    field: str | None = None  # the one to correct, so that a form can show the message beside it
 
 
 class InvalidInputError(BudmemError):
@@ -38,10 +47,24 @@ class GuardedError(BudmemError):
     """The change would end a guard, and the user has not said so."""
 
 
-def install_command(requirement: str) -> str:
-    """The command that adds a package to budmem's own environment, which is seldom the one on PATH."""
+class ChangedError(BudmemError):
+    """Somebody else has changed an entry since the user saw it."""
+
+
+@contextmanager
+def blaming(field: str) -> Iterator[None]:
+    """A failure in here is that field's."""
+    try:
+        yield
+    except BudmemError as error:
+        error.field = field
+        raise
+
+
+def install_command(*requirements: str) -> str:
+    """The command that adds packages to budmem's own environment, which is seldom the one on PATH."""
     from importlib.util import find_spec
 
     python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
     installer = f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
-    return f'{installer} "{requirement}"'
+    return " ".join([installer, *(f'"{each}"' for each in requirements)])

@@ -37,7 +37,12 @@ def reply_to(root: Path, event: Event, data: bytes, started: float) -> Reply:
     # A hook that is registered twice denies twice, and that is one denial.
     with sessions.turn(stores[0], data, event.caller, started) as first:
         guards.record_denial(stores, verdict.breaches if first else ())
-    return Reply(denial=_reason(verdict.breaches, _warnings(root, verdict.breaches[:_MOST_RULES])))
+    return Reply(denial=denial(root, verdict.breaches))
+
+
+def denial(root: Path, breaches: Sequence[Breach]) -> str:
+    """What the agent is told."""
+    return _reason(breaches, _warnings(root, breaches[:_MOST_RULES]))
 
 
 def _stores(root: Path, call: Call) -> list[Store]:

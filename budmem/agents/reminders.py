@@ -7,7 +7,15 @@ from functools import partial
 
 from budmem.agents.events import Event
 from budmem.entry import Entry, derived_id
-from budmem.operations.context import PASSING_BUDGET, fit, for_file, project_of
+from budmem.operations.context import (
+    PASSING_BUDGET,
+    budget_for_file,
+    fit,
+    for_file,
+    is_set_of_rules,
+    nearest_to_file,
+    project_of,
+)
 from budmem.operations.context import for_prompt as choose_for_prompt
 from budmem.operations.doubts import warnings_for
 from budmem.operations.search import count_uses
@@ -16,9 +24,6 @@ from budmem.recall.corpus import Corpus, reconciled
 from budmem.store import relatives
 from budmem.store.local import journal, sessions
 
-# These arrive in the middle of work, so they are few and small.
-_BY_NAME = 12
-_FOR_SERVICE = 5
 _MOST_FILES = 20  # of one patch
 _SHORT_PROMPT = 8  # words
 _EARLIER_TURNS = 3
@@ -119,15 +124,12 @@ def _for_paths(corpus: Corpus, event: Event, paths: list[str], beside: str) -> s
     started = time.perf_counter()
     found = dict(pair for path in paths for pair in for_file(corpus, path))
     # The choice ignores what was told, or every touch of a file would bring more of its service's entries.
-    named, of_service = ([entry for entry in found if found[entry] == each] for each in ("name", "service"))
-    chosen = [entry for entry in found if found[entry] == "link"] + (named + of_service[:_FOR_SERVICE])[:_BY_NAME]
+    chosen = nearest_to_file(found)
     untold = mark_told(corpus, event, chosen + [entry for entry in found if found[entry] == "package"])
     # What the start of the session gave is far behind by now, and did not say which files it is for.
     new = mark_told(corpus, event, chosen, "file") + [entry for entry in untold if found[entry] == "package"]
-    # A set of rules that was written for these files comes whole, if need be with the next file.
-    is_set = len(new) > _BY_NAME or any(entry.origin == "package" for entry in new)
-    budget = _budget(event, max(PASSING_BUDGET, corpus.store.config.context_budget * is_set), beside)
-    given = context.first_that_fit(new, budget) if is_set else new
+    budget = _budget(event, budget_for_file(corpus, new), beside)
+    given = context.first_that_fit(new, budget) if is_set_of_rules(new) else new
     _take_back(corpus, event, new[len(given) :], "file")
     return _give(corpus, event, {entry: found[entry] for entry in given}, started, budget)
 

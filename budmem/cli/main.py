@@ -17,7 +17,7 @@ from budmem.errors import BudmemError
 
 GROUPS = {
     "Daily": ("status", "add", "search", "promote", "flush", "clean"),
-    "Entries": ("list", "show", "edit", "forget", "enrich", "review", "verify"),
+    "Entries": ("list", "show", "edit", "forget", "enrich", "review", "verify", "ui"),
     "Guards": ("guards", "allow"),
     "Set-up": ("init", "install", "uninstall", "index", "watch", "doctor"),
     "Git": ("check", "resolve"),

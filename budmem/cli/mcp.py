@@ -25,6 +25,6 @@ def command(target: Target, personal: bool) -> None:
     except ImportError as error:
         if (error.name or "").partition(".")[0] not in ("mcp", "pydantic"):
             raise
-        command = install_command(EXTRAS["mcp"])
+        command = install_command(*EXTRAS["mcp"])
         raise BudmemError(f"`budmem mcp` needs version 2 of the MCP SDK. Run `{command}`.") from None
     serve(location.personal_root() if personal or target.personal else target.store)

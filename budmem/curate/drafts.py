@@ -26,7 +26,7 @@ from budmem.entry import (
     Shape,
     spell_category,
 )
-from budmem.errors import InvalidInputError
+from budmem.errors import InvalidInputError, blaming
 from budmem.recall.corpus import Corpus
 from budmem.recall.links import on_disk, split_link
 from budmem.rules import patterns, wording
@@ -76,15 +76,17 @@ def accepted(
     result = {}
     for name, value in fields.items():
         if value is not None:
-            value = _CHECKS[name](value, name)
-            if name == "links":
-                value = _limited([_link(store, path) for path in value], name)
-            value = _filtered(secrets, value, name)
+            with blaming(name):
+                value = _CHECKS[name](value, name)
+                if name == "links":
+                    value = _limited([_link(store, path) for path in value], name)
+                value = _filtered(secrets, value, name)
         if name in ("id", "supersedes") and value:
             _CHECKS[name](value, name)  # a redacted id is no id
         result[name] = value
-    for fault in () if as_typed else patterns.faults(result):
-        raise InvalidInputError(wording.unfit(*fault))
+    for name, *fault in () if as_typed else patterns.faults(result):
+        with blaming(name):
+            raise InvalidInputError(wording.unfit(name, *fault))
     if "text" in result:
         _text(result["text"], "text")  # redacting can lengthen it
     return result

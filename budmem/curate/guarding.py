@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from budmem.entry import Entry, is_guarding
-from budmem.errors import GuardedError, InvalidInputError
+from budmem.errors import GuardedError, InvalidInputError, blaming
 from budmem.rules import patterns
 from budmem.store import Store
 from budmem.store.local import guard_state
@@ -12,8 +12,9 @@ from budmem.store.local import guard_state
 
 def refuse_idle(attributes: Mapping[str, Any]) -> None:
     """A field that does nothing would pass for a guard."""
-    for reason in patterns.lacks(attributes):
-        raise InvalidInputError(reason)
+    for name, reason in patterns.lacks(attributes):
+        with blaming(name):
+            raise InvalidInputError(reason)
 
 
 def refuse_to_unite(entry: Entry, other: Entry) -> None:

@@ -1,7 +1,7 @@
 """Choose what an agent is told, and in how much detail."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,6 +23,8 @@ DETAILS = ("titles", "full", "files")
 _HITS = 10
 _OF_PACKAGE = 100
 PASSING_BUDGET = 800  # for notes that arrive in the middle of work
+_BY_NAME = 12  # notes for a file that do not link to it
+_FOR_SERVICE = 5
 
 
 @reconciled
@@ -106,6 +108,21 @@ def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
     for entry, reason in (*((entry, "package") for entry in general), *found):
         reasons.setdefault(entry, reason)
     return list(reasons.items())
+
+
+def nearest_to_file(found: Mapping[Entry, str]) -> list[Entry]:
+    """Of what `for_file` found, all that link to the file, and a few that name it or are of its service."""
+    linked, named, of_service = ([e for e in found if found[e] == each] for each in ("link", "name", "service"))
+    return linked + (named + of_service[:_FOR_SERVICE])[:_BY_NAME]
+
+
+def is_set_of_rules(entries: Sequence[Entry]) -> bool:
+    """One that was written for some files comes whole, if need be with the next file."""
+    return len(entries) > _BY_NAME or any(entry.origin == "package" for entry in entries)
+
+
+def budget_for_file(corpus: Corpus, entries: Sequence[Entry]) -> int:
+    return max(PASSING_BUDGET, corpus.store.config.context_budget * is_set_of_rules(entries))
 
 
 def with_files(corpus: Corpus, entry: Entry) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from budmem import config
-from budmem.errors import EXTRAS, BudmemError, InvalidInputError, NoStoreError, install_command
+from budmem.errors import EXTRAS, UI_MODULES, BudmemError, InvalidInputError, NoStoreError, install_command
 from budmem.recall.corpus import Corpus
 from budmem.store import relatives, snapshot
 from budmem.store.git import driver_setup
@@ -20,7 +20,7 @@ from budmem.store.store import Store
 from budmem.text.terms import TOKENIZER
 
 # Each extra's module, with the command that needs it.
-_NEEDED_BY = {"mcp": "budmem mcp", "mem0": "budmem sync mem0"}
+_NEEDED_BY = {"mcp": "budmem mcp", "mem0": "budmem sync mem0", "ui": "budmem ui"}
 _QUESTION = "Which library do we use for logging?"
 _ANSWER, _UNRELATED = "Write log messages with structlog.", "Water the tomatoes early in the morning."
 
@@ -52,11 +52,11 @@ def examine(locate: Callable[[], Path]) -> Iterator[Probe]:
 
 def extras() -> Iterator[Probe]:
     for name, user in _NEEDED_BY.items():
-        if find_spec(name):
+        if all(find_spec(module) for module in (UI_MODULES if name == "ui" else [name])):
             yield Probe(f"extra {name}", "ok", "Installed.")
         else:
             yield Probe(
-                f"extra {name}", "note", f"Not installed. Only `{user}` needs it.", install_command(EXTRAS[name])
+                f"extra {name}", "note", f"Not installed. Only `{user}` needs it.", install_command(*EXTRAS[name])
             )
 
 

@@ -18,7 +18,7 @@ from budmem.entry import (
     Entry,
     normalise,
 )
-from budmem.errors import InvalidInputError, UnknownEntryError
+from budmem.errors import ChangedError, InvalidInputError, UnknownEntryError
 from budmem.markdown.log_entries import asides
 from budmem.operations.forget import removals, remove
 from budmem.operations.guard_reach import tell_reach
@@ -39,11 +39,18 @@ _FROM_A_BRIDGE = (NOTES_SOURCE, MEM0_SOURCE)
 
 @reconciled
 def edit(
-    corpus: Corpus, entry_id: str, fields: Mapping[str, Any], *, merge: str | None = None, was: str | None = None
+    corpus: Corpus,
+    entry_id: str,
+    fields: Mapping[str, Any],
+    *,
+    merge: str | None = None,
+    was: str | None = None,
+    seen: Entry | None = None,
 ) -> Entry:
     """Set attributes of an entry, after folding in the one that `merge` names. None unsets an attribute.
 
-    `was` is its text from before an editor changed it in one file.
+    `was` is its text from before an editor changed it in one file. With `seen`, the entry as the user saw it, no
+    attribute is set that somebody else has changed since.
     """
     entry = lookup.get(corpus, entry_id)
     owner = lookup.owner(corpus, entry)
@@ -53,6 +60,8 @@ def edit(
         fold(corpus, entry.id, merge)
     with journal.timed(owner.store, "edit", id=entry.id, fields=sorted(changes)), owner.store.locked():
         before = current(owner, entry)
+        if seen and any(getattr(before, name) != getattr(seen, name) for name in changes):
+            raise ChangedError(f"{entry.id} has just been changed in {before.path}. Look at it again.")
         before = replace(before, text=was or before.text)
         if guarded := any(map(changes.get, GUARD_FIELDS)):
             guarding.refuse_idle(vars(before) | changes)

@@ -33,6 +33,11 @@ def waiting(corpus: Corpus) -> list[Item]:
     return _ranked(item for item in items if item.id not in stored)
 
 
+def count(corpus: Corpus) -> int:
+    """At most so many wait. No file of the store is read."""
+    return len(inbox.waiting(corpus.store))
+
+
 def _ranked(items: Iterable[Item]) -> list[Item]:
     return sorted(items, key=lambda item: -max(1, item.conversations))
 

@@ -126,14 +126,22 @@ def keeping(case: Case | Entry, entry_id: str) -> Case:
     return replace(case, entries=(kept[0], *(entry for entry in case.entries if entry is not kept[0])))
 
 
-@reconciled
 def is_open(corpus: Corpus, case: Case) -> bool:
-    """Whether a finding's entries are still as it saw them, and not merged, replaced or retired by another answer."""
-    for entry in case.entries:
-        now = next(iter(corpus.index.select("id = ?", entry.id)), None)
-        if now is None or now.superseded or now.stale or (case.finding.kind in ANSWERS["promote"] and now.promoted):
-            return False
-    return True
+    return bool(still_open(corpus, [case]))
+
+
+@reconciled
+def still_open(corpus: Corpus, cases: Sequence[Case]) -> list[Case]:
+    """Those whose entries no other answer has merged, replaced or retired, with the entries as they are now."""
+    found = []
+    for case in cases:
+        now = [each for entry in case.entries for each in corpus.index.select("id = ?", entry.id)[:1]]
+        promoting = case.finding.kind in ANSWERS["promote"]
+        if len(now) == len(case.entries) and not any(
+            e.superseded or e.stale or (promoting and e.promoted) for e in now
+        ):
+            found.append(replace(case, entries=tuple(now)))
+    return found
 
 
 @reconciled

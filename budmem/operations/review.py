@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 
 from budmem.curate.findings import Finding
 from budmem.curate.lookup import name_of
@@ -11,7 +12,7 @@ from budmem.curate.review.dismissals import Dismissals
 from budmem.entry import Entry, fingerprint
 from budmem.filenames import is_curated
 from budmem.operations.promote import IMPORTANT, OFTEN
-from budmem.operations.verify import Progress, verify
+from budmem.operations.verify import Progress, state_of_code, verify
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.index import ONCE
@@ -21,6 +22,7 @@ from budmem.store.location import is_imported
 from budmem.text import dates
 
 KINDS = ("conflict", "duplicate", "related", "stale-link", "outdated", "promote", "unused")
+ABOUT_CODE = ("outdated", "stale-link")
 UNUSED_DAYS = 180
 RESTATED = 3  # times said, with the first
 _NAMED_IN_MESSAGE = 4
@@ -65,6 +67,13 @@ def review(corpus: Corpus, kinds: Collection[str] = KINDS, progress: Progress | 
     cases += _to_promote(logged, used, _times_said(corpus, clusters))
     cases += _unused(logged, used)
     return [case for case in cases if case.finding.kind in kinds and not dismissed.cover(case.finding)]
+
+
+@reconciled
+def state_of(corpus: Corpus, kinds: Collection[str]) -> object:
+    """While this stays equal, so do the findings of these kinds, apart from those that rest on use counts."""
+    code = state_of_code(corpus.store) if {*ABOUT_CODE} & {*kinds} else None
+    return corpus.index.generation, corpus.store.config, Dismissals(corpus.store).ids, date.today(), code
 
 
 def _rules(corpus: Corpus, entries: Iterable[Entry]) -> set[Entry]:

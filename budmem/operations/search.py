@@ -26,12 +26,8 @@ def search_all(
 ) -> list[Hit]:
     from budmem.recall.search.search import search
 
-    filters = _filters(**only, instructions=instructions)
-    query = query.encode(errors="replace").decode()
-    if not query.strip():
-        raise InvalidInputError("The query is empty. Say what to look for.")
-    if len(query) > MAX_QUERY:
-        raise InvalidInputError(f"The query is longer than the limit of {MAX_QUERY:,} characters.")
+    filters = filters_for(**only, instructions=instructions)
+    query = checked_query(query)
     if mode not in MODES:
         raise InvalidInputError(f"The mode must be one of {', '.join(MODES)}.")
     found = [search(each, query, mode=mode, filters=filters, limit=_checked_limit(limit)) for each in corpus.stores]
@@ -45,7 +41,17 @@ def search_all(
 
 @reconciled
 def list_entries(corpus: Corpus, /, *, limit: int | None = None, **only: Any) -> list[Entry]:
-    return corpus.index.entries(_filters(**only, instructions=False), None if limit is None else _checked_limit(limit))
+    return corpus.index.entries(
+        filters_for(**only, instructions=False), None if limit is None else _checked_limit(limit)
+    )
+
+
+def checked_query(query: str) -> str:
+    if not query.strip():
+        raise InvalidInputError("The query is empty. Say what to look for.")
+    if len(query) > MAX_QUERY:
+        raise InvalidInputError(f"The query is longer than the limit of {MAX_QUERY:,} characters.")
+    return query.encode(errors="replace").decode()
 
 
 def _checked_limit(limit: int) -> int:
@@ -66,7 +72,7 @@ def count_uses(corpus: Corpus, entries: Sequence[Entry]) -> None:
         uses.record(each.store, [entry.id for entry in each.own(entries)])
 
 
-def _filters(
+def filters_for(
     category: Names = (),
     service: Names = (),
     tag: Names = (),

@@ -62,6 +62,21 @@ def verify(corpus: Corpus, *, base: str | None = None, progress: Progress | None
     return Verification(len(entries), unanswered(store, found.items()), unchecked)
 
 
+def verify_one(corpus: Corpus, entry: Entry) -> Outdated | None:
+    """What `verify` says of an entry, in the store that holds it."""
+    if entry.origin in ("personal", "shared") or entry.superseded or entry.stale:
+        return None
+    store = corpus.holder_of(entry).store
+    return next(iter(unanswered(store, _verdicts(store, [entry], None)[0].items())), None)
+
+
+def state_of_code(store: Store) -> str | None:
+    """Changes whenever the code does. None if git cannot tell."""
+    with suppress(GitError), closing(Versions(store.base, (head := find_head(store)).commit)) as versions:
+        return _uncommitted(store, head, versions)[0]
+    return None
+
+
 def unanswered(store: Store, found: Iterable[tuple[Entry, Verdict]]) -> list[Outdated]:
     """Less what somebody has confirmed or dismissed."""
     unseen = ((entry, [each for each in own.evidence if each.digest not in entry.confirmed]) for entry, own in found)
@@ -120,8 +135,7 @@ def _compared(
     store: Store, head: Head, entries: Sequence[Entry], progress: Progress | None, are_all: bool
 ) -> dict[Entry, Verdict]:
     with closing(Versions(store.base, head.commit)) as versions:
-        uncommitted = [step for step in versions.uncommitted() if not listing.quotes_rules(step.path)]
-        code = head.key + f" {derived_id(*(_stamp(store, step) for step in uncommitted))}" * bool(uncommitted)
+        code, uncommitted = _uncommitted(store, head, versions)
         known = {entry: each for entry, (state, each) in verdicts.read(store, entries).items() if state == code}
         if unknown := [entry for entry in entries if entry not in known]:
             from budmem.curate.citations.comparison import compare
@@ -129,6 +143,12 @@ def _compared(
             known |= compare(store, versions, unknown, uncommitted, progress)
             verdicts.write(store, code, known, are_all=are_all)
     return {entry: known[entry] for entry in entries}
+
+
+def _uncommitted(store: Store, head: Head, versions: Versions) -> tuple[str, list[Step]]:
+    """The state of the code, and its changes since HEAD."""
+    steps = [step for step in versions.uncommitted() if not listing.quotes_rules(step.path)]
+    return head.key + f" {derived_id(*(_stamp(store, step) for step in steps))}" * bool(steps), steps
 
 
 def _stamp(store: Store, step: Step) -> str:

@@ -145,6 +145,16 @@ def opened(root: Path) -> "closing[Corpus]":
     return closing(Corpus(Store(root)))
 
 
+def renewed(corpus: Corpus | None, root: Path) -> Corpus:
+    """For a server. It keeps its corpus, with the model loaded, unless the store or its settings have changed."""
+    store = Store(root)
+    if corpus and all(getattr(corpus.store, name) == getattr(store, name) for name in ("root", "config", "repo")):
+        return corpus
+    if corpus:
+        corpus.close()
+    return Corpus(store)
+
+
 def rebuilding(
     operation: Callable[Concatenate[Corpus, _Options], _Result],
 ) -> Callable[Concatenate[Corpus, _Options], _Result]:

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from budmem import config
 from budmem.agents import clients
 from budmem.agents.notices import Gatherer
-from budmem.recall.corpus import Corpus
-from budmem.store import Store, location
+from budmem.recall.corpus import Corpus, renewed
+from budmem.store import location
 
 
 class Access:
@@ -29,12 +28,8 @@ class Access:
             yield notices
 
     def corpus(self, *, create: bool = False) -> Corpus:
-        """Call this during a turn. The model stays loaded unless the store or its settings have changed."""
-        root = self._root(create).resolve()
-        store = self._corpus.store if self._corpus else None
-        if store and (store.root, store.config, store.repo) != (root, config.load(root), _repo(root)):
-            self.close()
-        self._corpus = self._corpus or Corpus(Store(root))
+        """Call this during a turn."""
+        self._corpus = renewed(self._corpus, self._root(create))
         return self._corpus
 
     def close(self) -> None:
@@ -49,7 +44,3 @@ class Access:
         if create and (self._in_project or location.find_repo(self._start)):
             return location.find_or_choose_store(self._start)
         return location.require_store(self._start)
-
-
-def _repo(root: Path) -> Path | None:
-    return None if root == location.personal_root() else location.find_repo(root)

@@ -155,7 +155,7 @@ def _import_library() -> Any:
         with warnings.catch_warnings(action="ignore"):
             return import_module("mem0")
     except ImportError:
-        command = install_command(EXTRAS["mem0"])
+        command = install_command(*EXTRAS["mem0"])
         raise BudmemError(f"This needs the mem0 extra. Install it with `{command}`.") from None
 
 

@@ -89,7 +89,7 @@ def _bad_guards(file: Scanned) -> Iterator[Finding]:
             (field, f"{wording.unfit(field, file.filter.hide(pattern), why)} It guards nothing.")
             for field, pattern, why in patterns.faults(vars(entry))
         ]
-        found += [("", lack) for lack in patterns.lacks(vars(entry))]
+        found += [("", lack) for _, lack in patterns.lacks(vars(entry))]
         for field, message in found:
             line = span.fields.get(field, [span.start])[0] + 1
             yield file.finding("bad-guard", line, message, (entry.id,), file.filter.hide(entry.id), message)

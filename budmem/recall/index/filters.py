@@ -14,11 +14,12 @@ class Filters:
     until: str | None = None
     superseded: bool = False  # let superseded entries through
     instructions: bool = True  # let the repository's instruction files through
+    also: tuple[str, ...] = ("1",)  # a further condition in SQL, and then its parameters
 
     def sql(self) -> tuple[str, list[str]]:
         """A condition on the index's `entries` table, and its parameters."""
-        conditions = ["1"]
-        parameters = []
+        conditions = [f"({self.also[0]})"]
+        parameters = [*self.also[1:]]
         for column, values in (("category", self.categories), ("services", self.services), ("tags", self.tags)):
             if values:
                 conditions.append("(" + " OR ".join([f"instr(entries.{column}, ?)"] * len(values)) + ")")

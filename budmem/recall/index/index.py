@@ -40,6 +40,7 @@ class Index:
         self.overridden: Collection[str] = ()  # ids that a package's store has replaced, for itself
         self._rules: listing.Rules | None = None  # looked for once while it is steady
         self.path: Path | None = None
+        self.warnings: list[str] = []  # about the files, as the last refresh found them
         self._db: sqlite3.Connection | None = None
         self._inode = 0
         self._unwritable = False
@@ -120,7 +121,8 @@ class Index:
                     self.close()
                     self._unwritable = True
         where = f"In {self.store.place}: " * bool(self.store.place)
-        self.warn(where + message for message in (*self.store.hidden, *warnings))
+        self.warnings = [where + message for message in (*self.store.hidden, *warnings)]
+        self.warn(self.warnings)
 
     def warn(self, messages: Iterable[str]) -> None:
         """Each only once, for a program that keeps the store open."""

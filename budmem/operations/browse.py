@@ -1,0 +1,197 @@
+"""The entries of all stores, a page at a time, for somebody who looks through them. Nothing here counts as a use."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, zip_longest
+from typing import NamedTuple
+
+from budmem.curate import lookup
+from budmem.entry import Entry
+from budmem.errors import InvalidInputError, blaming
+from budmem.operations.search import checked_query, filters_for, in_order
+from budmem.operations.usage import usage_in
+from budmem.operations.verify import verify
+from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index import frequencies
+from budmem.recall.index.filters import Filters
+from budmem.recall.index.index import CURRENT, NEWEST_FIRST
+from budmem.recall.search.search import search
+from budmem.store import relatives
+from budmem.text import dates
+from budmem.text.terms import words
+
+PAGE = 50
+RULE_FILES = "rule files"  # in place of a store's name
+# Each with its condition on the index. One with a parameter takes a list of ids.
+STATES = {
+    "current": "1",
+    "promoted": "promoted",
+    "guarded": "guarded",
+    "without cues": f"cues IS NULL AND {CURRENT}",
+    "never given": f"entries.id NOT IN (SELECT value FROM json_each(?)) AND {CURRENT}",
+    "outdated": "entries.id IN (SELECT value FROM json_each(?))",
+    "retired": "stale",
+    "superseded": "superseded",
+    "all": "1",
+}
+_HITS = 25
+_SHORTEST_ID = 4
+_MOST_WORDS = 8  # of a query that is still being typed
+
+
+@dataclass(frozen=True)
+class View:
+    """What somebody wants to see. An empty value narrows nothing."""
+
+    q: str = ""
+    service: str = ""
+    category: str = ""
+    tag: str = ""
+    since: str = ""
+    until: str = ""
+    store: str = ""
+    state: str = ""
+
+
+class Page(NamedTuple):
+    entries: list[Entry]
+    total: int  # for a search, of the best only
+    number: int
+    pages: int
+
+
+class Facets(NamedTuple):
+    """How many current entries have each name, the commonest first. A service may be known and have none."""
+
+    services: dict[str, int]
+    categories: dict[str, int]
+    tags: dict[str, int]
+    stores: dict[str, int]
+
+
+def every_store(corpus: Corpus) -> dict[str, Corpus]:
+    """By name: those that are read with this one, and its packages. Call it in a `reconciled` operation."""
+    found = list(corpus.stores)
+    for store in relatives.read_with_packages(corpus.store):
+        if store.place and (package := corpus.open(store)) not in found:
+            package.index.refresh()
+            found.append(package)
+    return {each.store.place or each.store.label: each for each in found}
+
+
+@reconciled
+def browse(corpus: Corpus, view: View, number: int = 1) -> tuple[Page, Facets]:
+    """The newest first, or the best for a query. As with `search` and `list`, only a query takes in rule files."""
+    stores = every_store(corpus)
+    if view.store not in ("", RULE_FILES, *stores):
+        raise InvalidInputError(f"There is no store {view.store[:70]!r} here.")
+    chosen = [corpus] if view.store == RULE_FILES else [stores[view.store]] if view.store else stores.values()
+    scopes = {each: _filters(each, view) for each in chosen}
+    if not view.q.strip():
+        return _newest(scopes, number), facets(stores)
+    with blaming("q"):
+        found = _found(corpus, scopes, checked_query(view.q))
+    return Page(found, len(found), 1, 1), facets(stores)
+
+
+def _filters(corpus: Corpus, view: View) -> Filters:
+    if (state := view.state or "current") not in STATES:
+        raise InvalidInputError(f"The state must be one of {', '.join(STATES)}.")
+    for name in ("since", "until"):
+        with blaming(name):
+            dates.parse_day(getattr(view, name) or "today")
+    with blaming("until"):
+        filters = filters_for(
+            view.category,
+            view.service,
+            view.tag,
+            view.since or None,
+            view.until or None,
+            state in ("superseded", "all"),
+            instructions=view.store == RULE_FILES or bool(view.q.strip() and not view.store),
+        )
+    condition = STATES[state] + " AND origin = 'instructions'" * (view.store == RULE_FILES)
+    return replace(filters, also=(condition, json.dumps(_ids(corpus, state))) if "?" in condition else (condition,))
+
+
+def _ids(corpus: Corpus, state: str) -> list[str]:
+    if state == "outdated":
+        return [] if corpus.store.included_by else [each.entry.id for each in verify(corpus).outdated]
+    return [key for key, used in usage_in(corpus).items() if used.given]
+
+
+def _newest(scopes: Mapping[Corpus, Filters], number: int) -> Page:
+    clauses = {each: each.index.where(filters) for each, filters in scopes.items()}
+    total = sum(_count(each, *clause) for each, clause in clauses.items())
+    pages = max(1, -(-total // PAGE))
+    number = min(max(number, 1), pages)
+    columns = "coalesce(date, '') || coalesce(time, ''), row"
+    rows = [
+        (moment, each, row)
+        for each, (condition, parameters) in clauses.items()
+        for moment, row in each.index.db.execute(
+            f"SELECT {columns} FROM entries WHERE {condition} {NEWEST_FIRST} LIMIT ?", (*parameters, number * PAGE)
+        )
+    ]
+    shown = sorted(rows, key=lambda found: found[0], reverse=True)[(number - 1) * PAGE :][:PAGE]
+    loaded = {each: each.index.load(row for _, holder, row in shown if holder is each) for each in scopes}
+    return Page([loaded[each][row] for _, each, row in shown if row in loaded[each]], total, number, pages)
+
+
+def _count(corpus: Corpus, condition: str, parameters: Sequence[str]) -> int:
+    return int(corpus.index.db.execute(f"SELECT count(*) FROM entries WHERE {condition}", parameters).fetchone()[0])
+
+
+def _found(corpus: Corpus, scopes: Mapping[Corpus, Filters], query: str) -> list[Entry]:
+    """The hits of `search`. While the last word is none that an entry has, those that have its start come first."""
+    by_store = [search(each, query, filters=filters, limit=_HITS) for each, filters in scopes.items()]
+    hits = [hit.entry for hit in in_order(by_store, _HITS)]
+    typed = words(query)
+    by_id = lookup.with_prefix(corpus, query) if len(query) >= _SHORTEST_ID and len(query.split()) == 1 else []
+    if not 0 < len(typed) <= _MOST_WORDS:
+        return hits
+    is_whole = any(frequencies.frequency(each.index, typed[-1]) for each in scopes)
+    if is_whole and len(hits) == _HITS:
+        return hits
+    begun = _in_turn(_holding(each, filters, typed) for each, filters in scopes.items())
+    return list(dict.fromkeys([*hits, *begun, *by_id] if is_whole else [*by_id, *begun, *hits]))[:PAGE]
+
+
+def _in_turn(lists: Iterable[list[Entry]]) -> list[Entry]:
+    return list(islice((entry for same_rank in zip_longest(*lists) for entry in same_rank if entry), _HITS))
+
+
+def _holding(corpus: Corpus, filters: Filters, starts: Sequence[str]) -> list[Entry]:
+    """The newest entries that have a word for each start. The index's own terms are stems, which may end too soon."""
+    condition, parameters = corpus.index.where(filters)
+    has_all = " AND ".join(["instr(body, ?) AND ' ' || body GLOB ?"] * len(starts))
+    clause = f"row IN (SELECT rowid FROM words WHERE {has_all}) AND {condition} {NEWEST_FIRST} LIMIT {_HITS}"
+    return corpus.index.select(clause, *(each for start in starts for each in (start, f"*[^a-z]{start}*")), *parameters)
+
+
+def facets(stores: Mapping[str, Corpus]) -> Facets:
+    own = [each.derived(_own_facets) for each in stores.values()]
+    services, categories, tags = (_commonest(each[kind] for each in own) for kind in range(3))
+    sizes = {name: each[3][""] for name, each in zip(stores, own, strict=True)}
+    return Facets(services, categories, tags, sizes | ({RULE_FILES: rules} if (rules := own[0][3][RULE_FILES]) else {}))
+
+
+def _commonest(counts: Iterable[Counter[str]]) -> dict[str, int]:
+    total = Counter[str]()
+    for each in counts:
+        total.update(each)
+    return dict(total.most_common())
+
+
+def _own_facets(corpus: Corpus) -> list[Counter[str]]:
+    found = [Counter({name.lower(): 0 for name in corpus.index.services()}), Counter[str](), Counter[str]()]
+    current = Filters(instructions=False).sql()[0]
+    for counts, column in zip(found, ("services", "category", "tags"), strict=True):
+        for names, count in corpus.index.db.execute(
+            f"SELECT {column}, count(*) FROM entries WHERE {current} GROUP BY {column}"
+        ):
+            counts.update(dict.fromkeys(filter(None, (names or "").split("\n")), count))
+    sizes = {"": _count(corpus, current, ()), RULE_FILES: _count(corpus, "origin = 'instructions'", ())}
+    return [*found, Counter(sizes)]

@@ -1,0 +1,29 @@
+"""How often entries have reached an agent, or stopped one, in this clone."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from budmem.recall.corpus import Corpus
+from budmem.store.local import guard_state, journal, uses
+from budmem.store.local.uses import Use
+
+_STARTS = ("startup", "resume", "clear", "compact")
+
+
+class Usage(NamedTuple):
+    recalls: Use | None = None  # for a prompt, a file, a failure or a search
+    starts: int = 0  # sessions that began with it, as far back as the local log goes
+    denials: int = 0
+
+    @property
+    def given(self) -> int:
+        return (self.recalls.times if self.recalls else 0) + self.starts
+
+
+def usage_in(corpus: Corpus) -> dict[str, Usage]:
+    """By the id of each entry of one store that has any."""
+    store = corpus.store
+    recalled, denials = uses.read(store), guard_state.denials(store)
+    records = (each for each in journal.read(store) if each.get("kind") == "inject" and each.get("reason") in _STARTS)
+    starts = Counter(entry_id for record in records for entry_id in record.get("ids", ()))
+    return {key: Usage(recalled.get(key), starts[key], denials.get(key, 0)) for key in {*recalled, *starts, *denials}}

@@ -1,0 +1,46 @@
+"""Show the form of an entry, and find the way back from it."""
+
+from contextlib import suppress
+from typing import Any
+
+from markupsafe import escape
+from starlette.responses import Response
+
+from budmem.entry import CATEGORIES, Entry
+from budmem.errors import BudmemError
+from budmem.operations.browse import View, browse
+from budmem.web.form import Typed
+from budmem.web.gate import MAX_FORM_BYTES
+from budmem.web.rendering import Links
+from budmem.web.session import Visit
+
+QUEUES = ("inbox", "review", "outdated")
+
+_CARRIED = ("candidate", "back", "at")
+
+
+def show(visit: Visit, typed: Typed, status: int = 200, **context: Any) -> Response:
+    """It shows even if the store cannot be read, so that nothing typed is lost."""
+    services, categories = list[str](), list[str]()
+    with suppress(BudmemError, OSError):
+        facets = browse(visit.corpus, View())[1]
+        services, categories = [*facets.services], [*facets.categories]
+    defaults: dict[str, Any] = {
+        "typed": {name: escape(text) for name, text in typed.items()},  # to the letter, controls too
+        "carried": {name: visit[name] for name in _CARRIED if visit[name]},
+        "personal": bool(visit["personal"]),
+        "services": services,
+        "categories": list(dict.fromkeys([*CATEGORIES, *categories])),
+        "cancel": way_back(visit, context.get("editing") or context.get("replacing")),
+        "most_bytes": MAX_FORM_BYTES,
+        "errors": {},
+        **dict.fromkeys(("editing", "replacing", "result", "answers", "clashes")),
+    }
+    return visit.page("form.html", status, **defaults | context)
+
+
+def way_back(visit: Visit, entry: Entry | None) -> str:
+    """To the queue that the user came from, or else to the entry."""
+    if visit["back"] in QUEUES:
+        return Links().page(f"tend/{visit['back']}", at=visit.number("at"))
+    return Links().entry(entry) if entry else Links().entries()

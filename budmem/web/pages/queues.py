@@ -1,0 +1,106 @@
+"""Tending: the inbox, the findings of `review` and `verify`, and the summary of what needs attention."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from starlette.responses import HTMLResponse, Response
+
+from budmem.errors import BudmemError, InvalidInputError, UnknownEntryError
+from budmem.operations import inbox, remedies, status
+from budmem.operations.review import Case
+from budmem.web import form
+from budmem.web.pages import adding
+from budmem.web.pages.actions import CHANGED
+from budmem.web.rendering import Links, render
+from budmem.web.session import Visit
+from budmem.web.surveys import Survey
+
+_PAGE = 20
+_SETTLED = "That one has been answered already."
+
+
+def attention(visit: Visit) -> Response:
+    """The part of the first screen that takes time, which its script asks for."""
+    corpus, surveys = visit.corpus, visit.session.surveys
+    counts = {"inbox": len(inbox.waiting(corpus))} | {
+        name: each.current(corpus) and each.count for name, each in surveys.items()
+    }
+    looking = any(each.job for each in surveys.values())
+    advice = file_warnings(visit) + status.advice(corpus)
+    return HTMLResponse(render("attention.html", links=Links(), counts=counts, advice=advice, looking=looking))
+
+
+def file_warnings(visit: Visit) -> list[str]:
+    """They stand until somebody mends the file, so they are taken from the passing notices."""
+    found = [warning for each in visit.corpus.stores for warning in each.index.warnings] + visit.corpus.problems
+    visit.said[:] = [message for message in visit.said if message not in found]
+    return found
+
+
+def candidates(visit: Visit) -> Response:
+    items = [(item, inbox.needs_audience(item, visit.corpus)) for item in inbox.waiting(visit.corpus)]
+    return visit.page("inbox.html", queue="inbox", kind="", **_part(visit, items))
+
+
+def answer_candidate(visit: Visit) -> Response:
+    back = Links().page("tend/inbox", at=visit.number("at"))
+    try:
+        (item,) = inbox.pick(inbox.waiting(visit.corpus), [visit["candidate"]])
+    except UnknownEntryError:
+        return visit.redirect(back, _SETTLED, "note")
+    if visit["answer"] == "decline":
+        inbox.decline(visit.corpus, [item])
+        return visit.redirect(back, "Declined. It will not be offered again.")
+    return adding.submit(visit, form.of_fields({**item.fields, "text": item.text}))
+
+
+def findings(visit: Visit) -> Response:
+    found = _survey(visit).current(visit.corpus)
+    cases = found.cases if found else []
+    kinds = Counter(case.finding.kind for case in cases)
+    kind = visit["kind"] * (visit["kind"] in kinds)
+    part = _part(visit, [case for case in cases if kind in ("", case.finding.kind)])
+    part["items"] = [(case, remedies.answers_for(case), form.seal(*case.entries)) for case in part["items"]]
+    return visit.page("findings.html", queue=visit["queue"], found=found, kinds=kinds, kind=kind, **part)
+
+
+def answer_finding(visit: Visit) -> Response:
+    survey, corpus = _survey(visit), visit.corpus
+    back = Links().page(f"tend/{visit['queue']}", kind=visit["kind"], at=visit.number("at"))
+    if visit["answer"] == "look":
+        survey.forget()
+        return visit.redirect(back)
+    shown = [case for case in (survey.found.cases if survey.found else ()) if case.finding.id == visit["finding"]]
+    if not (cases := remedies.still_open(corpus, shown)):
+        return visit.redirect(back, _SETTLED, "note")
+    if visit["seen"] != form.seal(*cases[0].entries):
+        return visit.redirect(back, CHANGED, "error")
+    try:
+        with survey.answering(corpus, cases[0]):
+            message = _apply(visit, cases[0])
+    except BudmemError as error:
+        return visit.redirect(back, str(error), "error")
+    return visit.redirect(back, message)
+
+
+def _apply(visit: Visit, case: Case) -> str:
+    if (answer := visit["answer"]) not in remedies.answers_for(case):
+        raise InvalidInputError("That does not answer this finding.")
+    if visit["keep"] and answer in remedies.KEEPS_ONE:
+        case = remedies.keeping(case, visit["keep"])
+    to = visit["to"].strip()
+    return remedies.apply(visit.corpus, answer, case, to=str(visit.corpus.store.base / to) if to else None)
+
+
+def _survey(visit: Visit) -> Survey:
+    if visit["queue"] not in visit.session.surveys:
+        raise UnknownEntryError("There is no such page.")
+    return visit.session.surveys[visit["queue"]]
+
+
+def _part(visit: Visit, items: Sequence[object]) -> dict[str, Any]:
+    """The page that has the item `at`, which gets the focus. After an answer, the next one has that place."""
+    at = max(0, min(visit.number("at"), len(items) - 1))
+    first = at - at % _PAGE
+    return {"items": items[first : first + _PAGE], "first": first, "at": at, "total": len(items), "size": _PAGE}

@@ -1,0 +1,95 @@
+"""The templates and the static files, which the server and the exported site share."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.resources import files
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from budmem import entry as entries
+from budmem.curate.lookup import name_of
+from budmem.entry import Entry, printable
+from budmem.store import Store
+from budmem.web import markup
+
+POLICY = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'"
+ASSETS = {"style.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"}
+
+
+@dataclass(frozen=True)
+class Links:
+    """Where things are, as seen from one page. A site has files in place of routes."""
+
+    top: str = "/"
+    site: bool = False
+    names: Mapping[Entry, str] = field(default_factory=dict)  # of the files of entries that repeat an id
+
+    def page(self, name: str, **query: object) -> str:
+        given = urlencode({key: value for key, value in query.items() if value}, errors="replace")
+        return self.top + (f"{name or 'index'}.html" if self.site else name) + f"?{given}" * bool(given)
+
+    def entries(self, **view: object) -> str:
+        return self.page("", **view)
+
+    def entry(self, entry: Entry, action: str = "", **query: object) -> str:
+        name = quote(self.names.get(entry, entry.id) if self.names else entry.id, safe="")
+        return self.page(f"entries/{name}" + f"/{action}" * bool(action), **query)
+
+
+def project_name(store: Store) -> str:
+    return "Personal memory" if store.personal else store.folder.name
+
+
+def asset(name: str) -> bytes:
+    return (files(__package__) / "static" / name).read_bytes()
+
+
+def render(template: str, **context: Any) -> str:
+    return _TEMPLATES.get_template(template).render(context)
+
+
+def _count(number: int, noun: str) -> str:
+    plural = f"{noun[:-1]}ies" if noun.endswith("y") else f"{noun}s"
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
+def _visible(value: object) -> object:
+    """Controls could hide or reorder what a rule says."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_visible,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.globals.update(
+    POLICY=POLICY,
+    FIELDS=entries.FIELDS,
+    GUARD_FIELDS=entries.GUARD_FIELDS,
+    file_of=entries.file_of,
+    is_guarding=entries.is_guarding,
+    confirmed_on=entries.confirmed_on,
+    name_of=name_of,
+    heading_of=markup.heading_of,
+    differences=markup.differences,
+    spelt=markup.spelt,
+)
+_TEMPLATES.tests["guarding"] = entries.is_guarding
+_TEMPLATES.filters.update(
+    markdown=markup.markdown,
+    inline=markup.inline,
+    sentence=markup.sentence,
+    lit=markup.lit,
+    count=_count,
+    number="{:,}".format,
+    moment=lambda seconds: time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds)),
+)

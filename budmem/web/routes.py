@@ -1,0 +1,88 @@
+"""The addresses of the page, and its one error boundary."""
+
+import asyncio
+import logging
+import sqlite3
+from collections.abc import Callable, Mapping
+from functools import partial
+from urllib.parse import parse_qsl
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from budmem.agents.notices import Gatherer
+from budmem.errors import BudmemError, InvalidInputError, NoStoreError, UnknownEntryError
+from budmem.web.gate import MAX_FORM_BYTES
+from budmem.web.pages import actions, adding, editing, entries, queues, trials
+from budmem.web.rendering import ASSETS, asset
+from budmem.web.session import Session, Visit
+
+Handler = Callable[[Visit], Response]
+
+_PAGES: Mapping[str, Handler] = {
+    "GET /": entries.listing,
+    "GET /entries/{id}": entries.entry,
+    "GET /overview": entries.overview,
+    "GET /attention": queues.attention,
+    "GET /add": adding.form,
+    "POST /add": adding.save,
+    "GET /entries/{id}/edit": editing.form,
+    "POST /entries/{id}/edit": editing.save,
+    "GET /entries/{id}/forget": actions.ask_to_forget,
+    "POST /entries/{id}/forget": actions.forget,
+    "POST /entries/{id}/answer": actions.answer,
+    "GET /tend/inbox": queues.candidates,
+    "POST /tend/inbox": queues.answer_candidate,
+    "GET /tend/{queue}": queues.findings,
+    "POST /tend/{queue}": queues.answer_finding,
+    "GET /try": trials.trial,
+}
+_STATUSES = {UnknownEntryError: 404, NoStoreError: 410, InvalidInputError: 400}
+_TOO_LARGE = "The form is larger than the limit of 1 MB, and an entry holds 100 KB. Go back, and shorten the text."
+_MOST_FIELDS = 100
+
+
+def application(session: Session) -> Starlette:
+    async def respond(handler: Handler, request: Request) -> Response:
+        values = await _form(request) if request.method == "POST" else request.query_params
+        return await in_turn(handler, {**values, **request.path_params})
+
+    async def refuse(request: Request, error: Exception) -> Response:
+        assert isinstance(error, HTTPException)
+        message = "There is no such page." if error.status_code in (404, 405) else error.detail
+        return await in_turn(lambda visit: visit.page("error.html", error.status_code, message=message), {})
+
+    def in_turn(handler: Handler, values: Mapping[str, str]) -> asyncio.Future[Response]:
+        return asyncio.wrap_future(session.worker.submit(_attempt, handler, session, values))
+
+    routes = [Route(f"/static/{name}", Response(asset(name), media_type=kind)) for name, kind in ASSETS.items()]
+    for address, handler in _PAGES.items():
+        method, path = address.split()
+        routes.append(Route(path, partial(respond, handler), methods=[method]))
+    return Starlette(routes=routes, exception_handlers={HTTPException: refuse})
+
+
+async def _form(request: Request) -> dict[str, str]:
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MAX_FORM_BYTES:
+                raise HTTPException(413, _TOO_LARGE)
+        pairs = parse_qsl(body.decode(), keep_blank_values=True, errors="strict", max_num_fields=_MOST_FIELDS)
+    except (ValueError, ClientDisconnect):
+        raise HTTPException(400, "The form cannot be read. Nothing was changed.") from None
+    return {name: value.replace("\r\n", "\n") for name, value in pairs}
+
+
+def _attempt(handler: Handler, session: Session, values: Mapping[str, str]) -> Response:
+    with Gatherer(logging.INFO).listening("budmem") as said:
+        visit = Visit(session, values, said)
+        try:
+            return handler(visit)
+        except (BudmemError, OSError, sqlite3.Error) as error:
+            status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 409)
+            return visit.page("error.html", status, message=str(error), typed=visit["text"])

@@ -1,0 +1,61 @@
+"""Serve the page on loopback, until the user stops it."""
+
+import errno
+import logging
+import secrets
+import socket
+import threading
+import webbrowser
+import zlib
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+
+import uvicorn
+
+from budmem.errors import BudmemError
+from budmem.web.gate import MAX_FORM_BYTES, Gate
+from budmem.web.routes import application
+from budmem.web.session import Session
+
+log = logging.getLogger(__name__)
+
+_HOST = "127.0.0.1"
+_PORTS = range(20000, 30000)  # below those that a system hands out by itself
+
+
+def serve(root: Path, port: int | None, announce: Callable[[str], None], *, open_browser: bool) -> None:
+    with _listen(root, port) as listener, closing(Session(root)) as session:
+        port, token = listener.getsockname()[1], secrets.token_urlsafe(32)
+        config = uvicorn.Config(
+            Gate(application(session), port, token),
+            http="h11",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,  # it would hold the token
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=5,
+            h11_max_incomplete_event_size=MAX_FORM_BYTES,  # what is tried stands in the address
+        )
+        announce(address := f"http://{_HOST}:{port}/?token={token}")
+        if open_browser:  # one that runs in the terminal would not return
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+
+
+def _listen(root: Path, port: int | None) -> socket.socket:
+    """A store has its own usual port, so that bookmarks outlive the server."""
+    wanted = _PORTS[zlib.crc32(bytes(root)) % len(_PORTS)] if port is None else port
+    try:
+        listener = socket.create_server((_HOST, wanted))
+    except OSError as error:
+        reason = "is taken by another program" if error.errno == errno.EADDRINUSE else "cannot be used"
+        if port is not None:
+            raise BudmemError(f"Port {port} {reason}. Name another, or let `--port 0` pick one.") from None
+        log.info("This store's usual port, %d, %s, so the page has another.", wanted, reason)
+        return _listen(root, 0)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each body waits 40 ms behind its headers
+    return listener

@@ -1,0 +1,85 @@
+"""What the server holds between requests, and what one request sees of it. None of it is worth keeping."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from starlette.responses import HTMLResponse, RedirectResponse
+
+from budmem.errors import BudmemError, NoStoreError
+from budmem.operations import inbox
+from budmem.operations.review import ABOUT_CODE, KINDS
+from budmem.recall.corpus import Corpus, renewed
+from budmem.store import location
+from budmem.web.rendering import Links, project_name, render
+from budmem.web.surveys import Survey
+
+
+class Notice(NamedTuple):
+    text: str
+    kind: str = "note"  # or "done", or "error"
+
+
+class Session:
+    """All work on the store runs on the one thread of `worker`."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.worker, self._background = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self.surveys = {
+            "outdated": Survey(self._background, ABOUT_CODE),
+            "review": Survey(self._background, [kind for kind in KINDS if kind not in ABOUT_CODE]),
+        }
+        self.notices: list[Notice] = []  # for the page that a redirect leads to
+        self._corpus: Corpus | None = None
+        self._existed = False
+
+    def corpus(self) -> Corpus:
+        exists = location.is_store(self.root)
+        if self._existed and not exists:
+            raise NoStoreError(f"The store in {self.root} has gone. Put it back or check it out, and reload this page.")
+        self._existed |= exists
+        self._corpus = renewed(self._corpus, self.root)
+        return self._corpus
+
+    def close(self) -> None:
+        self._background.shutdown(wait=False, cancel_futures=True)
+        for survey in self.surveys.values():
+            survey.stop()
+        self.worker.shutdown(cancel_futures=True)
+        if self._corpus:
+            self._corpus.close()
+
+
+@dataclass
+class Visit:
+    session: Session
+    values: Mapping[str, str]  # of the path, and of the query or the form
+    said: list[str] = field(default_factory=list)  # what lower layers log meanwhile
+
+    def __getitem__(self, name: str) -> str:
+        return self.values.get(name, "")
+
+    def number(self, name: str) -> int:
+        return int(self[name]) if self[name].isdecimal() and len(self[name]) < 10 else 0
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        return self.session.corpus()
+
+    def page(self, template: str, status: int = 200, **context: Any) -> HTMLResponse:
+        notices, self.session.notices = self.session.notices + list(map(Notice, self.said)), []
+        name, waiting = self.session.root.name, 0
+        with suppress(BudmemError, OSError):
+            name, waiting = project_name(self.corpus.store), inbox.count(self.corpus)
+        counts = {"inbox": waiting} | {queue: each.count for queue, each in self.session.surveys.items()}
+        shared = {"links": Links(), "project": name, "notices": notices, "counts": counts}
+        return HTMLResponse(render(template, **shared | context), status)
+
+    def redirect(self, address: str, message: str = "", kind: str = "done") -> RedirectResponse:
+        self.session.notices += [Notice(message, kind)] * bool(message) + list(map(Notice, self.said))
+        return RedirectResponse(address, 303)

@@ -1,0 +1,73 @@
+"""Write the memory as a read-only site, which works from a file."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+from budmem.entry import Entry
+from budmem.errors import BudmemError
+from budmem.operations.browse import Facets, View
+from budmem.operations.public import Public, public
+from budmem.operations.trends import growth
+from budmem.recall.corpus import Corpus
+from budmem.web.rendering import ASSETS, Links, asset, project_name, render
+
+_MARK = ".budmem-site"
+_MARK_TEXT = b"`budmem ui --export` made this folder, and replaces its own files here.\n"
+_FOLDERS = ("entries", "static")
+
+
+def write_site(corpus: Corpus, folder: Path) -> int:
+    """Returns how many entries it has. What others have put beside its files, such as a CNAME, stays."""
+    is_empty = not folder.exists() or not any(folder.iterdir())
+    if not (is_empty or (folder / _MARK).is_file()) or any((folder / name).is_symlink() for name in _FOLDERS):
+        raise BudmemError(f"{folder} has files that no export made, so it is as it was. Name a new or empty folder.")
+    shown = public(corpus)
+    stale = set(folder.glob("entries/*.html"))
+    for name, content in _files(shown, project_name(corpus.store)):
+        (file := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if file.is_symlink():
+            file.unlink()
+        file.write_bytes(content if isinstance(content, bytes) else content.encode())
+        stale.discard(file)
+    for file in stale:
+        file.unlink()
+    return len(shown.entries)
+
+
+def _files(shown: Public, project: str) -> Iterator[tuple[str, str | bytes]]:
+    yield _MARK, _MARK_TEXT
+    yield from ((f"static/{name}", asset(name)) for name in (*ASSETS, "site.js"))
+    entries, names = shown.entries, dict(_names_for_repeats(shown.entries))
+    current = [entry for entry in entries if not entry.superseded]
+    facets = Facets(
+        _counted(name for entry in current for name in entry.services),
+        _counted(entry.category for entry in current if entry.category),
+        _counted(tag for entry in current for tag in entry.tags),
+        dict(Counter(entry.store or entry.origin for entry in current)),
+    )
+    facets.services.update({name.lower(): 0 for name in shown.services if name.lower() not in facets.services})
+    top = {"project": project, "links": Links("", True, names)}
+    yield "index.html", render("site.html", **top, entries=entries, facets=facets, view=asdict(View()), errors={})
+    yield "overview.html", render("overview.html", **top, entries=current, growth=growth(current), **facets._asdict())
+    by_id, successors = {entry.id: entry for entry in entries}, defaultdict(list)
+    for entry in entries:
+        for old in entry.supersedes:
+            successors[old].append(entry)
+    below = {"project": project, "links": Links("../", True, names)}
+    for entry in entries:
+        kin = {"replaced": {old: by_id.get(old) for old in entry.supersedes}, "replaced_by": successors[entry.id]}
+        yield f"entries/{names.get(entry, entry.id)}.html", render("entry.html", **below, entry=entry, **kin)
+
+
+def _names_for_repeats(entries: Iterable[Entry]) -> Iterator[tuple[Entry, str]]:
+    seen = Counter[str]()
+    for entry in entries:
+        seen[entry.id] += 1
+        if seen[entry.id] > 1:
+            yield entry, f"{entry.id}_{seen[entry.id]}"
+
+
+def _counted(names: Iterable[str]) -> dict[str, int]:
+    return dict(Counter(map(str.lower, names)).most_common())

@@ -1,0 +1,125 @@
+// What the page does beyond plain links and forms: results as you type, parts that take time, and keys.
+"use strict";
+
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+
+function addressOf(form) {
+  const query = String(new URLSearchParams([...new FormData(form)].filter(([, value]) => value)));
+  return location.pathname + (query && `?${query}`);
+}
+
+// A run of typing is one step back, and so is each choice of a filter.
+let typedIn = null;
+function remember(address, control) {
+  if (address !== location.pathname + location.search) {
+    history[control && control === typedIn ? "replaceState" : "pushState"](null, "", address);
+    typedIn = control?.matches("select") ? null : control;
+  }
+}
+
+function showAddressIn(form) {
+  const query = new URLSearchParams(location.search);
+  for (const control of all("[name]:not([type=hidden])", form)) control.value = query.get(control.name) ?? "";
+  typedIn = null;
+}
+
+async function load(address, signal) {
+  const response = await fetch(address, { signal });
+  const text = await response.text();
+  if (!response.headers.get("Content-Type").includes("html")) throw new RangeError(text);
+  return new DOMParser().parseFromString(text, "text/html");
+}
+
+function tell(error) {
+  const silent = "The server does not answer. Run budmem ui again, and open the address that it prints.";
+  const textContent = error instanceof RangeError ? error.message : silent;
+  const notice = Object.assign(document.createElement("p"), { className: "notice error", textContent });
+  if (error.name !== "AbortError") document.getElementById("notices").replaceChildren(notice);
+}
+
+for (const form of all("form[data-live]")) {
+  let asking, timer;
+  const refresh = async () => {
+    asking?.abort();
+    asking = new AbortController();
+    const page = await load(location.href, asking.signal);
+    if (!page.getElementById(form.id)) throw new RangeError(page.querySelector(".error").textContent);
+    for (const { id } of all("[data-part], #notices")) {
+      document.getElementById(id).replaceChildren(...page.getElementById(id).childNodes);
+    }
+    document.title = page.title;
+  };
+  const ask = (control) => {
+    clearTimeout(timer);
+    timer = setTimeout(() => (remember(addressOf(form), control), refresh().catch(tell)), 100);
+  };
+  form.addEventListener("input", ({ target }) => ask(target));
+  form.addEventListener("submit", (event) => (event.preventDefault(), ask(null)));
+  addEventListener("popstate", () => (showAddressIn(form), refresh().catch(tell)));
+}
+
+async function complete(part) {
+  while (part.hasAttribute("data-pending")) {
+    const page = await load(part.dataset.pending || location.href);
+    const fresh = page.getElementById(part.id);
+    if (!fresh) throw new RangeError(page.querySelector(".error").textContent);
+    if (!fresh.isEqualNode(part)) {
+      const focused = part.contains(document.activeElement) && document.activeElement.id;
+      part.replaceWith(fresh);
+      part = fresh;
+      (document.getElementById(focused) ?? part.querySelector("[autofocus]"))?.focus();
+    }
+    await new Promise((done) => setTimeout(done, 500));
+  }
+}
+for (const part of all("[data-pending]")) complete(part).catch(tell);
+
+// A second press must not answer the next question too, and a form past the limit keeps its text.
+let sent = false;
+addEventListener("pageshow", () => (sent = false));
+addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.method !== "post") return;
+  const tooLarge = String(new URLSearchParams(new FormData(form))).length > form.dataset.mostBytes - 10_000;
+  if (tooLarge) document.getElementById("too-large").hidden = false;
+  if (sent || tooLarge) event.preventDefault();
+  sent ||= !tooLarge;
+});
+
+function move(step) {
+  const items = all("[data-item]").filter((item) => !item.closest("[hidden]"));
+  const at = items.indexOf(document.activeElement.closest("[data-item]"));
+  const next = items[at < 0 ? 0 : at + step];
+  if (next) {
+    next.focus({ preventScroll: true });
+    next.scrollIntoView({ block: "nearest" });
+  } else {
+    document.querySelector(`a[rel=${step > 0 ? "next" : "prev"}]`)?.click();
+  }
+}
+
+// A key presses a control of the item that has the focus, or else one of the page's own.
+addEventListener("keydown", (event) => {
+  const { key, target } = event;
+  const item = target.closest("[data-item]");
+  if (key === "Enter" && (event.ctrlKey || event.metaKey)) return target.form?.requestSubmit();
+  if (event.isComposing || event.metaKey || event.ctrlKey !== event.altKey) return; // both together are AltGr
+  if (target.matches("textarea, select, input:not([type=radio], [type=checkbox])")) {
+    if (key === "Escape") item?.focus();
+    if (key === "ArrowDown" && target.type === "search") event.preventDefault(), move(1);
+    return;
+  }
+  const step = { j: 1, k: -1, ...(target.matches(".row") && { ArrowDown: 1, ArrowUp: -1 }) }[key];
+  const control = all("[data-key]").find((each) => each.dataset.key === key && [item, null].includes(each.closest("[data-item]")));
+  if (!step && !control) return;
+  event.preventDefault();
+  if (step) move(step);
+  else if (!event.repeat) control.focus(), control.click();
+});
+
+if (matchMedia("(max-width: 50rem)").matches) for (const each of all("[data-folds]")) each.open = false;
+if (location.hash) document.getElementById(location.hash.slice(1))?.focus();
+
+// The token is in a cookie by now, and a bookmark should outlive it.
+const here = new URL(location);
+if (here.searchParams.has("token")) here.searchParams.delete("token"), history.replaceState(null, "", here);

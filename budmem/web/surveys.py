@@ -1,0 +1,93 @@
+"""The findings of `review`, from another process: they take seconds, and memory that a server would keep."""
+
+import pickle
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from budmem.errors import BudmemError
+from budmem.operations import remedies
+from budmem.operations.review import Case, review, state_of
+from budmem.operations.verify import verify
+from budmem.recall.corpus import Corpus, opened
+
+# A result that has only just come is shown once, or files that keep changing would keep it from ever being seen.
+_JUST_NOW = 2.0  # seconds
+
+
+class Found(NamedTuple):
+    cases: list[Case]
+    unchecked: list[str]  # what could not be done, and why
+    failed: bool = False
+
+
+class Survey:
+    """The findings of some kinds. They are made again when the store or the code has changed."""
+
+    def __init__(self, background: Executor, kinds: Sequence[str]) -> None:
+        self._background, self._kinds = background, kinds
+        self.found: Found | None = None  # the latest
+        self.job: Future[tuple[Found, float]] | None = None
+        self._state: object = None
+        self._process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def count(self) -> int | None:
+        return None if self.found is None or self.found.failed else len(self.found.cases)
+
+    def current(self, corpus: Corpus) -> Found | None:
+        """None while `job` is at work on them."""
+        if self.job:
+            if not self.job.done():
+                return None
+            (self.found, finished), self.job = self.job.result(), None
+            if time.monotonic() - finished < _JUST_NOW:
+                return self.found
+        if (state := state_of(corpus, self._kinds)) == self._state:
+            return self.found
+        self._state, self.job = state, self._background.submit(self._run, corpus.store.root)
+        return None
+
+    def forget(self) -> None:
+        self._state = None
+
+    @contextmanager
+    def answering(self, corpus: Corpus, case: Case) -> Iterator[None]:
+        """An answer takes its finding away, and is no reason to make the others again."""
+        was_current = state_of(corpus, self._kinds) == self._state
+        yield
+        assert self.found
+        others = [each for each in self.found.cases if each.finding.id != case.finding.id]
+        self.found = self.found._replace(cases=remedies.still_open(corpus, others))
+        if was_current and not self.job:
+            self._state = state_of(corpus, self._kinds)
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.kill()
+
+    def _run(self, root: Path) -> tuple[Found, float]:
+        # -P, since the working folder is a clone, whose files must not be imported.
+        command = [sys.executable, "-P", "-c", f"from {__name__} import report; report()", str(root), *self._kinds]
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        )
+        output = self._process.communicate()[0]
+        failure = Found([], ["The review failed. Run `budmem review` at a terminal to see why."], failed=True)
+        return failure if self._process.returncode else pickle.loads(output), time.monotonic()
+
+
+def report() -> None:
+    """The other process."""
+    root, *kinds = sys.argv[1:]
+    try:
+        with opened(Path(root)) as corpus:
+            found = Found(review(corpus, kinds), verify(corpus).unchecked if "outdated" in kinds else [])
+    except BudmemError as error:
+        found = Found([], [str(error)], failed=True)
+    pickle.dump(found, sys.stdout.buffer)
