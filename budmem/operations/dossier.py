@@ -54,8 +54,8 @@ def _naming(corpus: Corpus, entry_id: str) -> list[Entry]:
 
 
 def _history(holder: Corpus, entry: Entry) -> tuple[list[Revision], str]:
-    if entry.origin == "shared":
-        return [], "A shared store has its history in the repository that it comes from."
+    if entry.origin in ("shared", "instructions") or holder.store.personal:
+        return [], "budmem shows history only for the entries of this repository's own stores."
     try:
         return revisions(holder.store, entry), ""
     except GitError as error:

@@ -137,9 +137,8 @@ def still_open(corpus: Corpus, cases: Sequence[Case]) -> list[Case]:
     for case in cases:
         now = [each for entry in case.entries for each in corpus.index.select("id = ?", entry.id)[:1]]
         promoting = case.finding.kind in ANSWERS["promote"]
-        if len(now) == len(case.entries) and not any(
-            e.superseded or e.stale or (promoting and e.promoted) for e in now
-        ):
+        is_settled = any(each.superseded or each.stale or (promoting and each.promoted) for each in now)
+        if len(now) == len(case.entries) and not is_settled:
             found.append(replace(case, entries=tuple(now)))
     return found
 

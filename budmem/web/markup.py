@@ -50,7 +50,6 @@ def _tame_links(tokens: Sequence[Token]) -> Iterable[Token]:
 
 _BLOCKS = MarkdownIt("js-default")  # which has no raw HTML
 _BLOCKS.core.ruler.push("tame", _tame)
-_LINE = MarkdownIt("zero").enable(["backticks", "emphasis", "escape"])
 _SENTENCE = MarkdownIt("zero").enable("backticks")
 
 
@@ -61,8 +60,20 @@ def markdown(text: str) -> Markup:
 
 
 def inline(text: str, width: int = _WIDTH) -> Markup:
-    """The start of a text, on one line and with no link."""
-    return Markup(printable(_LINE.renderInline(shorten(text, width))))
+    """The start of a text on one line, with its code and no other markup."""
+    blocks = (
+        block.children or [Token("code_inline", "", 0, content=block.content)]
+        for block in _BLOCKS.parse(text[: 3 * width])
+        if block.content
+    )
+    line, room = Markup(), width
+    for token in (token for tokens in blocks for token in (*tokens, Token("softbreak", "", 0))):
+        words = " " if token.type.endswith("break") else token.content.replace("\n", " ")
+        line += _marked(words[:room], "code" * (token.type == "code_inline"))
+        if (room := room - len(words)) < 0 and words != " ":
+            return line + "…"
+        room = max(room, 0)
+    return line.strip() + "…" * (len(text) > 3 * width) or _marked(shorten(text, width), "")
 
 
 def sentence(text: str) -> Markup:
@@ -72,7 +83,7 @@ def sentence(text: str) -> Markup:
 
 def lit(text: str, query: str) -> Markup:
     """The part of a text that a query found, with its words marked."""
-    return _marked(excerpt(text, query, _WIDTH), "mark")
+    return Markup().join(_marked(words, "mark" * on) for words, on in excerpt(text, query, _WIDTH, begun=True))
 
 
 def heading_of(entry: Entry) -> str | None:
@@ -80,31 +91,43 @@ def heading_of(entry: Entry) -> str | None:
     return entry.title if has_own_title(entry) and not opens(entry.title, entry.text) else None
 
 
-def spelt(entry: Entry, name: str) -> str:
-    value = getattr(entry, name)
+def differences(old: str, new: str) -> tuple[Markup, Markup]:
+    """Both texts, each with what the other lacks marked."""
+    steps = _steps(old, new)
+    return (
+        Markup().join(_marked(gone, "del" * differs) for gone, _, differs in steps),
+        Markup().join(_marked(come, "ins" * differs) for _, come, differs in steps),
+    )
+
+
+def revised(name: str, old: object, new: object) -> Markup:
+    """The new value of an attribute, with what went struck out in it."""
+    steps = _steps(_spelt(name, old), _spelt(name, new))
+    return Markup().join(
+        _marked(gone * differs, "del") + _marked(come, "ins" * differs) for gone, come, differs in steps
+    )
+
+
+def _spelt(name: str, value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return FIELDS[name].joint.join(value) if isinstance(value, tuple) else str(value or "")
 
 
-def differences(old: str, new: str) -> tuple[Markup, Markup]:
-    """Both texts, each with what the other lacks marked: word by word, or in long texts line by line."""
-    first, second = (re.findall(r"\w+\s*|\W\s*", text) for text in (old, new))
-    if len(first) + len(second) > _MOST_COMPARED:
-        first, second = old.splitlines(keepends=True), new.splitlines(keepends=True)
-    a, b = ([piece.strip() for piece in pieces] for pieces in (first, second))
-    if len(a) + len(b) > _MOST_COMPARED:
-        return escape(printable(old)), escape(printable(new))
-    steps = SequenceMatcher(None, a, b, autojunk=False).get_opcodes()
-    return (
-        _marked((("".join(first[start:end]), kind != "equal") for kind, start, end, _, _ in steps), "del"),
-        _marked((("".join(second[start:end]), kind != "equal") for kind, _, _, start, end in steps), "ins"),
-    )
+def _steps(old: str, new: str) -> list[tuple[str, str, bool]]:
+    """Stretches of both, and whether they differ: word by word, in long texts line by line, or else as a whole."""
+    for piece in (r"\w+\s*|\W\s*", r".+\n*|\n+"):
+        first, second = re.findall(piece, old), re.findall(piece, new)
+        if len(first) + len(second) <= _MOST_COMPARED:
+            matcher = SequenceMatcher(None, [*map(str.strip, first)], [*map(str.strip, second)], autojunk=False)
+            return [
+                ("".join(first[a:b]), "".join(second[c:d]), kind != "equal")
+                for kind, a, b, c, d in matcher.get_opcodes()
+            ]
+    return [(old, new, old != new)]
 
 
-def _marked(pieces: Iterable[tuple[str, bool]], tag: str) -> Markup:
-    parts = []
-    for text, is_marked in pieces:
-        words = (text := printable(text)).rstrip() * is_marked
-        parts += [Markup(f"<{tag}>{{}}</{tag}>").format(words)] * bool(words) + [escape(text[len(words) :])]
-    return Markup().join(parts)
+def _marked(text: str, tag: str) -> Markup:
+    text = printable(text)
+    words = text.rstrip() if tag else ""
+    return Markup(f"<{tag}>{{}}</{tag}>").format(words) + text[len(words) :] if words else escape(text)

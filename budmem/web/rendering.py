@@ -81,7 +81,8 @@ _TEMPLATES.globals.update(
     name_of=name_of,
     heading_of=markup.heading_of,
     differences=markup.differences,
-    spelt=markup.spelt,
+    revised=markup.revised,
+    label_of=lambda name: entries.FIELDS[name].label if name in entries.FIELDS else name.capitalize(),
 )
 _TEMPLATES.tests["guarding"] = entries.is_guarding
 _TEMPLATES.filters.update(

@@ -13,10 +13,16 @@ _ELLIPSIS = "…"
 Span = tuple[int, int]
 
 
-def excerpt(text: str, query: str, width: int = 160) -> list[tuple[str, bool]]:
-    """At most `width` characters, on one line, where most of the query's words are. Pieces to highlight are True."""
+def excerpt(text: str, query: str, width: int = 160, *, begun: bool = False) -> list[tuple[str, bool]]:
+    """At most `width` characters, on one line, where most of the query's words are. Pieces to highlight are True.
+
+    With `begun`, the query's last word may be only the start of one.
+    """
     line = " ".join(unicodedata.normalize("NFC", text).split())
     matches = _matches(line, query)
+    for start_of_word in read_query(query).terms[-1:] if begun else ():
+        found = re.finditer(rf"\b{re.escape(start_of_word)}", line, re.IGNORECASE)
+        matches = sorted([*matches, *((match.span(), start_of_word) for match in found)])
     start, end = _window(line, matches, max(width, 3))
     lit = {place for (first, last), _ in matches if first < end and last > start for place in range(first, last)}
     marked = [(line[place], place in lit) for place in range(start, end)]

@@ -1,4 +1,4 @@
-"""The commits that changed one entry, each with the entry before and after."""
+"""The commits that changed one entry, and what each changed."""
 
 import posixpath
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from difflib import get_close_matches
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from budmem.entry import FIELDS, Entry
 from budmem.markdown.parse import parse
@@ -15,22 +15,17 @@ from budmem.store.git.versions import Step, Versions, find_head
 from budmem.store.location import ARCHIVE, LOGS
 from budmem.store.store import Store
 
-_ATTRIBUTES = ("title", "text", *(name for name in FIELDS if name not in ("id", "date")), "promoted", "superseded")
+_ATTRIBUTES = ("title", "text", *(name for name in FIELDS if name not in ("id", "date")), "superseded")
 _COMPARED = 500  # characters of a text
 
 
 class Revision(NamedTuple):
     commit: str  # empty for what is not committed yet
-    path: str
-    old: Entry | None  # None if it came into that file here
-    new: Entry
+    came_into: list[str]  # the files that first held it here
+    changes: dict[str, tuple[Any, Any]]  # each attribute that changed, before and after
     author: str = ""
     day: str = ""
     subject: str = ""
-
-    @property
-    def changed(self) -> list[str]:
-        return [name for name in _ATTRIBUTES if self.old and getattr(self.old, name) != getattr(self.new, name)]
 
 
 def revisions(store: Store, entry: Entry) -> list[Revision]:
@@ -45,9 +40,19 @@ def revisions(store: Store, entry: Entry) -> list[Revision]:
         for commit in commits:
             for name, step in _by_name(commit.steps).items():
                 changes[name].append((commit.id, step))
-        found = [each for name, path in own.items() for each in _in_file(store, versions, entry, path, changes[name])]
-    order = {commit.id: number for number, commit in enumerate(commits)}
-    return _signed(store, sorted(found, key=lambda each: (order.get(each.commit, -1), each.path != entry.path)))
+        found = {commit: Revision(commit, [], {}) for commit in ("", *(commit.id for commit in commits))}
+        for name, path in own.items():
+            for at, old, new in _in_file(store, versions, entry, path, changes[name]):
+                found[at].came_into.extend([] if old else [path])
+                found[at].changes.update(_changes(old, new) if old else {})
+    return _signed(store, [each for each in found.values() if each.came_into or each.changes])
+
+
+def _changes(old: Entry, new: Entry) -> dict[str, tuple[Any, Any]]:
+    """Not a title that only repeats the text's first words, or the headings above it."""
+    titles = [each.title * (each.wording != each.text) for each in (old, new)]
+    pairs = {name: (getattr(old, name), getattr(new, name)) for name in _ATTRIBUTES} | {"title": (titles[0], titles[1])}
+    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
 
 
 def _by_name(steps: list[Step]) -> dict[str, Step]:
@@ -61,7 +66,9 @@ def _by_name(steps: list[Step]) -> dict[str, Step]:
 
 def _in_file(
     store: Store, versions: Versions, entry: Entry, path: str, changes: list[tuple[str, Step]]
-) -> Iterator[Revision]:
+) -> Iterator[tuple[str, Entry | None, Entry]]:
+    """Each commit that may have changed the entry, back to the one that brought it in."""
+
     def text(blob: str | None) -> str:
         return ((blob and versions.read(blob)) or b"").decode(errors="replace")
 
@@ -72,9 +79,7 @@ def _in_file(
             continue
         old, new = (parse(each, path) for each in (before, after))
         if later := next((each for each in new.entries if each.id == entry.id), None):
-            earlier = _forerunner(later, old.entries, new.entries)
-            if (revision := Revision(commit, path, earlier, later)).changed or not earlier:
-                yield revision
+            yield commit, (earlier := _forerunner(later, old.entries, new.entries)), later
             if earlier is None:
                 return
             # With the next line, which could be a part of it in another version.
@@ -94,4 +99,4 @@ def _signed(store: Store, found: list[Revision]) -> list[Revision]:
     asked = ("log", "--no-walk", "--stdin", "--no-show-signature", "-z", "--format=%H%n%aN%n%as%n%s")
     rows = git.output(store.base, *asked, stdin=commits, env=git.OFFLINE).decode(errors="replace") if commits else ""
     signs = {commit: sign for commit, *sign in (row.split("\n", 3) for row in rows.split("\0"))}
-    return [Revision(*each[:4], *signs.get(each.commit, ())) for each in found]
+    return [Revision(*each[:3], *signs.get(each.commit, ())) for each in found]
