@@ -36,7 +36,7 @@ STATES = {
     "superseded": "superseded",
     "all": "1",
 }
-_HITS = 25
+_HITS = 20
 _SHORTEST_ID = 4
 _MOST_WORDS = 8  # of a query that is still being typed
 
@@ -74,7 +74,7 @@ class Facets(NamedTuple):
 def every_store(corpus: Corpus) -> dict[str, Corpus]:
     """By name: those that are read with this one, and its packages. Call it in a `reconciled` operation."""
     found = list(corpus.stores)
-    for store in relatives.read_with_packages(corpus.store):
+    for store in relatives.read_with_packages(corpus.store, listed=corpus.index.listed):
         if store.place and (package := corpus.open(store)) not in found:
             package.index.refresh()
             found.append(package)

@@ -39,9 +39,9 @@ def read_with(store: Store, paths: Iterable[str] = (), problems: list[str] | Non
     return [*found.values(), *(_opened(personal, store, problems) if location.is_store(personal) else ())]
 
 
-def read_with_packages(store: Store, problems: list[str] | None = None) -> list[Store]:
+def read_with_packages(store: Store, problems: list[str] | None = None, listed: list[str] | None = None) -> list[Store]:
     """As `read_with`, for all paths of the repository."""
-    roots = _roots(store, listing.in_repository(store))
+    roots = _roots(store, listed or listing.in_repository(store))
     return read_with(store, ["", *(root.relative_to(store.base).as_posix() for root in roots)], problems)
 
 
@@ -147,11 +147,12 @@ def packages(store: Store) -> list[Store]:
 
 def _roots(store: Store, paths: Iterable[str]) -> list[Path]:
     """Of the other stores that some files from the git root show."""
-    names = set()
+    names, with_logs = set(), set()
     for folder, _, name in (path.rpartition("/") for path in paths):
         if is_curated(name) or name == config.FILE_NAME:
             names.add(folder)
-        elif posixpath.basename(folder) == location.LOGS and location.log_date(name):
+        elif folder not in with_logs and posixpath.basename(folder) == location.LOGS and location.log_date(name):
+            with_logs.add(folder)
             names.add(posixpath.dirname(folder))
     roots = (store.base / name for name in sorted(names) if name and not store.excludes(name))
     return [

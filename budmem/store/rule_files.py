@@ -32,11 +32,11 @@ def scope_of(path: str) -> Scope | None:
     return found and (Scope(found[1], (f"{found[1]}/",)) if found[1] else Scope())
 
 
-def on_disk(store: Store) -> dict[str, Scope]:
-    """By their paths from the store."""
+def on_disk(store: Store, listed: list[str] | None = None) -> dict[str, Scope]:
+    """By their paths from the store. `listed` is what `listing.in_repository` has just given."""
     if store.personal or store.included_by:
         return {}
-    paths = [*AT_TOP, *listing.in_repository(store)]
+    paths = [*AT_TOP, *(listed or listing.in_repository(store))]
 
     def under(name: str) -> list[str]:
         is_inside = os.path.isdir(store.base / name) and (store.base / name).resolve().is_relative_to(store.base)

@@ -8,7 +8,8 @@ Triggers mark a block stale when one of its entries changes. So one `add` repack
 import json
 import logging
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,9 +40,16 @@ _SCHEMA = (
 )
 
 
+class _Block(NamedTuple):
+    rows: NDArray[np.int64]
+    vectors: NDArray[np.int8]
+    lengths: Floats
+
+
 class Matrix:
     def __init__(self, index: Index, cache: VectorCache, model: Model) -> None:
         self._index, self._cache, self._model = index, cache, model
+        self._kept: dict[bytes, _Block] | None = None
 
     def refresh(self, rows: Collection[int] = ()) -> bool:
         """Repack what has changed, and the blocks of `rows`. False if the index holds no matrix for this model."""
@@ -83,15 +91,27 @@ class Matrix:
         queries = unit(queries - mean)
         probes = np.vstack([queries, mean])
         rows, products = [np.zeros(0, np.int64)], [np.zeros((0, len(probes)), np.float32)]
-        for row_data, data in self._index.db.execute("SELECT rows, vectors FROM vector_blocks"):
-            if len(data) * 8 == len(row_data) * dimensions:
-                vectors = np.frombuffer(data, np.int8).reshape(-1, dimensions).astype(np.float32)
-                lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)) + 1e-9
-                rows.append(np.frombuffer(row_data, np.int64))
-                products.append(np.einsum("ij,kj->ik", vectors, probes) / lengths[:, None])
+        for block in self._blocks():
+            rows.append(block.rows)
+            products.append(np.vecdot(block.vectors.astype(np.float32)[:, None], probes) / block.lengths[:, None])
         dots = np.concatenate(products)
         distances = np.sqrt(np.maximum(1 - 2 * dots[:, -1:] + mean @ mean, 1e-6))
         return np.concatenate(rows), np.asarray((dots[:, :-1] - queries @ mean) / distances, np.float32).T
+
+    def _blocks(self) -> Iterator[_Block]:
+        """A process that asks more than once, as a server does, keeps those that have not changed in memory."""
+        db, dimensions, known = self._index.db, self._model.dimensions, self._kept
+        self._kept = {}
+        for number, rows, total in db.execute("SELECT block, rows, total FROM vector_blocks"):
+            if not (block := (known or {}).get(rows + total)):
+                (data,) = db.execute("SELECT vectors FROM vector_blocks WHERE block = ?", (number,)).fetchone()
+                if len(data) * 8 != len(rows) * dimensions:
+                    continue
+                floats = (vectors := np.frombuffer(data, np.int8).reshape(-1, dimensions)).astype(np.float32)
+                block = _Block(np.frombuffer(rows, np.int64), vectors, np.sqrt(np.vecdot(floats, floats)) + 1e-9)
+            if known is not None:
+                self._kept[rows + total] = block
+            yield block
 
     def _mean(self) -> Floats:
         total, count = np.zeros(self._model.dimensions, np.float32), _MEAN_DAMPING

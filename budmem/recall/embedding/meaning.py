@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -158,18 +158,23 @@ class Meaning:
     def _read(self, entries: dict[int, Entry], cues: bool) -> dict[int, Stored]:
         contents = self._contents(entries, cues)
         chunks, tokens = self._cache.get("chunks", contents.values()), self._cache.get("tokens", contents.values())
-        dimensions, found, damaged = self.model.dimensions, {}, []
+        dimensions, whole, damaged = self.model.dimensions, {}, []
         for row, content in contents.items():
             if content in chunks and content in tokens:
                 ids = self.model.encode(cue_text(entries[row]) if cues else entries[row].wording)
                 sizes = len(chunk_starts(len(ids))) * dimensions, len(ids) * token_bytes(dimensions)
                 if sizes == (len(chunks[content]), len(tokens[content])):
-                    found[row] = Stored(ids, unpack_chunks(chunks[content], dimensions), tokens[content])
+                    whole[row] = ids
                 else:
                     damaged.append(content)
         if damaged:
             self._cache.discard(damaged)
-        return found
+        vectors = unpack_chunks(b"".join(chunks[contents[row]] for row in whole), dimensions)
+        bounds = pairwise(accumulate((len(chunk_starts(len(ids))) for ids in whole.values()), initial=0))
+        return {
+            row: Stored(ids, vectors[start:end], tokens[contents[row]])
+            for (row, ids), (start, end) in zip(whole.items(), bounds, strict=True)
+        }
 
     def _embed_rows(self, entries: dict[int, Entry]) -> None:
         texts = {content: entries[row].wording for row, content in self._contents(entries).items()}

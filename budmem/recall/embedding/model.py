@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +70,7 @@ class Model:
             self._tokenizer = compiling.result()
         # A query is put to each of the stores that are read together.
         self.embed_one = lru_cache(maxsize=64)(lambda text: self.embed([text])[0])
+        self._continues = cache(self._continues_a_word)
         self._inputs = [item.name for item in self._session.get_inputs()]
         marked, bare = self._tokenizer.encode("a").ids, self.encode("a")
         start = marked.index(bare[0])
@@ -101,10 +102,11 @@ class Model:
 
     def word_starts(self, ids: Sequence[int]) -> list[int]:
         """The places in `ids` where a word or a punctuation mark begins."""
-        pieces = self.pieces(ids)
-        if self._marks_starts:
-            return [n for n, piece in enumerate(pieces) if not (n and piece.isalnum() and piece[0] != "Ġ")]
-        return [n for n, piece in enumerate(pieces) if not (n and piece.startswith("##"))]
+        return [n for n, continues in enumerate(map(self._continues, ids)) if not (n and continues)]
+
+    def _continues_a_word(self, token: int) -> bool:
+        (piece,) = self.pieces([token])
+        return piece.isalnum() and piece[0] != "Ġ" if self._marks_starts else piece.startswith("##")
 
     def spell(self, ids: Sequence[int]) -> str:
         """The text of one word's tokens. It is empty where the tokenizer did not know the word."""

@@ -39,6 +39,7 @@ class Index:
         self.store, self.reads_rules = store, reads_rules
         self.overridden: Collection[str] = ()  # ids that a package's store has replaced, for itself
         self._rules: listing.Rules | None = None  # looked for once while it is steady
+        self.listed: list[str] = []  # the repository's markdown and settings, as it then found them
         self.path: Path | None = None
         self.warnings: list[str] = []  # about the files, as the last refresh found them
         self._db: sqlite3.Connection | None = None
@@ -105,7 +106,8 @@ class Index:
         if self.reads_rules and rules is None:
             from budmem.store import rule_files
 
-            rules = rule_files.on_disk(self.store)
+            self.listed = listing.in_repository(self.store)
+            rules = rule_files.on_disk(self.store, self.listed)
         self._rules = rules if self._steady else None
         seen = survey(self.store, rules)
         for attempt in range(3):

@@ -3,12 +3,15 @@
 import re
 import unicodedata
 from collections import Counter
-from itertools import groupby
+from functools import lru_cache
+from itertools import groupby, pairwise
 
 from budmem.recall.search.query import read_query
 from budmem.text.terms import is_unspaced, stems, words
 
 _ELLIPSIS = "…"
+
+_parts = lru_cache(maxsize=4096)(words)
 
 Span = tuple[int, int]
 
@@ -20,27 +23,33 @@ def excerpt(text: str, query: str, width: int = 160, *, begun: bool = False) -> 
     """
     line = " ".join(unicodedata.normalize("NFC", text).split())
     matches = _matches(line, query)
-    for start_of_word in read_query(query).terms[-1:] if begun else ():
+    for start_of_word in _sought(query)[0][-1:] if begun else ():
         found = re.finditer(rf"\b{re.escape(start_of_word)}", line, re.IGNORECASE)
         matches = sorted([*matches, *((match.span(), start_of_word) for match in found)])
     start, end = _window(line, matches, max(width, 3))
     lit = {place for (first, last), _ in matches if first < end and last > start for place in range(first, last)}
-    marked = [(line[place], place in lit) for place in range(start, end)]
+    edges = sorted({start, end} | {edge for span, _ in matches for edge in span if start < edge < end})
+    marked = [(line[first:last], first in lit) for first, last in pairwise(edges)]
     marked = [(_ELLIPSIS, False)] * (start > 0) + marked + [(_ELLIPSIS, False)] * (end < len(line))
-    return [("".join(char for char, _ in run), on) for on, run in groupby(marked, key=lambda pair: pair[1])]
+    return [("".join(piece for piece, _ in run), on) for on, run in groupby(marked, key=lambda pair: pair[1])]
+
+
+@lru_cache(maxsize=1)
+def _sought(query: str) -> tuple[tuple[str, ...], set[str]]:
+    """Its terms, and their stems."""
+    terms = read_query(query).terms
+    return terms, set(stems(" ".join(term for term in terms if not is_unspaced(term))))
 
 
 def _matches(line: str, query: str) -> list[tuple[Span, str]]:
     """Each stretch of the line that answers to the query, in order, with the term that it answers to."""
-    terms = read_query(query).terms
-    wanted = set(stems(" ".join(term for term in terms if not is_unspaced(term))))
+    terms, wanted = _sought(query)
     found = list(re.finditer(r"[^\W_]+(?:['’]t\b|\+\+|#)?", line))
-    spelt = {word: words(word) for word in {match[0] for match in found}}
-    # Stemming is the slow step, and it leaves a word's first letter alone.
-    initials = {term[0] for term in wanted}
-    likely = sorted(
-        {part for parts in spelt.values() for part in parts if part[0] in initials and not is_unspaced(part)}
-    )
+    spelt = {word: _parts(word) for word in {match[0] for match in found}}
+    # Stemming is the slow step, and it changes no more of a word than the stem's last two letters and what follows.
+    openings = tuple(term[: max(1, len(term) - 2)] for term in wanted)
+    parts = {part for parts in spelt.values() for part in parts}
+    likely = sorted(part for part in parts if part.startswith(openings) and not is_unspaced(part))
     stemmed = {part: stem for part, stem in zip(likely, stems(" ".join(likely)), strict=False) if stem in wanted}
     matches = [(match.span(), stemmed[part]) for match in found for part in spelt[match[0]] if part in stemmed]
     for literal in [term for term in terms if is_unspaced(term) or not term.isascii()] if terms else query.split():

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import accumulate, islice
+from itertools import accumulate, islice, pairwise
 
 import numpy as np
 
@@ -92,9 +92,9 @@ def _compare(
         tokens = unpack_tokens(b"".join(data for _, data in packed), meaning.model.dimensions)
         offsets = accumulate((len(ids) for ids, _ in packed), initial=0)
         own_starts = [meaning.model.word_starts(ids) for ids, _ in packed]
-        starts = [np.add(each, offset) for each, offset in zip(own_starts, offsets, strict=False)]
-        cosines = _word_cosines(tokens, np.concatenate(starts), probe.vectors)
-        tables = np.split(cosines, list(accumulate(map(len, starts[:-1]))))
+        starts = [start + offset for each, offset in zip(own_starts, offsets, strict=False) for start in each]
+        cosines = _word_cosines(tokens, np.array(starts), probe.vectors)
+        tables = (cosines[first:last] for first, last in pairwise(accumulate(map(len, own_starts), initial=0)))
         for (row, item), table, (ids, _), at in zip(batch.items(), tables, packed, own_starts, strict=True):
             crowding = 1 - len(set(table.argmax(axis=0).tolist())) / min(table.shape)
             cosine = float((item.chunks @ probe.embedding.pooled).max())
@@ -128,7 +128,8 @@ def _word_cosines(tokens: Floats, starts: np.ndarray, vectors: Floats) -> Floats
     for place in range(1, int(sizes.max())):
         longer = np.flatnonzero(sizes > place)
         sums[longer] += tokens[starts[longer] + place]
-    return np.asarray(np.einsum("ij,kj->ik", unit(sums), vectors, optimize=len(vectors) > _WORTH_BLAS), np.float32)
+    products = sums @ vectors.T if len(vectors) > _WORTH_BLAS else np.vecdot(sums[:, None], vectors)
+    return np.asarray(products / np.maximum(np.sqrt(np.vecdot(sums, sums)), 1e-9)[:, None], np.float32)
 
 
 def _best_chunk(probe: Probe, item: Stored) -> int:
