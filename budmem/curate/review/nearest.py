@@ -11,7 +11,7 @@ from budmem.curate.conflicts.conflicts import rivals_of
 from budmem.curate.similarity.tfidf import analyze
 from budmem.recall.embedding.model import Floats
 
-_TILE = 2048  # 16 MB of scores
+_TILE = 1024  # 4 MB of scores
 _PARTNERS = 4
 # Cosines by words run lower than those by meaning. This lifts them to one scale, where a text has no vector.
 _WORDS_ALONE = 0.2
