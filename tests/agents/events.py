@@ -62,3 +62,9 @@ class Session:
     def record(self, *texts):
         with self.transcript.open("a", encoding="utf-8") as file:
             file.writelines(map(turn, texts))
+
+    def denial(self, command):
+        """Why a shell command is denied, if it is."""
+        payload = self.payload("PreToolUse", tool_name="Bash", tool_input={"command": command})
+        reply = respond(payload.encode(), ["hook"], time.time())
+        return reply and json.loads(reply)["hookSpecificOutput"]["permissionDecisionReason"]

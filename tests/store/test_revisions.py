@@ -1,0 +1,54 @@
+from budmem.store import Store
+from budmem.store.git.revisions import revisions
+from tests.support import day, log_entry
+
+
+def steps(project, memory, words):
+    (entry,) = (each for each in memory.entries() if words in each.text)
+    return [(each.subject, each.came_into, each.changes) for each in revisions(Store(project.root), entry)]
+
+
+def test_only_the_commits_that_changed_the_entry_count_through_promotion_and_archiving(project, memory, no_model):
+    path = project.write_log(log_entry("Sign tags"), days_ago=90)
+    project.commit("Another entry")
+    project.write_log(log_entry("Retry three times", id="retry1"), log_entry("Sign tags"), days_ago=90)
+    project.commit("Add")
+    project.write(path, project.read(path).replace("Sign tags", "Sign all tags"))
+    project.commit("Change its neighbour")
+    memory.promote("retry1")
+    project.commit("Promote")
+    project.run("clean", "--yes")
+    project.commit("Archive")
+    assert not (project.root / path).exists()
+    project.run("edit", "retry1", "--text", "Retry five times")
+    project.commit("Edit")
+    project.run("edit", "retry1", "--when", "a flaky upload")
+    assert steps(project, memory, "Retry") == [
+        ("", [], {"when": ((), ("a flaky upload",))}),
+        ("Edit", [], {"text": ("Retry three times", "Retry five times")}),
+        ("Promote", ["MEMORY.md"], {}),
+        ("Add", [f"memory/archive/{day(90)}.md"], {}),
+    ]
+
+
+def test_a_bullet_with_no_id_keeps_its_history_when_it_is_reworded(project, memory):
+    project.write("MEMORY.md", "- Sign tags\n- Retry an upload three times\n")
+    project.commit("Add")
+    project.write("MEMORY.md", "- Squash merges\n- Retry an upload five times\n")
+    project.commit("Reword")
+    assert [subject for subject, *_ in steps(project, memory, "Retry")] == ["Reword", "Add"]
+    assert steps(project, memory, "Squash") == [("Reword", ["MEMORY.md"], {})]
+
+
+def test_an_entry_from_a_merged_branch_has_its_own_commit(project, memory):
+    project.write("MEMORY.md", "- Sign tags\n\n## More\n\n- Squash merges\n")
+    project.commit("Start")
+    project.git("switch", "-qc", "side")
+    project.write("MEMORY.md", project.read("MEMORY.md") + "- Retry uploads\n")
+    project.commit("On the side")
+    project.git("switch", "-q", "main")
+    project.write("MEMORY.md", "- Lint first\n" + project.read("MEMORY.md"))
+    project.commit("On main")
+    project.git("merge", "-q", "side", "-m", "Merge")
+    assert steps(project, memory, "Retry") == [("On the side", ["MEMORY.md"], {})]
+    assert steps(project, memory, "Lint") == [("On main", ["MEMORY.md"], {})]

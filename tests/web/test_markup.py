@@ -1,0 +1,102 @@
+from html.parser import HTMLParser
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from budmem.entry import CONTROLS, printable
+from budmem.web import markup
+
+PIECES = [
+    *(
+        "<script>",
+        "<img src=x onerror=alert(1)>",
+        "<!--",
+        "&lt;",
+        "&#x202e;",
+        "\u202e",
+        '"',
+        "'",
+        "`",
+        "```\n",
+        "*",
+        "# ",
+    ),
+    *(
+        "[a](",
+        "![a](",
+        "[![a](https://example.com/a.png)](",
+        "<",
+        ">",
+        ")",
+        "[r]",
+        "\n[r]: ",
+        "\n",
+        "\n\n",
+        " ",
+        "word",
+    ),
+    *(
+        "javascript:alert(1)",
+        "JaVa\tScript:x",
+        "data:image/png;base64,AA",
+        "//example.com",
+        "/add",
+        "https://example.com",
+    ),
+    "\n\n|a|b|\n|:-:|-|\n|1|2|\n",
+]
+texts = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
+_TAGS = set(
+    "p a span h2 ul ol li em strong s code pre blockquote hr br table thead tbody tr th td mark ins del".split()
+)  # noqa: SIM905
+
+
+class Read(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(text)
+        self.close()
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@given(texts, texts)
+def test_no_text_becomes_live(text, other):
+    shown = [markup.markdown(text), markup.inline(text, 30), markup.sentence(text), markup.lit(text, other)]
+    for each in (*shown, *markup.differences(text, other), markup.revised("text", text, other)):
+        assert not CONTROLS.search(each)
+        for tag, attributes in Read(str(each)).tags:
+            assert tag in _TAGS and attributes.keys() <= {"href", "title", "rel", "class", "start"}
+            assert attributes.get("href", "https://").startswith("https://")
+
+
+@given(texts, texts)
+def test_a_comparison_keeps_both_texts_whole(old, new):
+    assert [Read(str(each)).text for each in markup.differences(old, new)] == [printable(old), printable(new)]
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("Use **uv**:\n\n- `uv add`\n- see [docs](https://example.com)", "Use uv: <code>uv add</code> see docs"),
+        ("word " * 100, "word " * 10 + "…"),
+        ("---", "---"),
+    ],
+)
+def test_a_row_has_the_words_without_their_markup(text, line):
+    assert markup.inline(text, 50) == line
+
+
+def test_a_web_link_is_live_and_an_image_is_only_a_link():
+    read = Read(str(markup.markdown("![chart](https://example.com/a.png) [notes](docs/notes.md)")))
+    assert [(tag, attributes.get("href")) for tag, attributes in read.tags[1:]] == [
+        ("a", "https://example.com/a.png"),
+        ("span", None),
+    ]
+    assert read.text.strip() == "Image: chart notes"
