@@ -268,6 +268,11 @@ def file_of(entry: Entry) -> str:
     return f"{entry.store}/{entry.path}" if entry.store else entry.path
 
 
+def store_of(entry: Entry) -> str:
+    """The name of its store, unless that is the project's."""
+    return entry.store or "personal" * (entry.origin == "personal")
+
+
 def marks(entry: Entry) -> list[str]:
     """What sets an entry apart from a current one of the project."""
     found = (

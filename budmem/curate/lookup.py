@@ -38,6 +38,8 @@ def with_prefix(corpus: Corpus, given: str) -> list[Entry]:
     prefix = given.strip().lower()
     if not prefix or not prefix.isascii():
         return []
+    if holder := corpus.meant.get(prefix):
+        return holder.index.select("id = ? AND origin != 'instructions'", prefix)
     # Every store of a repository has its instruction files.
     clauses = {each: "" if each is corpus else "AND origin != 'instructions'" for each in corpus.stores}
     for exact in filter(None, (each.index.select(f"id = ? {more}", prefix) for each, more in clauses.items())):

@@ -1,8 +1,7 @@
 """Add learnings, and say how a question about one can be answered."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from budmem.curate.drafts import Draft, given, warn_of_missing_files
@@ -10,9 +9,9 @@ from budmem.curate.intake import admit, admit_one
 from budmem.entry import GUARD_FIELDS, AddResult, Entry
 from budmem.errors import BudmemError
 from budmem.operations.guard_reach import tell_reach
-from budmem.recall.corpus import Corpus, opened
+from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
-from budmem.store import Store, location
+from budmem.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -47,16 +46,6 @@ def add(
     elif guarded and result.entry:
         tell_reach(corpus.store, [result.entry])
     return result
-
-
-@contextmanager
-def destination(corpus: Corpus, *, personal: bool = False, replacing: Entry | None = None) -> Iterator[Corpus]:
-    """The store to add to. A replacement goes where the old entry is, unless it only overrides an inherited one."""
-    root = location.personal_root() if personal else corpus.store.root
-    if replacing and replacing.origin in ("personal", "package"):
-        root = corpus.holder_of(replacing).store.root
-    with nullcontext(corpus) if root == corpus.store.root else opened(root) as target:
-        yield target
 
 
 def add_all(corpus: Corpus, drafts: Sequence[Draft], *, dry_run: bool = False, strict: bool = False) -> list[Outcome]:

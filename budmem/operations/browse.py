@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from budmem.curate import lookup
 from budmem.entry import Entry
-from budmem.errors import InvalidInputError, blaming
+from budmem.errors import InvalidInputError, UnknownEntryError, blaming
 from budmem.operations.search import checked_query, filters_for, in_order
 from budmem.operations.usage import usage_in
 from budmem.operations.verify import verify
@@ -81,13 +81,28 @@ def every_store(corpus: Corpus) -> dict[str, Corpus]:
     return {each.store.place or each.store.label: each for each in found}
 
 
+def store_named(corpus: Corpus, name: str) -> Corpus:
+    if not (found := every_store(corpus).get(name)):
+        raise InvalidInputError(f"There is no store {name[:70]!r} here.")
+    return found
+
+
+@reconciled
+def choose(corpus: Corpus, entry_id: str, store: str = "") -> Entry:
+    """The entry with this whole id. Given a store, the id means that store's from now on, though others have it too."""
+    if store:
+        corpus.meant[entry_id] = store_named(corpus, store)
+    if not any(entry.id == entry_id for entry in lookup.with_prefix(corpus, entry_id)):
+        raise UnknownEntryError(f"No entry has the id {entry_id[:70]!r}. It may have been removed or reworded.")
+    return lookup.get(corpus, entry_id)
+
+
 @reconciled
 def browse(corpus: Corpus, view: View, number: int = 1) -> tuple[Page, Facets]:
     """The newest first, or the best for a query. As with `search` and `list`, only a query takes in rule files."""
     stores = every_store(corpus)
-    if view.store not in ("", RULE_FILES, *stores):
-        raise InvalidInputError(f"There is no store {view.store[:70]!r} here.")
-    chosen = [corpus] if view.store == RULE_FILES else [stores[view.store]] if view.store else stores.values()
+    name = corpus.store.label if view.store == RULE_FILES else view.store
+    chosen = [store_named(corpus, name)] if name else stores.values()
     scopes = {each: _filters(each, view) for each in chosen}
     if not view.q.strip():
         return _newest(scopes, number), facets(stores)

@@ -81,7 +81,7 @@ def _tell_of_outdated_tags(entry: Entry, old_text: str) -> None:
     """Somebody may have chosen them, so they stay. But the word may be the very thing that was to go."""
     old, new = normalise(old_text), normalise(entry.text)
     if outdated := [tag for tag in entry.tags if normalise(tag) in old and normalise(tag) not in new]:
-        log.info("Its tags still have words of the old text: %s. `--tag` sets them anew.", ", ".join(outdated))
+        log.info("Its tags still have words of the old text: %s. Edit the tags to drop them.", ", ".join(outdated))
 
 
 @reconciled

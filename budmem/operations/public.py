@@ -3,11 +3,9 @@
 import logging
 import posixpath
 from copy import copy
-from dataclasses import replace
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from budmem.entry import FIELDS, Entry, file_of
+from budmem.entry import Entry, file_of
 from budmem.errors import InvalidInputError
 from budmem.operations.browse import every_store
 from budmem.recall.corpus import Corpus, reconciled
@@ -15,11 +13,8 @@ from budmem.recall.index.filters import Filters
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
 from budmem.store.git import git
-from budmem.store.location import LOGS
 
 log = logging.getLogger(__name__)
-
-_FREE_TEXT = ("title", "text", "section", "path", "log_path", *(name for name in FIELDS if FIELDS[name].is_free_text))
 
 
 class Public(NamedTuple):
@@ -36,13 +31,13 @@ def public(corpus: Corpus) -> Public:
     entries, services = list[Entry](), list[str]()
     for each in every_store(corpus).values():
         if not each.store.personal and each.store.root.is_relative_to(store.base):
-            hide = cache(_strict_filter(each.store).hide)
+            secrets = _strict_filter(each.store)
             own = _not_ignored(each.store, each.index.entries(Filters(superseded=True, instructions=False)))
-            cleaned = [replace(e, **{name: _hidden(hide, getattr(e, name)) for name in _FREE_TEXT}) for e in own]
+            cleaned = list(map(secrets.hide_in, own))
             for entry in (new for old, new in zip(own, cleaned, strict=True) if old != new):
                 log.warning("A secret in %s:%d was redacted for the site.", file_of(entry), entry.line)
             entries += cleaned
-            services += map(hide, [*each.index.outline()["services"], *each.store.config.services])
+            services += map(secrets.hide, [*each.index.outline()["services"], *each.store.config.services])
     return Public(sorted(entries, key=lambda entry: (entry.date or "", entry.time or ""), reverse=True), services)
 
 
@@ -52,14 +47,15 @@ def _strict_filter(store: Store) -> SecretFilter:
     return SecretFilter(strict)
 
 
-def _hidden(hide: Any, value: Any) -> Any:
-    return tuple(map(hide, value)) if isinstance(value, tuple) else hide(value) if isinstance(value, str) else value
-
-
 def _not_ignored(store: Store, entries: list[Entry]) -> list[Entry]:
-    asked = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", LOGS, store.curated)
-    ignored = set(git.paths(store.root, *asked)) if store.repo else set()
-    if left_out := sorted(ignored & {entry.path for entry in entries}):
+    """By the outer repository, to which a clone within it is one folder."""
+    home = store.root.relative_to(store.base).as_posix()
+    asked = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory", "--")
+    hidden = git.paths(store.base, *asked, home.partition("/")[0]) if store.repo else []
+    starts = tuple(f"{each.rstrip('/')}/" for each in hidden)
+    paths = {entry.path for entry in entries}
+    ignored = {path for path in paths if f"{posixpath.normpath(f'{home}/{path}')}/".startswith(starts)}
+    if left_out := sorted(ignored):
         more = f" and {len(left_out) - 1:,} more" * (len(left_out) > 1)
         log.warning("Left out, because git ignores it: %s%s.", posixpath.join(store.place, left_out[0]), more)
     return [entry for entry in entries if entry.path not in ignored]

@@ -9,7 +9,7 @@ from budmem.curate.findings import Finding
 from budmem.curate.lookup import name_of
 from budmem.curate.review.dead_links import DeadLink, find_dead_links, is_link
 from budmem.curate.review.dismissals import Dismissals
-from budmem.entry import Entry, fingerprint
+from budmem.entry import Entry, fingerprint, is_guarding
 from budmem.filenames import is_curated
 from budmem.operations.promote import IMPORTANT, OFTEN
 from budmem.operations.verify import Progress, state_of_code, verify
@@ -156,6 +156,6 @@ def _unused(entries: Iterable[Entry], used: Mapping[str, Use]) -> Iterator[Case]
     since = dates.days_ago(UNUSED_DAYS).isoformat()
     for entry in entries:
         recalled = entry.id in used and used[entry.id].last >= since
-        if entry.date and entry.date < since and entry.importance < IMPORTANT and not recalled:
+        if entry.date and entry.date < since and entry.importance < IMPORTANT and not (recalled or is_guarding(entry)):
             message = f"{name_of(entry)} is from {entry.date}, and was not recalled in this clone in {UNUSED_DAYS} days"
             yield _case("unused", message, [entry])

@@ -27,6 +27,7 @@ class Corpus:
         self.store = store
         self.index = Index(store, reads_rules=reads_rules)
         self.problems: list[str] = []  # why some store is not read with it
+        self.meant: dict[str, Corpus] = {}  # for an id that several stores may have, the one that the user has in mind
         self._opener: Corpus | None = None
         self._paths: Sequence[str] = ()
         self._stores: list[Corpus] | None = None

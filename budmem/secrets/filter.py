@@ -4,8 +4,11 @@ import hashlib
 import logging
 from collections import Counter
 from collections.abc import Set
+from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
+from budmem.entry import FIELDS, TITLE_WIDTH, Entry, opens, shorten
 from budmem.errors import SecretError
 from budmem.secrets.credentials import find_credentials
 from budmem.secrets.entropy import find_random_strings
@@ -22,6 +25,7 @@ log = logging.getLogger(__name__)
 _MIN_MASKED = 16
 # Hiding one value can bare another that touched it. The bound keeps a chain of those linear.
 _MAX_PASSES = 4
+_WORDED = ("title", "text", "section", "path", "log_path")  # besides an entry's fields
 _ALLOW = "If it is no secret, allow it with `budmem check --allow -`."
 _NOTICES = {
     "redact": f"Redacted %s in %s. {_ALLOW}",
@@ -66,6 +70,19 @@ class SecretFilter:
     def hide(self, text: str) -> str:
         """A text as it may be shown, even under block and warn. There is no notice, record or refusal."""
         return self._hidden(text)[0]
+
+    def hide_in(self, entry: Entry) -> Entry:
+        """An entry as it may be shown. A title or a tag that was taken from its text may hold a part of a secret."""
+        values: dict[str, Any] = {}
+        for name, value in vars(entry).items():
+            if isinstance(value, str | tuple) and (FIELDS[name].is_free_text if name in FIELDS else name in _WORDED):
+                values[name] = tuple(map(self.hide, value)) if isinstance(value, tuple) else self.hide(value)
+        old, new = f"{entry.title} {entry.text}".lower(), values["text"]
+        if new != entry.text and opens(entry.title, entry.text):
+            values["title"] = shorten(new, TITLE_WIDTH)
+        shown = f"{values['title']} {new}".lower()
+        values["tags"] = tuple(tag for tag in values["tags"] if tag.lower() in shown or tag.lower() not in old)
+        return replace(entry, **values)
 
     def _hidden(self, text: str) -> tuple[str, list[Leak]]:
         leaks: list[Leak] = []

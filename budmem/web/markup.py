@@ -1,6 +1,7 @@
 """Users' text as HTML in which it stays text: markdown, excerpts and differences."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 
@@ -15,7 +16,7 @@ from budmem.recall.search.excerpt import excerpt
 _WIDTH = 260
 _SCHEMES = ("https://", "http://", "mailto:")
 _MOST_RENDERED = 20_000  # characters. Some markdown takes more than linear time, so a longer text is shown as typed.
-_MOST_COMPARED = 1500  # words and marks, for the same reason
+_MOST_STEPS = 2_000_000  # of difflib at its worst: each pair of equal pieces, once for every stretch
 
 
 def _tame(state: StateCore) -> None:
@@ -48,7 +49,7 @@ def _tame_links(tokens: Sequence[Token]) -> Iterable[Token]:
         yield token
 
 
-_BLOCKS = MarkdownIt("js-default")  # which has no raw HTML
+_BLOCKS = MarkdownIt("js-default").disable("reference")  # no raw HTML; and references could blow a text up
 _BLOCKS.core.ruler.push("tame", _tame)
 _SENTENCE = MarkdownIt("zero").enable("backticks")
 
@@ -69,7 +70,8 @@ def inline(text: str, width: int = _WIDTH) -> Markup:
     line, room = Markup(), width
     for token in (token for tokens in blocks for token in (*tokens, Token("softbreak", "", 0))):
         words = " " if token.type.endswith("break") else token.content.replace("\n", " ")
-        line += _marked(words[:room], "code" * (token.type == "code_inline"))
+        fitting = words if len(words) <= room else words[: room + 1].rpartition(" ")[0] or words[:room]
+        line += _marked(fitting, "code" * (token.type == "code_inline"))
         if (room := room - len(words)) < 0 and words != " ":
             return line + "…"
         room = max(room, 0)
@@ -115,15 +117,14 @@ def _spelt(name: str, value: object) -> str:
 
 
 def _steps(old: str, new: str) -> list[tuple[str, str, bool]]:
-    """Stretches of both, and whether they differ: word by word, in long texts line by line, or else as a whole."""
-    for piece in (r"\w+\s*|\W\s*", r".+\n*|\n+"):
+    """Stretches of both, and whether they differ: word by word, or if that costs too much, by line or as a whole."""
+    for piece in (r"\w+\s*|\W\s*", r"\S+\s*|\s+", r".+\n*|\n+"):
         first, second = re.findall(piece, old), re.findall(piece, new)
-        if len(first) + len(second) <= _MOST_COMPARED:
-            matcher = SequenceMatcher(None, [*map(str.strip, first)], [*map(str.strip, second)], autojunk=False)
-            return [
-                ("".join(first[a:b]), "".join(second[c:d]), kind != "equal")
-                for kind, a, b, c, d in matcher.get_opcodes()
-            ]
+        keys, others = [each.strip() for each in first], [each.strip() for each in second]
+        counts = Counter(others)
+        if min(len(keys), len(others)) * sum(1 + counts[key] for key in keys) <= _MOST_STEPS:
+            steps = SequenceMatcher(None, keys, others, autojunk=False).get_opcodes()
+            return [("".join(first[a:b]), "".join(second[c:d]), kind != "equal") for kind, a, b, c, d in steps]
     return [(old, new, old != new)]
 
 

@@ -36,8 +36,9 @@ class Links:
         return self.page("", **view)
 
     def entry(self, entry: Entry, action: str = "", **query: object) -> str:
+        store = "" if self.site else entries.store_of(entry)
         name = quote(self.names.get(entry, entry.id) if self.names else entry.id, safe="")
-        return self.page(f"entries/{name}" + f"/{action}" * bool(action), **query)
+        return self.page(f"entries/{name}" + f"/{action}" * bool(action), **query, store=store)
 
 
 def project_name(store: Store) -> str:
@@ -75,6 +76,7 @@ _TEMPLATES.globals.update(
     POLICY=POLICY,
     FIELDS=entries.FIELDS,
     GUARD_FIELDS=entries.GUARD_FIELDS,
+    store_of=entries.store_of,
     file_of=entries.file_of,
     is_guarding=entries.is_guarding,
     confirmed_on=entries.confirmed_on,

@@ -47,8 +47,8 @@ _MOST_FIELDS = 100
 
 def application(session: Session) -> Starlette:
     async def respond(handler: Handler, request: Request) -> Response:
-        values = await _form(request) if request.method == "POST" else request.query_params
-        return await in_turn(handler, {**values, **request.path_params})
+        form = await _form(request) if request.method == "POST" else {}
+        return await in_turn(handler, {**request.query_params, **form, **request.path_params})
 
     async def refuse(request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
@@ -85,4 +85,4 @@ def _attempt(handler: Handler, session: Session, values: Mapping[str, str]) -> R
             return handler(visit)
         except (BudmemError, OSError, sqlite3.Error) as error:
             status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 409)
-            return visit.page("error.html", status, message=str(error), typed=visit["text"])
+            return visit.page("error.html", status, message=str(error))

@@ -3,6 +3,7 @@
 import errno
 import logging
 import secrets
+import signal
 import socket
 import threading
 import webbrowser
@@ -42,6 +43,8 @@ def serve(root: Path, port: int | None, announce: Callable[[str], None], *, open
         announce(address := f"http://{_HOST}:{port}/?token={token}")
         if open_browser:  # one that runs in the terminal would not return
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        # Uvicorn raises the signal again once it has stopped, and the session must still be closed.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
 

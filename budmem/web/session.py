@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 from starlette.responses import HTMLResponse, RedirectResponse
 
+from budmem.entry import Entry
 from budmem.errors import BudmemError, NoStoreError
 from budmem.operations import inbox
+from budmem.operations.browse import choose
 from budmem.operations.review import ABOUT_CODE, KINDS
 from budmem.recall.corpus import Corpus, renewed
 from budmem.store import location
@@ -22,6 +24,7 @@ from budmem.web.surveys import Survey
 class Notice(NamedTuple):
     text: str
     kind: str = "note"  # or "done", or "error"
+    entry: Entry | None = None  # to name after the text
 
 
 class Session:
@@ -44,6 +47,7 @@ class Session:
             raise NoStoreError(f"The store in {self.root} has gone. Put it back or check it out, and reload this page.")
         self._existed |= exists
         self._corpus = renewed(self._corpus, self.root)
+        self._corpus.meant.clear()
         return self._corpus
 
     def close(self) -> None:
@@ -71,6 +75,10 @@ class Visit:
     def corpus(self) -> Corpus:
         return self.session.corpus()
 
+    def entry(self, entry_id: str = "") -> Entry:
+        """By default, the one that the address is of."""
+        return choose(self.corpus, entry_id or self["id"], self["store"])
+
     def page(self, template: str, status: int = 200, **context: Any) -> HTMLResponse:
         notices, self.session.notices = self.session.notices + list(map(Notice, self.said)), []
         name, waiting = self.session.root.name, 0
@@ -80,6 +88,8 @@ class Visit:
         shared = {"links": Links(), "project": name, "notices": notices, "counts": counts}
         return HTMLResponse(render(template, **shared | context), status)
 
-    def redirect(self, address: str, message: str = "", kind: str = "done") -> RedirectResponse:
-        self.session.notices += [Notice(message, kind)] * bool(message) + list(map(Notice, self.said))
+    def redirect(
+        self, address: str, message: str = "", kind: str = "done", entry: Entry | None = None
+    ) -> RedirectResponse:
+        self.session.notices += [Notice(message, kind, entry)] * bool(message) + list(map(Notice, self.said))
         return RedirectResponse(address, 303)

@@ -11,10 +11,11 @@ from budmem.operations.browse import Facets, View
 from budmem.operations.public import Public, public
 from budmem.operations.trends import growth
 from budmem.recall.corpus import Corpus
+from budmem.text.terms import STOP_WORDS
 from budmem.web.rendering import ASSETS, Links, asset, project_name, render
 
 _MARK = ".budmem-site"
-_MARK_TEXT = b"`budmem ui --export` made this folder, and replaces its own files here.\n"
+_MARK_TEXT = "`budmem ui --export` made this folder. It replaces or removes these files, and no others:"
 _FOLDERS = ("entries", "static")
 
 
@@ -24,20 +25,26 @@ def write_site(corpus: Corpus, folder: Path) -> int:
     if not (is_empty or (folder / _MARK).is_file()) or any((folder / name).is_symlink() for name in _FOLDERS):
         raise BudmemError(f"{folder} has files that no export made, so it is as it was. Name a new or empty folder.")
     shown = public(corpus)
-    stale = set(folder.glob("entries/*.html"))
-    for name, content in _files(shown, project_name(corpus.store)):
-        (file := folder / name).parent.mkdir(parents=True, exist_ok=True)
-        if file.is_symlink():
-            file.unlink()
-        file.write_bytes(content if isinstance(content, bytes) else content.encode())
-        stale.discard(file)
-    for file in stale:
-        file.unlink()
+    pages = {file.relative_to(folder).as_posix() for file in folder.glob("entries/*.html")}
+    stale = pages & set((folder / _MARK).read_text("utf-8", "replace").splitlines() if pages else ())
+    files = dict(_files(shown, project_name(corpus.store)))
+    _write(folder / _MARK, "\n".join([_MARK_TEXT, *sorted({*files, *stale})]))
+    for name, content in files.items():
+        _write(folder / name, content)
+    for name in stale - files.keys():
+        (folder / name).unlink()
+    _write(folder / _MARK, "\n".join([_MARK_TEXT, *sorted(files)]))
     return len(shown.entries)
 
 
+def _write(file: Path, content: str | bytes) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    if file.is_symlink():
+        file.unlink()
+    file.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
 def _files(shown: Public, project: str) -> Iterator[tuple[str, str | bytes]]:
-    yield _MARK, _MARK_TEXT
     yield from ((f"static/{name}", asset(name)) for name in (*ASSETS, "site.js"))
     entries, names = shown.entries, dict(_names_for_repeats(shown.entries))
     current = [entry for entry in entries if not entry.superseded]
@@ -49,7 +56,12 @@ def _files(shown: Public, project: str) -> Iterator[tuple[str, str | bytes]]:
     )
     facets.services.update({name.lower(): 0 for name in shown.services if name.lower() not in facets.services})
     top = {"project": project, "links": Links("", True, names)}
-    yield "index.html", render("site.html", **top, entries=entries, facets=facets, view=asdict(View()), errors={})
+    yield (
+        "index.html",
+        render(
+            "site.html", **top, entries=entries, facets=facets, view=asdict(View()), errors={}, stop_words=STOP_WORDS
+        ),
+    )
     yield "overview.html", render("overview.html", **top, entries=current, growth=growth(current), **facets._asdict())
     by_id, successors = {entry.id: entry for entry in entries}, defaultdict(list)
     for entry in entries:

@@ -6,8 +6,9 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from typing import NamedTuple
 
 from budmem.errors import BudmemError
@@ -34,6 +35,7 @@ class Survey:
         self.found: Found | None = None  # the latest
         self.job: Future[tuple[Found, float]] | None = None
         self._state: object = None
+        self._stopped = False
         self._process: subprocess.Popen[bytes] | None = None
 
     @property
@@ -68,18 +70,20 @@ class Survey:
             self._state = state_of(corpus, self._kinds)
 
     def stop(self) -> None:
+        self._stopped = True
         if self._process:
             self._process.kill()
 
     def _run(self, root: Path) -> tuple[Found, float]:
         # -P, since the working folder is a clone, whose files must not be imported.
         command = [sys.executable, "-P", "-c", f"from {__name__} import report; report()", str(root), *self._kinds]
-        self._process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-        )
-        output = self._process.communicate()[0]
-        failure = Found([], ["The review failed. Run `budmem review` at a terminal to see why."], failed=True)
-        return failure if self._process.returncode else pickle.loads(output), time.monotonic()
+        found = Found([], ["The review failed. Run `budmem review` at a terminal to see why."], failed=True)
+        with suppress(OSError, EOFError, pickle.UnpicklingError):
+            self._process = subprocess.Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL)
+            if self._stopped:
+                self._process.kill()
+            found = pickle.loads(self._process.communicate()[0])
+        return found, time.monotonic()
 
 
 def report() -> None:

@@ -1,11 +1,12 @@
+from budmem import Memory
 from budmem.store import Store
 from budmem.store.git.revisions import revisions
-from tests.support import day, log_entry
+from tests.support import Project, day, log_entry
 
 
 def steps(project, memory, words):
     (entry,) = (each for each in memory.entries() if words in each.text)
-    return [(each.subject, each.came_into, each.changes) for each in revisions(Store(project.root), entry)]
+    return [(each.commit.subject, each.came_into, each.changes) for each in revisions(Store(project.root), entry)]
 
 
 def test_only_the_commits_that_changed_the_entry_count_through_promotion_and_archiving(project, memory, no_model):
@@ -52,3 +53,41 @@ def test_an_entry_from_a_merged_branch_has_its_own_commit(project, memory):
     project.git("merge", "-q", "side", "-m", "Merge")
     assert steps(project, memory, "Retry") == [("On the side", ["MEMORY.md"], {})]
     assert steps(project, memory, "Lint") == [("On main", ["MEMORY.md"], {})]
+
+
+def test_a_resolved_conflict_and_both_its_sides_count(project, memory):
+    def word(number):
+        project.write("MEMORY.md", f"- Retry an upload {number} times\n")
+        project.commit(number)
+
+    word("three")
+    project.git("switch", "-qc", "side")
+    word("four")
+    project.git("switch", "-q", "main")
+    word("five")
+    project.git("merge", "side", check=False)
+    word("six")
+    first, *sides, last = (subject for subject, *_ in steps(project, memory, "Retry"))
+    assert (first, sorted(sides), last) == ("six", ["five", "four"], "three")
+
+
+def test_a_last_line_that_goes_and_a_store_that_moves(project):
+    project.write("MEMORY.md", "- Retry an upload three times\n  at most\n")
+    project.commit("Add")
+    project.write("MEMORY.md", "- Retry an upload three times\n")
+    project.commit("Shorten")
+    (project.root / "my package").mkdir()
+    project.git("mv", "MEMORY.md", "my package")
+    project.commit("Move")
+    with Memory((moved := Project(project.root / "my package")).root) as memory:
+        assert [subject for subject, *_ in steps(moved, memory, "Retry")] == ["Shorten", "Add"]
+
+
+def test_the_edge_of_a_shallow_clone_is_nobody_s_work(project, tmp_path):
+    for name in ("MEMORY.md", "other.txt"):
+        project.write(name, "- Sign tags\n")
+        project.commit()
+    project.git("clone", "-q", "--depth=1", project.root.as_uri(), clone := tmp_path / "clone")
+    with Memory(clone) as memory:
+        (only,) = revisions(Store(clone), next(iter(memory.entries())))
+    assert only.commit.id and not only.commit.author

@@ -35,7 +35,7 @@ class Served:
         return response.text
 
     def ids(self, **view):
-        return re.findall(r'class="row[^"]*" href="/entries/([\w-]+)"', self.get(**view))
+        return re.findall(r'class="row[^"]*" href="/entries/([\w-]+)', self.get(**view))
 
     def stop(self):
         self.http.close()

@@ -47,9 +47,7 @@ PIECES = [
     "\n\n|a|b|\n|:-:|-|\n|1|2|\n",
 ]
 texts = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
-_TAGS = set(
-    "p a span h2 ul ol li em strong s code pre blockquote hr br table thead tbody tr th td mark ins del".split()
-)  # noqa: SIM905
+TAGS = "p a span h2 ul ol li em strong s code pre blockquote hr br table thead tbody tr th td mark ins del"
 
 
 class Read(HTMLParser):
@@ -72,7 +70,7 @@ def test_no_text_becomes_live(text, other):
     for each in (*shown, *markup.differences(text, other), markup.revised("text", text, other)):
         assert not CONTROLS.search(each)
         for tag, attributes in Read(str(each)).tags:
-            assert tag in _TAGS and attributes.keys() <= {"href", "title", "rel", "class", "start"}
+            assert tag in TAGS.split() and attributes.keys() <= {"href", "title", "rel", "class", "start"}
             assert attributes.get("href", "https://").startswith("https://")
 
 
@@ -85,7 +83,7 @@ def test_a_comparison_keeps_both_texts_whole(old, new):
     ("text", "line"),
     [
         ("Use **uv**:\n\n- `uv add`\n- see [docs](https://example.com)", "Use uv: <code>uv add</code> see docs"),
-        ("word " * 100, "word " * 10 + "…"),
+        ("word " * 100, "word " * 9 + "word…"),
         ("---", "---"),
     ],
 )
@@ -100,3 +98,8 @@ def test_a_web_link_is_live_and_an_image_is_only_a_link():
         ("span", None),
     ]
     assert read.text.strip() == "Image: chart notes"
+
+
+def test_texts_that_repeat_their_words_are_compared_line_by_line():
+    _, new = markup.differences("Same\n" + "a " * 500, "Same\n" + "a b " * 500)
+    assert new.startswith("Same\n<ins>a b a b ") and new.count("<ins>") == 1

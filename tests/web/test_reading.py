@@ -39,7 +39,6 @@ def test_results_come_as_you_type_and_back_returns_to_each_view(stocked, visit):
     page.go_back()
     expect(rows.first).to_contain_text("Use structlog")
     expect(page.get_by_label("Service")).to_have_value("")
-    page.keyboard.press("/")
     page.keyboard.press("ArrowDown")
     page.keyboard.press("Enter")
     expect(page).to_have_url(re.compile("/entries/logging1$"))

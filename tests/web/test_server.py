@@ -102,7 +102,7 @@ def test_a_store_that_has_gone_is_named_and_not_made_again(project, serve):
     for path in ("/", "/entries/uv1", "/overview", "/tend/inbox", "/tend/review", "/try", "/attention"):
         assert f"The store in {project.root} has gone" in words(server.get(path, status=410))
     assert "My only copy" in server.post("/add", text="My only copy", status=422)
-    assert "My only copy" in server.post("/entries/uv1/edit", text="My only copy", status=410)
+    assert "My only copy" in server.post("/entries/uv1/edit", text="Use uv", when="My only copy", status=422)
     assert [each.name for each in project.root.iterdir()] == [".git"]
     (project.root.parent / "memory").rename(project.root / "memory")
     assert server.ids() == ["uv1"]
@@ -117,7 +117,8 @@ def test_a_clone_s_python_files_are_never_imported(project, serve):
 
 
 @posix_only
-def test_it_opens_the_browser_and_stops_quietly(project, serve, tmp_path, monkeypatch):
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_it_opens_the_browser_and_stops_quietly(project, serve, tmp_path, monkeypatch, ending):
     opener = tmp_path / "browser"
     opener.write_text(f'#!/bin/sh\necho "$1" > {tmp_path}/partial; mv {tmp_path}/partial {tmp_path}/opened\n')
     opener.chmod(0o755)
@@ -128,7 +129,7 @@ def test_it_opens_the_browser_and_stops_quietly(project, serve, tmp_path, monkey
     while not (tmp_path / "opened").exists() and time.monotonic() < deadline:
         time.sleep(0.05)
     assert (tmp_path / "opened").read_text().strip() == server.address
-    server.process.send_signal(signal.SIGINT)
+    server.process.send_signal(ending)
     assert server.process.wait(30) == 0
 
 

@@ -4,8 +4,10 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.agents.events import Session
-from tests.support import day, log_entry, posix_only
+from tests.support import Project, day, log_entry, posix_only
 from tests.web.test_writing import TOKEN
+
+AWS = "AKIA" + "Q3EGRXZ7TUV4WXYP"
 
 pytestmark = pytest.mark.usefixtures("no_model")
 
@@ -29,6 +31,7 @@ def test_the_site_is_searched_from_a_file(project, page, tmp_path):
         ("CAFE struct", "Use structlog"),
         ("迁移", "数据库"),
         ("schema", "数据库"),
+        ("which bundler do we have?", "Bundle"),
         ("vite", "Bundle"),
     ]:
         search.fill(query)
@@ -55,22 +58,35 @@ def test_the_site_is_searched_from_a_file(project, page, tmp_path):
 def test_the_site_holds_nothing_personal_local_or_secret(project, tmp_path, home, setting):
     fields = dict.fromkeys(["tags", "applies when", "source", "links", "forbid command"], TOKEN)
     project.write_log(log_entry(f"Log in with {TOKEN}", id="key1", **fields))
+    project.write_log(log_entry(f"{AWS} is the staging key", title=AWS[:14], tags=AWS.lower()), days_ago=1)
+    project.write("budmem.toml", 'include = ["vendor/private"]\n')
+    Project.create(project.root / "vendor/private").write("MEMORY.md", "- My ignored-clone\n")
     project.write("MEMORY.md", f"## Keys {TOKEN}\n\n- Rotate them yearly\n")
-    project.write(".gitignore", "memory/private.md\n")
+    project.write(".gitignore", "memory/private.md\nvendor/private/\n")
     project.write("memory/private.md", "- My ignored-note\n")
     project.write("CLAUDE.local.md", "- My local-rule\n")
     project.commit()
     project.run("add", "--global", "My personal-habit")
     project.run("--store", tmp_path / "mine", "add", "My outside-store")
     (home / "config/budmem").mkdir(parents=True)
-    (home / "config/budmem/budmem.toml").write_text(f"secrets = '{setting}'\ninclude = ['{tmp_path / 'mine'}']\n")
+    (home / "config/budmem/config.toml").write_text(f"secrets = '{setting}'\ninclude = ['{tmp_path / 'mine'}']\n")
     Session(project).prompt("No, never use the inbox-candidate here.")
-    assert len(project.json("search", "outside-store")["results"]) == 1
+    assert len(project.json("search", "outside-store")["hits"]) == 1
     done = project.run("ui", "--export", tmp_path / "site")
     assert "git ignores it: memory/private.md" in done.stderr and "A secret in MEMORY.md:3" in done.stderr
     site = b"".join((first := everything(tmp_path / "site")).values()).decode()
     assert "Rotate them yearly" in site and "Log in with" in site
-    hidden = [TOKEN[4:], "ghp...", "ignored-note", "local-rule", "personal-habit", "outside-store", "inbox-candidate"]
+    hidden = [
+        TOKEN[4:],
+        AWS[:12],
+        "ignored-clone",
+        "ghp...",
+        "ignored-note",
+        "local-rule",
+        "personal-habit",
+        "outside-store",
+        "inbox-candidate",
+    ]
     assert [each for each in (*hidden, str(tmp_path), "Test Author") if each.lower() in site.lower()] == []
     project.run("search", "rotate")
     project.run("ui", "--export", tmp_path / "site")
@@ -86,11 +102,13 @@ def test_an_export_replaces_only_what_an_export_made(project, tmp_path):
     assert everything(project.root / "docs") == {"index.html": b"ours"}
     project.run("ui", "--export", "site")
     project.write("site/CNAME", "memory.example.com")
+    project.write("site/entries/about.html", "ours")
     project.run("forget", "npm1", "--yes")
     project.run("ui", "--export", "site")
     site = everything(project.root / "site")
     assert (
         site["CNAME"]
+        and site["entries/about.html"]
         and "entries/uv1.html" in site
         and b"npm" not in b"".join([*site.values(), *map(str.encode, site)])
     )

@@ -89,7 +89,7 @@ def test_an_error_stands_beside_its_field_and_keeps_what_was_typed(project, visi
         field.clear()
     page.get_by_label(TEXT).fill(large := "é" * 400_000)
     page.get_by_role("button", name="Add", exact=True).click()
-    expect(page.locator("#too-large")).to_be_visible()
+    expect(page.locator("#too-large")).to_be_in_viewport()
     assert page.get_by_label(TEXT).input_value() == large and entries(project) == {}
 
 
@@ -190,13 +190,79 @@ def test_each_write_goes_to_the_store_that_it_is_for(project, serve):
     project.write("CLAUDE.md", "- Sign every release tag\n")
     server = serve()
     before = project.files()
-    assert "Added to your personal store" in server.post("/add", text="Answer briefly", personal="1")
+    assert "Added to your personal store" in server.post("/add", text="Answer briefly", store="personal")
     (mine,) = entries(project, "--global")
-    server.post("/add", text="Answer in one line", replaces=mine)
+    server.post("/add", text="Answer in one line", replaces=mine, store="personal")
     assert [each["text"] for each in entries(project, "--global").values()] == ["Answer in one line"]
     assert "already saved" in server.post("/add", text="Sign every release tag", status=409)
     (rule,) = server.ids(store="rule files")
     assert "never writes to" in words(server.get(f"/entries/{rule}/edit", status=400))
     assert project.files() == before
-    server.post("/add", text="Use pnpm here", replaces="package1")
+    server.post("/add", text="Use pnpm here", replaces="package1", store="web")
     assert {path for path, data in project.files().items() if before.get(path) != data} == {f"web/memory/{day()}.md"}
+
+
+def test_a_replacement_keeps_its_guards_and_its_place_with_no_question(project, visit):
+    project.write("MEMORY.md", "- Never run pip <!-- id:old1; service: api; forbid command: `pip` -->\n")
+    page = visit("/add?replaces=old1")
+    page.get_by_label(TEXT).fill("Use uv, never pip")
+    page.get_by_label("Services").clear()
+    press(page, "Supersede")
+    (new,) = entries(project).values()
+    assert (new["path"], new["forbid_commands"], new["services"]) == ("MEMORY.md", ["pip"], ["general"])
+    expect(page.locator("#notices")).to_contain_text("Added to MEMORY.md.")
+    expect(page.locator("#notices")).not_to_contain_text("budmem promote")
+
+
+def test_a_retired_guard_is_restored(project, visit):
+    project.write_log(log_entry("Never run pip", id="pip1", **{"forbid command": "`pip`"}), days_ago=400)
+    page, before = visit("/entries/pip1"), project.files()
+    assert project.json("review")["findings"] == []  # a guard does its work without being recalled
+    press(page, "Retire, and end its guards")
+    project.run("guards", "--command", "pip list")
+    press(page, "Restore")
+    assert project.files() == before
+
+
+def test_of_two_stores_with_one_id_the_one_that_was_shown_is_changed(project, visit):
+    for name in ("api", "web"):
+        project.write(f"{name}/MEMORY.md", "- Run the linter\n- Sign tags\n")
+    page = visit("/?store=web&q=linter")
+    page.locator(".row").click()
+    page.get_by_role("link", name="Forget").click()
+    press(page, "Forget it")
+    visit("/?store=web").locator(".row").click()
+    page.get_by_role("link", name="Edit").click()
+    page.get_by_label(TEXT).fill("Sign all tags")
+    press(page, "Save")
+    visit("/add").get_by_label(TEXT).fill("Bundle with vite")
+    page.get_by_label("Save it for").select_option("web")
+    press(page, "Add")
+    expect(page.locator(".prose")).to_have_text("Bundle with vite")
+    assert project.read("api/MEMORY.md") == "- Run the linter\n- Sign tags\n"
+    assert sorted(each["text"] for each in project.json("list", cwd="web")["entries"]) == [
+        "Bundle with vite",
+        "Sign all tags",
+    ]
+
+
+@pytest.mark.parametrize("button", ["Keep both: add mine as a new entry", "Add"])
+def test_a_personal_text_that_cannot_be_saved_in_place_stays_personal(project, visit, button):
+    mine = project.json("add", "--global", "Ask for a raise in May")["entry"]["id"]
+    page = visit("/?store=personal")
+    page.locator(".row").click()
+    page.get_by_role("link", name="Edit").click()
+    page.get_by_label(TEXT).fill("Ask for a raise in June")
+    project.run(*(["forget", mine, "--yes"] if button == "Add" else ["edit", mine, "--text", "Ask in April"]))
+    press(page, "Save")
+    press(page, button)
+    assert entries(project) == {}
+    assert "Ask for a raise in June" in {each["title"] for each in entries(project, "--global").values()}
+
+
+def test_an_id_is_never_taken_for_the_start_of_another(project, serve):
+    project.write_log(log_entry("Back up nightly", id="db-backup"))
+    server = serve()
+    before = project.files()
+    assert "a slow query" in server.post("/entries/db/edit", text="Index it", when="a slow query", status=409)
+    assert project.files() == before

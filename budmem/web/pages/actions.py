@@ -1,4 +1,4 @@
-"""What a button on an entry does: promote, confirm, retire and forget."""
+"""What a button on an entry does: promote, confirm, retire, restore and forget."""
 
 from starlette.responses import Response
 
@@ -6,34 +6,48 @@ from budmem.curate import lookup
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.operations import forget as forgetting
 from budmem.operations import remedies
-from budmem.operations.show import get
+from budmem.operations.edit import edit
 from budmem.web import form
 from budmem.web.rendering import Links
 from budmem.web.session import Visit
 
 CHANGED = "This was changed in its file while the page was open, so nothing was done. Here it is as it stands now."
+DONE = {
+    "promote": "Promoted to MEMORY.md",
+    "confirm": "Confirmed",
+    "retire": "Retired",
+    "restore": "Restored",
+    "fix": "Fixed the path",
+    "dismiss": "Dismissed the finding",
+    "merge": "Merged into one",
+    "supersede": "Superseded the rest",
+}
 
 
 def answer(visit: Visit) -> Response:
-    entry = get(visit.corpus, visit["id"])
-    if visit["answer"] not in ("promote", "confirm", "retire"):
-        raise InvalidInputError("An entry can be promoted, confirmed or retired.")
+    entry, given = visit.entry(), visit["answer"]
+    if given not in ("promote", "confirm", "retire", "restore"):
+        raise InvalidInputError("An entry can be promoted, confirmed, retired or restored.")
     if visit["seen"] != form.seal(entry):
         return visit.redirect(Links().entry(entry), CHANGED, "error")
     try:
-        return visit.redirect(Links().entry(entry), remedies.apply(visit.corpus, visit["answer"], entry))
+        if given == "restore":
+            edit(visit.corpus, entry.id, {"stale": None})
+        else:
+            remedies.apply(visit.corpus, given, entry)
     except BudmemError as error:
         return visit.redirect(Links().entry(entry), str(error), "error")
+    return visit.redirect(Links().entry(entry), f"{DONE[given]}.")
 
 
 def ask_to_forget(visit: Visit) -> Response:
-    entry = get(visit.corpus, visit["id"])
+    entry = visit.entry()
     lookup.owner(visit.corpus, entry)  # says so, if budmem cannot write there
     return visit.page("forget.html", entry=entry, seen=form.seal(entry))
 
 
 def forget(visit: Visit) -> Response:
-    entry = get(visit.corpus, visit["id"])
+    entry = visit.entry()
     if visit["seen"] != form.seal(entry):
         return visit.redirect(Links().entry(entry, "forget"), CHANGED, "error")
     forgetting.forget(visit.corpus, [entry.id])

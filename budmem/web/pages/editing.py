@@ -3,19 +3,16 @@
 from starlette.responses import Response
 
 from budmem.curate import lookup
-from budmem.entry import file_of
+from budmem.entry import TITLE_WIDTH, Entry, file_of, shorten
 from budmem.errors import BudmemError, UnknownEntryError
 from budmem.operations.edit import edit
-from budmem.operations.show import get
 from budmem.web import form as forms
-from budmem.web.pages.form_page import show, way_back
+from budmem.web.pages.form_page import KEPT, show, way_back
 from budmem.web.session import Visit
-
-_GONE = "While you were editing, this entry was removed or reworded in its file. Your text is kept below."
 
 
 def form(visit: Visit) -> Response:
-    entry = get(visit.corpus, visit["id"])
+    entry = visit.entry()
     lookup.owner(visit.corpus, entry)  # says so, if budmem cannot write there
     stored = forms.of_entry(entry)
     return show(visit, stored, editing=entry, seen=forms.digests(stored))
@@ -24,9 +21,12 @@ def form(visit: Visit) -> Response:
 def save(visit: Visit) -> Response:
     typed, seen = forms.typed_in(visit.values), visit["seen"]
     try:
-        entry = get(visit.corpus, visit["id"])
-    except UnknownEntryError:
-        return show(visit, typed, 409, errors={"": _GONE})
+        entry = visit.entry()
+    except UnknownEntryError as error:
+        return show(visit, typed, 409, errors={"": f"{error} {KEPT}"})
+    except (BudmemError, OSError) as error:
+        unread = Entry(id=visit["id"], title="", text="")
+        return show(visit, typed, 422, editing=unread, seen=seen, errors=forms.errors_of(error))
     stored = forms.of_entry(entry)
     mine = [name for name in forms.changed(typed, seen) if name in visit.values and typed[name] != stored[name]]
     theirs = forms.changed(stored, seen)
@@ -35,8 +35,11 @@ def save(visit: Visit) -> Response:
         return show(visit, joined, 409, editing=entry, seen=forms.digests(stored), clashes=clashes)
     if not mine:
         return visit.redirect(way_back(visit, entry), "Nothing was changed.", "note")
+    changes = forms.to_fields(typed, mine)
+    if "title" in changes and not typed["title"].strip():
+        changes["title"] = shorten(typed["text"], TITLE_WIDTH)
     try:
-        entry = edit(visit.corpus, entry.id, forms.to_fields(typed, mine), seen=entry)
+        entry = edit(visit.corpus, entry.id, changes, seen=entry)
     except (BudmemError, OSError) as error:
         return show(visit, typed, 422, editing=entry, seen=seen, errors=forms.errors_of(error))
     kept = " What was changed in the file meanwhile is kept too." * bool(theirs)

@@ -34,7 +34,7 @@ def listing(visit: Visit) -> Response:
 
 
 def entry(visit: Visit) -> Response:
-    known = dossier(visit.corpus, visit["id"])
+    known = dossier(visit.corpus, visit.entry().id)
     return visit.page("entry.html", **known._asdict(), seen=form.seal(known.entry))
 
 

@@ -9,11 +9,13 @@ from starlette.responses import Response
 from budmem.entry import CATEGORIES, Entry
 from budmem.errors import BudmemError
 from budmem.operations.browse import View, browse
+from budmem.operations.destinations import destinations
 from budmem.web.form import Typed
 from budmem.web.gate import MAX_FORM_BYTES
 from budmem.web.rendering import Links
 from budmem.web.session import Visit
 
+KEPT = "Your text is kept below, to add as a new entry."
 QUEUES = ("inbox", "review", "outdated")
 
 _CARRIED = ("candidate", "back", "at")
@@ -21,14 +23,16 @@ _CARRIED = ("candidate", "back", "at")
 
 def show(visit: Visit, typed: Typed, status: int = 200, **context: Any) -> Response:
     """It shows even if the store cannot be read, so that nothing typed is lost."""
-    services, categories = list[str](), list[str]()
+    services, categories, stores = list[str](), list[str](), [visit["store"] or "project"]
     with suppress(BudmemError, OSError):
         facets = browse(visit.corpus, View())[1]
-        services, categories = [*facets.services], [*facets.categories]
+        services, categories, stores = [*facets.services], [*facets.categories], [*destinations(visit.corpus)]
     defaults: dict[str, Any] = {
         "typed": {name: escape(text) for name, text in typed.items()},  # to the letter, controls too
         "carried": {name: visit[name] for name in _CARRIED if visit[name]},
-        "personal": bool(visit["personal"]),
+        "store": visit["store"],
+        "stores": stores,
+        "promote": bool(visit["promote"]),
         "services": services,
         "categories": list(dict.fromkeys([*CATEGORIES, *categories])),
         "cancel": way_back(visit, context.get("editing") or context.get("replacing")),

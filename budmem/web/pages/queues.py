@@ -6,12 +6,13 @@ from typing import Any
 
 from starlette.responses import HTMLResponse, Response
 
+from budmem.entry import shorten
 from budmem.errors import BudmemError, InvalidInputError, UnknownEntryError
 from budmem.operations import inbox, remedies, status
 from budmem.operations.review import Case
 from budmem.web import form
 from budmem.web.pages import adding
-from budmem.web.pages.actions import CHANGED
+from budmem.web.pages.actions import CHANGED, DONE
 from budmem.web.rendering import Links, render
 from budmem.web.session import Visit
 from budmem.web.surveys import Survey
@@ -51,7 +52,7 @@ def answer_candidate(visit: Visit) -> Response:
         return visit.redirect(back, _SETTLED, "note")
     if visit["answer"] == "decline":
         inbox.decline(visit.corpus, [item])
-        return visit.redirect(back, "Declined. It will not be offered again.")
+        return visit.redirect(back, f"Declined: {shorten(item.text, 110)}")
     return adding.submit(visit, form.of_fields({**item.fields, "text": item.text}))
 
 
@@ -78,19 +79,23 @@ def answer_finding(visit: Visit) -> Response:
         return visit.redirect(back, CHANGED, "error")
     try:
         with survey.answering(corpus, cases[0]):
-            message = _apply(visit, cases[0])
+            entries = _apply(visit, cases[0]).entries
     except BudmemError as error:
         return visit.redirect(back, str(error), "error")
-    return visit.redirect(back, message)
+    done = DONE[visit["answer"]]
+    if entries[1:] and visit["answer"] in ("retire", "supersede"):
+        done = f"{done.split()[0]} the rest, and kept"
+    return visit.redirect(back, f"{done}:", entry=entries[0]) if entries else visit.redirect(back, f"{done}.")
 
 
-def _apply(visit: Visit, case: Case) -> str:
+def _apply(visit: Visit, case: Case) -> Case:
     if (answer := visit["answer"]) not in remedies.answers_for(case):
         raise InvalidInputError("That does not answer this finding.")
     if visit["keep"] and answer in remedies.KEEPS_ONE:
         case = remedies.keeping(case, visit["keep"])
     to = visit["to"].strip()
-    return remedies.apply(visit.corpus, answer, case, to=str(visit.corpus.store.base / to) if to else None)
+    remedies.apply(visit.corpus, answer, case, to=str(visit.corpus.store.base / to) if to else None)
+    return case
 
 
 def _survey(visit: Visit) -> Survey:

@@ -65,9 +65,11 @@ async function complete(part) {
     if (!fresh) throw new RangeError(page.querySelector(".error").textContent);
     if (!fresh.isEqualNode(part)) {
       const focused = part.contains(document.activeElement) && document.activeElement.id;
+      const first = fresh.querySelector("[autofocus]");
+      first?.removeAttribute("autofocus");
       part.replaceWith(fresh);
       part = fresh;
-      (document.getElementById(focused) ?? part.querySelector("[autofocus]"))?.focus();
+      (document.getElementById(focused) ?? first)?.focus();
     }
     await new Promise((done) => setTimeout(done, 500));
   }
@@ -81,7 +83,7 @@ addEventListener("submit", (event) => {
   const form = event.target;
   if (form.method !== "post") return;
   const tooLarge = String(new URLSearchParams(new FormData(form))).length > form.dataset.mostBytes - 10_000;
-  if (tooLarge) document.getElementById("too-large").hidden = false;
+  if (tooLarge) Object.assign(document.getElementById("too-large"), { hidden: false }).focus();
   if (sent || tooLarge) event.preventDefault();
   sent ||= !tooLarge;
 });

@@ -3,6 +3,7 @@
 
 const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
 const view = document.getElementById("view");
+const stopWords = new Set(document.getElementById("rows").dataset.stopWords.split(" "));
 const rows = all("#rows > li").map((row) => {
   const entry = JSON.parse(row.dataset.entry);
   return { ...entry, row, words: plain(entry.words.join(" ")) };
@@ -10,22 +11,35 @@ const rows = all("#rows > li").map((row) => {
 
 function filter() {
   const { q, since, until, state, ...names } = Object.fromEntries(new FormData(view));
-  const words = plain(q).match(/[\p{L}\p{N}]+/gu) ?? plain(q).split(/\s+/);
   const wanted = Object.entries(names).filter(([, value]) => value);
-  let count = 0;
-  for (const entry of rows) {
-    const passes =
+  const passing = rows.filter(
+    (entry) =>
       entry.state.includes(state) &&
       (!since || entry.date >= since) &&
       (!until || entry.date <= until) &&
-      wanted.every(([name, value]) => entry[name].some((own) => own.toLowerCase() === value.trim().toLowerCase())) &&
-      words.every((word) => entry.words.includes(word));
-    if (entry.row.hidden === passes) entry.row.hidden = !passes;
-    count += passes;
-  }
-  document.getElementById("count").textContent = `${count.toLocaleString("en")} ${count === 1 ? "entry" : "entries"}`;
-  document.getElementById("nothing").hidden = count > 0;
+      wanted.every(([name, value]) => entry[name].some((own) => own.toLowerCase() === value.trim().toLowerCase())),
+  );
+  const typed = plain(q).match(/[\p{L}\p{N}]+/gu) ?? plain(q).split(/\s+/);
+  const telling = typed.filter((word) => !stopWords.has(word));
+  const words = telling.length ? telling : typed;
+  const exact = passing.filter((entry) => words.every((word) => entry.words.includes(word)));
+  const shown = new Set(exact.length ? exact : nearest(passing, words));
+  for (const entry of rows) if (entry.row.hidden === shown.has(entry)) entry.row.hidden = !shown.has(entry);
+  const count = `${shown.size.toLocaleString("en")} ${shown.size === 1 ? "entry" : "entries"}`;
+  document.getElementById("count").textContent = exact.length < shown.size ? `${count} with some of the words` : count;
+  document.getElementById("nothing").hidden = shown.size > 0;
   document.getElementById("clear").hidden = !location.search;
+}
+
+// Those with the starts of the most words, a rare one counting for more.
+function nearest(entries, words) {
+  const scores = new Map();
+  for (const word of words) {
+    const holders = entries.filter((entry) => entry.words.includes(word.slice(0, Math.max(4, word.length - 3))));
+    for (const entry of holders) scores.set(entry, (scores.get(entry) ?? 0) + Math.log(1 + entries.length / holders.length));
+  }
+  const best = [...scores.values()].reduce((one, other) => Math.max(one, other), 0);
+  return entries.filter((entry) => scores.get(entry) > 0.6 * best);
 }
 
 view.addEventListener("input", ({ target }) => (remember(addressOf(view), target), filter()));
