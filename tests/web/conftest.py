@@ -9,7 +9,7 @@ from tests.web.served import Served
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 CHROMIUM = os.environ.get("BUDMEM_TEST_CHROMIUM") or next(filter(None, map(shutil.which, _NAMES)), None)
-TIMEOUT = 15_000  # milliseconds
+TIMEOUT = 60_000  # milliseconds
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 

@@ -124,3 +124,13 @@ def test_a_link_in_the_folder_leads_no_write_outside(project, tmp_path, link):
     (project.root / "site" / link).symlink_to(outside / link.removesuffix("entries"))
     project.run("ui", "--export", "site", status=None)
     assert everything(outside) == {"index.html": b"ours"}
+
+
+def test_a_long_list_comes_in_steps_and_is_searched_whole(project, page, tmp_path):
+    project.write("MEMORY.md", "".join(f"- Fact number {number}\n" for number in range(1000, 1250)))
+    page.goto(project.run("ui", "--export", tmp_path / "site").stdout.strip())
+    expect(page.locator(".row")).to_have_count(200)
+    page.get_by_role("button", name="Show more").click()
+    expect(page.locator(".row")).to_have_count(250)
+    page.get_by_label("Search the entries").fill("1000")
+    expect(page.locator(".row")).to_have_text([re.compile("Fact number 1000")])

@@ -89,7 +89,7 @@ addEventListener("submit", (event) => {
 });
 
 function move(step) {
-  const items = all("[data-item]").filter((item) => !item.closest("[hidden]"));
+  const items = all("[data-item]");
   const at = items.indexOf(document.activeElement.closest("[data-item]"));
   const next = items[at < 0 ? 0 : at + step];
   if (next) {
@@ -108,15 +108,17 @@ addEventListener("keydown", (event) => {
   if (event.isComposing || event.metaKey || event.ctrlKey !== event.altKey) return; // both together are AltGr
   if (target.matches("textarea, select, input:not([type=radio], [type=checkbox])")) {
     if (key === "Escape") item?.focus();
-    if (key === "ArrowDown" && target.type === "search") event.preventDefault(), move(1);
+    if (key === "ArrowDown" && target.type === "search") (event.preventDefault(), move(1));
     return;
   }
   const step = { j: 1, k: -1, ...(target.matches(".row") && { ArrowDown: 1, ArrowUp: -1 }) }[key];
-  const control = all("[data-key]").find((each) => each.dataset.key === key && [item, null].includes(each.closest("[data-item]")));
+  const control = all("[data-key]").find(
+    (each) => each.dataset.key === key && [item, null].includes(each.closest("[data-item]")),
+  );
   if (!step && !control) return;
   event.preventDefault();
   if (step) move(step);
-  else if (!event.repeat) control.focus(), control.click();
+  else if (!event.repeat) (control.focus(), control.click());
 });
 
 if (matchMedia("(max-width: 50rem)").matches) for (const each of all("[data-folds]")) each.open = false;
@@ -124,4 +126,4 @@ if (location.hash) document.getElementById(location.hash.slice(1))?.focus();
 
 // The token is in a cookie by now, and a bookmark should outlive it.
 const here = new URL(location);
-if (here.searchParams.has("token")) here.searchParams.delete("token"), history.replaceState(null, "", here);
+if (here.searchParams.has("token")) (here.searchParams.delete("token"), history.replaceState(null, "", here));
