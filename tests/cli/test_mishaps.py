@@ -208,6 +208,6 @@ def test_doctor_installs_extras_into_this_environment_as_the_project_declares_th
     monkeypatch.setattr(doctor, "find_spec", lambda name: None)
     declared = {(each.name, each.specifier) for each in map(Requirement, requires("budmem"))}
     fixes = [probe.fix for probe in doctor.extras()]
-    advised = [Requirement(fix.split('"')[-2]) for fix in fixes]
-    assert len(fixes) == 2 and all(sys.executable in fix for fix in fixes)
+    advised = [Requirement(each) for fix in fixes for each in fix.partition(" install ")[2].split('"')[1::2]]
+    assert len(fixes) == 3 and len(advised) == 5 and all(sys.executable in fix for fix in fixes)
     assert {(each.name, each.specifier) for each in advised} <= declared

@@ -55,7 +55,7 @@ def test_add_promote_and_forget(project, visit):
     ],
 )
 def test_a_contradiction_stands_beside_the_new_text_until_it_is_answered(project, visit, key, texts):
-    project.write_log(log_entry("Use npm for installs"))
+    project.write_log(log_entry("Use npm for installs", id="npm1", importance=2))
     page = visit("/add")
     page.get_by_label(TEXT).fill("Use pnpm for installs")
     press(page, "Add")
@@ -65,6 +65,7 @@ def test_a_contradiction_stands_beside_the_new_text_until_it_is_answered(project
     expect(page.locator("#question")).to_be_focused()
     with page.expect_navigation():
         page.keyboard.press(key)
+    assert project.json("show", "npm1")["importance"] == 2
     assert sorted(entry["text"] for entry in entries(project).values()) == texts
 
 

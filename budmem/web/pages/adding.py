@@ -5,7 +5,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from budmem.entry import GUARD_FIELDS, AddResult, Entry, file_of, store_of
+from budmem.entry import DEFAULT_IMPORTANCE, GUARD_FIELDS, AddResult, Entry, file_of, store_of
 from budmem.errors import BudmemError, GuardedError, UnknownEntryError
 from budmem.operations import inbox
 from budmem.operations.add import add, answers_to
@@ -62,6 +62,8 @@ def submit(visit: Visit, typed: Typed) -> Response:
 
 def _add(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) -> AddResult:
     fields = forms.to_fields(typed, [name for name in forms.NAMES if name != "text" and typed[name].strip()])
+    if fields.get("importance") == DEFAULT_IMPORTANCE:  # nobody chose it, so a merge must not raise an entry to it
+        del fields["importance"]
     if visit["replaces"]:  # the form showed the old ones, so an empty field does not inherit them
         fields = {"when": (), "services": ()} | fields
     keeps_guards = old and all(fields.get(name, ()) == getattr(old, name) for name in GUARD_FIELDS)
