@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError, blaming
 from budmem.operations import context, guards
+from budmem.operations.doubts import warnings_for
 from budmem.operations.guards import Standing
 from budmem.recall import links
-from budmem.recall.context import Notes, first_that_fit
+from budmem.recall.context import Notes, first_that_fit, with_older
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.rules.breaches import Verdict
 from budmem.rules.guard import Call, Change, Write
@@ -29,6 +31,13 @@ class Scored(NamedTuple):
 class Judgement(NamedTuple):
     verdict: Verdict
     guards: list[Standing]  # all that could have a say
+
+
+@reconciled
+def try_start(corpus: Corpus) -> Notes:
+    """For an agent that has read no rule file of its own."""
+    budget = corpus.store.config.context_budget
+    return with_older(corpus, context.brief(corpus), budget, partial(warnings_for, corpus), lambda entries: entries)
 
 
 @reconciled

@@ -58,4 +58,5 @@ def test_a_path_shows_its_notes_and_its_guards_from_any_folder(ruled, no_model, 
     ruled.run("allow", "gen1")
     assert "Lifted until" in server.get("/try", path="gen/client.py")
     ruled.run("promote", "log1")
-    assert "given 1 entry" in words(server.get("/try", mode="start"))
+    page = words(server.get("/try", mode="start"))
+    assert "given 3 entries" in page and " ".join(Session(ruled).start().split("</budmem-notes>")[0].split()) in page

@@ -7,7 +7,6 @@ from starlette.responses import Response
 from budmem.agents.denials import denial
 from budmem.errors import InvalidInputError
 from budmem.operations import trials
-from budmem.operations.context import brief
 from budmem.rules.wording import matched
 from budmem.web.session import Visit
 
@@ -32,7 +31,7 @@ def trial(visit: Visit) -> Response:
 def _result(visit: Visit, mode: str) -> dict[str, Any]:
     corpus = visit.corpus
     if mode == "start":
-        return {"notes": brief(corpus)}
+        return {"notes": trials.try_start(corpus)}
     if not visit[_INPUTS[mode][0]].strip():
         return {}
     if mode == "prompt":
