@@ -173,7 +173,7 @@ class Entry:
     @property
     def wording(self) -> str:
         """The text, after the title where that adds words of its own."""
-        return f"{self.title}: {self.text}" if has_own_title(self) and not opens(self.title, self.text) else self.text
+        return f"{self.title}: {self.text}" if heading_of(self) else self.text
 
 
 _DECLARED = {each.name: each.metadata[Field] for each in fields(Entry) if each.metadata}
@@ -256,6 +256,11 @@ def confirmed_on(entry: Entry) -> str | None:
 
 def has_own_title(entry: Entry) -> bool:
     return bool(entry.title) and entry.title != entry.section
+
+
+def heading_of(entry: Entry) -> str:
+    """Its title, if that says more than its first words do."""
+    return entry.title if has_own_title(entry) and not opens(entry.title, entry.text) else ""
 
 
 def cue_text(entry: Entry) -> str:

@@ -47,10 +47,6 @@ class GuardedError(BudmemError):
     """The change would end a guard, and the user has not said so."""
 
 
-class ChangedError(BudmemError):
-    """Somebody else has changed an entry since the user saw it."""
-
-
 @contextmanager
 def blaming(field: str) -> Iterator[None]:
     """A failure in here is that field's."""

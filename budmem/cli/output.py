@@ -9,6 +9,7 @@ import click
 
 from budmem.entry import CONTROLS, AddResult, Entry, file_of, marks, printable, to_json
 from budmem.filenames import is_curated
+from budmem.text.plurals import count as count
 
 
 class Styled(str):
@@ -47,11 +48,6 @@ class Notices(logging.Handler):
         if (message := record.getMessage()) not in self.said:
             self.said.add(message)
             notice("Warning: " * (record.levelno >= logging.WARNING), message)
-
-
-def count(number: int, noun: str) -> str:
-    plural = f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
-    return f"{number:,} {noun if number == 1 else plural}"
 
 
 def moment(seconds: float) -> str:

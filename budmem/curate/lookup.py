@@ -11,7 +11,7 @@ from budmem.store import relatives
 _NAMED_IN_ERROR = 5
 _MOST_BY_WORDS = 200
 # A word such as "ci" or "db" starts some id in many a store.
-_SHORTEST_PREFIX = 4
+SHORTEST_PREFIX = 4
 _REPEATED = "If they are two sides of a git conflict, keep one. If not, `budmem check --fix` gives each its own id."
 
 
@@ -82,7 +82,7 @@ def pick(corpus: Corpus, terms: Sequence[str]) -> list[Entry]:
         raise UnknownEntryError(f"No entry has the id or the words {' '.join(terms)[:70]!r}. Try `budmem search`.")
     picked = [get(corpus, term) for term in terms]
     for term, entry in zip(terms, picked, strict=True):
-        if len(term.strip()) < min(_SHORTEST_PREFIX, len(entry.id)):
+        if len(term.strip()) < min(SHORTEST_PREFIX, len(entry.id)):
             raise UnknownEntryError(f"No entry has the word {term!r}. For {name_of(entry)}, give more of its id.")
     return list(dict.fromkeys(picked))
 

@@ -4,13 +4,12 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, zip_longest
 from typing import NamedTuple
 
 from budmem.curate import lookup
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError, UnknownEntryError, blaming
-from budmem.operations.search import checked_query, filters_for, in_order
+from budmem.operations.search import by_rank, checked_query, filters_for, in_order
 from budmem.operations.usage import usage_in
 from budmem.operations.verify import verify
 from budmem.recall.corpus import Corpus, reconciled
@@ -37,7 +36,6 @@ STATES = {
     "all": "1",
 }
 _HITS = 20
-_SHORTEST_ID = 4
 _MOST_WORDS = 8  # of a query that is still being typed
 
 
@@ -81,8 +79,8 @@ def every_store(corpus: Corpus) -> dict[str, Corpus]:
     return {each.store.place or each.store.label: each for each in found}
 
 
-def store_named(corpus: Corpus, name: str) -> Corpus:
-    if not (found := every_store(corpus).get(name)):
+def _named(stores: Mapping[str, Corpus], name: str) -> Corpus:
+    if not (found := stores.get(name)):
         raise InvalidInputError(f"There is no store {name[:70]!r} here.")
     return found
 
@@ -91,7 +89,7 @@ def store_named(corpus: Corpus, name: str) -> Corpus:
 def choose(corpus: Corpus, entry_id: str, store: str = "") -> Entry:
     """The entry with this whole id. Given a store, the id means that store's from now on, though others have it too."""
     if store:
-        corpus.meant[entry_id] = store_named(corpus, store)
+        corpus.meant[entry_id] = _named(every_store(corpus), store)
     if not any(entry.id == entry_id for entry in lookup.with_prefix(corpus, entry_id)):
         raise UnknownEntryError(f"No entry has the id {entry_id[:70]!r}. It may have been removed or reworded.")
     return lookup.get(corpus, entry_id)
@@ -102,13 +100,13 @@ def browse(corpus: Corpus, view: View, number: int = 1) -> tuple[Page, Facets]:
     """The newest first, or the best for a query. As with `search` and `list`, only a query takes in rule files."""
     stores = every_store(corpus)
     name = corpus.store.label if view.store == RULE_FILES else view.store
-    chosen = [store_named(corpus, name)] if name else stores.values()
+    chosen = [_named(stores, name)] if name else stores.values()
     scopes = {each: _filters(each, view) for each in chosen}
     if not view.q.strip():
-        return _newest(scopes, number), facets(stores)
+        return _newest(scopes, number), facets_of(stores)
     with blaming("q"):
         found = _found(corpus, scopes, checked_query(view.q))
-    return Page(found, len(found), 1, 1), facets(stores)
+    return Page(found, len(found), 1, 1), facets_of(stores)
 
 
 def _filters(corpus: Corpus, view: View) -> Filters:
@@ -164,18 +162,15 @@ def _found(corpus: Corpus, scopes: Mapping[Corpus, Filters], query: str) -> list
     by_store = [search(each, query, filters=filters, limit=_HITS) for each, filters in scopes.items()]
     hits = [hit.entry for hit in in_order(by_store, _HITS)]
     typed = words(query)
-    by_id = lookup.with_prefix(corpus, query) if len(query) >= _SHORTEST_ID and len(query.split()) == 1 else []
     if not 0 < len(typed) <= _MOST_WORDS:
         return hits
     is_whole = any(frequencies.frequency(each.index, typed[-1]) for each in scopes)
     if is_whole and len(hits) == _HITS:
         return hits
-    begun = _in_turn(_holding(each, filters, typed) for each, filters in scopes.items())
+    may_be_id = len(query) >= lookup.SHORTEST_PREFIX and len(query.split()) == 1
+    by_id = lookup.with_prefix(corpus, query) if may_be_id else []
+    begun = by_rank((_holding(each, filters, typed) for each, filters in scopes.items()), _HITS)
     return list(dict.fromkeys([*hits, *begun, *by_id] if is_whole else [*by_id, *begun, *hits]))[:PAGE]
-
-
-def _in_turn(lists: Iterable[list[Entry]]) -> list[Entry]:
-    return list(islice((entry for same_rank in zip_longest(*lists) for entry in same_rank if entry), _HITS))
 
 
 def _holding(corpus: Corpus, filters: Filters, starts: Sequence[str]) -> list[Entry]:
@@ -186,27 +181,47 @@ def _holding(corpus: Corpus, filters: Filters, starts: Sequence[str]) -> list[En
     return corpus.index.select(clause, *(each for start in starts for each in (start, f"*[^a-z]{start}*")), *parameters)
 
 
-def facets(stores: Mapping[str, Corpus]) -> Facets:
-    own = [each.derived(_own_facets) for each in stores.values()]
-    services, categories, tags = (_commonest(each[kind] for each in own) for kind in range(3))
-    sizes = {name: each[3][""] for name, each in zip(stores, own, strict=True)}
-    return Facets(services, categories, tags, sizes | ({RULE_FILES: rules} if (rules := own[0][3][RULE_FILES]) else {}))
+@reconciled
+def facets(corpus: Corpus) -> Facets:
+    return facets_of(every_store(corpus))
 
 
-def _commonest(counts: Iterable[Counter[str]]) -> dict[str, int]:
+def facets_of(stores: Mapping[str, Corpus]) -> Facets:
+    own = {name: each.derived(_tally) for name, each in stores.items()}
+    rules = next(iter(own.values())).rules
+    return Facets(
+        _commonest(each.services for each in own.values()),
+        _commonest(each.categories for each in own.values()),
+        _commonest(each.tags for each in own.values()),
+        {name: each.entries for name, each in own.items()} | ({RULE_FILES: rules} if rules else {}),
+    )
+
+
+def _commonest(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
     total = Counter[str]()
     for each in counts:
         total.update(each)
     return dict(total.most_common())
 
 
-def _own_facets(corpus: Corpus) -> list[Counter[str]]:
-    found = [Counter({name.lower(): 0 for name in corpus.index.services()}), Counter[str](), Counter[str]()]
+class _Tally(NamedTuple):
+    services: dict[str, int]
+    categories: dict[str, int]
+    tags: dict[str, int]
+    entries: int
+    rules: int  # in rule files
+
+
+def _tally(corpus: Corpus) -> _Tally:
     current = Filters(instructions=False).sql()[0]
-    for counts, column in zip(found, ("services", "category", "tags"), strict=True):
-        for names, count in corpus.index.db.execute(
-            f"SELECT {column}, count(*) FROM entries WHERE {current} GROUP BY {column}"
-        ):
+
+    def by(column: str) -> dict[str, int]:
+        rows = corpus.index.db.execute(f"SELECT {column}, count(*) FROM entries WHERE {current} GROUP BY {column}")
+        counts = Counter[str]()
+        for names, count in rows:
             counts.update(dict.fromkeys(filter(None, (names or "").split("\n")), count))
-    sizes = {"": _count(corpus, current, ()), RULE_FILES: _count(corpus, "origin = 'instructions'", ())}
-    return [*found, Counter(sizes)]
+        return counts
+
+    services = {name.lower(): 0 for name in corpus.index.services()} | by("services")
+    sizes = _count(corpus, current, ()), _count(corpus, "origin = 'instructions'", ())
+    return _Tally(services, by("category"), by("tags"), *sizes)

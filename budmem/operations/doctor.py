@@ -19,8 +19,8 @@ from budmem.store.local import inbox, state
 from budmem.store.store import Store
 from budmem.text.terms import TOKENIZER
 
-# Each extra's module, with the command that needs it.
-_NEEDED_BY = {"mcp": "budmem mcp", "mem0": "budmem sync mem0", "ui": "budmem ui"}
+# Each extra, with the command that needs it and the modules that it brings.
+_NEEDED_BY = {"mcp": ("budmem mcp", ["mcp"]), "mem0": ("budmem sync mem0", ["mem0"]), "ui": ("budmem ui", UI_MODULES)}
 _QUESTION = "Which library do we use for logging?"
 _ANSWER, _UNRELATED = "Write log messages with structlog.", "Water the tomatoes early in the morning."
 
@@ -51,8 +51,8 @@ def examine(locate: Callable[[], Path]) -> Iterator[Probe]:
 
 
 def extras() -> Iterator[Probe]:
-    for name, user in _NEEDED_BY.items():
-        if all(find_spec(module) for module in (UI_MODULES if name == "ui" else [name])):
+    for name, (user, modules) in _NEEDED_BY.items():
+        if all(map(find_spec, modules)):
             yield Probe(f"extra {name}", "ok", "Installed.")
         else:
             yield Probe(

@@ -18,7 +18,7 @@ from budmem.entry import (
     Entry,
     normalise,
 )
-from budmem.errors import ChangedError, InvalidInputError, UnknownEntryError
+from budmem.errors import InvalidInputError, StoreError, UnknownEntryError
 from budmem.markdown.log_entries import asides
 from budmem.operations.forget import removals, remove
 from budmem.operations.guard_reach import tell_reach
@@ -61,7 +61,7 @@ def edit(
     with journal.timed(owner.store, "edit", id=entry.id, fields=sorted(changes)), owner.store.locked():
         before = current(owner, entry)
         if seen and any(getattr(before, name) != getattr(seen, name) for name in changes):
-            raise ChangedError(f"{entry.id} has just been changed in {before.path}. Look at it again.")
+            raise StoreError(f"{entry.id} has just been changed in {before.path}. Look at it again.")
         before = replace(before, text=was or before.text)
         if guarded := any(map(changes.get, GUARD_FIELDS)):
             guarding.refuse_idle(vars(before) | changes)

@@ -14,7 +14,7 @@ from budmem.entry import Entry
 from budmem.errors import InvalidInputError, UnknownEntryError
 from budmem.operations import promote
 from budmem.operations.edit import edit, fold
-from budmem.operations.review import KINDS, Case, review
+from budmem.operations.review import ABOUT_CODE, KINDS, Case, review
 from budmem.operations.verify import confirm
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.links import repository_path
@@ -34,7 +34,7 @@ ANSWERS = {
 }
 KEEPS_ONE = ("merge", "supersede", "retire")
 _FOR_ENTRIES = ("confirm", "promote", "retire")  # these need no finding
-_QUICK_KINDS = ("stale-link", "outdated", "unused")  # these need no comparison of the whole store
+_QUICK_KINDS = (*ABOUT_CODE, "unused")  # these need no comparison of the whole store
 
 
 class Answered(NamedTuple):

@@ -1,9 +1,9 @@
 """Search and list as users ask for it. A search takes in every store, and `only` narrows either."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 from itertools import islice, zip_longest
-from typing import Any
+from typing import Any, TypeVar
 
 from budmem.entry import MAX_QUERY, Entry, Hit, fingerprint
 from budmem.errors import InvalidInputError
@@ -14,6 +14,7 @@ from budmem.text import dates
 
 Names = str | Sequence[str]
 Day = str | date
+_Found = TypeVar("_Found", Hit, Entry)
 
 MODES = ("hybrid", "keyword", "rrf")
 # Hits further down are listed but seldom read, so they do not count as recalled.
@@ -62,9 +63,13 @@ def _checked_limit(limit: int) -> int:
 
 def in_order(found: Sequence[list[Hit]], limit: int) -> list[Hit]:
     """Each store's hits as one list. Those of the later stores follow, and are sure of a third of the places."""
-    by_rank = (hit for hits in zip_longest(*found[1:]) for hit in hits if hit)
-    kept = list(islice(by_rank, max(limit - len(found[0]), limit // 3)))
+    kept = by_rank(found[1:], max(limit - len(found[0]), limit // 3))
     return found[0][: limit - len(kept)] + [hit for hits in found[1:] for hit in hits if hit in kept]
+
+
+def by_rank(found: Iterable[Sequence[_Found]], limit: int) -> list[_Found]:
+    """The first of each list, then the second of each, and so on."""
+    return list(islice((each for same_rank in zip_longest(*found) for each in same_rank if each), limit))
 
 
 def count_uses(corpus: Corpus, entries: Sequence[Entry]) -> None:

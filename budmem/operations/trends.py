@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from typing import NamedTuple
 
 from budmem.entry import Entry, is_guarding
-from budmem.operations.browse import every_store, facets
+from budmem.operations.browse import every_store, facets_of
 from budmem.operations.usage import Usage, usage_in
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.filters import Filters
@@ -45,7 +45,7 @@ def trends(corpus: Corpus) -> Trends:
     for each in stores.values():
         usage = usage_in(each)
         used += [(entry, usage.get(entry.id, Usage())) for entry in each.index.entries(Filters(instructions=False))]
-    entries, names = [entry for entry, _ in used], facets(stores)
+    entries, names = [entry for entry, _ in used], facets_of(stores)
     return Trends(
         entries,
         growth(entries),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from budmem.entry import FIELDS, LISTS, Entry, derived_id
+from budmem.entry import FIELDS, LISTS, Entry, derived_id, heading_of
 from budmem.errors import BudmemError
 
 NAMES = ("text", "title", *(name for name, field in FIELDS.items() if field.flag))
@@ -28,7 +28,7 @@ def _text(name: str, value: object) -> str:
 
 def of_entry(entry: Entry) -> Typed:
     """A title that is only the text's first words is left empty, so that it follows the text."""
-    return of_fields(vars(entry) | {"title": entry.title * (entry.wording != entry.text)})
+    return of_fields(vars(entry) | {"title": heading_of(entry)})
 
 
 def to_fields(typed: Typed, names: Iterable[str]) -> dict[str, Any]:

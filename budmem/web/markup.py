@@ -10,7 +10,7 @@ from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
-from budmem.entry import FIELDS, Entry, has_own_title, opens, printable, shorten
+from budmem.entry import FIELDS, printable, shorten
 from budmem.recall.search.excerpt import excerpt
 
 _WIDTH = 260
@@ -86,11 +86,6 @@ def sentence(text: str) -> Markup:
 def lit(text: str, query: str) -> Markup:
     """The part of a text that a query found, with its words marked."""
     return Markup().join(_marked(words, "mark" * on) for words, on in excerpt(text, query, _WIDTH, begun=True))
-
-
-def heading_of(entry: Entry) -> str | None:
-    """Its title, if that says more than its first words do."""
-    return entry.title if has_own_title(entry) and not opens(entry.title, entry.text) else None
 
 
 def differences(old: str, new: str) -> tuple[Markup, Markup]:

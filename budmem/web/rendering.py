@@ -14,6 +14,7 @@ from budmem import entry as entries
 from budmem.curate.lookup import name_of
 from budmem.entry import Entry, printable
 from budmem.store import Store
+from budmem.text.plurals import count
 from budmem.web import markup
 
 POLICY = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'"
@@ -53,11 +54,6 @@ def render(template: str, **context: Any) -> str:
     return _TEMPLATES.get_template(template).render(context)
 
 
-def _count(number: int, noun: str) -> str:
-    plural = f"{noun[:-1]}ies" if noun.endswith("y") else f"{noun}s"
-    return f"{number:,} {noun if number == 1 else plural}"
-
-
 def _visible(value: object) -> object:
     """Controls could hide or reorder what a rule says."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
@@ -81,7 +77,7 @@ _TEMPLATES.globals.update(
     is_guarding=entries.is_guarding,
     confirmed_on=entries.confirmed_on,
     name_of=name_of,
-    heading_of=markup.heading_of,
+    heading_of=entries.heading_of,
     differences=markup.differences,
     revised=markup.revised,
     label_of=lambda name: entries.FIELDS[name].label if name in entries.FIELDS else name.capitalize(),
@@ -92,7 +88,7 @@ _TEMPLATES.filters.update(
     inline=markup.inline,
     sentence=markup.sentence,
     lit=markup.lit,
-    count=_count,
+    count=count,
     number="{:,}".format,
     moment=lambda seconds: time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds)),
 )

@@ -6,7 +6,7 @@ from contextlib import closing
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from budmem.entry import FIELDS, Entry
+from budmem.entry import FIELDS, Entry, heading_of
 from budmem.markdown.parse import parse
 from budmem.store.git import git
 from budmem.store.git.versions import Head, Versions, find_head
@@ -77,8 +77,8 @@ def _forerunner(entry: Entry, old: list[Entry], new: list[Entry]) -> Entry | Non
 
 def _changes(old: Entry, new: Entry) -> dict[str, tuple[Any, Any]]:
     """Not a title that only repeats the text's first words, or the headings above it."""
-    titles = [each.title * (each.wording != each.text) for each in (old, new)]
-    pairs = {name: (getattr(old, name), getattr(new, name)) for name in _ATTRIBUTES} | {"title": (titles[0], titles[1])}
+    pairs = {name: (getattr(old, name), getattr(new, name)) for name in _ATTRIBUTES}
+    pairs["title"] = heading_of(old), heading_of(new)
     return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
 
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, fields
 from starlette.responses import Response
 
 from budmem.errors import InvalidInputError
-from budmem.operations.browse import STATES, View, browse
+from budmem.operations.browse import STATES, View, browse, facets
 from budmem.operations.dossier import dossier
 from budmem.operations.trends import trends
 from budmem.web import form
@@ -16,16 +16,16 @@ from budmem.web.session import Visit
 def listing(visit: Visit) -> Response:
     view, errors = View(**{each.name: visit[each.name] for each in fields(View)}), {}
     try:
-        page, facets = browse(visit.corpus, view, visit.number("page"))
+        page, names = browse(visit.corpus, view, visit.number("page"))
     except InvalidInputError as error:
-        page, facets, errors = None, browse(visit.corpus, View())[1], {error.field or "": str(error)}
+        page, names, errors = None, facets(visit.corpus), {error.field or "": str(error)}
     found = visit.session.surveys["outdated"].found
     return visit.page(
         "entries.html",
         400 if errors else 200,
         view=asdict(view),
         page=page,
-        facets=facets,
+        facets=names,
         states=STATES,
         errors=errors,
         outdated={entry.id for case in (found.cases if found else ()) for entry in case.entries},

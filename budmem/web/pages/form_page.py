@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from budmem.entry import CATEGORIES, Entry
 from budmem.errors import BudmemError
-from budmem.operations.browse import View, browse
+from budmem.operations.browse import facets
 from budmem.operations.destinations import destinations
 from budmem.web.form import Typed
 from budmem.web.gate import MAX_FORM_BYTES
@@ -25,8 +25,8 @@ def show(visit: Visit, typed: Typed, status: int = 200, **context: Any) -> Respo
     """It shows even if the store cannot be read, so that nothing typed is lost."""
     services, categories, stores = list[str](), list[str](), [visit["store"] or "project"]
     with suppress(BudmemError, OSError):
-        facets = browse(visit.corpus, View())[1]
-        services, categories, stores = [*facets.services], [*facets.categories], [*destinations(visit.corpus)]
+        names = facets(visit.corpus)
+        services, categories, stores = [*names.services], [*names.categories], [*destinations(visit.corpus)]
     defaults: dict[str, Any] = {
         "typed": {name: escape(text) for name, text in typed.items()},  # to the letter, controls too
         "carried": {name: visit[name] for name in _CARRIED if visit[name]},
