@@ -30,6 +30,7 @@ _ORIGIN_MARKS = {"project": "", "instructions": "instruction file"}
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 Origin = Literal["project", "personal", "instructions", "inherited", "package", "shared"]
+State = Literal["current", "retired", "superseded"]
 Relation = Literal["duplicate", "similar", "conflict"]
 
 
@@ -168,6 +169,13 @@ class Entry:
     store: str = ""  # unless it is the project's or personal: the way to its store from the one that was opened
 
     @property
+    def state(self) -> State:
+        """Agents get only a current entry, and only its guards hold. `life_cycle` has the moves."""
+        if self.superseded:
+            return "superseded"
+        return "retired" if self.stale else "current"
+
+    @property
     def label(self) -> str:
         """A one-line name: the title, unless that only repeats the headings above the entry."""
         return shorten(self.title if has_own_title(self) else self.text, _LABEL_WIDTH)
@@ -215,6 +223,7 @@ class AddResult:
     status: Literal["added", "merged", "duplicate", "similar", "conflict"]
     entry: Entry | None
     matches: tuple[Match, ...] = ()
+    restored: bool = False  # `entry` was retired, and saying it again has made it current
 
 
 @dataclass(frozen=True)
@@ -249,7 +258,7 @@ def code_span(text: str) -> str:
 def is_guarding(entry: Entry) -> bool:
     """Whether it has guards, and they are in force."""
     has_guards = bool(entry.forbid_commands or entry.forbid_edits or entry.forbid_texts)
-    return has_guards and not (entry.superseded or entry.stale)
+    return has_guards and entry.state == "current"
 
 
 def confirmed_on(entry: Entry) -> str | None:

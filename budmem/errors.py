@@ -44,7 +44,14 @@ class SecretError(BudmemError):
 
 
 class GuardedError(BudmemError):
-    """The change would end a guard, and the user has not said so."""
+    """The change would end a guard, and the user has not said so.
+
+    `problem` says which guard, for a front end that can ask. The message adds how else to get consent.
+    """
+
+    def __init__(self, problem: str, advice: str = "") -> None:
+        super().__init__(f"{problem}. {advice}".strip())
+        self.problem = problem
 
 
 @contextmanager

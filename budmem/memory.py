@@ -3,19 +3,20 @@
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from budmem.entry import AddResult, Entry, Hit
 from budmem.operations.search import Day, Names, list_entries, search_all
 from budmem.recall.corpus import Corpus
 from budmem.store import Store, location
+from budmem.store.local import undo_log
 
 
 class Memory:
     """The store in a folder. Every call sees the files as they are at that moment. Use it from one thread at a time."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._corpus = Corpus(Store(Path(path).expanduser()))
+        self._corpus = Corpus(Store(Path(path).expanduser()), screens=True)
 
     @classmethod
     def find(cls, start: str | os.PathLike[str] | None = None) -> Self:
@@ -59,11 +60,13 @@ class Memory:
         force: bool = False,
         merge: str | None = None,
         supersedes: str | None = None,
+        keep_guards: bool = False,
         dry_run: bool = False,
     ) -> AddResult:
         """Append a text to a daily log, unless it repeats, resembles or contradicts an entry.
 
         `force` keeps both, `merge` folds the text into the entry with that id, and `supersedes` replaces that entry.
+        The guards of an entry that is replaced end, unless you `keep_guards`.
         `when` has its cues: the tasks and symptoms that it applies to. The `forbid_` arguments are its guards.
         """
         from budmem.curate.drafts import given
@@ -84,9 +87,9 @@ class Memory:
             kind=kind,
             date=date,
         )
-        return add(
-            self._corpus, text, force=force, merge=merge, supersedes=supersedes, dry_run=dry_run, by_user=True, **fields
-        )
+        answer: dict[str, Any] = {"force": force, "merge": merge, "supersedes": supersedes, "keep_guards": keep_guards}
+        with undo_log.step():
+            return add(self._corpus, text, **answer, dry_run=dry_run, by_user=True, **fields)
 
     def flush(self, learnings: str | Iterable[str], *, dry_run: bool = False) -> list[AddResult]:
         """Add, in one step, the learnings that are new. Each may start with `[category/service]`."""
@@ -94,7 +97,8 @@ class Memory:
         from budmem.operations.add import add_all
 
         drafts = read_drafts(learnings.split("\n") if isinstance(learnings, str) else learnings)
-        outcomes = add_all(self._corpus, drafts, dry_run=dry_run, strict=True)
+        with undo_log.step():
+            outcomes = add_all(self._corpus, drafts, dry_run=dry_run, strict=True)
         return [outcome.result for outcome in outcomes if isinstance(outcome.result, AddResult)]
 
     def search(
@@ -195,16 +199,25 @@ class Memory:
             importance=importance,
             kind=kind,
         )
-        return edit(self._corpus, entry_id, fields, merge=merge)
+        with undo_log.step():
+            return edit(self._corpus, entry_id, fields, merge=merge)
 
     def promote(self, entry_id: str, *, section: str | None = None) -> Entry:
         """Put an entry in MEMORY.md, under `section` or where it belongs. Twice is the same as once."""
         from budmem.operations.promote import promote
 
-        return promote(self._corpus, entry_id, section=section)
+        with undo_log.step():
+            return promote(self._corpus, entry_id, section=section)
+
+    def restore(self, entry_id: str) -> Entry:
+        """Make a retired or superseded entry current."""
+        from budmem.operations.restore import restore
+
+        with undo_log.step():
+            return restore(self._corpus, entry_id, by_user=True)
 
     def forget(self, entry_id: str) -> Entry:
-        """Remove an entry, from both places if it is promoted. Returns what was removed."""
+        """Remove an entry for good, from both places if it is promoted. Returns what was removed."""
         from budmem.operations.forget import forget
 
         return forget(self._corpus, [entry_id])[0]
@@ -226,5 +239,4 @@ class Memory:
         """Notes within a budget of tokens: MEMORY.md and the last week, or what bears on a query or a file."""
         from budmem.operations.context import brief
 
-        with self._corpus.screening():
-            return brief(self._corpus, query, file=file, budget=budget, detail=detail).text
+        return brief(self._corpus, query, file=file, budget=budget, detail=detail).text

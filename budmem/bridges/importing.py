@@ -1,14 +1,16 @@
 """Take rows into a store, and settle those that resemble or contradict its entries."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from budmem.bridges.records import Row
+from budmem.curate import life_cycle
 from budmem.curate.drafts import Draft
 from budmem.curate.imports import ForgottenError
-from budmem.curate.intake import admit, supersede
-from budmem.entry import AddResult, Entry, Match, derived_id, fingerprint
+from budmem.curate.intake import admit
+from budmem.entry import AddResult, Entry, Match, derived_id, fingerprint, shorten
 from budmem.errors import BudmemError
 from budmem.operations.edit import edit
 from budmem.recall.corpus import Corpus, reconciled
@@ -16,6 +18,10 @@ from budmem.recall.index.index import CURRENT
 from budmem.secrets.filter import SecretFilter
 from budmem.store import hashlist
 from budmem.store.location import is_imported
+
+log = logging.getLogger(__name__)
+
+_IDS_WIDTH = 200
 
 Answer = Literal["keep both", "merge", "replace", "skip"]
 Status = Literal["added", "merged", "duplicate", "differs", "forgotten", "skipped", "similar", "conflict", "invalid"]
@@ -76,7 +82,20 @@ def take_in(
     marks = [_settled_mark(rows[number]) for number in answers if outcomes[number].status in ("merged", "skipped")]
     if marks and not dry_run:
         hashlist.add(corpus.store, hashlist.FORGOTTEN, marks)
+    _offer_to_restore(outcomes)
     return outcomes
+
+
+def _offer_to_restore(outcomes: Sequence[Outcome]) -> None:
+    """A row may be older than the decision to retire its entry, so it brings none back unasked."""
+    ids = []
+    for outcome in outcomes:
+        is_current_there = not (outcome.row.record.get("stale") or outcome.row.record.get("superseded"))
+        if is_current_there and outcome.entry and outcome.entry.state != "current":
+            ids.append(outcome.entry.id)
+    if ids:
+        named = shorten(", ".join(dict.fromkeys(ids)), _IDS_WIDTH)
+        log.info("Current there, and retired or superseded here: %s. `budmem restore ID` brings one back.", named)
 
 
 class Drift(NamedTuple):
@@ -89,14 +108,14 @@ class Drift(NamedTuple):
 
 @reconciled
 def follow_sources(corpus: Corpus, outcomes: Sequence[Outcome], *, rescope: bool, dry_run: bool) -> Drift:
-    """The first release imported rules without their paths, which such a copy now gets. Others do with `rescope`."""
+    """With `rescope`, a copy whose links differ from its rule's paths gets those paths."""
     drift, rules = Drift([], [], []), [each for each in outcomes if each.row.path and each.row.record.get("source")]
     for entry, record in ((each.entry, each.row.record) for each in rules if each.status == "duplicate"):
-        if entry and is_imported(entry) and set(entry.links) != set(record["links"]):
-            is_bare, is_own = not (entry.links or entry.source), entry.source == record["source"]
-            if (is_bare or (is_own and rescope)) and not dry_run:
-                drift.rescoped.append(edit(corpus, entry.id, {name: record[name] for name in ("links", "source")}))
-            elif is_own:
+        is_copy = entry and is_imported(entry) and entry.source == record["source"]
+        if entry and is_copy and set(entry.links) != set(record["links"]):
+            if rescope and not dry_run:
+                drift.rescoped.append(edit(corpus, entry.id, {"links": record["links"]}))
+            else:
                 drift.otherwise_scoped.append(entry)
     sources = {each.row.record["source"] for each in rules}
     named = {entry.id for each in rules for entry in (each.entry, *(match.entry for match in each.matches)) if entry}
@@ -115,7 +134,7 @@ def _supersede_rest(corpus: Corpus, entry: Entry) -> None:
         for old in corpus.index.select(
             "id = ? AND id != ? AND NOT superseded AND origin != 'instructions'", old_id, entry.id
         ):
-            supersede(corpus, old, entry)
+            life_cycle.supersede(corpus, old, entry, by_user=True)
 
 
 def _settled_mark(row: Row) -> str:

@@ -10,7 +10,6 @@ from budmem.cli.options import UNDECIDED, dry_run_option, field_options, json_op
 from budmem.entry import AddResult
 from budmem.errors import GuardedError
 from budmem.operations.add import add
-from budmem.operations.show import get
 from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
 
@@ -23,6 +22,7 @@ from budmem.secrets.filter import SecretFilter
 @click.option("--force", is_flag=True, help="Keep it beside a similar or conflicting entry.")
 @click.option("--merge", metavar="ID", help="Fold it into this entry.")
 @click.option("--supersedes", metavar="ID", help="Replace this entry, which stays on record.")
+@click.option("--keep-guards", is_flag=True, help="With --supersedes: take over that entry's guards too.")
 @dry_run_option
 @json_option
 @pass_new_corpus
@@ -60,7 +60,8 @@ def _add(corpus: Corpus, text: str, options: dict[str, Any]) -> AddResult:
     try:
         return add(corpus, text, **options)
     except GuardedError as error:
+        keeping = " With --keep-guards the new entry takes them over." if options["supersedes"] else ""
         if not terminal.can_ask():
-            terminal.undecided(f"Not added. {error}")
-    click.confirm(f"{get(corpus, options['supersedes']).id} has guards, and replacing it ends them. Go on?", abort=True)
+            terminal.undecided(f"Not added. {error}{keeping}")
+        click.confirm(output.join(f"{error.problem}.{keeping} End them?"), abort=True)
     return add(corpus, text, **options, by_user=True)

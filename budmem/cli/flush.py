@@ -18,6 +18,7 @@ from budmem.operations import inbox
 from budmem.operations.add import Outcome, add_all, added
 from budmem.recall.corpus import Corpus, opened
 from budmem.store import location
+from budmem.store.local import undo_log
 from budmem.store.local.inbox import Item, waiting
 from budmem.text.lines import split_lines
 
@@ -244,13 +245,18 @@ def _ask_each(source: Corpus, target: Corpus, items: Sequence[Item]) -> Iterator
             answer = terminal.choose("Save it for whom?", ("team", "personal", "no", "later"), "later")
         else:
             answer = terminal.choose("Save it?", ("yes", "no", "later"), "later")
-        if answer == "no":
-            inbox.decline(source, [item])
-        elif answer == "personal":
-            with opened(location.personal_root(), screens=True) as personal:
-                yield from _accept_asking(source, personal, item)
-        elif answer != "later":
-            yield from _accept_asking(source, target, item)
+        with undo_log.step():
+            outcomes = _carry_out(source, target, item, answer)
+        yield from outcomes
+
+
+def _carry_out(source: Corpus, target: Corpus, item: Item, answer: str) -> list[Outcome]:
+    if answer == "personal":
+        with opened(location.personal_root(), screens=True) as personal:
+            return _accept_asking(source, personal, item)
+    if answer == "no":
+        inbox.decline(source, [item])
+    return [] if answer in ("no", "later") else _accept_asking(source, target, item)
 
 
 def _accept_asking(source: Corpus, target: Corpus, item: Item) -> list[Outcome]:

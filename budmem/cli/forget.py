@@ -18,7 +18,8 @@ from budmem.recall.corpus import Corpus
 def command(corpus: Corpus, terms: tuple[str, ...], yes: bool, as_json: bool) -> None:
     """Remove entries, from MEMORY.md too if they are promoted.
 
-    Words match the entries that have all of them. Git history keeps what was committed.
+    Words match the entries that have all of them. This cannot be undone: it also wipes the text from the index, the
+    caches, the log and the undo record. Git history keeps what was committed.
 
     \b
     Examples:
@@ -46,7 +47,10 @@ def command(corpus: Corpus, terms: tuple[str, ...], yes: bool, as_json: bool) ->
 def _confirmed(matches: list[Entry]) -> list[Entry]:
     for entry in matches:
         output.say(output.place(entry), "\n", output.indented(entry.label))
+    output.say("This cannot be undone.")
     if len(matches) == 1:
         return matches if click.confirm("Forget it?") else []
     answer = terminal.choose(f"Forget all {len(matches)}?", ("yes", "no", "pick"), "no")
-    return terminal.pick("Forget which?", matches) if answer == "pick" else matches * (answer == "yes")
+    if answer == "pick":
+        return terminal.pick("Forget which?", matches)
+    return matches if answer == "yes" else []

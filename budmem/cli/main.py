@@ -16,8 +16,8 @@ from budmem.cli.options import Target, global_option
 from budmem.errors import BudmemError
 
 GROUPS = {
-    "Daily": ("status", "add", "search", "promote", "flush", "clean"),
-    "Entries": ("list", "show", "edit", "forget", "enrich", "review", "verify", "ui"),
+    "Daily": ("status", "add", "search", "promote", "flush", "undo", "clean"),
+    "Entries": ("list", "show", "edit", "restore", "forget", "enrich", "review", "verify", "ui"),
     "Guards": ("guards", "allow"),
     "Set-up": ("init", "install", "uninstall", "index", "watch", "doctor"),
     "Git": ("check", "resolve"),
@@ -72,7 +72,10 @@ def cli(ctx: click.Context, store: Path | None, personal: bool) -> None:
       budmem add "Always use structlog for logging"
       budmem search "which logger do we use?"
     """
+    from budmem.store.local import undo_log
+
     ctx.obj = Target(store, personal)
+    ctx.with_resource(undo_log.step())  # `undo` takes back a command as a whole
     if ctx.invoked_subcommand is None:
         from budmem.cli.status import command
 

@@ -85,4 +85,5 @@ def indented(text: str, margin: str = "  ") -> str:
 
 def result_json(result: AddResult) -> dict[str, Any]:
     matches = [to_json(match.entry) | {"relation": match.relation, "score": match.score} for match in result.matches]
-    return {"status": result.status, "entry": to_json(result.entry) if result.entry else None, "matches": matches}
+    entry = to_json(result.entry) if result.entry else None
+    return {"status": result.status, "entry": entry, "matches": matches, "restored": result.restored}

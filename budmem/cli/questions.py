@@ -21,9 +21,10 @@ def describe(result: AddResult, *, dry_run: bool = False) -> str:
     entry = result.entry
     assert entry
     path = output.file(entry)
+    if result.status == "duplicate" and result.restored:
+        return f"{'Would restore' if dry_run else 'Restored'} {entry.id} in {path}:{entry.line}, which was retired."
     if result.status == "duplicate":
-        stale = " It is retired: remove its Stale line, or promote it, to keep it." * bool(entry.stale)
-        return f"Already in {path}{f':{entry.line}' * bool(entry.line)} as {entry.id}. Nothing was added.{stale}"
+        return f"Already in {path}{f':{entry.line}' * bool(entry.line)} as {entry.id}. Nothing was added."
     if result.status == "merged":
         return f"{'Would merge' if dry_run else 'Merged'} into {entry.id} in {path}:{entry.line}"
     fields = f"(category: {entry.category}, service: {', '.join(entry.services)})"
@@ -45,7 +46,9 @@ def show_question(text: str, result: AddResult) -> None:
 
 def answering_flags(target: Store, result: AddResult) -> str:
     flags = [_FLAGS[answer].format(result.matches[0].entry.id) for answer in answers_to(target, result)]
-    return ", ".join(flags[::-1] if result.status == "conflict" else flags)
+    answers = ", ".join(flags[::-1] if result.status == "conflict" else flags)
+    entry = result.matches[0].entry
+    return f"{answers}; or `budmem restore {entry.id}`, which is retired" if entry.state == "retired" else answers
 
 
 def ask(target: Store, result: AddResult) -> dict[str, Any] | None:

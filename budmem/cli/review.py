@@ -9,12 +9,13 @@ import click
 from budmem.cli import findings, output, terminal
 from budmem.cli.options import json_option, pass_corpus
 from budmem.cli.progress import progress_bar
-from budmem.entry import shorten
+from budmem.entry import is_guarding, shorten
 from budmem.errors import InvalidInputError, StoreError, UnknownEntryError
 from budmem.operations import remedies
 from budmem.operations.review import KINDS, Case, review
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus
+from budmem.store.local import undo_log
 
 _LISTED = 20  # of each kind, unless kinds are named
 _SHOWN_WIDTH = 600
@@ -22,6 +23,7 @@ _HINTS = {
     "conflict": "--supersede ID lets the first entry win, and --keep ENTRY another",
     "duplicate": "--merge ID joins them, --supersede ID keeps only the first, and --keep ENTRY names another",
     "related": "look at both: --merge ID joins them, --supersede ID keeps the first, and --dismiss ID both",
+    "copies": "--fix ID makes MEMORY.md and the log agree, in the log's words, and --dismiss ID leaves them",
     "stale-link": "--fix ID follows the rename or drops the link, and --to PATH names the new path",
     "outdated": "--confirm ID records that the entry still holds, and --retire ID marks it as stale",
     "promote": "--promote ID puts the entry in MEMORY.md",
@@ -33,7 +35,7 @@ _HINTS = {
 @click.option("--kind", "kinds", multiple=True, type=click.Choice(KINDS), help="Only these findings, and all of them.")
 @click.option("--merge", multiple=True, metavar="ID", help="Fold duplicates into one entry.")
 @click.option("--supersede", multiple=True, metavar="ID", help="Replace this entry; of a finding's, all but the first.")
-@click.option("--fix", multiple=True, metavar="ID", help="Follow a file's rename, or else drop the link to it.")
+@click.option("--fix", multiple=True, metavar="ID", help="Mend a dead path, or make an entry's two copies agree.")
 @click.option(
     "--confirm", multiple=True, metavar="ID", help="Record that an entry still holds, though the code changed."
 )
@@ -124,6 +126,8 @@ def _show(case: Case) -> None:
     for number, entry in enumerate(case.entries, 1):
         output.say(f"{number}. " * several, output.place(entry), f"  {entry.date}" * bool(entry.date))
         output.say(output.indented(shorten(entry.wording, _SHOWN_WIDTH), "   "))
+        if is_guarding(entry):
+            output.say("   It has guards, which may end if it is retired or superseded.")
 
 
 def _settle(corpus: Corpus, case: Case) -> str:
@@ -131,8 +135,9 @@ def _settle(corpus: Corpus, case: Case) -> str:
     answers = remedies.answers_for(case)
     while (answer := terminal.choose("What now?", [*answers, "later", "next kind", "quit"], "later")) in answers:
         try:
-            to = _ask_path(case) if answer == "fix" else None
-            output.say(remedies.apply(corpus, answer, _ask_kept(case, answer), to=to))
+            to = _ask_path(case) if answer == "fix" and case.link else None
+            with undo_log.step():
+                output.say(remedies.apply(corpus, answer, _ask_kept(case, answer), to=to))
             break
         except (InvalidInputError, StoreError, UnknownEntryError) as error:
             output.notice(str(error))

@@ -58,7 +58,8 @@ class Draft:
     force: bool = False  # keep it beside similar and conflicting entries
     merge: str | None = None  # the id of an entry to fold it into
     supersedes: str | None = None  # the id of an entry that it replaces
-    by_user: bool = False  # so it may replace an entry that has guards
+    by_user: bool = False  # so it may end the guards of the entry that it replaces
+    keep_guards: bool = False  # it takes over the guards of the entry that it replaces
     matches: tuple[Match, ...] = ()  # what it resembles by a bridge's own rules; only an import looks at these
 
 

@@ -11,8 +11,8 @@ from budmem.curate.drafts import accepted
 from budmem.entry import (
     FIELDS,
     GENERAL,
+    GUARD_FIELDS,
     LISTS,
-    LONG_LISTS,
     TITLE_WIDTH,
     Entry,
     fingerprint,
@@ -28,7 +28,8 @@ from budmem.store import writer
 log = logging.getLogger(__name__)
 
 # All that a bullet holds, when its log entry has the rest.
-_BULLET_FIELDS = ("title", "text", "superseded")
+_BULLET_FIELDS = ("title", "text", "superseded", "stale")
+_UNSET = Entry(id="", title="", text="")
 
 
 def current(corpus: Corpus, entry: Entry) -> Entry:
@@ -43,19 +44,28 @@ def as_shown(corpus: Corpus, entry: Entry) -> Entry:
     return lookup.get(corpus, entry.id)
 
 
-def change(corpus: Corpus, entry: Entry, changes: Mapping[str, Any]) -> Entry:
-    """Write fields that have passed the filter. The caller holds the lock, and for a new text gives `current`."""
+def change(
+    corpus: Corpus, entry: Entry, changes: Mapping[str, Any], *, by_user: bool = False, heir: Entry | None = None
+) -> Entry:
+    """Write fields that have passed the filter. The caller holds the lock, and gives the `current` entry.
+
+    Only `by_user` may it weaken a guard. A guard that `heir`, another entry, holds too is not weakened.
+    """
     changes = dict(changes)
     if changes.get("services") == ():
         changes["services"] = (GENERAL,)
     if "text" in changes and "title" not in changes and has_own_title(entry):
         changes["title"] = _title_for(entry, changes["text"])
+    heirs = [replace(entry, **changes), heir] if heir else [replace(entry, **changes)]
+    guarding.require_user(corpus.store, entry, heirs, by_user=by_user)
     paths = writable_paths(corpus, entry)
     for path in reversed(paths):
         shared = is_curated(path) and len(paths) > 1
         own = {name: value for name, value in changes.items() if not shared or name in _BULLET_FIELDS}
-        own |= {name: () for name in LONG_LISTS if shared and name in changes}  # what was typed there is in the log now
+        if shared:  # a field that was typed into the bullet's comment is in the log now
+            own |= {name: getattr(_UNSET, name) for name in changes.keys() & FIELDS.keys() - {"id", "date", "stale"}}
         writer.revise(corpus.store, path, {entry.id: partial(_with, own, entry.text, SecretFilter(corpus.store))})
+    guarding.tell_of_loss(corpus.store, entry, heirs)
     return as_shown(corpus, entry)
 
 
@@ -114,4 +124,6 @@ def united(corpus: Corpus, entry: Entry, other: Entry) -> dict[str, Any]:
     fields["services"] = tuple(service for service in fields["services"] if service != GENERAL) or (GENERAL,)
     fields["supersedes"] = tuple(old for old in fields["supersedes"] if old != entry.id)
     changed = {name: value for name, value in fields.items() if value != getattr(entry, name)}
+    if changed.keys() & GUARD_FIELDS:
+        guarding.refuse_idle(corpus.store, vars(entry) | changed)
     return accepted(corpus.store, None, changed, as_typed=True)

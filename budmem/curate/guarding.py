@@ -1,20 +1,30 @@
-"""Keep an entry's guards whole when it gains others or is replaced. Only the user may end or narrow one."""
+"""Keep guards meaningful: none is saved that cannot fire, and none ends unless the user says so."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from budmem.entry import Entry, is_guarding
+from budmem.entry import Entry, shorten
 from budmem.errors import GuardedError, InvalidInputError, blaming
-from budmem.rules import patterns
+from budmem.rules import idle
+from budmem.rules.weakening import lost_patterns
+from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
 from budmem.store.local import guard_state
 
+log = logging.getLogger(__name__)
 
-def refuse_idle(attributes: Mapping[str, Any]) -> None:
-    """A field that does nothing would pass for a guard."""
-    for name, reason in patterns.lacks(attributes):
-        with blaming(name):
-            raise InvalidInputError(reason)
+_PATTERNS_WIDTH = 400
+_ONLY_THE_USER = "That is something only the user can do: at a terminal"
+
+
+def refuse_idle(store: Store, attributes: Mapping[str, Any]) -> None:
+    """Refuse fields that would pass for a guard and never fire."""
+    found = next(idle.reasons(attributes, None if store.personal else store.base), None)
+    if found:
+        field, reason = found
+        with blaming(field):
+            raise InvalidInputError(SecretFilter(store).hide(reason))
 
 
 def refuse_to_unite(entry: Entry, other: Entry) -> None:
@@ -30,20 +40,36 @@ def refuse_to_unite(entry: Entry, other: Entry) -> None:
             )
 
 
-def refuse_to_replace(holder: Store, entry: Entry) -> None:
-    """`holder` is the entry's store. Lifting an inherited guard is the user's consent to overriding it."""
-    if is_guarding(entry) and entry.origin != "inherited":
-        raise GuardedError(
-            f"Replacing {entry.id} would end its guards, which only the user can do: at a terminal, or first with"
-            f" `budmem edit {entry.id} --clear guards`."
-        )
-    if is_guarding(entry) and entry.id not in guard_state.lifts(holder, holder.base):
-        raise GuardedError(
-            f"Overriding {entry.id} would end its guards in this package, which only the user can do: at a terminal,"
-            f" or after `budmem allow {entry.id} --for 1m`."
-        )
-
-
 def is_limited(entry: Entry) -> bool:
     """Whether it has a pattern that `Forbid in` bears on."""
     return bool(entry.forbid_commands or entry.forbid_texts)
+
+
+def loss(holder: Store, old: Entry, heirs: Sequence[Entry]) -> str:
+    """Name the patterns of `old` that end or narrow when `heirs` take its place. Empty if none does."""
+    named = ", ".join(lost_patterns(old, heirs))
+    return shorten(SecretFilter(holder).hide(named), _PATTERNS_WIDTH) if named else ""
+
+
+def require_user(holder: Store, old: Entry, heirs: Sequence[Entry], *, by_user: bool) -> None:
+    """Refuse a change that weakens the guards of `old`, unless the user has asked for it.
+
+    `holder` is the store of `old`. Lifting an inherited guard is the user's consent to overriding it.
+    """
+    lost = "" if by_user else loss(holder, old, heirs)
+    if lost and old.origin != "inherited":
+        raise GuardedError(
+            f"{old.id} has guards that this would end or narrow: {lost}",
+            f"{_ONLY_THE_USER}, or first with `budmem edit {old.id} --clear guards`.",
+        )
+    if lost and old.id not in guard_state.lifts(holder, holder.base):
+        raise GuardedError(
+            f"{old.id} has guards that this would end in this package: {lost}",
+            f"{_ONLY_THE_USER}, or after `budmem allow {old.id} --for 1m`.",
+        )
+
+
+def tell_of_loss(holder: Store, old: Entry, heirs: Sequence[Entry]) -> None:
+    """Say which guards a change has weakened. Every front end shows this warning."""
+    if lost := loss(holder, old, heirs):
+        log.warning("These guards of %s have ended, or are narrower now: %s.", old.id, lost)

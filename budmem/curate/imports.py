@@ -15,6 +15,8 @@ from budmem.curate.drafts import accepted
 from budmem.curate.plans import Place, Plan, held_back, merged
 from budmem.curate.similarity.duplicates import find_matches
 from budmem.entry import (
+    FIELDS,
+    LONG_LISTS,
     MAX_CUE,
     MAX_CUES,
     MAX_LIST,
@@ -31,6 +33,7 @@ from budmem.errors import BudmemError, InvalidInputError, StoreError
 from budmem.filenames import is_curated
 from budmem.markdown import placement, sections
 from budmem.recall.corpus import Corpus
+from budmem.rules.weakening import lost_patterns
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, hashlist, listing, writer
 from budmem.store.location import log_date
@@ -65,7 +68,7 @@ def check(corpus: Corpus, plans: Sequence[Plan]) -> None:
 
 def _judge(corpus: Corpus, plan: Plan, entry: Entry, known: Entry | None, *, has_entries: bool) -> AddResult:
     if known:
-        return held_back([Match(known, "duplicate", 1.0)])
+        return _judge_known(corpus, plan, entry, known)
     if plan.merge:
         return merged(corpus, plan.merge, entry)
     above = [each for each in corpus.others if each.store.place]
@@ -73,12 +76,39 @@ def _judge(corpus: Corpus, plan: Plan, entry: Entry, known: Entry | None, *, has
         return AddResult("added", entry)
     replaced = [old for old_id in entry.supersedes for old in corpus.index.select("id = ? AND NOT superseded", old_id)]
     matches = [Match(old, "conflict", 1.0) for old in replaced if old.origin != "instructions"]
-    if not (matches or entry.superseded):
-        matches = [*plan.suspects] or find_matches(corpus, entry.text, by_meaning=False, instructions=False, limit=1)
-    for each in () if matches or entry.superseded else above:
+    if matches:
+        return held_back(matches)
+    if entry.state != "current":  # what no longer holds contradicts nothing, and must not be merged into what does
+        return AddResult("added", entry)
+    matches = [*plan.suspects] or find_matches(corpus, entry.text, by_meaning=False, instructions=False, limit=1)
+    if matches:
+        return held_back(matches)
+    for each in above:
         found = find_matches(each, entry.text, by_meaning=False, instructions=False, limit=1)
         matches += [match for match in found if match.relation == "conflict" and match.entry.id not in entry.supersedes]
     return held_back(matches) if matches else AddResult("added", entry)
+
+
+def _judge_known(corpus: Corpus, plan: Plan, entry: Entry, known: Entry) -> AddResult:
+    """An entry that is here already gets back the cues and guards that it lacks, as from a backup.
+
+    Not if its wording or its state differs here: the guards may no longer be meant.
+    """
+    unchanged = held_back([Match(known, "duplicate", 1.0)])
+    lacking = {name: getattr(entry, name) for name in LONG_LISTS if {*getattr(entry, name)} - {*getattr(known, name)}}
+    if not lacking or not known.line or _lacks_its_log(known, entry):
+        return unchanged
+    is_same = fingerprint(SecretFilter(corpus.store).hide(known.text)) == fingerprint(entry.text)
+    if is_same and known.state == entry.state == "current":
+        addition = replace(known, **{name: getattr(entry, name) for name in LONG_LISTS})
+        with suppress(InvalidInputError):  # the two sets of guards do not fit in one entry
+            result = merged(corpus, known, addition)
+            if result.entry and not lost_patterns(known, [result.entry]):
+                plan.entry, plan.merge = addition, known
+                return result
+    labels = ", ".join(FIELDS[name].label for name in lacking)
+    log.info("%s differs here, so it was not given these cues or guards of the import: %s.", known.id, labels)
+    return unchanged
 
 
 def _lacks_its_log(known: Entry, entry: Entry) -> bool:
@@ -241,7 +271,7 @@ class Register:
         return not self._stored("id = ?", derived_id(entry.id, fingerprint(entry.text)))
 
     def _stored(self, condition: str, value: str) -> Entry | None:
-        clause = f"{condition} AND origin != 'instructions' ORDER BY superseded LIMIT 1"
+        clause = f"{condition} AND origin != 'instructions' ORDER BY superseded, stale LIMIT 1"
         return next(iter(self._corpus.index.select(clause, value)), None)
 
     def settle(self, entry: Entry, place: Place) -> tuple[Entry, Entry | None]:

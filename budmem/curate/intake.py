@@ -7,15 +7,16 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from budmem.curate import editing, guarding, imports, lookup
+from budmem.curate import guarding, imports, life_cycle, lookup, succession
 from budmem.curate.drafts import Draft, accepted, warn_of_near_misses
 from budmem.curate.metadata import metadata
-from budmem.curate.plans import Place, Plan, held_back, merged
+from budmem.curate.plans import Place, Plan, held_back, merged, revives
 from budmem.curate.services import differ_in_scope
 from budmem.curate.similarity.duplicates import find_matches, stored_copy
-from budmem.entry import GENERAL, AddResult, Entry, Match, file_of, fingerprint, new_id
-from budmem.errors import BudmemError, InvalidInputError, UnknownEntryError
+from budmem.entry import GENERAL, AddResult, Entry, Match, fingerprint, is_guarding, new_id
+from budmem.errors import BudmemError, InvalidInputError
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.rules.weakening import lost_patterns
 from budmem.secrets.filter import SecretFilter
 from budmem.store import skeleton, writer
 from budmem.store.git import driver_setup, team_logs
@@ -61,6 +62,9 @@ def admit(
         imports.check(corpus, plans)
     else:
         _check(corpus, plans, by_meaning=True, mutually=True)
+    _check_moves(corpus, plans)
+    if strict:
+        _raise_first(plan.refusal for plan in plans)
     if not dry_run and any(plan.writes for plan in plans):
         with journal.timed(corpus.store, "import" if bulk else "add") as details, corpus.store.locked():
             corpus.refresh()
@@ -102,24 +106,24 @@ def _attempt(
         result = (
             imports.accept(corpus.store, secrets, fields) if bulk else (accepted(corpus.store, secrets, fields), None)
         )
-        if draft.merge is None and not bulk:
-            guarding.refuse_idle(result[0])
+        if draft.keep_guards and draft.supersedes is None:
+            raise InvalidInputError("Guards are kept from the entry that is replaced. Name it too.")
+        if draft.merge is None and not (bulk or draft.keep_guards):
+            guarding.refuse_idle(corpus.store, result[0])
         if draft.merge is not None:
             lookup.owner(corpus, lookup.get(corpus, draft.merge))
         if draft.supersedes is not None:
-            _check_replaceable(corpus, lookup.get(corpus, draft.supersedes), by_user=bulk or draft.by_user)
+            _check_replaceable(corpus, lookup.get(corpus, draft.supersedes))
     except BudmemError as error:
         return error
     return result
 
 
-def _check_replaceable(corpus: Corpus, old: Entry, *, by_user: bool) -> None:
+def _check_replaceable(corpus: Corpus, old: Entry) -> None:
     owner = lookup.owner(corpus, old)
     if old.origin != "inherited" and owner is not corpus:
         whose, flag = ("personal", "--global") if owner.store.personal else ("a package's", f"--store {old.store}")
         raise InvalidInputError(f"That entry is {whose}. Replace it with {flag}, or keep both with --force.")
-    if not by_user:
-        guarding.refuse_to_replace(owner.store, old)
 
 
 def _plan(corpus: Corpus, draft: Draft, fields: dict[str, Any], place: Place | None, suffix: str) -> Plan:
@@ -130,14 +134,18 @@ def _plan(corpus: Corpus, draft: Draft, fields: dict[str, Any], place: Place | N
     if place is None:
         warn_of_near_misses(corpus, fields)
     values["title"] = values["title"] or metadata.derive_title(text)
+    path = f"{LOGS}/{values['date'] or _UNDATED_LOG}{suffix}.md"
     if replaces:
-        values = {"services": replaces.services, "when": replaces.when, "supersedes": (replaces.id,), **values}
+        values.setdefault("supersedes", (replaces.id,))
+        values |= succession.inheritance(corpus, replaces, path, fields, keep_guards=draft.keep_guards)
+        values.setdefault("services", (GENERAL,))
     values = {"importance": merge.importance, **values} if merge else _derived(corpus, values, by_meaning=by_meaning)
     values["services"] = values.get("services") or (GENERAL,)
-    path = f"{LOGS}/{values['date'] or _UNDATED_LOG}{suffix}.md"
     entry = Entry(**values, path=path, origin=corpus.store.label)
     answered = draft.force or replaces is not None
-    return Plan(entry, answered, merge, replaces, AddResult("added", entry), draft.matches, place)
+    # Only the user's commands import, and they answer for each row that replaces an entry.
+    by_user = draft.by_user or place is not None
+    return Plan(entry, answered, merge, replaces, AddResult("added", entry), draft.matches, place, by_user=by_user)
 
 
 def _derived(corpus: Corpus, values: dict[str, Any], *, by_meaning: bool) -> dict[str, Any]:
@@ -158,17 +166,37 @@ def _check(corpus: Corpus, plans: Sequence[Plan], *, by_meaning: bool, mutually:
             plan.result = merged(corpus, plan.merge, plan.entry)
         elif matches := _matches(corpus, plan, pending, by_meaning=by_meaning):
             plan.result = held_back(matches)
+            if plan.result.entry and revives(plan.entry, plan.result.entry):
+                plan.result = replace(plan.result, restored=True)
         elif mutually:
             pending.append(plan.entry)
 
 
-def _check_again(corpus: Corpus, plans: Sequence[Plan], *, bulk: bool) -> None:
-    """Against what was written meanwhile. The lock is held now, so no model runs."""
+def _check_moves(corpus: Corpus, plans: Sequence[Plan]) -> None:
+    """Refuse the plans that merge into or replace an entry which, as it is now, does not allow that."""
     for plan in plans:
         try:
-            plan.merge, plan.replaces = (each and lookup.get(corpus, each.id) for each in (plan.merge, plan.replaces))
-        except UnknownEntryError as error:
+            if plan.merge:
+                plan.merge = lookup.get(corpus, plan.merge.id)
+                life_cycle.check_revivable(corpus, plan.merge)
+            if plan.replaces:
+                plan.replaces = lookup.get(corpus, plan.replaces.id)
+                _check_successor(corpus, plan, plan.replaces)
+        except BudmemError as error:
             plan.refusal = error
+
+
+def _check_successor(corpus: Corpus, plan: Plan, old: Entry) -> None:
+    if plan.result.entry and plan.result.entry.id == old.id:  # the same text replaces nothing
+        return
+    life_cycle.check_supersede(corpus, old, plan.entry, by_user=plan.by_user)
+    if not plan.place:
+        guarding.refuse_idle(corpus.store, vars(plan.entry))
+
+
+def _check_again(corpus: Corpus, plans: Sequence[Plan], *, bulk: bool) -> None:
+    """Against what was written meanwhile. The lock is held now, so no model runs."""
+    _check_moves(corpus, plans)
     if bulk:
         imports.check(corpus, [plan for plan in plans if plan.writes])
     else:
@@ -184,10 +212,14 @@ def _matches(corpus: Corpus, plan: Plan, pending: Sequence[Entry], *, by_meaning
         return [Match(same, "duplicate", 1.0)] if same else []
     matches = find_matches(corpus, text, pending=pending, by_meaning=by_meaning)
     others = (find_matches(other, text, by_meaning=by_meaning, instructions=False) for other in corpus.others)
-    for more in filter(None, others):
+    for found in others:
+        # A retired entry of another store is not ours to bring back, and holds nothing up.
+        more = [match for match in found if match.entry.state == "current"]
+        if not more:
+            continue
         matches = matches + more if matches and matches[0].score >= more[0].score else more + matches
     if copies := [match for match in matches if match.relation == "duplicate"]:
-        return copies[:1]
+        return [min(copies, key=lambda copy: copy.entry.state != "current")]
     return [replace(each, relation="similar") if differ_in_scope(plan.entry, each.entry) else each for each in matches]
 
 
@@ -209,32 +241,20 @@ def _write(corpus: Corpus, plans: Sequence[Plan]) -> list[str]:
         if plan.result.status == "added" and plan.result.entry:
             plan.result = AddResult("added", lookup.get(corpus, plan.result.entry.id))
     for plan in plans:
-        if plan.merge and plan.result.status == "merged":
-            plan.result = AddResult("merged", _merge(lookup.owner(corpus, plan.merge), plan.merge, plan.entry))
-        elif plan.replaces and plan.result.entry and plan.result.entry.id != plan.replaces.id:
-            plan.result = replace(plan.result, entry=supersede(corpus, plan.replaces, plan.result.entry))
-    return [plan.result.entry.id for plan in plans if plan.result.entry and plan.result.status != "duplicate"]
+        if plan.result.entry:
+            plan.result = replace(plan.result, entry=_move(corpus, plan, plan.result.entry))
+    written = (plan.result for plan in plans if plan.result.status != "duplicate" or plan.result.restored)
+    return [result.entry.id for result in written if result.entry]
 
 
-def _merge(corpus: Corpus, entry: Entry, addition: Entry) -> Entry:
-    with corpus.store.locked():
-        entry = editing.current(corpus, entry)
-        return editing.change(corpus, entry, editing.united(corpus, entry, addition))
-
-
-def supersede(corpus: Corpus, old: Entry, new: Entry) -> Entry:
-    """Mark one stored entry as replaced by another. Returns the new one as it then is.
-
-    An inherited entry is left as it is. That the new one names it is enough to override it in this store.
-    """
-    with corpus.store.locked():
-        new = editing.as_shown(corpus, new)
-        if old.id not in new.supersedes:
-            new = editing.change(corpus, new, {"supersedes": (*new.supersedes, old.id)})
-        if old.origin == "inherited":
-            log.info("%s is overridden in this package only. %s is unchanged.", old.id, file_of(old))
-            return new
-        editing.change(corpus, lookup.get(corpus, old.id), {"superseded": True})
-    if old.promoted and not new.promoted:
-        log.info("%s was in MEMORY.md. `budmem promote %s` puts its replacement there.", old.id, new.id)
-    return new
+def _move(corpus: Corpus, plan: Plan, stored: Entry) -> Entry:
+    """Make the move that a plan asks for. `stored` is the entry that is to hold its text."""
+    if plan.merge and plan.result.status == "merged":
+        return life_cycle.merge(corpus, plan.merge, plan.entry, by_user=plan.by_user)
+    if plan.result.restored:
+        stored = life_cycle.restore(corpus, stored, by_user=plan.by_user)
+    if plan.replaces and stored.id != plan.replaces.id:
+        # If the text was stored already, that entry needs the guards that the new one would have had.
+        keep_guards = is_guarding(plan.replaces) and not lost_patterns(plan.replaces, [plan.entry])
+        return life_cycle.supersede(corpus, plan.replaces, stored, by_user=plan.by_user, keep_guards=keep_guards)
+    return stored

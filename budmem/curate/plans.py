@@ -33,15 +33,23 @@ class Plan:
     place: Place | None = None  # set for an import
     logged: Entry | None = None  # an imported bullet's log entry
     refusal: BudmemError | None = None
+    by_user: bool = False
 
     @property
     def writes(self) -> bool:
-        return not self.refusal and bool(self.result.status in ("added", "merged") or self.replaces or self.logged)
+        has_text = self.result.status in ("added", "merged")
+        return not self.refusal and bool(has_text or self.result.restored or self.replaces or self.logged)
 
 
 def merged(corpus: Corpus, entry: Entry, addition: Entry) -> AddResult:
     """What a merge would give. Nothing is written."""
-    return AddResult("merged", replace(entry, **editing.united(lookup.owner(corpus, entry), entry, addition)))
+    changes = editing.united(lookup.owner(corpus, entry), entry, addition)
+    return AddResult("merged", replace(entry, **changes), restored=revives(addition, entry))
+
+
+def revives(said: Entry, stored: Entry) -> bool:
+    """Whether a text that repeats a stored entry, or is merged into it, makes that entry current."""
+    return said.state == "current" and stored.state == "retired"
 
 
 def held_back(matches: Sequence[Match]) -> AddResult:

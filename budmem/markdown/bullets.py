@@ -18,6 +18,7 @@ from budmem.text import dates
 _MARKER = re.compile(r"\s*(?:[-+*]|\d{1,9}[.)])(?:\s+|$)")
 _NOTE = re.compile(rf"(?i)<!--\s*id:\s*({ID_PATTERN})\s*((?:;[^<>]*)?)-->")
 _LABEL = re.compile(r"[A-Za-z]+(?: [a-z]+)?:")
+_RETIRED = re.compile(r"(?i)(?:^| )\[retired(?:: ?| )(\d{4}-\d\d-\d\d)\](?=(?:~~)?$)")
 _DATED = re.compile(rf"[*_]\(({dates.DATE})\)[*_]$")
 _OPENS_WITH_DATE = re.compile(rf"\[?({dates.DATE})(?:[ T]{dates.TIME})?(?:\]|:| [-\u2013\u2014] )")
 _TITLED = re.compile(r"\*\*((?:\\.|(?!\*\*)[^\\\n]){1,900}?)(?:\*\*:|:\*\*(?!:))(?:[ \t]+|$)", re.MULTILINE)
@@ -32,7 +33,7 @@ _DATE_REACH = 60  # a date that ends a line starts within this many characters o
 
 @dataclass(frozen=True)
 class Lead:
-    """The first line of a loose entry: `marker words stamp [FLAGS] <!-- id:...; notes -->`."""
+    """The first line of a loose entry: `marker words stamp [RETIRED:day] [FLAGS] <!-- id:...; notes -->`."""
 
     marker: str
     words: str
@@ -41,6 +42,13 @@ class Lead:
     id: str = ""
     notes: tuple[str, ...] = ()  # each is "Label: value"
     tail: str = ""  # the bar that closes a table row
+    retired: str = ""  # the day on which it was retired
+
+    @property
+    def marks(self) -> list[str]:
+        """The bracketed words that show its state to somebody who reads the file."""
+        retired = [f"[RETIRED:{self.retired}]"] if self.retired else []
+        return retired + [f"[{flag.upper()}]" for flag in sorted(self.flags)]
 
 
 def read_lead(line: str, form: Form) -> Lead:
@@ -54,6 +62,11 @@ def read_lead(line: str, form: Form) -> Lead:
         if added.strip() == "~~":
             words, added = f"{words}~~", ""
     words, flags = strip_flags(words)
+    retired = ""
+    if note:  # on a line with no id, such words are text
+        words, before_note = _strip_retired(words)
+        added, after_note = _strip_retired(added)
+        retired = before_note or after_note
     closing = "~~" if words.endswith(("_~~", "*~~")) else ""
     words, stamp = _strip_stamp(words.removesuffix(closing))
     notes = _split_notes(note[2]) if note else ()
@@ -61,7 +74,13 @@ def read_lead(line: str, form: Form) -> Lead:
     if added and (plain := _without_strike(words)):  # a remark does not revive a struck entry
         words, late = plain, late | {"superseded"}
     words = _extended(words, added)
-    return Lead(marker, words, stamp, flags | late, note[1].lower() if note else "", notes, tail)
+    return Lead(marker, words, stamp, flags | late, note[1].lower() if note else "", notes, tail, retired)
+
+
+def _strip_retired(words: str) -> tuple[str, str]:
+    """Return the words without the mark of a retired entry, and the day in that mark."""
+    found = _RETIRED.search(words)
+    return (words[: found.start()] + words[found.end() :], found[1]) if found else (words, "")
 
 
 def _last_note(line: str) -> re.Match[str] | None:
@@ -90,10 +109,18 @@ def rejoined(lines: Sequence[str], form: Form) -> list[str]:
                 break
             if note := _last_note(line):
                 lead = read_lead(line.rstrip(), "paragraph")
-                flags = (f"[{flag.upper()}]" for flag in sorted(lead.flags))
-                first = " ".join(filter(None, (lines[0].rstrip(), lead.stamp, *flags, note[0])))
+                first = " ".join(filter(None, (lines[0].rstrip(), lead.stamp, *lead.marks, note[0])))
                 return [first, *lines[1:number], (lead.marker + lead.words).rstrip(), *lines[number + 1 :]]
     return list(lines)
+
+
+def noted_fields(document: Document, span: Span) -> list[str]:
+    """The attributes that the comment of a loose entry sets."""
+    if span.form == "headed":
+        return []
+    lines = [line.rstrip() for line in document.lines[span.start : span.end]]
+    notes = read_lead(rejoined(lines, span.form)[0], span.form).notes
+    return [name for note in notes if (name := name_of(note.partition(":")[0]))]
 
 
 def _split_notes(comment: str) -> tuple[str, ...]:
@@ -174,7 +201,10 @@ def _noted_values(document: Document, start: int, lead: Lead, dated: str) -> dic
     """The date that `dated` holds, and the fields in the entry's comment."""
     found = _DATED.match(dated) or _OPENS_WITH_DATE.match(dated)
     values = {}
-    for label, _, raw in (note.partition(":") for note in (*([f"Date:{found[1]}"] if found else []), *lead.notes)):
+    notes = [f"Date:{found[1]}", *lead.notes] if found else list(lead.notes)
+    if lead.retired:
+        notes.append(f"Stale:{lead.retired}")
+    for label, _, raw in (note.partition(":") for note in notes):
         try:
             if (name := name_of(label)) and name != "id":
                 values[name] = read_value(name, unpercent(raw.strip()))

@@ -32,7 +32,7 @@ def skeleton(services: Iterable[str]) -> str:
 
 def bullet(entry: Entry, noted: Iterable[str] = (), *, keep_title: bool = False) -> list[str]:
     """The entry as a bullet. The fields named in `noted` go into its comment, for an entry that has no log."""
-    lead = Lead("- ", "", render.stamp(entry), id=entry.id, notes=render.notes(entry, noted))
+    lead = Lead("- ", "", render.stamp(entry), id=entry.id, notes=render.notes(entry, noted), retired=entry.stale or "")
     lines = render.loose_entry(entry, lead, keep_title=keep_title)
     return splice.strike(lines) if entry.superseded else lines
 

@@ -117,7 +117,7 @@ def _loose(entry: Entry, curated_names: Names, day: str | None, *, as_row: bool)
     if is_untitled and (tail or entry.text.startswith("**")):
         first, *rest = entry.text.removesuffix(tail).split("\n")
         lead = Lead("", first, render.stamp(entry), id=entry.id, notes=render.notes(entry, noted), tail=tail)
-        bare = [render.lead_line(lead), *rest]
+        bare = [render.lead_line(replace(lead, retired=entry.stale or "")), *rest]
         lines = bare if _reads_back(bare, replace(entry, superseded=False)) else lines
     if entry.superseded and _reads_back(struck := splice.strike(lines), entry):
         lines, entry = struck, replace(entry, superseded=False)

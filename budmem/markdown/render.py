@@ -53,8 +53,11 @@ def _quoted(text: str) -> list[str]:
 
 
 def notes(entry: Entry, names: Iterable[str]) -> tuple[str, ...]:
-    """Fields for the comment of an entry that has no heading to put them under."""
-    values = ((FIELDS[name].label, spell_value(entry, name)) for name in names)
+    """Fields for the comment of an entry that has no heading to put them under.
+
+    `stale` is not among them: a rendered page hides the comment, so the `Lead` shows it as a mark.
+    """
+    values = ((FIELDS[name].label, spell_value(entry, name)) for name in names if name != "stale")
     return tuple(f"{label}: {_UNSAFE_IN_NOTE.sub(_percent_encoded, value)}" for label, value in values if value)
 
 
@@ -64,7 +67,7 @@ def _percent_encoded(found: re.Match[str]) -> str:
 
 def lead_line(lead: Lead) -> str:
     comment = f"<!-- {'; '.join([f'id:{lead.id}', *lead.notes])} -->"
-    parts = [lead.words, lead.stamp, *(f"[{flag.upper()}]" for flag in sorted(lead.flags)), comment]
+    parts = [lead.words, lead.stamp, *lead.marks, comment]
     return lead.marker + " ".join(filter(None, parts)) + lead.tail
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from budmem.entry import FIELDS, FIRST_FIELDS, Entry
+from budmem.entry import FIELDS, Entry
 from budmem.filenames import is_curated
 from budmem.markdown import render, tables
 from budmem.markdown.bullets import Lead, read_lead, rejoined
@@ -81,10 +81,6 @@ def _revise_headed(document: Document, span: Span, new: Entry, changed: list[str
             Splice(span.start, span.start + 1, [_heading(flags_last(line) if span.has_id else line, new, changed)])
         )
     replaced, added = _revise_fields(document, span, new, changed)
-    # The first release would take a field that it does not know for text, unless a quote follows.
-    is_quoted = bool(span.body) and _bare(document, span.body[0]).lstrip().startswith(">")
-    if not is_quoted and any(getattr(new, name) for name in FIELDS.keys() - FIRST_FIELDS if name in changed):
-        changed = [*changed, "text"]
     # With no body the heading was the text too, so a change to either needs the text written out.
     quote = render.quote(new.text) if {"text", "title"} & set(changed) and not span.body else []
     splices += [*replaced, _below_fields(document, span, added, quote)]
@@ -152,6 +148,8 @@ def _revised_lead(lead: Lead, new: Entry, changed: list[str]) -> Lead:
     if new.superseded and "superseded" in lead.flags:
         flags.add("superseded")
     stamp = render.stamp(new) if "date" in changed else lead.stamp
+    if "stale" in changed:
+        lead = replace(lead, retired=new.stale or "")
     return replace(lead, id=new.id, notes=kept + render.notes(new, noted), flags=frozenset(flags), stamp=stamp)
 
 

@@ -33,10 +33,15 @@ def add(
     supersedes: str | None = None,
     dry_run: bool = False,
     by_user: bool = False,
+    keep_guards: bool = False,
     **fields: Any,
 ) -> AddResult:
-    """A field that is None is derived. Only `by_user` does it replace an entry and end its guards."""
-    result = admit_one(corpus, Draft(text, given(**fields), force, merge, supersedes, by_user), dry_run=dry_run)
+    """A field that is None is taken over from the entry that it replaces, or derived.
+
+    The guards of that entry end, which needs `by_user`, unless it is given the same or `keep_guards`.
+    """
+    draft = Draft(text, given(**fields), force, merge, supersedes, by_user, keep_guards)
+    result = admit_one(corpus, draft, dry_run=dry_run)
     if fields.get("links") and result.entry and result.status != "duplicate":
         warn_of_missing_files(corpus.store, result.entry)
     guarded = any(map(fields.get, GUARD_FIELDS))

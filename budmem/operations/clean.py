@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from budmem.curate import life_cycle
 from budmem.entry import Entry
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.filenames import is_curated
 from budmem.markdown import tables
 from budmem.markdown.document import Document
 from budmem.markdown.parse import ARCHIVE_SUFFIX, parse
-from budmem.operations import forget
 from budmem.recall.corpus import Corpus, rebuilding, reconciled
 from budmem.store import Store, archive, writer
 from budmem.store.archive import Move
@@ -81,8 +81,12 @@ def due(corpus: Corpus) -> Due:
 def prune(corpus: Corpus, ids: Iterable[str]) -> list[Entry]:
     """Delete those of some entries that are still due and restorable: somebody may have edited one meanwhile."""
     wanted = set(ids)
-    with corpus.store.locked():
-        return forget.forget(corpus, [entry.id for entry in due(corpus).restorable if entry.id in wanted])
+    with journal.timed(corpus.store, "forget") as details, corpus.store.locked():
+        entries = [entry for entry in due(corpus).restorable if entry.id in wanted]
+        life_cycle.remove(corpus, entries)
+        corpus.index.refresh()
+        details["ids"] = [entry.id for entry in entries[: journal.MOST_IDS]]
+    return entries
 
 
 def _uncommitted(store: Store, path: str, ids: Collection[str]) -> set[str]:

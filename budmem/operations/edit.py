@@ -1,33 +1,33 @@
 """Edit an entry, or fold another into it."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from budmem.curate import guarding, lookup
+from budmem.curate import guarding, life_cycle, lookup
 from budmem.curate.drafts import accepted, warn_of_missing_files, warn_of_near_misses
-from budmem.curate.editing import as_shown, change, current, logged_wording, united
+from budmem.curate.editing import as_shown, change, current, logged_wording
 from budmem.entry import (
     FIELDS,
     GUARD_FIELDS,
     MEM0_SOURCE,
     NOTES_SOURCE,
     Entry,
+    heading_of,
     normalise,
 )
-from budmem.errors import InvalidInputError, StoreError, UnknownEntryError
+from budmem.errors import InvalidInputError, StoreError, UnknownEntryError, blaming
 from budmem.markdown.log_entries import asides
-from budmem.operations.forget import removals, remove
 from budmem.operations.guard_reach import tell_reach
-from budmem.operations.promote import promote
 from budmem.operations.show import get
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.secrets.edits import with_secrets
 from budmem.secrets.filter import SecretFilter
 from budmem.store import writer
-from budmem.store.local import journal
+from budmem.store.local import journal, undo_log
 
 log = logging.getLogger(__name__)
 
@@ -50,32 +50,67 @@ def edit(
 ) -> Entry:
     """Set attributes of an entry, after folding in the one that `merge` names. None unsets an attribute.
 
-    `was` is its text from before an editor changed it in one file. With `seen`, the entry as the user saw it, no
-    attribute is set that somebody else has changed since. `filters` is off for values that come from the entry itself.
+    Only the user's commands edit, so it may weaken a guard, and says so. `was` is its text from before an editor
+    changed it in one file. With `seen`, the entry as the user saw it, no attribute is set that somebody else has
+    changed since. `filters` is off for values that come from the entry itself.
     """
     entry = lookup.get(corpus, entry_id)
     owner = lookup.owner(corpus, entry)
-    changes = accepted(owner.store, SecretFilter(owner.store) if filters else None, fields)
+    changes = _as_typed(owner, entry, fields) if filters else accepted(owner.store, None, fields)
     warn_of_near_misses(owner, changes)
     if merge is not None:
         fold(corpus, entry.id, merge)
     with journal.timed(owner.store, "edit", id=entry.id, fields=sorted(changes)), owner.store.locked():
         before = current(owner, entry)
-        if seen and any(getattr(before, name) != getattr(seen, name) for name in changes):
+        shown = lookup.get(owner, entry.id)
+        if seen and any(getattr(shown, name) != getattr(seen, name) for name in changes):
             raise StoreError(f"{entry.id} has just been changed in {before.path}. Look at it again.")
+        if was is None:
+            life_cycle.check_edit(corpus, before, changes)
         before = replace(before, text=was or before.text)
         if guarded := any(map(changes.get, GUARD_FIELDS)):
-            guarding.refuse_idle(vars(before) | changes)
+            guarding.refuse_idle(owner.store, vars(before) | changes)
         elif before.forbid_in and changes.keys() & GUARD_FIELDS and not guarding.is_limited(replace(before, **changes)):
             changes["forbid_in"] = ()
-        entry = change(owner, before, changes)
+        entry = change(owner, before, changes, by_user=True)
     if guarded:
         tell_reach(corpus.store, [entry])
+    if was is not None and entry.state != "current":
+        log.info("%s is %s, so agents do not get it until `budmem restore %s`.", entry.id, entry.state, entry.id)
     if "text" in changes and "tags" not in changes:
         _tell_of_outdated_tags(entry, before.text)
     if changes.get("links"):
         warn_of_missing_files(corpus.store, entry)
     return entry
+
+
+def _as_typed(corpus: Corpus, shown: Entry, fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields as they may be written, with the secrets that the user saw hidden as the file has them."""
+    secrets = SecretFilter(corpus.store)
+    with corpus.screening(False):
+        typed = lookup.get(corpus, shown.id)
+    changes: dict[str, Any] = {}
+    for name, value in fields.items():
+        old, old_shown = getattr(typed, name), getattr(shown, name)
+        if old == old_shown or not value:
+            changes |= accepted(corpus.store, secrets, {name: value})
+        elif isinstance(old, tuple):
+            changes[name] = _items_as_typed(corpus, name, old, [value] if isinstance(value, str) else value)
+        elif value != old_shown:
+            edited = accepted(corpus.store, secrets, {name: value})[name]
+            lead = f"{typed.title}: " if name == "text" and heading_of(typed) else ""
+            with blaming(name):
+                changes[name] = with_secrets(secrets, old, old_shown, edited, lead=lead)
+    return changes
+
+
+def _items_as_typed(corpus: Corpus, name: str, old: Sequence[str], given: Sequence[str]) -> tuple[str, ...]:
+    """A list of which each item that is given as it was shown stays as it was typed."""
+    secrets = SecretFilter(corpus.store)
+    hidden = {item: secrets.hide(item) for item in old if secrets.find(item)}
+    kept = [item for item, shown in hidden.items() if shown in given]
+    others = [item for item in given if item not in hidden.values()]
+    return (*accepted(corpus.store, secrets, {name: others})[name], *kept)
 
 
 def _tell_of_outdated_tags(entry: Entry, old_text: str) -> None:
@@ -94,24 +129,25 @@ def fold(corpus: Corpus, entry_id: str, other_id: str) -> Entry:
         raise InvalidInputError("An entry cannot be merged into itself.")
     if lookup.owner(corpus, entry) is not lookup.owner(corpus, other):
         raise InvalidInputError("Entries of two stores cannot be merged. Edit one and forget the other.")
-    corpus = lookup.owner(corpus, entry)
-    with journal.timed(corpus.store, "merge", id=entry.id, merged=other.id), corpus.store.locked():
+    owner = lookup.owner(corpus, entry)
+    with journal.timed(owner.store, "merge", id=entry.id, merged=other.id), owner.store.locked():
         with corpus.screening(False):
-            _fold(corpus, current(corpus, entry), lookup.get(corpus, other.id))
-        return as_shown(corpus, entry)
+            _fold(corpus, current(owner, entry), lookup.get(owner, other.id))
+        return as_shown(owner, entry)
 
 
 def _fold(corpus: Corpus, entry: Entry, other: Entry) -> None:
-    paths = removals(corpus, corpus.index.places(other.id))
-    carried, lost = _carried(corpus, entry, other, paths)
+    owner = lookup.owner(corpus, entry)
+    life_cycle.check_fold(corpus, entry, other)
+    paths = life_cycle.removals(owner, [other])
+    carried, lost = _carried(owner, entry, other, paths)
     # The other goes last: a crash before that leaves a copy too many.
-    for wording in filter(None, (other, logged_wording(corpus, other))):
-        entry = change(corpus, entry, united(corpus, entry, wording))
+    for wording in filter(None, (other, logged_wording(owner, other))):
+        entry = life_cycle.merge(corpus, entry, wording, by_user=True)
     if carried:
-        entry = change(corpus, entry, carried)
-    if other.promoted and not entry.promoted and not entry.superseded:
-        promote(corpus, entry.id)
-    remove(corpus, [other])
+        entry = change(owner, entry, carried)
+    life_cycle.take_place(owner, other, entry)
+    life_cycle.remove(owner, [other], heir=entry)
     if lost:
         log.warning("%s has no room for this of %s: %s", entry.id, other.id, "; ".join(lost))
 
@@ -141,11 +177,15 @@ def edit_by_hand(corpus: Corpus, entry_id: str, open_at: Callable[[Path, int], N
 
 def _edit_by_hand(corpus: Corpus, entry_id: str, open_at: Callable[[Path, int], None]) -> Entry | None:
     entry = edit(corpus, entry_id, {})  # writes its id, by which it is found again
-    open_at(lookup.owner(corpus, entry).store.resolve(entry.path), entry.line)
+    store = lookup.owner(corpus, entry).store
+    with undo_log.by_hand(store, entry.path):
+        open_at(store.resolve(entry.path), entry.line)
     try:
         edited = get(corpus, entry.id)
     except UnknownEntryError:
+        guarding.tell_of_loss(store, entry, [])
         return None
+    guarding.tell_of_loss(store, entry, [edited])
     if (edited.title, edited.text) == (entry.title, entry.text):
         return edited
     # The new wording passes the secret filter, and reaches the log of a promoted entry.

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
-from budmem.curate import editing, guarding, lookup
+from budmem.curate import editing, guarding, life_cycle, lookup
 from budmem.curate.drafts import accepted
 from budmem.entry import Entry
 from budmem.errors import BudmemError, InvalidInputError
@@ -74,11 +74,10 @@ def _checked(corpus: Corpus, entry: Entry, new: Fields) -> dict[str, Any]:
         more = accepted(corpus.store, SecretFilter(corpus.store), new)
         changes = {name: getattr(entry, name) + items for name, items in more.items()}
         changes = accepted(corpus.store, None, changes, as_typed=True)
+        life_cycle.check_edit(corpus, entry, changes)
         if new.keys() - {"when"}:
-            if entry.superseded or entry.stale:
-                raise InvalidInputError("It is superseded or stale, so it would guard nothing.")
             guarding.refuse_to_unite(entry, replace(entry, **more))
-            guarding.refuse_idle(vars(entry) | changes)
+            guarding.refuse_idle(corpus.store, vars(entry) | changes)
         return changes
 
 

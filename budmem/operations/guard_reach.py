@@ -1,4 +1,4 @@
-"""Say how many of today's files a new guard matches, so that one that is too wide shows at once."""
+"""Say which files a new guard matches, so that one that is too wide or too narrow shows at once."""
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
@@ -6,12 +6,13 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from budmem.entry import Entry, code_span
+from budmem.entry import FIELDS, Entry, code_span
 from budmem.errors import GitError, InvalidInputError
 from budmem.rules import places, texts
 from budmem.rules.time_limit import Clock, clock_for
 from budmem.store import Store, listing, location
 from budmem.store.git import git
+from budmem.text import globs
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,9 @@ _EXAMPLES = 3
 
 def tell_reach(store: Store, entries: Iterable[Entry]) -> None:
     """A personal guard is counted in the repository at hand."""
+    entries = list(entries)
+    for entry in entries:
+        _tell_of_narrow_globs(entry)
     entries = [entry for entry in entries if entry.forbid_edits or entry.forbid_texts]
     if not entries or (repo := location.find_repo(Path.cwd()) if store.personal else store.repo) is None:
         return
@@ -32,6 +36,33 @@ def tell_reach(store: Store, entries: Iterable[Entry]) -> None:
                 _tell(entry, "Forbid edit", paths, partial(places.covers, entry.forbid_edits), seconds)
             if entry.forbid_texts:
                 _tell(entry, "Forbid text", paths, partial(_has_text, entry, repo), seconds)
+
+
+def _tell_of_narrow_globs(entry: Entry) -> None:
+    """A link's glob matches as in .gitignore, and a guard's from the git root. Stored ones must keep their meaning."""
+    for field in ("forbid_edits", "forbid_in"):
+        for pattern in getattr(entry, field):
+            with suppress(TimeoutError):
+                if difference := _difference_from_link(pattern.removeprefix("!")):
+                    log.info("%s %s of %s %s.", FIELDS[field].label, code_span(pattern), entry.id, difference)
+
+
+def _difference_from_link(glob: str) -> str | None:
+    """Say which files a glob matches as a link and not in a guard, if there are any."""
+    clock = clock_for(_SECONDS)
+
+    def only_a_link_matches(path: str) -> bool:
+        return globs.covers(glob, path) and not places.covers([glob], path, clock)
+
+    for path in places.samples(glob):
+        if only_a_link_matches(f"folder/{path}"):
+            anywhere = code_span(f"**/{glob}")
+            return f"matches only at the git root, while as a link it matches in any folder. For that, give {anywhere}"
+        if "." not in path.rpartition("/")[2] and only_a_link_matches(f"{path}/file"):
+            return f"leaves out the files in subfolders, which a link has. For those, add {code_span(f'{glob}/**')}"
+        if "[" in glob and only_a_link_matches(path):
+            return "takes its brackets for a set of characters, and a link also for a name. For a name, write `[[]`"
+    return None
 
 
 def _has_text(entry: Entry, repo: Path, path: str, clock: Clock) -> bool:

@@ -11,7 +11,7 @@ from budmem.errors import UnknownEntryError
 from budmem.operations.add import Outcome, add_all
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
-from budmem.store.local import inbox, journal
+from budmem.store.local import inbox, journal, undo_log
 from budmem.store.local.inbox import Item
 
 
@@ -57,7 +57,7 @@ def pick(items: Sequence[Item], ids: Sequence[str]) -> list[Item]:
 
 def decline(corpus: Corpus, items: Sequence[Item]) -> None:
     if ids := [item.id for item in items]:
-        inbox.settle(corpus.store, ids, "declined")
+        _answer(corpus, corpus, ids, "declined")
         journal.record(corpus.store, "decline", candidates=ids[: journal.MOST_IDS])
 
 
@@ -68,8 +68,16 @@ def accept(
     done = add_all(target, [_draft(item, answer) for item in items], dry_run=dry_run) if items else []
     done = [Outcome(item.text, outcome.result, item.id) for item, outcome in zip(items, done, strict=True)]
     if not dry_run and (ids := [key for _, each, key in done if key and isinstance(each, AddResult) and each.entry]):
-        inbox.settle(source.store, ids, "saved")
+        _answer(source, target, ids, "saved")
     return done
+
+
+def _answer(source: Corpus, target: Corpus, ids: Sequence[str], outcome: inbox.Outcome) -> None:
+    """The undo record holds the candidates' text, so it is that of the store which the text went to."""
+    root = source.store.root
+    answers = [undo_log.Change("answer", root, key, inbox.rows_of(source.store, key), outcome) for key in ids]
+    undo_log.record(target.store, answers)
+    inbox.settle(source.store, ids, outcome)
 
 
 def _draft(item: Item, answer: Mapping[str, Any]) -> Draft:

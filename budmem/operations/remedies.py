@@ -4,12 +4,11 @@ import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import date
 from typing import NamedTuple
 
-from budmem.curate import editing, intake, lookup
+from budmem.curate import editing, life_cycle, lookup
 from budmem.curate.findings import Finding
-from budmem.curate.review import dead_links, dismissals
+from budmem.curate.review import copies, dead_links, dismissals
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError, UnknownEntryError
 from budmem.operations import promote
@@ -26,7 +25,7 @@ log = logging.getLogger(__name__)
 ANSWERS = {
     "merge": ("duplicate", "related"),
     "supersede": ("conflict", "duplicate", "related"),
-    "fix": ("stale-link",),
+    "fix": ("stale-link", "copies"),
     "confirm": ("outdated",),
     "promote": ("promote", "unused"),
     "retire": KINDS,
@@ -34,7 +33,7 @@ ANSWERS = {
 }
 KEEPS_ONE = ("merge", "supersede", "retire")
 _FOR_ENTRIES = ("confirm", "promote", "retire")  # these need no finding
-_QUICK_KINDS = (*ABOUT_CODE, "unused")  # these need no comparison of the whole store
+_QUICK_KINDS = (*ABOUT_CODE, "copies", "unused")  # these need no comparison of the whole store
 
 
 class Answered(NamedTuple):
@@ -134,10 +133,14 @@ def is_open(corpus: Corpus, case: Case) -> bool:
 def still_open(corpus: Corpus, cases: Sequence[Case]) -> list[Case]:
     """Those whose entries no other answer has merged, replaced or retired, with the entries as they are now."""
     found = []
+    has_copies = any(case.finding.kind == "copies" for case in cases)
+    differing = {finding.id for finding, _ in copies.find(corpus)} if has_copies else set()
     for case in cases:
         now = [each for entry in case.entries for each in corpus.index.select("id = ?", entry.id)[:1]]
         promoting = case.finding.kind in ANSWERS["promote"]
-        is_settled = any(each.superseded or each.stale or (promoting and each.promoted) for each in now)
+        is_settled = any(each.state != "current" or (promoting and each.promoted) for each in now)
+        if case.finding.kind == "copies":  # such an entry may be retired from the start
+            is_settled = case.finding.id not in differing
         if len(now) == len(case.entries) and not is_settled:
             found.append(replace(case, entries=tuple(now)))
     return found
@@ -163,12 +166,12 @@ def apply(corpus: Corpus, answer: str, target: Case | Entry, *, to: str | None =
 def _answer(corpus: Corpus, answer: str, case: Case, to: str | None) -> str:
     first, *others = case.entries
     if answer == "fix":
-        return _fix(corpus, case, to)
+        return _fix(corpus, case, to) if case.link else _reconcile(corpus, first)
     if answer == "promote":
         return _promote(corpus, first)
     if answer == "retire":
         return _retire(corpus, _writable(others or [first]))
-    return _merge(corpus, case) if answer == "merge" else _supersede(corpus, first, _writable(others))
+    return _merge(corpus, case) if answer == "merge" else _supersede(corpus, case)
 
 
 def _writable(entries: Sequence[Entry]) -> list[Entry]:
@@ -194,15 +197,22 @@ def _merge(corpus: Corpus, case: Case) -> str:
     return f"Merged {_ids(others)} into {kept.id} in {kept.path}:{kept.line}."
 
 
-def _supersede(corpus: Corpus, kept: Entry, others: Sequence[Entry]) -> str:
+def _supersede(corpus: Corpus, case: Case) -> str:
+    """A duplicate says the same as the entry that replaces it, so its guards pass to that entry."""
+    kept, others = case.entries[0], _writable(case.entries[1:])
     for other in others:
-        if kept.origin == "instructions":
-            edit(corpus, other.id, {"superseded": True})
-        else:
-            with journal.timed(corpus.store, "supersede", id=kept.id, superseded=other.id):
-                intake.supersede(corpus, other, kept)
+        with journal.timed(corpus.store, "supersede", id=kept.id, superseded=other.id):
+            life_cycle.supersede(corpus, other, kept, by_user=True, keep_guards=case.finding.kind == "duplicate")
     winner = f"{kept.path}:{kept.line}" if kept.origin == "instructions" else kept.id
     return f"{winner} supersedes {_ids(others)}."
+
+
+def _reconcile(corpus: Corpus, entry: Entry) -> str:
+    with journal.timed(corpus.store, "edit", id=entry.id):
+        copies.reconcile(corpus, entry)
+    if entry.log_path:
+        return f"{entry.path} and {entry.log_path} now agree on {entry.id}."
+    return f"{entry.id} is no longer marked as promoted."
 
 
 def _fix(corpus: Corpus, case: Case, to: str | None) -> str:
@@ -226,10 +236,12 @@ def _promote(corpus: Corpus, entry: Entry) -> str:
 
 
 def _retire(corpus: Corpus, entries: Sequence[Entry]) -> str:
-    """One that is stale already keeps its date."""
-    current = (lookup.get(corpus, entry.id) for entry in entries)
-    retired = [entry if entry.stale else edit(corpus, entry.id, {"stale": date.today()}) for entry in current]
-    return " ".join(f"Retired {lookup.name_of(entry)}: it is stale since {entry.stale}." for entry in retired)
+    sentences = []
+    for entry in entries:
+        with journal.timed(lookup.owner(corpus, entry).store, "retire", id=entry.id):
+            retired = life_cycle.retire(corpus, entry)
+        sentences.append(f"Retired {lookup.name_of(retired)}: it is stale since {retired.stale}.")
+    return " ".join(sentences)
 
 
 def answer_all(

@@ -7,6 +7,7 @@ from datetime import date
 
 from budmem.curate.findings import Finding
 from budmem.curate.lookup import name_of
+from budmem.curate.review import copies
 from budmem.curate.review.dead_links import DeadLink, find_dead_links, is_link
 from budmem.curate.review.dismissals import Dismissals
 from budmem.entry import Entry, fingerprint, is_guarding
@@ -21,7 +22,7 @@ from budmem.store.local.uses import Use
 from budmem.store.location import is_imported
 from budmem.text import dates
 
-KINDS = ("conflict", "duplicate", "related", "stale-link", "outdated", "promote", "unused")
+KINDS = ("conflict", "duplicate", "related", "copies", "stale-link", "outdated", "promote", "unused")
 ABOUT_CODE = ("outdated", "stale-link")
 UNUSED_DAYS = 180
 RESTATED = 3  # times said, with the first
@@ -39,7 +40,7 @@ class Case:
 
 @reconciled
 def review(corpus: Corpus, kinds: Collection[str] = KINDS, progress: Progress | None = None) -> list[Case]:
-    """The findings that are not dismissed, in the order of `KINDS`. Superseded and retired entries have none."""
+    """The findings that are not dismissed, in the order of `KINDS`. Only `copies` has entries that are not current."""
     rows = corpus.index.db.execute(f"SELECT row FROM entries WHERE NOT superseded AND {ONCE}")
     by_row = {row: entry for row, entry in corpus.index.load(row for (row,) in rows).items() if not entry.stale}
     entries = sorted(by_row.values(), key=lambda entry: (entry.path, entry.line))
@@ -55,6 +56,8 @@ def review(corpus: Corpus, kinds: Collection[str] = KINDS, progress: Progress | 
         cases += [_conflict(*pair) for pair in overlaps.conflicts]
         cases += map(_duplicate, clusters)
         cases += [_related(*pair) for pair in overlaps.related]
+    if "copies" in kinds:
+        cases += [Case(finding, (entry,)) for finding, entry in copies.find(corpus)]
     dead = find_dead_links(corpus.store, entries) if "stale-link" in kinds else []
     # A rule file's scope does not say that such files exist.
     dead = [each for each in dead if each.successor or not (each.entry in rules and is_link(each.entry, each.path))]

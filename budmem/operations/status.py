@@ -6,13 +6,15 @@ from bisect import bisect_left
 from contextlib import suppress
 from typing import NamedTuple
 
+from budmem.curate.review import copies
 from budmem.entry import Entry
 from budmem.recall.context import curated_overflow
-from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.corpus import Corpus, rebuilding, reconciled
 from budmem.recall.index.index import NEWEST_FIRST
 from budmem.store import Store
 from budmem.store.git import driver_setup, team_logs
 from budmem.store.location import ARCHIVE, LOGS, log_date
+from budmem.text.plurals import count
 
 _RECENT = 5
 
@@ -69,9 +71,19 @@ def _sections(headings: list[tuple[int, str, int]], lines: list[int]) -> list[Se
     return sections[::-1]
 
 
+@rebuilding
 def advice(corpus: Corpus) -> list[str]:
     """What the user should see to, each as a sentence."""
-    return list(filter(None, [curated_overflow(corpus), driver_setup.missing(corpus.store), _untracked(corpus.store)]))
+    store = corpus.store
+    found = [curated_overflow(corpus), _differing_copies(corpus), driver_setup.missing(store), _untracked(store)]
+    return list(filter(None, found))
+
+
+def _differing_copies(corpus: Corpus) -> str | None:
+    if findings := copies.find(corpus):
+        differing = count(len(findings), "entry")
+        return f"MEMORY.md and the logs disagree on {differing}. `budmem review --kind copies` says how."
+    return None
 
 
 def _untracked(store: Store) -> str | None:

@@ -157,10 +157,8 @@ def _file_trials(guards: Sequence[Guard], file: _File) -> Iterator[_Trial]:
 
 
 def _is_generator(guard: Guard, words: Sequence[str]) -> bool:
-    """Whether the rule itself names the command that writes, as in "Regenerate it with `uv export > FILE`"."""
-    rule = guard.text.partition("\n\n")[0]  # any agent may merge more paragraphs into it
-    named = (span.partition(">")[0].split() for span in rule.split("`")[1::2]) if words else ()
-    return any(each and list(words[: len(each)]) == each for each in named)
+    """Whether the rule itself names the command that writes."""
+    return any(tuple(words[: len(named)]) == named for named in commands.named_in(guard.text))
 
 
 def _edited(guard: Guard, glob: str, file: _File, clock: Clock) -> tuple[str, str] | None:

@@ -54,6 +54,16 @@ def matches(pattern: str, words: Sequence[str]) -> bool:
     return True
 
 
+def named_in(rule: str) -> set[tuple[str, ...]]:
+    """The commands that a rule names in backticks, as in "Regenerate it with `uv export > FILE`".
+
+    They may write the files of its `Forbid edit`. Only the first paragraph counts, because an agent
+    may merge more paragraphs into a rule.
+    """
+    spans = rule.partition("\n\n")[0].split("`")[1::2]
+    return {tuple(span.partition(">")[0].split()) for span in spans} - {()}
+
+
 def program(word: str, parts: int = 1) -> str:
     """The end of the path to a program."""
     return "/".join(word.split("/")[-parts:]).removesuffix(".exe")

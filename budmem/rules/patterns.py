@@ -37,15 +37,6 @@ def faults(patterns: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
                 yield field, pattern, why
 
 
-def lacks(patterns: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """The fields among an entry's attributes that do nothing, for want of another, each with the reason."""
-    if patterns.get("forbid_in") and not (patterns.get("forbid_commands") or patterns.get("forbid_texts")):
-        yield "forbid_in", "Forbid in only limits a Forbid command or a Forbid text, and the entry has neither."
-    for label, field in (("Forbid command", "forbid_commands"), ("Forbid edit", "forbid_edits")):
-        if (listed := patterns.get(field)) and all(pattern.startswith("!") for pattern in listed):
-            yield field, f"{label} has only exceptions. Add a pattern for what it forbids."
-
-
 def _command(pattern: str, clock: Clock) -> str | None:
     return (
         _everything(pattern) if all(commands.matches(pattern.removeprefix("!"), each) for each in _COMMANDS) else None

@@ -16,6 +16,21 @@ def covers(listed: Sequence[str], path: str, clock: Clock) -> bool:
     return found and not _excepts(listed, path, clock)
 
 
+def split(listed: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return a field's own patterns, and its exceptions without their `!`."""
+    own = [pattern for pattern in listed if not pattern.startswith("!")]
+    return own, [pattern[1:] for pattern in listed if pattern.startswith("!")]
+
+
+def samples(glob: str) -> list[str]:
+    """Made-up paths that a glob matches, shallow and deep, to try other globs on."""
+    paths = []
+    for spelling in globs.spellings(plain(glob)):
+        for folders in ("NAME", "NAME/NAME/NAME"):
+            paths.append(spelling.replace("**", folders).replace("*", "NAME").replace("?", "N"))
+    return list(dict.fromkeys(paths))
+
+
 def with_exceptions(glob: str, listed: Sequence[str]) -> list[str]:
     return [glob, *(each for each in listed if each.startswith("!"))]
 

@@ -104,12 +104,24 @@ class SecretFilter:
         values["tags"] = tuple(tag for tag in values["tags"] if tag.lower() in shown or tag.lower() not in old)
         return replace(entry, **values)
 
+    def stand_in(self, value: str, type_: str) -> str:
+        """What is shown in the place of a secret."""
+        return _mask(value) if self._store.config.secrets == "mask" else redaction(type_)
+
+    def _replaced(self, text: str, leaks: list[Leak]) -> str:
+        pieces: list[str] = []
+        end = 0
+        for leak in leaks:
+            pieces += text[end : leak.start], self.stand_in(text[leak.start : leak.end], leak.type)
+            end = leak.end
+        return "".join(pieces) + text[end:]
+
     def _hidden(self, text: str) -> tuple[str, list[Leak]]:
         leaks: list[Leak] = []
         for _ in range(_MAX_PASSES):
             if not (found := self.find(text)):
                 break
-            text = _replace(text, found, mask=self._store.config.secrets == "mask")
+            text = self._replaced(text, found)
             leaks += found
         return text, leaks
 
@@ -125,15 +137,6 @@ class SecretFilter:
         if action == "block":
             raise SecretError(f"Found {found} in {place}, and `secrets` is set to block. Take it out. {_ALLOW}")
         log.warning(_NOTICES[action], found, place)
-
-
-def _replace(text: str, leaks: list[Leak], *, mask: bool) -> str:
-    pieces: list[str] = []
-    end = 0
-    for leak in leaks:
-        pieces += text[end : leak.start], _mask(text[leak.start : leak.end]) if mask else redaction(leak.type)
-        end = leak.end
-    return "".join(pieces) + text[end:]
 
 
 def _mask(value: str) -> str:

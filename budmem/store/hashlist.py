@@ -1,7 +1,8 @@
 """Committed lists of hashes and ids, one a line, which git merges by union."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
+from budmem.store.local import undo_log
 from budmem.store.store import Store
 from budmem.text.lines import BOM, lf_or_crlf, split_lines, tidy, with_lines
 
@@ -16,18 +17,22 @@ def read(store: Store, path: str) -> set[str]:
 
 
 def add(store: Store, path: str, items: Iterable[str]) -> bool:
-    wanted = dict.fromkeys(items)
-
-    def change(text: str) -> str:
-        present = values(text)
-        return with_lines(text, [value for value in wanted if value not in present], lf_or_crlf(text))
-
-    return store.rewrite(path, change)
+    wanted = list(items)
+    return undo_log.rewrite(store, path, lambda text: with_items(text, wanted))
 
 
 def remove(store: Store, path: str, items: Iterable[str]) -> bool:
     gone = set(items)
-    return store.rewrite(path, lambda text: "".join(line for line in split_lines(text) if _value(line) not in gone))
+    return undo_log.rewrite(store, path, lambda text: without_items(text, gone))
+
+
+def with_items(text: str, items: Iterable[str]) -> str:
+    present = values(text)
+    return with_lines(text, [item for item in dict.fromkeys(items) if item not in present], lf_or_crlf(text))
+
+
+def without_items(text: str, items: Container[str]) -> str:
+    return "".join(line for line in split_lines(text) if _value(line) not in items)
 
 
 def values(text: str) -> set[str]:

@@ -6,6 +6,7 @@ from budmem.markdown import curated
 from budmem.markdown.sections import SERVICES
 from budmem.store import writer
 from budmem.store.listing import README
+from budmem.store.local import undo_log
 from budmem.store.store import Store
 
 _README = """\
@@ -39,8 +40,8 @@ The categories are `correction`, `pattern`, `preference`, `architecture` and `co
 
 
 def create(store: Store, services: Sequence[str] = ()) -> list[str]:
-    """Write what is missing of the skeleton, and say which files that changed."""
-    with store.locked():
+    """Write what is missing of the skeleton, and say which files that changed. `undo` leaves it in place."""
+    with store.locked(), undo_log.unrecorded():
         texts = {store.curated: curated.skeleton(services), README: _README}
         changed = [path for path, text in texts.items() if _create(store, path, text)]
         before = store.read(store.curated) if services else ""

@@ -228,6 +228,12 @@ class Store:
                     raise StoreError(f"{path} cannot be written: {error.strerror}. It is as it was.") from None
         raise StoreError(f"{path} keeps changing. Try again when the other program has finished with it.")
 
+    def delete_if_empty(self, path: str) -> None:
+        with self.locked(), suppress(FileNotFoundError):
+            real = self.resolve(path)
+            if not real.stat().st_size:
+                disk.patiently(real.unlink)
+
 
 def decode(data: bytes, path: str) -> str:
     if _is_too_large(data):

@@ -13,6 +13,7 @@ from budmem.markdown.document import Document, Span
 from budmem.markdown.parse import parse
 from budmem.markdown.sections import TITLE
 from budmem.markdown.splice import Splice
+from budmem.store.local import undo_log
 from budmem.store.location import log_date
 from budmem.store.store import Store
 
@@ -44,12 +45,12 @@ def extend(store: Store, path: str, entries: Sequence[Entry], place: Callable[[D
         document = _writable(text, path)
         return _checked(document, place(document), entries).text
 
-    store.rewrite(path, change)
+    undo_log.rewrite(store, path, change)
 
 
 def revise(store: Store, path: str, changes: Mapping[str, Callable[[Entry], Entry | None]]) -> bool:
     """Give each entry named by id to its function, and write what that returns; None removes the entry."""
-    return store.rewrite(path, lambda text: revised(_writable(text, path), changes))
+    return undo_log.rewrite(store, path, lambda text: revised(_writable(text, path), changes))
 
 
 def revised(document: Document, changes: Mapping[str, Callable[[Entry], Entry | None]]) -> str:
@@ -99,7 +100,7 @@ def add_bullets(store: Store, section: Sequence[str], entries: Sequence[Entry]) 
         lines = [line for entry in entries for line in curated.bullet(entry)]
         return _checked(document, [curated.insert(document, section, lines)], entries).text
 
-    store.rewrite(path, change)
+    undo_log.rewrite(store, path, change)
 
 
 def move_bullet(store: Store, entry_id: str, section: Sequence[str]) -> None:
@@ -113,7 +114,7 @@ def move_bullet(store: Store, entry_id: str, section: Sequence[str]) -> None:
         rest = parse(splice.apply(document, [splice.remove(document, span) for span in spans]), path)
         return _checked(rest, [curated.insert(rest, section, lines)], [span.entry for span in spans]).text
 
-    store.rewrite(path, change)
+    undo_log.rewrite(store, path, change)
 
 
 def _writable(text: str, path: str) -> Document:

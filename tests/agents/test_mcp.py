@@ -58,6 +58,8 @@ def test_an_entry_lives_its_life_through_the_tools(project, tmp_path):
             "get",
             "context",
             "promote",
+            "restore",
+            "undo",
             "forget",
             "status",
             "capture_event",

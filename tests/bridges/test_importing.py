@@ -156,8 +156,8 @@ def test_a_secret_typed_by_hand_is_filtered_on_the_way_out(project, corpus):
 def test_under_block_an_entry_with_a_secret_is_left_out(project, caplog):
     project.write_log(log_entry(f"Deploy with {TOKEN} today.", id="secretaa"), log_entry("Lint with ruff."))
     project.write("budmem.toml", 'secrets = "block"\n')
-    with Memory(project.root) as memory:
-        assert texts(corpus_of(memory)) == ["Lint with ruff."]
+    with Memory(project.root) as memory, corpus_of(memory).screening(False) as corpus:
+        assert texts(corpus) == ["Lint with ruff."]
     assert "secretaa is left out" in caplog.text
 
 

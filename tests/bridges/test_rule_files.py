@@ -153,13 +153,6 @@ def test_a_link_to_a_rule_file_is_that_file(project, memory):
     assert found(memory, "npm") == [("memory/imported-web-agents.md", ("web/",))]
 
 
-def test_a_copy_from_the_first_release_gets_its_scope_from_another_import(project, memory):
-    project.write(".cursor/rules/css.mdc", CSS)
-    project.write("memory/imported-css.md", "## Colours\n\n- Hard-code no colour <!-- id:k3f6a2xq -->\n")
-    assert "Gave their paths to 1 entry" in project.run("import", "--rules").stderr
-    assert [(entry.id, entry.links) for entry in memory.entries()] == [("k3f6a2xq", ("*.css",))]
-
-
 def test_a_client_does_not_start_with_copies_of_the_file_that_it_has_loaded(project):
     project.write("CLAUDE.md", "@docs/rules.md\n")
     project.write("docs/rules.md", f"- {NPM}\n")

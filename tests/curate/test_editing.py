@@ -56,8 +56,8 @@ def test_a_field_in_a_list_is_edited_in_its_list(project, memory):
 
 def test_promoting_a_retired_entry_brings_it_back(project, memory):
     project.write_log(log_entry("Pin the toolchain", id="aaaa2222", stale="2026-01-01"))
-    assert "retired" in project.run("add", "Pin the toolchain").stdout
-    assert memory.promote("aaaa").stale is None and "toolchain" in memory.context()
+    assert "was retired, and is restored" in project.run("promote", "aaaa").stderr
+    assert memory.get("aaaa").stale is None and "toolchain" in memory.context()
 
 
 def test_forgetting_a_replacement_says_that_the_old_entry_stays_superseded(project, memory):

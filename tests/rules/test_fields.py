@@ -105,7 +105,7 @@ def test_the_command_line_sets_counts_lists_tries_and_clears_them(project):
     assert project.json("guards", "--edit", "b.py", "--text", "print(2)", cwd="api", status=1)["denied"]
     assert project.json("guards", "--edit", "api/b.py") == {"denied": False, "breaches": []}
     assert project.json("guards")["guards"][0]["denials"] == 0
-    assert "has no tracked file" in project.run("edit", entry_id, "--forbid-in", "*.py").stderr
+    assert "has no tracked file" in project.run("edit", entry_id, "--forbid-in", "docs").stderr
     project.run("edit", entry_id, "--clear", "forbid_texts", "--clear", "forbid_commands")
     assert project.json("show", entry_id)["forbid_in"] == []
     project.run("edit", entry_id, "--clear", "guards")

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from budmem import BudmemError, Memory
 from tests.agents.events import Session
 from tests.agents.test_mcp import talk
 from tests.support import log_entry
@@ -77,8 +78,55 @@ def test_no_mcp_tool_gives_it(leaky):
     talk(conversation, leaky.root)
 
 
-def test_a_program_gets_entries_as_they_are_and_notes_as_an_agent_would(leaky, memory):
-    assert is_hidden(memory.context()) and memory.get("stagingx").text == TEXT
+def test_no_call_of_a_program_gives_it(leaky, memory):
+    answers = [
+        memory.context(),
+        memory.get("stagingx"),
+        memory.entries(),
+        memory.search("staging"),
+        memory.add("The staging database for migrations is postgres, never psql"),
+        memory.edit("stagingx", tags="db"),
+        memory.promote("stagingx"),
+    ]
+    assert TEXT in leaky.read("MEMORY.md")
+    assert all(is_hidden(str(answer)) for answer in [*answers, memory.forget("stagingx")])
+
+
+@pytest.mark.parametrize("setting", ["redact", "mask", "block"])
+@pytest.mark.parametrize("edit", [str, "{} or pgcli".format, "Note this. {}".format])
+def test_sending_back_what_was_shown_keeps_the_secret(leaky, monkeypatch, setting, edit):
+    monkeypatch.setenv("BUDMEM_SECRETS", setting)
+    with Memory(leaky.root) as memory:
+        shown = memory.get("stagingx")
+        edited = memory.edit("stagingx", text=edit(shown.text), title=shown.title)
+    assert edit(TEXT) in leaky.read("MEMORY.md") and PASSWORD not in str(edited)
+
+
+def test_two_secrets_keep_their_places_when_their_lines_are_swapped(project, memory):
+    first, second = f"Staging is redis://app:{PASSWORD}@a", f"Live is redis://root:{PASSWORD[::-1]}@b"
+    log = project.write_log(log_entry(f"{first}\n> {second}", title="Caches", id="aaaa2222"))
+    memory.edit("aaaa", text="\n".join(reversed(memory.get("aaaa").text.split("\n"))))
+    assert f"> {second}\n> {first}\n" in project.read(log)
+
+
+def test_a_secret_in_a_list_or_behind_a_title_survives_an_edit(project, memory):
+    guard = f"Forbid command: `pgcli postgres://app:{PASSWORD}@db`"
+    project.write("MEMORY.md", f"- **Staging password**: {PASSWORD} <!-- id:stagingx; {guard} -->\n")
+    shown = memory.get("stagingx")
+    memory.edit("stagingx", text=f"{shown.text} since May", forbid_commands=[*shown.forbid_commands, "psql"])
+    written = project.read("MEMORY.md")
+    assert written.count(PASSWORD) == 2 and "since May" in written and "`psql`" in written
+
+
+def test_an_edit_cannot_move_a_secret_to_where_it_would_be_shown(leaky, memory):
+    with pytest.raises(BudmemError, match="hidden secret"):
+        memory.edit("stagingx", text="Say [REDACTED:password] aloud")
+    assert TEXT in leaky.read("MEMORY.md")
+
+
+def test_leaving_the_mark_out_removes_the_secret(leaky, memory):
+    memory.edit("stagingx", text="The staging database is in the vault")
+    assert PASSWORD not in leaky.read("MEMORY.md")
 
 
 def test_a_heading_and_a_personal_store_are_screened_too(leaky, home):

@@ -6,6 +6,7 @@ from budmem.entry import AddResult, Entry, file_of, marks, shown_fields
 from budmem.operations.add import answers_to
 from budmem.operations.context import with_files
 from budmem.operations.status import Overview
+from budmem.operations.undo.undo import Write
 from budmem.recall.context import framed, note, title_note, tokens
 from budmem.recall.corpus import Corpus
 from budmem.text.notes import inert
@@ -13,6 +14,7 @@ from budmem.text.notes import inert
 # Claude Code warns of a result past 10,000 tokens, and one entry alone may have 25,000.
 _MOST_TOKENS = 8000
 _MATCH_TOKENS = 500
+_MOST_UNDONE = 10
 _ANSWERS = {
     "keep both": "force=true to keep both",
     "merge": 'merge="{}" to join them',
@@ -51,6 +53,8 @@ def addition(corpus: Corpus, result: AddResult) -> str:
     if entry := result.entry:
         place = f"{entry.id} in {_place(entry)}"
         outcomes = {"merged": f"Merged into {place}.", "duplicate": f"Already stored as {place}. Nothing was added."}
+        if result.restored:
+            outcomes["duplicate"] = f"Restored {place}, which was retired."
         fields = inert(f"Category: {entry.category}. Service: {', '.join(entry.services)}.")
         return outcomes.get(result.status, f"Added as {place}. {fields}")
     first = result.matches[0].entry
@@ -61,6 +65,13 @@ def addition(corpus: Corpus, result: AddResult) -> str:
     verb = "conflicts with" if result.status == "conflict" else "is similar to"
     notes = [_placed(match.entry, _bounded(match.entry)) for match in result.matches]
     return f"Not added: it {verb} {first.id}. Ask the user, then call again with {answers}.\n{framed(notes)}"
+
+
+def undoing(write: Write) -> str:
+    lines = [f"- {inert(phrase)}" for phrase in write.did[:_MOST_UNDONE]]
+    if write.dropped:
+        lines += ["## Words that are gone", *map(_bounded, write.dropped[:_MOST_UNDONE])]
+    return f"Undid the write that did this:\n{framed(lines)}"
 
 
 def removal(entry: Entry) -> str:

@@ -14,6 +14,7 @@ from budmem import __version__
 from budmem.agents.mcp import tools
 from budmem.agents.mcp.access import Access
 from budmem.errors import BudmemError
+from budmem.store.local import undo_log
 from budmem.text.notes import inert
 
 _INSTRUCTIONS = """\
@@ -40,6 +41,8 @@ _TOOLS: dict[Callable[..., str], ToolAnnotations] = {
     tools.memory_add: _writes(destructive=False, idempotent=True),
     tools.memory_enrich: _writes(destructive=False, idempotent=True),
     tools.memory_promote: _writes(destructive=False, idempotent=True),
+    tools.memory_restore: _writes(destructive=False, idempotent=True),
+    tools.memory_undo: _writes(destructive=True, idempotent=False),
     tools.memory_forget: _writes(destructive=True, idempotent=True),
     tools.memory_capture_event: _writes(destructive=False, idempotent=False),
 }
@@ -78,7 +81,7 @@ def _exposed(tool: Callable[..., str], access: Access) -> Callable[..., CallTool
     """A tool without its first parameter. Notices get a block of their own, so that a JSON result stays JSON."""
 
     def call(**arguments: Any) -> CallToolResult:
-        with access.turn() as notices:
+        with access.turn() as notices, undo_log.step():
             try:
                 text, failed = tool(access, **arguments), False
             except (BudmemError, OSError, sqlite3.Error) as error:

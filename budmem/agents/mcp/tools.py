@@ -17,9 +17,11 @@ from budmem.operations.capture import capture
 from budmem.operations.context import brief
 from budmem.operations.forget import forget
 from budmem.operations.promote import promote
+from budmem.operations.restore import restore
 from budmem.operations.search import search_all
 from budmem.operations.show import get
 from budmem.operations.status import overview
+from budmem.operations.undo.undo import undo
 from budmem.recall.context import TOO_SMALL, curated_overflow
 from budmem.text.notes import inert
 
@@ -111,6 +113,7 @@ def memory_add(
     force: Annotated[bool, Field(description="Keep it beside a similar or conflicting entry.")] = False,
     merge: Annotated[str | None, Field(description="The id of an entry to fold it into.")] = None,
     supersedes: Annotated[str | None, Field(description="The id of an entry that it replaces.")] = None,
+    keep_guards: Annotated[bool, Field(description="With supersedes: take over that entry's guards too.")] = False,
     **fields: Any,
 ) -> str:
     """Save a learning to today's log, which the team shares. Title, category, services and tags are derived if unset.
@@ -124,10 +127,13 @@ def memory_add(
     the user see it first. A guard denies agents' tool calls, so keep it narrow: it must match nothing that is allowed.
 
     If it resembles or contradicts an entry, nothing is written and the entries are returned. Ask the user, then call
-    again with force, merge or supersedes. Only the user can supersede an entry that has guards.
+    again with force, merge or supersedes. An entry that replaces another takes over its cues, links and place.
+    Only the user can end that entry's guards, so give keep_guards if they still hold.
     """
     corpus = access.corpus(create=True)
-    result = add(corpus, text, title=title, force=force, merge=merge, supersedes=supersedes, **fields)
+    result = add(
+        corpus, text, title=title, force=force, merge=merge, supersedes=supersedes, keep_guards=keep_guards, **fields
+    )
     return replies.addition(corpus, result)
 
 
@@ -164,8 +170,22 @@ def memory_promote(
     return "\n".join(filter(None, (done, curated_overflow(corpus))))
 
 
+def memory_restore(access: Access, id: Id) -> str:
+    """Make a retired or superseded entry current. Use it only when the user asks."""
+    entry = restore(access.corpus(), id, by_user=False)
+    return inert(f"{entry.id} is current, in {file_of(entry)}:{entry.line}.")
+
+
+def memory_undo(access: Access) -> str:
+    """Take back this clone's last write, whoever made it. Use it only when the user asks.
+
+    It refuses if that would end a guard. The user can then run `budmem undo`.
+    """
+    return replies.undoing(undo(access.corpus()))
+
+
 def memory_forget(access: Access, id: Id) -> str:
-    """Delete an entry, from MEMORY.md too if it is promoted. Use it only when the user asks."""
+    """Delete an entry for good, from MEMORY.md too if it is promoted. Use it only when the user asks."""
     return replies.removal(forget(access.corpus(), [id])[0])
 
 

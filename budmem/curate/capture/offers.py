@@ -63,13 +63,15 @@ def unsettled(corpus: Corpus, candidates: Iterable[Candidate], *, live: bool = F
         with suppress(SecretError, InvalidInputError):  # what could never be saved is not worth a question
             reason = inbox.PREFERENCE if corrections.is_own_taste(candidate.text.lower()) else inbox.SAID
             item = as_item(corpus, secrets, Draft(candidate.text), reason)
-            if fingerprint(item.text) not in forgotten and not is_stored(corpus, item.text):
+            if fingerprint(item.text) not in forgotten and not is_stored(corpus, item.text, or_retired=not live):
                 items[key] = replace(item, action=candidate.action)
     return list(items.values())
 
 
-def is_stored(corpus: Corpus, text: str) -> bool:
-    """Whether a text is an entry already, or a copy of a note that an agent was given."""
+def is_stored(corpus: Corpus, text: str, *, or_retired: bool = False) -> bool:
+    """Whether a text is a current entry already, or a copy of a note that an agent was given."""
     note = _NOTE.match(text)
-    clause, note_id = "(fingerprint = ? AND NOT superseded) OR id = ? LIMIT 1", note[1] if note else ""
-    return any(each.index.select(clause, fingerprint(text), note_id) for each in corpus.stores)
+    clause = "(fingerprint = ? AND NOT superseded AND (? OR NOT stale)) OR id = ? LIMIT 1"
+    return any(
+        each.index.select(clause, fingerprint(text), or_retired, note[1] if note else "") for each in corpus.stores
+    )

@@ -11,7 +11,7 @@ from budmem.filenames import is_curated
 from budmem.markdown.blocks import split_blocks
 from budmem.markdown.document import Problem
 from budmem.markdown.parse import parse
-from budmem.rules import patterns, wording
+from budmem.rules import idle, patterns, wording
 from budmem.secrets.filter import SecretFilter
 from budmem.store import hashlist, relatives
 from budmem.store.snapshot import Snapshot, on_disk
@@ -89,7 +89,7 @@ def _bad_guards(file: Scanned) -> Iterator[Finding]:
             (field, f"{wording.unfit(field, file.filter.hide(pattern), why)} It guards nothing.")
             for field, pattern, why in patterns.faults(vars(entry))
         ]
-        found += [("", lack) for _, lack in patterns.lacks(vars(entry))]
+        found += [("", file.filter.hide(lack)) for _, lack in idle.reasons(vars(entry))]
         for field, message in found:
             line = span.fields.get(field, [span.start])[0] + 1
             yield file.finding("bad-guard", line, message, (entry.id,), file.filter.hide(entry.id), message)

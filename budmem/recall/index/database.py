@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from budmem.entry import Entry
 
 # Raise this whenever the schema, the parser or the terms change: an index of another version is built anew.
-VERSION = 12
+VERSION = 13
 
 _SCHEMA = f"""
 CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
@@ -47,6 +47,7 @@ PRAGMA user_version = {VERSION}
 """
 STAMPS = "SELECT path, stamp FROM files"
 _BUSY_SECONDS = 120
+_COMPACT_WAIT_MS = 2000
 
 
 def locate(store: Store) -> Path:
@@ -77,6 +78,23 @@ def connect(path: Path | None) -> sqlite3.Connection:
 def discard(path: Path) -> bool:
     """Say whether it went. Windows keeps a file that another process has open."""
     return path not in _remove(path.parent)
+
+
+def compact(db: sqlite3.Connection) -> bool:
+    """Rewrite an index without what was deleted from it. False if the disk or another reader prevents that."""
+    db.commit()
+    db.execute(f"PRAGMA busy_timeout = {_COMPACT_WAIT_MS}")
+    try:
+        db.execute("INSERT INTO words (words) VALUES ('optimize')")  # until then FTS5 keeps deleted words
+        if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'stale_blocks'").fetchone():
+            db.execute("DELETE FROM vector_blocks WHERE block IN stale_blocks")  # the next search packs them again
+        db.execute("VACUUM")
+        is_blocked, *_ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+    except sqlite3.OperationalError:
+        return False
+    finally:
+        db.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+    return not is_blocked
 
 
 def read_entry(data: str) -> "Entry":

@@ -71,6 +71,13 @@ class Index:
         self._unwritable |= stayed
         return not stayed
 
+    def compact(self) -> bool:
+        """Leave no bytes of removed entries in the index's files. Say whether that worked."""
+        try:
+            return database.compact(self.db)
+        finally:
+            self._hold_view(self.db)
+
     @contextmanager
     def steady(self) -> Iterator[None]:
         """Reads in here agree with each other: others' changes show only after our own `refresh` or `writing`."""
@@ -250,6 +257,14 @@ class Index:
         """An id's entries as each file of the store has them, MEMORY.md's first."""
         found = self.db.execute("SELECT data FROM places WHERE id = ? ORDER BY path, line", (entry_id,))
         return [entry for (data,) in found if (entry := self._entry(data)).origin != "instructions"]
+
+    def as_written(self, entry_id: str) -> list[Entry]:
+        """As `places`, but an entry that a package overrides is in the state that its own file gives it."""
+        overridden, self.overridden = self.overridden, ()
+        try:
+            return self.places(entry_id)
+        finally:
+            self.overridden = overridden
 
     def outline(self) -> dict[str, Any]:
         """MEMORY.md's `headings`, each as level, name and line, and the `services` among them."""

@@ -72,6 +72,24 @@ def settle(store: Store, ids: Iterable[str], outcome: Outcome) -> None:
             db.execute("DELETE FROM repeats WHERE id = ? OR leader = ?", (key, key))
 
 
+def rows_of(store: Store, key: str) -> str:
+    """A waiting candidate with its other wordings, as JSON that `put_back` takes."""
+    with _database(store) as db:
+        repeats = db.execute("SELECT id, leader FROM repeats WHERE leader = ?", (key,)).fetchall()
+        query = "SELECT id, data FROM candidates WHERE id = ? AND state = 'waiting'"
+        rows = [row for each in (key, *(other for other, _ in repeats)) for row in db.execute(query, (each,))]
+    return json.dumps({"candidates": rows, "repeats": repeats})
+
+
+def put_back(store: Store, key: str, rows: str) -> None:
+    """Take back the answer to a candidate. `rows` is what `rows_of` gave before it."""
+    saved = json.loads(rows)
+    with _database(store) as db:
+        db.execute("DELETE FROM candidates WHERE id = ? AND state != 'waiting'", (key,))
+        db.executemany("REPLACE INTO candidates VALUES (?, 'waiting', ?)", saved["candidates"])
+        db.executemany("REPLACE INTO repeats VALUES (?, ?)", saved["repeats"])
+
+
 def note_history(
     store: Store, sayings: Sayings, leaders: Mapping[str, str], bookmarks: Mapping[str, tuple[int, str]]
 ) -> None:

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
@@ -15,6 +15,7 @@ from budmem.store.store import Store
 MAX_BYTES = 1024 * 1024
 MOST_IDS = 20  # for a record of a step that may take in thousands
 _CURRENT, _PREVIOUS = "log.jsonl", "log.1.jsonl"
+_WORDED = ("title", "text", "patterns")  # the details of a record that can quote an entry
 
 
 def record(store: Store, kind: str, /, **details: object) -> None:
@@ -41,12 +42,29 @@ def timed(store: Store, kind: str, /, **details: object) -> Iterator[dict[str, o
     record(store, kind, **details, ms=round(1000 * (time.perf_counter() - started)))
 
 
+def drop_texts(store: Store, ids: Set[str], is_theirs: Callable[[str], bool]) -> None:
+    """Take the words of some entries out of the log. The records stay, with their ids and times."""
+    for name in (_PREVIOUS, _CURRENT):
+        path = store.state_dir / name
+        records = _records_in(path)
+        for each in records:
+            named = {each.get("id"), *each.get("ids", ())}
+            if not ids.isdisjoint(named) or any(is_theirs(str(each.get(key, ""))) for key in _WORDED):
+                for key in _WORDED:
+                    each.pop(key, None)
+        if path.exists():
+            path.write_bytes("".join(f"{json.dumps(each)}\n" for each in records).encode())
+
+
 def read(store: Store) -> list[dict[str, Any]]:
     """The records, oldest first."""
+    return _records_in(store.state_dir / _PREVIOUS) + _records_in(store.state_dir / _CURRENT)
+
+
+def _records_in(path: Path) -> list[dict[str, Any]]:
     records = []
-    for name in (_PREVIOUS, _CURRENT):
-        with suppress(OSError):
-            for line in (store.state_dir / name).read_bytes().splitlines():
-                with suppress(ValueError):  # a line that a kill cut short
-                    records.append(json.loads(line))
+    with suppress(OSError):
+        for line in path.read_bytes().splitlines():
+            with suppress(ValueError):  # a line that a kill cut short
+                records.append(json.loads(line))
     return [record for record in records if isinstance(record, dict)]

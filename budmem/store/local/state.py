@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
@@ -34,6 +34,15 @@ def verify(store: Store, name: str) -> None:
             if db.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok":
                 raise sqlite3.DatabaseError
             list(db.iterdump())
+
+
+def wipe(folder: Path, name: str, statement: str, values: Iterable[str]) -> None:
+    """Run a DELETE for each value in a database, if there is one, and leave no deleted bytes in its file."""
+    if (folder / f"{name}.sqlite").exists():
+        with database_in(folder, name, "") as db:
+            db.executemany(statement, [(value,) for value in values])
+            db.commit()
+            db.execute("VACUUM")
 
 
 def database(store: Store, name: str, schema: str, *, timeout: float = 5) -> AbstractContextManager[sqlite3.Connection]:

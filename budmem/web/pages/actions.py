@@ -6,7 +6,7 @@ from budmem.curate import lookup
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.operations import forget as forgetting
 from budmem.operations import remedies
-from budmem.operations.edit import edit
+from budmem.operations.restore import restore
 from budmem.web import form
 from budmem.web.rendering import Links
 from budmem.web.session import Visit
@@ -32,7 +32,7 @@ def answer(visit: Visit) -> Response:
         return visit.redirect(Links().entry(entry), CHANGED, "error")
     try:
         if given == "restore":
-            edit(visit.corpus, entry.id, {"stale": None})
+            restore(visit.corpus, entry.id, by_user=True)
         else:
             remedies.apply(visit.corpus, given, entry)
     except BudmemError as error:

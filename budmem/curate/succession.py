@@ -1,0 +1,63 @@
+"""What an entry takes over from the one that it replaces, and which entry has replaced another."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from budmem.entry import GUARD_FIELDS, Entry
+from budmem.recall.corpus import Corpus
+from budmem.store.git.privacy import private_paths
+
+log = logging.getLogger(__name__)
+
+# These say what a rule is about. The other fields, such as its source or the day on which it was
+# confirmed, are about the old wording. Guards pass only on request, because a successor often says
+# the opposite: "Use pnpm" must not go on forbidding pnpm.
+_TAKEN_OVER = ("category", "services", "tags", "importance", "links", "when", "kind", "scope")
+_UNSET = Entry(id="", title="", text="")
+
+
+def inheritance(corpus: Corpus, old: Entry, path: str, own: Mapping[str, Any], *, keep_guards: bool) -> dict[str, Any]:
+    """The fields that a successor in the file `path` gets from `old`, if it was given `own`."""
+    if _would_leak(corpus, old, path):
+        log.info("Git ignores the file of %s, so its successor takes over none of its fields.", old.id)
+        return {}
+    taken = {name: getattr(old, name) for name in _TAKEN_OVER if name not in own and _is_set(old, name)}
+    if keep_guards:
+        for name in GUARD_FIELDS:
+            if getattr(old, name):
+                taken[name] = tuple(dict.fromkeys([*getattr(old, name), *(own.get(name) or ())]))
+    return taken
+
+
+def own_fields(entry: Entry) -> dict[str, Any]:
+    """What a stored entry keeps when it becomes a successor. `general` counts as its own service."""
+    return {name: value for name, value in vars(entry).items() if name == "services" or _is_set(entry, name)}
+
+
+def _is_set(entry: Entry, name: str) -> bool:
+    return bool(getattr(entry, name) != getattr(_UNSET, name))
+
+
+def _would_leak(corpus: Corpus, old: Entry, path: str) -> bool:
+    has_private_file = private_paths(corpus.holder_of(old).store, [old.path, old.log_path or old.path])
+    return bool(has_private_file) and not private_paths(corpus.store, [path])
+
+
+def successors(corpus: Corpus, entry: Entry) -> list[Entry]:
+    """The entries that name it under Supersedes."""
+    named = (each.index.select("supersedes IS NOT NULL AND instr(supersedes, ?)", entry.id) for each in corpus.stores)
+    return [other for found in named for other in found if entry.id in other.supersedes and other.id != entry.id]
+
+
+def current_successor(corpus: Corpus, entry: Entry) -> Entry | None:
+    """The current entry that has replaced it, directly or through others."""
+    waiting, seen = [entry], {entry.id}
+    while waiting:
+        for successor in successors(corpus, waiting.pop()):
+            if successor.state == "current":
+                return successor
+            if successor.id not in seen:
+                seen.add(successor.id)
+                waiting.append(successor)
+    return None

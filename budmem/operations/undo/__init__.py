@@ -1,0 +1,1 @@
+"""Take back a write or an answer."""

@@ -1,0 +1,234 @@
+"""List this clone's last writes, and take one back."""
+
+import logging
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from budmem.curate import guarding, life_cycle
+from budmem.entry import Entry
+from budmem.errors import GuardedError, InvalidInputError, StoreError
+from budmem.operations.undo import effects
+from budmem.operations.undo.effects import Effect
+from budmem.operations.undo.reverting import reverted
+from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index.suspects import screen_for
+from budmem.store import Store, archive, location
+from budmem.store.local import inbox, journal, undo_log
+from budmem.store.local.undo_log import Change, Step
+
+log = logging.getLogger(__name__)
+
+_FORGET = "`forget` cannot be undone, and neither can a write before it. Git has what was committed."
+
+
+class WriteEndsGuardError(GuardedError):
+    """Undoing the write `write_id` would weaken a guard, and the user has not said so."""
+
+    def __init__(self, problem: str, write_id: str) -> None:
+        super().__init__(problem)
+        self.write_id = write_id
+
+
+@dataclass(frozen=True)
+class Write:
+    """A step of the undo record, as the user is told of it."""
+
+    id: str
+    time: float
+    did: list[str]  # phrases, such as "added k3f6a2xq (Use structlog)"
+    dropped: list[Entry] = field(default_factory=list)  # those whose words go when it is taken back
+
+
+@dataclass
+class _Reversal:
+    """What taking a step back does in one store."""
+
+    holder: Corpus
+    changes: list[Change]
+    texts: dict[str, tuple[str, str]] = field(default_factory=dict)  # each file's, now and afterwards
+    moves: list[archive.Move] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)
+
+
+@reconciled
+def last_writes(corpus: Corpus) -> list[Write]:
+    """Those that can be taken back, the newest first."""
+    steps = [step for step in _steps(corpus) if not step.is_forget]
+    return [_described(step, _by_store(corpus, step)) for step in steps]
+
+
+def is_recorded(corpus: Corpus, step_id: str) -> bool:
+    return any(step.id == step_id and not step.is_forget for step in _steps(corpus))
+
+
+@reconciled
+def undo(corpus: Corpus, step_id: str | None = None, *, by_user: bool = False, dry_run: bool = False) -> Write:
+    """Take back the last write, or the one with this id. Only `by_user` may that weaken a guard."""
+    step = _chosen(corpus, step_id)
+    reversals = _by_store(corpus, step)
+    with ExitStack() as locks, corpus.screening(False):
+        for reversal in reversals:
+            locks.enter_context(reversal.holder.store.locked())
+        reversals = _by_store(corpus, _chosen(corpus, step.id))  # another process may have been quicker
+        write = _described(step, reversals)
+        try:
+            for reversal in reversals:
+                _plan(reversal)
+        except StoreError as error:
+            raise StoreError(
+                f"The write that {write.did[0]} cannot be undone. {error} Nothing was changed."
+                " `budmem undo --list` shows the writes before it."
+            ) from None
+        losses = [loss for reversal in reversals for loss in _guard_losses(corpus, reversal)]
+        if losses and not by_user:
+            message = f"Undoing the write that {write.did[0]} would end or narrow {'; '.join(losses)}"
+            raise WriteEndsGuardError(message, step.id)
+        write = replace(write, dropped=[entry for reversal in reversals for entry in _dropped(reversal)])
+        if not dry_run:
+            _carry_out(corpus, step, reversals)
+    for loss in losses:
+        log.warning("This %s %s.", "would end or narrow" if dry_run else "has ended or narrowed", loss)
+    return write
+
+
+def _records(corpus: Corpus) -> list[Store]:
+    """The stores whose records may hold this clone's steps."""
+    if corpus.store.personal:
+        return [corpus.store]
+    return [corpus.store, Store(location.personal_root(), seen_from=corpus.store)]
+
+
+def _steps(corpus: Corpus) -> list[Step]:
+    """The newest first, and none from before a `forget`. In the personal store, those of any project count."""
+    made_in = None if corpus.store.personal else corpus.store.base
+    recorded = [step for store in _records(corpus) for step in undo_log.steps(store, made_in=made_in)]
+    steps: dict[str, Step] = {}
+    for step in sorted(recorded, key=lambda step: -step.time):
+        steps.setdefault(step.id, step)
+        if step.is_forget or len(steps) == undo_log.MOST_STEPS:
+            break
+    return list(steps.values())
+
+
+def _chosen(corpus: Corpus, step_id: str | None) -> Step:
+    steps = _steps(corpus)
+    if step_id is not None:
+        steps = [step for step in steps if step.id == step_id.strip().lower()]
+        if not steps:
+            raise InvalidInputError("No write that can be undone has that id. `budmem undo --list` shows them.")
+    if not steps:
+        raise InvalidInputError(
+            f"There is nothing to undo. budmem keeps a clone's last {undo_log.MOST_STEPS} writes,"
+            f" for {undo_log.KEPT_DAYS} days."
+        )
+    if steps[0].is_forget:
+        raise InvalidInputError(_FORGET)
+    return steps[0]
+
+
+def _by_store(corpus: Corpus, step: Step) -> list[_Reversal]:
+    """In the order of their folders, which is the order in which their locks are taken."""
+    changes = defaultdict[Path, list[Change]](list)
+    for store in _records(corpus):
+        for change in undo_log.changes_of(store, step.id):
+            changes[change.root].append(change)
+    return [_Reversal(_holder(corpus, root), changes[root]) for root in sorted(changes)]
+
+
+def _holder(corpus: Corpus, root: Path) -> Corpus:
+    known = [each for each in corpus.stores if each.store.root == root and not each.store.included_by]
+    return known[0] if known else corpus.open(Store(root, seen_from=corpus.store))
+
+
+def _described(step: Step, reversals: Sequence[_Reversal]) -> Write:
+    did: list[str] = []
+    for each in reversals:
+        did += effects.phrases(each.holder.store, each.changes, effects.of_write(each.changes))
+    paths = dict.fromkeys(change.path for each in reversals for change in each.changes)
+    return Write(step.id, step.time, did or [f"changed {', '.join(paths)}"])
+
+
+def _plan(reversal: _Reversal) -> None:
+    """Fill in what is to be written, or raise the reason why the step cannot be taken back."""
+    store, index = reversal.holder.store, reversal.holder.index
+    for change in reversed(reversal.changes):
+        if change.kind == "file":
+            now, so_far = reversal.texts.get(change.path) or (store.read(change.path),) * 2
+            reversal.texts[change.path] = now, reverted(change, so_far)
+        elif change.kind == "move":
+            reversal.moves += _move_back(store, change)
+    index.refresh()
+    old = effects.places_by_id({path: now for path, (now, _) in reversal.texts.items()})
+    new = effects.places_by_id({path: later for path, (_, later) in reversal.texts.items()})
+    for key in effects.changed_ids(old, new):
+        elsewhere = [place for place in index.places(key) if place.path not in reversal.texts]
+        versions = (effects.joined([*each.get(key, ()), *elsewhere]) for each in (old, new))
+        reversal.effects.append(Effect(*versions))
+    for before, added in effects.of_write(reversal.changes):
+        moved = [place for place in index.places(added.id) if place.path not in reversal.texts] if added else []
+        if moved and not before:
+            raise StoreError(f"{moved[0].id} is in {moved[0].path} by now.")
+
+
+def _move_back(store: Store, change: Change) -> list[archive.Move]:
+    source, target = change.after, change.before or ""
+    is_at_source, is_at_target = (os.path.lexists(store.root / path) for path in (source, target))
+    if is_at_source and is_at_target:
+        raise StoreError(f"There is another {target} by now.")
+    if not (is_at_source or is_at_target):
+        raise StoreError(f"{source} has been moved or deleted since.")
+    return [archive.Move(location.log_date(target) or "", source, target)] if is_at_source else []
+
+
+def _guard_losses(corpus: Corpus, reversal: _Reversal) -> list[str]:
+    """A guard that only goes back to the entry that it came from is no loss."""
+    store = reversal.holder.store
+    heirs = [effect.new for effect in reversal.effects if effect.new]
+    at_risk = [effect.old for effect in reversal.effects if effect.old]
+    for old, new in reversal.effects:
+        was_overridden = life_cycle.overridden_by(corpus, store, old) if old else []
+        overridden = life_cycle.overridden_by(corpus, store, new) if new else []
+        at_risk += [rule for rule in overridden if rule not in was_overridden]
+        heirs += [rule for rule in was_overridden if rule not in overridden]
+    losses = {entry.id: guarding.loss(store, entry, heirs) for entry in at_risk}
+    return [f"these guards of {entry_id}: {lost}" for entry_id, lost in losses.items() if lost]
+
+
+def _dropped(reversal: _Reversal) -> list[Entry]:
+    """The entries whose present words will be in no file, so that the user can be shown them once more."""
+    screen = screen_for(reversal.holder.store)
+    remaining = {effect.new.text for effect in reversal.effects if effect.new}
+    return [screen(effect.old) for effect in reversal.effects if effect.old and effect.old.text not in remaining]
+
+
+def _carry_out(corpus: Corpus, step: Step, reversals: Sequence[_Reversal]) -> None:
+    """The step stays in the record until all is done, so running `undo` again finishes it after a crash."""
+    for reversal in reversals:
+        for change in reversal.changes:
+            if change.kind == "answer":
+                inbox.put_back(reversal.holder.store, change.path, change.before or "")
+    for reversal in reversals:
+        store = reversal.holder.store
+        # Files that grow come first: a crash then leaves a copy too many, and never too few.
+        for path, (now, later) in sorted(reversal.texts.items(), key=lambda item: len(item[1][0]) - len(item[1][1])):
+            store.rewrite(path, partial(_unless_changed, path, now, later))
+            if any(change.path == path and change.before is None for change in reversal.changes):
+                store.delete_if_empty(path)
+        if reversal.moves:
+            archive.move_all(store, reversal.moves)
+        reversal.holder.index.refresh()
+        ids = [entry.id for effect in reversal.effects if (entry := effect.old or effect.new)]
+        journal.record(store, "undo", ids=ids[: journal.MOST_IDS])
+    for store in _records(corpus):
+        undo_log.drop_step(store, step.id)
+
+
+def _unless_changed(path: str, planned_from: str, later: str, text: str) -> str:
+    if text != planned_from:
+        raise StoreError(f"{path} has just been changed. Run `budmem undo` again.")
+    return later

@@ -1,0 +1,96 @@
+"""Wipe what a forgotten entry has left in the index, the caches, the log, the inbox and the undo record."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from budmem.entry import Entry, normalise
+from budmem.errors import StoreError
+from budmem.recall.corpus import Corpus
+from budmem.recall.index import database
+from budmem.store import Store
+from budmem.store.local import inbox, journal, state, undo_log
+
+log = logging.getLogger(__name__)
+
+
+class Traces(NamedTuple):
+    ids: set[str]
+    texts: set[str]  # the words of each wording
+    vectors: set[str]  # the keys of their vectors in the cache
+
+    def are_in(self, text: str) -> bool:
+        """Whether a text holds one of the wordings, in whole words."""
+        words = f" {_bare(text)} "
+        return any(f" {each} " in words for each in self.texts)
+
+
+def _bare(text: str) -> str:
+    """Only the words, so that a quotation with other punctuation is recognised."""
+    return " ".join("".join(each if each.isalnum() else " " for each in normalise(text)).split())
+
+
+def of(owner: Corpus, entries: Sequence[Entry]) -> Traces:
+    """What to look for. Call this while the index still has the entries."""
+    found = Traces({entry.id for entry in entries}, set(), set())
+    for entry in entries:
+        # A copy in the inbox or the log has passed the secret filter, and the file may not have.
+        with owner.screening(False):
+            places = owner.index.places(entry.id)
+        with owner.screening(True):
+            places += owner.index.places(entry.id)
+        found.texts.update(_bare(place.text) for place in places)
+        for keys in owner.index.db.execute("SELECT content, cues FROM entries WHERE id = ?", (entry.id,)):
+            found.vectors.update(filter(None, keys))
+    found.texts.discard("")
+    return found
+
+
+def wipe(opener: Corpus, owner: Corpus, found: Traces) -> None:
+    """`opener` is the store that the user works in, whose hooks may have kept the entries of `owner`."""
+    with _despite_failure():
+        _wipe_index(owner)
+    for store in dict.fromkeys((owner.store, opener.store)):
+        with _despite_failure():
+            undo_log.clear(store)
+        with _despite_failure():
+            _wipe_inbox(store, found)
+        with _despite_failure():
+            journal.drop_texts(store, found.ids, found.are_in)
+        with _despite_failure():
+            _wipe_caches(store, found)
+
+
+@contextmanager
+def _despite_failure() -> Iterator[None]:
+    """The entry is gone by now, so one file that cannot be wiped must not spare the others."""
+    try:
+        yield
+    except (StoreError, OSError) as error:
+        log.warning("The forgotten text may still be in one of budmem's own files. %s", error)
+
+
+def _wipe_index(owner: Corpus) -> None:
+    index = owner.index
+    if not index.compact() and not owner.discard_index():
+        raise StoreError("Stop any other budmem that has the index open, and run `budmem index --rebuild`.")
+    # A store that was once only read from outside has another index, among the local state.
+    for other in (owner.store.state_dir / "work").glob("*/index-*.sqlite"):
+        if other != index.path:
+            database.discard(other)
+
+
+def _wipe_inbox(store: Store, found: Traces) -> None:
+    holding = [item.id for item in inbox.every_wording(store) if found.are_in(item.text)]
+    if holding:
+        inbox.settle(store, holding, "saved")
+        log.info("These candidates had the same text, and have left the inbox: %s.", ", ".join(holding))
+
+
+def _wipe_caches(store: Store, found: Traces) -> None:
+    folder = store.state_dir
+    for path in folder.glob("vectors-*.sqlite"):
+        state.wipe(folder, path.stem, "DELETE FROM vectors WHERE content = ?", found.vectors)
+    state.wipe(folder, "verdicts", "DELETE FROM verdicts WHERE instr(key, ?) = 1", found.ids)
+    state.wipe(folder, "sessions", "DELETE FROM held WHERE instr(text, ?)", found.ids)

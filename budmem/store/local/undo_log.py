@@ -1,0 +1,223 @@
+"""What this clone's last writes changed, so that `undo` can take them back.
+
+A step is all that one command, tool call or form did. Each change of a step is recorded before it
+is made, so a step that a crash cut short can be taken back too. The record holds the text of whole
+files, and so stays beside the store that they belong to: a personal entry never enters a repository.
+"""
+
+import logging
+import os
+import sqlite3
+import time
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from budmem.errors import StoreError
+from budmem.store import location
+from budmem.store.local import state
+from budmem.store.store import Store
+
+log = logging.getLogger(__name__)
+
+MOST_STEPS = 20  # for each working folder
+KEPT_DAYS = 30
+
+_SCHEMA = """
+PRAGMA auto_vacuum = FULL;
+PRAGMA secure_delete = ON;
+PRAGMA synchronous = OFF;
+CREATE TABLE IF NOT EXISTS changes (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, step TEXT NOT NULL, time REAL NOT NULL, folder BLOB NOT NULL,
+    kind TEXT NOT NULL, root BLOB NOT NULL, path BLOB NOT NULL, before BLOB, after BLOB
+);
+"""
+
+# A `forget` marks where the record was cleared. An `answer` is one to a candidate of the inbox.
+Kind = Literal["file", "move", "answer", "forget"]
+
+_UNRECORDED = ""
+_step: ContextVar[str | None] = ContextVar("step", default=None)
+
+
+class Change(NamedTuple):
+    """A file's text before and after, a file's path before and after, or a candidate's rows and its outcome."""
+
+    kind: Kind
+    root: Path  # of the store
+    path: str
+    before: str | None  # None for a file that was not there
+    after: str
+
+
+class Step(NamedTuple):
+    id: str
+    time: float
+    is_forget: bool
+
+
+def step() -> AbstractContextManager[str]:
+    """All that is written in here is taken back together. Outside any step, each change is one of its own."""
+    return _named_step(_new_id())
+
+
+def unrecorded() -> AbstractContextManager[str]:
+    return _named_step(_UNRECORDED)
+
+
+@contextmanager
+def _named_step(step_id: str) -> Iterator[str]:
+    token = _step.set(step_id)
+    try:
+        yield step_id
+    finally:
+        _step.reset(token)
+
+
+def _new_id() -> str:
+    return os.urandom(4).hex()
+
+
+def rewrite(store: Store, path: str, change: Callable[[str], str]) -> bool:
+    """As `Store.rewrite`, and the change can be taken back."""
+    numbers: list[int] = []
+
+    def recorded(old: str) -> str:
+        _drop_changes(store, numbers)  # an editor saved meanwhile, so the attempt before was not written
+        new = change(old)
+        if new != old:
+            before = old if os.path.lexists(store.root / path) else None
+            numbers[:] = record(store, [Change("file", store.root, path, before, new)])
+        return new
+
+    with store.locked():
+        try:
+            changed = store.rewrite(path, recorded)
+        except StoreError:
+            _drop_changes(store, numbers)
+            raise
+        for number in numbers:
+            _join_to_previous(store, number)
+    return changed
+
+
+@contextmanager
+def by_hand(store: Store, path: str) -> Iterator[None]:
+    """Record what an editor that budmem has opened does to a file."""
+    before = store.read(path)
+    yield
+    after = store.read(path)
+    if after != before:
+        record(store, [Change("file", store.root, path, before, after)])
+
+
+def record(store: Store, changes: Iterable[Change]) -> list[int]:
+    """Add changes to the present step, in the record of `store`. Returns their numbers there."""
+    step_id = _step.get()
+    if step_id == _UNRECORDED:
+        return []
+    head = (step_id or _new_id(), time.time(), os.fsencode(_working_folder(store)))
+    rows = [
+        (*head, each.kind, os.fsencode(each.root), os.fsencode(each.path), _packed(each.before), _packed(each.after))
+        for each in changes
+    ]
+    try:
+        with _database(store) as db:
+            insert = "INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)"
+            numbers = [db.execute(insert, row).lastrowid or 0 for row in rows]
+            _drop_old_steps(db, head[2])
+            return numbers
+    except StoreError as error:
+        log.warning("`budmem undo` will not know of this write. %s", error)
+        return []
+
+
+def _drop_old_steps(db: sqlite3.Connection, folder: bytes) -> None:
+    db.execute("DELETE FROM changes WHERE time < ?", (time.time() - KEPT_DAYS * 24 * 3600,))
+    newest = "SELECT step FROM changes WHERE folder = ?1 GROUP BY step ORDER BY max(number) DESC LIMIT ?2"
+    db.execute(f"DELETE FROM changes WHERE folder = ?1 AND step NOT IN ({newest})", (folder, MOST_STEPS))
+
+
+def _drop_changes(store: Store, numbers: list[int]) -> None:
+    if numbers:
+        with suppress(StoreError), _database(store) as db:
+            db.executemany("DELETE FROM changes WHERE number = ?", [(number,) for number in numbers])
+        numbers.clear()
+
+
+def _join_to_previous(store: Store, number: int) -> None:
+    """A step may write one file hundreds of times. Only its first and last text are needed."""
+    query = """SELECT old.number, new.after FROM changes AS new JOIN changes AS old USING (step, kind, root, path)
+               WHERE new.number = ? AND old.number < new.number AND old.after = new.before ORDER BY 1 DESC"""
+    with suppress(StoreError), _database(store) as db:
+        if found := db.execute(query, (number,)).fetchone():
+            previous, after = found
+            db.execute("UPDATE changes SET after = ? WHERE number = ?", (after, previous))
+            db.execute("DELETE FROM changes WHERE number = ?", (number,))
+
+
+def clear(store: Store) -> None:
+    """Drop every step, since any of them may hold a text that is to be forgotten."""
+    with _database(store) as db:
+        db.execute("DELETE FROM changes")
+    with step():
+        record(store, [Change("forget", store.root, "", None, "")])
+
+
+def steps(store: Store, *, made_in: Path | None) -> list[Step]:
+    """Those in the record of `store` that were made in one working folder, or with None in any."""
+    if not (_folder(store) / "undo.sqlite").exists():
+        return []
+    query = "SELECT step, max(time), max(kind = 'forget') FROM changes WHERE ?1 IS NULL OR folder = ?1 GROUP BY step"
+    with _database(store) as db:
+        rows = db.execute(query, (made_in and os.fsencode(made_in),))
+        return [Step(step_id, moment, bool(is_forget)) for step_id, moment, is_forget in rows]
+
+
+def changes_of(store: Store, step_id: str) -> list[Change]:
+    """What the record of `store` has of a step, in the order in which it happened."""
+    if not (_folder(store) / "undo.sqlite").exists():
+        return []
+    query = "SELECT kind, root, path, before, after FROM changes WHERE step = ? ORDER BY number"
+    with _database(store) as db:
+        rows = db.execute(query, (step_id,)).fetchall()
+    try:
+        return [
+            Change(kind, Path(os.fsdecode(root)), os.fsdecode(path), before and _unpacked(before), _unpacked(after))
+            for kind, root, path, before, after in rows
+        ]
+    except (zlib.error, TypeError, ValueError):
+        raise state.DamagedError(_folder(store) / "undo.sqlite") from None
+
+
+def drop_step(store: Store, step_id: str) -> None:
+    if (_folder(store) / "undo.sqlite").exists():
+        with _database(store) as db:
+            db.execute("DELETE FROM changes WHERE step = ?", (step_id,))
+
+
+def _working_folder(store: Store) -> Path:
+    """Worktrees share a record, and all projects share the personal store's. This tells their steps apart."""
+    if not store.personal:
+        return store.base
+    return store.seen_from.base if store.seen_from else location.find_repo(Path.cwd()) or Path.cwd()
+
+
+def _folder(store: Store) -> Path:
+    """One record serves all the stores of a clone."""
+    return location.state_dir(store.base, store.repo)
+
+
+def _database(store: Store) -> AbstractContextManager[sqlite3.Connection]:
+    return state.database_in(_folder(store), "undo", _SCHEMA)
+
+
+def _packed(text: str | None) -> bytes | None:
+    return None if text is None else zlib.compress(text.encode(errors="surrogateescape"), 1)
+
+
+def _unpacked(data: bytes) -> str:
+    return zlib.decompress(data).decode(errors="surrogateescape")
