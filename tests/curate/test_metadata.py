@@ -147,6 +147,14 @@ def test_tags_are_names_and_then_other_telling_words(corpus):
     assert len(derive_tags(corpus, "Install Redis, Nginx, Vim, Git, Rust, Node and Perl.")) == 5
 
 
+def test_guard_is_read_as_an_order_and_secrets_as_a_subject(corpus):
+    order = "Guard webhooks against replays"
+    assert derive_tags(corpus, order) == ("webhooks", "replays")
+    assert detect_category(corpus, order, by_meaning=False) == "convention"
+    assert "secrets" in derive_tags(corpus, "Rotate secrets monthly")
+    assert detect_category(corpus, "Secrets live in Vault", by_meaning=False) == "architecture"
+
+
 def test_tags_that_the_store_uses_come_first_in_its_spelling(project, corpus):
     project.write_log(log_entry("Rotate daily.", tags="Logs, error-handling, docker"))
     corpus.refresh()

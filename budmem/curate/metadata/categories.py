@@ -10,7 +10,7 @@ ORDERS = frozenset(
     """
     add always apply ask assert avoid batch build bump cache call catch check choose clear close commit compare compile
     configure convert copy create declare define delete deploy disable do document don't drop emit enable ensure escape
-    export fetch filter fix follow format generate give secrets handle hash import include indent inject install keep
+    export fetch filter fix follow format generate give guard handle hash import include indent inject install keep
     leave let limit load lock log make manage mark measure merge mock move name never open parse pass pin poll prefer
     protect push put raise read rebase record register reject release remove rename render replace reset restart retry
     return reuse review run sanitise sanitize save send serialize set share sign skip sort split start stop store stream
