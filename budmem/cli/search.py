@@ -18,9 +18,10 @@ from budmem.recall.corpus import Corpus
 @click.option(
     "--mode",
     type=click.Choice(MODES),
+    metavar="[hybrid|keyword]",  # rrf ranks worse, so it is accepted but not offered
     default="hybrid",
     show_default=True,
-    help="Meaning with keywords, keywords alone, or rank fusion of the two.",
+    help="Meaning with keywords, or keywords alone.",
 )
 @click.option("--explain", is_flag=True, help="Show the parts of each score.")
 @json_option

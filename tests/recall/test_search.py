@@ -216,6 +216,13 @@ def test_rrf_is_reciprocal_rank_fusion_times_importance(project, corpus):
     assert scores == pytest.approx([(1 / 61 + 1 / 61) * 1.3, 1 / 62 * 1.1], abs=1e-6)
 
 
+def test_the_command_takes_rrf_but_its_help_does_not_offer_it(project):
+    project.write_log(log_entry("Squash commits on merge"))
+    (hit,) = project.json("search", "squash commits", "--mode", "rrf")["hits"]
+    assert hit["score"] == pytest.approx((1 / 61 + 1 / 61) * 1.1, abs=1e-6)
+    assert "rrf" not in project.run("search", "--help").stdout
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_the_parts_of_a_score_add_up_to_it(notes, mode):
     first = hits(notes, "max_pool_size connections", mode)[0]
