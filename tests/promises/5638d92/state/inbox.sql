@@ -1,0 +1,10 @@
+BEGIN TRANSACTION;
+CREATE TABLE bookmarks (conversation TEXT PRIMARY KEY, offset INTEGER, mark TEXT) WITHOUT ROWID;
+CREATE TABLE candidates (id TEXT PRIMARY KEY, state TEXT NOT NULL, data TEXT);
+INSERT INTO "candidates" VALUES('wh44jo3b','waiting','{"id": "wh44jo3b", "text": "No, always use httpx instead of urllib.", "reason": "said in conversation", "action": "offer", "fields": {}}');
+INSERT INTO "candidates" VALUES('pobg6s4w','declined',NULL);
+INSERT INTO "candidates" VALUES('lu3datqb','waiting','{"id": "lu3datqb", "text": "Never paginate with cursors.", "reason": "conflicts with qize5fgo", "action": "offer", "fields": {"title": "Paging", "when": ["listing orders"], "importance": 5, "confidence": 0.9, "kind": "knowledge", "source": "PR 41"}}');
+CREATE TABLE repeats (id TEXT PRIMARY KEY, leader TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE sayings (id TEXT, conversation TEXT, turn TEXT, PRIMARY KEY (id, conversation));
+CREATE INDEX repeats_by_leader ON repeats (leader);
+COMMIT;

@@ -1,0 +1,6 @@
+def load_user(name):
+    return name
+
+
+def to_cents(total):
+    return total
