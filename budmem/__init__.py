@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from budmem.errors import BudmemError
     from budmem.memory import Memory
 
-__version__ = "1.0.0"
+__version__ = "1.2.0"
 __all__ = ["AddResult", "BudmemError", "Candidate", "Entry", "Hit", "Match", "Memory", "find_learnings"]
 
 _HOMES = {"Memory": "memory", "find_learnings": "curate.capture.learnings", "BudmemError": "errors"}
