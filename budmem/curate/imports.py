@@ -96,7 +96,8 @@ def _judge_known(corpus: Corpus, plan: Plan, entry: Entry, known: Entry) -> AddR
     """
     unchanged = held_back([Match(known, "duplicate", 1.0)])
     lacking = {name: getattr(entry, name) for name in LONG_LISTS if {*getattr(entry, name)} - {*getattr(known, name)}}
-    if not lacking or not known.line or _lacks_its_log(known, entry):
+    gets_its_log = entry.log_path and _lacks_its_log(known, entry)  # which has the fields
+    if not lacking or not known.line or gets_its_log:
         return unchanged
     is_same = fingerprint(SecretFilter(corpus.store).hide(known.text)) == fingerprint(entry.text)
     if is_same and known.state == entry.state == "current":

@@ -135,9 +135,11 @@ def _plan(corpus: Corpus, draft: Draft, fields: dict[str, Any], place: Place | N
         warn_of_near_misses(corpus, fields)
     values["title"] = values["title"] or metadata.derive_title(text)
     path = f"{LOGS}/{values['date'] or _UNDATED_LOG}{suffix}.md"
-    if replaces:
-        values.setdefault("supersedes", (replaces.id,))
-        values |= succession.inheritance(corpus, replaces, path, fields, keep_guards=draft.keep_guards)
+    if replaces and replaces.id not in fields.get("supersedes", ()):  # a row that names it is its successor already
+        # An export spells out every field, so there an empty one is no choice.
+        own = succession.set_fields(fields) if place else fields
+        values |= succession.inheritance(corpus, replaces, path, own, keep_guards=draft.keep_guards)
+        values["supersedes"] = (*fields.get("supersedes", ()), replaces.id)
         values.setdefault("services", (GENERAL,))
     values = {"importance": merge.importance, **values} if merge else _derived(corpus, values, by_meaning=by_meaning)
     values["services"] = values.get("services") or (GENERAL,)

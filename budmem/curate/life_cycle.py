@@ -200,7 +200,7 @@ def _taken_over(corpus: Corpus, old: Entry, new: Entry, *, keep_guards: bool) ->
         return {}
     if keep_guards:
         guarding.refuse_to_unite(new, old)
-    own = succession.own_fields(new)
+    own = succession.set_fields(vars(new)) | {"services": new.services}  # a rule for all services stays one
     taken = succession.inheritance(corpus, old, new.log_path or new.path, own, keep_guards=keep_guards)
     return taken | {"supersedes": (*new.supersedes, old.id)}
 

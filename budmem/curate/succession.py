@@ -22,7 +22,7 @@ def inheritance(corpus: Corpus, old: Entry, path: str, own: Mapping[str, Any], *
     if _would_leak(corpus, old, path):
         log.info("Git ignores the file of %s, so its successor takes over none of its fields.", old.id)
         return {}
-    taken = {name: getattr(old, name) for name in _TAKEN_OVER if name not in own and _is_set(old, name)}
+    taken = {name: value for name, value in set_fields(vars(old)).items() if name in _TAKEN_OVER and name not in own}
     if keep_guards:
         for name in GUARD_FIELDS:
             if getattr(old, name):
@@ -30,13 +30,9 @@ def inheritance(corpus: Corpus, old: Entry, path: str, own: Mapping[str, Any], *
     return taken
 
 
-def own_fields(entry: Entry) -> dict[str, Any]:
-    """What a stored entry keeps when it becomes a successor. `general` counts as its own service."""
-    return {name: value for name, value in vars(entry).items() if name == "services" or _is_set(entry, name)}
-
-
-def _is_set(entry: Entry, name: str) -> bool:
-    return bool(getattr(entry, name) != getattr(_UNSET, name))
+def set_fields(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of an entry's attributes that do not have their defaults."""
+    return {name: value for name, value in values.items() if value != getattr(_UNSET, name)}
 
 
 def _would_leak(corpus: Corpus, old: Entry, path: str) -> bool:

@@ -55,13 +55,13 @@ def _difference_from_link(glob: str) -> str | None:
         return globs.covers(glob, path) and not places.covers([glob], path, clock)
 
     for path in places.samples(glob):
+        if "[" in glob and only_a_link_matches(path):
+            return "reads its brackets as a set, while a link reads them as a name too. For a name, write `[[]`"
         if only_a_link_matches(f"folder/{path}"):
             anywhere = code_span(f"**/{glob}")
             return f"matches only at the git root, while as a link it matches in any folder. For that, give {anywhere}"
         if "." not in path.rpartition("/")[2] and only_a_link_matches(f"{path}/file"):
             return f"leaves out the files in subfolders, which a link has. For those, add {code_span(f'{glob}/**')}"
-        if "[" in glob and only_a_link_matches(path):
-            return "takes its brackets for a set of characters, and a link also for a name. For a name, write `[[]`"
     return None
 
 

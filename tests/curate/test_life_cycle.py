@@ -255,7 +255,7 @@ def test_a_hand_edit_that_takes_no_effect_in_both_copies_is_reported(project, ol
     path = old.log_path if file == "log" else file
     project.write(path, project.read(path).replace(typed.format(id=old.id), replacement.format(id=old.id)))
     (finding,) = copies_of(project)
-    assert words in finding["message"] and "disagree on 1 entry" in project.run("status").stdout
+    assert words in finding["message"] and "disagree on 1 entry" in project.run("status").stderr
     project.run("review", "--fix", finding["id"])
     assert copies_of(project) == [] and project.json("check")["findings"] == []
 
