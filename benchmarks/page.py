@@ -59,7 +59,7 @@ def visit(client: Client, root: Path, rules: list[str], server: int) -> None:
     def words(count: int) -> str:
         return " ".join(pick(rules).split()[:count])
 
-    ids = re.findall(r'href="/entries/([\w-]+)"', client.get("/", q=words(4))[1] + client.get("/")[1])
+    ids = re.findall(r'href="/entries/([\w-]+)\?token=', client.get("/", q=words(4))[1] + client.get("/")[1])
     measure("list", root, lambda: client.get("/"))
     measure("list, filtered, a late page", root, lambda: client.get("/", category="convention", page=pick(range(200))))
     measure("search", root, lambda: client.get("/", q=words(5)))

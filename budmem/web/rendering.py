@@ -19,6 +19,7 @@ from budmem.web import markup
 
 POLICY = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'"
 ASSETS = {"style.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"}
+SERVED_ASSETS = ASSETS | {"token.js": "text/javascript"}  # an exported site has no token
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,10 @@ class Links:
     top: str = "/"
     site: bool = False
     names: Mapping[Entry, str] = field(default_factory=dict)  # of the files of entries that repeat an id
+    token: str = ""  # the server wants it in the address of every page
 
     def page(self, name: str, **query: object) -> str:
+        query["token"] = self.token
         given = urlencode({key: value for key, value in query.items() if value}, errors="replace")
         return self.top + (f"{name or 'index'}.html" if self.site else name) + f"?{given}" * bool(given)
 

@@ -5,19 +5,17 @@ import logging
 import sqlite3
 from collections.abc import Callable, Mapping
 from functools import partial
-from urllib.parse import parse_qsl
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from budmem.agents.notices import Gatherer
 from budmem.errors import BudmemError, InvalidInputError, NoStoreError, UnknownEntryError
-from budmem.web.gate import MAX_FORM_BYTES
 from budmem.web.pages import actions, adding, editing, entries, queues, trials
-from budmem.web.rendering import ASSETS, asset
+from budmem.web.posts import posted
 from budmem.web.session import Session, Visit
 
 Handler = Callable[[Visit], Response]
@@ -41,13 +39,11 @@ _PAGES: Mapping[str, Handler] = {
     "GET /try": trials.trial,
 }
 _STATUSES = {UnknownEntryError: 404, NoStoreError: 410, InvalidInputError: 400}
-_TOO_LARGE = "The form is larger than the limit of 1 MB, and an entry holds 100 KB. Go back, and shorten the text."
-_MOST_FIELDS = 100
 
 
 def application(session: Session) -> Starlette:
     async def respond(handler: Handler, request: Request) -> Response:
-        form = await _form(request) if request.method == "POST" else {}
+        form = await posted(request)
         return await in_turn(handler, {**request.query_params, **form, **request.path_params})
 
     async def refuse(request: Request, error: Exception) -> Response:
@@ -58,24 +54,11 @@ def application(session: Session) -> Starlette:
     def in_turn(handler: Handler, values: Mapping[str, str]) -> asyncio.Future[Response]:
         return asyncio.wrap_future(session.worker.submit(_attempt, handler, session, values))
 
-    routes = [Route(f"/static/{name}", Response(asset(name), media_type=kind)) for name, kind in ASSETS.items()]
+    routes = []
     for address, handler in _PAGES.items():
         method, path = address.split()
         routes.append(Route(path, partial(respond, handler), methods=[method]))
     return Starlette(routes=routes, exception_handlers={HTTPException: refuse})
-
-
-async def _form(request: Request) -> dict[str, str]:
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_FORM_BYTES:
-                raise HTTPException(413, _TOO_LARGE)
-        pairs = parse_qsl(body.decode(), keep_blank_values=True, errors="strict", max_num_fields=_MOST_FIELDS)
-    except (ValueError, ClientDisconnect):
-        raise HTTPException(400, "The form cannot be read. Nothing was changed.") from None
-    return {name: value.replace("\r\n", "\n") for name, value in pairs}
 
 
 def _attempt(handler: Handler, session: Session, values: Mapping[str, str]) -> Response:

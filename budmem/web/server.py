@@ -15,8 +15,9 @@ from pathlib import Path
 import uvicorn
 
 from budmem.errors import BudmemError
-from budmem.web.gate import MAX_FORM_BYTES, Gate
-from budmem.web.routes import application
+from budmem.web import locked, routes
+from budmem.web.gate import Gate
+from budmem.web.posts import MAX_FORM_BYTES
 from budmem.web.session import Session
 
 log = logging.getLogger(__name__)
@@ -26,10 +27,11 @@ _PORTS = range(20000, 30000)  # below those that a system hands out by itself
 
 
 def serve(root: Path, port: int | None, announce: Callable[[str], None], *, open_browser: bool) -> None:
-    with _listen(root, port) as listener, closing(Session(root)) as session:
-        port, token = listener.getsockname()[1], secrets.token_urlsafe(32)
+    token = secrets.token_urlsafe(32)
+    with _listen(root, port) as listener, closing(Session(root, token)) as session:
+        port = listener.getsockname()[1]
         config = uvicorn.Config(
-            Gate(application(session), port, token),
+            Gate(routes.application(session), locked.application(), port, token),
             http="h11",
             ws="none",
             lifespan="off",

@@ -30,8 +30,9 @@ class Notice(NamedTuple):
 class Session:
     """All work on the store runs on the one thread of `worker`."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, token: str) -> None:
         self.root = root
+        self.links = Links(token=token)
         self.worker, self._background = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self.surveys = {
             "outdated": Survey(self._background, ABOUT_CODE),
@@ -71,6 +72,10 @@ class Visit:
     def number(self, name: str) -> int:
         return int(self[name]) if self[name].isdecimal() and len(self[name]) < 10 else 0
 
+    @property
+    def links(self) -> Links:
+        return self.session.links
+
     @cached_property
     def corpus(self) -> Corpus:
         return self.session.corpus()
@@ -85,7 +90,7 @@ class Visit:
         with suppress(BudmemError, OSError):
             name, waiting = project_name(self.corpus.store), inbox.count(self.corpus)
         counts = {"inbox": waiting} | {queue: each.count for queue, each in self.session.surveys.items()}
-        shared = {"links": Links(), "project": name, "notices": notices, "counts": counts}
+        shared = {"links": self.links, "project": name, "notices": notices, "counts": counts}
         return HTMLResponse(render(template, **shared | context), status)
 
     def redirect(

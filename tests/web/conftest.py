@@ -65,8 +65,7 @@ def visit(serve, page):
     def go(path="/"):
         if not servers:
             servers.append(serve())
-            page.goto(servers[0].address)
-        page.goto(servers[0].origin + path)
+        page.goto(servers[0].url(path))
         return page
 
     return go

@@ -20,7 +20,10 @@ class Served:
         assert self.address.startswith("http://127.0.0.1:"), (self._errors.seek(0), self._errors.read())
         parts = urlsplit(self.address)
         self.origin, self.port, self.token = f"http://{parts.netloc}", parts.port, parts.query.removeprefix("token=")
-        self.http = self.stranger(cookies={f"budmem-{self.port}": self.token}, follow_redirects=True)
+        self.http = self.stranger(params={"token": self.token}, follow_redirects=True)
+
+    def url(self, path):
+        return str(httpx.URL(self.origin + path).copy_add_param("token", self.token))
 
     def stranger(self, **options):
         return httpx.Client(base_url=self.origin, trust_env=False, timeout=120, **options)

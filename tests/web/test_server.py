@@ -19,20 +19,18 @@ pytestmark = pytest.mark.usefixtures("no_model")
 def test_every_address_needs_the_token(project, serve):
     project.write_log(log_entry("Use uv", id="uv1"))
     server, before = serve(), project.files()
-    addresses = [*routes._PAGES, "GET /static/page.js", "GET /nowhere"]
+    addresses = [*routes._PAGES, "GET /static/nothing", "GET /nowhere"]
     for method, path in (each.format(id="uv1", queue="review").split() for each in addresses):
         for shown in (
             {},
             {"params": {"token": server.token[:-1] + "é"}},
-            {"headers": {"Cookie": f"budmem-{server.port}="}},
+            {"headers": {"Cookie": f"budmem-{server.port}={server.token}"}},
         ):
             with server.stranger() as client:
                 response = client.request(method, path, data={"text": "Sneak in"}, **shown)
-            assert response.status_code == 403 and "set-cookie" not in response.headers and "uv" not in response.text
+            assert response.status_code == 403 and "uv" not in response.text and server.token not in response.text
     assert project.files() == before
-    with server.stranger() as client:
-        assert "HttpOnly; SameSite=Strict" in client.get(server.address).headers["set-cookie"]
-        assert "Use uv" in client.get("/entries/uv1").text
+    assert "Use uv" in server.get("/entries/uv1")
 
 
 def test_it_listens_on_loopback_and_refuses_other_hosts_and_origins(project, serve):
@@ -70,9 +68,10 @@ def test_it_serves_no_file_but_its_own_and_always_sets_its_policy(project, serve
         assert response.status_code == 404 and "Long-term" not in response.text and "import" not in response.text
         policy = response.headers["content-security-policy"]
         assert policy.startswith("default-src 'none'") and "unsafe" not in policy and "frame-ancestors 'none'" in policy
-    assert [server.http.get("/static/page.js").headers.get_list("x-content-type-options") for _ in "12"] == [
-        ["nosniff"]
-    ] * 2
+    with server.stranger() as client:
+        for _ in range(2):
+            script = client.get("/static/page.js")
+            assert (script.status_code, script.headers.get_list("x-content-type-options")) == (200, ["nosniff"])
 
 
 def test_a_taken_port_is_named(project, serve):

@@ -31,7 +31,7 @@ def test_a_prompt_shows_what_the_hook_gives_and_why(ruled, visit):
     page.keyboard.type(prompt := "install the httpx library for Python")
     expect(page.locator("#given li")).to_contain_text(["Nearest cue: “adding a Python package”"])
     expect(page.locator("#passed-over")).to_contain_text("Log with structlog")
-    expect(page).to_have_url(page.url.split("?")[0] + "?mode=prompt&prompt=" + prompt.replace(" ", "+"))
+    assert "/try?mode=prompt&prompt=" + prompt.replace(" ", "+") + "&token=" in page.url
     assert ruled.json("stats")["most_recalled"] == []
     told = Session(ruled).prompt(prompt)
     assert page.locator("pre").text_content() == told

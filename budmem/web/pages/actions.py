@@ -8,7 +8,6 @@ from budmem.operations import forget as forgetting
 from budmem.operations import remedies
 from budmem.operations.edit import edit
 from budmem.web import form
-from budmem.web.rendering import Links
 from budmem.web.session import Visit
 
 CHANGED = "This was changed in its file while the page was open, so nothing was done. Here it is as it stands now."
@@ -29,15 +28,15 @@ def answer(visit: Visit) -> Response:
     if given not in ("promote", "confirm", "retire", "restore"):
         raise InvalidInputError("An entry can be promoted, confirmed, retired or restored.")
     if visit["seen"] != form.seal(entry):
-        return visit.redirect(Links().entry(entry), CHANGED, "error")
+        return visit.redirect(visit.links.entry(entry), CHANGED, "error")
     try:
         if given == "restore":
             edit(visit.corpus, entry.id, {"stale": None})
         else:
             remedies.apply(visit.corpus, given, entry)
     except BudmemError as error:
-        return visit.redirect(Links().entry(entry), str(error), "error")
-    return visit.redirect(Links().entry(entry), f"{DONE[given]}.")
+        return visit.redirect(visit.links.entry(entry), str(error), "error")
+    return visit.redirect(visit.links.entry(entry), f"{DONE[given]}.")
 
 
 def ask_to_forget(visit: Visit) -> Response:
@@ -49,6 +48,6 @@ def ask_to_forget(visit: Visit) -> Response:
 def forget(visit: Visit) -> Response:
     entry = visit.entry()
     if visit["seen"] != form.seal(entry):
-        return visit.redirect(Links().entry(entry, "forget"), CHANGED, "error")
+        return visit.redirect(visit.links.entry(entry, "forget"), CHANGED, "error")
     forgetting.forget(visit.corpus, [entry.id])
-    return visit.redirect(Links().entries(), f"Forgot {lookup.name_of(entry)}.")
+    return visit.redirect(visit.links.entries(), f"Forgot {lookup.name_of(entry)}.")

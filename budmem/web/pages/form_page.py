@@ -11,8 +11,7 @@ from budmem.errors import BudmemError
 from budmem.operations.browse import facets
 from budmem.operations.destinations import destinations
 from budmem.web.form import Typed
-from budmem.web.gate import MAX_FORM_BYTES
-from budmem.web.rendering import Links
+from budmem.web.posts import MAX_FORM_BYTES
 from budmem.web.session import Visit
 
 KEPT = "Your text is kept below, to add as a new entry."
@@ -46,5 +45,5 @@ def show(visit: Visit, typed: Typed, status: int = 200, **context: Any) -> Respo
 def way_back(visit: Visit, entry: Entry | None) -> str:
     """To the queue that the user came from, or else to the entry."""
     if visit["back"] in QUEUES:
-        return Links().page(f"tend/{visit['back']}", at=visit.number("at"))
-    return Links().entry(entry) if entry else Links().entries()
+        return visit.links.page(f"tend/{visit['back']}", at=visit.number("at"))
+    return visit.links.entry(entry) if entry else visit.links.entries()

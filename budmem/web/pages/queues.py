@@ -13,7 +13,7 @@ from budmem.operations.review import Case
 from budmem.web import form
 from budmem.web.pages import adding
 from budmem.web.pages.actions import CHANGED, DONE
-from budmem.web.rendering import Links, render
+from budmem.web.rendering import render
 from budmem.web.session import Visit
 from budmem.web.surveys import Survey
 
@@ -29,7 +29,7 @@ def attention(visit: Visit) -> Response:
     }
     looking = any(each.job for each in surveys.values())
     advice = file_warnings(visit) + status.advice(corpus)
-    return HTMLResponse(render("attention.html", links=Links(), counts=counts, advice=advice, looking=looking))
+    return HTMLResponse(render("attention.html", links=visit.links, counts=counts, advice=advice, looking=looking))
 
 
 def file_warnings(visit: Visit) -> list[str]:
@@ -45,7 +45,7 @@ def candidates(visit: Visit) -> Response:
 
 
 def answer_candidate(visit: Visit) -> Response:
-    back = Links().page("tend/inbox", at=visit.number("at"))
+    back = visit.links.page("tend/inbox", at=visit.number("at"))
     try:
         (item,) = inbox.pick(inbox.waiting(visit.corpus), [visit["candidate"]])
     except UnknownEntryError:
@@ -68,7 +68,7 @@ def findings(visit: Visit) -> Response:
 
 def answer_finding(visit: Visit) -> Response:
     survey, corpus = _survey(visit), visit.corpus
-    back = Links().page(f"tend/{visit['queue']}", kind=visit["kind"], at=visit.number("at"))
+    back = visit.links.page(f"tend/{visit['queue']}", kind=visit["kind"], at=visit.number("at"))
     if visit["answer"] == "look":
         survey.forget()
         return visit.redirect(back)

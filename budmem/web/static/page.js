@@ -76,17 +76,37 @@ async function complete(part) {
 }
 for (const part of all("[data-pending]")) complete(part).catch(tell);
 
-// A second press must not answer the next question too, and a form past the limit keeps its text.
+// A second press must not answer the next question too.
 let sent = false;
 addEventListener("pageshow", () => (sent = false));
 addEventListener("submit", (event) => {
   const form = event.target;
   if (form.method !== "post") return;
-  const tooLarge = String(new URLSearchParams(new FormData(form))).length > form.dataset.mostBytes - 10_000;
-  if (tooLarge) Object.assign(document.getElementById("too-large"), { hidden: false }).focus();
-  if (sent || tooLarge) event.preventDefault();
-  sent ||= !tooLarge;
+  if (sent) return event.preventDefault();
+  if (form.hasAttribute("data-editor") && !checked) {
+    event.preventDefault();
+    sendDraft(form, event.submitter);
+    return;
+  }
+  sent = true;
 });
+
+// A draft that is too large, or that no server would receive, stays in its form.
+// Sending it would put an error page in its place.
+let checked = false;
+async function sendDraft(form, button) {
+  const reveal = (id) => Object.assign(document.getElementById(id), { hidden: false }).focus();
+  const size = String(new URLSearchParams(new FormData(form))).length;
+  if (size > form.dataset.mostBytes - 10_000) return reveal("too-large");
+  try {
+    await fetch("/static/icon.svg");
+  } catch {
+    return reveal("no-server");
+  }
+  checked = true;
+  form.requestSubmit(button);
+  checked = false;
+}
 
 function move(step) {
   const items = all("[data-item]");
@@ -123,7 +143,3 @@ addEventListener("keydown", (event) => {
 
 if (matchMedia("(max-width: 50rem)").matches) for (const each of all("[data-folds]")) each.open = false;
 if (location.hash) document.getElementById(location.hash.slice(1))?.focus();
-
-// The token is in a cookie by now, and a bookmark should outlive it.
-const here = new URL(location);
-if (here.searchParams.has("token")) (here.searchParams.delete("token"), history.replaceState(null, "", here));
