@@ -16,6 +16,7 @@ from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import frequencies
 from budmem.recall.index.filters import Filters
 from budmem.recall.index.index import CURRENT, NEWEST_FIRST
+from budmem.recall.index.suspects import screen_for
 from budmem.recall.search.search import search
 from budmem.store import relatives
 from budmem.text import dates
@@ -214,14 +215,24 @@ class _Tally(NamedTuple):
 
 def _tally(corpus: Corpus) -> _Tally:
     current = Filters(instructions=False).sql()[0]
+    # The index's columns hold names as they were typed. So an entry that may have a secret is
+    # loaded, which hides the secret, and is counted from there.
+    is_suspect = "entries.id IN (SELECT id FROM places WHERE suspect)"
+    suspects = corpus.index.select(f"{current} AND {is_suspect}")
 
-    def by(column: str) -> dict[str, int]:
-        rows = corpus.index.db.execute(f"SELECT {column}, count(*) FROM entries WHERE {current} GROUP BY {column}")
-        counts = Counter[str]()
-        for names, count in rows:
+    def by(column: str, of_suspects: Iterable[str]) -> dict[str, int]:
+        query = f"SELECT {column}, count(*) FROM entries WHERE {current} AND NOT {is_suspect} GROUP BY {column}"
+        counts = Counter(name.lower() for name in of_suspects)
+        for names, count in corpus.index.db.execute(query):
             counts.update(dict.fromkeys(filter(None, (names or "").split("\n")), count))
         return counts
 
-    services = {name.lower(): 0 for name in corpus.index.services()} | by("services")
-    sizes = _count(corpus, current, ()), _count(corpus, "origin = 'instructions'", ())
-    return _Tally(services, by("category"), by("tags"), *sizes)
+    known = Entry(id="", title="", text="", services=tuple(corpus.index.services()))
+    services = {name.lower(): 0 for name in screen_for(corpus.store)(known).services}
+    return _Tally(
+        services | by("services", (name for entry in suspects for name in entry.services)),
+        by("category", (entry.category for entry in suspects if entry.category)),
+        by("tags", (tag for entry in suspects for tag in entry.tags)),
+        _count(corpus, current, ()),
+        _count(corpus, "origin = 'instructions'", ()),
+    )

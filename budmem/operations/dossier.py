@@ -1,14 +1,17 @@
 """All that is known of one entry: its history, its kin, what the code says of it, and how it has been used."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from budmem.curate import lookup
-from budmem.curate.editing import logged_wording
-from budmem.entry import Entry
+from budmem.curate.editing import current, logged_wording
+from budmem.entry import Entry, heading_of
 from budmem.errors import GitError
 from budmem.operations.usage import Usage, usage_in
 from budmem.operations.verify import Outdated, verify_one
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index.suspects import screen_for
 from budmem.rules import patterns, wording
 from budmem.store import location
 from budmem.store.git.revisions import Revision, revisions
@@ -32,7 +35,8 @@ class Dossier(NamedTuple):
 def dossier(corpus: Corpus, entry_id: str) -> Dossier:
     entry = lookup.get(corpus, entry_id)
     holder = corpus.holder_of(entry)
-    history, no_history = _history(holder, entry)
+    typed = current(corpus, entry)  # with any secret that was typed into it
+    history, no_history = _history(holder, typed)
     stores = dict.fromkeys([*corpus.stores, holder])
     return Dossier(
         entry,
@@ -40,12 +44,21 @@ def dossier(corpus: Corpus, entry_id: str) -> Dossier:
         {old: next((e for each in stores for e in each.index.select("id = ?", old)), None) for old in entry.supersedes},
         [new for each in stores for new in _naming(each, entry.id)],
         verify_one(corpus, entry),
-        [wording.unfit(*fault) for fault in patterns.faults(vars(entry))],
+        _unfit(typed, entry),
         guard_state.lifts(holder.store, location.clone_of(corpus.store.root)).get(entry.id),
         usage_in(holder).get(entry.id, Usage()),
         history,
         no_history,
     )
+
+
+def _unfit(typed: Entry, shown: Entry) -> list[str]:
+    """A pattern is judged as it was typed, and named as it is shown."""
+    reasons = []
+    for name, pattern, why in patterns.faults(vars(typed)):
+        position = getattr(typed, name).index(pattern)
+        reasons.append(wording.unfit(name, getattr(shown, name)[position], why))
+    return reasons
 
 
 def _naming(corpus: Corpus, entry_id: str) -> list[Entry]:
@@ -57,6 +70,29 @@ def _history(holder: Corpus, entry: Entry) -> tuple[list[Revision], str]:
     if entry.origin in ("shared", "instructions") or holder.store.personal:
         return [], "budmem shows history only for the entries of this repository's own stores."
     try:
-        return revisions(holder.store, entry), ""
+        return _without_secrets(revisions(holder.store, entry), entry, screen_for(holder.store)), ""
     except GitError as error:
         return [], str(error)
+
+
+def _without_secrets(history: list[Revision], entry: Entry, screen: Callable[[Entry], Entry]) -> list[Revision]:
+    """Git has each version of an entry as it was typed.
+
+    A secret can span two fields, as in "**Password**: hunter2". So each version is put together
+    whole, going back from today's entry, before its secrets are hidden.
+    """
+
+    def shown(version: Entry) -> dict[str, object]:
+        hidden = screen(version)
+        return vars(hidden) | {"title": heading_of(hidden)}
+
+    result = []
+    for revision in history:
+        after = replace(entry, **{name: new for name, (_, new) in revision.changes.items()})
+        before = replace(entry, **{name: old for name, (old, _) in revision.changes.items()})
+        old_values, new_values = shown(before), shown(after)
+        changes = {name: (old_values[name], new_values[name]) for name in revision.changes}
+        subject = screen(Entry(id="", title="", text=revision.commit.subject)).text
+        result.append(revision._replace(commit=revision.commit._replace(subject=subject), changes=changes))
+        entry = before
+    return result

@@ -47,7 +47,7 @@ class Session:
         if self._existed and not exists:
             raise NoStoreError(f"The store in {self.root} has gone. Put it back or check it out, and reload this page.")
         self._existed |= exists
-        self._corpus = renewed(self._corpus, self.root)
+        self._corpus = renewed(self._corpus, self.root, screens=True)
         self._corpus.meant.clear()
         return self._corpus
 

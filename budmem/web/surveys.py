@@ -90,7 +90,7 @@ def report() -> None:
     """The other process."""
     root, *kinds = sys.argv[1:]
     try:
-        with opened(Path(root)) as corpus:
+        with opened(Path(root), screens=True) as corpus:
             found = Found(review(corpus, kinds), verify(corpus).unchecked if "outdated" in kinds else [])
     except BudmemError as error:
         found = Found([], [str(error)], failed=True)

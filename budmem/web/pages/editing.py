@@ -37,7 +37,9 @@ def save(visit: Visit) -> Response:
         return visit.redirect(way_back(visit, entry), "Nothing was changed.", "note")
     changes = forms.to_fields(typed, mine)
     if "title" in changes and not typed["title"].strip():
-        changes["title"] = shorten(typed["text"], TITLE_WIDTH)
+        # The title must be the start of the text in the file, which has a secret where the form has a mark.
+        opening = typed["text"].partition("[REDACTED:")[0].strip()
+        changes["title"] = shorten(opening or typed["text"], TITLE_WIDTH)
     try:
         entry = edit(visit.corpus, entry.id, changes, seen=entry)
     except (BudmemError, OSError) as error:
