@@ -1,13 +1,17 @@
 """The stores that somebody who works in one can add to."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
-from budmem.entry import Entry, store_of
+from budmem.curate.drafts import Draft, given
+from budmem.curate.intake import admit_one
+from budmem.entry import AddResult, Entry, store_of
 from budmem.errors import InvalidInputError
 from budmem.operations.browse import every_store
 from budmem.recall.corpus import Corpus, opened, reconciled
+from budmem.secrets.filter import SecretFilter
 from budmem.store import location
 
 
@@ -27,3 +31,20 @@ def destination(corpus: Corpus, name: str, replacing: Entry | None = None) -> It
         raise InvalidInputError(f"There is no store {name[:70]!r} to add to.")
     with nullcontext(corpus) if root == corpus.store.root else opened(root, screens=corpus.index.screens) as target:
         yield target
+
+
+def question_from_project(
+    project: Corpus, personal: Corpus, text: str, services: Sequence[str] | None = None
+) -> AddResult | None:
+    """The question that a personal text would get if it were for the team. Nothing is written.
+
+    The personal store is opened alone, so adding to it meets none of the project's rules, although
+    an agent that works here is given both.
+    """
+    draft = Draft(SecretFilter(personal.store).hide(text), given(services=services))
+    result = admit_one(project, draft, dry_run=True)
+    if all(match.entry.origin == "personal" for match in result.matches):
+        return None
+    if result.status == "duplicate":  # a personal copy is of use in other projects, so the user may keep both
+        return replace(result, status="similar", entry=None)
+    return result

@@ -52,6 +52,13 @@ def dossier(corpus: Corpus, entry_id: str) -> Dossier:
     )
 
 
+@reconciled
+def log_copy(corpus: Corpus, entry: Entry) -> Entry | None:
+    """A promoted entry as its log has it."""
+    places = corpus.holder_of(entry).index.places(entry.id)
+    return next((place for place in places if place.path == entry.log_path), None)
+
+
 def _unfit(typed: Entry, shown: Entry) -> list[str]:
     """A pattern is judged as it was typed, and named as it is shown."""
     reasons = []

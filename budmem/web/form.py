@@ -1,14 +1,20 @@
 """Between an entry and the texts of its form."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
-from budmem.entry import FIELDS, LISTS, Entry, derived_id, heading_of
-from budmem.errors import BudmemError
+from budmem.entry import FIELDS, LISTS, Entry, code_span, derived_id, heading_of
+from budmem.errors import BudmemError, InvalidInputError, blaming
+from budmem.markdown.fields import read_value
+from budmem.markdown.given_lists import unbracketed
 
 NAMES = ("text", "title", *(name for name, field in FIELDS.items() if field.flag))
 
 Typed = dict[str, str]
+
+# In these fields, a line is read as the field is in a file: it may have backticks, and several items.
+_READ_AS_IN_A_FILE = ("paths", "patterns", "regexes")
 
 
 def typed_in(values: Mapping[str, str]) -> Typed:
@@ -20,10 +26,33 @@ def of_fields(fields: Mapping[str, Any]) -> Typed:
 
 
 def _text(name: str, value: object) -> str:
-    """Names stand between commas. Any other list has an item on each line, so that an item may hold a comma."""
-    if isinstance(value, tuple | list):
-        return (", " if FIELDS[name].shape == "names" else "\n").join(value)
-    return str(value)
+    """Names stand between commas. Any other list has an item on each line."""
+    if not isinstance(value, tuple | list):
+        return str(value)
+    if FIELDS[name].shape == "names":
+        return ", ".join(value)
+    return "\n".join(_line(name, item) for item in value)
+
+
+def _line(name: str, item: str) -> str:
+    """An item is shown in backticks only if it would be read as something else without them."""
+    with suppress(InvalidInputError):
+        if _items(name, item) == (item,):
+            return item
+    return code_span(item)
+
+
+def _items(name: str, line: str) -> tuple[str, ...]:
+    shape = FIELDS[name].shape
+    if shape not in _READ_AS_IN_A_FILE:
+        return (line,)
+    if shape == "paths":  # a backslash in a link is Windows' separator, and escapes nothing
+        line = line.replace("\\", "/")
+    listed = unbracketed([line], shape)
+    if listed != [line]:
+        return tuple(listed)
+    with blaming(name):
+        return tuple(read_value(name, line))
 
 
 def of_entry(entry: Entry) -> Typed:
@@ -38,10 +67,21 @@ def to_fields(typed: Typed, names: Iterable[str]) -> dict[str, Any]:
 def _value(name: str, text: str) -> Any:
     shape = FIELDS[name].shape if name in FIELDS else None
     if shape in LISTS:
-        return tuple(line for line in text.split("\n") if line.strip())
+        return tuple(item for line in text.split("\n") if line.strip() for item in _items(name, line))
     if shape == "importance":
         return int(text) if text in tuple("12345") else text
     return None if shape and not text.strip() else text
+
+
+def is_list(name: str) -> bool:
+    return name in FIELDS and FIELDS[name].shape in LISTS
+
+
+def united(name: str, first: str, second: str) -> str:
+    """The text of a list field that has the items of two others."""
+    separator = "," if FIELDS[name].shape == "names" else "\n"
+    items = [*first.split(separator), *second.split(separator)]
+    return separator.join(dict.fromkeys(item for item in items if item.strip()))
 
 
 def digests(typed: Typed) -> str:

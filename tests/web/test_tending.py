@@ -107,3 +107,49 @@ def test_a_finding_whose_entry_has_changed_is_shown_again_before_any_answer(proj
     expect(page.get_by_role("alert")).to_contain_text("nothing was done")
     expect(page.get_by_text("Nothing to review")).to_be_visible()
     assert project.read(path) == edited
+
+
+def test_a_candidate_for_just_me_meets_the_team_s_rules(project, visit):
+    project.write_log(log_entry("Always use npm for installs"))
+    Session(project).prompt(said := "No, always use pnpm for installs.")
+    page = visit("/tend/inbox")
+    answer(page, "m")
+    expect(page.locator("#question-title")).to_have_text("This contradicts an entry")
+    answer(page, "b")
+    expect(page.get_by_text("The inbox is empty")).to_be_visible()
+    assert (texts(project), texts(project, "--global")) == (["Always use npm for installs"], [said])
+
+
+def test_an_empty_path_drops_the_link_to_a_renamed_file_and_leaves_a_text_alone(project, visit):
+    project.write("jobs.py", "nightly = 1\n")
+    project.write_log(
+        log_entry("Nightly work must be safe to run twice", links="jobs.py", id="link1"),
+        log_entry("Schedules live in jobs.py", id="text1", time="11:00"),
+    )
+    project.commit()
+    project.git("mv", "jobs.py", "nightly.py")
+    page = visit("/tend/outdated")
+    for said in ("Dropped the link", "Type a new path, or edit the entry"):
+        expect(path := page.get_by_label("New path").first).to_have_value("nightly.py")
+        path.clear()
+        with page.expect_navigation():
+            path.press("Enter")
+        expect(page.locator("#notices")).to_contain_text(said)
+    assert project.json("show", "link1")["links"] == []
+    assert project.json("show", "text1")["text"] == "Schedules live in jobs.py"
+
+
+@pytest.mark.parametrize("key", "sr")
+def test_the_advice_on_a_conflict_with_a_rule_file_can_be_followed_in_the_page(project, visit, key):
+    project.write("CLAUDE.md", "- Use npm for installs\n")
+    project.write_log(log_entry("Use pnpm for installs"))
+    page = visit("/tend/review")
+    page.locator(".option", has_not_text="CLAUDE.md").get_by_role("radio").check()
+    with page.expect_navigation():
+        page.keyboard.press(key)
+    expect(page.get_by_role("alert")).to_contain_text("choose “Keep this one” on its rule")
+    page.locator(".option", has_text="CLAUDE.md").get_by_role("radio").check()
+    with page.expect_navigation():
+        page.keyboard.press(key)
+    expect(page.get_by_text("Nothing to review")).to_be_visible()
+    assert texts(project) == []

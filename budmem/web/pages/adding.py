@@ -10,7 +10,7 @@ from budmem.errors import BudmemError, GuardedError, UnknownEntryError
 from budmem.operations import inbox
 from budmem.operations.add import add, answers_to
 from budmem.operations.browse import choose
-from budmem.operations.destinations import destination
+from budmem.operations.destinations import destination, question_from_project
 from budmem.operations.promote import promote
 from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
@@ -42,10 +42,9 @@ def submit(visit: Visit, typed: Typed) -> Response:
         with destination(visit.corpus, visit["store"], old) as target:
             if visit["supersedes"]:
                 old = choose(target, visit["supersedes"])
-            result = _add(visit, target, typed, old)
+            result = _ask_first(visit, target, typed, old) or _add(visit, target, typed, old)
             if result.entry is None:
-                new = SecretFilter(target.store).hide(typed["text"])
-                return show(visit, typed, 409, result=result, new=new, answers=answers_to(target.store, result))
+                return _question(visit, target, typed, result)
             is_answer = visit["candidate"] or (old and old.id in result.entry.supersedes)
             if result.status == "duplicate" and not is_answer:
                 return show(visit, typed, 409, replacing=old, result=result)
@@ -58,6 +57,25 @@ def submit(visit: Visit, typed: Typed) -> Response:
         return show(visit, typed, 409, errors={"": f"{error} {KEPT}"})
     except (BudmemError, OSError) as error:
         return show(visit, typed, 422, replacing=old, errors=forms.errors_of(error))
+
+
+def _ask_first(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) -> AddResult | None:
+    """A text that is just for the user is compared with the project's rules too."""
+    is_answered = old or visit["force"] or visit["merge"]
+    if is_answered or target is visit.corpus or not target.store.personal:
+        return None
+    services = forms.to_fields(typed, ["services"])["services"]
+    return question_from_project(visit.corpus, target, typed["text"], services or None)
+
+
+def _question(visit: Visit, target: Corpus, typed: Typed, result: AddResult) -> Response:
+    answers = answers_to(target.store, result)
+    # A merge would put personal words in the repository, and a personal entry cannot replace the team's.
+    meets_team = target.store.personal and result.matches[0].entry.origin != "personal"
+    if meets_team:
+        answers = {"keep both": answers["keep both"]}
+    new = SecretFilter(target.store).hide(typed["text"])
+    return show(visit, typed, 409, result=result, new=new, answers=answers, meets_team=meets_team)
 
 
 def _add(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) -> AddResult:

@@ -17,7 +17,7 @@ from budmem.web.session import Visit
 KEPT = "Your text is kept below, to add as a new entry."
 QUEUES = ("inbox", "review", "outdated")
 
-_CARRIED = ("candidate", "back", "at")
+_CARRIED = ("candidate", "back", "at", "seen_log")
 
 
 def show(visit: Visit, typed: Typed, status: int = 200, **context: Any) -> Response:

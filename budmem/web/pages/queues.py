@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from starlette.responses import HTMLResponse, Response
 
-from budmem.entry import shorten
+from budmem.curate.review.dead_links import is_link
+from budmem.entry import Entry, shorten
 from budmem.errors import BudmemError, InvalidInputError, UnknownEntryError
 from budmem.operations import inbox, remedies, status
 from budmem.operations.review import Case
@@ -63,7 +65,9 @@ def findings(visit: Visit) -> Response:
     kind = visit["kind"] * (visit["kind"] in kinds)
     part = _part(visit, [case for case in cases if kind in ("", case.finding.kind)])
     part["items"] = [(case, remedies.answers_for(case), form.seal(*case.entries)) for case in part["items"]]
-    return visit.page("findings.html", queue=visit["queue"], found=found, kinds=kinds, kind=kind, **part)
+    return visit.page(
+        "findings.html", queue=visit["queue"], found=found, is_link=is_link, kinds=kinds, kind=kind, **part
+    )
 
 
 def answer_finding(visit: Visit) -> Response:
@@ -82,7 +86,7 @@ def answer_finding(visit: Visit) -> Response:
             entries = _apply(visit, cases[0]).entries
     except BudmemError as error:
         return visit.redirect(back, str(error), "error")
-    done = DONE[visit["answer"]]
+    done = "Dropped the link" if _clears_path(visit) else DONE[visit["answer"]]
     if entries[1:] and visit["answer"] in ("retire", "supersede"):
         done = f"{done.split()[0]} the rest, and kept"
     return visit.redirect(back, f"{done}:", entry=entries[0]) if entries else visit.redirect(back, f"{done}.")
@@ -93,9 +97,28 @@ def _apply(visit: Visit, case: Case) -> Case:
         raise InvalidInputError("That does not answer this finding.")
     if visit["keep"] and answer in remedies.KEEPS_ONE:
         case = remedies.keeping(case, visit["keep"])
+    if answer in ("supersede", "retire"):
+        _refuse_if_only_rule_files(case.entries[1:])
+    if case.link and _clears_path(visit):
+        if not is_link(case.link.entry, case.link.path):
+            raise InvalidInputError("The path is in the text, and is no link. Type a new path, or edit the entry.")
+        case = replace(case, link=replace(case.link, successor=None))
     to = visit["to"].strip()
     remedies.apply(visit.corpus, answer, case, to=str(visit.corpus.store.base / to) if to else None)
     return case
+
+
+def _clears_path(visit: Visit) -> bool:
+    return visit["answer"] == "fix" and "to" in visit.values and not visit["to"].strip()
+
+
+def _refuse_if_only_rule_files(ending: Sequence[Entry]) -> None:
+    """The operation refuses this too, but its advice names a flag of the command line."""
+    if ending and all(entry.origin == "instructions" for entry in ending):
+        raise InvalidInputError(
+            f"The other rule is in {ending[0].path}, which budmem never writes to. Edit that file by hand,"
+            " or choose “Keep this one” on its rule and answer again."
+        )
 
 
 def _survey(visit: Visit) -> Survey:
