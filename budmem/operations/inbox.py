@@ -67,8 +67,9 @@ def accept(
     """Add items of the inbox of `source` to `target`. One that is refused or needs a decision goes on waiting."""
     done = add_all(target, [_draft(item, answer) for item in items], dry_run=dry_run) if items else []
     done = [Outcome(item.text, outcome.result, item.id) for item, outcome in zip(items, done, strict=True)]
-    if not dry_run and (ids := [key for _, each, key in done if key and isinstance(each, AddResult) and each.entry]):
-        inbox.settle(source.store, ids, "saved")
+    saved = {key: each.entry.id for _, each, key in done if key and isinstance(each, AddResult) and each.entry}
+    if saved and not dry_run:
+        inbox.settle_as_saved(source.store, saved)
     return done
 
 

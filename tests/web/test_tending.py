@@ -153,3 +153,25 @@ def test_the_advice_on_a_conflict_with_a_rule_file_can_be_followed_in_the_page(p
         page.keyboard.press(key)
     expect(page.get_by_text("Nothing to review")).to_be_visible()
     assert texts(project) == []
+
+
+@pytest.mark.parametrize("way", ["edit", "edit for me", "merge"])
+def test_a_candidate_saved_in_other_words_is_not_offered_again_while_its_entry_stands(project, visit, way):
+    project.write("MEMORY.md", "- Always use npm for installs\n" if way == "merge" else "# Memory\n")
+    Session(project).prompt(said := "No, always use pnpm for installs.")
+    page = visit("/tend/inbox")
+    if way == "merge":
+        answer(page, "a")
+        answer(page, "m")
+    else:
+        answer(page, "e")
+        page.get_by_label("What should agents know?").fill("Install packages with pnpm")
+        page.get_by_label("Save it for").select_option("personal" if way == "edit for me" else "project")
+        page.keyboard.press("Control+Enter")
+    expect(page.get_by_text("The inbox is empty")).to_be_visible()
+    Session(project).prompt(said)
+    assert project.json("flush", "--dry-run")["candidates"] == []
+    (entry,) = project.json("list", *(["--global"] if way == "edit for me" else []))["entries"]
+    project.run("forget", entry["id"], "--yes")
+    Session(project).prompt(said)
+    assert [each["text"] for each in project.json("flush", "--dry-run")["candidates"]] == [said]

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
+from budmem.curate import lookup
 from budmem.curate.capture import corrections
 from budmem.curate.drafts import Draft, accepted
 from budmem.entry import Candidate, derived_id, fingerprint
@@ -55,10 +56,13 @@ def unsettled(corpus: Corpus, candidates: Iterable[Candidate], *, live: bool = F
     """
     secrets, states = SecretFilter(corpus.store), inbox.states(corpus.store)
     forgotten = set() if live else hashlist.read(corpus.store, hashlist.FORGOTTEN)
+    saved_as = inbox.saved_as(corpus.store)
     items: dict[str, Item] = {}
     for candidate in candidates:
         key = candidate_id(secrets, candidate.text)
         if key in items or states.get(key) == "declined" or (states.get(key) == "saved" and not live):
+            continue
+        if key in saved_as and _is_current(corpus, saved_as[key]):  # it was reworded or merged, so is_stored misses it
             continue
         with suppress(SecretError, InvalidInputError):  # what could never be saved is not worth a question
             reason = inbox.PREFERENCE if corrections.is_own_taste(candidate.text.lower()) else inbox.SAID
@@ -66,6 +70,10 @@ def unsettled(corpus: Corpus, candidates: Iterable[Candidate], *, live: bool = F
             if fingerprint(item.text) not in forgotten and not is_stored(corpus, item.text):
                 items[key] = replace(item, action=candidate.action)
     return list(items.values())
+
+
+def _is_current(corpus: Corpus, entry_id: str) -> bool:
+    return any(not (entry.superseded or entry.stale) for entry in lookup.with_prefix(corpus, entry_id))
 
 
 def is_stored(corpus: Corpus, text: str) -> bool:

@@ -19,6 +19,7 @@ PREFERENCE = "a preference, for the team or personal"
 _SCHEMA = """
 PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS candidates (id TEXT PRIMARY KEY, state TEXT NOT NULL, data TEXT);
+CREATE TABLE IF NOT EXISTS saved_as (id TEXT PRIMARY KEY, entry TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS repeats (id TEXT PRIMARY KEY, leader TEXT NOT NULL) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS repeats_by_leader ON repeats (leader);
 CREATE TABLE IF NOT EXISTS sayings (id TEXT, conversation TEXT, turn TEXT, PRIMARY KEY (id, conversation));
@@ -70,6 +71,19 @@ def settle(store: Store, ids: Iterable[str], outcome: Outcome) -> None:
             same = [key, *(each for (each,) in db.execute("SELECT id FROM repeats WHERE leader = ?", (key,)))]
             db.executemany("REPLACE INTO candidates VALUES (?, ?, NULL)", [(each, outcome) for each in same])
             db.execute("DELETE FROM repeats WHERE id = ? OR leader = ?", (key, key))
+
+
+def settle_as_saved(store: Store, entries: Mapping[str, str]) -> None:
+    """`entries` has, for each candidate's id, the id of the entry that took it in."""
+    with _database(store) as db:
+        for key, entry_id in entries.items():
+            db.execute("REPLACE INTO saved_as VALUES (?, ?)", (key, entry_id))
+            db.execute("REPLACE INTO saved_as SELECT id, ? FROM repeats WHERE leader = ?", (entry_id, key))
+    settle(store, entries, "saved")
+
+
+def saved_as(store: Store) -> dict[str, str]:
+    return dict(_read(store, "SELECT id, entry FROM saved_as"))
 
 
 def note_history(
