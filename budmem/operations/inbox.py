@@ -57,7 +57,8 @@ def pick(items: Sequence[Item], ids: Sequence[str]) -> list[Item]:
 
 def decline(corpus: Corpus, items: Sequence[Item]) -> None:
     if ids := [item.id for item in items]:
-        _answer(corpus, corpus, ids, "declined")
+        _record_answers(corpus, corpus, ids, "declined")
+        inbox.settle(corpus.store, ids, "declined")
         journal.record(corpus.store, "decline", candidates=ids[: journal.MOST_IDS])
 
 
@@ -67,17 +68,18 @@ def accept(
     """Add items of the inbox of `source` to `target`. One that is refused or needs a decision goes on waiting."""
     done = add_all(target, [_draft(item, answer) for item in items], dry_run=dry_run) if items else []
     done = [Outcome(item.text, outcome.result, item.id) for item, outcome in zip(items, done, strict=True)]
-    if not dry_run and (ids := [key for _, each, key in done if key and isinstance(each, AddResult) and each.entry]):
-        _answer(source, target, ids, "saved")
+    saved = {key: each.entry.id for _, each, key in done if key and isinstance(each, AddResult) and each.entry}
+    if saved and not dry_run:
+        _record_answers(source, target, saved, "saved")
+        inbox.settle_as_saved(source.store, saved)
     return done
 
 
-def _answer(source: Corpus, target: Corpus, ids: Sequence[str], outcome: inbox.Outcome) -> None:
+def _record_answers(source: Corpus, target: Corpus, ids: Iterable[str], outcome: inbox.Outcome) -> None:
     """The undo record holds the candidates' text, so it is that of the store which the text went to."""
     root = source.store.root
     answers = [undo_log.Change("answer", root, key, inbox.rows_of(source.store, key), outcome) for key in ids]
     undo_log.record(target.store, answers)
-    inbox.settle(source.store, ids, outcome)
 
 
 def _draft(item: Item, answer: Mapping[str, Any]) -> Draft:
