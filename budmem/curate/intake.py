@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from budmem.curate import guarding, imports, life_cycle, lookup, succession
+from budmem.curate import editing, guarding, imports, life_cycle, lookup, succession
 from budmem.curate.drafts import Draft, accepted, warn_of_near_misses
 from budmem.curate.metadata import metadata
 from budmem.curate.plans import Place, Plan, held_back, merged, revives
@@ -191,7 +191,8 @@ def _check_moves(corpus: Corpus, plans: Sequence[Plan]) -> None:
 def _check_successor(corpus: Corpus, plan: Plan, old: Entry) -> None:
     if plan.result.entry and plan.result.entry.id == old.id:  # the same text replaces nothing
         return
-    life_cycle.check_supersede(corpus, old, plan.entry, by_user=plan.by_user)
+    typed = editing.current(corpus.holder_of(old), old)  # a pattern with a hidden secret is not the same pattern
+    life_cycle.check_supersede(corpus, typed, plan.entry, by_user=plan.by_user)
     if not plan.place:
         guarding.refuse_idle(corpus.store, vars(plan.entry))
 

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 # These say what a rule is about. The other fields, such as its source or the day on which it was
 # confirmed, are about the old wording. Guards pass only on request, because a successor often says
 # the opposite: "Use pnpm" must not go on forbidding pnpm.
-_TAKEN_OVER = ("category", "services", "tags", "importance", "links", "when", "kind", "scope")
+TAKEN_OVER = ("category", "services", "tags", "importance", "links", "when", "kind", "scope")
 _UNSET = Entry(id="", title="", text="")
 
 
@@ -22,7 +22,7 @@ def inheritance(corpus: Corpus, old: Entry, path: str, own: Mapping[str, Any], *
     if _would_leak(corpus, old, path):
         log.info("Git ignores the file of %s, so its successor takes over none of its fields.", old.id)
         return {}
-    taken = {name: value for name, value in set_fields(vars(old)).items() if name in _TAKEN_OVER and name not in own}
+    taken = {name: value for name, value in set_fields(vars(old)).items() if name in TAKEN_OVER and name not in own}
     if keep_guards:
         for name in GUARD_FIELDS:
             if getattr(old, name):

@@ -14,7 +14,8 @@ from starlette.routing import Route
 
 from budmem.agents.notices import Gatherer
 from budmem.errors import BudmemError, InvalidInputError, NoStoreError, UnknownEntryError
-from budmem.web.pages import actions, adding, editing, entries, queues, trials
+from budmem.store.local import undo_log
+from budmem.web.pages import actions, adding, editing, entries, queues, trials, undoing
 from budmem.web.posts import posted
 from budmem.web.session import Session, Visit
 
@@ -36,6 +37,7 @@ _PAGES: Mapping[str, Handler] = {
     "POST /tend/inbox": queues.answer_candidate,
     "GET /tend/{queue}": queues.findings,
     "POST /tend/{queue}": queues.answer_finding,
+    "POST /undo": undoing.take_back,
     "GET /try": trials.trial,
 }
 _STATUSES = {UnknownEntryError: 404, NoStoreError: 410, InvalidInputError: 400}
@@ -62,8 +64,8 @@ def application(session: Session) -> Starlette:
 
 
 def _attempt(handler: Handler, session: Session, values: Mapping[str, str]) -> Response:
-    with Gatherer(logging.INFO).listening("budmem") as said:
-        visit = Visit(session, values, said)
+    with Gatherer(logging.INFO).listening("budmem") as said, undo_log.step() as write:
+        visit = Visit(session, values, said, write)
         try:
             return handler(visit)
         except (BudmemError, OSError, sqlite3.Error) as error:

@@ -15,6 +15,7 @@ from budmem.errors import BudmemError, NoStoreError
 from budmem.operations import inbox
 from budmem.operations.browse import choose
 from budmem.operations.review import ABOUT_CODE, KINDS
+from budmem.operations.undo.undo import is_recorded
 from budmem.recall.corpus import Corpus, renewed
 from budmem.store import location
 from budmem.web.rendering import Links, project_name, render
@@ -25,6 +26,8 @@ class Notice(NamedTuple):
     text: str
     kind: str = "note"  # or "done", or "error"
     entry: Entry | None = None  # to name after the text
+    write: str = ""  # the id of the write that it reports, if that can be undone
+    address: str = ""  # of the page that shows it, to come back to after Undo
 
 
 class Session:
@@ -65,6 +68,7 @@ class Visit:
     session: Session
     values: Mapping[str, str]  # of the path, and of the query or the form
     said: list[str] = field(default_factory=list)  # what lower layers log meanwhile
+    write: str = ""  # the id under which `undo` knows all that this request writes
 
     def __getitem__(self, name: str) -> str:
         return self.values.get(name, "")
@@ -96,5 +100,13 @@ class Visit:
     def redirect(
         self, address: str, message: str = "", kind: str = "done", entry: Entry | None = None
     ) -> RedirectResponse:
-        self.session.notices += [Notice(message, kind, entry)] * bool(message) + list(map(Notice, self.said))
+        if message:
+            self.session.notices.append(Notice(message, kind, entry, self._undoable_write(), address))
+        self.session.notices += map(Notice, self.said)
         return RedirectResponse(address, 303)
+
+    def _undoable_write(self) -> str:
+        with suppress(BudmemError, OSError):
+            if is_recorded(self.corpus, self.write):
+                return self.write
+        return ""

@@ -106,9 +106,7 @@ def test_nor_does_accepting_a_candidate_or_promoting_a_twin(guard, tmp_path):
 
     (tmp_path / "t.jsonl").write_text(turn("No, always use attrs instead of namedtuple."))
     (found,) = guard.project.json("flush", "--transcript", tmp_path / "t.jsonl", status=3)["candidates"]
-    assert (
-        "for the user to do" in guard.project.run("flush", "--accept", found["id"], "--supersedes", ID, status=1).stderr
-    )
+    assert "only the user" in guard.project.run("flush", "--accept", found["id"], "--supersedes", ID, status=1).stderr
     assert guard.runs(PIP)
     guard.save(guarded()).project.write("MEMORY.md", f"- {RULE} <!-- id:other234; Forbid command: pip install -->\n")
     guard.project.run("promote", ID)

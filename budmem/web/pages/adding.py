@@ -5,7 +5,8 @@ from typing import Any
 
 from starlette.responses import Response
 
-from budmem.entry import DEFAULT_IMPORTANCE, GUARD_FIELDS, AddResult, Entry, file_of, store_of
+from budmem.curate.succession import TAKEN_OVER
+from budmem.entry import DEFAULT_IMPORTANCE, AddResult, Entry, file_of, store_of
 from budmem.errors import BudmemError, GuardedError, UnknownEntryError
 from budmem.operations import inbox
 from budmem.operations.add import add, answers_to
@@ -19,11 +20,13 @@ from budmem.web.form import Typed
 from budmem.web.pages.form_page import KEPT, show, way_back
 from budmem.web.session import Visit
 
+_TAKEN_OVER = [name for name in forms.NAMES if name in TAKEN_OVER]
+
 
 def form(visit: Visit) -> Response:
     if visit["replaces"]:
         old = visit.entry(visit["replaces"])
-        return show(visit, forms.of_entry(old) | {"title": "", "tags": ""}, replacing=old, promote=old.promoted)
+        return show(visit, forms.of_entry(old) | {"title": ""}, replacing=old)
     if visit["candidate"]:
         (item,) = inbox.pick(inbox.waiting(visit.corpus), [visit["candidate"]])
         return show(visit, forms.of_fields({**item.fields, "text": item.text}))
@@ -46,17 +49,26 @@ def submit(visit: Visit, typed: Typed) -> Response:
             if result.entry is None:
                 return _question(visit, target, typed, result)
             is_answer = visit["candidate"] or (old and old.id in result.entry.supersedes)
-            if result.status == "duplicate" and not is_answer:
+            if result.status == "duplicate" and not (is_answer or result.restored):
                 return show(visit, typed, 409, replacing=old, result=result)
             return _finish(visit, target, result, result.entry)
-    except GuardedError:
-        errors = {"by_user": "Only you can end a guard. Tick this box to go on."}
-        return show(visit, typed, 409, replacing=old, errors=errors)
+    except GuardedError as error:
+        errors = {"by_user": "Only you can end a guard. Tick this box to go on."} if old else forms.errors_of(error)
+        return show(visit, _with_inheritance(visit, typed, old), 409, replacing=old, errors=errors)
     except UnknownEntryError as error:
         visit.values = {**visit.values, "candidate": ""}
         return show(visit, typed, 409, errors={"": f"{error} {KEPT}"})
     except (BudmemError, OSError) as error:
-        return show(visit, typed, 422, replacing=old, errors=forms.errors_of(error))
+        return show(visit, _with_inheritance(visit, typed, old), 422, replacing=old, errors=forms.errors_of(error))
+
+
+def _with_inheritance(visit: Visit, typed: Typed, old: Entry | None) -> Typed:
+    """After "Replace it" the form comes back as that of a successor, which shows what it takes over."""
+    if not old or visit["replaces"]:
+        return typed
+    inherited = forms.of_entry(old)
+    untouched = {"", str(DEFAULT_IMPORTANCE)}
+    return typed | {name: inherited[name] for name in _TAKEN_OVER if typed[name].strip() in untouched}
 
 
 def _ask_first(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) -> AddResult | None:
@@ -80,16 +92,15 @@ def _question(visit: Visit, target: Corpus, typed: Typed, result: AddResult) -> 
 
 def _add(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) -> AddResult:
     fields = forms.to_fields(typed, [name for name in forms.NAMES if name != "text" and typed[name].strip()])
-    if fields.get("importance") == DEFAULT_IMPORTANCE:  # nobody chose it, so a merge must not raise an entry to it
+    if visit["replaces"]:  # the form showed the old entry's lists, so one that is empty was emptied
+        fields = {name: () for name in _TAKEN_OVER if forms.is_list(name)} | fields
+    elif fields.get("importance") == DEFAULT_IMPORTANCE:  # nobody chose it, so it must not replace an entry's own
         del fields["importance"]
-    if visit["replaces"]:  # the form showed the old ones, so an empty field does not inherit them
-        fields = {"when": (), "services": ()} | fields
-    keeps_guards = old and all(fields.get(name, ()) == getattr(old, name) for name in GUARD_FIELDS)
     answer: dict[str, Any] = {
         "force": bool(visit["force"]),
         "merge": visit["merge"] or None,
         "supersedes": old and old.id,
-        "by_user": bool(visit["by_user"] or keeps_guards),
+        "by_user": bool(visit["by_user"]),
     }
     if not visit["candidate"]:
         return add(target, typed["text"], **answer, **fields)
@@ -106,7 +117,6 @@ def _add(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) -> AddRe
 def _finish(visit: Visit, target: Corpus, result: AddResult, entry: Entry) -> Response:
     """It is saved, so no failure from here on brings the form back."""
     if visit["promote"]:
-        visit.said[:] = [advice for advice in visit.said if f"promote {entry.id}" not in advice]
         try:
             entry = promote(target, entry.id)
         except BudmemError as error:
@@ -115,6 +125,8 @@ def _finish(visit: Visit, target: Corpus, result: AddResult, entry: Entry) -> Re
         entry = replace(entry, store=visit["store"])
     place = "your personal store" if entry.origin == "personal" else file_of(entry)
     verb = {"added": "Added to", "merged": "Merged into an entry in"}.get(result.status, "Already saved in")
+    if result.status == "duplicate" and result.restored:
+        verb = "Restored the retired entry in"
     if visit["back"]:
         return visit.redirect(way_back(visit, entry), f"{verb} {place}:", entry=entry)
     return visit.redirect(way_back(visit, entry), f"{verb} {place}.")

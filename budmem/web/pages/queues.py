@@ -87,6 +87,8 @@ def answer_finding(visit: Visit) -> Response:
     except BudmemError as error:
         return visit.redirect(back, str(error), "error")
     done = "Dropped the link" if _clears_path(visit) else DONE[visit["answer"]]
+    if visit["answer"] == "fix" and not cases[0].link:
+        done = "Made MEMORY.md and the log agree"
     if entries[1:] and visit["answer"] in ("retire", "supersede"):
         done = f"{done.split()[0]} the rest, and kept"
     return visit.redirect(back, f"{done}:", entry=entries[0]) if entries else visit.redirect(back, f"{done}.")
