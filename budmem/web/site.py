@@ -11,6 +11,7 @@ from budmem.operations.browse import Facets, View
 from budmem.operations.public import Public, public
 from budmem.operations.trends import growth
 from budmem.recall.corpus import Corpus
+from budmem.store.outputs import refuse_if_reserved
 from budmem.text.terms import STOP_WORDS
 from budmem.web.rendering import ASSETS, Links, asset, project_name, render
 
@@ -21,6 +22,7 @@ _FOLDERS = ("entries", "static")
 
 def write_site(corpus: Corpus, folder: Path) -> int:
     """Returns how many entries it has. What others have put beside its files, such as a CNAME, stays."""
+    refuse_if_reserved(corpus.store, folder)
     is_empty = not folder.exists() or not any(folder.iterdir())
     if not (is_empty or (folder / _MARK).is_file()) or any((folder / name).is_symlink() for name in _FOLDERS):
         raise BudmemError(f"{folder} has files that no export made, so it is as it was. Name a new or empty folder.")
