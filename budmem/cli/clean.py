@@ -6,10 +6,10 @@ from budmem.cli import output, terminal
 from budmem.cli.options import dry_run_option, json_option, pass_corpus
 from budmem.entry import Entry, to_json
 from budmem.operations import clean
-from budmem.operations.clean import archive_logs, entries_in
+from budmem.operations.clean import archive_logs, archive_plan, entries_in
 from budmem.operations.promote import worth_promoting
 from budmem.recall.corpus import Corpus
-from budmem.store.archive import Move
+from budmem.store.archive import Move, Plan
 
 _SUGGESTIONS = 5
 
@@ -32,28 +32,28 @@ def command(corpus: Corpus, days: int | None, prune: bool, yes: bool, dry_run: b
       budmem clean --days 90 --dry-run
       budmem clean --prune
     """
-    report: dict[str, object] = {"archived": [], "promote": []}
-    archives = days is not None or not prune
-    planned = archive_logs(corpus, days=days, dry_run=True) if archives else []
+    report: dict[str, object] = {"archived": [], "not_archived": [], "promote": []}
+    planned = archive_plan(corpus.store, days) if days is not None or not prune else None
     if prune:
         report |= _prune(corpus, report, yes, dry_run, as_json)
-    if archives:
+    if planned is not None:
         report |= _archive(corpus, planned, days, dry_run, as_json)
     if as_json:
         output.say_json(report)
 
 
-def _archive(corpus: Corpus, planned: list[Move], days: int | None, dry_run: bool, quiet: bool) -> dict[str, object]:
-    worthy = worth_promoting(corpus, entries_in(corpus, planned))[:_SUGGESTIONS]
+def _archive(corpus: Corpus, planned: Plan, days: int | None, dry_run: bool, quiet: bool) -> dict[str, object]:
+    worthy = worth_promoting(corpus, entries_in(corpus, planned.moves))[:_SUGGESTIONS]
     if worthy and not quiet:
         output.say("Worth promoting (`budmem promote ID` works in the archive too):")
         for entry, reason in worthy:
             output.say("  ", output.line(entry), f"  ({reason})")
     moves = archive_logs(corpus, days=days, dry_run=dry_run)
+    staying = [move.source for move in (*planned.would_be_committed, *planned.would_be_ignored)]
     if not quiet:
-        output.say(_describe(moves, dry_run))
+        output.say("No log was archived." if staying and not moves else _describe(moves, dry_run))
     archived = [{"date": move.date, "from": move.source, "to": move.target} for move in moves]
-    return {"archived": archived, "promote": [to_json(entry) for entry, _ in worthy]}
+    return {"archived": archived, "not_archived": staying, "promote": [to_json(entry) for entry, _ in worthy]}
 
 
 def _prune(corpus: Corpus, report: dict[str, object], yes: bool, dry_run: bool, as_json: bool) -> dict[str, object]:

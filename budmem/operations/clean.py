@@ -1,5 +1,6 @@
 """Archive old logs."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
@@ -21,21 +22,34 @@ from budmem.store.location import ARCHIVE, LOGS
 from budmem.store.store import decode
 from budmem.text import dates
 
+log = logging.getLogger(__name__)
+
 GRACE_DAYS = 7
+
+
+def archive_plan(store: Store, days: int | None) -> archive.Plan:
+    """For the logs that are more than `days` old by their names."""
+    days = store.config.archive_days if days is None else days
+    if days < 0:
+        raise InvalidInputError("The number of days must be 0 or more.")
+    return archive.plan(store, dates.days_ago(days).isoformat())
 
 
 @reconciled
 def archive_logs(corpus: Corpus, *, days: int | None = None, dry_run: bool = False) -> list[Move]:
     """Move the logs that are more than `days` old by their names."""
     store = corpus.store
-    days = store.config.archive_days if days is None else days
-    if days < 0:
-        raise InvalidInputError("The number of days must be 0 or more.")
-    before = dates.days_ago(days).isoformat()
-    moves = archive.plan(store, before)
+    moves, would_be_committed, would_be_ignored = archive_plan(store, days)
+    for staying, reason in (
+        (would_be_committed, "Git ignores it, and would commit it as %s. Ignore that path too."),
+        (would_be_ignored, "Git ignores %s, so your team would lose it. Stop ignoring that path."),
+    ):
+        if staying:
+            more = f" and {len(staying) - 1:,} more" if len(staying) > 1 else ""
+            log.warning("Not archived: %s%s. %s", staying[0].source, more, reason % staying[0].target)
     if moves and not dry_run:
         with journal.timed(store, "clean", files=len(moves)), store.locked():
-            moves = archive.plan(store, before)
+            moves = archive_plan(store, days).moves
             archive.move_all(store, moves)
         corpus.index.refresh()
     return moves

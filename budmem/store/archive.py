@@ -3,9 +3,11 @@
 import os
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from budmem.errors import StoreError
 from budmem.store import disk, location, sparse_checkout
+from budmem.store.git.privacy import private_paths
 from budmem.store.location import ARCHIVE, LOGS
 from budmem.store.store import Store
 
@@ -19,7 +21,29 @@ class Move:
     target: str
 
 
-def plan(store: Store, before: str) -> list[Move]:
+class Plan(NamedTuple):
+    """A log stays where it is if git ignores only one of its two places."""
+
+    moves: list[Move]
+    would_be_committed: list[Move]
+    would_be_ignored: list[Move]
+
+
+def plan(store: Store, before: str) -> Plan:
+    candidates = _candidates(store, before)
+    private = private_paths(store, (path for move in candidates for path in (move.source, move.target)))
+    result = Plan([], [], [])
+    for move in candidates:
+        if (move.source in private) == (move.target in private):
+            result.moves.append(move)
+        elif move.source in private:
+            result.would_be_committed.append(move)
+        else:
+            result.would_be_ignored.append(move)
+    return result
+
+
+def _candidates(store: Store, before: str) -> list[Move]:
     """The logs dated before a day, each with a free name in the archive."""
     taken = {name.lower() for name in location.names_in(store.resolve(ARCHIVE))}
     moves = []
