@@ -12,6 +12,7 @@ from budmem.bridges.importing import Decide, Outcome, take_in, text_key
 from budmem.bridges.records import Record, Row
 from budmem.entry import Entry, Match
 from budmem.errors import BudmemError
+from budmem.operations.public import private_ids
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
 from budmem.store import hashlist
@@ -71,6 +72,8 @@ class Report:
     unlisted: list[str] = field(default_factory=list)  # synced once, and no longer seen there
     differing: list[Outcome] = field(default_factory=list)  # changed there, and not here
     absent: list[str] = field(default_factory=list)  # synced once, and no longer in the markdown
+    private: list[str] = field(default_factory=list)  # only in files that git ignores, and so not sent
+    exposed: list[str] = field(default_factory=list)  # private, though they have a copy there
     warnings: list[str] = field(default_factory=list)
 
     def warn(self, message: str) -> None:
@@ -141,9 +144,14 @@ class Exchange(Generic[Handle]):
             self._copies[entry_id] = self._copies.pop(copy.id, [])
             self._synced[entry_id] = _OUTDATED
 
-    def send(self, withhold: Callable[[Record], bool] = lambda record: False, *, resend: bool) -> None:
+    def send(
+        self, withhold: Callable[[Record], bool] = lambda record: False, *, resend: bool, include_private: bool = False
+    ) -> None:
         """Without `resend`, an entry whose copy has gone is not sent again: a teammate may have forgotten it."""
-        outgoing = {record["id"]: record for record in records.export(self._corpus)}
+        outgoing = {record["id"]: record for record in records.export(self._corpus, include_private=include_private)}
+        # The copy of a private entry is neither updated nor removed: it may be a teammate's.
+        self.report.private = [] if include_private else sorted(private_ids(self._corpus))
+        self.report.exposed = [each for each in self.report.private if each in self._copies]
         forgotten = hashlist.read(self._corpus.store, hashlist.FORGOTTEN)
         # Whoever forgot one of these would remove its copy again at each run.
         self.report.forgotten = [each for each in outgoing if each in forgotten]
@@ -151,7 +159,7 @@ class Exchange(Generic[Handle]):
         unseen = (each for each in outgoing if each not in forgotten and each not in self._copies)
         self.report.unlisted = [] if resend else [each for each in unseen if each in arrived]
         try:
-            removals = self._removals(forgotten - outgoing.keys())
+            removals = self._removals(forgotten - outgoing.keys() - set(self.report.private))
             for change, entry_id, write in [*removals, *self._writes(outgoing, forgotten, withhold)]:
                 if self.attempt(write, f"{entry_id} was not written."):
                     self.report.changes[change].append(entry_id)
@@ -217,12 +225,14 @@ class Exchange(Generic[Handle]):
         if self.dry_run:
             return self.report
         if unsent := self._received - self._synced.keys():
-            taken = (record for record in records.export(self._corpus) if record["id"] in unsent)
+            taken = (each for each in records.export(self._corpus, include_private=True) if each["id"] in unsent)
             self._synced |= {record["id"]: records.digest(record) for record in taken}
         if changed := self._synced.items() - self._remembered.items():
             with state.database(self._corpus.store, "sync", _SCHEMA) as db:
                 db.executemany("REPLACE INTO synced VALUES (?, ?, ?)", [(self._peer.key, *each) for each in changed])
-        counts = {change: len(ids) for change, ids in self.report.changes.items()}
+        counts: dict[str, int] = {change: len(ids) for change, ids in self.report.changes.items()}
+        if self.report.private:
+            counts["private"] = len(self.report.private)
         journal.record(self._corpus.store, "sync", bridge=kind, received=len(self._received), **counts)
         return self.report
 

@@ -11,10 +11,13 @@ from typing import Any
 
 from budmem.entry import FIELDS, FIRST_FIELDS, ID_PATTERN, Entry, derived_id, fingerprint, from_json, to_json
 from budmem.errors import InvalidInputError, SecretError
+from budmem.filenames import is_curated
 from budmem.markdown import tables
 from budmem.markdown.parse import parse
+from budmem.operations.public import private_files, without_private
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
+from budmem.store import listing
 
 log = logging.getLogger(__name__)
 
@@ -53,10 +56,11 @@ class Row:
 
 
 @reconciled
-def export(corpus: Corpus) -> list[Record]:
+def export(corpus: Corpus, *, include_private: bool = False) -> list[Record]:
     """The store's own entries in the order of its files, after the secret filter."""
-    secrets, heads, result = SecretFilter(corpus.store), _table_heads(corpus), []
-    for entry in corpus.index.select("origin != 'instructions' ORDER BY path, line"):
+    private = set() if include_private else private_files(corpus)
+    secrets, heads, result = SecretFilter(corpus.store), _table_heads(corpus, private), []
+    for entry in without_private(corpus, corpus.index.select("origin != 'instructions' ORDER BY path, line"), private):
         places = corpus.index.places(entry.id) if entry.log_path else []
         logged = next((place for place in places if place.path == entry.log_path), None)
         try:
@@ -66,11 +70,17 @@ def export(corpus: Corpus) -> list[Record]:
     return result
 
 
-def _table_heads(corpus: Corpus) -> dict[str, str]:
+def _table_heads(corpus: Corpus, private: set[str]) -> dict[str, str]:
     heads: dict[str, str] = {}
-    for path in {row.path for row in corpus.index.select("form = 'row' AND origin != 'instructions'")}:
+    for path in {row.path for row in corpus.index.select("form = 'row' AND origin != 'instructions'")} - private:
         heads |= tables.heads_of_rows(parse(corpus.store.read(path), path))
     return heads
+
+
+def files_of(record: Record) -> list[str]:
+    """The record's `path` and `log_path`, where they are paths that a store can have."""
+    paths = (str(record.get(name)) for name in ("path", "log_path"))
+    return [path for path in paths if "\0" not in path and (is_curated(path) or listing.is_memory_file(path))]
 
 
 def record_of(entry: Entry, logged: Entry | None = None, table_head: str | None = None) -> Record:

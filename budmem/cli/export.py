@@ -1,5 +1,6 @@
 """budmem export"""
 
+import os
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import click
 
 from budmem.cli import output
 from budmem.cli.options import json_option, pass_whole_corpus
+from budmem.errors import BudmemError
 from budmem.recall.corpus import Corpus
 
 
@@ -19,25 +21,43 @@ from budmem.recall.corpus import Corpus
     metavar="FILE",
     help="Write to this file.",
 )
+@click.option("--include-private", is_flag=True, help="Also export the files that git ignores, for a backup.")
 @json_option
 @pass_whole_corpus
-def command(corpus: Corpus, file: Path | None, as_json: bool) -> None:
+def command(corpus: Corpus, file: Path | None, include_private: bool, as_json: bool) -> None:
     """Write every entry as JSON Lines, which `import` reads back.
 
-    Superseded and archived entries are included; instruction files and your personal store are not.
+    Superseded and archived entries are included; instruction files and your personal store are not. Files that git
+    ignores are private, and are left out too.
 
     \b
     Examples:
       budmem export > memory.jsonl
+      budmem export --include-private --output ~/backup.jsonl
       budmem export --global --output personal.jsonl
     """
     from budmem.bridges import records
     from budmem.bridges.files import export
+    from budmem.operations.public import private_ids
+    from budmem.store.outputs import refuse_if_reserved
 
-    if file and file.suffix.lower() == ".md":
+    if str(file) == "-":
+        file = None
+    if file and ".md" in (file.suffix.lower(), Path(os.path.realpath(file)).suffix.lower()):
         raise click.UsageError("An export is JSON Lines, not markdown. Name a file such as memory.jsonl.")
-    exported = records.export(corpus)
-    if file is None or str(file) == "-":
+    if file:
+        refuse_if_reserved(corpus.store, file)
+    exported = export.backup(corpus) if include_private else records.export(corpus)
+    left_out = set() if include_private else private_ids(corpus)
+    if include_private:
+        if file and any("private" in record for record in exported):
+            export.refuse_if_committed(corpus.store, file)
+    elif left_out and not exported:
+        # An empty export would take the place of the last backup, and look like a success.
+        raise BudmemError("Git ignores every entry, so nothing was exported. --include-private makes a backup.")
+    elif left_out:
+        output.notice(f"This lacks {output.count(len(left_out), 'private entry')}. --include-private makes a backup.")
+    if file is None:
         for record in exported:
             output.say_json(record)
         return
@@ -45,6 +65,6 @@ def command(corpus: Corpus, file: Path | None, as_json: bool) -> None:
         for record in exported:
             output.say_json(record)
     if as_json:
-        output.say_json({"path": str(file), "exported": len(exported)})
+        output.say_json({"path": str(file), "exported": len(exported), "private": sorted(left_out)})
     else:
         output.say(f"Exported {output.count(len(exported), 'entry')} to {file}.")

@@ -19,11 +19,20 @@ _MOST_NAMED = 20
 @click.command("import")
 @click.argument("path", type=click.Path(path_type=Path, allow_dash=True), required=False)
 @click.option("--rules", is_flag=True, help="Import all the rule files of this repository, in place of PATH.")
+@click.option("--include-private", is_flag=True, help="Also import what git ignores into files that it commits.")
 @import_report.decision_options
 @dry_run_option
 @json_option
 @global_option
-def command(path: Path | None, rules: bool, decide: "Decide", dry_run: bool, as_json: bool, personal: bool) -> None:
+def command(
+    path: Path | None,
+    rules: bool,
+    include_private: bool,
+    decide: "Decide",
+    dry_run: bool,
+    as_json: bool,
+    personal: bool,
+) -> None:
     """Add the entries of an export, a markdown file or a folder.
 
     PATH may be a CLAUDE.md, Claude Code's own memory folder, another store, or - for an export on standard input. A
@@ -31,13 +40,15 @@ def command(path: Path | None, rules: bool, decide: "Decide", dry_run: bool, as_
 
     A rule file keeps the paths that it is for, as links, and the files that it imports with @ come along.
 
+    A file that git ignores is private. Its text goes into a file that git commits only if you name it as PATH.
+
     \b
     Examples:
       budmem import --rules
       budmem import memory.jsonl --dry-run
       budmem import ../other-project
     """
-    from budmem.bridges import importing
+    from budmem.bridges import importing, private_rows
     from budmem.bridges.files import sources
 
     if rules == (path is not None):
@@ -45,12 +56,18 @@ def command(path: Path | None, rules: bool, decide: "Decide", dry_run: bool, as_
     is_named = click.get_current_context().obj.store is not None
     with opened(store_root(create=is_named, personal=personal)) as corpus:
         if path is None:
-            rows, lack = sources.read_rules(corpus.store), "No rule file of this repository holds a rule."
+            rows = sources.read_rules(corpus.store, include_private=include_private)
+            lack = "No rule file of this repository holds a rule to import."
         elif str(path) == "-":
             rows, lack = sources.read_export(sys.stdin.buffer.read(), "stdin"), "The input holds no entries."
         else:
-            rows, lack = sources.read_path(corpus.store, path.expanduser()), f"{path} holds no entries."
-        outcomes = importing.take_in(corpus, rows, decide, dry_run=dry_run)
+            rows = sources.read_path(corpus.store, path.expanduser(), include_private=include_private)
+            lack = f"{path} holds no entries to import."
+        outcomes = private_rows.take_in_privately(
+            corpus, rows, decide, include_private=include_private, dry_run=dry_run
+        )
+        if path and path.expanduser().is_file():
+            private_rows.tell_if_shared(corpus.store, path.expanduser(), outcomes)
         rescope = click.get_current_context().params["supersede"]
         _tell_of_drift(importing.follow_sources(corpus, outcomes, rescope=rescope, dry_run=dry_run))
         if path and path.resolve() == corpus.store.root:

@@ -22,7 +22,8 @@ _RESTORE_HELP = "Bring back entries that were deleted here by hand, and send aga
 def command() -> None:
     """Exchange entries with git notes or Mem0, both ways.
 
-    The markdown stays the truth, a second run changes nothing, and a forgotten entry does not come back.
+    The markdown stays the truth, a second run changes nothing, and a forgotten entry does not come back. Entries in
+    files that git ignores are not sent.
 
     \b
     Examples:
@@ -72,6 +73,7 @@ def notes(corpus: Corpus, as_json: bool, **options: Any) -> None:
     help="Run Mem0 here, with the settings in this JSON or YAML file.",
 )
 @click.option("--host", metavar="URL", help="Reach hosted Mem0 at this address.")
+@click.option("--include-private", is_flag=True, help="Also send the entries in files that git ignores.")
 @import_report.decision_options
 @click.option("--restore", is_flag=True, help=_RESTORE_HELP)
 @dry_run_option
@@ -109,11 +111,16 @@ def _present(store: Store, report: "Report", peer: str, json_extra: dict[str, An
         results = import_report.as_json([*report.incoming, *report.differing])
         changes = {"sent": sent, "updated": updated, "removed": removed}
         withheld = [*report.withheld, *report.forgotten, *report.unlisted]
-        rest = {"withheld": withheld, "absent": report.absent, "warnings": report.warnings}
+        rest = {"withheld": withheld, "private": report.private, "absent": report.absent, "warnings": report.warnings}
         output.say_json({"written": not dry_run, **results, **changes, **rest, **json_extra})
         return
     import_report.report(report.incoming, dry_run=dry_run)
-    others = {"updated": updated, "removed, as forgotten": removed, "held back by a match there": report.withheld}
+    others = {
+        "updated": updated,
+        "removed, as forgotten": removed,
+        "held back by a match there": report.withheld,
+        "left out as private": report.private,
+    }
     details = ", ".join(f"{len(ids):,} {words}" for words, ids in others.items() if ids)
     verb = "Would send" if dry_run else "Sent"
     output.say(f"{verb} {output.count(len(sent), 'entry')} to {peer}", f" ({details})." if details else ".")
@@ -125,6 +132,11 @@ def _advise(store: Store, report: "Report") -> None:
         output.say(
             f"Changed there and not here, so both stay as they are: {_named(differing)}.",
             " A teammate's edit comes with `git pull`, or with the merge of its branch." * bool(store.repo),
+        )
+    if report.exposed:
+        output.say(
+            f"Private here, but synced before, so the copies there stay as they are: {_named(report.exposed)}.",
+            " `budmem forget ID` removes an entry, and the next sync removes its copy.",
         )
     if report.forgotten:
         output.say(

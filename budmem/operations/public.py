@@ -2,17 +2,20 @@
 
 import logging
 import posixpath
+from collections.abc import Collection, Sequence
 from copy import copy
 from typing import NamedTuple
 
+from budmem.config import FILE_NAME
 from budmem.entry import Entry, file_of
 from budmem.errors import InvalidInputError
 from budmem.operations.browse import every_store
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.filters import Filters
+from budmem.recall.index.reconcile import memories_of
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
-from budmem.store.git import git
+from budmem.store.git.privacy import private_paths, tell_left_out
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +23,39 @@ log = logging.getLogger(__name__)
 class Public(NamedTuple):
     entries: list[Entry]  # the newest first, superseded ones too
     services: list[str]  # all that are known
+
+
+@reconciled
+def private_files(corpus: Corpus) -> set[str]:
+    """Return the store's memory files that git ignores."""
+    return private_paths(corpus.store, corpus.index.paths())
+
+
+@reconciled
+def private_ids(corpus: Corpus) -> set[str]:
+    """Return the ids of the entries that stand only in files that git ignores."""
+    private = private_files(corpus)
+    found = {entry.id for path in private for entry in corpus.index.select("path = ?", path)}
+    return {each for each in found if all(place.path in private for place in corpus.index.places(each))}
+
+
+def without_private(corpus: Corpus, entries: Sequence[Entry], private: Collection[str]) -> list[Entry]:
+    """Return a store's entries as they would be without the `private` files, and say what that leaves out.
+
+    An entry can stand in two files, as a bullet in MEMORY.md and in its log. If only one of them is
+    private, the entry keeps what the other says. Call this in a `reconciled` operation.
+    """
+    left_out = {path for entry in entries for path in (entry.path, entry.log_path) if path and path in private}
+    tell_left_out(posixpath.join(corpus.store.place, path) for path in left_out)
+    affected = {entry.id for entry in entries if entry.path in left_out or entry.log_path in left_out}
+    kept, done = [], set()
+    for entry in entries:
+        if entry.id not in affected:
+            kept.append(entry)
+        elif entry.id not in done:
+            done.add(entry.id)
+            kept += memories_of([place for place in corpus.index.places(entry.id) if place.path not in private])
+    return kept
 
 
 @reconciled
@@ -32,12 +68,16 @@ def public(corpus: Corpus) -> Public:
     for each in every_store(corpus).values():
         if not each.store.personal and each.store.root.is_relative_to(store.base):
             secrets = _strict_filter(each.store)
-            own = _not_ignored(each.store, each.index.entries(Filters(superseded=True, instructions=False)))
+            private = private_paths(each.store, [*each.index.paths(), FILE_NAME])
+            own = without_private(each, each.index.entries(Filters(superseded=True, instructions=False)), private)
             cleaned = list(map(secrets.hide_in, own))
             for entry in (new for old, new in zip(own, cleaned, strict=True) if old != new):
                 log.warning("A secret in %s:%d was redacted for the site.", file_of(entry), entry.line)
             entries += cleaned
-            services += map(secrets.hide, [*each.index.outline()["services"], *each.store.config.services])
+            if each.store.curated not in private:
+                services += map(secrets.hide, each.index.outline()["services"])
+            if FILE_NAME not in private and not each.store.included_by:
+                services += map(secrets.hide, each.store.config.services)
     return Public(sorted(entries, key=lambda entry: (entry.date or "", entry.time or ""), reverse=True), services)
 
 
@@ -45,17 +85,3 @@ def _strict_filter(store: Store) -> SecretFilter:
     strict = copy(store)
     strict.config = store.config._replace(secrets="redact")
     return SecretFilter(strict)
-
-
-def _not_ignored(store: Store, entries: list[Entry]) -> list[Entry]:
-    """By the outer repository, to which a clone within it is one folder."""
-    home = store.root.relative_to(store.base).as_posix()
-    asked = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory", "--")
-    hidden = git.paths(store.base, *asked, home.partition("/")[0]) if store.repo else []
-    starts = tuple(f"{each.rstrip('/')}/" for each in hidden)
-    paths = {entry.path for entry in entries}
-    ignored = {path for path in paths if f"{posixpath.normpath(f'{home}/{path}')}/".startswith(starts)}
-    if left_out := sorted(ignored):
-        more = f" and {len(left_out) - 1:,} more" * (len(left_out) > 1)
-        log.warning("Left out, because git ignores it: %s%s.", posixpath.join(store.place, left_out[0]), more)
-    return [entry for entry in entries if entry.path not in ignored]

@@ -3,9 +3,10 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cache, partial
+from pathlib import Path
 
 from budmem.errors import StoreError
 from budmem.filenames import is_curated
@@ -32,7 +33,7 @@ def scope_of(path: str) -> Scope | None:
     return found and (Scope(found[1], (f"{found[1]}/",)) if found[1] else Scope())
 
 
-def on_disk(store: Store, listed: list[str] | None = None) -> dict[str, Scope]:
+def on_disk(store: Store, listed: list[str] | None = None, *, without: Collection[Path] = ()) -> dict[str, Scope]:
     """By their paths from the store. `listed` is what `listing.in_repository` has just given."""
     if store.personal or store.included_by:
         return {}
@@ -43,7 +44,18 @@ def on_disk(store: Store, listed: list[str] | None = None) -> dict[str, Scope]:
         return [path for path, _ in listing.walk(os.path.join(store.base, name), name, [])] if is_inside else []
 
     paths += in_folders(under)
-    return among(store, paths, partial(follow_on_disk, store), partial(read_on_disk, store))
+    follow = partial(follow_on_disk, store)
+    return among(store, paths, skipping(follow, store.base, without), partial(read_on_disk, store))
+
+
+def skipping(follow: Follow, top: Path, files: Collection[Path]) -> Follow:
+    """Return a `follow` for which some files are not there. `top` is the git root."""
+
+    def follow_others(path: str) -> str | None:
+        real = follow(path)
+        return None if real and top / real in files else real
+
+    return follow_others
 
 
 def in_folders(under: Callable[[str], list[str]]) -> list[str]:

@@ -49,7 +49,7 @@ def test_other_documents_and_ignored_or_excluded_folders_are_not_read(project, m
     project.write(".gitignore", "node_modules\nCLAUDE.md\n!vendor/x/CLAUDE.md\n")
     project.write("budmem.toml", 'exclude = ["vendor/", "**/old.md"]\n')
     assert found(memory, "npm") == [("CLAUDE.md", ())]
-    assert "it is excluded" in project.run("import", "--rules", "--dry-run").stderr
+    assert "it is excluded" in project.run("import", "--rules", "--include-private", "--dry-run").stderr
     project.write("CLAUDE.md", "")
     assert found(memory, "npm") == []
 

@@ -1,4 +1,4 @@
-"""Write an export to a file."""
+"""Make a backup that has the private entries too, and write an export to a file."""
 
 import os
 import shutil
@@ -7,8 +7,49 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
+from budmem.bridges import records
+from budmem.bridges.records import Record
+from budmem.entry import LONG_LISTS
 from budmem.errors import BudmemError
-from budmem.store import sparse_checkout
+from budmem.operations.public import private_files
+from budmem.recall.corpus import Corpus, reconciled
+from budmem.store import Store, sparse_checkout
+from budmem.store.git.privacy import private_paths
+
+
+@reconciled
+def backup(corpus: Corpus) -> list[Record]:
+    """Return every entry's record. Its key `private` lists the files that an import must keep out of git."""
+    private = private_files(corpus)
+    return [_marked(corpus, record, private) for record in records.export(corpus, include_private=True)]
+
+
+def _marked(corpus: Corpus, record: Record, private: set[str]) -> Record:
+    files = [path for path in (record["path"], record["log_path"]) if path]
+    ignored = [path for path in files if path in private]
+    if not ignored:
+        return record
+    if ignored == files:
+        return record | {"private": files}
+    # Only one of a bullet and its log entry is private. An import must not give the other its words.
+    bullet = corpus.index.places(record["id"])[0]
+    if bullet.path in private:
+        has_cues_or_guards = any(getattr(bullet, name) for name in LONG_LISTS)  # an import writes these in the log
+        return record | {"private": files if has_cues_or_guards else ignored}
+    if bullet.title != record["title"]:
+        logged = record.get("log") or {"title": record["title"], "text": record["text"]}
+        record = record | {"title": record["section"], "log": logged}
+    return record | {"private": ignored}
+
+
+def refuse_if_committed(store: Store, file: Path) -> None:
+    """A backup with private entries must not become a file of the store's repository."""
+    real = Path(os.path.realpath(file))
+    if store.repo and real.is_relative_to(store.repo) and not private_paths(store, [str(real)]):
+        raise BudmemError(
+            f"Git would commit {file}, and this export holds private entries."
+            " Name a file outside the repository, or one that git ignores."
+        )
 
 
 @contextmanager

@@ -3,11 +3,12 @@
 import logging
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from budmem.bridges.files.private_files import PrivateFiles
 from budmem.entry import MAX_LIST, Entry, fingerprint
 from budmem.errors import StoreError
 from budmem.filenames import is_curated
@@ -21,9 +22,14 @@ log = logging.getLogger(__name__)
 class RuleSources:
     """The rule files among some that were named. Those of the store's own repository are known by more than names."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self.in_place = {(store.root / path).resolve(): scope for path, scope in rule_files.on_disk(store).items()}
+    def __init__(self, store: Store, private: PrivateFiles) -> None:
+        """A file that `private` does not want gives no rule and no scope, and its imports are not followed."""
+        self._store, self._private = store, private
+        found = rule_files.on_disk(store)
+        self.unwanted = private.unwanted((store.root / path).resolve() for path in found)
+        if self.unwanted:
+            found = rule_files.on_disk(store, without=self.unwanted)
+        self.in_place = {(store.root / path).resolve(): scope for path, scope in found.items()}
 
     def scopes(self, file: Path, text: str) -> dict[Path, Scope]:
         """Of a rule file and of all that it imports; nothing for any other file."""
@@ -42,9 +48,14 @@ class RuleSources:
             return text if path == real else rule_files.read_on_disk(home, path)
 
         found = rule_files.with_imports({real: scope or Scope()}, follow, read)
+        reached = set(found)
+        unwanted = self._private.unwanted(top / path for path in reached - {real} if top / path not in self.in_place)
+        if unwanted:
+            self._private.left_out |= unwanted
+            found = rule_files.with_imports({real: scope or Scope()}, rule_files.skipping(follow, top, unwanted), read)
         for path in found:
             with suppress(StoreError):
-                _tell_of_losses(home, path, read(path), found)
+                _tell_of_losses(home, path, read(path), reached)
         return {
             file if path == real else top / path: self.in_place.get(top / path, each) for path, each in found.items()
         }
@@ -77,7 +88,7 @@ def _top_and_name(file: Path) -> tuple[Path, str]:
     return top, (folder / file.name).relative_to(top).as_posix()
 
 
-def _tell_of_losses(home: Store, path: str, text: str, found: Mapping[str, Scope]) -> None:
+def _tell_of_losses(home: Store, path: str, text: str, found: Container[str]) -> None:
     for name in rule_scope.imports(text):
         target = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
         real = rule_files.follow_on_disk(home, target)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from budmem.bridges.files.private_files import PrivateFiles, shown_name
 from budmem.bridges.files.rule_sources import RuleSources, name_of
 from budmem.bridges.records import NewerSchemaError, Row, read_record, record_of
 from budmem.config import FILE_NAME
@@ -30,21 +31,25 @@ _NOT_NOTES = ("node_modules", "venv", "site-packages")
 _POINTER = re.compile(r"\[[^\]\n]*\]\((?:\./)?([^)\n]+)\)[^\n]*")
 
 
-def read_rules(store: Store) -> list[Row]:
+def read_rules(store: Store, *, include_private: bool = False) -> list[Row]:
     """All the rule files of a store's repository."""
-    sources = RuleSources(store)
-    return _read_markdown({file: _home_of(file.name) for file in sources.in_place}, sources)
+    private = PrivateFiles(store, _home_of, include_private=include_private)
+    sources = RuleSources(store, private)
+    private.left_out |= sources.unwanted
+    return private.finish(_read_markdown({file: _home_of(file.name) for file in sources.in_place}, sources))
 
 
-def read_path(store: Store, path: Path) -> list[Row]:
+def read_path(store: Store, path: Path, *, include_private: bool = False) -> list[Row]:
+    private = PrivateFiles(store, _home_of, include_private=include_private, named=path)
     if path.is_dir():
         if files := _files_of_store(path.resolve()):
-            return _read_markdown(files, None)
+            return private.finish(_read_markdown(private.wanted(files), None))
         if not (files := _files_of_folder(path)):
             raise InvalidInputError(f"{path} holds no markdown files.")
-        return _read_markdown(files, RuleSources(store), indexed={file.name for file in files})
+        names = {file.name for file in files}
+        return private.finish(_read_markdown(private.wanted(files), RuleSources(store, private), indexed=names))
     if path.suffix.lower() in _MARKDOWN or rule_files.scope_of(path.name):
-        return _read_markdown({path: _home_of(path.name)}, RuleSources(store))
+        return private.finish(_read_markdown({path: _home_of(path.name)}, RuleSources(store, private)))
     return read_export(path.read_bytes(), str(path))
 
 
@@ -69,7 +74,9 @@ def _has_content(line: bytes) -> bool:
 def _read_line(name: str, number: int, line: bytes) -> Row:
     row = partial(Row.in_file, name, number)
     try:
-        return row(read_record(json.loads(line.decode("utf-8-sig").strip())))
+        value = json.loads(line.decode("utf-8-sig").strip())
+        record = read_record(value)
+        return row(record | {"private": value["private"]} if value.get("private") else record)
     except NewerSchemaError as error:
         raise NewerSchemaError(f"{name}:{number}: {error} Nothing was imported. Upgrade budmem.") from None
     except UnicodeDecodeError:
@@ -134,9 +141,9 @@ def _read_markdown(files: Mapping[Path, str], sources: RuleSources | None, index
             problem = f"It cannot be read: {error.strerror}." if isinstance(error, OSError) else str(error)
             if len(pending) == 1:
                 raise InvalidInputError(f"{path}: {problem}") from None
-            rows.append(Row.in_file(_shown(path), None, {}, problem))
+            rows.append(Row.in_file(shown_name(path), None, {}, problem))
             continue
-        shown = _shown(path)
+        shown = shown_name(path)
         if path in scopes:
             source = name_of(path)
             rules += [(shown, replace(each, source=each.source or source)) for each in document.entries]
@@ -146,10 +153,6 @@ def _read_markdown(files: Mapping[Path, str], sources: RuleSources | None, index
     kept = sources.once(entry for _, entry in rules) if sources else ()
     found += [(shown, entry) for (shown, _), entry in zip(rules, kept, strict=True) if entry]
     return [*rows, *_joined(found, heads)]
-
-
-def _shown(path: Path) -> str:
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def _text(path: Path) -> str:

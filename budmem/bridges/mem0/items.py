@@ -11,12 +11,11 @@ from budmem.curate.metadata.metadata import derive_title
 from budmem.entry import MEM0_SOURCE, Entry, derived_id, has_own_title
 from budmem.errors import InvalidInputError
 
-SOURCE = MEM0_SOURCE
 SCHEMA_VERSION = 2
 TYPES = ("IDEA", "COMP", "FEAT", "CTX", "BUG")
 _OUR_TYPE = "CTX"
 _ECLIPSE_ID = re.compile(rf"ECL-({'|'.join(TYPES)})-(\d{{4,9}})")
-_SOURCE_TYPE = re.compile(rf"{SOURCE}(?:ECL-)?({'|'.join(TYPES)})\b")
+_SOURCE_TYPE = re.compile(rf"{MEM0_SOURCE}(?:ECL-)?({'|'.join(TYPES)})\b")
 
 
 @dataclass
@@ -84,11 +83,11 @@ def read(item: Item) -> Record:
         return records.unpack(metadata["budmem"], item.text)
     tags = metadata.get("tags")
     fields = {
-        "id": derived_id(SOURCE, ascii(item.id)),
+        "id": derived_id(MEM0_SOURCE, ascii(item.id)),
         "title": item.title.strip() if item.title == metadata.get("title") else None,
         "text": item.text,
         "tags": [tag for tag in tags if isinstance(tag, str)] if isinstance(tags, list) else None,
-        "source": SOURCE + (item.name if item.name.startswith(f"ECL-{kind}-") else kind),
+        "source": MEM0_SOURCE + (item.name if item.name.startswith(f"ECL-{kind}-") else kind),
         "kind": None if kind == _OUR_TYPE else kind,
         "superseded": metadata.get("status") == "superseded",
     }

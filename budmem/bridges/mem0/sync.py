@@ -16,14 +16,14 @@ from budmem.bridges.mem0.receipts import Receipt
 from budmem.bridges.records import Record, Row
 from budmem.curate.similarity import tfidf
 from budmem.curate.similarity.duplicates import JACCARD
-from budmem.entry import Entry, Match
+from budmem.entry import MEM0_SOURCE, Entry, Match
 from budmem.errors import InvalidInputError
 from budmem.recall.corpus import Corpus
 from budmem.store import hashlist
 
 
 class _Items:
-    source = mem0_items.SOURCE
+    source = MEM0_SOURCE
 
     def __init__(self, client: Client, project: str) -> None:
         self.key = f"{client.key} {project}"
@@ -98,6 +98,7 @@ def sync(
     config_file: Path | None = None,
     host: str | None = None,
     restore: bool = False,
+    include_private: bool = False,
     dry_run: bool = False,
 ) -> tuple[Report, list[str]]:
     """Returns what happened, and the items that were brought to version 2. Mem0's failures are only warnings."""
@@ -107,7 +108,7 @@ def sync(
             exchange = Exchange(corpus, items, items.copies, dry_run=dry_run)
             for problem in items.problems:
                 exchange.report.warn(problem)
-            upgraded = _exchange(corpus, exchange, items, decide, restore=restore)
+            upgraded = _exchange(corpus, exchange, items, decide, restore=restore, include_private=include_private)
             return exchange.finish("mem0"), upgraded
     except UnreachableError as error:
         report = Report(reached=False)
@@ -115,7 +116,9 @@ def sync(
         return report, []
 
 
-def _exchange(corpus: Corpus, exchange: Exchange[Item], items: _Items, decide: Decide, *, restore: bool) -> list[str]:
+def _exchange(
+    corpus: Corpus, exchange: Exchange[Item], items: _Items, decide: Decide, *, restore: bool, include_private: bool
+) -> list[str]:
     entries = own_entries(corpus)
     strangers = {copy.id: copy for copy in exchange.strangers(entries)}
     twins = _twins(items.copies, entries)
@@ -135,7 +138,11 @@ def _exchange(corpus: Corpus, exchange: Exchange[Item], items: _Items, decide: D
     invalid = [copy for copy in items.copies if copy.row.problem]
     taken = _taken(corpus, [*exchange.strangers(own_entries(corpus)), *invalid])
     is_new = items.lists_all and not items.copies
-    exchange.send(lambda record: record["id"] in held or _title_key(record) in taken, resend=restore or is_new)
+    exchange.send(
+        lambda record: record["id"] in held or _title_key(record) in taken,
+        resend=restore or is_new,
+        include_private=include_private,
+    )
     for entry_id, reason in items.unstored().items():
         exchange.retract(entry_id, f"{reason} The next run tries again.")
     if not items.lists_all:

@@ -1,7 +1,7 @@
 """Read, merge and write the notes refs, by git's plumbing: `git notes merge` works by line, and would shred them."""
 
 import re
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -43,6 +43,12 @@ def load(repo: Path, remote: str | None) -> dict[str, Namespace]:
     return {name: _merged(repo, name, ours.get(name), theirs.get(name)) for name in note_format.NAMESPACES}
 
 
+def load_fetched(repo: Path, remote: str) -> dict[str, Namespace]:
+    """Every namespace as it was last fetched from `remote`."""
+    theirs = _heads(repo, _tracking(remote))
+    return {name: _merged(repo, name, None, theirs.get(name)) for name in note_format.NAMESPACES}
+
+
 def _merged(repo: Path, name: str, ours: str | None, theirs: str | None) -> Namespace:
     base = git.answer(repo, "merge-base", ours, theirs) if ours and theirs else None
     parents = [commit for commit in dict.fromkeys((ours, theirs)) if commit and (commit != base or ours == theirs)]
@@ -76,9 +82,15 @@ def save(repo: Path, namespace: Namespace) -> None:
     before = {commit: blocks for commit, (_, blocks) in namespace.stored.items() if blocks}
     head = next(iter(namespace.parents), None)
     if notes != before or len(namespace.parents) > 1:
-        head = _commit(repo, _tree(repo, namespace, notes), namespace.parents)
+        head = commit_notes(repo, namespace, notes)
     if head and head != namespace.head:
         git.output(repo, "update-ref", "-m", "budmem sync", f"{LOCAL}/{namespace.name}", head, namespace.head or "")
+
+
+def commit_notes(repo: Path, namespace: Namespace, notes: Notes) -> str:
+    """Return a new commit of some notes that follows the namespace's parents. No ref moves."""
+    filled = {commit: blocks for commit, blocks in notes.items() if blocks}
+    return _commit(repo, _tree(repo, namespace, filled), namespace.parents)
 
 
 def _tree(repo: Path, namespace: Namespace, notes: Notes) -> str:
@@ -124,17 +136,30 @@ def fetch(repo: Path, remote: str) -> None:
     git.output(repo, "fetch", *options, "--", remote, refspec, timeout=_NETWORK_SECONDS)
 
 
-def push(repo: Path, remote: str) -> list[str]:
-    """Push, without force, the namespaces that the remote lacks. Returns their names."""
+def unpushed_heads(repo: Path, remote: str) -> dict[str, str]:
+    """Return the commit of each local namespace that differs from the remote's."""
     ours, theirs = _heads(repo, LOCAL), _heads(repo, _tracking(remote))
-    names = [name for name in note_format.NAMESPACES if name in ours and ours[name] != theirs.get(name)]
-    if names:
-        refspecs = [f"{ours[name]}:{LOCAL}/{name}" for name in names]
+    return {name: ours[name] for name in note_format.NAMESPACES if name in ours and ours[name] != theirs.get(name)}
+
+
+def unpushed_blocks(repo: Path, remote: str, heads: Iterable[str]) -> set[str]:
+    """Return every block in the notes that a push of some commits would carry, earlier versions included."""
+    pushed = _heads(repo, _tracking(remote)).values()
+    objects = git.output(repo, "rev-list", "--objects", *heads, "--not", *pushed, "--").decode(errors="replace")
+    rows = (row.partition(" ") for row in objects.splitlines())
+    blobs = [blob for blob, _, path in rows if _OBJECT.fullmatch(path.replace("/", ""))]
+    notes = (data.decode(errors="surrogateescape") for data in git.blobs(repo, blobs) if data)
+    return {block for note in notes for block in note_format.split(note)}
+
+
+def push(repo: Path, remote: str, commits: Mapping[str, str]) -> None:
+    """Push a commit for each of some namespaces, without force."""
+    if commits:
+        refspecs = [f"{commit}:{LOCAL}/{name}" for name, commit in commits.items()]
         options = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
         git.output(repo, "push", *options, "--", remote, *refspecs, timeout=_NETWORK_SECONDS)
-        moves = "".join(f"update {_tracking(remote)}/{name} {ours[name]}\n" for name in names)
+        moves = "".join(f"update {_tracking(remote)}/{name} {commit}\n" for name, commit in commits.items())
         git.output(repo, "update-ref", "--stdin", stdin=moves.encode())
-    return names
 
 
 def has_moved(repo: Path, remote: str) -> bool:

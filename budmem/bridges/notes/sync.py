@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from budmem.bridges.exchange import Copy, Direction, Exchange, Report, UnreachableError, own_entries
 from budmem.bridges.importing import Decide
-from budmem.bridges.notes import note_format, refs
+from budmem.bridges.notes import note_format, pushing, refs
 from budmem.bridges.records import Record, Row
 from budmem.errors import GitError, InvalidInputError
 from budmem.recall.corpus import Corpus
+from budmem.store import Store
 from budmem.store.git import git
 
 _PUSH_ATTEMPTS = 3
@@ -120,7 +121,9 @@ def sync(
     if not dry_run:
         notes.save()
     report = exchange.finish("notes")
-    return report, _push(repo, remote) if remote and direction != "in" and not dry_run else []
+    if not remote or direction == "in" or dry_run:
+        return report, []
+    return report, _push(corpus.store, remote, set(report.private))
 
 
 def _repository(corpus: Corpus) -> Path:
@@ -131,13 +134,22 @@ def _repository(corpus: Corpus) -> Path:
     return corpus.store.repo
 
 
-def _push(repo: Path, remote: str) -> list[str]:
+def _push(store: Store, remote: str, private_ids: set[str]) -> list[str]:
     """Push; and if somebody else has just done so, merge theirs and push again."""
     for _ in range(_PUSH_ATTEMPTS - 1):
         try:
-            return refs.push(repo, remote)
+            return _push_once(store, remote, private_ids)
         except GitError:
-            if not refs.has_moved(repo, remote):
+            if not refs.has_moved(store.base, remote):
                 raise
-        _Notes(repo, remote).save()
-    return refs.push(repo, remote)
+        _Notes(store.base, remote).save()
+    return _push_once(store, remote, private_ids)
+
+
+def _push_once(store: Store, remote: str, private_ids: set[str]) -> list[str]:
+    commits = pushing.commits_to_push(store, remote, private_ids)
+    refs.push(store.base, remote, commits)
+    # A commit that was made for this push is the base of the next merge, so the local notes must follow it.
+    if commits and refs.unpushed_heads(store.base, remote):
+        _Notes(store.base, remote).save()
+    return list(commits)

@@ -1,5 +1,6 @@
 """What git ignores is private. Whatever copies text out of a file, or moves a file, asks here."""
 
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -10,6 +11,9 @@ from budmem.store import location
 from budmem.store.git import git
 from budmem.store.store import Store
 
+log = logging.getLogger(__name__)
+
+_MOST_NAMED = 5
 _WILDCARDS = frozenset("*?[\\")
 
 
@@ -31,6 +35,15 @@ def private_paths(store: Store, paths: Iterable[str]) -> set[str]:
         for name in _ignored(repo, paths_by_name):
             private |= paths_by_name[name]
     return private
+
+
+def tell_left_out(paths: Iterable[str]) -> None:
+    """Say which private files an output goes without, if there are any."""
+    names = sorted(set(paths))
+    if names:
+        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+        pronoun = "it" if len(names) == 1 else "them"
+        log.warning("Left out, because git ignores %s: %s%s.", pronoun, ", ".join(names[:_MOST_NAMED]), more)
 
 
 def _names_in_git(top: Path, path: Path) -> Iterator[tuple[Path, str]]:

@@ -1,0 +1,89 @@
+"""Import rows from files that git ignores only into files that git ignores.
+
+Such a row's record has the key `private`. That lists which of its `path` and `log_path` were ignored, or is just true.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from budmem.bridges.importing import Answer, Decide, Outcome, take_in
+from budmem.bridges.records import Row, files_of
+from budmem.entry import Entry
+from budmem.filenames import is_curated
+from budmem.recall.corpus import Corpus
+from budmem.store import Store
+from budmem.store.git.privacy import private_paths
+
+log = logging.getLogger(__name__)
+
+
+def take_in_privately(
+    corpus: Corpus, rows: Sequence[Row], decide: Decide, *, include_private: bool, dry_run: bool
+) -> list[Outcome]:
+    """As `take_in`, but refuse a private row that git would commit here, unless `include_private` is set."""
+    plain = [_unmarked(row) for row in rows]
+    if include_private or corpus.store.repo is None:
+        return take_in(corpus, plain, decide, dry_run=dry_run)
+    private = {number: row for number, row in enumerate(rows) if row.record.get("private")}
+    trial = take_in(corpus, [plain[number] for number in private], lambda outcome: "keep both", dry_run=True)
+    targets = {number: _targets(private[number], outcome) for number, outcome in zip(private, trial, strict=True)}
+    ignored = private_paths(corpus.store, (path for paths in targets.values() for path in paths))
+    for number, paths in targets.items():
+        if committed := sorted(paths - ignored):
+            advice = "Have git ignore that file, or share the entry with --include-private."
+            problem = f"It is private, and git would commit it in {committed[0]}. {advice}"
+            plain[number] = replace(plain[number], problem=problem)
+    private_ids = {row.record["id"] for row in private.values()}
+
+    def decide_privately(outcome: Outcome) -> Answer | None:
+        answer = decide(outcome)
+        if answer == "merge" and outcome.row.record["id"] in private_ids:
+            other = outcome.matches[0].entry
+            if _committed(corpus.holder_of(other).store, [other]):
+                log.warning(
+                    "%s is private, so it is not merged into %s, which git commits.", outcome.row.place, other.id
+                )
+                return None
+        return answer
+
+    return take_in(corpus, plain, decide_privately, dry_run=dry_run)
+
+
+def tell_if_shared(store: Store, named: Path, outcomes: Sequence[Outcome]) -> None:
+    """To name an ignored file is to ask for its text. Say so if git will commit that text."""
+    written = [each.entry for each in outcomes if each.entry and each.status in ("added", "merged")]
+    if written and private_paths(store, [str(named.absolute())]):
+        committed = _committed(store, written)
+        if committed:
+            log.warning("Git ignores %s, but will commit text from it in %s.", named, committed[0])
+
+
+def _unmarked(row: Row) -> Row:
+    return replace(row, record={name: value for name, value in row.record.items() if name != "private"})
+
+
+def _targets(row: Row, trial: Outcome) -> set[str]:
+    """Return the files that would get the private part of a row. `trial` is what a dry run made of it."""
+    if trial.entry is None:
+        return set()
+    entry, files, listed = trial.entry, files_of(row.record), row.record["private"]
+    # A promoted entry has a bullet and a log entry, and it may be that only one of them is private.
+    is_bullet_private = not (len(files) == 2 and listed == files[1:])
+    is_log_private = not (len(files) == 2 and listed == files[:1])
+    if trial.status != "added":
+        # An import gives a bullet that is already here the log entry that it lacks.
+        lacks_its_log = is_curated(entry.path) and not entry.log_path
+        return set(files[1:]) if lacks_its_log and is_log_private else set()
+    if not entry.log_path:
+        return {entry.path}
+    return {
+        path for path, is_private in ((entry.path, is_bullet_private), (entry.log_path, is_log_private)) if is_private
+    }
+
+
+def _committed(store: Store, entries: Sequence[Entry]) -> list[str]:
+    """Return the files of some entries that git does not ignore."""
+    paths = {path for entry in entries for path in (entry.path, entry.log_path) if path}
+    return sorted(paths - private_paths(store, paths)) if store.repo else []
