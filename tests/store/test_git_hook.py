@@ -192,12 +192,13 @@ def test_a_check_that_waits_for_npm_install_runs_after_it(project, no_model, nam
 
 
 @pytest.mark.parametrize(("name", "program"), [HUSKY])
-def test_a_check_in_the_generated_file_is_moved_to_where_it_lasts(project, no_model, name, program):
+def test_a_check_in_the_generated_file_is_left_alone_and_named(project, no_model, name, program):
     managed(project, name, program)
     generated = project.root / ".husky/_/pre-commit"
-    generated.write_bytes(pre_commit_hook._with_check(Store(project.root), before := generated.read_bytes()))
+    generated.write_bytes(pre_commit_hook._with_check(Store(project.root), generated.read_bytes()))
+    before = generated.read_bytes()
     assert diagnosis(project) == ("failed", "budmem install --git-hook")
-    project.run("install", "--git-hook")
+    assert ".husky/_/pre-commit has the check too" in project.run("install", "--git-hook").stdout
     assert generated.read_bytes() == before and not commits(project, f"Deploy with {GITHUB}")
 
 

@@ -49,8 +49,8 @@ def install(store: Store) -> str:
         done = _add(store, manager.script if manager and manager.script else hook, is_husky=is_husky)
     if manager and manager.script and not manager.is_active:
         done += f". It runs once {manager.name} is set up in this clone"
-    if manager and manager.is_active:
-        _take_out(store, hook)  # the first release put it into the generated file
+    if manager and _holder(store, [hook]):
+        done += f"\n{_shown(store, hook)} has the check too, until {manager.name} rewrites that file."
     store.state_dir.mkdir(parents=True, exist_ok=True)
     (store.state_dir / _WANTED).touch()
     return done
