@@ -10,6 +10,13 @@ from budmem.markdown.inline import escape, join_items, join_phrases, split_items
 from budmem.markdown.patterns import split_patterns, split_regexes
 from budmem.text.dates import parse_day
 
+# These labels have made a line a field in every release. Never add one: stored text may open with any
+# other label, which therefore has to pass the test for prose in log_entries.py.
+BASIC_FIELDS = frozenset(
+    {"category", "services", "tags", "importance", "confidence", "links", "source"}
+    | {"kind", "scope", "supersedes", "stale", "date", "id"}
+)
+
 _NAMES = {label.lower(): name for name, field in FIELDS.items() for label in (field.label, *field.aliases)}
 _FIELD = re.compile(r"\s*(?:[-+*]\s+)?(\*\*|__|\*|_|)([^\W\d_][\w -]{0,30}?)\s?(?:\1\s?[:：]|[:：]\1)(.*)")
 _NEXT_FIELD = re.compile(rf"(?i) \*\*(?:{'|'.join(_NAMES)})(?:\*\*:|:\*\*) ")

@@ -1,16 +1,16 @@
 """Read an entry that has a heading of its own, as in a daily log."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from budmem.entry import FIELDS, GUARD_FIELDS, LONG_LISTS, MAX_CUES, MAX_LIST, Entry
 from budmem.errors import InvalidInputError
 from budmem.markdown.blocks import Block
 from budmem.markdown.document import Document, Problem, Span
-from budmem.markdown.fields import looks_like_guard, read_value, split_field
+from budmem.markdown.fields import BASIC_FIELDS, looks_like_guard, read_value, split_field
 from budmem.markdown.inline import unescape
 from budmem.text import dates
 from budmem.text.lines import tidy
@@ -31,6 +31,11 @@ _QUOTE = re.compile(r" {0,3}> ?")
 # Below the text, "Service: restart it first" is prose. Only short values count there, and never of these.
 _NEVER_LATE = ("confidence", "source", "kind", "scope", "date")
 _SHORT_VALUE_WORDS = 3
+_BOLD = re.compile(r"[-+ ]*(?:\* +)?(?:\*\*|__)")
+_CODE_SPAN = re.compile(r"`[^`]*`")
+_ONLY_CODE = re.compile(r"(?:`[^`]+`[,;. ]*+)+")
+_SENTENCE_END = re.compile(r"[^\s.][.!?]$")
+_CONFIRMATION = re.compile(r"\d{4}-\d\d-\d\d(?:[,; ]+(?:\d{4}-\d\d-\d\d|[a-z2-7]{8}))*")
 _LISTED = re.compile(r" *[-+*] +((?:(?!: |\*\*).){1,200})")
 _LISTED_PATTERN = re.compile(r" *[-+*] +(?!\*\*\w[\w ]*:?\*\*)(`.*|(?:(?!: ).)+)")
 
@@ -57,6 +62,16 @@ class _Content:
     fields: dict[str, range] = field(default_factory=dict)
     unknown: list[int] = field(default_factory=list)  # above the text and labelled, but setting nothing
     body: list[int] = field(default_factory=list)
+    basic_text: frozenset[int] | None = None  # the body if only basic fields counted, once needed
+
+
+class _Typed(NamedTuple):
+    """Lines that open with a field's label."""
+
+    name: str
+    first: str  # what follows the label on its own line
+    raws: list[str]  # the whole value, in parts that are read one by one
+    lines: range
 
 
 def read_title(line: str) -> Title:
@@ -113,8 +128,6 @@ def read_headed(
 ) -> Span:
     """The entry made of `blocks`, of which the first is its heading."""
     content = _read_content(document, lines, blocks[1:])
-    if _labels_are_prose(lines, content):
-        content.unknown, content.body = [], content.unknown + content.body
     if "id" in content.values:
         title = read_title(flags_last(lines[blocks[0].start]))
     values = content.values | ({"promoted": True} if "promoted" in title.flags else {})
@@ -141,8 +154,16 @@ def asides(document: Document, span: Span) -> list[str]:
     return [line for line in lines if line.strip("-*_ ") and line != VERBATIM]
 
 
-def _read_content(document: Document, lines: Sequence[str], blocks: Sequence[Block]) -> _Content:
+def _read_content(
+    document: Document, lines: Sequence[str], blocks: Sequence[Block], *, basic_only: bool = False
+) -> _Content:
+    """Sort the lines into fields and text. With `basic_only`, other labels set nothing."""
     content, last_field = _Content(), range(0)
+
+    def read_basic_text() -> frozenset[int]:
+        scratch = Document(document.path, "", document.lines)
+        return frozenset(_read_content(scratch, lines, blocks, basic_only=True).body)
+
     for block in blocks:
         if block.kind in ("comment", "rule", "marker"):
             continue
@@ -150,12 +171,25 @@ def _read_content(document: Document, lines: Sequence[str], blocks: Sequence[Blo
             if number in last_field:
                 continue
             labelled = split_field(lines[number]) if _may_hold_field(block, content) else None
-            if labelled and (taken := _take_field(document, lines, number, labelled, content)):
-                last_field = taken
+            typed = _typed_field(lines, number, *labelled) if labelled else None
+            if labelled and not labelled[0] and looks_like_guard(lines[number]):
+                known = ", ".join(FIELDS[each].label for each in GUARD_FIELDS)
+                message = f"This field is ignored. A guard has {known}."
+                document.problems.append(Problem("unclear", number + 1, message))
+            if typed is None:
+                is_field = False
+            elif typed.name in BASIC_FIELDS:
+                is_field = not content.body or _counts_late(typed)
+            else:
+                is_field = not basic_only and not _is_prose(typed, lines, content, read_basic_text)
+            if typed and is_field and _take_field(document, typed, content):
+                last_field = typed.lines
             elif labelled and not content.body:
                 content.unknown.append(number)
             else:
                 content.body.append(number)
+    if _labels_are_prose(lines, content):
+        content.unknown, content.body = [], content.unknown + content.body
     return content
 
 
@@ -166,21 +200,12 @@ def _may_hold_field(block: Block, content: _Content) -> bool:
     return block.kind == "paragraph"
 
 
-def _take_field(
-    document: Document, lines: Sequence[str], number: int, labelled: tuple[str | None, str], content: _Content
-) -> range | None:
-    """Add a field to `content` and return its lines; or None, if the labelled line sets nothing."""
-    name, raw = labelled
+def _typed_field(lines: Sequence[str], number: int, name: str | None, raw: str) -> _Typed | None:
+    """What a line with a field's label would set, with the lines that continue it."""
+    if name is None:
+        return None
     if name == "id" and (remarked := _ID_WITH_REMARK.fullmatch(raw)):
         raw = remarked[1]
-    if name in LONG_LISTS and name in content.fields:
-        twice = "Cues are" if name == "when" else f"{FIELDS[name].label} is"
-        document.problems.append(Problem("unclear", number + 1, f"{twice} given twice. Join this line to the first."))
-    if not name and looks_like_guard(lines[number]):
-        known = ", ".join(FIELDS[each].label for each in GUARD_FIELDS)
-        document.problems.append(Problem("unclear", number + 1, f"This field is ignored. A guard has {known}."))
-    if not name or name in content.fields or (content.body and not _counts_late(name, raw, lines[number])):
-        return None
     field, end, raws = FIELDS[name], number + 1, [raw]
     if not raw and (field.shape in ("names", "paths") or name in LONG_LISTS):
         first = end + (name in LONG_LISTS and lines[end : end + 1] == [""])  # Prettier puts a blank line there
@@ -191,11 +216,71 @@ def _take_field(
     elif name in GUARD_FIELDS:
         raws = _more_patterns(lines, name, raw, end)
         end = number + len(raws)
-    if (value := _value(document, number, name, raws)) is None:
-        return None
+    return _Typed(name, raw, raws, range(number, end))
+
+
+def _is_prose(
+    typed: _Typed,
+    lines: Sequence[str],
+    content: _Content,
+    read_basic_text: Callable[[], frozenset[int]],
+) -> bool:
+    """Whether a line with the label of a field that is not basic is ordinary text.
+
+    People wrote "Confirmed: the vendor has SSO." before that label meant anything. So a line that
+    would be part of the text without the field stays there, unless it is plainly spelt as a field.
+    """
+    value = " ".join(typed.raws)
+    if not value or (typed.name == "confirmed" and not _CONFIRMATION.fullmatch(value)):
+        return True
+    is_marked = _is_marked_as_field(typed, lines, content)
+    if is_marked and not _is_sentence(value):
+        return False
+    if content.basic_text is None:
+        content.basic_text = read_basic_text()
+    if content.basic_text.isdisjoint(typed.lines):
+        return not is_marked and _is_sentence(value)
+    has_long_field = any(len(each) > 1 for each in (typed.lines, *content.fields.values()))
+    if is_marked and has_long_field and not content.body:
+        # A list or a wrapped value is not the text if a quote follows, because the quote is.
+        below = (number for number in content.basic_text if number >= typed.lines.stop)
+        return not any(_QUOTE.match(lines[number]) for number in below)
+    return True
+
+
+def _is_marked_as_field(typed: _Typed, lines: Sequence[str], content: _Content) -> bool:
+    """A bold label is a mark. Above the text, so are patterns in backticks and a plain field above."""
+    number = typed.lines.start
+    if _BOLD.match(lines[number]):
+        return True
+    if content.body:
+        return False
+    if typed.name in GUARD_FIELDS and _ONLY_CODE.fullmatch(" ".join(typed.raws)):
+        return True
+    follows_field = any(taken.stop == number for taken in content.fields.values())
+    return follows_field and not _BOLD.match(lines[number - 1])
+
+
+def _is_sentence(value: str) -> bool:
+    words = _CODE_SPAN.sub("", value).split()
+    return len(words) > _SHORT_VALUE_WORDS and bool(_SENTENCE_END.search(value[-3:]))
+
+
+def _take_field(document: Document, typed: _Typed, content: _Content) -> bool:
+    """Add a field to `content`. Returns False if it is there already, or its value cannot be read."""
+    name, number = typed.name, typed.lines.start
+    if name in content.fields:
+        if name in LONG_LISTS:
+            twice = "Cues are" if name == "when" else f"{FIELDS[name].label} is"
+            message = f"{twice} given twice. Join this line to the first."
+            document.problems.append(Problem("unclear", number + 1, message))
+        return False
+    value = _value(document, number, name, typed.raws)
+    if value is None:
+        return False
     content.values |= value
-    content.fields[name] = range(number, end)
-    return content.fields[name]
+    content.fields[name] = typed.lines
+    return True
 
 
 def _unwrapped(lines: Sequence[str], cues: str, start: int) -> tuple[str, int]:
@@ -250,11 +335,11 @@ def _value(document: Document, number: int, name: str, raws: Sequence[str]) -> d
     return None
 
 
-def _counts_late(name: str, raw: str, line: str) -> bool:
-    if name in LONG_LISTS:  # they are never short, so only a label in bold tells them from prose
-        return line.lstrip("-+ ").startswith(("**", "__"))
-    most = _SHORT_VALUE_WORDS if name == "tags" else 1
-    return name not in _NEVER_LATE and bool(raw) and all(len(item.split()) <= most for item in raw.split(","))
+def _counts_late(typed: _Typed) -> bool:
+    if typed.name in _NEVER_LATE or not typed.first:
+        return False
+    most = _SHORT_VALUE_WORDS if typed.name == "tags" else 1
+    return all(len(item.split()) <= most for item in typed.first.split(","))
 
 
 def _is_short(line: str) -> bool:
