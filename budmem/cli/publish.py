@@ -7,7 +7,10 @@ from budmem.bridges.files.publishing import Update
 from budmem.bridges.files.rule_formats import FORMATS
 from budmem.cli import output
 from budmem.cli.options import UNDECIDED, json_option, pass_whole_corpus
+from budmem.errors import StoreError
 from budmem.recall.corpus import Corpus
+from budmem.store import Store
+from budmem.store.git import driver_setup
 
 _LINES_SHOWN = 20
 
@@ -36,10 +39,13 @@ def command(corpus: Corpus, names: tuple[str, ...], check: bool, force: bool, as
       budmem publish --check
     """
     plan = publishing.plan(corpus, names)
+    if check:
+        plan = plan._replace(updates=plan.behind)
     edited = [update for update in plan.updates if update.by_hand is not None]
     writes = not check and (force or not edited)
     if writes:
         edits.apply(update.edit for update in plan.updates)
+        _set_up_merging(corpus.store)
     for warning in plan.warnings:
         output.notice(f"Warning: {warning}")
     if as_json:
@@ -56,6 +62,16 @@ def command(corpus: Corpus, names: tuple[str, ...], check: bool, force: bool, as
         _show_behind(plan.updates, corpus.store.curated)
     if plan.updates and not writes:
         raise click.exceptions.Exit(1 if check else UNDECIDED)
+
+
+def _set_up_merging(store: Store) -> None:
+    # Every format at once, so that two branches add the same lines whichever formats they publish.
+    patterns = [form.path.format("budmem*") for form in FORMATS.values()]
+    try:
+        if driver_setup.cover_published(store, patterns):
+            output.notice("Added the published files to .gitattributes, so that git merges them by rule.")
+    except StoreError as error:
+        output.notice(f"Warning: git will merge the published files by line. {error}")
 
 
 def _show_behind(updates: list[Update], source: str) -> None:

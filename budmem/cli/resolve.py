@@ -2,6 +2,7 @@
 
 import click
 
+from budmem.bridges.files import published_conflicts
 from budmem.cli import output, terminal
 from budmem.cli.options import json_option, pass_corpus
 from budmem.recall.corpus import Corpus
@@ -15,12 +16,15 @@ def command(corpus: Corpus, as_json: bool) -> None:
     """Merge by entry the memory files that git left in conflict.
 
     What merges cleanly is staged. Two different edits of one entry are left between markers, for you to settle.
+    A published rule file that is in conflict is published again.
 
     \b
     Example:
       budmem resolve && git merge --continue
     """
     repairs = repair(corpus.store)
+    is_settled = not any(each.message for each in repairs)
+    repairs += published_conflicts.repair(corpus, is_memory_settled=is_settled)
     resolved = [each.path for each in repairs if not each.message]
     unresolved = [each for each in repairs if each.message]
     if as_json:

@@ -13,6 +13,7 @@ from markdown_it import MarkdownIt
 from budmem.agents.hooks import respond
 from budmem.bridges.files.rule_formats import portable, scope
 from budmem.markdown import published
+from budmem.markdown.published_rules import SEAL_LINE
 from budmem.store import Store
 from tests.secrets.samples import GITHUB
 from tests.support import log_entry, posix_only
@@ -49,6 +50,7 @@ def test_links_become_each_formats_paths(stocked):
     assert frontmatter.loads(claude).metadata == {"paths": GLOBS}
     assert cursor.startswith(f"---\nglobs: {','.join(GLOBS)}\nalwaysApply: false\n---\n")
     assert frontmatter.loads(copilot).metadata == {"applyTo": ",".join(GLOBS)}
+    agents = SEAL_LINE.sub("", agents)
     assert f"### Conventions\n\n- {EVERYWHERE}\n- {SCOPED}\n  Applies to `**/*.ts`, `**/*.tsx`, `app/**`.\n" in agents
     heads = [frontmatter.loads(stocked.read(name)).metadata for name in holding(stocked, EVERYWHERE)]
     assert heads == [{}, {"alwaysApply": True}, {"applyTo": "**"}, {}]
@@ -164,12 +166,16 @@ def test_a_hand_edit_is_shown_and_kept_until_it_is_forced(stocked, name, edit):
 def test_force_mends_a_conflict_between_two_branches_that_published(stocked):
     stocked.run("publish")
     stocked.commit()
-    for branch, text in (("one", MEMORY + "- One\n"), ("two", MEMORY.replace(f"- {EVERYWHERE}", "- Two"))):
+    for branch, text in (
+        ("one", MEMORY.replace(EVERYWHERE, "One")),
+        ("two", MEMORY.replace(f"- {EVERYWHERE}", "- Two")),
+    ):
         stocked.git("switch", "-qc", branch, "main")
         stocked.write("MEMORY.md", text)
         stocked.run("publish")
         stocked.commit()
     stocked.git("merge", "one", check=False)
+    stocked.write("MEMORY.md", MEMORY.replace(f"- {EVERYWHERE}", "- Two") + "- One\n")
     stocked.run("publish", status=3)
     stocked.run("publish", "--force")
     assert re.findall(r"(?m)^[-<]+ (.*)", stocked.read("AGENTS.md")) == ["Two", SCOPED, "One"]

@@ -12,9 +12,10 @@ from typing import NamedTuple
 from budmem.bridges.files import edits
 from budmem.bridges.files.edits import Edit
 from budmem.bridges.files.rule_formats import AGENTS, FORMATS, Format, portable, scope, slug, stem
-from budmem.entry import Entry, code_span, derived_id, fingerprint, printable
+from budmem.entry import SECTION_SEPARATOR, Entry, code_span, derived_id, fingerprint, printable
 from budmem.errors import InvalidInputError, StoreError
-from budmem.markdown import published, sections
+from budmem.markdown import published, published_rules, sections
+from budmem.markdown.document import Document, Heading
 from budmem.markdown.rule_scope import Scope
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.index import CURRENT
@@ -24,11 +25,12 @@ from budmem.text.lines import BOM, lf_or_crlf, split_lines, with_block
 
 _HEADING = "Rules from this project's memory"
 _PATHS = "Applies to"
-_SEAL = rf"(?m)^{BOM}?<!--.* Seal: (\w{{8}}) -->\r?$"  # a digest of what was written, which shows a hand edit
-_UNFORMATTED = "<!-- prettier-ignore-start -->", "<!-- prettier-ignore-end -->"
+# A digest of what was written around the rules, such as front matter. It shows a hand edit.
+_SEAL = rf"(?m)^{BOM}?<!--.* Seal: (\w{{8}}) -->\r?$"
 _NEAR = 0.9  # of a limit
 
 Rules = dict[Entry, tuple[str, ...]]  # each with its globs
+Outline = list[tuple[int, str]]  # the line and the name of each section of MEMORY.md
 
 
 class Update(NamedTuple):
@@ -44,6 +46,19 @@ class Plan(NamedTuple):
     entries: int
     warnings: list[str]
 
+    @property
+    def behind(self) -> list[Update]:
+        """Less the files that differ only in the order within a section, which a merge may change."""
+        return [update for update in self.updates if not _only_reorders(update)]
+
+
+def _only_reorders(update: Update) -> bool:
+    old, new = update.edit.old, update.edit.new
+    if old is None or new is None or update.by_hand is not None:
+        return False
+    same_frame = _lines(published_rules.around_rules(old)) == _lines(published_rules.around_rules(new))
+    return same_frame and published_rules.rules_in(old) == published_rules.rules_in(new)
+
 
 def targets(store: Store) -> list[str]:
     """The formats that a store has been published to."""
@@ -57,7 +72,7 @@ def targets(store: Store) -> list[str]:
 
 def advice(corpus: Corpus) -> str | None:
     try:
-        updates = plan(corpus, names).updates if (names := targets(corpus.store)) else []
+        updates = plan(corpus, names).behind if (names := targets(corpus.store)) else []
     except (StoreError, OSError) as error:
         return f"The published rules cannot be checked. {str(error).removesuffix(' Nothing was changed.')}"
     if not updates:
@@ -71,10 +86,10 @@ def advice(corpus: Corpus) -> str | None:
 def plan(corpus: Corpus, names: Sequence[str] = ()) -> Plan:
     """With no names, for the formats that were published before, or else for AGENTS.md."""
     store = corpus.store
-    rules, warnings = _rules(corpus)
+    rules, outline, warnings = _rules(corpus)
     updates = []
     for form in (FORMATS[name] for name in dict.fromkeys(names or targets(store) or [AGENTS])):
-        for update in _files(store, form, rules) if form.head else [_block(store, form, rules)]:
+        for update in _files(store, form, rules, outline) if form.head else [_block(store, form, rules, outline)]:
             if update.edit.new != update.edit.old:
                 updates.append(update)
             if (size := len((update.edit.new or "").encode())) > _NEAR * form.limit > 0:
@@ -85,7 +100,7 @@ def plan(corpus: Corpus, names: Sequence[str] = ()) -> Plan:
     return Plan(updates, len(rules), warnings)
 
 
-def _rules(corpus: Corpus) -> tuple[Rules, list[str]]:
+def _rules(corpus: Corpus) -> tuple[Rules, Outline, list[str]]:
     from budmem.markdown import tables
     from budmem.markdown.parse import parse
     from budmem.secrets.filter import SecretFilter
@@ -105,13 +120,13 @@ def _rules(corpus: Corpus) -> tuple[Rules, list[str]]:
             rules[entry] = scope(store, entry.links) or package
     if not entries:
         warnings.append(f"{store.curated} has no entries. `budmem promote` copies one there from the daily logs.")
-    return rules, warnings
+    return rules, _outline(document), warnings
 
 
-def _block(store: Store, form: Format, rules: Rules) -> Update:
+def _block(store: Store, form: Format, rules: Rules, outline: Outline) -> Update:
     path, old = _read(store, form.path)
     (start, end), text = _markers(store), (old or "").removeprefix(BOM)
-    body = _sealed("", f"<!-- {_notice(store)}", _body(rules, level=2, with_paths=True))
+    body = _sealed("", f"<!-- {_notice(store)}", _body(rules, outline, level=2, with_paths=True))
     lines = split_lines(text)
     match [(first, last) for marker, first, last in published.blocks(lines) if marker == start]:
         case [(first, int(last))]:
@@ -127,7 +142,7 @@ def _block(store: Store, form: Format, rules: Rules) -> Update:
     return Update(form.path, Edit(path, old, BOM * (old or "").startswith(BOM) + new, "the rules"), by_hand)
 
 
-def _files(store: Store, form: Format, rules: Rules) -> Iterator[Update]:
+def _files(store: Store, form: Format, rules: Rules, outline: Outline) -> Iterator[Update]:
     """One for each set of paths. That for all paths is always there, and shows that the format is in use."""
     groups: dict[tuple[str, ...], Rules] = {(): {}}
     for entry, paths in rules.items():
@@ -137,7 +152,7 @@ def _files(store: Store, form: Format, rules: Rules) -> Iterator[Update]:
         name = f"{stem(store)}-{slug(f'{paths[0][:40]} {derived_id(*paths)[:4]}')}" if paths else stem(store)
         lines = form.head(list(map(portable, paths))) if form.head else []
         head = "\n".join(["---", *lines, "---\n\n"]) if lines else ""
-        wanted[form.path.format(name)] = _sealed(head, _own_notice(store), _body(own, level=1))
+        wanted[form.path.format(name)] = _sealed(head, _own_notice(store), _body(own, outline, level=1))
     for name in dict.fromkeys([*wanted, *_own_files(store, form)]):
         path, old = _read(store, name)
         new = wanted[name].replace("\n", lf_or_crlf(old or "")) if name in wanted else None
@@ -147,7 +162,7 @@ def _files(store: Store, form: Format, rules: Rules) -> Iterator[Update]:
 
 def _own_files(store: Store, form: Format) -> list[str]:
     found = sorted(path.relative_to(store.base).as_posix() for path in store.base.glob(form.path.format("budmem*")))
-    return [name for name in found if _own_notice(store) in (_read(store, name)[1] or "")]
+    return [name for name in found if is_own_file(store, _read(store, name)[1] or "")]
 
 
 def _read(store: Store, name: str) -> tuple[Path, str | None]:
@@ -173,20 +188,46 @@ def _own_notice(store: Store) -> str:
     return f"{published.OWN_FILE} from {_source(store)}. Make your changes there."
 
 
-def _body(rules: Rules, *, level: int, with_paths: bool = False) -> str:
-    lines, section = [f"{'#' * level} {_HEADING}", ""], sections.TITLE
+def _body(rules: Rules, outline: Outline, *, level: int, with_paths: bool = False) -> str:
+    """The rules stand as in MEMORY.md, so that git can merge by line here whatever it can merge there."""
+    title = f"{'#' * level} {_HEADING}"
+
+    def heading_of(section: str) -> str:
+        return f"{'#' * (level + 1)} {published.bullet(section)[2:]}"
+
+    placed = [(line, published_rules.anchor(heading_of(section))) for line, section in outline]
+    anchors = {item for _, item in placed}
+    heading, previous_end = title, 0
     for entry, paths in rules.items():
-        if entry.section and entry.section != section:
-            section = entry.section
-            lines += [*[""] * bool(lines[-1]), f"{'#' * (level + 1)} {published.bullet(section)[2:]}", ""]
-        lines.append(published.bullet(entry.wording))
+        if entry.section and (entry.section != sections.TITLE or heading != title):
+            heading = heading_of(entry.section)
+        if heading != title and published_rules.anchor(heading) not in anchors:
+            anchors.add(published_rules.anchor(heading))
+            placed.append((entry.line, published_rules.anchor(heading)))
+        text = published.bullet(entry.wording)
         if paths and with_paths:
-            lines.append(f"  {_PATHS} {published.bullet(', '.join(map(code_span, paths)))[2:]}.")
-    return "\n\n".join((_UNFORMATTED[0], "\n".join(lines).rstrip(), _UNFORMATTED[1])) + "\n"
+            text += f"\n  {_PATHS} {published.bullet(', '.join(map(code_span, paths)))[2:]}."
+        is_spaced = entry.line > previous_end + 1
+        placed.append((entry.line, published_rules.rule(heading, text, is_spaced=is_spaced)))
+        previous_end = entry.end_line
+    items = [published_rules.anchor(title), *(item for _, item in sorted(placed, key=lambda pair: pair[0]))]
+    start, end = published_rules.UNFORMATTED
+    return f"{start}\n{published_rules.lay_out(title, items)}{end}\n"
+
+
+def _outline(document: Document) -> Outline:
+    outline: Outline = []
+    above: list[Heading] = []
+    for heading in document.headings:
+        if heading.level > 1:
+            above = [*(each for each in above if each.level < heading.level), heading]
+            outline.append((heading.line + 1, SECTION_SEPARATOR.join(each.name for each in above)))
+    return outline
 
 
 def _sealed(head: str, notice: str, body: str) -> str:
-    return f"{head}{notice} Seal: {_digest(head + body)} -->\n\n{body}"
+    seal = _digest(head + "\n".join(published_rules.UNFORMATTED))
+    return f"{head}{notice} Seal: {seal} -->\n\n{body}"
 
 
 def _digest(text: str) -> str:
@@ -195,12 +236,35 @@ def _digest(text: str) -> str:
 
 def _lines(text: str) -> list[str]:
     """Those that say something, less what git, an editor or a formatter does to line ends and to front matter."""
-    lines = filter(None, map(str.rstrip, re.sub(_SEAL, "", text.removeprefix(BOM)).split("\n")))
+    unsealed = published_rules.SEAL_LINE.sub("", re.sub(_SEAL, "", text.removeprefix(BOM)))
+    lines = filter(None, map(str.rstrip, unsealed.split("\n")))
     return [re.sub(r"^(applyTo:|  -) '(.*)'$", r'\1 "\2"', line) for line in lines]
 
 
 def _is_intact(text: str) -> bool:
-    return re.findall(_SEAL, text) == [_digest(text)]
+    seals = re.findall(_SEAL, text)
+    if seals == [_digest(text)]:  # release 5638d92 had one seal for everything
+        return True
+    return seals == [_digest(published_rules.around_rules(text))] and published_rules.are_sealed(text)
+
+
+def is_own_file(store: Store, text: str) -> bool:
+    return _own_notice(store) in text
+
+
+def is_edited_by_hand(store: Store, text: str) -> bool:
+    """Whether what a store published in a rule file has been changed there since."""
+    if is_own_file(store, text):
+        return not _is_intact(text)
+    lines = split_lines(text.removeprefix(BOM))
+    held = (lines[first + 1 : last] for marker, first, last in published.blocks(lines) if marker == _markers(store)[0])
+    return not all(_is_intact("".join(each)) for each in held)
+
+
+def with_blank_seal(store: Store, text: str) -> str:
+    """A rule file in which the store's notice is the same on every branch, and asks to be published anew."""
+    notices = "|".join(map(re.escape, (_notice(store), _own_notice(store))))
+    return re.sub(rf"({notices}) Seal: \w{{8}}", r"\1 Seal: 00000000", text)
 
 
 def _is_current(text: str, wanted: str) -> bool:
@@ -221,7 +285,7 @@ def loaded(store: Store, names: Iterable[str]) -> Callable[[Sequence[Entry]], se
     for name in rule_files.with_imports(scopes, partial(rule_files.follow_on_disk, store), read):
         with suppress(StoreError):
             texts[name] = read(name).replace("\r\n", "\n")
-    whole = "\n".join(text for text in texts.values() if re.search(_SEAL, text))
+    whole = "\n".join(published_rules.SEAL_LINE.sub("", text) for text in texts.values() if re.search(_SEAL, text))
     items, rules_in = set(map(str.rstrip, re.split(rf"(?m)^(?=\S|  {_PATHS} `)", whole))), cache(_rules_in)
 
     def among(entries: Sequence[Entry]) -> set[Entry]:

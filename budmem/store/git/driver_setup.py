@@ -4,6 +4,7 @@ import logging
 import os
 import posixpath
 import re
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from budmem.markdown.document import Document
 from budmem.store import hashlist, location, relatives
 from budmem.store.listing import README
 from budmem.store.store import Store
-from budmem.text.lines import BOM, with_lines
+from budmem.text.lines import BOM, lf_or_crlf, with_lines
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +87,16 @@ def follow_parent(store: Store) -> None:
             _add_rules(store)
 
 
+def cover_published(store: Store, patterns: Iterable[str]) -> bool:
+    """Have git merge published files, named from its root, through budmem too. Says whether that is new."""
+    if store.repo is None or "merge=budmem" not in _read_attributes(store):
+        return False
+    top, rules = Store(store.repo), dict.fromkeys(patterns, "merge=budmem")
+    if not _absent(rules, _read_attributes(top)):
+        return False
+    return top.rewrite(ATTRIBUTES, lambda text: with_lines(text, _absent(rules, text), lf_or_crlf(text)))
+
+
 def _add_rules(store: Store) -> bool:
     is_lacking = _absent_rules(store, _read_attributes(store))
     return bool(is_lacking) and store.rewrite(ATTRIBUTES, lambda text: _with_rules(store, text))
@@ -102,13 +113,17 @@ def _read_attributes(store: Store) -> str:
 
 
 def _absent_rules(store: Store, text: str) -> list[str]:
-    """The rules for the patterns on whose merging the file says nothing. One that somebody changed is theirs."""
     rules = {
         store.curated: "merge=budmem",
         f"{location.LOGS}/**/*.[mM][dD]": "merge=budmem",
         README: "merge=text",
         **dict.fromkeys(hashlist.ALL, "merge=union"),
     }
+    return _absent(rules, text)
+
+
+def _absent(rules: Mapping[str, str], text: str) -> list[str]:
+    """The rules for the patterns on whose merging the file says nothing. One that somebody changed is theirs."""
     ruled = {pattern.removeprefix("/") for pattern in _MERGE_ATTRIBUTE.findall(text.removeprefix(BOM))}
     return [f"/{pattern} {rule}" for pattern, rule in rules.items() if pattern not in ruled]
 

@@ -8,7 +8,9 @@ from pathlib import Path, PurePosixPath
 
 from budmem.errors import StoreError
 from budmem.filenames import is_curated
+from budmem.markdown import published_rules
 from budmem.markdown.merge.merge import merge
+from budmem.markdown.merge.rule_files import merge_rule_file
 from budmem.markdown.merge.threeway import MARKER_SIZE, Merged
 from budmem.markdown.parse import parse
 from budmem.store import disk
@@ -29,12 +31,22 @@ def merge_files(base: Path, ours: Path, theirs: Path, *, path: str, marker_size:
         log.warning("%s is too large or is not UTF-8, so it is merged by line.", path)
         data, conflicts = _merge_file(versions, f"--marker-size={marker_size}")
     else:
-        text, conflicts = merge_texts(*texts, path=path, marker_size=marker_size)
+        if _is_rule_file(path, texts):
+            by_line = partial(merge_lines, option=f"--marker-size={marker_size}")
+            text, conflicts = merge_rule_file(texts[0], texts[1], texts[2], by_line)
+        else:
+            text, conflicts = merge_texts(*texts, path=path, marker_size=marker_size)
+            _tell_of_outdated_bullets(texts[1:], text, path)
         data = text.encode()
-        _tell_of_outdated_bullets(texts[1:], text, path)
     if not disk.replace(ours, versions[1], data):
         raise StoreError(f"{ours} changed while it was being merged.")
     return conflicts
+
+
+def _is_rule_file(path: str, texts: Sequence[str]) -> bool:
+    """AGENTS.md keeps its line in .gitattributes after its published block is deleted."""
+    name = PurePosixPath(path).name
+    return name == "AGENTS.md" or (not is_curated(name) and any(map(published_rules.holds_rules, texts)))
 
 
 def _tell_of_outdated_bullets(sides: Sequence[str], merged: str, path: str) -> None:

@@ -15,14 +15,14 @@ from budmem.store.git import driver_setup, unmerged
 from budmem.store.git.merge_driver import merge_lines, merge_texts
 from budmem.store.git.unmerged import BASE, OURS, THEIRS, Merge, Versions, log_of
 from budmem.store.store import Store
-from budmem.text.lines import BOM
+from budmem.text.lines import BOM, split_lines
 
 _CONFLICT = re.compile(r"(?ms)^<{7} .*?^>{7} ")
 _BY_HAND = (
     "One side changed this, and the other changed or removed it. "
     "Keep what is right, remove the markers, and `git add` the file."
 )
-_EDITED = "It has been edited since the merge, so it is left as it is. When it is right, `git add` it."
+EDITED = "It has been edited since the merge, so it is left as it is. When it is right, `git add` it."
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def _from_versions(merge: Merge, path: str, files: Mapping[str, Versions]) -> Re
     if not others and set() < set(_CONFLICT.findall(now[path])) <= set(_CONFLICT.findall(text or "")):
         return _outcome(now[path], path)  # merged by entry already, and perhaps partly settled
     if edited := next((name for name in files if _is_edited(now[name], name, files[name], text or "")), None):
-        return Repair(edited, message=_EDITED)
+        return Repair(edited, message=EDITED)
     outcome = _outcome(text or "", path)
     # The other paths go last: a crash before that leaves a copy too many.
     if text is not None:
@@ -86,13 +86,20 @@ def _merged(three: Versions, path: str) -> str | None:
     """The file's text, or None if it goes. To delete a file is to remove the entries that it had."""
     base = three.get(BASE, "")
     if path in hashlist.ALL:
-        return merge_lines(base, three.get(OURS, ""), three.get(THEIRS, ""), option="--union").text
+        return _merged_list(base, three.get(OURS, ""), three.get(THEIRS, ""))
     document = parse(base, path)
     emptied = splice.apply(document, [splice.remove(document, span) for span in document.spans])
     text, conflicts = merge_texts(base, three.get(OURS, emptied), three.get(THEIRS, emptied), path=path)
     if conflicts and not _marker_line(text, path):
         raise StoreError("It is in conflict inside a fence or a comment. Mend it by hand, and `git add` it.")
     return None if len(three) < 3 and text.split() == emptied.split() else text
+
+
+def _merged_list(base: str, ours: str, theirs: str) -> str:
+    """The lines of both sides, less those that either side took out."""
+    removed = hashlist.values(base) - (hashlist.values(ours) & hashlist.values(theirs))
+    united = merge_lines(base, ours, theirs, option="--union").text
+    return "".join(line for line in split_lines(united) if not hashlist.values(line) & removed)
 
 
 def _is_edited(current: str, path: str, stages: Versions, merged: str) -> bool:

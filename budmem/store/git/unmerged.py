@@ -26,7 +26,8 @@ from budmem.text.lines import BOM, split_lines
 MERGED, BASE, OURS, THEIRS = range(4)  # git's stages
 Versions = dict[int, str]  # by stage; one that is missing had no such file
 
-_FILE_MODE = "100"  # not a link or a submodule
+FILE_MODE = "100"  # not a link or a submodule
+_MOST_COMMITS = 200  # of one log, each of which costs a parse
 _MARKER = re.compile(r"([<|=>])\1{6,}(?: |$)")
 
 
@@ -93,7 +94,7 @@ class Merge:
         return [
             (path, fields)
             for path, fields in git.listed(self.store.root, *command)
-            if fields[0].startswith(_FILE_MODE) and (is_curated(path) or is_memory_file(path) or path in hashlist.ALL)
+            if fields[0].startswith(FILE_MODE) and (is_curated(path) or is_memory_file(path) or path in hashlist.ALL)
         ]
 
     def _from_top(self, path: str) -> str:
@@ -134,6 +135,15 @@ def _united(texts: Iterable[str], path: str) -> str:
 def as_merged(versions: Versions, path: str) -> str:
     """What the merge driver makes of them."""
     return merge_texts(*(versions.get(stage, "") for stage in (BASE, OURS, THEIRS)), path=path).text
+
+
+def earlier_texts(store: Store, path: str) -> list[str]:
+    """A log as recent commits have it, the latest first. The reflog keeps what a squash or a rebase replaced."""
+    names = dict.fromkeys((path, log_of(path)))
+    search = ("--all", "--reflog", "--full-history", f"--max-count={_MOST_COMMITS}")
+    commits = git.answer(store.root, "rev-list", *search, "--", *names).split()
+    blobs = git.blobs(store.root, [f"{commit}:./{name}" for commit in commits for name in names])
+    return [blob.decode(errors="replace") for blob in dict.fromkeys(blobs) if blob]
 
 
 def lines_of(text: str) -> list[str]:

@@ -1,0 +1,95 @@
+"""Mend the published rule files that git has left in conflict."""
+
+import os
+from collections import defaultdict
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from budmem.bridges.files import edits, publishing
+from budmem.bridges.files.edits import Edit
+from budmem.errors import StoreError
+from budmem.markdown import published_rules
+from budmem.markdown.merge.rule_files import merge_rule_file
+from budmem.markdown.merge.threeway import take_apart
+from budmem.recall.corpus import Corpus
+from budmem.store.git import git, unmerged
+from budmem.store.git.merge_driver import merge_lines
+from budmem.store.git.resolve import EDITED, Repair
+from budmem.store.git.unmerged import BASE, OURS, THEIRS, Versions
+
+_WAITING = "It is published from the memory. Settle that first, and run `budmem resolve` again."
+_MARKERS = "The published rules have conflict markers. Run `budmem publish --force`."
+_BY_HAND = (
+    "The conflict is in text that budmem did not write. Keep what is right, remove the markers, "
+    "run `budmem publish`, and `git add` the file."
+)
+_HAND_EDIT = (
+    "The published rules were edited by hand on one side. Make any change that you want in MEMORY.md, "
+    "run `budmem publish --force`, and `git add` the file."
+)
+
+
+def repair(corpus: Corpus, *, is_memory_settled: bool) -> list[Repair]:
+    """Publish each such file anew from the merged memory, and stage it."""
+    store = corpus.store
+    if store.repo is None:
+        return []
+    messages: dict[str, str | None] = {}
+    with corpus.screening(False):  # as in `publish`, which leaves out an entry that holds a secret
+        for name, stages in _unmerged(store.repo).items():
+            try:
+                messages[name] = _mend(corpus, name, stages) if is_memory_settled else _WAITING
+            except StoreError as error:
+                messages[name] = str(error)
+        if is_memory_settled:
+            messages = dict.fromkeys(_with_committed_markers(corpus), _MARKERS) | messages
+    paths = {name: Path(os.path.relpath(store.base / name, store.root)).as_posix() for name in messages}
+    return [Repair(paths[name], message=message) for name, message in messages.items()]
+
+
+def _with_committed_markers(corpus: Corpus) -> list[str]:
+    with suppress(StoreError):  # `status` says why the rules cannot be checked
+        if names := publishing.targets(corpus.store):
+            updates = publishing.plan(corpus, names).updates
+            return [each.name for each in updates if each.by_hand and take_apart(each.edit.old or "")]
+    return []
+
+
+def _unmerged(repo: Path) -> dict[str, Versions]:
+    """The unmerged files that hold published rules, by their paths from the git root."""
+    files: dict[str, Versions] = defaultdict(dict)
+    for name, (mode, blob, stage) in git.listed(repo, "ls-files", "-z", "--unmerged"):
+        if mode.startswith(unmerged.FILE_MODE) and name.endswith((".md", ".mdc")):
+            data = git.output(repo, "cat-file", "--filters", f"--path={name}", blob)
+            files[name][int(stage)] = data.decode(errors="replace")
+    return {name: stages for name, stages in files.items() if any(map(published_rules.holds_rules, stages.values()))}
+
+
+def _mend(corpus: Corpus, name: str, stages: Versions) -> str | None:
+    """Returns what a person has to do, if the file cannot be mended."""
+    store = corpus.store
+    path = edits.confined(store.base / name, store.base)
+    current = edits.read(path)
+    sides = [stages[stage] for stage in (OURS, THEIRS) if stage in stages]
+    if any(publishing.is_edited_by_hand(store, text) for text in sides):
+        return _HAND_EDIT
+    if len(sides) == 2:
+        texts = (publishing.with_blank_seal(store, stages.get(stage, "")) for stage in (BASE, OURS, THEIRS))
+        base, ours, theirs = texts
+        text, conflicts = merge_rule_file(base, ours, theirs, partial(merge_lines, option="--marker-size=7"))
+    else:
+        # One side removed the file. Whether a file of budmem's own is still needed follows from the memory.
+        text, conflicts = "".join(sides), not all(publishing.is_own_file(store, each) for each in sides)
+    if conflicts:
+        return _BY_HAND
+    if current and not take_apart(current) and current not in stages.values():
+        return EDITED
+    if current and unmerged.has_new_lines(current, stages.values()):
+        return EDITED
+    plan = partial(publishing.plan, corpus)
+    plan()  # if the memory cannot be published, that is said before the file is changed
+    edits.apply([Edit(path, current, text or None, "the rules")])
+    edits.apply(update.edit for update in plan().updates if update.edit.path == path)
+    git.output(store.base, "update-index", "--add", "--remove", "--", name)
+    return None
