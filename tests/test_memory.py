@@ -20,7 +20,7 @@ def test_add_writes_the_entry_format(project, memory):
     assert re.fullmatch("[a-z2-7]{8}", entry.id)
     assert project.read("memory/2026-01-02.md") == (
         f"# 2026-01-02 Learnings\n\n## [{entry.time}] Use structlog\n\n**Category**: convention\n"
-        f"**Service**: api, worker\n**Tags**: a, b\n**Id**: {entry.id}\n\n> {RULE}\n\n---\n"
+        f"**Service**: api, worker\n**Id**: {entry.id}\n**Tags**: a, b\n\n> {RULE}\n\n---\n"
     )
     assert memory.entries() == [entry] == [memory.get(entry.id[:5].upper())]
 

@@ -13,7 +13,7 @@ from budmem.store.store import MAX_FILE_BYTES, Store
 
 
 @click.command("check")
-@click.option("--fix", is_flag=True, help="Drop NUL bytes, close open fences, and give repeated ids new ones.")
+@click.option("--fix", is_flag=True, help="Drop NUL bytes, close fences, separate mixed entries, renew repeated ids.")
 @click.option("--staged", is_flag=True, help="Check what is staged for the next commit.")
 @click.option("--base", metavar="REF", help="Summarise the change since REF as markdown, and check only that.")
 @click.option("--text", metavar="TEXT", help="Look for secrets in this text; - reads standard input.")

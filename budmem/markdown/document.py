@@ -39,7 +39,7 @@ class Heading(NamedTuple):
 
 
 class Problem(NamedTuple):
-    kind: Literal["conflict-markers", "unclosed", "unclear", "unreadable"]
+    kind: Literal["conflict-markers", "unclosed", "unclear", "unreadable", "mixed"]
     line: int  # from 1
     message: str
 

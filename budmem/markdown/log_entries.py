@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import chain, takewhile
 from typing import Any, NamedTuple
 
-from budmem.entry import FIELDS, GUARD_FIELDS, LONG_LISTS, MAX_CUES, MAX_LIST, Entry
+from budmem.entry import FIELDS, GUARD_FIELDS, ID_PATTERN, LONG_LISTS, MAX_CUES, MAX_LIST, Entry
 from budmem.errors import InvalidInputError
 from budmem.markdown.blocks import Block
 from budmem.markdown.document import Document, Problem, Span
@@ -17,6 +17,8 @@ from budmem.text.lines import tidy
 
 # Above a quote, this keeps Prettier from rewriting it, and tells budmem to read it to the letter.
 VERBATIM = "<!-- prettier-ignore -->"
+# What follows a text of several lines. `render.log_entry` says why.
+END_MARK = re.compile(rf"<!-- end of ({ID_PATTERN}) -->")
 
 FLAG = re.compile(r"(?i)(?<!\\)(?:\*\*)?\[(promoted|superseded)\](?:\*\*)?$")
 _INNER_FLAGS = re.compile(r"`[^`]*`|((?: \[(?:PROMOTED|SUPERSEDED)\]){1,2})")
@@ -34,7 +36,9 @@ _SHORT_VALUE_WORDS = 3
 _BOLD = re.compile(r"[-+ ]*(?:\* +)?(?:\*\*|__)")
 _CODE_SPAN = re.compile(r"`[^`]*`")
 _ONLY_CODE = re.compile(r"(?:`[^`]+`[,;. ]*+)+")
+_SHORT_PATTERN = re.compile(r"\S++(?: \S++)?(?<![.!?])")  # such as `pip install`
 _SENTENCE_END = re.compile(r"[^\s.][.!?]$")
+_FIVE_WORDS = re.compile(r"(?<!\S)(?:[^\W\d_]++ ){4}[^\W\d_]{2}")
 _CONFIRMATION = re.compile(r"\d{4}-\d\d-\d\d(?:[,; ]+(?:\d{4}-\d\d-\d\d|[a-z2-7]{8}))*")
 _LISTED = re.compile(r" *[-+*] +((?:(?!: |\*\*).){1,200})")
 _LISTED_PATTERN = re.compile(r" *[-+*] +(?!\*\*\w[\w ]*:?\*\*)(`.*|(?:(?!: ).)+)")
@@ -151,7 +155,7 @@ def asides(document: Document, span: Span) -> list[str]:
     held = {*span.body, *(number for lines in span.fields.values() for number in lines)}
     numbers = range(span.start + 1, span.end) if span.form == "headed" else ()
     lines = (document.lines[number].strip() for number in numbers if number not in held)
-    return [line for line in lines if line.strip("-*_ ") and line != VERBATIM]
+    return [line for line in lines if line.strip("-*_ ") and line != VERBATIM and not END_MARK.fullmatch(line)]
 
 
 def _read_content(
@@ -234,12 +238,12 @@ def _is_prose(
     if not value or (typed.name == "confirmed" and not _CONFIRMATION.fullmatch(value)):
         return True
     is_marked = _is_marked_as_field(typed, lines, content)
-    if is_marked and not _is_sentence(value):
+    if is_marked and not _is_sentence(typed):
         return False
     if content.basic_text is None:
         content.basic_text = read_basic_text()
     if content.basic_text.isdisjoint(typed.lines):
-        return not is_marked and _is_sentence(value)
+        return not is_marked and _is_sentence(typed)
     has_long_field = any(len(each) > 1 for each in (typed.lines, *content.fields.values()))
     if is_marked and has_long_field and not content.body:
         # A list or a wrapped value is not the text if a quote follows, because the quote is.
@@ -249,21 +253,26 @@ def _is_prose(
 
 
 def _is_marked_as_field(typed: _Typed, lines: Sequence[str], content: _Content) -> bool:
-    """A bold label is a mark. Above the text, so are patterns in backticks and a plain field above."""
+    """A bold label is a mark. Above the text, so are clear patterns and a plain field above."""
     number = typed.lines.start
     if _BOLD.match(lines[number]):
         return True
     if content.body:
         return False
-    if typed.name in GUARD_FIELDS and _ONLY_CODE.fullmatch(" ".join(typed.raws)):
+    value = ", ".join(typed.raws)
+    if typed.name in GUARD_FIELDS and (_ONLY_CODE.fullmatch(value) or _SHORT_PATTERN.fullmatch(value)):
         return True
     follows_field = any(taken.stop == number for taken in content.fields.values())
     return follows_field and not _BOLD.match(lines[number - 1])
 
 
-def _is_sentence(value: str) -> bool:
-    words = _CODE_SPAN.sub("", value).split()
-    return len(words) > _SHORT_VALUE_WORDS and bool(_SENTENCE_END.search(value[-3:]))
+def _is_sentence(typed: _Typed) -> bool:
+    """A cue is a phrase, so only a full stop tells. Any other value is also too long at five plain words."""
+    value = ", ".join(typed.raws)
+    outside_code = _CODE_SPAN.sub("", value)
+    if _SENTENCE_END.search(value[-2:]) and len(outside_code.split()) > _SHORT_VALUE_WORDS:
+        return True
+    return FIELDS[typed.name].shape != "cues" and bool(_FIVE_WORDS.search(outside_code))
 
 
 def _take_field(document: Document, typed: _Typed, content: _Content) -> bool:

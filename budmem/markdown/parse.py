@@ -17,6 +17,7 @@ from budmem.markdown.document import Document, Form, Heading, Problem, Span
 from budmem.markdown.fields import name_of, read_value
 from budmem.markdown.front_matter import read_front_matter
 from budmem.markdown.log_entries import Title, has_own_fields, read_headed, read_title
+from budmem.markdown.mixed_entries import note_mixed_entries
 from budmem.text import dates
 from budmem.text.lines import tidy
 
@@ -39,6 +40,7 @@ def parse(text: str, path: str, *, split: bool = False) -> Document:
     if matter.keys() & {"name", "description"} and not split and not is_curated(path):
         reader.read_whole_file(matter, start)
     reader.read()
+    note_mixed_entries(document, lines, blocks)
     if start and document.spans:
         first = document.spans[0]
         document.spans[0] = replace(first, context="\n".join([first.context, *lines[1 : start - 1]]))

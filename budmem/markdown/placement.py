@@ -35,7 +35,7 @@ def place(
     ends = tables.ends(document)
     for entry in entries:
         if not is_curated(document.path) and not (bullets and _is_loose(entry)):
-            headed.append(_headed(entry, day))
+            headed.append(render.log_entry(entry, with_date=entry.date != day))
             continue
         names = () if entry.section == title else _names(entry)
         head = heads.get(entry.id, "")
@@ -129,13 +129,6 @@ def _reads_back(lines: list[str], entry: Entry) -> bool:
     read = parse("\n".join(lines), CURATED)
     found = [(each.id, each.text, each.superseded) for each in read.entries]
     return found == [(entry.id, entry.text, entry.superseded)] and not read.closer and not read.headings
-
-
-def _headed(entry: Entry, day: str | None) -> list[str]:
-    lines = render.log_entry(entry)
-    if entry.date and entry.date != day:
-        lines.insert(2, render.field_line(entry, "date"))
-    return lines
 
 
 def _tree(groups: Iterable[tuple[Names, list[str]]], level: int) -> list[list[str]]:

@@ -21,16 +21,26 @@ _FRAGILE = re.compile(
 _CODE = re.compile(r"(?<!`)`[^`\s]+(?: [^`\s]+)*`(?!`)")
 # With any accents after it, which would otherwise land on the last letter of its escape.
 _UNSAFE_IN_NOTE = re.compile("[%;<>|][\u0300-\u036f]*|-(?=-)")
+_FIELDS_ABOVE_ID = 2  # with the blank line under the heading, that makes three lines
 
 
 def log_title(day: str) -> str:
     return f"# {day} Learnings"
 
 
-def log_entry(entry: Entry) -> list[str]:
-    fields = [line for name in FIELDS if name != "date" and (line := field_line(entry, name))]
+def log_entry(entry: Entry, *, with_date: bool = False) -> list[str]:
+    """The entry's lines, laid out so that a merge by line keeps them together.
+
+    Where two branches add entries, git splits the conflict at any four lines in a row that both have,
+    and moves a shared last line out of it. Keeping both sides then mixes the entries. So the id, which
+    no other entry has, stands amid the fields, and again after a text of several lines.
+    """
+    left_out = ("id",) if with_date else ("id", "date")
+    fields = [line for name in FIELDS if name not in left_out and (line := field_line(entry, name))]
+    fields.insert(_FIELDS_ABOVE_ID, field_line(entry, "id"))
+    end_mark = [f"<!-- end of {entry.id} -->", ""] if "\n" in entry.text else []
     heading = f"## [{entry.time or entry.id}] {escape(entry.title)}{flags(entry)}"
-    return [heading, "", *fields, "", *quote(entry.text), "", "---"]
+    return [heading, "", *fields, "", *quote(entry.text), "", *end_mark, "---"]
 
 
 def field_line(entry: Entry, name: str) -> str:

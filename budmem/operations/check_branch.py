@@ -9,6 +9,7 @@ from typing import Literal
 
 from budmem.curate.checks import changes
 from budmem.curate.checks.changes import Change, Kind
+from budmem.curate.checks.files import Checker
 from budmem.curate.checks.scanned_file import Scanned
 from budmem.curate.conflicts.conflicts import rivals_of
 from budmem.curate.findings import Finding
@@ -26,6 +27,7 @@ from budmem.store.snapshot import Snapshot
 
 _WIDTH = 240
 _CANDIDATES = 12  # twice what `add` takes: the entry itself and the change's others are among them
+_MERGE_DAMAGE = ("mixed", "left-behind", "repeated-id")
 _SELF_ALLOWED = "which only this change's own allowlist lets through. If it is no secret, merge that line first."
 
 Files = Mapping[str, Scanned]
@@ -72,12 +74,14 @@ class Report:
     breaches_fail: bool
     guards: list[GuardChange]
     outdated: list[tuple[Quote, Finding, str]]  # with the evidence
+    damage: list[Finding]  # that a merge has done to entries
 
     @property
     def findings(self) -> list[Finding]:
         return [
             *(_contradiction(*pair) for pair in self.contradictions),
             *self.secrets,
+            *self.damage,
             *self.breaches * self.breaches_fail,
         ]
 
@@ -130,8 +134,16 @@ def _examine(corpus: Corpus, base: str, place: str = "", allowed: Collection[str
         store.config.guards_fail_check,
         [*_guard_changes(old, new, secrets), *_overridden_guards(corpus, found, new, secrets)],
         [_outdated(each, new) for each in verified.outdated if each.entry.path in own],
+        [each.within(place) if place else each for each in _new_damage(store, before, after)],
     )
     return report, allowed
+
+
+def _new_damage(store: Store, before: Snapshot, after: Snapshot) -> list[Finding]:
+    checker = Checker(store)
+    found = [each for each in checker.check(after) if each.kind in _MERGE_DAMAGE]
+    standing = {each.id for each in checker.check(before)} if found else set()
+    return [each for each in found if each.id not in standing]
 
 
 def _scan(files: Snapshot, secrets: SecretFilter, place: str) -> Files:

@@ -1,4 +1,4 @@
-"""Mend what needs no judgement. A repair adds a line, changes an id or drops a NUL, and never takes words away."""
+"""Mend what needs no judgement. No repair loses words: a line goes only if another copy of it stays."""
 
 import logging
 from collections import Counter, defaultdict
@@ -7,16 +7,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from budmem.curate.checks.files import Checker, repeats
+from budmem.curate.checks.files import Checker, are_rival_versions, mixed_bullets, repeats
 from budmem.entry import Entry, derived_id, fingerprint
 from budmem.errors import StoreError
 from budmem.filenames import is_curated
-from budmem.markdown import sections, splice
+from budmem.markdown import mixed_entries, sections, splice
 from budmem.markdown.document import Document
 from budmem.markdown.log_entries import has_own_fields, read_title
 from budmem.markdown.parse import parse
 from budmem.recall.corpus import Corpus
 from budmem.store import relatives, snapshot, writer
+from budmem.store.git import unmerged
 from budmem.store.local import journal
 from budmem.store.store import Store
 from budmem.text.lines import tidy
@@ -29,7 +30,7 @@ _MOST_CLOSED = 20
 
 
 def repair(corpus: Corpus) -> list[str]:
-    """Drop NULs, close open fences and comments, then give repeated ids new ones. Returns a sentence for each."""
+    """Mend the store and its packages. Returns a sentence for each repair."""
     if done := _repair(corpus.store):
         corpus.index.refresh()
     return done + [f"In {each.place}: {line}" for each in relatives.packages(corpus.store) for line in _repair(each)]
@@ -38,7 +39,8 @@ def repair(corpus: Corpus) -> list[str]:
 def _repair(store: Store) -> list[str]:
     checker = Checker(store)
     with journal.timed(store, "fix") as details, store.locked():
-        done = [*_drop_nuls(store, checker), *_close_all(store, checker), *_renumber_all(store, checker)]
+        steps = (_drop_nuls, _close_all, _separate_all, _separate_bullets, _renumber_all)
+        done = [sentence for step in steps for sentence in step(store, checker)]
         details["count"] = len(done)
     return done
 
@@ -98,12 +100,40 @@ def _starts_anew(document: Document, lines: list[str], number: int) -> bool:
     return bool(title.bracketed and title.time) or has_own_fields(lines, number)
 
 
+def _separate_all(store: Store, checker: Checker) -> Iterator[str]:
+    for file in checker.scan(snapshot.on_disk(store)):
+        if mixed_entries.is_mixed(file.document):
+            with _unless_refused():
+                earlier = [parse(text, file.path) for text in unmerged.earlier_texts(store, file.path)]
+                if store.rewrite(file.path, partial(_separated, file.path, earlier)):
+                    yield f"Separated the mixed entries in {file.shown_path}"
+
+
+def _separated(path: str, earlier: list[Document], text: str) -> str:
+    document = parse(text, path)
+    replacements = mixed_entries.originals(document, earlier)
+    splices = [
+        splice.Splice(span.start, span.end, lines) if lines else splice.remove(document, span)
+        for span, lines in replacements
+    ]
+    return splice.apply(document, splices)
+
+
+def _separate_bullets(store: Store, checker: Checker) -> Iterator[str]:
+    for file, bullet, logged in mixed_bullets(checker.scan(snapshot.on_disk(store))):
+        with _unless_refused():
+            writer.revise(store, file.path, {bullet.id: partial(replace, text=logged.text)})
+            yield f"Gave {file.filter.hide(bullet.id)} in {file.shown_path} the text of its log entry"
+
+
 def _renumber_all(store: Store, checker: Checker) -> Iterator[str]:
     files = {file.path: file for file in checker.scan(snapshot.on_disk(store))}
     taken = {entry.id for file in files.values() for entry in file.document.entries}
     new_ids: dict[str, dict[Entry, str]] = defaultdict(dict)
     seen: Counter[tuple[str, str, bool]] = Counter()
-    for entry, _ in repeats(files.values()):
+    for entry, keeper in repeats(files.values()):
+        if are_rival_versions(entry, keeper):
+            continue
         # Derived, so that two clones make the same repair, and a bullet and its log entry stay one memory.
         key = entry.id, fingerprint(entry.text), is_curated(entry.path)
         while (new_id := derived_id(*key[:2], str(seen[key]))) in taken:

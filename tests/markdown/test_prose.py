@@ -23,7 +23,7 @@ PROSE = [
     HEADING + "{label}: the `sso` flag is on, and `saml` too.\n",
     HEADING + "{label}:\n\n- one thing\n- another thing\n",
     HEADING + "**{label}**:\n\n- {sentence}\n",
-    HEADING + "Problem: nobody could sign in\n{label}: on staging\n\nIt is mended.\n",
+    HEADING + "Problem: nobody could sign in\n{label}: on staging only\n\nIt is mended.\n",
     HEADING + "> We asked.\n\n{label}: yes\n",
     HEADING + "> We asked.\n\n**{label}**: {sentence}\n",
     "- {label}: {sentence}\n",
@@ -41,6 +41,17 @@ def test_prose_reads_as_it_would_under_a_label_that_is_no_field(name, form):
         expected = [entry.text.replace("Remark", LATER[name]) for entry in read(control).entries]
         assert [entry.text for entry in document.entries] == expected
         assert not any(getattr(entry, name) for entry in document.entries) and not document.problems
+
+
+def test_a_short_pattern_under_a_heading_that_is_the_rule_is_a_guard():
+    (entry,) = parse("## [09:30] Never pip\n\nForbid command: pip install\n", "memory/a.md").entries
+    assert (entry.text, entry.forbid_commands) == ("Never pip", ("pip install",))
+
+
+def test_a_phrase_after_a_bold_label_is_no_pattern():
+    text = "**Forbid edit**: we agreed to leave generated files alone"
+    (entry,) = parse(HEADING + text, "memory/a.md").entries
+    assert (entry.text, entry.forbid_edits) == (text, ())
 
 
 def test_the_id_is_the_one_that_the_first_release_derived():

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from budmem.curate.checks.scanned_file import Scanned
 from budmem.curate.findings import Finding
-from budmem.entry import Entry, fingerprint, shorten
+from budmem.entry import GUARD_FIELDS, Entry, fingerprint, shorten
 from budmem.filenames import is_curated
 from budmem.markdown.blocks import split_blocks
 from budmem.markdown.document import Problem
@@ -14,6 +14,7 @@ from budmem.markdown.parse import parse
 from budmem.rules import patterns, wording
 from budmem.secrets.filter import SecretFilter
 from budmem.store import hashlist, relatives
+from budmem.store.git import forgotten_list
 from budmem.store.snapshot import Snapshot, on_disk
 from budmem.store.store import Store
 from budmem.text.lines import tidy
@@ -52,7 +53,12 @@ class Checker:
         if dangling := list(_dangling(scanned, files.forgotten)):
             dangling = list(_dangling(scanned, files.forgotten | _ids_above(self._store)))
         findings += dangling
-        findings += _left_behind(scanned, files.forgotten)
+        findings += _left_behind(scanned)
+        for file, bullet, _ in mixed_bullets(scanned):
+            name = file.filter.hide(bullet.id)
+            message = f"A merge has mixed the lines of {name} with another bullet's. {_FIX} takes them from its log."
+            findings.append(file.finding("mixed", bullet.line, message, (bullet.id,), name))
+        findings += _forgotten(self._store, scanned, files.forgotten)
         return sorted(findings, key=lambda finding: (finding.path, finding.line))
 
 
@@ -83,7 +89,7 @@ def _in_file(file: Scanned) -> Iterator[Finding]:
 
 
 def _bad_guards(file: Scanned) -> Iterator[Finding]:
-    for span in (span for span in file.document.spans if not (span.entry.superseded or span.entry.stale)):
+    for span in (span for span in file.document.spans if not is_ended(span.entry)):
         entry = span.entry
         found = [
             (field, f"{wording.unfit(field, file.filter.hide(pattern), why)} It guards nothing.")
@@ -121,6 +127,22 @@ def repeats(files: Iterable[Scanned]) -> Iterator[tuple[Entry, Entry]]:
                 yield from ((entry, claims[0]) for entry in claims[1:])
 
 
+def are_rival_versions(one: Entry, other: Entry) -> bool:
+    """Whether two entries with one id are the same entry, before and after it or its guard was ended.
+
+    Giving one of them a new id would keep alive what somebody has ended.
+    """
+    same_moment = bool(one.time) and (one.date, one.time) == (other.date, other.time)
+    if not same_moment and fingerprint(one.text) != fingerprint(other.text):
+        return False
+    same_guards = all(getattr(one, name) == getattr(other, name) for name in GUARD_FIELDS)
+    return not same_guards or is_ended(one) != is_ended(other)
+
+
+def is_ended(entry: Entry) -> bool:
+    return entry.superseded or bool(entry.stale)
+
+
 def _by_claim(entries: Sequence[Entry], others: Sequence[Entry]) -> list[Entry]:
     """An id stays with the entry that its bullet, its log entry or a Supersedes means by it, or else the oldest."""
     paired = {fingerprint(other.text) for other in others}
@@ -139,6 +161,11 @@ def _repeated_ids(files: Sequence[Scanned]) -> Iterator[Finding]:
         entry_id = file.filter.hide(entry.id)
         seen[entry_id] += 1
         message = f"The id {entry_id} is repeated from {place}. {_FIX} gives this entry its own."
+        if are_rival_versions(entry, keeper):
+            message = (
+                f"{entry_id} is also at {place}, as a merge can leave it, and the two differ in their "
+                "guards or in being current. Delete the one that is out of date."
+            )
         yield file.finding("repeated-id", entry.line, message, (entry.id,), entry_id, str(seen[entry_id]))
 
 
@@ -155,7 +182,7 @@ def _dangling(files: Sequence[Scanned], forgotten: set[str]) -> Iterator[Finding
                 yield file.finding("dangling-supersedes", line, message, (span.entry.id,), name, str(seen[name]))
 
 
-def _left_behind(files: Sequence[Scanned], forgotten: set[str]) -> Iterator[Finding]:
+def _left_behind(files: Sequence[Scanned]) -> Iterator[Finding]:
     """Git merges file by file, so what one side did to an entry can miss the bullet that the other side made of it."""
     logged = {entry.id: entry for file in files if not is_curated(file.path) for entry in file.document.entries}
     for file in (file for file in files if is_curated(file.path)):
@@ -163,8 +190,42 @@ def _left_behind(files: Sequence[Scanned], forgotten: set[str]) -> Iterator[Find
             name, log = file.filter.hide(bullet.id), logged.get(bullet.id)
             if log and log.superseded:
                 message = f"{name} is superseded in its log, and not here. Strike it through with ~~."
-            elif not log and bullet.id in forgotten:
-                message = f"{name} was forgotten, and is still here. Remove it, or its id from memory/.forgotten."
-            else:
+                yield file.finding("left-behind", bullet.line, message, (bullet.id,), name)
+
+
+def mixed_bullets(files: Sequence[Scanned]) -> Iterator[tuple[Scanned, Entry, Entry]]:
+    """Each bullet that has lost its last lines to a later one, or has gained another's, with its log entry.
+
+    Where two branches add bullets that have lines in common, git keeps those lines only once.
+    """
+    logged = {entry.id: entry for file in files if not is_curated(file.path) for entry in file.document.entries}
+    for file in (file for file in files if is_curated(file.path) and not file.document.conflicted):
+        pairs = [(bullet, logged[bullet.id]) for bullet in file.document.entries if bullet.id in logged]
+        for position, (bullet, log) in enumerate(pairs):
+            if not log.text.startswith(f"{bullet.text}\n"):
                 continue
-            yield file.finding("left-behind", bullet.line, message, (bullet.id,), name)
+            lost = _lines(log) - _lines(bullet)
+            for later, later_log in pairs[position + 1 :]:
+                if lost <= _lines(later) <= lost | _lines(later_log):
+                    yield file, bullet, log
+                    if _lines(later) != _lines(later_log):
+                        yield file, later, later_log
+                    break
+
+
+def _lines(entry: Entry) -> set[str]:
+    return set(entry.text.split("\n")) - {""}
+
+
+def _forgotten(store: Store, files: Sequence[Scanned], forgotten: set[str]) -> Iterator[Finding]:
+    """After a squash merge or a cherry-pick, git takes a forgotten entry on another branch for a new one."""
+    found = [(file, entry) for file in files for entry in file.document.entries if entry.id in forgotten]
+    wanted_back = forgotten_list.taken_back(store) if found else set()
+    for file, entry in found:
+        if entry.id not in wanted_back:
+            name = file.filter.hide(entry.id)
+            message = (
+                f"{name} was forgotten, and is here all the same. Run `budmem forget {name}` again. "
+                f"To keep it, take its id out of {hashlist.FORGOTTEN}."
+            )
+            yield file.finding("left-behind", entry.line, message, (entry.id,), name)

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from budmem.entry import LONG_LISTS, Entry
+from budmem.entry import GUARD_FIELDS, LONG_LISTS, Entry
 from budmem.filenames import is_curated
 from budmem.markdown import splice
 from budmem.markdown.merge.pieces import Piece
@@ -22,6 +22,10 @@ def combine(base: Piece | None, ours: Piece, theirs: Piece, path: str, merge_lin
     entries = [_read(piece.text, path) if piece else _BLANK for piece in (base, ours, theirs)]
     values = [_values(entry) for entry in entries if entry]
     entry_id = _merged_id(base, ours, theirs)
+    # After a squash merge both sides have the entry and the base does not. A pattern that only one
+    # side has may then have been added there, or removed on the other side.
+    if base is None and len({tuple(frozenset(each[name]) for name in GUARD_FIELDS) for each in values[1:]}) > 1:
+        return None
     for name in _UNITED if len(values) == 3 else ():
         values[1][name] = values[2][name] = _united(*(each[name] for each in values))
     if len(values) < 3 or not entry_id or not all(agree(*(each[name] for each in values)) for name in values[0]):

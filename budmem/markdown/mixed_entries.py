@@ -1,0 +1,113 @@
+"""Find log entries whose lines are interleaved, and work out what they were.
+
+Git can split the conflict between two new entries into parts. Whoever keeps both sides of each part,
+by hand or with a union merge, gets one entry's fields under the other's heading.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from budmem.entry import GUARD_FIELDS, ID_PATTERN
+from budmem.markdown.blocks import Block
+from budmem.markdown.document import Document, Problem, Span
+from budmem.markdown.log_entries import END_MARK
+
+_ID_LINE = re.compile(rf"\*\*Id\*\*: ({ID_PATTERN})")
+_MESSAGE = (
+    "Entries are mixed into each other from here to line {}, as keeping both sides of a git conflict "
+    "can leave them. Their guards are off. Run `budmem check --fix`, or separate them by hand."
+)
+
+
+def note_mixed_entries(document: Document, lines: Sequence[str], blocks: Sequence[Block]) -> None:
+    """Report mixed entries, and drop their guards, since nothing tells which rule each belongs to."""
+    spans = document.spans
+    cut_off = [n for n, (span, after) in enumerate(pairwise(spans)) if _is_cut_off(span, after)]
+    mixed = set(_with_foreign_ids(spans, lines, blocks))
+    for number in cut_off:
+        span, after = spans[number], spans[number + 1]
+        is_second_heading = bool(after.body) and after.has_id and span.entry.time == after.entry.time
+        if (span.has_id and after.has_id and "category" in span.fields) or is_second_heading:
+            mixed |= {number, number + 1}
+    if not mixed or document.conflicted:
+        return
+    first, last = min([*mixed, *cut_off]), max(mixed)
+    for number in range(first, last + 1):
+        unguarded = replace(spans[number].entry, **dict.fromkeys(GUARD_FIELDS, ()))  # type: ignore[arg-type]
+        spans[number] = replace(spans[number], entry=unguarded)
+    document.problems.append(Problem("mixed", spans[first].entry.line, _MESSAGE.format(spans[last].end)))
+
+
+def _is_cut_off(span: Span, after: Span) -> bool:
+    """Whether the next entry's heading comes before any text, and without even a blank line."""
+    return span.form == after.form == "headed" and not span.body and span.end == after.start
+
+
+def _with_foreign_ids(spans: Sequence[Span], lines: Sequence[str], blocks: Sequence[Block]) -> Iterator[int]:
+    """The positions of the entries that hold a second Id field, or the end mark that another lacks."""
+    written = {n: span for n, span in enumerate(spans) if span.form == "headed" and span.has_id}
+    own_lines = {span.fields["id"].start for span in written.values()}
+    ids: dict[int, str] = {}
+    marks: dict[int, str] = {}
+    for block in blocks:
+        if block.kind == "comment" and (mark := END_MARK.fullmatch(lines[block.start])):
+            marks[block.start] = mark[1]
+        elif block.kind == "paragraph":
+            for number in range(block.start, block.end):
+                if number not in own_lines and (field := _ID_LINE.fullmatch(lines[number])):
+                    ids[number] = field[1]
+    if not ids and not marks:
+        return
+    # An entry that was copied by hand and given a new id may keep the mark of its original.
+    unmarked = {span.entry.id for span in written.values() if span.entry.id not in _held(marks, span)}
+    for position, span in written.items():
+        if _held(ids, span) - {span.entry.id} or _held(marks, span) & unmarked:
+            yield position
+
+
+def _held(by_line: dict[int, str], span: Span) -> set[str]:
+    return {by_line[number] for number in range(span.start, span.end) if number in by_line}
+
+
+def is_mixed(document: Document) -> bool:
+    return any(problem.kind == "mixed" for problem in document.problems)
+
+
+def originals(document: Document, earlier: Sequence[Document]) -> list[tuple[Span, list[str]]]:
+    """The lines to put in place of each mixed entry, taken from earlier versions of the file.
+
+    Returns nothing unless the earlier entries have exactly the lines that the mixed ones have.
+    """
+    versions: dict[str, list[list[str]]] = {}
+    for version in earlier:
+        if not (is_mixed(version) or version.conflicted):
+            for span in version.spans:
+                if span.form == "headed" and span.has_id:
+                    versions.setdefault(span.entry.id, []).append(_lines(version, span))
+    headings = {lines[0] for each in versions.values() for lines in each}
+    damaged: list[Span] = []
+    held: list[str] = []
+    for span in document.spans:
+        lines = _lines(document, span)
+        known = versions.get(span.entry.id, [])
+        is_whole = any(_content(lines) == _content(each) for each in known)
+        if not is_whole and (known or lines[0] in headings):
+            damaged.append(span)
+            held += lines
+    restored: list[str] = []
+    for entry_id in dict.fromkeys(found[1] for found in map(_ID_LINE.fullmatch, held) if found):
+        fitting = (each for each in versions.get(entry_id, []) if _content(each) <= _content(held))
+        restored += ["", *next(fitting, [])]
+    if not damaged or _content(restored) != _content(held):
+        return []
+    return [(damaged[0], restored[1:]), *((span, []) for span in damaged[1:])]
+
+
+def _lines(document: Document, span: Span) -> list[str]:
+    return [line.rstrip("\r\n") for line in document.lines[span.start : span.end]]
+
+
+def _content(lines: Sequence[str]) -> set[str]:
+    return set(lines) - {"", "---"}
