@@ -24,13 +24,17 @@ _MESSAGE = (
 def note_mixed_entries(document: Document, lines: Sequence[str], blocks: Sequence[Block]) -> None:
     """Report mixed entries, and drop their guards, since nothing tells which rule each belongs to."""
     spans = document.spans
-    cut_off = [n for n, (span, after) in enumerate(pairwise(spans)) if _is_cut_off(span, after)]
+    unclosed = [n for n, (span, after) in enumerate(pairwise(spans)) if _runs_into(span, after)]
+    cut_off = [n for n in unclosed if not spans[n].body]
     mixed = set(_with_foreign_ids(spans, lines, blocks))
     for number in cut_off:
         span, after = spans[number], spans[number + 1]
         is_second_heading = bool(after.body) and after.has_id and span.entry.time == after.entry.time
         if (span.has_id and after.has_id and "category" in span.fields) or is_second_heading:
             mixed |= {number, number + 1}
+    # What an entry that runs into the next has lost may stand after another's closing rule.
+    if unclosed and (orphans := [n for n in range(unclosed[0], len(spans)) if _is_orphan(spans[n], lines)]):
+        mixed |= {unclosed[0], *orphans}
     if not mixed or document.conflicted:
         return
     first, last = min([*mixed, *cut_off]), max(mixed)
@@ -40,9 +44,14 @@ def note_mixed_entries(document: Document, lines: Sequence[str], blocks: Sequenc
     document.problems.append(Problem("mixed", spans[first].entry.line, _MESSAGE.format(spans[last].end)))
 
 
-def _is_cut_off(span: Span, after: Span) -> bool:
-    """Whether the next entry's heading comes before any text, and without even a blank line."""
-    return span.form == after.form == "headed" and not span.body and span.end == after.start
+def _runs_into(span: Span, after: Span) -> bool:
+    """Whether the next entry's heading follows without even a blank line."""
+    return span.form == after.form == "headed" and span.end == after.start
+
+
+def _is_orphan(span: Span, lines: Sequence[str]) -> bool:
+    """Whether it is an Id field that stands under no heading."""
+    return span.form == "paragraph" and any(map(_ID_LINE.fullmatch, lines[span.start : span.end]))
 
 
 def _with_foreign_ids(spans: Sequence[Span], lines: Sequence[str], blocks: Sequence[Block]) -> Iterator[int]:
@@ -86,14 +95,14 @@ def originals(document: Document, earlier: Sequence[Document]) -> list[tuple[Spa
             for span in version.spans:
                 if span.form == "headed" and span.has_id:
                     versions.setdefault(span.entry.id, []).append(_lines(version, span))
-    headings = {lines[0] for each in versions.values() for lines in each}
+    known_lines = {line for each in versions.values() for lines in each for line in lines}
     damaged: list[Span] = []
     held: list[str] = []
     for span in document.spans:
         lines = _lines(document, span)
         known = versions.get(span.entry.id, [])
         is_whole = any(_content(lines) == _content(each) for each in known)
-        if not is_whole and (known or lines[0] in headings):
+        if not is_whole and (known or lines[0] in known_lines):
             damaged.append(span)
             held += lines
     restored: list[str] = []

@@ -245,6 +245,11 @@ def test_what_people_type_is_not_taken_for_a_mix(text):
     assert parse(text, LOG).problems == []
 
 
+def test_a_mix_that_leaves_an_id_under_no_heading_is_found():
+    text = "## [10:00] One\n## [10:01] Two\n\n**Id**: aaaa\n\n> One\n\n---\n**Id**: bbbb\n\n> Two\n"
+    assert [problem.kind for problem in parse(text, LOG).problems] == ["mixed"]
+
+
 @pytest.fixture
 def forgotten(tmp_path):
     """The commit `forgetting` forgets the entry bbbb. Others are forgotten before it and after it."""
