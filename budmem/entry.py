@@ -192,11 +192,6 @@ FIELDS: dict[str, Field] = {name: _DECLARED[name] for name in (*list(_DECLARED)[
 GUARD_FIELDS = tuple(name for name, each in FIELDS.items() if each.shape in ("patterns", "regexes"))
 LONG_LISTS = ("when", *GUARD_FIELDS)  # whose items are phrases, and not names
 
-# The first release passes over any field but these, so whatever writes another must leave what that release reads.
-FIRST_FIELDS = frozenset(
-    "category services tags importance confidence links source kind scope supersedes stale date id".split()  # noqa: SIM905
-)
-
 
 @dataclass(frozen=True)
 class Hit:

@@ -72,6 +72,8 @@ def _targets(row: Row, trial: Outcome) -> set[str]:
     # A promoted entry has a bullet and a log entry, and it may be that only one of them is private.
     is_bullet_private = not (len(files) == 2 and listed == files[1:])
     is_log_private = not (len(files) == 2 and listed == files[:1])
+    if trial.status == "merged":  # it gives an entry that is already here its cues and guards
+        return {entry.log_path or entry.path} if is_log_private else set()
     if trial.status != "added":
         # An import gives a bullet that is already here the log entry that it lacks.
         lacks_its_log = is_curated(entry.path) and not entry.log_path

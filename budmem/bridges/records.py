@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from budmem.entry import FIELDS, FIRST_FIELDS, ID_PATTERN, Entry, derived_id, fingerprint, from_json, to_json
+from budmem.entry import FIELDS, ID_PATTERN, Entry, derived_id, fingerprint, from_json, to_json
 from budmem.errors import InvalidInputError, SecretError
 from budmem.filenames import is_curated
 from budmem.markdown import tables
+from budmem.markdown.fields import BASIC_FIELDS
 from budmem.markdown.parse import parse
 from budmem.operations.public import private_files, without_private
 from budmem.recall.corpus import Corpus, reconciled
@@ -158,7 +159,7 @@ def digest(record: Mapping[str, Any]) -> str:
     """The same for two records that say the same, whether or not they spell out their defaults."""
     said = _BLANK | {name: value for name, value in record.items() if name != "schema_version"}
     # Local state has digests from the first release, by which an entry that nobody changed must still be known.
-    said = {name: value for name, value in said.items() if value or name in FIRST_FIELDS or name not in FIELDS}
+    said = {name: value for name, value in said.items() if value or name in BASIC_FIELDS or name not in FIELDS}
     return hashlib.sha256(json.dumps(said, sort_keys=True).encode()).hexdigest()[:16]
 
 

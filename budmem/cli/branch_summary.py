@@ -39,6 +39,7 @@ def markdown(report: Report) -> str:
     sections = {
         "Contradictions": [_contradiction(*pair) for pair in report.contradictions],
         "Secrets": [f"{_code(f'{each.path}:{each.line}')} {each.message}" for each in report.secrets],
+        "Damage from a merge": [f"{_code(f'{each.path}:{each.line}')} {_code(each.message)}" for each in report.damage],
         "Broken guards": [f"{_code(f'{each.path}:{each.line}')} {_code(each.message)}" for each in report.breaches],
         "May be outdated": [f"{_entry(quote)}\n  - {_code(evidence)}" for quote, _, evidence in report.outdated],
         "Related: look at both": [f"{_entry(one)}\n  - beside {_entry(other)}" for one, other in report.related],

@@ -17,11 +17,13 @@ from budmem.curate.review.dismissals import Dismissals
 from budmem.curate.similarity import duplicates, tfidf
 from budmem.entry import GUARD_FIELDS, Entry, file_of, is_guarding, shorten
 from budmem.operations import check_guards
+from budmem.operations.public import private_files, without_private
 from budmem.operations.verify import Outdated, verify
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, relatives, snapshot
 from budmem.store.git import changed_files, trees
+from budmem.store.git.privacy import private_paths, tell_left_out
 from budmem.store.hashlist import DISMISSED
 from budmem.store.snapshot import Snapshot
 
@@ -107,6 +109,7 @@ def _examine(corpus: Corpus, base: str, place: str = "", allowed: Collection[str
     """With the hashes that were allowed before the change. A package at `place` leaves rule files to the root."""
     store = corpus.store
     before, after = trees.read(store, trees.committed(store, base, rules=True)), snapshot.on_disk(store, rules=True)
+    after, private = _without_private_files(store, after, place)
     allowed = {*allowed, *(before.allowed & after.allowed)}
     secrets = SecretFilter(store, allowed=allowed)
     old, new = _scan(before, secrets, place), _scan(after, secrets, place)
@@ -133,7 +136,11 @@ def _examine(corpus: Corpus, base: str, place: str = "", allowed: Collection[str
         [],
         store.config.guards_fail_check,
         [*_guard_changes(old, new, secrets), *_overridden_guards(corpus, found, new, secrets)],
-        [_outdated(each, new) for each in verified.outdated if each.entry.path in own],
+        [
+            _outdated(each, new)
+            for each in verified.outdated
+            if each.entry.path in own and each.entry.log_path not in private
+        ],
         [each.within(place) if place else each for each in _new_damage(store, before, after)],
     )
     return report, allowed
@@ -144,6 +151,15 @@ def _new_damage(store: Store, before: Snapshot, after: Snapshot) -> list[Finding
     found = [each for each in checker.check(after) if each.kind in _MERGE_DAMAGE]
     standing = {each.id for each in checker.check(before)} if found else set()
     return [each for each in found if each.id not in standing]
+
+
+def _without_private_files(store: Store, files: Snapshot, place: str) -> tuple[Snapshot, set[str]]:
+    """Return the files that a commit can hold, and the paths of the others. The summary is for a pull request."""
+    parts = (files.memory, files.rules, files.lists, files.unreadable)
+    private = private_paths(store, (path for part in parts for path, text in part.items() if text))
+    tell_left_out(normpath(join(place, path)) for path in private)
+    memory, rules, lists, unreadable = ({path: part[path] for path in part if path not in private} for part in parts)
+    return Snapshot(memory, rules, lists, unreadable, files.scopes), private
 
 
 def _scan(files: Snapshot, secrets: SecretFilter, place: str) -> Files:
@@ -252,11 +268,13 @@ def _overlaps(corpus: Corpus, found: Sequence[Change], current: Sequence[Entry])
     above = [each for each in corpus.others if each.store.place and each.store.root.is_relative_to(each.store.base)]
     for meaning in filter(None, (each.meaning for each in (corpus, *above) if earlier)):
         meaning.complete()
+    private = {each: private_files(each) for each in above if earlier}
     judged = set()
     for entry in earlier:
         others = [standing.get((near.path, near.line)) for near in _neighbours(corpus, entry.text)]
         for each in above if entry.origin != "instructions" else ():
-            others += [near for near in each.own(_neighbours(each, entry.text)) if not near.superseded]
+            nearby = without_private(each, each.own(_neighbours(each, entry.text)), private[each])
+            others += [near for near in nearby if not near.superseded]
         for other in filter(None, others):
             if other == entry or entry.origin == other.origin == "instructions" or (other, entry) in judged:
                 continue

@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 from budmem.curate.findings import Finding
-from budmem.entry import shorten
+from budmem.entry import GUARD_FIELDS, shorten
 from budmem.operations import guards
 from budmem.recall.guarded import guards_of
 from budmem.rules import patterns, places, texts, wording
@@ -35,8 +36,22 @@ def in_change(store: Store, changed: Sequence[Changed]) -> list[Finding]:
     """By the guards that the repository names, so that every clone gets the same answer."""
     stores = relatives.read_with(store, changed_files.paths_of(changed)) if store.config.guards else []
     committed = (each for each in stores if not each.personal and each.root.is_relative_to(store.base))
-    own = [guard for each in guards_of(committed).values() for guard in each]
+    own = [guard for each, held in guards_of(committed).items() if held for guard in _as_committed(each, held)]
     return _findings(store, own, changed) if own else []
+
+
+def _as_committed(store: Store, held: Sequence[Guard]) -> list[Guard]:
+    """Return the guards as the files that git does not ignore have them."""
+    from budmem.operations.public import private_files, without_private
+    from budmem.recall.corpus import Corpus
+
+    with closing(Corpus(store, reads_rules=False)) as corpus, corpus.steady():
+        entries = without_private(corpus, corpus.index.select("guarded"), private_files(corpus))
+    by_id = {guard.id: guard for guard in held}
+    names = ("text", "title", *GUARD_FIELDS)
+    return [
+        by_id[each.id]._replace(**{name: getattr(each, name) for name in names}) for each in entries if each.id in by_id
+    ]
 
 
 def _findings(store: Store, own: Sequence[Guard], changed: Sequence[Changed]) -> list[Finding]:

@@ -16,9 +16,9 @@ from budmem.markdown.parse import ARCHIVE_SUFFIX, parse
 from budmem.recall.corpus import Corpus, rebuilding, reconciled
 from budmem.store import Store, archive, writer
 from budmem.store.archive import Move
-from budmem.store.git import git
-from budmem.store.local import journal
+from budmem.store.local import journal, undo_log
 from budmem.store.location import ARCHIVE, LOGS
+from budmem.store.programs import run_git
 from budmem.store.store import decode
 from budmem.text import dates
 
@@ -50,6 +50,8 @@ def archive_logs(corpus: Corpus, *, days: int | None = None, dry_run: bool = Fal
     if moves and not dry_run:
         with journal.timed(store, "clean", files=len(moves)), store.locked():
             moves = archive_plan(store, days).moves
+            changes = (undo_log.Change("move", store.root, move.source, move.source, move.target) for move in moves)
+            undo_log.record(store, changes)
             archive.move_all(store, moves)
         corpus.index.refresh()
     return moves
@@ -115,7 +117,7 @@ def _at_head(store: Store, path: str) -> str:
     """A file's text in the last commit, which may be from before it was archived."""
     before = ARCHIVE_SUFFIX.sub("", LOGS + path.removeprefix(ARCHIVE)) if path.startswith(ARCHIVE) else path
     for name in dict.fromkeys((path, before)) if store.repo else ():
-        if not (done := git.run(store.root, "cat-file", "blob", f"HEAD:./{name}")).returncode:
+        if not (done := run_git(store.root, "cat-file", "blob", f"HEAD:./{name}")).returncode:
             return decode(done.stdout, path)
     return ""
 

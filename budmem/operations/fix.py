@@ -18,7 +18,7 @@ from budmem.markdown.parse import parse
 from budmem.recall.corpus import Corpus
 from budmem.store import relatives, snapshot, writer
 from budmem.store.git import unmerged
-from budmem.store.local import journal
+from budmem.store.local import journal, undo_log
 from budmem.store.store import Store
 from budmem.text.lines import tidy
 from budmem.text.plurals import count
@@ -58,7 +58,7 @@ def _drop_nuls(store: Store, checker: Checker) -> Iterator[str]:
     for file in checker.scan(snapshot.on_disk(store)):
         if nuls := file.text.count("\0"):
             with _unless_refused():
-                store.rewrite(file.path, lambda text: text.replace("\0", ""))
+                undo_log.rewrite(store, file.path, lambda text: text.replace("\0", ""))
                 line = file.line_at(file.text.index("\0"))
                 yield f"Took {count(nuls, 'NUL byte')} out of {file.shown_path}:{line}"
 
@@ -67,7 +67,7 @@ def _close_all(store: Store, checker: Checker) -> Iterator[str]:
     for file in checker.scan(snapshot.on_disk(store)):
         if file.document.closer and not file.document.conflicted:
             with _unless_refused():
-                store.rewrite(file.path, partial(_closed, file.path))
+                undo_log.rewrite(store, file.path, partial(_closed, file.path))
                 yield f"Closed the {'comment' if file.document.closer == '-->' else 'fence'} in {file.shown_path}"
 
 
@@ -105,7 +105,7 @@ def _separate_all(store: Store, checker: Checker) -> Iterator[str]:
         if mixed_entries.is_mixed(file.document):
             with _unless_refused():
                 earlier = [parse(text, file.path) for text in unmerged.earlier_texts(store, file.path)]
-                if store.rewrite(file.path, partial(_separated, file.path, earlier)):
+                if undo_log.rewrite(store, file.path, partial(_separated, file.path, earlier)):
                     yield f"Separated the mixed entries in {file.shown_path}"
 
 

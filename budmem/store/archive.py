@@ -71,6 +71,6 @@ def move_all(store: Store, moves: list[Move]) -> None:
             target.parent.mkdir(exist_ok=True)
             disk.patiently(partial(os.rename, store.resolve(move.source), target))
         except OSError as error:
-            raise StoreError(f"{move.source} cannot be moved to {ARCHIVE}/: {error.strerror}.") from None
+            raise StoreError(f"{move.source} cannot be moved to {move.target}: {error.strerror}.") from None
     for folder in (ARCHIVE, LOGS):
         disk.sync_folder(store.resolve(folder))

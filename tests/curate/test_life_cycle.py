@@ -298,6 +298,16 @@ def test_no_move_takes_text_out_of_a_file_that_git_ignores(project, memory, priv
     assert project.git("grep", "--cached", "-i", "PRIVATE", "--", "*.md", check=False) == ""
 
 
+def test_nor_does_mending_a_bullet_or_restoring_cues_from_a_private_backup(project, memory, private):
+    backup = project.run("export", "--include-private").stdout
+    project.write("MEMORY.md", "- Open plans <!-- id:aaaa2222 -->\n")
+    assert "Git ignores" in project.run("review", "--fix", "aaaa2222", status=1).stderr
+    project.write("MEMORY.md", "- PRIVATE plans <!-- id:aaaa2222 -->\n")
+    (project.root / "memory/private.md").unlink()
+    project.run("import", "-", stdin=backup, status=1)
+    assert "PRIVATE cue" not in project.read("MEMORY.md")
+
+
 def test_in_a_store_that_git_ignores_whole_every_move_works(project, memory):
     project.write(".gitignore", "memory/\nMEMORY.md\n")
     old = memory.promote(memory.add(OLD, when="add a discount").entry.id)

@@ -9,6 +9,7 @@ from budmem import BudmemError
 from budmem.errors import GitError
 from budmem.store import Store, disk, programs
 from budmem.store.git import git
+from budmem.store.programs import run_git
 from tests.support import log_entry, posix_only
 
 pytestmark = pytest.mark.usefixtures("no_model")
@@ -88,4 +89,4 @@ def test_a_program_in_the_working_folder_is_not_run(project, windows, monkeypatc
     assert programs.find("git") == str(tmp_path / "git.exe")
     monkeypatch.setenv("PATH", ".")
     with pytest.raises(GitError, match="not on PATH"):
-        git.run(project.root, "version")
+        run_git(project.root, "version")

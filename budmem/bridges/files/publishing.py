@@ -94,15 +94,34 @@ def plan(corpus: Corpus, names: Sequence[str] = ()) -> Plan:
                 updates.append(update)
             if (size := len((update.edit.new or "").encode())) > _NEAR * form.limit > 0:
                 warnings.append(f"{update.name} comes to {size:,} bytes. Past {form.limit:,}, {form.past_limit}.")
+    _refuse_unsafe(store, updates)
     if store.repo and (new := [each.name for each in updates if each.edit.old is None]):
         for name in git.answer(store.repo, "--no-literal-pathspecs", "check-ignore", "--", *new).splitlines()[:1]:
             warnings.append(f"Git ignores {name}, so it will not reach your team. Mend .gitignore.")
     return Plan(updates, len(rules), warnings)
 
 
+def _refuse_unsafe(store: Store, updates: Sequence[Update]) -> None:
+    """A rule file may be a link into a store, and a private MEMORY.md goes only to private files."""
+    from budmem.store.git.privacy import private_paths
+    from budmem.store.outputs import refuse_if_reserved
+
+    for update in updates:
+        refuse_if_reserved(store, store.base / update.name)
+    names = {str(update.edit.path): update.name for update in updates}
+    private = private_paths(store, [store.curated, *names] if names else [])
+    committed = [name for path, name in names.items() if path not in private]
+    if committed and store.curated in private:
+        raise StoreError(
+            f"Git ignores {store.curated}, and would commit its text in {committed[0]}."
+            " Have git ignore both, or neither. Nothing was changed."
+        )
+
+
 def _rules(corpus: Corpus) -> tuple[Rules, Outline, list[str]]:
     from budmem.markdown import tables
     from budmem.markdown.parse import parse
+    from budmem.operations.public import private_files, without_private
     from budmem.secrets.filter import SecretFilter
 
     store = corpus.store
@@ -112,6 +131,9 @@ def _rules(corpus: Corpus) -> tuple[Rules, Outline, list[str]]:
         raise StoreError(f"{store.curated} has git conflict markers. Run `budmem resolve` first.")
     secrets, rules, warnings = SecretFilter(store), {}, []
     entries = corpus.index.select(f"path = ? AND {CURRENT} ORDER BY line", store.curated)
+    # A bullet goes without the title and the links of a private log entry.
+    entries = without_private(corpus, entries, private_files(corpus) - {store.curated})
+    entries = [entry for entry in entries if entry.path == store.curated]
     package = scope(store, [relatives.package_of(store)])
     for entry in tables.spelt_out(document, entries):
         if any(map(secrets.find, (entry.wording, entry.section or "", *entry.links))):

@@ -23,7 +23,6 @@ NAMESPACES = (
     "retrospective",
     "patterns",
 )
-SOURCE = NOTES_SOURCE
 
 _HOMES = {"architecture": "decisions", "pattern": "patterns"}
 _CATEGORIES = {namespace: category for category, namespace in _HOMES.items()}
@@ -106,7 +105,7 @@ def read(block: str, namespace: str) -> Record | None:
         "title": summary,
         "text": body or summary,
         "tags": [_text(tag) for tag in (tags if isinstance(tags, list) else [tags])],
-        "source": SOURCE + namespace,
+        "source": NOTES_SOURCE + namespace,
         "scope": spec and f"feature={spec}",
         **records.local_fields(stamp),
     }
@@ -119,7 +118,7 @@ def _text(value: object) -> str:
 
 def namespace_of(record: Record) -> str:
     source = record["source"] or ""
-    own = source.removeprefix(SOURCE) if source.startswith(SOURCE) else None
+    own = source.removeprefix(NOTES_SOURCE) if source.startswith(NOTES_SOURCE) else None
     return own if own in NAMESPACES else _HOMES.get(record["category"], "learnings")
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from budmem.bridges.notes import note_format
 from budmem.errors import GitError
 from budmem.store.git import git
+from budmem.store.programs import run_git
 
 LOCAL = "refs/notes/mem"
 _NETWORK_SECONDS = 120
@@ -114,7 +115,7 @@ def _commit(repo: Path, tree: str, parents: Sequence[str]) -> str:
         "Notes synced by budmem",
         *(word for each in parents for word in ("-p", each)),
     ]
-    done = git.run(repo, *arguments, env=None if git.answer(repo, "var", "GIT_COMMITTER_IDENT") else _NOBODY)
+    done = run_git(repo, *arguments, env=None if git.answer(repo, "var", "GIT_COMMITTER_IDENT") else _NOBODY)
     if done.returncode:
         raise GitError(f"The notes cannot be committed: {' '.join(done.stderr.decode(errors='replace').split())}")
     return done.stdout.decode().strip()
@@ -123,7 +124,7 @@ def _commit(repo: Path, tree: str, parents: Sequence[str]) -> str:
 def left_behind(repo: Path, commits: Set[str]) -> set[str]:
     """Those that this clone has, and no ref leads to. One that it lacks may be a teammate's, yet to be pushed."""
     asked = ("rev-list", "--ignore-missing", "--stdin", "--not", "--all")
-    found = git.run(repo, *asked, stdin="".join(f"{each}\n" for each in commits).encode(), env=git.OFFLINE)
+    found = run_git(repo, *asked, stdin="".join(f"{each}\n" for each in commits).encode(), env=git.OFFLINE)
     return {commit for commit in found.stdout.decode().split() if commit in commits and not found.returncode}
 
 

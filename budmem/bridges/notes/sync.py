@@ -8,6 +8,7 @@ from budmem.bridges.exchange import Copy, Direction, Exchange, Report, Unreachab
 from budmem.bridges.importing import Decide
 from budmem.bridges.notes import note_format, pushing, refs
 from budmem.bridges.records import Record, Row
+from budmem.entry import NOTES_SOURCE
 from budmem.errors import GitError, InvalidInputError
 from budmem.recall.corpus import Corpus
 from budmem.store import Store
@@ -26,7 +27,7 @@ class _Notes:
     """The notes in memory, until `save`."""
 
     key = "notes"
-    source = note_format.SOURCE
+    source = NOTES_SOURCE
 
     def __init__(self, repo: Path, remote: str | None) -> None:
         self._repo = repo

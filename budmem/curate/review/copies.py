@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from budmem.curate import editing
+from budmem.curate import editing, promoting
 from budmem.curate.findings import Finding
 from budmem.curate.lookup import name_of
 from budmem.curate.review.dismissals import Dismissals
 from budmem.entry import FIELDS, LISTS, LONG_LISTS, Entry, fingerprint, has_own_title, heading_of, shorten
+from budmem.errors import InvalidInputError
 from budmem.filenames import is_curated
 from budmem.markdown.bullets import noted_fields
 from budmem.markdown.parse import parse
@@ -101,5 +102,7 @@ def reconcile(corpus: Corpus, entry: Entry) -> None:
     changes: dict[str, Any] = {"stale": entry.stale, "superseded": entry.superseded}
     changes |= _only_in_bullet(bullet, logged, _noted_fields(corpus).get(entry.id, []))
     if _is_reworded(entry, bullet, logged):
+        if promoting.would_leak(corpus, logged):
+            raise InvalidInputError(f"Git ignores {logged.path}, so its words are not copied to MEMORY.md.")
         changes |= {"text": logged.text, "title": logged.title}
     editing.change(corpus, entry, changes, by_user=True)

@@ -43,7 +43,7 @@ _COARSE_TICK_NS = 2_000_000_000
 # Work is committed this often, so that an interrupted first run is not lost and others get their turn.
 _FILES_PER_COMMIT = 200
 _MAX_DOUBTS = 3
-_STANDING = ("conflict-markers", "unreadable")  # said by every command until they are mended
+_STANDING = ("conflict-markers", "unreadable", "mixed")  # said by every command until they are mended
 # What Prettier may respell: list markers and rules, escapes, spacing, and the marks of emphasis and code.
 _RESPELLED = re.compile(r"(?m)^ *\d+[.)] |^[-+*_ ]+|\\|\s|(?<=[*_])[*_]+|(?<=`)`+")
 

@@ -11,6 +11,7 @@ from budmem.errors import GitError
 from budmem.recall import links
 from budmem.recall.index.index import Index
 from budmem.store import Store
+from budmem.store.programs import run_git
 from budmem.text.globs import ends_with, is_glob
 
 _PATH = re.compile(r"[\w.+\[\]-]*(?:[/\\][\w.+@\[\]-]+)+|[\w.-]*\w\.[^\W\d]\w*|\b[A-Z][a-z]+file\b")
@@ -63,13 +64,12 @@ def _holding(project: Store, names: Collection[str], linked: Collection[str]) ->
     ]
     if not (names and paths and project.repo):
         return
-    from budmem.store.git import git
 
     files = defaultdict(set)
     with suppress(GitError, OSError):
         wanted = (word for name in names for word in ("-e", name))
         options = ("-F", "-w", "-o", "-z", "-I", "--no-color", "--no-line-number", "--no-column")
-        found = git.run(project.repo, "grep", *options, *wanted, "--", *paths[:_MOST_SEARCHED], timeout=_GREP_SECONDS)
+        found = run_git(project.repo, "grep", *options, *wanted, "--", *paths[:_MOST_SEARCHED], timeout=_GREP_SECONDS)
         for file, _, name in (os.fsdecode(line).partition("\0") for line in found.stdout.splitlines()):
             files[name].add(file)
     yield from ((name, file) for name in names if len(files[name]) <= _MOST_FILES for file in sorted(files[name]))

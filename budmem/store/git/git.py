@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from budmem.errors import GitError
-from budmem.store import programs
+from budmem.store.programs import run_git
 
-run = programs.run_git
 # A partial clone would fetch what it lacks, and only `init`, `index` and `sync` use the network.
 OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 
@@ -20,7 +19,7 @@ def output(
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
 ) -> bytes:
-    done = run(folder, *arguments, stdin=stdin, env=env, timeout=timeout)
+    done = run_git(folder, *arguments, stdin=stdin, env=env, timeout=timeout)
     if done.returncode:
         reason = " ".join(done.stderr.decode(errors="replace").split())
         raise GitError(f"`git {arguments[0]}` failed: {reason}")

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from posixpath import basename
 
 from budmem.store.git import git
+from budmem.store.programs import run_git
 from budmem.text.globs import ends_with
 
 _STAGED = ""  # in place of a commit
@@ -67,7 +68,7 @@ class History:
         """Those of some paths that git is told to ignore, as files or as folders."""
         listed = b"".join(os.fsencode(f"./{path}{end}\0") for path in paths for end in ("", "/"))
         arguments = ("--no-literal-pathspecs", "check-ignore", "--no-index", "--stdin", "-z")
-        found = git.run(self._repo, *arguments, stdin=listed).stdout if paths else b""
+        found = run_git(self._repo, *arguments, stdin=listed).stdout if paths else b""
         return {os.fsdecode(path).removeprefix("./").rstrip("/") for path in found.split(b"\0")}
 
     @cached_property
@@ -105,7 +106,7 @@ class History:
 
     def _fields(self, *arguments: str) -> list[str]:
         """Nothing if git cannot tell, as before the first commit."""
-        return [os.fsdecode(field) for field in git.run(self._repo, *arguments, env=git.OFFLINE).stdout.split(b"\0")]
+        return [os.fsdecode(field) for field in run_git(self._repo, *arguments, env=git.OFFLINE).stdout.split(b"\0")]
 
 
 def by_name(files: Collection[str]) -> dict[str, dict[str, None]]:

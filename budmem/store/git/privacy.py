@@ -9,6 +9,7 @@ from pathlib import Path
 from budmem.errors import GitError
 from budmem.store import location
 from budmem.store.git import git
+from budmem.store.programs import run_git
 from budmem.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -74,7 +75,7 @@ def _check_ignore(repo: Path, names: list[str], *options: str) -> list[str]:
     # "./" keeps git from reading a leading colon as pathspec magic.
     stdin = b"".join(os.fsencode(f"./{name}\0") for name in names)
     arguments = ("--no-literal-pathspecs", "check-ignore", "--stdin", "-z", *options)
-    done = git.run(repo, *arguments, stdin=stdin, env=git.OFFLINE)
+    done = run_git(repo, *arguments, stdin=stdin, env=git.OFFLINE)
     if done.returncode not in (0, 1):  # 1 means that none is ignored
         reason = " ".join(done.stderr.decode(errors="replace").split())
         raise GitError(f"Git cannot say which files it ignores, and those are private: {reason}")

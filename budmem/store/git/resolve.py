@@ -14,6 +14,7 @@ from budmem.store import hashlist, listing, relatives
 from budmem.store.git import driver_setup, unmerged
 from budmem.store.git.merge_driver import merge_lines, merge_texts
 from budmem.store.git.unmerged import BASE, OURS, THEIRS, Merge, Versions, log_of
+from budmem.store.local import undo_log
 from budmem.store.store import Store
 from budmem.text.lines import BOM, split_lines
 
@@ -73,7 +74,7 @@ def _from_versions(merge: Merge, path: str, files: Mapping[str, Versions]) -> Re
     outcome = _outcome(text or "", path)
     # The other paths go last: a crash before that leaves a copy too many.
     if text is not None:
-        merge.store.rewrite(path, lambda _: text)
+        undo_log.rewrite(merge.store, path, lambda _: text)
     if outcome.message and others:
         merge.mark_unmerged(path, three)
     for name in files if text is None else others:
@@ -121,7 +122,7 @@ def _from_markers(store: Store, path: str) -> Repair:
         merged, conflicts = merge_texts("", sides.ours, sides.theirs, path=path)
         return text if conflicts and not _marker_line(merged, path) else bom + merged
 
-    store.rewrite(path, change)
+    undo_log.rewrite(store, path, change)
     return _outcome(store.read(path), path)
 
 

@@ -14,6 +14,7 @@ from typing import IO, NamedTuple
 from budmem.errors import GitError
 from budmem.store import Store, programs
 from budmem.store.git import changed_files, git
+from budmem.store.programs import run_git
 
 MAX_SOURCE_BYTES = 2 * 1024 * 1024  # a larger file is data, or generated
 UNCOMMITTED = ""  # in place of a commit
@@ -55,7 +56,7 @@ class Head(NamedTuple):
 def find_head(store: Store) -> Head:
     if store.repo is None:
         raise GitError("The store is not in a git repository.")
-    done = git.run(store.repo, "rev-parse", "--is-shallow-repository", "--quiet", "--verify", "HEAD")
+    done = run_git(store.repo, "rev-parse", "--is-shallow-repository", "--quiet", "--verify", "HEAD")
     if done.returncode:
         raise GitError(" ".join(done.stderr.decode(errors="replace").split()) or "The repository has no commit yet.")
     shallow, commit = done.stdout.decode().split()
