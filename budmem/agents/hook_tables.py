@@ -53,9 +53,6 @@ def add(table: Table, settings: Settings) -> None:
         items = part(part(settings, "hooks", dict), event, list)
         if not any(map(runs_hook, items)):
             items.append(item)
-        (own,) = _hooks(item)
-        for hook in (hook for each in items for hook in _hooks(each) if _is_ours(hook) and "powershell" in own):
-            hook.setdefault("powershell", own["powershell"])  # which the first release did not write
 
 
 def remove(table: Table, settings: Settings) -> None:

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
 
 from budmem import config
-from budmem.agents import clients, pointer, skill
-from budmem.agents.settings_files import SERVER, Part, Rewrite, Scope, say_the_same
+from budmem.agents import clients, hook_tables, pointer, skill
+from budmem.agents.settings_files import SERVER, Part, Rewrite, Scope, peek, say_the_same
 from budmem.bridges.files import edits
 from budmem.bridges.files.edits import Edit
 from budmem.errors import BudmemError, GitError, StoreError
@@ -96,10 +97,10 @@ def probes(locate: Callable[[], Path]) -> Iterator[Probe]:
     with suppress(BudmemError, OSError):  # the store's own probe says why
         switched_off = not config.load(locate()).hooks
     for name, present in clients.inspect_default(base).items():
-        if present and name == "hooks" and switched_off:
+        if name == "hooks" and (scope := _default_scope(base)):
+            yield replace(_probe(scope, clients.DEFAULT, base, switched_off=switched_off), name=name)
+        elif present and name == "hooks" and switched_off:
             yield Probe(name, "note", f"Installed for {title}, and switched off by the setting `hooks`.")
-        elif name == "hooks" and (lack := clients.outdated(base)):
-            yield Probe(name, "note", *lack)
         elif present:
             yield Probe(name, "ok", f"Installed for {title}.")
         else:
@@ -110,6 +111,14 @@ def probes(locate: Callable[[], Path]) -> Iterator[Probe]:
     for name in (name for name in lacking(base) if name != clients.DEFAULT):
         message = f"This project has files of {clients.named(name).TITLE}, and budmem is not installed for it."
         yield Probe(name, "note", message, f"budmem install --client {name}")
+
+
+def _default_scope(base: Path) -> Scope | None:
+    """Whose settings have the default client's hooks. Its plugin is named there too, and has none."""
+    for scope in (Scope(base), Scope(None)):
+        if hook_tables.hooked(peek(_parts(scope, [clients.DEFAULT])[0].place.path)):
+            return scope
+    return None
 
 
 def _probe(scope: Scope, name: str, base: Path, *, switched_off: bool) -> Probe:

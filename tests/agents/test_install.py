@@ -6,7 +6,7 @@ import frontmatter
 import pytest
 
 import budmem
-from budmem.agents import install, pointer, skill
+from budmem.agents import hook_tables, install, pointer, skill
 from budmem.agents.clients import claude
 from budmem.agents.settings_files import Scope
 from budmem.bridges.files import edits
@@ -92,6 +92,24 @@ def test_a_hook_that_its_owner_wrote_by_hand_is_neither_doubled_nor_removed(proj
     assert json.loads(project.read(SHARED))["hooks"]["Stop"] == own["hooks"]["Stop"]
     install.uninstall(Scope(project.root))
     assert json.loads(project.read(SHARED)) == own
+
+
+def test_install_adds_the_hooks_that_doctor_finds_missing_and_doubles_none(project, no_model):
+    bare = {"hooks": [{"type": "command", "command": hook_tables.command()}]}
+    for path in (SHARED, LOCAL):
+        project.write(path, json.dumps({"hooks": {"SessionStart": [bare], "Stop": [bare]}}))
+    assert "Missing or out of date for Claude Code" in project.run("doctor", status=None).stdout
+    project.run("install")
+    assert "Missing or out of date" not in project.run("doctor", status=None).stdout
+    for path in (SHARED, LOCAL):
+        table = json.loads(project.read(path))["hooks"]
+        assert {event: len(groups) for event, groups in table.items()} == dict.fromkeys(claude.HOOKS, 1)
+
+
+def test_doctor_misses_nothing_when_the_plugin_has_the_hooks(project, no_model):
+    project.write(SHARED, '{"enabledPlugins": {"budmem@budmem": true}}')
+    checks = {each["name"]: each["status"] for each in project.json("doctor", status=None)["checks"]}
+    assert checks["hooks"] == checks["skill"] == "ok"
 
 
 def test_an_older_store_and_its_own_skill_outlive_install_and_uninstall(project):

@@ -1,6 +1,5 @@
 """A saved rule reaches the task that needs it, the failure that it explains, and the start of a conversation."""
 
-import json
 import re
 
 import pytest
@@ -175,16 +174,3 @@ def test_the_start_fills_its_room_with_older_entries_by_importance_and_use(proje
         and 7800 < len(told.partition("<budmem-status>")[0].encode()) <= 8000
     )
     assert given(session.prompt("Never deploy on a Friday?")) == ["vital222"]
-
-
-def test_an_earlier_install_learns_of_the_new_hook(project, no_model):
-    project.run("init")
-    project.run("install")
-    for path in (".claude/settings.json", ".claude/settings.local.json"):
-        settings = json.loads(project.read(path))
-        del settings["hooks"]["PostToolUseFailure"]
-        project.write(path, json.dumps(settings))
-    for advised in (True, False):
-        said = project.run("status").stderr, project.run("doctor", status=None).stdout
-        assert [bool(re.search(r"(?s)PostToolUseFailure.*budmem install", each)) for each in said] == [advised] * 2
-        project.run("install")
