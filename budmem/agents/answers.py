@@ -1,10 +1,12 @@
 """What budmem does at each event of a conversation, other than the one before a tool."""
 
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from budmem.agents import reminders
+from budmem.agents import authors, reminders
 from budmem.agents.events import Event, Reply
+from budmem.agents.limits import MAX_PAYLOAD_MB
 from budmem.entry import derived_id, printable
 from budmem.errors import BudmemError
 from budmem.recall.corpus import Corpus
@@ -14,41 +16,48 @@ from budmem.store.local import sessions
 _MOST_FAULTS = 3
 
 
-def reply_to(root: Path, event: Event, data: bytes, started: float) -> Reply:
-    store = None
+def answer(root: Path, event: Event, data: bytes, started: float, send: Callable[[Reply], None]) -> None:
+    store, run = None, sessions.HookRun(data, event.caller, started)
     try:
         store = Store(root)
-        reply = _once(store, event, data, started)
+        if not store.config.hooks:
+            return
+        # Each kind has its own queue: Copilot runs a start beside the first prompt, and neither
+        # needs to wait for the other. A failure shares held texts with other tools' results.
+        queue = "after_tool" if event.kind == "failure" else event.kind
+        corpus = Corpus(store, reads_rules=False, screens=True)
+        with sessions.answering(store, derived_id(event.agent), queue, run) as is_ours, closing(corpus):
+            if is_ours:
+                reply = _reply(corpus, event)
+                send(reply._replace(for_user=printable(reply.for_user)))
     except BudmemError as error:
         if event.kind != "start" and (store or event.kind != "prompt"):  # broken settings last, so each prompt says it
             raise
         from budmem.agents import status_block
 
         said = f"budmem gave this {'session' if event.kind == 'start' else 'prompt'} no memory. {error}"
-        reply = Reply(status_block.status([status_block.quoted(said)]), said)
-    return reply._replace(for_user=printable(reply.for_user))
+        send(Reply(status_block.status([status_block.quoted(said)]), printable(said)))
 
 
-def _once(store: Store, event: Event, data: bytes, started: float) -> Reply:
-    if not store.config.hooks:
-        return Reply()
-    corpus = Corpus(store, reads_rules=False, screens=True)
-    with sessions.turn(store, data, event.caller, started) as ours, closing(corpus):
-        if not ours:
-            return Reply()
-        is_lost = event.kind == "compaction" or reminders.has_newly_lost(corpus, event)
-        if is_lost or event.source == "subagent" or (event.kind == "start" and event.source != "resume"):
-            reminders.start_afresh(corpus, event)
-        if is_lost and "compaction" in event.client.DEFERRED and store.config.hook_session_start:
-            sessions.hold(*_holder(corpus, event), _start(corpus, event).for_agent)
-        switch, handle = _HANDLERS[event.kind]
-        reply = handle(corpus, event) if getattr(store.config, switch) else Reply()
-        if event.kind in ("prompt", "after_tool", "failure"):
-            reply = _with_troubles(corpus, event, reply)
-        return _relayed(corpus, event, reply) if event.client.DEFERRED else reply
+def _reply(corpus: Corpus, event: Event) -> Reply:
+    config = corpus.store.config
+    authors.follow_turns(corpus.store, event)
+    is_lost = event.kind == "compaction" or reminders.has_newly_lost(corpus, event)
+    if is_lost or event.source == "subagent" or (event.kind == "start" and event.source != "resume"):
+        reminders.start_afresh(corpus, event)
+    if is_lost and "compaction" in event.client.DEFERRED and config.hook_session_start:
+        sessions.hold(*_holder(corpus, event), _start(corpus, event).for_agent)
+    reply = _settle_prompt(corpus, event) if event.kind == "stop" and event.relays_hooks else Reply()
+    switch, handle = _HANDLERS[event.kind]
+    if getattr(config, switch):
+        handled = handle(corpus, event)
+        reply = handled._replace(for_user=_joined(reply.for_user, handled.for_user))
+    if event.kind in ("prompt", "after_tool", "failure"):
+        reply = _with_troubles(corpus, event, reply)
+    return _with_held(corpus, event, reply) if event.client.DEFERRED else reply
 
 
-def _relayed(corpus: Corpus, event: Event, reply: Reply) -> Reply:
+def _with_held(corpus: Corpus, event: Event, reply: Reply) -> Reply:
     """Keep what the client cannot take now, and add what was kept to an answer that it can take."""
     store, agent = _holder(corpus, event)
     if event.kind in event.client.DEFERRED:
@@ -106,20 +115,39 @@ def _for_user(*messages: str) -> str:
 
 
 def _prompt(corpus: Corpus, event: Event) -> Reply:
-    from budmem.curate.capture.learnings import find_learnings
     from budmem.curate.capture.prose import own_words
 
-    words, learned, notes = own_words(event.prompt), Reply(), ""
+    if event.is_too_large:
+        said = f"This prompt is over the limit of {MAX_PAYLOAD_MB} MB, so it was not read."
+        return Reply(for_user=_for_user(said))
+    words, notes = own_words(event.prompt), ""
     if not words:
         return Reply()
-    if not (corpus.store.personal or event.delegated) and (found := find_learnings(words)) and not event.is_echo():
-        from budmem.agents.prompt_capture import learn
-
-        corpus.index.reads_rules = any(each.action == "save" for each in found)  # for the check before an append
-        learned = learn(corpus, event, found)
+    learned = Reply() if corpus.store.personal else _learn(corpus, event, words)
     with suppress(BudmemError, OSError):  # whatever becomes of the search, the user must hear of what was saved
         notes = reminders.for_prompt(corpus, event, words, beside=learned.for_agent)
     return Reply(_joined(notes, learned.for_agent), learned.for_user)
+
+
+def _learn(corpus: Corpus, event: Event, words: str) -> Reply:
+    from budmem.agents import messages
+
+    found = messages.find_learnings(words)
+    if not found and not messages.is_cut(words):
+        return Reply()
+    author = authors.of_prompt(corpus.store, event)
+    if author == "other":
+        return Reply()
+    from budmem.agents import prompt_capture
+
+    learned, taken = Reply(), messages.first_learnings(found)
+    if author == "user":
+        corpus.index.reads_rules = any(each.action == "save" for each in taken)  # for the check before an append
+        learned = prompt_capture.learn(corpus, event, taken)
+    else:
+        with suppress(BudmemError):  # an inbox that cannot be used must not cost the notes
+            learned = prompt_capture.hold_until_stop(corpus, event, taken)
+    return learned._replace(for_user=_joined(learned.for_user, _for_user(*messages.left_out(words, found))))
 
 
 def _after_tool(corpus: Corpus, event: Event) -> Reply:
@@ -146,6 +174,21 @@ def _stop(corpus: Corpus, event: Event) -> Reply:
 
         background.push_at_stop(corpus)
     return _read_transcript(corpus, event)
+
+
+def _settle_prompt(corpus: Corpus, event: Event) -> Reply:
+    """Finish with the learnings of a prompt whose author was not known when it came."""
+    agent = derived_id(event.agent)
+    turn = sessions.turn(corpus.store, agent)
+    if not (turn.marked or turn.added):
+        return Reply()
+    from budmem.agents import prompt_capture
+
+    reply = prompt_capture.settle_at_stop(corpus, event, turn)
+    sessions.set_turn(corpus.store, agent, sessions.Turn(has_stopped=True))
+    # An answer to a stop would make the agent go on, so it is told with the next prompt.
+    sessions.hold(*_holder(corpus, event), reply.for_agent)
+    return Reply(for_user=reply.for_user)
 
 
 def _joined(*parts: str) -> str:

@@ -1,6 +1,9 @@
-"""The answer before a tool call: a denial if it would break a guard, and otherwise none. A failure lets it through."""
+"""The answer before a tool call: a denial if it would break a guard, and otherwise none.
 
-from collections.abc import Mapping, Sequence
+A failure lets the call through. A call that is too large to check is denied.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,30 +17,49 @@ from budmem.store.local import journal
 
 _MOST_RULES = 3
 _RULE_WIDTH = 600
+_LARGE_CALL_BYTES = 200 * 1024  # the most that the shell parser reads
+_TOO_LARGE = (
+    "budmem stopped this call, because it is too large to be checked against the saved rules."
+    " Split it into smaller calls."
+)
 
 
-def reply_to(root: Path, event: Event, data: bytes, started: float) -> Reply:
-    if not (event.command or event.writes):
-        return Reply()
+def answer(root: Path, event: Event, data: bytes, started: float, send: Callable[[Reply], None]) -> None:
+    if not (event.command or event.writes or event.is_too_large):
+        return
+    project = root if root != location.personal_root() else event.project or event.cwd
+    if event.is_too_large:
+        stores = _stores(root, Call(event.cwd, "", ()), every_package=True)
+        if any(guards.in_force(stores, project).values()):
+            _deny_unchecked(stores[0], send)
+        return
     call = Call(event.cwd, event.command, event.writes)
     stores = _stores(root, call)
     try:
-        project = root if root != location.personal_root() else event.project or event.cwd
         verdict = guards.try_call(stores, call, project)
     except Exception as error:
         _log_failure(root, error)
         raise
     if verdict.late or verdict.unreadable:
+        if len(data) > _LARGE_CALL_BYTES and not verdict.breaches:
+            _deny_unchecked(stores[0], send)
+            return
         reason = "the command could not be parsed" if verdict.unreadable else "patterns ran out of time"
         journal.record(stores[0], "unguarded", reason=reason, ids=verdict.late[: journal.MOST_IDS])
     if not verdict.breaches:
-        return Reply()
+        return
+    send(Reply(denial=denial(root, verdict.breaches)))
     from budmem.store.local import sessions
 
     # A hook that is registered twice denies twice, and that is one denial.
-    with sessions.turn(stores[0], data, event.caller, started) as first:
-        guards.record_denial(stores, verdict.breaches if first else ())
-    return Reply(denial=denial(root, verdict.breaches))
+    if sessions.is_first(stores[0], sessions.HookRun(data, event.caller, started)):
+        guards.record_denial(stores, verdict.breaches)
+
+
+def _deny_unchecked(store: Store, send: Callable[[Reply], None]) -> None:
+    """Otherwise any guard could be got round by padding the call."""
+    send(Reply(denial=_TOO_LARGE))
+    journal.record(store, "deny", reason="the call was too large to check")
 
 
 def denial(root: Path, breaches: Sequence[Breach]) -> str:
@@ -45,15 +67,20 @@ def denial(root: Path, breaches: Sequence[Breach]) -> str:
     return _reason(breaches, _warnings(root, breaches[:_MOST_RULES]))
 
 
-def _stores(root: Path, call: Call) -> list[Store]:
+def _stores(root: Path, call: Call, *, every_package: bool = False) -> list[Store]:
     """Each under its own settings, so that a clone cannot switch off the user's personal guards."""
     try:
         store = Store(root)
-        stores = relatives.read_with(store, paths_of(store, call) if store.repo else ())
+        if every_package:
+            stores = relatives.read_with_packages(store)
+        else:
+            stores = relatives.read_with(store, paths_of(store, call) if store.repo else ())
     except BudmemError as error:
         _log_failure(root, error)
         following = location.store_above(root) or location.personal_root()
-        return _stores(following, call) if root != following and location.is_store(following) else []
+        if root == following or not location.is_store(following):
+            return []
+        return _stores(following, call, every_package=every_package)
     return sorted((each for each in stores if each.config.hooks), key=lambda each: each is not store)
 
 

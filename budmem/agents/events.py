@@ -28,6 +28,10 @@ class Event(NamedTuple):
     prompt: str = ""
     delegated: bool = False  # the prompt is an agent's or the client's, and not the user's
     is_echo: Callable[[], bool] = lambda: False  # the same, where finding it out takes time
+    relays_hooks: bool = False  # the client sends an end-of-turn hook's text as a prompt
+    was_typed: Callable[[], bool] = lambda: False  # the prompt is in the client's keyboard history
+    was_continued: bool | None = None  # of a stop: a hook sent the last prompt. None if not known.
+    is_too_large: bool = False  # the payload is past a limit, so its texts or its tool call are left out
     lost: str = ""  # names the latest point at which the agent lost its notes, in a client that has no event for it
     files: tuple[Path, ...] = ()  # that a tool reads or writes
     command: str = ""  # that a tool gives to a shell
@@ -48,7 +52,10 @@ class Reader(Protocol):
         """Whether a line is worth parsing."""
 
     def typed(self, record: dict[str, Any]) -> str:
-        """What the user typed."""
+        """What the user typed, as far as this record shows."""
+
+    def relayed(self, record: dict[str, Any]) -> str:
+        """A hook's text, which a later record will show as the user's message."""
 
 
 class Client(Reader, Protocol):

@@ -10,9 +10,9 @@ from pathlib import Path
 from budmem.agents import clients, transcripts
 from budmem.agents.conversations import Conversation, Project, Rows
 from budmem.agents.events import Client
+from budmem.agents.messages import find_learnings
 from budmem.agents.transcripts import Turn
 from budmem.bridges.files import sources
-from budmem.curate.capture.learnings import find_learnings
 from budmem.entry import Candidate
 from budmem.errors import BudmemError
 from budmem.operations.inbox import Heard

@@ -5,14 +5,14 @@ import json
 import os
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr, suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from budmem.agents import clients
-from budmem.agents.events import Event
+from budmem.agents import clients, limits
+from budmem.agents.events import Event, Reply
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.store import location
 
@@ -23,9 +23,7 @@ def main(arguments: Sequence[str]) -> NoReturn:
         if sys.stdin.isatty():
             raise BudmemError("An agent runs this, with an event on standard input. See `budmem hook --help`.")
         with redirect_stderr(io.StringIO()):  # warnings about the store belong to commands, not to every prompt
-            line = respond(sys.stdin.buffer.read(), arguments, started)
-        with open(sys.stdout.fileno(), "wb", closefd=False) as output:
-            output.write(line.encode())
+            respond(limits.read_payload(sys.stdin.buffer), arguments, started, _write)
     except (Exception, KeyboardInterrupt) as error:  # any other status shows as an error in the user's session
         with suppress(Exception):
             from budmem.entry import printable
@@ -36,25 +34,51 @@ def main(arguments: Sequence[str]) -> NoReturn:
     os._exit(0)
 
 
-def respond(data: bytes, arguments: Sequence[str], started: float) -> str:
-    try:
-        payload = json.loads(data.decode("utf-8-sig", errors="replace"))
-    except (ValueError, RecursionError):
-        raise InvalidInputError("The event on standard input is not JSON.") from None
+def _write(line: str) -> None:
+    with open(sys.stdout.fileno(), "wb", closefd=False) as output:
+        output.write(line.encode())
+
+
+def respond(data: bytes, arguments: Sequence[str], started: float, write: Callable[[str], None] | None = None) -> str:
+    """The line that answers a payload. Nothing counts as told until `write` has taken that line."""
+    is_too_large = len(data) > limits.MAX_PAYLOAD_BYTES
+    payload = limits.naming_fields(data) if is_too_large else _parse(data)
     words = (part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word]))
     options = dict(pairwise(words))
     registered = options.get("--client", clients.DEFAULT)
-    event = clients.calling(registered, payload).read_event(payload)
-    if not event or (root := _store_root(event, options.get("--store"), "--global" in arguments)) is None:
+    client = clients.calling(registered, payload)
+    event = client.read_event(payload)
+    if not event:
         return ""
-    event = event._replace(caller=f"{registered}:{event.caller}")
-    # The one runs before every tool call, and must not wait for what the other loads.
+    event = limits.bounded(event)._replace(caller=f"{registered}:{event.caller}")
+    if is_too_large:
+        event = event._replace(is_too_large=True)
+    if (root := _store_root(event, options.get("--store"), "--global" in arguments)) is None:
+        return ""
+    line = ""
+
+    def send(reply: Reply) -> None:
+        nonlocal line
+        if keys := client.answer(event, reply):
+            line = json.dumps(keys, ensure_ascii=False) + "\n"
+            if write:
+                write(line)
+
+    # Import only the handler that is needed: `denials` runs before every tool call, and `answers`
+    # is slow to import.
     if event.kind == "before_tool":
-        from budmem.agents.denials import reply_to
+        from budmem.agents.denials import answer
     else:
-        from budmem.agents.answers import reply_to
-    answer = event.client.answer(event, reply_to(root, event, data, started))
-    return json.dumps(answer, ensure_ascii=False) + "\n" if answer else ""
+        from budmem.agents.answers import answer
+    answer(root, event, data, started, send)
+    return line
+
+
+def _parse(data: bytes) -> Any:
+    try:
+        return json.loads(data.decode("utf-8-sig", errors="replace"))
+    except (ValueError, RecursionError):
+        raise InvalidInputError("The event on standard input is not JSON.") from None
 
 
 def _store_root(event: Event, named: str | None, is_personal: bool) -> Path | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from budmem.agents.events import Client, Event, Kind, Reply
+from budmem.agents.limits import MAX_PATCH, MOST_EDITS
 from budmem.agents.settings_files import present
 from budmem.rules import patches
 from budmem.rules.guard import Change, Write
@@ -81,19 +82,23 @@ def read_event(client: Client, payload: Any, kinds: Mapping[str, Kind], tools: T
         source=text_at(payload, "source"),
         prompt=text_at(payload, "prompt"),
         delegated=bool(text_at(payload, "agent_id")),
+        was_continued=payload.get("stop_hook_active"),
     )
     tool, arguments = text_at(payload, "tool_name"), payload.get("tool_input")
     if tool in tools.shells:
         return event._replace(command=text_at(arguments, "command"), cwd=cwd / text_at(arguments, *tools.folder))
     if tool in tools.readers and (path := text_at(arguments, *tools.path)):
         return event._replace(files=(cwd / os.path.expanduser(path),))
-    writes = tuple(_writes(tools, arguments, cwd)) if tool in tools.writers else ()
+    if tool not in tools.writers:
+        return event
+    patch = text_at({"": arguments}, "") or text_at(arguments, *tools.patch)
+    if len(patch) > MAX_PATCH or len(present(arguments, tools.edits, list)) > MOST_EDITS:
+        return event._replace(is_too_large=True)
+    writes = (*patches.writes(patch, cwd), *_writes(tools, arguments, cwd))
     return event._replace(writes=writes, files=tuple(write.file for write in writes))
 
 
 def _writes(tools: Tools, arguments: object, cwd: Path) -> Iterator[Write]:
-    if patch := text_at({"": arguments}, "") or text_at(arguments, *tools.patch):
-        yield from patches.writes(patch, cwd)
     changes: dict[str, list[Change]] = {}
     for edit in present(arguments, tools.edits, list) or [arguments]:
         if path := text_at(edit, *tools.path) or text_at(arguments, *tools.path):
@@ -127,6 +132,16 @@ def echoing(event: Event, *tools: str) -> Event:
         return any(prompt in line for tool in tools for _, line in lines_with(event.transcript, f':"{tool}"'))
 
     return event._replace(is_echo=is_echo)
+
+
+def is_in_history(history: Path, prompt: str) -> bool:
+    """Whether a prompt is one of the strings in a JSON file of what the user has typed."""
+    return any(lines_with(history, json.dumps(prompt.strip(), ensure_ascii=False)))
+
+
+def nothing_relayed(record: dict[str, Any]) -> str:
+    """For a client whose transcript does not name a hook's text before it is sent."""
+    return ""
 
 
 def never_repeated(event: Event) -> Event:

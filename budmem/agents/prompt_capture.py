@@ -3,19 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from budmem.agents import notices, reminders, status_block
+from budmem.agents import authors, notices, reminders, status_block
 from budmem.agents.events import Event, Reply
 from budmem.curate.capture import offers
 from budmem.curate.drafts import Draft
-from budmem.entry import AddResult, Candidate, Entry, shorten
+from budmem.entry import AddResult, Candidate, Entry, derived_id, shorten
 from budmem.errors import BudmemError, StoreError
 from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
-from budmem.store.local import inbox
+from budmem.store.local import inbox, sessions
 from budmem.store.local.inbox import Item
 
 _REASONS = {"similar": "similar to an entry", "conflict": "conflicts with an entry"}
 _UNWRITTEN = "could not be written"
+_UNCONFIRMED = "may have come from a hook"
 
 
 def learn(corpus: Corpus, event: Event, found: Sequence[Candidate]) -> Reply:
@@ -35,6 +36,46 @@ def learn(corpus: Corpus, event: Event, found: Sequence[Candidate]) -> Reply:
             waiting += offers.put(corpus, offers.unsettled(corpus, unmarked, live=True), despite=["saved"])
     for_agent = status_block.status([*status_block.saved(saved, uncued), *status_block.offer(waiting)])
     return Reply(for_agent, "\n".join([*problems, *saved, *held]))
+
+
+def hold_until_stop(corpus: Corpus, event: Event, found: Sequence[Candidate]) -> Reply:
+    """Put the learnings of a prompt in the inbox, until the turn's end shows who wrote it."""
+    secrets, states = SecretFilter(corpus.store), inbox.states(corpus.store)
+    marked: list[Item] = []
+    with notices.gathered("budmem.secrets") as problems:
+        for text in (candidate.text for candidate in found if candidate.action == "save"):
+            try:
+                marked.append(offers.as_item(corpus, secrets, Draft(text), _UNCONFIRMED))
+            except BudmemError as error:
+                problems += _describe([error])
+    offered = offers.unsettled(corpus, [each for each in found if each.action == "offer"], live=True)
+    new = [item for item in [*offered, *marked] if states.get(item.id) != "waiting"]
+    agent = derived_id(event.agent)
+    before_retry = sessions.turn(corpus.store, agent).added
+    turn = sessions.Turn(
+        doubted_prompt=derived_id(event.prompt),
+        marked=[item.id for item in marked],
+        added=[*before_retry, *(item.id for item in new)],
+    )
+    sessions.set_turn(corpus.store, agent, turn)
+    offers.put(corpus, new, despite=["saved", "declined"])
+    lines = [f"If the user typed it, budmem saves {shorten(item.text, 60)!r} when this turn ends." for item in marked]
+    return Reply(status_block.status(status_block.saved(lines, [])), "\n".join(problems))
+
+
+def settle_at_stop(corpus: Corpus, event: Event, turn: sessions.Turn) -> Reply:
+    """Save, offer or withdraw what `hold_until_stop` put in the inbox."""
+    author = authors.of_ended_turn(turn, event)
+    items = [item for item in inbox.every_wording(corpus.store) if item.id in (*turn.marked, *turn.added)]
+    if author == "user":
+        corpus.index.reads_rules = bool(turn.marked)  # for the check before an append
+        found = [Candidate(item.text, "save" if item.id in turn.marked else "offer") for item in items]
+        return learn(corpus, event, found)
+    if author == "unknown":
+        return Reply(status_block.status(status_block.offer(items)))
+    # Like a saved text, a hook's must not come back from a transcript, but the user may yet say it.
+    inbox.settle(corpus.store, turn.added, "saved")
+    return Reply()
 
 
 def _save(corpus: Corpus, texts: Sequence[str]) -> list[AddResult | BudmemError]:

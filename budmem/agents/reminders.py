@@ -32,10 +32,11 @@ _EARLIER_TURNS = 3
 def start_afresh(corpus: Corpus, event: Event) -> None:
     for each in corpus.stores:
         sessions.start_afresh(each.store, derived_id(event.agent))
+    has_newly_lost(corpus, event)  # note the loss again, since that record has gone with the rest
 
 
 def has_newly_lost(corpus: Corpus, event: Event) -> bool:
-    return bool(event.lost and sessions.tell(corpus.store, derived_id(event.agent, "lost"), [event.lost]))
+    return bool(event.lost and sessions.tell(corpus.store, derived_id(event.agent), [f"lost {event.lost}"]))
 
 
 def mark_told(corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: str = "") -> list[Entry]:
@@ -47,10 +48,11 @@ def mark_told(corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: 
     return [entry for entry, key in keys.items() if key in new]
 
 
-def _take_back(corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: str) -> None:
+def _take_back(corpus: Corpus, entries: Iterable[Entry]) -> None:
+    occasions = "", "file", "failure"
     for each in corpus.stores:
-        keys = [derived_id(entry.id, entry.wording, when) for entry in each.own(entries) for when in ("", occasion)]
-        sessions.take_back(each.store, derived_id(event.agent), keys)
+        keys = [derived_id(entry.id, entry.wording, when) for entry in each.own(entries) for when in occasions]
+        sessions.take_back(each.store, keys)
 
 
 @reconciled
@@ -130,7 +132,7 @@ def _for_paths(corpus: Corpus, event: Event, paths: list[str], beside: str) -> s
     new = mark_told(corpus, event, chosen, "file") + [entry for entry in untold if found[entry] == "package"]
     budget = _budget(event, budget_for_file(corpus, new), beside)
     given = context.first_that_fit(new, budget) if is_set_of_rules(new) else new
-    _take_back(corpus, event, new[len(given) :], "file")
+    _take_back(corpus, new[len(given) :])
     return _give(corpus, event, {entry: found[entry] for entry in given}, started, budget)
 
 
@@ -147,10 +149,16 @@ def for_failure(corpus: Corpus, event: Event) -> str:
 
 
 def _give(corpus: Corpus, event: Event, reasons: Mapping[Entry, str], started: float, budget: int) -> str:
-    notes = fit(corpus, list(reasons), budget)
-    count_uses(corpus, notes.entries)
-    _record(corpus, event, {entry: reasons[entry] for entry in notes.entries}, started)
-    return notes.text
+    """Entries that do not fit, and all of them if this fails, stay untold."""
+    untold = set(reasons)
+    try:
+        notes = fit(corpus, list(reasons), budget)
+        count_uses(corpus, notes.entries)
+        _record(corpus, event, {entry: reasons[entry] for entry in notes.entries}, started)
+        untold -= set(notes.entries)
+        return notes.text
+    finally:
+        _take_back(corpus, untold)
 
 
 def _budget(event: Event, wanted: int, beside: str) -> int:

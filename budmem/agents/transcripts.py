@@ -4,15 +4,17 @@ import hashlib
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from budmem.agents.conversations import Record, parsed
+from budmem.agents import clients
+from budmem.agents.conversations import Record, opening, parsed
 from budmem.agents.events import Reader
+from budmem.agents.messages import find_learnings
 from budmem.agents.settings_files import present
-from budmem.curate.capture.learnings import find_learnings
 from budmem.curate.capture.prose import own_words
 from budmem.entry import Candidate, derived_id
 from budmem.errors import InvalidInputError
@@ -28,7 +30,9 @@ _TAIL_BYTES = (256 * 1024, MAX_LINE_BYTES)
 # Progress is kept this often, so that a hook that runs out of time leaves less for the next.
 _BATCH_SECONDS = 1
 _BATCH_CANDIDATES = 200
+_MOST_AT_A_STOP = 1_000_000  # characters
 _MARK_BYTES = 512
+_RELAY_BYTES = 128 * 1024  # from the record of a hook's answer to the message that repeats it
 _MAX_EXPORT_BYTES = 64 * 1024 * 1024
 
 
@@ -75,6 +79,7 @@ def last_turns(reader: Reader, path: Path, count: int) -> list[str]:
 
 def _turns(reader: Reader, file: BinaryIO, skipped: Counter[str] | None) -> Iterator[Turn]:
     reached = position = file.tell()
+    relayed = _relayed_before(reader, file, position)
     while line := file.readline(MAX_LINE_BYTES):
         is_whole, is_finished = position == reached, line.endswith(b"\n")
         position += len(line)
@@ -85,9 +90,35 @@ def _turns(reader: Reader, file: BinaryIO, skipped: Counter[str] | None) -> Iter
         if skipped is not None and is_whole and record is None:
             skipped["damaged"] += is_finished and not line.isspace()
             skipped["too long"] += len(line) == MAX_LINE_BYTES and reader.may_hold_words(line)
-        if record and (turn := _turn(reader, record, reached)).text:
+        if not record:
+            continue
+        turn = _turn(reader, record, reached)
+        if turn.text in relayed:
+            relayed.remove(turn.text)
+        elif turn.text:
             yield turn
+        relayed |= _relayed_in(reader, record)
     yield Turn("", reached)
+
+
+def was_just_relayed(reader: Reader, path: Path, prompt: str) -> bool:
+    """Whether the end of a transcript names a prompt as a hook's. It may not be written yet."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return own_words(prompt) in _relayed_before(reader, file, path.stat().st_size)
+    return False
+
+
+def _relayed_before(reader: Reader, file: BinaryIO, offset: int) -> set[str]:
+    """The hooks' texts that are named just before an offset. The file is left at that offset."""
+    start = file.seek(max(0, offset - _RELAY_BYTES))
+    lines = filter(reader.may_hold_words, file.read(offset - start).split(b"\n"))
+    return {text for line in lines for text in _relayed_in(reader, parsed(line) or {})}
+
+
+def _relayed_in(reader: Reader, record: Record) -> set[str]:
+    return {own_words(reader.relayed(record))} - {""}
 
 
 def _turn(reader: Reader, record: Record, offset: int) -> Turn:
@@ -125,14 +156,22 @@ def harvest(corpus: Corpus, reader: Reader, path: Path) -> None:
         sessions.move_bookmark(corpus.store, key, offset, mark(path, offset))
 
 
-def harvest_turns(corpus: Corpus, turns: Iterable[str]) -> None:
-    if found := _learnings(turns):
+def harvest_turns(corpus: Corpus, turns: Sequence[str]) -> None:
+    """The same messages come at every stop, so of very long ones only the latest are read."""
+    latest: list[str] = []
+    for turn in reversed(turns):
+        latest.insert(0, turn)
+        if sum(map(len, latest)) > _MOST_AT_A_STOP:
+            break
+    if found := _learnings(latest):
         _offer(corpus, found)
 
 
 def candidates(reader: Reader, path: Path) -> Iterable[Candidate]:
     if not path.exists():
         raise InvalidInputError(f"The transcript {path} does not exist.")
+    if path.is_file() and clients.is_subagents(next(opening(path), {})):
+        return []
     found = dict.fromkeys(candidate for found, _ in _batches(reader, path) for candidate in found)
     return found or _learnings(turn.text for turn in turns_of(reader, _exported(path), Counter()))
 
@@ -146,6 +185,8 @@ def _exported(path: Path) -> list[Record]:
     if path.suffix == ".json" and path.stat().st_size > _MAX_EXPORT_BYTES:
         raise InvalidInputError(f"{path} is larger than the limit of 64 MB for a conversation in one JSON object.")
     whole = parsed(path.read_bytes()) if path.suffix == ".json" else None
+    if whole and clients.is_subagents(whole):
+        return []
     return [record for record in present(whole, "messages", list) if isinstance(record, dict)]
 
 

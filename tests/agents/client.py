@@ -83,12 +83,13 @@ class Client:
             **{name: os.environ[name] for name in ("HF_HOME", "BUDMEM_MODEL", "XDG_CONFIG_HOME") if name in os.environ},
         }
 
-    def run(self, folder, *arguments, script=()):
+    def run(self, folder, *arguments, script=(), typing=()):
+        command = [EXECUTABLES[self.name], *map(str, arguments)]
         done = subprocess.run(
             [*_ISOLATED, sys.executable, Path(__file__).with_name("scripted_api.py")],
             cwd=folder,
             env=self.environment | {"PWD": str(folder)},
-            input=json.dumps({"command": [EXECUTABLES[self.name], *map(str, arguments)], "script": list(script)}),
+            input=json.dumps({"command": command, "script": list(script), "typing": typing}),
             capture_output=True,
             text=True,
             timeout=300,
@@ -181,6 +182,10 @@ class Gemini(Client):
     def ask(self, folder, prompt, *script, flags=()):
         return self.run(folder, "-m", "gemini-2.5-pro", "--approval-mode", "yolo", *flags, "-p", prompt, script=script)
 
+    def chat(self, folder, prompt, *script, typing):
+        flags = "-m", "gemini-2.5-pro", "--approval-mode", "yolo"
+        return self.run(folder, *flags, "-i", prompt, script=script, typing=typing)
+
     def runs(self, command, **more):
         return uses("run_shell_command", command=command, **more)
 
@@ -204,6 +209,9 @@ class Copilot(Client):
 
     def ask(self, folder, prompt, *script, flags=()):
         return self.run(folder, "--allow-all-tools", *flags, "-p", prompt, script=script)
+
+    def chat(self, folder, prompt, *script, typing):
+        return self.run(folder, "--allow-all-tools", "-i", prompt, script=script, typing=typing)
 
     def runs(self, command, **more):
         return uses("bash", command=command, description="A step", **more)

@@ -4,13 +4,19 @@ Standard input is JSON with the `command` and the `script`. The model is at `URL
 path names. Standard output is JSON with what the command printed, and the requests of its conversation. Each request
 that offers tools gets the next step: a content block, in which `tokens` may say how full the context is. Any other
 request gets "ok".
+
+With `typing`, the command runs at a terminal. Each item is a file to wait for, and a line to type once it exists. The
+command is ended after the last item.
 """
 
 import json
+import os
+import signal
 import socket
 import subprocess
 import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from uuid import uuid4
 
@@ -102,13 +108,44 @@ def serve(script, requests):
     threading.Thread(target=server.serve_forever, daemon=True).start()
 
 
+def at_terminal(command, typing):
+    import pty
+    import select
+    import termios
+
+    keyboard, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (50, 200))
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+    process = subprocess.Popen(command, start_new_session=True, **streams)
+    screen, deadline = bytearray(), time.monotonic() + 120
+
+    def show(seconds):
+        end = time.monotonic() + seconds
+        while select.select([keyboard], [], [], max(0, end - time.monotonic()))[0]:
+            screen.extend(os.read(keyboard, 65536))
+
+    for file, line in typing:
+        while not os.path.exists(file) and time.monotonic() < deadline:
+            show(0.1)
+        for keys in (line, "\r"):
+            show(1)  # a client takes keys that come together for a paste
+            os.write(keyboard, keys.encode())
+    os.killpg(process.pid, signal.SIGKILL)
+    return int(time.monotonic() > deadline), screen.decode(errors="replace")
+
+
+def in_pipe(command):
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", timeout=240)
+    return done.returncode, done.stdout + done.stderr
+
+
 def main():
     if {name for _, name in socket.if_nameindex()} != {"lo"}:
         sys.exit("This network has more than loopback, so the client is not started.")
     job, requests = json.load(sys.stdin), []
     serve(job["script"], requests)
-    done = subprocess.run(job["command"], stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", timeout=240)
-    json.dump({"status": done.returncode, "output": done.stdout + done.stderr, "requests": requests}, sys.stdout)
+    status, output = at_terminal(job["command"], job["typing"]) if job["typing"] else in_pipe(job["command"])
+    json.dump({"status": status, "output": output, "requests": requests}, sys.stdout)
 
 
 if __name__ == "__main__":

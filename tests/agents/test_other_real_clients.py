@@ -77,7 +77,8 @@ def test_notes_arrive_guards_deny_and_a_correction_waits(kind, home, stocked):
 def test_a_user_install_captures_from_the_transcript(kind, home, stocked):
     stocked.write("budmem.toml", "hook_user_prompt_submit = false\n")
     client = installed(kind, home, stocked, "--user")
-    run = client.ask(stocked.root / "app", CORRECTION, client.runs("touch key.pem"), says("Done."))
+    pause = client.runs("sleep 1")  # Copilot writes its transcript a moment late
+    run = client.ask(stocked.root / "app", CORRECTION, client.runs("touch key.pem"), pause, says("Done."))
     assert [news(run, CURATED), news(run, DENIED)] == [[0], [1]]
     assert waiting(stocked) == [CORRECTION]
     env = {"XDG_DATA_HOME": str(home / ".local/share")}

@@ -43,6 +43,19 @@ class AnyReader:
     def typed(self, record: dict[str, Any]) -> str:
         return next(filter(None, (client.typed(record) for client in self._clients)), "")
 
+    def relayed(self, record: dict[str, Any]) -> str:
+        return next(filter(None, (client.relayed(record) for client in self._clients)), "")
+
+
+def is_subagents(head: dict[str, Any]) -> bool:
+    """Whether a transcript with this first record has an agent in the user's role.
+
+    The other clients mark each of a subagent's records.
+    """
+    from budmem.agents.clients import codex, gemini, opencode
+
+    return codex.is_subagents(head) or gemini.is_subagents(head) or opencode.is_subagents(head)
+
 
 def project_folder() -> Path | None:
     """Where the user started the client that is running us, if it says so."""

@@ -62,6 +62,7 @@ _LATER_EVENTS = ("PreToolUse", "PostToolUseFailure")
 _EXCLUSION = "# budmem install\n/.claude/settings.local.json\n"
 
 answer = payloads.nested_answer
+relayed = payloads.nothing_relayed
 
 
 def project_folder() -> Path | None:

@@ -44,6 +44,7 @@ _HOOKS = {
 _TAIL_BYTES = 4 * 1024 * 1024  # the record of a command holds its output several times
 
 answer = payloads.nested_answer
+relayed = payloads.nothing_relayed
 skills_folder = settings_files.shared_skills
 
 
@@ -90,9 +91,13 @@ def _own(message: str) -> str:
 
 def conversations(project: Project) -> Iterator[Path]:
     for path in files(_home(), "sessions/**/rollout-*.jsonl", "archived_sessions/**/rollout-*.jsonl"):
-        meta = present(first_record(path, "session_meta"), "payload", dict)
-        if project.has(meta.get("cwd")) and "subagent" not in present(meta, "source", dict):
+        head = first_record(path, "session_meta")
+        if project.has(present(head, "payload", dict).get("cwd")) and not is_subagents(head):
             yield path
+
+
+def is_subagents(head: dict[str, Any]) -> bool:
+    return "subagent" in present(present(head, "payload", dict), "source", dict)
 
 
 def rule_files(base: Path) -> list[str]:

@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,7 @@ _TOOLS = payloads.Tools(
 _TASK = "create_and_run_task"
 _WAITERS = ("read_bash", "read_powershell")  # give the result of a command that ran in the background
 _FAILED = r"(?:<[^<>\n]*exit code|Command exited with code) (?!0\b)-?\d+>?\s*\Z"
+_STATUS_WIDTH = 1000  # of the end of a result, in which that status is looked for
 # How the prompts open that the CLI writes itself. Nothing else in their payload tells them from the user's.
 _NOT_TYPED = (
     "You have not yet marked the task as complete",
@@ -83,12 +85,16 @@ def read_event(payload: Any) -> Event | None:
     if not event.transcript and (session := Path(text_at(payload, "session_id")).name):
         event = event._replace(transcript=_home() / "session-state" / session / "events.jsonl")
     event = payloads.echoing(payloads.never_repeated(event), "runSubagent")
+    was_typed = partial(payloads.is_in_history, _home() / "command-history-state.json", event.prompt)
+    event = event._replace(relays_hooks=True, was_typed=was_typed)
     if text_at(payload, "tool_name") == _TASK:
         task = present(payload.get("tool_input"), "task", dict)
         return event._replace(command=f"{text_at(task, 'command')} {shlex.join(map(str, present(task, 'args', list)))}")
     output = text_at(payload.get("tool_result"), "text_result_for_llm") or text_at(payload, "tool_response")
-    if text_at(payload, "tool_name") in (*_TOOLS.shells, *_WAITERS) and (status := re.search(_FAILED, output)):
-        return payloads.failed(event, output[: status.start()])
+    if text_at(payload, "tool_name") in (*_TOOLS.shells, *_WAITERS) and (
+        status := re.search(_FAILED, output[-_STATUS_WIDTH:])
+    ):
+        return payloads.failed(event, output.removesuffix(status[0]))
     return event._replace(delegated=event.delegated or event.prompt.lstrip().startswith(_NOT_TYPED))
 
 
@@ -98,7 +104,12 @@ def answer(event: Event, reply: Reply) -> dict[str, object]:
 
 
 def may_hold_words(line: bytes) -> bool:
-    return b'"user.message"' in line
+    return b'"user.message"' in line or (b'"hook.end"' in line and b'"reason"' in line)
+
+
+def relayed(record: dict[str, Any]) -> str:
+    output = present(record.get("data"), "output", dict)
+    return text_at(output, "reason") if record.get("type") == "hook.end" else ""
 
 
 def typed(record: dict[str, Any]) -> str:

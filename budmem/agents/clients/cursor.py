@@ -39,6 +39,7 @@ _NOT_TYPED = ("Briefly inform the user about the task result", "Perform any nece
 # A server of the user's own settings does not start in the project.
 _SERVER = {**MCP_SERVER, "env": {"CLAUDE_PROJECT_DIR": "${workspaceFolder}"}}
 
+relayed = payloads.nothing_relayed
 skills_folder = settings_files.shared_skills
 
 
@@ -76,6 +77,8 @@ def read_event(payload: Any) -> Event | None:
         return None
     event = payloads.never_repeated(event)._replace(project=Path(root) if root else event.project)
     event = event._replace(delegated=event.delegated or event.prompt.lstrip().startswith(_NOT_TYPED))
+    # A count above 0 may be left from an earlier turn, so it does not show who sent this one.
+    event = event._replace(relays_hooks=True, was_continued=False if payload.get("loop_count") == 0 else None)
     if event.command and event.kind == "failure" and text_at(payload, "failure_type") != "permission_denied":
         return event if payload.get("is_interrupt") else payloads.failed(event, text_at(payload, "error_message"))
     with suppress(ValueError, RecursionError):

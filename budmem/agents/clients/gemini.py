@@ -38,6 +38,7 @@ _TOOLS = payloads.Tools(
 _FAILED = r"(?m)^Exit Code: (?!0\b)"
 _INJECTED = r"(?s)<(hook_context|session_context)>.*?(?:</\1>|\Z)|--- Content from referenced files ---.*"
 _SUMMARY = "<state_snapshot>"
+_BLOCKED = "Agent execution blocked: "
 _SUBAGENT = "invoke_agent"
 _TELLING_LINE = 20  # characters
 
@@ -69,14 +70,20 @@ def read_event(payload: Any) -> Event | None:
     event = payloads.read_event(sys.modules[__name__], payload, _KINDS, _TOOLS)
     if not event or event.source == "resume":  # what was given with a prompt is still in the history
         return None
-    if text_at(payload, "tool_name") == _SUBAGENT:  # its hooks pass for the main agent's, so it has used up notes
-        return event._replace(source="subagent")
     if event.kind in ("prompt", "after_tool"):
         event = event._replace(lost=next((str(at) for at, _ in payloads.lines_with(event.transcript, _SUMMARY)), ""))
+    if text_at(payload, "tool_name") == _SUBAGENT:  # its hooks pass for the main agent's, so it has used up notes
+        return event._replace(source="subagent")
     result = payload.get("tool_response")
     if event.command and re.search(_FAILED, text_at(result, "llmContent")):
         return payloads.failed(event, text_at(result, "returnDisplay", "llmContent"))
-    return event._replace(prompt=_own(event.prompt), is_echo=partial(_is_command, event))
+    prompt = _own(event.prompt)
+    if event.transcript:
+        history = event.transcript.parent.parent / "logs.json"
+        event = event._replace(was_typed=partial(payloads.is_in_history, history, prompt))
+    # `stop_hook_active` is false again once a continued turn has used a tool. But a stop has the
+    # prompt that the user began the turn with, and that shows a hook's prompt to be another.
+    return event._replace(prompt=prompt, is_echo=partial(_is_command, event), relays_hooks=True)
 
 
 def _is_command(event: Event) -> bool:
@@ -91,7 +98,13 @@ def answer(event: Event, reply: Reply) -> dict[str, object]:
 
 
 def may_hold_words(line: bytes) -> bool:
-    return b'"user"' in line and b'"functionResponse":' not in line
+    return (b'"user"' in line or _BLOCKED.encode() in line) and b'"functionResponse":' not in line
+
+
+def relayed(record: dict[str, Any]) -> str:
+    """Only a session at a terminal records this warning."""
+    warning = text_at(record, "content") if record.get("type") == "warning" else ""
+    return warning.removeprefix(_BLOCKED) if warning.startswith(_BLOCKED) else ""
 
 
 def typed(record: dict[str, Any]) -> str:
@@ -113,8 +126,12 @@ def conversations(project: Project) -> Iterator[Path]:
         is_ours = folder.name in hashes or any(map(project.has, owners))
         for path in files(folder, "chats/session-*.jsonl", "chats/session-*.json"):
             head = next(opening(path), {}) if path.suffix == ".jsonl" else {}
-            if (is_ours or text_at(head, "projectHash") in hashes) and head.get("kind") != "subagent":
+            if (is_ours or text_at(head, "projectHash") in hashes) and not is_subagents(head):
                 yield path
+
+
+def is_subagents(head: dict[str, Any]) -> bool:
+    return head.get("kind") == "subagent"
 
 
 def rule_files(base: Path) -> list[str]:

@@ -6,10 +6,27 @@ const TIMEOUT_MS = 60_000;
 const LATEST_MESSAGES = 200;
 const GUARDED = ["bash", "write", "edit", "apply_patch"];
 
+// Attachments are left out, because they can run to megabytes.
+const texts = (parts) => parts.filter(({ type }) => type === "text");
+
+const marked = (part) =>
+  part.type === "text"
+    ? { ...part, metadata: { ...part.metadata, budmem: { typed: false } } }
+    : part;
+
 export const Budmem = async ({ client, directory }) => {
   // The user's copy and the project's may both be loaded.
   const owners = (globalThis.budmemPlugins ??= {});
   if ((owners[directory] ??= import.meta.url) !== import.meta.url) return {};
+
+  // Plugins share one client, and a prompt that one of them sends would pass for the user's.
+  for (const method of ["prompt", "promptAsync"]) {
+    const send = client.session[method].bind(client.session);
+    client.session[method] = (options) => {
+      const parts = options?.body?.parts?.map(marked);
+      return send({ ...options, body: { ...options?.body, parts } });
+    };
+  }
 
   const ask = (name, session, more) =>
     new Promise((resolve) => {
@@ -44,7 +61,13 @@ export const Budmem = async ({ client, directory }) => {
       const session = await client.session.get({ path });
       if (session.data.parentID) return { agent_id: id };
       const { data } = await client.session.messages({ path, query });
-      return { messages: data.filter(({ info }) => info.role === "user") };
+      const messages = data
+        .filter(({ info }) => info.role === "user")
+        .map(({ info: { role }, parts }) => ({
+          info: { role },
+          parts: texts(parts),
+        }));
+      return { messages };
     } catch {
       return { agent_id: id };
     }
@@ -64,13 +87,12 @@ export const Budmem = async ({ client, directory }) => {
     },
 
     "command.execute.before": async (_, { parts }) => {
-      for (const part of parts.filter(({ type }) => type === "text"))
-        part.metadata = { ...part.metadata, budmem: { typed: false } };
+      for (const part of parts) Object.assign(part, marked(part));
     },
 
     "chat.message": async ({ sessionID }, { message, parts }) => {
       await start(sessionID);
-      const more = { parts, ...(await conversation(sessionID)) };
+      const more = { parts: texts(parts), ...(await conversation(sessionID)) };
       const answer = await ask("chat.message", sessionID, more);
       show(answer.for_user);
       if (answer.for_agent && parts.length)

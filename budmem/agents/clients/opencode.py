@@ -52,6 +52,7 @@ _TOOLS = payloads.Tools(
 _SERVER = {"type": "local", "command": ["budmem", "mcp"]}
 _HEAD = {"$schema": "https://opencode.ai/config.json"}  # or OpenCode would add it, and change a committed file
 
+relayed = payloads.nothing_relayed
 skills_folder = settings_files.shared_skills
 
 
@@ -77,12 +78,19 @@ def typed(record: dict[str, Any]) -> str:
 
 
 def _words(message: object) -> str:
-    """Less what a tool or a plugin has added, and the text of a command or a skill, which our plugin marks."""
+    """Less what a tool or a plugin has added, and less the parts that our plugin has marked.
+
+    It marks the text of a command or a skill, and the prompts that other plugins send.
+    """
     own = (part for part in present(message, "parts", list) if not present(part, "synthetic", bool))
     text = joined_text([part for part in own if "budmem" not in present(part, "metadata", dict)])
     with suppress(ValueError):  # `opencode run` quotes an argument that has spaces
         return str(json.loads(text, strict=False)) if text.startswith('"') else text
     return text
+
+
+def is_subagents(head: dict[str, Any]) -> bool:
+    return bool(text_at(head.get("info"), "parentID"))
 
 
 def conversations(project: Project) -> Iterator[Rows]:

@@ -1,13 +1,17 @@
 """What hooks know of running sessions: who acts on an event, what each agent was told, how far transcripts are read.
 
-Losing any of it only repeats something, so a database that cannot be used stops nothing.
+Losing any of it only repeats something or leaves a text in the inbox, so a database that cannot be used stops nothing.
 """
 
 import hashlib
+import json
 import sqlite3
 import time
-from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
 
 from budmem.errors import StoreError
 from budmem.store import location
@@ -16,66 +20,142 @@ from budmem.store.store import Store
 
 _SCHEMA = """
 PRAGMA synchronous = OFF;
-CREATE TABLE IF NOT EXISTS events (event TEXT PRIMARY KEY, callers TEXT NOT NULL, busy_until REAL NOT NULL);
+PRAGMA secure_delete = ON;
+CREATE TABLE IF NOT EXISTS answered (event TEXT PRIMARY KEY, callers TEXT NOT NULL, time REAL NOT NULL);
 CREATE TABLE IF NOT EXISTS told (agent TEXT, note TEXT, time REAL NOT NULL, PRIMARY KEY (agent, note)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS transcripts (path TEXT PRIMARY KEY, offset INTEGER, mark TEXT, time REAL NOT NULL);
 CREATE TABLE IF NOT EXISTS held (agent TEXT NOT NULL, text TEXT NOT NULL, time REAL NOT NULL);
+CREATE TABLE IF NOT EXISTS turns (agent TEXT PRIMARY KEY, turn TEXT NOT NULL, time REAL NOT NULL);
 """
-# No hook's time-out is longer, so by then one that never finished has been killed.
-_EVENT_SECONDS = 60
+_LONGEST_HOOK_SECONDS = 60  # the longest time-out that an install writes
 _KEPT_SECONDS = 60 * 24 * 3600
 _HELD_SECONDS = 24 * 3600
 
+# What this process has put in its answer, by the folder of the database that will record it.
+# It is kept in memory until the answer is sent, so that it dies with a hook that is killed.
+_unsent_notes: defaultdict[Path, set[str]] = defaultdict(set)
+_unsent_texts: defaultdict[Path, set[str]] = defaultdict(set)
+
+
+class HookRun(NamedTuple):
+    """One process's call to answer an event."""
+
+    payload: bytes
+    caller: str  # which registration of the hook this is
+    started: float
+
+
+class Turn(NamedTuple):
+    """Where a conversation stands, in a client that sends a hook's text as a prompt."""
+
+    has_stopped: bool = False  # the agent has ended a turn, and no prompt has come since
+    doubted_prompt: str = ""  # a digest of the latest prompt, if it came after a stop
+    marked: Sequence[str] = ()  # the inbox's ids for what that prompt asked to save
+    added: Sequence[str] = ()  # the ids that wait in the inbox only because of that prompt
+
 
 @contextmanager
-def turn(store: Store, payload: bytes, caller: str, started: float) -> Iterator[bool]:
-    """Whether this process is the one to act on an event, when a hook may be registered several times.
+def answering(store: Store, agent: str, queue: str, run: HookRun) -> Iterator[bool]:
+    """Whether this process is to answer an event. If so, it must send the answer in the block.
 
-    The client starts all of an event's hooks together. So this one is a twin if it `started` before another had
-    finished, or is the first from its kind of `caller`. Otherwise the event has truly come again.
+    The event, the notes and the held texts count as delivered only when the block ends well. So
+    after a hook is killed or fails, its twin or a retry does the work again. An agent's hooks
+    that name the same `queue` run one after another, so that each knows what the others sent.
     """
-    ours, event = True, hashlib.sha256(payload).hexdigest()
-    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
-        ours = _claim(db, event, caller, started)
-    try:
-        yield ours
-    finally:
-        if ours:
-            with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
-                db.execute("UPDATE events SET busy_until = ? WHERE event = ?", (time.time(), event))
+    # Queues share 256 lock files, so that none ever has to be cleaned up.
+    with _one_at_a_time(store, hashlib.sha256(f"{agent} {queue}".encode()).hexdigest()[:2]):
+        if _is_twin(store, run):
+            yield False
+            return
+        _unsent_notes.clear()
+        _unsent_texts.clear()
+        yield True
+        _mark_sent(agent)
+        _mark_answered(store, run)
 
 
-def _claim(db: sqlite3.Connection, event: str, caller: str, started: float) -> bool:
-    db.execute("BEGIN IMMEDIATE")
-    # Those far ahead are left from before the clock was set back.
-    db.execute("DELETE FROM events WHERE abs(busy_until - ?) > ?", (started, 2 * _EVENT_SECONDS))
-    known = db.execute("SELECT callers, busy_until FROM events WHERE event = ?", (event,)).fetchone()
-    if known and (caller not in known[0].split() or started < known[1]):
-        db.execute("UPDATE events SET callers = callers || ' ' || ? WHERE event = ?", (caller, event))
-        return False
-    db.execute("REPLACE INTO events VALUES (?, ?, ?)", (event, caller, started + _EVENT_SECONDS))
+def is_first(store: Store, run: HookRun) -> bool:
+    """Whether no twin has met this event. It never waits for a hook that is at work."""
+    with _one_at_a_time(store, "twins"):
+        if _is_twin(store, run):
+            return False
+        _mark_answered(store, run)
     return True
 
 
+@contextmanager
+def _one_at_a_time(store: Store, name: str) -> Iterator[None]:
+    """Wait for other hooks that use this name. The system frees the lock of one that is killed.
+
+    The lock is SQLite's, on a file that stays empty, because `filelock` is too slow to import in a hook.
+    """
+    folder = store.state_dir / "hook-locks"
+    with ExitStack() as stack:
+        with suppress(OSError, *state.FAILURES):
+            folder.mkdir(parents=True, exist_ok=True)
+            lock = sqlite3.connect(folder / name, timeout=_LONGEST_HOOK_SECONDS)
+            stack.callback(lock.close)
+            lock.executescript("PRAGMA journal_mode = MEMORY; BEGIN IMMEDIATE")
+        yield
+
+
+def _is_twin(store: Store, run: HookRun) -> bool:
+    """Whether another registration of the hook has answered this event.
+
+    A client starts all of an event's hooks together. So a run is a twin if it started before the
+    answer was sent, or is the first from its caller. Otherwise the event has truly come again.
+    """
+    event = hashlib.sha256(run.payload).hexdigest()
+    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
+        # Rows far in the future are left from before the clock was set back.
+        db.execute("DELETE FROM answered WHERE abs(time - ?) > ?", (run.started, 2 * _LONGEST_HOOK_SECONDS))
+        known = db.execute("SELECT callers, time FROM answered WHERE event = ?", (event,)).fetchone()
+        if known and (run.caller not in known[0].split() or run.started < known[1]):
+            db.execute("UPDATE answered SET callers = callers || ' ' || ? WHERE event = ?", (run.caller, event))
+            return True
+    return False
+
+
+def _mark_answered(store: Store, run: HookRun) -> None:
+    event = hashlib.sha256(run.payload).hexdigest()
+    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
+        db.execute("REPLACE INTO answered VALUES (?, ?, ?)", (event, run.caller, time.time()))
+
+
+def _mark_sent(agent: str) -> None:
+    for folder, notes in _unsent_notes.items():
+        with suppress(StoreError), state.database_in(folder, "sessions", _SCHEMA) as db:
+            db.executemany("REPLACE INTO told VALUES (?, ?, ?)", [(agent, note, time.time()) for note in notes])
+    for folder, texts in _unsent_texts.items():
+        with suppress(StoreError), state.database_in(folder, "sessions", _SCHEMA) as db:
+            db.executemany("DELETE FROM held WHERE agent = ? AND text = ?", [(agent, text) for text in texts])
+
+
 def tell(store: Store, agent: str, notes: Collection[str]) -> set[str]:
-    """Record that an agent is given some notes. Returns those that it had not been given."""
-    if notes:
-        with suppress(StoreError), _of_clone(store) as db:
-            insert = "INSERT OR IGNORE INTO told VALUES (?, ?, ?)"
-            return {note for note in notes if db.execute(insert, (agent, note, time.time())).rowcount}
-    return set(notes)
+    """Record that the answer in hand has some notes. Returns those that are new to the agent."""
+    if not notes:
+        return set()
+    unsent = _unsent_notes[_clone_folder(store)]
+    new = set(notes) - unsent
+    with suppress(StoreError), _of_clone(store) as db:
+        new -= {note for (note,) in db.execute("SELECT note FROM told WHERE agent = ?", (agent,))}
+    unsent |= new
+    return new
 
 
-def take_back(store: Store, agent: str, notes: Collection[str]) -> None:
-    """These were not given after all."""
+def take_back(store: Store, notes: Collection[str]) -> None:
+    """Record that these notes are left out of the answer after all."""
     if notes:
-        with suppress(StoreError), _of_clone(store) as db:
-            db.executemany("DELETE FROM told WHERE agent = ? AND note = ?", [(agent, note) for note in notes])
+        _unsent_notes[_clone_folder(store)] -= set(notes)
 
 
 def _of_clone(store: Store) -> AbstractContextManager[sqlite3.Connection]:
     """One record for all the stores of a clone, so that starting afresh need not find its packages."""
-    return state.database_in(location.state_dir(store.base, store.repo), "sessions", _SCHEMA)
+    return state.database_in(_clone_folder(store), "sessions", _SCHEMA)
+
+
+def _clone_folder(store: Store) -> Path:
+    return location.state_dir(store.base, store.repo)
 
 
 def start_afresh(store: Store, agent: str) -> None:
@@ -83,9 +163,11 @@ def start_afresh(store: Store, agent: str) -> None:
     long_ago = time.time() - _KEPT_SECONDS
     with suppress(StoreError), _of_clone(store) as db:
         db.execute("DELETE FROM told WHERE agent = ? OR time < ?", (agent, long_ago))
+    _unsent_notes.pop(_clone_folder(store), None)
     with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
         db.execute("DELETE FROM held WHERE agent = ? OR time < ?", (agent, time.time() - _HELD_SECONDS))
         db.execute("DELETE FROM transcripts WHERE time < ?", (long_ago,))
+        db.execute("DELETE FROM turns WHERE time < ?", (long_ago,))
 
 
 def hold(store: Store, agent: str, text: str) -> None:
@@ -100,12 +182,31 @@ def release(store: Store, agent: str, room: int) -> list[str]:
     """Take the held texts that fit into so many bytes, with a line end each, the oldest first."""
     texts = []
     with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
-        for row, text in db.execute("SELECT rowid, text FROM held WHERE agent = ? ORDER BY 1", (agent,)).fetchall():
+        for (text,) in db.execute("SELECT text FROM held WHERE agent = ? ORDER BY rowid", (agent,)):
             size = len(text.encode()) + 1
-            if size <= room and db.execute("DELETE FROM held WHERE rowid = ?", (row,)).rowcount:
+            if size <= room:
+                _unsent_texts[store.state_dir].add(text)
                 texts.append(text)
                 room -= size
     return texts
+
+
+def turn(store: Store, agent: str) -> Turn:
+    """With no record to go by, the agent may have stopped."""
+    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
+        found = db.execute("SELECT turn FROM turns WHERE agent = ?", (agent,)).fetchone()
+        return Turn(*json.loads(found[0])) if found else Turn()
+    return Turn(has_stopped=True)
+
+
+def set_turn(store: Store, agent: str, turn: Turn) -> None:
+    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
+        db.execute("REPLACE INTO turns VALUES (?, ?, ?)", (agent, json.dumps(turn), time.time()))
+
+
+def drop_turn(store: Store, agent: str) -> None:
+    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
+        db.execute("DELETE FROM turns WHERE agent = ?", (agent,))
 
 
 def bookmark(store: Store, transcript: str) -> tuple[int, str]:
