@@ -3,8 +3,9 @@
     python benchmarks/crashes.py [--writers 64] [--kills 10000] [--model]
 
 A quarter of the writers each use the command line, the prompt hook, an MCP server and the page. They add entries, and
-the first and third also promote them. A write that got no answer is made again, as its user would. Each process is
-forked with budmem loaded, so that kills fall on its work and not on its imports. Needs Linux, to see who has the lock.
+the first and third also promote them. The first also undo the store's last write, whoever made it. A write that got no
+answer is made again, as its user would. Each process is forked with budmem loaded, so that kills fall on its work and
+not on its imports. Needs Linux, to see who has the lock.
 """
 
 import argparse
@@ -36,6 +37,7 @@ from budmem.__main__ import main as budmem_main
 KILLS_PER_STORE = 500
 MEAN_PAUSE = 0.05  # seconds between kills
 AIMED = 0.3  # the share of kills that look for the holder of the store's lock; the others mostly meet a waiter
+UNDOING = 0.5  # the share of the command line's writes that are followed by an undo
 FORKS = multiprocessing.get_context("fork")
 
 Write = Callable[[str, str], str]  # takes a verb and its text or id, and returns the entry's id
@@ -45,17 +47,25 @@ class KilledError(Exception):
     pass
 
 
+class RefusedError(Exception):
+    """budmem answered, and not with an acknowledgement."""
+
+
 def id_in(answer: object, lead: str) -> str:
-    """Any answer but an acknowledgement ends the run."""
     if not (found := re.search(rf"(?:{lead})([a-z2-7]{{8}})\b", str(answer))):
-        raise RuntimeError(answer)
+        raise RefusedError(answer)
     return found[1]
+
+
+def random_text() -> str:
+    return " ".join("".join(random.choices(string.ascii_lowercase, k=7)) for _ in range(6))
 
 
 class Writer:
     def __init__(self, number: int, pids: Any, stop: Any, records: Path) -> None:
         self.number, self.pids, self.stop, self.records = number, pids, stop, records
         self.front = (self.command_line, self.hook, self.mcp, self.page)[number % 4]
+        self.undoing: tuple[str, str] | None = None  # a write's id and what it did, until its undo is answered
 
     def note(self, *words: str) -> None:
         with self.records.open("a") as file:
@@ -67,14 +77,40 @@ class Writer:
         while not self.stop.is_set():
             with suppress(KilledError), self.front() as write:
                 while not self.stop.is_set():
-                    job = job or (
-                        "add",
-                        " ".join("".join(random.choices(string.ascii_lowercase, k=7)) for _ in range(6)),
-                    )
-                    entry_id = write(*job)
-                    self.note(*job, self.front.__name__)
-                    promotes = job[0] == "add" and self.number % 2 == 0 and random.random() < 0.5
-                    job = ("promote", entry_id) if promotes else None
+                    job = job or ("add", random_text())
+                    job = self.do(write, *job)
+
+    def do(self, write: Write, verb: str, subject: str) -> tuple[str, str] | None:
+        """Make one write, and return the job that follows it."""
+        front = self.front.__name__
+        try:
+            entry_id = self.undo() if verb == "undo" else write(verb, subject)
+        except RefusedError:
+            if verb == "add":  # an undo is refused if its entry has changed, and a promotion if its entry was undone
+                raise
+            self.note(f"refused {verb}", subject, front, subject)
+            return None
+        self.note(verb, subject, front, entry_id)
+        if verb == "add" and self.number % 2 == 0 and random.random() < 0.5:
+            return "promote", entry_id
+        if verb != "undo" and self.front == self.command_line and random.random() < UNDOING:
+            return "undo", ""
+        return None
+
+    def undo(self) -> str:
+        """Say which write is to go before it does, since a kill may fall between the undo and its answer."""
+        if not self.undoing:
+            write = self.once("undo", "--dry-run", "--json")["undone"]
+            self.undoing = write["id"], write["did"][0].partition(" (")[0]  # such as "added k3f6a2xq"
+            self.note("meant", "", self.front.__name__, self.undoing[1])
+        write_id, did = self.undoing
+        try:
+            self.once("undo", write_id, "--json")
+        except RefusedError:
+            self.undoing = None
+            raise
+        self.undoing = None
+        return did
 
     @contextmanager
     def process(self, *arguments: str, serves: bool = False) -> Iterator[tuple[TextIO, TextIO]]:
@@ -96,7 +132,7 @@ class Writer:
         os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
         self.pids[self.number] = 0  # before its number is free for another process
         if os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGKILL:
-            self.note("kill", "", self.front.__name__)
+            self.note("kill", "", self.front.__name__, "")
             if failure:
                 raise KilledError
         if failure:
@@ -119,10 +155,13 @@ class Writer:
             os._exit(0)
 
     def once(self, *arguments: str, stdin: str = "") -> Any:
-        with self.process(*arguments) as (given, answer):
-            given.write(stdin)
-            given.close()
-            return json.loads(answer.read())
+        try:
+            with self.process(*arguments) as (given, answer):
+                given.write(stdin)
+                given.close()
+                return json.loads(answer.read())
+        except json.JSONDecodeError:
+            raise RefusedError(arguments) from None
 
     @contextmanager
     def command_line(self) -> Iterator[Write]:
@@ -167,12 +206,11 @@ class Writer:
         with self.process("ui", "--no-open", "--port", "0", serves=True) as (_, stdout):
             address, token = stdout.readline().strip().split("?token=")
             url = urlsplit(address)
-            headers = {"Cookie": f"budmem-{url.port}={token}", "Origin": f"http://{url.netloc}"}
-            headers["Content-Type"] = "application/x-www-form-urlencoded"
+            headers = {"Origin": f"http://{url.netloc}", "Content-Type": "application/x-www-form-urlencoded"}
 
             def write(verb: str, subject: str) -> str:
                 server = http.client.HTTPConnection(url.netloc)
-                server.request("POST", "/add", urlencode({"text": subject}), headers)
+                server.request("POST", f"/add?token={token}", urlencode({"text": subject}), headers)
                 response = server.getresponse()
                 page = response.read().decode()
                 return id_in(response.getheader("Location") or (response.status == 409 and page), "/entries/")
@@ -220,9 +258,20 @@ def audit(root: Path, records: list[list[str]]) -> Counter[str]:
     logs = "".join(file.read_text() for file in root.glob("memory/2*.md")).lower()
     quotes = Counter(re.findall(r"(?m)^> ([a-z ]+)", logs))
     bullets = Counter(re.findall(r"<!-- id:(\w+)", (root / "MEMORY.md").read_text()))
-    found = {"add": quotes, "promote": bullets}
-    tally = Counter(f"{'kills' if verb == 'kill' else 'acknowledged'}: {front}" for verb, _, front in records)
-    tally["LOST"] = sum(subject not in found[verb] for verb, subject, _ in records if verb != "kill")
+    log_ids = set(re.findall(r"(?m)^\*\*id\*\*: (\w+)", logs))
+    meant = {outcome for verb, _, _, outcome in records if verb == "meant"}
+    tally = Counter[str]()
+    for verb, subject, front, outcome in records:
+        if verb in ("kill", "add", "promote"):
+            tally[f"{'kills' if verb == 'kill' else 'acknowledged'}: {front}"] += 1
+        elif verb in ("undo", "refused undo"):
+            tally["acknowledged: undo" if verb == "undo" else "refused: undo"] += 1
+        if verb == "add":
+            tally["LOST"] += subject not in quotes and f"added {outcome}" not in meant
+        elif verb in ("promote", "refused promote"):
+            tally["LOST"] += subject not in bullets and not {f"added {subject}", f"promoted {subject}"} & meant
+        elif verb == "undo" and outcome.startswith("added "):
+            tally["STILL THERE AFTER UNDO"] += outcome.removeprefix("added ") in log_ids | bullets.keys()
     tally["TWICE"] = sum(times > 1 for times in (*quotes.values(), *bullets.values()))
     with budmem.Memory(root) as memory:
         tally["WRONG IN THE INDEX"] = abs(len(memory.entries()) - quotes.total())
@@ -245,7 +294,7 @@ def main() -> None:
             os.environ |= {} if options.model else {"BUDMEM_MODEL": f"{scratch}/no-model"}
             total += one_store(Path(scratch), options.writers, min(KILLS_PER_STORE, options.kills - start))
             os.chdir("/")
-    faults = ["LOST", "TWICE", "WRONG IN THE INDEX", "FOUND BY CHECK"]
+    faults = ["LOST", "TWICE", "STILL THERE AFTER UNDO", "WRONG IN THE INDEX", "FOUND BY CHECK"]
     for name in [*sorted(total.keys() - set(faults)), *faults]:
         print(f"| {name.capitalize()} | {total[name]:,} |")
     sys.exit(any(total[name] for name in faults))

@@ -44,6 +44,7 @@ class Moves(RuleBasedStateMachine):
         self.project = Project.create(self.folder / "project")
         self.project.write("MEMORY.md", "# Long-term Memory\n")
         self.project.commit()
+        self.project.git("worktree", "add", "-q", self.folder / "worktree")
         self.memory, self.access = Memory(self.project.root), Access(self.project.root)
         self.page_session = PageSession(self.project.root, "token")
         self.page = TestClient(routes.application(self.page_session), follow_redirects=False)
@@ -195,7 +196,7 @@ class Moves(RuleBasedStateMachine):
             if bridge == "import":
                 self.cli("import", "-", "--supersede", stdin=row)
             else:
-                teammate = self.project.root / "teammate"
+                teammate = self.folder / "worktree/teammate"  # it shares the notes, and has its own undo
                 command = ["--store", str(teammate)]
                 for arguments in (["import", "-"], ["sync", "notes", "--direction", "out"]):
                     assert CliRunner().invoke(cli, [*command, *arguments], input=row).exit_code == 0

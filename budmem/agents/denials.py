@@ -1,6 +1,6 @@
 """The answer before a tool call: a denial if it would break a guard, and otherwise none.
 
-A failure lets the call through. A call that is too large to check is denied.
+A wrong denial costs more than a missed one, so a call that cannot be checked goes through, and is logged.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -17,11 +17,7 @@ from budmem.store.local import journal
 
 _MOST_RULES = 3
 _RULE_WIDTH = 600
-_LARGE_CALL_BYTES = 200 * 1024  # the most that the shell parser reads
-_TOO_LARGE = (
-    "budmem stopped this call, because it is too large to be checked against the saved rules."
-    " Split it into smaller calls."
-)
+_TOO_LARGE = "the call was too large to check"
 
 
 def answer(root: Path, event: Event, data: bytes, started: float, send: Callable[[Reply], None]) -> None:
@@ -31,7 +27,8 @@ def answer(root: Path, event: Event, data: bytes, started: float, send: Callable
     if event.is_too_large:
         stores = _stores(root, Call(event.cwd, "", ()), every_package=True)
         if any(guards.in_force(stores, project).values()):
-            _deny_unchecked(stores[0], send)
+            journal.record(stores[0], "unguarded", reason=_TOO_LARGE)
+            send(Reply(for_user=f"budmem tried no guard, because {_TOO_LARGE}."))
         return
     call = Call(event.cwd, event.command, event.writes)
     stores = _stores(root, call)
@@ -41,9 +38,6 @@ def answer(root: Path, event: Event, data: bytes, started: float, send: Callable
         _log_failure(root, error)
         raise
     if verdict.late or verdict.unreadable:
-        if len(data) > _LARGE_CALL_BYTES and not verdict.breaches:
-            _deny_unchecked(stores[0], send)
-            return
         reason = "the command could not be parsed" if verdict.unreadable else "patterns ran out of time"
         journal.record(stores[0], "unguarded", reason=reason, ids=verdict.late[: journal.MOST_IDS])
     if not verdict.breaches:
@@ -54,12 +48,6 @@ def answer(root: Path, event: Event, data: bytes, started: float, send: Callable
     # A hook that is registered twice denies twice, and that is one denial.
     if sessions.is_first(stores[0], sessions.HookRun(data, event.caller, started)):
         guards.record_denial(stores, verdict.breaches)
-
-
-def _deny_unchecked(store: Store, send: Callable[[Reply], None]) -> None:
-    """Otherwise any guard could be got round by padding the call."""
-    send(Reply(denial=_TOO_LARGE))
-    journal.record(store, "deny", reason="the call was too large to check")
 
 
 def denial(root: Path, breaches: Sequence[Breach]) -> str:

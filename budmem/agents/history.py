@@ -127,7 +127,7 @@ def _hear(heard: Heard, conversation: str, turn: Turn) -> None:
 def _read_notes(store: Store, project: Project, reading: Reading) -> None:
     for title, folder in clients.memory_folders(project):
         try:
-            rows = sources.read_path(store, folder)
+            rows = sources.read_path(store, folder, include_private=True)  # the inbox stays in this clone
         except BudmemError as error:
             log.warning("%s", error)
             continue

@@ -7,7 +7,7 @@ from budmem.agents import authors, notices, reminders, status_block
 from budmem.agents.events import Event, Reply
 from budmem.curate.capture import offers
 from budmem.curate.drafts import Draft
-from budmem.entry import AddResult, Candidate, Entry, derived_id, shorten
+from budmem.entry import AddResult, Candidate, Entry, derived_id, is_guarding, shorten
 from budmem.errors import BudmemError, StoreError
 from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
@@ -80,9 +80,11 @@ def settle_at_stop(corpus: Corpus, event: Event, turn: sessions.Turn) -> Reply:
 
 def _save(corpus: Corpus, texts: Sequence[str]) -> list[AddResult | BudmemError]:
     from budmem.curate.intake import admit
+    from budmem.store.local import undo_log
 
     try:
-        return admit(corpus, [Draft(text) for text in texts])
+        with undo_log.step():
+            return admit(corpus, [Draft(text) for text in texts])
     except StoreError as error:
         return [error] * len(texts)
 
@@ -99,6 +101,9 @@ def _describe(outcomes: Sequence[AddResult | BudmemError]) -> list[str]:
         elif (entry := outcome.entry) and outcome.status == "added":
             undo = f"budmem forget {entry.id} --yes"
             lines.append(f"budmem saved {shorten(entry.text, 60)!r} to {entry.path}. To undo: {undo}")
+        elif entry and outcome.restored:
+            guards = " Its guards hold again." if is_guarding(entry) else ""
+            lines.append(f"budmem restored {shorten(entry.text, 60)!r}, which was retired, as {entry.id}.{guards}")
         elif entry:
             lines.append(f"budmem already has {shorten(entry.text, 60)!r}, as {entry.id}.")
     return list(dict.fromkeys(lines))

@@ -2,7 +2,6 @@
 
 import click
 
-from budmem.agents import clients
 from budmem.bridges.files import publishing
 from budmem.cli import output
 from budmem.cli.options import json_option, pass_corpus
@@ -26,8 +25,6 @@ def command(corpus: Corpus, as_json: bool) -> None:
     """
     seen = status.overview(corpus)
     advice = status.advice(corpus)
-    if corpus.store.config.hooks and (lack := clients.outdated(corpus.store.base)):
-        advice.append("{} Run `{}`.".format(*lack))
     advice += filter(None, [publishing.advice(corpus)])
     if as_json:
         lists = {

@@ -60,6 +60,10 @@ def wipe(opener: Corpus, owner: Corpus, found: Traces) -> None:
             journal.drop_texts(store, found.ids, found.are_in)
         with _despite_failure():
             _wipe_caches(store, found)
+    # Hooks hold notes for later with the personal store, or with the topmost one.
+    for store in (owner.store, *(each.store for each in opener.stores)):
+        with _despite_failure():
+            state.wipe(store.state_dir, "sessions", "DELETE FROM held WHERE instr(text, ?)", found.ids)
 
 
 @contextmanager
@@ -93,4 +97,3 @@ def _wipe_caches(store: Store, found: Traces) -> None:
     for path in folder.glob("vectors-*.sqlite"):
         state.wipe(folder, path.stem, "DELETE FROM vectors WHERE content = ?", found.vectors)
     state.wipe(folder, "verdicts", "DELETE FROM verdicts WHERE instr(key, ?) = 1", found.ids)
-    state.wipe(folder, "sessions", "DELETE FROM held WHERE instr(text, ?)", found.ids)

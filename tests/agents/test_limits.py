@@ -14,7 +14,7 @@ pytestmark = pytest.mark.usefixtures("no_model")
 
 LINE = 'some "log" line, with "hook_event_name": "Stop" in it\n'
 OVER = LINE * (MAX_PAYLOAD_BYTES // len(LINE) + 1)
-TOO_LARGE = "too large to be checked"
+TOO_LARGE = "too large to check"
 NOTE = "If make says No rule to make target, generate the Makefile with configure first"
 
 
@@ -35,33 +35,35 @@ def piped(payload, *options):
     return answer
 
 
+def unguarded(project):
+    return [each["reason"] for each in project.json("log", "--kind", "unguarded")["records"]]
+
+
 @pytest.mark.parametrize(
-    ("client", "event", "key"),
+    ("client", "event"),
     [
-        ("claude", "PreToolUse", "hookSpecificOutput"),
-        ("codex", "PreToolUse", "hookSpecificOutput"),
-        ("gemini", "BeforeTool", "decision"),
-        ("copilot", "PreToolUse", "permissionDecision"),
-        ("cursor", "preToolUse", "permission"),
-        ("opencode", "tool.execute.before", "denial"),
+        ("claude", "PreToolUse"),
+        ("codex", "PreToolUse"),
+        ("gemini", "BeforeTool"),
+        ("copilot", "PreToolUse"),
+        ("cursor", "preToolUse"),
+        ("opencode", "tool.execute.before"),
     ],
 )
-def test_a_call_over_the_limit_is_denied_in_each_dialect(session, client, event, key):
+def test_a_call_over_the_limit_goes_through_and_is_logged_in_each_dialect(session, client, event):
     large, naming = {"tool_input": {"content": OVER * 2}}, json.loads(session.payload(event))
     payload = large | naming if client == "cursor" else naming | large
-    assert TOO_LARGE in (answer := piped(json.dumps(payload), "--client", client)) and key in json.loads(answer)
+    answer = piped(json.dumps(payload), "--client", client)
+    assert "deny" not in answer and "denial" not in answer
+    (reason,) = unguarded(session.project)
+    assert TOO_LARGE in reason
 
 
-def test_a_call_over_the_limit_goes_through_where_no_guard_is_in_force(project):
-    project.write("MEMORY.md", "- A rule\n")
-    assert Session(project).denial(OVER) == ""
-
-
-def test_padding_does_not_get_a_command_past_a_guard(session):
-    padding = "# padding\n" * 30_000
-    assert TOO_LARGE in session.denial(f"{padding}pip install x")
-    assert session.denial(f"{padding}ls") == ""
-    assert "too large to check" in session.project.run("log").stdout
+def test_the_user_is_told_of_it_only_where_a_guard_is_in_force(session):
+    payload = session.payload("PreToolUse", tool_name="Bash", tool_input={"command": OVER})
+    assert TOO_LARGE in json.loads(piped(payload))["systemMessage"]
+    session.project.write_log(log_entry(NOTE))
+    assert piped(payload) == ""
 
 
 def test_a_large_write_within_the_limit_is_judged_by_its_text(session):
@@ -81,9 +83,10 @@ def test_a_large_write_within_the_limit_is_judged_by_its_text(session):
     ],
     ids=["files", "patch", "edits", "path"],
 )
-def test_a_call_with_too_much_in_it_is_denied(session, client, tool, arguments):
+def test_a_call_with_too_much_in_it_goes_through_and_is_logged(session, client, tool, arguments):
     payload = session.payload("PreToolUse", tool_name=tool, tool_input=arguments)
-    assert TOO_LARGE in piped(payload, "--client", client)
+    assert "deny" not in piped(payload, "--client", client)
+    assert TOO_LARGE in unguarded(session.project)[0]
 
 
 def test_the_user_is_told_that_a_prompt_over_the_limit_was_not_read(session):

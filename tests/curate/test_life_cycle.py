@@ -153,7 +153,9 @@ def test_the_mark_on_a_hand_written_entry_is_all_that_retires_it(project, memory
 def test_saying_a_retired_rule_again_brings_it_back(project, memory, retired, way):
     event = {"event_type": "decision", "title": "Deploys", "summary": retired.text, "importance": 90}
     if way == "hook":
-        Session(project).prompt(f"remember: {retired.text}")
+        session = Session(project)
+        session.prompt(f"remember: {retired.text}")
+        assert "which was retired" in session.said and "guards hold again" in session.said
     elif way == "fold":
         memory.edit(retired.id, merge=memory.add("Hotfixes need two approvals").entry.id)
     else:

@@ -8,7 +8,7 @@ import pytest
 
 from budmem import Memory
 from budmem.store import Store
-from budmem.store.local import inbox, undo_log
+from budmem.store.local import inbox, sessions, undo_log
 from tests.agents.events import Session, waiting
 from tests.agents.test_mcp import talk
 from tests.rules.calls import ID, Agent
@@ -211,6 +211,8 @@ def test_forget_leaves_the_text_in_no_file(project, memory, home, monkeypatch, i
     project.run("edit", entry_id, "--when", "say zanzibarquux", "--forbid-command", "zanzibarquux")
     project.run("promote", entry_id)
     inbox.put(Store(project.root), [inbox.Item("offeredx", f"No! {text}.", inbox.SAID)])
+    project.run("add", "--global", "I like zebras")
+    sessions.hold(Store(home / "data/budmem/personal"), "agent", f"- [{entry_id}] {text}")
     assert Session(project).denial("zanzibarquux") and entry_id in project.run("search", "codeword").stdout
     if is_open_elsewhere:
         assert memory.get(entry_id)

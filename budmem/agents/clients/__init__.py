@@ -76,12 +76,3 @@ def inspect_default(base: Path) -> dict[str, bool]:
     from budmem.agents.clients import claude
 
     return claude.inspect(base)
-
-
-def outdated(base: Path) -> tuple[str, str] | None:
-    """What a project's installation lacks that a new one has, and the command that adds it."""
-    from budmem.agents.clients import claude
-
-    missing, is_users = claude.missing_hooks(base)
-    lack = f"The hooks for {claude.TITLE} are from an earlier budmem, and lack {', '.join(missing)}."
-    return (lack, f"budmem install{' --user' * is_users}") if missing else None

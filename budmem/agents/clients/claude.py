@@ -57,8 +57,6 @@ HOOKS = {
     "Stop": _group(60),
     "SessionEnd": _group(30),
 }
-# The first release did not register these. Any other that is missing was taken out on purpose.
-_LATER_EVENTS = ("PreToolUse", "PostToolUseFailure")
 _EXCLUSION = "# budmem install\n/.claude/settings.local.json\n"
 
 answer = payloads.nested_answer
@@ -195,24 +193,18 @@ def _exclusion(path: Path, local: Part) -> Part:
 def inspect(base: Path) -> dict[str, bool]:
     """Each may come from the project, the user or the plugin."""
     user, own = _home(), base / ".claude"
-    found = [settings for _, settings in _in_force(base)]
+    found = list(_in_force(base))
     plugin = any({name: on for each in found for name, on in _plugin_switches(each).items()}.values())
     skill = any((folder / "skills/budmem/SKILL.md").is_file() for folder in (own, user))
     return {"skill": skill or plugin, "hooks": plugin or any(map(hook_tables.hooked, found))}
 
 
-def missing_hooks(base: Path) -> tuple[list[str], bool]:
-    found = [(is_users, hooked) for is_users, settings in _in_force(base) if (hooked := hook_tables.hooked(settings))]
-    missing = [event for event in _LATER_EVENTS if found and not any(event in hooked for _, hooked in found)]
-    return missing, all(is_users for is_users, _ in found)
-
-
-def _in_force(base: Path) -> Iterator[tuple[bool, Settings]]:
-    """The settings that can be read, each with whether they are the user's own."""
-    users, local = _home() / "settings.json", location.main_checkout(base) / ".claude/settings.local.json"
-    for path in (users, base / ".claude/settings.json", local):
+def _in_force(base: Path) -> Iterator[Settings]:
+    """The settings that can be read."""
+    local = location.main_checkout(base) / ".claude/settings.local.json"
+    for path in (_home() / "settings.json", base / ".claude/settings.json", local):
         with suppress(StoreError, OSError):
-            yield path == users, settings_files.parse_settings(edits.read(path), path)
+            yield settings_files.parse_settings(edits.read(path), path)
 
 
 def _home() -> Path:

@@ -13,7 +13,7 @@ _NOT_TYPED = re.compile(
     r"\s*+(?:/[\w:-]++(?:\s|\Z)|<(?:command-|local-command-|bash-|task-notification)|\[Request interrupted)"
 )
 _FRAME = re.compile(
-    r"<(pasted_content|budmem-notes|budmem-status|task-notification|system-reminder|ide_selection|ide_opened_file)"
+    r"<(pasted_content|budmem-[a-z]++|task-notification|system-reminder|ide_selection|ide_opened_file)"
     r"(\s[^<>]{0,500}+)?>"
 )
 _FENCE = re.compile(

@@ -73,6 +73,8 @@ def undo(corpus: Corpus, step_id: str | None = None, *, by_user: bool = False, d
     reversals = _by_store(corpus, step)
     with ExitStack() as locks, corpus.screening(False):
         for reversal in reversals:
+            if not reversal.holder.store.root.is_dir():
+                raise StoreError(f"The store in {reversal.holder.store.root} is gone, so its write cannot be undone.")
             locks.enter_context(reversal.holder.store.locked())
         reversals = _by_store(corpus, _chosen(corpus, step.id))  # another process may have been quicker
         write = _described(step, reversals)
