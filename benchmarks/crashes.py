@@ -33,6 +33,7 @@ from urllib.parse import urlencode, urlsplit
 
 import budmem
 from budmem.__main__ import main as budmem_main
+from budmem.store.local import undo_log
 
 KILLS_PER_STORE = 500
 MEAN_PAUSE = 0.05  # seconds between kills
@@ -288,6 +289,7 @@ def main() -> None:
     os.environ |= {"BUDMEM_LOCK_TIMEOUT": "600", "OPENBLAS_NUM_THREADS": "1"}
     for module in pkgutil.walk_packages(budmem.__path__, "budmem."):
         import_module(module.name)
+    undo_log.MOST_STEPS = 10 * options.writers  # or the others' writes push one out while its undo waits for the lock
     for start in range(0, options.kills, KILLS_PER_STORE):
         with tempfile.TemporaryDirectory() as scratch:
             os.environ |= {"XDG_DATA_HOME": scratch, "XDG_CONFIG_HOME": scratch}
