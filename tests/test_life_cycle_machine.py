@@ -231,7 +231,7 @@ class Moves(RuleBasedStateMachine):
         entry, word = self.some(number), self.fresh()
         with self.move(by_user=True):
             done = self.cli("edit", entry.id, "--text", word, *(["--clear", "guards"] if clears else []))
-            assert done == (entry.state == "current")
+            assert done == (entry.state != "superseded")
             if done:
                 self.drop(entry)
                 self.acknowledge(word)

@@ -99,7 +99,7 @@ def _describe(outcomes: Sequence[AddResult | BudmemError]) -> list[str]:
         if isinstance(outcome, BudmemError):
             lines.append(f"budmem did not save a learning. {outcome}")
         elif (entry := outcome.entry) and outcome.status == "added":
-            undo = f"budmem forget {entry.id} --yes"
+            undo = f"budmem undo, or for good budmem forget {entry.id} --yes"
             lines.append(f"budmem saved {shorten(entry.text, 60)!r} to {entry.path}. To undo: {undo}")
         elif entry and outcome.restored:
             guards = " Its guards hold again." if is_guarding(entry) else ""

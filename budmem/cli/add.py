@@ -60,7 +60,8 @@ def _add(corpus: Corpus, text: str, options: dict[str, Any]) -> AddResult:
     try:
         return add(corpus, text, **options)
     except GuardedError as error:
-        keeping = " With --keep-guards the new entry takes them over." if options["supersedes"] else ""
+        could_keep = options["supersedes"] and not options["keep_guards"]
+        keeping = " With --keep-guards the new entry takes them over." if could_keep else ""
         if not terminal.can_ask():
             terminal.undecided(f"Not added. {error}{keeping}")
         click.confirm(output.join(f"{error.problem}.{keeping} End them?"), abort=True)

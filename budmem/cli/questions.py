@@ -24,7 +24,9 @@ def describe(result: AddResult, *, dry_run: bool = False) -> str:
     if result.status == "duplicate" and result.restored:
         return f"{'Would restore' if dry_run else 'Restored'} {entry.id} in {path}:{entry.line}, which was retired."
     if result.status == "duplicate":
-        return f"Already in {path}{f':{entry.line}' * bool(entry.line)} as {entry.id}. Nothing was added."
+        place = f"{path}:{entry.line}" if entry.line else path
+        replaced = f", which supersedes {', '.join(entry.supersedes)}" if entry.supersedes else ""
+        return f"Already in {place} as {entry.id}{replaced}. Nothing was added."
     if result.status == "merged":
         return f"{'Would merge' if dry_run else 'Merged'} into {entry.id} in {path}:{entry.line}"
     fields = f"(category: {entry.category}, service: {', '.join(entry.services)})"

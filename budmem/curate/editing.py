@@ -1,7 +1,7 @@
 """Change an entry, in every place that holds it."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -45,18 +45,18 @@ def as_shown(corpus: Corpus, entry: Entry) -> Entry:
 
 
 def change(
-    corpus: Corpus, entry: Entry, changes: Mapping[str, Any], *, by_user: bool = False, heir: Entry | None = None
+    corpus: Corpus, entry: Entry, changes: Mapping[str, Any], *, by_user: bool = False, heirs: Sequence[Entry] = ()
 ) -> Entry:
     """Write fields that have passed the filter. The caller holds the lock, and gives the `current` entry.
 
-    Only `by_user` may it weaken a guard. A guard that `heir`, another entry, holds too is not weakened.
+    Only `by_user` may it weaken a guard. A guard is not weakened if one of `heirs`, other entries, holds it too.
     """
     changes = dict(changes)
     if changes.get("services") == ():
         changes["services"] = (GENERAL,)
     if "text" in changes and "title" not in changes and has_own_title(entry):
         changes["title"] = _title_for(entry, changes["text"])
-    heirs = [replace(entry, **changes), heir] if heir else [replace(entry, **changes)]
+    heirs = [replace(entry, **changes), *heirs]
     guarding.require_user(corpus.store, entry, heirs, by_user=by_user)
     paths = writable_paths(corpus, entry)
     for path in reversed(paths):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from budmem.curate import editing, guarding, imports, life_cycle, lookup, succession
+from budmem.curate import guarding, imports, life_cycle, lookup, promoting, succession
 from budmem.curate.drafts import Draft, accepted, warn_of_near_misses
 from budmem.curate.metadata import metadata
 from budmem.curate.plans import Place, Plan, held_back, merged, revives
@@ -129,7 +129,7 @@ def _check_replaceable(corpus: Corpus, old: Entry) -> None:
 def _plan(corpus: Corpus, draft: Draft, fields: dict[str, Any], place: Place | None, suffix: str) -> Plan:
     text, now, by_meaning = fields["text"], datetime.now(), place is None
     merge = None if draft.merge is None else lookup.get(corpus, draft.merge)
-    replaces = None if draft.supersedes is None else lookup.get(corpus, draft.supersedes)
+    replaces = None if draft.supersedes is None else _whole(corpus, draft.supersedes)
     values = {"id": new_id(), "date": now.date().isoformat(), "time": f"{now:%H:%M}", "title": None, **fields}
     if place is None:
         warn_of_near_misses(corpus, fields)
@@ -147,7 +147,14 @@ def _plan(corpus: Corpus, draft: Draft, fields: dict[str, Any], place: Place | N
     answered = draft.force or replaces is not None
     # Only the user's commands import, and they answer for each row that replaces an entry.
     by_user = draft.by_user or place is not None
-    return Plan(entry, answered, merge, replaces, AddResult("added", entry), draft.matches, place, by_user=by_user)
+    return Plan(
+        entry, answered, merge, replaces, AddResult("added", entry), draft.matches, place, by_user=by_user, given=fields
+    )
+
+
+def _whole(corpus: Corpus, entry_id: str) -> Entry:
+    entry = lookup.get(corpus, entry_id)
+    return promoting.as_one(corpus.holder_of(entry), entry)
 
 
 def _derived(corpus: Corpus, values: dict[str, Any], *, by_meaning: bool) -> dict[str, Any]:
@@ -182,17 +189,20 @@ def _check_moves(corpus: Corpus, plans: Sequence[Plan]) -> None:
                 plan.merge = lookup.get(corpus, plan.merge.id)
                 life_cycle.check_revivable(corpus, plan.merge)
             if plan.replaces:
-                plan.replaces = lookup.get(corpus, plan.replaces.id)
+                plan.replaces = _whole(corpus, plan.replaces.id)
                 _check_successor(corpus, plan, plan.replaces)
         except BudmemError as error:
             plan.refusal = error
 
 
 def _check_successor(corpus: Corpus, plan: Plan, old: Entry) -> None:
-    if plan.result.entry and plan.result.entry.id == old.id:  # the same text replaces nothing
+    stored = plan.result.entry or plan.entry
+    if stored.id == old.id:  # an entry does not replace itself
         return
-    typed = editing.current(corpus.holder_of(old), old)  # a pattern with a hidden secret is not the same pattern
-    life_cycle.check_supersede(corpus, typed, plan.entry, by_user=plan.by_user)
+    with corpus.screening(False):  # a pattern with a hidden secret is not the same pattern
+        typed = _whole(corpus, old.id)
+    successor = replace(plan.entry, id=stored.id, path=stored.path, log_path=stored.log_path)
+    life_cycle.check_supersede(corpus, typed, successor, by_user=plan.by_user)
     if not plan.place:
         guarding.refuse_idle(corpus.store, vars(plan.entry))
 
@@ -259,5 +269,8 @@ def _move(corpus: Corpus, plan: Plan, stored: Entry) -> Entry:
     if plan.replaces and stored.id != plan.replaces.id:
         # If the text was stored already, that entry needs the guards that the new one would have had.
         keep_guards = is_guarding(plan.replaces) and not lost_patterns(plan.replaces, [plan.entry])
-        return life_cycle.supersede(corpus, plan.replaces, stored, by_user=plan.by_user, keep_guards=keep_guards)
+        given = plan.given if plan.result.status == "duplicate" else None
+        return life_cycle.supersede(
+            corpus, plan.replaces, stored, by_user=plan.by_user, keep_guards=keep_guards, given=given
+        )
     return stored

@@ -2,8 +2,8 @@
 
 | Move                       | A current entry | A retired one     | A superseded one             |
 |----------------------------|-----------------|-------------------|------------------------------|
-| give text, cues or guards  | stays current   | refused           | refused                      |
-| merge into it, promote it  | stays current   | becomes current   | refused                      |
+| give it cues or guards     | stays current   | refused           | refused                      |
+| reword, merge, promote     | stays current   | becomes current   | refused                      |
 | say it again (`intake`)    | stays current   | becomes current   | stays; a new entry is added  |
 | retire                     | is retired      | stays             | stays                        |
 | supersede                  | is superseded   | is superseded     | refused if it has a successor|
@@ -30,19 +30,23 @@ from budmem.recall.corpus import Corpus
 from budmem.recall.index.reconcile import memories_of
 from budmem.store import Store, hashlist, writer
 from budmem.store.git.privacy import private_paths
+from budmem.store.local import guard_state
 
 log = logging.getLogger(__name__)
 
 
-def check_edit(corpus: Corpus, entry: Entry, changes: Mapping[str, Any]) -> None:
-    """Refuse new text, cues or guards for an entry that agents do not get."""
-    is_new = any(changes.get(name) and changes[name] != getattr(entry, name) for name in ("text", *LONG_LISTS))
-    if is_new and entry.state != "current":
+def check_cues_and_guards(corpus: Corpus, entry: Entry, changes: Mapping[str, Any]) -> None:
+    """Refuse new ones for an entry that agents do not get."""
+    if entry.state != "current" and any(_is_new(entry, changes, name) for name in LONG_LISTS):
         raise _not_current(corpus, entry)
 
 
+def _is_new(entry: Entry, changes: Mapping[str, Any], name: str) -> bool:
+    return bool(changes.get(name)) and changes[name] != getattr(entry, name)
+
+
 def check_revivable(corpus: Corpus, entry: Entry) -> None:
-    """Refuse to merge into or to promote a superseded entry. A retired one becomes current by it."""
+    """Refuse to reword, merge into or promote a superseded entry. A retired one becomes current."""
     if entry.state == "superseded":
         raise _not_current(corpus, entry)
 
@@ -67,7 +71,17 @@ def check_supersede(corpus: Corpus, old: Entry, new: Entry, *, by_user: bool) ->
     successor = succession.current_successor(corpus, old) if old.superseded else None
     if successor and fingerprint(successor.text) != fingerprint(new.text):
         raise InvalidInputError(f"{old.id} is already superseded by {lookup.name_of(successor)}. Replace that one.")
-    guarding.require_user(corpus.holder_of(old).store, old, [new], by_user=by_user)
+    guarding.require_user(corpus.holder_of(old).store, old, _heirs(corpus, old, new), by_user=by_user)
+
+
+def _heirs(corpus: Corpus, old: Entry, new: Entry) -> list[Entry]:
+    """The successor, unless its guards would not hold for everybody that those of `old` hold for."""
+    if not is_guarding(old):
+        return [new]
+    lifted = guard_state.lifts(corpus.store, corpus.store.base)
+    is_lifted = new.id in lifted and old.id not in lifted
+    is_hidden_from_team = succession.is_private(corpus, new) and not succession.is_private(corpus, old)
+    return [] if is_lifted or is_hidden_from_team else [new]
 
 
 def _not_current(corpus: Corpus, entry: Entry) -> InvalidInputError:
@@ -78,11 +92,19 @@ def _not_current(corpus: Corpus, entry: Entry) -> InvalidInputError:
     )
 
 
+def edit(corpus: Corpus, entry: Entry, changes: Mapping[str, Any]) -> Entry:
+    """Only the user's commands edit. The caller holds the lock, and gives the `tied` entry."""
+    if _is_new(entry, changes, "text"):
+        entry = _made_current(corpus, entry, by_user=True)
+    check_cues_and_guards(corpus, entry, changes)
+    return editing.change(lookup.owner(corpus, entry), entry, changes, by_user=True)
+
+
 def retire(corpus: Corpus, entry: Entry) -> Entry:
     """Only the user's commands retire. An entry that is retired already keeps its day."""
     owner = lookup.owner(corpus, entry)
     with owner.store.locked():
-        entry = editing.current(owner, entry)
+        entry = promoting.tied(owner, entry)
         return _end(owner, entry, {"stale": entry.stale or date.today().isoformat()}, by_user=True)
 
 
@@ -90,7 +112,7 @@ def restore(corpus: Corpus, entry: Entry, *, by_user: bool = False) -> Entry:
     """Make an entry current. An entry that had replaced it stays current too."""
     owner = lookup.owner(corpus, entry)
     with owner.store.locked():
-        entry = editing.current(owner, entry)
+        entry = promoting.tied(owner, entry)
         if any(place.state != "current" for place in owner.index.as_written(entry.id)):
             _revive(corpus, owner, entry, by_user=by_user)
     for successor in succession.successors(corpus, entry):
@@ -139,7 +161,7 @@ def merge(corpus: Corpus, entry: Entry, addition: Entry, *, by_user: bool = Fals
     """Add another text and its fields to a stored entry."""
     owner = lookup.owner(corpus, entry)
     with owner.store.locked():
-        entry = editing.current(owner, entry)
+        entry = promoting.tied(owner, entry)
         changes = editing.united(owner, entry, addition)
         if addition.state == "current":
             entry = _made_current(corpus, entry, by_user=by_user)
@@ -150,7 +172,7 @@ def promote(corpus: Corpus, entry: Entry, section: tuple[str, ...] | None = None
     """Put an entry in MEMORY.md, under `section` or where it belongs."""
     owner = lookup.owner(corpus, entry)
     with owner.store.locked():
-        entry = editing.current(owner, entry)
+        entry = promoting.tied(owner, entry)
         if promoting.would_leak(owner, entry):
             raise InvalidInputError(
                 f"Git ignores {entry.path}, so {entry.id} is private, and MEMORY.md is not."
@@ -169,18 +191,32 @@ def _made_current(corpus: Corpus, entry: Entry, *, by_user: bool = False) -> Ent
     return editing.current(lookup.owner(corpus, entry), entry)
 
 
-def supersede(corpus: Corpus, old: Entry, new: Entry, *, by_user: bool, keep_guards: bool = False) -> Entry:
+def supersede(
+    corpus: Corpus,
+    old: Entry,
+    new: Entry,
+    *,
+    by_user: bool,
+    keep_guards: bool = False,
+    given: Mapping[str, Any] | None = None,
+) -> Entry:
     """Replace one entry of this store, or an inherited one, by another. Returns `new` as it then is.
 
-    An inherited entry's file is left as it is: that `new` names it overrides it in this store.
+    `given` has fields that the user wants the successor to have. An inherited entry's file is left
+    as it is: that `new` names it overrides it in this store.
     """
     with corpus.store.locked():
-        old = editing.current(corpus.holder_of(old), old)
+        holder = corpus.holder_of(old)
+        old = (
+            promoting.tied(corpus, old) if holder is corpus else promoting.as_one(holder, editing.current(holder, old))
+        )
         if new.origin == "instructions":  # budmem never writes to a rule file, so `new` takes over nothing
             _end(corpus, old, {"superseded": True}, by_user=by_user)
             return new
-        new = editing.current(corpus, new)
-        taken = _taken_over(corpus, old, new, keep_guards=keep_guards)
+        new = promoting.tied(corpus, new)
+        if new.id == old.id:  # they were the two copies of one promoted entry
+            return editing.as_shown(corpus, new)
+        taken = succession.changes_for(corpus, old, new, given or {}, keep_guards=keep_guards)
         check_supersede(corpus, old, replace(new, **taken), by_user=by_user)
         if taken:
             editing.change(corpus, new, taken, by_user=by_user)
@@ -188,21 +224,10 @@ def supersede(corpus: Corpus, old: Entry, new: Entry, *, by_user: bool, keep_gua
         take_place(corpus, old, new)
         if old.origin == "inherited":
             log.info("%s is overridden in this package only. %s is unchanged.", old.id, file_of(old))
-            guarding.tell_of_loss(corpus.holder_of(old).store, old, [new])
+            guarding.tell_of_loss(holder.store, old, _heirs(corpus, old, new))
         else:
-            _end(corpus, old, {"superseded": True}, by_user=by_user, heir=new)
+            _end(corpus, old, {"superseded": True}, by_user=by_user, heirs=_heirs(corpus, old, new))
         return editing.as_shown(corpus, new)
-
-
-def _taken_over(corpus: Corpus, old: Entry, new: Entry, *, keep_guards: bool) -> dict[str, Any]:
-    """The changes that make a stored entry the successor. One that was written as such needs none."""
-    if old.id in new.supersedes:
-        return {}
-    if keep_guards:
-        guarding.refuse_to_unite(new, old)
-    own = succession.set_fields(vars(new)) | {"services": new.services}  # a rule for all services stays one
-    taken = succession.inheritance(corpus, old, new.log_path or new.path, own, keep_guards=keep_guards)
-    return taken | {"supersedes": (*new.supersedes, old.id)}
 
 
 def take_place(corpus: Corpus, old: Entry, new: Entry) -> None:
@@ -222,6 +247,7 @@ def remove(owner: Corpus, entries: Sequence[Entry], *, heir: Entry | None = None
 
     Only the user's commands remove. `heir` is the entry that they were folded into.
     """
+    entries = [*entries, *filter(None, (promoting.other_copy(owner, entry) for entry in entries))]
     by_path = removals(owner, entries)
     with owner.screening(False):  # the marks are of the texts as they were typed
         places = [place for entry in entries for place in owner.index.places(entry.id)]
@@ -244,20 +270,10 @@ def removals(owner: Corpus, entries: Sequence[Entry]) -> dict[str, dict[str, Cal
     return dict(sorted(by_path.items()))
 
 
-def _end(owner: Corpus, entry: Entry, mark: Mapping[str, Any], *, by_user: bool, heir: Entry | None = None) -> Entry:
-    """Mark an entry as retired or superseded, and with it a copy that no id ties to it."""
-    ended = editing.change(owner, entry, mark, by_user=by_user, heir=heir)
+def _end(owner: Corpus, entry: Entry, mark: Mapping[str, Any], *, by_user: bool, heirs: Sequence[Entry] = ()) -> Entry:
+    """Mark an entry as retired or superseded."""
+    ended = editing.change(owner, entry, mark, by_user=by_user, heirs=heirs)
     for copy in owner.index.select("fingerprint = ? AND id != ?", fingerprint(entry.text), entry.id):
-        if copy.state != "current" or (heir and copy.id == heir.id):
-            continue
-        if _are_one_promoted_entry(entry, copy) and not is_guarding(copy):
-            editing.change(owner, editing.current(owner, copy), mark)
-        else:
+        if copy.state == "current" and copy.id not in (heir.id for heir in heirs):
             log.info("%s:%d has the same text as %s, and is still current.", copy.path, copy.line, entry.id)
     return ended
-
-
-def _are_one_promoted_entry(first: Entry, second: Entry) -> bool:
-    """People and other tools promote by copying the text to MEMORY.md and marking the log, with no id."""
-    are_halves = all(each.promoted and not each.log_path for each in (first, second))
-    return are_halves and is_curated(first.path) != is_curated(second.path)

@@ -1,7 +1,8 @@
 """A draft on its way into a store, and what is to become of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from budmem.curate import editing, lookup
 from budmem.curate.similarity.duplicates import MAX_MATCHES
@@ -34,6 +35,7 @@ class Plan:
     logged: Entry | None = None  # an imported bullet's log entry
     refusal: BudmemError | None = None
     by_user: bool = False
+    given: Mapping[str, Any] = field(default_factory=dict)  # the fields of `entry` that the caller chose
 
     @property
     def writes(self) -> bool:

@@ -1,4 +1,8 @@
-"""Copy an entry to MEMORY.md, and keep a private one out of it."""
+"""The two copies of a promoted entry: writing the bullet, and finding the pair where no id ties it.
+
+People and other tools promote by copying the text to MEMORY.md and marking the log `[PROMOTED]`. The
+index has such a pair as two entries, until a move gives both one id.
+"""
 
 from dataclasses import replace
 
@@ -6,7 +10,9 @@ from budmem.curate import editing
 from budmem.entry import SECTION_SEPARATOR, Entry, fingerprint
 from budmem.filenames import is_curated
 from budmem.markdown import sections
+from budmem.markdown.parse import parse
 from budmem.recall.corpus import Corpus
+from budmem.recall.index.reconcile import memories_of
 from budmem.store import writer
 from budmem.store.git.privacy import private_paths
 
@@ -16,6 +22,46 @@ def would_leak(corpus: Corpus, entry: Entry) -> bool:
     if is_curated(entry.path):
         return False
     return private_paths(corpus.store, [entry.path, corpus.store.curated]) == {entry.path}
+
+
+def other_copy(corpus: Corpus, entry: Entry) -> Entry | None:
+    """The bullet or the marked log entry that has the same text and another id."""
+    if not entry.promoted or entry.log_path:
+        return None
+    clause = "fingerprint IN (SELECT fingerprint FROM entries WHERE id = ?1) AND id != ?1 AND promoted"
+    for other in corpus.index.select(clause, entry.id):
+        if not other.log_path and is_curated(other.path) != is_curated(entry.path):
+            return other
+    return None
+
+
+def as_one(corpus: Corpus, entry: Entry) -> Entry:
+    """An entry as it would be if it shared its id with its other copy. Nothing is written."""
+    other = other_copy(corpus, entry)
+    return joined(*_id_keeper_first(corpus, entry, other)) if other else entry
+
+
+def joined(entry: Entry, other: Entry) -> Entry:
+    return memories_of([entry, replace(other, id=entry.id)])[0]
+
+
+def tied(corpus: Corpus, entry: Entry, other: Entry | None = None) -> Entry:
+    """Give an entry and its other copy one id, and return the `current` entry. The caller holds the lock."""
+    entry = editing.current(corpus, entry)
+    other = other or other_copy(corpus, entry)
+    if not other:
+        return entry
+    kept, renamed = _id_keeper_first(corpus, entry, other)
+    for each in (kept, renamed):
+        writer.revise(corpus.store, each.path, {each.id: lambda place: replace(place, id=kept.id)})
+    return editing.current(corpus, kept)
+
+
+def _id_keeper_first(corpus: Corpus, entry: Entry, other: Entry) -> tuple[Entry, Entry]:
+    """The entry that was named keeps its id, unless the other's is written out: other clones may know that one."""
+    spans = parse(corpus.store.read(other.path), other.path).spans
+    is_written = any(span.has_id and span.entry.id == other.id for span in spans)
+    return (other, entry) if is_written else (entry, other)
 
 
 def write_bullet(corpus: Corpus, entry: Entry, section: tuple[str, ...] | None) -> None:

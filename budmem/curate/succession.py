@@ -2,8 +2,10 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from budmem.curate import guarding
 from budmem.entry import GUARD_FIELDS, Entry
 from budmem.recall.corpus import Corpus
 from budmem.store.git.privacy import private_paths
@@ -19,7 +21,7 @@ _UNSET = Entry(id="", title="", text="")
 
 def inheritance(corpus: Corpus, old: Entry, path: str, own: Mapping[str, Any], *, keep_guards: bool) -> dict[str, Any]:
     """The fields that a successor in the file `path` gets from `old`, if it was given `own`."""
-    if _would_leak(corpus, old, path):
+    if is_private(corpus, old) and not private_paths(corpus.store, [path]):
         log.info("Git ignores the file of %s, so its successor takes over none of its fields.", old.id)
         return {}
     taken = {name: value for name, value in set_fields(vars(old)).items() if name in TAKEN_OVER and name not in own}
@@ -35,9 +37,29 @@ def set_fields(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value != getattr(_UNSET, name)}
 
 
-def _would_leak(corpus: Corpus, old: Entry, path: str) -> bool:
-    has_private_file = private_paths(corpus.holder_of(old).store, [old.path, old.log_path or old.path])
-    return bool(has_private_file) and not private_paths(corpus.store, [path])
+def changes_for(
+    corpus: Corpus, old: Entry, new: Entry, given: Mapping[str, Any], *, keep_guards: bool
+) -> dict[str, Any]:
+    """The changes that make the stored entry `new` the successor of `old`, with the fields that it is `given`."""
+    changes = {name: given[name] for name in (*TAKEN_OVER, *GUARD_FIELDS) if name in given}
+    guarding.refuse_to_unite(new, replace(new, **changes))
+    if keep_guards:
+        guarding.refuse_to_unite(new, old)
+    for name, value in changes.items():
+        if isinstance(value, tuple) and name != "services":
+            changes[name] = tuple(dict.fromkeys(getattr(new, name) + value))
+    if old.id in new.supersedes:  # it was written as the successor, so an empty field is meant to be empty
+        own = vars(new)
+    else:  # `general` counts as its own service, so that a rule for all services stays one
+        own = set_fields(vars(new)) | {"services": new.services}
+        changes["supersedes"] = (*new.supersedes, old.id)
+    changes |= inheritance(corpus, old, new.log_path or new.path, own | changes, keep_guards=keep_guards)
+    return {name: value for name, value in changes.items() if value != getattr(new, name)}
+
+
+def is_private(corpus: Corpus, entry: Entry) -> bool:
+    """Whether git ignores a file that holds the entry."""
+    return bool(private_paths(corpus.holder_of(entry).store, [entry.path, entry.log_path or entry.path]))
 
 
 def successors(corpus: Corpus, entry: Entry) -> list[Entry]:

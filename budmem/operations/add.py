@@ -45,7 +45,7 @@ def add(
     if fields.get("links") and result.entry and result.status != "duplicate":
         warn_of_missing_files(corpus.store, result.entry)
     guarded = any(map(fields.get, GUARD_FIELDS))
-    if result.status == "duplicate" and result.entry and (fields.get("when") or guarded):
+    if result.status == "duplicate" and result.entry and not supersedes and (fields.get("when") or guarded):
         kept = "guards" if guarded else "cues"
         log.info("The %s of %s stay as they are. `budmem enrich -` adds more.", kept, result.entry.id)
     elif guarded and result.entry:

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from budmem.curate import guarding, life_cycle, lookup
+from budmem.curate import guarding, life_cycle, lookup, promoting
 from budmem.curate.drafts import accepted, warn_of_missing_files, warn_of_near_misses
-from budmem.curate.editing import as_shown, change, current, logged_wording
+from budmem.curate.editing import as_shown, change, logged_wording
 from budmem.entry import (
     FIELDS,
     GUARD_FIELDS,
@@ -24,7 +24,7 @@ from budmem.markdown.log_entries import asides
 from budmem.operations.guard_reach import tell_reach
 from budmem.operations.show import get
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.secrets.edits import with_secrets
+from budmem.secrets.edits import refuse_to_reveal, with_secrets
 from budmem.secrets.filter import SecretFilter
 from budmem.store import writer
 from budmem.store.local import journal, undo_log
@@ -59,26 +59,26 @@ def edit(
     changes = _as_typed(owner, entry, fields) if filters else accepted(owner.store, None, fields)
     warn_of_near_misses(owner, changes)
     if merge is not None:
-        fold(corpus, entry.id, merge)
+        entry = fold(corpus, entry.id, merge)
     with journal.timed(owner.store, "edit", id=entry.id, fields=sorted(changes)), owner.store.locked():
-        before = current(owner, entry)
-        shown = lookup.get(owner, entry.id)
+        shown = as_shown(owner, entry)
         if seen and any(getattr(shown, name) != getattr(seen, name) for name in changes):
-            raise StoreError(f"{entry.id} has just been changed in {before.path}. Look at it again.")
-        if was is None:
-            life_cycle.check_edit(corpus, before, changes)
-        before = replace(before, text=was or before.text)
+            raise StoreError(f"{entry.id} has just been changed in {shown.path}. Look at it again.")
+        before = promoting.tied(owner, entry)
         if guarded := any(map(changes.get, GUARD_FIELDS)):
             guarding.refuse_idle(owner.store, vars(before) | changes)
         elif before.forbid_in and changes.keys() & GUARD_FIELDS and not guarding.is_limited(replace(before, **changes)):
             changes["forbid_in"] = ()
-        entry = change(owner, before, changes, by_user=True)
+        if was is None:
+            entry = life_cycle.edit(corpus, before, changes)
+        else:  # the editor has made the change already, in one of the copies
+            entry = change(owner, replace(before, text=was), changes, by_user=True)
     if guarded:
         tell_reach(corpus.store, [entry])
     if was is not None and entry.state != "current":
         log.info("%s is %s, so agents do not get it until `budmem restore %s`.", entry.id, entry.state, entry.id)
     if "text" in changes and "tags" not in changes:
-        _tell_of_outdated_tags(entry, before.text)
+        _tell_of_outdated_tags(entry, was or before.text)
     if changes.get("links"):
         warn_of_missing_files(corpus.store, entry)
     return entry
@@ -101,6 +101,9 @@ def _as_typed(corpus: Corpus, shown: Entry, fields: Mapping[str, Any]) -> dict[s
             lead = f"{typed.title}: " if name == "text" and heading_of(typed) else ""
             with blaming(name):
                 changes[name] = with_secrets(secrets, old, old_shown, edited, lead=lead)
+    if "title" in changes and heading_of(typed):
+        with blaming("title"):
+            refuse_to_reveal(secrets, typed.wording, replace(typed, **changes).wording)
     return changes
 
 
@@ -132,7 +135,10 @@ def fold(corpus: Corpus, entry_id: str, other_id: str) -> Entry:
     owner = lookup.owner(corpus, entry)
     with journal.timed(owner.store, "merge", id=entry.id, merged=other.id), owner.store.locked():
         with corpus.screening(False):
-            _fold(corpus, current(owner, entry), lookup.get(owner, other.id))
+            is_one_entry = promoting.other_copy(owner, entry) == lookup.get(owner, other.id)
+            entry = promoting.tied(owner, entry)
+            if not is_one_entry:
+                _fold(corpus, entry, promoting.tied(owner, other))
         return as_shown(owner, entry)
 
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from budmem.curate import life_cycle, lookup
-from budmem.entry import Entry
+from budmem.entry import Entry, fingerprint
 from budmem.recall import traces
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.store.local import journal, undo_log
@@ -28,6 +28,8 @@ def forget(corpus: Corpus, entry_ids: Sequence[str]) -> list[Entry]:
             traces.wipe(corpus, owner, found)
         for entry in own:
             _tell_of_superseded(owner, entry)
+            for twin in owner.index.select("fingerprint = ?", fingerprint(entry.text)):
+                log.warning("%s:%d still has the same text, as %s.", twin.path, twin.line, twin.id)
     return entries
 
 

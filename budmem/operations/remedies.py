@@ -210,9 +210,7 @@ def _supersede(corpus: Corpus, case: Case) -> str:
 def _reconcile(corpus: Corpus, entry: Entry) -> str:
     with journal.timed(corpus.store, "edit", id=entry.id):
         copies.reconcile(corpus, entry)
-    if entry.log_path:
-        return f"{entry.path} and {entry.log_path} now agree on {entry.id}."
-    return f"{entry.id} is no longer marked as promoted."
+    return f"MEMORY.md and the log now agree on {entry.id}."
 
 
 def _fix(corpus: Corpus, case: Case, to: str | None) -> str:

@@ -56,6 +56,7 @@ def review(corpus: Corpus, kinds: Collection[str] = KINDS, progress: Progress | 
         cases += [_conflict(*pair) for pair in overlaps.conflicts]
         cases += map(_duplicate, clusters)
         cases += [_related(*pair) for pair in overlaps.related]
+    cases = _unfinished_successions(entries, cases) + cases
     if "copies" in kinds:
         cases += [Case(finding, (entry,)) for finding, entry in copies.find(corpus)]
     dead = find_dead_links(corpus.store, entries) if "stale-link" in kinds else []
@@ -97,6 +98,18 @@ def _name_and_place(entry: Entry) -> str:
 
 def _conflict(newer: Entry, older: Entry) -> Case:
     return _case("conflict", f"{name_of(newer)} contradicts {_name_and_place(older)}", [newer, older])
+
+
+def _unfinished_successions(entries: Sequence[Entry], known: Iterable[Case]) -> list[Case]:
+    """An entry may name another under Supersedes, by hand or before a crash, while that one is still current."""
+    by_id = {entry.id: entry for entry in entries}
+    reported = {case.finding.id for case in known}
+    cases = []
+    for new in entries:
+        for old in (by_id[each] for each in new.supersedes if each in by_id and each != new.id):
+            message = f"{name_of(new)} says that it supersedes {_name_and_place(old)}, which is still current"
+            cases.append(_case("conflict", message, [new, old]))
+    return [case for case in cases if case.finding.id not in reported]
 
 
 def _related(newer: Entry, older: Entry) -> Case:

@@ -137,7 +137,8 @@ class Corpus:
         for number, each in enumerate(self.stores):
             each.index.refresh()
             within = (other for other in self.stores[:number] if other.store.lies_within(each.store))
-            each.index.overridden = {old for other in within for old in database.superseded_ids(other.index.db)}
+            if not self._opener:  # only the store that was opened knows which packages override another
+                each.index.overridden = {old for other in within for old in database.superseded_ids(other.index.db)}
         self.index.warn(self.problems)
 
     @contextmanager

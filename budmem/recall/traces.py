@@ -9,10 +9,13 @@ from budmem.entry import Entry, normalise
 from budmem.errors import StoreError
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import database
-from budmem.store import Store
+from budmem.store import Store, relatives
 from budmem.store.local import inbox, journal, state, undo_log
 
 log = logging.getLogger(__name__)
+
+
+_SHORTEST_PART = 3  # words; fewer may be in any text
 
 
 class Traces(NamedTuple):
@@ -21,9 +24,12 @@ class Traces(NamedTuple):
     vectors: set[str]  # the keys of their vectors in the cache
 
     def are_in(self, text: str) -> bool:
-        """Whether a text holds one of the wordings, in whole words."""
-        words = f" {_bare(text)} "
-        return any(f" {each} " in words for each in self.texts)
+        """Whether a text holds one of the wordings, or is a part of one, such as a paragraph merged into it."""
+        words = _bare(text).split()
+        if any(f" {each} " in f" {' '.join(words)} " for each in self.texts):
+            return True
+        part = " ".join(words[:-1] if text.endswith("…") else words)  # the log cuts a long text in mid-word
+        return len(words) >= _SHORTEST_PART and any(f" {part} " in f" {each} " for each in self.texts)
 
 
 def _bare(text: str) -> str:
@@ -51,19 +57,20 @@ def wipe(opener: Corpus, owner: Corpus, found: Traces) -> None:
     """`opener` is the store that the user works in, whose hooks may have kept the entries of `owner`."""
     with _despite_failure():
         _wipe_index(owner)
-    for store in dict.fromkeys((owner.store, opener.store)):
+    for store in (owner.store, opener.store):
         with _despite_failure():
             undo_log.clear(store)
+    with _despite_failure():
+        _wipe_caches(owner.store, found)
+    # The hooks and `capture` keep their records with whichever store they were run in.
+    nearby = {store.root: store for store in (owner.store, *relatives.read_with_packages(opener.store))}
+    for store in nearby.values():
         with _despite_failure():
             _wipe_inbox(store, found)
         with _despite_failure():
             journal.drop_texts(store, found.ids, found.are_in)
         with _despite_failure():
-            _wipe_caches(store, found)
-    # Hooks hold notes for later with the personal store, or with the topmost one.
-    for store in (owner.store, *(each.store for each in opener.stores)):
-        with _despite_failure():
-            state.wipe(store.state_dir, "sessions", "DELETE FROM held WHERE instr(text, ?)", found.ids)
+            state.wipe(store.state_dir, "sessions", "held", "instr(text, ?)", found.ids)
 
 
 @contextmanager
@@ -95,5 +102,5 @@ def _wipe_inbox(store: Store, found: Traces) -> None:
 def _wipe_caches(store: Store, found: Traces) -> None:
     folder = store.state_dir
     for path in folder.glob("vectors-*.sqlite"):
-        state.wipe(folder, path.stem, "DELETE FROM vectors WHERE content = ?", found.vectors)
-    state.wipe(folder, "verdicts", "DELETE FROM verdicts WHERE instr(key, ?) = 1", found.ids)
+        state.wipe(folder, path.stem, "vectors", "content = ?", found.vectors)
+    state.wipe(folder, "verdicts", "verdicts", "instr(key, ?) = 1", found.ids)

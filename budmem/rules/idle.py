@@ -67,6 +67,8 @@ def _idle_glob(glob: str, exceptions: Sequence[str], base: Path | None) -> str |
         return _ONE_AT_A_TIME
     if glob.startswith("^") or glob.endswith("$"):
         return "is a regular expression. Give a glob, such as `**/*.lock`"
+    if re.search(r":\d+(?:-\d+)?$", glob):
+        return "names a line, and a guard is for whole files. Leave the line out"
     if base and base.parent != base and Path(glob).is_relative_to(base):
         return "is an absolute path. Give it from the git root"
     clock = clock_for(SECONDS)

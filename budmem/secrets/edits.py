@@ -31,12 +31,18 @@ def with_secrets(secrets: SecretFilter, typed: str, shown: str, edited: str, *, 
         result = _put_back(mark, values, shown, result)
     if marks_back != typed and without_redactions(result) != result:
         raise InvalidInputError(_CANNOT)
-    # In other surroundings the filter may not know a secret, and everybody would then be shown it.
-    shown_next = secrets.hide(lead + result)
-    for values in values_by_mark.values():
-        if any(shown_next.count(value) > (lead + edited).count(value) for value in values):
-            raise InvalidInputError(_CANNOT)
+    if result != edited:
+        refuse_to_reveal(secrets, lead + typed, lead + result)
     return result
+
+
+def refuse_to_reveal(secrets: SecretFilter, old: str, new: str) -> None:
+    """In other surroundings, as under another title, the filter may not know a secret, and would show it."""
+    shown_before, shown_next = secrets.hide(old), secrets.hide(new)
+    for leak in secrets.find(old):
+        value = old[leak.start : leak.end]
+        if shown_next.count(value) > shown_before.count(value):
+            raise InvalidInputError("This would show a hidden secret. Edit the file by hand, or take the secret out.")
 
 
 def _put_back(mark: str, values: Sequence[str], shown: str, edited: str) -> str:

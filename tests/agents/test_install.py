@@ -206,6 +206,8 @@ def test_the_skill_takes_its_arguments_once_and_names_only_flags_that_exist():
         "clean",
         "show",
         "edit",
+        "undo",
+        "restore",
         "forget",
         "review",
         "verify",

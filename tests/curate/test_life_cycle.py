@@ -149,7 +149,7 @@ def test_the_mark_on_a_hand_written_entry_is_all_that_retires_it(project, memory
     assert current(memory) == [before.text]
 
 
-@pytest.mark.parametrize("way", ["add", "force", "flush", "hook", "merge", "fold", "capture"])
+@pytest.mark.parametrize("way", ["add", "force", "flush", "hook", "merge", "fold", "reword", "capture"])
 def test_saying_a_retired_rule_again_brings_it_back(project, memory, retired, way):
     event = {"event_type": "decision", "title": "Deploys", "summary": retired.text, "importance": 90}
     if way == "hook":
@@ -164,6 +164,7 @@ def test_saying_a_retired_rule_again_brings_it_back(project, memory, retired, wa
             "force": (["add", retired.text, "--force"], ""),
             "flush": (["flush", "--yes"], retired.text),
             "merge": (["add", "At noon", "--merge", retired.id], ""),
+            "reword": (["edit", retired.id, "--text", "Deploys stop at noon"], ""),
             "capture": (["capture"], json.dumps(event)),
         }[way]
         project.run(*arguments, stdin=stdin)
@@ -197,7 +198,6 @@ def test_a_retired_personal_entry_does_not_swallow_a_rule_for_the_team(project, 
         ("add More --merge aaaa2222", ""),
         ("edit aaaa2222 --merge cccc2222", ""),
         ("edit aaaa2222 --text More", ""),
-        ("edit bbbb2222 --text More", ""),
         ("edit bbbb2222 --forbid-command make", ""),
         ("edit cccc2222 --merge bbbb2222", ""),
         ("enrich -", "bbbb2222: a task"),
@@ -274,14 +274,82 @@ def test_mending_the_copies_gives_agents_the_logs_words_and_a_dismissal_lasts_un
     assert NEW in memory.context() and NEW in project.read("MEMORY.md")
 
 
-def test_copies_with_no_id_are_retired_together_and_reported_once_they_part(project, memory):
-    project.write("MEMORY.md", f"- {OLD}\n- Use make\n")
-    log = project.write_log(log_entry(OLD, title="Totals [PROMOTED]"), log_entry("Use make", title="Make [PROMOTED]"))
+@pytest.fixture(params=["bullet", "log", "bullet of a log with an id"])
+def untied(request, project, memory):
+    """The id of one copy of an entry that was promoted by hand."""
+    fields = {"applies when": "add a discount", "forbid command": "`round`"}
+    fields |= {"id": "aaaa2222"} if request.param.endswith("id") else {}
+    project.write("MEMORY.md", f"## Money\n\n- {OLD}\n")
+    project.write_log(log_entry(OLD, title="Totals [PROMOTED]", **fields))
     assert copies_of(project) == []
-    project.run("review", "--retire", next(entry.id for entry in memory.entries() if entry.text == "Use make"))
-    assert current(memory) == [OLD, OLD]
-    project.write(log, project.read(log).replace(OLD, NEW))
-    assert "no bullet of MEMORY.md has its id or its words" in copies_of(project)[0]["message"]
+    return next(entry.id for entry in memory.entries() if (entry.path == "MEMORY.md") == (request.param != "log"))
+
+
+def test_copies_with_no_shared_id_are_retired_and_restored_together(project, memory, untied):
+    assert "Forbid command" in project.run("review", "--retire", untied).stderr
+    (entry,) = memory.entries()
+    assert entry.state == "retired" and "RETIRED" in project.read("MEMORY.md")
+    assert memory.restore(entry.id).state == "current" and copies_of(project) == []
+
+
+def test_they_are_superseded_together(project, memory, untied):
+    project.run("add", NEW, "--supersedes", untied, status=3)
+    project.run("add", NEW, "--supersedes", untied, "--keep-guards")
+    (new,) = memory.entries()
+    assert (new.text, new.section, new.when, new.forbid_commands) == (NEW, "Money", ("add a discount",), ("round",))
+    assert project.json("check")["findings"] == []
+
+
+def test_they_are_reworded_and_forgotten_together(project, memory, untied):
+    before = project.files()
+    memory.edit(untied, text=NEW)
+    assert current(memory) == [NEW]
+    project.run("undo")
+    assert project.files() == before
+    memory.forget(untied)
+    assert memory.entries() == []
+
+
+@pytest.mark.parametrize(
+    ("file", "typed", "replacement", "left"),
+    [
+        ("log", "half up", "half even", [NEW]),
+        ("log", "[PROMOTED]", "[PROMOTED] [SUPERSEDED]", []),
+        ("MEMORY.md", OLD, f"~~{OLD}~~", []),
+        ("MEMORY.md", f"- {OLD}", "- Use make", sorted([OLD, "Use make"])),
+    ],
+)
+def test_a_hand_edit_to_one_of_them_is_reported_and_mended(project, memory, untied, file, typed, replacement, left):
+    path = f"memory/{day()}.md" if file == "log" else file
+    project.write(path, project.read(path).replace(typed, replacement))
+    (finding,) = copies_of(project)
+    project.run("review", "--fix", finding["id"])
+    assert current(memory) == left and copies_of(project) == []
+
+
+def test_a_stored_successor_gets_the_fields_that_it_is_given(project, memory, old):
+    new = memory.add(NEW, force=True).entry
+    said = project.run("add", NEW, "--supersedes", old.id, "--when", "round a price", "--importance", "2").stdout
+    new = memory.get(new.id)
+    assert (new.when, new.importance, new.links) == (("round a price",), 2, old.links)
+    assert f"supersedes {old.id}" in said
+
+
+def test_a_supersedes_line_that_was_only_typed_is_reported(project, memory):
+    project.write_log(log_entry("Use make", id="aaaa2222"), log_entry("Ship on Mondays", supersedes="aaaa2222"))
+    (finding,) = project.json("review", "--kind", "conflict")["findings"]
+    project.run("review", "--supersede", finding["id"])
+    assert current(memory) == ["Ship on Mondays"]
+
+
+@pytest.mark.parametrize("successor", ["lifted", "private"])
+def test_an_agent_cannot_hand_a_guard_to_an_entry_where_it_does_not_hold(project, successor):
+    project.write_log(guarded(command="pip"), guarded("Never yarn", id="aaaa2222", command="yarn"), days_ago=1)
+    project.run("allow", "aaaa2222")
+    project.write(".gitignore", f"memory/{day()}.md\n")
+    text = "Never yarn" if successor == "lifted" else "Use uv only"
+    assert "With --keep" not in project.run("add", text, "--supersedes", ID, "--keep-guards", status=3).stderr
+    assert ID in Agent(project).runs("pip list")
 
 
 @pytest.fixture

@@ -7,13 +7,14 @@ import sys
 import pytest
 
 from budmem import Memory
+from budmem.operations.undo.undo import undo
 from budmem.store import Store
 from budmem.store.local import inbox, sessions, undo_log
 from tests.agents.events import Session, waiting
 from tests.agents.test_mcp import talk
 from tests.rules.calls import ID, Agent
 from tests.store.writes import WRITES, prepared
-from tests.support import Project, day, log_entry, posix_only
+from tests.support import Project, corpus_of, day, log_entry, posix_only
 
 pytestmark = pytest.mark.usefixtures("no_model")
 
@@ -103,6 +104,28 @@ def test_it_refuses_if_it_would_lose_or_miss_something(project, memory, meddle):
     assert "cannot be undone" in project.run("undo", status=1).stderr and project.files() == before
     project.run("undo", project.json("undo", "--list")["writes"][1]["id"])
     assert earlier.text not in texts(project)
+
+
+def test_a_write_that_is_on_another_branch_waits_for_that_branch(project, memory):
+    memory.add("Lint first")
+    project.commit()
+    project.git("switch", "-qc", "feature")
+    memory.add("Deploys stop on Fridays")
+    project.commit()
+    project.git("switch", "-q", "main")
+    assert "another branch" in project.run("undo", status=1).stderr
+    project.git("switch", "-q", "feature")
+    project.run("undo")
+    assert texts(project) == ["Lint first"]
+
+
+def test_an_undo_that_a_crash_cut_short_is_finished_by_the_next(project, memory, monkeypatch):
+    memory.add("Lint first")
+    memory.add("Deploys stop on Fridays")
+    with monkeypatch.context() as crash, pytest.raises(ZeroDivisionError):
+        crash.setattr(undo_log, "drop_step", lambda *arguments: 1 / 0)
+        undo(corpus_of(memory))
+    assert "Fridays" in project.run("undo").stdout and texts(project) == ["Lint first"]
 
 
 def test_a_dismissal_is_taken_back_from_a_list_that_has_grown(project):
@@ -222,6 +245,18 @@ def test_forget_leaves_the_text_in_no_file(project, memory, home, monkeypatch, i
     assert "`forget` cannot be undone" in project.run("undo", status=1).stderr
     assert [entry.text for entry in memory.entries()] == ["Lint first"]
     assert "Lint first" in project.run("search", "run the linter").stdout
+
+
+def test_nor_a_text_that_was_merged_into_it_or_said_in_a_package(project, memory):
+    entry = memory.add("Lint first").entry
+    project.write("api/MEMORY.md", "# API\n")
+    project.commit()
+    event = json.dumps({"event_type": "decision", "title": "Deal", "summary": "Its codeword is zanzibarquux"})
+    merged = project.json("capture", stdin=event)["promoted_memory_id"]
+    assert project.json("capture", stdin=event, cwd="api")["status"] == "duplicate"
+    memory.edit(entry.id, merge=merged)
+    assert "Warning: The forgotten" not in project.run("forget", entry.id, "--yes").stderr
+    assert holders("zanzibarquux", project.root) == []
 
 
 def test_writes_after_a_forget_are_taken_back_and_none_before_it(project, memory):

@@ -16,6 +16,7 @@ IDLE = [
     ({"forbid_commands": "^git push"}, "starts as no command does"),
     ({"forbid_commands": "npm install, yarn add"}, "several patterns"),
     ({"forbid_edits": ["gen/**", "!gen"]}, "an exception covers all"),
+    ({"forbid_edits": "uv.lock:12"}, "names a line"),
     ({"forbid_edits": "a.lock, b.lock"}, "several patterns"),
     ({"forbid_edits": r".*\.lock$"}, "regular expression"),
     ({"forbid_texts": "print", "forbid_in": ["api", "!api/**"]}, "an exception covers all"),

@@ -124,6 +124,13 @@ def test_an_edit_cannot_move_a_secret_to_where_it_would_be_shown(leaky, memory):
     assert TEXT in leaky.read("MEMORY.md")
 
 
+def test_nor_can_a_new_title_show_one_that_the_old_title_gave_away(project, memory):
+    project.write("MEMORY.md", f"- **Staging password**: {PASSWORD} <!-- id:stagingx -->\n")
+    with pytest.raises(BudmemError, match="hidden secret"):
+        memory.edit("stagingx", title="Staging login")
+    assert PASSWORD not in str(memory.edit("stagingx", title="Live password"))
+
+
 def test_leaving_the_mark_out_removes_the_secret(leaky, memory):
     memory.edit("stagingx", text="The staging database is in the vault")
     assert PASSWORD not in leaky.read("MEMORY.md")

@@ -55,13 +55,15 @@ def test_adding_to_a_hidden_log_is_refused_with_the_command_that_mends_it(full, 
     [
         (["src"], ["forget", "curated2", "--yes"]),
         (["src"], ["install"]),
-        (["src"], ["export", "--output", "memory/.forgotten"]),
+        (["src"], ["export", "--output", "exports/all.jsonl"]),
         (["--no-cone", "/*", "!/memory/archive"], ["clean"]),
         (["--no-cone", "/*", "!/MEMORY.md"], ["promote", "earlier"]),
         (["--no-cone", "/*", "!/budmem.toml"], ["init", "--team"]),
     ],
 )
 def test_no_other_write_replaces_a_hidden_file(full, shown, command):
+    full.write("exports/all.jsonl", "")
+    full.commit()
     full.git("sparse-checkout", "set", *shown)
     refusal = full.run(*command, status=1).stderr
     assert "not checked out" in refusal and full.git("status", "--porcelain") == ""

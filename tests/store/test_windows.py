@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from budmem import BudmemError
+from budmem import BudmemError, Memory
 from budmem.errors import GitError
 from budmem.store import Store, disk, programs
 from budmem.store.git import git
 from budmem.store.programs import run_git
-from tests.support import log_entry, posix_only
+from tests.support import Project, log_entry, posix_only
 
 pytestmark = pytest.mark.usefixtures("no_model")
 
@@ -35,11 +35,12 @@ def refuse(monkeypatch, owner, name, times, meanwhile=lambda: None):
 
 
 @pytest.mark.parametrize(("owner", "name"), [(os, "replace"), (os, "rename"), (Path, "read_bytes")])
-def test_a_file_that_is_open_elsewhere_for_a_moment_is_waited_for(project, memory, windows, monkeypatch, owner, name):
-    project.write_log(log_entry("One"), days_ago=400)
+def test_a_file_that_is_open_elsewhere_for_a_moment_is_waited_for(tmp_path, windows, monkeypatch, owner, name):
+    Project(tmp_path).write_log(log_entry("One"), days_ago=400)  # outside git, since there is no git.exe to find
     left = refuse(monkeypatch, owner, name, 2)
-    assert memory.add("Pin the toolchain").status == "added"
-    assert len(memory.clean()) == 1 and len(memory.entries()) == 2 and not left
+    with Memory(tmp_path) as memory:
+        assert memory.add("Pin the toolchain").status == "added"
+        assert len(memory.clean()) == 1 and len(memory.entries()) == 2 and not left
 
 
 def test_an_editors_save_during_the_wait_is_kept(project, windows, monkeypatch):

@@ -25,7 +25,7 @@ WRITES = {
     "promote": ("promote bbbb", ""),
     "forget": ("forget eeee --yes", ""),
     "clean": ("clean", ""),
-    "retire": ("review --retire cccc", ""),
+    "retire": ("review --retire cccccccc", ""),
     "flush": ("flush --yes", "Delta is new\nOmega comes last"),
     "accept": ("flush --accept offeredx", ""),
     "capture": ("capture", EVENT),

@@ -53,6 +53,8 @@ def addition(corpus: Corpus, result: AddResult) -> str:
     if entry := result.entry:
         place = f"{entry.id} in {_place(entry)}"
         outcomes = {"merged": f"Merged into {place}.", "duplicate": f"Already stored as {place}. Nothing was added."}
+        if entry.supersedes:
+            outcomes["duplicate"] += f" It supersedes {inert(', '.join(entry.supersedes))}."
         if result.restored:
             outcomes["duplicate"] = f"Restored {place}, which was retired."
         fields = inert(f"Category: {entry.category}. Service: {', '.join(entry.services)}.")

@@ -4,9 +4,10 @@ Agents get the bullet's words and the log's fields. Nothing in the files says wh
 so a difference is put to the user.
 """
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from budmem.curate import editing, promoting
 from budmem.curate.findings import Finding
@@ -21,24 +22,60 @@ from budmem.recall.corpus import Corpus
 from budmem.store import writer
 
 _QUOTED_WIDTH = 120
+_SHARED_WORDS = 0.5  # from this share on, a bullet is put to the user as a rewording of a log entry
+
+
+class _Pair(NamedTuple):
+    entry: Entry  # the two as one
+    bullet: Entry | None
+    logged: Entry
 
 
 def find(corpus: Corpus) -> list[tuple[Finding, Entry]]:
     """The findings that nobody has dismissed, on retired and superseded entries too."""
-    promoted = corpus.index.select("promoted AND origin != 'instructions' ORDER BY path, line")
-    noted = _noted_fields(corpus) if any(entry.log_path for entry in promoted) else {}
-    bullets = {fingerprint(entry.text) for entry in promoted if is_curated(entry.path)}
+    pairs = _pairs(corpus)
+    noted = _noted_fields(corpus) if pairs else {}
     found = []
-    for entry in promoted:
-        if copies := _copies(corpus, entry):
-            bullet, logged = copies
-            if phrases := list(_differences(entry, bullet, logged, noted.get(entry.id, []))):
-                found.append((_finding(entry, phrases, logged, bullet.state), entry))
-        elif not is_curated(entry.path) and entry.state == "current" and fingerprint(entry.text) not in bullets:
-            phrase = "is marked [PROMOTED], but no bullet of MEMORY.md has its id or its words"
-            found.append((_finding(entry, [phrase], entry, "missing"), entry))
+    for entry, bullet, logged in pairs:
+        if bullet:
+            phrases = list(_differences(entry, bullet, logged, noted.get(bullet.id, [])))
+        else:
+            phrases = ["is marked [PROMOTED], but no bullet of MEMORY.md is like it"]
+        if phrases:
+            found.append((_finding(entry, phrases, logged, bullet.state if bullet else "missing"), entry))
     dismissed = Dismissals(corpus.store)
     return [(finding, entry) for finding, entry in found if not dismissed.cover(finding)]
+
+
+def _pairs(corpus: Corpus) -> list[_Pair]:
+    """Each promoted log entry with its bullet: the one with its id, or else the one with the most of its words."""
+    promoted = corpus.index.select("promoted AND origin != 'instructions' ORDER BY path, line")
+    pairs = []
+    for entry in promoted:
+        places = {place.path: place for place in reversed(corpus.index.places(entry.id))} if entry.log_path else {}
+        if entry.log_path in places:
+            pairs.append(_Pair(entry, places[entry.path], places[entry.log_path]))
+    logs = [entry for entry in promoted if not is_curated(entry.path)]
+    bullets = {fingerprint(entry.text): entry for entry in promoted if is_curated(entry.path) and not entry.log_path}
+    same = {logged.id: bullets.pop(fingerprint(logged.text), None) for logged in logs}
+    spare = {bullet: _words(bullet) for bullet in bullets.values()}
+    for logged in logs:
+        if bullet := same[logged.id] or _most_alike(_words(logged), spare):
+            spare.pop(bullet, None)
+            pairs.append(_Pair(promoting.joined(logged, bullet), bullet, logged))
+        elif logged.state == "current":
+            pairs.append(_Pair(logged, None, logged))
+    return pairs
+
+
+def _words(entry: Entry) -> set[str]:
+    return set(re.findall(r"\w+", entry.text.lower()))
+
+
+def _most_alike(words: set[str], bullets: Mapping[Entry, set[str]]) -> Entry | None:
+    shares = {bullet: len(words & own) / (len(words | own) or 1) for bullet, own in bullets.items()}
+    best = max(shares, key=lambda bullet: shares[bullet], default=None)
+    return best if best and shares[best] >= _SHARED_WORDS else None
 
 
 def _finding(entry: Entry, phrases: list[str], logged: Entry, bullet_state: str) -> Finding:
@@ -46,12 +83,6 @@ def _finding(entry: Entry, phrases: list[str], logged: Entry, bullet_state: str)
     message = f"{name_of(entry)} {'; and it '.join(phrases)}"
     about = [fingerprint(logged.wording), logged.state, bullet_state]
     return Finding.of("copies", entry.path, entry.line, message, [entry.id], about=about)
-
-
-def _copies(corpus: Corpus, entry: Entry) -> tuple[Entry, Entry] | None:
-    """The bullet and the log entry, if it has both."""
-    places = {place.path: place for place in reversed(corpus.index.places(entry.id))} if entry.log_path else {}
-    return (places[entry.path], places[entry.log_path]) if entry.log_path in places else None
 
 
 def _noted_fields(corpus: Corpus) -> dict[str, list[str]]:
@@ -66,9 +97,10 @@ def _noted_fields(corpus: Corpus) -> dict[str, list[str]]:
 def _differences(entry: Entry, bullet: Entry, logged: Entry, noted: list[str]) -> Iterator[str]:
     log = f"{logged.path}:{logged.line}"
     if _is_reworded(entry, bullet, logged):
-        yield f"reads otherwise in {log}, and agents do not get that: {shorten(logged.wording, _QUOTED_WIDTH)}"
+        fate = "do not get that" if bullet.id == logged.id else "get that too"
+        yield f"reads otherwise in {log}, and agents {fate}: {shorten(logged.wording, _QUOTED_WIDTH)}"
     if bullet.state != logged.state:
-        yield f"is {bullet.state} in MEMORY.md and {logged.state} in {log}, so it counts as {entry.state}"
+        yield f"is {bullet.state} in MEMORY.md and {logged.state} in {log}"
     if labels := [FIELDS[name].label for name in _only_in_bullet(bullet, logged, noted)]:
         yield f"has {', '.join(labels)} in its bullet's comment, which only counts in {log}"
 
@@ -93,14 +125,16 @@ def _only_in_bullet(bullet: Entry, logged: Entry, noted: list[str]) -> dict[str,
 def reconcile(corpus: Corpus, entry: Entry) -> None:
     """Make the copies agree, with the log's words. The caller holds the lock, and acts for the user."""
     with corpus.screening(False):
-        entry = editing.current(corpus, entry)
-        copies = _copies(corpus, entry)
-    if not copies:
-        writer.revise(corpus.store, entry.path, {entry.id: lambda logged: replace(logged, promoted=False)})
+        _, bullet, logged = next(pair for pair in _pairs(corpus) if pair.entry.id == entry.id)
+    if not bullet:
+        writer.revise(corpus.store, logged.path, {logged.id: lambda place: replace(place, promoted=False)})
         return
-    bullet, logged = copies
-    changes: dict[str, Any] = {"stale": entry.stale, "superseded": entry.superseded}
-    changes |= _only_in_bullet(bullet, logged, _noted_fields(corpus).get(entry.id, []))
+    noted = _noted_fields(corpus).get(bullet.id, [])
+    entry = promoting.tied(corpus, logged, None if bullet.id == logged.id else bullet)
+    # A bullet with an id of its own was an entry by itself, so its mark has counted.
+    stale = entry.stale or (bullet.stale if bullet.id != logged.id else None)
+    changes: dict[str, Any] = {"stale": stale, "superseded": entry.superseded}
+    changes |= _only_in_bullet(bullet, logged, noted)
     if _is_reworded(entry, bullet, logged):
         if promoting.would_leak(corpus, logged):
             raise InvalidInputError(f"Git ignores {logged.path}, so its words are not copied to MEMORY.md.")

@@ -111,9 +111,9 @@ def judge(corpus: Corpus, first: Entry, second: Entry) -> Match | None:
 
 
 def stored_copy(corpus: Corpus, key: str, *, instructions: bool) -> Entry | None:
-    """An entry with this fingerprint that is not superseded: a current one, or else a retired one."""
+    """An entry with this fingerprint that is not superseded: a current one, a retired one, or else a rule file's."""
     condition, _ = corpus.index.where(Filters(instructions=instructions))
-    same = corpus.index.select(f"fingerprint = ? AND {condition} ORDER BY stale, origin = 'instructions' LIMIT 1", key)
+    same = corpus.index.select(f"fingerprint = ? AND {condition} ORDER BY origin = 'instructions', stale LIMIT 1", key)
     return next(iter(same), None)
 
 

@@ -81,6 +81,7 @@ def undo(corpus: Corpus, step_id: str | None = None, *, by_user: bool = False, d
         try:
             for reversal in reversals:
                 _plan(reversal)
+            _refuse_if_absent(reversals)
         except StoreError as error:
             raise StoreError(
                 f"The write that {write.did[0]} cannot be undone. {error} Nothing was changed."
@@ -151,7 +152,7 @@ def _described(step: Step, reversals: Sequence[_Reversal]) -> Write:
     did: list[str] = []
     for each in reversals:
         did += effects.phrases(each.holder.store, each.changes, effects.of_write(each.changes))
-    paths = dict.fromkeys(change.path for each in reversals for change in each.changes)
+    paths = dict.fromkeys(change.path for each in reversals for change in each.changes if change.path)
     return Write(step.id, step.time, did or [f"changed {', '.join(paths)}"])
 
 
@@ -175,6 +176,14 @@ def _plan(reversal: _Reversal) -> None:
         moved = [place for place in index.places(added.id) if place.path not in reversal.texts] if added else []
         if moved and not before:
             raise StoreError(f"{moved[0].id} is in {moved[0].path} by now.")
+
+
+def _refuse_if_absent(reversals: Sequence[_Reversal]) -> None:
+    """The step stays in the record, since it may only be on another branch."""
+    kinds = {change.kind for each in reversals for change in each.changes}
+    changes_files = any(each.moves or any(now != later for now, later in each.texts.values()) for each in reversals)
+    if kinds & {"file", "move"} and not changes_files and "undoing" not in kinds:
+        raise StoreError("It is not in the files as they are now. Perhaps it is on another branch.")
 
 
 def _move_back(store: Store, change: Change) -> list[archive.Move]:
@@ -210,6 +219,7 @@ def _dropped(reversal: _Reversal) -> list[Entry]:
 
 def _carry_out(corpus: Corpus, step: Step, reversals: Sequence[_Reversal]) -> None:
     """The step stays in the record until all is done, so running `undo` again finishes it after a crash."""
+    undo_log.mark_as_undoing(reversals[0].holder.store, step.id)
     for reversal in reversals:
         for change in reversal.changes:
             if change.kind == "answer":

@@ -36,11 +36,13 @@ def verify(store: Store, name: str) -> None:
             list(db.iterdump())
 
 
-def wipe(folder: Path, name: str, statement: str, values: Iterable[str]) -> None:
-    """Run a DELETE for each value in a database, if there is one, and leave no deleted bytes in its file."""
-    if (folder / f"{name}.sqlite").exists():
-        with database_in(folder, name, "") as db:
-            db.executemany(statement, [(value,) for value in values])
+def wipe(folder: Path, name: str, table: str, condition: str, values: Iterable[str]) -> None:
+    """Delete the rows that meet a condition for any of the values, and leave none of their bytes in the file."""
+    if not (folder / f"{name}.sqlite").exists():
+        return
+    with database_in(folder, name, "") as db:
+        if db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (table,)).fetchone():
+            db.executemany(f"DELETE FROM {table} WHERE {condition}", [(value,) for value in values])
             db.commit()
             db.execute("VACUUM")
 

@@ -36,8 +36,9 @@ CREATE TABLE IF NOT EXISTS changes (
 );
 """
 
-# A `forget` marks where the record was cleared. An `answer` is one to a candidate of the inbox.
-Kind = Literal["file", "move", "answer", "forget"]
+# An `answer` is one to a candidate of the inbox. The last two are marks: `undoing` says that an undo
+# of the step has begun, and `forget` shows where the record was cleared.
+Kind = Literal["file", "move", "answer", "undoing", "forget"]
 
 _UNRECORDED = ""
 _step: ContextVar[str | None] = ContextVar("step", default=None)
@@ -157,6 +158,12 @@ def _join_to_previous(store: Store, number: int) -> None:
             previous, after = found
             db.execute("UPDATE changes SET after = ? WHERE number = ?", (after, previous))
             db.execute("DELETE FROM changes WHERE number = ?", (number,))
+
+
+def mark_as_undoing(store: Store, step_id: str) -> None:
+    """This also makes it the last step, so that after a crash a plain `undo` finishes it."""
+    with _named_step(step_id):
+        record(store, [Change("undoing", store.root, "", None, "")])
 
 
 def clear(store: Store) -> None:
