@@ -207,9 +207,10 @@ def supersede(
     """
     with corpus.store.locked():
         holder = corpus.holder_of(old)
-        old = (
-            promoting.tied(corpus, old) if holder is corpus else promoting.as_one(holder, editing.current(holder, old))
-        )
+        if holder is corpus:
+            old = promoting.tied(corpus, old)
+        else:
+            old = promoting.as_one(holder, editing.current(holder, old))
         if new.origin == "instructions":  # budmem never writes to a rule file, so `new` takes over nothing
             _end(corpus, old, {"superseded": True}, by_user=by_user)
             return new

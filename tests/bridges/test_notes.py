@@ -366,6 +366,7 @@ def test_a_note_on_a_commit_that_this_clone_lacks_stays_there(origin, full, othe
 
 @pytest.mark.parametrize("then", [[], [BODYLESS]])
 def test_a_note_that_a_merge_has_sorted_is_named_and_mixes_with_no_entry(project, memory, full, then):
+    memory.restore("newlintr")  # as rewording it would, below
     sync(full)
     before = contents(full)
     project.git("notes", "--ref=theirs", "add", "-m", "---\ntype: learnings\nsummary: Theirs\n---\n\nTheir words")
