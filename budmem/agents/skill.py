@@ -9,6 +9,7 @@ from budmem.agents.settings_files import OURS, Place, Scope, copy_of, shared_ski
 from budmem.bridges.files import edits
 from budmem.bridges.files.edits import Edit
 from budmem.errors import StoreError
+from budmem.store.git.privacy import refuse_to_expose
 
 _EARLIER = "SKILL.md.before-budmem"
 
@@ -31,6 +32,7 @@ def put(place: Place) -> Iterator[Edit]:
         earlier = path.with_name(_EARLIER)
         if earlier.is_symlink() or edits.read(earlier) not in (None, old):
             raise StoreError(f"{path} is not budmem's, and {_EARLIER} is taken. Move one of them. Nothing was changed.")
+        refuse_to_expose(path, _EARLIER)
         yield Edit(earlier, edits.read(earlier), old, "the skill that was there")
     yield Edit(path, old, copy_of(source(), old), "the skill")
 

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from budmem.bridges.files.private_files import shown_name
 from budmem.bridges.importing import Answer, Decide, Outcome, take_in
 from budmem.bridges.records import Row, files_of
-from budmem.entry import Entry
+from budmem.entry import AddResult, Entry
 from budmem.filenames import is_curated
 from budmem.recall.corpus import Corpus
 from budmem.store import Store
-from budmem.store.git.privacy import private_paths
+from budmem.store.git.privacy import private_paths, why_private
 
 log = logging.getLogger(__name__)
 
@@ -51,13 +52,14 @@ def take_in_privately(
     return take_in(corpus, plain, decide_privately, dry_run=dry_run)
 
 
-def tell_if_shared(store: Store, named: Path, outcomes: Sequence[Outcome]) -> None:
+def tell_if_shared(store: Store, named: Path, outcomes: Sequence[Outcome | AddResult]) -> None:
     """To name an ignored file is to ask for its text. Say so if git will commit that text."""
     written = [each.entry for each in outcomes if each.entry and each.status in ("added", "merged")]
-    if written and private_paths(store, [str(named.absolute())]):
-        committed = _committed(store, written)
-        if committed:
-            log.warning("Git ignores %s, but will commit text from it in %s.", named, committed[0])
+    ignored = why_private(store, [str(named.absolute())]) if written else {}
+    committed = _committed(store, written) if ignored else []
+    if committed:
+        (file,) = ignored.values()
+        log.warning("Git ignores %s, but will commit text from it in %s.", shown_name(file), committed[0])
 
 
 def _unmarked(row: Row) -> Row:

@@ -48,6 +48,10 @@ def command(corpus: Corpus, words: tuple[str, ...], file: Path | None, as_json: 
             output.say("Skipped.")
             return
         result = _add(corpus, text, options | answer)
+    if file:
+        from budmem.bridges.private_rows import tell_if_shared
+
+        tell_if_shared(corpus.store, file, [result])
     if as_json:
         output.say_json(output.result_json(result))
     else:

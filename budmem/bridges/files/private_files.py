@@ -7,7 +7,7 @@ from pathlib import Path
 
 from budmem.bridges.records import Row
 from budmem.store import Store
-from budmem.store.git.privacy import private_paths, tell_left_out
+from budmem.store.git.privacy import private_paths, tell_left_out, why_private
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,8 @@ class PrivateFiles:
     def finish(self, rows: list[Row]) -> list[Row]:
         """Say what was left out, and mark the rows of the ignored files that were read."""
         if self.left_out:
-            tell_left_out(shown_name(file.absolute()) for file in self.left_out)
+            ignored = why_private(self._store, (str(file.absolute()) for file in self.left_out))
+            tell_left_out(map(shown_name, ignored.values()))
             log.info("To share such a file, import it by its name, or give --include-private.")
         return [
             replace(row, record=row.record | {"private": True}) if row.path in self._ignored else row for row in rows

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from budmem.errors import GitError
+from budmem.errors import GitError, StoreError
 from budmem.store import location
 from budmem.store.git import git
 from budmem.store.programs import run_git
@@ -22,20 +22,60 @@ def private_paths(store: Store, paths: Iterable[str]) -> set[str]:
     """Return the paths that git ignores. They are relative to the store, and need not exist.
 
     A tracked file is not private, whatever pattern matches it. A link is as private as the file
-    that it leads to. Git runs once for each repository that holds any of the paths. If it fails,
-    this raises GitError: nothing passes for public because git could not be asked.
+    that it leads to, and an ignored link that leads out of its repository is private too. Git runs
+    once for each repository that holds any of the paths. If it fails, this raises GitError:
+    nothing passes for public because git could not be asked.
     """
-    if store.repo is None:
-        return set()
-    asked: dict[Path, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    return set(why_private(store, paths))
+
+
+def why_private(store: Store, paths: Iterable[str]) -> dict[str, Path]:
+    """Return each private path with what git ignores: the file itself, or a link on the way to it."""
+    return _why_private(store.repo, store.root, paths) if store.repo else {}
+
+
+def refuse_to_expose(file: Path, new_name: str) -> None:
+    """Raise if git ignores a file, and would commit it under another name in the same folder."""
+    repo = location.find_repo(file.parent)
+    if repo is None or ".git" in file.parts:
+        return
+    if _why_private(repo, file.parent, [file.name, new_name]).keys() == {file.name}:
+        raise StoreError(
+            f"Git ignores {file}, and would commit it once it is set aside as {new_name}."
+            " Have git ignore that name too, or move the file. Nothing was changed."
+        )
+
+
+def _why_private(top: Path, folder: Path, paths: Iterable[str]) -> dict[str, Path]:
+    asked: dict[Path, dict[str, dict[str, Path]]] = defaultdict(lambda: defaultdict(dict))
     for path in set(paths):
-        for repo, name in _names_in_git(store.repo, store.root / path):
-            asked[repo][name].add(path)
-    private = set()
-    for repo, paths_by_name in asked.items():
-        for name in _ignored(repo, paths_by_name):
-            private |= paths_by_name[name]
+        for file in _deciding_files(folder / path):
+            for repo, name in _names_in_git(top, file):
+                asked[repo][name][path] = file
+    private: dict[str, Path] = {}
+    for repo, files_by_name in asked.items():
+        for name in _ignored(repo, files_by_name):
+            private |= files_by_name[name]
     return private
+
+
+def _deciding_files(path: Path) -> Iterator[Path]:
+    """Yield the file that a path leads to, and each link on the way whose repository lacks that file."""
+    target = Path(os.path.realpath(path))
+    yield target
+    links: set[Path] = set()
+    pending = [path] if path != target else []
+    while pending:
+        step = pending.pop()
+        for named in filter(os.path.islink, (step, *step.parents)):
+            link = Path(os.path.realpath(named.parent), named.name)
+            if link not in links:
+                links.add(link)
+                pending.append(link.parent / os.readlink(link))
+    for link in links:
+        repo = location.find_repo(link.parent)
+        if repo and not target.is_relative_to(repo):
+            yield link
 
 
 def tell_left_out(paths: Iterable[str]) -> None:
@@ -47,13 +87,12 @@ def tell_left_out(paths: Iterable[str]) -> None:
         log.warning("Left out, because git ignores %s: %s%s.", pronoun, ", ".join(names[:_MOST_NAMED]), more)
 
 
-def _names_in_git(top: Path, path: Path) -> Iterator[tuple[Path, str]]:
+def _names_in_git(top: Path, target: Path) -> Iterator[tuple[Path, str]]:
     """Yield each repository that can ignore a file, with the name that it knows the file by.
 
     A clone or submodule inside `top` decides about its own files. The repository around it sees
     only its folder, and can ignore that as a whole.
     """
-    target = Path(os.path.realpath(path))
     while repo := location.find_repo(target.parent):
         yield repo, target.relative_to(repo).as_posix()
         if top not in repo.parents:
