@@ -135,3 +135,25 @@ def test_mem0_keeps_the_item_of_an_entry_that_became_private(sync, server, proje
     assert sorted(each["memory"] for each in server.items.values()) == ["Lint with ruff.", "PRIVATE notes on salaries."]
     memory.forget("salaryaa")
     assert sync(store).changes == {"removed": ["salaryaa"]}
+
+
+@pytest.mark.parametrize("then", ["forgotten", "reworded", "listed as forgotten"])
+def test_text_that_is_gone_before_its_first_push_is_never_pushed(origin, project, memory, store, other_corpus, then):
+    sync_notes(store)
+    if then == "forgotten":
+        memory.forget("salaryaa")
+    elif then == "reworded":
+        memory.edit("salaryaa", text="Ask about pay.", title="Pay")
+    else:
+        project.write("memory/.forgotten", "salaryaa\n")
+    sync_notes(store, remote="origin")
+    before = refs(origin), refs(project)
+    sync_notes(store, remote="origin")
+    assert (refs(origin), refs(project)) == before
+    memory.edit("lintaaaa", text="Format with black.")
+    sync_notes(store, remote="origin")
+    assert "PRIVATE" not in history(origin)
+    sync_notes(other_corpus, remote="origin")
+    assert "Format with black." in texts(other_corpus) and ("Ask about pay." in texts(other_corpus)) == (
+        then == "reworded"
+    )

@@ -1,4 +1,4 @@
-"""Choose what a push sends. The local notes may hold entries from before git began to ignore their files."""
+"""Choose what a push sends. The local notes may hold entries that have since become private, or been forgotten."""
 
 import logging
 from collections.abc import Collection, Iterator, Mapping
@@ -8,7 +8,7 @@ from pathlib import Path
 from budmem.bridges.notes import note_format, refs
 from budmem.bridges.records import Record, files_of
 from budmem.errors import InvalidInputError
-from budmem.store import Store
+from budmem.store import Store, hashlist
 from budmem.store.git.privacy import private_paths
 from budmem.text.plurals import count
 
@@ -18,16 +18,21 @@ log = logging.getLogger(__name__)
 def commits_to_push(store: Store, remote: str, private_ids: Collection[str]) -> dict[str, str]:
     """Return a commit for each namespace that has news for the remote.
 
-    That is the local ref, unless its unpushed history holds private text. Then it is one new commit on
-    top of the remote's, without that text. The local notes lose nothing, and neither does the remote.
+    That is the local ref, unless its unpushed history holds text that is private, forgotten or since
+    reworded. Then it is one new commit on top of the remote's, without that text. The local notes
+    lose nothing, and neither does the remote.
     """
     repo, heads = store.base, refs.unpushed_heads(store.base, remote)
     if not heads:
         return {}
     theirs = refs.load_fetched(repo, remote)
     unpushed = refs.unpushed_blocks(repo, remote, heads.values()) - set(_blocks(theirs))
-    private = _private_blocks(store, unpushed, private_ids)
-    return _commits_without(repo, remote, theirs, private) if private else heads
+    private = _private_blocks(store, unpushed, {*private_ids, *hashlist.read(store, hashlist.FORGOTTEN)})
+    # Merged with the remote's again, so that what another process has just fetched is not undone.
+    ours = refs.load(repo, remote)
+    if private or not unpushed <= set(_blocks(ours)):
+        return _commits_without(repo, ours, theirs, private)
+    return heads
 
 
 def _private_blocks(store: Store, blocks: Collection[str], private_ids: Collection[str]) -> set[str]:
@@ -42,14 +47,13 @@ def _private_blocks(store: Store, blocks: Collection[str], private_ids: Collecti
 
 
 def _commits_without(
-    repo: Path, remote: str, theirs: Mapping[str, refs.Namespace], private: set[str]
+    repo: Path, ours: Mapping[str, refs.Namespace], theirs: Mapping[str, refs.Namespace], private: set[str]
 ) -> dict[str, str]:
-    # Merged with the remote's again, so that what another process has just fetched is not undone.
-    ours = refs.load(repo, remote)
     held = {_id_of(block) for block in _blocks(ours) if block in private}
     held -= {_id_of(block) for block in _blocks(ours) if block not in private}
     if held:
-        log.warning("The push leaves out the local notes of %s from files that git ignores.", count(len(held), "entry"))
+        entries = count(len(held), "entry")
+        log.warning("The push leaves out the local notes of %s, forgotten or from files that git ignores.", entries)
     commits = {}
     for name, pushed in theirs.items():
         notes = {key: [block for block in blocks if block not in private] for key, blocks in ours[name].notes.items()}
