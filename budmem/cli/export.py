@@ -47,6 +47,7 @@ def command(corpus: Corpus, file: Path | None, include_private: bool, as_json: b
         raise click.UsageError("An export is JSON Lines, not markdown. Name a file such as memory.jsonl.")
     if file:
         refuse_if_reserved(corpus.store, file)
+        export.refuse_to_replace(file)
     exported = export.backup(corpus) if include_private else records.export(corpus)
     left_out = set() if include_private else private_ids(corpus)
     if include_private:

@@ -44,11 +44,12 @@ def _why_reserved(store: Store, path: Path) -> str | None:
 
 
 def _stores_near(store: Store, path: Path) -> list[Store]:
-    """Return the stores of this repository, and those of the one that holds the path."""
+    """Return the stores of this repository, and those of every folder above the path."""
     stores = relatives.read_with_packages(store)
-    holder = location.find_store(path.parent)
-    if holder and holder not in (each.root for each in stores):
-        stores += relatives.read_with_packages(Store(holder))
+    for folder in path.parents:  # outside git, `find_store` looks at one folder alone
+        holder = location.find_store(folder)
+        if holder and holder not in (each.root for each in stores):
+            stores += relatives.read_with_packages(Store(holder))
     return [each for each in stores if not each.included_by]
 
 

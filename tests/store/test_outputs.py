@@ -66,3 +66,29 @@ def test_a_git_folder_under_another_name_is_refused(tmp_path):
     project.git("init", "-q", "--separate-git-dir", tmp_path / "kept-apart")
     with pytest.raises(StoreError, match="git's own folder"):
         refuse_if_reserved(Store(project.root), tmp_path / "kept-apart/config")
+
+
+@pytest.mark.parametrize("path", ["memory/.forgotten", "memory/archive", "memory/a/b/site", "shared/x.jsonl"])
+def test_a_store_outside_git_is_known_from_any_folder_in_it(store, tmp_path, path):
+    (tmp_path / "org/memory").mkdir(parents=True)
+    (tmp_path / "org/budmem.toml").write_text('include = ["shared"]\n')
+    with pytest.raises(StoreError, match="writes no output there"):
+        refuse_if_reserved(store, tmp_path / "org" / path)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [(".claude/settings.json", "{}\n"), (".mcp.json", '{"schema_version": 1}'), (".cursorrules", "Be brief.\n")],
+)
+def test_an_export_replaces_no_file_that_holds_something_else(project, store, name, content):
+    project.write(name, content)
+    assert "other than an export" in project.run("export", "-o", name, status=1).stderr
+    assert project.read(name) == content
+
+
+def test_an_export_replaces_an_empty_file_and_an_earlier_export_of_any_name(project, store):
+    project.write("backup.json", "")
+    project.run("export", "-o", "backup.json")
+    project.write("memory/2025-01-01.md", "- Prices are cents.\n")
+    project.run("export", "-o", "backup.json")
+    assert "Prices are cents." in project.read("backup.json")

@@ -1,5 +1,6 @@
 """Make a backup that has the private entries too, and write an export to a file."""
 
+import json
 import os
 import shutil
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from budmem.operations.public import private_files
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.store import Store, sparse_checkout
 from budmem.store.git.privacy import private_paths
+from budmem.store.store import MAX_FILE_BYTES
 
 
 @reconciled
@@ -50,6 +52,27 @@ def refuse_if_committed(store: Store, file: Path) -> None:
             f"Git would commit {file}, and this export holds private entries."
             " Name a file outside the repository, or one that git ignores."
         )
+
+
+def refuse_to_replace(file: Path) -> None:
+    """Refuse a file with content, unless it is an earlier export or has the name of JSON Lines."""
+    if not file.is_file() or file.resolve().suffix.lower() in (".jsonl", ".ndjson"):
+        return
+    with file.open("rb") as stream:
+        first_line = stream.readline(MAX_FILE_BYTES)
+    if first_line and not _is_record(first_line):
+        raise BudmemError(
+            f"{file} holds something other than an export, so it is as it was."
+            " Name a new file, or one that ends in .jsonl."
+        )
+
+
+def _is_record(line: bytes) -> bool:
+    try:
+        value = json.loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(value, dict) and {"schema_version", "id", "text"} <= value.keys()
 
 
 @contextmanager
