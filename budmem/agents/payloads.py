@@ -136,7 +136,10 @@ def echoing(event: Event, *tools: str) -> Event:
 
 def is_in_history(history: Path, prompt: str) -> bool:
     """Whether a prompt is one of the strings in a JSON file of what the user has typed."""
-    return any(lines_with(history, json.dumps(prompt.strip(), ensure_ascii=False)))
+    quoted = json.dumps(prompt.strip(), ensure_ascii=False)
+    # After a backslash, the opening quote is a character inside some longer string.
+    whole, inside = quoted.encode(), f"\\{quoted}".encode()
+    return any(line.count(whole) > line.count(inside) for _, line in lines_with(history, quoted))
 
 
 def nothing_relayed(record: dict[str, Any]) -> str:

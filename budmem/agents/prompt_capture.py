@@ -16,7 +16,6 @@ from budmem.store.local.inbox import Item
 
 _REASONS = {"similar": "similar to an entry", "conflict": "conflicts with an entry"}
 _UNWRITTEN = "could not be written"
-_UNCONFIRMED = "may have come from a hook"
 
 
 def learn(corpus: Corpus, event: Event, found: Sequence[Candidate]) -> Reply:
@@ -45,7 +44,7 @@ def hold_until_stop(corpus: Corpus, event: Event, found: Sequence[Candidate]) ->
     with notices.gathered("budmem.secrets") as problems:
         for text in (candidate.text for candidate in found if candidate.action == "save"):
             try:
-                marked.append(offers.as_item(corpus, secrets, Draft(text), _UNCONFIRMED))
+                marked.append(offers.as_item(corpus, secrets, Draft(text), inbox.UNCONFIRMED))
             except BudmemError as error:
                 problems += _describe([error])
     offered = offers.unsettled(corpus, [each for each in found if each.action == "offer"], live=True)

@@ -181,7 +181,7 @@ def _review(run: _Run, items: list[Item]) -> None:
     if run.asking:
         done, left = _gathered(run, _ask_each(run.source, run.target, items)), []
     else:
-        left = [item for item in items if not run.yes or inbox.needs_audience(item, run.target)]
+        left = [item for item in items if not run.yes or inbox.needs_own_answer(item, run.target)]
         taken = [item for item in items if item not in left] if run.yes else []
         done = inbox.accept(run.source, run.target, taken, dry_run=run.dry_run)
     _report(run, done, written=bool(done) and not run.dry_run, left=left)

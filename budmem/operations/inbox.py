@@ -92,6 +92,11 @@ def needs_audience(item: Item, target: Corpus) -> bool:
     return item.reason == inbox.PREFERENCE and not target.store.personal
 
 
+def needs_own_answer(item: Item, target: Corpus) -> bool:
+    """Whether a yes to all candidates, which an agent may give unasked, leaves this one waiting."""
+    return item.reason == inbox.UNCONFIRMED or needs_audience(item, target)
+
+
 def offer(corpus: Corpus, candidates: Iterable[Candidate], *, dry_run: bool = False) -> list[Item]:
     """The candidates from a record of a conversation that are still open. A dry run adds none to the inbox."""
     items = offers.unsettled(corpus, candidates)

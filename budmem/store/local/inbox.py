@@ -14,6 +14,7 @@ Outcome = Literal["saved", "declined"]
 
 SAID = "said in conversation"
 PREFERENCE = "a preference, for the team or personal"
+UNCONFIRMED = "may have come from a hook"
 
 # A settled candidate leaves only its id. Its bytes are wiped, since it may have gone to the personal store.
 _SCHEMA = """
