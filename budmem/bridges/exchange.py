@@ -14,7 +14,7 @@ from budmem.entry import Entry, Match
 from budmem.errors import BudmemError
 from budmem.operations.public import private_ids
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.secrets.filter import SecretFilter
+from budmem.secrets.filter import SecretFilter, lead_of
 from budmem.store import hashlist
 from budmem.store.local import journal, state
 
@@ -240,6 +240,6 @@ class Exchange(Generic[Handle]):
 def _agrees(secrets: SecretFilter, copy: Copy[Handle], record: Record, digest: str, last: str | None) -> bool:
     if copy.complete:
         return records.digest(copy.row.record) == digest
-    text = secrets.hide(copy.row.record["text"])
-    same = text_key(text) == text_key(secrets.hide(record["text"]))
+    text = secrets.hide(copy.row.record["text"], lead_of(copy.row.record))
+    same = text_key(text) == text_key(secrets.hide(record["text"], lead_of(record)))
     return same and last in (None, digest) and record["superseded"] == copy.row.record.get("superseded", False)

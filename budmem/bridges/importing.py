@@ -10,12 +10,14 @@ from budmem.curate import life_cycle
 from budmem.curate.drafts import Draft
 from budmem.curate.imports import ForgottenError
 from budmem.curate.intake import admit
-from budmem.entry import AddResult, Entry, Match, derived_id, fingerprint, shorten
+from budmem.entry import LONG_LISTS, AddResult, Entry, Match, derived_id, fingerprint, shorten
 from budmem.errors import BudmemError
+from budmem.filenames import is_curated
 from budmem.operations.edit import edit
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.index import CURRENT
-from budmem.secrets.filter import SecretFilter
+from budmem.recall.index.suspects import screen_for
+from budmem.secrets.filter import SecretFilter, lead_of
 from budmem.store import hashlist
 from budmem.store.location import is_imported
 
@@ -37,6 +39,7 @@ class Outcome:
     matches: tuple[Match, ...] = ()
     text: str = ""
     error: str | None = None
+    regained: tuple[str, ...] = ()  # the fields in which an entry that was here got cues or guards back
 
     @property
     def is_open(self) -> bool:
@@ -87,15 +90,22 @@ def take_in(
 
 
 def _offer_to_restore(outcomes: Sequence[Outcome]) -> None:
-    """A row may be older than the decision to retire its entry, so it brings none back unasked."""
-    ids = []
+    """A row may be older than the decision to retire its entry or delete its bullet, so it undoes neither."""
+    ended, unpromoted = [], []
     for outcome in outcomes:
-        is_current_there = not (outcome.row.record.get("stale") or outcome.row.record.get("superseded"))
-        if is_current_there and outcome.entry and outcome.entry.state != "current":
-            ids.append(outcome.entry.id)
-    if ids:
-        named = shorten(", ".join(dict.fromkeys(ids)), _IDS_WIDTH)
-        log.info("Current there, and retired or superseded here: %s. `budmem restore ID` brings one back.", named)
+        record, entry = outcome.row.record, outcome.entry
+        if entry is None or record.get("stale") or record.get("superseded"):
+            continue
+        if entry.state != "current":
+            ended.append(entry.id)
+        elif is_curated(str(record.get("path"))) and not is_curated(entry.path):
+            unpromoted.append(entry.id)
+    for ids, message in (
+        (ended, "Current there, and retired or superseded here: %s. `budmem restore ID` brings one back."),
+        (unpromoted, "In MEMORY.md there, and only in a log here: %s. `budmem promote ID` puts one in MEMORY.md."),
+    ):
+        if ids:
+            log.info(message, shorten(", ".join(dict.fromkeys(ids)), _IDS_WIDTH))
 
 
 class Drift(NamedTuple):
@@ -116,7 +126,7 @@ def follow_sources(corpus: Corpus, outcomes: Sequence[Outcome], *, rescope: bool
             if rescope and not dry_run:
                 drift.rescoped.append(edit(corpus, entry.id, {"links": record["links"]}))
             else:
-                drift.otherwise_scoped.append(entry)
+                drift.otherwise_scoped.append(screen_for(corpus.store)(entry))
     sources = {each.row.record["source"] for each in rules}
     named = {entry.id for each in rules for entry in (each.entry, *(match.entry for match in each.matches)) if entry}
     orphans = "fingerprint NOT IN (SELECT fingerprint FROM entries WHERE origin = 'instructions')"
@@ -166,13 +176,17 @@ def _outcome(secrets: SecretFilter, row: Row, result: AddResult | BudmemError) -
         return Outcome(row, "forgotten")
     if isinstance(result, BudmemError):
         return Outcome(row, "invalid", error=str(result))
+    if result.entry and result.status == "merged" and result.matches:
+        old, new = vars(result.matches[0].entry), vars(result.entry)
+        regained = tuple(name for name in LONG_LISTS if len(new[name]) > len(old[name]))
+        return Outcome(row, "merged", result.entry, regained=regained)
     if result.entry and (
         result.status != "duplicate" or fingerprint(result.entry.text) == text_key(row.record["text"])
     ):
         return Outcome(row, result.status, result.entry)
-    text = secrets.hide(row.record["text"])
+    text = secrets.hide(row.record["text"], lead_of(row.record))
     if not result.entry:
         return Outcome(row, result.status, None, result.matches, text)
-    same = text_key(text) == fingerprint(secrets.hide(result.entry.text))
+    same = text_key(text) == fingerprint(secrets.hide_in(result.entry).text)
     is_own = result.entry.id == row.record["id"]
     return Outcome(row, "differs" if is_own and not same else "duplicate", result.entry, text=text)

@@ -59,6 +59,11 @@ class Row:
 @reconciled
 def export(corpus: Corpus, *, include_private: bool = False) -> list[Record]:
     """The store's own entries in the order of its files, after the secret filter."""
+    with corpus.screening(False):  # the filter must meet each secret, to give notice of it or to block
+        return _export(corpus, include_private)
+
+
+def _export(corpus: Corpus, include_private: bool) -> list[Record]:
     private = set() if include_private else private_files(corpus)
     secrets, heads, result = SecretFilter(corpus.store), _table_heads(corpus, private), []
     for entry in without_private(corpus, corpus.index.select("origin != 'instructions' ORDER BY path, line"), private):
@@ -98,15 +103,11 @@ def entry_of(record: Record) -> Entry:
     return from_json({name: record[name] for name in _BLANK})
 
 
-def _filtered(secrets: SecretFilter, value: Any, *, place: str) -> Any:
-    if isinstance(value, dict):
-        return {
-            name: item if name in _NOT_FREE_TEXT else _filtered(secrets, item, place=place)
-            for name, item in value.items()
-        }
-    if isinstance(value, list):
-        return [_filtered(secrets, item, place=place) for item in value]
-    return secrets.clean(value, place=place) if isinstance(value, str) else value
+def _filtered(secrets: SecretFilter, record: Record, *, place: str) -> Record:
+    worded = {name: value for name, value in record.items() if name not in _NOT_FREE_TEXT}
+    if "log" in record:
+        worded["log"] = secrets.clean_in(record["log"], place=place)
+    return record | secrets.clean_in(worded, place=place)
 
 
 def read_record(value: object) -> Record:

@@ -54,7 +54,7 @@ def command(
     if rules == (path is not None):
         raise click.UsageError("Give a PATH, or else --rules.")
     is_named = click.get_current_context().obj.store is not None
-    with opened(store_root(create=is_named, personal=personal)) as corpus:
+    with opened(store_root(create=is_named, personal=personal), screens=True) as corpus:
         if path is None:
             rows = sources.read_rules(corpus.store, include_private=include_private)
             lack = "No rule file of this repository holds a rule to import."

@@ -9,7 +9,7 @@ import click
 
 from budmem.cli import output, questions, terminal
 from budmem.cli.options import UNDECIDED, Callback
-from budmem.entry import AddResult, shorten
+from budmem.entry import FIELDS, AddResult, shorten
 
 if TYPE_CHECKING:
     from budmem.bridges.importing import Answer, Decide, Outcome
@@ -83,10 +83,12 @@ def as_json(outcomes: Sequence["Outcome"]) -> dict[str, Any]:
 
 
 def _row_json(outcome: "Outcome") -> dict[str, Any]:
-    row = {"path": outcome.row.path, "line": outcome.row.line, "status": outcome.status}
+    row: dict[str, Any] = {"path": outcome.row.path, "line": outcome.row.line, "status": outcome.status}
     if outcome.status == "invalid":
         return row | {"error": outcome.error}
     row |= {"id": outcome.entry.id if outcome.entry else outcome.row.record["id"]}
+    if outcome.regained:
+        row["regained"] = list(outcome.regained)
     if not outcome.is_open:
         return row
     matches = output.result_json(AddResult("similar", None, outcome.matches))["matches"]
@@ -100,6 +102,10 @@ def report(outcomes: Sequence["Outcome"], *, dry_run: bool) -> None:
     for outcome in [each for each in outcomes if each.status == "differs"][:_MOST_SHOWN]:
         entry_id = outcome.row.record["id"]
         output.say(f"{outcome.row.place}: {entry_id} stays as it is here. There it reads: {shorten(outcome.text, 200)}")
+    for outcome in [each for each in outcomes if each.regained][:_MOST_SHOWN]:
+        assert outcome.entry
+        labels = ", ".join(FIELDS[name].label for name in outcome.regained)
+        output.say(f"{outcome.entry.id} {'would get' if dry_run else 'got'} back these cues or guards: {labels}.")
     counts: Counter[str] = Counter(outcome.status for outcome in outcomes)
     others = [f"{counts[status]:,} {words}" for status, words in _OTHERS.items() if counts[status]]
     added = f"{'Would import' if dry_run else 'Imported'} {output.count(counts['added'], 'entry')}"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from budmem.cli import import_report, output
-from budmem.cli.options import dry_run_option, json_option, pass_whole_corpus
+from budmem.cli.options import dry_run_option, json_option, pass_corpus
 from budmem.recall.corpus import Corpus
 from budmem.store import Store, hashlist
 from budmem.store.git import team_logs
@@ -47,7 +47,7 @@ def command() -> None:
 @click.option("--restore", is_flag=True, help=_RESTORE_HELP)
 @dry_run_option
 @json_option
-@pass_whole_corpus
+@pass_corpus
 def notes(corpus: Corpus, as_json: bool, **options: Any) -> None:
     """Sync with refs/notes/mem/, as git-notes-memory keeps it.
 
@@ -78,7 +78,7 @@ def notes(corpus: Corpus, as_json: bool, **options: Any) -> None:
 @click.option("--restore", is_flag=True, help=_RESTORE_HELP)
 @dry_run_option
 @json_option
-@pass_whole_corpus
+@pass_corpus
 def mem0(corpus: Corpus, as_json: bool, **options: Any) -> None:
     """Sync with Mem0: hosted, with MEM0_API_KEY, or your own.
 

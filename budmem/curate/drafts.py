@@ -14,7 +14,6 @@ from budmem.entry import (
     CATEGORIES,
     CONTROLS,
     FIELDS,
-    GUARD_FIELDS,
     ID_PATTERN,
     MAX_CUE,
     MAX_CUES,
@@ -41,6 +40,7 @@ log = logging.getLogger(__name__)
 
 _MAX_NAME = 200
 _MAX_VALUE = 1000
+_TIMES = ("date", "time", "stale")
 
 
 _ALIKE = 0.8  # one letter in five
@@ -85,10 +85,13 @@ def accepted(
                 value = _CHECKS[name](value, name)
                 if name == "links":
                     value = _limited([_link(store, path) for path in value], name)
-                value = _filtered(secrets, value, name)
-        if name in ("id", "supersedes") and value:
-            _CHECKS[name](value, name)  # a redacted id is no id
         result[name] = value
+    if secrets:
+        cleaned = secrets.clean_in({name: value for name, value in result.items() if name not in _TIMES})
+        for name, value in cleaned.items():
+            result[name] = tuple(dict.fromkeys(value)) if isinstance(value, tuple) else value
+            if name in ("id", "supersedes") and value:
+                _CHECKS[name](value, name)  # a redacted id is no id
     for name, *fault in () if as_typed else patterns.faults(result):
         with blaming(name):
             raise InvalidInputError(wording.unfit(name, *fault))
@@ -103,14 +106,6 @@ def warn_of_missing_files(store: Store, entry: Entry) -> None:
         path = split_link(link)[0]
         if not (is_glob(path) or on_disk(store, path) or on_disk(store, path.partition("#")[0])):
             log.warning("There is no file %s in %s. The link is kept.", path, store.base)
-
-
-def _filtered(secrets: SecretFilter | None, value: Any, name: str) -> Any:
-    if isinstance(value, tuple):
-        return tuple(dict.fromkeys(_filtered(secrets, item, name) for item in value))
-    is_free_text = isinstance(value, str) and name not in ("date", "time", "stale") and value not in CATEGORIES
-    place = "a cue" if name == "when" else "a guard" if name in GUARD_FIELDS else f"the {name}"
-    return secrets.clean(value, place=place) if secrets and is_free_text else value
 
 
 def _string(value: object, name: str) -> str:

@@ -57,7 +57,8 @@ def check(corpus: Corpus, plans: Sequence[Plan]) -> None:
     for plan in plans:
         assert plan.place
         try:
-            entry, known = register.identify(plan.entry)
+            with corpus.screening(False):  # a known entry may be written again, so it must be as it was typed
+                entry, known = register.identify(plan.entry)
             entry, logged = register.settle(entry, plan.place)
             plan.result = _judge(corpus, plan, entry, known, has_entries=has_entries)
         except BudmemError as error:
@@ -92,21 +93,23 @@ def _judge(corpus: Corpus, plan: Plan, entry: Entry, known: Entry | None, *, has
 def _judge_known(corpus: Corpus, plan: Plan, entry: Entry, known: Entry) -> AddResult:
     """An entry that is here already gets back the cues and guards that it lacks, as from a backup.
 
-    Not if its wording or its state differs here: the guards may no longer be meant.
+    Not if its wording or its state differs here: the guards may no longer be meant. The result's
+    match is the entry as it was before.
     """
     unchanged = held_back([Match(known, "duplicate", 1.0)])
-    lacking = {name: getattr(entry, name) for name in LONG_LISTS if {*getattr(entry, name)} - {*getattr(known, name)}}
+    shown = SecretFilter(corpus.store).hide_in(known)  # as an export has it
+    lacking = [name for name in LONG_LISTS if {*getattr(entry, name)} - {*getattr(known, name), *getattr(shown, name)}]
     gets_its_log = entry.log_path and _lacks_its_log(known, entry)  # which has the fields
     if not lacking or not known.line or gets_its_log:
         return unchanged
-    is_same = fingerprint(SecretFilter(corpus.store).hide(known.text)) == fingerprint(entry.text)
+    is_same = fingerprint(shown.text) == fingerprint(entry.text)
     if is_same and known.state == entry.state == "current":
         addition = replace(known, **{name: getattr(entry, name) for name in LONG_LISTS})
         with suppress(InvalidInputError):  # the two sets of guards do not fit in one entry
             result = merged(corpus, known, addition)
             if result.entry and not lost_patterns(known, [result.entry]):
                 plan.entry, plan.merge = addition, known
-                return result
+                return replace(result, matches=unchanged.matches)
     labels = ", ".join(FIELDS[name].label for name in lacking)
     log.info("%s differs here, so it was not given these cues or guards of the import: %s.", known.id, labels)
     return unchanged

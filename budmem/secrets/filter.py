@@ -3,13 +3,13 @@
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from budmem.entry import FIELDS, TITLE_WIDTH, Entry, heading_of, opens, shorten
-from budmem.errors import SecretError
+from budmem.entry import FIELDS, GUARD_FIELDS, TITLE_WIDTH, Entry, opens, shorten
+from budmem.errors import SecretError, blaming
 from budmem.secrets.credentials import find_credentials
 from budmem.secrets.entropy import find_random_strings
 from budmem.secrets.keys import find_keys
@@ -55,6 +55,35 @@ def _is_worded(name: str) -> bool:
     return name in _WORDED or (name in FIELDS and FIELDS[name].is_free_text)
 
 
+def lead_of(fields: Mapping[str, Any]) -> str:
+    """Return what an entry's title puts before its text. "Password: hunter2" is a secret, and neither half is."""
+    title = fields.get("title")
+    if not isinstance(title, str) or title == fields.get("section") or opens(title, fields["text"]):
+        return ""
+    return f"{title}: "
+
+
+def _as_a_whole(fields: Mapping[str, Any], apply: Callable[[str, str, str], str]) -> dict[str, Any]:
+    """Filter an entry's fields with `apply(name, text, lead)`.
+
+    A title or a tag that was taken from the text may hold a part of a secret, which no filter
+    would know. Such a title is taken again, and such a tag is dropped.
+    """
+    result = dict(fields)
+    for name, value in fields.items():
+        if isinstance(value, str):
+            result[name] = apply(name, value, lead_of(fields) if name == "text" else "")
+        elif isinstance(value, list | tuple):
+            result[name] = type(value)(apply(name, item, "") for item in value)
+    title, text, new_text = fields.get("title") or "", fields.get("text") or "", result.get("text") or ""
+    if title and new_text != text and opens(title, text) and not opens(result["title"], new_text):
+        result["title"] = shorten(new_text, TITLE_WIDTH)
+    if tags := result.get("tags"):
+        old, new = f"{title} {text}".lower(), f"{result.get('title') or ''} {new_text}".lower()
+        result["tags"] = type(tags)(tag for tag in tags if tag.lower() in new or tag.lower() not in old)
+    return result
+
+
 class SecretFilter:
     """A store's filter. It reads the allowlist once, at the first leak, so make one for each operation."""
 
@@ -75,34 +104,32 @@ class SecretFilter:
             leaks += find_random_strings(text)
         return [leak for leak in join_overlaps(leaks) if leak_hash(text[leak.start : leak.end]) not in self._allowed]
 
-    def clean(self, text: str, *, place: str) -> str:
+    def clean(self, text: str, *, place: str, lead: str = "") -> str:
         """Apply the `secrets` setting, say so and record it. `place` names the text, as in "the title"."""
         action = self._store.config.secrets
-        hidden, leaks = self._hidden(text)
+        hidden, leaks = self._hidden(text, lead)
         if leaks:
             self._report(leaks, action, self.hide(place))
         return text if action == "warn" else hidden
 
-    def hide(self, text: str) -> str:
+    def clean_in(self, fields: Mapping[str, Any], *, place: str | None = None) -> dict[str, Any]:
+        """Clean an entry's fields as a whole. Without a `place`, a notice names the field."""
+
+        def clean(name: str, text: str, lead: str) -> str:
+            field = "a cue" if name == "when" else "a guard" if name in GUARD_FIELDS else f"the {name}"
+            with blaming(name):
+                return self.clean(text, place=place or field, lead=lead)
+
+        return _as_a_whole(fields, clean)
+
+    def hide(self, text: str, lead: str = "") -> str:
         """A text as it may be shown, even under block and warn. There is no notice, record or refusal."""
-        return self._hidden(text)[0]
+        return self._hidden(text, lead)[0]
 
     def hide_in(self, entry: Entry) -> Entry:
-        """An entry as it may be shown. A title or a tag that was taken from its text may hold a part of a secret."""
-        values: dict[str, Any] = {}
-        for name, value in vars(entry).items():
-            if isinstance(value, str | tuple) and _is_worded(name):
-                values[name] = tuple(map(self.hide, value)) if isinstance(value, tuple) else self.hide(value)
-        if heading_of(entry):  # "**Password**: hunter2" is a secret, and neither half of it is
-            opening = f"{values['title']}: "
-            if (whole := self.hide(entry.wording)).startswith(opening):
-                values["text"] = self.hide(whole.removeprefix(opening))
-        old, new = f"{entry.title} {entry.text}".lower(), values["text"]
-        if new != entry.text and opens(entry.title, entry.text):
-            values["title"] = shorten(new, TITLE_WIDTH)
-        shown = f"{values['title']} {new}".lower()
-        values["tags"] = tuple(tag for tag in values["tags"] if tag.lower() in shown or tag.lower() not in old)
-        return replace(entry, **values)
+        """An entry as it may be shown."""
+        worded = {name: value for name, value in vars(entry).items() if _is_worded(name)}
+        return replace(entry, **_as_a_whole(worded, lambda _, text, lead: self.hide(text, lead)))
 
     def stand_in(self, value: str, type_: str) -> str:
         """What is shown in the place of a secret."""
@@ -116,14 +143,20 @@ class SecretFilter:
             end = leak.end
         return "".join(pieces) + text[end:]
 
-    def _hidden(self, text: str) -> tuple[str, list[Leak]]:
+    def _hidden(self, text: str, lead: str) -> tuple[str, list[Leak]]:
         leaks: list[Leak] = []
         for _ in range(_MAX_PASSES):
-            if not (found := self.find(text)):
+            if not (found := self._find_after(lead, text) or self.find(text)):
                 break
             text = self._replaced(text, found)
             leaks += found
         return text, leaks
+
+    def _find_after(self, lead: str, text: str) -> list[Leak]:
+        """Return the leaks in a text when it is read after `lead`, with their places in the text."""
+        found = self.find(lead + text) if lead else []
+        size = len(lead)
+        return [Leak(max(leak.start - size, 0), leak.end - size, leak.type) for leak in found if leak.end > size]
 
     @cached_property
     def _allowed(self) -> Set[str]:
