@@ -11,7 +11,7 @@ from budmem.markdown.patterns import split_patterns, split_regexes
 from budmem.text.dates import parse_day
 
 # These labels have made a line a field in every release. Never add one: stored text may open with any
-# other label, which therefore has to pass the test for prose in log_entries.py.
+# other label, which is therefore a field only where log_entries.py finds it in a field's place.
 BASIC_FIELDS = frozenset(
     {"category", "services", "tags", "importance", "confidence", "links", "source"}
     | {"kind", "scope", "supersedes", "stale", "date", "id"}

@@ -1,7 +1,7 @@
 """Read an entry that has a heading of its own, as in a daily log."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, takewhile
 from typing import Any, NamedTuple
@@ -33,12 +33,14 @@ _QUOTE = re.compile(r" {0,3}> ?")
 # Below the text, "Service: restart it first" is prose. Only short values count there, and never of these.
 _NEVER_LATE = ("confidence", "source", "kind", "scope", "date")
 _SHORT_VALUE_WORDS = 3
+_UNMARKED_GUARD = (
+    "This line is read as text, and guards nothing. If it is a guard, put its patterns in backticks. "
+    "If it is not, take the bold off its label."
+)
 _BOLD = re.compile(r"[-+ ]*(?:\* +)?(?:\*\*|__)")
 _CODE_SPAN = re.compile(r"`[^`]*`")
 _ONLY_CODE = re.compile(r"(?:`[^`]+`[,;. ]*+)+")
-_SHORT_PATTERN = re.compile(r"\S++(?: \S++)?(?<![.!?])")  # such as `pip install`
-_SENTENCE_END = re.compile(r"[^\s.][.!?]$")
-_FIVE_WORDS = re.compile(r"(?<!\S)(?:[^\W\d_]++ ){4}[^\W\d_]{2}")
+_PLAIN_WORD = re.compile(r"(?<!\S)[^\W\d_]++[.!?]?(?!\S)")
 _CONFIRMATION = re.compile(r"\d{4}-\d\d-\d\d(?:[,; ]+(?:\d{4}-\d\d-\d\d|[a-z2-7]{8}))*")
 _LISTED = re.compile(r" *[-+*] +((?:(?!: |\*\*).){1,200})")
 _LISTED_PATTERN = re.compile(r" *[-+*] +(?!\*\*\w[\w ]*:?\*\*)(`.*|(?:(?!: ).)+)")
@@ -163,10 +165,13 @@ def _read_content(
 ) -> _Content:
     """Sort the lines into fields and text. With `basic_only`, other labels set nothing."""
     content, last_field = _Content(), range(0)
+    among_fields: bool | None = None  # whether this run of labelled lines has a sure field in it
 
-    def read_basic_text() -> frozenset[int]:
-        scratch = Document(document.path, "", document.lines)
-        return frozenset(_read_content(scratch, lines, blocks, basic_only=True).body)
+    def basic_text() -> frozenset[int]:
+        if content.basic_text is None:
+            scratch = Document(document.path, "", document.lines)
+            content.basic_text = frozenset(_read_content(scratch, lines, blocks, basic_only=True).body)
+        return content.basic_text
 
     for block in blocks:
         if block.kind in ("comment", "rule", "marker"):
@@ -180,12 +185,25 @@ def _read_content(
                 known = ", ".join(FIELDS[each].label for each in GUARD_FIELDS)
                 message = f"This field is ignored. A guard has {known}."
                 document.problems.append(Problem("unclear", number + 1, message))
+            if not labelled or not lines[number - 1]:
+                among_fields = None
+            if labelled and among_fields is None:
+                run = _labelled_run(lines, number)
+                among_fields = any(_is_sure_field(each, lines, content) for each in run if each)
+            # People wrote "Applies when: the cache is cold" before that label meant anything. So a
+            # line with a newer label stays in the text, unless its place shows that it is a field.
             if typed is None:
                 is_field = False
             elif typed.name in BASIC_FIELDS:
-                is_field = not content.body or _counts_late(typed)
+                is_field = _is_sure_field(typed, lines, content)
+            elif basic_only or not _has_value(typed):
+                is_field = False
+            elif content.body:
+                is_field = bool(among_fields and _BOLD.match(lines[number]))
             else:
-                is_field = not basic_only and not _is_prose(typed, lines, content, read_basic_text)
+                is_field = among_fields or basic_text().isdisjoint(typed.lines) or _is_above_quote(typed, lines)
+            if typed and not is_field and typed.name in GUARD_FIELDS and any(typed.raws) and _BOLD.match(lines[number]):
+                document.problems.append(Problem("unclear", number + 1, _UNMARKED_GUARD))
             if typed and is_field and _take_field(document, typed, content):
                 last_field = typed.lines
             elif labelled and not content.body:
@@ -223,56 +241,44 @@ def _typed_field(lines: Sequence[str], number: int, name: str | None, raw: str) 
     return _Typed(name, raw, raws, range(number, end))
 
 
-def _is_prose(
-    typed: _Typed,
-    lines: Sequence[str],
-    content: _Content,
-    read_basic_text: Callable[[], frozenset[int]],
-) -> bool:
-    """Whether a line with the label of a field that is not basic is ordinary text.
+def _labelled_run(lines: Sequence[str], number: int) -> Iterator[_Typed | None]:
+    """Each labelled line from this one to the first that has no label. An unknown label gives None."""
+    while number < len(lines) and (labelled := split_field(lines[number])):
+        typed = _typed_field(lines, number, *labelled)
+        yield typed
+        number = typed.lines.stop if typed else number + 1
 
-    People wrote "Confirmed: the vendor has SSO." before that label meant anything. So a line that
-    would be part of the text without the field stays there, unless it is plainly spelt as a field.
-    """
+
+def _is_sure_field(typed: _Typed, lines: Sequence[str], content: _Content) -> bool:
+    """Whether a line is a field whatever stands beside it: a basic one, or a guard with clear patterns."""
+    if typed.name in BASIC_FIELDS:
+        return not content.body or _counts_late(typed)
+    if typed.name not in GUARD_FIELDS:
+        return False
+    value = ", ".join(typed.raws)
+    if not _BOLD.match(lines[typed.lines.start]):
+        return not content.body and bool(_ONLY_CODE.fullmatch(value))
+    bare_patterns = _CODE_SPAN.sub("", value).split(",")
+    return all(len(_PLAIN_WORD.findall(each)) <= _SHORT_VALUE_WORDS for each in bare_patterns)
+
+
+def _has_value(typed: _Typed) -> bool:
     value = " ".join(typed.raws)
-    if not value or (typed.name == "confirmed" and not _CONFIRMATION.fullmatch(value)):
-        return True
-    is_marked = _is_marked_as_field(typed, lines, content)
-    if is_marked and not _is_sentence(typed):
+    return bool(_CONFIRMATION.fullmatch(value) if typed.name == "confirmed" else value)
+
+
+def _is_above_quote(typed: _Typed, lines: Sequence[str]) -> bool:
+    """Whether it has a bold label, and only other labelled lines stand between it and a quote."""
+    if not _BOLD.match(lines[typed.lines.start]):
         return False
-    if content.basic_text is None:
-        content.basic_text = read_basic_text()
-    if content.basic_text.isdisjoint(typed.lines):
-        return not is_marked and _is_sentence(typed)
-    has_long_field = any(len(each) > 1 for each in (typed.lines, *content.fields.values()))
-    if is_marked and has_long_field and not content.body:
-        # A list or a wrapped value is not the text if a quote follows, because the quote is.
-        below = (number for number in content.basic_text if number >= typed.lines.stop)
-        return not any(_QUOTE.match(lines[number]) for number in below)
-    return True
-
-
-def _is_marked_as_field(typed: _Typed, lines: Sequence[str], content: _Content) -> bool:
-    """A bold label is a mark. Above the text, so are clear patterns and a plain field above."""
-    number = typed.lines.start
-    if _BOLD.match(lines[number]):
-        return True
-    if content.body:
-        return False
-    value = ", ".join(typed.raws)
-    if typed.name in GUARD_FIELDS and (_ONLY_CODE.fullmatch(value) or _SHORT_PATTERN.fullmatch(value)):
-        return True
-    follows_field = any(taken.stop == number for taken in content.fields.values())
-    return follows_field and not _BOLD.match(lines[number - 1])
-
-
-def _is_sentence(typed: _Typed) -> bool:
-    """A cue is a phrase, so only a full stop tells. Any other value is also too long at five plain words."""
-    value = ", ".join(typed.raws)
-    outside_code = _CODE_SPAN.sub("", value)
-    if _SENTENCE_END.search(value[-2:]) and len(outside_code.split()) > _SHORT_VALUE_WORDS:
-        return True
-    return FIELDS[typed.name].shape != "cues" and bool(_FIVE_WORDS.search(outside_code))
+    number = typed.lines.stop
+    while number < min(len(lines), typed.lines.stop + MAX_LIST):
+        labelled = split_field(lines[number])
+        if lines[number] not in ("", VERBATIM) and not labelled:
+            return bool(_QUOTE.match(lines[number]))
+        following = _typed_field(lines, number, *labelled) if labelled else None
+        number = following.lines.stop if following else number + 1
+    return False
 
 
 def _take_field(document: Document, typed: _Typed, content: _Content) -> bool:

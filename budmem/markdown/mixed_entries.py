@@ -15,33 +15,53 @@ from budmem.markdown.document import Document, Problem, Span
 from budmem.markdown.log_entries import END_MARK
 
 _ID_LINE = re.compile(rf"\*\*Id\*\*: ({ID_PATTERN})")
-_MESSAGE = (
+_MIXED = (
     "Entries are mixed into each other from here to line {}, as keeping both sides of a git conflict "
     "can leave them. Their guards are off. Run `budmem check --fix`, or separate them by hand."
 )
+_SEEMS_MIXED = (
+    "This entry has no text, and the next seems to hold it, as keeping both sides of a git conflict can "
+    "leave them. Run `budmem check --fix`, or separate them by hand. If they are right, put a blank line "
+    "between them."
+)
+_SHARED_LINES = 4  # git splits a conflict only at this many lines in a row that both sides have
 
 
 def note_mixed_entries(document: Document, lines: Sequence[str], blocks: Sequence[Block]) -> None:
-    """Report mixed entries, and drop their guards, since nothing tells which rule each belongs to."""
+    """Report mixed entries.
+
+    Where ids prove the mix, drop the guards too, since nothing tells which rule each belongs to.
+    Where only the layout suggests it, somebody may have typed it so, and the guards stay.
+    """
+    if document.conflicted:
+        return
     spans = document.spans
     unclosed = [n for n, (span, after) in enumerate(pairwise(spans)) if _runs_into(span, after)]
-    cut_off = [n for n in unclosed if not spans[n].body]
+    suspects = [n for n in unclosed if _has_lost_its_text(spans[n], spans[n + 1], lines)]
     mixed = set(_with_foreign_ids(spans, lines, blocks))
-    for number in cut_off:
-        span, after = spans[number], spans[number + 1]
-        is_second_heading = bool(after.body) and after.has_id and span.entry.time == after.entry.time
-        if (span.has_id and after.has_id and "category" in span.fields) or is_second_heading:
-            mixed |= {number, number + 1}
     # What an entry that runs into the next has lost may stand after another's closing rule.
     if unclosed and (orphans := [n for n in range(unclosed[0], len(spans)) if _is_orphan(spans[n], lines)]):
         mixed |= {unclosed[0], *orphans}
-    if not mixed or document.conflicted:
+    if not mixed:
+        document.problems += [Problem("mixed", spans[n].entry.line, _SEEMS_MIXED) for n in suspects]
         return
-    first, last = min([*mixed, *cut_off]), max(mixed)
+    first, last = min([*mixed, *suspects]), max(mixed)
     for number in range(first, last + 1):
         unguarded = replace(spans[number].entry, **dict.fromkeys(GUARD_FIELDS, ()))  # type: ignore[arg-type]
         spans[number] = replace(spans[number], entry=unguarded)
-    document.problems.append(Problem("mixed", spans[first].entry.line, _MESSAGE.format(spans[last].end)))
+    document.problems.append(Problem("mixed", spans[first].entry.line, _MIXED.format(spans[last].end)))
+
+
+def _has_lost_its_text(span: Span, after: Span, lines: Sequence[str]) -> bool:
+    """Whether an entry breaks off before its text, in a log that otherwise has blank lines."""
+    is_compact = bool(span.fields and lines[span.start + 1])
+    if span.body or not after.body or is_compact:
+        return False
+    above_text = lines[after.start + 1 : after.body[0]]
+    if len(above_text) < _SHARED_LINES or all(above_text):
+        return False
+    is_second_heading = span.entry.time == after.entry.time  # as when one side has flagged or retitled it
+    return len(after.body) > 1 or (after.has_id and (span.has_id or is_second_heading))
 
 
 def _runs_into(span: Span, after: Span) -> bool:
@@ -93,25 +113,36 @@ def originals(document: Document, earlier: Sequence[Document]) -> list[tuple[Spa
     for version in earlier:
         if not (is_mixed(version) or version.conflicted):
             for span in version.spans:
-                if span.form == "headed" and span.has_id:
-                    versions.setdefault(span.entry.id, []).append(_lines(version, span))
+                if span.form == "headed":
+                    versions.setdefault(_naming_line(version, span), []).append(_lines(version, span))
     known_lines = {line for each in versions.values() for lines in each for line in lines}
     damaged: list[Span] = []
     held: list[str] = []
     for span in document.spans:
         lines = _lines(document, span)
-        known = versions.get(span.entry.id, [])
+        known = versions.get(_naming_line(document, span), [])
         is_whole = any(_content(lines) == _content(each) for each in known)
         if not is_whole and (known or lines[0] in known_lines):
             damaged.append(span)
             held += lines
+    found = [
+        next((each for each in versions[line] if _content(each) <= _content(held)), [])
+        for line in dict.fromkeys(held)
+        if line in versions
+    ]
     restored: list[str] = []
-    for entry_id in dict.fromkeys(found[1] for found in map(_ID_LINE.fullmatch, held) if found):
-        fitting = (each for each in versions.get(entry_id, []) if _content(each) <= _content(held))
-        restored += ["", *next(fitting, [])]
+    for lines in found:
+        # An entry that was typed and later given an id is found twice, by its heading and by its id.
+        if not any(_content(lines) < _content(other) for other in found):
+            restored += ["", *lines]
     if not damaged or _content(restored) != _content(held):
         return []
     return [(damaged[0], restored[1:]), *((span, []) for span in damaged[1:])]
+
+
+def _naming_line(document: Document, span: Span) -> str:
+    """The line that an entry is known by in every version: its Id, or else its heading."""
+    return document.lines[span.fields.get("id", [span.start])[0]].rstrip("\r\n")
 
 
 def _lines(document: Document, span: Span) -> list[str]:

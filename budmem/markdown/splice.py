@@ -14,6 +14,7 @@ from budmem.markdown.document import Document, Span
 from budmem.markdown.fields import name_of
 from budmem.markdown.inline import escape
 from budmem.markdown.log_entries import VERBATIM, flags_last, read_title, strip_flags
+from budmem.markdown.parse import parse
 from budmem.text.lines import line_end, tidy
 
 
@@ -63,10 +64,22 @@ def revise(document: Document, span: Span, new: Entry) -> list[Splice]:
     """Write what differs between an entry and `new`, and its id."""
     changed = [name for name, value in vars(new).items() if value != getattr(span.entry, name)]
     if span.form == "headed":
-        return _revise_headed(document, span, new, changed)
+        splices = _revise_headed(document, span, new, changed)
+        # Above a text that is not quoted, a field that stands alone can be taken for more of that text.
+        if "text" not in changed and _text_after(document, span, splices) != new.text:
+            return _revise_headed(document, span, new, [*changed, "text"])
+        return splices
     if span.form == "file":
         return _revise_file(document, span, new, changed)
     return _revise_loose(document, span, new, changed)
+
+
+def _text_after(document: Document, span: Span, splices: Sequence[Splice]) -> str:
+    """The text that an entry with a heading reads back with, once the splices are made in it."""
+    alone = Document.of("".join(document.lines[span.start : span.end]), document.path)
+    moved = [Splice(start - span.start, end - span.start, lines) for start, end, lines in splices]
+    entries = parse("# Log\n" + apply(alone, moved), document.path).entries  # so that it is no title
+    return entries[0].text if entries else ""
 
 
 def _bare(document: Document, number: int) -> str:

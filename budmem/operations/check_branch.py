@@ -7,7 +7,7 @@ from functools import partial
 from posixpath import join, normpath
 from typing import Literal
 
-from budmem.curate.checks import changes
+from budmem.curate.checks import changes, comebacks
 from budmem.curate.checks.changes import Change, Kind
 from budmem.curate.checks.files import Checker
 from budmem.curate.checks.scanned_file import Scanned
@@ -92,20 +92,22 @@ def examine(corpus: Corpus, ref: str) -> Report:
     """Compare the files as they are now with the commit at which HEAD left `ref`, in the store and its packages."""
     store = corpus.store
     base = trees.merge_base(store, ref)
-    report, allowed = _examine(corpus, base)
+    report, allowed = _examine(corpus, ref, base)
     changed = changed_files.since(store.base, base)
     writable = {each.root for each in relatives.packages(store)}
     for other in relatives.kept_within(store, changed_files.paths_of(changed)):
         is_shared = other.exists and other.root not in writable
         with closing(Corpus(Store(other.root, included_by=store if is_shared else None))) as own:
-            more = _examine(own, base, other.place, allowed)[0]
+            more = _examine(own, ref, base, other.place, allowed)[0]
         lists = {name: value for name, value in vars(more).items() if isinstance(value, list)}
         report = Report(**vars(report) | {name: getattr(report, name) + value for name, value in lists.items()})
     return replace(report, breaches=check_guards.in_change(store, changed))
 
 
 @reconciled
-def _examine(corpus: Corpus, base: str, place: str = "", allowed: Collection[str] = ()) -> tuple[Report, set[str]]:
+def _examine(
+    corpus: Corpus, ref: str, base: str, place: str = "", allowed: Collection[str] = ()
+) -> tuple[Report, set[str]]:
     """With the hashes that were allowed before the change. A package at `place` leaves rule files to the root."""
     store = corpus.store
     before, after = trees.read(store, trees.committed(store, base, rules=True)), snapshot.on_disk(store, rules=True)
@@ -141,7 +143,8 @@ def _examine(corpus: Corpus, base: str, place: str = "", allowed: Collection[str
             for each in verified.outdated
             if each.entry.path in own and each.entry.log_path not in private
         ],
-        [each.within(place) if place else each for each in _new_damage(store, before, after)],
+        [each.within(place) if place else each for each in _new_damage(store, before, after)]
+        + list(comebacks.find(store, ref, before, after, new)),
     )
     return report, allowed
 

@@ -11,10 +11,12 @@ import pytest
 from budmem import Memory
 from budmem.markdown.parse import parse
 from budmem.operations.check import check_files
+from budmem.operations.check_branch import examine
 from budmem.operations.edit import edit
 from budmem.operations.fix import repair
 from budmem.recall.corpus import Corpus
 from budmem.store import Store
+from budmem.store.git.merge_driver import merge_texts
 from tests.clones import clones, unmerged
 from tests.support import corpus_of, day, log_entry
 
@@ -163,6 +165,57 @@ def test_a_guard_that_was_removed_after_a_squash_merge_comes_back_only_as_a_conf
     assert unmerged(project) == [LOG]
 
 
+@pytest.mark.parametrize("as_in_ci", [False, True])
+@pytest.mark.parametrize("how", ["forgotten", "deleted", "guard cleared", "kept", "archived"])
+def test_a_branch_that_brings_back_what_its_base_removed_is_found(tmp_path, how, as_in_ci):
+    project = start(tmp_path, "driver")
+    path = project.write_log(log_entry("Base rule", id="baserule"), days_ago=40)
+    project.commit()
+    at_first = project.read(path)
+    project.git("switch", "-qc", "side")
+    project.run("edit", "baserule", "--forbid-command", "pnpm")
+    if how != "guard cleared":
+        project.write(path, f"{at_first}\n{log_entry('Use npm', id='usenpm')}")
+    project.commit()
+    bring_in(project, "squash", 1)
+    if how == "forgotten":
+        project.run("forget", "usenpm", "--yes")
+    elif how == "archived":
+        project.run("clean")
+    elif how != "kept":
+        project.write(path, at_first)
+    project.git("add", "-A")
+    project.git("commit", "--allow-empty", "-qm", how)
+    project.git("switch", "-q", "side")
+    if as_in_ci:
+        project.git("switch", "-q", "--detach", "main")
+        project.git("merge", "--no-edit", "side", check=False)
+        accept_both(project)
+        project.git("commit", "--allow-empty", "-qm", "merge")
+    expected = {"guard cleared": ["baserule"], "forgotten": ["usenpm"], "deleted": ["usenpm"]}.get(how, [])
+    with closing(Corpus(Store(project.root))) as corpus:
+        found = [each for each in examine(corpus, "main").findings if each.kind == "left-behind"]
+    assert [each.ids[0] for each in found] == expected
+
+
+@pytest.mark.parametrize(
+    "ended",
+    [
+        log_entry("Use npm", id="usenpm", stale="2026-02-01"),
+        log_entry("Use npm", id="usenpm").replace("\n", " [SUPERSEDED]\n", 1),
+    ],
+)
+@pytest.mark.parametrize(
+    ("text", "fields", "conflicts"),
+    [("Use npm, never yarn", {}, 1), ("Use npm", {"forbid command": "`yarn`"}, 1), ("Use npm", {"tags": "npm"}, 0)],
+)
+def test_new_text_or_a_new_guard_conflicts_with_ending_the_entry(ended, text, fields, conflicts):
+    base = log_entry("Use npm", id="usenpm")
+    edited = log_entry(text, id="usenpm", **fields)
+    for sides in ((ended, edited), (edited, ended)):
+        assert merge_texts(base, *sides, path=LOG).conflicts == conflicts
+
+
 def test_a_current_copy_of_a_retired_entry_is_not_given_a_life_of_its_own(project):
     project.write("memory/archive/2026-01-05.md", log_entry("Use npm", id="usenpm", stale="2026-02-01"))
     project.write("memory/2026-01-05.md", log_entry("Use npm", id="usenpm"))
@@ -223,6 +276,35 @@ def test_a_mix_of_older_entries_guards_nothing_is_reported_and_is_mended_from_gi
     assert set(current(project).values()) == WHOLE and "nevrule" in project.run("guards").stdout
 
 
+def typed(mark):
+    def layout(project, text, guard):
+        fields = "**Category**: convention\n**Service**: general\n**Tags**: deploy\n"
+        fields += "".join(f"**Forbid command**: `{each}`\n" for each in guard)
+        project.write(LOG, f"{project.read(LOG)}\n## [10:05] {text[:5]}\n\n{fields}\n{mark}{text}\n\n---\n")
+
+    return layout
+
+
+@pytest.mark.parametrize(
+    ("on_side", "on_main"),
+    [(typed("> "), typed("> ")), (typed(""), typed("")), (typed("> "), as_released), (as_released, typed(""))],
+)
+def test_a_mix_with_a_typed_entry_is_reported_and_is_mended_from_git(tmp_path, on_side, on_main):
+    project = start(tmp_path, "lines")
+    two_entries(project, layout=lambda project, text, guard: (on_side if guard else on_main)(project, text, guard))
+    assert kinds(project) == ["mixed"] and fix(project)
+    assert (set(current(project).values()), kinds(project)) == (WHOLE, [])
+
+
+@pytest.mark.parametrize(("gap", "found"), [("", []), ("\n", ["mixed"])])
+def test_the_layout_alone_never_switches_a_guard_off(gap, found):
+    fields = gap + "**Category**: convention\n**Id**: {0}{0}\n**Forbid command**: `{0}`\n"
+    text = f"## [10:00] Heading only\n{fields.format('pip')}## [10:05] Next\n{fields.format('yarn')}> Use npm.\n"
+    document = parse(text, LOG)
+    assert [entry.forbid_commands for entry in document.entries] == [("pip",), ("yarn",)]
+    assert [problem.kind for problem in document.problems] == found
+
+
 def test_a_mix_with_a_line_that_git_does_not_have_is_left_as_it_is(tmp_path):
     project = start(tmp_path, "lines")
     two_entries(project, layout=as_released)
@@ -235,6 +317,7 @@ def test_a_mix_with_a_line_that_git_does_not_have_is_left_as_it_is(tmp_path):
     "text",
     [
         "## [10:00] One\n## [10:00] Two\n\n**Id**: abcdefgh\n",
+        "## [10:00] One\n## [10:05] Two\n\n> A text\n> of two lines\n",
         "## [10:00] One\n**Id**: aaaa\n\n> **Id**: bbbb\n\n```\n**Id**: cccc\n```\n",
         "".join(
             f"## [10:00] T\n\n**Id**: {each}\n\n> A\n> B\n\n<!-- end of aaaa -->\n\n---\n" for each in ("aaaa", "bbbb")

@@ -45,9 +45,9 @@ def test_any_cues_read_back_whole_and_set_no_other_field(cues):
         "## [10:00] T\r\n\r\n- applies when: one, two; three\r\n\r\nThe text\r\n",
         "## [10:00] T\n\n**Applies when:**\n\n- one, two\n- three\n\n> The text\n",
         "## [10:00] T\n\n**Applies when**:\n- one, two\n- three\n\n> The text\n",
-        "## [10:00] T\n\n> The text\n\n**Applies when**: one, two; three\n",
+        "## [10:00] T\n\n> The text\n\n**Tags**: a\n**Applies when**: one, two; three\n",
         "## [10:00] T\n\n**Applies when**: one,\ntwo; three\n**Id**: abc\n\n> The text\n",
-        "## [10:00] T\n\n**Applies when**: one, two;\n  three\nThe text\n",
+        "## [10:00] T\n\n**Tags**: a\n**Applies when**: one, two;\n  three\nThe text\n",
         "## [10:00] T\n\n**Applies when**: one, two\n**Applies when**: three\n> The text\n",
         "- The text <!-- id:abc; Applies when: one, two; three; Importance: 3 -->\n",
     ],
@@ -133,12 +133,21 @@ def test_cues_that_two_teammates_change_merge_without_a_conflict():
         assert not conflicts and parse(text, "x.md").entries[0].when == ("kept", "theirs", "mine")
 
 
-@pytest.mark.parametrize("body", ["", "\nA text that is\nnot quoted.\n"])
-def test_an_entry_that_gains_cues_has_a_quote_so_that_the_first_release_passes_over_them(project, memory, body):
-    path = project.write_log(f"## [10:00] Typed by hand\n{body}")
+@pytest.mark.parametrize(
+    "body",
+    [
+        "",
+        "\nA text that is\nnot quoted.\n",
+        "\nApplies when: the cache is cold after a deploy\n",
+        "\nA text above its id.\n\n**Id**: abcd\n",
+        "\n**Id**: abcd\n\nApplies when: short\n\nA text.\n",
+    ],
+)
+def test_cues_that_a_typed_entry_gains_read_back_as_cues_and_leave_its_text(project, memory, body):
+    project.write_log(f"## [10:00] Typed by hand\n{body}")
     (entry,) = memory.entries()
-    assert memory.edit(entry.id, when=CUES).text == entry.text
-    assert f"**Id**: {entry.id}\n\n> " in project.read(path)
+    memory.edit(entry.id, when=CUES)
+    assert [(each.id, each.text, each.when) for each in memory.entries()] == [(entry.id, entry.text, CUES)]
 
 
 @pytest.mark.parametrize("with_model", [True, False])

@@ -1,11 +1,11 @@
-"""A line that opens with a field's label is prose unless it is spelt as a field."""
+"""A line that opens with a field's label is prose unless it stands where a field does."""
 
 import subprocess
 import sys
 
 import pytest
 
-from budmem.entry import FIELDS
+from budmem.entry import FIELDS, GUARD_FIELDS
 from budmem.markdown.fields import BASIC_FIELDS
 from budmem.markdown.parse import parse
 from budmem.markdown.rule_file import parse_rules
@@ -18,7 +18,13 @@ PROSE = [
     HEADING + "{label}: {sentence}\n\n---\n",
     HEADING + "{label}: the vendor call\n",
     HEADING + "**{label}**: {sentence}\n",
-    HEADING + "**Category**: pattern\n{label}: only with SAML\n",
+    HEADING + "**Category**: pattern\n\n{label}: only with SAML\n",
+    HEADING + "**Category**: pattern\n\n**{label}:** the cache is cold after a deploy\n",
+    HEADING + "**{label}**: the cache is cold after a deploy\n\nWarm it.\n",
+    HEADING + "**{label}**: {sentence}\n\nThey wrote this.\n\n> Use SAML.\n",
+    HEADING + "Retry twice.\n\n**{label}:** the vendor returns a 502 in the night\n",
+    HEADING + "We asked.\n\nTags: sso\n{label}: {sentence}\n",
+    HEADING + "{label}: rm -rf\n",
     HEADING + "**Category**: pattern\n\n**{label}:** {sentence}\n\nAsk them for the metadata.\n",
     HEADING + "{label}: the `sso` flag is on, and `saml` too.\n",
     HEADING + "{label}:\n\n- one thing\n- another thing\n",
@@ -40,18 +46,39 @@ def test_prose_reads_as_it_would_under_a_label_that_is_no_field(name, form):
         document = read(text)
         expected = [entry.text.replace("Remark", LATER[name]) for entry in read(control).entries]
         assert [entry.text for entry in document.entries] == expected
-        assert not any(getattr(entry, name) for entry in document.entries) and not document.problems
+        assert not any(getattr(entry, name) for entry in document.entries)
+        is_bold_guard = name in GUARD_FIELDS and "**{label}" in form
+        assert is_bold_guard or not document.problems
 
 
-def test_a_short_pattern_under_a_heading_that_is_the_rule_is_a_guard():
-    (entry,) = parse("## [09:30] Never pip\n\nForbid command: pip install\n", "memory/a.md").entries
+@pytest.mark.parametrize("line", ["Forbid command: `pip install`", "**Forbid command**: pip install"])
+def test_a_clear_pattern_under_a_heading_that_is_the_rule_is_a_guard(line):
+    (entry,) = parse(f"## [09:30] Never pip\n\n{line}\n", "memory/a.md").entries
     assert (entry.text, entry.forbid_commands) == ("Never pip", ("pip install",))
 
 
-def test_a_phrase_after_a_bold_label_is_no_pattern():
+def test_a_phrase_after_a_bold_guard_label_stays_text_and_is_reported():
     text = "**Forbid edit**: we agreed to leave generated files alone"
+    document = parse(HEADING + text, "memory/a.md")
+    assert [(entry.text, entry.forbid_edits) for entry in document.entries] == [(text, ())]
+    assert ["guards nothing" in problem.message for problem in document.problems] == [True]
+
+
+def test_a_date_below_the_text_confirms_nothing():
+    text = "We asked the vendor.\n\n**Confirmed:** 2026-03-04"
     (entry,) = parse(HEADING + text, "memory/a.md").entries
-    assert (entry.text, entry.forbid_edits) == (text, ())
+    assert (entry.text, entry.confirmed) == (text, ())
+
+
+@pytest.mark.parametrize("name", [name for name in LATER if name != "confirmed"])
+@pytest.mark.parametrize("label", ["**{}**:", "**{}:**", "{}:"])
+@pytest.mark.parametrize("block", ["**Category**: pattern\n{}", "{}\nId: abcd", "Tags: a\nOwner: ops\n{}"])
+def test_a_line_in_the_block_of_fields_is_a_field_whatever_its_words(name, label, block):
+    line = f"{label.format(LATER[name])} kubectl delete namespace production now"
+    document = parse(f"{HEADING}{block.format(line)}\n\nDo not.\n", "memory/a.md")
+    (entry,) = document.entries
+    assert getattr(entry, name) == ("kubectl delete namespace production now",)
+    assert (entry.text, document.problems) == ("Do not.", [])
 
 
 def test_the_id_is_the_one_that_the_first_release_derived():
@@ -65,14 +92,14 @@ def test_the_id_is_the_one_that_the_first_release_derived():
         ("**Confirmed**: 2026-12-29, 7hq2m4xa\n\nText", "confirmed", ("2026-12-29", "7hq2m4xa")),
         ("**Applies when**: We add a package.\n\n> Text", "when", ("We add a package.",)),
         ("**Applies when**:\n- We add a package.\n\n> Text", "when", ("We add a package.",)),
-        ("**Applies when**: we add a new package\n\nText", "when", ("we add a new package",)),
+        ("Tags: a\n**Applies when**: we add a package.\n\nText", "when", ("we add a package.",)),
         ("Tags: a\nApplies when: we add a new package\n\nText", "when", ("we add a new package",)),
         ("Text\n\n**Forbid command**: git add --all .", "forbid_commands", ("git add --all .",)),
         ("Forbid command: `git push * --force`\n\nText", "forbid_commands", ("git push * --force",)),
         ("Forbid edit: uv.lock\n\nText", "forbid_edits", ("uv.lock",)),
     ],
 )
-def test_what_is_spelt_as_a_field_is_one(typed, name, value):
+def test_what_stands_as_a_field_is_one(typed, name, value):
     (entry,) = parse(HEADING + typed, "memory/a.md").entries
     assert (entry.text, getattr(entry, name)) == ("Text", value)
 

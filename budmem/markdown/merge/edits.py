@@ -26,6 +26,8 @@ def combine(base: Piece | None, ours: Piece, theirs: Piece, path: str, merge_lin
     # side has may then have been added there, or removed on the other side.
     if base is None and len({tuple(frozenset(each[name]) for name in GUARD_FIELDS) for each in values[1:]}) > 1:
         return None
+    if base and len(values) == 3 and _hides_an_edit(*values):
+        return None
     for name in _UNITED if len(values) == 3 else ():
         values[1][name] = values[2][name] = _united(*(each[name] for each in values))
     if len(values) < 3 or not entry_id or not all(agree(*(each[name] for each in values)) for name in values[0]):
@@ -37,6 +39,19 @@ def combine(base: Piece | None, ours: Piece, theirs: Piece, path: str, merge_lin
     text = _merge_remainder(old, mine, other, merge_lines)
     result = _read(text, path) if text else None
     return text if result and _values(result) == fields else None
+
+
+def _hides_an_edit(base: dict[str, Any], ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
+    """Whether one side ended the entry while the other gave it text or a guard, which no agent would get."""
+    current = [side for side in (ours, theirs) if not (side["superseded"] or side["stale"])]
+    if len(current) != 1:
+        return False
+    kept = current[0]
+    ended = theirs if kept is ours else ours
+    if all(ended[name] == base[name] for name in ("superseded", "stale")):
+        return False  # it had ended before, and one side has restored it
+    has_new_guard = any(set(kept[name]) - {*base[name], *ended[name]} for name in GUARD_FIELDS)
+    return has_new_guard or kept["text"] not in (base["text"], ended["text"])
 
 
 def _united(base: tuple[str, ...], ours: tuple[str, ...], theirs: tuple[str, ...]) -> tuple[str, ...]:

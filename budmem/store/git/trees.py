@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -40,9 +40,9 @@ def committed(store: Store, commit: str, *, rules: bool = False) -> Tree:
     return _Files(store, {path: (mode, blob) for path, (mode, _, blob) in rows}).tree(rules=rules)
 
 
-def head(store: Store) -> Tree:
-    """The last commit, which is empty before the first."""
-    commit = _commit(store, "HEAD")
+def head(store: Store, ref: str = "HEAD") -> Tree:
+    """The last commit of `ref`, which is empty before the first."""
+    commit = _commit(store, ref)
     return committed(store, commit) if commit else Tree()
 
 
@@ -56,6 +56,24 @@ def merge_base(store: Store, ref: str) -> str:
     if commit:
         raise GitError(f"HEAD has no history in common with {ref!r}.")
     raise GitError(f"Git knows no commit {ref!r}. Fetch it, or name another, such as origin/main.")
+
+
+def texts_since_fork(store: Store, ref: str, paths: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Each path with each text that `ref` has given it since the first of HEAD's own commits left `ref`.
+
+    That is earlier than the merge base if the two have been merged since, as they are in a pull request's CI.
+    """
+    tip = _commit(store, ref)
+    own = git.answer(store.root, "rev-list", "--boundary", "HEAD", f"^{tip}", "--").split()
+    forks = [commit.removeprefix("-") for commit in own if commit.startswith("-")]
+    fork = git.answer(store.root, "merge-base", "--octopus", *(forks or ["HEAD"]))
+    if not fork:
+        return
+    for path in paths:
+        commits = git.answer(store.root, "rev-list", "--full-history", tip, f"^{fork}", "--", path).split()
+        for blob in git.blobs(store.root, [f"{commit}:./{path}" for commit in commits]):
+            if blob:
+                yield path, blob.decode(errors="replace")
 
 
 def commits_since(store: Store, commit: str) -> list[str]:
