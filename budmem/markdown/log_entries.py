@@ -268,13 +268,13 @@ def _has_value(typed: _Typed) -> bool:
 
 
 def _is_above_quote(typed: _Typed, lines: Sequence[str]) -> bool:
-    """Whether it has a bold label, and only other labelled lines stand between it and a quote."""
+    """Whether it has a bold label, and only lines with other labels stand between it and a quote."""
     if not _BOLD.match(lines[typed.lines.start]):
         return False
     number = typed.lines.stop
     while number < min(len(lines), typed.lines.stop + MAX_LIST):
         labelled = split_field(lines[number])
-        if lines[number] not in ("", VERBATIM) and not labelled:
+        if lines[number] not in ("", VERBATIM) and (not labelled or labelled[0] == typed.name):
             return bool(_QUOTE.match(lines[number]))
         following = _typed_field(lines, number, *labelled) if labelled else None
         number = following.lines.stop if following else number + 1

@@ -62,6 +62,11 @@ def _facts(text, path):
     return facts
 
 
+def _is_reworded_and_superseded(old, kept, ended):
+    old, kept, ended = (dict(zip(_FIELDS, each[-len(_FIELDS) :], strict=True)) for each in (old, kept, ended))
+    return ended["superseded"] and not kept["superseded"] and kept["text"] not in (old["text"], ended["text"])
+
+
 def _expected(base, ours, theirs):
     """Each entry's fields after the merge, and the entries that are in dispute."""
     merged, disputed = {}, set()
@@ -70,7 +75,11 @@ def _expected(base, ours, theirs):
         if old is None or (mine is None) != (other is None):
             merged |= {} if old else {name: mine or other}
             disputed |= {name} if old and (mine or other) != old else set()
-        elif any(len(set(values)) == 3 for values in zip(old, mine, other, strict=True)):
+        elif (
+            any(len(set(values)) == 3 for values in zip(old, mine, other, strict=True))
+            or _is_reworded_and_superseded(old, mine, other)
+            or _is_reworded_and_superseded(old, other, mine)
+        ):
             disputed.add(name)
         else:
             merged[name] = tuple(b if a == o else a for o, a, b in zip(old, mine, other, strict=True))

@@ -217,9 +217,13 @@ def test_one_promotion_into_two_sections_stands_once():
     assert text == SECTIONS.replace(PIN, PIN + new)
 
 
-def test_a_bullet_struck_on_one_side_takes_the_edit_of_the_other():
+def test_a_bullet_struck_on_one_side_conflicts_with_a_rewording_on_the_other():
     struck = SECTIONS.replace("Pin the toolchain", "~~Pin the toolchain~~")
-    assert clean(SECTIONS, struck, SECTIONS.replace("Pin", "Fix"), MEMORY) == struck.replace("Pin", "Fix")
+    text = conflict(SECTIONS, struck, SECTIONS.replace("Pin", "Fix"), MEMORY)
+    assert between_markers(text) == (
+        PIN.replace("Pin the toolchain", "~~Pin the toolchain~~"),
+        PIN.replace("Pin", "Fix"),
+    )
 
 
 def test_a_typed_bullet_is_not_taken_for_the_forgotten_one_whose_place_it_has():
