@@ -48,6 +48,7 @@ def hold_until_stop(corpus: Corpus, event: Event, found: Sequence[Candidate]) ->
             except BudmemError as error:
                 problems += _describe([error])
     offered = offers.unsettled(corpus, [each for each in found if each.action == "offer"], live=True)
+    offered = [replace(item, reason=inbox.UNCONFIRMED) for item in offered]
     new = [item for item in [*offered, *marked] if states.get(item.id) != "waiting"]
     agent = derived_id(event.agent)
     before_retry = sessions.turn(corpus.store, agent).added

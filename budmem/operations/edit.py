@@ -93,7 +93,9 @@ def _as_typed(corpus: Corpus, shown: Entry, fields: Mapping[str, Any]) -> dict[s
     for name, value in fields.items():
         old, old_shown = getattr(typed, name), getattr(shown, name)
         if old == old_shown or not value:
-            changes |= accepted(corpus.store, secrets, {name: value})
+            # The title can be what makes the text a secret.
+            label = {"title": fields.get("title") or heading_of(shown) or None} if name == "text" else {}
+            changes[name] = accepted(corpus.store, secrets, {name: value, **label})[name]
         elif isinstance(old, tuple):
             changes[name] = _items_as_typed(corpus, name, old, [value] if isinstance(value, str) else value)
         elif value != old_shown:

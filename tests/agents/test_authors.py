@@ -227,3 +227,9 @@ def test_a_subagents_transcript_has_no_words_of_the_users(project, head, message
         else:
             file = project.write("session.jsonl", f"{json.dumps(first)}\n{json.dumps(message)}\n")
         assert found_by_flush(project, "--transcript", file) == expected
+
+
+def test_a_yes_to_all_saves_nothing_of_a_prompt_that_is_in_doubt(talk):
+    talk.prompt(HOOKS_WORDS, by_hook=True)
+    talk.project.run("flush", "--yes", status=3)
+    assert not stored(talk.project.root) and len(waiting(talk.project)) == 2

@@ -95,3 +95,9 @@ def test_a_backup_gives_back_a_cue_and_leaves_the_typed_secret(project):
     project.run("import", "-", stdin=json.dumps(backup))
     notes = project.read("memory/notes.md")
     assert "logging in to staging" in notes and notes.count(SECRET) == 1 and "REDACTED" not in notes
+
+
+def test_an_edit_redacts_a_text_that_its_title_calls_a_password(project):
+    write(project, log_entry("Ask the team for it.", title="Database password", id="aaaaaaaa"))
+    project.run("edit", "aaaaaaaa", "--text", SECRET)
+    assert not has_secret(project.files())

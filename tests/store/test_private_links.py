@@ -57,3 +57,11 @@ def test_install_sets_an_ignored_skill_aside_only_under_an_ignored_name(project)
     project.write(".gitignore", f"{skill}*")
     project.run("install")
     assert project.read(f"{skill}.before-budmem") == "My own skill.\n"
+
+
+def test_an_ignored_git_hook_is_not_set_aside_under_a_name_that_git_commits(project):
+    project.git("config", "core.hooksPath", "hooks")
+    project.write("hooks/pre-commit", "#!/usr/bin/env python3\n")
+    project.write(".gitignore", "pre-commit")
+    assert "once it is set aside" in project.run("install", "--git-hook", status=1).stderr
+    assert not (project.root / "hooks/pre-commit.before-budmem").exists()

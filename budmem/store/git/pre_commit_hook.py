@@ -14,7 +14,7 @@ from typing import Literal
 
 from budmem.errors import StoreError
 from budmem.store import disk, location, sparse_checkout
-from budmem.store.git import git, hook_managers
+from budmem.store.git import git, hook_managers, privacy
 from budmem.store.git.hook_managers import Manager
 from budmem.store.store import Store
 
@@ -69,6 +69,7 @@ def _add(store: Store, hook: Path, *, is_husky: bool) -> str:
     if kept:
         if os.path.lexists(hook.with_name(_KEPT)) or _READS_ITS_NAME.search(old):
             raise _by_hand(store, f"{_shown(store, hook)} cannot be renamed safely")
+        privacy.refuse_to_expose(hook, _KEPT)
         hook.rename(hook.with_name(_KEPT))
     _write(hook, None, _with_check(store, _SCRIPT))
     hook.chmod(0o755)
