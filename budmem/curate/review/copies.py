@@ -2,6 +2,8 @@
 
 Agents get the bullet's words and the log's fields. Nothing in the files says which copy was edited,
 so a difference is put to the user.
+
+`status` runs this, so the parser and the code that writes are imported only where they are needed.
 """
 
 import re
@@ -9,17 +11,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from budmem.curate import editing, promoting
 from budmem.curate.findings import Finding
 from budmem.curate.lookup import name_of
 from budmem.curate.review.dismissals import Dismissals
 from budmem.entry import FIELDS, LISTS, LONG_LISTS, Entry, fingerprint, has_own_title, heading_of, shorten
 from budmem.errors import InvalidInputError
 from budmem.filenames import is_curated
-from budmem.markdown.bullets import noted_fields
-from budmem.markdown.parse import parse
 from budmem.recall.corpus import Corpus
-from budmem.store import writer
 
 _QUOTED_WIDTH = 120
 _SHARED_WORDS = 0.5  # from this share on, a bullet is put to the user as a rewording of a log entry
@@ -61,8 +59,10 @@ def _pairs(corpus: Corpus) -> list[_Pair]:
     spare = {bullet: _words(bullet) for bullet in bullets.values()}
     for logged in logs:
         if bullet := same[logged.id] or _most_alike(_words(logged), spare):
+            from budmem.curate.promoting import joined
+
             spare.pop(bullet, None)
-            pairs.append(_Pair(promoting.joined(logged, bullet), bullet, logged))
+            pairs.append(_Pair(joined(logged, bullet), bullet, logged))
         elif logged.state == "current":
             pairs.append(_Pair(logged, None, logged))
     return pairs
@@ -87,7 +87,13 @@ def _finding(entry: Entry, phrases: list[str], logged: Entry, bullet_state: str)
 
 def _noted_fields(corpus: Corpus) -> dict[str, list[str]]:
     """By id, the fields in a bullet's comment that only count in a log entry."""
-    document = parse(corpus.store.read(corpus.store.curated), corpus.store.curated)
+    text = corpus.store.read(corpus.store.curated)
+    if not re.search(r"<!--[^<>]*;", text):
+        return {}
+    from budmem.markdown.bullets import noted_fields
+    from budmem.markdown.parse import parse
+
+    document = parse(text, corpus.store.curated)
     ignored = FIELDS.keys() - {"id", "date", *LONG_LISTS}
     return {
         span.entry.id: [name for name in noted_fields(document, span) if name in ignored] for span in document.spans
@@ -124,6 +130,9 @@ def _only_in_bullet(bullet: Entry, logged: Entry, noted: list[str]) -> dict[str,
 
 def reconcile(corpus: Corpus, entry: Entry) -> None:
     """Make the copies agree, with the log's words. The caller holds the lock, and acts for the user."""
+    from budmem.curate import editing, promoting
+    from budmem.store import writer
+
     with corpus.screening(False):
         _, bullet, logged = next(pair for pair in _pairs(corpus) if pair.entry.id == entry.id)
     if not bullet:
