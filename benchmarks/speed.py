@@ -81,6 +81,10 @@ def cases(root: Path, scratch: Path, guards: int) -> Iterator[Case]:
         (root / f"memory/{date.today()}.md").unlink(missing_ok=True)
         run([BUDMEM, "status"], root)
 
+    def add_novel() -> None:
+        forget_today()
+        run([BUDMEM, "add", novel], root)
+
     def empty_target() -> None:
         shutil.rmtree(scratch / "target", ignore_errors=True)
         (scratch / "target").mkdir()
@@ -96,6 +100,8 @@ def cases(root: Path, scratch: Path, guards: int) -> Iterator[Case]:
     yield Case("add", lambda n: ["add", novel], before=forget_today)
     yield Case("add, with a key to redact", lambda n: ["add", f"{novel}: {key}"], before=forget_today)
     yield Case("add, without the model", lambda n: ["add", novel], before=forget_today)
+    yield Case("undo", lambda n: ["undo"], before=add_novel)
+    yield Case("forget", lambda n: ["forget", "walrus", "exhibit", "--yes"], before=add_novel)
     yield Case("SessionStart hook", lambda n: ["hook"], event("SessionStart", source="startup"))
     yield Case("PostToolUse hook", lambda n: ["hook"], event("PostToolUse", **read))
     yield Case("UserPromptSubmit hook", lambda n: ["hook"], event("UserPromptSubmit", prompt=f"{QUERIES[0]} here?"))
