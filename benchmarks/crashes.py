@@ -173,7 +173,7 @@ class Writer:
         def write(verb: str, text: str) -> str:
             event = {"hook_event_name": "UserPromptSubmit", "session_id": str(random.random())}
             answer = self.once("hook", stdin=json.dumps(event | {"prompt": f"Remember: {text}"}))
-            return id_in(answer["systemMessage"], "budmem forget |already has .* as ")
+            return id_in(answer["systemMessage"], "(?:saved|already has) .* as ")
 
         yield write
 

@@ -11,7 +11,7 @@ from budmem.entry import AddResult, Candidate, Entry, derived_id, is_guarding, s
 from budmem.errors import BudmemError, StoreError
 from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
-from budmem.store.local import inbox, sessions
+from budmem.store.local import inbox, sessions, undo_log
 from budmem.store.local.inbox import Item
 
 _REASONS = {"similar": "similar to an entry", "conflict": "conflicts with an entry"}
@@ -24,8 +24,9 @@ def learn(corpus: Corpus, event: Event, found: Sequence[Candidate]) -> Reply:
     waiting: list[Item] = []
     with notices.gathered("budmem.secrets", "budmem.store") as problems:
         if marked := [candidate.text for candidate in found if candidate.action == "save"]:
-            outcomes = _save(corpus, marked)
-            saved = _describe(outcomes)
+            with undo_log.step() as write_id:
+                outcomes = _save(corpus, marked)
+            saved = _describe(outcomes, write_id)
             uncued = [entry.id for entry in _entries(outcomes) if not entry.when]
             reminders.mark_told(corpus, event, _entries(outcomes))
             waiting = _file(corpus, marked, outcomes)
@@ -80,11 +81,9 @@ def settle_at_stop(corpus: Corpus, event: Event, turn: sessions.Turn) -> Reply:
 
 def _save(corpus: Corpus, texts: Sequence[str]) -> list[AddResult | BudmemError]:
     from budmem.curate.intake import admit
-    from budmem.store.local import undo_log
 
     try:
-        with undo_log.step():
-            return admit(corpus, [Draft(text) for text in texts])
+        return admit(corpus, [Draft(text) for text in texts])
     except StoreError as error:
         return [error] * len(texts)
 
@@ -93,14 +92,14 @@ def _entries(outcomes: Sequence[AddResult | BudmemError]) -> list[Entry]:
     return [outcome.entry for outcome in outcomes if isinstance(outcome, AddResult) and outcome.entry]
 
 
-def _describe(outcomes: Sequence[AddResult | BudmemError]) -> list[str]:
+def _describe(outcomes: Sequence[AddResult | BudmemError], write_id: str = "") -> list[str]:
     lines = []
     for outcome in outcomes:
         if isinstance(outcome, BudmemError):
             lines.append(f"budmem did not save a learning. {outcome}")
         elif (entry := outcome.entry) and outcome.status == "added":
-            undo = f"budmem undo, or for good budmem forget {entry.id} --yes"
-            lines.append(f"budmem saved {shorten(entry.text, 60)!r} to {entry.path}. To undo: {undo}")
+            saved = f"budmem saved {shorten(entry.text, 60)!r} to {entry.path} as {entry.id}."
+            lines.append(f"{saved} To undo: budmem undo {write_id}")
         elif entry and outcome.restored:
             guards = " Its guards hold again." if is_guarding(entry) else ""
             lines.append(f"budmem restored {shorten(entry.text, 60)!r}, which was retired, as {entry.id}.{guards}")
