@@ -329,6 +329,9 @@ def _spell_id(data: bytes) -> str:
     return "".join(_BASE32[byte % 32] for byte in data[:8])
 
 
+BLANK = Entry(id="", title="", text="")  # every field has its default
+
+
 def to_json(entry: Entry) -> dict[str, Any]:
     return {name: list(value) if isinstance(value, tuple) else value for name, value in vars(entry).items()}
 

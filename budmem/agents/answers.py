@@ -186,7 +186,7 @@ def _settle_prompt(corpus: Corpus, event: Event) -> Reply:
 
     reply = prompt_capture.settle_at_stop(corpus, event, turn)
     sessions.set_turn(corpus.store, agent, sessions.Turn(has_stopped=True))
-    # An answer to a stop would make the agent go on, so it is told with the next prompt.
+    # Text in a Stop hook's reply would make the agent go on working, so it is held until the next prompt.
     sessions.hold(*_holder(corpus, event), reply.for_agent)
     return Reply(for_user=reply.for_user)
 

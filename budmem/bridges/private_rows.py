@@ -88,6 +88,6 @@ def _targets(row: Row, trial: Outcome) -> set[str]:
 
 
 def _committed(store: Store, entries: Sequence[Entry]) -> list[str]:
-    """Return the files of some entries that git does not ignore."""
+    """Return the files that hold the entries, without those that git ignores."""
     paths = {path for entry in entries for path in (entry.path, entry.log_path) if path}
     return sorted(paths - private_paths(store, paths)) if store.repo else []

@@ -9,6 +9,7 @@ from typing import Any
 from budmem.curate import guarding, lookup
 from budmem.curate.drafts import accepted
 from budmem.entry import (
+    BLANK,
     FIELDS,
     GENERAL,
     GUARD_FIELDS,
@@ -29,7 +30,6 @@ log = logging.getLogger(__name__)
 
 # All that a bullet holds, when its log entry has the rest.
 _BULLET_FIELDS = ("title", "text", "superseded", "stale")
-_UNSET = Entry(id="", title="", text="")
 
 
 def current(corpus: Corpus, entry: Entry) -> Entry:
@@ -63,7 +63,7 @@ def change(
         shared = is_curated(path) and len(paths) > 1
         own = {name: value for name, value in changes.items() if not shared or name in _BULLET_FIELDS}
         if shared:  # a field that was typed into the bullet's comment is in the log now
-            own |= {name: getattr(_UNSET, name) for name in changes.keys() & FIELDS.keys() - {"id", "date", "stale"}}
+            own |= {name: getattr(BLANK, name) for name in changes.keys() & FIELDS.keys() - {"id", "date", "stale"}}
         writer.revise(corpus.store, path, {entry.id: partial(_with, own, entry.text, SecretFilter(corpus.store))})
     guarding.tell_of_loss(corpus.store, entry, heirs)
     return as_shown(corpus, entry)
@@ -81,10 +81,15 @@ def _with(changes: Mapping[str, Any], shown: str, secrets: SecretFilter, place: 
     return new
 
 
-def logged_wording(corpus: Corpus, entry: Entry) -> Entry | None:
-    """A promoted entry as its log has it, if the text differs there."""
+def log_copies(corpus: Corpus, entry: Entry) -> list[Entry]:
+    """What the daily log has of an entry that is also in MEMORY.md. A log can hold an id twice."""
     places = corpus.holder_of(entry).index.places(entry.id) if entry.log_path else ()
-    return next((place for place in places if place.path == entry.log_path and place.text != entry.text), None)
+    return [place for place in places if place.path == entry.log_path]
+
+
+def logged_wording(corpus: Corpus, entry: Entry) -> Entry | None:
+    """The daily log's version of an entry, if its text differs from the one in MEMORY.md."""
+    return next((copy for copy in log_copies(corpus, entry) if copy.text != entry.text), None)
 
 
 def _title_for(entry: Entry, text: str) -> str:

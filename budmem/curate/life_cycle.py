@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 def check_cues_and_guards(corpus: Corpus, entry: Entry, changes: Mapping[str, Any]) -> None:
-    """Refuse new ones for an entry that agents do not get."""
+    """Refuse new cues or guards for a retired or superseded entry, since agents never get that entry."""
     if entry.state != "current" and any(_is_new(entry, changes, name) for name in LONG_LISTS):
         raise _not_current(corpus, entry)
 

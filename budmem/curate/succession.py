@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from budmem.curate import guarding
-from budmem.entry import GUARD_FIELDS, Entry
+from budmem.entry import BLANK, GUARD_FIELDS, Entry
 from budmem.recall.corpus import Corpus
 from budmem.store.git.privacy import private_paths
 
@@ -16,7 +16,6 @@ log = logging.getLogger(__name__)
 # confirmed, are about the old wording. Guards pass only on request, because a successor often says
 # the opposite: "Use pnpm" must not go on forbidding pnpm.
 TAKEN_OVER = ("category", "services", "tags", "importance", "links", "when", "kind", "scope")
-_UNSET = Entry(id="", title="", text="")
 
 
 def inheritance(corpus: Corpus, old: Entry, path: str, own: Mapping[str, Any], *, keep_guards: bool) -> dict[str, Any]:
@@ -34,7 +33,7 @@ def inheritance(corpus: Corpus, old: Entry, path: str, own: Mapping[str, Any], *
 
 def set_fields(values: Mapping[str, Any]) -> dict[str, Any]:
     """Those of an entry's attributes that do not have their defaults."""
-    return {name: value for name, value in values.items() if value != getattr(_UNSET, name)}
+    return {name: value for name, value in values.items() if value != getattr(BLANK, name)}
 
 
 def changes_for(
@@ -63,13 +62,18 @@ def is_private(corpus: Corpus, entry: Entry) -> bool:
 
 
 def successors(corpus: Corpus, entry: Entry) -> list[Entry]:
-    """The entries that name it under Supersedes."""
-    named = (each.index.select("supersedes IS NOT NULL AND instr(supersedes, ?)", entry.id) for each in corpus.stores)
-    return [other for found in named for other in found if entry.id in other.supersedes and other.id != entry.id]
+    """The other entries, in any store, that have `entry` in their Supersedes field."""
+    return [other for each in corpus.stores for other in superseding(each, entry.id) if other.id != entry.id]
+
+
+def superseding(corpus: Corpus, entry_id: str) -> list[Entry]:
+    """The entries of one store that have an id in their Supersedes field."""
+    found = corpus.index.select("supersedes IS NOT NULL AND instr(supersedes, ?)", entry_id)
+    return [entry for entry in found if entry_id in entry.supersedes]
 
 
 def current_successor(corpus: Corpus, entry: Entry) -> Entry | None:
-    """The current entry that has replaced it, directly or through others."""
+    """The current entry that has replaced `entry`, directly or through others."""
     waiting, seen = [entry], {entry.id}
     while waiting:
         for successor in successors(corpus, waiting.pop()):

@@ -53,7 +53,7 @@ def note_mixed_entries(document: Document, lines: Sequence[str], blocks: Sequenc
 
 
 def _has_lost_its_text(span: Span, after: Span, lines: Sequence[str]) -> bool:
-    """Whether an entry breaks off before its text, in a log that otherwise has blank lines."""
+    """Whether the entry at `span` has no text because a merge by lines moved that into the next entry, `after`."""
     is_compact = bool(span.fields and lines[span.start + 1])
     if span.body or not after.body or is_compact:
         return False
@@ -70,7 +70,7 @@ def _runs_into(span: Span, after: Span) -> bool:
 
 
 def _is_orphan(span: Span, lines: Sequence[str]) -> bool:
-    """Whether it is an Id field that stands under no heading."""
+    """Whether a paragraph holds an Id line, which shows that an entry has lost its heading."""
     return span.form == "paragraph" and any(map(_ID_LINE.fullmatch, lines[span.start : span.end]))
 
 

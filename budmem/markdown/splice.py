@@ -60,6 +60,11 @@ def remove(document: Document, span: Span) -> Splice:
     return Splice(start, end, [])
 
 
+def without_entries(document: Document) -> str:
+    """The document's text with every entry taken out."""
+    return apply(document, [remove(document, span) for span in document.spans])
+
+
 def revise(document: Document, span: Span, new: Entry) -> list[Splice]:
     """Write what differs between an entry and `new`, and its id."""
     changed = [name for name, value in vars(new).items() if value != getattr(span.entry, name)]

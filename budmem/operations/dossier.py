@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from budmem.curate import lookup
-from budmem.curate.editing import current, logged_wording
+from budmem.curate.editing import current, log_copies, logged_wording
+from budmem.curate.succession import superseding
 from budmem.entry import Entry, heading_of
 from budmem.errors import GitError
 from budmem.operations.usage import Usage, usage_in
@@ -42,7 +43,7 @@ def dossier(corpus: Corpus, entry_id: str) -> Dossier:
         entry,
         logged_wording(corpus, entry),
         {old: next((e for each in stores for e in each.index.select("id = ?", old)), None) for old in entry.supersedes},
-        [new for each in stores for new in _naming(each, entry.id)],
+        [new for each in stores for new in superseding(each, entry.id)],
         verify_one(corpus, entry),
         _unfit(typed, entry),
         guard_state.lifts(holder.store, location.clone_of(corpus.store.root)).get(entry.id),
@@ -54,9 +55,8 @@ def dossier(corpus: Corpus, entry_id: str) -> Dossier:
 
 @reconciled
 def log_copy(corpus: Corpus, entry: Entry) -> Entry | None:
-    """A promoted entry as its log has it."""
-    places = corpus.holder_of(entry).index.places(entry.id)
-    return next((place for place in places if place.path == entry.log_path), None)
+    """The daily log's version of an entry that is also in MEMORY.md."""
+    return next(iter(log_copies(corpus, entry)), None)
 
 
 def _unfit(typed: Entry, shown: Entry) -> list[str]:
@@ -66,11 +66,6 @@ def _unfit(typed: Entry, shown: Entry) -> list[str]:
         position = getattr(typed, name).index(pattern)
         reasons.append(wording.unfit(name, getattr(shown, name)[position], why))
     return reasons
-
-
-def _naming(corpus: Corpus, entry_id: str) -> list[Entry]:
-    found = corpus.index.select("supersedes IS NOT NULL AND instr(supersedes, ?)", entry_id)
-    return [entry for entry in found if entry_id in entry.supersedes]
 
 
 def _history(holder: Corpus, entry: Entry) -> tuple[list[Revision], str]:

@@ -13,7 +13,7 @@ NAMES = ("text", "title", *(name for name, field in FIELDS.items() if field.flag
 
 Typed = dict[str, str]
 
-# In these fields, a line is read as the field is in a file: it may have backticks, and several items.
+# A form's line for these field shapes is parsed as in a markdown file: it may have backticks, and several items.
 _READ_AS_IN_A_FILE = ("paths", "patterns", "regexes")
 
 

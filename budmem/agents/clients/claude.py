@@ -200,7 +200,7 @@ def inspect(base: Path) -> dict[str, bool]:
 
 
 def _in_force(base: Path) -> Iterator[Settings]:
-    """The settings that can be read."""
+    """Yield Claude Code's user, project and local settings. A file that cannot be read is skipped."""
     local = location.main_checkout(base) / ".claude/settings.local.json"
     for path in (_home() / "settings.json", base / ".claude/settings.json", local):
         with suppress(StoreError, OSError):

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 class PrivateFiles:
-    """Such a file is read only if git also ignores its home, the file of the store that takes its entries.
+    """An ignored file is imported only if git also ignores its home: the store's file that takes its entries.
 
     `home_of` gives the home for a file's name. `named` is the file that the user asked for, which is always read.
     """
@@ -27,7 +27,7 @@ class PrivateFiles:
         self.left_out: set[Path] = set()
 
     def unwanted(self, files: Iterable[Path]) -> set[Path]:
-        """Return those that must not be read."""
+        """Return the files that an import must not read."""
         return self._unwanted({file: self._home_of(file.name) for file in files})
 
     def wanted(self, homes: Mapping[Path, str]) -> dict[Path, str]:

@@ -31,7 +31,7 @@ _HAND_EDIT = (
 
 
 def repair(corpus: Corpus, *, is_memory_settled: bool) -> list[Repair]:
-    """Publish each such file anew from the merged memory, and stage it."""
+    """Publish each rule file that is in conflict anew from the merged memory, and stage it."""
     store = corpus.store
     if store.repo is None:
         return []

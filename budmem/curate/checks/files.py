@@ -89,7 +89,7 @@ def _in_file(file: Scanned) -> Iterator[Finding]:
 
 
 def _bad_guards(file: Scanned) -> Iterator[Finding]:
-    for span in (span for span in file.document.spans if not is_ended(span.entry)):
+    for span in (span for span in file.document.spans if span.entry.state == "current"):
         entry = span.entry
         found = [
             (field, f"{wording.unfit(field, file.filter.hide(pattern), why)} It guards nothing.")
@@ -136,11 +136,7 @@ def are_rival_versions(one: Entry, other: Entry) -> bool:
     if not same_moment and fingerprint(one.text) != fingerprint(other.text):
         return False
     same_guards = all(getattr(one, name) == getattr(other, name) for name in GUARD_FIELDS)
-    return not same_guards or is_ended(one) != is_ended(other)
-
-
-def is_ended(entry: Entry) -> bool:
-    return entry.superseded or bool(entry.stale)
+    return not same_guards or (one.state == "current") != (other.state == "current")
 
 
 def _by_claim(entries: Sequence[Entry], others: Sequence[Entry]) -> list[Entry]:

@@ -79,7 +79,7 @@ def _most_alike(words: set[str], bullets: Mapping[Entry, set[str]]) -> Entry | N
 
 
 def _finding(entry: Entry, phrases: list[str], logged: Entry, bullet_state: str) -> Finding:
-    """Its id changes with the log's words, so that a dismissal does not cover the next edit there."""
+    """The finding's id changes with the log's words, so that a dismissal does not cover the next edit there."""
     message = f"{name_of(entry)} {'; and it '.join(phrases)}"
     about = [fingerprint(logged.wording), logged.state, bullet_state]
     return Finding.of("copies", entry.path, entry.line, message, [entry.id], about=about)

@@ -5,21 +5,20 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from budmem.entry import GUARD_FIELDS, LONG_LISTS, Entry
+from budmem.entry import BLANK, GUARD_FIELDS, LONG_LISTS, Entry
 from budmem.filenames import is_curated
 from budmem.markdown import splice
 from budmem.markdown.merge.pieces import Piece
 from budmem.markdown.merge.threeway import LineMerger, agree, choose
 from budmem.markdown.parse import parse
 
-_BLANK = Entry(id="", title="", text="")
 # Their items cannot contradict each other, as two limits to where a guard applies can.
 _UNITED = [name for name in LONG_LISTS if name != "forbid_in"]
 
 
 def combine(base: Piece | None, ours: Piece, theirs: Piece, path: str, merge_lines: LineMerger) -> str | None:
     """The entry with the changes of both sides, or None if they changed the same thing differently."""
-    entries = [_read(piece.text, path) if piece else _BLANK for piece in (base, ours, theirs)]
+    entries = [_read(piece.text, path) if piece else BLANK for piece in (base, ours, theirs)]
     values = [_values(entry) for entry in entries if entry]
     entry_id = _merged_id(base, ours, theirs)
     # After a squash merge both sides have the entry and the base does not. A pattern that only one

@@ -57,7 +57,7 @@ class _Reversal:
 
 @reconciled
 def last_writes(corpus: Corpus) -> list[Write]:
-    """Those that can be taken back, the newest first."""
+    """The writes that `undo` can take back, the newest first."""
     steps = [step for step in _steps(corpus) if not step.is_forget]
     return [_described(step, _by_store(corpus, step)) for step in steps]
 
@@ -100,7 +100,7 @@ def undo(corpus: Corpus, step_id: str | None = None, *, by_user: bool = False, d
 
 
 def _records(corpus: Corpus) -> list[Store]:
-    """The stores whose records may hold this clone's steps."""
+    """The stores whose undo logs may hold a write made here. The personal store keeps a log of its own."""
     if corpus.store.personal:
         return [corpus.store]
     return [corpus.store, Store(location.personal_root(), seen_from=corpus.store)]
@@ -135,7 +135,7 @@ def _chosen(corpus: Corpus, step_id: str | None) -> Step:
 
 
 def _by_store(corpus: Corpus, step: Step) -> list[_Reversal]:
-    """In the order of their folders, which is the order in which their locks are taken."""
+    """Group a write's changes by store. The stores are sorted by folder, since their locks are taken in that order."""
     changes = defaultdict[Path, list[Change]](list)
     for store in _records(corpus):
         for change in undo_log.changes_of(store, step.id):
@@ -161,7 +161,10 @@ def _plan(reversal: _Reversal) -> None:
     store, index = reversal.holder.store, reversal.holder.index
     for change in reversed(reversal.changes):
         if change.kind == "file":
-            now, so_far = reversal.texts.get(change.path) or (store.read(change.path),) * 2
+            if change.path in reversal.texts:
+                now, so_far = reversal.texts[change.path]
+            else:
+                now = so_far = store.read(change.path)
             reversal.texts[change.path] = now, reverted(change, so_far)
         elif change.kind == "move":
             reversal.moves += _move_back(store, change)

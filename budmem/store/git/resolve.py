@@ -88,8 +88,7 @@ def _merged(three: Versions, path: str) -> str | None:
     base = three.get(BASE, "")
     if path in hashlist.ALL:
         return _merged_list(base, three.get(OURS, ""), three.get(THEIRS, ""))
-    document = parse(base, path)
-    emptied = splice.apply(document, [splice.remove(document, span) for span in document.spans])
+    emptied = splice.without_entries(parse(base, path))
     text, conflicts = merge_texts(base, three.get(OURS, emptied), three.get(THEIRS, emptied), path=path)
     if conflicts and not _marker_line(text, path):
         raise StoreError("It is in conflict inside a fence or a comment. Mend it by hand, and `git add` it.")

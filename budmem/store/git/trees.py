@@ -59,9 +59,9 @@ def merge_base(store: Store, ref: str) -> str:
 
 
 def texts_since_fork(store: Store, ref: str, paths: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Each path with each text that `ref` has given it since the first of HEAD's own commits left `ref`.
+    """Yield (path, text) for every version of the files that `ref` has committed since HEAD branched from it.
 
-    That is earlier than the merge base if the two have been merged since, as they are in a pull request's CI.
+    That point is earlier than the merge base if the two have been merged since, as they are in a pull request's CI.
     """
     tip = _commit(store, ref)
     own = git.answer(store.root, "rev-list", "--boundary", "HEAD", f"^{tip}", "--").split()

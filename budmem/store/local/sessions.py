@@ -100,7 +100,7 @@ def _one_at_a_time(store: Store, name: str) -> Iterator[None]:
 
 
 def _is_twin(store: Store, run: HookRun) -> bool:
-    """Whether another registration of the hook has answered this event.
+    """Whether this event has been answered already, as happens when a hook is installed in two places.
 
     A client starts all of an event's hooks together. So a run is a twin if it started before the
     answer was sent, or is the first from its caller. Otherwise the event has truly come again.
