@@ -152,6 +152,44 @@ class Entry:
         flag="--forbid-in GLOB",
         help="Limit the forbidden text to these files, and the commands to these working folders. !GLOB excepts.",
     )
+    watch_in: tuple[str, ...] = _field(
+        (),
+        "Watch in",
+        "patterns",
+        flag="--watch-in GLOB",
+        help="A change to these files raises the rule. !GLOB excepts.",
+    )
+    watch_texts: tuple[str, ...] = _field(
+        (),
+        "Watch text",
+        "regexes",
+        aliases=("watch texts",),
+        flag="--watch-text REGEX",
+        help="An added line that matches this regular expression raises the rule.",
+    )
+    require_changes: tuple[str, ...] = _field(
+        (),
+        "Require change",
+        "patterns",
+        aliases=("require changes",),
+        flag="--require-change GLOB",
+        help="One of these files must change along with the watched ones.",
+    )
+    require_commands: tuple[str, ...] = _field(
+        (),
+        "Require command",
+        "patterns",
+        aliases=("require commands",),
+        flag="--require-command WORDS",
+        help="One of these commands must succeed after the last watched change.",
+    )
+    check_before: tuple[str, ...] = _field(
+        (),
+        "Check before",
+        "patterns",
+        flag="--check-before WORDS",
+        help="Check the rule before this command, such as git commit, and not at the end of the turn.",
+    )
     source: str | None = _field(None, "Source", "line", searched=True)
     kind: str | None = _field(
         None, "Kind", "name", searched=True, flag="--kind KIND", help="IDEA, COMP, FEAT or BUG is its type in Mem0."
@@ -252,7 +290,7 @@ def code_span(text: str) -> str:
 
 def is_guarding(entry: Entry) -> bool:
     """Whether it has guards, and they are in force."""
-    has_guards = bool(entry.forbid_commands or entry.forbid_edits or entry.forbid_texts)
+    has_guards = any(getattr(entry, name) for name in GUARD_FIELDS if name != "forbid_in")
     return has_guards and entry.state == "current"
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 
 class Guard(NamedTuple):
-    """The attributes of an entry that say what it forbids."""
+    """The attributes of an entry that say what it forbids, watches and requires."""
 
     id: str
     text: str
@@ -20,6 +20,11 @@ class Guard(NamedTuple):
     forbid_edits: Sequence[str]
     forbid_texts: Sequence[str]
     forbid_in: Sequence[str]
+    watch_in: Sequence[str]
+    watch_texts: Sequence[str]
+    require_changes: Sequence[str]
+    require_commands: Sequence[str]
+    check_before: Sequence[str]
     title: str
     store: str = ""
     only_in: str = ""  # the folder of its package, from the git root

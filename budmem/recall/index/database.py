@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from budmem.entry import Entry
 
 # Raise this whenever the schema, the parser or the terms change: an index of another version is built anew.
-VERSION = 13
+VERSION = 14
 
 _SCHEMA = f"""
 CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
