@@ -10,6 +10,7 @@ from budmem.rules.guard import Write
 
 # A stop ends one turn of the agent, and an end the conversation.
 Kind = Literal["start", "prompt", "before_tool", "after_tool", "failure", "compaction", "stop", "end"]
+Shell = Literal["posix", "powershell"]
 
 
 class Event(NamedTuple):
@@ -35,6 +36,7 @@ class Event(NamedTuple):
     lost: str = ""  # names the latest point at which the agent lost its notes, in a client that has no event for it
     files: tuple[Path, ...] = ()  # that a tool reads or writes
     command: str = ""  # that a tool gives to a shell
+    shell: Shell = "posix"  # the language of that command
     writes: tuple[Write, ...] = ()  # what a tool is about to write
     error: str = ""  # what that command printed as it failed
 

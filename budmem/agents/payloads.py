@@ -3,12 +3,13 @@
 import json
 import mmap
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from budmem.agents.events import Client, Event, Kind, Reply
+from budmem.agents.events import Client, Event, Kind, Reply, Shell
 from budmem.agents.limits import MAX_PATCH, MOST_EDITS
 from budmem.agents.settings_files import present
 from budmem.rules import patches
@@ -66,6 +67,11 @@ def joined_text(content: object) -> str:
     return content if isinstance(content, str) else ""
 
 
+def system_shell() -> Shell:
+    """The shell that clients use unless they say otherwise. On Windows, even a tool called Bash is PowerShell."""
+    return "powershell" if sys.platform == "win32" else "posix"
+
+
 def read_event(client: Client, payload: Any, kinds: Mapping[str, Kind], tools: Tools) -> Event | None:
     if (name := text_at(payload, "hook_event_name")) not in kinds:
         return None
@@ -86,7 +92,8 @@ def read_event(client: Client, payload: Any, kinds: Mapping[str, Kind], tools: T
     )
     tool, arguments = text_at(payload, "tool_name"), payload.get("tool_input")
     if tool in tools.shells:
-        return event._replace(command=text_at(arguments, "command"), cwd=cwd / text_at(arguments, *tools.folder))
+        folder = cwd / text_at(arguments, *tools.folder)
+        return event._replace(command=text_at(arguments, "command"), shell=system_shell(), cwd=folder)
     if tool in tools.readers and (path := text_at(arguments, *tools.path)):
         return event._replace(files=(cwd / os.path.expanduser(path),))
     if tool not in tools.writers:

@@ -236,3 +236,23 @@ def test_a_named_store_may_have_an_equals_sign(project, tmp_path):
     folder = project.root.rename(tmp_path / "a=b")
     for words in (["--store", str(folder)], [f"--store={folder}"]):
         assert CURATED in respond(b'{"hook_event_name": "SessionStart"}', [*words, "hook"], time.time())
+
+
+@pytest.mark.parametrize(
+    ("client", "event", "tool", "on_linux", "on_windows"),
+    [
+        ("claude", "PreToolUse", "Bash", "posix", "posix"),
+        ("claude", "PreToolUse", "PowerShell", "powershell", "powershell"),
+        ("codex", "PreToolUse", "Bash", "posix", "powershell"),
+        ("gemini", "BeforeTool", "run_shell_command", "posix", "powershell"),
+        ("copilot", "PreToolUse", "Bash", "posix", "powershell"),
+        ("cursor", "preToolUse", "Shell", "posix", "powershell"),
+        ("opencode", "tool.execute.before", "bash", "posix", "powershell"),
+    ],
+)
+def test_an_event_says_which_shell_its_command_is_for(monkeypatch, client, event, tool, on_linux, on_windows):
+    module = clients.named(client)
+    payload = {"hook_event_name": event, "tool_name": tool, "tool_input": {"command": "ls"}}
+    for platform, shell in (("linux", on_linux), ("win32", on_windows)):
+        monkeypatch.setattr("sys.platform", platform)
+        assert module.read_event(payload).shell == shell

@@ -75,6 +75,8 @@ def read_event(payload: Any) -> Event | None:
     has_failed = text_at(payload, "tool_name") in _TOOLS.shells and not payload.get("is_interrupt")
     return payloads.echoing(event, "ScheduleWakeup", "CronCreate")._replace(
         project=project_folder(),
+        # Its Bash tool is Git Bash on Windows, and its PowerShell tool runs on any system.
+        shell="powershell" if text_at(payload, "tool_name") == "PowerShell" else "posix",
         caller="plugin" if os.environ.get("CLAUDE_PLUGIN_ROOT") else "settings",
         error=re.sub(_EXIT_CODE, "", text_at(payload, "error")) if has_failed else "",
     )

@@ -89,7 +89,8 @@ def read_event(payload: Any) -> Event | None:
     event = event._replace(relays_hooks=True, was_typed=was_typed)
     if text_at(payload, "tool_name") == _TASK:
         task = present(payload.get("tool_input"), "task", dict)
-        return event._replace(command=f"{text_at(task, 'command')} {shlex.join(map(str, present(task, 'args', list)))}")
+        arguments = shlex.join(map(str, present(task, "args", list)))
+        return event._replace(command=f"{text_at(task, 'command')} {arguments}", shell=payloads.system_shell())
     output = text_at(payload.get("tool_result"), "text_result_for_llm") or text_at(payload, "tool_response")
     if text_at(payload, "tool_name") in (*_TOOLS.shells, *_WAITERS) and (
         status := re.search(_FAILED, output[-_STATUS_WIDTH:])
