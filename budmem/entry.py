@@ -30,7 +30,7 @@ _ORIGIN_MARKS = {"project": "", "instructions": "instruction file"}
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 Origin = Literal["project", "personal", "instructions", "inherited", "package", "shared"]
-State = Literal["current", "retired", "superseded"]
+State = Literal["current", "retired", "superseded", "detached"]
 Relation = Literal["duplicate", "similar", "conflict"]
 
 
@@ -199,6 +199,9 @@ class Entry:
     # The day on which somebody found that it still holds, and a digest of each change to the code that they saw.
     confirmed: tuple[str, ...] = _field((), "Confirmed", "names")
     stale: str | None = _field(None, "Stale", "day")
+    # These two make an entry an annotation: see markdown/annotations.py.
+    annotates: str | None = _field(None, "Annotates", "line")
+    lookalikes: tuple[str, ...] = _field((), "Lookalikes", "ids")
     promoted: bool = False
     superseded: bool = False
     log_path: str | None = None
@@ -209,9 +212,16 @@ class Entry:
     @property
     def state(self) -> State:
         """Agents get only a current entry, and only its guards hold. `life_cycle` has the moves."""
+        if self.is_annotation and not self.stale:
+            return "detached"  # while an annotation has its rule, the two are one entry, of the rule file
         if self.superseded:
             return "superseded"
         return "retired" if self.stale else "current"
+
+    @property
+    def is_annotation(self) -> bool:
+        """Whether it only holds cues and guards for a rule that stands in a rule file."""
+        return bool(self.annotates) and self.origin != "instructions"
 
     @property
     def label(self) -> str:
@@ -324,11 +334,11 @@ def store_of(entry: Entry) -> str:
 
 def marks(entry: Entry) -> list[str]:
     """What sets an entry apart from a current one of the project."""
-    found = (
-        _ORIGIN_MARKS.get(entry.origin, entry.origin),
-        "superseded" * entry.superseded,
-        "stale" * bool(entry.stale),
-    )
+    found = [_ORIGIN_MARKS.get(entry.origin, entry.origin)]
+    if entry.state in ("superseded", "detached"):
+        found.append(entry.state)
+    if entry.stale:
+        found.append("stale")
     return list(filter(None, found))
 
 

@@ -20,7 +20,6 @@ from budmem.text.sentences import sentences
 _ONLY_IMPORT = re.compile(r"(?i)@(?:\\ |\S)++|\s*+(?:[-+*]|\d+[.)])\s++@(?:\\ |\S)+\.(?:mdc?|markdown|txt)")
 _NUMBER = re.compile(r"\s*(\d{1,9}[.)])\s")
 _LEADS_IN = re.compile(r"[:：][*_]*$|^(\*\*|__)[^\n.]{1,80}\1$")
-# Under such a heading, an item means the opposite of what it says.
 _FORBIDS = re.compile(
     r"(?i)(?!.*(?:\b(?:and|vs)\b|[&/])).*(?:\b(?:never|not|don['’]?ts?|avoid|banned|forbidden|prohibited|deprecated"
     r"|anti-?patterns?)\b|[❌🚫⛔])"
@@ -51,6 +50,11 @@ def parse_rules(text: str, path: str, scope: Scope) -> Document:
         entry = _with(entry, id=entry_id, title=title, links=entry.links or links, when=entry.when or cues)
         document.spans.append(_with(span, entry=entry, form="item" if span.form == "row" else span.form))
     return document
+
+
+def forbids(heading: str) -> bool:
+    """Whether the items under a heading, such as "Avoid", mean the opposite of what they say."""
+    return bool(_FORBIDS.match(heading))
 
 
 def _with(value: _Value, **fields: Any) -> _Value:
@@ -124,8 +128,8 @@ def _with_lead_ins(lines: Sequence[str], spans: Iterator[Span]) -> Iterator[Span
             lead = lead if follows and _marker(lines[last.start]) == _marker(lines[span.start]) else ""
             yield last
         heading = (span.entry.section or "").rpartition(SECTION_SEPARATOR)[2]
-        forbids = heading * bool(span.form == "item" and _FORBIDS.match(heading))
-        last = _led(span, lead or forbids, lines[span.start]) if lead or forbids else span
+        opening = lead or (heading if span.form == "item" and forbids(heading) else "")
+        last = _led(span, opening, lines[span.start]) if opening else span
     yield from [last] if last else []
 
 

@@ -1,8 +1,9 @@
-"""What a rule file says of itself: which files it imports, and which paths it is for."""
+"""What a rule file says of itself: which files it imports or links to, and which paths it is for."""
 
 import posixpath
 import re
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from budmem.entry import MAX_CUE, shorten
 from budmem.markdown.front_matter import read_front_matter
@@ -16,6 +17,7 @@ _CODE_OR_COMMENT = re.compile(
     r"|<!--.*?(?:-->|\Z)|(?<!`)(`++)(?:[^`\n]{1,2000}+|(?!\2(?!`))`++){1,20}+\2(?!`)"
 )
 _IMPORT = re.compile(r"(?:(?<![^\s*\[])|(?<=\s_))@((?:\\ |[^\s\\*\]#])++)")
+_MARKDOWN_PATH = re.compile(r"(?<![\w./:%@-])[\w./:%-]{1,300}\.(?i:mdc?|markdown)\b")
 _GLOB = re.compile(rf"(?:{BRACES}|[^,])+")
 _IN_BRACKETS = re.compile(r"\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]")  # as a list is, and `[id]/*.[ch]` is not
 _EVERYTHING = ("*", "**", "**/*", "**/**", "*.*", "**/*.*", ".", "")
@@ -32,6 +34,12 @@ def imports(text: str) -> list[str]:
     """The paths after `@`, as Claude Code finds them: not in code or comments, and less a sentence's punctuation."""
     found = _IMPORT.findall(prose_of(text)) if "@" in text else []
     return list(dict.fromkeys(path.replace("\\ ", " ").rstrip(".,;:!?_") for path in found))
+
+
+def linked_files(text: str) -> list[str]:
+    """The markdown files that a rule file points to, in a link or by a path. Web addresses are left out."""
+    paths = (unquote(path) for path in _MARKDOWN_PATH.findall(text))
+    return list(dict.fromkeys(path for path in paths if ":" not in path))
 
 
 def prose_of(text: str) -> str:

@@ -48,12 +48,21 @@ def _held(store: Store) -> tuple[list[Guard], set[str]]:
     """Its guards, and the ids that it supersedes."""
     with suppress(OSError, *FAILURES), closing(database.connect(database.locate(store))) as db:
         db.execute("BEGIN")
-        if not any(survey(store).differences(db.execute(database.STAMPS))):
+        if not any(survey(store).differences(db.execute(database.STAMPS))) and _annotations_are_current(db, store):
             return _read(db)
     from budmem.recall.corpus import Corpus, rebuilding
 
     with closing(Corpus(store, reads_rules=False)) as corpus:
         return rebuilding(lambda corpus: _read(corpus.index.db))(corpus)
+
+
+def _annotations_are_current(db: sqlite3.Connection, store: Store) -> bool:
+    """An annotation's guards hold only while its rule stands, so they depend on the rule files too."""
+    if not db.execute("SELECT 1 FROM ties").fetchone():
+        return True
+    from budmem.recall.index import known_rule_files
+
+    return known_rule_files.are_current(db, store)
 
 
 def _read(db: sqlite3.Connection) -> tuple[list[Guard], set[str]]:

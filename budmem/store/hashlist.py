@@ -1,6 +1,6 @@
-"""Committed lists of hashes and ids, one a line, which git merges by union."""
+"""Committed lists of hashes, ids or paths, one a line. Two versions of a list merge by union."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 
 from budmem.store.local import undo_log
 from budmem.store.store import Store
@@ -9,7 +9,9 @@ from budmem.text.lines import BOM, lf_or_crlf, split_lines, tidy, with_lines
 ALLOWLIST = "memory/.allowlist"
 DISMISSED = "memory/.dismissed"
 FORGOTTEN = "memory/.forgotten"
-ALL = (FORGOTTEN, ALLOWLIST, DISMISSED)
+SHARED_RULES = "memory/.shared-rules"
+OF_HASHES = (FORGOTTEN, ALLOWLIST, DISMISSED)
+ALL = (*OF_HASHES, SHARED_RULES)
 
 
 def read(store: Store, path: str) -> set[str]:
@@ -28,16 +30,23 @@ def remove(store: Store, path: str, items: Iterable[str]) -> bool:
 
 def with_items(text: str, items: Iterable[str]) -> str:
     present = values(text)
-    return with_lines(text, [item for item in dict.fromkeys(items) if item not in present], lf_or_crlf(text))
+    new = [item for item in dict.fromkeys(items) if item.lower() not in present]
+    return with_lines(text, new, lf_or_crlf(text))
 
 
-def without_items(text: str, items: Container[str]) -> str:
-    return "".join(line for line in split_lines(text) if _value(line) not in items)
+def without_items(text: str, items: Iterable[str]) -> str:
+    gone = {item.lower() for item in items}
+    return "".join(line for line in split_lines(text) if _item(line).lower() not in gone)
+
+
+def items_of(text: str) -> list[str]:
+    """The list's items as they are spelt, without comments."""
+    return list(filter(None, map(_item, split_lines(text))))
 
 
 def values(text: str) -> set[str]:
-    return set(filter(None, map(_value, split_lines(text))))
+    return {item.lower() for item in items_of(text)}
 
 
-def _value(line: str) -> str:
-    return tidy(line).removeprefix(BOM).partition("#")[0].strip().lower()
+def _item(line: str) -> str:
+    return tidy(line).removeprefix(BOM).partition("#")[0].strip()

@@ -1,6 +1,7 @@
 """The files that hold a store's entries, and whether any has changed."""
 
 import os
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
@@ -20,9 +21,12 @@ Listing = dict[str, os.stat_result]
 Refusals = list[tuple[str, str]]
 
 README = "memory/README.md"
+ANNOTATIONS = "memory/rule-annotations.md"  # takes the cues and guards of rules in rule files
 # Agents take a file of such a name for orders, wherever it lies.
 RULE_FILES = ("claude.md", "claude.local.md", "agents.md", "gemini.md")
 _AGENT_FOLDERS = (".claude", ".cursor", ".agents")
+_TICK_NS = 50_000_000
+_COARSE_TICK_NS = 2_000_000_000
 
 
 def is_memory_file(path: str) -> bool:
@@ -80,12 +84,16 @@ def _list(store: Store, refused: Refusals) -> tuple[Listing, bool]:
     return files, vanished
 
 
-def in_repository(store: Store) -> list[str]:
-    """The paths from the git root that may be rules or memory, unless git ignores them. Hooks do without this."""
+def in_repository(store: Store, *, only_tracked: bool = False) -> list[str]:
+    """The paths from the git root that may be rules or memory, unless git ignores them.
+
+    To find untracked files git has to walk the tree, which a hook cannot afford.
+    """
     from budmem.store.programs import run_git
 
     wanted = ("*.[mM][dD]", "*.[mM][dD][cC]", "*.cursorrules", f"*{config.FILE_NAME}")
-    listed = ("--no-literal-pathspecs", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *wanted)
+    untracked = () if only_tracked else ("--others", "--exclude-standard")
+    listed = ("--no-literal-pathspecs", "ls-files", "-z", "--cached", *untracked, "--", *wanted)
     with suppress(GitError):
         paths = run_git(store.repo, *listed).stdout.decode(errors="replace").split("\0") if store.repo else []
         return [path for path in paths if path and "\ufffd" not in path]
@@ -127,15 +135,27 @@ class Survey(NamedTuple):
         gone = [path for path in known if self.rules is not None or is_curated(path) or is_memory_file(path)]
         return sorted(changed, reverse=True), gone
 
+    def with_rules(self, store: Store, rules: "Rules") -> "Survey":
+        """The same memory files, and these rule files beside them."""
+        rules = {path: scope for path, scope in rules.items() if path not in self.stamps}
+        stamps = dict(self.stamps)
+        for path, scope in rules.items():
+            with suppress(OSError):
+                stamps[path] = stamp_of((store.root / path).stat(), scope)
+        return Survey(stamps, rules, self.refused)
+
 
 def survey(store: Store, rules: "Rules | None" = None) -> Survey:
     refused: Refusals = []
     stamps = {path: disk.stamp(status) for path, status in memory_files(store, refused).items()}
-    rules = rules and {path: scope for path, scope in rules.items() if path not in stamps}
-    for path, scope in (rules or {}).items():
-        with suppress(OSError):
-            stamps[path] = stamp_of((store.root / path).stat(), scope)
-    return Survey(stamps, rules, refused)
+    seen = Survey(stamps, None, refused)
+    return seen if rules is None else seen.with_rules(store, rules)
+
+
+def is_racy(status: os.stat_result) -> bool:
+    """Whether a file changed so recently that it could change again and keep its stamp."""
+    tick = _TICK_NS if status.st_mtime_ns % 10**9 or status.st_ctime_ns % 10**9 else _COARSE_TICK_NS
+    return any(abs(time.time_ns() - moment) < tick for moment in (status.st_mtime_ns, status.st_ctime_ns))
 
 
 def stamp_of(status: os.stat_result, scope: "Scope | None") -> str:

@@ -3,16 +3,18 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cache, partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from budmem.errors import StoreError
 from budmem.filenames import is_curated
 from budmem.markdown import rule_scope
 from budmem.markdown.rule_scope import Scope
-from budmem.store import listing, relatives
+from budmem.store import listing, relatives, shared_rules
 from budmem.store.store import Store
 
 # These count even where git ignores them, or there is no git.
@@ -27,25 +29,43 @@ Follow = Callable[[str], str | None]  # from a path to the file that it leads to
 Read = Callable[[str], str]
 
 
+class RuleFile(NamedTuple):
+    """A file with rules. `names` and `imported_by` are paths from the git root, as a client looks for them."""
+
+    path: str  # from the store, where symbolic links lead
+    scope: Scope
+    names: tuple[str, ...] = ()  # none, if rule files only import it or link to it
+    imported_by: tuple[str, ...] = ()  # the rule files whose `@path` imports reach it
+    is_shared: bool = False  # with the clients that do not load it
+
+
 def scope_of(path: str) -> Scope | None:
     """For the path of a rule file, from the git root."""
     found = _RULE_FILE.fullmatch(path)
     return found and (Scope(found[1], (f"{found[1]}/",)) if found[1] else Scope())
 
 
-def on_disk(store: Store, listed: list[str] | None = None, *, without: Collection[Path] = ()) -> dict[str, Scope]:
-    """By their paths from the store. `listed` is what `listing.in_repository` has just given."""
+def on_disk(store: Store, *, without: Collection[Path] = ()) -> dict[str, Scope]:
+    """The scope of each rule file, by its path from the store."""
+    return scopes_of(find(store, listing.in_repository(store), without=without))
+
+
+def scopes_of(files: Iterable[RuleFile]) -> dict[str, Scope]:
+    return {file.path: file.scope for file in files}
+
+
+def find(store: Store, listed: Iterable[str], *, without: Collection[Path] = ()) -> list[RuleFile]:
+    """The rule files on the disk: those at the top of the repository, and those among `listed` paths."""
     if store.personal or store.included_by:
-        return {}
-    paths = [*AT_TOP, *(listed or listing.in_repository(store))]
+        return []
 
     def under(name: str) -> list[str]:
         is_inside = os.path.isdir(store.base / name) and (store.base / name).resolve().is_relative_to(store.base)
         return [path for path, _ in listing.walk(os.path.join(store.base, name), name, [])] if is_inside else []
 
-    paths += in_folders(under)
-    follow = partial(follow_on_disk, store)
-    return among(store, paths, skipping(follow, store.base, without), partial(read_on_disk, store))
+    paths = [*AT_TOP, *listed, *in_folders(under)]
+    follow = skipping(partial(follow_on_disk, store), store.base, without)
+    return among(store, paths, follow, partial(read_on_disk, store))
 
 
 def skipping(follow: Follow, top: Path, files: Collection[Path]) -> Follow:
@@ -75,37 +95,54 @@ def read_on_disk(store: Store, path: str) -> str:
     return store.read(str(store.base / path))
 
 
-def among(store: Store, paths: Iterable[str], follow: Follow, read: Read) -> dict[str, Scope]:
-    """Those that bear on a store, by their paths from it. A package's are those above it and within it."""
+def among(store: Store, paths: Iterable[str], follow: Follow, read: Read) -> list[RuleFile]:
+    """The rule files that bear on a store. A package's are those above it and within it."""
     package, stores = relatives.package_of(store), [store, *relatives.above(store)]
+    home = store.root.relative_to(store.base).as_posix()
 
-    def wanted(path: str | None) -> str | None:
-        return None if not path or any(each.excludes(path) for each in stores) else path
+    def is_wanted(path: str) -> bool:
+        return not any(each.excludes(path) for each in stores)
 
-    scopes = {path: scope for path in paths if (scope := scope_of(path)) and wanted(path)}
-    near = {
-        path: scope
-        for path, scope in scopes.items()
-        if package.startswith("".join(scope.links)) or "".join(scope.links).startswith(package)
-    }
-    found = with_imports(near, lambda path: wanted(follow(path)), read)
-    home = f"/{store.root.relative_to(store.base).as_posix()}"
-    return {posixpath.relpath(f"/{path}", home): scope for path, scope in found.items()}
+    def follow_wanted(path: str) -> str | None:
+        real = follow(path)
+        return real if real and is_wanted(real) else None
+
+    shared: list[str] = []
+    with suppress(StoreError):
+        shared = shared_rules.paths_in(read(posixpath.normpath(f"{home}/{shared_rules.PATH}")))
+    near = {}
+    for path in (*paths, *shared):
+        if (scope := scope_of(path)) and is_wanted(path):
+            folder = "".join(scope.links)
+            if package.startswith(folder) or folder.startswith(package):
+                near[path] = scope
+    files = with_imports(near, follow_wanted, read)
+    files += _shared_documents(files, shared, follow_wanted, read)
+    listed = set(shared)
+    listed |= {name for file in files if file.path in listed for name in file.names}
+    return [
+        file._replace(
+            path=posixpath.relpath(f"/{file.path}", f"/{home}"),
+            is_shared=not listed.isdisjoint((file.path, *file.names, *file.imported_by)),
+        )
+        for file in files
+    ]
 
 
-def with_imports(scopes: dict[str, Scope], follow: Follow, read: Read) -> dict[str, Scope]:
+def with_imports(scopes: dict[str, Scope], follow: Follow, read: Read) -> list[RuleFile]:
     """Each file once, where its links lead. An imported one is for the paths of all that import it."""
     own: dict[str, Scope] = {}
+    names, importers = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
     for path, scope in scopes.items():
         if real := follow(path):
             own[real] = _widened(own.get(real), scope)
+            names[real].append(path)
 
     @cache
     def imported_by(path: str) -> list[str]:
         with suppress(StoreError):  # whoever reads its rules says why that fails
             named = (name for name in rule_scope.imports(read(path)) if _is_followed(name))
-            inside = (posixpath.normpath(posixpath.join(posixpath.dirname(path), name)) for name in named)
-            return [real for each in inside if (real := follow(each))]
+            return list(filter(None, (follow(_beside(path, name)) for name in named)))
         return []
 
     imported: dict[str, Scope] = {}
@@ -116,11 +153,54 @@ def with_imports(scopes: dict[str, Scope], follow: Follow, read: Read) -> dict[s
             reached |= latest
         passed_on = Scope("", rule_scope.links_of(read(path), scope)) if reached else scope
         for each in sorted(reached - {path}):
+            importers[each] += names[path]
             if each not in own:
                 imported[each] = _widened(imported.get(each), passed_on)
             elif passed_on.links:  # one that is named as a rule file stays for its folder, whoever else reads it
                 imported[each] = _widened(imported.get(each, own[each]), passed_on)._replace(folder=own[each].folder)
-    return own | imported
+    return [
+        RuleFile(path, scope, tuple(sorted(names[path])), tuple(sorted(importers[path])))
+        for path, scope in (own | imported).items()
+    ]
+
+
+def linked_from(files: Mapping[str, Scope], follow: Follow, read: Read) -> dict[str, Scope]:
+    """The other markdown files that some rule files point to, each for the paths of all that do."""
+    linked: dict[str, Scope] = {}
+    for path, scope in files.items():
+        with suppress(StoreError):  # whoever reads its rules says why that fails
+            text = read(path)
+            for name in rule_scope.linked_files(text):
+                # People write a path from the file's own folder, or from the root.
+                real = follow(_beside(path, name)) or follow(posixpath.normpath(name.lstrip("/")))
+                if real and real not in files and can_be_shared(real):
+                    linked[real] = _widened(linked.get(real), Scope("", rule_scope.links_of(text, scope)))
+    return linked
+
+
+def can_be_shared(path: str) -> bool:
+    """Whether a path from the git root is that of prose, and not of a store's own files."""
+    return _is_followed(path) and not listing.is_memory_file(path) and path != listing.README
+
+
+def _shared_documents(files: list[RuleFile], shared: list[str], follow: Follow, read: Read) -> list[RuleFile]:
+    """The shared files that no client loads, since they have no rule file's name."""
+    known = scopes_of(files)
+    documents = [path for path in shared if not scope_of(path) and can_be_shared(path)]
+    if not documents:
+        return []
+    linked = linked_from(known, follow, read)
+    found = {real: linked.get(real, Scope()) for real in map(follow, documents) if real}
+    # A document that is gone may have been renamed. Reading its likely successors lets annotations follow it.
+    for gone in (PurePosixPath(path) for path in documents if not follow(path)):
+        for path, scope in linked.items():
+            if gone.name == PurePosixPath(path).name or gone.parent == PurePosixPath(path).parent:
+                found.setdefault(path, scope)
+    return [RuleFile(path, scope) for path, scope in found.items() if path not in known]
+
+
+def _beside(file: str, relative: str) -> str:
+    return posixpath.normpath(posixpath.join(posixpath.dirname(file), relative))
 
 
 def _is_followed(name: str) -> bool:

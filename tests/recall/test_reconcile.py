@@ -27,7 +27,7 @@ def test_a_hand_edit_shows_even_with_the_same_size_and_mtime(project, memory):
 
 
 def test_only_changed_files_are_read(project, memory, monkeypatch):
-    monkeypatch.setattr("budmem.recall.index.reconcile._TICK_NS", 0)
+    monkeypatch.setattr("budmem.store.listing._TICK_NS", 0)
     project.write_log(log_entry("One"), days_ago=1)
     memory.entries()
     changed, read, original = project.write_log(log_entry("Two")), [], Store.read

@@ -304,7 +304,7 @@ def loaded(store: Store, names: Iterable[str]) -> Callable[[Sequence[Entry]], se
     """Tells which entries some rule files hold as they are worded now: as published there, or imported from there."""
     scopes = {name.replace("budmem", stem(store)): Scope() for name in names}
     texts, read = {}, cache(partial(rule_files.read_on_disk, store))
-    for name in rule_files.with_imports(scopes, partial(rule_files.follow_on_disk, store), read):
+    for name, *_ in rule_files.with_imports(scopes, partial(rule_files.follow_on_disk, store), read):
         with suppress(StoreError):
             texts[name] = read(name).replace("\r\n", "\n")
     whole = "\n".join(published_rules.SEAL_LINE.sub("", text) for text in texts.values() if re.search(_SEAL, text))

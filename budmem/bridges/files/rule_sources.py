@@ -47,12 +47,14 @@ class RuleSources:
         def read(path: str) -> str:
             return text if path == real else rule_files.read_on_disk(home, path)
 
-        found = rule_files.with_imports({real: scope or Scope()}, follow, read)
+        start = {real: scope or Scope()}
+        found = rule_files.scopes_of(rule_files.with_imports(start, follow, read))
         reached = set(found)
         unwanted = self._private.unwanted(top / path for path in reached - {real} if top / path not in self.in_place)
         if unwanted:
             self._private.left_out |= unwanted
-            found = rule_files.with_imports({real: scope or Scope()}, rule_files.skipping(follow, top, unwanted), read)
+            follow_wanted = rule_files.skipping(follow, top, unwanted)
+            found = rule_files.scopes_of(rule_files.with_imports(start, follow_wanted, read))
         for path in found:
             with suppress(StoreError):
                 _tell_of_losses(home, path, read(path), reached)

@@ -15,7 +15,11 @@ from budmem.store import Store, hashlist
 from budmem.store.local.undo_log import Change
 
 _CANDIDATE_WIDTH = 80
-_LISTS = {hashlist.DISMISSED: "dismissed a finding", hashlist.ALLOWLIST: f"changed {hashlist.ALLOWLIST}"}
+_LISTS = {
+    hashlist.DISMISSED: "dismissed a finding",
+    hashlist.ALLOWLIST: f"changed {hashlist.ALLOWLIST}",
+    hashlist.SHARED_RULES: "changed which rule files are shared",
+}
 _STATES = {"current": "restored", "retired": "retired", "superseded": "superseded"}
 
 

@@ -14,7 +14,7 @@ def reverted(change: Change, now: str) -> str:
     if now in (change.after, before):
         return before
     if change.path in hashlist.ALL:
-        old, new = hashlist.values(before), hashlist.values(change.after)
+        old, new = set(hashlist.items_of(before)), set(hashlist.items_of(change.after))
         return hashlist.with_items(hashlist.without_items(now, new - old), sorted(old - new))
     if not now:
         raise StoreError(f"{change.path} has been moved or deleted since.")

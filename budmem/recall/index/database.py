@@ -6,7 +6,7 @@ import time
 import zlib
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from budmem.errors import StoreError
 from budmem.store.local.state import FAILURES
@@ -16,13 +16,19 @@ if TYPE_CHECKING:
     from budmem.entry import Entry
 
 # Raise this whenever the schema, the parser or the terms change: an index of another version is built anew.
-VERSION = 14
+VERSION = 15
 
 _SCHEMA = f"""
 CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
 INSERT INTO meta VALUES ('generation', abs(random() >> 16));
 CREATE TABLE files (path TEXT PRIMARY KEY, stamp TEXT, digest TEXT, warnings TEXT, outline TEXT) WITHOUT ROWID;
-CREATE TABLE places (id TEXT, path TEXT, line INTEGER, form TEXT, context TEXT, data TEXT, suspect INTEGER);
+CREATE TABLE places (
+    id TEXT, path TEXT, line INTEGER, form TEXT, context TEXT, data TEXT, role TEXT, suspect INTEGER
+);
+CREATE INDEX places_by_role ON places (role) WHERE role IS NOT NULL;
+CREATE TABLE ties (annotation TEXT, rule TEXT, path TEXT, line INTEGER, fate TEXT);
+CREATE INDEX ties_by_annotation ON ties (annotation);
+CREATE INDEX ties_by_rule ON ties (rule);
 CREATE INDEX places_by_id ON places (id);
 CREATE INDEX places_by_path ON places (path);
 CREATE INDEX places_with_secrets ON places (id) WHERE suspect;
@@ -30,7 +36,7 @@ CREATE TABLE entries (
     row INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT, path TEXT, line INTEGER, form TEXT, section TEXT, date TEXT,
     time TEXT, importance INTEGER, promoted INTEGER, superseded INTEGER, stale INTEGER, origin TEXT, category TEXT,
     services TEXT, tags TEXT, kind TEXT, links TEXT, fingerprint TEXT, content TEXT, cues TEXT, guarded INTEGER,
-    supersedes TEXT, words TEXT, data TEXT
+    supersedes TEXT, annotated INTEGER, words TEXT, data TEXT
 );
 CREATE INDEX entries_by_id ON entries (id);
 CREATE INDEX entries_by_place ON entries (path, line);
@@ -105,6 +111,12 @@ def read_entry(data: str) -> "Entry":
         return from_json(json.loads(data))
     except (ValueError, TypeError, AttributeError) as error:
         raise sqlite3.DatabaseError("an entry is damaged") from error
+
+
+def places_in_role(db: sqlite3.Connection, role: Literal["rule", "annotation"]) -> "list[Entry]":
+    """The rules of the rule files, or their annotations, each as its own file has it."""
+    found = db.execute("SELECT data FROM places WHERE role = ? ORDER BY path, line", (role,))
+    return [read_entry(data) for (data,) in found]
 
 
 def superseded_ids(db: sqlite3.Connection) -> set[str]:

@@ -8,32 +8,40 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from budmem.entry import GENERAL, ID_PATTERN, Entry
 from budmem.errors import StoreError
 from budmem.filenames import is_curated
-from budmem.recall.index import database
+from budmem.recall.index import database, known_rule_files
 from budmem.recall.index.filters import Filters
 from budmem.store import listing
 from budmem.store.listing import Survey, survey
 from budmem.store.local.state import FAILURES
 from budmem.store.store import Store
 
+if TYPE_CHECKING:
+    from budmem.markdown.annotations import Tie
+    from budmem.store.rule_files import RuleFile
+
 log = logging.getLogger(__name__)
 
 CURRENT = "NOT superseded AND NOT stale AND origin != 'instructions'"
-# A rule of an instruction file counts once: not beside an entry that is its copy, nor beside the same in another file.
-ONCE = """(entries.origin != 'instructions' OR NOT EXISTS (
+# The same words count once. A rule that has an annotation stands for them, or else an entry, or else the first rule.
+ONCE = """(entries.origin != 'instructions' OR entries.annotated OR NOT EXISTS (
     SELECT 1 FROM entries AS copy
     WHERE copy.fingerprint = entries.fingerprint AND NOT copy.superseded AND NOT copy.stale
-    AND (copy.origin != 'instructions' OR (copy.path, copy.line) < (entries.path, entries.line))
+    AND (copy.origin != 'instructions' OR copy.annotated OR (copy.path, copy.line) < (entries.path, entries.line))
 ))"""
 NEWEST_FIRST = "ORDER BY entries.date DESC, entries.time DESC, entries.path DESC, entries.line DESC"
+_SUSPECTS = """
+    SELECT id FROM places WHERE suspect
+    UNION SELECT annotation FROM ties WHERE rule IN (SELECT id FROM places WHERE suspect)
+"""
 
 
 class Index:
-    """Without `reads_rules`, it leaves what it has of instruction files as it is, and does not look for them."""
+    """Only with `reads_rules` does it search the whole tree for rule files. Hooks cannot afford that."""
 
     def __init__(self, store: Store, *, reads_rules: bool = True) -> None:
         self.store, self.reads_rules = store, reads_rules
@@ -41,7 +49,7 @@ class Index:
         self.screens = False  # whether entries are given without the secrets that were typed into them
         self._suspects: Collection[str] = ()
         self._screen: Callable[[Entry], Entry] | None = None
-        self._rules: listing.Rules | None = None  # looked for once while it is steady
+        self._has_searched = False  # the tree is searched once while the index is steady
         self.listed: list[str] = []  # the repository's markdown and settings, as it then found them
         self.path: Path | None = None
         self.warnings: list[str] = []  # about the files, as the last refresh found them
@@ -86,7 +94,7 @@ class Index:
             yield
         finally:
             self._steady = outer
-            self._rules = self._rules if outer else None
+            self._has_searched = self._has_searched and outer
             if not outer and self._db is not None:
                 self._db.commit()
 
@@ -113,17 +121,17 @@ class Index:
 
     def refresh(self) -> None:
         """Read the files that changed. A damaged index is built anew; one that cannot be written, in memory."""
-        rules = self._rules
-        if self.reads_rules and rules is None:
+        found = None
+        if self.reads_rules and not self._has_searched:
             from budmem.store import rule_files
 
             self.listed = listing.in_repository(self.store)
-            rules = rule_files.on_disk(self.store, self.listed)
-        self._rules = rules if self._steady else None
-        seen = survey(self.store, rules)
+            found = rule_files.find(self.store, self.listed)
+            self._has_searched = self._steady
+        seen = survey(self.store)
         for attempt in range(3):
             try:
-                faults, doubts = self._reconcile(seen)
+                faults, doubts = self._reconcile(seen, found)
                 break
             except (OSError, *FAILURES) as error:
                 if attempt == 2:
@@ -157,19 +165,29 @@ class Index:
                 self._said.add(message)
                 log.warning("%s", message)
 
-    def _reconcile(self, seen: Survey) -> tuple[list[str], list[str]]:
-        """Returns what is wrong with the files, and what was unclear in those that it has read."""
-        db = self._connection(has_files=len(seen.stamps) > len(seen.rules or ()))
+    def _reconcile(self, seen: Survey, found: "list[RuleFile] | None") -> tuple[list[str], list[str]]:
+        """Returns what is wrong with the files, and what was unclear in those that it has read.
+
+        `seen` has the memory files, and `found` the rule files if the tree was searched for them.
+        """
+        db = self._connection(has_files=bool(seen.stamps))
         db.commit()
+        if found is None and not known_rule_files.are_current(db, self.store):
+            found = known_rule_files.find_again(db, self.store, seen.stamps)
+        if found is not None:
+            rule_stamps = known_rule_files.stamps_of(self.store, found)
+            seen = seen.with_rules(self.store, {file.path: file.scope for file in found})
         doubts: list[str] = []
         changed, gone = seen.differences(db.execute(database.STAMPS))
         if changed or gone:
             from budmem.recall.index.reconcile import reconcile
 
             seen, doubts = reconcile(db, self.store, seen, changed, moved=bool(gone))
+        if found is not None:
+            known_rule_files.record(db, found, rule_stamps)
         self._hold_view(db)
         standing = db.execute("SELECT CAST(warnings AS TEXT) FROM files WHERE warnings IS NOT NULL")
-        self._suspects, self._screen = {id_ for (id_,) in db.execute("SELECT id FROM places WHERE suspect")}, None
+        self._suspects, self._screen = {id_ for (id_,) in db.execute(_SUSPECTS)}, None
         refusals = [reason for _, reason in seen.refused]
         return refusals + [line for (warnings,) in standing for line in warnings.split("\n")], doubts
 
@@ -230,6 +248,32 @@ class Index:
 
     def count_without_cues(self) -> int:
         return int(self.db.execute(f"SELECT count(*) FROM entries WHERE cues IS NULL AND {CURRENT}").fetchone()[0])
+
+    def rule_files(self) -> "list[RuleFile]":
+        """The files whose rules it holds, in the order of their paths."""
+        return known_rule_files.read(self.db)
+
+    def rules(self) -> list[Entry]:
+        """The rules as their files have them: without their annotations, and with any secret."""
+        return database.places_in_role(self.db, "rule")
+
+    def annotations(self) -> list[Entry]:
+        """The annotations as their files have them, whether or not their rules are still there."""
+        found = self.db.execute("SELECT data FROM places WHERE role = 'annotation' ORDER BY path, line")
+        return [self._entry(data) for (data,) in found]
+
+    def detached(self) -> "list[Tie]":
+        """The annotations whose rules are gone or reversed."""
+        found = self.db.execute("SELECT annotation, fate, path, line FROM ties WHERE fate != 'followed'").fetchall()
+        if not found:
+            return []
+        from budmem.markdown.annotations import Tie
+
+        ties = []
+        for annotation_id, fate, *place in found:
+            rule = next(iter(self.select("path = ? AND line = ?", *place)), None)
+            ties += [Tie(each, fate, rule) for each in self.places(annotation_id)[:1]]
+        return sorted(ties, key=lambda tie: (tie.annotation.path, tie.annotation.line))
 
     def paths(self) -> list[str]:
         """The memory files, in order."""

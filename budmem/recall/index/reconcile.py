@@ -5,8 +5,7 @@ import json
 import os
 import re
 import sqlite3
-import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -25,27 +24,33 @@ from budmem.entry import (
 )
 from budmem.errors import StoreError
 from budmem.filenames import is_curated
-from budmem.markdown import sections
+from budmem.markdown import annotations, sections
 from budmem.markdown.document import Document
 from budmem.markdown.parse import parse
 from budmem.markdown.rule_file import parse_rules
 from budmem.markdown.rule_scope import Scope
-from budmem.recall.index.database import STAMPS, read_entry
+from budmem.recall.index.database import STAMPS, places_in_role, read_entry
 from budmem.recall.index.filters import as_column
 from budmem.secrets.filter import could_leak, wordings
-from budmem.store.listing import Survey, stamp_of, survey
+from budmem.store.listing import Survey, is_racy, stamp_of, survey
 from budmem.store.store import Store
 from budmem.text.terms import indexable
 
-# A file that changed this recently could change again and keep its stamp, so its bytes are compared next time.
-_TICK_NS = 50_000_000
-_COARSE_TICK_NS = 2_000_000_000
 # Work is committed this often, so that an interrupted first run is not lost and others get their turn.
 _FILES_PER_COMMIT = 200
 _MAX_DOUBTS = 3
 _STANDING = ("conflict-markers", "unreadable", "mixed")  # said by every command until they are mended
 # What Prettier may respell: list markers and rules, escapes, spacing, and the marks of emphasis and code.
 _RESPELLED = re.compile(r"(?m)^ *\d+[.)] |^[-+*_ ]+|\\|\s|(?<=[*_])[*_]+|(?<=`)`+")
+_UNANNOTATED = """
+    SELECT data, form, context FROM places WHERE id = ? AND NOT EXISTS (
+        SELECT 1 FROM ties WHERE (rule, path, line, fate) = (places.id, places.path, places.line, 'followed')
+    ) ORDER BY path, line
+"""
+_RULE_OF_ANNOTATION = """
+    SELECT data, form, context FROM ties JOIN places ON (id, places.path, places.line) = (rule, ties.path, ties.line)
+    WHERE annotation = ? AND fate = 'followed'
+"""
 
 
 class _Place(NamedTuple):
@@ -77,6 +82,7 @@ def reconcile(
                 read += [_drop_file(db, path) for path in gone]
             # Entries after all places, so that one that has moved keeps its row.
             touched = dict.fromkeys(entry_id for ids in read for entry_id in ids or ())
+            touched |= dict.fromkeys(_update_ties(db, touched))
             for entry_id in touched:
                 _update_entries(db, entry_id)
             if touched:
@@ -111,10 +117,13 @@ def _update_file(
     values = (path, stamp, digest, "\n".join(warnings) or None, _outline(document))
     db.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", values)
     origin = "instructions" if scope else "personal" if store.personal else "project"
-    places = [
-        (span.entry.id, path, span.entry.line, span.form, span.context, _dump(vars(span.entry) | {"origin": origin}))
-        for span in document.spans
-    ]
+    places = []
+    for span in document.spans:
+        entry = span.entry
+        role = "rule" if scope else "annotation" if entry.annotates else None
+        places.append(
+            (entry.id, path, entry.line, span.form, span.context, _dump(vars(entry) | {"origin": origin}), role)
+        )
     return _update_places(db, path, zip(places, document.entries, strict=True))
 
 
@@ -123,9 +132,7 @@ def _stamp(store: Store, path: str, scope: Scope | None) -> str | None:
         status = (store.root / path).stat()
     except OSError:
         return None
-    tick = _TICK_NS if status.st_mtime_ns % 10**9 or status.st_ctime_ns % 10**9 else _COARSE_TICK_NS
-    racy = any(abs(time.time_ns() - moment) < tick for moment in (status.st_mtime_ns, status.st_ctime_ns))
-    return "" if racy else stamp_of(status, scope)
+    return "" if is_racy(status) else stamp_of(status, scope)  # with no stamp, its bytes are compared next time
 
 
 def _outline(document: Document) -> str | None:
@@ -141,14 +148,47 @@ def _update_places(db: sqlite3.Connection, path: str, places: Iterable[tuple[tup
         (*place, could_leak("\n".join(wordings(entry)))) for place, entry in places if old.pop(place, None) is None
     ]
     db.executemany("DELETE FROM places WHERE rowid = ?", [(rowid,) for rowid in old.values()])
-    db.executemany("INSERT INTO places VALUES (?, ?, ?, ?, ?, ?, ?)", added)
+    db.executemany("INSERT INTO places VALUES (?, ?, ?, ?, ?, ?, ?, ?)", added)
     return [place[0] for place in (*added, *old)]
+
+
+def _update_ties(db: sqlite3.Connection, touched: Collection[str]) -> list[str]:
+    """Find each annotation's rule again, if a rule or an annotation has changed. Returns the ids that this bears on."""
+    old = set(db.execute("SELECT * FROM ties"))
+    if not old and not db.execute("SELECT 1 FROM places WHERE role = 'annotation'").fetchone():
+        return []
+    involved = {entry_id for (entry_id,) in db.execute("SELECT id FROM places WHERE role IS NOT NULL")}
+    if involved.union(*(tie[:2] for tie in old)).isdisjoint(touched):
+        return []
+    in_force = [each for each in places_in_role(db, "annotation") if not (each.stale or each.superseded)]
+    new = {
+        (annotation.id, rule.id, rule.path, rule.line, fate) if rule else (annotation.id, None, None, None, fate)
+        for annotation, fate, rule in annotations.follow(in_force, places_in_role(db, "rule"))
+    }
+    db.execute("DELETE FROM ties")
+    db.executemany("INSERT INTO ties VALUES (?, ?, ?, ?, ?)", new)
+    changed = (old ^ new) | {tie for tie in new if tie[1] in touched}
+    return [entry_id for tie in changed for entry_id in tie[:2] if entry_id]
+
+
+def _places_of(db: sqlite3.Connection, entry_id: str) -> list[_Place]:
+    """An id's places. A rule and its annotation are one place, which has the annotation's id."""
+    found = db.execute(_UNANNOTATED, (entry_id,))
+    places = []
+    for place in (_Place(read_entry(data), form, context) for data, form, context in found.fetchall()):
+        rule = db.execute(_RULE_OF_ANNOTATION, (entry_id,)).fetchone() if place.entry.is_annotation else None
+        if rule:
+            places.append(_Place(annotations.joined(read_entry(rule[0]), place.entry), *rule[1:]))
+        elif place.entry.state == "detached":  # the flag keeps it out of every query for current entries
+            places.append(place._replace(entry=replace(place.entry, superseded=True)))
+        else:
+            places.append(place)
+    return places
 
 
 def _update_entries(db: sqlite3.Connection, entry_id: str) -> None:
     """Derive an id's memories from its places. One whose words are unchanged keeps its row."""
-    found = db.execute("SELECT data, form, context FROM places WHERE id = ? ORDER BY path, line", (entry_id,))
-    places = [_Place(read_entry(data), form, context) for data, form, context in found]
+    places = _places_of(db, entry_id)
     old = dict(db.execute("SELECT words, row FROM entries WHERE id = ?", (entry_id,)))
     for entry, form, context in _memories(places):
         around = _around(entry, context)
@@ -163,7 +203,7 @@ def _update_entries(db: sqlite3.Connection, entry_id: str) -> None:
         db.execute("DELETE FROM words WHERE rowid = ?", (row,))
 
 
-_INSERT = f"INSERT OR REPLACE INTO entries VALUES ({', '.join('?' * 25)})"
+_INSERT = f"INSERT OR REPLACE INTO entries VALUES ({', '.join('?' * 26)})"
 
 
 def _columns(entry: Entry, form: str) -> tuple[object, ...]:
@@ -172,8 +212,10 @@ def _columns(entry: Entry, form: str) -> tuple[object, ...]:
     lists = map(as_column, (category, entry.services, entry.tags, kind))
     flags = (entry.importance, entry.promoted, entry.superseded, bool(entry.stale), entry.origin)
     hashes = (fingerprint(entry.text), _hash(entry.wording), _hash(cue_text(entry)) if entry.when else None)
-    guarded = is_guarding(entry) and entry.origin != "instructions"
-    return *place, *flags, *lists, "\n".join(entry.links) or None, *hashes, guarded, "\n".join(entry.supersedes) or None
+    links, supersedes = ("\n".join(items) or None for items in (entry.links, entry.supersedes))
+    annotated = entry.origin == "instructions" and bool(entry.log_path)
+    guarded = is_guarding(entry) and (annotated or entry.origin != "instructions")
+    return *place, *flags, *lists, links, *hashes, guarded, supersedes, annotated
 
 
 def _around(entry: Entry, context: str) -> str:
@@ -201,7 +243,7 @@ def _memories(places: list[_Place]) -> Iterator[_Place]:
 
 def _distinct(places: Iterable[_Place], seen: set[str]) -> Iterator[_Place]:
     for place in places:
-        if (key := fingerprint(place.entry.text)) not in seen:
+        if (key := fingerprint(place.entry.text)) not in seen or place.entry.is_annotation:
             seen.add(key)
             yield place
 

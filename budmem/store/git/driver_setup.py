@@ -117,7 +117,7 @@ def _absent_rules(store: Store, text: str) -> list[str]:
         store.curated: "merge=budmem",
         f"{location.LOGS}/**/*.[mM][dD]": "merge=budmem",
         README: "merge=text",
-        **dict.fromkeys(hashlist.ALL, "merge=union"),
+        **dict.fromkeys(hashlist.OF_HASHES, "merge=union"),
     }
     return _absent(rules, text)
 

@@ -151,12 +151,14 @@ class _Files:
             return real if real in self.files and (real == path or _is_markdown(real)) else None
 
         def read(path: str) -> str:
+            if path not in self.files:
+                return ""
             blob = self.files[path][1]
             return decode(known.get(blob) or contents(self.store.base, [blob]).get(blob, b""), path)
 
         found = filter(None, map(follow, filter(rule_files.scope_of, paths)))
         known = contents(self.store.base, {self.files[path][1] for path in found})
-        return rule_files.among(self.store, paths, follow, read)
+        return rule_files.scopes_of(rule_files.among(self.store, paths, follow, read))
 
     def _under(self, start: str) -> list[str]:
         inside = (path for path, (mode, _) in self.files.items() if path.startswith(start) and mode != _SUBMODULE)

@@ -1,0 +1,88 @@
+"""The rule files that the index was built from, so that a hook sees a change to them by `stat` alone."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from budmem import config
+from budmem.store import disk, listing
+from budmem.store.location import IMPORTED
+from budmem.store.store import Store
+
+if TYPE_CHECKING:
+    from budmem.store.rule_files import RuleFile
+
+_MISSING = "missing"
+
+
+def are_current(db: sqlite3.Connection, store: Store) -> bool:
+    """Whether nothing has changed that decides which rule files there are, or what they say."""
+    stamps = _read(db, "rule stamps")
+    return stamps is not None and all(stamp and _stamp(store, path) == stamp for path, stamp in stamps.items())
+
+
+def find_again(db: sqlite3.Connection, store: Store, memory_files: Iterable[str]) -> "list[RuleFile]":
+    """Look for the rule files without walking the tree.
+
+    Git's list of tracked files is read only for a store that refers to rule files, which may have been renamed.
+    """
+    from budmem.store import rule_files, shared_rules
+
+    names = [name for file in read(db) for name in file.names]
+    refers_to_rules = any(path == listing.ANNOTATIONS or path.startswith(IMPORTED) for path in memory_files)
+    if refers_to_rules or os.path.exists(store.root / shared_rules.PATH):
+        names += listing.in_repository(store, only_tracked=True)
+    return rule_files.find(store, names)
+
+
+def read(db: sqlite3.Connection) -> "list[RuleFile]":
+    from budmem.markdown.rule_scope import Scope
+    from budmem.store.rule_files import RuleFile
+
+    try:
+        return [
+            RuleFile(path, Scope(folder, tuple(links)), tuple(names), tuple(imported_by), is_shared)
+            for path, (folder, links), names, imported_by, is_shared in _read(db, "rule files") or ()
+        ]
+    except (ValueError, TypeError) as error:
+        raise sqlite3.DatabaseError("the list of rule files is damaged") from error
+
+
+def stamps_of(store: Store, files: "list[RuleFile]") -> dict[str, str]:
+    """The stamps that `are_current` compares, by paths from the store. Take them before the files are read."""
+    from budmem.store import rule_files, shared_rules
+
+    if store.personal or store.included_by:
+        return {}
+    paths = [shared_rules.PATH, listing.ANNOTATIONS, config.FILE_NAME, *(file.path for file in files)]
+    from_root = [*rule_files.AT_TOP, *rule_files.FOLDERS, *(name for file in files for name in file.names)]
+    from_root += shared_rules.read(store)
+    paths += [os.path.relpath(store.base / path, store.root) for path in from_root]
+    return {path: _stamp(store, path) for path in paths}
+
+
+def record(db: sqlite3.Connection, files: "list[RuleFile]", stamps: dict[str, str]) -> None:
+    values = {"rule files": json.dumps(sorted(files)), "rule stamps": json.dumps(stamps, sort_keys=True)}
+    if dict(db.execute("SELECT key, value FROM meta WHERE key LIKE 'rule %'")) != values:
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            db.executemany("INSERT OR REPLACE INTO meta VALUES (?, ?)", values.items())
+
+
+def _read(db: sqlite3.Connection, key: str) -> Any:
+    row = db.execute("SELECT value FROM meta WHERE key = ?", (key,)).fetchone()
+    try:
+        return json.loads(row[0]) if row else None
+    except (ValueError, TypeError) as error:
+        raise sqlite3.DatabaseError("the list of rule files is damaged") from error
+
+
+def _stamp(store: Store, path: str) -> str:
+    """Empty for a file that could change again and keep its stamp."""
+    try:
+        status = os.stat(os.path.join(store.root, path))
+    except (OSError, ValueError):
+        return _MISSING
+    return "" if listing.is_racy(status) else disk.stamp(status)
