@@ -30,7 +30,7 @@ def answer(root: Path, event: Event, data: bytes, started: float, send: Callable
             journal.record(stores[0], "unguarded", reason=_TOO_LARGE)
             send(Reply(for_user=f"budmem tried no guard, because {_TOO_LARGE}."))
         return
-    call = Call(event.cwd, event.command, event.writes)
+    call = Call(event.cwd, event.command, event.writes, event.shell, event.project)
     stores = _stores(root, call)
     try:
         verdict = guards.try_call(stores, call, project)

@@ -14,6 +14,8 @@ from typing import Any, NoReturn
 from budmem.agents import clients, limits
 from budmem.agents.events import Event, Reply
 from budmem.errors import BudmemError, InvalidInputError
+from budmem.rules import places
+from budmem.rules.guard import Call
 from budmem.store import location
 
 
@@ -53,7 +55,8 @@ def respond(data: bytes, arguments: Sequence[str], started: float, write: Callab
     event = limits.bounded(event)._replace(caller=f"{registered}:{event.caller}")
     if is_too_large:
         event = event._replace(is_too_large=True)
-    if (root := _store_root(event, options.get("--store"), "--global" in arguments)) is None:
+    roots = _store_roots(event, options.get("--store"), "--global" in arguments)
+    if not roots:
         return ""
     line = ""
 
@@ -70,25 +73,47 @@ def respond(data: bytes, arguments: Sequence[str], started: float, write: Callab
         from budmem.agents.denials import answer
     else:
         from budmem.agents.answers import answer
-    answer(root, event, data, started, send)
+    for root in roots:
+        answer(root, event, data, started, send)
+        if line:  # a client reads one answer
+            break
     return line
 
 
 def _parse(data: bytes) -> Any:
     try:
-        return json.loads(data.decode("utf-8-sig", errors="replace"))
+        # Cursor on Windows may send more than one byte-order mark.
+        return json.loads(data.decode(errors="replace").lstrip("\ufeff"))
     except (ValueError, RecursionError):
         raise InvalidInputError("The event on standard input is not JSON.") from None
 
 
-def _store_root(event: Event, named: str | None, is_personal: bool) -> Path | None:
-    """The store that is named, or the project's, or else the personal one. It must exist."""
+def _store_roots(event: Event, named: str | None, is_personal: bool) -> list[Path]:
+    """Return the store that is named, or the projects' stores, or else the personal one."""
     named = named or os.environ.get("BUDMEM_STORE")
     if is_personal:
-        root = location.personal_root()
+        roots = [location.personal_root()]
+    elif named:
+        roots = [Path(named).expanduser()]
     else:
-        root = Path(named).expanduser() if named else _project_store(event) or location.personal_root()
-    return root if location.is_store(root) else None
+        own = _project_store(event)
+        roots = _stores_below(event, own)
+        if own:
+            roots.append(own)
+    return [root for root in roots or [location.personal_root()] if location.is_store(root)]
+
+
+def _stores_below(event: Event, own: Path | None) -> list[Path]:
+    """Return the stores of other repositories that a tool works in, below where the agent started."""
+    if not (event.project and (event.files or event.command)):
+        return []
+    start = event.project.resolve()
+    paths = [*event.files, *places.named_paths(Call(event.cwd, event.command))]
+    repos = dict.fromkeys(location.find_repo(Path(os.path.realpath(path))) for path in paths)
+    below = [repo for repo in repos if repo and start in repo.parents]
+    # Another worktree is still the same project, and so is a submodule that the project includes.
+    roots = dict.fromkeys(filter(None, map(location.find_store, below)))
+    return [root for root in roots if not own or location.clone_of(root) != location.clone_of(own)]
 
 
 def _project_store(event: Event) -> Path | None:

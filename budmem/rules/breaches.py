@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 _MAY_WRITE = r">(?![&>]|\s*/dev/)|\b(?:tee|sed)\b"
 _MAY_BE_PATH = r"[^\s<>|&;()]+"
 _MOST_PATHS = 100
-_MOST_WORDS = 1000
-_SEARCHED = 100_000  # characters
 
 
 class Verdict(NamedTuple):
@@ -69,13 +67,9 @@ def judge(guards: Mapping[Store, Sequence[Guard]], call: Call) -> Verdict:
 
 
 def paths_of(store: Store, call: Call) -> list[str]:
-    """Those from the git root that a call may work on. A command's are guessed, since parsing it is slow."""
-    found = [call.folder, *(write.file for write in call.writes)]
-    for word in re.findall(_MAY_BE_PATH, commands.unquoted(call.command[:_SEARCHED]))[:_MOST_WORDS]:
-        # The last path may be a folder that the command has gone to.
-        near = (folder for folder in (found[-1], call.folder) if os.path.isdir(folder / word.partition("/")[0]))
-        found += [folder / word for folder in near]
-    names = (name for path in dict.fromkeys(found) for name in places.names_of(store, call.folder, path))
+    """Return the paths, from the git root, that a call may work on."""
+    paths = places.named_paths(call)
+    names = (name for path in paths for name in places.names_of(store, call.folder, path))
     return list(dict.fromkeys(names))
 
 
@@ -110,6 +104,7 @@ def _command_trials(store: Store, guards: Sequence[Guard], call: Call, run: Sequ
     # A clone must not be able to shut the way out of its own guards.
     run = [command for command in run if store.personal or not _lifts_guards(command.words)]
     script = commands.unquoted(call.command)
+    is_below_start = bool(call.started_in and store.repo and call.started_in.resolve() in store.repo.parents)
 
     def is_within(guard: Guard, folder: str | None, clock: Clock) -> bool:
         name, here = (
@@ -118,9 +113,10 @@ def _command_trials(store: Store, guards: Sequence[Guard], call: Call, run: Sequ
         if not guard.holds_in((here or "") if name is None else name):
             return False
         if folder is None:
-            return not guard.forbid_in
-        in_other_project = name is None and location.find_repo(Path(os.path.realpath(folder)))
-        return not in_other_project and places.is_within(guard.forbid_in, name, clock)
+            return not guard.forbid_in and not (is_below_start and here is None)
+        if name is None and (is_below_start or location.find_repo(Path(os.path.realpath(folder)))):
+            return False
+        return places.is_within(guard.forbid_in, name, clock)
 
     def attempt(guard: Guard, pattern: str, clock: Clock) -> tuple[str, str] | None:
         exceptions = [each[1:] for each in guard.forbid_commands if each.startswith("!")]

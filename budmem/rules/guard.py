@@ -5,7 +5,9 @@ These are named tuples because they load before every tool call, and `dataclasse
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+Dialect = Literal["posix", "powershell", "cmd"]
 
 
 class Guard(NamedTuple):
@@ -61,6 +63,8 @@ class Call(NamedTuple):
     folder: Path
     command: str = ""
     writes: tuple[Write, ...] = ()
+    dialect: Dialect = "posix"  # of the command
+    started_in: Path | None = None  # where the user started the agent
 
 
 class Breach(NamedTuple):

@@ -1,13 +1,19 @@
 """Which files and folders a guard's globs cover."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from budmem.rules.guard import Call
 from budmem.rules.time_limit import Clock
 from budmem.store import Store, location
 from budmem.text import globs
+
+_MAY_BE_PATH = r"[^\s<>|&;(){}=]+"
+_MOST_WORDS = 1000
+_SEARCHED = 100_000  # characters
 
 
 def covers(listed: Sequence[str], path: str, clock: Clock) -> bool:
@@ -67,6 +73,31 @@ def _has(given: str, path: str, clock: Clock) -> bool:
     glob = plain(given)
     spellings = [glob] if "*" in glob.rpartition("/")[2] else [glob, f"{glob}/**"]
     return glob in ("**", path) or any(globs.matches_in_time(each, path, clock) for each in spellings)
+
+
+def named_paths(call: Call) -> list[Path]:
+    """Return the paths that a call may work on. A command's are guessed, since parsing it is slow."""
+    found = [call.folder, *(write.file for write in call.writes)]
+    for word in words_in(call)[:_MOST_WORDS]:
+        # The last path may be a folder that the command has gone to.
+        for folder in (found[-1], call.folder):
+            if os.path.isdir(os.path.join(folder, word.partition("/")[0])):
+                found.append(folder / word)
+    return list(dict.fromkeys(found))
+
+
+def words_in(call: Call) -> list[str]:
+    """Split a command roughly into the words that may be paths."""
+    text = call.command[:_SEARCHED].replace("\\", "" if call.dialect == "posix" else "/")
+    words = re.findall(_MAY_BE_PATH, text.replace("'", "").replace('"', ""))
+    return [native(word) for word in words]
+
+
+def native(path: str) -> str:
+    """Spell a shell's path as Python does. On Windows, Git Bash calls a drive `/c`."""
+    if os.name == "nt":
+        path = re.sub(r"^/([A-Za-z])(?:/|$)", r"\1:/", path)
+    return os.path.expanduser(path)
 
 
 def names_of(store: Store, folder: Path, file: Path) -> Iterator[str]:
