@@ -35,7 +35,8 @@ from budmem.curate.capture import work_events
 from budmem.markdown import patterns as pattern_fields
 from budmem.operations.enrich import MAX_BATCH
 from budmem.operations.guards import MOST_SECONDS
-from budmem.rules import patterns, shell, texts
+from budmem.rules import patterns, shell
+from budmem.store import code_files
 from budmem.store.store import MAX_FILE_BYTES, MAX_FILE_LINES
 from budmem.web.gate import MAX_FORM_BYTES
 
@@ -201,7 +202,7 @@ def limits() -> Iterator[Limit]:
     passes = {"past": r"^0 \s*$", "within": "deny"}
     yield Limit("A command of many lines", shell.MAX_BYTES, lambda n: bash(n, "cd a; echo b >> c\n"), **passes)
     yield Limit("A command within commands", shell.MAX_BYTES, lambda n: bash(n, "eval "), **passes)
-    yield Limit("A guarded file", texts.MAX_FILE_BYTES, rewrite, **passes)
+    yield Limit("A guarded file", code_files.MAX_BYTES, rewrite, **passes)
 
     for name, size in {
         "summary": work_events.MAX_SUMMARY,

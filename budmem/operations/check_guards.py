@@ -14,7 +14,7 @@ from budmem.rules import patterns, places, texts, wording
 from budmem.rules.guard import Breach, Guard
 from budmem.rules.time_limit import Clock, share
 from budmem.secrets.filter import SecretFilter
-from budmem.store import Store, listing, relatives
+from budmem.store import Store, code_files, listing, relatives
 from budmem.store.git import changed_files, trees
 from budmem.store.git.changed_files import Changed
 
@@ -113,6 +113,6 @@ def _versions(repo: Path, file: Changed, blobs: Mapping[str, bytes]) -> tuple[st
     def text(blob: str) -> str | None:
         return texts.decode(blobs[blob]) if blob in blobs else None
 
-    on_disk = None if file.new_blob or (repo / file.path).is_symlink() else texts.read(repo / file.path)
+    on_disk = None if file.new_blob or (repo / file.path).is_symlink() else code_files.read(repo / file.path)
     before, after = text(file.old_blob) if file.old_blob else "", text(file.new_blob) if file.new_blob else on_disk
     return ("", "") if before is None or after is None else (before, after)

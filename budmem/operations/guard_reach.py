@@ -10,7 +10,7 @@ from budmem.entry import FIELDS, Entry, code_span
 from budmem.errors import GitError, InvalidInputError
 from budmem.rules import places, texts
 from budmem.rules.time_limit import Clock, clock_for
-from budmem.store import Store, listing, location
+from budmem.store import Store, code_files, listing, location
 from budmem.store.git import git
 from budmem.text import globs
 
@@ -68,7 +68,7 @@ def _difference_from_link(glob: str) -> str | None:
 def _has_text(entry: Entry, repo: Path, path: str, clock: Clock) -> bool:
     if listing.quotes_rules(path) or not places.is_within(entry.forbid_in, path, clock) or (repo / path).is_symlink():
         return False
-    text = texts.read(repo / path)
+    text = code_files.read(repo / path)
     return bool(text) and any(texts.compiled(each).search(text or "", timeout=clock()) for each in entry.forbid_texts)
 
 

@@ -1,1 +1,1 @@
-"""Guards: what a saved rule forbids, and whether a tool call breaks it."""
+"""Guards: what a rule forbids, watches and requires, and whether a tool call or a change breaks it."""

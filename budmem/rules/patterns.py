@@ -73,4 +73,9 @@ _FAULTS: dict[str, Callable[[str, Clock], str | None]] = {
     "forbid_edits": _glob,
     "forbid_texts": _text,
     "forbid_in": _limit,
+    "watch_in": _limit,
+    "watch_texts": _text,
+    "require_changes": _glob,
+    "require_commands": _command,
+    "check_before": _command,
 }

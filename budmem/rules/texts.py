@@ -1,7 +1,6 @@
 """Find the forbidden text that a change writes into a file."""
 
 import math
-import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -11,11 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from budmem.errors import InvalidInputError
 from budmem.rules.guard import Change, Write
 from budmem.rules.time_limit import Clock
+from budmem.store import code_files
 
 if TYPE_CHECKING:
     import regex
 
-MAX_FILE_BYTES = 2 * 1024 * 1024
 # Compiling spells out every repeat and cannot be timed out. This many characters take it about 0.05 s.
 _MAX_SIZE = 100_000
 _REPEAT = r"(\)?)(?:\+|\{(\d+))"
@@ -47,21 +46,14 @@ def compiled(pattern: str) -> "regex.Pattern[str]":
 
 def decode(data: bytes) -> str | None:
     """A file's text with LF line ends, or None if it is binary or too large."""
-    return None if len(data) > MAX_FILE_BYTES or b"\0" in data else _lf(data.decode("utf-8-sig", errors="replace"))
-
-
-def read(file: os.PathLike[str]) -> str | None:
-    """As `decode`. A file that is not there is empty."""
-    try:
-        with open(file if os.path.isfile(file) else os.devnull, "rb") as stream:
-            return decode(stream.read(MAX_FILE_BYTES + 1))
-    except OSError:
-        return None
+    return (
+        None if len(data) > code_files.MAX_BYTES or b"\0" in data else _lf(data.decode("utf-8-sig", errors="replace"))
+    )
 
 
 def versions(write: Write) -> tuple[str, str]:
     """A file's text before and after a write. Where the file does not show it, the changes alone stand for it."""
-    known = read(write.file)
+    known = code_files.read(write.file)
     before = after = known or ""
     if any(change.is_hunk for change in write.changes):
         return _patched(before, write.changes)
@@ -94,27 +86,32 @@ def _lf(text: str) -> str:
 
 
 def on_new_lines(pattern: str, before: str, after: str, clock: Clock, *, more: bool = False) -> list[Found]:
-    """The matches on lines that the text did not have. With `more`, none unless their number has grown."""
-    if not (found := _matches(pattern, after, clock)):
+    """Return the matches on lines that the text did not have, if the number of matches has grown."""
+    found = matches(pattern, after, clock)
+    if not found:
         return []
-    had = Counter(lines for lines, _ in _matches(pattern, before, clock))
+    had = Counter(words for words, _ in matches(pattern, before, clock))
     if more and len(found) <= had.total():
         return []
     new = []
-    for lines, match in found:
-        had[lines] -= 1
-        new += [match] * (had[lines] < 0)
+    for words, match in found:
+        had[words] -= 1
+        if had[words] < 0:
+            new.append(match)
     return new
 
 
-def _matches(pattern: str, text: str, clock: Clock) -> list[tuple[str, Found]]:
-    """Each with the words of the lines that it is on."""
+def matches(pattern: str, text: str, clock: Clock) -> list[tuple[str, Found]]:
+    """Return each match, after the words of the lines that it is on."""
     found, line, position = [], 1, 0
     clock()
     for match in compiled(pattern).finditer(text, timeout=clock()):
         clock()
-        line, position = line + text.count("\n", position, match.start()), match.start()
-        end = text.find("\n", max(match.start(), match.end() - 1))
-        lines = text[text.rfind("\n", 0, position) + 1 : end if end >= 0 else None]
+        # A pattern such as `^\s*import` also takes in the blank lines above the one that it is about.
+        start = match.end() - len(match[0].lstrip() or match[0])
+        line += text.count("\n", position, start)
+        position = start
+        end = text.find("\n", max(start, match.end() - 1))
+        lines = text[text.rfind("\n", 0, start) + 1 : end if end >= 0 else None]
         found.append(("".join(lines.split()), Found(match[0], line)))
     return found

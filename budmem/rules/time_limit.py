@@ -15,12 +15,14 @@ _Key = TypeVar("_Key")
 _Result = TypeVar("_Result")
 
 
-def share(trials: Mapping[_Key, Callable[[Clock], _Result]]) -> tuple[dict[_Key, _Result], list[_Key]]:
+def share(
+    trials: Mapping[_Key, Callable[[Clock], _Result]], seconds: float = SECONDS
+) -> tuple[dict[_Key, _Result], list[_Key]]:
     """The result of each trial that ends in time, and the keys of the others.
 
     In each round, those that are left get equal parts of the time. So a slow one starves no quick one.
     """
-    end, results, late = time.process_time() + SECONDS, {}, list(trials)
+    end, results, late = time.process_time() + seconds, {}, list(trials)
     for rounds in range(_ROUNDS, 0, -1):
         for number, key in enumerate(late):
             part = (end - time.process_time()) / (rounds * len(late) - number)

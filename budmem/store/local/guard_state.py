@@ -1,10 +1,10 @@
-"""How often each entry's guards have denied a call, and which of them the user has lifted."""
+"""How often each entry's guards have fired, and which of them the user has lifted."""
 
 import time
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from budmem.errors import StoreError
 from budmem.store.local import state
@@ -13,18 +13,28 @@ from budmem.store.store import Store
 _SCHEMA = """
 PRAGMA synchronous = OFF;
 CREATE TABLE IF NOT EXISTS denials (id TEXT PRIMARY KEY, times INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS raised (id TEXT PRIMARY KEY, times INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS changed (id TEXT PRIMARY KEY, times INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS lifts (id TEXT, clone TEXT, until REAL NOT NULL, PRIMARY KEY (id, clone)) WITHOUT ROWID;
 """
 
 
-def count(store: Store, ids: Collection[str]) -> None:
+# A call was denied; a rule was put to the agent; the agent then changed what had raised the rule.
+Event = Literal["denials", "raised", "changed"]
+
+
+def count(store: Store, ids: Collection[str], event: Event = "denials") -> None:
     with suppress(StoreError), state.database(store, "guards", _SCHEMA) as db:
-        insert = "INSERT INTO denials VALUES (?, 1) ON CONFLICT (id) DO UPDATE SET times = times + 1"
+        insert = f"INSERT INTO {event} VALUES (?, 1) ON CONFLICT (id) DO UPDATE SET times = times + 1"
         db.executemany(insert, [(each,) for each in ids])
 
 
+def counts(store: Store, event: Event) -> dict[str, int]:
+    return _read(store, f"SELECT id, times FROM {event}")
+
+
 def denials(store: Store) -> dict[str, int]:
-    return _read(store, "SELECT id, times FROM denials")
+    return counts(store, "denials")
 
 
 def lift(store: Store, entry_id: str, clone: Path, until: float) -> None:

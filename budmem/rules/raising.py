@@ -1,0 +1,256 @@
+"""Judge a change by the guards, and say which rules it raises.
+
+The hooks, `audit`, `check`, replay and the page all judge a change here.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Literal, NamedTuple, get_args
+
+from budmem.errors import InvalidInputError
+from budmem.rules import commands, patterns, places, texts
+from budmem.rules.guard import Guard
+from budmem.rules.new_text import NewText, Place
+from budmem.rules.time_limit import Clock, share
+from budmem.store import listing
+from budmem.store.git.diffs import FileChange, paths_of
+
+SECONDS = 2.0  # of processor time, for all the patterns
+_MOST_NAMED = 5
+
+# The surest first. A ban that was broken is certain, and a watched file is only a reminder.
+Kind = Literal["forbidden", "missing-change", "missing-command", "watched-text", "watched-file"]
+# Given a guard and its watched paths: whether one of its required commands has run since they changed.
+HasRun = Callable[[Guard, Sequence[str]], bool]
+
+
+class Raised(NamedTuple):
+    """One place at which a change raises a rule. Nothing in it has passed the secret filter."""
+
+    guard: Guard
+    kind: Kind
+    field: str  # that of the pattern
+    pattern: str  # empty if the guard watches every change
+    path: str
+    line: int
+    found: str  # the text that matched, or nothing if the file itself did
+    text: str  # the whole line
+
+
+class Judgement(NamedTuple):
+    raised: list[Raised]  # the surest rule first, and the places of one rule together
+    late: list[str]  # the ids of the guards that ran out of time
+    unread: list[str]  # the files whose text a guard wanted, and that are binary or too large
+
+    @property
+    def left_out(self) -> list[str]:
+        """Say what was not checked, in sentences."""
+        sentences = []
+        if self.late:
+            sentences.append(f"These guards ran out of time: {_some(self.late)}.")
+        if self.unread:
+            sentences.append(f"The text of these files is binary, too large or missing: {_some(self.unread)}.")
+        return sentences
+
+
+def watches(guard: Guard) -> bool:
+    """Whether a guard watches or requires anything."""
+    watched = guard.watch_in or guard.watch_texts or guard.check_before
+    return bool(watched or guard.require_changes or guard.require_commands)
+
+
+def judges_changes(guard: Guard) -> bool:
+    """Whether a change can raise a guard. One that only forbids commands leaves no trace in files."""
+    return watches(guard) or bool(guard.forbid_edits or guard.forbid_texts)
+
+
+def bans_of(guard: Guard) -> Guard:
+    """Return a guard without what it watches and requires."""
+    return guard._replace(watch_in=(), watch_texts=(), require_changes=(), require_commands=(), check_before=())
+
+
+def at_end_of_turn(guards: Iterable[Guard]) -> list[Guard]:
+    """Return the guards that are due at the end of a turn. `Check before` puts off a watch, but not a ban."""
+    due = (bans_of(guard) if guard.check_before else guard for guard in guards)
+    return list(filter(judges_changes, due))
+
+
+def before_commands(guards: Iterable[Guard], run: Sequence[Sequence[str]]) -> list[Guard]:
+    """Return the watches that are due before one of these commands, each of which is given as its words."""
+    return [
+        guard._replace(forbid_edits=(), forbid_texts=())
+        for guard in guards
+        if any(is_among(guard, "check_before", words) for words in run)
+    ]
+
+
+def is_among(guard: Guard, field: str, words: Sequence[str]) -> bool:
+    """Whether a command matches `check_before` or `require_commands`, and none of its exceptions."""
+    own, exceptions = places.split(_fit(guard, field))
+    matches = partial(commands.matches, words=words)
+    return any(map(matches, own)) and not any(map(matches, exceptions))
+
+
+def judge(
+    guards: Sequence[Guard], change: Sequence[FileChange], has_run: HasRun | None = None, seconds: float = SECONDS
+) -> Judgement:
+    """Find each place at which the change raises a rule. Without `has_run`, no command counts as run."""
+    judged = _Judged(change, has_run)
+    trials: dict[tuple[int, str], Callable[[Clock], list[Raised]]] = {}
+    # Compiling cannot be cut short, so the guards that are slow to compile go last.
+    for number, guard in sorted(enumerate(guards), key=lambda pair: _size(pair[1])):
+        for name, trial in judged.trials(guard):
+            trials[number, name] = trial
+    results, late = share(trials, seconds)
+    by_rule: dict[int, list[Raised]] = {}
+    for (number, _), raised in sorted(results.items()):
+        by_rule.setdefault(number, []).extend(raised)
+    rules = [sorted(raised, key=_doubt) for raised in by_rule.values() if raised]
+    # Of two rules of one kind, the one that matched fewer lines has the narrower pattern, and so is surer.
+    rules.sort(key=lambda raised: (_doubt(raised[0]), Counter(each.kind for each in raised)[raised[0].kind]))
+    late_ids = dict.fromkeys(guards[number].id for number, _ in late)
+    return Judgement([each for raised in rules for each in raised], list(late_ids), judged.unread())
+
+
+def first_of_each(raised: Iterable[Raised]) -> list[Raised]:
+    """Keep one place for each rule."""
+    first: dict[tuple[str, str, str], Raised] = {}
+    for each in raised:
+        first.setdefault((each.guard.origin, each.guard.store, each.guard.id), each)
+    return list(first.values())
+
+
+class _Judged:
+    """One change. Guards repeat each other's globs, so each glob and each scope is worked out once."""
+
+    def __init__(self, change: Sequence[FileChange], has_run: HasRun | None) -> None:
+        self.change, self.has_run = change, has_run
+        self.paths = paths_of(change)
+        self.rule_files = frozenset(filter(listing.quotes_rules, self.paths))
+        self._all_paths = "\n".join(self.paths)
+        self._answers: dict[str, dict[str, bool]] = {}
+        self._by_glob: dict[str, frozenset[str]] = {}
+        self._by_scope: dict[frozenset[str], NewText] = {}
+
+    def trials(self, guard: Guard) -> Iterator[tuple[str, Callable[[Clock], list[Raised]]]]:
+        """Yield a guard's parts by name. Each has its own share of the time, so a slow one hides no other."""
+        for glob in places.split(guard.forbid_edits)[0]:
+            yield f"edit {glob}", partial(self._forbidden_edits, guard, glob)
+        for pattern in guard.forbid_texts:
+            yield f"text {pattern}", partial(self._forbidden_text, guard, pattern)
+        if watches(guard):
+            yield "watch", partial(self._watched, guard)
+
+    def unread(self) -> list[str]:
+        return sorted({path for scope in self._by_scope.values() for path in scope.unread})
+
+    def _forbidden_edits(self, guard: Guard, glob: str, clock: Clock) -> list[Raised]:
+        paths = self._covered(guard, places.with_exceptions(glob, guard.forbid_edits), clock)
+        if not paths or patterns.fault("forbid_edits", glob, clock):
+            return []
+        return [Raised(guard, "forbidden", "forbid_edits", glob, *Place(path)) for path in sorted(paths)]
+
+    def _forbidden_text(self, guard: Guard, pattern: str, clock: Clock) -> list[Raised]:
+        globs = [each for each in guard.forbid_in if not each.lstrip("!").startswith("branch:")]
+        scope = self._within(guard, globs, clock) - self.rule_files
+        found = self._new_text("forbid_texts", pattern, scope, clock)
+        return [Raised(guard, "forbidden", "forbid_texts", pattern, *place) for place in found]
+
+    def _watched(self, guard: Guard, clock: Clock) -> list[Raised]:
+        raised = self._raised_by_watch(guard, clock)
+        if not raised or not (guard.require_changes or guard.require_commands):
+            return raised
+        kinds = self._unmet(guard, list(dict.fromkeys(each.path for each in raised)), clock)
+        return [each._replace(kind=kind) for kind in kinds for each in raised]
+
+    def _raised_by_watch(self, guard: Guard, clock: Clock) -> list[Raised]:
+        scope = self._within(guard, guard.watch_in, clock)
+        own = places.split(guard.watch_in)[0]
+        if scope & self.rule_files:
+            # Memory and rule files quote patterns, so they are watched only by a glob that asks for them.
+            asked_for = self._covered(guard, list(filter(names_rule_files, own)), clock)
+            scope -= self.rule_files - asked_for
+        if not guard.watch_texts:
+            globs = {path: glob for glob in reversed(own) for path in self._matching(glob, clock)}
+            return [
+                Raised(guard, "watched-file", "watch_in", globs.get(path, ""), *Place(path)) for path in sorted(scope)
+            ]
+        by_line: dict[tuple[str, int], Raised] = {}
+        for pattern in guard.watch_texts:
+            for place in self._new_text("watch_texts", pattern, scope, clock):
+                by_line.setdefault(place[:2], Raised(guard, "watched-text", "watch_texts", pattern, *place))
+        return [by_line[place] for place in sorted(by_line)]
+
+    def _unmet(self, guard: Guard, watched: Sequence[str], clock: Clock) -> list[Kind]:
+        """A requirement that has no usable pattern could never be met, so it asks for nothing."""
+        kinds: list[Kind] = []
+        if not self._listed(guard.require_changes, clock) and places.split(_fit(guard, "require_changes"))[0]:
+            kinds.append("missing-change")
+        if places.split(_fit(guard, "require_commands"))[0] and not (self.has_run and self.has_run(guard, watched)):
+            kinds.append("missing-command")
+        return kinds
+
+    def _new_text(self, field: str, pattern: str, scope: frozenset[str], clock: Clock) -> list[Place]:
+        if not scope or len(pattern) > patterns.MAX_LENGTH:
+            return []
+        if scope not in self._by_scope:
+            self._by_scope[scope] = NewText(self.change, scope.__contains__)
+        new_text = self._by_scope[scope]
+        spans_lines = field == "forbid_texts" or "\\n" in pattern
+        try:
+            found = new_text.across_lines(pattern, clock) if spans_lines else new_text.on_single_lines(pattern, clock)
+        except InvalidInputError:  # the pattern does not compile, which `check` reports
+            return []
+        return found if found and not patterns.fault(field, pattern, clock) else []
+
+    def _within(self, guard: Guard, globs: Sequence[str], clock: Clock) -> frozenset[str]:
+        """Return the changed paths in a scope. A scope with only exceptions has every other file."""
+        is_limited = any(not glob.startswith("!") for glob in globs)
+        return self._covered(guard, globs if is_limited else ["**", *globs], clock)
+
+    def _covered(self, guard: Guard, globs: Sequence[str], clock: Clock) -> frozenset[str]:
+        paths = self._listed(globs, clock)
+        return frozenset(filter(guard.holds_in, paths)) if guard.only_in or guard.overridden_in else paths
+
+    def _listed(self, globs: Sequence[str], clock: Clock) -> frozenset[str]:
+        """Return the changed paths that match a glob and no exception."""
+        clock()
+        own, exceptions = places.split(globs)
+        paths = frozenset[str]().union(*(self._matching(glob, clock) for glob in own))
+        return paths.difference(*(self._matching(glob, clock) for glob in exceptions)) if paths else paths
+
+    def _matching(self, glob: str, clock: Clock) -> frozenset[str]:
+        if glob not in self._by_glob:
+            # The answers are kept one by one, so that a trial that runs out of time leaves them to the next.
+            answers = self._answers.setdefault(glob, {})
+            if places.may_cover([glob], self._all_paths):
+                for path in self.paths[len(answers) :]:
+                    answers[path] = places.covers([glob], path, clock)
+            self._by_glob[glob] = frozenset(filter(answers.get, answers))
+        return self._by_glob[glob]
+
+
+def names_rule_files(glob: str) -> bool:
+    """Whether a glob spells out memory or rule files, as `**/AGENTS.md` and `.claude/**` do."""
+    return listing.quotes_rules(glob) or listing.quotes_rules(f"{glob}/any.md")
+
+
+def _fit(guard: Guard, field: str) -> list[str]:
+    """Return a field's patterns without those that `check` reports as unfit."""
+    listed = getattr(guard, field)
+    unfit = {pattern for _, pattern, _ in patterns.faults({field: listed})}
+    return [pattern for pattern in listed if pattern not in unfit]
+
+
+def _size(guard: Guard) -> int:
+    return max(map(texts.size, (*guard.forbid_texts, *guard.watch_texts)), default=0)
+
+
+def _doubt(raised: Raised) -> int:
+    return get_args(Kind).index(raised.kind)
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more

@@ -1,0 +1,146 @@
+"""Read a change from git: the files that it touches, and the lines that it adds and removes.
+
+Only plumbing commands are used. They ignore the user's diff settings, and never write git's index.
+"""
+
+import codecs
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from budmem.store import code_files
+from budmem.store.git import git
+
+MAX_CHANGE_BYTES = 20 * 1024 * 1024  # the files after this much text are known by their paths alone
+_CONTEXT_LINES = 3
+_PATCH = ("-p", f"-U{_CONTEXT_LINES}", "--find-renames", "--ignore-submodules=dirty")
+# Git calls a file binary if it is past the threshold, and then does not compare its lines.
+_SETTINGS = ("-c", f"core.bigFileThreshold={code_files.MAX_BYTES}", "-c", "diff.suppressBlankEmpty=false")
+_LINK_OR_SUBMODULE = re.compile(rb"^(?:index|new file mode|deleted file mode) .*\b1[26]0000$", re.MULTILINE)
+
+Lines = Mapping[int, str]  # by their numbers, from 1
+_NO_LINES: Lines = {}
+
+
+class FileChange(NamedTuple):
+    """What happened to one file. Paths are from the git root. A deleted file has only removed lines."""
+
+    path: str
+    old_path: str  # another than `path` after a rename
+    added: Lines = _NO_LINES
+    removed: Lines = _NO_LINES
+    # The changed lines and a few around them, for patterns that span lines.
+    before: Lines = _NO_LINES
+    after: Lines = _NO_LINES
+    is_read: bool = True  # false if it is binary, too large or missing, so that its lines are unknown
+
+
+def staged(repo: Path) -> list[FileChange]:
+    """Return what the next commit would change."""
+    return _patch(repo, "diff-index", "--cached", "--ita-invisible-in-index", _head(repo))
+
+
+def between(
+    repo: Path, old: str, new: str, *, env: Mapping[str, str] | None = None, timeout: float | None = None
+) -> list[FileChange]:
+    """Return the change from one commit or tree to another."""
+    return _patch(repo, "diff-tree", "-r", old, new, env=env, timeout=timeout)
+
+
+def since(
+    repo: Path, commit: str | None = None, *, env: Mapping[str, str] | None = None, timeout: float | None = None
+) -> list[FileChange]:
+    """Return the change from a commit, by default the last, to the files on disk, untracked ones included."""
+    change = _patch(repo, "diff-index", commit or _head(repo), env=env, timeout=timeout)
+    untracked = git.output(repo, "ls-files", "--others", "--exclude-standard", "-z", env=env, timeout=timeout)
+    room = MAX_CHANGE_BYTES
+    for path in map(os.fsdecode, untracked.split(b"\0")[:-1]):
+        if (repo / path).is_symlink():  # it may lead out of the repository
+            change.append(FileChange(path, path))
+            continue
+        text = code_files.read(repo / path) if room > 0 else None
+        room -= len(text or "")
+        change.append(of_new_file(path.rstrip("/"), text))
+    return change
+
+
+def of_new_file(path: str, text: str | None) -> FileChange:
+    """Return the change that creates a file. `text` is None if it cannot be read."""
+    if text is None:
+        return FileChange(path, path, is_read=False)
+    lines = dict(enumerate(text.removesuffix("\n").split("\n"), 1)) if text else {}
+    return FileChange(path, path, added=lines, after=lines)
+
+
+def paths_of(change: Iterable[FileChange]) -> list[str]:
+    """Return the changed paths, with both paths of a renamed file."""
+    return list(dict.fromkeys(path for file in change for path in (file.old_path, file.path)))
+
+
+def parse(patch: bytes) -> list[FileChange]:
+    """Read the output of `git diff`."""
+    change = []
+    room = MAX_CHANGE_BYTES
+    # Every line of a file's content has a prefix, so none can pass for a header.
+    for section in (b"\n" + patch).split(b"\ndiff --git ")[1:]:
+        header, has_hunks, hunks = section.partition(b"\n@@ ")
+        old_path, path = _paths(header)
+        room -= len(hunks)
+        if b"\nBinary files " in header or room < 0:
+            change.append(FileChange(path, old_path, is_read=False))
+        elif has_hunks and not _LINK_OR_SUBMODULE.search(header):
+            change.append(_with_lines(path, old_path, hunks))
+        else:
+            change.append(FileChange(path, old_path))
+    return change
+
+
+def _patch(
+    repo: Path, command: str, *arguments: str, env: Mapping[str, str] | None = None, timeout: float | None = None
+) -> list[FileChange]:
+    env = {**git.OFFLINE, **(env or {})}
+    return parse(git.output(repo, *_SETTINGS, command, *_PATCH, *arguments, "--", env=env, timeout=timeout))
+
+
+def _head(repo: Path) -> str:
+    """Return the last commit, or the empty tree before the first."""
+    commit = git.answer(repo, "rev-parse", "--quiet", "--verify", "HEAD")
+    return commit or git.output(repo, "hash-object", "-t", "tree", "--stdin").decode().strip()
+
+
+def _paths(header: bytes) -> tuple[str, str]:
+    """Return a file's old and new path."""
+    if renamed := re.search(rb"\nrename from (.*)\nrename to (.*)", header):
+        return _unquoted(renamed[1]), _unquoted(renamed[2])
+    # The first line is "a/PATH b/PATH". A path may hold spaces, but the two halves are equally long.
+    both = header.partition(b"\n")[0]
+    path = _unquoted(both[: len(both) // 2]).removeprefix("a/")
+    return path, path
+
+
+def _unquoted(path: bytes) -> str:
+    """Git quotes an unusual path as C does a string."""
+    if path.startswith(b'"'):
+        path = codecs.decode(path[1:-1], "unicode_escape").encode("latin-1")
+    return os.fsdecode(path)
+
+
+def _with_lines(path: str, old_path: str, hunks: bytes) -> FileChange:
+    added, removed, before, after = {}, {}, {}, {}
+    for hunk in hunks.decode(errors="replace").split("\n@@ "):
+        header, *lines = hunk.split("\n")
+        old, new = (abs(int(span.partition(",")[0])) for span in header.split()[:2])
+        for line in lines:
+            sign, text = line[:1], line[1:].removesuffix("\r").removeprefix("\ufeff")
+            if sign == "+":
+                added[new] = after[new] = text
+                new += 1
+            elif sign == "-":
+                removed[old] = before[old] = text
+                old += 1
+            elif sign == " ":
+                before[old] = after[new] = text
+                old, new = old + 1, new + 1
+    return FileChange(path, old_path, added, removed, before, after)
