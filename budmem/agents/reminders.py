@@ -2,24 +2,15 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 
 from budmem.agents.events import Event
 from budmem.entry import Entry, derived_id
-from budmem.operations.context import (
-    PASSING_BUDGET,
-    budget_for_file,
-    fit,
-    for_file,
-    is_set_of_rules,
-    nearest_to_file,
-    project_of,
-)
-from budmem.operations.context import for_prompt as choose_for_prompt
+from budmem.operations import context
 from budmem.operations.doubts import warnings_for
 from budmem.operations.search import count_uses
-from budmem.recall import context
+from budmem.recall.context import MIN_BUDGET, is_older, tokens
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.store import relatives
 from budmem.store.local import journal, sessions
@@ -39,38 +30,37 @@ def has_newly_lost(corpus: Corpus, event: Event) -> bool:
     return bool(event.lost and sessions.tell(corpus.store, derived_id(event.agent), [f"lost {event.lost}"]))
 
 
-def mark_told(corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: str = "") -> list[Entry]:
-    """Record that the agent knows these entries. Returns those that are new to it, or reworded since."""
-    keys = {entry: derived_id(entry.id, entry.wording, occasion) for entry in entries}
+def untold(corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: str = "") -> list[Entry]:
+    """Those of some entries that the agent has not been given on such an occasion, as they are worded now."""
+    keys = {entry: _key(entry, occasion) for entry in entries}
     new: set[str] = set()
     for each in corpus.stores:
-        new |= sessions.tell(each.store, derived_id(event.agent), [keys[entry] for entry in each.own(keys)])
+        new |= sessions.untold(each.store, derived_id(event.agent), [keys[entry] for entry in each.own(keys)])
     return [entry for entry, key in keys.items() if key in new]
 
 
-def _take_back(corpus: Corpus, entries: Iterable[Entry]) -> None:
-    occasions = "", "file", "failure"
+def mark_told(corpus: Corpus, event: Event, entries: Collection[Entry], occasion: str = "") -> None:
     for each in corpus.stores:
-        keys = [derived_id(entry.id, entry.wording, when) for entry in each.own(entries) for when in occasions]
-        sessions.take_back(each.store, keys)
+        keys = {_key(entry, when) for entry in each.own(entries) for when in ("", occasion)}
+        sessions.tell(each.store, derived_id(event.agent), keys)
+
+
+def _key(entry: Entry, occasion: str) -> str:
+    return derived_id(entry.id, entry.wording, occasion)
 
 
 @reconciled
 def at_start(corpus: Corpus, event: Event, *, beside: str) -> str:
     started = time.perf_counter()
     budget = _budget(event, corpus.store.config.context_budget, beside)
-    entries, beyond = context.standing(corpus, budget)
-    unknown = _not_loaded(corpus, event)
-    notes = fit(corpus, unknown(entries), budget, beyond=beyond)
-    # An entry that was only named may still come in full, when a prompt or a file calls for it.
-    mark_told(corpus, event, [entry for entry in notes.entries if context.note(entry) in notes.text])
-    # So may an older one: it only fills the room, and says nothing of when it matters.
-    notes = context.with_older(corpus, notes, budget, partial(warnings_for, corpus), unknown)
+    notes = context.for_start(corpus, budget, _not_loaded(corpus, event))
+    # An older entry only fills the room, and says nothing of when it matters. It may come again when it does.
+    mark_told(corpus, event, [entry for entry in notes.entries if not is_older(entry)])
     _record(corpus, event, dict.fromkeys(notes.entries, event.source or "startup"), started)
     return notes.text
 
 
-def _not_loaded(corpus: Corpus, event: Event) -> Callable[[list[Entry]], list[Entry]]:
+def _not_loaded(corpus: Corpus, event: Event) -> context.Unknown:
     """Takes out what the client has read in its rule files. Those carry no warning that an entry is outdated."""
     from budmem.bridges.files.publishing import loaded
 
@@ -89,9 +79,10 @@ def _not_loaded(corpus: Corpus, event: Event) -> Callable[[list[Entry]], list[En
 def for_prompt(corpus: Corpus, event: Event, words: str, *, beside: str) -> str:
     started = time.perf_counter()
     for query, reason in _queries(event, words):
-        if entries := choose_for_prompt(corpus, event.cwd, query).entries:
-            reasons = dict.fromkeys(mark_told(corpus, event, entries), reason)
-            return _give(corpus, event, reasons, started, _budget(event, PASSING_BUDGET, beside))
+        choice = context.for_prompt(corpus, event.cwd, query, unknown=partial(untold, corpus, event))
+        if choice.given or choice.known:
+            budget = _budget(event, context.budget_for_prompt(corpus, choice.entries), beside)
+            return _give(corpus, event, dict.fromkeys(choice.entries, reason), started, budget)
     return ""
 
 
@@ -110,7 +101,7 @@ def _queries(event: Event, words: str) -> Iterator[tuple[str, str]]:
 def for_files(corpus: Corpus, event: Event) -> str:
     from budmem.recall import links
 
-    project = project_of(corpus, event.cwd)
+    project = context.project_of(corpus, event.cwd)
     by_package = defaultdict(list)
     for path in filter(None, (links.repository_path(project, file) for file in event.files[:_MOST_FILES])):
         by_package[relatives.holder_of(corpus.store, path)].append(path)
@@ -124,16 +115,14 @@ def for_files(corpus: Corpus, event: Event) -> str:
 @reconciled
 def _for_paths(corpus: Corpus, event: Event, paths: list[str], beside: str) -> str:
     started = time.perf_counter()
-    found = dict(pair for path in paths for pair in for_file(corpus, path))
+    found = dict(pair for path in paths for pair in context.for_file(corpus, path))
     # The choice ignores what was told, or every touch of a file would bring more of its service's entries.
-    chosen = nearest_to_file(found)
-    untold = mark_told(corpus, event, chosen + [entry for entry in found if found[entry] == "package"])
+    chosen = context.nearest_to_file(found)
     # What the start of the session gave is far behind by now, and did not say which files it is for.
-    new = mark_told(corpus, event, chosen, "file") + [entry for entry in untold if found[entry] == "package"]
-    budget = _budget(event, budget_for_file(corpus, new), beside)
-    given = context.first_that_fit(new, budget) if is_set_of_rules(new) else new
-    _take_back(corpus, new[len(given) :])
-    return _give(corpus, event, {entry: found[entry] for entry in given}, started, budget)
+    new = untold(corpus, event, chosen, "file")
+    new += untold(corpus, event, [entry for entry in found if found[entry] == "package"])
+    budget = _budget(event, context.budget_for_file(corpus, new), beside)
+    return _give(corpus, event, {entry: found[entry] for entry in new}, started, budget, "file")
 
 
 @reconciled
@@ -143,27 +132,29 @@ def for_failure(corpus: Corpus, event: Event) -> str:
     started = time.perf_counter()
     entries = choose(corpus, corpus.store, f"{event.command}\n{event.error}", FAILURE).entries
     # The agent may have been told, and have run into it all the same.
-    mark_told(corpus, event, entries)
-    reasons = dict.fromkeys(mark_told(corpus, event, entries, "failure"), "failure")
-    return _give(corpus, event, reasons, started, _budget(event, PASSING_BUDGET, ""))
+    new = untold(corpus, event, entries, "failure")
+    budget = _budget(event, context.budget_for_prompt(corpus, new), "")
+    return _give(corpus, event, dict.fromkeys(new, "failure"), started, budget, "failure")
 
 
-def _give(corpus: Corpus, event: Event, reasons: Mapping[Entry, str], started: float, budget: int) -> str:
-    """Entries that do not fit, and all of them if this fails, stay untold."""
-    untold = set(reasons)
-    try:
-        notes = fit(corpus, list(reasons), budget)
-        count_uses(corpus, notes.entries)
-        _record(corpus, event, {entry: reasons[entry] for entry in notes.entries}, started)
-        untold -= set(notes.entries)
-        return notes.text
-    finally:
-        _take_back(corpus, untold)
+def _give(
+    corpus: Corpus, event: Event, reasons: Mapping[Entry, str], started: float, budget: int, occasion: str = ""
+) -> str:
+    """Entries that do not fit stay untold, and so come at the next chance."""
+    notes = context.whole(corpus, list(reasons), budget)
+    if not notes.entries:
+        # An entry that is too long for any answer is counted once, and not at every chance.
+        is_new = sessions.tell(corpus.store, derived_id(event.agent), [_key(entry, "counted") for entry in reasons])
+        return notes.text if is_new else ""
+    count_uses(corpus, notes.entries, asked=False)
+    _record(corpus, event, {entry: reasons[entry] for entry in notes.entries}, started)
+    mark_told(corpus, event, notes.entries, occasion)
+    return notes.text
 
 
 def _budget(event: Event, wanted: int, beside: str) -> int:
-    room = context.tokens(" " * event.client.MAX_REPLY_BYTES) - context.tokens(beside)
-    return max(context.MIN_BUDGET, min(wanted, room))
+    room = tokens(" " * event.client.MAX_REPLY_BYTES) - tokens(beside)
+    return max(MIN_BUDGET, min(wanted, room))
 
 
 def _record(corpus: Corpus, event: Event, reasons: Mapping[Entry, str], started: float) -> None:

@@ -28,6 +28,11 @@ _PLACEHOLDER = re.compile(
     r"|(?:none|nothing)(?: here)? (?:yet|so far)"
     r"|no [\w -]{1,40} yet|to be (?:added|filled(?: in)?|written)|add [\w -]{1,40} here)[-\s*_)\].…]*)?"
 )
+# The first budmem began each MEMORY.md with this paragraph.
+_TEMPLATE_PROSE = (
+    "Curated, persistent knowledge that remains true across sessions."
+    " Entries are promoted here from daily learnings via `/budmem promote`."
+)
 _DATE_REACH = 60  # a date that ends a line starts within this many characters of the end
 
 
@@ -146,7 +151,7 @@ def is_placeholder(text: str) -> bool:
 def read_loose(
     document: Document, lines: Sequence[str], form: Form, start: int, end: int, inherited: dict[str, Any]
 ) -> Span | None:
-    """The entry on these lines, or None if they are only a placeholder."""
+    """The entry on these lines, or None if they are only a placeholder or a template's prose."""
     first, *others = rejoined(lines[start:end], form)
     lead = read_lead(first, form)
     indent = len(lead.marker) if form == "item" else 0
@@ -166,6 +171,8 @@ def read_loose(
     if all(line.startswith(">") for line in quote):
         text = _unquoted(document.lines[start + 1 : end]) if VERBATIM in rest else _unquoted(text.split("\n"), False)
     if not text.strip() or (is_placeholder(text) and not lead.id and title == (inherited.get("section") or "")):
+        return None
+    if form == "paragraph" and not lead.id and " ".join(text.split()) == _TEMPLATE_PROSE:
         return None
     values = inherited | _noted_values(document, start, lead, stamp or text)
     values |= {"promoted": True} if "promoted" in lead.flags else {}

@@ -1,13 +1,14 @@
 """Choose what an agent is told, and in how much detail."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError
+from budmem.filenames import is_curated
 from budmem.operations.doubts import warnings_for
 from budmem.recall import context
 from budmem.recall.context import Notes
@@ -25,6 +26,8 @@ _OF_PACKAGE = 100
 PASSING_BUDGET = 800  # for notes that arrive in the middle of work
 _BY_NAME = 12  # notes for a file that do not link to it
 _FOR_SERVICE = 5
+
+Unknown = Callable[[list[Entry]], list[Entry]]  # keeps the entries that an agent does not have yet
 
 
 @reconciled
@@ -47,17 +50,53 @@ def preview(
     corpus: Corpus, folder: Path, prompt: str, *, budget: int | None = None, detail: str = "full"
 ) -> "tuple[Notes, Choice]":
     """What the prompt hook would give in a new conversation, and why. Nothing is counted or recorded."""
-    budget, choice = _checked(PASSING_BUDGET if budget is None else budget, detail), for_prompt(corpus, folder, prompt)
+    choice = for_prompt(corpus, folder, prompt)
+    budget = _checked(budget_for_prompt(corpus, choice.entries) if budget is None else budget, detail)
+    if detail == "full":
+        return whole(corpus, choice.entries, budget), choice
     return fit(corpus, choice.entries, budget, detail), choice
 
 
-def for_prompt(corpus: Corpus, folder: Path, prompt: str) -> "Choice":
+def for_start(corpus: Corpus, budget: int, unknown: Unknown = list) -> Notes:
+    """What a conversation begins with: MEMORY.md, then the last week's logs, then older entries."""
+    standing, beyond = context.standing(corpus, budget)
+    standing = unknown(standing)
+    is_full = beyond or context.tokens_for(standing) > budget
+    if is_full:
+        standing = _most_for_the_room(corpus, standing)
+    older, further = context.older(corpus, 0 if is_full else budget)
+    return whole(corpus, standing + unknown(older), budget, beyond + further)
+
+
+def _most_for_the_room(corpus: Corpus, entries: Sequence[Entry]) -> list[Entry]:
+    """Order the standing entries when they do not all fit.
+
+    Among log entries of one importance the short ones go first, since a long one would cost the place of several.
+    """
+
+    def claim(entry: Entry) -> tuple[int, bool, int, int]:
+        is_logged = not is_curated(entry.path)
+        store = corpus.stores.index(corpus.holder_of(entry))
+        return store, is_logged, -entry.importance, len(entry.wording) if is_logged else 0
+
+    return sorted(entries, key=claim)
+
+
+def for_prompt(
+    corpus: Corpus, folder: Path, prompt: str, rule_files: Collection[str] = (), unknown: Unknown = list
+) -> "Choice":
     """What was pasted counts, beside some words of the user's own. The agent works in `folder`."""
     from budmem.curate.capture.prose import own_words
     from budmem.recall.prompts import choice
 
     text = own_words(prompt) and own_words(prompt, pasted=True)
-    return choice.choose(corpus, project_of(corpus, folder), text.encode(errors="replace").decode())
+    text = text.encode(errors="replace").decode()
+    return choice.choose(corpus, project_of(corpus, folder), text, rule_files=rule_files, unknown=unknown)
+
+
+def budget_for_prompt(corpus: Corpus, entries: Sequence[Entry]) -> int:
+    """The best entry may pass the usual budget, or a long entry could never be given."""
+    return max(PASSING_BUDGET, min(context.tokens_for(entries[:1]), corpus.store.config.context_budget))
 
 
 def project_of(corpus: Corpus, folder: Path) -> Store:
@@ -73,8 +112,18 @@ def _checked(budget: int, detail: str) -> int:
     return budget
 
 
+def whole(corpus: Corpus, entries: Sequence[Entry], budget: int, beyond: int = 0) -> Notes:
+    """As notes for a hook: each entry whole and with its warning, or not at all."""
+    # Comparing an entry with the code takes time, so it is done only for those that have room.
+    fitting = context.fit(entries, budget, [context.note], beyond)
+    warnings = warnings_for(corpus, fitting.entries)
+    if not warnings:
+        return fitting
+    return context.fit(fitting.entries, budget, context.warned([context.note], warnings), fitting.left_out)
+
+
 def fit(corpus: Corpus, entries: Sequence[Entry], budget: int, detail: str = "full", beyond: int = 0) -> Notes:
-    """As notes, each outdated one with its warning."""
+    """As notes for somebody who asked. Entries shrink to their titles before any is left out."""
     levels: list[context.Level] = [context.title_note, context.note, partial(with_files, corpus)]
     warned = context.warned(levels[: DETAILS.index(detail) + 1], warnings_for(corpus, entries))
     return context.fit(entries, budget, warned, beyond)
@@ -117,12 +166,14 @@ def nearest_to_file(found: Mapping[Entry, str]) -> list[Entry]:
 
 
 def is_set_of_rules(entries: Sequence[Entry]) -> bool:
-    """One that was written for some files comes whole, if need be with the next file."""
     return len(entries) > _BY_NAME or any(entry.origin == "package" for entry in entries)
 
 
 def budget_for_file(corpus: Corpus, entries: Sequence[Entry]) -> int:
-    return max(PASSING_BUDGET, corpus.store.config.context_budget * is_set_of_rules(entries))
+    """A set of rules that was written for some files gets as much room as the start of a conversation."""
+    if is_set_of_rules(entries):
+        return max(PASSING_BUDGET, corpus.store.config.context_budget)
+    return budget_for_prompt(corpus, entries)
 
 
 def with_files(corpus: Corpus, entry: Entry) -> str:

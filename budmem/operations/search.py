@@ -73,9 +73,9 @@ def by_rank(found: Iterable[Sequence[_Found]], limit: int) -> list[_Found]:
     return list(islice((each for same_rank in zip_longest(*found) for each in same_rank if each), limit))
 
 
-def count_uses(corpus: Corpus, entries: Sequence[Entry]) -> None:
+def count_uses(corpus: Corpus, entries: Sequence[Entry], *, asked: bool = True) -> None:
     for each in corpus.stores:
-        uses.record(each.store, [entry.id for entry in each.own(entries)])
+        uses.record(each.store, [entry.id for entry in each.own(entries)], asked=asked)
 
 
 def filters_for(

@@ -40,7 +40,7 @@ def tally(corpus: Corpus) -> Tallies:
     stored = index.entries(Filters(superseded=True, instructions=False))
     entries = [entry for entry in stored if not entry.superseded]
     used = uses.read(corpus.store)
-    recalled = [(entry, used[entry.id].times) for entry in entries if entry.id in used]
+    recalled = [(entry, used[entry.id].recalls) for entry in entries if entry.id in used]
     never = [entry for entry in entries if entry.id not in used]
     return Tallies(
         entries=len(entries),

@@ -17,7 +17,7 @@ class Usage(NamedTuple):
 
     @property
     def given(self) -> int:
-        return (self.recalls.times if self.recalls else 0) + self.starts
+        return (self.recalls.recalls if self.recalls else 0) + self.starts
 
 
 def usage_in(corpus: Corpus) -> dict[str, Usage]:

@@ -7,7 +7,7 @@ from budmem.store.local import uses
 
 
 def worthiest(corpus: Corpus, limit: int, condition: str, *parameters: object) -> list[Entry]:
-    """Current entries that meet an SQL condition: MEMORY.md's, then by importance, by use in this clone, and newest."""
+    """Current entries that meet an SQL condition: MEMORY.md's, then by importance, by searches here, and newest."""
     times = {entry_id: use.times for entry_id, use in uses.read(corpus.store).items()}
     query = (
         f"SELECT row, id, promoted, importance FROM entries WHERE {corpus.index.current} AND {condition} {NEWEST_FIRST}"

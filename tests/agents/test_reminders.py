@@ -168,9 +168,71 @@ def test_the_start_fills_its_room_with_older_entries_by_importance_and_use(proje
     session = Session(project)
     told = session.start()
     assert given(told)[:3] == ["curated2", "vital222", "used2222"] and vital in told
-    assert (
-        "Gone" not in told
-        and "and more" not in told
-        and 7800 < len(told.partition("<budmem-status>")[0].encode()) <= 8000
-    )
+    assert "Gone" not in told and 7600 < len(told.partition("<budmem-status>")[0].encode()) <= 8000
+    assert told.count("and more " * 19 + "and more") == told.count("] 20") - 2
+    assert f"({903 - len(given(told))} left out; `budmem search WORDS` finds more)" in told
     assert given(session.prompt("Never deploy on a Friday?")) == ["vital222"]
+
+
+def long_rule(subject, sentences, **fields):
+    steps = (f"When changing billing {subject}, step {n} is to check the ledger." for n in range(sentences))
+    return log_entry(f"{' '.join(steps)} The end of {subject}.", title="Billing", **fields)
+
+
+def test_a_week_that_does_not_fit_gives_the_important_entries_and_then_the_short_ones(project, no_model):
+    vital = long_rule("refunds", 60, id="vital222", importance=5, time="08:00")
+    short = [log_entry(f"Short fact {n}", id=f"short{n}x", time="09:00") for n in range(20)]
+    project.write_log(vital, *short, *(long_rule(f"kind{n}", 30, time="10:00") for n in range(9)))
+    told = Session(project).start()
+    assert given(told)[0] == "vital222" and {f"short{n}x" for n in range(20)} <= set(given(told))
+    assert told.count("step 0 ") == told.count("The end of") == 2 and "(8 left out;" in told
+
+
+def test_an_entry_that_did_not_fit_comes_whole_at_the_next_chance(project, no_model):
+    subjects = ("invoices", "refunds", "payouts")
+    project.write_log(*(long_rule(each, 30, links="billing/") for each in subjects), days_ago=40)
+    session = Session(project)
+    for ask in (lambda: session.prompt("tidy billing/ledger.py"), lambda: session.touch("billing/ledger.py")):
+        project.write("billing/ledger.py", "")
+        answers = [ask() for _ in range(4)]
+        assert [(each.count("step 0 "), each.count("The end of")) for each in answers] == [(1, 1)] * 3 + [(0, 0)]
+        assert "(2 left out;" in answers[0] and all(f"The end of {each}" in "".join(answers) for each in subjects)
+
+
+def test_the_best_entry_may_pass_the_usual_budget_and_one_past_every_budget_is_counted_once(project, no_model):
+    project.write_log(long_rule("a", 90, links="a.py"), long_rule("b", 200, links="b.py"))
+    session = Session(project)
+    assert "The end of a." in session.touch("a.py")
+    assert [session.touch("b.py") for _ in range(2)] == ["(1 left out; `budmem search WORDS` finds more)", ""]
+
+
+def test_being_given_unasked_neither_raises_an_entry_nor_suggests_promoting_it(project, no_model):
+    newer = log_entry("Yaks are shaved", id="yaks2222", time="12:00")
+    project.write_log(log_entry("Zebras graze", id="zebras22", links="z.py", time="08:00"), newer, days_ago=40)
+
+    def state():
+        findings = project.run("review", "--kind", "promote", status=None).stdout
+        return given(Session(project, "fresh").start())[0], "worth promoting" in findings
+
+    for number in range(4):
+        assert given(Session(project, str(number)).touch("z.py")) == ["zebras22"]
+    assert state() == ("yaks2222", False)
+    for _ in range(3):
+        project.run("search", "zebras")
+    assert state() == ("zebras22", True)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_the_prose_of_a_template_is_no_entry(project, no_model, line_end):
+    project.run("init")
+    assert Session(project).start().startswith("<budmem-status>")
+    lines = [
+        "# Long-term Memory",
+        "",
+        "Curated, persistent knowledge that remains true across sessions.",
+        "Entries are promoted here from daily learnings via `/budmem promote`.",
+        "",
+        "Our own paragraph.",
+    ]
+    project.write("MEMORY.md", line_end.join(lines).encode())
+    assert [entry["text"] for entry in project.json("list")["entries"]] == ["Our own paragraph."]

@@ -131,22 +131,22 @@ def _mark_sent(agent: str) -> None:
             db.executemany("DELETE FROM held WHERE agent = ? AND text = ?", [(agent, text) for text in texts])
 
 
-def tell(store: Store, agent: str, notes: Collection[str]) -> set[str]:
-    """Record that the answer in hand has some notes. Returns those that are new to the agent."""
+def untold(store: Store, agent: str, notes: Collection[str]) -> set[str]:
+    """Those of some notes that the agent has not been given, and that the answer in hand lacks."""
     if not notes:
         return set()
-    unsent = _unsent_notes[_clone_folder(store)]
-    new = set(notes) - unsent
+    new = set(notes) - _unsent_notes[_clone_folder(store)]
     with suppress(StoreError), _of_clone(store) as db:
         new -= {note for (note,) in db.execute("SELECT note FROM told WHERE agent = ?", (agent,))}
-    unsent |= new
     return new
 
 
-def take_back(store: Store, notes: Collection[str]) -> None:
-    """Record that these notes are left out of the answer after all."""
-    if notes:
-        _unsent_notes[_clone_folder(store)] -= set(notes)
+def tell(store: Store, agent: str, notes: Collection[str]) -> set[str]:
+    """Record that the answer in hand has some notes. Returns those that are new to the agent."""
+    new = untold(store, agent, notes)
+    if new:
+        _unsent_notes[_clone_folder(store)] |= new
+    return new
 
 
 def _of_clone(store: Store) -> AbstractContextManager[sqlite3.Connection]:
