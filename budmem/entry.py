@@ -269,6 +269,14 @@ class AddResult:
     restored: bool = False  # `entry` was retired, and saying it again has made it current
 
 
+class Tie(NamedTuple):
+    """What has become of an annotation's rule. Unless it is `followed`, `rule` is only the likeliest one."""
+
+    annotation: Entry
+    fate: Literal["followed", "reversed", "gone"]
+    rule: Entry | None = None
+
+
 @dataclass(frozen=True)
 class Candidate:
     """Something in a user's message that is worth keeping."""
@@ -325,6 +333,11 @@ def cue_text(entry: Entry) -> str:
 def file_of(entry: Entry) -> str:
     """The path of its file from the store that was opened. A personal entry's is from the personal store."""
     return f"{entry.store}/{entry.path}" if entry.store else entry.path
+
+
+def file_of_rule(annotation: Entry) -> str:
+    """The file that an annotation's rule was last seen in, from the store."""
+    return (annotation.annotates or "").partition(SECTION_SEPARATOR)[0]
 
 
 def store_of(entry: Entry) -> str:

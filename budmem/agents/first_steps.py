@@ -10,7 +10,7 @@ from typing import NamedTuple
 from budmem.agents import clients, history, install
 from budmem.errors import GitError
 from budmem.recall.corpus import Corpus
-from budmem.store import Store, relatives, rule_files
+from budmem.store import Store, relatives
 from budmem.store.git import git
 
 _MANIFESTS = (
@@ -32,8 +32,9 @@ def find(corpus: Corpus) -> Iterator[Step]:
     store = corpus.store
     if store.personal:
         return
-    if files := sorted(rule_files.on_disk(store), key=lambda path: (path.count("/"), path)):
-        yield Step("rule files", files, "budmem import --rules", "lets the hooks give their rules to every agent")
+    unshared = (file.path for file in corpus.index.rule_files() if file.names and not file.is_shared)
+    if files := sorted(unshared, key=lambda path: (path.count("/"), path)):
+        yield Step("rule files", files, "budmem import --rules", "shares them with the agents that do not load them")
     project = history.project_of(store)
     held = Counter(client.TITLE for client, _ in history.conversations(project))
     notes = [f"{title}'s own memory" for title, _ in clients.memory_folders(project)[:1]]

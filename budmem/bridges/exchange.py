@@ -148,7 +148,9 @@ class Exchange(Generic[Handle]):
         self, withhold: Callable[[Record], bool] = lambda record: False, *, resend: bool, include_private: bool = False
     ) -> None:
         """Without `resend`, an entry whose copy has gone is not sent again: a teammate may have forgotten it."""
-        outgoing = {record["id"]: record for record in records.export(self._corpus, include_private=include_private)}
+        exported = records.export(self._corpus, include_private=include_private)
+        # An annotation means nothing without its rule file, and its quote may be out of date.
+        outgoing = {record["id"]: record for record in exported if not record["annotates"]}
         # The copy of a private entry is neither updated nor removed: it may be a teammate's.
         self.report.private = [] if include_private else sorted(private_ids(self._corpus))
         self.report.exposed = [each for each in self.report.private if each in self._copies]

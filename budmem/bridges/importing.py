@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from budmem.bridges.records import Row
 from budmem.curate import life_cycle
@@ -13,13 +13,9 @@ from budmem.curate.intake import admit
 from budmem.entry import LONG_LISTS, AddResult, Entry, Match, derived_id, fingerprint, shorten
 from budmem.errors import BudmemError
 from budmem.filenames import is_curated
-from budmem.operations.edit import edit
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.recall.index.index import CURRENT
-from budmem.recall.index.suspects import screen_for
 from budmem.secrets.filter import SecretFilter, lead_of
 from budmem.store import hashlist
-from budmem.store.location import is_imported
 
 log = logging.getLogger(__name__)
 
@@ -106,35 +102,6 @@ def _offer_to_restore(outcomes: Sequence[Outcome]) -> None:
     ):
         if ids:
             log.info(message, shorten(", ".join(dict.fromkeys(ids)), _IDS_WIDTH))
-
-
-class Drift(NamedTuple):
-    """How the copies of some rule files differ from those files, other than in new rules."""
-
-    rescoped: list[Entry]  # were given the paths of their rule
-    otherwise_scoped: list[Entry]
-    dropped: list[Entry]  # their files no longer say so
-
-
-@reconciled
-def follow_sources(corpus: Corpus, outcomes: Sequence[Outcome], *, rescope: bool, dry_run: bool) -> Drift:
-    """With `rescope`, a copy whose links differ from its rule's paths gets those paths."""
-    drift, rules = Drift([], [], []), [each for each in outcomes if each.row.path and each.row.record.get("source")]
-    for entry, record in ((each.entry, each.row.record) for each in rules if each.status == "duplicate"):
-        is_copy = entry and is_imported(entry) and entry.source == record["source"]
-        if entry and is_copy and set(entry.links) != set(record["links"]):
-            if rescope and not dry_run:
-                drift.rescoped.append(edit(corpus, entry.id, {"links": record["links"]}))
-            else:
-                drift.otherwise_scoped.append(screen_for(corpus.store)(entry))
-    sources = {each.row.record["source"] for each in rules}
-    named = {entry.id for each in rules for entry in (each.entry, *(match.entry for match in each.matches)) if entry}
-    orphans = "fingerprint NOT IN (SELECT fingerprint FROM entries WHERE origin = 'instructions')"
-    stored = corpus.index.select(f"{CURRENT} AND {orphans} ORDER BY path, line") if sources else []
-    drift.dropped.extend(
-        each for each in stored if is_imported(each) and each.source in sources and each.id not in named
-    )
-    return drift
 
 
 @reconciled

@@ -66,7 +66,9 @@ def export(corpus: Corpus, *, include_private: bool = False) -> list[Record]:
 def _export(corpus: Corpus, include_private: bool) -> list[Record]:
     private = set() if include_private else private_files(corpus)
     secrets, heads, result = SecretFilter(corpus.store), _table_heads(corpus, private), []
-    for entry in without_private(corpus, corpus.index.select("origin != 'instructions' ORDER BY path, line"), private):
+    entries = corpus.index.select("origin != 'instructions' ORDER BY path, line")
+    entries = [entry for entry in entries if not entry.is_annotation] + corpus.index.annotations()
+    for entry in without_private(corpus, entries, private):
         places = corpus.index.places(entry.id) if entry.log_path else []
         logged = next((place for place in places if place.path == entry.log_path), None)
         try:

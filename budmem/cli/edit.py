@@ -50,7 +50,8 @@ def command(
 ) -> None:
     """Change an entry, in its log and in MEMORY.md alike.
 
-    With no option, $VISUAL or $EDITOR opens at its line. An option for a list replaces all of it.
+    With no option, $VISUAL or $EDITOR opens at its line. An option for a list replaces all of it. A rule in a rule file
+    takes only cues and guards, which are kept under memory/.
 
     \b
     Examples:
@@ -70,6 +71,9 @@ def command(
         )
     if as_json:
         output.say_json({"entry": to_json(entry) if entry else None})
+    elif entry and entry.origin == "instructions":
+        kept = f"Its cues and guards are in {entry.log_path}." if entry.log_path else "It has no cues or guards now."
+        output.say(f"Edited {entry.id}, the rule at {output.file(entry)}:{entry.line}. {kept}")
     elif entry:
         output.say(
             f"Edited {entry.id} in {output.file(entry)}:{entry.line}", f" and {entry.log_path}" * bool(entry.log_path)

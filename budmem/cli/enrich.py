@@ -1,6 +1,7 @@
 """budmem enrich"""
 
 import re
+from typing import NamedTuple
 
 import click
 
@@ -26,9 +27,10 @@ _LINE = re.compile(r"(?:[-+*] +|\d{1,3}[.)] +)?[*`\[]*([A-Za-z0-9-]{1,64})[*`\]]
 @json_option
 @pass_corpus
 def command(corpus: Corpus, piped: str | None, limit: int, as_json: bool) -> None:
-    """List the entries that lack cues, or save cues and guards.
+    """List the entries and rules that lack cues, or save cues and guards.
 
-    A cue is a task or a symptom that an entry applies to. The most important entries are listed first.
+    A cue is a task or a symptom that an entry applies to. The most important entries are listed first. Then come
+    the rules of rule files that would gain most from cues or guards. budmem keeps those under memory/.
 
     With -, each line of standard input is an id, a colon, and cues with semicolons between them. Write \\; for one
     inside a cue. In place of cues, a line may have one field of a guard, as a file has it. All are added to what the
@@ -42,22 +44,40 @@ def command(corpus: Corpus, piped: str | None, limit: int, as_json: bool) -> Non
     """
     if piped:
         saved = enrich.add_to(corpus, batch := _read_batch(terminal.read_stdin(_MAX_INPUT, "1 MB")))
-        left = enrich.lacking(corpus, 1)[1]
+        left = _left(corpus, enrich.lacking(corpus, 1)[1])
         if as_json:
-            output.say_json({"enriched": list(map(to_json, saved)), "without_cues": left})
+            output.say_json({"enriched": list(map(to_json, saved)), **left._asdict()})
         else:
             kinds = " and ".join(sorted({"cues" if "when" in fields else "guards" for _, fields in batch}))
-            output.say(f"Saved {kinds} for {output.count(len(saved), 'entry')}. Entries without cues: {left:,}.")
+            output.say(f"Saved {kinds} for {output.count(len(saved), 'entry')}. {left.sentences}")
         return
     entries, total = enrich.lacking(corpus, limit)
+    left = _left(corpus, total)
     if as_json:
-        output.say_json({"entries": list(map(to_json, entries)), "without_cues": total})
+        output.say_json({"entries": list(map(to_json, entries)), **left._asdict()})
         return
     for entry in entries:
         output.say(output.place(entry), "  ", output.styled(", ".join((*entry.services, *entry.links)), dim=True))
         output.say(output.indented(shorten(entry.wording, _SHOWN_WIDTH)))
-    shown = f"Shown: {len(entries):,} of {output.count(total, 'entry')} without cues."
-    output.say(f"{shown} `budmem enrich -` reads a line `ID: cue; cue` for each." if total else "No entry lacks cues.")
+    if entries:
+        output.say(f"Shown: {len(entries):,}. {left.sentences} `budmem enrich -` reads a line `ID: cue; cue` for each.")
+    else:
+        output.say("No entry lacks cues.")
+
+
+class _Left(NamedTuple):
+    without_cues: int  # entries of the store
+    rules_left: int  # rules of rule files that have neither cues nor guards
+
+    @property
+    def sentences(self) -> str:
+        rules = f" Rules with neither cues nor guards: {self.rules_left:,}." if self.rules_left else ""
+        return f"Entries without cues: {self.without_cues:,}.{rules}"
+
+
+def _left(corpus: Corpus, total: int) -> _Left:
+    entries = corpus.index.count_without_cues()
+    return _Left(entries, total - entries)
 
 
 def _read_batch(text: str) -> list[tuple[str, enrich.Fields]]:

@@ -20,6 +20,8 @@ from budmem.store.local import undo_log
 _LISTED = 20  # of each kind, unless kinds are named
 _SHOWN_WIDTH = 600
 _HINTS = {
+    "detached": "--fix ID gives the cues and guards to a rule, --to RULE names which, and --retire ID ends them",
+    "rule-copies": "`budmem import --rules` replaces the copies by their rules, and --dismiss ID keeps them",
     "conflict": "--supersede ID lets the first entry win, and --keep ENTRY another",
     "duplicate": "--merge ID joins them, --supersede ID keeps only the first, and --keep ENTRY names another",
     "related": "look at both: --merge ID joins them, --supersede ID keeps the first, and --dismiss ID both",
@@ -35,7 +37,9 @@ _HINTS = {
 @click.option("--kind", "kinds", multiple=True, type=click.Choice(KINDS), help="Only these findings, and all of them.")
 @click.option("--merge", multiple=True, metavar="ID", help="Fold duplicates into one entry.")
 @click.option("--supersede", multiple=True, metavar="ID", help="Replace this entry; of a finding's, all but the first.")
-@click.option("--fix", multiple=True, metavar="ID", help="Mend a dead path, or make an entry's two copies agree.")
+@click.option(
+    "--fix", multiple=True, metavar="ID", help="Mend a dead path, two copies that differ, or detached guards."
+)
 @click.option(
     "--confirm", multiple=True, metavar="ID", help="Record that an entry still holds, though the code changed."
 )
@@ -45,7 +49,7 @@ _HINTS = {
     "--dismiss", multiple=True, metavar="ID", help="Do not report this again. A+B keeps two entries side by side."
 )
 @click.option("--keep", metavar="ENTRY", help="The entry that stays, with --merge, --supersede or --retire.")
-@click.option("--to", metavar="PATH", help="The file's new path, with --fix.")
+@click.option("--to", metavar="PATH|RULE", help="With --fix: the file's new path, or the id of the rule.")
 @json_option
 @pass_corpus
 def command(
@@ -135,7 +139,7 @@ def _settle(corpus: Corpus, case: Case) -> str:
     answers = remedies.answers_for(case)
     while (answer := terminal.choose("What now?", [*answers, "later", "next kind", "quit"], "later")) in answers:
         try:
-            to = _ask_path(case) if answer == "fix" and case.link else None
+            to = _ask_target(case) if answer == "fix" else None
             with undo_log.step():
                 output.say(remedies.apply(corpus, answer, _ask_kept(case, answer), to=to))
             break
@@ -152,8 +156,12 @@ def _ask_kept(case: Case, answer: str) -> Case:
     return remedies.keeping(case, case.entries[number - 1].id)
 
 
-def _ask_path(case: Case) -> str | None:
-    """None stands for what git knows."""
-    default = (case.link and case.link.successor) or "none"
+def _ask_target(case: Case) -> str | None:
+    """The new path or the rule for a fix. None stands for the one that the finding suggests."""
+    if case.finding.kind == "detached":
+        return str(click.prompt("The id of the rule?", default=case.rule.id if case.rule else None))
+    if not case.link:
+        return None
+    default = case.link.successor or "none"
     typed = str(click.prompt("New path?", default=output.join(default))).strip()
     return None if typed == output.join(default) else typed

@@ -254,6 +254,8 @@ class Register:
 
     def identify(self, entry: Entry) -> tuple[Entry, Entry | None]:
         """The entry under an id that it can keep, and the known entry that it is, if any."""
+        if entry.is_annotation:  # it shares its id and its words with its rule
+            return entry, next(iter(self._corpus.index.places(entry.id)), None)
         key = fingerprint(entry.text)
         while holder := self._claimed.get(entry.id) or self._stored("id = ?", entry.id):
             if fingerprint(holder.text) == key or self._is_version_of(entry, holder):

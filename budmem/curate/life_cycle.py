@@ -10,6 +10,8 @@
 | restore                    | stays current   | becomes current   | becomes current              |
 | remove (forget, prune)     | is gone         | is gone           | is gone                      |
 
+An annotation whose rule is gone is detached. It can be retired or removed, and `annotating` gives it to a rule.
+
 A move that weakens a guard says so, and is refused unless it is `by_user`. Each takes the lock and
 reads its entries again. Its writes are ordered so that a crash leaves one current entry too many,
 never too few, and making the move again finishes it.
@@ -47,7 +49,7 @@ def _is_new(entry: Entry, changes: Mapping[str, Any], name: str) -> bool:
 
 def check_revivable(corpus: Corpus, entry: Entry) -> None:
     """Refuse to reword, merge into or promote a superseded entry. A retired one becomes current."""
-    if entry.state == "superseded":
+    if entry.state == "superseded" or entry.is_annotation:
         raise _not_current(corpus, entry)
 
 
@@ -85,6 +87,11 @@ def _heirs(corpus: Corpus, old: Entry, new: Entry) -> list[Entry]:
 
 
 def _not_current(corpus: Corpus, entry: Entry) -> InvalidInputError:
+    if entry.state == "detached":
+        return InvalidInputError(
+            f"{entry.id} holds the cues and guards of a rule that is gone or reversed."
+            f" `budmem review --fix {entry.id} --to RULE` gives them to a rule, and `--retire {entry.id}` ends them."
+        )
     successor = succession.current_successor(corpus, entry)
     instead = f" Its successor is {lookup.name_of(successor)}." if successor else ""
     return InvalidInputError(
@@ -113,6 +120,8 @@ def restore(corpus: Corpus, entry: Entry, *, by_user: bool = False) -> Entry:
     owner = lookup.owner(corpus, entry)
     with owner.store.locked():
         entry = promoting.tied(owner, entry)
+        if entry.state == "detached":
+            raise _not_current(corpus, entry)
         if any(place.state != "current" for place in owner.index.as_written(entry.id)):
             _revive(corpus, owner, entry, by_user=by_user)
     for successor in succession.successors(corpus, entry):

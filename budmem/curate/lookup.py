@@ -43,7 +43,8 @@ def with_prefix(corpus: Corpus, given: str) -> list[Entry]:
     # Every store of a repository has its instruction files.
     clauses = {each: "" if each is corpus else "AND origin != 'instructions'" for each in corpus.stores}
     for exact in filter(None, (each.index.select(f"id = ? {more}", prefix) for each, more in clauses.items())):
-        return [entry for entry in exact if entry.origin != "instructions"] or exact[:1]
+        own = [entry for entry in exact if entry.origin != "instructions"]
+        return own or [entry for entry in exact if entry.log_path] or exact[:1]
     bounds = prefix, prefix + "~"
     found = [e for each, more in clauses.items() for e in each.index.select(f"id > ? AND id < ? {more}", *bounds)]
     return found or _in_packages(corpus, prefix)
@@ -66,6 +67,11 @@ def owner(corpus: Corpus, entry: Entry) -> Corpus:
     holder = corpus.holder_of(entry)
     holder.store.refuse_if_included()
     return holder
+
+
+def owner_of_cues(corpus: Corpus, entry: Entry) -> Corpus:
+    """The corpus that takes an entry's cues and guards. For a rule of a rule file, that is the one that was opened."""
+    return corpus if entry.origin == "instructions" else owner(corpus, entry)
 
 
 @reconciled

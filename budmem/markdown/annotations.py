@@ -10,9 +10,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
-from budmem.entry import LONG_LISTS, MAX_LIST, SECTION_SEPARATOR, Entry, derived_id, normalise
+from budmem.entry import LONG_LISTS, MAX_LIST, SECTION_SEPARATOR, Entry, Tie, derived_id, file_of_rule, normalise
 from budmem.markdown.rule_file import forbids
 from budmem.text.negation import content_stems, polarities
 
@@ -23,14 +23,6 @@ _IN_SAME_SECTION, _IN_SAME_FILE, _ELSEWHERE = 0.4, 0.5, 0.6
 _CLEAR_LEAD = 0.1  # over the next best candidate
 _WORTH_A_LOOK = 0.25  # a rule that is this alike is suggested to the user, and not followed
 _CODE_SPAN = re.compile(r"`([^`\n]+)`")
-
-
-class Tie(NamedTuple):
-    """What has become of an annotation's rule. Unless it is `followed`, `rule` is only the likeliest one."""
-
-    annotation: Entry
-    fate: Literal["followed", "reversed", "gone"]
-    rule: Entry | None = None
 
 
 def reference_to(rule: Entry, rules: Sequence[Entry]) -> dict[str, Any]:
@@ -51,14 +43,9 @@ def reference_to(rule: Entry, rules: Sequence[Entry]) -> dict[str, Any]:
 
 def joined(rule: Entry, annotation: Entry) -> Entry:
     """The rule in its file's words, with the id and the added fields of its annotation."""
-    added: dict[str, Any] = {
-        name: tuple(dict.fromkeys(getattr(rule, name) + getattr(annotation, name))) for name in ADDED_FIELDS
-    }
+    added = {name: getattr(annotation, name) for name in ADDED_FIELDS}
+    added["when"] = tuple(dict.fromkeys(rule.when + annotation.when))  # a Cursor rule's description is a cue
     return replace(rule, **added, id=annotation.id, annotates=annotation.annotates, log_path=annotation.path)
-
-
-def file_of_rule(annotation: Entry) -> str:
-    return (annotation.annotates or "").partition(SECTION_SEPARATOR)[0]
 
 
 def follow(annotations: Sequence[Entry], rules: Sequence[Entry]) -> list[Tie]:
@@ -128,13 +115,11 @@ def _is_reversed(annotation: Entry, rule: Entry) -> bool:
 
 
 def _sense(text: str, headings: Sequence[str]) -> tuple[set[str], set[str]]:
-    """The stems of what a rule asks for, and of what it rules out. Under "Avoid", plain words rule out."""
-    wanted, banned = polarities(text)
-    for heading in filter(forbids, headings):
-        wanted, banned = polarities(text.removeprefix(f"{heading}: "))
-        if not banned:
-            return set(), wanted
-    return wanted, banned
+    """The stems of what a rule asks for, and of what it rules out. Under "Avoid", all of it is ruled out."""
+    denials = list(filter(forbids, headings))
+    if denials:
+        return set(), content_stems(text.removeprefix(f"{denials[-1]}: "))
+    return polarities(text)
 
 
 def _likeness(old: str, new: str) -> float:

@@ -13,9 +13,10 @@ from budmem.curate.checks.files import Checker
 from budmem.curate.checks.scanned_file import Scanned
 from budmem.curate.conflicts.conflicts import rivals_of
 from budmem.curate.findings import Finding
+from budmem.curate.review import rule_changes
 from budmem.curate.review.dismissals import Dismissals
 from budmem.curate.similarity import duplicates, tfidf
-from budmem.entry import GUARD_FIELDS, Entry, file_of, is_guarding, shorten
+from budmem.entry import GUARD_FIELDS, Entry, Tie, file_of, is_guarding, shorten
 from budmem.operations import check_guards
 from budmem.operations.public import private_files, without_private
 from budmem.operations.verify import Outdated, verify
@@ -77,6 +78,7 @@ class Report:
     guards: list[GuardChange]
     outdated: list[tuple[Quote, Finding, str]]  # with the evidence
     damage: list[Finding]  # that a merge has done to entries
+    detached: list[Finding]  # annotations whose rules the change deletes or reverses
 
     @property
     def findings(self) -> list[Finding]:
@@ -128,7 +130,7 @@ def _examine(
     verified = verify(corpus, base=base)
     report = Report(
         base,
-        [_item(change, old, new) for change in found if _subject(change).origin != "instructions"],
+        [_item(change, old, new) for change in found if _is_of_memory(change)],
         pairs["conflict"],
         pairs["related"],
         list(_new_secrets(old, own, after.allowed)),
@@ -145,8 +147,23 @@ def _examine(
         ],
         [each.within(place) if place else each for each in _new_damage(store, before, after)]
         + list(comebacks.find(store, ref, before, after, new)),
+        [each.within(place) if place else each for each in _newly_detached(old, new, secrets) if not kept.cover(each)],
     )
     return report, allowed
+
+
+def _is_of_memory(change: Change) -> bool:
+    """A pull request shows a rule file's own changes. Those to a rule's cues are changes to the memory."""
+    if _subject(change).origin != "instructions":
+        return True
+    return "when" in change.fields and any(each and each.log_path for each in (change.old, change.new))
+
+
+def _newly_detached(old: Files, new: Files, secrets: SecretFilter) -> Iterator[Finding]:
+    before = {tie.annotation.id for tie in changes.ties(old.values()) if tie.fate != "followed"}
+    for annotation, fate, rule in changes.ties(new.values()):
+        if fate != "followed" and annotation.id not in before:
+            yield rule_changes.detached(Tie(secrets.hide_in(annotation), fate, rule and secrets.hide_in(rule)))
 
 
 def _new_damage(store: Store, before: Snapshot, after: Snapshot) -> list[Finding]:
@@ -200,8 +217,8 @@ def _guard_changes(old: Files, new: Files, secrets: SecretFilter) -> Iterator[Gu
     """A guard is removed too when its entry is superseded or stale, or its file can no longer be read."""
 
     def in_force(files: Files) -> list[Entry]:
-        entries = changes.memories((file for file in files.values() if not file.scope), as_flagged=True)
-        return [entry for entry in entries if is_guarding(entry)]
+        entries = changes.memories(files.values(), as_flagged=True)
+        return [entry for entry in entries if is_guarding(entry) and (entry.log_path or entry.origin != "instructions")]
 
     patterns = partial(_patterns, secrets)
     before, after = in_force(old), in_force(new)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from budmem.entry import Entry, shorten
 from budmem.errors import BudmemError
+from budmem.recall import rule_copies
 from budmem.recall.corpus import Corpus
 from budmem.store import Store
 from budmem.store.git.versions import Head, Versions, find_head
@@ -24,7 +25,11 @@ def warnings_for(corpus: Corpus, entries: Sequence[Entry]) -> dict[Entry, str]:
     by_store = defaultdict(list)
     for entry in (entry for entry in entries if entry.origin not in ("personal", "shared")):
         by_store[corpus.holder_of(entry).store].append(entry)
-    return {entry: text for store, own in by_store.items() for entry, text in _in_store(store, own).items()}
+    warnings = {entry: text for store, own in by_store.items() for entry, text in _in_store(store, own).items()}
+    for source, copies in rule_copies.drifted(corpus, entries).items():
+        warning = f"May be outdated: this is a copy of a rule that {source} no longer has in these words."
+        warnings |= dict.fromkeys(copies, warning)
+    return warnings
 
 
 def _in_store(store: Store, entries: Sequence[Entry]) -> dict[Entry, str]:

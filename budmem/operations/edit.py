@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from budmem.curate import guarding, life_cycle, lookup, promoting
+from budmem.curate import annotating, guarding, life_cycle, lookup, promoting
 from budmem.curate.drafts import accepted, warn_of_missing_files, warn_of_near_misses
 from budmem.curate.editing import as_shown, change, logged_wording
 from budmem.entry import (
@@ -55,7 +55,10 @@ def edit(
     changed since. `filters` is off for values that come from the entry itself.
     """
     entry = lookup.get(corpus, entry_id)
-    owner = lookup.owner(corpus, entry)
+    is_rule = entry.origin == "instructions"
+    if is_rule:
+        annotating.refuse_other_fields(entry, [*fields, "merge"] if merge else fields)
+    owner = lookup.owner_of_cues(corpus, entry)
     changes = _as_typed(owner, entry, fields) if filters else accepted(owner.store, None, fields)
     warn_of_near_misses(owner, changes)
     if merge is not None:
@@ -65,11 +68,15 @@ def edit(
         if seen and any(getattr(shown, name) != getattr(seen, name) for name in changes):
             raise StoreError(f"{entry.id} has just been changed in {shown.path}. Look at it again.")
         before = promoting.tied(owner, entry)
+        if is_rule:
+            changes = annotating.within_scope(before, changes)
         if guarded := any(map(changes.get, GUARD_FIELDS)):
             guarding.refuse_idle(owner.store, vars(before) | changes)
         elif before.forbid_in and changes.keys() & GUARD_FIELDS and not guarding.is_limited(replace(before, **changes)):
             changes["forbid_in"] = ()
-        if was is None:
+        if is_rule:
+            (entry,) = annotating.annotate(corpus, {before: changes}, by_user=True)
+        elif was is None:
             entry = life_cycle.edit(corpus, before, changes)
         else:  # the editor has made the change already, in one of the copies
             entry = change(owner, replace(before, text=was), changes, by_user=True)
@@ -184,6 +191,12 @@ def edit_by_hand(corpus: Corpus, entry_id: str, open_at: Callable[[Path, int], N
 
 
 def _edit_by_hand(corpus: Corpus, entry_id: str, open_at: Callable[[Path, int], None]) -> Entry | None:
+    entry = get(corpus, entry_id)
+    if entry.origin == "instructions":
+        raise InvalidInputError(
+            f"{entry.id} is in {entry.path}:{entry.line}, which budmem never writes to. Edit that file by hand,"
+            " or give the rule cues and guards with options such as --when."
+        )
     entry = edit(corpus, entry_id, {})  # writes its id, by which it is found again
     store = lookup.owner(corpus, entry).store
     with undo_log.by_hand(store, entry.path):

@@ -1,18 +1,21 @@
-"""Give cues and guards to entries that are stored already."""
+"""Give cues and guards to entries that are stored already, and to the rules of rule files."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
-from budmem.curate import editing, guarding, life_cycle, lookup
+from budmem.curate import annotating, editing, guarding, life_cycle, lookup
 from budmem.curate.drafts import accepted
+from budmem.curate.rule_worth import most_to_gain
 from budmem.entry import Entry
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.operations.guard_reach import tell_reach
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index.index import ONCE
 from budmem.recall.worth import worthiest
 from budmem.secrets.filter import SecretFilter
+from budmem.store.git.privacy import private_paths
 from budmem.store.local import journal
 
 BATCH = 20  # about as many as a person will read the cues of
@@ -23,10 +26,19 @@ Fields = Mapping[str, Sequence[str]]  # `when`, and those of a guard
 
 @reconciled
 def lacking(corpus: Corpus, limit: int = BATCH) -> tuple[list[Entry], int]:
-    """The most important of the store's current entries that have no cues, and how many there are in all."""
+    """The store's most important entries that have no cues, and then the rules that would gain most.
+
+    The number is how many of both there are in all.
+    """
     if not 1 <= limit <= MAX_BATCH:
         raise InvalidInputError(f"The limit must be from 1 to {MAX_BATCH}.")
-    return worthiest(corpus, limit, "cues IS NULL"), corpus.index.count_without_cues()
+    index = corpus.index
+    plain = index.select(f"origin = 'instructions' AND NOT annotated AND NOT superseded AND {ONCE} ORDER BY path, line")
+    private = private_paths(corpus.store, {rule.path for rule in plain})
+    unloaded = {file.path for file in index.rule_files() if not (file.names or file.imported_by)}
+    rules = most_to_gain([rule for rule in plain if rule.path not in private], unloaded)
+    listed = [*worthiest(corpus, limit, "cues IS NULL"), *rules][:limit]
+    return listed, index.count_without_cues() + len(rules)
 
 
 @reconciled
@@ -37,7 +49,7 @@ def add_to(corpus: Corpus, batch: Iterable[tuple[str, Fields]]) -> list[Entry]:
         raise InvalidInputError(f"There are cues for {count:,} entries, and the limit is {MAX_BATCH} at a time.")
     with ExitStack() as locks:
         with _naming():
-            owners = {entry_id: lookup.owner(corpus, lookup.get(corpus, entry_id)) for entry_id, _ in batch}
+            owners = {entry_id: lookup.owner_of_cues(corpus, lookup.get(corpus, entry_id)) for entry_id, _ in batch}
         for owner in sorted(set(owners.values()), key=lambda each: each.store.root):
             locks.enter_context(owner.store.locked())
         corpus.refresh()
@@ -45,11 +57,16 @@ def add_to(corpus: Corpus, batch: Iterable[tuple[str, Fields]]) -> list[Entry]:
         for entry_id, fields in batch:
             with _naming(f"{entry_id}: "), corpus.screening(False):
                 _gather(additions.setdefault(lookup.get(corpus, entry_id), {}), fields)
-        planned = {entry: _checked(lookup.owner(corpus, entry), entry, new) for entry, new in additions.items()}
-        saved = [_write(lookup.owner(corpus, entry), entry, changes) for entry, changes in planned.items()]
-    tell_reach(
-        corpus.store, (entry for entry, new in zip(saved, planned.values(), strict=True) if new.keys() - {"when"})
-    )
+        planned = {entry: _checked(lookup.owner_of_cues(corpus, entry), entry, new) for entry, new in additions.items()}
+        rules = {entry: changes for entry, changes in planned.items() if entry.origin == "instructions"}
+        # The rules go first, in one write, since that may yet be refused.
+        with _naming():
+            written = dict(zip(rules, annotating.annotate(corpus, rules), strict=True)) if rules else {}
+        for entry, changes in planned.items():
+            if entry not in rules:
+                written[entry] = _write(lookup.owner(corpus, entry), entry, changes)
+    saved = [written[entry] for entry in planned]
+    tell_reach(corpus.store, [written[entry] for entry, changes in planned.items() if changes.keys() - {"when"}])
     return saved
 
 
@@ -74,6 +91,8 @@ def _checked(corpus: Corpus, entry: Entry, new: Fields) -> dict[str, Any]:
         more = accepted(corpus.store, SecretFilter(corpus.store), new)
         changes = {name: getattr(entry, name) + items for name, items in more.items()}
         changes = accepted(corpus.store, None, changes, as_typed=True)
+        if entry.origin == "instructions":
+            changes = annotating.within_scope(entry, changes)
         life_cycle.check_cues_and_guards(corpus, entry, changes)
         if new.keys() - {"when"}:
             guarding.refuse_to_unite(entry, replace(entry, **more))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from budmem.curate import editing, life_cycle, lookup
+from budmem.curate import annotating, editing, life_cycle, lookup
 from budmem.curate.findings import Finding
 from budmem.curate.review import copies, dead_links, dismissals
 from budmem.entry import Entry
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 ANSWERS = {
     "merge": ("duplicate", "related"),
     "supersede": ("conflict", "duplicate", "related"),
-    "fix": ("stale-link", "copies"),
+    "fix": ("stale-link", "copies", "detached"),
     "confirm": ("outdated",),
     "promote": ("promote", "unused"),
     "retire": KINDS,
@@ -33,7 +33,14 @@ ANSWERS = {
 }
 KEEPS_ONE = ("merge", "supersede", "retire")
 _FOR_ENTRIES = ("confirm", "promote", "retire")  # these need no finding
-_QUICK_KINDS = (*ABOUT_CODE, "copies", "unused")  # these need no comparison of the whole store
+_QUICK_KINDS = (
+    *ABOUT_CODE,
+    "copies",
+    "unused",
+    "detached",
+    "rule-copies",
+)  # these need no comparison of the whole store
+_OWN_FIRST = "id = ? ORDER BY origin = 'instructions'"  # a detached annotation may share its id with a rule
 
 
 class Answered(NamedTuple):
@@ -136,11 +143,13 @@ def still_open(corpus: Corpus, cases: Sequence[Case]) -> list[Case]:
     has_copies = any(case.finding.kind == "copies" for case in cases)
     differing = {finding.id for finding, _ in copies.find(corpus)} if has_copies else set()
     for case in cases:
-        now = [each for entry in case.entries for each in corpus.index.select("id = ?", entry.id)[:1]]
+        now = [each for entry in case.entries for each in corpus.index.select(_OWN_FIRST, entry.id)[:1]]
         promoting = case.finding.kind in ANSWERS["promote"]
         is_settled = any(each.state != "current" or (promoting and each.promoted) for each in now)
         if case.finding.kind == "copies":  # such an entry may be retired from the start
             is_settled = case.finding.id not in differing
+        elif case.finding.kind == "detached":
+            is_settled = any(each.state != "detached" for each in now)
         if len(now) == len(case.entries) and not is_settled:
             found.append(replace(case, entries=tuple(now)))
     return found
@@ -148,7 +157,7 @@ def still_open(corpus: Corpus, cases: Sequence[Case]) -> list[Case]:
 
 @reconciled
 def apply(corpus: Corpus, answer: str, target: Case | Entry, *, to: str | None = None) -> str:
-    """`to` is the new path for a fix."""
+    """`to` is the new path for a fix, or the id of the rule that takes a detached annotation."""
     if answer == "confirm":
         (entry,) = confirm(corpus, [(target if isinstance(target, Entry) else target.entries[0]).id])
         return f"Confirmed {lookup.name_of(entry)}."
@@ -165,6 +174,8 @@ def apply(corpus: Corpus, answer: str, target: Case | Entry, *, to: str | None =
 
 def _answer(corpus: Corpus, answer: str, case: Case, to: str | None) -> str:
     first, *others = case.entries
+    if answer == "fix" and case.finding.kind == "detached":
+        return _attach(corpus, case, to)
     if answer == "fix":
         return _fix(corpus, case, to) if case.link else _reconcile(corpus, first)
     if answer == "promote":
@@ -205,6 +216,17 @@ def _supersede(corpus: Corpus, case: Case) -> str:
             life_cycle.supersede(corpus, other, kept, by_user=True, keep_guards=case.finding.kind == "duplicate")
     winner = f"{kept.path}:{kept.line}" if kept.origin == "instructions" else kept.id
     return f"{winner} supersedes {_ids(others)}."
+
+
+def _attach(corpus: Corpus, case: Case, to: str | None) -> str:
+    if not (to or case.rule):
+        raise InvalidInputError("No rule resembles it. Name one by its id, which `budmem search` shows.")
+    annotation = editing.current(corpus, case.entries[0])
+    wanted = case.rule.id if case.rule and not to else str(to).strip().lower()
+    rules = corpus.index.select("id = ? AND origin = 'instructions'", wanted) or [lookup.get(corpus, wanted)]
+    with journal.timed(corpus.store, "edit", id=annotation.id):
+        rule = annotating.attach(corpus, annotation, rules[0])
+    return f"The cues and guards of {annotation.id} now hold for {rule.path}:{rule.line} ({rule.label})."
 
 
 def _reconcile(corpus: Corpus, entry: Entry) -> str:

@@ -7,7 +7,7 @@ from datetime import date
 
 from budmem.curate.findings import Finding
 from budmem.curate.lookup import name_of
-from budmem.curate.review import copies
+from budmem.curate.review import copies, rule_changes
 from budmem.curate.review.dead_links import DeadLink, find_dead_links, is_link
 from budmem.curate.review.dismissals import Dismissals
 from budmem.entry import Entry, fingerprint, is_guarding
@@ -22,7 +22,18 @@ from budmem.store.local.uses import Use
 from budmem.store.location import is_imported
 from budmem.text import dates
 
-KINDS = ("conflict", "duplicate", "related", "copies", "stale-link", "outdated", "promote", "unused")
+KINDS = (
+    "detached",
+    "rule-copies",
+    "conflict",
+    "duplicate",
+    "related",
+    "copies",
+    "stale-link",
+    "outdated",
+    "promote",
+    "unused",
+)
 ABOUT_CODE = ("outdated", "stale-link")
 UNUSED_DAYS = 180
 RESTATED = 3  # times said, with the first
@@ -36,11 +47,12 @@ class Case:
     finding: Finding
     entries: tuple[Entry, ...] = ()
     link: DeadLink | None = None
+    rule: Entry | None = None  # the likeliest one for a detached annotation
 
 
 @reconciled
 def review(corpus: Corpus, kinds: Collection[str] = KINDS, progress: Progress | None = None) -> list[Case]:
-    """The findings that are not dismissed, in the order of `KINDS`. Only `copies` has entries that are not current."""
+    """The findings that are not dismissed, in the order of `KINDS`."""
     rows = corpus.index.db.execute(f"SELECT row FROM entries WHERE NOT superseded AND {ONCE}")
     by_row = {row: entry for row, entry in corpus.index.load(row for (row,) in rows).items() if not entry.stale}
     entries = sorted(by_row.values(), key=lambda entry: (entry.path, entry.line))
@@ -56,7 +68,7 @@ def review(corpus: Corpus, kinds: Collection[str] = KINDS, progress: Progress | 
         cases += [_conflict(*pair) for pair in overlaps.conflicts]
         cases += map(_duplicate, clusters)
         cases += [_related(*pair) for pair in overlaps.related]
-    cases = _unfinished_successions(entries, cases) + cases
+    cases = rule_cases(corpus) + _unfinished_successions(entries, cases) + cases
     if "copies" in kinds:
         cases += [Case(finding, (entry,)) for finding, entry in copies.find(corpus)]
     dead = find_dead_links(corpus.store, entries) if "stale-link" in kinds else []
@@ -71,6 +83,12 @@ def review(corpus: Corpus, kinds: Collection[str] = KINDS, progress: Progress | 
     cases += _to_promote(logged, used, _times_said(corpus, clusters))
     cases += _unused(logged, used)
     return [case for case in cases if case.finding.kind in kinds and not dismissed.cover(case.finding)]
+
+
+def rule_cases(corpus: Corpus) -> list[Case]:
+    """What changes to the rule files have left behind."""
+    cases = [Case(rule_changes.detached(tie), (tie.annotation,), rule=tie.rule) for tie in corpus.index.detached()]
+    return cases + [Case(finding) for finding in rule_changes.drifted_copies(corpus)]
 
 
 @reconciled

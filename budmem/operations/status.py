@@ -3,15 +3,17 @@
 import os
 import shlex
 from bisect import bisect_left
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from budmem.curate.review import copies
+from budmem.curate.review import copies, rule_changes
+from budmem.curate.review.dismissals import Dismissals
 from budmem.entry import Entry
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus, rebuilding, reconciled
 from budmem.recall.index.index import NEWEST_FIRST
-from budmem.store import Store
+from budmem.store import Store, shared_rules
 from budmem.store.git import driver_setup, team_logs
 from budmem.store.location import ARCHIVE, LOGS, log_date
 from budmem.text.plurals import count
@@ -75,8 +77,28 @@ def _sections(headings: list[tuple[int, str, int]], lines: list[int]) -> list[Se
 def advice(corpus: Corpus) -> list[str]:
     """What the user should see to, each as a sentence."""
     store = corpus.store
-    found = [curated_overflow(corpus), _differing_copies(corpus), driver_setup.missing(store), _untracked(store)]
+    found = [
+        *_about_rule_files(corpus),
+        curated_overflow(corpus),
+        _differing_copies(corpus),
+        driver_setup.missing(store),
+        _untracked(store),
+    ]
     return list(filter(None, found))
+
+
+def _about_rule_files(corpus: Corpus) -> Iterator[str]:
+    if ties := corpus.index.detached():
+        dismissed = Dismissals(corpus.store)
+        if stopped := sum(not dismissed.cover(rule_changes.detached(tie)) for tie in ties):
+            yield (
+                f"The cues and guards of {count(stopped, 'rule')} have stopped, since the rule is gone or reversed."
+                " `budmem review --kind detached` offers the remedies."
+            )
+    yield from (finding.message for finding in rule_changes.drifted_copies(corpus))
+    gone = [path for path in shared_rules.read(corpus.store) if not os.path.lexists(corpus.store.base / path)]
+    if gone:
+        yield f"The shared rule file {gone[0]} is gone. `budmem import --rules` shares those that are there now."
 
 
 def _differing_copies(corpus: Corpus) -> str | None:

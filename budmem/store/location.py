@@ -1,6 +1,7 @@
 """Where a store is, and where its repository and local state are. Git itself is not run: that costs a process."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -78,6 +79,13 @@ def log_date(name: str) -> str | None:
         return dates.date_in_name(name) if name.lower().endswith(".md") else None
     except InvalidInputError:
         return None
+
+
+def imported_path(name: str) -> str:
+    """The file that takes the entries of one from outside a store. Never CLAUDE.md, which an agent would obey."""
+    stem = (name.rpartition(".")[0] or name).lower().encode(errors="replace").decode()
+    slug = re.sub(r"[\W_]+", "-", stem).strip("-")
+    return f"{IMPORTED}{slug[-60:]}.md"
 
 
 def is_imported(entry: "Entry") -> bool:

@@ -127,7 +127,7 @@ def test_a_store_that_git_ignores_whole_keeps_its_last_backup_and_can_be_restore
     project.write(".gitignore", "memory/\nMEMORY.md\n*.jsonl\nCLAUDE.md\n")
     project.write("CLAUDE.md", "- PRIVATE rule.\n")
     project.write("MEMORY.md", "- PRIVATE bullet.\n")
-    assert project.run("import", "--rules").stderr == ""
+    assert project.run("import", "CLAUDE.md").stderr == ""
     project.run("export", "--include-private", "-o", "all.jsonl")
     backup = project.read("all.jsonl")
     assert "nothing was exported" in project.run("export", "-o", "all.jsonl", status=1).stderr
@@ -151,15 +151,21 @@ def rules(other):
     return other
 
 
-def test_ignored_rule_files_give_an_import_no_rule_scope_or_further_file(rules):
+def test_ignored_rule_files_are_not_shared(rules):
     said = rules.run("import", "--rules").stderr
     assert said.count("Left out") == 1
     assert all(name in said for name in ("AGENTS.md", "CLAUDE.local.md", "me.mdc", "web.local.md"))
+    assert rules.read("memory/.shared-rules").split() == ["CLAUDE.md", "web/CLAUDE.md"]
+    rules.run("import", "--rules", "--include-private")
+    assert "AGENTS.md" in rules.read("memory/.shared-rules") and "private" not in staged(rules)
+
+
+def test_ignored_rule_files_give_a_copy_no_rule_scope_or_further_file(rules):
+    for path in ("CLAUDE.md", "web/CLAUDE.md"):
+        rules.run("import", path)
     imported = [json.loads(line) for line in rules.run("export").stdout.splitlines()]
     assert {each["text"]: each["links"] for each in imported} == {"Sign commits.": [], "Use rem units.": ["web/"]}
     assert "private" not in staged(rules)
-    rules.run("import", "--rules", "--include-private")
-    assert "private plans" in staged(rules) and "salaries" in staged(rules)
 
 
 @posix_only

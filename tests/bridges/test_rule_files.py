@@ -49,7 +49,7 @@ def test_other_documents_and_ignored_or_excluded_folders_are_not_read(project, m
     project.write(".gitignore", "node_modules\nCLAUDE.md\n!vendor/x/CLAUDE.md\n")
     project.write("budmem.toml", 'exclude = ["vendor/", "**/old.md"]\n')
     assert found(memory, "npm") == [("CLAUDE.md", ())]
-    assert "it is excluded" in project.run("import", "--rules", "--include-private", "--dry-run").stderr
+    assert "it is excluded" in project.run("import", "CLAUDE.md", "--dry-run").stderr
     project.write("CLAUDE.md", "")
     assert found(memory, "npm") == []
 
@@ -76,7 +76,7 @@ def test_an_imported_file_follows_the_scope_of_the_file_that_imports_it(project,
 def test_verify_sees_a_nested_rule_once(project):
     project.write("api/app.py", "def load_orders():\n    pass\n")
     project.write("api/AGENTS.md", "- Read orders through `load_orders`\n")
-    project.run("import", "--rules")
+    project.run("import", "api/AGENTS.md")
     project.commit()
     project.write("api/app.py", "def fetch_orders():\n    pass\n")
     project.commit()
@@ -95,7 +95,9 @@ def test_the_file_hook_gives_an_imported_rule_to_its_files_alone_under_its_headi
 def test_a_long_set_of_rules_arrives_whole_and_the_nearest_first(project):
     project.write("web/AGENTS.md", "".join(f"- Wide rule {n} {'of some length ' * 12}\n" for n in range(60)))
     project.write("web/cart/AGENTS.md", "- The narrow rule\n")
-    project.run("import", "--rules")
+    project.run("import", "web")
+    for path in ("web/AGENTS.md", "web/cart/AGENTS.md"):
+        (project.root / path).unlink()
     session = Session(project)
     first, second, third = (session.touch(f"web/cart/{name}.ts") for name in "abc")
     assert first.index("The narrow rule") < first.index("Wide rule 0 ")
@@ -106,23 +108,13 @@ def test_a_copy_and_its_source_count_once_until_they_drift_apart(project, memory
     project.write("CLAUDE.md", f"- {NPM}\n- Tag releases from main\n")
     project.write("AGENTS.md", f"- {NPM}\n- Always tag the releases from main\n")
     assert len(found(memory, "npm")) == 1
-    for _ in range(2):
-        project.run("import", "--rules")
+    for path in ("CLAUDE.md", "AGENTS.md", "CLAUDE.md"):
+        project.run("import", path, "--force")
     assert len(memory.entries()) == 3 and len(found(memory, "npm")) == 1
     assert project.json("review")["findings"] == []
     (copy,) = memory.search("npm", mode="keyword")
     memory.edit(copy.entry.id, text="Use pnpm for installs")
     assert [each["kind"] for each in project.json("review", status=None)["findings"]] == ["conflict"]
-
-
-def test_another_import_tells_of_rules_that_have_gone_or_moved(project, memory):
-    project.write(".claude/rules/a.md", f"---\npaths: src/**\n---\n- {NPM}\n- Deploy with Heroku\n")
-    project.run("import", "--rules")
-    project.write(".claude/rules/a.md", f"---\npaths: app/[id]/**\n---\n- {NPM}\n")
-    moved, gone = project.run("import", "--rules").stderr.split("no longer in")
-    assert NPM in moved and "Heroku" in gone and NPM not in Session(project).touch("app/[id]/page.tsx")
-    project.run("import", "--rules", "--supersede")
-    assert NPM in Session(project).touch("app/[id]/page.tsx") and len(memory.entries()) == 2
 
 
 @pytest.mark.parametrize("opening", ["## Do not", "Never do these:", "**Avoid**"])
@@ -149,15 +141,16 @@ def test_a_link_to_a_rule_file_is_that_file(project, memory):
     project.commit()
     assert found(memory, "rows") == [("common/db.md", ())]
     assert "common/db.md" in trees.committed(Store(project.root), "HEAD", rules=True).rules
-    project.run("import", "--rules")
-    assert found(memory, "npm") == [("memory/imported-web-agents.md", ("web/",))]
+    assert [each["path"] for each in project.json("import", "--rules")["shared"]] == ["common/db.md", "web/AGENTS.md"]
+    assert found(memory, "npm") == [("web/AGENTS.md", ("web/",))]
 
 
 def test_a_client_does_not_start_with_copies_of_the_file_that_it_has_loaded(project):
     project.write("CLAUDE.md", "@docs/rules.md\n")
     project.write("docs/rules.md", f"- {NPM}\n")
     project.write(".cursorrules", "## Mobile\n- Deploy on Fridays\n")
-    project.run("import", "--rules")
+    for path in ("CLAUDE.md", ".cursorrules"):
+        project.run("import", path)
     told = Session(project).start()
     assert NPM not in told and "Deploy on Fridays (Mobile)" in told
 
@@ -187,4 +180,4 @@ def test_init_names_what_it_found_and_its_commands_work(project):
     for each in found.values():
         assert each["command"] in project.run("init").stdout
         project.run(*each["command"].split()[1:])
-    assert [each["kind"] for each in project.json("init")["found"]] == ["rule files"]
+    assert [each["kind"] for each in project.json("init")["found"]] == []

@@ -59,7 +59,7 @@ def test_a_listing_without_inodes_does_not_make_files_look_changed(project, memo
             return os.stat_result((0, 0, 0, 0, 0, 0, os.path.getsize(self.path), 0, 0, 0))
 
     scandir = os.scandir
-    monkeypatch.setattr("budmem.recall.index.reconcile._TICK_NS", 0)
+    monkeypatch.setattr("budmem.store.listing._TICK_NS", 0)
     project.write_log(log_entry("One"))
     memory.entries()
     with monkeypatch.context() as patch:

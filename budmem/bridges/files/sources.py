@@ -31,14 +31,6 @@ _NOT_NOTES = ("node_modules", "venv", "site-packages")
 _POINTER = re.compile(r"\[[^\]\n]*\]\((?:\./)?([^)\n]+)\)[^\n]*")
 
 
-def read_rules(store: Store, *, include_private: bool = False) -> list[Row]:
-    """All the rule files of a store's repository."""
-    private = PrivateFiles(store, _home_of, include_private=include_private)
-    sources = RuleSources(store, private)
-    private.left_out |= sources.unwanted
-    return private.finish(_read_markdown({file: _home_of(file.name) for file in sources.in_place}, sources))
-
-
 def read_path(store: Store, path: Path, *, include_private: bool = False) -> list[Row]:
     private = PrivateFiles(store, _home_of, include_private=include_private, named=path)
     if path.is_dir():
@@ -116,10 +108,7 @@ def _home_of(name: str) -> str:
         return CURATED
     if location.log_date(name):
         return f"{LOGS}/{name.rpartition('/')[2]}"
-    slug = re.sub(r"[\W_]+", "-", (name.rpartition(".")[0] or name).lower().encode(errors="replace").decode()).strip(
-        "-"
-    )
-    return f"{IMPORTED}{slug[-60:]}.md"
+    return location.imported_path(name)
 
 
 def _read_markdown(files: Mapping[Path, str], sources: RuleSources | None, indexed: Collection[str] = ()) -> list[Row]:

@@ -1,14 +1,15 @@
 """What became of each memory between two states of a store."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from budmem.curate.checks.scanned_file import Scanned
 from budmem.curate.similarity import tfidf
-from budmem.entry import FIELDS, Entry, fingerprint
+from budmem.entry import FIELDS, Entry, Tie, fingerprint
 from budmem.filenames import is_curated
+from budmem.markdown import annotations
 from budmem.recall.index.reconcile import memories_of
 from budmem.store.location import ARCHIVE
 
@@ -29,16 +30,27 @@ class Change:
 
 def memories(files: Iterable[Scanned], *, as_flagged: bool = False) -> list[Entry]:
     """As the index has them. One that another supersedes counts as superseded, unless `as_flagged`."""
-    places, rules = defaultdict(list), list[Entry]()
-    for file in files:
-        for entry in file.document.entries:
-            if file.scope:
-                rules.append(replace(entry, origin="instructions"))
-            else:
-                places[entry.id].append(entry)
+    files = list(files)
+    places = defaultdict(list)
+    for entry in (entry for file in files if not file.scope for entry in file.document.entries):
+        if not entry.is_annotation:
+            places[entry.id].append(entry)
+    annotated = {rule: annotation for annotation, fate, rule in ties(files) if fate == "followed"}
+    rules = [annotations.joined(rule, annotated[rule]) if rule in annotated else rule for rule in _rules(files)]
     own = [entry for same in places.values() for entry in memories_of(same)]
     replaced = {old for entry in own for old in entry.supersedes if old != entry.id and not as_flagged}
     return [replace(entry, superseded=True) if entry.id in replaced else entry for entry in own] + rules
+
+
+def ties(files: Collection[Scanned]) -> list[Tie]:
+    """What has become of the rule of each annotation that is not retired."""
+    entries = (entry for file in files if not file.scope for entry in file.document.entries)
+    in_force = [entry for entry in entries if entry.is_annotation and not (entry.stale or entry.superseded)]
+    return annotations.follow(in_force, _rules(files)) if in_force else []
+
+
+def _rules(files: Iterable[Scanned]) -> list[Entry]:
+    return [replace(entry, origin="instructions") for file in files if file.scope for entry in file.document.entries]
 
 
 def compare(before: Sequence[Entry], after: Sequence[Entry]) -> list[Change]:

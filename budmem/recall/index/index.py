@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from budmem.entry import GENERAL, ID_PATTERN, Entry
+from budmem.entry import GENERAL, ID_PATTERN, Entry, Tie
 from budmem.errors import StoreError
 from budmem.filenames import is_curated
 from budmem.recall.index import database, known_rule_files
@@ -21,7 +21,6 @@ from budmem.store.local.state import FAILURES
 from budmem.store.store import Store
 
 if TYPE_CHECKING:
-    from budmem.markdown.annotations import Tie
     from budmem.store.rule_files import RuleFile
 
 log = logging.getLogger(__name__)
@@ -262,13 +261,9 @@ class Index:
         found = self.db.execute("SELECT data FROM places WHERE role = 'annotation' ORDER BY path, line")
         return [self._entry(data) for (data,) in found]
 
-    def detached(self) -> "list[Tie]":
+    def detached(self) -> list[Tie]:
         """The annotations whose rules are gone or reversed."""
         found = self.db.execute("SELECT annotation, fate, path, line FROM ties WHERE fate != 'followed'").fetchall()
-        if not found:
-            return []
-        from budmem.markdown.annotations import Tie
-
         ties = []
         for annotation_id, fate, *place in found:
             rule = next(iter(self.select("path = ? AND line = ?", *place)), None)

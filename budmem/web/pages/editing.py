@@ -10,6 +10,7 @@ from budmem.entry import TITLE_WIDTH, Entry, file_of, shorten
 from budmem.errors import BudmemError, UnknownEntryError
 from budmem.operations.dossier import log_copy
 from budmem.operations.edit import edit
+from budmem.store.listing import ANNOTATIONS
 from budmem.web import form as forms
 from budmem.web.form import Typed
 from budmem.web.pages.form_page import KEPT, show, way_back
@@ -27,7 +28,7 @@ class Clash(NamedTuple):
 
 def form(visit: Visit) -> Response:
     entry = visit.entry()
-    lookup.owner(visit.corpus, entry)  # says so, if budmem cannot write there
+    lookup.owner_of_cues(visit.corpus, entry)  # says so, if budmem cannot write there
     stored = forms.of_entry(entry)
     return show(visit, stored, editing=entry, seen=forms.digests(stored))
 
@@ -69,7 +70,8 @@ def save(visit: Visit) -> Response:
     except (BudmemError, OSError) as error:
         return show(visit, typed, 422, editing=entry, seen=seen, errors=forms.errors_of(error))
     kept = " What was changed in the file meanwhile is kept too." if theirs else ""
-    return visit.redirect(way_back(visit, entry), f"Saved in {file_of(entry)}.{kept}")
+    file = ANNOTATIONS if entry.origin == "instructions" else file_of(entry)
+    return visit.redirect(way_back(visit, entry), f"Saved in {file}.{kept}")
 
 
 def _log_wording(visit: Visit, entry: Entry) -> Typed:

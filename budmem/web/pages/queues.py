@@ -88,7 +88,8 @@ def answer_finding(visit: Visit) -> Response:
         return visit.redirect(back, str(error), "error")
     done = "Dropped the link" if _clears_path(visit) else DONE[visit["answer"]]
     if visit["answer"] == "fix" and not cases[0].link:
-        done = "Made MEMORY.md and the log agree"
+        is_detached = cases[0].finding.kind == "detached"
+        done = "Gave the cues and guards to the rule" if is_detached else "Made MEMORY.md and the log agree"
     if entries[1:] and visit["answer"] in ("retire", "supersede"):
         done = f"{done.split()[0]} the rest, and kept"
     return visit.redirect(back, f"{done}:", entry=entries[0]) if entries else visit.redirect(back, f"{done}.")
@@ -106,7 +107,9 @@ def _apply(visit: Visit, case: Case) -> Case:
             raise InvalidInputError("The path is in the text, and is no link. Type a new path, or edit the entry.")
         case = replace(case, link=replace(case.link, successor=None))
     to = visit["to"].strip()
-    remedies.apply(visit.corpus, answer, case, to=str(visit.corpus.store.base / to) if to else None)
+    if to and case.link:
+        to = str(visit.corpus.store.base / to)
+    remedies.apply(visit.corpus, answer, case, to=to or None)
     return case
 
 

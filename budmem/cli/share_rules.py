@@ -1,0 +1,107 @@
+"""budmem import --rules"""
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from budmem.cli import import_report, output, terminal
+from budmem.recall.corpus import Corpus
+from budmem.secrets.filter import SecretFilter
+from budmem.store import shared_rules
+
+if TYPE_CHECKING:
+    from budmem.operations.sharing import Shared
+
+_MOST_NAMED = 10
+
+
+def run(corpus: Corpus, paths: Sequence[Path], *, include_private: bool, dry_run: bool, as_json: bool) -> None:
+    from budmem.operations.sharing import share
+
+    shared = share(corpus, [path.expanduser() for path in paths], include_private=include_private, dry_run=dry_run)
+    secrets = SecretFilter(corpus.store)
+    shared = shared._replace(copies=[fate._replace(copy=secrets.hide_in(fate.copy)) for fate in shared.copies])
+    if as_json:
+        output.say_json({"written": not dry_run, **import_report.as_json([]), **_as_json(shared)})
+        return
+    _report_files(shared, dry_run=dry_run)
+    _report_copies(shared, dry_run=dry_run)
+    if shared.linked and terminal.can_ask() and not (dry_run or paths):
+        if chosen := _ask_for_linked(shared):
+            more = share(corpus, [corpus.store.base / path for path in chosen], dry_run=False)
+            output.say(f"Shared {', '.join(more.new)}.")
+    elif shared.linked:
+        _offer_linked(corpus, shared)
+
+
+def _as_json(shared: "Shared") -> dict[str, Any]:
+    return {
+        "shared": [{"path": path, "rules": rules} for path, rules in shared.files.items()],
+        "linked": [{"path": path, "rules": rules} for path, rules in shared.linked.items()],
+        "copies": [{"id": copy.id, "action": action, "reason": reason} for copy, action, reason in shared.copies],
+    }
+
+
+def _report_files(shared: "Shared", *, dry_run: bool) -> None:
+    if not shared.files:
+        output.notice("Warning: This repository has no rule file, such as AGENTS.md or CLAUDE.md.")
+        return
+    amount = f"{output.count(len(shared.files), 'rule file')} with {output.count(sum(shared.files.values()), 'rule')}"
+    if not shared.new:
+        output.say(f"Already shared: {amount}.")
+        return
+    output.say(f"{'Would share' if dry_run else 'Shared'} {amount}. Nothing is copied.")
+    _list([f"{path}: {output.count(rules, 'rule')}" for path, rules in shared.files.items()])
+    if not dry_run:
+        output.say(
+            f"Commit {shared_rules.PATH}. A client that does not load one of these files gets it from the hooks."
+        )
+
+
+def _report_copies(shared: "Shared", *, dry_run: bool) -> None:
+    if removed := sum(fate.action == "removed" for fate in shared.copies):
+        output.say(
+            f"{'Would remove' if dry_run else 'Removed'} {output.count(removed, 'copy')} that nobody had changed."
+        )
+    if shared.annotated:
+        verb = "would get" if dry_run else "got"
+        output.say(f"{output.count(shared.annotated, 'rule')} {verb} the cues, guards and confirmations of a copy.")
+    headings = {
+        "retired": "These copies are retired. `budmem restore ID` brings one back:",
+        "kept": "These copies stay. `budmem forget ID` removes one:",
+    }
+    for action, heading in headings.items():
+        fates = [fate for fate in shared.copies if fate.action == action]
+        if fates:
+            output.say(heading.replace(" are ", " would be ") if dry_run else heading)
+            _list([f"{copy.id}  {copy.label} ({reason})" for copy, _, reason in fates])
+
+
+def _offer_linked(corpus: Corpus, shared: "Shared") -> None:
+    output.say("The rule files link to these, which no client loads:")
+    _list([f"{path}: {output.count(rules, 'item')}" for path, rules in shared.linked.items()])
+    example = os.path.relpath(corpus.store.base / next(iter(shared.linked)))
+    output.say(f"To share those that hold rules, name them: budmem import --rules {shlex.quote(example)}")
+
+
+def _ask_for_linked(shared: "Shared") -> list[str]:
+    output.say("The rule files link to other markdown files, which no client loads. Share those that hold rules.")
+    chosen = []
+    for path, rules in shared.linked.items():
+        answer = terminal.choose(
+            output.join(f"Share {path} ({output.count(rules, 'item')})?"), ["yes", "no", "quit"], "no"
+        )
+        if answer == "quit":
+            break
+        if answer == "yes":
+            chosen.append(path)
+    return chosen
+
+
+def _list(lines: Sequence[str]) -> None:
+    for line in lines[:_MOST_NAMED]:
+        output.say(f"  {line}")
+    if len(lines) > _MOST_NAMED:
+        output.say(f"  and {len(lines) - _MOST_NAMED:,} more, which --json lists")

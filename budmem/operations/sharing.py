@@ -1,0 +1,104 @@
+"""Share the repository's rule files with the clients that do not load them. Nothing is copied."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from budmem.curate import replacing_copies
+from budmem.curate.findings import Finding
+from budmem.curate.replacing_copies import Fate
+from budmem.curate.review.dismissals import dismiss
+from budmem.entry import Entry
+from budmem.errors import InvalidInputError
+from budmem.markdown.rule_file import parse_rules
+from budmem.markdown.rule_scope import Scope
+from budmem.recall import rule_copies
+from budmem.recall.corpus import Corpus, reconciled
+from budmem.store import Store, rule_files, shared_rules
+from budmem.store.git.privacy import private_paths, tell_left_out
+
+
+class Shared(NamedTuple):
+    """Files are given by their paths from the git root, each with its number of rules."""
+
+    files: dict[str, int]
+    new: list[str]  # those of `files` that were not shared before
+    linked: dict[str, int]  # markdown files that the rule files link to, and that are not shared
+    copies: list[Fate]  # of an earlier import
+    annotated: int  # rules that have gained the cues and guards of their copies
+
+
+@reconciled
+def share(corpus: Corpus, documents: Sequence[Path] = (), *, include_private: bool = False, dry_run: bool) -> Shared:
+    """Record all the rule files as shared, and also some other markdown files. Rules take the place of their copies."""
+    store = corpus.store
+    if store.personal:
+        raise InvalidInputError("Rule files belong to a repository. To copy one to your own store, import it by name.")
+    with store.locked(), corpus.screening(False):
+        corpus.refresh()
+        before = shared_rules.read(store)
+        files = _public_files(corpus, include_private=include_private)
+        named = [_document(store, path) for path in documents]
+        wanted = [*(path for path, file in files.items() if file.names or path in before), *named]
+        if not dry_run:
+            shared_rules.add(store, sorted(wanted))
+            shared_rules.remove(store, [path for path in before if not os.path.lexists(store.base / path)])
+            corpus.refresh()
+        planned = replacing_copies.plan(corpus)
+        if not dry_run:
+            replacing_copies.carry_out(corpus, planned)
+    follow, read = partial(rule_files.follow_on_disk, store), partial(rule_files.read_on_disk, store)
+    linked = rule_files.linked_from({path: file.scope for path, file in files.items() if file.names}, follow, read)
+    offered = [path for path in linked if path not in (*files, *named) and not store.excludes(path)]
+    offered = sorted(set(offered) - _private(store, offered))
+    counts = Counter(rule.path for rule in corpus.index.rules())
+    shared = {path: counts[file.path] for path, file in files.items()} | _counted(store, named)
+    new = [path for path in dict.fromkeys(wanted) if path not in before]
+    return Shared(shared, new, _counted(store, offered), planned.fates, len(planned.annotations))
+
+
+def _public_files(corpus: Corpus, *, include_private: bool) -> dict[str, rule_files.RuleFile]:
+    """The rule files by their paths from the git root, without those that git ignores."""
+    store = corpus.store
+    found = (file for file in corpus.index.rule_files() if file.names or file.imported_by or file.is_shared)
+    files = {_from_root(store, store.root / file.path): file for file in found}
+    private = set() if include_private else _private(store, files)
+    tell_left_out(sorted(private))
+    return {path: file for path, file in files.items() if path not in private}
+
+
+def _private(store: Store, paths: Iterable[str]) -> set[str]:
+    absolute = {str(store.base / path): path for path in paths}
+    return {absolute[path] for path in private_paths(store, absolute)}
+
+
+def _from_root(store: Store, file: Path) -> str:
+    return Path(os.path.relpath(file, store.base)).as_posix()
+
+
+def _document(store: Store, given: Path) -> str:
+    real = rule_files.follow_on_disk(store, str(given.absolute()))
+    if real is None:
+        raise InvalidInputError(f"{given} is not a file of this repository. To copy its rules, leave out --rules.")
+    if not (rule_files.scope_of(real) or rule_files.can_be_shared(real)):
+        raise InvalidInputError(f"{given} cannot be shared: it is not markdown, or it is part of the memory.")
+    if store.excludes(real):
+        raise InvalidInputError(f"{given} cannot be shared, since `exclude` in budmem.toml leaves it out.")
+    return real
+
+
+def _counted(store: Store, paths: Iterable[str]) -> dict[str, int]:
+    scope = Scope()
+    return {path: len(parse_rules(rule_files.read_on_disk(store, path), path, scope).spans) for path in paths}
+
+
+@reconciled
+def adopt(corpus: Corpus, copies: Sequence[Entry]) -> None:
+    """Record that copies are meant to outlive their rule files, so that deleting those brings no warning."""
+    sources = rule_copies.by_source(corpus, copies)
+    findings = [Finding(rule_copies.finding_id(path, gone=True), "rule-copies", path, 1, "") for path in sources]
+    if findings:
+        dismiss(corpus.store, findings)
