@@ -37,8 +37,6 @@ def command(corpus: Corpus, base: str | None, ids: tuple[str, ...], as_json: boo
         return
     with progress_bar(lambda total: "Comparing entries with the code") as advance:
         result = verify(corpus, base=base, progress=advance)
-    for reason in result.unchecked:
-        output.notice(reason)
     if as_json:
         _say_json(result)
     else:
@@ -54,8 +52,16 @@ def _confirm(corpus: Corpus, ids: tuple[str, ...], as_json: bool) -> None:
 
 
 def _say_json(result: Verification) -> None:
-    listed = findings.as_json(each.finding for each in result.outdated)
-    output.say_json({"findings": listed, "checked": result.checked, "unchecked": result.unchecked})
+    for reason in result.unchecked:
+        output.notice(reason)
+    output.say_json(
+        {
+            "findings": findings.as_json(each.finding for each in result.outdated),
+            "checked": result.checked,
+            "complete": not result.unchecked,
+            "unchecked": result.unchecked,
+        }
+    )
 
 
 def _list(result: Verification, sought: str) -> None:
@@ -65,8 +71,15 @@ def _list(result: Verification, sought: str) -> None:
         for evidence in each.evidence:
             output.say("  ", output.styled(f"! {evidence.sentence}".replace("\n", "\\n"), fg="red"))
         output.say("")
+    for reason in result.unchecked:
+        output.notice(reason)
+    entries = output.count(result.checked, "entry")
     if result.outdated:
-        output.say(f"{len(result.outdated):,} of {output.count(result.checked, 'entry')} may be outdated.")
+        output.say(f"{len(result.outdated):,} of {entries} may be outdated.")
         output.say("`budmem verify --confirm ID` records that one still holds. `edit` and `forget` mend the others.")
+        if result.unchecked:
+            output.say("The check was incomplete, so there may be more.")
+    elif result.unchecked:
+        output.say(f"The check of {entries} was incomplete, so it cannot tell whether any is outdated.")
     else:
-        output.say(f"Checked {output.count(result.checked, 'entry')}, and found none that {sought}.")
+        output.say(f"Checked {entries}, and found none that {sought}.")

@@ -122,6 +122,12 @@ def _verdicts(
     unchecked = []
     if undated := sum(not each.is_dated for each in found.values()):
         unchecked.append(f"Entries with no date and no commit were compared with HEAD only: {undated:,}.")
+    if long := sum(not each.is_whole for each in found.values()):
+        unchecked.append(f"Entries that are so long that only a part was read: {long:,}.")
+    if any(each.lacks_files for each in found.values()):
+        unchecked.append(
+            "This clone lacks some versions of its files, as a partial clone does, so changes to them were not seen."
+        )
     if head.is_shallow and (early := {entry: each for entry, each in found.items() if each.is_early}):
         found |= _by_links(store, early)
         unchecked.append(

@@ -147,6 +147,9 @@ OUTDATED = {
         {"a.js": 'logFormat: ["text", "json"],\nlogFormat: "json",\n'},
         'a.js:2 has `logFormat: "json",`',
     ),
+    "private name": ("Use `_retry`.", {"a.py": "def _retry():\n"}, {"a.py": ""}, "`_retry` is gone"),
+    "name in italics": ("Use *retry_call* and **a_b**.", {"a.py": RETRY}, {"a.py": ""}, "`retry_call` is gone"),
+    "word as a value": ("`mode` defaults to fast.", {"a.py": "mode = 'fast'"}, {"a.py": "mode = 'safe'"}, "value fast"),
     "name of a plug-in": (
         "Report with `junit`.",
         {"formats/junit.js": "x\n"},
@@ -217,6 +220,33 @@ STILL_TRUE = {
     ),
     "a flag declared otherwise": ("Pass --dry-run.", {"a.rs": '"--dry-run"\n'}, {"a.rs": "dry_run: bool,\n"}),
     "a renamed parameter": ("Call send_mail(to).", {"a.py": "def send_mail(to):\n"}, {"a.py": "def send_mail(who):\n"}),
+    **{
+        f"the fragment in {text!r}": (text, {"a.py": f'check("{part}")\n{name} = 1\n'}, {"a.py": f"{name} = 1\n"})
+        for text, part, name in [
+            ("Settings go under `openai_`.", "openai_", "openai_seed"),
+            ("Name helpers like `_test`.", "_test", "smoke_test"),
+            ("Hooks are named `useShop*`.", "useShop", "useShopCart"),
+            ("Raise a *ShopError here.", "ShopError", "BadShopError"),
+            ("Call it `{Name}ShopError`.", "ShopError", "BadShopError"),
+            ("Send `x-shop-` headers.", "x-shop", "xshop"),
+            ("Give hooks the `useShop` prefix.", "useShop", "useShopCart"),
+            ("Prefix all hooks with `useShop`.", "useShop", "useShopCart"),
+            ("The names of errors end in `ShopError`.", "ShopError", "BadShopError"),
+        ]
+    },
+    "a prefix that a file was named after": ("Use `openai_`.", {"openai.py": "openai_\n"}, {"openai.py": None}),
+    "a product in a description": ("We build GenAI tools.", {"a.yml": "about: GenAI agent kit\n"}, {"a.yml": ""}),
+    "prose in a code block": ("Run `x # high-speed`.", {"a.json": '"A high-speed model"\n'}, {"a.json": ""}),
+    **{
+        f"no value in {text!r}": (text, {"a.toml": f"{name} = {old}\n"}, {"a.toml": f"{name} = {new}\n"})
+        for text, name, old, new in [
+            ("Write `us.anthropic.claude-{model}:0` on Bedrock.", "anthropic", '">=0.80.0"', '">=1.0.0"'),
+            ("Use `codec` for utf-8 text.", "codec", 8, 9),
+            ("Pass `max_wait` along with `retries=3`.", "max_wait", 3, 4),
+            ("`part_kind` tells the model what came.", "part_kind", '"model"', '"llm"'),
+            ("Set `max_wait` in the settings of each service that we run, as all 3 teams do.", "max_wait", 3, 4),
+        ]
+    },
     "a file too large to read": ("Use retry_call.", {"a.py": RETRY}, {"a.py": RETRY + "#\n" * 1_100_000}),
 }
 

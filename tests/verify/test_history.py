@@ -122,3 +122,31 @@ def test_a_second_run_compares_nothing_and_a_damaged_cache_costs_only_time(story
     assert story.verify(progress=lambda *step: steps.append(step)) == first and len(steps) == 2
     story.project.write(".git/budmem/verdicts.sqlite", "damaged" * 1000)
     assert story.verify() == first
+
+
+def test_a_missing_blob_spoils_only_its_own_file(story):
+    story.begin("Use retry_call.", {"a.py": "def retry_call():\n", "da[t]a.py": "x = 1\n"})
+    blob = story.project.git("rev-parse", "HEAD:da[t]a.py").strip()
+    story.commit({"a.py": "", "da[t]a.py": "x = 2\n"})
+    (story.project.root / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    result = story.verify()
+    assert result.outdated[0].summary.startswith("`retry_call` is gone")
+    assert "lacks some versions" in result.unchecked[0]
+
+
+def test_a_check_of_only_a_part_does_not_end_with_found_none(story):
+    story.begin("Use retry_call.", {"a.py": "def retry_call():\n"})
+    assert "found none" in story.project.run("verify").stdout
+    assert story.project.json("verify")["complete"]
+    story.begin("Mind this step. " * 70, {})
+    done = story.project.run("verify")
+    assert "found none" not in done.stdout and "incomplete" in done.stdout and "only a part" in done.stderr
+    assert not story.project.json("verify")["complete"]
+
+
+def test_a_rule_under_a_lead_in_or_in_a_table_is_dated_by_its_own_line(story):
+    rules = "Always:\n\n- Be brief\n- Use retry_call\n\n| Job | Call |\n|---|---|\n| Mail | `send_mail` |\n"
+    story.commit({"AGENTS.md": rules, "a.py": "def retry_call():\ndef send_mail():\n"})
+    story.commit({"a.py": ""})
+    result = story.verify()
+    assert len(result.outdated) == 2 and not result.unchecked

@@ -57,7 +57,7 @@ class Causes:
         return commit, steps
 
     def _latest(self, loss: Loss, paths: set[str]) -> tuple[int, list[Step]] | None:
-        steps = sorted((each for path in paths for each in self._steps[path]), key=lambda each: each[0])
+        steps = sorted((each for path in sorted(paths) for each in self._steps[path]), key=lambda each: each[0])
         latest = next((number for number, step in steps if self._loses(loss, step)), None)
         return None if latest is None else (latest, [step for number, step in steps if number == latest])
 

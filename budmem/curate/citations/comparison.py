@@ -49,8 +49,10 @@ def compare(
             for evidence in comparison.evidence(number):
                 found[number].setdefault(evidence.about, evidence._replace(words=hide(evidence.words)))
     progress(total, total)
+    lacks_files = bool(versions.missing)
     return {
-        entry: Verdict(tuple(own.values()), *birth[1:]) for entry, own, birth in zip(entries, found, born, strict=True)
+        entry: Verdict(tuple(own.values()), birth.is_known, birth.is_early, citations.is_whole, lacks_files)
+        for entry, own, birth, citations in zip(entries, found, born, comparison.cited, strict=True)
     }
 
 
@@ -84,17 +86,17 @@ class _Comparison:
         self._then: dict[str, str | None] = self._now | {step.path: step.old for step in uncommitted}
         steps = [step for steps in (uncommitted, *differences) for step in steps]
         self._paths = LostPaths(versions.repo, self._now, self._then, (step.path for step in steps))
-        self._cited = [cited(entry, self._paths.is_known) for entry in entries]
-        self._code = Code(versions, (each.name for own in self._cited for each in own.names))
+        self.cited = [cited(entry, self._paths.is_known) for entry in entries]
+        self._code = Code(versions, (each.name for own in self.cited for each in own.names))
         self._unread = set(filter(is_code, self._now))
         self._read({step.path for step in steps})
-        self._note_changes([step for step in steps if is_code(step.path)], commits)
+        self._note_changes(steps, commits)
 
     def undo(self, steps: list[Step]) -> None:
         self._then |= {step.path: step.old for step in steps}
 
     def evidence(self, number: int) -> Iterator[Evidence]:
-        names, paths = self._cited[number]
+        names, paths, _ = self.cited[number]
         lost = {path for path in paths if self._paths.files_of(path)}
         yield from filter(None, (self._paths.evidence(path, paths) for path in paths if path in lost))
         told: list[str] = []
@@ -105,7 +107,7 @@ class _Comparison:
                 told.append(citation.name)
                 commit, successor = self._causes.find(loss)
                 if successor not in {each.name for each in names}:  # or else the entry tells of the change
-                    words = loss.words + f"; `{successor}` may have replaced it" * bool(successor)
+                    words = f"{loss.words}; `{successor}` may have replaced it" if successor else loss.words
                     yield Evidence(loss.name, derived_id(loss.kind, loss.name, loss.state), words, commit)
 
     def _read(self, paths: set[str]) -> None:
@@ -117,8 +119,9 @@ class _Comparison:
     def _note_changes(self, steps: Sequence[Step], commits: Sequence[str]) -> None:
         paths = defaultdict(list)
         for step in steps:
-            paths[step.old, step.new].append(step.path)
-        for blobs, lines in self._versions.patches(commits, _CONTEXT):
+            if is_code(step.path):
+                paths[step.old, step.new].append(step.path)
+        for blobs, lines in self._versions.patches(commits, _CONTEXT, skipping=self._versions.lacking(steps)):
             for path in paths[blobs]:
                 self._code.note_change(path, lines)
         for step in self._uncommitted:

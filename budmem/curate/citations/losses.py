@@ -59,22 +59,37 @@ def _gone(code: Code, citation: Citation, then: list[File], now: list[File]) -> 
         if any(map(held, _sources(code, now, role))):
             return None
         if had := list(filter(held, _sources(code, then, role))):
-            # What tests merely use comes and goes with them.
-            is_own = kind == "name" and (role == Role.CODE or any(file.definitions(name) for file in had))
-            is_own = is_own and not (name.isalpha() and all(file.only_says(name) for file in had))
-            if not is_own and not any(file.declares(name, kind) for file in had):
+            if not _was_a_name_of(had, citation, role):
                 return None
             left = [file.path for file in now if code.source(file).role(name, kind)]
             fate = f"is gone from the code, and left only in places such as {left[0]}" if left else "is gone"
-            return Loss("gone", name, f"`{name}` {fate}", held, [file.path for file in had])
+            subject = f"The target `{name}`" if kind == "target" else f"`{name}`"
+            return Loss("gone", name, f"{subject} {fate}", held, [file.path for file in had])
     return None
+
+
+def _was_a_name_of(files: list[SourceFile], citation: Citation, role: Role) -> bool:
+    """Tell whether some files had a citation as a name, and not as a word of prose or a suffix."""
+    name, kind = citation.name, citation.kind
+    if name.startswith("_") and not name.endswith("_") and all(file.only_quotes(name) for file in files):
+        return False
+    if any(file.declares(name, kind) for file in files):
+        return True
+    if kind != "name":
+        return False
+    if any(file.definitions(name) for file in files):
+        return True
+    if role == Role.TEST:  # what tests merely use comes and goes with them
+        return False
+    could_be_prose = name[0].isalpha() and name.replace("-", "").isalpha()
+    return not (could_be_prose and all(file.only_says(name) for file in files))
 
 
 def _unfiled(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
     """The name was only that of a file, as those of plug-ins are."""
-    if citation.kind != "name":
-        return None
     name = citation.name
+    if citation.kind != "name" or name.startswith("_"):  # `_client` may be a suffix, and is no file's name
+        return None
     had, has = ([file.path for file in files if is_named(file.path, name)] for files in (then, now))
     if not had or has or any(_has(citation, Role.CODE, each) for each in _sources(code, now, Role.CODE)):
         return None

@@ -45,6 +45,7 @@ _OPENS_ITEM = re.compile(r"""(?:^\s*|[\[,]\s*|[/:]|<artifactId>|^\s*gem )["']?$"
 _DEPENDENCY = re.compile(
     r"""(?:\[[^]]*\])?(?:["']?\s*(?:[<>=~!^]=|[<>]|[:=]\s*(?:\{|["'][~^>=]*\d)| v\d|:\d)|["'],?\s*$|\s*$)"""
 )
+_PROSE_FOLLOWS = re.compile(r" (?!(?:as|from|in|is|if|and|or|not) )[A-Za-z]+ [A-Za-z]+\b(?![(.]\w)")
 _DEPRECATED = re.compile(
     r"deprecat(?<![-(]deprecat)(?<!the deprecat)(?:ed|ionwarning|e :)|no longer supported|\[obsolete"
 )
@@ -145,9 +146,17 @@ class SourceFile:
         return {line: _PARAMETER.findall(head[1]) for line, head in heads if head}
 
     def only_says(self, name: str) -> bool:
-        """Whether a name stands only in the middle of quoted text, as that of a product does."""
-        befores = (before for _, before, _ in self.mentions(name))
-        return all(before.endswith(" ") and (before.count('"') % 2 or before.count("'") % 2) for before in befores)
+        """Tell whether a name stands only in running text, as that of a product does in a description."""
+        for _, before, end in self.mentions(name):
+            is_quoted = before.count('"') % 2 or before.count("'") % 2
+            inside_quoted_text = is_quoted and before.endswith(" ")
+            if not inside_quoted_text and not _PROSE_FOLLOWS.match(self._rest(end)):
+                return False
+        return True
+
+    def only_quotes(self, name: str) -> bool:
+        """Tell whether a name only ever ends a string, as a suffix does in `endswith("_test")`."""
+        return all(self._rest(end).startswith(("'", '"', "`")) for _, _, end in self.mentions(name))
 
     def imports(self, word: str) -> bool:
         return any(_IMPORTS.search(before) for _, before, _ in self.mentions(word, "word"))

@@ -12,7 +12,10 @@ from budmem.curate.conflicts.quantities import read_quantity
 _LONGEST_STATEMENT = 800
 _LONGEST_CALL = 200
 _LONGEST_NUMBER = 30
-_CLOSE = 5  # words
+_CLOSE = 5  # words after an everyday word, among which its value stands
+_NEAR = 10  # the same for a name, on either side
+# Digits after a letter belong to another name, or are its value: `utf-8`, `{version}:0`, `retries=3`.
+_NUMBER_OF_ANOTHER = re.compile(r"\b(?!v\d)[^\W\d]+[^\s\w,(]*\d[^\s,(]*")
 # After a name: an assignment or a default, a bound on a version, or a further argument after its quoted self.
 _GIVES = re.compile(
     r"""["'\]]{0,2}[ \t]*(?:==(?=\d)|[:?]?=(?![=>])|:(?!:)|\|\||\?\?|(?:[<>~^]=? ?|[@ \t])(?=[v^]?\d))"""
@@ -69,33 +72,50 @@ def _literals(statement: str, *, in_call: bool) -> Iterator[str]:
 
 
 def may_state(citation: Citation) -> bool:
-    """A word may be used in its everyday sense, so only a number or a switch that follows it closely is its value."""
-    return citation.kind != "word" or not citation.name.isalpha() or bool(_stated(_beside(citation)))
+    """Tell whether the sentence can give the name a value at all."""
+    after = citation.sentence.partition(citation.name)[2]
+    if re.match(r"[./][^\W\d]", after):  # a value after `a.b` is that of `b`
+        return False
+    is_everyday = citation.kind == "word" and citation.name.isalpha()
+    return not is_everyday or bool(_stated(_beside(citation)))
 
 
 def _beside(citation: Citation) -> str:
+    """Return the words in which the name's value may stand.
+
+    A word may be used in its everyday sense, so only what follows it closely counts.
+    """
     before, _, after = citation.sentence.partition(citation.name)
-    return " ".join(after.split()[:_CLOSE]) if citation.kind == "word" else f"{before} {after}"
+    if citation.kind == "word":
+        return " ".join(after.split()[:_CLOSE])
+    return " ".join([*before.split()[-_NEAR:], *after.split()[:_NEAR]])
 
 
 def states(citation: Citation, value: str) -> bool:
-    """Whether the sentence has a value, in any unit. "Node 20" states 20.11 too."""
-    beside, after = _beside(citation), citation.sentence.partition(citation.name)[2].split()
+    """Tell whether the sentence gives the name a value, in any unit. "Node 20" states 20.11 too."""
+    beside = _beside(citation)
     if value in _SWITCHES or value[0].isdigit():
-        return value in _stated(beside) or any(value.startswith(f"{each}.") for each in _stated(" ".join(after[:2])))
-    whole = value in beside and re.search(rf"(?<![\w./-]){re.escape(value)}(?![\w/-])", beside)
-    return bool(whole) and any(map(str.isalnum, value))
+        next_words = " ".join(citation.sentence.partition(citation.name)[2].split()[:2])
+        return value in _stated(beside) or any(value.startswith(f"{each}.") for each in _stated(next_words))
+    if value not in beside or not any(map(str.isalnum, value)):
+        return False
+    # A sentence may use a word such as "model" without meaning the string "model".
+    lead = r"""(?:["'`]|[=:] ?|\b(?:is|are|be|to|as) )""" if value.isalpha() else r"(?<![\w./-])"
+    return bool(re.search(rf"{lead}{re.escape(value)}(?![\w/-])", beside))
 
 
 @lru_cache(maxsize=4096)
 def _stated(sentence: str) -> set[str]:
-    words = re.findall(r"(?:\w|(?<=\d)[.,](?=\d))+|%", sentence.lower())
+    """Return the numbers and switches in some words. An amount comes in every unit of its kind."""
+    own = _NUMBER_OF_ANOTHER.sub(" ", sentence.lower())
+    words = re.findall(r"(?:\w|(?<=\d)[.,](?=\d))+|%", own)
     numbers = {_number(digits) for word in words for digits in re.findall(r"^v?(\d[\d_,.]*)", word)}
     for at in range(len(words)):
         if found := read_quantity(words[at : at + 2]):
             amount = found[0]
             numbers.update(f"{float(amount.value) / unit:.12g}" for unit in _UNITS.get(amount.kind, ()))
-            numbers.update([amount.value] * (not amount.kind))
+            if not amount.kind:
+                numbers.add(amount.value)
     # "On" and "off" are mostly prepositions.
     said = (
         word

@@ -7,12 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time
+from functools import cache
 from typing import NamedTuple
 
 from budmem.entry import Entry, confirmed_on
 from budmem.store.git.versions import Versions
 from budmem.store.location import LOGS
 from budmem.store.store import Store
+from budmem.text.lines import split_lines
 
 _WORD = re.compile(r"[^\W_]+")
 _COMPARED = 2000  # characters of a text
@@ -61,9 +63,9 @@ def _first_commits(store: Store, versions: Versions, entries: Sequence[Entry]) -
     outside = {entry.path for entry in entries if not entry.path.startswith(f"{LOGS}/")}
     paths = [posixpath.normpath(f"{home}/{path}") for path in (LOGS, *outside)]
     waiting = defaultdict(list)
-    for number, entry in enumerate(entries):
+    for number, (entry, text) in enumerate(zip(entries, _as_written(store, entries), strict=True)):
         for path in filter(None, (entry.path, entry.log_path)):
-            waiting[posixpath.basename(path)].append((number, _words(entry.text[:_COMPARED]).rstrip()))
+            waiting[posixpath.basename(path)].append((number, _words(text[:_COMPARED]).rstrip()))
     first, reworded = dict[int, str](), set[int]()
     for commit in reversed(versions.log(paths=paths)):
         for step in commit.steps:
@@ -76,6 +78,20 @@ def _first_commits(store: Store, versions: Versions, entries: Sequence[Entry]) -
                 elif entries[number].id in text:
                     reworded.add(number)
     return ((first.get(number), number in reworded) for number in range(len(entries)))
+
+
+def _as_written(store: Store, entries: Sequence[Entry]) -> Iterator[str]:
+    """Yield each entry's text as its file has it. A rule's text may have gained a lead-in or a table's headings."""
+
+    @cache
+    def lines_of(path: str) -> list[str]:
+        with suppress(OSError):
+            return split_lines((store.root / path).read_bytes().decode(errors="replace"))
+        return []
+
+    for entry in entries:
+        lines = lines_of(entry.path)[entry.line - 1 : entry.end_line] if entry.origin == "instructions" else []
+        yield "".join(lines) or entry.text
 
 
 def _words(text: str) -> str:

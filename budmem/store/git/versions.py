@@ -4,7 +4,7 @@ import os
 import stat
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import groupby, pairwise
@@ -25,6 +25,8 @@ _LOG = ("log", "--no-show-signature", "--no-notes", "--format=%H")
 # Git's own caches would grow to hundreds of megabytes.
 _FRUGAL = ("-c", "core.packedGitLimit=64m", "-c", f"core.bigFileThreshold={MAX_SOURCE_BYTES}")
 _PARTIAL = "This clone lacks old versions of its files, as a partial clone does. Use a full clone."
+# A clone that lacks more is a partial one, where a name that seems gone may well be in a missing file.
+_MOST_MISSING = 100
 _SNIFFED = 8000  # bytes in which git, too, looks for a NUL
 
 Files = dict[str, str]  # each regular file's blob, by its path from the git root
@@ -68,6 +70,7 @@ class Versions:
 
     def __init__(self, repo: Path, head: str) -> None:
         self.repo, self.head = repo, head
+        self.missing: set[str] = set()  # the blobs that were asked for, and that the clone lacks
 
     def close(self) -> None:
         if reader := vars(self).pop("_reader", None):
@@ -100,14 +103,38 @@ class Versions:
         found = dict(_commits(self._output("diff-tree", "--stdin", *_RAW, stdin=self._pairs(commits))))
         return [found.get(new, []) if new != old else [] for new, old in pairwise([self.head, *commits])]
 
-    def patches(self, commits: Sequence[str], context: int) -> Iterator[tuple[tuple[str | None, str | None], bytes]]:
-        """For the same steps, the old and new blob, and the lines that differ with some around them."""
-        options = ("-r", "--no-renames", "--no-commit-id", "--full-index", f"--unified={context}")
+    def lacking(self, steps: Sequence[Step]) -> set[str]:
+        """Return the paths of the steps whose old or new blob the clone lacks."""
+        blobs = {blob for step in steps for blob in (step.old, step.new) if blob and not blob.startswith(_ON_DISK)}
+        if not blobs:
+            return set()
+        done = run_git(self.repo, "cat-file", "--batch-check", stdin="\n".join(blobs).encode(), env=git.OFFLINE)
+        if done.returncode:  # git would have had to fetch one
+            raise GitError(_PARTIAL)
+        for row in done.stdout.decode().splitlines():
+            if row.endswith(" missing"):
+                self._note_missing(row.split()[0])
+        return {step.path for step in steps if step.old in self.missing or step.new in self.missing}
+
+    def _note_missing(self, blob: str) -> None:
+        self.missing.add(blob)
+        if len(self.missing) > _MOST_MISSING:
+            raise GitError(_PARTIAL)
+
+    def patches(
+        self, commits: Sequence[str], context: int, *, skipping: Collection[str]
+    ) -> Iterator[tuple[tuple[str | None, str | None], bytes]]:
+        """For the same steps, the old and new blob, and the lines that differ with some around them.
+
+        Git gives up at the first missing blob, so `skipping` must have the paths of those.
+        """
+        options = ["-r", "--no-renames", "--no-commit-id", "--full-index", f"--unified={context}"]
+        options += ["--", *(f":(exclude,literal){path}" for path in skipping)]
         blobs: tuple[str | None, str | None] = None, None
         with tempfile.TemporaryFile() as asked:  # a pipe could fill up while git waits for us to read
             asked.write(self._pairs(commits))
             asked.seek(0)
-            with self._start("diff-tree", "--stdin", *options, stdin=asked) as process:
+            with self._start("--no-literal-pathspecs", "diff-tree", "--stdin", *options, stdin=asked) as process:
                 assert process.stdout
                 for is_header, lines in groupby(process.stdout, lambda line: line.startswith(b"index ")):
                     if is_header:
@@ -124,7 +151,7 @@ class Versions:
         return "".join(f"{new} {old}\n" for new, old in pairwise([self.head, *commits]) if new != old).encode()
 
     def read(self, blob: str) -> bytes | None:
-        """None for what is binary or too large."""
+        """None for what is binary, too large or missing."""
         data = self._from_disk(blob[1:]) if blob.startswith(_ON_DISK) else self._from_git(blob)
         return None if data is None or b"\0" in data[:_SNIFFED] else data
 
@@ -141,7 +168,11 @@ class Versions:
         with suppress(OSError):
             asking.write(f"{blob}\n".encode())
             asking.flush()
-        if not (size := b"".join(answers.readline().split()[2:])):
+        header = answers.readline().split()
+        if header[1:] == [b"missing"]:
+            self._note_missing(blob)
+            return None
+        if not (size := b"".join(header[2:])):
             raise GitError(_PARTIAL)
         if int(size) <= MAX_SOURCE_BYTES:
             return answers.read(int(size) + 1)[:-1]

@@ -12,7 +12,7 @@ from budmem.errors import StoreError
 from budmem.store.local import state
 from budmem.store.store import Store
 
-_VERSION = "1"  # change it with the way in which entries are judged
+_VERSION = "2"  # change it with the way in which entries are judged
 _SCHEMA = """
 PRAGMA synchronous = OFF;
 CREATE TABLE IF NOT EXISTS verdicts (key TEXT PRIMARY KEY, code TEXT NOT NULL, verdict TEXT NOT NULL) WITHOUT ROWID;
@@ -44,6 +44,8 @@ class Verdict(NamedTuple):
     evidence: tuple[Evidence, ...] = ()
     is_dated: bool = True  # by a date or a commit
     is_early: bool = False  # as old as the clone's first commit
+    is_whole: bool = True  # false if the entry is so long that only a part of it was read
+    lacks_files: bool = False  # the clone lacked some versions of files, which were passed over
 
 
 def read(store: Store, entries: Iterable[Entry]) -> dict[Entry, tuple[str, Verdict]]:
