@@ -127,7 +127,8 @@ class Entry:
         "patterns",
         aliases=("forbid commands",),
         flag="--forbid-command WORDS",
-        help="The first words of a shell command that agents must not run. A lone * is any words. !WORDS excepts.",
+        help="The first words of a shell command that agents must not run."
+        " Its options match in any position. A lone * is any words. !WORDS excepts.",
     )
     forbid_edits: tuple[str, ...] = _field(
         (),
@@ -150,7 +151,8 @@ class Entry:
         "Forbid in",
         "patterns",
         flag="--forbid-in GLOB",
-        help="Limit the forbidden text to these files, and the commands to these working folders. !GLOB excepts.",
+        help="Limit the forbidden text to these files, and the commands to these working folders."
+        " branch:GLOB limits all that is forbidden to those branches. ! before either excepts.",
     )
     watch_in: tuple[str, ...] = _field(
         (),
