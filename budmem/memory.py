@@ -54,6 +54,11 @@ class Memory:
         forbid_edits: Names | None = None,
         forbid_texts: Names | None = None,
         forbid_in: Names | None = None,
+        watch_in: Names | None = None,
+        watch_texts: Names | None = None,
+        require_changes: Names | None = None,
+        require_commands: Names | None = None,
+        check_before: Names | None = None,
         importance: int | None = None,
         kind: str | None = None,
         date: Day | None = None,
@@ -67,7 +72,8 @@ class Memory:
 
         `force` keeps both, `merge` folds the text into the entry with that id, and `supersedes` replaces that entry.
         The guards of an entry that is replaced end, unless you `keep_guards`.
-        `when` has its cues: the tasks and symptoms that it applies to. The `forbid_` arguments are its guards.
+        `when` has its cues: the tasks and symptoms that it applies to. The arguments from `forbid_commands` to
+        `check_before` are its guards.
         """
         from budmem.curate.drafts import given
         from budmem.operations.add import add
@@ -83,6 +89,11 @@ class Memory:
             forbid_edits=forbid_edits,
             forbid_texts=forbid_texts,
             forbid_in=forbid_in,
+            watch_in=watch_in,
+            watch_texts=watch_texts,
+            require_changes=require_changes,
+            require_commands=require_commands,
+            check_before=check_before,
             importance=importance,
             kind=kind,
             date=date,
@@ -176,6 +187,11 @@ class Memory:
         forbid_edits: Names | None = None,
         forbid_texts: Names | None = None,
         forbid_in: Names | None = None,
+        watch_in: Names | None = None,
+        watch_texts: Names | None = None,
+        require_changes: Names | None = None,
+        require_commands: Names | None = None,
+        check_before: Names | None = None,
         importance: int | None = None,
         kind: str | None = None,
         merge: str | None = None,
@@ -196,6 +212,11 @@ class Memory:
             forbid_edits=forbid_edits,
             forbid_texts=forbid_texts,
             forbid_in=forbid_in,
+            watch_in=watch_in,
+            watch_texts=watch_texts,
+            require_changes=require_changes,
+            require_commands=require_commands,
+            check_before=check_before,
             importance=importance,
             kind=kind,
         )

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from budmem.entry import Entry, shorten
+from budmem.entry import FIELDS, Entry, shorten
 from budmem.errors import GuardedError, InvalidInputError, blaming
 from budmem.rules import idle
-from budmem.rules.weakening import lost_patterns
+from budmem.rules.weakening import WATCHING, has_watch, lost_patterns, weakened_watch
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
 from budmem.store.local import guard_state
@@ -29,6 +30,7 @@ def refuse_idle(store: Store, attributes: Mapping[str, Any]) -> None:
 
 def refuse_to_unite(entry: Entry, other: Entry) -> None:
     """An entry has one `Forbid in`, and one set of exceptions, for all its patterns. Joining two would change both."""
+    _refuse_to_unite_watches(entry, other)
     if is_limited(entry) and (other.forbid_in or is_limited(other)) and {*entry.forbid_in} != {*other.forbid_in}:
         raise InvalidInputError(
             f"The guards of {entry.id} have another Forbid in. Give the same, or keep the new ones in their own entry."
@@ -38,6 +40,20 @@ def refuse_to_unite(entry: Entry, other: Entry) -> None:
             raise InvalidInputError(
                 f"That adds an exception to the guards of {entry.id}. To do so, `edit` its patterns."
             )
+
+
+def _refuse_to_unite_watches(entry: Entry, other: Entry) -> None:
+    """An entry has one watch. Two can be joined only if one field differs, and neither then does less."""
+    if not (has_watch(entry) and has_watch(other)):
+        return
+    differing = [field for field in WATCHING if {*getattr(entry, field)} != {*getattr(other, field)}]
+    united = replace(entry, **{field: getattr(entry, field) + getattr(other, field) for field in differing})
+    if len(differing) > 1 or weakened_watch(entry, united) or weakened_watch(other, united):
+        labels = " and ".join(FIELDS[field].label for field in differing)
+        raise InvalidInputError(
+            f"That changes what {entry.id} watches and requires, by another {labels}."
+            " To do so, `edit` its patterns. Or keep the new ones in their own entry."
+        )
 
 
 def is_limited(entry: Entry) -> bool:

@@ -19,6 +19,7 @@ BASIC_FIELDS = frozenset(
 
 _NAMES = {label.lower(): name for name, field in FIELDS.items() for label in (field.label, *field.aliases)}
 _FIELD = re.compile(r"\s*(?:[-+*]\s+)?(\*\*|__|\*|_|)([^\W\d_][\w -]{0,30}?)\s?(?:\1\s?[:：]|[:：]\1)(.*)")
+_MISSPELT_WATCH = re.compile(r"(?:watch|require) (?:file|path|edit|command|text|pattern|test)s?")
 _NEXT_FIELD = re.compile(rf"(?i) \*\*(?:{'|'.join(_NAMES)})(?:\*\*:|:\*\*) ")
 
 
@@ -33,8 +34,12 @@ def name_of(label: str) -> str | None:
 
 
 def looks_like_guard(line: str) -> bool:
-    """Whether a line that sets nothing was meant to."""
-    return bool((found := _FIELD.match(line)) and found[1] and found[2].lower().startswith("forbid "))
+    """Whether a line that sets nothing was meant to. "**Watch out**:" and "**Required changes**:" are prose."""
+    found = _FIELD.match(line)
+    if not found or not found[1]:
+        return False
+    label, value = found[2].lower(), found[3].strip()
+    return label.startswith("forbid ") or bool(_MISSPELT_WATCH.fullmatch(label) and value.startswith("`"))
 
 
 def read_value(name: str, text: str) -> Any:
@@ -44,7 +49,8 @@ def read_value(name: str, text: str) -> Any:
     try:
         return _READERS.get(FIELDS[name].shape, unescape)(text)
     except InvalidInputError:
-        if name == "forbid_in":  # without it the guard would hold everywhere; as one glob, it holds nowhere
+        # Without its scope a guard would hold everywhere. As one glob, the line holds nowhere.
+        if name in ("forbid_in", "watch_in"):
             return (text,)
         raise
 

@@ -202,7 +202,7 @@ def _read_content(
                 is_field = bool(among_fields and _BOLD.match(lines[number]))
             else:
                 is_field = among_fields or basic_text().isdisjoint(typed.lines) or _is_above_quote(typed, lines)
-            if typed and not is_field and typed.name in GUARD_FIELDS and any(typed.raws) and _BOLD.match(lines[number]):
+            if typed and not is_field and _is_meant_as_guard(typed, lines):
                 document.problems.append(Problem("unclear", number + 1, _UNMARKED_GUARD))
             if typed and is_field and _take_field(document, typed, content):
                 last_field = typed.lines
@@ -213,6 +213,13 @@ def _read_content(
     if _labels_are_prose(lines, content):
         content.unknown, content.body = [], content.unknown + content.body
     return content
+
+
+def _is_meant_as_guard(typed: _Typed, lines: Sequence[str]) -> bool:
+    """Whether a line has a guard's label in bold. People also write "**Check before**: a release" as prose."""
+    if typed.name not in GUARD_FIELDS or not any(typed.raws) or not _BOLD.match(lines[typed.lines.start]):
+        return False
+    return typed.name.startswith("forbid") or typed.raws[0].startswith("`")
 
 
 def _may_hold_field(block: Block, content: _Content) -> bool:
@@ -256,7 +263,7 @@ def _is_sure_field(typed: _Typed, lines: Sequence[str], content: _Content) -> bo
     if typed.name not in GUARD_FIELDS:
         return False
     value = ", ".join(typed.raws)
-    if not _BOLD.match(lines[typed.lines.start]):
+    if not _is_meant_as_guard(typed, lines):
         return not content.body and bool(_ONLY_CODE.fullmatch(value))
     bare_patterns = _CODE_SPAN.sub("", value).split(",")
     return all(len(_PLAIN_WORD.findall(each)) <= _SHORT_VALUE_WORDS for each in bare_patterns)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,9 @@ from budmem.store import listing
 _ENDS_AN_ITEM = re.compile(r"(?:^|\s)(?:--)?\w[\w.-]*,\s")
 _QUOTED_OR_BRACED = re.compile(r"'[^']*'|\"[^\"]*\"|\{[^{}]*\}")
 _FILES_BY_EXTENSION = re.compile(r"\*[^/]*\.[^/]+$")
+_OF_COMMANDS = ("forbid_commands", "require_commands", "check_before")
+_OF_FILES = ("forbid_edits", "require_changes")
+_SCOPES = ("forbid_in", "watch_in")  # these may have only exceptions
 _ONE_AT_A_TIME = "reads as several patterns. Give each on its own"
 
 
@@ -25,19 +29,17 @@ def reasons(attributes: Mapping[str, Any], base: Path | None = None) -> Iterator
 
     `base` is the folder that globs start at. Without it, no file is looked at.
     """
-    run, edits, texts, within = (
-        attributes.get(field) or () for field in ("forbid_commands", "forbid_edits", "forbid_texts", "forbid_in")
-    )
+    run, texts, within = (attributes.get(field) or () for field in ("forbid_commands", "forbid_texts", "forbid_in"))
     if within and not (run or texts):
         yield "forbid_in", "Forbid in only limits a Forbid command or a Forbid text, and the entry has neither."
-    for field, listed in (("forbid_commands", run), ("forbid_edits", edits), ("forbid_in", within)):
-        own, exceptions = places.split(listed)
-        if exceptions and not own and field != "forbid_in":
-            yield field, f"{FIELDS[field].label} has only exceptions. Add a pattern for what it forbids."
+    for field in (*_OF_COMMANDS, *_OF_FILES, *_SCOPES):
+        own, exceptions = places.split(attributes.get(field) or ())
+        if exceptions and not own and field not in _SCOPES:
+            yield field, f"{FIELDS[field].label} has only exceptions. Add a pattern for what it is about."
         for pattern in own:
             # A pattern that is malformed or too slow is reported by `patterns.faults`.
             with suppress(InvalidInputError, TimeoutError):
-                is_command = field == "forbid_commands"
+                is_command = field in _OF_COMMANDS
                 why = _idle_command(pattern, exceptions) if is_command else _idle_glob(pattern, exceptions, base)
                 if why:
                     yield field, wording.unfit(field, pattern, why)
@@ -50,6 +52,33 @@ def reasons(attributes: Mapping[str, Any], base: Path | None = None) -> Iterator
         )
     if texts and globs and all(map(listing.quotes_rules, globs)):
         yield "forbid_in", "Forbid text never applies to memory and rule files, and Forbid in names no others."
+    with suppress(InvalidInputError, TimeoutError):
+        if _is_always_met(attributes):
+            yield "require_changes", "Require change has every watched file, so a watched change always meets it."
+        if _denies_what_it_requires(attributes):
+            yield "require_commands", "Require command could never run, since the entry stops that very command."
+
+
+def _is_always_met(attributes: Mapping[str, Any]) -> bool:
+    required = attributes.get("require_changes") or ()
+    watched = places.split(attributes.get("watch_in") or ())[0]
+    if not (required and watched) or attributes.get("require_commands"):
+        return False
+    clock = clock_for(SECONDS)
+    paths = [path for glob in watched for path in places.samples(glob)]
+    # An exception may leave out some of the watched files, which the samples would not show.
+    return not places.split(required)[1] and all(places.covers(required, path, clock) for path in paths)
+
+
+def _denies_what_it_requires(attributes: Mapping[str, Any]) -> bool:
+    def is_stopped(required: str, field: str) -> bool:
+        own, exceptions = places.split(attributes.get(field) or ())
+        matches = partial(commands.matches, words=commands.words_of(required))
+        return any(map(matches, own)) and not any(map(matches, exceptions))
+
+    stopping = ["check_before"] if attributes.get("forbid_in") else ["check_before", "forbid_commands"]
+    required = places.split(attributes.get("require_commands") or ())[0]
+    return bool(required) and all(any(is_stopped(each, field) for field in stopping) for each in required)
 
 
 def _idle_command(pattern: str, exceptions: Sequence[str]) -> str | None:

@@ -1,5 +1,7 @@
 """Guards are stored whole, and last through all that can happen to an entry."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,6 +11,7 @@ from budmem.entry import GUARD_FIELDS, Entry
 from budmem.markdown import render
 from budmem.markdown.bullets import Lead
 from budmem.markdown.parse import parse
+from budmem.rules.weakening import lost_patterns
 from budmem.store.git.merge_driver import merge_texts
 from tests.rules.calls import ID, RULE, guarded
 from tests.support import Project, log_entry, through_export_and_notes
@@ -20,6 +23,11 @@ GUARD = {
     "forbid_edits": ("**/gen/*.{ts,js}",),
     "forbid_texts": ("a;  b --> `c`, %3B|<d>",),
     "forbid_in": ("api/**", "!**/tests/**"),
+    "watch_in": ("src/**/*.py", "!src/gen/**"),
+    "watch_texts": (r"\b(hasattr|getattr)\(", "a, b; <c>"),
+    "require_changes": (".changeset/*.md",),
+    "require_commands": ("make verify", "uv run pytest *"),
+    "check_before": ("gh pr create",),
 }
 PIECES = [
     *"a;`\\*_#|%[]{}():<>~ ,\"'",
@@ -150,6 +158,61 @@ def test_patterns_that_two_teammates_add_merge_but_two_limits_conflict():
     text, conflicts = merge_texts(base, ours, theirs, path="2026-01-01.md")
     assert not conflicts and set(parse(text, "x.md").entries[0].forbid_commands) == {"a", "c", "d"}
     assert merge_texts(base, *(guarded(command="a", within=each) for each in "xy"), path="2026-01-01.md")[1]
+
+
+@pytest.mark.parametrize(("label", "merges"), [("watch text", True), ("watch in", False), ("require command", False)])
+def test_watched_texts_of_two_teammates_merge_but_two_scopes_or_requirements_conflict(label, merges):
+    ours, theirs = (guarded(**{label: each}) for each in ("`a`", "`b`"))
+    assert (not merge_texts(guarded(), ours, theirs, path="2026-01-01.md")[1]) == merges
+
+
+@pytest.mark.parametrize(
+    "line", ["**Check before**: a release", "**Watch in**: Grafana", "**Watch out**: `rm` is final"]
+)
+def test_prose_with_the_label_of_a_watch_stays_text(line):
+    document = parse(f"## [10:00] T\n\n**Category**: convention\n\n{RULE}\n\n{line}\n", "x.md")
+    (entry,) = document.entries
+    assert line in entry.text and not any(guard_of(entry).values()) and not document.problems
+
+
+def test_a_misspelt_watch_is_reported():
+    (problem,) = parse(log_entry(RULE, **{"watch files": "`src/**`"}), "x.md").problems
+    assert "Watch in" in problem.message
+
+
+WATCH = {"watch_in": ("src",), "watch_texts": ("a",), "require_commands": ("make", "just"), "check_before": ("gh",)}
+
+
+@pytest.mark.parametrize(
+    ("change", "lost"),
+    [
+        ({"watch_in": ("src", "lib")}, None),
+        ({"watch_in": ()}, None),
+        ({"watch_texts": ()}, None),
+        ({"require_commands": ("make",)}, None),
+        ({"require_changes": ("tests",)}, None),
+        ({"check_before": ("gh", "git")}, None),
+        ({"watch_in": ("src", "!src/a")}, "Watch in `src`"),
+        ({"watch_texts": ("b",)}, "Watch text `a`"),
+        ({"require_commands": ("make", "just", "true")}, "Require command `make`, `just`"),
+        ({"require_commands": ()}, "Require command `make`, `just`"),
+        ({"check_before": ()}, "Check before `gh`"),
+    ],
+)
+def test_a_watch_that_is_raised_less_or_met_more_easily_is_weaker(change, lost):
+    old = Entry(id=ID, title="", text=RULE, **WATCH)
+    assert lost_patterns(old, [replace(old, **change)]) == ([lost] if lost else [])
+    assert len(lost_patterns(old, [])) == len(WATCH)
+
+
+def test_what_an_agent_may_run_unasked_cannot_weaken_a_watch(project):
+    project.write_log(guarded(**{"watch in": "`src/**`"}))
+    for line in ("Watch text: `never`", "Watch in: `!src/a`", "Require command: `true`", "Check before: `never`"):
+        assert "`edit` its patterns" in project.run("enrich", "-", stdin=f"{ID}: {line}", status=1).stderr
+    project.run("add", "Use poetry", "--supersedes", ID, status=3)
+    project.run("add", "Use poetry", "--supersedes", ID, "--keep-guards", "--watch-text", "never", status=3)
+    project.run("enrich", "-", stdin=f"{ID}: Watch in: `lib/**`")
+    assert "Watch in `src/**`, `lib/**`" in project.run("edit", ID, "--clear", "guards").stderr
 
 
 def test_enrich_saves_guards_beside_cues_or_else_nothing(project):

@@ -21,6 +21,12 @@ IDLE = [
     ({"forbid_edits": r".*\.lock$"}, "regular expression"),
     ({"forbid_texts": "print", "forbid_in": ["api", "!api/**"]}, "an exception covers all"),
     ({"forbid_texts": "print", "forbid_in": "AGENTS.md"}, "never applies to memory and rule files"),
+    ({"watch_in": "a.py, b.py"}, "several patterns"),
+    ({"watch_texts": "."}, "matches everything"),
+    ({"watch_in": "src/**/*.py", "require_changes": "src"}, "always meets it"),
+    ({"require_changes": "!docs"}, "only exceptions"),
+    ({"require_commands": "make lint && make test"}, "not one simple command"),
+    ({"require_commands": "make test", "check_before": "make"}, "could never run"),
 ]
 
 
@@ -54,6 +60,8 @@ def test_an_absolute_path_is_refused(project, memory):
         {"forbid_commands": ["pip *", "!pip list"]},
         {"forbid_edits": ["gen/**", "!gen/*", "{a, b}.lock"]},
         {"forbid_texts": "TODO", "forbid_in": "**/*.md"},
+        {"watch_in": "src", "require_changes": "src/**/*_test.go"},
+        {"watch_in": "!docs", "require_commands": "make test", "check_before": ["make", "!make test"]},
     ],
 )
 def test_a_guard_that_can_fire_is_saved(memory, fields):

@@ -43,6 +43,11 @@ class Guard(BaseModel, extra="forbid"):
     forbid_edits: list[str] = []
     forbid_texts: list[str] = []
     forbid_in: list[str] = []
+    watch_in: list[str] = []
+    watch_texts: list[str] = []
+    require_changes: list[str] = []
+    require_commands: list[str] = []
+    check_before: list[str] = []
 
 
 class Scope(BaseModel, extra="forbid"):
@@ -123,8 +128,10 @@ def memory_add(
     depth, never on CPU", good cues are "make the workers scale on their own" and "jobs pile up while pods sit idle".
     Bad ones are "use KEDA" (the answer, which the task will not have) and "working on the backend" (fits anything).
 
-    If the rule is absolute and a pattern can match a breach of it, propose a guard in the `forbid_` arguments, and let
-    the user see it first. A guard denies agents' tool calls, so keep it narrow: it must match nothing that is allowed.
+    If a breach would show in a command, a path or a line, propose a guard, and let the user see it first. `forbid_`
+    denies agents' calls, so it must match nothing that is allowed. `watch_` has the agent read the rule after a change
+    that may break it. `require_` names what must go with that change. The reply says on how many recent commits the
+    guard would have fired: what the team often merges is a watch and not a ban, and a watch must stay rare.
 
     If it resembles or contradicts an entry, nothing is written and the entries are returned. Ask the user, then call
     again with force, merge or supersedes. An entry that replaces another takes over its cues, links and place.
@@ -140,7 +147,7 @@ def memory_add(
 def memory_enrich(
     access: Access,
     cues: Annotated[dict[str, list[str]] | None, Field(description="Three to five for each entry, by its id.")] = None,
-    guards: Annotated[dict[str, Guard] | None, Field(description="For entries that are absolute rules, by id.")] = None,
+    guards: Annotated[dict[str, Guard] | None, Field(description="For rules that a pattern can check, by id.")] = None,
 ) -> str:
     """With no arguments, list the most important entries that lack cues. Or add cues and guards to entries.
 

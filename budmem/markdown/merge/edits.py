@@ -5,15 +5,16 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from budmem.entry import BLANK, GUARD_FIELDS, LONG_LISTS, Entry
+from budmem.entry import BLANK, GUARD_FIELDS, Entry
 from budmem.filenames import is_curated
 from budmem.markdown import splice
 from budmem.markdown.merge.pieces import Piece
 from budmem.markdown.merge.threeway import LineMerger, agree, choose
 from budmem.markdown.parse import parse
 
-# Their items cannot contradict each other, as two limits to where a guard applies can.
-_UNITED = [name for name in LONG_LISTS if name != "forbid_in"]
+# An item that one side adds to these takes nothing from the other's. That is not so for a second
+# scope, nor for a second requirement, which would be an alternative to the first.
+_UNITED = ("when", "forbid_commands", "forbid_edits", "forbid_texts", "watch_texts", "check_before")
 
 
 def combine(base: Piece | None, ours: Piece, theirs: Piece, path: str, merge_lines: LineMerger) -> str | None:
