@@ -8,7 +8,8 @@ from typing import Any
 from budmem.entry import FIELDS, Entry, shorten
 from budmem.errors import GuardedError, InvalidInputError, blaming
 from budmem.rules import idle
-from budmem.rules.weakening import WATCHING, has_watch, lost_patterns, weakened_watch
+from budmem.rules.due import WATCHING, watches
+from budmem.rules.weakening import lost_patterns, weakened_watch
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
 from budmem.store.local import guard_state
@@ -44,7 +45,7 @@ def refuse_to_unite(entry: Entry, other: Entry) -> None:
 
 def _refuse_to_unite_watches(entry: Entry, other: Entry) -> None:
     """An entry has one watch. Two can be joined only if one field differs, and neither then does less."""
-    if not (has_watch(entry) and has_watch(other)):
+    if not (watches(entry) and watches(other)):
         return
     differing = [field for field in WATCHING if {*getattr(entry, field)} != {*getattr(other, field)}]
     united = replace(entry, **{field: getattr(entry, field) + getattr(other, field) for field in differing})

@@ -2,17 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError, blaming
 from budmem.operations import context, guards
-from budmem.operations.doubts import warnings_for
 from budmem.operations.guards import Standing
 from budmem.recall import links
-from budmem.recall.context import Notes, first_that_fit, with_older
+from budmem.recall.context import Notes
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.rules.breaches import Verdict
 from budmem.rules.guard import Call, Change, Write
@@ -36,8 +34,7 @@ class Judgement(NamedTuple):
 @reconciled
 def try_start(corpus: Corpus) -> Notes:
     """For an agent that has read no rule file of its own."""
-    budget = corpus.store.config.context_budget
-    return with_older(corpus, context.brief(corpus), budget, partial(warnings_for, corpus), lambda entries: entries)
+    return context.for_start(corpus, corpus.store.config.context_budget)
 
 
 @reconciled
@@ -68,9 +65,7 @@ def try_file(corpus: Corpus, file: str) -> tuple[Notes, dict[Entry, str]]:
 def _for_file(corpus: Corpus, path: str) -> tuple[Notes, dict[Entry, str]]:
     found = dict(context.for_file(corpus, path))
     entries: Sequence[Entry] = context.nearest_to_file(found) + [entry for entry in found if found[entry] == "package"]
-    budget = context.budget_for_file(corpus, entries)
-    entries = first_that_fit(entries, budget) if context.is_set_of_rules(entries) else entries
-    return context.fit(corpus, entries, budget), found
+    return context.whole(corpus, entries, context.budget_for_file(corpus, entries)), found
 
 
 def try_edit(corpus: Corpus, file: str, text: str) -> Judgement:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Literal, NamedTuple, get_args
 
 from budmem.errors import InvalidInputError
-from budmem.rules import commands, patterns, places, texts
+from budmem.rules import due, patterns, places, texts
 from budmem.rules.guard import Guard
 from budmem.rules.new_text import NewText, Place
 from budmem.rules.time_limit import Clock, share
@@ -52,44 +52,6 @@ class Judgement(NamedTuple):
         if self.unread:
             sentences.append(f"The text of these files is binary, too large or missing: {_some(self.unread)}.")
         return sentences
-
-
-def watches(guard: Guard) -> bool:
-    """Whether a guard watches or requires anything."""
-    watched = guard.watch_in or guard.watch_texts or guard.check_before
-    return bool(watched or guard.require_changes or guard.require_commands)
-
-
-def judges_changes(guard: Guard) -> bool:
-    """Whether a change can raise a guard. One that only forbids commands leaves no trace in files."""
-    return watches(guard) or bool(guard.forbid_edits or guard.forbid_texts)
-
-
-def bans_of(guard: Guard) -> Guard:
-    """Return a guard without what it watches and requires."""
-    return guard._replace(watch_in=(), watch_texts=(), require_changes=(), require_commands=(), check_before=())
-
-
-def at_end_of_turn(guards: Iterable[Guard]) -> list[Guard]:
-    """Return the guards that are due at the end of a turn. `Check before` puts off a watch, but not a ban."""
-    due = (bans_of(guard) if guard.check_before else guard for guard in guards)
-    return list(filter(judges_changes, due))
-
-
-def before_commands(guards: Iterable[Guard], run: Sequence[Sequence[str]]) -> list[Guard]:
-    """Return the watches that are due before one of these commands, each of which is given as its words."""
-    return [
-        guard._replace(forbid_edits=(), forbid_texts=())
-        for guard in guards
-        if any(is_among(guard, "check_before", words) for words in run)
-    ]
-
-
-def is_among(guard: Guard, field: str, words: Sequence[str]) -> bool:
-    """Whether a command matches `check_before` or `require_commands`, and none of its exceptions."""
-    own, exceptions = places.split(_fit(guard, field))
-    matches = partial(commands.matches, words=words)
-    return any(map(matches, own)) and not any(map(matches, exceptions))
 
 
 def judge(
@@ -139,7 +101,7 @@ class _Judged:
             yield f"edit {glob}", partial(self._forbidden_edits, guard, glob)
         for pattern in guard.forbid_texts:
             yield f"text {pattern}", partial(self._forbidden_text, guard, pattern)
-        if watches(guard):
+        if due.watches(guard):
             yield "watch", partial(self._watched, guard)
 
     def unread(self) -> list[str]:
@@ -185,9 +147,11 @@ class _Judged:
     def _unmet(self, guard: Guard, watched: Sequence[str], clock: Clock) -> list[Kind]:
         """A requirement that has no usable pattern could never be met, so it asks for nothing."""
         kinds: list[Kind] = []
-        if not self._listed(guard.require_changes, clock) and places.split(_fit(guard, "require_changes"))[0]:
+        if not self._listed(guard.require_changes, clock) and places.split(due.usable(guard, "require_changes"))[0]:
             kinds.append("missing-change")
-        if places.split(_fit(guard, "require_commands"))[0] and not (self.has_run and self.has_run(guard, watched)):
+        if places.split(due.usable(guard, "require_commands"))[0] and not (
+            self.has_run and self.has_run(guard, watched)
+        ):
             kinds.append("missing-command")
         return kinds
 
@@ -234,13 +198,6 @@ class _Judged:
 def names_rule_files(glob: str) -> bool:
     """Whether a glob spells out memory or rule files, as `**/AGENTS.md` and `.claude/**` do."""
     return listing.quotes_rules(glob) or listing.quotes_rules(f"{glob}/any.md")
-
-
-def _fit(guard: Guard, field: str) -> list[str]:
-    """Return a field's patterns without those that `check` reports as unfit."""
-    listed = getattr(guard, field)
-    unfit = {pattern for _, pattern, _ in patterns.faults({field: listed})}
-    return [pattern for pattern in listed if pattern not in unfit]
 
 
 def _size(guard: Guard) -> int:

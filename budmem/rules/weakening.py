@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from budmem.entry import BLANK, FIELDS, Entry, code_span, is_guarding
 from budmem.rules import commands, places
+from budmem.rules.due import WATCHING, watches
 
 _FORBIDDING = ("forbid_commands", "forbid_edits", "forbid_texts")
-WATCHING = ("watch_in", "watch_texts", "require_changes", "require_commands", "check_before")
 
 
 def lost_patterns(old: Entry, heirs: Sequence[Entry]) -> list[str]:
@@ -33,7 +33,7 @@ def lost_patterns(old: Entry, heirs: Sequence[Entry]) -> list[str]:
 def weakened_watch(old: Entry, new: Entry) -> list[str]:
     """Return the fields by which `new` watches or requires less than `old` does."""
     given = [field for field in WATCHING if getattr(old, field)]
-    if not given or not has_watch(new):
+    if not given or not watches(new):
         return given
     is_weaker = {
         "watch_in": _is_narrower(new.watch_in, old.watch_in),
@@ -45,10 +45,6 @@ def weakened_watch(old: Entry, new: Entry) -> list[str]:
         or bool(old.check_before and not new.check_before),
     }
     return [field for field in WATCHING if is_weaker[field]]
-
-
-def has_watch(entry: Entry) -> bool:
-    return any(getattr(entry, field) for field in WATCHING)
 
 
 def _is_easier(new: Entry, old: Entry, field: str) -> bool:

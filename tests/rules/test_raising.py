@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from budmem.entry import BLANK
-from budmem.rules import literals, raising, wording
+from budmem.rules import due, literals, raising, wording
 from budmem.rules.guard import Guard
 from budmem.store import code_files
 from budmem.store.git import diffs
@@ -152,9 +152,9 @@ def test_the_surest_rule_comes_first_and_each_says_why():
 def test_check_before_puts_off_a_watch_and_not_a_ban():
     both = guard(forbid_edits="uv.lock", require_commands="make", check_before=["git commit", "!* --dry-run"])
     guards = [both, guard("commands", forbid_commands="pip")]
-    assert raising.at_end_of_turn(guards) == [guard(forbid_edits="uv.lock")]
-    assert raising.before_commands(guards, [["ls"], ["git", "commit", "-a"]]) == [both._replace(forbid_edits=())]
-    assert raising.before_commands(guards, [["git", "commit", "--dry-run"], ["git", "log"]]) == []
+    assert due.at_end_of_turn(guards) == [guard(forbid_edits="uv.lock")]
+    assert due.before_commands(guards, [["ls"], ["git", "commit", "-a"]]) == [both._replace(forbid_edits=())]
+    assert due.before_commands(guards, [["git", "commit", "--dry-run"], ["git", "log"]]) == []
 
 
 def test_a_guard_of_a_package_holds_only_there():
