@@ -1,9 +1,9 @@
 """The guards in force, what they say to a tool call, and lifting them. The hook before a tool loads this."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from budmem.errors import InvalidInputError, UnknownEntryError
 from budmem.recall.guarded import guards_of
@@ -12,7 +12,12 @@ from budmem.rules.guard import Breach, Call, Guard
 from budmem.store import Store, location, relatives
 from budmem.store.local import guard_state, journal
 
+if TYPE_CHECKING:
+    from budmem.rules.raising import Raised
+
 MOST_SECONDS = 7 * 24 * 3600
+
+_Match = TypeVar("_Match", Breach, "Raised")
 
 
 class Standing(NamedTuple):
@@ -34,21 +39,25 @@ def in_force(stores: Iterable[Store], folder: Path) -> dict[Store, list[Guard]]:
 
 
 def try_call(stores: Iterable[Store], call: Call, project: Path) -> Verdict:
-    guarded = in_force(stores, project)
+    return judge_call(in_force(stores, project), call)
+
+
+def judge_call(guarded: Mapping[Store, Sequence[Guard]], call: Call) -> Verdict:
     verdict = judge(guarded, call)
     holders: dict[tuple[str, str], Store] = {(store.label, store.place): store for store in guarded}
     return verdict._replace(
-        breaches=[_screened(holders[each.guard.origin, each.guard.store], each) for each in verdict.breaches]
+        breaches=[screened(holders[each.guard.origin, each.guard.store], each) for each in verdict.breaches]
     )
 
 
-def _screened(store: Store, breach: Breach) -> Breach:
-    guard = _shown(store, breach.guard)
+def screened(store: Store, breach: _Match) -> _Match:
+    """A match whose rule and pattern have passed the secret filter."""
+    guard = shown(store, breach.guard)
     patterns = dict(zip(getattr(breach.guard, breach.field), getattr(guard, breach.field), strict=True))
     return breach._replace(guard=guard, pattern=patterns.get(breach.pattern, breach.pattern))
 
 
-def _shown(store: Store, guard: Guard) -> Guard:
+def shown(store: Store, guard: Guard) -> Guard:
     """Without the secrets that were typed into its entry."""
     from budmem.entry import GUARD_FIELDS, Entry
     from budmem.recall.index.suspects import screen_for
@@ -73,7 +82,7 @@ def standings(stores: Iterable[Store], folder: Path) -> list[Standing]:
         denials, lifts = guard_state.denials(store), guard_state.lifts(store, location.clone_of(folder))
         package = relatives.package_of(store.seen_from or store)
         found += [
-            Standing(_shown(store, guard), denials.get(guard.id, 0), lifts.get(guard.id))
+            Standing(shown(store, guard), denials.get(guard.id, 0), lifts.get(guard.id))
             for guard in own
             if _holds_within(package, guard)
         ]
@@ -96,7 +105,7 @@ def lift(stores: Sequence[Store], folder: Path, ids: Iterable[str], seconds: int
         guard_state.lift(store, entry_id, location.clone_of(folder), until)
         journal.record(store, "allow", id=entry_id, seconds=seconds)
     return [
-        Standing(_shown(store, guard), guard_state.denials(store).get(guard.id, 0), until if seconds else None)
+        Standing(shown(store, guard), guard_state.denials(store).get(guard.id, 0), until if seconds else None)
         for (store, _), guard in named.items()
     ]
 
