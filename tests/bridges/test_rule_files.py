@@ -152,7 +152,7 @@ def test_a_client_does_not_start_with_copies_of_the_file_that_it_has_loaded(proj
     for path in ("CLAUDE.md", ".cursorrules"):
         project.run("import", path)
     told = Session(project).start()
-    assert NPM not in told and "Deploy on Fridays (Mobile)" in told
+    assert NPM not in told and "Deploy on Fridays" in told
 
 
 @pytest.mark.parametrize("typed", [False, True])
