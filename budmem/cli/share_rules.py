@@ -12,7 +12,7 @@ from budmem.secrets.filter import SecretFilter
 from budmem.store import shared_rules
 
 if TYPE_CHECKING:
-    from budmem.operations.sharing import Shared
+    from budmem.operations.sharing import Offer, Shared
 
 _MOST_NAMED = 10
 
@@ -39,7 +39,7 @@ def run(corpus: Corpus, paths: Sequence[Path], *, include_private: bool, dry_run
 def _as_json(shared: "Shared") -> dict[str, Any]:
     return {
         "shared": [{"path": path, "rules": rules} for path, rules in shared.files.items()],
-        "linked": [{"path": path, "rules": rules} for path, rules in shared.linked.items()],
+        "linked": [offer._asdict() for offer in shared.linked],
         "copies": [{"id": copy.id, "action": action, "reason": reason} for copy, action, reason in shared.copies],
     }
 
@@ -81,23 +81,26 @@ def _report_copies(shared: "Shared", *, dry_run: bool) -> None:
 
 def _offer_linked(corpus: Corpus, shared: "Shared") -> None:
     output.say("The rule files link to these, which no client loads:")
-    _list([f"{path}: {output.count(rules, 'item')}" for path, rules in shared.linked.items()])
-    example = os.path.relpath(corpus.store.base / next(iter(shared.linked)))
+    _list([f"{offer.path}: {_share_of_rules(offer)}" for offer in shared.linked])
+    example = os.path.relpath(corpus.store.base / shared.linked[0].path)
     output.say(f"To share those that hold rules, name them: budmem import --rules {shlex.quote(example)}")
 
 
 def _ask_for_linked(shared: "Shared") -> list[str]:
     output.say("The rule files link to other markdown files, which no client loads. Share those that hold rules.")
     chosen = []
-    for path, rules in shared.linked.items():
-        answer = terminal.choose(
-            output.join(f"Share {path} ({output.count(rules, 'item')})?"), ["yes", "no", "quit"], "no"
-        )
+    for offer in shared.linked:
+        question = output.join(f"Share {offer.path} ({_share_of_rules(offer)})?")
+        answer = terminal.choose(question, ["yes", "no", "quit"], "no")
         if answer == "quit":
             break
         if answer == "yes":
-            chosen.append(path)
+            chosen.append(offer.path)
     return chosen
+
+
+def _share_of_rules(offer: "Offer") -> str:
+    return f"{offer.rules:,} of {output.count(offer.texts, 'item')} read as rules"
 
 
 def _list(lines: Sequence[str]) -> None:

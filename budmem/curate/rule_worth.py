@@ -28,6 +28,7 @@ _VERBS = """
 _ORDER = re.compile(rf"(?i)(?:^|[.:;,!] |\n)[-*_ ]*(?:only |also |then )?(?:{'|'.join(_VERBS.split())}) (?!of\b|is\b)")
 _CODE_BLOCK = re.compile(r"(?s)(```|~~~).*?(?:\1|\Z)")
 _CODE_SPAN = re.compile(r"`[^`\n]+`")
+_DEFINED_NAME = re.compile(r": `[^`\n]+` [-–—] ")
 _ENGLISH_SHARE = 0.05  # of words such as "the" and "of". Even terse English lists have more.
 
 
@@ -49,7 +50,8 @@ def most_to_gain(rules: Sequence[Entry], unloaded_files: Collection[str]) -> lis
 
 def _force(rule: Entry) -> int:
     """3 for an absolute rule, 2 for advice, 1 for a plain order, and 0 for a description."""
-    prose = _CODE_SPAN.sub("code", _prose(rule))
+    # In a list of names with their meanings, an order in the list's lead-in is not about each item.
+    prose = _CODE_SPAN.sub("code", _DEFINED_NAME.split(_prose(rule), maxsplit=1)[-1])
     if _ABSOLUTE.search(prose):
         return 3
     if _ADVICE.search(prose):

@@ -1,8 +1,9 @@
 """Share the repository's rule files with the clients that do not load them. Nothing is copied."""
 
+import logging
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -11,8 +12,9 @@ from budmem.curate import replacing_copies
 from budmem.curate.findings import Finding
 from budmem.curate.replacing_copies import Fate
 from budmem.curate.review.dismissals import dismiss
+from budmem.curate.rule_worth import most_to_gain
 from budmem.entry import Entry
-from budmem.errors import InvalidInputError
+from budmem.errors import InvalidInputError, StoreError
 from budmem.markdown.rule_file import parse_rules
 from budmem.markdown.rule_scope import Scope
 from budmem.recall import rule_copies
@@ -20,13 +22,23 @@ from budmem.recall.corpus import Corpus, reconciled
 from budmem.store import Store, rule_files, shared_rules
 from budmem.store.git.privacy import private_paths, tell_left_out
 
+log = logging.getLogger(__name__)
+
+
+class Offer(NamedTuple):
+    """A markdown file that a rule file links to, and that is not shared."""
+
+    path: str
+    rules: int  # those of its texts that read as orders
+    texts: int
+
 
 class Shared(NamedTuple):
     """Files are given by their paths from the git root, each with its number of rules."""
 
     files: dict[str, int]
     new: list[str]  # those of `files` that were not shared before
-    linked: dict[str, int]  # markdown files that the rule files link to, and that are not shared
+    linked: list[Offer]
     copies: list[Fate]  # of an earlier import
     annotated: int  # rules that have gained the cues and guards of their copies
 
@@ -50,14 +62,30 @@ def share(corpus: Corpus, documents: Sequence[Path] = (), *, include_private: bo
         planned = replacing_copies.plan(corpus)
         if not dry_run:
             replacing_copies.carry_out(corpus, planned)
-    follow, read = partial(rule_files.follow_on_disk, store), partial(rule_files.read_on_disk, store)
-    linked = rule_files.linked_from({path: file.scope for path, file in files.items() if file.names}, follow, read)
-    offered = [path for path in linked if path not in (*files, *named) and not store.excludes(path)]
-    offered = sorted(set(offered) - _private(store, offered))
     counts = Counter(rule.path for rule in corpus.index.rules())
-    shared = {path: counts[file.path] for path, file in files.items()} | _counted(store, named)
+    shared = {path: counts[file.path] for path, file in files.items()}
+    shared |= {path: len(_texts_in(store, path)) for path in named}
     new = [path for path in dict.fromkeys(wanted) if path not in before]
-    return Shared(shared, new, _counted(store, offered), planned.fates, len(planned.annotations))
+    return Shared(shared, new, _offers(store, shared), planned.fates, len(planned.annotations))
+
+
+def _offers(store: Store, shared: Collection[str]) -> list[Offer]:
+    """The files that the shared ones link to, those that consist most of rules first.
+
+    The links of a file that is mostly rules are followed too, since it may be an index of others.
+    """
+    follow, read = partial(rule_files.follow_on_disk, store), partial(rule_files.read_on_disk, store)
+    offers: dict[str, Offer] = {}
+    linking = list(shared)
+    while linking:
+        linked = rule_files.linked_from(dict.fromkeys(linking, Scope()), follow, read)
+        new = [path for path in linked if path not in shared and path not in offers and not store.excludes(path)]
+        for path in sorted(set(new) - _private(store, new)):
+            texts = _texts_in(store, path)
+            offers[path] = Offer(path, len(most_to_gain(texts, ())), len(texts))
+        linking = [path for path in new if path in offers and 2 * offers[path].rules > offers[path].texts]
+    with_rules = (offer for offer in offers.values() if offer.rules)
+    return sorted(with_rules, key=lambda offer: -offer.rules / offer.texts)
 
 
 def _public_files(corpus: Corpus, *, include_private: bool) -> dict[str, rule_files.RuleFile]:
@@ -90,9 +118,12 @@ def _document(store: Store, given: Path) -> str:
     return real
 
 
-def _counted(store: Store, paths: Iterable[str]) -> dict[str, int]:
-    scope = Scope()
-    return {path: len(parse_rules(rule_files.read_on_disk(store, path), path, scope).spans) for path in paths}
+def _texts_in(store: Store, path: str) -> list[Entry]:
+    try:
+        return parse_rules(rule_files.read_on_disk(store, path), path, Scope()).entries
+    except StoreError as error:
+        log.warning("%s", error)
+        return []
 
 
 @reconciled

@@ -189,8 +189,11 @@ def _shared_documents(files: list[RuleFile], shared: list[str], follow: Follow, 
     documents = [path for path in shared if not scope_of(path) and can_be_shared(path)]
     if not documents:
         return []
+    present = [real for real in map(follow, documents) if real]
     linked = linked_from(known, follow, read)
-    found = {real: linked.get(real, Scope()) for real in map(follow, documents) if real}
+    # A shared document may be an index of others.
+    linked = linked_from({path: linked.get(path, Scope()) for path in present}, follow, read) | linked
+    found = {path: linked.get(path, Scope()) for path in present}
     # A document that is gone may have been renamed. Reading its likely successors lets annotations follow it.
     for gone in (PurePosixPath(path) for path in documents if not follow(path)):
         for path, scope in linked.items():

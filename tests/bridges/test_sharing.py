@@ -47,7 +47,7 @@ def test_it_records_the_files_and_copies_nothing(project, memory):
 def test_it_offers_linked_files_and_follows_one_that_is_renamed(project, memory):
     project.write("web/AGENTS.md", "Read [the style](../docs/style.md), `docs/api.md` and https://x.org/a.md.\n")
     project.write("docs/style.md", "- Never use `var`.\n")
-    project.write("docs/api.md", "- Page with cursors.\n")
+    project.write("docs/api.md", "- Always page with cursors.\n")
     assert [each["path"] for each in project.json("import", "--rules")["linked"]] == ["docs/api.md", "docs/style.md"]
     assert memory.search("var", mode="keyword") == []
     assert [each["path"] for each in project.json("import", "--rules", "docs/style.md")["linked"]] == ["docs/api.md"]
@@ -63,7 +63,7 @@ def test_it_offers_linked_files_and_follows_one_that_is_renamed(project, memory)
 def test_at_a_terminal_it_asks_about_each_linked_file(project):
     project.write("CLAUDE.md", "See a.md and b.md.\n")
     for name in ("a.md", "b.md"):
-        project.write(name, "- A rule.\n")
+        project.write(name, "- Keep it short.\n")
     project.at_terminal("import", "--rules", answers=["no", "yes"])
     assert project.read(PATH).split() == ["CLAUDE.md", "b.md"]
 
