@@ -33,6 +33,7 @@ class Config(NamedTuple):
     hook_pre_compact: bool = True
     hook_stop: bool = True
     hook_session_end: bool = True
+    hook_check_turn: bool = True
     model: str = "Xenova/all-MiniLM-L6-v2"
     author: str = ""
     lock_timeout: int = 30

@@ -4,6 +4,9 @@ import re
 
 from budmem.entry import printable
 
+# Around the text that continues a turn. Some clients record it as the user's message, and the frame says otherwise.
+CHECK_OPENING, CHECK_CLOSING = "<budmem-check>", "</budmem-check>"
+
 # Our frame, and those that the client wraps it in.
 _FRAME_TAG = re.compile(r"(?i)<(?=[\s/]{0,20}(?:budmem|system|user-prompt|user_query|hook_context|function_|antml))")
 

@@ -1,0 +1,165 @@
+"""Note the state of a working tree, so that `own_work` can later tell what has changed since.
+
+A checkpoint holds a checksum of each line of the uncommitted files, and none of their text. Nothing
+is written to the repository, and files that git ignores are not opened.
+"""
+
+import os
+import stat
+import time
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from budmem.store.git import git
+
+MAX_FILE_BYTES = 1024 * 1024  # of a larger file, only the fact that it changed is known
+GIT_SECONDS = 10
+
+# A checkpoint is taken while the user waits, so it reads no more than this.
+_MOST_FILES = 500
+_MOST_BYTES = 2 * 1024 * 1024
+
+_MOST_STASHES = 5
+_REFLOG_MARK_ENTRIES = 3
+_BINARY_PROBE_BYTES = 8000  # git looks this far for a NUL
+_BOM = b"\xef\xbb\xbf"
+# How many fields stand before the path in each kind of row of `git status --porcelain=v2`.
+_FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}
+
+
+class Version(NamedTuple):
+    """A file's content, as checksums. Those of its lines leave out spacing: a line is not new for being indented."""
+
+    checksum: int
+    lines: tuple[int, ...] | None  # None if it is binary or was not read
+
+
+NO_FILE = Version(-1, ())
+NOT_READ = Version(-2, None)
+
+
+class Status(NamedTuple):
+    """What `git status` says. Paths are from the git root."""
+
+    head: str  # empty before the first commit
+    paths: list[str]  # all that differ from HEAD, the tracked ones first
+    staged: dict[str, str]  # the blob of each path that differs between HEAD and the index
+    untracked: set[str]
+    unmerged: set[str]
+
+
+class Checkpoint(NamedTuple):
+    time: float
+    head: str
+    files: dict[str, Version]  # those that differ from HEAD
+    stashes: list[str]
+    reflog_mark: list[str]  # the newest entries of HEAD's reflog
+
+
+def take(repo: Path) -> Checkpoint:
+    started = time.time()
+    now = status(repo)
+    files = dict.fromkeys(now.paths, NOT_READ)
+    for path, content in read_files(repo, now.paths, _MOST_FILES, _MOST_BYTES).items():
+        files[path] = version_of(content)
+    stashes = git.answer(repo, "rev-list", "--walk-reflogs", f"-{_MOST_STASHES}", "refs/stash", "--")
+    return Checkpoint(started, now.head, files, stashes.split(), reflog(repo, _REFLOG_MARK_ENTRIES))
+
+
+def without_lines(checkpoint: Checkpoint) -> Checkpoint:
+    """A checkpoint that tells which files have changed, and no longer where."""
+    files = {path: version._replace(lines=None) for path, version in checkpoint.files.items()}
+    return checkpoint._replace(files=files)
+
+
+def packed(checkpoint: Checkpoint) -> tuple[Any, ...]:
+    """A checkpoint in built-in types, to be stored."""
+    files = {path: tuple(version) for path, version in checkpoint.files.items()}
+    return checkpoint.time, checkpoint.head, files, checkpoint.stashes, checkpoint.reflog_mark
+
+
+def unpacked(stored: tuple[Any, ...]) -> Checkpoint:
+    checkpoint = Checkpoint(*stored)
+    return checkpoint._replace(files={path: Version(*version) for path, version in checkpoint.files.items()})
+
+
+def status(repo: Path) -> Status:
+    options = ("--branch", "--no-ahead-behind", "--no-renames", "--untracked-files=all", "--ignore-submodules=all")
+    printed = git.output(repo, "status", "--porcelain=v2", "-z", *options, env=git.OFFLINE, timeout=GIT_SECONDS)
+    head, paths, staged, untracked, unmerged = "", [], {}, set(), set()
+    for row in os.fsdecode(printed).split("\0"):
+        if row.startswith("# branch.oid ") and not row.endswith("(initial)"):
+            head = row.split()[-1]
+        kind = row[:1]
+        # A row that ends in a slash is another repository within this one.
+        if kind not in _FIELDS_BEFORE_PATH or row.endswith("/"):
+            continue
+        *fields, path = row.split(" ", _FIELDS_BEFORE_PATH[kind])
+        paths.append(path)
+        if kind == "?":
+            untracked.add(path)
+        elif kind == "u":
+            unmerged.add(path)
+        elif not fields[1].startswith("."):
+            staged[path] = fields[7]
+    return Status(head, paths, staged, untracked, unmerged)
+
+
+def reflog(repo: Path, count: int) -> list[str]:
+    """HEAD's latest moves, the newest first. Each is a commit, a time and a verb, such as `commit (amend)`."""
+    options = ("--walk-reflogs", "--no-show-signature", "--date=unix", "--format=%H %gd %gs", f"-{count}")
+    printed = git.answer(repo, "log", *options, "HEAD", "--")
+    return [entry.partition(":")[0] for entry in printed.split("\n") if entry]
+
+
+def read_files(repo: Path, paths: Iterable[str], most_files: int, most_bytes: int) -> dict[str, bytes | None]:
+    """The content of as many files as the limits allow, with None for one that is gone.
+
+    A symbolic link is never followed: its content is the path that it names, as in git.
+    """
+    contents: dict[str, bytes | None] = {}
+    real_folders: dict[str, bool] = {}
+    for path in paths:
+        if len(contents) == most_files:
+            break
+        file = os.path.join(repo, os.path.normpath(path))
+        folder = os.path.dirname(file)
+        if folder not in real_folders:
+            real_folders[folder] = os.path.realpath(folder) == folder
+        try:
+            found = os.lstat(file)
+            if not real_folders[folder] or stat.S_ISDIR(found.st_mode):
+                contents[path] = None
+            elif stat.S_ISLNK(found.st_mode):
+                contents[path] = os.fsencode(os.readlink(file))
+            elif stat.S_ISREG(found.st_mode) and found.st_size <= min(MAX_FILE_BYTES, most_bytes):
+                most_bytes -= found.st_size
+                with open(file, "rb") as opened:
+                    contents[path] = opened.read(MAX_FILE_BYTES)
+        except (FileNotFoundError, NotADirectoryError):
+            contents[path] = None
+        except OSError:
+            continue
+    return contents
+
+
+def version_of(content: bytes | None) -> Version:
+    if content is None:
+        return NO_FILE
+    if b"\0" in content[:_BINARY_PROBE_BYTES]:
+        return Version(zlib.crc32(content), None)
+    text = _plain(content)
+    lines = text.translate(None, b" \t").split(b"\n") if text else []
+    return Version(zlib.crc32(text), tuple(map(zlib.crc32, lines)))
+
+
+def lines_of(content: bytes) -> list[bytes]:
+    """The lines that `version_of` has a checksum for."""
+    return _plain(content).split(b"\n")
+
+
+def _plain(content: bytes) -> bytes:
+    """Git may convert line ends as it stores a file, so they are no part of a version."""
+    return content.removeprefix(_BOM).replace(b"\r\n", b"\n").removesuffix(b"\n")

@@ -1,0 +1,307 @@
+"""What somebody wrote in a working tree since a checkpoint, as opposed to what git brought there.
+
+A line is new if the file now has it more often than any version that would explain it: the file at
+the checkpoint, that with what pulls and checkouts changed, a stash, or the other side of a merge.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from budmem.store import location
+from budmem.store.git import checkpoints, git
+from budmem.store.git.checkpoints import NO_FILE, NOT_READ, Checkpoint, Status, Version
+from budmem.store.git.diffs import FileChange
+from budmem.text.plurals import count
+
+# Past these limits a file counts as changed, but its lines are not read.
+MOST_FILES = 1000
+_MOST_BYTES = 8 * 1024 * 1024
+
+_CONTEXT_LINES = 3
+_MOST_REFLOG_ENTRIES = 1000
+_OWN_VERBS = ("commit", "commit (initial)", "commit (amend)")
+_UNFINISHED_MERGES = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD")
+_CONFLICT_MARKERS = (b"<<<<<<< ", b"||||||| ", b"=======", b">>>>>>> ")
+
+
+class Work(NamedTuple):
+    change: list[FileChange]
+    checksums: dict[str, int]  # of each changed file that was read
+    left_out: list[str]  # sentences on what could not be read
+
+
+class _Move(NamedTuple):
+    """HEAD went from one commit to another. `old` is empty before the first commit."""
+
+    old: str
+    new: str
+
+
+class _Past(NamedTuple):
+    """The versions of one file that nobody wrote since the checkpoint."""
+
+    start: Version
+    committed: Version  # in the commit that was checked out at the checkpoint
+    moves: list[tuple[Version, Version]]  # before and after each pull, checkout, rebase or reset
+    brought: list[Version]  # which a stash, a merge or `git checkout COMMIT -- FILE` may have put there
+
+
+class _Edit(NamedTuple):
+    """What was written in one text file. The numbers of lines start at 1."""
+
+    lines: list[bytes]
+    added: dict[int, int]  # the checksum of each new line, by its number
+    removed: dict[int, int]  # the same for each line that is gone, by the number that it had
+
+
+def since(repo: Path, start: Checkpoint) -> Work:
+    now = checkpoints.status(repo)
+    own_commits, other_moves = _moves_of_head(repo, start, now.head)
+    paths = _candidates(repo, start, now, own_commits)
+    contents = checkpoints.read_files(repo, paths, MOST_FILES, _MOST_BYTES)
+    pasts = _pasts(repo, list(contents), start, now, own_commits, other_moves)
+    for path in now.unmerged & contents.keys():
+        pasts[path].brought.append(_conflict_markers(contents[path] or b""))
+
+    edits, unread, checksums = {}, [], {}
+    for path, content in contents.items():
+        version, past = checkpoints.version_of(content), pasts[path]
+        if version in (past.start, past.committed, *past.brought):
+            continue
+        checksums[path] = version.checksum
+        if version.lines is None or past.start.lines is None:
+            unread.append(path)
+        elif edit := _edit(content, version.lines, past):
+            edits[path] = edit
+    past_limits = [path for path in paths if path not in contents]
+    # In the middle of a merge, only its lines could tell a file of the merge from one that was edited.
+    if not _unfinished_merges(repo):
+        unread += past_limits
+    change = [*_file_changes(edits), *(FileChange(path, path, is_read=False) for path in unread)]
+    left_out = [f"The lines of {count(len(past_limits), 'file')} are past the limits."] if past_limits else []
+    return Work(sorted(change, key=lambda file: file.path), checksums, left_out)
+
+
+def differing(repo: Path, start: Checkpoint, paths: Sequence[str]) -> set[str]:
+    """Those of some paths whose content is not what it was at a checkpoint, whoever has changed it."""
+    contents = checkpoints.read_files(repo, paths, MOST_FILES, _MOST_BYTES)
+    blobs = _blob_ids(repo, {start.head} - {""}, [path for path in contents if path not in start.files])
+    versions = _versions(repo, blobs.values())
+    found = set()
+    for path in paths:
+        before = start.files.get(path) or versions.get(blobs.get((start.head, path), ""), NO_FILE)
+        if path in contents and before != NOT_READ:
+            is_same = before.checksum == checkpoints.version_of(contents[path]).checksum
+        else:
+            is_same = _is_older(repo / path, start.time)
+        if not is_same:
+            found.add(path)
+    return found
+
+
+def _moves_of_head(repo: Path, start: Checkpoint, head: str) -> tuple[list[_Move], list[_Move]]:
+    """The commits that were made here since the checkpoint, and all other moves of HEAD.
+
+    Other moves in a row count as one, so that a rebase brings only what was not there before it.
+    """
+    if head == start.head:
+        return [], []
+    entries, mark = checkpoints.reflog(repo, _MOST_REFLOG_ENTRIES), start.reflog_mark
+    if mark:
+        marked = (at for at in range(len(entries)) if entries[at : at + len(mark)] == mark)
+        entries = entries[: next(marked, 0)]
+    own, others = [], []
+    last_own = previous = start.head
+    for entry in reversed(entries):
+        commit, _, verb = entry.split(" ", 2)
+        if verb in _OWN_VERBS:
+            others.append(_Move(last_own, previous))
+            own.append(_Move(previous, commit))
+            last_own = commit
+        previous = commit
+    others.append(_Move(last_own, head))
+    return own, [move for move in others if move.old != move.new]
+
+
+def _candidates(repo: Path, start: Checkpoint, now: Status, own_commits: Sequence[_Move]) -> list[str]:
+    """The paths that may have been written. A file that a pull alone has changed is not among them."""
+    paths = [*_committed_paths(repo, own_commits), *now.paths, *start.files]
+    # Only its time says whether a file was written that the checkpoint did not read, or that git then ignored.
+    unknown = {path for path, version in start.files.items() if version == NOT_READ}
+    if any(path.endswith(".gitignore") for path in paths):
+        unknown |= now.untracked - start.files.keys()
+    return [path for path in dict.fromkeys(paths) if path not in unknown or not _is_older(repo / path, start.time)]
+
+
+def _committed_paths(repo: Path, commits: Sequence[_Move]) -> list[str]:
+    if not commits:
+        return []
+    pairs = "".join(f"{commit.new} {commit.old}".strip() + "\n" for commit in commits)
+    options = ("--stdin", "--root", "-r", "-z", "--name-only", "--no-commit-id", "--ignore-submodules")
+    return os.fsdecode(_git(repo, "diff-tree", *options, stdin=pairs)).split("\0")[:-1]
+
+
+def _is_older(file: Path, moment: float) -> bool:
+    try:
+        found = file.lstat()
+    except OSError:
+        return False
+    return max(found.st_mtime, found.st_ctime) < moment
+
+
+def _conflict_markers(content: bytes) -> Version:
+    markers = [line for line in checkpoints.lines_of(content) if line.startswith(_CONFLICT_MARKERS)]
+    return checkpoints.version_of(b"\n".join(markers))
+
+
+def _unfinished_merges(repo: Path) -> list[str]:
+    return [name for name in _UNFINISHED_MERGES if (location.git_dir(repo) / name).exists()]
+
+
+def _pasts(
+    repo: Path,
+    paths: Sequence[str],
+    start: Checkpoint,
+    now: Status,
+    own_commits: Sequence[_Move],
+    other_moves: Sequence[_Move],
+) -> dict[str, _Past]:
+    sources = [*start.stashes, *_unfinished_merges(repo)]
+    untracked_sources = [f"{stash}^3" for stash in start.stashes]
+    own = [commit.new for commit in own_commits]
+    moved = [commit for move in other_moves for commit in move]
+    blobs = _blob_ids(repo, {start.head, *moved, *sources, *untracked_sources, *own} - {""}, paths)
+
+    # A renamed file has an old blob too, and `git mv` is somebody's own work.
+    renamed = {blobs.get((start.head, path)) for path in paths}
+    taken_from_history = {}
+    for path in paths:
+        saved = {now.staged.get(path), *(blobs.get((commit, path)) for commit in own)} - renamed
+        taken_from_history[path] = [blob for blob in saved if blob and _was_stored_before(repo, blob, start.time)]
+
+    needed = [blob for (commit, _), blob in blobs.items() if commit not in own or commit in moved]
+    versions = _versions(repo, [*needed, *(blob for found in taken_from_history.values() for blob in found)])
+
+    def version(commit: str, path: str) -> Version:
+        return versions.get(blobs.get((commit, path), ""), NO_FILE)
+
+    pasts = {}
+    for path in paths:
+        committed = version(start.head, path)
+        moves = [(version(move.old, path), version(move.new, path)) for move in other_moves]
+        brought = [version(source, path) for source in sources]
+        brought += [version(source, path) for source in untracked_sources if (source, path) in blobs]
+        brought += filter(None, map(versions.get, taken_from_history[path]))
+        pasts[path] = _Past(
+            start=start.files.get(path, committed),
+            committed=committed,
+            moves=[(old, new) for old, new in moves if old != new],
+            brought=[each for each in brought if each != committed],
+        )
+    return pasts
+
+
+def _blob_ids(repo: Path, commits: Iterable[str], paths: Sequence[str]) -> dict[tuple[str, str], str]:
+    """The blob of each path in each commit that has it."""
+    # `cat-file` reads one name a line.
+    wanted = [(commit, path) for commit in commits for path in paths if path.splitlines() == [path]]
+    rows = _describe(repo, [f"{commit}:{path}" for commit, path in wanted])
+    return {key: row[0] for key, row in zip(wanted, rows, strict=True) if row}
+
+
+def _describe(repo: Path, names: Sequence[str]) -> Iterator[tuple[str, int] | None]:
+    """The id and the size of each object that is a blob, and None for each other."""
+    if names:
+        printed = _git(
+            repo, "cat-file", "--batch-check=%(objectname) %(objectsize) %(objecttype)", stdin="\n".join(names)
+        )
+        for row in printed.splitlines():
+            fields = row.split()
+            yield (fields[0].decode(), int(fields[1])) if fields[-1] == b"blob" else None
+
+
+def _versions(repo: Path, blobs: Iterable[str]) -> dict[str, Version]:
+    versions, small, room = {}, [], 4 * _MOST_BYTES
+    for blob, size in filter(None, _describe(repo, list(dict.fromkeys(blobs)))):
+        versions[blob] = NOT_READ
+        if size <= min(checkpoints.MAX_FILE_BYTES, room):
+            small.append(blob)
+            room -= size
+    return versions | dict(zip(small, map(checkpoints.version_of, git.blobs(repo, small)), strict=True))
+
+
+def _was_stored_before(repo: Path, blob: str, moment: float) -> bool:
+    """Whether a blob was checked out of the history, and not added.
+
+    `git add` writes a blob's file, or touches the file or the pack that has it already.
+    """
+    objects = location.common_dir(repo) / "objects"
+    with suppress(OSError):
+        return (objects / blob[:2] / blob[2:]).stat().st_mtime < moment
+    return all(_is_older(pack, moment) for pack in objects.glob("pack/*.pack"))
+
+
+def _git(repo: Path, *arguments: str, stdin: str) -> bytes:
+    return git.output(repo, *arguments, stdin=os.fsencode(stdin), env=git.OFFLINE, timeout=checkpoints.GIT_SECONDS)
+
+
+def _edit(content: bytes | None, lines: Sequence[int], past: _Past) -> _Edit | None:
+    """What was written in one file, or None if git has merged all of it from other versions."""
+    start = past.start.lines or ()
+    moved = Counter(start)
+    for old, new in past.moves:
+        moved.subtract(old.lines)
+        moved.update(new.lines)
+    present = Counter(lines)
+    new_lines, lost_lines = present - Counter(past.committed.lines), Counter(start)
+    for known in (Counter(start), +moved, *(Counter(each.lines) for each in past.brought)):
+        new_lines &= present - known
+        lost_lines &= known - present
+    if (past.moves or past.brought) and not new_lines and not lost_lines:
+        return None
+    return _Edit(
+        checkpoints.lines_of(content or b""), _places(new_lines, lines, start), _places(lost_lines, start, lines)
+    )
+
+
+def _places(wanted: Mapping[int, int], lines: Sequence[int], other: Sequence[int]) -> dict[int, int]:
+    """Find some lines, given how many there are of each checksum.
+
+    Of several that are alike, take those whose neighbours are not theirs in the `other` version.
+    """
+    if not wanted:
+        return {}
+    other_pairs = set(pairwise((None, *other, None)))
+    is_in_both = [pair in other_pairs for pair in pairwise((None, *lines, None))]
+    candidates = [at for at, line in enumerate(lines) if line in wanted]
+    candidates.sort(key=lambda at: is_in_both[at] + is_in_both[at + 1])
+    left, found = dict(wanted), []
+    for at in candidates:
+        if left[lines[at]]:
+            left[lines[at]] -= 1
+            found.append(at)
+    return {at + 1: lines[at] for at in sorted(found)}
+
+
+def _file_changes(edits: Mapping[str, _Edit]) -> Iterator[FileChange]:
+    """A checkpoint keeps no text, so a removed line is given only if it was added elsewhere. It has then moved."""
+    texts = {
+        checksum: edit.lines[number - 1].decode(errors="replace")
+        for edit in edits.values()
+        for number, checksum in edit.added.items()
+    }
+    for path, edit in edits.items():
+        near = {number + step for number in edit.added for step in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}
+        numbers = sorted(number for number in near if 1 <= number <= len(edit.lines))
+        after = {number: edit.lines[number - 1].decode(errors="replace") for number in numbers}
+        added = {number: after[number] for number in edit.added}
+        removed = {number: texts[checksum] for number, checksum in edit.removed.items() if checksum in texts}
+        # The removed lines go after the file's end, where they cannot pass for neighbours of the others.
+        before = {number: text for number, text in after.items() if number not in added}
+        before |= {len(edit.lines) + 1 + number: text for number, text in removed.items()}
+        yield FileChange(path, path, added, removed, before, after)
