@@ -77,7 +77,7 @@ def test_an_old_entry_at_the_start_and_a_denial_carry_it_too(story):
     story.commit({"Makefile": "setup:\n"})
     story.commit({"Makefile": ""})
     session = Session(story.project)
-    assert "(May be outdated: The target `setup` is gone" in session.start()
+    assert "(May be outdated: `setup` is gone" in session.start()
     payload = session.payload("PreToolUse", tool_name="Bash", tool_input={"command": "pip install x"})
     answer = json.loads(story.project.run("hook", stdin=payload).stdout)["hookSpecificOutput"]
     assert answer["permissionDecision"] == "deny" and "`setup` is gone" in answer["permissionDecisionReason"]

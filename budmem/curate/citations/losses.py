@@ -63,8 +63,7 @@ def _gone(code: Code, citation: Citation, then: list[File], now: list[File]) -> 
                 return None
             left = [file.path for file in now if code.source(file).role(name, kind)]
             fate = f"is gone from the code, and left only in places such as {left[0]}" if left else "is gone"
-            subject = f"The target `{name}`" if kind == "target" else f"`{name}`"
-            return Loss("gone", name, f"{subject} {fate}", held, [file.path for file in had])
+            return Loss("gone", name, f"`{name}` {fate}", held, [file.path for file in had])
     return None
 
 
