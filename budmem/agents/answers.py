@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from budmem.agents import authors, reminders
+from budmem.agents import authors, reminders, shell_files
 from budmem.agents.events import Event, Reply
 from budmem.agents.limits import MAX_PAYLOAD_MB
 from budmem.entry import derived_id, printable
@@ -17,6 +17,9 @@ _MOST_FAULTS = 3
 
 
 def answer(root: Path, event: Event, data: bytes, started: float, send: Callable[[Reply], None]) -> None:
+    event = shell_files.with_files(event)
+    if event.kind not in _HANDLERS or shell_files.brings_nothing(event):
+        return
     store, run = None, sessions.HookRun(data, event.caller, started)
     try:
         store = Store(root)
@@ -43,7 +46,8 @@ def _reply(corpus: Corpus, event: Event) -> Reply:
     config = corpus.store.config
     authors.follow_turns(corpus.store, event)
     is_lost = event.kind == "compaction" or reminders.has_newly_lost(corpus, event)
-    if is_lost or event.source == "subagent" or (event.kind == "start" and event.source != "resume"):
+    is_new = event.kind in ("start", "subagent_start") and event.source != "resume"
+    if is_lost or is_new or event.source == "subagent":
         reminders.start_afresh(corpus, event)
     if is_lost and "compaction" in event.client.DEFERRED and config.hook_session_start:
         sessions.hold(*_holder(corpus, event), _start(corpus, event).for_agent)
@@ -85,6 +89,11 @@ def _start(corpus: Corpus, event: Event) -> Reply:
     faults, secrets = _troubles(corpus, event, again=True)
     guide = status_block.guide(corpus.store, faults)
     return Reply(_joined(reminders.at_start(corpus, event, beside=guide), guide), _for_user(*faults, *secrets))
+
+
+def _subagent_start(corpus: Corpus, event: Event) -> Reply:
+    """A subagent sees nothing of what its parent was told. It has no user to ask, so it gets no guide to saving."""
+    return Reply(reminders.at_start(corpus, event, beside=""))
 
 
 def _troubles(corpus: Corpus, event: Event, *, again: bool = False) -> tuple[list[str], list[str]]:
@@ -155,7 +164,11 @@ def _after_tool(corpus: Corpus, event: Event) -> Reply:
 
 
 def _failure(corpus: Corpus, event: Event) -> Reply:
-    return Reply(reminders.for_failure(corpus, event) if event.error else "")
+    """A command that fails may have read or changed files before it did."""
+    notes = reminders.for_failure(corpus, event) if event.error else ""
+    if event.files and corpus.store.config.hook_post_tool_use:
+        notes = _joined(notes, reminders.for_files(corpus, event, beside=notes))
+    return Reply(notes)
 
 
 def _read_transcript(corpus: Corpus, event: Event) -> Reply:
@@ -203,4 +216,5 @@ _HANDLERS = {
     "compaction": ("hook_pre_compact", _read_transcript),
     "stop": ("hook_stop", _stop),
     "end": ("hook_session_end", _read_transcript),
+    "subagent_start": ("hook_session_start", _subagent_start),
 }

@@ -9,7 +9,19 @@ from budmem.agents.settings_files import Part, Place, Scope
 from budmem.rules.guard import Write
 
 # A stop ends one turn of the agent, and an end the conversation.
-Kind = Literal["start", "prompt", "before_tool", "after_tool", "failure", "compaction", "stop", "end"]
+# Each shell command that has run gives either "after_tool" or "failure".
+Kind = Literal[
+    "start",
+    "prompt",
+    "before_tool",
+    "after_tool",
+    "failure",
+    "compaction",
+    "stop",
+    "end",
+    "subagent_start",
+    "subagent_stop",
+]
 Shell = Literal["posix", "powershell"]
 
 
@@ -20,6 +32,8 @@ class Event(NamedTuple):
     agent: str  # stands for one context window: a session's main agent, or one of its subagents
     cwd: Path
     project: Path | None  # where the user started the client
+    conversation: str = ""  # the same for a main agent and its subagents
+    is_subagent: bool = False  # Gemini CLI and Cursor do not mark a subagent's tool calls
     caller: str = "settings"  # which registration of the hook this is, since there may be several
     transcript: Path | None = None
     turns: tuple[str, ...] = ()  # the user's latest messages, from a client that has no transcript file
@@ -39,6 +53,11 @@ class Event(NamedTuple):
     shell: Shell = "posix"  # the language of that command
     writes: tuple[Write, ...] = ()  # what a tool is about to write
     error: str = ""  # what that command printed as it failed
+    succeeded: bool | None = None  # of a command that has run. None if the client does not say, or it is still running.
+    output: object = None  # the result of a tool that reads or runs, in the client's own shape. None if it is not sent.
+    task: dict[str, Any] | None = (
+        None  # the arguments of a tool that starts a subagent, if the answer is to extend them
+    )
 
 
 class Reply(NamedTuple):

@@ -11,6 +11,12 @@ from budmem.agents.settings_files import JsonFile, Part, Settings, drop_if_empty
 HOOKS = "hooks"
 _RUNS_HOOK = r"\bbudmem(?:\.exe)?[\"']? (?:--store[ =]\S+ )?hook\b"
 
+_EARLIER_MATCHERS = (
+    "Read|Edit|Write",
+    "^(run_shell_command|write_file|replace)$",
+    "^(Shell|Write|Delete|ApplyPatch)$",
+)
+
 Table = Mapping[str, Settings]  # budmem's item for each event
 
 
@@ -48,11 +54,27 @@ def in_file(file: JsonFile, table: Table) -> Part:
 
 
 def add(table: Table, settings: Settings) -> None:
-    """An event that runs `budmem hook` already, in whatever way its owner chose, is left as it is."""
+    """An event that runs `budmem hook` already, in whatever way its owner chose, keeps that hook.
+
+    But a matcher that an earlier install wrote is brought up to date.
+    """
     for event, item in table.items():
         items = part(part(settings, "hooks", dict), event, list)
         if not any(map(runs_hook, items)):
             items.append(item)
+        for old in list(items):
+            if "matcher" in item and present(old, "matcher", str) in _EARLIER_MATCHERS:
+                _update_matcher(items, old, item)
+
+
+def _update_matcher(items: list[Any], old: Settings, new: Settings) -> None:
+    hooks = _hooks(old)
+    others = [hook for hook in hooks if not _is_ours(hook)]
+    if not others:
+        old["matcher"] = new["matcher"]
+    elif others != hooks:  # somebody's hooks share the group, and must keep their matcher
+        hooks[:] = others
+        items.append(new)
 
 
 def remove(table: Table, settings: Settings) -> None:

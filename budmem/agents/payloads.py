@@ -25,6 +25,8 @@ KINDS: dict[str, Kind] = {
     "PreCompact": "compaction",
     "Stop": "stop",
     "SessionEnd": "end",
+    "SubagentStart": "subagent_start",
+    "SubagentStop": "subagent_stop",
 }
 
 
@@ -84,11 +86,14 @@ def read_event(client: Client, payload: Any, kinds: Mapping[str, Kind], tools: T
         agent="\0".join((text_at(payload, "session_id"), text_at(payload, "agent_id"))),
         cwd=cwd,
         project=cwd,
+        conversation=text_at(payload, "session_id"),
+        is_subagent=bool(text_at(payload, "agent_id")),
         transcript=cwd / os.path.expanduser(transcript) if transcript else None,
         source=text_at(payload, "source"),
         prompt=text_at(payload, "prompt"),
         delegated=bool(text_at(payload, "agent_id")),
         was_continued=payload.get("stop_hook_active"),
+        output=payload.get("tool_response"),
     )
     tool, arguments = text_at(payload, "tool_name"), payload.get("tool_input")
     if tool in tools.shells:
@@ -161,7 +166,19 @@ def never_repeated(event: Event) -> Event:
 
 def failed(event: Event, output: str) -> Event:
     """The event after a command, in a client that has no other for one that has failed."""
-    return event._replace(kind="failure", error=output)
+    return event._replace(kind="failure", error=output, succeeded=False)
+
+
+def starting_subagent(event: Event, arguments: object) -> Event | None:
+    """For a client in which a subagent can be reached only through the arguments of the tool that starts it."""
+    if not (isinstance(arguments, dict) and text_at(arguments, "prompt")):
+        return None
+    return event._replace(kind="subagent_start", task=arguments, is_subagent=True)
+
+
+def task_with_notes(event: Event, reply: Reply) -> dict[str, object]:
+    """The arguments of a tool that starts a subagent, with the notes before its prompt."""
+    return {**(event.task or {}), "prompt": f"{reply.for_agent}\n\n{text_at(event.task, 'prompt')}"}
 
 
 def answer_keys(reply: Reply) -> dict[str, object]:

@@ -98,7 +98,7 @@ def _queries(event: Event, words: str) -> Iterator[tuple[str, str]]:
             yield f"{turn}\n{words}", "earlier turn"
 
 
-def for_files(corpus: Corpus, event: Event) -> str:
+def for_files(corpus: Corpus, event: Event, *, beside: str = "") -> str:
     from budmem.recall import links
 
     project = context.project_of(corpus, event.cwd)
@@ -108,7 +108,7 @@ def for_files(corpus: Corpus, event: Event) -> str:
     notes = ""
     for paths in by_package.values():
         with corpus.working_on(*paths[:1]):
-            notes = "\n".join(filter(None, (notes, _for_paths(corpus, event, paths, notes))))
+            notes = "\n".join(filter(None, (notes, _for_paths(corpus, event, paths, beside + notes))))
     return notes
 
 

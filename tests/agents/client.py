@@ -126,6 +126,17 @@ class Claude(Client):
         """In print mode nobody can approve anything, so a call that needs approval fails."""
         return self.run(folder, "-p", prompt, "--permission-mode", "default", *flags, script=script)
 
+    def runs(self, command, **more):
+        return uses("Bash", command=command, **more)
+
+    def reads(self, file):
+        return uses("Read", file_path=str(file))
+
+    def delegates(self, task):
+        return uses(
+            "Agent", description="A task", prompt=task, subagent_type="general-purpose", run_in_background=False
+        )
+
 
 class Codex(Client):
     name = "codex"
@@ -166,6 +177,9 @@ class Codex(Client):
     def reads(self, file):
         return self.runs(f"cat {file}")
 
+    def delegates(self, task):
+        return uses("spawn_agent", message=task) | {"namespace": "multi_agent_v1"}
+
 
 class Gemini(Client):
     name = "gemini"
@@ -195,6 +209,9 @@ class Gemini(Client):
     def reads(self, file):
         return uses("read_file", file_path=str(file))
 
+    def delegates(self, task):
+        return uses("invoke_agent", agent_name="generalist", prompt=task)
+
 
 class Copilot(Client):
     name = "copilot"
@@ -222,6 +239,9 @@ class Copilot(Client):
     def reads(self, file):
         return uses("view", path=str(file))
 
+    def delegates(self, task):
+        return uses("task", description="A task", prompt=task, agent_type="general-purpose", name="helper", mode="sync")
+
 
 class OpenCode(Client):
     name = "opencode"
@@ -245,3 +265,6 @@ class OpenCode(Client):
 
     def reads(self, file):
         return uses("read", filePath=str(file))
+
+    def delegates(self, task):
+        return uses("task", description="A task", prompt=task, subagent_type="general")

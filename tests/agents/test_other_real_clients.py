@@ -72,6 +72,18 @@ def test_notes_arrive_guards_deny_and_a_correction_waits(kind, home, stocked):
     ] == "ok"
 
 
+@pytest.mark.parametrize("kind", [Claude, Codex, Gemini, Copilot, OpenCode])
+@pytest.mark.usefixtures("no_model")
+def test_a_file_read_in_the_shell_brings_its_notes_and_a_subagent_gets_the_standing_ones(kind, home, stocked):
+    client = installed(kind, home, stocked)
+    # Codex's subagent runs beside its parent, so either may take the pause.
+    script = client.runs("head app/money.py"), client.delegates("Count walruses"), *[client.runs("sleep 1")] * 2
+    run = client.ask(stocked.root, "Carry onwards", *script)
+    assert news(run, FOR_FILE)[:1] == [1]
+    of_subagent = [text for text in map(run.text, range(len(run.requests))) if "Carry onwards" not in text]
+    assert "Count walruses" in of_subagent[0] and of_subagent[0].count(CURATED) == 1
+
+
 @every_client
 @pytest.mark.usefixtures("no_model")
 def test_a_user_install_captures_from_the_transcript(kind, home, stocked):

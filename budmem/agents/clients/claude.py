@@ -51,11 +51,13 @@ HOOKS = {
     "SessionStart": _group(60),
     "UserPromptSubmit": _group(30),
     "PreToolUse": _group(30, _TOOLS.guarded),
-    "PostToolUse": _group(30, "Read|Edit|Write"),
+    "PostToolUse": _group(30, "Read|Edit|Write|Bash|PowerShell"),
     "PostToolUseFailure": _group(30, "|".join(_TOOLS.shells)),
     "PreCompact": _group(60),
     "Stop": _group(60),
     "SessionEnd": _group(30),
+    "SubagentStart": _group(60),
+    "SubagentStop": _group(60),
 }
 _EXCLUSION = "# budmem install\n/.claude/settings.local.json\n"
 
@@ -72,6 +74,8 @@ def read_event(payload: Any) -> Event | None:
         return None
     if event.kind == "before_tool" and text_at(payload, "tool_name") == "NotebookEdit":
         event = event._replace(writes=_notebook_writes(payload.get("tool_input"), event.cwd))
+    if event.command and event.kind in ("after_tool", "failure"):
+        event = event._replace(succeeded=_has_succeeded(event, payload))
     has_failed = text_at(payload, "tool_name") in _TOOLS.shells and not payload.get("is_interrupt")
     return payloads.echoing(event, "ScheduleWakeup", "CronCreate")._replace(
         project=project_folder(),
@@ -80,6 +84,16 @@ def read_event(payload: Any) -> Event | None:
         caller="plugin" if os.environ.get("CLAUDE_PLUGIN_ROOT") else "settings",
         error=re.sub(_EXIT_CODE, "", text_at(payload, "error")) if has_failed else "",
     )
+
+
+def _has_succeeded(event: Event, payload: Any) -> bool | None:
+    """A command that goes on in the background has its event when it starts."""
+    if event.kind == "failure" or present(event.output, "interrupted", bool):
+        return False
+    is_running = present(payload.get("tool_input"), "run_in_background", bool) or text_at(
+        event.output, "backgroundTaskId"
+    )
+    return None if is_running else True
 
 
 def _notebook_writes(given: Any, cwd: Path) -> tuple[Write, ...]:

@@ -40,6 +40,8 @@ _HOOKS = {
     "PreCompact": _group(60),
     "Stop": _group(60),
     "SessionEnd": _group(3),
+    "SubagentStart": _group(60),
+    "SubagentStop": _group(60),
 }
 _TAIL_BYTES = 4 * 1024 * 1024  # the record of a command holds its output several times
 
@@ -49,20 +51,20 @@ skills_folder = settings_files.shared_skills
 
 
 def read_event(payload: Any) -> Event | None:
-    """A command's folder, its exit status and the files that it read are not in the payload, but in the transcript."""
+    """A command's folder and its exit status are not in the payload, but in the transcript."""
     event = payloads.read_event(sys.modules[__name__], payload, payloads.KINDS, _TOOLS)
     if not (event and event.command):
         return event and event._replace(prompt=_own(event.prompt))
-    call = text_at(payload, "tool_use_id")
-    for record in _records_of(call, event.transcript):
+    for record in _records_of(text_at(payload, "tool_use_id"), event.transcript):
         match record:
             case {"payload": {"type": "function_call", "arguments": str(arguments)}}:
                 with suppress(ValueError):
                     event = event._replace(cwd=event.cwd / text_at(json.loads(arguments), "workdir"))
-            case {"payload": {"item": {"type": "CommandExecution", "exit_code": 0} as item}}:
-                read = (step for step in present(item, "parsed_cmd", list) if text_at(step, "type") == "read")
-                return event._replace(files=tuple(event.cwd / text_at(step, "path") for step in read))
-    return payloads.failed(event, text_at(payload, "tool_response")) if event.kind == "after_tool" else event
+            case {"payload": {"item": {"type": "CommandExecution", "exit_code": int(status)}}}:
+                event = event._replace(succeeded=status == 0)
+    if event.kind == "after_tool" and not event.succeeded:  # with no record, the output may still be an error
+        return event._replace(kind="failure", error=text_at(payload, "tool_response"))
+    return event
 
 
 def _records_of(call: str, transcript: Path | None) -> Iterator[object]:

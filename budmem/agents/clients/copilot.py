@@ -47,7 +47,7 @@ _TOOLS = payloads.Tools(
 )
 _TASK = "create_and_run_task"
 _WAITERS = ("read_bash", "read_powershell")  # give the result of a command that ran in the background
-_FAILED = r"(?:<[^<>\n]*exit code|Command exited with code) (?!0\b)-?\d+>?\s*\Z"
+_STATUS = r"(?:<[^<>\n]*exit code|Command exited with code) (-?\d+)>?\s*\Z"
 _STATUS_WIDTH = 1000  # of the end of a result, in which that status is looked for
 # How the prompts open that the CLI writes itself. Nothing else in their payload tells them from the user's.
 _NOT_TYPED = (
@@ -72,6 +72,8 @@ _HOOKS = {
     "PreCompact": _hook(60),
     "Stop": _hook(60),
     "SessionEnd": _hook(30),
+    "SubagentStart": _hook(60),
+    "SubagentStop": _hook(60),
 }
 
 
@@ -80,8 +82,16 @@ def is_calling(payload: object) -> bool:
 
 
 def read_event(payload: Any) -> Event | None:
+    if text_at(payload, "agent_id") and "hook_event_name" not in payload:  # the CLI does not name this event
+        payload = {**payload, "hook_event_name": "SubagentStart", "session_id": text_at(payload, "sessionId")}
     if not (event := payloads.read_event(sys.modules[__name__], payload, payloads.KINDS, _TOOLS)):
         return None
+    if event.is_subagent:
+        if event.kind == "stop":  # a SubagentStop follows
+            return None
+        # Some of a subagent's events have its own id as the session's, and some have its parent's.
+        conversation = text_at(payload, "parent_agent_id") or event.conversation
+        event = event._replace(agent=f"{conversation}\0{text_at(payload, 'agent_id')}", conversation=conversation)
     if not event.transcript and (session := Path(text_at(payload, "session_id")).name):
         event = event._replace(transcript=_home() / "session-state" / session / "events.jsonl")
     event = payloads.echoing(payloads.never_repeated(event), "runSubagent")
@@ -92,9 +102,11 @@ def read_event(payload: Any) -> Event | None:
         arguments = shlex.join(map(str, present(task, "args", list)))
         return event._replace(command=f"{text_at(task, 'command')} {arguments}", shell=payloads.system_shell())
     output = text_at(payload.get("tool_result"), "text_result_for_llm") or text_at(payload, "tool_response")
-    if text_at(payload, "tool_name") in (*_TOOLS.shells, *_WAITERS) and (
-        status := re.search(_FAILED, output[-_STATUS_WIDTH:])
-    ):
+    event = event._replace(output=output or None)
+    status = re.search(_STATUS, output[-_STATUS_WIDTH:])
+    if status and text_at(payload, "tool_name") in (*_TOOLS.shells, *_WAITERS):
+        if status[1] == "0":
+            return event._replace(succeeded=True)
         return payloads.failed(event, output.removesuffix(status[0]))
     return event._replace(delegated=event.delegated or event.prompt.lstrip().startswith(_NOT_TYPED))
 

@@ -1,15 +1,13 @@
 """Cursor: its hooks' payloads and answers, its transcripts, and budmem's part of its settings."""
 
-import json
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from budmem.agents import hook_tables, payloads, settings_files
-from budmem.agents.conversations import Project, files
+from budmem.agents.conversations import Project, files, parsed
 from budmem.agents.events import Event, Kind, Reply
 from budmem.agents.payloads import joined_text, text_at
 from budmem.agents.settings_files import MCP_SERVER, JsonFile, Part, Scope, Settings, present
@@ -34,6 +32,7 @@ _TOOLS = payloads.Tools(
     content=("content", "contents"),
     patch=("input", "patch"),
 )
+_SUBAGENT = "Task"
 # How the prompts open that Cursor writes itself.
 _NOT_TYPED = ("Briefly inform the user about the task result", "Perform any necessary follow-up actions")
 # A server of the user's own settings does not start in the project.
@@ -51,12 +50,13 @@ def _hook(seconds: int, matcher: str = "") -> Settings:
 _HOOKS = {
     "sessionStart": _hook(60),
     "beforeSubmitPrompt": _hook(30),
-    "preToolUse": _hook(30, f"^({_TOOLS.guarded})$"),
+    "preToolUse": _hook(30, f"^({_TOOLS.guarded}|{_SUBAGENT})$"),
     "postToolUse": _hook(30, f"^({_TOOLS.every}|Grep)$"),
     "postToolUseFailure": _hook(30, "^Shell$"),
     "preCompact": _hook(60),
     "stop": _hook(60),
     "sessionEnd": _hook(30),
+    "subagentStop": _hook(60),
 }
 
 
@@ -79,17 +79,37 @@ def read_event(payload: Any) -> Event | None:
     event = event._replace(delegated=event.delegated or event.prompt.lstrip().startswith(_NOT_TYPED))
     # A count above 0 may be left from an earlier turn, so it does not show who sent this one.
     event = event._replace(relays_hooks=True, was_continued=False if payload.get("loop_count") == 0 else None)
-    if event.command and event.kind == "failure" and text_at(payload, "failure_type") != "permission_denied":
-        return event if payload.get("is_interrupt") else payloads.failed(event, text_at(payload, "error_message"))
-    with suppress(ValueError, RecursionError):
-        if event.command and present(result := json.loads(text_at(payload, "tool_output")), "exitCode", int):
-            return payloads.failed(event, "\n".join(text_at(result, key) for key in ("output", "stdout", "stderr")))
-    return event
+    if event.kind == "subagent_start":  # its answer can only allow or deny
+        return None
+    if event.kind == "subagent_stop":
+        return _of_subagent(event, text_at(payload, "subagent_id"))
+    if event.kind == "before_tool" and text_at(payload, "tool_name") == _SUBAGENT:
+        return payloads.starting_subagent(
+            _of_subagent(event, text_at(payload, "tool_use_id")), payload.get("tool_input")
+        )
+    return _with_outcome(event, payload) if event.command else event
+
+
+def _of_subagent(event: Event, name: str) -> Event:
+    """What a subagent is told must not count as told to its parent, in whose name the event comes."""
+    return event._replace(agent=f"{event.conversation}\0{name or _SUBAGENT}", is_subagent=True, delegated=True)
+
+
+def _with_outcome(event: Event, payload: Any) -> Event:
+    if event.kind == "failure":
+        has_run = text_at(payload, "failure_type") != "permission_denied" and not payload.get("is_interrupt")
+        return payloads.failed(event, text_at(payload, "error_message") if has_run else "")
+    result = parsed(text_at(payload, "tool_output").encode()) or {}
+    if present(result, "exitCode", int):
+        return payloads.failed(event, "\n".join(text_at(result, key) for key in ("output", "stdout", "stderr")))
+    return event._replace(output=result or None, succeeded=True if result.get("exitCode") == 0 else None)
 
 
 def answer(event: Event, reply: Reply) -> dict[str, object]:
     if reply.denial:
         return {"permission": "deny", "agent_message": reply.denial, "user_message": reply.denial}
+    if event.task and reply.for_agent:
+        return {"updated_input": payloads.task_with_notes(event, reply)}
     return {"additional_context": reply.for_agent} if reply.for_agent else {}
 
 

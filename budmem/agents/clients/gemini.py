@@ -36,6 +36,7 @@ _TOOLS = payloads.Tools(
     ("run_shell_command",), ("read_file",), ("write_file", "replace"), folder=("dir_path",), everywhere="allow_multiple"
 )
 _FAILED = r"(?m)^Exit Code: (?!0\b)"
+_CUT_SHORT = r"(?m)^(?:Signal: |Error: |Command was (?:automatically )?cancelled)"
 _INJECTED = r"(?s)<(hook_context|session_context)>.*?(?:</\1>|\Z)|--- Content from referenced files ---.*"
 _SUMMARY = "<state_snapshot>"
 _BLOCKED = "Agent execution blocked: "
@@ -53,7 +54,7 @@ def _group(seconds: int, matcher: str = "") -> Settings:
 _HOOKS = {
     "SessionStart": _group(60),
     "BeforeAgent": _group(30),
-    "BeforeTool": _group(30, f"^({_TOOLS.guarded})$"),
+    "BeforeTool": _group(30, f"^({_TOOLS.guarded}|{_SUBAGENT})$"),
     "AfterTool": _group(30, f"^({_TOOLS.every}|{_SUBAGENT})$"),
     "AfterAgent": _group(60),
     "SessionEnd": _group(30),
@@ -72,11 +73,18 @@ def read_event(payload: Any) -> Event | None:
         return None
     if event.kind in ("prompt", "after_tool"):
         event = event._replace(lost=next((str(at) for at, _ in payloads.lines_with(event.transcript, _SUMMARY)), ""))
-    if text_at(payload, "tool_name") == _SUBAGENT:  # its hooks pass for the main agent's, so it has used up notes
-        return event._replace(source="subagent")
-    result = payload.get("tool_response")
-    if event.command and re.search(_FAILED, text_at(result, "llmContent")):
-        return payloads.failed(event, text_at(result, "returnDisplay", "llmContent"))
+    if text_at(payload, "tool_name") == _SUBAGENT:
+        if event.kind == "before_tool":
+            return payloads.starting_subagent(event, payload.get("tool_input"))
+        return event._replace(source="subagent")  # its hooks pass for the main agent's, so it has used up notes
+    result = text_at(event.output, "llmContent")
+    if event.command and re.search(_FAILED, result):
+        return payloads.failed(event, text_at(event.output, "returnDisplay", "llmContent"))
+    if event.command and event.kind == "after_tool":
+        if present(event.output, "error", dict) or re.search(_CUT_SHORT, result):
+            return event._replace(succeeded=False)
+        is_running = present(payload.get("tool_input"), "is_background", bool) or "moved to background" in result
+        return event._replace(succeeded=None if is_running else True)
     prompt = _own(event.prompt)
     if event.transcript:
         history = event.transcript.parent.parent / "logs.json"
@@ -94,6 +102,10 @@ def _is_command(event: Event) -> bool:
 
 
 def answer(event: Event, reply: Reply) -> dict[str, object]:
+    if event.task and reply.for_agent:
+        return {
+            "hookSpecificOutput": {"hookEventName": event.name, "tool_input": payloads.task_with_notes(event, reply)}
+        }
     return {"decision": "deny", "reason": reply.denial} if reply.denial else payloads.nested_answer(event, reply)
 
 

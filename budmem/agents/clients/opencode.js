@@ -28,19 +28,41 @@ export const Budmem = async ({ client, directory }) => {
     };
   }
 
-  const ask = (name, session, more) =>
-    new Promise((resolve) => {
+  // A subagent has a session of its own. This finds the one that the user began, or nothing if it cannot be read.
+  const tops = new Map();
+  const topOf = (id) => {
+    if (!tops.has(id)) {
+      const top = client.session
+        .get({ path: { id } })
+        .then(({ data }) => (data.parentID ? topOf(data.parentID) : id));
+      tops.set(
+        id,
+        top.catch(() => void tops.delete(id)),
+      );
+    }
+    return tops.get(id);
+  };
+
+  const ask = async (name, session, more) => {
+    const event = {
+      hook_event_name: name,
+      session_id: session,
+      conversation_id: await topOf(session),
+      cwd: directory,
+      ...more,
+    };
+    return new Promise((resolve) => {
       const words = ["hook", "--client", "opencode"];
       const options = { cwd: directory, timeout: TIMEOUT_MS };
       const hook = execFile("budmem", words, options, (_, answer) =>
         resolve(answer),
       );
-      const known = { hook_event_name: name, session_id: session };
       hook.stdin?.on("error", () => {});
-      hook.stdin?.end(JSON.stringify({ ...known, cwd: directory, ...more }));
+      hook.stdin?.end(JSON.stringify(event));
     })
       .then(JSON.parse)
       .catch(() => ({}));
+  };
 
   const starts = new Map();
   const start = (session) => {
@@ -58,8 +80,7 @@ export const Budmem = async ({ client, directory }) => {
     const path = { id };
     const query = { limit: LATEST_MESSAGES };
     try {
-      const session = await client.session.get({ path });
-      if (session.data.parentID) return { agent_id: id };
+      if ((await topOf(id)) !== id) return { delegated: true };
       const { data } = await client.session.messages({ path, query });
       const messages = data
         .filter(({ info }) => info.role === "user")
@@ -69,7 +90,7 @@ export const Budmem = async ({ client, directory }) => {
         }));
       return { messages };
     } catch {
-      return { agent_id: id };
+      return { delegated: true };
     }
   };
 
@@ -116,8 +137,7 @@ export const Budmem = async ({ client, directory }) => {
     "tool.execute.after": async ({ tool, sessionID, args }, result) => {
       if (!result || ![...GUARDED, "read"].includes(tool)) return;
       const exit = result.metadata?.exit;
-      if (tool === "bash" && !exit) return;
-      const output = exit ? result.output : "";
+      const { output } = result;
       const call = { tool_name: tool, tool_input: args, exit, output };
       const answer = await ask("tool.execute.after", sessionID, call);
       if (answer.for_agent) result.output += `\n\n${answer.for_agent}`;

@@ -38,6 +38,7 @@ _KINDS: dict[str, Kind] = {
     "session.compacted": "compaction",
     "session.idle": "stop",
 }
+_IN_SUBAGENT: dict[Kind, Kind] = {"start": "subagent_start", "stop": "subagent_stop"}
 _TOOLS = payloads.Tools(
     ("bash",),
     ("read",),
@@ -59,8 +60,18 @@ skills_folder = settings_files.shared_skills
 def read_event(payload: Any) -> Event | None:
     if not (event := payloads.read_event(sys.modules[__name__], payload, _KINDS, _TOOLS)):
         return None
-    if event.command and present(payload, "exit", int):
-        return payloads.failed(event, text_at(payload, "output"))
+    # A subagent has a session of its own. The plugin names the session at the top of its family.
+    conversation = text_at(payload, "conversation_id") or event.conversation
+    event = event._replace(conversation=conversation, is_subagent=conversation != event.conversation)
+    if event.is_subagent:
+        event = event._replace(kind=_IN_SUBAGENT.get(event.kind, event.kind))
+    event = event._replace(delegated=event.delegated or event.is_subagent or present(payload, "delegated", bool))
+    if event.kind == "after_tool":
+        event = event._replace(output=text_at(payload, "output") or None)
+        if event.command and present(payload, "exit", int):
+            return payloads.failed(event, text_at(payload, "output"))
+        # A command that was stopped, or ran out of time, has no status.
+        return event._replace(succeeded=payload.get("exit") == 0) if event.command else event
     turns = filter(None, map(typed, present(payload, "messages", list)))
     return event._replace(prompt=_words(payload), turns=tuple(turns))
 
