@@ -19,9 +19,10 @@ from budmem.text.negation import content_stems, polarities
 ADDED_FIELDS = (*LONG_LISTS, "confirmed")  # what an annotation can add to its rule
 
 # The likeness that a reworded rule must keep. A rule that has also moved needs more.
-_IN_SAME_SECTION, _IN_SAME_FILE, _ELSEWHERE = 0.4, 0.5, 0.6
+_IN_SAME_SECTION, _IN_SAME_FILE, _IN_RENAMED_FILE, _IN_OTHER_FILE = 0.4, 0.5, 0.55, 0.72
 _CLEAR_LEAD = 0.1  # over the next best candidate
-_WORTH_A_LOOK = 0.25  # a rule that is this alike is suggested to the user, and not followed
+_WORTH_A_LOOK = 0.3  # a rule that is this alike is suggested to the user, and not followed
+_BY_CHANCE = 2  # words that a long rule may share with any short one
 _CODE_SPAN = re.compile(r"`([^`\n]+)`")
 
 
@@ -61,8 +62,8 @@ def follow(annotations: Sequence[Entry], rules: Sequence[Entry]) -> list[Tie]:
 
 def _tie(annotation: Entry, same_words: Sequence[Entry], others: Sequence[Entry]) -> Tie:
     """A rewording in the rule's own file comes before the old words in another file."""
-    if any(rule.path == file_of_rule(annotation) for rule in same_words):
-        return _judged(annotation, min(same_words, key=lambda rule: _needed(annotation, rule)))
+    if in_own_file := [rule for rule in same_words if rule.path == file_of_rule(annotation)]:
+        return _judged(annotation, max(in_own_file, key=lambda rule: _place_of(rule) == annotation.annotates))
     reworded, nearest = _reworded(annotation, others)
     if same_words and not (reworded and reworded.path == file_of_rule(annotation)):
         return _judged(annotation, same_words[0])
@@ -72,10 +73,11 @@ def _tie(annotation: Entry, same_words: Sequence[Entry], others: Sequence[Entry]
 def _reworded(annotation: Entry, rules: Sequence[Entry]) -> tuple[Entry | None, Entry | None]:
     """The rule that is clearly the annotated one in other words, and the one that is nearest."""
     best: dict[str, tuple[float, Entry]] = {}  # for each wording, since two files may have the same rule
+    is_file_gone = all(rule.path != file_of_rule(annotation) for rule in rules)
     for rule in rules:
         likeness = _likeness(annotation.text, rule.wording)
         if likeness >= _WORTH_A_LOOK and _mark_of(rule) not in annotation.lookalikes:
-            mark, surplus = _mark_of(rule), likeness - _needed(annotation, rule)
+            mark, surplus = _mark_of(rule), likeness - _needed(annotation, rule, is_file_gone=is_file_gone)
             if mark not in best or surplus > best[mark][0]:
                 best[mark] = surplus, rule
     ranked = sorted(best.values(), key=lambda pair: -pair[0])
@@ -86,10 +88,12 @@ def _reworded(annotation: Entry, rules: Sequence[Entry]) -> tuple[Entry | None, 
     return (None if surplus < 0 or has_rival else nearest), nearest
 
 
-def _needed(annotation: Entry, rule: Entry) -> float:
+def _needed(annotation: Entry, rule: Entry, *, is_file_gone: bool) -> float:
     if _place_of(rule) == annotation.annotates:
         return _IN_SAME_SECTION
-    return _IN_SAME_FILE if rule.path == file_of_rule(annotation) else _ELSEWHERE
+    if rule.path == file_of_rule(annotation):
+        return _IN_SAME_FILE
+    return _IN_RENAMED_FILE if is_file_gone else _IN_OTHER_FILE
 
 
 def _judged(annotation: Entry, rule: Entry) -> Tie:
@@ -123,12 +127,13 @@ def _sense(text: str, headings: Sequence[str]) -> tuple[set[str], set[str]]:
 
 
 def _likeness(old: str, new: str) -> float:
-    """From 0 to 1. A rule that has only gained or lost a sentence keeps more than half."""
+    """From 0 to 1. Half of it is how far one text holds the other, since rules often gain or lose a sentence."""
     first, second = _stems(old), _stems(new)
     shared = len(first & second)
     if not shared:
         return 0.0
-    return (shared / min(len(first), len(second)) + shared / len(first | second)) / 2
+    contained = shared / (min(len(first), len(second)) + _BY_CHANCE)
+    return (contained + shared / len(first | second)) / 2
 
 
 @lru_cache(maxsize=20_000)
