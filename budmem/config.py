@@ -25,6 +25,7 @@ class Config(NamedTuple):
     detect_personal_data: bool = True
     guards: bool = True
     guards_fail_check: bool = False
+    wrappers: tuple[str, ...] = ()
     hooks: bool = True
     hook_session_start: bool = True
     hook_user_prompt_submit: bool = True
@@ -45,7 +46,8 @@ class Config(NamedTuple):
 
 
 _DEFAULTS = {key: value for key, value in Config(services={})._asdict().items() if key != "users_include"}
-_LISTS = ("include", "exclude")  # each source adds to these
+_LISTS = ("include", "exclude", "wrappers")  # each source adds to these
+_MOST_WRAPPERS = 50
 _USER_ONLY = ("guards", "model", "author", "lock_timeout", "notes_fetch", "notes_push", "mem0_user_id", "mem0_timeout")
 _SWITCHES = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
 _EXPECTED = {bool: "true or false", int: "a whole number, 0 or more", str: "text", dict: 'a table of name = ["path"]'}
@@ -114,6 +116,8 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _checked(key: str, value: object, source: str) -> object:
+    if key == "wrappers":
+        return _commands(value, source)
     if key in _LISTS:
         return tuple(filter(None, _paths(value, source)))
     kind = type(_DEFAULTS[key])
@@ -132,6 +136,13 @@ def _from_text(text: str, kind: type) -> object:
     if kind is bool:
         return _SWITCHES.get(text.lower())
     return int(text) if kind is int and text.isdecimal() and len(text) < 10 else text
+
+
+def _commands(value: object, source: str) -> tuple[str, ...]:
+    commands: list[Any] = value if isinstance(value, list) else [value]
+    if len(commands) > _MOST_WRAPPERS or not all(isinstance(command, str) for command in commands):
+        raise InvalidInputError(f'{source} must be a list of up to {_MOST_WRAPPERS} commands, such as ["uv run"].')
+    return tuple(commands)
 
 
 def _paths(value: object, source: str) -> tuple[str, ...]:

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from budmem.agents.events import Event
 from budmem.rules import places
-from budmem.rules.commands import program
 from budmem.rules.guard import Call
+from budmem.rules.syntaxes import program
 
 # These show or change the files among their arguments. A program that only runs or lists a file, such as
 # pytest or ls, does not put the agent to work on it.
@@ -33,7 +33,7 @@ def with_files(event: Event) -> Event:
     from budmem.rules import shell
 
     try:
-        script = shell.Script(event.command, str(event.cwd))
+        script = shell.read(event.command, event.cwd, event.shell)
     except shell.UnreadableError:
         return event
     files = [write.file for write in script.writes if os.path.isfile(write.file)]

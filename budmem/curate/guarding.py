@@ -7,7 +7,7 @@ from typing import Any
 
 from budmem.entry import FIELDS, Entry, shorten
 from budmem.errors import GuardedError, InvalidInputError, blaming
-from budmem.rules import idle
+from budmem.rules import idle, places
 from budmem.rules.due import WATCHING, watches
 from budmem.rules.weakening import lost_patterns, weakened_watch
 from budmem.secrets.filter import SecretFilter
@@ -32,7 +32,7 @@ def refuse_idle(store: Store, attributes: Mapping[str, Any]) -> None:
 def refuse_to_unite(entry: Entry, other: Entry) -> None:
     """An entry has one `Forbid in`, and one set of exceptions, for all its patterns. Joining two would change both."""
     _refuse_to_unite_watches(entry, other)
-    if is_limited(entry) and (other.forbid_in or is_limited(other)) and {*entry.forbid_in} != {*other.forbid_in}:
+    if _limits_differ(entry, other):
         raise InvalidInputError(
             f"The guards of {entry.id} have another Forbid in. Give the same, or keep the new ones in their own entry."
         )
@@ -41,6 +41,17 @@ def refuse_to_unite(entry: Entry, other: Entry) -> None:
             raise InvalidInputError(
                 f"That adds an exception to the guards of {entry.id}. To do so, `edit` its patterns."
             )
+
+
+def _limits_differ(entry: Entry, other: Entry) -> bool:
+    """Whether joining their `Forbid in` would change where the patterns of either hold."""
+    paths, branches = places.split_branches(entry.forbid_in)
+    other_paths, other_branches = places.split_branches(other.forbid_in)
+    if _forbids(entry) and (other_branches or _forbids(other)) and {*branches} != {*other_branches}:
+        return True
+    return (
+        _is_limited_by_paths(entry) and bool(other_paths or _is_limited_by_paths(other)) and {*paths} != {*other_paths}
+    )
 
 
 def _refuse_to_unite_watches(entry: Entry, other: Entry) -> None:
@@ -58,8 +69,17 @@ def _refuse_to_unite_watches(entry: Entry, other: Entry) -> None:
 
 
 def is_limited(entry: Entry) -> bool:
-    """Whether it has a pattern that `Forbid in` bears on."""
+    """Whether its `Forbid in` bears on some pattern. Only branches limit a `Forbid edit`."""
+    has_branches = bool(places.split_branches(entry.forbid_in)[1])
+    return _is_limited_by_paths(entry) or (has_branches and bool(entry.forbid_edits))
+
+
+def _is_limited_by_paths(entry: Entry) -> bool:
     return bool(entry.forbid_commands or entry.forbid_texts)
+
+
+def _forbids(entry: Entry) -> bool:
+    return bool(entry.forbid_commands or entry.forbid_texts or entry.forbid_edits)
 
 
 def loss(holder: Store, old: Entry, heirs: Sequence[Entry]) -> str:

@@ -1,26 +1,19 @@
 """Try a tool call on the guards. No library is loaded until a guard may concern the call."""
 
 import os
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
-from itertools import pairwise
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from budmem.errors import InvalidInputError
-from budmem.rules import commands, patterns, places, texts
-from budmem.rules.guard import Breach, Call, Guard, Write
+from budmem.rules import patterns, places, screening, texts
+from budmem.rules.guard import Breach, Call, Command, Guard, Write
 from budmem.rules.time_limit import Clock, share
 from budmem.store import Store, listing, location
 
 if TYPE_CHECKING:
-    from budmem.rules.shell import Command
-
-# A redirection to a file, or a program that writes one.
-_MAY_WRITE = r">(?![&>]|\s*/dev/)|\b(?:tee|sed)\b"
-_MAY_BE_PATH = r"[^\s<>|&;()]+"
-_MOST_PATHS = 100
+    from budmem.rules.branches import Checkouts
 
 
 class Verdict(NamedTuple):
@@ -36,34 +29,44 @@ class _Trial(NamedTuple):
     run: Callable[[Clock], tuple[str, str] | None]  # gives what matched, and in which file
 
 
-class _File(NamedTuple):
-    """A write, with the paths that one store's guards know its file by."""
+class _Place(NamedTuple):
+    """A file or a folder, with the paths from the git root that one store's guards know it by."""
 
-    write: Write
     names: list[str]
+    ignores_case: bool
+
+    def spelt(self, globs: Sequence[str]) -> Sequence[str]:
+        """Return paths or globs as the disk compares them."""
+        return [glob.lower() for glob in globs] if self.ignores_case else globs
+
+    def first(self, test: Callable[..., bool], globs: Sequence[str], *more: Clock) -> str | None:
+        """Return the first name that passes one of the tests in `places`."""
+        for name, spelling in zip(self.names, self.spelt(self.names), strict=True):
+            if test(self.spelt(globs), spelling, *more):
+                return name
+        return None
 
 
 def judge(guards: Mapping[Store, Sequence[Guard]], call: Call) -> Verdict:
-    run: Sequence[Command] = ()
-    writes, unreadable = call.writes, False
-    if call.command and _may_concern([guard for own in guards.values() for guard in own], call):
-        from budmem.rules.shell import Script, UnreadableError
-
-        try:
-            script = Script(call.command.replace("\r\n", "\n"), str(call.folder))
-            run, writes = script.commands, (*writes, *script.writes)
-        except UnreadableError:
-            unreadable = True
+    line = screening.Line(call.command)
     trials: list[_Trial] = []
+    # Each store reads the line with its own wrappers, so that a clone has no say in personal guards.
+    readings: dict[tuple[str, ...], _Actions] = {}
     for store, own in guards.items():
-        files = [_File(write, list(places.names_of(store, call.folder, write.file))) for write in writes]
-        trials += _command_trials(store, own, call, run)
-        trials += (trial for file in files if file.names for trial in _file_trials(own, file))
+        if not (own and (call.writes or screening.may_concern(own, call, line))):
+            continue
+        wrappers = store.config.wrappers
+        if wrappers not in readings:
+            readings[wrappers] = _Actions(call, wrappers)
+        trials += _Trials(store, call, readings[wrappers]).of(own, line)
     # Compiling cannot be cut short, so what is slow to compile goes last.
-    trials.sort(key=lambda trial: trial.field == "forbid_texts" and texts.size(trial.pattern))
+    trials.sort(key=lambda trial: texts.size(trial.pattern) if trial.field == "forbid_texts" else 0)
     results, late = share({number: partial(_breach, trial) for number, trial in enumerate(trials)})
-    found = {(each.guard.origin, each.guard.store, each.guard.id): each for each in reversed(results.values()) if each}
-    return Verdict(list(found.values())[::-1], list(dict.fromkeys(trials[n].guard.id for n in late)), unreadable)
+    found: dict[tuple[str, str, str], Breach] = {}
+    for breach in filter(None, results.values()):
+        found.setdefault((breach.guard.origin, breach.guard.store, breach.guard.id), breach)
+    late_ids = list(dict.fromkeys(trials[number].guard.id for number in late))
+    return Verdict(list(found.values()), late_ids, any(each.is_unreadable for each in readings.values()))
 
 
 def paths_of(store: Store, call: Call) -> list[str]:
@@ -77,92 +80,135 @@ def _breach(trial: _Trial, clock: Clock) -> Breach | None:
     """A pattern that is unfit guards nothing."""
     try:
         clock()
-        if (found := trial.run(clock)) and not patterns.fault(trial.field, trial.pattern, clock):
-            return Breach(trial.guard, trial.field, trial.pattern, *found)
+        found = trial.run(clock)
     except InvalidInputError:
-        pass
-    return None
+        return None
+    if not found or patterns.fault(trial.field, trial.pattern, clock, trial.guard.forbid_in):
+        return None
+    return Breach(trial.guard, trial.field, trial.pattern, *found)
 
 
-def _may_concern(guards: Sequence[Guard], call: Call) -> bool:
-    script = commands.unquoted(call.command)
-    if any(commands.may_match(pattern, script) for guard in guards for pattern in guard.forbid_commands):
-        return True
-    if not re.search(_MAY_WRITE, script):
-        return False
-    words = list(dict.fromkeys(re.findall(_MAY_BE_PATH, script)))[:_MOST_PATHS]
-    paths = "\n".join([script, str(call.folder), *(os.path.realpath(call.folder / word) for word in words)])
-    paths = paths.replace(os.sep, "/")
-    return any(
-        places.may_cover(guard.forbid_edits, paths)
-        or (guard.forbid_texts and places.may_be_within(guard.forbid_in, paths))
-        for guard in guards
-    )
+class _Actions:
+    """The commands that a call runs, and the files that it writes."""
+
+    def __init__(self, call: Call, wrappers: Sequence[str]) -> None:
+        self.commands: Sequence[Command] = ()
+        self.writes, self.is_unreadable = call.writes, False
+        if call.command:
+            from budmem.rules import shell
+
+            try:
+                script = shell.read(call.command, call.folder, call.dialect, wrappers)
+                self.commands, self.writes = script.commands, (*call.writes, *script.writes)
+            except shell.UnreadableError:
+                self.is_unreadable = True
+
+    def is_on_branch(self, guard: Guard, folder: Path, position: int, clock: Clock) -> bool:
+        """Whether the guard holds on the branch that a folder has before the command at a position."""
+        if not places.split_branches(guard.forbid_in)[1]:
+            return True
+        branch = self._checkouts.branch(folder, position)
+        return branch is not None and places.is_on(guard.forbid_in, branch, clock)
+
+    @cached_property
+    def _checkouts(self) -> "Checkouts":
+        from budmem.rules.branches import Checkouts
+
+        return Checkouts(self.commands)
 
 
-def _command_trials(store: Store, guards: Sequence[Guard], call: Call, run: Sequence["Command"]) -> Iterator[_Trial]:
-    # A clone must not be able to shut the way out of its own guards.
-    run = [command for command in run if store.personal or not _lifts_guards(command.words)]
-    script = commands.unquoted(call.command)
-    is_below_start = bool(call.started_in and store.repo and call.started_in.resolve() in store.repo.parents)
+class _Trials:
+    """Makes a trial of each pattern of one store's guards that may match a call."""
 
-    def is_within(guard: Guard, folder: str | None, clock: Clock) -> bool:
-        name, here = (
-            next(places.names_of(store, call.folder, Path(each)), None) for each in (folder or call.folder, call.folder)
-        )
-        if not guard.holds_in((here or "") if name is None else name):
-            return False
-        if folder is None:
-            return not guard.forbid_in and not (is_below_start and here is None)
-        if name is None and (is_below_start or location.find_repo(Path(os.path.realpath(folder)))):
-            return False
-        return places.is_within(guard.forbid_in, name, clock)
+    def __init__(self, store: Store, call: Call, actions: _Actions) -> None:
+        self._store, self._call, self._actions = store, call, actions
 
-    def attempt(guard: Guard, pattern: str, clock: Clock) -> tuple[str, str] | None:
-        exceptions = [each[1:] for each in guard.forbid_commands if each.startswith("!")]
-        for words, folder in run:
-            matches = partial(commands.matches, words=words)
-            if clock() and matches(pattern) and not any(map(matches, exceptions)) and is_within(guard, folder, clock):
-                return " ".join(words), ""
+    def of(self, guards: Sequence[Guard], line: screening.Line) -> Iterator[_Trial]:
+        if self._actions.commands:
+            for guard in guards:
+                for pattern in filter(line.may_match, guard.forbid_commands):
+                    yield _Trial(guard, "forbid_commands", pattern, partial(self._run, guard, pattern))
+        for write in self._actions.writes:
+            place = self._place(write.file)
+            if place.names:
+                yield from self._of_write(guards, write, place)
+
+    def _of_write(self, guards: Sequence[Guard], write: Write, place: _Place) -> Iterator[_Trial]:
+        versions = None
+        has_text = bool(write.changes) and not listing.quotes_rules(place.names[0])
+        for guard in guards:
+            if not guard.holds_in(place.names[0]):
+                continue
+            for glob in guard.forbid_edits:
+                if place.first(places.may_cover, [glob]) is not None:
+                    yield _Trial(guard, "forbid_edits", glob, partial(self._edited, guard, glob, write, place))
+            if has_text and guard.forbid_texts and place.first(places.may_be_within, guard.forbid_in):
+                versions = versions or texts.versions(write)
+                for pattern in guard.forbid_texts:
+                    if len(pattern) <= patterns.MAX_LENGTH:
+                        written = partial(self._written, guard, pattern, write, place, versions)
+                        yield _Trial(guard, "forbid_texts", pattern, written)
+
+    def _place(self, path: Path) -> _Place:
+        repo = location.find_repo(path)
+        names = places.names_of(self._store, self._call.folder, path)
+        return _Place(list(names), repo is not None and places.ignores_case(repo))
+
+    def _run(self, guard: Guard, pattern: str, clock: Clock) -> tuple[str, str] | None:
+        from budmem.rules import commands
+
+        listed = places.with_exceptions(pattern, guard.forbid_commands)
+        for position, command in enumerate(self._actions.commands):
+            clock()
+            if not commands.first_match(listed, command):
+                continue
+            # A clone must not be able to shut the way out of its own guards.
+            if commands.lifts_guards(command.words) and not self._store.personal:
+                continue
+            if self._holds_for(guard, command.folder, position, clock):
+                return " ".join(command.words), ""
         return None
 
-    for guard in guards if run else ():
-        for pattern in guard.forbid_commands:
-            if len(pattern) <= patterns.MAX_LENGTH and commands.may_match(pattern, script):
-                yield _Trial(guard, "forbid_commands", pattern, partial(attempt, guard, pattern))
+    def _holds_for(self, guard: Guard, folder: str | None, position: int, clock: Clock) -> bool:
+        """Whether a guard is in force for the command at a position, which works in a folder."""
+        if folder is None and guard.forbid_in:
+            return False
+        path = self._call.folder if folder is None else Path(folder)
+        place = self._place(path)
+        if place.names:
+            is_within = place.first(places.is_within, guard.forbid_in, clock) is not None
+            holds = is_within and guard.holds_in(place.names[0])
+        else:
+            holds = self._holds_outside(guard, path) and places.is_within(guard.forbid_in, None, clock)
+        return holds and self._actions.is_on_branch(guard, path, position, clock)
 
+    def _holds_outside(self, guard: Guard, folder: Path) -> bool:
+        """A project's guard follows its own agent to a folder such as /tmp, but to no other repository."""
+        start, repo = self._call.started_in, self._store.repo
+        if start and repo and start.resolve() in repo.parents:
+            return False
+        if location.find_repo(Path(os.path.realpath(folder))):
+            return False
+        return guard.holds_in(next(iter(self._place(self._call.folder).names), ""))
 
-def _lifts_guards(words: Sequence[str]) -> bool:
-    for at, (before, word) in enumerate(pairwise(["run", *words])):
-        if before in ("run", "-m", "uvx") and commands.program(word) == "budmem":
-            return "allow" in words[at + 1 : at + 4]
-    return False
+    def _edited(self, guard: Guard, glob: str, write: Write, place: _Place, clock: Clock) -> tuple[str, str] | None:
+        name = place.first(places.covers, places.with_exceptions(glob, guard.forbid_edits), clock)
+        if name is None or _is_generator(guard, write.by):
+            return None
+        return ("", name) if self._actions.is_on_branch(guard, write.file.parent, write.position, clock) else None
 
-
-def _file_trials(guards: Sequence[Guard], file: _File) -> Iterator[_Trial]:
-    names, versions = "\n".join(file.names), None
-    has_text = bool(file.write.changes) and not listing.quotes_rules(file.names[0])
-    for guard in (guard for guard in guards if guard.holds_in(file.names[0])):
-        for glob in guard.forbid_edits:
-            if places.may_cover([glob], names) and not _is_generator(guard, file.write.by):
-                yield _Trial(guard, "forbid_edits", glob, partial(_edited, guard, glob, file))
-        if has_text and guard.forbid_texts and places.may_be_within(guard.forbid_in, names):
-            versions = versions or texts.versions(file.write)
-            for pattern in (each for each in guard.forbid_texts if len(each) <= patterns.MAX_LENGTH):
-                yield _Trial(guard, "forbid_texts", pattern, partial(_written, guard, pattern, file, *versions))
+    def _written(
+        self, guard: Guard, pattern: str, write: Write, place: _Place, versions: tuple[str, str], clock: Clock
+    ) -> tuple[str, str] | None:
+        found = texts.on_new_lines(pattern, *versions, clock, more=True)
+        name = place.first(places.is_within, guard.forbid_in, clock) if found else None
+        if name and self._actions.is_on_branch(guard, write.file.parent, write.position, clock):
+            return found[0].text, name
+        return None
 
 
 def _is_generator(guard: Guard, words: Sequence[str]) -> bool:
     """Whether the rule itself names the command that writes."""
+    from budmem.rules import commands
+
     return any(tuple(words[: len(named)]) == named for named in commands.named_in(guard.text))
-
-
-def _edited(guard: Guard, glob: str, file: _File, clock: Clock) -> tuple[str, str] | None:
-    listed = places.with_exceptions(glob, guard.forbid_edits)
-    return next((("", name) for name in file.names if places.covers(listed, name, clock)), None)
-
-
-def _written(guard: Guard, pattern: str, file: _File, before: str, after: str, clock: Clock) -> tuple[str, str] | None:
-    found = texts.on_new_lines(pattern, before, after, clock, more=True)
-    within = (name for name in file.names if places.is_within(guard.forbid_in, name, clock))
-    return (found[0].text, name) if found and (name := next(within, None)) else None

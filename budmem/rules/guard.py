@@ -55,6 +55,18 @@ class Write(NamedTuple):
     file: Path
     changes: tuple[Change, ...] = ()  # none, if the text is not known
     by: tuple[str, ...] = ()  # the words of the shell command that writes
+    position: int = 0  # how many of the line's commands come before it
+
+
+class Command(NamedTuple):
+    """A simple command of a shell line. A position is an index into the line's commands."""
+
+    words: tuple[str, ...]
+    folder: str | None  # that it works in. None if only running the line would tell.
+    dialect: Dialect = "posix"
+    needs: tuple[int, ...] = ()  # positions of the commands that have succeeded whenever it runs
+    is_optional: bool = False  # it stands in a branch, a loop or a function, or after `||`
+    is_vouched_for: bool = False  # if the whole line succeeds, so did this command
 
 
 class Call(NamedTuple):

@@ -21,6 +21,7 @@ _FILES_BY_EXTENSION = re.compile(r"\*[^/]*\.[^/]+$")
 _OF_COMMANDS = ("forbid_commands", "require_commands", "check_before")
 _OF_FILES = ("forbid_edits", "require_changes")
 _SCOPES = ("forbid_in", "watch_in")  # these may have only exceptions
+_EXCEPTED = "can never fire, because an exception covers all of it"
 _ONE_AT_A_TIME = "reads as several patterns. Give each on its own"
 
 
@@ -29,7 +30,13 @@ def reasons(attributes: Mapping[str, Any], base: Path | None = None) -> Iterator
 
     `base` is the folder that globs start at. Without it, no file is looked at.
     """
-    run, texts, within = (attributes.get(field) or () for field in ("forbid_commands", "forbid_texts", "forbid_in"))
+    run, texts = attributes.get("forbid_commands"), attributes.get("forbid_texts")
+    within, branches = places.split_branches(attributes.get("forbid_in") or ())
+    attributes = {**attributes, "forbid_in": within}
+    if branches and not (run or texts or attributes.get("forbid_edits")):
+        yield "forbid_in", "A branch in Forbid in only limits what an entry forbids, and this one forbids nothing."
+    with suppress(TimeoutError):
+        yield from _idle_branches(branches)
     if within and not (run or texts):
         yield "forbid_in", "Forbid in only limits a Forbid command or a Forbid text, and the entry has neither."
     for field in (*_OF_COMMANDS, *_OF_FILES, *_SCOPES):
@@ -55,7 +62,7 @@ def reasons(attributes: Mapping[str, Any], base: Path | None = None) -> Iterator
     with suppress(InvalidInputError, TimeoutError):
         if _is_always_met(attributes):
             yield "require_changes", "Require change has every watched file, so a watched change always meets it."
-        if _denies_what_it_requires(attributes):
+        if _denies_what_it_requires(attributes, is_limited=bool(within or branches)):
             yield "require_commands", "Require command could never run, since the entry stops that very command."
 
 
@@ -70,15 +77,23 @@ def _is_always_met(attributes: Mapping[str, Any]) -> bool:
     return not places.split(required)[1] and all(places.covers(required, path, clock) for path in paths)
 
 
-def _denies_what_it_requires(attributes: Mapping[str, Any]) -> bool:
+def _denies_what_it_requires(attributes: Mapping[str, Any], *, is_limited: bool) -> bool:
     def is_stopped(required: str, field: str) -> bool:
         own, exceptions = places.split(attributes.get(field) or ())
         matches = partial(commands.matches, words=commands.words_of(required))
         return any(map(matches, own)) and not any(map(matches, exceptions))
 
-    stopping = ["check_before"] if attributes.get("forbid_in") else ["check_before", "forbid_commands"]
+    stopping = ["check_before"] if is_limited else ["check_before", "forbid_commands"]
     required = places.split(attributes.get("require_commands") or ())[0]
     return bool(required) and all(any(is_stopped(each, field) for field in stopping) for each in required)
+
+
+def _idle_branches(branches: Sequence[str]) -> Iterator[tuple[str, str]]:
+    own, exceptions = places.split(branches)
+    listed = [f"!branch:{glob}" for glob in exceptions]
+    for glob in own:
+        if not any(places.is_on(listed, name, clock_for(SECONDS)) for name in places.samples(glob)):
+            yield "forbid_in", wording.unfit("forbid_in", f"branch:{glob}", _EXCEPTED)
 
 
 def _idle_command(pattern: str, exceptions: Sequence[str]) -> str | None:
@@ -87,7 +102,7 @@ def _idle_command(pattern: str, exceptions: Sequence[str]) -> str | None:
     if _ENDS_AN_ITEM.search(_QUOTED_OR_BRACED.sub("", pattern)):
         return _ONE_AT_A_TIME
     if any(commands.matches(exception, commands.words_of(pattern)) for exception in exceptions):
-        return "can never fire, because an exception covers all of it"
+        return _EXCEPTED
     return None
 
 
@@ -102,7 +117,7 @@ def _idle_glob(glob: str, exceptions: Sequence[str], base: Path | None) -> str |
         return "is an absolute path. Give it from the git root"
     clock = clock_for(SECONDS)
     if exceptions and all(places.covers(exceptions, path, clock) for path in places.samples(glob)):
-        return "can never fire, because an exception covers all of it"
+        return _EXCEPTED
     return None
 
 

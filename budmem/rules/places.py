@@ -11,6 +11,7 @@ from budmem.rules.time_limit import Clock
 from budmem.store import Store, location
 from budmem.text import globs
 
+_BRANCH = "branch:"
 _MAY_BE_PATH = r"[^\s<>|&;(){}=]+"
 _MOST_WORDS = 1000
 _SEARCHED = 100_000  # characters
@@ -42,7 +43,8 @@ def with_exceptions(glob: str, listed: Sequence[str]) -> list[str]:
 
 
 def is_within(listed: Sequence[str], path: str | None, clock: Clock) -> bool:
-    """Whether `Forbid in` has a path. None is a place outside the project."""
+    """Whether `Forbid in` has a path, on whatever branch. None is a place outside the project."""
+    listed = split_branches(listed)[0]
     if any(not glob.startswith("!") for glob in listed):
         return path is not None and covers(listed, path, clock)
     return path is None or not _excepts(listed, path, clock)
@@ -54,7 +56,43 @@ def may_cover(listed: Sequence[str], text: str) -> bool:
 
 
 def may_be_within(listed: Sequence[str], text: str) -> bool:
+    listed = split_branches(listed)[0]
     return all(glob.startswith("!") for glob in listed) or may_cover(listed, text)
+
+
+def split_branches(listed: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return the globs of paths in a `Forbid in`, and those of branches without their `branch:`."""
+    paths, branches = [], []
+    for glob in listed:
+        sign, is_branch, name = glob.partition(_BRANCH)
+        if is_branch and sign in ("", "!"):
+            branches.append(sign + name.strip())
+        else:
+            paths.append(glob)
+    return paths, branches
+
+
+def is_on(listed: Sequence[str], branch: str, clock: Clock) -> bool:
+    """Whether `Forbid in` has a branch. An empty name is no branch, which no glob matches."""
+
+    def has(glob: str) -> bool:
+        # In git's own patterns a `*` spans slashes. No branch has a colon, so that stands in.
+        return bool(branch) and globs.matches_in_time(glob.replace("/", ":"), branch.replace("/", ":"), clock)
+
+    own, exceptions = split(split_branches(listed)[1])
+    return (not own or any(map(has, own))) and not any(map(has, exceptions))
+
+
+def ignores_case(repo: Path) -> bool:
+    """Whether `core.ignorecase` is set, as git does in a new clone on such a disk.
+
+    The file is read here, because running git before every edit would cost too much.
+    """
+    try:
+        settings = (location.common_dir(repo) / "config").read_bytes()
+    except OSError:
+        return False
+    return b"ignorecase=true" in settings.lower().replace(b" ", b"")
 
 
 def plain(glob: str) -> str:

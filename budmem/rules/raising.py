@@ -109,12 +109,12 @@ class _Judged:
 
     def _forbidden_edits(self, guard: Guard, glob: str, clock: Clock) -> list[Raised]:
         paths = self._covered(guard, places.with_exceptions(glob, guard.forbid_edits), clock)
-        if not paths or patterns.fault("forbid_edits", glob, clock):
+        if not paths or patterns.fault("forbid_edits", glob, clock, guard.forbid_in):
             return []
         return [Raised(guard, "forbidden", "forbid_edits", glob, *Place(path)) for path in sorted(paths)]
 
     def _forbidden_text(self, guard: Guard, pattern: str, clock: Clock) -> list[Raised]:
-        globs = [each for each in guard.forbid_in if not each.lstrip("!").startswith("branch:")]
+        globs = places.split_branches(guard.forbid_in)[0]
         scope = self._within(guard, globs, clock) - self.rule_files
         found = self._new_text("forbid_texts", pattern, scope, clock)
         return [Raised(guard, "forbidden", "forbid_texts", pattern, *place) for place in found]

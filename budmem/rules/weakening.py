@@ -73,9 +73,13 @@ def _is_as_wide(heir: Entry, old: Entry, field: str) -> bool:
     """Whether the heir makes no exception to this field's patterns that the old entry did not."""
     if field != "forbid_texts" and _adds_exceptions(getattr(heir, field), getattr(old, field)):
         return False
+    heir_paths, heir_branches = places.split_branches(heir.forbid_in)
+    old_paths, old_branches = places.split_branches(old.forbid_in)
+    if _is_narrower(heir_branches, old_branches):
+        return False
     if field == "forbid_edits":
         return commands.named_in(heir.text) <= commands.named_in(old.text)
-    return not _is_narrower(heir.forbid_in, old.forbid_in)
+    return not _is_narrower(heir_paths, old_paths)
 
 
 def _adds_exceptions(new: Sequence[str], old: Sequence[str]) -> bool:

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from budmem.rules import patches, texts
-from budmem.rules.shell import Script, UnreadableError
+from budmem.rules.shell import UnreadableError, read
 from tests.support import posix_only
 
 LINES = [
@@ -113,8 +113,8 @@ def test_a_script_is_read_as_the_commands_that_bash_runs(folder, script):
     env = {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}", "LOG": str(log)}
     subprocess.run(["bash", "-c", script], cwd=folder, env=env, check=True, input=b"", capture_output=True)
     ran = [call.split("\x1f")[:-1] for call in log.read_bytes().decode().split("\x1e")[:-1]]
-    read = [[str(Path(at)), *words[1:]] for words, at in Script(script, str(folder)).commands if words[0] == "note"]
-    assert sorted(read) == sorted(ran)
+    notes = [each for each in read(script, folder).commands if each.words[0] == "note"]
+    assert sorted([str(Path(each.folder)), *each.words[1:]] for each in notes) == sorted(ran)
 
 
 def test_a_hunk_replaces_whole_lines_after_the_hunk_before(tmp_path):
@@ -127,26 +127,26 @@ def test_a_hunk_replaces_whole_lines_after_the_hunk_before(tmp_path):
     ("typed", "word"), [("$'a\\'b'", "a'b"), ('"\\$a"', "$a"), ('"a"\\ b', "a b"), ("'a'\\$", "a$")]
 )
 def test_a_word_loses_its_quotes_as_in_bash(typed, word):
-    assert Script(f"note {typed}", "/").commands[0].words == ("note", word)
+    assert read(f"note {typed}", "/").commands[0].words == ("note", word)
 
 
 def test_scripts_within_scripts_are_parsed_only_so_far():
-    run = Script("eval " * 200 + "a" * 100_000 + "\npip install", "/").commands
+    run = read("eval " * 200 + "a" * 100_000 + "\npip install", "/").commands
     assert len(run) < 20 and run[-1].words == ("pip", "install")
 
 
 @pytest.mark.parametrize("step", ["cd a; " * 100, "cd a; cd ..; " * 1000], ids=["deep", "long"])
 def test_a_folder_is_not_followed_without_end(step):
-    assert Script(f"{step} note", "/").commands[-1].folder is None
+    assert read(f"{step} note", "/").commands[-1].folder is None
 
 
 @pytest.mark.parametrize("operator", ["==", "=~"])
 @pytest.mark.parametrize("end", ["; ", "\n", " && ", " 2>&1; ", "; [[ a == b ]] || "])
 def test_a_comparison_that_is_only_printed_is_a_word(operator, end):
-    commands = Script(f"echo {operator} 'a == b' {operator}{end}pip install x", "/").commands
-    assert [words for words, _ in commands] == [("echo", operator, "a == b", operator), ("pip", "install", "x")]
+    commands = read(f"echo {operator} 'a == b' {operator}{end}pip install x", "/").commands
+    assert [each.words for each in commands] == [("echo", operator, "a == b", operator), ("pip", "install", "x")]
 
 
 def test_a_script_that_the_parser_would_take_minutes_over_is_given_up():
     with pytest.raises(UnreadableError):
-        Script("echo == a ==; " * 14_000, "/")
+        read("echo == a ==; " * 14_000, "/")
