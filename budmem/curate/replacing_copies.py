@@ -58,6 +58,8 @@ def plan(corpus: Corpus) -> Plan:
         # If a file has none of its copies' rules left, the team has probably moved them into the store.
         was_moved = all(ties[copy].fate == "gone" for copy in own)
         for copy in own:
+            if copy.state != "current" and ties[copy].fate != "followed":
+                continue  # the copy and its rule have both ended
             reason = "it has a comment" if copy.id in with_comments else _change_to(copy, ties[copy].rule, rules)
             if reason:
                 result.fates.append(Fate(copy, "kept", reason))
