@@ -53,7 +53,7 @@ def command(corpus: Corpus, words: tuple[str, ...], file: Path | None, as_json: 
 
         tell_if_shared(corpus.store, file, [result])
     if as_json:
-        output.say_json(output.result_json(result))
+        output.say_json(output.result_json(result) | output.replay_json(corpus.store, [result.entry]))
     else:
         output.say(questions.describe(result, dry_run=options["dry_run"]))
     if result.entry is None:

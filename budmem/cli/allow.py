@@ -50,6 +50,6 @@ def command(ids: tuple[str, ...], seconds: int, end: bool, personal: bool, as_js
     lifted = lift(guarding_stores(personal=personal), Path.cwd(), ids, 0 if end else seconds)
     if as_json:
         output.say_json({"guards": list(map(standing_json, lifted))})
-    for guard, _, until in () if as_json else lifted:
+    for guard, _, until, *_ in () if as_json else lifted:
         state = f"lifted in this clone until {output.moment(until)}" if until else "in force"
         output.say(f"The guards of {guard.id} ({shorten(guard.text, _SHOWN_WIDTH)}) are {state}.")

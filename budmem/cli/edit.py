@@ -70,7 +70,8 @@ def command(
             corpus, entry_id, given(text=None if text is None else terminal.read_given([text]), **changes), merge=merge
         )
     if as_json:
-        output.say_json({"entry": to_json(entry) if entry else None})
+        replayed = output.replay_json(corpus.store, [entry]) if any(changes[name] for name in GUARD_FIELDS) else {}
+        output.say_json({"entry": to_json(entry) if entry else None, **replayed})
     elif entry and entry.origin == "instructions":
         kept = f"Its cues and guards are in {entry.log_path}." if entry.log_path else "It has no cues or guards now."
         output.say(f"Edited {entry.id}, the rule at {output.file(entry)}:{entry.line}. {kept}")

@@ -7,7 +7,7 @@ import click
 
 from budmem.cli import output, terminal
 from budmem.cli.options import json_option, pass_corpus
-from budmem.entry import GUARD_FIELDS, shorten, to_json
+from budmem.entry import FIELDS, GUARD_FIELDS, shorten, to_json
 from budmem.errors import InvalidInputError
 from budmem.markdown.fields import read_value, split_field
 from budmem.markdown.inline import split_phrases
@@ -46,7 +46,9 @@ def command(corpus: Corpus, piped: str | None, limit: int, as_json: bool) -> Non
         saved = enrich.add_to(corpus, batch := _read_batch(terminal.read_stdin(_MAX_INPUT, "1 MB")))
         left = _left(corpus, enrich.lacking(corpus, 1)[1])
         if as_json:
-            output.say_json({"enriched": list(map(to_json, saved)), **left._asdict()})
+            has_guards = any("when" not in fields for _, fields in batch)
+            replayed = output.replay_json(corpus.store, saved) if has_guards else {}
+            output.say_json({"enriched": list(map(to_json, saved)), **left._asdict(), **replayed})
         else:
             kinds = " and ".join(sorted({"cues" if "when" in fields else "guards" for _, fields in batch}))
             output.say(f"Saved {kinds} for {output.count(len(saved), 'entry')}. {left.sentences}")
@@ -97,8 +99,9 @@ def _fields(text: str, number: int) -> enrich.Fields:
     try:
         if name in GUARD_FIELDS:
             return {name: read_value(name, raw)}
-        if re.search(r"(?i)\bforbid\w*[ _-]\w+\**:", text):
-            raise InvalidInputError("Give Forbid command, Forbid edit, Forbid text or Forbid in a line of its own.")
+        if re.search(r"(?i)\bforbid\w*[ _-]\w+\**:|\b(?:watch|require|check)\w*[ _-]\w+\**:\**\s*`", text):
+            labels = ", ".join(FIELDS[each].label for each in GUARD_FIELDS)
+            raise InvalidInputError(f"Give each field of a guard a line of its own. They are {labels}.")
     except InvalidInputError as error:
         raise InvalidInputError(f"Line {number}: {error} Nothing was saved.") from None
     return {"when": split_phrases(text)}

@@ -2,14 +2,18 @@
 
 import json
 import logging
+from collections.abc import Iterable
 from datetime import date, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from budmem.entry import CONTROLS, AddResult, Entry, file_of, marks, printable, to_json
+from budmem.entry import CONTROLS, AddResult, Entry, file_of, is_guarding, marks, printable, to_json
 from budmem.filenames import is_curated
 from budmem.text.plurals import count as count
+
+if TYPE_CHECKING:
+    from budmem.store import Store
 
 
 class Styled(str):
@@ -81,6 +85,16 @@ def line(entry: Entry) -> Styled:
 
 def indented(text: str, margin: str = "  ") -> str:
     return "\n".join(margin + line if line else "" for line in text.split("\n"))
+
+
+def replay_json(store: "Store", entries: Iterable[Entry | None]) -> dict[str, Any]:
+    """Return the part of a reply that says how often saved guards would have fired. Without guards it is empty."""
+    guarding = [entry for entry in entries if entry and is_guarding(entry)]
+    if not guarding:
+        return {}
+    from budmem.operations import replay
+
+    return {"replay": [each.as_json() for each in replay.of_saved(store, guarding)]}
 
 
 def result_json(result: AddResult) -> dict[str, Any]:

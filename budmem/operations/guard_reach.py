@@ -1,4 +1,4 @@
-"""Say which files a new guard matches, so that one that is too wide or too narrow shows at once."""
+"""Say what a new guard matches, in the files and in the history, so that one that is too wide or narrow shows."""
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from budmem.entry import FIELDS, Entry, code_span
+from budmem.entry import FIELDS, Entry, code_span, is_guarding
 from budmem.errors import GitError, InvalidInputError
 from budmem.rules import places, texts
 from budmem.rules.time_limit import Clock, clock_for
@@ -22,25 +22,48 @@ _EXAMPLES = 3
 
 def tell_reach(store: Store, entries: Iterable[Entry]) -> None:
     """A personal guard is counted in the repository at hand."""
-    entries = list(entries)
+    entries = list(filter(is_guarding, entries))
     for entry in entries:
         _tell_of_narrow_globs(entry)
-    entries = [entry for entry in entries if entry.forbid_edits or entry.forbid_texts]
-    if not entries or (repo := location.find_repo(Path.cwd()) if store.personal else store.repo) is None:
+    repo = location.find_repo(Path.cwd()) if store.personal else store.repo
+    if not entries or repo is None:
         return
     with suppress(GitError):
-        paths = list(dict.fromkeys(git.paths(repo, "ls-files", "-z")))
-        for entry in entries if paths else ():
-            seconds = _SECONDS / len(entries) / (bool(entry.forbid_edits) + bool(entry.forbid_texts))
-            if entry.forbid_edits:
-                _tell(entry, "Forbid edit", paths, partial(places.covers, entry.forbid_edits), seconds)
-            if entry.forbid_texts:
-                _tell(entry, "Forbid text", paths, partial(_has_text, entry, repo), seconds)
+        _tell_of_files(repo, entries)
+    from budmem.operations import replay  # `add` seldom has a guard, and need not load the engine
+
+    replays = [each for each in replay.of_saved(store, entries) if each.commits]
+    for each in replays:
+        log.info("%s", "\n  ".join([each.summary, *each.example_lines]))
+    if len(replays) > 1:
+        log.info("%s", replay.together(replays))
+
+
+def _tell_of_files(repo: Path, entries: Sequence[Entry]) -> None:
+    paths = list(dict.fromkeys(git.paths(repo, "ls-files", "-z")))
+    if not paths:
+        return
+    seconds = _SECONDS / len(entries) / 2
+    for entry in entries:
+        if entry.forbid_edits:
+            _tell(entry, "Forbid edit", paths, partial(places.covers, entry.forbid_edits), seconds)
+        if entry.forbid_texts:
+            _tell(entry, "Forbid text", paths, partial(_has_text, entry, repo), seconds)
+        for field in ("forbid_in", "watch_in") if entry.forbid_texts else ("watch_in",):
+            _warn_of_empty_scope(entry, field, paths, clock_for(seconds))
+
+
+def _warn_of_empty_scope(entry: Entry, field: str, paths: Sequence[str], clock: Clock) -> None:
+    scope = places.split_branches(getattr(entry, field))[0]
+    with suppress(TimeoutError):
+        if scope and not any(places.is_within(scope, path, clock) for path in paths):
+            label = FIELDS[field].label
+            log.warning("%s of %s has no tracked file. Globs start at the git root: **/*.py.", label, entry.id)
 
 
 def _tell_of_narrow_globs(entry: Entry) -> None:
     """A link's glob matches as in .gitignore, and a guard's from the git root. Stored ones must keep their meaning."""
-    for field in ("forbid_edits", "forbid_in"):
+    for field in ("forbid_edits", "forbid_in", "watch_in", "require_changes"):
         for pattern in getattr(entry, field):
             with suppress(TimeoutError):
                 if difference := _difference_from_link(pattern.removeprefix("!")):
@@ -90,7 +113,3 @@ def _tell(entry: Entry, label: str, paths: Sequence[str], test: Callable[[str, C
         f": {examples}" * bool(found),
         late,
     )
-    if label == "Forbid text" and entry.forbid_in and not late:
-        with suppress(TimeoutError):
-            if not any(places.is_within(entry.forbid_in, path, clock) for path in paths):
-                log.warning("Forbid in of %s has no tracked file. Globs start at the git root: **/*.py.", entry.id)

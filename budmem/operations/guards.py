@@ -1,9 +1,10 @@
 """The guards in force, what they say to a tool call, and lifting them. The hook before a tool loads this."""
 
 import time
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_args
 
 from budmem.errors import InvalidInputError, UnknownEntryError
 from budmem.recall.guarded import guards_of
@@ -24,6 +25,8 @@ class Standing(NamedTuple):
     guard: Guard
     denials: int
     lifted_until: float | None
+    raised: int  # how often its rule was put to an agent
+    changed: int  # how often the agent then changed what had raised it
 
 
 def stores_from(root: Path, problems: list[str] | None = None) -> list[Store]:
@@ -79,14 +82,18 @@ def record_denial(stores: Iterable[Store], breaches: Sequence[Breach]) -> None:
 def standings(stores: Iterable[Store], folder: Path) -> list[Standing]:
     found = []
     for store, own in guards_of(stores).items():
-        denials, lifts = guard_state.denials(store), guard_state.lifts(store, location.clone_of(folder))
         package = relatives.package_of(store.seen_from or store)
-        found += [
-            Standing(shown(store, guard), denials.get(guard.id, 0), lifts.get(guard.id))
-            for guard in own
-            if _holds_within(package, guard)
-        ]
+        found += _standings(store, [guard for guard in own if _holds_within(package, guard)], folder)
     return found
+
+
+def _standings(store: Store, own: Iterable[Guard], folder: Path) -> list[Standing]:
+    lifts = guard_state.lifts(store, location.clone_of(folder))
+    denials, raised, changed = (Counter(guard_state.counts(store, event)) for event in get_args(guard_state.Event))
+    return [
+        Standing(shown(store, guard), denials[guard.id], lifts.get(guard.id), raised[guard.id], changed[guard.id])
+        for guard in own
+    ]
 
 
 def _holds_within(package: str, guard: Guard) -> bool:
@@ -99,23 +106,23 @@ def lift(stores: Sequence[Store], folder: Path, ids: Iterable[str], seconds: int
     if not 0 <= seconds <= MOST_SECONDS:
         raise InvalidInputError("A guard is lifted for 7 days at most. `budmem edit ID --clear guards` ends it.")
     known = [(store, guard) for store, own in guards_of(stores).items() for guard in own]
-    named = {(store, guard.id): guard for given in ids for store, guard in _named(known, given.strip().lower())}
+    wanted = {full_id([guard for _, guard in known], given) for given in ids}
+    lifted = {(store, guard.id): guard for store, guard in known if guard.id in wanted}
     until = time.time() + seconds
-    for store, entry_id in named:
+    for store, entry_id in lifted:
         guard_state.lift(store, entry_id, location.clone_of(folder), until)
         journal.record(store, "allow", id=entry_id, seconds=seconds)
-    return [
-        Standing(shown(store, guard), guard_state.denials(store).get(guard.id, 0), until if seconds else None)
-        for (store, _), guard in named.items()
-    ]
+    return [each for (store, _), guard in lifted.items() for each in _standings(store, [guard], folder)]
 
 
-def _named(known: Sequence[tuple[Store, Guard]], given: str) -> list[tuple[Store, Guard]]:
-    """All that have the id, since a file may repeat one."""
-    found = [pair for pair in known if pair[1].id == given]
-    found = found or [pair for pair in known if given and pair[1].id.startswith(given)]
+def full_id(known: Iterable[Guard], given: str) -> str:
+    """Return the id of the guard that the user has named by its id, or by the start of it."""
+    given = given.strip().lower()
+    found = {guard.id for guard in known if given and guard.id.startswith(given)}
+    if given in found:
+        return given
     if not found:
         raise UnknownEntryError(f"No entry with a guard has the id {given[:70]!r}. `budmem guards` lists them.")
-    if len({guard.id for _, guard in found}) > 1:
+    if len(found) > 1:
         raise UnknownEntryError(f"{given!r} starts the ids of {len(found)} entries with guards. Give more of the id.")
-    return found
+    return found.pop()

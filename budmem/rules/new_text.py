@@ -39,17 +39,18 @@ class _Side:
 
     @cached_property
     def _lower_text(self) -> str:
-        return "\n".join("\n".join(lines.values()) for _, lines in self.files if lines).lower()
+        return "".join("\n".join(lines.values()) + "\n" for _, lines in self.files if lines).lower()
 
-    @cached_property
-    def _lower_lines(self) -> list[str]:
-        return self._lower_text.split("\n")
+    def _rows_with(self, literal: str) -> Iterator[int]:
+        text, row, start = self._lower_text, 0, 0
+        while start < len(text) and (found := text.find(literal, start)) >= 0:
+            row += text.count("\n", start, found)
+            yield row
+            start = text.index("\n", found) + 1
+            row += 1
 
     def on_single_lines(self, pattern: str, clock: Clock) -> Iterator[_Match]:
-        candidates = set()
-        for literal in literals.needed(pattern):
-            if self._lower_text and literal in self._lower_text:
-                candidates |= {at for at, line in enumerate(self._lower_lines) if literal in line}
+        candidates = {row for literal in literals.needed(pattern) for row in self._rows_with(literal)}
         if not candidates:
             return
         search = texts.compiled(pattern).search

@@ -5,7 +5,7 @@ The hooks, `audit`, `check`, replay and the page all judge a change here.
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Literal, NamedTuple, get_args
 
 from budmem.errors import InvalidInputError
@@ -55,10 +55,19 @@ class Judgement(NamedTuple):
 
 
 def judge(
-    guards: Sequence[Guard], change: Sequence[FileChange], has_run: HasRun | None = None, seconds: float = SECONDS
+    guards: Sequence[Guard],
+    change: Sequence[FileChange],
+    has_run: HasRun | None = None,
+    *,
+    branch: Callable[[], str] = str,
+    seconds: float = SECONDS,
 ) -> Judgement:
-    """Find each place at which the change raises a rule. Without `has_run`, no command counts as run."""
-    judged = _Judged(change, has_run)
+    """Find each place at which the change raises a rule.
+
+    Without `has_run`, no command counts as run. `branch` names the branch that the change is made on,
+    by default none. It is called only if a guard is limited to some branches.
+    """
+    judged = _Judged(change, has_run, cache(branch))
     trials: dict[tuple[int, str], Callable[[Clock], list[Raised]]] = {}
     # Compiling cannot be cut short, so the guards that are slow to compile go last.
     for number, guard in sorted(enumerate(guards), key=lambda pair: _size(pair[1])):
@@ -86,13 +95,14 @@ def first_of_each(raised: Iterable[Raised]) -> list[Raised]:
 class _Judged:
     """One change. Guards repeat each other's globs, so each glob and each scope is worked out once."""
 
-    def __init__(self, change: Sequence[FileChange], has_run: HasRun | None) -> None:
-        self.change, self.has_run = change, has_run
+    def __init__(self, change: Sequence[FileChange], has_run: HasRun | None, branch: Callable[[], str]) -> None:
+        self.change, self.has_run, self.branch = change, has_run, branch
         self.paths = paths_of(change)
         self.rule_files = frozenset(filter(listing.quotes_rules, self.paths))
         self._all_paths = "\n".join(self.paths)
         self._answers: dict[str, dict[str, bool]] = {}
         self._by_glob: dict[str, frozenset[str]] = {}
+        self._by_globs: dict[tuple[str, ...], frozenset[str]] = {}
         self._by_scope: dict[frozenset[str], NewText] = {}
 
     def trials(self, guard: Guard) -> Iterator[tuple[str, Callable[[Clock], list[Raised]]]]:
@@ -109,15 +119,25 @@ class _Judged:
 
     def _forbidden_edits(self, guard: Guard, glob: str, clock: Clock) -> list[Raised]:
         paths = self._covered(guard, places.with_exceptions(glob, guard.forbid_edits), clock)
-        if not paths or patterns.fault("forbid_edits", glob, clock, guard.forbid_in):
+        if (
+            not paths
+            or not self._is_on_branch(guard, clock)
+            or patterns.fault("forbid_edits", glob, clock, guard.forbid_in)
+        ):
             return []
         return [Raised(guard, "forbidden", "forbid_edits", glob, *Place(path)) for path in sorted(paths)]
 
     def _forbidden_text(self, guard: Guard, pattern: str, clock: Clock) -> list[Raised]:
+        if not self._is_on_branch(guard, clock):
+            return []
         globs = places.split_branches(guard.forbid_in)[0]
         scope = self._within(guard, globs, clock) - self.rule_files
         found = self._new_text("forbid_texts", pattern, scope, clock)
         return [Raised(guard, "forbidden", "forbid_texts", pattern, *place) for place in found]
+
+    def _is_on_branch(self, guard: Guard, clock: Clock) -> bool:
+        is_limited = bool(places.split_branches(guard.forbid_in)[1])
+        return not is_limited or places.is_on(guard.forbid_in, self.branch(), clock)
 
     def _watched(self, guard: Guard, clock: Clock) -> list[Raised]:
         raised = self._raised_by_watch(guard, clock)
@@ -179,10 +199,15 @@ class _Judged:
 
     def _listed(self, globs: Sequence[str], clock: Clock) -> frozenset[str]:
         """Return the changed paths that match a glob and no exception."""
-        clock()
-        own, exceptions = places.split(globs)
-        paths = frozenset[str]().union(*(self._matching(glob, clock) for glob in own))
-        return paths.difference(*(self._matching(glob, clock) for glob in exceptions)) if paths else paths
+        key = tuple(globs)
+        if key not in self._by_globs:
+            clock()
+            own, exceptions = places.split(globs)
+            paths = frozenset[str]().union(*(self._matching(glob, clock) for glob in own))
+            if paths:
+                paths = paths.difference(*(self._matching(glob, clock) for glob in exceptions))
+            self._by_globs[key] = paths
+        return self._by_globs[key]
 
     def _matching(self, glob: str, clock: Clock) -> frozenset[str]:
         if glob not in self._by_glob:

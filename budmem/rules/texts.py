@@ -25,6 +25,7 @@ class Found(NamedTuple):
     line: int
 
 
+@cache
 def size(pattern: str) -> int:
     """No less than the length of a regular expression with its repeats spelt out."""
     repeats = [(group, int(least or 1) + 1) for group, least in re.findall(_REPEAT, "".join(pattern.split()))]

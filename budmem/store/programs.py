@@ -45,6 +45,11 @@ def start_git(
         )
 
 
+def verb_of(arguments: Sequence[str]) -> str:
+    """Return git's subcommand, which may follow settings given with `-c`."""
+    return verb_of(arguments[2:]) if arguments[0] == "-c" else arguments[0]
+
+
 @contextmanager
 def _git(arguments: Sequence[str]) -> Iterator[list[str]]:
     try:
@@ -54,4 +59,4 @@ def _git(arguments: Sequence[str]) -> Iterator[list[str]]:
     except FileNotFoundError:
         raise GitError("This needs git, which is not on PATH.") from None
     except subprocess.TimeoutExpired as late:
-        raise GitError(f"`git {arguments[0]}` did not finish in {late.timeout:g} seconds.") from None
+        raise GitError(f"`git {verb_of(arguments)}` did not finish in {late.timeout:g} seconds.") from None

@@ -157,6 +157,12 @@ def test_check_before_puts_off_a_watch_and_not_a_ban():
     assert due.before_commands(guards, [["git", "commit", "--dry-run"], ["git", "log"]]) == []
 
 
+@pytest.mark.parametrize(("branch", "count"), [("main", 2), ("topic", 0), ("", 0)])
+def test_a_ban_for_some_branches_holds_only_there(branch, count):
+    rule = guard(forbid_edits="**", forbid_texts="x", forbid_in="branch:main")
+    assert len(raising.judge([rule], created(a="x"), branch=lambda: branch).raised) == count
+
+
 def test_a_guard_of_a_package_holds_only_there():
     rule = guard(watch_texts="x")._replace(only_in="api", overridden_in=("api/old",))
     change = created(**dict.fromkeys(("a.py", "api/a.py", "api/old/a.py"), "x"))

@@ -39,21 +39,21 @@ class FileChange(NamedTuple):
 
 def staged(repo: Path) -> list[FileChange]:
     """Return what the next commit would change."""
-    return _patch(repo, "diff-index", "--cached", "--ita-invisible-in-index", _head(repo))
+    return parse(patch(repo, "diff-index", "--cached", "--ita-invisible-in-index", _head(repo), "--"))
 
 
 def between(
     repo: Path, old: str, new: str, *, env: Mapping[str, str] | None = None, timeout: float | None = None
 ) -> list[FileChange]:
     """Return the change from one commit or tree to another."""
-    return _patch(repo, "diff-tree", "-r", old, new, env=env, timeout=timeout)
+    return parse(patch(repo, "diff-tree", "-r", old, new, "--", env=env, timeout=timeout))
 
 
 def since(
     repo: Path, commit: str | None = None, *, env: Mapping[str, str] | None = None, timeout: float | None = None
 ) -> list[FileChange]:
     """Return the change from a commit, by default the last, to the files on disk, untracked ones included."""
-    change = _patch(repo, "diff-index", commit or _head(repo), env=env, timeout=timeout)
+    change = parse(patch(repo, "diff-index", commit or _head(repo), "--", env=env, timeout=timeout))
     untracked = git.output(repo, "ls-files", "--others", "--exclude-standard", "-z", env=env, timeout=timeout)
     room = MAX_CHANGE_BYTES
     for path in map(os.fsdecode, untracked.split(b"\0")[:-1]):
@@ -79,12 +79,12 @@ def paths_of(change: Iterable[FileChange]) -> list[str]:
     return list(dict.fromkeys(path for file in change for path in (file.old_path, file.path)))
 
 
-def parse(patch: bytes) -> list[FileChange]:
+def parse(output: bytes) -> list[FileChange]:
     """Read the output of `git diff`."""
     change = []
     room = MAX_CHANGE_BYTES
     # Every line of a file's content has a prefix, so none can pass for a header.
-    for section in (b"\n" + patch).split(b"\ndiff --git ")[1:]:
+    for section in (b"\n" + output).split(b"\ndiff --git ")[1:]:
         header, has_hunks, hunks = section.partition(b"\n@@ ")
         old_path, path = _paths(header)
         room -= len(hunks)
@@ -97,11 +97,17 @@ def parse(patch: bytes) -> list[FileChange]:
     return change
 
 
-def _patch(
-    repo: Path, command: str, *arguments: str, env: Mapping[str, str] | None = None, timeout: float | None = None
-) -> list[FileChange]:
+def patch(
+    repo: Path,
+    command: str,
+    *arguments: str,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+) -> bytes:
+    """Run `diff-index` or `diff-tree` with the options that `parse` expects."""
     env = {**git.OFFLINE, **(env or {})}
-    return parse(git.output(repo, *_SETTINGS, command, *_PATCH, *arguments, "--", env=env, timeout=timeout))
+    return git.output(repo, *_SETTINGS, command, *_PATCH, *arguments, stdin=stdin, env=env, timeout=timeout)
 
 
 def _head(repo: Path) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from budmem.errors import GitError
-from budmem.store.programs import run_git
+from budmem.store.programs import run_git, verb_of
 
 # A partial clone would fetch what it lacks, and only `init`, `index` and `sync` use the network.
 OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
@@ -22,7 +22,7 @@ def output(
     done = run_git(folder, *arguments, stdin=stdin, env=env, timeout=timeout)
     if done.returncode:
         reason = " ".join(done.stderr.decode(errors="replace").split())
-        raise GitError(f"`git {arguments[0]}` failed: {reason}")
+        raise GitError(f"`git {verb_of(arguments)}` failed: {reason}")
     return done.stdout
 
 

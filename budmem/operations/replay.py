@@ -1,0 +1,143 @@
+"""Try guards on the latest commits, so that one that would fire too often is seen before it binds."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from budmem.entry import GUARD_FIELDS, Entry
+from budmem.errors import GitError
+from budmem.operations import guards, raised_rules
+from budmem.recall.guarded import guards_of
+from budmem.rules import due, places, raising
+from budmem.rules.guard import Guard
+from budmem.rules.raising import Raised
+from budmem.secrets.filter import SecretFilter
+from budmem.store import Store, location, relatives
+from budmem.store.git import git, recent_commits
+
+COMMITS = 200
+_EXAMPLES = 3
+_SECONDS = 30
+_MOST_LATE = 2  # commits on which a guard may run out of time before it is given up
+
+# What this process has replayed, by repository, last commit and guard. A front end that reports
+# as JSON asks again for what the operation has already logged.
+_known: dict[tuple[Path, str, str], "Replay"] = {}
+
+
+@dataclass
+class Replay:
+    """What one guard would have done. Its examples have passed the secret filter."""
+
+    guard: Guard
+    commits: int = 0  # on which it was tried
+    fired: list[str] = field(default_factory=list)  # the commits on which it would have
+    late: int = 0  # commits on which it ran out of time
+    examples: list[tuple[str, Raised]] = field(default_factory=list)  # each after its commit
+
+    @property
+    def summary(self) -> str:
+        """One sentence, or more if there is something to allow for."""
+        if not self.commits:
+            return f"{self.guard.id} was not replayed, for want of a commit to try it on."
+        commits = "the last commit" if self.commits == 1 else f"the last {self.commits} commits"
+        sentences = [f"{self.guard.id} would have fired on {len(self.fired)} of {commits}."]
+        if self.fired and self.guard.require_commands:
+            sentences.append("History does not show which commands ran, so none counts as run.")
+        if places.split_branches(self.guard.forbid_in)[1]:
+            sentences.append("History does not show on which branch a commit was made, so each counts as on none.")
+        if self.late:
+            sentences.append(f"It ran out of time on {self.late}.")
+        return " ".join(sentences)
+
+    @property
+    def example_lines(self) -> list[str]:
+        return [
+            f"{commit} {each.path}:{each.line}: {each.text}" if each.text else f"{commit} {each.path}"
+            for commit, each in self.examples
+        ]
+
+    def as_json(self) -> dict[str, Any]:
+        examples = [{"commit": commit, **raised_rules.as_json(each)} for commit, each in self.examples]
+        counts = {"commits": self.commits, "fired": len(self.fired), "late": self.late}
+        return {"id": self.guard.id, **counts, "examples": examples}
+
+
+def together(replays: Sequence[Replay]) -> str:
+    """Say how noisy some guards would be as a set."""
+    commits = max(replay.commits for replay in replays)
+    fired = [commit for replay in replays for commit in replay.fired]
+    mean, quiet = len(fired) / max(commits, 1), commits - len(set(fired))
+    return f"Together they would have raised {mean:.1f} rules a commit, and none on {quiet} of {commits}."
+
+
+def of_stored(stores: Sequence[Store], folder: Path, entry_id: str | None = None) -> list[Replay]:
+    """Replay all the guards that a change can raise, or one entry's. Those that fire most come first."""
+    repo = _repo(stores[0], folder)
+    if repo is None:
+        raise GitError("Replay needs a git repository, and this folder is in none.")
+    stored = [standing.guard for standing in guards.standings(stores, folder)]
+    if entry_id is not None:
+        wanted = guards.full_id(stored, entry_id)
+        stored = [guard for guard in stored if guard.id == wanted]
+    replays = _replay(repo, list(filter(due.judges_changes, stored)), SecretFilter(stores[0]))
+    return sorted(replays, key=lambda replay: -len(replay.fired))
+
+
+def of_saved(store: Store, entries: Iterable[Entry]) -> list[Replay]:
+    """Replay, in one pass, the guards of entries that have just been saved, or would be but for a dry run."""
+    entries = [entry for entry in entries if due.judges_changes(Guard.of(vars(entry)))]
+    repo = _repo(store, Path.cwd())
+    if not entries or repo is None:
+        return []
+    try:
+        return _replay(repo, _guards_of(store, entries), SecretFilter(store))
+    except GitError:  # the guard is saved all the same
+        return []
+
+
+def _repo(store: Store, folder: Path) -> Path | None:
+    """A personal guard is tried in the repository at hand."""
+    return location.find_repo(folder) if store.personal else store.repo
+
+
+def _guards_of(store: Store, entries: Sequence[Entry]) -> list[Guard]:
+    """Each entry's patterns, held to the package that its store is for."""
+    stored = {guard.id: guard for own in guards_of(guards.stores_from(store.root)).values() for guard in own}
+    found = []
+    for entry in entries:
+        unsaved = Guard.of(vars(entry))._replace(only_in=relatives.package_of(store).rstrip("/"))
+        patterns = {name: getattr(entry, name) for name in GUARD_FIELDS}
+        found.append(stored.get(entry.id, unsaved)._replace(**patterns))
+    return found
+
+
+def _replay(repo: Path, tried: Sequence[Guard], secrets: SecretFilter) -> list[Replay]:
+    head = git.answer(repo, "rev-parse", "--quiet", "--verify", "HEAD")
+    keys = {(repo, head, repr(guard)): guard for guard in tried}
+    new = {key: Replay(guard) for key, guard in keys.items() if key not in _known}
+    if new:
+        _try_on_history(repo, list(new.values()), secrets)
+        _known.update(new)
+    return [_known[key] for key in keys]
+
+
+def _try_on_history(repo: Path, replays: list[Replay], secrets: SecretFilter) -> None:
+    end = time.monotonic() + _SECONDS
+    for commit in recent_commits.latest(repo, COMMITS):
+        replays = [replay for replay in replays if replay.late < _MOST_LATE]
+        if not replays or time.monotonic() > end:
+            return
+        judgement = raising.judge([replay.guard for replay in replays], commit.change)
+        first = {id(each.guard): each for each in reversed(judgement.raised)}
+        for replay in replays:
+            replay.commits += 1
+            raised = first.get(id(replay.guard))
+            if raised:
+                replay.fired.append(commit.id)
+                if len(replay.examples) < _EXAMPLES:
+                    replay.examples.append((commit.id, raised_rules.without_secrets(raised, secrets)))
+            elif replay.guard.id in judgement.late:
+                replay.late += 1
