@@ -22,6 +22,7 @@ MAX_LIST = 50
 MAX_QUERY = 4000
 MAX_CUE = 200
 MAX_CUES = 20
+MAX_REPEATS = 10_000
 
 _BASE32 = "abcdefghijklmnopqrstuvwxyz234567"
 _LABEL_WIDTH = 80
@@ -200,6 +201,8 @@ class Entry:
     supersedes: tuple[str, ...] = _field((), "Supersedes", "ids")
     # The day on which somebody found that it still holds, and a digest of each change to the code that they saw.
     confirmed: tuple[str, ...] = _field((), "Confirmed", "names")
+    # Each time that somebody had to say it again: see text/repeat_marks.py.
+    repeats: tuple[str, ...] = _field((), "Repeated", "names")
     stale: str | None = _field(None, "Stale", "day")
     # These two make an entry an annotation: see markdown/annotations.py.
     annotates: str | None = _field(None, "Annotates", "line")
@@ -241,6 +244,7 @@ _DECLARED = {each.name: each.metadata[Field] for each in fields(Entry) if each.m
 FIELDS: dict[str, Field] = {name: _DECLARED[name] for name in (*list(_DECLARED)[2:], "date", "id")}
 GUARD_FIELDS = tuple(name for name, each in FIELDS.items() if each.shape in ("patterns", "regexes"))
 LONG_LISTS = ("when", *GUARD_FIELDS)  # whose items are phrases, and not names
+GATHERED_LISTS = (*LONG_LISTS, "repeats")  # two copies of one entry have the items of both
 
 
 @dataclass(frozen=True)
@@ -277,6 +281,12 @@ class Tie(NamedTuple):
     annotation: Entry
     fate: Literal["followed", "reversed", "gone"]
     rule: Entry | None = None
+
+    @property
+    def is_only_history(self) -> bool:
+        """Whether the rule is lost, and nothing has stopped with it: the annotation only counted repeats."""
+        has_more = any(getattr(self.annotation, name) for name in (*LONG_LISTS, "confirmed"))
+        return self.fate != "followed" and bool(self.annotation.repeats) and not has_more
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from budmem.curate import life_cycle
 from budmem.curate.drafts import Draft
 from budmem.curate.imports import ForgottenError
 from budmem.curate.intake import admit
-from budmem.entry import LONG_LISTS, AddResult, Entry, Match, derived_id, fingerprint, shorten
+from budmem.entry import GATHERED_LISTS, AddResult, Entry, Match, derived_id, fingerprint, shorten
 from budmem.errors import BudmemError
 from budmem.filenames import is_curated
 from budmem.recall.corpus import Corpus, reconciled
@@ -145,7 +145,7 @@ def _outcome(secrets: SecretFilter, row: Row, result: AddResult | BudmemError) -
         return Outcome(row, "invalid", error=str(result))
     if result.entry and result.status == "merged" and result.matches:
         old, new = vars(result.matches[0].entry), vars(result.entry)
-        regained = tuple(name for name in LONG_LISTS if len(new[name]) > len(old[name]))
+        regained = tuple(name for name in GATHERED_LISTS if len(new[name]) > len(old[name]))
         return Outcome(row, "merged", result.entry, regained=regained)
     if result.entry and (
         result.status != "duplicate" or fingerprint(result.entry.text) == text_key(row.record["text"])

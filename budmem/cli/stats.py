@@ -4,9 +4,10 @@ from math import ceil
 
 import click
 
-from budmem.cli import output
+from budmem.cli import output, repeats_report
 from budmem.cli.options import json_option, pass_corpus
 from budmem.entry import shorten, to_json
+from budmem.operations.repeats import tally_repeats
 from budmem.operations.stats import Tallies, tally
 from budmem.recall.corpus import Corpus
 
@@ -19,18 +20,20 @@ _ROWS = 12
 @json_option
 @pass_corpus
 def command(corpus: Corpus, as_json: bool) -> None:
-    """Count entries by category, service and month, and show what is recalled.
+    """Count repeated corrections, entries and recalls.
 
     \b
     Example:
       budmem stats
     """
-    counted = tally(corpus)
+    repeats, counted = tally_repeats(corpus), tally(corpus)
     if as_json:
         most = [to_json(entry) | {"recalls": times} for entry, times in counted.most_recalled]
         never = list(map(to_json, counted.oldest_never_recalled))
-        output.say_json(vars(counted) | {"most_recalled": most, "oldest_never_recalled": never})
+        lists = {"most_recalled": most, "oldest_never_recalled": never}
+        output.say_json({"repeats": repeats.as_json(), **vars(counted), **lists})
     else:
+        repeats_report.show(repeats)
         _show(counted)
 
 

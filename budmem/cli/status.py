@@ -3,10 +3,11 @@
 import click
 
 from budmem.bridges.files import publishing
-from budmem.cli import output
+from budmem.cli import output, repeats_report
 from budmem.cli.options import json_option, pass_corpus
 from budmem.entry import to_json
 from budmem.operations import status
+from budmem.operations.repeats import tally_repeats
 from budmem.operations.status import Overview
 from budmem.recall.corpus import Corpus
 
@@ -17,23 +18,25 @@ _LOGS_SHOWN = 10
 @json_option
 @pass_corpus
 def command(corpus: Corpus, as_json: bool) -> None:
-    """Show MEMORY.md's sections, the logs and the latest learnings.
+    """Show repeated corrections, MEMORY.md, the logs and what is new.
 
     \b
     Example:
       budmem status
     """
-    seen = status.overview(corpus)
+    repeats, seen = tally_repeats(corpus), status.overview(corpus)
     advice = status.advice(corpus)
     advice += filter(None, [publishing.advice(corpus)])
     if as_json:
         lists = {
+            "repeats": repeats.as_json(),
             "sections": [section._asdict() for section in seen.sections],
             "logs": [log._asdict() for log in seen.logs],
             "recent": list(map(to_json, seen.recent)),
         }
         output.say_json({"store": str(corpus.store.root), **seen._asdict(), **lists, "advice": advice})
         return
+    repeats_report.show(repeats)
     _show(seen)
     for line in advice:
         output.notice(line)

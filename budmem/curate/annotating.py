@@ -38,7 +38,7 @@ def refuse_private(corpus: Corpus, rules: Iterable[Entry]) -> None:
     for path, target in targets.items():
         if path in private and target not in private:
             raise InvalidInputError(
-                f"Git ignores {path}, so its rules are private, and git would commit their cues and guards in {target}."
+                f"Git ignores {path}, so its rules are private, and git would commit a quote of one in {target}."
             )
 
 

@@ -14,7 +14,8 @@ log = logging.getLogger(__name__)
 
 # These say what a rule is about. The other fields, such as its source or the day on which it was
 # confirmed, are about the old wording. Guards pass only on request, because a successor often says
-# the opposite: "Use pnpm" must not go on forbidding pnpm.
+# the opposite: "Use pnpm" must not go on forbidding pnpm. Repeats pass with the guards, since
+# the successor is then the same rule. Otherwise they stay on the old entry, and count in their months.
 TAKEN_OVER = ("category", "services", "tags", "importance", "links", "when", "kind", "scope")
 
 
@@ -25,7 +26,7 @@ def inheritance(corpus: Corpus, old: Entry, path: str, own: Mapping[str, Any], *
         return {}
     taken = {name: value for name, value in set_fields(vars(old)).items() if name in TAKEN_OVER and name not in own}
     if keep_guards:
-        for name in GUARD_FIELDS:
+        for name in (*GUARD_FIELDS, "repeats"):
             if getattr(old, name):
                 taken[name] = tuple(dict.fromkeys([*getattr(old, name), *(own.get(name) or ())]))
     return taken

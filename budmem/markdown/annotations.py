@@ -12,11 +12,11 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from budmem.entry import LONG_LISTS, MAX_LIST, SECTION_SEPARATOR, Entry, Tie, derived_id, file_of_rule, normalise
+from budmem.entry import GATHERED_LISTS, MAX_LIST, SECTION_SEPARATOR, Entry, Tie, derived_id, file_of_rule, normalise
 from budmem.markdown.rule_file import forbids
 from budmem.text.negation import content_stems, polarities
 
-ADDED_FIELDS = (*LONG_LISTS, "confirmed")  # what an annotation can add to its rule
+ADDED_FIELDS = (*GATHERED_LISTS, "confirmed")  # what an annotation can add to its rule
 
 # The likeness that a reworded rule must keep. A rule that has also moved needs more.
 _IN_SAME_SECTION, _IN_SAME_FILE, _IN_RENAMED_FILE, _IN_OTHER_FILE = 0.4, 0.5, 0.55, 0.72

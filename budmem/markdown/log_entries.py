@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import chain, takewhile
 from typing import Any, NamedTuple
 
-from budmem.entry import FIELDS, GUARD_FIELDS, ID_PATTERN, LONG_LISTS, MAX_CUES, MAX_LIST, Entry
+from budmem.entry import FIELDS, GATHERED_LISTS, GUARD_FIELDS, ID_PATTERN, LONG_LISTS, MAX_CUES, MAX_LIST, Entry
 from budmem.errors import InvalidInputError
 from budmem.markdown.blocks import Block
 from budmem.markdown.document import Document, Problem, Span
@@ -14,6 +14,7 @@ from budmem.markdown.fields import BASIC_FIELDS, looks_like_guard, read_value, s
 from budmem.markdown.inline import unescape
 from budmem.text import dates
 from budmem.text.lines import tidy
+from budmem.text.repeat_marks import MARK
 
 # Above a quote, this keeps Prettier from rewriting it, and tells budmem to read it to the letter.
 VERBATIM = "<!-- prettier-ignore -->"
@@ -271,6 +272,8 @@ def _is_sure_field(typed: _Typed, lines: Sequence[str], content: _Content) -> bo
 
 def _has_value(typed: _Typed) -> bool:
     value = " ".join(typed.raws)
+    if typed.name == "repeats":  # "Repeated: 2026-03-04 and twice since" is prose
+        return all(re.fullmatch(MARK, item.strip()) for item in value.split(","))
     return bool(_CONFIRMATION.fullmatch(value) if typed.name == "confirmed" else value)
 
 
@@ -292,7 +295,7 @@ def _take_field(document: Document, typed: _Typed, content: _Content) -> bool:
     """Add a field to `content`. Returns False if it is there already, or its value cannot be read."""
     name, number = typed.name, typed.lines.start
     if name in content.fields:
-        if name in LONG_LISTS:
+        if name in GATHERED_LISTS:
             twice = "Cues are" if name == "when" else f"{FIELDS[name].label} is"
             message = f"{twice} given twice. Join this line to the first."
             document.problems.append(Problem("unclear", number + 1, message))

@@ -1,10 +1,10 @@
 """Look over a whole store for what has gone bad, or deserves a better place. Nothing here writes to it."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
+from budmem.curate import repeating
 from budmem.curate.findings import Finding
 from budmem.curate.lookup import name_of
 from budmem.curate.review import copies, rule_changes
@@ -17,12 +17,14 @@ from budmem.operations.verify import Progress, state_of_code, verify
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.index import ONCE
-from budmem.store.local import journal, uses
+from budmem.store.local import uses
 from budmem.store.local.uses import Use
 from budmem.store.location import is_imported
 from budmem.text import dates
+from budmem.text.plurals import count
 
 KINDS = (
+    "repeated",
     "detached",
     "rule-copies",
     "conflict",
@@ -36,7 +38,7 @@ KINDS = (
 )
 ABOUT_CODE = ("outdated", "stale-link")
 UNUSED_DAYS = 180
-RESTATED = 3  # times said, with the first
+OFTEN_REPEATED = 2
 _NAMED_IN_MESSAGE = 4
 
 
@@ -59,16 +61,14 @@ def review(corpus: Corpus, kinds: Collection[str] = KINDS, progress: Progress | 
     rules = _rules(corpus, entries)
     dismissed, used = Dismissals(corpus.store), uses.read(corpus.store)
     cases: list[Case] = []
-    clusters: list[list[Entry]] = []
-    if {"conflict", "duplicate", "related", "promote"} & set(kinds) and len(entries) > 1:
+    if {"conflict", "duplicate", "related"} & set(kinds) and len(entries) > 1:
         from budmem.curate.review.overlaps import find_overlaps
 
         overlaps = find_overlaps(corpus, by_row, rules)
-        clusters = overlaps.clusters
         cases += [_conflict(*pair) for pair in overlaps.conflicts]
-        cases += map(_duplicate, clusters)
+        cases += map(_duplicate, overlaps.clusters)
         cases += [_related(*pair) for pair in overlaps.related]
-    cases = rule_cases(corpus) + _unfinished_successions(entries, cases) + cases
+    cases = [*_repeated(entries), *rule_cases(corpus), *_unfinished_successions(entries, cases), *cases]
     if "copies" in kinds:
         cases += [Case(finding, (entry,)) for finding, entry in copies.find(corpus)]
     dead = find_dead_links(corpus.store, entries) if "stale-link" in kinds else []
@@ -80,7 +80,7 @@ def review(corpus: Corpus, kinds: Collection[str] = KINDS, progress: Progress | 
     if overflow := curated_overflow(corpus):
         cases.append(Case(Finding.of("promote", corpus.store.curated, 1, overflow, about=["budget"])))
     logged = [entry for entry in entries if _is_only_logged(entry)]
-    cases += _to_promote(logged, used, _times_said(corpus, clusters))
+    cases += _to_promote(logged, used)
     cases += _unused(logged, used)
     return [case for case in cases if case.finding.kind in kinds and not dismissed.cover(case.finding)]
 
@@ -163,25 +163,29 @@ def _is_only_logged(entry: Entry) -> bool:
     return entry.origin != "instructions" and not entry.promoted and not is_curated(entry.path)
 
 
-def _times_said(corpus: Corpus, clusters: Iterable[Sequence[Entry]]) -> Counter[str]:
-    """How often each repeated entry was said, with its duplicates and the texts skipped or merged in this clone."""
-    again = Counter[str]()
-    for record in journal.read(corpus.store):
-        if record.get("kind") in ("repeat", "merge"):
-            again.update(str(each) for each in record.get("ids") or [record.get("id")])
-    for cluster in clusters:
-        total = len(cluster) - 1 + sum(again.pop(entry.id, 0) for entry in cluster)
-        if all(map(_is_only_logged, cluster)):
-            again[_duplicate(cluster).entries[0].id] = total
-    return Counter({entry_id: 1 + times for entry_id, times in again.items()})
+def _repeated(entries: Iterable[Entry]) -> Iterator[Case]:
+    """The most repeated first. A finding's id follows its repeats, so a new one undoes a dismissal."""
+    found = [(entry, repeating.unanswered(entry)) for entry in entries if entry.repeats]
+    for entry, repeats in sorted(found, key=lambda pair: -len(pair[1])):
+        if not repeats or entry.state != "current":
+            continue
+        need = "despite its guard, so it needs a better one" if is_guarding(entry) else "so it needs a guard"
+        times = f"{count(len(repeats), 'time')} (last on {repeats[-1].day})"
+        message = f"{name_of(entry)} had to be said again {times}, {need}"
+        marks = [repeat.spelled() for repeat in repeats]
+        yield Case(Finding.of("repeated", entry.path, entry.line, message, [entry.id], about=marks), (entry,))
 
 
-def _to_promote(entries: Iterable[Entry], used: Mapping[str, Use], said: Counter[str]) -> Iterator[Case]:
+def _to_promote(entries: Iterable[Entry], used: Mapping[str, Use]) -> Iterator[Case]:
     for entry in entries:
         recalls = used[entry.id].times if entry.id in used else 0
-        reasons = [f"importance {entry.importance}"] * (entry.importance >= IMPORTANT)
-        reasons += [f"recalled {recalls:,} times"] * (recalls >= OFTEN)
-        reasons += [f"restated ({said[entry.id]:,} times in all)"] * (said[entry.id] >= RESTATED)
+        reasons = []
+        if entry.importance >= IMPORTANT:
+            reasons.append(f"importance {entry.importance}")
+        if recalls >= OFTEN:
+            reasons.append(f"recalled {recalls:,} times")
+        if len(entry.repeats) >= OFTEN_REPEATED:
+            reasons.append(f"repeated {len(entry.repeats):,} times")
         if reasons:
             yield _case("promote", f"{name_of(entry)} is worth promoting: {', '.join(reasons)}", [entry])
 

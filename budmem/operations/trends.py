@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from budmem.entry import Entry, is_guarding
 from budmem.operations.browse import every_store, facets_of
+from budmem.operations.repeats import RepeatTally, tally_repeats
 from budmem.operations.usage import Usage, usage_in
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.filters import Filters
@@ -36,6 +37,7 @@ class Trends(NamedTuple):
     never_given: list[Entry]  # the oldest first
     most_given: list[tuple[Entry, int]]
     denials: list[tuple[Entry, int]]  # of each entry that has guards, the most first
+    repeats: RepeatTally  # of the store that was opened and its rule files, as in `status`
 
 
 @reconciled
@@ -54,6 +56,7 @@ def trends(corpus: Corpus) -> Trends:
         sorted((entry for entry, usage in used if not (usage.given or entry.stale)), key=lambda e: e.date or "9"),
         sorted(((entry, usage.given) for entry, usage in used if usage.given), key=lambda pair: -pair[1]),
         sorted(((entry, usage.denials) for entry, usage in used if is_guarding(entry)), key=lambda pair: -pair[1]),
+        tally_repeats(corpus),
     )
 
 

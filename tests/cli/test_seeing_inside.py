@@ -26,7 +26,7 @@ def test_stats_counts_current_entries_and_recalls(project, no_model):
 
 def test_stats_and_log_of_an_empty_store(project, no_model):
     project.write("MEMORY.md", "")
-    assert project.run("stats").stdout.startswith("0 current entries")
+    assert ": none recorded\n\n0 current entries" in project.run("stats").stdout
     assert project.json("log") == {"records": []}
 
 

@@ -46,7 +46,8 @@ def ties(files: Collection[Scanned]) -> list[Tie]:
     """What has become of the rule of each annotation that is not retired."""
     entries = (entry for file in files if not file.scope for entry in file.document.entries)
     in_force = [entry for entry in entries if entry.is_annotation and not (entry.stale or entry.superseded)]
-    return annotations.follow(in_force, _rules(files)) if in_force else []
+    found = annotations.follow(in_force, _rules(files)) if in_force else []
+    return [tie for tie in found if not tie.is_only_history]
 
 
 def _rules(files: Iterable[Scanned]) -> list[Entry]:

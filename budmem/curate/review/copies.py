@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from budmem.curate.findings import Finding
 from budmem.curate.lookup import name_of
 from budmem.curate.review.dismissals import Dismissals
-from budmem.entry import FIELDS, LISTS, LONG_LISTS, Entry, fingerprint, has_own_title, heading_of, shorten
+from budmem.entry import FIELDS, GATHERED_LISTS, LISTS, Entry, fingerprint, has_own_title, heading_of, shorten
 from budmem.errors import InvalidInputError
 from budmem.filenames import is_curated
 from budmem.recall.corpus import Corpus
@@ -94,7 +94,7 @@ def _noted_fields(corpus: Corpus) -> dict[str, list[str]]:
     from budmem.markdown.parse import parse
 
     document = parse(text, corpus.store.curated)
-    ignored = FIELDS.keys() - {"id", "date", *LONG_LISTS}
+    ignored = FIELDS.keys() - {"id", "date", *GATHERED_LISTS}
     return {
         span.entry.id: [name for name in noted_fields(document, span) if name in ignored] for span in document.spans
     }

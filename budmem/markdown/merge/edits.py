@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from budmem.entry import BLANK, GUARD_FIELDS, Entry
+from budmem.entry import BLANK, GUARD_FIELDS, LONG_LISTS, Entry
 from budmem.filenames import is_curated
 from budmem.markdown import splice
 from budmem.markdown.merge.pieces import Piece
@@ -14,7 +14,7 @@ from budmem.markdown.parse import parse
 
 # An item that one side adds to these takes nothing from the other's. That is not so for a second
 # scope, nor for a second requirement, which would be an alternative to the first.
-_UNITED = ("when", "forbid_commands", "forbid_edits", "forbid_texts", "watch_texts", "check_before")
+_UNITED = ("when", "forbid_commands", "forbid_edits", "forbid_texts", "watch_texts", "check_before", "repeats")
 
 
 def combine(base: Piece | None, ours: Piece, theirs: Piece, path: str, merge_lines: LineMerger) -> str | None:
@@ -22,9 +22,7 @@ def combine(base: Piece | None, ours: Piece, theirs: Piece, path: str, merge_lin
     entries = [_read(piece.text, path) if piece else BLANK for piece in (base, ours, theirs)]
     values = [_values(entry) for entry in entries if entry]
     entry_id = _merged_id(base, ours, theirs)
-    # After a squash merge both sides have the entry and the base does not. A pattern that only one
-    # side has may then have been added there, or removed on the other side.
-    if base is None and len({tuple(frozenset(each[name]) for name in GUARD_FIELDS) for each in values[1:]}) > 1:
+    if base is None and len(values) == 3 and _may_have_lost_a_pattern(*values[1:]):
         return None
     if base and len(values) == 3 and _hides_an_edit(*values):
         return None
@@ -39,6 +37,19 @@ def combine(base: Piece | None, ours: Piece, theirs: Piece, path: str, merge_lin
     text = _merge_remainder(old, mine, other, merge_lines)
     result = _read(text, path) if text else None
     return text if result and _values(result) == fields else None
+
+
+def _may_have_lost_a_pattern(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
+    """After a squash merge both sides have an entry that the base lacks. A pattern that only one
+    side has may then have been added there, or removed on the other side.
+
+    But two people also annotate one rule apart: one gives it a guard, and the other only a repeat.
+    """
+    for side, other in ((ours, theirs), (theirs, ours)):
+        only_counts = side["annotates"] and side["repeats"] and not any(side[name] for name in LONG_LISTS)
+        if only_counts and set(side["repeats"]).isdisjoint(other["repeats"]):
+            return False
+    return any(set(ours[name]) != set(theirs[name]) for name in GUARD_FIELDS)
 
 
 def _hides_an_edit(base: dict[str, Any], ours: dict[str, Any], theirs: dict[str, Any]) -> bool:

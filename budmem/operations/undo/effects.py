@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from budmem.curate.lookup import name_of
-from budmem.entry import Entry, shorten
+from budmem.entry import LONG_LISTS, Entry, shorten
 from budmem.filenames import is_curated
 from budmem.markdown.parse import parse
 from budmem.recall.index.reconcile import memories_of
@@ -79,11 +79,20 @@ def phrases(store: Store, changes: Sequence[Change], effects: Sequence[Effect]) 
 
 
 def _verb(old: Entry | None, new: Entry | None) -> str:
+    if new and set(new.repeats) - set(old.repeats if old else ()) and _same_but_for_repeats(old, new):
+        return "recorded a repeat of"
     if not old or not new:
         return "added" if new else "removed"
     if old.state != new.state:
         return _STATES[new.state]
     return "promoted" if is_curated(new.path) and not is_curated(old.path) else "changed"
+
+
+def _same_but_for_repeats(old: Entry | None, new: Entry) -> bool:
+    """A rule's first repeat makes its annotation, so there is no old entry."""
+    if old is None:
+        return new.is_annotation and not any(getattr(new, name) for name in LONG_LISTS)
+    return all(getattr(old, name) == getattr(new, name) for name in ("text", *LONG_LISTS))
 
 
 def _answer(change: Change) -> str:

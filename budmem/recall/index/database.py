@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from budmem.entry import Entry
 
 # Raise this whenever the schema, the parser or the terms change: an index of another version is built anew.
-VERSION = 15
+VERSION = 16
+
+HAS_REPEATS = """instr(data, '"repeats":["')"""  # a condition on `entries`, which an index answers
 
 _SCHEMA = f"""
 CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
@@ -46,6 +48,7 @@ CREATE INDEX entries_by_services ON entries (services);
 CREATE INDEX entries_with_links ON entries (links) WHERE links IS NOT NULL;
 CREATE INDEX entries_without_cues ON entries (origin) WHERE cues IS NULL AND NOT superseded AND NOT stale;
 CREATE INDEX entries_with_guards ON entries (path, line) WHERE guarded;
+CREATE INDEX entries_with_repeats ON entries (path, line) WHERE {HAS_REPEATS};
 CREATE INDEX entries_that_supersede ON entries (supersedes) WHERE supersedes IS NOT NULL AND NOT stale;
 CREATE INDEX entries_of_rule_files ON entries (fingerprint) WHERE origin = 'instructions';
 CREATE VIRTUAL TABLE words USING fts5 (body, context, cues, tokenize = "{{tokenizer}}");

@@ -268,6 +268,7 @@ class Index:
         for annotation_id, fate, *place in found:
             rule = next(iter(self.select("path = ? AND line = ?", *place)), None)
             ties += [Tie(each, fate, rule) for each in self.places(annotation_id)[:1]]
+        ties = [tie for tie in ties if not tie.is_only_history]
         return sorted(ties, key=lambda tie: (tie.annotation.path, tie.annotation.line))
 
     def paths(self) -> list[str]:

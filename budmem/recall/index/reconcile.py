@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from budmem.entry import (
     FIELDS,
+    GATHERED_LISTS,
     GENERAL,
-    LONG_LISTS,
     TITLE_WIDTH,
     Entry,
     cue_text,
@@ -260,7 +260,7 @@ def _joined(curated: _Place, logged: _Place) -> _Place:
         title = shorten(text, TITLE_WIDTH) if outdated else log.title
     # Somebody who reads MEMORY.md may type a guard or a cue there.
     lists: dict[str, Any] = {
-        name: tuple(dict.fromkeys(getattr(log, name) + getattr(bullet, name))) for name in LONG_LISTS
+        name: tuple(dict.fromkeys(getattr(log, name) + getattr(bullet, name))) for name in GATHERED_LISTS
     }
     entry = replace(
         log,

@@ -1,0 +1,28 @@
+"""The items of an entry's Repeated field, such as `2026-12-03 k3f6a2` or `2026-12-20 m2c7de (guard 7hq2m4)`."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+MARK = r"(\d{4}-(?:0[1-9]|1[0-2])-[0-3]\d)(?: ([a-z2-7]{6}))?(?: \(guard ([a-z2-7]{6})\))?"
+CODE_LENGTH = 6
+
+
+class Repeat(NamedTuple):
+    """One time that somebody had to say an entry again."""
+
+    day: str
+    # Tells apart the repeats of one day, so that a merge keeps each. One that is typed by hand has none.
+    tag: str = ""
+    # A digest of the guard that the entry had on that day, or nothing if it had none.
+    guard: str = ""
+
+    def spelled(self) -> str:
+        guard = f" (guard {self.guard})" if self.guard else ""
+        return f"{self.day} {self.tag}{guard}"
+
+
+def read_marks(items: Iterable[str]) -> list[Repeat]:
+    """The repeats among a field's items, the earliest first. An item that is no mark does not count."""
+    found = (re.fullmatch(MARK, item) for item in items)
+    return sorted(Repeat(*each.groups("")) for each in found if each)
