@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from budmem.agents import checks
 from budmem.agents.events import Event, Reply
 from budmem.errors import BudmemError
 from budmem.operations import guards
-from budmem.rules.breaches import paths_of
-from budmem.rules.guard import Breach, Call
+from budmem.rules.guard import Breach
 from budmem.store import Store, location, relatives
 from budmem.store.local import journal
 
@@ -23,31 +23,36 @@ _TOO_LARGE = "the call was too large to check"
 def answer(root: Path, event: Event, data: bytes, started: float, send: Callable[[Reply], None]) -> None:
     if not (event.command or event.writes or event.is_too_large):
         return
-    project = root if root != location.personal_root() else event.project or event.cwd
+    project = checks.project_of(root, event)
     if event.is_too_large:
-        stores = _stores(root, Call(event.cwd, "", ()), every_package=True)
+        stores = _stores(root, event, every_package=True)
         if any(guards.in_force(stores, project).values()):
             journal.record(stores[0], "unguarded", reason=_TOO_LARGE)
             send(Reply(for_user=f"budmem tried no guard, because {_TOO_LARGE}."))
         return
-    call = Call(event.cwd, event.command, event.writes, event.shell, event.project)
-    stores = _stores(root, call)
+    stores = _stores(root, event)
     try:
-        verdict = guards.try_call(stores, call, project)
+        guarded = guards.in_force(stores, project)
+        verdict = guards.judge_call(guarded, checks.call_of(event))
     except Exception as error:
         _log_failure(root, error)
         raise
     if verdict.late or verdict.unreadable:
         reason = "the command could not be parsed" if verdict.unreadable else "patterns ran out of time"
         journal.record(stores[0], "unguarded", reason=reason, ids=verdict.late[: journal.MOST_IDS])
-    if not verdict.breaches:
-        return
-    send(Reply(denial=denial(root, verdict.breaches)))
-    from budmem.store.local import sessions
 
-    # A hook that is registered twice denies twice, and that is one denial.
-    if sessions.is_first(stores[0], sessions.HookRun(data, event.caller, started)):
-        guards.record_denial(stores, verdict.breaches)
+    def is_first_hook() -> bool:
+        """A hook that is registered twice denies twice, and that is one denial."""
+        from budmem.store.local import sessions
+
+        return sessions.is_first(stores[0], sessions.HookRun(data, event.caller, started))
+
+    if verdict.breaches:
+        send(Reply(denial=denial(root, verdict.breaches)))
+        if is_first_hook():
+            guards.record_denial(stores, verdict.breaches)
+    elif any(guarded.values()):
+        send(checks.before_tool(stores[0], guarded, event, is_first_hook))
 
 
 def denial(root: Path, breaches: Sequence[Breach]) -> str:
@@ -55,20 +60,17 @@ def denial(root: Path, breaches: Sequence[Breach]) -> str:
     return _reason(breaches, _warnings(root, breaches[:_MOST_RULES]))
 
 
-def _stores(root: Path, call: Call, *, every_package: bool = False) -> list[Store]:
+def _stores(root: Path, event: Event, *, every_package: bool = False) -> list[Store]:
     """Each under its own settings, so that a clone cannot switch off the user's personal guards."""
     try:
         store = Store(root)
-        if every_package:
-            stores = relatives.read_with_packages(store)
-        else:
-            stores = relatives.read_with(store, paths_of(store, call) if store.repo else ())
+        stores = relatives.read_with_packages(store) if every_package else checks.stores_for(store, event)
     except BudmemError as error:
         _log_failure(root, error)
         following = location.store_above(root) or location.personal_root()
         if root == following or not location.is_store(following):
             return []
-        return _stores(following, call, every_package=every_package)
+        return _stores(following, event, every_package=every_package)
     return sorted((each for each in stores if each.config.hooks), key=lambda each: each is not store)
 
 

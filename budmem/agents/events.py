@@ -46,6 +46,8 @@ class Event(NamedTuple):
     relays_hooks: bool = False  # the client sends an end-of-turn hook's text as a prompt
     was_typed: Callable[[], bool] = lambda: False  # the prompt is in the client's keyboard history
     was_continued: bool | None = None  # of a stop: a hook sent the last prompt. None if not known.
+    is_interrupted: bool = False  # of a stop: the user or an error has cut the turn short
+    can_continue: bool = True  # an answer to this agent's stop can make it go on working
     is_too_large: bool = False  # the payload is past a limit, so its texts or its tool call are left out
     lost: str = ""  # names the latest point at which the agent lost its notes, in a client that has no event for it
     files: tuple[Path, ...] = ()  # that a tool reads or writes
@@ -64,6 +66,7 @@ class Reply(NamedTuple):
     for_agent: str = ""
     for_user: str = ""
     denial: str = ""  # why a tool call must not run
+    continuation: str = ""  # what an agent that has stopped is to go on with
 
 
 class Reader(Protocol):

@@ -11,7 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NoReturn
 
-from budmem.agents import clients, limits
+from budmem.agents import checks, clients, limits, shell_files
 from budmem.agents.events import Event, Reply
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.rules import places
@@ -56,28 +56,39 @@ def respond(data: bytes, arguments: Sequence[str], started: float, write: Callab
     if is_too_large:
         event = event._replace(is_too_large=True)
     roots = _store_roots(event, options.get("--store"), "--global" in arguments)
-    if not roots:
-        return ""
-    line = ""
+    if roots:
+        event = shell_files.with_files(event)
+    line, from_checks = "", Reply()
 
     def send(reply: Reply) -> None:
         nonlocal line
-        if keys := client.answer(event, reply):
+        joined = Reply(*("\n".join(filter(None, texts)) for texts in zip(reply, from_checks, strict=True)))
+        if keys := client.answer(event, joined):
             line = json.dumps(keys, ensure_ascii=False) + "\n"
             if write:
                 write(line)
 
-    # Import only the handler that is needed: `denials` runs before every tool call, and `answers`
-    # is slow to import.
+    try:
+        from_checks = checks.reply_to(event)
+        if event.kind != "subagent_stop" and not shell_files.brings_nothing(event):
+            for root in roots:
+                _handler(event)(root, event, data, started, send)
+                if line:  # a client reads one answer
+                    break
+    finally:
+        if any(from_checks) and not line:
+            send(Reply())
+        checks.follow(roots, event)
+    return line
+
+
+def _handler(event: Event) -> Callable[[Path, Event, bytes, float, Callable[[Reply], None]], None]:
+    """Import only the one that is needed: `denials` runs before every tool call, and `answers` is slow to import."""
     if event.kind == "before_tool":
         from budmem.agents.denials import answer
     else:
         from budmem.agents.answers import answer
-    for root in roots:
-        answer(root, event, data, started, send)
-        if line:  # a client reads one answer
-            break
-    return line
+    return answer
 
 
 def _parse(data: bytes) -> Any:

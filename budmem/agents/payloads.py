@@ -188,7 +188,7 @@ def answer_keys(reply: Reply) -> dict[str, object]:
 
 
 def nested_answer(event: Event, reply: Reply) -> dict[str, object]:
-    output: dict[str, object] = {}
+    output: dict[str, object] = {"decision": "block", "reason": reply.continuation} if reply.continuation else {}
     if keys := answer_keys(reply):
         output["hookSpecificOutput"] = {"hookEventName": event.name, **keys}
     if reply.for_user:

@@ -11,7 +11,7 @@ from typing import Any
 
 from budmem.agents import hook_tables, payloads, settings_files
 from budmem.agents.conversations import Project, files, opening
-from budmem.agents.events import Event
+from budmem.agents.events import Event, Reply
 from budmem.agents.payloads import joined_text, text_at
 from budmem.agents.settings_files import JsonFile, Part, Place, Scope, Settings, drop_if_empty, part, present
 from budmem.bridges.files import edits
@@ -61,7 +61,6 @@ HOOKS = {
 }
 _EXCLUSION = "# budmem install\n/.claude/settings.local.json\n"
 
-answer = payloads.nested_answer
 relayed = payloads.nothing_relayed
 
 
@@ -84,6 +83,13 @@ def read_event(payload: Any) -> Event | None:
         caller="plugin" if os.environ.get("CLAUDE_PLUGIN_ROOT") else "settings",
         error=re.sub(_EXIT_CODE, "", text_at(payload, "error")) if has_failed else "",
     )
+
+
+def answer(event: Event, reply: Reply) -> dict[str, object]:
+    """Context continues a turn too. The decision `block` would be shown to the user as a hook's error."""
+    if reply.continuation:
+        reply = Reply(for_agent=reply.continuation, for_user=reply.for_user)
+    return payloads.nested_answer(event, reply)
 
 
 def _has_succeeded(event: Event, payload: Any) -> bool | None:

@@ -113,7 +113,10 @@ def read_event(payload: Any) -> Event | None:
 
 def answer(event: Event, reply: Reply) -> dict[str, object]:
     """The CLI reads the flat keys, and VS Code the nested ones."""
-    return payloads.answer_keys(reply) | payloads.nested_answer(event, reply)
+    keys = payloads.answer_keys(reply) | payloads.nested_answer(event, reply)
+    if reply.continuation:
+        keys["hookSpecificOutput"] = {"hookEventName": event.name, "decision": "block", "reason": reply.continuation}
+    return keys
 
 
 def may_hold_words(line: bytes) -> bool:

@@ -79,10 +79,12 @@ def read_event(payload: Any) -> Event | None:
     event = event._replace(delegated=event.delegated or event.prompt.lstrip().startswith(_NOT_TYPED))
     # A count above 0 may be left from an earlier turn, so it does not show who sent this one.
     event = event._replace(relays_hooks=True, was_continued=False if payload.get("loop_count") == 0 else None)
+    event = event._replace(is_interrupted=text_at(payload, "status") in ("aborted", "error"))
     if event.kind == "subagent_start":  # its answer can only allow or deny
         return None
     if event.kind == "subagent_stop":
-        return _of_subagent(event, text_at(payload, "subagent_id"))
+        written = (event.cwd / path for path in present(payload, "modified_files", list) if isinstance(path, str))
+        return _of_subagent(event, text_at(payload, "subagent_id"))._replace(files=tuple(written))
     if event.kind == "before_tool" and text_at(payload, "tool_name") == _SUBAGENT:
         return payloads.starting_subagent(
             _of_subagent(event, text_at(payload, "tool_use_id")), payload.get("tool_input")
@@ -108,6 +110,8 @@ def _with_outcome(event: Event, payload: Any) -> Event:
 def answer(event: Event, reply: Reply) -> dict[str, object]:
     if reply.denial:
         return {"permission": "deny", "agent_message": reply.denial, "user_message": reply.denial}
+    if reply.continuation:
+        return {"followup_message": reply.continuation}
     if event.task and reply.for_agent:
         return {"updated_input": payloads.task_with_notes(event, reply)}
     return {"additional_context": reply.for_agent} if reply.for_agent else {}

@@ -5,6 +5,8 @@ import { execFile } from "node:child_process";
 const TIMEOUT_MS = 60_000;
 const LATEST_MESSAGES = 200;
 const GUARDED = ["bash", "write", "edit", "apply_patch"];
+// `opencode run` exits when its session is idle, before another prompt could reach the model.
+const EXITS = process.argv.includes("run");
 
 // Attachments are left out, because they can run to megabytes.
 const texts = (parts) => parts.filter(({ type }) => type === "text");
@@ -88,7 +90,8 @@ export const Budmem = async ({ client, directory }) => {
           info: { role },
           parts: texts(parts),
         }));
-      return { messages };
+      const { error } = data.at(-1)?.info ?? {};
+      return { messages, interrupted: Boolean(error) };
     } catch {
       return { delegated: true };
     }
@@ -99,6 +102,18 @@ export const Budmem = async ({ client, directory }) => {
   const show = (message) => {
     const body = { message, variant: "info" };
     if (message) client.tui.showToast({ body }).catch(() => {});
+  };
+
+  // The turn goes on with the same agent and model, which would otherwise be the default ones.
+  const latest = new Map();
+  const continuations = new Map();
+  const goOn = (id, answer) => {
+    show(answer.for_user);
+    if (!answer.continuation) return;
+    continuations.set(id, answer.continuation);
+    const parts = [{ type: "text", text: answer.continuation }];
+    const body = { ...latest.get(id), parts };
+    client.session.promptAsync({ path: { id }, body }).catch(() => {});
   };
 
   return {
@@ -112,6 +127,10 @@ export const Budmem = async ({ client, directory }) => {
     },
 
     "chat.message": async ({ sessionID }, { message, parts }) => {
+      const { agent, model } = message;
+      latest.set(sessionID, { agent, model });
+      const continuation = continuations.get(sessionID);
+      if (continuation && parts[0]?.text === continuation) return;
       await start(sessionID);
       const more = { parts: texts(parts), ...(await conversation(sessionID)) };
       const answer = await ask("chat.message", sessionID, more);
@@ -147,7 +166,9 @@ export const Budmem = async ({ client, directory }) => {
       if (type !== "session.idle" && type !== "session.compacted") return;
       const id = properties.sessionID;
       if (type === "session.compacted") starts.delete(id);
-      const sent = conversation(id).then((more) => ask(type, id, more));
+      const sent = conversation(id)
+        .then((more) => ask(type, id, { ...more, exits: EXITS }))
+        .then((answer) => goOn(id, answer));
       pending = pending.then(() => sent);
     },
 

@@ -66,6 +66,9 @@ def read_event(payload: Any) -> Event | None:
     if event.is_subagent:
         event = event._replace(kind=_IN_SUBAGENT.get(event.kind, event.kind))
     event = event._replace(delegated=event.delegated or event.is_subagent or present(payload, "delegated", bool))
+    # A subagent is idle only after its parent has its report.
+    can_continue = not (event.is_subagent or present(payload, "exits", bool))
+    event = event._replace(can_continue=can_continue, is_interrupted=present(payload, "interrupted", bool))
     if event.kind == "after_tool":
         event = event._replace(output=text_at(payload, "output") or None)
         if event.command and present(payload, "exit", int):

@@ -68,9 +68,12 @@ def since(repo: Path, start: Checkpoint) -> Work:
     for path in now.unmerged & contents.keys():
         pasts[path].brought.append(_conflict_markers(contents[path] or b""))
 
-    edits, unread, checksums = {}, [], {}
+    edits, discarded, unread, checksums = {}, {}, [], {}
     for path, content in contents.items():
         version, past = checkpoints.version_of(content), pasts[path]
+        if version == past.committed and version != past.start:
+            lost = Counter(past.start.lines) - Counter(version.lines)
+            discarded[path] = _Edit([], {}, _places(lost, past.start.lines or (), version.lines or ()))
         if version in (past.start, past.committed, *past.brought):
             continue
         checksums[path] = version.checksum
@@ -82,7 +85,9 @@ def since(repo: Path, start: Checkpoint) -> Work:
     # In the middle of a merge, only its lines could tell a file of the merge from one that was edited.
     if not _unfinished_merges(repo):
         unread += past_limits
-    change = [*_file_changes(edits), *(FileChange(path, path, is_read=False) for path in unread)]
+    # To discard or stash uncommitted lines is no change, unless they have moved to another file.
+    change = [file for file in _file_changes(edits | discarded) if file.path in edits or file.removed]
+    change += [FileChange(path, path, is_read=False) for path in unread]
     left_out = [f"The lines of {count(len(past_limits), 'file')} are past the limits."] if past_limits else []
     return Work(sorted(change, key=lambda file: file.path), checksums, left_out)
 

@@ -1,0 +1,122 @@
+"""What the checks of an agent's work do at each event. Most events need none, so little is imported at first."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from budmem.agents.events import Event, Reply
+from budmem.errors import BudmemError
+from budmem.operations import guards
+from budmem.operations.turns import runs, start
+from budmem.rules.breaches import paths_of
+from budmem.rules.guard import Call
+from budmem.store import Store, location, relatives
+from budmem.store.local.turn_state import Facts
+
+_MAIN_AGENT = "main"
+
+
+def turn_of(event: Event) -> Facts:
+    return Facts(event.conversation, event.agent if event.is_subagent else _MAIN_AGENT)
+
+
+def call_of(event: Event) -> Call:
+    return Call(event.cwd, event.command, event.writes, event.shell, event.project)
+
+
+def project_of(root: Path, event: Event) -> Path:
+    """The folder whose lifted guards count. The personal store serves every project."""
+    return root if root != location.personal_root() else event.project or event.cwd
+
+
+def stores_for(store: Store, event: Event) -> list[Store]:
+    """Those whose guards an event can meet. A command at the git root may change or commit a package's files."""
+    if not store.repo:
+        return relatives.read_with(store)
+    paths = paths_of(store, call_of(event))
+    if not event.writes:
+        paths += turn_of(event).shared.names("package")
+    return relatives.read_with(store, paths)
+
+
+def before_tool(store: Store, guarded: start.Guarded, event: Event, is_first_hook: Callable[[], bool]) -> Reply:
+    """A denial by `Check before`, if there is one, of a call that breaks no ban."""
+    turn, call = turn_of(event), call_of(event)
+    if event.writes:
+        start.before_writing(turn, store, guarded, call)
+    fields = {tuple(guard.check_before) for own in guarded.values() for guard in own if guard.check_before}
+    reading = runs.read_if_named(store, call, fields) if fields and event.command else None
+    if reading is None:
+        return Reply()
+    from budmem.agents import raised_rules
+    from budmem.operations.turns import check_before
+
+    raised = check_before.raised_before(turn.shared, store, guarded, call, reading[1])
+    return raised_rules.before_command(turn, event, raised, is_first_hook=is_first_hook()) if raised else Reply()
+
+
+def reply_to(event: Event) -> Reply:
+    """What the checks add to the answer to an event: the rules that a turn has raised."""
+    turn = turn_of(event)
+    if event.kind in ("stop", "subagent_stop"):
+        return _at_stop(turn, event)
+    if event.kind == "prompt":
+        held = turn.shared.read("undelivered") if not event.is_subagent else {}
+        if held:
+            turn.shared.drop("undelivered")
+        return Reply("\n".join(held.values()))
+    return Reply()
+
+
+def _at_stop(turn: Facts, event: Event) -> Reply:
+    # What a subagent cannot be asked about comes up when its parent's turn ends.
+    if event.is_interrupted or (event.is_subagent and not event.can_continue):
+        return Reply()
+    if turn.names("continued") and not turn.names("unmended"):
+        return Reply()
+    # A subagent whose start was not seen has worked since the user's prompt at the earliest.
+    starts = turn.read("start") or Facts(event.conversation, _MAIN_AGENT).read("start")
+    if not any(starts.values()):
+        return Reply()
+    from budmem.agents import raised_rules
+
+    return raised_rules.at_end_of_turn(turn, event, list(filter(None, starts.values())))
+
+
+def follow(roots: Sequence[Path], event: Event) -> None:
+    """Note what later checks need to know of an event. Call this after the answer, which may save an entry."""
+    turn = turn_of(event)
+    if event.kind == "end":
+        turn.drop_all()
+    elif _starts_turn(turn, event):
+        turn.drop_all()
+        with suppress(BudmemError):  # the answer has said what is wrong with the store
+            for store in map(Store, roots):
+                start.begin(turn, store, _in_force(store, event), event.cwd)
+    elif event.kind in ("after_tool", "failure") and event.command:
+        with suppress(BudmemError):
+            for store in map(Store, roots):
+                guarded = _in_force(store, event)
+                runs.record(turn.shared, store, guarded, call_of(event), has_failed=event.succeeded is False)
+
+
+def _starts_turn(turn: Facts, event: Event) -> bool:
+    if event.kind == "subagent_start":
+        # A subagent that is known only by the tool call that starts it has another name when it stops.
+        return event.task is None and event.can_continue
+    return event.kind == "prompt" and not _is_continuation(turn, event)
+
+
+def _is_continuation(turn: Facts, event: Event) -> bool:
+    """Some clients send the text that continues a turn as a prompt, and may join that of other hooks to it."""
+    from budmem.text.notes import CHECK_CLOSING, CHECK_OPENING
+
+    prompt = event.prompt.strip()
+    if prompt.startswith(CHECK_OPENING) and prompt.endswith(CHECK_CLOSING):
+        return True
+    return event.relays_hooks and CHECK_OPENING in prompt and bool(turn.names("continued"))
+
+
+def _in_force(store: Store, event: Event) -> start.Guarded:
+    stores = (each for each in stores_for(store, event) if each.config.hooks)
+    return guards.in_force(stores, project_of(store.root, event))

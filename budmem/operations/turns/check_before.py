@@ -1,0 +1,59 @@
+"""Find the rules that stand in the way of a command, by their `Check before`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from budmem.errors import GitError
+from budmem.operations.turns import coverage, questions, runs
+from budmem.operations.turns.questions import Question
+from budmem.operations.turns.start import Guarded
+from budmem.rules.guard import Call, Guard
+from budmem.rules.raising import Raised
+from budmem.rules.shell import Script
+from budmem.store import Store
+from budmem.store.git.diffs import FileChange
+from budmem.store.local import journal
+from budmem.store.local.turn_state import Facts
+
+
+def raised_before(conversation: Facts, store: Store, guarded: Guarded, call: Call, script: Script) -> list[Question]:
+    """The unmet requirements of a shell line's commands, and the watches that were not yet asked about."""
+    # The bans of such a guard have their own times: before a tool, and at the end of the turn.
+    watches = [guard._replace(forbid_edits=(), forbid_texts=()) for own in guarded.values() for guard in own]
+    for position, command in enumerate(script.commands):
+        due = [guard for guard in watches if guard.check_before and runs.is_among(guard.check_before, command)]
+        repo = runs.repo_of(store, call, command) if due else None
+        try:
+            if repo and (found := _raised(conversation, store, guarded, due, repo, script, position)):
+                return found
+        except GitError as error:
+            journal.record(store, "unchecked", reason=str(error))
+    return []
+
+
+def _raised(
+    conversation: Facts, store: Store, guarded: Guarded, due: Sequence[Guard], repo: Path, script: Script, position: int
+) -> list[Question]:
+    covered = coverage.covered_by(repo, script.commands[position], script.commands[:position])
+    written = set(runs.written_by(store, repo, script, before=position)) - {file.path for file in covered.change}
+    change = [*covered.change, *(FileChange(path, path) for path in sorted(written))]
+
+    def identify(place: Raised) -> str:
+        """A watch on whole files is asked about once, however many more files the agent changes to follow it."""
+        line = (place.path, place.text.split()) if place.text else None
+        return ascii((repo, covered.name, line))
+
+    def is_met_in_line(place: Raised) -> bool:
+        """As in `make test && git commit`. A command that requires itself could otherwise never run."""
+        return any(
+            runs.is_among(place.guard.require_commands, script.commands[at])
+            and place.path not in runs.written_by(store, repo, script, after=at, before=position)
+            for at in (*script.commands[position].needs, position)
+        )
+
+    found = []
+    for places in questions.raised_by(change, due, conversation, store, repo):
+        if left := [place for place in places if not (place.kind == "missing-command" and is_met_in_line(place))]:
+            found.append(questions.question(guarded, left, identify))
+    watches = [each for each in found if not each.is_requirement]
+    return [each for each in found if each.is_requirement] + questions.not_yet_asked(conversation, watches)

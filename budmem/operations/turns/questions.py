@@ -1,0 +1,121 @@
+"""From the places at which a change raises rules, to the few questions that an agent is asked."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from budmem.entry import derived_id
+from budmem.operations import guards
+from budmem.operations.turns import runs
+from budmem.operations.turns.start import Guarded
+from budmem.rules import raising
+from budmem.rules.guard import Guard
+from budmem.rules.raising import Raised
+from budmem.secrets.filter import SecretFilter
+from budmem.store import Store
+from budmem.store.git.diffs import FileChange
+from budmem.store.local import guard_state, journal
+from budmem.store.local.turn_state import Facts
+
+_MOST_PLACES = 1000  # of one rule, that are remembered as asked about
+
+
+class Question(NamedTuple):
+    """One raised rule."""
+
+    store: Store  # that holds the rule
+    places: list[Raised]  # the surest first
+    keys: list[str]  # name the places, so that none is asked about again
+
+    @property
+    def guard(self) -> Guard:
+        return self.places[0].guard
+
+    @property
+    def is_requirement(self) -> bool:
+        return self.places[0].kind in ("missing-change", "missing-command")
+
+
+def raised_by(
+    change: Sequence[FileChange], due: Sequence[Guard], conversation: Facts, store: Store, repo: Path
+) -> list[list[Raised]]:
+    """The places of each rule that a change raises, less those that a command has settled."""
+    judgement = raising.judge(due, change)
+    for sentence in judgement.left_out:
+        journal.record(store, "unchecked", reason=sentence)
+    by_rule: dict[int, list[Raised]] = {}
+    for place in judgement.raised:
+        by_rule.setdefault(id(place.guard), []).append(place)
+
+    changed_since: dict[tuple[tuple[str, ...], tuple[str, ...]], set[str]] = {}
+
+    def unsettled(places: list[Raised], patterns: Sequence[str], applies: Callable[[Raised], bool]) -> list[Raised]:
+        paths = tuple(dict.fromkeys(place.path for place in places if applies(place)))
+        if not paths or not patterns:
+            return places
+        key = (tuple(patterns), paths)
+        if key not in changed_since:
+            changed_since[key] = runs.changed_since(conversation, repo, patterns, paths)
+        return [place for place in places if not applies(place) or place.path in changed_since[key]]
+
+    found = []
+    for places in by_rule.values():
+        guard = places[0].guard
+        places = unsettled(places, guard.require_commands, lambda place: place.kind == "missing-command")
+        places = unsettled(places, runs.generators(guard), lambda place: place.field == "forbid_edits")
+        if places:
+            found.append(places)
+    return found
+
+
+def question(guarded: Guarded, places: Sequence[Raised], identify: Callable[[Raised], str]) -> Question:
+    """`identify` says what makes a place the same as one that was asked about before."""
+    guard = places[0].guard
+    store = next(store for store in guarded if (store.label, store.place) == (guard.origin, guard.store))
+    places = places[:_MOST_PLACES]
+    keys, seen = [], Counter[str]()
+    for place in places:
+        identity = identify(place)
+        # A second line that reads as the first is another place.
+        seen[identity] += bool(place.text)
+        keys.append(derived_id(ascii((store.root, guard.id, place.kind, identity, seen[identity]))))
+    return Question(store, list(places), keys)
+
+
+def not_yet_asked(conversation: Facts, questions: Iterable[Question]) -> list[Question]:
+    asked = conversation.names("asked")
+    left = []
+    for each in questions:
+        new = [at for at, key in enumerate(each.keys) if key not in asked]
+        if new:
+            left.append(Question(each.store, [each.places[at] for at in new], [each.keys[at] for at in new]))
+    return left
+
+
+def mark_asked(conversation: Facts, questions: Sequence[Question]) -> bool:
+    """Say whether it was recorded. If not, the same questions would come again and again."""
+    return conversation.write("asked", [key for each in questions for key in each.keys])
+
+
+def count(questions: Iterable[Question], event: guard_state.Event) -> None:
+    """Add to the figures that `budmem guards` shows."""
+    ids: dict[Store, list[str]] = {}
+    for each in questions:
+        ids.setdefault(each.store, []).append(each.guard.id)
+    for store, own in ids.items():
+        guard_state.count(store, own, event)
+        journal.record(store, "deny" if event == "denials" else "raise", ids=own)
+
+
+def screened(question: Question) -> list[Raised]:
+    """The first place of each kind, without the secrets that are in the rule or in the line."""
+    secrets = SecretFilter(question.store)
+    first = {place.kind: place for place in reversed(question.places)}
+    shown = []
+    for place in reversed(first.values()):
+        place = guards.screened(question.store, place)
+        text, found = secrets.hide(place.text), secrets.hide(place.found)
+        # A pattern may match just a part of a secret, which no filter would know.
+        shown.append(place._replace(text=text, found=found if text == place.text else ""))
+    return shown

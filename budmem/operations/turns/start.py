@@ -1,0 +1,66 @@
+"""Note where a turn starts. Hooks load this often, so git's modules are imported only when git is to run."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from budmem.errors import GitError
+from budmem.rules import places
+from budmem.rules.due import at_end_of_turn
+from budmem.rules.guard import Call, Guard
+from budmem.store import Store, location
+from budmem.store.local import journal
+from budmem.store.local.turn_state import Facts
+
+Guarded = Mapping[Store, Sequence[Guard]]
+
+
+def due_at_end(guarded: Guarded) -> list[Guard]:
+    """Each store has its own switch, so that a clone cannot turn off the check by the user's personal guards."""
+    checking = (store for store in guarded if store.config.hook_stop and store.config.hook_check_turn)
+    return [guard for store in checking for guard in at_end_of_turn(guarded[store])]
+
+
+def work_tree(store: Store, folder: Path) -> Path | None:
+    """The working tree that a folder is in, if the store's guards hold there."""
+    repo = location.find_repo(Path(os.path.realpath(folder)))
+    if repo is None or store.personal:
+        return repo
+    return repo if store.repo and location.clone_of(repo) == location.clone_of(store.repo) else None
+
+
+def begin(turn: Facts, store: Store, guarded: Guarded, folder: Path) -> None:
+    """Take the turn's checkpoint of the working tree at `folder`, if the end of the turn has anything to check."""
+    if not due_at_end(guarded):
+        return
+    repo = work_tree(store, folder) or store.repo
+    if ascii(repo) in turn.names("start"):
+        return
+    from budmem.store.git import checkpoints
+
+    try:
+        if repo is None:
+            raise GitError("The folder is not in a git repository.")
+        start = (str(store.root), str(repo), checkpoints.packed(checkpoints.take(repo)))
+    except GitError as error:
+        journal.record(store, "unchecked", reason=str(error))
+        start = None
+    turn.write("start", [ascii(repo)], start, replace=False)
+
+
+def before_writing(turn: Facts, store: Store, guarded: Guarded, call: Call) -> None:
+    """Follow a tool into a package, a worktree or a repository whose guards were not known at the prompt."""
+    packages = {guard.only_in for own in guarded.values() for guard in own if guard.only_in and guard.check_before}
+    packages |= {guard.only_in for guard in due_at_end(guarded) if guard.only_in}
+    if packages:
+        turn.shared.write("package", packages)
+    if not due_at_end(guarded):
+        return
+    files = [write.file for write in call.writes if any(places.names_of(store, call.folder, write.file))]
+    for folder in dict.fromkeys(file.parent for file in files):
+        begin(turn, store, guarded, folder)
+    turn.write("written", [file_key(file) for file in files])
+
+
+def file_key(file: Path) -> str:
+    return ascii(os.path.realpath(file))
