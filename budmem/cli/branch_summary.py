@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from budmem.cli import findings, output
 from budmem.curate.checks.changes import Kind
+from budmem.curate.findings import Finding
 from budmem.entry import FIELDS, GUARD_FIELDS, code_span, printable
 from budmem.operations.check_branch import GuardChange, Item, Quote, Report, keeping_both
 from budmem.store.hashlist import DISMISSED
@@ -26,6 +27,8 @@ def as_json(report: Report) -> dict[str, Any]:
         "allowed": report.allowed,
         "unchecked": report.unchecked,
         "breaches": findings.as_json(report.breaches),
+        "raised": findings.as_json(report.raised),
+        "detached": findings.as_json(report.detached),
         "related": [list(map(vars, pair)) for pair in report.related],
         "outdated": findings.as_json(finding for _, finding, _ in report.outdated),
         "guards": [
@@ -39,8 +42,10 @@ def markdown(report: Report) -> str:
     sections = {
         "Contradictions": [_contradiction(*pair) for pair in report.contradictions],
         "Secrets": [f"{_code(f'{each.path}:{each.line}')} {each.message}" for each in report.secrets],
-        "Damage from a merge": [f"{_code(f'{each.path}:{each.line}')} {_code(each.message)}" for each in report.damage],
-        "Broken guards": [f"{_code(f'{each.path}:{each.line}')} {_code(each.message)}" for each in report.breaches],
+        "Damage from a merge": list(map(_finding, report.damage)),
+        "Broken guards": list(map(_finding, report.breaches)),
+        "Raised rules": list(map(_finding, report.raised)),
+        "Cues and guards that have stopped": list(map(_finding, report.detached)),
         "May be outdated": [f"{_entry(quote)}\n  - {_code(evidence)}" for quote, _, evidence in report.outdated],
         "Related: look at both": [f"{_entry(one)}\n  - beside {_entry(other)}" for one, other in report.related],
         "Changes to guards": list(map(_guard_change, report.guards)),
@@ -60,9 +65,20 @@ def _verdict(report: Report) -> str:
     faults = {"contradiction": len(report.contradictions), "possible secret": len(report.secrets)}
     brought = " and ".join(output.count(number, noun) for noun, number in faults.items() if number)
     verdict = f"**The change brings in {brought}.**" if brought else "No new contradiction or secret was found."
-    broken = f" **It breaks a guard in {output.count(len(report.breaches), 'place')}.**" * bool(report.breaches)
-    outdated = f" It may outdate {output.count(len(report.outdated), 'entry')}." * bool(report.outdated)
-    return f"Entries since {report.base[:10]}: {changed}. {verdict}{broken}{outdated}"
+    sentences = [f"Entries since {report.base[:10]}: {changed}.", verdict]
+    if report.breaches:
+        sentences.append(f"**It breaks a guard in {output.count(len(report.breaches), 'place')}.**")
+    if report.raised:
+        sentences.append(f"It raises {output.count(len({each.ids for each in report.raised}), 'rule')}.")
+    if report.detached:
+        sentences.append(f"It stops the cues and guards of {output.count(len(report.detached), 'rule')}.")
+    if report.outdated:
+        sentences.append(f"It may outdate {output.count(len(report.outdated), 'entry')}.")
+    return " ".join(sentences)
+
+
+def _finding(finding: Finding) -> str:
+    return f"{_code(f'{finding.path}:{finding.line}')} {_code(finding.message)}"
 
 
 def _section(title: str, items: Sequence[str]) -> Iterator[str]:
@@ -102,4 +118,4 @@ def _entry(quote: Quote) -> str:
 
 
 def _code(text: str) -> str:
-    return code_span(" ".join(printable(text).split()))
+    return code_span(output.without_workflow_commands(" ".join(printable(text).split())))

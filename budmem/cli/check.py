@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from budmem.cli import findings, output, terminal
+from budmem.cli import findings, github, output, terminal
 from budmem.cli.options import global_option, json_option, store_root
 from budmem.curate.findings import Finding
 from budmem.errors import NoStoreError
@@ -16,6 +16,13 @@ from budmem.store.store import MAX_FILE_BYTES, Store
 @click.option("--fix", is_flag=True, help="Drop NUL bytes, close fences, separate mixed entries, renew repeated ids.")
 @click.option("--staged", is_flag=True, help="Check what is staged for the next commit.")
 @click.option("--base", metavar="REF", help="Summarise the change since REF as markdown, and check only that.")
+@click.option(
+    "--format",
+    "style",
+    type=click.Choice(["text", "github"]),
+    default="text",
+    help="github marks the lines in GitHub Actions, and writes the summary of --base to the job's.",
+)
 @click.option("--text", metavar="TEXT", help="Look for secrets in this text; - reads standard input.")
 @click.option("--allow", metavar="VALUE", help="Let a value, or what is found in a line, through the filter; or -.")
 @click.option("--allowed", is_flag=True, help="List the hashes of the allowed values.")
@@ -26,6 +33,7 @@ def command(
     fix: bool,
     staged: bool,
     base: str | None,
+    style: str,
     text: str | None,
     allow: str | None,
     allowed: bool,
@@ -36,20 +44,24 @@ def command(
     """Find secrets and damage in the files. Exits 1 on a finding.
 
     --staged and --base also report changes that break a guard. Those are findings only under `guards_fail_check`.
+    --base also lists the rules that the change raises, and never fails for them.
 
     \b
     Examples:
       budmem check --fix
-      budmem check --base origin/main
+      budmem check --base origin/main --format github
       budmem check --text "the password is hunter2"
     """
     if fix + staged + allowed + sum(value is not None for value in (base, text, allow, disallow)) > 1:
         raise click.UsageError("Give only one of --fix, --staged, --base, --text, --allow, --allowed and --disallow.")
+    if style == "github" and (as_json or fix or allowed or (text, allow, disallow) != (None, None, None)):
+        raise click.UsageError("--format github goes with --base, with --staged, or alone.")
     store = _store(personal, needed=text is None)
     if allowed or allow is not None or disallow is not None:
         _allowlist(store, allow, disallow, as_json)
         return
-    found = _check(store, fix, staged, text, as_json) if base is None else _base(store, base, as_json)
+    style = "json" if as_json else style
+    found = _check(store, fix, staged, text, style) if base is None else _base(store, base, style)
     if found:
         raise click.exceptions.Exit(1)
 
@@ -67,7 +79,7 @@ def _given(value: str) -> str:
     return terminal.read_stdin(MAX_FILE_BYTES, "20 MB") if value == "-" else value
 
 
-def _check(store: Store, fix: bool, staged: bool, text: str | None, as_json: bool) -> list[Finding]:
+def _check(store: Store, fix: bool, staged: bool, text: str | None, style: str) -> list[Finding]:
     from budmem.operations import check
 
     fixed = _fix(store) if fix else []
@@ -80,7 +92,10 @@ def _check(store: Store, fix: bool, staged: bool, text: str | None, as_json: boo
     found = reported if store.config.guards_fail_check else found
     if store.config.secrets == "off":
         output.notice("`secrets` is set to off, so none were looked for.")
-    if as_json:
+    if style == "github":
+        github.mark(store, errors=found, warnings=breaches)
+        return found
+    if style == "json":
         more = {"fixed": fixed} if fix else {"breaches": findings.as_json(breaches)} if staged else {}
         output.say_json({"findings": findings.as_json(found), **more})
         return found
@@ -110,15 +125,19 @@ def _fix(store: Store) -> list[str]:
         return repair(corpus)
 
 
-def _base(store: Store, ref: str, as_json: bool) -> list[Finding]:
+def _base(store: Store, ref: str, style: str) -> list[Finding]:
     from budmem.cli import branch_summary
     from budmem.operations.check_branch import examine
     from budmem.recall.corpus import Corpus
 
     with closing(Corpus(store)) as corpus:
         report = examine(corpus, ref)
-    if as_json:
+    if style == "json":
         output.say_json(branch_summary.as_json(report))
+    elif style == "github":
+        notices = [*report.detached, *(finding for _, finding, _ in report.outdated)]
+        github.mark(store, errors=report.findings, warnings=[*report.breaches, *report.raised], notices=notices)
+        github.summarise(branch_summary.markdown(report))
     else:
         output.say(branch_summary.markdown(report))
     return report.findings

@@ -18,7 +18,7 @@ from budmem.errors import BudmemError
 GROUPS = {
     "Daily": ("status", "add", "search", "promote", "flush", "undo", "clean"),
     "Entries": ("list", "show", "edit", "restore", "forget", "enrich", "review", "verify", "ui"),
-    "Guards": ("guards", "allow"),
+    "Guards": ("guards", "audit", "allow"),
     "Set-up": ("init", "install", "uninstall", "index", "watch", "doctor"),
     "Git": ("check", "resolve"),
     "Agents": ("context", "capture", "hook", "mcp", "publish"),

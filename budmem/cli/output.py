@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Iterable
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
@@ -41,6 +42,11 @@ def say_json(value: object) -> None:
     click.echo(CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
 
 
+def without_workflow_commands(text: str) -> str:
+    """Break up what GitHub Actions would obey in a log: `::` at the start of a line, and `##[` anywhere."""
+    return re.sub(r"(?m)^(\s*):(?=:)", r"\1: ", text).replace("##[", "## [")
+
+
 class Notices(logging.Handler):
     """Shows what lower layers log, each message once."""
 
@@ -51,7 +57,7 @@ class Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if (message := record.getMessage()) not in self.said:
             self.said.add(message)
-            notice("Warning: " * (record.levelno >= logging.WARNING), message)
+            notice("Warning: " * (record.levelno >= logging.WARNING), without_workflow_commands(message))
 
 
 def moment(seconds: float) -> str:

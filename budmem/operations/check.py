@@ -9,7 +9,7 @@ from budmem.curate.checks.scanned_file import Scanned
 from budmem.curate.findings import Finding
 from budmem.secrets.filter import SecretFilter
 from budmem.store import relatives, snapshot
-from budmem.store.git import changed_files, trees
+from budmem.store.git import diffs, trees
 from budmem.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ def check_files(store: Store) -> list[Finding]:
 
 def check_staged(store: Store) -> list[Finding]:
     """What is wrong with the staged files that the next commit changes, and what that commit breaks in others."""
-    return _staged(store) + _in_packages(store, changed_files.paths_of(changed_files.staged(store.base)), _staged)
+    return _staged(store) + _in_packages(store, diffs.paths_of(diffs.staged(store.base)), _staged)
 
 
 def _in_packages(store: Store, paths: list[str] | None, check: Callable[[Store], list[Finding]]) -> list[Finding]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from posixpath import join, normpath
 from typing import Literal
@@ -23,7 +23,7 @@ from budmem.operations.verify import Outdated, verify
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, relatives, snapshot
-from budmem.store.git import changed_files, trees
+from budmem.store.git import diffs, trees
 from budmem.store.git.privacy import private_paths, tell_left_out
 from budmem.store.hashlist import DISMISSED
 from budmem.store.snapshot import Snapshot
@@ -79,6 +79,7 @@ class Report:
     outdated: list[tuple[Quote, Finding, str]]  # with the evidence
     damage: list[Finding]  # that a merge has done to entries
     detached: list[Finding]  # annotations whose rules the change deletes or reverses
+    raised: list[Finding] = field(default_factory=list)  # by watches, anywhere in the repository
 
     @property
     def findings(self) -> list[Finding]:
@@ -86,7 +87,7 @@ class Report:
             *(_contradiction(*pair) for pair in self.contradictions),
             *self.secrets,
             *self.damage,
-            *self.breaches * self.breaches_fail,
+            *(self.breaches if self.breaches_fail else []),
         ]
 
 
@@ -95,15 +96,16 @@ def examine(corpus: Corpus, ref: str) -> Report:
     store = corpus.store
     base = trees.merge_base(store, ref)
     report, allowed = _examine(corpus, ref, base)
-    changed = changed_files.since(store.base, base)
+    change = diffs.since(store.base, base, may_fetch=True)
     writable = {each.root for each in relatives.packages(store)}
-    for other in relatives.kept_within(store, changed_files.paths_of(changed)):
+    for other in relatives.kept_within(store, diffs.paths_of(change)):
         is_shared = other.exists and other.root not in writable
         with closing(Corpus(Store(other.root, included_by=store if is_shared else None))) as own:
             more = _examine(own, ref, base, other.place, allowed)[0]
         lists = {name: value for name, value in vars(more).items() if isinstance(value, list)}
         report = Report(**vars(report) | {name: getattr(report, name) + value for name, value in lists.items()})
-    return replace(report, breaches=check_guards.in_change(store, changed))
+    breaches, raised, left_out = check_guards.in_change(store, change)
+    return replace(report, breaches=breaches, raised=raised, unchecked=report.unchecked + left_out)
 
 
 @reconciled

@@ -1,13 +1,61 @@
 """A raised rule as it may be shown to a person, an agent or a CI log."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from budmem.entry import shorten
+from budmem.operations import guards
+from budmem.rules import wording
+from budmem.rules.guard import Guard
 from budmem.rules.raising import Raised
 from budmem.secrets.filter import SecretFilter
+from budmem.store import Store
 
 _LINE_WIDTH = 160
 _FILTERED = 2000  # characters of a line. A minified file has lines of a megabyte.
+_MOST_PLACES = 10  # of one kind, for one rule
+
+
+class Rule(NamedTuple):
+    """A raised rule, without secrets."""
+
+    guard: Guard
+    places: list[Raised]  # the first few, the surest first
+    more: int  # how many places are left out
+
+    @property
+    def reasons(self) -> list[str]:
+        """Say where and why it was raised, a line for each place."""
+        lines = [f"{each.path}:{each.line}: {wording.raised(each._replace(path=''))}" for each in self.places]
+        return [*lines, f"and {self.more:,} more"] if self.more else lines
+
+    def as_json(self) -> dict[str, Any]:
+        """Its first place stands for it."""
+        places = [{"path": each.path, "line": each.line, "found": each.found} for each in self.places]
+        return as_json(self.places[0]) | {"rule": self.guard.text, "places": places}
+
+
+def by_rule(raised: Iterable[Raised], stores: Iterable[Store]) -> list[Rule]:
+    """Group the places of a judgement. `stores` hold its guards."""
+    holders: dict[tuple[str, str], Store] = {(store.label, store.place): store for store in stores}
+    grouped: dict[tuple[str, str, str], dict[str, list[Raised]]] = {}
+    for each in raised:
+        kinds = grouped.setdefault((each.guard.origin, each.guard.store, each.guard.id), {})
+        kinds.setdefault(each.kind, []).append(each)
+    return [_rule(holders[origin, place], kinds) for (origin, place, _), kinds in grouped.items()]
+
+
+def _rule(store: Store, kinds: dict[str, list[Raised]]) -> Rule:
+    first, more = [], 0
+    for kind, same in kinds.items():
+        if kind in ("missing-change", "missing-command"):
+            first.append(same[0])  # it is missing from the change as a whole
+        else:
+            first += same[:_MOST_PLACES]
+            more += len(same[_MOST_PLACES:])
+    secrets = SecretFilter(store)
+    places = [without_secrets(guards.screened(store, each), secrets) for each in first]
+    return Rule(places[0].guard, places, more)
 
 
 def without_secrets(raised: Raised, secrets: SecretFilter) -> Raised:

@@ -55,7 +55,7 @@ class Replay:
     @property
     def example_lines(self) -> list[str]:
         return [
-            f"{commit} {each.path}:{each.line}: {each.text}" if each.text else f"{commit} {each.path}"
+            f"{commit[:10]} {each.path}" + (f":{each.line}: {each.text}" if each.text else "")
             for commit, each in self.examples
         ]
 

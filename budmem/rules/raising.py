@@ -17,6 +17,7 @@ from budmem.store import listing
 from budmem.store.git.diffs import FileChange, paths_of
 
 SECONDS = 2.0  # of processor time, for all the patterns
+PATIENT_SECONDS = 20.0  # for a command, which holds up no conversation
 _MOST_NAMED = 5
 
 # The surest first. A ban that was broken is certain, and a watched file is only a reminder.

@@ -45,13 +45,6 @@ def compiled(pattern: str) -> "regex.Pattern[str]":
         raise InvalidInputError(f"is not a regular expression: {error}") from None
 
 
-def decode(data: bytes) -> str | None:
-    """A file's text with LF line ends, or None if it is binary or too large."""
-    return (
-        None if len(data) > code_files.MAX_BYTES or b"\0" in data else _lf(data.decode("utf-8-sig", errors="replace"))
-    )
-
-
 def versions(write: Write) -> tuple[str, str]:
     """A file's text before and after a write. Where the file does not show it, the changes alone stand for it."""
     known = code_files.read(write.file)

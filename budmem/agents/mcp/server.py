@@ -37,6 +37,7 @@ _TOOLS: dict[Callable[..., str], ToolAnnotations] = {
     tools.memory_get: _READS,
     tools.memory_context: _READS,
     tools.memory_status: _READS,
+    tools.memory_audit: _READS,
     # Merging and superseding add to an entry and keep its text, and the same text is never stored twice.
     tools.memory_add: _writes(destructive=False, idempotent=True),
     tools.memory_enrich: _writes(destructive=False, idempotent=True),

@@ -149,7 +149,7 @@ def memory_enrich(
     cues: Annotated[dict[str, list[str]] | None, Field(description="Three to five for each entry, by its id.")] = None,
     guards: Annotated[dict[str, Guard] | None, Field(description="For rules that a pattern can check, by id.")] = None,
 ) -> str:
-    """With no arguments, list the most important entries that lack cues. Or add cues and guards to entries.
+    """With no arguments, list the entries, and the rules of rule files, that lack cues. Or add cues and guards.
 
     Write them as memory_add describes, and show them to the user first.
     """
@@ -160,7 +160,29 @@ def memory_enrich(
         kinds = " and ".join(kind for kind, given in {"cues": cues, "guards": guards}.items() if given)
         return f"Saved {kinds} for {', '.join(entry.id for entry in enrich.add_to(corpus, batch))}."
     entries, total = enrich.lacking(corpus)
-    return f"Entries without cues: {total:,}\n{replies.listing(corpus, entries, 'full')}" if total else "All have cues."
+    if not total:
+        return "All have cues."
+    return f"Entries and rules without cues: {total:,}\n{replies.listing(corpus, entries, 'full')}"
+
+
+def memory_audit(
+    access: Access,
+    base: Annotated[
+        str | None, Field(description="Audit all that the branch has changed since it left this ref.")
+    ] = None,
+    staged: Annotated[bool, Field(description="Audit what is staged.")] = False,
+    part: Annotated[int, Field(ge=1, description="Which part to give, if the rules are many.")] = 1,
+) -> str:
+    """Give the rules that the uncommitted change raises, and then every rule in its scope.
+
+    Read the diff against all the parts, best in a fresh subagent, and report only clear breaches, each with its rule
+    and line.
+    """
+    from budmem.agents import audit_parts
+    from budmem.operations.audit import audit
+
+    found = audit(access.corpus(), base=base, staged=staged)
+    return audit_parts.spell(found, part, "Call this again with part={}.")
 
 
 def memory_promote(

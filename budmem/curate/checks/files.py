@@ -89,7 +89,8 @@ def _in_file(file: Scanned) -> Iterator[Finding]:
 
 
 def _bad_guards(file: Scanned) -> Iterator[Finding]:
-    for span in (span for span in file.document.spans if span.entry.state == "current"):
+    """An annotation that is read without its rule counts as detached."""
+    for span in (span for span in file.document.spans if span.entry.state in ("current", "detached")):
         entry = span.entry
         found = [
             (field, f"{wording.unfit(field, file.filter.hide(pattern), why)} It guards nothing.")

@@ -1,6 +1,6 @@
-"""The files of a repository that the next commit changes, or that differ from a commit."""
+"""The blobs of the files that differ from a commit. `diffs` has their lines."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,19 +18,10 @@ class Changed(NamedTuple):
     new_blob: str | None  # empty if git does not hold it yet, so that it is read from the disk
 
 
-def staged(repo: Path) -> list[Changed]:
-    return list(_differences(repo, "--cached"))
-
-
 def since(repo: Path, commit: str) -> list[Changed]:
     """As the files are on disk, with those that git does not track yet."""
     untracked = git.paths(repo, "ls-files", "--others", "--exclude-standard", "-z")
     return [*_differences(repo, commit), *(Changed(path, path, None, "") for path in untracked)]
-
-
-def paths_of(changed: Iterable[Changed]) -> list[str]:
-    """With both paths of a file that was renamed."""
-    return list(dict.fromkeys(path for file in changed for path in (file.old_path, file.path)))
 
 
 def blobs_in(header: str) -> tuple[str | None, str | None]:

@@ -6,15 +6,18 @@ Only plumbing commands are used. They ignore the user's diff settings, and never
 import codecs
 import os
 import re
-from collections.abc import Iterable, Mapping
+import subprocess
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from budmem.errors import GitError
 from budmem.store import code_files
 from budmem.store.git import git
 
 MAX_CHANGE_BYTES = 20 * 1024 * 1024  # the files after this much text are known by their paths alone
 _CONTEXT_LINES = 3
+_PATHS_AT_ONCE = 200  # a command line has a limit
 _PATCH = ("-p", f"-U{_CONTEXT_LINES}", "--find-renames", "--ignore-submodules=dirty")
 # Git calls a file binary if it is past the threshold, and then does not compare its lines.
 _SETTINGS = ("-c", f"core.bigFileThreshold={code_files.MAX_BYTES}", "-c", "diff.suppressBlankEmpty=false")
@@ -37,24 +40,40 @@ class FileChange(NamedTuple):
     is_read: bool = True  # false if it is binary, too large or missing, so that its lines are unknown
 
 
+class Git(NamedTuple):
+    """How git is run for one change."""
+
+    repo: Path
+    timeout: float | None = None  # for each run
+    may_fetch: bool = False  # whether a partial clone fetches what it lacks, as `git diff` would
+
+    def output(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        env = None if self.may_fetch else git.OFFLINE
+        return git.output(self.repo, *arguments, stdin=stdin, env=env, timeout=self.timeout)
+
+    def patch(self, command: str, *arguments: str, stdin: bytes = b"") -> bytes:
+        """Run `diff-index` or `diff-tree` with the options that `parse` expects."""
+        return self.output(*_SETTINGS, command, *_PATCH, *arguments, stdin=stdin)
+
+
 def staged(repo: Path) -> list[FileChange]:
     """Return what the next commit would change."""
-    return parse(patch(repo, "diff-index", "--cached", "--ita-invisible-in-index", _head(repo), "--"))
+    head = _head(repo)
+    return read(Git(repo), ["diff-index", "--cached", "--ita-invisible-in-index", head], [head])
 
 
-def between(
-    repo: Path, old: str, new: str, *, env: Mapping[str, str] | None = None, timeout: float | None = None
-) -> list[FileChange]:
+def between(repo: Path, old: str, new: str, *, timeout: float | None = None) -> list[FileChange]:
     """Return the change from one commit or tree to another."""
-    return parse(patch(repo, "diff-tree", "-r", old, new, "--", env=env, timeout=timeout))
+    return read(Git(repo, timeout), ["diff-tree", "-r", old, new], [old, new])
 
 
 def since(
-    repo: Path, commit: str | None = None, *, env: Mapping[str, str] | None = None, timeout: float | None = None
+    repo: Path, commit: str | None = None, *, timeout: float | None = None, may_fetch: bool = False
 ) -> list[FileChange]:
     """Return the change from a commit, by default the last, to the files on disk, untracked ones included."""
-    change = parse(patch(repo, "diff-index", commit or _head(repo), "--", env=env, timeout=timeout))
-    untracked = git.output(repo, "ls-files", "--others", "--exclude-standard", "-z", env=env, timeout=timeout)
+    runner, commit = Git(repo, timeout, may_fetch), commit or _head(repo)
+    change = read(runner, ["diff-index", commit], [commit])
+    untracked = runner.output("ls-files", "--others", "--exclude-standard", "-z")
     room = MAX_CHANGE_BYTES
     for path in map(os.fsdecode, untracked.split(b"\0")[:-1]):
         if (repo / path).is_symlink():  # it may lead out of the repository
@@ -63,6 +82,28 @@ def since(
         text = code_files.read(repo / path) if room > 0 else None
         room -= len(text or "")
         change.append(of_new_file(path.rstrip("/"), text))
+    return change
+
+
+def read(runner: Git, command: Sequence[str], revisions: Sequence[str]) -> list[FileChange]:
+    """Run a command that compares some revisions. A file whose content the clone lacks has unknown lines."""
+    try:
+        return parse(runner.patch(*command, "--"))
+    except GitError as error:
+        if isinstance(error.__context__, subprocess.TimeoutExpired):
+            raise
+    # Git gives up at the first missing file, so the others have to be named to it.
+    listed = runner.output("rev-list", "--objects", "--quiet", "--missing=print", "--no-walk", *revisions, "--")
+    missing = {line.removeprefix("?") for line in listed.decode().split()}
+    fields = os.fsdecode(runner.output(*command, "-z", "--")).split("\0")[:-1]
+    readable, change = [], []
+    for header, path in zip(fields[::2], fields[1::2], strict=True):
+        if missing.isdisjoint(header.split()):
+            readable.append(path)
+        else:
+            change.append(FileChange(path, path, is_read=False))
+    for start in range(0, len(readable), _PATHS_AT_ONCE):
+        change += parse(runner.patch(*command, "--", *readable[start : start + _PATHS_AT_ONCE]))
     return change
 
 
@@ -95,19 +136,6 @@ def parse(output: bytes) -> list[FileChange]:
         else:
             change.append(FileChange(path, old_path))
     return change
-
-
-def patch(
-    repo: Path,
-    command: str,
-    *arguments: str,
-    stdin: bytes = b"",
-    env: Mapping[str, str] | None = None,
-    timeout: float | None = None,
-) -> bytes:
-    """Run `diff-index` or `diff-tree` with the options that `parse` expects."""
-    env = {**git.OFFLINE, **(env or {})}
-    return git.output(repo, *_SETTINGS, command, *_PATCH, *arguments, stdin=stdin, env=env, timeout=timeout)
 
 
 def _head(repo: Path) -> str:

@@ -1,0 +1,53 @@
+"""Report to GitHub Actions: marks on lines through workflow commands, and the job's summary."""
+
+import os
+import posixpath
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from budmem.cli import output
+from budmem.curate.findings import Finding
+from budmem.entry import printable
+from budmem.store import Store
+
+_FROM_GIT_ROOT = ("guard", "raised")  # the paths of other findings start at the store
+
+
+def mark(
+    store: Store, *, errors: Sequence[Finding], warnings: Sequence[Finding], notices: Sequence[Finding] = ()
+) -> None:
+    """Print one command for each finding. One that is an error is not a warning too."""
+    failing = set(errors)
+    levels = {"error": errors, "warning": [each for each in warnings if each not in failing], "notice": notices}
+    home = store.root.relative_to(store.base).as_posix()
+    for level, findings in levels.items():
+        for finding in _each_rule_first(findings):
+            path = finding.path if finding.kind in _FROM_GIT_ROOT else posixpath.normpath(f"{home}/{finding.path}")
+            output.say(f"::{level} file={_property(path)},line={finding.line},title=budmem::{_data(finding.message)}")
+
+
+def summarise(markdown: str) -> None:
+    """Add to the job's summary, if this is a job."""
+    path = os.environ.get("GITHUB_STEP_SUMMARY")
+    if path:
+        with open(path, "a", encoding="utf-8") as summary:
+            print(markdown, file=summary)
+
+
+def _each_rule_first(findings: Iterable[Finding]) -> list[Finding]:
+    """GitHub shows ten marks of a level, so every rule gets its first before any gets a second."""
+    seen: Counter[tuple[str, ...]] = Counter()
+    turns = {}
+    for finding in findings:
+        turns[finding] = seen[finding.ids]
+        seen[finding.ids] += 1
+    return sorted(turns, key=turns.__getitem__)
+
+
+def _data(text: str) -> str:
+    escaped = text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+    return output.without_workflow_commands(printable(escaped))
+
+
+def _property(text: str) -> str:
+    return _data(text).replace(":", "%3A").replace(",", "%2C")

@@ -1,0 +1,78 @@
+"""Gather what a reader needs to check a change: the rules that it raises, and every rule in its scope."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+from budmem.entry import Entry
+from budmem.errors import GitError, InvalidInputError
+from budmem.operations import guards, raised_rules
+from budmem.operations.context import project_of
+from budmem.recall import links
+from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index.index import ONCE
+from budmem.rules import branches, raising
+from budmem.secrets.filter import SecretFilter
+from budmem.store.git import diffs, trees
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Paths are from the git root. Everything here has passed the secret filter."""
+
+    diff: str  # the git command that shows the change
+    is_staged: bool
+    paths: list[str]
+    raised: list[raised_rules.Rule]  # the surest first
+    rules: list[Entry]  # the raised ones too
+    left_out: list[str]  # what no pattern was tried on, in sentences
+
+
+def audit(corpus: Corpus, *, base: str | None = None, staged: bool = False) -> Audit:
+    """Audit the uncommitted change, the staged one, or all since HEAD left `base`. Nothing is recorded."""
+    if staged and base is not None:
+        raise InvalidInputError("Give a base or ask for the staged change, not both.")
+    project = project_of(corpus, Path.cwd())
+    if project.repo is None:
+        raise GitError(f"{project.root} is not in a git repository, so there is no change to audit.")
+    if staged:
+        change, diff = diffs.staged(project.repo), "git diff --cached"
+    else:
+        commit = None if base is None else trees.merge_base(project, base)
+        change, diff = diffs.since(project.repo, commit, may_fetch=True), f"git diff {commit or 'HEAD'}"
+    paths = diffs.paths_of(change)
+    with corpus.working_on(*paths), corpus.screening():
+        stores = [each.store for each in corpus.stores if each.store.exists]
+        held = [guard for own in guards.in_force(stores, project.repo).values() for guard in own]
+        branch = partial(branches.current, project.repo)
+        judgement = raising.judge(held, change, branch=branch, seconds=raising.PATIENT_SECONDS)
+        raised = raised_rules.by_rule(judgement.raised, stores)
+        rules = _in_scope(corpus, paths, {rule.guard.id for rule in raised}) if paths else []
+    hide = SecretFilter(corpus.store).hide
+    return Audit(diff, staged, list(map(hide, paths)), raised, rules, list(map(hide, judgement.left_out)))
+
+
+@reconciled
+def _in_scope(corpus: Corpus, paths: Sequence[str], raised: Collection[str]) -> list[Entry]:
+    """Return the current entries and rules that are for all files or for a changed one. The latter come first."""
+
+    @cache
+    def is_touched(link: str) -> bool:
+        return any(links.covers(link, path) for path in paths)
+
+    found = []
+    for each in corpus.stores:
+        services = each.store.config.services
+        for entry in each.index.select(f"NOT superseded AND NOT stale AND {ONCE} ORDER BY path, line"):
+            scope = entry.links or _paths_of_services(entry, services)
+            if entry.state == "current" and (not scope or entry.id in raised or any(map(is_touched, scope))):
+                found.append(entry)
+    return sorted(found, key=lambda entry: not entry.links)
+
+
+def _paths_of_services(entry: Entry, mapped: Mapping[str, Sequence[str]]) -> list[str]:
+    """A service that budmem.toml maps to no path could be anywhere, so it limits nothing."""
+    if not all(map(mapped.get, entry.services)):
+        return []
+    return [path for service in entry.services for path in mapped[service]]
