@@ -29,7 +29,7 @@ from stores import move_home
 
 from budmem import entry
 from budmem.agents import history, transcripts
-from budmem.cli import capture, context, enrich, flush
+from budmem.cli import capture, context, enrich, flush_input
 from budmem.curate import drafts
 from budmem.curate.capture import work_events
 from budmem.markdown import patterns as pattern_fields
@@ -214,7 +214,7 @@ def limits() -> Iterator[Limit]:
     yield Limit("An event", capture._MAX_BYTES, event)
     yield Limit(
         "Input of `flush`",
-        flush._MAX_INPUT,
+        flush_input.MAX_INPUT,
         lambda n: Run(["flush", "-y"], filled(n, "{} " * 4 + "\n")),
         within="^[03] ",
     )

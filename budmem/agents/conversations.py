@@ -1,12 +1,15 @@
 """Earlier conversations as clients keep them, and how one is known to be a project's."""
 
 import json
+import math
 import os
+import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 from budmem.store import location
 
@@ -16,11 +19,21 @@ _OPENING_LINES = 50
 _OPENING_LINE_BYTES = 1024 * 1024
 
 
+class OutOfTime(Exception):  # noqa: N818
+    """A search for conversations has reached its deadline."""
+
+
 class Project(NamedTuple):
     folders: tuple[Path, ...]  # one in each worktree
+    deadline: float = math.inf  # in processor time. Some clients keep thousands of other projects' files among ours.
+
+    def check_time(self) -> None:
+        if time.process_time() > self.deadline:
+            raise OutOfTime
 
     def has(self, folder: object) -> bool:
         """Whether an agent that worked in a folder, which may be gone by now, worked on this project."""
+        self.check_time()
         if not isinstance(folder, str) or not os.path.isabs(folder) or "\0" in folder:
             return False
         real = Path(os.path.realpath(folder))
@@ -39,9 +52,27 @@ class Rows(NamedTuple):
 Conversation = Path | Rows
 
 
+@contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
+    """A transcript's bytes. Codex compresses its old ones, and damage to those is raised as an `OSError`."""
+    if path.suffix != ".zst":
+        with path.open("rb") as file:
+            yield file
+        return
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    try:
+        with zstd.ZstdFile(path) as unpacked:
+            yield cast(BinaryIO, unpacked)
+    except (zstd.ZstdError, EOFError) as error:
+        raise OSError(0, "its compressed data is damaged") from error
+
+
 def opening(path: Path) -> Iterator[Record]:
     """The first records of a transcript, which say where it was held."""
-    with suppress(OSError), path.open("rb") as file:
+    with suppress(OSError), opened(path) as file:
         for line in islice(iter(lambda: file.readline(_OPENING_LINE_BYTES), b""), _OPENING_LINES):
             if record := parsed(line):
                 yield record

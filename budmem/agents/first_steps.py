@@ -36,10 +36,10 @@ def find(corpus: Corpus) -> Iterator[Step]:
     if files := sorted(unshared, key=lambda path: (path.count("/"), path)):
         yield Step("rule files", files, "budmem import --rules", "shares them with the agents that do not load them")
     project = history.project_of(store)
-    held = Counter(client.TITLE for client, _ in history.conversations(project))
+    held = Counter(each.client.TITLE for each in history.conversations(project))
     notes = [f"{title}'s own memory" for title, _ in clients.memory_folders(project)[:1]]
     if found := [*(f"{count:,} with {title}" for title, count in held.items()), *notes]:
-        yield Step("transcripts", found, "budmem flush --history", "finds what you have said more than once")
+        yield Step("transcripts", found, "budmem flush --history", "hands them to your agent, which finds the lessons")
     used = [name for name in clients.NAMES if clients.named(name).TITLE in held]
     if names := install.lacking(store.base, used):
         command = " ".join(["budmem install", *(f"--client {name}" for name in names)])

@@ -1,10 +1,11 @@
-"""Gather the candidates in a project's earlier conversations, with every client and in every worktree."""
+"""Find a project's conversations, with every client and in every worktree, and list the user's turns in them."""
 
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from budmem.agents import clients, transcripts
@@ -12,31 +13,59 @@ from budmem.agents.conversations import Conversation, Project, Rows
 from budmem.agents.events import Client
 from budmem.agents.messages import find_learnings
 from budmem.agents.transcripts import Turn
-from budmem.bridges.files import sources
-from budmem.entry import Candidate
+from budmem.curate.capture import turn_text
+from budmem.entry import Candidate, derived_id, fingerprint
 from budmem.errors import BudmemError
-from budmem.operations.inbox import Heard
-from budmem.store import Store, location
+from budmem.store import Store
 from budmem.store.git import git
-from budmem.store.local import inbox
+from budmem.store.local.read_turns import Bookmark, Ledger, Listed
 
 log = logging.getLogger(__name__)
 
-MOST_CANDIDATES = 20_000  # in one run, which bounds its memory
+MOST_CANDIDATES = 1000  # for the inbox, from one scan. The turns of any others still come in a batch.
+_TURNS_AT_ONCE = 20_000  # which bounds the memory of a scan, and how long it locks the ledger
 
 Progress = Callable[[int, int], None]
 
 
+@dataclass(frozen=True)
+class Found:
+    """A conversation as it is now."""
+
+    client: Client
+    source: Conversation
+    name: str  # stays the same when a client archives a transcript, compresses it or copies it to a worktree's folder
+    changed: float  # in seconds
+    size: int  # in bytes, or 1 for a conversation in a database
+
+    @property
+    def version(self) -> str:
+        return f"{self.changed} {self.size}"
+
+    def turns(self, offset: int, skipped: Counter[str] | None = None) -> Iterator[Turn]:
+        return transcripts.all_turns(self.client, self.source, offset, skipped)
+
+    def listed(self, turn: Turn) -> Listed:
+        words = fingerprint(turn.text)
+        return Listed(fingerprint(f"{turn.identity or (self.name, turn.place)} {words}"), words, turn.start)
+
+    def resume_at(self, bookmark: Bookmark) -> int:
+        """The offset from which the turns are new. It is 0 if the transcript was written anew."""
+        return bookmark.resume if bookmark.mark == self.mark(bookmark.resume) else 0
+
+    def mark(self, offset: int) -> str:
+        return transcripts.mark(self.source, offset) if offset and isinstance(self.source, Path) else ""
+
+
 @dataclass
-class Reading:
-    heard: Heard = field(default_factory=Heard)
+class Scan:
+    """What listing the new turns has found."""
+
+    conversations: list[Found]
     read: Counter[str] = field(default_factory=Counter)  # conversations, by their client's title
-    unchanged: int = 0
     size: int = 0  # in bytes
-    damaged: int = 0  # lines
-    too_long: int = 0
-    notes: int = 0  # in a client's own memory
-    is_whole: bool = True
+    skipped: Counter[str] = field(default_factory=Counter)  # lines that are "damaged" or "too long"
+    candidates: dict[Candidate, None] = field(default_factory=dict)
 
 
 def project_of(store: Store) -> Project:
@@ -45,96 +74,69 @@ def project_of(store: Store) -> Project:
     return Project(tuple(dict.fromkeys((top / store.folder.relative_to(store.base)).resolve() for top in tops)))
 
 
-def conversations(project: Project) -> Iterator[tuple[Client, Conversation]]:
+def conversations(project: Project) -> Iterator[Found]:
     for client in map(clients.named, clients.NAMES):
         try:
-            yield from ((client, each) for each in client.conversations(project))
+            for source in client.conversations(project):
+                with suppress(FileNotFoundError):  # its client has just removed it
+                    yield _found(client, source)
         except (BudmemError, OSError) as error:
             log.warning("Not all conversations with %s were found. %s", client.TITLE, error)
 
 
-def read(store: Store, progress: Progress) -> Reading:
-    """What is new since the inbox last took in a reading, the latest conversation first."""
-    project, bookmarks, reading = project_of(store), inbox.bookmarks(store), Reading()
-    found = (_Unread.of(client, each, bookmarks) for client, each in conversations(project))
-    listed = sorted(filter(None, found), key=lambda each: -each.changed)
-    unread = [each for each in listed if each.size]
-    reading.unchanged, total = len(listed) - len(unread), sum(each.size for each in unread)
-    if unread:
-        progress(0, total)
-    for each in unread:
+def _found(client: Client, source: Conversation) -> Found:
+    if isinstance(source, Rows):
+        return Found(client, source, derived_id(client.TITLE, source.key), source.changed, 1)
+    name = source.parent.name if source.stem == "events" else source.name.removesuffix(".zst")
+    status = source.stat()
+    return Found(client, source, derived_id(client.TITLE, ascii(name)), status.st_mtime, status.st_size)
+
+
+def scan(project: Project, ledger: Ledger, progress: Progress, *, dry_run: bool = False) -> Scan:
+    """List the turns that are new since the last scan.
+
+    A dry run moves no bookmark, so that the next scan finds its candidates again.
+    """
+    by_age = sorted(conversations(project), key=lambda each: each.changed)
+    latest_copies = {each.name: each for each in by_age}
+    result, bookmarks = Scan(list(reversed(latest_copies.values()))), ledger.bookmarks()
+    for name in ledger.unread_starts().keys() - latest_copies.keys():
+        ledger.drop_unread(name)
+    changed = [each for each in result.conversations if each.version != bookmarks.get(each.name, Bookmark()).version]
+    total, done = sum(each.size for each in changed), 0
+    for each in changed:
+        progress(done, total)
         try:
-            _read(each, reading, lambda done: progress(max(1, min(total, reading.size + done)), total))
+            bookmark = _scan_one(each, bookmarks.get(each.name, Bookmark()), ledger, result)
         except (BudmemError, OSError) as error:
             log.warning("%s", error)
-        reading.size += each.size
-        if not reading.is_whole:
-            break
-    _read_notes(store, project, reading)
-    return reading
+        else:
+            ledger.move_bookmark(each.name, Bookmark(latest=bookmark.latest) if dry_run else bookmark)
+        done += each.size
+    if changed:
+        progress(total, total)
+    return result
 
 
-@dataclass(frozen=True)
-class _Unread:
-    client: Client
-    conversation: Conversation
-    key: str
-    changed: float
-    start: int
-    size: int
+def _scan_one(found: Found, bookmark: Bookmark, ledger: Ledger, result: Scan) -> Bookmark:
+    start = found.resume_at(bookmark)
+    if not start:
+        ledger.drop_unread(found.name)
+    turns, resume, latest = found.turns(start, result.skipped), start, bookmark.latest
 
-    @classmethod
-    def of(cls, client: Client, each: Conversation, bookmarks: dict[str, tuple[int, str]]) -> "_Unread | None":
-        # A client may move a transcript to its archive, and copy one to a worktree's folder.
-        key = location.path_key(Path(client.TITLE, each.key if isinstance(each, Rows) else _name(each)))
-        offset, mark = bookmarks.get(key, (0, ""))
-        if isinstance(each, Rows):
-            return cls(client, each, key, each.changed, 0, int(mark != str(each.changed)))
-        with suppress(OSError):  # its client has just removed it
-            status, start = each.stat(), offset if mark == transcripts.mark(each, offset) else 0
-            return cls(client, each, key, status.st_mtime, start, max(0, status.st_size - start))
-        return None
+    def typed() -> Iterator[Listed]:
+        nonlocal resume, latest
+        for turn in turns:
+            resume = turn.start
+            if turn_text.has_prose(turn.text):
+                latest = turn.time or found.changed
+                if len(result.candidates) < MOST_CANDIDATES:
+                    result.candidates |= dict.fromkeys(find_learnings(turn.text))
+                yield found.listed(turn)
 
-
-def _name(path: Path) -> str:
-    return f"{path.parent.name}/{path.name}" if path.stem == "events" else path.name
-
-
-def _read(unread: _Unread, reading: Reading, progress: Callable[[int], None]) -> None:
-    client, each, skipped, offset = unread.client, unread.conversation, Counter[str](), unread.start
-    if isinstance(each, Rows):
-        turns = transcripts.turns_of(client, each.read(), skipped)
-    else:
-        turns = transcripts.audited_turns(client, each, unread.start, skipped)
-    for turn in turns:
-        _hear(reading.heard, unread.key, turn)
-        progress((offset := turn.offset) - unread.start)
-        if offset and len(reading.heard.sayings) >= MOST_CANDIDATES:
-            reading.is_whole = False
-            break
-    mark = str(each.changed) if isinstance(each, Rows) else transcripts.mark(each, offset)
-    reading.heard.bookmarks[unread.key] = offset, mark
-    reading.read[client.TITLE] += 1
-    reading.damaged += skipped["damaged"]
-    reading.too_long += skipped["too long"]
-
-
-def _hear(heard: Heard, conversation: str, turn: Turn) -> None:
-    for candidate in find_learnings(turn.text):
-        heard.sayings.setdefault(candidate, {}).setdefault(conversation, turn.identity or conversation)
-
-
-def _read_notes(store: Store, project: Project, reading: Reading) -> None:
-    for title, folder in clients.memory_folders(project):
-        try:
-            rows = sources.read_path(store, folder, include_private=True)  # the inbox stays in this clone
-        except BudmemError as error:
-            log.warning("%s", error)
-            continue
-        for row in rows:
-            if row.problem:
-                log.warning("%s is skipped. %s", row.place, row.problem)
-            else:
-                text = ": ".join(filter(None, (row.record.get("section"), row.record["text"])))
-                reading.heard.notes[Candidate(text, "offer")] = f"in {title}'s memory"
-                reading.notes += 1
+    listed = typed()
+    while some := list(islice(listed, _TURNS_AT_ONCE)):
+        ledger.add(found.name, some)
+    result.read[found.client.TITLE] += 1
+    result.size += max(0, found.size - start)
+    return Bookmark(found.version, resume, found.mark(resume), latest)

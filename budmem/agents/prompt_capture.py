@@ -67,7 +67,7 @@ def hold_until_stop(corpus: Corpus, event: Event, found: Sequence[Candidate]) ->
 def settle_at_stop(corpus: Corpus, event: Event, turn: sessions.Turn) -> Reply:
     """Save, offer or withdraw what `hold_until_stop` put in the inbox."""
     author = authors.of_ended_turn(turn, event)
-    items = [item for item in inbox.every_wording(corpus.store) if item.id in (*turn.marked, *turn.added)]
+    items = [item for item in inbox.waiting(corpus.store) if item.id in (*turn.marked, *turn.added)]
     if author == "user":
         corpus.index.reads_rules = bool(turn.marked)  # for the check before an append
         found = [Candidate(item.text, "save" if item.id in turn.marked else "offer") for item in items]

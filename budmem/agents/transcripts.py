@@ -1,17 +1,17 @@
 """The user's own words in a transcript, which can run to hundreds of megabytes, and the candidates among them."""
 
 import hashlib
-import os
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from budmem.agents import clients
-from budmem.agents.conversations import Record, opening, parsed
+from budmem.agents.conversations import Conversation, Record, Rows, opened, opening, parsed
 from budmem.agents.events import Reader
 from budmem.agents.messages import find_learnings
 from budmem.agents.settings_files import present
@@ -42,7 +42,17 @@ class Turn:
 
     text: str
     offset: int
+    start: int = 0  # the offset from which to read it again, with `before`
+    place: int = 0  # where it is in its conversation: an offset, or the number of its record
+    before: str = ""  # what the agent last said since the turn before
     identity: str = ""  # the same in a conversation that was forked from this one
+    time: float = 0  # in seconds, if the record has it
+
+
+class _Placed(NamedTuple):
+    record: Record | None  # None if it was not parsed
+    start: int
+    end: int
 
 
 def read_turns(reader: Reader, path: Path, offset: int = 0, skipped: Counter[str] | None = None) -> Iterator[Turn]:
@@ -58,9 +68,11 @@ def read_turns(reader: Reader, path: Path, offset: int = 0, skipped: Counter[str
             return
         if not path.is_file():
             raise InvalidInputError(f"The transcript {path} is not a regular file.")
-        with path.open("rb") as file:
-            file.seek(offset if 0 <= offset <= os.fstat(file.fileno()).st_size else 0)
-            yield from _turns(reader, file, skipped)
+        with opened(path) as file:
+            is_within = path.suffix == ".zst" or 0 <= offset <= path.stat().st_size
+            offset = offset if is_within else 0
+            relayed = _relayed_before(reader, file, offset)
+            yield from _turns(reader, _records(reader, file, skipped), offset, relayed)
     except OSError as error:
         raise InvalidInputError(f"Cannot read the transcript {path}: {error.strerror}.") from error
 
@@ -77,28 +89,36 @@ def last_turns(reader: Reader, path: Path, count: int) -> list[str]:
     return texts[max(0, len(texts) - count) :]
 
 
-def _turns(reader: Reader, file: BinaryIO, skipped: Counter[str] | None) -> Iterator[Turn]:
-    reached = position = file.tell()
-    relayed = _relayed_before(reader, file, position)
+def _records(reader: Reader, file: BinaryIO, skipped: Counter[str] | None) -> Iterator[_Placed]:
+    start = position = file.tell()
     while line := file.readline(MAX_LINE_BYTES):
-        is_whole, is_finished = position == reached, line.endswith(b"\n")
+        is_whole, is_finished = position == start, line.endswith(b"\n")
         position += len(line)
         record = parsed(line) if is_whole and (skipped is not None or reader.may_hold_words(line)) else None
-        # A last line with no line end is finished if it parses.
-        if is_finished or record is not None:
-            reached = position
         if skipped is not None and is_whole and record is None:
             skipped["damaged"] += is_finished and not line.isspace()
             skipped["too long"] += len(line) == MAX_LINE_BYTES and reader.may_hold_words(line)
+        # A last line with no line end is finished if it parses.
+        if is_finished or record is not None:
+            yield _Placed(record, start, position)
+            start = position
+
+
+def _turns(reader: Reader, records: Iterable[_Placed], offset: int, relayed: set[str]) -> Iterator[Turn]:
+    start, before = offset, ""
+    for record, place, offset in records:
         if not record:
             continue
-        turn = _turn(reader, record, reached)
-        if turn.text in relayed:
-            relayed.remove(turn.text)
-        elif turn.text:
-            yield turn
+        text = own_words(reader.typed(record).replace("\0", ""))
+        if text in relayed:
+            relayed.remove(text)
+        elif text:
+            yield Turn(_encodable(text), offset, start, place, _encodable(before), _identity(record), _time(record))
+            start, before = offset, ""
+        elif answer := getattr(reader, "answered", lambda _: "")(record).strip():
+            start, before = place, answer
         relayed |= _relayed_in(reader, record)
-    yield Turn("", reached)
+    yield Turn("", offset, start)
 
 
 def was_just_relayed(reader: Reader, path: Path, prompt: str) -> bool:
@@ -121,27 +141,38 @@ def _relayed_in(reader: Reader, record: Record) -> set[str]:
     return {own_words(reader.relayed(record))} - {""}
 
 
-def _turn(reader: Reader, record: Record, offset: int) -> Turn:
-    if not (text := own_words(reader.typed(record).replace("\0", ""))):
-        return Turn("", offset)
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def _identity(record: Record) -> str:
     marks = record.get("uuid") or record.get("id"), record.get("timestamp")
-    identity = derived_id(*map(ascii, marks)) if all(marks) else ""
-    return Turn(text.encode(errors="replace").decode(), offset, identity)
+    return derived_id(*map(ascii, marks)) if all(marks) else ""
 
 
-def turns_of(reader: Reader, records: Iterable[Record | None], skipped: Counter[str]) -> Iterator[Turn]:
-    for record in records:
-        skipped["damaged"] += record is None
-        yield _turn(reader, record or {}, 0)
+def _time(record: Record) -> float:
+    with suppress(ValueError, OverflowError, OSError):
+        return datetime.fromisoformat(present(record, "timestamp", str)).astimezone().timestamp()
+    return 0
 
 
-def audited_turns(reader: Reader, path: Path, offset: int, skipped: Counter[str]) -> Iterator[Turn]:
-    """As `read_turns`, also for a conversation that is one JSON object."""
-    if path.suffix != ".json":
-        yield from read_turns(reader, path, offset, skipped)
-        return
-    yield from turns_of(reader, _exported(path) or [None], skipped)
-    yield Turn("", path.stat().st_size)
+def all_turns(reader: Reader, source: Conversation, offset: int, skipped: Counter[str] | None) -> Iterator[Turn]:
+    """As `read_turns`, for a conversation in any form. One that has no lines is always read from its start."""
+    if isinstance(source, Rows):
+        return _turns_of(reader, source.read(), skipped)
+    if source.suffix == ".json":
+        return _turns_of(reader, _exported(source) or [None], skipped)
+    return read_turns(reader, source, offset, skipped)
+
+
+def _turns_of(reader: Reader, records: Iterable[Record | None], skipped: Counter[str] | None) -> Iterator[Turn]:
+    def numbered() -> Iterator[_Placed]:
+        for number, record in enumerate(records):
+            if record is None and skipped is not None:
+                skipped["damaged"] += 1
+            yield _Placed(record, number, 0)
+
+    return (replace(turn, start=0) for turn in _turns(reader, numbered(), 0, set()))
 
 
 def harvest(corpus: Corpus, reader: Reader, path: Path) -> None:
@@ -173,7 +204,7 @@ def candidates(reader: Reader, path: Path) -> Iterable[Candidate]:
     if path.is_file() and clients.is_subagents(next(opening(path), {})):
         return []
     found = dict.fromkeys(candidate for found, _ in _batches(reader, path) for candidate in found)
-    return found or _learnings(turn.text for turn in turns_of(reader, _exported(path), Counter()))
+    return found or _learnings(turn.text for turn in _turns_of(reader, _exported(path), None))
 
 
 def _learnings(turns: Iterable[str]) -> list[Candidate]:
@@ -210,6 +241,6 @@ def _offer(corpus: Corpus, found: list[Candidate]) -> None:
 
 def mark(path: Path, offset: int) -> str:
     """Tells a transcript that has grown from one that was written anew."""
-    with path.open("rb") as file:
+    with opened(path) as file:
         file.seek(max(0, offset - _MARK_BYTES))
         return hashlib.sha256(file.read(min(offset, _MARK_BYTES))).hexdigest()[:16]

@@ -1,34 +1,72 @@
-"""Read earlier conversations for `budmem flush --history`, and say what was read."""
+"""`budmem flush --history`: hand over what the user typed in earlier conversations, a batch at a time."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from budmem.agents import history
-from budmem.cli import output
+from budmem.agents import client_notes, history, history_batches
+from budmem.cli import flush_batch, flush_inbox, output
+from budmem.cli.flush_report import Run
 from budmem.cli.progress import progress_bar
 from budmem.errors import InvalidInputError
-from budmem.operations.inbox import offer_history
-from budmem.recall.corpus import Corpus
-from budmem.store.local.inbox import Item
+from budmem.operations import inbox
+from budmem.store import Store
+from budmem.store.local import read_turns
+from budmem.store.local.inbox import CLIENT_NOTE
+
+_JOB = flush_batch.instructions(
+    "--history",
+    what="They are what the user typed to agents in this project, each after the agent's last words before it.",
+    evidence='2026-03-14: "a few of the user\'s own words"',
+)
 
 
-def gather(corpus: Corpus, *, dry_run: bool) -> tuple[list[Item], dict[str, Any]]:
-    """All that then waits, and the reading as JSON."""
-    if corpus.store.personal:
+def hand_over(run: Run, finished: Mapping[str, Any]) -> None:
+    """`finished` is the JSON of what --hold and --done did."""
+    corpus, store = run.source, run.source.store
+    if store.personal:
         raise InvalidInputError("Conversations belong to a project. Run this in one that has a store.")
-    with progress_bar(lambda total: f"Reading {_size(total)} of conversations") as progress:
-        reading = history.read(corpus.store, progress)
-    items, new = offer_history(corpus, reading.heard, dry_run=dry_run)
-    whose = ", ".join(f"{title} {count:,}" for title, count in reading.read.items())
-    lines = [f"Read {output.count(reading.read.total(), 'conversation')}{f' ({whose})' * bool(whose)}."]
-    lines += [f"Unchanged since the last time: {reading.unchanged:,}."] * bool(reading.unchanged)
-    lines += [f"Read {output.count(reading.notes, 'note')} that an agent has kept."] * bool(reading.notes)
-    lines += [f"Skipped {output.count(reading.damaged, 'damaged line')}."] * bool(reading.damaged)
-    lines += [f"Skipped {output.count(reading.too_long, 'line')} of over 4 MB."] * bool(reading.too_long)
-    lines += [f"Found {output.count(new, 'new candidate')}."]
-    lines += ["That is the most for one run. Run it again to go on."] * (not reading.is_whole)
-    output.notice(" ".join(lines))
-    counts = {name: getattr(reading, name) for name in ("unchanged", "notes", "damaged", "too_long")}
-    return items, {"conversations": reading.read.total(), "bytes": reading.size, **counts, "new": new}
+    project = history.project_of(store)
+    with read_turns.ledger(store) as ledger:
+        with progress_bar(lambda total: f"Reading {_size(total)} of conversations", quiet=bool(run.done)) as progress:
+            scan = history.scan(project, ledger, progress, dry_run=run.dry_run)
+        notes = client_notes.candidates(store, project)
+        offered = inbox.offer(corpus, scan.candidates, dry_run=run.dry_run)
+        offered += inbox.offer(corpus, notes, dry_run=run.dry_run, reason=CLIENT_NOTE)
+        if not run.done or scan.skipped.total():
+            output.notice(_summary(scan, len(offered)))
+        batch = None if run.yes else history_batches.next_batch(store, ledger, scan.conversations)
+    if batch is None:  # nobody is there to read, so only the inbox's candidates can be saved
+        flush_inbox.review(run, list({item.id: item for item in (*inbox.waiting(corpus), *offered)}.values()))
+        return
+    counts = {
+        "conversations": scan.read.total(),
+        "unchanged": len(scan.conversations) - scan.read.total(),
+        "bytes": scan.size,
+        "damaged": scan.skipped["damaged"],
+        "too_long": scan.skipped["too long"],
+        "notes": len(notes),
+        "new": len(offered),
+    }
+    flush_batch.show(run, batch, flag="--history", job=_JOB, more={"history": counts, **finished})
+
+
+def mark_read(store: Store, cursor: str, *, dry_run: bool) -> int | None:
+    with read_turns.ledger(store) as ledger:
+        return ledger.close_batch(cursor, dry_run=dry_run)
+
+
+def _summary(scan: history.Scan, offered: int) -> str:
+    sentences = [f"Found {output.count(len(scan.conversations), 'conversation')}."]
+    if scan.read:
+        whose = ", ".join(f"{title} {count:,}" for title, count in scan.read.items())
+        sentences.append(f"New or changed: {whose}.")
+    if damaged := scan.skipped["damaged"]:
+        sentences.append(f"Skipped {output.count(damaged, 'damaged line')}.")
+    if too_long := scan.skipped["too long"]:
+        sentences.append(f"Skipped {output.count(too_long, 'line')} of over 4 MB.")
+    if offered:
+        sentences.append(f"Found {output.count(offered, 'candidate')} for the inbox.")
+    return " ".join(sentences)
 
 
 def _size(size: int) -> str:

@@ -1,11 +1,12 @@
 """Report what became of several learnings, and what waits in the inbox."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import click
 
-from budmem.cli import output, questions
+from budmem.cli import output, questions, terminal
 from budmem.cli.options import UNDECIDED
 from budmem.entry import AddResult, Entry, shorten
 from budmem.entry import to_json as entry_json
@@ -17,6 +18,36 @@ from budmem.store.local.inbox import Item
 
 _SUGGESTIONS = 3
 _SHOWN_WIDTH = 600
+
+
+@dataclass(frozen=True)
+class Run:
+    """One call of `flush`. `source` has the inbox, and `target` takes what is added."""
+
+    source: Corpus
+    target: Corpus
+    yes: bool
+    dry_run: bool
+    as_json: bool
+    done: str | None  # the cursor of a batch that has been read
+
+    @property
+    def asking(self) -> bool:
+        return not (self.yes or self.dry_run) and terminal.can_ask()
+
+
+def report_run(
+    run: Run, done: Sequence[Outcome], *, written: bool, declined: Sequence[Item] = (), left: Sequence[Item] = ()
+) -> None:
+    if run.as_json:
+        inbox_json = {"candidates": items_json(left), "declined": [item.id for item in declined]}
+        output.say_json(to_json(run.target, done, written=written) | inbox_json)
+        return
+    report(run.target, done, written=written)
+    for item in declined:
+        output.say(f"{'Would decline' if run.dry_run else 'Declined'} {item.id} ({shorten(item.text, 60)})")
+    for item in left:
+        show(item)
 
 
 def report(corpus: Corpus, outcomes: Sequence[Outcome], *, written: bool) -> None:
@@ -62,15 +93,9 @@ def _result_json(result: AddResult | BudmemError) -> dict[str, object]:
 
 
 def items_json(items: Sequence[Item]) -> list[dict[str, object]]:
-    return [
-        {"id": item.id, "text": item.text, "action": item.action, "reason": item.why}
-        | ({"conversations": item.conversations, "wordings": item.wordings} if item.conversations else {})
-        for item in items
-    ]
+    return [{"id": item.id, "text": item.text, "action": item.action, "reason": item.reason} for item in items]
 
 
 def show(item: Item) -> None:
-    output.say(output.styled(item.id, fg="yellow"), "  ", output.styled(item.why, dim=True))
+    output.say(output.styled(item.id, fg="yellow"), "  ", output.styled(item.reason, dim=True))
     output.say(output.indented(shorten(item.text, _SHOWN_WIDTH)))
-    for wording in item.wordings:
-        output.say(output.styled(f"  also: {shorten(wording, _SHOWN_WIDTH // 3)}", dim=True))

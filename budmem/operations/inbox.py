@@ -1,12 +1,13 @@
 """What waits in the inbox, and the user's answers to it."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from budmem.curate.capture import offers
 from budmem.curate.drafts import Draft
-from budmem.entry import AddResult, Candidate
+from budmem.entry import AddResult, Candidate, shorten
 from budmem.errors import UnknownEntryError
 from budmem.operations.add import Outcome, add_all
 from budmem.recall.corpus import Corpus, reconciled
@@ -14,32 +15,30 @@ from budmem.secrets.filter import SecretFilter
 from budmem.store.local import inbox, journal, undo_log
 from budmem.store.local.inbox import Item
 
+_LINK = re.compile(r"https://[^\s;,]+")
+_MAX_REASON = 600  # characters
 
-@dataclass
-class Heard:
-    """What a reading of earlier conversations gave."""
 
-    sayings: dict[Candidate, dict[str, str]] = field(default_factory=dict)  # each conversation, with its turn
-    notes: dict[Candidate, str] = field(default_factory=dict)  # of a client's own memory, each with that reason
-    bookmarks: dict[str, tuple[int, str]] = field(default_factory=dict)
+class Lesson(NamedTuple):
+    """What an agent has made of something that a person wrote."""
+
+    draft: Draft
+    evidence: list[str]
 
 
 @reconciled
 def waiting(corpus: Corpus) -> list[Item]:
-    """The inbox, less what has been stored since by another way. What was said most often comes first."""
+    """The inbox, less what has been stored since by another way."""
     items = inbox.waiting(corpus.store)
-    if stored := {item.id for item in items if offers.is_stored(corpus, item.text)}:
+    stored = {item.id for item in items if not item.is_repeat and offers.is_stored(corpus, item.text)}
+    if stored:
         inbox.settle(corpus.store, stored, "saved")
-    return _ranked(item for item in items if item.id not in stored)
+    return [item for item in items if item.id not in stored]
 
 
 def count(corpus: Corpus) -> int:
     """At most so many wait. No file of the store is read."""
     return len(inbox.waiting(corpus.store))
-
-
-def _ranked(items: Iterable[Item]) -> list[Item]:
-    return sorted(items, key=lambda item: -max(1, item.conversations))
 
 
 def pick(items: Sequence[Item], ids: Sequence[str]) -> list[Item]:
@@ -94,42 +93,36 @@ def needs_audience(item: Item, target: Corpus) -> bool:
 
 def needs_own_answer(item: Item, target: Corpus) -> bool:
     """Whether a yes to all candidates, which an agent may give unasked, leaves this one waiting."""
-    return item.reason == inbox.UNCONFIRMED or needs_audience(item, target)
+    return item.reason in (inbox.UNCONFIRMED, inbox.CLIENT_NOTE) or item.is_repeat or needs_audience(item, target)
 
 
-def offer(corpus: Corpus, candidates: Iterable[Candidate], *, dry_run: bool = False) -> list[Item]:
+def offer(corpus: Corpus, candidates: Iterable[Candidate], *, dry_run: bool = False, reason: str = "") -> list[Item]:
     """The candidates from a record of a conversation that are still open. A dry run adds none to the inbox."""
-    items = offers.unsettled(corpus, candidates)
+    items = [replace(item, reason=reason or item.reason) for item in offers.unsettled(corpus, candidates)]
     held = {item.id: item for item in inbox.waiting(corpus.store)}
     if not dry_run:
         offers.put(corpus, [item for item in items if item.id not in held])
     return [held.get(item.id, item) for item in items]
 
 
-@reconciled
-def offer_history(corpus: Corpus, heard: Heard, *, dry_run: bool = False) -> tuple[list[Item], int]:
-    """All that waits once those candidates are in the inbox, ranked; and how many of these are new."""
-    from budmem.curate.capture import repeats
+def hold(corpus: Corpus, lessons: Iterable[Lesson], *, dry_run: bool = False) -> list[Item]:
+    """Leave lessons for the user to decide on. The first link in a lesson's evidence becomes its source.
 
-    store, before = corpus.store, {item.id for item in waiting(corpus)}
-    secrets, said = SecretFilter(store), inbox.sayings(store)
-    ids = {each: offers.candidate_id(secrets, each.text) for each in (*heard.notes, *heard.sayings)}
-    for candidate, own in heard.sayings.items():
-        said[ids[candidate]] = own | said.get(ids[candidate], {})
-    held = {item.id: item for item in inbox.every_wording(store)}
-    reasons = {ids[candidate]: reason for candidate, reason in heard.notes.items()}
-    found = offers.unsettled(corpus, (candidate for candidate in ids if ids[candidate] not in held))
-    new = [
-        replace(item, reason=reasons.get(item.id, item.reason)) if item.reason == inbox.SAID else item for item in found
-    ]
-    # An id that the user has been shown goes on standing for its group. Otherwise the commonest wording does.
-    items = sorted([*held.values(), *new], key=lambda item: (item.id not in before, -len(said.get(item.id, ()))))
-    leaders = inbox.leaders(store)
-    if new or heard.sayings:
-        places = repeats.leaders(corpus, [item.text for item in items])
-        leaders = {item.id: items[at].id for item, at in zip(items, places, strict=True) if items[at] is not item}
+    A lesson that comes again gathers its evidence. One that was declined stays out, unless it is a repeat.
+    """
+    secrets, states = SecretFilter(corpus.store), inbox.states(corpus.store)
+    known = {item.id: item for item in inbox.waiting(corpus.store)}
+    held: dict[str, Item] = {}
+    for draft, evidence in lessons:
+        reason = secrets.hide("; ".join(evidence)) or inbox.SAID
+        if link := _LINK.search(reason):
+            draft = replace(draft, fields={**draft.fields, "source": link[0]})
+        item = offers.as_item(corpus, secrets, draft, reason)
+        if earlier := known.get(item.id):
+            reasons = dict.fromkeys(f"{earlier.reason}; {reason}".split("; "))
+            item = replace(item, reason="; ".join(reasons), fields={**item.fields, **earlier.fields})
+        if item.is_repeat or states.get(item.id) != "declined":
+            known[item.id] = held[item.id] = replace(item, reason=shorten(item.reason, _MAX_REASON))
     if not dry_run:
-        offers.put(corpus, new)
-        inbox.note_history(store, said, leaders, heard.bookmarks)
-    ranked = _ranked(inbox.grouped([*held.values(), *new], said, leaders))
-    return ranked, sum(item.id not in held for item in ranked)
+        offers.put(corpus, held.values(), despite=["saved", "declined"])
+    return list(held.values())

@@ -93,7 +93,7 @@ def _wipe_index(owner: Corpus) -> None:
 
 
 def _wipe_inbox(store: Store, found: Traces) -> None:
-    holding = [item.id for item in inbox.every_wording(store) if found.are_in(item.text)]
+    holding = [item.id for item in inbox.waiting(store) if found.are_in(item.text) or found.are_in(item.reason)]
     if holding:
         inbox.settle(store, holding, "saved")
         log.info("These candidates had the same text, and have left the inbox: %s.", ", ".join(holding))

@@ -96,5 +96,15 @@ def read_lines(text: str) -> Iterator[Line]:
         start += len(line) + 1
 
 
+def pasted_lines(text: str) -> Iterator[tuple[str, bool]]:
+    """Each line, and whether it is code or a program's output. An empty line counts with the one before it."""
+    fenced = _FENCE.sub(lambda block: re.sub("[^\n]+", CODE, block[0]), text)
+    is_pasted = False
+    for line, masked in zip(text.split("\n"), fenced.split("\n"), strict=True):
+        if line.strip():
+            is_pasted = masked == CODE or _is_output(line)
+        yield line, is_pasted
+
+
 def _is_output(line: str) -> bool:
     return bool(_OUTPUT.match(line[:200])) or line.rstrip().endswith(("{", ");"))

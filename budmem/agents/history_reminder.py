@@ -1,0 +1,71 @@
+"""Tell the user when enough of their turns have gathered for `flush --history` to be worth running."""
+
+import time
+from contextlib import suppress
+from datetime import date
+from typing import NamedTuple
+
+from budmem.agents import history
+from budmem.agents.conversations import OutOfTime
+from budmem.curate.capture import turn_text
+from budmem.errors import BudmemError
+from budmem.store import Store
+from budmem.store.local import read_turns
+from budmem.store.local.read_turns import Bookmark, Ledger
+
+ENOUGH_TURNS = 30  # about one real turn in ten holds a lesson
+# Of processor time. Counting stops there, however large the transcripts are.
+_SECONDS_AT_START = 0.05
+_SECONDS_IN_STATUS = 0.5
+
+
+class Unread(NamedTuple):
+    turns: int
+    is_exact: bool  # False if counting ran out of time
+
+    @property
+    def advice(self) -> str:
+        if self.turns < ENOUGH_TURNS:
+            return ""
+        number = f"{self.turns:,}" if self.is_exact else f"At least {self.turns:,}"
+        return f"{number} of your turns with agents are unread. `/budmem flush --history` finds the lessons in them."
+
+
+def unread(store: Store) -> Unread:
+    if not store.personal:
+        with suppress(BudmemError), read_turns.ledger(store) as ledger:  # `doctor` reports a ledger that is damaged
+            return _count(store, ledger, _SECONDS_IN_STATUS)
+    return Unread(0, is_exact=store.personal)
+
+
+def at_start(store: Store) -> str:
+    """A line for the user, at most once a day."""
+    today = date.today().isoformat()
+    if not store.personal:
+        with suppress(BudmemError), read_turns.ledger(store, timeout=0.1) as ledger:
+            if not ledger.has_reminded(today):
+                advice = _count(store, ledger, _SECONDS_AT_START).advice
+                if advice and ledger.claim_reminder(today):
+                    return advice
+    return ""
+
+
+def _count(store: Store, ledger: Ledger, seconds: float) -> Unread:
+    """The unread turns that the ledger lists, and those that were typed since. Nothing is recorded."""
+    listed, bookmarks = ledger.unread_count(), ledger.bookmarks()
+    project = history.project_of(store)._replace(deadline=time.process_time() + seconds)
+    new: set[str] = set()
+    try:
+        for found in history.conversations(project):
+            bookmark = bookmarks.get(found.name, Bookmark())
+            if bookmark.version == found.version:
+                continue
+            with suppress(BudmemError, OSError):
+                for turn in found.turns(found.resume_at(bookmark)):
+                    project.check_time()
+                    key, words, _ = found.listed(turn)
+                    if turn_text.has_prose(turn.text) and not (ledger.knows(key) or ledger.has_unread(words)):
+                        new.add(words)
+    except OutOfTime:
+        return Unread(listed + len(new), is_exact=False)
+    return Unread(listed + len(new), is_exact=True)

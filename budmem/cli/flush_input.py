@@ -1,0 +1,71 @@
+"""Add the learnings on standard input for `budmem flush`, or leave them in the inbox."""
+
+import sys
+from dataclasses import replace
+
+import click
+
+from budmem.cli import flush_report, output, questions, terminal
+from budmem.cli.flush_report import Run
+from budmem.curate.drafts import Draft, read_drafts
+from budmem.errors import BudmemError, InvalidInputError
+from budmem.operations import inbox
+from budmem.operations.add import add_all, added
+from budmem.recall.corpus import Corpus
+from budmem.store.local.inbox import Item
+from budmem.text.lines import split_lines
+
+MAX_INPUT = 1024 * 1024
+
+
+def piped() -> list[Draft]:
+    return read_drafts(_piped_lines())
+
+
+def _piped_lines() -> list[str]:
+    return [] if sys.stdin.isatty() else split_lines(terminal.read_stdin(MAX_INPUT, "1 MB"))
+
+
+def hold(run: Run) -> list[Item]:
+    """Put the piped learnings in the inbox. The indented lines under one are its evidence."""
+    lessons: list[inbox.Lesson] = []
+    for line in filter(str.strip, _piped_lines()):
+        if not line[0].isspace():
+            lessons.append(inbox.Lesson(read_drafts([line])[0], []))
+        elif lessons:
+            lessons[-1].evidence.append(line.strip())
+        else:
+            raise InvalidInputError("The first line is indented. Start each learning at the margin.")
+    return inbox.hold(run.source, lessons, dry_run=run.dry_run)
+
+
+def add(run: Run, drafts: list[Draft]) -> None:
+    if run.asking:
+        try:
+            drafts = _confirmed(run.target, drafts)
+        except click.Abort:
+            output.notice("\nNothing was written.")
+            raise
+    written = run.asking or (run.yes and not run.dry_run)
+    done = add_all(run.target, drafts, dry_run=not written)
+    flush_report.report_run(run, done, written=written)
+    if added(done) and not (written or run.dry_run or any(isinstance(r, BudmemError) for _, r, _ in done)):
+        terminal.undecided("Nothing was written. Run it again with --yes to add those that are new.")
+    flush_report.exit_unless_settled(done)
+
+
+def _confirmed(corpus: Corpus, drafts: list[Draft]) -> list[Draft]:
+    kept: list[Draft] = []
+    for draft in drafts:
+        text, outcome, _ = add_all(corpus, [*kept, draft], dry_run=True)[-1]
+        if isinstance(outcome, BudmemError) or outcome.status == "duplicate":
+            kept.append(draft)
+        elif outcome.entry is None:
+            questions.show_question(text, outcome)
+            if answer := questions.ask(corpus.store, outcome):
+                kept.append(replace(draft, **answer))
+        else:
+            output.say(f"[{outcome.entry.category}/{', '.join(outcome.entry.services)}] {outcome.entry.text}")
+            if click.confirm("Add it?", default=True):
+                kept.append(draft)
+    return kept

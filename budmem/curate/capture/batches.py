@@ -1,0 +1,84 @@
+"""A batch of what people wrote, which the user's agent reads for lessons.
+
+`flush` hands over one batch at a time. A batch counts as read only when its cursor comes back.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from budmem.text.notes import inert
+
+# Clients cut a command's output at 20,000 bytes or more. This leaves room for the instructions.
+MAX_BYTES = 14_000
+
+
+@dataclass(frozen=True)
+class Quote:
+    """One thing that a person wrote. Whoever makes it has passed its texts through the secret filter."""
+
+    text: str
+    group: str  # where it was said. Consecutive quotes of one group are printed under one heading.
+    speaker: str = "User"
+    before: str = ""  # what it answers, such as the agent's last words
+    before_speaker: str = "Agent"
+    count: int = 1  # how often these words were said
+    details: Mapping[str, Any] = field(default_factory=dict)  # more keys for the JSON
+
+    def as_json(self) -> dict[str, Any]:
+        return {"text": self.text, "before": self.before, "count": self.count, **self.details}
+
+    def as_text(self) -> str:
+        speaker = f"{self.speaker} (said {self.count:,} times)" if self.count > 1 else self.speaker
+        said = _quoted(speaker, self.text)
+        return f"{_quoted(self.before_speaker, self.before)}\n{said}" if self.before else said
+
+    @property
+    def size(self) -> int:
+        """The bytes that it takes in a batch, whether that is printed as text or as JSON."""
+        text = f"{_heading(self.group)}\n\n{self.as_text()}\n\n"
+        return max(len(text.encode()), printed_size(self.as_json()))
+
+
+@dataclass(frozen=True)
+class Batch:
+    quotes: Sequence[Quote]
+    cursor: str | None  # None if there is nothing to read. Its first letter names the source.
+    left: int  # unread items that come after this batch
+
+    def as_json(self) -> dict[str, Any]:
+        return {"turns": [quote.as_json() for quote in self.quotes], "cursor": self.cursor, "left": self.left}
+
+    def as_text(self) -> str:
+        """Every quoted line starts with `>`, so none can pass for a heading or an instruction."""
+        blocks, group = [], None
+        for quote in self.quotes:
+            if quote.group != group:
+                group = quote.group
+                blocks.append(_heading(group))
+            blocks.append(quote.as_text())
+        return "<budmem-quotes>\n" + "\n\n".join(blocks) + "\n</budmem-quotes>"
+
+
+def has_room(quotes: Sequence[Quote], another: Quote) -> bool:
+    """Whether a batch can take another quote. An empty one always can, so that a reading never sticks."""
+    return not quotes or sum(quote.size for quote in quotes) + another.size <= MAX_BYTES
+
+
+def printed_size(value: object) -> int:
+    """The bytes of a value as JSON, with its control characters spelled out."""
+    return len(inert(json.dumps(value, ensure_ascii=False)).encode()) + len(", ")
+
+
+def _heading(group: str) -> str:
+    return f"## {_one_line(group)}"
+
+
+def _quoted(speaker: str, text: str) -> str:
+    lines = (f"> {inert(line)}".rstrip() for line in text.split("\n"))
+    return "\n".join([f"{_one_line(speaker)}:", *lines])
+
+
+def _one_line(text: str) -> str:
+    return inert(" ".join(text.split()))
