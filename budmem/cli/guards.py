@@ -12,9 +12,8 @@ from budmem.cli.options import global_option, guarding_stores, json_option
 from budmem.entry import FIELDS, GUARD_FIELDS, code_span, shorten
 from budmem.operations import guards
 from budmem.operations.guards import Standing
-from budmem.rules import due, patterns
-from budmem.rules.guard import Breach, Call, Change, Write
-from budmem.rules.wording import matched
+from budmem.rules import due, patterns, wording
+from budmem.rules.guard import Breach, Call, Change, Guard, Write
 from budmem.store import Store
 
 _SHOWN_WIDTH = 200
@@ -143,6 +142,8 @@ def _replay(stores: Sequence[Store], folder: Path, entry_id: str | None, as_json
 
 
 def _try(stores: Sequence[Store], call: Call, as_json: bool) -> None:
+    from budmem.operations import watch_trials
+
     breaches, late, unreadable = guards.try_call(stores, call, call.folder)
     if lifted := [each.guard.id for each in guards.standings(stores, call.folder) if each.lifted_until]:
         output.notice(f"These are lifted, and were not tried: {', '.join(lifted)}.")
@@ -150,12 +151,27 @@ def _try(stores: Sequence[Store], call: Call, as_json: bool) -> None:
         output.notice("The command cannot be parsed, so no guard sees it.")
     if late:
         output.notice(f"These ran out of time, and so do not stop it: {', '.join(late)}.")
+    watched = watch_trials.try_call(stores, call)
     if as_json:
-        output.say_json({"denied": bool(breaches), "breaches": list(map(_breach_json, breaches))})
-    elif not breaches:
-        output.say("No guard stops it.")
-    for breach in () if as_json else breaches:
-        output.say("Denied by ", output.styled(breach.guard.id, fg="yellow"), f": {matched(breach)}")
-        output.say(output.indented(shorten(breach.guard.text, _SHOWN_WIDTH)))
+        more = {
+            "raised": [rule.as_json() for rule in watched.raised],
+            "checked_before": [guard.id for guard in watched.checked_before],
+        }
+        present = {key: value for key, value in more.items() if value}
+        output.say_json({"denied": bool(breaches), "breaches": list(map(_breach_json, breaches)), **present})
+    else:
+        for breach in breaches:
+            _say_rule("Denied by", breach.guard, wording.matched(breach))
+        if not breaches:
+            output.say("No ban stops it." if watched.checked_before else "No guard stops it.")
+        for rule in watched.raised:
+            _say_rule("It raises", rule.guard, wording.raised(rule.places[0]))
+        for guard in watched.checked_before:
+            _say_rule("It waits for", guard, "The change is checked before this command.")
     if breaches:
         raise click.exceptions.Exit(1)
+
+
+def _say_rule(lead: str, guard: Guard, reason: str) -> None:
+    output.say(f"{lead} ", output.styled(guard.id, fg="yellow"), f": {reason}")
+    output.say(output.indented(shorten(guard.text, _SHOWN_WIDTH)))

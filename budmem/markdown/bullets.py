@@ -216,5 +216,8 @@ def _noted_values(document: Document, start: int, lead: Lead, dated: str) -> dic
             if (name := name_of(label)) and name != "id":
                 values[name] = read_value(name, unpercent(raw.strip()))
         except InvalidInputError as error:
-            document.problems.append(Problem("unclear", start + 1, f"{error} It is ignored."))
+            outcome = "It is ignored."
+            if name == "watch_texts":  # without it, every change to the watched files would raise the rule
+                values[name], outcome = (raw.strip(),), "It is read as one pattern."
+            document.problems.append(Problem("unclear", start + 1, f"{error} {outcome}"))
     return values

@@ -355,6 +355,9 @@ def _value(document: Document, number: int, name: str, raws: Sequence[str]) -> d
         values = [read_value(name, raw) for raw in raws if raw]
         return {name: tuple(dict.fromkeys(chain(*values))) if values[1:] else values[0]} if values else {}
     except InvalidInputError as error:
+        if name == "watch_texts":  # without it, every change to the watched files would raise the rule
+            document.problems.append(Problem("unclear", number + 1, f"{error} The line is read as one pattern."))
+            return {name: tuple(filter(None, raws))}
         if name != "id":
             document.problems.append(Problem("unclear", number + 1, f"{error} The field is ignored."))
     return None

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError, blaming
-from budmem.operations import context, guards
+from budmem.operations import context, guards, watch_trials
 from budmem.operations.guards import Standing
 from budmem.recall import links
 from budmem.recall.context import Notes
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.rules.breaches import Verdict
+from budmem.rules.due import WATCHING
 from budmem.rules.guard import Call, Change, Write
 from budmem.text.terms import stems
 
@@ -29,6 +30,7 @@ class Scored(NamedTuple):
 class Judgement(NamedTuple):
     verdict: Verdict
     guards: list[Standing]  # all that could have a say
+    watched: watch_trials.Watched
 
 
 @reconciled
@@ -71,20 +73,20 @@ def _for_file(corpus: Corpus, path: str) -> tuple[Notes, dict[Entry, str]]:
 def try_edit(corpus: Corpus, file: str, text: str) -> Judgement:
     """`text` is what the edit adds, if that is known."""
     write = Write(corpus.store.base / _path(corpus, file, "path"), (Change("", text),) if text else ())
-    return _judge(corpus, Call(corpus.store.folder, writes=(write,)), ("forbid_edits", "forbid_texts"))
+    return _judge(corpus, Call(corpus.store.folder, writes=(write,)), ("forbid_edits", "forbid_texts", *WATCHING))
 
 
 def try_command(corpus: Corpus, command: str, folder: str) -> Judgement:
     """The command is never run."""
     start = corpus.store.base / _path(corpus, folder, "folder") if folder.strip() else corpus.store.folder
-    return _judge(corpus, Call(start, command), ("forbid_commands",))
+    return _judge(corpus, Call(start, command), ("forbid_commands", "check_before"))
 
 
 def _judge(corpus: Corpus, call: Call, fields: Sequence[str]) -> Judgement:
     stores, here = guards.stores_from(corpus.store.root), corpus.store.folder
     stores = [store for store in stores if store.config.hooks and store.config.guards]
     standings = [each for each in guards.standings(stores, here) if any(getattr(each.guard, name) for name in fields)]
-    return Judgement(guards.try_call(stores, call, here), standings)
+    return Judgement(guards.try_call(stores, call, here), standings, watch_trials.try_call(stores, call))
 
 
 def _path(corpus: Corpus, given: str, field: str) -> str:

@@ -1,10 +1,8 @@
 """Say which guards a change is judged by, and when. Hooks ask this before they load the engine or run git."""
 
-from collections.abc import Iterable, Sequence
-from functools import partial
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from budmem.rules import commands, patterns, places
 from budmem.rules.guard import Guard
 
 if TYPE_CHECKING:
@@ -32,26 +30,3 @@ def at_end_of_turn(guards: Iterable[Guard]) -> list[Guard]:
     """Return the guards that are due at the end of a turn. `Check before` puts off a watch, but not a ban."""
     due = (bans_of(guard) if guard.check_before else guard for guard in guards)
     return list(filter(judges_changes, due))
-
-
-def before_commands(guards: Iterable[Guard], run: Sequence[Sequence[str]]) -> list[Guard]:
-    """Return the watches that are due before one of these commands, each of which is given as its words."""
-    return [
-        guard._replace(forbid_edits=(), forbid_texts=())
-        for guard in guards
-        if any(is_among(guard, "check_before", words) for words in run)
-    ]
-
-
-def is_among(guard: Guard, field: str, words: Sequence[str]) -> bool:
-    """Whether a command matches `check_before` or `require_commands`, and none of its exceptions."""
-    own, exceptions = places.split(usable(guard, field))
-    matches = partial(commands.matches, words=words)
-    return any(map(matches, own)) and not any(map(matches, exceptions))
-
-
-def usable(guard: Guard, field: str) -> list[str]:
-    """Return a field's patterns without those that `check` reports as unfit."""
-    listed = getattr(guard, field)
-    unfit = {pattern for _, pattern, _ in patterns.faults({field: listed})}
-    return [pattern for pattern in listed if pattern not in unfit]

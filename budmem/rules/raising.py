@@ -4,7 +4,7 @@ The hooks, `audit`, `check`, replay and the page all judge a change here.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Literal, NamedTuple, get_args
 
@@ -22,8 +22,6 @@ _MOST_NAMED = 5
 
 # The surest first. A ban that was broken is certain, and a watched file is only a reminder.
 Kind = Literal["forbidden", "missing-change", "missing-command", "watched-text", "watched-file"]
-# Given a guard and its watched paths: whether one of its required commands has run since they changed.
-HasRun = Callable[[Guard, Sequence[str]], bool]
 
 
 class Raised(NamedTuple):
@@ -58,17 +56,17 @@ class Judgement(NamedTuple):
 def judge(
     guards: Sequence[Guard],
     change: Sequence[FileChange],
-    has_run: HasRun | None = None,
     *,
     branch: Callable[[], str] = str,
     seconds: float = SECONDS,
 ) -> Judgement:
     """Find each place at which the change raises a rule.
 
-    Without `has_run`, no command counts as run. `branch` names the branch that the change is made on,
-    by default none. It is called only if a guard is limited to some branches.
+    A required command is always raised as missing: only the caller can know that it ran.
+    `branch` names the branch that the change is made on, by default none. It is called only
+    if a guard is limited to some branches.
     """
-    judged = _Judged(change, has_run, cache(branch))
+    judged = _Judged(change, cache(branch))
     trials: dict[tuple[int, str], Callable[[Clock], list[Raised]]] = {}
     # Compiling cannot be cut short, so the guards that are slow to compile go last.
     for number, guard in sorted(enumerate(guards), key=lambda pair: _size(pair[1])):
@@ -85,19 +83,11 @@ def judge(
     return Judgement([each for raised in rules for each in raised], list(late_ids), judged.unread())
 
 
-def first_of_each(raised: Iterable[Raised]) -> list[Raised]:
-    """Keep one place for each rule."""
-    first: dict[tuple[str, str, str], Raised] = {}
-    for each in raised:
-        first.setdefault((each.guard.origin, each.guard.store, each.guard.id), each)
-    return list(first.values())
-
-
 class _Judged:
     """One change. Guards repeat each other's globs, so each glob and each scope is worked out once."""
 
-    def __init__(self, change: Sequence[FileChange], has_run: HasRun | None, branch: Callable[[], str]) -> None:
-        self.change, self.has_run, self.branch = change, has_run, branch
+    def __init__(self, change: Sequence[FileChange], branch: Callable[[], str]) -> None:
+        self.change, self.branch = change, branch
         self.paths = paths_of(change)
         self.rule_files = frozenset(filter(listing.quotes_rules, self.paths))
         self._all_paths = "\n".join(self.paths)
@@ -144,8 +134,7 @@ class _Judged:
         raised = self._raised_by_watch(guard, clock)
         if not raised or not (guard.require_changes or guard.require_commands):
             return raised
-        kinds = self._unmet(guard, list(dict.fromkeys(each.path for each in raised)), clock)
-        return [each._replace(kind=kind) for kind in kinds for each in raised]
+        return [each._replace(kind=kind) for kind in self._unmet(guard, clock) for each in raised]
 
     def _raised_by_watch(self, guard: Guard, clock: Clock) -> list[Raised]:
         scope = self._within(guard, guard.watch_in, clock)
@@ -165,14 +154,11 @@ class _Judged:
                 by_line.setdefault(place[:2], Raised(guard, "watched-text", "watch_texts", pattern, *place))
         return [by_line[place] for place in sorted(by_line)]
 
-    def _unmet(self, guard: Guard, watched: Sequence[str], clock: Clock) -> list[Kind]:
-        """A requirement that has no usable pattern could never be met, so it asks for nothing."""
+    def _unmet(self, guard: Guard, clock: Clock) -> list[Kind]:
         kinds: list[Kind] = []
-        if not self._listed(guard.require_changes, clock) and places.split(due.usable(guard, "require_changes"))[0]:
+        if not self._listed(guard.require_changes, clock) and _can_be_met(guard, "require_changes"):
             kinds.append("missing-change")
-        if places.split(due.usable(guard, "require_commands"))[0] and not (
-            self.has_run and self.has_run(guard, watched)
-        ):
+        if _can_be_met(guard, "require_commands"):
             kinds.append("missing-command")
         return kinds
 
@@ -224,6 +210,12 @@ class _Judged:
 def names_rule_files(glob: str) -> bool:
     """Whether a glob spells out memory or rule files, as `**/AGENTS.md` and `.claude/**` do."""
     return listing.quotes_rules(glob) or listing.quotes_rules(f"{glob}/any.md")
+
+
+def _can_be_met(guard: Guard, field: str) -> bool:
+    """Whether a requirement has a pattern that is fit to use. If not, it would be raised for ever."""
+    own = places.split(getattr(guard, field))[0]
+    return len(own) > sum(1 for _ in patterns.faults({field: own}))
 
 
 def _size(guard: Guard) -> int:

@@ -175,6 +175,13 @@ def test_prose_with_the_label_of_a_watch_stays_text(line):
     assert line in entry.text and not any(guard_of(entry).values()) and not document.problems
 
 
+def test_an_unclear_watched_text_is_reported_and_does_not_leave_the_whole_file_watched():
+    typed = "`print` (not in tests)"
+    for text in (log_entry(RULE, **{"watch text": typed}), f"- {RULE} <!-- id:{ID}; Watch text: {typed} -->"):
+        document = parse(text, "x.md")
+        assert document.entries[0].watch_texts == (typed,) and "backticks" in document.problems[0].message
+
+
 def test_a_misspelt_watch_is_reported():
     (problem,) = parse(log_entry(RULE, **{"watch files": "`src/**`"}), "x.md").problems
     assert "Watch in" in problem.message

@@ -60,3 +60,15 @@ def test_a_path_shows_its_notes_and_its_guards_from_any_folder(ruled, no_model, 
     ruled.run("promote", "log1")
     page = words(server.get("/try", mode="start"))
     assert "given 3 entries" in page and " ".join(Session(ruled).start().split("</budmem-notes>")[0].split()) in page
+
+
+def test_an_edit_shows_the_rules_that_it_raises_and_a_command_those_that_it_waits_for(project, no_model, serve):
+    watch = {"watch text": "`<b>`", "require change": "`tests/**`", "check before": "`git commit`"}
+    project.write_log(log_entry("Test all markup", id="markup", **watch))
+    server = serve()
+    page = words(server.get("/try", path="a.py", text="x = '<b>'"))
+    assert "would raise 1 rule" in page and "Test all markup" in page and "No file of Require change" in page
+    assert "would raise" not in server.get("/try", path="a.py", text="x = 1")
+    assert "checked before this command" in server.get("/try", command="ls && git commit -a")
+    assert project.json("guards", "--edit", "a.py", "--text", "<b>")["raised"][0]["id"] == "markup"
+    assert "It waits for markup" in project.run("guards", "--command", "git commit").stdout

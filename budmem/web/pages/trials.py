@@ -7,7 +7,7 @@ from starlette.responses import Response
 from budmem.agents.denials import denial
 from budmem.errors import InvalidInputError
 from budmem.operations import trials
-from budmem.rules.wording import matched
+from budmem.rules import wording
 from budmem.web.session import Visit
 
 _INPUTS = {"prompt": ("prompt",), "file": ("path", "text"), "command": ("command", "folder"), "start": ()}
@@ -17,13 +17,14 @@ def trial(visit: Visit) -> Response:
     given = (mode for mode, names in _INPUTS.items() if any(visit[name] for name in names))
     mode = visit["mode"] if visit["mode"] in _INPUTS else next(given, "prompt")
     shown: dict[str, Any] = dict.fromkeys(("notes", "scored", "reasons", "judgement")) | {"errors": {}}
+    shown["why_raised"] = wording.raised
     try:
         with visit.corpus.screening():
             shown |= _result(visit, mode)
     except InvalidInputError as error:
         shown["errors"] = {error.field or _INPUTS[mode][0]: str(error)}
     if shown["judgement"] and (breaches := shown["judgement"].verdict.breaches):
-        shown |= {"denial": denial(visit.corpus.store.root, breaches), "matched": matched}
+        shown |= {"denial": denial(visit.corpus.store.root, breaches), "matched": wording.matched}
     config = visit.corpus.store.config
     off = [name for name in ("hooks", "guards") if not getattr(config, name)]
     return visit.page("try.html", 400 if shown["errors"] else 200, mode=mode, typed=visit, off=off, **shown)
