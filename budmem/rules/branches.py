@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 from budmem.rules import commands
@@ -13,6 +14,9 @@ from budmem.store.git import git
 _SWITCHES = ("git switch", "git checkout")
 _LEAVE_IN_DOUBT = ("gh pr checkout", "git branch -m", "git branch -M", "git stash branch")
 _MAKE_CHECKOUTS = ("git worktree add", "git clone", "git init")
+_CHANGING = (*_SWITCHES, *_LEAVE_IN_DOUBT, *_MAKE_CHECKOUTS)
+_SUBCOMMANDS = {pattern.split()[1] for pattern in _CHANGING}
+_MOST_CHANGES = 100  # in one line. Each may cost a run of git.
 
 
 def current(folder: Path) -> str:
@@ -25,22 +29,23 @@ class Checkouts:
     """Follows the commands of a line that change a worktree's branch."""
 
     def __init__(self, run: Sequence[Command]) -> None:
-        changing = (*_SWITCHES, *_LEAVE_IN_DOUBT, *_MAKE_CHECKOUTS)
         self._run = run
-        self._changes = [(at, each) for at, each in enumerate(run) if commands.first_match(changing, each)]
+        changes = (at for at, each in enumerate(run) if _may_change_branch(each))
+        self._changes = list(islice(changes, _MOST_CHANGES + 1))
         self._at_start: dict[Path, str] = {}
 
     def branch(self, folder: Path, position: int) -> str | None:
         """Return a folder's branch before the command at a position, or None if it cannot be known."""
+        if len(self._changes) > _MOST_CHANGES:
+            return None
         repo = _repo(folder)
         needs = self._run[position].needs if position < len(self._run) else ()
         if repo and repo not in self._at_start:
             self._at_start[repo] = current(repo)
         branch: str | None = self._at_start[repo] if repo else ""
-        previous = "@{-1}"
-        for at, command in self._changes:
-            if at >= position:
-                break
+        previous: str | None = "@{-1}"
+        for at in (at for at in self._changes if at < position):
+            command = self._run[at]
             if commands.first_match(_MAKE_CHECKOUTS, command):
                 if not folder.is_dir():  # it may be in the new checkout
                     return None
@@ -50,15 +55,19 @@ class Checkouts:
                 target = _target(command, repo, branch, previous)
                 if target != branch:
                     is_sure = not command.is_optional or at in needs
-                    previous, branch = branch or "$unknown", target if is_sure else None
+                    previous, branch = branch, target if is_sure else None
         return branch
+
+
+def _may_change_branch(command: Command) -> bool:
+    return not _SUBCOMMANDS.isdisjoint(command.words) and bool(commands.first_match(_CHANGING, command))
 
 
 def _repo(folder: Path) -> Path | None:
     return location.find_repo(Path(os.path.realpath(folder)))
 
 
-def _target(command: Command, repo: Path, before: str | None, previous: str) -> str | None:
+def _target(command: Command, repo: Path, before: str | None, previous: str | None) -> str | None:
     """Return the branch after a command that may change it, or None if that cannot be known."""
     if not commands.first_match(_SWITCHES, command):
         return None
@@ -68,7 +77,7 @@ def _target(command: Command, repo: Path, before: str | None, previous: str) -> 
     reading.options = [option for option in reading.options if not option.owner]
     new = reading.find("-b", "-B", "-c", "-C", "--orphan")
     if new:
-        name = new.value or ""
+        name = new.value
     elif reading.find("--detach"):
         return ""
     elif not names or (subcommand == "checkout" and _restores_files(command, reading, names)):
@@ -79,7 +88,7 @@ def _target(command: Command, repo: Path, before: str | None, previous: str) -> 
         name = previous if names[0] == "-" else names[0]
     if name == "@{-1}":
         return git.answer(repo, "rev-parse", "--abbrev-ref", name) or None
-    return None if any(mark in name for mark in "$`(") else name
+    return None if not name or any(mark in name for mark in "$`(") else name
 
 
 def _restores_files(command: Command, reading: Reading, names: Sequence[str]) -> bool:

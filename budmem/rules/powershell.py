@@ -6,27 +6,12 @@ from functools import cache
 import tree_sitter_powershell
 from tree_sitter import Language, Node, Parser
 
-from budmem.rules import syntax_trees
+from budmem.rules import powershell_mask, syntax_trees
 from budmem.rules.options import Quoted
 from budmem.rules.steps import Block, Choice, Items, Redirection, Simple, UnreadableError
 
-_HERE_STRING = r"""@'[ \t]*\n(?P<literal>.*?)\n?^'@|@"[ \t]*\n(?P<expanding>.*?)\n?^"@"""
-_STRING = r"""'(?P<single>(?:[^']|'')*+)'|"(?P<double>(?:\$\([^()\n]*+\)|[^"`]|`.|"")*+)\""""
-_QUOTED = re.compile(rf"{_HERE_STRING}|{_STRING}|`(?P<escaped>.)", re.DOTALL | re.MULTILINE)
+_QUOTED = re.compile(powershell_mask.QUOTED, re.DOTALL | re.MULTILINE)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
-
-# The grammar knows cmdlets' arguments, and stumbles over these, which other programs take.
-_ODD_WORD = r"""
-    (?<=[ \t]) (?: --(?![%$])[^\s'"`;|&(){}]*               # --force, --format=%H, --
-                 | -\w+[=./\\][^\s'"`;|&(){}]*              # -Dkey=value
-                 | [@$][\w:.-]+[/\\][^\s'"`;|&(){}]*        # @types/node, $HOME/bin
-                 | -(?=[ \t]*(?:[\n;|]|&&)) )               # git switch -
-    | (?<=\w) @\{[\w-]+\}                                   # stash@{0}
-"""
-_MASKED = re.compile(
-    rf"(?P<comment><#.*?#>|(?<![^\s;(){{}}])#[^\n]*)|{_QUOTED.pattern}|(?P<odd>(?x:{_ODD_WORD}))".encode(),
-    re.DOTALL | re.MULTILINE,
-)
 _REDIRECTION = re.compile(r"([\d*]?)(>>?)(.*)", re.DOTALL)
 _TESTS_SUCCESS = re.compile(r"\$\?|\$lastexitcode\s+-eq\s+0", re.IGNORECASE)
 _RUN_LATER = ("function_statement", "script_block_expression", "class_statement", "trap_statement")
@@ -35,7 +20,7 @@ _MAY_NOT_RUN = ("statement_block", "catch_clause")
 
 def parse(text: str) -> Items:
     source = f"{text}\n".encode()
-    masked = _MASKED.sub(_mask, source)
+    masked = powershell_mask.masked(source)
     if not masked.strip():
         return []
     root = syntax_trees.tree_of(_parser(), masked)
@@ -49,20 +34,6 @@ def _parser() -> Parser:
     return Parser(Language(tree_sitter_powershell.language()))
 
 
-def _mask(found: re.Match[bytes]) -> bytes:
-    """Return plain text of the same length. The tree then gives the places of the true words."""
-    text = found[0]
-    if found["comment"]:
-        return b" " * len(text)
-    if found["escaped"]:
-        return b"  " if found["escaped"] == b"\n" else b"xx"
-    if found["odd"]:
-        return b"x" * len(text)
-    if b"$(" in (found["double"] or found["expanding"] or b""):  # the string holds commands
-        return text
-    return b"'%s'" % (b"x" * (len(text) - 2))
-
-
 class _Outline:
     """Turns the tree of a masked script into steps, with the words of the script itself."""
 
@@ -72,8 +43,6 @@ class _Outline:
     def items(self, node: Node) -> Items:
         if node.type == "statement_list":
             return self._statements(node)
-        if node.type == "command":
-            return [self._command(node)]
         if node.type == "pipeline_chain":
             return self._pipe(node)
         if node.type == "pipeline_chain_tail":
@@ -81,7 +50,7 @@ class _Outline:
         if node.type == "flow_control_statement" and node.children[0].type == "exit":
             return [Simple(tuple(self._text(node).lower().split()))]
         children = node.named_children
-        if node.type == "pipeline":
+        if node.type in ("program", "pipeline"):
             return [item for child in children for item in self.items(child)]
         if node.type == "if_statement":
             return [self._choice(node, [])]
@@ -104,6 +73,8 @@ class _Outline:
                 statements.append([self._choice(child, statements.pop())])
             elif child.type != "empty_statement":
                 statements.append(self.items(child))
+            elif statements and self._text(child) == "&":
+                statements.append([Block([*statements.pop(), "&"])])
         return [item for statement in statements for item in (*statement, ";")]
 
     def _choice(self, node: Node, tested: Items) -> Choice:
@@ -118,8 +89,6 @@ class _Outline:
         for child in node.named_children:
             if child.type == "command":
                 items += [self._command(child), "|"]
-            elif child.type == "redirections":
-                items += [self._simple(child.named_children), "|"]
             else:  # an expression. What it gives to the pipe is known only if it is a string.
                 text = self._text(child)
                 stdin = _word(text) if _QUOTED.fullmatch(text) else None
@@ -127,7 +96,9 @@ class _Outline:
         return items
 
     def _command(self, node: Node) -> Simple:
-        parts = []
+        parts, pipe = [], node.prev_sibling
+        if pipe and self._text(pipe) != "|":  # it masks a redirection
+            parts.append(pipe)
         for child in node.named_children:
             if child.type == "command_elements":
                 parts += child.named_children

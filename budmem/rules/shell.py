@@ -108,9 +108,10 @@ class _Walk:
             return self._step(steps[0], state)
         succeeded = start.succeeded
         for step in steps:
+            first = len(self.commands)
             after = self._step(step, state)
-            own = tuple(each for each in after.succeeded if each not in start.succeeded)
-            succeeded = (succeeded if start.pipefail else start.succeeded) + own
+            own = tuple(position for position in after.succeeded if position >= first)
+            succeeded = (succeeded[-_MOST_NEEDS:] if start.pipefail else start.succeeded) + own
             # Only PowerShell runs the steps of a pipe in the shell itself, where a `cd` lasts.
             state = after if start.dialect == "powershell" else state._replace(printed=after.printed)
             state = state._replace(succeeded=start.succeeded)

@@ -75,6 +75,7 @@ _SYNTAXES = {
         " --context= --cluster= --kubeconfig= --user= --as= --token= --request-timeout="
     ),
     "make": Syntax("-C|--directory/ -f|--file= -j? -l? -I= -o= -W=", is_complete=False),
+    "mysql": Syntax("-u|--user= -h|--host= -e|--execute= -p|--password? -D= -P= -S=", is_complete=False),
     "npm": Syntax(
         "-C|--prefix/ -g|--global -f|--force -D|--save-dev -w|--workspace= --registry= --loglevel="
         " --cache= --userconfig="
@@ -85,7 +86,10 @@ _SYNTAXES = {
     ),
     "pnpm": Syntax("-C|--dir/ -g|--global -D|--save-dev -F|--filter= --loglevel= --reporter="),
     "poetry": Syntax("-C|--directory/ -P|--project="),
+    "psql": Syntax("-c|--command= -d|--dbname= -f|--file= -h|--host= -p= -U= -v=", is_complete=False),
+    "pytest": Syntax("-k= -m= -n= -o= -p= -r= -c= -W= -x|--exitfirst", is_complete=False),
     "rm": Syntax("-r|-R|--recursive -f|--force"),
+    "rsync": Syntax("-n|--dry-run -e|--rsh= -f|--filter= -T=", is_complete=False),
     "sed": Syntax("-i|--in-place? -e|--expression= -f|--file= -l="),
     "tar": Syntax("-f|--file= -C|--directory= -T= -X= -I=", is_complete=False),
     "uv": Syntax("--directory/ --project= --cache-dir= --config-file= --color="),
