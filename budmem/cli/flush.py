@@ -1,7 +1,8 @@
 """budmem flush: its options, and which of the `flush_*` modules does the job."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from budmem.cli.flush_report import Run
 from budmem.cli.options import dry_run_option, guard_options, json_option, pass_corpus
 from budmem.curate.drafts import given
 from budmem.entry import FIELDS, GUARD_FIELDS, Candidate
-from budmem.operations import inbox
+from budmem.operations import inbox, repeats
 from budmem.recall.corpus import Corpus, opened
 from budmem.store import location
 from budmem.store.local.inbox import waiting
@@ -22,6 +23,13 @@ from budmem.store.local.inbox import waiting
 @click.option("--yes", "-y", is_flag=True, help="Add all that are new without asking.")
 @click.option("--accept", multiple=True, metavar="ID", help="Add this candidate from the inbox. May be repeated.")
 @click.option("--decline", multiple=True, metavar="ID", help="Drop this candidate for good. May be repeated.")
+@click.option(
+    "--repeat",
+    multiple=True,
+    metavar="ID[@DAY[@LINK]]",
+    help="Record that somebody had to say this entry or rule again, today or on that day."
+    " One LINK counts once. May be repeated.",
+)
 @click.option("--force", is_flag=True, help="With --accept: keep it beside a similar or conflicting entry.")
 @click.option("--merge", metavar="ID", help="With --accept: fold it into this entry.")
 @click.option("--supersedes", metavar="ID", help="With --accept: replace this entry.")
@@ -34,7 +42,11 @@ from budmem.store.local.inbox import waiting
     help="Review the candidates in this transcript.",
 )
 @click.option("--history", is_flag=True, help="Hand over a batch of what you typed to agents, and nobody has read.")
-@click.option("--done", metavar="CURSOR", help="Mark a batch as read. With --history, go on to the next.")
+@click.option("--reviews", is_flag=True, help="Hand over a batch of unread comments on pull requests, through gh.")
+@click.option("--since", metavar="DAY", help="With --reviews: go back to this day, and not 90 days.")
+@click.option("--everyone", is_flag=True, help="With --reviews: not only owners, members and collaborators.")
+@click.option("--bots", is_flag=True, help="With --reviews: also the comments of bots.")
+@click.option("--done", metavar="CURSOR", help="Mark a batch as read. With --history or --reviews, go on to the next.")
 @click.option("--hold", is_flag=True, help="Put the learnings on standard input in the inbox, and save none.")
 @dry_run_option
 @json_option
@@ -43,12 +55,17 @@ def command(
     corpus: Corpus,
     accept: tuple[str, ...],
     decline: tuple[str, ...],
+    repeat: tuple[str, ...],
     force: bool,
     merge: str | None,
     supersedes: str | None,
     when: tuple[str, ...],
     transcript: Path | None,
     history: bool,
+    reviews: bool,
+    since: str | None,
+    everyone: bool,
+    bots: bool,
     hold: bool,
     **options: Any,
 ) -> None:
@@ -60,14 +77,15 @@ def command(
     Standard input has one learning a line, which may start with [category] or [category/service]. Each is checked
     against the store and against the others. The inbox is reviewed when that input is a terminal or empty.
 
-    A batch of --history is for an agent to read, and the first comes with its instructions.
+    A batch of --history or --reviews is for an agent to read, and the first comes with its instructions.
 
     \b
     Examples:
       budmem flush
       budmem flush --history
       budmem flush --history --done h5d2w7nea --hold < lessons.txt
-      budmem flush --accept k3f6a2xq --decline m2c7de4a
+      budmem flush --reviews --since 1y
+      budmem flush --accept k3f6a2xq --decline m2c7de4a --repeat p5d2w7ne
       budmem flush --yes < learnings.txt
     """
     answer = given(force=force or None, merge=merge, supersedes=supersedes)
@@ -79,30 +97,50 @@ def command(
         raise click.UsageError(f"{flag} goes with one --accept. `budmem enrich` gives cues to several entries.")
     if options["yes"] and (accept or decline):
         raise click.UsageError("--yes answers for all candidates, so it does not go with --accept or --decline.")
-    if (history or hold or options["done"] is not None) and (transcript or accept or decline):
-        raise click.UsageError("--history, --done and --hold do not go with --transcript, --accept or --decline.")
+    if (history or reviews or hold or options["done"] is not None) and (transcript or accept or decline):
+        raise click.UsageError("Give --transcript, --accept and --decline in a call of their own, without a batch.")
+    if history and reviews:
+        raise click.UsageError("Give --history or --reviews, and read one after the other.")
+    if (since is not None or everyone or bots) and not reviews:
+        raise click.UsageError("--since, --everyone and --bots go with --reviews.")
     with _source_for(corpus) as source:
         run = Run(source, corpus, **options)
         found = inbox.offer(source, _candidates(transcript), dry_run=run.dry_run) if transcript else None
         if history:
             from budmem.cli import flush_history
 
-            flush_history.hand_over(run, _finish_batch(run, hold))
+            flush_history.hand_over(run, _finish_batch(run, hold, repeat))
+        elif reviews:
+            from budmem.cli import flush_reviews
+
+            selection = flush_reviews.select(run, since, everyone=everyone, bots=bots)
+            flush_reviews.hand_over(run, _finish_batch(run, hold, repeat), selection)
         elif hold or run.done is not None:
-            finished = _finish_batch(run, hold)
+            finished = _finish_batch(run, hold, repeat)
             if run.as_json:
                 output.say_json(finished)
         elif accept or decline:
             items = waiting(source.store) if found is None else found
-            flush_inbox.answer_by_id(run, items, accept, decline, answer, fields)
+            inbox.pick(items, [*accept, *decline])  # a wrong id stops the call before any repeat is counted
+            flush_inbox.answer_by_id(_with_repeats(run, repeat), items, accept, decline, answer, fields)
+        elif repeat:
+            drafts = flush_input.piped() if run.yes else []
+            flush_input.add(_with_repeats(run, repeat), drafts)
         elif found is None and (drafts := flush_input.piped()):
             flush_input.add(run, drafts)
         else:
             flush_inbox.review(run, inbox.waiting(source) if found is None else found)
 
 
-def _finish_batch(run: Run, hold: bool) -> dict[str, Any]:
-    """Carry out --hold and --done, and return their JSON.
+def _with_repeats(run: Run, given: Sequence[str]) -> Run:
+    """Carry out --repeat. The run that is returned has the result, for the report."""
+    if not given:
+        return run
+    return replace(run, repeated=repeats.record(run.source, given, dry_run=run.dry_run))
+
+
+def _finish_batch(run: Run, hold: bool, repeat: Sequence[str]) -> dict[str, Any]:
+    """Carry out --hold, --repeat and --done, and return their JSON.
 
     The lessons are stored first, so that a batch whose lessons are refused stays unread.
     """
@@ -111,6 +149,13 @@ def _finish_batch(run: Run, hold: bool) -> dict[str, Any]:
         held = flush_input.hold(run)
         finished["held"] = [item.id for item in held]
         output.notice(f"{'Would put' if run.dry_run else 'Put'} {output.count(len(held), 'lesson')} in the inbox.")
+    if repeat:
+        if run.done is not None:  # a wrong cursor stops the call before any repeat is counted
+            flush_batch.mark_read(replace(run, dry_run=True), run.done)
+        recorded = repeats.record(run.source, repeat, dry_run=run.dry_run)
+        finished["repeated"] = [each.as_json() for each in recorded]
+        for each in recorded:
+            output.notice(each.describe(dry_run=run.dry_run))
     if run.done is not None:
         finished["read"] = flush_batch.mark_read(run, run.done)
         output.notice(f"{'Would mark' if run.dry_run else 'Marked'} {finished['read']:,} as read.")

@@ -13,6 +13,7 @@ from budmem.entry import to_json as entry_json
 from budmem.errors import BudmemError
 from budmem.operations.add import Outcome, added
 from budmem.operations.promote import worth_promoting
+from budmem.operations.repeats import Recorded
 from budmem.recall.corpus import Corpus
 from budmem.store.local.inbox import Item
 
@@ -30,6 +31,7 @@ class Run:
     dry_run: bool
     as_json: bool
     done: str | None  # the cursor of a batch that has been read
+    repeated: Sequence[Recorded] = ()  # what --repeat did
 
     @property
     def asking(self) -> bool:
@@ -41,8 +43,12 @@ def report_run(
 ) -> None:
     if run.as_json:
         inbox_json = {"candidates": items_json(left), "declined": [item.id for item in declined]}
-        output.say_json(to_json(run.target, done, written=written) | inbox_json)
+        written = written or (not run.dry_run and any(each.days for each in run.repeated))
+        repeats_json = {"repeated": [each.as_json() for each in run.repeated]}
+        output.say_json(to_json(run.target, done, written=written) | inbox_json | repeats_json)
         return
+    for each in run.repeated:
+        output.say(each.describe(dry_run=run.dry_run))
     report(run.target, done, written=written)
     for item in declined:
         output.say(f"{'Would decline' if run.dry_run else 'Declined'} {item.id} ({shorten(item.text, 60)})")

@@ -16,11 +16,10 @@ def show(tally: RepeatTally) -> None:
     output.say("  By month: ", ", ".join(f"{number:,} in {month}" for month, number in reversed(latest)))
     output.say("  ", tally.about_guards)
     for each in tally.most_repeated:
-        guard = f"{each.after_guard:,} since its guard" if each.has_guard else "no guard"
         output.say(
             f"  {each.repeats:3,}  ",
             output.styled(each.entry.id, fg="yellow"),
             f"  {each.entry.label} ",
-            output.styled(f"({guard})", dim=True),
+            output.styled(f"({each.about_guard})", dim=True),
         )
     output.say("")

@@ -33,7 +33,9 @@ def lacking(corpus: Corpus, limit: int = BATCH) -> tuple[list[Entry], int]:
     if not 1 <= limit <= MAX_BATCH:
         raise InvalidInputError(f"The limit must be from 1 to {MAX_BATCH}.")
     index = corpus.index
-    plain = index.select(f"origin = 'instructions' AND NOT annotated AND NOT superseded AND {ONCE} ORDER BY path, line")
+    # An annotation may hold nothing but repeats.
+    is_bare = "(NOT annotated OR (cues IS NULL AND NOT guarded))"
+    plain = index.select(f"origin = 'instructions' AND {is_bare} AND NOT superseded AND {ONCE} ORDER BY path, line")
     private = private_paths(corpus.store, {rule.path for rule in plain})
     unloaded = {file.path for file in index.rule_files() if not (file.names or file.imported_by)}
     rules = most_to_gain([rule for rule in plain if rule.path not in private], unloaded)

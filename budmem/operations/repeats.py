@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from typing import Any, NamedTuple
 
 from budmem.curate import annotating, editing, life_cycle, lookup, promoting, repeating
-from budmem.entry import Entry, to_json
+from budmem.entry import Entry, is_guarding, to_json
 from budmem.errors import InvalidInputError
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.database import HAS_REPEATS
@@ -31,6 +31,20 @@ class Said(NamedTuple):
 class Recorded(NamedTuple):
     entry: Entry
     days: list[str]  # of its new repeats; none if their links had been counted already
+
+    def describe(self, *, dry_run: bool = False) -> str:
+        name = lookup.name_of(self.entry)
+        if not self.days:
+            return f"That repeat of {name} is counted already."
+        verb = "Would record" if dry_run else "Recorded"
+        total = len(read_marks(self.entry.repeats))
+        told = f"{verb} {count(len(self.days), 'repeat')} of {name}, which makes {total:,}."
+        if repeating.unanswered(self.entry):
+            told += " It needs a better guard." if is_guarding(self.entry) else " It needs a guard."
+        return told
+
+    def as_json(self) -> dict[str, Any]:
+        return {"entry": to_json(self.entry), "days": self.days}
 
 
 def read_said(given: str) -> Said:
@@ -91,18 +105,6 @@ def _write(corpus: Corpus, entry: Entry, new: Sequence[Repeat], *, dry_run: bool
         return editing.change(owner, entry, {"repeats": with_new(entry.repeats)})
 
 
-def describe(recorded: Recorded, *, dry_run: bool = False) -> str:
-    entry, days = recorded
-    if not days:
-        return f"That repeat of {lookup.name_of(entry)} is counted already."
-    verb = "Would record" if dry_run else "Recorded"
-    told = f"{verb} {count(len(days), 'repeat')} of {lookup.name_of(entry)}, on {', '.join(days)}."
-    told += f" It has {len(read_marks(entry.repeats)):,} in all."
-    if repeating.unanswered(entry):
-        told += " It needs a better guard." if repeating.guard_digest(entry) else " It needs a guard."
-    return told
-
-
 class Count(NamedTuple):
     """A current entry's repeats: those from while it had no guard, and those from while it had one."""
 
@@ -115,8 +117,8 @@ class Count(NamedTuple):
         return self.before_guard + self.after_guard
 
     @property
-    def has_guard(self) -> bool:
-        return bool(repeating.guard_digest(self.entry))
+    def about_guard(self) -> str:
+        return f"{self.after_guard:,} since its guard" if is_guarding(self.entry) else "no guard"
 
 
 class RepeatTally(NamedTuple):
@@ -157,7 +159,7 @@ def tally_repeats(corpus: Corpus) -> RepeatTally:
     }
     months = Counter(day[:7] for day in sorted(days.values()))
     counts = [_count(entry) for entry in entries if entry.state == "current" and read_marks(entry.repeats)]
-    guarded = [each for each in counts if each.has_guard]
+    guarded = [each for each in counts if is_guarding(each.entry)]
     return RepeatTally(
         total=len(days),
         months=dict(months),

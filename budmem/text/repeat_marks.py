@@ -23,6 +23,10 @@ class Repeat(NamedTuple):
 
 
 def read_marks(items: Iterable[str]) -> list[Repeat]:
-    """The repeats among a field's items, the earliest first. An item that is no mark does not count."""
+    """The repeats among a field's items, the earliest first. An item that is no mark does not count.
+
+    One tag is one repeat, even if teammates in two time zones have given it different days.
+    """
     found = (re.fullmatch(MARK, item) for item in items)
-    return sorted(Repeat(*each.groups("")) for each in found if each)
+    repeats = sorted(Repeat(*each.groups("")) for each in found if each)
+    return sorted({repeat.tag or repeat.day: repeat for repeat in repeats}.values())

@@ -20,8 +20,8 @@ EXECUTABLES = {
 }
 
 _KEY = "not-a-real-key"
-_SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
-_ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 _QUIET = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING")
 
 
@@ -30,9 +30,13 @@ def why_it_cannot_run(client):
         return f"BUDMEM_TEST_{client.upper()} does not name that client's executable, installed from npm"
     if not shutil.which(EXECUTABLES[client]):
         return f"{EXECUTABLES[client]} is not an executable"
-    if missing := [name for name in ("unshare", "ip") if not shutil.which(name, path=_SYSTEM_PATH)]:
-        return f"isolating the client needs Linux with {' and '.join(missing)}"
-    trial = subprocess.run([*_ISOLATED, "true"], env={"PATH": _SYSTEM_PATH}, capture_output=True, text=True)
+    return why_nothing_can_be_isolated()
+
+
+def why_nothing_can_be_isolated():
+    if missing := [name for name in ("unshare", "ip") if not shutil.which(name, path=SYSTEM_PATH)]:
+        return f"isolating a program needs Linux with {' and '.join(missing)}"
+    trial = subprocess.run([*ISOLATED, "true"], env={"PATH": SYSTEM_PATH}, capture_output=True, text=True)
     return f"no private network can be made: {trial.stderr.strip()}" if trial.returncode else None
 
 
@@ -75,7 +79,7 @@ class Client:
             (pytest.fail if EXECUTABLES[self.name] else pytest.skip)(reason)
         self.home = home
         self.environment = {
-            "PATH": f"{Path(sys.executable).parent}:{_SYSTEM_PATH}:{Path(shutil.which('node') or '/bin/').parent}",
+            "PATH": f"{Path(sys.executable).parent}:{SYSTEM_PATH}:{Path(shutil.which('node') or '/bin/').parent}",
             "LANG": "C.UTF-8",
             "SHELL": "/bin/bash",
             "HOME": str(home),
@@ -86,7 +90,7 @@ class Client:
     def run(self, folder, *arguments, script=(), typing=()):
         command = [EXECUTABLES[self.name], *map(str, arguments)]
         done = subprocess.run(
-            [*_ISOLATED, sys.executable, Path(__file__).with_name("scripted_api.py")],
+            [*ISOLATED, sys.executable, Path(__file__).with_name("scripted_api.py")],
             cwd=folder,
             env=self.environment | {"PWD": str(folder)},
             input=json.dumps({"command": command, "script": list(script), "typing": typing}),
@@ -157,7 +161,7 @@ class Codex(Client):
         """The app server says what /hooks would record."""
         self._configure(f'[projects."{folder}"]', 'trust_level = "trusted"')
         calls = {"initialize": {"clientInfo": {"name": "tests", "version": "0"}}, "hooks/list": {"cwds": [str(folder)]}}
-        command = [*_ISOLATED, EXECUTABLES[self.name], "app-server"]
+        command = [*ISOLATED, EXECUTABLES[self.name], "app-server"]
         with subprocess.Popen(command, cwd=folder, env=self.environment, stdin=PIPE, stdout=PIPE, text=True) as server:
             for method, parameters in calls.items():
                 print(json.dumps({"id": method, "method": method, "params": parameters}), file=server.stdin, flush=True)

@@ -42,6 +42,7 @@ _TOOLS: dict[Callable[..., str], ToolAnnotations] = {
     tools.memory_add: _writes(destructive=False, idempotent=True),
     tools.memory_enrich: _writes(destructive=False, idempotent=True),
     tools.memory_promote: _writes(destructive=False, idempotent=True),
+    tools.memory_repeat: _writes(destructive=False, idempotent=False),
     tools.memory_restore: _writes(destructive=False, idempotent=True),
     tools.memory_undo: _writes(destructive=True, idempotent=False),
     tools.memory_forget: _writes(destructive=True, idempotent=True),

@@ -11,7 +11,7 @@ from budmem.agents.mcp import replies
 from budmem.agents.mcp.access import Access
 from budmem.curate.capture import work_events
 from budmem.entry import CATEGORIES, FIELDS, LISTS, MAX_TITLE, file_of
-from budmem.operations import enrich
+from budmem.operations import enrich, repeats
 from budmem.operations.add import add
 from budmem.operations.capture import capture
 from budmem.operations.context import brief
@@ -197,6 +197,20 @@ def memory_promote(
     entry = promote(corpus, id, section=section)
     done = inert(f"{entry.id} is in {file_of(entry)}:{entry.line}, under {entry.section}.")
     return "\n".join(filter(None, (done, curated_overflow(corpus))))
+
+
+def memory_repeat(
+    access: Access,
+    id: Id,
+    day: Annotated[str, Field(description="The day on which it was said, such as 2026-12-25.")] = "today",
+    link: Annotated[str, Field(description="The review comment that said it. One link counts once.")] = "",
+) -> str:
+    """Record that somebody had to say an entry or a rule of a rule file again, in place of adding it twice.
+
+    Call it once for each time, and tell the user. Then propose a guard for that rule, or a better one.
+    """
+    (recorded,) = repeats.record(access.corpus(), [f"{id}@{day}@{link}"])
+    return inert(recorded.describe())
 
 
 def memory_restore(access: Access, id: Id) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from budmem.errors import GitError
 from budmem.store.programs import run_git, verb_of
 
-# A partial clone would fetch what it lacks, and only `init`, `index` and `sync` use the network.
+# A partial clone would fetch what it lacks, and reading history must not use the network.
 OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 
 

@@ -1,0 +1,1 @@
+"""The review comments of pull requests, read through the user's own `gh`."""

@@ -1,0 +1,108 @@
+"""Fetch a repository's review comments page by page, into this clone's local state."""
+
+import re
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from budmem.bridges.reviews import gh
+from budmem.bridges.reviews.remotes import Repository
+from budmem.secrets.filter import SecretFilter
+from budmem.store import Store
+from budmem.store.local import review_comments
+from budmem.store.local.review_comments import MOMENT, Comment, Span
+
+_PAGE_SIZE = 100  # the most that GitHub gives
+_TEAM = ("OWNER", "MEMBER", "COLLABORATOR")
+_MAX_TEXT = 2000  # characters. Even in four-byte characters, one comment then fits a batch.
+_CODE_LINES, _CODE_WIDTH = 4, 160
+
+Progress = Callable[[int, int], None]  # given the pages done, and how many there are in all
+
+
+def fetch(store: Store, repository: Repository, since: str, progress: Progress) -> None:
+    """Bring in what was written or edited from the moment `since` on, less what an earlier run has fetched.
+
+    Each request starts at the last moment of the page before. Page numbers would shift when somebody
+    edits a comment meanwhile, and one comment would be skipped.
+    """
+    span = review_comments.fetched_span(store, str(repository))
+    if span is None or not span.since <= since <= span.until:
+        span = Span(since, since)
+    secrets = SecretFilter(store)
+    page, pages_done = 1, 0
+    while True:
+        # GitHub promises what was updated after a moment, and several comments may share the last one.
+        after = datetime.fromisoformat(span.until) - timedelta(seconds=1)
+        query = f"sort=updated&direction=asc&since={after:{MOMENT}}&per_page={_PAGE_SIZE}&page={page}"
+        response = gh.get(repository.host, f"repos/{repository.name}/pulls/comments?{query}")
+        comments, latest = _read_page(secrets, response.body)
+        pages_left = _pages_after(page, response.headers.get("link", "")) if response.body else 0
+        # Only when a whole page has one moment does the next page need its number.
+        page = 1 if latest > span.until else page + 1
+        span = Span(span.since, max(latest, span.until))
+        review_comments.keep_page(store, str(repository), comments, span)
+        pages_done += 1
+        progress(pages_done, pages_done + pages_left)
+        if not pages_left:
+            return
+
+
+def _pages_after(page: int, link_header: str) -> int:
+    """Only the numbers are taken from the header. Its addresses could name any host."""
+    if 'rel="next"' not in link_header:
+        return 0
+    last = re.search(r'[?&]page=(\d{1,9})[^>]*>; rel="last"', link_header)
+    return max(int(last[1]) - page, 1) if last else 1
+
+
+def _read_page(secrets: SecretFilter, body: Any) -> tuple[list[Comment], str]:
+    """A page's comments, and the moment at which the latest of them was updated."""
+    try:
+        if not isinstance(body, list):
+            raise TypeError
+        comments = [_comment(secrets, each) for each in body]
+        latest = max((_moment(each["updated_at"]) for each in body), default="")
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise gh.GitHubError("GitHub's answer is not a list of review comments. Run this again later.") from None
+    return [comment for comment in comments if comment.text], latest
+
+
+def _comment(secrets: SecretFilter, given: Mapping[str, Any]) -> Comment:
+    user = given.get("user") or {}  # null for a deleted account
+    start_line, line = _lines(given)
+    # The filter comes before any cut, since it would not know half a secret.
+    text = secrets.hide((given["body"] or "").replace("\r\n", "\n").strip())
+    diff = secrets.hide(given.get("diff_hunk") or "").splitlines()[1:]
+    return Comment(
+        id=int(given["id"]),
+        thread=int(given.get("in_reply_to_id") or given["id"]),
+        created=_moment(given["created_at"]),
+        author=str(user.get("login") or "ghost"),
+        is_from_team=given.get("author_association") in _TEAM,
+        is_from_bot=user.get("type") == "Bot",
+        text=_cut(text, _MAX_TEXT),
+        path=secrets.hide(given["path"]),
+        start_line=start_line,
+        line=line,
+        code="\n".join(_cut(each, _CODE_WIDTH) for each in diff[-_CODE_LINES:]),
+        link=str(given["html_url"]),
+    )
+
+
+def _lines(given: Mapping[str, Any]) -> tuple[int | None, int | None]:
+    """The first and the last. Once the pull request has changed those lines, only the original ones are known."""
+    prefix = "" if given.get("line") else "original_"
+    last = given.get(f"{prefix}line")
+    if not last or given.get("subject_type") == "file":
+        return None, None
+    return int(given.get(f"{prefix}start_line") or last), int(last)
+
+
+def _moment(text: str) -> str:
+    """In one spelling, since moments are compared as text."""
+    return datetime.fromisoformat(text).astimezone(UTC).strftime(MOMENT)
+
+
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]} […]"

@@ -1,0 +1,84 @@
+"""Choose the next batch of review comments for the agent to read."""
+
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, time
+from typing import NamedTuple
+
+from budmem.bridges.reviews.remotes import Repository
+from budmem.curate.capture.batches import Batch, Quote, has_room
+from budmem.store import Store
+from budmem.store.local import review_comments
+from budmem.store.local.review_comments import MOMENT, Comment
+
+DEFAULT_DAYS = 90
+_EARLIEST = date(2008, 1, 1)  # GitHub has nothing older, and some systems cannot convert much older days
+
+
+class Selection(NamedTuple):
+    """Which comments are read. Anybody can comment on a public repository, so by default only the team's are."""
+
+    since: date
+    everyone: bool = False
+    bots: bool = False
+
+    @property
+    def first_moment(self) -> str:
+        """The start of the day `since`, as GitHub spells moments."""
+        midnight = datetime.combine(max(self.since, _EARLIEST), time())
+        return midnight.astimezone(UTC).strftime(MOMENT)
+
+    def takes(self, comment: Comment) -> bool:
+        if comment.is_from_bot:
+            return self.bots
+        return comment.is_from_team or self.everyone
+
+
+class LeftOut(NamedTuple):
+    """The unread comments that a wider selection would have."""
+
+    outsiders: int
+    bots: int
+
+
+def next_batch(store: Store, repository: Repository, selection: Selection) -> tuple[Batch, LeftOut]:
+    """Of the comments that have been fetched: the newest threads first, each in the order in which it was written."""
+    unread = review_comments.unread(store, str(repository), selection.first_moment)
+    chosen = sorted(filter(selection.takes, unread), key=lambda each: (-each.thread, each.created, each.id))
+    quotes = _quotes_that_fit(chosen)
+    cursor = review_comments.new_cursor(store, str(repository), chosen[: len(quotes)]) if quotes else None
+    bots = sum(comment.is_from_bot and not selection.takes(comment) for comment in unread)
+    return Batch(quotes, cursor, len(chosen) - len(quotes)), LeftOut(len(unread) - len(chosen) - bots, bots)
+
+
+def _quotes_that_fit(comments: Sequence[Comment]) -> list[Quote]:
+    quotes: list[Quote] = []
+    thread = None
+    for comment in comments:
+        quote = _quote(comment, with_code=comment.thread != thread)
+        if not has_room(quotes, quote):
+            break
+        quotes.append(quote)
+        thread = comment.thread
+    return quotes
+
+
+def _quote(comment: Comment, *, with_code: bool) -> Quote:
+    day = datetime.fromisoformat(comment.created).astimezone().date().isoformat()
+    place = comment.path
+    if comment.line:
+        place += f":{comment.line}" if comment.start_line == comment.line else f":{comment.start_line}-{comment.line}"
+    return Quote(
+        text=comment.text,
+        group=place,
+        speaker=f"{comment.author}, {day}, {comment.link}",
+        before=comment.code if with_code else "",
+        before_speaker="The diff",
+        details={
+            "path": comment.path,
+            "start_line": comment.start_line,
+            "line": comment.line,
+            "link": comment.link,
+            "author": comment.author,
+            "day": day,
+        },
+    )

@@ -1,0 +1,96 @@
+"""The review comments that this clone has fetched, and which of them have been read."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+from budmem.entry import derived_id
+from budmem.store.local import state
+from budmem.store.store import Store
+
+CURSOR_LETTER = "r"
+MOMENT = "%Y-%m-%dT%H:%M:%SZ"  # as GitHub spells one, in UTC
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS comments (
+    repository TEXT, id INTEGER, created TEXT, data TEXT, PRIMARY KEY (repository, id)
+);
+CREATE TABLE IF NOT EXISTS fetched (repository TEXT PRIMARY KEY, since TEXT, until TEXT);
+CREATE TABLE IF NOT EXISTS batches (cursor TEXT PRIMARY KEY, repository TEXT, ids TEXT);
+"""
+
+
+class Comment(NamedTuple):
+    """A comment on some lines of a pull request. Its texts have passed the secret filter."""
+
+    id: int
+    thread: int  # the id of the comment that began its thread
+    created: str  # a MOMENT
+    author: str
+    is_from_team: bool
+    is_from_bot: bool
+    text: str
+    path: str
+    start_line: int | None  # None for a comment on a whole file
+    line: int | None
+    code: str  # the end of the diff that it is about
+    link: str
+
+
+class Span(NamedTuple):
+    """All the comments that were last updated between these two moments have been fetched."""
+
+    since: str
+    until: str
+
+
+def _database(store: Store) -> AbstractContextManager[sqlite3.Connection]:
+    return state.database(store, "reviews", _SCHEMA)
+
+
+def fetched_span(store: Store, repository: str) -> Span | None:
+    with _database(store) as db:
+        row = db.execute("SELECT since, until FROM fetched WHERE repository = ?", (repository,)).fetchone()
+    return Span(*row) if row else None
+
+
+def keep_page(store: Store, repository: str, comments: Iterable[Comment], span: Span) -> None:
+    """Store a page together with how far the fetching has come. A comment that was read stays read."""
+    rows = [(repository, each.id, each.created, json.dumps(each)) for each in comments]
+    with _database(store) as db:
+        db.executemany(
+            "INSERT INTO comments VALUES (?, ?, ?, ?)"
+            " ON CONFLICT DO UPDATE SET data = excluded.data WHERE data IS NOT NULL",
+            rows,
+        )
+        db.execute("REPLACE INTO fetched VALUES (?, ?, ?)", (repository, *span))
+
+
+def unread(store: Store, repository: str, since: str) -> list[Comment]:
+    query = "SELECT data FROM comments WHERE repository = ? AND created >= ? AND data IS NOT NULL"
+    with _database(store) as db:
+        return [Comment(*json.loads(data)) for (data,) in db.execute(query, (repository, since))]
+
+
+def new_cursor(store: Store, repository: str, comments: Sequence[Comment]) -> str:
+    """The name by which these comments can be marked as read."""
+    ids = json.dumps([comment.id for comment in comments])
+    cursor = CURSOR_LETTER + derived_id(repository, ids)
+    with _database(store) as db:
+        db.execute("REPLACE INTO batches VALUES (?, ?, ?)", (cursor, repository, ids))
+    return cursor
+
+
+def mark_read(store: Store, cursor: str, *, dry_run: bool) -> int | None:
+    """Drop the texts of a batch, and return how many it had. None if the cursor is unknown."""
+    with _database(store) as db:
+        batch = db.execute("SELECT repository, ids FROM batches WHERE cursor = ?", (cursor,)).fetchone()
+        if batch is None:
+            return None
+        repository, ids = batch[0], json.loads(batch[1])
+        if not dry_run:
+            query = "UPDATE comments SET data = NULL WHERE repository = ? AND id = ?"
+            db.executemany(query, [(repository, comment_id) for comment_id in ids])
+    return len(ids)
