@@ -1,6 +1,7 @@
 """Decide whether a prompt or a failure gets any notes, and which."""
 
 import json
+import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,12 +9,11 @@ from typing import NamedTuple
 from budmem.entry import Entry, Hit
 from budmem.recall.corpus import Corpus
 from budmem.recall.index.index import Index
-from budmem.recall.prompts import matching, mentions
+from budmem.recall.prompts import actions, matching, mentions
 from budmem.recall.prompts.passages import ends, passages
+from budmem.recall.prompts.services import Services, named_in
 from budmem.recall.search import ranking
-from budmem.recall.search.query import read_query
 from budmem.recall.search.scope import Scope
-from budmem.recall.search.search import can_read
 from budmem.store import Store
 
 
@@ -29,10 +29,16 @@ TASK = Occasion(5, (0.19, 0.265, 0.303, 0.335), 0.03, 0.62)
 FAILURE = Occasion(2, (0.36, 0.42, 0.46, 0.49), 0.0, 0.42)
 
 _TRAILING = 0.15  # so far behind the best entry, a note only fills the list
-_MOST_LINKED = 3  # notes that a mention alone brings, so that a folder's many entries leave room for others
+_MOST_LINKED = 3  # notes that a mention or an action alone brings, so that they leave room for others
 _LINKED_CANDIDATES = 30
 _RUNNERS_UP = 5
 _OF_RULE_FILES = "entries.origin = 'instructions' AND entries.path IN (SELECT value FROM json_each(?))"
+
+# These were chosen on real conversations: see docs/benchmarks.md.
+_ACTION = 0.15  # added to the score of an entry for an action that the prompt asks for
+# More words give chance more tries. So the level rises from 20 words on, and is 0.08 higher at 55.
+_PLAIN_LENGTH, _LONG_LENGTH, _FOR_LENGTH = 20, 55, 0.08
+_FOLLOW_UP = 0.05  # how far a note must be above the level, once an earlier prompt has had notes on the subject
 
 
 @dataclass(frozen=True)
@@ -42,16 +48,32 @@ class Pick:
     needed: float  # in its store
     mention: str = ""  # the path or the name in the prompt that leads to one of its links
 
+    @property
+    def is_for_action(self) -> bool:
+        return "action" in self.hit.parts
+
 
 @dataclass(frozen=True)
 class Choice:
     given: tuple[Pick, ...] = ()
     passed_over: tuple[Pick, ...] = ()  # the next best
-    known: tuple[Pick, ...] = ()  # they fit the text, but the agent has them already
+    known: tuple[Pick, ...] = ()  # they would be given, but the agent has them already
 
     @property
     def entries(self) -> list[Entry]:
         return [pick.hit.entry for pick in self.given]
+
+    @property
+    def entries_for_follow_up(self) -> list[Entry]:
+        """The entries that are still worth giving if the prompt goes on with an earlier one's subject.
+
+        Each turn on one subject would otherwise bring a few more of its weaker matches.
+        """
+        return [
+            pick.hit.entry
+            for pick in self.given
+            if pick.mention or pick.is_for_action or pick.hit.score >= pick.needed + _FOLLOW_UP
+        ]
 
 
 def choose(
@@ -66,33 +88,35 @@ def choose(
     """Choose the notes from all stores for a text. Paths and names in it are those of `project`.
 
     The rules of `rule_files`, which are paths as the index has them, compete with the entries.
-    `unknown` returns those of some entries that the agent lacks. The others give up their places,
-    but still set the level that a note must reach, so that no weaker note moves up for them.
+    `unknown` returns those of some entries that the agent lacks. The others keep their places,
+    because on real conversations the notes that moved up into them were seldom of use.
     """
     leaders: list[Pick] = []
     followers: list[Pick] = []
     scored: list[Pick] = []
-    scopes = {each: _scope(each.index, rule_files if each is corpus else ()) for each in corpus.stores}
     sizes = {each: each.index.count(instructions=False) for each in corpus.stores}
     sizes[corpus] += _count_rules(corpus.index, rule_files)
     for each, size in sizes.items():
         if not size:
             continue
-        by_passage = _score(each, scopes[each], project, text, occasion, size, size / sum(sizes.values()))
+        scope = _scope(each.index, rule_files if each is corpus else ())
+        by_passage = _score(each, scope, project, text, occasion, size, size / sum(sizes.values()))
         own = _best_first([pick for ranked in by_passage for pick in ranked])
         leaders += [pick for pick in own if pick.mention][:_MOST_LINKED]
+        leaders += [pick for pick in own if pick.is_for_action][:_MOST_LINKED]
         # The best of each passage lead, so that no part of a task goes without.
         leaders += _best_first([ranked[0] for ranked in by_passage if ranked[0].hit.score >= ranked[0].needed])
         if own and own[0].hit.score >= own[0].needed:
             floor = max(own[0].needed - occasion.behind, own[0].hit.score - _TRAILING)
             followers += [pick for pick in own if pick.hit.score >= floor]
         scored += own
-    fitting = _distinct(leaders + _best_first(followers))
-    new = set(unknown([pick.hit.entry for pick in fitting]))
-    given = _best_first([pick for pick in fitting if pick.hit.entry in new][: occasion.most])
-    known = [pick for pick in fitting if pick.hit.entry not in new]
-    others = _distinct(given + known + _best_first(scored))[len(given) + len(known) :]
-    return Choice(tuple(given), tuple(others[:_RUNNERS_UP]), tuple(known))
+    chosen = _best_first(_distinct(leaders + _best_first(followers))[: occasion.most])
+    new = set(unknown([pick.hit.entry for pick in chosen]))
+    return Choice(
+        given=tuple(pick for pick in chosen if pick.hit.entry in new),
+        passed_over=tuple(_distinct(chosen + _best_first(scored))[len(chosen) :][:_RUNNERS_UP]),
+        known=tuple(pick for pick in chosen if pick.hit.entry not in new),
+    )
 
 
 def _scope(index: Index, rule_files: Collection[str]) -> Scope:
@@ -111,22 +135,35 @@ def _score(
     corpus: Corpus, scope: Scope, project: Store, text: str, occasion: Occasion, size: int, share: float
 ) -> list[list[Pick]]:
     """For each passage that has candidates, those, best first."""
-    if not (parts := passages(corpus.index, text)):
+    parts = passages(corpus.index, text)
+    if not parts:
         return []
-    meaning = corpus.meaning
-    if meaning:
-        meaning.catch_up()
-    # A failure names files that have nothing to do with its cause.
-    linked = mentions.linked(corpus.index, project, ends(text)) if occasion is TASK else {}
-    also = list(linked)[-_LINKED_CANDIDATES:]
-    read = [part for part in parts if meaning and can_read(meaning, read_query(part))]
-    scored = matching.by_meaning(meaning, scope, read, also, occasion.keywords, share) if meaning and read else {}
-    scored |= {part: matching.by_keywords(scope, part, also, occasion.keywords) for part in parts if part not in scored}
+    if corpus.meaning:
+        corpus.meaning.catch_up()
     needed = ranking.for_size(occasion.needed, size)
-    picks = (
-        [Pick(hit, part, needed, linked.get(row, "")) for row, hit in hits.items()] for part, hits in scored.items()
-    )
-    return [_best_first(each) for each in picks if each]
+    linked: dict[int, str] = {}
+    for_action: set[int] = set()
+    services = Services()
+    # A failure asks for nothing, and names files and services that have nothing to do with its cause.
+    if occasion is TASK:
+        linked = mentions.linked(corpus.index, project, ends(text))
+        for_action = actions.asked_for(scope, ends(text))
+        services = named_in(corpus.index, ends(text))
+        needed += _for_length(ends(text))
+    also = [*list(linked)[-_LINKED_CANDIDATES:], *for_action]
+
+    def pick(row: int, hit: Hit, passage: str) -> Pick:
+        more = {"action": _ACTION if row in for_action else 0.0, "service": services.preference(hit.entry)}
+        return Pick(ranking.hit(hit.entry, {**hit.parts, **more}), passage, needed, linked.get(row, ""))
+
+    scored = matching.score(corpus.meaning, scope, parts, also, occasion.keywords, share, services.narrowed(scope))
+    return [_best_first([pick(row, hit, part) for row, hit in hits.items()]) for part, hits in scored.items() if hits]
+
+
+def _for_length(text: str) -> float:
+    """How much higher the level is for a text of this length."""
+    length = min(max(len(text.split()), _PLAIN_LENGTH), _LONG_LENGTH)
+    return _FOR_LENGTH * math.log(length / _PLAIN_LENGTH, _LONG_LENGTH / _PLAIN_LENGTH)
 
 
 def _best_first(picks: Sequence[Pick]) -> list[Pick]:

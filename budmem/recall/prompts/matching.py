@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING
 
 from budmem.entry import Entry, Hit, cue_text
 from budmem.recall.index import frequencies
+from budmem.recall.prompts import foreign
 from budmem.recall.search import keywords, ranking
 from budmem.recall.search.keywords import Keywords
 from budmem.recall.search.query import content_words, read_query
 from budmem.recall.search.scope import Scope
+from budmem.recall.search.search import can_read
 from budmem.text.terms import stems
 
 if TYPE_CHECKING:
@@ -25,16 +27,51 @@ _COVERED, _WORDS, _COSINE, _EXACT = 0.29, 0.47, 0.24, 0.1
 _CUED = 0.02
 
 
-def by_keywords(scope: Scope, passage: str, also: Collection[int], scale: float) -> Scores:
+def score(
+    meaning: "Meaning | None",
+    scope: Scope,
+    passages: Sequence[str],
+    also: Collection[int],
+    scale: float,
+    share: float,
+    preferred: Scope | None,
+) -> dict[str, Scores]:
+    """Score each passage's candidates: by meaning where the model can read it, and otherwise by its words.
+
+    The rows in `also` are always candidates, and so are a few from `preferred`, which is a part of the scope.
+    Stores that are read together divide the other candidates by their `share` of the entries.
+    """
+    scored = {}
+    if meaning:
+        in_script = [passage for passage in passages if can_read(meaning, read_query(passage))]
+        scored = {each: _by_spelling(scope, each, also) for each in in_script if foreign.is_foreign(meaning, each)}
+        understood = [passage for passage in in_script if passage not in scored]
+        scored |= _by_meaning(meaning, scope, understood, also, scale, share, preferred)
+    return scored | {each: _by_keywords(scope, each, also, scale) for each in passages if each not in scored}
+
+
+def _by_keywords(scope: Scope, passage: str, also: Collection[int], scale: float) -> Scores:
     found = keywords.look_up(scope, read_query(passage), _CANDIDATES)
     entries = scope.index.load({*found.rows, *also})
     return {row: _hit(found, row, entry, _keyword_parts(found, row, entry, scale)) for row, entry in entries.items()}
 
 
-def by_meaning(
-    meaning: "Meaning", scope: Scope, passages: Sequence[str], also: Collection[int], scale: float, share: float
+def _by_spelling(scope: Scope, passage: str, also: Collection[int]) -> Scores:
+    """Score a passage in a language that the model does not know."""
+    found = keywords.look_up(scope, read_query(passage), _FEWEST_CANDIDATES)
+    parts = foreign.score_parts(scope, passage, {*found.rows, *also})
+    return {row: _hit(found, row, entry, parts[row]) for row, entry in scope.index.load(parts).items()}
+
+
+def _by_meaning(
+    meaning: "Meaning",
+    scope: Scope,
+    passages: Sequence[str],
+    also: Collection[int],
+    scale: float,
+    share: float,
+    preferred: Scope | None,
 ) -> dict[str, Scores]:
-    """Stores that are read together divide the candidates by their `share` of the entries."""
     import numpy as np
 
     from budmem.recall.search import hybrid, late_interaction
@@ -47,7 +84,10 @@ def by_meaning(
     rows, cosines = meaning.cosines(np.array([probe.embedding.pooled for _, probe in probed]), centred=True)
     for (passage, probe), closeness in zip(probed, cosines, strict=True):
         found = keywords.look_up(scope, read_query(passage), wanted // 2)
-        entries = scope.index.load({*found.rows, *hybrid.closest(scope, rows, closeness, wanted), *also})
+        candidates = {*found.rows, *hybrid.closest(scope, rows, closeness, wanted), *also}
+        if preferred:
+            candidates.update(hybrid.closest(preferred, rows, closeness, wanted // 4))
+        entries = scope.index.load(candidates)
         among = np.flatnonzero(np.isin(np.abs(rows), list(entries)))
         # Sorted, so that the best chunk of a wording or of cues comes last, and stays.
         centred = {
@@ -82,5 +122,5 @@ def _keyword_parts(found: Keywords, row: int, entry: Entry, scale: float) -> dic
 
 
 def _hit(found: Keywords, row: int, entry: Entry, parts: dict[str, float]) -> Hit:
-    more = {"exact": _EXACT * found.exact(row, entry), "chance": -_CUED * bool(entry.when)}
+    more = {"exact": _EXACT * found.exact(row, entry), "chance": -_CUED if entry.when else 0.0}
     return ranking.hit(entry, parts | more | ranking.merits(entry))

@@ -34,6 +34,15 @@ def ends(text: str) -> str:
     return text if len(text) <= 2 * _END else f"{text[:_END]}\n{text[-_END:]}"
 
 
+def subject_stems(text: str) -> list[str]:
+    """Return the stems of the words that say what a text is about."""
+    return [stem for stem in stems(" ".join(content_words(text))) if stem not in _TALK]
+
+
+def is_talk(text: str) -> bool:
+    return not subject_stems(text)
+
+
 def passages(index: Index, text: str) -> list[str]:
     """The sentences that are about something; and first, if there are several and they are short, all together."""
     pieces = [
@@ -43,7 +52,7 @@ def passages(index: Index, text: str) -> list[str]:
     ]
     # The lines of a log repeat with other numbers.
     distinct = {re.sub(r"\d+", "", piece): piece for piece in pieces}.values()
-    kept = [piece for piece in distinct if not _TALK.issuperset(stems(" ".join(content_words(piece))))]
+    kept = [piece for piece in distinct if not is_talk(piece)]
     if sum(map(len, kept)) > _MATCHED:
         kept = _most_telling(index, kept)
     whole = [" ".join(kept)] if len(kept) > 1 and sum(map(len, kept)) <= _PASSAGE else []

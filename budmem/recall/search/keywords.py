@@ -71,12 +71,12 @@ def look_up(scope: Scope, query: Query, limit: int) -> Keywords:
     holders = {term: _holders(index, match_term(term)) for term in _rarest(index, query.terms)}
     rarity = {term: frequencies.rarity(len(rows), size) for term, rows in holders.items()}
     any_term = " OR ".join(match_term(term) for term, rows in holders.items() if rows)
-    bm25 = _best(scope, any_term, limit)
+    bm25 = best_rows(scope, any_term, limit)
     if query.period:
-        bm25 |= _best(scope.around(query.period, NEAR_PERIOD), any_term, limit)
+        bm25 |= best_rows(scope.around(query.period, NEAR_PERIOD), any_term, limit)
     phrase = match_phrase(query.text)
     phrase_holders = _holders(index, phrase)
-    rows = [*bm25, *(_best(scope, phrase, limit) if phrase_holders - bm25.keys() and " " in phrase else ())]
+    rows = [*bm25, *(best_rows(scope, phrase, limit) if phrase_holders - bm25.keys() and " " in phrase else ())]
     name_worth = {}
     for name in query.names:
         if count := frequencies.count(index, match_phrase(name)):
@@ -106,8 +106,8 @@ def _holders(index: Index, match: str) -> set[int]:
     return set(json.loads(found.fetchone()[0]))
 
 
-def _best(scope: Scope, match: str, limit: int) -> dict[int, float]:
-    """The best rows in scope with their BM25 scores."""
+def best_rows(scope: Scope, match: str, limit: int) -> dict[int, float]:
+    """The rows in scope that best match some FTS5 syntax, with their BM25 scores."""
     if not match:
         return {}
     # Most searches exclude few entries, and looking each match up to see would take as long as scoring it.
