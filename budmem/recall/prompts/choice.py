@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from budmem.entry import Entry, Hit
 from budmem.recall.corpus import Corpus
-from budmem.recall.index.index import Index
 from budmem.recall.prompts import actions, matching, mentions
 from budmem.recall.prompts.passages import ends, passages
 from budmem.recall.prompts.services import Services, named_in
@@ -32,7 +31,10 @@ _TRAILING = 0.15  # so far behind the best entry, a note only fills the list
 _MOST_LINKED = 3  # notes that a mention or an action alone brings, so that they leave room for others
 _LINKED_CANDIDATES = 30
 _RUNNERS_UP = 5
-_OF_RULE_FILES = "entries.origin = 'instructions' AND entries.path IN (SELECT value FROM json_each(?))"
+# The rules that compete: those that the team gave cues, and all of some files.
+_RULES = """(entries.origin = 'instructions' AND NOT entries.superseded AND NOT entries.stale AND (
+    entries.annotated AND entries.cues IS NOT NULL OR entries.path IN (SELECT value FROM json_each(?))
+))"""
 
 # These were chosen on real conversations: see docs/benchmarks.md.
 _ACTION = 0.15  # added to the score of an entry for an action that the prompt asks for
@@ -87,7 +89,8 @@ def choose(
 ) -> Choice:
     """Choose the notes from all stores for a text. Paths and names in it are those of `project`.
 
-    The rules of `rule_files`, which are paths as the index has them, compete with the entries.
+    Rules that were given cues compete with the entries. So do all the rules of `rule_files`,
+    which are paths as the index has them.
     `unknown` returns those of some entries that the agent lacks. The others keep their places,
     because on real conversations the notes that moved up into them were seldom of use.
     """
@@ -95,11 +98,14 @@ def choose(
     followers: list[Pick] = []
     scored: list[Pick] = []
     sizes = {each: each.index.count(instructions=False) for each in corpus.stores}
-    sizes[corpus] += _count_rules(corpus.index, rule_files)
+    rules = Scope(corpus.index, _RULES, [json.dumps(list(rule_files))])
+    sizes[corpus] += len(rules.rows())
     for each, size in sizes.items():
         if not size:
             continue
-        scope = _scope(each.index, rule_files if each is corpus else ())
+        scope = Scope(each.index, each.index.current, [])
+        if each is corpus:  # every store of a repository has its rules, and they count once
+            scope = Scope(each.index, f"({scope.condition} OR {rules.condition})", rules.parameters)
         by_passage = _score(each, scope, project, text, occasion, size, size / sum(sizes.values()))
         own = _best_first([pick for ranked in by_passage for pick in ranked])
         leaders += [pick for pick in own if pick.mention][:_MOST_LINKED]
@@ -117,18 +123,6 @@ def choose(
         passed_over=tuple(_distinct(chosen + _best_first(scored))[len(chosen) :][:_RUNNERS_UP]),
         known=tuple(pick for pick in chosen if pick.hit.entry not in new),
     )
-
-
-def _scope(index: Index, rule_files: Collection[str]) -> Scope:
-    if not rule_files:
-        return Scope(index, index.current, [])
-    return Scope(index, f"(({index.current}) OR ({_OF_RULE_FILES}))", [json.dumps(list(rule_files))])
-
-
-def _count_rules(index: Index, rule_files: Collection[str]) -> int:
-    if not rule_files:
-        return 0
-    return len(Scope(index, _OF_RULE_FILES, [json.dumps(list(rule_files))]).rows())
 
 
 def _score(
