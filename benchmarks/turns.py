@@ -1,4 +1,5 @@
-"""Time the checks of a turn, with 200 guards in a repository of 50,000 files, in multiples of `python -c pass`.
+"""Time the checks of a turn, with 200 guards in a repository of 50,000 files, and a replay of
+them on its history, in multiples of `python -c pass`.
 
     python benchmarks/turns.py RULES.txt [--keep FOLDER]
 
@@ -18,7 +19,7 @@ from pathlib import Path
 
 from speed import BUDMEM, QUERIES, guard
 
-FILES, GUARDS, ROUNDS = 50_000, 200, 15
+FILES, GUARDS, COMMITS, ROUNDS = 50_000, 200, 200, 15
 CHANGED_FILES, LINES_EACH = 10, 50
 PARTS = ("api", "web", "ledger", "infra")
 CODE = Path(__file__).with_name("speed.py").read_text("utf-8").splitlines(keepends=True)
@@ -50,7 +51,24 @@ def build(root: Path, rules: list[str]) -> None:
     (root / "memory/2025-06-30.md").write_text("\n".join(["# 2025-06-30 Learnings\n", *entries]), "utf-8")
     for command in ("init -q", "add -A", "-c user.name=B -c user.email=b@example.com commit -qm Start", "gc -q"):
         subprocess.run(["git", "-c", "gc.auto=0", *command.split()], cwd=root, check=True)
+    add_history(root)
     subprocess.run([BUDMEM, "index"], cwd=root, check=True, capture_output=True)
+
+
+def add_history(root: Path) -> None:
+    """Add commits of 500 lines each, in files that the turns leave alone. Every tenth raises a rule."""
+    stream = []
+    for commit in range(COMMITS):
+        stream.append(b"commit refs/heads/history\ncommitter B <b@example.com> 1750000000 +0000\ndata 0\n")
+        if commit == 0:
+            stream.append(b"from HEAD^0\n")
+        for number in range(CHANGED_FILES):
+            lines = (CODE * 4)[commit + number * LINES_EACH :][: LINES_EACH - 1]
+            text = "".join([*lines, "old_call0()\n" if commit % 10 == 0 else "\n"]).encode()
+            path = f"{PARTS[number % len(PARTS)]}/history/c{commit}_{number}.py"
+            stream.append(f"M 100644 inline {path}\ndata {len(text)}\n".encode() + text)
+    subprocess.run(["git", "fast-import", "--quiet"], cwd=root, input=b"".join(stream), check=True)
+    subprocess.run(["git", "reset", "-q", "--hard", "history"], cwd=root, check=True)
 
 
 def change_500_lines(root: Path, last_line: str) -> None:
@@ -92,6 +110,9 @@ def one_round(root: Path, session: str) -> dict[str, float]:
     times["Before a commit that is denied"] = hook("PreToolUse", "deny", command="git commit -am x")
     times["After a required command"] = hook("PostToolUse", "", command="make test")
     times["Before a commit that passes"] = hook("PreToolUse", "", command="git commit -am x")
+    times["`audit`"] = seconds(root, [BUDMEM, "audit"])[0]
+    times["`guards --replay`"], replayed = seconds(root, [BUDMEM, "guards", "--replay"])
+    assert f"fired on {COMMITS // 10} of the last {COMMITS} commits" in replayed, replayed
     return times
 
 

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
-from budmem.entry import Entry
+from budmem.entry import Entry, fingerprint
 from budmem.errors import GitError, InvalidInputError
 from budmem.operations import guards, raised_rules
 from budmem.operations.context import project_of
 from budmem.recall import links
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.recall.index.index import ONCE
 from budmem.rules import branches, raising
 from budmem.secrets.filter import SecretFilter
 from budmem.store.git import diffs, trees
@@ -61,14 +60,19 @@ def _in_scope(corpus: Corpus, paths: Sequence[str], raised: Collection[str]) -> 
     def is_touched(link: str) -> bool:
         return any(links.covers(link, path) for path in paths)
 
-    found = []
+    # The same words may stand in several files, and count once among those in scope.
+    found: dict[str, Entry] = {}
     for each in corpus.stores:
         services = each.store.config.services
-        for entry in each.index.select(f"NOT superseded AND NOT stale AND {ONCE} ORDER BY path, line"):
+        for entry in each.index.select("NOT superseded AND NOT stale ORDER BY path, line"):
             scope = entry.links or _paths_of_services(entry, services)
-            if entry.state == "current" and (not scope or entry.id in raised or any(map(is_touched, scope))):
-                found.append(entry)
-    return sorted(found, key=lambda entry: not entry.links)
+            if entry.state != "current":
+                continue
+            if entry.id in raised:
+                found[fingerprint(entry.wording)] = entry
+            elif not scope or any(map(is_touched, scope)):
+                found.setdefault(fingerprint(entry.wording), entry)
+    return sorted(found.values(), key=lambda entry: not entry.links)
 
 
 def _paths_of_services(entry: Entry, mapped: Mapping[str, Sequence[str]]) -> list[str]:

@@ -27,6 +27,7 @@ def changed(project):
     )
     project.write("budmem.toml", '[services]\nsite = ["web/"]\n')
     project.write("AGENTS.md", "# Rules\n\n## Never\n\n- Commit on Fridays\n")
+    project.write("admin/AGENTS.md", "- Version every route\n")
     project.write("api/AGENTS.md", "- Version every route\n")
     project.write("web/AGENTS.md", "- Use hooks\n")
     project.write("api/a.py", "x = 1\n")
