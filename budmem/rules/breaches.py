@@ -200,7 +200,7 @@ class _Trials:
     def _written(
         self, guard: Guard, pattern: str, write: Write, place: _Place, versions: tuple[str, str], clock: Clock
     ) -> tuple[str, str] | None:
-        found = texts.on_new_lines(pattern, *versions, clock, more=True)
+        found = texts.on_new_lines(pattern, *versions, clock)
         name = place.first(places.is_within, guard.forbid_in, clock) if found else None
         if name and self._actions.is_on_branch(guard, write.file.parent, write.position, clock):
             return found[0].text, name

@@ -79,13 +79,13 @@ def _lf(text: str) -> str:
     return text.replace("\r\n", "\n")
 
 
-def on_new_lines(pattern: str, before: str, after: str, clock: Clock, *, more: bool = False) -> list[Found]:
+def on_new_lines(pattern: str, before: str, after: str, clock: Clock) -> list[Found]:
     """Return the matches on lines that the text did not have, if the number of matches has grown."""
     found = matches(pattern, after, clock)
     if not found:
         return []
     had = Counter(words for words, _ in matches(pattern, before, clock))
-    if more and len(found) <= had.total():
+    if len(found) <= had.total():
         return []
     new = []
     for words, match in found:
