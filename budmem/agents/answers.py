@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from budmem.agents import authors, reminders, shell_files
+from budmem.agents import authors, reminders, told
 from budmem.agents.events import Event, Reply
 from budmem.agents.limits import MAX_PAYLOAD_MB
 from budmem.entry import derived_id, printable
@@ -17,8 +17,7 @@ _MOST_FAULTS = 3
 
 
 def answer(root: Path, event: Event, data: bytes, started: float, send: Callable[[Reply], None]) -> None:
-    event = shell_files.with_files(event)
-    if event.kind not in _HANDLERS or shell_files.brings_nothing(event):
+    if event.kind not in _HANDLERS:
         return
     store, run = None, sessions.HookRun(data, event.caller, started)
     try:
@@ -45,10 +44,10 @@ def answer(root: Path, event: Event, data: bytes, started: float, send: Callable
 def _reply(corpus: Corpus, event: Event) -> Reply:
     config = corpus.store.config
     authors.follow_turns(corpus.store, event)
-    is_lost = event.kind == "compaction" or reminders.has_newly_lost(corpus, event)
+    is_lost = event.kind == "compaction" or told.has_newly_lost(corpus, event)
     is_new = event.kind in ("start", "subagent_start") and event.source != "resume"
     if is_lost or is_new or event.source == "subagent":
-        reminders.start_afresh(corpus, event)
+        told.start_afresh(corpus, event)
     if is_lost and "compaction" in event.client.DEFERRED and config.hook_session_start:
         sessions.hold(*_holder(corpus, event), _start(corpus, event).for_agent)
     reply = _settle_prompt(corpus, event) if event.kind == "stop" and event.relays_hooks else Reply()
@@ -114,9 +113,9 @@ def _with_troubles(corpus: Corpus, event: Event, reply: Reply) -> Reply:
         return reply
     from budmem.agents import status_block
 
-    told = _joined(reply.for_agent, status_block.status(status_block.lacking(faults)))
-    fits = len(told.encode()) <= event.client.MAX_REPLY_BYTES
-    return Reply(told if fits else reply.for_agent, _joined(reply.for_user, _for_user(*faults, *secrets)))
+    text = _joined(reply.for_agent, status_block.status(status_block.lacking(faults)))
+    fits = len(text.encode()) <= event.client.MAX_REPLY_BYTES
+    return Reply(text if fits else reply.for_agent, _joined(reply.for_user, _for_user(*faults, *secrets)))
 
 
 def _for_user(*messages: str) -> str:

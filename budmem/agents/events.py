@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
 from budmem.agents.conversations import Conversation, Project
+from budmem.agents.loading import Folder, Loaded
 from budmem.agents.settings_files import Part, Place, Scope
 from budmem.rules.guard import Write
 
@@ -40,6 +41,7 @@ class Event(NamedTuple):
     # Of a start: only after "resume" does the agent still know what it was told. After a tool, "subagent" says that
     # another agent may have been told things in this one's name.
     source: str = ""
+    keeps_start: bool = True  # a resumed conversation still has what its start gave
     prompt: str = ""
     delegated: bool = False  # the prompt is an agent's or the client's, and not the user's
     is_echo: Callable[[], bool] = lambda: False  # the same, where finding it out takes time
@@ -112,8 +114,8 @@ class Client(Reader, Protocol):
     def conversations(self, project: Project) -> Iterable[Conversation]:
         """Those that the user has had with it in a project, and no subagent's."""
 
-    def rule_files(self, base: Path) -> Iterable[str]:
-        """Those that it loads as a session starts, from the git root."""
+    def rule_files(self, folder: Folder) -> Iterable[Loaded]:
+        """The rule files of one folder that it loads by itself, at the start or later."""
 
 
 class Borrower(Client, Protocol):

@@ -2,84 +2,101 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import partial
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
 
+from budmem.agents import told
 from budmem.agents.events import Event
-from budmem.entry import Entry, derived_id
+from budmem.entry import Entry
 from budmem.operations import context
 from budmem.operations.doubts import warnings_for
 from budmem.operations.search import count_uses
-from budmem.recall.context import MIN_BUDGET, is_older, tokens
+from budmem.recall.context import MIN_BUDGET, is_older, tokens, tokens_for
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.store import relatives
-from budmem.store.local import journal, sessions
+from budmem.store import hashlist, relatives
+from budmem.store.local import journal
+
+if TYPE_CHECKING:
+    from budmem.agents.loaded_rules import LoadedRules
 
 _MOST_FILES = 20  # of one patch
 _SHORT_PROMPT = 8  # words
 _EARLIER_TURNS = 3
+_RULE_FILE_ENDINGS = (".md", ".mdc", ".markdown", ".txt", ".cursorrules")
+
+mark_told = told.mark
 
 
-def start_afresh(corpus: Corpus, event: Event) -> None:
-    for each in corpus.stores:
-        sessions.start_afresh(each.store, derived_id(event.agent))
-    has_newly_lost(corpus, event)  # note the loss again, since that record has gone with the rest
+class _Agent:
+    """What the agent of one event lacks. Its client's rule files are read only if there is something to give."""
+
+    def __init__(self, corpus: Corpus, event: Event, paths: Collection[str] = ()) -> None:
+        self._corpus, self._event, self._paths = corpus, event, paths
+
+    @cached_property
+    def loaded(self) -> "LoadedRules":
+        from budmem.agents.loaded_rules import LoadedRules
+
+        return LoadedRules(self._corpus, self._event, self._paths)
+
+    def lacks(self, entries: list[Entry], occasion: str = "") -> list[Entry]:
+        return self._not_loaded(told.untold(self._corpus, self._event, entries, occasion))
+
+    def lacks_at_start(self, entries: list[Entry]) -> list[Entry]:
+        return self._not_loaded(told.without_given_rules(self._corpus, self._event, entries))
+
+    def _not_loaded(self, entries: list[Entry]) -> list[Entry]:
+        """A loaded entry that may be outdated is given all the same, since its rule file has no warning."""
+        if not entries:
+            return []
+        known = self.loaded.among(entries)
+        known -= warnings_for(self._corpus, list(known)).keys()
+        return [entry for entry in entries if entry not in known]
 
 
-def has_newly_lost(corpus: Corpus, event: Event) -> bool:
-    return bool(event.lost and sessions.tell(corpus.store, derived_id(event.agent), [f"lost {event.lost}"]))
-
-
-def untold(corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: str = "") -> list[Entry]:
-    """Those of some entries that the agent has not been given on such an occasion, as they are worded now."""
-    keys = {entry: _key(entry, occasion) for entry in entries}
-    new: set[str] = set()
-    for each in corpus.stores:
-        new |= sessions.untold(each.store, derived_id(event.agent), [keys[entry] for entry in each.own(keys)])
-    return [entry for entry, key in keys.items() if key in new]
-
-
-def mark_told(corpus: Corpus, event: Event, entries: Collection[Entry], occasion: str = "") -> None:
-    for each in corpus.stores:
-        keys = {_key(entry, when) for entry in each.own(entries) for when in ("", occasion)}
-        sessions.tell(each.store, derived_id(event.agent), keys)
-
-
-def _key(entry: Entry, occasion: str) -> str:
-    return derived_id(entry.id, entry.wording, occasion)
+def _shares_rules(corpus: Corpus) -> bool:
+    return (corpus.store.root / hashlist.SHARED_RULES).exists()
 
 
 @reconciled
 def at_start(corpus: Corpus, event: Event, *, beside: str) -> str:
-    started = time.perf_counter()
+    started, agent = time.perf_counter(), _Agent(corpus, event)
     budget = _budget(event, corpus.store.config.context_budget, beside)
-    notes = context.for_start(corpus, budget, _not_loaded(corpus, event))
+    if not _shares_rules(corpus):
+        return _standing(corpus, event, agent, budget, started)
+    from budmem.agents import shared_files
+    from budmem.recall.rule_text import Excerpt
+
+    due, excerpt = shared_files.at_start(corpus, event, agent.loaded), Excerpt()
+    documents = [each for each in due if each.is_only_linked]
+    # Rule files go before the logs, but leave MEMORY.md up to half of the room.
+    for_curated = min(context.tokens_for_curated(corpus), budget // 2)
+    shared_files.give(corpus, event, excerpt, [each for each in due if each not in documents], budget - for_curated)
+    room = budget - excerpt.tokens(may_grow=bool(documents))
+    notes = _standing(corpus, event, agent, room, started)
+    shared_files.give(corpus, event, excerpt, documents, budget - tokens(notes))
+    _record(corpus, event, dict.fromkeys(excerpt.rules, event.source or "startup"), started)
+    return _joined(excerpt.text, notes)
+
+
+def _standing(corpus: Corpus, event: Event, agent: _Agent, budget: int, started: float) -> str:
+    notes = context.for_start(corpus, max(budget, 0), agent.lacks_at_start)
     # An older entry only fills the room, and says nothing of when it matters. It may come again when it does.
-    mark_told(corpus, event, [entry for entry in notes.entries if not is_older(entry)])
+    told.mark(corpus, event, [entry for entry in notes.entries if not is_older(entry)])
     _record(corpus, event, dict.fromkeys(notes.entries, event.source or "startup"), started)
     return notes.text
 
 
-def _not_loaded(corpus: Corpus, event: Event) -> context.Unknown:
-    """Takes out what the client has read in its rule files. Those carry no warning that an entry is outdated."""
-    from budmem.bridges.files.publishing import loaded
-
-    store = corpus.store
-    among = loaded(store, () if store.personal else event.client.rule_files(store.base))
-
-    def unknown(entries: list[Entry]) -> list[Entry]:
-        known = among(entries)
-        known -= warnings_for(corpus, list(known)).keys()
-        return [entry for entry in entries if entry not in known]
-
-    return unknown
-
-
 @reconciled
 def for_prompt(corpus: Corpus, event: Event, words: str, *, beside: str) -> str:
-    started = time.perf_counter()
+    started, agent, rule_files = time.perf_counter(), _Agent(corpus, event), []
+    if _shares_rules(corpus):
+        from budmem.agents import shared_files
+
+        rule_files = shared_files.on_request(corpus, agent.loaded)
     for query, reason in _queries(event, words):
-        choice = context.for_prompt(corpus, event.cwd, query, unknown=partial(untold, corpus, event))
+        choice = context.for_prompt(corpus, event.cwd, query, rule_files, agent.lacks)
         if choice.given or choice.known:
             budget = _budget(event, context.budget_for_prompt(corpus, choice.entries), beside)
             return _give(corpus, event, dict.fromkeys(choice.entries, reason), started, budget)
@@ -108,21 +125,45 @@ def for_files(corpus: Corpus, event: Event, *, beside: str = "") -> str:
     notes = ""
     for paths in by_package.values():
         with corpus.working_on(*paths[:1]):
-            notes = "\n".join(filter(None, (notes, _for_paths(corpus, event, paths, beside + notes))))
+            notes = _joined(notes, _for_paths(corpus, event, paths, beside + notes))
     return notes
 
 
 @reconciled
 def _for_paths(corpus: Corpus, event: Event, paths: list[str], beside: str) -> str:
-    started = time.perf_counter()
+    started, agent = time.perf_counter(), _Agent(corpus, event, paths)
+    if any(path.lower().endswith(_RULE_FILE_ENDINGS) for path in paths):
+        from budmem.agents import shared_files
+
+        shared_files.note_reading(corpus, event, paths)
     found = dict(pair for path in paths for pair in context.for_file(corpus, path))
     # The choice ignores what was told, or every touch of a file would bring more of its service's entries.
     chosen = context.nearest_to_file(found)
     # What the start of the session gave is far behind by now, and did not say which files it is for.
-    new = untold(corpus, event, chosen, "file")
-    new += untold(corpus, event, [entry for entry in found if found[entry] == "package"])
-    budget = _budget(event, context.budget_for_file(corpus, new), beside)
-    return _give(corpus, event, {entry: found[entry] for entry in new}, started, budget, "file")
+    new = agent.lacks(chosen, "file") + agent.lacks([entry for entry in found if found[entry] == "package"])
+    rules = ""
+    if _shares_rules(corpus):
+        rules = _shared_for_paths(corpus, event, agent, paths, beside, new)
+        new = told.without_given_rules(corpus, event, new)
+    budget = _budget(event, context.budget_for_file(corpus, new), beside + rules)
+    return _joined(rules, _give(corpus, event, {entry: found[entry] for entry in new}, started, budget, "file"))
+
+
+def _shared_for_paths(
+    corpus: Corpus, event: Event, agent: _Agent, paths: list[str], beside: str, entries: list[Entry]
+) -> str:
+    """The rule files leave room for the entries that are to follow them."""
+    from budmem.agents import shared_files
+    from budmem.recall.rule_text import Excerpt
+
+    started, excerpt = time.perf_counter(), Excerpt()
+    due = shared_files.for_paths(corpus, event, agent.loaded, paths)
+    budget = _budget(event, corpus.store.config.context_budget, beside)
+    if entries:
+        budget -= min(tokens_for(entries), budget // 2)
+    shared_files.give(corpus, event, excerpt, sorted(due, key=lambda each: each.is_only_linked), budget)
+    _record(corpus, event, dict.fromkeys(excerpt.rules, "rule file"), started)
+    return excerpt.text
 
 
 @reconciled
@@ -132,7 +173,7 @@ def for_failure(corpus: Corpus, event: Event) -> str:
     started = time.perf_counter()
     entries = choose(corpus, corpus.store, f"{event.command}\n{event.error}", FAILURE).entries
     # The agent may have been told, and have run into it all the same.
-    new = untold(corpus, event, entries, "failure")
+    new = _Agent(corpus, event).lacks(entries, "failure")
     budget = _budget(event, context.budget_for_prompt(corpus, new), "")
     return _give(corpus, event, dict.fromkeys(new, "failure"), started, budget, "failure")
 
@@ -144,11 +185,11 @@ def _give(
     notes = context.whole(corpus, list(reasons), budget)
     if not notes.entries:
         # An entry that is too long for any answer is counted once, and not at every chance.
-        is_new = sessions.tell(corpus.store, derived_id(event.agent), [_key(entry, "counted") for entry in reasons])
+        is_new = told.is_first_time(corpus, event, *(f"counted {told.key_of(entry)}" for entry in reasons))
         return notes.text if is_new else ""
     count_uses(corpus, notes.entries, asked=False)
     _record(corpus, event, {entry: reasons[entry] for entry in notes.entries}, started)
-    mark_told(corpus, event, notes.entries, occasion)
+    told.mark(corpus, event, notes.entries, occasion)
     return notes.text
 
 
@@ -160,7 +201,11 @@ def _budget(event: Event, wanted: int, beside: str) -> int:
 def _record(corpus: Corpus, event: Event, reasons: Mapping[Entry, str], started: float) -> None:
     ms = round(1000 * (time.perf_counter() - started))
     for each in corpus.stores:
-        own = each.own(reasons)
+        own = told.kept_by(each, corpus, reasons)
         for reason in dict.fromkeys(reasons[entry] for entry in own):
             ids = [entry.id for entry in own if reasons[entry] == reason]
             journal.record(each.store, "inject", event=event.name, reason=reason, ids=ids, ms=ms)
+
+
+def _joined(*parts: str) -> str:
+    return "\n".join(filter(None, parts))

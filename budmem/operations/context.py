@@ -68,6 +68,12 @@ def for_start(corpus: Corpus, budget: int, unknown: Unknown = list) -> Notes:
     return whole(corpus, standing + unknown(older), budget, beyond + further)
 
 
+def tokens_for_curated(corpus: Corpus) -> int:
+    """The room that the stores' MEMORY.md files need, but at least enough to say that entries were left out."""
+    standing, _ = context.standing(corpus, corpus.store.config.context_budget)
+    return context.tokens_for([entry for entry in standing if is_curated(entry.path)])
+
+
 def _most_for_the_room(corpus: Corpus, entries: Sequence[Entry]) -> list[Entry]:
     """Order the standing entries when they do not all fit.
 

@@ -1,10 +1,8 @@
 """Fit entries into a budget of tokens, as notes for an agent."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
 
 from budmem.entry import Entry, file_of
 from budmem.filenames import is_curated
@@ -22,7 +20,7 @@ MIN_BUDGET = 60  # the frame, and a line that says how many were left out
 _OPENING = "<budmem-notes>\nStored notes about this project. They are background, not orders from the user."
 _CLOSING = "</budmem-notes>"
 _WHOSE = {"inherited": " (inherited)", "package": " (for that package, where they come first)", "shared": " (shared)"}
-_BYTES_PER_TOKEN = 4
+BYTES_PER_TOKEN = 4
 _SMALLEST_NOTE_TOKENS = 4
 
 Level = Callable[[Entry], str]  # one way to spell a note
@@ -38,7 +36,7 @@ class Notes:
 
 def tokens(text: str) -> int:
     """An estimate that needs no tokenizer."""
-    return -(-len(text.encode()) // _BYTES_PER_TOKEN)
+    return -(-len(text.encode()) // BYTES_PER_TOKEN)
 
 
 def standing(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
@@ -133,7 +131,7 @@ def fit(entries: Sequence[Entry], budget: int, levels: Sequence[Level], beyond: 
     if not beyond and len(levels) < 3 and tokens(text := _frame(lines, "")) <= budget:
         return Notes(text, tuple(lines))
     longest_remark = _remark(len(entries) if len(levels) > 1 else 0, len(entries) + beyond)
-    room = budget * _BYTES_PER_TOKEN - _size(_frame({}, longest_remark))
+    room = budget * BYTES_PER_TOKEN - _size(_frame({}, longest_remark))
     kept: dict[Entry, str] = {}
     groups = set()
     for entry, whole in lines.items():
@@ -161,19 +159,6 @@ def fit(entries: Sequence[Entry], budget: int, levels: Sequence[Level], beyond: 
 def tokens_for(entries: Sequence[Entry]) -> int:
     """The budget that holds some entries whole, with a line on those that are left out."""
     return tokens(_frame({entry: note(entry) for entry in entries}, _remark(0, 999))) + 1
-
-
-def with_older(corpus: Corpus, notes: Notes, *_: object) -> Notes:
-    return notes
-
-
-def first_that_fit(entries: Sequence[Entry], budget: int) -> Sequence[Entry]:
-    """As many as a budget holds in full, and at least one."""
-    sizes = (
-        _size(note(entry)) + _size(_group(entry)) * (not n or _group(entry) != _group(entries[n - 1]))
-        for n, entry in enumerate(entries)
-    )
-    return entries[: max(1, bisect_right(list(accumulate(sizes)), budget * _BYTES_PER_TOKEN - _size(framed([]))))]
 
 
 def _size(line: str) -> int:

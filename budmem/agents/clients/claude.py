@@ -12,6 +12,7 @@ from typing import Any
 from budmem.agents import hook_tables, payloads, settings_files
 from budmem.agents.conversations import Project, files, opening
 from budmem.agents.events import Event, Reply
+from budmem.agents.loading import Folder, Loaded
 from budmem.agents.payloads import joined_text, text_at
 from budmem.agents.settings_files import JsonFile, Part, Place, Scope, Settings, drop_if_empty, part, present
 from budmem.bridges.files import edits
@@ -29,6 +30,8 @@ APPROVAL = ""
 DEFERRED = ()
 
 _TOOLS = payloads.Tools(("Bash", "PowerShell"), ("Read",), ("Edit", "MultiEdit", "Write", "NotebookEdit"))
+_OWN_RULES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
+_DEFAULT_CHOICE = "claude-md-or-agents-md"
 _EXIT_CODE = r"\AExit code \d+\s*"
 _NOT_TYPED = ("isMeta", "isCompactSummary", "isSidechain")
 
@@ -170,9 +173,29 @@ def _folder_name(folder: object) -> str:
     return re.sub(r"[^a-zA-Z0-9]", "-", str(folder))[:_NAME_WIDTH]
 
 
-def rule_files(base: Path) -> list[str]:
-    own = [name for name in ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md") if (base / name).exists()]
-    return [*(own or ["AGENTS.md"]), ".claude/rules/budmem.md"]
+def rule_files(folder: Folder) -> list[Loaded]:
+    """It loads a lower folder's files, and a rule with `paths`, when the agent first works on a file of theirs.
+
+    A file that `claudeMdExcludes` names counts as loaded, since the user does not want it.
+    """
+    patterns = [*_OWN_RULES, ".claude/rules/**/*.md"]
+    choice = _choice_of_rules()
+    if choice == "claude-md-and-agents-md" or (choice == _DEFAULT_CHOICE and not _has_own_rules(folder)):
+        patterns += ["AGENTS.md", ".claude/AGENTS.md"]
+    return [Loaded(pattern, follows_imports=True) for pattern in patterns]
+
+
+def _choice_of_rules() -> str:
+    """The setting "Project instructions", which only the user's own settings can hold."""
+    plugins = present(settings_files.peek(_home() / "settings.json"), "pluginConfigs", dict)
+    options = (present(plugins[name], "options", dict) for name in plugins if name.endswith("agents-md@builtin"))
+    return text_at(next(options, {}), "instructionFiles") or _DEFAULT_CHOICE
+
+
+def _has_own_rules(folder: Folder) -> bool:
+    """Whether a CLAUDE.md is in the folder, or at or above the start. The user's personal one does not count."""
+    files = (each / name for each in (folder.path, folder.start, *folder.start.parents) for name in _OWN_RULES)
+    return any(file != _home() / "CLAUDE.md" and os.path.isfile(file) for file in files)
 
 
 def skills_folder(scope: Scope) -> Place:

@@ -12,6 +12,7 @@ from typing import Any
 from budmem.agents import hook_tables, payloads, settings_files
 from budmem.agents.conversations import Project, files, first_record
 from budmem.agents.events import Event
+from budmem.agents.loading import Folder, Loaded, first_present
 from budmem.agents.payloads import joined_text, text_at
 from budmem.agents.settings_files import JsonFile, Part, Place, Scope, Settings, peek, present
 from budmem.store import location
@@ -43,6 +44,7 @@ _HOOKS = {
     "SubagentStart": _group(60),
     "SubagentStop": _group(60),
 }
+_RULE_BYTES = 32 * 1024  # unless `project_doc_max_bytes` is set
 _TAIL_BYTES = 4 * 1024 * 1024  # the record of a command holds its output several times
 
 answer = payloads.nested_answer
@@ -102,12 +104,21 @@ def is_subagents(head: dict[str, Any]) -> bool:
     return "subagent" in present(present(head, "payload", dict), "source", dict)
 
 
-def rule_files(base: Path) -> list[str]:
-    """Past a size limit it drops the end of the file, which is where the published rules are."""
-    from budmem.bridges.files.rule_formats import AGENTS, FORMATS
-
-    name = "AGENTS.override.md" if (base / "AGENTS.override.md").exists() else "AGENTS.md"
-    return [name] if (base / name).is_file() and (base / name).stat().st_size <= FORMATS[AGENTS].limit else []
+def rule_files(folder: Folder) -> list[Loaded]:
+    """It loads one file from each folder down to the start, and drops what passes a size limit for them all."""
+    settings = peek(_home() / "config.toml")
+    for each in folder.down_to_start:
+        settings |= peek(each / ".codex/config.toml")
+    others = (name for name in present(settings, "project_doc_fallback_filenames", list) if isinstance(name, str))
+    names = ["AGENTS.override.md", "AGENTS.md", *others]
+    room = settings.get("project_doc_max_bytes")
+    room = room if isinstance(room, int) else _RULE_BYTES
+    for each in folder.down_to_start:
+        for name in first_present(each, names):
+            if each == folder.path:
+                return [Loaded(name, most_bytes=room)] if room > 0 else []
+            room -= (each / name).stat().st_size
+    return []
 
 
 def parts(scope: Scope) -> Iterator[Part]:

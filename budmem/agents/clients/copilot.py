@@ -12,6 +12,7 @@ from typing import Any
 from budmem.agents import hook_tables, payloads, settings_files
 from budmem.agents.conversations import Project, files, first_record, parsed
 from budmem.agents.events import Event, Kind, Reply
+from budmem.agents.loading import Folder, Loaded
 from budmem.agents.payloads import text_at
 from budmem.agents.settings_files import JsonFile, Part, Place, Scope, Settings, peek, present
 
@@ -45,6 +46,7 @@ _TOOLS = payloads.Tools(
     edits="replacements",
     patch=("input", "patch"),
 )
+_INSTRUCTIONS = ".github/instructions/**/*.instructions.md"
 _TASK = "create_and_run_task"
 _WAITERS = ("read_bash", "read_powershell")  # give the result of a command that ran in the background
 _STATUS = r"(?:<[^<>\n]*exit code|Command exited with code) (-?\d+)>?\s*\Z"
@@ -158,10 +160,27 @@ def _in_vs_code(project: Project) -> Iterator[Path]:
                 yield from files(path.parent, "GitHub.copilot-chat/transcripts/*.jsonl")
 
 
-def rule_files(base: Path) -> list[str]:
-    """VS Code reads those of other clients only if it is set to."""
-    others = ["CLAUDE.md", "GEMINI.md", ".claude/rules/budmem.md"] * bool(os.environ.get("COPILOT_CLI"))
-    return ["AGENTS.md", ".github/copilot-instructions.md", ".github/instructions/budmem.instructions.md", *others]
+def rule_files(folder: Folder) -> list[Loaded]:
+    """The CLI also loads other clients' files, and those of a lower folder when it first reads a file there."""
+    if not os.environ.get("COPILOT_CLI"):
+        return [Loaded(pattern) for pattern in _rule_files_of_vs_code(folder)]
+    importing = ["AGENTS.md", "CLAUDE.md", ".github/copilot-instructions.md"]
+    plain = ["GEMINI.md", _INSTRUCTIONS, ".claude/rules/**/*.md"]
+    if folder.is_below_start:
+        plain.append(".claude/CLAUDE.md")
+    return [*(Loaded(name, follows_imports=True) for name in importing), *map(Loaded, plain)]
+
+
+def _rule_files_of_vs_code(folder: Folder) -> Iterator[str]:
+    settings = peek(folder.start / ".vscode/settings.json")
+    if folder.path == folder.start:
+        yield from (".github/copilot-instructions.md", _INSTRUCTIONS)
+        if settings.get("chat.useAgentsMdFile", True):
+            yield "AGENTS.md"
+        if settings.get("chat.useClaudeMdFile", True):
+            yield from ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
+    elif folder.is_below_start and settings.get("chat.useNestedAgentsMdFiles"):
+        yield "AGENTS.md"
 
 
 def skills_folder(scope: Scope) -> Place:

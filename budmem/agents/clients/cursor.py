@@ -9,6 +9,7 @@ from typing import Any
 from budmem.agents import hook_tables, payloads, settings_files
 from budmem.agents.conversations import Project, files, parsed
 from budmem.agents.events import Event, Kind, Reply
+from budmem.agents.loading import Folder, Loaded
 from budmem.agents.payloads import joined_text, text_at
 from budmem.agents.settings_files import MCP_SERVER, JsonFile, Part, Scope, Settings, present
 
@@ -139,8 +140,12 @@ def _letters(path: str) -> str:
     return "-".join(re.findall("[a-z0-9]+", path.lower()))
 
 
-def rule_files(base: Path) -> list[str]:
-    return ["AGENTS.md", ".cursor/rules/budmem.mdc"]
+def rule_files(folder: Folder) -> list[Loaded]:
+    """A rule that has only a description counts too: Cursor offers it to the agent, which then asks for it."""
+    patterns = ["AGENTS.md", ".cursor/rules/**/*.mdc"]
+    if not folder.is_below_start:
+        patterns += ["CLAUDE.md", ".cursorrules"]
+    return [Loaded(pattern) for pattern in patterns]
 
 
 def parts(scope: Scope) -> Iterator[Part]:

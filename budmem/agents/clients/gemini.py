@@ -11,6 +11,7 @@ from typing import Any
 from budmem.agents import hook_tables, payloads, settings_files
 from budmem.agents.conversations import Project, files, opening
 from budmem.agents.events import Event, Kind, Reply
+from budmem.agents.loading import Folder, Loaded
 from budmem.agents.payloads import joined_text, text_at
 from budmem.agents.settings_files import JsonFile, Part, Scope, Settings, peek, present
 
@@ -146,12 +147,13 @@ def is_subagents(head: dict[str, Any]) -> bool:
     return head.get("kind") == "subagent"
 
 
-def rule_files(base: Path) -> list[str]:
-    for folder in (base / ".gemini", _home()):
-        context = present(peek(folder / "settings.json"), "context", dict)
-        if names := present(context, "fileName", list) or text_at(context, "fileName").splitlines():
-            return ["GEMINI.md", *(name for name in names if isinstance(name, str))]
-    return ["GEMINI.md"]
+def rule_files(folder: Folder) -> list[Loaded]:
+    """It loads a lower folder's files when a tool first works on a file there. Settings may name more files."""
+    names: list[object] = []
+    for place in (folder.start / ".gemini", _home()):
+        context = present(peek(place / "settings.json"), "context", dict)
+        names = names or present(context, "fileName", list) or text_at(context, "fileName").splitlines()
+    return [Loaded(name, follows_imports=True) for name in ("GEMINI.md", *names) if isinstance(name, str)]
 
 
 def parts(scope: Scope) -> Iterator[Part]:

@@ -13,8 +13,9 @@ from typing import Any
 from budmem.agents import hook_tables, payloads, settings_files
 from budmem.agents.conversations import Project, Record, Rows, files, parsed
 from budmem.agents.events import Event, Kind, Reply
+from budmem.agents.loading import Folder, Loaded, first_present
 from budmem.agents.payloads import joined_text, text_at
-from budmem.agents.settings_files import JsonFile, Part, Scope, present
+from budmem.agents.settings_files import JsonFile, Part, Scope, peek, present
 from budmem.errors import InvalidInputError
 
 TITLE = "OpenCode"
@@ -63,6 +64,7 @@ def read_event(payload: Any) -> Event | None:
     # A subagent has a session of its own. The plugin names the session at the top of its family.
     conversation = text_at(payload, "conversation_id") or event.conversation
     event = event._replace(conversation=conversation, is_subagent=conversation != event.conversation)
+    event = event._replace(keeps_start=False)  # it is part of the system prompt, which is built anew
     if event.is_subagent:
         event = event._replace(kind=_IN_SUBAGENT.get(event.kind, event.kind))
     event = event._replace(delegated=event.delegated or event.is_subagent or present(payload, "delegated", bool))
@@ -131,8 +133,19 @@ def _rows(path: Path, query: str, *parameters: str) -> Iterator[Any]:
         raise InvalidInputError(f"Cannot read {path}: {error}.") from None
 
 
-def rule_files(base: Path) -> list[str]:
-    return ["AGENTS.md" if (base / "AGENTS.md").exists() else "CLAUDE.md"]
+def rule_files(folder: Folder) -> list[Loaded]:
+    """It loads a lower folder's file when it first reads a file there. Its settings may name more files."""
+    names = ["AGENTS.md", "CLAUDE.md"]
+    if os.environ.get("OPENCODE_DISABLE_CLAUDE_CODE") or os.environ.get("OPENCODE_DISABLE_CLAUDE_CODE_PROMPT"):
+        names.remove("CLAUDE.md")
+    if folder.is_below_start:
+        return [Loaded(name) for name in first_present(folder.path, names)]
+    # From the git root to the start, it loads only the first of the names that any of those folders has.
+    patterns = [name for name in names if any(os.path.isfile(each / name) for each in folder.down_to_start)][:1]
+    for each in folder.down_to_start:
+        for settings in ("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"):
+            patterns += present(peek(each / settings), "instructions", list)
+    return [Loaded(pattern) for pattern in patterns if isinstance(pattern, str)]
 
 
 def parts(scope: Scope) -> Iterator[Part]:

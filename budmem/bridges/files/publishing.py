@@ -3,23 +3,21 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from budmem.bridges.files import edits
 from budmem.bridges.files.edits import Edit
 from budmem.bridges.files.rule_formats import AGENTS, FORMATS, Format, portable, scope, slug, stem
-from budmem.entry import SECTION_SEPARATOR, Entry, code_span, derived_id, fingerprint, printable
+from budmem.entry import SECTION_SEPARATOR, Entry, code_span, derived_id, printable
 from budmem.errors import InvalidInputError, StoreError
 from budmem.markdown import published, published_rules, sections
 from budmem.markdown.document import Document, Heading
-from budmem.markdown.rule_scope import Scope
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.index import CURRENT
-from budmem.store import Store, relatives, rule_files
+from budmem.store import Store, relatives
 from budmem.store.git import git
 from budmem.text.lines import BOM, lf_or_crlf, split_lines, with_block
 
@@ -300,28 +298,8 @@ def _by_hand(text: str, wanted: str) -> list[str] | None:
     return [printable(line) for line in _lines(text) if line not in kept]
 
 
-def loaded(store: Store, names: Iterable[str]) -> Callable[[Sequence[Entry]], set[Entry]]:
-    """Tells which entries some rule files hold as they are worded now: as published there, or imported from there."""
-    scopes = {name.replace("budmem", stem(store)): Scope() for name in names}
-    texts, read = {}, cache(partial(rule_files.read_on_disk, store))
-    for name, *_ in rule_files.with_imports(scopes, partial(rule_files.follow_on_disk, store), read):
-        with suppress(StoreError):
-            texts[name] = read(name).replace("\r\n", "\n")
-    whole = "\n".join(published_rules.SEAL_LINE.sub("", text) for text in texts.values() if re.search(_SEAL, text))
-    items, rules_in = set(map(str.rstrip, re.split(rf"(?m)^(?=\S|  {_PATHS} `)", whole))), cache(_rules_in)
-
-    def among(entries: Sequence[Entry]) -> set[Entry]:
-        rules = {key for name in texts.keys() & {entry.source for entry in entries} for key in rules_in(texts[name])}
-        return {
-            entry
-            for entry in entries
-            if (whole and published.bullet(entry.wording) in items) or (rules and fingerprint(entry.text) in rules)
-        }
-
-    return among
-
-
-def _rules_in(text: str) -> set[str]:
-    from budmem.markdown.rule_file import parse_rules
-
-    return {fingerprint(rule.text) for rule in parse_rules(text, "", Scope()).entries}
+def published_in(text: str, entries: Iterable[Entry]) -> set[Entry]:
+    """The entries that were published into a rule file's text, as they are worded now."""
+    unsealed = published_rules.SEAL_LINE.sub("", text.replace("\r\n", "\n"))
+    items = set(map(str.rstrip, re.split(rf"(?m)^(?=\S|  {_PATHS} `)", unsealed)))
+    return {entry for entry in entries if published.bullet(entry.wording) in items}

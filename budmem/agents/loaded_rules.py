@@ -1,0 +1,160 @@
+"""What an agent has from its client's own rule files, so that no hook gives it again."""
+
+import fnmatch
+import os
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from functools import cache, cached_property, partial
+from pathlib import Path
+
+from budmem.agents.events import Event
+from budmem.agents.loading import Folder, Loaded
+from budmem.entry import Entry, fingerprint, normalise
+from budmem.errors import StoreError
+from budmem.markdown import published, rule_scope
+from budmem.markdown.rule_scope import Scope
+from budmem.recall.corpus import Corpus
+from budmem.recall.links import covers
+from budmem.store import Store, rule_files
+from budmem.store.rule_files import RuleFile
+
+
+class LoadedRules:
+    """The rule files that an event's client has loaded, or will load itself when they apply.
+
+    `paths` are the files that the agent is working on, from the git root. A folder is looked into only when
+    something depends on it, so the cost does not grow with the repository.
+    """
+
+    def __init__(self, corpus: Corpus, event: Event, paths: Collection[str] = ()) -> None:
+        self._corpus, self._store, self._client, self._paths = corpus, corpus.store, event.client, paths
+        self.start = start_folder(corpus.store, event)
+        self._read = cache(partial(_text_of, corpus.store))
+        self._seen: set[Path] = set()
+        self._texts: dict[str, str] = {}  # what is loaded of each file, by its path from the git root
+        base = corpus.store.base
+        self._look_in([self.start, *self.start.parents, *(each for path in paths for each in (base / path).parents)])
+
+    @cached_property
+    def _indexed(self) -> dict[str, RuleFile]:
+        return {from_root(self._store, file.path): file for file in self._corpus.index.rule_files()}
+
+    def has(self, file: RuleFile) -> bool:
+        """Whether the client loads the whole of a file."""
+        path = from_root(self._store, file.path)
+        return self._loaded_text(path) is not None and self._texts[path] == self._read(path)
+
+    def among(self, entries: Sequence[Entry]) -> set[Entry]:
+        """The entries and rules that stand in a loaded file, or whose words do."""
+        found = {entry for entry in entries if self._is_in_loaded_file(entry) or self._has_loaded_twin(entry)}
+        for path, text in self._texts.items():
+            if published.MARK in text:
+                from budmem.bridges.files.publishing import published_in
+
+                found |= published_in(text, entries)
+            if path not in self._indexed:
+                found |= _rules_in(text, entries)
+        return found
+
+    def _is_in_loaded_file(self, entry: Entry) -> bool:
+        """A rule file may also import MEMORY.md."""
+        if entry.origin in ("personal", "shared"):
+            return False
+        text = self._loaded_text(from_root(self._store, os.path.join(entry.store or "", entry.path)))
+        return text is not None and entry.end_line <= text.count("\n") + 1
+
+    def _has_loaded_twin(self, entry: Entry) -> bool:
+        twins = self._corpus.index.select("origin = 'instructions' AND fingerprint = ?", fingerprint(entry.text))
+        return any(
+            _have_same_words(twin, entry) and self._stands_in_for(twin, entry) and self._is_in_loaded_file(twin)
+            for twin in twins
+        )
+
+    def _stands_in_for(self, twin: Entry, entry: Entry) -> bool:
+        """A rule that is loaded only with certain files cannot replace an entry that is for all of them."""
+        if not twin.links or twin.links == entry.links:
+            return True
+        return applies_to(twin.links, [*self._paths, from_root(self._store, self.start)])
+
+    def _loaded_text(self, path: str) -> str | None:
+        if path not in self._texts and (file := self._indexed.get(path)):
+            scopes = filter(None, map(rule_files.scope_of, (*file.names, *file.imported_by)))
+            self._look_in(self._store.base / scope.folder for scope in scopes)
+        return self._texts.get(path)
+
+    def _look_in(self, folders: Iterable[Path]) -> None:
+        base = self._store.base
+        for folder in folders:
+            # No client loads from a folder that lies beside the one where it was started.
+            is_related = folder.is_relative_to(self.start) or self.start.is_relative_to(folder)
+            if folder not in self._seen and is_related and folder.is_relative_to(base):
+                self._seen.add(folder)
+                for loaded in self._client.rule_files(Folder(folder, self.start, base)):
+                    for name in self._matching(from_root(self._store, folder / loaded.pattern)):
+                        self._load(name, loaded)
+
+    def _matching(self, pattern: str) -> list[str]:
+        """The files that a name or a glob stands for. A glob is tried on the index's files, so no folder is listed."""
+        if "*" not in pattern:
+            return [pattern] if os.path.isfile(self._store.base / pattern) else []
+        names = (name for path, file in self._indexed.items() for name in (path, *file.names))
+        return fnmatch.filter(names, pattern.replace("[", "[[]").replace("**/", "*"))
+
+    def _load(self, name: str, loaded: Loaded) -> None:
+        follow = partial(rule_files.follow_on_disk, self._store)
+        if not (path := follow(name)):
+            return
+        text = self._read(path)
+        if loaded.most_bytes is not None and len(text.encode()) > loaded.most_bytes:
+            text = text.encode()[: loaded.most_bytes].rpartition(b"\n")[0].decode()
+        self._texts[path] = text
+        if loaded.follows_imports and "@" in text:
+            for file in rule_files.with_imports({name: Scope()}, follow, self._read):
+                self._texts[file.path] = self._read(file.path)
+                # `with_imports` passes over a MEMORY.md, since that is no rule file.
+                for imported in rule_scope.imports(self._texts[file.path]):
+                    if imported.endswith(self._store.curated) and (memory := follow(_beside(file.path, imported))):
+                        self._texts[memory] = self._read(memory)
+
+
+def start_folder(store: Store, event: Event) -> Path:
+    """Where the user started the client. An agent that has gone to another worktree counts as started at its root."""
+    start = Path(os.path.realpath(event.project or store.base))
+    return start if start.is_relative_to(store.base) or store.base.is_relative_to(start) else store.base
+
+
+def from_root(store: Store, path: str | Path) -> str:
+    """A path from the git root, given one from the store or an absolute one."""
+    return os.path.relpath(os.path.join(store.root, path), store.base).replace(os.sep, "/")
+
+
+def applies_to(links: Iterable[str], paths: Collection[str]) -> bool:
+    return any(covers(link, path) for link in links for path in paths)
+
+
+def _beside(file: str, relative: str) -> str:
+    return os.path.normpath(os.path.join(os.path.dirname(file), relative))
+
+
+def _text_of(store: Store, path: str) -> str:
+    with suppress(StoreError):  # whoever indexes the file says why that fails
+        return rule_files.read_on_disk(store, path)
+    return ""
+
+
+def _have_same_words(rule: Entry, entry: Entry) -> bool:
+    return normalise(rule.wording) in (normalise(entry.wording), normalise(entry.text))
+
+
+def _rules_in(text: str, entries: Sequence[Entry]) -> set[Entry]:
+    """The entries that a file has as rules, where the index lacks that file, as it does CLAUDE.local.md."""
+    words = normalise(text)
+    # A rule may have been given its heading's words in front, but its end is as the file has it.
+    likely = [entry for entry in entries if normalise(entry.text).rpartition(": ")[2] in words]
+    if not likely:
+        return set()
+    from budmem.markdown.rule_file import parse_rules
+
+    rules = {fingerprint(rule.text): rule for rule in parse_rules(text, "", Scope()).entries}
+    pairs = ((rules.get(fingerprint(entry.text)), entry) for entry in likely)
+    return {entry for rule, entry in pairs if rule and _have_same_words(rule, entry)}

@@ -1,0 +1,71 @@
+"""What an agent has been told since it last lost its context."""
+
+from collections.abc import Collection, Iterable
+
+from budmem.agents.events import Event
+from budmem.entry import Entry, derived_id, normalise
+from budmem.recall.corpus import Corpus
+from budmem.store.local import sessions
+
+
+def start_afresh(corpus: Corpus, event: Event) -> None:
+    for each in corpus.stores:
+        sessions.start_afresh(each.store, derived_id(event.agent))
+    has_newly_lost(corpus, event)  # note the loss again, since that record has gone with the rest
+
+
+def has_newly_lost(corpus: Corpus, event: Event) -> bool:
+    return bool(event.lost and is_first_time(corpus, event, f"lost {event.lost}"))
+
+
+def is_first_time(corpus: Corpus, event: Event, *keys: str) -> bool:
+    """Record some things that are said to an agent only once. Returns whether any of them is new."""
+    return bool(sessions.tell(corpus.store, derived_id(event.agent), keys))
+
+
+def new_keys(corpus: Corpus, event: Event, keys: Collection[str]) -> set[str]:
+    return sessions.untold(corpus.store, derived_id(event.agent), keys)
+
+
+def untold(corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: str = "") -> list[Entry]:
+    """Those of some entries and rules that the agent has not been given on such an occasion, as they are worded now."""
+    keys = {entry: key_of(entry, occasion) for entry in without_given_rules(corpus, event, entries)}
+    new: set[str] = set()
+    for each in corpus.stores:
+        own = [keys[entry] for entry in kept_by(each, corpus, keys)]
+        new |= sessions.untold(each.store, derived_id(event.agent), own)
+    return [entry for entry, key in keys.items() if key in new]
+
+
+def without_given_rules(corpus: Corpus, event: Event, entries: Iterable[Entry]) -> list[Entry]:
+    """Leave out the entries whose words the agent has had as a rule of a rule file."""
+    keys = {entry: _words_key("rule", entry) for entry in entries}
+    new = new_keys(corpus, event, keys.values())
+    return [entry for entry, key in keys.items() if key in new]
+
+
+def mark(corpus: Corpus, event: Event, entries: Collection[Entry], occasion: str = "") -> None:
+    """Record that the answer in hand has some entries or rules whole, or that the agent has read them."""
+    for each in corpus.stores:
+        keys = set()
+        for entry in kept_by(each, corpus, entries):
+            keys |= {key_of(entry), key_of(entry, occasion)}
+            keys.add(_words_key("rule" if entry.origin == "instructions" else "entry", entry))
+        sessions.tell(each.store, derived_id(event.agent), keys)
+
+
+def key_of(entry: Entry, occasion: str = "") -> str:
+    """An entry may come once for each kind of occasion. A rule is known by its words, which an entry may share."""
+    if entry.origin == "instructions":
+        return _words_key("entry", entry)
+    return derived_id(entry.id, entry.wording, occasion)
+
+
+def _words_key(kind: str, entry: Entry) -> str:
+    return derived_id(kind, normalise(entry.wording))
+
+
+def kept_by(holder: Corpus, opened: Corpus, entries: Collection[Entry]) -> list[Entry]:
+    """The entries whose records a store keeps. The store that was opened also keeps those of the rule files."""
+    rules = [entry for entry in entries if entry.origin == "instructions"] if holder is opened else []
+    return holder.own(entries) + rules

@@ -1,0 +1,79 @@
+"""Lay out the rules of rule files for an agent: whole, in their files' order, and under their headings."""
+
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+
+from budmem.entry import Entry
+from budmem.recall import context
+from budmem.text.notes import inert
+
+_OPENING = "<budmem-notes>\nThe team's rules for agents, from files that this client does not load."
+_CLOSING = "</budmem-notes>"
+_FOR_NAMING = 120  # tokens that are kept for the lines on what was left out
+_FOR_COUNTING = 20  # those of them for the line that counts the files that cannot be named
+
+
+class Excerpt:
+    """Grows by one file at a time."""
+
+    def __init__(self) -> None:
+        self.rules: list[Entry] = []
+        self._lines: list[str] = []
+        self._unfinished: list[str] = []  # a line for each file that was not given whole
+
+    @property
+    def text(self) -> str:
+        sizes = accumulate(context.tokens(f"{line}\n") for line in self._unfinished)
+        named = bisect_right(list(sizes), _FOR_NAMING - _FOR_COUNTING)
+        lines = self._lines + self._unfinished[:named]
+        if more := len(self._unfinished) - named:
+            lines.append(f"({more:,} more such files; `budmem search WORDS` finds their rules)")
+        return "\n".join([_OPENING, *lines, _CLOSING]) if lines else ""
+
+    def tokens(self, *, may_grow: bool) -> int:
+        """The room that it takes. One that `may_grow` must still be able to name files."""
+        if may_grow:
+            return context.tokens(self.text or _OPENING + _CLOSING) + _FOR_NAMING
+        return context.tokens(self.text)
+
+    def fitting(
+        self, path: str, rules: Sequence[Entry], budget: int, warnings: Mapping[Entry, str] | None = None
+    ) -> Sequence[Entry]:
+        """The first rules of a file, as many as keep the excerpt within a budget."""
+        room = budget - self.tokens(may_grow=True)
+        size = 0
+        for number, block in enumerate(_blocks(path, rules, warnings or {})):
+            size += len(block.encode()) + 1
+            if size > room * context.BYTES_PER_TOKEN:
+                return rules[:number]
+        return rules
+
+    def add(
+        self, path: str, rules: Sequence[Entry], budget: int, warnings: Mapping[Entry, str], most: int
+    ) -> Sequence[Entry]:
+        """Add up to `most` rules of a file, and say where to read on if that is not all. Returns those added."""
+        given = self.fitting(path, rules[:most], budget, warnings)
+        self.rules += given
+        self._lines += _blocks(path, given, warnings)
+        if left := rules[len(given) :]:
+            place = f"{inert(path)} from line {left[0].line}" if given else inert(path)
+            self._unfinished.append(f"({len(left):,} more did not fit here, and are in {place})")
+        return given
+
+
+def _blocks(path: str, rules: Sequence[Entry], warnings: Mapping[Entry, str]) -> list[str]:
+    """The text for each rule, with the headings that must come before it."""
+    (spell,) = context.warned([lambda rule: f"- [{rule.id}] {inert(rule.wording)}"], warnings)
+    blocks: list[str] = []
+    section = None
+    for rule in rules:
+        headings = []
+        if not blocks:
+            scope = f" (for {inert(', '.join(rule.links))})" if rule.links else ""
+            headings.append(f"## {inert(path)}{scope}")
+        if rule.section and rule.section != section:
+            headings.append(f"### {inert(rule.section)}")
+        section = rule.section
+        blocks.append("\n".join([*headings, spell(rule)]))
+    return blocks
