@@ -87,7 +87,18 @@ def _start(corpus: Corpus, event: Event) -> Reply:
     corpus.refresh()
     faults, secrets = _troubles(corpus, event, again=True)
     guide = status_block.guide(corpus.store, faults)
-    return Reply(_joined(reminders.at_start(corpus, event, beside=guide), guide), _for_user(*faults, *secrets))
+    for_user = _for_user(*faults, *secrets, *_unread_turns(corpus, event))
+    return Reply(_joined(reminders.at_start(corpus, event, beside=guide), guide), for_user)
+
+
+def _unread_turns(corpus: Corpus, event: Event) -> list[str]:
+    """The reminder of `flush --history`, which does not interrupt a conversation that is under way."""
+    if event.kind != "start" or event.source == "compact":
+        return []
+    from budmem.agents import history_reminder
+
+    advice = history_reminder.at_start(corpus.store)
+    return [advice] if advice else []
 
 
 def _subagent_start(corpus: Corpus, event: Event) -> Reply:

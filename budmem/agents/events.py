@@ -80,6 +80,9 @@ class Reader(Protocol):
     def typed(self, record: dict[str, Any]) -> str:
         """What the user typed, as far as this record shows."""
 
+    def answered(self, record: dict[str, Any]) -> str:
+        """What the agent said to the user, as far as this record shows."""
+
     def relayed(self, record: dict[str, Any]) -> str:
         """A hook's text, which a later record will show as the user's message."""
 

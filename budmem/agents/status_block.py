@@ -52,9 +52,9 @@ def saved(lines: Sequence[str], uncued: Sequence[str]) -> list[str]:
 def offer(items: Sequence[Item]) -> list[str]:
     if not items:
         return []
-    listed = sorted(items, key=lambda item: max(1, item.conversations))[-MOST_LISTED:]
+    listed = items[-MOST_LISTED:]
     lines = ["Not saved yet. These wait in the inbox until the user is asked whether to keep them:"]
-    lines += [f"- [{item.id}] {quoted(item.text)} ({quoted(item.why)})" for item in listed]
+    lines += [f"- [{item.id}] {quoted(item.text)} ({quoted(item.reason)})" for item in listed]
     if more := len(items) - len(listed):
         lines.append(f"`budmem flush --dry-run` lists these and {more:,} more.")
     lines.append(

@@ -43,6 +43,9 @@ class AnyReader:
     def typed(self, record: dict[str, Any]) -> str:
         return next(filter(None, (client.typed(record) for client in self._clients)), "")
 
+    def answered(self, record: dict[str, Any]) -> str:
+        return next(filter(None, (client.answered(record) for client in self._clients)), "")
+
     def relayed(self, record: dict[str, Any]) -> str:
         return next(filter(None, (client.relayed(record) for client in self._clients)), "")
 

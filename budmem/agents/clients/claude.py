@@ -146,6 +146,11 @@ def typed(record: dict[str, Any]) -> str:
     return ""
 
 
+def answered(record: dict[str, Any]) -> str:
+    is_answer = record.get("type") == "assistant" and not record.get("isSidechain")
+    return joined_text(present(record, "message", dict).get("content")) if is_answer else ""
+
+
 def _is_human(record: dict[str, Any]) -> bool:
     match record:
         case {"origin": {"kind": kind}}:

@@ -89,12 +89,27 @@ def typed(record: dict[str, Any]) -> str:
     return ""
 
 
+def answered(record: dict[str, Any]) -> str:
+    match record:
+        case {"type": "event_msg", "payload": {"item": {"type": "AgentMessage", "content": list(blocks)}}}:
+            return "\n\n".join(text_at(block, "text") for block in blocks)
+        case {"type": "event_msg", "payload": {"type": "agent_message", "message": str(message)}}:
+            return message
+        case {"type": "response_item", "payload": {"role": "assistant", "content": list(blocks)}}:
+            return "\n\n".join(text_at(block, "text") for block in blocks)
+    return ""
+
+
 def _own(message: str) -> str:
     return message[wrapper.end() :] if (wrapper := re.match(_REQUEST, message)) else message
 
 
 def conversations(project: Project) -> Iterator[Path]:
-    for path in files(_home(), "sessions/**/rollout-*.jsonl", "archived_sessions/**/rollout-*.jsonl"):
+    """The newest come first. Codex compresses old ones."""
+    patterns = (
+        f"{folder}/**/rollout-*.jsonl{end}" for folder in ("sessions", "archived_sessions") for end in ("", ".zst")
+    )
+    for path in reversed(files(_home(), *patterns)):
         head = first_record(path, "session_meta")
         if project.has(present(head, "payload", dict).get("cwd")) and not is_subagents(head):
             yield path

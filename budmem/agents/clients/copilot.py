@@ -138,6 +138,11 @@ def typed(record: dict[str, Any]) -> str:
     return text_at(data, "content") if record.get("type") == "user.message" and not is_sent else ""
 
 
+def answered(record: dict[str, Any]) -> str:
+    is_answer = record.get("type") == "assistant.message" and not record.get("agentId")
+    return text_at(record.get("data"), "content") if is_answer else ""
+
+
 def conversations(project: Project) -> Iterator[Path]:
     for path in files(_home(), "session-state/*/events.jsonl"):
         start = present(first_record(path, "session.start"), "data", dict)

@@ -128,6 +128,10 @@ def typed(record: dict[str, Any]) -> str:
     return "\n\n".join(query.strip("\n") for query in queries if not query.lstrip().startswith(_NOT_TYPED))
 
 
+def answered(record: dict[str, Any]) -> str:
+    return joined_text(present(record, "message", dict).get("content")) if record.get("role") == "assistant" else ""
+
+
 def conversations(project: Project) -> Iterator[Path]:
     """Only the name of a folder says whose they are."""
     names = {_letters(str(folder)) for folder in project.folders}

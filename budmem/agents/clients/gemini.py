@@ -125,6 +125,10 @@ def typed(record: dict[str, Any]) -> str:
     return "" if _SUMMARY in text else _own(text)
 
 
+def answered(record: dict[str, Any]) -> str:
+    return joined_text(record.get("content")) if record.get("type") == "gemini" else ""
+
+
 def _own(message: str) -> str:
     return re.sub(_INJECTED, "", message).strip("\n")
 

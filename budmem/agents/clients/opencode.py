@@ -24,9 +24,10 @@ SIGNS = [".opencode", "opencode.json", "opencode.jsonc"]
 
 _SESSIONS = """SELECT id, directory, (SELECT coalesce(max(time_updated), 0) FROM message WHERE session_id = session.id)
 FROM session WHERE parent_id IS NULL"""
-_PARTS = """SELECT message.id, CAST(part.data AS BLOB)
+_PARTS = """SELECT message.id, json_extract(message.data, '$.role') AS role, CAST(part.data AS BLOB)
 FROM message JOIN part ON part.message_id = message.id
-WHERE message.session_id = ? AND json_valid(message.data) AND json_extract(message.data, '$.role') = 'user'
+WHERE message.session_id = ? AND json_valid(message.data)
+AND (role = 'user' OR (json_valid(part.data) AND json_extract(part.data, '$.type') = 'text'))
 AND length(part.data) < 4000000 ORDER BY message.time_created, message.id, part.id"""
 APPROVAL = ""
 DEFERRED = ()
@@ -93,6 +94,10 @@ def typed(record: dict[str, Any]) -> str:
     return _words(record) if text_at(present(record, "info", dict), "role") == "user" else ""
 
 
+def answered(record: dict[str, Any]) -> str:
+    return joined_text(record.get("parts")) if text_at(record.get("info"), "role") == "assistant" else ""
+
+
 def _words(message: object) -> str:
     """Less what a tool or a plugin has added, and less the parts that our plugin has marked.
 
@@ -118,9 +123,9 @@ def conversations(project: Project) -> Iterator[Rows]:
 
 
 def _messages(path: Path, session: str) -> Iterator[Record | None]:
-    for _, rows in groupby(_rows(path, _PARTS, session), key=lambda row: row[0]):
-        parts = [parsed(part) for _, part in rows]
-        yield {"info": {"role": "user"}, "parts": parts} if all(parts) else None
+    for (_, role), rows in groupby(_rows(path, _PARTS, session), key=lambda row: row[:2]):
+        parts = [parsed(part) for *_, part in rows]
+        yield {"info": {"role": role}, "parts": parts} if all(parts) else None
 
 
 def _rows(path: Path, query: str, *parameters: str) -> Iterator[Any]:
