@@ -95,11 +95,17 @@ def for_prompt(corpus: Corpus, event: Event, words: str, *, beside: str) -> str:
         from budmem.agents import shared_files
 
         rule_files = shared_files.on_request(corpus, agent.loaded)
-    for query, reason in _queries(event, words):
+    # Each earlier turn has had its notes, unless the agent has since lost them, or began without hooks.
+    is_first = told.is_first_time(corpus, event, "prompted")
+    for query, reason in _queries(event, words) if is_first else [(event.prompt, "prompt")]:
         choice = context.for_prompt(corpus, event.cwd, query, rule_files, agent.lacks)
         if choice.given or choice.known:
-            budget = _budget(event, context.budget_for_prompt(corpus, choice.entries), beside)
-            return _give(corpus, event, dict.fromkeys(choice.entries, reason), started, budget)
+            known = [pick.hit.entry for pick in choice.known]
+            entries = (
+                choice.entries_for_follow_up if told.has_had_any(corpus, event, known, "prompt") else choice.entries
+            )
+            budget = _budget(event, context.budget_for_prompt(corpus, entries), beside)
+            return _give(corpus, event, dict.fromkeys(entries, reason), started, budget, "prompt")
     return ""
 
 

@@ -29,7 +29,17 @@ def new_keys(corpus: Corpus, event: Event, keys: Collection[str]) -> set[str]:
 
 def untold(corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: str = "") -> list[Entry]:
     """Those of some entries and rules that the agent has not been given on such an occasion, as they are worded now."""
-    keys = {entry: key_of(entry, occasion) for entry in without_given_rules(corpus, event, entries)}
+    return _unmarked(corpus, event, without_given_rules(corpus, event, entries), occasion)
+
+
+def has_had_any(corpus: Corpus, event: Event, entries: Collection[Entry], occasion: str) -> bool:
+    """Whether any of some entries was given on such an occasion. For rules, the occasion is not recorded."""
+    stored = {entry for entry in entries if entry.origin != "instructions"}
+    return len(_unmarked(corpus, event, stored, occasion)) < len(stored)
+
+
+def _unmarked(corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: str) -> list[Entry]:
+    keys = {entry: key_of(entry, occasion) for entry in entries}
     new: set[str] = set()
     for each in corpus.stores:
         own = [keys[entry] for entry in kept_by(each, corpus, keys)]

@@ -241,12 +241,12 @@ def test_what_was_published_is_not_read_back(stocked):
         ("codex", "agents", {}, []),
         ("codex", "agents", {"AGENTS.override.md": ""}, [EVERYWHERE, SCOPED]),
         ("codex", "claude", {}, [EVERYWHERE, SCOPED]),
-        ("claude", "claude", {}, [SCOPED]),
+        ("claude", "claude", {}, []),
         ("claude", "agents", {"CLAUDE.md": "# Ours\n"}, [EVERYWHERE, SCOPED]),
         ("claude", "agents", {}, []),
         ("claude", "agents", {"CLAUDE.md": "@AGENTS.md\n"}, []),
-        ("copilot", "copilot", {}, [SCOPED]),
-        ("cursor", "cursor", {}, [SCOPED]),
+        ("copilot", "copilot", {}, []),
+        ("cursor", "cursor", {}, []),
     ],
 )
 def test_the_start_does_not_repeat_what_the_client_has_loaded(stocked, client, to, files, expected):

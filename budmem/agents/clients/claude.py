@@ -39,7 +39,19 @@ ALLOWED = (
     "Skill(budmem)",
     *(
         f"Bash(budmem {verb} *)"
-        for verb in ("status", "add", "search", "list", "show", "context", "promote", "flush", "enrich", "guards")
+        for verb in (
+            "status",
+            "add",
+            "search",
+            "list",
+            "show",
+            "context",
+            "promote",
+            "flush",
+            "enrich",
+            "guards",
+            "audit",
+        )
     ),
 )
 

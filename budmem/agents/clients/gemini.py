@@ -153,7 +153,7 @@ def is_subagents(head: dict[str, Any]) -> bool:
 
 def rule_files(folder: Folder) -> list[Loaded]:
     """It loads a lower folder's files when a tool first works on a file there. Settings may name more files."""
-    names: list[object] = []
+    names: list[Any] = []
     for place in (folder.start / ".gemini", _home()):
         context = present(peek(place / "settings.json"), "context", dict)
         names = names or present(context, "fileName", list) or text_at(context, "fileName").splitlines()
