@@ -1,11 +1,10 @@
-"""Time `flush --history` on transcripts of growing size, and measure how it groups repeats.
+"""Time `flush --history` on transcripts of growing size.
 
-    python benchmarks/history.py RULES.txt [STSB.csv]
+    python benchmarks/history.py RULES.txt
 
 The transcripts are Claude Code's, of 10 MB each. Of ten records, one is the user's, and a tenth of those are learnings.
 """
 
-import csv
 import json
 import os
 import random
@@ -49,22 +48,9 @@ def speed(rules: list[str]) -> None:
             folder = scratch / "CLAUDE_CONFIG_DIR/projects" / re.sub(r"[^a-zA-Z0-9]", "-", str(project))
             write_transcripts(folder, project, rules, megabytes)
             unit = statistics.median(run([sys.executable, "-c", "pass"], project)[0] for _ in range(30))
-            (first, peak), (again, _) = (run([BUDMEM, "flush", "--history"], project, status=3) for _ in range(2))
+            (first, peak), (again, _) = (run([BUDMEM, "flush", "--history"], project) for _ in range(2))
             print(f"| {megabytes:,} | {first / unit:,.0f} | {first:.1f} | {peak:.0f} | {again / unit:,.0f} |")
-
-
-def grouping(pairs: Path) -> None:
-    from budmem.curate.capture.repeats import leaders
-    from budmem.recall.corpus import opened
-
-    with pairs.open(encoding="utf-8") as file, tempfile.TemporaryDirectory() as folder, opened(Path(folder)) as corpus:
-        found = [(float(score), leaders(corpus, texts) == [0, 0]) for *texts, score in csv.reader(file)]
-    for name, low, high in (("4 or more", 4, 6), ("under 3", 0, 3)):
-        grouped = [same for score, same in found if low <= score < high]
-        print(f"Of {len(grouped):,} pairs that people scored {name}, {statistics.mean(grouped):.2f} are grouped.")
 
 
 if __name__ == "__main__":
     speed(Path(sys.argv[1]).read_text("utf-8").splitlines())
-    for path in sys.argv[2:]:
-        grouping(Path(path))

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
 from budmem.agents import clients, transcripts
@@ -15,7 +14,7 @@ from budmem.agents.messages import find_learnings
 from budmem.agents.transcripts import Turn
 from budmem.curate.capture import turn_text
 from budmem.entry import Candidate, derived_id, fingerprint
-from budmem.errors import BudmemError
+from budmem.errors import BudmemError, InvalidInputError
 from budmem.store import Store
 from budmem.store.git import git
 from budmem.store.local.read_turns import Bookmark, Ledger, Listed
@@ -101,42 +100,44 @@ def scan(project: Project, ledger: Ledger, progress: Progress, *, dry_run: bool 
     latest_copies = {each.name: each for each in by_age}
     result, bookmarks = Scan(list(reversed(latest_copies.values()))), ledger.bookmarks()
     for name in ledger.unread_starts().keys() - latest_copies.keys():
-        ledger.drop_unread(name)
+        ledger.start_over(name)
     changed = [each for each in result.conversations if each.version != bookmarks.get(each.name, Bookmark()).version]
     total, done = sum(each.size for each in changed), 0
     for each in changed:
         progress(done, total)
         try:
             bookmark = _scan_one(each, bookmarks.get(each.name, Bookmark()), ledger, result)
-        except (BudmemError, OSError) as error:
+        except (InvalidInputError, OSError) as error:
             log.warning("%s", error)
         else:
             ledger.move_bookmark(each.name, Bookmark(latest=bookmark.latest) if dry_run else bookmark)
         done += each.size
+    ledger.drop_lost()
     if changed:
         progress(total, total)
     return result
 
 
 def _scan_one(found: Found, bookmark: Bookmark, ledger: Ledger, result: Scan) -> Bookmark:
-    start = found.resume_at(bookmark)
+    start = resume = found.resume_at(bookmark)
     if not start:
-        ledger.drop_unread(found.name)
-    turns, resume, latest = found.turns(start, result.skipped), start, bookmark.latest
-
-    def typed() -> Iterator[Listed]:
-        nonlocal resume, latest
-        for turn in turns:
+        ledger.start_over(found.name)
+    latest = bookmark.latest
+    listed: list[Listed] = []
+    try:
+        for turn in found.turns(start, result.skipped):
             resume = turn.start
-            if turn_text.has_prose(turn.text):
-                latest = turn.time or found.changed
-                if len(result.candidates) < MOST_CANDIDATES:
-                    result.candidates |= dict.fromkeys(find_learnings(turn.text))
-                yield found.listed(turn)
-
-    listed = typed()
-    while some := list(islice(listed, _TURNS_AT_ONCE)):
-        ledger.add(found.name, some)
+            if not turn_text.has_prose(turn.text):
+                continue
+            latest = turn.time or found.changed
+            if len(result.candidates) < MOST_CANDIDATES:
+                result.candidates |= dict.fromkeys(find_learnings(turn.text))
+            listed.append(found.listed(turn))
+            if len(listed) == _TURNS_AT_ONCE:
+                ledger.add(found.name, listed)
+                listed = []
+    finally:  # a compressed transcript that breaks off still gives the turns before the break
+        ledger.add(found.name, listed)
     result.read[found.client.TITLE] += 1
     result.size += max(0, found.size - start)
     return Bookmark(found.version, resume, found.mark(resume), latest)

@@ -32,8 +32,10 @@ def next_batch(store: Store, ledger: Ledger, conversations: Sequence[Found]) -> 
             break
         quotes.append(quote)
         reached[progress.words] = progress
+    if not quotes:
+        return Batch([], None, 0)
     left = ledger.unread_count() - sum(each.is_read for each in reached.values())
-    return Batch(quotes, ledger.open_batch(list(reached.values())) if quotes else None, left)
+    return Batch(quotes, ledger.open_batch(list(reached.values())), left)
 
 
 def _unread_quotes(store: Store, ledger: Ledger, conversations: Sequence[Found]) -> Iterator[tuple[Quote, Progress]]:

@@ -17,6 +17,7 @@ ENOUGH_TURNS = 30  # about one real turn in ten holds a lesson
 # Of processor time. Counting stops there, however large the transcripts are.
 _SECONDS_AT_START = 0.05
 _SECONDS_IN_STATUS = 0.5
+_BYTES_A_SECOND = 200_000_000  # the clock is read between turns, so this bounds the tail that is read of one transcript
 
 
 class Unread(NamedTuple):
@@ -32,10 +33,11 @@ class Unread(NamedTuple):
 
 
 def unread(store: Store) -> Unread:
-    if not store.personal:
-        with suppress(BudmemError), read_turns.ledger(store) as ledger:  # `doctor` reports a ledger that is damaged
-            return _count(store, ledger, _SECONDS_IN_STATUS)
-    return Unread(0, is_exact=store.personal)
+    if store.personal:
+        return Unread(0, is_exact=True)
+    with suppress(BudmemError), read_turns.ledger(store) as ledger:  # `doctor` reports a ledger that is damaged
+        return _count(store, ledger, _SECONDS_IN_STATUS)
+    return Unread(0, is_exact=False)
 
 
 def at_start(store: Store) -> str:
@@ -55,17 +57,20 @@ def _count(store: Store, ledger: Ledger, seconds: float) -> Unread:
     listed, bookmarks = ledger.unread_count(), ledger.bookmarks()
     project = history.project_of(store)._replace(deadline=time.process_time() + seconds)
     new: set[str] = set()
+    is_exact = True
     try:
         for found in history.conversations(project):
             bookmark = bookmarks.get(found.name, Bookmark())
             if bookmark.version == found.version:
                 continue
             with suppress(BudmemError, OSError):
-                for turn in found.turns(found.resume_at(bookmark)):
+                resume, tail = found.resume_at(bookmark), found.size - int(seconds * _BYTES_A_SECOND)
+                is_exact = is_exact and tail <= resume
+                for turn in found.turns(max(resume, tail)):
                     project.check_time()
                     key, words, _ = found.listed(turn)
                     if turn_text.has_prose(turn.text) and not (ledger.knows(key) or ledger.has_unread(words)):
                         new.add(words)
     except OutOfTime:
-        return Unread(listed + len(new), is_exact=False)
-    return Unread(listed + len(new), is_exact=True)
+        is_exact = False
+    return Unread(listed + len(new), is_exact)

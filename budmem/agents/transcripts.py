@@ -69,8 +69,8 @@ def read_turns(reader: Reader, path: Path, offset: int = 0, skipped: Counter[str
         if not path.is_file():
             raise InvalidInputError(f"The transcript {path} is not a regular file.")
         with opened(path) as file:
-            is_within = path.suffix == ".zst" or 0 <= offset <= path.stat().st_size
-            offset = offset if is_within else 0
+            if offset < 0 or (offset > path.stat().st_size and path.suffix != ".zst"):
+                offset = 0
             relayed = _relayed_before(reader, file, offset)
             yield from _turns(reader, _records(reader, file, skipped), offset, relayed)
     except OSError as error:

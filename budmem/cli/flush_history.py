@@ -16,7 +16,7 @@ from budmem.store.local.inbox import CLIENT_NOTE
 _JOB = flush_batch.instructions(
     "--history",
     what="They are what the user typed to agents in this project, each after the agent's last words before it.",
-    evidence='2026-03-14: "a few of the user\'s own words"',
+    evidence='"a few of the user\'s own words", 2026-03-14',
 )
 
 

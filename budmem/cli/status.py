@@ -2,6 +2,7 @@
 
 import click
 
+from budmem.agents import history_reminder
 from budmem.bridges.files import publishing
 from budmem.cli import output, repeats_report
 from budmem.cli.options import json_option, pass_corpus
@@ -26,10 +27,12 @@ def command(corpus: Corpus, as_json: bool) -> None:
     """
     repeats, seen = tally_repeats(corpus), status.overview(corpus)
     advice = status.advice(corpus)
-    advice += filter(None, [publishing.advice(corpus)])
+    unread = history_reminder.unread(corpus.store)
+    advice += filter(None, [publishing.advice(corpus), unread.advice])
     if as_json:
         lists = {
             "repeats": repeats.as_json(),
+            "unread_turns": unread.turns,
             "sections": [section._asdict() for section in seen.sections],
             "logs": [log._asdict() for log in seen.logs],
             "recent": list(map(to_json, seen.recent)),

@@ -16,7 +16,7 @@ from budmem.store.local import inbox, journal, undo_log
 from budmem.store.local.inbox import Item
 
 _LINK = re.compile(r"https://[^\s;,]+")
-_MAX_REASON = 600  # characters
+_MAX_REASON = 2000  # characters
 
 
 class Lesson(NamedTuple):

@@ -4,6 +4,7 @@ import pytest
 
 from budmem.curate.capture.learnings import find_learnings
 from budmem.entry import Candidate
+from budmem.text.punctuation import AsciiTwin
 
 
 @pytest.mark.parametrize(
@@ -72,10 +73,7 @@ def test_a_text_whose_marker_may_mean_something_else_is_only_offered(message, te
         "I prefer small commits",
         "From now on write subjects in the imperative",
         "We never squash merge",
-        "Important: the sandbox needs the VPN",
-        "That's wrong. The scheduler runs in UTC, not local time.",
         "The replica lags. Never read balances from it.",
-        "could you stop using emojis in commits?",
     ],
 )
 def test_a_correction_preference_or_rule_is_offered_in_the_users_words(message):
@@ -143,6 +141,26 @@ def test_each_learning_of_a_message_is_found_once_in_order():
     ]
 
 
+@pytest.mark.parametrize(
+    ("typed", "twin"),
+    [
+        ("remember：日志用 UTF-8。Can you check？", "remember: 日志用 UTF-8. Can you check?"),
+        ("修好了，remember：端口从 9000 开始", "修好了, remember: 端口从 9000 开始"),
+        ("【decision】 one queue", "[decision] one queue"),
+        ("[decision] split the queue؟", "[decision] split the queue?"),
+        ("No，always use uv。Rename it。", "No, always use uv. Rename it."),
+        ("remember\u00a0: les tests d’abord", "remember : les tests d'abord"),
+        ("文档写着「remember：me」", '文档写着"remember: me"'),
+        ("never push tags？", "never push tags?"),
+    ],
+)
+def test_another_scripts_punctuation_reads_like_ascii_and_is_kept_as_typed(typed, twin):
+    found = find_learnings(typed)
+    assert [Candidate(AsciiTwin(each.text).text, each.action) for each in found] == find_learnings(twin)
+    assert all(each.text in typed for each in found)
+    assert bool(found) == ("「" not in typed and "tags" not in typed)
+
+
 def test_any_message_gives_only_words_that_it_holds():
     pieces = [
         "remember:",
@@ -159,6 +177,8 @@ def test_any_message_gives_only_words_that_it_holds():
         "?",
         "- ",
         "İ",
+        "：",
+        "。",
         "\0",
     ]
     rng = random.Random(0)

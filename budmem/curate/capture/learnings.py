@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Literal
 
+from budmem.curate.capture import corrections
 from budmem.curate.capture.prose import CODE, Line, own_words, read_lines
 from budmem.entry import Candidate
+from budmem.text.punctuation import AsciiTwin
 
 # Nobody types a rule as one sentence of this length. It also bounds what the cues' patterns can cost.
 _MAX_SENTENCE = 600
@@ -46,6 +48,7 @@ _LITERAL = re.compile(
 _BREAKS_OFF = re.compile(r"(?i)(?::|\b(?:run|use|call|type|do|is|are|be|with|via|by|as|like|this|following|command))$")
 _FENCED = re.compile(r"[ \t]*+(?:```|~~~)")
 _MOVES_ON = re.compile(r"(?i)(?:ok(?:ay)?,? |and |so )?(?:now|next|anyway|thanks|thank you|go ahead|carry on|let's)\b")
+_REFERS_BACK = re.compile(r"\b(?:it|them|there|that)\W*$")
 _BULLET = re.compile(r"^(?:[-*•]|\d{1,3}[.)]) ++")
 
 
@@ -53,13 +56,13 @@ def find_learnings(text: str) -> list[Candidate]:
     """The learnings in a message, in order.
 
     What follows an order to remember, such as `remember:` or `[decision]`, has the action "save". What follows a
-    doubtful marker has "offer", as has a plainly worded correction, preference or standing rule. Questions, one-off
+    doubtful marker has "offer", as has a rule in the plainest words, such as "always use uv". Questions, one-off
     orders, code, quotes and pasted text give nothing.
     """
-    text = own_words(text)
+    twin = AsciiTwin(own_words(text))
     found: list[Candidate] = []
-    for passage in _passages(text):
-        found += _candidates(text, passage)
+    for passage in _passages(twin.text):
+        found += _candidates(twin, passage)
     return list(dict.fromkeys(candidate for candidate in found if any(map(str.isalnum, candidate.text))))
 
 
@@ -120,7 +123,7 @@ def _joined(lines: list[Line]) -> Line:
     return Line(lines[0].start, "".join(padded) + lines[-1].plain)
 
 
-def _candidates(text: str, parts: list[Line]) -> Iterator[Candidate]:
+def _candidates(text: AsciiTwin, parts: list[Line]) -> Iterator[Candidate]:
     """A marked text runs to the end of its passage, the next marker, or where the user turns to something else."""
     starts = [_marked(part) for part in parts]
     index = 0
@@ -132,13 +135,11 @@ def _candidates(text: str, parts: list[Line]) -> Iterator[Candidate]:
         if start is None:
             yield from _offers(text, parts[first:index])
         elif action := _action(parts[first], start):
-            yield Candidate(text[start : parts[index - 1].end].strip(), action)
+            yield Candidate(text.typed(start, parts[index - 1].end).strip(), action)
 
 
 def _action(sentence: Line, start: int) -> Literal["save", "offer"] | None:
     """A marked text is saved for the whole team unasked, so its marker must be beyond doubt."""
-    from budmem.curate.capture import corrections
-
     marker, said = _marker(sentence.plain), sentence.plain[start - sentence.start :][:_MAX_SENTENCE].lower()
     assert marker
     asks = corrections.is_question(said)
@@ -176,23 +177,12 @@ def _moves_on(sentence: Line) -> bool:
     return bool(_MOVES_ON.match(sentence.plain)) or sentence.plain.endswith("?")
 
 
-def _offers(text: str, parts: list[Line]) -> Iterator[Candidate]:
-    """Each run of statements in which one teaches something, since the others give its subject or its reason."""
-    from budmem.curate.capture import (
-        corrections,  # compiling its patterns would double the cost of importing this module
-    )
-
-    run: list[Line] = []
-    wanted = corrected = False
-    for part in [*parts, Line(0, "")]:
-        sentence = part.plain.lower() if len(part.plain) <= _MAX_SENTENCE else ""
-        teaches = corrections.teaches(sentence, after_correction=corrected)
-        corrected = corrections.is_correction(sentence)
-        belongs = teaches or corrected or not corrections.is_request(sentence)
-        if run and (not belongs or part.end - run[0].start > _MAX_SENTENCE):
-            if wanted:
-                yield Candidate(_BULLET.sub("", text[run[0].start : run[-1].end]), "offer")
-            run, wanted = [], False
-        if belongs:
-            run.append(part)
-            wanted = wanted or teaches
+def _offers(text: AsciiTwin, parts: list[Line]) -> Iterator[Candidate]:
+    """Each sentence that teaches something. One that refers back comes with the sentence before it."""
+    for previous, part in zip([None, *parts], parts, strict=False):
+        sentence = part.plain.lower()
+        if len(sentence) <= _MAX_SENTENCE and corrections.teaches(sentence):
+            start = part.start
+            if previous and _REFERS_BACK.search(sentence) and part.end - previous.start <= _MAX_SENTENCE:
+                start = previous.start
+            yield Candidate(_BULLET.sub("", text.typed(start, part.end)), "offer")

@@ -20,8 +20,8 @@ _FENCE = re.compile(
     r"^[ \t]*+((`|~)\2{2,}+)[^`\n]*+$.*?(?:^[ \t]*+\1\2*+[ \t]*+$|\Z)|```.*?(?:```|\Z)", re.MULTILINE | re.DOTALL
 )
 _QUOTED = re.compile(
-    r"""`[^`\n]{1,500}+`|"[^"]{1,500}+"|“[^“”]{1,500}+”|«[^«»]{1,500}+»"""
-    r"""|(?<!\w)['‘](?=\w)(?:[^'‘’\n]|(?<=\w)['’](?=\w)){1,200}+['’](?!\w)"""
+    r"""`[^`\n]{1,500}+`|"[^"]{1,500}+"|"""
+    r"""(?<!\w)'(?=\w)(?:[^'\n]|(?<=\w)'(?=\w)){1,200}+'(?!\w)"""
 )
 _OUTPUT = re.compile(
     r"""
@@ -78,9 +78,9 @@ def own_words(message: str, *, pasted: bool = False) -> str:
 
 
 def read_lines(text: str) -> Iterator[Line]:
-    """The lines of a text, with code, quotations and program output blanked out and every offset kept."""
+    """The lines of an `AsciiTwin`, with code, quotations and program output blanked out and every offset kept."""
     text = _FENCE.sub(lambda block: CODE * len(block[0]), text)
-    text = _QUOTED.sub(lambda quote: f"`{'x' * (len(quote[0]) - 2)}`", text).replace("’", "'")
+    text = _QUOTED.sub(lambda quote: f"`{'x' * (len(quote[0]) - 2)}`", text)
     start, quoting, quoted, nests = 0, False, False, False
     for line in text.split("\n"):
         if not line.strip():

@@ -44,7 +44,7 @@ class Item:
     @property
     def is_repeat(self) -> bool:
         """Whether an agent has held it as something that the memory has, and somebody had to say again."""
-        return "repeats " in self.reason.lower()
+        return any(note.startswith("repeats ") for note in self.reason.lower().split("; "))
 
 
 def put(store: Store, items: Iterable[Item], *, despite: Collection[Outcome] = ()) -> list[Item]:

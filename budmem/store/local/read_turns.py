@@ -26,6 +26,7 @@ CREATE TABLE IF NOT EXISTS batches (
     cursor TEXT, words TEXT, parts_read INTEGER, is_read INTEGER, last_id INTEGER, PRIMARY KEY (cursor, words));
 CREATE TABLE IF NOT EXISTS reminders (day TEXT PRIMARY KEY);
 """
+_LOST = -1  # in the place of a turn's `start`
 
 
 class Bookmark(NamedTuple):
@@ -59,10 +60,11 @@ class Ledger:
         return {name: Bookmark(*rest) for name, *rest in self._db.execute("SELECT * FROM conversations")}
 
     def add(self, conversation: str, turns: Iterable[Listed]) -> None:
-        """Listing a turn twice changes nothing, and a fork's copy of a turn that was read counts as read."""
+        """A turn that is listed again stays as far read as it was. A fork's copy of a turn that was read is read."""
         self._db.executemany(
-            """INSERT OR IGNORE INTO turns (conversation, key, words, start, is_read)
-            VALUES (:conversation, :key, :words, :start, EXISTS (SELECT 1 FROM turns WHERE key = :key AND is_read))""",
+            """INSERT INTO turns (conversation, key, words, start, is_read)
+            VALUES (:conversation, :key, :words, :start, EXISTS (SELECT 1 FROM turns WHERE key = :key AND is_read))
+            ON CONFLICT (key, conversation) DO UPDATE SET start = :start""",
             ({"conversation": conversation, **turn._asdict()} for turn in turns),
         )
         self._db.commit()
@@ -71,10 +73,14 @@ class Ledger:
         self._db.execute("REPLACE INTO conversations VALUES (?, ?, ?, ?, ?)", (conversation, *bookmark))
         self._db.commit()
 
-    def drop_unread(self, conversation: str) -> None:
-        """For a transcript that is gone, or is about to be listed from its start."""
-        self._db.execute("DELETE FROM turns WHERE conversation = ? AND NOT is_read", (conversation,))
+    def start_over(self, conversation: str) -> None:
+        """For a transcript that is gone or may have been written anew: `drop_lost` drops what is not listed again."""
+        self._db.execute("UPDATE turns SET start = ? WHERE conversation = ? AND NOT is_read", (_LOST, conversation))
         self._db.execute("DELETE FROM conversations WHERE name = ?", (conversation,))
+        self._db.commit()
+
+    def drop_lost(self) -> None:
+        self._db.execute("DELETE FROM turns WHERE start = ? AND NOT is_read", (_LOST,))
         self._db.commit()
 
     def knows(self, key: str) -> bool:
