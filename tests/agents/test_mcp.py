@@ -49,6 +49,18 @@ def test_the_tools_add_to_a_guard_and_never_weaken_it(project, tmp_path, no_mode
     assert (guard["forbid_commands"], guard["forbid_edits"], guard["forbid_in"]) == (["pip"], ["uv.lock"], [])
 
 
+def test_a_repeat_is_recorded_on_its_day_and_can_be_undone(project, tmp_path, no_model):
+    async def conversation(call, client):
+        rule = id_in(await call("add", text="Never pip"))
+        await call("repeat", id=rule, day="2026-03-04")
+        assert "which makes 2. It needs a guard." in await call("repeat", id=rule)
+        await call("undo")
+        await call("repeat", fails=True, id=rule, day="soon")
+
+    talk(conversation, tmp_path, CLAUDE_PROJECT_DIR=str(project.root))
+    assert project.json("stats")["repeats"]["months"] == {"2026-03": 1}
+
+
 def test_an_entry_lives_its_life_through_the_tools(project, tmp_path):
     async def conversation(call, client):
         tools = {tool.name.removeprefix("memory_"): tool for tool in (await client.list_tools()).tools}
@@ -58,6 +70,7 @@ def test_an_entry_lives_its_life_through_the_tools(project, tmp_path):
             "get",
             "context",
             "promote",
+            "repeat",
             "restore",
             "undo",
             "forget",

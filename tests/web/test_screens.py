@@ -33,7 +33,15 @@ def odd(project):
     fields = dict.fromkeys(["category", "service", "tags", "applies when", "source"], MARKUP)
     project.write("gone.py", "x = 1\n")
     project.write_log(
-        log_entry(text, title=f"Odd {MARKUP}", id="odd1", links="gone.py", **fields, **{"forbid command": "`odd`"}),
+        log_entry(
+            text,
+            title=f"Odd {MARKUP}",
+            id="odd1",
+            links="gone.py",
+            repeated="2026-03-04",
+            **fields,
+            **{"forbid command": "`odd`"},
+        ),
         log_entry(text, title="A copy", time="11:00"),
     )
     project.commit(MARKUP)
