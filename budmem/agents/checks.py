@@ -80,6 +80,7 @@ def _at_stop(turn: Facts, event: Event) -> Reply:
         return Reply()
     from budmem.agents import raised_rules
 
+    turn.write("stopped", ["once"])
     return raised_rules.at_end_of_turn(turn, event, list(filter(None, starts.values())))
 
 
@@ -89,7 +90,10 @@ def follow(roots: Sequence[Path], event: Event) -> None:
     if event.kind == "end":
         turn.drop_all()
     elif _starts_turn(turn, event):
-        turn.drop_all()
+        # A client also sends prompts of its own in the middle of a turn, as when a background task ends.
+        is_typed = not (event.delegated or event.prompt.lstrip().startswith("<task-notification"))
+        if is_typed or turn.names("stopped"):
+            turn.drop_all()
         with suppress(BudmemError):  # the answer has said what is wrong with the store
             for store in map(Store, roots):
                 start.begin(turn, store, _in_force(store, event), event.cwd)

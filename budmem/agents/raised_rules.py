@@ -5,6 +5,7 @@ from typing import Any
 
 from budmem.agents.events import Event, Reply
 from budmem.entry import code_span, shorten
+from budmem.operations.raised_rules import Rule, by_rule
 from budmem.operations.turns import end, questions
 from budmem.operations.turns.questions import Question
 from budmem.operations.turns.start import file_key
@@ -15,7 +16,7 @@ from budmem.text.notes import CHECK_CLOSING, CHECK_OPENING, inert
 from budmem.text.plurals import count
 
 MOST_RULES = 8
-_LINE_WIDTH = 200
+_PATH_WIDTH = 100
 _FRAME_BYTES = 1000  # for all the sentences around the rules
 _DENIALS_BEFORE_GIVING_UP = 3
 
@@ -81,22 +82,34 @@ def before_command(turn: Facts, event: Event, raised: Sequence[Question], *, is_
 
 
 def _listed(raised: Sequence[Question], event: Event) -> tuple[list[Question], list[str]]:
-    """The rules that are put to the agent, and their lines. One that does not fit is named, and never cut."""
+    """The rules that are put to the agent, and a text for each. Where room is short, a rule is named and never cut."""
     asked = list(raised[:MOST_RULES])
-    pointers = [inert(f"{_name(each)} does not fit here. `budmem show {each.guard.id}` prints it.") for each in asked]
-    room = event.client.MAX_REPLY_BYTES - _FRAME_BYTES - sum(len(pointer.encode()) + 1 for pointer in pointers)
-    lines = []
-    for question, pointer in zip(asked, pointers, strict=True):
-        places = questions.screened(question)
-        reasons = "\n".join(f"  {inert(line)}" for line in _reasons(question, places))
-        whole = inert(f"{_name(question)}: {places[0].guard.text}")
-        choices = (f"{whole}\n{reasons}", f"{pointer}\n{reasons}", pointer)
-        text = next(each for each in choices if len(each.encode()) <= room + len(pointer.encode()))
-        room -= len(text.encode()) - len(pointer.encode())
-        lines.append(text)
+    forms = [_forms(each) for each in asked]
+    texts = [each[0] for each in forms]
+    room = event.client.MAX_REPLY_BYTES - _FRAME_BYTES - sum(len(text.encode()) + 1 for text in texts)
+    # Every rule gets its words before any gets all of its lines.
+    for size in (1, 2):
+        for number, each in enumerate(forms):
+            growth = len(each[size].encode()) - len(texts[number].encode())
+            if growth <= room:
+                texts[number], room = each[size], room - growth
     if len(raised) > len(asked):
-        lines.append(f"`budmem audit` lists the other {len(raised) - len(asked):,}.")
-    return asked, lines
+        texts.append(f"`budmem audit` lists the other {len(raised) - len(asked):,}.")
+    return asked, texts
+
+
+def _forms(question: Question) -> tuple[str, str, str]:
+    """A rule by its id alone, whole with its first place, and whole with all of its places."""
+    (rule,) = by_rule(question.places, [question.store])
+    name, entry_id = _name(question), question.guard.id
+    path = code_span(shorten(rule.places[0].path, _PATH_WIDTH))
+    whole = f"{name}: {rule.guard.text}"
+    brief = rule._replace(places=rule.places[:1], more=rule.more + len(rule.places) - 1)
+    return (
+        inert(f"{name} is raised in {path}. `budmem show {entry_id}` prints it."),
+        inert("\n".join([whole, *_reasons(brief)])),
+        inert("\n".join([whole, *_reasons(rule)])),
+    )
 
 
 def _name(question: Question) -> str:
@@ -104,16 +117,19 @@ def _name(question: Question) -> str:
     return f"Rule {question.guard.id}" if origin == "project" else f"{origin.title()} rule {question.guard.id}"
 
 
-def _reasons(question: Question, shown: Sequence[Raised]) -> list[str]:
-    """The line that raised a rule, why it did, and how many other places there are."""
-    first = shown[0]
-    lines = []
-    if first.text:
-        lines.append(f"{code_span(f'{first.path}:{first.line}')}: {code_span(shorten(first.text, _LINE_WIDTH))}")
-    lines += [wording.raised(place) for place in shown]
-    others = {(place.path, place.line) for place in question.places} - {(each.path, each.line) for each in shown}
-    if others:
-        lines.append(f"It is raised in {count(len(others), 'more place')} too.")
-    if first.field == "forbid_edits":
+def _reasons(rule: Rule) -> list[str]:
+    """Why a rule was raised, and the lines that raised it."""
+    first_of_kind: dict[str, Raised] = {}
+    for place in rule.places:
+        first_of_kind.setdefault(place.kind, place)
+    lines = [wording.raised(place) for place in first_of_kind.values()]
+    for place in rule.places:
+        if place.text:
+            lines.append(f"{code_span(f'{place.path}:{place.line}')}: {code_span(place.text)}")
+        elif place not in first_of_kind.values():
+            lines.append(code_span(place.path))
+    if rule.more:
+        lines.append(f"and {rule.more:,} more")
+    if any(place.field == "forbid_edits" for place in rule.places):
         lines.append("If its generator wrote the file, that is no breach.")
-    return lines
+    return list(dict.fromkeys(lines))

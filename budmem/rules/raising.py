@@ -77,8 +77,8 @@ def judge(
     for (number, _), raised in sorted(results.items()):
         by_rule.setdefault(number, []).extend(raised)
     rules = [sorted(raised, key=_doubt) for raised in by_rule.values() if raised]
-    # Of two rules of one kind, the one that matched fewer lines has the narrower pattern, and so is surer.
-    rules.sort(key=lambda raised: (_doubt(raised[0]), Counter(each.kind for each in raised)[raised[0].kind]))
+    # Of two rules of one kind, the one with more places is surer, since any of them may be a breach.
+    rules.sort(key=lambda raised: (_doubt(raised[0]), -Counter(each.kind for each in raised)[raised[0].kind]))
     late_ids = dict.fromkeys(guards[number].id for number, _ in late)
     return Judgement([each for raised in rules for each in raised], list(late_ids), judged.unread())
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.agents.client import Claude, Codex, Copilot, Gemini, OpenCode, says
+from tests.agents.client import EXECUTABLES, Claude, Codex, Copilot, Gemini, OpenCode, says
 from tests.agents.events import stored, waiting
 from tests.agents.test_other_real_clients import installed, news
 from tests.support import log_entry
@@ -66,3 +66,20 @@ def test_opencode_run_gives_the_rules_with_the_next_prompt(home, project):
     assert project.git("log", "-1", "--format=%s") == "Checked\n"
     second = client.ask(project.root, "And now?", says("Mended."), flags=["--continue"])
     assert news(second, RAISED) == [0]
+
+
+def test_opencode_s_server_goes_on_with_the_same_model(home, project, monkeypatch):
+    client = prepared(OpenCode, home, project)
+    opencode = EXECUTABLES["opencode"]
+    monkeypatch.setitem(EXECUTABLES, "opencode", "/bin/sh")
+    session = f"""
+        {opencode} serve --port 4096 > ../server.log 2>&1 & server=$!
+        until grep -q listening ../server.log; do sleep 0.1; done
+        {opencode} run --attach http://127.0.0.1:4096 --model scripted/gpt-5 'Carry onwards'
+        for tenth in $(seq 200); do test -e asked && break; sleep 0.1; done
+        sleep 2; kill $server
+    """
+    script = client.runs(BREACH), says("Done."), client.runs(f"{BREACH}; touch asked"), says("It does not apply.")
+    run = client.run(project.root, "-c", session, script=script)
+    assert (news(run, RAISED), len(run.requests), waiting(project)) == ([2], 4, [])
+    assert "apply_patch" in run.offered  # the default model is not given this tool

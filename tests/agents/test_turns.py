@@ -49,7 +49,7 @@ def guarded(project, fields, text=RULE):
 
 
 def logged(project):
-    return [record["reason"] for record in journal.read(Store(project.root)) if record["kind"] == "unchecked"]
+    return [record["reason"] for record in journal.read(Store(project.root)) if record["kind"] == "unguarded"]
 
 
 def ask(project, client, event, **more):
@@ -100,6 +100,26 @@ def test_earlier_edits_and_moved_lines_raise_nothing(project):
     (project.root / "src/old.py").unlink()
     project.write("src/app.py", f"one = 1\n    {BREACH}")
     assert not agent.stop()
+
+
+def test_a_client_s_notice_in_the_middle_of_a_turn_starts_no_other(project):
+    agent = guarded(project, WATCH)
+    project.write("src/app.py", BREACH)
+    agent.prompt("<task-notification>The build has ended.</task-notification>")
+    assert ID in agent.stop()
+    project.write("src/typed_by_the_user.py", BREACH)
+    agent.prompt("<task-notification>The tests have ended.</task-notification>")
+    project.write("src/more.py", "hasattr(other, 'x')\n")
+    assert "src/more.py" in (told := agent.stop()) and "typed_by_the_user" not in told
+
+
+def test_a_ban_on_one_branch_is_raised_there(project):
+    agent = guarded(project, {"Forbid text": "`hasattr`", "Forbid in": "`branch:main`"})
+    project.write("src/app.py", BREACH)
+    project.git("switch", "-qc", "work")
+    assert not agent.stop()
+    project.git("switch", "-q", "main")
+    assert ID in agent.stop()
 
 
 def test_eight_rules_come_the_surest_first_and_none_is_cut(project):

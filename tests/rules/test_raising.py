@@ -142,7 +142,7 @@ def test_the_surest_rule_comes_first_and_each_says_why():
         "wide": "`x` in `a.py` matches Watch text `x|y`.",
         "file": "`a.py` matches Watch in `*.py`.",
     }
-    assert [each.guard.id for each in raised] == ["ban", "companion", "command", "narrow", "wide", "wide", "file"]
+    assert [each.guard.id for each in raised] == ["ban", "companion", "command", "wide", "wide", "narrow", "file"]
 
 
 def test_check_before_puts_off_a_watch_and_not_a_ban():

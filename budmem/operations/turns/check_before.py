@@ -27,7 +27,7 @@ def raised_before(conversation: Facts, store: Store, guarded: Guarded, call: Cal
             if repo and (found := _raised(conversation, store, guarded, due, repo, script, position)):
                 return found
         except GitError as error:
-            journal.record(store, "unchecked", reason=str(error))
+            journal.record(store, "unguarded", reason=str(error))
     return []
 
 

@@ -27,7 +27,7 @@ def raised_in(turn: Facts, starts: Sequence[Any], foreign: set[str]) -> list[Que
         try:
             found += _raised_in_tree(turn, store, Path(repo), checkpoints.unpacked(checkpoint), foreign)
         except (BudmemError, OSError) as error:
-            journal.record(store, "unchecked", reason=str(error))
+            journal.record(store, "unguarded", reason=str(error))
     return found
 
 
@@ -36,7 +36,7 @@ def _raised_in_tree(
 ) -> Iterator[Question]:
     work = own_work.since(repo, start)
     for sentence in work.left_out:
-        journal.record(store, "unchecked", reason=sentence)
+        journal.record(store, "unguarded", reason=sentence)
     change = work.change
     own_paths = {file.path for file in change if not foreign or file_key(repo / file.path) not in foreign}
     if not own_paths:

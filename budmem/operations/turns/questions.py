@@ -2,17 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from budmem.entry import derived_id
-from budmem.operations import guards
 from budmem.operations.turns import runs
 from budmem.operations.turns.start import Guarded
-from budmem.rules import raising
+from budmem.rules import branches, raising
 from budmem.rules.guard import Guard
 from budmem.rules.raising import Raised
-from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
 from budmem.store.git.diffs import FileChange
 from budmem.store.local import guard_state, journal
@@ -41,9 +40,9 @@ def raised_by(
     change: Sequence[FileChange], due: Sequence[Guard], conversation: Facts, store: Store, repo: Path
 ) -> list[list[Raised]]:
     """The places of each rule that a change raises, less those that a command has settled."""
-    judgement = raising.judge(due, change)
+    judgement = raising.judge(due, change, branch=partial(branches.current, repo))
     for sentence in judgement.left_out:
-        journal.record(store, "unchecked", reason=sentence)
+        journal.record(store, "unguarded", reason=sentence)
     by_rule: dict[int, list[Raised]] = {}
     for place in judgement.raised:
         by_rule.setdefault(id(place.guard), []).append(place)
@@ -106,16 +105,3 @@ def count(questions: Iterable[Question], event: guard_state.Event) -> None:
     for store, own in ids.items():
         guard_state.count(store, own, event)
         journal.record(store, "deny" if event == "denials" else "raise", ids=own)
-
-
-def screened(question: Question) -> list[Raised]:
-    """The first place of each kind, without the secrets that are in the rule or in the line."""
-    secrets = SecretFilter(question.store)
-    first = {place.kind: place for place in reversed(question.places)}
-    shown = []
-    for place in reversed(first.values()):
-        place = guards.screened(question.store, place)
-        text, found = secrets.hide(place.text), secrets.hide(place.found)
-        # A pattern may match just a part of a secret, which no filter would know.
-        shown.append(place._replace(text=text, found=found if text == place.text else ""))
-    return shown

@@ -48,7 +48,7 @@ def _record_in(conversation: Facts, store: Store, repo: Path, script: "Script", 
     try:
         after = checkpoints.without_lines(checkpoints.take(repo))
     except GitError as error:
-        journal.record(store, "unchecked", reason=str(error))
+        journal.record(store, "unguarded", reason=str(error))
         return
     for patterns, position in positions.items():
         # In `make test && sed -i ... FILE`, the tests did not see the file as it is now.
@@ -93,7 +93,7 @@ def read_if_named(store: Store, call: Call, fields: Iterable[Patterns]) -> "tupl
     try:
         return named, shell.read(call.command, call.folder, call.dialect, store.config.wrappers)
     except shell.UnreadableError:
-        journal.record(store, "unchecked", reason="A command could not be parsed.")
+        journal.record(store, "unguarded", reason="A command could not be parsed.")
         return None
 
 

@@ -43,7 +43,7 @@ def begin(turn: Facts, store: Store, guarded: Guarded, folder: Path) -> None:
             raise GitError("The folder is not in a git repository.")
         start = (str(store.root), str(repo), checkpoints.packed(checkpoints.take(repo)))
     except GitError as error:
-        journal.record(store, "unchecked", reason=str(error))
+        journal.record(store, "unguarded", reason=str(error))
         start = None
     turn.write("start", [ascii(repo)], start, replace=False)
 

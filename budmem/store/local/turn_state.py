@@ -30,6 +30,7 @@ Kind = Literal[
     # These belong to one agent's turn.
     "start",  # the checkpoint at which the turn began, for each working tree
     "written",  # the files that the agent's tools have written
+    "stopped",  # the agent has ended the turn at least once
     "continued",  # the turn has had its one continuation
     "unmended",  # the rules of that continuation that are still raised
     "denied",  # how often each requirement has stopped a command
@@ -79,6 +80,11 @@ class Facts(NamedTuple):
     def drop_all(self) -> None:
         """Conversations long past are dropped on the way."""
         _run("DELETE FROM facts WHERE conversation = ? AND agent = ? OR time < ?", *self, time.time() - _KEPT_SECONDS)
+
+
+def wipe(ids: Iterable[str]) -> None:
+    """Remove the undelivered texts that quote these entries."""
+    state.wipe(config.data_dir(), _NAME, "facts", "kind = 'undelivered' AND instr(value, CAST(? AS BLOB))", ids)
 
 
 def _run(statement: str, *values: object) -> list[Any]:
