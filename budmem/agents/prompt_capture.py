@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from budmem.agents import authors, notices, reminders, status_block
+from budmem.agents import authors, notices, status_block, told
 from budmem.agents.events import Event, Reply
 from budmem.curate.capture import offers
 from budmem.curate.drafts import Draft
@@ -28,7 +28,7 @@ def learn(corpus: Corpus, event: Event, found: Sequence[Candidate]) -> Reply:
                 outcomes = _save(corpus, marked)
             saved = _describe(outcomes, write_id)
             uncued = [entry.id for entry in _entries(outcomes) if not entry.when]
-            reminders.mark_told(corpus, event, _entries(outcomes))
+            told.mark(corpus, event, _entries(outcomes))
             waiting = _file(corpus, marked, outcomes)
     held = [f"budmem did not save {shorten(item.text, 60)!r}: {item.reason}. See `budmem flush`." for item in waiting]
     with notices.gathered():

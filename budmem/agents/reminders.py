@@ -25,8 +25,6 @@ _SHORT_PROMPT = 8  # words
 _EARLIER_TURNS = 3
 _RULE_FILE_ENDINGS = (".md", ".mdc", ".markdown", ".txt", ".cursorrules")
 
-mark_told = told.mark
-
 
 class _Agent:
     """What the agent of one event lacks. Its client's rule files are read only if there is something to give."""

@@ -115,7 +115,7 @@ def _turns(reader: Reader, records: Iterable[_Placed], offset: int, relayed: set
         elif text:
             yield Turn(_encodable(text), offset, start, place, _encodable(before), _identity(record), _time(record))
             start, before = offset, ""
-        elif answer := getattr(reader, "answered", lambda _: "")(record).strip():
+        elif answer := reader.answered(record).strip():
             start, before = place, answer
         relayed |= _relayed_in(reader, record)
     yield Turn("", offset, start)

@@ -65,6 +65,10 @@ def found_by_flush(project, *options, **more):
     return [each["text"] for each in project.json("flush", "--dry-run", *options, **more)["candidates"]]
 
 
+def in_history(project, **more):
+    return [each["text"] for each in project.json("flush", "--history", **more)["turns"]]
+
+
 def transcript_in(home):
     patterns = ".gemini/tmp/*/chats/*.jsonl", ".copilot/session-state/*/events.jsonl"
     return max((path for each in patterns for path in home.glob(each)), key=lambda path: path.stat().st_size)
@@ -78,7 +82,7 @@ def test_a_real_hooks_words_are_dropped_and_the_users_next_are_saved(kind, resum
     assert not stored(project.root) and not waiting(project)
     client.ask(project.root, USERS_WORDS, says("Noted."), flags=resume)
     assert list(stored(project.root)) == [USERS_RULE]
-    assert found_by_flush(project, "--history") == []
+    assert in_history(project)[-1] == USERS_WORDS and not waiting(project)
     assert found_by_flush(project, "--transcript", transcript_in(home)) == []
 
 
@@ -112,7 +116,7 @@ def test_a_real_turn_that_goes_on_with_budmems_frame_teaches_nothing(kind, home,
     client = with_another_hook(kind, home, project, status_block.status([HOOKS_WORDS]))
     run = client.ask(project.root, "hello", says("Done."), says("Tested."))
     assert HOOKS_RULE in run.text(1) and "when this turn ends" not in run.text(1)
-    assert not stored(project.root) and found_by_flush(project, "--history") == []
+    assert not stored(project.root) and in_history(project) == ["hello"]
 
 
 def test_a_real_opencode_plugins_prompt_is_not_the_users(home, project):
@@ -121,7 +125,7 @@ def test_a_real_opencode_plugins_prompt_is_not_the_users(home, project):
     project.write(".opencode/plugins/another.js", PROMPTING_PLUGIN.replace("WORDS", json.dumps(HOOKS_WORDS)))
     run = client.ask(project.root, USERS_WORDS, client.runs("true"), says("Done."))
     assert HOOKS_RULE in run.text(1) and list(stored(project.root)) == [USERS_RULE]
-    assert found_by_flush(project, "--history", env={"XDG_DATA_HOME": str(home / ".local/share")}) == []
+    assert in_history(project, env={"XDG_DATA_HOME": str(home / ".local/share")}) == [USERS_WORDS]
 
 
 class Talk:

@@ -94,8 +94,8 @@ def test_a_user_install_captures_from_the_transcript(kind, home, stocked):
     assert [news(run, CURATED), news(run, DENIED)] == [[0], [1]]
     assert waiting(stocked) == [CORRECTION]
     env = {"XDG_DATA_HOME": str(home / ".local/share")}
-    (candidate,) = stocked.json("flush", "--history", status=3, env=env)["candidates"]
-    assert (candidate["text"], candidate["conversations"]) == (CORRECTION, 1)
+    (turn,) = stocked.json("flush", "--history", env=env)["turns"]
+    assert (turn["text"], turn["count"]) == (CORRECTION, 1)
 
 
 @every_client

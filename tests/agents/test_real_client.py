@@ -173,4 +173,4 @@ def test_budmem_reads_the_imports_that_the_client_loads_and_the_transcript_that_
         stocked.write(f"docs/{number}.md", f"Walrus number {number}\n\n@{number + 1}.md\n")
     loaded = re.findall(r"Walrus number \d", client.ask(stocked.root, CORRECTION, says("Done.")).text(0))
     assert sorted(hit.entry.text for hit in memory.search("walrus", mode="keyword")) == loaded != []
-    assert [each["text"] for each in stocked.json("flush", "--history", status=3)["candidates"]] == [CORRECTION]
+    assert [each["text"] for each in stocked.json("flush", "--history")["turns"]] == [CORRECTION]

@@ -35,11 +35,6 @@ class Item:
     reason: str
     action: Literal["save", "offer"] = "offer"
     fields: Mapping[str, Any] = field(default_factory=dict)
-    conversations = 0
-
-    @property
-    def why(self) -> str:
-        return self.reason
 
     @property
     def is_repeat(self) -> bool:
