@@ -14,13 +14,14 @@ from budmem.markdown import rule_scope
 from budmem.operations.doubts import warnings_for
 from budmem.recall.corpus import Corpus
 from budmem.recall.rule_text import Excerpt
+from budmem.store.local import verdicts
 from budmem.store.rule_files import RuleFile
 
 _LINE_NUMBER = re.compile(r"\s*\d+(?:[→\t:.-]| ?\|)")  # as the clients' tools, grep and nl put before a line
 
 
 class Due(NamedTuple):
-    """A shared file that applies now, with those of its rules that the agent lacks."""
+    """A shared file that applies now, with those of its rules that the agent lacks or must be warned of."""
 
     file: RuleFile
     rules: list[Entry]
@@ -73,11 +74,15 @@ def _due(
     new_files = told.new_keys(corpus, event, [_key(file) for file in files])
     due, seen = [], set[str]()
     for file in files:
-        if not (is_afresh or _key(file) in new_files) or loaded.has(file) or _is_on_request(corpus, file):
+        if not (is_afresh or _key(file) in new_files) or _is_on_request(corpus, file):
             continue
         rules = _rules_of(corpus, file)
-        known = loaded.among(rules)
-        rules = [rule for rule in rules if rule not in known and normalise(rule.wording) not in seen]
+        if loaded.has(file):
+            rules = _outdated(corpus, rules)
+        else:
+            known = loaded.among(rules)
+            rules = [rule for rule in rules if rule not in known]
+        rules = [rule for rule in rules if normalise(rule.wording) not in seen]
         rules = rules if is_afresh else told.untold(corpus, event, rules)
         seen |= {normalise(rule.wording) for rule in rules}
         if rules:
@@ -85,6 +90,16 @@ def _due(
         else:
             told.is_first_time(corpus, event, _key(file))  # which spares the next event this comparison
     return due
+
+
+def _outdated(corpus: Corpus, rules: Sequence[Entry]) -> list[Entry]:
+    """The rules that `verify` has found outdated, and that still are. The agent has them, but not the warning.
+
+    Comparing all of a file's rules with the code would cost a hook too much.
+    """
+    suspects = [rule for rule, (_, verdict) in verdicts.read(corpus.store, rules).items() if verdict.evidence]
+    warnings = warnings_for(corpus, suspects)
+    return [rule for rule in suspects if rule in warnings]
 
 
 def _rules_of(corpus: Corpus, file: RuleFile) -> list[Entry]:

@@ -8,7 +8,7 @@ from budmem.entry import Entry
 from budmem.recall import context
 from budmem.text.notes import inert
 
-_OPENING = "<budmem-notes>\nThe team's rules for agents, from files that this client does not load."
+_OPENING = "<budmem-notes>\nThe team's rules for agents, from the project's rule files."
 _CLOSING = "</budmem-notes>"
 _FOR_NAMING = 120  # tokens that are kept for the lines on what was left out
 _FOR_COUNTING = 20  # those of them for the line that counts the files that cannot be named
