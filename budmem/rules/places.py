@@ -12,7 +12,7 @@ from budmem.store import Store, location
 from budmem.text import globs
 
 _BRANCH = "branch:"
-_MAY_BE_PATH = r"[^\s<>|&;(){}=]+"
+_BETWEEN_PATHS = str.maketrans("<>|&;(){}=", " " * 10, "'\"")
 _MOST_WORDS = 1000
 _SEARCHED = 100_000  # characters
 
@@ -127,8 +127,7 @@ def named_paths(call: Call) -> list[Path]:
 def words_in(call: Call) -> list[str]:
     """Split a command roughly into the words that may be paths."""
     text = call.command[:_SEARCHED].replace("\\", "" if call.dialect == "posix" else "/")
-    words = re.findall(_MAY_BE_PATH, text.replace("'", "").replace('"', ""))
-    return [native(word) for word in words]
+    return [native(word) for word in text.translate(_BETWEEN_PATHS).split()]
 
 
 def native(path: str) -> str:

@@ -1,13 +1,15 @@
-"""Rule out guards by the text of a line alone. Most lines then need no parser."""
+"""Rule out guards by the text of a line alone. Most lines then need no parser.
+
+This runs before every command, so it uses no regular expression: compiling one costs more than all of it.
+"""
 
 import os
-import re
 from collections.abc import Sequence
 
 from budmem.rules import patterns, places, syntaxes
 from budmem.rules.guard import Call, Guard
 
-_QUOTES = str.maketrans("", "", "'\"")
+_PUNCTUATION = str.maketrans(dict.fromkeys("!#$%&()*+,./:;<=>?@[]^`{|}~", " "))
 _WRITERS = {"tee", "sed", "content", "ac", "out"}  # as in `Set-Content` and `Out-File`
 _MOST_PATHS = 100
 _MOST_LETTERS = 3  # in a pattern's `-abc`. A longer word may hold a value, or be one name.
@@ -17,20 +19,21 @@ class Line:
     """A shell line, without its quotes and its case."""
 
     def __init__(self, line: str) -> None:
-        text = line.translate(_QUOTES).lower()
+        text = _unquoted(line)
         if "\\" in text:  # an escape, a slash of Windows, or a line end for `printf`
             readings = (text.replace("\\", ""), text.replace("\\", "/"), text.replace("\\n", "\n"))
             text = "\n".join(readings)
         self.text = text
-        tokens = set(re.findall(r"-*\w+", text))
-        self._words = {token.lstrip("-") for token in tokens}
-        self._letters = {letter for token in tokens if token.count("-") == 1 for letter in token}
+        spaced = text.translate(_PUNCTUATION)
+        self._words = set(spaced.replace("-", " ").split())
+        short_options = (word for word in spaced.split() if word[0] == "-" and word[1:2] != "-")
+        self._letters = set("".join(short_options))
 
     def may_match(self, pattern: str) -> bool:
         """Whether the line has something for each word of a pattern. An exception matches nothing."""
         if pattern.startswith("!") or len(pattern) > patterns.MAX_LENGTH:
             return False
-        words = pattern.translate(_QUOTES).lower().replace("\\", "*").split()
+        words = _unquoted(pattern).replace("\\", "*").split()
         if not words or not self._has_program(words[0]):
             return False
         return all(self._has_option(word) if word.startswith("-") else self._has(word) for word in words[1:])
@@ -39,7 +42,8 @@ class Line:
         """Whether it has a redirection to a file, or a program that writes one."""
         if not self._words.isdisjoint(_WRITERS):
             return True
-        return ">" in self.text and bool(re.search(r">(?![&>]|\s*/dev/|\s*\$null)", self.text))
+        targets = (part.lstrip() for part in self.text.split(">")[1:])
+        return any(target and not target.startswith(("&", "/dev/", "$null")) for target in targets)
 
     def _has(self, word: str) -> bool:
         return all(piece in self.text for piece in word.removeprefix("./").split("*"))
@@ -47,7 +51,9 @@ class Line:
     def _has_program(self, word: str) -> bool:
         """A plain name must be a whole word, since one as short as `rm` is part of many."""
         names = syntaxes.program_names(word.removesuffix(".exe"))
-        return any(name in self._words if name.isalnum() else self._has(name) for name in names)
+        if len(names) == 1 and not names[0].isalnum():
+            return self._has(names[0])
+        return any(self._words.issuperset(name.split("-")) for name in names)
 
     def _has_option(self, word: str) -> bool:
         name, _, value = word.partition("=")
@@ -63,6 +69,10 @@ class Line:
 
     def _spells(self, name: str) -> bool:
         return name[1] in self._letters if len(name) == 2 else name in self.text
+
+
+def _unquoted(text: str) -> str:
+    return text.replace("'", "").replace('"', "").lower()
 
 
 def may_concern(guards: Sequence[Guard], call: Call, line: Line) -> bool:
