@@ -45,7 +45,7 @@ def audit(corpus: Corpus, *, base: str | None = None, staged: bool = False) -> A
         stores = [each.store for each in corpus.stores if each.store.exists]
         held = [guard for own in guards.in_force(stores, project.repo).values() for guard in own]
         branch = partial(branches.current, project.repo)
-        judgement = raising.judge(held, change, branch=branch, seconds=raising.PATIENT_SECONDS)
+        judgement = raising.judge(held, change, branch=branch, seconds=raising.patience_for(change))
         raised = raised_rules.by_rule(judgement.raised, stores)
         rules = _in_scope(corpus, paths, {rule.guard.id for rule in raised}) if paths else []
     hide = SecretFilter(corpus.store).hide

@@ -65,7 +65,7 @@ def _as_committed(store: Store, held: Sequence[Guard]) -> list[Guard]:
 def _check(store: Store, held: Mapping[Store, Sequence[Guard]], change: Sequence[FileChange]) -> Checked:
     own = [guard for each in held.values() for guard in each]
     branch = partial(branches.current, store.base)
-    judgement = raising.judge(own, change, branch=branch, seconds=raising.PATIENT_SECONDS)
+    judgement = raising.judge(own, change, branch=branch, seconds=raising.patience_for(change))
     secrets = SecretFilter(store)
     breaches = [_finding("guard", each, secrets) for each in judgement.raised if each.kind == "forbidden"]
     watched = raised_rules.by_rule((each for each in judgement.raised if each.kind != "forbidden"), held)

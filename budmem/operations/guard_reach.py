@@ -64,7 +64,7 @@ def _warn_of_empty_scope(entry: Entry, field: str, paths: Sequence[str], clock: 
 def _tell_of_narrow_globs(entry: Entry) -> None:
     """A link's glob matches as in .gitignore, and a guard's from the git root. Stored ones must keep their meaning."""
     for field in ("forbid_edits", "forbid_in", "watch_in", "require_changes"):
-        for pattern in getattr(entry, field):
+        for pattern in places.split_branches(getattr(entry, field))[0]:
             with suppress(TimeoutError):
                 if difference := _difference_from_link(pattern.removeprefix("!")):
                     log.info("%s %s of %s %s.", FIELDS[field].label, code_span(pattern), entry.id, difference)

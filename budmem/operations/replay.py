@@ -42,7 +42,7 @@ class Replay:
         """One sentence, or more if there is something to allow for."""
         if not self.commits:
             return f"{self.guard.id} was not replayed, for want of a commit to try it on."
-        commits = "the last commit" if self.commits == 1 else f"the last {self.commits} commits"
+        commits = "1 commit" if self.commits == 1 else f"the last {self.commits} commits"
         sentences = [f"{self.guard.id} would have fired on {len(self.fired)} of {commits}."]
         if self.fired and self.guard.require_commands:
             sentences.append("History does not show which commands ran, so none counts as run.")

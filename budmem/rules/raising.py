@@ -17,7 +17,8 @@ from budmem.store import listing
 from budmem.store.git.diffs import FileChange, paths_of
 
 SECONDS = 2.0  # of processor time, for all the patterns
-PATIENT_SECONDS = 20.0  # for a command, which holds up no conversation
+_MOST_SECONDS = 20.0
+_LINES_A_SECOND = 5000
 _MOST_NAMED = 5
 
 # The surest first. A ban that was broken is certain, and a watched file is only a reminder.
@@ -83,6 +84,12 @@ def judge(
     return Judgement([each for raised in rules for each in raised], list(late_ids), judged.unread())
 
 
+def patience_for(change: Sequence[FileChange]) -> float:
+    """Return a time limit that grows with the change. A command can wait longer than a hook."""
+    lines = sum(len(file.added) + 1 for file in change)
+    return min(SECONDS + lines / _LINES_A_SECOND, _MOST_SECONDS)
+
+
 class _Judged:
     """One change. Guards repeat each other's globs, so each glob and each scope is worked out once."""
 
@@ -141,7 +148,7 @@ class _Judged:
         own = places.split(guard.watch_in)[0]
         if scope & self.rule_files:
             # Memory and rule files quote patterns, so they are watched only by a glob that asks for them.
-            asked_for = self._covered(guard, list(filter(names_rule_files, own)), clock)
+            asked_for = self._covered(guard, list(filter(_names_rule_files, own)), clock)
             scope -= self.rule_files - asked_for
         if not guard.watch_texts:
             globs = {path: glob for glob in reversed(own) for path in self._matching(glob, clock)}
@@ -207,7 +214,7 @@ class _Judged:
         return self._by_glob[glob]
 
 
-def names_rule_files(glob: str) -> bool:
+def _names_rule_files(glob: str) -> bool:
     """Whether a glob spells out memory or rule files, as `**/AGENTS.md` and `.claude/**` do."""
     return listing.quotes_rules(glob) or listing.quotes_rules(f"{glob}/any.md")
 

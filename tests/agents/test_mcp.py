@@ -49,6 +49,24 @@ def test_the_tools_add_to_a_guard_and_never_weaken_it(project, tmp_path, no_mode
     assert (guard["forbid_commands"], guard["forbid_edits"], guard["forbid_in"]) == (["pip"], ["uv.lock"], [])
 
 
+def test_a_watch_is_replayed_when_it_is_saved_and_raised_by_an_audit(project, tmp_path, no_model):
+    project.write("a.py", "print(1)\n")
+    project.commit()
+
+    async def conversation(call, client):
+        added = await call("add", text="Log with structlog", watch_texts=["print"])
+        assert "would have fired on 1 of 1 commit" in added
+        rule = id_in(added)
+        assert "would have fired" in await call("enrich", guards={rule: {"watch_texts": ["pprint"]}})
+        project.write("b.py", "\nprint(2)\n")
+        audited = await call("audit")
+        assert f"[{rule}] Log with structlog" in audited and "b.py:2" in audited
+        assert "Nothing has changed" in await call("audit", staged=True)
+        await call("audit", fails=True, part=2)
+
+    talk(conversation, tmp_path, CLAUDE_PROJECT_DIR=str(project.root))
+
+
 def test_a_repeat_is_recorded_on_its_day_and_can_be_undone(project, tmp_path, no_model):
     async def conversation(call, client):
         rule = id_in(await call("add", text="Never pip"))
@@ -67,6 +85,7 @@ def test_an_entry_lives_its_life_through_the_tools(project, tmp_path):
         assert tools.keys() == {
             "search",
             "add",
+            "audit",
             "get",
             "context",
             "promote",
