@@ -137,7 +137,7 @@ def _index(store: Store, *, with_vectors: bool) -> Probe:
 
 def _local_state(store: Store) -> Probe:
     try:
-        for name in ("inbox", "history", "uses", "sessions", "guards", "sync", "undo"):
+        for name in ("inbox", "history", "reviews", "uses", "sessions", "guards", "sync", "undo"):
             state.verify(store, name)
         inbox.waiting(store)
     except state.DamagedError as error:
