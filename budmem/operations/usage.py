@@ -14,6 +14,7 @@ class Usage(NamedTuple):
     recalls: Use | None = None  # for a prompt, a file, a failure or a search
     starts: int = 0  # sessions that began with it, as far back as the local log goes
     denials: int = 0
+    raised: int = 0
 
     @property
     def given(self) -> int:
@@ -23,7 +24,11 @@ class Usage(NamedTuple):
 def usage_in(corpus: Corpus) -> dict[str, Usage]:
     """By the id of each entry of one store that has any."""
     store = corpus.store
-    recalled, denials = uses.read(store), guard_state.denials(store)
+    recalled = uses.read(store)
+    denials, raised = guard_state.counts(store, "denials"), guard_state.counts(store, "raised")
     records = (each for each in journal.read(store) if each.get("kind") == "inject" and each.get("reason") in _STARTS)
     starts = Counter(entry_id for record in records for entry_id in record.get("ids", ()))
-    return {key: Usage(recalled.get(key), starts[key], denials.get(key, 0)) for key in {*recalled, *starts, *denials}}
+    return {
+        key: Usage(recalled.get(key), starts[key], denials.get(key, 0), raised.get(key, 0))
+        for key in {*recalled, *starts, *denials, *raised}
+    }

@@ -98,7 +98,7 @@ def test_an_entry_lives_its_life_through_the_tools(project, tmp_path):
             "enrich",
         }
         reading = {name for name, tool in tools.items() if tool.annotations.read_only_hint}
-        assert reading == {"search", "get", "context", "status"}
+        assert reading == {"search", "get", "context", "status", "audit"}
         assert [name for name, tool in tools.items() if tool.annotations.destructive_hint] == ["undo", "forget"]
         assert tools["search"].input_schema["required"] == ["query"]
 

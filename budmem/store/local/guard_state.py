@@ -33,10 +33,6 @@ def counts(store: Store, event: Event) -> dict[str, int]:
     return _read(store, f"SELECT id, times FROM {event}")
 
 
-def denials(store: Store) -> dict[str, int]:
-    return counts(store, "denials")
-
-
 def lift(store: Store, entry_id: str, clone: Path, until: float) -> None:
     with state.database(store, "guards", _SCHEMA) as db:
         db.execute("REPLACE INTO lifts VALUES (?, ?, ?)", (entry_id, _key(store, clone), until))
