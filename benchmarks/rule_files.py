@@ -127,12 +127,11 @@ def replay(source: Path, budmem: str, clients: list[str], work: Path) -> None:
             converse(budmem, client, work, commit, results[client])
     print(f"From {commits[0][:9]}, {len(commits) - 1} conversations")
     for client, found in results.items():
-        times = (f"{name} {1000 * statistics.median(found[name]):.0f}" for name in DIALECTS[client][:3] if found[name])
-        print(
-            f"{client}: median {statistics.median(found['characters']):,.0f} characters, most {max(found['characters']):,};"
-            f" of {sum(found['notes']):,} notes, {sum(found['loaded']):,} were loaded and {sum(found['twice']):,} came twice;"
-            f" median CPU ms: {', '.join(times)}"
-        )
+        sizes, counts = found["characters"], {name: sum(found[name]) for name in ("notes", "loaded", "twice")}
+        print(f"{client}: median {statistics.median(sizes):,.0f} characters, and at most {max(sizes):,}")
+        print("  of {notes:,} notes, {loaded:,} were loaded already and {twice:,} came twice".format(**counts))
+        for name in filter(found.get, DIALECTS[client][:3]):
+            print(f"  {name}: median {1000 * statistics.median(found[name]):.0f} ms of CPU time")
 
 
 def main() -> None:
@@ -143,7 +142,14 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         # The user's own settings and personal store must not count.
-        for name in ("XDG_DATA_HOME", "XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "COPILOT_HOME"):
+        for name in (
+            "XDG_DATA_HOME",
+            "XDG_CONFIG_HOME",
+            "CLAUDE_CONFIG_DIR",
+            "CODEX_HOME",
+            "GEMINI_CLI_HOME",
+            "COPILOT_HOME",
+        ):
             os.environ[name] = str(Path(scratch, name))
         work = Path(scratch, "work").resolve()
         replay(options.git_dir.resolve(), options.budmem, options.client or ["claude", "codex"], work)

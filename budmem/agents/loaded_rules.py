@@ -1,7 +1,9 @@
 """What an agent has from its client's own rule files, so that no hook gives it again."""
 
 import fnmatch
+import json
 import os
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, partial
@@ -9,14 +11,16 @@ from pathlib import Path
 
 from budmem.agents.events import Event
 from budmem.agents.loading import Folder, Loaded
-from budmem.entry import Entry, fingerprint, normalise
+from budmem.entry import Entry, file_of, fingerprint, normalise
 from budmem.errors import StoreError
-from budmem.markdown import published, rule_scope
+from budmem.markdown import rule_scope
 from budmem.markdown.rule_scope import Scope
 from budmem.recall.corpus import Corpus
 from budmem.recall.links import covers
 from budmem.store import Store, rule_files
 from budmem.store.rule_files import RuleFile
+
+_PUBLISHED = "<!-- budmem"  # how the comments begin that `publish` writes
 
 
 class LoadedRules:
@@ -30,25 +34,35 @@ class LoadedRules:
         self._corpus, self._store, self._client, self._paths = corpus, corpus.store, event.client, paths
         self.start = start_folder(corpus.store, event)
         self._read = cache(partial(_text_of, corpus.store))
+        self._from_root = cache(partial(from_root, corpus.store))
         self._seen: set[Path] = set()
         self._texts: dict[str, str] = {}  # what is loaded of each file, by its path from the git root
-        base = corpus.store.base
-        self._look_in([self.start, *self.start.parents, *(each for path in paths for each in (base / path).parents)])
 
     @cached_property
     def _indexed(self) -> dict[str, RuleFile]:
-        return {from_root(self._store, file.path): file for file in self._corpus.index.rule_files()}
+        return {self._from_root(file.path): file for file in self._corpus.index.rule_files()}
 
     def has(self, file: RuleFile) -> bool:
         """Whether the client loads the whole of a file."""
-        path = from_root(self._store, file.path)
+        self._look_in_own_folders()
+        path = self._from_root(file.path)
         return self._loaded_text(path) is not None and self._texts[path] == self._read(path)
 
     def among(self, entries: Sequence[Entry]) -> set[Entry]:
         """The entries and rules that stand in a loaded file, or whose words do."""
-        found = {entry for entry in entries if self._is_in_loaded_file(entry) or self._has_loaded_twin(entry)}
+        self._look_in_own_folders()
+        texts = {entry: fingerprint(entry.text) for entry in entries}
+        twins = defaultdict(list)
+        clause = "origin = 'instructions' AND fingerprint IN (SELECT value FROM json_each(?))"
+        for rule in self._corpus.index.select(clause, json.dumps(list(texts.values()))):
+            twins[fingerprint(rule.text)].append(rule)
+        found = {
+            entry
+            for entry in entries
+            if self._is_in_loaded_file(entry) or any(self._replaces(rule, entry) for rule in twins[texts[entry]])
+        }
         for path, text in self._texts.items():
-            if published.MARK in text:
+            if _PUBLISHED in text:
                 from budmem.bridges.files.publishing import published_in
 
                 found |= published_in(text, entries)
@@ -60,21 +74,20 @@ class LoadedRules:
         """A rule file may also import MEMORY.md."""
         if entry.origin in ("personal", "shared"):
             return False
-        text = self._loaded_text(from_root(self._store, os.path.join(entry.store or "", entry.path)))
+        text = self._loaded_text(self._from_root(file_of(entry)))
         return text is not None and entry.end_line <= text.count("\n") + 1
 
-    def _has_loaded_twin(self, entry: Entry) -> bool:
-        twins = self._corpus.index.select("origin = 'instructions' AND fingerprint = ?", fingerprint(entry.text))
-        return any(
-            _have_same_words(twin, entry) and self._stands_in_for(twin, entry) and self._is_in_loaded_file(twin)
-            for twin in twins
-        )
-
-    def _stands_in_for(self, twin: Entry, entry: Entry) -> bool:
+    def _replaces(self, rule: Entry, entry: Entry) -> bool:
         """A rule that is loaded only with certain files cannot replace an entry that is for all of them."""
-        if not twin.links or twin.links == entry.links:
-            return True
-        return applies_to(twin.links, [*self._paths, from_root(self._store, self.start)])
+        here = [*self._paths, self._from_root(self.start)]
+        is_in_scope = not rule.links or rule.links == entry.links or applies_to(rule.links, here)
+        return is_in_scope and _have_same_words(rule, entry) and self._is_in_loaded_file(rule)
+
+    def _look_in_own_folders(self) -> None:
+        """Look in the folders down to the start, and down to the files that the agent is working on."""
+        if not self._seen:
+            above_paths = (folder for path in self._paths for folder in (self._store.base / path).parents)
+            self._look_in([self.start, *self.start.parents, *above_paths])
 
     def _loaded_text(self, path: str) -> str | None:
         if path not in self._texts and (file := self._indexed.get(path)):
@@ -90,7 +103,7 @@ class LoadedRules:
             if folder not in self._seen and is_related and folder.is_relative_to(base):
                 self._seen.add(folder)
                 for loaded in self._client.rule_files(Folder(folder, self.start, base)):
-                    for name in self._matching(from_root(self._store, folder / loaded.pattern)):
+                    for name in self._matching(self._from_root(folder / loaded.pattern)):
                         self._load(name, loaded)
 
     def _matching(self, pattern: str) -> list[str]:

@@ -11,11 +11,10 @@ from budmem.agents.events import Event
 from budmem.entry import Entry
 from budmem.operations import context
 from budmem.operations.doubts import warnings_for
-from budmem.operations.search import count_uses
 from budmem.recall.context import MIN_BUDGET, is_older, tokens, tokens_for
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.store import hashlist, relatives
-from budmem.store.local import journal
+from budmem.store.local import journal, uses
 
 if TYPE_CHECKING:
     from budmem.agents.loaded_rules import LoadedRules
@@ -191,7 +190,8 @@ def _give(
         # An entry that is too long for any answer is counted once, and not at every chance.
         is_new = told.is_first_time(corpus, event, *(f"counted {told.key_of(entry)}" for entry in reasons))
         return notes.text if is_new else ""
-    count_uses(corpus, notes.entries, asked=False)
+    for each in corpus.stores:
+        uses.record(each.store, [entry.id for entry in each.own(notes.entries)], asked=False)
     _record(corpus, event, {entry: reasons[entry] for entry in notes.entries}, started)
     told.mark(corpus, event, notes.entries, occasion)
     return notes.text

@@ -64,7 +64,7 @@ def _shared(corpus: Corpus) -> Iterator[tuple[RuleFile, list[str]]]:
 
 def _is_on_request(corpus: Corpus, file: RuleFile) -> bool:
     with suppress(StoreError):
-        return file.path.endswith(".mdc") and bool(rule_scope.cues_of(corpus.store.read(file.path)))
+        return file.path.endswith(".mdc") and rule_scope.is_on_request(corpus.store.read(file.path))
     return False
 
 

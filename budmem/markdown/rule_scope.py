@@ -69,6 +69,12 @@ def cues_of(text: str) -> tuple[str, ...]:
     return (shorten(matter["description"], MAX_CUE),) if is_asked_for and "description" in matter else ()
 
 
+def is_on_request(text: str) -> bool:
+    """Whether Cursor gives a rule only when the agent or the user asks for it: it is neither always on, nor for globs."""
+    matter = _matter(text)
+    return bool(matter) and not (_is_always(matter) or _globs(matter))
+
+
 def exceptions(text: str) -> list[str]:
     """The globs that take paths out of its scope, which a link cannot do."""
     return [glob for glob in _globs(_matter(text)) if glob.startswith("!")]

@@ -5,15 +5,18 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from budmem.entry import Entry, shorten
 from budmem.errors import BudmemError
 from budmem.recall import rule_copies
 from budmem.recall.corpus import Corpus
 from budmem.store import Store
-from budmem.store.git.versions import Head, Versions, find_head
 from budmem.store.local import verdicts
 from budmem.store.local.verdicts import Verdict
+
+if TYPE_CHECKING:
+    from budmem.store.git.versions import Head
 
 SECONDS = 2.0
 _BY_A_HOOK = "~"  # marks a verdict that may rest on an earlier one, so that `verify` makes its own
@@ -33,6 +36,8 @@ def warnings_for(corpus: Corpus, entries: Sequence[Entry]) -> dict[Entry, str]:
 
 
 def _in_store(store: Store, entries: Sequence[Entry]) -> dict[Entry, str]:
+    from budmem.store.git.versions import find_head  # slow to import, and most hooks give no entry
+
     try:
         head = find_head(store)
     except (BudmemError, OSError):
@@ -65,12 +70,13 @@ def warnings_by_id(root: Path, ids: Sequence[str]) -> dict[str, str]:
         return {entry.id: warning for entry, warning in warnings_for(corpus, entries).items()}
 
 
-def _in_time(store: Store, head: Head, entries: Sequence[Entry], sound: Mapping[Entry, str]) -> dict[Entry, Verdict]:
+def _in_time(store: Store, head: "Head", entries: Sequence[Entry], sound: Mapping[Entry, str]) -> dict[Entry, Verdict]:
     """Nothing, if it fails or is late. A late thread ends with the process.
 
     An entry that was `sound` at some commit needs its whole history only if the changes since then bear on it.
     """
     from budmem.curate.citations.comparison import compare, untouched
+    from budmem.store.git.versions import Versions
 
     since = defaultdict(list)
     for entry in entries:

@@ -73,9 +73,9 @@ def by_rank(found: Iterable[Sequence[_Found]], limit: int) -> list[_Found]:
     return list(islice((each for same_rank in zip_longest(*found) for each in same_rank if each), limit))
 
 
-def count_uses(corpus: Corpus, entries: Sequence[Entry], *, asked: bool = True) -> None:
+def count_uses(corpus: Corpus, entries: Sequence[Entry]) -> None:
     for each in corpus.stores:
-        uses.record(each.store, [entry.id for entry in each.own(entries)], asked=asked)
+        uses.record(each.store, [entry.id for entry in each.own(entries)])
 
 
 def filters_for(

@@ -232,8 +232,9 @@ def test_a_linked_document_has_its_linkers_scope_and_the_last_claim_on_room(proj
 
 
 def test_a_cursor_rule_with_only_a_description_waits_for_its_task(project):
+    manual = "---\nalwaysApply: false\n---\n- mark_manual\n"
     head = "---\ndescription: writing a database migration\nalwaysApply: false\n---\n"
-    share(project, {".cursor/rules/db.mdc": f"{head}- mark_described\n", "CLAUDE.md": "- Be brief.\n"})
+    share(project, {".cursor/rules/db.mdc": f"{head}- mark_described\n", ".cursor/rules/manual.mdc": manual})
     session = Session(project)
     assert marks(session.start() + session.touch("app/x.py")) == []
     assert marks(session.prompt("I am writing a database migration")) == ["described"]
