@@ -1,15 +1,11 @@
 """What the checks of an agent's work do at each event. Most events need none, so little is imported at first."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from budmem.agents.events import Event, Reply
 from budmem.errors import BudmemError
-from budmem.operations import guards
-from budmem.operations.turns import runs, start
-from budmem.rules.breaches import paths_of
-from budmem.rules.guard import Call
+from budmem.rules.guard import Call, Guard
 from budmem.store import Store, location, relatives
 from budmem.store.local.turn_state import Facts
 
@@ -31,6 +27,8 @@ def project_of(root: Path, event: Event) -> Path:
 
 def stores_for(store: Store, event: Event) -> list[Store]:
     """Those whose guards an event can meet. A command at the git root may change or commit a package's files."""
+    from budmem.rules.breaches import paths_of
+
     if not store.repo:
         return relatives.read_with(store)
     paths = paths_of(store, call_of(event))
@@ -39,13 +37,21 @@ def stores_for(store: Store, event: Event) -> list[Store]:
     return relatives.read_with(store, paths)
 
 
-def before_tool(store: Store, guarded: start.Guarded, event: Event, is_first_hook: Callable[[], bool]) -> Reply:
+def before_tool(
+    store: Store, guarded: Mapping[Store, Sequence[Guard]], event: Event, is_first_hook: Callable[[], bool]
+) -> Reply:
     """A denial by `Check before`, if there is one, of a call that breaks no ban."""
     turn, call = turn_of(event), call_of(event)
     if event.writes:
+        from budmem.operations.turns import start
+
         start.before_writing(turn, store, guarded, call)
     fields = {tuple(guard.check_before) for own in guarded.values() for guard in own if guard.check_before}
-    reading = runs.read_if_named(store, call, fields) if fields and event.command else None
+    if not (fields and event.command):
+        return Reply()
+    from budmem.operations.turns import runs
+
+    reading = runs.read_if_named(store, call, fields)
     if reading is None:
         return Reply()
     from budmem.agents import raised_rules
@@ -94,14 +100,15 @@ def follow(roots: Sequence[Path], event: Event) -> None:
         is_typed = not (event.delegated or event.prompt.lstrip().startswith("<task-notification"))
         if is_typed or turn.names("stopped"):
             turn.drop_all()
-        with suppress(BudmemError):  # the answer has said what is wrong with the store
-            for store in map(Store, roots):
-                start.begin(turn, store, _in_force(store, event), event.cwd)
+        for store, guarded in _guarded_stores(roots, event):
+            from budmem.operations.turns import start
+
+            start.begin(turn, store, guarded, event.cwd)
     elif event.kind in ("after_tool", "failure") and event.command:
-        with suppress(BudmemError):
-            for store in map(Store, roots):
-                guarded = _in_force(store, event)
-                runs.record(turn.shared, store, guarded, call_of(event), has_failed=event.succeeded is False)
+        for store, guarded in _guarded_stores(roots, event):
+            from budmem.operations.turns import runs
+
+            runs.record(turn.shared, store, guarded, call_of(event), has_failed=event.succeeded is False)
 
 
 def _starts_turn(turn: Facts, event: Event) -> bool:
@@ -121,6 +128,16 @@ def _is_continuation(turn: Facts, event: Event) -> bool:
     return event.relays_hooks and CHECK_OPENING in prompt and bool(turn.names("continued"))
 
 
-def _in_force(store: Store, event: Event) -> start.Guarded:
-    stores = (each for each in stores_for(store, event) if each.config.hooks)
-    return guards.in_force(stores, project_of(store.root, event))
+def _guarded_stores(roots: Sequence[Path], event: Event) -> Iterator[tuple[Store, Mapping[Store, Sequence[Guard]]]]:
+    """Each store at which some guard is in force, with the guards of all the stores that are read with it."""
+    for root in roots:
+        from budmem.operations import guards
+
+        try:
+            store = Store(root)
+            stores = [each for each in stores_for(store, event) if each.config.hooks]
+            guarded = guards.in_force(stores, project_of(root, event))
+        except BudmemError:  # the answer to a prompt says what is wrong with the store
+            continue
+        if any(guarded.values()):
+            yield store, guarded

@@ -11,7 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NoReturn
 
-from budmem.agents import checks, clients, limits, shell_files
+from budmem.agents import clients, limits
 from budmem.agents.events import Event, Reply
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.rules import places
@@ -56,8 +56,17 @@ def respond(data: bytes, arguments: Sequence[str], started: float, write: Callab
     if is_too_large:
         event = event._replace(is_too_large=True)
     roots = _store_roots(event, options.get("--store"), "--global" in arguments)
-    if roots:
+    # An agent that started above several repositories has no store, and its turn may still be checked in theirs.
+    if not roots and event.kind not in ("prompt", "stop", "subagent_stop"):
+        return ""
+    from budmem.agents import checks
+
+    needs_answer = event.kind != "subagent_stop"
+    if event.kind in ("after_tool", "failure"):
+        from budmem.agents import shell_files
+
         event = shell_files.with_files(event)
+        needs_answer = not shell_files.brings_nothing(event)
     line, from_checks = "", Reply()
 
     def send(reply: Reply) -> None:
@@ -70,7 +79,7 @@ def respond(data: bytes, arguments: Sequence[str], started: float, write: Callab
 
     try:
         from_checks = checks.reply_to(event)
-        if event.kind != "subagent_stop" and not shell_files.brings_nothing(event):
+        if needs_answer:
             for root in roots:
                 _handler(event)(root, event, data, started, send)
                 if line:  # a client reads one answer

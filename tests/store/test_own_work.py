@@ -149,6 +149,16 @@ def test_files_past_the_limit_are_known_by_name(repo):
     assert work.left_out
 
 
+def test_deletions_past_the_limit_are_not_taken_for_later_ones(repo):
+    paths = [f"old/{number}.py" for number in range(own_work.MOST_FILES + 5)]
+    for path in paths:
+        repo.write(path, "old\n")
+    repo.commit()
+    shell(repo, "rm -r old")
+    start = checkpoint(repo)
+    assert (added(repo, start), own_work.differing(repo.root, start, paths)) == ({}, set())
+
+
 def test_nothing_is_written_to_the_repository_and_no_text_is_kept(repo):
     def state():
         return {path: path.read_bytes() for path in repo.root.rglob("*") if path.is_file()}

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,24 +47,20 @@ def raised_by(
     for place in judgement.raised:
         by_rule.setdefault(id(place.guard), []).append(place)
 
-    changed_since: dict[tuple[tuple[str, ...], tuple[str, ...]], set[str]] = {}
-
-    def unsettled(places: list[Raised], patterns: Sequence[str], applies: Callable[[Raised], bool]) -> list[Raised]:
-        paths = tuple(dict.fromkeys(place.path for place in places if applies(place)))
-        if not paths or not patterns:
-            return places
-        key = (tuple(patterns), paths)
-        if key not in changed_since:
-            changed_since[key] = runs.changed_since(conversation, repo, patterns, paths)
-        return [place for place in places if not applies(place) or place.path in changed_since[key]]
-
+    # Many rules ask for the same command, and each comparison runs git.
+    changed_since = cache(partial(runs.changed_since, conversation, repo))
     found = []
     for places in by_rule.values():
         guard = places[0].guard
-        places = unsettled(places, guard.require_commands, lambda place: place.kind == "missing-command")
-        places = unsettled(places, runs.generators(guard), lambda place: place.field == "forbid_edits")
-        if places:
-            found.append(places)
+        requiring = [place for place in places if place.kind == "missing-command"]
+        generated = [place for place in places if place.field == "forbid_edits"]
+        settled: set[int] = set()
+        for patterns, some in ((tuple(guard.require_commands), requiring), (runs.generators(guard), generated)):
+            if patterns and some:
+                changed = changed_since(patterns, tuple(dict.fromkeys(place.path for place in some)))
+                settled.update(id(place) for place in some if place.path not in changed)
+        if left := [place for place in places if id(place) not in settled]:
+            found.append(left)
     return found
 
 

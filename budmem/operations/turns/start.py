@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from budmem import config
 from budmem.errors import GitError
 from budmem.rules import places
 from budmem.rules.due import at_end_of_turn
@@ -46,6 +47,8 @@ def begin(turn: Facts, store: Store, guarded: Guarded, folder: Path) -> None:
         journal.record(store, "unguarded", reason=str(error))
         start = None
     turn.write("start", [ascii(repo)], start, replace=False)
+    if ascii(repo) not in turn.names("start"):
+        journal.record(store, "unguarded", reason=f"The turn's start cannot be recorded in {config.data_dir()}.")
 
 
 def before_writing(turn: Facts, store: Store, guarded: Guarded, call: Call) -> None:

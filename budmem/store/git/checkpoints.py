@@ -61,9 +61,11 @@ class Checkpoint(NamedTuple):
 def take(repo: Path) -> Checkpoint:
     started = time.time()
     now = status(repo)
-    files = dict.fromkeys(now.paths, NOT_READ)
-    for path, content in read_files(repo, now.paths, _MOST_FILES, _MOST_BYTES).items():
-        files[path] = version_of(content)
+    contents = read_files(repo, now.paths, _MOST_FILES, _MOST_BYTES)
+    files = {path: version_of(content) for path, content in contents.items()}
+    for path in now.paths:
+        if path not in files:
+            files[path] = NOT_READ if os.path.lexists(os.path.join(repo, path)) else NO_FILE
     stashes = git.answer(repo, "rev-list", "--walk-reflogs", f"-{_MOST_STASHES}", "refs/stash", "--")
     return Checkpoint(started, now.head, files, stashes.split(), reflog(repo, _REFLOG_MARK_ENTRIES))
 

@@ -102,6 +102,8 @@ def differing(repo: Path, start: Checkpoint, paths: Sequence[str]) -> set[str]:
         before = start.files.get(path) or versions.get(blobs.get((start.head, path), ""), NO_FILE)
         if path in contents and before != NOT_READ:
             is_same = before.checksum == checkpoints.version_of(contents[path]).checksum
+        elif before == NO_FILE and not os.path.lexists(repo / path):
+            is_same = True
         else:
             is_same = _is_older(repo / path, start.time)
         if not is_same:
@@ -140,7 +142,11 @@ def _candidates(repo: Path, start: Checkpoint, now: Status, own_commits: Sequenc
     unknown = {path for path, version in start.files.items() if version == NOT_READ}
     if any(path.endswith(".gitignore") for path in paths):
         unknown |= now.untracked - start.files.keys()
-    return [path for path in dict.fromkeys(paths) if path not in unknown or not _is_older(repo / path, start.time)]
+    untouched = {path for path in unknown if _is_older(repo / path, start.time)}
+    untouched |= {
+        path for path, version in start.files.items() if version == NO_FILE and not os.path.lexists(repo / path)
+    }
+    return [path for path in dict.fromkeys(paths) if path not in untouched]
 
 
 def _committed_paths(repo: Path, commits: Sequence[_Move]) -> list[str]:
