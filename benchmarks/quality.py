@@ -59,11 +59,15 @@ def search(memory: budmem.Memory, query: str, limit: int) -> list[str]:
     return [hit.entry.id for hit in memory.search(query, limit=limit)]
 
 
-def shown(result: budmem.AddResult) -> dict[str, str]:
+def stopped_by(result: budmem.AddResult) -> dict[str, str]:
     """How an addition relates to each entry that stopped it, best first."""
     if result.status == "duplicate":
         return {result.entry.id: "duplicate"}
     return {} if result.status == "added" else {match.entry.id: match.relation for match in result.matches}
+
+
+def nearest(result: budmem.AddResult) -> list[str]:
+    return [match.entry.id for match in result.nearest]
 
 
 @measure
@@ -131,8 +135,9 @@ def additions(learnings: list[Row], additions: list[Row]) -> Iterator[Figure]:
         for row in additions:
             tried[row["verdict"]].append((row["of"], memory.add(row["text"], dry_run=True)))
     for verdict in ("duplicate", "conflict"):
-        outcomes = (id_of(key) in list(shown(result))[:3] for key, result in tried[verdict] if key)
-        yield share(f"{verdict}s shown", outcomes)
+        cases = [(id_of(key), result) for key, result in tried[verdict] if key]
+        yield share(f"{verdict}s shown", (wanted in nearest(result) for wanted, result in cases))
+        yield share(f"{verdict}s stopped", (wanted in list(stopped_by(result))[:3] for wanted, result in cases))
     yield share("new facts stopped", (result.status != "added" for _, result in tried["new"]))
     for verdict in ("conflict", "duplicate"):
         yield share(f"{verdict}s called conflicts", (result.status == "conflict" for _, result in tried[verdict]))
@@ -193,7 +198,7 @@ def locomo(conversations: list[Conversation]) -> Iterator[Figure]:
 def stsb(pairs: list[tuple[str, str, float]]) -> Iterator[Figure]:
     """The first sentences are one store. A pair is called a duplicate if its first stops its second, as no conflict."""
     with stores.of_learnings(stores.unlabelled(first for first, _, _ in pairs)) as memory:
-        relations = [shown(memory.add(second, dry_run=True)).get(id_of(first)) for first, second, _ in pairs]
+        relations = [stopped_by(memory.add(second, dry_run=True)).get(id_of(first)) for first, second, _ in pairs]
     called = [relation in ("duplicate", "similar") for relation in relations]
     true = [score >= STSB_DUPLICATE_SCORE for _, _, score in pairs]
     both = sum(map(all, zip(called, true, strict=True)))

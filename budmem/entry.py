@@ -32,7 +32,7 @@ CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u20
 
 Origin = Literal["project", "personal", "instructions", "inherited", "package", "shared"]
 State = Literal["current", "retired", "superseded", "detached"]
-Relation = Literal["duplicate", "similar", "conflict"]
+Relation = Literal["duplicate", "similar", "conflict", "near"]
 
 
 # How a field's value is spelt, checked and merged. A name is a short text, and a line a longer one.
@@ -193,7 +193,14 @@ class Entry:
         flag="--check-before WORDS",
         help="Check the rule before this command, such as git commit, and not at the end of the turn.",
     )
-    source: str | None = _field(None, "Source", "line", searched=True)
+    source: str | None = _field(
+        None,
+        "Source",
+        "line",
+        searched=True,
+        flag="--source TEXT",
+        help="Where it comes from, such as the link to a review comment.",
+    )
     kind: str | None = _field(
         None, "Kind", "name", searched=True, flag="--kind KIND", help="IDEA, COMP, FEAT or BUG is its type in Mem0."
     )
@@ -258,7 +265,7 @@ class Hit:
 
 @dataclass(frozen=True)
 class Match:
-    """A stored entry that a new text repeats, resembles or contradicts."""
+    """A stored entry that a new text repeats, resembles or contradicts, or that is only `near` it."""
 
     entry: Entry
     relation: Relation
@@ -273,6 +280,7 @@ class AddResult:
     entry: Entry | None
     matches: tuple[Match, ...] = ()
     restored: bool = False  # `entry` was retired, and saying it again has made it current
+    nearest: tuple[Match, ...] = ()  # up to three, however far, for the caller to read
 
 
 class Tie(NamedTuple):

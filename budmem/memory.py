@@ -61,9 +61,11 @@ class Memory:
         check_before: Names | None = None,
         importance: int | None = None,
         kind: str | None = None,
+        source: str | None = None,
         date: Day | None = None,
         force: bool = False,
         merge: str | None = None,
+        wording: str | None = None,
         supersedes: str | None = None,
         keep_guards: bool = False,
         dry_run: bool = False,
@@ -71,6 +73,7 @@ class Memory:
         """Append a text to a daily log, unless it repeats, resembles or contradicts an entry.
 
         `force` keeps both, `merge` folds the text into the entry with that id, and `supersedes` replaces that entry.
+        After a merge the entry reads as `wording`, or else has both texts.
         The guards of an entry that is replaced end, unless you `keep_guards`.
         `when` has its cues: the tasks and symptoms that it applies to. The arguments from `forbid_commands` to
         `check_before` are its guards.
@@ -96,11 +99,12 @@ class Memory:
             check_before=check_before,
             importance=importance,
             kind=kind,
+            source=source,
             date=date,
         )
         answer: dict[str, Any] = {"force": force, "merge": merge, "supersedes": supersedes, "keep_guards": keep_guards}
         with undo_log.step():
-            return add(self._corpus, text, **answer, dry_run=dry_run, by_user=True, **fields)
+            return add(self._corpus, text, **answer, wording=wording, dry_run=dry_run, by_user=True, **fields)
 
     def flush(self, learnings: str | Iterable[str], *, dry_run: bool = False) -> list[AddResult]:
         """Add, in one step, the learnings that are new. Each may start with `[category/service]`."""
@@ -194,6 +198,7 @@ class Memory:
         check_before: Names | None = None,
         importance: int | None = None,
         kind: str | None = None,
+        source: str | None = None,
         merge: str | None = None,
     ) -> Entry:
         """Change what is given, and nothing else. `merge` first folds in the entry with that id, and removes it."""
@@ -219,6 +224,7 @@ class Memory:
             check_before=check_before,
             importance=importance,
             kind=kind,
+            source=source,
         )
         with undo_log.step():
             return edit(self._corpus, entry_id, fields, merge=merge)

@@ -1,28 +1,18 @@
 """budmem edit"""
 
-import os
-import shlex
-import subprocess
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import click
 
-from budmem.cli import output, terminal
+from budmem.cli import editor, output, terminal
 from budmem.cli.options import field_options, json_option, pass_corpus
 from budmem.curate.drafts import given
 from budmem.entry import FIELDS, GUARD_FIELDS, LISTS, to_json
-from budmem.errors import BudmemError, InvalidInputError
-from budmem.operations.edit import edit, edit_by_hand
+from budmem.operations.edit import edit
 from budmem.operations.show import get
 from budmem.recall.corpus import Corpus
-from budmem.store import programs
 
 _CLEARED = [name for name, field in FIELDS.items() if field.flag and field.shape in LISTS]
-_TERMINAL_EDITORS = ("vi", "vim", "nvim", "nano", "pico", "emacs", "micro", "hx", "kak", "joe", "editor")
-_GOTO_EDITORS = ("code", "code-insiders", "codium", "cursor", "windsurf")
-_COLON_EDITORS = ("subl", "zed", "hx")
 
 
 @click.command("edit")
@@ -36,7 +26,7 @@ _COLON_EDITORS = ("subl", "zed", "hx")
     metavar="LIST",
     help=f"Empty one of {', '.join(_CLEARED)}, or all guards. May be repeated.",
 )
-@click.option("--merge", metavar="ID", help="Fold this other entry in, and remove it.")
+@click.option("--merge", metavar="ID", help="Fold this other entry in, and remove it. --text gives the joined wording.")
 @json_option
 @pass_corpus
 def command(
@@ -57,14 +47,14 @@ def command(
     Examples:
       budmem edit k3f6 --text "Use structlog everywhere" --tag logging
       budmem edit k3f6 --clear when --clear guards
-      budmem edit k3f6 --merge m2c7
+      budmem edit k3f6 --merge m2c7 --text "Use structlog, and never print"
     """
     clear = tuple(name for each in clear for name in (GUARD_FIELDS if each == "guards" else [each]))
     if any(changes[name] for name in clear):
         raise click.UsageError("A list cannot be both set and cleared.")
     changes |= dict.fromkeys(clear, ())
     if not given(text=text, merge=merge, **changes):
-        entry = edit_by_hand(corpus, get(corpus, entry_id).id, partial(_open, _editor()))
+        entry = editor.open_entry(corpus, get(corpus, entry_id).id)
     else:
         entry = edit(
             corpus, entry_id, given(text=None if text is None else terminal.read_given([text]), **changes), merge=merge
@@ -81,30 +71,5 @@ def command(
         )
     else:
         output.say("The entry is gone from its file.")
-
-
-def _open(editor: list[str], file: Path, line: int) -> None:
-    if status := subprocess.run([*editor, *_at_line(editor[0], file, line)]).returncode:
-        raise BudmemError(f"The editor exited with status {status}.")
-
-
-def _editor() -> list[str]:
-    named = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
-    try:
-        program, *arguments = [named] if programs.find(named) else shlex.split(named, posix=os.name != "nt")
-    except ValueError:
-        raise InvalidInputError(f"The editor {named!r} is not a command. Correct $VISUAL or $EDITOR.") from None
-    if Path(program).stem in _TERMINAL_EDITORS and not terminal.can_ask():
-        raise click.UsageError("There is no terminal for an editor. Give --text or another option.")
-    if not (found := programs.find(program.strip('"'))):
-        raise InvalidInputError(f"The editor {program!r} was not found. Set $EDITOR, or give --text.")
-    return [found, *arguments]
-
-
-def _at_line(program: str, file: Path, line: int) -> list[str]:
-    name = Path(program).stem.lower()
-    if name in _GOTO_EDITORS:
-        return ["--wait", "--goto", f"{file}:{line}"]
-    if name in _COLON_EDITORS:
-        return [f"{file}:{line}"]
-    return [str(file)] if name == "notepad" else [f"+{line}", str(file)]
+    if entry and merge and text is None:
+        editor.join_wordings(corpus, entry)

@@ -62,6 +62,7 @@ def report(corpus: Corpus, outcomes: Sequence[Outcome], *, written: bool) -> Non
             output.notice(f"Error: {shorten(text, 40)!r} was not added. {result}")
         elif result.entry:
             output.say(questions.describe(result, dry_run=not written), "\n", output.indented(shorten(text, 200)))
+            questions.show_nearest(result)
         else:
             questions.show_question(text, result)
             retry = (
@@ -94,7 +95,7 @@ def _suggested(corpus: Corpus, outcomes: Sequence[Outcome], written: bool) -> li
 
 def _result_json(result: AddResult | BudmemError) -> dict[str, object]:
     if isinstance(result, BudmemError):
-        return {"status": "refused", "entry": None, "matches": [], "error": str(result)}
+        return {"status": "refused", "entry": None, "matches": [], "nearest": [], "error": str(result)}
     return output.result_json(result)
 
 

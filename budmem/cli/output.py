@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from budmem.entry import CONTROLS, AddResult, Entry, file_of, is_guarding, marks, printable, to_json
+from budmem.entry import CONTROLS, AddResult, Entry, Match, file_of, is_guarding, marks, printable, to_json
 from budmem.filenames import is_curated
 from budmem.text.plurals import count as count
 
@@ -104,6 +104,16 @@ def replay_json(store: "Store", entries: Iterable[Entry | None]) -> dict[str, An
 
 
 def result_json(result: AddResult) -> dict[str, Any]:
-    matches = [to_json(match.entry) | {"relation": match.relation, "score": match.score} for match in result.matches]
     entry = to_json(result.entry) if result.entry else None
-    return {"status": result.status, "entry": entry, "matches": matches, "restored": result.restored}
+    matches, nearest = list(map(_match_json, result.matches)), list(map(_match_json, result.nearest))
+    return {
+        "status": result.status,
+        "entry": entry,
+        "matches": matches,
+        "nearest": nearest,
+        "restored": result.restored,
+    }
+
+
+def _match_json(match: Match) -> dict[str, Any]:
+    return to_json(match.entry) | {"relation": match.relation, "score": match.score}

@@ -9,12 +9,14 @@ from budmem.operations.add import answers_to
 from budmem.store import Store
 
 _SHOWN_WIDTH = 400
+_NEAREST_WIDTH = 240
+_MOST_SHOWN = 3
 _FLAGS = {
     "merge": "--merge {} to join them",
     "keep both": "--force to keep both",
     "replace": "--supersedes {} to replace it",
 }
-_VERBS = {"similar": "Similar to", "conflict": "Conflicts with", "duplicate": "The same as"}
+_VERBS = {"similar": "Similar to", "conflict": "Conflicts with", "duplicate": "The same as", "near": "Also near"}
 
 
 def describe(result: AddResult, *, dry_run: bool = False) -> str:
@@ -35,14 +37,26 @@ def describe(result: AddResult, *, dry_run: bool = False) -> str:
 
 
 def show_matches(matches: Sequence[Match]) -> None:
-    for match in matches[:3]:
+    for match in matches[:_MOST_SHOWN]:
         where = output.place(match.entry) if match.entry.line else "another of these"
         output.say(f"{_VERBS[match.relation]} ", where)
         output.say(output.indented(shorten(match.entry.wording, _SHOWN_WIDTH)))
 
 
+def show_nearest(result: AddResult) -> None:
+    """List the entries nearest to a saved text. Only a reader can tell whether one repeats it or clashes."""
+    if result.status != "added" or not result.nearest:
+        return
+    output.say("Nearest, in case one says the same or the opposite:")
+    for match in result.nearest:
+        where = output.place(match.entry) if match.entry.line else "another of these"
+        output.say("  ", where, f"  ({match.score:.2f})")
+        output.say(output.indented(shorten(match.entry.wording, _NEAREST_WIDTH), "    "))
+
+
 def show_question(text: str, result: AddResult) -> None:
-    show_matches(result.matches)
+    near = [match for match in result.nearest if match.relation == "near"]
+    show_matches([*result.matches, *near])
     output.say("New:\n", output.indented(shorten(text, _SHOWN_WIDTH)))
 
 

@@ -6,7 +6,7 @@ from itertools import groupby
 
 import click
 
-from budmem.cli import findings, output, terminal
+from budmem.cli import editor, findings, output, terminal
 from budmem.cli.options import json_option, pass_corpus
 from budmem.cli.progress import progress_bar
 from budmem.entry import is_guarding, shorten
@@ -20,10 +20,11 @@ from budmem.store.local import undo_log
 _LISTED = 20  # of each kind, unless kinds are named
 _SHOWN_WIDTH = 600
 _HINTS = {
+    "repeated": "`budmem edit ID` gives it a guard, such as --watch-text, and --dismiss ID waits for another repeat",
     "detached": "--fix ID gives the cues and guards to a rule, --to RULE names which, and --retire ID ends them",
     "rule-copies": "`budmem import --rules` replaces the copies by their rules, and --dismiss ID keeps them",
     "conflict": "--supersede ID lets the first entry win, and --keep ENTRY another",
-    "duplicate": "--merge ID joins them, --supersede ID keeps only the first, and --keep ENTRY names another",
+    "duplicate": "--merge ID --wording TEXT joins them, and --supersede ID keeps the first, or the --keep ENTRY",
     "related": "look at both: --merge ID joins them, --supersede ID keeps the first, and --dismiss ID both",
     "copies": "--fix ID makes MEMORY.md and the log agree, in the log's words, and --dismiss ID leaves them",
     "stale-link": "--fix ID follows the rename or drops the link, and --to PATH names the new path",
@@ -49,11 +50,18 @@ _HINTS = {
     "--dismiss", multiple=True, metavar="ID", help="Do not report this again. A+B keeps two entries side by side."
 )
 @click.option("--keep", metavar="ENTRY", help="The entry that stays, with --merge, --supersede or --retire.")
+@click.option("--wording", metavar="TEXT", help="With --merge: the joined wording, or - for standard input.")
 @click.option("--to", metavar="PATH|RULE", help="With --fix: the file's new path, or the id of the rule.")
 @json_option
 @pass_corpus
 def command(
-    corpus: Corpus, kinds: tuple[str, ...], keep: str | None, to: str | None, as_json: bool, **answers: tuple[str, ...]
+    corpus: Corpus,
+    kinds: tuple[str, ...],
+    keep: str | None,
+    to: str | None,
+    wording: str | None,
+    as_json: bool,
+    **answers: tuple[str, ...],
 ) -> None:
     """Find duplicates, conflicts, outdated entries, and what to promote or retire.
 
@@ -70,8 +78,12 @@ def command(
         raise click.UsageError("--keep goes with one --merge, --supersede or --retire.")
     if to is not None and not answers["fix"]:
         raise click.UsageError("--to goes with --fix.")
+    if wording is not None:
+        if len(answers["merge"]) != 1:
+            raise click.UsageError("--wording goes with one --merge.")
+        wording = terminal.read_given([wording])
     if any(answers.values()):
-        _answer(corpus, {name: answers[name] for name in remedies.ANSWERS if answers[name]}, keep, to, as_json)
+        _answer(corpus, {name: answers[name] for name in remedies.ANSWERS if answers[name]}, keep, to, wording, as_json)
         return
     with progress_bar(lambda total: "Comparing entries with the code", quiet=not sys.stderr.isatty()) as advance:
         cases = review(corpus, kinds or KINDS, advance)
@@ -85,12 +97,21 @@ def command(
         _list(cases, len(cases) if kinds else _LISTED)
 
 
-def _answer(corpus: Corpus, answers: dict[str, tuple[str, ...]], keep: str | None, to: str | None, json: bool) -> None:
+def _answer(
+    corpus: Corpus,
+    answers: dict[str, tuple[str, ...]],
+    keep: str | None,
+    to: str | None,
+    wording: str | None,
+    json: bool,
+) -> None:
     done = []
-    for answered in remedies.answer_all(corpus, answers, keep=keep, to=to):
-        done.append(answered._asdict())
+    for answered in remedies.answer_all(corpus, answers, keep=keep, to=to, wording=wording):
+        done.append({"answer": answered.answer, "id": answered.id, "message": answered.message})
         if not json:
             output.say(answered.message)
+        if answered.merged and wording is None:
+            editor.join_wordings(corpus, answered.merged)
     if json:
         output.say_json({"answered": done})
     if "promote" in answers and (overflow := curated_overflow(corpus)):
@@ -141,7 +162,10 @@ def _settle(corpus: Corpus, case: Case) -> str:
         try:
             to = _ask_target(case) if answer == "fix" else None
             with undo_log.step():
-                output.say(remedies.apply(corpus, answer, _ask_kept(case, answer), to=to))
+                chosen = _ask_kept(case, answer)
+                output.say(remedies.apply(corpus, answer, chosen, to=to))
+                if answer == "merge" and (merged := remedies.merged_entry(corpus, chosen)):
+                    editor.join_wordings(corpus, merged)
             break
         except (InvalidInputError, StoreError, UnknownEntryError) as error:
             output.notice(str(error))

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from budmem.entry import (
     MAX_CUE,
     MAX_CUES,
     MAX_LIST,
+    MAX_REPEATS,
     MAX_TEXT_BYTES,
     MAX_TITLE,
     Entry,
@@ -157,9 +159,9 @@ def _items(value: object, name: str) -> list[str]:
     return [item.replace("`", "") for item in _strings(value, f"The {name}", name)]
 
 
-def _names(value: object, name: str) -> tuple[str, ...]:
+def _names(value: object, name: str, most: int = MAX_LIST) -> tuple[str, ...]:
     parts = (part for item in _items(value, name) for part in item.split(",") if part.strip())
-    return _limited([_line(_MAX_NAME)(part, f"name among the {name}") for part in parts], name)
+    return _limited([_line(_MAX_NAME)(part, f"name among the {name}") for part in parts], name, most)
 
 
 def _limited(items: list[str], name: str, most: int = MAX_LIST) -> tuple[str, ...]:
@@ -266,6 +268,7 @@ _CHECKS: Mapping[str, Callable[[object, str], Any]] = {name: _BY_SHAPE[each.shap
     "title": _line(MAX_TITLE),
     "section": _line(_MAX_VALUE),
     "time": _time,
+    "repeats": partial(_names, most=MAX_REPEATS),
     "promoted": _flag,
     "superseded": _flag,
 }

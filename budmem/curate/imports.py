@@ -13,10 +13,10 @@ from typing import Any
 
 from budmem.curate.drafts import accepted
 from budmem.curate.plans import Place, Plan, held_back, merged
-from budmem.curate.similarity.duplicates import find_matches
+from budmem.curate.similarity.comparison import NEAREST_SHOWN, close, nearest
 from budmem.entry import (
     FIELDS,
-    LONG_LISTS,
+    GATHERED_LISTS,
     MAX_CUE,
     MAX_CUES,
     MAX_LIST,
@@ -81,13 +81,18 @@ def _judge(corpus: Corpus, plan: Plan, entry: Entry, known: Entry | None, *, has
         return held_back(matches)
     if entry.state != "current":  # what no longer holds contradicts nothing, and must not be merged into what does
         return AddResult("added", entry)
-    matches = [*plan.suspects] or find_matches(corpus, entry.text, by_meaning=False, instructions=False, limit=1)
+    matches = [*plan.suspects] or _closest(corpus, entry)
     if matches:
         return held_back(matches)
     for each in above:
-        found = find_matches(each, entry.text, by_meaning=False, instructions=False, limit=1)
+        found = _closest(each, entry)
         matches += [match for match in found if match.relation == "conflict" and match.entry.id not in entry.supersedes]
     return held_back(matches) if matches else AddResult("added", entry)
+
+
+def _closest(corpus: Corpus, entry: Entry) -> list[Match]:
+    """The one entry to ask about, if any. An import is too long for the model, so words decide."""
+    return close(nearest(corpus, entry.text, NEAREST_SHOWN, by_meaning=False, instructions=False))[:1]
 
 
 def _judge_known(corpus: Corpus, plan: Plan, entry: Entry, known: Entry) -> AddResult:
@@ -98,20 +103,22 @@ def _judge_known(corpus: Corpus, plan: Plan, entry: Entry, known: Entry) -> AddR
     """
     unchanged = held_back([Match(known, "duplicate", 1.0)])
     shown = SecretFilter(corpus.store).hide_in(known)  # as an export has it
-    lacking = [name for name in LONG_LISTS if {*getattr(entry, name)} - {*getattr(known, name), *getattr(shown, name)}]
+    lacking = [
+        name for name in GATHERED_LISTS if {*getattr(entry, name)} - {*getattr(known, name), *getattr(shown, name)}
+    ]
     gets_its_log = entry.log_path and _lacks_its_log(known, entry)  # which has the fields
     if not lacking or not known.line or gets_its_log:
         return unchanged
     is_same = fingerprint(shown.text) == fingerprint(entry.text)
     if is_same and known.state == entry.state == "current":
-        addition = replace(known, **{name: getattr(entry, name) for name in LONG_LISTS})
+        addition = replace(known, **{name: getattr(entry, name) for name in GATHERED_LISTS})
         with suppress(InvalidInputError):  # the two sets of guards do not fit in one entry
             result = merged(corpus, known, addition)
             if result.entry and not lost_patterns(known, [result.entry]):
                 plan.entry, plan.merge = addition, known
                 return replace(result, matches=unchanged.matches)
     labels = ", ".join(FIELDS[name].label for name in lacking)
-    log.info("%s differs here, so it was not given these cues or guards of the import: %s.", known.id, labels)
+    log.info("%s differs here, so it was not given these fields of the import: %s.", known.id, labels)
     return unchanged
 
 

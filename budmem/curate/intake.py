@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -12,8 +12,8 @@ from budmem.curate.drafts import Draft, accepted, warn_of_near_misses
 from budmem.curate.metadata import metadata
 from budmem.curate.plans import Place, Plan, held_back, merged, revives
 from budmem.curate.services import differ_in_scope
-from budmem.curate.similarity.duplicates import find_matches, stored_copy
-from budmem.entry import GENERAL, AddResult, Entry, Match, fingerprint, is_guarding, new_id
+from budmem.curate.similarity.comparison import NEAREST_SHOWN, close, nearest, same_text
+from budmem.entry import GENERAL, AddResult, Entry, Match, is_guarding, new_id
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.rules.weakening import lost_patterns
@@ -73,9 +73,14 @@ def admit(
             if strict:
                 _raise_first(plan.refusal for plan in plans)
             details["ids"] = _write(corpus, [plan for plan in plans if plan.writes])[: journal.MOST_IDS]
-    if not (dry_run or bulk):
-        _record_repeats(corpus, plans)
-    return [(plan.refusal or plan.result) if isinstance(plan, Plan) else plan for plan in planned]
+    added = {plan.entry.id: plan.result.entry for plan in plans if plan.result.status == "added"}
+    return [_outcome(plan, added) if isinstance(plan, Plan) else plan for plan in planned]
+
+
+def _outcome(plan: Plan, added: Mapping[str, Entry | None]) -> AddResult | BudmemError:
+    """`added` has the entries of this batch as they were written, with their lines."""
+    found = (replace(match, entry=added.get(match.entry.id) or match.entry) for match in plan.nearest)
+    return plan.refusal or replace(plan.result, nearest=tuple(found))
 
 
 def _raise_first(outcomes: Iterable[object]) -> None:
@@ -86,13 +91,6 @@ def _raise_first(outcomes: Iterable[object]) -> None:
 
 def _generations(corpus: Corpus) -> list[int]:
     return [each.index.generation for each in corpus.stores]
-
-
-def _record_repeats(corpus: Corpus, plans: Sequence[Plan]) -> None:
-    """What people keep trying to add is worth promoting, which `review` learns from the log."""
-    same = (plan.result.entry for plan in plans if plan.result.status in ("duplicate", "merged"))
-    if ids := [entry.id for entry in same if entry and entry.origin == "project"][: journal.MOST_IDS]:
-        journal.record(corpus.store, "repeat", ids=ids)
 
 
 def _attempt(
@@ -173,7 +171,11 @@ def _check(corpus: Corpus, plans: Sequence[Plan], *, by_meaning: bool, mutually:
     for plan in plans:
         if plan.merge:
             plan.result = merged(corpus, plan.merge, plan.entry)
-        elif matches := _matches(corpus, plan, pending, by_meaning=by_meaning):
+            continue
+        # Somebody who has answered the question has seen the nearest by meaning, so spare the model.
+        found = _nearest(corpus, plan, pending, by_meaning=by_meaning and not plan.answered)
+        plan.nearest = plan.nearest or tuple(found[:NEAREST_SHOWN])
+        if matches := _same_text(corpus, plan.entry, pending) if plan.answered else close(found):
             plan.result = held_back(matches)
             if plan.result.entry and revives(plan.entry, plan.result.entry):
                 plan.result = replace(plan.result, restored=True)
@@ -216,24 +218,28 @@ def _check_again(corpus: Corpus, plans: Sequence[Plan], *, bulk: bool) -> None:
         _check(corpus, [plan for plan in plans if plan.result.status == "added"], by_meaning=False, mutually=False)
 
 
-def _matches(corpus: Corpus, plan: Plan, pending: Sequence[Entry], *, by_meaning: bool) -> list[Match]:
-    text = plan.entry.text
-    if plan.answered:  # even so, the same text is not stored twice
-        key = fingerprint(text)
-        unwritten = (entry for entry in pending if fingerprint(entry.text) == key)
-        same = stored_copy(corpus, key, instructions=False) or next(unwritten, None)
-        return [Match(same, "duplicate", 1.0)] if same else []
-    matches = find_matches(corpus, text, pending=pending, by_meaning=by_meaning)
-    others = (find_matches(other, text, by_meaning=by_meaning, instructions=False) for other in corpus.others)
-    for found in others:
+def _same_text(corpus: Corpus, entry: Entry, pending: Sequence[Entry]) -> list[Match]:
+    """Whatever the user has answered, the same text is not stored twice."""
+    same = same_text(corpus, entry.text, pending, instructions=False)
+    return [Match(same, "duplicate", 1.0)] if same else []
+
+
+def _nearest(corpus: Corpus, plan: Plan, pending: Sequence[Entry], *, by_meaning: bool) -> list[Match]:
+    """The entries nearest to a plan's, in all the stores that are read together, best first."""
+    found = nearest(corpus, plan.entry.text, pending=pending, by_meaning=by_meaning)
+    for other in corpus.others:
+        theirs = nearest(other, plan.entry.text, by_meaning=by_meaning, instructions=False)
         # A retired entry of another store is not ours to bring back, and holds nothing up.
-        more = [match for match in found if match.entry.state == "current"]
-        if not more:
-            continue
-        matches = matches + more if matches and matches[0].score >= more[0].score else more + matches
-    if copies := [match for match in matches if match.relation == "duplicate"]:
+        found += [match for match in theirs if match.entry.state == "current"]
+    if copies := [match for match in found if match.relation == "duplicate"]:
         return [min(copies, key=lambda copy: copy.entry.state != "current")]
-    return [replace(each, relation="similar") if differ_in_scope(plan.entry, each.entry) else each for each in matches]
+    matches = []
+    for match in sorted(found, key=lambda match: -match.score):
+        if match.relation == "conflict" and differ_in_scope(plan.entry, match.entry):
+            matches.append(replace(match, relation="similar"))
+        elif not plan.replaces or match.entry.id != plan.replaces.id:
+            matches.append(match)
+    return matches
 
 
 def _write(corpus: Corpus, plans: Sequence[Plan]) -> list[str]:

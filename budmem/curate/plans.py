@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from budmem.curate import editing, lookup
-from budmem.curate.similarity.duplicates import MAX_MATCHES
+from budmem.curate.similarity.comparison import MAX_MATCHES
 from budmem.entry import AddResult, Entry, Match
 from budmem.errors import BudmemError
 from budmem.recall.corpus import Corpus
@@ -23,7 +23,7 @@ class Place:
 
 @dataclass
 class Plan:
-    """Checking and writing fill in `result`, `logged` and `refusal`."""
+    """Checking and writing fill in `result`, `nearest`, `logged` and `refusal`."""
 
     entry: Entry
     answered: bool  # the caller has decided about similar entries
@@ -34,6 +34,7 @@ class Plan:
     place: Place | None = None  # set for an import
     logged: Entry | None = None  # an imported bullet's log entry
     refusal: BudmemError | None = None
+    nearest: tuple[Match, ...] = ()
     by_user: bool = False
     given: Mapping[str, Any] = field(default_factory=dict)  # the fields of `entry` that the caller chose
 
@@ -55,5 +56,7 @@ def revives(said: Entry, stored: Entry) -> bool:
 
 
 def held_back(matches: Sequence[Match]) -> AddResult:
-    same = matches[0].entry if matches[0].relation == "duplicate" else None
-    return AddResult(matches[0].relation, same, tuple(matches[:MAX_MATCHES]))
+    status = matches[0].relation
+    assert status != "near"
+    same = matches[0].entry if status == "duplicate" else None
+    return AddResult(status, same, tuple(matches[:MAX_MATCHES]))

@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from budmem.curate.drafts import Draft, given, warn_of_missing_files
+from budmem.curate.drafts import Draft, accepted, given, warn_of_missing_files
 from budmem.curate.intake import admit, admit_one
 from budmem.entry import GUARD_FIELDS, AddResult, Entry
-from budmem.errors import BudmemError
+from budmem.errors import BudmemError, InvalidInputError
+from budmem.operations.edit import edit
 from budmem.operations.guard_reach import tell_reach
 from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
@@ -30,6 +32,7 @@ def add(
     *,
     force: bool = False,
     merge: str | None = None,
+    wording: str | None = None,
     supersedes: str | None = None,
     dry_run: bool = False,
     by_user: bool = False,
@@ -39,9 +42,17 @@ def add(
     """A field that is None is taken over from the entry that it replaces, or derived.
 
     The guards of that entry end, which needs `by_user`, unless it is given the same or `keep_guards`.
+    After a merge the entry reads as `wording`. Without one it has both texts, so that nothing is lost.
     """
+    if wording is not None:
+        if merge is None:
+            raise InvalidInputError("A joined wording goes with a merge. Name the entry to merge into.")
+        wording = accepted(corpus.store, SecretFilter(corpus.store), {"text": wording})["text"]
     draft = Draft(text, given(**fields), force, merge, supersedes, by_user, keep_guards)
     result = admit_one(corpus, draft, dry_run=dry_run)
+    if wording is not None and result.entry:
+        joined = replace(result.entry, text=wording) if dry_run else edit(corpus, result.entry.id, {"text": wording})
+        result = replace(result, entry=joined)
     if fields.get("links") and result.entry and result.status != "duplicate":
         warn_of_missing_files(corpus.store, result.entry)
     guarded = any(map(fields.get, GUARD_FIELDS))

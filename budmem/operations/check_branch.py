@@ -11,12 +11,11 @@ from budmem.curate.checks import changes, comebacks
 from budmem.curate.checks.changes import Change, Kind
 from budmem.curate.checks.files import Checker
 from budmem.curate.checks.scanned_file import Scanned
-from budmem.curate.conflicts.conflicts import rivals_of
 from budmem.curate.findings import Finding
 from budmem.curate.review import rule_changes
 from budmem.curate.review.dismissals import Dismissals
-from budmem.curate.similarity import duplicates, tfidf
-from budmem.entry import GUARD_FIELDS, Entry, Tie, file_of, is_guarding, shorten
+from budmem.curate.similarity.comparison import NEAREST_SHOWN, nearest, relation
+from budmem.entry import GUARD_FIELDS, Entry, Tie, file_of, fingerprint, is_guarding, shorten
 from budmem.operations import check_guards
 from budmem.operations.public import private_files, without_private
 from budmem.operations.verify import Outdated, verify
@@ -26,10 +25,11 @@ from budmem.store import Store, relatives, snapshot
 from budmem.store.git import diffs, trees
 from budmem.store.git.privacy import private_paths, tell_left_out
 from budmem.store.hashlist import DISMISSED
+from budmem.store.location import is_imported
 from budmem.store.snapshot import Snapshot
 
 _WIDTH = 240
-_CANDIDATES = 12  # twice what `add` takes: the entry itself and the change's others are among them
+_CANDIDATES = 12  # the entry's own copies and the other rules of its file are among the nearest
 _MERGE_DAMAGE = ("mixed", "left-behind", "repeated-id")
 _SELF_ALLOWED = "which only this change's own allowlist lets through. If it is no secret, merge that line first."
 
@@ -288,39 +288,46 @@ def _overlaps(corpus: Corpus, found: Sequence[Change], current: Sequence[Entry])
     }
     # An entry may contradict what its store inherits or includes, too.
     above = [each for each in corpus.others if each.store.place and each.store.root.is_relative_to(each.store.base)]
+    if not above and all(entry.origin == "instructions" for entry in current):
+        return  # rules are not compared with one another, so spare the model
     for meaning in filter(None, (each.meaning for each in (corpus, *above) if earlier)):
         meaning.complete()
     private = {each: private_files(each) for each in above if earlier}
+    rules = {
+        fingerprint(entry.text) for entry in (*current, *earlier.values()) if entry and entry.origin == "instructions"
+    }
     judged = set()
-    for entry in earlier:
-        others = [standing.get((near.path, near.line)) for near in _neighbours(corpus, entry.text)]
-        for each in above if entry.origin != "instructions" else ():
-            nearby = without_private(each, each.own(_neighbours(each, entry.text)), private[each])
-            others += [near for near in nearby if not near.superseded]
+    for entry, before in earlier.items():
+        others = [standing.get((near.path, near.line)) for near in _neighbours(corpus, entry)]
+        if entry.origin != "instructions":
+            for each in above:
+                others += without_private(each, each.own(_neighbours(each, entry)), private[each])
+        found_here = []
         for other in filter(None, others):
-            if other == entry or entry.origin == other.origin == "instructions" or (other, entry) in judged:
+            if other == entry or (other, entry) in judged or (_is_rule(entry, rules) and _is_rule(other, rules)):
                 continue
             judged.add((entry, other))
             kind = _relation(corpus, entry, other)
-            if kind and _relation(corpus, earlier[entry], earlier.get(other, other)) not in (kind, "conflict"):
-                yield kind, entry, other
+            if kind and _relation(corpus, before, earlier.get(other, other)) not in (kind, "conflict"):
+                found_here.append((kind, entry, other))
+        yield from (each for each in found_here if each[0] == "conflict")
+        yield from [each for each in found_here if each[0] == "related"][:NEAREST_SHOWN]
+
+
+def _is_rule(entry: Entry, rules: Collection[str]) -> bool:
+    """Whether an entry is a rule file's, or an imported copy of one of `rules`, which are fingerprints."""
+    return entry.origin == "instructions" or (is_imported(entry) and fingerprint(entry.text) in rules)
 
 
 def _relation(corpus: Corpus, first: Entry | None, second: Entry | None) -> str | None:
     if not (first and second) or first.superseded or second.superseded:
         return None
-    match = duplicates.judge(corpus, first, second)
-    return None if match is None else "conflict" if match.relation == "conflict" else "related"
+    # Either may be a shorter wording of the other.
+    relations = {relation(corpus, first, second), relation(corpus, second, first)}
+    if relations == {"near"}:
+        return None
+    return "conflict" if "conflict" in relations else "related"
 
 
-def _neighbours(corpus: Corpus, text: str) -> list[Entry]:
-    terms = tfidf.bag(text).counts.keys() or tfidf.bag(text).tokens
-    counts = tfidf.counts(corpus)
-    rows = counts.candidates(terms, len(text), _CANDIDATES)
-    if rivals := rivals_of(terms):
-        rows += counts.candidates({*terms, *rivals} - rivals_of(rivals), len(text), _CANDIDATES)
-    if corpus.meaning:
-        from budmem.curate.similarity import likeness
-
-        rows += [row for row, _ in corpus.meaning.nearest(likeness.embed(corpus.meaning, text), _CANDIDATES)]
-    return list(corpus.index.load(rows).values())
+def _neighbours(corpus: Corpus, entry: Entry) -> list[Entry]:
+    return [match.entry for match in nearest(corpus, entry.text, _CANDIDATES, stop_at_copy=False)]

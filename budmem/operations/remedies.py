@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from budmem.curate import annotating, editing, life_cycle, lookup
+from budmem.curate.drafts import accepted
 from budmem.curate.findings import Finding
 from budmem.curate.review import copies, dead_links, dismissals
 from budmem.entry import Entry
@@ -17,6 +18,7 @@ from budmem.operations.review import ABOUT_CODE, KINDS, Case, review
 from budmem.operations.verify import confirm
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.links import repository_path
+from budmem.secrets.filter import SecretFilter
 from budmem.store.local import journal
 
 log = logging.getLogger(__name__)
@@ -47,6 +49,7 @@ class Answered(NamedTuple):
     answer: str
     id: str
     message: str
+    merged: Entry | None = None  # the entry that a merge has kept
 
 
 def answers_for(case: Case) -> list[str]:
@@ -156,8 +159,13 @@ def still_open(corpus: Corpus, cases: Sequence[Case]) -> list[Case]:
 
 
 @reconciled
-def apply(corpus: Corpus, answer: str, target: Case | Entry, *, to: str | None = None) -> str:
-    """`to` is the new path for a fix, or the id of the rule that takes a detached annotation."""
+def apply(
+    corpus: Corpus, answer: str, target: Case | Entry, *, to: str | None = None, wording: str | None = None
+) -> str:
+    """`to` is the new path for a fix, or the id of the rule that takes a detached annotation.
+
+    `wording` is the text of a merged entry. Without it, the entry has all the texts.
+    """
     if answer == "confirm":
         (entry,) = confirm(corpus, [(target if isinstance(target, Entry) else target.entries[0]).id])
         return f"Confirmed {lookup.name_of(entry)}."
@@ -169,6 +177,8 @@ def apply(corpus: Corpus, answer: str, target: Case | Entry, *, to: str | None =
     with corpus.store.locked():
         if not is_open(corpus, target):
             return f"{target.finding.id} is already answered."
+        if answer == "merge":
+            return _merge(corpus, target, wording)
         return _answer(corpus, answer, target, to)
 
 
@@ -182,7 +192,7 @@ def _answer(corpus: Corpus, answer: str, case: Case, to: str | None) -> str:
         return _promote(corpus, first)
     if answer == "retire":
         return _retire(corpus, _writable(others or [first]))
-    return _merge(corpus, case) if answer == "merge" else _supersede(corpus, case)
+    return _supersede(corpus, case)
 
 
 def _writable(entries: Sequence[Entry]) -> list[Entry]:
@@ -201,11 +211,21 @@ def _ids(entries: Sequence[Entry]) -> str:
     return ", ".join(entry.id for entry in entries)
 
 
-def _merge(corpus: Corpus, case: Case) -> str:
+def _merge(corpus: Corpus, case: Case, wording: str | None) -> str:
     kept, *others = _writable(case.entries)
+    if wording is not None:  # a wording that is refused must be so before anything is written
+        accepted(corpus.store, SecretFilter(corpus.store), {"text": wording})
     for other in others:
         kept = fold(corpus, kept.id, other.id)
+    if wording is not None:
+        kept = edit(corpus, kept.id, {"text": wording})
     return f"Merged {_ids(others)} into {kept.id} in {kept.path}:{kept.line}."
+
+
+@reconciled
+def merged_entry(corpus: Corpus, case: Case) -> Entry | None:
+    """The entry that a merge of this case has kept, unless an earlier answer had removed it."""
+    return next(iter(corpus.index.select(_OWN_FIRST, _writable(case.entries)[0].id)), None)
 
 
 def _supersede(corpus: Corpus, case: Case) -> str:
@@ -265,7 +285,12 @@ def _retire(corpus: Corpus, entries: Sequence[Entry]) -> str:
 
 
 def answer_all(
-    corpus: Corpus, answers: Mapping[str, Sequence[str]], *, keep: str | None = None, to: str | None = None
+    corpus: Corpus,
+    answers: Mapping[str, Sequence[str]],
+    *,
+    keep: str | None = None,
+    to: str | None = None,
+    wording: str | None = None,
 ) -> Iterator[Answered]:
     """Apply each answer to the findings or entries with its ids. Every id is looked up before anything is written."""
     steps = [
@@ -275,6 +300,10 @@ def answer_all(
     fixed = [target for answer, target in steps if answer == "fix" and isinstance(target, Case)]
     if to is not None and len({case.link.path for case in fixed if case.link}) > 1:
         raise InvalidInputError("--to is for one path, and these findings are about several. Name one finding.")
+    if wording is not None and [answer for answer, _ in steps].count("merge") != 1:
+        raise InvalidInputError("--wording is for one merge. Name one finding after --merge.")
     for answer, target in steps:
         target_id = target.finding.id if isinstance(target, Case) else target.id
-        yield Answered(answer, target_id, apply(corpus, answer, target, to=to))
+        message = apply(corpus, answer, target, to=to, wording=wording)
+        merged = merged_entry(corpus, target) if answer == "merge" and isinstance(target, Case) else None
+        yield Answered(answer, target_id, message, merged)

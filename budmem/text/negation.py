@@ -1,36 +1,53 @@
 """Which words of a rule are said in the negative, as `print` is in "use logging, never print"."""
 
 import re
+from collections.abc import Iterator
 
 from budmem.text.terms import STOP_WORDS, stems, words
 
 # A clause ends at punctuation, at a dash, and where a sentence turns to what is wanted instead.
 _CLAUSE_END = re.compile(
-    r"(?i)[.!?;:]+(?=\s|$)|[\n()—–。；]| -+ |,\s*(?=(?:always|use|prefer|so|which)\b)|\b(?:but|unless|except|because)\b"
+    r"(?i)[.!?;:]+(?=\s|$)|[\n()—–。；]| -+ |,\s*(?=(?:always|use|prefer|so|which)\b)"
+    r"|,(?=[^,]{1,200} instead\b(?! of))|\b(?:but|unless|except|because)\b"
 )
-# These negate the rest of their clause. The English ones are followed by those of a few other languages.
+# These negate the rest of their clause, unless they are part of a name such as `--no-verify`.
+# The English ones are followed by those of a few other languages.
 _NEGATES_WHAT_FOLLOWS = re.compile(
-    r"(?i)\b(?:never|not|no|nor|cannot|avoid(?:ing)?|stop|without|instead of|rather than|over|\w+n['’]t|dont"
-    r"|nunca|não|jamais|jamás|ne|evite|evita|évitez|non|не|никогда)\b|不要|禁止|[❌🚫⛔]"
+    r"(?i)(?<![\w-])(?:never|not|no|nor|cannot|avoid(?:ing)?|stop(?= \w+ing\b)|without|instead of"
+    r"|rather than|\w+n['’]t|dont|nunca|não|jamais|jamás|ne|evite|evita|évitez|non|не|никогда)"
+    r"(?![\w-])|不要|禁止|[❌🚫⛔]"
 )
+# "Over" negates in "prefer tuples over lists", and not in "served over HTTPS".
+_PREFERENCE = re.compile(r"(?i)\b((?:prefer|favou?r|choose|use)\w{0,4} .{1,200}?) over\b")
 # These negate their whole clause, as in "print is forbidden".
 _NEGATES_ITS_CLAUSE = re.compile(
-    r"(?i)\b(?:forbidden|prohibited|banned|disallowed|discouraged|deprecated|avoided|(?:not|no longer|never)"
-    r" (?:be )?(?:allowed|permitted|used|needed|required)|nicht|nie|niemals|keine?[nmr]?|verboten|interdite?s?)\b"
+    r"(?i)(?<![\w-])(?:forbidden|prohibited|banned|disallowed|discouraged|deprecated|avoided"
+    r"|(?:not|no longer|never) (?:be )?(?:allowed|permitted|used|needed|required)"
+    r"|(?:was|were|been) (?:removed|retired|dropped|replaced|abandoned)"
+    r"|nicht|nie|niemals|keine?[nmr]?|verboten|interdite?s?)(?![\w-])"
 )
+# With these, a negation sets a condition or a limit, and bans nothing outright:
+# "never merge without a review" agrees with "merge after a review".
+HEDGE = re.compile(r"(?i)\b(?:with no|without|until|unless|except|not? \w+ than|not only)\b")
+
+
+def stretches(text: str) -> Iterator[tuple[str, bool]]:
+    """Cut a text into parts, each with whether it is negated. The negating words are left out."""
+    for clause in _CLAUSE_END.split(text):
+        if _NEGATES_ITS_CLAUSE.search(clause):
+            yield _NEGATES_ITS_CLAUSE.sub(" ", clause), True
+            continue
+        positive, *negative = _NEGATES_WHAT_FOLLOWS.split(_PREFERENCE.sub(r"\1 not", clause))
+        yield positive, False
+        for part in negative:
+            yield part, True
 
 
 def polarities(text: str) -> tuple[set[str], set[str]]:
     """The stems that a text has only in the positive, and those that it has only in the negative."""
-    positive, negative = [], []
-    for clause in _CLAUSE_END.split(text):
-        if _NEGATES_ITS_CLAUSE.search(clause):
-            negative.append(clause)
-        else:
-            before, *after = _NEGATES_WHAT_FOLLOWS.split(clause)
-            positive.append(before)
-            negative += after
-    said, denied = content_stems(" ".join(positive)), content_stems(" ".join(negative))
+    parts = list(stretches(text))
+    said = content_stems(" ".join(part for part, negated in parts if not negated))
+    denied = content_stems(" ".join(part for part, negated in parts if negated))
     return said - denied, denied - said
 
 

@@ -92,9 +92,9 @@ def test_two_new_entries_that_disagree_are_one_finding(project, memory, branch, 
 
 def test_an_old_contradiction_is_not_blamed_on_a_change_that_touches_it(project, memory, branch):
     branch({"CLAUDE.md": f"- {RULE}\n", LOG: log_entry(OPPOSITE, id="aaaa")})
-    memory.edit("aaaa", text=f"{OPPOSITE} a branch")
+    memory.edit("aaaa", text=f"{OPPOSITE}, please")
     memory.promote("aaaa")
-    assert changes(memory) == [("edited", f"{OPPOSITE} a branch")] and report(memory).findings == []
+    assert changes(memory) == [("edited", f"{OPPOSITE}, please")] and report(memory).findings == []
 
 
 def test_a_superseded_entry_contradicts_nothing_until_it_is_revived(project, memory, branch, no_model):
@@ -111,7 +111,7 @@ def test_a_store_in_a_subfolder_is_compared_with_the_repositorys_rules(project, 
     branch({"CLAUDE.md": f"- {RULE}\n", "docs/MEMORY.md": f"- {OPPOSITE}\n"})
     with Memory(project.root / "docs") as memory:
         assert report(memory).findings == []
-        project.write("docs/memory/new.md", f"- {OPPOSITE} a branch\n")
+        project.write("docs/memory/new.md", f"- {OPPOSITE}, please\n")
         assert [other.path for _, other in report(memory).contradictions] == ["../CLAUDE.md"]
 
 

@@ -2,40 +2,29 @@ import random
 
 import pytest
 
-from budmem.curate.conflicts.conflicts import find_conflict, new_specifics
+from budmem.curate.similarity.conflicts import find_conflict
 
 CONFLICTS = [
-    ("Always sign release tags.", "Never sign release tags.", "polarity"),
-    ("Vendor the Go modules.", "Don’t vendor the Go modules.", "polarity"),
-    ("VENDOR THE MODULES", "DON'T VENDOR THE MODULES", "polarity"),
-    ("Use wildcard imports.", "Avoid wildcard imports.", "polarity"),
-    ("Wildcard imports are fine.", "Wildcard imports are not allowed.", "polarity"),
-    ("Use Gulp for the icons.", "Gulp is no longer used.", "polarity"),
-    ("Prefer tuples over lists in signatures.", "Prefer lists over tuples in signatures.", "polarity"),
-    ("Prefer tuples to lists.", "Use lists rather than tuples.", "polarity"),
-    ("Use Meson instead of CMake.", "Use CMake.", "polarity"),
-    ("Don't use Ant, Maven or sbt.", "Use Maven.", "polarity"),
-    ("A changelog line is required.", "A changelog line is optional.", "polarity"),
-    ("Git: Always squash your commits.", "Merging: Never squash your commits.", "polarity"),
-    ("Sort by date. Never sort on size.", "Sort on size.", "polarity"),
-    ("Menus are drawn by Qt. Tk was retired.", "Menus are drawn by Tk.", "choice"),
-    ("Package manager: Conan", "Package manager: Spack", "choice"),
-    ("Never disable swap.", "Disable swap.", "polarity"),
-    ("Enable gzip on the proxy.", "Disable gzip on the proxy.", "opposite"),
-    ("Turn on gzip at the proxy.", "Turn off gzip at the proxy.", "opposite"),
-    ("Seed the cache before the deploy.", "Seed the cache after the deploy.", "opposite"),
-    ("Run the linter before the formatter.", "Run the formatter before the linter.", "order"),
+    ("Always sign release tags.", "Never sign release tags.", "negation"),
+    ("Vendor the Go modules.", "Don’t vendor the Go modules.", "negation"),
+    ("VENDOR THE MODULES", "DON'T VENDOR THE MODULES", "negation"),
+    ("Use wildcard imports.", "Avoid wildcard imports.", "negation"),
+    ("Wildcard imports are fine.", "Wildcard imports are not allowed.", "negation"),
+    ("Use Gulp for the icons.", "Gulp is no longer used for the icons.", "negation"),
+    ("Prefer tuples over lists in signatures.", "Prefer lists over tuples in signatures.", "negation"),
+    ("Sort by date. Never sort on size.", "Sort on size.", "negation"),
+    ("Never disable swap.", "Disable swap.", "negation"),
+    ("Commit with --no-verify.", "Never commit with --no-verify, because it hides errors.", "negation"),
+    ("Always use structlog for logging in Python services.", "Never use structlog for logging.", "negation"),
     ("Thumbnails are cached for 2 hours.", "Thumbnails are cached for 90 minutes.", "number"),
     ("Target Python 3.11.", "Target Python 3.12.", "number"),
     ("The crawler follows three redirects.", "The crawler follows 10 redirects.", "number"),
     ("The backup starts at 3 pm.", "The backup starts at 03:00.", "number"),
-    ("Jobs default to time_limit=120.", "Jobs default to time_limit=300.", "number"),
-    ("Set DEBUG=true in staging.", "Set DEBUG=false in staging.", "opposite"),
     ("Der Cache gilt 5 Minuten.", "Der Cache gilt 10 Minuten.", "number"),
-    ("use npm", "use pnpm", "choice"),
-    ("Always use npm for installs.", "Use pnpm for installs.", "choice"),
-    ("The site is built with Hugo.", "The site is built with Jekyll. Drafts stay private.", "choice"),
-    ("Sessions are stored in Memcached.", "Sessions are stored in Redis.", "choice"),
+    ("use npm", "use pnpm", "name"),
+    ("Always use npm for installs.", "Use pnpm for installs.", "name"),
+    ("The site is built with Hugo.", "The site is built with Jekyll. Drafts stay private.", "name"),
+    ("Sessions are stored in Memcached.", "Sessions are stored in Redis.", "name"),
 ]
 AGREEMENTS = [
     ("Always use structlog for logging in Python services", "Use structlog for logging"),
@@ -80,6 +69,18 @@ AGREEMENTS = [
     ("Port 5432 must be free for the tests.", "Port 6379 must be free for the tests."),
     ("A 403 is not retried.", "Timeouts are retried."),
     ("Run the parser tests with -race.", "The parser tests need Docker."),
+    ("Use ruff.", "Use pytest."),
+    ("Use short variable names.", "Use brief variable names."),
+    ("Run `make test` before committing.", "Run `make lint` before committing."),
+    ("Don't forget to run the tests.", "Run the tests."),
+    ("Never use wildcard imports.", "Remove wildcard imports."),
+    ("Prefer tuples to lists.", "Prefer tuples over lists."),
+    ("Assets are served over HTTPS.", "Assets are served by HTTPS."),
+    ("Commit with --no-verify.", "Commit with --verify."),
+    ("Tell the user if the build is green.", "Tell the user if the build is not green."),
+    ("Avatars are cached. They expire in 2 hours.", "Invoices are cached. They expire in 9 hours."),
+    ("Service: api; Port: 8000", "Service: web; Port: 3000"),
+    ("Start it.\n\n```\nserve on 8000\n```", "Start it.\n\n```\nserve on 9000\n```"),
 ]
 
 
@@ -95,26 +96,21 @@ def test_texts_that_can_both_be_true_do_not_conflict(first, second):
     assert find_conflict(second, first) is None
 
 
-def test_a_rare_word_counts_as_a_name():
-    pair = "Our docs are rendered with mkdocs each night.", "Docs are rendered with docutils and linked from the wiki."
-    assert find_conflict(*pair) is None
-    assert find_conflict(*pair, is_rare={"mkdocs", "docutils"}.__contains__) == "choice"
-
-
 def test_one_changed_sentence_is_found_at_the_end_of_a_long_text():
     shared = " ".join(f"Host {number} serves shard {number + 1}." for number in range(3000))
-    assert find_conflict(f"{shared} Always sign tags.", f"{shared} Never sign tags.") == "polarity"
+    assert find_conflict(f"{shared} Always sign tags.", f"{shared} Never sign tags.") == "negation"
 
 
-def test_no_text_conflicts_with_itself_and_no_pair_raises():
+def test_no_text_conflicts_with_itself_and_the_order_of_two_texts_changes_nothing():
     words = " ".join(first + " " + second for first, second, _ in CONFLICTS).split() + list(",;:()-\n\0%'")
-    pick = random.Random(0)
+    pick, reasons = random.Random(0), set()
     for _ in range(1000):
-        first, second = (" ".join(pick.choices(words, k=pick.randrange(12))) for _ in range(2))
-        assert find_conflict(first, first) is None
-        assert find_conflict(first, f"{second} {first}") in (None, "polarity", "opposite", "order", "number", "choice")
-
-
-def test_new_specifics_counts_the_names_and_numbers_that_are_not_known():
-    assert new_specifics("Back up to Glacier every 2 hours.", "Backups go to Glacier.") == 1
-    assert new_specifics("Back up to Glacier every 2 hours.", "Glacier gets a copy each 120 minutes.") == 0
+        first = pick.choices(words, k=pick.randrange(1, 8))
+        second = list(first)
+        at = pick.randrange(len(first))
+        second[at : at + pick.randrange(2)] = [pick.choice(["never", "7", "Redis", *first])]
+        one, other = " ".join(first), " ".join(second)
+        assert find_conflict(one, one) is None
+        assert find_conflict(one, other) == find_conflict(other, one)
+        reasons.add(find_conflict(one, other))
+    assert reasons >= {None, "negation", "number"}

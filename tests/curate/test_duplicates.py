@@ -4,14 +4,16 @@ import shutil
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from budmem.curate.similarity import tfidf
-from budmem.curate.similarity.duplicates import find_matches, judge
+from budmem.curate.similarity.comparison import close, nearest, relation
 from budmem.entry import Entry
+from budmem.errors import InvalidInputError
 from budmem.recall.corpus import Corpus
 from budmem.recall.embedding import model_files
 from budmem.recall.embedding.model import Model
@@ -37,7 +39,7 @@ def holding(project, corpus):
 
 
 def found(corpus, text, **options):
-    return [(match.relation, match.entry.text) for match in find_matches(corpus, text, **options)]
+    return [(match.relation, match.entry.text) for match in close(nearest(corpus, text, **options))]
 
 
 def test_an_empty_store_matches_nothing(corpus):
@@ -66,7 +68,6 @@ def test_a_shorter_wording_is_found_among_thousands_that_share_its_words(project
     ("stored", "new"),
     [
         ("Always squash commits", "Never squash commits"),
-        ("use npm", "use pnpm"),
         ("Use npm to install packages.", "Use pnpm to install packages."),
         ("Uploads time out after 30 seconds.", "Uploads time out after 2 minutes."),
     ],
@@ -81,6 +82,10 @@ def test_a_contradiction_is_a_conflict(holding, stored, new, by_meaning):
 )
 def test_a_new_fact_matches_nothing(holding, new, by_meaning):
     assert found(holding(STRUCTLOG, BACKUP, "use npm"), new, by_meaning=by_meaning) == []
+
+
+def test_two_package_managers_conflict_though_they_share_no_term(holding):
+    assert found(holding("use npm", BACKUP), "use pnpm") == [("conflict", "use npm")]
 
 
 def test_only_the_model_sees_through_other_words(holding):
@@ -127,7 +132,7 @@ def test_superseded_entries_are_ignored_and_instruction_files_are_not(project, c
 
 def test_at_most_five_matches_come_best_first(holding):
     endings = ("today", "as well", "for now please", "from now on", "at all times", "as we agreed", "as a firm rule")
-    matches = find_matches(holding(*(f"{STRUCTLOG} {ending}" for ending in endings)), STRUCTLOG, by_meaning=False)
+    matches = nearest(holding(*(f"{STRUCTLOG} {ending}" for ending in endings)), STRUCTLOG, by_meaning=False)
     scores = [match.score for match in matches]
     assert len(matches) == 5
     assert scores == sorted(scores, reverse=True)
@@ -155,7 +160,7 @@ def test_the_longest_texts_are_compared_to_their_ends(holding, by_meaning):
     shared = " ".join(f"Host{number} serves shard{number}." for number in range(3600))
     corpus = holding(BACKUP)
     pending = [Entry(id="a", title="", text=f"{shared} Always sign tags.")]
-    matches = find_matches(corpus, f"{shared} Never sign tags.", pending=pending, by_meaning=by_meaning)
+    matches = close(nearest(corpus, f"{shared} Never sign tags.", pending=pending, by_meaning=by_meaning))
     assert [match.relation for match in matches] == ["conflict"]
 
 
@@ -174,16 +179,64 @@ def test_the_cosine_is_scikit_learns(project, corpus):
     assert sum(cosine > 0 for cosine in ours) == 5
 
 
-def test_two_stored_entries_are_judged_alike_in_either_order(holding):
+def test_two_stored_entries_are_judged_as_a_new_text_is(holding):
     texts = (STRUCTLOG, "Use structlog for logging", "Never use structlog for logging", BACKUP, BACKUP_REWORDED)
     corpus = holding(*texts)
     entries = {entry.text: entry for entry in corpus.index.entries(Filters())}
-    for first, second, relation in [(0, 0, "duplicate"), (0, 1, "similar"), (0, 2, "conflict"), (3, 4, "similar")]:
+    for first, second, expected in [(0, 0, "duplicate"), (0, 1, "similar"), (0, 2, "conflict"), (3, 4, "similar")]:
         one, other = entries[texts[first]], entries[texts[second]]
-        forth, back = judge(corpus, one, other), judge(corpus, other, one)
-        assert (forth.relation, forth.entry) == (relation, other)
-        assert (back.relation, back.score) == (relation, pytest.approx(forth.score))
-    assert judge(corpus, entries[STRUCTLOG], entries[BACKUP]) is None
+        assert relation(corpus, other, one) == expected
+    assert relation(corpus, entries[STRUCTLOG], entries[BACKUP]) == "near"
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        "- The pool holds 10 jobs.\n- The pool holds 20 jobs.\n",
+        "1. Sign the tags.\n2. Never sign the tags.\n",
+        "| Rule |\n|---|\n| The pool holds 10 jobs |\n| The pool holds 20 jobs |\n",
+    ],
+)
+@pytest.mark.parametrize("path", ["MEMORY.md", "CLAUDE.md"])
+def test_items_of_one_list_or_table_are_no_conflict(project, corpus, items, path):
+    project.write(path, f"## Limits\n\n{items}")
+    corpus.refresh()
+    first, second = corpus.index.select("path = ? ORDER BY line", path)[-2:]
+    assert relation(corpus, first, second) == "similar"
+    assert relation(corpus, first, replace(second, section="Elsewhere")) == "conflict"
+
+
+def test_a_saved_text_comes_with_its_three_nearest_and_rules_are_among_them(project, memory):
+    project.write("CLAUDE.md", "- Never call print in a request handler.\n")
+    project.write_log(*map(log_entry, [STRUCTLOG, BACKUP, "Icons are drawn as SVG.", "Invoices are sent monthly."]))
+    text = "Diagnostics from handlers are written to stdout as JSON events."
+    for dry_run in (True, False):
+        result = memory.add(text, dry_run=dry_run)
+        scores = [match.score for match in result.nearest]
+        assert (result.status, result.matches, len(scores)) == ("added", (), 3)
+        assert scores == sorted(scores, reverse=True)
+        assert {STRUCTLOG, "Never call print in a request handler."} <= {each.entry.text for each in result.nearest}
+
+
+def test_a_batch_has_the_nearest_of_each_text_with_its_own_earlier_ones(memory):
+    first, second = memory.flush([BACKUP, "Icons are drawn as SVG."])
+    assert first.nearest == ()
+    assert [match.entry for match in second.nearest] == [first.entry]
+
+
+def test_a_merge_reads_as_the_joined_wording_and_one_undo_takes_it_back(project, memory):
+    project.write_log(log_entry(BACKUP, id="backup", tags="db"))
+    before = project.files()
+    with pytest.raises(InvalidInputError):
+        memory.add(BACKUP_REWORDED, merge="backup", wording=" ")
+    with pytest.raises(InvalidInputError, match="goes with a merge"):
+        memory.add(BACKUP_REWORDED, wording="Joined.")
+    assert memory.add(BACKUP_REWORDED, merge="backup", wording="Joined.", dry_run=True).entry.text == "Joined."
+    assert project.files() == before
+    merged = memory.add(BACKUP_REWORDED, merge="backup", wording="Joined.", tags=["ops"]).entry
+    assert (merged.id, merged.text, merged.tags) == ("backup", "Joined.", ("db", "ops"))
+    project.run("undo")
+    assert project.files() == before
 
 
 def test_without_meaning_or_for_the_same_text_no_numpy_is_imported(project, holding):
@@ -191,15 +244,15 @@ def test_without_meaning_or_for_the_same_text_no_numpy_is_imported(project, hold
     project.write("budmem.toml", '[services]\nshop = "shop"\n')
     script = """
 import pathlib, sys
-from budmem.curate.similarity import duplicates
+from budmem.curate.similarity import comparison
 from budmem.curate.metadata import metadata
 from budmem.recall.corpus import Corpus
 from budmem.store.store import Store
 corpus = Corpus(Store(pathlib.Path.cwd()))
-for function in (duplicates.find_matches, metadata.detect_category, metadata.detect_services):
+for function in (comparison.nearest, metadata.detect_category, metadata.detect_services):
     assert function(corpus, "Use structlog for logging", by_meaning=False)
 assert metadata.derive_tags(corpus, "Use structlog for logging")
-assert duplicates.find_matches(corpus, sys.argv[1])[0].relation == "duplicate"
+assert comparison.nearest(corpus, sys.argv[1])[0].relation == "duplicate"
 print("numpy" in sys.modules)
 """
     command = [sys.executable, "-c", script, STRUCTLOG]

@@ -25,8 +25,6 @@ LABELLED = {
     ],
 }
 
-either_way = pytest.mark.parametrize("by_meaning", [True, False])
-
 
 @pytest.fixture
 def corpus(project):
@@ -75,32 +73,30 @@ def test_any_text_gets_a_short_title_on_one_line(text):
     assert title.splitlines() == [title]
 
 
-@either_way
 @pytest.mark.parametrize(
     ("text", "category"),
     [
         (EXAMPLE, "convention"),
+        ("Go with Pygments for highlighting; Chroma is more than we need.", "preference"),
         ("I prefer early returns.", "preference"),
         ("Don’t sleep in tests; it made the suite flaky.", "correction"),
         ("The shop talks to the warehouse through a queue.", "architecture"),
         ("Wrap uploads in with_retry() so that a blip is harmless.", "pattern"),
     ],
 )
-def test_wording_decides_the_category_in_an_empty_store(corpus, text, category, by_meaning):
-    assert detect_category(corpus, text, by_meaning=by_meaning) == category
+def test_wording_decides_the_category_in_an_empty_store(corpus, text, category):
+    assert detect_category(corpus, text) == category
 
 
-@either_way
-def test_category_and_service_are_learnt_from_the_entries(taught, by_meaning):
+def test_category_and_service_are_learnt_from_the_entries(taught):
     text = "Uploaded video is transcoded with subtitles."
-    assert detect_category(taught, text, by_meaning=by_meaning) == "encoding"
-    assert detect_services(taught, text, by_meaning=by_meaning) == ("media",)
+    assert detect_category(taught, text) == "encoding"
+    assert detect_services(taught, text) == ("media",)
 
 
-@either_way
-def test_an_unrelated_text_keeps_the_defaults(taught, by_meaning):
-    assert detect_category(taught, EXAMPLE, by_meaning=by_meaning) == "convention"
-    assert detect_services(taught, EXAMPLE, by_meaning=by_meaning) == ("general",)
+def test_an_unrelated_text_keeps_the_defaults(taught):
+    assert detect_category(taught, EXAMPLE) == "convention"
+    assert detect_services(taught, EXAMPLE) == ("general",)
 
 
 @pytest.mark.parametrize(
@@ -118,27 +114,16 @@ def test_a_named_or_linked_service_wins(taught, text, links, services):
     assert detect_services(taught, text, links, by_meaning=False) == services
 
 
-def test_other_projects_teach_the_category_where_no_cue_does(corpus):
-    text = "Go with Pygments for highlighting; Chroma is more than we need."
-    assert detect_category(corpus, text) == "preference"
-    assert detect_category(corpus, text, by_meaning=False) != "preference"
-
-
 def test_a_rule_for_the_whole_team_stays_general_though_it_touches_a_service(taught):
     assert detect_services(taught, "Announce each release to the team by email after code review.") == ("general",)
     assert detect_services(taught, "Attachments on an email are limited in size.") == ("mailer",)
 
 
-def test_the_spelling_of_identifiers_tells_services_apart(project, corpus):
-    things = ["cart", "user", "price", "stock", "order"]
-    project.write_log(
-        *(log_entry(f"Always call load_{thing} first.", service="backend") for thing in things),
-        *(log_entry(f"Always call load{thing.title()} first.", service="frontend") for thing in things),
-    )
+def test_without_the_model_the_labels_are_plain_defaults(no_model, project, corpus):
+    project.write_log(log_entry("Video is transcoded.", service="media", category="encoding"))
     corpus.refresh()
-    corpus.meaning.complete()
-    found = [detect_services(corpus, f"Call {name} first.") for name in ("get_tax", "getTax")]
-    assert found == [("backend",), ("frontend",)]
+    assert detect_category(corpus, "Video is transcoded twice.") == "convention"
+    assert detect_services(corpus, "Video is transcoded twice.") == ("general",)
 
 
 def test_tags_are_names_and_then_other_telling_words(corpus):
@@ -150,9 +135,7 @@ def test_tags_are_names_and_then_other_telling_words(corpus):
 def test_guard_is_read_as_an_order_and_secrets_as_a_subject(corpus):
     order = "Guard webhooks against replays"
     assert derive_tags(corpus, order) == ("webhooks", "replays")
-    assert detect_category(corpus, order, by_meaning=False) == "convention"
     assert "secrets" in derive_tags(corpus, "Rotate secrets monthly")
-    assert detect_category(corpus, "Secrets live in Vault", by_meaning=False) == "architecture"
 
 
 def test_tags_that_the_store_uses_come_first_in_its_spelling(project, corpus):

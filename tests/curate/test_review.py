@@ -5,7 +5,7 @@ import pytest
 
 from budmem.curate.review import nearest
 from budmem.errors import InvalidInputError, UnknownEntryError
-from budmem.operations import remedies
+from budmem.operations import remedies, repeats
 from budmem.operations.review import review
 from budmem.store.local import uses
 from tests.support import day, log_entry
@@ -57,7 +57,7 @@ def test_what_is_planted_among_a_thousand_entries_is_found_and_little_else(proje
             "Never rebase a feature branch on main before review.",
         ),
         ("Sessions are stored in Redis.", "Sessions are stored in Memcached."),
-        ("Use npm.", "Use pnpm."),
+        ("Use npm for installs.", "Use pnpm for installs."),
     ]
     for name in ("app/retry.py", "app/legacy.py", "app/kept.py"):
         project.write(name, f"# {name}\n")
@@ -166,19 +166,15 @@ class TestWithoutAModel:
             log_entry(important, id="important", importance=4),
             log_entry(plain, id="plain"),
             log_entry(restated, id="restated"),
-            *(log_entry(text, id=f"copy{n}") for n, text in enumerate([SQUASH_ONCE_MORE, SQUASH, SQUASH_AGAIN])),
         )
         for _ in range(3):
             uses.record(corpus.store, ["recalled"])
-        memory.add(restated)
-        memory.add("It was said again in other words.", merge="restated")
+        repeats.record(corpus, ["restated", "restated", "plain"])
         reasons = {finding.ids[0]: finding.message.rpartition(": ")[2] for finding in found(corpus, "promote")}
-        thrice = "restated (3 times in all)"
         assert reasons == {
             "recalled": "recalled 3 times",
             "important": "importance 4",
-            "restated": thrice,
-            "copy0": thrice,
+            "restated": "repeated 2 times",
         }
         answer(corpus, "promote", "important")
         assert "important" not in [finding.ids[0] for finding in found(corpus, "promote")]

@@ -15,9 +15,13 @@ from budmem.text.notes import inert
 _MOST_TOKENS = 8000
 _MATCH_TOKENS = 500
 _MOST_UNDONE = 10
+_READ_THE_NEAREST = (
+    "Read the nearest entries. If one says the same or the opposite, tell the user, and offer to merge, replace or"
+    " undo: call memory_undo, and for the first two call memory_add again with merge and wording, or supersedes."
+)
 _ANSWERS = {
     "keep both": "force=true to keep both",
-    "merge": 'merge="{}" to join them',
+    "merge": 'merge="{}" and a wording to join them',
     "replace": 'supersedes="{}" to replace it',
 }
 
@@ -58,15 +62,23 @@ def addition(corpus: Corpus, result: AddResult) -> str:
         if result.restored:
             outcomes["duplicate"] = f"Restored {place}, which was retired."
         fields = inert(f"Category: {entry.category}. Service: {', '.join(entry.services)}.")
-        return outcomes.get(result.status, f"Added as {place}. {fields}")
+        return outcomes.get(result.status, f"Added as {place}. {fields}{_nearest(result)}")
     first = result.matches[0].entry
     *others, last = (
         text.format(first.id) for name, text in _ANSWERS.items() if name in answers_to(corpus.store, result)
     )
     answers = ", ".join([*others, f"or {last}" if others else last])
     verb = "conflicts with" if result.status == "conflict" else "is similar to"
-    notes = [_placed(match.entry, _bounded(match.entry)) for match in result.matches]
+    shown = [*result.matches, *(match for match in result.nearest if match.relation == "near")]
+    notes = [_placed(match.entry, _bounded(match.entry)) for match in shown]
     return f"Not added: it {verb} {first.id}. Ask the user, then call again with {answers}.\n{framed(notes)}"
+
+
+def _nearest(result: AddResult) -> str:
+    if not result.nearest:
+        return ""
+    notes = [_placed(match.entry, _bounded(match.entry)) for match in result.nearest]
+    return f"\n{_READ_THE_NEAREST}\n{framed(notes)}"
 
 
 def undoing(write: Write) -> str:

@@ -117,6 +117,7 @@ def memory_add(
     title: str | None = None,
     force: Annotated[bool, Field(description="Keep it beside a similar or conflicting entry.")] = False,
     merge: Annotated[str | None, Field(description="The id of an entry to fold it into.")] = None,
+    wording: Annotated[str | None, Field(description="With merge: one text that says all that both do.")] = None,
     supersedes: Annotated[str | None, Field(description="The id of an entry that it replaces.")] = None,
     keep_guards: Annotated[bool, Field(description="With supersedes: take over that entry's guards too.")] = False,
     **fields: Any,
@@ -134,12 +135,22 @@ def memory_add(
     guard would have fired: what the team often merges is a watch and not a ban, and a watch must stay rare.
 
     If it resembles or contradicts an entry, nothing is written and the entries are returned. Ask the user, then call
-    again with force, merge or supersedes. An entry that replaces another takes over its cues, links and place.
+    again with force, supersedes, or merge and a wording. Otherwise it is saved, and the three nearest entries are
+    returned: read them, since one may still repeat it or clash.
+    An entry that replaces another takes over its cues, links and place.
     Only the user can end that entry's guards, so give keep_guards if they still hold.
     """
     corpus = access.corpus(create=True)
     result = add(
-        corpus, text, title=title, force=force, merge=merge, supersedes=supersedes, keep_guards=keep_guards, **fields
+        corpus,
+        text,
+        title=title,
+        force=force,
+        merge=merge,
+        wording=wording,
+        supersedes=supersedes,
+        keep_guards=keep_guards,
+        **fields,
     )
     return replies.addition(corpus, result)
 

@@ -1,8 +1,9 @@
 """Sync a store with its project's items in Mem0."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,11 +15,10 @@ from budmem.bridges.mem0.client import Client
 from budmem.bridges.mem0.items import Item
 from budmem.bridges.mem0.receipts import Receipt
 from budmem.bridges.records import Record, Row
-from budmem.curate.similarity import tfidf
-from budmem.curate.similarity.duplicates import JACCARD
+from budmem.curate.similarity.comparison import close, nearest, share_most_words
 from budmem.entry import MEM0_SOURCE, Entry, Match
 from budmem.errors import InvalidInputError
-from budmem.recall.corpus import Corpus
+from budmem.recall.corpus import Corpus, reconciled
 from budmem.store import hashlist
 
 
@@ -123,7 +123,7 @@ def _exchange(
     strangers = {copy.id: copy for copy in exchange.strangers(entries)}
     twins = _twins(items.copies, entries)
     rest = [copy for key, copy in strangers.items() if key not in twins]
-    suspects = _suspects(rest, entries)
+    suspects = _suspects(corpus, rest)
     exchange.receive([copy.row for copy in rest], entries, decide, restore=restore, suspects=suspects)
     held = _settle(exchange, strangers, suspects)
     for key, twin in twins.items():
@@ -180,15 +180,18 @@ def _taken(corpus: Corpus, strangers: Sequence[Copy[Item]]) -> set[str]:
     return {mark for copy in staying for mark in copy.handle.fingerprints}
 
 
-def _suspects(copies: Sequence[Copy[Item]], entries: Mapping[str, Entry]) -> dict[str, tuple[Match, ...]]:
-    current = [entry for entry in entries.values() if not entry.superseded] if copies else []
-    titles = Overlaps([(entry, mem0_items.title_of(entry)) for entry in current])
-    texts = Overlaps([(entry, entry.text) for entry in current])
+@reconciled
+def _suspects(corpus: Corpus, copies: Sequence[Copy[Item]]) -> dict[str, tuple[Match, ...]]:
+    """For each item, the entries that are close to its text or have nearly its title."""
+    find = partial(nearest, corpus, by_meaning=False, instructions=False)
     suspects = {}
     for copy in copies:
         title, text = (each.encode(errors="replace").decode() for each in (copy.handle.title, copy.handle.text))
-        matches = sorted(titles.matches(title) + texts.matches(text), key=lambda match: match.score)
-        suspects[copy.id] = tuple(sorted({m.entry.id: m for m in matches}.values(), key=lambda match: -match.score))
+        matches = {match.entry.id: match for match in close(find(text)) if match.relation != "duplicate"}
+        for match in find(title):
+            if share_most_words(title, mem0_items.title_of(match.entry)):
+                matches.setdefault(match.entry.id, replace(match, relation="similar"))
+        suspects[copy.id] = tuple(matches.values())
     return suspects
 
 
@@ -213,23 +216,3 @@ def _upgrade(exchange: Exchange[Item], items: _Items) -> Iterator[str]:
         is_old = mem0_items.version_of(item) < mem0_items.SCHEMA_VERSION
         if is_old and exchange.attempt(partial(items.upgrade, item), f"Mem0 item {item.name} was not upgraded."):
             yield item.name
-
-
-class Overlaps:
-    """Finds the entries whose wording has a Jaccard over the limit with a text, without comparing every pair."""
-
-    def __init__(self, wordings: Sequence[tuple[Entry, str]]) -> None:
-        self._bags = [(entry, tfidf.bag(text)) for entry, text in wordings]
-        self._holders: defaultdict[str, list[int]] = defaultdict(list)
-        for position, (_, bag) in enumerate(self._bags):
-            for token in bag.tokens:
-                self._holders[token].append(position)
-
-    def matches(self, text: str) -> list[Match]:
-        bag = tfidf.bag(text)
-        # An entry that lacks all of this many tokens cannot reach the limit, so the rarest are enough to look up.
-        enough = int(len(bag.tokens) * (1 - JACCARD)) + 1
-        rarest = sorted((self._holders.get(token, []) for token in bag.tokens), key=len)[:enough]
-        candidates = (self._bags[position] for position in sorted(set[int]().union(*rarest)))
-        scored = ((entry, tfidf.jaccard(bag, other)) for entry, other in candidates)
-        return [Match(entry, "similar", score) for entry, score in scored if score > JACCARD]

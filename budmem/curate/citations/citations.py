@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import groupby, takewhile
 from typing import Literal, NamedTuple
 
-from budmem.curate.conflicts.clauses import BE, HEDGE, read, statements
 from budmem.curate.review.dead_links import linked, paths_in
 from budmem.entry import Entry
+from budmem.text.negation import HEDGE, stretches
 from budmem.text.terms import STOP_WORDS
+from budmem.text.words import statements, typed_words
 
 # A name is plainly code. A word is one only if the code declares it, and a target only if a task runner does.
 Kind = Literal["name", "word", "target"]
@@ -32,6 +32,8 @@ _BEFORE_FRAGMENT = re.compile(
 )
 _AFTER_FRAGMENT = re.compile(r"""[-./]?(?:\*(?!\*)|\$?\{\w+\})|[-.]<\w+>|-[`"']|[`"']?[ -](?:pre|suf)fix""")
 _EMPHASIS = re.compile(r"(?<![\w*`])\*(\w(?:[^*`]*\w)?)\*(?![\w*`])")
+# In "tests that cannot run are listed in X", what is denied ends before "are".
+_END_OF_DENIAL = re.compile(r"(?<=\S) (?:is|are|and|when|where|if|while|then|since|so|by)\b|,(?!.*\bn?or\b)")
 _LEAD_IN = 80  # characters before a name that are searched for such words
 
 
@@ -72,10 +74,10 @@ def cited(entry: Entry, is_path: Callable[[str], bool]) -> Citations:
 
 
 def _denied(sentence: str) -> Iterator[str]:
-    """In "tests that cannot run are listed in X", the denial ends before "are"."""
-    for _, clause in groupby((word for word in read(sentence) if word.denied), lambda word: word.clause):
-        first, *rest = clause
-        yield from (word.text for word in (first, *takewhile(lambda word: word.lead not in BE, rest)))
+    """The words that a sentence forbids or says are gone, in lower case."""
+    for stretch, is_negated in stretches(sentence):
+        if is_negated:
+            yield from typed_words(_END_OF_DENIAL.split(stretch)[0].lower())
 
 
 def _names(sentence: str, paths: tuple[str, ...]) -> Iterator[tuple[str, Kind]]:

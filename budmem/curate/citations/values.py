@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from budmem.curate.citations.citations import LITERALS, Citation
 from budmem.curate.citations.source_file import SourceFile
-from budmem.curate.conflicts.quantities import read_quantity
+from budmem.text.quantities import read_quantity
 
 _LONGEST_STATEMENT = 800
 _LONGEST_CALL = 200

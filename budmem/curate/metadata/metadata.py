@@ -2,36 +2,33 @@
 
 from collections.abc import Sequence
 
-from budmem.curate.metadata import profiles
-from budmem.curate.metadata.categories import cue_scores
 from budmem.curate.metadata.tags import derive_tags
 from budmem.curate.metadata.titles import derive_title
 from budmem.curate.services import known_services, linked_services, named_services
+from budmem.curate.similarity.comparison import embedding_of
 from budmem.entry import CATEGORIES, GENERAL, MAX_LIST
 from budmem.recall.corpus import Corpus
 
 __all__ = ["derive_tags", "derive_title", "detect_category", "detect_services"]
 
-# These are sized against the cosine to a label's entries, over random halves of four projects' learnings.
-CUE_WEIGHT = 0.15
+DEFAULT_CATEGORY = "convention"
+# What the regression counts for beside the cosine to a label's entries. Set on random halves of
+# Payments, Clinic and Robots.
 CATEGORY_PRIOR = 2.0
 GENERAL_PRIOR = 1.0
-STYLE_WEIGHT = 0.15
-# A wrong service hides an entry and `general` does not, so a service must lead it: a little, and by more the larger
-# the share of the store that is `general`.
-SERVICE_MARGIN, GENERAL_HABIT = 0.005, 0.13
-# And the text must be this near to the service's entries, as a cosine of meaning or of terms.
-NEAR = 0.15
+DEFAULT_LEAD = 0.3  # by which another category must beat the default
+# A wrong service hides an entry and `general` does not, so a service must lead it by this much.
+SERVICE_MARGIN = 0.02
 
 
 def detect_category(corpus: Corpus, text: str, *, by_meaning: bool = True) -> str:
-    """The category that the wording suggests, and whose entries, here and in other projects, the text is most like."""
-    leanings = _leanings(corpus, text) if by_meaning else {}
-    prior = {category: CATEGORY_PRIOR * leanings.get(category, 0) for category in CATEGORIES}
-    scores = {category: CUE_WEIGHT * cue + prior[category] for category, cue in cue_scores(text).items()}
-    start = CUE_WEIGHT + max(prior.values())  # a store's own category has no cues and no prior
-    for category, fit in _fits(corpus, "category", text, by_meaning).items():
-        scores[category] = scores.get(category, start) + fit.distinct
+    """The category whose entries, here and in other projects, the text is most like."""
+    fits, leanings = _evidence(corpus, "category", text) if by_meaning else ({}, {})
+    scores = {name: CATEGORY_PRIOR * leanings.get(name, 0) for name in CATEGORIES}
+    best_prior = max(scores.values())  # the regression does not know a store's own categories
+    scores[DEFAULT_CATEGORY] += DEFAULT_LEAD
+    for name, fit in fits.items():
+        scores[name] = scores.get(name, best_prior) + fit
     return max(scores, key=scores.__getitem__)
 
 
@@ -40,27 +37,23 @@ def detect_services(
 ) -> tuple[str, ...]:
     """The services that the links lead into or the text names; else the one whose entries it is like, or `general`."""
     known = known_services(corpus)
-    if not known:
-        return (GENERAL,)
     if certain := [*linked_services(corpus, links), *named_services(corpus, text)]:
         return tuple(dict.fromkeys(certain))[:MAX_LIST]
-    fits, odds = _fits(corpus, "services", text, by_meaning), profiles.odds_by_style(corpus, text)
-    totals = {name: fit.distinct + STYLE_WEIGHT * odds.get(name, 0) for name, fit in fits.items()}
-    scores = {known[name]: total for name, total in totals.items() if name in known and fits[name].plain >= NEAR}
-    general = totals.get(GENERAL, 0.0)
-    general += GENERAL_PRIOR * _leanings(corpus, text).get(GENERAL, 0) if by_meaning else 0.0
-    scores[GENERAL] = max(0.0, general) + SERVICE_MARGIN + GENERAL_HABIT * profiles.share(corpus, "services", GENERAL)
+    if not (known and by_meaning):
+        return (GENERAL,)
+    fits, leanings = _evidence(corpus, "services", text)
+    scores = {known[name]: fit for name, fit in fits.items() if name in known}
+    general = fits.get(GENERAL, 0) + GENERAL_PRIOR * leanings.get(GENERAL, 0)
+    scores[GENERAL] = max(0.0, general) + SERVICE_MARGIN
     return (max(scores, key=scores.__getitem__),)
 
 
-def _fits(corpus: Corpus, field: profiles.Field, text: str, by_meaning: bool) -> dict[str, profiles.Fit]:
-    fits = profiles.fits_by_meaning(corpus, field, text) if by_meaning else None
-    return fits or profiles.fits_by_terms(corpus, field, text)
+def _evidence(corpus: Corpus, field: str, text: str) -> tuple[dict[str, float], dict[str, float]]:
+    """By label: how near the text is to this store's entries, and what the regression says."""
+    embedding = embedding_of(corpus, text)
+    if not (embedding and corpus.meaning and len(embedding.ids)):
+        return {}, {}
+    from budmem.curate.metadata import centroids, priors  # these import numpy
 
-
-def _leanings(corpus: Corpus, text: str) -> dict[str, float]:
-    if corpus.meaning is None:
-        return {}
-    from budmem.curate.metadata import priors
-
-    return priors.leanings(corpus.meaning, text)
+    leanings = priors.leanings(embedding) if corpus.meaning.model.is_default else {}
+    return centroids.fits(corpus, field, embedding.pooled), leanings

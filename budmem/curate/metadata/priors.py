@@ -8,22 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from budmem.curate.similarity import likeness
 from budmem.entry import CATEGORIES, GENERAL
-from budmem.recall.embedding.meaning import Meaning
 from budmem.recall.embedding.model import Embedding, Floats, unit
 
 LABELS = (*CATEGORIES, GENERAL)
 WEIGHTS = Path(__file__).with_suffix(".npy")
 
 
-def leanings(meaning: Meaning, text: str) -> dict[str, float]:
-    """About how much likelier each label is than usual. Nothing for another model, or a text that it cannot read."""
-    if not meaning.model.is_default or not likeness.understands(meaning, text):
-        return {}
-    embedding = likeness.embed(meaning, text)
-    if not len(embedding.ids):
-        return {}
+def leanings(embedding: Embedding) -> dict[str, float]:
+    """About how much likelier each label is than usual, for an embedding by the default model."""
     return dict(zip(LABELS, (_weights() @ np.append(features(embedding), 1)).tolist(), strict=True))
 
 

@@ -3,18 +3,33 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 
-from budmem.curate.conflicts.clauses import CHOOSING, Word, read, statements
-from budmem.curate.metadata.categories import ORDERS
 from budmem.curate.services import known_services
 from budmem.curate.similarity import tfidf
 from budmem.recall.corpus import Corpus
+from budmem.text.quantities import read_quantity
+from budmem.text.terms import STOP_WORDS
+from budmem.text.words import CHOOSING, is_name, statements, typed_words
 
 MAX_TAGS = 5
 _ENOUGH = 3  # ordinary words only make up this many
 _MAX_KNOWN = 300  # the most used tags of a store
 _READ = 600  # characters
 _TAG = re.compile(r"[^\W\d_][\w.+#-]{1,29}")
+# Verbs and the like, which open many rules and say nothing of their subjects.
+_NO_SUBJECTS = CHOOSING | frozenset(
+    """
+    also always every instead rather
+    add apply ask assert avoid batch build bump cache call catch check choose clear close commit compare compile
+    configure convert copy create declare define delete deploy disable do document don't drop emit enable ensure escape
+    export fetch filter fix follow format generate give guard handle hash import include indent inject install keep
+    leave let limit load lock log make manage mark measure merge mock move name never open parse pass pin poll prefer
+    protect push put raise read rebase record register reject release remove rename render replace reset restart retry
+    return reuse review run sanitise sanitize save send serialize set share sign skip sort split start stop store stream
+    stub tag take test throw treat try turn update use validate verify wait wrap write
+    """.split()  # noqa: SIM905
+)
 
 
 def derive_tags(corpus: Corpus, text: str) -> tuple[str, ...]:
@@ -24,9 +39,9 @@ def derive_tags(corpus: Corpus, text: str) -> tuple[str, ...]:
     in_use = corpus.derived(_tags_in_use)
     found = [use for term in tokens for use in in_use.get(term, ()) if use[2] <= tokens]
     offers = [(tag, keys, MAX_TAGS) for _, tag, keys in sorted(found)]
-    words = [word for sentence in statements(opening) for word in read(sentence) if _could_be_tag(word)]
-    offers += [(word.text, word.keys, MAX_TAGS) for word in words if _is_name(word)]
-    offers += [(word.text, word.keys, _ENOUGH) for word in words]
+    words = list(_candidates(opening))
+    offers += [(word, tfidf.bag(word).tokens, MAX_TAGS) for word, named in words if named]
+    offers += [(word, tfidf.bag(word).tokens, _ENOUGH) for word, _ in words]
     tags: list[str] = []
     services, taken = known_services(corpus), set[str]()
     for tag, keys, room in offers:
@@ -36,15 +51,23 @@ def derive_tags(corpus: Corpus, text: str) -> tuple[str, ...]:
     return tuple(tags)
 
 
-def _is_name(word: Word) -> bool:
-    return word.name or word.lead in CHOOSING
+def _candidates(text: str) -> Iterator[tuple[str, bool]]:
+    """The words that could be tags, in lower case, each with whether it is a name."""
+    for sentence in statements(text):
+        typed = typed_words(sentence.lower() if sentence.isupper() else sentence)
+        for at, spelt in enumerate(typed):
+            word = spelt.lower()
+            if not _TAG.fullmatch(word) or word in STOP_WORDS or word in ("e.g", "i.e") or read_quantity([word]):
+                continue
+            if is_name(spelt, opens_sentence=at == 0):
+                yield word, True
+            elif _is_subject(word):
+                yield word, at > 0 and typed[at - 1].lower() in CHOOSING
 
 
-def _could_be_tag(word: Word) -> bool:
-    if word.quantity or word.scale is not None or word.text in CHOOSING or not _TAG.fullmatch(word.text):
-        return False
-    verb = word.text in ORDERS or word.text.removesuffix("s") in ORDERS or word.text.endswith(("ed", "ly"))
-    return word.name or (not verb and len(word.text) > 2 and len(word.keys) < 4)
+def _is_subject(word: str) -> bool:
+    is_verb = word in _NO_SUBJECTS or word.removesuffix("s") in _NO_SUBJECTS or word.endswith(("ed", "ly"))
+    return not is_verb and len(word) > 2
 
 
 def _tags_in_use(corpus: Corpus) -> dict[str, list[tuple[int, str, frozenset[str]]]]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from budmem.curate.conflicts.conflicts import rivals_of
+from budmem.curate.similarity.comparison import Cosines
 from budmem.curate.similarity.tfidf import analyze
 from budmem.recall.embedding.model import Floats
 
@@ -26,14 +26,20 @@ class Pair(NamedTuple):
     second: int
     score: float
     rank: int  # 0 if one is the other's nearest, 1 if its second nearest
-    by_meaning: bool  # without a vector for both, the words count alone
+    by_meaning: float | None  # the cosine of their vectors, if both have one
     lead: float  # how far the score is above that of the text's fourth nearest
+
+    @property
+    def cosines(self) -> Cosines:
+        if self.by_meaning is None:
+            return Cosines((self.score - _WORDS_ALONE) / (1 - _WORDS_ALONE), None)
+        return Cosines(2 * self.score - self.by_meaning, self.by_meaning)
 
 
 def close_pairs(texts: Sequence[str], vectors: Floats, floor: float) -> list[Pair]:
     """Each text with its few nearest that score `floor` or more, best first. `vectors` has unit rows, or zeros."""
     try:
-        terms = TfidfVectorizer(analyzer=_terms, dtype=np.float32).fit_transform(texts)
+        terms = TfidfVectorizer(analyzer=analyze, dtype=np.float32).fit_transform(texts)
     except ValueError:  # no text has a term
         return []
     embedded = np.linalg.norm(vectors, axis=1) > 0
@@ -55,16 +61,9 @@ def close_pairs(texts: Sequence[str], vectors: Floats, floor: float) -> list[Pai
             # Rounded, so that equal pairs keep their order whichever processor computed them.
             if (score := round(float(best[row, place]), 4)) >= floor:
                 lead = round(score - max(0, float(best[row].min())), 4)
-                pairs.setdefault(
-                    (one, other), Pair(one, other, score, rank, bool(embedded[one] and embedded[other]), lead)
-                )
+                cosine = float(vectors[one] @ vectors[other]) if embedded[one] and embedded[other] else None
+                pairs.setdefault((one, other), Pair(one, other, score, rank, cosine, lead))
     return sorted(pairs.values(), key=lambda pair: (-pair.score, pair.first, pair.second))
-
-
-def _terms(text: str) -> list[str]:
-    """With their rivals, since "use npm" has nothing else in common with "use pnpm"."""
-    terms = analyze(text)
-    return [*terms, *rivals_of(terms)]
 
 
 def _best(size: int, scores: Callable[[slice, slice], Floats], floor: float) -> tuple[Floats, Rows]:

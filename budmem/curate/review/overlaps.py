@@ -2,40 +2,34 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from budmem.curate.conflicts.conflicts import new_specifics
 from budmem.curate.review.nearest import Pair, close_pairs
 from budmem.curate.services import are_apart, differ_in_scope, named_services
-from budmem.curate.similarity import likeness, tfidf
-from budmem.curate.similarity.duplicates import contradicts
+from budmem.curate.similarity import tfidf
+from budmem.curate.similarity.comparison import can_read, relation
 from budmem.entry import Entry, fingerprint, has_own_title
 from budmem.filenames import is_curated
 from budmem.recall.corpus import Corpus
 from budmem.recall.embedding.model import Floats, unit
 from budmem.store.location import log_date
+from budmem.text.words import is_name, typed_words
 
 if TYPE_CHECKING:
     from budmem.recall.embedding.meaning import Meaning
 
-# Set on the `additions` data, planted in a store of 1,000 entries. They are stricter than the check before an append,
-# whose rate of false alarms would flood a review of a whole store.
-RELATED = 0.35  # a pair's score from which it may be related
-CONFLICTING = 0.45  # from which it may be a conflict
-RESEMBLING = 0.5  # from which the model's tokens decide
-ALIKE = 0.7  # from which it is a duplicate
-ALIKE_IN_TOKENS = 0.65
-RELATED_IN_TOKENS = 0.58
-STANDING_OUT = 0.18  # the lead of a related pair; where many entries follow one pattern, none has it
-# Copies that are this close to one another belong together, even if they are not close to the same first entry.
-NEARLY_EQUAL = 0.85
+# A whole store has far more pairs than one `add` meets, so a review asks more of a pair's score.
+# These were set on the additions of Payments, Clinic and Robots: see docs/benchmarks.md.
+RELATED = 0.5  # from this score, a text and its nearest are worth a look
+STANDING_OUT = 0.18  # if they lead by this much; where many entries follow one pattern, none does
+ALIKE = 0.65  # from this score, similar texts are called duplicates
+NEARLY_EQUAL = 0.85  # from this score, two groups of duplicates are joined
 
-_RANKS_FOR_CONFLICT = 2  # reading clauses is most of the time, and a contradiction is among a text's nearest
 _EMBEDDED_UNASKED = 2000  # entries; a longer backlog is left to `budmem index`
 _ROWS_AT_ONCE = 1000
 _SERIES = 5  # texts; a setting is seldom changed that often without one being superseded
@@ -62,17 +56,19 @@ def find_overlaps(corpus: Corpus, entries: Mapping[int, Entry], rules: set[Entry
         return Overlaps([], [], [])
     copies = [[entries[row] for row in rows] for rows in same_text]
     distinct = {rows[0]: entries[rows[0]] for rows in same_text}
-    pairs = close_pairs([entry.wording for entry in distinct.values()], _vectors(corpus, distinct), RELATED)
+    texts = list(distinct.values())
+    pairs = close_pairs([entry.wording for entry in texts], _vectors(corpus, distinct), RELATED)
     pairs = [pair for pair in pairs if not rules.issuperset(copies[pair.first] + copies[pair.second])]
     pairs = [pair for pair in pairs if _are_comparable(copies[pair.first] + copies[pair.second], pair.score)]
-    pairs = _outside_series(pairs, list(distinct.values()))
-    comparison = _Comparison(corpus, list(distinct), list(distinct.values()))
-    opposed = comparison.conflicts(pairs)
-    groups = comparison.groups(pairs, opposed)
+    pairs = _outside_series(pairs, texts)
+    relations = {pair: relation(corpus, texts[pair.second], texts[pair.first], pair.cosines) for pair in pairs}
+    opposed = [pair for pair in pairs if relations[pair] == "conflict"]
+    repeats = [pair for pair in pairs if relations[pair] == "similar" and _repeats(corpus, pair, texts)]
+    groups = _groups(len(texts), repeats, opposed)
     clusters = [[entry for at in group for entry in copies[at] if _stands_alone(entry)] for group in groups]
     conflicts, related = (
         [found for pair in chosen for found in _latest(copies[pair.first], copies[pair.second], rules)]
-        for chosen in (opposed, comparison.related(pairs, groups))
+        for chosen in (opposed, _related([pair for pair in pairs if relations[pair] != "conflict"], groups))
     )
     related = [pair for pair in related if all(map(_stands_alone, pair))]
     return Overlaps([each for each in clusters if len(each) > 1 and not rules.issuperset(each)], conflicts, related)
@@ -107,7 +103,7 @@ def _vectors(corpus: Corpus, entries: dict[int, Entry]) -> Floats:
         found |= _pooled(meaning, missing)
     vectors = np.zeros((len(entries), meaning.model.dimensions), np.float32)
     for at, (row, entry) in enumerate(entries.items()):
-        if row in found and likeness.understands(meaning, entry.text):
+        if row in found and can_read(meaning, entry.text):
             vectors[at] = found[row]
     return vectors
 
@@ -140,75 +136,45 @@ def _latest(copies: Sequence[Entry], others: Sequence[Entry], rules: set[Entry])
     return []
 
 
-class _Comparison:
-    """Judges pairs of distinct texts, which come best first and name them by position."""
+def _groups(size: int, repeats: Sequence[Pair], opposed: Sequence[Pair]) -> list[list[int]]:
+    """Cluster duplicates around their closest pair, so that A~B and B~C do not join unrelated A and C.
 
-    def __init__(self, corpus: Corpus, rows: list[int], entries: list[Entry]) -> None:
-        self._corpus, self._rows, self._entries = corpus, rows, entries
-        self._verdicts: dict[Pair, bool] = {}
-
-    def conflicts(self, pairs: Sequence[Pair]) -> list[Pair]:
-        close = (pair for pair in pairs if pair.score >= (CONFLICTING if pair.rank < _RANKS_FOR_CONFLICT else ALIKE))
-        return list(filter(self._contradicts, close))
-
-    def groups(self, pairs: Sequence[Pair], opposed: Sequence[Pair]) -> list[list[int]]:
-        """Each grows around its closest pair, so that no chain of likenesses leads to another subject."""
-        groups, rivals = [[at] for at in range(len(self._rows))], defaultdict[int, set[int]](set)
-        for first, second, *_ in opposed:
-            rivals[first].add(second)
-            rivals[second].add(first)
-        for pair in pairs:
-            host, guest = sorted(pair[:2], key=lambda at: -len(groups[at]))
-            group, guests = groups[host], groups[guest]
-            near = pair.score >= NEARLY_EQUAL or (len(guests) == 1 and host in group[:2])
-            apart = group is guests or any(groups[rival] is group for at in guests for rival in rivals.get(at, ()))
-            if near and not apart and self._repeats(pair):
-                group += guests
-                for at in guests:
-                    groups[at] = group
-        return [group for at, group in enumerate(groups) if at == group[0]]
-
-    def related(self, pairs: Sequence[Pair], groups: Sequence[Sequence[int]]) -> Iterator[Pair]:
-        """A text and its nearest, where that is near enough for a look, and no other finding has the two."""
-        group_of = {at: number for number, group in enumerate(groups) for at in group}
-        for pair in pairs:
-            stands_out = pair.rank == 0 and pair.lead >= STANDING_OUT
-            if stands_out and group_of[pair.first] != group_of[pair.second] and not self._verdicts.get(pair):
-                short, long = self._by_length(pair)
-                if pair.score >= ALIKE or (pair.by_meaning and self._likeness(short, long) >= RELATED_IN_TOKENS):
-                    yield pair
-
-    def _by_length(self, pair: Pair) -> list[int]:
-        return sorted(pair[:2], key=lambda at: len(self._entries[at].wording))
-
-    def _contradicts(self, pair: Pair) -> bool:
-        if pair not in self._verdicts:
-            newer, older = self._entries[pair.second], self._entries[pair.first]
-            meaning = self._corpus.meaning if pair.by_meaning else None
-            self._verdicts[pair] = contradicts(self._corpus, newer.text, older.text, meaning)
-        return self._verdicts[pair]
-
-    def _repeats(self, pair: Pair) -> bool:
-        short, long = self._by_length(pair)
-        plain = pair.score >= ALIKE
-        if not (plain or (pair.by_meaning and pair.score >= RESEMBLING and pair.rank == 0)):
-            return False
-        if self._contradicts(pair) or _are_other_facts(self._corpus, self._entries[short], self._entries[long]):
-            return False
-        return plain or self._likeness(short, long) >= ALIKE_IN_TOKENS
-
-    def _likeness(self, short: int, long: int) -> float:
-        meaning, rows = self._corpus.meaning, (self._rows[short], self._rows[long])
-        assert meaning
-        if any(len(self._entries[at].wording) > likeness.OPENING for at in (short, long)):
-            return 0.0  # a long text holds something like each token of any other
-        stored = meaning.packed({row: self._entries[at] for row, at in zip(rows, (short, long), strict=True)})
-        return likeness.likeness(meaning, *(stored[row].unpacked() for row in rows)) if len(stored) == 2 else 0.0
+    Texts are named by their positions, and pairs come best first. No group holds both sides of a conflict.
+    """
+    groups, rivals = [[at] for at in range(size)], defaultdict[int, set[int]](set)
+    for pair in opposed:
+        rivals[pair.first].add(pair.second)
+        rivals[pair.second].add(pair.first)
+    for pair in repeats:
+        host, guest = sorted((pair.first, pair.second), key=lambda at: -len(groups[at]))
+        group, guests = groups[host], groups[guest]
+        near = pair.score >= NEARLY_EQUAL or (len(guests) == 1 and host in group[:2])
+        clashes = any(groups[rival] is group for at in guests for rival in rivals.get(at, ()))
+        if near and not clashes and group is not guests:
+            group += guests
+            for at in guests:
+                groups[at] = group
+    return [group for at, group in enumerate(groups) if at == group[0]]
 
 
-def _are_other_facts(corpus: Corpus, first: Entry, second: Entry) -> bool:
-    """Whether two texts of one pattern are about different things: each has a service, name or number of its own."""
-    mine, theirs = named_services(corpus, first.text), named_services(corpus, second.text)
-    if are_apart(mine, theirs) or (first.scope and second.scope and first.scope != second.scope):
-        return True
-    return bool(new_specifics(first.text, second.wording) and new_specifics(second.text, first.wording))
+def _related(pairs: Sequence[Pair], groups: Sequence[Sequence[int]]) -> list[Pair]:
+    """Each text with its nearest, if that stands out and is not in its group of duplicates."""
+    group_of = {at: number for number, group in enumerate(groups) for at in group}
+    outstanding = (pair for pair in pairs if pair.rank == 0 and pair.lead >= STANDING_OUT)
+    return [pair for pair in outstanding if group_of[pair.first] != group_of[pair.second]]
+
+
+def _repeats(corpus: Corpus, pair: Pair, texts: Sequence[Entry]) -> bool:
+    """Whether similar texts say the same. Not if each has a service, scope, name or number of its own."""
+    first, second = texts[pair.first], texts[pair.second]
+    if pair.score < ALIKE or (first.scope and second.scope and first.scope != second.scope):
+        return False
+    if are_apart(named_services(corpus, first.text), named_services(corpus, second.text)):
+        return False
+    return not (_has_own_name(first, second) and _has_own_name(second, first))
+
+
+def _has_own_name(entry: Entry, other: Entry) -> bool:
+    known = other.wording.lower()
+    own = (word for word in typed_words(entry.text) if word.lower() not in known)
+    return any(is_name(word, opens_sentence=entry.text.startswith(word)) for word in own)

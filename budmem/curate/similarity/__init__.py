@@ -1,1 +1,1 @@
-"""Whether two texts say the same."""
+"""Whether two texts say the same, or contradict each other."""

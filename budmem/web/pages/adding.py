@@ -12,6 +12,7 @@ from budmem.operations import inbox
 from budmem.operations.add import add, answers_to
 from budmem.operations.browse import choose
 from budmem.operations.destinations import destination, question_from_project
+from budmem.operations.edit import edit
 from budmem.operations.promote import promote
 from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
@@ -102,8 +103,9 @@ def _add(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) -> AddRe
         "supersedes": old and old.id,
         "by_user": bool(visit["by_user"]),
     }
+    wording = (visit["wording"].strip() or None) if visit["merge"] else None
     if not visit["candidate"]:
-        return add(target, typed["text"], **answer, **fields)
+        return add(target, typed["text"], wording=wording, **answer, **fields)
     (item,) = inbox.pick(inbox.waiting(visit.corpus), [visit["candidate"]])
     unshown = {name: value for name, value in item.fields.items() if name not in forms.NAMES}
     (outcome,) = inbox.accept(
@@ -111,6 +113,8 @@ def _add(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) -> AddRe
     )
     if isinstance(outcome.result, BudmemError):
         raise outcome.result
+    if wording and outcome.result.entry:
+        return replace(outcome.result, entry=edit(target, outcome.result.entry.id, {"text": wording}))
     return outcome.result
 
 

@@ -109,7 +109,7 @@ def _apply(visit: Visit, case: Case) -> Case:
     to = visit["to"].strip()
     if to and case.link:
         to = str(visit.corpus.store.base / to)
-    remedies.apply(visit.corpus, answer, case, to=to or None)
+    remedies.apply(visit.corpus, answer, case, to=to or None, wording=visit["wording"].strip() or None)
     return case
 
 

@@ -1,0 +1,69 @@
+"""Open an entry in the user's editor."""
+
+import os
+import shlex
+import subprocess
+from functools import partial
+from pathlib import Path
+
+import click
+
+from budmem.cli import output, terminal
+from budmem.entry import Entry
+from budmem.errors import BudmemError, InvalidInputError
+from budmem.operations.edit import edit_by_hand
+from budmem.recall.corpus import Corpus
+from budmem.store import programs
+
+_TERMINAL_EDITORS = ("vi", "vim", "nvim", "nano", "pico", "emacs", "micro", "hx", "kak", "joe", "editor")
+_GOTO_EDITORS = ("code", "code-insiders", "codium", "cursor", "windsurf")
+_COLON_EDITORS = ("subl", "zed", "hx")
+
+
+def open_entry(corpus: Corpus, entry_id: str) -> Entry | None:
+    """The entry as the user has left it, or None if they removed it."""
+    return edit_by_hand(corpus, entry_id, partial(_open, _editor()))
+
+
+def join_wordings(corpus: Corpus, merged: Entry) -> None:
+    """After a merge that was given no wording, have the user write one, or else say how.
+
+    The entry has all the texts by now, so an editor that fails or is closed loses nothing.
+    """
+    if "\n\n" not in merged.text:  # the texts were the same
+        return
+    if terminal.can_ask():
+        output.notice(f"{merged.id} now has both wordings. Make them one in the editor.")
+        try:
+            open_entry(corpus, merged.id)
+            return
+        except BudmemError as error:
+            output.notice(str(error))
+    output.notice(f"{merged.id} keeps both wordings. `budmem edit {merged.id} --text TEXT` makes them one.")
+
+
+def _open(editor: list[str], file: Path, line: int) -> None:
+    if status := subprocess.run([*editor, *_at_line(editor[0], file, line)]).returncode:
+        raise BudmemError(f"The editor exited with status {status}.")
+
+
+def _editor() -> list[str]:
+    named = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
+    try:
+        program, *arguments = [named] if programs.find(named) else shlex.split(named, posix=os.name != "nt")
+    except ValueError:
+        raise InvalidInputError(f"The editor {named!r} is not a command. Correct $VISUAL or $EDITOR.") from None
+    if Path(program).stem in _TERMINAL_EDITORS and not terminal.can_ask():
+        raise click.UsageError("There is no terminal for an editor. Give --text or another option.")
+    if not (found := programs.find(program.strip('"'))):
+        raise InvalidInputError(f"The editor {program!r} was not found. Set $EDITOR, or give --text.")
+    return [found, *arguments]
+
+
+def _at_line(program: str, file: Path, line: int) -> list[str]:
+    name = Path(program).stem.lower()
+    if name in _GOTO_EDITORS:
+        return ["--wait", "--goto", f"{file}:{line}"]
+    if name in _COLON_EDITORS:
+        return [f"{file}:{line}"]
+    return [str(file)] if name == "notepad" else [f"+{line}", str(file)]

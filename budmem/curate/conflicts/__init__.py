@@ -1,1 +1,0 @@
-"""Whether two texts contradict each other."""

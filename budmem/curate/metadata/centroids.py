@@ -1,0 +1,61 @@
+"""How near a text is to the entries that have each category or service."""
+
+import json
+from collections import defaultdict
+
+import numpy as np
+
+from budmem.recall.corpus import Corpus
+from budmem.recall.embedding.model import Floats, unit
+
+# How many entries are read for one field, and at least for one label. More would slow down every add.
+_SAMPLE = 100
+_LEAST_SAMPLE = 8
+_MAX_LABELS = 50
+# A label with this many entries counts half, so that a store's first few do not decide everything.
+_HALF_TRUST = 3
+
+
+def fits(corpus: Corpus, field: str, vector: Floats) -> dict[str, float]:
+    """The cosine of a text with each label's centroid, after what all entries share is taken off."""
+    sample, known = corpus.derived(_samples)[field], corpus.derived(_vectors)
+    assert corpus.meaning
+    known |= corpus.meaning.openings({row for rows in sample.values() for row in rows} - known.keys())
+    examples = {label: [known[row] for row in rows if row in known] for label, rows in sample.items()}
+    examples = {label: vectors for label, vectors in examples.items() if vectors}
+    if len(examples) < 2:
+        return {}
+    middle = np.mean([each for vectors in examples.values() for each in vectors], axis=0)
+    found = {}
+    for label, vectors in examples.items():
+        cosine = float(unit(np.mean(vectors, axis=0) - middle) @ unit(vector - middle))
+        found[label] = cosine * len(vectors) / (len(vectors) + _HALF_TRUST)
+    return found
+
+
+def _samples(corpus: Corpus) -> dict[str, dict[str, list[int]]]:
+    """For each field, some rows of each of its labels, which are in lower case."""
+    categories, services = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
+    query = """SELECT category, services, json_group_array(row) FROM entries
+        WHERE NOT superseded AND origin != 'instructions' GROUP BY category, services"""
+    for category, names, rows in corpus.index.db.execute(query):
+        for labels, column in ((categories, category), (services, names)):
+            for label in filter(None, column.split("\n")):
+                labels[label] += json.loads(rows)
+    return {"category": _spread(categories), "services": _spread(services)}
+
+
+def _spread(labels: dict[str, list[int]]) -> dict[str, list[int]]:
+    """Rows of the most used labels, taken at even steps through the store."""
+    most_used = sorted(labels, key=lambda label: -len(labels[label]))[:_MAX_LABELS]
+    size = max(_LEAST_SAMPLE, _SAMPLE // max(1, len(most_used)))
+    sample = {}
+    for label in most_used:
+        rows = labels[label]
+        sample[label] = sorted({rows[step * len(rows) // size] for step in range(size)})
+    return sample
+
+
+def _vectors(corpus: Corpus) -> dict[int, Floats]:
+    """A cache, which spares the texts of a batch from reading the same vectors again."""
+    return {}
