@@ -70,7 +70,7 @@ def cues_of(text: str) -> tuple[str, ...]:
 
 
 def is_on_request(text: str) -> bool:
-    """Whether Cursor gives a rule only when the agent or the user asks for it: it is neither always on, nor for globs."""
+    """Whether Cursor gives a rule only when somebody asks for it: it is neither always on, nor for globs."""
     matter = _matter(text)
     return bool(matter) and not (_is_always(matter) or _globs(matter))
 
