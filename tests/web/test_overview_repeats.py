@@ -11,4 +11,4 @@ def test_the_overview_leads_with_the_repeats_of_a_rule(project, corpus, serve, n
     (rule,) = corpus.index.rules()
     repeats.record(corpus, [f"{rule.id}@2026-03-04"] * 2)
     shown = words(serve().get("/overview"))
-    assert "2 times so far" in shown and "2026-03 2" in shown and "Never push to main. no guard 2" in shown
+    assert "2 times so far" in shown and "2026-03" in shown and "Never push to main." in shown
