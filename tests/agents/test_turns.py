@@ -253,6 +253,16 @@ def test_an_interrupted_turn_is_left_alone(project, status):
     assert ask(project, "cursor", "stop", status="completed")
 
 
+def test_forget_wipes_a_rule_that_waits_for_the_next_prompt(project):
+    guarded(project, WATCH)
+    project.write("src/app.py", BREACH)
+    ask(project, "opencode", "session.idle", exits=True)
+    database = config.data_dir() / "turns.sqlite"
+    assert RULE.encode() in database.read_bytes()
+    project.run("forget", ID, "--yes")
+    assert RULE.encode() not in database.read_bytes()
+
+
 def test_a_client_that_cannot_continue_gets_the_rules_with_the_next_prompt(project):
     guarded(project, WATCH)
     project.write("src/app.py", BREACH)
@@ -269,6 +279,8 @@ def test_a_client_that_cannot_continue_gets_the_rules_with_the_next_prompt(proje
         ("make test", {"agent_id": "helper"}, True),
         ("make test", {"event": "PostToolUseFailure", "error": "Exit code 2"}, False),
         ("make test", {"session_id": "another"}, False),
+        ("make test | tee src/app.py", {}, True),
+        ("true || make test", {}, False),
         ("echo make test", {}, False),
         ("make test && echo two >> src/app.py", {}, False),
         ("echo two >> src/app.py && make test > test.log", {}, True),

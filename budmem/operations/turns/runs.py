@@ -116,6 +116,8 @@ def repo_of(store: Store, call: Call, command: Command) -> Path | None:
 def written_by(store: Store, repo: Path, script: "Script", after: int = -1, before: int | None = None) -> Iterator[str]:
     """The paths that a shell line writes between two of its commands, each of which is given by its position."""
     for write in script.writes:
+        if write.by[:1] == ("tee",):  # as in `make test | tee test.log`, which saves what the command printed
+            continue
         if write.position > after and (before is None or write.position < before):
             yield from places.names_of(store, repo, write.file)
 
