@@ -9,6 +9,7 @@ import json
 import os
 import random
 import re
+import resource
 import statistics
 import subprocess
 import sys
@@ -17,7 +18,7 @@ from pathlib import Path
 
 from speed import BUDMEM, TASK, run
 
-MEGABYTES = (100, 300, 1000)
+MEGABYTES = (0, 100, 300, 1000)
 FILE_BYTES = 10**7
 LEARNINGS = 3000  # different ones
 
@@ -36,8 +37,22 @@ def write_transcripts(folder: Path, project: Path, rules: list[str], megabytes: 
                     print(json.dumps(record | {"origin": {"kind": "human"}}), file=file)
 
 
+def timed(command: list[str], folder: Path, stdin: bytes = b"") -> tuple[float, float]:
+    """Seconds of processor time, and peak megabytes."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    _, peak = run(command, folder, stdin)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, peak
+
+
+def start_hook(project: Path) -> float:
+    """The seconds of the day's first start, which counts the unread turns."""
+    (project / ".git/budmem/history.sqlite").unlink(missing_ok=True)
+    event = {"hook_event_name": "SessionStart", "source": "startup", "session_id": os.urandom(4).hex()}
+    return timed([BUDMEM, "hook"], project, json.dumps(event | {"cwd": str(project)}).encode())[0]
+
+
 def speed(rules: list[str]) -> None:
-    print("| Transcripts, MB | Multiple | Seconds | Peak MB | Multiple, a second time |\n|---|---|---|---|---|")
+    print("| Transcripts, MB | First batch | Peak MB | A later batch | The day's first start |\n" + "|---" * 5 + "|")
     for megabytes in MEGABYTES:
         with tempfile.TemporaryDirectory() as temporary:
             scratch = Path(temporary).resolve()
@@ -47,9 +62,10 @@ def speed(rules: list[str]) -> None:
             run([BUDMEM, "init"], project)
             folder = scratch / "CLAUDE_CONFIG_DIR/projects" / re.sub(r"[^a-zA-Z0-9]", "-", str(project))
             write_transcripts(folder, project, rules, megabytes)
-            unit = statistics.median(run([sys.executable, "-c", "pass"], project)[0] for _ in range(30))
-            (first, peak), (again, _) = (run([BUDMEM, "flush", "--history"], project) for _ in range(2))
-            print(f"| {megabytes:,} | {first / unit:,.0f} | {first:.1f} | {peak:.0f} | {again / unit:,.0f} |")
+            unit = statistics.median(timed([sys.executable, "-c", "pass"], project)[0] for _ in range(30))
+            start = statistics.median(start_hook(project) for _ in range(7))
+            (first, peak), (again, _) = (timed([BUDMEM, "flush", "--history"], project) for _ in range(2))
+            print(f"| {megabytes:,} | {first / unit:,.0f} | {peak:.0f} | {again / unit:,.0f} | {start / unit:.0f} |")
 
 
 if __name__ == "__main__":

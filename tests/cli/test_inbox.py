@@ -14,7 +14,7 @@ pytestmark = pytest.mark.usefixtures("no_model")
 
 KNOWN = "Always use structlog for logging in Python services"
 RULE = "Never commit generated clients."
-OTHER = "We only deploy on Tuesdays."
+OTHER = "We always deploy on Tuesdays."
 TASTE = "I like zebra stripes in tables."
 SIMILAR = "Always use structlog for logging."
 

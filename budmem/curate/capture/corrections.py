@@ -16,7 +16,8 @@ _ONE_OFF = re.compile(r"\b(?:for now|right now|this once|this time|today|tomorro
 # "Never seen that" and "always fails" tell what happens. They give no order.
 _STANDING = re.compile(r"from now on\b|(?:we )?(?:always|never) (?!(?:mind|seen|been|had|\w{2,}[^e]ed|\w+[^su\W]s)\b)")
 _PREFERENCE = re.compile(
-    r"(?:i |we )?prefer |use .+, not |(?:stop \w+ing|(?:don'?t|do not) (?!worry|know)\w+) (?!(?:it|that|this)\b)"
+    r"(?:i |we )?prefer |use .+, not "
+    r"|(?:i like|stop \w+ing|(?:don'?t|do not) (?!worry|know)\w+) (?!(?:it|that|this)\b)"
 )
 _OWN_TASTE = re.compile(r"\bi (?:\w+ )?(?:like|prefer|hate)\b|\bpersonally\b")
 
