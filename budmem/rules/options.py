@@ -48,6 +48,7 @@ class Reading:
         self.options: list[Option] = []
         self.operands: list[Operand] = []
         self._dialect: Dialect = dialect
+        self._length = len(words)
         self._start("", Syntax(hands_over=True))
         self._options_ended = True
         for position, word in enumerate(words):
@@ -67,6 +68,12 @@ class Reading:
     def arguments(self) -> list[Operand]:
         """Return the operands after the program, without the words that are surely values."""
         return [each for each in self.operands[1:] if each.role != "value" and each.word != "--"]
+
+    def leading_options(self) -> tuple[list[Option], int]:
+        """Return the options before the first argument, and its position, or else the end's."""
+        arguments = self.arguments()
+        end = arguments[0].position if arguments else self._length
+        return [option for option in self.options if option.position < end], end
 
     def _start(self, name: str, syntax: Syntax) -> None:
         """Read the words that follow by the syntax of a program or of a subcommand."""

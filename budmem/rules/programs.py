@@ -58,15 +58,13 @@ def inner(words: Words, reading: Reading, dialect: Dialect, stdin: str | None, w
 def _behind_known_wrapper(
     name: str, words: Words, reading: Reading, dialect: Dialect, stdin: str | None
 ) -> Inner | None:
-    arguments = reading.arguments()
-    start = arguments[0].position if arguments else len(words)
-    own = [option for option in reading.options if option.position < start]
+    own, start = reading.leading_options()
     names = {option.names[0] for option in own}
     if any(option.mark == "!" for option in own) or names & {"--help", "--version"}:
         return None
     if name in syntaxes.SHELLS and "-c" in names:
         return Inner("posix", script="".join(words[start : start + 1]))
-    if name in syntaxes.SHELLS and ("-s" in names or not arguments):
+    if name in syntaxes.SHELLS and ("-s" in names or start == len(words)):
         return Inner("posix", script=stdin or "")
     if name == "timeout":
         start += 1  # past the duration
@@ -90,9 +88,7 @@ def _behind_prefix(wrapper: Sequence[str], words: Words, reading: Reading, diale
 
 
 def _in_powershell(words: Words, reading: Reading, stdin: str | None) -> Inner | None:
-    arguments = reading.arguments()
-    start = arguments[0].position if arguments else len(words)
-    own = [option for option in reading.options if option.position < start]
+    own, start = reading.leading_options()
     names = {name for option in own for name in option.names}
     if any(option.mark == "!" for option in own):
         return None
@@ -113,14 +109,12 @@ def _in_cmd(words: Words) -> Inner | None:
     return None
 
 
-def folders(reading: Reading) -> list[str]:
+def folders(reading: Reading, dialect: Dialect) -> list[str]:
     """Return the folders that a program's own options send it to, as in `git -C web`."""
-    arguments = reading.arguments()
-    name = syntaxes.program(reading.operands[0].word, "cmd")
-    hands_over = syntaxes.syntax_of(name, "posix").hands_over or ASSIGNMENT.match(reading.operands[0].word)
-    options = reading.options
-    if hands_over and arguments:
-        options = [option for option in options if option.position < arguments[0].position]
+    first = reading.operands[0].word
+    syntax = syntaxes.syntax_of(syntaxes.program(first, dialect), dialect)
+    hands_over = syntax.hands_over or ASSIGNMENT.match(first)
+    options = reading.leading_options()[0] if hands_over else reading.options
     return [option.value for option in options if option.mark == "/" and option.value]
 
 

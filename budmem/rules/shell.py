@@ -149,7 +149,7 @@ class _Walk:
         reading, stdin, position = Reading(words, state.dialect), state.printed, len(self.commands)
         inner = programs.inner(words, reading, state.dialect, stdin, self._wrappers)
         folder = state.folder
-        for word in programs.folders(reading):
+        for word in programs.folders(reading, state.dialect):
             folder = _path(word, folder, state.dialect)
         self.commands.append(Command(words, folder, state.dialect, state.succeeded, state.is_optional))
         for output in programs.outputs(reading, state.dialect, state.folder, stdin):
