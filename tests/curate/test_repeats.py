@@ -119,9 +119,10 @@ def test_repeats_survive_promotion_merging_export_and_import(project, memory, co
     memory.promote(kept.id)
     marks = memory.edit(kept.id, merge=other.id).repeats
     assert len(marks) == 70
-    for copy in through_export_and_notes(project, tmp_path):
+    imported, synced = through_export_and_notes(project, tmp_path)
+    for copy, total in ((imported, 71), (synced, 70)):  # sync leaves out the annotations of rules
         assert tuple(copy.json("show", kept.id)["repeats"]) == marks
-        assert copy.json("stats")["repeats"]["total"] == 71
+        assert copy.json("stats")["repeats"]["total"] == total
 
 
 def test_an_import_gives_a_known_entry_the_repeats_that_it_lacks(project, memory, corpus):
