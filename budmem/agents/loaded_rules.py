@@ -33,6 +33,8 @@ class LoadedRules:
     def __init__(self, corpus: Corpus, event: Event, paths: Collection[str] = ()) -> None:
         self._corpus, self._store, self._client, self._paths = corpus, corpus.store, event.client, paths
         self.start = start_folder(corpus.store, event)
+        # The start as a path that a rule can be for, if it lies below the git root.
+        self.start_paths = [from_root(corpus.store, self.start)] if corpus.store.base in self.start.parents else []
         self._read = cache(partial(_text_of, corpus.store))
         self._from_root = cache(partial(from_root, corpus.store))
         self._seen: set[Path] = set()
@@ -79,7 +81,7 @@ class LoadedRules:
 
     def _replaces(self, rule: Entry, entry: Entry) -> bool:
         """A rule that is loaded only with certain files cannot replace an entry that is for all of them."""
-        here = [*self._paths, self._from_root(self.start)]
+        here = [*self._paths, *self.start_paths]
         is_in_scope = not rule.links or rule.links == entry.links or applies_to(rule.links, here)
         return is_in_scope and _have_same_words(rule, entry) and self._is_in_loaded_file(rule)
 

@@ -53,7 +53,8 @@ class _Agent:
 
 
 def _shares_rules(corpus: Corpus) -> bool:
-    return (corpus.store.root / hashlist.SHARED_RULES).exists()
+    stores = (each.store for each in corpus.stores if each.store.label in ("project", "inherited"))
+    return any((store.root / hashlist.SHARED_RULES).exists() for store in stores)
 
 
 @reconciled
@@ -66,7 +67,7 @@ def at_start(corpus: Corpus, event: Event, *, beside: str) -> str:
     from budmem.recall.rule_text import Excerpt
 
     due, excerpt = shared_files.at_start(corpus, event, agent.loaded), Excerpt()
-    documents = [each for each in due if each.is_only_linked]
+    documents = [each for each in due if shared_files.is_only_linked(each.file)]
     # Rule files go before the logs, but leave MEMORY.md up to half of the room.
     for_curated = min(context.tokens_for_curated(corpus), budget // 2)
     shared_files.give(corpus, event, excerpt, [each for each in due if each not in documents], budget - for_curated)
@@ -164,7 +165,8 @@ def _shared_for_paths(
     budget = _budget(event, corpus.store.config.context_budget, beside)
     if entries:
         budget -= min(tokens_for(entries), budget // 2)
-    shared_files.give(corpus, event, excerpt, sorted(due, key=lambda each: each.is_only_linked), budget)
+    due.sort(key=lambda each: shared_files.is_only_linked(each.file))
+    shared_files.give(corpus, event, excerpt, due, budget)
     _record(corpus, event, dict.fromkeys(excerpt.rules, "rule file"), started)
     return excerpt.text
 

@@ -26,16 +26,15 @@ class Due(NamedTuple):
     file: RuleFile
     rules: list[Entry]
 
-    @property
-    def is_only_linked(self) -> bool:
-        """No client loads such a file: a rule file only points to it."""
-        return not (self.file.names or self.file.imported_by)
+
+def is_only_linked(file: RuleFile) -> bool:
+    """No client loads such a file: a rule file only points to it."""
+    return not (file.names or file.imported_by)
 
 
 def at_start(corpus: Corpus, event: Event, loaded: LoadedRules) -> list[Due]:
     """The files for the whole repository, and for the folder in which the client was started."""
-    here = [from_root(corpus.store, loaded.start)]
-    files = [file for file, links in _shared(corpus) if not links or applies_to(links, here)]
+    files = [file for file, links in _shared(corpus) if not links or applies_to(links, loaded.start_paths)]
     return _due(corpus, event, loaded, files, is_afresh=not event.keeps_start)
 
 
@@ -49,7 +48,7 @@ def for_paths(corpus: Corpus, event: Event, loaded: LoadedRules, paths: Collecti
 def on_request(corpus: Corpus, loaded: LoadedRules) -> list[str]:
     """The shared files whose rules come one by one, for the prompts that need them. Paths are from the store."""
     files = (file for file in corpus.index.rule_files() if file.is_shared)
-    wanted = (file for file in files if Due(file, []).is_only_linked or _is_on_request(corpus, file))
+    wanted = (file for file in files if is_only_linked(file) or _is_on_request(corpus, file))
     return [file.path for file in wanted if not loaded.has(file)]
 
 
@@ -119,11 +118,11 @@ def give(corpus: Corpus, event: Event, excerpt: Excerpt, files: Sequence[Due], b
     for due in files:
         path, is_alone = from_root(corpus.store, due.file.path), not excerpt.rules
         fitting = excerpt.fitting(path, due.rules, budget)
-        if due.is_only_linked and len(fitting) < len(due.rules):
+        if is_only_linked(due.file) and len(fitting) < len(due.rules):
             fitting = []
         given = excerpt.add(path, due.rules, budget, warnings_for(corpus, fitting), len(fitting))
         told.mark(corpus, event, given)
-        if given or is_alone or due.is_only_linked:
+        if given or is_alone or is_only_linked(due.file):
             told.is_first_time(corpus, event, _key(due.file))
 
 

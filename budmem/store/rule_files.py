@@ -108,8 +108,9 @@ def among(store: Store, paths: Iterable[str], follow: Follow, read: Read) -> lis
         return real if real and is_wanted(real) else None
 
     shared: list[str] = []
-    with suppress(StoreError):
-        shared = shared_rules.paths_in(read(posixpath.normpath(f"{home}/{shared_rules.PATH}")))
+    for each in stores:  # a package also has the files that the stores above it share
+        with suppress(StoreError):
+            shared += shared_rules.paths_in(read((each.root / shared_rules.PATH).relative_to(store.base).as_posix()))
     near = {}
     for path in (*paths, *shared):
         if (scope := scope_of(path)) and is_wanted(path):

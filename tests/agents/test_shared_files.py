@@ -256,3 +256,13 @@ def test_a_loaded_rule_is_repeated_only_with_the_warning_that_it_is_outdated(pro
     project.run("verify", status=None)
     told = Session(project).start()
     assert "fetch_rates_daily`.\n  (May be outdated" in told and marks(told) == []
+
+
+def test_a_start_in_a_package_with_its_own_store_gives_what_the_root_shares(project):
+    project.write("app/MEMORY.md", "- mark_own\n")
+    project.write("CLAUDE.md", "- mark_top\n")
+    start = {"cwd": str(project.root / "app")}
+    assert marks(InCodex(project).send("SessionStart", **start)) == ["own"]
+    share(project, {"app/CLAUDE.md": "- mark_app\n", "lib/CLAUDE.md": "- mark_lib\n"})
+    told = InCodex(project, "two").send("SessionStart", **start)
+    assert marks(told) == ["app", "own", "top"] and "## CLAUDE.md\n" in told

@@ -52,13 +52,14 @@ def read(db: sqlite3.Connection) -> "list[RuleFile]":
 
 def stamps_of(store: Store, files: "list[RuleFile]") -> dict[str, str]:
     """The stamps that `are_current` compares, by paths from the store. Take them before the files are read."""
-    from budmem.store import rule_files, shared_rules
+    from budmem.store import relatives, rule_files, shared_rules
 
     if store.personal or store.included_by:
         return {}
-    paths = [shared_rules.PATH, listing.ANNOTATIONS, config.FILE_NAME, *(file.path for file in files)]
+    paths = [listing.ANNOTATIONS, config.FILE_NAME, *(file.path for file in files)]
     from_root = [*rule_files.AT_TOP, *rule_files.FOLDERS, *(name for file in files for name in file.names)]
-    from_root += shared_rules.read(store)
+    for each in (store, *relatives.above(store)):
+        from_root += [str(each.root / shared_rules.PATH), *shared_rules.read(each)]
     paths += [os.path.relpath(store.base / path, store.root) for path in from_root]
     return {path: _stamp(store, path) for path in paths}
 
