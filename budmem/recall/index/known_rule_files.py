@@ -58,8 +58,10 @@ def stamps_of(store: Store, files: "list[RuleFile]") -> dict[str, str]:
         return {}
     paths = [listing.ANNOTATIONS, config.FILE_NAME, *(file.path for file in files)]
     from_root = [*rule_files.AT_TOP, *rule_files.FOLDERS, *(name for file in files for name in file.names)]
-    for each in (store, *relatives.above(store)):
-        from_root += [str(each.root / shared_rules.PATH), *shared_rules.read(each)]
+    from_root += [path for each in (store, *relatives.above(store)) for path in shared_rules.read(each)]
+    # A store above this one shares its files with it, and may not exist yet.
+    folders = (each for each in (store.root, *store.root.parents) if each.is_relative_to(store.base))
+    from_root += [str(folder / shared_rules.PATH) for folder in folders]
     paths += [os.path.relpath(store.base / path, store.root) for path in from_root]
     return {path: _stamp(store, path) for path in paths}
 
