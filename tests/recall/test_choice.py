@@ -3,6 +3,7 @@
 import pytest
 
 from budmem.recall.prompts.choice import choose
+from tests.agents.events import Session
 from tests.support import log_entry
 
 LOGGING = "Always use structlog for logging in Python services"
@@ -96,3 +97,29 @@ def test_a_prompt_in_another_language_gets_its_rule_and_no_chance_notes(project,
     project.write_log(*map(log_entry, (*rules, LOGGING, BACKUPS.replace("migration", "upgrade"))))
     assert given(corpus, needing) == rules[:1]
     assert [given(corpus, prompt) for prompt in unrelated] == [[], []]
+
+
+def test_a_follow_up_gets_only_the_notes_that_fit_well(project, corpus):
+    weaker = "Each worker has its own queue"
+    project.write_log(*map(log_entry, (LOGGING, weaker, BACKUPS)))
+    corpus.refresh()
+    choice = choose(corpus, corpus.store, "Use structlog for logging in Python. Then rename the worker.")
+    assert [entry.text for entry in choice.entries] == [LOGGING, weaker]
+    assert [entry.text for entry in choice.entries_for_follow_up] == [LOGGING]
+
+
+def test_earlier_turns_are_not_tried_again_once_they_have_had_their_chance(project, no_model):
+    project.write_log(log_entry(BACKUPS))
+    session = Session(project)
+    session.record("Which logging library do Python services use?", "ok")
+    session.prompt("ok")
+    project.write_log(log_entry(LOGGING), days_ago=30)
+    assert session.prompt("ok") == ""
+    session.start("compact")
+    assert LOGGING in session.prompt("ok")
+
+
+@pytest.mark.parametrize("prompt", ['NEAR("push', "push* OR cues:", "提交 it", "🚀, &&;", 'déploie "ça" AND ^tout'])
+def test_a_prompt_is_never_taken_for_search_syntax(project, corpus, prompt):
+    project.write_log(log_entry(BACKUPS, service="---"))
+    assert given(corpus, prompt) == []
