@@ -35,7 +35,7 @@ def command(corpus: Corpus, words: tuple[str, ...], file: Path | None, as_json: 
     is saved, and the three nearest entries are shown.
 
     After --merge, the entry reads as --wording, and TEXT may be left out. Without that option the entry has both texts,
-    and at a terminal your editor opens to join them.
+    and at a terminal $EDITOR opens to join them.
 
     \b
     Examples:

@@ -32,7 +32,7 @@ def join_wordings(corpus: Corpus, merged: Entry) -> None:
     """
     if "\n\n" not in merged.text:  # the texts were the same
         return
-    if terminal.can_ask():
+    if terminal.can_ask() and _chosen_editor():  # nobody should land in vi unasked
         output.notice(f"{merged.id} now has both wordings. Make them one in the editor.")
         try:
             open_entry(corpus, merged.id)
@@ -47,8 +47,12 @@ def _open(editor: list[str], file: Path, line: int) -> None:
         raise BudmemError(f"The editor exited with status {status}.")
 
 
+def _chosen_editor() -> str | None:
+    return os.environ.get("VISUAL") or os.environ.get("EDITOR")
+
+
 def _editor() -> list[str]:
-    named = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
+    named = _chosen_editor() or ("notepad" if os.name == "nt" else "vi")
     try:
         program, *arguments = [named] if programs.find(named) else shlex.split(named, posix=os.name != "nt")
     except ValueError:

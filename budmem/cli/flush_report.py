@@ -78,6 +78,7 @@ def to_json(corpus: Corpus, outcomes: Sequence[Outcome], *, written: bool) -> di
         "written": written,
         "results": [{"text": text} | _result_json(result) for text, result, _ in outcomes],
         "promote": [entry_json(entry) for entry, _ in _suggested(corpus, outcomes, written)],
+        **output.replay_json(corpus.store, added(outcomes)),
     }
 
 

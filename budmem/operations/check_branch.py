@@ -14,7 +14,7 @@ from budmem.curate.checks.scanned_file import Scanned
 from budmem.curate.findings import Finding
 from budmem.curate.review import rule_changes
 from budmem.curate.review.dismissals import Dismissals
-from budmem.curate.similarity.comparison import NEAREST_SHOWN, nearest, relation
+from budmem.curate.similarity.comparison import NEAREST_SHOWN, close, nearest, relation
 from budmem.entry import GUARD_FIELDS, Entry, Tie, file_of, fingerprint, is_guarding, shorten
 from budmem.operations import check_guards
 from budmem.operations.public import private_files, without_private
@@ -322,12 +322,11 @@ def _is_rule(entry: Entry, rules: Collection[str]) -> bool:
 def _relation(corpus: Corpus, first: Entry | None, second: Entry | None) -> str | None:
     if not (first and second) or first.superseded or second.superseded:
         return None
-    # Either may be a shorter wording of the other.
-    relations = {relation(corpus, first, second), relation(corpus, second, first)}
-    if relations == {"near"}:
+    found = relation(corpus, first, second)
+    if found == "near":
         return None
-    return "conflict" if "conflict" in relations else "related"
+    return "conflict" if found == "conflict" else "related"
 
 
 def _neighbours(corpus: Corpus, entry: Entry) -> list[Entry]:
-    return [match.entry for match in nearest(corpus, entry.text, _CANDIDATES, stop_at_copy=False)]
+    return [match.entry for match in close(nearest(corpus, entry.text, _CANDIDATES, stop_at_copy=False))]

@@ -203,3 +203,17 @@ def test_without_the_extra_the_error_says_how_to_get_it():
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, stdin=subprocess.DEVNULL)
     assert (done.returncode, done.stdout) == (1, "") and "Traceback" not in done.stderr
     assert sys.executable in done.stderr and '"mcp>=2.4,<3"' in done.stderr
+
+
+def test_an_agent_reads_the_nearest_entries_and_merges_with_its_own_wording(project, tmp_path, no_model):
+    async def conversation(call, client):
+        rule = id_in(await call("add", text="Sign release tags with the team key."))
+        said = "Unsigned tags are refused by the deploy job."
+        added = await call("add", text=said)
+        assert "Read the nearest entries" in added
+        assert rule in added
+        await call("undo")
+        await call("add", text=said, merge=rule, wording="Sign tags, or the deploy job refuses them.")
+
+    talk(conversation, tmp_path, CLAUDE_PROJECT_DIR=str(project.root))
+    assert [each["text"] for each in project.json("list")["entries"]] == ["Sign tags, or the deploy job refuses them."]

@@ -175,3 +175,17 @@ def test_a_candidate_saved_in_other_words_is_not_offered_again_while_its_entry_s
     project.run("forget", entry["id"], "--yes")
     Session(project).prompt(said)
     assert [each["text"] for each in project.json("flush", "--dry-run")["candidates"]] == [said]
+
+
+@pytest.mark.parametrize("where", ["review", "add"])
+def test_a_merge_takes_the_joined_wording(project, visit, where):
+    rule, again = "Squash the commits before merging a branch.", "Before merging a branch, squash the commits."
+    project.write_log(*map(log_entry, [rule, again] if where == "review" else [rule]))
+    page = visit("/tend/review" if where == "review" else "/add")
+    if where == "add":
+        page.get_by_label("What should agents know?").fill(again)
+        page.keyboard.press("Control+Enter")
+    page.get_by_label("Joined wording").fill("Merge a branch as one commit.")
+    with page.expect_navigation():
+        page.get_by_role("button", name="Merge").click()
+    assert texts(project) == ["Merge a branch as one commit."]

@@ -68,7 +68,7 @@ def _compare(first: str, second: str) -> Reason | None:
     mine, theirs = _read(first), _read(second)
     if _denies(mine, theirs) or _denies(theirs, mine):
         is_unsure = any(negation.HEDGE.search(each) or _PREFER_TO.search(each) for each in (first, second))
-        return None if is_unsure else "negation"
+        return None if is_unsure or _says_both(mine) or _says_both(theirs) else "negation"
     only_mine, only_theirs = _lacking(mine, theirs), _lacking(theirs, mine)
     if len(only_mine) != 1 or len(only_theirs) != 1:
         return None
@@ -82,17 +82,27 @@ def _compare(first: str, second: str) -> Reason | None:
         is_subject = not one.key.kind and one in mine[:2] and one != mine[-1]
         differs = one.key.kind == other.key.kind and not one.key.agrees(other.key)
         return "number" if differs and not is_subject else None
-    has_subject = len(mine) > 1 or {one.text, other.text} <= _PACKAGE_MANAGERS
-    is_same_name = one.text.startswith(other.text) or other.text.startswith(one.text)
-    return "name" if one.is_choice and other.is_choice and has_subject and not is_same_name else None
+    return "name" if _are_rivals(one, other, has_subject=len(mine) > 1) else None
+
+
+def _are_rivals(one: _Word, other: _Word, *, has_subject: bool) -> bool:
+    """Whether two words name different tools for one job. "Postgres" and "PostgreSQL" are one."""
+    if not (one.is_choice and other.is_choice):
+        return False
+    if {one.text, other.text} <= _PACKAGE_MANAGERS:
+        return True
+    first, second = (re.sub(r"[_.-]", "", word.text) for word in (one, other))
+    return has_subject and first not in second and second not in first
 
 
 def _denies(ban: Sequence[_Word], rule: Sequence[_Word]) -> bool:
     """Whether `ban` negates what `rule` asks for. `rule` may add a short phrase at its end."""
-    flipped = _negated_keys(ban) - _negated_keys(rule)
-    if not flipped or _lacking(ban, rule):
+    banned, ruled_out = _negated_keys(ban), _negated_keys(rule)
+    if banned <= ruled_out or _lacking(ban, rule):
         return False
-    first = next(word for word in ban if word.key in flipped)
+    if ruled_out and ruled_out <= banned:  # both ban something, and one only says more about it
+        return False
+    first = next(word for word in ban if word.key in banned - ruled_out)
     if _is_condition(first, ban):
         return False
     added = _lacking(rule, ban)
@@ -110,6 +120,12 @@ def _lacking(words: Sequence[_Word], others: Sequence[_Word]) -> list[_Word]:
 
 def _negated_keys(words: Sequence[_Word]) -> set[str | Quantity]:
     return {word.key for word in words if word.is_negated}
+
+
+def _says_both(words: Sequence[_Word]) -> bool:
+    """Whether a word is both asked for and negated, as in "Not using HTTPS: always use HTTPS"."""
+    negated = _negated_keys(words)
+    return any(word.key in negated for word in words if not word.is_negated)
 
 
 def _is_condition(word: _Word, sentence: Sequence[_Word]) -> bool:
