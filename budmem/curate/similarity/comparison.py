@@ -77,7 +77,7 @@ def nearest(
         scored.append((entry, Cosines(by_terms, by_row.get(row))))
     scored.sort(key=lambda pair: -pair[1].score)
     return [
-        Match(entry, relation(corpus, new, entry, cosines), max(0.0, cosines.score))
+        Match(entry, relation(corpus, new, entry, cosines), min(1.0, max(0.0, cosines.score)))
         for entry, cosines in scored[:limit]
     ]
 
