@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from budmem.curate.capture import learnings
 from budmem.entry import Candidate
 
 # Of a longer message, only the two ends are read. This many characters take about 0.15 s.
@@ -17,6 +16,8 @@ def is_cut(words: str) -> bool:
 
 def find_learnings(words: str) -> list[Candidate]:
     """What the end of a cut message marks is only offered, since it may lie within pasted text."""
+    from budmem.curate.capture import learnings  # its patterns are slow to compile, and counting turns needs none
+
     if not is_cut(words):
         return learnings.find_learnings(words)
     start, end = words[:_END].rpartition("\n")[0], words[-_END:].partition("\n")[2]

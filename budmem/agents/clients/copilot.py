@@ -152,8 +152,7 @@ def conversations(project: Project) -> Iterator[Path]:
 
 
 def _in_vs_code(project: Project) -> Iterator[Path]:
-    from urllib.parse import urlsplit
-    from urllib.request import url2pathname
+    from urllib.parse import unquote, urlsplit
 
     from platformdirs import user_config_path
 
@@ -161,7 +160,9 @@ def _in_vs_code(project: Project) -> Iterator[Path]:
         storage = user_config_path(edition, appauthor=False, roaming=True) / "User" / "workspaceStorage"
         for path in files(storage, "*/workspace.json"):
             address = text_at(parsed(path.read_bytes()) or {}, "folder")
-            if address.startswith("file:///") and project.has(url2pathname(urlsplit(address).path)):
+            # Windows has file:///c%3A/Users. urllib.request would read that too, but is slow for a hook to import.
+            folder = re.sub("^/(?=[A-Za-z]:)", "", unquote(urlsplit(address).path))
+            if address.startswith("file:///") and project.has(folder):
                 yield from files(path.parent, "GitHub.copilot-chat/transcripts/*.jsonl")
 
 
