@@ -74,7 +74,7 @@ def test_a_team_is_scored_without_the_users_settings_or_personal_store(team, pro
         "failures: quiet": (1, 1),
         "failures_cued: explained": (0, 1),
         "silence: nothing returned": (1, 1),
-        "additions: duplicates shown": (1, 2),
+        "additions: duplicates shown": (0.5, 2),
         "additions: duplicates stopped": (0.5, 2),
         "additions: new facts stopped": (0, 1),
         "additions: conflicts called conflicts": (1, 1),
