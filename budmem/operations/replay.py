@@ -66,11 +66,13 @@ class Replay:
 
 
 def together(replays: Sequence[Replay]) -> str:
-    """Say how noisy some guards would be as a set."""
+    """Say how noisy some guards would be as a set. One that requires a command is left out, as history cannot judge it."""
     commits = max(replay.commits for replay in replays)
-    fired = [commit for replay in replays for commit in replay.fired]
+    counted = [replay for replay in replays if not replay.guard.require_commands]
+    fired = [commit for replay in counted for commit in replay.fired]
     mean, quiet = len(fired) / max(commits, 1), commits - len(set(fired))
-    return f"Together they would have raised {mean:.1f} rules a commit, and none on {quiet} of {commits}."
+    which = "these" if len(counted) == len(replays) else "those that require no command"
+    return f"Together, {which} would have raised {mean:.1f} rules a commit, and none on {quiet} of {commits}."
 
 
 def of_stored(stores: Sequence[Store], folder: Path, entry_id: str | None = None) -> list[Replay]:
