@@ -10,7 +10,7 @@ from budmem.errors import StoreError
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import database
 from budmem.store import Store, relatives
-from budmem.store.local import inbox, journal, state, undo_log
+from budmem.store.local import inbox, journal, state, turn_state, undo_log
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +71,8 @@ def wipe(opener: Corpus, owner: Corpus, found: Traces) -> None:
             journal.drop_texts(store, found.ids, found.are_in)
         with _despite_failure():
             state.wipe(store.state_dir, "sessions", "held", "instr(text, ?)", found.ids)
+    with _despite_failure():
+        turn_state.wipe(found.ids)
 
 
 @contextmanager
