@@ -69,7 +69,8 @@ def letters(text: str) -> str:
 
 def notes_in(text: str) -> list[str]:
     """The letters of each note that is long enough to know again."""
-    found = re.findall(r"(?m)^- \[\w+\] (.*(?:\n  .*)*)", text)
+    notes = re.sub(r"(?s)<budmem-status>.*?</budmem-status>", "", text)  # the inbox's lines look like notes
+    found = re.findall(r"(?m)^- \[\w+\] (.*(?:\n  .*)*)", notes)
     return [each for each in map(letters, found) if len(each) >= SHORTEST_RULE]
 
 
