@@ -57,7 +57,7 @@ def test_what_is_planted_among_a_thousand_entries_is_found_and_little_else(proje
             "Never rebase a feature branch on main before review.",
         ),
         ("Sessions are stored in Redis.", "Sessions are stored in Memcached."),
-        ("Use npm for installs.", "Use pnpm for installs."),
+        ("Use npm.", "Use pnpm."),
     ]
     for name in ("app/retry.py", "app/legacy.py", "app/kept.py"):
         project.write(name, f"# {name}\n")
@@ -125,6 +125,10 @@ class TestWithoutAModel:
         for age in range(12):
             project.write_log(log_entry([SQUASH, SQUASH_AGAIN, SQUASH_ONCE_MORE][age % 3]), days_ago=age)
         assert [len(finding.ids) for finding in found(corpus, "duplicate")] == [12]
+
+    def test_a_short_rule_with_one_name_changed_is_a_conflict(self, project, corpus):
+        project.write_log(log_entry("Use npm for installs"), log_entry("Use pnpm for installs"))
+        assert len(found(corpus, "conflict")) == 1
 
     def test_a_series_of_records_is_no_contradiction(self, project, corpus):
         project.write_log(*(log_entry(f"The nightly build took {minutes} minutes.") for minutes in range(20, 26)))

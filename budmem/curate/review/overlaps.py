@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 # A whole store has far more pairs than one `add` meets, so a review asks more of a pair's score.
 # These were set on the additions of Payments, Clinic and Robots: see docs/benchmarks.md.
+CONFLICTING = 0.3  # from this score, a text may contradict its nearest: the changed name weighs much
 RELATED = 0.5  # from this score, a text and its nearest are worth a look
 STANDING_OUT = 0.18  # if they lead by this much; where many entries follow one pattern, none does
 ALIKE = 0.65  # from this score, similar texts are called duplicates
@@ -57,7 +58,8 @@ def find_overlaps(corpus: Corpus, entries: Mapping[int, Entry], rules: set[Entry
     copies = [[entries[row] for row in rows] for rows in same_text]
     distinct = {rows[0]: entries[rows[0]] for rows in same_text}
     texts = list(distinct.values())
-    pairs = close_pairs([entry.wording for entry in texts], _vectors(corpus, distinct), RELATED)
+    pairs = close_pairs([entry.wording for entry in texts], _vectors(corpus, distinct), CONFLICTING)
+    pairs = [pair for pair in pairs if pair.score >= RELATED or pair.rank == 0]
     pairs = [pair for pair in pairs if not rules.issuperset(copies[pair.first] + copies[pair.second])]
     pairs = [pair for pair in pairs if _are_comparable(copies[pair.first] + copies[pair.second], pair.score)]
     pairs = _outside_series(pairs, texts)
@@ -160,7 +162,8 @@ def _groups(size: int, repeats: Sequence[Pair], opposed: Sequence[Pair]) -> list
 def _related(pairs: Sequence[Pair], groups: Sequence[Sequence[int]]) -> list[Pair]:
     """Each text with its nearest, if that stands out and is not in its group of duplicates."""
     group_of = {at: number for number, group in enumerate(groups) for at in group}
-    outstanding = (pair for pair in pairs if pair.rank == 0 and pair.lead >= STANDING_OUT)
+    nearest = (pair for pair in pairs if pair.rank == 0 and pair.score >= RELATED)
+    outstanding = (pair for pair in nearest if pair.lead >= STANDING_OUT)
     return [pair for pair in outstanding if group_of[pair.first] != group_of[pair.second]]
 
 
