@@ -24,10 +24,10 @@ def rules_at(store, commit):
 def main(clone, old_commit, new_commit):
     store = Store(Path(clone))
     old, new = rules_at(store, old_commit), rules_at(store, new_commit)
-    counts = Counter()
+    known, counts = annotations.Rules(old), Counter()
     for rule in old:
         # One at a time, since most rules of a real store have no annotation.
-        annotation = replace(rule, **annotations.reference_to(rule, old))
+        annotation = replace(rule, **annotations.reference_to(rule, known))
         ((_, fate, now),) = annotations.follow([annotation], new)
         if fate == "followed" and now.wording == rule.wording:
             counts["word for word"] += 1

@@ -42,19 +42,6 @@ def refuse_private(corpus: Corpus, rules: Iterable[Entry]) -> None:
             )
 
 
-def within_scope(rule: Entry, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Limit new text patterns to the paths that the rule is for, unless the user has named others."""
-    new = replace(rule, **changes)
-    paths = tuple(f"{link}**" if link.endswith("/") else link for link in rule.links)
-    limits = {}
-    # `Forbid in` also limits commands to a working folder, which a rule's paths do not mean.
-    if new.forbid_texts and not (rule.forbid_texts or new.forbid_in or new.forbid_commands):
-        limits["forbid_in"] = paths
-    if new.watch_texts and not (rule.watch_texts or new.watch_in):
-        limits["watch_in"] = paths
-    return {**changes, **limits}
-
-
 def annotate(corpus: Corpus, changes: Mapping[Entry, Mapping[str, Any]], *, by_user: bool = False) -> list[Entry]:
     """Set fields of some rules, and return the rules as they then are. The caller holds the lock.
 
@@ -91,14 +78,15 @@ def united(rule: Entry, other: Entry) -> dict[str, Any]:
 
 
 def _write(corpus: Corpus, changed: Iterable[Entry]) -> None:
-    rules, secrets = corpus.index.rules(), SecretFilter(corpus.store)
-    as_in_file = {(rule.path, rule.line): rule for rule in rules}
+    as_in_file = {(rule.path, rule.line): rule for rule in corpus.index.rules()}
+    rules, secrets = annotations.Rules(list(as_in_file.values())), SecretFilter(corpus.store)
     new: list[Entry] = []
     revised: dict[str, dict[str, Any]] = {}
     for entry in changed:
         rule = as_in_file[entry.path, entry.line]
         fields = {name: getattr(entry, name) for name in ADDED_FIELDS}
         fields["when"] = tuple(cue for cue in entry.when if cue not in rule.when)
+        fields |= {name: () for name, paths in annotations.implied_limits(rule, entry).items() if fields[name] == paths}
         if any(fields.values()):
             fields |= annotations.reference_to(rule, rules)
             fields |= {name: secrets.hide(fields[name]) for name in ("text", "annotates")}

@@ -9,12 +9,12 @@ from typing import Any, Literal, NamedTuple
 
 from budmem.curate import annotating
 from budmem.entry import (
-    DEFAULT_IMPORTANCE,
+    BLANK,
     LONG_LISTS,
-    SECTION_SEPARATOR,
     Entry,
     Tie,
     file_of_rule,
+    heading_of,
     is_guarding,
     normalise,
 )
@@ -31,6 +31,7 @@ from budmem.store.git.privacy import private_paths
 from budmem.store.local import undo_log
 
 _BELOW_ALL_HEADINGS = 7
+_LABELS = ("category", "services", "tags", "importance", "confidence", "kind", "scope", "supersedes")
 
 
 class Fate(NamedTuple):
@@ -70,11 +71,9 @@ def plan(corpus: Corpus) -> Plan:
 
 def _ties(sources: dict[str, list[Entry]], rules: Sequence[Entry]) -> list[Tie]:
     """Each copy's rule, found as an annotation's is."""
-    as_annotations = [
-        replace(copy, text=copy.wording, annotates=SECTION_SEPARATOR.join(filter(None, (source, copy.section))))
-        for source, copies in sources.items()
-        for copy in copies
-    ]
+    placed = [replace(copy, path=source) for source, copies in sources.items() for copy in copies]
+    all_copies = annotations.Rules(placed)
+    as_annotations = [replace(copy, **annotations.reference_to(copy, all_copies)) for copy in placed]
     ties = annotations.follow(as_annotations, rules)
     return [tie if tie.annotation.source else _by_containment(tie, rules) for tie in ties]
 
@@ -103,8 +102,9 @@ def _change_to(copy: Entry, rule: Entry | None, rules: Sequence[Entry]) -> str:
         return f"it is {copy.state} here"
     if copy.promoted:
         return "it is in MEMORY.md"
-    if copy.importance != DEFAULT_IMPORTANCE or copy.supersedes or copy.kind:
-        return "it has fields that a rule cannot have"
+    has_new_title = rule is not None and heading_of(copy) not in ("", heading_of(rule))
+    if has_new_title or any(getattr(copy, name) != getattr(rule or BLANK, name) for name in _LABELS):
+        return "it has a title or labels that its rule lacks"
     has_rules_words = rule is not None and normalise(rule.wording) == normalise(copy.wording)
     if not (has_rules_words or rule_copies.was_made_from(copy, copy.text)):
         return "its words differ from the rule's"
@@ -127,7 +127,7 @@ def _replaced(copy: Entry, tie: Tie, source: str, gained: dict[Entry, dict[str, 
         return Fate(copy, "removed")
     if tie.fate == "reversed" and not any(getattr(copy, name) for name in LONG_LISTS):
         return Fate(copy, "removed")
-    reason = f"{source} may now say the opposite" if tie.fate == "reversed" else f"{source} no longer has its rule"
+    reason = f"{source} may now mean something else" if tie.fate == "reversed" else f"{source} no longer has its rule"
     if is_guarding(copy):
         return Fate(copy, "kept", f"it has guards, and {reason}")
     return Fate(copy, "kept" if was_moved else "retired", reason)

@@ -21,8 +21,9 @@ _ONLY_IMPORT = re.compile(r"(?i)@(?:\\ |\S)++|\s*+(?:[-+*]|\d+[.)])\s++@(?:\\ |\
 _NUMBER = re.compile(r"\s*(\d{1,9}[.)])\s")
 _LEADS_IN = re.compile(r"[:：][*_]*$|^(\*\*|__)[^\n.]{1,80}\1$")
 _FORBIDS = re.compile(
-    r"(?i)(?!.*(?:\b(?:and|vs)\b|[&/])).*(?:\b(?:never|not|don['’]?ts?|avoid|banned|forbidden|prohibited|deprecated"
-    r"|anti-?patterns?)\b|[❌🚫⛔])"
+    r"(?i)(?:banned|forbidden|prohibited|disallowed)\b(?!.*\ballowed)|(?!.*(?:\b(?:and|vs)\b|[&/])).*(?:[❌🚫⛔]|\b"
+    r"(?:never|not|don['’]?ts?|avoid|banned|forbidden|prohibited|disallowed|deprecated|obsolete|anti-?patterns?)\b"
+    r"(?! (?:forget|skip|miss|optional|negotiable)))"
 )
 _UNDERLINE = re.compile(r"={3,}|-{3,}")
 _ONLY_TAGS = re.compile(r"(?:\s*+</?[A-Za-z][^<>\n]{0,200}>)++|(?:<details>\s*)?<summary>[^\n]*</summary>")

@@ -68,8 +68,6 @@ def edit(
         if seen and any(getattr(shown, name) != getattr(seen, name) for name in changes):
             raise StoreError(f"{entry.id} has just been changed in {shown.path}. Look at it again.")
         before = promoting.tied(owner, entry)
-        if is_rule:
-            changes = annotating.within_scope(before, changes)
         if guarded := any(map(changes.get, GUARD_FIELDS)):
             guarding.refuse_idle(owner.store, vars(before) | changes)
         elif before.forbid_in and changes.keys() & GUARD_FIELDS and not guarding.is_limited(replace(before, **changes)):

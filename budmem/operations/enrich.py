@@ -93,8 +93,6 @@ def _checked(corpus: Corpus, entry: Entry, new: Fields) -> dict[str, Any]:
         more = accepted(corpus.store, SecretFilter(corpus.store), new)
         changes = {name: getattr(entry, name) + items for name, items in more.items()}
         changes = accepted(corpus.store, None, changes, as_typed=True)
-        if entry.origin == "instructions":
-            changes = annotating.within_scope(entry, changes)
         life_cycle.check_cues_and_guards(corpus, entry, changes)
         if new.keys() - {"when"}:
             guarding.refuse_to_unite(entry, replace(entry, **more))

@@ -66,7 +66,7 @@ class Replay:
 
 
 def together(replays: Sequence[Replay]) -> str:
-    """Say how noisy some guards would be as a set. One that requires a command is left out, as history cannot judge it."""
+    """Say how noisy some guards would be as a set. History cannot judge those that require a command."""
     commits = max(replay.commits for replay in replays)
     counted = [replay for replay in replays if not replay.guard.require_commands]
     fired = [commit for replay in counted for commit in replay.fired]

@@ -52,9 +52,9 @@ def share(corpus: Corpus, documents: Sequence[Path] = (), *, include_private: bo
     with store.locked(), corpus.screening(False):
         corpus.refresh()
         before = shared_rules.read(store)
-        files = _public_files(corpus, include_private=include_private)
         named = [_document(store, path) for path in documents]
-        wanted = [*(path for path, file in files.items() if file.names or path in before), *named]
+        files = _public_files(corpus, [*named, *before], include_private=include_private)
+        wanted = [*files, *named]
         if not dry_run:
             shared_rules.add(store, sorted(wanted))
             shared_rules.remove(store, [path for path in before if not os.path.lexists(store.base / path)])
@@ -88,12 +88,12 @@ def _offers(store: Store, shared: Collection[str]) -> list[Offer]:
     return sorted(with_rules, key=lambda offer: -offer.rules / offer.texts)
 
 
-def _public_files(corpus: Corpus, *, include_private: bool) -> dict[str, rule_files.RuleFile]:
-    """The rule files by their paths from the git root, without those that git ignores."""
+def _public_files(corpus: Corpus, chosen: Collection[str], *, include_private: bool) -> dict[str, rule_files.RuleFile]:
+    """The rule files by their paths from the git root, without those that git ignores and nobody has `chosen`."""
     store = corpus.store
     found = (file for file in corpus.index.rule_files() if file.names or file.imported_by or file.is_shared)
     files = {_from_root(store, store.root / file.path): file for file in found}
-    private = set() if include_private else _private(store, files)
+    private = set() if include_private else _private(store, files.keys() - set(chosen))
     tell_left_out(sorted(private))
     return {path: file for path, file in files.items() if path not in private}
 

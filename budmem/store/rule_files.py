@@ -124,7 +124,7 @@ def among(store: Store, paths: Iterable[str], follow: Follow, read: Read) -> lis
     return [
         file._replace(
             path=posixpath.relpath(f"/{file.path}", f"/{home}"),
-            is_shared=not listed.isdisjoint((file.path, *file.names, *file.imported_by)),
+            is_shared=not listed.isdisjoint((file.path, *file.names)),
         )
         for file in files
     ]

@@ -4,7 +4,7 @@ import pytest
 
 from budmem.store.shared_rules import PATH
 from tests.rules.calls import Agent
-from tests.support import posix_only
+from tests.support import corpus_of, posix_only
 
 RULES = """\
 # Rules
@@ -142,3 +142,22 @@ def test_the_copies_of_a_file_that_was_moved_into_the_store_stay(project, memory
         assert "no longer" not in project.run("context", "payment").stdout
     project.run("import", "--rules")
     assert [entry.state for entry in memory.entries()] == ["current"] * 5
+
+
+@pytest.mark.parametrize("change", [{"title": "Ask Bob for the key"}, {"tags": ["security"]}, {"services": ["api"]}])
+def test_a_copy_with_a_title_or_a_label_stays(project, memory, change):
+    project.run("import", "CLAUDE.md")
+    copy = memory.edit(id_of(memory, "sign"), **change)
+    project.run("import", "--rules")
+    assert [entry.id for entry in memory.entries()] == [copy.id]
+
+
+def test_an_ignored_file_that_a_shared_one_imports_is_not_shared(project, memory):
+    project.write(".gitignore", "private.md\n")
+    project.write("CLAUDE.md", "@private.md\n@public.md\n")
+    for name in ("private.md", "public.md"):
+        project.write(name, "- Keep it short.\n")
+    project.run("import", "--rules")
+    memory.search("short")
+    shared = [file.path for file in corpus_of(memory).index.rule_files() if file.is_shared]
+    assert shared == ["CLAUDE.md", "public.md"]

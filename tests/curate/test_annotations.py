@@ -1,9 +1,13 @@
 """Cues and guards on rules that stay in their rule files."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
+from budmem.markdown import annotations
+from budmem.markdown.rule_file import parse_rules
+from budmem.markdown.rule_scope import Scope
 from budmem.store.listing import ANNOTATIONS
 from tests.rules.calls import Agent
 from tests.support import Project
@@ -179,7 +183,83 @@ def test_neither_a_private_rule_nor_a_secret_is_quoted(project, memory, rule):
     project.write(".gitignore", "CLAUDE.md\n")
     project.write("CLAUDE.md", "- Never mention salaries.\n")
     assert "private" in project.run("edit", id_of(memory, "salaries"), "--when", "pay", status=1).stderr
-    project.write("GEMINI.md", f"- Always deploy the staging site with the token {token} and a dry run.\n")
+    project.write("GEMINI.md", f"- Token {token}: staging dry run.\n")
     project.run("edit", id_of(memory, "staging"), "--forbid-command", "make deploy")
     assert "salaries" not in project.read(ANNOTATIONS) and token not in project.read(ANNOTATIONS)
     assert "dry run" in (said := denial(project, "make deploy")) and token not in said
+
+
+def fate_of(old, new, **guards):
+    """What becomes of an annotation of a file's first rule when the file is edited."""
+    before, after = (parse_rules(text, "AGENTS.md", Scope()).entries for text in (old, new))
+    annotation = replace(before[0], **guards, **annotations.reference_to(before[0], annotations.Rules(before)))
+    return annotations.follow([annotation], after)[0].fate
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "command"),
+    [
+        (
+            "- Never do these:\n  - `git push --force`\n  - `git rebase`",
+            "- Never do these:\n  - `git rebase`",
+            "git push --force",
+        ),
+        ("- Do not use `npm` or `yarn` in this project.", "- Do not use `yarn` in this project.", "npm"),
+        ("- Never run `git push --force` on main.", "- Never run `git reset --hard` on main.", "git push --force"),
+        ("- Never run `terraform destroy` here.", "- Never run `terraform import` here.", "terraform destroy"),
+        (
+            "| Command | Allowed |\n|-|-|\n| `tf apply` | No |",
+            "| Command | Allowed |\n|-|-|\n| `tf apply` | Yes |",
+            "tf apply",
+        ),
+        (
+            "| Do | Don't |\n|-|-|\n| `uv add` | `pip install` |",
+            "| Do | Don't |\n|-|-|\n| `pip install` | `uv add` |",
+            "pip install",
+        ),
+        ("## Forbidden tools and commands\n- `rm -rf build`", "## Allowed\n- `rm -rf build`", "rm -rf"),
+        ("## Tools\n" + UV, "## Obsolete\n" + UV, "pip install"),
+        (UV, "- ~~Use `uv` to add packages, never pip.~~ Gone.", "pip install"),
+        (f"## API\n{UV}## ML\n{UV}", f"## API\n- Use pip to add packages, never `uv`.\n## ML\n{UV}", "pip install"),
+    ],
+)
+def test_a_guard_does_not_outlive_what_it_was_written_for(old, new, command):
+    assert fate_of(old, new, forbid_commands=(command,)) != "followed"
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        "- Never use pip. Add packages with `uv`.",
+        "- Don't use pip to add packages; use `uv`.",
+        "## Do not forget\n" + UV,
+        "## Rules (do not skip)\n" + UV,
+    ],
+)
+def test_a_harmless_edit_keeps_the_guard(new):
+    assert fate_of(UV, new, forbid_commands=("pip install",)) == "followed"
+
+
+def test_a_guard_follows_its_folder_once_git_knows_of_the_move(project, memory, rule):
+    project.write("api/AGENTS.md", "- Log with structlog, never with print.\n")
+    memory.edit(id_of(memory, "structlog"), forbid_texts=[r"print\("])
+    project.commit()
+    (project.root / "api").rename(project.root / "backend")
+    assert not Agent(project).writes("backend/a.py", "print(1)")
+    project.commit()
+    assert Agent(project).writes("backend/a.py", "print(1)") and not Agent(project).writes("a.py", "print(1)")
+
+
+def test_two_branches_guard_one_rule_and_one_rewords_it(project, memory, rule):
+    lint, test = id_of(memory, "lint"), id_of(memory, "test")
+    project.git("switch", "-qc", "other")
+    memory.edit(lint, forbid_commands=["git commit -n"])
+    project.write("AGENTS.md", RULES.replace("test` before each commit", "test` before each commit to main"))
+    memory.edit(id_of(memory, "test"), when=["committing"])
+    project.commit()
+    project.git("switch", "-q", "main")
+    memory.edit(lint, forbid_commands=["git push --no-verify"])
+    memory.edit(test, forbid_commands=["skip-tests"])
+    project.commit()
+    project.git("merge", "-q", "other")
+    assert all(denial(project, command) for command in ("git commit -n", "git push --no-verify", "skip-tests"))

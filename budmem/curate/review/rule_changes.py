@@ -17,7 +17,7 @@ def detached(tie: Tie) -> Finding:
     message = f"The cues and guards of {name_of(annotation)} have stopped:"
     if rule and tie.fate == "reversed":
         message += (
-            f" {_quoted(rule)} may now mean the opposite. If it does not, run `budmem review --fix {annotation.id}`."
+            f" {_quoted(rule)} may now mean something else. If it does not, run `budmem review --fix {annotation.id}`."
         )
     else:
         message += f" {file_of_rule(annotation)} no longer has that rule."

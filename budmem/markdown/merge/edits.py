@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from budmem.entry import BLANK, GUARD_FIELDS, LONG_LISTS, Entry
+from budmem.entry import BLANK, GUARD_FIELDS, Entry
 from budmem.filenames import is_curated
 from budmem.markdown import splice
 from budmem.markdown.merge.pieces import Piece
@@ -43,12 +43,10 @@ def _may_have_lost_a_pattern(ours: dict[str, Any], theirs: dict[str, Any]) -> bo
     """After a squash merge both sides have an entry that the base lacks. A pattern that only one
     side has may then have been added there, or removed on the other side.
 
-    But two people also annotate one rule apart: one gives it a guard, and the other only a repeat.
+    But two people also annotate one rule apart, and their annotations then have no item in common.
     """
-    for side, other in ((ours, theirs), (theirs, ours)):
-        only_counts = side["annotates"] and side["repeats"] and not any(side[name] for name in LONG_LISTS)
-        if only_counts and set(side["repeats"]).isdisjoint(other["repeats"]):
-            return False
+    if ours["annotates"] and all(set(ours[name]).isdisjoint(theirs[name]) for name in _UNITED):
+        return False
     return any(set(ours[name]) != set(theirs[name]) for name in GUARD_FIELDS)
 
 

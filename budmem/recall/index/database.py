@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from budmem.entry import Entry
 
 # Raise this whenever the schema, the parser or the terms change: an index of another version is built anew.
-VERSION = 16
+VERSION = 17
 
 HAS_REPEATS = """instr(data, '"repeats":["')"""  # a condition on `entries`, which an index answers
 

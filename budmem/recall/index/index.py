@@ -183,7 +183,7 @@ class Index:
 
             seen, doubts = reconcile(db, self.store, seen, changed, moved=bool(gone))
         if found is not None:
-            known_rule_files.record(db, found, rule_stamps)
+            known_rule_files.record(db, self.store, found, rule_stamps)
         self._hold_view(db)
         standing = db.execute("SELECT CAST(warnings AS TEXT) FROM files WHERE warnings IS NOT NULL")
         self._suspects, self._screen = {id_ for (id_,) in db.execute(_SUSPECTS)}, None

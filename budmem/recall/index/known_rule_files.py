@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from budmem import config
-from budmem.store import disk, listing
+from budmem.store import disk, listing, location
 from budmem.store.location import IMPORTED
 from budmem.store.store import Store
 
@@ -66,7 +66,11 @@ def stamps_of(store: Store, files: "list[RuleFile]") -> dict[str, str]:
     return {path: _stamp(store, path) for path in paths}
 
 
-def record(db: sqlite3.Connection, files: "list[RuleFile]", stamps: dict[str, str]) -> None:
+def record(db: sqlite3.Connection, store: Store, files: "list[RuleFile]", stamps: dict[str, str]) -> None:
+    if store.repo and db.execute("SELECT 1 FROM ties WHERE fate = 'gone'").fetchone():
+        # A rule's file may have been moved. Hooks can find it once git's index has its new path.
+        git_index = str(location.git_dir(store.repo) / "index")
+        stamps = stamps | {git_index: _stamp(store, git_index)}
     values = {"rule files": json.dumps(sorted(files)), "rule stamps": json.dumps(stamps, sort_keys=True)}
     if dict(db.execute("SELECT key, value FROM meta WHERE key LIKE 'rule %'")) != values:
         with db:
