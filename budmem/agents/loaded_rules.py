@@ -1,7 +1,6 @@
 """What an agent has from its client's own rule files, so that no hook gives it again."""
 
 import fnmatch
-import json
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -16,6 +15,7 @@ from budmem.errors import StoreError
 from budmem.markdown import rule_scope
 from budmem.markdown.rule_scope import Scope
 from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
 from budmem.recall.links import covers
 from budmem.store import Store, rule_files
 from budmem.store.rule_files import RuleFile
@@ -55,8 +55,7 @@ class LoadedRules:
         self._look_in_own_folders()
         texts = {entry: fingerprint(entry.text) for entry in entries}
         twins = defaultdict(list)
-        clause = "origin = 'instructions' AND fingerprint IN (SELECT value FROM json_each(?))"
-        for rule in self._corpus.index.select(clause, json.dumps(list(texts.values()))):
+        for rule in queries.rules_with_fingerprints(self._corpus.index, texts.values()):
             twins[fingerprint(rule.text)].append(rule)
         found = {
             entry

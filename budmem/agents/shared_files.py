@@ -13,6 +13,7 @@ from budmem.errors import StoreError
 from budmem.markdown import rule_scope
 from budmem.operations.doubts import warnings_for
 from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
 from budmem.recall.rule_text import Excerpt
 from budmem.store.local import verdicts
 from budmem.store.rule_files import RuleFile
@@ -56,9 +57,8 @@ def _shared(corpus: Corpus) -> Iterator[tuple[RuleFile, list[str]]]:
     """Each with the paths that it is for. The widest come first, as they do in the clients."""
     files = (file for file in corpus.index.rule_files() if file.is_shared)
     for file in sorted(files, key=lambda file: (len("".join(file.scope.links)), not file.names, file.path.count("/"))):
-        first = corpus.index.db.execute("SELECT links FROM entries WHERE path = ? LIMIT 1", (file.path,)).fetchone()
-        if first:
-            yield file, first[0].split("\n") if first[0] else []
+        if first := queries.first_in_file(corpus.index, file.path):
+            yield file, list(first.links)
 
 
 def _is_on_request(corpus: Corpus, file: RuleFile) -> bool:
@@ -102,7 +102,7 @@ def _outdated(corpus: Corpus, rules: Sequence[Entry]) -> list[Entry]:
 
 
 def _rules_of(corpus: Corpus, file: RuleFile) -> list[Entry]:
-    return corpus.index.select("path = ? AND NOT superseded AND NOT stale ORDER BY line", file.path)
+    return [rule for rule in queries.in_file(corpus.index, file.path) if rule.state == "current"]
 
 
 def _key(file: RuleFile) -> str:

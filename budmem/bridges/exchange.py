@@ -14,6 +14,7 @@ from budmem.entry import Entry, Match
 from budmem.errors import BudmemError
 from budmem.operations.public import private_ids
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter, lead_of
 from budmem.store import hashlist
 from budmem.store.local import journal, state
@@ -83,7 +84,7 @@ class Report:
 
 @reconciled
 def own_entries(corpus: Corpus) -> dict[str, Entry]:
-    return {entry.id: entry for entry in corpus.index.select("origin != 'instructions'")}
+    return {entry.id: entry for entry in queries.own(corpus.index)}
 
 
 class Exchange(Generic[Handle]):

@@ -14,6 +14,7 @@ from budmem.entry import GATHERED_LISTS, AddResult, Entry, Match, derived_id, fi
 from budmem.errors import BudmemError
 from budmem.filenames import is_curated
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter, lead_of
 from budmem.store import hashlist
 
@@ -108,10 +109,9 @@ def _offer_to_restore(outcomes: Sequence[Outcome]) -> None:
 def _supersede_rest(corpus: Corpus, entry: Entry) -> None:
     """A draft replaces one entry, and a row may name several."""
     for old_id in entry.supersedes:
-        for old in corpus.index.select(
-            "id = ? AND id != ? AND NOT superseded AND origin != 'instructions'", old_id, entry.id
-        ):
-            life_cycle.supersede(corpus, old, entry, by_user=True)
+        for old in queries.with_id(corpus.index, old_id):
+            if old.id != entry.id and not old.superseded and old.origin != "instructions":
+                life_cycle.supersede(corpus, old, entry, by_user=True)
 
 
 def _settled_mark(row: Row) -> str:

@@ -17,6 +17,7 @@ from budmem.markdown.fields import BASIC_FIELDS
 from budmem.markdown.parse import parse
 from budmem.operations.public import private_files, without_private
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter
 from budmem.store import listing
 
@@ -66,7 +67,7 @@ def export(corpus: Corpus, *, include_private: bool = False) -> list[Record]:
 def _export(corpus: Corpus, include_private: bool) -> list[Record]:
     private = set() if include_private else private_files(corpus)
     secrets, heads, result = SecretFilter(corpus.store), _table_heads(corpus, private), []
-    entries = corpus.index.select("origin != 'instructions' ORDER BY path, line")
+    entries = queries.own(corpus.index)
     entries = [entry for entry in entries if not entry.is_annotation] + corpus.index.annotations()
     for entry in without_private(corpus, entries, private):
         places = corpus.index.places(entry.id) if entry.log_path else []
@@ -80,7 +81,7 @@ def _export(corpus: Corpus, include_private: bool) -> list[Record]:
 
 def _table_heads(corpus: Corpus, private: set[str]) -> dict[str, str]:
     heads: dict[str, str] = {}
-    for path in {row.path for row in corpus.index.select("form = 'row' AND origin != 'instructions'")} - private:
+    for path in queries.files_with_tables(corpus.index) - private:
         heads |= tables.heads_of_rows(parse(corpus.store.read(path), path))
     return heads
 

@@ -12,6 +12,7 @@ from budmem.markdown import annotations, render, splice
 from budmem.markdown.annotations import ADDED_FIELDS
 from budmem.markdown.document import Document
 from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter
 from budmem.store import writer
 from budmem.store.git.privacy import private_paths
@@ -112,5 +113,5 @@ def _at_the_end(new: list[Entry], document: Document) -> list[splice.Splice]:
 
 def _rule_now(corpus: Corpus, rule: Entry) -> Entry:
     """A rule is found by its place, since it has another id once its annotation is removed."""
-    found = corpus.index.select("path = ? AND line = ? ORDER BY id != ?", rule.path, rule.line, rule.id)
-    return found[0] if found else editing.as_shown(corpus, rule)
+    found = queries.at_line(corpus.index, rule.path, rule.line)
+    return max(found, key=lambda each: each.id == rule.id) if found else editing.as_shown(corpus, rule)

@@ -30,6 +30,7 @@ from budmem.entry import (
 from budmem.errors import InvalidInputError, blaming
 from budmem.markdown.given_lists import unbracketed
 from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
 from budmem.recall.links import on_disk, split_link
 from budmem.rules import patterns, wording
 from budmem.secrets.filter import SecretFilter
@@ -277,8 +278,7 @@ _CHECKS: Mapping[str, Callable[[object, str], Any]] = {name: _BY_SHAPE[each.shap
 def warn_of_near_misses(corpus: Corpus, fields: Mapping[str, Any]) -> None:
     """Point out a mistyped category or service. Later entries would be given it too, since labels are learnt."""
     if (category := fields.get("category")) and category not in CATEGORIES:
-        used = corpus.index.select("row IN (SELECT min(row) FROM entries GROUP BY category)")
-        _compare("category", category, [*CATEGORIES, *(entry.category for entry in used if entry.category)])
+        _compare("category", category, [*CATEGORIES, *queries.categories(corpus.index)])
     known = corpus.index.services() if fields.get("services") else []
     for service in fields.get("services") or ():
         _compare("service", service, known)

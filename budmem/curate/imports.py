@@ -33,6 +33,7 @@ from budmem.errors import BudmemError, InvalidInputError, StoreError
 from budmem.filenames import is_curated
 from budmem.markdown import placement, sections
 from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
 from budmem.rules.weakening import lost_patterns
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, hashlist, listing, writer
@@ -53,7 +54,7 @@ _ENTRIES_PER_LOG = 10_000
 def check(corpus: Corpus, plans: Sequence[Plan]) -> None:
     """Give each plan its result or its refusal, and its log entry if that is to be written."""
     register = Register(corpus)
-    has_entries = bool(corpus.index.select("origin != 'instructions' LIMIT 1"))
+    has_entries = queries.has_own(corpus.index)
     for plan in plans:
         assert plan.place
         try:
@@ -75,8 +76,8 @@ def _judge(corpus: Corpus, plan: Plan, entry: Entry, known: Entry | None, *, has
     above = [each for each in corpus.others if each.store.place]
     if plan.answered or not (has_entries or above):
         return AddResult("added", entry)
-    replaced = [old for old_id in entry.supersedes for old in corpus.index.select("id = ? AND NOT superseded", old_id)]
-    matches = [Match(old, "conflict", 1.0) for old in replaced if old.origin != "instructions"]
+    replaced = [old for old_id in entry.supersedes for old in queries.with_id(corpus.index, old_id)]
+    matches = [Match(old, "conflict", 1.0) for old in replaced if not old.superseded and old.origin != "instructions"]
     if matches:
         return held_back(matches)
     if entry.state != "current":  # what no longer holds contradicts nothing, and must not be merged into what does
@@ -246,6 +247,12 @@ def _links(store: Store, secrets: SecretFilter, links: Sequence[object]) -> tupl
     return tuple(dict.fromkeys(kept))
 
 
+def _most_current(entries: Sequence[Entry]) -> Entry | None:
+    """Of the store's own among some entries: a current one, a retired one, or else a superseded one."""
+    own = (entry for entry in entries if entry.origin != "instructions")
+    return min(own, key=lambda entry: (entry.superseded, bool(entry.stale)), default=None)
+
+
 class Register:
     """The ids and texts that a store holds or has forgotten, and the ids given out since."""
 
@@ -264,15 +271,15 @@ class Register:
         if entry.is_annotation:  # it shares its id and its words with its rule
             return entry, next(iter(self._corpus.index.places(entry.id)), None)
         key = fingerprint(entry.text)
-        while holder := self._claimed.get(entry.id) or self._stored("id = ?", entry.id):
+        while holder := self._claimed.get(entry.id) or self._stored_with_id(entry.id):
             if fingerprint(holder.text) == key or self._is_version_of(entry, holder):
                 return entry, holder
             entry = replace(entry, id=derived_id(entry.id, key))
-        if same := self._stored("fingerprint = ?", key):
+        if same := _most_current(queries.with_text(self._corpus.index, entry.text)):
             return entry, same
         if {entry.id, key} & self._forgotten:
             raise ForgottenError(f"It was forgotten here. To let it in, take it out of {hashlist.FORGOTTEN}.")
-        if self._corpus.index.select("id = ?", entry.id):  # a rule in an instruction file
+        if queries.with_id(self._corpus.index, entry.id):  # a rule in an instruction file
             return self.identify(replace(entry, id=derived_id(entry.id, key)))
         self._claimed[entry.id] = entry
         return entry, None
@@ -281,11 +288,10 @@ class Register:
         if entry.id in self._claimed or not _UNIQUE_ID.fullmatch(entry.id):
             return False
         # A source that repeats an id gave its second text another one the last time, too.
-        return not self._stored("id = ?", derived_id(entry.id, fingerprint(entry.text)))
+        return not self._stored_with_id(derived_id(entry.id, fingerprint(entry.text)))
 
-    def _stored(self, condition: str, value: str) -> Entry | None:
-        clause = f"{condition} AND origin != 'instructions' ORDER BY superseded, stale LIMIT 1"
-        return next(iter(self._corpus.index.select(clause, value)), None)
+    def _stored_with_id(self, entry_id: str) -> Entry | None:
+        return _most_current(queries.with_id(self._corpus.index, entry_id))
 
     def settle(self, entry: Entry, place: Place) -> tuple[Entry, Entry | None]:
         """An entry that is headed for its day's log, at the place that it keeps; and its log entry, if it has both."""

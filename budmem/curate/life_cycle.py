@@ -29,6 +29,7 @@ from budmem.entry import LONG_LISTS, SECTION_SEPARATOR, Entry, file_of, fingerpr
 from budmem.errors import InvalidInputError
 from budmem.filenames import is_curated
 from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
 from budmem.recall.index.reconcile import memories_of
 from budmem.store import Store, hashlist, writer
 from budmem.store.git.privacy import private_paths
@@ -283,7 +284,7 @@ def removals(owner: Corpus, entries: Sequence[Entry]) -> dict[str, dict[str, Cal
 def _end(owner: Corpus, entry: Entry, mark: Mapping[str, Any], *, by_user: bool, heirs: Sequence[Entry] = ()) -> Entry:
     """Mark an entry as retired or superseded."""
     ended = editing.change(owner, entry, mark, by_user=by_user, heirs=heirs)
-    for copy in owner.index.select("fingerprint = ? AND id != ?", fingerprint(entry.text), entry.id):
-        if copy.state == "current" and copy.id not in (heir.id for heir in heirs):
+    for copy in queries.with_text(owner.index, entry.text):
+        if copy.state == "current" and copy.id not in (each.id for each in (entry, *heirs)):
             log.info("%s:%d has the same text as %s, and is still current.", copy.path, copy.line, entry.id)
     return ended

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError, UnknownEntryError
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index import queries
 from budmem.recall.index.filters import Filters
 from budmem.store import relatives
 
@@ -39,15 +40,23 @@ def with_prefix(corpus: Corpus, given: str) -> list[Entry]:
     if not prefix or not prefix.isascii():
         return []
     if holder := corpus.meant.get(prefix):
-        return holder.index.select("id = ? AND origin != 'instructions'", prefix)
-    # Every store of a repository has its instruction files.
-    clauses = {each: "" if each is corpus else "AND origin != 'instructions'" for each in corpus.stores}
-    for exact in filter(None, (each.index.select(f"id = ? {more}", prefix) for each, more in clauses.items())):
-        own = [entry for entry in exact if entry.origin != "instructions"]
-        return own or [entry for entry in exact if entry.log_path] or exact[:1]
-    bounds = prefix, prefix + "~"
-    found = [e for each, more in clauses.items() for e in each.index.select(f"id > ? AND id < ? {more}", *bounds)]
+        return _own(queries.with_id(holder.index, prefix))
+    # Every store of a repository has the same rule files, so only those of the opened store count.
+    for each in corpus.stores:
+        exact = queries.with_id(each.index, prefix)
+        if own := _own(exact):
+            return own
+        if exact and each is corpus:
+            return [rule for rule in exact if rule.log_path] or exact[:1]
+    found = []
+    for each in corpus.stores:
+        begun = queries.with_id_prefix(each.index, prefix)
+        found += begun if each is corpus else _own(begun)
     return found or _in_packages(corpus, prefix)
+
+
+def _own(entries: Sequence[Entry]) -> list[Entry]:
+    return [entry for entry in entries if entry.origin != "instructions"]
 
 
 def _in_packages(corpus: Corpus, entry_id: str) -> list[Entry]:
@@ -55,7 +64,7 @@ def _in_packages(corpus: Corpus, entry_id: str) -> list[Entry]:
     for store in [] if corpus.store.seen_from else relatives.read_with_packages(corpus.store):
         if store.place and (other := corpus.open(store)) not in corpus.stores:
             other.index.refresh()
-            if found := other.index.select("id = ? AND origin != 'instructions'", entry_id):
+            if found := _own(queries.with_id(other.index, entry_id)):
                 return found
     return []
 

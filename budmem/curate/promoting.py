@@ -7,11 +7,12 @@ index has such a pair as two entries, until a move gives both one id.
 from dataclasses import replace
 
 from budmem.curate import editing
-from budmem.entry import SECTION_SEPARATOR, Entry, fingerprint
+from budmem.entry import SECTION_SEPARATOR, Entry
 from budmem.filenames import is_curated
 from budmem.markdown import sections
 from budmem.markdown.parse import parse
 from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
 from budmem.recall.index.reconcile import memories_of
 from budmem.store import writer
 from budmem.store.git.privacy import private_paths
@@ -28,9 +29,8 @@ def other_copy(corpus: Corpus, entry: Entry) -> Entry | None:
     """The bullet or the marked log entry that has the same text and another id."""
     if not entry.promoted or entry.log_path:
         return None
-    clause = "fingerprint IN (SELECT fingerprint FROM entries WHERE id = ?1) AND id != ?1 AND promoted"
-    for other in corpus.index.select(clause, entry.id):
-        if not other.log_path and is_curated(other.path) != is_curated(entry.path):
+    for other in queries.with_same_text_as(corpus.index, entry.id):
+        if other.promoted and not other.log_path and is_curated(other.path) != is_curated(entry.path):
             return other
     return None
 
@@ -83,7 +83,7 @@ def write_bullet(corpus: Corpus, entry: Entry, section: tuple[str, ...] | None) 
 def _add_bullet(corpus: Corpus, entry: Entry, section: tuple[str, ...]) -> None:
     """A bullet that somebody copied there by hand only needs the id."""
     store = corpus.store
-    copies = corpus.index.select("fingerprint = ? AND path = ?", fingerprint(entry.text), store.curated)
+    copies = [copy for copy in queries.with_text(corpus.index, entry.text) if copy.path == store.curated]
     copies = [copy for copy in copies if copy.state == "current" and copy.log_path is None]
     if copies:
         writer.revise(store, store.curated, {copies[0].id: lambda bullet: replace(bullet, id=entry.id)})

@@ -26,6 +26,7 @@ from budmem.markdown.log_entries import asides
 from budmem.markdown.parse import parse
 from budmem.recall import rule_copies
 from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
 from budmem.store import Store, writer
 from budmem.store.git.privacy import private_paths
 from budmem.store.local import undo_log
@@ -49,7 +50,7 @@ def plan(corpus: Corpus) -> Plan:
     """Decide on each copy. None is removed unless a shared rule file still has its rule."""
     sources = rule_copies.by_source(corpus, rule_copies.imported(corpus))
     result = Plan([], {})
-    rules = corpus.index.select("origin = 'instructions' ORDER BY path, line") if sources else []
+    rules = queries.rules(corpus.index) if sources else []
     private = private_paths(corpus.store, {rule.path for rule in rules})
     rules = [rule for rule in rules if rule.path not in private]
     copies = [copy for each in sources.values() for copy in each]

@@ -8,6 +8,7 @@ from typing import Any
 from budmem.curate import guarding
 from budmem.entry import BLANK, GUARD_FIELDS, Entry
 from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
 from budmem.store.git.privacy import private_paths
 
 log = logging.getLogger(__name__)
@@ -69,8 +70,7 @@ def successors(corpus: Corpus, entry: Entry) -> list[Entry]:
 
 def superseding(corpus: Corpus, entry_id: str) -> list[Entry]:
     """The entries of one store that have an id in their Supersedes field."""
-    found = corpus.index.select("supersedes IS NOT NULL AND instr(supersedes, ?)", entry_id)
-    return [entry for entry in found if entry_id in entry.supersedes]
+    return queries.superseding(corpus.index, entry_id)
 
 
 def current_successor(corpus: Corpus, entry: Entry) -> Entry | None:

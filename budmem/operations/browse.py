@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,9 +13,9 @@ from budmem.operations.search import by_rank, checked_query, filters_for, in_ord
 from budmem.operations.usage import usage_in
 from budmem.operations.verify import verify
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.recall.index import frequencies
+from budmem.recall.index import frequencies, queries
 from budmem.recall.index.filters import Filters
-from budmem.recall.index.index import CURRENT, NEWEST_FIRST
+from budmem.recall.index.index import CURRENT
 from budmem.recall.index.suspects import screen_for
 from budmem.recall.search.search import search
 from budmem.store import relatives
@@ -137,25 +137,17 @@ def _ids(corpus: Corpus, state: str) -> list[str]:
 
 
 def _newest(scopes: Mapping[Corpus, Filters], number: int) -> Page:
-    clauses = {each: each.index.where(filters) for each, filters in scopes.items()}
-    total = sum(_count(each, *clause) for each, clause in clauses.items())
+    total = sum(queries.count(each.index, filters) for each, filters in scopes.items())
     pages = max(1, -(-total // PAGE))
     number = min(max(number, 1), pages)
-    columns = "coalesce(date, '') || coalesce(time, ''), row"
     rows = [
         (moment, each, row)
-        for each, (condition, parameters) in clauses.items()
-        for moment, row in each.index.db.execute(
-            f"SELECT {columns} FROM entries WHERE {condition} {NEWEST_FIRST} LIMIT ?", (*parameters, number * PAGE)
-        )
+        for each, filters in scopes.items()
+        for moment, row in queries.newest_rows(each.index, filters, number * PAGE)
     ]
     shown = sorted(rows, key=lambda found: found[0], reverse=True)[(number - 1) * PAGE :][:PAGE]
     loaded = {each: each.index.load(row for _, holder, row in shown if holder is each) for each in scopes}
     return Page([loaded[each][row] for _, each, row in shown if row in loaded[each]], total, number, pages)
-
-
-def _count(corpus: Corpus, condition: str, parameters: Sequence[str]) -> int:
-    return int(corpus.index.db.execute(f"SELECT count(*) FROM entries WHERE {condition}", parameters).fetchone()[0])
 
 
 def _found(corpus: Corpus, scopes: Mapping[Corpus, Filters], query: str) -> list[Entry]:
@@ -170,16 +162,10 @@ def _found(corpus: Corpus, scopes: Mapping[Corpus, Filters], query: str) -> list
         return hits
     may_be_id = len(query) >= lookup.SHORTEST_PREFIX and len(query.split()) == 1
     by_id = lookup.with_prefix(corpus, query) if may_be_id else []
-    begun = by_rank((_holding(each, filters, typed) for each, filters in scopes.items()), _HITS)
+    begun = by_rank(
+        (queries.with_word_starts(each.index, typed, filters, _HITS) for each, filters in scopes.items()), _HITS
+    )
     return list(dict.fromkeys([*hits, *begun, *by_id] if is_whole else [*by_id, *begun, *hits]))[:PAGE]
-
-
-def _holding(corpus: Corpus, filters: Filters, starts: Sequence[str]) -> list[Entry]:
-    """The newest entries that have a word for each start. The index's own terms are stems, which may end too soon."""
-    condition, parameters = corpus.index.where(filters)
-    has_all = " AND ".join(["instr(body, ?) AND ' ' || body GLOB ?"] * len(starts))
-    clause = f"row IN (SELECT rowid FROM words WHERE {has_all}) AND {condition} {NEWEST_FIRST} LIMIT {_HITS}"
-    return corpus.index.select(clause, *(each for start in starts for each in (start, f"*[^a-z]{start}*")), *parameters)
 
 
 @reconciled
@@ -214,25 +200,13 @@ class _Tally(NamedTuple):
 
 
 def _tally(corpus: Corpus) -> _Tally:
-    current = Filters(instructions=False).sql()[0]
-    # The index's columns hold names as they were typed. So an entry that may have a secret is
-    # loaded, which hides the secret, and is counted from there.
-    is_suspect = "entries.id IN (SELECT id FROM places WHERE suspect)"
-    suspects = corpus.index.select(f"{current} AND {is_suspect}")
-
-    def by(column: str, of_suspects: Iterable[str]) -> dict[str, int]:
-        query = f"SELECT {column}, count(*) FROM entries WHERE {current} AND NOT {is_suspect} GROUP BY {column}"
-        counts = Counter(name.lower() for name in of_suspects)
-        for names, count in corpus.index.db.execute(query):
-            counts.update(dict.fromkeys(filter(None, (names or "").split("\n")), count))
-        return counts
-
-    known = Entry(id="", title="", text="", services=tuple(corpus.index.services()))
+    index = corpus.index
+    known = Entry(id="", title="", text="", services=tuple(index.services()))
     services = {name.lower(): 0 for name in screen_for(corpus.store)(known).services}
     return _Tally(
-        services | by("services", (name for entry in suspects for name in entry.services)),
-        by("category", (entry.category for entry in suspects if entry.category)),
-        by("tags", (tag for entry in suspects for tag in entry.tags)),
-        _count(corpus, current, ()),
-        _count(corpus, "origin = 'instructions'", ()),
+        services | dict(queries.label_counts(index, "services")),
+        queries.label_counts(index, "category"),
+        queries.label_counts(index, "tags"),
+        queries.count(index, Filters(instructions=False)),
+        index.count() - index.count(instructions=False),
     )

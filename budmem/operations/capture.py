@@ -13,9 +13,10 @@ from budmem.curate.capture.work_events import Assessment, Event, Scope, assess
 from budmem.curate.drafts import Draft, accepted, given
 from budmem.curate.intake import admit_one
 from budmem.curate.similarity import tfidf
-from budmem.entry import AddResult, Entry, fingerprint, new_id, normalise, shorten
+from budmem.entry import AddResult, Entry, new_id, normalise, shorten
 from budmem.errors import BudmemError, InvalidInputError, NoStoreError
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter
 from budmem.store.local import journal
 
@@ -116,7 +117,7 @@ def _subject(draft: Draft) -> set[str]:
 
 @reconciled
 def _archived_copy(corpus: Corpus, text: str) -> Entry | None:
-    return next(iter(corpus.index.select("fingerprint = ? AND superseded", fingerprint(text))), None)
+    return next((entry for entry in queries.with_text(corpus.index, text) if entry.superseded), None)
 
 
 def _keep(corpus: Corpus, draft: Draft) -> tuple[Status, Entry | None]:

@@ -20,6 +20,7 @@ from budmem.operations import check_guards
 from budmem.operations.public import private_files, without_private
 from budmem.operations.verify import Outdated, verify
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, relatives, snapshot
 from budmem.store.git import diffs, trees
@@ -243,9 +244,10 @@ def _overridden_guards(
     for change in found:
         ids = set(change.new.supersedes if change.new else ()) - set(change.old.supersedes if change.old else ())
         above = (each for each in corpus.others if corpus.store.lies_within(each.store))
-        for old in (
-            old for each in above for id_ in sorted(ids) for old in each.index.select("id = ? AND guarded", id_)
-        ):
+        named = [
+            old for each in above for old_id in sorted(ids) for old in queries.guarded(each.index) if old.id == old_id
+        ]
+        for old in named:
             yield GuardChange("removed", _quote(_subject(change), files), _patterns(secrets, old), {})
 
 

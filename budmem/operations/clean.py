@@ -14,6 +14,7 @@ from budmem.markdown import tables
 from budmem.markdown.document import Document
 from budmem.markdown.parse import ARCHIVE_SUFFIX, parse
 from budmem.recall.corpus import Corpus, rebuilding, reconciled
+from budmem.recall.index import queries
 from budmem.store import Store, archive, writer
 from budmem.store.archive import Move
 from budmem.store.local import journal, undo_log
@@ -59,7 +60,7 @@ def archive_logs(corpus: Corpus, *, days: int | None = None, dry_run: bool = Fal
 
 @rebuilding
 def entries_in(corpus: Corpus, moves: Sequence[Move]) -> list[Entry]:
-    return [entry for move in moves for entry in corpus.index.select("path = ?", move.source)]
+    return [entry for move in moves for entry in queries.in_file(corpus.index, move.source)]
 
 
 @dataclass(frozen=True)
@@ -74,11 +75,8 @@ class Due:
 @reconciled
 def due(corpus: Corpus) -> Due:
     """Git can restore an entry if HEAD has it line for line, mark included: then teammates could see that too."""
-    stale = corpus.index.select(
-        "json_extract(data, '$.stale') <= ? AND NOT promoted AND origin != 'instructions' ORDER BY path, line",
-        dates.days_ago(GRACE_DAYS).isoformat(),
-    )
-    entries = [entry for entry in stale if not is_curated(entry.path)]
+    retired = queries.retired_by(corpus.index, dates.days_ago(GRACE_DAYS).isoformat())
+    entries = [entry for entry in retired if not (entry.promoted or is_curated(entry.path))]
     ids_by_path = defaultdict(set)
     for place in (place for entry in entries for place in corpus.index.places(entry.id)):
         ids_by_path[place.path].add(place.id)

@@ -13,6 +13,7 @@ from typing import Literal
 from budmem import config
 from budmem.errors import EXTRAS, UI_MODULES, BudmemError, InvalidInputError, NoStoreError, install_command
 from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
 from budmem.store import relatives, snapshot
 from budmem.store.git import driver_setup, pre_commit_hook
 from budmem.store.local import inbox, state
@@ -121,8 +122,7 @@ def _embedding(name: str) -> Probe:
 def _index(store: Store, *, with_vectors: bool) -> Probe:
     try:
         with closing(Corpus(store)) as corpus:
-            db = corpus.index.db
-            if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+            if not queries.is_sound(corpus.index):
                 return Probe("index", "failed", "The index is damaged.", "budmem index --rebuild")
             size = corpus.index.count()
             if corpus.index.path is None:

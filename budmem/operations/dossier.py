@@ -12,6 +12,7 @@ from budmem.errors import GitError
 from budmem.operations.usage import Usage, usage_in
 from budmem.operations.verify import Outdated, verify_one
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index import queries
 from budmem.recall.index.suspects import screen_for
 from budmem.rules import patterns, wording
 from budmem.store import location
@@ -42,7 +43,7 @@ def dossier(corpus: Corpus, entry_id: str) -> Dossier:
     return Dossier(
         entry,
         logged_wording(corpus, entry),
-        {old: next((e for each in stores for e in each.index.select("id = ?", old)), None) for old in entry.supersedes},
+        {old: next((e for each in stores for e in queries.with_id(each.index, old)), None) for old in entry.supersedes},
         [new for each in stores for new in superseding(each, entry.id)],
         verify_one(corpus, entry),
         _unfit(typed, entry),

@@ -11,6 +11,7 @@ from budmem.entry import Entry, shorten
 from budmem.errors import BudmemError
 from budmem.recall import rule_copies
 from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
 from budmem.store import Store
 from budmem.store.local import verdicts
 from budmem.store.local.verdicts import Verdict
@@ -66,7 +67,7 @@ def _in_store(store: Store, entries: Sequence[Entry]) -> dict[Entry, str]:
 def warnings_by_id(root: Path, ids: Sequence[str]) -> dict[str, str]:
     """For entries that were just read from the index."""
     with closing(Corpus(Store(root), reads_rules=False, screens=True)) as corpus:
-        entries = [entry for id_ in ids for entry in corpus.index.select("id = ?", id_)]
+        entries = [entry for id_ in ids for entry in queries.with_id(corpus.index, id_)]
         return {entry.id: warning for entry, warning in warnings_for(corpus, entries).items()}
 
 

@@ -12,7 +12,7 @@ from budmem.entry import Entry
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.operations.guard_reach import tell_reach
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.recall.index.index import ONCE
+from budmem.recall.index import queries
 from budmem.recall.worth import worthiest
 from budmem.secrets.filter import SecretFilter
 from budmem.store.git.privacy import private_paths
@@ -33,9 +33,7 @@ def lacking(corpus: Corpus, limit: int = BATCH) -> tuple[list[Entry], int]:
     if not 1 <= limit <= MAX_BATCH:
         raise InvalidInputError(f"The limit must be from 1 to {MAX_BATCH}.")
     index = corpus.index
-    # An annotation may hold nothing but repeats.
-    is_bare = "(NOT annotated OR (cues IS NULL AND NOT guarded))"
-    plain = index.select(f"origin = 'instructions' AND {is_bare} AND NOT superseded AND {ONCE} ORDER BY path, line")
+    plain = queries.bare_rules(index)
     private = private_paths(corpus.store, {rule.path for rule in plain})
     unloaded = {file.path for file in index.rule_files() if not (file.names or file.imported_by)}
     rules = most_to_gain([rule for rule in plain if rule.path not in private], unloaded)

@@ -4,9 +4,10 @@ import logging
 from collections.abc import Sequence
 
 from budmem.curate import life_cycle, lookup
-from budmem.entry import Entry, fingerprint
+from budmem.entry import Entry
 from budmem.recall import traces
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index import queries
 from budmem.store.local import journal, undo_log
 
 log = logging.getLogger(__name__)
@@ -28,12 +29,13 @@ def forget(corpus: Corpus, entry_ids: Sequence[str]) -> list[Entry]:
             traces.wipe(corpus, owner, found)
         for entry in own:
             _tell_of_superseded(owner, entry)
-            for twin in owner.index.select("fingerprint = ?", fingerprint(entry.text)):
+            for twin in queries.with_text(owner.index, entry.text):
                 log.warning("%s:%d still has the same text, as %s.", twin.path, twin.line, twin.id)
     return entries
 
 
 def _tell_of_superseded(corpus: Corpus, forgotten: Entry) -> None:
     for old_id in forgotten.supersedes:
-        for old in corpus.index.select("id = ? AND superseded", old_id):
-            log.info("%s stays superseded. `budmem restore %s` brings it back: %s", old.id, old.id, old.label)
+        for old in queries.with_id(corpus.index, old_id):
+            if old.superseded:
+                log.info("%s stays superseded. `budmem restore %s` brings it back: %s", old.id, old.id, old.label)

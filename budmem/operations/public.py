@@ -11,6 +11,7 @@ from budmem.entry import Entry, file_of
 from budmem.errors import InvalidInputError
 from budmem.operations.browse import every_store
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index import queries
 from budmem.recall.index.filters import Filters
 from budmem.recall.index.reconcile import memories_of
 from budmem.secrets.filter import SecretFilter
@@ -35,7 +36,7 @@ def private_files(corpus: Corpus) -> set[str]:
 def private_ids(corpus: Corpus) -> set[str]:
     """Return the ids of the entries that stand only in files that git ignores."""
     private = private_files(corpus)
-    found = {entry.id for path in private for entry in corpus.index.select("path = ?", path)}
+    found = {entry.id for path in private for entry in queries.in_file(corpus.index, path)}
     return {each for each in found if all(place.path in private for place in corpus.index.places(each))}
 
 

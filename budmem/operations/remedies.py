@@ -17,6 +17,7 @@ from budmem.operations.edit import edit, fold
 from budmem.operations.review import ABOUT_CODE, KINDS, Case, review
 from budmem.operations.verify import confirm
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index import queries
 from budmem.recall.links import repository_path
 from budmem.secrets.filter import SecretFilter
 from budmem.store.local import journal
@@ -42,7 +43,6 @@ _QUICK_KINDS = (
     "detached",
     "rule-copies",
 )  # these need no comparison of the whole store
-_OWN_FIRST = "id = ? ORDER BY origin = 'instructions'"  # a detached annotation may share its id with a rule
 
 
 class Answered(NamedTuple):
@@ -146,7 +146,7 @@ def still_open(corpus: Corpus, cases: Sequence[Case]) -> list[Case]:
     has_copies = any(case.finding.kind == "copies" for case in cases)
     differing = {finding.id for finding, _ in copies.find(corpus)} if has_copies else set()
     for case in cases:
-        now = [each for entry in case.entries for each in corpus.index.select(_OWN_FIRST, entry.id)[:1]]
+        now = [each for entry in case.entries for each in queries.with_id(corpus.index, entry.id)[:1]]
         promoting = case.finding.kind in ANSWERS["promote"]
         is_settled = any(each.state != "current" or (promoting and each.promoted) for each in now)
         if case.finding.kind == "copies":  # such an entry may be retired from the start
@@ -225,7 +225,7 @@ def _merge(corpus: Corpus, case: Case, wording: str | None) -> str:
 @reconciled
 def merged_entry(corpus: Corpus, case: Case) -> Entry | None:
     """The entry that a merge of this case has kept, unless an earlier answer had removed it."""
-    return next(iter(corpus.index.select(_OWN_FIRST, _writable(case.entries)[0].id)), None)
+    return next(iter(queries.with_id(corpus.index, _writable(case.entries)[0].id)), None)
 
 
 def _supersede(corpus: Corpus, case: Case) -> str:
@@ -243,9 +243,9 @@ def _attach(corpus: Corpus, case: Case, to: str | None) -> str:
         raise InvalidInputError("No rule resembles it. Name one by its id, which `budmem search` shows.")
     annotation = editing.current(corpus, case.entries[0])
     wanted = case.rule.id if case.rule and not to else str(to).strip().lower()
-    rules = corpus.index.select("id = ? AND origin = 'instructions'", wanted) or [lookup.get(corpus, wanted)]
+    rules = [each for each in queries.with_id(corpus.index, wanted) if each.origin == "instructions"]
     with journal.timed(corpus.store, "edit", id=annotation.id):
-        rule = annotating.attach(corpus, annotation, rules[0])
+        rule = annotating.attach(corpus, annotation, rules[0] if rules else lookup.get(corpus, wanted))
     return f"The cues and guards of {annotation.id} now hold for {rule.path}:{rule.line} ({rule.label})."
 
 

@@ -11,7 +11,7 @@ from budmem.curate import annotating, editing, life_cycle, lookup, promoting, re
 from budmem.entry import Entry, is_guarding, to_json
 from budmem.errors import InvalidInputError
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.recall.index.database import HAS_REPEATS
+from budmem.recall.index import queries
 from budmem.store.local import journal
 from budmem.text import dates
 from budmem.text.plurals import count
@@ -152,7 +152,7 @@ class RepeatTally(NamedTuple):
 @reconciled
 def tally_repeats(corpus: Corpus) -> RepeatTally:
     """Count the repeats of one store's entries, and of the rules that it annotates."""
-    entries = corpus.index.select(f"{HAS_REPEATS} ORDER BY path, line")
+    entries = queries.repeated(corpus.index)
     # A successor may hold the marks of the entry that it replaced. Each counts once.
     days = {
         (repeat.day, repeat.tag or entry.id): repeat.day for entry in entries for repeat in read_marks(entry.repeats)

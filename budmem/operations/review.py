@@ -16,7 +16,7 @@ from budmem.operations.promote import IMPORTANT, OFTEN
 from budmem.operations.verify import Progress, state_of_code, verify
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.recall.index.index import ONCE
+from budmem.recall.index import queries
 from budmem.store.local import uses
 from budmem.store.local.uses import Use
 from budmem.store.location import is_imported
@@ -55,9 +55,8 @@ class Case:
 @reconciled
 def review(corpus: Corpus, kinds: Collection[str] = KINDS, progress: Progress | None = None) -> list[Case]:
     """The findings that are not dismissed, in the order of `KINDS`."""
-    rows = corpus.index.db.execute(f"SELECT row FROM entries WHERE NOT superseded AND {ONCE}")
-    by_row = {row: entry for row, entry in corpus.index.load(row for (row,) in rows).items() if not entry.stale}
-    entries = sorted(by_row.values(), key=lambda entry: (entry.path, entry.line))
+    by_row = queries.distinct_in_force(corpus.index)
+    entries = list(by_row.values())
     rules = _rules(corpus, entries)
     dismissed, used = Dismissals(corpus.store), uses.read(corpus.store)
     cases: list[Case] = []
@@ -100,7 +99,7 @@ def state_of(corpus: Corpus, kinds: Collection[str]) -> object:
 
 def _rules(corpus: Corpus, entries: Iterable[Entry]) -> set[Entry]:
     """Those of instruction files, and the imported copies that stand for some of them."""
-    texts = {key for (key,) in corpus.index.db.execute("SELECT fingerprint FROM entries WHERE origin = 'instructions'")}
+    texts = queries.rule_fingerprints(corpus.index)
     copies = {entry for entry in entries if is_imported(entry) and fingerprint(entry.text) in texts}
     return copies | {entry for entry in entries if entry.origin == "instructions"}
 

@@ -12,7 +12,7 @@ from budmem.curate.review.dismissals import Dismissals
 from budmem.entry import Entry
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus, rebuilding, reconciled
-from budmem.recall.index.index import NEWEST_FIRST
+from budmem.recall.index import queries
 from budmem.store import Store, shared_rules
 from budmem.store.git import driver_setup, team_logs
 from budmem.store.location import ARCHIVE, LOGS, log_date
@@ -45,13 +45,11 @@ class Overview(NamedTuple):
 @reconciled
 def overview(corpus: Corpus) -> Overview:
     index, curated = corpus.index, corpus.store.curated
-    counts = dict(index.db.execute("SELECT path, count(*) FROM places GROUP BY path"))
-    found = index.db.execute("SELECT line FROM entries WHERE path = ? AND NOT superseded ORDER BY line", (curated,))
-    lines = [line for (line,) in found]
+    counts, lines = queries.sizes_of_files(index), queries.lines_in_file(index, curated)
     paths = [path for path in index.paths() if path != curated]
     logs = [Log(path, log_date(path), counts.get(path, 0)) for path in paths if not path.startswith(f"{ARCHIVE}/")]
     logs.sort(key=lambda log: (log.date or "", log.path), reverse=True)
-    recent = index.select(f"NOT superseded AND origin != 'instructions' {NEWEST_FIRST} LIMIT ?", _RECENT)
+    recent = queries.latest(index, _RECENT)
     return Overview(
         len(lines),
         _sections(index.outline()["headings"], lines),

@@ -16,7 +16,7 @@ from budmem.errors import InvalidInputError, StoreError
 from budmem.markdown import published, published_rules, sections
 from budmem.markdown.document import Document, Heading
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.recall.index.index import CURRENT
+from budmem.recall.index import queries
 from budmem.store import Store, relatives
 from budmem.store.git import git
 from budmem.text.lines import BOM, lf_or_crlf, split_lines, with_block
@@ -128,7 +128,7 @@ def _rules(corpus: Corpus) -> tuple[Rules, Outline, list[str]]:
     if (document := parse(store.read(store.curated), store.curated)).conflicted:
         raise StoreError(f"{store.curated} has git conflict markers. Run `budmem resolve` first.")
     secrets, rules, warnings = SecretFilter(store), {}, []
-    entries = corpus.index.select(f"path = ? AND {CURRENT} ORDER BY line", store.curated)
+    entries = [entry for entry in queries.in_file(corpus.index, store.curated) if entry.state == "current"]
     # A bullet goes without the title and the links of a private log entry.
     entries = without_private(corpus, entries, private_files(corpus) - {store.curated})
     entries = [entry for entry in entries if entry.path == store.curated]

@@ -11,6 +11,7 @@ from budmem.curate.drafts import Draft, accepted
 from budmem.entry import Candidate, derived_id, fingerprint
 from budmem.errors import InvalidInputError, SecretError
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter
 from budmem.store import hashlist
 from budmem.store.local import inbox, journal
@@ -79,7 +80,10 @@ def _is_current(corpus: Corpus, entry_id: str) -> bool:
 def is_stored(corpus: Corpus, text: str, *, or_retired: bool = False) -> bool:
     """Whether a text is a current entry already, or a copy of a note that an agent was given."""
     note = _NOTE.match(text)
-    clause = "(fingerprint = ? AND NOT superseded AND (? OR NOT stale)) OR id = ? LIMIT 1"
-    return any(
-        each.index.select(clause, fingerprint(text), or_retired, note[1] if note else "") for each in corpus.stores
-    )
+    for each in corpus.stores:
+        same = queries.with_text(each.index, text)
+        if any(not entry.superseded and (or_retired or not entry.stale) for entry in same):
+            return True
+        if note and queries.with_id(each.index, note[1]):
+            return True
+    return False

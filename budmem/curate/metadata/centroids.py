@@ -1,12 +1,12 @@
 """How near a text is to the entries that have each category or service."""
 
-import json
 from collections import defaultdict
 
 import numpy as np
 
 from budmem.recall.corpus import Corpus
 from budmem.recall.embedding.model import Floats, unit
+from budmem.recall.index import queries
 
 # How many entries are read for one field, and at least for one label. More would slow down every add.
 _SAMPLE = 100
@@ -36,12 +36,11 @@ def fits(corpus: Corpus, field: str, vector: Floats) -> dict[str, float]:
 def _samples(corpus: Corpus) -> dict[str, dict[str, list[int]]]:
     """For each field, some rows of each of its labels, which are in lower case."""
     categories, services = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
-    query = """SELECT category, services, json_group_array(row) FROM entries
-        WHERE NOT superseded AND origin != 'instructions' GROUP BY category, services"""
-    for category, names, rows in corpus.index.db.execute(query):
-        for labels, column in ((categories, category), (services, names)):
-            for label in filter(None, column.split("\n")):
-                labels[label] += json.loads(rows)
+    for category, names, rows in queries.rows_by_labels(corpus.index):
+        for name in category:
+            categories[name] += rows
+        for name in names:
+            services[name] += rows
     return {"category": _spread(categories), "services": _spread(services)}
 
 

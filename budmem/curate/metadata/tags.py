@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
 from budmem.curate.services import known_services
 from budmem.curate.similarity import tfidf
 from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
 from budmem.text.quantities import read_quantity
 from budmem.text.terms import STOP_WORDS
 from budmem.text.words import CHOOSING, is_name, statements, typed_words
@@ -72,9 +73,7 @@ def _is_subject(word: str) -> bool:
 
 def _tags_in_use(corpus: Corpus) -> dict[str, list[tuple[int, str, frozenset[str]]]]:
     """Each tag with its rank and its terms, under one of those terms."""
-    uses: Counter[str] = Counter()
-    query = "SELECT tags FROM entries WHERE length(tags) > 1 AND NOT superseded"
-    uses.update("".join(tags for (tags,) in corpus.index.db.execute(query)).split("\n"))
+    uses = queries.tag_uses(corpus.index)
     by_term = defaultdict(list)
     for rank, (tag, _) in enumerate(uses.most_common(_MAX_KNOWN)):
         if (terms := tfidf.bag(tag)).counts:

@@ -18,6 +18,7 @@ from budmem.entry import FIELDS, GATHERED_LISTS, LISTS, Entry, fingerprint, has_
 from budmem.errors import InvalidInputError
 from budmem.filenames import is_curated
 from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
 
 _QUOTED_WIDTH = 120
 _SHARED_WORDS = 0.5  # from this share on, a bullet is put to the user as a rewording of a log entry
@@ -47,7 +48,7 @@ def find(corpus: Corpus) -> list[tuple[Finding, Entry]]:
 
 def _pairs(corpus: Corpus) -> list[_Pair]:
     """Each promoted log entry with its bullet: the one with its id, or else the one with the most of its words."""
-    promoted = corpus.index.select("promoted AND origin != 'instructions' ORDER BY path, line")
+    promoted = queries.promoted(corpus.index)
     pairs = []
     for entry in promoted:
         places = {place.path: place for place in reversed(corpus.index.places(entry.id))} if entry.log_path else {}

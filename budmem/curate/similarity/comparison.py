@@ -8,6 +8,7 @@ from budmem.curate.similarity import tfidf
 from budmem.curate.similarity.conflicts import find_conflict
 from budmem.entry import Entry, Match, Relation, fingerprint, has_own_title
 from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
 from budmem.recall.index.filters import Filters
 from budmem.recall.search.scope import Scope
 from budmem.secrets.leak import without_redactions
@@ -107,12 +108,9 @@ def share_most_words(first: str, second: str) -> bool:
 def same_text(corpus: Corpus, text: str, pending: Sequence[Entry], *, instructions: bool) -> Entry | None:
     """An entry with this text that is not superseded: a current one, a retired one, a rule, or else a pending one."""
     key = fingerprint(text)
-    condition, _ = corpus.index.where(Filters(instructions=instructions))
-    stored = corpus.index.select(
-        f"fingerprint = ? AND {condition} ORDER BY origin = 'instructions', stale LIMIT 1", key
-    )
+    stored = queries.first_with_text(corpus.index, text, Filters(instructions=instructions))
     if stored or not pending:
-        return next(iter(stored), None)
+        return stored
     counts = tfidf.counts(corpus)
     counts.expect(pending)
     return counts.pending_by_fingerprint.get(key)

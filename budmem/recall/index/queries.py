@@ -1,0 +1,207 @@
+"""The questions that the rest of budmem asks of the index. No SQL on the index stands outside `recall/`.
+
+An "own" entry is one of the store's files, and not a rule of a rule file. Unless a question says
+otherwise, its answer has retired and superseded entries too, in the order of their files.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
+
+from budmem.entry import Entry, fingerprint
+from budmem.recall.index.database import HAS_REPEATS
+from budmem.recall.index.filters import Filters
+from budmem.recall.index.index import NEWEST_FIRST, ONCE, Index
+
+_OWN = "origin != 'instructions'"
+_RULE = "origin = 'instructions'"
+_IN_FORCE = "NOT superseded AND NOT stale"
+_IN_ORDER = "ORDER BY path, line"
+_HAS_SECRET = "entries.id IN (SELECT id FROM places WHERE suspect)"
+
+
+def with_id(index: Index, entry_id: str) -> list[Entry]:
+    """Own entries come first. A rule can share its id with a detached annotation."""
+    return index.select(f"id = ? ORDER BY {_RULE}, row", entry_id)
+
+
+def with_id_prefix(index: Index, prefix: str) -> list[Entry]:
+    return index.select("id > ? AND id < ?", prefix, prefix + "~")
+
+
+def with_text(index: Index, text: str) -> list[Entry]:
+    """The entries and rules that have these words, whatever their case and spacing."""
+    return index.select("fingerprint = ?", fingerprint(text))
+
+
+def with_same_text_as(index: Index, entry_id: str) -> list[Entry]:
+    """The other entries that have an entry's words as its file has them, with any secret."""
+    return index.select("fingerprint IN (SELECT fingerprint FROM entries WHERE id = ?1) AND id != ?1", entry_id)
+
+
+def first_with_text(index: Index, text: str, filters: Filters) -> Entry | None:
+    """A current entry comes before a retired one, and that before a rule."""
+    condition, parameters = index.where(filters)
+    clause = f"fingerprint = ? AND {condition} ORDER BY {_RULE}, stale LIMIT 1"
+    return next(iter(index.select(clause, fingerprint(text), *parameters)), None)
+
+
+def in_file(index: Index, path: str) -> list[Entry]:
+    return index.select("path = ? ORDER BY line", path)
+
+
+def first_in_file(index: Index, path: str) -> Entry | None:
+    return next(iter(index.select("path = ? ORDER BY line LIMIT 1", path)), None)
+
+
+def at_line(index: Index, path: str, line: int) -> list[Entry]:
+    return index.select("path = ? AND line = ?", path, line)
+
+
+def own(index: Index) -> list[Entry]:
+    return index.select(f"{_OWN} {_IN_ORDER}")
+
+
+def has_own(index: Index) -> bool:
+    return bool(index.select(f"{_OWN} LIMIT 1"))
+
+
+def latest(index: Index, limit: int) -> list[Entry]:
+    """The newest own entries that are not superseded."""
+    return index.select(f"NOT superseded AND {_OWN} {NEWEST_FIRST} LIMIT ?", limit)
+
+
+def in_force(index: Index) -> list[Entry]:
+    """The current entries, and all the rules."""
+    return index.select(f"{_IN_FORCE} {_IN_ORDER}")
+
+
+def distinct_in_force(index: Index) -> dict[int, Entry]:
+    """By their rows: the current entries, and the rules that repeat neither an entry nor an earlier rule."""
+    rows = [row for (row,) in index.db.execute(f"SELECT row FROM entries WHERE {_IN_FORCE} AND {ONCE} {_IN_ORDER}")]
+    entries = index.load(rows)
+    return {row: entries[row] for row in rows}
+
+
+def rules(index: Index) -> list[Entry]:
+    """The rules of the rule files, each with what its annotation adds."""
+    return index.select(f"{_RULE} {_IN_ORDER}")
+
+
+def bare_rules(index: Index) -> list[Entry]:
+    """The distinct rules that have been given neither cues nor guards."""
+    is_bare = "(NOT annotated OR (cues IS NULL AND NOT guarded))"  # an annotation may hold only repeats
+    return index.select(f"{_RULE} AND {is_bare} AND NOT superseded AND {ONCE} {_IN_ORDER}")
+
+
+def rules_with_fingerprints(index: Index, fingerprints: Iterable[str]) -> list[Entry]:
+    return index.select(f"{_RULE} AND fingerprint IN (SELECT value FROM json_each(?))", json.dumps(list(fingerprints)))
+
+
+def rule_fingerprints(index: Index) -> set[str]:
+    return {key for (key,) in index.db.execute(f"SELECT fingerprint FROM entries WHERE {_RULE}")}
+
+
+def guarded(index: Index) -> list[Entry]:
+    """The entries and rules whose guards are in force."""
+    return index.select(f"guarded {_IN_ORDER}")
+
+
+def promoted(index: Index) -> list[Entry]:
+    return index.select(f"promoted AND {_OWN} {_IN_ORDER}")
+
+
+def repeated(index: Index) -> list[Entry]:
+    """The entries and rules that somebody had to say again."""
+    return index.select(f"{HAS_REPEATS} {_IN_ORDER}")
+
+
+def superseding(index: Index, entry_id: str) -> list[Entry]:
+    """The entries that have an id in their Supersedes field."""
+    found = index.select("supersedes IS NOT NULL AND instr(supersedes, ?)", entry_id)
+    return [entry for entry in found if entry_id in entry.supersedes]
+
+
+def retired_by(index: Index, day: str) -> list[Entry]:
+    """The own entries that were retired on this day or earlier."""
+    return index.select(f"json_extract(data, '$.stale') <= ? AND {_OWN} {_IN_ORDER}", day)
+
+
+def files_with_tables(index: Index) -> set[str]:
+    """The store's files in which some entry is a row of a table."""
+    return {path for (path,) in index.db.execute(f"SELECT DISTINCT path FROM entries WHERE form = 'row' AND {_OWN}")}
+
+
+def sizes_of_files(index: Index) -> dict[str, int]:
+    """How many entries each file holds."""
+    return dict(index.db.execute("SELECT path, count(*) FROM places GROUP BY path"))
+
+
+def lines_in_file(index: Index, path: str) -> list[int]:
+    """The first line of each of a file's entries that is not superseded."""
+    found = index.db.execute("SELECT line FROM entries WHERE path = ? AND NOT superseded ORDER BY line", (path,))
+    return [line for (line,) in found]
+
+
+def categories(index: Index) -> list[str]:
+    used = index.select("row IN (SELECT min(row) FROM entries GROUP BY category)")
+    return [entry.category for entry in used if entry.category]
+
+
+def tag_uses(index: Index) -> Counter[str]:
+    """How many entries that are not superseded have each tag, in lower case."""
+    found = index.db.execute("SELECT tags FROM entries WHERE length(tags) > 1 AND NOT superseded")
+    return Counter("".join(tags for (tags,) in found).split("\n"))
+
+
+def rows_by_labels(index: Index) -> Iterator[tuple[list[str], list[str], list[int]]]:
+    """The rows of own entries that are not superseded, after the category and the services that they share."""
+    query = f"""SELECT category, services, json_group_array(row) FROM entries
+        WHERE NOT superseded AND {_OWN} GROUP BY category, services"""
+    for category, services, rows in index.db.execute(query):
+        yield _names(category), _names(services), json.loads(rows)
+
+
+def label_counts(index: Index, label: Literal["category", "services", "tags"]) -> Counter[str]:
+    """How many own entries that are not superseded have each name, in lower case."""
+    wanted = f"NOT superseded AND {_OWN}"
+    counts = Counter[str]()
+    # A column holds names as they were typed. So an entry that may have a secret is loaded, which hides it.
+    for entry in index.select(f"{wanted} AND {_HAS_SECRET}"):
+        names = [entry.category or ""] if label == "category" else getattr(entry, label)
+        counts.update(name.lower() for name in names if name)
+    query = f"SELECT {label}, count(*) FROM entries WHERE {wanted} AND NOT {_HAS_SECRET} GROUP BY {label}"
+    for column, number in index.db.execute(query):
+        counts.update(dict.fromkeys(_names(column), number))
+    return counts
+
+
+def count(index: Index, filters: Filters) -> int:
+    condition, parameters = index.where(filters)
+    return int(index.db.execute(f"SELECT count(*) FROM entries WHERE {condition}", parameters).fetchone()[0])
+
+
+def newest_rows(index: Index, filters: Filters, limit: int) -> list[tuple[str, int]]:
+    """Each row after its date and time, by which the rows of several stores can be put in one order."""
+    condition, parameters = index.where(filters)
+    moment = "coalesce(date, '') || coalesce(time, '')"
+    query = f"SELECT {moment}, row FROM entries WHERE {condition} {NEWEST_FIRST} LIMIT ?"
+    return index.db.execute(query, (*parameters, limit)).fetchall()
+
+
+def with_word_starts(index: Index, starts: Sequence[str], filters: Filters, limit: int) -> list[Entry]:
+    """The newest entries that have a word for each start. The index's own terms are stems, which may end too soon."""
+    condition, parameters = index.where(filters)
+    has_all = " AND ".join(["instr(body, ?) AND ' ' || body GLOB ?"] * len(starts))
+    wanted = [value for start in starts for value in (start, f"*[^a-z]{start}*")]
+    clause = f"row IN (SELECT rowid FROM words WHERE {has_all}) AND {condition} {NEWEST_FIRST} LIMIT ?"
+    return index.select(clause, *wanted, *parameters, limit)
+
+
+def is_sound(index: Index) -> bool:
+    return bool(index.db.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok")
+
+
+def _names(column: str | None) -> list[str]:
+    return list(filter(None, (column or "").split("\n")))
