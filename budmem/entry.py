@@ -403,7 +403,7 @@ def new_id() -> str:
 
 def derived_id(*parts: str) -> str:
     """The id of something that carries none, the same in every clone."""
-    return _spell_id(hashlib.sha256("\0".join(parts).encode()).digest())
+    return _spell_id(hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).digest())
 
 
 def _spell_id(data: bytes) -> str:

@@ -6,6 +6,7 @@ from budmem.entry import Entry, file_of
 from budmem.errors import InvalidInputError
 from budmem.operations.audit import Audit
 from budmem.recall.context import framed
+from budmem.rules.wording import one_line
 from budmem.text.notes import inert
 from budmem.text.plurals import count
 
@@ -33,7 +34,7 @@ def spell(audit: Audit, number: int, next_step: str) -> str:
 
 
 def _overview(audit: Audit) -> Iterator[str]:
-    named = ", ".join(inert(path) for path in audit.paths[:_MOST_PATHS])
+    named = ", ".join(inert(one_line(path)) for path in audit.paths[:_MOST_PATHS])
     more = ", …" if len(audit.paths) > _MOST_PATHS else ""
     yield f"The change has {count(len(audit.paths), 'file')}: {named}{more}"
     untracked = "" if audit.is_staged else ", but for the untracked files that `git status` lists"

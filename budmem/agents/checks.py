@@ -1,12 +1,13 @@
 """What the checks of an agent's work do at each event. Most events need none, so little is imported at first."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from budmem.agents.events import Event, Reply
 from budmem.errors import BudmemError
-from budmem.rules.guard import Call, Guard
-from budmem.store import Store, location, relatives
+from budmem.rules.guard import Guard
+from budmem.store import Store
 from budmem.store.local.turn_state import Facts
 
 _MAIN_AGENT = "main"
@@ -16,32 +17,11 @@ def turn_of(event: Event) -> Facts:
     return Facts(event.conversation, event.agent if event.is_subagent else _MAIN_AGENT)
 
 
-def call_of(event: Event) -> Call:
-    return Call(event.cwd, event.command, event.writes, event.shell, event.project)
-
-
-def project_of(root: Path, event: Event) -> Path:
-    """The folder whose lifted guards count. The personal store serves every project."""
-    return root if root != location.personal_root() else event.project or event.cwd
-
-
-def stores_for(store: Store, event: Event) -> list[Store]:
-    """Those whose guards an event can meet. A command at the git root may change or commit a package's files."""
-    from budmem.rules.breaches import paths_of
-
-    if not store.repo:
-        return relatives.read_with(store)
-    paths = paths_of(store, call_of(event))
-    if not event.writes:
-        paths += turn_of(event).shared.names("package")
-    return relatives.read_with(store, paths)
-
-
 def before_tool(
     store: Store, guarded: Mapping[Store, Sequence[Guard]], event: Event, is_first_hook: Callable[[], bool]
 ) -> Reply:
     """A denial by `Check before`, if there is one, of a call that breaks no ban."""
-    turn, call = turn_of(event), call_of(event)
+    turn, call = turn_of(event), event.call
     if event.writes:
         from budmem.operations.turns import start
 
@@ -54,11 +34,11 @@ def before_tool(
     reading = runs.read_if_named(store, call, fields)
     if reading is None:
         return Reply()
-    from budmem.agents import raised_rules
+    from budmem.agents import asking
     from budmem.operations.turns import check_before
 
     raised = check_before.raised_before(turn.shared, store, guarded, call, reading[1])
-    return raised_rules.before_command(turn, event, raised, is_first_hook=is_first_hook()) if raised else Reply()
+    return asking.before_command(turn, event, raised, is_first_hook=is_first_hook()) if raised else Reply()
 
 
 def reply_to(event: Event) -> Reply:
@@ -76,7 +56,7 @@ def reply_to(event: Event) -> Reply:
 
 def _at_stop(turn: Facts, event: Event) -> Reply:
     # What a subagent cannot be asked about comes up when its parent's turn ends.
-    if event.is_interrupted or (event.is_subagent and not event.can_continue):
+    if event.is_subagent and not event.can_continue:
         return Reply()
     if turn.names("continued") and not turn.names("unmended"):
         return Reply()
@@ -84,10 +64,12 @@ def _at_stop(turn: Facts, event: Event) -> Reply:
     starts = turn.read("start") or Facts(event.conversation, _MAIN_AGENT).read("start")
     if not any(starts.values()):
         return Reply()
-    from budmem.agents import raised_rules
-
     turn.write("stopped", ["once"])
-    return raised_rules.at_end_of_turn(turn, event, list(filter(None, starts.values())))
+    if event.is_interrupted:
+        return Reply()
+    from budmem.agents import asking
+
+    return asking.at_end_of_turn(turn, event, list(filter(None, starts.values())))
 
 
 def follow(roots: Sequence[Path], event: Event) -> None:
@@ -98,17 +80,35 @@ def follow(roots: Sequence[Path], event: Event) -> None:
     elif _starts_turn(turn, event):
         # A client also sends prompts of its own in the middle of a turn, as when a background task ends.
         is_typed = not (event.delegated or event.prompt.lstrip().startswith("<task-notification"))
-        if is_typed or turn.names("stopped"):
+        if turn.names("stopped") or (is_typed and not _resumes(turn)):
             turn.drop_all()
         for store, guarded in _guarded_stores(roots, event):
             from budmem.operations.turns import start
 
             start.begin(turn, store, guarded, event.cwd)
-    elif event.kind in ("after_tool", "failure") and event.command:
+    elif event.kind in ("after_tool", "failure"):
+        main = Facts(event.conversation, _MAIN_AGENT)
+        if main.names("start"):
+            main.write("worked", ["last"], time.time())
+        if not event.command:
+            return
         for store, guarded in _guarded_stores(roots, event):
             from budmem.operations.turns import runs
 
-            runs.record(turn.shared, store, guarded, call_of(event), has_failed=event.succeeded is False)
+            runs.record(turn.shared, store, guarded, event.call, event.succeeded)
+
+
+def _resumes(turn: Facts) -> bool:
+    """Go on with a turn that has had no stop, if the agent has worked in it.
+
+    The user has typed in the middle of it, or has interrupted it in a client that sends no event for that.
+    """
+    paused = turn.read("worked").get("last")
+    if paused:
+        from budmem.operations.turns import start
+
+        start.resume(turn, paused)
+    return bool(paused)
 
 
 def _starts_turn(turn: Facts, event: Event) -> bool:
@@ -131,6 +131,7 @@ def _is_continuation(turn: Facts, event: Event) -> bool:
 def _guarded_stores(roots: Sequence[Path], event: Event) -> Iterator[tuple[Store, Mapping[Store, Sequence[Guard]]]]:
     """Each store at which some guard is in force, with the guards of all the stores that are read with it."""
     for root in roots:
+        from budmem.agents.event_stores import project_of, stores_for
         from budmem.operations import guards
 
         try:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from budmem.agents import checks
+from budmem.agents.event_stores import project_of, stores_for
 from budmem.agents.events import Event, Reply
 from budmem.errors import BudmemError
 from budmem.operations import guards
@@ -23,7 +23,7 @@ _TOO_LARGE = "the call was too large to check"
 def answer(root: Path, event: Event, data: bytes, started: float, send: Callable[[Reply], None]) -> None:
     if not (event.command or event.writes or event.is_too_large):
         return
-    project = checks.project_of(root, event)
+    project = project_of(root, event)
     if event.is_too_large:
         stores = _stores(root, event, every_package=True)
         if any(guards.in_force(stores, project).values()):
@@ -33,7 +33,7 @@ def answer(root: Path, event: Event, data: bytes, started: float, send: Callable
     stores = _stores(root, event)
     try:
         guarded = guards.in_force(stores, project)
-        verdict = guards.judge_call(guarded, checks.call_of(event))
+        verdict = guards.judge_call(guarded, event.call)
     except Exception as error:
         _log_failure(root, error)
         raise
@@ -51,7 +51,9 @@ def answer(root: Path, event: Event, data: bytes, started: float, send: Callable
         send(Reply(denial=denial(root, verdict.breaches)))
         if is_first_hook():
             guards.record_denial(stores, verdict.breaches)
-    elif any(guarded.values()):
+    elif any(event.writes or guard.check_before for own in guarded.values() for guard in own):
+        from budmem.agents import checks
+
         send(checks.before_tool(stores[0], guarded, event, is_first_hook))
 
 
@@ -64,7 +66,7 @@ def _stores(root: Path, event: Event, *, every_package: bool = False) -> list[St
     """Each under its own settings, so that a clone cannot switch off the user's personal guards."""
     try:
         store = Store(root)
-        stores = relatives.read_with_packages(store) if every_package else checks.stores_for(store, event)
+        stores = relatives.read_with_packages(store) if every_package else stores_for(store, event)
     except BudmemError as error:
         _log_failure(root, error)
         following = location.store_above(root) or location.personal_root()
@@ -97,8 +99,7 @@ def _reason(breaches: Sequence[Breach], warnings: Mapping[str, str]) -> str:
 
     lines = ["budmem stopped this call, because it breaks a saved rule."]
     for breach in breaches[:_MOST_RULES]:
-        owner = "Rule" if breach.guard.origin == "project" else f"{breach.guard.origin.title()} rule"
-        lines += [f"{owner} {breach.guard.id}: {shorten(breach.guard.text, _RULE_WIDTH)}", f"  {matched(breach)}"]
+        lines += [f"{breach.guard.name}: {shorten(breach.guard.text, _RULE_WIDTH)}", f"  {matched(breach)}"]
         if warning := warnings.get(breach.guard.id):
             lines.append(f"  ({warning})")
     if more := len(breaches[_MOST_RULES:]):

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from budmem.agents.conversations import Conversation, Project
 from budmem.agents.loading import Folder, Loaded
 from budmem.agents.settings_files import Part, Place, Scope
-from budmem.rules.guard import Write
+from budmem.rules.guard import Call, Write
 
 # A stop ends one turn of the agent, and an end the conversation.
 # Each shell command that has run gives either "after_tool" or "failure".
@@ -62,6 +62,10 @@ class Event(NamedTuple):
     task: dict[str, Any] | None = (
         None  # the arguments of a tool that starts a subagent, if the answer is to extend them
     )
+
+    @property
+    def call(self) -> Call:
+        return Call(self.cwd, self.command, self.writes, self.shell, self.project)
 
 
 class Reply(NamedTuple):

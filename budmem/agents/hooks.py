@@ -59,7 +59,6 @@ def respond(data: bytes, arguments: Sequence[str], started: float, write: Callab
     # An agent that started above several repositories has no store, and its turn may still be checked in theirs.
     if not roots and event.kind not in ("prompt", "stop", "subagent_stop"):
         return ""
-    from budmem.agents import checks
 
     needs_answer = event.kind != "subagent_stop"
     if event.kind in ("after_tool", "failure"):
@@ -77,27 +76,31 @@ def respond(data: bytes, arguments: Sequence[str], started: float, write: Callab
             if write:
                 write(line)
 
+    def answer_with(handler: Callable[[Path, Event, bytes, float, Callable[[Reply], None]], None]) -> None:
+        for root in roots:
+            handler(root, event, data, started, send)
+            if line:  # a client reads one answer
+                break
+
+    # Import only the handler that is needed: `denials` runs before every tool call, and the others are slow to import.
+    if event.kind == "before_tool":
+        from budmem.agents import denials
+
+        answer_with(denials.answer)
+        return line
+    from budmem.agents import checks
+
     try:
         from_checks = checks.reply_to(event)
         if needs_answer:
-            for root in roots:
-                _handler(event)(root, event, data, started, send)
-                if line:  # a client reads one answer
-                    break
+            from budmem.agents import answers
+
+            answer_with(answers.answer)
     finally:
         if any(from_checks) and not line:
             send(Reply())
         checks.follow(roots, event)
     return line
-
-
-def _handler(event: Event) -> Callable[[Path, Event, bytes, float, Callable[[Reply], None]], None]:
-    """Import only the one that is needed: `denials` runs before every tool call, and `answers` is slow to import."""
-    if event.kind == "before_tool":
-        from budmem.agents.denials import answer
-    else:
-        from budmem.agents.answers import answer
-    return answer
 
 
 def _parse(data: bytes) -> Any:

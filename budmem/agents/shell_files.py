@@ -12,7 +12,6 @@ from pathlib import Path
 
 from budmem.agents.events import Event
 from budmem.rules import places
-from budmem.rules.guard import Call
 from budmem.rules.syntaxes import program
 
 # These show or change the files among their arguments. A program that only runs or lists a file, such as
@@ -51,7 +50,7 @@ def brings_nothing(event: Event) -> bool:
 
 def _may_have_files(event: Event) -> bool:
     """A guess from the command's words, which errs towards yes."""
-    words = places.words_in(Call(event.cwd, event.command, dialect=event.shell))[:_MOST_WORDS]
+    words = places.words_in(event.call)[:_MOST_WORDS]
     names = {program(word).lower() for word in words}
     if ">" not in event.command and names.isdisjoint(_PROGRAMS | _GIT_VERBS):
         return False

@@ -34,4 +34,4 @@ def command(corpus: Corpus, base: str | None, staged: bool, part: int, as_json: 
         raised, rules = [rule.as_json() for rule in found.raised], list(map(to_json, found.rules))
         output.say_json({"raised": raised, "rules": rules, "paths": found.paths, "unchecked": found.left_out})
     else:
-        output.say(audit_parts.spell(found, part, "Run this again with --part {}."))
+        output.say(output.without_workflow_commands(audit_parts.spell(found, part, "Run this again with --part {}.")))

@@ -9,8 +9,9 @@ from budmem.curate.findings import Finding
 
 def line(finding: Finding) -> output.Styled:
     """`path:line: message`, on one line whatever the path and the message hold."""
-    place = f"{finding.path}:{finding.line}:".replace("\n", "\\n")
-    return output.join(output.styled(place, fg="cyan"), " ", finding.message.replace("\n", " "))
+    place = output.without_workflow_commands(f"{finding.path}:{finding.line}:".replace("\n", "\\n"))
+    message = output.without_workflow_commands(finding.message.replace("\n", " "))
+    return output.join(output.styled(place, fg="cyan"), " ", message)
 
 
 def as_json(findings: Iterable[Finding]) -> list[dict[str, Any]]:

@@ -136,7 +136,7 @@ def _replay(stores: Sequence[Store], folder: Path, entry_id: str | None, as_json
         output.say(each.summary)
         output.say(output.indented(shorten(each.guard.text, _SHOWN_WIDTH)))
         for line in each.example_lines:
-            output.say(output.styled(f"    {line}", dim=True))
+            output.say(output.styled(output.without_workflow_commands(f"    {line}"), dim=True))
     if len(replays) > 1:
         output.say(replay.together(replays))
 

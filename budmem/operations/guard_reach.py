@@ -32,11 +32,8 @@ def tell_reach(store: Store, entries: Iterable[Entry]) -> None:
         _tell_of_files(repo, entries)
     from budmem.operations import replay  # `add` seldom has a guard, and need not load the engine
 
-    replays = [each for each in replay.of_saved(store, entries) if each.commits]
-    for each in replays:
-        log.info("%s", "\n  ".join([each.summary, *each.example_lines]))
-    if len(replays) > 1:
-        log.info("%s", replay.together(replays))
+    for message in replay.report([each for each in replay.of_saved(store, entries) if each.commits]):
+        log.info("%s", message)
 
 
 def _tell_of_files(repo: Path, entries: Sequence[Entry]) -> None:

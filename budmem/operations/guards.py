@@ -47,10 +47,11 @@ def try_call(stores: Iterable[Store], call: Call, project: Path) -> Verdict:
 
 def judge_call(guarded: Mapping[Store, Sequence[Guard]], call: Call) -> Verdict:
     verdict = judge(guarded, call)
-    holders: dict[tuple[str, str], Store] = {(store.label, store.place): store for store in guarded}
-    return verdict._replace(
-        breaches=[screened(holders[each.guard.origin, each.guard.store], each) for each in verdict.breaches]
-    )
+    return verdict._replace(breaches=[screened(holder(guarded, each.guard), each) for each in verdict.breaches])
+
+
+def holder(stores: Iterable[Store], guard: Guard) -> Store:
+    return next(store for store in stores if (store.label, store.place) == (guard.origin, guard.store))
 
 
 def screened(store: Store, breach: _Match) -> _Match:

@@ -1,13 +1,14 @@
 """A raised rule as it may be shown to a person, an agent or a CI log."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from budmem.entry import shorten
 from budmem.operations import guards
 from budmem.rules import wording
 from budmem.rules.guard import Guard
-from budmem.rules.raising import Raised
+from budmem.rules.raising import Judgement, Raised
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
 
@@ -26,7 +27,7 @@ class Rule(NamedTuple):
     @property
     def reasons(self) -> list[str]:
         """Say where and why it was raised, a line for each place."""
-        lines = [f"{each.path}:{each.line}: {wording.raised(each._replace(path=''))}" for each in self.places]
+        lines = [f"{wording.where(each)}: {wording.raised(each._replace(path=''))}" for each in self.places]
         return [*lines, f"and {self.more:,} more"] if self.more else lines
 
     def as_json(self) -> dict[str, Any]:
@@ -35,20 +36,21 @@ class Rule(NamedTuple):
         return as_json(self.places[0]) | {"rule": self.guard.text, "places": places}
 
 
-def by_rule(raised: Iterable[Raised], stores: Iterable[Store]) -> list[Rule]:
-    """Group the places of a judgement. `stores` hold its guards."""
-    holders: dict[tuple[str, str], Store] = {(store.label, store.place): store for store in stores}
-    grouped: dict[tuple[str, str, str], dict[str, list[Raised]]] = {}
-    for each in raised:
-        kinds = grouped.setdefault((each.guard.origin, each.guard.store, each.guard.id), {})
-        kinds.setdefault(each.kind, []).append(each)
-    return [_rule(holders[origin, place], kinds) for (origin, place, _), kinds in grouped.items()]
+def by_rule(rules: Iterable[Sequence[Raised]], stores: Collection[Store]) -> list[Rule]:
+    """Prepare the places of each raised rule to be shown. `stores` hold their guards."""
+    return [of(guards.holder(stores, places[0].guard), places) for places in rules if places]
 
 
-def _rule(store: Store, kinds: dict[str, list[Raised]]) -> Rule:
+def watched(judgement: Judgement, stores: Collection[Store]) -> list[Rule]:
+    """The raised rules without the bans that are broken."""
+    return by_rule(([place for place in places if place.kind != "forbidden"] for places in judgement.rules), stores)
+
+
+def of(store: Store, raised: Sequence[Raised]) -> Rule:
     first, more = [], 0
-    for kind, same in kinds.items():
-        if kind in ("missing-change", "missing-command"):
+    for kind, group in groupby(raised, key=lambda place: place.kind):
+        same = list(group)
+        if kind in ("missing-change", "missing-command", "hidden-status"):
             first.append(same[0])  # it is missing from the change as a whole
         else:
             first += same[:_MOST_PLACES]

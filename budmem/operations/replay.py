@@ -1,7 +1,7 @@
 """Try guards on the latest commits, so that one that would fire too often is seen before it binds."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from budmem.entry import GUARD_FIELDS, Entry
 from budmem.errors import GitError
 from budmem.operations import guards, raised_rules
 from budmem.recall.guarded import guards_of
-from budmem.rules import due, places, raising
+from budmem.rules import due, places, raising, wording
 from budmem.rules.guard import Guard
 from budmem.rules.raising import Raised
 from budmem.secrets.filter import SecretFilter
@@ -19,6 +19,7 @@ from budmem.store.git import git, recent_commits
 
 COMMITS = 200
 _EXAMPLES = 3
+_MOST_REPORTED = 10  # guards of one batch, with their examples
 _SECONDS = 30
 _MOST_LATE = 2  # commits on which a guard may run out of time before it is given up
 
@@ -55,7 +56,7 @@ class Replay:
     @property
     def example_lines(self) -> list[str]:
         return [
-            f"{commit[:10]} {each.path}" + (f":{each.line}: {each.text}" if each.text else "")
+            f"{commit[:10]} {wording.one_line(each.path)}" + (f":{each.line}: {each.text}" if each.text else "")
             for commit, each in self.examples
         ]
 
@@ -75,6 +76,25 @@ def together(replays: Sequence[Replay]) -> str:
     return f"Together, {which} would have raised {mean:.1f} rules a commit, and none on {quiet} of {commits}."
 
 
+def report(replays: Sequence[Replay]) -> Iterator[str]:
+    """Yield a message on each of the guards that fire most, and of a batch one on all the quiet ones."""
+    replays = _noisiest_first(replays)
+    shown = [each for each in replays[:_MOST_REPORTED] if each.fired or each.late] if len(replays) > 1 else replays
+    for each in shown:
+        yield "\n  ".join([each.summary, *each.example_lines])
+    rest = replays[len(shown) :]
+    if seldom := [f"{each.guard.id} on {len(each.fired)}" for each in rest if each.fired or each.late]:
+        yield f"These would have fired too: {', '.join(seldom)}. `budmem guards --replay ID` has examples."
+    if quiet := [each.guard.id for each in rest if not (each.fired or each.late)]:
+        yield f"These would not have fired: {', '.join(quiet)}."
+    if len(replays) > 1:
+        yield together(replays)
+
+
+def _noisiest_first(replays: Iterable[Replay]) -> list[Replay]:
+    return sorted(replays, key=lambda replay: (-len(replay.fired), -replay.late))
+
+
 def of_stored(stores: Sequence[Store], folder: Path, entry_id: str | None = None) -> list[Replay]:
     """Replay all the guards that a change can raise, or one entry's. Those that fire most come first."""
     repo = _repo(stores[0], folder)
@@ -85,7 +105,7 @@ def of_stored(stores: Sequence[Store], folder: Path, entry_id: str | None = None
         wanted = guards.full_id(stored, entry_id)
         stored = [guard for guard in stored if guard.id == wanted]
     replays = _replay(repo, list(filter(due.judges_changes, stored)), SecretFilter(stores[0]))
-    return sorted(replays, key=lambda replay: -len(replay.fired))
+    return _noisiest_first(replays)
 
 
 def of_saved(store: Store, entries: Iterable[Entry]) -> list[Replay]:
@@ -133,7 +153,7 @@ def _try_on_history(repo: Path, replays: list[Replay], secrets: SecretFilter) ->
         if not replays or time.monotonic() > end:
             return
         judgement = raising.judge([replay.guard for replay in replays], commit.change)
-        first = {id(each.guard): each for each in reversed(judgement.raised)}
+        first = {id(places[0].guard): places[0] for places in judgement.rules}
         for replay in replays:
             replay.commits += 1
             raised = first.get(id(replay.guard))

@@ -55,7 +55,7 @@ def verify(corpus: Corpus, *, base: str | None = None, progress: Progress | None
     store, entries = corpus.store, corpus.index.select(f"NOT superseded AND {ONCE} ORDER BY path, line")
     entries = [entry for entry in entries if not entry.stale]
     start = None if base is None else trees.merge_base(store, base)
-    found, unchecked = _verdicts(store, entries, progress, are_all=True)
+    found, unchecked = _verdicts(store, entries, progress, are_all=True, since=start)
     if start:
         own = {"", *trees.commits_since(store, start)}
         found = {entry: Verdict(tuple(e for e in each.evidence if e.commit in own)) for entry, each in found.items()}
@@ -109,14 +109,19 @@ def confirm(corpus: Corpus, ids: Sequence[str]) -> list[Entry]:
 
 
 def _verdicts(
-    store: Store, entries: Sequence[Entry], progress: Progress | None, *, are_all: bool = False
+    store: Store,
+    entries: Sequence[Entry],
+    progress: Progress | None,
+    *,
+    are_all: bool = False,
+    since: str | None = None,
 ) -> tuple[dict[Entry, Verdict], list[str]]:
     """A verdict for each entry, and what could not be checked."""
     if store.personal:
         return dict.fromkeys(entries, Verdict()), ["Personal entries belong to no repository, so none was checked."]
     try:
         head = find_head(store)
-        found = _compared(store, head, entries, progress, are_all)
+        found = _compared(store, head, entries, progress, are_all, since)
     except GitError as error:
         return _by_links(store, dict.fromkeys(entries, Verdict())), [f"Only links were checked. {error}"]
     unchecked = []
@@ -138,7 +143,7 @@ def _verdicts(
 
 
 def _compared(
-    store: Store, head: Head, entries: Sequence[Entry], progress: Progress | None, are_all: bool
+    store: Store, head: Head, entries: Sequence[Entry], progress: Progress | None, are_all: bool, since: str | None
 ) -> dict[Entry, Verdict]:
     with closing(Versions(store.base, head.commit)) as versions:
         code, uncommitted = _uncommitted(store, head, versions)
@@ -146,8 +151,9 @@ def _compared(
         if unknown := [entry for entry in entries if entry not in known]:
             from budmem.curate.citations.comparison import compare
 
-            known |= compare(store, versions, unknown, uncommitted, progress)
-            verdicts.write(store, code, known, are_all=are_all)
+            known |= compare(store, versions, unknown, uncommitted, progress, since)
+            if since is None:  # or else the verdicts lack what happened earlier
+                verdicts.write(store, code, known, are_all=are_all)
     return {entry: known[entry] for entry in entries}
 
 

@@ -30,8 +30,8 @@ def _raised(held: Mapping[Store, Sequence[Guard]], call: Call) -> list[raised_ru
             if path:
                 text = "\n".join(each.new for each in write.changes).replace("\r\n", "\n")
                 change.append(diffs.of_new_file(path, text))
-        raised += [each for each in raising.judge(own, change).raised if each.kind != "forbidden"]
-    return raised_rules.by_rule(raised, held)
+        raised += raised_rules.watched(raising.judge(own, change), held)
+    return raised
 
 
 def _checked_before(held: Mapping[Store, Sequence[Guard]], call: Call) -> list[Guard]:

@@ -9,7 +9,7 @@ from itertools import pairwise
 from budmem.errors import InvalidInputError
 from budmem.rules import syntaxes
 from budmem.rules.guard import Command, Dialect
-from budmem.rules.options import ASSIGNMENT, Operand, Option, Reading
+from budmem.rules.options import ASSIGNMENT, Operand, Option, Quoted, Reading
 
 _SWITCHED_OFF = ("false", "$false")
 
@@ -112,7 +112,9 @@ class _Match:
         ends, is_in_reach = set(), False
         for number, operand in enumerate(self.given.operands):
             is_in_reach = is_in_reach or number in starts
-            if is_in_reach and (operand.role != "value" or after_star):
+            # `--body "*plan*"` in a pattern must not match `--title "The plan"`.
+            is_quoted_value = wanted.role == operand.role == "unsure" and isinstance(operand.word, Quoted)
+            if is_in_reach and (operand.role != "value" or after_star) and not is_quoted_value:
                 if number == 0:
                     fits = _is_program(wanted.word, operand.word, self.dialect)
                 else:

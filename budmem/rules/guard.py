@@ -36,6 +36,11 @@ class Guard(NamedTuple):
     def of(cls, attributes: Mapping[str, Any]) -> "Guard":
         return cls(*(attributes[name] for name in cls._fields if name not in cls._field_defaults))
 
+    @property
+    def name(self) -> str:
+        """What a message to an agent calls it."""
+        return f"Rule {self.id}" if self.origin == "project" else f"{self.origin.title()} rule {self.id}"
+
     def holds_in(self, path: str) -> bool:
         """Whether it is in force for a file or a folder, from the git root."""
         inside = [f"{path}/".startswith(f"{folder}/") for folder in (self.only_in, *self.overridden_in)]

@@ -22,7 +22,8 @@ _LINES_A_SECOND = 5000
 _MOST_NAMED = 5
 
 # The surest first. A ban that was broken is certain, and a watched file is only a reminder.
-Kind = Literal["forbidden", "missing-change", "missing-command", "watched-text", "watched-file"]
+# "hidden-status" is a required command that has run, in a line that did not show whether it succeeded.
+Kind = Literal["forbidden", "missing-change", "missing-command", "hidden-status", "watched-text", "watched-file"]
 
 
 class Raised(NamedTuple):
@@ -39,9 +40,13 @@ class Raised(NamedTuple):
 
 
 class Judgement(NamedTuple):
-    raised: list[Raised]  # the surest rule first, and the places of one rule together
+    rules: list[list[Raised]]  # the places of each raised rule, the surest first
     late: list[str]  # the ids of the guards that ran out of time
     unread: list[str]  # the files whose text a guard wanted, and that are binary or too large
+
+    @property
+    def raised(self) -> list[Raised]:
+        return [place for places in self.rules for place in places]
 
     @property
     def left_out(self) -> list[str]:
@@ -81,7 +86,7 @@ def judge(
     # Of two rules of one kind, the one with more places is surer, since any of them may be a breach.
     rules.sort(key=lambda raised: (_doubt(raised[0]), -Counter(each.kind for each in raised)[raised[0].kind]))
     late_ids = dict.fromkeys(guards[number].id for number, _ in late)
-    return Judgement([each for raised in rules for each in raised], list(late_ids), judged.unread())
+    return Judgement(rules, list(late_ids), judged.unread())
 
 
 def patience_for(change: Sequence[FileChange]) -> float:

@@ -25,7 +25,22 @@ def raised(place: "Raised") -> str:
         return f"{matched(place)} No file of {_listed('require_changes', place)} has changed."
     if place.kind == "missing-command":
         return f"{matched(place)} {_listed('require_commands', place)} has to succeed after that."
+    if place.kind == "hidden-status":
+        return (
+            f"{_listed('require_commands', place)} ran, but a pipe or another command hid its exit status."
+            " The rule is met if its output showed success. Next time, start the line with `set -o pipefail;`"
+            " and go on from the command with `&&`."
+        )
     return matched(place)
+
+
+def where(place: "Raised") -> str:
+    return f"{one_line(place.path)}:{place.line}"
+
+
+def one_line(path: str) -> str:
+    """A file's name may hold a line end, and what follows it must not pass for a line of ours."""
+    return path.replace("\n", "\\n")
 
 
 def _listed(field: str, place: "Raised") -> str:

@@ -113,6 +113,20 @@ def test_a_client_s_notice_in_the_middle_of_a_turn_starts_no_other(project):
     assert "src/more.py" in (told := agent.stop()) and "typed_by_the_user" not in told
 
 
+@pytest.mark.parametrize("commits", [False, True])
+def test_a_prompt_before_the_stop_keeps_the_agent_s_edits_and_not_the_user_s(project, commits):
+    agent = guarded(project, WATCH)
+    project.write("src/app.py", BREACH)
+    agent.ran("python generate.py")
+    time.sleep(0.02)  # the clock of a file system is coarser than Python's
+    project.write("src/typed_by_the_user.py", "hasattr(other, 'x')\n")
+    if commits:
+        project.commit()
+    agent.prompt("And the docs too")
+    told = agent.stop()
+    assert ("src/app.py" in told) != commits and "typed_by_the_user" not in told
+
+
 def test_a_ban_on_one_branch_is_raised_there(project):
     agent = guarded(project, {"Forbid text": "`hasattr`", "Forbid in": "`branch:main`"})
     project.write("src/app.py", BREACH)
@@ -275,11 +289,11 @@ def test_a_client_that_cannot_continue_gets_the_rules_with_the_next_prompt(proje
     ("command", "more", "is_met"),
     [
         ("make test", {}, True),
-        ("cd src && time make test | tail", {}, True),
+        ("set -o pipefail; cd src && time make test | tail", {}, True),
         ("make test", {"agent_id": "helper"}, True),
         ("make test", {"event": "PostToolUseFailure", "error": "Exit code 2"}, False),
         ("make test", {"session_id": "another"}, False),
-        ("make test | tee src/app.py", {}, True),
+        ("set -o pipefail; make test | tee src/app.py", {}, True),
         ("true || make test", {}, False),
         ("echo make test", {}, False),
         ("make test && echo two >> src/app.py", {}, False),
@@ -291,6 +305,28 @@ def test_what_meets_a_required_command(project, command, more, is_met):
     project.write("src/app.py", "two\n")
     agent.ran(command, **more)
     assert ("`make test`" in agent.stop()) != is_met
+
+
+@pytest.mark.parametrize("command", ["make test 2>&1 | tail", "make test || true", "make test; echo $?", "! make test"])
+def test_a_run_whose_status_was_hidden_is_asked_about_once(project, command):
+    project.write_log(log_entry("Test.", id="bbbbbbbb", **TESTS), days_ago=1)
+    agent = guarded(project, TESTS | BEFORE_COMMIT)
+    project.write("src/app.py", "two\n")
+    agent.ran(command)
+    assert not agent.denial("make test && git commit -am two")
+    assert "hid its exit status" in agent.denial("git commit -am two")
+    assert not agent.denial("git commit -am two")
+    assert "hid its exit status" in agent.stop()
+    project.write("src/app.py", "three\n")
+    assert "has to succeed" in agent.denial("git commit -am three")
+
+
+def test_a_hidden_status_does_not_undo_a_success(project):
+    agent = guarded(project, TESTS)
+    project.write("src/app.py", "two\n")
+    agent.ran("make test")
+    agent.ran("make test | tail")
+    assert not agent.stop()
 
 
 def test_a_commit_is_denied_until_the_tests_have_passed_on_its_files(project):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 
 import pytest
 
@@ -140,3 +141,22 @@ def test_no_text_becomes_a_workflow_command(project, tmp_path):
     plain = store.run("check", "--base", "HEAD", status=1)
     assert "##[" not in done.stdout + plain.stdout
     assert not re.search(r"(?m)^\s*::", done.stderr + plain.stdout + plain.stderr)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_file_s_name_causes_no_crash_and_no_workflow_command(changed):
+    for name in ("a\n::error::boo ##[error].py", "\udcff.py"):
+        changed.write(name, "print('0123456789')\n")
+    changed.write_log(guarded(id="ban", texts="0123456789"), days_ago=1)
+    changed.git("add", "-A")
+    shown = [changed.run(*words).stdout for words in (["audit"], ["check", "--staged"], ["check", "--base", "main"])]
+    changed.commit()
+    for text in (*shown, changed.run("guards", "--replay").stdout):
+        assert "boo" in text and not re.search(r"(?m)^\s*::|##\[", text)
+
+
+def test_check_leaves_git_s_index_alone(changed):
+    os.utime(changed.root / "api/a.py", (0, 0))  # `git diff` would refresh the index for this
+    before = (changed.root / ".git/index").read_bytes()
+    changed.run("check", "--base", "main")
+    assert (changed.root / ".git/index").read_bytes() == before

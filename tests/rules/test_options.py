@@ -44,6 +44,11 @@ CASES = [
         ],
     ),
     ("git push --force-with-lease", ["git push --force-with-lease=main:abc"], ["git push -f"]),
+    (
+        'gh pr create --body "*Test plan*"',
+        ["gh pr create --title x --body 'A Test plan'", "gh pr create --body='Test plan: none'"],
+        ["gh pr create --title 'Test plan' --body x", "gh pr create --body x --title 'Test plan'"],
+    ),
     ("git push --force*", ["git push origin --force-with-lease"], ["git push --follow-tags"]),
     (
         "git commit --no-verify",

@@ -1,5 +1,7 @@
 """A guard is tried on the latest commits before it binds."""
 
+import re
+
 import pytest
 
 from budmem.operations import replay
@@ -7,7 +9,7 @@ from budmem.store import Store
 from budmem.store.local import guard_state
 from tests.rules.calls import ID, RULE, guarded
 from tests.secrets.samples import GITHUB
-from tests.support import Project
+from tests.support import Project, log_entry
 
 pytestmark = pytest.mark.usefixtures("no_model")
 
@@ -73,6 +75,16 @@ def test_a_clone_that_lacks_history_or_files_replays_what_it_has(history, tmp_pa
     objects = clone.git("count-objects", "-v")
     assert counts(clone, "guards", "--replay") == {ID: expected}
     assert str(clone.git("count-objects", "-v")) == str(objects)
+
+
+def test_a_batch_names_the_noisiest_guards_first_and_the_quiet_ones_in_one_line(history):
+    patterns = ["nowhere", "nothing", *["print.1"] * 11, "print"]
+    history.write_log(*(log_entry(f"Rule {number}", id=f"r{number:02}") for number in range(len(patterns))))
+    lines = "".join(f"r{number:02}: Watch text: `{each}`\n" for number, each in enumerate(patterns))
+    said = history.run("enrich", "-", stdin=lines).stderr
+    in_full = re.findall(r"(\w+) would have fired on", said)
+    assert in_full[0] == "r13" and len(in_full) == 10
+    assert "too: r11 on 1, r12 on 1." in said and "would not have fired: r00, r01." in said
 
 
 def test_without_a_commit_a_guard_is_saved_and_replay_says_so(project):

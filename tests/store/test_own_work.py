@@ -149,6 +149,14 @@ def test_files_past_the_limit_are_known_by_name(repo):
     assert work.left_out
 
 
+def test_a_folder_of_generated_files_does_not_crowd_out_an_edit(repo):
+    start = checkpoint(repo)
+    for number in range(own_work.MOST_FILES + 5):
+        repo.write(f"build/{number}.js", "generated\n")
+    repo.write("src/new.py", "mine\n")
+    assert added(repo, start)["src/new.py"] == ["mine"]
+
+
 def test_deletions_past_the_limit_are_not_taken_for_later_ones(repo):
     paths = [f"old/{number}.py" for number in range(own_work.MOST_FILES + 5)]
     for path in paths:

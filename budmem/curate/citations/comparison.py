@@ -29,12 +29,19 @@ def compare(
     entries: Sequence[Entry],
     uncommitted: list[Step],
     progress: Callable[[int, int], None] | None = None,
+    since: str | None = None,
 ) -> dict[Entry, Verdict]:
-    """Walk back from now through the commits at which entries were written. Only a changed file can outdate one."""
+    """Walk back from now through the commits at which entries were written. Only a changed file can outdate one.
+
+    With `since`, a name is passed over unless it stands in a file that has changed since that commit.
+    """
     progress, hide = progress or (lambda done, total: None), SecretFilter(store).hide
     born, commits = births(store, versions, entries)
     differences = versions.differences(commits)
     comparison = _Comparison(versions, entries, uncommitted, differences, commits)
+    if since:
+        on_branch = (step for commit in versions.log(after=since) for step in commit.steps)
+        comparison.suspects = {step.path for step in (*uncommitted, *on_branch, *versions.differences([since])[0])}
     due = defaultdict(list)
     for number, birth in enumerate(born):
         for commit in birth.commits:
@@ -72,6 +79,8 @@ def is_code(path: str) -> bool:
 
 
 class _Comparison:
+    suspects: set[str] | None = None  # the only files whose changes are of interest
+
     def __init__(
         self,
         versions: Versions,
@@ -135,6 +144,8 @@ class _Comparison:
     def _loss(self, citation: Citation) -> Loss | None:
         """The files that never changed are read only once the others give a reason to."""
         having, near, common = self._places(citation.name, citation.kind)
+        if self.suspects is not None and self.suspects.isdisjoint(near):
+            return None
         if citation.owner and not citation.paths:
             citation = citation._replace(
                 paths=tuple(path for path in near if path in self._now and is_named(path, citation.owner))

@@ -15,6 +15,8 @@ from budmem.store.git.diffs import FileChange
 from budmem.store.local import journal
 from budmem.store.local.turn_state import Facts
 
+_OF_COMMANDS = ("missing-command", "hidden-status")
+
 
 def raised_before(conversation: Facts, store: Store, guarded: Guarded, call: Call, script: Script) -> list[Question]:
     """The unmet requirements of a shell line's commands, and the watches that were not yet asked about."""
@@ -53,7 +55,7 @@ def _raised(
 
     found = []
     for places in questions.raised_by(change, due, conversation, store, repo):
-        if left := [place for place in places if not (place.kind == "missing-command" and is_met_in_line(place))]:
+        if left := [place for place in places if not (place.kind in _OF_COMMANDS and is_met_in_line(place))]:
             found.append(questions.question(guarded, left, identify))
     watches = [each for each in found if not each.is_requirement]
     return [each for each in found if each.is_requirement] + questions.not_yet_asked(conversation, watches)

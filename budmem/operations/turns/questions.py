@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from budmem.entry import derived_id
+from budmem.operations import guards
 from budmem.operations.turns import runs
 from budmem.operations.turns.start import Guarded
 from budmem.rules import branches, raising
@@ -43,31 +44,34 @@ def raised_by(
     judgement = raising.judge(due, change, branch=partial(branches.current, repo))
     for sentence in judgement.left_out:
         journal.record(store, "unguarded", reason=sentence)
-    by_rule: dict[int, list[Raised]] = {}
-    for place in judgement.raised:
-        by_rule.setdefault(id(place.guard), []).append(place)
-
     # Many rules ask for the same command, and each comparison runs git.
     changed_since = cache(partial(runs.changed_since, conversation, repo))
-    found = []
-    for places in by_rule.values():
-        guard = places[0].guard
-        requiring = [place for place in places if place.kind == "missing-command"]
-        generated = [place for place in places if place.field == "forbid_edits"]
-        settled: set[int] = set()
-        for patterns, some in ((tuple(guard.require_commands), requiring), (runs.generators(guard), generated)):
-            if patterns and some:
-                changed = changed_since(patterns, tuple(dict.fromkeys(place.path for place in some)))
-                settled.update(id(place) for place in some if place.path not in changed)
-        if left := [place for place in places if id(place) not in settled]:
-            found.append(left)
-    return found
+    return list(filter(None, (_unsettled(places, changed_since) for places in judgement.rules)))
+
+
+def _unsettled(places: list[Raised], changed_since: Callable[..., set[str]]) -> list[Raised]:
+    guard = places[0].guard
+    if forbidden := _paths(place for place in places if place.field == "forbid_edits"):
+        by_hand = changed_since(runs.generators(guard), forbidden, must_succeed=False)
+        places = [place for place in places if place.field != "forbid_edits" or place.path in by_hand]
+    if watched := _paths(place for place in places if place.kind == "missing-command"):
+        commands = tuple(guard.require_commands)
+        unmet = changed_since(commands, watched, must_succeed=True)
+        places = [place for place in places if place.kind != "missing-command" or place.path in unmet]
+        # Only the agent has seen how `make test | tail` went. It is asked once, and need not run it again.
+        if unmet and unmet.isdisjoint(changed_since(commands, watched, must_succeed=False)):
+            return [each._replace(kind="hidden-status") if each.kind == "missing-command" else each for each in places]
+    return places
+
+
+def _paths(places: Iterable[Raised]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(place.path for place in places))
 
 
 def question(guarded: Guarded, places: Sequence[Raised], identify: Callable[[Raised], str]) -> Question:
     """`identify` says what makes a place the same as one that was asked about before."""
     guard = places[0].guard
-    store = next(store for store in guarded if (store.label, store.place) == (guard.origin, guard.store))
+    store = guards.holder(guarded, guard)
     places = places[:_MOST_PLACES]
     keys, seen = [], Counter[str]()
     for place in places:

@@ -21,28 +21,32 @@ if TYPE_CHECKING:
 Patterns = tuple[str, ...]  # the commands of one field of a guard
 
 
-def record(conversation: Facts, store: Store, guarded: Guarded, call: Call, *, has_failed: bool) -> None:
+def record(conversation: Facts, store: Store, guarded: Guarded, call: Call, succeeded: bool | None) -> None:
     """Note the commands of a shell line that has ended. A generator may write its files and still fail."""
     wanted = {generators(guard) for guard in due_at_end(guarded) if guard.forbid_edits}
-    if not has_failed:
+    if succeeded is not False:
         wanted |= {tuple(guard.require_commands) for own in guarded.values() for guard in own}
     reading = read_if_named(store, call, wanted)
     if reading is None:
         return
     named, script = reading
-    runs: dict[Path, dict[Patterns, int]] = {}
+    runs: dict[Path, dict[str, int]] = {}
     for position, command in enumerate(script.commands):
         # A command in a branch or after `||` may not have run at all.
         if command.is_optional and not command.is_vouched_for:
             continue
         matched = [patterns for patterns in named if is_among(patterns, command)]
         if matched and (repo := repo_of(store, call, command)):
-            runs.setdefault(repo, {}).update(dict.fromkeys(matched, position))
+            # Where the client gives no status, running the command is enough.
+            keys = [_key(repo, patterns, must_succeed=False) for patterns in matched]
+            if command.is_vouched_for or succeeded is None:
+                keys += [_key(repo, patterns, must_succeed=True) for patterns in matched]
+            runs.setdefault(repo, {}).update(dict.fromkeys(keys, position))
     for repo, positions in runs.items():
         _record_in(conversation, store, repo, script, positions)
 
 
-def _record_in(conversation: Facts, store: Store, repo: Path, script: "Script", positions: dict[Patterns, int]) -> None:
+def _record_in(conversation: Facts, store: Store, repo: Path, script: "Script", positions: dict[str, int]) -> None:
     from budmem.store.git import checkpoints
 
     try:
@@ -50,18 +54,23 @@ def _record_in(conversation: Facts, store: Store, repo: Path, script: "Script", 
     except GitError as error:
         journal.record(store, "unguarded", reason=str(error))
         return
-    for patterns, position in positions.items():
+    for key, position in positions.items():
         # In `make test && sed -i ... FILE`, the tests did not see the file as it is now.
         unseen = dict.fromkeys(written_by(store, repo, script, after=position), checkpoints.NO_FILE)
         seen = after._replace(files=after.files | unseen)
-        conversation.write("run", [_key(repo, patterns)], checkpoints.packed(seen))
+        conversation.write("run", [key], checkpoints.packed(seen))
 
 
-def changed_since(conversation: Facts, repo: Path, patterns: Sequence[str], paths: Sequence[str]) -> set[str]:
-    """Those of some paths that differ from what the last run of one of these commands left. With no run, all."""
+def changed_since(
+    conversation: Facts, repo: Path, patterns: Sequence[str], paths: Sequence[str], *, must_succeed: bool
+) -> set[str]:
+    """Those of some paths that differ from what the last run of one of these commands left. With no run, all.
+
+    `must_succeed` passes over a run whose line hid its status, as `make test | tail` does.
+    """
     from budmem.store.git import checkpoints, own_work
 
-    run = conversation.read("run").get(_key(repo, patterns))
+    run = conversation.read("run").get(_key(repo, patterns, must_succeed=must_succeed))
     return own_work.differing(repo, checkpoints.unpacked(run), paths) if run else set(paths)
 
 
@@ -122,8 +131,8 @@ def written_by(store: Store, repo: Path, script: "Script", after: int = -1, befo
             yield from places.names_of(store, repo, write.file)
 
 
-def _key(repo: Path, patterns: Sequence[str]) -> str:
+def _key(repo: Path, patterns: Sequence[str], *, must_succeed: bool) -> str:
     """A digest, because a pattern has not passed the secret filter."""
     import hashlib
 
-    return hashlib.sha256(ascii((repo, *patterns)).encode()).hexdigest()
+    return hashlib.sha256(ascii((repo, must_succeed, *patterns)).encode()).hexdigest()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from budmem import config
@@ -10,7 +11,7 @@ from budmem.rules import places
 from budmem.rules.due import at_end_of_turn
 from budmem.rules.guard import Call, Guard
 from budmem.store import Store, location
-from budmem.store.local import journal
+from budmem.store.local import guard_state, journal
 from budmem.store.local.turn_state import Facts
 
 Guarded = Mapping[Store, Sequence[Guard]]
@@ -51,12 +52,27 @@ def begin(turn: Facts, store: Store, guarded: Guarded, folder: Path) -> None:
         journal.record(store, "unguarded", reason=f"The turn's start cannot be recorded in {config.data_dir()}.")
 
 
+def resume(turn: Facts, paused: float) -> None:
+    """Keep the turn's checkpoints. What has changed since its last tool ended, at `paused`, is the user's."""
+    from budmem.store.git import checkpoints
+
+    starts = filter(None, turn.read("start").values())
+    turn.drop("start")
+    turn.drop("denied")
+    for root, repo, stored in starts:
+        with suppress(GitError):  # `begin` tries again, and logs it
+            resumed = checkpoints.resumed(Path(repo), checkpoints.unpacked(stored), paused)
+            turn.write("start", [ascii(Path(repo))], (root, repo, checkpoints.packed(resumed)))
+
+
 def before_writing(turn: Facts, store: Store, guarded: Guarded, call: Call) -> None:
     """Follow a tool into a package, a worktree or a repository whose guards were not known at the prompt."""
     packages = {guard.only_in for own in guarded.values() for guard in own if guard.only_in and guard.check_before}
     packages |= {guard.only_in for guard in due_at_end(guarded) if guard.only_in}
     if packages:
         turn.shared.write("package", packages)
+        with suppress(OSError):
+            guard_state.package_mark().touch()
     if not due_at_end(guarded):
         return
     files = [write.file for write in call.writes if any(places.names_of(store, call.folder, write.file))]

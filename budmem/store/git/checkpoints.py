@@ -8,10 +8,12 @@ import os
 import stat
 import time
 import zlib
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from budmem.store import location
 from budmem.store.git import git
 
 MAX_FILE_BYTES = 1024 * 1024  # of a larger file, only the fact that it changed is known
@@ -70,6 +72,23 @@ def take(repo: Path) -> Checkpoint:
     return Checkpoint(started, now.head, files, stashes.split(), reflog(repo, _REFLOG_MARK_ENTRIES))
 
 
+def resumed(repo: Path, start: Checkpoint, paused: float) -> Checkpoint:
+    """Return an earlier checkpoint, brought up to date only with what has changed since the time `paused`."""
+    now = take(repo)
+    if now.reflog_mark != start.reflog_mark and not is_older(location.git_dir(repo) / "logs/HEAD", paused):
+        return now
+    later = {path: version for path, version in now.files.items() if not is_older(repo / path, paused)}
+    return start._replace(files=start.files | later)
+
+
+def is_older(file: Path, moment: float) -> bool:
+    try:
+        found = file.lstat()
+    except OSError:
+        return False
+    return max(found.st_mtime, found.st_ctime) < moment
+
+
 def without_lines(checkpoint: Checkpoint) -> Checkpoint:
     """A checkpoint that tells which files have changed, and no longer where."""
     files = {path: version._replace(lines=None) for path, version in checkpoint.files.items()}
@@ -87,9 +106,9 @@ def unpacked(stored: tuple[Any, ...]) -> Checkpoint:
     return checkpoint._replace(files={path: Version(*version) for path, version in checkpoint.files.items()})
 
 
-def status(repo: Path) -> Status:
+def status(repo: Path, timeout: float | None = GIT_SECONDS) -> Status:
     options = ("--branch", "--no-ahead-behind", "--no-renames", "--untracked-files=all", "--ignore-submodules=all")
-    printed = git.output(repo, "status", "--porcelain=v2", "-z", *options, env=git.OFFLINE, timeout=GIT_SECONDS)
+    printed = git.output(repo, "status", "--porcelain=v2", "-z", *options, env=git.OFFLINE, timeout=timeout)
     head, paths, staged, untracked, unmerged = "", [], {}, set(), set()
     for row in os.fsdecode(printed).split("\0"):
         if row.startswith("# branch.oid ") and not row.endswith("(initial)"):
@@ -116,14 +135,14 @@ def reflog(repo: Path, count: int) -> list[str]:
     return [entry.partition(":")[0] for entry in printed.split("\n") if entry]
 
 
-def read_files(repo: Path, paths: Iterable[str], most_files: int, most_bytes: int) -> dict[str, bytes | None]:
+def read_files(repo: Path, paths: Sequence[str], most_files: int, most_bytes: int) -> dict[str, bytes | None]:
     """The content of as many files as the limits allow, with None for one that is gone.
 
     A symbolic link is never followed: its content is the path that it names, as in git.
     """
     contents: dict[str, bytes | None] = {}
     real_folders: dict[str, bool] = {}
-    for path in paths:
+    for path in _bulk_last(paths):
         if len(contents) == most_files:
             break
         file = os.path.join(repo, os.path.normpath(path))
@@ -145,6 +164,13 @@ def read_files(repo: Path, paths: Iterable[str], most_files: int, most_bytes: in
         except OSError:
             continue
     return contents
+
+
+def _bulk_last(paths: Sequence[str]) -> list[str]:
+    """A folder of generated files must not use up the limits before the few that somebody wrote."""
+    in_top = Counter(path.partition("/")[0] for path in paths)
+    in_folder = Counter(path.rpartition("/")[0] for path in paths)
+    return sorted(paths, key=lambda path: (in_top[path.partition("/")[0]], in_folder[path.rpartition("/")[0]]))
 
 
 def version_of(content: bytes | None) -> Version:

@@ -16,9 +16,9 @@ from budmem.store import code_files
 from budmem.store.git import git
 
 MAX_CHANGE_BYTES = 20 * 1024 * 1024  # the files after this much text are known by their paths alone
-_CONTEXT_LINES = 3
+CONTEXT_LINES = 3
 _PATHS_AT_ONCE = 200  # a command line has a limit
-_PATCH = ("-p", f"-U{_CONTEXT_LINES}", "--find-renames", "--ignore-submodules=dirty")
+_PATCH = ("-p", f"-U{CONTEXT_LINES}", "--find-renames", "--ignore-submodules=dirty")
 # Git calls a file binary if it is past the threshold, and then does not compare its lines.
 _SETTINGS = ("-c", f"core.bigFileThreshold={code_files.MAX_BYTES}", "-c", "diff.suppressBlankEmpty=false")
 _LINK_OR_SUBMODULE = re.compile(rb"^(?:index|new file mode|deleted file mode) .*\b1[26]0000$", re.MULTILINE)
@@ -62,9 +62,9 @@ def staged(repo: Path) -> list[FileChange]:
     return read(Git(repo), ["diff-index", "--cached", "--ita-invisible-in-index", head], [head])
 
 
-def between(repo: Path, old: str, new: str, *, timeout: float | None = None) -> list[FileChange]:
+def between(repo: Path, old: str, new: str) -> list[FileChange]:
     """Return the change from one commit or tree to another."""
-    return read(Git(repo, timeout), ["diff-tree", "-r", old, new], [old, new])
+    return read(Git(repo), ["diff-tree", "-r", old, new], [old, new])
 
 
 def since(

@@ -14,15 +14,14 @@ from typing import NamedTuple
 
 from budmem.store import location
 from budmem.store.git import checkpoints, git
-from budmem.store.git.checkpoints import NO_FILE, NOT_READ, Checkpoint, Status, Version
-from budmem.store.git.diffs import FileChange
+from budmem.store.git.checkpoints import NO_FILE, NOT_READ, Checkpoint, Status, Version, is_older
+from budmem.store.git.diffs import CONTEXT_LINES, FileChange
 from budmem.text.plurals import count
 
 # Past these limits a file counts as changed, but its lines are not read.
 MOST_FILES = 1000
 _MOST_BYTES = 8 * 1024 * 1024
 
-_CONTEXT_LINES = 3
 _MOST_REFLOG_ENTRIES = 1000
 _OWN_VERBS = ("commit", "commit (initial)", "commit (amend)")
 _UNFINISHED_MERGES = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD")
@@ -105,7 +104,7 @@ def differing(repo: Path, start: Checkpoint, paths: Sequence[str]) -> set[str]:
         elif before == NO_FILE and not os.path.lexists(repo / path):
             is_same = True
         else:
-            is_same = _is_older(repo / path, start.time)
+            is_same = is_older(repo / path, start.time)
         if not is_same:
             found.add(path)
     return found
@@ -142,7 +141,7 @@ def _candidates(repo: Path, start: Checkpoint, now: Status, own_commits: Sequenc
     unknown = {path for path, version in start.files.items() if version == NOT_READ}
     if any(path.endswith(".gitignore") for path in paths):
         unknown |= now.untracked - start.files.keys()
-    untouched = {path for path in unknown if _is_older(repo / path, start.time)}
+    untouched = {path for path in unknown if is_older(repo / path, start.time)}
     untouched |= {
         path for path, version in start.files.items() if version == NO_FILE and not os.path.lexists(repo / path)
     }
@@ -155,14 +154,6 @@ def _committed_paths(repo: Path, commits: Sequence[_Move]) -> list[str]:
     pairs = "".join(f"{commit.new} {commit.old}".strip() + "\n" for commit in commits)
     options = ("--stdin", "--root", "-r", "-z", "--name-only", "--no-commit-id", "--ignore-submodules")
     return os.fsdecode(_git(repo, "diff-tree", *options, stdin=pairs)).split("\0")[:-1]
-
-
-def _is_older(file: Path, moment: float) -> bool:
-    try:
-        found = file.lstat()
-    except OSError:
-        return False
-    return max(found.st_mtime, found.st_ctime) < moment
 
 
 def _conflict_markers(content: bytes) -> Version:
@@ -254,7 +245,7 @@ def _was_stored_before(repo: Path, blob: str, moment: float) -> bool:
     objects = location.common_dir(repo) / "objects"
     with suppress(OSError):
         return (objects / blob[:2] / blob[2:]).stat().st_mtime < moment
-    return all(_is_older(pack, moment) for pack in objects.glob("pack/*.pack"))
+    return all(is_older(pack, moment) for pack in objects.glob("pack/*.pack"))
 
 
 def _git(repo: Path, *arguments: str, stdin: str) -> bytes:
@@ -307,7 +298,7 @@ def _file_changes(edits: Mapping[str, _Edit]) -> Iterator[FileChange]:
         for number, checksum in edit.added.items()
     }
     for path, edit in edits.items():
-        near = {number + step for number in edit.added for step in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}
+        near = {number + step for number in edit.added for step in range(-CONTEXT_LINES, CONTEXT_LINES + 1)}
         numbers = sorted(number for number in near if 1 <= number <= len(edit.lines))
         after = {number: edit.lines[number - 1].decode(errors="replace") for number in numbers}
         added = {number: after[number] for number in edit.added}

@@ -13,13 +13,14 @@ from typing import IO, NamedTuple
 
 from budmem.errors import GitError
 from budmem.store import Store, programs
-from budmem.store.git import changed_files, git
+from budmem.store.git import checkpoints, git
 from budmem.store.programs import run_git
 
 MAX_SOURCE_BYTES = 2 * 1024 * 1024  # a larger file is data, or generated
 UNCOMMITTED = ""  # in place of a commit
 
 _ON_DISK = "/"  # with a path, in place of a blob's id
+_REGULAR = "100"  # how the mode of a file starts, and not that of a link or a submodule
 _RAW = ("--raw", "-r", "-z", "--no-renames", "--no-abbrev")
 _LOG = ("log", "--no-show-signature", "--no-notes", "--format=%H")
 # Git's own caches would grow to hundreds of megabytes.
@@ -79,7 +80,7 @@ class Versions:
 
     def files(self) -> Files:
         rows = git.listed(self.repo, "ls-tree", "-r", "-z", self.head)
-        return {path: blob for path, (mode, _, blob) in rows if mode.startswith(changed_files.REGULAR)}
+        return {path: blob for path, (mode, _, blob) in rows if mode.startswith(_REGULAR)}
 
     def times(self) -> dict[str, int]:
         """When each commit of HEAD's history was made, the latest first."""
@@ -87,11 +88,14 @@ class Versions:
         return {commit.decode(): int(time) for time, commit in map(bytes.split, filter(None, rows))}
 
     def uncommitted(self) -> list[Step]:
-        steps = []
-        for path, old_path, old, new in changed_files.since(self.repo, self.head):
-            steps += [Step(old_path, old, None)] * (old_path != path)
-            steps.append(Step(path, old if old_path == path else None, _ON_DISK + path if new == "" else new))
-        return steps
+        """`git diff` would write the index. `diff-index` does not, but also lists files that were only touched."""
+        status = checkpoints.status(self.repo, timeout=None)
+        changed = set(status.paths)
+        fields = git.paths(self.repo, "diff-index", *_RAW, self.head, "--")
+        tracked = [
+            _step(header, path) for header, path in zip(fields[::2], fields[1::2], strict=True) if path in changed
+        ]
+        return tracked + [Step(path, None, _ON_DISK + path) for path in sorted(status.untracked)]
 
     def log(self, *, after: str | None = None, paths: Sequence[str] = ()) -> list[Commit]:
         """The latest first. A merge changes nothing: what it brings in has commits of its own."""
@@ -191,12 +195,19 @@ class Versions:
         return git.output(self.repo, *arguments, stdin=stdin, env=git.OFFLINE)
 
 
+def _step(header: str, path: str) -> Step:
+    """Read a file's header in git's raw format. A blob of zeros is one that git does not hold yet."""
+    old_mode, new_mode, old, new, _ = header.lstrip("\n:").split()
+    new = new if new.strip("0") else _ON_DISK + path
+    return Step(path, old if old_mode.startswith(_REGULAR) else None, new if new_mode.startswith(_REGULAR) else None)
+
+
 def _commits(raw: bytes) -> Iterator[Commit]:
     """Read git's raw format: a commit's id, then a header and a path for each file."""
     fields, commit = iter(os.fsdecode(raw).split("\0")), None
     for field in fields:
         if field.lstrip().startswith(":") and commit:
-            commit.steps.append(Step(next(fields), *changed_files.blobs_in(field)))
+            commit.steps.append(_step(field, next(fields)))
         else:
             yield from [commit] if commit else []
             commit = Commit(field.strip(), [])

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
+from budmem import config
 from budmem.errors import StoreError
 from budmem.store.local import state
 from budmem.store.store import Store
@@ -54,3 +55,8 @@ def _read(store: Store, query: str, *parameters: object) -> dict[str, Any]:
         with suppress(StoreError), state.database(store, "guards", _SCHEMA) as db:
             return dict(db.execute(query, parameters))
     return {}
+
+
+def package_mark() -> Path:
+    """A file that exists once a tool has written in a guarded package. Until then no hook need ask in which."""
+    return config.data_dir() / "guarded-packages"

@@ -30,6 +30,7 @@ Kind = Literal[
     # These belong to one agent's turn.
     "start",  # the checkpoint at which the turn began, for each working tree
     "written",  # the files that the agent's tools have written
+    "worked",  # when a tool last ended
     "stopped",  # the agent has ended the turn at least once
     "continued",  # the turn has had its one continuation
     "unmended",  # the rules of that continuation that are still raised

@@ -5,7 +5,8 @@ from typing import Any
 
 from budmem.agents.events import Event, Reply
 from budmem.entry import code_span, shorten
-from budmem.operations.raised_rules import Rule, by_rule
+from budmem.operations import raised_rules
+from budmem.operations.raised_rules import Rule
 from budmem.operations.turns import end, questions
 from budmem.operations.turns.questions import Question
 from budmem.operations.turns.start import file_key
@@ -76,7 +77,7 @@ def before_command(turn: Facts, event: Event, raised: Sequence[Question], *, is_
         return Reply(denial="\n".join(lines), for_user=notice)
     lines.append("Do what is required, and then make the call again.")
     if any(place.kind == "missing-command" for each in required for place in each.places):
-        lines.append("A required command also counts if it comes first in the same line, followed by `&&`.")
+        lines.append("A required command also counts if it comes first in the same line, followed by `&&` and no pipe.")
     lines.append(f"If that cannot be done, or does not apply to this change, end your turn and {way_out}")
     return Reply(denial="\n".join(lines))
 
@@ -100,8 +101,8 @@ def _listed(raised: Sequence[Question], event: Event) -> tuple[list[Question], l
 
 def _forms(question: Question) -> tuple[str, str, str]:
     """A rule by its id alone, whole with its first place, and whole with all of its places."""
-    (rule,) = by_rule(question.places, [question.store])
-    name, entry_id = _name(question), question.guard.id
+    rule = raised_rules.of(question.store, question.places)
+    name, entry_id = question.guard.name, question.guard.id
     path = code_span(shorten(rule.places[0].path, _PATH_WIDTH))
     whole = f"{name}: {rule.guard.text}"
     brief = rule._replace(places=rule.places[:1], more=rule.more + len(rule.places) - 1)
@@ -112,11 +113,6 @@ def _forms(question: Question) -> tuple[str, str, str]:
     )
 
 
-def _name(question: Question) -> str:
-    origin = question.guard.origin
-    return f"Rule {question.guard.id}" if origin == "project" else f"{origin.title()} rule {question.guard.id}"
-
-
 def _reasons(rule: Rule) -> list[str]:
     """Why a rule was raised, and the lines that raised it."""
     first_of_kind: dict[str, Raised] = {}
@@ -125,9 +121,9 @@ def _reasons(rule: Rule) -> list[str]:
     lines = [wording.raised(place) for place in first_of_kind.values()]
     for place in rule.places:
         if place.text:
-            lines.append(f"{code_span(f'{place.path}:{place.line}')}: {code_span(place.text)}")
+            lines.append(f"{code_span(wording.where(place))}: {code_span(place.text)}")
         elif place not in first_of_kind.values():
-            lines.append(code_span(place.path))
+            lines.append(code_span(wording.one_line(place.path)))
     if rule.more:
         lines.append(f"and {rule.more:,} more")
     if any(place.field == "forbid_edits" for place in rule.places):
