@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from budmem.errors import InvalidInputError
-from budmem.rules import patterns, places, screening, texts
+from budmem.rules import patterns, places, screening
 from budmem.rules.guard import Breach, Call, Command, Guard, Write
 from budmem.rules.time_limit import Clock, share
 from budmem.store import Store, listing, location
@@ -60,7 +60,7 @@ def judge(guards: Mapping[Store, Sequence[Guard]], call: Call) -> Verdict:
             readings[wrappers] = _Actions(call, wrappers)
         trials += _Trials(store, call, readings[wrappers]).of(own, line)
     # Compiling cannot be cut short, so what is slow to compile goes last.
-    trials.sort(key=lambda trial: texts.size(trial.pattern) if trial.field == "forbid_texts" else 0)
+    trials.sort(key=_size)
     results, late = share({number: partial(_breach, trial) for number, trial in enumerate(trials)})
     found: dict[tuple[str, str, str], Breach] = {}
     for breach in filter(None, results.values()):
@@ -74,6 +74,14 @@ def paths_of(store: Store, call: Call) -> list[str]:
     paths = places.named_paths(call)
     names = (name for path in paths for name in places.names_of(store, call.folder, path))
     return list(dict.fromkeys(names))
+
+
+def _size(trial: _Trial) -> int:
+    if trial.field != "forbid_texts":
+        return 0
+    from budmem.rules import texts
+
+    return texts.size(trial.pattern)
 
 
 def _breach(trial: _Trial, clock: Clock) -> Breach | None:
@@ -134,6 +142,8 @@ class _Trials:
                 yield from self._of_write(guards, write, place)
 
     def _of_write(self, guards: Sequence[Guard], write: Write, place: _Place) -> Iterator[_Trial]:
+        from budmem.rules import texts
+
         versions = None
         has_text = bool(write.changes) and not listing.quotes_rules(place.names[0])
         for guard in guards:
@@ -200,6 +210,8 @@ class _Trials:
     def _written(
         self, guard: Guard, pattern: str, write: Write, place: _Place, versions: tuple[str, str], clock: Clock
     ) -> tuple[str, str] | None:
+        from budmem.rules import texts
+
         found = texts.on_new_lines(pattern, *versions, clock)
         name = place.first(places.is_within, guard.forbid_in, clock) if found else None
         if name and self._actions.is_on_branch(guard, write.file.parent, write.position, clock):

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from budmem.errors import InvalidInputError
-from budmem.rules import places, texts
+from budmem.rules import places
 from budmem.rules.time_limit import Clock, share
 
 MAX_LENGTH = 500
@@ -49,6 +49,8 @@ def _command(pattern: str, clock: Clock) -> str | None:
 
 
 def _text(pattern: str, clock: Clock) -> str | None:
+    from budmem.rules import texts
+
     compiled = texts.compiled(pattern)
     return _EVERYTHING if all(compiled.search(text, timeout=clock()) for text in _TEXTS) else None
 

@@ -1,7 +1,6 @@
 """Files that git tracks and has left off the disk. A new one in its place would erase it at the next commit."""
 
 import os
-import shlex
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -43,6 +42,8 @@ def _is_sparse(repo: Path) -> bool:
 
 
 def _remedy(repo: Path, path: str) -> str:
+    import shlex  # every hook loads this module, and few need a remedy
+
     if _is_sparse(repo):
         command = f"git sparse-checkout add {shlex.quote(path.rpartition('/')[0] or f'/{path}')}"
     else:

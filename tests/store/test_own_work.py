@@ -157,6 +157,17 @@ def test_a_folder_of_generated_files_does_not_crowd_out_an_edit(repo):
     assert added(repo, start)["src/new.py"] == ["mine"]
 
 
+def test_a_file_that_git_stores_through_a_filter_does_not_differ_for_that(repo):
+    repo.git("config", "filter.upper.clean", "tr a-z A-Z")
+    repo.write(".gitattributes", "*.dat filter=upper\n")
+    repo.write("a.dat", "data\n")
+    repo.commit()
+    start = checkpoint(repo)
+    assert not own_work.differing(repo.root, start, ["a.dat"])
+    repo.write("a.dat", "other\n")
+    assert own_work.differing(repo.root, start, ["a.dat"])
+
+
 def test_deletions_past_the_limit_are_not_taken_for_later_ones(repo):
     paths = [f"old/{number}.py" for number in range(own_work.MOST_FILES + 5)]
     for path in paths:

@@ -37,11 +37,12 @@ def compare(
     """
     progress, hide = progress or (lambda done, total: None), SecretFilter(store).hide
     born, commits = births(store, versions, entries)
+    suspects = None if since is None else _changed_since(versions, since, uncommitted)
+    if suspects == set():
+        return {entry: Verdict((), birth.is_known, birth.is_early) for entry, birth in zip(entries, born, strict=True)}
     differences = versions.differences(commits)
     comparison = _Comparison(versions, entries, uncommitted, differences, commits)
-    if since:
-        on_branch = (step for commit in versions.log(after=since) for step in commit.steps)
-        comparison.suspects = {step.path for step in (*uncommitted, *on_branch, *versions.differences([since])[0])}
+    comparison.suspects = suspects
     due = defaultdict(list)
     for number, birth in enumerate(born):
         for commit in birth.commits:
@@ -61,6 +62,13 @@ def compare(
         entry: Verdict(tuple(own.values()), birth.is_known, birth.is_early, citations.is_whole, lacks_files)
         for entry, own, birth, citations in zip(entries, found, born, comparison.cited, strict=True)
     }
+
+
+def _changed_since(versions: Versions, commit: str, uncommitted: list[Step]) -> set[str]:
+    """The paths whose changes since a commit could outdate an entry. A rule file can do so only by going."""
+    steps = [*uncommitted, *versions.differences([commit])[0]]
+    steps += [step for later in versions.log(after=commit) for step in later.steps]
+    return {step.path for step in steps if is_code(step.path) or step.new is None}
 
 
 def untouched(versions: Versions, entries: Sequence[Entry], commit: str) -> list[Entry]:

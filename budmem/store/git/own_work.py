@@ -93,6 +93,8 @@ def since(repo: Path, start: Checkpoint) -> Work:
 
 def differing(repo: Path, start: Checkpoint, paths: Sequence[str]) -> set[str]:
     """Those of some paths whose content is not what it was at a checkpoint, whoever has changed it."""
+    # A filter such as Git LFS makes a file differ from its blob, so one that nobody has touched is not compared.
+    paths = [path for path in paths if path in start.files or not is_older(repo / path, start.time)]
     contents = checkpoints.read_files(repo, paths, MOST_FILES, _MOST_BYTES)
     blobs = _blob_ids(repo, {start.head} - {""}, [path for path in contents if path not in start.files])
     versions = _versions(repo, blobs.values())
