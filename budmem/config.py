@@ -6,7 +6,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from budmem.errors import InvalidInputError
+from budmem.errors import InvalidInputError, warn
 
 FILE_NAME = "budmem.toml"
 SECRET_MODES = ("redact", "block", "mask", "warn", "off")
@@ -68,7 +68,7 @@ def data_dir() -> Path:
 def load(root: Path) -> Config:
     users, committed, environment = _read(user_file()), {}, dict[str, Any]()
     if (root / FILE_NAME).is_symlink():
-        _warn("%s is a symbolic link, so it is ignored.", FILE_NAME)
+        warn(__name__, "%s is a symbolic link, so it is ignored.", FILE_NAME)
     else:
         committed = _without_privileges(_read(root / FILE_NAME), users)
     for key in _DEFAULTS.keys() - {"services"}:
@@ -87,16 +87,10 @@ def _without_privileges(committed: dict[str, Any], users: dict[str, Any]) -> dic
     for key, value in committed.items():
         weakens = (key == "secrets" and value not in ("redact", "block")) or (key.startswith("detect_") and not value)
         if key in _USER_ONLY or weakens:
-            _warn("%s: %r is ignored here. Set it in %s.", FILE_NAME, key, user_file())
+            warn(__name__, "%s: %r is ignored here. Set it in %s.", FILE_NAME, key, user_file())
         elif not (users.get(key) == "block" or (key.startswith("hook") and users.get(key) is False)):
             kept[key] = value
     return kept
-
-
-def _warn(message: str, *values: object) -> None:
-    import logging
-
-    logging.getLogger(__name__).warning(message, *values)
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -111,7 +105,7 @@ def _read(path: Path) -> dict[str, Any]:
     except (ValueError, RecursionError, OSError) as error:
         raise InvalidInputError(f"{path} cannot be read as TOML: {error}.") from None
     for key in sorted(table.keys() - _DEFAULTS.keys()):
-        _warn("%s: unknown key %r is ignored.", path.name, key)
+        warn(__name__, "%s: unknown key %r is ignored.", path.name, key)
     return {key: _checked(key, value, f"{path}: {key}") for key, value in table.items() if key in _DEFAULTS}
 
 

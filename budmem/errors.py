@@ -71,3 +71,10 @@ def install_command(*requirements: str) -> str:
     python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
     installer = f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
     return " ".join([installer, *(f'"{each}"' for each in requirements)])
+
+
+def warn(source: str, message: str, *values: object) -> None:
+    """Log a warning, for the modules that every hook imports. `logging` is slow to import."""
+    import logging
+
+    logging.getLogger(source).warning(message, *values)

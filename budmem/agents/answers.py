@@ -92,12 +92,15 @@ def _start(corpus: Corpus, event: Event) -> Reply:
 
 
 def _unread_turns(corpus: Corpus, event: Event) -> list[str]:
-    """The reminder of `flush --history`, which does not interrupt a conversation that is under way."""
-    if event.kind != "start" or event.source == "compact":
+    """The reminder of `flush --history`, which does not interrupt a conversation that is under way.
+
+    Counting reads transcripts, so only the first conversation of a day pays for it.
+    """
+    if event.kind != "start" or event.source == "compact" or not sessions.is_first_today(corpus.store, "count turns"):
         return []
     from budmem.agents import history_reminder
 
-    advice = history_reminder.at_start(corpus.store)
+    advice = history_reminder.unread(corpus.store, history_reminder.SECONDS_AT_START).advice
     return [advice] if advice else []
 
 

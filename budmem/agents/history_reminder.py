@@ -2,7 +2,6 @@
 
 import time
 from contextlib import suppress
-from datetime import date
 from typing import NamedTuple
 
 from budmem.agents import history
@@ -15,7 +14,7 @@ from budmem.store.local.read_turns import Bookmark, Ledger
 
 ENOUGH_TURNS = 30  # about one real turn in ten holds a lesson
 # Of processor time. Counting stops there, however large the transcripts are.
-_SECONDS_AT_START = 0.05
+SECONDS_AT_START = 0.05
 _SECONDS_IN_STATUS = 0.5
 _BYTES_A_SECOND = 200_000_000  # the clock is read between turns, so this bounds the tail that is read of one transcript
 
@@ -32,24 +31,13 @@ class Unread(NamedTuple):
         return f"{number} of your turns with agents are unread. `/budmem flush --history` finds the lessons in them."
 
 
-def unread(store: Store) -> Unread:
+def unread(store: Store, seconds: float = _SECONDS_IN_STATUS) -> Unread:
     if store.personal:
         return Unread(0, is_exact=True)
-    with suppress(BudmemError), read_turns.ledger(store) as ledger:  # `doctor` reports a ledger that is damaged
-        return _count(store, ledger, _SECONDS_IN_STATUS)
+    # `doctor` reports a ledger that is damaged.
+    with suppress(BudmemError), read_turns.ledger(store, timeout=2 * seconds) as ledger:
+        return _count(store, ledger, seconds)
     return Unread(0, is_exact=False)
-
-
-def at_start(store: Store) -> str:
-    """A line for the user, at most once a day."""
-    today = date.today().isoformat()
-    if not store.personal:
-        with suppress(BudmemError), read_turns.ledger(store, timeout=0.1) as ledger:
-            if not ledger.has_reminded(today):
-                advice = _count(store, ledger, _SECONDS_AT_START).advice
-                if advice and ledger.claim_reminder(today):
-                    return advice
-    return ""
 
 
 def _count(store: Store, ledger: Ledger, seconds: float) -> Unread:
@@ -69,7 +57,7 @@ def _count(store: Store, ledger: Ledger, seconds: float) -> Unread:
                 for turn in found.turns(max(resume, tail)):
                     project.check_time()
                     key, words, _ = found.listed(turn)
-                    if turn_text.has_prose(turn.text) and not (ledger.knows(key) or ledger.has_unread(words)):
+                    if turn_text.has_prose(turn.text) and not (ledger.knows(key) or ledger.times_said(words)):
                         new.add(words)
     except OutOfTime:
         is_exact = False

@@ -54,7 +54,9 @@ def offer(items: Sequence[Item]) -> list[str]:
         return []
     listed = items[-MOST_LISTED:]
     lines = ["Not saved yet. These wait in the inbox until the user is asked whether to keep them:"]
-    lines += [f"- [{item.id}] {quoted(item.text)} ({quoted(item.reason)})" for item in listed]
+    for item in listed:
+        why = "; ".join(item.evidence) or item.reason
+        lines.append(f"- [{item.id}] {quoted(item.text)} ({quoted(why)})")
     if more := len(items) - len(listed):
         lines.append(f"`budmem flush --dry-run` lists these and {more:,} more.")
     lines.append(

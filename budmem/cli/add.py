@@ -67,7 +67,7 @@ def command(corpus: Corpus, words: tuple[str, ...], file: Path | None, as_json: 
     if result.entry is None:
         raise click.exceptions.Exit(UNDECIDED)
     if result.status == "merged" and options["wording"] is None and not options["dry_run"]:
-        editor.join_wordings(corpus, result.entry)
+        editor.join_wordings(corpus, result.entry, was_asked=not options["merge"])
 
 
 def _add(corpus: Corpus, text: str, options: dict[str, Any]) -> AddResult:

@@ -25,14 +25,15 @@ def open_entry(corpus: Corpus, entry_id: str) -> Entry | None:
     return edit_by_hand(corpus, entry_id, partial(_open, _editor()))
 
 
-def join_wordings(corpus: Corpus, merged: Entry) -> None:
+def join_wordings(corpus: Corpus, merged: Entry, *, was_asked: bool = False) -> None:
     """After a merge that was given no wording, have the user write one, or else say how.
 
-    The entry has all the texts by now, so an editor that fails or is closed loses nothing.
+    The entry has all the texts by now, so an editor that fails or is closed loses nothing. It opens
+    only if the user `was_asked` and chose to merge: a script or an agent may have a terminal too.
     """
     if "\n\n" not in merged.text:  # the texts were the same
         return
-    if terminal.can_ask() and _chosen_editor():  # nobody should land in vi unasked
+    if was_asked and _chosen_editor():  # nobody should land in vi unasked
         output.notice(f"{merged.id} now has both wordings. Make them one in the editor.")
         try:
             open_entry(corpus, merged.id)

@@ -21,7 +21,7 @@ from budmem.store.local.inbox import waiting
 
 @click.command("flush")
 @click.option("--yes", "-y", is_flag=True, help="Add all that are new without asking.")
-@click.option("--accept", multiple=True, metavar="ID", help="Add this candidate from the inbox. May be repeated.")
+@click.option("--accept", multiple=True, metavar="ID", help="Add this candidate, or count its repeats. Repeatable.")
 @click.option("--decline", multiple=True, metavar="ID", help="Drop this candidate for good. May be repeated.")
 @click.option(
     "--repeat",
@@ -103,6 +103,8 @@ def command(
         raise click.UsageError("Give --history or --reviews, and read one after the other.")
     if (since is not None or everyone or bots) and not reviews:
         raise click.UsageError("--since, --everyone and --bots go with --reviews.")
+    if options["done"] is not None and not hold and flush_input.is_waiting():
+        raise click.UsageError("The lessons on standard input would be lost. Add --hold to put them in the inbox.")
     with _source_for(corpus) as source:
         run = Run(source, corpus, **options)
         found = inbox.offer(source, _candidates(transcript), dry_run=run.dry_run) if transcript else None
@@ -121,22 +123,14 @@ def command(
                 output.say_json(finished)
         elif accept or decline:
             items = waiting(source.store) if found is None else found
-            inbox.pick(items, [*accept, *decline])  # a wrong id stops the call before any repeat is counted
-            flush_inbox.answer_by_id(_with_repeats(run, repeat), items, accept, decline, answer, fields)
+            flush_inbox.answer_by_id(run, items, accept, decline, repeat, answer, fields)
         elif repeat:
             drafts = flush_input.piped() if run.yes else []
-            flush_input.add(_with_repeats(run, repeat), drafts)
+            flush_input.add(replace(run, repeated=repeats.record(source, repeat, dry_run=run.dry_run)), drafts)
         elif found is None and (drafts := flush_input.piped()):
             flush_input.add(run, drafts)
         else:
             flush_inbox.review(run, inbox.waiting(source) if found is None else found)
-
-
-def _with_repeats(run: Run, given: Sequence[str]) -> Run:
-    """Carry out --repeat. The run that is returned has the result, for the report."""
-    if not given:
-        return run
-    return replace(run, repeated=repeats.record(run.source, given, dry_run=run.dry_run))
 
 
 def _finish_batch(run: Run, hold: bool, repeat: Sequence[str]) -> dict[str, Any]:

@@ -23,13 +23,19 @@ def answer_by_id(
     items: list[Item],
     accept: Sequence[str],
     decline: Sequence[str],
+    repeat: Sequence[str],
     answer: dict[str, Any],
     fields: dict[str, Any],
 ) -> None:
     accepted, declined = inbox.pick(items, accept), inbox.pick(items, decline)
     if any(item in declined for item in accepted):
         raise click.UsageError("A candidate cannot be both accepted and declined.")
-    accepted = [replace(item, fields={**item.fields, **fields}) for item in accepted]
+    # With --force, --merge or --supersedes, a repeat is saved like any other candidate.
+    repeated = [item for item in accepted if inbox.is_repeat(item) and not answer]
+    if repeated and fields:
+        raise click.UsageError("That candidate is a repeat. `budmem enrich` gives cues and guards to its entry.")
+    run = replace(run, repeated=inbox.accept_repeats(run.source, repeated, repeat, dry_run=run.dry_run))
+    accepted = [replace(item, fields={**item.fields, **fields}) for item in accepted if item not in repeated]
     if not run.dry_run:
         inbox.decline(run.source, declined)
     if run.asking and not answer:
@@ -77,7 +83,8 @@ def _ask_each(source: Corpus, target: Corpus, items: Sequence[Item]) -> Iterator
         if inbox.needs_audience(item, target):
             answer = terminal.choose("Save it for whom?", ("team", "personal", "no", "later"), "later")
         else:
-            answer = terminal.choose("Save it?", ("yes", "no", "later"), "later")
+            question = "Record it?" if inbox.is_repeat(item) else "Save it?"
+            answer = terminal.choose(question, ("yes", "no", "later"), "later")
         with undo_log.step():
             outcomes = _carry_out(source, target, item, answer)
         yield from outcomes
@@ -89,7 +96,12 @@ def _carry_out(source: Corpus, target: Corpus, item: Item, answer: str) -> list[
             return _accept_asking(source, personal, item)
     if answer == "no":
         inbox.decline(source, [item])
-    return [] if answer in ("no", "later") else _accept_asking(source, target, item)
+    elif answer != "later":
+        if not inbox.is_repeat(item):
+            return _accept_asking(source, target, item)
+        for each in inbox.accept_repeats(source, [item]):
+            output.say(each.describe())
+    return []
 
 
 def _accept_asking(source: Corpus, target: Corpus, item: Item) -> list[Outcome]:

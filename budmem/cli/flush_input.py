@@ -1,6 +1,9 @@
 """Add the learnings on standard input for `budmem flush`, or leave them in the inbox."""
 
+import os
+import select
 import sys
+from contextlib import suppress
 from dataclasses import replace
 
 import click
@@ -20,6 +23,14 @@ MAX_INPUT = 1024 * 1024
 
 def piped() -> list[Draft]:
     return read_drafts(_piped_lines())
+
+
+def is_waiting() -> bool:
+    """Whether standard input has text now. A caller that leaves it open and empty is not waited for."""
+    with suppress(OSError):  # Windows cannot tell
+        if not sys.stdin.isatty() and select.select([sys.stdin], [], [], 0)[0]:
+            return bool(os.read(sys.stdin.fileno(), MAX_INPUT).strip())
+    return False
 
 
 def _piped_lines() -> list[str]:

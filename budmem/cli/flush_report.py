@@ -12,10 +12,11 @@ from budmem.entry import AddResult, Entry, shorten
 from budmem.entry import to_json as entry_json
 from budmem.errors import BudmemError
 from budmem.operations.add import Outcome, added
+from budmem.operations.inbox import is_repeat
 from budmem.operations.promote import worth_promoting
 from budmem.operations.repeats import Recorded
 from budmem.recall.corpus import Corpus
-from budmem.store.local.inbox import Item
+from budmem.store.local.inbox import SAID, Item
 
 _SUGGESTIONS = 3
 _SHOWN_WIDTH = 600
@@ -101,9 +102,16 @@ def _result_json(result: AddResult | BudmemError) -> dict[str, object]:
 
 
 def items_json(items: Sequence[Item]) -> list[dict[str, object]]:
-    return [{"id": item.id, "text": item.text, "action": item.action, "reason": item.reason} for item in items]
+    return [{name: getattr(item, name) for name in ("id", "text", "action", "reason", "evidence")} for item in items]
 
 
 def show(item: Item) -> None:
-    output.say(output.styled(item.id, fg="yellow"), "  ", output.styled(item.reason, dim=True))
+    why = f"said {output.count(len(item.evidence), 'time')}" if item.evidence else item.reason
+    if is_repeat(item):
+        why = "a repeat, which --accept records"
+    elif item.evidence and item.reason != SAID:
+        why += f"; {item.reason}"
+    output.say(output.styled(item.id, fg="yellow"), "  ", output.styled(why, dim=True))
     output.say(output.indented(shorten(item.text, _SHOWN_WIDTH)))
+    for note in item.evidence:
+        output.say(output.indented(f"- {shorten(note, _SHOWN_WIDTH)}"))

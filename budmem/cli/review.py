@@ -12,7 +12,7 @@ from budmem.cli.progress import progress_bar
 from budmem.entry import is_guarding, shorten
 from budmem.errors import InvalidInputError, StoreError, UnknownEntryError
 from budmem.operations import remedies
-from budmem.operations.review import KINDS, Case, review
+from budmem.operations.review import KINDS, Case, review_with_gaps
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus
 from budmem.store.local import undo_log
@@ -86,11 +86,13 @@ def command(
         _answer(corpus, {name: answers[name] for name in remedies.ANSWERS if answers[name]}, keep, to, wording, as_json)
         return
     with progress_bar(lambda total: "Comparing entries with the code", quiet=not sys.stderr.isatty()) as advance:
-        cases = review(corpus, kinds or KINDS, advance)
+        cases, unchecked = review_with_gaps(corpus, kinds or KINDS, advance)
+    for reason in unchecked:
+        output.notice(reason)
     if as_json:
-        output.say_json({"findings": findings.as_json(case.finding for case in cases)})
+        output.say_json({"findings": findings.as_json(case.finding for case in cases), "unchecked": unchecked})
     elif not cases:
-        output.say("Nothing needs attention.")
+        output.say("Nothing was found, but not all could be checked." if unchecked else "Nothing needs attention.")
     elif terminal.can_ask():
         _walk(corpus, cases)
     else:
@@ -165,7 +167,7 @@ def _settle(corpus: Corpus, case: Case) -> str:
                 chosen = _ask_kept(case, answer)
                 output.say(remedies.apply(corpus, answer, chosen, to=to))
                 if answer == "merge" and (merged := remedies.merged_entry(corpus, chosen)):
-                    editor.join_wordings(corpus, merged)
+                    editor.join_wordings(corpus, merged, was_asked=True)
             break
         except (InvalidInputError, StoreError, UnknownEntryError) as error:
             output.notice(str(error))

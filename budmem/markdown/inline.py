@@ -2,6 +2,8 @@
 
 import re
 
+from budmem.text.globs import BRACES
+
 _SPECIAL = r"[*\\]|(?<![^\W_])_|_(?![^\W_])|<(?=[\w!/?])|~(?=~)|\](?=\()"
 _CODE = r"((?<!`)`[^`]+`(?!`))"
 _ESCAPE = re.compile(rf"{_CODE}|(`|{_SPECIAL}|\[(?=(?i:promoted|superseded)\])|(?<!\S)#(?=#*$)|^[-:|](?= ))")
@@ -9,7 +11,6 @@ _ESCAPE_IN_PHRASE = re.compile(rf"{_CODE}|(`|;|{_SPECIAL})")
 _PHRASE = re.compile(rf"(?:\\.|{_CODE}|[^;])+")
 _UNESCAPE = re.compile(rf"{_CODE}|\\([!-/:-@\[-`{{-~])")
 _NEEDS_CODE = re.compile(rf"""{_SPECIAL}|[,;，\[\]]|\{{(?![^{{}}]*\}})|^[#"']|["']$""")
-BRACES = r"\{(?:[^{}]|\{[^{}]{0,200}\}){0,200}+\}"  # of a glob, in which a comma parts no list
 _ITEM = re.compile(rf"\s*(?:`([^`]*)`|((?:{BRACES}|[^,;，])+))")
 
 

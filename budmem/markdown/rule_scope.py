@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from budmem.entry import MAX_CUE, shorten
 from budmem.markdown.front_matter import read_front_matter
-from budmem.markdown.inline import BRACES
+from budmem.text.globs import BRACES
 from budmem.text.lines import BOM, split_lines, tidy
 
 PROSE = (".md", ".mdc", ".markdown", ".txt")

@@ -1,6 +1,5 @@
 """What waits in the inbox, and the user's answers to it."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,14 +8,15 @@ from budmem.curate.capture import offers
 from budmem.curate.drafts import Draft
 from budmem.entry import AddResult, Candidate, shorten
 from budmem.errors import UnknownEntryError
+from budmem.operations import repeats
 from budmem.operations.add import Outcome, add_all
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
 from budmem.store.local import inbox, journal, undo_log
 from budmem.store.local.inbox import Item
+from budmem.text.evidence import gathered, read_note, repeat_notes
 
-_LINK = re.compile(r"https://[^\s;,]+")
-_MAX_REASON = 2000  # characters
+_MAX_NOTE = 2000  # characters
 
 
 class Lesson(NamedTuple):
@@ -28,12 +28,20 @@ class Lesson(NamedTuple):
 
 @reconciled
 def waiting(corpus: Corpus) -> list[Item]:
-    """The inbox, less what has been stored since by another way."""
-    items = inbox.waiting(corpus.store)
-    stored = {item.id for item in items if not item.is_repeat and offers.is_stored(corpus, item.text)}
+    """The inbox, less what has been stored since by another way.
+
+    New lessons come before repeats, and those that were said most often first.
+    """
+    items = sorted(inbox.waiting(corpus.store), key=lambda item: (is_repeat(item), -len(item.evidence)))
+    stored = {item.id for item in items if not is_repeat(item) and offers.is_stored(corpus, item.text)}
     if stored:
         inbox.settle(corpus.store, stored, "saved")
     return [item for item in items if item.id not in stored]
+
+
+def is_repeat(item: Item) -> bool:
+    """Whether an agent has held it as something that the memory has, and somebody had to say again."""
+    return bool(repeat_notes(item.evidence))
 
 
 def count(corpus: Corpus) -> int:
@@ -74,6 +82,20 @@ def accept(
     return done
 
 
+def accept_repeats(
+    corpus: Corpus, items: Sequence[Item], others: Sequence[str] = (), *, dry_run: bool = False
+) -> list[repeats.Recorded]:
+    """Record the repeats that the items' evidence names, and `others`. No entry is added."""
+    notes = [note for item in items for note in repeat_notes(item.evidence)]
+    given = [*others, *(f"{note.repeats}@{note.day}@{note.link}" for note in notes)]
+    recorded = repeats.record(corpus, given, dry_run=dry_run) if given else []
+    if items and not dry_run:
+        ids = [item.id for item in items]
+        _record_answers(corpus, corpus, ids, "saved")
+        inbox.settle(corpus.store, ids, "saved")
+    return recorded
+
+
 def _record_answers(source: Corpus, target: Corpus, ids: Iterable[str], outcome: inbox.Outcome) -> None:
     """The undo record holds the candidates' text, so it is that of the store which the text went to."""
     root = source.store.root
@@ -88,12 +110,12 @@ def _draft(item: Item, answer: Mapping[str, Any]) -> Draft:
 
 def needs_audience(item: Item, target: Corpus) -> bool:
     """Whether a preference is the team's is a question that a plain yes does not answer."""
-    return item.reason == inbox.PREFERENCE and not target.store.personal
+    return item.reason == inbox.PREFERENCE and not is_repeat(item) and not target.store.personal
 
 
 def needs_own_answer(item: Item, target: Corpus) -> bool:
     """Whether a yes to all candidates, which an agent may give unasked, leaves this one waiting."""
-    return item.reason in (inbox.UNCONFIRMED, inbox.CLIENT_NOTE) or item.is_repeat or needs_audience(item, target)
+    return item.reason in (inbox.UNCONFIRMED, inbox.CLIENT_NOTE) or is_repeat(item) or needs_audience(item, target)
 
 
 def offer(corpus: Corpus, candidates: Iterable[Candidate], *, dry_run: bool = False, reason: str = "") -> list[Item]:
@@ -106,7 +128,7 @@ def offer(corpus: Corpus, candidates: Iterable[Candidate], *, dry_run: bool = Fa
 
 
 def hold(corpus: Corpus, lessons: Iterable[Lesson], *, dry_run: bool = False) -> list[Item]:
-    """Leave lessons for the user to decide on. The first link in a lesson's evidence becomes its source.
+    """Leave lessons for the user to decide on. The first review comment in a lesson's evidence becomes its source.
 
     A lesson that comes again gathers its evidence. One that was declined stays out, unless it is a repeat.
     """
@@ -114,15 +136,15 @@ def hold(corpus: Corpus, lessons: Iterable[Lesson], *, dry_run: bool = False) ->
     known = {item.id: item for item in inbox.waiting(corpus.store)}
     held: dict[str, Item] = {}
     for draft, evidence in lessons:
-        reason = secrets.hide("; ".join(evidence)) or inbox.SAID
-        if link := _LINK.search(reason):
-            draft = replace(draft, fields={**draft.fields, "source": link[0]})
-        item = offers.as_item(corpus, secrets, draft, reason)
-        if earlier := known.get(item.id):
-            reasons = dict.fromkeys(f"{earlier.reason}; {reason}".split("; "))
-            item = replace(item, reason="; ".join(reasons), fields={**item.fields, **earlier.fields})
-        if item.is_repeat or states.get(item.id) != "declined":
-            known[item.id] = held[item.id] = replace(item, reason=shorten(item.reason, _MAX_REASON))
+        notes = [shorten(secrets.hide(note), _MAX_NOTE) for note in evidence]
+        if links := [note.link for note in map(read_note, notes) if note.link]:
+            draft = replace(draft, fields={**draft.fields, "source": links[0]})
+        item = offers.as_item(corpus, secrets, draft, inbox.SAID)
+        # What waits keeps its reason, which may be why a yes to all must not save it.
+        earlier = known.get(item.id, item)
+        item = replace(earlier, fields={**item.fields, **earlier.fields}, evidence=gathered(earlier.evidence, notes))
+        if is_repeat(item) or states.get(item.id) != "declined":
+            known[item.id] = held[item.id] = item
     if not dry_run:
         offers.put(corpus, held.values(), despite=["saved", "declined"])
     return list(held.values())

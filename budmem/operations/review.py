@@ -13,7 +13,7 @@ from budmem.curate.review.dismissals import Dismissals
 from budmem.entry import Entry, fingerprint, is_guarding
 from budmem.filenames import is_curated
 from budmem.operations.promote import IMPORTANT, OFTEN
-from budmem.operations.verify import Progress, state_of_code, verify
+from budmem.operations.verify import Outdated, Progress, state_of_code, verify
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
@@ -22,6 +22,7 @@ from budmem.store.local.uses import Use
 from budmem.store.location import is_imported
 from budmem.text import dates
 from budmem.text.plurals import count
+from budmem.text.repeat_marks import read_marks
 
 KINDS = (
     "repeated",
@@ -52,9 +53,16 @@ class Case:
     rule: Entry | None = None  # the likeliest one for a detached annotation
 
 
-@reconciled
-def review(corpus: Corpus, kinds: Collection[str] = KINDS, progress: Progress | None = None) -> list[Case]:
+def review(corpus: Corpus, kinds: Collection[str] = KINDS) -> list[Case]:
     """The findings that are not dismissed, in the order of `KINDS`."""
+    return review_with_gaps(corpus, kinds)[0]
+
+
+@reconciled
+def review_with_gaps(
+    corpus: Corpus, kinds: Collection[str], progress: Progress | None = None
+) -> tuple[list[Case], list[str]]:
+    """The findings of `review`, and what could not be compared with the code."""
     by_row = queries.distinct_in_force(corpus.index)
     entries = list(by_row.values())
     rules = _rules(corpus, entries)
@@ -74,14 +82,17 @@ def review(corpus: Corpus, kinds: Collection[str] = KINDS, progress: Progress | 
     # A rule file's scope does not say that such files exist.
     dead = [each for each in dead if each.successor or not (each.entry in rules and is_link(each.entry, each.path))]
     cases += map(_stale_link, dead)
-    if "outdated" in kinds:
-        cases += _outdated(corpus, dead, progress)
+    unchecked: list[str] = []
+    if "outdated" in kinds and not corpus.store.personal:
+        verified = verify(corpus, progress=progress)
+        cases += _outdated(verified.outdated, dead)
+        unchecked = verified.unchecked
     if overflow := curated_overflow(corpus):
         cases.append(Case(Finding.of("promote", corpus.store.curated, 1, overflow, about=["budget"])))
     logged = [entry for entry in entries if _is_only_logged(entry)]
     cases += _to_promote(logged, used)
     cases += _unused(logged, used)
-    return [case for case in cases if case.finding.kind in kinds and not dismissed.cover(case.finding)]
+    return [case for case in cases if case.finding.kind in kinds and not dismissed.cover(case.finding)], unchecked
 
 
 def rule_cases(corpus: Corpus) -> list[Case]:
@@ -150,10 +161,10 @@ def _stale_link(dead: DeadLink) -> Case:
     return _case("stale-link", f"{name_of(dead.entry)} {verb} {dead.path}, which {fate}", [dead.entry], dead)
 
 
-def _outdated(corpus: Corpus, dead: Iterable[DeadLink], progress: Progress | None) -> Iterator[Case]:
+def _outdated(outdated: Iterable[Outdated], dead: Iterable[DeadLink]) -> Iterator[Case]:
     """Not an entry whose only news is a path that has a finding of its own, which can be fixed."""
     told = {(each.entry.id, each.path) for each in dead}
-    for each in verify(corpus, progress=progress).outdated:
+    for each in outdated:
         if not all((each.entry.id, evidence.about) in told for evidence in each.evidence):
             yield Case(each.finding, (each.entry,))
 
@@ -183,8 +194,9 @@ def _to_promote(entries: Iterable[Entry], used: Mapping[str, Use]) -> Iterator[C
             reasons.append(f"importance {entry.importance}")
         if recalls >= OFTEN:
             reasons.append(f"recalled {recalls:,} times")
-        if len(entry.repeats) >= OFTEN_REPEATED:
-            reasons.append(f"repeated {len(entry.repeats):,} times")
+        repeats = len(read_marks(entry.repeats))
+        if repeats >= OFTEN_REPEATED:
+            reasons.append(f"repeated {repeats:,} times")
         if reasons:
             yield _case("promote", f"{name_of(entry)} is worth promoting: {', '.join(reasons)}", [entry])
 

@@ -95,7 +95,9 @@ def _wipe_index(owner: Corpus) -> None:
 
 
 def _wipe_inbox(store: Store, found: Traces) -> None:
-    holding = [item.id for item in inbox.waiting(store) if found.are_in(item.text) or found.are_in(item.reason)]
+    holding = [
+        item.id for item in inbox.waiting(store) if any(map(found.are_in, (item.text, item.reason, *item.evidence)))
+    ]
     if holding:
         inbox.settle(store, holding, "saved")
         log.info("These candidates had the same text, and have left the inbox: %s.", ", ".join(holding))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from functools import cache
 
+BRACES = r"\{(?:[^{}]|\{[^{}]{0,200}\}){0,200}+\}"  # of a glob, in which a comma parts no list
 _SPECIAL = re.compile(r"[*?\[\]{}]")
 _MOST_SPELLINGS = 256  # that a glob's braces may stand for
 # A glob takes microseconds. One with a dozen stars can take hours, and then matches nothing.

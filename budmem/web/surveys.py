@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 from budmem.errors import BudmemError
 from budmem.operations import remedies
-from budmem.operations.review import Case, review, state_of
-from budmem.operations.verify import verify
+from budmem.operations.review import Case, review_with_gaps, state_of
 from budmem.recall.corpus import Corpus, opened
 
 # A result that has only just come is shown once, or files that keep changing would keep it from ever being seen.
@@ -91,7 +90,7 @@ def report() -> None:
     root, *kinds = sys.argv[1:]
     try:
         with opened(Path(root), screens=True) as corpus:
-            found = Found(review(corpus, kinds), verify(corpus).unchecked if "outdated" in kinds else [])
+            found = Found(*review_with_gaps(corpus, kinds))
     except BudmemError as error:
         found = Found([], [str(error)], failed=True)
     pickle.dump(found, sys.stdout.buffer)

@@ -55,7 +55,13 @@ def test_with_no_wording_and_no_terminal_both_texts_are_kept(twice, command):
 
 @posix_only
 @pytest.mark.parametrize("command", ["edit", "review"])
-def test_at_a_terminal_the_editor_joins_the_texts(twice, command, tmp_path, monkeypatch):
+def test_the_option_opens_no_editor_even_at_a_terminal(twice, command, monkeypatch):
+    monkeypatch.setenv("EDITOR", "false")
+    assert "editor" not in twice.at_terminal(*MERGES[command][0], answers=[])
+
+
+@posix_only
+def test_after_the_answer_merge_the_editor_joins_the_texts(twice, tmp_path, monkeypatch):
     script = tmp_path / "editor.py"
     both = f"{RULE}\n>\n> {AGAIN}"
     script.write_text(
@@ -64,12 +70,12 @@ def test_at_a_terminal_the_editor_joins_the_texts(twice, command, tmp_path, monk
         f"file.write_text(file.read_text().replace({both!r}, {JOINED!r}))\n"
     )
     monkeypatch.setenv("EDITOR", f"'{sys.executable}' '{script}'")
-    twice.at_terminal(*MERGES[command][0], answers=[])
+    twice.at_terminal("review", "--kind", "duplicate", answers=["merge", "2"])
     assert text_of_rule(twice) == JOINED
 
 
 @posix_only
 def test_an_editor_that_fails_loses_neither_text(twice, monkeypatch):
     monkeypatch.setenv("EDITOR", "false")
-    assert "keeps both wordings" in twice.at_terminal(*MERGES["add"][0], answers=[])
-    assert text_of_rule(twice) == f"{RULE}\n\nSquash them."
+    assert "exited with status 1" in twice.at_terminal("review", "--kind", "duplicate", answers=["merge", "2"])
+    assert text_of_rule(twice) == f"{RULE}\n\n{AGAIN}"

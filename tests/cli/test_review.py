@@ -129,3 +129,12 @@ def test_outside_git_nothing_is_pruned(project, tmp_path):
     log.write_text(log_entry("Due", stale=day(30)))
     assert "not in git" in project.run("--store", tmp_path / "plain", "clean", "--prune", "--yes").stdout
     assert "> Due" in log.read_text()
+
+
+def test_review_says_what_it_could_not_compare_with_the_code(project):
+    project.run("add", "Amounts are integer cents.")
+    project.commit()
+    clone = project.root.parent / "shallow"
+    project.git("clone", "-q", "--depth=1", project.root.as_uri(), clone)
+    done = type(project)(clone).run("review")
+    assert "shallow" in done.stderr and "not all could be checked" in done.stdout

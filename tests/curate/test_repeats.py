@@ -78,6 +78,21 @@ def test_a_repeat_of_a_rule_merges_with_a_teammates_guard_for_it(tmp_path):
     assert (days_of(rule), rule.forbid_commands) == ([day()], ("pip install",))
 
 
+def test_accepting_a_held_repeat_records_each_time_and_adds_no_entry(project, memory, corpus):
+    entry = memory.add("Deploy only from main.").entry
+    notes = [f'repeats {entry.id}@{day(40)}: "not on {day(9)}"', f"repeats {entry.id}: {day(3)}"]
+    project.run("flush", "--hold", stdin="\n  ".join(["Ship from the main branch.", *notes]))
+    (candidate,) = project.json("flush", "--dry-run")["candidates"]
+    project.run("flush", "--accept", candidate["id"], "--when", "deploy", status=2)
+    assert "Would record 2" in project.run("flush", "--accept", candidate["id"], "--dry-run").stdout
+    done = project.json("flush", "--accept", candidate["id"])
+    assert done["results"] == [] and done["repeated"][0]["days"] == [day(40), day(3)]
+    assert project.json("flush", "--dry-run")["candidates"] == []
+    project.run("undo")
+    assert project.json("flush", "--dry-run")["candidates"] == [candidate]
+    assert project.json("status")["repeats"]["total"] == 0
+
+
 def test_flush_takes_repeats_with_other_answers_and_undo_takes_them_back(project, memory, corpus):
     project.write(*PLACES["rule"])
     rule, entry = stored(corpus), memory.add("Deploy only from main.").entry

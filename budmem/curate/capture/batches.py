@@ -12,6 +12,8 @@ from budmem.text.notes import inert
 
 # Clients cut a command's output at 20,000 bytes or more. This leaves room for the instructions.
 MAX_BYTES = 14_000
+# The line that ends a heredoc in the agent's instructions. The agent may copy a quote into one.
+_END_OF_INPUT = "BUDMEM_EOF"
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Quote:
     details: Mapping[str, Any] = field(default_factory=dict)  # more keys for the JSON
 
     def as_json(self) -> dict[str, Any]:
-        return {"text": self.text, "before": self.before, "count": self.count, **self.details}
+        return {"text": _harmless(self.text), "before": _harmless(self.before), "count": self.count, **self.details}
 
     def as_text(self) -> str:
         speaker = f"{self.speaker} (said {self.count:,} times)" if self.count > 1 else self.speaker
@@ -76,8 +78,12 @@ def _heading(group: str) -> str:
 
 
 def _quoted(speaker: str, text: str) -> str:
-    lines = (f"> {inert(line)}".rstrip() for line in text.split("\n"))
+    lines = (f"> {inert(line)}".rstrip() for line in _harmless(text).split("\n"))
     return "\n".join([f"{_one_line(speaker)}:", *lines])
+
+
+def _harmless(text: str) -> str:
+    return text.replace(_END_OF_INPUT, _END_OF_INPUT.replace("_", " "))
 
 
 def _one_line(text: str) -> str:

@@ -1,7 +1,6 @@
 """The index: a cache of a store's entries, which `refresh` makes agree with the files."""
 
 import json
-import logging
 import re
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from budmem.entry import GENERAL, ID_PATTERN, Entry, Tie
-from budmem.errors import StoreError
+from budmem.errors import StoreError, warn
 from budmem.filenames import is_curated
 from budmem.recall.index import database, known_rule_files
 from budmem.recall.index.filters import Filters
@@ -23,7 +22,6 @@ from budmem.store.store import Store
 if TYPE_CHECKING:
     from budmem.store.rule_files import RuleFile
 
-log = logging.getLogger(__name__)
 
 CURRENT = "NOT superseded AND NOT stale AND origin != 'instructions'"
 # The same words count once. A rule that has an annotation stands for them, or else an entry, or else the first rule.
@@ -162,7 +160,7 @@ class Index:
         for message in messages:
             if message not in self._said:
                 self._said.add(message)
-                log.warning("%s", message)
+                warn(__name__, "%s", message)
 
     def _reconcile(self, seen: Survey, found: "list[RuleFile] | None") -> tuple[list[str], list[str]]:
         """Returns what is wrong with the files, and what was unclear in those that it has read.

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -23,7 +23,7 @@ PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS candidates (id TEXT PRIMARY KEY, state TEXT NOT NULL, data TEXT);
 CREATE TABLE IF NOT EXISTS saved_as (id TEXT PRIMARY KEY, entry TEXT NOT NULL) WITHOUT ROWID;
 """
-_STORED = ("id", "text", "reason", "action")
+_STORED = ("id", "text", "reason", "action", "evidence")
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,7 @@ class Item:
     reason: str
     action: Literal["save", "offer"] = "offer"
     fields: Mapping[str, Any] = field(default_factory=dict)
-
-    @property
-    def is_repeat(self) -> bool:
-        """Whether an agent has held it as something that the memory has, and somebody had to say again."""
-        return any(note.startswith("repeats ") for note in self.reason.lower().split("; "))
+    evidence: Sequence[str] = ()  # an agent's notes, one for each time that somebody said it
 
 
 def put(store: Store, items: Iterable[Item], *, despite: Collection[Outcome] = ()) -> list[Item]:

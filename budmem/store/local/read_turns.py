@@ -24,7 +24,6 @@ CREATE INDEX IF NOT EXISTS turns_by_words ON turns (words);
 CREATE INDEX IF NOT EXISTS unread_turns ON turns (conversation, start) WHERE NOT is_read;
 CREATE TABLE IF NOT EXISTS batches (
     cursor TEXT, words TEXT, parts_read INTEGER, is_read INTEGER, last_id INTEGER, PRIMARY KEY (cursor, words));
-CREATE TABLE IF NOT EXISTS reminders (day TEXT PRIMARY KEY);
 """
 _LOST = -1  # in the place of a turn's `start`
 
@@ -97,14 +96,13 @@ class Ledger:
         return parts
 
     def times_said(self, words: str) -> int:
-        return int(self._db.execute("SELECT count(DISTINCT key) FROM turns WHERE words = ?", (words,)).fetchone()[0])
+        """The times that were read already are left out, or each would be recorded as a repeat again."""
+        query = "SELECT count(DISTINCT key) FROM turns WHERE words = ? AND NOT is_read"
+        return int(self._db.execute(query, (words,)).fetchone()[0])
 
     def unread_count(self) -> int:
         """Turns with the same words count once."""
         return int(self._db.execute("SELECT count(DISTINCT words) FROM turns WHERE NOT is_read").fetchone()[0])
-
-    def has_unread(self, words: str) -> bool:
-        return self._db.execute("SELECT 1 FROM turns WHERE words = ? AND NOT is_read", (words,)).fetchone() is not None
 
     def open_batch(self, progress: Sequence[Progress]) -> str:
         """Return the batch's cursor. It covers no turn that is listed later, even one with the same words."""
@@ -125,14 +123,6 @@ class Ledger:
                 rows,
             )
         return len(rows) or None
-
-    def has_reminded(self, day: str) -> bool:
-        return self._db.execute("SELECT 1 FROM reminders WHERE day = ?", (day,)).fetchone() is not None
-
-    def claim_reminder(self, day: str) -> bool:
-        """True for only the first of the conversations that start on a day."""
-        self._db.execute("DELETE FROM reminders WHERE day != ?", (day,))
-        return self._db.execute("INSERT OR IGNORE INTO reminders VALUES (?)", (day,)).rowcount == 1
 
 
 @contextmanager

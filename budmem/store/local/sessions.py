@@ -149,6 +149,14 @@ def tell(store: Store, agent: str, notes: Collection[str]) -> set[str]:
     return new
 
 
+def is_first_today(store: Store, job: str) -> bool:
+    """True once a day for each job, however many conversations start together."""
+    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
+        row = job, time.strftime("%Y-%m-%d"), time.time()
+        return db.execute("INSERT OR IGNORE INTO told VALUES (?, ?, ?)", row).rowcount == 1
+    return False
+
+
 def _of_clone(store: Store) -> AbstractContextManager[sqlite3.Connection]:
     """One record for all the stores of a clone, so that starting afresh need not find its packages."""
     return state.database_in(_clone_folder(store), "sessions", _SCHEMA)

@@ -5,7 +5,6 @@ is made, so a step that a crash cut short can be taken back too. The record hold
 files, and so stays beside the store that they belong to: a personal entry never enters a repository.
 """
 
-import logging
 import os
 import sqlite3
 import time
@@ -16,12 +15,10 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from budmem.errors import StoreError
+from budmem.errors import StoreError, warn
 from budmem.store import location
 from budmem.store.local import state
 from budmem.store.store import Store
-
-log = logging.getLogger(__name__)
 
 MOST_STEPS = 20  # for each working folder
 KEPT_DAYS = 30
@@ -132,7 +129,7 @@ def record(store: Store, changes: Iterable[Change]) -> list[int]:
             _drop_old_steps(db, head[2])
             return numbers
     except StoreError as error:
-        log.warning("`budmem undo` will not know of this write. %s", error)
+        warn(__name__, "`budmem undo` will not know of this write. %s", error)
         return []
 
 

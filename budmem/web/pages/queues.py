@@ -42,7 +42,8 @@ def file_warnings(visit: Visit) -> list[str]:
 
 
 def candidates(visit: Visit) -> Response:
-    items = [(item, inbox.needs_audience(item, visit.corpus)) for item in inbox.waiting(visit.corpus)]
+    waiting = inbox.waiting(visit.corpus)
+    items = [(item, inbox.needs_audience(item, visit.corpus), inbox.is_repeat(item)) for item in waiting]
     return visit.page("inbox.html", queue="inbox", kind="", **_part(visit, items))
 
 
@@ -55,6 +56,8 @@ def answer_candidate(visit: Visit) -> Response:
     if visit["answer"] == "decline":
         inbox.decline(visit.corpus, [item])
         return visit.redirect(back, f"Declined: {shorten(item.text, 110)}")
+    if inbox.is_repeat(item):
+        return visit.redirect(back, " ".join(each.describe() for each in inbox.accept_repeats(visit.corpus, [item])))
     return adding.submit(visit, form.of_fields({**item.fields, "text": item.text}))
 
 
