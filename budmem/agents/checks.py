@@ -46,11 +46,9 @@ def reply_to(event: Event) -> Reply:
     turn = turn_of(event)
     if event.kind in ("stop", "subagent_stop"):
         return _at_stop(turn, event)
-    if event.kind == "prompt":
-        held = turn.shared.read("undelivered") if not event.is_subagent else {}
-        if held:
-            turn.shared.drop("undelivered")
-        return Reply("\n".join(held.values()))
+    if event.kind == "prompt" and not event.is_subagent and (held := turn.shared.read("undelivered")):
+        turn.shared.drop("undelivered")
+        return Reply(held["text"])
     return Reply()
 
 

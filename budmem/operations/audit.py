@@ -46,7 +46,7 @@ def audit(corpus: Corpus, *, base: str | None = None, staged: bool = False) -> A
         held = [guard for own in guards.in_force(stores, project.repo).values() for guard in own]
         branch = partial(branches.current, project.repo)
         judgement = raising.judge(held, change, branch=branch, seconds=raising.patience_for(change))
-        raised = raised_rules.by_rule(judgement.rules, stores)
+        raised = raised_rules.by_rule(judgement, stores, with_bans=True)
         rules = _in_scope(corpus, paths, {rule.guard.id for rule in raised}) if paths else []
     hide = SecretFilter(corpus.store).hide
     return Audit(diff, staged, list(map(hide, paths)), raised, rules, list(map(hide, judgement.left_out)))

@@ -68,7 +68,7 @@ def _check(store: Store, held: Mapping[Store, Sequence[Guard]], change: Sequence
     judgement = raising.judge(own, change, branch=branch, seconds=raising.patience_for(change))
     secrets = SecretFilter(store)
     breaches = [_finding("guard", each, secrets) for each in judgement.raised if each.kind == "forbidden"]
-    watched = raised_rules.watched(judgement, held)
+    watched = raised_rules.by_rule(judgement, held, with_bans=False)
     return Checked(
         sorted({each.id: each for each in reversed(breaches)}.values(), key=lambda each: (each.path, each.line)),
         [_finding("raised", each, secrets) for rule in watched for each in rule.places],

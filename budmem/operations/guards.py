@@ -71,11 +71,10 @@ def shown(store: Store, guard: Guard) -> Guard:
     return guard._replace(**{name: getattr(entry, name) for name in ("title", "text", *patterns)})
 
 
-def record_denial(stores: Iterable[Store], breaches: Sequence[Breach]) -> None:
+def record_denial(stores: Sequence[Store], breaches: Sequence[Breach]) -> None:
     """The call itself is left out, since it has not passed the secret filter."""
     for store in stores:
-        whose = store.label, store.place
-        if own := {each.guard.id: each.pattern for each in breaches if (each.guard.origin, each.guard.store) == whose}:
+        if own := {each.guard.id: each.pattern for each in breaches if holder(stores, each.guard) is store}:
             guard_state.count(store, own)
             journal.record(store, "deny", ids=[*own][: journal.MOST_IDS], patterns=[*own.values()][: journal.MOST_IDS])
 

@@ -1,6 +1,6 @@
 """A raised rule as it may be shown to a person, an agent or a CI log."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -36,14 +36,10 @@ class Rule(NamedTuple):
         return as_json(self.places[0]) | {"rule": self.guard.text, "places": places}
 
 
-def by_rule(rules: Iterable[Sequence[Raised]], stores: Collection[Store]) -> list[Rule]:
-    """Prepare the places of each raised rule to be shown. `stores` hold their guards."""
+def by_rule(judgement: Judgement, stores: Collection[Store], *, with_bans: bool) -> list[Rule]:
+    """Prepare each raised rule to be shown. `stores` hold their guards."""
+    rules = ([place for place in places if with_bans or place.kind != "forbidden"] for places in judgement.rules)
     return [of(guards.holder(stores, places[0].guard), places) for places in rules if places]
-
-
-def watched(judgement: Judgement, stores: Collection[Store]) -> list[Rule]:
-    """The raised rules without the bans that are broken."""
-    return by_rule(([place for place in places if place.kind != "forbidden"] for places in judgement.rules), stores)
 
 
 def of(store: Store, raised: Sequence[Raised]) -> Rule:

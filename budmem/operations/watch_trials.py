@@ -30,7 +30,7 @@ def _raised(held: Mapping[Store, Sequence[Guard]], call: Call) -> list[raised_ru
             if path:
                 text = "\n".join(each.new for each in write.changes).replace("\r\n", "\n")
                 change.append(diffs.of_new_file(path, text))
-        raised += raised_rules.watched(raising.judge(own, change), held)
+        raised += raised_rules.by_rule(raising.judge(own, change), held, with_bans=False)
     return raised
 
 
@@ -44,7 +44,9 @@ def _checked_before(held: Mapping[Store, Sequence[Guard]], call: Call) -> list[G
             run = shell.read(call.command, call.folder, call.dialect, store.config.wrappers).commands
         except shell.UnreadableError:
             continue
-        for guard in waiting:
-            if any(runs.is_among(guard.check_before, command) for command in run):
-                found.append(guards.shown(store, guard))
+        found += [
+            guards.shown(store, guard)
+            for guard in waiting
+            if any(runs.is_among(guard.check_before, each) for each in run)
+        ]
     return found

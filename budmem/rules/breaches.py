@@ -27,6 +27,7 @@ class _Trial(NamedTuple):
     field: str
     pattern: str
     run: Callable[[Clock], tuple[str, str] | None]  # gives what matched, and in which file
+    size: int = 0  # of a regular expression
 
 
 class _Place(NamedTuple):
@@ -60,7 +61,7 @@ def judge(guards: Mapping[Store, Sequence[Guard]], call: Call) -> Verdict:
             readings[wrappers] = _Actions(call, wrappers)
         trials += _Trials(store, call, readings[wrappers]).of(own, line)
     # Compiling cannot be cut short, so what is slow to compile goes last.
-    trials.sort(key=_size)
+    trials.sort(key=lambda trial: trial.size)
     results, late = share({number: partial(_breach, trial) for number, trial in enumerate(trials)})
     found: dict[tuple[str, str, str], Breach] = {}
     for breach in filter(None, results.values()):
@@ -74,14 +75,6 @@ def paths_of(store: Store, call: Call) -> list[str]:
     paths = places.named_paths(call)
     names = (name for path in paths for name in places.names_of(store, call.folder, path))
     return list(dict.fromkeys(names))
-
-
-def _size(trial: _Trial) -> int:
-    if trial.field != "forbid_texts":
-        return 0
-    from budmem.rules import texts
-
-    return texts.size(trial.pattern)
 
 
 def _breach(trial: _Trial, clock: Clock) -> Breach | None:
@@ -157,7 +150,7 @@ class _Trials:
                 for pattern in guard.forbid_texts:
                     if len(pattern) <= patterns.MAX_LENGTH:
                         written = partial(self._written, guard, pattern, write, place, versions)
-                        yield _Trial(guard, "forbid_texts", pattern, written)
+                        yield _Trial(guard, "forbid_texts", pattern, written, texts.size(pattern))
 
     def _place(self, path: Path) -> _Place:
         repo = location.find_repo(path)
