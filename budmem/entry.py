@@ -231,9 +231,28 @@ class Entry:
         return "retired" if self.stale else "current"
 
     @property
+    def is_rule(self) -> bool:
+        """Whether it stands in a rule file, such as AGENTS.md, which budmem never changes."""
+        return self.origin == "instructions"
+
+    @property
+    def is_personal(self) -> bool:
+        return self.origin == "personal"
+
+    @property
+    def is_from_outside(self) -> bool:
+        """Whether it is of a personal or a shared store, and so not about this repository's code."""
+        return self.origin in ("personal", "shared")
+
+    @property
+    def is_writable(self) -> bool:
+        """Whether budmem may change its words."""
+        return self.origin not in ("instructions", "shared")
+
+    @property
     def is_annotation(self) -> bool:
         """Whether it only holds cues and guards for a rule that stands in a rule file."""
-        return bool(self.annotates) and self.origin != "instructions"
+        return bool(self.annotates) and not self.is_rule
 
     @property
     def label(self) -> str:

@@ -76,6 +76,6 @@ def _items(audit: Audit) -> Iterator[tuple[str, str]]:
 def _heading(entry: Entry) -> str:
     """A rule of a rule file may make sense only under its file's name and its section."""
     heading = _IN_SCOPE
-    if entry.origin == "instructions":
+    if entry.is_rule:
         heading = " > ".join(filter(None, (f"## {file_of(entry)}", entry.section)))
     return inert(f"{heading} (for {', '.join(entry.links)})" if entry.links else heading)

@@ -73,7 +73,7 @@ class LoadedRules:
 
     def _is_in_loaded_file(self, entry: Entry) -> bool:
         """A rule file may also import MEMORY.md."""
-        if entry.origin in ("personal", "shared"):
+        if entry.is_from_outside:
             return False
         text = self._loaded_text(self._from_root(file_of(entry)))
         return text is not None and entry.end_line <= text.count("\n") + 1

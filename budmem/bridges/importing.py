@@ -110,7 +110,7 @@ def _supersede_rest(corpus: Corpus, entry: Entry) -> None:
     """A draft replaces one entry, and a row may name several."""
     for old_id in entry.supersedes:
         for old in queries.with_id(corpus.index, old_id):
-            if old.id != entry.id and not old.superseded and old.origin != "instructions":
+            if old.id != entry.id and not old.superseded and not old.is_rule:
                 life_cycle.supersede(corpus, old, entry, by_user=True)
 
 

@@ -68,7 +68,7 @@ def moment(seconds: float) -> str:
 
 def file(entry: Entry) -> str:
     """The entry's file, as a sentence names it."""
-    return f"your personal {entry.path}" if entry.origin == "personal" else file_of(entry)
+    return f"your personal {entry.path}" if entry.is_personal else file_of(entry)
 
 
 def place(entry: Entry) -> Styled:

@@ -61,7 +61,7 @@ def annotate(corpus: Corpus, changes: Mapping[Entry, Mapping[str, Any]], *, by_u
 
 def attach(corpus: Corpus, annotation: Entry, rule: Entry) -> Entry:
     """Move a detached annotation to a rule, which may have one of its own. The caller holds the lock."""
-    if rule.origin != "instructions":
+    if not rule.is_rule:
         raise InvalidInputError(f"{rule.id} is not a rule of a rule file. `budmem search` shows those with their ids.")
     fields = united(rule, annotation)
     if not rule.log_path:  # it keeps its id, by which people may know it

@@ -77,7 +77,7 @@ def _judge(corpus: Corpus, plan: Plan, entry: Entry, known: Entry | None, *, has
     if plan.answered or not (has_entries or above):
         return AddResult("added", entry)
     replaced = [old for old_id in entry.supersedes for old in queries.with_id(corpus.index, old_id)]
-    matches = [Match(old, "conflict", 1.0) for old in replaced if not old.superseded and old.origin != "instructions"]
+    matches = [Match(old, "conflict", 1.0) for old in replaced if not old.superseded and not old.is_rule]
     if matches:
         return held_back(matches)
     if entry.state != "current":  # what no longer holds contradicts nothing, and must not be merged into what does
@@ -249,7 +249,7 @@ def _links(store: Store, secrets: SecretFilter, links: Sequence[object]) -> tupl
 
 def _most_current(entries: Sequence[Entry]) -> Entry | None:
     """Of the store's own among some entries: a current one, a retired one, or else a superseded one."""
-    own = (entry for entry in entries if entry.origin != "instructions")
+    own = (entry for entry in entries if not entry.is_rule)
     return min(own, key=lambda entry: (entry.superseded, bool(entry.stale)), default=None)
 
 

@@ -221,7 +221,7 @@ def supersede(
             old = promoting.tied(corpus, old)
         else:
             old = promoting.as_one(holder, editing.current(holder, old))
-        if new.origin == "instructions":  # budmem never writes to a rule file, so `new` takes over nothing
+        if new.is_rule:  # budmem never writes to a rule file, so `new` takes over nothing
             _end(corpus, old, {"superseded": True}, by_user=by_user)
             return new
         new = promoting.tied(corpus, new)

@@ -56,7 +56,7 @@ def with_prefix(corpus: Corpus, given: str) -> list[Entry]:
 
 
 def _own(entries: Sequence[Entry]) -> list[Entry]:
-    return [entry for entry in entries if entry.origin != "instructions"]
+    return [entry for entry in entries if not entry.is_rule]
 
 
 def _in_packages(corpus: Corpus, entry_id: str) -> list[Entry]:
@@ -71,7 +71,7 @@ def _in_packages(corpus: Corpus, entry_id: str) -> list[Entry]:
 
 def owner(corpus: Corpus, entry: Entry) -> Corpus:
     """The corpus whose files hold an entry that is about to be changed."""
-    if entry.origin == "instructions":
+    if entry.is_rule:
         raise InvalidInputError(f"{entry.id} is in {entry.path}, which budmem never writes to. Edit that file by hand.")
     holder = corpus.holder_of(entry)
     holder.store.refuse_if_included()
@@ -80,7 +80,7 @@ def owner(corpus: Corpus, entry: Entry) -> Corpus:
 
 def owner_of_cues(corpus: Corpus, entry: Entry) -> Corpus:
     """The corpus that takes an entry's cues and guards. For a rule of a rule file, that is the one that was opened."""
-    return corpus if entry.origin == "instructions" else owner(corpus, entry)
+    return corpus if entry.is_rule else owner(corpus, entry)
 
 
 @reconciled
@@ -111,7 +111,7 @@ def _with_words(corpus: Corpus, words: str) -> list[Entry]:
     hits = search(corpus, words, mode="keyword", filters=filters, limit=_MOST_BY_WORDS) if wanted else []
     found = [hit.entry for hit in hits if wanted <= set(stems(hit.entry.wording))]
     for entry in () if found else (entry for other in corpus.others for entry in _with_words(other, words)):
-        if entry.origin == "personal":
+        if entry.is_personal:
             raise UnknownEntryError("Only your personal store has those words. Run it again with --global.")
         raise UnknownEntryError(f"Only {name_of(entry)}, of the store in {entry.store}, has those words. Give its id.")
     return found

@@ -87,8 +87,8 @@ def answers_to(target: Store, result: AddResult) -> dict[str, dict[str, Any]]:
     """
     entry = result.matches[0].entry
     answers: dict[str, dict[str, Any]] = {"keep both": {"force": True}}
-    if entry.origin not in ("instructions", "shared") and entry.line:
+    if entry.is_writable and entry.line:
         answers = answers if entry.origin == "inherited" else {"merge": {"merge": entry.id}, **answers}
-        if entry.origin != "personal" or target.personal:
+        if not entry.is_personal or target.personal:
             answers["replace"] = {"supersedes": entry.id}
     return answers

@@ -11,6 +11,7 @@ from budmem.operations import guards, raised_rules
 from budmem.operations.context import project_of
 from budmem.recall import links
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index import queries
 from budmem.rules import branches, raising
 from budmem.secrets.filter import SecretFilter
 from budmem.store.git import diffs, trees
@@ -64,7 +65,7 @@ def _in_scope(corpus: Corpus, paths: Sequence[str], raised: Collection[str]) -> 
     found: dict[str, Entry] = {}
     for each in corpus.stores:
         services = each.store.config.services
-        for entry in each.index.select("NOT superseded AND NOT stale ORDER BY path, line"):
+        for entry in queries.in_force(each.index):
             scope = entry.links or _paths_of_services(entry, services)
             if entry.state != "current":
                 continue

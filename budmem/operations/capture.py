@@ -54,7 +54,7 @@ def capture(corpus: Corpus, event: Event) -> Outcome:
         with journal.timed(corpus.store, "capture", **record) as details:
             status, entry = _keep(corpus, _draft(corpus, event, worth)) if worth.matters else ("ignored", None)
             details["status"] = status
-            if entry and (entry.origin != "personal" or corpus.store.personal):
+            if entry and (not entry.is_personal or corpus.store.personal):
                 details["id"] = entry.id
     except BudmemError:
         journal.record(corpus.store, "capture", **record, status="refused")
@@ -167,6 +167,6 @@ def _has_absorbed(entry: Entry, draft: Draft) -> bool:
 
 
 def _hold(corpus: Corpus, draft: Draft, rival: Entry) -> None:
-    named = "a personal entry" if rival.origin == "personal" else rival.id
+    named = "a personal entry" if rival.is_personal else rival.id
     offer_id = offers.hold(corpus, draft, reason=f"conflicts with {named}")
     log.info("It conflicts with %s, so it waits in the inbox as %s. `budmem flush` decides.", rival.id, offer_id)

@@ -157,7 +157,7 @@ def _examine(
 
 def _is_of_memory(change: Change) -> bool:
     """A pull request shows a rule file's own changes. Those to a rule's cues are changes to the memory."""
-    if _subject(change).origin != "instructions":
+    if not _subject(change).is_rule:
         return True
     return "when" in change.fields and any(each and each.log_path for each in (change.old, change.new))
 
@@ -221,7 +221,7 @@ def _guard_changes(old: Files, new: Files, secrets: SecretFilter) -> Iterator[Gu
 
     def in_force(files: Files) -> list[Entry]:
         entries = changes.memories(files.values(), as_flagged=True)
-        return [entry for entry in entries if is_guarding(entry) and (entry.log_path or entry.origin != "instructions")]
+        return [entry for entry in entries if is_guarding(entry) and (entry.log_path or not entry.is_rule)]
 
     patterns = partial(_patterns, secrets)
     before, after = in_force(old), in_force(new)
@@ -290,18 +290,16 @@ def _overlaps(corpus: Corpus, found: Sequence[Change], current: Sequence[Entry])
     }
     # An entry may contradict what its store inherits or includes, too.
     above = [each for each in corpus.others if each.store.place and each.store.root.is_relative_to(each.store.base)]
-    if not above and all(entry.origin == "instructions" for entry in current):
+    if not above and all(entry.is_rule for entry in current):
         return  # rules are not compared with one another, so spare the model
     for meaning in filter(None, (each.meaning for each in (corpus, *above) if earlier)):
         meaning.complete()
     private = {each: private_files(each) for each in above if earlier}
-    rules = {
-        fingerprint(entry.text) for entry in (*current, *earlier.values()) if entry and entry.origin == "instructions"
-    }
+    rules = {fingerprint(entry.text) for entry in (*current, *earlier.values()) if entry and entry.is_rule}
     judged = set()
     for entry, before in earlier.items():
         others = [standing.get((near.path, near.line)) for near in _neighbours(corpus, entry)]
-        if entry.origin != "instructions":
+        if not entry.is_rule:
             for each in above:
                 others += without_private(each, each.own(_neighbours(each, entry)), private[each])
         found_here = []
@@ -318,7 +316,7 @@ def _overlaps(corpus: Corpus, found: Sequence[Change], current: Sequence[Entry])
 
 def _is_rule(entry: Entry, rules: Collection[str]) -> bool:
     """Whether an entry is a rule file's, or an imported copy of one of `rules`, which are fingerprints."""
-    return entry.origin == "instructions" or (is_imported(entry) and fingerprint(entry.text) in rules)
+    return entry.is_rule or (is_imported(entry) and fingerprint(entry.text) in rules)
 
 
 def _relation(corpus: Corpus, first: Entry | None, second: Entry | None) -> str | None:

@@ -10,6 +10,7 @@ from budmem.curate.findings import Finding
 from budmem.entry import GUARD_FIELDS, shorten
 from budmem.operations import guards, raised_rules
 from budmem.recall.guarded import guards_of
+from budmem.recall.index import queries
 from budmem.rules import branches, due, raising, wording
 from budmem.rules.guard import Guard
 from budmem.rules.raising import Raised
@@ -54,7 +55,7 @@ def _as_committed(store: Store, held: Sequence[Guard]) -> list[Guard]:
     from budmem.recall.corpus import Corpus
 
     with closing(Corpus(store, reads_rules=False)) as corpus, corpus.steady():
-        entries = without_private(corpus, corpus.index.select("guarded"), private_files(corpus))
+        entries = without_private(corpus, queries.guarded(corpus.index), private_files(corpus))
     by_id = {guard.id: guard for guard in held}
     names = ("text", "title", *GUARD_FIELDS)
     return [

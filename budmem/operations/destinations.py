@@ -43,7 +43,7 @@ def question_from_project(
     """
     draft = Draft(SecretFilter(personal.store).hide(text), given(services=services))
     result = admit_one(project, draft, dry_run=True)
-    if all(match.entry.origin == "personal" for match in result.matches):
+    if all(match.entry.is_personal for match in result.matches):
         return None
     if result.status == "duplicate":  # a personal copy is of use in other projects, so the user may keep both
         return replace(result, status="similar", entry=None)

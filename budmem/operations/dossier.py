@@ -70,7 +70,7 @@ def _unfit(typed: Entry, shown: Entry) -> list[str]:
 
 
 def _history(holder: Corpus, entry: Entry) -> tuple[list[Revision], str]:
-    if entry.origin in ("shared", "instructions") or holder.store.personal:
+    if not entry.is_writable or holder.store.personal:
         return [], "budmem shows history only for the entries of this repository's own stores."
     try:
         return _without_secrets(revisions(holder.store, entry), entry, screen_for(holder.store)), ""

@@ -27,7 +27,7 @@ _WIDTH = 300
 def warnings_for(corpus: Corpus, entries: Sequence[Entry]) -> dict[Entry, str]:
     """By the code of HEAD. An entry is compared once a commit. If that takes too long, its last verdict stands."""
     by_store = defaultdict(list)
-    for entry in (entry for entry in entries if entry.origin not in ("personal", "shared")):
+    for entry in (entry for entry in entries if not entry.is_from_outside):
         by_store[corpus.holder_of(entry).store].append(entry)
     warnings = {entry: text for store, own in by_store.items() for entry, text in _in_store(store, own).items()}
     for source, copies in rule_copies.drifted(corpus, entries).items():

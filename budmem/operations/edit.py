@@ -55,7 +55,7 @@ def edit(
     changed since. `filters` is off for values that come from the entry itself.
     """
     entry = lookup.get(corpus, entry_id)
-    is_rule = entry.origin == "instructions"
+    is_rule = entry.is_rule
     if is_rule:
         annotating.refuse_other_fields(entry, [*fields, "merge"] if merge else fields)
     owner = lookup.owner_of_cues(corpus, entry)
@@ -190,7 +190,7 @@ def edit_by_hand(corpus: Corpus, entry_id: str, open_at: Callable[[Path, int], N
 
 def _edit_by_hand(corpus: Corpus, entry_id: str, open_at: Callable[[Path, int], None]) -> Entry | None:
     entry = get(corpus, entry_id)
-    if entry.origin == "instructions":
+    if entry.is_rule:
         raise InvalidInputError(
             f"{entry.id} is in {entry.path}:{entry.line}, which budmem never writes to. Edit that file by hand,"
             " or give the rule cues and guards with options such as --when."

@@ -58,7 +58,7 @@ def add_to(corpus: Corpus, batch: Iterable[tuple[str, Fields]]) -> list[Entry]:
             with _naming(f"{entry_id}: "), corpus.screening(False):
                 _gather(additions.setdefault(lookup.get(corpus, entry_id), {}), fields)
         planned = {entry: _checked(lookup.owner_of_cues(corpus, entry), entry, new) for entry, new in additions.items()}
-        rules = {entry: changes for entry, changes in planned.items() if entry.origin == "instructions"}
+        rules = {entry: changes for entry, changes in planned.items() if entry.is_rule}
         # The rules go first, in one write, since that may yet be refused.
         with _naming():
             written = dict(zip(rules, annotating.annotate(corpus, rules), strict=True)) if rules else {}

@@ -54,7 +54,7 @@ class Answered(NamedTuple):
 
 def answers_for(case: Case) -> list[str]:
     """Those that can work. Instruction files are never written to."""
-    writable = sum(entry.origin != "instructions" for entry in case.entries)
+    writable = sum(not entry.is_rule for entry in case.entries)
     needed = {"merge": 2, "confirm": 0, "dismiss": 0}
     return [name for name, kinds in ANSWERS.items() if case.finding.kind in kinds and writable >= needed.get(name, 1)]
 
@@ -197,7 +197,7 @@ def _answer(corpus: Corpus, answer: str, case: Case, to: str | None) -> str:
 
 def _writable(entries: Sequence[Entry]) -> list[Entry]:
     """Those outside instruction files, or an error that says so if there are none."""
-    writable = [entry for entry in entries if entry.origin != "instructions"]
+    writable = [entry for entry in entries if not entry.is_rule]
     if not writable:
         other = entries[0]
         raise InvalidInputError(
@@ -234,7 +234,7 @@ def _supersede(corpus: Corpus, case: Case) -> str:
     for other in others:
         with journal.timed(corpus.store, "supersede", id=kept.id, superseded=other.id):
             life_cycle.supersede(corpus, other, kept, by_user=True, keep_guards=case.finding.kind == "duplicate")
-    winner = f"{kept.path}:{kept.line}" if kept.origin == "instructions" else kept.id
+    winner = f"{kept.path}:{kept.line}" if kept.is_rule else kept.id
     return f"{winner} supersedes {_ids(others)}."
 
 
@@ -243,7 +243,7 @@ def _attach(corpus: Corpus, case: Case, to: str | None) -> str:
         raise InvalidInputError("No rule resembles it. Name one by its id, which `budmem search` shows.")
     annotation = editing.current(corpus, case.entries[0])
     wanted = case.rule.id if case.rule and not to else str(to).strip().lower()
-    rules = [each for each in queries.with_id(corpus.index, wanted) if each.origin == "instructions"]
+    rules = [each for each in queries.with_id(corpus.index, wanted) if each.is_rule]
     with journal.timed(corpus.store, "edit", id=annotation.id):
         rule = annotating.attach(corpus, annotation, rules[0] if rules else lookup.get(corpus, wanted))
     return f"The cues and guards of {annotation.id} now hold for {rule.path}:{rule.line} ({rule.label})."

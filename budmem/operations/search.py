@@ -34,9 +34,7 @@ def search_all(
         raise InvalidInputError(f"The mode must be one of {', '.join(MODES)}.")
     found = [search(each, query, mode=mode, filters=filters, limit=_checked_limit(limit)) for each in corpus.stores]
     copies = {fingerprint(hit.entry.text) for hits in found[1:] for hit in hits if hit.entry.origin == "inherited"}
-    found[0] = [
-        hit for hit in found[0] if hit.entry.origin != "instructions" or fingerprint(hit.entry.text) not in copies
-    ]
+    found[0] = [hit for hit in found[0] if not hit.entry.is_rule or fingerprint(hit.entry.text) not in copies]
     count_uses(corpus, [hit.entry for hit in (*found[0][:_COUNTED_HITS], *(hits[0] for hits in found[1:] if hits))])
     return in_order(found, limit)
 

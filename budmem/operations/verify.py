@@ -12,7 +12,7 @@ from budmem.curate.review.dismissals import Dismissals, dismiss
 from budmem.entry import MAX_LIST, Entry, derived_id
 from budmem.errors import GitError, InvalidInputError
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.recall.index.index import ONCE
+from budmem.recall.index import queries
 from budmem.store import Store, disk, listing
 from budmem.store.git import trees
 from budmem.store.git.versions import Head, Step, Versions, find_head
@@ -52,8 +52,7 @@ class Verification:
 @reconciled
 def verify(corpus: Corpus, *, base: str | None = None, progress: Progress | None = None) -> Verification:
     """Compare the current entries with the files as they are now. With `base`, only what changed since then counts."""
-    store, entries = corpus.store, corpus.index.select(f"NOT superseded AND {ONCE} ORDER BY path, line")
-    entries = [entry for entry in entries if not entry.stale]
+    store, entries = corpus.store, list(queries.distinct_in_force(corpus.index).values())
     start = None if base is None else trees.merge_base(store, base)
     found, unchecked = _verdicts(store, entries, progress, are_all=True, since=start)
     if start:
@@ -64,7 +63,7 @@ def verify(corpus: Corpus, *, base: str | None = None, progress: Progress | None
 
 def verify_one(corpus: Corpus, entry: Entry) -> Outdated | None:
     """What `verify` says of an entry, in the store that holds it."""
-    if entry.origin in ("personal", "shared") or entry.superseded or entry.stale:
+    if entry.is_from_outside or entry.superseded or entry.stale:
         return None
     store = corpus.holder_of(entry).store
     return next(iter(unanswered(store, _verdicts(store, [entry], None)[0].items())), None)
@@ -93,14 +92,14 @@ def confirm(corpus: Corpus, ids: Sequence[str]) -> list[Entry]:
     unknown = [given for given in ids if not lookup.with_prefix(corpus, given)]
     by_finding = {each.finding.id: each.entry for each in verify(corpus).outdated} if unknown else {}
     entries = list(dict.fromkeys(by_finding.get(given.strip().lower()) or lookup.get(corpus, given) for given in ids))
-    if corpus.store.personal or any(entry.origin == "personal" for entry in entries):
+    if corpus.store.personal or any(entry.is_personal for entry in entries):
         raise InvalidInputError("A personal entry belongs to no repository, so there is nothing to confirm.")
     for entry in (entry for entry in entries if entry.store):
         corpus.holder_of(entry).store.refuse_if_included()
         raise InvalidInputError(f"{entry.id} is of another store. Confirm it there, with `--store {entry.store}`.")
     found, _ = _verdicts(corpus.store, entries, None)
     for number, entry in enumerate(entries):
-        if entry.origin == "instructions":  # budmem never writes there
+        if entry.is_rule:  # budmem never writes there
             dismiss(corpus.store, [each.finding for each in unanswered(corpus.store, [(entry, found[entry])])])
         else:
             seen = [date.today().isoformat(), *(each.digest for each in found[entry].evidence)]

@@ -79,7 +79,7 @@ def older(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
 def is_older(entry: Entry) -> bool:
     """Whether an entry is of the kind that `older` gives, and not of those that `standing` does."""
     is_recent = (entry.date or "") >= dates.days_ago(RECENT_DAYS).isoformat()
-    return not (is_recent or is_curated(entry.path) or entry.origin in ("personal", "shared"))
+    return not (is_recent or is_curated(entry.path) or entry.is_from_outside)
 
 
 @rebuilding
@@ -166,7 +166,7 @@ def _size(line: str) -> int:
 
 
 def _group(entry: Entry) -> str:
-    if entry.origin == "personal":
+    if entry.is_personal:
         return "## The user's personal notes"
     whose = _WHOSE.get(entry.origin, "")
     if not (is_curated(entry.path) or _needs_heading(entry) or entry.path.startswith(IMPORTED)):

@@ -58,7 +58,7 @@ def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
         for entry in sorted(
             entries(corpus, _composed(path)), key=lambda entry: (not entry.promoted, -entry.importance)
         ):
-            if not (entry.superseded or entry.stale or entry.origin == "instructions"):
+            if not (entry.superseded or entry.stale or entry.is_rule):
                 found.setdefault(entry.id, (entry, reason))
     return list(found.values())
 

@@ -61,7 +61,7 @@ def compare(before: Sequence[Entry], after: Sequence[Entry]) -> list[Change]:
     pairs += _pair_by(old, new, lambda entry: (is_curated(entry.path), fingerprint(entry.text)))
     pairs += _pair_by(old, new, lambda entry: fingerprint(entry.text))
     pairs += _pair_reworded(old, new)
-    logged = {fingerprint(entry.text): entry for entry in before if entry.origin != "instructions"}
+    logged = {fingerprint(entry.text): entry for entry in before if not entry.is_rule}
     changes = [_arrival(entry, logged.get(fingerprint(entry.text))) for entry in new]
     changes += filter(None, (_change(*pair) for pair in pairs))
     return changes + [Change("removed", entry, None) for entry in old]

@@ -199,7 +199,7 @@ def _in_one_list(first: Entry, second: Entry) -> bool:
 
 def _place_in_document(entry: Entry) -> tuple[str, str, str | None] | None:
     """The store, file and section of an entry that was written as part of a document."""
-    if entry.origin == "instructions":
+    if entry.is_rule:
         return entry.store, entry.path, entry.section
     if is_imported(entry) and not entry.time:
         return entry.store, entry.source or entry.path, entry.section

@@ -213,8 +213,8 @@ def _columns(entry: Entry, form: str) -> tuple[object, ...]:
     flags = (entry.importance, entry.promoted, entry.superseded, bool(entry.stale), entry.origin)
     hashes = (fingerprint(entry.text), _hash(entry.wording), _hash(cue_text(entry)) if entry.when else None)
     links, supersedes = ("\n".join(items) or None for items in (entry.links, entry.supersedes))
-    annotated = entry.origin == "instructions" and bool(entry.log_path)
-    guarded = is_guarding(entry) and (annotated or entry.origin != "instructions")
+    annotated = entry.is_rule and bool(entry.log_path)
+    guarded = is_guarding(entry) and (annotated or not entry.is_rule)
     return *place, *flags, *lists, links, *hashes, guarded, supersedes, annotated
 
 
@@ -233,7 +233,7 @@ def memories_of(places: Sequence[Entry]) -> list[Entry]:
 def _memories(places: list[_Place]) -> Iterator[_Place]:
     """A bullet and its log entry are one memory, and so are copies of one text. Other texts stand apart."""
     bullets = [place for place in places if is_curated(place.entry.path)]
-    logs = [place for place in places if not is_curated(place.entry.path) and place.entry.origin != "instructions"]
+    logs = [place for place in places if not is_curated(place.entry.path) and not place.entry.is_rule]
     seen: set[str] = set()
     if bullets and logs:
         yield _joined(bullets[0], logs[0])

@@ -169,5 +169,5 @@ def _distinct(picks: Sequence[Pick]) -> list[Pick]:
     first: dict[object, Pick] = {}
     for pick in picks:
         entry = pick.hit.entry
-        first.setdefault(entry.wording if entry.origin == "instructions" else entry, pick)
+        first.setdefault(entry.wording if entry.is_rule else entry, pick)
     return list(first.values())

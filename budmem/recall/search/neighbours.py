@@ -22,7 +22,7 @@ def runs(index: Index, entries: Iterable[Entry]) -> list[list[int]]:
     """For each entry that is an item in a list of notes: its row among those around it, in order."""
     found = []
     for entry in entries:
-        if not is_curated(entry.path) and entry.origin != "instructions":
+        if not is_curated(entry.path) and not entry.is_rule:
             onward = _walk(index, entry, ">=", "ASC", _REACH + 1)
             if onward and len(run := _walk(index, entry, "<", "DESC", _REACH)[::-1] + onward) > 1:
                 found.append(run)

@@ -90,7 +90,7 @@ def _as_written(store: Store, entries: Sequence[Entry]) -> Iterator[str]:
         return []
 
     for entry in entries:
-        lines = lines_of(entry.path)[entry.line - 1 : entry.end_line] if entry.origin == "instructions" else []
+        lines = lines_of(entry.path)[entry.line - 1 : entry.end_line] if entry.is_rule else []
         yield "".join(lines) or entry.text
 
 

@@ -84,7 +84,7 @@ def _ask_first(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) ->
 def _question(visit: Visit, target: Corpus, typed: Typed, result: AddResult) -> Response:
     answers = answers_to(target.store, result)
     # A merge would put personal words in the repository, and a personal entry cannot replace the team's.
-    meets_team = target.store.personal and result.matches[0].entry.origin != "personal"
+    meets_team = target.store.personal and not result.matches[0].entry.is_personal
     if meets_team:
         answers = {"keep both": answers["keep both"]}
     new = SecretFilter(target.store).hide(typed["text"])
@@ -127,7 +127,7 @@ def _finish(visit: Visit, target: Corpus, result: AddResult, entry: Entry) -> Re
             visit.said.append(f"It was not promoted. {error}")
     if target is not visit.corpus and not store_of(entry):
         entry = replace(entry, store=visit["store"])
-    place = "your personal store" if entry.origin == "personal" else file_of(entry)
+    place = "your personal store" if entry.is_personal else file_of(entry)
     verb = {"added": "Added to", "merged": "Merged into an entry in"}.get(result.status, "Already saved in")
     if result.status == "duplicate" and result.restored:
         verb = "Restored the retired entry in"

@@ -70,7 +70,7 @@ def save(visit: Visit) -> Response:
     except (BudmemError, OSError) as error:
         return show(visit, typed, 422, editing=entry, seen=seen, errors=forms.errors_of(error))
     kept = " What was changed in the file meanwhile is kept too." if theirs else ""
-    file = ANNOTATIONS if entry.origin == "instructions" else file_of(entry)
+    file = ANNOTATIONS if entry.is_rule else file_of(entry)
     return visit.redirect(way_back(visit, entry), f"Saved in {file}.{kept}")
 
 
