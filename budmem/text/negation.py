@@ -23,6 +23,7 @@ _PREFERENCE = re.compile(r"(?i)\b((?:prefer|favou?r|choose|use)\w{0,4} .{1,200}?
 _NEGATES_ITS_CLAUSE = re.compile(
     r"(?i)(?<![\w-])(?:forbidden|prohibited|banned|disallowed|discouraged|deprecated|avoided"
     r"|(?:not|no longer|never) (?:be )?(?:allowed|permitted|used|needed|required)"
+    r"|(?:must|should|may) (?:not|never) be (?:called|imported|run|edited|committed)"
     r"|(?:was|were|been) (?:removed|retired|dropped|replaced|abandoned)"
     r"|nicht|nie|niemals|keine?[nmr]?|verboten|interdite?s?)(?![\w-])"
 )
