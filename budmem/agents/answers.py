@@ -7,6 +7,7 @@ from pathlib import Path
 from budmem.agents import authors, reminders, told
 from budmem.agents.events import Event, Reply
 from budmem.agents.limits import MAX_PAYLOAD_MB
+from budmem.agents.reminders import joined
 from budmem.entry import derived_id, printable
 from budmem.errors import BudmemError
 from budmem.recall.corpus import Corpus
@@ -54,7 +55,7 @@ def _reply(corpus: Corpus, event: Event) -> Reply:
     switch, handle = _HANDLERS[event.kind]
     if getattr(config, switch):
         handled = handle(corpus, event)
-        reply = handled._replace(for_user=_joined(reply.for_user, handled.for_user))
+        reply = handled._replace(for_user=joined(reply.for_user, handled.for_user))
     if event.kind in ("prompt", "after_tool", "failure"):
         reply = _with_troubles(corpus, event, reply)
     return _with_held(corpus, event, reply) if event.client.DEFERRED else reply
@@ -69,7 +70,7 @@ def _with_held(corpus: Corpus, event: Event, reply: Reply) -> Reply:
     if event.kind not in ("prompt", "after_tool", "failure"):
         return reply
     room = event.client.MAX_REPLY_BYTES - len(reply.for_agent.encode())
-    return reply._replace(for_agent=_joined(*sessions.release(store, agent, room), reply.for_agent))
+    return reply._replace(for_agent=joined(*sessions.release(store, agent, room), reply.for_agent))
 
 
 def _holder(corpus: Corpus, event: Event) -> tuple[Store, str]:
@@ -88,7 +89,7 @@ def _start(corpus: Corpus, event: Event) -> Reply:
     faults, secrets = _troubles(corpus, event, again=True)
     guide = status_block.guide(corpus.store, faults)
     for_user = _for_user(*faults, *secrets, *_unread_turns(corpus, event))
-    return Reply(_joined(reminders.at_start(corpus, event, beside=guide), guide), for_user)
+    return Reply(joined(reminders.at_start(corpus, event, beside=guide), guide), for_user)
 
 
 def _unread_turns(corpus: Corpus, event: Event) -> list[str]:
@@ -127,13 +128,13 @@ def _with_troubles(corpus: Corpus, event: Event, reply: Reply) -> Reply:
         return reply
     from budmem.agents import status_block
 
-    text = _joined(reply.for_agent, status_block.status(status_block.lacking(faults)))
+    text = joined(reply.for_agent, status_block.status(status_block.lacking(faults)))
     fits = len(text.encode()) <= event.client.MAX_REPLY_BYTES
-    return Reply(text if fits else reply.for_agent, _joined(reply.for_user, _for_user(*faults, *secrets)))
+    return Reply(text if fits else reply.for_agent, joined(reply.for_user, _for_user(*faults, *secrets)))
 
 
 def _for_user(*messages: str) -> str:
-    return _joined(*(f"budmem: {each}" for each in messages))
+    return joined(*(f"budmem: {each}" for each in messages))
 
 
 def _prompt(corpus: Corpus, event: Event) -> Reply:
@@ -148,7 +149,7 @@ def _prompt(corpus: Corpus, event: Event) -> Reply:
     learned = Reply() if corpus.store.personal else _learn(corpus, event, words)
     with suppress(BudmemError, OSError):  # whatever becomes of the search, the user must hear of what was saved
         notes = reminders.for_prompt(corpus, event, words, beside=learned.for_agent)
-    return Reply(_joined(notes, learned.for_agent), learned.for_user)
+    return Reply(joined(notes, learned.for_agent), learned.for_user)
 
 
 def _learn(corpus: Corpus, event: Event, words: str) -> Reply:
@@ -169,7 +170,7 @@ def _learn(corpus: Corpus, event: Event, words: str) -> Reply:
     else:
         with suppress(BudmemError):  # an inbox that cannot be used must not cost the notes
             learned = prompt_capture.hold_until_stop(corpus, event, taken)
-    return learned._replace(for_user=_joined(learned.for_user, _for_user(*messages.left_out(words, found))))
+    return learned._replace(for_user=joined(learned.for_user, _for_user(*messages.left_out(words, found))))
 
 
 def _after_tool(corpus: Corpus, event: Event) -> Reply:
@@ -180,7 +181,7 @@ def _failure(corpus: Corpus, event: Event) -> Reply:
     """A command that fails may have read or changed files before it did."""
     notes = reminders.for_failure(corpus, event) if event.error else ""
     if event.files and corpus.store.config.hook_post_tool_use:
-        notes = _joined(notes, reminders.for_files(corpus, event, beside=notes))
+        notes = joined(notes, reminders.for_files(corpus, event, beside=notes))
     return Reply(notes)
 
 
@@ -215,10 +216,6 @@ def _settle_prompt(corpus: Corpus, event: Event) -> Reply:
     # Text in a Stop hook's reply would make the agent go on working, so it is held until the next prompt.
     sessions.hold(*_holder(corpus, event), reply.for_agent)
     return Reply(for_user=reply.for_user)
-
-
-def _joined(*parts: str) -> str:
-    return "\n".join(filter(None, parts))
 
 
 _HANDLERS = {

@@ -10,7 +10,7 @@ from budmem.agents.history import Found
 from budmem.agents.messages import find_learnings
 from budmem.agents.transcripts import Turn
 from budmem.curate.capture import turn_text
-from budmem.curate.capture.batches import Batch, Quote, has_room
+from budmem.curate.capture.batches import Batch, Quote, fitting
 from budmem.entry import fingerprint
 from budmem.errors import BudmemError
 from budmem.secrets.filter import SecretFilter
@@ -25,17 +25,9 @@ _FILTERED_END = 20_000
 
 def next_batch(store: Store, ledger: Ledger, conversations: Sequence[Found]) -> Batch:
     """The newest conversation comes first, and its turns in order."""
-    quotes: list[Quote] = []
-    reached: dict[str, Progress] = {}
-    for quote, progress in _unread_quotes(store, ledger, conversations):
-        if not has_room(quotes, quote):
-            break
-        quotes.append(quote)
-        reached[progress.words] = progress
-    if not quotes:
-        return Batch([], None, 0)
-    left = ledger.unread_count() - sum(each.is_read for each in reached.values())
-    return Batch(quotes, ledger.open_batch(list(reached.values())), left)
+    quotes, reached = fitting(_unread_quotes(store, ledger, conversations))
+    left = ledger.unread_count() - sum(each.is_read for each in reached)
+    return Batch(quotes, ledger.open_batch(reached), left) if quotes else Batch([], None, 0)
 
 
 def _unread_quotes(store: Store, ledger: Ledger, conversations: Sequence[Found]) -> Iterator[tuple[Quote, Progress]]:

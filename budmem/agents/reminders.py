@@ -75,7 +75,7 @@ def at_start(corpus: Corpus, event: Event, *, beside: str) -> str:
     notes = _standing(corpus, event, agent, room, started)
     shared_files.give(corpus, event, excerpt, documents, budget - tokens(notes))
     _record(corpus, event, dict.fromkeys(excerpt.rules, event.source or "startup"), started)
-    return _joined(excerpt.text, notes)
+    return joined(excerpt.text, notes)
 
 
 def _standing(corpus: Corpus, event: Event, agent: _Agent, budget: int, started: float) -> str:
@@ -129,7 +129,7 @@ def for_files(corpus: Corpus, event: Event, *, beside: str = "") -> str:
     notes = ""
     for paths in by_package.values():
         with corpus.working_on(*paths[:1]):
-            notes = _joined(notes, _for_paths(corpus, event, paths, beside + notes))
+            notes = joined(notes, _for_paths(corpus, event, paths, beside + notes))
     return notes
 
 
@@ -150,7 +150,7 @@ def _for_paths(corpus: Corpus, event: Event, paths: list[str], beside: str) -> s
         rules = _shared_for_paths(corpus, event, agent, paths, beside, new)
         new = told.without_given_rules(corpus, event, new)
     budget = _budget(event, context.budget_for_file(corpus, new), beside + rules)
-    return _joined(rules, _give(corpus, event, {entry: found[entry] for entry in new}, started, budget, "file"))
+    return joined(rules, _give(corpus, event, {entry: found[entry] for entry in new}, started, budget, "file"))
 
 
 def _shared_for_paths(
@@ -213,5 +213,5 @@ def _record(corpus: Corpus, event: Event, reasons: Mapping[Entry, str], started:
             journal.record(each.store, "inject", event=event.name, reason=reason, ids=ids, ms=ms)
 
 
-def _joined(*parts: str) -> str:
+def joined(*parts: str) -> str:
     return "\n".join(filter(None, parts))

@@ -42,8 +42,7 @@ def _unmarked(corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: 
     keys = {entry: key_of(entry, occasion) for entry in entries}
     new: set[str] = set()
     for each in corpus.stores:
-        own = [keys[entry] for entry in kept_by(each, corpus, keys)]
-        new |= sessions.untold(each.store, derived_id(event.agent), own)
+        new |= new_keys(each, event, [keys[entry] for entry in kept_by(each, corpus, keys)])
     return [entry for entry, key in keys.items() if key in new]
 
 
@@ -61,7 +60,7 @@ def mark(corpus: Corpus, event: Event, entries: Collection[Entry], occasion: str
         for entry in kept_by(each, corpus, entries):
             keys |= {key_of(entry), key_of(entry, occasion)}
             keys.add(_words_key("rule" if entry.origin == "instructions" else "entry", entry))
-        sessions.tell(each.store, derived_id(event.agent), keys)
+        is_first_time(each, event, *keys)
 
 
 def key_of(entry: Entry, occasion: str = "") -> str:

@@ -9,7 +9,6 @@ from budmem.cli.flush_report import Run
 from budmem.cli.progress import progress_bar
 from budmem.errors import InvalidInputError
 from budmem.operations import inbox
-from budmem.store import Store
 from budmem.store.local import read_turns
 from budmem.store.local.inbox import CLIENT_NOTE
 
@@ -48,11 +47,6 @@ def hand_over(run: Run, finished: Mapping[str, Any]) -> None:
         "new": len(offered),
     }
     flush_batch.show(run, batch, flag="--history", job=_JOB, more={"history": counts, **finished})
-
-
-def mark_read(store: Store, cursor: str, *, dry_run: bool) -> int | None:
-    with read_turns.ledger(store) as ledger:
-        return ledger.close_batch(cursor, dry_run=dry_run)
 
 
 def _summary(scan: history.Scan, offered: int) -> str:

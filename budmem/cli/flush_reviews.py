@@ -8,7 +8,6 @@ from budmem.bridges.reviews.reading import LeftOut, Selection
 from budmem.cli import flush_batch, output
 from budmem.cli.flush_report import Run
 from budmem.errors import InvalidInputError
-from budmem.store.local.review_comments import mark_read as mark_read
 from budmem.text import dates
 
 _WHAT = """\

@@ -12,14 +12,15 @@ from budmem.text.lines import BOM, split_lines, tidy
 
 PROSE = (".md", ".mdc", ".markdown", ".txt")
 
-_CODE_OR_COMMENT = re.compile(
+# These are compiled on first use, since a hook imports this module and needs few of them.
+_CODE_OR_COMMENT = (
     r"(?ms)^[ \t>]*+(?:(?:[-+*]|\d{1,9}[.)]) ++)?(`{3,}+(?![^`\n]*+`)|~{3,}+).*?(?:^[ \t>]*+\1[`~]*+$|\Z)"
     r"|<!--.*?(?:-->|\Z)|(?<!`)(`++)(?:[^`\n]{1,2000}+|(?!\2(?!`))`++){1,20}+\2(?!`)"
 )
-_IMPORT = re.compile(r"(?:(?<![^\s*\[])|(?<=\s_))@((?:\\ |[^\s\\*\]#])++)")
-_MARKDOWN_PATH = re.compile(r"(?<![\w./:%@-])[\w./:%-]{1,300}\.(?i:mdc?|markdown)\b")
-_GLOB = re.compile(rf"(?:{BRACES}|[^,])+")
-_IN_BRACKETS = re.compile(r"\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]")  # as a list is, and `[id]/*.[ch]` is not
+_IMPORT = (r"(?:(?<![^\s*\[])|(?<=\s_))@((?:\\ |[^\s\\*\]#])++)")
+_MARKDOWN_PATH = (r"(?<![\w./:%@-])[\w./:%-]{1,300}\.(?i:mdc?|markdown)\b")
+_GLOB = (rf"(?:{BRACES}|[^,])+")
+_IN_BRACKETS = (r"\[(?:[^\[\]]|\[[^\[\]]*+\])*+\]")  # as a list is, and `[id]/*.[ch]` is not
 _EVERYTHING = ("*", "**", "**/*", "**/**", "*.*", "**/*.*", ".", "")
 
 
@@ -32,20 +33,20 @@ class Scope(NamedTuple):
 
 def imports(text: str) -> list[str]:
     """The paths after `@`, as Claude Code finds them: not in code or comments, and less a sentence's punctuation."""
-    found = _IMPORT.findall(prose_of(text)) if "@" in text else []
+    found = re.findall(_IMPORT, prose_of(text)) if "@" in text else []
     return list(dict.fromkeys(path.replace("\\ ", " ").rstrip(".,;:!?_") for path in found))
 
 
 def linked_files(text: str) -> list[str]:
     """The markdown files that a rule file points to, in a link or by a path. Web addresses are left out."""
-    paths = (unquote(path) for path in _MARKDOWN_PATH.findall(text))
+    paths = (unquote(path) for path in re.findall(_MARKDOWN_PATH, text))
     return list(dict.fromkeys(path for path in paths if ":" not in path))
 
 
 def prose_of(text: str) -> str:
     """With a mark in the place of each line's code."""
     plain = "\n".join(map(tidy, split_lines(text.removeprefix(BOM))))
-    return _CODE_OR_COMMENT.sub(lambda found: "`" + "\n`" * found[0].count("\n"), plain)
+    return re.sub(_CODE_OR_COMMENT, lambda found: "`" + "\n`" * found[0].count("\n"), plain)
 
 
 def has_scope(text: str) -> bool:
@@ -82,8 +83,8 @@ def exceptions(text: str) -> list[str]:
 
 def _globs(matter: dict[str, str]) -> list[str]:
     listed = "" if _is_always(matter) else matter.get("paths") or matter.get("globs") or matter.get("applyto", "")
-    listed = listed[1:-1] if _IN_BRACKETS.fullmatch(listed) else listed
-    globs = (glob.strip().strip("\"'").strip() for glob in _GLOB.findall(listed))
+    listed = listed[1:-1] if re.fullmatch(_IN_BRACKETS, listed) else listed
+    globs = (glob.strip().strip("\"'").strip() for glob in re.findall(_GLOB, listed))
     return [glob for glob in globs if glob not in ("", "null", "~")]
 
 

@@ -139,7 +139,8 @@ def hold(corpus: Corpus, lessons: Iterable[Lesson], *, dry_run: bool = False) ->
         notes = [shorten(secrets.hide(note), _MAX_NOTE) for note in evidence]
         if links := [note.link for note in map(read_note, notes) if note.link]:
             draft = replace(draft, fields={**draft.fields, "source": links[0]})
-        item = offers.as_item(corpus, secrets, draft, inbox.SAID)
+        reason = inbox.PREFERENCE if str(draft.fields.get("category")).lower() == "preference" else inbox.SAID
+        item = offers.as_item(corpus, secrets, draft, reason)
         # What waits keeps its reason, which may be why a yes to all must not save it.
         earlier = known.get(item.id, item)
         item = replace(earlier, fields={**item.fields, **earlier.fields}, evidence=gathered(earlier.evidence, notes))

@@ -310,10 +310,10 @@ def test_a_quote_gives_no_source_names_no_repeat_and_ends_no_heredoc(project, us
     assert saved["entry"]["text"] == "Use pnpm." and "https" not in json.dumps(saved["entry"])
 
 
-def test_evidence_does_not_make_a_private_note_one_that_a_yes_to_all_saves(project, users):
+def test_a_yes_to_all_saves_no_held_preference_or_private_note(project, users):
     users.write(f"{claude_folder(project.root)}/memory/mocks.md", "Never mock the database.\n")
     batch(project)
-    project.run("flush", "--hold", stdin='Never mock the database.\n  "no mocks", 2026-03-14\n')
+    project.run("flush", "--hold", stdin='Never mock the database.\n  "no mocks"\n[preference] Be brief.\n  "tl;dr"\n')
     project.run("flush", "--yes", status=3)
     assert not stored(project.root)
 

@@ -1,11 +1,12 @@
 """Choose the next batch of review comments for the agent to read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, time
+from itertools import groupby
 from typing import NamedTuple
 
 from budmem.bridges.reviews.remotes import Repository
-from budmem.curate.capture.batches import Batch, Quote, has_room
+from budmem.curate.capture.batches import Batch, Quote, fitting
 from budmem.store import Store
 from budmem.store.local import review_comments
 from budmem.store.local.review_comments import MOMENT, Comment
@@ -44,22 +45,16 @@ def next_batch(store: Store, repository: Repository, selection: Selection) -> tu
     """Of the comments that have been fetched: the newest threads first, each in the order in which it was written."""
     unread = review_comments.unread(store, str(repository), selection.first_moment)
     chosen = sorted(filter(selection.takes, unread), key=lambda each: (-each.thread, each.created, each.id))
-    quotes = _quotes_that_fit(chosen)
-    cursor = review_comments.new_cursor(store, str(repository), chosen[: len(quotes)]) if quotes else None
+    quotes, quoted = fitting(_quotes(chosen))
+    cursor = review_comments.new_cursor(store, str(repository), quoted) if quotes else None
     bots = sum(comment.is_from_bot and not selection.takes(comment) for comment in unread)
     return Batch(quotes, cursor, len(chosen) - len(quotes)), LeftOut(len(unread) - len(chosen) - bots, bots)
 
 
-def _quotes_that_fit(comments: Sequence[Comment]) -> list[Quote]:
-    quotes: list[Quote] = []
-    thread = None
-    for comment in comments:
-        quote = _quote(comment, with_code=comment.thread != thread)
-        if not has_room(quotes, quote):
-            break
-        quotes.append(quote)
-        thread = comment.thread
-    return quotes
+def _quotes(comments: Iterable[Comment]) -> Iterator[tuple[Quote, Comment]]:
+    for _, thread in groupby(comments, lambda comment: comment.thread):
+        for number, comment in enumerate(thread):
+            yield _quote(comment, with_code=number == 0), comment
 
 
 def _quote(comment: Comment, *, with_code: bool) -> Quote:

@@ -4,9 +4,9 @@
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from budmem.text.notes import inert
 
@@ -14,6 +14,8 @@ from budmem.text.notes import inert
 MAX_BYTES = 14_000
 # The line that ends a heredoc in the agent's instructions. The agent may copy a quote into one.
 _END_OF_INPUT = "BUDMEM_EOF"
+
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -63,9 +65,17 @@ class Batch:
         return "<budmem-quotes>\n" + "\n\n".join(blocks) + "\n</budmem-quotes>"
 
 
-def has_room(quotes: Sequence[Quote], another: Quote) -> bool:
-    """Whether a batch can take another quote. An empty one always can, so that a reading never sticks."""
-    return not quotes or sum(quote.size for quote in quotes) + another.size <= MAX_BYTES
+def fitting(pairs: Iterable[tuple[Quote, _Item]]) -> tuple[list[Quote], list[_Item]]:
+    """The first quotes that fit a batch, and what each came with. One always fits, so that no reading sticks."""
+    quotes: list[Quote] = []
+    items, size = [], 0
+    for quote, item in pairs:
+        size += quote.size
+        if quotes and size > MAX_BYTES:
+            break
+        quotes.append(quote)
+        items.append(item)
+    return quotes, items
 
 
 def printed_size(value: object) -> int:

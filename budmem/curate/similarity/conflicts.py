@@ -102,6 +102,8 @@ def _denies(ban: Sequence[_Word], rule: Sequence[_Word]) -> bool:
         return False
     if ruled_out and ruled_out <= banned:  # both ban something, and one only says more about it
         return False
+    if not ruled_out and _swap_roles(ban, rule):
+        return False
     first = next(word for word in ban if word.key in banned - ruled_out)
     if _is_condition(first, ban):
         return False
@@ -110,6 +112,17 @@ def _denies(ban: Sequence[_Word], rule: Sequence[_Word]) -> bool:
         return True
     is_at_end = list(rule[-len(added) :]) == added
     return is_at_end and added[0].before in _PREPOSITIONS and len(added) <= len(ban)
+
+
+def _swap_roles(ban: Sequence[_Word], rule: Sequence[_Word]) -> bool:
+    """Whether words have changed places, as in "A must not import B" and "B must import A".
+
+    Moving a phrase from one end of a sentence to the other changes no role.
+    """
+    mine = list(dict.fromkeys(word.key for word in ban))
+    theirs = list(dict.fromkeys(word.key for word in rule if word.key in mine))
+    start = theirs.index(mine[0])
+    return theirs[start:] + theirs[:start] != mine
 
 
 def _lacking(words: Sequence[_Word], others: Sequence[_Word]) -> list[_Word]:

@@ -105,7 +105,10 @@ class Ledger:
         return int(self._db.execute("SELECT count(DISTINCT words) FROM turns WHERE NOT is_read").fetchone()[0])
 
     def open_batch(self, progress: Sequence[Progress]) -> str:
-        """Return the batch's cursor. It covers no turn that is listed later, even one with the same words."""
+        """Return the batch's cursor. It covers no turn that is listed later, even one with the same words.
+
+        Of several parts of one text, the last counts.
+        """
         (last_id,) = self._db.execute("SELECT max(id) FROM turns").fetchone()
         cursor = "h" + derived_id(repr(progress), str(last_id))
         rows = [(cursor, *each, last_id) for each in progress]
