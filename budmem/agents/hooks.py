@@ -61,7 +61,7 @@ def respond(data: bytes, arguments: Sequence[str], started: float, write: Callab
         return ""
 
     needs_answer = event.kind != "subagent_stop"
-    if event.kind in ("after_tool", "failure"):
+    if event.kind in ("after_tool", "failure") and event.command:
         from budmem.agents import shell_files
 
         event = shell_files.with_files(event)

@@ -26,8 +26,8 @@ _MOST_FILES = 20
 
 
 def with_files(event: Event) -> Event:
-    """The event, with the files of its command if it has run one."""
-    if event.kind not in ("after_tool", "failure") or not event.command or not _may_have_files(event):
+    """An event after a command, with that command's files."""
+    if not _may_have_files(event):
         return event
     from budmem.rules import shell
 
@@ -44,8 +44,7 @@ def with_files(event: Event) -> Event:
 
 def brings_nothing(event: Event) -> bool:
     """Whether an event after a command needs no answer. Some clients wait for one to get what was held for them."""
-    is_quiet = event.kind in ("after_tool", "failure") and not (event.files or event.error)
-    return is_quiet and bool(event.command) and not event.client.DEFERRED
+    return not (event.files or event.error or event.client.DEFERRED)
 
 
 def _may_have_files(event: Event) -> bool:

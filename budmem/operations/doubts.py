@@ -17,7 +17,7 @@ from budmem.store.local import verdicts
 from budmem.store.local.verdicts import Verdict
 
 if TYPE_CHECKING:
-    from budmem.store.git.versions import Head
+    from budmem.store.git.head import Head
 
 SECONDS = 2.0
 _BY_A_HOOK = "~"  # marks a verdict that may rest on an earlier one, so that `verify` makes its own
@@ -37,7 +37,7 @@ def warnings_for(corpus: Corpus, entries: Sequence[Entry]) -> dict[Entry, str]:
 
 
 def _in_store(store: Store, entries: Sequence[Entry]) -> dict[Entry, str]:
-    from budmem.store.git.versions import find_head  # slow to import, and most hooks give no entry
+    from budmem.store.git.head import find_head  # slow to import, and most hooks give no entry
 
     try:
         head = find_head(store)

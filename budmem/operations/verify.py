@@ -15,7 +15,8 @@ from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.store import Store, disk, listing
 from budmem.store.git import trees
-from budmem.store.git.versions import Head, Step, Versions, find_head
+from budmem.store.git.head import Head, find_head
+from budmem.store.git.versions import Step, Versions
 from budmem.store.local import verdicts
 from budmem.store.local.verdicts import Evidence, Verdict
 

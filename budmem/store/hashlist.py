@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from budmem.store.local import undo_log
 from budmem.store.store import Store
 from budmem.text.lines import BOM, lf_or_crlf, split_lines, tidy, with_lines
 
@@ -19,11 +18,15 @@ def read(store: Store, path: str) -> set[str]:
 
 
 def add(store: Store, path: str, items: Iterable[str]) -> bool:
+    from budmem.store.local import undo_log  # not at the top, since hooks only read these lists
+
     wanted = list(items)
     return undo_log.rewrite(store, path, lambda text: with_items(text, wanted))
 
 
 def remove(store: Store, path: str, items: Iterable[str]) -> bool:
+    from budmem.store.local import undo_log
+
     gone = set(items)
     return undo_log.rewrite(store, path, lambda text: without_items(text, gone))
 

@@ -189,3 +189,14 @@ def test_a_merge_takes_the_joined_wording(project, visit, where):
     with page.expect_navigation():
         page.get_by_role("button", name="Merge").click()
     assert texts(project) == ["Merge a branch as one commit."]
+
+
+def test_a_held_repeat_is_recorded_and_adds_no_entry(project, visit):
+    project.write_log(log_entry("Always use npm for installs", id="npm1"))
+    project.run("flush", "--hold", stdin='Install with npm.\n  repeats npm1@2025-03-14: "why yarn?"\n')
+    page = visit("/tend/inbox")
+    expect(page.get_by_text("why yarn?")).to_be_visible()
+    answer(page, "a")
+    expect(page.get_by_text("The inbox is empty")).to_be_visible()
+    assert texts(project) == ["Always use npm for installs"]
+    assert project.json("status")["repeats"]["months"] == {"2025-03": 1}

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from budmem.entry import FIELDS, Entry, heading_of
 from budmem.markdown.parse import parse
 from budmem.store.git import git
-from budmem.store.git.versions import Head, Versions, find_head
+from budmem.store.git.head import Head, find_head
+from budmem.store.git.versions import Versions
 from budmem.store.location import ARCHIVE, LOGS
 from budmem.store.store import Store
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from budmem.errors import GitError
-from budmem.store import Store, programs
+from budmem.store import programs
 from budmem.store.git import checkpoints, git
 from budmem.store.programs import run_git
 
@@ -44,26 +44,6 @@ class Step(NamedTuple):
 class Commit(NamedTuple):
     id: str
     steps: list[Step]
-
-
-class Head(NamedTuple):
-    commit: str
-    is_shallow: bool
-
-    @property
-    def key(self) -> str:
-        """Stands for all that the history can tell."""
-        return self.commit + " shallow" * self.is_shallow
-
-
-def find_head(store: Store) -> Head:
-    if store.repo is None:
-        raise GitError("The store is not in a git repository.")
-    done = run_git(store.repo, "rev-parse", "--is-shallow-repository", "--quiet", "--verify", "HEAD")
-    if done.returncode:
-        raise GitError(" ".join(done.stderr.decode(errors="replace").split()) or "The repository has no commit yet.")
-    shallow, commit = done.stdout.decode().split()
-    return Head(commit, shallow == "true")
 
 
 class Versions:

@@ -1,0 +1,27 @@
+"""The commit that is checked out. Hooks ask for it, and need none of the slower modules that read history."""
+
+from typing import NamedTuple
+
+from budmem.errors import GitError
+from budmem.store.programs import run_git
+from budmem.store.store import Store
+
+
+class Head(NamedTuple):
+    commit: str
+    is_shallow: bool
+
+    @property
+    def key(self) -> str:
+        """Stands for all that the history can tell."""
+        return f"{self.commit} shallow" if self.is_shallow else self.commit
+
+
+def find_head(store: Store) -> Head:
+    if store.repo is None:
+        raise GitError("The store is not in a git repository.")
+    done = run_git(store.repo, "rev-parse", "--is-shallow-repository", "--quiet", "--verify", "HEAD")
+    if done.returncode:
+        raise GitError(" ".join(done.stderr.decode(errors="replace").split()) or "The repository has no commit yet.")
+    shallow, commit = done.stdout.decode().split()
+    return Head(commit, shallow == "true")
