@@ -34,7 +34,7 @@ def untold(corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: str
 
 def has_had_any(corpus: Corpus, event: Event, entries: Collection[Entry], occasion: str) -> bool:
     """Whether any of some entries was given on such an occasion. For rules, the occasion is not recorded."""
-    stored = {entry for entry in entries if entry.origin != "instructions"}
+    stored = {entry for entry in entries if not entry.is_rule}
     return len(_unmarked(corpus, event, stored, occasion)) < len(stored)
 
 
@@ -59,13 +59,13 @@ def mark(corpus: Corpus, event: Event, entries: Collection[Entry], occasion: str
         keys = set()
         for entry in kept_by(each, corpus, entries):
             keys |= {key_of(entry), key_of(entry, occasion)}
-            keys.add(_words_key("rule" if entry.origin == "instructions" else "entry", entry))
+            keys.add(_words_key("rule" if entry.is_rule else "entry", entry))
         is_first_time(each, event, *keys)
 
 
 def key_of(entry: Entry, occasion: str = "") -> str:
     """An entry may come once for each kind of occasion. A rule is known by its words, which an entry may share."""
-    if entry.origin == "instructions":
+    if entry.is_rule:
         return _words_key("entry", entry)
     return derived_id(entry.id, entry.wording, occasion)
 
@@ -76,5 +76,5 @@ def _words_key(kind: str, entry: Entry) -> str:
 
 def kept_by(holder: Corpus, opened: Corpus, entries: Collection[Entry]) -> list[Entry]:
     """The entries whose records a store keeps. The store that was opened also keeps those of the rule files."""
-    rules = [entry for entry in entries if entry.origin == "instructions"] if holder is opened else []
+    rules = [entry for entry in entries if entry.is_rule] if holder is opened else []
     return holder.own(entries) + rules

@@ -62,7 +62,7 @@ def command(
     if as_json:
         replayed = output.replay_json(corpus.store, [entry]) if any(changes[name] for name in GUARD_FIELDS) else {}
         output.say_json({"entry": to_json(entry) if entry else None, **replayed})
-    elif entry and entry.origin == "instructions":
+    elif entry and entry.is_rule:
         kept = f"Its cues and guards are in {entry.log_path}." if entry.log_path else "It has no cues or guards now."
         output.say(f"Edited {entry.id}, the rule at {output.file(entry)}:{entry.line}. {kept}")
     elif entry:

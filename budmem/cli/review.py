@@ -175,7 +175,7 @@ def _settle(corpus: Corpus, case: Case) -> str:
 
 
 def _ask_kept(case: Case, answer: str) -> Case:
-    numbers = [n for n, e in enumerate(case.entries, 1) if answer != "merge" or e.origin != "instructions"]
+    numbers = [n for n, e in enumerate(case.entries, 1) if answer != "merge" or not e.is_rule]
     if answer == "dismiss" or len(numbers) < 2:
         return case
     number = click.prompt("Keep which?", type=click.Choice(numbers), default=numbers[0])

@@ -87,7 +87,7 @@ def _plan(corpus: Corpus, sayings: Iterable[Said]) -> dict[Entry, list[Repeat]]:
         new = planned.setdefault(entry, [])
         if repeat.tag not in {known.tag for known in (*read_marks(entry.repeats), *new)}:
             new.append(repeat)
-    annotating.refuse_private(corpus, [entry for entry in planned if entry.origin == "instructions"])
+    annotating.refuse_private(corpus, [entry for entry in planned if entry.is_rule])
     return planned
 
 
@@ -99,7 +99,7 @@ def _write(corpus: Corpus, entry: Entry, new: Sequence[Repeat], *, dry_run: bool
     if dry_run or not new:
         return replace(editing.as_shown(owner, entry), repeats=with_new(entry.repeats))
     with journal.timed(owner.store, "repeat", id=entry.id):
-        if entry.origin == "instructions":
+        if entry.is_rule:
             return annotating.annotate(owner, {entry: {"repeats": with_new(entry.repeats)}})[0]
         entry = promoting.tied(owner, entry)
         return editing.change(owner, entry, {"repeats": with_new(entry.repeats)})

@@ -112,7 +112,7 @@ def _rules(corpus: Corpus, entries: Iterable[Entry]) -> set[Entry]:
     """Those of instruction files, and the imported copies that stand for some of them."""
     texts = queries.rule_fingerprints(corpus.index)
     copies = {entry for entry in entries if is_imported(entry) and fingerprint(entry.text) in texts}
-    return copies | {entry for entry in entries if entry.origin == "instructions"}
+    return copies | {entry for entry in entries if entry.is_rule}
 
 
 def _case(kind: str, message: str, entries: Sequence[Entry], link: DeadLink | None = None) -> Case:
@@ -148,7 +148,7 @@ def _duplicate(cluster: Iterable[Entry]) -> Case:
     """First comes the entry that agents already see, or else the fullest, or else the earliest."""
     first, *others = sorted(
         cluster,
-        key=lambda e: (e.origin != "instructions", not is_curated(e.path), -len(e.text), e.date or "", e.path, e.line),
+        key=lambda e: (not e.is_rule, not is_curated(e.path), -len(e.text), e.date or "", e.path, e.line),
     )
     named = ", ".join(map(_name_and_place, others[:_NAMED_IN_MESSAGE]))
     more = f" and {len(others) - _NAMED_IN_MESSAGE:,} more" * (len(others) > _NAMED_IN_MESSAGE)
@@ -170,7 +170,7 @@ def _outdated(outdated: Iterable[Outdated], dead: Iterable[DeadLink]) -> Iterato
 
 
 def _is_only_logged(entry: Entry) -> bool:
-    return entry.origin != "instructions" and not entry.promoted and not is_curated(entry.path)
+    return not entry.is_rule and not entry.promoted and not is_curated(entry.path)
 
 
 def _repeated(entries: Iterable[Entry]) -> Iterator[Case]:

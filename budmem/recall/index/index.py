@@ -153,7 +153,7 @@ class Index:
             "SELECT data FROM places INDEXED BY places_with_secrets WHERE suspect ORDER BY path, line"
         )
         places = (replace(database.read_entry(data), store=self.store.place) for (data,) in found.fetchall())
-        return suspects.warnings(self.store, (each for each in places if each.origin != "instructions"))
+        return suspects.warnings(self.store, (each for each in places if not each.is_rule))
 
     def warn(self, messages: Iterable[str]) -> None:
         """Each only once, for a program that keeps the store open."""
@@ -231,7 +231,7 @@ class Index:
         """As it is seen from the store that was opened."""
         entry, store = database.read_entry(data), self.store
         if store.place:
-            origin = entry.origin if entry.origin == "instructions" else store.label
+            origin = entry.origin if entry.is_rule else store.label
             entry = replace(entry, origin=origin, store=store.place)
         if self.screens and entry.id in self._suspects:
             entry = self._screened(entry)

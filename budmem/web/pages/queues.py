@@ -122,7 +122,7 @@ def _clears_path(visit: Visit) -> bool:
 
 def _refuse_if_only_rule_files(ending: Sequence[Entry]) -> None:
     """The operation refuses this too, but its advice names a flag of the command line."""
-    if ending and all(entry.origin == "instructions" for entry in ending):
+    if ending and all(entry.is_rule for entry in ending):
         raise InvalidInputError(
             f"The other rule is in {ending[0].path}, which budmem never writes to. Edit that file by hand,"
             " or choose “Keep this one” on its rule and answer again."
