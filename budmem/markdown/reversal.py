@@ -9,8 +9,6 @@ from budmem.text.negation import content_stems, polarities
 
 _CODE_SPAN = re.compile(r"`([^`\n]+)`")
 _ANSWER_IN_TABLE = re.compile(r"(?i): (yes|no|✅|❌)\W*(?:;|$)")
-# A table's column or a list's lead-in, such as "Don't:", negates what follows its colon.
-_NEGATING_LABEL = re.compile(r"(?i)\b(don['’]t|do not|never|avoid)(?: (?:do|use|run))?(?: th[ei]se?)?:")
 _REGEX_ESCAPE = re.compile(r"\\[A-Za-z]")
 
 
@@ -60,7 +58,7 @@ def _sense(text: str, headings: Sequence[str]) -> tuple[set[str], set[str]]:
     denials = list(filter(forbids, headings))
     if denials:
         return set(), content_stems(text.removeprefix(f"{denials[-1]}: "))
-    return polarities(_NEGATING_LABEL.sub(r"\1", text))
+    return polarities(text)
 
 
 def _code_words(text: str) -> set[str]:

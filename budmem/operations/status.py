@@ -10,11 +10,13 @@ from typing import NamedTuple
 from budmem.curate.review import copies, rule_changes
 from budmem.curate.review.dismissals import Dismissals
 from budmem.entry import Entry
+from budmem.recall import rule_copies
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus, rebuilding, reconciled
 from budmem.recall.index import queries
 from budmem.store import Store, shared_rules
 from budmem.store.git import driver_setup, team_logs
+from budmem.store.listing import ANNOTATIONS
 from budmem.store.location import ARCHIVE, LOGS, log_date
 from budmem.text.plurals import count
 
@@ -46,7 +48,7 @@ class Overview(NamedTuple):
 def overview(corpus: Corpus) -> Overview:
     index, curated = corpus.index, corpus.store.curated
     counts, lines = queries.sizes_of_files(index), queries.lines_in_file(index, curated)
-    paths = [path for path in index.paths() if path != curated]
+    paths = [path for path in index.paths() if path not in (curated, ANNOTATIONS)]
     logs = [Log(path, log_date(path), counts.get(path, 0)) for path in paths if not path.startswith(f"{ARCHIVE}/")]
     logs.sort(key=lambda log: (log.date or "", log.path), reverse=True)
     recent = queries.latest(index, _RECENT)
@@ -93,7 +95,11 @@ def _about_rule_files(corpus: Corpus) -> Iterator[str]:
                 f"The cues and guards of {count(stopped, 'rule')} have stopped, since the rule is gone or reversed."
                 " `budmem review --kind detached` offers the remedies."
             )
-    yield from (finding.message for finding in rule_changes.drifted_copies(corpus))
+    if drifted := rule_copies.drifted(corpus, rule_copies.imported(corpus)):
+        yield (
+            f"The rule files no longer have the rules of {count(sum(map(len, drifted.values())), 'copy')}."
+            " `budmem import --rules` replaces copies by their rules. `budmem review --kind rule-copies` lists them."
+        )
     gone = [path for path in shared_rules.read(corpus.store) if not os.path.lexists(corpus.store.base / path)]
     if gone:
         yield f"The shared rule file {gone[0]} is gone. `budmem import --rules` shares those that are there now."

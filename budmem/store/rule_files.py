@@ -92,7 +92,7 @@ def follow_on_disk(store: Store, path: str) -> str | None:
 
 
 def read_on_disk(store: Store, path: str) -> str:
-    return store.read(str(store.base / path))
+    return store.read(str(store.base / path)) if os.path.lexists(store.base / path) else ""
 
 
 def among(store: Store, paths: Iterable[str], follow: Follow, read: Read) -> list[RuleFile]:

@@ -1,5 +1,6 @@
 """The committed list of the rule files that are shared with clients that do not load them."""
 
+import os
 import posixpath
 import re
 from collections.abc import Iterable
@@ -15,7 +16,7 @@ PATH = hashlist.SHARED_RULES
 def read(store: Store) -> list[str]:
     """The shared files, by their paths from the git root. A list that cannot be read shares none."""
     try:
-        return paths_in(store.read(PATH))
+        return paths_in(store.read(PATH)) if os.path.lexists(store.root / PATH) else []
     except StoreError:
         return []
 

@@ -17,6 +17,8 @@ _NEGATES_WHAT_FOLLOWS = re.compile(
     r"|rather than|\w+n['’]t|dont|nunca|não|jamais|jamás|ne|evite|evita|évitez|non|не|никогда)"
     r"(?![\w-])|不要|禁止|[❌🚫⛔]"
 )
+# A table's column or a list's lead-in, such as "Don't:", negates what follows its colon.
+_NEGATING_LABEL = re.compile(r"(?i)\b(don['’]t|do not|never|avoid)(?: (?:do|use|run))?(?: th[ei]se?)?:")
 # "Over" negates in "prefer tuples over lists", and not in "served over HTTPS".
 _PREFERENCE = re.compile(r"(?i)\b((?:prefer|favou?r|choose|use)\w{0,4} .{1,200}?) over\b")
 # These negate their whole clause, as in "print is forbidden".
@@ -34,7 +36,7 @@ HEDGE = re.compile(r"(?i)\b(?:with no|without|until|unless|except|not? \w+ than|
 
 def stretches(text: str) -> Iterator[tuple[str, bool]]:
     """Cut a text into parts, each with whether it is negated. The negating words are left out."""
-    for clause in _CLAUSE_END.split(text):
+    for clause in _CLAUSE_END.split(_NEGATING_LABEL.sub(r"\1", text)):
         if _NEGATES_ITS_CLAUSE.search(clause):
             yield _NEGATES_ITS_CLAUSE.sub(" ", clause), True
             continue

@@ -48,7 +48,7 @@ def test_install_sets_up_a_project_and_is_safe_to_repeat(project):
 
 def test_only_the_skill_and_the_harmless_verbs_are_allowed(project):
     put(project.root)
-    verbs = "status", "add", "search", "list", "show", "context", "promote", "flush", "enrich", "guards"
+    verbs = "status", "add", "search", "list", "show", "context", "promote", "flush", "enrich", "guards", "audit"
     for path in (SHARED, LOCAL):
         allowed = json.loads(project.read(path))["permissions"]["allow"]
         assert set(allowed) == {"Skill(budmem)", *(f"Bash(budmem {verb} *)" for verb in verbs)}
@@ -197,6 +197,7 @@ def test_the_skill_takes_its_arguments_once_and_names_only_flags_that_exist():
     assert page.content.count("$ARGUMENTS") == 1 and not re.search(r"!`|\$\d", page.content)
     sections = dict(re.findall(r"^## ([a-z]+).*?\n(.*?)(?=^## )", page.content, re.M | re.S))
     assert set(sections) == {
+        "audit",
         "add",
         "import",
         "enrich",

@@ -155,7 +155,7 @@ def test_ignored_rule_files_are_not_shared(rules):
     said = rules.run("import", "--rules").stderr
     assert said.count("Left out") == 1
     assert all(name in said for name in ("AGENTS.md", "CLAUDE.local.md", "me.mdc", "web.local.md"))
-    assert rules.read("memory/.shared-rules").split() == ["CLAUDE.md", "web/CLAUDE.md"]
+    assert rules.read("memory/.shared-rules").split() == ["CLAUDE.md", "docs/style.md", "web/CLAUDE.md"]
     rules.run("import", "--rules", "--include-private")
     assert "AGENTS.md" in rules.read("memory/.shared-rules") and "private" not in staged(rules)
 

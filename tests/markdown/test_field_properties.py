@@ -16,7 +16,7 @@ from tests.strategies import markdown
 NAMES = [
     name
     for name, field in FIELDS.items()
-    if field.is_free_text and name not in ("importance", "confidence", "confirmed")
+    if field.is_free_text and name not in ("importance", "confidence", "confirmed", "repeats")
 ]
 PIECES = [*"a;`\\*_#|%[]{}():<>~ ,，\"'!-", "``", "`, `", "--", " **Tags**: b", " **Id:** c", "%3B", "and", "\u0301"]
 values = markdown | st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join)

@@ -70,7 +70,7 @@ def test_a_date_below_the_text_confirms_nothing():
     assert (entry.text, entry.confirmed) == (text, ())
 
 
-@pytest.mark.parametrize("name", [name for name in LATER if name != "confirmed"])
+@pytest.mark.parametrize("name", [name for name in LATER if name not in ("confirmed", "repeats")])
 @pytest.mark.parametrize("label", ["**{}**:", "**{}:**", "{}:"])
 @pytest.mark.parametrize("block", ["**Category**: pattern\n{}", "{}\nId: abcd", "Tags: a\nOwner: ops\n{}"])
 def test_a_line_in_the_block_of_fields_is_a_field_whatever_its_words(name, label, block):

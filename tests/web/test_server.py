@@ -108,6 +108,8 @@ def test_a_store_that_has_gone_is_named_and_not_made_again(project, serve):
 
 
 def test_a_clone_s_python_files_are_never_imported(project, serve):
+    project.write("app.py", "")
+    project.commit()
     server = serve()
     project.write("pickle.py", "open('ran', 'w')")
     while "data-pending" in (page := server.get("/tend/outdated")):

@@ -197,7 +197,7 @@ def test_each_write_goes_to_the_store_that_it_is_for(project, serve):
     assert [each["text"] for each in entries(project, "--global").values()] == ["Answer in one line"]
     assert "already saved" in server.post("/add", text="Sign every release tag", status=409)
     (rule,) = server.ids(store="rule files")
-    assert "never writes to" in words(server.get(f"/entries/{rule}/edit", status=400))
+    assert "which budmem never changes" in words(server.get(f"/entries/{rule}/edit"))
     assert project.files() == before
     server.post("/add", text="Use pnpm here", replaces="package1", store="web")
     assert {path for path, data in project.files().items() if before.get(path) != data} == {f"web/memory/{day()}.md"}
