@@ -15,9 +15,9 @@ from pathlib import Path
 
 import stores
 
+from budmem.guards.breaches import judge
+from budmem.guards.guard import Call
 from budmem.operations import guards
-from budmem.rules.breaches import judge
-from budmem.rules.guard import Call
 
 
 def main() -> None:

@@ -28,17 +28,18 @@ from speed import write_store
 from stores import move_home
 
 from budmem import entry
-from budmem.agents import history, transcripts
+from budmem.agents import transcripts
+from budmem.agents.learning import history
 from budmem.cli import capture, context, enrich, flush_input
-from budmem.curate import drafts
-from budmem.curate.capture import work_events
+from budmem.guards import patterns, shell
+from budmem.learning import work_events
 from budmem.markdown import patterns as pattern_fields
 from budmem.operations.enrich import MAX_BATCH
 from budmem.operations.guards import MOST_SECONDS
-from budmem.rules import patterns, shell
 from budmem.store import code_files
 from budmem.store.store import MAX_FILE_BYTES, MAX_FILE_LINES
 from budmem.web.gate import MAX_FORM_BYTES
+from budmem.writing import drafts
 
 SECONDS, REFUSAL_SECONDS, MEGABYTES = 300, 5, 2048
 MOST_GROWTH = 15  # in time, for ten times the input

@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from budmem.curate.capture.learnings import find_learnings
     from budmem.entry import AddResult, Candidate, Entry, Hit, Match
     from budmem.errors import BudmemError
+    from budmem.learning.learnings import find_learnings
     from budmem.memory import Memory
 
 __version__ = "1.2.0"
 __all__ = ["AddResult", "BudmemError", "Candidate", "Entry", "Hit", "Match", "Memory", "find_learnings"]
 
-_HOMES = {"Memory": "memory", "find_learnings": "curate.capture.learnings", "BudmemError": "errors"}
+_HOMES = {"Memory": "memory", "find_learnings": "learning.learnings", "BudmemError": "errors"}
 
 
 def __getattr__(name: str) -> object:

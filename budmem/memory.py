@@ -78,8 +78,8 @@ class Memory:
         `when` has its cues: the tasks and symptoms that it applies to. The arguments from `forbid_commands` to
         `check_before` are its guards.
         """
-        from budmem.curate.drafts import given
         from budmem.operations.add import add
+        from budmem.writing.drafts import given
 
         fields = given(
             title=title,
@@ -108,8 +108,8 @@ class Memory:
 
     def flush(self, learnings: str | Iterable[str], *, dry_run: bool = False) -> list[AddResult]:
         """Add, in one step, the learnings that are new. Each may start with `[category/service]`."""
-        from budmem.curate.drafts import read_drafts
         from budmem.operations.add import add_all
+        from budmem.writing.drafts import read_drafts
 
         drafts = read_drafts(learnings.split("\n") if isinstance(learnings, str) else learnings)
         with undo_log.step():
@@ -202,8 +202,8 @@ class Memory:
         merge: str | None = None,
     ) -> Entry:
         """Change what is given, and nothing else. `merge` first folds in the entry with that id, and removes it."""
-        from budmem.curate.drafts import given
         from budmem.operations.edit import edit
+        from budmem.writing.drafts import given
 
         fields = given(
             text=text,

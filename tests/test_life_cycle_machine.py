@@ -22,10 +22,10 @@ from budmem.agents.mcp.access import Access
 from budmem.agents.mcp.server import _exposed
 from budmem.agents.notices import Gatherer
 from budmem.cli.main import cli
-from budmem.curate.review import copies
 from budmem.entry import is_guarding
 from budmem.operations.check import check_files
 from budmem.operations.undo.undo import last_writes
+from budmem.review import copies
 from budmem.web import form, routes
 from budmem.web.session import Session as PageSession
 from tests.agents.events import Session

@@ -1,4 +1,4 @@
-"""Fit the weights that budmem/curate/metadata/priors.py reads, and write them over the shipped ones.
+"""Fit the weights that budmem/labels/priors.py reads, and write them over the shipped ones.
 
     python benchmarks/priors/fit.py
 
@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from budmem.curate.metadata import priors
+from budmem.labels import priors
 from budmem.recall.embedding.model import DEFAULT_MODEL, Floats, Model, fetch
 
 RIDGE = 4  # accuracy on other projects' learnings is level from 4 to 10, and lower at 1

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from budmem.agents import authors, reminders, told
 from budmem.agents.events import Event, Reply
+from budmem.agents.learning import authors
 from budmem.agents.limits import MAX_PAYLOAD_MB
-from budmem.agents.reminders import joined
+from budmem.agents.telling import reminders, told
+from budmem.agents.telling.reminders import joined
 from budmem.entry import derived_id, printable
 from budmem.errors import BudmemError
 from budmem.recall.corpus import Corpus
@@ -36,7 +37,7 @@ def answer(root: Path, event: Event, data: bytes, started: float, send: Callable
     except BudmemError as error:
         if event.kind != "start" and (store or event.kind != "prompt"):  # broken settings last, so each prompt says it
             raise
-        from budmem.agents import status_block
+        from budmem.agents.telling import status_block
 
         said = f"budmem gave this {'session' if event.kind == 'start' else 'prompt'} no memory. {error}"
         send(Reply(status_block.status([status_block.quoted(said)]), printable(said)))
@@ -79,7 +80,7 @@ def _holder(corpus: Corpus, event: Event) -> tuple[Store, str]:
 
 
 def _start(corpus: Corpus, event: Event) -> Reply:
-    from budmem.agents import status_block
+    from budmem.agents.telling import status_block
 
     if corpus.store.config.notes_fetch:
         from budmem.bridges.notes import background
@@ -99,7 +100,7 @@ def _unread_turns(corpus: Corpus, event: Event) -> list[str]:
     """
     if event.kind != "start" or event.source == "compact" or not sessions.is_first_today(corpus.store, "count turns"):
         return []
-    from budmem.agents import history_reminder
+    from budmem.agents.learning import history_reminder
 
     advice = history_reminder.unread(corpus.store, history_reminder.SECONDS_AT_START).advice
     return [advice] if advice else []
@@ -126,7 +127,7 @@ def _with_troubles(corpus: Corpus, event: Event, reply: Reply) -> Reply:
     faults, secrets = _troubles(corpus, event)
     if not (faults or secrets):
         return reply
-    from budmem.agents import status_block
+    from budmem.agents.telling import status_block
 
     text = joined(reply.for_agent, status_block.status(status_block.lacking(faults)))
     fits = len(text.encode()) <= event.client.MAX_REPLY_BYTES
@@ -138,7 +139,7 @@ def _for_user(*messages: str) -> str:
 
 
 def _prompt(corpus: Corpus, event: Event) -> Reply:
-    from budmem.curate.capture.prose import own_words
+    from budmem.learning.prose import own_words
 
     if event.is_too_large:
         said = f"This prompt is over the limit of {MAX_PAYLOAD_MB} MB, so it was not read."
@@ -161,7 +162,7 @@ def _learn(corpus: Corpus, event: Event, words: str) -> Reply:
     author = authors.of_prompt(corpus.store, event)
     if author == "other":
         return Reply()
-    from budmem.agents import prompt_capture
+    from budmem.agents.learning import prompt_capture
 
     learned, taken = Reply(), messages.first_learnings(found)
     if author == "user":
@@ -209,7 +210,7 @@ def _settle_prompt(corpus: Corpus, event: Event) -> Reply:
     turn = sessions.turn(corpus.store, agent)
     if not (turn.marked or turn.added):
         return Reply()
-    from budmem.agents import prompt_capture
+    from budmem.agents.learning import prompt_capture
 
     reply = prompt_capture.settle_at_stop(corpus, event, turn)
     sessions.set_turn(corpus.store, agent, sessions.Turn(has_stopped=True))

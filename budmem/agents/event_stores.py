@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from budmem.agents.events import Event
-from budmem.rules.breaches import paths_of
+from budmem.guards.breaches import paths_of
 from budmem.store import Store, location, relatives
 from budmem.store.local.guard_state import package_mark
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from budmem.agents.conversations import Conversation, Project
 from budmem.agents.loading import Folder, Loaded
 from budmem.agents.settings_files import Part, Place, Scope
-from budmem.rules.guard import Call, Write
+from budmem.guards.guard import Call, Write
 
 # A stop ends one turn of the agent, and an end the conversation.
 # Each shell command that has run gives either "after_tool" or "failure".

@@ -14,8 +14,8 @@ from typing import Any, NoReturn
 from budmem.agents import clients, limits
 from budmem.agents.events import Event, Reply
 from budmem.errors import BudmemError, InvalidInputError
-from budmem.rules import places
-from budmem.rules.guard import Call
+from budmem.guards import places
+from budmem.guards.guard import Call
 from budmem.store import location
 
 
@@ -62,7 +62,7 @@ def respond(data: bytes, arguments: Sequence[str], started: float, write: Callab
 
     needs_answer = event.kind != "subagent_stop"
     if event.kind in ("after_tool", "failure") and event.command:
-        from budmem.agents import shell_files
+        from budmem.agents.telling import shell_files
 
         event = shell_files.with_files(event)
         needs_answer = not shell_files.brings_nothing(event)
@@ -84,11 +84,11 @@ def respond(data: bytes, arguments: Sequence[str], started: float, write: Callab
 
     # Import only the handler that is needed: `denials` runs before every tool call, and the others are slow to import.
     if event.kind == "before_tool":
-        from budmem.agents import denials
+        from budmem.agents.checking import denials
 
         answer_with(denials.answer)
         return line
-    from budmem.agents import checks
+    from budmem.agents.checking import checks
 
     try:
         from_checks = checks.reply_to(event)

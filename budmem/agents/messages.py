@@ -16,7 +16,7 @@ def is_cut(words: str) -> bool:
 
 def find_learnings(words: str) -> list[Candidate]:
     """What the end of a cut message marks is only offered, since it may lie within pasted text."""
-    from budmem.curate.capture import learnings  # its patterns are slow to compile, and counting turns needs none
+    from budmem.learning import learnings
 
     if not is_cut(words):
         return learnings.find_learnings(words)

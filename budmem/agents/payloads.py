@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from budmem.agents.events import Client, Event, Kind, Reply, Shell
 from budmem.agents.limits import MAX_PATCH, MOST_EDITS
 from budmem.agents.settings_files import present
-from budmem.rules import patches
-from budmem.rules.guard import Change, Write
+from budmem.guards import patches
+from budmem.guards.guard import Change, Write
 
 # Claude Code's names, which most clients have taken over.
 KINDS: dict[str, Kind] = {

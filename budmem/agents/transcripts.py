@@ -15,9 +15,9 @@ from budmem.agents.conversations import Conversation, Record, Rows, opened, open
 from budmem.agents.events import Reader
 from budmem.agents.messages import find_learnings
 from budmem.agents.settings_files import present
-from budmem.curate.capture.prose import own_words
 from budmem.entry import Candidate, derived_id
 from budmem.errors import InvalidInputError
+from budmem.learning.prose import own_words
 from budmem.recall.corpus import Corpus
 from budmem.store import location
 from budmem.store.local import inbox, sessions
@@ -233,7 +233,7 @@ def _batches(reader: Reader, path: Path, offset: int = 0) -> Iterator[tuple[list
 
 
 def _offer(corpus: Corpus, found: list[Candidate]) -> None:
-    from budmem.curate.capture import offers
+    from budmem.learning import offers
 
     known = inbox.states(corpus.store)
     offers.put(corpus, [item for item in offers.unsettled(corpus, found) if item.id not in known])

@@ -6,10 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from budmem.bridges.records import Row
-from budmem.curate import life_cycle
-from budmem.curate.drafts import Draft
-from budmem.curate.imports import ForgottenError
-from budmem.curate.intake import admit
 from budmem.entry import GATHERED_LISTS, AddResult, Entry, Match, derived_id, fingerprint, shorten
 from budmem.errors import BudmemError
 from budmem.filenames import is_curated
@@ -17,6 +13,10 @@ from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter, lead_of
 from budmem.store import hashlist
+from budmem.writing import life_cycle
+from budmem.writing.drafts import Draft
+from budmem.writing.imports import ForgottenError
+from budmem.writing.intake import admit
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 import click
 
-from budmem.agents import audit_parts
+from budmem.agents.checking import audit_parts
 from budmem.cli import output
 from budmem.cli.options import json_option, pass_corpus
 from budmem.entry import to_json

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
 from budmem.cli import findings, output
-from budmem.curate.checks.changes import Kind
-from budmem.curate.findings import Finding
 from budmem.entry import FIELDS, GUARD_FIELDS, code_span, printable
+from budmem.file_checks.changes import Kind
+from budmem.findings import Finding
 from budmem.operations.check_branch import GuardChange, Item, Quote, Report, keeping_both
 from budmem.store.hashlist import DISMISSED
 

@@ -27,7 +27,7 @@ def command(corpus: Corpus) -> None:
       echo '{"event_type": "decision", "title": "Queues",
              "summary": "We chose SQS for background jobs."}' | budmem capture
     """
-    from budmem.curate.capture.work_events import read_event
+    from budmem.learning.work_events import read_event
     from budmem.operations.capture import capture
 
     if sys.stdin.isatty():

@@ -7,8 +7,8 @@ import click
 
 from budmem.cli import findings, github, output, terminal
 from budmem.cli.options import global_option, json_option, store_root
-from budmem.curate.findings import Finding
 from budmem.errors import NoStoreError
+from budmem.findings import Finding
 from budmem.store.store import MAX_FILE_BYTES, Store
 
 

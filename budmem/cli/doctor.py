@@ -22,7 +22,7 @@ def command(personal: bool, as_json: bool) -> None:
     Example:
       budmem doctor
     """
-    from budmem.agents import install
+    from budmem.agents.setup import install
     from budmem.operations import doctor
 
     locate = partial(store_root, personal=personal)

@@ -6,11 +6,11 @@ import click
 
 from budmem.cli import editor, output, terminal
 from budmem.cli.options import field_options, json_option, pass_corpus
-from budmem.curate.drafts import given
 from budmem.entry import FIELDS, GUARD_FIELDS, LISTS, to_json
 from budmem.operations.edit import edit
 from budmem.operations.show import get
 from budmem.recall.corpus import Corpus
+from budmem.writing.drafts import given
 
 _CLEARED = [name for name, field in FIELDS.items() if field.flag and field.shape in LISTS]
 

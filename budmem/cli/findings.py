@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from budmem.cli import output
-from budmem.curate.findings import Finding
+from budmem.findings import Finding
 
 
 def line(finding: Finding) -> output.Styled:

@@ -11,12 +11,12 @@ import click
 from budmem.cli import flush_batch, flush_inbox, flush_input, output
 from budmem.cli.flush_report import Run
 from budmem.cli.options import dry_run_option, guard_options, json_option, pass_corpus
-from budmem.curate.drafts import given
 from budmem.entry import FIELDS, GUARD_FIELDS, Candidate
 from budmem.operations import inbox, repeats
 from budmem.recall.corpus import Corpus, opened
 from budmem.store import location
 from budmem.store.local.inbox import waiting
+from budmem.writing.drafts import given
 
 
 @click.command("flush")

@@ -5,8 +5,8 @@ from typing import Any
 
 from budmem.cli import output
 from budmem.cli.flush_report import Run
-from budmem.curate.capture.batches import Batch
 from budmem.errors import InvalidInputError
+from budmem.learning.batches import Batch
 from budmem.store.local import read_turns, review_comments
 
 _READING = """\

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from budmem.agents import client_notes, history, history_batches
+from budmem.agents.learning import client_notes, history, history_batches
 from budmem.cli import flush_batch, flush_inbox, output
 from budmem.cli.flush_report import Run
 from budmem.cli.progress import progress_bar

@@ -10,13 +10,13 @@ import click
 
 from budmem.cli import flush_report, output, questions, terminal
 from budmem.cli.flush_report import Run
-from budmem.curate.drafts import Draft, read_drafts
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.operations import inbox
 from budmem.operations.add import add_all, added
 from budmem.recall.corpus import Corpus
 from budmem.store.local.inbox import Item
 from budmem.text.lines import split_lines
+from budmem.writing.drafts import Draft, read_drafts
 
 MAX_INPUT = 1024 * 1024
 

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from budmem.cli import output
-from budmem.curate.findings import Finding
 from budmem.entry import printable
+from budmem.findings import Finding
 from budmem.store import Store
 
 _FROM_GIT_ROOT = ("guard", "raised")  # the paths of other findings start at the store

@@ -10,10 +10,10 @@ import click
 from budmem.cli import output, terminal
 from budmem.cli.options import global_option, guarding_stores, json_option
 from budmem.entry import FIELDS, GUARD_FIELDS, code_span, shorten
+from budmem.guards import due, patterns, wording
+from budmem.guards.guard import Breach, Call, Change, Guard, Write
 from budmem.operations import guards
 from budmem.operations.guards import Standing
-from budmem.rules import due, patterns, wording
-from budmem.rules.guard import Breach, Call, Change, Guard, Write
 from budmem.store import Store
 
 _SHOWN_WIDTH = 200

@@ -2,7 +2,7 @@
 
 import click
 
-from budmem.agents import first_steps
+from budmem.agents.setup import first_steps
 from budmem.cli import output
 from budmem.cli.options import json_option, pass_new_corpus
 from budmem.operations.init import init

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import click
 
-from budmem.agents import clients, install
-from budmem.agents import pointer as pointers
+from budmem.agents import clients
 from budmem.agents.settings_files import Scope
+from budmem.agents.setup import install
+from budmem.agents.setup import pointer as pointers
 from budmem.bridges.files import edits
 from budmem.bridges.files.edits import Edit
 from budmem.cli import output, terminal

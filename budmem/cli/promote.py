@@ -4,11 +4,11 @@ import click
 
 from budmem.cli import output, terminal
 from budmem.cli.options import json_option, pass_corpus
-from budmem.curate import lookup
 from budmem.entry import Entry, to_json
 from budmem.operations.promote import candidates, promote
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus
+from budmem.writing import lookup
 
 
 @click.command("promote")

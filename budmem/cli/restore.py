@@ -4,11 +4,11 @@ import click
 
 from budmem.cli import output
 from budmem.cli.options import json_option, pass_corpus
-from budmem.curate import lookup
 from budmem.entry import to_json
 from budmem.operations.restore import restore
 from budmem.operations.show import get
 from budmem.recall.corpus import Corpus
+from budmem.writing import lookup
 
 
 @click.command("restore")

@@ -11,7 +11,7 @@ from budmem.cli.options import json_option, pass_corpus
 from budmem.cli.progress import progress_bar
 from budmem.entry import is_guarding, shorten
 from budmem.errors import InvalidInputError, StoreError, UnknownEntryError
-from budmem.operations import remedies
+from budmem.operations import review_actions
 from budmem.operations.review import KINDS, Case, review_with_gaps
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus
@@ -74,7 +74,7 @@ def command(
       budmem review --supersede p4xq7ma2 --keep k3f6a2xq
       budmem review --dismiss p4xq7ma2 --retire m2c7de5b
     """
-    if keep is not None and sum(len(answers[name]) for name in remedies.KEEPS_ONE) != 1:
+    if keep is not None and sum(len(answers[name]) for name in review_actions.KEEPS_ONE) != 1:
         raise click.UsageError("--keep goes with one --merge, --supersede or --retire.")
     if to is not None and not answers["fix"]:
         raise click.UsageError("--to goes with --fix.")
@@ -83,7 +83,14 @@ def command(
             raise click.UsageError("--wording goes with one --merge.")
         wording = terminal.read_given([wording])
     if any(answers.values()):
-        _answer(corpus, {name: answers[name] for name in remedies.ANSWERS if answers[name]}, keep, to, wording, as_json)
+        _answer(
+            corpus,
+            {name: answers[name] for name in review_actions.ANSWERS if answers[name]},
+            keep,
+            to,
+            wording,
+            as_json,
+        )
         return
     with progress_bar(lambda total: "Comparing entries with the code", quiet=not sys.stderr.isatty()) as advance:
         cases, unchecked = review_with_gaps(corpus, kinds or KINDS, advance)
@@ -108,7 +115,7 @@ def _answer(
     json: bool,
 ) -> None:
     done = []
-    for answered in remedies.answer_all(corpus, answers, keep=keep, to=to, wording=wording):
+    for answered in review_actions.answer_all(corpus, answers, keep=keep, to=to, wording=wording):
         done.append({"answer": answered.answer, "id": answered.id, "message": answered.message})
         if not json:
             output.say(answered.message)
@@ -136,7 +143,7 @@ def _walk(corpus: Corpus, cases: Sequence[Case]) -> None:
     output.say(f"{output.count(len(cases), 'finding')}: {', '.join(totals)}")
     passed = None
     for number, case in enumerate(cases, 1):
-        if case.finding.kind == passed or not remedies.is_open(corpus, case):
+        if case.finding.kind == passed or not review_actions.is_open(corpus, case):
             continue
         output.say("\n", output.styled(f"{number}/{len(cases)} {case.finding.kind}", bold=True), f" {case.finding.id}")
         _show(case)
@@ -159,14 +166,14 @@ def _show(case: Case) -> None:
 
 def _settle(corpus: Corpus, case: Case) -> str:
     """Ask until an answer works, or the user moves on."""
-    answers = remedies.answers_for(case)
+    answers = review_actions.answers_for(case)
     while (answer := terminal.choose("What now?", [*answers, "later", "next kind", "quit"], "later")) in answers:
         try:
             to = _ask_target(case) if answer == "fix" else None
             with undo_log.step():
                 chosen = _ask_kept(case, answer)
-                output.say(remedies.apply(corpus, answer, chosen, to=to))
-                if answer == "merge" and (merged := remedies.merged_entry(corpus, chosen)):
+                output.say(review_actions.apply(corpus, answer, chosen, to=to))
+                if answer == "merge" and (merged := review_actions.merged_entry(corpus, chosen)):
                     editor.join_wordings(corpus, merged, was_asked=True)
             break
         except (InvalidInputError, StoreError, UnknownEntryError) as error:
@@ -179,7 +186,7 @@ def _ask_kept(case: Case, answer: str) -> Case:
     if answer == "dismiss" or len(numbers) < 2:
         return case
     number = click.prompt("Keep which?", type=click.Choice(numbers), default=numbers[0])
-    return remedies.keeping(case, case.entries[number - 1].id)
+    return review_actions.keeping(case, case.entries[number - 1].id)
 
 
 def _ask_target(case: Case) -> str | None:

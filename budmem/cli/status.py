@@ -2,7 +2,7 @@
 
 import click
 
-from budmem.agents import history_reminder
+from budmem.agents.learning import history_reminder
 from budmem.bridges.files import publishing
 from budmem.cli import output, repeats_report
 from budmem.cli.options import json_option, pass_corpus

@@ -2,8 +2,8 @@
 
 import click
 
-from budmem.agents.install import uninstall
 from budmem.agents.settings_files import Scope
+from budmem.agents.setup.install import uninstall
 from budmem.cli.install import client_option, project, report
 from budmem.cli.options import json_option
 from budmem.store import Store

@@ -5,10 +5,10 @@ import click
 from budmem.cli import findings, output
 from budmem.cli.options import json_option, pass_corpus
 from budmem.cli.progress import progress_bar
-from budmem.curate.lookup import name_of
 from budmem.entry import shorten, to_json
 from budmem.operations.verify import Verification, confirm, verify
 from budmem.recall.corpus import Corpus
+from budmem.writing.lookup import name_of
 
 _SHOWN_WIDTH = 300
 

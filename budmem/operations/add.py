@@ -5,8 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from budmem.curate.drafts import Draft, accepted, given, warn_of_missing_files
-from budmem.curate.intake import admit, admit_one
 from budmem.entry import GUARD_FIELDS, AddResult, Entry
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.operations.edit import edit
@@ -14,6 +12,8 @@ from budmem.operations.guard_reach import tell_reach
 from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
+from budmem.writing.drafts import Draft, accepted, given, warn_of_missing_files
+from budmem.writing.intake import admit, admit_one
 
 log = logging.getLogger(__name__)
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from budmem.entry import Entry, fingerprint
 from budmem.errors import GitError, InvalidInputError
+from budmem.guards import branches, raising
 from budmem.operations import guards, raised_rules
 from budmem.operations.context import project_of
 from budmem.recall import links
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
-from budmem.rules import branches, raising
 from budmem.secrets.filter import SecretFilter
 from budmem.store.git import diffs, trees
 

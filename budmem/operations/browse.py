@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from budmem.curate import lookup
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError, UnknownEntryError, blaming
 from budmem.operations.search import by_rank, checked_query, filters_for, in_order
@@ -21,6 +20,7 @@ from budmem.recall.search.search import search
 from budmem.store import relatives
 from budmem.text import dates
 from budmem.text.terms import words
+from budmem.writing import lookup
 
 PAGE = 50
 RULE_FILES = "rule files"  # in place of a store's name

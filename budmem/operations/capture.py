@@ -7,18 +7,18 @@ from datetime import date
 from pathlib import PureWindowsPath
 from typing import Any, Literal
 
-from budmem.curate import editing
-from budmem.curate.capture import offers
-from budmem.curate.capture.work_events import Assessment, Event, Scope, assess
-from budmem.curate.drafts import Draft, accepted, given
-from budmem.curate.intake import admit_one
-from budmem.curate.similarity import tfidf
 from budmem.entry import AddResult, Entry, new_id, normalise, shorten
 from budmem.errors import BudmemError, InvalidInputError, NoStoreError
+from budmem.learning import offers
+from budmem.learning.work_events import Assessment, Event, Scope, assess
+from budmem.recall import tfidf
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter
 from budmem.store.local import journal
+from budmem.writing import editing
+from budmem.writing.drafts import Draft, accepted, given
+from budmem.writing.intake import admit_one
 
 log = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ import logging
 from collections.abc import Callable
 
 from budmem.config import FILE_NAME
-from budmem.curate.checks.files import Checker
-from budmem.curate.checks.scanned_file import Scanned
-from budmem.curate.findings import Finding
+from budmem.file_checks.files import Checker
+from budmem.file_checks.scanned_file import Scanned
+from budmem.findings import Finding
 from budmem.secrets.filter import SecretFilter
 from budmem.store import relatives, snapshot
 from budmem.store.git import diffs, trees

@@ -7,20 +7,20 @@ from functools import partial
 from posixpath import join, normpath
 from typing import Literal
 
-from budmem.curate.checks import changes, comebacks
-from budmem.curate.checks.changes import Change, Kind
-from budmem.curate.checks.files import Checker
-from budmem.curate.checks.scanned_file import Scanned
-from budmem.curate.findings import Finding
-from budmem.curate.review import rule_changes
-from budmem.curate.review.dismissals import Dismissals
-from budmem.curate.similarity.comparison import NEAREST_SHOWN, close, nearest, relation
+from budmem.comparing.comparison import NEAREST_SHOWN, close, nearest, relation
 from budmem.entry import GUARD_FIELDS, Entry, Tie, file_of, fingerprint, is_guarding, shorten
+from budmem.file_checks import changes, comebacks
+from budmem.file_checks.changes import Change, Kind
+from budmem.file_checks.files import Checker
+from budmem.file_checks.scanned_file import Scanned
+from budmem.findings import Finding
 from budmem.operations import check_guards
 from budmem.operations.public import private_files, without_private
 from budmem.operations.verify import Outdated, verify
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
+from budmem.review import rule_changes
+from budmem.review.dismissals import Dismissals
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, relatives, snapshot
 from budmem.store.git import diffs, trees

@@ -6,14 +6,14 @@ from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
-from budmem.curate.findings import Finding
 from budmem.entry import GUARD_FIELDS, shorten
+from budmem.findings import Finding
+from budmem.guards import branches, due, raising, wording
+from budmem.guards.guard import Guard
+from budmem.guards.raising import Raised
 from budmem.operations import guards, raised_rules
 from budmem.recall.guarded import guards_of
 from budmem.recall.index import queries
-from budmem.rules import branches, due, raising, wording
-from budmem.rules.guard import Guard
-from budmem.rules.raising import Raised
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, relatives
 from budmem.store.git import diffs

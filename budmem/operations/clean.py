@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from budmem.curate import life_cycle
 from budmem.entry import Entry
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.filenames import is_curated
@@ -22,6 +21,7 @@ from budmem.store.location import ARCHIVE, LOGS
 from budmem.store.programs import run_git
 from budmem.store.store import decode
 from budmem.text import dates
+from budmem.writing import life_cycle
 
 log = logging.getLogger(__name__)
 

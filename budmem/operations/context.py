@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError
 from budmem.filenames import is_curated
-from budmem.operations.doubts import warnings_for
+from budmem.operations.outdated_warnings import warnings_for
 from budmem.recall import context
 from budmem.recall.context import Notes
 from budmem.recall.corpus import Corpus, reconciled
@@ -92,7 +92,7 @@ def for_prompt(
     corpus: Corpus, folder: Path, prompt: str, rule_files: Collection[str] = (), unknown: Unknown = list
 ) -> "Choice":
     """What was pasted counts, beside some words of the user's own. The agent works in `folder`."""
-    from budmem.curate.capture.prose import own_words
+    from budmem.learning.prose import own_words
     from budmem.recall.prompts import choice
 
     text = own_words(prompt) and own_words(prompt, pasted=True)
@@ -183,7 +183,7 @@ def budget_for_file(corpus: Corpus, entries: Sequence[Entry]) -> int:
 
 
 def with_files(corpus: Corpus, entry: Entry) -> str:
-    from budmem.curate.linked_lines import linked_lines
+    from budmem.writing.linked_lines import linked_lines
 
     quoted = [f"\n{found.path}:{found.line}\n{found.text}" for found in linked_lines(corpus.store, entry)]
     return context.note(entry) + inert("".join(quoted))

@@ -5,14 +5,14 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from budmem.curate.drafts import Draft, given
-from budmem.curate.intake import admit_one
 from budmem.entry import AddResult, Entry, store_of
 from budmem.errors import InvalidInputError
 from budmem.operations.browse import every_store
 from budmem.recall.corpus import Corpus, opened, reconciled
 from budmem.secrets.filter import SecretFilter
 from budmem.store import location
+from budmem.writing.drafts import Draft, given
+from budmem.writing.intake import admit_one
 
 
 @reconciled

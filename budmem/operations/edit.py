@@ -7,9 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from budmem.curate import annotating, guarding, life_cycle, lookup, promoting
-from budmem.curate.drafts import accepted, warn_of_missing_files, warn_of_near_misses
-from budmem.curate.editing import as_shown, change, logged_wording
 from budmem.entry import (
     FIELDS,
     GUARD_FIELDS,
@@ -28,6 +25,9 @@ from budmem.secrets.edits import refuse_to_reveal, with_secrets
 from budmem.secrets.filter import SecretFilter
 from budmem.store import writer
 from budmem.store.local import journal, undo_log
+from budmem.writing import annotating, guarding, life_cycle, lookup, promoting
+from budmem.writing.drafts import accepted, warn_of_missing_files, warn_of_near_misses
+from budmem.writing.editing import as_shown, change, logged_wording
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
-from budmem.curate import annotating, editing, guarding, life_cycle, lookup
-from budmem.curate.drafts import accepted
-from budmem.curate.rule_worth import most_to_gain
 from budmem.entry import Entry
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.operations.guard_reach import tell_reach
@@ -17,6 +14,9 @@ from budmem.recall.worth import worthiest
 from budmem.secrets.filter import SecretFilter
 from budmem.store.git.privacy import private_paths
 from budmem.store.local import journal
+from budmem.writing import annotating, editing, guarding, life_cycle, lookup
+from budmem.writing.drafts import accepted
+from budmem.writing.rule_worth import most_to_gain
 
 BATCH = 20  # about as many as a person will read the cues of
 MAX_BATCH = 200

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from budmem.curate.checks.files import Checker, are_rival_versions, mixed_bullets, repeats
 from budmem.entry import Entry, derived_id, fingerprint
 from budmem.errors import StoreError
+from budmem.file_checks.files import Checker, are_rival_versions, mixed_bullets, repeats
 from budmem.filenames import is_curated
 from budmem.markdown import mixed_entries, sections, splice
 from budmem.markdown.document import Document

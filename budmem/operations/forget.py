@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Sequence
 
-from budmem.curate import life_cycle, lookup
 from budmem.entry import Entry
 from budmem.recall import traces
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.store.local import journal, undo_log
+from budmem.writing import life_cycle, lookup
 
 log = logging.getLogger(__name__)
 

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_args
 
 from budmem.errors import InvalidInputError, UnknownEntryError
+from budmem.guards.breaches import Verdict, judge
+from budmem.guards.guard import Breach, Call, Guard
 from budmem.recall.guarded import guards_of
-from budmem.rules.breaches import Verdict, judge
-from budmem.rules.guard import Breach, Call, Guard
 from budmem.store import Store, location, relatives
 from budmem.store.local import guard_state, journal
 
 if TYPE_CHECKING:
-    from budmem.rules.raising import Raised
+    from budmem.guards.raising import Raised
 
 MOST_SECONDS = 7 * 24 * 3600
 

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from budmem.curate.capture import offers
-from budmem.curate.drafts import Draft
 from budmem.entry import AddResult, Candidate, shorten
 from budmem.errors import UnknownEntryError
+from budmem.learning import offers
 from budmem.operations import repeats
 from budmem.operations.add import Outcome, add_all
 from budmem.recall.corpus import Corpus, reconciled
@@ -15,6 +14,7 @@ from budmem.secrets.filter import SecretFilter
 from budmem.store.local import inbox, journal, undo_log
 from budmem.store.local.inbox import Item
 from budmem.text.evidence import gathered, read_note, repeat_notes
+from budmem.writing.drafts import Draft
 
 _MAX_NOTE = 2000  # characters
 

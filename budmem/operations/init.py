@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from budmem.curate.drafts import accepted
 from budmem.operations.index import fetch_model
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, skeleton
 from budmem.store.git import driver_setup, team_logs
+from budmem.writing.drafts import accepted
 
 
 class SetUp(NamedTuple):

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-from budmem.curate import life_cycle, lookup
-from budmem.curate.drafts import accepted
 from budmem.entry import SECTION_SEPARATOR, Entry
 from budmem.markdown import sections
 from budmem.operations.search import list_entries
@@ -12,6 +10,8 @@ from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
 from budmem.store.local import journal, uses
 from budmem.text import dates
+from budmem.writing import life_cycle, lookup
+from budmem.writing.drafts import accepted
 
 IMPORTANT = 4
 OFTEN = 3  # recalls

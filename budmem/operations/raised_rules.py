@@ -5,10 +5,10 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from budmem.entry import shorten
+from budmem.guards import wording
+from budmem.guards.guard import Guard
+from budmem.guards.raising import Judgement, Raised
 from budmem.operations import guards
-from budmem.rules import wording
-from budmem.rules.guard import Guard
-from budmem.rules.raising import Judgement, Raised
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from datetime import date, timedelta
 from typing import Any, NamedTuple
 
-from budmem.curate import annotating, editing, life_cycle, lookup, promoting, repeating
 from budmem.entry import Entry, is_guarding, to_json
 from budmem.errors import InvalidInputError
 from budmem.recall.corpus import Corpus, reconciled
@@ -16,6 +15,7 @@ from budmem.store.local import journal
 from budmem.text import dates
 from budmem.text.plurals import count
 from budmem.text.repeat_marks import Repeat, read_marks
+from budmem.writing import annotating, editing, life_cycle, lookup, promoting, repeating
 
 _MOST_REPEATED = 5
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from budmem.entry import GUARD_FIELDS, Entry
 from budmem.errors import GitError
+from budmem.guards import due, places, raising, wording
+from budmem.guards.guard import Guard
+from budmem.guards.raising import Raised
 from budmem.operations import guards, raised_rules
 from budmem.recall.guarded import guards_of
-from budmem.rules import due, places, raising, wording
-from budmem.rules.guard import Guard
-from budmem.rules.raising import Raised
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, location, relatives
 from budmem.store.git import git, recent_commits

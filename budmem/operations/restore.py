@@ -1,9 +1,9 @@
 """Make a retired or superseded entry current."""
 
-from budmem.curate import life_cycle, lookup
 from budmem.entry import Entry
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.store.local import journal
+from budmem.writing import life_cycle, lookup
 
 
 @reconciled

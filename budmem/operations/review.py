@@ -4,25 +4,25 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from budmem.curate import repeating
-from budmem.curate.findings import Finding
-from budmem.curate.lookup import name_of
-from budmem.curate.review import copies, rule_changes
-from budmem.curate.review.dead_links import DeadLink, find_dead_links, is_link
-from budmem.curate.review.dismissals import Dismissals
 from budmem.entry import Entry, fingerprint, is_guarding
 from budmem.filenames import is_curated
+from budmem.findings import Finding
 from budmem.operations.promote import IMPORTANT, OFTEN
 from budmem.operations.verify import Outdated, Progress, state_of_code, verify
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
+from budmem.review import copies, rule_changes
+from budmem.review.dead_links import DeadLink, find_dead_links, is_link
+from budmem.review.dismissals import Dismissals
 from budmem.store.local import uses
 from budmem.store.local.uses import Use
 from budmem.store.location import is_imported
 from budmem.text import dates
 from budmem.text.plurals import count
 from budmem.text.repeat_marks import read_marks
+from budmem.writing import repeating
+from budmem.writing.lookup import name_of
 
 KINDS = (
     "repeated",
@@ -69,7 +69,7 @@ def review_with_gaps(
     dismissed, used = Dismissals(corpus.store), uses.read(corpus.store)
     cases: list[Case] = []
     if {"conflict", "duplicate", "related"} & set(kinds) and len(entries) > 1:
-        from budmem.curate.review.overlaps import find_overlaps
+        from budmem.review.overlaps import find_overlaps
 
         overlaps = find_overlaps(corpus, by_row, rules)
         cases += [_conflict(*pair) for pair in overlaps.conflicts]

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from budmem.curate import lookup
-from budmem.curate.editing import logged_wording
-from budmem.curate.linked_lines import Excerpt, linked_lines
 from budmem.entry import Entry
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.writing import lookup
+from budmem.writing.editing import logged_wording
+from budmem.writing.linked_lines import Excerpt, linked_lines
 
 get = reconciled(lookup.get)
 

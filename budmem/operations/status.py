@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from budmem.curate.review import copies, rule_changes
-from budmem.curate.review.dismissals import Dismissals
 from budmem.entry import Entry
 from budmem.recall import rule_copies
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus, rebuilding, reconciled
 from budmem.recall.index import queries
+from budmem.review import copies, rule_changes
+from budmem.review.dismissals import Dismissals
 from budmem.store import Store, shared_rules
 from budmem.store.git import driver_setup, team_logs
 from budmem.store.listing import ANNOTATIONS

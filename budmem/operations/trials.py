@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError, blaming
+from budmem.guards.breaches import Verdict
+from budmem.guards.due import WATCHING
+from budmem.guards.guard import Call, Change, Write
 from budmem.operations import context, guards, watch_trials
 from budmem.operations.guards import Standing
 from budmem.recall import links
 from budmem.recall.context import Notes
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.rules.breaches import Verdict
-from budmem.rules.due import WATCHING
-from budmem.rules.guard import Call, Change, Write
 from budmem.text.terms import stems
 
 if TYPE_CHECKING:

@@ -6,19 +6,19 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import date
 
-from budmem.curate import lookup
-from budmem.curate.findings import Finding
-from budmem.curate.review.dismissals import Dismissals, dismiss
 from budmem.entry import MAX_LIST, Entry, derived_id
 from budmem.errors import GitError, InvalidInputError
+from budmem.findings import Finding
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
+from budmem.review.dismissals import Dismissals, dismiss
 from budmem.store import Store, disk, listing
 from budmem.store.git import trees
 from budmem.store.git.head import Head, find_head
 from budmem.store.git.versions import Step, Versions
 from budmem.store.local import verdicts
 from budmem.store.local.verdicts import Evidence, Verdict
+from budmem.writing import lookup
 
 Progress = Callable[[int, int], None]
 
@@ -149,7 +149,7 @@ def _compared(
         code, uncommitted = _uncommitted(store, head, versions)
         known = {entry: each for entry, (state, each) in verdicts.read(store, entries).items() if state == code}
         if unknown := [entry for entry in entries if entry not in known]:
-            from budmem.curate.citations.comparison import compare
+            from budmem.verifying.comparison import compare
 
             known |= compare(store, versions, unknown, uncommitted, progress, since)
             if since is None:  # or else the verdicts lack what happened earlier
@@ -171,7 +171,7 @@ def _stamp(store: Store, step: Step) -> str:
 
 def _by_links(store: Store, found: dict[Entry, Verdict]) -> dict[Entry, Verdict]:
     """Where there is no history, a link is taken at its word: its file was there."""
-    from budmem.curate.review.dead_links import missing_links
+    from budmem.review.dead_links import missing_links
 
     for entry, path in missing_links(store, list(found)):
         if all(each.about != path for each in found[entry].evidence):

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 
-from budmem.curate.checks.files import Checker
-from budmem.curate.findings import Finding
 from budmem.errors import StoreError
+from budmem.file_checks.files import Checker
+from budmem.findings import Finding
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.store import snapshot
 from budmem.store.watcher import saves

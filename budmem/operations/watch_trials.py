@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from budmem.guards import places, raising, shell
+from budmem.guards.guard import Call, Guard
 from budmem.operations import guards, raised_rules
 from budmem.operations.turns import runs
-from budmem.rules import places, raising, shell
-from budmem.rules.guard import Call, Guard
 from budmem.store import Store
 from budmem.store.git import diffs
 

@@ -5,8 +5,8 @@ import sqlite3
 from collections.abc import Iterable
 from contextlib import closing, suppress
 
+from budmem.guards.guard import Guard
 from budmem.recall.index import database
-from budmem.rules.guard import Guard
 from budmem.store import Store
 from budmem.store.listing import survey
 from budmem.store.local.state import FAILURES

@@ -11,11 +11,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from budmem import entry as entries
-from budmem.curate.lookup import name_of
 from budmem.entry import Entry, printable
 from budmem.store import Store
 from budmem.text.plurals import count
 from budmem.web import markup
+from budmem.writing.lookup import name_of
 
 POLICY = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'"
 ASSETS = {"style.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"}

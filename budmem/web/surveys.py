@@ -12,7 +12,7 @@ from subprocess import DEVNULL, PIPE
 from typing import NamedTuple
 
 from budmem.errors import BudmemError
-from budmem.operations import remedies
+from budmem.operations import review_actions
 from budmem.operations.review import Case, review_with_gaps, state_of
 from budmem.recall.corpus import Corpus, opened
 
@@ -64,7 +64,7 @@ class Survey:
         yield
         assert self.found
         others = [each for each in self.found.cases if each.finding.id != case.finding.id]
-        self.found = self.found._replace(cases=remedies.still_open(corpus, others))
+        self.found = self.found._replace(cases=review_actions.still_open(corpus, others))
         if was_current and not self.job:
             self._state = state_of(corpus, self._kinds)
 

@@ -7,8 +7,8 @@ from itertools import count
 
 import pytest
 
-from budmem.agents import status_block
 from budmem.agents.hooks import respond
+from budmem.agents.telling import status_block
 from tests.agents.client import Copilot, Gemini, OpenCode, says
 from tests.agents.events import stored, waiting
 

@@ -9,8 +9,8 @@ from contextlib import closing
 
 import pytest
 
-from budmem.agents import history_reminder
-from budmem.curate.capture import turn_text
+from budmem.agents.learning import history_reminder
+from budmem.learning import turn_text
 from budmem.store import Store
 from tests.agents.events import Session, stored, waiting
 from tests.support import Project

@@ -6,9 +6,10 @@ import frontmatter
 import pytest
 
 import budmem
-from budmem.agents import hook_tables, install, pointer, skill
+from budmem.agents import hook_tables
 from budmem.agents.clients import claude
 from budmem.agents.settings_files import Scope
+from budmem.agents.setup import install, pointer, skill
 from budmem.bridges.files import edits
 from budmem.cli.main import cli
 from budmem.errors import StoreError

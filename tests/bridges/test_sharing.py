@@ -3,7 +3,7 @@
 import pytest
 
 from budmem.store.shared_rules import PATH
-from tests.rules.calls import Agent
+from tests.guards.calls import Agent
 from tests.support import corpus_of, posix_only
 
 RULES = """\

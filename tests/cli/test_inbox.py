@@ -2,11 +2,11 @@ from contextlib import closing
 
 import pytest
 
-from budmem.curate.capture import offers
-from budmem.curate.drafts import Draft
+from budmem.learning import offers
 from budmem.recall.corpus import Corpus
 from budmem.store import Store, location
 from budmem.store.local import inbox
+from budmem.writing.drafts import Draft
 from tests.agents.events import Session, stored, waiting
 from tests.support import log_entry, posix_only
 

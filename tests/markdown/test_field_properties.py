@@ -6,11 +6,11 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from budmem.curate.drafts import _CHECKS
 from budmem.entry import FIELDS, LISTS, Entry
 from budmem.errors import InvalidInputError
 from budmem.markdown import curated, render, splice
 from budmem.markdown.parse import parse
+from budmem.writing.drafts import _CHECKS
 from tests.strategies import markdown
 
 NAMES = [

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.agents.events import Session, waiting
-from tests.rules.calls import ID, RULE, Agent, guarded
+from tests.guards.calls import ID, RULE, Agent, guarded
 from tests.support import day, log_entry
 
 pytestmark = pytest.mark.usefixtures("no_model")

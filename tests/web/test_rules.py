@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.rules.calls import Agent
+from tests.guards.calls import Agent
 from tests.web.test_writing import press
 
 pytestmark = pytest.mark.usefixtures("no_model")

@@ -17,7 +17,7 @@ from budmem.agents.payloads import joined_text, text_at
 from budmem.agents.settings_files import JsonFile, Part, Place, Scope, Settings, drop_if_empty, part, present
 from budmem.bridges.files import edits
 from budmem.errors import StoreError
-from budmem.rules.guard import Change, Write
+from budmem.guards.guard import Change, Write
 from budmem.store import location
 from budmem.text.lines import with_lines
 

@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field
 
 from budmem.agents.mcp import replies
 from budmem.agents.mcp.access import Access
-from budmem.curate.capture import work_events
 from budmem.entry import CATEGORIES, FIELDS, LISTS, MAX_TITLE, file_of
+from budmem.learning import work_events
 from budmem.operations import enrich, repeats
 from budmem.operations.add import add
 from budmem.operations.capture import capture
@@ -189,7 +189,7 @@ def memory_audit(
     Read the diff against all the parts, best in a fresh subagent, and report only clear breaches, each with its rule
     and line.
     """
-    from budmem.agents import audit_parts
+    from budmem.agents.checking import audit_parts
     from budmem.operations.audit import audit
 
     found = audit(access.corpus(), base=base, staged=staged)

@@ -7,9 +7,9 @@ from typing import Any
 from budmem.bridges import records
 from budmem.bridges.importing import text_key
 from budmem.bridges.records import Record
-from budmem.curate.metadata.metadata import derive_title
 from budmem.entry import MEM0_SOURCE, Entry, derived_id, has_own_title
 from budmem.errors import InvalidInputError
+from budmem.labels.metadata import derive_title
 
 SCHEMA_VERSION = 2
 TYPES = ("IDEA", "COMP", "FEAT", "CTX", "BUG")

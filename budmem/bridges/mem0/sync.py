@@ -15,7 +15,7 @@ from budmem.bridges.mem0.client import Client
 from budmem.bridges.mem0.items import Item
 from budmem.bridges.mem0.receipts import Receipt
 from budmem.bridges.records import Record, Row
-from budmem.curate.similarity.comparison import close, nearest, share_most_words
+from budmem.comparing.comparison import close, nearest, share_most_words
 from budmem.entry import MEM0_SOURCE, Entry, Match
 from budmem.errors import InvalidInputError
 from budmem.recall.corpus import Corpus, reconciled

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from budmem.bridges.reviews.remotes import Repository
-from budmem.curate.capture.batches import Batch, Quote, fitting
+from budmem.learning.batches import Batch, Quote, fitting
 from budmem.store import Store
 from budmem.store.local import review_comments
 from budmem.store.local.review_comments import MOMENT, Comment

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from budmem.errors import GitError
+from budmem.guards.guard import Call, Guard
+from budmem.guards.raising import Raised
+from budmem.guards.shell import Script
 from budmem.operations.turns import coverage, questions, runs
 from budmem.operations.turns.questions import Question
 from budmem.operations.turns.start import Guarded
-from budmem.rules.guard import Call, Guard
-from budmem.rules.raising import Raised
-from budmem.rules.shell import Script
 from budmem.store import Store
 from budmem.store.git.diffs import FileChange
 from budmem.store.local import journal

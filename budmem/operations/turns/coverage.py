@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from budmem.errors import GitError
-from budmem.rules import commands
-from budmem.rules.guard import Command
-from budmem.rules.options import Reading
+from budmem.guards import commands
+from budmem.guards.guard import Command
+from budmem.guards.options import Reading
 from budmem.store import location
 from budmem.store.git import checkpoints, diffs, git
 from budmem.store.git.diffs import FileChange

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from budmem.errors import BudmemError
+from budmem.guards.raising import Raised
 from budmem.operations import guards
 from budmem.operations.turns import questions
 from budmem.operations.turns.questions import Question
 from budmem.operations.turns.start import due_at_end, file_key
-from budmem.rules.raising import Raised
 from budmem.store import Store, relatives
 from budmem.store.git import checkpoints, diffs, own_work
 from budmem.store.local import guard_state, journal

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from budmem.entry import derived_id
+from budmem.guards import branches, raising
+from budmem.guards.guard import Guard
+from budmem.guards.raising import Raised
 from budmem.operations import guards
 from budmem.operations.turns import runs
 from budmem.operations.turns.start import Guarded
-from budmem.rules import branches, raising
-from budmem.rules.guard import Guard
-from budmem.rules.raising import Raised
 from budmem.store import Store
 from budmem.store.git.diffs import FileChange
 from budmem.store.local import guard_state, journal

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from budmem.errors import GitError
+from budmem.guards import places, screening
+from budmem.guards.guard import Call, Command, Guard
+from budmem.guards.patterns import faults
 from budmem.operations.turns.start import Guarded, due_at_end, work_tree
-from budmem.rules import places, screening
-from budmem.rules.guard import Call, Command, Guard
-from budmem.rules.patterns import faults
 from budmem.store import Store
 from budmem.store.local import journal
 from budmem.store.local.turn_state import Facts
 
 if TYPE_CHECKING:
-    from budmem.rules.shell import Script
+    from budmem.guards.shell import Script
 
 Patterns = tuple[str, ...]  # the commands of one field of a guard
 
@@ -79,7 +79,7 @@ def generators(guard: Guard) -> Patterns:
 
     They are those that its rule names, and a program that a file is named after, as `uv` for `uv.lock`.
     """
-    from budmem.rules.commands import named_in
+    from budmem.guards.commands import named_in
 
     named = {" ".join(words) for words in named_in(guard.text)}
     for glob in places.split(guard.forbid_edits)[0]:
@@ -97,7 +97,7 @@ def read_if_named(store: Store, call: Call, fields: Iterable[Patterns]) -> "tupl
     named = [patterns for patterns in set(fields) if any(map(line.may_match, patterns))]
     if not named:
         return None
-    from budmem.rules import shell
+    from budmem.guards import shell
 
     try:
         return named, shell.read(call.command, call.folder, call.dialect, store.config.wrappers)
@@ -107,7 +107,7 @@ def read_if_named(store: Store, call: Call, fields: Iterable[Patterns]) -> "tupl
 
 
 def is_among(patterns: Sequence[str], command: Command) -> bool:
-    from budmem.rules import commands
+    from budmem.guards import commands
 
     return commands.first_match(_usable(tuple(patterns)), command) is not None
 

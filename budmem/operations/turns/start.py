@@ -7,9 +7,9 @@ from pathlib import Path
 
 from budmem import config
 from budmem.errors import GitError
-from budmem.rules import places
-from budmem.rules.due import at_end_of_turn
-from budmem.rules.guard import Call, Guard
+from budmem.guards import places
+from budmem.guards.due import at_end_of_turn
+from budmem.guards.guard import Call, Guard
 from budmem.store import Store, location
 from budmem.store.local import guard_state, journal
 from budmem.store.local.turn_state import Facts

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from budmem.curate.lookup import name_of
 from budmem.entry import LONG_LISTS, Entry, shorten
 from budmem.filenames import is_curated
 from budmem.markdown.parse import parse
@@ -13,6 +12,7 @@ from budmem.recall.index.reconcile import memories_of
 from budmem.recall.index.suspects import screen_for
 from budmem.store import Store, hashlist
 from budmem.store.local.undo_log import Change
+from budmem.writing.lookup import name_of
 
 _CANDIDATE_WIDTH = 80
 _LISTS = {

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from budmem.curate import guarding, life_cycle
 from budmem.entry import Entry
 from budmem.errors import GuardedError, InvalidInputError, StoreError
 from budmem.operations.undo import effects
@@ -20,6 +19,7 @@ from budmem.recall.index.suspects import screen_for
 from budmem.store import Store, archive, location
 from budmem.store.local import inbox, journal, undo_log
 from budmem.store.local.undo_log import Change, Step
+from budmem.writing import guarding, life_cycle
 
 log = logging.getLogger(__name__)
 

@@ -2,13 +2,13 @@
 
 from starlette.responses import Response
 
-from budmem.curate import lookup
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.operations import forget as forgetting
-from budmem.operations import remedies
+from budmem.operations import review_actions
 from budmem.operations.restore import restore
 from budmem.web import form
 from budmem.web.session import Visit
+from budmem.writing import lookup
 
 CHANGED = "This was changed in its file while the page was open, so nothing was done. Here it is as it stands now."
 DONE = {
@@ -33,7 +33,7 @@ def answer(visit: Visit) -> Response:
         if given == "restore":
             restore(visit.corpus, entry.id, by_user=True)
         else:
-            remedies.apply(visit.corpus, given, entry)
+            review_actions.apply(visit.corpus, given, entry)
     except BudmemError as error:
         return visit.redirect(visit.links.entry(entry), str(error), "error")
     return visit.redirect(visit.links.entry(entry), f"{DONE[given]}.")

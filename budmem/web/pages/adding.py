@@ -5,7 +5,6 @@ from typing import Any
 
 from starlette.responses import Response
 
-from budmem.curate.succession import TAKEN_OVER
 from budmem.entry import DEFAULT_IMPORTANCE, AddResult, Entry, file_of, store_of
 from budmem.errors import BudmemError, GuardedError, UnknownEntryError
 from budmem.operations import inbox
@@ -20,6 +19,7 @@ from budmem.web import form as forms
 from budmem.web.form import Typed
 from budmem.web.pages.form_page import KEPT, show, way_back
 from budmem.web.session import Visit
+from budmem.writing.succession import TAKEN_OVER
 
 _TAKEN_OVER = [name for name in forms.NAMES if name in TAKEN_OVER]
 

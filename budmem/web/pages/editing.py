@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 from starlette.responses import Response
 
-from budmem.curate import lookup
 from budmem.entry import TITLE_WIDTH, Entry, file_of, shorten
 from budmem.errors import BudmemError, UnknownEntryError
-from budmem.operations.dossier import log_copy
 from budmem.operations.edit import edit
+from budmem.operations.entry_details import log_copy
 from budmem.store.listing import ANNOTATIONS
 from budmem.web import form as forms
 from budmem.web.form import Typed
 from budmem.web.pages.form_page import KEPT, show, way_back
 from budmem.web.session import Visit
+from budmem.writing import lookup
 
 
 class Clash(NamedTuple):

@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from budmem.errors import InvalidInputError
 from budmem.operations.browse import STATES, View, browse, facets
-from budmem.operations.dossier import dossier
+from budmem.operations.entry_details import dossier
 from budmem.operations.trends import trends
 from budmem.web import form
 from budmem.web.pages.queues import file_warnings

@@ -7,11 +7,11 @@ from typing import Any
 
 from starlette.responses import HTMLResponse, Response
 
-from budmem.curate.review.dead_links import is_link
 from budmem.entry import Entry, shorten
 from budmem.errors import BudmemError, InvalidInputError, UnknownEntryError
-from budmem.operations import inbox, remedies, status
+from budmem.operations import inbox, review_actions, status
 from budmem.operations.review import Case
+from budmem.review.dead_links import is_link
 from budmem.web import form
 from budmem.web.pages import adding
 from budmem.web.pages.actions import CHANGED, DONE
@@ -67,7 +67,7 @@ def findings(visit: Visit) -> Response:
     kinds = Counter(case.finding.kind for case in cases)
     kind = visit["kind"] * (visit["kind"] in kinds)
     part = _part(visit, [case for case in cases if kind in ("", case.finding.kind)])
-    part["items"] = [(case, remedies.answers_for(case), form.seal(*case.entries)) for case in part["items"]]
+    part["items"] = [(case, review_actions.answers_for(case), form.seal(*case.entries)) for case in part["items"]]
     return visit.page(
         "findings.html", queue=visit["queue"], found=found, is_link=is_link, kinds=kinds, kind=kind, **part
     )
@@ -80,7 +80,7 @@ def answer_finding(visit: Visit) -> Response:
         survey.forget()
         return visit.redirect(back)
     shown = [case for case in (survey.found.cases if survey.found else ()) if case.finding.id == visit["finding"]]
-    if not (cases := remedies.still_open(corpus, shown)):
+    if not (cases := review_actions.still_open(corpus, shown)):
         return visit.redirect(back, _SETTLED, "note")
     if visit["seen"] != form.seal(*cases[0].entries):
         return visit.redirect(back, CHANGED, "error")
@@ -99,10 +99,10 @@ def answer_finding(visit: Visit) -> Response:
 
 
 def _apply(visit: Visit, case: Case) -> Case:
-    if (answer := visit["answer"]) not in remedies.answers_for(case):
+    if (answer := visit["answer"]) not in review_actions.answers_for(case):
         raise InvalidInputError("That does not answer this finding.")
-    if visit["keep"] and answer in remedies.KEEPS_ONE:
-        case = remedies.keeping(case, visit["keep"])
+    if visit["keep"] and answer in review_actions.KEEPS_ONE:
+        case = review_actions.keeping(case, visit["keep"])
     if answer in ("supersede", "retire"):
         _refuse_if_only_rule_files(case.entries[1:])
     if case.link and _clears_path(visit):
@@ -112,7 +112,7 @@ def _apply(visit: Visit, case: Case) -> Case:
     to = visit["to"].strip()
     if to and case.link:
         to = str(visit.corpus.store.base / to)
-    remedies.apply(visit.corpus, answer, case, to=to or None, wording=visit["wording"].strip() or None)
+    review_actions.apply(visit.corpus, answer, case, to=to or None, wording=visit["wording"].strip() or None)
     return case
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from starlette.responses import Response
 
-from budmem.agents.denials import denial
+from budmem.agents.checking.denials import denial
 from budmem.errors import InvalidInputError
+from budmem.guards import wording
 from budmem.operations import trials
-from budmem.rules import wording
 from budmem.web.session import Visit
 
 _INPUTS = {"prompt": ("prompt",), "file": ("path", "text"), "command": ("command", "folder"), "start": ()}

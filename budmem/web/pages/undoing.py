@@ -4,10 +4,10 @@ from urllib.parse import unquote, urlsplit
 
 from starlette.responses import Response
 
-from budmem.curate import lookup
 from budmem.errors import BudmemError
 from budmem.operations.undo.undo import WriteEndsGuardError, undo
 from budmem.web.session import Visit
+from budmem.writing import lookup
 
 _MOST_NAMED = 3
 

@@ -1,0 +1,76 @@
+"""Take the next batch of unread turns out of their transcripts."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import date
+from itertools import islice
+
+from budmem.agents.learning.history import Found
+from budmem.agents.messages import find_learnings
+from budmem.agents.transcripts import Turn
+from budmem.entry import fingerprint
+from budmem.errors import BudmemError
+from budmem.learning import turn_text
+from budmem.learning.batches import Batch, Quote, fitting
+from budmem.secrets.filter import SecretFilter
+from budmem.store import Store, hashlist
+from budmem.store.local.read_turns import Bookmark, Ledger, Progress
+
+log = logging.getLogger(__name__)
+
+# Of the agent's answer. A secret that reaches into its last words lies whole within this many characters.
+_FILTERED_END = 20_000
+
+
+def next_batch(store: Store, ledger: Ledger, conversations: Sequence[Found]) -> Batch:
+    """The newest conversation comes first, and its turns in order."""
+    quotes, reached = fitting(_unread_quotes(store, ledger, conversations))
+    left = ledger.unread_count() - sum(each.is_read for each in reached)
+    return Batch(quotes, ledger.open_batch(reached), left) if quotes else Batch([], None, 0)
+
+
+def _unread_quotes(store: Store, ledger: Ledger, conversations: Sequence[Found]) -> Iterator[tuple[Quote, Progress]]:
+    secrets, forgotten = SecretFilter(store), hashlist.read(store, hashlist.FORGOTTEN)
+    for found, turn, words, parts_read in _unread_turns(ledger, conversations):
+        # The filter comes first, since a cut could take away what shows a value to be a secret.
+        text = turn_text.without_pastes(_without_forgotten(secrets.hide(turn.text), forgotten))
+        before = turn_text.last_words(secrets.hide(turn.before[-_FILTERED_END:]))
+        day = date.fromtimestamp(turn.time or found.changed).isoformat()
+        group = f"Conversation {found.name} with {found.client.TITLE}, {day}"
+        details = {"conversation": found.name, "client": found.client.TITLE, "day": day}
+        parts, count = list(turn_text.parts(text)), ledger.times_said(words)
+        # The last part always comes, even if a change of the filter's settings has made the parts fewer.
+        for number, part in islice(enumerate(parts, 1), min(parts_read, len(parts) - 1), None):
+            if number == 1:
+                quote = Quote(part, group, before=before, count=count, details=details)
+            else:
+                quote = Quote(part, group, "User, continued", count=count, details={**details, "part": number})
+            yield quote, Progress(words, number, is_read=number == len(parts))
+
+
+def _unread_turns(ledger: Ledger, conversations: Sequence[Found]) -> Iterator[tuple[Found, Turn, str, int]]:
+    """Each text once, with its hash and the number of its parts that have been read."""
+    starts, bookmarks = ledger.unread_starts(), ledger.bookmarks()
+    unread = [each for each in conversations if each.name in starts]
+    unread.sort(key=lambda each: (bookmarks.get(each.name, Bookmark()).latest, each.changed), reverse=True)
+    given: set[str] = set()
+    for found in unread:
+        try:
+            for turn in found.turns(starts[found.name], Counter()):  # with a counter, the agent's lines are parsed too
+                key, words, _ = found.listed(turn)
+                parts_read = None if words in given else ledger.parts_read(key)
+                if parts_read is not None:
+                    given.add(words)
+                    yield found, turn, words, parts_read
+        except (BudmemError, OSError) as error:
+            log.warning("%s", error)
+
+
+def _without_forgotten(text: str, forgotten: set[str]) -> str:
+    """What the user had budmem forget is not offered as a lesson again."""
+    if forgotten:
+        for said in (text, *(candidate.text for candidate in find_learnings(text))):
+            if fingerprint(said) in forgotten:
+                text = text.replace(said, "[forgotten]")
+    return text

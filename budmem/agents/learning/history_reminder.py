@@ -1,0 +1,64 @@
+"""Tell the user when enough of their turns have gathered for `flush --history` to be worth running."""
+
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from budmem.agents.conversations import OutOfTime
+from budmem.agents.learning import history
+from budmem.errors import BudmemError
+from budmem.learning import turn_text
+from budmem.store import Store
+from budmem.store.local import read_turns
+from budmem.store.local.read_turns import Bookmark, Ledger
+
+ENOUGH_TURNS = 30  # about one real turn in ten holds a lesson
+# Of processor time. Counting stops there, however large the transcripts are.
+SECONDS_AT_START = 0.05
+_SECONDS_IN_STATUS = 0.5
+_BYTES_A_SECOND = 200_000_000  # the clock is read between turns, so this bounds the tail that is read of one transcript
+
+
+class Unread(NamedTuple):
+    turns: int
+    is_exact: bool  # False if counting ran out of time
+
+    @property
+    def advice(self) -> str:
+        if self.turns < ENOUGH_TURNS:
+            return ""
+        number = f"{self.turns:,}" if self.is_exact else f"At least {self.turns:,}"
+        return f"{number} of your turns with agents are unread. `/budmem flush --history` finds the lessons in them."
+
+
+def unread(store: Store, seconds: float = _SECONDS_IN_STATUS) -> Unread:
+    if store.personal:
+        return Unread(0, is_exact=True)
+    # `doctor` reports a ledger that is damaged.
+    with suppress(BudmemError), read_turns.ledger(store, timeout=2 * seconds) as ledger:
+        return _count(store, ledger, seconds)
+    return Unread(0, is_exact=False)
+
+
+def _count(store: Store, ledger: Ledger, seconds: float) -> Unread:
+    """The unread turns that the ledger lists, and those that were typed since. Nothing is recorded."""
+    listed, bookmarks = ledger.unread_count(), ledger.bookmarks()
+    project = history.project_of(store)._replace(deadline=time.process_time() + seconds)
+    new: set[str] = set()
+    is_exact = True
+    try:
+        for found in history.conversations(project):
+            bookmark = bookmarks.get(found.name, Bookmark())
+            if bookmark.version == found.version:
+                continue
+            with suppress(BudmemError, OSError):
+                resume, tail = found.resume_at(bookmark), found.size - int(seconds * _BYTES_A_SECOND)
+                is_exact = is_exact and tail <= resume
+                for turn in found.turns(max(resume, tail)):
+                    project.check_time()
+                    key, words, _ = found.listed(turn)
+                    if turn_text.has_prose(turn.text) and not (ledger.knows(key) or ledger.times_said(words)):
+                        new.add(words)
+    except OutOfTime:
+        is_exact = False
+    return Unread(listed + len(new), is_exact)

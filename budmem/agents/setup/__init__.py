@@ -1,0 +1,1 @@
+"""Putting budmem into clients, and taking it out again."""

@@ -1,0 +1,77 @@
+"""Find the files that a shell command has read or changed, so that they bring their entries as a file tool's do.
+
+This runs after every command. Most name no such file, and are answered without the shell parser or the index.
+"""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from budmem.agents.events import Event
+from budmem.guards import places
+from budmem.guards.syntaxes import program
+
+# These show or change the files among their arguments. A program that only runs or lists a file, such as
+# pytest or ls, does not put the agent to work on it.
+_POSIX = "awk bat cat cp cut diff grep head jq less more mv nl patch perl rg sed sort tac tail tee touch yq"
+_POWERSHELL = "add-content copy-item gc get-content move-item out-file select-string set-content sls type"
+_PROGRAMS = frozenset(f"{_POSIX} {_POWERSHELL}".split())
+_GIT_VERBS = frozenset(("blame", "diff", "mv"))
+_NAME_WITH_SPACES = r""""([^"\n]*+)"|'([^'\n]*+)'|((?<!\S)(?:\\ |\S)++)"""
+_MOST_WORDS = 1000
+_MOST_FILES = 20
+
+
+def with_files(event: Event) -> Event:
+    """An event after a command, with that command's files."""
+    if not _may_have_files(event):
+        return event
+    from budmem.guards import shell
+
+    try:
+        script = shell.read(event.command, event.cwd, event.shell)
+    except shell.UnreadableError:
+        return event
+    files = [write.file for write in script.writes if os.path.isfile(write.file)]
+    for command in script.commands:
+        if command.folder and _works_on_files(command.words):
+            files += [file for word in command.words[1:_MOST_WORDS] for file in _files(command.folder, word)]
+    return event._replace(files=tuple(dict.fromkeys(files))[:_MOST_FILES])
+
+
+def brings_nothing(event: Event) -> bool:
+    """Whether an event after a command needs no answer. Some clients wait for one to get what was held for them."""
+    return not (event.files or event.error or event.client.DEFERRED)
+
+
+def _may_have_files(event: Event) -> bool:
+    """A guess from the command's words, which errs towards yes."""
+    words = places.words_in(event.call)[:_MOST_WORDS]
+    names = {program(word).lower() for word in words}
+    if ">" not in event.command and names.isdisjoint(_PROGRAMS | _GIT_VERBS):
+        return False
+    whole_names = islice(re.finditer(_NAME_WITH_SPACES, event.command), _MOST_WORDS)
+    words += [name[name.lastindex or 0].replace("\\ ", " ") for name in whole_names if " " in name[0]]
+    folders = [str(event.cwd)]
+    for word in words:
+        if any(next(_files(folder, word), None) for folder in {folders[0], folders[-1]}):
+            return True
+        if os.path.isdir(os.path.join(folders[-1], word)):  # the command may have gone there
+            folders.append(os.path.join(folders[-1], word))
+    return False
+
+
+def _works_on_files(words: Sequence[str]) -> bool:
+    name = program(words[0]).lower()
+    return name in _PROGRAMS or (name == "git" and not _GIT_VERBS.isdisjoint(words[1:2]))
+
+
+def _files(folder: str, word: str) -> Iterator[Path]:
+    """The file that a word names, or the files that a `*` in its last part matches."""
+    path = os.path.join(folder, places.native(word))
+    parent, name = os.path.split(path)
+    matches = glob.iglob(os.path.join(glob.escape(parent), name)) if name.count("*") == 1 else [path]
+    return (Path(each) for each in islice(matches, _MOST_FILES) if os.path.isfile(each))

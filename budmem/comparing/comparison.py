@@ -1,0 +1,208 @@
+"""The one comparison of entries: which are nearest to a text, and how two of them relate."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from budmem.comparing.conflicts import find_conflict
+from budmem.comparing.services import are_apart, differ_in_scope, named_services
+from budmem.entry import Entry, Match, Relation, fingerprint, has_own_title
+from budmem.recall import tfidf
+from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
+from budmem.recall.index.filters import Filters
+from budmem.recall.search.scope import Scope
+from budmem.secrets.leak import without_redactions
+from budmem.store.location import is_imported
+from budmem.text import terms
+
+if TYPE_CHECKING:
+    from budmem.recall.embedding.meaning import Meaning
+    from budmem.recall.embedding.model import Embedding
+
+MAX_MATCHES = 5
+NEAREST_SHOWN = 3
+
+# Two texts are similar from any of these scores. Lower ones stop more new facts: see
+# "Duplicates and conflicts" in docs/benchmarks.md.
+JACCARD = 0.6
+TERMS_COSINE = 0.6
+MEANING_COSINE = 0.7
+
+_CANDIDATES = 6  # by words, and as many again by meaning
+_OPENING = 1500  # characters of a text that the model reads, which bounds its time
+
+
+class Cosines(NamedTuple):
+    """How alike two texts are by TF-IDF, and by the model if it can read both."""
+
+    terms: float
+    meaning: float | None
+
+    @property
+    def score(self) -> float:
+        return self.terms if self.meaning is None else (self.terms + self.meaning) / 2
+
+
+def nearest(
+    corpus: Corpus,
+    text: str,
+    limit: int = MAX_MATCHES,
+    *,
+    pending: Sequence[Entry] = (),
+    by_meaning: bool = True,
+    instructions: bool = True,
+    stop_at_copy: bool = True,
+) -> list[Match]:
+    """The entries nearest to a text, best first, however far. Superseded ones are left out.
+
+    `pending` are entries that are about to be written. With `stop_at_copy`, an entry that has
+    the same text comes alone, and the model is not loaded.
+    """
+    new = Entry(id="", title="", text=text)
+    if stop_at_copy and (copy := same_text(corpus, text, pending, instructions=instructions)):
+        return [Match(copy, "duplicate", 1.0)]
+    text = _without_secrets(text)
+    embedding = embedding_of(corpus, text) if by_meaning else None
+    meaning = corpus.meaning if embedding else None
+    if meaning:
+        meaning.catch_up()  # other processes' entries show after this
+    counts = tfidf.counts(corpus)
+    counts.expect(pending)
+    bag, wanted = tfidf.bag(text), max(limit, _CANDIDATES)
+    rows = counts.candidates(bag.counts or bag.tokens, len(text), wanted)
+    by_row = _meaning_cosines(meaning, embedding, rows, pending, wanted) if meaning and embedding else {}
+    vector = counts.vector(bag, bag)
+    scored = []
+    for row, entry in _load(corpus, [*rows, *by_row], pending, instructions).items():
+        by_terms = tfidf.cosine(vector, counts.vector(tfidf.bag(entry.wording), bag))
+        scored.append((entry, Cosines(by_terms, by_row.get(row))))
+    scored.sort(key=lambda pair: -pair[1].score)
+    return [
+        Match(entry, relation(corpus, new, entry, cosines), min(1.0, max(0.0, cosines.score)))
+        for entry, cosines in scored[:limit]
+    ]
+
+
+def close(matches: Sequence[Match]) -> list[Match]:
+    """Those of the nearest entries that a new text must not be saved beside unasked."""
+    return [match for match in matches if match.relation != "near"]
+
+
+def relation(corpus: Corpus, new: Entry, known: Entry, cosines: Cosines | None = None) -> Relation:
+    """How two entries relate. A caller that has their cosines passes them, which spares the model."""
+    if fingerprint(new.text) == fingerprint(known.text):
+        return "duplicate"
+    text = _without_secrets(new.text)
+    if find_conflict(new.text, known.text):
+        return "similar" if _can_both_hold(corpus, new, known) else "conflict"
+    if share_most_words(text, known.text) or _is_shortened(text, known.wording):
+        return "similar"
+    by_terms, by_meaning = cosines or _cosines(corpus, new, known)
+    return "similar" if by_terms >= TERMS_COSINE or (by_meaning or 0) >= MEANING_COSINE else "near"
+
+
+def share_most_words(first: str, second: str) -> bool:
+    return tfidf.jaccard(tfidf.bag(first), tfidf.bag(second)) > JACCARD
+
+
+def same_text(corpus: Corpus, text: str, pending: Sequence[Entry], *, instructions: bool) -> Entry | None:
+    """An entry with this text that is not superseded: a current one, a retired one, a rule, or else a pending one."""
+    key = fingerprint(text)
+    stored = queries.first_with_text(corpus.index, text, Filters(instructions=instructions))
+    if stored or not pending:
+        return stored
+    counts = tfidf.counts(corpus)
+    counts.expect(pending)
+    return counts.pending_by_fingerprint.get(key)
+
+
+def embedding_of(corpus: Corpus, text: str) -> "Embedding | None":
+    """The vectors of a text's opening. None without a model, or if it cannot read the text."""
+    meaning = corpus.meaning
+    return meaning.embed(text[:_OPENING]) if meaning and can_read(meaning, text) else None
+
+
+def can_read(meaning: "Meaning", text: str) -> bool:
+    """Whether the model can read a text. An English one finds any two texts in another script alike."""
+    words = [word for word in terms.words(text[:_OPENING]) if not word.isdigit()]
+    foreign = 0 if meaning.model.multilingual else sum(not word.isascii() for word in words)
+    return 2 * foreign < len(words)
+
+
+def _without_secrets(text: str) -> str:
+    """That both had a secret, now redacted, makes no two texts alike."""
+    return without_redactions(text).strip() or text
+
+
+def _meaning_cosines(
+    meaning: "Meaning", new: "Embedding", rows: list[int], pending: Sequence[Entry], limit: int
+) -> dict[int, float]:
+    """The cosines of `rows`, and of the rows nearest by meaning. Pending entry n has row ~n."""
+    from budmem.recall.embedding.model import RECENT_TEXTS
+
+    stored = meaning.openings([row for row in rows if row >= 0])
+    cosines = {row: float(vector @ new.pooled) for row, vector in stored.items()}
+    cosines.update(meaning.nearest(new, limit))
+    # The model remembers the vectors of this many texts. Earlier ones are found by their words.
+    remembered = range(len(pending))[-(RECENT_TEXTS - 64) :]
+    unwritten = {~at: float(meaning.embed(pending[at].wording[:_OPENING]).pooled @ new.pooled) for at in remembered}
+    best = sorted(unwritten, key=lambda row: -unwritten[row])[:limit]
+    return cosines | {row: unwritten[row] for row in (*best, *rows) if row in unwritten}
+
+
+def _load(corpus: Corpus, rows: list[int], pending: Sequence[Entry], instructions: bool) -> dict[int, Entry]:
+    """The entries of some rows, without those that are superseded or only repeat a rule."""
+    stored = [row for row in rows if row >= 0]
+    wanted = Scope(corpus.index, *corpus.index.where(Filters(instructions=instructions))).among(stored)
+    loaded = corpus.derived(_loaded_entries)
+    loaded |= corpus.index.load(wanted - loaded.keys())
+    entries = {row: pending[~row] for row in rows if row < 0}
+    entries |= {row: loaded[row] for row in stored if row in wanted and row in loaded}
+    return {row: entry for row, entry in entries.items() if not entry.superseded}
+
+
+def _loaded_entries(corpus: Corpus) -> dict[int, Entry]:
+    """A cache, since the texts of a batch meet the same entries again and again."""
+    return {}
+
+
+def _cosines(corpus: Corpus, first: Entry, second: Entry) -> Cosines:
+    counts = tfidf.counts(corpus)
+    by_terms = tfidf.cosine(counts.vector(tfidf.bag(first.wording)), counts.vector(tfidf.bag(second.wording)))
+    one, other = embedding_of(corpus, first.wording), embedding_of(corpus, second.wording)
+    return Cosines(by_terms, float(one.pooled @ other.pooled) if one and other else None)
+
+
+def _is_shortened(text: str, known: str) -> bool:
+    """Whether a text only leaves out words of a known one, and keeps at least a third of them."""
+    short, long = tfidf.bag(text).counts.keys(), tfidf.bag(known).counts.keys()
+    return len(short) > 1 and short <= long and 3 * len(short) >= len(long)
+
+
+def _can_both_hold(corpus: Corpus, first: Entry, second: Entry) -> bool:
+    """Whether two entries are parallel cases: in one list, or for different services or files."""
+    if differ_in_scope(first, second) or _in_one_list(first, second):
+        return True
+    return are_apart(named_services(corpus, first.text), named_services(corpus, second.text))
+
+
+def _in_one_list(first: Entry, second: Entry) -> bool:
+    """Whether two entries are items, rows or paragraphs under one heading of one document.
+
+    Their author wrote them side by side, so they are parallel cases and no contradiction. An
+    imported copy still counts as part of its rule file. Entries that were saved one by one and
+    then promoted to the same section do not count.
+    """
+    place = _place_in_document(first)
+    return place is not None and place == _place_in_document(second)
+
+
+def _place_in_document(entry: Entry) -> tuple[str, str, str | None] | None:
+    """The store, file and section of an entry that was written as part of a document."""
+    if entry.is_rule:
+        return entry.store, entry.path, entry.section
+    if is_imported(entry) and not entry.time:
+        return entry.store, entry.source or entry.path, entry.section
+    if has_own_title(entry) or entry.log_path or not entry.path:
+        return None
+    return entry.store, entry.path, entry.section

@@ -1,1 +1,0 @@
-"""Decisions about entries: what to keep, where it goes, and what it repeats or contradicts."""

@@ -1,0 +1,228 @@
+"""Find what editing by hand brings into a store. The files are read as they are: no index, and no model."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+from budmem.entry import GUARD_FIELDS, Entry, fingerprint, shorten
+from budmem.file_checks.scanned_file import Scanned
+from budmem.filenames import is_curated
+from budmem.findings import Finding
+from budmem.guards import idle, patterns, wording
+from budmem.markdown.blocks import split_blocks
+from budmem.markdown.document import Problem
+from budmem.markdown.parse import parse
+from budmem.secrets.filter import SecretFilter
+from budmem.store import hashlist, relatives
+from budmem.store.git import forgotten_list
+from budmem.store.snapshot import Snapshot, on_disk
+from budmem.store.store import Store
+from budmem.text.lines import tidy
+
+_STRAY_MARKER = re.compile(r"(?:>{7}|\|{7}) [^\s>|]")
+_FIX = "`budmem check --fix`"
+
+
+class Checker:
+    """Checks one snapshot after another, and scans again only the files that differ."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._allowed: set[str] = set()
+        self._files: dict[str, Scanned] = {}
+
+    def scan(self, files: Snapshot) -> list[Scanned]:
+        allowed = files.allowed | _allowed_above(self._store)
+        known = self._files if allowed == self._allowed else {}
+        self._allowed = allowed
+        secrets = SecretFilter(self._store, allowed=self._allowed)
+        self._files = {
+            path: known[path] if path in known and known[path].text == text else Scanned(path, text, secrets)
+            for path, text in files.memory.items()
+        }
+        return list(self._files.values())
+
+    def check(self, files: Snapshot, only: Collection[str] | None = None) -> list[Finding]:
+        """With `only`, other files are looked at just for what concerns several."""
+        scanned = self.scan(files)
+        secrets = SecretFilter(self._store, allowed=self._allowed)
+        findings = [each for file in scanned if only is None or file.path in only for each in _in_file(file)]
+        for path, reason in files.unreadable.items():
+            findings.append(Scanned(path, "", secrets).finding("unreadable", 1, secrets.hide(reason), ()))
+        findings += _repeated_ids(scanned)
+        if dangling := list(_dangling(scanned, files.forgotten)):
+            dangling = list(_dangling(scanned, files.forgotten | _ids_above(self._store)))
+        findings += dangling
+        findings += _left_behind(scanned)
+        for file, bullet, _ in mixed_bullets(scanned):
+            name = file.filter.hide(bullet.id)
+            message = f"A merge has mixed the lines of {name} with another bullet's. {_FIX} takes them from its log."
+            findings.append(file.finding("mixed", bullet.line, message, (bullet.id,), name))
+        findings += _forgotten(self._store, scanned, files.forgotten)
+        return sorted(findings, key=lambda finding: (finding.path, finding.line))
+
+
+def _allowed_above(store: Store) -> set[str]:
+    """What was allowed at the root, where the check of a package may be run, is allowed in that package."""
+    return hashlist.read(store.seen_from, hashlist.ALLOWLIST) if store.seen_from else set()
+
+
+def _ids_above(store: Store) -> set[str]:
+    """Those that a package may override, or once could."""
+    found: set[str] = set()
+    for files in map(on_disk, relatives.above(store)):
+        found |= files.forgotten | {
+            entry.id for path, text in files.memory.items() for entry in parse(text, path).entries
+        }
+    return found
+
+
+def _in_file(file: Scanned) -> Iterator[Finding]:
+    yield from file.secret_in_name()
+    yield from (finding for _, finding in file.secrets())
+    seen: Counter[str] = Counter()
+    for kind, line, message in (*file.document.problems, *_stray_markers(file)):
+        seen[message] += 1
+        advice = f" {_FIX} closes it." if kind == "unclosed" and not file.document.conflicted else ""
+        yield file.finding(kind, line, message + advice, file.ids_at(line), message, str(seen[message]))
+    yield from _bad_guards(file)
+
+
+def _bad_guards(file: Scanned) -> Iterator[Finding]:
+    """An annotation that is read without its rule counts as detached."""
+    for span in (span for span in file.document.spans if span.entry.state in ("current", "detached")):
+        entry = span.entry
+        found = [
+            (field, f"{wording.unfit(field, file.filter.hide(pattern), why)} It guards nothing.")
+            for field, pattern, why in patterns.faults(vars(entry))
+        ]
+        found += [("", file.filter.hide(lack)) for _, lack in idle.reasons(vars(entry))]
+        for field, message in found:
+            line = span.fields.get(field, [span.start])[0] + 1
+            yield file.finding("bad-guard", line, message, (entry.id,), file.filter.hide(entry.id), message)
+
+
+def _stray_markers(file: Scanned) -> Iterator[Problem]:
+    """What is left of a conflict whose first marker was deleted."""
+    lines = file.document.lines
+    if not file.document.conflicted and any(map(_STRAY_MARKER.match, lines)):
+        for block in split_blocks([tidy(line) for line in lines]):
+            for number in range(block.start, block.end) if block.kind in ("paragraph", "item") else ():
+                if _STRAY_MARKER.match(lines[number]):
+                    yield Problem("conflict-markers", number + 1, "This marker is left from a git conflict. Delete it.")
+
+
+def repeats(files: Iterable[Scanned]) -> Iterator[tuple[Entry, Entry]]:
+    """Each entry that has another's id, with the one that keeps it. A bullet may share its log entry's."""
+    places: dict[str, list[Entry]] = defaultdict(list)
+    for file in files:
+        for span in file.document.spans if not file.document.conflicted else ():
+            if span.has_id:
+                places[span.entry.id].append(span.entry)
+    for same in places.values():
+        bullets = [entry for entry in same if is_curated(entry.path)]
+        logs = [entry for entry in same if not is_curated(entry.path)]
+        if len(bullets) > 1 or len(logs) > 1:
+            logs = _by_claim(logs, bullets)
+            for claims in (logs, _by_claim(bullets, logs[:1])):
+                yield from ((entry, claims[0]) for entry in claims[1:])
+
+
+def are_rival_versions(one: Entry, other: Entry) -> bool:
+    """Whether two entries with one id are the same entry, before and after it or its guard was ended.
+
+    Giving one of them a new id would keep alive what somebody has ended.
+    """
+    same_moment = bool(one.time) and (one.date, one.time) == (other.date, other.time)
+    if not same_moment and fingerprint(one.text) != fingerprint(other.text):
+        return False
+    same_guards = all(getattr(one, name) == getattr(other, name) for name in GUARD_FIELDS)
+    return not same_guards or (one.state == "current") != (other.state == "current")
+
+
+def _by_claim(entries: Sequence[Entry], others: Sequence[Entry]) -> list[Entry]:
+    """An id stays with the entry that its bullet, its log entry or a Supersedes means by it, or else the oldest."""
+    paired = {fingerprint(other.text) for other in others}
+
+    def rank(entry: Entry) -> tuple[bool, bool, bool, str]:
+        return fingerprint(entry.text) not in paired, not entry.superseded, not entry.promoted, entry.date or ""
+
+    return sorted(entries, key=rank)
+
+
+def _repeated_ids(files: Sequence[Scanned]) -> Iterator[Finding]:
+    by_path: Mapping[str, Scanned] = {file.path: file for file in files}
+    seen: Counter[str] = Counter()
+    for entry, keeper in repeats(files):
+        file, place = by_path[entry.path], f"{by_path[keeper.path].shown_path}:{keeper.line}"
+        entry_id = file.filter.hide(entry.id)
+        seen[entry_id] += 1
+        message = f"The id {entry_id} is repeated from {place}. {_FIX} gives this entry its own."
+        if are_rival_versions(entry, keeper):
+            message = (
+                f"{entry_id} is also at {place}, as a merge can leave it, and the two differ in their "
+                "guards or in being current. Delete the one that is out of date."
+            )
+        yield file.finding("repeated-id", entry.line, message, (entry.id,), entry_id, str(seen[entry_id]))
+
+
+def _dangling(files: Sequence[Scanned], forgotten: set[str]) -> Iterator[Finding]:
+    known = forgotten | {span.entry.id for file in files for span in file.document.spans}
+    for file in files:
+        seen: Counter[str] = Counter()
+        for span in file.document.spans:
+            line = span.fields.get("supersedes", [span.start])[0] + 1
+            for missing in (old for old in span.entry.supersedes if old not in known):
+                name = "an id" if file.values_on(line, line) else shorten(file.filter.hide(missing), 70)
+                seen[name] += 1
+                message = f"Supersedes names {name}, which no entry has. Correct the id, or take it out."
+                yield file.finding("dangling-supersedes", line, message, (span.entry.id,), name, str(seen[name]))
+
+
+def _left_behind(files: Sequence[Scanned]) -> Iterator[Finding]:
+    """Git merges file by file, so what one side did to an entry can miss the bullet that the other side made of it."""
+    logged = {entry.id: entry for file in files if not is_curated(file.path) for entry in file.document.entries}
+    for file in (file for file in files if is_curated(file.path)):
+        for bullet in (span.entry for span in file.document.spans if span.has_id and not span.entry.superseded):
+            name, log = file.filter.hide(bullet.id), logged.get(bullet.id)
+            if log and log.superseded:
+                message = f"{name} is superseded in its log, and not here. Strike it through with ~~."
+                yield file.finding("left-behind", bullet.line, message, (bullet.id,), name)
+
+
+def mixed_bullets(files: Sequence[Scanned]) -> Iterator[tuple[Scanned, Entry, Entry]]:
+    """Each bullet that has lost its last lines to a later one, or has gained another's, with its log entry.
+
+    Where two branches add bullets that have lines in common, git keeps those lines only once.
+    """
+    logged = {entry.id: entry for file in files if not is_curated(file.path) for entry in file.document.entries}
+    for file in (file for file in files if is_curated(file.path) and not file.document.conflicted):
+        pairs = [(bullet, logged[bullet.id]) for bullet in file.document.entries if bullet.id in logged]
+        for position, (bullet, log) in enumerate(pairs):
+            if not log.text.startswith(f"{bullet.text}\n"):
+                continue
+            lost = _lines(log) - _lines(bullet)
+            for later, later_log in pairs[position + 1 :]:
+                if lost <= _lines(later) <= lost | _lines(later_log):
+                    yield file, bullet, log
+                    if _lines(later) != _lines(later_log):
+                        yield file, later, later_log
+                    break
+
+
+def _lines(entry: Entry) -> set[str]:
+    return set(entry.text.split("\n")) - {""}
+
+
+def _forgotten(store: Store, files: Sequence[Scanned], forgotten: set[str]) -> Iterator[Finding]:
+    """After a squash merge or a cherry-pick, git takes a forgotten entry on another branch for a new one."""
+    found = [(file, entry) for file in files for entry in file.document.entries if entry.id in forgotten]
+    wanted_back = forgotten_list.taken_back(store) if found else set()
+    for file, entry in found:
+        if entry.id not in wanted_back:
+            name = file.filter.hide(entry.id)
+            message = (
+                f"{name} was forgotten, and is here all the same. Run `budmem forget {name}` again. "
+                f"To keep it, take its id out of {hashlist.FORGOTTEN}."
+            )
+            yield file.finding("left-behind", entry.line, message, (entry.id,), name)

@@ -1,0 +1,227 @@
+"""Outline a script for bash, or for a shell like it."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from budmem.guards import syntax_trees
+from budmem.guards.options import Quoted
+from budmem.guards.steps import Block, Choice, Items, Redirection, Simple, UnreadableError, Words
+
+_MOST_REPAIRS = 20
+_MOST_PARSED = 1024 * 1024  # bytes in all, since the script is parsed anew after each repair
+
+_COMPARISON = re.compile(rb"(?<=[ \t])=[=~](?![^\s;&|()<>`])")
+_ESCAPES = re.compile(rb"(?:\\[ -~])+")
+_QUOTED = re.compile(r"""'([^']*+)'|"((?:[^"\\]|\\.)*+)"|\$'((?:[^'\\]|\\.)*+)'|\\(.)""", re.DOTALL)
+_WORD = re.compile(rf"""(?:{_QUOTED.pattern}|[^'"\\ \t\n])*+""", re.DOTALL)
+_ANSI_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"'}
+_WRITING = (">", ">>", ">|", "&>", "&>>")
+_OPERATORS = {"&&": "&&", "||": "||", "|": "|", "|&": "|"}
+_CHAINS = ("list", "pipeline")  # a redirection after one belongs to its last command
+_SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
+_WITHOUT_COMMAND = ("test_command", "variable_assignment", "variable_assignments")
+_MAY_NOT_RUN = ("do_group", "case_item")
+# From `<<` on: the word, the rest of its command, what follows a `;`, and the document.
+_AFTER_HERE_DOCUMENT = re.compile(
+    rb"""(['"\\]?(\w+)['"]?[^\n;'"]*);([^\n]*)(\n(?:.*?\n)??\t*\2)$""", re.DOTALL | re.MULTILINE
+)
+
+
+class _RunOnError(Exception):
+    """The parser has taken two lines for one command, as it does after some pipes. The first ends at `args[0]`."""
+
+
+def parse(text: str) -> Items:
+    """Where the parser is known to misread a script, respell the script and parse it again."""
+    source = text.encode()
+    for _ in range(min(_MOST_REPAIRS, _MOST_PARSED // (len(source) + 1))):
+        root = syntax_trees.tree_of(_parser(), source)
+        repaired = _comparisons_quoted(source, root)
+        if repaired == source and root.has_error:
+            repaired = _here_document_ended(source, root)
+            if repaired == source:
+                break
+        if repaired == source:
+            try:
+                return _Outline(source).items(root)
+            except _RunOnError as error:
+                repaired = b"%s;%s" % (source[: error.args[0]], source[error.args[0] :])
+        source = repaired
+    raise UnreadableError
+
+
+class _Outline:
+    """Turns the tree of a script into steps."""
+
+    def __init__(self, source: bytes) -> None:
+        self._source = source
+
+    def items(self, node: Node, redirects: Sequence[Node] = ()) -> Items:
+        children = node.named_children
+        body = node.child_by_field_name("body")
+        if node.type == "redirected_statement" and body:
+            return self.items(body, [*(child for child in children if child != body), *redirects])
+        if node.type in ("command", "redirected_statement"):
+            return self._simple([*children, *redirects])
+        if node.type in ("declaration_command", "unset_command"):  # `export` is no named node
+            return self._simple([*node.children, *redirects])
+        if node.type in _CHAINS:
+            return self._chain(node.children, redirects)
+        if node.type == "negated_command":
+            step, *rest = self.items(children[-1], redirects)
+            return [Block([step], hides_status=True), *rest]
+        if redirects:
+            simple, *rest = self._simple(redirects, runs=False)
+            return [Block([simple, ";", *self.items(node)]), *rest]
+        if node.type == "if_statement":
+            return [self._choice(node.children)]
+        within = self._statements(node.children)
+        if not within:
+            return []
+        if node.type == "function_definition":
+            return [Block([Choice([], within)], keeps_folder=True)]
+        if node.type in _MAY_NOT_RUN:
+            return [Choice([], within)]
+        is_group = node.type in ("program", "compound_statement", "subshell")
+        return [Block(within, keeps_folder=node.type in _SUBSHELLS, hides_status=not is_group)]
+
+    def _statements(self, nodes: Sequence[Node]) -> Items:
+        items: list[Simple | Block | Choice | str] = []
+        for node in nodes:
+            if node.type == "&" and items:
+                items[-1] = "&"
+            elif node.is_named:
+                # A statement that runs no command, such as `[ -f a ]`, still has a status.
+                own = self.items(node) or ([Simple()] if node.type in _WITHOUT_COMMAND else [])
+                items += [*own, ";"] if own else []
+        return items
+
+    def _chain(self, nodes: Sequence[Node], redirects: Sequence[Node] = ()) -> Items:
+        items: list[Simple | Block | Choice | str] = []
+        for node in nodes:
+            if node.type in _OPERATORS:
+                items.append(_OPERATORS[node.type])
+            elif node.is_named and node.type != "comment":
+                items += self.items(node, redirects if node == nodes[-1] else ()) or [Simple()]
+        return items
+
+    def _choice(self, nodes: Sequence[Node]) -> Choice:
+        """Take the children of an `if`, or those of an `elif` with the clauses that follow it."""
+        kinds = [node.type for node in nodes]
+        then = kinds.index("then")
+        clauses = [node for node in nodes if node.type in ("elif_clause", "else_clause")]
+        end = kinds.index(clauses[0].type) if clauses else len(nodes)
+        otherwise: Items = []
+        if clauses and clauses[0].type == "elif_clause":
+            otherwise = [self._choice([*clauses[0].children, *clauses[1:]])]
+        elif clauses:
+            otherwise = self._statements(clauses[0].children)
+        return Choice(self._statements(nodes[:then]), self._statements(nodes[then:end]), otherwise)
+
+    def _simple(self, parts: Sequence[Node], *, runs: bool = True) -> Items:
+        """Return a command, and then what the parser has nested in its here-document's line."""
+        parts, words, stdin = list(parts), [], None
+        targets: list[tuple[str, Node]] = []
+        expanded: list[Node] = []
+        following: list[Node] = []
+        for part in parts:  # grows on the way
+            if part.type == "file_redirect":
+                target, *more = part.children_by_field_name("destination") or [part]
+                operator = next(child.type for child in part.children if not child.is_named)
+                targets.append((_text(part).partition(operator)[0] + operator, target))
+                parts += more
+            elif part.type == "heredoc_redirect":
+                own = part.children_by_field_name("redirect") + part.children_by_field_name("argument")
+                parts += own
+                expanded += [child for child in part.children if child.type == "heredoc_body"]
+                following += [each for each in part.children if each not in own and "heredoc" not in each.type]
+                stdin = self._here_document(part)
+            elif part.type == "herestring_redirect":
+                expanded.append(part)
+                stdin = _word(_text(part.named_children[-1]))
+            elif part.type != "comment":
+                words.append(part)
+        words.sort(key=lambda node: node.start_byte)
+        typed = sorted([*words, *(target for _, target in targets)], key=lambda node: node.start_byte)
+        self._end_at_line(typed)
+        redirections = [
+            Redirection(_word(_text(target)), operator.endswith(">>"), operator[0] in ">&1")
+            for operator, target in targets
+            if operator.lstrip("0123456789") in _WRITING and target.type != "process_substitution"
+        ]
+        nested = [node for node in (*typed, *expanded) if node.type != "file_redirect"]
+        spelt = _words(self._source, words) if runs else ()
+        return [Simple(spelt, redirections, stdin, self._statements(nested)), *self._chain(following)]
+
+    def _end_at_line(self, nodes: Sequence[Node]) -> None:
+        for first, second in pairwise(nodes):
+            if b"\n" in self._source[first.end_byte : second.start_byte + 1].replace(b"\\\n", b""):
+                raise _RunOnError(first.end_byte)
+
+    def _here_document(self, node: Node) -> str:
+        """The parser ends one at any line that starts with its word, and a shell only at that word alone."""
+        parts = {child.type: child for child in node.children}
+        end = parts["heredoc_end"]
+        before = self._source[self._source.rfind(b"\n", 0, end.start_byte) + 1 : end.start_byte]
+        indent = b"\t" if "<<-" in parts else b""
+        if before.strip(indent) or self._source[end.end_byte : end.end_byte + 1].strip(b"\n)`"):
+            raise UnreadableError
+        return _text(parts["heredoc_body"]) if "heredoc_body" in parts else ""
+
+
+@cache
+def _parser() -> Parser:
+    return Parser(Language(tree_sitter_bash.language()))
+
+
+def _here_document_ended(source: bytes, root: Node) -> bytes:
+    """The parser fails at `cat <<EOF; next`. Move what follows the `;` to after the document."""
+    nodes = [root]
+    for node in nodes:  # grows on the way
+        nodes += node.children
+        found = _AFTER_HERE_DOCUMENT.match(source, node.start_byte) if node.type == "heredoc_start" else None
+        if found:
+            command, _, rest, document = found.groups()
+            return b"".join((source[: found.start()], command, document, b"\n", rest, source[found.end() :]))
+    return source
+
+
+def _comparisons_quoted(source: bytes, root: Node) -> bytes:
+    """The parser takes a bare `==` in a command, as in `echo == Tests ==`, for an operator that needs a right side."""
+    nodes, misread = [root] if _COMPARISON.search(source) else [], set[int]()
+    for node in nodes:  # grows on the way
+        nodes += node.children
+        if node.type in ("command", "ERROR"):
+            misread.update(child.start_byte for child in node.children if child.type in ("==", "=~"))
+    return _COMPARISON.sub(lambda found: b"'%s'" % found[0] if found.start() in misread else found[0], source)
+
+
+def _text(node: Node) -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+def _words(source: bytes, nodes: Sequence[Node]) -> Words:
+    """The parser drops some escapes that follow a quote."""
+    spans = []
+    for node in nodes:
+        escapes = _ESCAPES.match(source, node.end_byte)
+        spans.append((node.start_byte, escapes.end() if escapes else node.end_byte))
+    return tuple(_word(source[start:end].decode(errors="replace")) for start, end in syntax_trees.joined(spans))
+
+
+def _word(text: str) -> str:
+    """Remove a word's quotes. What the shell would expand stays as it is written."""
+    word = _QUOTED.sub(_unquoted, text) if _WORD.fullmatch(text) else text
+    return Quoted(word) if text.startswith(("'", '"', "$'")) else word
+
+
+def _unquoted(found: re.Match[str]) -> str:
+    single, double, ansi, escaped = found.groups("")
+    double = re.sub(r'\\(?:([$`"\\])|\n)', r"\1", double)
+    ansi = re.sub(r"\\(.)", lambda escape: _ANSI_ESCAPES.get(escape[1], escape[0]), ansi)
+    return single + double + ansi + escaped.strip("\n")

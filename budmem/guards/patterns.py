@@ -1,0 +1,99 @@
+"""What makes a guard's pattern unfit to use."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from budmem.errors import InvalidInputError
+from budmem.guards import places
+from budmem.guards.time_limit import Clock, share
+
+MAX_LENGTH = 500
+_EVERYTHING = "matches everything"
+# A pattern that matches all of these, which have nothing in common, would match whatever an agent does.
+_TEXTS = ("the quick brown fox", "RETRY_LIMIT = 3;")
+_PATHS = ("NOTICE.txt", "src/app/main.c")
+_COMMANDS = (("git", "log", "-3", "--stat"), ("make", "test", "V=1", "all"))
+
+
+def fault(field: str, pattern: str, clock: Clock, forbid_in: Sequence[str] = ()) -> str | None:
+    """What is wrong with a pattern, as the end of a sentence. `forbid_in` is that of its entry."""
+    if len(pattern) > MAX_LENGTH:
+        return f"is longer than the limit of {MAX_LENGTH} characters"
+    if "[REDACTED" in pattern:
+        return "has lost a part to the secret filter"
+    try:
+        if field == "forbid_edits" and places.split_branches(forbid_in)[1]:
+            return _limit(pattern, clock)  # some branch may be closed to all edits
+        return _FAULTS[field](pattern, clock)
+    except InvalidInputError as error:
+        return str(error)
+
+
+def faults(patterns: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
+    """Each unfit pattern among an entry's attributes: its field, itself, and what is wrong with it."""
+    for field in _FAULTS:
+        for pattern in patterns.get(field) or ():
+            found, late = share({pattern: partial(fault, field, pattern, forbid_in=patterns.get("forbid_in") or ())})
+            if why := "takes too long to match" if late else found[pattern]:
+                yield field, pattern, why
+
+
+def _command(pattern: str, clock: Clock) -> str | None:
+    from budmem.guards import commands
+
+    return (
+        _everything(pattern) if all(commands.matches(pattern.removeprefix("!"), each) for each in _COMMANDS) else None
+    )
+
+
+def _text(pattern: str, clock: Clock) -> str | None:
+    from budmem.guards import texts
+
+    compiled = texts.compiled(pattern)
+    return _EVERYTHING if all(compiled.search(text, timeout=clock()) for text in _TEXTS) else None
+
+
+def _glob(pattern: str, clock: Clock) -> str | None:
+    glob = places.plain(pattern)
+    if "`" in glob:
+        return "is not one glob. Put each in backticks, with only commas between them"
+    if glob.split("/")[0] == "~" or ".." in glob.split("/") or glob[1:3] == ":/":
+        return "leads out of the repository. Give it from the git root"
+    if not glob.strip("*/") or all(places.covers([glob], path, clock) for path in _PATHS):
+        return _everything(pattern)
+    return None
+
+
+def _everything(pattern: str) -> str:
+    return "excepts everything" if pattern.startswith("!") else _EVERYTHING
+
+
+def _limit(pattern: str, clock: Clock) -> str | None:
+    """To limit a guard to everywhere does no harm."""
+    return None if (why := _glob(pattern, clock)) == _EVERYTHING else why
+
+
+def _path_or_branch(pattern: str, clock: Clock) -> str | None:
+    branches = places.split_branches([pattern])[1]
+    if not branches:
+        return _limit(pattern, clock)
+    if pattern.partition(":")[2].lstrip().startswith("!"):
+        return "has its `!` in the wrong place. Write `!branch:NAME`"
+    if not re.fullmatch(r"!?[^\s`:~^\\!][^\s`:~^\\]*", branches[0]):
+        return "is not one branch. Give each as `branch:NAME` or `branch:GLOB`"
+    return None
+
+
+_FAULTS: dict[str, Callable[[str, Clock], str | None]] = {
+    "forbid_commands": _command,
+    "forbid_edits": _glob,
+    "forbid_texts": _text,
+    "forbid_in": _path_or_branch,
+    "watch_in": _limit,
+    "watch_texts": _text,
+    "require_changes": _glob,
+    "require_commands": _command,
+    "check_before": _command,
+}

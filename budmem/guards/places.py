@@ -1,0 +1,157 @@
+"""Which files and folders a guard's globs cover."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from budmem.guards.guard import Call
+from budmem.guards.time_limit import Clock
+from budmem.store import Store, location
+from budmem.text import globs
+
+_BRANCH = "branch:"
+_BETWEEN_PATHS = str.maketrans("<>|&;(){}=", " " * 10, "'\"")
+_MOST_WORDS = 1000
+_SEARCHED = 100_000  # characters
+
+
+def covers(listed: Sequence[str], path: str, clock: Clock) -> bool:
+    """Whether a glob has a path from the git root, and no `!glob` excepts it."""
+    found = any(not glob.startswith("!") and _has(glob, path, clock) for glob in listed)
+    return found and not _excepts(listed, path, clock)
+
+
+def split(listed: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return a field's own patterns, and its exceptions without their `!`."""
+    own = [pattern for pattern in listed if not pattern.startswith("!")]
+    return own, [pattern[1:] for pattern in listed if pattern.startswith("!")]
+
+
+def samples(glob: str) -> list[str]:
+    """Made-up paths that a glob matches, shallow and deep, to try other globs on."""
+    paths = []
+    for spelling in globs.spellings(plain(glob)):
+        for folders in ("NAME", "NAME/NAME/NAME"):
+            paths.append(spelling.replace("**", folders).replace("*", "NAME").replace("?", "N"))
+    return list(dict.fromkeys(paths))
+
+
+def with_exceptions(glob: str, listed: Sequence[str]) -> list[str]:
+    return [glob, *(each for each in listed if each.startswith("!"))]
+
+
+def is_within(listed: Sequence[str], path: str | None, clock: Clock) -> bool:
+    """Whether `Forbid in` has a path, on whatever branch. None is a place outside the project."""
+    listed = split_branches(listed)[0]
+    if any(not glob.startswith("!") for glob in listed):
+        return path is not None and covers(listed, path, clock)
+    return path is None or not _excepts(listed, path, clock)
+
+
+def may_cover(listed: Sequence[str], text: str) -> bool:
+    """Whether a glob may have a path that a text spells out. This loads no library, and rules out most."""
+    return any(globs.may_match(plain(glob), text) for glob in listed if not glob.startswith("!"))
+
+
+def may_be_within(listed: Sequence[str], text: str) -> bool:
+    listed = split_branches(listed)[0]
+    return all(glob.startswith("!") for glob in listed) or may_cover(listed, text)
+
+
+def split_branches(listed: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return the globs of paths in a `Forbid in`, and those of branches without their `branch:`."""
+    paths, branches = [], []
+    for glob in listed:
+        sign, is_branch, name = glob.partition(_BRANCH)
+        if is_branch and sign in ("", "!"):
+            branches.append(sign + name.strip())
+        else:
+            paths.append(glob)
+    return paths, branches
+
+
+def is_on(listed: Sequence[str], branch: str, clock: Clock) -> bool:
+    """Whether `Forbid in` has a branch. An empty name is no branch, which no glob matches."""
+
+    def has(glob: str) -> bool:
+        # In git's own patterns a `*` spans slashes. No branch has a colon, so that stands in.
+        return bool(branch) and globs.matches_in_time(glob.replace("/", ":"), branch.replace("/", ":"), clock)
+
+    own, exceptions = split(split_branches(listed)[1])
+    return (not own or any(map(has, own))) and not any(map(has, exceptions))
+
+
+def ignores_case(repo: Path) -> bool:
+    """Whether `core.ignorecase` is set, as git does in a new clone on such a disk.
+
+    The file is read here, because running git before every edit would cost too much.
+    """
+    try:
+        settings = (location.common_dir(repo) / "config").read_bytes()
+    except OSError:
+        return False
+    return b"ignorecase=true" in settings.lower().replace(b" ", b"")
+
+
+def plain(glob: str) -> str:
+    """A glob without what people put before one, and with the slashes of git."""
+    glob = glob.removeprefix("!")
+    glob = (glob if "/" in glob else glob.replace("\\", "/")).removeprefix("./").lstrip("/")
+    return "**" if glob in ("", ".") else glob + "**" * glob.endswith("/")
+
+
+def _excepts(listed: Sequence[str], path: str, clock: Clock) -> bool:
+    return any(glob.startswith("!") and _has(glob, path, clock) for glob in listed)
+
+
+def _has(given: str, path: str, clock: Clock) -> bool:
+    """A glob that ends in a plain name may mean a folder, and then has all that is in it."""
+    glob = plain(given)
+    spellings = [glob] if "*" in glob.rpartition("/")[2] else [glob, f"{glob}/**"]
+    return glob in ("**", path) or any(globs.matches_in_time(each, path, clock) for each in spellings)
+
+
+def named_paths(call: Call) -> list[Path]:
+    """Return the paths that a call may work on. A command's are guessed, since parsing it is slow."""
+    found = [call.folder, *(write.file for write in call.writes)]
+    for word in words_in(call)[:_MOST_WORDS]:
+        # The last path may be a folder that the command has gone to.
+        for folder in (found[-1], call.folder):
+            if os.path.isdir(os.path.join(folder, word.partition("/")[0])):
+                found.append(folder / word)
+    return list(dict.fromkeys(found))
+
+
+def words_in(call: Call) -> list[str]:
+    """Split a command roughly into the words that may be paths."""
+    text = call.command[:_SEARCHED].replace("\\", "" if call.dialect == "posix" else "/")
+    return [native(word) for word in text.translate(_BETWEEN_PATHS).split()]
+
+
+def native(path: str) -> str:
+    """Spell a shell's path as Python does. On Windows, Git Bash calls a drive `/c`."""
+    if os.name == "nt":
+        path = re.sub(r"^/([A-Za-z])(?:/|$)", r"\1:/", path)
+    return os.path.expanduser(path)
+
+
+def names_of(store: Store, folder: Path, file: Path) -> Iterator[str]:
+    """A file's path from the git root: where its links lead, and then as it was given."""
+    real, given = Path(os.path.realpath(file)), Path(os.path.normpath(file))
+    paths = [real, given] if given != real and os.path.realpath(given) == str(real) else [real]
+    for path in paths:
+        if top := _top(store, folder, path):
+            yield "" if path == top else path.relative_to(top).as_posix()
+
+
+def _top(store: Store, folder: Path, path: Path) -> Path | None:
+    """A project's guards hold in all its worktrees, and personal ones in any folder."""
+    repo = location.find_repo(path)
+    if store.personal:
+        return repo or (folder if path.is_relative_to(folder) else Path(path.anchor))
+    with suppress(OSError):
+        if repo and store.repo and repo != store.repo and location.clone_of(repo) == location.clone_of(store.repo):
+            return repo
+    return store.base if path.is_relative_to(store.base) else None

@@ -1,0 +1,243 @@
+"""Judge a change by the guards, and say which rules it raises.
+
+The hooks, `audit`, `check`, replay and the page all judge a change here.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import Literal, NamedTuple, get_args
+
+from budmem.errors import InvalidInputError
+from budmem.guards import due, patterns, places, texts
+from budmem.guards.guard import Guard
+from budmem.guards.new_text import NewText, Place
+from budmem.guards.time_limit import Clock, share
+from budmem.store import listing
+from budmem.store.git.diffs import FileChange, paths_of
+
+SECONDS = 2.0  # of processor time, for all the patterns
+_MOST_SECONDS = 20.0
+_LINES_A_SECOND = 5000
+_MOST_NAMED = 5
+
+# The surest first. A ban that was broken is certain, and a watched file is only a reminder.
+# "hidden-status" is a required command that has run, in a line that did not show whether it succeeded.
+Kind = Literal["forbidden", "missing-change", "missing-command", "hidden-status", "watched-text", "watched-file"]
+
+
+class Raised(NamedTuple):
+    """One place at which a change raises a rule. Nothing in it has passed the secret filter."""
+
+    guard: Guard
+    kind: Kind
+    field: str  # that of the pattern
+    pattern: str  # empty if the guard watches every change
+    path: str
+    line: int
+    found: str  # the text that matched, or nothing if the file itself did
+    text: str  # the whole line
+
+
+class Judgement(NamedTuple):
+    rules: list[list[Raised]]  # the places of each raised rule, the surest first
+    late: list[str]  # the ids of the guards that ran out of time
+    unread: list[str]  # the files whose text a guard wanted, and that are binary or too large
+
+    @property
+    def raised(self) -> list[Raised]:
+        return [place for places in self.rules for place in places]
+
+    @property
+    def left_out(self) -> list[str]:
+        """Say what was not checked, in sentences."""
+        sentences = []
+        if self.late:
+            sentences.append(f"These guards ran out of time: {_some(self.late)}.")
+        if self.unread:
+            sentences.append(f"The text of these files is binary, too large or missing: {_some(self.unread)}.")
+        return sentences
+
+
+def judge(
+    guards: Sequence[Guard],
+    change: Sequence[FileChange],
+    *,
+    branch: Callable[[], str] = str,
+    seconds: float = SECONDS,
+) -> Judgement:
+    """Find each place at which the change raises a rule.
+
+    A required command is always raised as missing: only the caller can know that it ran.
+    `branch` names the branch that the change is made on, by default none. It is called only
+    if a guard is limited to some branches.
+    """
+    judged = _Judged(change, cache(branch))
+    trials: dict[tuple[int, str], Callable[[Clock], list[Raised]]] = {}
+    # Compiling cannot be cut short, so the guards that are slow to compile go last.
+    for number, guard in sorted(enumerate(guards), key=lambda pair: _size(pair[1])):
+        for name, trial in judged.trials(guard):
+            trials[number, name] = trial
+    results, late = share(trials, seconds)
+    by_rule: dict[int, list[Raised]] = {}
+    for (number, _), raised in sorted(results.items()):
+        by_rule.setdefault(number, []).extend(raised)
+    rules = [sorted(raised, key=_doubt) for raised in by_rule.values() if raised]
+    # Of two rules of one kind, the one with more places is surer, since any of them may be a breach.
+    rules.sort(key=lambda raised: (_doubt(raised[0]), -Counter(each.kind for each in raised)[raised[0].kind]))
+    late_ids = dict.fromkeys(guards[number].id for number, _ in late)
+    return Judgement(rules, list(late_ids), judged.unread())
+
+
+def patience_for(change: Sequence[FileChange]) -> float:
+    """Return a time limit that grows with the change. A command can wait longer than a hook."""
+    lines = sum(len(file.added) + 1 for file in change)
+    return min(SECONDS + lines / _LINES_A_SECOND, _MOST_SECONDS)
+
+
+class _Judged:
+    """One change. Guards repeat each other's globs, so each glob and each scope is worked out once."""
+
+    def __init__(self, change: Sequence[FileChange], branch: Callable[[], str]) -> None:
+        self.change, self.branch = change, branch
+        self.paths = paths_of(change)
+        self.rule_files = frozenset(filter(listing.quotes_rules, self.paths))
+        self._all_paths = "\n".join(self.paths)
+        self._answers: dict[str, dict[str, bool]] = {}
+        self._by_glob: dict[str, frozenset[str]] = {}
+        self._by_globs: dict[tuple[str, ...], frozenset[str]] = {}
+        self._by_scope: dict[frozenset[str], NewText] = {}
+
+    def trials(self, guard: Guard) -> Iterator[tuple[str, Callable[[Clock], list[Raised]]]]:
+        """Yield a guard's parts by name. Each has its own share of the time, so a slow one hides no other."""
+        for glob in places.split(guard.forbid_edits)[0]:
+            yield f"edit {glob}", partial(self._forbidden_edits, guard, glob)
+        for pattern in guard.forbid_texts:
+            yield f"text {pattern}", partial(self._forbidden_text, guard, pattern)
+        if due.watches(guard):
+            yield "watch", partial(self._watched, guard)
+
+    def unread(self) -> list[str]:
+        return sorted({path for scope in self._by_scope.values() for path in scope.unread})
+
+    def _forbidden_edits(self, guard: Guard, glob: str, clock: Clock) -> list[Raised]:
+        paths = self._covered(guard, places.with_exceptions(glob, guard.forbid_edits), clock)
+        if (
+            not paths
+            or not self._is_on_branch(guard, clock)
+            or patterns.fault("forbid_edits", glob, clock, guard.forbid_in)
+        ):
+            return []
+        return [Raised(guard, "forbidden", "forbid_edits", glob, *Place(path)) for path in sorted(paths)]
+
+    def _forbidden_text(self, guard: Guard, pattern: str, clock: Clock) -> list[Raised]:
+        if not self._is_on_branch(guard, clock):
+            return []
+        globs = places.split_branches(guard.forbid_in)[0]
+        scope = self._within(guard, globs, clock) - self.rule_files
+        found = self._new_text("forbid_texts", pattern, scope, clock)
+        return [Raised(guard, "forbidden", "forbid_texts", pattern, *place) for place in found]
+
+    def _is_on_branch(self, guard: Guard, clock: Clock) -> bool:
+        is_limited = bool(places.split_branches(guard.forbid_in)[1])
+        return not is_limited or places.is_on(guard.forbid_in, self.branch(), clock)
+
+    def _watched(self, guard: Guard, clock: Clock) -> list[Raised]:
+        raised = self._raised_by_watch(guard, clock)
+        if not raised or not (guard.require_changes or guard.require_commands):
+            return raised
+        return [each._replace(kind=kind) for kind in self._unmet(guard, clock) for each in raised]
+
+    def _raised_by_watch(self, guard: Guard, clock: Clock) -> list[Raised]:
+        scope = self._within(guard, guard.watch_in, clock)
+        own = places.split(guard.watch_in)[0]
+        if scope & self.rule_files:
+            # Memory and rule files quote patterns, so they are watched only by a glob that asks for them.
+            asked_for = self._covered(guard, list(filter(_names_rule_files, own)), clock)
+            scope -= self.rule_files - asked_for
+        if not guard.watch_texts:
+            globs = {path: glob for glob in reversed(own) for path in self._matching(glob, clock)}
+            return [
+                Raised(guard, "watched-file", "watch_in", globs.get(path, ""), *Place(path)) for path in sorted(scope)
+            ]
+        by_line: dict[tuple[str, int], Raised] = {}
+        for pattern in guard.watch_texts:
+            for place in self._new_text("watch_texts", pattern, scope, clock):
+                by_line.setdefault(place[:2], Raised(guard, "watched-text", "watch_texts", pattern, *place))
+        return [by_line[place] for place in sorted(by_line)]
+
+    def _unmet(self, guard: Guard, clock: Clock) -> list[Kind]:
+        kinds: list[Kind] = []
+        if not self._listed(guard.require_changes, clock) and _can_be_met(guard, "require_changes"):
+            kinds.append("missing-change")
+        if _can_be_met(guard, "require_commands"):
+            kinds.append("missing-command")
+        return kinds
+
+    def _new_text(self, field: str, pattern: str, scope: frozenset[str], clock: Clock) -> list[Place]:
+        if not scope or len(pattern) > patterns.MAX_LENGTH:
+            return []
+        if scope not in self._by_scope:
+            self._by_scope[scope] = NewText(self.change, scope.__contains__)
+        new_text = self._by_scope[scope]
+        spans_lines = field == "forbid_texts" or "\\n" in pattern
+        try:
+            found = new_text.across_lines(pattern, clock) if spans_lines else new_text.on_single_lines(pattern, clock)
+        except InvalidInputError:  # the pattern does not compile, which `check` reports
+            return []
+        return found if found and not patterns.fault(field, pattern, clock) else []
+
+    def _within(self, guard: Guard, globs: Sequence[str], clock: Clock) -> frozenset[str]:
+        """Return the changed paths in a scope. A scope with only exceptions has every other file."""
+        is_limited = any(not glob.startswith("!") for glob in globs)
+        return self._covered(guard, globs if is_limited else ["**", *globs], clock)
+
+    def _covered(self, guard: Guard, globs: Sequence[str], clock: Clock) -> frozenset[str]:
+        paths = self._listed(globs, clock)
+        return frozenset(filter(guard.holds_in, paths)) if guard.only_in or guard.overridden_in else paths
+
+    def _listed(self, globs: Sequence[str], clock: Clock) -> frozenset[str]:
+        """Return the changed paths that match a glob and no exception."""
+        key = tuple(globs)
+        if key not in self._by_globs:
+            clock()
+            own, exceptions = places.split(globs)
+            paths = frozenset[str]().union(*(self._matching(glob, clock) for glob in own))
+            if paths:
+                paths = paths.difference(*(self._matching(glob, clock) for glob in exceptions))
+            self._by_globs[key] = paths
+        return self._by_globs[key]
+
+    def _matching(self, glob: str, clock: Clock) -> frozenset[str]:
+        if glob not in self._by_glob:
+            # The answers are kept one by one, so that a trial that runs out of time leaves them to the next.
+            answers = self._answers.setdefault(glob, {})
+            if places.may_cover([glob], self._all_paths):
+                for path in self.paths[len(answers) :]:
+                    answers[path] = places.covers([glob], path, clock)
+            self._by_glob[glob] = frozenset(filter(answers.get, answers))
+        return self._by_glob[glob]
+
+
+def _names_rule_files(glob: str) -> bool:
+    """Whether a glob spells out memory or rule files, as `**/AGENTS.md` and `.claude/**` do."""
+    return listing.quotes_rules(glob) or listing.quotes_rules(f"{glob}/any.md")
+
+
+def _can_be_met(guard: Guard, field: str) -> bool:
+    """Whether a requirement has a pattern that is fit to use. If not, it would be raised for ever."""
+    own = places.split(getattr(guard, field))[0]
+    return len(own) > sum(1 for _ in patterns.faults({field: own}))
+
+
+def _size(guard: Guard) -> int:
+    return max(map(texts.size, (*guard.forbid_texts, *guard.watch_texts)), default=0)
+
+
+def _doubt(raised: Raised) -> int:
+    return get_args(Kind).index(raised.kind)
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more

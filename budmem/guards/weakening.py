@@ -1,0 +1,86 @@
+"""Whether a change leaves an entry's guards doing less than they did."""
+
+from collections.abc import Sequence
+
+from budmem.entry import BLANK, FIELDS, Entry, code_span, is_guarding
+from budmem.guards import commands, places
+from budmem.guards.due import WATCHING, watches
+
+_FORBIDDING = ("forbid_commands", "forbid_edits", "forbid_texts")
+
+
+def lost_patterns(old: Entry, heirs: Sequence[Entry]) -> list[str]:
+    """Name each pattern of `old` that none of `heirs` holds as widely, as "Forbid edit `uv.lock`".
+
+    Patterns are compared as they are spelt, so a respelt one counts as lost.
+    """
+    if not is_guarding(old):
+        return []
+    guarding = [heir for heir in heirs if is_guarding(heir)]
+    lost = []
+    for field in _FORBIDDING:
+        for pattern in _forbidden(old, field):
+            if not any(pattern in getattr(heir, field) and _is_as_wide(heir, old, field) for heir in guarding):
+                lost.append(f"{FIELDS[field].label} {code_span(pattern)}")
+    # The fields of a watch work together, so one heir has to keep all of them.
+    changes = [weakened_watch(old, heir) for heir in guarding or [BLANK]]
+    for field in min(changes, key=len):
+        patterns = ", ".join(map(code_span, getattr(old, field))) or "(none)"
+        lost.append(f"{FIELDS[field].label} {patterns}")
+    return lost
+
+
+def weakened_watch(old: Entry, new: Entry) -> list[str]:
+    """Return the fields by which `new` watches or requires less than `old` does."""
+    given = [field for field in WATCHING if getattr(old, field)]
+    if not given or not watches(new):
+        return given
+    is_weaker = {
+        "watch_in": _is_narrower(new.watch_in, old.watch_in),
+        "watch_texts": bool(new.watch_texts) and not (old.watch_texts and {*old.watch_texts} <= {*new.watch_texts}),
+        "require_changes": _is_easier(new, old, "require_changes"),
+        "require_commands": _is_easier(new, old, "require_commands"),
+        # The end of a turn always comes, and a command may not. But only a command can be denied.
+        "check_before": _is_narrower(new.check_before, old.check_before)
+        or bool(old.check_before and not new.check_before),
+    }
+    return [field for field in WATCHING if is_weaker[field]]
+
+
+def _is_easier(new: Entry, old: Entry, field: str) -> bool:
+    """Whether a requirement is gone or has another way to be met. A first requirement lets a watch be settled."""
+    new_own, new_exceptions = places.split(getattr(new, field))
+    old_own, old_exceptions = places.split(getattr(old, field))
+    if not old_own:
+        return bool(new_own) and not (old.require_changes or old.require_commands)
+    return not (new_own and {*new_own} <= {*old_own} and {*old_exceptions} <= {*new_exceptions})
+
+
+def _is_narrower(new: Sequence[str], old: Sequence[str]) -> bool:
+    """Compare two scopes. One that has no pattern but exceptions holds everywhere else."""
+    new_own, old_own = set(places.split(new)[0]), set(places.split(old)[0])
+    is_as_wide = not new_own or (bool(old_own) and old_own <= new_own)
+    return _adds_exceptions(new, old) or not is_as_wide
+
+
+def _forbidden(entry: Entry, field: str) -> Sequence[str]:
+    """The patterns that are no exceptions. A regular expression may start with `!` and be none."""
+    patterns: Sequence[str] = getattr(entry, field)
+    return patterns if field == "forbid_texts" else places.split(patterns)[0]
+
+
+def _is_as_wide(heir: Entry, old: Entry, field: str) -> bool:
+    """Whether the heir makes no exception to this field's patterns that the old entry did not."""
+    if field != "forbid_texts" and _adds_exceptions(getattr(heir, field), getattr(old, field)):
+        return False
+    heir_paths, heir_branches = places.split_branches(heir.forbid_in)
+    old_paths, old_branches = places.split_branches(old.forbid_in)
+    if _is_narrower(heir_branches, old_branches):
+        return False
+    if field == "forbid_edits":
+        return commands.named_in(heir.text) <= commands.named_in(old.text)
+    return not _is_narrower(heir_paths, old_paths)
+
+
+def _adds_exceptions(new: Sequence[str], old: Sequence[str]) -> bool:
+    return not set(places.split(new)[1]) <= set(places.split(old)[1])

@@ -1,0 +1,188 @@
+"""What in a user's message is worth keeping."""
+
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Literal
+
+from budmem.entry import Candidate
+from budmem.learning import corrections
+from budmem.learning.prose import CODE, Line, own_words, read_lines
+from budmem.text.punctuation import AsciiTwin
+
+# Nobody types a rule as one sentence of this length. It also bounds what the cues' patterns can cost.
+_MAX_SENTENCE = 600
+# A shorter line was ended on purpose, not wrapped.
+_MIN_WRAPPED = 50
+
+_ORDERS = "decision|decided|learned|learnt|lesson learned|remember|til"  # in brackets
+# These also name what a request is about, as in "Memory: it climbs to 4 GB" and "[architecture] draw it".
+_SUBJECTS = "decision|decided|learned|learnt|learning|lesson(?: learned)?|memory|til"
+_KINDS = "convention|pattern|preference|correction|architecture|rule|gotcha|learning|lesson|memory"
+_LATER = r"(?: for (?:later|next time|(?:the )?future(?: sessions| reference)?|good)| going forward| from now on)?"
+_MARKER = re.compile(
+    rf"""(?:^|(?<=[,;:—–] )|(?<= - ))(?:[-*•#_\s]|\d{{1,3}}[.)] ){{0,8}}+"""
+    r"(?:(?:ok(?:ay)?|oh|hey|also|and|but|so|just|please|pls|btw|claude|i (?:want|need) you to)\b[,!]? ){0,4}+"
+    rf"(?:\[(?:{_ORDERS}|(?P<kind>{_KINDS}))\](?![(\[]):?"
+    rf"|(?:(?P<subject>{_SUBJECTS})|(?:remember|memori[sz]e)(?: this| that| the following)?{_LATER}|note to self"
+    r"|note for (?:later|next time|the future|future \w+)|(?:for (?:your|the)|to|things? to) (?:memory|remember)"
+    r"|(?:save|add|store|commit|put|record|write)(?: this| that)? (?:to|in|into) (?:your |the )?(?:memory|budmem)"
+    rf"|(?:save|record) this{_LATER}|make a note(?: of this)?|note this down)\**(?: ?:| [-—–]+ )"
+    rf"|(?P<spoken>(?:remember|memori[sz]e){_LATER} that,?|make a note that|(?:save|add) to memory that"
+    r"|remember,? to(?= always| never)|remember(?= (?:always|never|we (?:always|never|use|don't)) ))(?= )"
+    r")(?:\*\*(?=\s|$))?\s*+",
+    re.IGNORECASE,
+)
+_REPORTED = re.compile(r"\b(?:says?|said|wrote|reads|like|such as|e\.g\.|example|label|text|words?|markers?)\W*$")
+# In "remember that bug we had", "that" points at something, and nothing is being stated.
+_REMINISCENCE = re.compile(
+    r"(?i)(?:one\b|time (?:i|we|you|the|it)\b|(?!(?:the|in|on|for|when|if|here|now|\w+s)\b)(?:\w+ ){1,2}"
+    r"(?:(?:we|you|i) (?:had|saw|hit|found|wrote|made|did|were|\w+ed)|from (?:last|yesterday|earlier|before)|where)\b)"
+)
+# In `login(user, remember: true)` and `memory: 512Mi`, the marker is a key.
+_LITERAL = re.compile(
+    r"(?<=: )(?:(?i:true|false|null|nil) ?(?:[)}\]]|, \w+:)|(?:(?i:true|false|null|nil|none|yes|no|on|off)"
+    r"|\d\w*+(?:\.\d++)?)[,;]?$)"
+)
+_BREAKS_OFF = re.compile(r"(?i)(?::|\b(?:run|use|call|type|do|is|are|be|with|via|by|as|like|this|following|command))$")
+_FENCED = re.compile(r"[ \t]*+(?:```|~~~)")
+_MOVES_ON = re.compile(r"(?i)(?:ok(?:ay)?,? |and |so )?(?:now|next|anyway|thanks|thank you|go ahead|carry on|let's)\b")
+_REFERS_BACK = re.compile(r"\b(?:it|them|there|that)\W*$")
+_BULLET = re.compile(r"^(?:[-*•]|\d{1,3}[.)]) ++")
+
+
+def find_learnings(text: str) -> list[Candidate]:
+    """The learnings in a message, in order.
+
+    What follows an order to remember, such as `remember:` or `[decision]`, has the action "save". What follows a
+    doubtful marker has "offer", as has a rule in the plainest words, such as "always use uv". Questions, one-off
+    orders, code, quotes and pasted text give nothing.
+    """
+    twin = AsciiTwin(own_words(text))
+    found: list[Candidate] = []
+    for passage in _passages(twin.text):
+        found += _candidates(twin, passage)
+    return list(dict.fromkeys(candidate for candidate in found if any(map(str.isalnum, candidate.text))))
+
+
+def _passages(text: str) -> Iterator[list[Line]]:
+    """The sentences of each line. A marked line takes with it the list, code or paragraph that it announces."""
+    waiting = deque(_unwrap(read_lines(text)))
+    while waiting:
+        line = waiting.popleft()
+        parts = [] if line.plain.startswith(CODE) else line.sentences()
+        start = _marked(parts[-1]) if parts and line.plain.endswith((":", "]", ":**")) else None
+        if start is not None and (start == line.end or line.plain.endswith(":")):
+            end = line.end
+            while waiting and not waiting[0].plain:
+                waiting.popleft()
+            while waiting and waiting[0].plain and not _marker(waiting[0].plain) and not _moves_on(waiting[0]):
+                end = waiting.popleft().end
+            parts[-1] = _extended(parts[-1], end)
+        elif waiting and _FENCED.match(text, waiting[0].start) and _is_unfinished(parts):
+            parts[-1] = _extended(parts[-1], waiting.popleft().end)
+        yield parts
+
+
+def _extended(sentence: Line, end: int) -> Line:
+    rest = " " + CODE * (end - sentence.end - 1) if end > sentence.end else ""
+    return Line(sentence.start, sentence.plain + rest)
+
+
+def _is_unfinished(parts: list[Line]) -> bool:
+    """Whether a marked text breaks off at the end of these sentences, as "remember: to reset it, run" does."""
+    if parts and _BREAKS_OFF.search(parts[-1].plain[-20:]):
+        for part in reversed(parts):
+            if _marked(part) is not None:
+                return True
+            if _moves_on(part):
+                break
+    return False
+
+
+def _unwrap(lines: Iterable[Line]) -> Iterator[Line]:
+    """Join the lines of a sentence that was wrapped by hand."""
+    held: list[Line] = []
+    for line in lines:
+        if held and not _continues(held[-1], line):
+            yield _joined(held)
+            held = []
+        held.append(line)
+    if held:
+        yield _joined(held)
+
+
+def _continues(previous: Line, line: Line) -> bool:
+    is_open = len(previous.plain) >= _MIN_WRAPPED and previous.plain[-1] not in f".!?:{CODE}"
+    return is_open and line.plain.lstrip()[:1].islower() and not _marker(line.plain) and not _moves_on(line)
+
+
+def _joined(lines: list[Line]) -> Line:
+    padded = (line.plain.ljust(following.start - line.start) for line, following in pairwise(lines))
+    return Line(lines[0].start, "".join(padded) + lines[-1].plain)
+
+
+def _candidates(text: AsciiTwin, parts: list[Line]) -> Iterator[Candidate]:
+    """A marked text runs to the end of its passage, the next marker, or where the user turns to something else."""
+    starts = [_marked(part) for part in parts]
+    index = 0
+    while index < len(parts):
+        start, first = starts[index], index
+        index += 1
+        while index < len(parts) and starts[index] is None and (start is None or not _moves_on(parts[index])):
+            index += 1
+        if start is None:
+            yield from _offers(text, parts[first:index])
+        elif action := _action(parts[first], start):
+            yield Candidate(text.typed(start, parts[index - 1].end).strip(), action)
+
+
+def _action(sentence: Line, start: int) -> Literal["save", "offer"] | None:
+    """A marked text is saved for the whole team unasked, so its marker must be beyond doubt."""
+    marker, said = _marker(sentence.plain), sentence.plain[start - sentence.start :][:_MAX_SENTENCE].lower()
+    assert marker
+    asks = corrections.is_question(said)
+    if marker["kind"] or marker["subject"]:
+        return None if asks else "offer"
+    # "Fix it, and remember that the demo is tomorrow" only reminds the agent of something.
+    reminds = marker["spoken"] and (marker.start() or corrections.is_one_off(said))
+    return "offer" if asks or reminds else "save"
+
+
+def _marker(plain: str) -> re.Match[str] | None:
+    opening = plain[:_MAX_SENTENCE]
+    marker = _MARKER.search(opening)
+    # "The decision: ..." further into a sentence, or after "she said:", is not addressed to the agent.
+    if marker and marker.start() and not _may_precede_marker(opening[: marker.start()].lower(), marker[0].lower()):
+        return None
+    return marker
+
+
+def _may_precede_marker(before: str, marker: str) -> bool:
+    return not _REPORTED.search(before) and ("remember" in marker or "[" in marker or len(before.split()) <= 4)
+
+
+def _marked(sentence: Line) -> int | None:
+    """Where the text after a sentence's marker starts."""
+    marker = _marker(sentence.plain)
+    if not marker or _LITERAL.match(sentence.plain, marker.end()):
+        return None
+    if marker["spoken"] and (sentence.plain.endswith("?") or _REMINISCENCE.match(sentence.plain, marker.end())):
+        return None
+    return sentence.start + marker.end()
+
+
+def _moves_on(sentence: Line) -> bool:
+    return bool(_MOVES_ON.match(sentence.plain)) or sentence.plain.endswith("?")
+
+
+def _offers(text: AsciiTwin, parts: list[Line]) -> Iterator[Candidate]:
+    """Each sentence that teaches something. One that refers back comes with the sentence before it."""
+    for previous, part in zip([None, *parts], parts, strict=False):
+        sentence = part.plain.lower()
+        if len(sentence) <= _MAX_SENTENCE and corrections.teaches(sentence):
+            start = part.start
+            if previous and _REFERS_BACK.search(sentence) and part.end - previous.start <= _MAX_SENTENCE:
+                start = previous.start
+            yield Candidate(_BULLET.sub("", text.typed(start, part.end)), "offer")

@@ -1,0 +1,89 @@
+"""Put candidates in the inbox, each under an id that its words decide."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from budmem.entry import Candidate, derived_id, fingerprint
+from budmem.errors import InvalidInputError, SecretError
+from budmem.learning import corrections
+from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index import queries
+from budmem.secrets.filter import SecretFilter
+from budmem.store import hashlist
+from budmem.store.local import inbox, journal
+from budmem.store.local.inbox import Item
+from budmem.writing import lookup
+from budmem.writing.drafts import Draft, accepted
+
+# How a note starts in what an agent is given.
+_NOTE = re.compile(r"\[([a-z0-9-]{1,64})\] ")
+
+
+def hold(corpus: Corpus, draft: Draft, *, reason: str) -> str:
+    """Leave a draft for the user to decide on, unless they have declined its text before. Returns its id.
+
+    `reason` is a few words, such as "conflicts with an entry". It must name nothing of the personal store.
+    """
+    item = as_item(corpus, SecretFilter(corpus.store), draft, reason)
+    put(corpus, [item], despite=["saved"])
+    return item.id
+
+
+def as_item(corpus: Corpus, secrets: SecretFilter, draft: Draft, reason: str) -> Item:
+    fields = accepted(corpus.store, secrets, {"text": draft.text, **draft.fields})
+    return Item(candidate_id(secrets, draft.text), fields.pop("text"), reason, fields=fields)
+
+
+def candidate_id(secrets: SecretFilter, text: str) -> str:
+    """The same whenever these words come again, and no clue to a secret among them."""
+    words = secrets.hide(text.encode(errors="replace").decode())
+    return derived_id("candidate", fingerprint(words.strip().rstrip(".!")))
+
+
+def put(corpus: Corpus, items: Iterable[Item], *, despite: Iterable[inbox.Outcome] = ()) -> list[Item]:
+    added = inbox.put(corpus.store, items, despite=tuple(despite))
+    if added:
+        journal.record(corpus.store, "offer", candidates=[item.id for item in added[: journal.MOST_IDS]])
+    return added
+
+
+@reconciled
+def unsettled(corpus: Corpus, candidates: Iterable[Candidate], *, live: bool = False) -> list[Item]:
+    """The candidates that are neither stored nor answered, as items.
+
+    One that was saved and then removed counts only if it is `live`: said again just now, not read from a record.
+    """
+    secrets, states = SecretFilter(corpus.store), inbox.states(corpus.store)
+    forgotten = set() if live else hashlist.read(corpus.store, hashlist.FORGOTTEN)
+    saved_as = inbox.saved_as(corpus.store)
+    items: dict[str, Item] = {}
+    for candidate in candidates:
+        key = candidate_id(secrets, candidate.text)
+        if key in items or states.get(key) == "declined" or (states.get(key) == "saved" and not live):
+            continue
+        if key in saved_as and _is_current(corpus, saved_as[key]):  # it was reworded or merged, so is_stored misses it
+            continue
+        with suppress(SecretError, InvalidInputError):  # what could never be saved is not worth a question
+            reason = inbox.PREFERENCE if corrections.is_own_taste(candidate.text.lower()) else inbox.SAID
+            item = as_item(corpus, secrets, Draft(candidate.text), reason)
+            if fingerprint(item.text) not in forgotten and not is_stored(corpus, item.text, or_retired=not live):
+                items[key] = replace(item, action=candidate.action)
+    return list(items.values())
+
+
+def _is_current(corpus: Corpus, entry_id: str) -> bool:
+    return any(entry.state == "current" for entry in lookup.with_prefix(corpus, entry_id))
+
+
+def is_stored(corpus: Corpus, text: str, *, or_retired: bool = False) -> bool:
+    """Whether a text is a current entry already, or a copy of a note that an agent was given."""
+    note = _NOTE.match(text)
+    for each in corpus.stores:
+        same = queries.with_text(each.index, text)
+        if any(not entry.superseded and (or_retired or not entry.stale) for entry in same):
+            return True
+        if note and queries.with_id(each.index, note[1]):
+            return True
+    return False

@@ -1,0 +1,101 @@
+"""All that is known of one entry: its history, its kin, what the code says of it, and how it has been used."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from budmem.entry import Entry, heading_of
+from budmem.errors import GitError
+from budmem.guards import patterns, wording
+from budmem.operations.usage import Usage, usage_in
+from budmem.operations.verify import Outdated, verify_one
+from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index import queries
+from budmem.recall.index.suspects import screen_for
+from budmem.store import location
+from budmem.store.git.revisions import Revision, revisions
+from budmem.store.local import guard_state
+from budmem.writing import lookup
+from budmem.writing.editing import current, log_copies, logged_wording
+from budmem.writing.succession import superseding
+
+
+class Dossier(NamedTuple):
+    entry: Entry
+    logged: Entry | None  # a promoted entry as its log has it, if the text differs there
+    replaced: dict[str, Entry | None]  # by the ids that it supersedes
+    replaced_by: list[Entry]
+    outdated: Outdated | None
+    unfit: list[str]  # why some of its patterns guard nothing
+    lifted_until: float | None
+    usage: Usage
+    history: list[Revision]
+    no_history: str  # why git cannot tell
+
+
+@reconciled
+def dossier(corpus: Corpus, entry_id: str) -> Dossier:
+    entry = lookup.get(corpus, entry_id)
+    holder = corpus.holder_of(entry)
+    typed = current(corpus, entry)  # with any secret that was typed into it
+    history, no_history = _history(holder, typed)
+    stores = dict.fromkeys([*corpus.stores, holder])
+    return Dossier(
+        entry,
+        logged_wording(corpus, entry),
+        {old: next((e for each in stores for e in queries.with_id(each.index, old)), None) for old in entry.supersedes},
+        [new for each in stores for new in superseding(each, entry.id)],
+        verify_one(corpus, entry),
+        _unfit(typed, entry),
+        guard_state.lifts(holder.store, location.clone_of(corpus.store.root)).get(entry.id),
+        usage_in(holder).get(entry.id, Usage()),
+        history,
+        no_history,
+    )
+
+
+@reconciled
+def log_copy(corpus: Corpus, entry: Entry) -> Entry | None:
+    """The daily log's version of an entry that is also in MEMORY.md."""
+    return next(iter(log_copies(corpus, entry)), None)
+
+
+def _unfit(typed: Entry, shown: Entry) -> list[str]:
+    """A pattern is judged as it was typed, and named as it is shown."""
+    reasons = []
+    for name, pattern, why in patterns.faults(vars(typed)):
+        position = getattr(typed, name).index(pattern)
+        reasons.append(wording.unfit(name, getattr(shown, name)[position], why))
+    return reasons
+
+
+def _history(holder: Corpus, entry: Entry) -> tuple[list[Revision], str]:
+    if not entry.is_writable or holder.store.personal:
+        return [], "budmem shows history only for the entries of this repository's own stores."
+    try:
+        return _without_secrets(revisions(holder.store, entry), entry, screen_for(holder.store)), ""
+    except GitError as error:
+        return [], str(error)
+
+
+def _without_secrets(history: list[Revision], entry: Entry, screen: Callable[[Entry], Entry]) -> list[Revision]:
+    """Git has each version of an entry as it was typed.
+
+    A secret can span two fields, as in "**Password**: hunter2". So each version is put together
+    whole, going back from today's entry, before its secrets are hidden.
+    """
+
+    def shown(version: Entry) -> dict[str, object]:
+        hidden = screen(version)
+        return vars(hidden) | {"title": heading_of(hidden)}
+
+    result = []
+    for revision in history:
+        after = replace(entry, **{name: new for name, (_, new) in revision.changes.items()})
+        before = replace(entry, **{name: old for name, (old, _) in revision.changes.items()})
+        old_values, new_values = shown(before), shown(after)
+        changes = {name: (old_values[name], new_values[name]) for name in revision.changes}
+        subject = screen(Entry(id="", title="", text=revision.commit.subject)).text
+        result.append(revision._replace(commit=revision.commit._replace(subject=subject), changes=changes))
+        entry = before
+    return result

@@ -1,0 +1,97 @@
+"""The warning that goes with an outdated entry when an agent is given it."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from budmem.entry import Entry, shorten
+from budmem.errors import BudmemError
+from budmem.recall import rule_copies
+from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
+from budmem.store import Store
+from budmem.store.local import verdicts
+from budmem.store.local.verdicts import Verdict
+
+if TYPE_CHECKING:
+    from budmem.store.git.head import Head
+
+SECONDS = 2.0
+_BY_A_HOOK = "~"  # marks a verdict that may rest on an earlier one, so that `verify` makes its own
+_WIDTH = 300
+
+
+def warnings_for(corpus: Corpus, entries: Sequence[Entry]) -> dict[Entry, str]:
+    """By the code of HEAD. An entry is compared once a commit. If that takes too long, its last verdict stands."""
+    by_store = defaultdict(list)
+    for entry in (entry for entry in entries if not entry.is_from_outside):
+        by_store[corpus.holder_of(entry).store].append(entry)
+    warnings = {entry: text for store, own in by_store.items() for entry, text in _in_store(store, own).items()}
+    for source, copies in rule_copies.drifted(corpus, entries).items():
+        warning = f"May be outdated: this is a copy of a rule that {source} no longer has in these words."
+        warnings |= dict.fromkeys(copies, warning)
+    return warnings
+
+
+def _in_store(store: Store, entries: Sequence[Entry]) -> dict[Entry, str]:
+    from budmem.store.git.head import find_head  # slow to import, and most hooks give no entry
+
+    try:
+        head = find_head(store)
+    except (BudmemError, OSError):
+        head = None
+    if head is None:
+        return {}
+    known = verdicts.read(store, entries)
+    found = {entry: verdict for entry, (_, verdict) in known.items()}
+    unknown = [entry for entry in entries if entry not in known or known[entry][0].rstrip(_BY_A_HOOK) != head.key]
+    if unknown and len(unknown) < verdicts.too_many(store, head.key):
+        sound = {entry: code for entry, (code, verdict) in known.items() if not verdict.evidence}
+        if fresh := _in_time(store, head, unknown, sound):
+            verdicts.write(store, head.key + _BY_A_HOOK, fresh)
+        else:
+            verdicts.give_up(store, head.key, len(unknown))
+        found |= fresh
+    if not any(verdict.evidence for verdict in found.values()):
+        return {}
+    from budmem.operations.verify import unanswered
+
+    return {
+        each.entry: f"May be outdated: {shorten(each.summary, _WIDTH)}" for each in unanswered(store, found.items())
+    }
+
+
+def warnings_by_id(root: Path, ids: Sequence[str]) -> dict[str, str]:
+    """For entries that were just read from the index."""
+    with closing(Corpus(Store(root), reads_rules=False, screens=True)) as corpus:
+        entries = [entry for id_ in ids for entry in queries.with_id(corpus.index, id_)]
+        return {entry.id: warning for entry, warning in warnings_for(corpus, entries).items()}
+
+
+def _in_time(store: Store, head: "Head", entries: Sequence[Entry], sound: Mapping[Entry, str]) -> dict[Entry, Verdict]:
+    """Nothing, if it fails or is late. A late thread ends with the process.
+
+    An entry that was `sound` at some commit needs its whole history only if the changes since then bear on it.
+    """
+    from budmem.store.git.versions import Versions
+    from budmem.verifying.comparison import compare, untouched
+
+    since = defaultdict(list)
+    for entry in entries:
+        if entry in sound and ("shallow" in sound[entry]) == head.is_shallow:
+            since[sound[entry].rstrip(_BY_A_HOOK).split()[0]].append(entry)
+    found: list[dict[Entry, Verdict]] = []
+
+    def work() -> None:
+        with suppress(BudmemError, OSError), closing(Versions(store.base, head.commit)) as versions:
+            fresh = {entry: Verdict() for commit in since for entry in untouched(versions, since[commit], commit)}
+            others = [entry for entry in entries if entry not in fresh]
+            found.append(fresh | (compare(store, versions, others, []) if others else {}))
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    thread.join(SECONDS)
+    return found[0] if found else {}

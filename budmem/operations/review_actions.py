@@ -1,0 +1,309 @@
+"""The answers to review's findings. Each returns what it did, in a sentence."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from budmem.entry import Entry
+from budmem.errors import InvalidInputError, UnknownEntryError
+from budmem.findings import Finding
+from budmem.operations import promote
+from budmem.operations.edit import edit, fold
+from budmem.operations.review import ABOUT_CODE, KINDS, Case, review
+from budmem.operations.verify import confirm
+from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index import queries
+from budmem.recall.links import repository_path
+from budmem.review import copies, dead_links, dismissals
+from budmem.secrets.filter import SecretFilter
+from budmem.store.local import journal
+from budmem.writing import annotating, editing, life_cycle, lookup
+from budmem.writing.drafts import accepted
+
+log = logging.getLogger(__name__)
+
+# The kinds of finding that each answer is for.
+ANSWERS = {
+    "merge": ("duplicate", "related"),
+    "supersede": ("conflict", "duplicate", "related"),
+    "fix": ("stale-link", "copies", "detached"),
+    "confirm": ("outdated",),
+    "promote": ("promote", "unused"),
+    "retire": KINDS,
+    "dismiss": KINDS,
+}
+KEEPS_ONE = ("merge", "supersede", "retire")
+_FOR_ENTRIES = ("confirm", "promote", "retire")  # these need no finding
+_QUICK_KINDS = (
+    *ABOUT_CODE,
+    "copies",
+    "unused",
+    "detached",
+    "rule-copies",
+)  # these need no comparison of the whole store
+
+
+class Answered(NamedTuple):
+    answer: str
+    id: str
+    message: str
+    merged: Entry | None = None  # the entry that a merge has kept
+
+
+def answers_for(case: Case) -> list[str]:
+    """Those that can work. Instruction files are never written to."""
+    writable = sum(not entry.is_rule for entry in case.entries)
+    needed = {"merge": 2, "confirm": 0, "dismiss": 0}
+    return [name for name, kinds in ANSWERS.items() if case.finding.kind in kinds and writable >= needed.get(name, 1)]
+
+
+@reconciled
+def named(corpus: Corpus, answers: Mapping[str, Sequence[str]]) -> list[tuple[str, Case | Entry]]:
+    """What each answer's ids mean: a finding, an entry if the answer needs none, or else that entry's findings."""
+    wanted = [(answer, given.strip().lower()) for answer, ids in answers.items() for given in ids]
+    if not all(given for _, given in wanted):
+        raise InvalidInputError("The id is empty. `budmem review` shows the ids of findings and entries.")
+    for given in dismissals.Dismissals(corpus.store).ids & {given for answer, given in wanted if answer == "dismiss"}:
+        log.info("%s is already dismissed.", given)
+        wanted = [step for step in wanted if step != ("dismiss", given)]
+    pairs = [(answer, _pair(corpus, given)) for answer, given in wanted if answer == "dismiss" and "+" in given]
+    wanted = [(answer, given) for answer, given in wanted if answer != "dismiss" or "+" not in given]
+    unknown = [
+        (answer, given) for answer, given in wanted if answer not in _FOR_ENTRIES or not _is_entry(corpus, given)
+    ]
+    cases = review(corpus, _QUICK_KINDS) if unknown else []
+    quick = {case.finding.id for case in cases}
+    if not all(given in quick or (answer == "fix" and _is_entry(corpus, given)) for answer, given in unknown):
+        cases = review(corpus)
+    steps = ((answer, target) for answer, given in wanted for target in _meant(corpus, answer, given, cases))
+    return list(dict.fromkeys([*pairs, *steps]))
+
+
+def _pair(corpus: Corpus, given: str) -> Case:
+    """`A+B` names two entries to keep side by side, whether or not review would bring them up."""
+    first, second = (lookup.get(corpus, each) for each in given.split("+", 1))
+    return Case(Finding.of("conflict", first.path, first.line, "", (first.id, second.id)), (first, second))
+
+
+def _is_entry(corpus: Corpus, given: str) -> bool:
+    return any(entry.id == given for entry in lookup.with_prefix(corpus, given))
+
+
+def _meant(corpus: Corpus, answer: str, given: str, cases: Sequence[Case]) -> Sequence[Case | Entry]:
+    found = [case for case in cases if case.finding.id.startswith(given)]
+    entries = lookup.with_prefix(corpus, given)
+    if not found and not entries:
+        raise UnknownEntryError(
+            f"No open finding and no entry has the id {given[:70]!r}. `budmem review` lists what is open."
+        )
+    if len(found) + bool(entries) > 1:
+        raise UnknownEntryError(f"{given!r} starts more than one id. Give more of it.")
+    if found:
+        if answer not in (possible := answers_for(found[0])):
+            if found[0].entries and len(possible) == 1:
+                lookup.owner(corpus, found[0].entries[0])  # says that an instruction file is edited by hand
+            flags = ", ".join(f"--{name}" for name in possible)
+            raise InvalidInputError(f"--{answer} does not answer {found[0].finding.id}. These do: {flags}.")
+        return found
+    entry = lookup.get(corpus, given)
+    return [entry] if answer in _FOR_ENTRIES else _cases_of(entry, answer, cases)
+
+
+def _cases_of(entry: Entry, answer: str, cases: Sequence[Case]) -> list[Case]:
+    """As with `add`, the entry that is named takes in a merge, and is the one to be superseded."""
+    found = [case for case in cases if entry.id in case.finding.ids and answer in answers_for(case)]
+    if not found:
+        raise InvalidInputError(f"{entry.id} has no open finding that --{answer} answers.")
+    if answer == "supersede" and len(found) > 1:
+        named = ", ".join(f"{case.finding.id} ({case.finding.kind})" for case in found)
+        raise InvalidInputError(f"{entry.id} is in {len(found)} findings: {named}. Name one of them.")
+    if answer == "supersede":
+        winner = next(other for other in found[0].entries if other.id != entry.id)
+        return [replace(found[0], entries=(winner, entry))]
+    return [keeping(case, entry.id) for case in found] if answer == "merge" else found
+
+
+def keeping(case: Case | Entry, entry_id: str) -> Case:
+    """The case with another of its entries as the one to keep."""
+    if isinstance(case, Entry) or len(case.entries) < 2:
+        raise InvalidInputError("--keep is for a finding on several entries.")
+    kept = [entry for entry in case.entries if entry.id.startswith(entry_id.strip().lower())]
+    if len(kept) != 1:
+        raise InvalidInputError(f"--keep must be one of {_ids(case.entries)}.")
+    return replace(case, entries=(kept[0], *(entry for entry in case.entries if entry is not kept[0])))
+
+
+def is_open(corpus: Corpus, case: Case) -> bool:
+    return bool(still_open(corpus, [case]))
+
+
+@reconciled
+def still_open(corpus: Corpus, cases: Sequence[Case]) -> list[Case]:
+    """Those whose entries no other answer has merged, replaced or retired, with the entries as they are now."""
+    found = []
+    has_copies = any(case.finding.kind == "copies" for case in cases)
+    differing = {finding.id for finding, _ in copies.find(corpus)} if has_copies else set()
+    for case in cases:
+        now = [each for entry in case.entries for each in queries.with_id(corpus.index, entry.id)[:1]]
+        promoting = case.finding.kind in ANSWERS["promote"]
+        is_settled = any(each.state != "current" or (promoting and each.promoted) for each in now)
+        if case.finding.kind == "copies":  # such an entry may be retired from the start
+            is_settled = case.finding.id not in differing
+        elif case.finding.kind == "detached":
+            is_settled = any(each.state != "detached" for each in now)
+        if len(now) == len(case.entries) and not is_settled:
+            found.append(replace(case, entries=tuple(now)))
+    return found
+
+
+@reconciled
+def apply(
+    corpus: Corpus, answer: str, target: Case | Entry, *, to: str | None = None, wording: str | None = None
+) -> str:
+    """`to` is the new path for a fix, or the id of the rule that takes a detached annotation.
+
+    `wording` is the text of a merged entry. Without it, the entry has all the texts.
+    """
+    if answer == "confirm":
+        (entry,) = confirm(corpus, [(target if isinstance(target, Entry) else target.entries[0]).id])
+        return f"Confirmed {lookup.name_of(entry)}."
+    if isinstance(target, Entry):
+        return _promote(corpus, target) if answer == "promote" else _retire(corpus, [target])
+    if answer == "dismiss":
+        dismissals.dismiss(corpus.store, [target.finding])
+        return f"Dismissed {target.finding.id} ({target.finding.kind})."
+    with corpus.store.locked():
+        if not is_open(corpus, target):
+            return f"{target.finding.id} is already answered."
+        if answer == "merge":
+            return _merge(corpus, target, wording)
+        return _answer(corpus, answer, target, to)
+
+
+def _answer(corpus: Corpus, answer: str, case: Case, to: str | None) -> str:
+    first, *others = case.entries
+    if answer == "fix" and case.finding.kind == "detached":
+        return _attach(corpus, case, to)
+    if answer == "fix":
+        return _fix(corpus, case, to) if case.link else _reconcile(corpus, first)
+    if answer == "promote":
+        return _promote(corpus, first)
+    if answer == "retire":
+        return _retire(corpus, _writable(others or [first]))
+    return _supersede(corpus, case)
+
+
+def _writable(entries: Sequence[Entry]) -> list[Entry]:
+    """Those outside instruction files, or an error that says so if there are none."""
+    writable = [entry for entry in entries if not entry.is_rule]
+    if not writable:
+        other = entries[0]
+        raise InvalidInputError(
+            f"{other.id} is in {other.path}, which budmem never writes to."
+            f" Edit that file by hand, or let it win with --keep {other.id}."
+        )
+    return writable
+
+
+def _ids(entries: Sequence[Entry]) -> str:
+    return ", ".join(entry.id for entry in entries)
+
+
+def _merge(corpus: Corpus, case: Case, wording: str | None) -> str:
+    kept, *others = _writable(case.entries)
+    if wording is not None:  # a wording that is refused must be so before anything is written
+        accepted(corpus.store, SecretFilter(corpus.store), {"text": wording})
+    for other in others:
+        kept = fold(corpus, kept.id, other.id)
+    if wording is not None:
+        kept = edit(corpus, kept.id, {"text": wording})
+    return f"Merged {_ids(others)} into {kept.id} in {kept.path}:{kept.line}."
+
+
+@reconciled
+def merged_entry(corpus: Corpus, case: Case) -> Entry | None:
+    """The entry that a merge of this case has kept, unless an earlier answer had removed it."""
+    return next(iter(queries.with_id(corpus.index, _writable(case.entries)[0].id)), None)
+
+
+def _supersede(corpus: Corpus, case: Case) -> str:
+    """A duplicate says the same as the entry that replaces it, so its guards pass to that entry."""
+    kept, others = case.entries[0], _writable(case.entries[1:])
+    for other in others:
+        with journal.timed(corpus.store, "supersede", id=kept.id, superseded=other.id):
+            life_cycle.supersede(corpus, other, kept, by_user=True, keep_guards=case.finding.kind == "duplicate")
+    winner = f"{kept.path}:{kept.line}" if kept.is_rule else kept.id
+    return f"{winner} supersedes {_ids(others)}."
+
+
+def _attach(corpus: Corpus, case: Case, to: str | None) -> str:
+    if not (to or case.rule):
+        raise InvalidInputError("No rule resembles it. Name one by its id, which `budmem search` shows.")
+    annotation = editing.current(corpus, case.entries[0])
+    wanted = case.rule.id if case.rule and not to else str(to).strip().lower()
+    rules = [each for each in queries.with_id(corpus.index, wanted) if each.is_rule]
+    with journal.timed(corpus.store, "edit", id=annotation.id):
+        rule = annotating.attach(corpus, annotation, rules[0] if rules else lookup.get(corpus, wanted))
+    return f"The cues and guards of {annotation.id} now hold for {rule.path}:{rule.line} ({rule.label})."
+
+
+def _reconcile(corpus: Corpus, entry: Entry) -> str:
+    with journal.timed(corpus.store, "edit", id=entry.id):
+        copies.reconcile(corpus, entry)
+    return f"MEMORY.md and the log now agree on {entry.id}."
+
+
+def _fix(corpus: Corpus, case: Case, to: str | None) -> str:
+    assert case.link
+    path, target = case.link.path, case.link.successor if to is None else _existing(corpus, to)
+    entry = editing.current(corpus, case.link.entry)
+    edit(corpus, entry.id, dead_links.repaired(entry, case.link, target), filters=False)
+    return f"{entry.id} now has {target} in place of {path}." if target else f"{entry.id} no longer links to {path}."
+
+
+def _existing(corpus: Corpus, given: str) -> str:
+    path = repository_path(corpus.store, given)
+    if path is None or path == "." or not os.path.lexists(corpus.store.base / path):
+        raise InvalidInputError("The new path must be a file or folder in the repository.")
+    return path
+
+
+def _promote(corpus: Corpus, entry: Entry) -> str:
+    entry = promote.promote(corpus, entry.id)
+    return f"Promoted {entry.id} to {entry.path}:{entry.line} under {entry.section}."
+
+
+def _retire(corpus: Corpus, entries: Sequence[Entry]) -> str:
+    sentences = []
+    for entry in entries:
+        with journal.timed(lookup.owner(corpus, entry).store, "retire", id=entry.id):
+            retired = life_cycle.retire(corpus, entry)
+        sentences.append(f"Retired {lookup.name_of(retired)}: it is stale since {retired.stale}.")
+    return " ".join(sentences)
+
+
+def answer_all(
+    corpus: Corpus,
+    answers: Mapping[str, Sequence[str]],
+    *,
+    keep: str | None = None,
+    to: str | None = None,
+    wording: str | None = None,
+) -> Iterator[Answered]:
+    """Apply each answer to the findings or entries with its ids. Every id is looked up before anything is written."""
+    steps = [
+        (answer, keeping(target, keep) if keep is not None and answer in KEEPS_ONE else target)
+        for answer, target in named(corpus, answers)
+    ]
+    fixed = [target for answer, target in steps if answer == "fix" and isinstance(target, Case)]
+    if to is not None and len({case.link.path for case in fixed if case.link}) > 1:
+        raise InvalidInputError("--to is for one path, and these findings are about several. Name one finding.")
+    if wording is not None and [answer for answer, _ in steps].count("merge") != 1:
+        raise InvalidInputError("--wording is for one merge. Name one finding after --merge.")
+    for answer, target in steps:
+        target_id = target.finding.id if isinstance(target, Case) else target.id
+        message = apply(corpus, answer, target, to=to, wording=wording)
+        merged = merged_entry(corpus, target) if answer == "merge" and isinstance(target, Case) else None
+        yield Answered(answer, target_id, message, merged)

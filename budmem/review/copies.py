@@ -1,0 +1,152 @@
+"""Find promoted entries whose bullet and log entry disagree, as after a hand edit to one of them.
+
+Agents get the bullet's words and the log's fields. Nothing in the files says which copy was edited,
+so a difference is put to the user.
+
+`status` runs this, so the parser and the code that writes are imported only where they are needed.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from budmem.entry import FIELDS, GATHERED_LISTS, LISTS, Entry, fingerprint, has_own_title, heading_of, shorten
+from budmem.errors import InvalidInputError
+from budmem.filenames import is_curated
+from budmem.findings import Finding
+from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
+from budmem.review.dismissals import Dismissals
+from budmem.writing.lookup import name_of
+
+_QUOTED_WIDTH = 120
+_SHARED_WORDS = 0.5  # from this share on, a bullet is put to the user as a rewording of a log entry
+
+
+class _Pair(NamedTuple):
+    entry: Entry  # the two as one
+    bullet: Entry | None
+    logged: Entry
+
+
+def find(corpus: Corpus) -> list[tuple[Finding, Entry]]:
+    """The findings that nobody has dismissed, on retired and superseded entries too."""
+    pairs = _pairs(corpus)
+    noted = _noted_fields(corpus) if pairs else {}
+    found = []
+    for entry, bullet, logged in pairs:
+        if bullet:
+            phrases = list(_differences(entry, bullet, logged, noted.get(bullet.id, [])))
+        else:
+            phrases = ["is marked [PROMOTED], but no bullet of MEMORY.md is like it"]
+        if phrases:
+            found.append((_finding(entry, phrases, logged, bullet.state if bullet else "missing"), entry))
+    dismissed = Dismissals(corpus.store)
+    return [(finding, entry) for finding, entry in found if not dismissed.cover(finding)]
+
+
+def _pairs(corpus: Corpus) -> list[_Pair]:
+    """Each promoted log entry with its bullet: the one with its id, or else the one with the most of its words."""
+    promoted = queries.promoted(corpus.index)
+    pairs = []
+    for entry in promoted:
+        places = {place.path: place for place in reversed(corpus.index.places(entry.id))} if entry.log_path else {}
+        if entry.log_path in places:
+            pairs.append(_Pair(entry, places[entry.path], places[entry.log_path]))
+    logs = [entry for entry in promoted if not is_curated(entry.path)]
+    bullets = {fingerprint(entry.text): entry for entry in promoted if is_curated(entry.path) and not entry.log_path}
+    same = {logged.id: bullets.pop(fingerprint(logged.text), None) for logged in logs}
+    spare = {bullet: _words(bullet) for bullet in bullets.values()}
+    for logged in logs:
+        if bullet := same[logged.id] or _most_alike(_words(logged), spare):
+            from budmem.writing.promoting import joined
+
+            spare.pop(bullet, None)
+            pairs.append(_Pair(joined(logged, bullet), bullet, logged))
+        elif logged.state == "current":
+            pairs.append(_Pair(logged, None, logged))
+    return pairs
+
+
+def _words(entry: Entry) -> set[str]:
+    return set(re.findall(r"\w+", entry.text.lower()))
+
+
+def _most_alike(words: set[str], bullets: Mapping[Entry, set[str]]) -> Entry | None:
+    shares = {bullet: len(words & own) / (len(words | own) or 1) for bullet, own in bullets.items()}
+    best = max(shares, key=lambda bullet: shares[bullet], default=None)
+    return best if best and shares[best] >= _SHARED_WORDS else None
+
+
+def _finding(entry: Entry, phrases: list[str], logged: Entry, bullet_state: str) -> Finding:
+    """The finding's id changes with the log's words, so that a dismissal does not cover the next edit there."""
+    message = f"{name_of(entry)} {'; and it '.join(phrases)}"
+    about = [fingerprint(logged.wording), logged.state, bullet_state]
+    return Finding.of("copies", entry.path, entry.line, message, [entry.id], about=about)
+
+
+def _noted_fields(corpus: Corpus) -> dict[str, list[str]]:
+    """By id, the fields in a bullet's comment that only count in a log entry."""
+    text = corpus.store.read(corpus.store.curated)
+    if not re.search(r"<!--[^<>]*;", text):
+        return {}
+    from budmem.markdown.bullets import noted_fields
+    from budmem.markdown.parse import parse
+
+    document = parse(text, corpus.store.curated)
+    ignored = FIELDS.keys() - {"id", "date", *GATHERED_LISTS}
+    return {
+        span.entry.id: [name for name in noted_fields(document, span) if name in ignored] for span in document.spans
+    }
+
+
+def _differences(entry: Entry, bullet: Entry, logged: Entry, noted: list[str]) -> Iterator[str]:
+    log = f"{logged.path}:{logged.line}"
+    if _is_reworded(entry, bullet, logged):
+        fate = "do not get that" if bullet.id == logged.id else "get that too"
+        yield f"reads otherwise in {log}, and agents {fate}: {shorten(logged.wording, _QUOTED_WIDTH)}"
+    if bullet.state != logged.state:
+        yield f"is {bullet.state} in MEMORY.md and {logged.state} in {log}"
+    if labels := [FIELDS[name].label for name in _only_in_bullet(bullet, logged, noted)]:
+        yield f"has {', '.join(labels)} in its bullet's comment, which only counts in {log}"
+
+
+def _is_reworded(entry: Entry, bullet: Entry, logged: Entry) -> bool:
+    """The words of an entry that agents do not get are of no concern."""
+    is_retitled = has_own_title(bullet) and heading_of(logged) not in ("", entry.title)
+    return entry.state == "current" and (entry.text != logged.text or is_retitled)
+
+
+def _only_in_bullet(bullet: Entry, logged: Entry, noted: list[str]) -> dict[str, Any]:
+    """The changes that give the log entry what was typed into the bullet's comment."""
+    changes = {}
+    for name in noted:
+        own, typed = getattr(logged, name), getattr(bullet, name)
+        value = tuple(dict.fromkeys(own + typed)) if FIELDS[name].shape in LISTS else typed
+        if value != own:
+            changes[name] = value
+    return changes
+
+
+def reconcile(corpus: Corpus, entry: Entry) -> None:
+    """Make the copies agree, with the log's words. The caller holds the lock, and acts for the user."""
+    from budmem.store import writer
+    from budmem.writing import editing, promoting
+
+    with corpus.screening(False):
+        _, bullet, logged = next(pair for pair in _pairs(corpus) if pair.entry.id == entry.id)
+    if not bullet:
+        writer.revise(corpus.store, logged.path, {logged.id: lambda place: replace(place, promoted=False)})
+        return
+    noted = _noted_fields(corpus).get(bullet.id, [])
+    entry = promoting.tied(corpus, logged, None if bullet.id == logged.id else bullet)
+    # A bullet with an id of its own was an entry by itself, so its mark has counted.
+    stale = entry.stale or (bullet.stale if bullet.id != logged.id else None)
+    changes: dict[str, Any] = {"stale": stale, "superseded": entry.superseded}
+    changes |= _only_in_bullet(bullet, logged, noted)
+    if _is_reworded(entry, bullet, logged):
+        if promoting.would_leak(corpus, logged):
+            raise InvalidInputError(f"Git ignores {logged.path}, so its words are not copied to MEMORY.md.")
+        changes |= {"text": logged.text, "title": logged.title}
+    editing.change(corpus, entry, changes, by_user=True)

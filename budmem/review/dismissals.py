@@ -1,0 +1,36 @@
+"""The findings that somebody has dismissed. The list is committed, so that a team answers each one once."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from budmem.findings import Finding
+from budmem.store import Store, hashlist
+from budmem.store.local import journal
+
+_OVERLAPS = ("conflict", "duplicate", "related")
+
+
+class Dismissals:
+    def __init__(self, store: Store) -> None:
+        lines = hashlist.read(store, hashlist.DISMISSED)
+        self._clusters = defaultdict[str, list[set[str]]](list)
+        for kind, *ids in map(str.split, lines):
+            members = set(ids if kind in _OVERLAPS else ())
+            for entry_id in members:
+                self._clusters[entry_id].append(members)
+        self.ids = {word for line in lines for word in line.split()[1:2]}
+
+    def cover(self, finding: Finding) -> bool:
+        """A cluster stays dismissed as it shrinks, and comes back when it gains an entry."""
+        return finding.id in self.ids or (finding.kind in _OVERLAPS and self.keep_both(*finding.ids))
+
+    def keep_both(self, *ids: str) -> bool:
+        """Whether somebody has seen these entries together, under whichever name, and kept them."""
+        return any(cluster.issuperset(ids) for cluster in self._clusters.get(ids[0], []))
+
+
+def dismiss(store: Store, findings: Sequence[Finding]) -> None:
+    """Each line has the kind, the finding's id and the entries' ids, by which a person finds it to take it out."""
+    with journal.timed(store, "dismiss", findings=[finding.id for finding in findings[: journal.MOST_IDS]]):
+        lines = [" ".join((finding.kind, finding.id, *sorted(finding.ids))) for finding in findings]
+        hashlist.add(store, hashlist.DISMISSED, lines)

@@ -1,0 +1,183 @@
+"""The entries of a whole store that repeat or contradict one another."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from budmem.comparing.comparison import can_read, relation
+from budmem.comparing.services import are_apart, differ_in_scope, named_services
+from budmem.entry import Entry, fingerprint, has_own_title
+from budmem.filenames import is_curated
+from budmem.recall import tfidf
+from budmem.recall.corpus import Corpus
+from budmem.recall.embedding.model import Floats, unit
+from budmem.review.nearest import Pair, close_pairs
+from budmem.store.location import log_date
+from budmem.text.words import is_name, typed_words
+
+if TYPE_CHECKING:
+    from budmem.recall.embedding.meaning import Meaning
+
+# A whole store has far more pairs than one `add` meets, so a review asks more of a pair's score.
+# These were set on the additions of Payments, Clinic and Robots: see docs/benchmarks.md.
+CONFLICTING = 0.3  # from this score, a text may contradict its nearest: the changed name weighs much
+RELATED = 0.5  # from this score, a text and its nearest are worth a look
+STANDING_OUT = 0.18  # if they lead by this much; where many entries follow one pattern, none does
+ALIKE = 0.65  # from this score, similar texts are called duplicates
+NEARLY_EQUAL = 0.85  # from this score, two groups of duplicates are joined
+
+_EMBEDDED_UNASKED = 2000  # entries; a longer backlog is left to `budmem index`
+_ROWS_AT_ONCE = 1000
+_SERIES = 5  # texts; a setting is seldom changed that often without one being superseded
+_FEWEST_TERMS = 3  # a bullet such as "Done" or "Status: open" means nothing apart from its heading
+# A line of a table of contents, as in Claude Code's own MEMORY.md, repeats the file that it points to on purpose.
+_POINTER = re.compile(r"\[[^\]\n]{1,200}\]\([^)\s:]{1,200}\.md\)")
+
+
+@dataclass(frozen=True)
+class Overlaps:
+    clusters: list[list[Entry]]
+    conflicts: list[tuple[Entry, Entry]]  # the newer first
+    related: list[tuple[Entry, Entry]]  # on one subject, but not plainly either of those
+
+
+def age(entry: Entry) -> tuple[str, str, str, int]:
+    """Sorts the oldest first. What has no date, as in an instruction file, counts as older than what has."""
+    return entry.date or "", entry.time or "", entry.path, entry.line
+
+
+def find_overlaps(corpus: Corpus, entries: Mapping[int, Entry], rules: set[Entry]) -> Overlaps:
+    """Compare entries, given by their rows. The `rules` among them are compared with the rest, not with one another."""
+    if not (same_text := _rows_by_text(entries)):
+        return Overlaps([], [], [])
+    copies = [[entries[row] for row in rows] for rows in same_text]
+    distinct = {rows[0]: entries[rows[0]] for rows in same_text}
+    texts = list(distinct.values())
+    pairs = close_pairs([entry.wording for entry in texts], _vectors(corpus, distinct), CONFLICTING)
+    pairs = [pair for pair in pairs if pair.score >= RELATED or pair.rank == 0]
+    pairs = [pair for pair in pairs if not rules.issuperset(copies[pair.first] + copies[pair.second])]
+    pairs = [pair for pair in pairs if _are_comparable(copies[pair.first] + copies[pair.second], pair.score)]
+    pairs = _outside_series(pairs, texts)
+    relations = {pair: relation(corpus, texts[pair.second], texts[pair.first], pair.cosines) for pair in pairs}
+    opposed = [pair for pair in pairs if relations[pair] == "conflict"]
+    repeats = [pair for pair in pairs if relations[pair] == "similar" and _repeats(corpus, pair, texts)]
+    groups = _groups(len(texts), repeats, opposed)
+    clusters = [[entry for at in group for entry in copies[at] if _stands_alone(entry)] for group in groups]
+    conflicts, related = (
+        [found for pair in chosen for found in _latest(copies[pair.first], copies[pair.second], rules)]
+        for chosen in (opposed, _related([pair for pair in pairs if relations[pair] != "conflict"], groups))
+    )
+    related = [pair for pair in related if all(map(_stands_alone, pair))]
+    return Overlaps([each for each in clusters if len(each) > 1 and not rules.issuperset(each)], conflicts, related)
+
+
+def _rows_by_text(entries: Mapping[int, Entry]) -> list[list[int]]:
+    """The rows that hold each text, the oldest first."""
+    rows = defaultdict(list)
+    for row in sorted(entries, key=lambda row: age(entries[row])):
+        if not _POINTER.match(entries[row].text):
+            rows[fingerprint(entries[row].text)].append(row)
+    return list(rows.values())
+
+
+def _outside_series(pairs: Sequence[Pair], entries: Sequence[Entry]) -> list[Pair]:
+    """Many texts that differ only in their numbers are records, such as "Released 1.4.2", and all true."""
+    patterns = [fingerprint(re.sub(r"\d+", "0", entry.text)) for entry in entries]
+    sizes = Counter(patterns)
+    return [p for p in pairs if patterns[p.first] != patterns[p.second] or sizes[patterns[p.first]] < _SERIES]
+
+
+def _vectors(corpus: Corpus, entries: dict[int, Entry]) -> Floats:
+    """A row for each entry, of zeros where the model has not read it or cannot."""
+    if (meaning := corpus.meaning) is None:
+        return np.zeros((len(entries), 1), np.float32)
+    found = _pooled(meaning, entries)
+    if missing := {row: entry for row, entry in entries.items() if row not in found}:
+        if len(missing) <= _EMBEDDED_UNASKED:
+            meaning.complete()
+        else:
+            meaning.catch_up()
+        found |= _pooled(meaning, missing)
+    vectors = np.zeros((len(entries), meaning.model.dimensions), np.float32)
+    for at, (row, entry) in enumerate(entries.items()):
+        if row in found and can_read(meaning, entry.text):
+            vectors[at] = found[row]
+    return vectors
+
+
+def _pooled(meaning: "Meaning", entries: dict[int, Entry]) -> dict[int, Floats]:
+    rows, found = list(entries), dict[int, Floats]()
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        packed = meaning.packed({row: entries[row] for row in rows[start : start + _ROWS_AT_ONCE]})
+        found |= {row: unit(stored.chunks.sum(axis=0)) for row, stored in packed.items()}
+    return found
+
+
+def _are_comparable(entries: Sequence[Entry], score: float) -> bool:
+    """The paragraphs of one document go over the same ground as a matter of course, so more is asked of them."""
+    path = entries[0].path
+    parts = all(entry.path == path and not has_own_title(entry) for entry in entries)
+    return score >= ALIKE or not parts or is_curated(path) or bool(log_date(path))
+
+
+def _stands_alone(entry: Entry) -> bool:
+    loose = entry.section and not has_own_title(entry)
+    return not loose or len(tfidf.bag(entry.text).tokens) >= _FEWEST_TERMS
+
+
+def _latest(copies: Sequence[Entry], others: Sequence[Entry], rules: set[Entry]) -> list[tuple[Entry, Entry]]:
+    """The latest pair that are for the same part of the project, if any."""
+    for pair in product(reversed(copies), reversed(others)):
+        if not rules.issuperset(pair) and not differ_in_scope(*pair):
+            return [(max(pair, key=age), min(pair, key=age))]
+    return []
+
+
+def _groups(size: int, repeats: Sequence[Pair], opposed: Sequence[Pair]) -> list[list[int]]:
+    """Cluster duplicates around their closest pair, so that A~B and B~C do not join unrelated A and C.
+
+    Texts are named by their positions, and pairs come best first. No group holds both sides of a conflict.
+    """
+    groups, rivals = [[at] for at in range(size)], defaultdict[int, set[int]](set)
+    for pair in opposed:
+        rivals[pair.first].add(pair.second)
+        rivals[pair.second].add(pair.first)
+    for pair in repeats:
+        host, guest = sorted((pair.first, pair.second), key=lambda at: -len(groups[at]))
+        group, guests = groups[host], groups[guest]
+        near = pair.score >= NEARLY_EQUAL or (len(guests) == 1 and host in group[:2])
+        clashes = any(groups[rival] is group for at in guests for rival in rivals.get(at, ()))
+        if near and not clashes and group is not guests:
+            group += guests
+            for at in guests:
+                groups[at] = group
+    return [group for at, group in enumerate(groups) if at == group[0]]
+
+
+def _related(pairs: Sequence[Pair], groups: Sequence[Sequence[int]]) -> list[Pair]:
+    """Each text with its nearest, if that stands out and is not in its group of duplicates."""
+    group_of = {at: number for number, group in enumerate(groups) for at in group}
+    nearest = (pair for pair in pairs if pair.rank == 0 and pair.score >= RELATED)
+    outstanding = (pair for pair in nearest if pair.lead >= STANDING_OUT)
+    return [pair for pair in outstanding if group_of[pair.first] != group_of[pair.second]]
+
+
+def _repeats(corpus: Corpus, pair: Pair, texts: Sequence[Entry]) -> bool:
+    """Whether similar texts say the same. Not if each has a service, scope, name or number of its own."""
+    first, second = texts[pair.first], texts[pair.second]
+    if pair.score < ALIKE or (first.scope and second.scope and first.scope != second.scope):
+        return False
+    if are_apart(named_services(corpus, first.text), named_services(corpus, second.text)):
+        return False
+    return not (_has_own_name(first, second) and _has_own_name(second, first))
+
+
+def _has_own_name(entry: Entry, other: Entry) -> bool:
+    known = other.wording.lower()
+    own = (word for word in typed_words(entry.text) if word.lower() not in known)
+    return any(is_name(word, opens_sentence=entry.text.startswith(word)) for word in own)

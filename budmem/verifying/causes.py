@@ -1,0 +1,109 @@
+"""The commit in which a name was lost, and what took its place there."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import SequenceMatcher, get_close_matches
+from functools import partial
+
+from budmem.store.git.versions import Commit, Step
+from budmem.verifying.code import Code, File
+from budmem.verifying.losses import Loss
+from budmem.verifying.source_file import SourceFile
+
+_TOKEN = re.compile(r"--[\w-]+|\w+(?:[-:]\w+)*|\S")
+_SAME_LINE = 0.5  # of its tokens, for a new line to be an old one changed
+_ALIKE = 0.75  # for a new name to be taken for an old one by its spelling alone
+# Bounds on the comparison, which takes more than linear time.
+_MOST_LINES = 5000
+_LONGEST_LINE = 200
+_NEARBY = 20
+_LARGEST_COMMIT = 300  # files
+_MOST_FILES = 5
+_MOST_RENAMES = 4
+
+
+class Causes:
+    """`commits` come the latest first."""
+
+    def __init__(self, code: Code, commits: Sequence[Commit], now: Mapping[str, str]) -> None:
+        self._code, self._commits, self._now = code, commits, now
+        self._steps = defaultdict[str, list[tuple[int, Step]]](list)
+        for number, commit in enumerate(commits):
+            for step in commit.steps:
+                self._steps[step.path].append((number, step))
+
+    def find(self, loss: Loss) -> tuple[str | None, str | None]:
+        """The commit and the successor. A name is followed into the files that it moved to before it went."""
+        commit, steps = self._last_seen(loss)
+        name: str | None = loss.name if loss.kind == "gone" else None
+        for _ in range(_MOST_RENAMES):
+            if not (name := name and self._successor(name, steps)):
+                break
+            held = partial(_mentions, name)
+            if any(held(self._file(step.path, self._now.get(step.path))) for step in steps):
+                return commit, name
+            steps = self._last_seen(Loss("gone", name, "", held, [step.path for step in steps]))[1]
+        return commit, None
+
+    def _last_seen(self, loss: Loss) -> tuple[str | None, list[Step]]:
+        paths, commit, steps = set(loss.paths), None, list[Step]()
+        while losing := self._latest(loss, paths):
+            commit, steps = self._commits[losing[0]].id, losing[1]
+            moved = set() if loss.kind in ("moved", "deprecated") else self._gainers(loss, self._commits[losing[0]])
+            if moved <= paths:
+                break
+            paths |= moved
+        return commit, steps
+
+    def _latest(self, loss: Loss, paths: set[str]) -> tuple[int, list[Step]] | None:
+        steps = sorted((each for path in sorted(paths) for each in self._steps[path]), key=lambda each: each[0])
+        latest = next((number for number, step in steps if self._loses(loss, step)), None)
+        return None if latest is None else (latest, [step for number, step in steps if number == latest])
+
+    def _loses(self, loss: Loss, step: Step) -> bool:
+        return loss.held(self._file(step.path, step.old)) and not loss.held(self._file(step.path, step.new))
+
+    def _gainers(self, loss: Loss, commit: Commit) -> set[str]:
+        return {step.path for step in commit.steps[:_LARGEST_COMMIT] if loss.held(self._file(step.path, step.new))}
+
+    def _file(self, path: str, blob: str | None) -> SourceFile:
+        return self._code.source(File(path, blob)) if blob else SourceFile(path, b"")
+
+    def _successor(self, name: str, steps: Sequence[Step]) -> str | None:
+        """The new name that stands where the old one stood, or else one that is spelt much like it."""
+        votes = Counter[str]()
+        for step in steps[:_MOST_FILES]:
+            old, new = self._file(step.path, step.old), self._file(step.path, step.new)
+            fresh = set(_TOKEN.findall(new.code)).difference(_TOKEN.findall(old.code))
+            if not (fresh := {token for token in fresh if len(token) > 2 and not token.isdigit()}):
+                continue
+            for replaced in _in_place_of(name, old.code.split("\n"), new.code.split("\n")):
+                votes.update([replaced] * 2 if replaced in fresh else ())
+            votes.update(get_close_matches(name, sorted(fresh), 1, _ALIKE))
+        return max(sorted(votes), key=votes.__getitem__, default=None)
+
+
+def _in_place_of(name: str, old: list[str], new: list[str]) -> Iterator[str]:
+    """For each line with the name that was changed into a like one, the token that took the name's place."""
+    spellings = {name, name.lstrip("-"), name.lstrip("-").replace("-", "_")}
+    if max(len(old), len(new)) > _MOST_LINES:
+        return
+    for _, start, stop, other_start, other_stop in SequenceMatcher(None, old, new).get_opcodes():
+        others = list(map(_tokens, new[other_start:other_stop][:_NEARBY]))
+        for line in [tokens for tokens in map(_tokens, old[start:stop]) if not spellings.isdisjoint(tokens)][
+            :_MOST_FILES
+        ]:
+            other = max(others, key=lambda other: SequenceMatcher(None, line, other).ratio(), default=[])
+            if (best := SequenceMatcher(None, line, other)).ratio() >= _SAME_LINE:
+                yield from (
+                    other[c] for _, a, b, c, d in best.get_opcodes() if b - a == d - c == 1 and line[a] in spellings
+                )
+
+
+def _mentions(name: str, file: SourceFile) -> bool:
+    return any(file.mentions(name))
+
+
+def _tokens(line: str) -> list[str]:
+    return _TOKEN.findall(line[:_LONGEST_LINE])

@@ -1,0 +1,115 @@
+"""What an entry names that the code may have: paths, and names with the sentences that they stand in."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+from budmem.entry import Entry
+from budmem.review.dead_links import linked, paths_in
+from budmem.text.negation import HEDGE, stretches
+from budmem.text.terms import STOP_WORDS
+from budmem.text.words import statements, typed_words
+
+# A name is plainly code. A word is one only if the code declares it, and a target only if a task runner does.
+Kind = Literal["name", "word", "target"]
+
+_MOST_SENTENCES = 60
+_LONGEST_SENTENCE = 1000
+_LONGEST_NAME = 100
+LITERALS = ("true", "false", "none", "null", "nil")
+_SPAN = re.compile(r"`+([^`]+)`+")
+_NAME = re.compile(r"\w+://\S+|(?<![\w-])(?:--|@)?[^\W\d]\w*(?:[-./]\w+)*")
+_CODE_SHAPE = re.compile(r"^--|^@|_|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|\w\w\.\w\w")
+# "The standard handler" is not about the package of that name, and "the standard package" is.
+_ARTICLE = re.compile(r"\b(?:[Tt]he|[Aa]n?) (?=[a-z]+ (?!package|library|module|crate|gem|dependency|option|setting))")
+_TARGET = re.compile(r"\b(?:make|just|(?:npm|pnpm|yarn|bun) run|(?:pnpm|yarn)(?! run)) (\w[\w:-]*\w)")
+
+# What stands next to a part of a name: a wildcard, a placeholder, or words such as "the prefix".
+_BEFORE_FRAGMENT = re.compile(
+    r"""(?:(?<![*\w])\*[.-]?|\{\w+\}[.-]?|<\w+>[.-]?"""
+    r"""|(?i:(?:(?:pre|suf)fix\w*:?|(?:(?:pre|suf)fix\w*(?: \S+){0,4}|(?:start|begin|end)(?:s|n?ing)?)"""
+    r""" (?:with|in)) [`"'.]*))$"""
+)
+_AFTER_FRAGMENT = re.compile(r"""[-./]?(?:\*(?!\*)|\$?\{\w+\})|[-.]<\w+>|-[`"']|[`"']?[ -](?:pre|suf)fix""")
+_EMPHASIS = re.compile(r"(?<![\w*`])\*(\w(?:[^*`]*\w)?)\*(?![\w*`])")
+# In "tests that cannot run are listed in X", what is denied ends before "are".
+_END_OF_DENIAL = re.compile(r"(?<=\S) (?:is|are|and|when|where|if|while|then|since|so|by)\b|,(?!.*\bn?or\b)")
+_LEAD_IN = 80  # characters before a name that are searched for such words
+
+
+class Citation(NamedTuple):
+    name: str
+    kind: Kind
+    sentence: str
+    paths: tuple[str, ...]  # in the same sentence
+
+    @property
+    def owner(self) -> str:
+        """The class or module that the sentence writes before it."""
+        before = self.sentence.partition(f".{self.name}")[0] if f".{self.name}" in self.sentence else ""
+        return re.split(r"\W", before[-_LONGEST_NAME:])[-1]
+
+
+class Citations(NamedTuple):
+    names: list[Citation]
+    paths: dict[str, bool]  # and whether the entry needs it to be there
+    is_whole: bool  # false if the entry is so long that only a part of it was read
+
+
+def cited(entry: Entry, is_path: Callable[[str], bool]) -> Citations:
+    """What an entry forbids, or says is gone, is left out: "never use X" holds all the more once X has gone."""
+    names, paths, denied = list[Citation](), list[str](), set[str]()
+    sentences = statements(entry.wording)
+    for sentence in (each[:_LONGEST_SENTENCE] for each in sentences[:_MOST_SENTENCES]):
+        own = tuple(path for _, path in paths_in(sentence) if is_path(path))
+        paths += own
+        names += [Citation(name, kind, sentence, own) for name, kind in _names(sentence, own)]
+        denied.update(() if HEDGE.search(sentence) else _denied(sentence))
+    denied.update(part for word in list(denied) if "/" not in word for part in word.split("."))
+    return Citations(
+        [each for each in dict.fromkeys(names) if each.name.lower().lstrip("@") not in denied],
+        {path: path.lower() not in denied for path in paths} | dict.fromkeys(linked(entry), True),
+        len(sentences) <= _MOST_SENTENCES and all(len(each) <= _LONGEST_SENTENCE for each in sentences),
+    )
+
+
+def _denied(sentence: str) -> Iterator[str]:
+    """The words that a sentence forbids or says are gone, in lower case."""
+    for stretch, is_negated in stretches(sentence):
+        if is_negated:
+            yield from typed_words(_END_OF_DENIAL.split(stretch)[0].lower())
+
+
+def _names(sentence: str, paths: tuple[str, ...]) -> Iterator[tuple[str, Kind]]:
+    yield from ((target, "target") for target in _TARGET.findall(sentence))
+    sentence = _EMPHASIS.sub(r"\1", sentence)  # its asterisks are no wildcards
+    spans = [range(*found.span(1)) for found in _SPAN.finditer(sentence)]
+    everyday = {found.end() for found in _ARTICLE.finditer(sentence)}
+    for found in _NAME.finditer(sentence):
+        name = found[0]
+        if (
+            "://" in name
+            or len(name) > _LONGEST_NAME
+            or _is_fragment(found)
+            or any(path.endswith(name) or name in path.split("/") for path in paths)
+        ):
+            continue
+        marked = any(found.start() in span for span in spans) or sentence.startswith("(", found.end())
+        is_code = marked or bool(_CODE_SHAPE.search(name))
+        if not is_code and found.start() in everyday:
+            continue
+        for each in dict.fromkeys([*(name.split(".") if is_code and "/" not in name else ()), name]):
+            if len(each) > 2 and each.lower() not in LITERALS and (each != name or each.lower() not in STOP_WORDS):
+                yield each, "name" if is_code and "." not in each else "word"
+
+
+def _is_fragment(found: re.Match[str]) -> bool:
+    """Tell whether a match is only a part of many names, as `openai_` and `*Error` are.
+
+    The code seldom has such a part as a word of its own, so its absence proves nothing.
+    """
+    name, sentence = found[0], found.string
+    if name.endswith("_") and not name.startswith("_"):
+        return True
+    before = sentence[max(0, found.start() - _LEAD_IN) : found.start()]
+    return bool(_BEFORE_FRAGMENT.search(before) or _AFTER_FRAGMENT.match(sentence, found.end()))

@@ -1,0 +1,211 @@
+"""What has become of one name between two states of the code."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import product
+from typing import Literal, NamedTuple
+
+from budmem.text.globs import ends_with
+from budmem.verifying.citations import Citation, Kind
+from budmem.verifying.code import Code, File
+from budmem.verifying.source_file import Role, SourceFile, is_manifest, is_named, may_declare, role_of
+from budmem.verifying.values import Value, may_state, states, values_of
+
+# A name in more files than this stands for many things, so no one value or notice is about it.
+_COMMON = 40
+_FEW = 3
+_QUOTED = 120
+
+
+class Loss(NamedTuple):
+    """`held` tells whether a file is still as the entry knew it. `paths` are the files that no longer are."""
+
+    kind: Literal["gone", "moved", "deprecated", "value", "parameter"]
+    name: str
+    words: str
+    held: Callable[[SourceFile], bool]
+    paths: Sequence[str]
+    state: str = ""  # what it has become, if it can change again
+
+
+def is_common(paths: Iterable[str], kind: Kind) -> bool:
+    return sum(role_of(path) == Role.CODE and may_declare(path, kind) for path in paths) > _COMMON
+
+
+def find_loss(code: Code, citation: Citation, then: list[File], now: list[File], *, common: bool) -> Loss | None:
+    """`then` and `now` are the files that may have the name."""
+    then, now = ([file for file in files if may_declare(file.path, citation.kind)] for files in (then, now))
+    if common:  # as "Node" is. What a manifest says of it is plain enough
+        manifests = ([file for file in files if is_manifest(file.path)] for files in (then, now))
+        return _moved(code, citation, then, now) or _changed(code, citation, *manifests)
+    checks = (_gone, _unfiled, _dropped, _moved, _deprecated, _changed, _narrowed)
+    return next(filter(None, (check(code, citation, then, now) for check in checks)), None)
+
+
+def _sources(code: Code, files: list[File], role: Role) -> Iterator[SourceFile]:
+    return (code.source(file) for file in files if role_of(file.path) == role)
+
+
+def _has(citation: Citation, role: Role, file: SourceFile) -> bool:
+    return file.role(citation.name, citation.kind) >= role
+
+
+def _gone(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
+    """A name from the code must still be in the code, and one from the tests in either."""
+    name, kind = citation.name, citation.kind
+    for role in (Role.CODE, Role.TEST):
+        held = partial(_has, citation, role)
+        if any(map(held, _sources(code, now, role))):
+            return None
+        if had := list(filter(held, _sources(code, then, role))):
+            if not _was_a_name_of(had, citation, role):
+                return None
+            left = [file.path for file in now if code.source(file).role(name, kind)]
+            fate = f"is gone from the code, and left only in places such as {left[0]}" if left else "is gone"
+            return Loss("gone", name, f"`{name}` {fate}", held, [file.path for file in had])
+    return None
+
+
+def _was_a_name_of(files: list[SourceFile], citation: Citation, role: Role) -> bool:
+    """Tell whether some files had a citation as a name, and not as a word of prose or a suffix."""
+    name, kind = citation.name, citation.kind
+    if name.startswith("_") and not name.endswith("_") and all(file.only_quotes(name) for file in files):
+        return False
+    if any(file.declares(name, kind) for file in files):
+        return True
+    if kind != "name":
+        return False
+    if any(file.definitions(name) for file in files):
+        return True
+    if role == Role.TEST:  # what tests merely use comes and goes with them
+        return False
+    could_be_prose = name[0].isalpha() and name.replace("-", "").isalpha()
+    return not (could_be_prose and all(file.only_says(name) for file in files))
+
+
+def _unfiled(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
+    """The name was only that of a file, as those of plug-ins are."""
+    name = citation.name
+    if citation.kind != "name" or name.startswith("_"):  # `_client` may be a suffix, and is no file's name
+        return None
+    had, has = ([file.path for file in files if is_named(file.path, name)] for files in (then, now))
+    if not had or has or any(_has(citation, Role.CODE, each) for each in _sources(code, now, Role.CODE)):
+        return None
+    return Loss("moved", name, f"`{name}` is gone, with {had[0]}", lambda file: bool(file.text), had)
+
+
+def _dropped(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
+    """A package that no manifest has any more, though the word lives on in a few places."""
+    name, held = citation.name, partial(_has, citation._replace(kind="word"), Role.TEST)
+    had = [
+        file.path
+        for file in then
+        if is_manifest(file.path) and role_of(file.path) == Role.CODE and code.source(file).depends_on(name)
+    ]
+    left = [file for file in _sources(code, now, Role.CODE) if held(file)] if had else []
+    if not had or len(left) > _FEW or any(is_manifest(file.path) or file.imports(name) for file in left):
+        return None
+    return Loss("gone", name, f"`{name}` is no longer a dependency", lambda file: file.depends_on(name), had)
+
+
+def _moved(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
+    """The sentence puts the name in a file, which had it and has it no more."""
+    held, name = partial(_has, citation, Role.TEST), citation.name
+
+    def named(files: list[File]) -> list[str]:
+        own = (file for file in files if any(ends_with(file.path, path) for path in citation.paths))
+        return [file.path for file in own if held(code.source(file))]
+
+    if citation.kind != "name" or not (had := named(then)) or named(now):
+        return None
+    homes = [{file.path for file in _sources(code, each, Role.CODE) if file.definitions(name)} for each in (then, now)]
+    home = min(homes[1] - homes[0], default=None)
+    words = f"`{name}` is no longer in {had[0]}" + f", but in {home}" * bool(home)
+    return Loss("moved", name, words, lambda file: file.path in had and held(file), had)
+
+
+def _deprecated(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
+    name = citation.name
+    if citation.kind != "name":
+        return None
+    files = list(_sources(code, now, Role.CODE))
+    if not (marked := {file: line for file in files if (line := file.deprecation(name))}):
+        return None
+    homes = [file for file in files if file.definitions(name)]
+    if len(homes) > 1 and not all(file in marked for file in homes):
+        return None
+    before = list(_sources(code, then, Role.CODE))
+    if any(file.deprecation(name) for file in before) or not any(_has(citation, Role.CODE, file) for file in before):
+        return None
+    file, line = next(iter(marked.items()))
+    words = f"`{name}` is deprecated: {_quote(file, line)}"
+    return Loss(
+        "deprecated",
+        name,
+        words,
+        lambda each: _has(citation, Role.CODE, each) and not each.deprecation(name),
+        [each.path for each in (file, *before)],
+    )
+
+
+def _changed(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
+    """The code gave the name a value that the sentence states, and now gives it only others."""
+
+    def given(files: list[File]) -> dict[Value, tuple[SourceFile, int]]:
+        sources = _sources(code, files, Role.CODE)
+        return {value: (file, line) for file in sources for value, line in values_of(file, citation).items()}
+
+    if not may_state(citation) or not (
+        stated := [value for value in given([file for file in then if file not in now]) if states(citation, value.text)]
+    ):
+        return None
+    new = given(now)
+    gained = {value.text for value in new} - {value.text for value in given(then)}
+    lost = [
+        value for value in stated if not any(other.text == value.text and other.alone >= value.alone for other in new)
+    ]
+    if any(states(citation, text) for text in gained):
+        return None
+    for was in lost:
+        rivals = [
+            value
+            for value in new
+            if value.text != was.text
+            and value.alone >= was.alone
+            and value.frame == was.frame
+            and (value.path == was.path or value.text in gained)
+        ]
+        if rival := max(rivals, key=lambda value: (value.text in gained, value.path == was.path), default=None):
+            words = f"`{citation.name}` no longer has the value {was.text}: {_quote(*new[rival])}"
+            state = " ".join(sorted({value.text for value in rivals}))
+            return Loss("value", citation.name, words, partial(_gives, citation, was), [was.path], state)
+    return None
+
+
+def _narrowed(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
+    """The sentence calls a function with a parameter that it no longer takes. A renamed one leaves as many."""
+    name = citation.name
+
+    def takes(parameter: str, file: SourceFile) -> bool:
+        return any(parameter in each for each in file.parameters(name).values())
+
+    def signatures(files: list[File]) -> list[tuple[list[str], SourceFile, int]]:
+        sources = _sources(code, files, Role.CODE) if f"{name}(" in citation.sentence else ()
+        return [(own, file, line) for file in sources for line, own in file.parameters(name).items()]
+
+    said, new = re.findall(r"\w+", citation.sentence.partition(f"{name}(")[2]), signatures(now)
+    for (old, was, _), (own, file, line) in product(signatures(then), new):
+        lost = [each for each in old if each in said and not any(each in other for other, _, _ in new)]
+        if lost and len(own) < len(old) and (was.path == file.path or len(new) == 1):
+            words = f"`{name}` no longer takes `{lost[0]}`: {_quote(file, line)}"
+            return Loss("parameter", name, words, partial(takes, lost[0]), [was.path], lost[0])
+    return None
+
+
+def _gives(citation: Citation, was: Value, file: SourceFile) -> bool:
+    return any(value.text == was.text and value.alone >= was.alone for value in values_of(file, citation))
+
+
+def _quote(file: SourceFile, line: int) -> str:
+    return f"{file.path}:{line} has `{file.line(line)[:_QUOTED]}`"

@@ -1,0 +1,238 @@
+"""How one file holds a name: in code or in prose, declared or merely used, and whether as deprecated.
+
+These are the habits that most languages share. No language is parsed.
+"""
+
+import re
+from collections.abc import Iterator
+from enum import IntEnum
+from functools import cached_property, lru_cache
+from itertools import islice, takewhile
+
+from budmem.verifying.citations import Kind
+
+_MOST_MENTIONS = 200  # of one name in one file
+_LONGEST_LINE = 400
+_NOTICE_LINES = 12  # above or below a definition, in which a notice of deprecation is about it
+
+_PROSE_PATH = re.compile(
+    r"(?i)(?:^|/)(?:docs?|examples?|samples?|benchmarks?|dist|vendor|node_modules)/|(?:^|/)(?:change|history|news|readme|licen[sc]e)[^./]*$"
+    r"|\.(?:md|mdx|mdc|rst|adoc|svg|map|lock|sum|po|min\.js)$|-lock\.\w+$|(?:^|/)(?!.*(?:requirements|constraints|cmakelists)).*\.txt$"
+)
+_TEST_PATH = re.compile(
+    r"(?:^|[/_.-])(?:tests?|specs?|fixtures|testdata)(?:/|__/)|(?:^|/)test_|[._-](?:test|spec)\.|Tests?\."
+)
+_RUNNER_PATH = re.compile(r"(?i)(?:^|/)(?:(?:gnu)?makefile|justfile|package\.json|[^/]*\.mk)$")
+_MANIFEST_PATH = re.compile(
+    r"(?i)(?:^|/)(?:package\.json|composer\.json|pyproject\.toml|cargo\.toml|pom\.xml|build\.gradle|setup\.(?:py|cfg)|go\.mod|gemfile|pipfile"
+    r"|[^/]*requirements[^/]*\.(?:txt|in))$"
+)
+_COMMENT = re.compile(
+    r"""(?m)^[ \t]*+(?:r?(\"\"\"|''')(?s:.{0,20000}?)\1|/\*(?s:.{0,20000}?)\*/)"""
+    r"|(?:^|[ \t])(?:#(?![\[!]|define|if|include)|//|-- ).*"
+)
+_DEFINES = re.compile(
+    r"\b(?:def|class|function|func|fn|fun|sub|struct|enum|trait|interface|type|module|const|let|var|val|static)"
+    r"(?: \([^)]*\))?[ *]+$"
+)
+# A method that has no keyword: `public User find(String id) {`.
+_MODIFIERS = re.compile(r"\s*(?!return|new|await|else)(?:[\w<>\[\],?]+ )*")
+_METHOD = re.compile(r"\([^(){};]{0,500}\)(?:: ?[^\n={]{1,100}| throws [\w, ]{1,100})?\s*\{")
+_SIGNATURE = re.compile(r"(?:<[^()]{0,200}>)? ?(\((?:[^()]|\([^()]{0,200}\)){0,1000})\)")
+_PARAMETER = re.compile(r"[(,]\s*(?:mut |[&*.]*)(\w+)\s*(?=[:=,?]|$)")
+_IMPORTS = re.compile(r"""(?:^\s*(?:import|from|use|require)\b.*?[\s"'/]|\b(?:require|import)\(["'])$""")
+_OPENS_ITEM = re.compile(r"""(?:^\s*|[\[,]\s*|[/:]|<artifactId>|^\s*gem )["']?$""")
+_DEPENDENCY = re.compile(
+    r"""(?:\[[^]]*\])?(?:["']?\s*(?:[<>=~!^]=|[<>]|[:=]\s*(?:\{|["'][~^>=]*\d)| v\d|:\d)|["'],?\s*$|\s*$)"""
+)
+_PROSE_FOLLOWS = re.compile(r" (?!(?:as|from|in|is|if|and|or|not) )[A-Za-z]+ [A-Za-z]+\b(?![(.]\w)")
+_DEPRECATED = re.compile(
+    r"deprecat(?<![-(]deprecat)(?<!the deprecat)(?:ed|ionwarning|e :)|no longer supported|\[obsolete"
+)
+_IS_DEPRECATED = re.compile(
+    r"(?![.-]\w)(?:\W+(?:and|or)\W+[\w-]+)?(?:\W+[a-z]+)?\W+(?:is|are|was|ha(?:s|ve)\W+been)\W+"
+    r"(?:(?:now )?deprecated|no longer supported)"
+)
+_PART_OF = re.compile(r"\b(?:of|to|in|from|with|for|on)\b(?: the)?\W+[\w.]*$")  # "the retries argument of X"
+_WHOLE_FILE = re.compile(r"(?i)^\W*(?:th(?:e|is) )?(?:[\w.`]+ )?(?:module|file) (?:[\w.`]+ )?is deprecated")
+# In a body, a notice after one of these is about a branch, a parameter or a member.
+_ABOUT_ANOTHER = re.compile(r"\s*(?:(?:if|for|while|try|switch|match|def|async|pub|fn)\b|@|:param|#\[|/\*|///)")
+
+
+class Role(IntEnum):
+    ABSENT = 0
+    PROSE = 1  # docs, changelogs, examples, lock files and comments
+    TEST = 2
+    CODE = 3
+
+
+@lru_cache(maxsize=65_536)
+def role_of(path: str) -> Role:
+    return Role.PROSE if _PROSE_PATH.search(path) else Role.TEST if _TEST_PATH.search(path) else Role.CODE
+
+
+def speaks_of_deprecation(text: str) -> bool:
+    return bool(_DEPRECATED.search(text.lower()))
+
+
+@lru_cache(maxsize=65_536)
+def is_manifest(path: str) -> bool:
+    return bool(_MANIFEST_PATH.search(path))
+
+
+def is_named(path: str, owner: str) -> bool:
+    """Whether a file is by its name that of a class or a module: `user_service.py` for `UserService`."""
+    stem, name = (re.sub("[-_]", "", each).lower() for each in (path.rpartition("/")[2].partition(".")[0], owner))
+    return stem == name and role_of(path) == Role.CODE
+
+
+def may_declare(path: str, kind: Kind) -> bool:
+    return kind != "target" or bool(_RUNNER_PATH.search(path))
+
+
+class SourceFile:
+    def __init__(self, path: str, data: bytes) -> None:
+        self.path, self.text = path, data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        self._roles: dict[tuple[str, Kind], Role] = {}
+
+    @cached_property
+    def code(self) -> str:
+        """The text without its comments. Each line keeps its number."""
+        return _COMMENT.sub(lambda found: "\n" * found[0].count("\n"), self.text)
+
+    def role(self, name: str, kind: Kind) -> Role:
+        """The best that any mention of a name has here."""
+        if (name, kind) not in self._roles:
+            role = role_of(self.path) if any(_found(self.text, name, kind)) else Role.ABSENT
+            in_comments = role > Role.PROSE and not any(_found(self.code, name, kind))
+            self._roles[name, kind] = Role.PROSE if in_comments else role
+        return self._roles[name, kind]
+
+    def mentions(self, name: str, kind: Kind = "name") -> Iterator[tuple[int, str, int]]:
+        """Each place in the code: its line's number, what stands before it there, and where it ends."""
+        line, position = 1, 0
+        for found in islice(_found(self.code, name, kind), _MOST_MENTIONS):
+            line, position = line + self.code.count("\n", position, found.start()), found.start()
+            yield line, self.code[max(0, position - _LONGEST_LINE) : position].rpartition("\n")[2], found.end()
+
+    def line(self, number: int) -> str:
+        return self._lines[number - 1].strip()[:_LONGEST_LINE]
+
+    def definitions(self, name: str) -> list[int]:
+        """The lines that define a function, a type or a constant of this name."""
+        return [
+            line
+            for line, before, end in self.mentions(name)
+            if self._defines(before, end) or (not before and re.match(r"\s*(?::[^=]*)?=[^=]", self._rest(end)))
+        ]
+
+    def declares(self, word: str, kind: Kind) -> bool:
+        """Whether an ordinary word is a target, a package, a type or a quoted key here."""
+        befores = [before for _, before, _ in self.mentions(word, kind)]
+        if befores and (
+            kind == "target"
+            or (not word.isalnum() and any(each.removesuffix("/").endswith(("'", '"')) for each in befores))
+        ):
+            return True
+        return self.imports(word) or self.depends_on(word) or (word[0].isupper() and bool(self.definitions(word)))
+
+    def parameters(self, name: str) -> dict[int, list[str]]:
+        """By its line, the parameters of each function of this name."""
+        heads = (
+            (line, _SIGNATURE.match(self.code, end))
+            for line, before, end in self.mentions(name)
+            if self._defines(before, end)
+        )
+        return {line: _PARAMETER.findall(head[1]) for line, head in heads if head}
+
+    def only_says(self, name: str) -> bool:
+        """Tell whether a name stands only in running text, as that of a product does in a description."""
+        for _, before, end in self.mentions(name):
+            is_quoted = before.count('"') % 2 or before.count("'") % 2
+            inside_quoted_text = is_quoted and before.endswith(" ")
+            if not inside_quoted_text and not _PROSE_FOLLOWS.match(self._rest(end)):
+                return False
+        return True
+
+    def only_quotes(self, name: str) -> bool:
+        """Tell whether a name only ever ends a string, as a suffix does in `endswith("_test")`."""
+        return all(self._rest(end).startswith(("'", '"', "`")) for _, _, end in self.mentions(name))
+
+    def imports(self, word: str) -> bool:
+        return any(_IMPORTS.search(before) for _, before, _ in self.mentions(word, "word"))
+
+    def depends_on(self, word: str) -> bool:
+        mentions = self.mentions(word, "word") if is_manifest(self.path) else ()
+        return any(_OPENS_ITEM.search(before) and _DEPENDENCY.match(self._rest(end)) for _, before, end in mentions)
+
+    def deprecation(self, name: str) -> int | None:
+        """The line that marks a name as deprecated: at each of its definitions, or by saying so of it."""
+        if not self._notices:
+            return None
+        notices = [self._notice_at(line) for line in self.definitions(name)]
+        if notices and all(notices):
+            return notices[0]
+        for line in self._notices:
+            around = " ".join(self.line(number) for number in range(max(1, line - 2), line + 1))
+            for found in _found(around, name, "name"):
+                if _IS_DEPRECATED.match(around, found.end()) and not _PART_OF.search(around[: found.start()]):
+                    return line
+        return None
+
+    def _defines(self, before: str, end: int) -> bool:
+        return bool(_DEFINES.search(before) or (_MODIFIERS.fullmatch(before) and _METHOD.match(self.code, end)))
+
+    def _notice_at(self, line: int) -> int | None:
+        """Among the comments and decorators above a definition, at the start of its body, or for its whole file."""
+        depth = _indent(self._lines[line - 1])
+
+        def is_above(text: str) -> bool:
+            return text.lstrip().startswith(tuple("@#/*[)")) or (_indent(text) > depth and text.endswith(tuple(",\"'")))
+
+        def is_below(text: str) -> bool:
+            inside = _indent(text) > depth or text.strip()[:1] in ("", ")")
+            return inside and not _ABOUT_ANOTHER.match(text)
+
+        above = takewhile(is_above, reversed(self._lines[max(0, line - 1 - _NOTICE_LINES) : line - 1]))
+        below = takewhile(is_below, self._lines[line : line + _NOTICE_LINES])
+        near = range(line - len(list(above)), line + len(list(below)) + 1)
+        return next(
+            (at for at in self._notices if at in near or (at < line and _WHOLE_FILE.search(self.line(at)))), None
+        )
+
+    def _rest(self, position: int) -> str:
+        return self.code[position : position + _LONGEST_LINE].partition("\n")[0]
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def _notices(self) -> dict[int, None]:
+        if not speaks_of_deprecation(self.text):
+            return {}
+        marked = (number for number, line in enumerate(self._lines, 1) if speaks_of_deprecation(line))
+        return dict.fromkeys(islice(marked, _MOST_MENTIONS))
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _found(text: str, name: str, kind: Kind) -> Iterator[re.Match[str]]:
+    """Whole words only. A look-behind in the pattern would make the search ten times as slow."""
+    for found in _pattern(name, kind).finditer(text):
+        before = text[found.start() - 1] if found.start() else " "
+        if not (before.isalnum() or before == "_") or (not found[0][0].isalnum() and found[0][0] != "_"):
+            yield found
+
+
+@lru_cache(maxsize=16_384)
+def _pattern(name: str, kind: Kind) -> re.Pattern[str]:
+    """Code spells `--dry-run` as "dry-run" or dry_run too, and a package's hyphens as underscores."""
+    bare = "[-_]".join(map(re.escape, name.removeprefix("--").split("-")))
+    if kind == "target":
+        return re.compile(rf"""(?m)^(?!\.PHONY)(?:[\w.-]+ )*{bare}(?: [^:=\n]*)?:(?!=)|"{bare}"\s*:""")
+    if name.startswith("--"):
+        return re.compile(rf"""--{bare}(?![\w-])|["']{bare}["']""" + rf"|{bare}(?!\w)" * ("-" in name[2:]))
+    return re.compile(rf"{bare}(?!\w)", re.IGNORECASE if kind == "word" else re.NOFLAG)

@@ -1,0 +1,112 @@
+"""Keep guards meaningful: none is saved that cannot fire, and none ends unless the user says so."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from budmem.entry import FIELDS, Entry, shorten
+from budmem.errors import GuardedError, InvalidInputError, blaming
+from budmem.guards import idle, places
+from budmem.guards.due import WATCHING, watches
+from budmem.guards.weakening import lost_patterns, weakened_watch
+from budmem.secrets.filter import SecretFilter
+from budmem.store import Store
+from budmem.store.local import guard_state
+
+log = logging.getLogger(__name__)
+
+_PATTERNS_WIDTH = 400
+_ONLY_THE_USER = "That is something only the user can do: at a terminal"
+
+
+def refuse_idle(store: Store, attributes: Mapping[str, Any]) -> None:
+    """Refuse fields that would pass for a guard and never fire."""
+    found = next(idle.reasons(attributes, None if store.personal else store.base), None)
+    if found:
+        field, reason = found
+        with blaming(field):
+            raise InvalidInputError(SecretFilter(store).hide(reason))
+
+
+def refuse_to_unite(entry: Entry, other: Entry) -> None:
+    """An entry has one `Forbid in`, and one set of exceptions, for all its patterns. Joining two would change both."""
+    _refuse_to_unite_watches(entry, other)
+    if _limits_differ(entry, other):
+        raise InvalidInputError(
+            f"The guards of {entry.id} have another Forbid in. Give the same, or keep the new ones in their own entry."
+        )
+    for own, theirs in ((entry.forbid_commands, other.forbid_commands), (entry.forbid_edits, other.forbid_edits)):
+        if own and any(pattern.startswith("!") and pattern not in own for pattern in theirs):
+            raise InvalidInputError(
+                f"That adds an exception to the guards of {entry.id}. To do so, `edit` its patterns."
+            )
+
+
+def _limits_differ(entry: Entry, other: Entry) -> bool:
+    """Whether joining their `Forbid in` would change where the patterns of either hold."""
+    paths, branches = places.split_branches(entry.forbid_in)
+    other_paths, other_branches = places.split_branches(other.forbid_in)
+    if _forbids(entry) and (other_branches or _forbids(other)) and {*branches} != {*other_branches}:
+        return True
+    return (
+        _is_limited_by_paths(entry) and bool(other_paths or _is_limited_by_paths(other)) and {*paths} != {*other_paths}
+    )
+
+
+def _refuse_to_unite_watches(entry: Entry, other: Entry) -> None:
+    """An entry has one watch. Two can be joined only if one field differs, and neither then does less."""
+    if not (watches(entry) and watches(other)):
+        return
+    differing = [field for field in WATCHING if {*getattr(entry, field)} != {*getattr(other, field)}]
+    united = replace(entry, **{field: getattr(entry, field) + getattr(other, field) for field in differing})
+    if len(differing) > 1 or weakened_watch(entry, united) or weakened_watch(other, united):
+        labels = " and ".join(FIELDS[field].label for field in differing)
+        raise InvalidInputError(
+            f"That changes what {entry.id} watches and requires, by another {labels}."
+            " To do so, `edit` its patterns. Or keep the new ones in their own entry."
+        )
+
+
+def is_limited(entry: Entry) -> bool:
+    """Whether its `Forbid in` bears on some pattern. Only branches limit a `Forbid edit`."""
+    has_branches = bool(places.split_branches(entry.forbid_in)[1])
+    return _is_limited_by_paths(entry) or (has_branches and bool(entry.forbid_edits))
+
+
+def _is_limited_by_paths(entry: Entry) -> bool:
+    return bool(entry.forbid_commands or entry.forbid_texts)
+
+
+def _forbids(entry: Entry) -> bool:
+    return bool(entry.forbid_commands or entry.forbid_texts or entry.forbid_edits)
+
+
+def loss(holder: Store, old: Entry, heirs: Sequence[Entry]) -> str:
+    """Name the patterns of `old` that end or narrow when `heirs` take its place. Empty if none does."""
+    named = ", ".join(lost_patterns(old, heirs))
+    return shorten(SecretFilter(holder).hide(named), _PATTERNS_WIDTH) if named else ""
+
+
+def require_user(holder: Store, old: Entry, heirs: Sequence[Entry], *, by_user: bool) -> None:
+    """Refuse a change that weakens the guards of `old`, unless the user has asked for it.
+
+    `holder` is the store of `old`. Lifting an inherited guard is the user's consent to overriding it.
+    """
+    lost = "" if by_user else loss(holder, old, heirs)
+    if lost and old.origin != "inherited":
+        raise GuardedError(
+            f"{old.id} has guards that this would end or narrow: {lost}",
+            f"{_ONLY_THE_USER}, or first with `budmem edit {old.id} --clear guards`.",
+        )
+    if lost and old.id not in guard_state.lifts(holder, holder.base):
+        raise GuardedError(
+            f"{old.id} has guards that this would end in this package: {lost}",
+            f"{_ONLY_THE_USER}, or after `budmem allow {old.id} --for 1m`.",
+        )
+
+
+def tell_of_loss(holder: Store, old: Entry, heirs: Sequence[Entry]) -> None:
+    """Say which guards a change has weakened. Every front end shows this warning."""
+    if lost := loss(holder, old, heirs):
+        log.warning("These guards of %s have ended, or are narrower now: %s.", old.id, lost)

@@ -1,0 +1,321 @@
+"""Entries that arrive whole, with an id and a place: whether the store knows them, and where they are written."""
+
+import heapq
+import logging
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from budmem.comparing.comparison import NEAREST_SHOWN, close, nearest
+from budmem.entry import (
+    FIELDS,
+    GATHERED_LISTS,
+    MAX_CUE,
+    MAX_CUES,
+    MAX_LIST,
+    MAX_TITLE,
+    SECTION_SEPARATOR,
+    AddResult,
+    Entry,
+    Match,
+    derived_id,
+    fingerprint,
+    shorten,
+)
+from budmem.errors import BudmemError, InvalidInputError, StoreError
+from budmem.filenames import is_curated
+from budmem.guards.weakening import lost_patterns
+from budmem.markdown import placement, sections
+from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
+from budmem.secrets.filter import SecretFilter
+from budmem.store import Store, hashlist, listing, writer
+from budmem.store.location import log_date
+from budmem.writing.drafts import accepted
+from budmem.writing.plans import Place, Plan, held_back, merged
+
+log = logging.getLogger(__name__)
+
+# Two entries share one of our own ids only if they are one entry. A typed id such as `12` may be anyone's.
+_UNIQUE_ID = re.compile(r"[a-z2-7]{8}")
+_PORTABLE_PATH = re.compile(r"(?:[^\x00-\x1f\x7f/\\:*?\"<>|]{1,120}(?:/|$)){2,8}")
+# Windows cannot check out a device's name, git's own short name, or a name that ends in a dot or a space.
+_RESERVED = re.compile(r"(?i)/(?:con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]|conin\$|conout\$|git~1) *[./]|[. ]/")
+_MAX_PATH = 180  # leaves room for a clone's own path within the 260 characters that Windows allows
+# At ten lines or so each, this keeps a log that an import fills well below the limit for a file.
+_ENTRIES_PER_LOG = 10_000
+
+
+def check(corpus: Corpus, plans: Sequence[Plan]) -> None:
+    """Give each plan its result or its refusal, and its log entry if that is to be written."""
+    register = Register(corpus)
+    has_entries = queries.has_own(corpus.index)
+    for plan in plans:
+        assert plan.place
+        try:
+            with corpus.screening(False):  # a known entry may be written again, so it must be as it was typed
+                entry, known = register.identify(plan.entry)
+            entry, logged = register.settle(entry, plan.place)
+            plan.result = _judge(corpus, plan, entry, known, has_entries=has_entries)
+        except BudmemError as error:
+            plan.refusal = error
+            continue
+        plan.logged = logged if plan.result.status == "added" or (known and _lacks_its_log(known, entry)) else None
+
+
+def _judge(corpus: Corpus, plan: Plan, entry: Entry, known: Entry | None, *, has_entries: bool) -> AddResult:
+    if known:
+        return _judge_known(corpus, plan, entry, known)
+    if plan.merge:
+        return merged(corpus, plan.merge, entry)
+    above = [each for each in corpus.others if each.store.place]
+    if plan.answered or not (has_entries or above):
+        return AddResult("added", entry)
+    replaced = [old for old_id in entry.supersedes for old in queries.with_id(corpus.index, old_id)]
+    matches = [Match(old, "conflict", 1.0) for old in replaced if not old.superseded and not old.is_rule]
+    if matches:
+        return held_back(matches)
+    if entry.state != "current":  # what no longer holds contradicts nothing, and must not be merged into what does
+        return AddResult("added", entry)
+    matches = [*plan.suspects] or _closest(corpus, entry)
+    if matches:
+        return held_back(matches)
+    for each in above:
+        found = _closest(each, entry)
+        matches += [match for match in found if match.relation == "conflict" and match.entry.id not in entry.supersedes]
+    return held_back(matches) if matches else AddResult("added", entry)
+
+
+def _closest(corpus: Corpus, entry: Entry) -> list[Match]:
+    """The one entry to ask about, if any. An import is too long for the model, so words decide."""
+    return close(nearest(corpus, entry.text, NEAREST_SHOWN, by_meaning=False, instructions=False))[:1]
+
+
+def _judge_known(corpus: Corpus, plan: Plan, entry: Entry, known: Entry) -> AddResult:
+    """An entry that is here already gets back the cues and guards that it lacks, as from a backup.
+
+    Not if its wording or its state differs here: the guards may no longer be meant. The result's
+    match is the entry as it was before.
+    """
+    unchanged = held_back([Match(known, "duplicate", 1.0)])
+    shown = SecretFilter(corpus.store).hide_in(known)  # as an export has it
+    lacking = [
+        name for name in GATHERED_LISTS if {*getattr(entry, name)} - {*getattr(known, name), *getattr(shown, name)}
+    ]
+    gets_its_log = entry.log_path and _lacks_its_log(known, entry)  # which has the fields
+    if not lacking or not known.line or gets_its_log:
+        return unchanged
+    is_same = fingerprint(shown.text) == fingerprint(entry.text)
+    if is_same and known.state == entry.state == "current":
+        addition = replace(known, **{name: getattr(entry, name) for name in GATHERED_LISTS})
+        with suppress(InvalidInputError):  # the two sets of guards do not fit in one entry
+            result = merged(corpus, known, addition)
+            if result.entry and not lost_patterns(known, [result.entry]):
+                plan.entry, plan.merge = addition, known
+                return replace(result, matches=unchanged.matches)
+    labels = ", ".join(FIELDS[name].label for name in lacking)
+    log.info("%s differs here, so it was not given these fields of the import: %s.", known.id, labels)
+    return unchanged
+
+
+def _lacks_its_log(known: Entry, entry: Entry) -> bool:
+    """Whether a file holds this very entry with no log entry, as an import that was cut short leaves it."""
+    same = (known.id, known.path, known.text) == (entry.id, entry.path, entry.text)
+    return same and bool(known.line) and not known.log_path
+
+
+def write(store: Store, plans: Sequence[Plan]) -> None:
+    """A file that cannot be written refuses the plans that it was to hold, and no others."""
+    found = [(plan, plan.result.entry) for plan in plans if plan.result.entry]
+    added = [(entry, plan.logged) for plan, entry in found if plan.result.status == "added"]
+    owed = [plan.logged for plan in plans if plan.logged and plan.result.status == "duplicate"]
+    heads = {entry.id: plan.place.table_head for plan, entry in found if plan.place}
+    # MEMORY.md first: a crash here leaves bullets without their logs, which the next import adds.
+    failed = _write_file(store, store.curated, [entry for entry, _ in added if is_curated(entry.path)], heads)
+    plain = [entry for entry, _ in added if not is_curated(entry.path)]
+    promoted = [logged for entry, logged in added if logged and entry.id not in failed]
+    for path, entries in _by_log(plain, promoted + owed).items():
+        failed |= _write_file(store, path, entries, heads)
+    for plan, entry in found:
+        plan.refusal = failed.get(entry.id)
+
+
+def _by_log(plain: Sequence[Entry], promoted: Sequence[Entry]) -> dict[str, list[Entry]]:
+    """Each log's entries in their own order, with those of bullets fitted in by their times."""
+    logs: defaultdict[str, tuple[list[Entry], list[Entry]]] = defaultdict(lambda: ([], []))
+    for entry in plain:
+        logs[entry.path][0].append(entry)
+    for entry in sorted(promoted, key=_time):
+        logs[entry.path][1].append(entry)
+    return {path: list(heapq.merge(*both, key=_time)) for path, both in logs.items()}
+
+
+def _time(entry: Entry) -> str:
+    return entry.time or ""
+
+
+def _write_file(store: Store, path: str, entries: list[Entry], heads: Mapping[str, str]) -> dict[str, StoreError]:
+    """Returns, by id, why the entries could not be written."""
+    if not entries:
+        return {}
+    place = partial(placement.place, entries=entries, day=log_date(path), heads=heads)
+    try:
+        writer.extend(store, path, entries, place)
+    except StoreError:
+        try:
+            # In a file that is one entry as a whole, only a log entry stands apart.
+            writer.extend(store, path, entries, partial(place, bullets=False))
+        except StoreError as error:
+            return dict.fromkeys((entry.id for entry in entries), error)
+    return {}
+
+
+class ForgottenError(BudmemError):
+    """The entry is listed in memory/.forgotten."""
+
+
+def accept(store: Store, secrets: SecretFilter, fields: Mapping[str, Any]) -> tuple[dict[str, Any], Place]:
+    """Fields as they may be written, with room for what a person may have typed in a file."""
+    rest = dict(fields)
+    path, log_path = (_path(secrets, rest.pop(name, None)) for name in ("path", "log_path"))
+    logged = rest.pop("log", None) or {}
+    if not isinstance(logged, dict) or not all(isinstance(logged.get(name, ""), str) for name in ("title", "text")):
+        raise InvalidInputError("`log` must hold a title and a text.")
+    logged = accepted(store, secrets, {name: logged[name] for name in ("title", "text") if logged.get(name)})
+    head = rest.pop("table_head", None)
+    head = accepted(store, secrets, {"text": head})["text"] if isinstance(head, str) and head.strip() else ""
+    titled_by_section = bool(rest.get("section")) and rest["section"] == rest.get("title")
+    if isinstance(title := rest.pop("title", None), str) and len(title) > MAX_TITLE:
+        title = shorten(secrets.clean(title, place="the title"), MAX_TITLE)
+        log.warning("The title %r is cut to the limit of %d characters.", shorten(title, 40), MAX_TITLE)
+    if isinstance(cues := rest.get("when"), list | tuple) and all(isinstance(cue, str) for cue in cues):
+        rest["when"] = _cues(secrets, cues)
+    links = rest.pop("links") if isinstance(rest.get("links"), list | tuple) else ()
+    values = accepted(store, secrets, rest | {"title": None if titled_by_section else title}, as_typed=True)
+    if titled_by_section:
+        values["title"] = values["section"]
+    if links:
+        values["links"] = _links(store, secrets, links)
+    return values, Place(path, log_path, logged, head)
+
+
+def _path(secrets: SecretFilter, path: object) -> str | None:
+    """A path as given, if a store can hold a file there."""
+    if not isinstance(path, str):
+        return None
+    if is_curated(path):
+        return path
+    safe = _PORTABLE_PATH.fullmatch(path) and path.isprintable() and listing.is_memory_file(path)
+    safe = safe and len(path) <= _MAX_PATH and not _RESERVED.search(path)
+    return (
+        path if safe and path.rpartition("/")[2].lower() not in listing.RULE_FILES and not secrets.find(path) else None
+    )
+
+
+def _cues(secrets: SecretFilter, cues: Sequence[str]) -> Sequence[str]:
+    """Cues that somebody typed past the limits are cut to the part that is ever matched."""
+    if len(cues) <= MAX_CUES and all(len(cue) <= MAX_CUE for cue in cues):
+        return cues
+    kept = [shorten(secrets.clean(cue, place="a cue"), MAX_CUE) for cue in cues[:MAX_CUES]]
+    start = shorten(kept[0], 40)
+    log.warning("The cues that start with %r are cut to %d cues of %d characters.", start, MAX_CUES, MAX_CUE)
+    return kept
+
+
+def _links(store: Store, secrets: SecretFilter, links: Sequence[object]) -> tuple[str, ...]:
+    """A URL that somebody typed as a link stays one. A path outside the repository is left out."""
+    with suppress(InvalidInputError):
+        return tuple(accepted(store, secrets, {"links": links})["links"])
+    if len(links) > MAX_LIST:
+        raise InvalidInputError(f"There are {len(links):,} links, and the limit is {MAX_LIST}.")
+    kept: list[str] = []
+    for link in links:
+        if not isinstance(link, str):
+            raise InvalidInputError("The links must be a list of texts.")
+        if re.match(r"https?://", link):
+            kept.append(accepted(store, secrets, {"source": link.replace("`", "")})["source"])
+            continue
+        try:
+            kept += accepted(store, secrets, {"links": link})["links"]
+        except InvalidInputError as error:
+            log.warning("A link was left out. %s", error)
+    return tuple(dict.fromkeys(kept))
+
+
+def _most_current(entries: Sequence[Entry]) -> Entry | None:
+    """Of the store's own among some entries: a current one, a retired one, or else a superseded one."""
+    own = (entry for entry in entries if not entry.is_rule)
+    return min(own, key=lambda entry: (entry.superseded, bool(entry.stale)), default=None)
+
+
+class Register:
+    """The ids and texts that a store holds or has forgotten, and the ids given out since."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self._corpus = corpus
+        self._forgotten = hashlist.read(corpus.store, hashlist.FORGOTTEN)
+        self._claimed: dict[str, Entry] = {}
+        self._per_log: Counter[str] = Counter()
+        self._spellings: dict[str, str] = {}
+        self._paths = set(corpus.index.paths())
+        for path in sorted(self._paths):
+            self._spelled(path)
+
+    def identify(self, entry: Entry) -> tuple[Entry, Entry | None]:
+        """The entry under an id that it can keep, and the known entry that it is, if any."""
+        if entry.is_annotation:  # it shares its id and its words with its rule
+            return entry, next(iter(self._corpus.index.places(entry.id)), None)
+        key = fingerprint(entry.text)
+        while holder := self._claimed.get(entry.id) or self._stored_with_id(entry.id):
+            if fingerprint(holder.text) == key or self._is_version_of(entry, holder):
+                return entry, holder
+            entry = replace(entry, id=derived_id(entry.id, key))
+        if same := _most_current(queries.with_text(self._corpus.index, entry.text)):
+            return entry, same
+        if {entry.id, key} & self._forgotten:
+            raise ForgottenError(f"It was forgotten here. To let it in, take it out of {hashlist.FORGOTTEN}.")
+        if queries.with_id(self._corpus.index, entry.id):  # a rule in an instruction file
+            return self.identify(replace(entry, id=derived_id(entry.id, key)))
+        self._claimed[entry.id] = entry
+        return entry, None
+
+    def _is_version_of(self, entry: Entry, holder: Entry) -> bool:
+        if entry.id in self._claimed or not _UNIQUE_ID.fullmatch(entry.id):
+            return False
+        # A source that repeats an id gave its second text another one the last time, too.
+        return not self._stored_with_id(derived_id(entry.id, fingerprint(entry.text)))
+
+    def _stored_with_id(self, entry_id: str) -> Entry | None:
+        return _most_current(queries.with_id(self._corpus.index, entry_id))
+
+    def settle(self, entry: Entry, place: Place) -> tuple[Entry, Entry | None]:
+        """An entry that is headed for its day's log, at the place that it keeps; and its log entry, if it has both."""
+        if not (is_curated(place.path) if place.path else entry.promoted):
+            return replace(entry, path=self._log(entry, place.path)), None
+        section = entry.section or (None if place.path else SECTION_SEPARATOR.join(sections.home_of(entry)))
+        bullet = replace(entry, path=self._corpus.store.curated, section=section, promoted=True)
+        if place.path and not (place.log_path or place.logged or entry.time):
+            return bullet, None
+        changes: dict[str, Any] = {"path": self._log(entry, place.log_path), "section": None, **place.logged}
+        logged = replace(bullet, **changes)
+        return replace(bullet, log_path=logged.path), logged
+
+    def _log(self, entry: Entry, given: str | None) -> str:
+        if given and not is_curated(given) and (entry.date or not log_date(given)):
+            return given if given in self._paths else self._spelled(given)
+        self._per_log[entry.path] += 1
+        part = (self._per_log[entry.path] - 1) // _ENTRIES_PER_LOG
+        return f"{entry.path[:-3]}~{part + 1}.md" if part else entry.path
+
+    def _spelled(self, path: str) -> str:
+        """A path as it was first spelled: macOS and Windows hold one file for names that differ only in case."""
+        folder, _, name = path.rpartition("/")
+        key = unicodedata.normalize("NFC", path).casefold()
+        if key not in self._spellings:
+            self._spellings[key] = f"{self._spelled(folder)}/{name}" if folder else name
+        return self._spellings[key]
