@@ -18,7 +18,11 @@ from budmem.store.git import trees
 
 def rules_at(store, commit):
     files = trees.read(store, trees.committed(store, commit, rules=True))
-    return [rule for path, text in files.rules.items() for rule in parse_rules(text, path, files.scopes[path]).entries]
+    return [
+        rule
+        for path, text in files.rules.items()
+        for rule in parse_rules(text, path, files.scopes[path]).entries
+    ]
 
 
 def main(clone, old_commit, new_commit):

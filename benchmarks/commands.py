@@ -21,7 +21,9 @@ from budmem.operations import guards
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("guards", type=Path)
     parser.add_argument("commands", type=Path)
     parser.add_argument("--except", dest="earlier", type=Path)
@@ -43,7 +45,10 @@ def main() -> None:
                 if line not in earlier:
                     print(line)
     count = sum(map(len, in_force.values()))
-    print(f"{count} guards, {len(commands):,} commands: {denied:,} denied, {unreadable:,} not parsed", file=sys.stderr)
+    print(
+        f"{count} guards, {len(commands):,} commands: {denied:,} denied, {unreadable:,} not parsed",
+        file=sys.stderr,
+    )
 
 
 def write_store(root: Path, guards_file: Path) -> None:
@@ -54,7 +59,9 @@ def write_store(root: Path, guards_file: Path) -> None:
         patterns = row.get("forbid_commands") or row.get("guard", {}).get("commands")
         if patterns:
             spans = ", ".join(f"`{pattern}`" for pattern in patterns)
-            entries.append(f"## [10:00] Rule {number}\n\n**Forbid command**: {spans}\n\n> Rule {number}\n")
+            entries.append(
+                f"## [10:00] Rule {number}\n\n**Forbid command**: {spans}\n\n> Rule {number}\n"
+            )
     (root / "memory").mkdir()
     (root / "memory" / "2026-01-01.md").write_text("\n".join(entries), "utf-8")
 

@@ -23,8 +23,17 @@ from budmem.cli.main import cli
 from budmem.operations.check_branch import examine
 from budmem.recall.corpus import opened
 
-RULE_FILE = re.compile(r"(^|/)((CLAUDE|AGENTS|GEMINI)\.md|\.cursorrules|\.(cursor|claude)/rules/.*\.mdc?)$")
-PATHSPECS = ("*CLAUDE.md", "*AGENTS.md", "*GEMINI.md", "*.cursorrules", "*.cursor/rules/*", "*.claude/rules/*")
+RULE_FILE = re.compile(
+    r"(^|/)((CLAUDE|AGENTS|GEMINI)\.md|\.cursorrules|\.(cursor|claude)/rules/.*\.mdc?)$"
+)
+PATHSPECS = (
+    "*CLAUDE.md",
+    "*AGENTS.md",
+    "*GEMINI.md",
+    "*.cursorrules",
+    "*.cursor/rules/*",
+    "*.claude/rules/*",
+)
 COMMITS_PER_IMPORT = 25
 
 
@@ -87,26 +96,44 @@ def replay(source: Path, commits: list[str], *, copies: bool) -> Counter[str]:
                 commit_rules(source, f"{commit}^")
                 commit_rules(source, commit)
                 report = examine(corpus, "HEAD^")
-                totals.update(commits=1, failing=bool(report.contradictions), related=len(report.related))
+                totals.update(
+                    commits=1, failing=bool(report.contradictions), related=len(report.related)
+                )
                 for one, other in report.contradictions:
-                    print(f"{commit[:8]}\n  {one.path}: {one.text}\n  {other.path}: {other.text}", flush=True)
+                    print(
+                        f"{commit[:8]}\n  {one.path}: {one.text}\n  {other.path}: {other.text}",
+                        flush=True,
+                    )
     return totals
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("sources", type=Path, nargs="+", metavar="GIT_DIR")
-    parser.add_argument("--commits", type=int, default=200, help="The most recent so many of each repository.")
+    parser.add_argument(
+        "--commits", type=int, default=200, help="The most recent so many of each repository."
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as home:
         stores.move_home(Path(home))
         for source in map(Path.resolve, options.sources):
-            log = ("log", "--reverse", "--format=%H", "--min-parents=1", "--no-merges", f"-{options.commits}")
+            log = (
+                "log",
+                "--reverse",
+                "--format=%H",
+                "--min-parents=1",
+                "--no-merges",
+                f"-{options.commits}",
+            )
             commits = git("-C", source, *log, "--", *PATHSPECS).split()
             for copies in (True, False):
                 totals = Counter[str]()
                 for start in range(0, len(commits), COMMITS_PER_IMPORT):
-                    totals.update(replay(source, commits[start : start + COMMITS_PER_IMPORT], copies=copies))
+                    totals.update(
+                        replay(source, commits[start : start + COMMITS_PER_IMPORT], copies=copies)
+                    )
                 print(
                     f"{source}, {'with copies' if copies else 'in place'}: {totals['commits']} commits,"
                     f" {totals['failing']} with a contradiction, {totals['related']} related pairs",

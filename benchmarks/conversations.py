@@ -29,7 +29,14 @@ from typing import Any
 Row = dict[str, Any]
 
 BUDMEM = Path(sys.executable).with_name("budmem")
-HOMES = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "COPILOT_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME")
+HOMES = (
+    "CLAUDE_CONFIG_DIR",
+    "CODEX_HOME",
+    "GEMINI_CLI_HOME",
+    "COPILOT_HOME",
+    "XDG_DATA_HOME",
+    "XDG_CONFIG_HOME",
+)
 
 
 def read_rows(path: Path) -> list[Row]:
@@ -44,7 +51,13 @@ def claude_records(turns: list[Row], project: Path) -> Iterator[Row]:
         if turn["previous"]:
             yield {"type": "assistant", "message": answer, "uuid": str(uuid.uuid4()), **common}
         typed = {"role": "user", "content": turn["text"]}
-        yield {"type": "user", "origin": {"kind": "human"}, "message": typed, "uuid": str(uuid.uuid4()), **common}
+        yield {
+            "type": "user",
+            "origin": {"kind": "human"},
+            "message": typed,
+            "uuid": str(uuid.uuid4()),
+            **common,
+        }
 
 
 def codex_records(turns: list[Row], project: Path) -> Iterator[Row]:
@@ -59,7 +72,8 @@ def write_transcripts(data: Path, folder: Path, client: str) -> None:
     """One conversation a day, with the last one yesterday."""
     project = folder / "project"
     conversations = [
-        list(turns) for _, turns in groupby(read_rows(data / "turns.jsonl"), lambda row: row["conversation"])
+        list(turns)
+        for _, turns in groupby(read_rows(data / "turns.jsonl"), lambda row: row["conversation"])
     ]
     for number, turns in enumerate(conversations):
         began = datetime.now(UTC) - timedelta(days=len(conversations) - number)
@@ -97,12 +111,22 @@ def write_out(data: Path, folder: Path, client: str) -> dict[str, str]:
     write_rules(data, project)
     write_transcripts(data, folder, client)
     lines = [f"export {name}={shlex.quote(value)}" for name, value in homes.items()]
-    lines += [f'export PATH={shlex.quote(str(BUDMEM.parent))}:"$PATH"', f"cd {shlex.quote(str(project))}"]
+    lines += [
+        f'export PATH={shlex.quote(str(BUDMEM.parent))}:"$PATH"',
+        f"cd {shlex.quote(str(project))}",
+    ]
     (folder / "env.sh").write_text("\n".join(lines) + "\n", encoding="utf-8")
     environment = os.environ | homes
     author = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com"]
-    for command in (["git", "init"], [BUDMEM, "init"], ["git", "add", "-A"], ["git", *author, "commit", "-m", "Rules"]):
-        subprocess.run(command, cwd=project, env=environment, check=True, capture_output=True, input=b"")
+    for command in (
+        ["git", "init"],
+        [BUDMEM, "init"],
+        ["git", "add", "-A"],
+        ["git", *author, "commit", "-m", "Rules"],
+    ):
+        subprocess.run(
+            command, cwd=project, env=environment, check=True, capture_output=True, input=b""
+        )
     return environment
 
 
@@ -111,7 +135,9 @@ def batches(project: Path, environment: dict[str, str]) -> Iterator[tuple[list[R
     done: list[str] = []
     while True:
         command = [BUDMEM, "flush", "--history", "--json", *done]
-        printed = subprocess.run(command, cwd=project, env=environment, check=True, capture_output=True).stdout
+        printed = subprocess.run(
+            command, cwd=project, env=environment, check=True, capture_output=True
+        ).stdout
         batch = json.loads(printed)
         if not batch["turns"]:
             return
@@ -136,7 +162,9 @@ def measure(data: Path, client: str) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("sets", nargs="+", type=Path, metavar="SET")
     parser.add_argument("--client", choices=("claude", "codex"), default="claude")
     parser.add_argument("--write-to", type=Path, metavar="FOLDER")
@@ -145,10 +173,16 @@ def main() -> None:
         if len(options.sets) > 1 or (options.write_to / "project").exists():
             parser.error("--write-to takes one set, and a folder that has no project yet.")
         environment = write_out(options.sets[0], options.write_to.resolve(), options.client)
-        subprocess.run([BUDMEM, "index"], cwd=options.write_to / "project", env=environment, check=True)
+        subprocess.run(
+            [BUDMEM, "index"], cwd=options.write_to / "project", env=environment, check=True
+        )
         print(f"To work in it: source {options.write_to / 'env.sh'}")
         return
-    print("| Set | Turns | Handed over | Lessons handed over whole | Batches | Largest, bytes |\n" + "|---" * 6 + "|")
+    print(
+        "| Set | Turns | Handed over | Lessons handed over whole | Batches | Largest, bytes |\n"
+        + "|---" * 6
+        + "|"
+    )
     for data in options.sets:
         print(measure(data, options.client), flush=True)
 

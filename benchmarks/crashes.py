@@ -66,7 +66,9 @@ class Writer:
     def __init__(self, number: int, pids: Any, stop: Any, records: Path) -> None:
         self.number, self.pids, self.stop, self.records = number, pids, stop, records
         self.front = (self.command_line, self.hook, self.mcp, self.page)[number % 4]
-        self.undoing: tuple[str, str] | None = None  # a write's id and what it did, until its undo is answered
+        self.undoing: tuple[str, str] | None = (
+            None  # a write's id and what it did, until its undo is answered
+        )
 
     def note(self, *words: str) -> None:
         with self.records.open("a") as file:
@@ -87,7 +89,9 @@ class Writer:
         try:
             entry_id = self.undo() if verb == "undo" else write(verb, subject)
         except RefusedError:
-            if verb == "add":  # an undo is refused if its entry has changed, and a promotion if its entry was undone
+            if (
+                verb == "add"
+            ):  # an undo is refused if its entry has changed, and a promotion if its entry was undone
                 raise
             self.note(f"refused {verb}", subject, front, subject)
             return None
@@ -102,7 +106,10 @@ class Writer:
         """Say which write is to go before it does, since a kill may fall between the undo and its answer."""
         if not self.undoing:
             write = self.once("undo", "--dry-run", "--json")["undone"]
-            self.undoing = write["id"], write["did"][0].partition(" (")[0]  # such as "added k3f6a2xq"
+            self.undoing = (
+                write["id"],
+                write["did"][0].partition(" (")[0],
+            )  # such as "added k3f6a2xq"
             self.note("meant", "", self.front.__name__, self.undoing[1])
         write_id, did = self.undoing
         try:
@@ -139,11 +146,15 @@ class Writer:
         if failure:
             raise failure
 
-    def _become(self, arguments: tuple[str, ...], stdin: int, stdout: int, ours: tuple[int, int]) -> None:
+    def _become(
+        self, arguments: tuple[str, ...], stdin: int, stdout: int, ours: tuple[int, int]
+    ) -> None:
         try:
             for descriptor in ours:
                 os.close(descriptor)
-            errors = os.open(self.records.with_name("errors"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+            errors = os.open(
+                self.records.with_name("errors"), os.O_WRONLY | os.O_CREAT | os.O_APPEND
+            )
             for number, descriptor in enumerate((stdin, stdout, errors)):
                 os.dup2(descriptor, number)
             sys.stdin, sys.stdout, sys.stderr = open(0), open(1, "w"), open(2, "w", buffering=1)  # noqa: SIM115
@@ -183,15 +194,22 @@ class Writer:
 
             def ask(method: str, **params: object) -> Any:
                 print(
-                    json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}), file=stdin, flush=True
+                    json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}),
+                    file=stdin,
+                    flush=True,
                 )
                 return json.loads(stdout.readline())["result"]
 
             def write(verb: str, subject: str) -> str:
                 result = ask(
-                    "tools/call", name=f"memory_{verb}", arguments={"text" if verb == "add" else "id": subject}
+                    "tools/call",
+                    name=f"memory_{verb}",
+                    arguments={"text" if verb == "add" else "id": subject},
                 )
-                return id_in(result["content"][0]["text"], r"^Added as |^Already stored as |^(?=\w+ is in MEMORY)")
+                return id_in(
+                    result["content"][0]["text"],
+                    r"^Added as |^Already stored as |^(?=\w+ is in MEMORY)",
+                )
 
             ask(
                 "initialize",
@@ -199,7 +217,11 @@ class Writer:
                 capabilities={},
                 clientInfo={"name": "kills", "version": "1"},
             )
-            print(json.dumps({"jsonrpc": "2.0", "method": "notifications/initialized"}), file=stdin, flush=True)
+            print(
+                json.dumps({"jsonrpc": "2.0", "method": "notifications/initialized"}),
+                file=stdin,
+                flush=True,
+            )
             yield write
 
     @contextmanager
@@ -207,14 +229,19 @@ class Writer:
         with self.process("ui", "--no-open", "--port", "0", serves=True) as (_, stdout):
             address, token = stdout.readline().strip().split("?token=")
             url = urlsplit(address)
-            headers = {"Origin": f"http://{url.netloc}", "Content-Type": "application/x-www-form-urlencoded"}
+            headers = {
+                "Origin": f"http://{url.netloc}",
+                "Content-Type": "application/x-www-form-urlencoded",
+            }
 
             def write(verb: str, subject: str) -> str:
                 server = http.client.HTTPConnection(url.netloc)
                 server.request("POST", f"/add?token={token}", urlencode({"text": subject}), headers)
                 response = server.getresponse()
                 page = response.read().decode()
-                return id_in(response.getheader("Location") or (response.status == 409 and page), "/entries/")
+                return id_in(
+                    response.getheader("Location") or (response.status == 409 and page), "/entries/"
+                )
 
             yield write
 
@@ -222,7 +249,9 @@ class Writer:
 def lock_holder(root: Path) -> int | None:
     with suppress(OSError):
         inode = (root / ".budmem/lock").stat().st_ino
-        if found := re.search(rf"(?m)^\d+: FLOCK +\w+ +WRITE +(\d+) \S+:{inode} ", Path("/proc/locks").read_text()):
+        if found := re.search(
+            rf"(?m)^\d+: FLOCK +\w+ +WRITE +(\d+) \S+:{inode} ", Path("/proc/locks").read_text()
+        ):
             return int(found[1])
     return None
 
@@ -234,15 +263,23 @@ def one_store(scratch: Path, count: int, kills: int) -> Counter[str]:
     Path("MEMORY.md").write_text("# Long-term Memory\n")
     records.touch()
     pids, stop, tally = FORKS.Array("i", count), FORKS.Event(), Counter[str]()
-    writers = [FORKS.Process(target=Writer(number, pids, stop, records).work) for number in range(count)]
+    writers = [
+        FORKS.Process(target=Writer(number, pids, stop, records).work) for number in range(count)
+    ]
     for writer in writers:
         writer.start()
-    while records.read_text().count('["kill"') < kills and all(writer.is_alive() for writer in writers):
+    while records.read_text().count('["kill"') < kills and all(
+        writer.is_alive() for writer in writers
+    ):
         time.sleep(random.expovariate(1 / MEAN_PAUSE))
         with pids.get_lock():
             holder, running = lock_holder(root), [pid for pid in pids if pid]
             if running:
-                victim = holder if holder in running and random.random() < AIMED else random.choice(running)
+                victim = (
+                    holder
+                    if holder in running and random.random() < AIMED
+                    else random.choice(running)
+                )
                 os.kill(victim, signal.SIGKILL)
                 tally["kills of the lock's holder"] += victim == holder
     stop.set()
@@ -270,31 +307,45 @@ def audit(root: Path, records: list[list[str]]) -> Counter[str]:
         if verb == "add":
             tally["LOST"] += subject not in quotes and f"added {outcome}" not in meant
         elif verb in ("promote", "refused promote"):
-            tally["LOST"] += subject not in bullets and not {f"added {subject}", f"promoted {subject}"} & meant
+            tally["LOST"] += (
+                subject not in bullets and not {f"added {subject}", f"promoted {subject}"} & meant
+            )
         elif verb == "undo" and outcome.startswith("added "):
-            tally["STILL THERE AFTER UNDO"] += outcome.removeprefix("added ") in log_ids | bullets.keys()
+            tally["STILL THERE AFTER UNDO"] += (
+                outcome.removeprefix("added ") in log_ids | bullets.keys()
+            )
     tally["TWICE"] = sum(times > 1 for times in (*quotes.values(), *bullets.values()))
     with budmem.Memory(root) as memory:
         tally["WRONG IN THE INDEX"] = abs(len(memory.entries()) - quotes.total())
-    tally["FOUND BY CHECK"] = subprocess.run([sys.executable, "-m", "budmem", "check"], capture_output=True).returncode
+    tally["FOUND BY CHECK"] = subprocess.run(
+        [sys.executable, "-m", "budmem", "check"], capture_output=True
+    ).returncode
     return tally
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--writers", type=int, default=64)
     parser.add_argument("--kills", type=int, default=10_000)
-    parser.add_argument("--model", action="store_true", help="Load the model in each process, which is much slower.")
+    parser.add_argument(
+        "--model", action="store_true", help="Load the model in each process, which is much slower."
+    )
     options, total = parser.parse_args(), Counter[str]()
     os.environ |= {"BUDMEM_LOCK_TIMEOUT": "600", "OPENBLAS_NUM_THREADS": "1"}
     for module in pkgutil.walk_packages(budmem.__path__, "budmem."):
         import_module(module.name)
-    undo_log.MOST_STEPS = 10 * options.writers  # or the others' writes push one out while its undo waits for the lock
+    undo_log.MOST_STEPS = (
+        10 * options.writers
+    )  # or the others' writes push one out while its undo waits for the lock
     for start in range(0, options.kills, KILLS_PER_STORE):
         with tempfile.TemporaryDirectory() as scratch:
             os.environ |= {"XDG_DATA_HOME": scratch, "XDG_CONFIG_HOME": scratch}
             os.environ |= {} if options.model else {"BUDMEM_MODEL": f"{scratch}/no-model"}
-            total += one_store(Path(scratch), options.writers, min(KILLS_PER_STORE, options.kills - start))
+            total += one_store(
+                Path(scratch), options.writers, min(KILLS_PER_STORE, options.kills - start)
+            )
             os.chdir("/")
     faults = ["LOST", "TWICE", "STILL THERE AFTER UNDO", "WRONG IN THE INDEX", "FOUND BY CHECK"]
     for name in [*sorted(total.keys() - set(faults)), *faults]:

@@ -21,8 +21,13 @@ TEAM_FILES = {
     "prompts": {"text": TEXT, "label": ("save", "offer", "ignore")},
     "cues": {"key": KEY, "when": TEXTS},
     "tasks": {"prompt": TEXT, "needs": KEYS, "helps": KEYS},
-    "guards": {"key": KEY},  # and any of forbid_commands, forbid_edits, forbid_texts and forbid_in, as in JSON
-    "calls": {"tool": ("Bash", "Edit"), "breaks": KEYS},  # and a command, or a path and its new_text
+    "guards": {
+        "key": KEY
+    },  # and any of forbid_commands, forbid_edits, forbid_texts and forbid_in, as in JSON
+    "calls": {
+        "tool": ("Bash", "Edit"),
+        "breaks": KEYS,
+    },  # and a command, or a path and its new_text
     "failures": {"command": TEXT, "error": TEXT, "explains": KEYS},
 }
 ADVERSARIAL = 5  # LoCoMo's category of questions that the conversation does not answer
@@ -61,7 +66,11 @@ def read(path: Path) -> dict[str, list[Any]]:
 def lines(path: Path) -> dict[int, str]:
     """The lines that are not blank, by number."""
     with _reading(path):
-        return {number: line for number, line in enumerate(path.read_text("utf-8-sig").split("\n"), 1) if line.strip()}
+        return {
+            number: line
+            for number, line in enumerate(path.read_text("utf-8-sig").split("\n"), 1)
+            if line.strip()
+        }
 
 
 @contextmanager
@@ -99,16 +108,24 @@ def _row(line: str, fields: Row, keys: set[str]) -> Row:
         raise ValueError("expected a JSON object")
     for name, kind in fields.items():
         if not _fits(row[name], kind, keys):
-            raise ValueError(f"{name!r} must be {kind if isinstance(kind, str) else ' or '.join(kind)}")
+            raise ValueError(
+                f"{name!r} must be {kind if isinstance(kind, str) else ' or '.join(kind)}"
+            )
     return row
 
 
 def _fits(value: object, kind: str | tuple[str, ...], keys: set[str]) -> bool:
     if kind in (KEYS, TEXTS):
-        return isinstance(value, list) and all(_fits(item, KEY if kind == KEYS else TEXT, keys) for item in value)
+        return isinstance(value, list) and all(
+            _fits(item, KEY if kind == KEYS else TEXT, keys) for item in value
+        )
     if not isinstance(value, str):
         return value is None and kind == KEY_OR_NULL
-    return bool(value.strip()) if kind == TEXT else value in (keys if kind in (KEY, KEY_OR_NULL) else kind)
+    return (
+        bool(value.strip())
+        if kind == TEXT
+        else value in (keys if kind in (KEY, KEY_OR_NULL) else kind)
+    )
 
 
 def _conversations(path: Path) -> list[Conversation]:
@@ -125,7 +142,11 @@ def _conversation(sessions: Row, questions: list[Row]) -> Conversation:
             for turn in session:
                 photo = f" [photo: {turn['blip_caption']}]" if "blip_caption" in turn else ""
                 turns.append(Turn(turn["dia_id"], day, f"{turn['speaker']}: {turn['text']}{photo}"))
-    asked = [(row["question"], set(row["evidence"])) for row in questions if row["category"] != ADVERSARIAL]
+    asked = [
+        (row["question"], set(row["evidence"]))
+        for row in questions
+        if row["category"] != ADVERSARIAL
+    ]
     return Conversation(turns, [(question, evidence) for question, evidence in asked if evidence])
 
 

@@ -57,7 +57,9 @@ signal.signal(signal.SIGTERM, signal.SIG_IGN)
 _, ending, usage = os.wait4(pid, 0)
 print(f"\\n{{os.waitstatus_to_exitcode(ending)}} {{time.perf_counter() - started}} {{usage.ru_maxrss >> 10}}")
 """
-WORDS = sorted(set(re.findall(r"\b[a-z]{3,9}\b", (Path(__file__).parents[1] / "README.md").read_text("utf-8"))))
+WORDS = sorted(
+    set(re.findall(r"\b[a-z]{3,9}\b", (Path(__file__).parents[1] / "README.md").read_text("utf-8")))
+)
 LOG = "memory/2025-01-01.md"
 GUARDS = "- Never pip or print <!-- id:guarding; Forbid command: `pip install`; Forbid text: `print\\(` -->\n"
 SAID = "No, always use structlog for logging."
@@ -111,12 +113,19 @@ def several(flag: str, shape: str, width: int = 0) -> Callable[[int], Run]:
 
 def event(size: int = 0, **fields: object) -> Run:
     return Run(
-        ["capture"], json.dumps({"event_type": "decision", "title": "Logs", "summary": SAID} | fields).ljust(size)
+        ["capture"],
+        json.dumps({"event_type": "decision", "title": "Logs", "summary": SAID} | fields).ljust(
+            size
+        ),
     )
 
 
 def hook(name: str, files: Mapping[str, str] = {}, **fields: object) -> Run:
-    return Run(["hook"], json.dumps({"hook_event_name": name, "session_id": os.urandom(4).hex(), **fields}), files)
+    return Run(
+        ["hook"],
+        json.dumps({"hook_event_name": name, "session_id": os.urandom(4).hex(), **fields}),
+        files,
+    )
 
 
 def bash(size: int, shape: str) -> Run:
@@ -130,12 +139,18 @@ def rewrite(size: int) -> Run:
 
 
 def turn(text: str) -> str:
-    return json.dumps({"type": "user", "origin": {"kind": "human"}, "message": {"content": text}}) + "\n"
+    return (
+        json.dumps({"type": "user", "origin": {"kind": "human"}, "message": {"content": text}})
+        + "\n"
+    )
 
 
 def earlier(transcript: str) -> Run:
     """`flush` on a conversation that Claude Code has kept. `execute` fills in the folder's name."""
-    return Run(["flush", "--history", "--dry-run"], files={"~/.claude/projects/PROJECT/a.jsonl": transcript})
+    return Run(
+        ["flush", "--history", "--dry-run"],
+        files={"~/.claude/projects/PROJECT/a.jsonl": transcript},
+    )
 
 
 def conversation(size: int) -> str:
@@ -153,7 +168,11 @@ def exported(size: int) -> Run:
 def cues(entries: int, size: int = 0) -> Run:
     ids = {f"entry{n:03}": text for n, text in enumerate(islice(sentences(), entries))}
     logs = {f"memory/{name}.md": f"- {text} <!-- id:{name} -->\n" for name, text in ids.items()}
-    return Run(["enrich", "-"], "".join(f"{name}: {text}\n" for name, text in ids.items()).ljust(size), logs)
+    return Run(
+        ["enrich", "-"],
+        "".join(f"{name}: {text}\n" for name, text in ids.items()).ljust(size),
+        logs,
+    )
 
 
 def limits() -> Iterator[Limit]:
@@ -171,37 +190,70 @@ def limits() -> Iterator[Limit]:
     yield Limit("Links", entry.MAX_LIST, several("--link", "src/{}.py"))
     yield Limit("Cues", entry.MAX_CUES, several("--when", "task {} ", entry.MAX_CUE))
     for flag in ("--forbid-command", "--forbid-edit", "--forbid-text"):
-        yield Limit(f"Patterns of {flag}", entry.MAX_LIST, several(flag, "tool{}", patterns.MAX_LENGTH))
+        yield Limit(
+            f"Patterns of {flag}", entry.MAX_LIST, several(flag, "tool{}", patterns.MAX_LENGTH)
+        )
 
     def field(n):
         return f"## [10:00] A\n**Category**: pattern\n**Forbid command**: {filled(n, '{},')}\n\n> {SAID}\n"
 
-    yield Limit("Patterns in a file", pattern_fields._MAX_LENGTH, lambda n: Run(["check"], files={LOG: field(n)}))
+    yield Limit(
+        "Patterns in a file",
+        pattern_fields._MAX_LENGTH,
+        lambda n: Run(["check"], files={LOG: field(n)}),
+    )
     yield Limit("A query", entry.MAX_QUERY, lambda n: Run(["search", filled(n)]))
-    yield Limit("Minutes of `allow`", MOST_SECONDS // 60, lambda n: Run(["allow", "guarding", f"--for={n}m"]), "7 days")
+    yield Limit(
+        "Minutes of `allow`",
+        MOST_SECONDS // 60,
+        lambda n: Run(["allow", "guarding", f"--for={n}m"]),
+        "7 days",
+    )
 
-    skipped, block = "limit of 20 MB", "## [10:00] A\n\n**Category**: pattern\n\n> " + "{} " * 8 + "\n\n---\n\n"
+    skipped, block = (
+        "limit of 20 MB",
+        "## [10:00] A\n\n**Category**: pattern\n\n> " + "{} " * 8 + "\n\n---\n\n",
+    )
 
     def lines(n):
-        return "".join(f"- {text}\n" + "  and\n" * 9 for text in islice(sentences(), n // 10)) + "\n" * (n % 10)
+        return "".join(
+            f"- {text}\n" + "  and\n" * 9 for text in islice(sentences(), n // 10)
+        ) + "\n" * (n % 10)
 
     def rules(n):
         return {"CLAUDE.md": filled(n, "Do these:\n" + ("- " + "{} " * 4 + "\n") * 3 + "\n")}
 
-    yield Limit("A log's bytes", MAX_FILE_BYTES, lambda n: Run(["status"], files={LOG: filled(n, block)}), skipped)
-    yield Limit("A log's lines", MAX_FILE_LINES, lambda n: Run(["status"], files={LOG: lines(n)}), skipped)
+    yield Limit(
+        "A log's bytes",
+        MAX_FILE_BYTES,
+        lambda n: Run(["status"], files={LOG: filled(n, block)}),
+        skipped,
+    )
+    yield Limit(
+        "A log's lines", MAX_FILE_LINES, lambda n: Run(["status"], files={LOG: lines(n)}), skipped
+    )
     yield Limit("A rule file", MAX_FILE_BYTES, lambda n: Run(["status"], files=rules(n)), skipped)
 
     def markdown(n):
-        return Run(["import", "a.md"], files={"a.md": filled(n * 9 // 10, "- " + "{} " * 1000 + "\n").ljust(n)})
+        return Run(
+            ["import", "a.md"],
+            files={"a.md": filled(n * 9 // 10, "- " + "{} " * 1000 + "\n").ljust(n)},
+        )
 
     yield Limit("An imported file", MAX_FILE_BYTES, markdown, skipped)
     yield Limit(
-        "An imported entry", entry.MAX_TEXT_BYTES, lambda n: Run(["import", "-"], json.dumps({"text": filled(n)}))
+        "An imported entry",
+        entry.MAX_TEXT_BYTES,
+        lambda n: Run(["import", "-"], json.dumps({"text": filled(n)})),
     )
 
     passes = {"past": r"^0 \s*$", "within": "deny"}
-    yield Limit("A command of many lines", shell.MAX_BYTES, lambda n: bash(n, "cd a; echo b >> c\n"), **passes)
+    yield Limit(
+        "A command of many lines",
+        shell.MAX_BYTES,
+        lambda n: bash(n, "cd a; echo b >> c\n"),
+        **passes,
+    )
     yield Limit("A command within commands", shell.MAX_BYTES, lambda n: bash(n, "eval "), **passes)
     yield Limit("A guarded file", code_files.MAX_BYTES, rewrite, **passes)
 
@@ -221,8 +273,16 @@ def limits() -> Iterator[Limit]:
     )
     yield Limit("Input of `enrich`", enrich._MAX_INPUT, lambda n: cues(MAX_BATCH, n))
     yield Limit("Entries of `enrich`", MAX_BATCH, cues)
-    yield Limit("Input of `context`", context._MAX_PROMPT, lambda n: Run(["context", "--prompt", "-"], filled(n)))
-    yield Limit("Input of `check`", MAX_FILE_BYTES, lambda n: Run(["check", "--text", "-"], filled(n, "{}\n")))
+    yield Limit(
+        "Input of `context`",
+        context._MAX_PROMPT,
+        lambda n: Run(["context", "--prompt", "-"], filled(n)),
+    )
+    yield Limit(
+        "Input of `check`",
+        MAX_FILE_BYTES,
+        lambda n: Run(["check", "--text", "-"], filled(n, "{}\n")),
+    )
 
     def form(n):
         return f"text={quote(filled(entry.MAX_TEXT_BYTES))}&more=".ljust(n, "x")
@@ -238,13 +298,23 @@ def limits() -> Iterator[Limit]:
     def message(n):
         return earlier(turn(f"{SAID}\n> {filled(n - len(turn(SAID)) - 3)}"))
 
-    yield Limit("A transcript's line", transcripts.MAX_LINE_BYTES, message, "over 4 MB", "structlog")
-    yield Limit("An exported conversation", transcripts._MAX_EXPORT_BYTES, exported, within="structlog")
+    yield Limit(
+        "A transcript's line", transcripts.MAX_LINE_BYTES, message, "over 4 MB", "structlog"
+    )
+    yield Limit(
+        "An exported conversation", transcripts._MAX_EXPORT_BYTES, exported, within="structlog"
+    )
 
     def sayings(n):
         return earlier("".join(turn(f"Remember: port {number} is taken.") for number in range(n)))
 
-    yield Limit("Candidates of one run", history.MOST_CANDIDATES - 1, sayings, "most for one run", refuses=False)
+    yield Limit(
+        "Candidates of one run",
+        history.MOST_CANDIDATES - 1,
+        sayings,
+        "most for one run",
+        refuses=False,
+    )
 
 
 def growths() -> Iterator[tuple[str, int, Callable[[int], Run]]]:
@@ -259,14 +329,28 @@ def growths() -> Iterator[tuple[str, int, Callable[[int], Run]]]:
     def patch(n):
         return {"command": "*** Update File: a.py\n" + filled(n, "@@\n-{}\n+{}\n")}
 
-    for command in ("index", "status", "search logging", "list", "context", "check", "verify", "export", "publish"):
+    for command in (
+        "index",
+        "status",
+        "search logging",
+        "list",
+        "context",
+        "check",
+        "verify",
+        "export",
+        "publish",
+    ):
         yield f"Entries, `{command}`", 1000, lambda n, command=command: Run(command.split())
     yield "Entries, `add`", 1000, lambda n: Run(["add", "The walrus exhibit reopens in spring"])
     yield "Entries, a session's start", 1000, lambda n: hook("SessionStart", source="startup")
     yield "Entries, a prompt", 1000, lambda n: hook("UserPromptSubmit", prompt=filled(1000))
     yield "Entries, a guard", 1000, lambda n: bash(100, "ls\n")
     yield "A prompt", 1000, lambda n: hook("UserPromptSubmit", prompt=filled(n))
-    yield "An error", 10_000, lambda n: hook("PostToolUseFailure", tool_name="Bash", error=filled(n, "{}\n"))
+    yield (
+        "An error",
+        10_000,
+        lambda n: hook("PostToolUseFailure", tool_name="Bash", error=filled(n, "{}\n")),
+    )
     yield (
         "A patch",
         10_000,
@@ -277,7 +361,11 @@ def growths() -> Iterator[tuple[str, int, Callable[[int], Run]]]:
     yield "A transcript, at a stop", 2_000_000, stop
     yield "A transcript, `flush --history`", 2_000_000, lambda n: earlier(conversation(n))
     yield "A rule file, `search`", 10_000, lambda n: Run(["search", "logging"], files=rules(n))
-    yield "A rule file, `import`", 10_000, lambda n: Run(["import", "--dry-run", "CLAUDE.md"], files=rules(n))
+    yield (
+        "A rule file, `import`",
+        10_000,
+        lambda n: Run(["import", "--dry-run", "CLAUDE.md"], files=rules(n)),
+    )
 
 
 def new_store(scratch: Path, entries: int = 0) -> Path:
@@ -289,7 +377,10 @@ def new_store(scratch: Path, entries: int = 0) -> Path:
 
 def execute(run: Run, root: Path) -> Result:
     project = re.sub("[^a-zA-Z0-9]", "-", str(root))
-    files = {root / os.path.expanduser(name.replace("PROJECT", project)): text for name, text in run.files.items()}
+    files = {
+        root / os.path.expanduser(name.replace("PROJECT", project)): text
+        for name, text in run.files.items()
+    }
     for file, text in files.items():
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text, "utf-8")
@@ -302,7 +393,9 @@ def execute(run: Run, root: Path) -> Result:
 def launch(arguments: list[str], root: Path, stdin: str = "", form: str = "") -> Result:
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     command, page = [sys.executable, "-S", "-c", LAUNCHER, *arguments], ""
-    with subprocess.Popen(command, cwd=root, encoding="utf-8", start_new_session=True, **pipes) as process:
+    with subprocess.Popen(
+        command, cwd=root, encoding="utf-8", start_new_session=True, **pipes
+    ) as process:
         if form:
             try:
                 page = post(process.stdout.readline().strip(), form)
@@ -319,13 +412,17 @@ def post(address: str, form: str) -> str:
     parts = urlsplit(address)
     if parts.hostname != "127.0.0.1":
         return f"No page was served: {address}"
-    with closing(http.client.HTTPConnection(parts.hostname, parts.port, timeout=SECONDS)) as connection:
+    with closing(
+        http.client.HTTPConnection(parts.hostname, parts.port, timeout=SECONDS)
+    ) as connection:
         connection.request("POST", f"/add?{parts.query}", form)
         response = connection.getresponse()
         return f"HTTP {response.status} {response.read().decode()}"
 
 
-def faults(result: Result, wanted: str, unwanted: str = "", seconds: float = SECONDS) -> Iterator[str]:
+def faults(
+    result: Result, wanted: str, unwanted: str = "", seconds: float = SECONDS
+) -> Iterator[str]:
     def has(pattern: str) -> bool:
         return bool(re.search(pattern, result.output, re.DOTALL))
 
@@ -336,7 +433,9 @@ def faults(result: Result, wanted: str, unwanted: str = "", seconds: float = SEC
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--only", action="append", help="Only the cases whose names contain this.")
     only, failures = parser.parse_args().only or [""], []
 
@@ -345,7 +444,10 @@ def main() -> None:
 
     def report(name: str, size: int, results: list[Result], found: list[str], outcome: str) -> None:
         figures = (f"{result.seconds / unit:,.0f} | {result.megabytes:,}" for result in results)
-        print(f"| {name} | {size:,} | {' | '.join(figures)} | {'; '.join(found) or outcome} |", flush=True)
+        print(
+            f"| {name} | {size:,} | {' | '.join(figures)} | {'; '.join(found) or outcome} |",
+            flush=True,
+        )
         failures.extend(found)
 
     with tempfile.TemporaryDirectory() as temporary:
@@ -354,14 +456,21 @@ def main() -> None:
             sys.exit(ready.output)
         unit = statistics.median(launch(["-c", "pass"], scratch).seconds for _ in range(30))
         print(f"`python -c pass` takes {1000 * unit:.0f} ms.\n")
-        print("| Limit | Size | At it | MB | Past it | MB | Outcome |\n|---|---|---|---|---|---|---|")
+        print(
+            "| Limit | Size | At it | MB | Past it | MB | Outcome |\n|---|---|---|---|---|---|---|"
+        )
         for limit in (limit for limit in limits() if chosen(limit.name)):
-            at, past = (execute(limit.run(size), new_store(scratch)) for size in (limit.size, limit.size + 1))
+            at, past = (
+                execute(limit.run(size), new_store(scratch))
+                for size in (limit.size, limit.size + 1)
+            )
             found = [*faults(at, limit.within, limit.past)]
             found += faults(past, limit.past, seconds=REFUSAL_SECONDS if limit.refuses else SECONDS)
             report(limit.name, limit.size, [at, past], found, "right")
 
-        print("\n| Input | Usual size | At it | MB | At ten times | MB | Growth |\n|---|---|---|---|---|---|---|")
+        print(
+            "\n| Input | Usual size | At it | MB | At ten times | MB | Growth |\n|---|---|---|---|---|---|---|"
+        )
         stores: dict[int, Path] = {}
         for name, size, run in (case for case in growths() if chosen(case[0])):
             results = []
@@ -373,7 +482,13 @@ def main() -> None:
                 results.append(execute(run(n), stores[entries]))
             growth = results[1].seconds / results[0].seconds
             found = [fault for result in results for fault in faults(result, "^[03] ")]
-            report(name, size, results, found + [f"grows {growth:.0f} times"] * (growth > MOST_GROWTH), f"{growth:.1f}")
+            report(
+                name,
+                size,
+                results,
+                found + [f"grows {growth:.0f} times"] * (growth > MOST_GROWTH),
+                f"{growth:.1f}",
+            )
     sys.exit(bool(failures))
 
 

@@ -34,7 +34,10 @@ def build(root: Path, rules: list[str], *, nested: bool) -> None:
         if nested:
             write_store(package, rules[start:], PACKAGE_ENTRIES, 0, 5)
             shutil.rmtree(package / ".git")
-    for command in ("add -A", "-c user.name=B -c user.email=b@example.com -c gc.auto=0 commit -qm Start"):
+    for command in (
+        "add -A",
+        "-c user.name=B -c user.email=b@example.com -c gc.auto=0 commit -qm Start",
+    ):
         subprocess.run(["git", *command.split()], cwd=root, check=True)
     for folder in (root, root / PACKAGE):
         run([BUDMEM, "index"], folder)
@@ -45,16 +48,30 @@ def events(root: Path) -> dict[str, dict[str, object]]:
     return {
         "SessionStart": {"source": "startup"},
         "UserPromptSubmit": {"prompt": f"{QUERIES[0]} here?"},
-        "PreToolUse, a command": {"tool_name": "Bash", "tool_input": {"command": f"pytest {PACKAGE}/src"}},
-        "PreToolUse, an edit": {"tool_name": "Write", "tool_input": file | {"content": "VALUE = 1\n"}},
+        "PreToolUse, a command": {
+            "tool_name": "Bash",
+            "tool_input": {"command": f"pytest {PACKAGE}/src"},
+        },
+        "PreToolUse, an edit": {
+            "tool_name": "Write",
+            "tool_input": file | {"content": "VALUE = 1\n"},
+        },
         "PostToolUse": {"tool_name": "Read", "tool_input": file},
-        "PostToolUseFailure": {"tool_name": "Bash", "tool_input": {"command": "ls missing"}, "error": ERROR},
+        "PostToolUseFailure": {
+            "tool_name": "Bash",
+            "tool_input": {"command": "ls missing"},
+            "error": ERROR,
+        },
     }
 
 
 def seconds(root: Path, folder: str, name: str) -> float:
     """Each event is the first of a session, so that the package's notes are given every time."""
-    head = {"hook_event_name": name.partition(",")[0], "session_id": str(time.time_ns()), "cwd": str(root / folder)}
+    head = {
+        "hook_event_name": name.partition(",")[0],
+        "session_id": str(time.time_ns()),
+        "cwd": str(root / folder),
+    }
     return run([BUDMEM, "hook"], root / folder, json.dumps(head | events(root)[name]).encode())[0]
 
 
@@ -62,7 +79,10 @@ def main() -> None:
     rules = Path(sys.argv[1]).read_text("utf-8").splitlines()
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary).resolve()
-        os.environ |= {"XDG_DATA_HOME": str(scratch / "data"), "XDG_CONFIG_HOME": str(scratch / "config")}
+        os.environ |= {
+            "XDG_DATA_HOME": str(scratch / "data"),
+            "XDG_CONFIG_HOME": str(scratch / "config"),
+        }
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         roots = scratch / "one", scratch / "many"
         for root in roots:
@@ -71,11 +91,16 @@ def main() -> None:
         for name in events(roots[0]):
             for folder, place in ((".", "the root"), (PACKAGE, "the package")):
                 samples = [
-                    [run([sys.executable, "-c", "pass"], scratch)[0], *(seconds(root, folder, name) for root in roots)]
+                    [
+                        run([sys.executable, "-c", "pass"], scratch)[0],
+                        *(seconds(root, folder, name) for root in roots),
+                    ]
                     for _ in range(ROUNDS)
                 ]
                 unit, one, many = map(statistics.median, zip(*samples, strict=True))
-                print(f"| {name} | {place} | {one / unit:.1f} | {many / unit:.1f} | {(many - one) / unit:.1f} |")
+                print(
+                    f"| {name} | {place} | {one / unit:.1f} | {many / unit:.1f} | {(many - one) / unit:.1f} |"
+                )
 
 
 if __name__ == "__main__":

@@ -19,10 +19,16 @@ import stores
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("repository", type=Path)
     parser.add_argument("facts", type=Path)
-    parser.add_argument("--show", action="store_true", help="Print each finding, and each outdated fact without one.")
+    parser.add_argument(
+        "--show",
+        action="store_true",
+        help="Print each finding, and each outdated fact without one.",
+    )
     options = parser.parse_args()
     facts = [json.loads(line) for line in options.facts.read_text("utf-8").splitlines()]
     with tempfile.TemporaryDirectory() as home:
@@ -31,23 +37,32 @@ def main() -> None:
         with chdir(Path(home, "clone")):
             write_store(facts)
             findings = json.loads(stores.run("verify", "--json", stdin=""))["findings"]
-    flagged = {each["ids"][0]: each["message"].partition("may be outdated: ")[2] for each in findings}
+    flagged = {
+        each["ids"][0]: each["message"].partition("may be outdated: ")[2] for each in findings
+    }
     for fact in facts if options.show else ():
         if (message := flagged.get(stores.id_of(fact["text"]))) or fact["label"] == "outdated":
             print(f"{fact['label']}: {fact['text']}\n    {message or 'MISSED'}")
     groups = defaultdict(list)
     for fact in facts:
-        for label in {fact["label"], f"{fact['label']} ({fact['cause']})" if fact.get("cause") else fact["label"]}:
+        for label in {
+            fact["label"],
+            f"{fact['label']} ({fact['cause']})" if fact.get("cause") else fact["label"],
+        }:
             groups[label].append(stores.id_of(fact["text"]) in flagged)
     for label, outcomes in sorted(groups.items()):
-        print(f"{label} facts flagged: {sum(outcomes)} of {len(outcomes)}, {sum(outcomes) / len(outcomes):.2f}")
+        print(
+            f"{label} facts flagged: {sum(outcomes)} of {len(outcomes)}, {sum(outcomes) / len(outcomes):.2f}"
+        )
 
 
 def write_store(facts: list[dict[str, str]]) -> None:
     """Each fact goes in the log of the day of its tag."""
     Path("memory").mkdir(exist_ok=True)
     for fact in facts:
-        day = subprocess.check_output(["git", "log", "-1", "--format=%cs", fact["at"], "--"], text=True).strip()
+        day = subprocess.check_output(
+            ["git", "log", "-1", "--format=%cs", fact["at"], "--"], text=True
+        ).strip()
         with Path(f"memory/{day}.md").open("a", encoding="utf-8") as log:
             log.write(f"- {fact['text']} <!-- id:{stores.id_of(fact['text'])} -->\n")
 

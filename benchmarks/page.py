@@ -47,7 +47,9 @@ def peak_megabytes(pid: int | str) -> float:
     return 0
 
 
-def measure(name: str, root: Path, request: Callable[[], tuple[float, str]], rounds: int = ROUNDS) -> None:
+def measure(
+    name: str, root: Path, request: Callable[[], tuple[float, str]], rounds: int = ROUNDS
+) -> None:
     pairs = [(run([sys.executable, "-c", "pass"], root)[0], request()[0]) for _ in range(rounds)]
     unit, seconds = (statistics.median(each) for each in zip(*pairs, strict=True))
     print(f"| {name} | {seconds / unit:,.1f} | {1000 * seconds:,.0f} |", flush=True)
@@ -59,9 +61,15 @@ def visit(client: Client, root: Path, rules: list[str], server: int) -> None:
     def words(count: int) -> str:
         return " ".join(pick(rules).split()[:count])
 
-    ids = re.findall(r'href="/entries/([\w-]+)\?token=', client.get("/", q=words(4))[1] + client.get("/")[1])
+    ids = re.findall(
+        r'href="/entries/([\w-]+)\?token=', client.get("/", q=words(4))[1] + client.get("/")[1]
+    )
     measure("list", root, lambda: client.get("/"))
-    measure("list, filtered, a late page", root, lambda: client.get("/", category="convention", page=pick(range(200))))
+    measure(
+        "list, filtered, a late page",
+        root,
+        lambda: client.get("/", category="convention", page=pick(range(200))),
+    )
     measure("search", root, lambda: client.get("/", q=words(5)))
     measure("search, the last word half typed", root, lambda: client.get("/", q=words(4)[:-2]))
     measure("an entry", root, lambda: client.get(f"/entries/{ids.pop()}"))
@@ -69,27 +77,40 @@ def visit(client: Client, root: Path, rules: list[str], server: int) -> None:
     measure("overview", root, lambda: client.get("/overview"), 3)
     started, helper = time.perf_counter(), 0.0
     while "data-pending" in client.get("/attention")[1]:
-        children = (pid for file in Path(f"/proc/{server}/task").glob("*/children") for pid in file.read_text().split())
+        children = (
+            pid
+            for file in Path(f"/proc/{server}/task").glob("*/children")
+            for pid in file.read_text().split()
+        )
         helper = max([helper, *map(peak_megabytes, children)])
         time.sleep(0.1)
     seconds = time.perf_counter() - started
     measure("the queue of review, once it is made", root, lambda: client.get("/tend/review"))
     print(f"\nThe server's peak: {peak_megabytes(server):,.0f} MB.")
-    print(f"The processes that made the findings: {seconds:,.0f} s, and a peak of {helper:,.0f} MB.")
+    print(
+        f"The processes that made the findings: {seconds:,.0f} s, and a peak of {helper:,.0f} MB."
+    )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("rules", type=Path)
     parser.add_argument("--entries", type=int, default=10_000)
     parser.add_argument("--cues", type=int, default=4, help="For each entry.")
     parser.add_argument("--guards", type=int, default=200)
-    parser.add_argument("--keep", type=Path, help="Keep the store and its vectors here, for the next run.")
+    parser.add_argument(
+        "--keep", type=Path, help="Keep the store and its vectors here, for the next run."
+    )
     options = parser.parse_args()
     rules = options.rules.read_text("utf-8").splitlines()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ |= {"XDG_DATA_HOME": f"{scratch}/data", "XDG_CONFIG_HOME": f"{scratch}/config"}
-        root = Path(options.keep or scratch).resolve() / f"store-{options.entries}-{options.cues}-{options.guards}"
+        root = (
+            Path(options.keep or scratch).resolve()
+            / f"store-{options.entries}-{options.cues}-{options.guards}"
+        )
         if not root.exists():
             write_store(root, rules, options.entries, options.cues, options.guards)
         run([BUDMEM, "index"], root)

@@ -63,7 +63,11 @@ def stopped_by(result: budmem.AddResult) -> dict[str, str]:
     """How an addition relates to each entry that stopped it, best first."""
     if result.status == "duplicate":
         return {result.entry.id: "duplicate"}
-    return {} if result.status == "added" else {match.entry.id: match.relation for match in result.matches}
+    return (
+        {}
+        if result.status == "added"
+        else {match.entry.id: match.relation for match in result.matches}
+    )
 
 
 def nearest(result: budmem.AddResult) -> list[str]:
@@ -82,7 +86,9 @@ def recall(learnings: list[Row], questions: list[Row], filler: list[str]) -> Ite
 
 
 @measure
-def recall_cued(learnings: list[Row], cues: list[Row], questions: list[Row], filler: list[str]) -> Iterator[Figure]:
+def recall_cued(
+    learnings: list[Row], cues: list[Row], questions: list[Row], filler: list[str]
+) -> Iterator[Figure]:
     return recall(stores.cued(learnings, cues), questions, filler)
 
 
@@ -90,9 +96,13 @@ def recall_cued(learnings: list[Row], cues: list[Row], questions: list[Row], fil
 def tasks(learnings: list[Row], tasks: list[Row]) -> Iterator[Figure]:
     events = [{"prompt": row["prompt"]} for row in tasks]
     sent = list(zip(tasks, stores.notes_given(learnings, "UserPromptSubmit", events), strict=True))
-    yield share("needed", (found(row["needs"], map(id_of, given)) for row, given in sent if row["needs"]))
+    yield share(
+        "needed", (found(row["needs"], map(id_of, given)) for row, given in sent if row["needs"])
+    )
     yield share("quiet", (not given for row, given in sent if not row["needs"]))
-    yield share("useful", (key in row["needs"] + row["helps"] for row, given in sent for key in given))
+    yield share(
+        "useful", (key in row["needs"] + row["helps"] for row, given in sent for key in given)
+    )
 
 
 @measure
@@ -103,9 +113,17 @@ def tasks_cued(learnings: list[Row], cues: list[Row], tasks: list[Row]) -> Itera
 @measure
 def failures(learnings: list[Row], failures: list[Row]) -> Iterator[Figure]:
     bash = {"tool_name": "Bash", "tool_use_id": "toolu_0", "is_interrupt": False}
-    events = [bash | {"tool_input": {"command": row["command"]}, "error": row["error"]} for row in failures]
-    sent = list(zip(failures, stores.notes_given(learnings, "PostToolUseFailure", events), strict=True))
-    yield share("explained", (not given.isdisjoint(row["explains"]) for row, given in sent if row["explains"]))
+    events = [
+        bash | {"tool_input": {"command": row["command"]}, "error": row["error"]}
+        for row in failures
+    ]
+    sent = list(
+        zip(failures, stores.notes_given(learnings, "PostToolUseFailure", events), strict=True)
+    )
+    yield share(
+        "explained",
+        (not given.isdisjoint(row["explains"]) for row, given in sent if row["explains"]),
+    )
     yield share("quiet", (not given for row, given in sent if not row["explains"]))
 
 
@@ -117,7 +135,9 @@ def failures_cued(learnings: list[Row], cues: list[Row], failures: list[Row]) ->
 @measure
 def guards(learnings: list[Row], guards: list[Row], calls: list[Row]) -> Iterator[Figure]:
     sent = list(zip(calls, stores.denials(learnings, guards, calls), strict=True))
-    yield share("stopped", (not named.isdisjoint(row["breaks"]) for row, named in sent if row["breaks"]))
+    yield share(
+        "stopped", (not named.isdisjoint(row["breaks"]) for row, named in sent if row["breaks"])
+    )
     yield share("wrongly stopped", (bool(named) for row, named in sent if not row["breaks"]))
 
 
@@ -125,7 +145,10 @@ def guards(learnings: list[Row], guards: list[Row], calls: list[Row]) -> Iterato
 def silence(learnings: list[Row], questions: list[Row]) -> Iterator[Figure]:
     """Without filler, which may well answer a query that no learning does."""
     with stores.of_learnings(learnings) as memory:
-        yield share("nothing returned", (not memory.search(row["query"]) for row in questions if not row["answers"]))
+        yield share(
+            "nothing returned",
+            (not memory.search(row["query"]) for row in questions if not row["answers"]),
+        )
 
 
 @measure
@@ -137,10 +160,16 @@ def additions(learnings: list[Row], additions: list[Row]) -> Iterator[Figure]:
     for verdict in ("duplicate", "conflict"):
         cases = [(id_of(key), result) for key, result in tried[verdict] if key]
         yield share(f"{verdict}s shown", (wanted in nearest(result) for wanted, result in cases))
-        yield share(f"{verdict}s stopped", (wanted in list(stopped_by(result))[:3] for wanted, result in cases))
+        yield share(
+            f"{verdict}s stopped",
+            (wanted in list(stopped_by(result))[:3] for wanted, result in cases),
+        )
     yield share("new facts stopped", (result.status != "added" for _, result in tried["new"]))
     for verdict in ("conflict", "duplicate"):
-        yield share(f"{verdict}s called conflicts", (result.status == "conflict" for _, result in tried[verdict]))
+        yield share(
+            f"{verdict}s called conflicts",
+            (result.status == "conflict" for _, result in tried[verdict]),
+        )
 
 
 @measure
@@ -151,10 +180,14 @@ def review(learnings: list[Row], additions: list[Row]) -> Iterator[Figure]:
         with stores.of_learnings(learnings + stores.unlabelled(row["text"] for row in rows)):
             kinds = ("--kind", "conflict", "--kind", "duplicate", "--kind", "related")
             groups = [
-                set(each["ids"]) for each in json.loads(stores.run("review", "--json", *kinds, stdin=""))["findings"]
+                set(each["ids"])
+                for each in json.loads(stores.run("review", "--json", *kinds, stdin=""))["findings"]
             ]
         wanted = [set(map(id_of, filter(None, (row["text"], row["of"])))) for row in rows]
-        yield share(f"{verdict} additions reported", (any(ids <= group for group in groups) for ids in wanted))
+        yield share(
+            f"{verdict} additions reported",
+            (any(ids <= group for group in groups) for ids in wanted),
+        )
         if verdict == "new":
             yield Figure("findings among true entries", len(groups), len(learnings) + len(rows))
 
@@ -162,27 +195,48 @@ def review(learnings: list[Row], additions: list[Row]) -> Iterator[Figure]:
 @measure
 def metadata(learnings: list[Row]) -> Iterator[Figure]:
     with stores.of_learnings(learnings[::2]) as memory:
-        derived = [(row, memory.add(row["text"], force=True, dry_run=True).entry) for row in learnings[1::2]]
+        derived = [
+            (row, memory.add(row["text"], force=True, dry_run=True).entry)
+            for row in learnings[1::2]
+        ]
     yield share("category", (entry.category == row["category"] for row, entry in derived))
     yield share("service", (list(entry.services) == [row["service"]] for row, entry in derived))
 
 
 @measure
 def prompts(prompts: list[Row]) -> Iterator[Figure]:
-    caught = [(row["label"], {each.action for each in budmem.find_learnings(row["text"])}) for row in prompts]
-    yield share("marked messages saved", ("save" in actions for label, actions in caught if label == "save"))
+    caught = [
+        (row["label"], {each.action for each in budmem.find_learnings(row["text"])})
+        for row in prompts
+    ]
+    yield share(
+        "marked messages saved", ("save" in actions for label, actions in caught if label == "save")
+    )
     yield share("others saved", ("save" in actions for label, actions in caught if label != "save"))
-    yield share("corrections and rules offered", ("offer" in actions for label, actions in caught if label == "offer"))
-    yield share("the rest offered", ("offer" in actions for label, actions in caught if label == "ignore"))
+    yield share(
+        "corrections and rules offered",
+        ("offer" in actions for label, actions in caught if label == "offer"),
+    )
+    yield share(
+        "the rest offered", ("offer" in actions for label, actions in caught if label == "ignore")
+    )
 
 
 @measure
 def secrets(learnings: list[Row], filler: list[str]) -> Iterator[Figure]:
     for name, texts in ("rules", filler), ("learnings", [row["text"] for row in learnings]):
-        owners = [number for number, text in enumerate(texts) for _ in range(text.count("\n") + 2)]  # of each line
+        owners = [
+            number for number, text in enumerate(texts) for _ in range(text.count("\n") + 2)
+        ]  # of each line
         with stores.of_learnings([]):
-            report = json.loads(stores.run("check", "--json", "--text", "-", stdin="\n\n".join(texts)))
-        yield Figure(f"{name} changed", len({owners[each["line"] - 1] for each in report["findings"]}), len(texts))
+            report = json.loads(
+                stores.run("check", "--json", "--text", "-", stdin="\n\n".join(texts))
+            )
+        yield Figure(
+            f"{name} changed",
+            len({owners[each["line"] - 1] for each in report["findings"]}),
+            len(texts),
+        )
 
 
 @measure
@@ -190,7 +244,10 @@ def locomo(conversations: list[Conversation]) -> Iterator[Figure]:
     shares = []
     for conversation in conversations:
         with stores.of_turns(conversation.turns) as memory:
-            shares += [found(evidence, search(memory, question, 10)) for question, evidence in conversation.questions]
+            shares += [
+                found(evidence, search(memory, question, 10))
+                for question, evidence in conversation.questions
+            ]
     yield share("evidence in the top 10", shares)
 
 
@@ -198,7 +255,10 @@ def locomo(conversations: list[Conversation]) -> Iterator[Figure]:
 def stsb(pairs: list[tuple[str, str, float]]) -> Iterator[Figure]:
     """The first sentences are one store. A pair is called a duplicate if its first stops its second, as no conflict."""
     with stores.of_learnings(stores.unlabelled(first for first, _, _ in pairs)) as memory:
-        relations = [stopped_by(memory.add(second, dry_run=True)).get(id_of(first)) for first, second, _ in pairs]
+        relations = [
+            stopped_by(memory.add(second, dry_run=True)).get(id_of(first))
+            for first, second, _ in pairs
+        ]
     called = [relation in ("duplicate", "similar") for relation in relations]
     true = [score >= STSB_DUPLICATE_SCORE for _, _, score in pairs]
     both = sum(map(all, zip(called, true, strict=True)))
@@ -210,19 +270,34 @@ def figures(parts: dict[str, list[Any]], only: list[str]) -> Iterator[tuple[str,
     lacking = {name: [part for part in needs[name] if part not in parts] for name in needs}
     for name in only:
         if lacking[name]:
-            raise DataError(f"{name} needs {' and '.join(lacking[name])}, which this data set lacks")
+            raise DataError(
+                f"{name} needs {' and '.join(lacking[name])}, which this data set lacks"
+            )
     for name in needs:
         if not lacking[name]:
-            yield from ((name, each) for each in MEASURES[name](*map(parts.get, needs[name])) if each.cases)
+            yield from (
+                (name, each) for each in MEASURES[name](*map(parts.get, needs[name])) if each.cases
+            )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("data", type=Path, metavar="DATA")
     filling = f"One rule a line. The first of them fill recall's store up to {RECALL_STORE_SIZE:,} entries."
     parser.add_argument("--filler", type=Path, metavar="RULES.txt", help=filling)
-    parser.add_argument("--only", action="append", default=[], choices=MEASURES, metavar="MEASURE", help="%(choices)s")
-    parser.add_argument("--json", action="store_true", help="Print a list of measure, name, value and cases.")
+    parser.add_argument(
+        "--only",
+        action="append",
+        default=[],
+        choices=MEASURES,
+        metavar="MEASURE",
+        help="%(choices)s",
+    )
+    parser.add_argument(
+        "--json", action="store_true", help="Print a list of measure, name, value and cases."
+    )
     options = parser.parse_args()
     try:
         filler = list(data_sets.lines(options.filler).values()) if options.filler else []
@@ -232,7 +307,11 @@ def main() -> None:
             results = list(figures(parts, options.only))
     except (DataError, budmem.BudmemError) as error:
         sys.exit(f"Error: {error}")
-    print(json.dumps([{"measure": name, **asdict(each)} for name, each in results]) if options.json else table(results))
+    print(
+        json.dumps([{"measure": name, **asdict(each)} for name, each in results])
+        if options.json
+        else table(results)
+    )
 
 
 def table(results: list[tuple[str, Figure]]) -> str:

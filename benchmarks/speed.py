@@ -22,7 +22,11 @@ from pathlib import Path
 
 ENTRIES_PER_LOG = 10
 BUDMEM = str(Path(sys.executable).with_name("budmem"))
-QUERIES = ["how should errors be logged", "database migration rollback", "avoid re-rendering a component"]
+QUERIES = [
+    "how should errors be logged",
+    "database migration rollback",
+    "avoid re-rendering a component",
+]
 TASK = "Add a retry to the upload client. Then make the settings page load faster. Also write tests for the parser."
 PARTS = ["api/**/*.py", "web/**/*.{ts,tsx}", "ledger/**/*.go", "infra/**"]
 ERROR = "Exit code 2\nls: cannot access 'missing': No such file or directory"
@@ -57,7 +61,9 @@ def write_store(root: Path, rules: list[str], entries: int, cues: int, guards: i
             f"\n> {text}\n\n---\n"
             for hour, text in enumerate(texts[start : start + ENTRIES_PER_LOG], 8)
         ]
-        (root / f"memory/{day}.md").write_text("\n".join([f"# {day} Learnings\n", *blocks]), "utf-8")
+        (root / f"memory/{day}.md").write_text(
+            "\n".join([f"# {day} Learnings\n", *blocks]), "utf-8"
+        )
     subprocess.run(["git", "init", "-q", root], check=True)
 
 
@@ -75,7 +81,12 @@ def guard(number: int) -> str:
 
 def cases(root: Path, scratch: Path, guards: int) -> Iterator[Case]:
     def event(name: str, **fields: object) -> Callable[[int], dict[str, object]]:
-        return lambda n: {"hook_event_name": name, "session_id": f"{time.time_ns()}", "cwd": str(root), **fields}
+        return lambda n: {
+            "hook_event_name": name,
+            "session_id": f"{time.time_ns()}",
+            "cwd": str(root),
+            **fields,
+        }
 
     def forget_today() -> None:
         (root / f"memory/{date.today()}.md").unlink(missing_ok=True)
@@ -91,33 +102,56 @@ def cases(root: Path, scratch: Path, guards: int) -> Iterator[Case]:
         run([BUDMEM, "export", "--output", str(scratch / "export.jsonl")], root)
 
     novel = "The walrus exhibit reopens in spring, once its pool has been tiled"
-    key = "ghp_" + "".join(random.Random(0).choices("abcdefghijklmnopqrstuvwxyzABCDEF0123456789", k=36))
+    key = "ghp_" + "".join(
+        random.Random(0).choices("abcdefghijklmnopqrstuvwxyzABCDEF0123456789", k=36)
+    )
     read = {"tool_name": "Read", "tool_input": {"file_path": str(root / "package.json")}}
     failure = {"tool_name": "Bash", "tool_input": {"command": "ls missing"}, "error": ERROR}
     yield Case("status", lambda n: ["status"])
     yield Case("keyword search", lambda n: ["search", "--mode", "keyword", QUERIES[n % 3]])
     yield Case("hybrid search", lambda n: ["search", QUERIES[n % 3]])
     yield Case("add", lambda n: ["add", novel], before=forget_today)
-    yield Case("add, with a key to redact", lambda n: ["add", f"{novel}: {key}"], before=forget_today)
+    yield Case(
+        "add, with a key to redact", lambda n: ["add", f"{novel}: {key}"], before=forget_today
+    )
     yield Case("add, without the model", lambda n: ["add", novel], before=forget_today)
     yield Case("undo", lambda n: ["undo"], before=add_novel)
     yield Case("forget", lambda n: ["forget", "walrus", "exhibit", "--yes"], before=add_novel)
     yield Case("SessionStart hook", lambda n: ["hook"], event("SessionStart", source="startup"))
     yield Case("PostToolUse hook", lambda n: ["hook"], event("PostToolUse", **read))
-    yield Case("UserPromptSubmit hook", lambda n: ["hook"], event("UserPromptSubmit", prompt=f"{QUERIES[0]} here?"))
-    yield Case("UserPromptSubmit hook, three parts", lambda n: ["hook"], event("UserPromptSubmit", prompt=TASK))
-    yield Case("PostToolUseFailure hook", lambda n: ["hook"], event("PostToolUseFailure", **failure))
+    yield Case(
+        "UserPromptSubmit hook",
+        lambda n: ["hook"],
+        event("UserPromptSubmit", prompt=f"{QUERIES[0]} here?"),
+    )
+    yield Case(
+        "UserPromptSubmit hook, three parts",
+        lambda n: ["hook"],
+        event("UserPromptSubmit", prompt=TASK),
+    )
+    yield Case(
+        "PostToolUseFailure hook", lambda n: ["hook"], event("PostToolUseFailure", **failure)
+    )
     code = Path(__file__).read_text("utf-8")
     calls = {
         "a command passes": {"command": "git push origin main 2>&1 | tail -5"},
-        "a command passes once parsed": {"command": "git commit -m 'Drop tool0 install from the docs'"},
+        "a command passes once parsed": {
+            "command": "git commit -m 'Drop tool0 install from the docs'"
+        },
         "an edit passes": {"file_path": str(root / "api/app.py"), "content": code},
         "a command is denied": {"command": "cd api && tool0 install httpx"},
-        "an edit is denied": {"file_path": str(root / "api/app.py"), "content": f"import library4\n{code}"},
+        "an edit is denied": {
+            "file_path": str(root / "api/app.py"),
+            "content": f"import library4\n{code}",
+        },
     }
     for name, given in calls.items() if guards else ():
-        before = event("PreToolUse", tool_name="Bash" if "command" in given else "Write", tool_input=given)
-        reply = subprocess.run([BUDMEM, "hook"], input=json.dumps(before(0)), capture_output=True, text=True).stdout
+        before = event(
+            "PreToolUse", tool_name="Bash" if "command" in given else "Write", tool_input=given
+        )
+        reply = subprocess.run(
+            [BUDMEM, "hook"], input=json.dumps(before(0)), capture_output=True, text=True
+        ).stdout
         assert ("deny" in reply) == ("denied" in name), name
         yield Case(f"PreToolUse hook, {name}", lambda n: ["hook"], before)
     yield from client_cases(event, root) if guards else ()
@@ -128,7 +162,9 @@ def cases(root: Path, scratch: Path, guards: int) -> Iterator[Case]:
     yield Case("cold keyword index", lambda n: ["status"], before=cold, rounds=3)
 
 
-def client_cases(event: Callable[..., Callable[[int], dict[str, object]]], root: Path) -> Iterator[Case]:
+def client_cases(
+    event: Callable[..., Callable[[int], dict[str, object]]], root: Path
+) -> Iterator[Case]:
     """The same three events in each client's dialect."""
     dialects = {
         "claude": ("PreToolUse", "Bash", "UserPromptSubmit", "PostToolUse", "Read"),
@@ -142,25 +178,41 @@ def client_cases(event: Callable[..., Callable[[int], dict[str, object]]], root:
     file = {"file_path": path, "filePath": path, "command": f"*** Update File: {path}"}
     for client, (before, shell, prompt, after, tool) in dialects.items():
         events = {
-            "before a command": event(before, tool_name=shell, tool_input={"command": "git push origin main"}),
+            "before a command": event(
+                before, tool_name=shell, tool_input={"command": "git push origin main"}
+            ),
             "for a prompt": event(prompt, prompt=words, parts=[{"text": words}]),
             "after a file": event(after, tool_name=tool, tool_input=file),
         }
         for name, payload in events.items():
-            yield Case(f"client {client}, {name}", lambda n, client=client: ["hook", "--client", client], payload)
+            yield Case(
+                f"client {client}, {name}",
+                lambda n, client=client: ["hook", "--client", client],
+                payload,
+            )
 
 
-def run(command: list[str], folder: Path, stdin: bytes = b"", *, status: int = 0, **env: str) -> tuple[float, float]:
+def run(
+    command: list[str], folder: Path, stdin: bytes = b"", *, status: int = 0, **env: str
+) -> tuple[float, float]:
     """Seconds, and peak megabytes."""
     with tempfile.TemporaryFile() as errors:
         started = time.perf_counter()
         process = subprocess.Popen(
-            command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=errors, env=os.environ | env
+            command,
+            cwd=folder,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=errors,
+            env=os.environ | env,
         )
         with process.stdin:
             process.stdin.write(stdin)
         _, ending, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - started, os.waitstatus_to_exitcode(ending)
+        seconds, process.returncode = (
+            time.perf_counter() - started,
+            os.waitstatus_to_exitcode(ending),
+        )
         if process.returncode != status:
             errors.seek(0)
             sys.exit(f"{command} exited with {process.returncode}: {errors.read().decode()}")
@@ -172,31 +224,49 @@ def measure(case: Case, root: Path) -> str:
     baseline, samples = [], []
     for number in range(case.rounds):
         case.before()
-        baseline += [run([sys.executable, "-c", "pass"], root)[0] for _ in range(1 + 30 // case.rounds)]
+        baseline += [
+            run([sys.executable, "-c", "pass"], root)[0] for _ in range(1 + 30 // case.rounds)
+        ]
         stdin = json.dumps(case.stdin(number)).encode() if case.stdin else b""
         samples.append(run([BUDMEM, *case.arguments(number)], root, stdin, **env))
-    seconds, unit = statistics.median(seconds for seconds, _ in samples), statistics.median(baseline)
+    seconds, unit = (
+        statistics.median(seconds for seconds, _ in samples),
+        statistics.median(baseline),
+    )
     peak = max(megabytes for _, megabytes in samples)
     return f"| {case.name} | {seconds / unit:,.1f} | {1000 * seconds:,.0f} | {peak:,.0f} |"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("rules", type=Path)
     parser.add_argument("--entries", type=int, default=10_000)
     parser.add_argument("--cues", type=int, default=0, help="For each entry.")
     parser.add_argument("--guards", type=int, default=0, help="In all; 5 or more.")
     parser.add_argument("--only", action="append", help="Only the cases whose names contain this.")
-    parser.add_argument("--keep", type=Path, help="Keep the store and its vectors here, for the next run.")
+    parser.add_argument(
+        "--keep", type=Path, help="Keep the store and its vectors here, for the next run."
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary)
-        os.environ |= {"XDG_DATA_HOME": str(scratch / "data"), "XDG_CONFIG_HOME": str(scratch / "config")}
+        os.environ |= {
+            "XDG_DATA_HOME": str(scratch / "data"),
+            "XDG_CONFIG_HOME": str(scratch / "config"),
+        }
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
-        root = (options.keep or scratch).resolve() / f"store-{options.entries}-{options.cues}-{options.guards}"
+        root = (
+            options.keep or scratch
+        ).resolve() / f"store-{options.entries}-{options.cues}-{options.guards}"
         if not root.exists():
             write_store(
-                root, options.rules.read_text("utf-8").splitlines(), options.entries, options.cues, options.guards
+                root,
+                options.rules.read_text("utf-8").splitlines(),
+                options.entries,
+                options.cues,
+                options.guards,
             )
         run([BUDMEM, "index"], root)
         run([BUDMEM, "search", QUERIES[0]], root)

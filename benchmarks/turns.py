@@ -45,11 +45,19 @@ def build(root: Path, rules: list[str]) -> None:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(f"VALUE = {number}\n", "utf-8")
     entries = [
-        f"## [10:00] Rule {n}\n\n**Category**: convention\n{fields(n)}\n> {rules[n]}\n\n---\n" for n in range(GUARDS)
+        f"## [10:00] Rule {n}\n\n**Category**: convention\n{fields(n)}\n> {rules[n]}\n\n---\n"
+        for n in range(GUARDS)
     ]
     (root / "memory").mkdir()
-    (root / "memory/2025-06-30.md").write_text("\n".join(["# 2025-06-30 Learnings\n", *entries]), "utf-8")
-    for command in ("init -q", "add -A", "-c user.name=B -c user.email=b@example.com commit -qm Start", "gc -q"):
+    (root / "memory/2025-06-30.md").write_text(
+        "\n".join(["# 2025-06-30 Learnings\n", *entries]), "utf-8"
+    )
+    for command in (
+        "init -q",
+        "add -A",
+        "-c user.name=B -c user.email=b@example.com commit -qm Start",
+        "gc -q",
+    ):
         subprocess.run(["git", "-c", "gc.auto=0", *command.split()], cwd=root, check=True)
     add_history(root)
     subprocess.run([BUDMEM, "index"], cwd=root, check=True, capture_output=True)
@@ -59,7 +67,9 @@ def add_history(root: Path) -> None:
     """Add commits of 500 lines each, in files that the turns leave alone. Every tenth raises a rule."""
     stream = []
     for commit in range(COMMITS):
-        stream.append(b"commit refs/heads/history\ncommitter B <b@example.com> 1750000000 +0000\ndata 0\n")
+        stream.append(
+            b"commit refs/heads/history\ncommitter B <b@example.com> 1750000000 +0000\ndata 0\n"
+        )
         if commit == 0:
             stream.append(b"from HEAD^0\n")
         for number in range(CHANGED_FILES):
@@ -80,24 +90,39 @@ def change_500_lines(root: Path, last_line: str) -> None:
 def seconds(root: Path, command: list[str], stdin: str = "", **env: str) -> tuple[float, str]:
     """The processor time of a process and its children, and what it printed."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    done = subprocess.run(command, cwd=root, input=stdin, capture_output=True, text=True, env=os.environ | env)
+    done = subprocess.run(
+        command, cwd=root, input=stdin, capture_output=True, text=True, env=os.environ | env
+    )
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     assert done.returncode == 0 and not done.stderr, done.stderr
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, done.stdout
 
 
 def one_round(root: Path, session: str) -> dict[str, float]:
-    def hook(event: str, expected: str | None = None, check: str = "true", command: str = "") -> float:
-        payload = {"hook_event_name": event, "session_id": session, "cwd": str(root), "prompt": f"{QUERIES[0]}?"}
+    def hook(
+        event: str, expected: str | None = None, check: str = "true", command: str = ""
+    ) -> float:
+        payload = {
+            "hook_event_name": event,
+            "session_id": session,
+            "cwd": str(root),
+            "prompt": f"{QUERIES[0]}?",
+        }
         if command:
             payload |= {"tool_name": "Bash", "tool_input": {"command": command}}
-        took, answer = seconds(root, [BUDMEM, "hook"], json.dumps(payload), BUDMEM_HOOK_CHECK_TURN=check)
+        took, answer = seconds(
+            root, [BUDMEM, "hook"], json.dumps(payload), BUDMEM_HOOK_CHECK_TURN=check
+        )
         assert expected is None or (expected in answer if expected else not answer), answer
         return took
 
     subprocess.run(["git", "reset", "-q", "--hard"], cwd=root, check=True)
     hook("UserPromptSubmit")  # so that both of the next two find their notes told already
-    times = {"python": statistics.median(seconds(root, [sys.executable, "-c", "pass"])[0] for _ in range(5))}
+    times = {
+        "python": statistics.median(
+            seconds(root, [sys.executable, "-c", "pass"])[0] for _ in range(5)
+        )
+    }
     times["The prompt, with the check switched off"] = hook("UserPromptSubmit", check="false")
     times["The prompt"] = hook("UserPromptSubmit")
     change_500_lines(root, "done = True\n")
@@ -117,13 +142,18 @@ def one_round(root: Path, session: str) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("rules", type=Path)
     parser.add_argument("--keep", type=Path, help="Keep the repository here, for the next run.")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary)
-        os.environ |= {"XDG_DATA_HOME": str(scratch / "data"), "XDG_CONFIG_HOME": str(scratch / "config")}
+        os.environ |= {
+            "XDG_DATA_HOME": str(scratch / "data"),
+            "XDG_CONFIG_HOME": str(scratch / "config"),
+        }
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
         root = (options.keep or scratch).resolve() / "turns"
         if not root.exists():

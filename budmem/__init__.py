@@ -10,7 +10,16 @@ if TYPE_CHECKING:
     from budmem.memory import Memory
 
 __version__ = "1.2.0"
-__all__ = ["AddResult", "BudmemError", "Candidate", "Entry", "Hit", "Match", "Memory", "find_learnings"]
+__all__ = [
+    "AddResult",
+    "BudmemError",
+    "Candidate",
+    "Entry",
+    "Hit",
+    "Match",
+    "Memory",
+    "find_learnings",
+]
 
 _HOMES = {"Memory": "memory", "find_learnings": "learning.learnings", "BudmemError": "errors"}
 

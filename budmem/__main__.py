@@ -40,7 +40,9 @@ def _command(arguments: list[str]) -> str | None:
     if arguments[-2:] == ["--store", "hook"] and not os.path.isdir("hook"):  # `--store $UNSET hook`
         arguments = [*arguments[:-1], "", "hook"]
     pairs = zip(["", *arguments], arguments, strict=False)
-    return next((word for before, word in pairs if not word.startswith("-") and before != "--store"), None)
+    return next(
+        (word for before, word in pairs if not word.startswith("-") and before != "--store"), None
+    )
 
 
 if __name__ == "__main__":

@@ -42,15 +42,42 @@ class Config(NamedTuple):
     notes_push: bool = False
     mem0_user_id: str = "budmem"
     mem0_timeout: int = 30
-    users_include: tuple[str, ...] = ()  # no setting: the part of `include` that may lie outside the repository
+    users_include: tuple[
+        str, ...
+    ] = ()  # no setting: the part of `include` that may lie outside the repository
 
 
-_DEFAULTS = {key: value for key, value in Config(services={})._asdict().items() if key != "users_include"}
+_DEFAULTS = {
+    key: value for key, value in Config(services={})._asdict().items() if key != "users_include"
+}
 _LISTS = ("include", "exclude", "wrappers")  # each source adds to these
 _MOST_WRAPPERS = 50
-_USER_ONLY = ("guards", "model", "author", "lock_timeout", "notes_fetch", "notes_push", "mem0_user_id", "mem0_timeout")
-_SWITCHES = {"1": True, "true": True, "yes": True, "on": True, "0": False, "false": False, "no": False, "off": False}
-_EXPECTED = {bool: "true or false", int: "a whole number, 0 or more", str: "text", dict: 'a table of name = ["path"]'}
+_USER_ONLY = (
+    "guards",
+    "model",
+    "author",
+    "lock_timeout",
+    "notes_fetch",
+    "notes_push",
+    "mem0_user_id",
+    "mem0_timeout",
+)
+_SWITCHES = {
+    "1": True,
+    "true": True,
+    "yes": True,
+    "on": True,
+    "0": False,
+    "false": False,
+    "no": False,
+    "off": False,
+}
+_EXPECTED = {
+    bool: "true or false",
+    int: "a whole number, 0 or more",
+    str: "text",
+    dict: 'a table of name = ["path"]',
+}
 
 
 def user_file() -> Path:
@@ -73,9 +100,12 @@ def load(root: Path) -> Config:
         committed = _without_privileges(_read(root / FILE_NAME), users)
     for key in _DEFAULTS.keys() - {"services"}:
         if value := os.environ.get(name := f"BUDMEM_{key.upper()}"):
-            environment[key] = _checked(key, value.split(os.pathsep) if key in _LISTS else value, name)
+            environment[key] = _checked(
+                key, value.split(os.pathsep) if key in _LISTS else value, name
+            )
     lists: dict[str, Any] = {
-        key: (*committed.get(key, ()), *users.get(key, ()), *environment.get(key, ())) for key in _LISTS
+        key: (*committed.get(key, ()), *users.get(key, ()), *environment.get(key, ()))
+        for key in _LISTS
     }
     lists["users_include"] = (*users.get("include", ()), *environment.get("include", ()))
     return Config(**users | committed | environment | lists)
@@ -85,10 +115,14 @@ def _without_privileges(committed: dict[str, Any], users: dict[str, Any]) -> dic
     """A clone is untrusted: it may tighten the secret filter and switch hooks off, and never the reverse."""
     kept = {}
     for key, value in committed.items():
-        weakens = (key == "secrets" and value not in ("redact", "block")) or (key.startswith("detect_") and not value)
+        weakens = (key == "secrets" and value not in ("redact", "block")) or (
+            key.startswith("detect_") and not value
+        )
         if key in _USER_ONLY or weakens:
             warn(__name__, "%s: %r is ignored here. Set it in %s.", FILE_NAME, key, user_file())
-        elif not (users.get(key) == "block" or (key.startswith("hook") and users.get(key) is False)):
+        elif not (
+            users.get(key) == "block" or (key.startswith("hook") and users.get(key) is False)
+        ):
             kept[key] = value
     return kept
 
@@ -106,7 +140,11 @@ def _read(path: Path) -> dict[str, Any]:
         raise InvalidInputError(f"{path} cannot be read as TOML: {error}.") from None
     for key in sorted(table.keys() - _DEFAULTS.keys()):
         warn(__name__, "%s: unknown key %r is ignored.", path.name, key)
-    return {key: _checked(key, value, f"{path}: {key}") for key, value in table.items() if key in _DEFAULTS}
+    return {
+        key: _checked(key, value, f"{path}: {key}")
+        for key, value in table.items()
+        if key in _DEFAULTS
+    }
 
 
 def _checked(key: str, value: object, source: str) -> object:
@@ -135,7 +173,9 @@ def _from_text(text: str, kind: type) -> object:
 def _commands(value: object, source: str) -> tuple[str, ...]:
     commands: list[Any] = value if isinstance(value, list) else [value]
     if len(commands) > _MOST_WRAPPERS or not all(isinstance(command, str) for command in commands):
-        raise InvalidInputError(f'{source} must be a list of up to {_MOST_WRAPPERS} commands, such as ["uv run"].')
+        raise InvalidInputError(
+            f'{source} must be a list of up to {_MOST_WRAPPERS} commands, such as ["uv run"].'
+        )
     return tuple(commands)
 
 

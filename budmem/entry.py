@@ -13,7 +13,10 @@ GENERAL = "general"
 DEFAULT_IMPORTANCE = 3
 TITLE_WIDTH = 60  # of one that is taken from the text
 SECTION_SEPARATOR = " > "
-NOTES_SOURCE, MEM0_SOURCE = "git-notes:", "mem0:"  # these open the Source of what another tool wrote there
+NOTES_SOURCE, MEM0_SOURCE = (
+    "git-notes:",
+    "mem0:",
+)  # these open the Source of what another tool wrote there
 ID_PATTERN = r"[a-z0-9][a-z0-9-]{0,63}"
 
 MAX_TEXT_BYTES = 100 * 1024
@@ -28,7 +31,9 @@ _BASE32 = "abcdefghijklmnopqrstuvwxyz234567"
 _LABEL_WIDTH = 80
 _ORIGIN_MARKS = {"project": "", "instructions": "instruction file"}
 # What would steer a terminal or reorder a line: controls other than tab and line feed, and direction overrides.
-CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+CONTROLS = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
 
 Origin = Literal["project", "personal", "instructions", "inherited", "package", "shared"]
 State = Literal["current", "retired", "superseded", "detached"]
@@ -61,7 +66,9 @@ class Field(NamedTuple):
     shape: Shape
     aliases: tuple[str, ...] = ()  # other labels that people type
     searched: bool = False  # its words find the entry
-    flag: str = ""  # of `add` and `edit`, with its metavar. A field that has one is a parameter in MCP too.
+    flag: str = (
+        ""  # of `add` and `edit`, with its metavar. A field that has one is a parameter in MCP too.
+    )
     help: str = ""
 
     @property
@@ -101,9 +108,15 @@ class Entry:
     services: tuple[str, ...] = _field(
         (GENERAL,), "Service", "names", aliases=("services",), searched=True, flag="--service NAME"
     )
-    tags: tuple[str, ...] = _field((), "Tags", "names", aliases=("tag",), searched=True, flag="--tag TAG")
+    tags: tuple[str, ...] = _field(
+        (), "Tags", "names", aliases=("tag",), searched=True, flag="--tag TAG"
+    )
     importance: int = _field(
-        DEFAULT_IMPORTANCE, "Importance", "importance", flag="--importance 1-5", help="3 is ordinary."
+        DEFAULT_IMPORTANCE,
+        "Importance",
+        "importance",
+        flag="--importance 1-5",
+        help="3 is ordinary.",
     )
     confidence: float | None = _field(None, "Confidence", "confidence")
     links: tuple[str, ...] = _field(
@@ -202,7 +215,12 @@ class Entry:
         help="Where it comes from, such as the link to a review comment.",
     )
     kind: str | None = _field(
-        None, "Kind", "name", searched=True, flag="--kind KIND", help="IDEA, COMP, FEAT or BUG is its type in Mem0."
+        None,
+        "Kind",
+        "name",
+        searched=True,
+        flag="--kind KIND",
+        help="IDEA, COMP, FEAT or BUG is its type in Mem0.",
     )
     scope: str | None = _field(None, "Scope", "line", searched=True)
     supersedes: tuple[str, ...] = _field((), "Supersedes", "ids")
@@ -331,10 +349,16 @@ def spell_category(name: str) -> str:
 
 def shown_fields(entry: Entry) -> dict[str, str]:
     """The fields that are set, by their labels, as a person reads them. The date and the id go with its place."""
-    values = {name: value for name in FIELDS if name not in ("id", "date") and (value := getattr(entry, name))}
+    values = {
+        name: value
+        for name in FIELDS
+        if name not in ("id", "date") and (value := getattr(entry, name))
+    }
     values |= {name: map(code_span, values[name]) for name in GUARD_FIELDS if name in values}
     return {
-        FIELDS[name].label: FIELDS[name].joint.join(value) if FIELDS[name].shape in LISTS else str(value)
+        FIELDS[name].label: FIELDS[name].joint.join(value)
+        if FIELDS[name].shape in LISTS
+        else str(value)
         for name, value in values.items()
     }
 
@@ -352,7 +376,9 @@ def is_guarding(entry: Entry) -> bool:
 
 
 def confirmed_on(entry: Entry) -> str | None:
-    return max((item[:10] for item in entry.confirmed if re.match(r"\d{4}-\d\d-\d\d", item)), default=None)
+    return max(
+        (item[:10] for item in entry.confirmed if re.match(r"\d{4}-\d\d-\d\d", item)), default=None
+    )
 
 
 def has_own_title(entry: Entry) -> bool:
@@ -433,9 +459,14 @@ BLANK = Entry(id="", title="", text="")  # every field has its default
 
 
 def to_json(entry: Entry) -> dict[str, Any]:
-    return {name: list(value) if isinstance(value, tuple) else value for name, value in vars(entry).items()}
+    return {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in vars(entry).items()
+    }
 
 
 def from_json(data: Mapping[str, Any]) -> Entry:
-    values: dict[str, Any] = {name: tuple(value) if isinstance(value, list) else value for name, value in data.items()}
+    values: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in data.items()
+    }
     return Entry(**values)

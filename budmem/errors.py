@@ -69,7 +69,9 @@ def install_command(*requirements: str) -> str:
     from importlib.util import find_spec
 
     python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
-    installer = f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
+    installer = (
+        f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
+    )
     return " ".join([installer, *(f'"{each}"' for each in requirements)])
 
 

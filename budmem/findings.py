@@ -24,11 +24,20 @@ class Finding:
 
     @classmethod
     def of(
-        cls, kind: str, path: str, line: int, message: str, ids: Iterable[str] = (), *, about: Iterable[str] = ()
+        cls,
+        kind: str,
+        path: str,
+        line: int,
+        message: str,
+        ids: Iterable[str] = (),
+        *,
+        about: Iterable[str] = (),
     ) -> "Finding":
         """A finding whose id is the same in every clone, wherever its entries move and in whatever order they come.
 
         `about` tells apart findings of one kind on the same entries. It must never hold a secret.
         """
         concerned = tuple(ids)
-        return cls(derived_id(kind, *sorted(concerned), "", *about), kind, path, line, message, concerned)
+        return cls(
+            derived_id(kind, *sorted(concerned), "", *about), kind, path, line, message, concerned
+        )

@@ -34,7 +34,9 @@ class Memory:
         """Release the index and the model."""
         self._corpus.close()
 
-    def index(self, *, rebuild: bool = False, progress: Callable[[int, int], None] | None = None) -> int:
+    def index(
+        self, *, rebuild: bool = False, progress: Callable[[int, int], None] | None = None
+    ) -> int:
         """Complete the index, vectors included, fetching the model if it is missing. Returns the number of entries."""
         from budmem.operations.index import complete
 
@@ -102,9 +104,22 @@ class Memory:
             source=source,
             date=date,
         )
-        answer: dict[str, Any] = {"force": force, "merge": merge, "supersedes": supersedes, "keep_guards": keep_guards}
+        answer: dict[str, Any] = {
+            "force": force,
+            "merge": merge,
+            "supersedes": supersedes,
+            "keep_guards": keep_guards,
+        }
         with undo_log.step():
-            return add(self._corpus, text, **answer, wording=wording, dry_run=dry_run, by_user=True, **fields)
+            return add(
+                self._corpus,
+                text,
+                **answer,
+                wording=wording,
+                dry_run=dry_run,
+                by_user=True,
+                **fields,
+            )
 
     def flush(self, learnings: str | Iterable[str], *, dry_run: bool = False) -> list[AddResult]:
         """Add, in one step, the learnings that are new. Each may start with `[category/service]`."""
@@ -253,7 +268,10 @@ class Memory:
         """Move logs older than `days` to the archive. Returns each one's new path by its old."""
         from budmem.operations.clean import archive_logs
 
-        return {move.source: move.target for move in archive_logs(self._corpus, days=days, dry_run=dry_run)}
+        return {
+            move.source: move.target
+            for move in archive_logs(self._corpus, days=days, dry_run=dry_run)
+        }
 
     def context(
         self,

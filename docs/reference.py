@@ -30,9 +30,13 @@ shapes of `--json`.
 """
 
 
-def contexts(command: click.Command = cli, parent: click.Context | None = None) -> Iterator[click.Context]:
+def contexts(
+    command: click.Command = cli, parent: click.Context | None = None
+) -> Iterator[click.Context]:
     """A context for the command and for each one under it."""
-    context = click.Context(command, parent, command.name, **command.context_settings, terminal_width=110)
+    context = click.Context(
+        command, parent, command.name, **command.context_settings, terminal_width=110
+    )
     yield context
     if isinstance(command, click.Group):
         for name in command.list_commands(context):
@@ -40,7 +44,10 @@ def contexts(command: click.Command = cli, parent: click.Context | None = None) 
 
 
 def render() -> str:
-    sections = (f"## {context.command_path}\n\n```text\n{context.get_help()}\n```\n" for context in contexts())
+    sections = (
+        f"## {context.command_path}\n\n```text\n{context.get_help()}\n```\n"
+        for context in contexts()
+    )
     return "\n".join([OPENING, *sections])
 
 

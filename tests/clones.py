@@ -24,7 +24,9 @@ def clones(tmp_path, count=2, *, folder=".", with_driver=True):
 
 
 def pull(clone, other, *options, check=True):
-    return clone.git("pull", "--no-edit", *(options or ["--no-rebase"]), other.root, "main", check=check)
+    return clone.git(
+        "pull", "--no-edit", *(options or ["--no-rebase"]), other.root, "main", check=check
+    )
 
 
 def unmerged(clone):

@@ -14,9 +14,16 @@ _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 os.environ.setdefault("HF_HOME", str(_CACHE / "huggingface"))
 
 settings.register_profile(
-    "quick", derandomize=True, deadline=None, database=None, max_examples=150, suppress_health_check=list(HealthCheck)
+    "quick",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=150,
+    suppress_health_check=list(HealthCheck),
 )
-settings.register_profile("fuzz", settings.get_profile("quick"), derandomize=False, max_examples=10_000)
+settings.register_profile(
+    "fuzz", settings.get_profile("quick"), derandomize=False, max_examples=10_000
+)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
@@ -31,7 +38,9 @@ def pytest_sessionstart(session):
 def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.startswith(("BUDMEM_", "GIT_", "CLAUDE", "CODEX_", "COPILOT_", "GEMINI_", "MEM0_", "XDG_")) or name in (
+        if name.startswith(
+            ("BUDMEM_", "GIT_", "CLAUDE", "CODEX_", "COPILOT_", "GEMINI_", "MEM0_", "XDG_")
+        ) or name in (
             "EDITOR",
             "VISUAL",
         ):

@@ -21,7 +21,21 @@ _PIECES = [
         "\x85",
         "\xa0",
     ],
-    *["# ", "## [10:00] ", "## 2026-01-02 ", "---", "- ", "1. ", "> ", "| a | b |", "|---|", "```", "~~~", "`", "\\"],
+    *[
+        "# ",
+        "## [10:00] ",
+        "## 2026-01-02 ",
+        "---",
+        "- ",
+        "1. ",
+        "> ",
+        "| a | b |",
+        "|---|",
+        "```",
+        "~~~",
+        "`",
+        "\\",
+    ],
     *[
         "<!--",
         "-->",
@@ -51,5 +65,7 @@ _PIECES = [
 ]
 
 _characters = st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")
-markdown = st.lists(st.sampled_from(_PIECES) | st.text(_characters, max_size=3), max_size=14).map("".join)
+markdown = st.lists(st.sampled_from(_PIECES) | st.text(_characters, max_size=3), max_size=14).map(
+    "".join
+)
 texts = markdown.map(str.strip).filter(bool)

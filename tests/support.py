@@ -14,7 +14,9 @@ import pytest
 
 BUDMEM = [sys.executable, "-m", "budmem"]
 
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, modes, links or terminals")
+posix_only = pytest.mark.skipif(
+    os.name != "posix", reason="needs POSIX signals, modes, links or terminals"
+)
 
 
 def day(days_ago=0):
@@ -23,7 +25,10 @@ def day(days_ago=0):
 
 def log_entry(text, *, time="10:00", title=None, **fields):
     """An entry as a person would type it."""
-    lines = "".join(f"**{name.title()}**: {value}\n" for name, value in {"category": "convention", **fields}.items())
+    lines = "".join(
+        f"**{name.title()}**: {value}\n"
+        for name, value in {"category": "convention", **fields}.items()
+    )
     return f"## [{time}] {title or text}\n\n{lines}\n> {text}\n\n---\n"
 
 
@@ -89,9 +94,15 @@ class Project:
             env={**os.environ, **(env or {})},
             timeout=300,
         )
-        done.stdout, done.stderr = (data.decode().replace(os.linesep, "\n") for data in (done.stdout, done.stderr))
+        done.stdout, done.stderr = (
+            data.decode().replace(os.linesep, "\n") for data in (done.stdout, done.stderr)
+        )
         assert "Traceback" not in done.stderr, done.stderr
-        assert status is None or done.returncode == status, (done.returncode, done.stdout, done.stderr)
+        assert status is None or done.returncode == status, (
+            done.returncode,
+            done.stdout,
+            done.stderr,
+        )
         return done
 
     def json(self, *arguments, **options):
@@ -102,9 +113,7 @@ class Project:
         import pty
 
         ours, theirs = pty.openpty()
-        adopt = (
-            "import fcntl, os, sys, termios; fcntl.ioctl(1, termios.TIOCSCTTY, 0); os.execv(sys.argv[1], sys.argv[1:])"
-        )
+        adopt = "import fcntl, os, sys, termios; fcntl.ioctl(1, termios.TIOCSCTTY, 0); os.execv(sys.argv[1], sys.argv[1:])"
         process = subprocess.Popen(
             [sys.executable, "-c", adopt, *BUDMEM, *arguments],
             cwd=self.root,
@@ -131,7 +140,9 @@ class Project:
         return shown.decode().replace("\r\n", "\n")
 
     def git(self, *arguments, check=True):
-        done = subprocess.run(["git", *map(str, arguments)], cwd=self.root, capture_output=True, encoding="utf-8")
+        done = subprocess.run(
+            ["git", *map(str, arguments)], cwd=self.root, capture_output=True, encoding="utf-8"
+        )
         assert not (check and done.returncode), done.stdout + done.stderr
         return done.stdout
 

@@ -11,7 +11,8 @@ def write_users(text):
 def test_the_environment_overrides_the_store_which_overrides_the_user(project, monkeypatch):
     write_users("archive_days = 1\ncontext_budget = 100\nteam_logs = true\n")
     project.write(
-        "budmem.toml", '\ufeffarchive_days = 2\r\ncontext_budget = 200\r\n[services]\r\napi = "./src/api"\r\n'
+        "budmem.toml",
+        '\ufeffarchive_days = 2\r\ncontext_budget = 200\r\n[services]\r\napi = "./src/api"\r\n',
     )
     monkeypatch.setenv("BUDMEM_CONTEXT_BUDGET", "300")
     loaded = config.load(project.root)
@@ -30,7 +31,9 @@ def test_the_environment_overrides_the_store_which_overrides_the_user(project, m
         "colour = 1",
     ],
 )
-def test_a_clone_cannot_set_what_is_the_users_and_an_unknown_key_is_only_a_warning(project, caplog, line):
+def test_a_clone_cannot_set_what_is_the_users_and_an_unknown_key_is_only_a_warning(
+    project, caplog, line
+):
     project.write("budmem.toml", line)
     assert config.load(project.root) == config.Config()
     assert line.split()[0] in caplog.text

@@ -26,7 +26,11 @@ def test_the_command_reference_is_current():
 
 
 def test_every_help_has_an_example():
-    assert [context.command_path for context in reference.contexts() if "Example" not in context.get_help()] == []
+    assert [
+        context.command_path
+        for context in reference.contexts()
+        if "Example" not in context.get_help()
+    ] == []
 
 
 def test_every_setting_is_documented():
@@ -36,17 +40,24 @@ def test_every_setting_is_documented():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files_and_headings(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+    for target, anchor in re.findall(
+        r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
+    ):
         file = page.parent / target if target else page
         assert file.exists(), target
         headings = re.findall(r"(?m)^#+ (.*)", file.read_text("utf-8")) if anchor else [""]
-        assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], anchor
+        assert anchor in [
+            re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
+        ], anchor
 
 
 def test_the_readmes_first_command_starts_a_store(project, home):
     (start,) = blocks("README.md", "sh")
     first = start.splitlines()[0].partition("bin/budmem ")[2]
-    assert project.run(*shlex.split(first)).stdout.startswith("Added to") and (home / "first-memory").is_dir()
+    assert (
+        project.run(*shlex.split(first)).stdout.startswith("Added to")
+        and (home / "first-memory").is_dir()
+    )
 
 
 def test_the_api_example_runs(tmp_path):
@@ -55,10 +66,15 @@ def test_the_api_example_runs(tmp_path):
 
 
 @posix_only
-@pytest.mark.parametrize(("typed", "offered"), [("se", "search"), ("search --mode k", "keyword"), ("sync n", "notes")])
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("se", "search"), ("search --mode k", "keyword"), ("sync n", "notes")]
+)
 def test_the_shell_completes_commands_and_options(project, typed, offered):
     words = {"COMP_WORDS": f"budmem {typed}", "COMP_CWORD": str(len(typed.split()))}
-    assert project.run(env={"_BUDMEM_COMPLETE": "bash_complete", **words}).stdout == f"plain,{offered}\n"
+    assert (
+        project.run(env={"_BUDMEM_COMPLETE": "bash_complete", **words}).stdout
+        == f"plain,{offered}\n"
+    )
 
 
 def test_the_repositorys_own_memory_links_to_files_that_exist():

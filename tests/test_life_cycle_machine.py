@@ -13,7 +13,13 @@ from pathlib import Path
 from click.testing import CliRunner
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 from starlette.testclient import TestClient
 
 from budmem import BudmemError, Memory
@@ -61,7 +67,9 @@ class Moves(RuleBasedStateMachine):
     # The front ends. Each says whether the call was acknowledged.
 
     def cli(self, *arguments, stdin=""):
-        result = CliRunner().invoke(cli, ["--store", str(self.project.root), *arguments], input=stdin)
+        result = CliRunner().invoke(
+            cli, ["--store", str(self.project.root), *arguments], input=stdin
+        )
         assert isinstance(result.exception, BudmemError | SystemExit | None), result.exception
         return result.exit_code == 0
 
@@ -84,7 +92,10 @@ class Moves(RuleBasedStateMachine):
     def add_through(self, front, text, guard=None, **answer):
         guards = [guard] if guard else []
         if front == "cli":
-            flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in answer.items()]
+            flags = [
+                f"--{name}" if value is True else f"--{name}={value}"
+                for name, value in answer.items()
+            ]
             flags = [flag.replace("keep_guards", "keep-guards") for flag in flags]
             return self.cli("add", text, *flags, *(f"--forbid-command={each}" for each in guards))
         if front == "mcp":
@@ -107,10 +118,20 @@ class Moves(RuleBasedStateMachine):
         return f"word{self.count}x"
 
     def words(self, state=None):
-        return {word for entry in self.entries() if state in (None, entry.state) for word in entry.text.split()}
+        return {
+            word
+            for entry in self.entries()
+            if state in (None, entry.state)
+            for word in entry.text.split()
+        }
 
     def armed(self):
-        return {pattern for entry in self.entries() if is_guarding(entry) for pattern in entry.forbid_commands}
+        return {
+            pattern
+            for entry in self.entries()
+            if is_guarding(entry)
+            for pattern in entry.forbid_commands
+        }
 
     def last_write(self):
         return next((write.id for write in last_writes(corpus_of(self.memory))), None)
@@ -125,7 +146,10 @@ class Moves(RuleBasedStateMachine):
         for pattern in armed - self.armed():
             assert by_user and any(f"`{pattern}`" in message for message in said), (pattern, said)
         assert self.acknowledged | self.typed_by_hand <= self.words()
-        assert copies.find(corpus_of(self.memory)) == [] and check_files(corpus_of(self.memory).store) == []
+        assert (
+            copies.find(corpus_of(self.memory)) == []
+            and check_files(corpus_of(self.memory).store) == []
+        )
         if (write := self.last_write()) != last:
             self.before_write.setdefault(write, before)
 
@@ -175,7 +199,12 @@ class Moves(RuleBasedStateMachine):
                 self.acknowledge(word)
 
     @has_entries
-    @rule(front=st.sampled_from(AGENTS + USERS), number=numbers, keep=st.booleans(), same_as=st.none() | numbers)
+    @rule(
+        front=st.sampled_from(AGENTS + USERS),
+        number=numbers,
+        keep=st.booleans(),
+        same_as=st.none() | numbers,
+    )
     def supersede(self, front, number, keep, same_as):
         old = self.some(number)
         text = self.fresh() if same_as is None else self.some(same_as).text
@@ -185,7 +214,9 @@ class Moves(RuleBasedStateMachine):
                 self.acknowledge(text.split()[0])
                 assert self.memory.get(old.id).superseded
                 if old.path == "MEMORY.md":
-                    assert any(entry.text == text and entry.path == "MEMORY.md" for entry in self.entries())
+                    assert any(
+                        entry.text == text and entry.path == "MEMORY.md" for entry in self.entries()
+                    )
 
     @has_entries
     @rule(bridge=st.sampled_from(["import", "sync"]), number=numbers)
@@ -196,7 +227,9 @@ class Moves(RuleBasedStateMachine):
             if bridge == "import":
                 self.cli("import", "-", "--supersede", stdin=row)
             else:
-                teammate = self.folder / "worktree/teammate"  # it shares the notes, and has its own undo
+                teammate = (
+                    self.folder / "worktree/teammate"
+                )  # it shares the notes, and has its own undo
                 command = ["--store", str(teammate)]
                 for arguments in (["import", "-"], ["sync", "notes", "--direction", "out"]):
                     assert CliRunner().invoke(cli, [*command, *arguments], input=row).exit_code == 0
@@ -230,7 +263,9 @@ class Moves(RuleBasedStateMachine):
     def reword(self, number, clears):
         entry, word = self.some(number), self.fresh()
         with self.move(by_user=True):
-            done = self.cli("edit", entry.id, "--text", word, *(["--clear", "guards"] if clears else []))
+            done = self.cli(
+                "edit", entry.id, "--text", word, *(["--clear", "guards"] if clears else [])
+            )
             assert done == (entry.state != "superseded")
             if done:
                 self.drop(entry)
@@ -243,7 +278,10 @@ class Moves(RuleBasedStateMachine):
         with self.move(by_user=False):
             done = self.by_id(front, "promote", entry)
         assert done == (entry.state != "superseded")
-        assert not done or (self.memory.get(entry.id).path, self.memory.get(entry.id).state) == ("MEMORY.md", "current")
+        assert not done or (self.memory.get(entry.id).path, self.memory.get(entry.id).state) == (
+            "MEMORY.md",
+            "current",
+        )
 
     @has_entries
     @rule(front=st.sampled_from(AGENTS + USERS), number=numbers)
@@ -256,14 +294,20 @@ class Moves(RuleBasedStateMachine):
     def by_id(self, front, verb, entry):
         if front == "page":
             return self.button(entry, verb)
-        return self.mcp(verb, id=entry.id) if front == "mcp" else getattr(self, front)(verb, entry.id)
+        return (
+            self.mcp(verb, id=entry.id) if front == "mcp" else getattr(self, front)(verb, entry.id)
+        )
 
     @has_entries
     @rule(in_page=st.booleans(), number=numbers)
     def retire(self, in_page, number):
         entry = self.some(number)
         with self.move(by_user=True):
-            assert self.button(entry, "retire") if in_page else self.cli("review", "--retire", entry.id)
+            assert (
+                self.button(entry, "retire")
+                if in_page
+                else self.cli("review", "--retire", entry.id)
+            )
         assert self.memory.get(entry.id).state != "current"
 
     @has_entries
@@ -310,4 +354,6 @@ class Moves(RuleBasedStateMachine):
 
 def test_no_move_loses_a_text_or_ends_a_guard_unasked(no_model):
     examples = settings().max_examples // 10
-    run_state_machine_as_test(Moves, settings=settings(max_examples=examples, stateful_step_count=30))
+    run_state_machine_as_test(
+        Moves, settings=settings(max_examples=examples, stateful_step_count=30)
+    )

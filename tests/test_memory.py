@@ -31,12 +31,17 @@ def test_reading_and_dry_runs_create_nothing(project, memory):
     assert [path.name for path in project.root.iterdir()] == [".git"]
 
 
-@pytest.mark.parametrize("where", ["MEMORY.md", "memory/2026-01-01.md", "memory/archive/2025-01-01.md"])
+@pytest.mark.parametrize(
+    "where", ["MEMORY.md", "memory/2026-01-01.md", "memory/archive/2025-01-01.md"]
+)
 def test_the_check_covers_the_whole_store(project, memory, where):
     project.write("budmem.toml", "")
     project.write(where, f"- {RULE}\n")
     before = project.files()
-    assert memory.add("  always USE structlog for\nlogging in python services. ", force=True).status == "duplicate"
+    assert (
+        memory.add("  always USE structlog for\nlogging in python services. ", force=True).status
+        == "duplicate"
+    )
     result = memory.add("Use structlog for logging")
     assert (result.status, result.entry, result.matches[0].entry.path) == ("similar", None, where)
     assert project.files() == before
@@ -45,9 +50,15 @@ def test_the_check_covers_the_whole_store(project, memory, where):
 def test_merge_joins_texts_and_lists_once(memory):
     first = memory.add(RULE, tags=["a"], importance=2).entry
     for _ in range(2):
-        merged = memory.add("Bind the request id.", merge=first.id, tags=["b"], links=["src/log.py"]).entry
+        merged = memory.add(
+            "Bind the request id.", merge=first.id, tags=["b"], links=["src/log.py"]
+        ).entry
     assert memory.entries() == [merged]
-    assert (merged.text, merged.tags, merged.importance) == (f"{RULE}\n\nBind the request id.", ("a", "b"), 2)
+    assert (merged.text, merged.tags, merged.importance) == (
+        f"{RULE}\n\nBind the request id.",
+        ("a", "b"),
+        2,
+    )
 
 
 def test_superseding_flags_the_log_and_strikes_the_bullet(project, memory):
@@ -72,15 +83,22 @@ def test_superseding_flags_the_log_and_strikes_the_bullet(project, memory):
 def test_promote_picks_the_section_and_twice_is_once(project, memory, fields, section):
     entry = memory.promote(memory.add(RULE, **fields).entry.id)
     once = project.files()
-    assert (entry.path, entry.section, entry.log_path) == ("MEMORY.md", section, f"memory/{day()}.md")
+    assert (entry.path, entry.section, entry.log_path) == (
+        "MEMORY.md",
+        section,
+        f"memory/{day()}.md",
+    )
     assert memory.promote(entry.id) == entry and project.files() == once
     assert memory.entries() == [entry] == [hit.entry for hit in memory.search("structlog")]
 
 
-@pytest.mark.parametrize("comment", ["<!-- Owned by platform -->", "<!-- - Use tabs (disputed) -->"])
+@pytest.mark.parametrize(
+    "comment", ["<!-- Owned by platform -->", "<!-- - Use tabs (disputed) -->"]
+)
 def test_promote_replaces_a_placeholder_and_spares_a_comment(project, memory, comment):
     project.write(
-        "MEMORY.md", f"## Coding Preferences\r\n<!-- Style preferences -->\r\n## Anti-patterns\r\n{comment}\r\n"
+        "MEMORY.md",
+        f"## Coding Preferences\r\n<!-- Style preferences -->\r\n## Anti-patterns\r\n{comment}\r\n",
     )
     project.write("memory/2026-01-02.md", "- Prefer tabs\n- Never poll\n- Ship on Mondays\n")
     ship, poll, tabs = memory.entries()
@@ -129,7 +147,10 @@ def test_edit_and_forget_reach_both_places(project, memory):
 
 
 def test_edit_folds_in_another_entry_and_inherits_its_promotion(memory):
-    kept, folded = memory.add("Pin the toolchain").entry, memory.add("Releases go out on Monday").entry
+    kept, folded = (
+        memory.add("Pin the toolchain").entry,
+        memory.add("Releases go out on Monday").entry,
+    )
     memory.promote(folded.id)
     entry = memory.edit(kept.id, merge=folded.id)
     assert memory.entries() == [entry] and entry.promoted
@@ -137,10 +158,18 @@ def test_edit_folds_in_another_entry_and_inherits_its_promotion(memory):
 
 
 def test_a_file_that_is_one_entry_can_be_edited_promoted_and_forgotten(project, memory):
-    project.write("memory/glass.md", "---\nname: glass\ntype: project  # kept\n---\n\n# Glass\n\nTwo passes.\n")
+    project.write(
+        "memory/glass.md",
+        "---\nname: glass\ntype: project  # kept\n---\n\n# Glass\n\nTwo passes.\n",
+    )
     (entry,) = memory.entries()
     edited = memory.edit(memory.promote(entry.id).id, title="Vehicle glass", tags=["render"])
-    assert (edited.id, edited.title, edited.text, edited.tags) == (entry.id, "Vehicle glass", entry.text, ("render",))
+    assert (edited.id, edited.title, edited.text, edited.tags) == (
+        entry.id,
+        "Vehicle glass",
+        entry.text,
+        ("render",),
+    )
     assert memory.edit(entry.id, text="One pass.").text == "One pass."
     assert "type: project  # kept\n" in project.read("memory/glass.md")
     memory.forget(entry.id)
@@ -148,7 +177,9 @@ def test_a_file_that_is_one_entry_can_be_edited_promoted_and_forgotten(project, 
 
 
 def test_flush_checks_learnings_against_each_other(memory):
-    results = memory.flush([f"- [gotcha/api] {RULE}", "Use structlog for logging", RULE, "", "[WIP] Ship on Mondays"])
+    results = memory.flush(
+        [f"- [gotcha/api] {RULE}", "Use structlog for logging", RULE, "", "[WIP] Ship on Mondays"]
+    )
     assert [result.status for result in results] == ["added", "similar", "duplicate", "added"]
     last, first = memory.entries()
     assert (first.text, first.category, first.services, last.text) == (
@@ -171,9 +202,18 @@ def test_clean_goes_by_name_and_loses_nothing_to_a_taken_one(project, memory):
 
 def test_filters_are_inclusive_and_apply_before_the_limit(project, memory):
     for ago in range(5):
-        project.write_log(log_entry(f"Cache rule {ago}", service="API" if ago > 1 else "web", tags="hot"), days_ago=ago)
-    assert [entry.date for entry in memory.entries(since="3d", until="yesterday")] == [day(1), day(2), day(3)]
-    hits = memory.search("cache", service="api", tag=["cold", "hot"], category="Convention", limit=2)
+        project.write_log(
+            log_entry(f"Cache rule {ago}", service="API" if ago > 1 else "web", tags="hot"),
+            days_ago=ago,
+        )
+    assert [entry.date for entry in memory.entries(since="3d", until="yesterday")] == [
+        day(1),
+        day(2),
+        day(3),
+    ]
+    hits = memory.search(
+        "cache", service="api", tag=["cold", "hot"], category="Convention", limit=2
+    )
     assert [hit.entry.services for hit in hits] == [("API",), ("API",)]
 
 
@@ -214,7 +254,12 @@ def test_bad_input_is_refused_before_anything_is_written(project, memory, option
 def test_input_at_each_limit_is_taken(memory):
     many = [f"n{n}" for n in range(50)]
     entry = memory.add("ab " * 34133 + "c", title="t" * 400, tags=many, links=many).entry
-    assert (len(entry.text), len(entry.title), len(entry.tags), len(entry.links)) == (100 * 1024, 400, 50, 50)
+    assert (len(entry.text), len(entry.title), len(entry.tags), len(entry.links)) == (
+        100 * 1024,
+        400,
+        50,
+        50,
+    )
     assert memory.search("ab " * 1333 + "c")[0].entry == entry
     with pytest.raises(BudmemError, match="4,000"):
         memory.search("a" * 4001)
@@ -222,7 +267,9 @@ def test_input_at_each_limit_is_taken(memory):
 
 def test_an_ambiguous_or_repeated_id_names_its_entries(project, memory):
     project.write_log(
-        log_entry("One", id="k3aaaaaa"), log_entry("Two", id="k3bbbbbb"), log_entry("Three", id="k3bbbbbb")
+        log_entry("One", id="k3aaaaaa"),
+        log_entry("Two", id="k3bbbbbb"),
+        log_entry("Three", id="k3bbbbbb"),
     )
     with pytest.raises(BudmemError, match=r"matches 3 entries: k3aaaaaa \(One\).*more of the id"):
         memory.get("k3")
@@ -257,4 +304,6 @@ def test_a_small_hand_edit_of_a_bullet_is_not_taken_for_a_formatters(project, me
 
 def test_each_field_that_has_a_flag_can_be_given_to_add_and_edit():
     settable = {name for name, field in FIELDS.items() if field.flag}
-    assert settable and all(settable <= inspect.signature(call).parameters.keys() for call in (Memory.add, Memory.edit))
+    assert settable and all(
+        settable <= inspect.signature(call).parameters.keys() for call in (Memory.add, Memory.edit)
+    )

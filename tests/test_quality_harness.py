@@ -33,11 +33,19 @@ TEAM = {
     ],
     "cues": [{"key": "log", "when": ["adding a log line", "setting up a logger"]}],
     "tasks": [
-        {"prompt": "how do we use structlog for logging in the api?", "needs": ["log", "cache"], "helps": []},
+        {
+            "prompt": "how do we use structlog for logging in the api?",
+            "needs": ["log", "cache"],
+            "helps": [],
+        },
         {"prompt": RECIPE, "needs": [], "helps": []},
     ],
     "failures": [
-        {"command": "ls missing", "error": "Exit code 2\nls: cannot access 'missing'", "explains": []},
+        {
+            "command": "ls missing",
+            "error": "Exit code 2\nls: cannot access 'missing'",
+            "explains": [],
+        },
         {"command": "false", "error": "Exit code 1", "explains": ["cache"]},
     ],
 }
@@ -51,19 +59,26 @@ def team(tmp_path):
 
 
 def run(*arguments):
-    return subprocess.run([sys.executable, HARNESS, *arguments], capture_output=True, encoding="utf-8")
+    return subprocess.run(
+        [sys.executable, HARNESS, *arguments], capture_output=True, encoding="utf-8"
+    )
 
 
 def figures(*arguments):
     done = run(*arguments, "--json")
     assert done.returncode == 0, done.stderr
-    return {f"{row['measure']}: {row['name']}": (row["value"], row["cases"]) for row in json.loads(done.stdout)}
+    return {
+        f"{row['measure']}: {row['name']}": (row["value"], row["cases"])
+        for row in json.loads(done.stdout)
+    }
 
 
 def test_a_team_is_scored_without_the_users_settings_or_personal_store(team, project, monkeypatch):
     project.run("add", "--global", "The zebra migration crosses the Serengeti.")
     monkeypatch.setenv("BUDMEM_HOOKS", "0")
-    (team / "rules.txt").write_text("Prefer small commits.\nStaging is postgres://app:hunter2@db/shop\n")
+    (team / "rules.txt").write_text(
+        "Prefer small commits.\nStaging is postgres://app:hunter2@db/shop\n"
+    )
     expected = {
         "recall: top 1": (0.5, 2),
         "recall: paraphrases, top 5": (1, 1),
@@ -90,18 +105,26 @@ def test_a_team_is_scored_without_the_users_settings_or_personal_store(team, pro
 
 
 def test_locomo_counts_the_evidence_of_answerable_questions(tmp_path):
-    turns = [{"speaker": "Ann", "dia_id": f"D1:{n}", "text": text} for n, text in enumerate([LOGGING, THUMBNAILS])]
+    turns = [
+        {"speaker": "Ann", "dia_id": f"D1:{n}", "text": text}
+        for n, text in enumerate([LOGGING, THUMBNAILS])
+    ]
     asked = [("structlog logging", "D1:0", 1), (RECIPE, "D1:1", 1), (RECIPE, "D1:1", 5)]
     sample = {
         "conversation": {"session_1_date_time": "1:56 pm on 8 May, 2023", "session_1": turns},
-        "qa": [{"question": text, "evidence": [turn], "category": category} for text, turn, category in asked],
+        "qa": [
+            {"question": text, "evidence": [turn], "category": category}
+            for text, turn, category in asked
+        ],
     }
     (tmp_path / "locomo.json").write_text(json.dumps([sample]))
     assert figures(tmp_path / "locomo.json") == {"locomo: evidence in the top 10": (0.5, 2)}
 
 
 def test_stsb_is_printed_as_a_table(tmp_path):
-    (tmp_path / "pairs.csv").write_text(f"{LOGGING},{LOGGING},5.0\n{THUMBNAILS},{RECIPE},4.0\nA cat.,{RECIPE},0\n")
+    (tmp_path / "pairs.csv").write_text(
+        f"{LOGGING},{LOGGING},5.0\n{THUMBNAILS},{RECIPE},4.0\nA cat.,{RECIPE},0\n"
+    )
     assert run(tmp_path / "pairs.csv").stdout.split() == [
         "Measure",
         "Figure",
@@ -123,7 +146,12 @@ def test_stsb_is_printed_as_a_table(tmp_path):
         ("a.json", "[{}]", ["a.json"], "a.json: not LoCoMo: 'conversation' is missing"),
         ("a.csv", "a,b,1\n", ["a.csv", "--only", "recall"], "recall needs learnings and questions"),
         ("prompts.jsonl", "\n{", ["."], "prompts.jsonl:2: Expecting"),
-        ("questions.jsonl", '{"query": "a", "answers": ["b"]}', ["."], "questions.jsonl:1: 'answers' must be a list"),
+        (
+            "questions.jsonl",
+            '{"query": "a", "answers": ["b"]}',
+            ["."],
+            "questions.jsonl:1: 'answers' must be a list",
+        ),
     ],
 )
 def test_bad_input_gets_one_line(team, monkeypatch, name, content, arguments, message):

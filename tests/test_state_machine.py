@@ -6,7 +6,13 @@ from pathlib import Path
 
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from budmem import Memory
 from tests.strategies import texts
@@ -86,7 +92,9 @@ class Store(RuleBasedStateMachine):
 
     @invariant()
     def holds_what_the_model_does(self):
-        assert sorted((entry.text, entry.promoted) for entry in self.memory.entries()) == sorted(self.model.items())
+        assert sorted((entry.text, entry.promoted) for entry in self.memory.entries()) == sorted(
+            self.model.items()
+        )
 
 
 def test_the_store_agrees_with_a_plain_model(no_model, monkeypatch):

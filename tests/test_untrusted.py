@@ -57,15 +57,40 @@ def exercise(root):
 @pytest.mark.parametrize(
     ("link", "target"),
     [
-        *((path, "notes.md") for path in (f"memory/{day()}.md", "memory/2019-01-01.md", "MEMORY.md", "CLAUDE.md")),
-        *((path, "notes.md") for path in ("memory/.forgotten", "memory/.allowlist", "budmem.toml", ".budmem/lock")),
-        *((path, "new.md") for path in (f"memory/{day()}.md", "MEMORY.md", ".budmem/.gitignore", "memory/.budmem-tmp")),
-        *((path, ".") for path in ("memory", "memory/archive", "memory/more", ".budmem", ".claude/rules", ".claude")),
+        *(
+            (path, "notes.md")
+            for path in (f"memory/{day()}.md", "memory/2019-01-01.md", "MEMORY.md", "CLAUDE.md")
+        ),
+        *(
+            (path, "notes.md")
+            for path in ("memory/.forgotten", "memory/.allowlist", "budmem.toml", ".budmem/lock")
+        ),
+        *(
+            (path, "new.md")
+            for path in (
+                f"memory/{day()}.md",
+                "MEMORY.md",
+                ".budmem/.gitignore",
+                "memory/.budmem-tmp",
+            )
+        ),
+        *(
+            (path, ".")
+            for path in (
+                "memory",
+                "memory/archive",
+                "memory/more",
+                ".budmem",
+                ".claude/rules",
+                ".claude",
+            )
+        ),
     ],
 )
 def test_a_link_out_of_the_store_is_neither_read_nor_written(project, outside, link, target):
     project.write(
-        "MEMORY.md" if link == "memory" else "memory/2020-01-02.md", log_entry("Pin the toolchain", id="aaaa")
+        "MEMORY.md" if link == "memory" else "memory/2020-01-02.md",
+        log_entry("Pin the toolchain", id="aaaa"),
     )
     (project.root / link).parent.mkdir(exist_ok=True)
     (project.root / link).symlink_to(outside / target)
@@ -75,15 +100,33 @@ def test_a_link_out_of_the_store_is_neither_read_nor_written(project, outside, l
 @posix_only
 def test_no_command_follows_links_out_of_a_clone(project, outside):
     project.write(
-        "memory/2020-01-02.md", log_entry("Pin the toolchain", id="aaaa", links="../outside/notes.md, out.md")
+        "memory/2020-01-02.md",
+        log_entry("Pin the toolchain", id="aaaa", links="../outside/notes.md, out.md"),
     )
-    for link in ("MEMORY.md", f"memory/{day()}.md", "memory/.allowlist", "out.md", ".gitattributes", "AGENTS.md"):
+    for link in (
+        "MEMORY.md",
+        f"memory/{day()}.md",
+        "memory/.allowlist",
+        "out.md",
+        ".gitattributes",
+        "AGENTS.md",
+    ):
         (project.root / link).symlink_to("../" * link.count("/") + "../outside/notes.md")
     for link in (".budmem", ".claude", "memory/archive"):
         (project.root / link).symlink_to(outside)
     project.commit()
     for line in (
-        *("init", "install", "status", "add Queues", "clean", "review", "export", "doctor", "show aaaa --detail files"),
+        *(
+            "init",
+            "install",
+            "status",
+            "add Queues",
+            "clean",
+            "review",
+            "export",
+            "doctor",
+            "show aaaa --detail files",
+        ),
         *("check --fix", "check --base HEAD", "check --allow x", "check --allowed"),
     ):
         done = project.run(*line.split(), status=None)
@@ -113,7 +156,9 @@ def test_an_index_that_came_with_the_clone_is_not_believed(project, memory, tmp_
         assert [hit.entry.text for hit in clone.search("toolchain")] == ["Pin the toolchain"]
 
 
-def test_committed_settings_and_files_weaken_nothing_run_nothing_and_use_no_network(project, tmp_path, monkeypatch):
+def test_committed_settings_and_files_weaken_nothing_run_nothing_and_use_no_network(
+    project, tmp_path, monkeypatch
+):
     monkeypatch.delenv("BUDMEM_MODEL")
     settings = 'secrets = "off"\nmodel = "./model"\nnotes_fetch = true\nnotes_push = true\ndetect_entropy = false\n'
     project.write("budmem.toml", settings)
@@ -134,12 +179,16 @@ def test_committed_settings_and_files_weaken_nothing_run_nothing_and_use_no_netw
 
 def everything_written(project, home):
     return b"".join(
-        os.fsencode(path) + (data or b"") for top in (project.root, home) for path, data in contents(top).items()
+        os.fsencode(path) + (data or b"")
+        for top in (project.root, home)
+        for path, data in contents(top).items()
     )
 
 
 @pytest.mark.parametrize("secrets", ["redact", "block", "mask"])
-def test_a_pasted_key_reaches_no_file_by_any_field(project, memory, home, monkeypatch, caplog, secrets):
+def test_a_pasted_key_reaches_no_file_by_any_field(
+    project, memory, home, monkeypatch, caplog, secrets
+):
     monkeypatch.setenv("BUDMEM_SECRETS", secrets)
     entry_id = memory.add("Pin the toolchain").entry.id
     memory.promote(entry_id)
@@ -149,8 +198,14 @@ def test_a_pasted_key_reaches_no_file_by_any_field(project, memory, home, monkey
         attempts = [
             lambda: opened.add(f"The bot has {GITHUB}"),
             lambda: opened.add(f"Also {GITHUB}", merge=entry_id),
-            *(lambda name=name: opened.add(f"About the {name}", force=True, **{name: GITHUB}) for name in fields),
-            *(lambda name=name: opened.edit(entry_id, **{name: GITHUB}) for name in ("text", *fields)),
+            *(
+                lambda name=name: opened.add(f"About the {name}", force=True, **{name: GITHUB})
+                for name in fields
+            ),
+            *(
+                lambda name=name: opened.edit(entry_id, **{name: GITHUB})
+                for name in ("text", *fields)
+            ),
             lambda: opened.flush([f"Releases are signed with {GITHUB}"]),
             lambda: opened.flush([f"[pattern/{GITHUB}] Queues are durable"]),
             lambda: opened.flush([f"[{GITHUB}] Deploy on Tuesdays"]),
@@ -163,24 +218,37 @@ def test_a_pasted_key_reaches_no_file_by_any_field(project, memory, home, monkey
                 assert secrets == "block", error
                 said.append(error)
             assert GITHUB[4:16].lower().encode() not in everything_written(project, home).lower()
-    assert GITHUB[4:16].lower() not in f"{said}{caplog.text}".lower() and "github-token" in f"{said}{caplog.text}"
+    assert (
+        GITHUB[4:16].lower() not in f"{said}{caplog.text}".lower()
+        and "github-token" in f"{said}{caplog.text}"
+    )
 
 
 def test_a_pasted_key_reaches_no_file_or_output_by_the_command_line(project, home, monkeypatch):
     monkeypatch.delenv("BUDMEM_MODEL")
-    options = [word for name in ("title", "category", "service", "tag", "link") for word in (f"--{name}", GITHUB)]
+    options = [
+        word
+        for name in ("title", "category", "service", "tag", "link")
+        for word in (f"--{name}", GITHUB)
+    ]
     added = project.json("add", f"The bot has {GITHUB}", *options)
     runs = [
         project.run("edit", added["entry"]["id"], "--text", f"Now {GITHUB}", *options),
-        project.run("flush", "--yes", stdin=f"[pattern/{GITHUB}] Releases are signed with {GITHUB}\n"),
+        project.run(
+            "flush", "--yes", stdin=f"[pattern/{GITHUB}] Releases are signed with {GITHUB}\n"
+        ),
         project.run("log"),
     ]
     assert GITHUB[4:16] not in f"{added}{[(done.stdout, done.stderr) for done in runs]}"
     assert GITHUB[4:16].lower().encode() not in everything_written(project, home).lower()
 
 
-@pytest.mark.parametrize("path", ["CLAUDE.md", "AGENTS.md", ".claude/rules/git/merge.md", ".cursor/rules/merge.mdc"])
-def test_an_instruction_file_is_searched_and_compared_but_not_listed_or_written(project, memory, path):
+@pytest.mark.parametrize(
+    "path", ["CLAUDE.md", "AGENTS.md", ".claude/rules/git/merge.md", ".cursor/rules/merge.mdc"]
+)
+def test_an_instruction_file_is_searched_and_compared_but_not_listed_or_written(
+    project, memory, path
+):
     project.write(path, text := f"---\ndescription: Git\n---\n\n- Keep branches short\n- {RULE}\n")
     memory.add("Queues are durable")
     (hit,) = memory.search("squash")
@@ -215,6 +283,11 @@ def test_linked_instruction_files_are_read_once_labelled_and_not_exported(projec
 def test_the_hooks_leave_instruction_files_out(project):
     project.write("CLAUDE.md", f"- {RULE}\n")
     project.write("MEMORY.md", "- Sign commits before merging\n")
-    payload = {"hook_event_name": "SessionStart", "session_id": "one", "source": "startup", "cwd": str(project.root)}
+    payload = {
+        "hook_event_name": "SessionStart",
+        "session_id": "one",
+        "source": "startup",
+        "cwd": str(project.root),
+    }
     told = project.run("hook", stdin=json.dumps(payload)).stdout
     assert "Sign commits" in told and RULE not in told

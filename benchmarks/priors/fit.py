@@ -19,8 +19,13 @@ RIDGE = 4  # accuracy on other projects' learnings is level from 4 to 10, and lo
 
 def fit(model: Model) -> Floats:
     """A row for each label, with its intercept last."""
-    rows = [line.split("\t") for line in Path(__file__).with_name("examples.tsv").read_text("utf-8").splitlines()[1:]]
-    features = [priors.features(embedding) for embedding in model.embed([text for _, _, text in rows])]
+    rows = [
+        line.split("\t")
+        for line in Path(__file__).with_name("examples.tsv").read_text("utf-8").splitlines()[1:]
+    ]
+    features = [
+        priors.features(embedding) for embedding in model.embed([text for _, _, text in rows])
+    ]
     targets = np.array([[label in row[:2] for label in priors.LABELS] for row in rows], np.float32)
     ridge = Ridge(RIDGE).fit(features, targets - targets.mean(axis=0))
     return np.column_stack([ridge.coef_, ridge.intercept_])

@@ -18,7 +18,9 @@ from budmem.store.local import sessions
 _MOST_FAULTS = 3
 
 
-def answer(root: Path, event: Event, data: bytes, started: float, send: Callable[[Reply], None]) -> None:
+def answer(
+    root: Path, event: Event, data: bytes, started: float, send: Callable[[Reply], None]
+) -> None:
     if event.kind not in _HANDLERS:
         return
     store, run = None, sessions.HookRun(data, event.caller, started)
@@ -30,12 +32,17 @@ def answer(root: Path, event: Event, data: bytes, started: float, send: Callable
         # needs to wait for the other. A failure shares held texts with other tools' results.
         queue = "after_tool" if event.kind == "failure" else event.kind
         corpus = Corpus(store, reads_rules=False, screens=True)
-        with sessions.answering(store, derived_id(event.agent), queue, run) as is_ours, closing(corpus):
+        with (
+            sessions.answering(store, derived_id(event.agent), queue, run) as is_ours,
+            closing(corpus),
+        ):
             if is_ours:
                 reply = _reply(corpus, event)
                 send(reply._replace(for_user=printable(reply.for_user)))
     except BudmemError as error:
-        if event.kind != "start" and (store or event.kind != "prompt"):  # broken settings last, so each prompt says it
+        if event.kind != "start" and (
+            store or event.kind != "prompt"
+        ):  # broken settings last, so each prompt says it
             raise
         from budmem.agents.telling import status_block
 
@@ -52,7 +59,9 @@ def _reply(corpus: Corpus, event: Event) -> Reply:
         told.start_afresh(corpus, event)
     if is_lost and "compaction" in event.client.DEFERRED and config.hook_session_start:
         sessions.hold(*_holder(corpus, event), _start(corpus, event).for_agent)
-    reply = _settle_prompt(corpus, event) if event.kind == "stop" and event.relays_hooks else Reply()
+    reply = (
+        _settle_prompt(corpus, event) if event.kind == "stop" and event.relays_hooks else Reply()
+    )
     switch, handle = _HANDLERS[event.kind]
     if getattr(config, switch):
         handled = handle(corpus, event)
@@ -76,7 +85,9 @@ def _with_held(corpus: Corpus, event: Event, reply: Reply) -> Reply:
 
 def _holder(corpus: Corpus, event: Event) -> tuple[Store, str]:
     """The personal store, if there is one, whose notes must stay out of the project's folder; or else the topmost."""
-    return [each.store for each in corpus.stores if not each.store.included_by][-1], derived_id(event.agent)
+    return [each.store for each in corpus.stores if not each.store.included_by][-1], derived_id(
+        event.agent
+    )
 
 
 def _start(corpus: Corpus, event: Event) -> Reply:
@@ -98,7 +109,11 @@ def _unread_turns(corpus: Corpus, event: Event) -> list[str]:
 
     Counting reads transcripts, so only the first conversation of a day pays for it.
     """
-    if event.kind != "start" or event.source == "compact" or not sessions.is_first_today(corpus.store, "count turns"):
+    if (
+        event.kind != "start"
+        or event.source == "compact"
+        or not sessions.is_first_today(corpus.store, "count turns")
+    ):
         return []
     from budmem.agents.learning import history_reminder
 
@@ -115,10 +130,16 @@ def _troubles(corpus: Corpus, event: Event, *, again: bool = False) -> tuple[lis
     """What keeps some memory from the agent, and where secrets are. Each is said once in a conversation."""
     faults = [*corpus.problems, *(fault for each in corpus.touched for fault in each.index.faults)]
     if len(faults) > _MOST_FAULTS:
-        faults[_MOST_FAULTS:] = [f"`budmem check` lists {len(faults) - _MOST_FAULTS:,} more like these."]
+        faults[_MOST_FAULTS:] = [
+            f"`budmem check` lists {len(faults) - _MOST_FAULTS:,} more like these."
+        ]
     secrets = [warning for each in corpus.touched for warning in each.index.secrets()]
-    new = sessions.tell(corpus.store, derived_id(event.agent), list(map(derived_id, faults + secrets)))
-    said, hidden = ([each for each in found if again or derived_id(each) in new] for found in (faults, secrets))
+    new = sessions.tell(
+        corpus.store, derived_id(event.agent), list(map(derived_id, faults + secrets))
+    )
+    said, hidden = (
+        [each for each in found if again or derived_id(each) in new] for found in (faults, secrets)
+    )
     return said, hidden
 
 
@@ -131,7 +152,9 @@ def _with_troubles(corpus: Corpus, event: Event, reply: Reply) -> Reply:
 
     text = joined(reply.for_agent, status_block.status(status_block.lacking(faults)))
     fits = len(text.encode()) <= event.client.MAX_REPLY_BYTES
-    return Reply(text if fits else reply.for_agent, joined(reply.for_user, _for_user(*faults, *secrets)))
+    return Reply(
+        text if fits else reply.for_agent, joined(reply.for_user, _for_user(*faults, *secrets))
+    )
 
 
 def _for_user(*messages: str) -> str:
@@ -148,7 +171,9 @@ def _prompt(corpus: Corpus, event: Event) -> Reply:
     if not words:
         return Reply()
     learned = Reply() if corpus.store.personal else _learn(corpus, event, words)
-    with suppress(BudmemError, OSError):  # whatever becomes of the search, the user must hear of what was saved
+    with suppress(
+        BudmemError, OSError
+    ):  # whatever becomes of the search, the user must hear of what was saved
         notes = reminders.for_prompt(corpus, event, words, beside=learned.for_agent)
     return Reply(joined(notes, learned.for_agent), learned.for_user)
 
@@ -166,12 +191,16 @@ def _learn(corpus: Corpus, event: Event, words: str) -> Reply:
 
     learned, taken = Reply(), messages.first_learnings(found)
     if author == "user":
-        corpus.index.reads_rules = any(each.action == "save" for each in taken)  # for the check before an append
+        corpus.index.reads_rules = any(
+            each.action == "save" for each in taken
+        )  # for the check before an append
         learned = prompt_capture.learn(corpus, event, taken)
     else:
         with suppress(BudmemError):  # an inbox that cannot be used must not cost the notes
             learned = prompt_capture.hold_until_stop(corpus, event, taken)
-    return learned._replace(for_user=joined(learned.for_user, _for_user(*messages.left_out(words, found))))
+    return learned._replace(
+        for_user=joined(learned.for_user, _for_user(*messages.left_out(words, found)))
+    )
 
 
 def _after_tool(corpus: Corpus, event: Event) -> Reply:

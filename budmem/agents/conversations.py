@@ -25,7 +25,9 @@ class OutOfTime(Exception):  # noqa: N818
 
 class Project(NamedTuple):
     folders: tuple[Path, ...]  # one in each worktree
-    deadline: float = math.inf  # in processor time. Some clients keep thousands of other projects' files among ours.
+    deadline: float = (
+        math.inf
+    )  # in processor time. Some clients keep thousands of other projects' files among ours.
 
     def check_time(self) -> None:
         if time.process_time() > self.deadline:
@@ -38,7 +40,10 @@ class Project(NamedTuple):
             return False
         real = Path(os.path.realpath(folder))
         homes = (home for home in self.folders if real.is_relative_to(home))
-        return any(not location.find_repo(home) or location.clone_of(home) == location.clone_of(real) for home in homes)
+        return any(
+            not location.find_repo(home) or location.clone_of(home) == location.clone_of(real)
+            for home in homes
+        )
 
 
 class Rows(NamedTuple):
@@ -91,4 +96,6 @@ def parsed(line: bytes) -> Record | None:
 
 
 def files(folder: Path, *patterns: str) -> list[Path]:
-    return sorted(path for pattern in patterns for path in folder.glob(pattern) if os.path.isfile(path))
+    return sorted(
+        path for pattern in patterns for path in folder.glob(pattern) if os.path.isfile(path)
+    )

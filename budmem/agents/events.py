@@ -37,7 +37,9 @@ class Event(NamedTuple):
     is_subagent: bool = False  # Gemini CLI and Cursor do not mark a subagent's tool calls
     caller: str = "settings"  # which registration of the hook this is, since there may be several
     transcript: Path | None = None
-    turns: tuple[str, ...] = ()  # the user's latest messages, from a client that has no transcript file
+    turns: tuple[
+        str, ...
+    ] = ()  # the user's latest messages, from a client that has no transcript file
     # Of a start: only after "resume" does the agent still know what it was told. After a tool, "subagent" says that
     # another agent may have been told things in this one's name.
     source: str = ""
@@ -50,14 +52,18 @@ class Event(NamedTuple):
     was_continued: bool | None = None  # of a stop: a hook sent the last prompt. None if not known.
     is_interrupted: bool = False  # of a stop: the user or an error has cut the turn short
     can_continue: bool = True  # an answer to this agent's stop can make it go on working
-    is_too_large: bool = False  # the payload is past a limit, so its texts or its tool call are left out
+    is_too_large: bool = (
+        False  # the payload is past a limit, so its texts or its tool call are left out
+    )
     lost: str = ""  # names the latest point at which the agent lost its notes, in a client that has no event for it
     files: tuple[Path, ...] = ()  # that a tool reads or writes
     command: str = ""  # that a tool gives to a shell
     shell: Shell = "posix"  # the language of that command
     writes: tuple[Write, ...] = ()  # what a tool is about to write
     error: str = ""  # what that command printed as it failed
-    succeeded: bool | None = None  # of a command that has run. None if the client does not say, or it is still running.
+    succeeded: bool | None = (
+        None  # of a command that has run. None if the client does not say, or it is still running.
+    )
     output: object = None  # the result of a tool that reads or runs, in the client's own shape. None if it is not sent.
     task: dict[str, Any] | None = (
         None  # the arguments of a tool that starts a subagent, if the answer is to extend them

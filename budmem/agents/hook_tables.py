@@ -6,7 +6,15 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from budmem.agents.settings_files import JsonFile, Part, Settings, drop_if_empty, in_json, part, present
+from budmem.agents.settings_files import (
+    JsonFile,
+    Part,
+    Settings,
+    drop_if_empty,
+    in_json,
+    part,
+    present,
+)
 
 HOOKS = "hooks"
 _RUNS_HOOK = r"\bbudmem(?:\.exe)?[\"']? (?:--store[ =]\S+ )?hook\b"

@@ -20,13 +20,22 @@ from budmem.store import location
 
 
 def main(arguments: Sequence[str]) -> NoReturn:
-    started = time.time() - time.process_time()  # no earlier than the process's true start, and close to it
+    started = (
+        time.time() - time.process_time()
+    )  # no earlier than the process's true start, and close to it
     try:
         if sys.stdin.isatty():
-            raise BudmemError("An agent runs this, with an event on standard input. See `budmem hook --help`.")
-        with redirect_stderr(io.StringIO()):  # warnings about the store belong to commands, not to every prompt
+            raise BudmemError(
+                "An agent runs this, with an event on standard input. See `budmem hook --help`."
+            )
+        with redirect_stderr(
+            io.StringIO()
+        ):  # warnings about the store belong to commands, not to every prompt
             respond(limits.read_payload(sys.stdin.buffer), arguments, started, _write)
-    except (Exception, KeyboardInterrupt) as error:  # any other status shows as an error in the user's session
+    except (
+        Exception,
+        KeyboardInterrupt,
+    ) as error:  # any other status shows as an error in the user's session
         with suppress(Exception):
             from budmem.entry import printable
 
@@ -41,11 +50,20 @@ def _write(line: str) -> None:
         output.write(line.encode())
 
 
-def respond(data: bytes, arguments: Sequence[str], started: float, write: Callable[[str], None] | None = None) -> str:
+def respond(
+    data: bytes,
+    arguments: Sequence[str],
+    started: float,
+    write: Callable[[str], None] | None = None,
+) -> str:
     """The line that answers a payload. Nothing counts as told until `write` has taken that line."""
     is_too_large = len(data) > limits.MAX_PAYLOAD_BYTES
     payload = limits.naming_fields(data) if is_too_large else _parse(data)
-    words = (part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word]))
+    words = (
+        part
+        for word in arguments
+        for part in (word.split("=", 1) if word.startswith("--") else [word])
+    )
     options = dict(pairwise(words))
     registered = options.get("--client", clients.DEFAULT)
     client = clients.calling(registered, payload)
@@ -70,13 +88,17 @@ def respond(data: bytes, arguments: Sequence[str], started: float, write: Callab
 
     def send(reply: Reply) -> None:
         nonlocal line
-        joined = Reply(*("\n".join(filter(None, texts)) for texts in zip(reply, from_checks, strict=True)))
+        joined = Reply(
+            *("\n".join(filter(None, texts)) for texts in zip(reply, from_checks, strict=True))
+        )
         if keys := client.answer(event, joined):
             line = json.dumps(keys, ensure_ascii=False) + "\n"
             if write:
                 write(line)
 
-    def answer_with(handler: Callable[[Path, Event, bytes, float, Callable[[Reply], None]], None]) -> None:
+    def answer_with(
+        handler: Callable[[Path, Event, bytes, float, Callable[[Reply], None]], None],
+    ) -> None:
         for root in roots:
             handler(root, event, data, started, send)
             if line:  # a client reads one answer
@@ -143,4 +165,8 @@ def _project_store(event: Event) -> Path | None:
     """The agent may have gone to a worktree, which is still the project, or to some other folder, which is not."""
     here = location.find_store(event.cwd)
     home = location.find_store(event.project) if event.project else None
-    return here if home is None or (here and location.clone_of(here) == location.clone_of(home)) else home
+    return (
+        here
+        if home is None or (here and location.clone_of(here) == location.clone_of(home))
+        else home
+    )

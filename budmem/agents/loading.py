@@ -28,7 +28,11 @@ class Folder(NamedTuple):
     @property
     def down_to_start(self) -> list[Path]:
         """The folders from the git root to the start. None, if the client was started above the repository."""
-        return [each for each in (*reversed(self.start.parents), self.start) if each.is_relative_to(self.top)]
+        return [
+            each
+            for each in (*reversed(self.start.parents), self.start)
+            if each.is_relative_to(self.top)
+        ]
 
 
 def first_present(folder: Path, names: Iterable[str]) -> list[str]:

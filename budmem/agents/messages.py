@@ -36,7 +36,9 @@ def left_out(words: str, found: Sequence[Candidate]) -> list[str]:
     """What the user must know of a prompt that was not taken in whole."""
     said = []
     if is_cut(words):
-        said.append(f"This prompt is over {_MOST_READ:,} characters, so only its two ends were read.")
+        said.append(
+            f"This prompt is over {_MOST_READ:,} characters, so only its two ends were read."
+        )
     if len(found) > _MOST_FROM_A_PROMPT:
         said.append(
             f"Only {_MOST_FROM_A_PROMPT} of this prompt's {len(found):,} learnings were taken in."

@@ -74,7 +74,9 @@ def system_shell() -> Shell:
     return "powershell" if sys.platform == "win32" else "posix"
 
 
-def read_event(client: Client, payload: Any, kinds: Mapping[str, Kind], tools: Tools) -> Event | None:
+def read_event(
+    client: Client, payload: Any, kinds: Mapping[str, Kind], tools: Tools
+) -> Event | None:
     if (name := text_at(payload, "hook_event_name")) not in kinds:
         return None
     cwd = Path(given if os.path.isdir(given := text_at(payload, "cwd")) else ".").absolute()
@@ -98,7 +100,9 @@ def read_event(client: Client, payload: Any, kinds: Mapping[str, Kind], tools: T
     tool, arguments = text_at(payload, "tool_name"), payload.get("tool_input")
     if tool in tools.shells:
         folder = cwd / text_at(arguments, *tools.folder)
-        return event._replace(command=text_at(arguments, "command"), shell=system_shell(), cwd=folder)
+        return event._replace(
+            command=text_at(arguments, "command"), shell=system_shell(), cwd=folder
+        )
     if tool in tools.readers and (path := text_at(arguments, *tools.path)):
         return event._replace(files=(cwd / os.path.expanduser(path),))
     if tool not in tools.writers:
@@ -119,7 +123,9 @@ def _writes(tools: Tools, arguments: object, cwd: Path) -> Iterator[Write]:
                 listed.append(Change(None, content))
             elif any(replacement := (text_at(edit, *tools.old), text_at(edit, *tools.new))):
                 listed.append(Change(*replacement, present(edit, tools.everywhere, bool)))
-    yield from (Write(cwd / os.path.expanduser(path), tuple(listed)) for path, listed in changes.items())
+    yield from (
+        Write(cwd / os.path.expanduser(path), tuple(listed)) for path, listed in changes.items()
+    )
 
 
 def lines_with(transcript: Path | None, text: str, tail: int = 0) -> Iterator[tuple[int, bytes]]:
@@ -131,7 +137,9 @@ def lines_with(transcript: Path | None, text: str, tail: int = 0) -> Iterator[tu
             mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
         ):
             start = len(data)
-            while (at := data.rfind(text.encode(), max(0, len(data) - tail) if tail else 0, start)) >= 0:
+            while (
+                at := data.rfind(text.encode(), max(0, len(data) - tail) if tail else 0, start)
+            ) >= 0:
                 start, end = data.rfind(b"\n", 0, at) + 1, data.find(b"\n", at)
                 yield start, data[start : end if end >= 0 else None]
 
@@ -141,7 +149,11 @@ def echoing(event: Event, *tools: str) -> Event:
 
     def is_echo() -> bool:
         prompt = json.dumps(event.prompt.strip(), ensure_ascii=False)[1:-1].encode()
-        return any(prompt in line for tool in tools for _, line in lines_with(event.transcript, f':"{tool}"'))
+        return any(
+            prompt in line
+            for tool in tools
+            for _, line in lines_with(event.transcript, f':"{tool}"')
+        )
 
     return event._replace(is_echo=is_echo)
 
@@ -188,9 +200,13 @@ def answer_keys(reply: Reply) -> dict[str, object]:
 
 
 def nested_answer(event: Event, reply: Reply) -> dict[str, object]:
-    output: dict[str, object] = {"decision": "block", "reason": reply.continuation} if reply.continuation else {}
+    output: dict[str, object] = (
+        {"decision": "block", "reason": reply.continuation} if reply.continuation else {}
+    )
     if keys := answer_keys(reply):
         output["hookSpecificOutput"] = {"hookEventName": event.name, **keys}
     if reply.for_user:
-        output["systemMessage"] = reply.for_user.encode()[: event.client.MAX_REPLY_BYTES].decode(errors="ignore")
+        output["systemMessage"] = reply.for_user.encode()[: event.client.MAX_REPLY_BYTES].decode(
+            errors="ignore"
+        )
     return output

@@ -65,9 +65,15 @@ class Part(NamedTuple):
 
 def parse_settings(text: str | None, path: Path, *, comments: bool = False) -> Settings:
     try:
-        settings = jsonc.parse(text or "") if comments else json.loads((text or "").removeprefix(BOM).strip() or "{}")
+        settings = (
+            jsonc.parse(text or "")
+            if comments
+            else json.loads((text or "").removeprefix(BOM).strip() or "{}")
+        )
     except (ValueError, RecursionError) as error:
-        raise StoreError(f"{path} cannot be read as JSON: {error}. Mend it first. Nothing was changed.") from None
+        raise StoreError(
+            f"{path} cannot be read as JSON: {error}. Mend it first. Nothing was changed."
+        ) from None
     if not isinstance(settings, dict):
         raise StoreError(f"{path} does not hold a JSON object. Mend it first. Nothing was changed.")
     return settings
@@ -77,11 +83,17 @@ def peek(path: Path) -> Settings:
     """The settings in a file of JSON or TOML, or none if it cannot be read."""
     with suppress(StoreError, OSError):
         text = edits.read(path)
-        return _parse_toml(text or "", path) if path.suffix == ".toml" else parse_settings(text, path, comments=True)
+        return (
+            _parse_toml(text or "", path)
+            if path.suffix == ".toml"
+            else parse_settings(text, path, comments=True)
+        )
     return {}
 
 
-def in_json(file: JsonFile, what: str, add: Callable[[Settings], None], remove: Callable[[Settings], None]) -> Part:
+def in_json(
+    file: JsonFile, what: str, add: Callable[[Settings], None], remove: Callable[[Settings], None]
+) -> Part:
     """A file that is left with nothing but its head goes."""
     place, head = file.place, file.head or {}
 
@@ -94,19 +106,25 @@ def in_json(file: JsonFile, what: str, add: Callable[[Settings], None], remove: 
         try:
             change(wanted)
         except ShapeError as error:
-            raise StoreError(f"In {place.path}, {error}. Mend it first. Nothing was changed.") from None
+            raise StoreError(
+                f"In {place.path}, {error}. Mend it first. Nothing was changed."
+            ) from None
         if wanted == held:
             return text
         is_needed = wanted.keys() - head.keys() or jsonc.comments(text or "")
         return jsonc.updated(text or "", wanted) if is_needed else None
 
-    return Part(place, what, lambda text: rewrite(add_with_head, text), lambda text: rewrite(remove, text))
+    return Part(
+        place, what, lambda text: rewrite(add_with_head, text), lambda text: rewrite(remove, text)
+    )
 
 
 def say_the_same(first: str, second: str) -> bool:
     """Whether two files differ only in layout, in empty lists and objects, and in what names their format."""
     with suppress(ValueError, RecursionError):
-        one, other = ((_substance(jsonc.parse(text)), jsonc.comments(text)) for text in (first, second))
+        one, other = (
+            (_substance(jsonc.parse(text)), jsonc.comments(text)) for text in (first, second)
+        )
         return one == other
     return False
 
@@ -134,7 +152,12 @@ def server_in_json(file: JsonFile, key: str, server: Settings = MCP_SERVER) -> P
 
 def server_in_toml(place: Place, key: str) -> Part:
     """The table goes at the end, since a TOML editor would put it between another table and that one's comment."""
-    table = "\n".join([f"[{key}.budmem]", *(f"{name} = {json.dumps(value)}" for name, value in MCP_SERVER.items())])
+    table = "\n".join(
+        [
+            f"[{key}.budmem]",
+            *(f"{name} = {json.dumps(value)}" for name, value in MCP_SERVER.items()),
+        ]
+    )
 
     def server(text: str | None) -> Any:
         return present(_parse_toml(text or "", place.path), key, dict).get("budmem")
@@ -145,7 +168,9 @@ def server_in_toml(place: Place, key: str) -> Part:
         with suppress(StoreError):
             if server(new := with_block(text or "", table)) == MCP_SERVER:
                 return new
-        raise StoreError(f"In {place.path}, write {key} as a table for each server. Nothing was changed.")
+        raise StoreError(
+            f"In {place.path}, write {key} as a table for each server. Nothing was changed."
+        )
 
     def take(text: str | None) -> str | None:
         if not text or server(text) != MCP_SERVER:
@@ -163,7 +188,9 @@ def _parse_toml(text: str, path: Path) -> Settings:
     try:
         return tomllib.loads(text.removeprefix(BOM))
     except (ValueError, RecursionError) as error:
-        raise StoreError(f"{path} cannot be read as TOML: {error}. Mend it first. Nothing was changed.") from None
+        raise StoreError(
+            f"{path} cannot be read as TOML: {error}. Mend it first. Nothing was changed."
+        ) from None
 
 
 def own_file(place: Place, what: str, source: Path) -> Part:

@@ -55,7 +55,9 @@ class _Placed(NamedTuple):
     end: int
 
 
-def read_turns(reader: Reader, path: Path, offset: int = 0, skipped: Counter[str] | None = None) -> Iterator[Turn]:
+def read_turns(
+    reader: Reader, path: Path, offset: int = 0, skipped: Counter[str] | None = None
+) -> Iterator[Turn]:
     """Stream the turns from a byte offset, or from the start if the file has become shorter than that.
 
     The last turn has no text, and only gives the offset reached. A half-written last line lies beyond it. A
@@ -94,7 +96,11 @@ def _records(reader: Reader, file: BinaryIO, skipped: Counter[str] | None) -> It
     while line := file.readline(MAX_LINE_BYTES):
         is_whole, is_finished = position == start, line.endswith(b"\n")
         position += len(line)
-        record = parsed(line) if is_whole and (skipped is not None or reader.may_hold_words(line)) else None
+        record = (
+            parsed(line)
+            if is_whole and (skipped is not None or reader.may_hold_words(line))
+            else None
+        )
         if skipped is not None and is_whole and record is None:
             skipped["damaged"] += is_finished and not line.isspace()
             skipped["too long"] += len(line) == MAX_LINE_BYTES and reader.may_hold_words(line)
@@ -104,7 +110,9 @@ def _records(reader: Reader, file: BinaryIO, skipped: Counter[str] | None) -> It
             start = position
 
 
-def _turns(reader: Reader, records: Iterable[_Placed], offset: int, relayed: set[str]) -> Iterator[Turn]:
+def _turns(
+    reader: Reader, records: Iterable[_Placed], offset: int, relayed: set[str]
+) -> Iterator[Turn]:
     start, before = offset, ""
     for record, place, offset in records:
         if not record:
@@ -113,7 +121,15 @@ def _turns(reader: Reader, records: Iterable[_Placed], offset: int, relayed: set
         if text in relayed:
             relayed.remove(text)
         elif text:
-            yield Turn(_encodable(text), offset, start, place, _encodable(before), _identity(record), _time(record))
+            yield Turn(
+                _encodable(text),
+                offset,
+                start,
+                place,
+                _encodable(before),
+                _identity(record),
+                _time(record),
+            )
             start, before = offset, ""
         elif answer := reader.answered(record).strip():
             start, before = place, answer
@@ -156,7 +172,9 @@ def _time(record: Record) -> float:
     return 0
 
 
-def all_turns(reader: Reader, source: Conversation, offset: int, skipped: Counter[str] | None) -> Iterator[Turn]:
+def all_turns(
+    reader: Reader, source: Conversation, offset: int, skipped: Counter[str] | None
+) -> Iterator[Turn]:
     """As `read_turns`, for a conversation in any form. One that has no lines is always read from its start."""
     if isinstance(source, Rows):
         return _turns_of(reader, source.read(), skipped)
@@ -165,7 +183,9 @@ def all_turns(reader: Reader, source: Conversation, offset: int, skipped: Counte
     return read_turns(reader, source, offset, skipped)
 
 
-def _turns_of(reader: Reader, records: Iterable[Record | None], skipped: Counter[str] | None) -> Iterator[Turn]:
+def _turns_of(
+    reader: Reader, records: Iterable[Record | None], skipped: Counter[str] | None
+) -> Iterator[Turn]:
     def numbered() -> Iterator[_Placed]:
         for number, record in enumerate(records):
             if record is None and skipped is not None:
@@ -208,13 +228,17 @@ def candidates(reader: Reader, path: Path) -> Iterable[Candidate]:
 
 
 def _learnings(turns: Iterable[str]) -> list[Candidate]:
-    return list(dict.fromkeys(candidate for turn in turns for candidate in find_learnings(own_words(turn))))
+    return list(
+        dict.fromkeys(candidate for turn in turns for candidate in find_learnings(own_words(turn)))
+    )
 
 
 def _exported(path: Path) -> list[Record]:
     """The records of a conversation that was saved as one JSON object, and not as one for each line."""
     if path.suffix == ".json" and path.stat().st_size > _MAX_EXPORT_BYTES:
-        raise InvalidInputError(f"{path} is larger than the limit of 64 MB for a conversation in one JSON object.")
+        raise InvalidInputError(
+            f"{path} is larger than the limit of 64 MB for a conversation in one JSON object."
+        )
     whole = parsed(path.read_bytes()) if path.suffix == ".json" else None
     if whole and clients.is_subagents(whole):
         return []

@@ -27,7 +27,9 @@ Change = Literal["sent", "updated", "removed"]
 
 _SCHEMA = "CREATE TABLE IF NOT EXISTS synced (peer TEXT, id TEXT, digest TEXT, PRIMARY KEY (peer, id)) WITHOUT ROWID"
 _ALIAS = ""  # in place of a digest, for a copy that stands for an entry with another id
-_UNCONFIRMED = "unconfirmed"  # the same, for one that was sent and not seen there, and may yet arrive
+_UNCONFIRMED = (
+    "unconfirmed"  # the same, for one that was sent and not seen there, and may yet arrive
+)
 _OUTDATED = "outdated"  # the same, for a copy whose entry was changed by the answer that let it in
 
 
@@ -68,12 +70,18 @@ class Report:
     reached: bool = True
     incoming: list[Outcome] = field(default_factory=list)
     changes: defaultdict[Change, list[str]] = field(default_factory=lambda: defaultdict(list))
-    withheld: list[str] = field(default_factory=list)  # entries that another item there already stands for
-    forgotten: list[str] = field(default_factory=list)  # in the markdown, though their ids are in .forgotten
+    withheld: list[str] = field(
+        default_factory=list
+    )  # entries that another item there already stands for
+    forgotten: list[str] = field(
+        default_factory=list
+    )  # in the markdown, though their ids are in .forgotten
     unlisted: list[str] = field(default_factory=list)  # synced once, and no longer seen there
     differing: list[Outcome] = field(default_factory=list)  # changed there, and not here
     absent: list[str] = field(default_factory=list)  # synced once, and no longer in the markdown
-    private: list[str] = field(default_factory=list)  # only in files that git ignores, and so not sent
+    private: list[str] = field(
+        default_factory=list
+    )  # only in files that git ignores, and so not sent
     exposed: list[str] = field(default_factory=list)  # private, though they have a copy there
     warnings: list[str] = field(default_factory=list)
 
@@ -90,11 +98,15 @@ def own_entries(corpus: Corpus) -> dict[str, Entry]:
 class Exchange(Generic[Handle]):
     """One run against a peer. It remembers each entry as this clone last synced it, to tell who has changed one."""
 
-    def __init__(self, corpus: Corpus, peer: Peer[Handle], copies: Sequence[Copy[Handle]], *, dry_run: bool) -> None:
+    def __init__(
+        self, corpus: Corpus, peer: Peer[Handle], copies: Sequence[Copy[Handle]], *, dry_run: bool
+    ) -> None:
         self.report = Report()
         self._corpus, self._peer, self.dry_run = corpus, peer, dry_run
         with state.database(corpus.store, "sync", _SCHEMA) as db:
-            self._synced: dict[str, str] = dict(db.execute("SELECT id, digest FROM synced WHERE peer = ?", (peer.key,)))
+            self._synced: dict[str, str] = dict(
+                db.execute("SELECT id, digest FROM synced WHERE peer = ?", (peer.key,))
+            )
         self._remembered = dict(self._synced)
         self._received: set[str] = set()
         self._copies: defaultdict[str, list[Copy[Handle]]] = defaultdict(list)
@@ -121,9 +133,13 @@ class Exchange(Generic[Handle]):
         if not restore and self._synced.keys() & entries.keys():
             forgotten = hashlist.read(self._corpus.store, hashlist.FORGOTTEN)
             ids = [row.record["id"] for row in rows]
-            self.report.absent = [each for each in ids if self._synced.get(each) and each not in forgotten]
+            self.report.absent = [
+                each for each in ids if self._synced.get(each) and each not in forgotten
+            ]
             rows = [row for row in rows if row.record["id"] not in self._synced]
-        self.report.incoming = take_in(self._corpus, rows, decide, dry_run=self.dry_run, suspects=suspects)
+        self.report.incoming = take_in(
+            self._corpus, rows, decide, dry_run=self.dry_run, suspects=suspects
+        )
         for outcome in self.report.incoming:
             copy_id = outcome.row.record["id"]
             if outcome.status == "invalid":
@@ -146,7 +162,11 @@ class Exchange(Generic[Handle]):
             self._synced[entry_id] = _OUTDATED
 
     def send(
-        self, withhold: Callable[[Record], bool] = lambda record: False, *, resend: bool, include_private: bool = False
+        self,
+        withhold: Callable[[Record], bool] = lambda record: False,
+        *,
+        resend: bool,
+        include_private: bool = False,
     ) -> None:
         """Without `resend`, an entry whose copy has gone is not sent again: a teammate may have forgotten it."""
         exported = records.export(self._corpus, include_private=include_private)
@@ -158,12 +178,17 @@ class Exchange(Generic[Handle]):
         forgotten = hashlist.read(self._corpus.store, hashlist.FORGOTTEN)
         # Whoever forgot one of these would remove its copy again at each run.
         self.report.forgotten = [each for each in outgoing if each in forgotten]
-        arrived = {each for each, mark in self._remembered.items() if mark not in (_ALIAS, _UNCONFIRMED)}
+        arrived = {
+            each for each, mark in self._remembered.items() if mark not in (_ALIAS, _UNCONFIRMED)
+        }
         unseen = (each for each in outgoing if each not in forgotten and each not in self._copies)
         self.report.unlisted = [] if resend else [each for each in unseen if each in arrived]
         try:
             removals = self._removals(forgotten - outgoing.keys() - set(self.report.private))
-            for change, entry_id, write in [*removals, *self._writes(outgoing, forgotten, withhold)]:
+            for change, entry_id, write in [
+                *removals,
+                *self._writes(outgoing, forgotten, withhold),
+            ]:
                 if self.attempt(write, f"{entry_id} was not written."):
                     self.report.changes[change].append(entry_id)
                     if entry_id in outgoing:
@@ -195,13 +220,23 @@ class Exchange(Generic[Handle]):
     def _is_removable(self, copy: Copy[Handle], forgotten: set[str]) -> bool:
         """Only what budmem put there, and this clone has had, goes when it is forgotten."""
         is_theirs = str(copy.row.record.get("source")).startswith(self._peer.source)
-        return copy.id in forgotten and copy.complete and not is_theirs and bool(self._synced.get(copy.id))
+        return (
+            copy.id in forgotten
+            and copy.complete
+            and not is_theirs
+            and bool(self._synced.get(copy.id))
+        )
 
     def _writes(
-        self, outgoing: Mapping[str, Record], forgotten: set[str], withhold: Callable[[Record], bool]
+        self,
+        outgoing: Mapping[str, Record],
+        forgotten: set[str],
+        withhold: Callable[[Record], bool],
     ) -> Iterator[tuple[Change, str, Callable[[], None]]]:
         secrets = SecretFilter(self._corpus.store)
-        others = (copy for copy in self.strangers(outgoing) if not self._is_removable(copy, forgotten))
+        others = (
+            copy for copy in self.strangers(outgoing) if not self._is_removable(copy, forgotten)
+        )
         present = {text_key(copy.row.record["text"]) for copy in others}
         held = {*self.report.forgotten, *self.report.unlisted}
         for entry_id, record in outgoing.items():
@@ -218,7 +253,9 @@ class Exchange(Generic[Handle]):
                 _agrees(secrets, copy, record, digest, last) for copy in copies
             ):
                 self._synced[entry_id] = digest
-            elif last == digest:  # sending ours would undo a teammate's edit that git has yet to bring
+            elif (
+                last == digest
+            ):  # sending ours would undo a teammate's edit that git has yet to bring
                 self.report.differing.append(Outcome(copies[-1].row, "differs"))
             else:
                 yield "updated", entry_id, partial(self._peer.update, copies, record)
@@ -228,21 +265,36 @@ class Exchange(Generic[Handle]):
         if self.dry_run:
             return self.report
         if unsent := self._received - self._synced.keys():
-            taken = (each for each in records.export(self._corpus, include_private=True) if each["id"] in unsent)
+            taken = (
+                each
+                for each in records.export(self._corpus, include_private=True)
+                if each["id"] in unsent
+            )
             self._synced |= {record["id"]: records.digest(record) for record in taken}
         if changed := self._synced.items() - self._remembered.items():
             with state.database(self._corpus.store, "sync", _SCHEMA) as db:
-                db.executemany("REPLACE INTO synced VALUES (?, ?, ?)", [(self._peer.key, *each) for each in changed])
+                db.executemany(
+                    "REPLACE INTO synced VALUES (?, ?, ?)",
+                    [(self._peer.key, *each) for each in changed],
+                )
         counts: dict[str, int] = {change: len(ids) for change, ids in self.report.changes.items()}
         if self.report.private:
             counts["private"] = len(self.report.private)
-        journal.record(self._corpus.store, "sync", bridge=kind, received=len(self._received), **counts)
+        journal.record(
+            self._corpus.store, "sync", bridge=kind, received=len(self._received), **counts
+        )
         return self.report
 
 
-def _agrees(secrets: SecretFilter, copy: Copy[Handle], record: Record, digest: str, last: str | None) -> bool:
+def _agrees(
+    secrets: SecretFilter, copy: Copy[Handle], record: Record, digest: str, last: str | None
+) -> bool:
     if copy.complete:
         return records.digest(copy.row.record) == digest
     text = secrets.hide(copy.row.record["text"], lead_of(copy.row.record))
     same = text_key(text) == text_key(secrets.hide(record["text"], lead_of(record)))
-    return same and last in (None, digest) and record["superseded"] == copy.row.record.get("superseded", False)
+    return (
+        same
+        and last in (None, digest)
+        and record["superseded"] == copy.row.record.get("superseded", False)
+    )

@@ -23,7 +23,17 @@ log = logging.getLogger(__name__)
 _IDS_WIDTH = 200
 
 Answer = Literal["keep both", "merge", "replace", "skip"]
-Status = Literal["added", "merged", "duplicate", "differs", "forgotten", "skipped", "similar", "conflict", "invalid"]
+Status = Literal[
+    "added",
+    "merged",
+    "duplicate",
+    "differs",
+    "forgotten",
+    "skipped",
+    "similar",
+    "conflict",
+    "invalid",
+]
 
 
 @dataclass(frozen=True)
@@ -36,7 +46,9 @@ class Outcome:
     matches: tuple[Match, ...] = ()
     text: str = ""
     error: str | None = None
-    regained: tuple[str, ...] = ()  # the fields in which an entry that was here got cues or guards back
+    regained: tuple[
+        str, ...
+    ] = ()  # the fields in which an entry that was here got cues or guards back
 
     @property
     def is_open(self) -> bool:
@@ -61,25 +73,40 @@ def take_in(
 ) -> list[Outcome]:
     """One outcome a row. What is new is written before anything is asked. `suspects` are matches, by a row's id."""
     settled = hashlist.read(corpus.store, hashlist.FORGOTTEN)
-    outcomes = [Outcome(row, "invalid", error=row.problem) if row.problem else Outcome(row, "skipped") for row in rows]
+    outcomes = [
+        Outcome(row, "invalid", error=row.problem) if row.problem else Outcome(row, "skipped")
+        for row in rows
+    ]
     drafts = {
-        number: Draft(row.record["text"], row.record, matches=(suspects or {}).get(row.record["id"], ()))
+        number: Draft(
+            row.record["text"], row.record, matches=(suspects or {}).get(row.record["id"], ())
+        )
         for number, row in enumerate(rows)
         if not row.problem and _settled_mark(row) not in settled
     }
     _admit(corpus, drafts, outcomes, dry_run)
-    answers = {number: decide(outcome) for number, outcome in enumerate(outcomes) if outcome.is_open}
+    answers = {
+        number: decide(outcome) for number, outcome in enumerate(outcomes) if outcome.is_open
+    }
     again = {
-        n: _answered(drafts[n], outcomes[n], answer) for n, answer in answers.items() if answer not in (None, "skip")
+        n: _answered(drafts[n], outcomes[n], answer)
+        for n, answer in answers.items()
+        if answer not in (None, "skip")
     }
     _admit(corpus, again, outcomes, dry_run)
     for number, answer in answers.items():
-        added = outcomes[number].entry if outcomes[number].status == "added" and not dry_run else None
+        added = (
+            outcomes[number].entry if outcomes[number].status == "added" and not dry_run else None
+        )
         if answer == "skip":
             outcomes[number] = replace(outcomes[number], status="skipped")
         elif answer == "replace" and added and len(added.supersedes) > 1:
             _supersede_rest(corpus, added)
-    marks = [_settled_mark(rows[number]) for number in answers if outcomes[number].status in ("merged", "skipped")]
+    marks = [
+        _settled_mark(rows[number])
+        for number in answers
+        if outcomes[number].status in ("merged", "skipped")
+    ]
     if marks and not dry_run:
         hashlist.add(corpus.store, hashlist.FORGOTTEN, marks)
     _offer_to_restore(outcomes)
@@ -98,8 +125,14 @@ def _offer_to_restore(outcomes: Sequence[Outcome]) -> None:
         elif is_curated(str(record.get("path"))) and not is_curated(entry.path):
             unpromoted.append(entry.id)
     for ids, message in (
-        (ended, "Current there, and retired or superseded here: %s. `budmem restore ID` brings one back."),
-        (unpromoted, "In MEMORY.md there, and only in a log here: %s. `budmem promote ID` puts one in MEMORY.md."),
+        (
+            ended,
+            "Current there, and retired or superseded here: %s. `budmem restore ID` brings one back.",
+        ),
+        (
+            unpromoted,
+            "In MEMORY.md there, and only in a log here: %s. `budmem promote ID` puts one in MEMORY.md.",
+        ),
     ):
         if ids:
             log.info(message, shorten(", ".join(dict.fromkeys(ids)), _IDS_WIDTH))
@@ -131,7 +164,9 @@ def _answered(draft: Draft, outcome: Outcome, answer: Answer | None) -> Draft:
     return replace(draft, supersedes=other) if answer == "replace" else replace(draft, force=True)
 
 
-def _admit(corpus: Corpus, drafts: Mapping[int, Draft], outcomes: list[Outcome], dry_run: bool) -> None:
+def _admit(
+    corpus: Corpus, drafts: Mapping[int, Draft], outcomes: list[Outcome], dry_run: bool
+) -> None:
     secrets = SecretFilter(corpus.store)
     results = admit(corpus, list(drafts.values()), dry_run=dry_run, bulk=True) if drafts else []
     for number, result in zip(drafts, results, strict=True):
@@ -148,7 +183,8 @@ def _outcome(secrets: SecretFilter, row: Row, result: AddResult | BudmemError) -
         regained = tuple(name for name in GATHERED_LISTS if len(new[name]) > len(old[name]))
         return Outcome(row, "merged", result.entry, regained=regained)
     if result.entry and (
-        result.status != "duplicate" or fingerprint(result.entry.text) == text_key(row.record["text"])
+        result.status != "duplicate"
+        or fingerprint(result.entry.text) == text_key(row.record["text"])
     ):
         return Outcome(row, result.status, result.entry)
     text = secrets.hide(row.record["text"], lead_of(row.record))

@@ -28,8 +28,13 @@ def take_in_privately(
     if include_private or corpus.store.repo is None:
         return take_in(corpus, plain, decide, dry_run=dry_run)
     private = {number: row for number, row in enumerate(rows) if row.record.get("private")}
-    trial = take_in(corpus, [plain[number] for number in private], lambda outcome: "keep both", dry_run=True)
-    targets = {number: _targets(private[number], outcome) for number, outcome in zip(private, trial, strict=True)}
+    trial = take_in(
+        corpus, [plain[number] for number in private], lambda outcome: "keep both", dry_run=True
+    )
+    targets = {
+        number: _targets(private[number], outcome)
+        for number, outcome in zip(private, trial, strict=True)
+    }
     ignored = private_paths(corpus.store, (path for paths in targets.values() for path in paths))
     for number, paths in targets.items():
         if committed := sorted(paths - ignored):
@@ -44,7 +49,9 @@ def take_in_privately(
             other = outcome.matches[0].entry
             if _committed(corpus.holder_of(other).store, [other]):
                 log.warning(
-                    "%s is private, so it is not merged into %s, which git commits.", outcome.row.place, other.id
+                    "%s is private, so it is not merged into %s, which git commits.",
+                    outcome.row.place,
+                    other.id,
                 )
                 return None
         return answer
@@ -59,11 +66,15 @@ def tell_if_shared(store: Store, named: Path, outcomes: Sequence[Outcome | AddRe
     committed = _committed(store, written) if ignored else []
     if committed:
         (file,) = ignored.values()
-        log.warning("Git ignores %s, but will commit text from it in %s.", shown_name(file), committed[0])
+        log.warning(
+            "Git ignores %s, but will commit text from it in %s.", shown_name(file), committed[0]
+        )
 
 
 def _unmarked(row: Row) -> Row:
-    return replace(row, record={name: value for name, value in row.record.items() if name != "private"})
+    return replace(
+        row, record={name: value for name, value in row.record.items() if name != "private"}
+    )
 
 
 def _targets(row: Row, trial: Outcome) -> set[str]:
@@ -83,7 +94,9 @@ def _targets(row: Row, trial: Outcome) -> set[str]:
     if not entry.log_path:
         return {entry.path}
     return {
-        path for path, is_private in ((entry.path, is_bullet_private), (entry.log_path, is_log_private)) if is_private
+        path
+        for path, is_private in ((entry.path, is_bullet_private), (entry.log_path, is_log_private))
+        if is_private
     }
 
 

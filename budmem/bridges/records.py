@@ -27,7 +27,11 @@ Record = dict[str, Any]
 
 SCHEMA_VERSION = 1
 _LOCAL = ("line", "end_line", "origin", "store")
-_BLANK = {name: value for name, value in to_json(Entry(id="", title="", text="")).items() if name not in _LOCAL}
+_BLANK = {
+    name: value
+    for name, value in to_json(Entry(id="", title="", text="")).items()
+    if name not in _LOCAL
+}
 # Null says that the entry has none of these. Without the key, they are filled in as for a new entry.
 _NULLABLE = ("date", "time", "category")
 _NOT_FREE_TEXT = ("time", *(name for name, field in FIELDS.items() if not field.is_free_text))
@@ -53,14 +57,18 @@ class Row:
         return set(re.findall(ID_PATTERN, str(self.record.get("supersedes", "")).lower()))
 
     @classmethod
-    def in_file(cls, path: str, line: int | None, record: Record, problem: str | None = None) -> "Row":
+    def in_file(
+        cls, path: str, line: int | None, record: Record, problem: str | None = None
+    ) -> "Row":
         return cls(f"{path}:{line}" if line else path, record, problem, path, line)
 
 
 @reconciled
 def export(corpus: Corpus, *, include_private: bool = False) -> list[Record]:
     """The store's own entries in the order of its files, after the secret filter."""
-    with corpus.screening(False):  # the filter must meet each secret, to give notice of it or to block
+    with corpus.screening(
+        False
+    ):  # the filter must meet each secret, to give notice of it or to block
         return _export(corpus, include_private)
 
 
@@ -73,7 +81,13 @@ def _export(corpus: Corpus, include_private: bool) -> list[Record]:
         places = corpus.index.places(entry.id) if entry.log_path else []
         logged = next((place for place in places if place.path == entry.log_path), None)
         try:
-            result.append(_filtered(secrets, record_of(entry, logged, heads.get(entry.id)), place=f"entry {entry.id}"))
+            result.append(
+                _filtered(
+                    secrets,
+                    record_of(entry, logged, heads.get(entry.id)),
+                    place=f"entry {entry.id}",
+                )
+            )
         except SecretError as error:
             log.warning("%s is left out. %s", entry.id, error)
     return result
@@ -89,7 +103,11 @@ def _table_heads(corpus: Corpus, private: set[str]) -> dict[str, str]:
 def files_of(record: Record) -> list[str]:
     """The record's `path` and `log_path`, where they are paths that a store can have."""
     paths = (str(record.get(name)) for name in ("path", "log_path"))
-    return [path for path in paths if "\0" not in path and (is_curated(path) or listing.is_memory_file(path))]
+    return [
+        path
+        for path in paths
+        if "\0" not in path and (is_curated(path) or listing.is_memory_file(path))
+    ]
 
 
 def record_of(entry: Entry, logged: Entry | None = None, table_head: str | None = None) -> Record:
@@ -121,13 +139,19 @@ def read_record(value: object) -> Record:
     if type(version) is not int or version < 1:
         raise InvalidInputError("The schema_version must be a whole number from 1.")
     if version > SCHEMA_VERSION:
-        raise NewerSchemaError(f"It has schema_version {version}, and this budmem reads up to {SCHEMA_VERSION}.")
+        raise NewerSchemaError(
+            f"It has schema_version {version}, and this budmem reads up to {SCHEMA_VERSION}."
+        )
     if not isinstance(text := value.get("text"), str):
         raise InvalidInputError("It has no `text`." if text is None else "The text must be text.")
     known = {name: value[name] for name in (*_BLANK, "log", "table_head") if name in value}
-    record = {name: item for name, item in known.items() if item not in (None, "") or name == "text"}
+    record = {
+        name: item for name, item in known.items() if item not in (None, "") or name == "text"
+    }
     record |= {name: None for name in _NULLABLE if name in known and name not in record}
-    record |= {name: _number(record[name]) for name in ("importance", "confidence") if name in record}
+    record |= {
+        name: _number(record[name]) for name in ("importance", "confidence") if name in record
+    }
     entry_id = record.get("id") or derived_id(fingerprint(text.encode(errors="replace").decode()))
     if isinstance(entry_id, bool) or not isinstance(entry_id, str | int):
         raise InvalidInputError("The id must be text.")
@@ -143,9 +167,12 @@ def _number(value: object) -> object:
 
 def pack(record: Record, *, with_text: bool = False, as_ascii: bool = True) -> str:
     """A record as one line of JSON, less its defaults, to ride along with a text that is stored as it is."""
-    kept = {name: value for name, value in record.items() if name not in _BLANK or value != _BLANK[name]}
+    kept = {
+        name: value for name, value in record.items() if name not in _BLANK or value != _BLANK[name]
+    }
     return json.dumps(
-        {name: value for name, value in kept.items() if with_text or name != "text"}, ensure_ascii=as_ascii
+        {name: value for name, value in kept.items() if with_text or name != "text"},
+        ensure_ascii=as_ascii,
     )
 
 
@@ -163,7 +190,11 @@ def digest(record: Mapping[str, Any]) -> str:
     """The same for two records that say the same, whether or not they spell out their defaults."""
     said = _BLANK | {name: value for name, value in record.items() if name != "schema_version"}
     # Local state has digests from the first release, by which an entry that nobody changed must still be known.
-    said = {name: value for name, value in said.items() if value or name in BASIC_FIELDS or name not in FIELDS}
+    said = {
+        name: value
+        for name, value in said.items()
+        if value or name in BASIC_FIELDS or name not in FIELDS
+    }
     return hashlib.sha256(json.dumps(said, sort_keys=True).encode()).hexdigest()[:16]
 
 
@@ -171,7 +202,11 @@ def timestamp(record: Record | None = None) -> str:
     """When an entry was written, or else now. Noon stands for a time not known, being the same day most widely."""
     try:
         known = record and record["date"] and f"{record['date']}T{record['time'] or '12:00'}"
-        return (datetime.fromisoformat(known) if known else datetime.now()).astimezone(UTC).isoformat("T", "seconds")
+        return (
+            (datetime.fromisoformat(known) if known else datetime.now())
+            .astimezone(UTC)
+            .isoformat("T", "seconds")
+        )
     except (ValueError, OverflowError, OSError):
         return timestamp()
 
@@ -183,4 +218,7 @@ def local_fields(stamp: object) -> Record:
         moment = moment.astimezone() if moment.tzinfo else moment
     except (ValueError, OverflowError, OSError):
         return {"date": None, "time": None}
-    return {"date": moment.date().isoformat(), "time": f"{moment:%H:%M}" if ":" in str(stamp) else None}
+    return {
+        "date": moment.date().isoformat(),
+        "time": f"{moment:%H:%M}" if ":" in str(stamp) else None,
+    }

@@ -6,7 +6,13 @@ from typing import Any
 import click
 
 from budmem.cli import editor, output, questions, terminal
-from budmem.cli.options import UNDECIDED, dry_run_option, field_options, json_option, pass_new_corpus
+from budmem.cli.options import (
+    UNDECIDED,
+    dry_run_option,
+    field_options,
+    json_option,
+    pass_new_corpus,
+)
 from budmem.entry import AddResult
 from budmem.errors import GuardedError
 from budmem.operations.add import add
@@ -16,18 +22,26 @@ from budmem.secrets.filter import SecretFilter
 
 @click.command("add")
 @click.argument("words", metavar="TEXT", nargs=-1)
-@click.option("--file", type=click.Path(path_type=Path), metavar="FILE", help="Take the text from this file.")
+@click.option(
+    "--file", type=click.Path(path_type=Path), metavar="FILE", help="Take the text from this file."
+)
 @field_options
 @click.option("--date", metavar="DAY", help="Write to this day's log.")
 @click.option("--force", is_flag=True, help="Keep it beside a similar or conflicting entry.")
 @click.option("--merge", metavar="ID", help="Fold it into this entry.")
-@click.option("--wording", metavar="TEXT", help="With --merge: the joined wording, or - for standard input.")
+@click.option(
+    "--wording", metavar="TEXT", help="With --merge: the joined wording, or - for standard input."
+)
 @click.option("--supersedes", metavar="ID", help="Replace this entry, which stays on record.")
-@click.option("--keep-guards", is_flag=True, help="With --supersedes: take over that entry's guards too.")
+@click.option(
+    "--keep-guards", is_flag=True, help="With --supersedes: take over that entry's guards too."
+)
 @dry_run_option
 @json_option
 @pass_new_corpus
-def command(corpus: Corpus, words: tuple[str, ...], file: Path | None, as_json: bool, **options: Any) -> None:
+def command(
+    corpus: Corpus, words: tuple[str, ...], file: Path | None, as_json: bool, **options: Any
+) -> None:
     """Add a learning to today's log, unless it is already there.
 
     With - as TEXT, it is read from standard input. The title, category, services and tags are derived unless you give
@@ -44,13 +58,19 @@ def command(corpus: Corpus, words: tuple[str, ...], file: Path | None, as_json: 
     """
     if options["wording"] is not None:
         options["wording"] = terminal.read_given([options["wording"]])
-    text = options["wording"] if options["wording"] and not (words or file) else terminal.read_given(words, file)
+    text = (
+        options["wording"]
+        if options["wording"] and not (words or file)
+        else terminal.read_given(words, file)
+    )
     result = _add(corpus, text, options)
     if result.entry is None and not as_json:
         store = corpus.store
         questions.show_question(SecretFilter(store).hide(text), result)
         if options["dry_run"] or not terminal.can_ask():
-            terminal.undecided(f"Not added. Run it again with {questions.answering_flags(store, result)}.")
+            terminal.undecided(
+                f"Not added. Run it again with {questions.answering_flags(store, result)}."
+            )
         if (answer := questions.ask(store, result)) is None:
             output.say("Skipped.")
             return
@@ -60,7 +80,9 @@ def command(corpus: Corpus, words: tuple[str, ...], file: Path | None, as_json: 
 
         tell_if_shared(corpus.store, file, [result])
     if as_json:
-        output.say_json(output.result_json(result) | output.replay_json(corpus.store, [result.entry]))
+        output.say_json(
+            output.result_json(result) | output.replay_json(corpus.store, [result.entry])
+        )
     else:
         output.say(questions.describe(result, dry_run=options["dry_run"]))
         questions.show_nearest(result)

@@ -13,7 +13,13 @@ from budmem.recall.corpus import Corpus
 @click.command("audit")
 @click.option("--base", metavar="REF", help="Audit all that has changed since the branch left REF.")
 @click.option("--staged", is_flag=True, help="Audit what is staged for the next commit.")
-@click.option("--part", type=click.IntRange(min=1), default=1, metavar="N", help="Print this part. JSON has them all.")
+@click.option(
+    "--part",
+    type=click.IntRange(min=1),
+    default=1,
+    metavar="N",
+    help="Print this part. JSON has them all.",
+)
 @json_option
 @pass_corpus
 def command(corpus: Corpus, base: str | None, staged: bool, part: int, as_json: bool) -> None:
@@ -32,6 +38,12 @@ def command(corpus: Corpus, base: str | None, staged: bool, part: int, as_json: 
     found = audit(corpus, base=base, staged=staged)
     if as_json:
         raised, rules = [rule.as_json() for rule in found.raised], list(map(to_json, found.rules))
-        output.say_json({"raised": raised, "rules": rules, "paths": found.paths, "unchecked": found.left_out})
+        output.say_json(
+            {"raised": raised, "rules": rules, "paths": found.paths, "unchecked": found.left_out}
+        )
     else:
-        output.say(output.without_workflow_commands(audit_parts.spell(found, part, "Run this again with --part {}.")))
+        output.say(
+            output.without_workflow_commands(
+                audit_parts.spell(found, part, "Run this again with --part {}.")
+            )
+        )

@@ -17,7 +17,12 @@ _MOST_LISTED = 100
 
 def as_json(report: Report) -> dict[str, Any]:
     changes = [
-        {"change": item.kind, **vars(item.entry), "before": item.before, "fields": list(item.fields)}
+        {
+            "change": item.kind,
+            **vars(item.entry),
+            "before": item.before,
+            "fields": list(item.fields),
+        }
         for item in report.changes
     ]
     return {
@@ -41,13 +46,19 @@ def as_json(report: Report) -> dict[str, Any]:
 def markdown(report: Report) -> str:
     sections = {
         "Contradictions": [_contradiction(*pair) for pair in report.contradictions],
-        "Secrets": [f"{_code(f'{each.path}:{each.line}')} {each.message}" for each in report.secrets],
+        "Secrets": [
+            f"{_code(f'{each.path}:{each.line}')} {each.message}" for each in report.secrets
+        ],
         "Damage from a merge": list(map(_finding, report.damage)),
         "Broken guards": list(map(_finding, report.breaches)),
         "Raised rules": list(map(_finding, report.raised)),
         "Cues and guards that have stopped": list(map(_finding, report.detached)),
-        "May be outdated": [f"{_entry(quote)}\n  - {_code(evidence)}" for quote, _, evidence in report.outdated],
-        "Related: look at both": [f"{_entry(one)}\n  - beside {_entry(other)}" for one, other in report.related],
+        "May be outdated": [
+            f"{_entry(quote)}\n  - {_code(evidence)}" for quote, _, evidence in report.outdated
+        ],
+        "Related: look at both": [
+            f"{_entry(one)}\n  - beside {_entry(other)}" for one, other in report.related
+        ],
         "Changes to guards": list(map(_guard_change, report.guards)),
         "Not checked": list(map(_code, report.unchecked)),
         "Put on the allowlist": list(map(_code, report.allowed)),
@@ -56,22 +67,35 @@ def markdown(report: Report) -> str:
         if kind != "archived":
             sections[kind.title()] = [_item(item) for item in report.changes if item.kind == kind]
     lines = ["## Memory", "", _verdict(report)]
-    return "\n".join([*lines, *(line for title, items in sections.items() for line in _section(title, items))])
+    return "\n".join(
+        [*lines, *(line for title, items in sections.items() for line in _section(title, items))]
+    )
 
 
 def _verdict(report: Report) -> str:
     counts = Counter(item.kind for item in report.changes)
-    changed = ", ".join(f"{counts[kind]:,} {kind}" for kind in get_args(Kind) if counts[kind]) or "none changed"
+    changed = (
+        ", ".join(f"{counts[kind]:,} {kind}" for kind in get_args(Kind) if counts[kind])
+        or "none changed"
+    )
     faults = {"contradiction": len(report.contradictions), "possible secret": len(report.secrets)}
     brought = " and ".join(output.count(number, noun) for noun, number in faults.items() if number)
-    verdict = f"**The change brings in {brought}.**" if brought else "No new contradiction or secret was found."
+    verdict = (
+        f"**The change brings in {brought}.**"
+        if brought
+        else "No new contradiction or secret was found."
+    )
     sentences = [f"Entries since {report.base[:10]}: {changed}.", verdict]
     if report.breaches:
         sentences.append(f"**It breaks a guard in {output.count(len(report.breaches), 'place')}.**")
     if report.raised:
-        sentences.append(f"It raises {output.count(len({each.ids for each in report.raised}), 'rule')}.")
+        sentences.append(
+            f"It raises {output.count(len({each.ids for each in report.raised}), 'rule')}."
+        )
     if report.detached:
-        sentences.append(f"It stops the cues and guards of {output.count(len(report.detached), 'rule')}.")
+        sentences.append(
+            f"It stops the cues and guards of {output.count(len(report.detached), 'rule')}."
+        )
     if report.outdated:
         sentences.append(f"It may outdate {output.count(len(report.outdated), 'entry')}.")
     return " ".join(sentences)
@@ -89,9 +113,7 @@ def _section(title: str, items: Sequence[str]) -> Iterator[str]:
 
 
 def _contradiction(one: Quote, other: Quote) -> str:
-    remedy = (
-        f"Edit or supersede one. To keep both, run {_code(keeping_both(one, other))}, and commit {_code(DISMISSED)}."
-    )
+    remedy = f"Edit or supersede one. To keep both, run {_code(keeping_both(one, other))}, and commit {_code(DISMISSED)}."
     return f"{_entry(one)}\n  - contradicts {_entry(other)}\n  - {remedy}"
 
 
@@ -109,7 +131,9 @@ def _guard_change(change: GuardChange) -> str:
             "gains": [x for x in new if x not in old],
             "loses": [x for x in old if x not in new],
         }.items():
-            lines += [f"  - {FIELDS[name].label} {verb} {', '.join(map(_code, listed))}"] * bool(listed)
+            lines += [f"  - {FIELDS[name].label} {verb} {', '.join(map(_code, listed))}"] * bool(
+                listed
+            )
     return "\n".join(lines)
 
 

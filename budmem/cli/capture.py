@@ -13,7 +13,9 @@ _MAX_BYTES = 2 * 1024 * 1024
 
 
 @click.command("capture")
-@click.option("--json", is_flag=True, expose_value=False, help="The result is JSON with or without this.")
+@click.option(
+    "--json", is_flag=True, expose_value=False, help="The result is JSON with or without this."
+)
 @pass_corpus
 def command(corpus: Corpus) -> None:
     """Take a work event as JSON on stdin, and keep it if it matters.

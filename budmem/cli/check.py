@@ -13,9 +13,15 @@ from budmem.store.store import MAX_FILE_BYTES, Store
 
 
 @click.command("check")
-@click.option("--fix", is_flag=True, help="Drop NUL bytes, close fences, separate mixed entries, renew repeated ids.")
+@click.option(
+    "--fix",
+    is_flag=True,
+    help="Drop NUL bytes, close fences, separate mixed entries, renew repeated ids.",
+)
 @click.option("--staged", is_flag=True, help="Check what is staged for the next commit.")
-@click.option("--base", metavar="REF", help="Summarise the change since REF as markdown, and check only that.")
+@click.option(
+    "--base", metavar="REF", help="Summarise the change since REF as markdown, and check only that."
+)
 @click.option(
     "--format",
     "style",
@@ -23,8 +29,14 @@ from budmem.store.store import MAX_FILE_BYTES, Store
     default="text",
     help="github marks the lines in GitHub Actions, and writes the summary of --base to the job's.",
 )
-@click.option("--text", metavar="TEXT", help="Look for secrets in this text; - reads standard input.")
-@click.option("--allow", metavar="VALUE", help="Let a value, or what is found in a line, through the filter; or -.")
+@click.option(
+    "--text", metavar="TEXT", help="Look for secrets in this text; - reads standard input."
+)
+@click.option(
+    "--allow",
+    metavar="VALUE",
+    help="Let a value, or what is found in a line, through the filter; or -.",
+)
 @click.option("--allowed", is_flag=True, help="List the hashes of the allowed values.")
 @click.option("--disallow", metavar="HASH", help="Take a hash off the allowlist.")
 @global_option
@@ -52,9 +64,16 @@ def command(
       budmem check --base origin/main --format github
       budmem check --text "the password is hunter2"
     """
-    if fix + staged + allowed + sum(value is not None for value in (base, text, allow, disallow)) > 1:
-        raise click.UsageError("Give only one of --fix, --staged, --base, --text, --allow, --allowed and --disallow.")
-    if style == "github" and (as_json or fix or allowed or (text, allow, disallow) != (None, None, None)):
+    if (
+        fix + staged + allowed + sum(value is not None for value in (base, text, allow, disallow))
+        > 1
+    ):
+        raise click.UsageError(
+            "Give only one of --fix, --staged, --base, --text, --allow, --allowed and --disallow."
+        )
+    if style == "github" and (
+        as_json or fix or allowed or (text, allow, disallow) != (None, None, None)
+    ):
         raise click.UsageError("--format github goes with --base, with --staged, or alone.")
     store = _store(personal, needed=text is None)
     if allowed or allow is not None or disallow is not None:
@@ -96,7 +115,9 @@ def _check(store: Store, fix: bool, staged: bool, text: str | None, style: str) 
         github.mark(store, errors=found, warnings=breaches)
         return found
     if style == "json":
-        more = {"fixed": fixed} if fix else {"breaches": findings.as_json(breaches)} if staged else {}
+        more = (
+            {"fixed": fixed} if fix else {"breaches": findings.as_json(breaches)} if staged else {}
+        )
         output.say_json({"findings": findings.as_json(found), **more})
         return found
     for line in fixed:
@@ -136,7 +157,12 @@ def _base(store: Store, ref: str, style: str) -> list[Finding]:
         output.say_json(branch_summary.as_json(report))
     elif style == "github":
         notices = [*report.detached, *(finding for _, finding, _ in report.outdated)]
-        github.mark(store, errors=report.findings, warnings=[*report.breaches, *report.raised], notices=notices)
+        github.mark(
+            store,
+            errors=report.findings,
+            warnings=[*report.breaches, *report.raised],
+            notices=notices,
+        )
         github.summarise(branch_summary.markdown(report))
     else:
         output.say(branch_summary.markdown(report))
@@ -148,8 +174,12 @@ def _allowlist(store: Store, allow: str | None, disallow: str | None, as_json: b
 
     if allow is not None:
         asks = allow == "-" and terminal.can_ask()
-        added = allowlist.allow(store, click.prompt("Value", hide_input=True) if asks else _given(allow))
-        lines = [f"Allowed {each} ({type_ or 'the text as given'})" for each, type_ in added.items()]
+        added = allowlist.allow(
+            store, click.prompt("Value", hide_input=True) if asks else _given(allow)
+        )
+        lines = [
+            f"Allowed {each} ({type_ or 'the text as given'})" for each, type_ in added.items()
+        ]
     elif disallow is not None:
         lines = [f"Took {allowlist.disallow(store, disallow)} off the allowlist"]
     else:

@@ -16,12 +16,16 @@ _SUGGESTIONS = 5
 
 @click.command("clean")
 @click.option("--days", type=int, help="Archive logs older than this.  [default: 30]")
-@click.option("--prune", is_flag=True, help="Delete the log entries that have been stale for seven days.")
+@click.option(
+    "--prune", is_flag=True, help="Delete the log entries that have been stale for seven days."
+)
 @click.option("--yes", "-y", is_flag=True, help="Prune without asking.")
 @dry_run_option
 @json_option
 @pass_corpus
-def command(corpus: Corpus, days: int | None, prune: bool, yes: bool, dry_run: bool, as_json: bool) -> None:
+def command(
+    corpus: Corpus, days: int | None, prune: bool, yes: bool, dry_run: bool, as_json: bool
+) -> None:
     """Move old daily logs to memory/archive/, where they stay searchable.
 
     Only --prune deletes: it lists the entries that `budmem review` has retired, asks, and deletes those that git can
@@ -42,7 +46,9 @@ def command(corpus: Corpus, days: int | None, prune: bool, yes: bool, dry_run: b
         output.say_json(report)
 
 
-def _archive(corpus: Corpus, planned: Plan, days: int | None, dry_run: bool, quiet: bool) -> dict[str, object]:
+def _archive(
+    corpus: Corpus, planned: Plan, days: int | None, dry_run: bool, quiet: bool
+) -> dict[str, object]:
     worthy = worth_promoting(corpus, entries_in(corpus, planned.moves))[:_SUGGESTIONS]
     if worthy and not quiet:
         output.say("Worth promoting (`budmem promote ID` works in the archive too):")
@@ -53,15 +59,28 @@ def _archive(corpus: Corpus, planned: Plan, days: int | None, dry_run: bool, qui
     if not quiet:
         output.say("No log was archived." if staying and not moves else _describe(moves, dry_run))
     archived = [{"date": move.date, "from": move.source, "to": move.target} for move in moves]
-    return {"archived": archived, "not_archived": staying, "promote": [to_json(entry) for entry, _ in worthy]}
+    return {
+        "archived": archived,
+        "not_archived": staying,
+        "promote": [to_json(entry) for entry, _ in worthy],
+    }
 
 
-def _prune(corpus: Corpus, report: dict[str, object], yes: bool, dry_run: bool, as_json: bool) -> dict[str, object]:
+def _prune(
+    corpus: Corpus, report: dict[str, object], yes: bool, dry_run: bool, as_json: bool
+) -> dict[str, object]:
     due = clean.due(corpus)
-    lists = {"prunable": list(map(to_json, due.restorable)), "uncommitted": list(map(to_json, due.uncommitted))}
+    lists = {
+        "prunable": list(map(to_json, due.restorable)),
+        "uncommitted": list(map(to_json, due.uncommitted)),
+    }
     if not as_json:
         _list(f"Stale for {clean.GRACE_DAYS} days or more:", due.restorable)
-        why = "Commit them first" if corpus.store.repo else "This store is not in git, so use `budmem forget`"
+        why = (
+            "Commit them first"
+            if corpus.store.repo
+            else "This store is not in git, so use `budmem forget`"
+        )
         _list(f"Kept, since git could not restore them. {why}:", due.uncommitted)
         _list("Kept, as the head of a table in which other rows stay:", due.heads)
     asks = bool(due.restorable) and not (yes or dry_run)
@@ -74,7 +93,9 @@ def _prune(corpus: Corpus, report: dict[str, object], yes: bool, dry_run: bool, 
     if pruned and not dry_run:
         pruned = clean.prune(corpus, [entry.id for entry in pruned])
     if not as_json:
-        output.say(_describe_pruning(pruned, bool(due.restorable or due.uncommitted or due.heads), dry_run))
+        output.say(
+            _describe_pruning(pruned, bool(due.restorable or due.uncommitted or due.heads), dry_run)
+        )
     return {"pruned": list(map(to_json, pruned)), **lists}
 
 
@@ -87,7 +108,11 @@ def _list(heading: str, entries: list[Entry]) -> None:
 
 def _describe_pruning(pruned: list[Entry], any_due: bool, dry_run: bool) -> str:
     if not pruned:
-        return "Nothing was deleted." if any_due else f"No log entry has been stale for {clean.GRACE_DAYS} days."
+        return (
+            "Nothing was deleted."
+            if any_due
+            else f"No log entry has been stale for {clean.GRACE_DAYS} days."
+        )
     entries = output.count(len(pruned), "entry")
     return f"Would delete {entries}." if dry_run else f"Deleted {entries}, which git can restore."
 

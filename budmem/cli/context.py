@@ -21,9 +21,18 @@ _MAX_PROMPT = 20 * 1024 * 1024
 @click.command("context")
 @click.argument("words", metavar="[QUERY]", nargs=-1)
 @click.option("--file", type=click.Path(), metavar="PATH", help="Give what bears on this file.")
-@click.option("--prompt", metavar="TEXT", help="Give what the hook would for this prompt; - reads standard input.")
+@click.option(
+    "--prompt",
+    metavar="TEXT",
+    help="Give what the hook would for this prompt; - reads standard input.",
+)
 @click.option("--explain", is_flag=True, help="With --prompt: say why each entry is given or not.")
-@click.option("--budget", type=int, metavar="TOKENS", help="The most to give.  [default: 2000, or 800 for a prompt]")
+@click.option(
+    "--budget",
+    type=int,
+    metavar="TOKENS",
+    help="The most to give.  [default: 2000, or 800 for a prompt]",
+)
 @detail_option
 @json_option
 @pass_corpus
@@ -48,7 +57,9 @@ def command(
       budmem context --prompt "make the workers scale on their own" --explain
     """
     if prompt is not None and (words or file):
-        raise click.UsageError("--prompt goes without a query or --file. Put the whole prompt in quotes.")
+        raise click.UsageError(
+            "--prompt goes without a query or --file. Put the whole prompt in quotes."
+        )
     if explain and prompt is None:
         raise click.UsageError("--explain goes with --prompt.")
     if prompt is None:
@@ -59,7 +70,9 @@ def command(
     if as_json:
         why = {"explained": _as_json(choice)} if choice and explain else {}
         output.say_json(
-            vars(notes) | {"entries": list(map(to_json, notes.entries)), "tokens": tokens(notes.text)} | why
+            vars(notes)
+            | {"entries": list(map(to_json, notes.entries)), "tokens": tokens(notes.text)}
+            | why
         )
         return
     if notes.text:
@@ -74,7 +87,12 @@ def command(
 
 def _as_json(choice: "Choice") -> list[dict[str, Any]]:
     return [
-        {"id": pick.hit.entry.id, "given": pick in choice.given, "score": pick.hit.score, "parts": dict(pick.hit.parts)}
+        {
+            "id": pick.hit.entry.id,
+            "given": pick in choice.given,
+            "score": pick.hit.score,
+            "parts": dict(pick.hit.parts),
+        }
         | {"needed": pick.needed, "passage": pick.passage, "mention": pick.mention or None}
         for pick in (*choice.given, *choice.passed_over)
     ]
@@ -90,7 +108,9 @@ def _explain(choice: "Choice") -> None:
     output.say(
         f"The best entry scores {best.hit.score:.3f}. If it has {best.needed:.3f}, it and those near it are given."
     )
-    output.say("A score rises as the prompt covers one of the entry's cues, and as the entry has the prompt's words.")
+    output.say(
+        "A score rises as the prompt covers one of the entry's cues, and as the entry has the prompt's words."
+    )
     several = len({pick.passage for pick in picks}) > 1
     for title, group in (("Given", choice.given), ("Not given", choice.passed_over)):
         if group:
@@ -100,7 +120,10 @@ def _explain(choice: "Choice") -> None:
 
 
 def _show(pick: "Pick", with_passage: bool) -> None:
-    entry, parts = pick.hit.entry, ", ".join(f"{name} {value:.3f}" for name, value in pick.hit.parts.items())
+    entry, parts = (
+        pick.hit.entry,
+        ", ".join(f"{name} {value:.3f}" for name, value in pick.hit.parts.items()),
+    )
     output.say(f"{pick.hit.score:.3f}  ", output.styled(entry.id, fg="yellow"), f"  {entry.label}")
     lines = [f"linked, by {pick.mention}"] * bool(pick.mention)
     lines += [

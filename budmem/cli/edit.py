@@ -26,7 +26,11 @@ _CLEARED = [name for name, field in FIELDS.items() if field.flag and field.shape
     metavar="LIST",
     help=f"Empty one of {', '.join(_CLEARED)}, or all guards. May be repeated.",
 )
-@click.option("--merge", metavar="ID", help="Fold this other entry in, and remove it. --text gives the joined wording.")
+@click.option(
+    "--merge",
+    metavar="ID",
+    help="Fold this other entry in, and remove it. --text gives the joined wording.",
+)
 @json_option
 @pass_corpus
 def command(
@@ -57,17 +61,29 @@ def command(
         entry = editor.open_entry(corpus, get(corpus, entry_id).id)
     else:
         entry = edit(
-            corpus, entry_id, given(text=None if text is None else terminal.read_given([text]), **changes), merge=merge
+            corpus,
+            entry_id,
+            given(text=None if text is None else terminal.read_given([text]), **changes),
+            merge=merge,
         )
     if as_json:
-        replayed = output.replay_json(corpus.store, [entry]) if any(changes[name] for name in GUARD_FIELDS) else {}
+        replayed = (
+            output.replay_json(corpus.store, [entry])
+            if any(changes[name] for name in GUARD_FIELDS)
+            else {}
+        )
         output.say_json({"entry": to_json(entry) if entry else None, **replayed})
     elif entry and entry.is_rule:
-        kept = f"Its cues and guards are in {entry.log_path}." if entry.log_path else "It has no cues or guards now."
+        kept = (
+            f"Its cues and guards are in {entry.log_path}."
+            if entry.log_path
+            else "It has no cues or guards now."
+        )
         output.say(f"Edited {entry.id}, the rule at {output.file(entry)}:{entry.line}. {kept}")
     elif entry:
         output.say(
-            f"Edited {entry.id} in {output.file(entry)}:{entry.line}", f" and {entry.log_path}" * bool(entry.log_path)
+            f"Edited {entry.id} in {output.file(entry)}:{entry.line}",
+            f" and {entry.log_path}" * bool(entry.log_path),
         )
     else:
         output.say("The entry is gone from its file.")

@@ -15,7 +15,19 @@ from budmem.operations.edit import edit_by_hand
 from budmem.recall.corpus import Corpus
 from budmem.store import programs
 
-_TERMINAL_EDITORS = ("vi", "vim", "nvim", "nano", "pico", "emacs", "micro", "hx", "kak", "joe", "editor")
+_TERMINAL_EDITORS = (
+    "vi",
+    "vim",
+    "nvim",
+    "nano",
+    "pico",
+    "emacs",
+    "micro",
+    "hx",
+    "kak",
+    "joe",
+    "editor",
+)
 _GOTO_EDITORS = ("code", "code-insiders", "codium", "cursor", "windsurf")
 _COLON_EDITORS = ("subl", "zed", "hx")
 
@@ -40,7 +52,9 @@ def join_wordings(corpus: Corpus, merged: Entry, *, was_asked: bool = False) -> 
             return
         except BudmemError as error:
             output.notice(str(error))
-    output.notice(f"{merged.id} keeps both wordings. `budmem edit {merged.id} --text TEXT` makes them one.")
+    output.notice(
+        f"{merged.id} keeps both wordings. `budmem edit {merged.id} --text TEXT` makes them one."
+    )
 
 
 def _open(editor: list[str], file: Path, line: int) -> None:
@@ -55,13 +69,19 @@ def _chosen_editor() -> str | None:
 def _editor() -> list[str]:
     named = _chosen_editor() or ("notepad" if os.name == "nt" else "vi")
     try:
-        program, *arguments = [named] if programs.find(named) else shlex.split(named, posix=os.name != "nt")
+        program, *arguments = (
+            [named] if programs.find(named) else shlex.split(named, posix=os.name != "nt")
+        )
     except ValueError:
-        raise InvalidInputError(f"The editor {named!r} is not a command. Correct $VISUAL or $EDITOR.") from None
+        raise InvalidInputError(
+            f"The editor {named!r} is not a command. Correct $VISUAL or $EDITOR."
+        ) from None
     if Path(program).stem in _TERMINAL_EDITORS and not terminal.can_ask():
         raise click.UsageError("There is no terminal for an editor. Give --text or another option.")
     if not (found := programs.find(program.strip('"'))):
-        raise InvalidInputError(f"The editor {program!r} was not found. Set $EDITOR, or give --text.")
+        raise InvalidInputError(
+            f"The editor {program!r} was not found. Set $EDITOR, or give --text."
+        )
     return [found, *arguments]
 
 

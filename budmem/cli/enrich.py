@@ -18,7 +18,9 @@ from budmem.text.lines import split_lines
 _MAX_INPUT = 1024 * 1024
 _SHOWN_WIDTH = 600
 # With the marks that a list in a chat or a note from a hook has around an id.
-_LINE = re.compile(r"(?:[-+*] +|\d{1,3}[.)] +)?[*`\[]*([A-Za-z0-9-]{1,64})[*`\]]*(?: ?:\**|(?<=\]) )(.*)")
+_LINE = re.compile(
+    r"(?:[-+*] +|\d{1,3}[.)] +)?[*`\[]*([A-Za-z0-9-]{1,64})[*`\]]*(?: ?:\**|(?<=\]) )(.*)"
+)
 
 
 @click.command("enrich")
@@ -50,7 +52,9 @@ def command(corpus: Corpus, piped: str | None, limit: int, as_json: bool) -> Non
             replayed = output.replay_json(corpus.store, saved) if has_guards else {}
             output.say_json({"enriched": list(map(to_json, saved)), **left._asdict(), **replayed})
         else:
-            kinds = " and ".join(sorted({"cues" if "when" in fields else "guards" for _, fields in batch}))
+            kinds = " and ".join(
+                sorted({"cues" if "when" in fields else "guards" for _, fields in batch})
+            )
             output.say(f"Saved {kinds} for {output.count(len(saved), 'entry')}. {left.sentences}")
         return
     entries, total = enrich.lacking(corpus, limit)
@@ -59,10 +63,16 @@ def command(corpus: Corpus, piped: str | None, limit: int, as_json: bool) -> Non
         output.say_json({"entries": list(map(to_json, entries)), **left._asdict()})
         return
     for entry in entries:
-        output.say(output.place(entry), "  ", output.styled(", ".join((*entry.services, *entry.links)), dim=True))
+        output.say(
+            output.place(entry),
+            "  ",
+            output.styled(", ".join((*entry.services, *entry.links)), dim=True),
+        )
         output.say(output.indented(shorten(entry.wording, _SHOWN_WIDTH)))
     if entries:
-        output.say(f"Shown: {len(entries):,}. {left.sentences} `budmem enrich -` reads a line `ID: cue; cue` for each.")
+        output.say(
+            f"Shown: {len(entries):,}. {left.sentences} `budmem enrich -` reads a line `ID: cue; cue` for each."
+        )
     else:
         output.say("No entry lacks cues.")
 
@@ -73,7 +83,9 @@ class _Left(NamedTuple):
 
     @property
     def sentences(self) -> str:
-        rules = f" Rules with neither cues nor guards: {self.rules_left:,}." if self.rules_left else ""
+        rules = (
+            f" Rules with neither cues nor guards: {self.rules_left:,}." if self.rules_left else ""
+        )
         return f"Entries without cues: {self.without_cues:,}.{rules}"
 
 
@@ -88,7 +100,9 @@ def _read_batch(text: str) -> list[tuple[str, enrich.Fields]]:
         if found := _LINE.fullmatch(line):
             batch.append((found[1], _fields(found[2], number)))
         elif line and not line.startswith("```"):
-            raise InvalidInputError(f"Line {number} is not of the form `ID: cue; cue`. Nothing was saved.")
+            raise InvalidInputError(
+                f"Line {number} is not of the form `ID: cue; cue`. Nothing was saved."
+            )
     if not batch:
         raise InvalidInputError("The input is empty. Give a line `ID: cue; cue` for each entry.")
     return batch
@@ -99,9 +113,13 @@ def _fields(text: str, number: int) -> enrich.Fields:
     try:
         if name in GUARD_FIELDS:
             return {name: read_value(name, raw)}
-        if re.search(r"(?i)\bforbid\w*[ _-]\w+\**:|\b(?:watch|require|check)\w*[ _-]\w+\**:\**\s*`", text):
+        if re.search(
+            r"(?i)\bforbid\w*[ _-]\w+\**:|\b(?:watch|require|check)\w*[ _-]\w+\**:\**\s*`", text
+        ):
             labels = ", ".join(FIELDS[each].label for each in GUARD_FIELDS)
-            raise InvalidInputError(f"Give each field of a guard a line of its own. They are {labels}.")
+            raise InvalidInputError(
+                f"Give each field of a guard a line of its own. They are {labels}."
+            )
     except InvalidInputError as error:
         raise InvalidInputError(f"Line {number}: {error} Nothing was saved.") from None
     return {"when": split_phrases(text)}

@@ -21,7 +21,9 @@ from budmem.recall.corpus import Corpus
     metavar="FILE",
     help="Write to this file.",
 )
-@click.option("--include-private", is_flag=True, help="Also export the files that git ignores, for a backup.")
+@click.option(
+    "--include-private", is_flag=True, help="Also export the files that git ignores, for a backup."
+)
 @json_option
 @pass_whole_corpus
 def command(corpus: Corpus, file: Path | None, include_private: bool, as_json: bool) -> None:
@@ -44,7 +46,9 @@ def command(corpus: Corpus, file: Path | None, include_private: bool, as_json: b
     if str(file) == "-":
         file = None
     if file and ".md" in (file.suffix.lower(), Path(os.path.realpath(file)).suffix.lower()):
-        raise click.UsageError("An export is JSON Lines, not markdown. Name a file such as memory.jsonl.")
+        raise click.UsageError(
+            "An export is JSON Lines, not markdown. Name a file such as memory.jsonl."
+        )
     if file:
         refuse_if_reserved(corpus.store, file)
         export.refuse_to_replace(file)
@@ -55,9 +59,13 @@ def command(corpus: Corpus, file: Path | None, include_private: bool, as_json: b
             export.refuse_if_committed(corpus.store, file)
     elif left_out and not exported:
         # An empty export would take the place of the last backup, and look like a success.
-        raise BudmemError("Git ignores every entry, so nothing was exported. --include-private makes a backup.")
+        raise BudmemError(
+            "Git ignores every entry, so nothing was exported. --include-private makes a backup."
+        )
     elif left_out:
-        output.notice(f"This lacks {output.count(len(left_out), 'private entry')}. --include-private makes a backup.")
+        output.notice(
+            f"This lacks {output.count(len(left_out), 'private entry')}. --include-private makes a backup."
+        )
     if file is None:
         for record in exported:
             output.say_json(record)

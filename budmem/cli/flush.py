@@ -21,8 +21,15 @@ from budmem.writing.drafts import given
 
 @click.command("flush")
 @click.option("--yes", "-y", is_flag=True, help="Add all that are new without asking.")
-@click.option("--accept", multiple=True, metavar="ID", help="Add this candidate, or count its repeats. Repeatable.")
-@click.option("--decline", multiple=True, metavar="ID", help="Drop this candidate for good. May be repeated.")
+@click.option(
+    "--accept",
+    multiple=True,
+    metavar="ID",
+    help="Add this candidate, or count its repeats. Repeatable.",
+)
+@click.option(
+    "--decline", multiple=True, metavar="ID", help="Drop this candidate for good. May be repeated."
+)
 @click.option(
     "--repeat",
     multiple=True,
@@ -30,10 +37,14 @@ from budmem.writing.drafts import given
     help="Record that somebody had to say this entry or rule again, today or on that day."
     " One LINK counts once. May be repeated.",
 )
-@click.option("--force", is_flag=True, help="With --accept: keep it beside a similar or conflicting entry.")
+@click.option(
+    "--force", is_flag=True, help="With --accept: keep it beside a similar or conflicting entry."
+)
 @click.option("--merge", metavar="ID", help="With --accept: fold it into this entry.")
 @click.option("--supersedes", metavar="ID", help="With --accept: replace this entry.")
-@click.option("--when", multiple=True, metavar="CUE", help="With one --accept: a cue for it. May be repeated.")
+@click.option(
+    "--when", multiple=True, metavar="CUE", help="With one --accept: a cue for it. May be repeated."
+)
 @guard_options
 @click.option(
     "--transcript",
@@ -41,13 +52,31 @@ from budmem.writing.drafts import given
     metavar="FILE",
     help="Review the candidates in this transcript.",
 )
-@click.option("--history", is_flag=True, help="Hand over a batch of what you typed to agents, and nobody has read.")
-@click.option("--reviews", is_flag=True, help="Hand over a batch of unread comments on pull requests, through gh.")
-@click.option("--since", metavar="DAY", help="With --reviews: go back to this day, and not 90 days.")
-@click.option("--everyone", is_flag=True, help="With --reviews: not only owners, members and collaborators.")
+@click.option(
+    "--history",
+    is_flag=True,
+    help="Hand over a batch of what you typed to agents, and nobody has read.",
+)
+@click.option(
+    "--reviews",
+    is_flag=True,
+    help="Hand over a batch of unread comments on pull requests, through gh.",
+)
+@click.option(
+    "--since", metavar="DAY", help="With --reviews: go back to this day, and not 90 days."
+)
+@click.option(
+    "--everyone", is_flag=True, help="With --reviews: not only owners, members and collaborators."
+)
 @click.option("--bots", is_flag=True, help="With --reviews: also the comments of bots.")
-@click.option("--done", metavar="CURSOR", help="Mark a batch as read. With --history or --reviews, go on to the next.")
-@click.option("--hold", is_flag=True, help="Put the learnings on standard input in the inbox, and save none.")
+@click.option(
+    "--done",
+    metavar="CURSOR",
+    help="Mark a batch as read. With --history or --reviews, go on to the next.",
+)
+@click.option(
+    "--hold", is_flag=True, help="Put the learnings on standard input in the inbox, and save none."
+)
 @dry_run_option
 @json_option
 @pass_corpus
@@ -90,24 +119,40 @@ def command(
     """
     answer = given(force=force or None, merge=merge, supersedes=supersedes)
     if answer and (not accept or len(answer) > 1):
-        raise click.UsageError("Give one of --force, --merge and --supersedes, together with --accept.")
+        raise click.UsageError(
+            "Give one of --force, --merge and --supersedes, together with --accept."
+        )
     fields = given(when=when or None, **{name: options.pop(name) for name in GUARD_FIELDS})
     if fields and len(accept) != 1:
         flag = FIELDS[next(iter(fields))].flag.split()[0]
-        raise click.UsageError(f"{flag} goes with one --accept. `budmem enrich` gives cues to several entries.")
+        raise click.UsageError(
+            f"{flag} goes with one --accept. `budmem enrich` gives cues to several entries."
+        )
     if options["yes"] and (accept or decline):
-        raise click.UsageError("--yes answers for all candidates, so it does not go with --accept or --decline.")
-    if (history or reviews or hold or options["done"] is not None) and (transcript or accept or decline):
-        raise click.UsageError("Give --transcript, --accept and --decline in a call of their own, without a batch.")
+        raise click.UsageError(
+            "--yes answers for all candidates, so it does not go with --accept or --decline."
+        )
+    if (history or reviews or hold or options["done"] is not None) and (
+        transcript or accept or decline
+    ):
+        raise click.UsageError(
+            "Give --transcript, --accept and --decline in a call of their own, without a batch."
+        )
     if history and reviews:
         raise click.UsageError("Give --history or --reviews, and read one after the other.")
     if (since is not None or everyone or bots) and not reviews:
         raise click.UsageError("--since, --everyone and --bots go with --reviews.")
     if options["done"] is not None and not hold and flush_input.is_waiting():
-        raise click.UsageError("The lessons on standard input would be lost. Add --hold to put them in the inbox.")
+        raise click.UsageError(
+            "The lessons on standard input would be lost. Add --hold to put them in the inbox."
+        )
     with _source_for(corpus) as source:
         run = Run(source, corpus, **options)
-        found = inbox.offer(source, _candidates(transcript), dry_run=run.dry_run) if transcript else None
+        found = (
+            inbox.offer(source, _candidates(transcript), dry_run=run.dry_run)
+            if transcript
+            else None
+        )
         if history:
             from budmem.cli import flush_history
 
@@ -126,7 +171,9 @@ def command(
             flush_inbox.answer_by_id(run, items, accept, decline, repeat, answer, fields)
         elif repeat:
             drafts = flush_input.piped() if run.yes else []
-            flush_input.add(replace(run, repeated=repeats.record(source, repeat, dry_run=run.dry_run)), drafts)
+            flush_input.add(
+                replace(run, repeated=repeats.record(source, repeat, dry_run=run.dry_run)), drafts
+            )
         elif found is None and (drafts := flush_input.piped()):
             flush_input.add(run, drafts)
         else:
@@ -142,7 +189,9 @@ def _finish_batch(run: Run, hold: bool, repeat: Sequence[str]) -> dict[str, Any]
     if hold:
         held = flush_input.hold(run)
         finished["held"] = [item.id for item in held]
-        output.notice(f"{'Would put' if run.dry_run else 'Put'} {output.count(len(held), 'lesson')} in the inbox.")
+        output.notice(
+            f"{'Would put' if run.dry_run else 'Put'} {output.count(len(held), 'lesson')} in the inbox."
+        )
     if repeat:
         if run.done is not None:  # a wrong cursor stops the call before any repeat is counted
             flush_batch.mark_read(replace(run, dry_run=True), run.done)
@@ -166,7 +215,11 @@ def _candidates(transcript: Path) -> Iterable[Candidate]:
 def _source_for(target: Corpus) -> Iterator[Corpus]:
     """Whose inbox is meant. With --global it is still the project's: only what is accepted goes elsewhere."""
     named = click.get_current_context().obj.store
-    root = (named.expanduser() if named else location.find_store(Path.cwd())) if target.store.personal else None
+    root = (
+        (named.expanduser() if named else location.find_store(Path.cwd()))
+        if target.store.personal
+        else None
+    )
     if root is None or root.resolve() == target.store.root:
         yield target
     else:

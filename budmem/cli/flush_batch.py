@@ -45,12 +45,16 @@ def show(run: Run, batch: Batch, *, flag: str, job: str, more: Mapping[str, Any]
     if run.as_json:
         output.say_json({**({"instructions": job} if is_first else {}), **batch.as_json(), **more})
     elif not batch.quotes:
-        output.say("Nothing is left to read. `budmem flush --dry-run` lists what waits in the inbox.")
+        output.say(
+            "Nothing is left to read. `budmem flush --dry-run` lists what waits in the inbox."
+        )
     else:
         if is_first:
             output.say(job, "\n")
         output.say(batch.as_text(), "\n")
-        output.say(f"Left after this batch: {batch.left:,}. When it is read: budmem flush {flag} --done {batch.cursor}")
+        output.say(
+            f"Left after this batch: {batch.left:,}. When it is read: budmem flush {flag} --done {batch.cursor}"
+        )
 
 
 def mark_read(run: Run, cursor: str) -> int:
@@ -61,5 +65,7 @@ def mark_read(run: Run, cursor: str) -> int:
         with read_turns.ledger(run.source.store) as ledger:
             count = ledger.close_batch(cursor, dry_run=run.dry_run)
     if count is None:
-        raise InvalidInputError(f"No batch has the cursor {cursor[:70]!r}. Ask for the batch again to get its cursor.")
+        raise InvalidInputError(
+            f"No batch has the cursor {cursor[:70]!r}. Ask for the batch again to get its cursor."
+        )
     return count

@@ -23,10 +23,14 @@ def hand_over(run: Run, finished: Mapping[str, Any]) -> None:
     """`finished` is the JSON of what --hold and --done did."""
     corpus, store = run.source, run.source.store
     if store.personal:
-        raise InvalidInputError("Conversations belong to a project. Run this in one that has a store.")
+        raise InvalidInputError(
+            "Conversations belong to a project. Run this in one that has a store."
+        )
     project = history.project_of(store)
     with read_turns.ledger(store) as ledger:
-        with progress_bar(lambda total: f"Reading {_size(total)} of conversations", quiet=bool(run.done)) as progress:
+        with progress_bar(
+            lambda total: f"Reading {_size(total)} of conversations", quiet=bool(run.done)
+        ) as progress:
             scan = history.scan(project, ledger, progress, dry_run=run.dry_run)
         notes = client_notes.candidates(store, project)
         offered = inbox.offer(corpus, scan.candidates, dry_run=run.dry_run)
@@ -35,7 +39,9 @@ def hand_over(run: Run, finished: Mapping[str, Any]) -> None:
             output.notice(_summary(scan, len(offered)))
         batch = None if run.yes else history_batches.next_batch(store, ledger, scan.conversations)
     if batch is None:  # nobody is there to read, so only the inbox's candidates can be saved
-        flush_inbox.review(run, list({item.id: item for item in (*inbox.waiting(corpus), *offered)}.values()))
+        flush_inbox.review(
+            run, list({item.id: item for item in (*inbox.waiting(corpus), *offered)}.values())
+        )
         return
     counts = {
         "conversations": scan.read.total(),

@@ -33,16 +33,27 @@ def answer_by_id(
     # With --force, --merge or --supersedes, a repeat is saved like any other candidate.
     repeated = [item for item in accepted if inbox.is_repeat(item) and not answer]
     if repeated and fields:
-        raise click.UsageError("That candidate is a repeat. `budmem enrich` gives cues and guards to its entry.")
-    run = replace(run, repeated=inbox.accept_repeats(run.source, repeated, repeat, dry_run=run.dry_run))
-    accepted = [replace(item, fields={**item.fields, **fields}) for item in accepted if item not in repeated]
+        raise click.UsageError(
+            "That candidate is a repeat. `budmem enrich` gives cues and guards to its entry."
+        )
+    run = replace(
+        run, repeated=inbox.accept_repeats(run.source, repeated, repeat, dry_run=run.dry_run)
+    )
+    accepted = [
+        replace(item, fields={**item.fields, **fields}) for item in accepted if item not in repeated
+    ]
     if not run.dry_run:
         inbox.decline(run.source, declined)
     if run.asking and not answer:
-        done = _gathered(run, (each for item in accepted for each in _accept_asking(run.source, run.target, item)))
+        done = _gathered(
+            run,
+            (each for item in accepted for each in _accept_asking(run.source, run.target, item)),
+        )
     else:
         done = inbox.accept(run.source, run.target, accepted, dry_run=run.dry_run, **answer)
-    flush_report.report_run(run, done, written=bool(accepted) and not run.dry_run, declined=declined)
+    flush_report.report_run(
+        run, done, written=bool(accepted) and not run.dry_run, declined=declined
+    )
     flush_report.exit_unless_settled(done)
 
 
@@ -57,7 +68,9 @@ def review(run: Run, items: list[Item]) -> None:
     if not items:
         output.notice("Nothing to flush.")
     if left and not run.dry_run:
-        output.notice("Answer with --accept ID or --decline ID. Add --global to accept into your personal store.")
+        output.notice(
+            "Answer with --accept ID or --decline ID. Add --global to accept into your personal store."
+        )
     flush_report.exit_unless_settled(done)
     if left and not run.dry_run:
         raise click.exceptions.Exit(UNDECIDED)
@@ -81,7 +94,9 @@ def _ask_each(source: Corpus, target: Corpus, items: Sequence[Item]) -> Iterator
     for item in items:
         flush_report.show(item)
         if inbox.needs_audience(item, target):
-            answer = terminal.choose("Save it for whom?", ("team", "personal", "no", "later"), "later")
+            answer = terminal.choose(
+                "Save it for whom?", ("team", "personal", "no", "later"), "later"
+            )
         else:
             question = "Record it?" if inbox.is_repeat(item) else "Save it?"
             answer = terminal.choose(question, ("yes", "no", "later"), "later")

@@ -46,7 +46,9 @@ def hold(run: Run) -> list[Item]:
         elif lessons:
             lessons[-1].evidence.append(line.strip())
         else:
-            raise InvalidInputError("The first line is indented. Start each learning at the margin.")
+            raise InvalidInputError(
+                "The first line is indented. Start each learning at the margin."
+            )
     return inbox.hold(run.source, lessons, dry_run=run.dry_run)
 
 
@@ -60,8 +62,12 @@ def add(run: Run, drafts: list[Draft]) -> None:
     written = run.asking or (run.yes and not run.dry_run)
     done = add_all(run.target, drafts, dry_run=not written)
     flush_report.report_run(run, done, written=written)
-    if added(done) and not (written or run.dry_run or any(isinstance(r, BudmemError) for _, r, _ in done)):
-        terminal.undecided("Nothing was written. Run it again with --yes to add those that are new.")
+    if added(done) and not (
+        written or run.dry_run or any(isinstance(r, BudmemError) for _, r, _ in done)
+    ):
+        terminal.undecided(
+            "Nothing was written. Run it again with --yes to add those that are new."
+        )
     flush_report.exit_unless_settled(done)
 
 
@@ -76,7 +82,9 @@ def _confirmed(corpus: Corpus, drafts: list[Draft]) -> list[Draft]:
             if answer := questions.ask(corpus.store, outcome):
                 kept.append(replace(draft, **answer))
         else:
-            output.say(f"[{outcome.entry.category}/{', '.join(outcome.entry.services)}] {outcome.entry.text}")
+            output.say(
+                f"[{outcome.entry.category}/{', '.join(outcome.entry.services)}] {outcome.entry.text}"
+            )
             if click.confirm("Add it?", default=True):
                 kept.append(draft)
     return kept

@@ -40,7 +40,12 @@ class Run:
 
 
 def report_run(
-    run: Run, done: Sequence[Outcome], *, written: bool, declined: Sequence[Item] = (), left: Sequence[Item] = ()
+    run: Run,
+    done: Sequence[Outcome],
+    *,
+    written: bool,
+    declined: Sequence[Item] = (),
+    left: Sequence[Item] = (),
 ) -> None:
     if run.as_json:
         inbox_json = {"candidates": items_json(left), "declined": [item.id for item in declined]}
@@ -52,7 +57,9 @@ def report_run(
         output.say(each.describe(dry_run=run.dry_run))
     report(run.target, done, written=written)
     for item in declined:
-        output.say(f"{'Would decline' if run.dry_run else 'Declined'} {item.id} ({shorten(item.text, 60)})")
+        output.say(
+            f"{'Would decline' if run.dry_run else 'Declined'} {item.id} ({shorten(item.text, 60)})"
+        )
     for item in left:
         show(item)
 
@@ -62,14 +69,22 @@ def report(corpus: Corpus, outcomes: Sequence[Outcome], *, written: bool) -> Non
         if isinstance(result, BudmemError):
             output.notice(f"Error: {shorten(text, 40)!r} was not added. {result}")
         elif result.entry:
-            output.say(questions.describe(result, dry_run=not written), "\n", output.indented(shorten(text, 200)))
+            output.say(
+                questions.describe(result, dry_run=not written),
+                "\n",
+                output.indented(shorten(text, 200)),
+            )
             questions.show_nearest(result)
         else:
             questions.show_question(text, result)
             retry = (
-                f"budmem flush{' --global' * corpus.store.personal} --accept {candidate}" if candidate else "budmem add"
+                f"budmem flush{' --global' * corpus.store.personal} --accept {candidate}"
+                if candidate
+                else "budmem add"
             )
-            output.say(f"Not added. Use `{retry}` with {questions.answering_flags(corpus.store, result)}.")
+            output.say(
+                f"Not added. Use `{retry}` with {questions.answering_flags(corpus.store, result)}."
+            )
     for entry, reason in _suggested(corpus, outcomes, written):
         output.say(f"Worth promoting ({reason}): budmem promote {entry.id}  # {entry.label}")
 
@@ -86,23 +101,37 @@ def to_json(corpus: Corpus, outcomes: Sequence[Outcome], *, written: bool) -> di
 def exit_unless_settled(outcomes: Sequence[Outcome]) -> None:
     if any(isinstance(outcome.result, BudmemError) for outcome in outcomes):
         raise click.exceptions.Exit(1)
-    if any(isinstance(outcome.result, AddResult) and outcome.result.entry is None for outcome in outcomes):
+    if any(
+        isinstance(outcome.result, AddResult) and outcome.result.entry is None
+        for outcome in outcomes
+    ):
         raise click.exceptions.Exit(UNDECIDED)
 
 
-def _suggested(corpus: Corpus, outcomes: Sequence[Outcome], written: bool) -> list[tuple[Entry, str]]:
+def _suggested(
+    corpus: Corpus, outcomes: Sequence[Outcome], written: bool
+) -> list[tuple[Entry, str]]:
     entries = added(outcomes) if written else []
     return worth_promoting(corpus, entries)[:_SUGGESTIONS] if entries else []
 
 
 def _result_json(result: AddResult | BudmemError) -> dict[str, object]:
     if isinstance(result, BudmemError):
-        return {"status": "refused", "entry": None, "matches": [], "nearest": [], "error": str(result)}
+        return {
+            "status": "refused",
+            "entry": None,
+            "matches": [],
+            "nearest": [],
+            "error": str(result),
+        }
     return output.result_json(result)
 
 
 def items_json(items: Sequence[Item]) -> list[dict[str, object]]:
-    return [{name: getattr(item, name) for name in ("id", "text", "action", "reason", "evidence")} for item in items]
+    return [
+        {name: getattr(item, name) for name in ("id", "text", "action", "reason", "evidence")}
+        for item in items
+    ]
 
 
 def show(item: Item) -> None:

@@ -24,7 +24,11 @@ def hand_over(run: Run, more: Mapping[str, Any], selection: Selection) -> None:
     fetching.fetch(store, repository, selection.first_moment, _show_progress)
     batch, left_out = reading.next_batch(store, repository, selection)
     if not run.done:
-        output.notice(_summary(f"{repository} since {selection.since}", len(batch.quotes) + batch.left, left_out))
+        output.notice(
+            _summary(
+                f"{repository} since {selection.since}", len(batch.quotes) + batch.left, left_out
+            )
+        )
     flag = _flags(selection)
     job = flush_batch.instructions(flag, _WHAT, _EVIDENCE)
     facts = {"repository": str(repository), "left_out": left_out._asdict()}
@@ -33,7 +37,9 @@ def hand_over(run: Run, more: Mapping[str, Any], selection: Selection) -> None:
 
 def select(run: Run, since: str | None, *, everyone: bool, bots: bool) -> Selection:
     if run.source.store.personal:
-        raise InvalidInputError("Review comments belong to a project. Run this in one that has a store.")
+        raise InvalidInputError(
+            "Review comments belong to a project. Run this in one that has a store."
+        )
     return Selection(dates.parse_day(since or f"{reading.DEFAULT_DAYS}d"), everyone, bots)
 
 

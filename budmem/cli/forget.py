@@ -33,9 +33,13 @@ def command(corpus: Corpus, terms: tuple[str, ...], yes: bool, as_json: bool) ->
         else:
             terminal.list_numbered(matches)
         terminal.undecided("Nothing was removed. Run it again with the ids to forget and --yes.")
-    forgotten = forget.forget(corpus, [entry.id for entry in (matches if yes else _confirmed(matches))])
+    forgotten = forget.forget(
+        corpus, [entry.id for entry in (matches if yes else _confirmed(matches))]
+    )
     if as_json:
-        output.say_json({"forgotten": list(map(to_json, forgotten)), "matches": list(map(to_json, matches))})
+        output.say_json(
+            {"forgotten": list(map(to_json, forgotten)), "matches": list(map(to_json, matches))}
+        )
         return
     for entry in forgotten:
         files = " and ".join(filter(None, (output.file(entry), entry.log_path)))

@@ -14,16 +14,30 @@ _FROM_GIT_ROOT = ("guard", "raised")  # the paths of other findings start at the
 
 
 def mark(
-    store: Store, *, errors: Sequence[Finding], warnings: Sequence[Finding], notices: Sequence[Finding] = ()
+    store: Store,
+    *,
+    errors: Sequence[Finding],
+    warnings: Sequence[Finding],
+    notices: Sequence[Finding] = (),
 ) -> None:
     """Print one command for each finding. One that is an error is not a warning too."""
     failing = set(errors)
-    levels = {"error": errors, "warning": [each for each in warnings if each not in failing], "notice": notices}
+    levels = {
+        "error": errors,
+        "warning": [each for each in warnings if each not in failing],
+        "notice": notices,
+    }
     home = store.root.relative_to(store.base).as_posix()
     for level, findings in levels.items():
         for finding in _each_rule_first(findings):
-            path = finding.path if finding.kind in _FROM_GIT_ROOT else posixpath.normpath(f"{home}/{finding.path}")
-            output.say(f"::{level} file={_property(path)},line={finding.line},title=budmem::{_data(finding.message)}")
+            path = (
+                finding.path
+                if finding.kind in _FROM_GIT_ROOT
+                else posixpath.normpath(f"{home}/{finding.path}")
+            )
+            output.say(
+                f"::{level} file={_property(path)},line={finding.line},title=budmem::{_data(finding.message)}"
+            )
 
 
 def summarise(markdown: str) -> None:

@@ -21,9 +21,15 @@ _SHOWN_WIDTH = 200
 
 @click.command("guards")
 @click.argument("entry_id", metavar="[ID]", required=False)
-@click.option("--replay", is_flag=True, help="Try the guards, or those of ID, on the last 200 commits.")
-@click.option("--command", "line", metavar="COMMAND", help="Try this shell command, which is not run; or -.")
-@click.option("--edit", type=click.Path(path_type=Path), metavar="FILE", help="Try a change to this file.")
+@click.option(
+    "--replay", is_flag=True, help="Try the guards, or those of ID, on the last 200 commits."
+)
+@click.option(
+    "--command", "line", metavar="COMMAND", help="Try this shell command, which is not run; or -."
+)
+@click.option(
+    "--edit", type=click.Path(path_type=Path), metavar="FILE", help="Try a change to this file."
+)
 @click.option("--text", metavar="TEXT", help="With --edit: the text that the change adds; or -.")
 @global_option
 @json_option
@@ -51,16 +57,22 @@ def command(
     if (text is not None and edit is None) or (line is not None and edit is not None):
         raise click.UsageError("Give --command, or else --edit with or without --text.")
     if (entry_id is not None and not replay) or (replay and (line is not None or edit is not None)):
-        raise click.UsageError("An ID goes with --replay, and --replay with neither --command nor --edit.")
+        raise click.UsageError(
+            "An ID goes with --replay, and --replay with neither --command nor --edit."
+        )
     stores, here = guarding_stores(personal=personal), Path.cwd()
     if not all(store.config.guards for store in stores):
         output.notice("Guards are switched off by the setting `guards`.")
     elif not all(store.config.hooks for store in stores):
-        output.notice("Hooks are switched off by the setting `hooks`, so no guard of that store stops an agent.")
+        output.notice(
+            "Hooks are switched off by the setting `hooks`, so no guard of that store stops an agent."
+        )
     if replay:
         _replay(stores, here, entry_id, as_json)
     elif edit is not None:
-        changes = () if text is None else (Change("", terminal.read_given([text], limit_name="200 KB")),)
+        changes = (
+            () if text is None else (Change("", terminal.read_given([text], limit_name="200 KB")),)
+        )
         _try(stores, Call(here, writes=(Write(here / edit, changes),)), as_json)
     elif line is not None:
         _try(stores, Call(here, terminal.read_given([line], limit_name="200 KB")), as_json)
@@ -69,9 +81,9 @@ def command(
 
 
 def standing_json(standing: Standing) -> dict[str, Any]:
-    until = standing.lifted_until and datetime.fromtimestamp(standing.lifted_until).astimezone().isoformat(
-        "T", "seconds"
-    )
+    until = standing.lifted_until and datetime.fromtimestamp(
+        standing.lifted_until
+    ).astimezone().isoformat("T", "seconds")
     counts = {"denials": standing.denials, "raised": standing.raised, "changed": standing.changed}
     return standing.guard._asdict() | counts | {"lifted_until": until}
 
@@ -93,15 +105,24 @@ def _list(standings: Sequence[Standing], as_json: bool) -> None:
         return
     for standing in standings:
         guard = standing.guard
-        output.say(output.styled(guard.id, fg="yellow"), "  ", "  ".join([_counts(standing), *_marks(standing)]))
+        output.say(
+            output.styled(guard.id, fg="yellow"),
+            "  ",
+            "  ".join([_counts(standing), *_marks(standing)]),
+        )
         output.say(output.indented(shorten(guard.text, _SHOWN_WIDTH)))
         for name in GUARD_FIELDS:
             if listed := getattr(guard, name):
-                output.say(output.styled(f"  {FIELDS[name].label}: ", dim=True), ", ".join(map(code_span, listed)))
+                output.say(
+                    output.styled(f"  {FIELDS[name].label}: ", dim=True),
+                    ", ".join(map(code_span, listed)),
+                )
     if not standings:
         output.notice("No entry has a guard. `budmem add --help` shows how to give one.")
     elif any(any(patterns.faults(each.guard._asdict())) for each in standings):
-        output.notice("Some of these patterns are unfit, and guard nothing. `budmem check` says why.")
+        output.notice(
+            "Some of these patterns are unfit, and guard nothing. `budmem check` says why."
+        )
 
 
 def _counts(standing: Standing) -> str:
@@ -109,7 +130,9 @@ def _counts(standing: Standing) -> str:
     if standing.denials or guard.forbid_commands or guard.forbid_edits or guard.forbid_texts:
         counts.append(output.count(standing.denials, "denial"))
     if standing.raised or due.watches(guard):
-        counts.append(f"raised {output.count(standing.raised, 'time')}, then changed {standing.changed:,}")
+        counts.append(
+            f"raised {output.count(standing.raised, 'time')}, then changed {standing.changed:,}"
+        )
     return ", ".join(counts)
 
 
@@ -128,7 +151,9 @@ def _replay(stores: Sequence[Store], folder: Path, entry_id: str | None, as_json
 
     replays = replay.of_stored(stores, folder, entry_id)
     if not replays:
-        output.notice("No guard to replay. History has no commands, so only guards on files and text can be.")
+        output.notice(
+            "No guard to replay. History has no commands, so only guards on files and text can be."
+        )
     if as_json:
         output.say_json({"replay": [each.as_json() for each in replays]})
         return
@@ -145,7 +170,9 @@ def _try(stores: Sequence[Store], call: Call, as_json: bool) -> None:
     from budmem.operations import watch_trials
 
     breaches, late, unreadable = guards.try_call(stores, call, call.folder)
-    if lifted := [each.guard.id for each in guards.standings(stores, call.folder) if each.lifted_until]:
+    if lifted := [
+        each.guard.id for each in guards.standings(stores, call.folder) if each.lifted_until
+    ]:
         output.notice(f"These are lifted, and were not tried: {', '.join(lifted)}.")
     if unreadable:
         output.notice("The command cannot be parsed, so no guard sees it.")
@@ -158,7 +185,9 @@ def _try(stores: Sequence[Store], call: Call, as_json: bool) -> None:
             "checked_before": [guard.id for guard in watched.checked_before],
         }
         present = {key: value for key, value in more.items() if value}
-        output.say_json({"denied": bool(breaches), "breaches": list(map(_breach_json, breaches)), **present})
+        output.say_json(
+            {"denied": bool(breaches), "breaches": list(map(_breach_json, breaches)), **present}
+        )
     else:
         for breach in breaches:
             _say_rule("Denied by", breach.guard, wording.matched(breach))

@@ -9,7 +9,10 @@ from budmem.agents import clients
 
 @click.command("hook")
 @click.option(
-    "--client", type=click.Choice(clients.NAMES), expose_value=False, help="Whose dialect it is; by default, claude."
+    "--client",
+    type=click.Choice(clients.NAMES),
+    expose_value=False,
+    help="Whose dialect it is; by default, claude.",
 )
 def command() -> None:
     """Answer an agent's hook event from standard input.

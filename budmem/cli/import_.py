@@ -15,9 +15,19 @@ if TYPE_CHECKING:
 
 
 @click.command("import")
-@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(path_type=Path, allow_dash=True))
-@click.option("--rules", is_flag=True, help="Share this repository's rule files, and any PATH, where they stand.")
-@click.option("--include-private", is_flag=True, help="Also import what git ignores into files that it commits.")
+@click.argument(
+    "paths", metavar="[PATH]...", nargs=-1, type=click.Path(path_type=Path, allow_dash=True)
+)
+@click.option(
+    "--rules",
+    is_flag=True,
+    help="Share this repository's rule files, and any PATH, where they stand.",
+)
+@click.option(
+    "--include-private",
+    is_flag=True,
+    help="Also import what git ignores into files that it commits.",
+)
 @import_report.decision_options
 @dry_run_option
 @json_option
@@ -58,11 +68,16 @@ def command(
     is_named = click.get_current_context().obj.store is not None
     with opened(store_root(create=is_named, personal=personal), screens=True) as corpus:
         if rules:
-            share_rules.run(corpus, paths, include_private=include_private, dry_run=dry_run, as_json=as_json)
+            share_rules.run(
+                corpus, paths, include_private=include_private, dry_run=dry_run, as_json=as_json
+            )
             return
         path = paths[0].expanduser()
         if str(path) == "-":
-            rows, lack = sources.read_export(sys.stdin.buffer.read(), "stdin"), "The input holds no entries."
+            rows, lack = (
+                sources.read_export(sys.stdin.buffer.read(), "stdin"),
+                "The input holds no entries.",
+            )
         else:
             rows = sources.read_path(corpus.store, path, include_private=include_private)
             lack = f"{path} holds no entries to import."
@@ -72,9 +87,13 @@ def command(
         if path.is_file():
             private_rows.tell_if_shared(corpus.store, path, outcomes)
         if not dry_run:
-            sharing.adopt(corpus, [each.entry for each in outcomes if each.entry and each.status == "added"])
+            sharing.adopt(
+                corpus, [each.entry for each in outcomes if each.entry and each.status == "added"]
+            )
         if path.resolve() == corpus.store.root:
-            output.notice("That folder is this store. `budmem import --rules` shares the repository's rule files.")
+            output.notice(
+                "That folder is this store. `budmem import --rules` shares the repository's rule files."
+            )
     if not rows:
         output.notice(f"Warning: {lack}")
     refused = [outcome for outcome in outcomes if outcome.status == "invalid"]

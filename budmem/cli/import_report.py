@@ -39,10 +39,14 @@ def decision_options(callback: Callback) -> Callback:
         answers = [answer for flag, (answer, _) in _FLAGS.items() if options.pop(flag)]
         if len(answers) > 1 or (only and not answers):
             raise click.UsageError("Give one of --force, --merge, --supersede and --skip.")
-        decide = _decider(next(iter(answers), None), only, asks=terminal.can_ask() and not options["dry_run"])
+        decide = _decider(
+            next(iter(answers), None), only, asks=terminal.can_ask() and not options["dry_run"]
+        )
         return callback(*arguments, decide=decide, **options)
 
-    only_option = click.option("--only", multiple=True, metavar="ID", help="Answer only for this id. May be repeated.")
+    only_option = click.option(
+        "--only", multiple=True, metavar="ID", help="Answer only for this id. May be repeated."
+    )
     decorated = only_option(run)
     for flag, (_, text) in reversed(_FLAGS.items()):
         decorated = click.option(f"--{flag}", is_flag=True, help=text)(decorated)
@@ -66,9 +70,18 @@ def _decider(answer: "Answer | None", only: Sequence[str], *, asks: bool) -> "De
 
 
 def _show_question(outcome: "Outcome") -> None:
-    output.say(output.styled(outcome.row.place, bold=True), "  ", output.styled(outcome.row.record["id"], fg="yellow"))
+    output.say(
+        output.styled(outcome.row.place, bold=True),
+        "  ",
+        output.styled(outcome.row.record["id"], fg="yellow"),
+    )
     for old in outcome.superseded:
-        output.say("Says that it supersedes ", output.place(old), "\n", output.indented(shorten(old.wording, 400)))
+        output.say(
+            "Says that it supersedes ",
+            output.place(old),
+            "\n",
+            output.indented(shorten(old.wording, 400)),
+        )
     matches = () if outcome.superseded else outcome.matches[:1]
     questions.show_question(outcome.text, AddResult("similar", None, matches))
     output.say()
@@ -83,7 +96,11 @@ def as_json(outcomes: Sequence["Outcome"]) -> dict[str, Any]:
 
 
 def _row_json(outcome: "Outcome") -> dict[str, Any]:
-    row: dict[str, Any] = {"path": outcome.row.path, "line": outcome.row.line, "status": outcome.status}
+    row: dict[str, Any] = {
+        "path": outcome.row.path,
+        "line": outcome.row.line,
+        "status": outcome.status,
+    }
     if outcome.status == "invalid":
         return row | {"error": outcome.error}
     row |= {"id": outcome.entry.id if outcome.entry else outcome.row.record["id"]}
@@ -101,11 +118,15 @@ def report(outcomes: Sequence["Outcome"], *, dry_run: bool) -> None:
             _show_question(outcome)
     for outcome in [each for each in outcomes if each.status == "differs"][:_MOST_SHOWN]:
         entry_id = outcome.row.record["id"]
-        output.say(f"{outcome.row.place}: {entry_id} stays as it is here. There it reads: {shorten(outcome.text, 200)}")
+        output.say(
+            f"{outcome.row.place}: {entry_id} stays as it is here. There it reads: {shorten(outcome.text, 200)}"
+        )
     for outcome in [each for each in outcomes if each.regained][:_MOST_SHOWN]:
         assert outcome.entry
         labels = ", ".join(FIELDS[name].label for name in outcome.regained)
-        output.say(f"{outcome.entry.id} {'would get' if dry_run else 'got'} back these cues or guards: {labels}.")
+        output.say(
+            f"{outcome.entry.id} {'would get' if dry_run else 'got'} back these cues or guards: {labels}."
+        )
     counts: Counter[str] = Counter(outcome.status for outcome in outcomes)
     others = [f"{counts[status]:,} {words}" for status, words in _OTHERS.items() if counts[status]]
     added = f"{'Would import' if dry_run else 'Imported'} {output.count(counts['added'], 'entry')}"

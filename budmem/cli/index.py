@@ -10,7 +10,9 @@ from budmem.recall.corpus import Corpus
 
 
 @click.command("index")
-@click.option("--rebuild", is_flag=True, help="Throw the index away first. Cached vectors are kept.")
+@click.option(
+    "--rebuild", is_flag=True, help="Throw the index away first. Cached vectors are kept."
+)
 @json_option
 @pass_corpus
 def command(corpus: Corpus, rebuild: bool, as_json: bool) -> None:
@@ -27,4 +29,7 @@ def command(corpus: Corpus, rebuild: bool, as_json: bool) -> None:
     if as_json:
         output.say_json(vars(indexed))
     else:
-        output.say(f"Indexed {output.count(indexed.entries, 'entry')}", " by keywords only" * (not indexed.model))
+        output.say(
+            f"Indexed {output.count(indexed.entries, 'entry')}",
+            " by keywords only" * (not indexed.model),
+        )

@@ -12,8 +12,19 @@ _NAMED = 7
 
 
 @click.command("init")
-@click.option("--service", "services", multiple=True, metavar="NAME", help="Give it a section. May be repeated.")
-@click.option("--team", "team_logs", is_flag=True, help="Keep a log for each author and branch, so that none collide.")
+@click.option(
+    "--service",
+    "services",
+    multiple=True,
+    metavar="NAME",
+    help="Give it a section. May be repeated.",
+)
+@click.option(
+    "--team",
+    "team_logs",
+    is_flag=True,
+    help="Keep a log for each author and branch, so that none collide.",
+)
 @json_option
 @pass_new_corpus
 def command(corpus: Corpus, services: tuple[str, ...], team_logs: bool, as_json: bool) -> None:
@@ -30,8 +41,15 @@ def command(corpus: Corpus, services: tuple[str, ...], team_logs: bool, as_json:
     root, done = corpus.store.root, init(corpus.store, services, team=team_logs)
     steps = list(first_steps.find(corpus))
     if as_json:
-        found = [{"kind": step.kind, "found": step.found, "command": step.command} for step in steps]
-        report = {"store": str(root), "created": done.created, "changed": done.changed, "model": done.model}
+        found = [
+            {"kind": step.kind, "found": step.found, "command": step.command} for step in steps
+        ]
+        report = {
+            "store": str(root),
+            "created": done.created,
+            "changed": done.changed,
+            "model": done.model,
+        }
         output.say_json(report | {"found": found})
     else:
         opening = f"{'Created a memory store' if done.created else 'The store is ready'} in {root}"

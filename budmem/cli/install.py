@@ -20,15 +20,26 @@ from budmem.store.git import pre_commit_hook
 
 
 def client_option(text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    return click.option("--client", "names", type=click.Choice(clients.NAMES), multiple=True, help=text)
+    return click.option(
+        "--client", "names", type=click.Choice(clients.NAMES), multiple=True, help=text
+    )
 
 
 @click.command("install")
 @client_option("Install for this client, and not for Claude Code. Repeat it for more.")
-@click.option("--user", is_flag=True, help="Install for all your projects, and change nothing in this one.")
+@click.option(
+    "--user", is_flag=True, help="Install for all your projects, and change nothing in this one."
+)
 @click.option("--mcp", is_flag=True, help="Also register the MCP server.")
-@click.option("--agents", is_flag=True, help="Also write the skill to .agents/skills/, for other agents.")
-@click.option("--git-hook", "with_git_hook", is_flag=True, help="Also check memory before each commit in this clone.")
+@click.option(
+    "--agents", is_flag=True, help="Also write the skill to .agents/skills/, for other agents."
+)
+@click.option(
+    "--git-hook",
+    "with_git_hook",
+    is_flag=True,
+    help="Also check memory before each commit in this clone.",
+)
 @click.option(
     "--pointer",
     type=click.Choice(pointers.FILES),
@@ -36,7 +47,13 @@ def client_option(text: str) -> Callable[[Callable[..., None]], Callable[..., No
 )
 @json_option
 def command(
-    names: tuple[str, ...], user: bool, mcp: bool, agents: bool, with_git_hook: bool, pointer: str | None, as_json: bool
+    names: tuple[str, ...],
+    user: bool,
+    mcp: bool,
+    agents: bool,
+    with_git_hook: bool,
+    pointer: str | None,
+    as_json: bool,
 ) -> None:
     """Set up the skill and the hooks for Claude Code, or another client.
 
@@ -50,24 +67,32 @@ def command(
     """
     base, store = project()
     if with_git_hook and store is None:
-        raise NoStoreError("There is no memory store here for --git-hook to check. Run `budmem init` first.")
+        raise NoStoreError(
+            "There is no memory store here for --git-hook to check. Run `budmem init` first."
+        )
     scope, chosen = Scope(None if user else base), list(dict.fromkeys(names or [clients.DEFAULT]))
     planned = install.plan_install(scope, chosen, mcp=mcp, agents=agents)
     home = None if user or pointer or store is None else pointers.home(base)
     if home and terminal.can_ask():
-        wanted = click.confirm(f"Point to MEMORY.md in {home}, for teammates without budmem?", default=False)
+        wanted = click.confirm(
+            f"Point to MEMORY.md in {home}, for teammates without budmem?", default=False
+        )
         pointer, home = home if wanted else None, None
     if pointer:
         planned.append(pointers.put(base, pointer, store or base))
     hooked = pre_commit_hook.install(Store(store)) if with_git_hook and store else None
-    report(edits.apply(planned), hooked, base, as_json, "Wrote {what} to {path}", "Already installed.")
+    report(
+        edits.apply(planned), hooked, base, as_json, "Wrote {what} to {path}", "Already installed."
+    )
     for client in map(clients.named, chosen):
         if not client.is_approved(scope, base):
             output.notice(client.APPROVAL)
     if not names and (others := install.lacking(base)):
         titles = ", ".join(clients.named(name).TITLE for name in others)
         flags = " ".join(f"--client {name}" for name in others)
-        output.notice(f"This project also has files of {titles}. Run `budmem install {flags}` to add budmem there.")
+        output.notice(
+            f"This project also has files of {titles}. Run `budmem install {flags}` to add budmem there."
+        )
     _advise(has_store=user or store is not None, home=home, mcp=mcp)
 
 
@@ -80,11 +105,18 @@ def project() -> tuple[Path, Path | None]:
     named = store if click.get_current_context().obj.store else None
     here = Path.cwd().resolve()
     base = (named and location.find_repo(named)) or location.find_repo(here) or here
-    return base, store if store and location.is_store(store) and store != location.personal_root() else None
+    return base, store if store and location.is_store(
+        store
+    ) and store != location.personal_root() else None
 
 
-def report(done: Sequence[Edit], hooked: str | None, base: Path, as_json: bool, line: str, nothing: str) -> None:
-    paths = [(edit.path.relative_to(base) if edit.path.is_relative_to(base) else edit.path).as_posix() for edit in done]
+def report(
+    done: Sequence[Edit], hooked: str | None, base: Path, as_json: bool, line: str, nothing: str
+) -> None:
+    paths = [
+        (edit.path.relative_to(base) if edit.path.is_relative_to(base) else edit.path).as_posix()
+        for edit in done
+    ]
     if as_json:
         output.say_json({"changed": paths, "git_hook": hooked})
         return
@@ -102,6 +134,10 @@ def _advise(*, has_store: bool, home: str | None, mcp: bool) -> None:
             "Warning: the MCP server needs the mcp extra. `budmem doctor` prints the command that installs it."
         )
     if not has_store:
-        output.notice("There is no store here yet, so the hooks stay silent until you run `budmem init`.")
+        output.notice(
+            "There is no store here yet, so the hooks stay silent until you run `budmem init`."
+        )
     if home:
-        output.notice(f"For teammates without budmem, `budmem install --pointer {home}` points to MEMORY.md there.")
+        output.notice(
+            f"For teammates without budmem, `budmem install --pointer {home}` points to MEMORY.md there."
+        )

@@ -16,7 +16,11 @@ _VALUE_WIDTH = 100
 
 @click.command("log")
 @click.option(
-    "--kind", "kinds", multiple=True, metavar="KIND", help="Only these, such as add or secret. May be repeated."
+    "--kind",
+    "kinds",
+    multiple=True,
+    metavar="KIND",
+    help="Only these, such as add or secret. May be repeated.",
 )
 @click.option("--limit", type=int, default=50, show_default=True, help="The most records to give.")
 @json_option
@@ -31,7 +35,9 @@ def command(corpus: Corpus, kinds: tuple[str, ...], limit: int, as_json: bool) -
     if limit < 1:
         raise InvalidInputError("The limit must be 1 or more.")
     everything, wanted = journal.read(corpus.store), [kind.strip().lower() for kind in kinds]
-    records = [record for record in everything if not wanted or record.get("kind") in wanted][-limit:]
+    records = [record for record in everything if not wanted or record.get("kind") in wanted][
+        -limit:
+    ]
     if as_json:
         output.say_json({"records": records})
     elif records:
@@ -46,9 +52,15 @@ def command(corpus: Corpus, kinds: tuple[str, ...], limit: int, as_json: bool) -
 def _line(record: dict[str, Any]) -> str:
     time = str(record.get("time", ""))[:19].replace("T", " ")
     took = f"{record['ms']} ms" if "ms" in record else ""
-    details = (f"{name}={_value(value)}" for name, value in record.items() if name not in ("time", "kind", "ms"))
+    details = (
+        f"{name}={_value(value)}"
+        for name, value in record.items()
+        if name not in ("time", "kind", "ms")
+    )
     return f"{time}  {record.get('kind')!s:10} {took:>8}  {'  '.join(details)}".rstrip()
 
 
 def _value(value: object) -> str:
-    return shorten(",".join(map(str, value)) if isinstance(value, list) else str(value), _VALUE_WIDTH)
+    return shorten(
+        ",".join(map(str, value)) if isinstance(value, list) else str(value), _VALUE_WIDTH
+    )

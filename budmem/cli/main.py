@@ -37,14 +37,18 @@ class _Verbs(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in (*self.list_commands(ctx), *_HIDDEN):
             return None
-        command: click.Command = import_module(f"budmem.cli.{_MODULES.get(cmd_name, cmd_name)}").command
+        command: click.Command = import_module(
+            f"budmem.cli.{_MODULES.get(cmd_name, cmd_name)}"
+        ).command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in GROUPS.items():
             commands = [(name, self.get_command(ctx, name)) for name in names]
             with formatter.section(title):
-                formatter.write_dl([(f"{name:9}", each.get_short_help_str(66)) for name, each in commands if each])
+                formatter.write_dl(
+                    [(f"{name:9}", each.get_short_help_str(66)) for name, each in commands if each]
+                )
 
 
 @click.group(

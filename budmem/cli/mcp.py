@@ -26,5 +26,7 @@ def command(target: Target, personal: bool) -> None:
         if (error.name or "").partition(".")[0] not in ("mcp", "pydantic"):
             raise
         command = install_command(*EXTRAS["mcp"])
-        raise BudmemError(f"`budmem mcp` needs version 2 of the MCP SDK. Run `{command}`.") from None
+        raise BudmemError(
+            f"`budmem mcp` needs version 2 of the MCP SDK. Run `{command}`."
+        ) from None
     serve(location.personal_root() if personal or target.personal else target.store)

@@ -36,7 +36,11 @@ def store_root(*, create: bool = False, personal: bool = False) -> Path:
     if personal or target.personal:
         return location.personal_root()
     if target.store is None:
-        return location.find_or_choose_store(Path.cwd()) if create else location.require_store(Path.cwd())
+        return (
+            location.find_or_choose_store(Path.cwd())
+            if create
+            else location.require_store(Path.cwd())
+        )
     return target.store.expanduser() if create else location.require_named(target.store)
 
 
@@ -48,7 +52,9 @@ def guarding_stores(*, personal: bool) -> "list[Store]":
     try:
         stores = stores_from(store_root(personal=personal), problems)
     except NoStoreError:
-        if click.get_current_context().obj.store or not (stores := stores_from(store_root(personal=True))):
+        if click.get_current_context().obj.store or not (
+            stores := stores_from(store_root(personal=True))
+        ):
             raise
     for problem in dict.fromkeys(problems):
         output.notice("Warning: ", problem)
@@ -82,7 +88,9 @@ def _together(*options: Callable[[Callback], Callback]) -> Callable[[Callback], 
     return decorate
 
 
-def _or_none(ctx: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...] | None:
+def _or_none(
+    ctx: click.Context, parameter: click.Parameter, values: tuple[str, ...]
+) -> tuple[str, ...] | None:
     return values or None
 
 
@@ -94,13 +102,24 @@ def _field_option(name: str, field: Field) -> Callable[[Callback], Callback]:
     flag, metavar = field.flag.split()
     if field.shape in LISTS:
         text = f"{field.help} May be repeated.".lstrip()
-        return click.option(flag, name, multiple=True, callback=_or_none, metavar=metavar, help=text)
-    kind, complete = int if field.shape == "importance" else None, _categories if field.shape == "category" else None
-    return click.option(flag, name, type=kind, shell_complete=complete, metavar=metavar, help=field.help)
+        return click.option(
+            flag, name, multiple=True, callback=_or_none, metavar=metavar, help=text
+        )
+    kind, complete = (
+        int if field.shape == "importance" else None,
+        _categories if field.shape == "category" else None,
+    )
+    return click.option(
+        flag, name, type=kind, shell_complete=complete, metavar=metavar, help=field.help
+    )
 
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON, and ask nothing.")
-dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would happen, and write nothing.")
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Report as JSON, and ask nothing."
+)
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Say what would happen, and write nothing."
+)
 detail_option = click.option(
     "--detail",
     type=click.Choice(["titles", "full", "files"]),
@@ -121,10 +140,23 @@ filter_options = _together(
         shell_complete=_categories,
         help="Only this category. Repeat it for any of several.",
     ),
-    click.option("--service", multiple=True, metavar="NAME", help="Only this service. Repeat it for any of several."),
-    click.option("--tag", multiple=True, metavar="TAG", help="Only with this tag. Repeat it for any of several."),
     click.option(
-        "--kind", multiple=True, metavar="KIND", help="Only this kind, such as BUG. Repeat it for any of several."
+        "--service",
+        multiple=True,
+        metavar="NAME",
+        help="Only this service. Repeat it for any of several.",
+    ),
+    click.option(
+        "--tag",
+        multiple=True,
+        metavar="TAG",
+        help="Only with this tag. Repeat it for any of several.",
+    ),
+    click.option(
+        "--kind",
+        multiple=True,
+        metavar="KIND",
+        help="Only this kind, such as BUG. Repeat it for any of several.",
     ),
     click.option("--since", metavar="DAY", help="From this day on: a date, yesterday or 7d."),
     click.option("--until", metavar="DAY", help="Up to and including this day."),

@@ -9,7 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from budmem.entry import CONTROLS, AddResult, Entry, Match, file_of, is_guarding, marks, printable, to_json
+from budmem.entry import (
+    CONTROLS,
+    AddResult,
+    Entry,
+    Match,
+    file_of,
+    is_guarding,
+    marks,
+    printable,
+    to_json,
+)
 from budmem.filenames import is_curated
 from budmem.text.plurals import count as count
 
@@ -26,7 +36,9 @@ def styled(text: str, **style: Any) -> Styled:
 
 
 def join(*pieces: str) -> Styled:
-    return Styled("".join(piece if isinstance(piece, Styled) else printable(piece) for piece in pieces))
+    return Styled(
+        "".join(piece if isinstance(piece, Styled) else printable(piece) for piece in pieces)
+    )
 
 
 def say(*pieces: str) -> None:
@@ -57,7 +69,10 @@ class Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if (message := record.getMessage()) not in self.said:
             self.said.add(message)
-            notice("Warning: " * (record.levelno >= logging.WARNING), without_workflow_commands(message))
+            notice(
+                "Warning: " * (record.levelno >= logging.WARNING),
+                without_workflow_commands(message),
+            )
 
 
 def moment(seconds: float) -> str:
@@ -84,9 +99,15 @@ def place(entry: Entry) -> Styled:
 
 def line(entry: Entry) -> Styled:
     labels = (
-        "  [MEMORY.md]" * is_curated(entry.path) + "  [superseded]" * entry.superseded + "  [stale]" * bool(entry.stale)
+        "  [MEMORY.md]" * is_curated(entry.path)
+        + "  [superseded]" * entry.superseded
+        + "  [stale]" * bool(entry.stale)
     )
-    return join(styled(entry.id, fg="yellow"), f"  {entry.date or '':10}  {entry.label}", styled(labels, dim=True))
+    return join(
+        styled(entry.id, fg="yellow"),
+        f"  {entry.date or '':10}  {entry.label}",
+        styled(labels, dim=True),
+    )
 
 
 def indented(text: str, margin: str = "  ") -> str:
@@ -105,7 +126,10 @@ def replay_json(store: "Store", entries: Iterable[Entry | None]) -> dict[str, An
 
 def result_json(result: AddResult) -> dict[str, Any]:
     entry = to_json(result.entry) if result.entry else None
-    matches, nearest = list(map(_match_json, result.matches)), list(map(_match_json, result.nearest))
+    matches, nearest = (
+        list(map(_match_json, result.matches)),
+        list(map(_match_json, result.nearest)),
+    )
     return {
         "status": result.status,
         "entry": entry,

@@ -9,7 +9,9 @@ import click
 
 
 @contextmanager
-def progress_bar(label: Callable[[int], str], *, quiet: bool = False) -> Iterator[Callable[[int, int], None]]:
+def progress_bar(
+    label: Callable[[int], str], *, quiet: bool = False
+) -> Iterator[Callable[[int, int], None]]:
     """Gives a function of the steps done and their total. Each call with none done starts a bar."""
     with ExitStack() as stack:
         bars: list[Any] = []
@@ -19,7 +21,9 @@ def progress_bar(label: Callable[[int], str], *, quiet: bool = False) -> Iterato
                 stack.close()
                 bars.append(
                     stack.enter_context(
-                        click.progressbar(length=total, label=label(total), file=sys.stderr, hidden=quiet)
+                        click.progressbar(
+                            length=total, label=label(total), file=sys.stderr, hidden=quiet
+                        )
                     )
                 )
             bars[-1].update(done - bars[-1].pos)

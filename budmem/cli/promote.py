@@ -13,7 +13,9 @@ from budmem.writing import lookup
 
 @click.command("promote")
 @click.argument("terms", metavar="[ID_OR_WORDS]...", nargs=-1)
-@click.option("--section", metavar="HEADING", help="Put it under this heading, which is created if need be.")
+@click.option(
+    "--section", metavar="HEADING", help="Put it under this heading, which is created if need be."
+)
 @json_option
 @pass_corpus
 def command(corpus: Corpus, terms: tuple[str, ...], section: str | None, as_json: bool) -> None:
@@ -35,8 +37,14 @@ def command(corpus: Corpus, terms: tuple[str, ...], section: str | None, as_json
         output.say_json({"promoted": list(map(to_json, promoted)), "candidates": []})
     else:
         for before, entry in zip(entries, promoted, strict=True):
-            verb = "Already in" if (before.path, before.section) == (entry.path, entry.section) else "Promoted to"
-            output.say(f"{verb} {output.file(entry)}:{entry.line} under {entry.section}: {lookup.name_of(entry)}")
+            verb = (
+                "Already in"
+                if (before.path, before.section) == (entry.path, entry.section)
+                else "Promoted to"
+            )
+            output.say(
+                f"{verb} {output.file(entry)}:{entry.line} under {entry.section}: {lookup.name_of(entry)}"
+            )
     if promoted and (overflow := curated_overflow(corpus)):
         output.notice(overflow)
 
@@ -47,5 +55,7 @@ def _picked(entries: list[Entry], as_json: bool) -> list[Entry]:
             output.say_json({"promoted": [], "candidates": list(map(to_json, entries))})
         else:
             terminal.list_numbered(entries)
-        terminal.undecided("Nothing was promoted. Run `budmem promote ID...` with the ids that you want.")
+        terminal.undecided(
+            "Nothing was promoted. Run `budmem promote ID...` with the ids that you want."
+        )
     return terminal.pick("Promote which?", entries)

@@ -27,7 +27,9 @@ _LINES_SHOWN = 20
 @click.option("--force", is_flag=True, help="Overwrite what was edited by hand.")
 @json_option
 @pass_whole_corpus
-def command(corpus: Corpus, names: tuple[str, ...], check: bool, force: bool, as_json: bool) -> None:
+def command(
+    corpus: Corpus, names: tuple[str, ...], check: bool, force: bool, as_json: bool
+) -> None:
     """Copy MEMORY.md into rule files, for agents without budmem.
 
     It writes a marked block in AGENTS.md, or files of its own for Claude Code, Cursor and Copilot. An entry's links
@@ -50,7 +52,11 @@ def command(corpus: Corpus, names: tuple[str, ...], check: bool, force: bool, as
         output.notice(f"Warning: {warning}")
     if as_json:
         paths = [update.name for update in plan.updates]
-        lists = {"changed": paths * writes, "behind": paths * (not writes), "edited": [each.name for each in edited]}
+        lists = {
+            "changed": paths * writes,
+            "behind": paths * (not writes),
+            "edited": [each.name for each in edited],
+        }
         output.say_json({"entries": plan.entries, **lists, "warnings": plan.warnings})
     elif not plan.updates:
         output.say(f"The rule files are up to date, with {output.count(plan.entries, 'entry')}.")
@@ -69,19 +75,28 @@ def _set_up_merging(store: Store) -> None:
     patterns = [form.path.format("budmem*") for form in FORMATS.values()]
     try:
         if driver_setup.cover_published(store, patterns):
-            output.notice("Added the published files to .gitattributes, so that git merges them by rule.")
+            output.notice(
+                "Added the published files to .gitattributes, so that git merges them by rule."
+            )
     except StoreError as error:
         output.notice(f"Warning: git will merge the published files by line. {error}")
 
 
 def _show_behind(updates: list[Update], source: str) -> None:
     for name, _, lines in updates:
-        output.say(f"{name} is behind." if lines is None else f"{name} was edited by hand, or merged.")
+        output.say(
+            f"{name} is behind." if lines is None else f"{name} was edited by hand, or merged."
+        )
         if lines:
-            output.say("Publishing would drop these lines:\n", output.indented("\n".join(lines[:_LINES_SHOWN])))
+            output.say(
+                "Publishing would drop these lines:\n",
+                output.indented("\n".join(lines[:_LINES_SHOWN])),
+            )
         if more := len((lines or [])[_LINES_SHOWN:]):
             output.say(f"  and {more:,} more")
     if any(update.by_hand is not None for update in updates):
-        output.say(f"Nothing was written. Make any change that you want in {source}, and run `budmem publish --force`.")
+        output.say(
+            f"Nothing was written. Make any change that you want in {source}, and run `budmem publish --force`."
+        )
     else:
         output.say("Run this without --check to bring them up to date.")

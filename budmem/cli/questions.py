@@ -16,7 +16,12 @@ _FLAGS = {
     "keep both": "--force to keep both",
     "replace": "--supersedes {} to replace it",
 }
-_VERBS = {"similar": "Similar to", "conflict": "Conflicts with", "duplicate": "The same as", "near": "Also near"}
+_VERBS = {
+    "similar": "Similar to",
+    "conflict": "Conflicts with",
+    "duplicate": "The same as",
+    "near": "Also near",
+}
 
 
 def describe(result: AddResult, *, dry_run: bool = False) -> str:
@@ -33,7 +38,11 @@ def describe(result: AddResult, *, dry_run: bool = False) -> str:
         return f"{'Would merge' if dry_run else 'Merged'} into {entry.id} in {path}:{entry.line}"
     fields = f"(category: {entry.category}, service: {', '.join(entry.services)})"
     replaced = f", superseding {', '.join(entry.supersedes)}" * bool(entry.supersedes)
-    return f"Would add to {path} {fields}{replaced}" if dry_run else f"Added to {path} {fields} as {entry.id}{replaced}"
+    return (
+        f"Would add to {path} {fields}{replaced}"
+        if dry_run
+        else f"Added to {path} {fields} as {entry.id}{replaced}"
+    )
 
 
 def show_matches(matches: Sequence[Match]) -> None:
@@ -61,10 +70,16 @@ def show_question(text: str, result: AddResult) -> None:
 
 
 def answering_flags(target: Store, result: AddResult) -> str:
-    flags = [_FLAGS[answer].format(result.matches[0].entry.id) for answer in answers_to(target, result)]
+    flags = [
+        _FLAGS[answer].format(result.matches[0].entry.id) for answer in answers_to(target, result)
+    ]
     answers = ", ".join(flags[::-1] if result.status == "conflict" else flags)
     entry = result.matches[0].entry
-    return f"{answers}; or `budmem restore {entry.id}`, which is retired" if entry.state == "retired" else answers
+    return (
+        f"{answers}; or `budmem restore {entry.id}`, which is retired"
+        if entry.state == "retired"
+        else answers
+    )
 
 
 def ask(target: Store, result: AddResult) -> dict[str, Any] | None:

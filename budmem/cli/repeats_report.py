@@ -13,7 +13,9 @@ def show(tally: RepeatTally) -> None:
         return
     output.say(title, f": {tally.total:,}")
     latest = list(tally.months.items())[-_MONTHS_SHOWN:]
-    output.say("  By month: ", ", ".join(f"{number:,} in {month}" for month, number in reversed(latest)))
+    output.say(
+        "  By month: ", ", ".join(f"{number:,} in {month}" for month, number in reversed(latest))
+    )
     output.say("  ", tally.about_guards)
     for each in tally.most_repeated:
         output.say(

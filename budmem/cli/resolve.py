@@ -31,7 +31,11 @@ def command(corpus: Corpus, as_json: bool) -> None:
         output.say_json({"resolved": resolved, "unresolved": list(map(vars, unresolved))})
     else:
         for each in repairs:
-            output.say(f"{each.path}:{each.line}: {each.message}" if each.message else f"Resolved {each.path}")
+            output.say(
+                f"{each.path}:{each.line}: {each.message}"
+                if each.message
+                else f"Resolved {each.path}"
+            )
         if not repairs:
             output.say("No memory file is in conflict.")
     if unresolved:

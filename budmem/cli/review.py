@@ -35,23 +35,54 @@ _HINTS = {
 
 
 @click.command("review")
-@click.option("--kind", "kinds", multiple=True, type=click.Choice(KINDS), help="Only these findings, and all of them.")
-@click.option("--merge", multiple=True, metavar="ID", help="Fold duplicates into one entry.")
-@click.option("--supersede", multiple=True, metavar="ID", help="Replace this entry; of a finding's, all but the first.")
 @click.option(
-    "--fix", multiple=True, metavar="ID", help="Mend a dead path, two copies that differ, or detached guards."
+    "--kind",
+    "kinds",
+    multiple=True,
+    type=click.Choice(KINDS),
+    help="Only these findings, and all of them.",
+)
+@click.option("--merge", multiple=True, metavar="ID", help="Fold duplicates into one entry.")
+@click.option(
+    "--supersede",
+    multiple=True,
+    metavar="ID",
+    help="Replace this entry; of a finding's, all but the first.",
 )
 @click.option(
-    "--confirm", multiple=True, metavar="ID", help="Record that an entry still holds, though the code changed."
+    "--fix",
+    multiple=True,
+    metavar="ID",
+    help="Mend a dead path, two copies that differ, or detached guards.",
+)
+@click.option(
+    "--confirm",
+    multiple=True,
+    metavar="ID",
+    help="Record that an entry still holds, though the code changed.",
 )
 @click.option("--promote", multiple=True, metavar="ID", help="Put an entry in MEMORY.md.")
-@click.option("--retire", multiple=True, metavar="ID", help="Mark an entry as stale; of several, all but the first.")
 @click.option(
-    "--dismiss", multiple=True, metavar="ID", help="Do not report this again. A+B keeps two entries side by side."
+    "--retire",
+    multiple=True,
+    metavar="ID",
+    help="Mark an entry as stale; of several, all but the first.",
 )
-@click.option("--keep", metavar="ENTRY", help="The entry that stays, with --merge, --supersede or --retire.")
-@click.option("--wording", metavar="TEXT", help="With --merge: the joined wording, or - for standard input.")
-@click.option("--to", metavar="PATH|RULE", help="With --fix: the file's new path, or the id of the rule.")
+@click.option(
+    "--dismiss",
+    multiple=True,
+    metavar="ID",
+    help="Do not report this again. A+B keeps two entries side by side.",
+)
+@click.option(
+    "--keep", metavar="ENTRY", help="The entry that stays, with --merge, --supersede or --retire."
+)
+@click.option(
+    "--wording", metavar="TEXT", help="With --merge: the joined wording, or - for standard input."
+)
+@click.option(
+    "--to", metavar="PATH|RULE", help="With --fix: the file's new path, or the id of the rule."
+)
 @json_option
 @pass_corpus
 def command(
@@ -92,14 +123,22 @@ def command(
             as_json,
         )
         return
-    with progress_bar(lambda total: "Comparing entries with the code", quiet=not sys.stderr.isatty()) as advance:
+    with progress_bar(
+        lambda total: "Comparing entries with the code", quiet=not sys.stderr.isatty()
+    ) as advance:
         cases, unchecked = review_with_gaps(corpus, kinds or KINDS, advance)
     for reason in unchecked:
         output.notice(reason)
     if as_json:
-        output.say_json({"findings": findings.as_json(case.finding for case in cases), "unchecked": unchecked})
+        output.say_json(
+            {"findings": findings.as_json(case.finding for case in cases), "unchecked": unchecked}
+        )
     elif not cases:
-        output.say("Nothing was found, but not all could be checked." if unchecked else "Nothing needs attention.")
+        output.say(
+            "Nothing was found, but not all could be checked."
+            if unchecked
+            else "Nothing needs attention."
+        )
     elif terminal.can_ask():
         _walk(corpus, cases)
     else:
@@ -139,13 +178,19 @@ def _list(cases: Sequence[Case], most: int) -> None:
 
 
 def _walk(corpus: Corpus, cases: Sequence[Case]) -> None:
-    totals = [f"{len(list(same)):,} {kind}" for kind, same in groupby(case.finding.kind for case in cases)]
+    totals = [
+        f"{len(list(same)):,} {kind}" for kind, same in groupby(case.finding.kind for case in cases)
+    ]
     output.say(f"{output.count(len(cases), 'finding')}: {', '.join(totals)}")
     passed = None
     for number, case in enumerate(cases, 1):
         if case.finding.kind == passed or not review_actions.is_open(corpus, case):
             continue
-        output.say("\n", output.styled(f"{number}/{len(cases)} {case.finding.kind}", bold=True), f" {case.finding.id}")
+        output.say(
+            "\n",
+            output.styled(f"{number}/{len(cases)} {case.finding.kind}", bold=True),
+            f" {case.finding.id}",
+        )
         _show(case)
         answer = _settle(corpus, case)
         if answer == "quit":
@@ -158,7 +203,9 @@ def _show(case: Case) -> None:
     if not several:
         output.say(case.finding.message)
     for number, entry in enumerate(case.entries, 1):
-        output.say(f"{number}. " * several, output.place(entry), f"  {entry.date}" * bool(entry.date))
+        output.say(
+            f"{number}. " * several, output.place(entry), f"  {entry.date}" * bool(entry.date)
+        )
         output.say(output.indented(shorten(entry.wording, _SHOWN_WIDTH), "   "))
         if is_guarding(entry):
             output.say("   It has guards, which may end if it is retired or superseded.")
@@ -167,7 +214,9 @@ def _show(case: Case) -> None:
 def _settle(corpus: Corpus, case: Case) -> str:
     """Ask until an answer works, or the user moves on."""
     answers = review_actions.answers_for(case)
-    while (answer := terminal.choose("What now?", [*answers, "later", "next kind", "quit"], "later")) in answers:
+    while (
+        answer := terminal.choose("What now?", [*answers, "later", "next kind", "quit"], "later")
+    ) in answers:
         try:
             to = _ask_target(case) if answer == "fix" else None
             with undo_log.step():

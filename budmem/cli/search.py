@@ -26,7 +26,9 @@ from budmem.recall.corpus import Corpus
 @click.option("--explain", is_flag=True, help="Show the parts of each score.")
 @json_option
 @pass_corpus
-def command(corpus: Corpus, words: tuple[str, ...], explain: bool, as_json: bool, **options: Any) -> None:
+def command(
+    corpus: Corpus, words: tuple[str, ...], explain: bool, as_json: bool, **options: Any
+) -> None:
     """Find entries by meaning and by keywords.
 
     The query is plain text. With - as QUERY, it is read from standard input.
@@ -53,7 +55,9 @@ def command(corpus: Corpus, words: tuple[str, ...], explain: bool, as_json: bool
 
 
 def _as_json(hit: Hit, explain: bool) -> dict[str, Any]:
-    return to_json(hit.entry) | {"score": hit.score} | ({"parts": dict(hit.parts)} if explain else {})
+    return (
+        to_json(hit.entry) | {"score": hit.score} | ({"parts": dict(hit.parts)} if explain else {})
+    )
 
 
 def _show(hit: Hit, query: str, explain: bool) -> None:
@@ -61,7 +65,10 @@ def _show(hit: Hit, query: str, explain: bool) -> None:
 
     pieces = excerpt(hit.entry.wording, query)
     output.say(output.place(hit.entry))
-    output.say("  ", *(output.styled(text, bold=True, fg="red") if marked else text for text, marked in pieces))
+    output.say(
+        "  ",
+        *(output.styled(text, bold=True, fg="red") if marked else text for text, marked in pieces),
+    )
     if explain:
         parts = ", ".join(f"{name} {value:.3f}" for name, value in hit.parts.items())
         output.say(output.styled(f"  score {hit.score:.3f}: {parts}", dim=True))

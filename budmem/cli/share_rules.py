@@ -17,12 +17,21 @@ if TYPE_CHECKING:
 _MOST_NAMED = 10
 
 
-def run(corpus: Corpus, paths: Sequence[Path], *, include_private: bool, dry_run: bool, as_json: bool) -> None:
+def run(
+    corpus: Corpus, paths: Sequence[Path], *, include_private: bool, dry_run: bool, as_json: bool
+) -> None:
     from budmem.operations.sharing import share
 
-    shared = share(corpus, [path.expanduser() for path in paths], include_private=include_private, dry_run=dry_run)
+    shared = share(
+        corpus,
+        [path.expanduser() for path in paths],
+        include_private=include_private,
+        dry_run=dry_run,
+    )
     secrets = SecretFilter(corpus.store)
-    shared = shared._replace(copies=[fate._replace(copy=secrets.hide_in(fate.copy)) for fate in shared.copies])
+    shared = shared._replace(
+        copies=[fate._replace(copy=secrets.hide_in(fate.copy)) for fate in shared.copies]
+    )
     if as_json:
         output.say_json({"written": not dry_run, **import_report.as_json([]), **_as_json(shared)})
         return
@@ -40,7 +49,10 @@ def _as_json(shared: "Shared") -> dict[str, Any]:
     return {
         "shared": [{"path": path, "rules": rules} for path, rules in shared.files.items()],
         "linked": [offer._asdict() for offer in shared.linked],
-        "copies": [{"id": copy.id, "action": action, "reason": reason} for copy, action, reason in shared.copies],
+        "copies": [
+            {"id": copy.id, "action": action, "reason": reason}
+            for copy, action, reason in shared.copies
+        ],
     }
 
 
@@ -67,7 +79,9 @@ def _report_copies(shared: "Shared", *, dry_run: bool) -> None:
         )
     if shared.annotated:
         verb = "would get" if dry_run else "got"
-        output.say(f"{output.count(shared.annotated, 'rule')} {verb} the cues, guards and confirmations of a copy.")
+        output.say(
+            f"{output.count(shared.annotated, 'rule')} {verb} the cues, guards and confirmations of a copy."
+        )
     headings = {
         "retired": "These copies are retired. `budmem restore ID` brings one back:",
         "kept": "These copies stay. `budmem forget ID` removes one:",
@@ -83,11 +97,15 @@ def _offer_linked(corpus: Corpus, shared: "Shared") -> None:
     output.say("The rule files link to these, which no client loads:")
     _list([f"{offer.path}: {_share_of_rules(offer)}" for offer in shared.linked])
     example = os.path.relpath(corpus.store.base / shared.linked[0].path)
-    output.say(f"To share those that hold rules, name them: budmem import --rules {shlex.quote(example)}")
+    output.say(
+        f"To share those that hold rules, name them: budmem import --rules {shlex.quote(example)}"
+    )
 
 
 def _ask_for_linked(shared: "Shared") -> list[str]:
-    output.say("The rule files link to other markdown files, which no client loads. Share those that hold rules.")
+    output.say(
+        "The rule files link to other markdown files, which no client loads. Share those that hold rules."
+    )
     chosen = []
     for offer in shared.linked:
         question = output.join(f"Share {offer.path} ({_share_of_rules(offer)})?")

@@ -23,15 +23,27 @@ def command(corpus: Corpus, entry_id: str, detail: str, as_json: bool) -> None:
     """
     entry, logged, files = show(corpus, entry_id, files=detail == "files")
     if as_json:
-        output.say_json(to_json(entry) | ({"files": list(map(vars, files))} if detail == "files" else {}))
+        output.say_json(
+            to_json(entry) | ({"files": list(map(vars, files))} if detail == "files" else {})
+        )
     elif detail == "titles":
         output.say(output.line(entry))
     else:
         _show(entry)
         if logged:
-            output.say("\nIts log words it otherwise, at ", output.place(logged), "\n", output.indented(logged.text))
+            output.say(
+                "\nIts log words it otherwise, at ",
+                output.place(logged),
+                "\n",
+                output.indented(logged.text),
+            )
         for found in files:
-            output.say("\n", output.styled(f"{found.path}:{found.line}", fg="cyan"), "\n", output.indented(found.text))
+            output.say(
+                "\n",
+                output.styled(f"{found.path}:{found.line}", fg="cyan"),
+                "\n",
+                output.indented(found.text),
+            )
 
 
 def _show(entry: Entry) -> None:

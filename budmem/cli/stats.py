@@ -44,7 +44,10 @@ def _show(counted: Tallies) -> None:
     )
     _bars("Categories", list(counted.categories.items()))
     _bars("Services", list(counted.services.items()))
-    _bars("Months", sorted(counted.months.items(), key=lambda row: (row[0][0].isdigit(), row[0]), reverse=True))
+    _bars(
+        "Months",
+        sorted(counted.months.items(), key=lambda row: (row[0][0].isdigit(), row[0]), reverse=True),
+    )
     if counted.most_recalled:
         _heading("Most recalled in this clone")
     for entry, times in counted.most_recalled:
@@ -53,7 +56,9 @@ def _show(counted: Tallies) -> None:
         _heading(f"Never recalled in this clone: {counted.never_recalled:,}, the oldest first")
     for entry in counted.oldest_never_recalled:
         output.say("  ", output.line(entry))
-    output.say(f"\nIndex {counted.index_bytes / 1e6:,.1f} MB, cached vectors {counted.vector_bytes / 1e6:,.1f} MB")
+    output.say(
+        f"\nIndex {counted.index_bytes / 1e6:,.1f} MB, cached vectors {counted.vector_bytes / 1e6:,.1f} MB"
+    )
 
 
 def _heading(title: str) -> None:

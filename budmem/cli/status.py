@@ -37,7 +37,9 @@ def command(corpus: Corpus, as_json: bool) -> None:
             "logs": [log._asdict() for log in seen.logs],
             "recent": list(map(to_json, seen.recent)),
         }
-        output.say_json({"store": str(corpus.store.root), **seen._asdict(), **lists, "advice": advice})
+        output.say_json(
+            {"store": str(corpus.store.root), **seen._asdict(), **lists, "advice": advice}
+        )
         return
     repeats_report.show(repeats)
     _show(seen)
@@ -50,7 +52,11 @@ def _show(seen: Overview) -> None:
     for section in seen.sections:
         output.say(f"{'  ' * (section.level - 1)}{section.name}: {section.entries}")
     archived = f", {seen.archived:,} more in the archive" * bool(seen.archived)
-    output.say("\n", output.styled("Logs", bold=True), f": {output.count(len(seen.logs), 'file')}{archived}")
+    output.say(
+        "\n",
+        output.styled("Logs", bold=True),
+        f": {output.count(len(seen.logs), 'file')}{archived}",
+    )
     for log in seen.logs[:_LOGS_SHOWN]:
         output.say(f"  {log.path}: {output.count(log.entries, 'entry')}")
     if len(seen.logs) > _LOGS_SHOWN:
@@ -60,4 +66,6 @@ def _show(seen: Overview) -> None:
     for entry in seen.recent:
         output.say("  ", output.line(entry))
     if seen.without_cues:
-        output.say(f"\nEntries without cues: {seen.without_cues:,}. `/budmem enrich` has your agent write them.")
+        output.say(
+            f"\nEntries without cues: {seen.without_cues:,}. `/budmem enrich` has your agent write them."
+        )

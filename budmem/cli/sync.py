@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from budmem.bridges.exchange import Report
 
 _MOST_NAMED = 5
-_RESTORE_HELP = "Bring back entries that were deleted here by hand, and send again those that are gone there."
+_RESTORE_HELP = (
+    "Bring back entries that were deleted here by hand, and send again those that are gone there."
+)
 
 
 @click.group("sync")
@@ -41,7 +43,10 @@ def command() -> None:
     help="Also fetch and push; from origin by default.",
 )
 @click.option(
-    "--direction", type=click.Choice(["both", "in", "out"]), default="both", help="Only take in, or only send out."
+    "--direction",
+    type=click.Choice(["both", "in", "out"]),
+    default="both",
+    help="Only take in, or only send out.",
 )
 @import_report.decision_options
 @click.option("--restore", is_flag=True, help=_RESTORE_HELP)
@@ -58,7 +63,13 @@ def notes(corpus: Corpus, as_json: bool, **options: Any) -> None:
     from budmem.bridges.notes import sync as note_sync
 
     report, pushed = note_sync.sync(corpus, **options)
-    _present(corpus.store, report, "git notes", {"pushed": pushed} if as_json else None, options["dry_run"])
+    _present(
+        corpus.store,
+        report,
+        "git notes",
+        {"pushed": pushed} if as_json else None,
+        options["dry_run"],
+    )
     if pushed and not as_json:
         output.say(f"Pushed {', '.join(pushed)} to {options['remote']}.")
     import_report.exit_if_open(report.incoming)
@@ -73,7 +84,9 @@ def notes(corpus: Corpus, as_json: bool, **options: Any) -> None:
     help="Run Mem0 here, with the settings in this JSON or YAML file.",
 )
 @click.option("--host", metavar="URL", help="Reach hosted Mem0 at this address.")
-@click.option("--include-private", is_flag=True, help="Also send the entries in files that git ignores.")
+@click.option(
+    "--include-private", is_flag=True, help="Also send the entries in files that git ignores."
+)
 @import_report.decision_options
 @click.option("--restore", is_flag=True, help=_RESTORE_HELP)
 @dry_run_option
@@ -90,7 +103,9 @@ def mem0(corpus: Corpus, as_json: bool, **options: Any) -> None:
       budmem sync mem0 --config mem0.yaml --dry-run
     """
     if options["config_file"] and options["host"]:
-        raise click.UsageError("Give --config for your own Mem0 or --host for the hosted one, not both.")
+        raise click.UsageError(
+            "Give --config for your own Mem0 or --host for the hosted one, not both."
+        )
     from budmem.bridges.mem0 import sync
     from budmem.bridges.mem0.project_id import project_id
 
@@ -98,20 +113,33 @@ def mem0(corpus: Corpus, as_json: bool, **options: Any) -> None:
     report, upgraded = sync.sync(corpus, project, **options)
     extra = {"project_id": project, "upgraded": upgraded}
     if as_json or report.reached:
-        _present(corpus.store, report, f"Mem0 project {project}", extra if as_json else None, options["dry_run"])
+        _present(
+            corpus.store,
+            report,
+            f"Mem0 project {project}",
+            extra if as_json else None,
+            options["dry_run"],
+        )
     if upgraded and not as_json:
         verb = "Would bring" if options["dry_run"] else "Brought"
         output.say(f"{verb} {output.count(len(upgraded), 'item')} to schema_version 2.")
     import_report.exit_if_open(report.incoming)
 
 
-def _present(store: Store, report: "Report", peer: str, json_extra: dict[str, Any] | None, dry_run: bool) -> None:
+def _present(
+    store: Store, report: "Report", peer: str, json_extra: dict[str, Any] | None, dry_run: bool
+) -> None:
     sent, updated, removed = (report.changes[change] for change in ("sent", "updated", "removed"))
     if json_extra is not None:
         results = import_report.as_json([*report.incoming, *report.differing])
         changes = {"sent": sent, "updated": updated, "removed": removed}
         withheld = [*report.withheld, *report.forgotten, *report.unlisted]
-        rest = {"withheld": withheld, "private": report.private, "absent": report.absent, "warnings": report.warnings}
+        rest = {
+            "withheld": withheld,
+            "private": report.private,
+            "absent": report.absent,
+            "warnings": report.warnings,
+        }
         output.say_json({"written": not dry_run, **results, **changes, **rest, **json_extra})
         return
     import_report.report(report.incoming, dry_run=dry_run)
@@ -123,7 +151,9 @@ def _present(store: Store, report: "Report", peer: str, json_extra: dict[str, An
     }
     details = ", ".join(f"{len(ids):,} {words}" for words, ids in others.items() if ids)
     verb = "Would send" if dry_run else "Sent"
-    output.say(f"{verb} {output.count(len(sent), 'entry')} to {peer}", f" ({details})." if details else ".")
+    output.say(
+        f"{verb} {output.count(len(sent), 'entry')} to {peer}", f" ({details})." if details else "."
+    )
     _advise(store, report)
 
 
@@ -131,7 +161,8 @@ def _advise(store: Store, report: "Report") -> None:
     if differing := [outcome.row.record["id"] for outcome in report.differing]:
         output.say(
             f"Changed there and not here, so both stay as they are: {_named(differing)}.",
-            " A teammate's edit comes with `git pull`, or with the merge of its branch." * bool(store.repo),
+            " A teammate's edit comes with `git pull`, or with the merge of its branch."
+            * bool(store.repo),
         )
     if report.exposed:
         output.say(
@@ -154,10 +185,16 @@ def _advise(store: Store, report: "Report") -> None:
             " One that is on another branch needs nothing. Use --restore only if they were deleted by mistake.",
         )
     added = (outcome.row.record for outcome in report.incoming if outcome.status == "added")
-    theirs = {str(path) for record in added if (path := record.get("log_path") or record.get("path"))}
+    theirs = {
+        str(path) for record in added if (path := record.get("log_path") or record.get("path"))
+    }
     if theirs and theirs & set(team_logs.untracked_logs(store)):
-        output.say("A teammate's log is now untracked here, which can stop `git pull`. `budmem status` has the remedy.")
+        output.say(
+            "A teammate's log is now untracked here, which can stop `git pull`. `budmem status` has the remedy."
+        )
 
 
 def _named(ids: list[str]) -> str:
-    return ", ".join(ids[:_MOST_NAMED]) + f" and {len(ids) - _MOST_NAMED:,} more" * (len(ids) > _MOST_NAMED)
+    return ", ".join(ids[:_MOST_NAMED]) + f" and {len(ids) - _MOST_NAMED:,} more" * (
+        len(ids) > _MOST_NAMED
+    )

@@ -65,7 +65,9 @@ def choose(question: str, answers: Sequence[str], default: str) -> str:
             raise click.UsageError(f"Answer {', '.join(matching or answers)}.")
         return matching[0]
 
-    return str(click.prompt(f"{question} ({', '.join(answers)})", default=default, value_proc=match))
+    return str(
+        click.prompt(f"{question} ({', '.join(answers)})", default=default, value_proc=match)
+    )
 
 
 def list_numbered(entries: Sequence[Entry]) -> None:
@@ -88,4 +90,6 @@ def pick(question: str, entries: Sequence[Entry]) -> list[Entry]:
         return list(dict.fromkeys(picked))
 
     list_numbered(entries)
-    return list(click.prompt(f"{question} (such as 1 3-4, or all)", default="none", value_proc=read))
+    return list(
+        click.prompt(f"{question} (such as 1 3-4, or all)", default="none", value_proc=read)
+    )

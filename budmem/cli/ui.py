@@ -42,7 +42,9 @@ def command(corpus: Corpus, port: int | None, no_open: bool, folder: Path | None
     if folder and port is not None:
         raise click.UsageError("--export starts no server, so it goes without --port.")
     if not all(map(find_spec, UI_MODULES)):
-        raise BudmemError(f"`budmem ui` needs the ui extra. Run `{install_command(*EXTRAS['ui'])}`.")
+        raise BudmemError(
+            f"`budmem ui` needs the ui extra. Run `{install_command(*EXTRAS['ui'])}`."
+        )
     if folder:
         from budmem.web.site import write_site
 

@@ -15,12 +15,16 @@ _MOST_SHOWN = 20
 
 @click.command("undo")
 @click.argument("write_id", metavar="[ID]", required=False)
-@click.option("--list", "lists", is_flag=True, help="Show the writes that can be undone, with their ids.")
+@click.option(
+    "--list", "lists", is_flag=True, help="Show the writes that can be undone, with their ids."
+)
 @click.option("--yes", "-y", is_flag=True, help="Go on even if that ends a guard.")
 @dry_run_option
 @json_option
 @pass_corpus
-def command(corpus: Corpus, write_id: str | None, lists: bool, yes: bool, dry_run: bool, as_json: bool) -> None:
+def command(
+    corpus: Corpus, write_id: str | None, lists: bool, yes: bool, dry_run: bool, as_json: bool
+) -> None:
     """Take back this clone's last write or answer.
 
     Run it again for the one before, up to 20. Later edits by hand are kept. If one is in the way, nothing changes and
@@ -38,19 +42,29 @@ def command(corpus: Corpus, write_id: str | None, lists: bool, yes: bool, dry_ru
         write = undo(corpus, write_id, by_user=yes or dry_run, dry_run=dry_run)
     except WriteEndsGuardError as error:
         if not terminal.can_ask():
-            terminal.undecided(f"Nothing was changed. {error} Only the user can decide that, and --yes says so.")
+            terminal.undecided(
+                f"Nothing was changed. {error} Only the user can decide that, and --yes says so."
+            )
         click.confirm(output.join(f"{error} Go on?"), abort=True)
-        write = undo(corpus, error.write_id, by_user=True)  # another write may have been made meanwhile
+        write = undo(
+            corpus, error.write_id, by_user=True
+        )  # another write may have been made meanwhile
     if as_json:
         output.say_json(
-            {"written": not dry_run, "undone": _as_json(write), "dropped": list(map(to_json, write.dropped))}
+            {
+                "written": not dry_run,
+                "undone": _as_json(write),
+                "dropped": list(map(to_json, write.dropped)),
+            }
         )
     else:
         _report(write, dry_run)
 
 
 def _report(write: Write, dry_run: bool) -> None:
-    output.say("Would undo" if dry_run else "Undid", f" the write of {output.moment(write.time)}, which")
+    output.say(
+        "Would undo" if dry_run else "Undid", f" the write of {output.moment(write.time)}, which"
+    )
     _say_phrases(write)
     if write.dropped:
         output.say("These words ", "would go" if dry_run else "are gone", " from the memory:")

@@ -15,7 +15,13 @@ _SHOWN_WIDTH = 300
 
 @click.command("verify")
 @click.option("--base", metavar="REF", help="Only what the change since REF outdates.")
-@click.option("--confirm", "ids", multiple=True, metavar="ID", help="Record that this entry still holds. Repeatable.")
+@click.option(
+    "--confirm",
+    "ids",
+    multiple=True,
+    metavar="ID",
+    help="Record that this entry still holds. Repeatable.",
+)
 @json_option
 @pass_corpus
 def command(corpus: Corpus, base: str | None, ids: tuple[str, ...], as_json: bool) -> None:
@@ -76,10 +82,14 @@ def _list(result: Verification, sought: str) -> None:
     entries = output.count(result.checked, "entry")
     if result.outdated:
         output.say(f"{len(result.outdated):,} of {entries} may be outdated.")
-        output.say("`budmem verify --confirm ID` records that one still holds. `edit` and `forget` mend the others.")
+        output.say(
+            "`budmem verify --confirm ID` records that one still holds. `edit` and `forget` mend the others."
+        )
         if result.unchecked:
             output.say("The check was incomplete, so there may be more.")
     elif result.unchecked:
-        output.say(f"The check of {entries} was incomplete, so it cannot tell whether any is outdated.")
+        output.say(
+            f"The check of {entries} was incomplete, so it cannot tell whether any is outdated."
+        )
     else:
         output.say(f"Checked {entries}, and found none that {sought}.")

@@ -31,7 +31,9 @@ def command(corpus: Corpus, as_json: bool) -> None:
     shown: set[str] = set()
 
     def show(done: "Round") -> None:
-        changed = f"{output.count(len(done.changed), 'file')} changed" if done.changed else "Watching"
+        changed = (
+            f"{output.count(len(done.changed), 'file')} changed" if done.changed else "Watching"
+        )
         totals = f"{output.count(done.entries, 'entry')} indexed, {output.count(len(done.findings), 'finding')}"
         output.say(output.styled(f"{datetime.now():%H:%M:%S}", dim=True), f"  {changed}: {totals}")
         findings.show([finding for finding in done.findings if finding.id not in shown])
@@ -44,5 +46,9 @@ def command(corpus: Corpus, as_json: bool) -> None:
 
 def _say_json(done: "Round") -> None:
     output.say_json(
-        {"changed": len(done.changed), "entries": done.entries, "findings": findings.as_json(done.findings)}
+        {
+            "changed": len(done.changed),
+            "entries": done.entries,
+            "findings": findings.as_json(done.findings),
+        }
     )

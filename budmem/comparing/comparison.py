@@ -70,7 +70,9 @@ def nearest(
     counts.expect(pending)
     bag, wanted = tfidf.bag(text), max(limit, _CANDIDATES)
     rows = counts.candidates(bag.counts or bag.tokens, len(text), wanted)
-    by_row = _meaning_cosines(meaning, embedding, rows, pending, wanted) if meaning and embedding else {}
+    by_row = (
+        _meaning_cosines(meaning, embedding, rows, pending, wanted) if meaning and embedding else {}
+    )
     vector = counts.vector(bag, bag)
     scored = []
     for row, entry in _load(corpus, [*rows, *by_row], pending, instructions).items():
@@ -105,7 +107,9 @@ def share_most_words(first: str, second: str) -> bool:
     return tfidf.jaccard(tfidf.bag(first), tfidf.bag(second)) > JACCARD
 
 
-def same_text(corpus: Corpus, text: str, pending: Sequence[Entry], *, instructions: bool) -> Entry | None:
+def same_text(
+    corpus: Corpus, text: str, pending: Sequence[Entry], *, instructions: bool
+) -> Entry | None:
     """An entry with this text that is not superseded: a current one, a retired one, a rule, or else a pending one."""
     key = fingerprint(text)
     stored = queries.first_with_text(corpus.index, text, Filters(instructions=instructions))
@@ -145,15 +149,22 @@ def _meaning_cosines(
     cosines.update(meaning.nearest(new, limit))
     # The model remembers the vectors of this many texts. Earlier ones are found by their words.
     remembered = range(len(pending))[-(RECENT_TEXTS - 64) :]
-    unwritten = {~at: float(meaning.embed(pending[at].wording[:_OPENING]).pooled @ new.pooled) for at in remembered}
+    unwritten = {
+        ~at: float(meaning.embed(pending[at].wording[:_OPENING]).pooled @ new.pooled)
+        for at in remembered
+    }
     best = sorted(unwritten, key=lambda row: -unwritten[row])[:limit]
     return cosines | {row: unwritten[row] for row in (*best, *rows) if row in unwritten}
 
 
-def _load(corpus: Corpus, rows: list[int], pending: Sequence[Entry], instructions: bool) -> dict[int, Entry]:
+def _load(
+    corpus: Corpus, rows: list[int], pending: Sequence[Entry], instructions: bool
+) -> dict[int, Entry]:
     """The entries of some rows, without those that are superseded or only repeat a rule."""
     stored = [row for row in rows if row >= 0]
-    wanted = Scope(corpus.index, *corpus.index.where(Filters(instructions=instructions))).among(stored)
+    wanted = Scope(corpus.index, *corpus.index.where(Filters(instructions=instructions))).among(
+        stored
+    )
     loaded = corpus.derived(_loaded_entries)
     loaded |= corpus.index.load(wanted - loaded.keys())
     entries = {row: pending[~row] for row in rows if row < 0}
@@ -168,7 +179,9 @@ def _loaded_entries(corpus: Corpus) -> dict[int, Entry]:
 
 def _cosines(corpus: Corpus, first: Entry, second: Entry) -> Cosines:
     counts = tfidf.counts(corpus)
-    by_terms = tfidf.cosine(counts.vector(tfidf.bag(first.wording)), counts.vector(tfidf.bag(second.wording)))
+    by_terms = tfidf.cosine(
+        counts.vector(tfidf.bag(first.wording)), counts.vector(tfidf.bag(second.wording))
+    )
     one, other = embedding_of(corpus, first.wording), embedding_of(corpus, second.wording)
     return Cosines(by_terms, float(one.pooled @ other.pooled) if one and other else None)
 

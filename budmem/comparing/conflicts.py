@@ -67,7 +67,9 @@ def _sentences(text: str) -> list[str]:
 def _compare(first: str, second: str) -> Reason | None:
     mine, theirs = _read(first), _read(second)
     if _denies(mine, theirs) or _denies(theirs, mine):
-        is_unsure = any(negation.HEDGE.search(each) or _PREFER_TO.search(each) for each in (first, second))
+        is_unsure = any(
+            negation.HEDGE.search(each) or _PREFER_TO.search(each) for each in (first, second)
+        )
         return None if is_unsure or _says_both(mine) or _says_both(theirs) else "negation"
     only_mine, only_theirs = _lacking(mine, theirs), _lacking(theirs, mine)
     if len(only_mine) != 1 or len(only_theirs) != 1:

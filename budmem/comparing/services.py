@@ -41,9 +41,14 @@ def are_apart(mine: Collection[str], theirs: Collection[str]) -> bool:
 
 def differ_in_scope(first: Entry, second: Entry) -> bool:
     """Whether two entries are filed under different services, or link to different places."""
-    mine, theirs = ({service.lower() for service in entry.services} - {GENERAL} for entry in (first, second))
+    mine, theirs = (
+        {service.lower() for service in entry.services} - {GENERAL} for entry in (first, second)
+    )
     links = [[split_link(link)[0] for link in entry.links[:MAX_LIST]] for entry in (first, second)]
-    meet = any(covers(one, other.rstrip("/")) or covers(other, one.rstrip("/")) for one, other in product(*links))
+    meet = any(
+        covers(one, other.rstrip("/")) or covers(other, one.rstrip("/"))
+        for one, other in product(*links)
+    )
     return are_apart(mine, theirs) or (all(links) and not meet)
 
 

@@ -36,22 +36,36 @@ def memories(files: Iterable[Scanned], *, as_flagged: bool = False) -> list[Entr
         if not entry.is_annotation:
             places[entry.id].append(entry)
     annotated = {rule: annotation for annotation, fate, rule in ties(files) if fate == "followed"}
-    rules = [annotations.joined(rule, annotated[rule]) if rule in annotated else rule for rule in _rules(files)]
+    rules = [
+        annotations.joined(rule, annotated[rule]) if rule in annotated else rule
+        for rule in _rules(files)
+    ]
     own = [entry for same in places.values() for entry in memories_of(same)]
-    replaced = {old for entry in own for old in entry.supersedes if old != entry.id and not as_flagged}
-    return [replace(entry, superseded=True) if entry.id in replaced else entry for entry in own] + rules
+    replaced = {
+        old for entry in own for old in entry.supersedes if old != entry.id and not as_flagged
+    }
+    return [
+        replace(entry, superseded=True) if entry.id in replaced else entry for entry in own
+    ] + rules
 
 
 def ties(files: Collection[Scanned]) -> list[Tie]:
     """What has become of the rule of each annotation that is not retired."""
     entries = (entry for file in files if not file.scope for entry in file.document.entries)
-    in_force = [entry for entry in entries if entry.is_annotation and not (entry.stale or entry.superseded)]
+    in_force = [
+        entry for entry in entries if entry.is_annotation and not (entry.stale or entry.superseded)
+    ]
     found = annotations.follow(in_force, _rules(files)) if in_force else []
     return [tie for tie in found if not tie.is_only_history]
 
 
 def _rules(files: Iterable[Scanned]) -> list[Entry]:
-    return [replace(entry, origin="instructions") for file in files if file.scope for entry in file.document.entries]
+    return [
+        replace(entry, origin="instructions")
+        for file in files
+        if file.scope
+        for entry in file.document.entries
+    ]
 
 
 def compare(before: Sequence[Entry], after: Sequence[Entry]) -> list[Change]:
@@ -81,15 +95,23 @@ def _behind_bullets(files: Iterable[Scanned]) -> dict[str, tuple[Entry, Entry]]:
     """By id, a log entry after its bullet, or after itself if it has none."""
     entries = [entry for file in files if not file.scope for entry in file.document.entries]
     bullets = {entry.id: entry for entry in entries if is_curated(entry.path)}
-    return {entry.id: (bullets.get(entry.id, entry), entry) for entry in entries if not is_curated(entry.path)}
+    return {
+        entry.id: (bullets.get(entry.id, entry), entry)
+        for entry in entries
+        if not is_curated(entry.path)
+    }
 
 
-def _pair_by(old: list[Entry], new: list[Entry], key: Callable[[Entry], Hashable]) -> list[tuple[Entry, Entry]]:
+def _pair_by(
+    old: list[Entry], new: list[Entry], key: Callable[[Entry], Hashable]
+) -> list[tuple[Entry, Entry]]:
     """Take the entries that agree in a key out of both lists."""
     waiting = defaultdict(list)
     for entry in reversed(old):
         waiting[entry.origin, key(entry)].append(entry)
-    pairs = [(same.pop(), entry) for entry in new if (same := waiting.get((entry.origin, key(entry))))]
+    pairs = [
+        (same.pop(), entry) for entry in new if (same := waiting.get((entry.origin, key(entry))))
+    ]
     _take_out(pairs, old, new)
     return pairs
 

@@ -17,11 +17,15 @@ from budmem.store.store import Store
 _Part = tuple[str, str, str]
 
 
-def find(store: Store, ref: str, before: Snapshot, after: Snapshot, files: Mapping[str, Scanned]) -> Iterator[Finding]:
+def find(
+    store: Store, ref: str, before: Snapshot, after: Snapshot, files: Mapping[str, Scanned]
+) -> Iterator[Finding]:
     """`before` is the merge base with `ref`, and `files` are those of `after`."""
     changed = [path for path, text in after.memory.items() if text != before.memory.get(path)]
     added = _parts_in((path, after.memory[path]) for path in changed)
-    added -= _parts_in(each for each in before.memory.items() if each[1] != after.memory.get(each[0]))
+    added -= _parts_in(
+        each for each in before.memory.items() if each[1] != after.memory.get(each[0])
+    )
     if not added:
         return
     tip = trees.read(store, trees.head(store, ref))
@@ -40,14 +44,23 @@ def find(store: Store, ref: str, before: Snapshot, after: Snapshot, files: Mappi
             what, remedy = f"A guard of {name}", f"Take it out with `budmem edit {name}`"
             if (entry.id, "", "") in back:
                 what, remedy = name, f"Run `budmem forget {name}`"
-            message = f"{what} was removed on the base branch, and this branch brings it back. {remedy}."
+            message = (
+                f"{what} was removed on the base branch, and this branch brings it back. {remedy}."
+            )
             yield file.finding("left-behind", entry.line, message, (entry.id,), name)
 
 
 def _parts_in(texts: Iterable[tuple[str, str]]) -> set[_Part]:
-    return {part for path, text in texts for entry in parse(text, path).entries for part in _parts(entry)}
+    return {
+        part
+        for path, text in texts
+        for entry in parse(text, path).entries
+        for part in _parts(entry)
+    }
 
 
 def _parts(entry: Entry) -> set[_Part]:
-    patterns = {(entry.id, name, pattern) for name in GUARD_FIELDS for pattern in getattr(entry, name)}
+    patterns = {
+        (entry.id, name, pattern) for name in GUARD_FIELDS for pattern in getattr(entry, name)
+    }
     return {(entry.id, "", ""), *patterns}

@@ -37,7 +37,9 @@ class Checker:
         self._allowed = allowed
         secrets = SecretFilter(self._store, allowed=self._allowed)
         self._files = {
-            path: known[path] if path in known and known[path].text == text else Scanned(path, text, secrets)
+            path: known[path]
+            if path in known and known[path].text == text
+            else Scanned(path, text, secrets)
             for path, text in files.memory.items()
         }
         return list(self._files.values())
@@ -46,9 +48,13 @@ class Checker:
         """With `only`, other files are looked at just for what concerns several."""
         scanned = self.scan(files)
         secrets = SecretFilter(self._store, allowed=self._allowed)
-        findings = [each for file in scanned if only is None or file.path in only for each in _in_file(file)]
+        findings = [
+            each for file in scanned if only is None or file.path in only for each in _in_file(file)
+        ]
         for path, reason in files.unreadable.items():
-            findings.append(Scanned(path, "", secrets).finding("unreadable", 1, secrets.hide(reason), ()))
+            findings.append(
+                Scanned(path, "", secrets).finding("unreadable", 1, secrets.hide(reason), ())
+            )
         findings += _repeated_ids(scanned)
         if dangling := list(_dangling(scanned, files.forgotten)):
             dangling = list(_dangling(scanned, files.forgotten | _ids_above(self._store)))
@@ -83,14 +89,20 @@ def _in_file(file: Scanned) -> Iterator[Finding]:
     seen: Counter[str] = Counter()
     for kind, line, message in (*file.document.problems, *_stray_markers(file)):
         seen[message] += 1
-        advice = f" {_FIX} closes it." if kind == "unclosed" and not file.document.conflicted else ""
-        yield file.finding(kind, line, message + advice, file.ids_at(line), message, str(seen[message]))
+        advice = (
+            f" {_FIX} closes it." if kind == "unclosed" and not file.document.conflicted else ""
+        )
+        yield file.finding(
+            kind, line, message + advice, file.ids_at(line), message, str(seen[message])
+        )
     yield from _bad_guards(file)
 
 
 def _bad_guards(file: Scanned) -> Iterator[Finding]:
     """An annotation that is read without its rule counts as detached."""
-    for span in (span for span in file.document.spans if span.entry.state in ("current", "detached")):
+    for span in (
+        span for span in file.document.spans if span.entry.state in ("current", "detached")
+    ):
         entry = span.entry
         found = [
             (field, f"{wording.unfit(field, file.filter.hide(pattern), why)} It guards nothing.")
@@ -99,7 +111,9 @@ def _bad_guards(file: Scanned) -> Iterator[Finding]:
         found += [("", file.filter.hide(lack)) for _, lack in idle.reasons(vars(entry))]
         for field, message in found:
             line = span.fields.get(field, [span.start])[0] + 1
-            yield file.finding("bad-guard", line, message, (entry.id,), file.filter.hide(entry.id), message)
+            yield file.finding(
+                "bad-guard", line, message, (entry.id,), file.filter.hide(entry.id), message
+            )
 
 
 def _stray_markers(file: Scanned) -> Iterator[Problem]:
@@ -107,9 +121,15 @@ def _stray_markers(file: Scanned) -> Iterator[Problem]:
     lines = file.document.lines
     if not file.document.conflicted and any(map(_STRAY_MARKER.match, lines)):
         for block in split_blocks([tidy(line) for line in lines]):
-            for number in range(block.start, block.end) if block.kind in ("paragraph", "item") else ():
+            for number in (
+                range(block.start, block.end) if block.kind in ("paragraph", "item") else ()
+            ):
                 if _STRAY_MARKER.match(lines[number]):
-                    yield Problem("conflict-markers", number + 1, "This marker is left from a git conflict. Delete it.")
+                    yield Problem(
+                        "conflict-markers",
+                        number + 1,
+                        "This marker is left from a git conflict. Delete it.",
+                    )
 
 
 def repeats(files: Iterable[Scanned]) -> Iterator[tuple[Entry, Entry]]:
@@ -145,7 +165,12 @@ def _by_claim(entries: Sequence[Entry], others: Sequence[Entry]) -> list[Entry]:
     paired = {fingerprint(other.text) for other in others}
 
     def rank(entry: Entry) -> tuple[bool, bool, bool, str]:
-        return fingerprint(entry.text) not in paired, not entry.superseded, not entry.promoted, entry.date or ""
+        return (
+            fingerprint(entry.text) not in paired,
+            not entry.superseded,
+            not entry.promoted,
+            entry.date or "",
+        )
 
     return sorted(entries, key=rank)
 
@@ -163,7 +188,9 @@ def _repeated_ids(files: Sequence[Scanned]) -> Iterator[Finding]:
                 f"{entry_id} is also at {place}, as a merge can leave it, and the two differ in their "
                 "guards or in being current. Delete the one that is out of date."
             )
-        yield file.finding("repeated-id", entry.line, message, (entry.id,), entry_id, str(seen[entry_id]))
+        yield file.finding(
+            "repeated-id", entry.line, message, (entry.id,), entry_id, str(seen[entry_id])
+        )
 
 
 def _dangling(files: Sequence[Scanned], forgotten: set[str]) -> Iterator[Finding]:
@@ -173,20 +200,37 @@ def _dangling(files: Sequence[Scanned], forgotten: set[str]) -> Iterator[Finding
         for span in file.document.spans:
             line = span.fields.get("supersedes", [span.start])[0] + 1
             for missing in (old for old in span.entry.supersedes if old not in known):
-                name = "an id" if file.values_on(line, line) else shorten(file.filter.hide(missing), 70)
+                name = (
+                    "an id"
+                    if file.values_on(line, line)
+                    else shorten(file.filter.hide(missing), 70)
+                )
                 seen[name] += 1
-                message = f"Supersedes names {name}, which no entry has. Correct the id, or take it out."
-                yield file.finding("dangling-supersedes", line, message, (span.entry.id,), name, str(seen[name]))
+                message = (
+                    f"Supersedes names {name}, which no entry has. Correct the id, or take it out."
+                )
+                yield file.finding(
+                    "dangling-supersedes", line, message, (span.entry.id,), name, str(seen[name])
+                )
 
 
 def _left_behind(files: Sequence[Scanned]) -> Iterator[Finding]:
     """Git merges file by file, so what one side did to an entry can miss the bullet that the other side made of it."""
-    logged = {entry.id: entry for file in files if not is_curated(file.path) for entry in file.document.entries}
+    logged = {
+        entry.id: entry
+        for file in files
+        if not is_curated(file.path)
+        for entry in file.document.entries
+    }
     for file in (file for file in files if is_curated(file.path)):
-        for bullet in (span.entry for span in file.document.spans if span.has_id and not span.entry.superseded):
+        for bullet in (
+            span.entry for span in file.document.spans if span.has_id and not span.entry.superseded
+        ):
             name, log = file.filter.hide(bullet.id), logged.get(bullet.id)
             if log and log.superseded:
-                message = f"{name} is superseded in its log, and not here. Strike it through with ~~."
+                message = (
+                    f"{name} is superseded in its log, and not here. Strike it through with ~~."
+                )
                 yield file.finding("left-behind", bullet.line, message, (bullet.id,), name)
 
 
@@ -195,9 +239,16 @@ def mixed_bullets(files: Sequence[Scanned]) -> Iterator[tuple[Scanned, Entry, En
 
     Where two branches add bullets that have lines in common, git keeps those lines only once.
     """
-    logged = {entry.id: entry for file in files if not is_curated(file.path) for entry in file.document.entries}
+    logged = {
+        entry.id: entry
+        for file in files
+        if not is_curated(file.path)
+        for entry in file.document.entries
+    }
     for file in (file for file in files if is_curated(file.path) and not file.document.conflicted):
-        pairs = [(bullet, logged[bullet.id]) for bullet in file.document.entries if bullet.id in logged]
+        pairs = [
+            (bullet, logged[bullet.id]) for bullet in file.document.entries if bullet.id in logged
+        ]
         for position, (bullet, log) in enumerate(pairs):
             if not log.text.startswith(f"{bullet.text}\n"):
                 continue
@@ -216,7 +267,9 @@ def _lines(entry: Entry) -> set[str]:
 
 def _forgotten(store: Store, files: Sequence[Scanned], forgotten: set[str]) -> Iterator[Finding]:
     """After a squash merge or a cherry-pick, git takes a forgotten entry on another branch for a new one."""
-    found = [(file, entry) for file in files for entry in file.document.entries if entry.id in forgotten]
+    found = [
+        (file, entry) for file in files for entry in file.document.entries if entry.id in forgotten
+    ]
     wanted_back = forgotten_list.taken_back(store) if found else set()
     for file, entry in found:
         if entry.id not in wanted_back:

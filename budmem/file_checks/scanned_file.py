@@ -33,7 +33,11 @@ class Scanned:
 
     @cached_property
     def document(self) -> Document:
-        return parse_rules(self.text, self.path, self.scope) if self.scope else parse(self.text, self.path)
+        return (
+            parse_rules(self.text, self.path, self.scope)
+            if self.scope
+            else parse(self.text, self.path)
+        )
 
     @cached_property
     def leaks(self) -> list[Leak]:
@@ -51,11 +55,18 @@ class Scanned:
     def hash_of(self, leak: Leak) -> str:
         return leak_hash(self.text[leak.start : leak.end])
 
-    def finding(self, kind: str, line: int, message: str, ids: tuple[str, ...], *about: str) -> Finding:
+    def finding(
+        self, kind: str, line: int, message: str, ids: tuple[str, ...], *about: str
+    ) -> Finding:
         """Its id outlasts archiving, and owes nothing to `ids`: one of those may be a hash of a text with a secret."""
         name = ARCHIVE_SUFFIX.sub("", self.shown_path.rpartition("/")[2])
         return Finding(
-            derived_id(kind, name, *about), kind, self.shown_path, line, message, tuple(map(self.filter.hide, ids))
+            derived_id(kind, name, *about),
+            kind,
+            self.shown_path,
+            line,
+            message,
+            tuple(map(self.filter.hide, ids)),
         )
 
     def secrets(self) -> Iterator[tuple[Leak, Finding]]:
@@ -63,10 +74,16 @@ class Scanned:
         end = 0
         for leak in self.leaks:
             line = self.line_at(leak.start)
-            key = leak.type, self.text[max(end, self._starts[line - 1], leak.start - _LEAD_IN) : leak.start]
+            key = (
+                leak.type,
+                self.text[max(end, self._starts[line - 1], leak.start - _LEAD_IN) : leak.start],
+            )
             seen[key] += 1
             message = f"Possible secret ({leak.type}). {_ADVICE}"
-            yield leak, self.finding("secret", line, message, self.ids_at(line), *key, str(seen[key]))
+            yield (
+                leak,
+                self.finding("secret", line, message, self.ids_at(line), *key, str(seen[key])),
+            )
             end = leak.end
 
     def secret_in_name(self) -> Iterator[Finding]:
@@ -79,7 +96,9 @@ class Scanned:
     def ids_at(self, line: int) -> tuple[str, ...]:
         spans = self.document.spans
         position = bisect_right(spans, line, key=lambda span: span.entry.line)
-        return (spans[position - 1].entry.id,) if position and line <= spans[position - 1].end else ()
+        return (
+            (spans[position - 1].entry.id,) if position and line <= spans[position - 1].end else ()
+        )
 
     def values_on(self, first: int, last: int) -> dict[str, str]:
         """The type of each secret that touches these lines, by its value."""

@@ -136,10 +136,14 @@ class _Outline:
                 targets.append((_text(part).partition(operator)[0] + operator, target))
                 parts += more
             elif part.type == "heredoc_redirect":
-                own = part.children_by_field_name("redirect") + part.children_by_field_name("argument")
+                own = part.children_by_field_name("redirect") + part.children_by_field_name(
+                    "argument"
+                )
                 parts += own
                 expanded += [child for child in part.children if child.type == "heredoc_body"]
-                following += [each for each in part.children if each not in own and "heredoc" not in each.type]
+                following += [
+                    each for each in part.children if each not in own and "heredoc" not in each.type
+                ]
                 stdin = self._here_document(part)
             elif part.type == "herestring_redirect":
                 expanded.append(part)
@@ -147,7 +151,9 @@ class _Outline:
             elif part.type != "comment":
                 words.append(part)
         words.sort(key=lambda node: node.start_byte)
-        typed = sorted([*words, *(target for _, target in targets)], key=lambda node: node.start_byte)
+        typed = sorted(
+            [*words, *(target for _, target in targets)], key=lambda node: node.start_byte
+        )
         self._end_at_line(typed)
         redirections = [
             Redirection(_word(_text(target)), operator.endswith(">>"), operator[0] in ">&1")
@@ -156,7 +162,10 @@ class _Outline:
         ]
         nested = [node for node in (*typed, *expanded) if node.type != "file_redirect"]
         spelt = _words(self._source, words) if runs else ()
-        return [Simple(spelt, redirections, stdin, self._statements(nested)), *self._chain(following)]
+        return [
+            Simple(spelt, redirections, stdin, self._statements(nested)),
+            *self._chain(following),
+        ]
 
     def _end_at_line(self, nodes: Sequence[Node]) -> None:
         for first, second in pairwise(nodes):
@@ -184,10 +193,16 @@ def _here_document_ended(source: bytes, root: Node) -> bytes:
     nodes = [root]
     for node in nodes:  # grows on the way
         nodes += node.children
-        found = _AFTER_HERE_DOCUMENT.match(source, node.start_byte) if node.type == "heredoc_start" else None
+        found = (
+            _AFTER_HERE_DOCUMENT.match(source, node.start_byte)
+            if node.type == "heredoc_start"
+            else None
+        )
         if found:
             command, _, rest, document = found.groups()
-            return b"".join((source[: found.start()], command, document, b"\n", rest, source[found.end() :]))
+            return b"".join(
+                (source[: found.start()], command, document, b"\n", rest, source[found.end() :])
+            )
     return source
 
 
@@ -197,8 +212,12 @@ def _comparisons_quoted(source: bytes, root: Node) -> bytes:
     for node in nodes:  # grows on the way
         nodes += node.children
         if node.type in ("command", "ERROR"):
-            misread.update(child.start_byte for child in node.children if child.type in ("==", "=~"))
-    return _COMPARISON.sub(lambda found: b"'%s'" % found[0] if found.start() in misread else found[0], source)
+            misread.update(
+                child.start_byte for child in node.children if child.type in ("==", "=~")
+            )
+    return _COMPARISON.sub(
+        lambda found: b"'%s'" % found[0] if found.start() in misread else found[0], source
+    )
 
 
 def _text(node: Node) -> str:
@@ -211,7 +230,10 @@ def _words(source: bytes, nodes: Sequence[Node]) -> Words:
     for node in nodes:
         escapes = _ESCAPES.match(source, node.end_byte)
         spans.append((node.start_byte, escapes.end() if escapes else node.end_byte))
-    return tuple(_word(source[start:end].decode(errors="replace")) for start, end in syntax_trees.joined(spans))
+    return tuple(
+        _word(source[start:end].decode(errors="replace"))
+        for start, end in syntax_trees.joined(spans)
+    )
 
 
 def _word(text: str) -> str:

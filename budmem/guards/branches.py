@@ -60,7 +60,9 @@ class Checkouts:
 
 
 def _may_change_branch(command: Command) -> bool:
-    return not _SUBCOMMANDS.isdisjoint(command.words) and bool(commands.first_match(_CHANGING, command))
+    return not _SUBCOMMANDS.isdisjoint(command.words) and bool(
+        commands.first_match(_CHANGING, command)
+    )
 
 
 def _repo(folder: Path) -> Path | None:
@@ -94,9 +96,15 @@ def _target(command: Command, repo: Path, before: str | None, previous: str | No
 def _restores_files(command: Command, reading: Reading, names: Sequence[str]) -> bool:
     """Whether a `git checkout` leaves the branch as it is."""
     name, folder = names[0], Path(command.folder or "")
-    if len(names) > 1 or "--" in command.words[:-1] or reading.find("--patch", "--ours", "--theirs"):
+    if (
+        len(names) > 1
+        or "--" in command.words[:-1]
+        or reading.find("--patch", "--ours", "--theirs")
+    ):
         return True
     if name in ("HEAD", "@") or "*" in name:
         return True
     # A name that is both a file and a branch means the branch.
-    return os.path.lexists(folder / name) and not git.answer(folder, "show-ref", f"refs/heads/{name}")
+    return os.path.lexists(folder / name) and not git.answer(
+        folder, "show-ref", f"refs/heads/{name}"
+    )

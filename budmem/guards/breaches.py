@@ -67,7 +67,9 @@ def judge(guards: Mapping[Store, Sequence[Guard]], call: Call) -> Verdict:
     for breach in filter(None, results.values()):
         found.setdefault((breach.guard.origin, breach.guard.store, breach.guard.id), breach)
     late_ids = list(dict.fromkeys(trials[number].guard.id for number in late))
-    return Verdict(list(found.values()), late_ids, any(each.is_unreadable for each in readings.values()))
+    return Verdict(
+        list(found.values()), late_ids, any(each.is_unreadable for each in readings.values())
+    )
 
 
 def paths_of(store: Store, call: Call) -> list[str]:
@@ -128,7 +130,9 @@ class _Trials:
         if self._actions.commands:
             for guard in guards:
                 for pattern in filter(line.may_match, guard.forbid_commands):
-                    yield _Trial(guard, "forbid_commands", pattern, partial(self._run, guard, pattern))
+                    yield _Trial(
+                        guard, "forbid_commands", pattern, partial(self._run, guard, pattern)
+                    )
         for write in self._actions.writes:
             place = self._place(write.file)
             if place.names:
@@ -144,8 +148,17 @@ class _Trials:
                 continue
             for glob in guard.forbid_edits:
                 if place.first(places.may_cover, [glob]) is not None:
-                    yield _Trial(guard, "forbid_edits", glob, partial(self._edited, guard, glob, write, place))
-            if has_text and guard.forbid_texts and place.first(places.may_be_within, guard.forbid_in):
+                    yield _Trial(
+                        guard,
+                        "forbid_edits",
+                        glob,
+                        partial(self._edited, guard, glob, write, place),
+                    )
+            if (
+                has_text
+                and guard.forbid_texts
+                and place.first(places.may_be_within, guard.forbid_in)
+            ):
                 versions = versions or texts.versions(write)
                 for pattern in guard.forbid_texts:
                     if len(pattern) <= patterns.MAX_LENGTH:
@@ -182,7 +195,9 @@ class _Trials:
             is_within = place.first(places.is_within, guard.forbid_in, clock) is not None
             holds = is_within and guard.holds_in(place.names[0])
         else:
-            holds = self._holds_outside(guard, path) and places.is_within(guard.forbid_in, None, clock)
+            holds = self._holds_outside(guard, path) and places.is_within(
+                guard.forbid_in, None, clock
+            )
         return holds and self._actions.is_on_branch(guard, path, position, clock)
 
     def _holds_outside(self, guard: Guard, folder: Path) -> bool:
@@ -194,14 +209,26 @@ class _Trials:
             return False
         return guard.holds_in(next(iter(self._place(self._call.folder).names), ""))
 
-    def _edited(self, guard: Guard, glob: str, write: Write, place: _Place, clock: Clock) -> tuple[str, str] | None:
+    def _edited(
+        self, guard: Guard, glob: str, write: Write, place: _Place, clock: Clock
+    ) -> tuple[str, str] | None:
         name = place.first(places.covers, places.with_exceptions(glob, guard.forbid_edits), clock)
         if name is None or _is_generator(guard, write.by):
             return None
-        return ("", name) if self._actions.is_on_branch(guard, write.file.parent, write.position, clock) else None
+        return (
+            ("", name)
+            if self._actions.is_on_branch(guard, write.file.parent, write.position, clock)
+            else None
+        )
 
     def _written(
-        self, guard: Guard, pattern: str, write: Write, place: _Place, versions: tuple[str, str], clock: Clock
+        self,
+        guard: Guard,
+        pattern: str,
+        write: Write,
+        place: _Place,
+        versions: tuple[str, str],
+        clock: Clock,
     ) -> tuple[str, str] | None:
         from budmem.guards import texts
 

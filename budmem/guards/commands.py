@@ -24,11 +24,15 @@ def words_of(pattern: str) -> list[str]:
     lexer.whitespace_split, lexer.commenters = True, ""
     try:
         words = shlex.split(pattern)
-        if list(lexer) == words and not any(word.strip(lexer.punctuation_chars) == "" for word in words):
+        if list(lexer) == words and not any(
+            word.strip(lexer.punctuation_chars) == "" for word in words
+        ):
             return words
     except ValueError:
         raise InvalidInputError("has a quote that is not closed") from None
-    raise InvalidInputError("is not one simple command. Leave out |, &&, ; and redirections, or quote the word")
+    raise InvalidInputError(
+        "is not one simple command. Leave out |, &&, ; and redirections, or quote the word"
+    )
 
 
 def first_match(patterns: Sequence[str], command: Command) -> str | None:
@@ -98,7 +102,9 @@ class _Match:
             if wanted.word == "*":
                 starts = set(range(min(starts), len(self.given.operands) + 1))
             else:
-                reached = set() if wanted.role == "value" else self._ends(wanted, starts, after_star)
+                reached = (
+                    set() if wanted.role == "value" else self._ends(wanted, starts, after_star)
+                )
                 if wanted.option and self._has(wanted.option, wanted.word):
                     reached |= starts
                 if not reached:
@@ -113,7 +119,9 @@ class _Match:
         for number, operand in enumerate(self.given.operands):
             is_in_reach = is_in_reach or number in starts
             # `--body "*plan*"` in a pattern must not match `--title "The plan"`.
-            is_quoted_value = wanted.role == operand.role == "unsure" and isinstance(operand.word, Quoted)
+            is_quoted_value = wanted.role == operand.role == "unsure" and isinstance(
+                operand.word, Quoted
+            )
             if is_in_reach and (operand.role != "value" or after_star) and not is_quoted_value:
                 if number == 0:
                     fits = _is_program(wanted.word, operand.word, self.dialect)

@@ -23,7 +23,9 @@ def judges_changes(guard: Guard) -> bool:
 
 def bans_of(guard: Guard) -> Guard:
     """Return a guard without what it watches and requires."""
-    return guard._replace(watch_in=(), watch_texts=(), require_changes=(), require_commands=(), check_before=())
+    return guard._replace(
+        watch_in=(), watch_texts=(), require_changes=(), require_commands=(), check_before=()
+    )
 
 
 def at_end_of_turn(guards: Iterable[Guard]) -> list[Guard]:

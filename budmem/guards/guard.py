@@ -39,11 +39,17 @@ class Guard(NamedTuple):
     @property
     def name(self) -> str:
         """What a message to an agent calls it."""
-        return f"Rule {self.id}" if self.origin == "project" else f"{self.origin.title()} rule {self.id}"
+        return (
+            f"Rule {self.id}"
+            if self.origin == "project"
+            else f"{self.origin.title()} rule {self.id}"
+        )
 
     def holds_in(self, path: str) -> bool:
         """Whether it is in force for a file or a folder, from the git root."""
-        inside = [f"{path}/".startswith(f"{folder}/") for folder in (self.only_in, *self.overridden_in)]
+        inside = [
+            f"{path}/".startswith(f"{folder}/") for folder in (self.only_in, *self.overridden_in)
+        ]
         return (inside[0] or not self.only_in) and not any(inside[1:])
 
 

@@ -34,20 +34,33 @@ def reasons(attributes: Mapping[str, Any], base: Path | None = None) -> Iterator
     within, branches = places.split_branches(attributes.get("forbid_in") or ())
     attributes = {**attributes, "forbid_in": within}
     if branches and not (run or texts or attributes.get("forbid_edits")):
-        yield "forbid_in", "A branch in Forbid in only limits what an entry forbids, and this one forbids nothing."
+        yield (
+            "forbid_in",
+            "A branch in Forbid in only limits what an entry forbids, and this one forbids nothing.",
+        )
     with suppress(TimeoutError):
         yield from _idle_branches(branches)
     if within and not (run or texts):
-        yield "forbid_in", "Forbid in only limits a Forbid command or a Forbid text, and the entry has neither."
+        yield (
+            "forbid_in",
+            "Forbid in only limits a Forbid command or a Forbid text, and the entry has neither.",
+        )
     for field in (*_OF_COMMANDS, *_OF_FILES, *_SCOPES):
         own, exceptions = places.split(attributes.get(field) or ())
         if exceptions and not own and field not in _SCOPES:
-            yield field, f"{FIELDS[field].label} has only exceptions. Add a pattern for what it is about."
+            yield (
+                field,
+                f"{FIELDS[field].label} has only exceptions. Add a pattern for what it is about.",
+            )
         for pattern in own:
             # A pattern that is malformed or too slow is reported by `patterns.faults`.
             with suppress(InvalidInputError, TimeoutError):
                 is_command = field in _OF_COMMANDS
-                why = _idle_command(pattern, exceptions) if is_command else _idle_glob(pattern, exceptions, base)
+                why = (
+                    _idle_command(pattern, exceptions)
+                    if is_command
+                    else _idle_glob(pattern, exceptions, base)
+                )
                 if why:
                     yield field, wording.unfit(field, pattern, why)
     globs = [places.plain(glob) for glob in places.split(within)[0]]
@@ -58,12 +71,21 @@ def reasons(attributes: Mapping[str, Any], base: Path | None = None) -> Iterator
             " Name a folder, or put the command in an entry of its own.",
         )
     if texts and globs and all(map(listing.quotes_rules, globs)):
-        yield "forbid_in", "Forbid text never applies to memory and rule files, and Forbid in names no others."
+        yield (
+            "forbid_in",
+            "Forbid text never applies to memory and rule files, and Forbid in names no others.",
+        )
     with suppress(InvalidInputError, TimeoutError):
         if _is_always_met(attributes):
-            yield "require_changes", "Require change has every watched file, so a watched change always meets it."
+            yield (
+                "require_changes",
+                "Require change has every watched file, so a watched change always meets it.",
+            )
         if _denies_what_it_requires(attributes, is_limited=bool(within or branches)):
-            yield "require_commands", "Require command could never run, since the entry stops that very command."
+            yield (
+                "require_commands",
+                "Require command could never run, since the entry stops that very command.",
+            )
 
 
 def _is_always_met(attributes: Mapping[str, Any]) -> bool:
@@ -74,7 +96,9 @@ def _is_always_met(attributes: Mapping[str, Any]) -> bool:
     clock = clock_for(SECONDS)
     paths = [path for glob in watched for path in places.samples(glob)]
     # An exception may leave out some of the watched files, which the samples would not show.
-    return not places.split(required)[1] and all(places.covers(required, path, clock) for path in paths)
+    return not places.split(required)[1] and all(
+        places.covers(required, path, clock) for path in paths
+    )
 
 
 def _denies_what_it_requires(attributes: Mapping[str, Any], *, is_limited: bool) -> bool:
@@ -85,7 +109,9 @@ def _denies_what_it_requires(attributes: Mapping[str, Any], *, is_limited: bool)
 
     stopping = ["check_before"] if is_limited else ["check_before", "forbid_commands"]
     required = places.split(attributes.get("require_commands") or ())[0]
-    return bool(required) and all(any(is_stopped(each, field) for field in stopping) for each in required)
+    return bool(required) and all(
+        any(is_stopped(each, field) for field in stopping) for each in required
+    )
 
 
 def _idle_branches(branches: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -122,4 +148,6 @@ def _idle_glob(glob: str, exceptions: Sequence[str], base: Path | None) -> str |
 
 
 def _names_files(glob: str, base: Path | None) -> bool:
-    return bool(_FILES_BY_EXTENSION.search(glob)) or (base is not None and os.path.isfile(base / glob))
+    return bool(_FILES_BY_EXTENSION.search(glob)) or (
+        base is not None and os.path.isfile(base / glob)
+    )

@@ -35,7 +35,9 @@ class _Side:
 
     @cached_property
     def _rows(self) -> list[tuple[str, int, str]]:
-        return [(path, number, text) for path, lines in self.files for number, text in lines.items()]
+        return [
+            (path, number, text) for path, lines in self.files for number, text in lines.items()
+        ]
 
     @cached_property
     def _lower_text(self) -> str:
@@ -50,7 +52,9 @@ class _Side:
             row += 1
 
     def on_single_lines(self, pattern: str, clock: Clock) -> Iterator[_Match]:
-        candidates = {row for literal in literals.needed(pattern) for row in self._rows_with(literal)}
+        candidates = {
+            row for literal in literals.needed(pattern) for row in self._rows_with(literal)
+        }
         if not candidates:
             return
         search = texts.compiled(pattern).search

@@ -15,10 +15,14 @@ def writes(patch: str, folder: Path) -> Iterator[Write]:
     for verb, name, lines in _sections(patch):
         file = folder / os.path.expanduser(name)
         if verb == "Add":
-            yield Write(file, (Change(None, "".join(f"{line[1:]}\n" for line in lines if line[:1] == "+")),))
+            yield Write(
+                file, (Change(None, "".join(f"{line[1:]}\n" for line in lines if line[:1] == "+")),)
+            )
         elif verb == "Delete":
             yield Write(file)
-        elif target := next((line.removeprefix(_MOVE).strip() for line in lines if line.startswith(_MOVE)), ""):
+        elif target := next(
+            (line.removeprefix(_MOVE).strip() for line in lines if line.startswith(_MOVE)), ""
+        ):
             yield Write(file)
             yield Write(folder / os.path.expanduser(target), _changes(lines))
         else:

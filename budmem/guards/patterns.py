@@ -35,7 +35,9 @@ def faults(patterns: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
     """Each unfit pattern among an entry's attributes: its field, itself, and what is wrong with it."""
     for field in _FAULTS:
         for pattern in patterns.get(field) or ():
-            found, late = share({pattern: partial(fault, field, pattern, forbid_in=patterns.get("forbid_in") or ())})
+            found, late = share(
+                {pattern: partial(fault, field, pattern, forbid_in=patterns.get("forbid_in") or ())}
+            )
             if why := "takes too long to match" if late else found[pattern]:
                 yield field, pattern, why
 
@@ -44,7 +46,9 @@ def _command(pattern: str, clock: Clock) -> str | None:
     from budmem.guards import commands
 
     return (
-        _everything(pattern) if all(commands.matches(pattern.removeprefix("!"), each) for each in _COMMANDS) else None
+        _everything(pattern)
+        if all(commands.matches(pattern.removeprefix("!"), each) for each in _COMMANDS)
+        else None
     )
 
 

@@ -77,7 +77,9 @@ def is_on(listed: Sequence[str], branch: str, clock: Clock) -> bool:
 
     def has(glob: str) -> bool:
         # In git's own patterns a `*` spans slashes. No branch has a colon, so that stands in.
-        return bool(branch) and globs.matches_in_time(glob.replace("/", ":"), branch.replace("/", ":"), clock)
+        return bool(branch) and globs.matches_in_time(
+            glob.replace("/", ":"), branch.replace("/", ":"), clock
+        )
 
     own, exceptions = split(split_branches(listed)[1])
     return (not own or any(map(has, own))) and not any(map(has, exceptions))
@@ -110,7 +112,9 @@ def _has(given: str, path: str, clock: Clock) -> bool:
     """A glob that ends in a plain name may mean a folder, and then has all that is in it."""
     glob = plain(given)
     spellings = [glob] if "*" in glob.rpartition("/")[2] else [glob, f"{glob}/**"]
-    return glob in ("**", path) or any(globs.matches_in_time(each, path, clock) for each in spellings)
+    return glob in ("**", path) or any(
+        globs.matches_in_time(each, path, clock) for each in spellings
+    )
 
 
 def named_paths(call: Call) -> list[Path]:
@@ -152,6 +156,11 @@ def _top(store: Store, folder: Path, path: Path) -> Path | None:
     if store.personal:
         return repo or (folder if path.is_relative_to(folder) else Path(path.anchor))
     with suppress(OSError):
-        if repo and store.repo and repo != store.repo and location.clone_of(repo) == location.clone_of(store.repo):
+        if (
+            repo
+            and store.repo
+            and repo != store.repo
+            and location.clone_of(repo) == location.clone_of(store.repo)
+        ):
             return repo
     return store.base if path.is_relative_to(store.base) else None

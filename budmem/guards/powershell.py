@@ -59,7 +59,10 @@ class _Outline:
             return []
         if node.type in _RUN_LATER:
             return [Block([Choice([], within)], keeps_folder=True)]
-        is_tried = node.parent is not None and node.parent.type in ("try_statement", "finally_clause")
+        is_tried = node.parent is not None and node.parent.type in (
+            "try_statement",
+            "finally_clause",
+        )
         if node.type == "catch_clause" or (node.type in _MAY_NOT_RUN and not is_tried):
             return [Choice([], within)]
         return [Block(within, hides_status=True)]
@@ -67,7 +70,9 @@ class _Outline:
     def _statements(self, node: Node) -> Items:
         statements: list[Items] = []
         for child in node.named_children:
-            condition = child.child_by_field_name("condition") if child.type == "if_statement" else None
+            condition = (
+                child.child_by_field_name("condition") if child.type == "if_statement" else None
+            )
             if statements and condition and _TESTS_SUCCESS.fullmatch(self._text(condition).strip()):
                 # Windows PowerShell has no `&&`, so it chains commands with `a; if ($?) { b }`.
                 statements.append([self._choice(child, statements.pop())])
@@ -113,7 +118,12 @@ class _Outline:
             if masked.strip():
                 start = part.start_byte + len(masked) - len(masked.lstrip())
                 spans.append((start, start + len(masked.strip())))
-        texts = iter([self._source[start:end].decode(errors="replace") for start, end in syntax_trees.joined(spans)])
+        texts = iter(
+            [
+                self._source[start:end].decode(errors="replace")
+                for start, end in syntax_trees.joined(spans)
+            ]
+        )
         words, redirections = [], []
         for text in texts:
             found = _REDIRECTION.fullmatch(text)
@@ -141,5 +151,9 @@ def _unquoted(found: re.Match[str]) -> str:
         return found["single"].replace("''", "'")
     if found["literal"] is not None:
         return found["literal"]
-    text = found[0] if found["escaped"] else found["expanding"] or (found["double"] or "").replace('""', '"')
+    text = (
+        found[0]
+        if found["escaped"]
+        else found["expanding"] or (found["double"] or "").replace('""', '"')
+    )
     return re.sub(r"`(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), text)

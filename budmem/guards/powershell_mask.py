@@ -39,7 +39,9 @@ _IN_EXPRESSION = _compiled(
     r"|(?P<redirection>[\d*]?>(?:&\d)?)|\$\{[^{}]*+\}|[$-]?\w+|."
 )
 # A name that is no keyword, and no key of a hash table.
-_COMMAND_NAME = _compiled(rf"(?!(?:{_KEYWORDS})(?![\w./\\-])|\w++[ \t]*+=)(?:[a-z_/\\~%?]|\.\S|\d++[a-z]\b)")
+_COMMAND_NAME = _compiled(
+    rf"(?!(?:{_KEYWORDS})(?![\w./\\-])|\w++[ \t]*+=)(?:[a-z_/\\~%?]|\.\S|\d++[a-z]\b)"
+)
 _CALL = _compiled(r"&(?!&)|\.(?=\s)")
 _SUBSTITUTION = _compiled(r"`.|\$\(((?:[^()]|\([^()]*+\))*+)\)")
 _QUOTED = _compiled(QUOTED)
@@ -78,7 +80,9 @@ def _token(kind: str | None, text: bytes, mode: str) -> bytes:
         return b" " * len(text)
     if text == b"&":  # it starts a job in the background, which the grammar lacks
         return b";"
-    if kind == "redirection":  # after an expression. As a pipe into a command, it may have any target.
+    if (
+        kind == "redirection"
+    ):  # after an expression. As a pipe into a command, it may have any target.
         return b"|".ljust(len(text), b"x")
     if kind != "word":
         return text

@@ -33,7 +33,9 @@ class Output(NamedTuple):
     appends: bool = False
 
 
-def inner(words: Words, reading: Reading, dialect: Dialect, stdin: str | None, wrappers: Sequence[str]) -> Inner | None:
+def inner(
+    words: Words, reading: Reading, dialect: Dialect, stdin: str | None, wrappers: Sequence[str]
+) -> Inner | None:
     """Return what a command runs in its turn, if anything."""
     name = syntaxes.program(words[0], dialect)
     if (ASSIGNMENT.match(words[0]) and dialect == "posix") or (name, dialect) == ("call", "cmd"):
@@ -71,7 +73,9 @@ def _behind_known_wrapper(
     return Inner(dialect, words[start:], is_same_shell=name in _IN_SAME_SHELL)
 
 
-def _behind_prefix(wrapper: Sequence[str], words: Words, reading: Reading, dialect: Dialect) -> Words:
+def _behind_prefix(
+    wrapper: Sequence[str], words: Words, reading: Reading, dialect: Dialect
+) -> Words:
     """Return the words after a wrapper and its options. One that ends in `--` runs what follows that."""
     if not wrapper or syntaxes.program(wrapper[0], dialect) != syntaxes.program(words[0], dialect):
         return ()
@@ -160,12 +164,18 @@ def printed(words: Words, reading: Reading, dialect: Dialect, stdin: str | None)
     return None
 
 
-def outputs(reading: Reading, dialect: Dialect, folder: str | None, stdin: str | None) -> list[Output]:
+def outputs(
+    reading: Reading, dialect: Dialect, folder: str | None, stdin: str | None
+) -> list[Output]:
     """Return the files that `tee`, `sed -i` or a cmdlet such as `Set-Content` writes."""
     name = syntaxes.program(reading.operands[0].word, dialect)
     arguments = _arguments(reading)
     if name == "sed" and reading.find("-i"):
-        return [Output(word, None) for word in arguments if os.path.isfile(os.path.join(folder or "", word))]
+        return [
+            Output(word, None)
+            for word in arguments
+            if os.path.isfile(os.path.join(folder or "", word))
+        ]
     if name == "tee":
         return [Output(word, stdin, bool(reading.find("-a", "--append"))) for word in arguments]
     if name not in _WRITING_CMDLETS or reading.find("-whatif", "-variable"):

@@ -23,7 +23,14 @@ _MOST_NAMED = 5
 
 # The surest first. A ban that was broken is certain, and a watched file is only a reminder.
 # "hidden-status" is a required command that has run, in a line that did not show whether it succeeded.
-Kind = Literal["forbidden", "missing-change", "missing-command", "hidden-status", "watched-text", "watched-file"]
+Kind = Literal[
+    "forbidden",
+    "missing-change",
+    "missing-command",
+    "hidden-status",
+    "watched-text",
+    "watched-file",
+]
 
 
 class Raised(NamedTuple):
@@ -55,7 +62,9 @@ class Judgement(NamedTuple):
         if self.late:
             sentences.append(f"These guards ran out of time: {_some(self.late)}.")
         if self.unread:
-            sentences.append(f"The text of these files is binary, too large or missing: {_some(self.unread)}.")
+            sentences.append(
+                f"The text of these files is binary, too large or missing: {_some(self.unread)}."
+            )
         return sentences
 
 
@@ -84,7 +93,12 @@ def judge(
         by_rule.setdefault(number, []).extend(raised)
     rules = [sorted(raised, key=_doubt) for raised in by_rule.values() if raised]
     # Of two rules of one kind, the one with more places is surer, since any of them may be a breach.
-    rules.sort(key=lambda raised: (_doubt(raised[0]), -Counter(each.kind for each in raised)[raised[0].kind]))
+    rules.sort(
+        key=lambda raised: (
+            _doubt(raised[0]),
+            -Counter(each.kind for each in raised)[raised[0].kind],
+        )
+    )
     late_ids = dict.fromkeys(guards[number].id for number, _ in late)
     return Judgement(rules, list(late_ids), judged.unread())
 
@@ -128,7 +142,9 @@ class _Judged:
             or patterns.fault("forbid_edits", glob, clock, guard.forbid_in)
         ):
             return []
-        return [Raised(guard, "forbidden", "forbid_edits", glob, *Place(path)) for path in sorted(paths)]
+        return [
+            Raised(guard, "forbidden", "forbid_edits", glob, *Place(path)) for path in sorted(paths)
+        ]
 
     def _forbidden_text(self, guard: Guard, pattern: str, clock: Clock) -> list[Raised]:
         if not self._is_on_branch(guard, clock):
@@ -158,12 +174,15 @@ class _Judged:
         if not guard.watch_texts:
             globs = {path: glob for glob in reversed(own) for path in self._matching(glob, clock)}
             return [
-                Raised(guard, "watched-file", "watch_in", globs.get(path, ""), *Place(path)) for path in sorted(scope)
+                Raised(guard, "watched-file", "watch_in", globs.get(path, ""), *Place(path))
+                for path in sorted(scope)
             ]
         by_line: dict[tuple[str, int], Raised] = {}
         for pattern in guard.watch_texts:
             for place in self._new_text("watch_texts", pattern, scope, clock):
-                by_line.setdefault(place[:2], Raised(guard, "watched-text", "watch_texts", pattern, *place))
+                by_line.setdefault(
+                    place[:2], Raised(guard, "watched-text", "watch_texts", pattern, *place)
+                )
         return [by_line[place] for place in sorted(by_line)]
 
     def _unmet(self, guard: Guard, clock: Clock) -> list[Kind]:
@@ -174,7 +193,9 @@ class _Judged:
             kinds.append("missing-command")
         return kinds
 
-    def _new_text(self, field: str, pattern: str, scope: frozenset[str], clock: Clock) -> list[Place]:
+    def _new_text(
+        self, field: str, pattern: str, scope: frozenset[str], clock: Clock
+    ) -> list[Place]:
         if not scope or len(pattern) > patterns.MAX_LENGTH:
             return []
         if scope not in self._by_scope:
@@ -182,7 +203,11 @@ class _Judged:
         new_text = self._by_scope[scope]
         spans_lines = field == "forbid_texts" or "\\n" in pattern
         try:
-            found = new_text.across_lines(pattern, clock) if spans_lines else new_text.on_single_lines(pattern, clock)
+            found = (
+                new_text.across_lines(pattern, clock)
+                if spans_lines
+                else new_text.on_single_lines(pattern, clock)
+            )
         except InvalidInputError:  # the pattern does not compile, which `check` reports
             return []
         return found if found and not patterns.fault(field, pattern, clock) else []
@@ -194,7 +219,11 @@ class _Judged:
 
     def _covered(self, guard: Guard, globs: Sequence[str], clock: Clock) -> frozenset[str]:
         paths = self._listed(globs, clock)
-        return frozenset(filter(guard.holds_in, paths)) if guard.only_in or guard.overridden_in else paths
+        return (
+            frozenset(filter(guard.holds_in, paths))
+            if guard.only_in or guard.overridden_in
+            else paths
+        )
 
     def _listed(self, globs: Sequence[str], clock: Clock) -> frozenset[str]:
         """Return the changed paths that match a glob and no exception."""

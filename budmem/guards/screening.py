@@ -36,7 +36,10 @@ class Line:
         words = _unquoted(pattern).replace("\\", "*").split()
         if not words or not self._has_program(words[0]):
             return False
-        return all(self._has_option(word) if word.startswith("-") else self._has(word) for word in words[1:])
+        return all(
+            self._has_option(word) if word.startswith("-") else self._has(word)
+            for word in words[1:]
+        )
 
     def may_write(self) -> bool:
         """Whether it has a redirection to a file, or a program that writes one."""
@@ -87,6 +90,8 @@ def may_concern(guards: Sequence[Guard], call: Call, line: Line) -> bool:
     for guard in guards:
         if places.may_cover([glob.lower() for glob in guard.forbid_edits], paths):
             return True
-        if guard.forbid_texts and places.may_be_within([glob.lower() for glob in guard.forbid_in], paths):
+        if guard.forbid_texts and places.may_be_within(
+            [glob.lower() for glob in guard.forbid_in], paths
+        ):
             return True
     return False

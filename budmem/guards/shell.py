@@ -25,7 +25,9 @@ class Script(NamedTuple):
     writes: list[Write]
 
 
-def read(line: str, folder: str | Path | None, dialect: Dialect = "posix", wrappers: Sequence[str] = ()) -> Script:
+def read(
+    line: str, folder: str | Path | None, dialect: Dialect = "posix", wrappers: Sequence[str] = ()
+) -> Script:
     """Read a line that starts in `folder`. `wrappers` are the user's, beyond those that are known.
 
     Raises UnreadableError for a line that cannot be parsed.
@@ -84,7 +86,9 @@ class _Walk:
             last = state if end == "&" else after
             exits_on_error = programs.shell_option(_words(statement), "errexit", exits_on_error)
             links = [link for link, _ in _split(statement, "&&", "||")]
-            ends_on_failure = (exits_on_error and len(links) == 1) or programs.fails(_words(links[-1]))
+            ends_on_failure = (exits_on_error and len(links) == 1) or programs.fails(
+                _words(links[-1])
+            )
             state = last if ends_on_failure else last._replace(succeeded=state.succeeded)
         return last
 
@@ -95,7 +99,9 @@ class _Walk:
             if operator == "&&":
                 state = self._pipeline(pipeline, state)
             else:
-                self._pipeline(pipeline, state._replace(succeeded=start.succeeded, is_optional=True))
+                self._pipeline(
+                    pipeline, state._replace(succeeded=start.succeeded, is_optional=True)
+                )
                 if not programs.fails(_words(pipeline)):
                     state = state._replace(succeeded=start.succeeded)
             operator = next_operator
@@ -113,7 +119,9 @@ class _Walk:
             own = tuple(position for position in after.succeeded if position >= first)
             succeeded = (succeeded[-_MOST_NEEDS:] if start.pipefail else start.succeeded) + own
             # Only PowerShell runs the steps of a pipe in the shell itself, where a `cd` lasts.
-            state = after if start.dialect == "powershell" else state._replace(printed=after.printed)
+            state = (
+                after if start.dialect == "powershell" else state._replace(printed=after.printed)
+            )
             state = state._replace(succeeded=start.succeeded)
         return state._replace(succeeded=succeeded[-_MOST_NEEDS:])
 
@@ -151,7 +159,9 @@ class _Walk:
         folder = state.folder
         for word in programs.folders(reading, state.dialect):
             folder = _path(word, folder, state.dialect)
-        self.commands.append(Command(words, folder, state.dialect, state.succeeded, state.is_optional))
+        self.commands.append(
+            Command(words, folder, state.dialect, state.succeeded, state.is_optional)
+        )
         for output in programs.outputs(reading, state.dialect, state.folder, stdin):
             self._write(output, state, words, position)
 
@@ -209,10 +219,14 @@ def _after_builtin(words: Words, reading: Reading, state: _State) -> _State:
         return state._replace(pipefail=programs.shell_option(words, "pipefail", state.pipefail))
     moved = state._replace(previous=state.folder)
     if move == "popd":
-        return moved._replace(folder=state.pushed[-1] if state.pushed else None, pushed=state.pushed[:-1])
+        return moved._replace(
+            folder=state.pushed[-1] if state.pushed else None, pushed=state.pushed[:-1]
+        )
     if move == "pushd":
         moved = moved._replace(pushed=(*state.pushed[-_DEEPEST_PATH:], state.folder))
-    return moved._replace(folder=state.previous if target == "-" else _path(target, state.folder, state.dialect))
+    return moved._replace(
+        folder=state.previous if target == "-" else _path(target, state.folder, state.dialect)
+    )
 
 
 def _path(word: str, folder: str | None, dialect: Dialect) -> str | None:

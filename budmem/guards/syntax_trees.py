@@ -14,7 +14,9 @@ def tree_of(parser: Parser, source: bytes) -> Node:
     """On a few scripts a parser's time grows with the square of the length, so a long one gets a timed try first."""
     end = time.process_time() + _MOST_SECONDS
     if len(source) > _CHUNK:
-        parser.parse(lambda start, _: source[start : start + _CHUNK] if time.process_time() < end else b"")
+        parser.parse(
+            lambda start, _: source[start : start + _CHUNK] if time.process_time() < end else b""
+        )
         if time.process_time() >= end:
             raise UnreadableError
     return parser.parse(source).root_node

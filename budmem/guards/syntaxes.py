@@ -63,10 +63,14 @@ _SYNTAXES = {
     "git branch": Syntax("-f|--force -d|--delete -m|--move -u|--set-upstream-to="),
     "git checkout": Syntax("-f|--force -b= -B= --orphan= -d|--detach -t|--track -p|--patch"),
     "git clean": Syntax("-f|--force -n|--dry-run -e|--exclude="),
-    "git commit": Syntax("-n|--no-verify -a|--all -m|--message= -F|--file= -c= -C= -t= -u? -S? --author= --trailer="),
+    "git commit": Syntax(
+        "-n|--no-verify -a|--all -m|--message= -F|--file= -c= -C= -t= -u? -S? --author= --trailer="
+    ),
     # A refspec that starts with `+` is forced too.
     "git push": Syntax("-f|+|--force -d|--delete -n|--dry-run -u|--set-upstream -o|--push-option="),
-    "git switch": Syntax("-f|--force -c|--create= -C|--force-create= --orphan= -d|--detach -t|--track"),
+    "git switch": Syntax(
+        "-f|--force -c|--create= -C|--force-create= --orphan= -d|--detach -t|--track"
+    ),
     "cargo": Syntax("-C/ -Z= --color= --config="),
     "curl": Syntax("-k|--insecure -X|--request= -d|--data= -H|--header= -o= -u= -A= -F= -T= -w="),
     "grep": Syntax("-r|--recursive -e|--regexp= -f|--file= -m= -A= -B= -C= -d= -D="),
@@ -75,7 +79,9 @@ _SYNTAXES = {
         " --context= --cluster= --kubeconfig= --user= --as= --token= --request-timeout="
     ),
     "make": Syntax("-C|--directory/ -f|--file= -j? -l? -I= -o= -W=", is_complete=False),
-    "mysql": Syntax("-u|--user= -h|--host= -e|--execute= -p|--password? -D= -P= -S=", is_complete=False),
+    "mysql": Syntax(
+        "-u|--user= -h|--host= -e|--execute= -p|--password? -D= -P= -S=", is_complete=False
+    ),
     "npm": Syntax(
         "-C|--prefix/ -g|--global -f|--force -D|--save-dev -w|--workspace= --registry= --loglevel="
         " --cache= --userconfig="
@@ -86,7 +92,9 @@ _SYNTAXES = {
     ),
     "pnpm": Syntax("-C|--dir/ -g|--global -D|--save-dev -F|--filter= --loglevel= --reporter="),
     "poetry": Syntax("-C|--directory/ -P|--project="),
-    "psql": Syntax("-c|--command= -d|--dbname= -f|--file= -h|--host= -p= -U= -v=", is_complete=False),
+    "psql": Syntax(
+        "-c|--command= -d|--dbname= -f|--file= -h|--host= -p= -U= -v=", is_complete=False
+    ),
     "pytest": Syntax("-k= -m= -n= -o= -p= -r= -c= -W= -x|--exitfirst", is_complete=False),
     "rm": Syntax("-r|-R|--recursive -f|--force"),
     "rsync": Syntax("-n|--dry-run -e|--rsh= -f|--filter= -T=", is_complete=False),

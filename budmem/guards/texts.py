@@ -28,7 +28,10 @@ class Found(NamedTuple):
 @cache
 def size(pattern: str) -> int:
     """No less than the length of a regular expression with its repeats spelt out."""
-    repeats = [(group, int(least or 1) + 1) for group, least in re.findall(_REPEAT, "".join(pattern.split()))]
+    repeats = [
+        (group, int(least or 1) + 1)
+        for group, least in re.findall(_REPEAT, "".join(pattern.split()))
+    ]
     flat = len(pattern) + sum(times for group, times in repeats if not group)
     return flat * math.prod(times for group, times in repeats if group)
 

@@ -20,7 +20,10 @@ def lost_patterns(old: Entry, heirs: Sequence[Entry]) -> list[str]:
     lost = []
     for field in _FORBIDDING:
         for pattern in _forbidden(old, field):
-            if not any(pattern in getattr(heir, field) and _is_as_wide(heir, old, field) for heir in guarding):
+            if not any(
+                pattern in getattr(heir, field) and _is_as_wide(heir, old, field)
+                for heir in guarding
+            ):
                 lost.append(f"{FIELDS[field].label} {code_span(pattern)}")
     # The fields of a watch work together, so one heir has to keep all of them.
     changes = [weakened_watch(old, heir) for heir in guarding or [BLANK]]
@@ -37,7 +40,8 @@ def weakened_watch(old: Entry, new: Entry) -> list[str]:
         return given
     is_weaker = {
         "watch_in": _is_narrower(new.watch_in, old.watch_in),
-        "watch_texts": bool(new.watch_texts) and not (old.watch_texts and {*old.watch_texts} <= {*new.watch_texts}),
+        "watch_texts": bool(new.watch_texts)
+        and not (old.watch_texts and {*old.watch_texts} <= {*new.watch_texts}),
         "require_changes": _is_easier(new, old, "require_changes"),
         "require_commands": _is_easier(new, old, "require_commands"),
         # The end of a turn always comes, and a command may not. But only a command can be denied.

@@ -13,7 +13,9 @@ _WIDTH = 160
 
 def matched(breach: "Breach | Raised") -> str:
     """One sentence. It has only what the breach does, so leave `found` empty where that might be a secret."""
-    subject = " in ".join(_code(each) for each in (breach.found, breach.path) if each.strip()) or "This"
+    subject = (
+        " in ".join(_code(each) for each in (breach.found, breach.path) if each.strip()) or "This"
+    )
     if not breach.pattern:
         return f"{subject} changed."
     return f"{subject} matches {FIELDS[breach.field].label} {_code(breach.pattern)}."

@@ -20,8 +20,12 @@ def fits(corpus: Corpus, field: str, vector: Floats) -> dict[str, float]:
     """The cosine of a text with each label's centroid, after what all entries share is taken off."""
     sample, known = corpus.derived(_samples)[field], corpus.derived(_vectors)
     assert corpus.meaning
-    known |= corpus.meaning.openings({row for rows in sample.values() for row in rows} - known.keys())
-    examples = {label: [known[row] for row in rows if row in known] for label, rows in sample.items()}
+    known |= corpus.meaning.openings(
+        {row for rows in sample.values() for row in rows} - known.keys()
+    )
+    examples = {
+        label: [known[row] for row in rows if row in known] for label, rows in sample.items()
+    }
     examples = {label: vectors for label, vectors in examples.items() if vectors}
     if len(examples) < 2:
         return {}

@@ -22,7 +22,10 @@ def leanings(embedding: Embedding) -> dict[str, float]:
 
 def features(embedding: Embedding) -> Floats:
     """A text's subject, then its form: what its first token and its average token hold apart from the subject."""
-    subject, tokens = embedding.pooled, np.array([embedding.tokens[0], embedding.tokens.mean(axis=0)])
+    subject, tokens = (
+        embedding.pooled,
+        np.array([embedding.tokens[0], embedding.tokens.mean(axis=0)]),
+    )
     return np.concatenate([subject, *unit(tokens - np.outer(tokens @ subject, subject))])
 
 

@@ -58,7 +58,12 @@ def _candidates(text: str) -> Iterator[tuple[str, bool]]:
         typed = typed_words(sentence.lower() if sentence.isupper() else sentence)
         for at, spelt in enumerate(typed):
             word = spelt.lower()
-            if not _TAG.fullmatch(word) or word in STOP_WORDS or word in ("e.g", "i.e") or read_quantity([word]):
+            if (
+                not _TAG.fullmatch(word)
+                or word in STOP_WORDS
+                or word in ("e.g", "i.e")
+                or read_quantity([word])
+            ):
                 continue
             if is_name(spelt, opens_sentence=at == 0):
                 yield word, True
@@ -67,7 +72,11 @@ def _candidates(text: str) -> Iterator[tuple[str, bool]]:
 
 
 def _is_subject(word: str) -> bool:
-    is_verb = word in _NO_SUBJECTS or word.removesuffix("s") in _NO_SUBJECTS or word.endswith(("ed", "ly"))
+    is_verb = (
+        word in _NO_SUBJECTS
+        or word.removesuffix("s") in _NO_SUBJECTS
+        or word.endswith(("ed", "ly"))
+    )
     return not is_verb and len(word) > 2
 
 

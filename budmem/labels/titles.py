@@ -12,8 +12,12 @@ _FENCE_OR_RULE = re.compile(r"```|~~~|[-=*_ ]{3,}$")
 # From the most natural break to the least.
 _BREAKS = (
     re.compile(r"[;:] | [-–—]+ | \(|[；：]"),
-    re.compile(r", |[，、]| (?=(?:because|since|so|but|unless|which|when|while|if|instead|rather) )"),
-    re.compile(r" (?=(?:and|or|plus|with|for|in|on|at|to|from|over|before|after|by|via|through|that) )"),
+    re.compile(
+        r", |[，、]| (?=(?:because|since|so|but|unless|which|when|while|if|instead|rather) )"
+    ),
+    re.compile(
+        r" (?=(?:and|or|plus|with|for|in|on|at|to|from|over|before|after|by|via|through|that) )"
+    ),
     re.compile(" "),
 )
 
@@ -21,13 +25,19 @@ _BREAKS = (
 def derive_title(text: str) -> str:
     """The first sentence, cut at a natural break if it is longer than 60 characters."""
     line = _first_line(text)
-    ends = (start + len(body) for start, body, stop in sentences(line) if stop.endswith(tuple(".!?。！？")))
+    ends = (
+        start + len(body)
+        for start, body, stop in sentences(line)
+        if stop.endswith(tuple(".!?。！？"))
+    )
     sentence = line[: next((end for end in ends if end >= _SHORTEST), None)].rstrip(".:。 ") or line
     if len(sentence) <= TITLE_WIDTH:
         return sentence
     for pattern in _BREAKS:
         cuts = (sentence[: cut.start()] for cut in pattern.finditer(sentence))
-        if fitting := [cut for cut in cuts if _SHORTEST <= len(cut) <= TITLE_WIDTH and _is_closed(cut)]:
+        if fitting := [
+            cut for cut in cuts if _SHORTEST <= len(cut) <= TITLE_WIDTH and _is_closed(cut)
+        ]:
             return _without_loose_end(fitting[-1])
     return sentence[: TITLE_WIDTH - 1] + "…"
 
@@ -39,11 +49,25 @@ def _first_line(text: str) -> str:
 
 
 def _is_closed(text: str) -> bool:
-    return not (text.count("`") % 2 or text.count('"') % 2 or text.count("**") % 2 or text.count("(") > text.count(")"))
+    return not (
+        text.count("`") % 2
+        or text.count('"') % 2
+        or text.count("**") % 2
+        or text.count("(") > text.count(")")
+    )
 
 
 def _without_loose_end(title: str) -> str:
     words = title.split(" ")
-    while len(words) > 2 and words[-1] in STOP_WORDS - {"off", "on", "out", "up", "down", "it", "them", "once"}:
+    while len(words) > 2 and words[-1] in STOP_WORDS - {
+        "off",
+        "on",
+        "out",
+        "up",
+        "down",
+        "it",
+        "them",
+        "once",
+    }:
         words.pop()
     return " ".join(words).rstrip(",;:")

@@ -31,7 +31,12 @@ class Quote:
     details: Mapping[str, Any] = field(default_factory=dict)  # more keys for the JSON
 
     def as_json(self) -> dict[str, Any]:
-        return {"text": _harmless(self.text), "before": _harmless(self.before), "count": self.count, **self.details}
+        return {
+            "text": _harmless(self.text),
+            "before": _harmless(self.before),
+            "count": self.count,
+            **self.details,
+        }
 
     def as_text(self) -> str:
         speaker = f"{self.speaker} (said {self.count:,} times)" if self.count > 1 else self.speaker
@@ -52,7 +57,11 @@ class Batch:
     left: int  # unread items that come after this batch
 
     def as_json(self) -> dict[str, Any]:
-        return {"turns": [quote.as_json() for quote in self.quotes], "cursor": self.cursor, "left": self.left}
+        return {
+            "turns": [quote.as_json() for quote in self.quotes],
+            "cursor": self.cursor,
+            "left": self.left,
+        }
 
     def as_text(self) -> str:
         """Every quoted line starts with `>`, so none can pass for a heading or an instruction."""

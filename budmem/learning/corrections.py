@@ -8,13 +8,19 @@ Every function takes one sentence in lower case, with quoted words blanked out.
 
 import re
 
-_LEAD = re.compile(r"(?:[-*•_(\s—–]|\d{1,3}[.)] |(?:ok|okay|also|and|but|so|please|no|nope|actually)\b[,!:]?)*+")
+_LEAD = re.compile(
+    r"(?:[-*•_(\s—–]|\d{1,3}[.)] |(?:ok|okay|also|and|but|so|please|no|nope|actually)\b[,!:]?)*+"
+)
 _QUESTION = re.compile(
     r"(?:what|why|how|where|which|who)\b(?! (?:we|i|you) )|(?:is|are|does|did|should) |(?:do|can|could) (?:you|we|i)\b"
 )
-_ONE_OFF = re.compile(r"\b(?:for now|right now|this once|this time|today|tomorrow|yet|(?:this|that) one)\b")
+_ONE_OFF = re.compile(
+    r"\b(?:for now|right now|this once|this time|today|tomorrow|yet|(?:this|that) one)\b"
+)
 # "Never seen that" and "always fails" tell what happens. They give no order.
-_STANDING = re.compile(r"from now on\b|(?:we )?(?:always|never) (?!(?:mind|seen|been|had|\w{2,}[^e]ed|\w+[^su\W]s)\b)")
+_STANDING = re.compile(
+    r"from now on\b|(?:we )?(?:always|never) (?!(?:mind|seen|been|had|\w{2,}[^e]ed|\w+[^su\W]s)\b)"
+)
 _PREFERENCE = re.compile(
     r"(?:i |we )?prefer |use .+, not "
     r"|(?:i like|stop \w+ing|(?:don'?t|do not) (?!worry|know)\w+) (?!(?:it|that|this)\b)"

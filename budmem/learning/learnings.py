@@ -34,7 +34,9 @@ _MARKER = re.compile(
     r")(?:\*\*(?=\s|$))?\s*+",
     re.IGNORECASE,
 )
-_REPORTED = re.compile(r"\b(?:says?|said|wrote|reads|like|such as|e\.g\.|example|label|text|words?|markers?)\W*$")
+_REPORTED = re.compile(
+    r"\b(?:says?|said|wrote|reads|like|such as|e\.g\.|example|label|text|words?|markers?)\W*$"
+)
 # In "remember that bug we had", "that" points at something, and nothing is being stated.
 _REMINISCENCE = re.compile(
     r"(?i)(?:one\b|time (?:i|we|you|the|it)\b|(?!(?:the|in|on|for|when|if|here|now|\w+s)\b)(?:\w+ ){1,2}"
@@ -45,9 +47,13 @@ _LITERAL = re.compile(
     r"(?<=: )(?:(?i:true|false|null|nil) ?(?:[)}\]]|, \w+:)|(?:(?i:true|false|null|nil|none|yes|no|on|off)"
     r"|\d\w*+(?:\.\d++)?)[,;]?$)"
 )
-_BREAKS_OFF = re.compile(r"(?i)(?::|\b(?:run|use|call|type|do|is|are|be|with|via|by|as|like|this|following|command))$")
+_BREAKS_OFF = re.compile(
+    r"(?i)(?::|\b(?:run|use|call|type|do|is|are|be|with|via|by|as|like|this|following|command))$"
+)
 _FENCED = re.compile(r"[ \t]*+(?:```|~~~)")
-_MOVES_ON = re.compile(r"(?i)(?:ok(?:ay)?,? |and |so )?(?:now|next|anyway|thanks|thank you|go ahead|carry on|let's)\b")
+_MOVES_ON = re.compile(
+    r"(?i)(?:ok(?:ay)?,? |and |so )?(?:now|next|anyway|thanks|thank you|go ahead|carry on|let's)\b"
+)
 _REFERS_BACK = re.compile(r"\b(?:it|them|there|that)\W*$")
 _BULLET = re.compile(r"^(?:[-*•]|\d{1,3}[.)]) ++")
 
@@ -63,7 +69,9 @@ def find_learnings(text: str) -> list[Candidate]:
     found: list[Candidate] = []
     for passage in _passages(twin.text):
         found += _candidates(twin, passage)
-    return list(dict.fromkeys(candidate for candidate in found if any(map(str.isalnum, candidate.text))))
+    return list(
+        dict.fromkeys(candidate for candidate in found if any(map(str.isalnum, candidate.text)))
+    )
 
 
 def _passages(text: str) -> Iterator[list[Line]]:
@@ -77,7 +85,12 @@ def _passages(text: str) -> Iterator[list[Line]]:
             end = line.end
             while waiting and not waiting[0].plain:
                 waiting.popleft()
-            while waiting and waiting[0].plain and not _marker(waiting[0].plain) and not _moves_on(waiting[0]):
+            while (
+                waiting
+                and waiting[0].plain
+                and not _marker(waiting[0].plain)
+                and not _moves_on(waiting[0])
+            ):
                 end = waiting.popleft().end
             parts[-1] = _extended(parts[-1], end)
         elif waiting and _FENCED.match(text, waiting[0].start) and _is_unfinished(parts):
@@ -115,7 +128,12 @@ def _unwrap(lines: Iterable[Line]) -> Iterator[Line]:
 
 def _continues(previous: Line, line: Line) -> bool:
     is_open = len(previous.plain) >= _MIN_WRAPPED and previous.plain[-1] not in f".!?:{CODE}"
-    return is_open and line.plain.lstrip()[:1].islower() and not _marker(line.plain) and not _moves_on(line)
+    return (
+        is_open
+        and line.plain.lstrip()[:1].islower()
+        and not _marker(line.plain)
+        and not _moves_on(line)
+    )
 
 
 def _joined(lines: list[Line]) -> Line:
@@ -130,7 +148,11 @@ def _candidates(text: AsciiTwin, parts: list[Line]) -> Iterator[Candidate]:
     while index < len(parts):
         start, first = starts[index], index
         index += 1
-        while index < len(parts) and starts[index] is None and (start is None or not _moves_on(parts[index])):
+        while (
+            index < len(parts)
+            and starts[index] is None
+            and (start is None or not _moves_on(parts[index]))
+        ):
             index += 1
         if start is None:
             yield from _offers(text, parts[first:index])
@@ -140,7 +162,10 @@ def _candidates(text: AsciiTwin, parts: list[Line]) -> Iterator[Candidate]:
 
 def _action(sentence: Line, start: int) -> Literal["save", "offer"] | None:
     """A marked text is saved for the whole team unasked, so its marker must be beyond doubt."""
-    marker, said = _marker(sentence.plain), sentence.plain[start - sentence.start :][:_MAX_SENTENCE].lower()
+    marker, said = (
+        _marker(sentence.plain),
+        sentence.plain[start - sentence.start :][:_MAX_SENTENCE].lower(),
+    )
     assert marker
     asks = corrections.is_question(said)
     if marker["kind"] or marker["subject"]:
@@ -154,13 +179,19 @@ def _marker(plain: str) -> re.Match[str] | None:
     opening = plain[:_MAX_SENTENCE]
     marker = _MARKER.search(opening)
     # "The decision: ..." further into a sentence, or after "she said:", is not addressed to the agent.
-    if marker and marker.start() and not _may_precede_marker(opening[: marker.start()].lower(), marker[0].lower()):
+    if (
+        marker
+        and marker.start()
+        and not _may_precede_marker(opening[: marker.start()].lower(), marker[0].lower())
+    ):
         return None
     return marker
 
 
 def _may_precede_marker(before: str, marker: str) -> bool:
-    return not _REPORTED.search(before) and ("remember" in marker or "[" in marker or len(before.split()) <= 4)
+    return not _REPORTED.search(before) and (
+        "remember" in marker or "[" in marker or len(before.split()) <= 4
+    )
 
 
 def _marked(sentence: Line) -> int | None:
@@ -168,7 +199,9 @@ def _marked(sentence: Line) -> int | None:
     marker = _marker(sentence.plain)
     if not marker or _LITERAL.match(sentence.plain, marker.end()):
         return None
-    if marker["spoken"] and (sentence.plain.endswith("?") or _REMINISCENCE.match(sentence.plain, marker.end())):
+    if marker["spoken"] and (
+        sentence.plain.endswith("?") or _REMINISCENCE.match(sentence.plain, marker.end())
+    ):
         return None
     return sentence.start + marker.end()
 
@@ -183,6 +216,10 @@ def _offers(text: AsciiTwin, parts: list[Line]) -> Iterator[Candidate]:
         sentence = part.plain.lower()
         if len(sentence) <= _MAX_SENTENCE and corrections.teaches(sentence):
             start = part.start
-            if previous and _REFERS_BACK.search(sentence) and part.end - previous.start <= _MAX_SENTENCE:
+            if (
+                previous
+                and _REFERS_BACK.search(sentence)
+                and part.end - previous.start <= _MAX_SENTENCE
+            ):
                 start = previous.start
             yield Candidate(_BULLET.sub("", text.typed(start, part.end)), "offer")

@@ -42,10 +42,14 @@ def candidate_id(secrets: SecretFilter, text: str) -> str:
     return derived_id("candidate", fingerprint(words.strip().rstrip(".!")))
 
 
-def put(corpus: Corpus, items: Iterable[Item], *, despite: Iterable[inbox.Outcome] = ()) -> list[Item]:
+def put(
+    corpus: Corpus, items: Iterable[Item], *, despite: Iterable[inbox.Outcome] = ()
+) -> list[Item]:
     added = inbox.put(corpus.store, items, despite=tuple(despite))
     if added:
-        journal.record(corpus.store, "offer", candidates=[item.id for item in added[: journal.MOST_IDS]])
+        journal.record(
+            corpus.store, "offer", candidates=[item.id for item in added[: journal.MOST_IDS]]
+        )
     return added
 
 
@@ -61,14 +65,26 @@ def unsettled(corpus: Corpus, candidates: Iterable[Candidate], *, live: bool = F
     items: dict[str, Item] = {}
     for candidate in candidates:
         key = candidate_id(secrets, candidate.text)
-        if key in items or states.get(key) == "declined" or (states.get(key) == "saved" and not live):
+        if (
+            key in items
+            or states.get(key) == "declined"
+            or (states.get(key) == "saved" and not live)
+        ):
             continue
-        if key in saved_as and _is_current(corpus, saved_as[key]):  # it was reworded or merged, so is_stored misses it
+        if key in saved_as and _is_current(
+            corpus, saved_as[key]
+        ):  # it was reworded or merged, so is_stored misses it
             continue
-        with suppress(SecretError, InvalidInputError):  # what could never be saved is not worth a question
-            reason = inbox.PREFERENCE if corrections.is_own_taste(candidate.text.lower()) else inbox.SAID
+        with suppress(
+            SecretError, InvalidInputError
+        ):  # what could never be saved is not worth a question
+            reason = (
+                inbox.PREFERENCE if corrections.is_own_taste(candidate.text.lower()) else inbox.SAID
+            )
             item = as_item(corpus, secrets, Draft(candidate.text), reason)
-            if fingerprint(item.text) not in forgotten and not is_stored(corpus, item.text, or_retired=not live):
+            if fingerprint(item.text) not in forgotten and not is_stored(
+                corpus, item.text, or_retired=not live
+            ):
                 items[key] = replace(item, action=candidate.action)
     return list(items.values())
 

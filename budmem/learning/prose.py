@@ -17,7 +17,8 @@ _FRAME = re.compile(
     r"(\s[^<>]{0,500}+)?>"
 )
 _FENCE = re.compile(
-    r"^[ \t]*+((`|~)\2{2,}+)[^`\n]*+$.*?(?:^[ \t]*+\1\2*+[ \t]*+$|\Z)|```.*?(?:```|\Z)", re.MULTILINE | re.DOTALL
+    r"^[ \t]*+((`|~)\2{2,}+)[^`\n]*+$.*?(?:^[ \t]*+\1\2*+[ \t]*+$|\Z)|```.*?(?:```|\Z)",
+    re.MULTILINE | re.DOTALL,
 )
 _QUOTED = re.compile(
     r"""`[^`\n]{1,500}+`|"[^"]{1,500}+"|"""
@@ -57,7 +58,9 @@ class Line:
         return self.start + len(self.plain)
 
     def sentences(self) -> "list[Line]":
-        return [Line(self.start + sentence.start, sentence.text) for sentence in sentences(self.plain)]
+        return [
+            Line(self.start + sentence.start, sentence.text) for sentence in sentences(self.plain)
+        ]
 
 
 def own_words(message: str, *, pasted: bool = False) -> str:

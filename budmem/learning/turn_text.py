@@ -26,7 +26,10 @@ def has_prose(text: str) -> bool:
         return False
     if "\n" not in text.strip():  # one line that looks like output may well be a remark
         return any(map(str.isalpha, text))
-    return any(not is_pasted and any(map(str.isalpha, line)) for line, is_pasted in prose.pasted_lines(text))
+    return any(
+        not is_pasted and any(map(str.isalpha, line))
+        for line, is_pasted in prose.pasted_lines(text)
+    )
 
 
 def without_pastes(text: str) -> str:
@@ -34,13 +37,17 @@ def without_pastes(text: str) -> str:
     stretches = []
     for is_pasted, lines in groupby(prose.pasted_lines(text), key=lambda line: line[1]):
         stretch = "\n".join(line for line, _ in lines)
-        stretches.append(_ends(stretch, _PASTE_ENDS) if is_pasted and len(stretch) > _LONG_PASTE else stretch)
+        stretches.append(
+            _ends(stretch, _PASTE_ENDS) if is_pasted and len(stretch) > _LONG_PASTE else stretch
+        )
     kept = "\n".join(stretches)
     return _ends(kept, _LONGEST_TYPED // 5) if len(kept) > _LONGEST_TYPED else kept
 
 
 def _ends(text: str, width: int) -> str:
-    return f"{text[:width]}\n[{len(text) - 2 * width:,} pasted characters left out]\n{text[-width:]}"
+    return (
+        f"{text[:width]}\n[{len(text) - 2 * width:,} pasted characters left out]\n{text[-width:]}"
+    )
 
 
 def parts(text: str) -> Iterator[str]:

@@ -28,8 +28,12 @@ _LASTING_WORDING = re.compile(
     r"|chose|chosen|agreed|adopt(?:s|ed)?|settled on|always|never|must|prefer(?:s|red)?|from now on)\b"
 )
 # These also name things that one can merely look at, such as a folder of rules.
-_LASTING_NOUNS = re.compile(r"(?i)\b(?:decisions?|preferences?|conventions?|rules?|polic(?:y|ies))\b")
-_DENIAL = re.compile(r"(?i)(?:\b(?:no|not|nothing|without)|n't) (?:(?:yet|been|is|was|a|any) ){0,3}\w+")
+_LASTING_NOUNS = re.compile(
+    r"(?i)\b(?:decisions?|preferences?|conventions?|rules?|polic(?:y|ies))\b"
+)
+_DENIAL = re.compile(
+    r"(?i)(?:\b(?:no|not|nothing|without)|n't) (?:(?:yet|been|is|was|a|any) ){0,3}\w+"
+)
 _EXPLORING_WORDING = re.compile(
     r"(?i)\b(?:explor(?:e[sd]?|ing|ation|atory)|investigat(?:e[sd]?|ing|ion)"
     r"|look(?:s|ed|ing)? (?:at|into|around|through)"
@@ -95,7 +99,9 @@ class Assessment:
 def assess(event: Event) -> Assessment:
     wording = "\n".join(filter(None, (event.title, event.summary, event.content)))
     asserted, explores = _DENIAL.sub("", wording), bool(_EXPLORING_WORDING.search(wording))
-    lasting = bool(_LASTING_WORDING.search(asserted) or (_LASTING_NOUNS.search(asserted) and not explores))
+    lasting = bool(
+        _LASTING_WORDING.search(asserted) or (_LASTING_NOUNS.search(asserted) and not explores)
+    )
     exploring = explores and not lasting
     # Rounded, so that float error cannot put a sum just under its threshold or just over a step of importance.
     signal = round(max(0.0, _evidence(event) + lasting - 1.5 * exploring), 6)
@@ -106,7 +112,9 @@ def assess(event: Event) -> Assessment:
         threshold=threshold + 0.75 * exploring,
         kind=event.kind or ("preference" if event.event_type == "preference" else "knowledge"),
         importance=max(1, math.ceil(importance / 20)),
-        confidence=round(min(0.95, 0.45 + 0.1 * signal), 6) if event.confidence is None else event.confidence,
+        confidence=round(min(0.95, 0.45 + 0.1 * signal), 6)
+        if event.confidence is None
+        else event.confidence,
     )
 
 
@@ -130,7 +138,9 @@ def read_event(text: str) -> Event:
     except json.JSONDecodeError as error:
         raise InvalidInputError(f"The event is not valid JSON: {error}.") from None
     except (ValueError, RecursionError):
-        raise InvalidInputError("The event is nested too deeply, or holds a number that is too long.") from None
+        raise InvalidInputError(
+            "The event is nested too deeply, or holds a number that is too long."
+        ) from None
     return parse_event(data)
 
 
@@ -149,11 +159,16 @@ def parse_event(data: object) -> Event:
         files_changed=_whole(given.get("files_changed"), "files_changed", 0, MAX_FILES) or 0,
         has_tests=_flag(given.get("has_tests", False), "has_tests"),
         tags=_tags(given.get("tags", ())),
-        links=tuple(_link(link, f"links[{n}]") for n, link in enumerate(_list(given.get("links", ()), "links"))),
+        links=tuple(
+            _link(link, f"links[{n}]")
+            for n, link in enumerate(_list(given.get("links", ()), "links"))
+        ),
         when=tuple(_list(given.get("when", ()), "when")),
         scope=_scope(given.get("scope", {})),
         source_ref=_text(given.get("source_ref"), "source_ref", MAX_REFERENCE),
-        memory_status=_choice(given.get("memory_status", "active"), "memory_status", MEMORY_STATUSES),
+        memory_status=_choice(
+            given.get("memory_status", "active"), "memory_status", MEMORY_STATUSES
+        ),
     )
     if not (event.summary or event.content):
         raise InvalidInputError("The event needs a `summary` or `content`.")
@@ -163,11 +178,15 @@ def parse_event(data: object) -> Event:
 def _object(value: object, name: str, shape: type[Event | Link | Scope]) -> dict[str, object]:
     known = [field.name for field in fields(shape)]
     if not isinstance(value, Mapping):
-        raise InvalidInputError(f"{name} must be a JSON object with fields among {', '.join(known)}.")
+        raise InvalidInputError(
+            f"{name} must be a JSON object with fields among {', '.join(known)}."
+        )
     for key in value:
         if key not in known:
             shown = f" `{key}`" if re.fullmatch(r"[A-Za-z_-]{1,24}", str(key)) else ""
-            raise InvalidInputError(f"{name} has an unknown field{shown}. Its fields are {', '.join(known)}.")
+            raise InvalidInputError(
+                f"{name} has an unknown field{shown}. Its fields are {', '.join(known)}."
+            )
     return {key: item for key, item in value.items() if item is not None}
 
 
@@ -183,9 +202,13 @@ def _text(value: object, name: str, limit: int) -> str | None:
     if not isinstance(value, str):
         raise InvalidInputError(f"`{name}` must be a string.")
     if len(value.strip()) > limit:
-        raise InvalidInputError(f"`{name}` has {len(value.strip()):,} characters; the limit is {limit:,}.")
+        raise InvalidInputError(
+            f"`{name}` has {len(value.strip()):,} characters; the limit is {limit:,}."
+        )
     if re.search("[\0\ud800-\udfff]", value):
-        raise InvalidInputError(f"`{name}` holds a NUL or half of a surrogate pair, which is not text.")
+        raise InvalidInputError(
+            f"`{name}` holds a NUL or half of a surrogate pair, which is not text."
+        )
     return value.strip() or None
 
 

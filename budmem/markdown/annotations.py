@@ -11,7 +11,16 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from budmem.entry import GATHERED_LISTS, MAX_LIST, SECTION_SEPARATOR, Entry, Tie, derived_id, file_of_rule, normalise
+from budmem.entry import (
+    GATHERED_LISTS,
+    MAX_LIST,
+    SECTION_SEPARATOR,
+    Entry,
+    Tie,
+    derived_id,
+    file_of_rule,
+    normalise,
+)
 from budmem.markdown.reversal import may_be_reversed
 from budmem.text.negation import content_stems
 
@@ -72,16 +81,28 @@ def reference_to(rule: Entry, rules: Rules) -> dict[str, Any]:
     `lookalikes` marks the other rules that resemble it now. If the rule is deleted, none of them is
     taken for its new wording.
     """
-    lookalikes = [mark for likeness, mark in rules.alike(rule.wording) if likeness >= _IN_SAME_SECTION]
-    return {"text": rule.wording, "annotates": _place_of(rule), "lookalikes": tuple(lookalikes[:MAX_LIST])}
+    lookalikes = [
+        mark for likeness, mark in rules.alike(rule.wording) if likeness >= _IN_SAME_SECTION
+    ]
+    return {
+        "text": rule.wording,
+        "annotates": _place_of(rule),
+        "lookalikes": tuple(lookalikes[:MAX_LIST]),
+    }
 
 
 def joined(rule: Entry, annotation: Entry) -> Entry:
     """The rule in its file's words, with the id and the added fields of its annotation."""
     added = {name: getattr(annotation, name) for name in ADDED_FIELDS}
-    added["when"] = tuple(dict.fromkeys(rule.when + annotation.when))  # a Cursor rule's description is a cue
-    added |= {name: added[name] or paths for name, paths in implied_limits(rule, annotation).items()}
-    return replace(rule, **added, id=annotation.id, annotates=annotation.annotates, log_path=annotation.path)
+    added["when"] = tuple(
+        dict.fromkeys(rule.when + annotation.when)
+    )  # a Cursor rule's description is a cue
+    added |= {
+        name: added[name] or paths for name, paths in implied_limits(rule, annotation).items()
+    }
+    return replace(
+        rule, **added, id=annotation.id, annotates=annotation.annotates, log_path=annotation.path
+    )
 
 
 def implied_limits(rule: Entry, guarded: Entry) -> dict[str, tuple[str, ...]]:
@@ -104,7 +125,10 @@ def follow(annotations: Sequence[Entry], rules: Sequence[Entry]) -> list[Tie]:
     for annotation in annotations:
         for mark in annotation.lookalikes:
             stood_beside[mark].add(_mark_of(annotation.text))
-    return [_tie(each, known, {*each.lookalikes, *stood_beside[_mark_of(each.text)]}) for each in annotations]
+    return [
+        _tie(each, known, {*each.lookalikes, *stood_beside[_mark_of(each.text)]})
+        for each in annotations
+    ]
 
 
 def _tie(annotation: Entry, rules: Rules, lookalikes: set[str]) -> Tie:
@@ -122,10 +146,16 @@ def _tie(annotation: Entry, rules: Rules, lookalikes: set[str]) -> Tie:
         return Tie(annotation, "gone", nearest)
     rule = min(candidates, key=lambda rule: _distance(quoted, rule))
     is_unchanged = (quoted.text, quoted.annotates) == (rule.wording, _place_of(rule))
-    return Tie(annotation, "followed" if is_unchanged or not may_be_reversed(quoted, rule) else "reversed", rule)
+    return Tie(
+        annotation,
+        "followed" if is_unchanged or not may_be_reversed(quoted, rule) else "reversed",
+        rule,
+    )
 
 
-def _reworded(annotation: Entry, rules: Rules, lookalikes: set[str]) -> tuple[Entry | None, Entry | None]:
+def _reworded(
+    annotation: Entry, rules: Rules, lookalikes: set[str]
+) -> tuple[Entry | None, Entry | None]:
     """The rule that is clearly the annotated one in other words, and the one that is nearest."""
     elsewhere = _IN_OTHER_FILE if file_of_rule(annotation) in rules.paths else _IN_RENAMED_FILE
     needed_at_distance = _IN_SAME_SECTION, _IN_SAME_FILE, elsewhere

@@ -55,7 +55,9 @@ def split_blocks(lines: Sequence[str]) -> Iterator[Block]:
         else:
             end = _stretch_end(lines, position, in_conflict)
             simple = not any(map(_NESTS.match, lines[position:end]))
-            found = list(_paragraphs(lines, position, end) if simple else _parsed(lines, position, end))
+            found = list(
+                _paragraphs(lines, position, end) if simple else _parsed(lines, position, end)
+            )
             yield from found
             position = max(end, found[-1].end) if found else end
 
@@ -69,7 +71,9 @@ def _stretch_end(lines: Sequence[str], start: int, in_conflict: bool) -> int:
         line = lines[number]
         if _HEADING.match(line) or _is_marker(line, in_conflict):
             return number
-        if number - start > _STRETCH_LINES and (_BULLET.match(line) or (line[:1].strip() and not lines[number - 1])):
+        if number - start > _STRETCH_LINES and (
+            _BULLET.match(line) or (line[:1].strip() and not lines[number - 1])
+        ):
             return number
     return len(lines)
 
@@ -89,7 +93,11 @@ def _paragraphs(lines: Sequence[str], start: int, end: int) -> Iterator[Block]:
 
 def _parsed(lines: Sequence[str], start: int, end: int) -> Iterator[Block]:
     for token in _parser().parse("\n".join(lines[start:end]) + "\n"):
-        if token.map is None or token.type not in _KINDS or token.level != (token.type == "list_item_open"):
+        if (
+            token.map is None
+            or token.type not in _KINDS
+            or token.level != (token.type == "list_item_open")
+        ):
             continue
         block = Block(_KINDS[token.type], start + token.map[0], start + token.map[1])
         if token.type == "fence":
@@ -114,7 +122,9 @@ def _whole_fence(lines: Sequence[str], start: int, markup: str) -> Block:
 def _whole_comment(lines: Sequence[str], start: int) -> Block:
     for number in range(start, len(lines)):
         if "-->" in lines[number]:
-            return Block("comment" if lines[number].endswith("-->") else "paragraph", start, number + 1)
+            return Block(
+                "comment" if lines[number].endswith("-->") else "paragraph", start, number + 1
+            )
     return Block("comment", start, len(lines), "-->")
 
 
@@ -127,9 +137,13 @@ def _parser() -> "MarkdownIt":
         return opens and rules_block.html_block(state, start, end, silent)
 
     def shallow_list(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
-        return (silent or state.level < _LIST_LEVELS) and rules_block.list_block(state, start, end, silent)
+        return (silent or state.level < _LIST_LEVELS) and rules_block.list_block(
+            state, start, end, silent
+        )
 
-    parser = MarkdownIt("commonmark").disable(["inline", "text_join", "lheading", "blockquote", "reference"])
+    parser = MarkdownIt("commonmark").disable(
+        ["inline", "text_join", "lheading", "blockquote", "reference"]
+    )
     parser.block.ruler.at("html_block", comment, {"alt": ["paragraph"]})
     parser.block.ruler.at("list", shallow_list, {"alt": ["paragraph"]})
     return parser

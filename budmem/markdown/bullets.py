@@ -21,7 +21,9 @@ _LABEL = re.compile(r"[A-Za-z]+(?: [a-z]+)?:")
 _RETIRED = re.compile(r"(?i)(?:^| )\[retired(?:: ?| )(\d{4}-\d\d-\d\d)\](?=(?:~~)?$)")
 _DATED = re.compile(rf"[*_]\(({dates.DATE})\)[*_]$")
 _OPENS_WITH_DATE = re.compile(rf"\[?({dates.DATE})(?:[ T]{dates.TIME})?(?:\]|:| [-\u2013\u2014] )")
-_TITLED = re.compile(r"\*\*((?:\\.|(?!\*\*)[^\\\n]){1,900}?)(?:\*\*:|:\*\*(?!:))(?:[ \t]+|$)", re.MULTILINE)
+_TITLED = re.compile(
+    r"\*\*((?:\\.|(?!\*\*)[^\\\n]){1,900}?)(?:\*\*:|:\*\*(?!:))(?:[ \t]+|$)", re.MULTILINE
+)
 _STRUCK = re.compile(r"~~(?!~)((?:(?!~~).)+)~~(\.?)", re.DOTALL)
 _PLACEHOLDER = re.compile(
     r"(?i)[-\s*_(\[.…]*(?:(?:tbd|tba|todo|n/a|none|empty|placeholder|coming soon"
@@ -57,13 +59,20 @@ class Lead:
 
 
 def read_lead(line: str, form: Form) -> Lead:
-    marker = found[0] if form == "item" and (found := _MARKER.match(line)) else line[: -len(line.lstrip()) or None]
+    marker = (
+        found[0]
+        if form == "item" and (found := _MARKER.match(line))
+        else line[: -len(line.lstrip()) or None]
+    )
     words, tail = line[len(marker) :], ""
     if form == "row" and words.endswith("|"):
         words, tail = words[:-1].rstrip(), " |"
     added, late = "", frozenset[str]()
     if note := _last_note(words):
-        words, (added, late) = words[: note.start()].rstrip(), strip_flags(words[note.end() :].rstrip())
+        words, (added, late) = (
+            words[: note.start()].rstrip(),
+            strip_flags(words[note.end() :].rstrip()),
+        )
         if added.strip() == "~~":
             words, added = f"{words}~~", ""
     words, flags = strip_flags(words)
@@ -79,7 +88,9 @@ def read_lead(line: str, form: Form) -> Lead:
     if added and (plain := _without_strike(words)):  # a remark does not revive a struck entry
         words, late = plain, late | {"superseded"}
     words = _extended(words, added)
-    return Lead(marker, words, stamp, flags | late, note[1].lower() if note else "", notes, tail, retired)
+    return Lead(
+        marker, words, stamp, flags | late, note[1].lower() if note else "", notes, tail, retired
+    )
 
 
 def _strip_retired(words: str) -> tuple[str, str]:
@@ -91,31 +102,54 @@ def _strip_retired(words: str) -> tuple[str, str]:
 def _last_note(line: str) -> re.Match[str] | None:
     """The comment with the id. One that stands inside a code span is an example."""
     note = next(iter(deque(_NOTE.finditer(line), 1)), None)
-    return None if note and line.count("`", 0, note.start()) % 2 and line.count("`", note.end()) % 2 else note
+    return (
+        None
+        if note and line.count("`", 0, note.start()) % 2 and line.count("`", note.end()) % 2
+        else note
+    )
 
 
 def _extended(words: str, added: str) -> str:
     """People type at the end of a line, which is after the comment."""
-    added = f" {added.strip()}" if added[:1].isspace() or added[:1].isalnum() or added[:1] == "(" else added
+    added = (
+        f" {added.strip()}"
+        if added[:1].isspace() or added[:1].isalnum() or added[:1] == "("
+        else added
+    )
     return (words + added).lstrip()
 
 
 def _without_strike(words: str) -> str | None:
     """Words that are struck through, with their title or after it."""
     start = titled.end() if (titled := _TITLED.match(words)) else 0
-    return words[:start] + struck[1] + struck[2] if (struck := _STRUCK.fullmatch(words, start)) else None
+    return (
+        words[:start] + struck[1] + struck[2]
+        if (struck := _STRUCK.fullmatch(words, start))
+        else None
+    )
 
 
 def rejoined(lines: Sequence[str], form: Form) -> list[str]:
     """An entry's lines with its date and comment on the first, where a line break has pushed them further down."""
     if form in ("item", "paragraph") and len(lines) > 1 and not _last_note(lines[0]):
         for number, line in enumerate(lines[1:], 1):
-            if _MARKER.match(line) or not line.strip() or line.lstrip().startswith(("```", "~~~", ">")):
+            if (
+                _MARKER.match(line)
+                or not line.strip()
+                or line.lstrip().startswith(("```", "~~~", ">"))
+            ):
                 break
             if note := _last_note(line):
                 lead = read_lead(line.rstrip(), "paragraph")
-                first = " ".join(filter(None, (lines[0].rstrip(), lead.stamp, *lead.marks, note[0])))
-                return [first, *lines[1:number], (lead.marker + lead.words).rstrip(), *lines[number + 1 :]]
+                first = " ".join(
+                    filter(None, (lines[0].rstrip(), lead.stamp, *lead.marks, note[0]))
+                )
+                return [
+                    first,
+                    *lines[1:number],
+                    (lead.marker + lead.words).rstrip(),
+                    *lines[number + 1 :],
+                ]
     return list(lines)
 
 
@@ -132,7 +166,11 @@ def _split_notes(comment: str) -> tuple[str, ...]:
     """budmem escapes the semicolons in cues and guards. A person does not, so what has no label goes on from them."""
     notes: list[str] = []
     for note in filter(str.strip, comment.split(";")):
-        if notes and name_of(notes[-1].partition(":")[0]) in LONG_LISTS and not _LABEL.match(note.lstrip()):
+        if (
+            notes
+            and name_of(notes[-1].partition(":")[0]) in LONG_LISTS
+            and not _LABEL.match(note.lstrip())
+        ):
             notes[-1] += f";{note}"
         else:
             notes.append(note)
@@ -149,7 +187,12 @@ def is_placeholder(text: str) -> bool:
 
 
 def read_loose(
-    document: Document, lines: Sequence[str], form: Form, start: int, end: int, inherited: dict[str, Any]
+    document: Document,
+    lines: Sequence[str],
+    form: Form,
+    start: int,
+    end: int,
+    inherited: dict[str, Any],
 ) -> Span | None:
     """The entry on these lines, or None if they are only a placeholder or a template's prose."""
     first, *others = rejoined(lines[start:end], form)
@@ -169,8 +212,14 @@ def read_loose(
         text, struck = (text, True) if struck else _unstrike(text)
     quote = [line for line in text.split("\n") if line not in ("", VERBATIM)]
     if all(line.startswith(">") for line in quote):
-        text = _unquoted(document.lines[start + 1 : end]) if VERBATIM in rest else _unquoted(text.split("\n"), False)
-    if not text.strip() or (is_placeholder(text) and not lead.id and title == (inherited.get("section") or "")):
+        text = (
+            _unquoted(document.lines[start + 1 : end])
+            if VERBATIM in rest
+            else _unquoted(text.split("\n"), False)
+        )
+    if not text.strip() or (
+        is_placeholder(text) and not lead.id and title == (inherited.get("section") or "")
+    ):
         return None
     if form == "paragraph" and not lead.id and " ".join(text.split()) == _TEMPLATE_PROSE:
         return None
@@ -201,7 +250,9 @@ def _unstrike(text: str) -> tuple[str, bool]:
     lines = text.split("\n")
     if not _STRUCK.fullmatch(lines[0]):
         return text, False
-    return "\n".join(found[1] + found[2] if (found := _STRUCK.fullmatch(line)) else line for line in lines), True
+    return "\n".join(
+        found[1] + found[2] if (found := _STRUCK.fullmatch(line)) else line for line in lines
+    ), True
 
 
 def _noted_values(document: Document, start: int, lead: Lead, dated: str) -> dict[str, Any]:
@@ -217,7 +268,9 @@ def _noted_values(document: Document, start: int, lead: Lead, dated: str) -> dic
                 values[name] = read_value(name, unpercent(raw.strip()))
         except InvalidInputError as error:
             outcome = "It is ignored."
-            if name == "watch_texts":  # without it, every change to the watched files would raise the rule
+            if (
+                name == "watch_texts"
+            ):  # without it, every change to the watched files would raise the rule
                 values[name], outcome = (raw.strip(),), "It is read as one pattern."
             document.problems.append(Problem("unclear", start + 1, f"{error} {outcome}"))
     return values

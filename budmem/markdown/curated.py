@@ -32,7 +32,14 @@ def skeleton(services: Iterable[str]) -> str:
 
 def bullet(entry: Entry, noted: Iterable[str] = (), *, keep_title: bool = False) -> list[str]:
     """The entry as a bullet. The fields named in `noted` go into its comment, for an entry that has no log."""
-    lead = Lead("- ", "", render.stamp(entry), id=entry.id, notes=render.notes(entry, noted), retired=entry.stale or "")
+    lead = Lead(
+        "- ",
+        "",
+        render.stamp(entry),
+        id=entry.id,
+        notes=render.notes(entry, noted),
+        retired=entry.stale or "",
+    )
     lines = render.loose_entry(entry, lead, keep_title=keep_title)
     return splice.strike(lines) if entry.superseded else lines
 
@@ -41,11 +48,18 @@ def insert(document: Document, section: Sequence[str], lines: Sequence[str]) -> 
     """Put lines at the end of a section's own text, creating the headings that are missing."""
     parent: Heading | None = None
     for depth, name in enumerate(section):
-        heading = next((found for found in _under(document, parent) if key(found.name) == key(name)), None)
+        heading = next(
+            (found for found in _under(document, parent) if key(found.name) == key(name)), None
+        )
         if heading is None:
             level = parent.level + 1 if parent else 2
-            blocks = [[f"{'#' * min(level + n, 6)} {escape(new)}"] for n, new in enumerate(section[depth:])]
-            return _place(document, _room_for(document, parent, name), [*blocks, *([lines] if lines else [])])
+            blocks = [
+                [f"{'#' * min(level + n, 6)} {escape(new)}"]
+                for n, new in enumerate(section[depth:])
+            ]
+            return _place(
+                document, _room_for(document, parent, name), [*blocks, *([lines] if lines else [])]
+            )
         parent = heading
     if parent is None or not lines:
         return _place(document, len(document.lines), [lines] if lines else [])
@@ -61,7 +75,11 @@ def _under(document: Document, parent: Heading | None) -> list[Heading]:
 
 def end_of(document: Document, heading: Heading, level: int) -> int:
     """The line of the next heading at `level` or above, or else the file's end."""
-    later = (other.line for other in document.headings if other.line > heading.line and other.level <= level)
+    later = (
+        other.line
+        for other in document.headings
+        if other.line > heading.line and other.level <= level
+    )
     return next(later, len(document.lines))
 
 
@@ -71,7 +89,11 @@ def _room_for(document: Document, parent: Heading | None, name: str) -> int:
         return end_of(document, parent, parent.level)
     order = [key(section) for section in SECTIONS]
     later = order[order.index(key(name)) + 1 :] if key(name) in order else []
-    lines = (heading.line for heading in document.headings if heading.level == 2 and key(heading.name) in later)
+    lines = (
+        heading.line
+        for heading in document.headings
+        if heading.level == 2 and key(heading.name) in later
+    )
     return next(lines, len(document.lines))
 
 
@@ -86,24 +108,40 @@ def _extend(document: Document, heading: Heading, lines: Sequence[str]) -> Splic
         last = spans[-1].end
         follows = last < len(document.lines) and bool(document.lines[last].strip())
         return Splice(last, last, [""] * spaced + [*lines] + [""] * follows)
-    filled = [number for number in range(heading.line + 1, end) if document.lines[number].strip(" \t\r\n-*_")]
+    filled = [
+        number
+        for number in range(heading.line + 1, end)
+        if document.lines[number].strip(" \t\r\n-*_")
+    ]
     if not spans and len(filled) == 1 and labels_empty_section(document.lines[filled[0]].strip()):
         return _place(document, filled[0], [lines], replacing=1)
-    return _place(document, max([heading.line, *filled, *(span.end - 1 for span in spans)]) + 1, [lines])
+    return _place(
+        document, max([heading.line, *filled, *(span.end - 1 for span in spans)]) + 1, [lines]
+    )
 
 
 def labels_empty_section(line: str) -> bool:
     if not (line.startswith("<!--") and line.endswith("-->")):
         return is_placeholder(line)
     words = line[4:-3].strip()
-    return words in SECTIONS.values() or is_placeholder(words) or bool(_SECTION_LABEL.fullmatch(words[:100]))
+    return (
+        words in SECTIONS.values()
+        or is_placeholder(words)
+        or bool(_SECTION_LABEL.fullmatch(words[:100]))
+    )
 
 
-def _place(document: Document, at: int, blocks: Sequence[Sequence[str]], replacing: int = 0) -> Splice:
+def _place(
+    document: Document, at: int, blocks: Sequence[Sequence[str]], replacing: int = 0
+) -> Splice:
     """Blocks at a line, set apart by blank lines."""
     if not blocks:
         return Splice(at, at, [])
-    if not replacing and not any(line.strip() for line in document.lines[at:]) and (document.closer or not at):
+    if (
+        not replacing
+        and not any(line.strip() for line in document.lines[at:])
+        and (document.closer or not at)
+    ):
         return splice.append(document, blocks)
     lines = [line for block in blocks for line in ("", *block)]
     end = at + replacing

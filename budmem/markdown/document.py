@@ -18,7 +18,9 @@ class Span:
     form: Form
     context: str = ""  # other words that should find the entry: headings above it, unknown fields
     has_id: bool = False
-    fields: Mapping[str, range] = field(default_factory=dict)  # the lines of each field that is written out
+    fields: Mapping[str, range] = field(
+        default_factory=dict
+    )  # the lines of each field that is written out
     body: Sequence[int] = ()  # the lines that hold the text
 
     @property

@@ -4,9 +4,25 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from budmem.entry import DEFAULT_IMPORTANCE, FIELDS, GUARD_FIELDS, ID_PATTERN, Entry, Shape, code_span, spell_category
+from budmem.entry import (
+    DEFAULT_IMPORTANCE,
+    FIELDS,
+    GUARD_FIELDS,
+    ID_PATTERN,
+    Entry,
+    Shape,
+    code_span,
+    spell_category,
+)
 from budmem.errors import InvalidInputError
-from budmem.markdown.inline import escape, join_items, join_phrases, split_items, split_phrases, unescape
+from budmem.markdown.inline import (
+    escape,
+    join_items,
+    join_phrases,
+    split_items,
+    split_phrases,
+    unescape,
+)
 from budmem.markdown.patterns import split_patterns, split_regexes
 from budmem.text.dates import parse_day
 
@@ -17,8 +33,12 @@ BASIC_FIELDS = frozenset(
     | {"kind", "scope", "supersedes", "stale", "date", "id"}
 )
 
-_NAMES = {label.lower(): name for name, field in FIELDS.items() for label in (field.label, *field.aliases)}
-_FIELD = re.compile(r"\s*(?:[-+*]\s+)?(\*\*|__|\*|_|)([^\W\d_][\w -]{0,30}?)\s?(?:\1\s?[:：]|[:：]\1)(.*)")
+_NAMES = {
+    label.lower(): name for name, field in FIELDS.items() for label in (field.label, *field.aliases)
+}
+_FIELD = re.compile(
+    r"\s*(?:[-+*]\s+)?(\*\*|__|\*|_|)([^\W\d_][\w -]{0,30}?)\s?(?:\1\s?[:：]|[:：]\1)(.*)"
+)
 _MISSPELT_WATCH = re.compile(r"(?:watch|require) (?:file|path|edit|command|text|pattern|test)s?")
 _NEXT_FIELD = re.compile(rf"(?i) \*\*(?:{'|'.join(_NAMES)})(?:\*\*:|:\*\*) ")
 
@@ -39,7 +59,9 @@ def looks_like_guard(line: str) -> bool:
     if not found or not found[1]:
         return False
     label, value = found[2].lower(), found[3].strip()
-    return label.startswith("forbid ") or bool(_MISSPELT_WATCH.fullmatch(label) and value.startswith("`"))
+    return label.startswith("forbid ") or bool(
+        _MISSPELT_WATCH.fullmatch(label) and value.startswith("`")
+    )
 
 
 def read_value(name: str, text: str) -> Any:

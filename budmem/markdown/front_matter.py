@@ -32,7 +32,9 @@ def _load(source: str) -> Any:
     if len(source) > _MAX_CHARACTERS:
         return None
     try:
-        return YAMLHandler().load(source, Loader=yaml.BaseLoader)  # every value stays text: 10:30 is not 630
+        return YAMLHandler().load(
+            source, Loader=yaml.BaseLoader
+        )  # every value stays text: 10:30 is not 630
     except (yaml.YAMLError, RecursionError):
         return None
 

@@ -14,11 +14,17 @@ def unbracketed(given: str | Iterable[Any], shape: Shape) -> Any:
     """`["a", "b"]` is two items. So is `[a, b]` among names; in a glob or a pattern, brackets mean something else."""
     if shape not in LISTS or shape == "regexes":
         return given
-    return [item for each in ([given] if isinstance(given, str) else given) for item in _items(each, shape)]
+    return [
+        item
+        for each in ([given] if isinstance(given, str) else given)
+        for item in _items(each, shape)
+    ]
 
 
 def _items(given: Any, shape: Shape) -> Iterable[Any]:
-    if not (isinstance(given, str) and (text := given.strip()).startswith("[") and text.endswith("]")):
+    if not (
+        isinstance(given, str) and (text := given.strip()).startswith("[") and text.endswith("]")
+    ):
         return [given]
     for read in (json.loads, ast.literal_eval):  # the second takes single quotes
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):

@@ -6,7 +6,9 @@ from budmem.text.globs import BRACES
 
 _SPECIAL = r"[*\\]|(?<![^\W_])_|_(?![^\W_])|<(?=[\w!/?])|~(?=~)|\](?=\()"
 _CODE = r"((?<!`)`[^`]+`(?!`))"
-_ESCAPE = re.compile(rf"{_CODE}|(`|{_SPECIAL}|\[(?=(?i:promoted|superseded)\])|(?<!\S)#(?=#*$)|^[-:|](?= ))")
+_ESCAPE = re.compile(
+    rf"{_CODE}|(`|{_SPECIAL}|\[(?=(?i:promoted|superseded)\])|(?<!\S)#(?=#*$)|^[-:|](?= ))"
+)
 _ESCAPE_IN_PHRASE = re.compile(rf"{_CODE}|(`|;|{_SPECIAL})")
 _PHRASE = re.compile(rf"(?:\\.|{_CODE}|[^;])+")
 _UNESCAPE = re.compile(rf"{_CODE}|\\([!-/:-@\[-`{{-~])")
@@ -36,7 +38,10 @@ def split_items(text: str) -> tuple[str, ...]:
         text = text[1:-1]
     if text.startswith("#"):
         text = text.replace(" #", ",")
-    items = (code or unescape(plain.strip().strip("\"'").removeprefix("#")) for code, plain in _ITEM.findall(text))
+    items = (
+        code or unescape(plain.strip().strip("\"'").removeprefix("#"))
+        for code, plain in _ITEM.findall(text)
+    )
     return tuple(dict.fromkeys(filter(None, items)))
 
 
@@ -46,4 +51,8 @@ def join_phrases(phrases: tuple[str, ...]) -> str:
 
 def split_phrases(text: str) -> tuple[str, ...]:
     """The phrases between semicolons. One that is escaped or in a code span is part of its phrase."""
-    return tuple(dict.fromkeys(filter(None, (unescape(found[0].strip()) for found in _PHRASE.finditer(text)))))
+    return tuple(
+        dict.fromkeys(
+            filter(None, (unescape(found[0].strip()) for found in _PHRASE.finditer(text)))
+        )
+    )

@@ -6,7 +6,16 @@ from dataclasses import dataclass, field
 from itertools import chain, takewhile
 from typing import Any, NamedTuple
 
-from budmem.entry import FIELDS, GATHERED_LISTS, GUARD_FIELDS, ID_PATTERN, LONG_LISTS, MAX_CUES, MAX_LIST, Entry
+from budmem.entry import (
+    FIELDS,
+    GATHERED_LISTS,
+    GUARD_FIELDS,
+    ID_PATTERN,
+    LONG_LISTS,
+    MAX_CUES,
+    MAX_LIST,
+    Entry,
+)
 from budmem.errors import InvalidInputError
 from budmem.markdown.blocks import Block
 from budmem.markdown.document import Document, Problem, Span
@@ -67,7 +76,9 @@ class _Content:
 
     values: dict[str, Any] = field(default_factory=dict)
     fields: dict[str, range] = field(default_factory=dict)
-    unknown: list[int] = field(default_factory=list)  # above the text and labelled, but setting nothing
+    unknown: list[int] = field(
+        default_factory=list
+    )  # above the text and labelled, but setting nothing
     body: list[int] = field(default_factory=list)
     basic_text: frozenset[int] | None = None  # the body if only basic fields counted, once needed
 
@@ -91,7 +102,11 @@ def read_title(line: str) -> Title:
     if len(name) > 4 and name.startswith("~~") and name.endswith("~~"):
         name, flags = name[2:-2], flags | {"superseded"}
     stamp = _STAMP.match(name)
-    day, time = (stamp[1] or stamp[4], stamp[2] or stamp[3] or stamp[5] or stamp[6]) if stamp else (None, None)
+    day, time = (
+        (stamp[1] or stamp[4], stamp[2] or stamp[3] or stamp[5] or stamp[6])
+        if stamp
+        else (None, None)
+    )
     skipped = stamp.end() if stamp else 0
     return Title(
         level=len(hashes[1]),
@@ -115,7 +130,9 @@ def strip_flags(text: str) -> tuple[str, frozenset[str]]:
 def flags_last(heading: str) -> str:
     """People type at the end of a heading, which is after the flags that budmem put there."""
     flags = [found[1] for found in _INNER_FLAGS.finditer(heading) if found[1]]
-    return _INNER_FLAGS.sub(lambda found: "" if found[1] else found[0], heading) + "".join(dict.fromkeys(flags))
+    return _INNER_FLAGS.sub(lambda found: "" if found[1] else found[0], heading) + "".join(
+        dict.fromkeys(flags)
+    )
 
 
 def has_own_fields(lines: Sequence[str], heading: int) -> bool:
@@ -131,7 +148,11 @@ def has_own_fields(lines: Sequence[str], heading: int) -> bool:
 
 
 def read_headed(
-    document: Document, lines: Sequence[str], title: Title, blocks: Sequence[Block], inherited: dict[str, Any]
+    document: Document,
+    lines: Sequence[str],
+    title: Title,
+    blocks: Sequence[Block],
+    inherited: dict[str, Any],
 ) -> Span:
     """The entry made of `blocks`, of which the first is its heading."""
     content = _read_content(document, lines, blocks[1:])
@@ -149,7 +170,9 @@ def read_headed(
         time=title.time,
         superseded="superseded" in title.flags,
     )
-    context = "\n".join(lines[number] for number in (*content.unknown, *content.fields.get("date", ())))
+    context = "\n".join(
+        lines[number] for number in (*content.unknown, *content.fields.get("date", ()))
+    )
     return Span(entry, "headed", context, "id" in values, content.fields, content.body)
 
 
@@ -158,7 +181,11 @@ def asides(document: Document, span: Span) -> list[str]:
     held = {*span.body, *(number for lines in span.fields.values() for number in lines)}
     numbers = range(span.start + 1, span.end) if span.form == "headed" else ()
     lines = (document.lines[number].strip() for number in numbers if number not in held)
-    return [line for line in lines if line.strip("-*_ ") and line != VERBATIM and not END_MARK.fullmatch(line)]
+    return [
+        line
+        for line in lines
+        if line.strip("-*_ ") and line != VERBATIM and not END_MARK.fullmatch(line)
+    ]
 
 
 def _read_content(
@@ -171,7 +198,9 @@ def _read_content(
     def basic_text() -> frozenset[int]:
         if content.basic_text is None:
             scratch = Document(document.path, "", document.lines)
-            content.basic_text = frozenset(_read_content(scratch, lines, blocks, basic_only=True).body)
+            content.basic_text = frozenset(
+                _read_content(scratch, lines, blocks, basic_only=True).body
+            )
         return content.basic_text
 
     for block in blocks:
@@ -202,7 +231,11 @@ def _read_content(
             elif content.body:
                 is_field = bool(among_fields and _BOLD.match(lines[number]))
             else:
-                is_field = among_fields or basic_text().isdisjoint(typed.lines) or _is_above_quote(typed, lines)
+                is_field = (
+                    among_fields
+                    or basic_text().isdisjoint(typed.lines)
+                    or _is_above_quote(typed, lines)
+                )
             if typed and not is_field and _is_meant_as_guard(typed, lines):
                 document.problems.append(Problem("unclear", number + 1, _UNMARKED_GUARD))
             if typed and is_field and _take_field(document, typed, content):
@@ -218,7 +251,11 @@ def _read_content(
 
 def _is_meant_as_guard(typed: _Typed, lines: Sequence[str]) -> bool:
     """Whether a line has a guard's label in bold. People also write "**Check before**: a release" as prose."""
-    if typed.name not in GUARD_FIELDS or not any(typed.raws) or not _BOLD.match(lines[typed.lines.start]):
+    if (
+        typed.name not in GUARD_FIELDS
+        or not any(typed.raws)
+        or not _BOLD.match(lines[typed.lines.start])
+    ):
         return False
     return typed.name.startswith("forbid") or typed.raws[0].startswith("`")
 
@@ -238,9 +275,14 @@ def _typed_field(lines: Sequence[str], number: int, name: str | None, raw: str) 
         raw = remarked[1]
     field, end, raws = FIELDS[name], number + 1, [raw]
     if not raw and (field.shape in ("names", "paths") or name in LONG_LISTS):
-        first = end + (name in LONG_LISTS and lines[end : end + 1] == [""])  # Prettier puts a blank line there
+        first = end + (
+            name in LONG_LISTS and lines[end : end + 1] == [""]
+        )  # Prettier puts a blank line there
         if listed := _listed(lines, first, _LISTED_PATTERN if name in GUARD_FIELDS else _LISTED):
-            raws, end = listed if name in GUARD_FIELDS else [field.joint.join(listed)], first + len(listed)
+            raws, end = (
+                listed if name in GUARD_FIELDS else [field.joint.join(listed)],
+                first + len(listed),
+            )
     elif name == "when":
         raws[0], end = _unwrapped(lines, raw, end)
     elif name in GUARD_FIELDS:
@@ -310,9 +352,17 @@ def _take_field(document: Document, typed: _Typed, content: _Content) -> bool:
 
 def _unwrapped(lines: Sequence[str], cues: str, start: int) -> tuple[str, int]:
     """Cues with those on the next lines, and where they end. Their line is long, so people wrap it or add another."""
-    ahead = list(takewhile(lambda line: not line.startswith(("#", "---")), lines[start : start + 2 * MAX_CUES]))
-    is_quoted = any(map(_QUOTE.match, ahead))  # then the text is the quote, and cannot be a line above it
-    for line in takewhile(lambda line: line and not line.lstrip().startswith((">", "<!--", "```")), ahead):
+    ahead = list(
+        takewhile(
+            lambda line: not line.startswith(("#", "---")), lines[start : start + 2 * MAX_CUES]
+        )
+    )
+    is_quoted = any(
+        map(_QUOTE.match, ahead)
+    )  # then the text is the quote, and cannot be a line above it
+    for line in takewhile(
+        lambda line: line and not line.lstrip().startswith((">", "<!--", "```")), ahead
+    ):
         name, raw = split_field(line) or (None, None)
         if name == "when":
             cues += f"; {raw}"
@@ -327,7 +377,9 @@ def _unwrapped(lines: Sequence[str], cues: str, start: int) -> tuple[str, int]:
 def _more_patterns(lines: Sequence[str], name: str, first: str, start: int) -> list[str]:
     """A line of patterns with those that go on from it, after a comma or under the same label."""
     raws = [first]
-    for line in takewhile(lambda line: line and line[0] not in ">#<", lines[start : start + MAX_LIST]):
+    for line in takewhile(
+        lambda line: line and line[0] not in ">#<", lines[start : start + MAX_LIST]
+    ):
         label, raw = split_field(line) or (None, None)
         if label != name and (raw is not None or not raws[-1].endswith(",")):
             break
@@ -349,17 +401,29 @@ def _listed(lines: Sequence[str], start: int, form: re.Pattern[str]) -> list[str
     return [item[1] for item in takewhile(bool, items) if item]
 
 
-def _value(document: Document, number: int, name: str, raws: Sequence[str]) -> dict[str, Any] | None:
+def _value(
+    document: Document, number: int, name: str, raws: Sequence[str]
+) -> dict[str, Any] | None:
     """What a field sets, or None if its line must be read as text."""
     try:
         values = [read_value(name, raw) for raw in raws if raw]
-        return {name: tuple(dict.fromkeys(chain(*values))) if values[1:] else values[0]} if values else {}
+        return (
+            {name: tuple(dict.fromkeys(chain(*values))) if values[1:] else values[0]}
+            if values
+            else {}
+        )
     except InvalidInputError as error:
-        if name == "watch_texts":  # without it, every change to the watched files would raise the rule
-            document.problems.append(Problem("unclear", number + 1, f"{error} The line is read as one pattern."))
+        if (
+            name == "watch_texts"
+        ):  # without it, every change to the watched files would raise the rule
+            document.problems.append(
+                Problem("unclear", number + 1, f"{error} The line is read as one pattern.")
+            )
             return {name: tuple(filter(None, raws))}
         if name != "id":
-            document.problems.append(Problem("unclear", number + 1, f"{error} The field is ignored."))
+            document.problems.append(
+                Problem("unclear", number + 1, f"{error} The field is ignored.")
+            )
     return None
 
 

@@ -40,7 +40,9 @@ def note_mixed_entries(document: Document, lines: Sequence[str], blocks: Sequenc
     suspects = [n for n in unclosed if _has_lost_its_text(spans[n], spans[n + 1], lines)]
     mixed = set(_with_foreign_ids(spans, lines, blocks))
     # What an entry that runs into the next has lost may stand after another's closing rule.
-    if unclosed and (orphans := [n for n in range(unclosed[0], len(spans)) if _is_orphan(spans[n], lines)]):
+    if unclosed and (
+        orphans := [n for n in range(unclosed[0], len(spans)) if _is_orphan(spans[n], lines)]
+    ):
         mixed |= {unclosed[0], *orphans}
     if not mixed:
         document.problems += [Problem("mixed", spans[n].entry.line, _SEEMS_MIXED) for n in suspects]
@@ -49,7 +51,9 @@ def note_mixed_entries(document: Document, lines: Sequence[str], blocks: Sequenc
     for number in range(first, last + 1):
         unguarded = replace(spans[number].entry, **dict.fromkeys(GUARD_FIELDS, ()))  # type: ignore[arg-type]
         spans[number] = replace(spans[number], entry=unguarded)
-    document.problems.append(Problem("mixed", spans[first].entry.line, _MIXED.format(spans[last].end)))
+    document.problems.append(
+        Problem("mixed", spans[first].entry.line, _MIXED.format(spans[last].end))
+    )
 
 
 def _has_lost_its_text(span: Span, after: Span, lines: Sequence[str]) -> bool:
@@ -60,7 +64,9 @@ def _has_lost_its_text(span: Span, after: Span, lines: Sequence[str]) -> bool:
     above_text = lines[after.start + 1 : after.body[0]]
     if len(above_text) < _SHARED_LINES or all(above_text):
         return False
-    is_second_heading = span.entry.time == after.entry.time  # as when one side has flagged or retitled it
+    is_second_heading = (
+        span.entry.time == after.entry.time
+    )  # as when one side has flagged or retitled it
     return len(after.body) > 1 or (after.has_id and (span.has_id or is_second_heading))
 
 
@@ -74,7 +80,9 @@ def _is_orphan(span: Span, lines: Sequence[str]) -> bool:
     return span.form == "paragraph" and any(map(_ID_LINE.fullmatch, lines[span.start : span.end]))
 
 
-def _with_foreign_ids(spans: Sequence[Span], lines: Sequence[str], blocks: Sequence[Block]) -> Iterator[int]:
+def _with_foreign_ids(
+    spans: Sequence[Span], lines: Sequence[str], blocks: Sequence[Block]
+) -> Iterator[int]:
     """The positions of the entries that hold a second Id field, or the end mark that another lacks."""
     written = {n: span for n, span in enumerate(spans) if span.form == "headed" and span.has_id}
     own_lines = {span.fields["id"].start for span in written.values()}
@@ -90,7 +98,9 @@ def _with_foreign_ids(spans: Sequence[Span], lines: Sequence[str], blocks: Seque
     if not ids and not marks:
         return
     # An entry that was copied by hand and given a new id may keep the mark of its original.
-    unmarked = {span.entry.id for span in written.values() if span.entry.id not in _held(marks, span)}
+    unmarked = {
+        span.entry.id for span in written.values() if span.entry.id not in _held(marks, span)
+    }
     for position, span in written.items():
         if _held(ids, span) - {span.entry.id} or _held(marks, span) & unmarked:
             yield position
@@ -114,7 +124,9 @@ def originals(document: Document, earlier: Sequence[Document]) -> list[tuple[Spa
         if not (is_mixed(version) or version.conflicted):
             for span in version.spans:
                 if span.form == "headed":
-                    versions.setdefault(_naming_line(version, span), []).append(_lines(version, span))
+                    versions.setdefault(_naming_line(version, span), []).append(
+                        _lines(version, span)
+                    )
     known_lines = {line for each in versions.values() for lines in each for line in lines}
     damaged: list[Span] = []
     held: list[str] = []

@@ -43,7 +43,9 @@ def parse(text: str, path: str, *, split: bool = False) -> Document:
     note_mixed_entries(document, lines, blocks)
     if start and document.spans:
         first = document.spans[0]
-        document.spans[0] = replace(first, context="\n".join([first.context, *lines[1 : start - 1]]))
+        document.spans[0] = replace(
+            first, context="\n".join([first.context, *lines[1 : start - 1]])
+        )
     _derive_ids(document)
     return document
 
@@ -110,35 +112,63 @@ class _Reader:
 
     def read_whole_file(self, matter: dict[str, str], start: int) -> None:
         """One entry, up to any that budmem has appended."""
-        while self.position < len(self.blocks) and not self._is_appended(self.blocks[self.position]):
+        while self.position < len(self.blocks) and not self._is_appended(
+            self.blocks[self.position]
+        ):
             self.position += 1
-        first, end = (self.blocks[0].start, self.blocks[self.position - 1].end) if self.position else (start, start)
+        first, end = (
+            (self.blocks[0].start, self.blocks[self.position - 1].end)
+            if self.position
+            else (start, start)
+        )
         title = matter.get("name") or matter["description"]
-        lines = [*self.lines[:end], matter.get("description") or title]  # the text of a file that has no body
+        lines = [
+            *self.lines[:end],
+            matter.get("description") or title,
+        ]  # the text of a file that has no body
         for last in (end, end + 1):
-            if first < last and (span := read_loose(self.document, lines, "file", first, last, self.file_values)):
+            if first < last and (
+                span := read_loose(self.document, lines, "file", first, last, self.file_values)
+            ):
                 entry = replace(span.entry, title=title, line=1, end_line=end)
                 self.document.spans.append(replace(span, entry=entry, body=range(first, end)))
                 return
 
     def _is_appended(self, block: Block) -> bool:
-        return self.lines[block.start].startswith("## [") and has_own_fields(self.lines, block.start)
+        return self.lines[block.start].startswith("## [") and has_own_fields(
+            self.lines, block.start
+        )
 
     def _read_heading(self, block: Block) -> None:
         title = read_title(self.lines[block.start])
         while self.groups and self.groups[-1].level >= title.level:
             self.groups.pop()
         day = self._day(title, block)
-        first = not self.document.headings and not any(span.form == "headed" for span in self.document.spans[:1])
+        first = not self.document.headings and not any(
+            span.form == "headed" for span in self.document.spans[:1]
+        )
         stock = bool(title.date and _STOCK_TITLE.fullmatch(title.words))
-        is_title = title.level == 1 and first and not title.bracketed and (stock or not self._opens_series(title))
-        opens = title.bracketed or (title.date and not stock) or has_own_fields(self.lines, block.start)
+        is_title = (
+            title.level == 1
+            and first
+            and not title.bracketed
+            and (stock or not self._opens_series(title))
+        )
+        opens = (
+            title.bracketed or (title.date and not stock) or has_own_fields(self.lines, block.start)
+        )
         if opens and not is_title:
             inherited = self._inherited() | ({"date": day} if day else {})
-            span = read_headed(self.document, self.lines, title, self._take_entry(block, title), inherited)
-            self.groups.append(_Group(title.level, "", day, False))  # what follows its rule is of the same day
+            span = read_headed(
+                self.document, self.lines, title, self._take_entry(block, title), inherited
+            )
+            self.groups.append(
+                _Group(title.level, "", day, False)
+            )  # what follows its rule is of the same day
             if span.entry.text:
-                self.document.spans.append(replace(span, context=f"{self._context()}\n{span.context}".strip()))
+                self.document.spans.append(
+                    replace(span, context=f"{self._context()}\n{span.context}".strip())
+                )
         else:
             name = "" if stock else title.name[:_MAX_HEADING]
             self.groups.append(_Group(title.level, name, day, is_title))
@@ -146,8 +176,14 @@ class _Reader:
 
     def _opens_series(self, title: Title) -> bool:
         """Whether a dated heading is the first of several of its kind, and so no title."""
-        later = (self.lines[block.start] for block in self.blocks[self.position :] if block.kind == "heading")
-        return bool(title.date) and any(line.startswith("# ") and read_title(line).date for line in later)
+        later = (
+            self.lines[block.start]
+            for block in self.blocks[self.position :]
+            if block.kind == "heading"
+        )
+        return bool(title.date) and any(
+            line.startswith("# ") and read_title(line).date for line in later
+        )
 
     def _day(self, title: Title, block: Block) -> str | None:
         try:
@@ -175,7 +211,11 @@ class _Reader:
 
     def _read_loose(self, block: Block) -> None:
         pieces = list(self._pieces(block))
-        while pieces and self.position < len(self.blocks) and self.blocks[self.position].kind == "code":
+        while (
+            pieces
+            and self.position < len(self.blocks)
+            and self.blocks[self.position].kind == "code"
+        ):
             code = self.blocks[self.position]
             self.position += 1
             form, start, _ = pieces[-1]
@@ -184,7 +224,9 @@ class _Reader:
         for form, start, end in pieces:
             if span := read_loose(self.document, self.lines, form, start, end, inherited):
                 entry = (
-                    span.entry if span.entry.title else replace(span.entry, title=shorten(span.entry.text, TITLE_WIDTH))
+                    span.entry
+                    if span.entry.title
+                    else replace(span.entry, title=shorten(span.entry.text, TITLE_WIDTH))
                 )
                 self.document.spans.append(Span(entry, form, context, span.has_id))
 
@@ -211,17 +253,23 @@ class _Reader:
         named = [group for group in self.groups if group.name]
         names = [group.name for group in named if not group.is_title]
         values = dict(self.file_values)
-        if days := [group.date for group in self.groups if group.date and not self._outranked(group)]:
+        if days := [
+            group.date for group in self.groups if group.date and not self._outranked(group)
+        ]:
             values["date"] = days[-1]
         values |= sections.implied_by(names) if is_curated(self.document.path) else {}
-        return values | {"section": SECTION_SEPARATOR.join(names or [group.name for group in named]) or None}
+        return values | {
+            "section": SECTION_SEPARATOR.join(names or [group.name for group in named]) or None
+        }
 
     def _outranked(self, group: _Group) -> bool:
         """A log that was copied from another day may keep that day's title. Its name decides."""
         return group.is_title and "date" in self.file_values
 
     def _context(self) -> str:
-        return "\n".join(group.name for group in self.groups if group.name not in ("", sections.TITLE))
+        return "\n".join(
+            group.name for group in self.groups if group.name not in ("", sections.TITLE)
+        )
 
 
 def _derive_ids(document: Document) -> None:

@@ -11,12 +11,18 @@ _ITEM = re.compile(rf"(?:{_SPAN.pattern}|\{{[^{{}}]*\}}|[^,;，])+")
 _BETWEEN_SPANS = re.compile(r"[\s.]*(?:(?:and|or)\s*)?")
 _BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")
 _QUOTED = re.compile(r"[\"'“‘]([^\"'“”‘’]+)[\"'”’]")
-_UNCLEAR = "It is not clear where each pattern ends. Put each in backticks, with only commas between them."
+_UNCLEAR = (
+    "It is not clear where each pattern ends. Put each in backticks, with only commas between them."
+)
 
 
 def split_patterns(text: str) -> tuple[str, ...]:
     """Commands or globs."""
-    return tuple(dict.fromkeys(each for item in _items(text) for each in _spans(item) or [_bare(item)] if each.strip()))
+    return tuple(
+        dict.fromkeys(
+            each for item in _items(text) for each in _spans(item) or [_bare(item)] if each.strip()
+        )
+    )
 
 
 def split_regexes(text: str) -> tuple[str, ...]:
@@ -31,7 +37,9 @@ def split_regexes(text: str) -> tuple[str, ...]:
 
 def _items(text: str) -> list[str]:
     if len(text) > _MAX_LENGTH:
-        raise InvalidInputError(f"The patterns are longer than the limit of {_MAX_LENGTH:,} characters.")
+        raise InvalidInputError(
+            f"The patterns are longer than the limit of {_MAX_LENGTH:,} characters."
+        )
     return [item for found in _ITEM.finditer(text) if (item := found[0].strip())]
 
 

@@ -5,7 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from budmem.entry import FIELDS, SECTION_SEPARATOR, TITLE_WIDTH, Entry, has_own_title, opens, shorten
+from budmem.entry import (
+    FIELDS,
+    SECTION_SEPARATOR,
+    TITLE_WIDTH,
+    Entry,
+    has_own_title,
+    opens,
+    shorten,
+)
 from budmem.filenames import CURATED, is_curated
 from budmem.markdown import curated, render, sections, splice, tables
 from budmem.markdown.bullets import Lead
@@ -21,7 +29,12 @@ _DEEPEST = 5  # headings of level 2 to 6
 
 
 def place(
-    document: Document, entries: Sequence[Entry], day: str | None, heads: Mapping[str, str], *, bullets: bool = True
+    document: Document,
+    entries: Sequence[Entry],
+    day: str | None,
+    heads: Mapping[str, str],
+    *,
+    bullets: bool = True,
 ) -> list[Splice]:
     """Splices that add entries to a file whose name gives `day`. An entry with a `log_path` has its fields there.
 
@@ -39,7 +52,12 @@ def place(
             continue
         names = () if entry.section == title else _names(entry)
         head = heads.get(entry.id, "")
-        lines = _loose(entry, names if is_curated(document.path) else (), day, as_row=bool(tables.columns(head)))
+        lines = _loose(
+            entry,
+            names if is_curated(document.path) else (),
+            day,
+            as_row=bool(tables.columns(head)),
+        )
         table = (entry.section, head) if tables.columns(lines[0]) else None
         if table in ends:
             rows.append(Splice(ends[table], ends[table], lines))
@@ -48,14 +66,22 @@ def place(
         if table and table != last_head:
             # The head may have been left out as a duplicate of another table's.
             is_head = entry.text == head
-            _add_lines(group, [*(lines if is_head else [head]), tables.rule_under(head), *lines * (not is_head)])
+            _add_lines(
+                group,
+                [*(lines if is_head else [head]), tables.rule_under(head), *lines * (not is_head)],
+            )
         elif table:
             group += lines
         else:
             _add_lines(group, lines)
         last_head = table
     if is_new:
-        blocks = [above, [f"# {escape(title)}"] if title else [], *_tree(grouped.items(), 2), *headed]
+        blocks = [
+            above,
+            [f"# {escape(title)}"] if title else [],
+            *_tree(grouped.items(), 2),
+            *headed,
+        ]
         return [splice.append(document, filter(None, blocks))]
     splices, rest = _into_existing(document, grouped)
     splices = rows + splices
@@ -78,7 +104,11 @@ def _after(earlier: Sequence[Splice], last: Splice) -> Splice:
 
 def _is_loose(entry: Entry) -> bool:
     """Whether a person wrote it under a heading of the file, as against giving it one of its own."""
-    return bool(entry.section) and not entry.time and not (has_own_title(entry) and opens(entry.title, entry.text))
+    return (
+        bool(entry.section)
+        and not entry.time
+        and not (has_own_title(entry) and opens(entry.title, entry.text))
+    )
 
 
 def _title(document: Document) -> str | None:
@@ -108,15 +138,25 @@ def _starts_entry(name: str) -> bool:
 def _loose(entry: Entry, curated_names: Names, day: str | None, *, as_row: bool) -> list[str]:
     """A bullet, a table's row, or a paragraph for a text whose bold label a bullet would take for its title."""
     implied = vars(Entry(id="", title="", text="", **sections.implied_by(curated_names)))
-    fields = [name for name in FIELDS if name not in ("id", "date") and getattr(entry, name) != implied[name]]
+    fields = [
+        name
+        for name in FIELDS
+        if name not in ("id", "date") and getattr(entry, name) != implied[name]
+    ]
     noted = [] if entry.log_path else fields
     entry = replace(entry, date=None) if entry.date == day else entry
-    is_untitled = not has_own_title(entry) or (not entry.section and entry.title == shorten(entry.text, TITLE_WIDTH))
-    lines = curated.bullet(replace(entry, superseded=False), noted, keep_title=not (is_untitled or entry.log_path))
+    is_untitled = not has_own_title(entry) or (
+        not entry.section and entry.title == shorten(entry.text, TITLE_WIDTH)
+    )
+    lines = curated.bullet(
+        replace(entry, superseded=False), noted, keep_title=not (is_untitled or entry.log_path)
+    )
     tail = " |" if as_row and tables.columns(entry.text) else ""
     if is_untitled and (tail or entry.text.startswith("**")):
         first, *rest = entry.text.removesuffix(tail).split("\n")
-        lead = Lead("", first, render.stamp(entry), id=entry.id, notes=render.notes(entry, noted), tail=tail)
+        lead = Lead(
+            "", first, render.stamp(entry), id=entry.id, notes=render.notes(entry, noted), tail=tail
+        )
         bare = [render.lead_line(replace(lead, retired=entry.stale or "")), *rest]
         lines = bare if _reads_back(bare, replace(entry, superseded=False)) else lines
     if entry.superseded and _reads_back(struck := splice.strike(lines), entry):
@@ -128,7 +168,11 @@ def _loose(entry: Entry, curated_names: Names, day: str | None, *, as_row: bool)
 def _reads_back(lines: list[str], entry: Entry) -> bool:
     read = parse("\n".join(lines), CURATED)
     found = [(each.id, each.text, each.superseded) for each in read.entries]
-    return found == [(entry.id, entry.text, entry.superseded)] and not read.closer and not read.headings
+    return (
+        found == [(entry.id, entry.text, entry.superseded)]
+        and not read.closer
+        and not read.headings
+    )
 
 
 def _tree(groups: Iterable[tuple[Names, list[str]]], level: int) -> list[list[str]]:
@@ -170,7 +214,9 @@ def _into_existing(
         else:
             missing[keys[:depth]].append((names[depth:], lines))
     splices = [
-        _under(document, outline[keys], lines) if keys else _before(document, _top_end(document), [lines])
+        _under(document, outline[keys], lines)
+        if keys
+        else _before(document, _top_end(document), [lines])
         for keys, lines in present.items()
     ]
     rest = missing.pop((), [])
@@ -183,17 +229,28 @@ def _into_existing(
 
 def _under(document: Document, heading: Heading, lines: list[str]) -> Splice:
     """Lines at the end of this heading's own text, though another may have its name."""
-    later = [each._replace(name="") for each in document.headings[document.headings.index(heading) + 1 :][:1]]
+    later = [
+        each._replace(name="")
+        for each in document.headings[document.headings.index(heading) + 1 :][:1]
+    ]
     insertion = curated.insert(replace(document, headings=[heading, *later]), [heading.name], lines)
     # A paragraph or a table right under a list would be more of its last item.
-    is_paragraph = insertion.start == insertion.end and insertion.lines[0].startswith(("**", "~~", "|"))
+    is_paragraph = insertion.start == insertion.end and insertion.lines[0].startswith(
+        ("**", "~~", "|")
+    )
     return insertion._replace(lines=["", *insertion.lines]) if is_paragraph else insertion
 
 
 def _top_end(document: Document) -> int:
     """Where the text above the first section ends."""
     starts = [heading.line for heading in document.headings[_title(document) is not None :]]
-    return min([*starts, *(span.start for span in document.spans if span.form == "headed"), len(document.lines)])
+    return min(
+        [
+            *starts,
+            *(span.start for span in document.spans if span.form == "headed"),
+            len(document.lines),
+        ]
+    )
 
 
 def _before(document: Document, at: int, blocks: Sequence[Sequence[str]]) -> Splice:

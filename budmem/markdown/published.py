@@ -12,9 +12,7 @@ OWN_FILE = f"{MARK}publish wrote this file"
 
 _FENCE = r"(\s*)(`{3,}(?!.*`)|~{3,})\s*([\w+-]*)"
 # Only a span that every client's parser takes for one. Outside those, `@path` would import a file.
-_CODE_OR_LIVE = (
-    r"(?<!`)(`++)(?:(?!\1).){1,2000}+\1(?!`)|<https?://[^\s<>`]*+>|\\?`|\\[\\@]|(?<![^\W_])(?<!/)@|<(?=[A-Za-z/!?])"
-)
+_CODE_OR_LIVE = r"(?<!`)(`++)(?:(?!\1).){1,2000}+\1(?!`)|<https?://[^\s<>`]*+>|\\?`|\\[\\@]|(?<![^\W_])(?<!/)@|<(?=[A-Za-z/!?])"
 _HARMLESS = {"`": "&#96;", "\\`": "&#96;", "@": "\\@", "<": "&lt;"}
 
 
@@ -26,10 +24,22 @@ def blocks(lines: Sequence[str]) -> Iterator[tuple[str, int, int | None]]:
     """The start marker of each block, its line, and that of the end marker. A marker in a code block is text."""
     plain = [line.removeprefix(BOM).rstrip() for line in lines]
     for block in split_blocks(plain) if any(line.startswith(MARK) for line in plain) else ():
-        if block.kind == "comment" and (marker := plain[block.start]).startswith(MARK) and marker.endswith("start -->"):
-            later = (number for number in range(block.start + 1, len(plain)) if plain[number].startswith(MARK))
+        if (
+            block.kind == "comment"
+            and (marker := plain[block.start]).startswith(MARK)
+            and marker.endswith("start -->")
+        ):
+            later = (
+                number
+                for number in range(block.start + 1, len(plain))
+                if plain[number].startswith(MARK)
+            )
             end = next(later, None)
-            yield marker, block.start, end if end and plain[end] == marker.replace("start -->", "end -->") else None
+            yield (
+                marker,
+                block.start,
+                end if end and plain[end] == marker.replace("start -->", "end -->") else None,
+            )
 
 
 def without_own(text: str) -> str:
@@ -47,7 +57,9 @@ def without_own(text: str) -> str:
 
 def bullet(text: str) -> str:
     """A list item that can hold no marker, import, comment or tag, and leaves no code open."""
-    lines = _inert_lines(re.sub(r"<(?=!-- (?:budmem:|prettier-))", "&lt;", printable(text)).strip().split("\n"))
+    lines = _inert_lines(
+        re.sub(r"<(?=!-- (?:budmem:|prettier-))", "&lt;", printable(text)).strip().split("\n")
+    )
     return "- " + "\n".join(f"  {line}".rstrip() for line in lines).lstrip()
 
 

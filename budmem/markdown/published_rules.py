@@ -59,7 +59,9 @@ def lay_out(title: str, items: Iterable[Item]) -> str:
 
 def read(rules: str) -> tuple[str, list[Item]]:
     """The first heading and the items under it. A line that somebody typed there is an item too."""
-    chunks = [chunk for chunk in re.split(r"(?m)^(?=\S)", rules.replace("\r\n", "\n")) if chunk.strip()]
+    chunks = [
+        chunk for chunk in re.split(r"(?m)^(?=\S)", rules.replace("\r\n", "\n")) if chunk.strip()
+    ]
     title = heading = chunks[0].rstrip() if chunks else ""
     items, is_spaced = [], False
     for chunk in chunks[1:]:

@@ -49,7 +49,10 @@ def field_line(entry: Entry, name: str) -> str:
 
 
 def flags(entry: Entry) -> str:
-    return " [PROMOTED]" * (entry.promoted and not is_curated(entry.path)) + " [SUPERSEDED]" * entry.superseded
+    return (
+        " [PROMOTED]" * (entry.promoted and not is_curated(entry.path))
+        + " [SUPERSEDED]" * entry.superseded
+    )
 
 
 def quote(text: str) -> list[str]:
@@ -68,7 +71,11 @@ def notes(entry: Entry, names: Iterable[str]) -> tuple[str, ...]:
     `stale` is not among them: a rendered page hides the comment, so the `Lead` shows it as a mark.
     """
     values = ((FIELDS[name].label, spell_value(entry, name)) for name in names if name != "stale")
-    return tuple(f"{label}: {_UNSAFE_IN_NOTE.sub(_percent_encoded, value)}" for label, value in values if value)
+    return tuple(
+        f"{label}: {_UNSAFE_IN_NOTE.sub(_percent_encoded, value)}"
+        for label, value in values
+        if value
+    )
 
 
 def _percent_encoded(found: re.Match[str]) -> str:
@@ -89,7 +96,9 @@ def loose_entry(entry: Entry, lead: Lead, *, keep_title: bool = False) -> list[s
     """The entry as a bullet, or in the form that `lead` has, in the plainest spelling that reads back."""
     for lines in _spellings(entry, lead, keep_title):
         read = parse("\n".join([*lines, "", "- the next entry"]), CURATED).entries[:-1]
-        if [(found.id, found.text, found.superseded) for found in read] == [(entry.id, entry.text, False)]:
+        if [(found.id, found.text, found.superseded) for found in read] == [
+            (entry.id, entry.text, False)
+        ]:
             break
     return lines
 

@@ -26,9 +26,15 @@ def may_be_reversed(annotation: Entry, rule: Entry) -> bool:
         # What the guards forbid is still forbidden, so other words may have changed sides by rewording.
         flipped &= _code_words(old)
     # "Use uv" forbids pip without naming it. Such a guard must end when the rule comes to ask for pip.
-    programs = [pattern.split()[0] for pattern in annotation.forbid_commands if pattern.strip() and pattern[0] != "!"]
+    programs = [
+        pattern.split()[0]
+        for pattern in annotation.forbid_commands
+        if pattern.strip() and pattern[0] != "!"
+    ]
     newly_wanted = is_wanted - content_stems(old)
-    return bool(flipped - {"us"} or newly_wanted & content_stems(" ".join(programs)))  # "us" is the stem of "use"
+    return bool(
+        flipped - {"us"} or newly_wanted & content_stems(" ".join(programs))
+    )  # "us" is the stem of "use"
 
 
 def _lost_its_subject(annotation: Entry, new: str) -> bool:
@@ -49,7 +55,12 @@ def _lost_its_subject(annotation: Entry, new: str) -> bool:
 def _pattern_words(annotation: Entry) -> list[set[str]]:
     """The stems of each pattern that forbids or requires something."""
     texts = (_REGEX_ESCAPE.sub(" ", pattern) for pattern in annotation.forbid_texts)
-    patterns = (*annotation.forbid_commands, *annotation.forbid_edits, *annotation.require_commands, *texts)
+    patterns = (
+        *annotation.forbid_commands,
+        *annotation.forbid_edits,
+        *annotation.require_commands,
+        *texts,
+    )
     return [content_stems(pattern) for pattern in patterns if not pattern.startswith("!")]
 
 

@@ -17,7 +17,9 @@ from budmem.markdown.rule_scope import Scope, cues_of, links_of, prose_of
 from budmem.text.lines import BOM, split_lines, tidy
 from budmem.text.sentences import sentences
 
-_ONLY_IMPORT = re.compile(r"(?i)@(?:\\ |\S)++|\s*+(?:[-+*]|\d+[.)])\s++@(?:\\ |\S)+\.(?:mdc?|markdown|txt)")
+_ONLY_IMPORT = re.compile(
+    r"(?i)@(?:\\ |\S)++|\s*+(?:[-+*]|\d+[.)])\s++@(?:\\ |\S)+\.(?:mdc?|markdown|txt)"
+)
 _NUMBER = re.compile(r"\s*(\d{1,9}[.)])\s")
 _LEADS_IN = re.compile(r"[:：][*_]*$|^(\*\*|__)[^\n.]{1,80}\1$")
 _FORBIDS = re.compile(
@@ -26,7 +28,9 @@ _FORBIDS = re.compile(
     r"(?! (?:forget|skip|miss|optional|negotiable)))"
 )
 _UNDERLINE = re.compile(r"={3,}|-{3,}")
-_ONLY_TAGS = re.compile(r"(?:\s*+</?[A-Za-z][^<>\n]{0,200}>)++|(?:<details>\s*)?<summary>[^\n]*</summary>")
+_ONLY_TAGS = re.compile(
+    r"(?:\s*+</?[A-Za-z][^<>\n]{0,200}>)++|(?:<details>\s*)?<summary>[^\n]*</summary>"
+)
 _FENCE = re.compile(r"(?m)^ *(?:```|~~~)")
 _LEAD_IN_WIDTH = 200
 _RULE_WORDS = 4  # that a heading needs, to be a rule with nothing under it
@@ -38,18 +42,32 @@ _Value = TypeVar("_Value", Entry, Span)
 def parse_rules(text: str, path: str, scope: Scope) -> Document:
     """Less the imports, and what budmem wrote there. The document is for reading: its text is not the file's."""
     own = without_own(text).removeprefix(BOM)
-    document, links, cues = parse(_plainer(own), path, split=True), links_of(own, scope), cues_of(own)
+    document, links, cues = (
+        parse(_plainer(own), path, split=True),
+        links_of(own, scope),
+        cues_of(own),
+    )
     rows = {entry.line: entry for entry in tables.spelt_out(document, document.entries)}
-    spans = [_with(span, entry=rows[span.entry.line]) for span in document.spans if span.entry.line in rows]
+    spans = [
+        _with(span, entry=rows[span.entry.line])
+        for span in document.spans
+        if span.entry.line in rows
+    ]
     spans = [span for span in spans if not _ONLY_TAGS.fullmatch(span.entry.text)]
     spans = sorted([*spans, *_bare_headings(document)], key=lambda span: span.start)
     document.spans = []
     for span in _with_lead_ins(document.lines, _with_examples(spans)):
         entry = span.entry
-        entry_id = derived_id(scope.folder, entry.id) if scope.folder and not span.has_id else entry.id
+        entry_id = (
+            derived_id(scope.folder, entry.id) if scope.folder and not span.has_id else entry.id
+        )
         title = entry.title or shorten(entry.text, TITLE_WIDTH)
-        entry = _with(entry, id=entry_id, title=title, links=entry.links or links, when=entry.when or cues)
-        document.spans.append(_with(span, entry=entry, form="item" if span.form == "row" else span.form))
+        entry = _with(
+            entry, id=entry_id, title=title, links=entry.links or links, when=entry.when or cues
+        )
+        document.spans.append(
+            _with(span, entry=entry, form="item" if span.form == "row" else span.form)
+        )
     return document
 
 
@@ -65,16 +83,29 @@ def _with(value: _Value, **fields: Any) -> _Value:
 
 def _plainer(text: str) -> str:
     """Front matter at the very top, headings after `#`, and no line that only imports. Each rule keeps its line."""
-    lines, prose = [line.rstrip("\r\n") + "\n" for line in split_lines(text)], prose_of(text).split("\n")
+    lines, prose = (
+        [line.rstrip("\r\n") + "\n" for line in split_lines(text)],
+        prose_of(text).split("\n"),
+    )
     blank = next((number for number, line in enumerate(lines) if line.strip()), 0)
     end = blank + read_front_matter([tidy(line) for line in lines[blank:]])[1]
     for number in range(end, len(lines)):
         is_alone = number <= end + 1 or not prose[number - 2]
         if _ONLY_IMPORT.fullmatch(prose[number]):
             lines[number] = "\n"
-        elif number > end and _UNDERLINE.fullmatch(prose[number]) and is_alone and _is_title(prose[number - 1]):
-            lines[number - 1 : number + 1] = f"{'#' if prose[number][0] == '=' else '##'} {lines[number - 1]}", "\n"
-    return "".join([*(f"{line.rstrip()}\n" for line in lines[blank:end]), *lines[:blank], *lines[end:]])
+        elif (
+            number > end
+            and _UNDERLINE.fullmatch(prose[number])
+            and is_alone
+            and _is_title(prose[number - 1])
+        ):
+            lines[number - 1 : number + 1] = (
+                f"{'#' if prose[number][0] == '=' else '##'} {lines[number - 1]}",
+                "\n",
+            )
+    return "".join(
+        [*(f"{line.rstrip()}\n" for line in lines[blank:end]), *lines[:blank], *lines[end:]]
+    )
 
 
 def _is_title(line: str) -> bool:
@@ -85,9 +116,20 @@ def _bare_headings(document: Document) -> Iterator[Span]:
     starts = [span.start for span in document.spans]
     for heading, following in zip_longest(document.headings, document.headings[1:]):
         end = following.line if following else len(document.lines)
-        is_bare = bisect_left(starts, heading.line) == bisect_left(starts, end) and heading.level > 1
-        if is_bare and not (following and following.level > heading.level) and len(heading.name.split()) >= _RULE_WORDS:
-            entry = Entry(id=derived_id(document.path, heading.name), title="", text=heading.name, path=document.path)
+        is_bare = (
+            bisect_left(starts, heading.line) == bisect_left(starts, end) and heading.level > 1
+        )
+        if (
+            is_bare
+            and not (following and following.level > heading.level)
+            and len(heading.name.split()) >= _RULE_WORDS
+        ):
+            entry = Entry(
+                id=derived_id(document.path, heading.name),
+                title="",
+                text=heading.name,
+                path=document.path,
+            )
             yield Span(replace(entry, line=heading.line + 1, end_line=heading.line + 1), "headed")
 
 
@@ -113,7 +155,11 @@ def _are_together(first: Span, second: Span) -> bool:
     is_next = first.entry.section == second.entry.section and second.start - first.end <= (
         4 if second.form == "row" else 2
     )
-    return is_next and "headed" not in (first.form, second.form) and not (first.has_id or second.has_id)
+    return (
+        is_next
+        and "headed" not in (first.form, second.form)
+        and not (first.has_id or second.has_id)
+    )
 
 
 def _with_lead_ins(lines: Sequence[str], spans: Iterator[Span]) -> Iterator[Span]:
@@ -126,7 +172,9 @@ def _with_lead_ins(lines: Sequence[str], spans: Iterator[Span]) -> Iterator[Span
             lead = shorten(closing.text, _LEAD_IN_WIDTH)
             yield from [last] if before or len(closing.text) > _LEAD_IN_WIDTH else []
         elif last:
-            lead = lead if follows and _marker(lines[last.start]) == _marker(lines[span.start]) else ""
+            lead = (
+                lead if follows and _marker(lines[last.start]) == _marker(lines[span.start]) else ""
+            )
             yield last
         heading = (span.entry.section or "").rpartition(SECTION_SEPARATOR)[2]
         opening = lead or (heading if span.form == "item" and forbids(heading) else "")

@@ -55,11 +55,17 @@ def has_scope(text: str) -> bool:
 
 def _matter(text: str) -> dict[str, str]:
     text = text.removeprefix(BOM).lstrip()
-    return read_front_matter([tidy(line) for line in split_lines(text)])[0] if text.startswith("---") else {}
+    return (
+        read_front_matter([tidy(line) for line in split_lines(text)])[0]
+        if text.startswith("---")
+        else {}
+    )
 
 
 def links_of(text: str, scope: Scope) -> tuple[str, ...]:
-    links = [_link(scope.folder, glob) for glob in _globs(_matter(text)) if not glob.startswith("!")]
+    links = [
+        _link(scope.folder, glob) for glob in _globs(_matter(text)) if not glob.startswith("!")
+    ]
     return scope.links if not links or "" in links else tuple(dict.fromkeys(links))
 
 
@@ -67,7 +73,11 @@ def cues_of(text: str) -> tuple[str, ...]:
     """Cursor gives a rule that has no globs to the tasks that its description fits."""
     matter = _matter(text)
     is_asked_for = "alwaysapply" in matter and not (_is_always(matter) or _globs(matter))
-    return (shorten(matter["description"], MAX_CUE),) if is_asked_for and "description" in matter else ()
+    return (
+        (shorten(matter["description"], MAX_CUE),)
+        if is_asked_for and "description" in matter
+        else ()
+    )
 
 
 def is_on_request(text: str) -> bool:
@@ -82,7 +92,11 @@ def exceptions(text: str) -> list[str]:
 
 
 def _globs(matter: dict[str, str]) -> list[str]:
-    listed = "" if _is_always(matter) else matter.get("paths") or matter.get("globs") or matter.get("applyto", "")
+    listed = (
+        ""
+        if _is_always(matter)
+        else matter.get("paths") or matter.get("globs") or matter.get("applyto", "")
+    )
     listed = listed[1:-1] if re.fullmatch(_IN_BRACKETS, listed) else listed
     globs = (glob.strip().strip("\"'").strip() for glob in re.findall(_GLOB, listed))
     return [glob for glob in globs if glob not in ("", "null", "~")]

@@ -45,7 +45,9 @@ def implied_by(names: Sequence[str]) -> dict[str, Any]:
     """The fields that an entry takes from the headings above it."""
     if len(names) > 1 and key(names[0]) == key(SERVICES):
         return {"services": (names[1].strip("`"),)}
-    return {"category": _CATEGORIES[key(names[0])]} if names and key(names[0]) in _CATEGORIES else {}
+    return (
+        {"category": _CATEGORIES[key(names[0])]} if names and key(names[0]) in _CATEGORIES else {}
+    )
 
 
 def service_names(document: Document) -> list[str]:

@@ -83,7 +83,9 @@ def _text_after(document: Document, span: Span, splices: Sequence[Splice]) -> st
     """The text that an entry with a heading reads back with, once the splices are made in it."""
     alone = Document.of("".join(document.lines[span.start : span.end]), document.path)
     moved = [Splice(start - span.start, end - span.start, lines) for start, end, lines in splices]
-    entries = parse("# Log\n" + apply(alone, moved), document.path).entries  # so that it is no title
+    entries = parse(
+        "# Log\n" + apply(alone, moved), document.path
+    ).entries  # so that it is no title
     return entries[0].text if entries else ""
 
 
@@ -96,7 +98,11 @@ def _revise_headed(document: Document, span: Span, new: Entry, changed: list[str
     if {"title", "promoted", "superseded"} & set(changed):
         line = _bare(document, span.start)
         splices.append(
-            Splice(span.start, span.start + 1, [_heading(flags_last(line) if span.has_id else line, new, changed)])
+            Splice(
+                span.start,
+                span.start + 1,
+                [_heading(flags_last(line) if span.has_id else line, new, changed)],
+            )
         )
     replaced, added = _revise_fields(document, span, new, changed)
     # With no body the heading was the text too, so a change to either needs the text written out.
@@ -107,12 +113,16 @@ def _revise_headed(document: Document, span: Span, new: Entry, changed: list[str
     return splices
 
 
-def _revise_fields(document: Document, span: Span, new: Entry, changed: list[str]) -> tuple[list[Splice], list[str]]:
+def _revise_fields(
+    document: Document, span: Span, new: Entry, changed: list[str]
+) -> tuple[list[Splice], list[str]]:
     """Splices for the changed fields that are written out, and lines for those that are not."""
     replaced, added = [], []
     for name in FIELDS:
         if name in changed or (name == "id" and not span.has_id):
-            spelled = render.field_line(new, name).splitlines()  # no line for a field that is now unset
+            spelled = render.field_line(
+                new, name
+            ).splitlines()  # no line for a field that is now unset
             if name in span.fields:
                 old = span.fields[name]
                 marker = read_lead(_bare(document, old.start), "item").marker
@@ -126,7 +136,10 @@ def _below_fields(document: Document, span: Span, fields: list[str], quote: list
     """Put more fields, and then a quote, after the fields above the text. Blank lines set them apart."""
     below_heading = span.start + 1
     first_body = span.body[0] if span.body else span.end
-    at = max((lines.stop for lines in span.fields.values() if lines.start < first_body), default=below_heading)
+    at = max(
+        (lines.stop for lines in span.fields.values() if lines.start < first_body),
+        default=below_heading,
+    )
     added = ["", *fields] if fields and at == below_heading else [*fields]
     if quote:
         added += ["", *quote]
@@ -154,7 +167,10 @@ def _replace_body(document: Document, body: Sequence[int], text: str) -> list[Sp
         if any(_bare(document, between) for between in range(runs[-1][1], number)):
             runs.append([number, number])
         runs[-1][1] = number + 1
-    return [Splice(start, end, [] if index else render.quote(text)) for index, (start, end) in enumerate(runs)]
+    return [
+        Splice(start, end, [] if index else render.quote(text))
+        for index, (start, end) in enumerate(runs)
+    ]
 
 
 def _revised_lead(lead: Lead, new: Entry, changed: list[str]) -> Lead:
@@ -168,7 +184,9 @@ def _revised_lead(lead: Lead, new: Entry, changed: list[str]) -> Lead:
     stamp = render.stamp(new) if "date" in changed else lead.stamp
     if "stale" in changed:
         lead = replace(lead, retired=new.stale or "")
-    return replace(lead, id=new.id, notes=kept + render.notes(new, noted), flags=frozenset(flags), stamp=stamp)
+    return replace(
+        lead, id=new.id, notes=kept + render.notes(new, noted), flags=frozenset(flags), stamp=stamp
+    )
 
 
 def _revise_loose(document: Document, span: Span, new: Entry, changed: list[str]) -> list[Splice]:
@@ -177,19 +195,28 @@ def _revise_loose(document: Document, span: Span, new: Entry, changed: list[str]
     lead = _revised_lead(read_lead(first.rstrip(), span.form), new, changed)
     if {"text", "title"} & set(changed) or (span.entry.superseded and not new.superseded):
         lead = replace(lead, flags=lead.flags - {"superseded"})
-        lines = render.loose_entry(new, lead, keep_title=lead.words.startswith("**") and new.title == span.entry.title)
+        lines = render.loose_entry(
+            new, lead, keep_title=lead.words.startswith("**") and new.title == span.entry.title
+        )
         return [Splice(span.start, span.end, strike(lines) if new.superseded else lines)]
     revised = [render.lead_line(lead), *rest]
     if "superseded" in changed:
         revised = strike(revised)
     pairs = enumerate(zip(lines, revised, strict=True), span.start)
-    return [Splice(number, number + 1, [after]) for number, (before, after) in pairs if before != after]
+    return [
+        Splice(number, number + 1, [after]) for number, (before, after) in pairs if before != after
+    ]
 
 
 def strike(lines: list[str]) -> list[str]:
     """Strike through the first paragraph of a loose entry. Where `~~` cannot stand, a flag says the same."""
     lead = read_lead(lines[0], "row" if lines[0].endswith("|") else "item")
-    if lead.tail or not lead.words or "~~" in "".join(lines) or re.search(r"^(?:```|[>~#|])|[~\\]$", lead.words):
+    if (
+        lead.tail
+        or not lead.words
+        or "~~" in "".join(lines)
+        or re.search(r"^(?:```|[>~#|])|[~\\]$", lead.words)
+    ):
         return [render.lead_line(replace(lead, flags=lead.flags | {"superseded"})), *lines[1:]]
     struck = [render.lead_line(replace(lead, words=f"~~{lead.words}~~"))]
     for line in lines[1:]:

@@ -58,8 +58,14 @@ def spelt_out(document: Document, entries: Iterable[Entry]) -> Iterator[Entry]:
             yield entry
         elif head != entry.text:
             row, _, rest = entry.text.partition("\n")
-            pairs = (": ".join(filter(None, pair)) for pair in zip_longest(_cells(head), _cells(row)) if pair[1])
-            yield replace(entry, title=entry.section or "", text=f"{'; '.join(pairs)}\n{rest}".strip())
+            pairs = (
+                ": ".join(filter(None, pair))
+                for pair in zip_longest(_cells(head), _cells(row))
+                if pair[1]
+            )
+            yield replace(
+                entry, title=entry.section or "", text=f"{'; '.join(pairs)}\n{rest}".strip()
+            )
 
 
 def _cells(row: str) -> list[str]:
@@ -68,13 +74,26 @@ def _cells(row: str) -> list[str]:
 
 def ends(document: Document) -> dict[tuple[str | None, str], int]:
     """Where a row can be added to each table, by its section and its head. Code under a table is its last row's."""
-    inside = {number for span in document.spans if span.form == "row" for number in range(span.start + 1, span.end)}
+    inside = {
+        number
+        for span in document.spans
+        if span.form == "row"
+        for number in range(span.start + 1, span.end)
+    }
     found = ((span, end_of(document, span)) for span in document.spans)
-    return {(span.entry.section, span.entry.text): end for span, end in found if end > span.end and end not in inside}
+    return {
+        (span.entry.section, span.entry.text): end
+        for span, end in found
+        if end > span.end and end not in inside
+    }
 
 
 def needed_heads(document: Document, leaving: Collection[str]) -> list[Entry]:
     """Of the entries with these ids, each head of a table in which some row stays."""
     staying = {span.start for span in document.spans if span.entry.id not in leaving}
     heads = (span for span in document.spans if span.entry.id in leaving)
-    return [head.entry for head in heads if not staying.isdisjoint(range(head.end, end_of(document, head)))]
+    return [
+        head.entry
+        for head in heads
+        if not staying.isdisjoint(range(head.end, end_of(document, head)))
+    ]

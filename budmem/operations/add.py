@@ -46,37 +46,66 @@ def add(
     """
     if wording is not None:
         if merge is None:
-            raise InvalidInputError("A joined wording goes with a merge. Name the entry to merge into.")
+            raise InvalidInputError(
+                "A joined wording goes with a merge. Name the entry to merge into."
+            )
         wording = accepted(corpus.store, SecretFilter(corpus.store), {"text": wording})["text"]
     draft = Draft(text, given(**fields), force, merge, supersedes, by_user, keep_guards)
     result = admit_one(corpus, draft, dry_run=dry_run)
     if wording is not None and result.entry:
-        joined = replace(result.entry, text=wording) if dry_run else edit(corpus, result.entry.id, {"text": wording})
+        joined = (
+            replace(result.entry, text=wording)
+            if dry_run
+            else edit(corpus, result.entry.id, {"text": wording})
+        )
         result = replace(result, entry=joined)
     if fields.get("links") and result.entry and result.status != "duplicate":
         warn_of_missing_files(corpus.store, result.entry)
     guarded = any(map(fields.get, GUARD_FIELDS))
-    if result.status == "duplicate" and result.entry and not supersedes and (fields.get("when") or guarded):
+    if (
+        result.status == "duplicate"
+        and result.entry
+        and not supersedes
+        and (fields.get("when") or guarded)
+    ):
         kept = "guards" if guarded else "cues"
-        log.info("The %s of %s stay as they are. `budmem enrich -` adds more.", kept, result.entry.id)
+        log.info(
+            "The %s of %s stay as they are. `budmem enrich -` adds more.", kept, result.entry.id
+        )
     elif guarded and result.entry:
         tell_reach(corpus.store, [result.entry])
     return result
 
 
-def add_all(corpus: Corpus, drafts: Sequence[Draft], *, dry_run: bool = False, strict: bool = False) -> list[Outcome]:
+def add_all(
+    corpus: Corpus, drafts: Sequence[Draft], *, dry_run: bool = False, strict: bool = False
+) -> list[Outcome]:
     """Add, in one step, those that are new. With `strict`, a refusal is raised before anything is written."""
-    secrets, results = SecretFilter(corpus.store), admit(corpus, drafts, dry_run=dry_run, strict=strict)
+    secrets, results = (
+        SecretFilter(corpus.store),
+        admit(corpus, drafts, dry_run=dry_run, strict=strict),
+    )
     tell_reach(
         corpus.store,
-        (each.entry for each in results if isinstance(each, AddResult) and each.entry and each.status == "added"),
+        (
+            each.entry
+            for each in results
+            if isinstance(each, AddResult) and each.entry and each.status == "added"
+        ),
     )
-    return [Outcome(secrets.hide(draft.text), result) for draft, result in zip(drafts, results, strict=True)]
+    return [
+        Outcome(secrets.hide(draft.text), result)
+        for draft, result in zip(drafts, results, strict=True)
+    ]
 
 
 def added(outcomes: Iterable[Outcome]) -> list[Entry]:
     results = (outcome.result for outcome in outcomes)
-    return [each.entry for each in results if isinstance(each, AddResult) and each.status == "added" and each.entry]
+    return [
+        each.entry
+        for each in results
+        if isinstance(each, AddResult) and each.status == "added" and each.entry
+    ]
 
 
 def answers_to(target: Store, result: AddResult) -> dict[str, dict[str, Any]]:
@@ -88,7 +117,9 @@ def answers_to(target: Store, result: AddResult) -> dict[str, dict[str, Any]]:
     entry = result.matches[0].entry
     answers: dict[str, dict[str, Any]] = {"keep both": {"force": True}}
     if entry.is_writable and entry.line:
-        answers = answers if entry.origin == "inherited" else {"merge": {"merge": entry.id}, **answers}
+        answers = (
+            answers if entry.origin == "inherited" else {"merge": {"merge": entry.id}, **answers}
+        )
         if not entry.is_personal or target.personal:
             answers["replace"] = {"supersedes": entry.id}
     return answers

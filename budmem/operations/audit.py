@@ -35,12 +35,17 @@ def audit(corpus: Corpus, *, base: str | None = None, staged: bool = False) -> A
         raise InvalidInputError("Give a base or ask for the staged change, not both.")
     project = project_of(corpus, Path.cwd())
     if project.repo is None:
-        raise GitError(f"{project.root} is not in a git repository, so there is no change to audit.")
+        raise GitError(
+            f"{project.root} is not in a git repository, so there is no change to audit."
+        )
     if staged:
         change, diff = diffs.staged(project.repo), "git diff --cached"
     else:
         commit = None if base is None else trees.merge_base(project, base)
-        change, diff = diffs.since(project.repo, commit, may_fetch=True), f"git diff {commit or 'HEAD'}"
+        change, diff = (
+            diffs.since(project.repo, commit, may_fetch=True),
+            f"git diff {commit or 'HEAD'}",
+        )
     paths = diffs.paths_of(change)
     with corpus.working_on(*paths), corpus.screening():
         stores = [each.store for each in corpus.stores if each.store.exists]
@@ -50,7 +55,9 @@ def audit(corpus: Corpus, *, base: str | None = None, staged: bool = False) -> A
         raised = raised_rules.by_rule(judgement, stores, with_bans=True)
         rules = _in_scope(corpus, paths, {rule.guard.id for rule in raised}) if paths else []
     hide = SecretFilter(corpus.store).hide
-    return Audit(diff, staged, list(map(hide, paths)), raised, rules, list(map(hide, judgement.left_out)))
+    return Audit(
+        diff, staged, list(map(hide, paths)), raised, rules, list(map(hide, judgement.left_out))
+    )
 
 
 @reconciled

@@ -92,7 +92,9 @@ def choose(corpus: Corpus, entry_id: str, store: str = "") -> Entry:
     if store:
         corpus.meant[entry_id] = _named(every_store(corpus), store)
     if not any(entry.id == entry_id for entry in lookup.with_prefix(corpus, entry_id)):
-        raise UnknownEntryError(f"No entry has the id {entry_id[:70]!r}. It may have been removed or reworded.")
+        raise UnknownEntryError(
+            f"No entry has the id {entry_id[:70]!r}. It may have been removed or reworded."
+        )
     return lookup.get(corpus, entry_id)
 
 
@@ -127,12 +129,17 @@ def _filters(corpus: Corpus, view: View) -> Filters:
             instructions=view.store == RULE_FILES or bool(view.q.strip() and not view.store),
         )
     condition = STATES[state] + " AND origin = 'instructions'" * (view.store == RULE_FILES)
-    return replace(filters, also=(condition, json.dumps(_ids(corpus, state))) if "?" in condition else (condition,))
+    return replace(
+        filters,
+        also=(condition, json.dumps(_ids(corpus, state))) if "?" in condition else (condition,),
+    )
 
 
 def _ids(corpus: Corpus, state: str) -> list[str]:
     if state == "outdated":
-        return [] if corpus.store.included_by else [each.entry.id for each in verify(corpus).outdated]
+        return (
+            [] if corpus.store.included_by else [each.entry.id for each in verify(corpus).outdated]
+        )
     return [key for key, used in usage_in(corpus).items() if used.given]
 
 
@@ -146,13 +153,19 @@ def _newest(scopes: Mapping[Corpus, Filters], number: int) -> Page:
         for moment, row in queries.newest_rows(each.index, filters, number * PAGE)
     ]
     shown = sorted(rows, key=lambda found: found[0], reverse=True)[(number - 1) * PAGE :][:PAGE]
-    loaded = {each: each.index.load(row for _, holder, row in shown if holder is each) for each in scopes}
-    return Page([loaded[each][row] for _, each, row in shown if row in loaded[each]], total, number, pages)
+    loaded = {
+        each: each.index.load(row for _, holder, row in shown if holder is each) for each in scopes
+    }
+    return Page(
+        [loaded[each][row] for _, each, row in shown if row in loaded[each]], total, number, pages
+    )
 
 
 def _found(corpus: Corpus, scopes: Mapping[Corpus, Filters], query: str) -> list[Entry]:
     """The hits of `search`. While the last word is none that an entry has, those that have its start come first."""
-    by_store = [search(each, query, filters=filters, limit=_HITS) for each, filters in scopes.items()]
+    by_store = [
+        search(each, query, filters=filters, limit=_HITS) for each, filters in scopes.items()
+    ]
     hits = [hit.entry for hit in in_order(by_store, _HITS)]
     typed = words(query)
     if not 0 < len(typed) <= _MOST_WORDS:
@@ -163,9 +176,15 @@ def _found(corpus: Corpus, scopes: Mapping[Corpus, Filters], query: str) -> list
     may_be_id = len(query) >= lookup.SHORTEST_PREFIX and len(query.split()) == 1
     by_id = lookup.with_prefix(corpus, query) if may_be_id else []
     begun = by_rank(
-        (queries.with_word_starts(each.index, typed, filters, _HITS) for each, filters in scopes.items()), _HITS
+        (
+            queries.with_word_starts(each.index, typed, filters, _HITS)
+            for each, filters in scopes.items()
+        ),
+        _HITS,
     )
-    return list(dict.fromkeys([*hits, *begun, *by_id] if is_whole else [*by_id, *begun, *hits]))[:PAGE]
+    return list(dict.fromkeys([*hits, *begun, *by_id] if is_whole else [*by_id, *begun, *hits]))[
+        :PAGE
+    ]
 
 
 @reconciled

@@ -47,26 +47,42 @@ class Outcome:
 
 def capture(corpus: Corpus, event: Event) -> Outcome:
     if not corpus.store.exists:
-        raise NoStoreError(f"There is no memory store in {corpus.store.root}. Run `budmem init` first.")
+        raise NoStoreError(
+            f"There is no memory store in {corpus.store.root}. Run `budmem init` first."
+        )
     worth, event_id = assess(event), new_id()
     record = {"event_id": event_id, **_for_the_log(SecretFilter(corpus.store), event, worth)}
     try:
         with journal.timed(corpus.store, "capture", **record) as details:
-            status, entry = _keep(corpus, _draft(corpus, event, worth)) if worth.matters else ("ignored", None)
+            status, entry = (
+                _keep(corpus, _draft(corpus, event, worth)) if worth.matters else ("ignored", None)
+            )
             details["status"] = status
             if entry and (not entry.is_personal or corpus.store.personal):
                 details["id"] = entry.id
     except BudmemError:
         journal.record(corpus.store, "capture", **record, status="refused")
         raise
-    return Outcome(event_id, event.event_type, worth.signal, worth.threshold, entry.id if entry else None, status)
+    return Outcome(
+        event_id,
+        event.event_type,
+        worth.signal,
+        worth.threshold,
+        entry.id if entry else None,
+        status,
+    )
 
 
 def _for_the_log(secrets: SecretFilter, event: Event, worth: Assessment) -> dict[str, object]:
     # Filtered before it is cut, since half a secret is not recognised.
     title, text = secrets.hide(event.title), secrets.hide(_text(event))
     scores = {"signal": worth.signal, "threshold": worth.threshold}
-    return {"event_type": event.event_type, "title": title, "text": shorten(text, _LOGGED_WIDTH), **scores}
+    return {
+        "event_type": event.event_type,
+        "title": title,
+        "text": shorten(text, _LOGGED_WIDTH),
+        **scores,
+    }
 
 
 def _draft(corpus: Corpus, event: Event, worth: Assessment) -> Draft:
@@ -76,7 +92,8 @@ def _draft(corpus: Corpus, event: Event, worth: Assessment) -> Draft:
         title=event.title,
         category="preference" if event.event_type == "preference" else None,
         tags=event.tags or None,
-        links=[str(replace(link, path=_relative(link.path, event.scope))) for link in event.links] or None,
+        links=[str(replace(link, path=_relative(link.path, event.scope))) for link in event.links]
+        or None,
         when=event.when or None,
         importance=worth.importance,
         confidence=worth.confidence,
@@ -92,7 +109,11 @@ def _draft(corpus: Corpus, event: Event, worth: Assessment) -> Draft:
 
 def _text(event: Event) -> str:
     summary, content = event.summary or "", event.content or ""
-    return content if normalise(content).startswith(normalise(summary)) else f"{summary}\n\n{content}".strip()
+    return (
+        content
+        if normalise(content).startswith(normalise(summary))
+        else f"{summary}\n\n{content}".strip()
+    )
 
 
 def _relative(path: str, scope: Scope) -> str:
@@ -117,17 +138,23 @@ def _subject(draft: Draft) -> set[str]:
 
 @reconciled
 def _archived_copy(corpus: Corpus, text: str) -> Entry | None:
-    return next((entry for entry in queries.with_text(corpus.index, text) if entry.superseded), None)
+    return next(
+        (entry for entry in queries.with_text(corpus.index, text) if entry.superseded), None
+    )
 
 
 def _keep(corpus: Corpus, draft: Draft) -> tuple[Status, Entry | None]:
-    if "stale" in draft.fields:  # what no longer holds must not be folded into what does, and contradicts nothing
+    if (
+        "stale" in draft.fields
+    ):  # what no longer holds must not be folded into what does, and contradicts nothing
         if archived := _archived_copy(corpus, draft.text):
             return "duplicate", archived
         return _written(admit_one(corpus, replace(draft, force=True)))
     subject = _subject(draft)
     # The check compares texts, so a title that tells this event from an earlier one must become part of its text.
-    if subject and any(_unsaid(subject, match.entry) for match in admit_one(corpus, draft, dry_run=True).matches):
+    if subject and any(
+        _unsaid(subject, match.entry) for match in admit_one(corpus, draft, dry_run=True).matches
+    ):
         draft = replace(draft, text=f"{draft.fields['title']}: {draft.text}")
     result = admit_one(corpus, draft)
     if result.entry:
@@ -135,7 +162,9 @@ def _keep(corpus: Corpus, draft: Draft) -> tuple[Status, Entry | None]:
     kin = [match.entry for match in result.matches if _is_kin(corpus, match.entry, draft)]
     if same := next((entry for entry in kin if _has_absorbed(entry, draft)), None):
         return "duplicate", same
-    if rival := next((match.entry for match in result.matches if match.relation == "conflict"), None):
+    if rival := next(
+        (match.entry for match in result.matches if match.relation == "conflict"), None
+    ):
         _hold(corpus, draft, rival)
         return "held", None
     for entry in (entry for entry in kin if 2 * len(_unsaid(subject, entry)) <= len(subject)):
@@ -149,7 +178,11 @@ def _unsaid(terms: set[str], entry: Entry) -> set[str]:
 
 
 def _written(result: AddResult) -> tuple[Status, Entry | None]:
-    statuses: dict[str, Status] = {"added": "promoted", "merged": "merged", "duplicate": "duplicate"}
+    statuses: dict[str, Status] = {
+        "added": "promoted",
+        "merged": "merged",
+        "duplicate": "duplicate",
+    }
     return statuses[result.status], result.entry
 
 
@@ -157,7 +190,8 @@ def _is_kin(corpus: Corpus, entry: Entry, draft: Draft) -> bool:
     """Whether an entry of this store was captured, which sets both kind and confidence, for the same kind and scope."""
     own = entry.origin == corpus.store.label
     same = all(
-        normalise(getattr(entry, name) or "") == normalise(draft.fields.get(name, "")) for name in ("kind", "scope")
+        normalise(getattr(entry, name) or "") == normalise(draft.fields.get(name, ""))
+        for name in ("kind", "scope")
     )
     return own and same and entry.confidence is not None and not entry.stale
 
@@ -169,4 +203,8 @@ def _has_absorbed(entry: Entry, draft: Draft) -> bool:
 def _hold(corpus: Corpus, draft: Draft, rival: Entry) -> None:
     named = "a personal entry" if rival.is_personal else rival.id
     offer_id = offers.hold(corpus, draft, reason=f"conflicts with {named}")
-    log.info("It conflicts with %s, so it waits in the inbox as %s. `budmem flush` decides.", rival.id, offer_id)
+    log.info(
+        "It conflicts with %s, so it waits in the inbox as %s. `budmem flush` decides.",
+        rival.id,
+        offer_id,
+    )

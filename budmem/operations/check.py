@@ -27,10 +27,18 @@ def check_staged(store: Store) -> list[Finding]:
     return _staged(store) + _in_packages(store, diffs.paths_of(diffs.staged(store.base)), _staged)
 
 
-def _in_packages(store: Store, paths: list[str] | None, check: Callable[[Store], list[Finding]]) -> list[Finding]:
+def _in_packages(
+    store: Store, paths: list[str] | None, check: Callable[[Store], list[Finding]]
+) -> list[Finding]:
     problems: list[str] = []
-    found = [each.within(one.place) for one in relatives.kept_within(store, paths, problems) for each in check(one)]
-    return found + [Finding.of("unreadable", FILE_NAME, 1, problem, about=[problem]) for problem in problems]
+    found = [
+        each.within(one.place)
+        for one in relatives.kept_within(store, paths, problems)
+        for each in check(one)
+    ]
+    return found + [
+        Finding.of("unreadable", FILE_NAME, 1, problem, about=[problem]) for problem in problems
+    ]
 
 
 def _on_disk(store: Store) -> list[Finding]:
@@ -41,13 +49,19 @@ def _staged(store: Store) -> list[Finding]:
     new, old = trees.staged(store), trees.head(store)
     if new == old:
         return []
-    changed = {path for path, blob in (new.memory | new.lists).items() if (old.memory | old.lists).get(path) != blob}
+    changed = {
+        path
+        for path, blob in (new.memory | new.lists).items()
+        if (old.memory | old.lists).get(path) != blob
+    }
     checker = Checker(store)
     findings = checker.check(trees.read(store, new), changed)
     if all(finding.path in changed for finding in findings):
         return findings
     standing = {finding.id for finding in checker.check(trees.read(store, old), ())}
-    return [finding for finding in findings if finding.path in changed or finding.id not in standing]
+    return [
+        finding for finding in findings if finding.path in changed or finding.id not in standing
+    ]
 
 
 def check_text(store: Store, text: str) -> list[Finding]:

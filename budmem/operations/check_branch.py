@@ -104,7 +104,9 @@ def examine(corpus: Corpus, ref: str) -> Report:
         with closing(Corpus(Store(other.root, included_by=store if is_shared else None))) as own:
             more = _examine(own, ref, base, other.place, allowed)[0]
         lists = {name: value for name, value in vars(more).items() if isinstance(value, list)}
-        report = Report(**vars(report) | {name: getattr(report, name) + value for name, value in lists.items()})
+        report = Report(
+            **vars(report) | {name: getattr(report, name) + value for name, value in lists.items()}
+        )
     breaches, raised, left_out = check_guards.in_change(store, change)
     return replace(report, breaches=breaches, raised=raised, unchecked=report.unchecked + left_out)
 
@@ -115,16 +117,25 @@ def _examine(
 ) -> tuple[Report, set[str]]:
     """With the hashes that were allowed before the change. A package at `place` leaves rule files to the root."""
     store = corpus.store
-    before, after = trees.read(store, trees.committed(store, base, rules=True)), snapshot.on_disk(store, rules=True)
+    before, after = (
+        trees.read(store, trees.committed(store, base, rules=True)),
+        snapshot.on_disk(store, rules=True),
+    )
     after, private = _without_private_files(store, after, place)
     allowed = {*allowed, *(before.allowed & after.allowed)}
     secrets = SecretFilter(store, allowed=allowed)
     old, new = _scan(before, secrets, place), _scan(after, secrets, place)
     own = {path: file for path, file in new.items() if not (place and file.scope)}
     current = changes.memories(new.values())
-    found = changes.compare(changes.memories(old[path] for path in old if path not in after.unreadable), current)
+    found = changes.compare(
+        changes.memories(old[path] for path in old if path not in after.unreadable), current
+    )
     reworded = {_subject(change).id for change in found if "text" in change.fields}
-    found += [each for each in changes.reworded_logs(old.values(), new.values()) if _subject(each).id not in reworded]
+    found += [
+        each
+        for each in changes.reworded_logs(old.values(), new.values())
+        if _subject(each).id not in reworded
+    ]
     pairs: dict[str, list[tuple[Quote, Quote]]] = {"conflict": [], "related": []}
     kept = Dismissals(store)
     for kind, one, other in _overlaps(corpus, found, current):
@@ -138,7 +149,11 @@ def _examine(
         pairs["related"],
         list(_new_secrets(old, own, after.allowed)),
         [secrets.hide(each) for each in sorted(after.allowed - before.allowed)],
-        [secrets.hide(reason) for path, reason in after.unreadable.items() if path not in before.unreadable]
+        [
+            secrets.hide(reason)
+            for path, reason in after.unreadable.items()
+            if path not in before.unreadable
+        ]
         + verified.unchecked,
         [],
         store.config.guards_fail_check,
@@ -150,7 +165,11 @@ def _examine(
         ],
         [each.within(place) if place else each for each in _new_damage(store, before, after)]
         + list(comebacks.find(store, ref, before, after, new)),
-        [each.within(place) if place else each for each in _newly_detached(old, new, secrets) if not kept.cover(each)],
+        [
+            each.within(place) if place else each
+            for each in _newly_detached(old, new, secrets)
+            if not kept.cover(each)
+        ],
     )
     return report, allowed
 
@@ -159,14 +178,18 @@ def _is_of_memory(change: Change) -> bool:
     """A pull request shows a rule file's own changes. Those to a rule's cues are changes to the memory."""
     if not _subject(change).is_rule:
         return True
-    return "when" in change.fields and any(each and each.log_path for each in (change.old, change.new))
+    return "when" in change.fields and any(
+        each and each.log_path for each in (change.old, change.new)
+    )
 
 
 def _newly_detached(old: Files, new: Files, secrets: SecretFilter) -> Iterator[Finding]:
     before = {tie.annotation.id for tie in changes.ties(old.values()) if tie.fate != "followed"}
     for annotation, fate, rule in changes.ties(new.values()):
         if fate != "followed" and annotation.id not in before:
-            yield rule_changes.detached(Tie(secrets.hide_in(annotation), fate, rule and secrets.hide_in(rule)))
+            yield rule_changes.detached(
+                Tie(secrets.hide_in(annotation), fate, rule and secrets.hide_in(rule))
+            )
 
 
 def _new_damage(store: Store, before: Snapshot, after: Snapshot) -> list[Finding]:
@@ -181,13 +204,17 @@ def _without_private_files(store: Store, files: Snapshot, place: str) -> tuple[S
     parts = (files.memory, files.rules, files.lists, files.unreadable)
     private = private_paths(store, (path for part in parts for path, text in part.items() if text))
     tell_left_out(normpath(join(place, path)) for path in private)
-    memory, rules, lists, unreadable = ({path: part[path] for path in part if path not in private} for part in parts)
+    memory, rules, lists, unreadable = (
+        {path: part[path] for path in part if path not in private} for part in parts
+    )
     return Snapshot(memory, rules, lists, unreadable, files.scopes), private
 
 
 def _scan(files: Snapshot, secrets: SecretFilter, place: str) -> Files:
     return {
-        path: Scanned(path, text, secrets, None if path in files.memory else files.scopes[path], place)
+        path: Scanned(
+            path, text, secrets, None if path in files.memory else files.scopes[path], place
+        )
         for path, text in {**files.memory, **files.rules}.items()
     }
 
@@ -200,7 +227,12 @@ def _subject(change: Change) -> Entry:
 
 def _quote(entry: Entry, files: Files) -> Quote:
     file = files[entry.path]
-    return Quote(file.filter.hide(entry.id), file.shown_path, entry.line, shorten(file.wording(entry), _WIDTH))
+    return Quote(
+        file.filter.hide(entry.id),
+        file.shown_path,
+        entry.line,
+        shorten(file.wording(entry), _WIDTH),
+    )
 
 
 def _quote_of_any(entry: Entry, files: Files, secrets: SecretFilter, place: str) -> Quote:
@@ -213,7 +245,9 @@ def _quote_of_any(entry: Entry, files: Files, secrets: SecretFilter, place: str)
 def _item(change: Change, old: Files, new: Files) -> Item:
     reworded = {"text", "title"} & set(change.fields)
     before = _quote(change.old, old).text if change.old and reworded else None
-    return Item(change.kind, _quote(_subject(change), new if change.new else old), before, change.fields)
+    return Item(
+        change.kind, _quote(_subject(change), new if change.new else old), before, change.fields
+    )
 
 
 def _guard_changes(old: Files, new: Files, secrets: SecretFilter) -> Iterator[GuardChange]:
@@ -221,7 +255,11 @@ def _guard_changes(old: Files, new: Files, secrets: SecretFilter) -> Iterator[Gu
 
     def in_force(files: Files) -> list[Entry]:
         entries = changes.memories(files.values(), as_flagged=True)
-        return [entry for entry in entries if is_guarding(entry) and (entry.log_path or not entry.is_rule)]
+        return [
+            entry
+            for entry in entries
+            if is_guarding(entry) and (entry.log_path or not entry.is_rule)
+        ]
 
     patterns = partial(_patterns, secrets)
     before, after = in_force(old), in_force(new)
@@ -229,7 +267,9 @@ def _guard_changes(old: Files, new: Files, secrets: SecretFilter) -> Iterator[Gu
         if patterns(change.old) != patterns(change.new):
             quote = _quote(_subject(change), new if change.new else old)
             kind: Literal["added", "altered", "removed"] = "altered" if change.old else "added"
-            yield GuardChange(kind if change.new else "removed", quote, patterns(change.old), patterns(change.new))
+            yield GuardChange(
+                kind if change.new else "removed", quote, patterns(change.old), patterns(change.new)
+            )
 
 
 def _patterns(secrets: SecretFilter, entry: Entry | None) -> dict[str, list[str]]:
@@ -242,13 +282,21 @@ def _overridden_guards(
 ) -> Iterator[GuardChange]:
     """An entry that newly overrides an inherited one ends its guards in this package."""
     for change in found:
-        ids = set(change.new.supersedes if change.new else ()) - set(change.old.supersedes if change.old else ())
+        ids = set(change.new.supersedes if change.new else ()) - set(
+            change.old.supersedes if change.old else ()
+        )
         above = (each for each in corpus.others if corpus.store.lies_within(each.store))
         named = [
-            old for each in above for old_id in sorted(ids) for old in queries.guarded(each.index) if old.id == old_id
+            old
+            for each in above
+            for old_id in sorted(ids)
+            for old in queries.guarded(each.index)
+            if old.id == old_id
         ]
         for old in named:
-            yield GuardChange("removed", _quote(_subject(change), files), _patterns(secrets, old), {})
+            yield GuardChange(
+                "removed", _quote(_subject(change), files), _patterns(secrets, old), {}
+            )
 
 
 def _outdated(found: Outdated, files: Files) -> tuple[Quote, Finding, str]:
@@ -280,22 +328,34 @@ def _new_secrets(old: Files, new: Files, allowed: set[str]) -> Iterator[Finding]
                 yield finding
 
 
-def _overlaps(corpus: Corpus, found: Sequence[Change], current: Sequence[Entry]) -> Iterator[tuple[str, Entry, Entry]]:
+def _overlaps(
+    corpus: Corpus, found: Sequence[Change], current: Sequence[Entry]
+) -> Iterator[tuple[str, Entry, Entry]]:
     standing = {(entry.path, entry.line): entry for entry in current if not entry.superseded}
     # Each entry that says something new, with what it said before.
     earlier = {
         change.new: change.old
         for change in found
-        if change.new and not change.new.superseded and (not change.old or {"text", "superseded"} & set(change.fields))
+        if change.new
+        and not change.new.superseded
+        and (not change.old or {"text", "superseded"} & set(change.fields))
     }
     # An entry may contradict what its store inherits or includes, too.
-    above = [each for each in corpus.others if each.store.place and each.store.root.is_relative_to(each.store.base)]
+    above = [
+        each
+        for each in corpus.others
+        if each.store.place and each.store.root.is_relative_to(each.store.base)
+    ]
     if not above and all(entry.is_rule for entry in current):
         return  # rules are not compared with one another, so spare the model
     for meaning in filter(None, (each.meaning for each in (corpus, *above) if earlier)):
         meaning.complete()
     private = {each: private_files(each) for each in above if earlier}
-    rules = {fingerprint(entry.text) for entry in (*current, *earlier.values()) if entry and entry.is_rule}
+    rules = {
+        fingerprint(entry.text)
+        for entry in (*current, *earlier.values())
+        if entry and entry.is_rule
+    }
     judged = set()
     for entry, before in earlier.items():
         others = [standing.get((near.path, near.line)) for near in _neighbours(corpus, entry)]
@@ -304,11 +364,18 @@ def _overlaps(corpus: Corpus, found: Sequence[Change], current: Sequence[Entry])
                 others += without_private(each, each.own(_neighbours(each, entry)), private[each])
         found_here = []
         for other in filter(None, others):
-            if other == entry or (other, entry) in judged or (_is_rule(entry, rules) and _is_rule(other, rules)):
+            if (
+                other == entry
+                or (other, entry) in judged
+                or (_is_rule(entry, rules) and _is_rule(other, rules))
+            ):
                 continue
             judged.add((entry, other))
             kind = _relation(corpus, entry, other)
-            if kind and _relation(corpus, before, earlier.get(other, other)) not in (kind, "conflict"):
+            if kind and _relation(corpus, before, earlier.get(other, other)) not in (
+                kind,
+                "conflict",
+            ):
                 found_here.append((kind, entry, other))
         yield from (each for each in found_here if each[0] == "conflict")
         yield from [each for each in found_here if each[0] == "related"][:NEAREST_SHOWN]
@@ -329,4 +396,6 @@ def _relation(corpus: Corpus, first: Entry | None, second: Entry | None) -> str 
 
 
 def _neighbours(corpus: Corpus, entry: Entry) -> list[Entry]:
-    return [match.entry for match in close(nearest(corpus, entry.text, _CANDIDATES, stop_at_copy=False))]
+    return [
+        match.entry for match in close(nearest(corpus, entry.text, _CANDIDATES, stop_at_copy=False))
+    ]

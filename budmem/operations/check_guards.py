@@ -36,7 +36,9 @@ def in_staged(store: Store) -> list[Finding]:
     """By the bans that hold in this clone, so with the personal ones and without those that are lifted."""
     change = diffs.staged(store.base)
     held = guards.in_force(relatives.read_with(store, diffs.paths_of(change)), store.base)
-    checked = _check(store, {each: list(map(due.bans_of, own)) for each, own in held.items()}, change)
+    checked = _check(
+        store, {each: list(map(due.bans_of, own)) for each, own in held.items()}, change
+    )
     for sentence in checked.left_out:
         log.warning("%s", sentence)
     return checked.breaches
@@ -45,8 +47,14 @@ def in_staged(store: Store) -> list[Finding]:
 def in_change(store: Store, change: Sequence[FileChange]) -> Checked:
     """By the guards that the repository names, so that every clone gets the same answer."""
     stores = relatives.read_with(store, diffs.paths_of(change)) if store.config.guards else []
-    committed = (each for each in stores if not each.personal and each.root.is_relative_to(store.base))
-    return _check(store, {each: _as_committed(each, own) for each, own in guards_of(committed).items() if own}, change)
+    committed = (
+        each for each in stores if not each.personal and each.root.is_relative_to(store.base)
+    )
+    return _check(
+        store,
+        {each: _as_committed(each, own) for each, own in guards_of(committed).items() if own},
+        change,
+    )
 
 
 def _as_committed(store: Store, held: Sequence[Guard]) -> list[Guard]:
@@ -59,19 +67,28 @@ def _as_committed(store: Store, held: Sequence[Guard]) -> list[Guard]:
     by_id = {guard.id: guard for guard in held}
     names = ("text", "title", *GUARD_FIELDS)
     return [
-        by_id[each.id]._replace(**{name: getattr(each, name) for name in names}) for each in entries if each.id in by_id
+        by_id[each.id]._replace(**{name: getattr(each, name) for name in names})
+        for each in entries
+        if each.id in by_id
     ]
 
 
-def _check(store: Store, held: Mapping[Store, Sequence[Guard]], change: Sequence[FileChange]) -> Checked:
+def _check(
+    store: Store, held: Mapping[Store, Sequence[Guard]], change: Sequence[FileChange]
+) -> Checked:
     own = [guard for each in held.values() for guard in each]
     branch = partial(branches.current, store.base)
     judgement = raising.judge(own, change, branch=branch, seconds=raising.patience_for(change))
     secrets = SecretFilter(store)
-    breaches = [_finding("guard", each, secrets) for each in judgement.raised if each.kind == "forbidden"]
+    breaches = [
+        _finding("guard", each, secrets) for each in judgement.raised if each.kind == "forbidden"
+    ]
     watched = raised_rules.by_rule(judgement, held, with_bans=False)
     return Checked(
-        sorted({each.id: each for each in reversed(breaches)}.values(), key=lambda each: (each.path, each.line)),
+        sorted(
+            {each.id: each for each in reversed(breaches)}.values(),
+            key=lambda each: (each.path, each.line),
+        ),
         [_finding("raised", each, secrets) for rule in watched for each in rule.places],
         list(map(secrets.hide, judgement.left_out)),
     )
@@ -79,7 +96,9 @@ def _check(store: Store, held: Mapping[Store, Sequence[Guard]], change: Sequence
 
 def _finding(kind: str, raised: Raised, secrets: SecretFilter) -> Finding:
     guard, path = raised.guard, secrets.hide(raised.path)
-    reason = wording.raised(raised._replace(found="", path="", pattern=secrets.hide(raised.pattern)))
+    reason = wording.raised(
+        raised._replace(found="", path="", pattern=secrets.hide(raised.pattern))
+    )
     message = f"{reason} Rule {guard.id}: {shorten(secrets.hide(guard.text), _RULE_WIDTH)}"
     about = [path, str(raised.line)] if kind == "guard" else [path, str(raised.line), raised.kind]
     return Finding.of(kind, path, raised.line, message, [guard.id], about=about)

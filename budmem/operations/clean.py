@@ -47,11 +47,16 @@ def archive_logs(corpus: Corpus, *, days: int | None = None, dry_run: bool = Fal
     ):
         if staying:
             more = f" and {len(staying) - 1:,} more" if len(staying) > 1 else ""
-            log.warning("Not archived: %s%s. %s", staying[0].source, more, reason % staying[0].target)
+            log.warning(
+                "Not archived: %s%s. %s", staying[0].source, more, reason % staying[0].target
+            )
     if moves and not dry_run:
         with journal.timed(store, "clean", files=len(moves)), store.locked():
             moves = archive_plan(store, days).moves
-            changes = (undo_log.Change("move", store.root, move.source, move.source, move.target) for move in moves)
+            changes = (
+                undo_log.Change("move", store.root, move.source, move.source, move.target)
+                for move in moves
+            )
             undo_log.record(store, changes)
             archive.move_all(store, moves)
         corpus.index.refresh()
@@ -80,7 +85,11 @@ def due(corpus: Corpus) -> Due:
     ids_by_path = defaultdict(set)
     for place in (place for entry in entries for place in corpus.index.places(entry.id)):
         ids_by_path[place.path].add(place.id)
-    unsafe = {entry_id for path, ids in ids_by_path.items() for entry_id in _uncommitted(corpus.store, path, ids)}
+    unsafe = {
+        entry_id
+        for path, ids in ids_by_path.items()
+        for entry_id in _uncommitted(corpus.store, path, ids)
+    }
     heads = {
         head.id
         for path, ids in ids_by_path.items()
@@ -107,13 +116,21 @@ def _uncommitted(store: Store, path: str, ids: Collection[str]) -> set[str]:
     with suppress(BudmemError):  # a file with conflict markers, say
         lines = _lines_by_id(writer.load(store, path))
         committed = _lines_by_id(parse(_at_head(store, path), path))
-        return {entry_id for entry_id in ids if entry_id not in lines or lines[entry_id] != committed.get(entry_id)}
+        return {
+            entry_id
+            for entry_id in ids
+            if entry_id not in lines or lines[entry_id] != committed.get(entry_id)
+        }
     return set(ids)
 
 
 def _at_head(store: Store, path: str) -> str:
     """A file's text in the last commit, which may be from before it was archived."""
-    before = ARCHIVE_SUFFIX.sub("", LOGS + path.removeprefix(ARCHIVE)) if path.startswith(ARCHIVE) else path
+    before = (
+        ARCHIVE_SUFFIX.sub("", LOGS + path.removeprefix(ARCHIVE))
+        if path.startswith(ARCHIVE)
+        else path
+    )
     for name in dict.fromkeys((path, before)) if store.repo else ():
         if not (done := run_git(store.root, "cat-file", "blob", f"HEAD:./{name}")).returncode:
             return decode(done.stdout, path)
@@ -124,5 +141,7 @@ def _lines_by_id(document: Document) -> dict[str, list[str]]:
     """Without line ends, which git may convert."""
     lines = defaultdict[str, list[str]](list)
     for span in document.spans:
-        lines[span.entry.id] += [line.rstrip() for line in document.lines[span.start : span.end] if line.strip()]
+        lines[span.entry.id] += [
+            line.rstrip() for line in document.lines[span.start : span.end] if line.strip()
+        ]
     return dict(lines)

@@ -41,7 +41,9 @@ def brief(
 ) -> Notes:
     """MEMORY.md and the last week; or, given a query or a file, the entries of any age that bear on it."""
     budget = _checked(corpus.store.config.context_budget if budget is None else budget, detail)
-    entries, beyond = (_bearing(corpus, query, file), 0) if query or file else context.standing(corpus, budget)
+    entries, beyond = (
+        (_bearing(corpus, query, file), 0) if query or file else context.standing(corpus, budget)
+    )
     return fit(corpus, entries, budget, detail, beyond)
 
 
@@ -51,7 +53,9 @@ def preview(
 ) -> "tuple[Notes, Choice]":
     """What the prompt hook would give in a new conversation, and why. Nothing is counted or recorded."""
     choice = for_prompt(corpus, folder, prompt)
-    budget = _checked(budget_for_prompt(corpus, choice.entries) if budget is None else budget, detail)
+    budget = _checked(
+        budget_for_prompt(corpus, choice.entries) if budget is None else budget, detail
+    )
     if detail == "full":
         return whole(corpus, choice.entries, budget), choice
     return fit(corpus, choice.entries, budget, detail), choice
@@ -89,7 +93,11 @@ def _most_for_the_room(corpus: Corpus, entries: Sequence[Entry]) -> list[Entry]:
 
 
 def for_prompt(
-    corpus: Corpus, folder: Path, prompt: str, rule_files: Collection[str] = (), unknown: Unknown = list
+    corpus: Corpus,
+    folder: Path,
+    prompt: str,
+    rule_files: Collection[str] = (),
+    unknown: Unknown = list,
 ) -> "Choice":
     """What was pasted counts, beside some words of the user's own. The agent works in `folder`."""
     from budmem.learning.prose import own_words
@@ -97,12 +105,16 @@ def for_prompt(
 
     text = own_words(prompt) and own_words(prompt, pasted=True)
     text = text.encode(errors="replace").decode()
-    return choice.choose(corpus, project_of(corpus, folder), text, rule_files=rule_files, unknown=unknown)
+    return choice.choose(
+        corpus, project_of(corpus, folder), text, rule_files=rule_files, unknown=unknown
+    )
 
 
 def budget_for_prompt(corpus: Corpus, entries: Sequence[Entry]) -> int:
     """The best entry may pass the usual budget, or a long entry could never be given."""
-    return max(PASSING_BUDGET, min(context.tokens_for(entries[:1]), corpus.store.config.context_budget))
+    return max(
+        PASSING_BUDGET, min(context.tokens_for(entries[:1]), corpus.store.config.context_budget)
+    )
 
 
 def project_of(corpus: Corpus, folder: Path) -> Store:
@@ -125,10 +137,14 @@ def whole(corpus: Corpus, entries: Sequence[Entry], budget: int, beyond: int = 0
     warnings = warnings_for(corpus, fitting.entries)
     if not warnings:
         return fitting
-    return context.fit(fitting.entries, budget, context.warned([context.note], warnings), fitting.left_out)
+    return context.fit(
+        fitting.entries, budget, context.warned([context.note], warnings), fitting.left_out
+    )
 
 
-def fit(corpus: Corpus, entries: Sequence[Entry], budget: int, detail: str = "full", beyond: int = 0) -> Notes:
+def fit(
+    corpus: Corpus, entries: Sequence[Entry], budget: int, detail: str = "full", beyond: int = 0
+) -> Notes:
     """As notes for somebody who asked. Entries shrink to their titles before any is left out."""
     levels: list[context.Level] = [context.title_note, context.note, partial(with_files, corpus)]
     warned = context.warned(levels[: DETAILS.index(detail) + 1], warnings_for(corpus, entries))
@@ -148,7 +164,11 @@ def _bearing(corpus: Corpus, query: str | None, file: str | os.PathLike[str] | N
         entries += [hit.entry for hit in hits if not hit.entry.stale]
     return sorted(
         dict.fromkeys(entries),
-        key=lambda entry: (entry.origin != "package", entry.origin != "project", not entry.promoted),
+        key=lambda entry: (
+            entry.origin != "package",
+            entry.origin != "project",
+            not entry.promoted,
+        ),
     )
 
 
@@ -158,7 +178,9 @@ def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
 
     found = [pair for each in corpus.stores for pair in links.for_file(each, path)]
     packages = (each for each in corpus.others if each.store.is_for_a_package)
-    general = [entry for each in packages for entry in worthiest(each, _OF_PACKAGE, "links IS NULL")]
+    general = [
+        entry for each in packages for entry in worthiest(each, _OF_PACKAGE, "links IS NULL")
+    ]
     reasons = {entry: reason for entry, reason in found if reason != "service"}
     for entry, reason in (*((entry, "package") for entry in general), *found):
         reasons.setdefault(entry, reason)
@@ -167,7 +189,9 @@ def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
 
 def nearest_to_file(found: Mapping[Entry, str]) -> list[Entry]:
     """Of what `for_file` found, all that link to the file, and a few that name it or are of its service."""
-    linked, named, of_service = ([e for e in found if found[e] == each] for each in ("link", "name", "service"))
+    linked, named, of_service = (
+        [e for e in found if found[e] == each] for each in ("link", "name", "service")
+    )
     return linked + (named + of_service[:_FOR_SERVICE])[:_BY_NAME]
 
 
@@ -185,5 +209,7 @@ def budget_for_file(corpus: Corpus, entries: Sequence[Entry]) -> int:
 def with_files(corpus: Corpus, entry: Entry) -> str:
     from budmem.writing.linked_lines import linked_lines
 
-    quoted = [f"\n{found.path}:{found.line}\n{found.text}" for found in linked_lines(corpus.store, entry)]
+    quoted = [
+        f"\n{found.path}:{found.line}\n{found.text}" for found in linked_lines(corpus.store, entry)
+    ]
     return context.note(entry) + inert("".join(quoted))

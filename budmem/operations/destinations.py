@@ -18,7 +18,11 @@ from budmem.writing.intake import admit_one
 @reconciled
 def destinations(corpus: Corpus) -> dict[str, Path]:
     """By name, its own first. The personal store need not exist yet."""
-    writable = {name: each.store.root for name, each in every_store(corpus).items() if not each.store.included_by}
+    writable = {
+        name: each.store.root
+        for name, each in every_store(corpus).items()
+        if not each.store.included_by
+    }
     return writable | {"personal": location.personal_root()}
 
 
@@ -29,7 +33,11 @@ def destination(corpus: Corpus, name: str, replacing: Entry | None = None) -> It
         name = store_of(replacing) * (replacing.origin in ("personal", "package"))
     if not (root := destinations(corpus).get(name or corpus.store.label)):
         raise InvalidInputError(f"There is no store {name[:70]!r} to add to.")
-    with nullcontext(corpus) if root == corpus.store.root else opened(root, screens=corpus.index.screens) as target:
+    with (
+        nullcontext(corpus)
+        if root == corpus.store.root
+        else opened(root, screens=corpus.index.screens) as target
+    ):
         yield target
 
 
@@ -45,6 +53,8 @@ def question_from_project(
     result = admit_one(project, draft, dry_run=True)
     if all(match.entry.is_personal for match in result.matches):
         return None
-    if result.status == "duplicate":  # a personal copy is of use in other projects, so the user may keep both
+    if (
+        result.status == "duplicate"
+    ):  # a personal copy is of use in other projects, so the user may keep both
         return replace(result, status="similar", entry=None)
     return result

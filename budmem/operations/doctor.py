@@ -11,7 +11,14 @@ from pathlib import Path
 from typing import Literal
 
 from budmem import config
-from budmem.errors import EXTRAS, UI_MODULES, BudmemError, InvalidInputError, NoStoreError, install_command
+from budmem.errors import (
+    EXTRAS,
+    UI_MODULES,
+    BudmemError,
+    InvalidInputError,
+    NoStoreError,
+    install_command,
+)
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import queries
 from budmem.store import relatives, snapshot
@@ -21,9 +28,16 @@ from budmem.store.store import Store
 from budmem.text.terms import TOKENIZER
 
 # Each extra, with the command that needs it and the modules that it brings.
-_NEEDED_BY = {"mcp": ("budmem mcp", ["mcp"]), "mem0": ("budmem sync mem0", ["mem0"]), "ui": ("budmem ui", UI_MODULES)}
+_NEEDED_BY = {
+    "mcp": ("budmem mcp", ["mcp"]),
+    "mem0": ("budmem sync mem0", ["mem0"]),
+    "ui": ("budmem ui", UI_MODULES),
+}
 _QUESTION = "Which library do we use for logging?"
-_ANSWER, _UNRELATED = "Write log messages with structlog.", "Water the tomatoes early in the morning."
+_ANSWER, _UNRELATED = (
+    "Write log messages with structlog.",
+    "Water the tomatoes early in the morning.",
+)
 
 _EMBEDDED_IN_PASSING = 50  # entries without vectors that the next search takes care of
 
@@ -58,7 +72,10 @@ def extras() -> Iterator[Probe]:
             yield Probe(f"extra {name}", "ok", "Installed.")
         else:
             yield Probe(
-                f"extra {name}", "note", f"Not installed. Only `{user}` needs it.", install_command(*EXTRAS[name])
+                f"extra {name}",
+                "note",
+                f"Not installed. Only `{user}` needs it.",
+                install_command(*EXTRAS[name]),
             )
 
 
@@ -88,9 +105,7 @@ def _fts5() -> Probe:
             db.execute(f'CREATE VIRTUAL TABLE words USING fts5 (body, tokenize = "{TOKENIZER}")')
             db.execute("SELECT * FROM json_each('[]')")
     except sqlite3.Error as error:
-        message = (
-            f"SQLite {sqlite3.sqlite_version} cannot make the keyword index: {error}. Install budmem on another Python."
-        )
+        message = f"SQLite {sqlite3.sqlite_version} cannot make the keyword index: {error}. Install budmem on another Python."
         return Probe("fts5", "failed", message, "uv python install")
     return Probe("fts5", "ok", f"SQLite {sqlite3.sqlite_version}")
 
@@ -106,13 +121,25 @@ def _embedding(name: str) -> Probe:
     try:
         from budmem.recall.embedding.model import load
     except ImportError as error:
-        return Probe("embedding", "failed", f"{error}.", f"{install_command('numpy')} tokenizers --force-reinstall")
+        return Probe(
+            "embedding",
+            "failed",
+            f"{error}.",
+            f"{install_command('numpy')} tokenizers --force-reinstall",
+        )
     if find_spec("onnxruntime") is None:
-        return Probe("embedding", "failed", "onnxruntime is not installed.", install_command("onnxruntime>=1.20,<2"))
+        return Probe(
+            "embedding",
+            "failed",
+            "onnxruntime is not installed.",
+            install_command("onnxruntime>=1.20,<2"),
+        )
     if (model := load(name)) is None:
         message = f"The model {name} is missing or damaged, so only keywords are used."
         return Probe("embedding", "failed", message, "budmem index")
-    question, answer, unrelated = (each.pooled for each in model.embed([_QUESTION, _ANSWER, _UNRELATED]))
+    question, answer, unrelated = (
+        each.pooled for each in model.embed([_QUESTION, _ANSWER, _UNRELATED])
+    )
     if not question @ answer > question @ unrelated:
         message = f"The model {name} does not tell an answer from an unrelated sentence. Set `model` to another."
         return Probe("embedding", "failed", message, "budmem index")
@@ -126,12 +153,19 @@ def _index(store: Store, *, with_vectors: bool) -> Probe:
                 return Probe("index", "failed", "The index is damaged.", "budmem index --rebuild")
             size = corpus.index.count()
             if corpus.index.path is None:
-                return Probe("index", "note", "It cannot be saved, so every command builds it anew.")
+                return Probe(
+                    "index", "note", "It cannot be saved, so every command builds it anew."
+                )
             waiting = len(corpus.meaning.unembedded()) if with_vectors and corpus.meaning else 0
     except (BudmemError, *state.FAILURES) as error:
         return Probe("index", "failed", f"{str(error).rstrip('.')}.", "budmem index --rebuild")
     if waiting > _EMBEDDED_IN_PASSING:
-        return Probe("index", "note", f"Vectors are missing for {waiting:,} of {size:,} entries.", "budmem index")
+        return Probe(
+            "index",
+            "note",
+            f"Vectors are missing for {waiting:,} of {size:,} entries.",
+            "budmem index",
+        )
     return Probe("index", "ok", "Sound, and up to date.")
 
 
@@ -141,7 +175,12 @@ def _local_state(store: Store) -> Probe:
             state.verify(store, name)
         inbox.waiting(store)
     except state.DamagedError as error:
-        return Probe("local state", "failed", str(error), shlex.join(["mv", str(error.path), f"{error.path}.damaged"]))
+        return Probe(
+            "local state",
+            "failed",
+            str(error),
+            shlex.join(["mv", str(error.path), f"{error.path}.damaged"]),
+        )
     except (BudmemError, OSError) as error:
         return Probe("local state", "note", str(error))
     return Probe("local state", "ok", str(store.state_dir))
@@ -151,15 +190,23 @@ def _merge_driver(store: Store) -> Probe:
     if driver_setup.repo_of(store) is None:
         return Probe("merge driver", "ok", "Not needed outside git.")
     if advice := driver_setup.missing(store):
-        return Probe("merge driver", "failed", advice.removesuffix(" Run `budmem init`."), "budmem init")
+        return Probe(
+            "merge driver", "failed", advice.removesuffix(" Run `budmem init`."), "budmem init"
+        )
     if shutil.which("budmem") is None:
-        return Probe("merge driver", "note", "budmem is not on PATH, so git will merge by line. Put it there.")
+        return Probe(
+            "merge driver",
+            "note",
+            "budmem is not on PATH, so git will merge by line. Put it there.",
+        )
     return Probe("merge driver", "ok", "Git merges memory files by entry.")
 
 
 def _git_hook(store: Store) -> Iterator[Probe]:
     try:
         if found := pre_commit_hook.status(store):
-            yield Probe("git hook", *found, "budmem install --git-hook" if found[0] == "failed" else None)
+            yield Probe(
+                "git hook", *found, "budmem install --git-hook" if found[0] == "failed" else None
+            )
     except (BudmemError, OSError) as error:
         yield Probe("git hook", "note", str(error))

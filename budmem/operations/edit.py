@@ -63,14 +63,21 @@ def edit(
     warn_of_near_misses(owner, changes)
     if merge is not None:
         entry = fold(corpus, entry.id, merge)
-    with journal.timed(owner.store, "edit", id=entry.id, fields=sorted(changes)), owner.store.locked():
+    with (
+        journal.timed(owner.store, "edit", id=entry.id, fields=sorted(changes)),
+        owner.store.locked(),
+    ):
         shown = as_shown(owner, entry)
         if seen and any(getattr(shown, name) != getattr(seen, name) for name in changes):
             raise StoreError(f"{entry.id} has just been changed in {shown.path}. Look at it again.")
         before = promoting.tied(owner, entry)
         if guarded := any(map(changes.get, GUARD_FIELDS)):
             guarding.refuse_idle(owner.store, vars(before) | changes)
-        elif before.forbid_in and changes.keys() & GUARD_FIELDS and not guarding.is_limited(replace(before, **changes)):
+        elif (
+            before.forbid_in
+            and changes.keys() & GUARD_FIELDS
+            and not guarding.is_limited(replace(before, **changes))
+        ):
             changes["forbid_in"] = ()
         if is_rule:
             (entry,) = annotating.annotate(corpus, {before: changes}, by_user=True)
@@ -81,7 +88,12 @@ def edit(
     if guarded:
         tell_reach(corpus.store, [entry])
     if was is not None and entry.state != "current":
-        log.info("%s is %s, so agents do not get it until `budmem restore %s`.", entry.id, entry.state, entry.id)
+        log.info(
+            "%s is %s, so agents do not get it until `budmem restore %s`.",
+            entry.id,
+            entry.state,
+            entry.id,
+        )
     if "text" in changes and "tags" not in changes:
         _tell_of_outdated_tags(entry, was or before.text)
     if changes.get("links"):
@@ -99,10 +111,16 @@ def _as_typed(corpus: Corpus, shown: Entry, fields: Mapping[str, Any]) -> dict[s
         old, old_shown = getattr(typed, name), getattr(shown, name)
         if old == old_shown or not value:
             # The title can be what makes the text a secret.
-            label = {"title": fields.get("title") or heading_of(shown) or None} if name == "text" else {}
+            label = (
+                {"title": fields.get("title") or heading_of(shown) or None}
+                if name == "text"
+                else {}
+            )
             changes[name] = accepted(corpus.store, secrets, {name: value, **label})[name]
         elif isinstance(old, tuple):
-            changes[name] = _items_as_typed(corpus, name, old, [value] if isinstance(value, str) else value)
+            changes[name] = _items_as_typed(
+                corpus, name, old, [value] if isinstance(value, str) else value
+            )
         elif value != old_shown:
             edited = accepted(corpus.store, secrets, {name: value})[name]
             lead = f"{typed.title}: " if name == "text" and heading_of(typed) else ""
@@ -114,7 +132,9 @@ def _as_typed(corpus: Corpus, shown: Entry, fields: Mapping[str, Any]) -> dict[s
     return changes
 
 
-def _items_as_typed(corpus: Corpus, name: str, old: Sequence[str], given: Sequence[str]) -> tuple[str, ...]:
+def _items_as_typed(
+    corpus: Corpus, name: str, old: Sequence[str], given: Sequence[str]
+) -> tuple[str, ...]:
     """A list of which each item that is given as it was shown stays as it was typed."""
     secrets = SecretFilter(corpus.store)
     hidden = {item: secrets.hide(item) for item in old if secrets.find(item)}
@@ -126,8 +146,13 @@ def _items_as_typed(corpus: Corpus, name: str, old: Sequence[str], given: Sequen
 def _tell_of_outdated_tags(entry: Entry, old_text: str) -> None:
     """Somebody may have chosen them, so they stay. But the word may be the very thing that was to go."""
     old, new = normalise(old_text), normalise(entry.text)
-    if outdated := [tag for tag in entry.tags if normalise(tag) in old and normalise(tag) not in new]:
-        log.info("Its tags still have words of the old text: %s. Edit the tags to drop them.", ", ".join(outdated))
+    if outdated := [
+        tag for tag in entry.tags if normalise(tag) in old and normalise(tag) not in new
+    ]:
+        log.info(
+            "Its tags still have words of the old text: %s. Edit the tags to drop them.",
+            ", ".join(outdated),
+        )
 
 
 @reconciled
@@ -138,7 +163,9 @@ def fold(corpus: Corpus, entry_id: str, other_id: str) -> Entry:
     if entry.id == other.id:
         raise InvalidInputError("An entry cannot be merged into itself.")
     if lookup.owner(corpus, entry) is not lookup.owner(corpus, other):
-        raise InvalidInputError("Entries of two stores cannot be merged. Edit one and forget the other.")
+        raise InvalidInputError(
+            "Entries of two stores cannot be merged. Edit one and forget the other."
+        )
     owner = lookup.owner(corpus, entry)
     with journal.timed(owner.store, "merge", id=entry.id, merged=other.id), owner.store.locked():
         with corpus.screening(False):
@@ -165,7 +192,9 @@ def _fold(corpus: Corpus, entry: Entry, other: Entry) -> None:
         log.warning("%s has no room for this of %s: %s", entry.id, other.id, "; ".join(lost))
 
 
-def _carried(corpus: Corpus, entry: Entry, other: Entry, paths: Iterable[str]) -> tuple[dict[str, Any], list[str]]:
+def _carried(
+    corpus: Corpus, entry: Entry, other: Entry, paths: Iterable[str]
+) -> tuple[dict[str, Any], list[str]]:
     """The single fields that `entry` gains from `other`; and what it cannot, unknown fields and comments among that."""
     secrets, carried, lost = SecretFilter(corpus.store), dict[str, Any](), []
     for name in _SINGLE_FIELDS:
@@ -177,18 +206,27 @@ def _carried(corpus: Corpus, entry: Entry, other: Entry, paths: Iterable[str]) -
             lost.append(f"{name.title()}: {theirs}")
     for path in paths:
         document = writer.load(corpus.store, path)
-        lost += [line for span in document.spans if span.entry.id == other.id for line in asides(document, span)]
+        lost += [
+            line
+            for span in document.spans
+            if span.entry.id == other.id
+            for line in asides(document, span)
+        ]
     return carried, list(map(secrets.hide, lost))
 
 
-def edit_by_hand(corpus: Corpus, entry_id: str, open_at: Callable[[Path, int], None]) -> Entry | None:
+def edit_by_hand(
+    corpus: Corpus, entry_id: str, open_at: Callable[[Path, int], None]
+) -> Entry | None:
     """Have a person change an entry, given its file and line. None if they removed it."""
     with corpus.screening(False):
         edited = _edit_by_hand(corpus, entry_id, open_at)
     return edited and get(corpus, edited.id)
 
 
-def _edit_by_hand(corpus: Corpus, entry_id: str, open_at: Callable[[Path, int], None]) -> Entry | None:
+def _edit_by_hand(
+    corpus: Corpus, entry_id: str, open_at: Callable[[Path, int], None]
+) -> Entry | None:
     entry = get(corpus, entry_id)
     if entry.is_rule:
         raise InvalidInputError(

@@ -46,10 +46,15 @@ def add_to(corpus: Corpus, batch: Iterable[tuple[str, Fields]]) -> list[Entry]:
     """Add cues and guards to entries, given by their ids, and keep what they have. One refusal stops them all."""
     batch = list(batch)
     if (count := len({entry_id for entry_id, _ in batch})) > MAX_BATCH:
-        raise InvalidInputError(f"There are cues for {count:,} entries, and the limit is {MAX_BATCH} at a time.")
+        raise InvalidInputError(
+            f"There are cues for {count:,} entries, and the limit is {MAX_BATCH} at a time."
+        )
     with ExitStack() as locks:
         with _naming():
-            owners = {entry_id: lookup.owner_of_cues(corpus, lookup.get(corpus, entry_id)) for entry_id, _ in batch}
+            owners = {
+                entry_id: lookup.owner_of_cues(corpus, lookup.get(corpus, entry_id))
+                for entry_id, _ in batch
+            }
         for owner in sorted(set(owners.values()), key=lambda each: each.store.root):
             locks.enter_context(owner.store.locked())
         corpus.refresh()
@@ -57,16 +62,24 @@ def add_to(corpus: Corpus, batch: Iterable[tuple[str, Fields]]) -> list[Entry]:
         for entry_id, fields in batch:
             with _naming(f"{entry_id}: "), corpus.screening(False):
                 _gather(additions.setdefault(lookup.get(corpus, entry_id), {}), fields)
-        planned = {entry: _checked(lookup.owner_of_cues(corpus, entry), entry, new) for entry, new in additions.items()}
+        planned = {
+            entry: _checked(lookup.owner_of_cues(corpus, entry), entry, new)
+            for entry, new in additions.items()
+        }
         rules = {entry: changes for entry, changes in planned.items() if entry.is_rule}
         # The rules go first, in one write, since that may yet be refused.
         with _naming():
-            written = dict(zip(rules, annotating.annotate(corpus, rules), strict=True)) if rules else {}
+            written = (
+                dict(zip(rules, annotating.annotate(corpus, rules), strict=True)) if rules else {}
+            )
         for entry, changes in planned.items():
             if entry not in rules:
                 written[entry] = _write(lookup.owner(corpus, entry), entry, changes)
     saved = [written[entry] for entry in planned]
-    tell_reach(corpus.store, [written[entry] for entry, changes in planned.items() if changes.keys() - {"when"}])
+    tell_reach(
+        corpus.store,
+        [written[entry] for entry, changes in planned.items() if changes.keys() - {"when"}],
+    )
     return saved
 
 
@@ -81,7 +94,9 @@ def _naming(subject: str = "") -> Iterator[None]:
 def _gather(known: dict[str, list[str]], fields: Fields) -> None:
     for name, items in fields.items():
         if not items:
-            raise InvalidInputError("No cue follows the id." if name == "when" else "No pattern follows the label.")
+            raise InvalidInputError(
+                "No cue follows the id." if name == "when" else "No pattern follows the label."
+            )
         known.setdefault(name, []).extend(items)
 
 

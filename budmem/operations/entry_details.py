@@ -43,7 +43,10 @@ def dossier(corpus: Corpus, entry_id: str) -> Dossier:
     return Dossier(
         entry,
         logged_wording(corpus, entry),
-        {old: next((e for each in stores for e in queries.with_id(each.index, old)), None) for old in entry.supersedes},
+        {
+            old: next((e for each in stores for e in queries.with_id(each.index, old)), None)
+            for old in entry.supersedes
+        },
         [new for each in stores for new in superseding(each, entry.id)],
         verify_one(corpus, entry),
         _unfit(typed, entry),
@@ -78,7 +81,9 @@ def _history(holder: Corpus, entry: Entry) -> tuple[list[Revision], str]:
         return [], str(error)
 
 
-def _without_secrets(history: list[Revision], entry: Entry, screen: Callable[[Entry], Entry]) -> list[Revision]:
+def _without_secrets(
+    history: list[Revision], entry: Entry, screen: Callable[[Entry], Entry]
+) -> list[Revision]:
     """Git has each version of an entry as it was typed.
 
     A secret can span two fields, as in "**Password**: hunter2". So each version is put together
@@ -96,6 +101,8 @@ def _without_secrets(history: list[Revision], entry: Entry, screen: Callable[[En
         old_values, new_values = shown(before), shown(after)
         changes = {name: (old_values[name], new_values[name]) for name in revision.changes}
         subject = screen(Entry(id="", title="", text=revision.commit.subject)).text
-        result.append(revision._replace(commit=revision.commit._replace(subject=subject), changes=changes))
+        result.append(
+            revision._replace(commit=revision.commit._replace(subject=subject), changes=changes)
+        )
         entry = before
     return result

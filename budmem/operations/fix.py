@@ -33,7 +33,11 @@ def repair(corpus: Corpus) -> list[str]:
     """Mend the store and its packages. Returns a sentence for each repair."""
     if done := _repair(corpus.store):
         corpus.index.refresh()
-    return done + [f"In {each.place}: {line}" for each in relatives.packages(corpus.store) for line in _repair(each)]
+    return done + [
+        f"In {each.place}: {line}"
+        for each in relatives.packages(corpus.store)
+        for line in _repair(each)
+    ]
 
 
 def _repair(store: Store) -> list[str]:
@@ -85,7 +89,10 @@ def _meant_end(document: Document) -> int:
     """Before the first entry or standard section that the open block has swallowed, and the rule above that."""
     lines = [tidy(line) for line in document.lines]
     start = next(problem.line for problem in document.problems if problem.kind == "unclosed")
-    end = next((number for number in range(start, len(lines)) if _starts_anew(document, lines, number)), len(lines))
+    end = next(
+        (number for number in range(start, len(lines)) if _starts_anew(document, lines, number)),
+        len(lines),
+    )
     while end > start and lines[end - 1] in ("", "---"):
         end -= 1
     return end
@@ -95,7 +102,9 @@ def _starts_anew(document: Document, lines: list[str], number: int) -> bool:
     if not lines[number].startswith("## "):
         return False
     title = read_title(lines[number])
-    if is_curated(document.path) and sections.key(title.name) in map(sections.key, sections.SECTIONS):
+    if is_curated(document.path) and sections.key(title.name) in map(
+        sections.key, sections.SECTIONS
+    ):
         return True
     return bool(title.bracketed and title.time) or has_own_fields(lines, number)
 
@@ -104,7 +113,9 @@ def _separate_all(store: Store, checker: Checker) -> Iterator[str]:
     for file in checker.scan(snapshot.on_disk(store)):
         if mixed_entries.is_mixed(file.document):
             with _unless_refused():
-                earlier = [parse(text, file.path) for text in unmerged.earlier_texts(store, file.path)]
+                earlier = [
+                    parse(text, file.path) for text in unmerged.earlier_texts(store, file.path)
+                ]
                 if undo_log.rewrite(store, file.path, partial(_separated, file.path, earlier)):
                     yield f"Separated the mixed entries in {file.shown_path}"
 
@@ -142,8 +153,13 @@ def _renumber_all(store: Store, checker: Checker) -> Iterator[str]:
         new_ids[entry.path][entry] = new_id
     for path, ids in new_ids.items():
         with _unless_refused():
-            writer.revise(store, path, dict.fromkeys((entry.id for entry in ids), partial(_renumbered, ids)))
-            yield from (f"Gave {files[path].shown_path}:{entry.line} the id {new}" for entry, new in ids.items())
+            writer.revise(
+                store, path, dict.fromkeys((entry.id for entry in ids), partial(_renumbered, ids))
+            )
+            yield from (
+                f"Gave {files[path].shown_path}:{entry.line} the id {new}"
+                for entry, new in ids.items()
+            )
 
 
 def _renumbered(ids: Mapping[Entry, str], entry: Entry) -> Entry:

@@ -20,7 +20,10 @@ def forget(corpus: Corpus, entry_ids: Sequence[str]) -> list[Entry]:
     owners = [lookup.owner(corpus, entry) for entry in entries]
     for owner in dict.fromkeys(owners):
         own = [entry for entry, each in zip(entries, owners, strict=True) if each is owner]
-        with journal.timed(owner.store, "forget", ids=[entry.id for entry in own]), owner.store.locked():
+        with (
+            journal.timed(owner.store, "forget", ids=[entry.id for entry in own]),
+            owner.store.locked(),
+        ):
             owner.index.refresh()
             found = traces.of(owner, own)
             with undo_log.unrecorded():
@@ -38,4 +41,9 @@ def _tell_of_superseded(corpus: Corpus, forgotten: Entry) -> None:
     for old_id in forgotten.supersedes:
         for old in queries.with_id(corpus.index, old_id):
             if old.superseded:
-                log.info("%s stays superseded. `budmem restore %s` brings it back: %s", old.id, old.id, old.label)
+                log.info(
+                    "%s stays superseded. `budmem restore %s` brings it back: %s",
+                    old.id,
+                    old.id,
+                    old.label,
+                )

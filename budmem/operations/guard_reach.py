@@ -32,7 +32,9 @@ def tell_reach(store: Store, entries: Iterable[Entry]) -> None:
         _tell_of_files(repo, entries)
     from budmem.operations import replay  # `add` seldom has a guard, and need not load the engine
 
-    for message in replay.report([each for each in replay.of_saved(store, entries) if each.commits]):
+    for message in replay.report(
+        [each for each in replay.of_saved(store, entries) if each.commits]
+    ):
         log.info("%s", message)
 
 
@@ -55,7 +57,11 @@ def _warn_of_empty_scope(entry: Entry, field: str, paths: Sequence[str], clock: 
     with suppress(TimeoutError):
         if scope and not any(places.is_within(scope, path, clock) for path in paths):
             label = FIELDS[field].label
-            log.warning("%s of %s has no tracked file. Globs start at the git root: **/*.py.", label, entry.id)
+            log.warning(
+                "%s of %s has no tracked file. Globs start at the git root: **/*.py.",
+                label,
+                entry.id,
+            )
 
 
 def _tell_of_narrow_globs(entry: Entry) -> None:
@@ -64,7 +70,13 @@ def _tell_of_narrow_globs(entry: Entry) -> None:
         for pattern in places.split_branches(getattr(entry, field))[0]:
             with suppress(TimeoutError):
                 if difference := _difference_from_link(pattern.removeprefix("!")):
-                    log.info("%s %s of %s %s.", FIELDS[field].label, code_span(pattern), entry.id, difference)
+                    log.info(
+                        "%s %s of %s %s.",
+                        FIELDS[field].label,
+                        code_span(pattern),
+                        entry.id,
+                        difference,
+                    )
 
 
 def _difference_from_link(glob: str) -> str | None:
@@ -86,19 +98,35 @@ def _difference_from_link(glob: str) -> str | None:
 
 
 def _has_text(entry: Entry, repo: Path, path: str, clock: Clock) -> bool:
-    if listing.quotes_rules(path) or not places.is_within(entry.forbid_in, path, clock) or (repo / path).is_symlink():
+    if (
+        listing.quotes_rules(path)
+        or not places.is_within(entry.forbid_in, path, clock)
+        or (repo / path).is_symlink()
+    ):
         return False
     text = code_files.read(repo / path)
-    return bool(text) and any(texts.compiled(each).search(text or "", timeout=clock()) for each in entry.forbid_texts)
+    return bool(text) and any(
+        texts.compiled(each).search(text or "", timeout=clock()) for each in entry.forbid_texts
+    )
 
 
-def _tell(entry: Entry, label: str, paths: Sequence[str], test: Callable[[str, Clock], object], seconds: float) -> None:
+def _tell(
+    entry: Entry,
+    label: str,
+    paths: Sequence[str],
+    test: Callable[[str, Clock], object],
+    seconds: float,
+) -> None:
     clock, found, tried = clock_for(seconds), [], 0
     with suppress(TimeoutError, InvalidInputError):
         for path in paths:
             found += [path] if test(path, clock) else []
             tried += 1
-    among = f"{len(paths):,} tracked files" if tried == len(paths) else f"the first {tried:,} tracked files"
+    among = (
+        f"{len(paths):,} tracked files"
+        if tried == len(paths)
+        else f"the first {tried:,} tracked files"
+    )
     examples = ", ".join(map(code_span, found[:_EXAMPLES])) + ", …" * (len(found) > _EXAMPLES)
     late = "" if tried == len(paths) else " There was no time for the others."
     log.info(

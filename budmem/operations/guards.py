@@ -37,8 +37,15 @@ def stores_from(root: Path, problems: list[str] | None = None) -> list[Store]:
 def in_force(stores: Iterable[Store], folder: Path) -> dict[Store, list[Guard]]:
     """The guards that hold for somebody who works in a folder."""
     found = guards_of(store for store in stores if store.config.guards)
-    lifted = {store: guard_state.lifts(store, location.clone_of(folder)) for store, own in found.items() if own}
-    return {store: [guard for guard in found[store] if guard.id not in ids] for store, ids in lifted.items()}
+    lifted = {
+        store: guard_state.lifts(store, location.clone_of(folder))
+        for store, own in found.items()
+        if own
+    }
+    return {
+        store: [guard for guard in found[store] if guard.id not in ids]
+        for store, ids in lifted.items()
+    }
 
 
 def try_call(stores: Iterable[Store], call: Call, project: Path) -> Verdict:
@@ -47,17 +54,23 @@ def try_call(stores: Iterable[Store], call: Call, project: Path) -> Verdict:
 
 def judge_call(guarded: Mapping[Store, Sequence[Guard]], call: Call) -> Verdict:
     verdict = judge(guarded, call)
-    return verdict._replace(breaches=[screened(holder(guarded, each.guard), each) for each in verdict.breaches])
+    return verdict._replace(
+        breaches=[screened(holder(guarded, each.guard), each) for each in verdict.breaches]
+    )
 
 
 def holder(stores: Iterable[Store], guard: Guard) -> Store:
-    return next(store for store in stores if (store.label, store.place) == (guard.origin, guard.store))
+    return next(
+        store for store in stores if (store.label, store.place) == (guard.origin, guard.store)
+    )
 
 
 def screened(store: Store, breach: _Match) -> _Match:
     """A match whose rule and pattern have passed the secret filter."""
     guard = shown(store, breach.guard)
-    patterns = dict(zip(getattr(breach.guard, breach.field), getattr(guard, breach.field), strict=True))
+    patterns = dict(
+        zip(getattr(breach.guard, breach.field), getattr(guard, breach.field), strict=True)
+    )
     return breach._replace(guard=guard, pattern=patterns.get(breach.pattern, breach.pattern))
 
 
@@ -74,24 +87,41 @@ def shown(store: Store, guard: Guard) -> Guard:
 def record_denial(stores: Sequence[Store], breaches: Sequence[Breach]) -> None:
     """The call itself is left out, since it has not passed the secret filter."""
     for store in stores:
-        if own := {each.guard.id: each.pattern for each in breaches if holder(stores, each.guard) is store}:
+        if own := {
+            each.guard.id: each.pattern for each in breaches if holder(stores, each.guard) is store
+        }:
             guard_state.count(store, own)
-            journal.record(store, "deny", ids=[*own][: journal.MOST_IDS], patterns=[*own.values()][: journal.MOST_IDS])
+            journal.record(
+                store,
+                "deny",
+                ids=[*own][: journal.MOST_IDS],
+                patterns=[*own.values()][: journal.MOST_IDS],
+            )
 
 
 def standings(stores: Iterable[Store], folder: Path) -> list[Standing]:
     found = []
     for store, own in guards_of(stores).items():
         package = relatives.package_of(store.seen_from or store)
-        found += _standings(store, [guard for guard in own if _holds_within(package, guard)], folder)
+        found += _standings(
+            store, [guard for guard in own if _holds_within(package, guard)], folder
+        )
     return found
 
 
 def _standings(store: Store, own: Iterable[Guard], folder: Path) -> list[Standing]:
     lifts = guard_state.lifts(store, location.clone_of(folder))
-    denials, raised, changed = (Counter(guard_state.counts(store, event)) for event in get_args(guard_state.Event))
+    denials, raised, changed = (
+        Counter(guard_state.counts(store, event)) for event in get_args(guard_state.Event)
+    )
     return [
-        Standing(shown(store, guard), denials[guard.id], lifts.get(guard.id), raised[guard.id], changed[guard.id])
+        Standing(
+            shown(store, guard),
+            denials[guard.id],
+            lifts.get(guard.id),
+            raised[guard.id],
+            changed[guard.id],
+        )
         for guard in own
     ]
 
@@ -104,7 +134,9 @@ def _holds_within(package: str, guard: Guard) -> bool:
 def lift(stores: Sequence[Store], folder: Path, ids: Iterable[str], seconds: int) -> list[Standing]:
     """Lift entries' guards in this clone. No seconds puts them back. Nothing in a store can make this fail or wait."""
     if not 0 <= seconds <= MOST_SECONDS:
-        raise InvalidInputError("A guard is lifted for 7 days at most. `budmem edit ID --clear guards` ends it.")
+        raise InvalidInputError(
+            "A guard is lifted for 7 days at most. `budmem edit ID --clear guards` ends it."
+        )
     known = [(store, guard) for store, own in guards_of(stores).items() for guard in own]
     wanted = {full_id([guard for _, guard in known], given) for given in ids}
     lifted = {(store, guard.id): guard for store, guard in known if guard.id in wanted}
@@ -112,7 +144,9 @@ def lift(stores: Sequence[Store], folder: Path, ids: Iterable[str], seconds: int
     for store, entry_id in lifted:
         guard_state.lift(store, entry_id, location.clone_of(folder), until)
         journal.record(store, "allow", id=entry_id, seconds=seconds)
-    return [each for (store, _), guard in lifted.items() for each in _standings(store, [guard], folder)]
+    return [
+        each for (store, _), guard in lifted.items() for each in _standings(store, [guard], folder)
+    ]
 
 
 def full_id(known: Iterable[Guard], given: str) -> str:
@@ -122,7 +156,11 @@ def full_id(known: Iterable[Guard], given: str) -> str:
     if given in found:
         return given
     if not found:
-        raise UnknownEntryError(f"No entry with a guard has the id {given[:70]!r}. `budmem guards` lists them.")
+        raise UnknownEntryError(
+            f"No entry with a guard has the id {given[:70]!r}. `budmem guards` lists them."
+        )
     if len(found) > 1:
-        raise UnknownEntryError(f"{given!r} starts the ids of {len(found)} entries with guards. Give more of the id.")
+        raise UnknownEntryError(
+            f"{given!r} starts the ids of {len(found)} entries with guards. Give more of the id."
+        )
     return found.pop()

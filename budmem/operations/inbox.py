@@ -32,8 +32,12 @@ def waiting(corpus: Corpus) -> list[Item]:
 
     New lessons come before repeats, and those that were said most often first.
     """
-    items = sorted(inbox.waiting(corpus.store), key=lambda item: (is_repeat(item), -len(item.evidence)))
-    stored = {item.id for item in items if not is_repeat(item) and offers.is_stored(corpus, item.text)}
+    items = sorted(
+        inbox.waiting(corpus.store), key=lambda item: (is_repeat(item), -len(item.evidence))
+    )
+    stored = {
+        item.id for item in items if not is_repeat(item) and offers.is_stored(corpus, item.text)
+    }
     if stored:
         inbox.settle(corpus.store, stored, "saved")
     return [item for item in items if item.id not in stored]
@@ -53,11 +57,17 @@ def pick(items: Sequence[Item], ids: Sequence[str]) -> list[Item]:
     """The items with these ids, or the only ones whose ids start so."""
     picked = {}
     for given in ids:
-        found = [item for item in items if given.strip() and item.id.startswith(given.strip().lower())]
+        found = [
+            item for item in items if given.strip() and item.id.startswith(given.strip().lower())
+        ]
         if len(found) > 1:
-            raise UnknownEntryError(f"{given!r} matches {len(found)} candidates. Give more of the id.")
+            raise UnknownEntryError(
+                f"{given!r} matches {len(found)} candidates. Give more of the id."
+            )
         if not found:
-            raise UnknownEntryError(f"No waiting candidate has the id {given[:70]!r}. `budmem flush` lists them.")
+            raise UnknownEntryError(
+                f"No waiting candidate has the id {given[:70]!r}. `budmem flush` lists them."
+            )
         picked[found[0].id] = found[0]
     return list(picked.values())
 
@@ -73,9 +83,18 @@ def accept(
     source: Corpus, target: Corpus, items: Sequence[Item], *, dry_run: bool = False, **answer: Any
 ) -> list[Outcome]:
     """Add items of the inbox of `source` to `target`. One that is refused or needs a decision goes on waiting."""
-    done = add_all(target, [_draft(item, answer) for item in items], dry_run=dry_run) if items else []
-    done = [Outcome(item.text, outcome.result, item.id) for item, outcome in zip(items, done, strict=True)]
-    saved = {key: each.entry.id for _, each, key in done if key and isinstance(each, AddResult) and each.entry}
+    done = (
+        add_all(target, [_draft(item, answer) for item in items], dry_run=dry_run) if items else []
+    )
+    done = [
+        Outcome(item.text, outcome.result, item.id)
+        for item, outcome in zip(items, done, strict=True)
+    ]
+    saved = {
+        key: each.entry.id
+        for _, each, key in done
+        if key and isinstance(each, AddResult) and each.entry
+    }
     if saved and not dry_run:
         _record_answers(source, target, saved, "saved")
         inbox.settle_as_saved(source.store, saved)
@@ -96,10 +115,15 @@ def accept_repeats(
     return recorded
 
 
-def _record_answers(source: Corpus, target: Corpus, ids: Iterable[str], outcome: inbox.Outcome) -> None:
+def _record_answers(
+    source: Corpus, target: Corpus, ids: Iterable[str], outcome: inbox.Outcome
+) -> None:
     """The undo record holds the candidates' text, so it is that of the store which the text went to."""
     root = source.store.root
-    answers = [undo_log.Change("answer", root, key, inbox.rows_of(source.store, key), outcome) for key in ids]
+    answers = [
+        undo_log.Change("answer", root, key, inbox.rows_of(source.store, key), outcome)
+        for key in ids
+    ]
     undo_log.record(target.store, answers)
 
 
@@ -115,12 +139,20 @@ def needs_audience(item: Item, target: Corpus) -> bool:
 
 def needs_own_answer(item: Item, target: Corpus) -> bool:
     """Whether a yes to all candidates, which an agent may give unasked, leaves this one waiting."""
-    return item.reason in (inbox.UNCONFIRMED, inbox.CLIENT_NOTE) or is_repeat(item) or needs_audience(item, target)
+    return (
+        item.reason in (inbox.UNCONFIRMED, inbox.CLIENT_NOTE)
+        or is_repeat(item)
+        or needs_audience(item, target)
+    )
 
 
-def offer(corpus: Corpus, candidates: Iterable[Candidate], *, dry_run: bool = False, reason: str = "") -> list[Item]:
+def offer(
+    corpus: Corpus, candidates: Iterable[Candidate], *, dry_run: bool = False, reason: str = ""
+) -> list[Item]:
     """The candidates from a record of a conversation that are still open. A dry run adds none to the inbox."""
-    items = [replace(item, reason=reason or item.reason) for item in offers.unsettled(corpus, candidates)]
+    items = [
+        replace(item, reason=reason or item.reason) for item in offers.unsettled(corpus, candidates)
+    ]
     held = {item.id: item for item in inbox.waiting(corpus.store)}
     if not dry_run:
         offers.put(corpus, [item for item in items if item.id not in held])
@@ -139,11 +171,19 @@ def hold(corpus: Corpus, lessons: Iterable[Lesson], *, dry_run: bool = False) ->
         notes = [shorten(secrets.hide(note), _MAX_NOTE) for note in evidence]
         if links := [note.link for note in map(read_note, notes) if note.link]:
             draft = replace(draft, fields={**draft.fields, "source": links[0]})
-        reason = inbox.PREFERENCE if str(draft.fields.get("category")).lower() == "preference" else inbox.SAID
+        reason = (
+            inbox.PREFERENCE
+            if str(draft.fields.get("category")).lower() == "preference"
+            else inbox.SAID
+        )
         item = offers.as_item(corpus, secrets, draft, reason)
         # What waits keeps its reason, which may be why a yes to all must not save it.
         earlier = known.get(item.id, item)
-        item = replace(earlier, fields={**item.fields, **earlier.fields}, evidence=gathered(earlier.evidence, notes))
+        item = replace(
+            earlier,
+            fields={**item.fields, **earlier.fields},
+            evidence=gathered(earlier.evidence, notes),
+        )
         if is_repeat(item) or states.get(item.id) != "declined":
             known[item.id] = held[item.id] = item
     if not dry_run:

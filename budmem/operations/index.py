@@ -17,9 +17,13 @@ class Indexed:
 
 
 @reconciled
-def complete(corpus: Corpus, *, rebuild: bool = False, progress: Callable[[int, int], None] | None = None) -> Indexed:
+def complete(
+    corpus: Corpus, *, rebuild: bool = False, progress: Callable[[int, int], None] | None = None
+) -> Indexed:
     if rebuild and not corpus.discard_index():
-        raise StoreError("The index cannot be deleted. Stop any `budmem watch` or `budmem mcp`, and try again.")
+        raise StoreError(
+            "The index cannot be deleted. Stop any `budmem watch` or `budmem mcp`, and try again."
+        )
     corpus.close()  # it may have looked for the model before there was one
     if has_model := fetch_model(corpus.store.config.model):
         for each in corpus.stores:
@@ -34,6 +38,9 @@ def fetch_model(name: str) -> bool:
     try:
         fetch(name)
     except BudmemError as error:
-        log.warning("%s Only keywords are used until `budmem index` gets the model.", str(error).rstrip(".") + ".")
+        log.warning(
+            "%s Only keywords are used until `budmem index` gets the model.",
+            str(error).rstrip(".") + ".",
+        )
         return False
     return True

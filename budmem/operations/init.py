@@ -19,7 +19,9 @@ class SetUp(NamedTuple):
 
 def init(store: Store, services: Sequence[str], *, team: bool) -> SetUp:
     created, advice = not store.exists, None
-    changed = skeleton.create(store, accepted(store, SecretFilter(store), {"services": services})["services"])
+    changed = skeleton.create(
+        store, accepted(store, SecretFilter(store), {"services": services})["services"]
+    )
     changed += driver_setup.set_up(store)
     changed += team_logs.enable(store) if team else []
     if team and store.repo is None:

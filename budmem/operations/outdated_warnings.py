@@ -29,9 +29,15 @@ def warnings_for(corpus: Corpus, entries: Sequence[Entry]) -> dict[Entry, str]:
     by_store = defaultdict(list)
     for entry in (entry for entry in entries if not entry.is_from_outside):
         by_store[corpus.holder_of(entry).store].append(entry)
-    warnings = {entry: text for store, own in by_store.items() for entry, text in _in_store(store, own).items()}
+    warnings = {
+        entry: text
+        for store, own in by_store.items()
+        for entry, text in _in_store(store, own).items()
+    }
     for source, copies in rule_copies.drifted(corpus, entries).items():
-        warning = f"May be outdated: this is a copy of a rule that {source} no longer has in these words."
+        warning = (
+            f"May be outdated: this is a copy of a rule that {source} no longer has in these words."
+        )
         warnings |= dict.fromkeys(copies, warning)
     return warnings
 
@@ -47,7 +53,11 @@ def _in_store(store: Store, entries: Sequence[Entry]) -> dict[Entry, str]:
         return {}
     known = verdicts.read(store, entries)
     found = {entry: verdict for entry, (_, verdict) in known.items()}
-    unknown = [entry for entry in entries if entry not in known or known[entry][0].rstrip(_BY_A_HOOK) != head.key]
+    unknown = [
+        entry
+        for entry in entries
+        if entry not in known or known[entry][0].rstrip(_BY_A_HOOK) != head.key
+    ]
     if unknown and len(unknown) < verdicts.too_many(store, head.key):
         sound = {entry: code for entry, (code, verdict) in known.items() if not verdict.evidence}
         if fresh := _in_time(store, head, unknown, sound):
@@ -60,7 +70,8 @@ def _in_store(store: Store, entries: Sequence[Entry]) -> dict[Entry, str]:
     from budmem.operations.verify import unanswered
 
     return {
-        each.entry: f"May be outdated: {shorten(each.summary, _WIDTH)}" for each in unanswered(store, found.items())
+        each.entry: f"May be outdated: {shorten(each.summary, _WIDTH)}"
+        for each in unanswered(store, found.items())
     }
 
 
@@ -71,7 +82,9 @@ def warnings_by_id(root: Path, ids: Sequence[str]) -> dict[str, str]:
         return {entry.id: warning for entry, warning in warnings_for(corpus, entries).items()}
 
 
-def _in_time(store: Store, head: "Head", entries: Sequence[Entry], sound: Mapping[Entry, str]) -> dict[Entry, Verdict]:
+def _in_time(
+    store: Store, head: "Head", entries: Sequence[Entry], sound: Mapping[Entry, str]
+) -> dict[Entry, Verdict]:
     """Nothing, if it fails or is late. A late thread ends with the process.
 
     An entry that was `sound` at some commit needs its whole history only if the changes since then bear on it.
@@ -87,7 +100,11 @@ def _in_time(store: Store, head: "Head", entries: Sequence[Entry], sound: Mappin
 
     def work() -> None:
         with suppress(BudmemError, OSError), closing(Versions(store.base, head.commit)) as versions:
-            fresh = {entry: Verdict() for commit in since for entry in untouched(versions, since[commit], commit)}
+            fresh = {
+                entry: Verdict()
+                for commit in since
+                for entry in untouched(versions, since[commit], commit)
+            }
             others = [entry for entry in entries if entry not in fresh]
             found.append(fresh | (compare(store, versions, others, []) if others else {}))
 

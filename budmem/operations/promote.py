@@ -34,7 +34,9 @@ def _section(corpus: Corpus, name: str) -> tuple[str, ...]:
         return (name,)
     if key in map(sections.key, corpus.index.services()):
         return sections.SERVICES, name
-    standard = [section for section in sections.SECTIONS if len(key) > 3 and key in sections.key(section)]
+    standard = [
+        section for section in sections.SECTIONS if len(key) > 3 and key in sections.key(section)
+    ]
     return tuple(standard if len(standard) == 1 else name.split(SECTION_SEPARATOR))
 
 
@@ -58,7 +60,11 @@ def worth_promoting(corpus: Corpus, entries: Iterable[Entry]) -> list[tuple[Entr
 def candidates(corpus: Corpus, terms: Sequence[str]) -> tuple[list[Entry], bool]:
     """The entries that ids or words name, or else the last week's; and whether a person must still pick among them."""
     if not terms:
-        recent = [entry for entry in list_entries(corpus, since=dates.days_ago(RECENT_DAYS)) if not entry.promoted]
+        recent = [
+            entry
+            for entry in list_entries(corpus, since=dates.days_ago(RECENT_DAYS))
+            if not entry.promoted
+        ]
         return recent, bool(recent)
     found = lookup.pick(corpus, terms)
     if all(any(entry.id.startswith(term.lower()) for term in terms) for entry in found):

@@ -37,25 +37,38 @@ def private_ids(corpus: Corpus) -> set[str]:
     """Return the ids of the entries that stand only in files that git ignores."""
     private = private_files(corpus)
     found = {entry.id for path in private for entry in queries.in_file(corpus.index, path)}
-    return {each for each in found if all(place.path in private for place in corpus.index.places(each))}
+    return {
+        each for each in found if all(place.path in private for place in corpus.index.places(each))
+    }
 
 
-def without_private(corpus: Corpus, entries: Sequence[Entry], private: Collection[str]) -> list[Entry]:
+def without_private(
+    corpus: Corpus, entries: Sequence[Entry], private: Collection[str]
+) -> list[Entry]:
     """Return a store's entries as they would be without the `private` files, and say what that leaves out.
 
     An entry can stand in two files, as a bullet in MEMORY.md and in its log. If only one of them is
     private, the entry keeps what the other says. Call this in a `reconciled` operation.
     """
-    left_out = {path for entry in entries for path in (entry.path, entry.log_path) if path and path in private}
+    left_out = {
+        path
+        for entry in entries
+        for path in (entry.path, entry.log_path)
+        if path and path in private
+    }
     tell_left_out(posixpath.join(corpus.store.place, path) for path in left_out)
-    affected = {entry.id for entry in entries if entry.path in left_out or entry.log_path in left_out}
+    affected = {
+        entry.id for entry in entries if entry.path in left_out or entry.log_path in left_out
+    }
     kept, done = [], set()
     for entry in entries:
         if entry.id not in affected:
             kept.append(entry)
         elif entry.id not in done:
             done.add(entry.id)
-            kept += memories_of([place for place in corpus.index.places(entry.id) if place.path not in private])
+            kept += memories_of(
+                [place for place in corpus.index.places(entry.id) if place.path not in private]
+            )
     return kept
 
 
@@ -64,22 +77,31 @@ def public(corpus: Corpus) -> Public:
     """The repository's stores, less the files that git ignores. Secrets are redacted, whatever the settings say."""
     store = corpus.store
     if store.personal:
-        raise InvalidInputError("A site is for publishing, so your personal store is never exported as one.")
+        raise InvalidInputError(
+            "A site is for publishing, so your personal store is never exported as one."
+        )
     entries, services = list[Entry](), list[str]()
     for each in every_store(corpus).values():
         if not each.store.personal and each.store.root.is_relative_to(store.base):
             secrets = _strict_filter(each.store)
             private = private_paths(each.store, [*each.index.paths(), FILE_NAME])
-            own = without_private(each, each.index.entries(Filters(superseded=True, instructions=False)), private)
+            own = without_private(
+                each, each.index.entries(Filters(superseded=True, instructions=False)), private
+            )
             cleaned = list(map(secrets.hide_in, own))
             for entry in (new for old, new in zip(own, cleaned, strict=True) if old != new):
-                log.warning("A secret in %s:%d was redacted for the site.", file_of(entry), entry.line)
+                log.warning(
+                    "A secret in %s:%d was redacted for the site.", file_of(entry), entry.line
+                )
             entries += cleaned
             if each.store.curated not in private:
                 services += map(secrets.hide, each.index.outline()["services"])
             if FILE_NAME not in private and not each.store.included_by:
                 services += map(secrets.hide, each.store.config.services)
-    return Public(sorted(entries, key=lambda entry: (entry.date or "", entry.time or ""), reverse=True), services)
+    return Public(
+        sorted(entries, key=lambda entry: (entry.date or "", entry.time or ""), reverse=True),
+        services,
+    )
 
 
 def _strict_filter(store: Store) -> SecretFilter:

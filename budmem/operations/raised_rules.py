@@ -27,18 +27,26 @@ class Rule(NamedTuple):
     @property
     def reasons(self) -> list[str]:
         """Say where and why it was raised, a line for each place."""
-        lines = [f"{wording.where(each)}: {wording.raised(each._replace(path=''))}" for each in self.places]
+        lines = [
+            f"{wording.where(each)}: {wording.raised(each._replace(path=''))}"
+            for each in self.places
+        ]
         return [*lines, f"and {self.more:,} more"] if self.more else lines
 
     def as_json(self) -> dict[str, Any]:
         """Its first place stands for it."""
-        places = [{"path": each.path, "line": each.line, "found": each.found} for each in self.places]
+        places = [
+            {"path": each.path, "line": each.line, "found": each.found} for each in self.places
+        ]
         return as_json(self.places[0]) | {"rule": self.guard.text, "places": places}
 
 
 def by_rule(judgement: Judgement, stores: Collection[Store], *, with_bans: bool) -> list[Rule]:
     """Prepare each raised rule to be shown. `stores` hold their guards."""
-    rules = ([place for place in places if with_bans or place.kind != "forbidden"] for places in judgement.rules)
+    rules = (
+        [place for place in places if with_bans or place.kind != "forbidden"]
+        for places in judgement.rules
+    )
     return [of(guards.holder(stores, places[0].guard), places) for places in rules if places]
 
 
@@ -66,10 +74,14 @@ def without_secrets(raised: Raised, secrets: SecretFilter) -> Raised:
     first, *others = raised.found.strip().split("\n")
     found = line if first not in line else secrets.hide("\n".join([first, *others])[:_FILTERED])
     return raised._replace(
-        path=secrets.hide(raised.path), found=shorten(found, _LINE_WIDTH), text=shorten(line, _LINE_WIDTH)
+        path=secrets.hide(raised.path),
+        found=shorten(found, _LINE_WIDTH),
+        text=shorten(line, _LINE_WIDTH),
     )
 
 
 def as_json(raised: Raised) -> dict[str, Any]:
     """Spell the place. The rule's own text is left to the caller."""
-    return {"id": raised.guard.id} | {name: value for name, value in raised._asdict().items() if name != "guard"}
+    return {"id": raised.guard.id} | {
+        name: value for name, value in raised._asdict().items() if name != "guard"
+    }

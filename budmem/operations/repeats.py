@@ -52,7 +52,9 @@ def read_said(given: str) -> Said:
     entry_id, _, rest = given.partition("@")
     spelled_day, _, link = rest.partition("@")
     day = dates.parse_day(spelled_day) if spelled_day else date.today()
-    if day > date.today() + timedelta(days=1):  # it may be tomorrow in the time zone of whoever said it
+    if day > date.today() + timedelta(
+        days=1
+    ):  # it may be tomorrow in the time zone of whoever said it
         raise InvalidInputError(f"{day} is in the future. Give the day on which it was said.")
     return Said(entry_id, day.isoformat(), link.strip())
 
@@ -62,14 +64,20 @@ def record(corpus: Corpus, given: Sequence[str], *, dry_run: bool = False) -> li
     """Add a repeat for each of `given`, which `read_said` reads. One refusal stops them all."""
     sayings = [read_said(each) for each in given]
     with ExitStack() as locks:
-        owners = {lookup.owner_of_cues(corpus, lookup.get(corpus, said.entry_id)) for said in sayings}
+        owners = {
+            lookup.owner_of_cues(corpus, lookup.get(corpus, said.entry_id)) for said in sayings
+        }
         if not dry_run:
             for owner in sorted(owners, key=lambda each: each.store.root):
                 locks.enter_context(owner.store.locked())
             corpus.refresh()
         planned = _plan(corpus, sayings)
-        written = {entry: _write(corpus, entry, new, dry_run=dry_run) for entry, new in planned.items()}
-    return [Recorded(written[entry], [repeat.day for repeat in new]) for entry, new in planned.items()]
+        written = {
+            entry: _write(corpus, entry, new, dry_run=dry_run) for entry, new in planned.items()
+        }
+    return [
+        Recorded(written[entry], [repeat.day for repeat in new]) for entry, new in planned.items()
+    ]
 
 
 def _plan(corpus: Corpus, sayings: Iterable[Said]) -> dict[Entry, list[Repeat]]:
@@ -80,7 +88,9 @@ def _plan(corpus: Corpus, sayings: Iterable[Said]) -> dict[Entry, list[Repeat]]:
             entry = lookup.get(corpus, said.entry_id)
         life_cycle.check_revivable(corpus, entry)
         if entry.state == "retired":
-            raise InvalidInputError(f"{entry.id} is retired. If it holds again, first run `budmem restore {entry.id}`.")
+            raise InvalidInputError(
+                f"{entry.id} is retired. If it holds again, first run `budmem restore {entry.id}`."
+            )
         owner = lookup.owner_of_cues(corpus, entry)
         editing.writable_paths(owner, entry, always=True)
         repeat = repeating.new_repeat(owner.store, entry, said.day, said.link)
@@ -155,10 +165,14 @@ def tally_repeats(corpus: Corpus) -> RepeatTally:
     entries = queries.repeated(corpus.index)
     # A successor may hold the marks of the entry that it replaced. Each counts once.
     days = {
-        (repeat.day, repeat.tag or entry.id): repeat.day for entry in entries for repeat in read_marks(entry.repeats)
+        (repeat.day, repeat.tag or entry.id): repeat.day
+        for entry in entries
+        for repeat in read_marks(entry.repeats)
     }
     months = Counter(day[:7] for day in sorted(days.values()))
-    counts = [_count(entry) for entry in entries if entry.state == "current" and read_marks(entry.repeats)]
+    counts = [
+        _count(entry) for entry in entries if entry.state == "current" and read_marks(entry.repeats)
+    ]
     guarded = [each for each in counts if is_guarding(each.entry)]
     return RepeatTally(
         total=len(days),

@@ -48,7 +48,9 @@ class Replay:
         if self.fired and self.guard.require_commands:
             sentences.append("History does not show which commands ran, so none counts as run.")
         if places.split_branches(self.guard.forbid_in)[1]:
-            sentences.append("History does not show on which branch a commit was made, so each counts as on none.")
+            sentences.append(
+                "History does not show on which branch a commit was made, so each counts as on none."
+            )
         if self.late:
             sentences.append(f"It ran out of time on {self.late}.")
         return " ".join(sentences)
@@ -56,12 +58,15 @@ class Replay:
     @property
     def example_lines(self) -> list[str]:
         return [
-            f"{commit[:10]} {wording.one_line(each.path)}" + (f":{each.line}: {each.text}" if each.text else "")
+            f"{commit[:10]} {wording.one_line(each.path)}"
+            + (f":{each.line}: {each.text}" if each.text else "")
             for commit, each in self.examples
         ]
 
     def as_json(self) -> dict[str, Any]:
-        examples = [{"commit": commit, **raised_rules.as_json(each)} for commit, each in self.examples]
+        examples = [
+            {"commit": commit, **raised_rules.as_json(each)} for commit, each in self.examples
+        ]
         counts = {"commits": self.commits, "fired": len(self.fired), "late": self.late}
         return {"id": self.guard.id, **counts, "examples": examples}
 
@@ -79,11 +84,17 @@ def together(replays: Sequence[Replay]) -> str:
 def report(replays: Sequence[Replay]) -> Iterator[str]:
     """Yield a message on each of the guards that fire most, and of a batch one on all the quiet ones."""
     replays = _noisiest_first(replays)
-    shown = [each for each in replays[:_MOST_REPORTED] if each.fired or each.late] if len(replays) > 1 else replays
+    shown = (
+        [each for each in replays[:_MOST_REPORTED] if each.fired or each.late]
+        if len(replays) > 1
+        else replays
+    )
     for each in shown:
         yield "\n  ".join([each.summary, *each.example_lines])
     rest = replays[len(shown) :]
-    if seldom := [f"{each.guard.id} on {len(each.fired)}" for each in rest if each.fired or each.late]:
+    if seldom := [
+        f"{each.guard.id} on {len(each.fired)}" for each in rest if each.fired or each.late
+    ]:
         yield f"These would have fired too: {', '.join(seldom)}. `budmem guards --replay ID` has examples."
     if quiet := [each.guard.id for each in rest if not (each.fired or each.late)]:
         yield f"These would not have fired: {', '.join(quiet)}."
@@ -127,7 +138,11 @@ def _repo(store: Store, folder: Path) -> Path | None:
 
 def _guards_of(store: Store, entries: Sequence[Entry]) -> list[Guard]:
     """Each entry's patterns, held to the package that its store is for."""
-    stored = {guard.id: guard for own in guards_of(guards.stores_from(store.root)).values() for guard in own}
+    stored = {
+        guard.id: guard
+        for own in guards_of(guards.stores_from(store.root)).values()
+        for guard in own
+    }
     found = []
     for entry in entries:
         unsaved = Guard.of(vars(entry))._replace(only_in=relatives.package_of(store).rstrip("/"))
@@ -160,6 +175,8 @@ def _try_on_history(repo: Path, replays: list[Replay], secrets: SecretFilter) ->
             if raised:
                 replay.fired.append(commit.id)
                 if len(replay.examples) < _EXAMPLES:
-                    replay.examples.append((commit.id, raised_rules.without_secrets(raised, secrets)))
+                    replay.examples.append(
+                        (commit.id, raised_rules.without_secrets(raised, secrets))
+                    )
             elif replay.guard.id in judgement.late:
                 replay.late += 1

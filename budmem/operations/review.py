@@ -75,12 +75,21 @@ def review_with_gaps(
         cases += [_conflict(*pair) for pair in overlaps.conflicts]
         cases += map(_duplicate, overlaps.clusters)
         cases += [_related(*pair) for pair in overlaps.related]
-    cases = [*_repeated(entries), *rule_cases(corpus), *_unfinished_successions(entries, cases), *cases]
+    cases = [
+        *_repeated(entries),
+        *rule_cases(corpus),
+        *_unfinished_successions(entries, cases),
+        *cases,
+    ]
     if "copies" in kinds:
         cases += [Case(finding, (entry,)) for finding, entry in copies.find(corpus)]
     dead = find_dead_links(corpus.store, entries) if "stale-link" in kinds else []
     # A rule file's scope does not say that such files exist.
-    dead = [each for each in dead if each.successor or not (each.entry in rules and is_link(each.entry, each.path))]
+    dead = [
+        each
+        for each in dead
+        if each.successor or not (each.entry in rules and is_link(each.entry, each.path))
+    ]
     cases += map(_stale_link, dead)
     unchecked: list[str] = []
     if "outdated" in kinds and not corpus.store.personal:
@@ -88,16 +97,23 @@ def review_with_gaps(
         cases += _outdated(verified.outdated, dead)
         unchecked = verified.unchecked
     if overflow := curated_overflow(corpus):
-        cases.append(Case(Finding.of("promote", corpus.store.curated, 1, overflow, about=["budget"])))
+        cases.append(
+            Case(Finding.of("promote", corpus.store.curated, 1, overflow, about=["budget"]))
+        )
     logged = [entry for entry in entries if _is_only_logged(entry)]
     cases += _to_promote(logged, used)
     cases += _unused(logged, used)
-    return [case for case in cases if case.finding.kind in kinds and not dismissed.cover(case.finding)], unchecked
+    return [
+        case for case in cases if case.finding.kind in kinds and not dismissed.cover(case.finding)
+    ], unchecked
 
 
 def rule_cases(corpus: Corpus) -> list[Case]:
     """What changes to the rule files have left behind."""
-    cases = [Case(rule_changes.detached(tie), (tie.annotation,), rule=tie.rule) for tie in corpus.index.detached()]
+    cases = [
+        Case(rule_changes.detached(tie), (tie.annotation,), rule=tie.rule)
+        for tie in corpus.index.detached()
+    ]
     return cases + [Case(finding) for finding in rule_changes.drifted_copies(corpus)]
 
 
@@ -105,7 +121,13 @@ def rule_cases(corpus: Corpus) -> list[Case]:
 def state_of(corpus: Corpus, kinds: Collection[str]) -> object:
     """While this stays equal, so do the findings of these kinds, apart from those that rest on use counts."""
     code = state_of_code(corpus.store) if {*ABOUT_CODE} & {*kinds} else None
-    return corpus.index.generation, corpus.store.config, Dismissals(corpus.store).ids, date.today(), code
+    return (
+        corpus.index.generation,
+        corpus.store.config,
+        Dismissals(corpus.store).ids,
+        date.today(),
+        code,
+    )
 
 
 def _rules(corpus: Corpus, entries: Iterable[Entry]) -> set[Entry]:
@@ -117,7 +139,11 @@ def _rules(corpus: Corpus, entries: Iterable[Entry]) -> set[Entry]:
 
 def _case(kind: str, message: str, entries: Sequence[Entry], link: DeadLink | None = None) -> Case:
     ids, about = (entry.id for entry in entries), [link.path] if link else []
-    return Case(Finding.of(kind, entries[0].path, entries[0].line, message, ids, about=about), tuple(entries), link)
+    return Case(
+        Finding.of(kind, entries[0].path, entries[0].line, message, ids, about=about),
+        tuple(entries),
+        link,
+    )
 
 
 def _name_and_place(entry: Entry) -> str:
@@ -125,7 +151,9 @@ def _name_and_place(entry: Entry) -> str:
 
 
 def _conflict(newer: Entry, older: Entry) -> Case:
-    return _case("conflict", f"{name_of(newer)} contradicts {_name_and_place(older)}", [newer, older])
+    return _case(
+        "conflict", f"{name_of(newer)} contradicts {_name_and_place(older)}", [newer, older]
+    )
 
 
 def _unfinished_successions(entries: Sequence[Entry], known: Iterable[Case]) -> list[Case]:
@@ -141,14 +169,25 @@ def _unfinished_successions(entries: Sequence[Entry], known: Iterable[Case]) -> 
 
 
 def _related(newer: Entry, older: Entry) -> Case:
-    return _case("related", f"{name_of(newer)} is on the same subject as {_name_and_place(older)}", [newer, older])
+    return _case(
+        "related",
+        f"{name_of(newer)} is on the same subject as {_name_and_place(older)}",
+        [newer, older],
+    )
 
 
 def _duplicate(cluster: Iterable[Entry]) -> Case:
     """First comes the entry that agents already see, or else the fullest, or else the earliest."""
     first, *others = sorted(
         cluster,
-        key=lambda e: (not e.is_rule, not is_curated(e.path), -len(e.text), e.date or "", e.path, e.line),
+        key=lambda e: (
+            not e.is_rule,
+            not is_curated(e.path),
+            -len(e.text),
+            e.date or "",
+            e.path,
+            e.line,
+        ),
     )
     named = ", ".join(map(_name_and_place, others[:_NAMED_IN_MESSAGE]))
     more = f" and {len(others) - _NAMED_IN_MESSAGE:,} more" * (len(others) > _NAMED_IN_MESSAGE)
@@ -158,7 +197,9 @@ def _duplicate(cluster: Iterable[Entry]) -> Case:
 def _stale_link(dead: DeadLink) -> Case:
     verb = "links to" if is_link(dead.entry, dead.path) else "names"
     fate = f"was renamed to {dead.successor}" if dead.successor else "is gone"
-    return _case("stale-link", f"{name_of(dead.entry)} {verb} {dead.path}, which {fate}", [dead.entry], dead)
+    return _case(
+        "stale-link", f"{name_of(dead.entry)} {verb} {dead.path}, which {fate}", [dead.entry], dead
+    )
 
 
 def _outdated(outdated: Iterable[Outdated], dead: Iterable[DeadLink]) -> Iterator[Case]:
@@ -179,11 +220,18 @@ def _repeated(entries: Iterable[Entry]) -> Iterator[Case]:
     for entry, repeats in sorted(found, key=lambda pair: -len(pair[1])):
         if not repeats or entry.state != "current":
             continue
-        need = "despite its guard, so it needs a better one" if is_guarding(entry) else "so it needs a guard"
+        need = (
+            "despite its guard, so it needs a better one"
+            if is_guarding(entry)
+            else "so it needs a guard"
+        )
         times = f"{count(len(repeats), 'time')} (last on {repeats[-1].day})"
         message = f"{name_of(entry)} had to be said again {times}, {need}"
         marks = [repeat.spelled() for repeat in repeats]
-        yield Case(Finding.of("repeated", entry.path, entry.line, message, [entry.id], about=marks), (entry,))
+        yield Case(
+            Finding.of("repeated", entry.path, entry.line, message, [entry.id], about=marks),
+            (entry,),
+        )
 
 
 def _to_promote(entries: Iterable[Entry], used: Mapping[str, Use]) -> Iterator[Case]:
@@ -198,13 +246,20 @@ def _to_promote(entries: Iterable[Entry], used: Mapping[str, Use]) -> Iterator[C
         if repeats >= OFTEN_REPEATED:
             reasons.append(f"repeated {repeats:,} times")
         if reasons:
-            yield _case("promote", f"{name_of(entry)} is worth promoting: {', '.join(reasons)}", [entry])
+            yield _case(
+                "promote", f"{name_of(entry)} is worth promoting: {', '.join(reasons)}", [entry]
+            )
 
 
 def _unused(entries: Iterable[Entry], used: Mapping[str, Use]) -> Iterator[Case]:
     since = dates.days_ago(UNUSED_DAYS).isoformat()
     for entry in entries:
         recalled = entry.id in used and used[entry.id].last >= since
-        if entry.date and entry.date < since and entry.importance < IMPORTANT and not (recalled or is_guarding(entry)):
+        if (
+            entry.date
+            and entry.date < since
+            and entry.importance < IMPORTANT
+            and not (recalled or is_guarding(entry))
+        ):
             message = f"{name_of(entry)} is from {entry.date}, and was not recalled in this clone in {UNUSED_DAYS} days"
             yield _case("unused", message, [entry])

@@ -56,7 +56,11 @@ def answers_for(case: Case) -> list[str]:
     """Those that can work. Instruction files are never written to."""
     writable = sum(not entry.is_rule for entry in case.entries)
     needed = {"merge": 2, "confirm": 0, "dismiss": 0}
-    return [name for name, kinds in ANSWERS.items() if case.finding.kind in kinds and writable >= needed.get(name, 1)]
+    return [
+        name
+        for name, kinds in ANSWERS.items()
+        if case.finding.kind in kinds and writable >= needed.get(name, 1)
+    ]
 
 
 @reconciled
@@ -64,34 +68,57 @@ def named(corpus: Corpus, answers: Mapping[str, Sequence[str]]) -> list[tuple[st
     """What each answer's ids mean: a finding, an entry if the answer needs none, or else that entry's findings."""
     wanted = [(answer, given.strip().lower()) for answer, ids in answers.items() for given in ids]
     if not all(given for _, given in wanted):
-        raise InvalidInputError("The id is empty. `budmem review` shows the ids of findings and entries.")
-    for given in dismissals.Dismissals(corpus.store).ids & {given for answer, given in wanted if answer == "dismiss"}:
+        raise InvalidInputError(
+            "The id is empty. `budmem review` shows the ids of findings and entries."
+        )
+    for given in dismissals.Dismissals(corpus.store).ids & {
+        given for answer, given in wanted if answer == "dismiss"
+    }:
         log.info("%s is already dismissed.", given)
         wanted = [step for step in wanted if step != ("dismiss", given)]
-    pairs = [(answer, _pair(corpus, given)) for answer, given in wanted if answer == "dismiss" and "+" in given]
-    wanted = [(answer, given) for answer, given in wanted if answer != "dismiss" or "+" not in given]
+    pairs = [
+        (answer, _pair(corpus, given))
+        for answer, given in wanted
+        if answer == "dismiss" and "+" in given
+    ]
+    wanted = [
+        (answer, given) for answer, given in wanted if answer != "dismiss" or "+" not in given
+    ]
     unknown = [
-        (answer, given) for answer, given in wanted if answer not in _FOR_ENTRIES or not _is_entry(corpus, given)
+        (answer, given)
+        for answer, given in wanted
+        if answer not in _FOR_ENTRIES or not _is_entry(corpus, given)
     ]
     cases = review(corpus, _QUICK_KINDS) if unknown else []
     quick = {case.finding.id for case in cases}
-    if not all(given in quick or (answer == "fix" and _is_entry(corpus, given)) for answer, given in unknown):
+    if not all(
+        given in quick or (answer == "fix" and _is_entry(corpus, given))
+        for answer, given in unknown
+    ):
         cases = review(corpus)
-    steps = ((answer, target) for answer, given in wanted for target in _meant(corpus, answer, given, cases))
+    steps = (
+        (answer, target)
+        for answer, given in wanted
+        for target in _meant(corpus, answer, given, cases)
+    )
     return list(dict.fromkeys([*pairs, *steps]))
 
 
 def _pair(corpus: Corpus, given: str) -> Case:
     """`A+B` names two entries to keep side by side, whether or not review would bring them up."""
     first, second = (lookup.get(corpus, each) for each in given.split("+", 1))
-    return Case(Finding.of("conflict", first.path, first.line, "", (first.id, second.id)), (first, second))
+    return Case(
+        Finding.of("conflict", first.path, first.line, "", (first.id, second.id)), (first, second)
+    )
 
 
 def _is_entry(corpus: Corpus, given: str) -> bool:
     return any(entry.id == given for entry in lookup.with_prefix(corpus, given))
 
 
-def _meant(corpus: Corpus, answer: str, given: str, cases: Sequence[Case]) -> Sequence[Case | Entry]:
+def _meant(
+    corpus: Corpus, answer: str, given: str, cases: Sequence[Case]
+) -> Sequence[Case | Entry]:
     found = [case for case in cases if case.finding.id.startswith(given)]
     entries = lookup.with_prefix(corpus, given)
     if not found and not entries:
@@ -103,9 +130,13 @@ def _meant(corpus: Corpus, answer: str, given: str, cases: Sequence[Case]) -> Se
     if found:
         if answer not in (possible := answers_for(found[0])):
             if found[0].entries and len(possible) == 1:
-                lookup.owner(corpus, found[0].entries[0])  # says that an instruction file is edited by hand
+                lookup.owner(
+                    corpus, found[0].entries[0]
+                )  # says that an instruction file is edited by hand
             flags = ", ".join(f"--{name}" for name in possible)
-            raise InvalidInputError(f"--{answer} does not answer {found[0].finding.id}. These do: {flags}.")
+            raise InvalidInputError(
+                f"--{answer} does not answer {found[0].finding.id}. These do: {flags}."
+            )
         return found
     entry = lookup.get(corpus, given)
     return [entry] if answer in _FOR_ENTRIES else _cases_of(entry, answer, cases)
@@ -118,7 +149,9 @@ def _cases_of(entry: Entry, answer: str, cases: Sequence[Case]) -> list[Case]:
         raise InvalidInputError(f"{entry.id} has no open finding that --{answer} answers.")
     if answer == "supersede" and len(found) > 1:
         named = ", ".join(f"{case.finding.id} ({case.finding.kind})" for case in found)
-        raise InvalidInputError(f"{entry.id} is in {len(found)} findings: {named}. Name one of them.")
+        raise InvalidInputError(
+            f"{entry.id} is in {len(found)} findings: {named}. Name one of them."
+        )
     if answer == "supersede":
         winner = next(other for other in found[0].entries if other.id != entry.id)
         return [replace(found[0], entries=(winner, entry))]
@@ -132,7 +165,9 @@ def keeping(case: Case | Entry, entry_id: str) -> Case:
     kept = [entry for entry in case.entries if entry.id.startswith(entry_id.strip().lower())]
     if len(kept) != 1:
         raise InvalidInputError(f"--keep must be one of {_ids(case.entries)}.")
-    return replace(case, entries=(kept[0], *(entry for entry in case.entries if entry is not kept[0])))
+    return replace(
+        case, entries=(kept[0], *(entry for entry in case.entries if entry is not kept[0]))
+    )
 
 
 def is_open(corpus: Corpus, case: Case) -> bool:
@@ -146,7 +181,9 @@ def still_open(corpus: Corpus, cases: Sequence[Case]) -> list[Case]:
     has_copies = any(case.finding.kind == "copies" for case in cases)
     differing = {finding.id for finding, _ in copies.find(corpus)} if has_copies else set()
     for case in cases:
-        now = [each for entry in case.entries for each in queries.with_id(corpus.index, entry.id)[:1]]
+        now = [
+            each for entry in case.entries for each in queries.with_id(corpus.index, entry.id)[:1]
+        ]
         promoting = case.finding.kind in ANSWERS["promote"]
         is_settled = any(each.state != "current" or (promoting and each.promoted) for each in now)
         if case.finding.kind == "copies":  # such an entry may be retired from the start
@@ -160,14 +197,21 @@ def still_open(corpus: Corpus, cases: Sequence[Case]) -> list[Case]:
 
 @reconciled
 def apply(
-    corpus: Corpus, answer: str, target: Case | Entry, *, to: str | None = None, wording: str | None = None
+    corpus: Corpus,
+    answer: str,
+    target: Case | Entry,
+    *,
+    to: str | None = None,
+    wording: str | None = None,
 ) -> str:
     """`to` is the new path for a fix, or the id of the rule that takes a detached annotation.
 
     `wording` is the text of a merged entry. Without it, the entry has all the texts.
     """
     if answer == "confirm":
-        (entry,) = confirm(corpus, [(target if isinstance(target, Entry) else target.entries[0]).id])
+        (entry,) = confirm(
+            corpus, [(target if isinstance(target, Entry) else target.entries[0]).id]
+        )
         return f"Confirmed {lookup.name_of(entry)}."
     if isinstance(target, Entry):
         return _promote(corpus, target) if answer == "promote" else _retire(corpus, [target])
@@ -233,19 +277,25 @@ def _supersede(corpus: Corpus, case: Case) -> str:
     kept, others = case.entries[0], _writable(case.entries[1:])
     for other in others:
         with journal.timed(corpus.store, "supersede", id=kept.id, superseded=other.id):
-            life_cycle.supersede(corpus, other, kept, by_user=True, keep_guards=case.finding.kind == "duplicate")
+            life_cycle.supersede(
+                corpus, other, kept, by_user=True, keep_guards=case.finding.kind == "duplicate"
+            )
     winner = f"{kept.path}:{kept.line}" if kept.is_rule else kept.id
     return f"{winner} supersedes {_ids(others)}."
 
 
 def _attach(corpus: Corpus, case: Case, to: str | None) -> str:
     if not (to or case.rule):
-        raise InvalidInputError("No rule resembles it. Name one by its id, which `budmem search` shows.")
+        raise InvalidInputError(
+            "No rule resembles it. Name one by its id, which `budmem search` shows."
+        )
     annotation = editing.current(corpus, case.entries[0])
     wanted = case.rule.id if case.rule and not to else str(to).strip().lower()
     rules = [each for each in queries.with_id(corpus.index, wanted) if each.is_rule]
     with journal.timed(corpus.store, "edit", id=annotation.id):
-        rule = annotating.attach(corpus, annotation, rules[0] if rules else lookup.get(corpus, wanted))
+        rule = annotating.attach(
+            corpus, annotation, rules[0] if rules else lookup.get(corpus, wanted)
+        )
     return f"The cues and guards of {annotation.id} now hold for {rule.path}:{rule.line} ({rule.label})."
 
 
@@ -260,7 +310,11 @@ def _fix(corpus: Corpus, case: Case, to: str | None) -> str:
     path, target = case.link.path, case.link.successor if to is None else _existing(corpus, to)
     entry = editing.current(corpus, case.link.entry)
     edit(corpus, entry.id, dead_links.repaired(entry, case.link, target), filters=False)
-    return f"{entry.id} now has {target} in place of {path}." if target else f"{entry.id} no longer links to {path}."
+    return (
+        f"{entry.id} now has {target} in place of {path}."
+        if target
+        else f"{entry.id} no longer links to {path}."
+    )
 
 
 def _existing(corpus: Corpus, given: str) -> str:
@@ -299,11 +353,15 @@ def answer_all(
     ]
     fixed = [target for answer, target in steps if answer == "fix" and isinstance(target, Case)]
     if to is not None and len({case.link.path for case in fixed if case.link}) > 1:
-        raise InvalidInputError("--to is for one path, and these findings are about several. Name one finding.")
+        raise InvalidInputError(
+            "--to is for one path, and these findings are about several. Name one finding."
+        )
     if wording is not None and [answer for answer, _ in steps].count("merge") != 1:
         raise InvalidInputError("--wording is for one merge. Name one finding after --merge.")
     for answer, target in steps:
         target_id = target.finding.id if isinstance(target, Case) else target.id
         message = apply(corpus, answer, target, to=to, wording=wording)
-        merged = merged_entry(corpus, target) if answer == "merge" and isinstance(target, Case) else None
+        merged = (
+            merged_entry(corpus, target) if answer == "merge" and isinstance(target, Case) else None
+        )
         yield Answered(answer, target_id, message, merged)

@@ -24,7 +24,14 @@ _COUNTED_HITS = 3
 
 @reconciled
 def search_all(
-    corpus: Corpus, /, query: str, *, mode: str = "hybrid", limit: int = 10, instructions: bool = True, **only: Any
+    corpus: Corpus,
+    /,
+    query: str,
+    *,
+    mode: str = "hybrid",
+    limit: int = 10,
+    instructions: bool = True,
+    **only: Any,
 ) -> list[Hit]:
     from budmem.recall.search.search import search
 
@@ -32,10 +39,28 @@ def search_all(
     query = checked_query(query)
     if mode not in MODES:
         raise InvalidInputError(f"The mode must be one of {', '.join(MODES)}.")
-    found = [search(each, query, mode=mode, filters=filters, limit=_checked_limit(limit)) for each in corpus.stores]
-    copies = {fingerprint(hit.entry.text) for hits in found[1:] for hit in hits if hit.entry.origin == "inherited"}
-    found[0] = [hit for hit in found[0] if not hit.entry.is_rule or fingerprint(hit.entry.text) not in copies]
-    count_uses(corpus, [hit.entry for hit in (*found[0][:_COUNTED_HITS], *(hits[0] for hits in found[1:] if hits))])
+    found = [
+        search(each, query, mode=mode, filters=filters, limit=_checked_limit(limit))
+        for each in corpus.stores
+    ]
+    copies = {
+        fingerprint(hit.entry.text)
+        for hits in found[1:]
+        for hit in hits
+        if hit.entry.origin == "inherited"
+    }
+    found[0] = [
+        hit
+        for hit in found[0]
+        if not hit.entry.is_rule or fingerprint(hit.entry.text) not in copies
+    ]
+    count_uses(
+        corpus,
+        [
+            hit.entry
+            for hit in (*found[0][:_COUNTED_HITS], *(hits[0] for hits in found[1:] if hits))
+        ],
+    )
     return in_order(found, limit)
 
 
@@ -63,12 +88,16 @@ def _checked_limit(limit: int) -> int:
 def in_order(found: Sequence[list[Hit]], limit: int) -> list[Hit]:
     """Each store's hits as one list. Those of the later stores follow, and are sure of a third of the places."""
     kept = by_rank(found[1:], max(limit - len(found[0]), limit // 3))
-    return found[0][: limit - len(kept)] + [hit for hits in found[1:] for hit in hits if hit in kept]
+    return found[0][: limit - len(kept)] + [
+        hit for hits in found[1:] for hit in hits if hit in kept
+    ]
 
 
 def by_rank(found: Iterable[Sequence[_Found]], limit: int) -> list[_Found]:
     """The first of each list, then the second of each, and so on."""
-    return list(islice((each for same_rank in zip_longest(*found) for each in same_rank if each), limit))
+    return list(
+        islice((each for same_rank in zip_longest(*found) for each in same_rank if each), limit)
+    )
 
 
 def count_uses(corpus: Corpus, entries: Sequence[Entry]) -> None:
@@ -87,7 +116,9 @@ def filters_for(
     kind: Names = (),
     instructions: bool,
 ) -> Filters:
-    first, last = (None if day is None else dates.parse_day(str(day)).isoformat() for day in (since, until))
+    first, last = (
+        None if day is None else dates.parse_day(str(day)).isoformat() for day in (since, until)
+    )
     if first and last and first > last:
         raise InvalidInputError(f"The range is empty: {first} is after {last}.")
     return Filters(

@@ -44,11 +44,15 @@ class Shared(NamedTuple):
 
 
 @reconciled
-def share(corpus: Corpus, documents: Sequence[Path] = (), *, include_private: bool = False, dry_run: bool) -> Shared:
+def share(
+    corpus: Corpus, documents: Sequence[Path] = (), *, include_private: bool = False, dry_run: bool
+) -> Shared:
     """Record all the rule files as shared, and also some other markdown files. Rules take the place of their copies."""
     store = corpus.store
     if store.personal:
-        raise InvalidInputError("Rule files belong to a repository. To copy one to your own store, import it by name.")
+        raise InvalidInputError(
+            "Rule files belong to a repository. To copy one to your own store, import it by name."
+        )
     with store.locked(), corpus.screening(False):
         corpus.refresh()
         before = shared_rules.read(store)
@@ -57,7 +61,9 @@ def share(corpus: Corpus, documents: Sequence[Path] = (), *, include_private: bo
         wanted = [*files, *named]
         if not dry_run:
             shared_rules.add(store, sorted(wanted))
-            shared_rules.remove(store, [path for path in before if not os.path.lexists(store.base / path)])
+            shared_rules.remove(
+                store, [path for path in before if not os.path.lexists(store.base / path)]
+            )
             corpus.refresh()
         planned = replacing_copies.plan(corpus)
         if not dry_run:
@@ -74,24 +80,39 @@ def _offers(store: Store, shared: Collection[str]) -> list[Offer]:
 
     The links of a file that is mostly rules are followed too, since it may be an index of others.
     """
-    follow, read = partial(rule_files.follow_on_disk, store), partial(rule_files.read_on_disk, store)
+    follow, read = (
+        partial(rule_files.follow_on_disk, store),
+        partial(rule_files.read_on_disk, store),
+    )
     offers: dict[str, Offer] = {}
     linking = list(shared)
     while linking:
         linked = rule_files.linked_from(dict.fromkeys(linking, Scope()), follow, read)
-        new = [path for path in linked if path not in shared and path not in offers and not store.excludes(path)]
+        new = [
+            path
+            for path in linked
+            if path not in shared and path not in offers and not store.excludes(path)
+        ]
         for path in sorted(set(new) - _private(store, new)):
             texts = _texts_in(store, path)
             offers[path] = Offer(path, len(most_to_gain(texts, ())), len(texts))
-        linking = [path for path in new if path in offers and 2 * offers[path].rules > offers[path].texts]
+        linking = [
+            path for path in new if path in offers and 2 * offers[path].rules > offers[path].texts
+        ]
     with_rules = (offer for offer in offers.values() if offer.rules)
     return sorted(with_rules, key=lambda offer: -offer.rules / offer.texts)
 
 
-def _public_files(corpus: Corpus, chosen: Collection[str], *, include_private: bool) -> dict[str, rule_files.RuleFile]:
+def _public_files(
+    corpus: Corpus, chosen: Collection[str], *, include_private: bool
+) -> dict[str, rule_files.RuleFile]:
     """The rule files by their paths from the git root, without those that git ignores and nobody has `chosen`."""
     store = corpus.store
-    found = (file for file in corpus.index.rule_files() if file.names or file.imported_by or file.is_shared)
+    found = (
+        file
+        for file in corpus.index.rule_files()
+        if file.names or file.imported_by or file.is_shared
+    )
     files = {_from_root(store, store.root / file.path): file for file in found}
     private = set() if include_private else _private(store, files.keys() - set(chosen))
     tell_left_out(sorted(private))
@@ -110,11 +131,17 @@ def _from_root(store: Store, file: Path) -> str:
 def _document(store: Store, given: Path) -> str:
     real = rule_files.follow_on_disk(store, str(given.absolute()))
     if real is None:
-        raise InvalidInputError(f"{given} is not a file of this repository. To copy its rules, leave out --rules.")
+        raise InvalidInputError(
+            f"{given} is not a file of this repository. To copy its rules, leave out --rules."
+        )
     if not (rule_files.scope_of(real) or rule_files.can_be_shared(real)):
-        raise InvalidInputError(f"{given} cannot be shared: it is not markdown, or it is part of the memory.")
+        raise InvalidInputError(
+            f"{given} cannot be shared: it is not markdown, or it is part of the memory."
+        )
     if store.excludes(real):
-        raise InvalidInputError(f"{given} cannot be shared, since `exclude` in budmem.toml leaves it out.")
+        raise InvalidInputError(
+            f"{given} cannot be shared, since `exclude` in budmem.toml leaves it out."
+        )
     return real
 
 
@@ -130,6 +157,9 @@ def _texts_in(store: Store, path: str) -> list[Entry]:
 def adopt(corpus: Corpus, copies: Sequence[Entry]) -> None:
     """Record that copies are meant to outlive their rule files, so that deleting those brings no warning."""
     sources = rule_copies.by_source(corpus, copies)
-    findings = [Finding(rule_copies.finding_id(path, gone=True), "rule-copies", path, 1, "") for path in sources]
+    findings = [
+        Finding(rule_copies.finding_id(path, gone=True), "rule-copies", path, 1, "")
+        for path in sources
+    ]
     if findings:
         dismiss(corpus.store, findings)

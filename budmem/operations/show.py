@@ -20,4 +20,6 @@ class Shown(NamedTuple):
 @reconciled
 def show(corpus: Corpus, entry_id: str, *, files: bool = False) -> Shown:
     entry = lookup.get(corpus, entry_id)
-    return Shown(entry, logged_wording(corpus, entry), linked_lines(corpus.store, entry) if files else [])
+    return Shown(
+        entry, logged_wording(corpus, entry), linked_lines(corpus.store, entry) if files else []
+    )

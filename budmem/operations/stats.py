@@ -50,10 +50,14 @@ def tally(corpus: Corpus) -> Tallies:
         files=len(index.paths()),
         categories=_commonest(entry.category or NONE for entry in entries),
         services=_commonest(service for entry in entries for service in entry.services),
-        months=dict(sorted(Counter(entry.date[:7] if entry.date else NONE for entry in entries).items())),
+        months=dict(
+            sorted(Counter(entry.date[:7] if entry.date else NONE for entry in entries).items())
+        ),
         most_recalled=sorted(recalled, key=lambda pair: -pair[1])[:_LISTED],
         never_recalled=len(never),
-        oldest_never_recalled=sorted(never, key=lambda entry: (entry.date or NONE, entry.time or ""))[:_LISTED],
+        oldest_never_recalled=sorted(
+            never, key=lambda entry: (entry.date or NONE, entry.time or "")
+        )[:_LISTED],
         index_bytes=_size(index.path.parent.glob(f"{index.path.name}*")) if index.path else 0,
         vector_bytes=_size(corpus.store.state_dir.glob("vectors-*")),
     )

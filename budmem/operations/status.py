@@ -49,7 +49,11 @@ def overview(corpus: Corpus) -> Overview:
     index, curated = corpus.index, corpus.store.curated
     counts, lines = queries.sizes_of_files(index), queries.lines_in_file(index, curated)
     paths = [path for path in index.paths() if path not in (curated, ANNOTATIONS)]
-    logs = [Log(path, log_date(path), counts.get(path, 0)) for path in paths if not path.startswith(f"{ARCHIVE}/")]
+    logs = [
+        Log(path, log_date(path), counts.get(path, 0))
+        for path in paths
+        if not path.startswith(f"{ARCHIVE}/")
+    ]
     logs.sort(key=lambda log: (log.date or "", log.path), reverse=True)
     recent = queries.latest(index, _RECENT)
     return Overview(
@@ -64,7 +68,9 @@ def overview(corpus: Corpus) -> Overview:
 
 def _sections(headings: list[tuple[int, str, int]], lines: list[int]) -> list[Section]:
     sections = []
-    ends = [len(lines)] * 7  # for each level, how many entries stand before the next heading that ends it
+    ends = [
+        len(lines)
+    ] * 7  # for each level, how many entries stand before the next heading that ends it
     for level, name, line in reversed(headings):
         start = bisect_left(lines, line)
         if level in (2, 3):
@@ -100,7 +106,11 @@ def _about_rule_files(corpus: Corpus) -> Iterator[str]:
             f"The rule files no longer have the rules of {count(sum(map(len, drifted.values())), 'copy')}."
             " `budmem import --rules` replaces copies by their rules. `budmem review --kind rule-copies` lists them."
         )
-    gone = [path for path in shared_rules.read(corpus.store) if not os.path.lexists(corpus.store.base / path)]
+    gone = [
+        path
+        for path in shared_rules.read(corpus.store)
+        if not os.path.lexists(corpus.store.base / path)
+    ]
     if gone:
         yield f"The shared rule file {gone[0]} is gone. `budmem import --rules` shares those that are there now."
 
@@ -120,4 +130,6 @@ def _untracked(store: Store) -> str | None:
     with suppress(ValueError):  # on another drive
         path = os.path.relpath(path)
     command = f"git add {shlex.quote(path)}"
-    return f"{what} untracked, and git will not pull a log over one of the same name. Run `{command}`."
+    return (
+        f"{what} untracked, and git will not pull a log over one of the same name. Run `{command}`."
+    )

@@ -46,23 +46,37 @@ def trends(corpus: Corpus) -> Trends:
     used: list[tuple[Entry, Usage]] = []
     for each in stores.values():
         usage = usage_in(each)
-        used += [(entry, usage.get(entry.id, Usage())) for entry in each.index.entries(Filters(instructions=False))]
+        used += [
+            (entry, usage.get(entry.id, Usage()))
+            for entry in each.index.entries(Filters(instructions=False))
+        ]
     entries, names = [entry for entry, _ in used], facets_of(stores)
     return Trends(
         entries,
         growth(entries),
         names.services,
         names.categories,
-        sorted((entry for entry, usage in used if not (usage.given or entry.stale)), key=lambda e: e.date or "9"),
-        sorted(((entry, usage.given) for entry, usage in used if usage.given), key=lambda pair: -pair[1]),
-        sorted(((entry, usage.denials) for entry, usage in used if is_guarding(entry)), key=lambda pair: -pair[1]),
+        sorted(
+            (entry for entry, usage in used if not (usage.given or entry.stale)),
+            key=lambda e: e.date or "9",
+        ),
+        sorted(
+            ((entry, usage.given) for entry, usage in used if usage.given),
+            key=lambda pair: -pair[1],
+        ),
+        sorted(
+            ((entry, usage.denials) for entry, usage in used if is_guarding(entry)),
+            key=lambda pair: -pair[1],
+        ),
         tally_repeats(corpus),
     )
 
 
 def growth(entries: Iterable[Entry]) -> Growth:
     """By week or by month, up to the latest entry. What is older than the first period counts in its total."""
-    days = Counter(entry.date and min(date.fromisoformat(entry.date), date.today()) for entry in entries)
+    days = Counter(
+        entry.date and min(date.fromisoformat(entry.date), date.today()) for entry in entries
+    )
     dated = {day: count for day, count in days.items() if day}
     if not dated:
         return Growth("month", [], days.total())

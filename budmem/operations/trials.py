@@ -44,7 +44,9 @@ def try_prompt(corpus: Corpus, prompt: str) -> tuple[Notes, list[Scored]]:
     """Those that are given come first, and then the next best."""
     notes, choice = context.preview(corpus, corpus.store.folder, prompt)
     picks = (*choice.given, *choice.passed_over)
-    return notes, [Scored(pick, pick.hit.entry in notes.entries, _nearest_cue(corpus, pick)) for pick in picks]
+    return notes, [
+        Scored(pick, pick.hit.entry in notes.entries, _nearest_cue(corpus, pick)) for pick in picks
+    ]
 
 
 def _nearest_cue(corpus: Corpus, pick: "Pick") -> str | None:
@@ -66,27 +68,45 @@ def try_file(corpus: Corpus, file: str) -> tuple[Notes, dict[Entry, str]]:
 @reconciled
 def _for_file(corpus: Corpus, path: str) -> tuple[Notes, dict[Entry, str]]:
     found = dict(context.for_file(corpus, path))
-    entries: Sequence[Entry] = context.nearest_to_file(found) + [entry for entry in found if found[entry] == "package"]
+    entries: Sequence[Entry] = context.nearest_to_file(found) + [
+        entry for entry in found if found[entry] == "package"
+    ]
     return context.whole(corpus, entries, context.budget_for_file(corpus, entries)), found
 
 
 def try_edit(corpus: Corpus, file: str, text: str) -> Judgement:
     """`text` is what the edit adds, if that is known."""
-    write = Write(corpus.store.base / _path(corpus, file, "path"), (Change("", text),) if text else ())
-    return _judge(corpus, Call(corpus.store.folder, writes=(write,)), ("forbid_edits", "forbid_texts", *WATCHING))
+    write = Write(
+        corpus.store.base / _path(corpus, file, "path"), (Change("", text),) if text else ()
+    )
+    return _judge(
+        corpus,
+        Call(corpus.store.folder, writes=(write,)),
+        ("forbid_edits", "forbid_texts", *WATCHING),
+    )
 
 
 def try_command(corpus: Corpus, command: str, folder: str) -> Judgement:
     """The command is never run."""
-    start = corpus.store.base / _path(corpus, folder, "folder") if folder.strip() else corpus.store.folder
+    start = (
+        corpus.store.base / _path(corpus, folder, "folder")
+        if folder.strip()
+        else corpus.store.folder
+    )
     return _judge(corpus, Call(start, command), ("forbid_commands", "check_before"))
 
 
 def _judge(corpus: Corpus, call: Call, fields: Sequence[str]) -> Judgement:
     stores, here = guards.stores_from(corpus.store.root), corpus.store.folder
     stores = [store for store in stores if store.config.hooks and store.config.guards]
-    standings = [each for each in guards.standings(stores, here) if any(getattr(each.guard, name) for name in fields)]
-    return Judgement(guards.try_call(stores, call, here), standings, watch_trials.try_call(stores, call))
+    standings = [
+        each
+        for each in guards.standings(stores, here)
+        if any(getattr(each.guard, name) for name in fields)
+    ]
+    return Judgement(
+        guards.try_call(stores, call, here), standings, watch_trials.try_call(stores, call)
+    )
 
 
 def _path(corpus: Corpus, given: str, field: str) -> str:
@@ -94,5 +114,7 @@ def _path(corpus: Corpus, given: str, field: str) -> str:
     whole = Path(os.path.join(corpus.store.base, given.strip().replace("\\", "/")))
     with blaming(field):
         if "\0" in given or not (path := links.repository_path(corpus.store, whole)):
-            raise InvalidInputError("That is not in this repository. Give a path from the git root.")
+            raise InvalidInputError(
+                "That is not in this repository. Give a path from the git root."
+            )
     return path

@@ -26,7 +26,11 @@ def usage_in(corpus: Corpus) -> dict[str, Usage]:
     store = corpus.store
     recalled = uses.read(store)
     denials, raised = guard_state.counts(store, "denials"), guard_state.counts(store, "raised")
-    records = (each for each in journal.read(store) if each.get("kind") == "inject" and each.get("reason") in _STARTS)
+    records = (
+        each
+        for each in journal.read(store)
+        if each.get("kind") == "inject" and each.get("reason") in _STARTS
+    )
     starts = Counter(entry_id for record in records for entry_id in record.get("ids", ()))
     return {
         key: Usage(recalled.get(key), starts[key], denials.get(key, 0), raised.get(key, 0))

@@ -51,14 +51,19 @@ class Verification:
 
 
 @reconciled
-def verify(corpus: Corpus, *, base: str | None = None, progress: Progress | None = None) -> Verification:
+def verify(
+    corpus: Corpus, *, base: str | None = None, progress: Progress | None = None
+) -> Verification:
     """Compare the current entries with the files as they are now. With `base`, only what changed since then counts."""
     store, entries = corpus.store, list(queries.distinct_in_force(corpus.index).values())
     start = None if base is None else trees.merge_base(store, base)
     found, unchecked = _verdicts(store, entries, progress, are_all=True, since=start)
     if start:
         own = {"", *trees.commits_since(store, start)}
-        found = {entry: Verdict(tuple(e for e in each.evidence if e.commit in own)) for entry, each in found.items()}
+        found = {
+            entry: Verdict(tuple(e for e in each.evidence if e.commit in own))
+            for entry, each in found.items()
+        }
     return Verification(len(entries), unanswered(store, found.items()), unchecked)
 
 
@@ -72,14 +77,20 @@ def verify_one(corpus: Corpus, entry: Entry) -> Outdated | None:
 
 def state_of_code(store: Store) -> str | None:
     """Changes whenever the code does. None if git cannot tell."""
-    with suppress(GitError), closing(Versions(store.base, (head := find_head(store)).commit)) as versions:
+    with (
+        suppress(GitError),
+        closing(Versions(store.base, (head := find_head(store)).commit)) as versions,
+    ):
         return _uncommitted(store, head, versions)[0]
     return None
 
 
 def unanswered(store: Store, found: Iterable[tuple[Entry, Verdict]]) -> list[Outdated]:
     """Less what somebody has confirmed or dismissed."""
-    unseen = ((entry, [each for each in own.evidence if each.digest not in entry.confirmed]) for entry, own in found)
+    unseen = (
+        (entry, [each for each in own.evidence if each.digest not in entry.confirmed])
+        for entry, own in found
+    )
     outdated = [Outdated(entry, tuple(evidence)) for entry, evidence in unseen if evidence]
     dismissed = Dismissals(store).ids if outdated else ()
     return [each for each in outdated if each.finding.id not in dismissed]
@@ -91,17 +102,30 @@ def confirm(corpus: Corpus, ids: Sequence[str]) -> list[Entry]:
     from budmem.operations.edit import edit
 
     unknown = [given for given in ids if not lookup.with_prefix(corpus, given)]
-    by_finding = {each.finding.id: each.entry for each in verify(corpus).outdated} if unknown else {}
-    entries = list(dict.fromkeys(by_finding.get(given.strip().lower()) or lookup.get(corpus, given) for given in ids))
+    by_finding = (
+        {each.finding.id: each.entry for each in verify(corpus).outdated} if unknown else {}
+    )
+    entries = list(
+        dict.fromkeys(
+            by_finding.get(given.strip().lower()) or lookup.get(corpus, given) for given in ids
+        )
+    )
     if corpus.store.personal or any(entry.is_personal for entry in entries):
-        raise InvalidInputError("A personal entry belongs to no repository, so there is nothing to confirm.")
+        raise InvalidInputError(
+            "A personal entry belongs to no repository, so there is nothing to confirm."
+        )
     for entry in (entry for entry in entries if entry.store):
         corpus.holder_of(entry).store.refuse_if_included()
-        raise InvalidInputError(f"{entry.id} is of another store. Confirm it there, with `--store {entry.store}`.")
+        raise InvalidInputError(
+            f"{entry.id} is of another store. Confirm it there, with `--store {entry.store}`."
+        )
     found, _ = _verdicts(corpus.store, entries, None)
     for number, entry in enumerate(entries):
         if entry.is_rule:  # budmem never writes there
-            dismiss(corpus.store, [each.finding for each in unanswered(corpus.store, [(entry, found[entry])])])
+            dismiss(
+                corpus.store,
+                [each.finding for each in unanswered(corpus.store, [(entry, found[entry])])],
+            )
         else:
             seen = [date.today().isoformat(), *(each.digest for each in found[entry].evidence)]
             entries[number] = edit(corpus, entry.id, {"confirmed": seen[:MAX_LIST]})
@@ -118,22 +142,30 @@ def _verdicts(
 ) -> tuple[dict[Entry, Verdict], list[str]]:
     """A verdict for each entry, and what could not be checked."""
     if store.personal:
-        return dict.fromkeys(entries, Verdict()), ["Personal entries belong to no repository, so none was checked."]
+        return dict.fromkeys(entries, Verdict()), [
+            "Personal entries belong to no repository, so none was checked."
+        ]
     try:
         head = find_head(store)
         found = _compared(store, head, entries, progress, are_all, since)
     except GitError as error:
-        return _by_links(store, dict.fromkeys(entries, Verdict())), [f"Only links were checked. {error}"]
+        return _by_links(store, dict.fromkeys(entries, Verdict())), [
+            f"Only links were checked. {error}"
+        ]
     unchecked = []
     if undated := sum(not each.is_dated for each in found.values()):
-        unchecked.append(f"Entries with no date and no commit were compared with HEAD only: {undated:,}.")
+        unchecked.append(
+            f"Entries with no date and no commit were compared with HEAD only: {undated:,}."
+        )
     if long := sum(not each.is_whole for each in found.values()):
         unchecked.append(f"Entries that are so long that only a part was read: {long:,}.")
     if any(each.lacks_files for each in found.values()):
         unchecked.append(
             "This clone lacks some versions of its files, as a partial clone does, so changes to them were not seen."
         )
-    if head.is_shallow and (early := {entry: each for entry, each in found.items() if each.is_early}):
+    if head.is_shallow and (
+        early := {entry: each for entry, each in found.items() if each.is_early}
+    ):
         found |= _by_links(store, early)
         unchecked.append(
             f"This clone is shallow, so changes before its first commit were not seen. Entries that may be older:"
@@ -143,11 +175,20 @@ def _verdicts(
 
 
 def _compared(
-    store: Store, head: Head, entries: Sequence[Entry], progress: Progress | None, are_all: bool, since: str | None
+    store: Store,
+    head: Head,
+    entries: Sequence[Entry],
+    progress: Progress | None,
+    are_all: bool,
+    since: str | None,
 ) -> dict[Entry, Verdict]:
     with closing(Versions(store.base, head.commit)) as versions:
         code, uncommitted = _uncommitted(store, head, versions)
-        known = {entry: each for entry, (state, each) in verdicts.read(store, entries).items() if state == code}
+        known = {
+            entry: each
+            for entry, (state, each) in verdicts.read(store, entries).items()
+            if state == code
+        }
         if unknown := [entry for entry in entries if entry not in known]:
             from budmem.verifying.comparison import compare
 
@@ -160,7 +201,9 @@ def _compared(
 def _uncommitted(store: Store, head: Head, versions: Versions) -> tuple[str, list[Step]]:
     """The state of the code, and its changes since HEAD."""
     steps = [step for step in versions.uncommitted() if not listing.quotes_rules(step.path)]
-    return head.key + f" {derived_id(*(_stamp(store, step) for step in steps))}" * bool(steps), steps
+    return head.key + f" {derived_id(*(_stamp(store, step) for step in steps))}" * bool(
+        steps
+    ), steps
 
 
 def _stamp(store: Store, step: Step) -> str:
@@ -175,5 +218,7 @@ def _by_links(store: Store, found: dict[Entry, Verdict]) -> dict[Entry, Verdict]
 
     for entry, path in missing_links(store, list(found)):
         if all(each.about != path for each in found[entry].evidence):
-            found[entry] = found[entry]._replace(evidence=(*found[entry].evidence, Evidence.of_path(path)))
+            found[entry] = found[entry]._replace(
+                evidence=(*found[entry].evidence, Evidence.of_path(path))
+            )
     return found

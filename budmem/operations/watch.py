@@ -32,7 +32,9 @@ def watch(corpus: Corpus, report: Callable[[Round], None]) -> None:
             texts = {**files.memory, **files.rules, **files.lists, **files.unreadable}
             if texts == known:
                 continue
-            changed = [] if known is None else sorted({path for path, _ in texts.items() ^ known.items()})
+            changed = (
+                [] if known is None else sorted({path for path, _ in texts.items() ^ known.items()})
+            )
             try:
                 report(Round(changed, _reindex(corpus), checker.check(files)))
                 _embed(corpus)

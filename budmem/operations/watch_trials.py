@@ -41,7 +41,9 @@ def _checked_before(held: Mapping[Store, Sequence[Guard]], call: Call) -> list[G
         if not (waiting and call.command):
             continue
         try:
-            run = shell.read(call.command, call.folder, call.dialect, store.config.wrappers).commands
+            run = shell.read(
+                call.command, call.folder, call.dialect, store.config.wrappers
+            ).commands
         except shell.UnreadableError:
             continue
         found += [

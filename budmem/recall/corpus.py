@@ -29,7 +29,9 @@ class Corpus:
         self.index = Index(store, reads_rules=reads_rules)
         self.index.screens = screens
         self.problems: list[str] = []  # why some store is not read with it
-        self.meant: dict[str, Corpus] = {}  # for an id that several stores may have, the one that the user has in mind
+        self.meant: dict[
+            str, Corpus
+        ] = {}  # for an id that several stores may have, the one that the user has in mind
         self._opener: Corpus | None = None
         self._paths: Sequence[str] = ()
         self._stores: list[Corpus] | None = None
@@ -78,7 +80,11 @@ class Corpus:
     def _relate(self) -> None:
         self.store.reload_config()
         self.problems.clear()
-        found = [self.store] if self.store.seen_from else relatives.read_with(self.store, self._paths, self.problems)
+        found = (
+            [self.store]
+            if self.store.seen_from
+            else relatives.read_with(self.store, self._paths, self.problems)
+        )
         self._stores = [self if store is self.store else self.open(store) for store in found]
 
     def open(self, store: Store) -> "Corpus":
@@ -119,7 +125,11 @@ class Corpus:
 
     def own(self, entries: Iterable[Entry]) -> list[Entry]:
         """Those of this store. Each keeps its own records, so that no personal id is written into a repository."""
-        return [entry for entry in entries if (entry.origin, entry.store) == (self.store.label, self.store.place)]
+        return [
+            entry
+            for entry in entries
+            if (entry.origin, entry.store) == (self.store.label, self.store.place)
+        ]
 
     def derived(self, derive: Callable[["Corpus"], _Result]) -> _Result:
         """`derive(self)`, worked out once for each state of the index and the settings."""
@@ -136,9 +146,15 @@ class Corpus:
             self._relate()
         for number, each in enumerate(self.stores):
             each.index.refresh()
-            within = (other for other in self.stores[:number] if other.store.lies_within(each.store))
-            if not self._opener:  # only the store that was opened knows which packages override another
-                each.index.overridden = {old for other in within for old in database.superseded_ids(other.index.db)}
+            within = (
+                other for other in self.stores[:number] if other.store.lies_within(each.store)
+            )
+            if (
+                not self._opener
+            ):  # only the store that was opened knows which packages override another
+                each.index.overridden = {
+                    old for other in within for old in database.superseded_ids(other.index.db)
+                }
         self.index.warn(self.problems)
 
     @contextmanager
@@ -172,7 +188,9 @@ def opened(root: Path, *, screens: bool = False) -> "closing[Corpus]":
 def renewed(corpus: Corpus | None, root: Path, *, screens: bool = False) -> Corpus:
     """For a server. It keeps its corpus, with the model loaded, unless the store or its settings have changed."""
     store = Store(root)
-    if corpus and all(getattr(corpus.store, name) == getattr(store, name) for name in ("root", "config", "repo")):
+    if corpus and all(
+        getattr(corpus.store, name) == getattr(store, name) for name in ("root", "config", "repo")
+    ):
         return corpus
     if corpus:
         corpus.close()
@@ -207,7 +225,9 @@ def reconciled(
     """Run an operation on a steady index that agrees with the files; on a new one, if it meets damage on the way."""
 
     @wraps(operation)
-    def attempt(corpus: Corpus, /, *arguments: _Options.args, **options: _Options.kwargs) -> _Result:
+    def attempt(
+        corpus: Corpus, /, *arguments: _Options.args, **options: _Options.kwargs
+    ) -> _Result:
         with corpus.steady():
             return operation(corpus, *arguments, **options)
 

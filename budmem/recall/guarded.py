@@ -21,7 +21,8 @@ def guards_of(stores: Iterable[Store]) -> dict[Store, list[Guard]]:
         within = {
             _name(other): ids if other.config.inherit else all_ids
             for other, (_, ids) in held.items()
-            if other.lies_within(store) or (not other.config.inherit and _is_under_includer(other, store))
+            if other.lies_within(store)
+            or (not other.config.inherit and _is_under_includer(other, store))
         }
         only_in = _name(store) if store.is_for_a_package else ""
         found[store] = [
@@ -48,7 +49,9 @@ def _held(store: Store) -> tuple[list[Guard], set[str]]:
     """Its guards, and the ids that it supersedes."""
     with suppress(OSError, *FAILURES), closing(database.connect(database.locate(store))) as db:
         db.execute("BEGIN")
-        if not any(survey(store).differences(db.execute(database.STAMPS))) and _annotations_are_current(db, store):
+        if not any(
+            survey(store).differences(db.execute(database.STAMPS))
+        ) and _annotations_are_current(db, store):
             return _read(db)
     from budmem.recall.corpus import Corpus, rebuilding
 

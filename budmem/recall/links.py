@@ -22,7 +22,9 @@ def split_link(link: str) -> tuple[str, int | None, int | None]:
     """A link's path, and the first and last line that it names."""
     found = _LINES.search(link)
     path = (link[: found.start()] if found else link).replace("\\", "/").removeprefix("./")
-    return (path, int(found[1]), int(found[2]) if found[2] else None) if found else (path, None, None)
+    return (
+        (path, int(found[1]), int(found[2]) if found[2] else None) if found else (path, None, None)
+    )
 
 
 def spellings(path: str) -> tuple[str, str, str]:
@@ -56,7 +58,8 @@ def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
     found: dict[str, tuple[Entry, str]] = {}
     for reason, entries in (("link", _linking), ("name", _naming), ("service", _of_service)):
         for entry in sorted(
-            entries(corpus, _composed(path)), key=lambda entry: (not entry.promoted, -entry.importance)
+            entries(corpus, _composed(path)),
+            key=lambda entry: (not entry.promoted, -entry.importance),
         ):
             if not (entry.superseded or entry.stale or entry.is_rule):
                 found.setdefault(entry.id, (entry, reason))
@@ -64,14 +67,25 @@ def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
 
 
 def _linking(corpus: Corpus, path: str) -> list[Entry]:
-    listed = corpus.index.db.execute(f"SELECT row, links FROM entries WHERE links IS NOT NULL AND {CURRENT}").fetchall()
-    covering = {link for link in {link for _, links in listed for link in links.split("\n")} if covers(link, path)}
+    listed = corpus.index.db.execute(
+        f"SELECT row, links FROM entries WHERE links IS NOT NULL AND {CURRENT}"
+    ).fetchall()
+    covering = {
+        link
+        for link in {link for _, links in listed for link in links.split("\n")}
+        if covers(link, path)
+    }
     # The link that names most of the path comes first: a file's rules, then its folder's, then those for all `*.py`.
     found = ((row, covering.intersection(links.split("\n"))) for row, links in listed)
     nearness = {row: max(map(_plain_start, links)) for row, links in found if links}
-    entries = corpus.index.load(sorted(nearness, key=lambda row: (nearness[row], row))[-_MOST_LINKED:])
+    entries = corpus.index.load(
+        sorted(nearness, key=lambda row: (nearness[row], row))[-_MOST_LINKED:]
+    )
     return [
-        entries[row] for row in sorted(entries, key=lambda row: (-nearness[row], entries[row].path, entries[row].line))
+        entries[row]
+        for row in sorted(
+            entries, key=lambda row: (-nearness[row], entries[row].path, entries[row].line)
+        )
     ]
 
 
@@ -87,20 +101,34 @@ def _naming(corpus: Corpus, path: str) -> list[Entry]:
         return []
     clause = "row IN (SELECT rowid FROM words WHERE words MATCH ?) AND (instr(data, ?) OR instr(data, ?)) LIMIT ?"
     candidates = corpus.index.select(clause, words, *spellings(name)[1:], _MOST_PER_REASON)
-    return [entry for entry in candidates if any(globs.ends_with(path, named) for named in _paths(entry, name))]
+    return [
+        entry
+        for entry in candidates
+        if any(globs.ends_with(path, named) for named in _paths(entry, name))
+    ]
 
 
 def _paths(entry: Entry, name: str) -> list[str]:
-    words = (word.rstrip(".").removeprefix("./") for word in re.findall(r"[\w./@+-]+", _composed(entry.wording)))
-    plain_word = name.isalpha() and name.islower()  # a script called "test" is not named by every use of that word
+    words = (
+        word.rstrip(".").removeprefix("./")
+        for word in re.findall(r"[\w./@+-]+", _composed(entry.wording))
+    )
+    plain_word = (
+        name.isalpha() and name.islower()
+    )  # a script called "test" is not named by every use of that word
     return [word for word in words if word.endswith(name) and (word != name or not plain_word)]
 
 
 def _of_service(corpus: Corpus, path: str) -> list[Entry]:
     """A file belongs to the services that budmem.toml maps it to; an unmapped service owns the folders of its name."""
     mapped = corpus.store.config.services
-    services = [name for name, paths in mapped.items() if any(covers(pattern, path) for pattern in paths)]
-    unmapped = {*path.lower().split("/")[:-1]} - {GENERAL, *(name.lower() for name, paths in mapped.items() if paths)}
+    services = [
+        name for name, paths in mapped.items() if any(covers(pattern, path) for pattern in paths)
+    ]
+    unmapped = {*path.lower().split("/")[:-1]} - {
+        GENERAL,
+        *(name.lower() for name, paths in mapped.items() if paths),
+    }
     services += [name for name in corpus.index.services() if name.lower() in unmapped]
     if not services:
         return []

@@ -57,7 +57,11 @@ def was_made_from(copy: Entry, text: str) -> bool:
     ids = {derived_id(name, normalise(text[start:]), "0") for start in starts}
     # A nested rule file's ids are derived from its folder too. `.claude/rules` lies two levels below that.
     folders = (copy.source or "").split("/")[:-1]
-    nested = {derived_id("/".join(folders[: depth + 1]), each) for depth in range(len(folders)) for each in ids}
+    nested = {
+        derived_id("/".join(folders[: depth + 1]), each)
+        for depth in range(len(folders))
+        for each in ids
+    }
     return copy.id in ids | nested
 
 
@@ -66,7 +70,9 @@ def drifted(corpus: Corpus, entries: Iterable[Entry]) -> dict[str, list[Entry]]:
     sources = by_source(corpus, (entry for entry in entries if entry.state == "current"))
     if not sources:
         return {}
-    dismissed = {word for line in hashlist.read(corpus.store, hashlist.DISMISSED) for word in line.split()}
+    dismissed = {
+        word for line in hashlist.read(corpus.store, hashlist.DISMISSED) for word in line.split()
+    }
     found = {}
     for source, copies in sources.items():
         if finding_id(source, gone=is_gone(corpus.store, source)) in dismissed:
@@ -80,11 +86,17 @@ def drifted(corpus: Corpus, entries: Iterable[Entry]) -> dict[str, list[Entry]]:
 
 def _is_edited_copy_of(copy: Entry, rules: Iterable[Entry]) -> bool:
     """Whether somebody has reworded the copy, while its rule stands as it was."""
-    return not was_made_from(copy, copy.text) and any(was_made_from(copy, rule.text) for rule in rules)
+    return not was_made_from(copy, copy.text) and any(
+        was_made_from(copy, rule.text) for rule in rules
+    )
 
 
 def _is_in_a_rule_file(corpus: Corpus, copy: Entry) -> bool:
-    return bool(corpus.index.select("origin = 'instructions' AND fingerprint = ? LIMIT 1", fingerprint(copy.text)))
+    return bool(
+        corpus.index.select(
+            "origin = 'instructions' AND fingerprint = ? LIMIT 1", fingerprint(copy.text)
+        )
+    )
 
 
 def finding_id(source: str, *, gone: bool) -> str:

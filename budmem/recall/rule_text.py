@@ -38,7 +38,11 @@ class Excerpt:
         return context.tokens(self.text)
 
     def fitting(
-        self, path: str, rules: Sequence[Entry], budget: int, warnings: Mapping[Entry, str] | None = None
+        self,
+        path: str,
+        rules: Sequence[Entry],
+        budget: int,
+        warnings: Mapping[Entry, str] | None = None,
     ) -> Sequence[Entry]:
         """The first rules of a file, as many as keep the excerpt within a budget."""
         room = budget - self.tokens(may_grow=True)
@@ -50,7 +54,12 @@ class Excerpt:
         return rules
 
     def add(
-        self, path: str, rules: Sequence[Entry], budget: int, warnings: Mapping[Entry, str], most: int
+        self,
+        path: str,
+        rules: Sequence[Entry],
+        budget: int,
+        warnings: Mapping[Entry, str],
+        most: int,
     ) -> Sequence[Entry]:
         """Add up to `most` rules of a file, and say where to read on if that is not all. Returns those added."""
         given = self.fitting(path, rules[:most], budget, warnings)

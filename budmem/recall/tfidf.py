@@ -49,8 +49,12 @@ class Counts:
 
     def __init__(self, corpus: Corpus) -> None:
         self._db = corpus.index.db
-        self._db.execute("CREATE VIRTUAL TABLE IF NOT EXISTS temp.term_counts USING fts5vocab(main, words, col)")
-        self._db.execute("CREATE VIRTUAL TABLE IF NOT EXISTS temp.term_rows USING fts5vocab(main, words, instance)")
+        self._db.execute(
+            "CREATE VIRTUAL TABLE IF NOT EXISTS temp.term_counts USING fts5vocab(main, words, col)"
+        )
+        self._db.execute(
+            "CREATE VIRTUAL TABLE IF NOT EXISTS temp.term_rows USING fts5vocab(main, words, instance)"
+        )
         self._stored = corpus.index.count()
         self._frequencies: dict[str, int] = {}
         self._rows: dict[str, frozenset[int]] = {}
@@ -75,13 +79,18 @@ class Counts:
     def frequency(self, term: str) -> int:
         """How many entries hold a term."""
         if term not in self._frequencies:
-            found = self._db.execute("SELECT doc FROM term_counts WHERE term = ? AND col = 'body'", (term,)).fetchone()
+            found = self._db.execute(
+                "SELECT doc FROM term_counts WHERE term = ? AND col = 'body'", (term,)
+            ).fetchone()
             self._frequencies[term] = found[0] if found else 0
         return self._frequencies[term] + len(self._pending_rows.get(term, ()))
 
     def vector(self, text: Bag, new: Bag | None = None) -> dict[str, float]:
         """A text's unit vector, fitted on the entries and on `new`, a text that is not among them."""
-        size, extra = self._stored + len(self.pending) + (new is not None), new.counts if new else ()
+        size, extra = (
+            self._stored + len(self.pending) + (new is not None),
+            new.counts if new else (),
+        )
         weights = {
             term: count * (1 + math.log((1 + size) / (1 + self.frequency(term) + (term in extra))))
             for term, count in text.counts.items()
@@ -91,7 +100,9 @@ class Counts:
 
     def candidates(self, wanted: Iterable[str], length: int, limit: int) -> list[int]:
         """The current entries that share the most weight with some terms, from a text of `length` characters."""
-        known = heapq.nsmallest(_MAX_TERMS, ((count, term) for term in wanted if (count := self.frequency(term))))
+        known = heapq.nsmallest(
+            _MAX_TERMS, ((count, term) for term in wanted if (count := self.frequency(term)))
+        )
         seeds = self._seeds(known)
         shared: defaultdict[int, float] = defaultdict(float)
         for count, term in known:
@@ -100,7 +111,11 @@ class Counts:
                 shared[row] += weight
         best = sorted(shared, key=shared.__getitem__, reverse=True)[:_SHORTLIST]
         self._measure(best)
-        fit = {row: shared[row] / math.sqrt(max(size, length)) for row in best if (size := self._lengths[row])}
+        fit = {
+            row: shared[row] / math.sqrt(max(size, length))
+            for row in best
+            if (size := self._lengths[row])
+        }
         return sorted(fit, key=fit.__getitem__, reverse=True)[:limit]
 
     def _seeds(self, known: list[tuple[int, str]]) -> set[int]:
@@ -124,7 +139,9 @@ class Counts:
         if missing := [row for row in rows if row not in self._lengths]:
             query = """SELECT row, length(body) FROM json_each(?) CROSS JOIN entries ON row = value
                 CROSS JOIN words ON words.rowid = row WHERE NOT superseded"""
-            self._lengths |= dict.fromkeys(missing) | dict(self._db.execute(query, (json.dumps(missing),)))
+            self._lengths |= dict.fromkeys(missing) | dict(
+                self._db.execute(query, (json.dumps(missing),))
+            )
 
 
 def counts(corpus: Corpus) -> Counts:

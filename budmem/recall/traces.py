@@ -28,8 +28,12 @@ class Traces(NamedTuple):
         words = _bare(text).split()
         if any(f" {each} " in f" {' '.join(words)} " for each in self.texts):
             return True
-        part = " ".join(words[:-1] if text.endswith("…") else words)  # the log cuts a long text in mid-word
-        return len(words) >= _SHORTEST_PART and any(f" {part} " in f" {each} " for each in self.texts)
+        part = " ".join(
+            words[:-1] if text.endswith("…") else words
+        )  # the log cuts a long text in mid-word
+        return len(words) >= _SHORTEST_PART and any(
+            f" {part} " in f" {each} " for each in self.texts
+        )
 
 
 def _bare(text: str) -> str:
@@ -47,7 +51,9 @@ def of(owner: Corpus, entries: Sequence[Entry]) -> Traces:
         with owner.screening(True):
             places += owner.index.places(entry.id)
         found.texts.update(_bare(place.text) for place in places)
-        for keys in owner.index.db.execute("SELECT content, cues FROM entries WHERE id = ?", (entry.id,)):
+        for keys in owner.index.db.execute(
+            "SELECT content, cues FROM entries WHERE id = ?", (entry.id,)
+        ):
             found.vectors.update(filter(None, keys))
     found.texts.discard("")
     return found
@@ -63,7 +69,9 @@ def wipe(opener: Corpus, owner: Corpus, found: Traces) -> None:
     with _despite_failure():
         _wipe_caches(owner.store, found)
     # The hooks and `capture` keep their records with whichever store they were run in.
-    nearby = {store.root: store for store in (owner.store, *relatives.read_with_packages(opener.store))}
+    nearby = {
+        store.root: store for store in (owner.store, *relatives.read_with_packages(opener.store))
+    }
     for store in nearby.values():
         with _despite_failure():
             _wipe_inbox(store, found)
@@ -87,7 +95,9 @@ def _despite_failure() -> Iterator[None]:
 def _wipe_index(owner: Corpus) -> None:
     index = owner.index
     if not index.compact() and not owner.discard_index():
-        raise StoreError("Stop any other budmem that has the index open, and run `budmem index --rebuild`.")
+        raise StoreError(
+            "Stop any other budmem that has the index open, and run `budmem index --rebuild`."
+        )
     # A store that was once only read from outside has another index, among the local state.
     for other in (owner.store.state_dir / "work").glob("*/index-*.sqlite"):
         if other != index.path:
@@ -96,11 +106,15 @@ def _wipe_index(owner: Corpus) -> None:
 
 def _wipe_inbox(store: Store, found: Traces) -> None:
     holding = [
-        item.id for item in inbox.waiting(store) if any(map(found.are_in, (item.text, item.reason, *item.evidence)))
+        item.id
+        for item in inbox.waiting(store)
+        if any(map(found.are_in, (item.text, item.reason, *item.evidence)))
     ]
     if holding:
         inbox.settle(store, holding, "saved")
-        log.info("These candidates had the same text, and have left the inbox: %s.", ", ".join(holding))
+        log.info(
+            "These candidates had the same text, and have left the inbox: %s.", ", ".join(holding)
+        )
 
 
 def _wipe_caches(store: Store, found: Traces) -> None:

@@ -11,7 +11,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from budmem.entry import FIELDS, GATHERED_LISTS, LISTS, Entry, fingerprint, has_own_title, heading_of, shorten
+from budmem.entry import (
+    FIELDS,
+    GATHERED_LISTS,
+    LISTS,
+    Entry,
+    fingerprint,
+    has_own_title,
+    heading_of,
+    shorten,
+)
 from budmem.errors import InvalidInputError
 from budmem.filenames import is_curated
 from budmem.findings import Finding
@@ -41,7 +50,9 @@ def find(corpus: Corpus) -> list[tuple[Finding, Entry]]:
         else:
             phrases = ["is marked [PROMOTED], but no bullet of MEMORY.md is like it"]
         if phrases:
-            found.append((_finding(entry, phrases, logged, bullet.state if bullet else "missing"), entry))
+            found.append(
+                (_finding(entry, phrases, logged, bullet.state if bullet else "missing"), entry)
+            )
     dismissed = Dismissals(corpus.store)
     return [(finding, entry) for finding, entry in found if not dismissed.cover(finding)]
 
@@ -51,11 +62,19 @@ def _pairs(corpus: Corpus) -> list[_Pair]:
     promoted = queries.promoted(corpus.index)
     pairs = []
     for entry in promoted:
-        places = {place.path: place for place in reversed(corpus.index.places(entry.id))} if entry.log_path else {}
+        places = (
+            {place.path: place for place in reversed(corpus.index.places(entry.id))}
+            if entry.log_path
+            else {}
+        )
         if entry.log_path in places:
             pairs.append(_Pair(entry, places[entry.path], places[entry.log_path]))
     logs = [entry for entry in promoted if not is_curated(entry.path)]
-    bullets = {fingerprint(entry.text): entry for entry in promoted if is_curated(entry.path) and not entry.log_path}
+    bullets = {
+        fingerprint(entry.text): entry
+        for entry in promoted
+        if is_curated(entry.path) and not entry.log_path
+    }
     same = {logged.id: bullets.pop(fingerprint(logged.text), None) for logged in logs}
     spare = {bullet: _words(bullet) for bullet in bullets.values()}
     for logged in logs:
@@ -97,7 +116,8 @@ def _noted_fields(corpus: Corpus) -> dict[str, list[str]]:
     document = parse(text, corpus.store.curated)
     ignored = FIELDS.keys() - {"id", "date", *GATHERED_LISTS}
     return {
-        span.entry.id: [name for name in noted_fields(document, span) if name in ignored] for span in document.spans
+        span.entry.id: [name for name in noted_fields(document, span) if name in ignored]
+        for span in document.spans
     }
 
 
@@ -137,7 +157,9 @@ def reconcile(corpus: Corpus, entry: Entry) -> None:
     with corpus.screening(False):
         _, bullet, logged = next(pair for pair in _pairs(corpus) if pair.entry.id == entry.id)
     if not bullet:
-        writer.revise(corpus.store, logged.path, {logged.id: lambda place: replace(place, promoted=False)})
+        writer.revise(
+            corpus.store, logged.path, {logged.id: lambda place: replace(place, promoted=False)}
+        )
         return
     noted = _noted_fields(corpus).get(bullet.id, [])
     entry = promoting.tied(corpus, logged, None if bullet.id == logged.id else bullet)
@@ -147,6 +169,8 @@ def reconcile(corpus: Corpus, entry: Entry) -> None:
     changes |= _only_in_bullet(bullet, logged, noted)
     if _is_reworded(entry, bullet, logged):
         if promoting.would_leak(corpus, logged):
-            raise InvalidInputError(f"Git ignores {logged.path}, so its words are not copied to MEMORY.md.")
+            raise InvalidInputError(
+                f"Git ignores {logged.path}, so its words are not copied to MEMORY.md."
+            )
         changes |= {"text": logged.text, "title": logged.title}
     editing.change(corpus, entry, changes, by_user=True)

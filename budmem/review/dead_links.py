@@ -45,11 +45,19 @@ def find_dead_links(store: Store, entries: Sequence[Entry]) -> list[DeadLink]:
 
 def missing_links(store: Store, entries: Sequence[Entry]) -> list[tuple[Entry, str]]:
     """As far as can be told without git."""
-    return [(entry, path) for entry in entries for path in linked(entry) if _is_missing_outside_git(store, path)]
+    return [
+        (entry, path)
+        for entry in entries
+        for path in linked(entry)
+        if _is_missing_outside_git(store, path)
+    ]
 
 
 def _by_history(history: History, entries: Sequence[Entry]) -> list[DeadLink]:
-    is_dead, once_named = cache(partial(_is_dead_link, history)), cache(partial(_once_named, history))
+    is_dead, once_named = (
+        cache(partial(_is_dead_link, history)),
+        cache(partial(_once_named, history)),
+    )
     found = []
     for entry in entries:
         names = _named(entry)
@@ -57,25 +65,35 @@ def _by_history(history: History, entries: Sequence[Entry]) -> list[DeadLink]:
         gone |= {path: path for path in linked(entry) if is_dead(path)}
         for name, path in gone.items():
             successor = history.successor(path)
-            tells_of_the_move = successor and any(ends_with(successor, other) for other in names if other != name)
+            tells_of_the_move = successor and any(
+                ends_with(successor, other) for other in names if other != name
+            )
             if name in linked(entry) or not tells_of_the_move:
                 found.append(DeadLink(entry, name, successor, path.removesuffix(name)))
-    ignored = history.ignored({dead.path for dead in found})  # built or local files, which another clone may have
+    ignored = history.ignored(
+        {dead.path for dead in found}
+    )  # built or local files, which another clone may have
     return [dead for dead in found if dead.path not in ignored or dead.successor]
 
 
 def repaired(entry: Entry, dead: DeadLink, target: str | None) -> dict[str, Any]:
     """The changes that point an entry at `target` instead. With no target, only a link can be dropped."""
     path = dead.path
-    links = [_redirected(link, target) if _link_path(link) == path else link for link in entry.links]
+    links = [
+        _redirected(link, target) if _link_path(link) == path else link for link in entry.links
+    ]
     changes: dict[str, Any] = {"links": tuple(filter(None, links))}
     if target:
         name = target.removeprefix(dead.folder)
         changes["text"] = _respelled(entry.text, path, name)
-        changes["title"] = _respelled(entry.title, path, name) if has_own_title(entry) else entry.title
+        changes["title"] = (
+            _respelled(entry.title, path, name) if has_own_title(entry) else entry.title
+        )
     if changed := {name: value for name, value in changes.items() if value != getattr(entry, name)}:
         return changed
-    raise InvalidInputError(f"Git knows no new path for {path}. Give one with --to, edit {entry.id}, or retire it.")
+    raise InvalidInputError(
+        f"Git knows no new path for {path}. Give one with --to, edit {entry.id}, or retire it."
+    )
 
 
 def is_link(entry: Entry, path: str) -> bool:
@@ -83,7 +101,11 @@ def is_link(entry: Entry, path: str) -> bool:
 
 
 def linked(entry: Entry) -> list[str]:
-    return [path for path in map(_link_path, entry.links) if path and not _ELSEWHERE.search(path) and "\0" not in path]
+    return [
+        path
+        for path in map(_link_path, entry.links)
+        if path and not _ELSEWHERE.search(path) and "\0" not in path
+    ]
 
 
 def _link_path(link: str) -> str:
@@ -100,7 +122,10 @@ def paths_in(text: str) -> Iterator[tuple[tuple[int, int], str]]:
     for found in _WORD.finditer(text):
         word = found[0].rstrip(".").replace("\\", "/")
         if len(word) < _LONGEST and _LOOKS_LIKE_PATH.search(word) and not _ELSEWHERE.search(word):
-            start, path = found.start() + 2 * word.startswith("./"), word.removeprefix("./").rstrip("/")
+            start, path = (
+                found.start() + 2 * word.startswith("./"),
+                word.removeprefix("./").rstrip("/"),
+            )
             yield (start, start + len(path)), path
 
 

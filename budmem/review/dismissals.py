@@ -22,7 +22,9 @@ class Dismissals:
 
     def cover(self, finding: Finding) -> bool:
         """A cluster stays dismissed as it shrinks, and comes back when it gains an entry."""
-        return finding.id in self.ids or (finding.kind in _OVERLAPS and self.keep_both(*finding.ids))
+        return finding.id in self.ids or (
+            finding.kind in _OVERLAPS and self.keep_both(*finding.ids)
+        )
 
     def keep_both(self, *ids: str) -> bool:
         """Whether somebody has seen these entries together, under whichever name, and kept them."""
@@ -31,6 +33,8 @@ class Dismissals:
 
 def dismiss(store: Store, findings: Sequence[Finding]) -> None:
     """Each line has the kind, the finding's id and the entries' ids, by which a person finds it to take it out."""
-    with journal.timed(store, "dismiss", findings=[finding.id for finding in findings[: journal.MOST_IDS]]):
+    with journal.timed(
+        store, "dismiss", findings=[finding.id for finding in findings[: journal.MOST_IDS]]
+    ):
         lines = [" ".join((finding.kind, finding.id, *sorted(finding.ids))) for finding in findings]
         hashlist.add(store, hashlist.DISMISSED, lines)

@@ -61,7 +61,11 @@ def close_pairs(texts: Sequence[str], vectors: Floats, floor: float) -> list[Pai
             # Rounded, so that equal pairs keep their order whichever processor computed them.
             if (score := round(float(best[row, place]), 4)) >= floor:
                 lead = round(score - max(0, float(best[row].min())), 4)
-                cosine = float(vectors[one] @ vectors[other]) if embedded[one] and embedded[other] else None
+                cosine = (
+                    float(vectors[one] @ vectors[other])
+                    if embedded[one] and embedded[other]
+                    else None
+                )
                 pairs.setdefault((one, other), Pair(one, other, score, rank, cosine, lead))
     return sorted(pairs.values(), key=lambda pair: (-pair.score, pair.first, pair.second))
 

@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 
 # A whole store has far more pairs than one `add` meets, so a review asks more of a pair's score.
 # These were set on the additions of Payments, Clinic and Robots: see docs/benchmarks.md.
-CONFLICTING = 0.3  # from this score, a text may contradict its nearest: the changed name weighs much
+CONFLICTING = (
+    0.3  # from this score, a text may contradict its nearest: the changed name weighs much
+)
 RELATED = 0.5  # from this score, a text and its nearest are worth a look
 STANDING_OUT = 0.18  # if they lead by this much; where many entries follow one pattern, none does
 ALIKE = 0.65  # from this score, similar texts are called duplicates
@@ -60,20 +62,44 @@ def find_overlaps(corpus: Corpus, entries: Mapping[int, Entry], rules: set[Entry
     texts = list(distinct.values())
     pairs = close_pairs([entry.wording for entry in texts], _vectors(corpus, distinct), CONFLICTING)
     pairs = [pair for pair in pairs if pair.score >= RELATED or pair.rank == 0]
-    pairs = [pair for pair in pairs if not rules.issuperset(copies[pair.first] + copies[pair.second])]
-    pairs = [pair for pair in pairs if _are_comparable(copies[pair.first] + copies[pair.second], pair.score)]
+    pairs = [
+        pair for pair in pairs if not rules.issuperset(copies[pair.first] + copies[pair.second])
+    ]
+    pairs = [
+        pair
+        for pair in pairs
+        if _are_comparable(copies[pair.first] + copies[pair.second], pair.score)
+    ]
     pairs = _outside_series(pairs, texts)
-    relations = {pair: relation(corpus, texts[pair.second], texts[pair.first], pair.cosines) for pair in pairs}
+    relations = {
+        pair: relation(corpus, texts[pair.second], texts[pair.first], pair.cosines)
+        for pair in pairs
+    }
     opposed = [pair for pair in pairs if relations[pair] == "conflict"]
-    repeats = [pair for pair in pairs if relations[pair] == "similar" and _repeats(corpus, pair, texts)]
+    repeats = [
+        pair for pair in pairs if relations[pair] == "similar" and _repeats(corpus, pair, texts)
+    ]
     groups = _groups(len(texts), repeats, opposed)
-    clusters = [[entry for at in group for entry in copies[at] if _stands_alone(entry)] for group in groups]
+    clusters = [
+        [entry for at in group for entry in copies[at] if _stands_alone(entry)] for group in groups
+    ]
     conflicts, related = (
-        [found for pair in chosen for found in _latest(copies[pair.first], copies[pair.second], rules)]
-        for chosen in (opposed, _related([pair for pair in pairs if relations[pair] != "conflict"], groups))
+        [
+            found
+            for pair in chosen
+            for found in _latest(copies[pair.first], copies[pair.second], rules)
+        ]
+        for chosen in (
+            opposed,
+            _related([pair for pair in pairs if relations[pair] != "conflict"], groups),
+        )
     )
     related = [pair for pair in related if all(map(_stands_alone, pair))]
-    return Overlaps([each for each in clusters if len(each) > 1 and not rules.issuperset(each)], conflicts, related)
+    return Overlaps(
+        [each for each in clusters if len(each) > 1 and not rules.issuperset(each)],
+        conflicts,
+        related,
+    )
 
 
 def _rows_by_text(entries: Mapping[int, Entry]) -> list[list[int]]:
@@ -89,7 +115,11 @@ def _outside_series(pairs: Sequence[Pair], entries: Sequence[Entry]) -> list[Pai
     """Many texts that differ only in their numbers are records, such as "Released 1.4.2", and all true."""
     patterns = [fingerprint(re.sub(r"\d+", "0", entry.text)) for entry in entries]
     sizes = Counter(patterns)
-    return [p for p in pairs if patterns[p.first] != patterns[p.second] or sizes[patterns[p.first]] < _SERIES]
+    return [
+        p
+        for p in pairs
+        if patterns[p.first] != patterns[p.second] or sizes[patterns[p.first]] < _SERIES
+    ]
 
 
 def _vectors(corpus: Corpus, entries: dict[int, Entry]) -> Floats:
@@ -130,7 +160,9 @@ def _stands_alone(entry: Entry) -> bool:
     return not loose or len(tfidf.bag(entry.text).tokens) >= _FEWEST_TERMS
 
 
-def _latest(copies: Sequence[Entry], others: Sequence[Entry], rules: set[Entry]) -> list[tuple[Entry, Entry]]:
+def _latest(
+    copies: Sequence[Entry], others: Sequence[Entry], rules: set[Entry]
+) -> list[tuple[Entry, Entry]]:
     """The latest pair that are for the same part of the project, if any."""
     for pair in product(reversed(copies), reversed(others)):
         if not rules.issuperset(pair) and not differ_in_scope(*pair):

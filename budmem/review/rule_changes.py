@@ -16,15 +16,15 @@ def detached(tie: Tie) -> Finding:
     annotation, rule = tie.annotation, tie.rule
     message = f"The cues and guards of {name_of(annotation)} have stopped:"
     if rule and tie.fate == "reversed":
-        message += (
-            f" {_quoted(rule)} may now mean something else. If it does not, run `budmem review --fix {annotation.id}`."
-        )
+        message += f" {_quoted(rule)} may now mean something else. If it does not, run `budmem review --fix {annotation.id}`."
     else:
         message += f" {file_of_rule(annotation)} no longer has that rule."
         if rule:
             message += f" If it became {_quoted(rule)}, run `budmem review --fix {annotation.id}`."
         else:
-            message += f" To give them to another, run `budmem review --fix {annotation.id} --to RULE`."
+            message += (
+                f" To give them to another, run `budmem review --fix {annotation.id} --to RULE`."
+            )
     message += f" To end them, run `budmem review --retire {annotation.id}`."
     return Finding.of("detached", annotation.path, annotation.line, message, [annotation.id])
 
@@ -37,7 +37,9 @@ def drifted_copies(corpus: Corpus) -> list[Finding]:
     findings = []
     for source, copies in rule_copies.drifted(corpus, rule_copies.imported(corpus)).items():
         is_gone = rule_copies.is_gone(corpus.store, source)
-        named = ", ".join(map(name_of, copies[:_NAMED])) + (" and more" if len(copies) > _NAMED else "")
+        named = ", ".join(map(name_of, copies[:_NAMED])) + (
+            " and more" if len(copies) > _NAMED else ""
+        )
         message = f"{source} no longer has the rules of {count(len(copies), 'copy')}: {named}."
         if not is_gone:
             message += " `budmem import --rules` replaces copies by the rules where they stand."

@@ -14,9 +14,13 @@ def hashes(store: Store) -> list[str]:
 def allow(store: Store, text: str) -> dict[str, str | None]:
     """Allow what the filter finds in a text, or else the text itself. Returns each hash with the type, if known."""
     if not text.strip():
-        raise InvalidInputError("There is nothing to allow. Give the value, or the line that holds it.")
+        raise InvalidInputError(
+            "There is nothing to allow. Give the value, or the line that holds it."
+        )
     leaks = SecretFilter(store, allowed=frozenset()).find(text)
-    found: dict[str, str | None] = {leak_hash(text[leak.start : leak.end]): leak.type for leak in leaks}
+    found: dict[str, str | None] = {
+        leak_hash(text[leak.start : leak.end]): leak.type for leak in leaks
+    }
     found = found or {leak_hash(text): None}
     if hashlist.add(store, hashlist.ALLOWLIST, found):
         journal.record(store, "allow", count=len(found))

@@ -28,7 +28,13 @@ _KEYWORD = re.compile(
     """,
     re.VERBOSE,
 )
-_TYPES = {"password": "password", "secret": "secret", "token": "token", "key": "api-key", "scheme": "bearer-token"}
+_TYPES = {
+    "password": "password",
+    "secret": "secret",
+    "token": "token",
+    "key": "api-key",
+    "scheme": "bearer-token",
+}
 _LINK = re.compile(
     r"""
     (?:\\?["']\]?|\*\*|`)?
@@ -51,7 +57,9 @@ _VALUE = re.compile(
     re.VERBOSE,
 )
 _CLAUSE_END = re.compile(r"[.,;!)]*[ \t]*(?:[\r\n]|\Z)|[.,;!)]|\s(?:for|on|and|but|so)\s|\s[(#—]")
-_HARMLESS_TOKEN = re.compile(r"(?i)(?:page|next|continuation|idempotency|cursor|sync|design)[-_ ]?\Z")
+_HARMLESS_TOKEN = re.compile(
+    r"(?i)(?:page|next|continuation|idempotency|cursor|sync|design)[-_ ]?\Z"
+)
 _FLAG = re.compile(r"(?<![\w-])--[a-z-]*\Z")
 _CHANGE = re.compile(r"(?i)\b(?:set|reset|changed?|updated?) (?:\S+ ){0,3}\Z")
 _NUMBERED_NAME = re.compile(r"[a-z_-]{8,}+\d{5,}")
@@ -63,7 +71,9 @@ _URL_PASSWORD = re.compile(
      (?:@[^\s@"'`,;.:]{0,100}+(?=@)|@[^\s@/?#"'`,;]{0,100}+(?=@))*+)@(?=[\w\[${<])""",
     re.VERBOSE,
 )
-_CURL_PASSWORD = re.compile(r"""curl\b[^\n]{0,200}? (?:-u ?|--user[ =])["']?[^\s:]{1,100}+:([^\s"'`]{1,500}+)""")
+_CURL_PASSWORD = re.compile(
+    r"""curl\b[^\n]{0,200}? (?:-u ?|--user[ =])["']?[^\s:]{1,100}+:([^\s"'`]{1,500}+)"""
+)
 
 # Values that stand where a credential could, and only name or describe one.
 _PLACEHOLDER = re.compile(
@@ -90,7 +100,9 @@ _CODE = re.compile(
 )
 _IDENTIFIER = re.compile(r"_*[a-z]+(?:\d{0,3}_+[a-z]+)+|[a-z]+(?:[A-Z][a-z]+)+")
 # People make passwords of joined words too, so a bare name passes for a variable only if it says what it holds.
-_HOLDS_ONE = re.compile(r"(?i)(?!my|super|top).*(?:pass|pw|secret|cred|hash|token|key|input|value|arg|env|str|text)")
+_HOLDS_ONE = re.compile(
+    r"(?i)(?!my|super|top).*(?:pass|pw|secret|cred|hash|token|key|input|value|arg|env|str|text)"
+)
 _MEASURE = re.compile(
     r"v?\d+(?:\.\d+)+$|\d{4}-\d\d-\d\d|\d{1,3}(?:[-–]\d{1,3})?\+?(?:-?(?:[a-z]{1,2}|bits?|bytes?|char\w*|digits?))?$"
 )
@@ -98,8 +110,12 @@ _ALGORITHM = re.compile(
     r"(?i)(?:argon2|[bs]crypt|pbkdf2|sha-?\d|md5|base-?\d\d|utf-?\d|aes|[hre]s\d{3}|oauth|1password)"
 )
 _WORDS = re.compile(r"[^\W\d_]+(?:[-'’/][^\W\d_]+)*")
-_NAME = re.compile(r"(?:[A-Za-z][a-z]+|[A-Z]+)\d{0,3}(?:[-_./](?:[A-Za-z][a-z]*|[A-Z]+|v?\d{1,4})\d{0,2})+")
-_DESCRIBING_END = re.compile(r"(?:ed|ing|[ai]ble|ly|al|ive|ous|less|[ae]nt|ory|ary|ic|ful|tion|where|thing)$")
+_NAME = re.compile(
+    r"(?:[A-Za-z][a-z]+|[A-Z]+)\d{0,3}(?:[-_./](?:[A-Za-z][a-z]*|[A-Z]+|v?\d{1,4})\d{0,2})+"
+)
+_DESCRIBING_END = re.compile(
+    r"(?:ed|ing|[ai]ble|ly|al|ive|ous|less|[ae]nt|ory|ary|ic|ful|tion|where|thing)$"
+)
 _DESCRIBING_WORDS = frozenset(
     """
     absent admin-only again also always ascii async available await back bad blank bool boolean both broken built bytes
@@ -157,7 +173,9 @@ def _without_punctuation(value: re.Match[str], link: str) -> tuple[int, int]:
 def _is_credential(word: str, keyword: re.Match[str], link: str, value: re.Match[str]) -> bool:
     kind = keyword.lastgroup
     if kind == "scheme":
-        return link in ("space", "label") and (_could_be_token(word) or bool(_NUMBERED_NAME.fullmatch(word)))
+        return link in ("space", "label") and (
+            _could_be_token(word) or bool(_NUMBERED_NAME.fullmatch(word))
+        )
     if kind == "password":
         return _is_password(word, keyword, link, value)
     if link == "space" or (kind == "token" and _UUID.fullmatch(word) and not keyword[0].isupper()):
@@ -211,15 +229,32 @@ def _describes(value: str) -> bool:
         return False
     if len(parts) > 1:
         return len(parts) == 2 or any(len(part) < 3 for part in parts)
-    return not value.isalpha() or parts[0] in _DESCRIBING_WORDS or bool(_DESCRIBING_END.search(parts[0]))
+    return (
+        not value.isalpha()
+        or parts[0] in _DESCRIBING_WORDS
+        or bool(_DESCRIBING_END.search(parts[0]))
+    )
 
 
 def _could_be_token(value: str) -> bool:
     """Tokens are made by machines, so words and names are not tokens."""
-    if len(value) < _MIN_TOKEN or not value.isascii() or " " in value or _is_placeholder(value) or _is_code(value):
+    if (
+        len(value) < _MIN_TOKEN
+        or not value.isascii()
+        or " " in value
+        or _is_placeholder(value)
+        or _is_code(value)
+    ):
         return False
-    if _NAME.fullmatch(value) or _IDENTIFIER.fullmatch(value) or _MEASURE.match(value) or _ALGORITHM.match(value):
+    if (
+        _NAME.fullmatch(value)
+        or _IDENTIFIER.fullmatch(value)
+        or _MEASURE.match(value)
+        or _ALGORITHM.match(value)
+    ):
         return False
     if value.isdigit() or not any(map(str.isdigit, value)):
-        return len(value) >= _MIN_TOKEN_WITHOUT_DIGITS and not re.fullmatch(r"(?:[A-Z][a-z]{2,}+)++", value)
+        return len(value) >= _MIN_TOKEN_WITHOUT_DIGITS and not re.fullmatch(
+            r"(?:[A-Z][a-z]{2,}+)++", value
+        )
     return True

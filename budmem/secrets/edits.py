@@ -15,7 +15,9 @@ _CANNOT = (
 _WORDS_BEFORE = 2  # tell apart two secrets that are hidden by the same mark
 
 
-def with_secrets(secrets: SecretFilter, typed: str, shown: str, edited: str, *, lead: str = "") -> str:
+def with_secrets(
+    secrets: SecretFilter, typed: str, shown: str, edited: str, *, lead: str = ""
+) -> str:
     """Return `edited` with each secret of `typed` in the place of the mark that hid it in `shown`.
 
     `lead` is what stands before the text, such as a title, if that is what makes it a secret.
@@ -42,7 +44,9 @@ def refuse_to_reveal(secrets: SecretFilter, old: str, new: str) -> None:
     for leak in secrets.find(old):
         value = old[leak.start : leak.end]
         if shown_next.count(value) > shown_before.count(value):
-            raise InvalidInputError("This would show a hidden secret. Edit the file by hand, or take the secret out.")
+            raise InvalidInputError(
+                "This would show a hidden secret. Edit the file by hand, or take the secret out."
+            )
 
 
 def _put_back(mark: str, values: Sequence[str], shown: str, edited: str) -> str:

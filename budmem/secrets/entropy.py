@@ -19,12 +19,16 @@ _RUN = re.compile(rf"://[^\s?#)\"'`]*+|(?<![\w+/-])([\w+/-]{{{_MIN_LENGTH},}}+=?
 _PIECE = re.compile(r"[0-9a-f]{7,}|[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _PATH_WORD = re.compile(r"(?<![^/])[a-z_-]{3,}(?![^/])")
 _FILE_SUFFIX = re.compile(r"\.[a-z]{1,5}\b")
-_PUBLIC_START = re.compile(r"sha\d+-|pk_(?:live|test)_|AAAA[BCE]|MI[IG]|Qm[1-9A-Za-z]{44}$|[a-z]{2,5}_\w{1,28}$")
+_PUBLIC_START = re.compile(
+    r"sha\d+-|pk_(?:live|test)_|AAAA[BCE]|MI[IG]|Qm[1-9A-Za-z]{44}$|[a-z]{2,5}_\w{1,28}$"
+)
 _PUBLIC_LABEL = re.compile(
     r"""(?ix)(?:sha-?\d+|md5|\bh1|base64|hash|digest|checksum|integrity|fingerprint|etag|nonce|cursor|page_?token
     |public[-_ ]?key|(?:\b|_)id|(?-i:Id))(?:[ ]is)?[\s"'`:=,]{1,5}\Z"""
 )
-_PUBLIC_BLOCK = re.compile(r"-----BEGIN [A-Z ]{0,20}(?:CERTIFICATE|PUBLIC KEY|SIGNATURE)[A-Z ]{0,10}-----[\w\s+/=>]*")
+_PUBLIC_BLOCK = re.compile(
+    r"-----BEGIN [A-Z ]{0,20}(?:CERTIFICATE|PUBLIC KEY|SIGNATURE)[A-Z ]{0,10}-----[\w\s+/=>]*"
+)
 
 
 def find_random_strings(text: str) -> Iterator[Leak]:

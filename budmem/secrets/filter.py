@@ -25,7 +25,14 @@ log = logging.getLogger(__name__)
 _MIN_MASKED = 16
 # Hiding one value can bare another that touched it. The bound keeps a chain of those linear.
 _MAX_PASSES = 4
-_WORDED = ("title", "text", "section", "path", "log_path", "supersedes")  # besides the fields of free text
+_WORDED = (
+    "title",
+    "text",
+    "section",
+    "path",
+    "log_path",
+    "supersedes",
+)  # besides the fields of free text
 _ALLOW = "If it is no secret, allow it with `budmem check --allow -`."
 _NOTICES = {
     "redact": f"Redacted %s in %s. {_ALLOW}",
@@ -41,7 +48,10 @@ def leak_hash(value: str) -> str:
 
 def could_leak(text: str) -> bool:
     """Whether any store's filter could find something in a text."""
-    return any(any(find(text)) for find in (find_keys, find_credentials, find_personal_data, find_random_strings))
+    return any(
+        any(find(text))
+        for find in (find_keys, find_credentials, find_personal_data, find_random_strings)
+    )
 
 
 def wordings(entry: Entry) -> Iterator[str]:
@@ -75,12 +85,18 @@ def _as_a_whole(fields: Mapping[str, Any], apply: Callable[[str, str, str], str]
             result[name] = apply(name, value, lead_of(fields) if name == "text" else "")
         elif isinstance(value, list | tuple):
             result[name] = type(value)(apply(name, item, "") for item in value)
-    title, text, new_text = fields.get("title") or "", fields.get("text") or "", result.get("text") or ""
+    title, text, new_text = (
+        fields.get("title") or "",
+        fields.get("text") or "",
+        result.get("text") or "",
+    )
     if title and new_text != text and opens(title, text) and not opens(result["title"], new_text):
         result["title"] = shorten(new_text, TITLE_WIDTH)
     if tags := result.get("tags"):
         old, new = f"{title} {text}".lower(), f"{result.get('title') or ''} {new_text}".lower()
-        result["tags"] = type(tags)(tag for tag in tags if tag.lower() in new or tag.lower() not in old)
+        result["tags"] = type(tags)(
+            tag for tag in tags if tag.lower() in new or tag.lower() not in old
+        )
     return result
 
 
@@ -102,7 +118,11 @@ class SecretFilter:
             leaks += find_personal_data(text)
         if config.detect_entropy:
             leaks += find_random_strings(text)
-        return [leak for leak in join_overlaps(leaks) if leak_hash(text[leak.start : leak.end]) not in self._allowed]
+        return [
+            leak
+            for leak in join_overlaps(leaks)
+            if leak_hash(text[leak.start : leak.end]) not in self._allowed
+        ]
 
     def clean(self, text: str, *, place: str, lead: str = "") -> str:
         """Apply the `secrets` setting, say so and record it. `place` names the text, as in "the title"."""
@@ -116,7 +136,9 @@ class SecretFilter:
         """Clean an entry's fields as a whole. Without a `place`, a notice names the field."""
 
         def clean(name: str, text: str, lead: str) -> str:
-            field = "a cue" if name == "when" else "a guard" if name in GUARD_FIELDS else f"the {name}"
+            field = (
+                "a cue" if name == "when" else "a guard" if name in GUARD_FIELDS else f"the {name}"
+            )
             with blaming(name):
                 return self.clean(text, place=place or field, lead=lead)
 
@@ -156,19 +178,31 @@ class SecretFilter:
         """Return the leaks in a text when it is read after `lead`, with their places in the text."""
         found = self.find(lead + text) if lead else []
         size = len(lead)
-        return [Leak(max(leak.start - size, 0), leak.end - size, leak.type) for leak in found if leak.end > size]
+        return [
+            Leak(max(leak.start - size, 0), leak.end - size, leak.type)
+            for leak in found
+            if leak.end > size
+        ]
 
     @cached_property
     def _allowed(self) -> Set[str]:
-        return hashlist.read(self._store, hashlist.ALLOWLIST) if self._given is None else self._given
+        return (
+            hashlist.read(self._store, hashlist.ALLOWLIST) if self._given is None else self._given
+        )
 
     def _report(self, leaks: list[Leak], action: str, place: str) -> None:
         counts = Counter(leak.type for leak in leaks)
         for type_, count in counts.items():
-            journal.record(self._store, "secret", type=type_, action=action, place=place, count=count)
-        found = ", ".join(f"{count} {type_}{'s' if count > 1 else ''}" for type_, count in counts.items())
+            journal.record(
+                self._store, "secret", type=type_, action=action, place=place, count=count
+            )
+        found = ", ".join(
+            f"{count} {type_}{'s' if count > 1 else ''}" for type_, count in counts.items()
+        )
         if action == "block":
-            raise SecretError(f"Found {found} in {place}, and `secrets` is set to block. Take it out. {_ALLOW}")
+            raise SecretError(
+                f"Found {found} in {place}, and `secrets` is set to block. Take it out. {_ALLOW}"
+            )
         log.warning(_NOTICES[action], found, place)
 
 

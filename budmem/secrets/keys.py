@@ -30,11 +30,23 @@ PLUGINS = tuple(
         ("aws-key", "aws", "AWSKeyDetector", r"A(?:3T|BIA|CCA|KIA|SIA)[0-9A-Z]{16}", slice(1)),
         ("azure-key", "azure_storage_key", "AzureStorageKeyDetector", r"AccountKey=\S{40}", _ALL),
         ("github-token", "github_token", "GitHubTokenDetector", r"gh[a-z]_\w{30}", _ALL),
-        ("gitlab-token", "gitlab_token", "GitLabTokenDetector", r"gl(?:[a-z]{1,4}t|oas)-[\w-]{20}|GR1348941", _ALL),
+        (
+            "gitlab-token",
+            "gitlab_token",
+            "GitLabTokenDetector",
+            r"gl(?:[a-z]{1,4}t|oas)-[\w-]{20}|GR1348941",
+            _ALL,
+        ),
         ("mailchimp-key", "mailchimp", "MailchimpDetector", r"-us(?<=\w{32}-us)\d", _ALL),
         ("pypi-token", "pypi_token", "PypiTokenDetector", r"pypi-AgE", _ALL),
         ("sendgrid-key", "sendgrid", "SendGridDetector", r"SG\.[\w-]{22}", _ALL),
-        ("slack-token", "slack", "SlackDetector", r"(?i)-(?<=xox.-)\d|\.slack\.com/services/T", _ALL),
+        (
+            "slack-token",
+            "slack",
+            "SlackDetector",
+            r"(?i)-(?<=xox.-)\d|\.slack\.com/services/T",
+            _ALL,
+        ),
         ("square-secret", "square_oauth", "SquareOAuthDetector", r"sq0csp-", _ALL),
         ("stripe-key", "stripe", "StripeDetector", r"k_live_\w{24}", _ALL),
         ("twilio-key", "twilio", "TwilioKeyDetector", r"SK[a-z0-9]{32}", slice(1, 2)),
@@ -47,7 +59,10 @@ _OWN = tuple(
     (type_, re.compile(pattern, re.ASCII))
     for type_, pattern in (
         ("anthropic-key", r"sk-ant-[\w-]{20,}"),
-        ("openai-key", r"sk-(?<![A-Za-z0-9]sk-)(?:(?:proj|svcacct|admin|or-v1)-[\w-]{20,}|[A-Za-z0-9]{20,})"),
+        (
+            "openai-key",
+            r"sk-(?<![A-Za-z0-9]sk-)(?:(?:proj|svcacct|admin|or-v1)-[\w-]{20,}|[A-Za-z0-9]{20,})",
+        ),
         ("github-token", r"github_pat_\w{22,}"),
         ("google-key", r"AIza[\w-]{35,}"),
         ("google-key", r"GOCSPX-[\w-]{24,}"),
@@ -61,7 +76,10 @@ _OWN = tuple(
         ("digitalocean-token", r"do[opr]_v1_[0-9a-f]{64}"),
         ("vault-token", r"hv[sb]\.[\w-]{24,}"),
         ("discord-webhook", r"discord(?:app)?\.com/api/webhooks/\d+/[\w-]{30,}"),
-        ("jwt", r"eyJ(?:(?<![\w-]eyJ)|(?<=\\[nt]eyJ)|(?<=%..eyJ))[\w-]{8,}+=*+\.[\w-]{2,}+=*+(?:\.[\w-]++=*+){0,3}"),
+        (
+            "jwt",
+            r"eyJ(?:(?<![\w-]eyJ)|(?<=\\[nt]eyJ)|(?<=%..eyJ))[\w-]{8,}+=*+\.[\w-]{2,}+=*+(?:\.[\w-]++=*+){0,3}",
+        ),
     )
 )
 
@@ -93,7 +111,9 @@ def find_keys(text: str) -> Iterator[Leak]:
 @cache
 def plugin_patterns(module: str, detector: str) -> tuple[re.Pattern[str], ...]:
     """Only a plugin's patterns are used, so nothing is ever verified online."""
-    return tuple(getattr(importlib.import_module(f"detect_secrets.plugins.{module}"), detector).denylist)
+    return tuple(
+        getattr(importlib.import_module(f"detect_secrets.plugins.{module}"), detector).denylist
+    )
 
 
 def _find_whole_keys(text: str, pattern: re.Pattern[str], type_: str) -> Iterator[Leak]:
@@ -111,6 +131,10 @@ def _find_private_keys(text: str) -> Iterator[Leak]:
     lines = list(_ARMOUR.finditer(text))
     for line, following in zip(lines, [*lines[1:], None], strict=False):
         if line[1] == "BEGIN" and _KEY_FOLLOWS.match(text, line.end()):
-            last = following if following and following[1] == "END" else _UNCLOSED_BODY.match(text, line.end())
+            last = (
+                following
+                if following and following[1] == "END"
+                else _UNCLOSED_BODY.match(text, line.end())
+            )
             if last:
                 yield Leak(line.start(), last.end(), "private-key")

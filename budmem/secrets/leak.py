@@ -30,7 +30,9 @@ def join_overlaps(leaks: Iterable[Leak]) -> list[Leak]:
         if joined and leak.start < joined[-1][1].end:
             last_rank, last = joined.pop()
             named = last if last_rank < rank else leak
-            joined.append((min(rank, last_rank), Leak(last.start, max(last.end, leak.end), named.type)))
+            joined.append(
+                (min(rank, last_rank), Leak(last.start, max(last.end, leak.end), named.type))
+            )
         else:
             joined.append((rank, leak))
     return [leak for _, leak in joined]

@@ -9,7 +9,9 @@ from budmem.secrets.leak import Leak
 _STRETCH = re.compile(r"[0-9](?:[ .()\u00a0-]{0,3}+[0-9]){8,}+")
 _ALONE = r"(?<![\w/#+])(?<!\w[.-])(?:{})(?![\w/]|[.-]\w)"
 
-_CARD = re.compile(_ALONE.format(r"\d{13,19}|\d{4}([ \u00a0-])(?:\d{6}\1\d{4,5}|\d{4}\1\d{4}\1\d{4})"), re.ASCII)
+_CARD = re.compile(
+    _ALONE.format(r"\d{13,19}|\d{4}([ \u00a0-])(?:\d{6}\1\d{4,5}|\d{4}\1\d{4}\1\d{4})"), re.ASCII
+)
 # The prefixes and lengths of Visa, Mastercard, Amex, Diners, JCB, Discover and UnionPay. Luhn alone passes one in ten
 # of all timestamps and ids.
 _ISSUED = re.compile(
@@ -47,7 +49,11 @@ def find_personal_data(text: str) -> Iterator[Leak]:
             if _follows(_SSN_CUE, match) or (match[1] == "-" and not _follows(_ID_CUE, match)):
                 yield Leak(*match.span(), "ssn")
         for match in _PHONE.finditer(*window):
-            if len(_digits(match)) >= 10 and not _follows(_ID_CUE, match) and not _is_signed_number(match[0]):
+            if (
+                len(_digits(match)) >= 10
+                and not _follows(_ID_CUE, match)
+                and not _is_signed_number(match[0])
+            ):
                 yield Leak(*match.span(), "phone-number")
         for match in _LOCAL_PHONE.finditer(*window):
             if _follows(_PHONE_CUE, match):
@@ -68,4 +74,6 @@ def _is_signed_number(value: str) -> bool:
 
 def _is_card(digits: str) -> bool:
     doubled = (sum(divmod(2 * int(digit), 10)) for digit in digits[-2::-2])
-    return bool(_ISSUED.fullmatch(digits)) and (sum(doubled) + sum(map(int, digits[::-2]))) % 10 == 0
+    return (
+        bool(_ISSUED.fullmatch(digits)) and (sum(doubled) + sum(map(int, digits[::-2]))) % 10 == 0
+    )

@@ -31,7 +31,9 @@ class Plan(NamedTuple):
 
 def plan(store: Store, before: str) -> Plan:
     candidates = _candidates(store, before)
-    private = private_paths(store, (path for move in candidates for path in (move.source, move.target)))
+    private = private_paths(
+        store, (path for move in candidates for path in (move.source, move.target))
+    )
     result = Plan([], [], [])
     for move in candidates:
         if (move.source in private) == (move.target in private):
@@ -49,7 +51,12 @@ def _candidates(store: Store, before: str) -> list[Move]:
     moves = []
     for name in sorted(location.names_in(store.resolve(LOGS))):
         source = store.root / LOGS / name
-        if (day := location.log_date(name)) and day < before and source.is_file() and not source.is_symlink():
+        if (
+            (day := location.log_date(name))
+            and day < before
+            and source.is_file()
+            and not source.is_symlink()
+        ):
             free, number = name, 1
             while free.lower() in taken:
                 number += 1
@@ -71,6 +78,8 @@ def move_all(store: Store, moves: list[Move]) -> None:
             target.parent.mkdir(exist_ok=True)
             disk.patiently(partial(os.rename, store.resolve(move.source), target))
         except OSError as error:
-            raise StoreError(f"{move.source} cannot be moved to {move.target}: {error.strerror}.") from None
+            raise StoreError(
+                f"{move.source} cannot be moved to {move.target}: {error.strerror}."
+            ) from None
     for folder in (ARCHIVE, LOGS):
         disk.sync_folder(store.resolve(folder))

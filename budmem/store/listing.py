@@ -32,14 +32,21 @@ _COARSE_TICK_NS = 2_000_000_000
 def is_memory_file(path: str) -> bool:
     """Whether a path inside a store, other than MEMORY.md, is read as memory."""
     lower = path.lower()
-    return path.startswith(f"{LOGS}/") and lower.endswith(".md") and "/." not in path and lower != README.lower()
+    return (
+        path.startswith(f"{LOGS}/")
+        and lower.endswith(".md")
+        and "/." not in path
+        and lower != README.lower()
+    )
 
 
 def quotes_rules(path: str) -> bool:
     """Whether a path is that of memory or of instructions for an agent, in any store and for any agent."""
     *folders, name = path.lower().split("/")
     holds_rules = LOGS in folders or any(folder in _AGENT_FOLDERS for folder in folders)
-    is_named_so = name in (*RULE_FILES, "memory.md", ".cursorrules") or name.endswith("instructions.md")
+    is_named_so = name in (*RULE_FILES, "memory.md", ".cursorrules") or name.endswith(
+        "instructions.md"
+    )
     return is_named_so or (holds_rules and name.endswith((".md", ".mdc")))
 
 
@@ -63,11 +70,15 @@ def _list(store: Store, refused: Refusals) -> tuple[Listing, bool]:
                 links += [path] if is_memory_file(path) or os.path.isdir(item) else []
             elif is_memory_file(path):
                 try:
-                    files[path] = os.stat(item.path)  # on Windows, `item.stat()` has no inode and can be out of date
+                    files[path] = os.stat(
+                        item.path
+                    )  # on Windows, `item.stat()` has no inode and can be out of date
                 except FileNotFoundError:
                     vanished = True
                 except OSError as error:
-                    refused.append((path, f"{path.rpartition('/')[0]} cannot be read: {error.strerror}."))
+                    refused.append(
+                        (path, f"{path.rpartition('/')[0]} cannot be read: {error.strerror}.")
+                    )
     except StoreError:
         links.append(LOGS)
     for path in links:
@@ -95,7 +106,11 @@ def in_repository(store: Store, *, only_tracked: bool = False) -> list[str]:
     untracked = () if only_tracked else ("--others", "--exclude-standard")
     listed = ("--no-literal-pathspecs", "ls-files", "-z", "--cached", *untracked, "--", *wanted)
     with suppress(GitError):
-        paths = run_git(store.repo, *listed).stdout.decode(errors="replace").split("\0") if store.repo else []
+        paths = (
+            run_git(store.repo, *listed).stdout.decode(errors="replace").split("\0")
+            if store.repo
+            else []
+        )
         return [path for path in paths if path and "\ufffd" not in path]
     return []
 
@@ -114,7 +129,9 @@ def walk(folder: str, prefix: str, refused: Refusals) -> Iterator[tuple[str, os.
         for item in items:
             path = f"{prefix}/{item.name}"
             if not path.isascii() and path.encode(errors="replace").decode() != path:
-                refused.append((prefix, f"The name of {path!a} is not UTF-8, so it is not read. Rename it."))
+                refused.append(
+                    (prefix, f"The name of {path!a} is not UTF-8, so it is not read. Rename it.")
+                )
             elif not item.is_dir(follow_symlinks=False):
                 yield path, item
             elif not item.name.startswith("."):
@@ -132,7 +149,11 @@ class Survey(NamedTuple):
         """The paths that have changed since they had these stamps, newest log first, and those that are gone."""
         known = dict(stamps)
         changed = [path for path, stamp in self.stamps.items() if known.pop(path, None) != stamp]
-        gone = [path for path in known if self.rules is not None or is_curated(path) or is_memory_file(path)]
+        gone = [
+            path
+            for path in known
+            if self.rules is not None or is_curated(path) or is_memory_file(path)
+        ]
         return sorted(changed, reverse=True), gone
 
     def with_rules(self, store: Store, rules: "Rules") -> "Survey":
@@ -155,7 +176,9 @@ def survey(store: Store, rules: "Rules | None" = None) -> Survey:
 def is_racy(status: os.stat_result) -> bool:
     """Whether a file changed so recently that it could change again and keep its stamp."""
     tick = _TICK_NS if status.st_mtime_ns % 10**9 or status.st_ctime_ns % 10**9 else _COARSE_TICK_NS
-    return any(abs(time.time_ns() - moment) < tick for moment in (status.st_mtime_ns, status.st_ctime_ns))
+    return any(
+        abs(time.time_ns() - moment) < tick for moment in (status.st_mtime_ns, status.st_ctime_ns)
+    )
 
 
 def stamp_of(status: os.stat_result, scope: "Scope | None") -> str:

@@ -21,13 +21,19 @@ OLDER_HOME = Path(".claude", "skills", "budmem")
 
 
 def find_repo(start: Path) -> Path | None:
-    return next((folder for folder in (start, *start.parents) if os.path.exists(folder / ".git")), None)
+    return next(
+        (folder for folder in (start, *start.parents) if os.path.exists(folder / ".git")), None
+    )
 
 
 def git_dir(repo: Path) -> Path:
     """This worktree's own git folder."""
     link = repo / ".git"
-    return link if link.is_dir() else repo / os.fsdecode(link.read_bytes()).removeprefix("gitdir:").strip()
+    return (
+        link
+        if link.is_dir()
+        else repo / os.fsdecode(link.read_bytes()).removeprefix("gitdir:").strip()
+    )
 
 
 def common_dir(repo: Path) -> Path:
@@ -103,11 +109,19 @@ def find_store(start: Path) -> Path | None:
     """The nearest store from `start` up to the git root."""
     start = start.resolve()
     top = find_repo(start) or start
-    if os.path.isfile(top / ".git") and (outer := find_repo(top.parent)) and _is_included(top, outer):  # a submodule
+    if (
+        os.path.isfile(top / ".git")
+        and (outer := find_repo(top.parent))
+        and _is_included(top, outer)
+    ):  # a submodule
         return find_store(top.parent)
     for folder in (start, *start.parents):
         for candidate in (folder, folder / OLDER_HOME):
-            if is_store(candidate) and candidate.resolve().is_relative_to(top) and not _is_included(candidate, top):
+            if (
+                is_store(candidate)
+                and candidate.resolve().is_relative_to(top)
+                and not _is_included(candidate, top)
+            ):
                 return candidate
         if folder == top:
             break
@@ -134,7 +148,9 @@ def included_root(root: Path, name: str) -> Path:
     """Where a path of `include` leads: from the store, or from the git root if it is not there."""
     near = root / os.path.expanduser(name)
     is_near = os.path.lexists(near) or name.startswith("../")
-    return Path(os.path.realpath(near if is_near else (find_repo(root) or root) / os.path.expanduser(name)))
+    return Path(
+        os.path.realpath(near if is_near else (find_repo(root) or root) / os.path.expanduser(name))
+    )
 
 
 def folder_of(root: Path) -> Path:
@@ -144,7 +160,9 @@ def folder_of(root: Path) -> Path:
 
 def require_store(start: Path) -> Path:
     if (root := find_store(start)) is None:
-        raise NoStoreError("There is no memory store here. Run `budmem init`, or name one with --store.")
+        raise NoStoreError(
+            "There is no memory store here. Run `budmem init`, or name one with --store."
+        )
     return root
 
 
@@ -161,7 +179,13 @@ def find_or_choose_store(start: Path) -> Path:
         return root
     root = find_repo(start.resolve()) or start
     logs = root / LOGS
-    foreign = [name for name in names_in(logs) if not name.lower().endswith(".md") and not name.startswith(".")]
+    foreign = [
+        name
+        for name in names_in(logs)
+        if not name.lower().endswith(".md") and not name.startswith(".")
+    ]
     if logs.is_file() or set(foreign) - {"archive"}:
-        raise NoStoreError(f"{logs} holds something other than notes. Name another folder with --store.")
+        raise NoStoreError(
+            f"{logs} holds something other than notes. Name another folder with --store."
+        )
     return root

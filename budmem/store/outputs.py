@@ -18,7 +18,9 @@ def refuse_if_reserved(store: Store, output: Path) -> None:
     named = Path(os.path.realpath(output.parent), output.name)
     for path in dict.fromkeys((Path(os.path.normpath(named)), Path(os.path.realpath(named)))):
         if reason := _why_reserved(store, path):
-            raise StoreError(f"{output} {reason}, so budmem writes no output there. Nothing was changed.")
+            raise StoreError(
+                f"{output} {reason}, so budmem writes no output there. Nothing was changed."
+            )
 
 
 def _why_reserved(store: Store, path: Path) -> str | None:

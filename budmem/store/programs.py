@@ -18,7 +18,12 @@ def find(name: str) -> str | None:
         return shutil.which(name)
     endings = [""] if os.path.splitext(name)[1] else os.environ.get("PATHEXT", ".EXE").split(";")
     folders = filter(os.path.isabs, os.get_exec_path())
-    return next(filter(os.path.isfile, (os.path.join(each, name + end) for each in folders for end in endings)), None)
+    return next(
+        filter(
+            os.path.isfile, (os.path.join(each, name + end) for each in folders for end in endings)
+        ),
+        None,
+    )
 
 
 def run_git(
@@ -31,7 +36,9 @@ def run_git(
     """Run git whatever its exit status. A path among the arguments is never a pattern."""
     with _git(arguments) as command:
         environment = {**os.environ, **(env or {})}
-        return subprocess.run(command, cwd=folder, input=stdin, capture_output=True, env=environment, timeout=timeout)
+        return subprocess.run(
+            command, cwd=folder, input=stdin, capture_output=True, env=environment, timeout=timeout
+        )
 
 
 def start_git(
@@ -41,7 +48,12 @@ def start_git(
     with _git(arguments) as command:
         pipe, environment = subprocess.PIPE, {**os.environ, **env}
         return subprocess.Popen(
-            command, cwd=folder, stdin=stdin, stdout=pipe, stderr=subprocess.DEVNULL, env=environment
+            command,
+            cwd=folder,
+            stdin=stdin,
+            stdout=pipe,
+            stderr=subprocess.DEVNULL,
+            env=environment,
         )
 
 
@@ -59,4 +71,6 @@ def _git(arguments: Sequence[str]) -> Iterator[list[str]]:
     except FileNotFoundError:
         raise GitError("This needs git, which is not on PATH.") from None
     except subprocess.TimeoutExpired as late:
-        raise GitError(f"`git {verb_of(arguments)}` did not finish in {late.timeout:g} seconds.") from None
+        raise GitError(
+            f"`git {verb_of(arguments)}` did not finish in {late.timeout:g} seconds."
+        ) from None

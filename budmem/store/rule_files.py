@@ -18,14 +18,23 @@ from budmem.store import listing, relatives, shared_rules
 from budmem.store.store import Store
 
 # These count even where git ignores them, or there is no git.
-AT_TOP = ("CLAUDE.md", "AGENTS.md", "GEMINI.md", ".cursorrules", ".claude/CLAUDE.md", ".github/copilot-instructions.md")
+AT_TOP = (
+    "CLAUDE.md",
+    "AGENTS.md",
+    "GEMINI.md",
+    ".cursorrules",
+    ".claude/CLAUDE.md",
+    ".github/copilot-instructions.md",
+)
 FOLDERS = (".claude/rules", ".cursor/rules", ".github/instructions")
 _HOPS = 4  # as Claude Code 2.1 follows them
 _RULE_FILE = re.compile(
     rf"(?:(.*?)/)??(?:{'|'.join(map(re.escape, AT_TOP))}|(?:{'|'.join(map(re.escape, FOLDERS))})/.+\.(?i:mdc?))"
 )
 
-Follow = Callable[[str], str | None]  # from a path to the file that it leads to, if that is inside the repository
+Follow = Callable[
+    [str], str | None
+]  # from a path to the file that it leads to, if that is inside the repository
 Read = Callable[[str], str]
 
 
@@ -60,8 +69,14 @@ def find(store: Store, listed: Iterable[str], *, without: Collection[Path] = ())
         return []
 
     def under(name: str) -> list[str]:
-        is_inside = os.path.isdir(store.base / name) and (store.base / name).resolve().is_relative_to(store.base)
-        return [path for path, _ in listing.walk(os.path.join(store.base, name), name, [])] if is_inside else []
+        is_inside = os.path.isdir(store.base / name) and (
+            store.base / name
+        ).resolve().is_relative_to(store.base)
+        return (
+            [path for path, _ in listing.walk(os.path.join(store.base, name), name, [])]
+            if is_inside
+            else []
+        )
 
     paths = [*AT_TOP, *listed, *in_folders(under)]
     follow = skipping(partial(follow_on_disk, store), store.base, without)
@@ -110,7 +125,9 @@ def among(store: Store, paths: Iterable[str], follow: Follow, read: Read) -> lis
     shared: list[str] = []
     for each in stores:  # a package also has the files that the stores above it share
         with suppress(StoreError):
-            shared += shared_rules.paths_in(read((each.root / shared_rules.PATH).relative_to(store.base).as_posix()))
+            shared += shared_rules.paths_in(
+                read((each.root / shared_rules.PATH).relative_to(store.base).as_posix())
+            )
     near = {}
     for path in (*paths, *shared):
         if (scope := scope_of(path)) and is_wanted(path):
@@ -157,8 +174,12 @@ def with_imports(scopes: dict[str, Scope], follow: Follow, read: Read) -> list[R
             importers[each] += names[path]
             if each not in own:
                 imported[each] = _widened(imported.get(each), passed_on)
-            elif passed_on.links:  # one that is named as a rule file stays for its folder, whoever else reads it
-                imported[each] = _widened(imported.get(each, own[each]), passed_on)._replace(folder=own[each].folder)
+            elif (
+                passed_on.links
+            ):  # one that is named as a rule file stays for its folder, whoever else reads it
+                imported[each] = _widened(imported.get(each, own[each]), passed_on)._replace(
+                    folder=own[each].folder
+                )
     return [
         RuleFile(path, scope, tuple(sorted(names[path])), tuple(sorted(importers[path])))
         for path, scope in (own | imported).items()
@@ -175,7 +196,9 @@ def linked_from(files: Mapping[str, Scope], follow: Follow, read: Read) -> dict[
                 # People write a path from the file's own folder, or from the root.
                 real = follow(_beside(path, name)) or follow(posixpath.normpath(name.lstrip("/")))
                 if real and real not in files and can_be_shared(real):
-                    linked[real] = _widened(linked.get(real), Scope("", rule_scope.links_of(text, scope)))
+                    linked[real] = _widened(
+                        linked.get(real), Scope("", rule_scope.links_of(text, scope))
+                    )
     return linked
 
 
@@ -184,7 +207,9 @@ def can_be_shared(path: str) -> bool:
     return _is_followed(path) and not listing.is_memory_file(path) and path != listing.README
 
 
-def _shared_documents(files: list[RuleFile], shared: list[str], follow: Follow, read: Read) -> list[RuleFile]:
+def _shared_documents(
+    files: list[RuleFile], shared: list[str], follow: Follow, read: Read
+) -> list[RuleFile]:
     """The shared files that no client loads, since they have no rule file's name."""
     known = scopes_of(files)
     documents = [path for path in shared if not scope_of(path) and can_be_shared(path)]
@@ -193,7 +218,9 @@ def _shared_documents(files: list[RuleFile], shared: list[str], follow: Follow, 
     present = [real for real in map(follow, documents) if real]
     linked = linked_from(known, follow, read)
     # A shared document may be an index of others.
-    linked = linked_from({path: linked.get(path, Scope()) for path in present}, follow, read) | linked
+    linked = (
+        linked_from({path: linked.get(path, Scope()) for path in present}, follow, read) | linked
+    )
     found = {path: linked.get(path, Scope()) for path in present}
     # A document that is gone may have been renamed. Reading its likely successors lets annotations follow it.
     for gone in (PurePosixPath(path) for path in documents if not follow(path)):
@@ -210,10 +237,16 @@ def _beside(file: str, relative: str) -> str:
 def _is_followed(name: str) -> bool:
     """Code and data hold no rules, and a store's MEMORY.md is read as memory."""
     is_inside = not name.startswith(("/", "~"))
-    return is_inside and name.lower().endswith(rule_scope.PROSE) and not is_curated(posixpath.basename(name))
+    return (
+        is_inside
+        and name.lower().endswith(rule_scope.PROSE)
+        and not is_curated(posixpath.basename(name))
+    )
 
 
 def _widened(known: Scope | None, more: Scope) -> Scope:
     if known is None or known == more:
         return more
-    return Scope("", tuple(sorted({*known.links, *more.links})) if known.links and more.links else ())
+    return Scope(
+        "", tuple(sorted({*known.links, *more.links})) if known.links and more.links else ()
+    )

@@ -23,8 +23,14 @@ def read(store: Store) -> list[str]:
 
 def paths_in(text: str) -> list[str]:
     """The paths in a list's text. One that leads out of the repository is left out."""
-    paths = (posixpath.normpath(unquote(item).replace("\\", "/")) for item in hashlist.items_of(text))
-    return [path for path in paths if not path.startswith(("/", "../")) and ":" not in path and "\0" not in path]
+    paths = (
+        posixpath.normpath(unquote(item).replace("\\", "/")) for item in hashlist.items_of(text)
+    )
+    return [
+        path
+        for path in paths
+        if not path.startswith(("/", "../")) and ":" not in path and "\0" not in path
+    ]
 
 
 def add(store: Store, paths: Iterable[str]) -> None:

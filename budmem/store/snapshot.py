@@ -22,7 +22,11 @@ class Snapshot:
 
     @classmethod
     def read(
-        cls, read: Callable[[str], str], memory: Iterable[str], rules: listing.Rules, refused: Mapping[str, str]
+        cls,
+        read: Callable[[str], str],
+        memory: Iterable[str],
+        rules: listing.Rules,
+        refused: Mapping[str, str],
     ) -> "Snapshot":
         unreadable = dict(refused)
 
@@ -50,4 +54,6 @@ class Snapshot:
 def on_disk(store: Store, *, rules: bool = False) -> Snapshot:
     refused: list[tuple[str, str]] = []
     memory = listing.memory_files(store, refused)
-    return Snapshot.read(store.read, memory, rule_files.on_disk(store) if rules else {}, dict(refused))
+    return Snapshot.read(
+        store.read, memory, rule_files.on_disk(store) if rules else {}, dict(refused)
+    )

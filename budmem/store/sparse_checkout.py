@@ -27,7 +27,10 @@ def warnings(root: Path, repo: Path | None) -> list[str]:
     """What to say of the store at `root`, if a sparse checkout hides part of it. Any other costs no process."""
     if repo is None or not _is_sparse(repo):
         return []
-    own = ((root / name).relative_to(repo).as_posix() for name in (location.LOGS, CURATED, config.FILE_NAME))
+    own = (
+        (root / name).relative_to(repo).as_posix()
+        for name in (location.LOGS, CURATED, config.FILE_NAME)
+    )
     if not (hidden := _hidden(repo, *own)):
         return []
     path = min(hidden, key=lambda path: (path.count("/"), "/." in path, path))
@@ -47,7 +50,9 @@ def _remedy(repo: Path, path: str) -> str:
     if _is_sparse(repo):
         command = f"git sparse-checkout add {shlex.quote(path.rpartition('/')[0] or f'/{path}')}"
     else:
-        command = "git update-index --no-skip-worktree -- {0} && git restore -- {0}".format(shlex.quote(path))
+        command = "git update-index --no-skip-worktree -- {0} && git restore -- {0}".format(
+            shlex.quote(path)
+        )
     return f"Run `{command}` at the top of the repository"
 
 

@@ -31,14 +31,18 @@ _WIDE = re.compile(rb"[^\0]\0[^\0]\0|(?:[^\0]\0\0\0){2}")
 class Store:
     """`seen_from` is the store that the user works in, if that is another. One that is included is only read."""
 
-    def __init__(self, root: Path, *, seen_from: "Store | None" = None, included_by: "Store | None" = None) -> None:
+    def __init__(
+        self, root: Path, *, seen_from: "Store | None" = None, included_by: "Store | None" = None
+    ) -> None:
         self.root, self.seen_from, self.included_by = root.resolve(), seen_from, included_by
         if os.path.isfile(self.root):
             raise StoreError(f"{root} is a file. A store is a folder.")
         self._config_stamp = self._stamp_config()
         self.config: config.Config = included_by.config if included_by else config.load(self.root)
         self.personal = self.root == location.personal_root()
-        self.repo: Path | None = None if self.personal else location.find_repo((included_by or self).root)
+        self.repo: Path | None = (
+            None if self.personal else location.find_repo((included_by or self).root)
+        )
 
     def reload_config(self) -> None:
         """Take in an edit of budmem.toml, for a program that keeps a store open."""
@@ -69,7 +73,9 @@ class Store:
         if self.seen_from is None or self.personal:
             return ""
         is_near = self.root.is_relative_to(self.base)
-        return Path(os.path.relpath(self.root, self.seen_from.root) if is_near else self.root).as_posix()
+        return Path(
+            os.path.relpath(self.root, self.seen_from.root) if is_near else self.root
+        ).as_posix()
 
     @property
     def base(self) -> Path:
@@ -87,7 +93,9 @@ class Store:
     @property
     def is_for_a_package(self) -> bool:
         """Whether it holds in some package's folder, and not in all of the one that the user works in."""
-        return bool(self.place and self.seen_from and not self.seen_from.folder.is_relative_to(self.folder))
+        return bool(
+            self.place and self.seen_from and not self.seen_from.folder.is_relative_to(self.folder)
+        )
 
     def lies_within(self, other: "Store") -> bool:
         """Whether it is a package of another, and so may override its rules."""
@@ -113,7 +121,9 @@ class Store:
         """For what should outlive `git clean` and this worktree. It may not exist yet."""
         if not self.included_by:
             return location.state_dir(self.root, self.repo)
-        name = self.root.relative_to(self.base) if self.root.is_relative_to(self.base) else self.root
+        name = (
+            self.root.relative_to(self.base) if self.root.is_relative_to(self.base) else self.root
+        )
         return location.state_dir(self.base, self.repo) / "shared" / location.path_key(name)
 
     def work_dir(self) -> Path:
@@ -135,7 +145,9 @@ class Store:
         with suppress(OSError):
             folder.mkdir(exist_ok=True)
             items = {item.name: item for item in os.scandir(folder)}
-            if not folder.is_symlink() and not any(item.is_symlink() or item.is_dir() for item in items.values()):
+            if not folder.is_symlink() and not any(
+                item.is_symlink() or item.is_dir() for item in items.values()
+            ):
                 # A full disk leaves it empty.
                 if ".gitignore" not in items or not items[".gitignore"].stat().st_size:
                     (folder / ".gitignore").write_bytes(b"*\n")
@@ -148,9 +160,13 @@ class Store:
         top, given = within or self.root, self.root / path
         real = Path(os.path.realpath(given))
         markdown = real.suffix.lower() in (".md", ".mdc") or os.path.isdir(real)
-        inside = real.is_relative_to(top) and ".git" not in (part.lower() for part in real.relative_to(top).parts)
+        inside = real.is_relative_to(top) and ".git" not in (
+            part.lower() for part in real.relative_to(top).parts
+        )
         if not inside or (not markdown and os.path.islink(given)):
-            raise StoreError(f"{path} is a link that leads out of the store, so budmem leaves it alone.")
+            raise StoreError(
+                f"{path} is a link that leads out of the store, so budmem leaves it alone."
+            )
         return real
 
     def read(self, path: str) -> str:
@@ -190,7 +206,9 @@ class Store:
             self._lock.acquire()
         except TimeoutError:
             seconds = self.config.lock_timeout
-            raise StoreError(f"Another budmem has held this store's lock for {seconds} seconds. Try again.") from None
+            raise StoreError(
+                f"Another budmem has held this store's lock for {seconds} seconds. Try again."
+            ) from None
         except OSError as error:
             raise StoreError(f"{self.root} cannot be written to: {error.strerror}.") from None
         try:
@@ -218,15 +236,21 @@ class Store:
                 if old is None:
                     sparse_checkout.refuse_if_hidden(real)
                 if _is_too_large(new):
-                    raise StoreError(f"This would take {path} past {_LIMIT}, so it is as it was. Split it.")
+                    raise StoreError(
+                        f"This would take {path} past {_LIMIT}, so it is as it was. Split it."
+                    )
                 if old is not None and not os.access(real, os.W_OK):
                     raise StoreError(f"{path} is read-only.")
                 try:
                     if disk.replace(real, old, new):
                         return True
                 except OSError as error:
-                    raise StoreError(f"{path} cannot be written: {error.strerror}. It is as it was.") from None
-        raise StoreError(f"{path} keeps changing. Try again when the other program has finished with it.")
+                    raise StoreError(
+                        f"{path} cannot be written: {error.strerror}. It is as it was."
+                    ) from None
+        raise StoreError(
+            f"{path} keeps changing. Try again when the other program has finished with it."
+        )
 
     def delete_if_empty(self, path: str) -> None:
         with self.locked(), suppress(FileNotFoundError):
@@ -246,7 +270,9 @@ def decode(data: bytes, path: str) -> str:
     except UnicodeDecodeError as error:
         start = error.start
     line = len(data[: start + 1].splitlines())
-    raise StoreError(f"{path} is not UTF-8 text at line {line:,}, so it is neither read nor written. Save it as UTF-8.")
+    raise StoreError(
+        f"{path} is not UTF-8 text at line {line:,}, so it is neither read nor written. Save it as UTF-8."
+    )
 
 
 def _is_too_large(data: bytes) -> bool:

@@ -39,7 +39,10 @@ class _Bell(events.FileSystemEventHandler):
         self.folders_changed = True
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
-        names = [os.path.basename(os.fsdecode(path)).lower() for path in (event.src_path, event.dest_path)]
+        names = [
+            os.path.basename(os.fsdecode(path)).lower()
+            for path in (event.src_path, event.dest_path)
+        ]
         if event.is_directory and WORK_DIR not in names:
             self.folders_changed = True
             self.rung.set()
@@ -80,13 +83,20 @@ def _watch(observer: BaseObserver, bell: _Bell, store: Store) -> None:
         except (FileNotFoundError, NotADirectoryError):
             continue
         except OSError as error:
-            raise StoreError(f"{folder} cannot be watched: {error.strerror}. Other commands need no watch.") from None
+            raise StoreError(
+                f"{folder} cannot be watched: {error.strerror}. Other commands need no watch."
+            ) from None
 
 
 def _folders(store: Store) -> dict[Path, bool]:
     """Those that hold memory or rules, with all in them, and those above, alone: the rest may be vast."""
     holding = [store.root / LOGS, *(store.base / name for name in rule_files.FOLDERS)]
-    folders = {above: False for folder in holding for above in folder.parents if above.is_relative_to(store.base)}
+    folders = {
+        above: False
+        for folder in holding
+        for above in folder.parents
+        if above.is_relative_to(store.base)
+    }
     real = {}
     for folder, recursive in (dict(sorted(folders.items())) | dict.fromkeys(holding, True)).items():
         with suppress(StoreError):

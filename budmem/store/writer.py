@@ -22,7 +22,9 @@ log = logging.getLogger(__name__)
 
 def load(store: Store, path: str) -> Document:
     """Parse a file that is about to be written, or say why it cannot be."""
-    if (file := store.resolve(path)).exists() and not (os.access(file, os.W_OK) and os.access(file.parent, os.W_OK)):
+    if (file := store.resolve(path)).exists() and not (
+        os.access(file, os.W_OK) and os.access(file.parent, os.W_OK)
+    ):
         raise StoreError(f"{path} is read-only.")
     return _writable(store.read(path), path)
 
@@ -32,13 +34,19 @@ def append(store: Store, path: str, entries: Sequence[Entry]) -> None:
 
     def place(document: Document) -> list[Splice]:
         day = log_date(path)
-        title = [] if any(map(str.strip, document.lines)) else [[render.log_title(day) if day else "# Learnings"]]
+        title = (
+            []
+            if any(map(str.strip, document.lines))
+            else [[render.log_title(day) if day else "# Learnings"]]
+        )
         return [splice.append(document, [*title, *map(render.log_entry, entries)])]
 
     extend(store, path, entries, place)
 
 
-def extend(store: Store, path: str, entries: Sequence[Entry], place: Callable[[Document], list[Splice]]) -> None:
+def extend(
+    store: Store, path: str, entries: Sequence[Entry], place: Callable[[Document], list[Splice]]
+) -> None:
     """Add entries to a file, which is created if need be, where `place` puts them."""
 
     def change(text: str) -> str:
@@ -61,34 +69,55 @@ def revised(document: Document, changes: Mapping[str, Callable[[Entry], Entry | 
         ids += [new.id] if new else []
         if span.entry.id in changes:
             _keep_row_whole(document, span, new)
-            splices += splice.revise(document, span, new) if new else [splice.remove(document, span)]
+            splices += (
+                splice.revise(document, span, new) if new else [splice.remove(document, span)]
+            )
             written += [new] if new else []
             gone.append(span.entry)
     if missing := changes.keys() - {entry.id for entry in gone}:
-        raise StoreError(f"{min(missing)} has just been changed in {document.path}. Look at it again.")
+        raise StoreError(
+            f"{min(missing)} has just been changed in {document.path}. Look at it again."
+        )
     for head in tables.needed_heads(document, changes.keys() - set(ids)):
-        raise StoreError(f"{document.path}:{head.line} is the head of a table, so it goes only with all of its rows.")
+        raise StoreError(
+            f"{document.path}:{head.line} is the head of a table, so it goes only with all of its rows."
+        )
     result = _checked(document, splices, written, gone)
     if _guards(written) - _guards(result.entries):
-        raise StoreError(f"The guards would not read back whole from {document.path}, so change them there by hand.")
+        raise StoreError(
+            f"The guards would not read back whole from {document.path}, so change them there by hand."
+        )
     return _with_ids(result, ids) if len(ids) < len(document.spans) else result.text
 
 
 def _guards(entries: Iterable[Entry]) -> set[tuple[str, str, str]]:
-    return {(entry.id, name, each) for entry in entries for name in GUARD_FIELDS for each in getattr(entry, name)}
+    return {
+        (entry.id, name, each)
+        for entry in entries
+        for name in GUARD_FIELDS
+        for each in getattr(entry, name)
+    }
 
 
 def _keep_row_whole(document: Document, span: Span, new: Entry | None) -> None:
-    if span.form == "row" and new and (new.wording != new.text or "|" not in new.text or "\n" in new.text):
+    if (
+        span.form == "row"
+        and new
+        and (new.wording != new.text or "|" not in new.text or "\n" in new.text)
+    ):
         place = f"{document.path}:{span.entry.line}"
-        raise StoreError(f"{place} is a table row, so it has no title, and its text is one line such as `| a | b |`.")
+        raise StoreError(
+            f"{place} is a table row, so it has no title, and its text is one line such as `| a | b |`."
+        )
 
 
 def _with_ids(document: Document, ids: Sequence[str]) -> str:
     """A derived id counts the repeats of a text, so one that follows a removed twin has its id written in."""
     pairs = zip(document.spans, ids, strict=True) if len(ids) == len(document.spans) else ()
     shifted = [(span, replace(span.entry, id=old)) for span, old in pairs if span.entry.id != old]
-    return splice.apply(document, [each for span, entry in shifted for each in splice.revise(document, span, entry)])
+    return splice.apply(
+        document, [each for span, entry in shifted for each in splice.revise(document, span, entry)]
+    )
 
 
 def add_bullets(store: Store, section: Sequence[str], entries: Sequence[Entry]) -> None:
@@ -110,9 +139,15 @@ def move_bullet(store: Store, entry_id: str, section: Sequence[str]) -> None:
     def change(text: str) -> str:
         document = _writable(text, path)
         spans = [span for span in document.spans if span.entry.id == entry_id]
-        lines = [line.rstrip("\r\n") for span in spans for line in document.lines[span.start : span.end]]
-        rest = parse(splice.apply(document, [splice.remove(document, span) for span in spans]), path)
-        return _checked(rest, [curated.insert(rest, section, lines)], [span.entry for span in spans]).text
+        lines = [
+            line.rstrip("\r\n") for span in spans for line in document.lines[span.start : span.end]
+        ]
+        rest = parse(
+            splice.apply(document, [splice.remove(document, span) for span in spans]), path
+        )
+        return _checked(
+            rest, [curated.insert(rest, section, lines)], [span.entry for span in spans]
+        ).text
 
     undo_log.rewrite(store, path, change)
 
@@ -120,14 +155,21 @@ def move_bullet(store: Store, entry_id: str, section: Sequence[str]) -> None:
 def _writable(text: str, path: str) -> Document:
     document = parse(text, path)
     if document.conflicted:
-        raise StoreError(f"{path} has git conflict markers, so it is not written to. Run `budmem resolve` first.")
+        raise StoreError(
+            f"{path} has git conflict markers, so it is not written to. Run `budmem resolve` first."
+        )
     for problem in (each for each in document.problems if each.kind == "unreadable"):
-        raise StoreError(f"{path}:{problem.line}: {problem.message} Until then, the file is not written to.")
+        raise StoreError(
+            f"{path}:{problem.line}: {problem.message} Until then, the file is not written to."
+        )
     return document
 
 
 def _checked(
-    document: Document, splices: list[Splice], written: Iterable[Entry], gone: Collection[Entry] = ()
+    document: Document,
+    splices: list[Splice],
+    written: Iterable[Entry],
+    gone: Collection[Entry] = (),
 ) -> Document:
     """The changed document, if it holds the entries that were written and all others as they were."""
     result = parse(splice.apply(document, splices), document.path)
@@ -136,7 +178,9 @@ def _checked(
     expected = Counter(entry.text for entry in before) - Counter(entry.text for entry in gone)
     expected.update(entry.text for entry in written)
     if expected - Counter(entry.text for entry in result.entries):
-        raise StoreError(f"This change would not read back whole from {document.path}, so make it there by hand.")
+        raise StoreError(
+            f"This change would not read back whole from {document.path}, so make it there by hand."
+        )
     if closed:
         what = "comment" if document.closer == "-->" else "fence"
         log.warning("%s ended inside a %s, which is now closed.", document.path, what)

@@ -32,12 +32,16 @@ def parse_day(text: str) -> date:
     spelled = " ".join(text.lower().split())
     if spelled in ("today", "yesterday"):
         return days_ago(int(spelled == "yesterday"))
-    if distance := re.fullmatch(r"(\d{1,5}) ?(d|w|m|y|days?|weeks?|months?|years?)(?: ago)?", spelled):
+    if distance := re.fullmatch(
+        r"(\d{1,5}) ?(d|w|m|y|days?|weeks?|months?|years?)(?: ago)?", spelled
+    ):
         return days_ago(int(distance[1]) * _UNIT_DAYS[distance[2][0]])
     if whole := re.fullmatch(rf"({DATE})(?:[ t]{TIME})?", spelled):
         return parse_date(whole[1])
     named = repr(text) if len(text) <= _LONGEST_ECHO else "That"
-    raise InvalidInputError(f"{named} is not a date. Write it as 2026-12-25, 25 Dec 2026, yesterday or 7d.")
+    raise InvalidInputError(
+        f"{named} is not a date. Write it as 2026-12-25, 25 Dec 2026, yesterday or 7d."
+    )
 
 
 def days_ago(days: int) -> date:
@@ -54,9 +58,13 @@ def parse_date(text: str) -> date:
 
         day = parse(text).date()
         if re.search(r"\d[-/.]\d{1,2}[-/.]\d", text) and day != parse(text, dayfirst=True).date():
-            raise InvalidInputError(f"{text!r} is ambiguous: day or month could come first. Write it as YYYY-MM-DD.")
+            raise InvalidInputError(
+                f"{text!r} is ambiguous: day or month could come first. Write it as YYYY-MM-DD."
+            )
     except (ValueError, OverflowError):
-        raise InvalidInputError(f"{text!r} is not a day in the calendar. Write it as YYYY-MM-DD.") from None
+        raise InvalidInputError(
+            f"{text!r} is not a day in the calendar. Write it as YYYY-MM-DD."
+        ) from None
     return day
 
 
@@ -74,7 +82,9 @@ def parse_time(text: str) -> str | None:
 def date_in_name(path: str) -> str | None:
     """The ISO date that a log's file name opens with. Raises for one that is ambiguous or impossible."""
     name = path.rpartition("/")[2]
-    if name[4:5] == name[7:8] == "-" and not name[10:11].isdigit():  # nearly every log, and a store has thousands
+    if (
+        name[4:5] == name[7:8] == "-" and not name[10:11].isdigit()
+    ):  # nearly every log, and a store has thousands
         try:
             return date.fromisoformat(name[:10]).isoformat()
         except ValueError:

@@ -28,7 +28,9 @@ def read_note(note: str) -> Note:
     own_words = re.sub(_QUOTED, "", note).strip()
     repeats = re.match(_REPEATS, own_words)
     quote = " ".join(_first(_QUOTED, note)[1:-1].lower().split())
-    return Note(repeats[1] if repeats else "", _first(_DAY, own_words), _first(_LINK, own_words), quote)
+    return Note(
+        repeats[1] if repeats else "", _first(_DAY, own_words), _first(_LINK, own_words), quote
+    )
 
 
 def repeat_notes(evidence: Sequence[str]) -> list[Note]:

@@ -32,7 +32,11 @@ def covers(pattern: str, path: str) -> bool:
     parts, anchored = path.split("/"), pattern if "/" in pattern else f"**/{pattern}"
     # Brackets are a set of characters, or part of a name, as in the folder of a web route.
     readings = {anchored, anchored.replace("[", "[[]")}
-    return any(matches(each, "/".join(parts[:depth])) for each in readings for depth in range(len(parts), 0, -1))
+    return any(
+        matches(each, "/".join(parts[:depth]))
+        for each in readings
+        for depth in range(len(parts), 0, -1)
+    )
 
 
 def spellings(glob: str) -> list[str]:
@@ -64,7 +68,11 @@ def matches_in_time(glob: str, path: str, seconds: Callable[[], float]) -> bool:
     first, *others = _SPECIAL.split(glob)
     if not others:
         return glob == path
-    if not (path.startswith(first.rstrip("/")) and path.endswith(others[-1].lstrip("/")) and may_match(glob, path)):
+    if not (
+        path.startswith(first.rstrip("/"))
+        and path.endswith(others[-1].lstrip("/"))
+        and may_match(glob, path)
+    ):
         return False
     return _matcher(glob)(path, seconds())
 
@@ -84,7 +92,9 @@ def _matcher(text: str) -> Callable[[str, float], bool]:
 
     flags = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.FORCEUNIX
     try:
-        pattern = regex.compile("|".join(glob.translate(text, flags=flags, limit=_MOST_SPELLINGS)[0]))
+        pattern = regex.compile(
+            "|".join(glob.translate(text, flags=flags, limit=_MOST_SPELLINGS)[0])
+        )
     except Exception:  # wcmatch exports no class for too many spellings
         return lambda path, seconds: path == text
     # As in a shell, `a/**` is also the folder itself, which wcmatch wants spelt with a slash.

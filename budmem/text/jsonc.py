@@ -45,7 +45,9 @@ def updated(text: str, wanted: Any) -> str:
 
 
 def _blanked(pattern: str, text: str) -> str:
-    return re.sub(pattern, lambda found: re.sub(r"\S", " ", found[0]) if found[1] else found[0], text)
+    return re.sub(
+        pattern, lambda found: re.sub(r"\S", " ", found[0]) if found[1] else found[0], text
+    )
 
 
 def _plain(text: str) -> str:
@@ -83,10 +85,14 @@ def _step(text: str, opening: int, held: Any, wanted: Any) -> str:
             return _step(text, member.value, have[key], want[key])
         return text[: member.value] + json.dumps(want[key], ensure_ascii=False) + text[member.end :]
     key = next(key for key in want if key not in have)
-    return _with(text, opening, closing, members, "" if is_list else f"{json.dumps(key)}: ", want[key])
+    return _with(
+        text, opening, closing, members, "" if is_list else f"{json.dumps(key)}: ", want[key]
+    )
 
 
-def _with(text: str, opening: int, closing: int, members: list[_Member], label: str, value: Any) -> str:
+def _with(
+    text: str, opening: int, closing: int, members: list[_Member], label: str, value: Any
+) -> str:
     at = len(text[:closing].rstrip())
     if members and "\n" not in text[opening:closing]:
         added = f" {label}{json.dumps(value, ensure_ascii=False)}"
@@ -94,8 +100,12 @@ def _with(text: str, opening: int, closing: int, members: list[_Member], label: 
         unit = found[0] if (found := re.search(r'(?m)^[ \t]+(?=")', text)) else "  "
         outer = lf_or_crlf(text) + _indent(text, opening)
         is_on_own_line = members and "\n" in text[opening : members[-1].start]
-        inner = lf_or_crlf(text) + _indent(text, members[-1].start) if is_on_own_line else outer + unit
-        added = f"\n{label}{json.dumps(value, indent=unit, ensure_ascii=False)}".replace("\n", inner)
+        inner = (
+            lf_or_crlf(text) + _indent(text, members[-1].start) if is_on_own_line else outer + unit
+        )
+        added = f"\n{label}{json.dumps(value, indent=unit, ensure_ascii=False)}".replace(
+            "\n", inner
+        )
         if not members and "\n" not in text[at:closing]:
             return text[:at] + added + outer + text[closing:]
     last = members[-1].end if members else at
@@ -118,6 +128,8 @@ def _without(text: str, opening: int, closing: int, member: _Member) -> str:
     elif (comma := bare[opening + 1 : member.start].rfind(",")) >= 0:
         before = before[:comma] + before[comma + 1 :]
     # A line end that closes a comment must stay, unless another follows.
-    keeps_line = "\n" in before[len(before.rstrip()) :] and not after.lstrip(" \t").startswith(("\r", "\n"))
+    keeps_line = "\n" in before[len(before.rstrip()) :] and not after.lstrip(" \t").startswith(
+        ("\r", "\n")
+    )
     inside = before + after.lstrip(" \t") if keeps_line or not before else before.rstrip() + after
     return text[: opening + 1] + inside * bool(inside.strip()) + text[closing:]

@@ -18,7 +18,9 @@ _NEGATES_WHAT_FOLLOWS = re.compile(
     r"(?![\w-])|不要|禁止|[❌🚫⛔]"
 )
 # A table's column or a list's lead-in, such as "Don't:", negates what follows its colon.
-_NEGATING_LABEL = re.compile(r"(?i)\b(don['’]t|do not|never|avoid)(?: (?:do|use|run))?(?: th[ei]se?)?:")
+_NEGATING_LABEL = re.compile(
+    r"(?i)\b(don['’]t|do not|never|avoid)(?: (?:do|use|run))?(?: th[ei]se?)?:"
+)
 # "Over" negates in "prefer tuples over lists", and not in "served over HTTPS".
 _PREFERENCE = re.compile(r"(?i)\b((?:prefer|favou?r|choose|use)\w{0,4} .{1,200}?) over\b")
 # These negate their whole clause, as in "print is forbidden".

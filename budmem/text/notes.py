@@ -8,7 +8,9 @@ from budmem.entry import printable
 CHECK_OPENING, CHECK_CLOSING = "<budmem-check>", "</budmem-check>"
 
 # Our frame, and those that the client wraps it in.
-_FRAME_TAG = re.compile(r"(?i)<(?=[\s/]{0,20}(?:budmem|system|user-prompt|user_query|hook_context|function_|antml))")
+_FRAME_TAG = re.compile(
+    r"(?i)<(?=[\s/]{0,20}(?:budmem|system|user-prompt|user_query|hook_context|function_|antml))"
+)
 
 
 def inert(text: str) -> str:

@@ -33,11 +33,19 @@ _UNITS = {
     )
     for spelling in spellings.split()
 }
-_PERIODS = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month", "yearly": "year"}
+_PERIODS = {
+    "hourly": "hour",
+    "daily": "day",
+    "weekly": "week",
+    "monthly": "month",
+    "yearly": "year",
+}
 _MULTIPLES = {"k": 1000, "hundred": 100, "thousand": 1000, "million": 10**6}
 _OPENERS = frozenset({*_NUMBER_WORDS, *_PERIODS, "a", "an", "every", "twice"})
 _CLOCK = re.compile(r"(\d\d?)(?::(\d\d))?(am|pm)?")
-_NUMBER = re.compile(r"v?(\d{1,3}(?:,\d{3}){1,5}|\d{1,18}(?:\.\d{1,18}){0,3})(?:\.x|\+)?-?([a-z%]*)")
+_NUMBER = re.compile(
+    r"v?(\d{1,3}(?:,\d{3}){1,5}|\d{1,18}(?:\.\d{1,18}){0,3})(?:\.x|\+)?-?([a-z%]*)"
+)
 
 
 @dataclass(frozen=True)
@@ -62,7 +70,12 @@ def read_quantity(words: Sequence[str]) -> tuple[Quantity, int] | None:
         return None
     if first in _PERIODS:
         return _measure(1, _PERIODS[first]), 1
-    if first in ("a", "an", "every") and len(second) > 2 and second in _UNITS and second != "second":
+    if (
+        first in ("a", "an", "every")
+        and len(second) > 2
+        and second in _UNITS
+        and second != "second"
+    ):
         return _measure(1, second), 2
     if first == "twice":
         return Quantity("2"), 1

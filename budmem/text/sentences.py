@@ -26,7 +26,10 @@ class Sentence(NamedTuple):
 
 def sentences(text: str, *, semicolons: bool = False) -> Iterator[Sentence]:
     start = 0
-    for stop in (*(found for found in _STOP.finditer(text) if semicolons or found[0][0] not in ";；"), None):
+    for stop in (
+        *(found for found in _STOP.finditer(text) if semicolons or found[0][0] not in ";；"),
+        None,
+    ):
         end = stop.start() if stop else len(text)
         body, marks = text[start:end].lstrip(), stop[0] if stop else ""
         if body or marks.strip():
@@ -36,4 +39,8 @@ def sentences(text: str, *, semicolons: bool = False) -> Iterator[Sentence]:
 
 def typed_sentences(text: str, *, semicolons: bool = False) -> list[str]:
     """Those of a query or a prompt, where nobody wraps a line by hand."""
-    return [sentence.text for line in text.split("\n") for sentence in sentences(line, semicolons=semicolons)]
+    return [
+        sentence.text
+        for line in text.split("\n")
+        for sentence in sentences(line, semicolons=semicolons)
+    ]

@@ -22,8 +22,12 @@ STOP_WORDS = frozenset(
     """.split()  # noqa: SIM905
 )
 
-_WORD = re.compile(r"[^\x00-/:-`{-\x7f]+")  # what `indexable` leaves outside ASCII is part of a word
-_MIXED_CASE = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z0-9]*?(?:[a-z0-9][A-Z]|[A-Z]{2}[a-z]{2}))[A-Za-z0-9]+")
+_WORD = re.compile(
+    r"[^\x00-/:-`{-\x7f]+"
+)  # what `indexable` leaves outside ASCII is part of a word
+_MIXED_CASE = re.compile(
+    r"(?<![A-Za-z0-9])(?=[A-Za-z0-9]*?(?:[a-z0-9][A-Z]|[A-Z]{2}[a-z]{2}))[A-Za-z0-9]+"
+)
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z]{2})")
 _LANGUAGE = re.compile(r"\b([a-z])(\+\+|#(?!\w))")
 # Python compiles these on first use, which spares English text the time.
@@ -45,11 +49,16 @@ def indexable(text: str) -> str:
     are cut into overlapping pairs of characters.
     """
     if not text.isascii():
-        text = unicodedata.normalize("NFC", re.sub(_ACCENTS, "", unicodedata.normalize("NFKD", text)))
+        text = unicodedata.normalize(
+            "NFC", re.sub(_ACCENTS, "", unicodedata.normalize("NFKD", text))
+        )
     text = _MIXED_CASE.sub(_with_parts, text).casefold()
     if not text.isascii():
         text = re.sub(_UNSPACED, _in_pairs, text.translate(_PLAIN_LETTERS))
-        text = "".join(char if unicodedata.category(char)[0] in "LNM" or char.isascii() else " " for char in text)
+        text = "".join(
+            char if unicodedata.category(char)[0] in "LNM" or char.isascii() else " "
+            for char in text
+        )
     return _LANGUAGE.sub(_spell_language, text.replace("n't", "nt").replace("\0", " "))
 
 

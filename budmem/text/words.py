@@ -5,7 +5,9 @@ import unicodedata
 
 from budmem.text.sentences import sentences
 
-_WORD = re.compile(r"(?<![\w-])(?:--?|\.)?\w+(?:(?:[-./:@=']|::|(?<=\d),(?=\d{3}))\w+)*(?:%|\+\+?|#)?")
+_WORD = re.compile(
+    r"(?<![\w-])(?:--?|\.)?\w+(?:(?:[-./:@=']|::|(?<=\d),(?=\d{3}))\w+)*(?:%|\+\+?|#)?"
+)
 _NAME_MARK = re.compile(r"[\d_./:@=+#]|^-")
 
 # The word after one of these is a name even in lower case, as in "use structlog".

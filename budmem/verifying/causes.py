@@ -50,22 +50,38 @@ class Causes:
         paths, commit, steps = set(loss.paths), None, list[Step]()
         while losing := self._latest(loss, paths):
             commit, steps = self._commits[losing[0]].id, losing[1]
-            moved = set() if loss.kind in ("moved", "deprecated") else self._gainers(loss, self._commits[losing[0]])
+            moved = (
+                set()
+                if loss.kind in ("moved", "deprecated")
+                else self._gainers(loss, self._commits[losing[0]])
+            )
             if moved <= paths:
                 break
             paths |= moved
         return commit, steps
 
     def _latest(self, loss: Loss, paths: set[str]) -> tuple[int, list[Step]] | None:
-        steps = sorted((each for path in sorted(paths) for each in self._steps[path]), key=lambda each: each[0])
+        steps = sorted(
+            (each for path in sorted(paths) for each in self._steps[path]), key=lambda each: each[0]
+        )
         latest = next((number for number, step in steps if self._loses(loss, step)), None)
-        return None if latest is None else (latest, [step for number, step in steps if number == latest])
+        return (
+            None
+            if latest is None
+            else (latest, [step for number, step in steps if number == latest])
+        )
 
     def _loses(self, loss: Loss, step: Step) -> bool:
-        return loss.held(self._file(step.path, step.old)) and not loss.held(self._file(step.path, step.new))
+        return loss.held(self._file(step.path, step.old)) and not loss.held(
+            self._file(step.path, step.new)
+        )
 
     def _gainers(self, loss: Loss, commit: Commit) -> set[str]:
-        return {step.path for step in commit.steps[:_LARGEST_COMMIT] if loss.held(self._file(step.path, step.new))}
+        return {
+            step.path
+            for step in commit.steps[:_LARGEST_COMMIT]
+            if loss.held(self._file(step.path, step.new))
+        }
 
     def _file(self, path: str, blob: str | None) -> SourceFile:
         return self._code.source(File(path, blob)) if blob else SourceFile(path, b"")
@@ -91,13 +107,17 @@ def _in_place_of(name: str, old: list[str], new: list[str]) -> Iterator[str]:
         return
     for _, start, stop, other_start, other_stop in SequenceMatcher(None, old, new).get_opcodes():
         others = list(map(_tokens, new[other_start:other_stop][:_NEARBY]))
-        for line in [tokens for tokens in map(_tokens, old[start:stop]) if not spellings.isdisjoint(tokens)][
-            :_MOST_FILES
-        ]:
-            other = max(others, key=lambda other: SequenceMatcher(None, line, other).ratio(), default=[])
+        for line in [
+            tokens for tokens in map(_tokens, old[start:stop]) if not spellings.isdisjoint(tokens)
+        ][:_MOST_FILES]:
+            other = max(
+                others, key=lambda other: SequenceMatcher(None, line, other).ratio(), default=[]
+            )
             if (best := SequenceMatcher(None, line, other)).ratio() >= _SAME_LINE:
                 yield from (
-                    other[c] for _, a, b, c, d in best.get_opcodes() if b - a == d - c == 1 and line[a] in spellings
+                    other[c]
+                    for _, a, b, c, d in best.get_opcodes()
+                    if b - a == d - c == 1 and line[a] in spellings
                 )
 
 

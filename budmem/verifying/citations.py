@@ -21,8 +21,12 @@ _SPAN = re.compile(r"`+([^`]+)`+")
 _NAME = re.compile(r"\w+://\S+|(?<![\w-])(?:--|@)?[^\W\d]\w*(?:[-./]\w+)*")
 _CODE_SHAPE = re.compile(r"^--|^@|_|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|\w\w\.\w\w")
 # "The standard handler" is not about the package of that name, and "the standard package" is.
-_ARTICLE = re.compile(r"\b(?:[Tt]he|[Aa]n?) (?=[a-z]+ (?!package|library|module|crate|gem|dependency|option|setting))")
-_TARGET = re.compile(r"\b(?:make|just|(?:npm|pnpm|yarn|bun) run|(?:pnpm|yarn)(?! run)) (\w[\w:-]*\w)")
+_ARTICLE = re.compile(
+    r"\b(?:[Tt]he|[Aa]n?) (?=[a-z]+ (?!package|library|module|crate|gem|dependency|option|setting))"
+)
+_TARGET = re.compile(
+    r"\b(?:make|just|(?:npm|pnpm|yarn|bun) run|(?:pnpm|yarn)(?! run)) (\w[\w:-]*\w)"
+)
 
 # What stands next to a part of a name: a wildcard, a placeholder, or words such as "the prefix".
 _BEFORE_FRAGMENT = re.compile(
@@ -30,10 +34,14 @@ _BEFORE_FRAGMENT = re.compile(
     r"""|(?i:(?:(?:pre|suf)fix\w*:?|(?:(?:pre|suf)fix\w*(?: \S+){0,4}|(?:start|begin|end)(?:s|n?ing)?)"""
     r""" (?:with|in)) [`"'.]*))$"""
 )
-_AFTER_FRAGMENT = re.compile(r"""[-./]?(?:\*(?!\*)|\$?\{\w+\})|[-.]<\w+>|-[`"']|[`"']?[ -](?:pre|suf)fix""")
+_AFTER_FRAGMENT = re.compile(
+    r"""[-./]?(?:\*(?!\*)|\$?\{\w+\})|[-.]<\w+>|-[`"']|[`"']?[ -](?:pre|suf)fix"""
+)
 _EMPHASIS = re.compile(r"(?<![\w*`])\*(\w(?:[^*`]*\w)?)\*(?![\w*`])")
 # In "tests that cannot run are listed in X", what is denied ends before "are".
-_END_OF_DENIAL = re.compile(r"(?<=\S) (?:is|are|and|when|where|if|while|then|since|so|by)\b|,(?!.*\bn?or\b)")
+_END_OF_DENIAL = re.compile(
+    r"(?<=\S) (?:is|are|and|when|where|if|while|then|since|so|by)\b|,(?!.*\bn?or\b)"
+)
 _LEAD_IN = 80  # characters before a name that are searched for such words
 
 
@@ -46,7 +54,9 @@ class Citation(NamedTuple):
     @property
     def owner(self) -> str:
         """The class or module that the sentence writes before it."""
-        before = self.sentence.partition(f".{self.name}")[0] if f".{self.name}" in self.sentence else ""
+        before = (
+            self.sentence.partition(f".{self.name}")[0] if f".{self.name}" in self.sentence else ""
+        )
         return re.split(r"\W", before[-_LONGEST_NAME:])[-1]
 
 
@@ -69,7 +79,8 @@ def cited(entry: Entry, is_path: Callable[[str], bool]) -> Citations:
     return Citations(
         [each for each in dict.fromkeys(names) if each.name.lower().lstrip("@") not in denied],
         {path: path.lower() not in denied for path in paths} | dict.fromkeys(linked(entry), True),
-        len(sentences) <= _MOST_SENTENCES and all(len(each) <= _LONGEST_SENTENCE for each in sentences),
+        len(sentences) <= _MOST_SENTENCES
+        and all(len(each) <= _LONGEST_SENTENCE for each in sentences),
     )
 
 
@@ -94,12 +105,20 @@ def _names(sentence: str, paths: tuple[str, ...]) -> Iterator[tuple[str, Kind]]:
             or any(path.endswith(name) or name in path.split("/") for path in paths)
         ):
             continue
-        marked = any(found.start() in span for span in spans) or sentence.startswith("(", found.end())
+        marked = any(found.start() in span for span in spans) or sentence.startswith(
+            "(", found.end()
+        )
         is_code = marked or bool(_CODE_SHAPE.search(name))
         if not is_code and found.start() in everyday:
             continue
-        for each in dict.fromkeys([*(name.split(".") if is_code and "/" not in name else ()), name]):
-            if len(each) > 2 and each.lower() not in LITERALS and (each != name or each.lower() not in STOP_WORDS):
+        for each in dict.fromkeys(
+            [*(name.split(".") if is_code and "/" not in name else ()), name]
+        ):
+            if (
+                len(each) > 2
+                and each.lower() not in LITERALS
+                and (each != name or each.lower() not in STOP_WORDS)
+            ):
                 yield each, "name" if is_code and "." not in each else "word"
 
 

@@ -10,7 +10,9 @@ from budmem.store.git.versions import Versions
 from budmem.verifying.source_file import SourceFile, speaks_of_deprecation
 
 _KEPT_FILES = 1024
-_AS_WORDS = bytes(byte if byte > 127 or chr(byte).isalnum() or chr(byte) == "_" else 32 for byte in range(256)).lower()
+_AS_WORDS = bytes(
+    byte if byte > 127 or chr(byte).isalnum() or chr(byte) == "_" else 32 for byte in range(256)
+).lower()
 
 
 class File(NamedTuple):
@@ -24,7 +26,10 @@ class Code:
     def __init__(self, versions: Versions, names: Iterable[str]) -> None:
         self._versions = versions
         self._wanted = {word for name in set(names) for words in _spellings(name) for word in words}
-        self._present, self._changed = defaultdict[bytes, set[str]](set), defaultdict[bytes, set[str]](set)
+        self._present, self._changed = (
+            defaultdict[bytes, set[str]](set),
+            defaultdict[bytes, set[str]](set),
+        )
         self._deprecating: set[str] = set()
         self.unreadable: set[str] = set()  # binary, or too large
         self.source: Callable[[File], SourceFile] = lru_cache(maxsize=_KEPT_FILES)(self._source)
@@ -38,7 +43,9 @@ class Code:
     def note_change(self, path: str, lines: bytes) -> None:
         """Take in some lines that came or went, with those around them."""
         self._note(self._changed, path, lines)
-        if speaks_of_deprecation(lines.decode(errors="replace")):  # which may be of all that the file has
+        if speaks_of_deprecation(
+            lines.decode(errors="replace")
+        ):  # which may be of all that the file has
             self._deprecating.add(path)
 
     def having(self, name: str) -> set[str]:
@@ -46,7 +53,9 @@ class Code:
         return _paths(self._present, name)
 
     def changed_near(self, name: str) -> set[str]:
-        return (_paths(self._changed, name) | (self.having(name) & self._deprecating)) - self.unreadable
+        return (
+            _paths(self._changed, name) | (self.having(name) & self._deprecating)
+        ) - self.unreadable
 
     def _note(self, paths: defaultdict[bytes, set[str]], path: str, text: bytes) -> None:
         for word in self._wanted.intersection(text.translate(_AS_WORDS).split()):
@@ -57,10 +66,18 @@ class Code:
 
 
 def _paths(paths: defaultdict[bytes, set[str]], name: str) -> set[str]:
-    return {path for words in _spellings(name) for path in set.intersection(*(paths[word] for word in words))}
+    return {
+        path
+        for words in _spellings(name)
+        for path in set.intersection(*(paths[word] for word in words))
+    }
 
 
 def _spellings(name: str) -> list[list[bytes]]:
     """The words of each way to write a name: `--dry-run` is also `dry_run`."""
     ways = {name, name.lstrip("-").replace("-", "_")}
-    return [words for way in ways if (words := way.encode(errors="replace").translate(_AS_WORDS).split())]
+    return [
+        words
+        for way in ways
+        if (words := way.encode(errors="replace").translate(_AS_WORDS).split())
+    ]

@@ -39,7 +39,10 @@ def compare(
     born, commits = births(store, versions, entries)
     suspects = None if since is None else _changed_since(versions, since, uncommitted)
     if suspects == set():
-        return {entry: Verdict((), birth.is_known, birth.is_early) for entry, birth in zip(entries, born, strict=True)}
+        return {
+            entry: Verdict((), birth.is_known, birth.is_early)
+            for entry, birth in zip(entries, born, strict=True)
+        }
     differences = versions.differences(commits)
     comparison = _Comparison(versions, entries, uncommitted, differences, commits)
     comparison.suspects = suspects
@@ -55,11 +58,15 @@ def compare(
             progress(done, total)
             done += 1
             for evidence in comparison.evidence(number):
-                found[number].setdefault(evidence.about, evidence._replace(words=hide(evidence.words)))
+                found[number].setdefault(
+                    evidence.about, evidence._replace(words=hide(evidence.words))
+                )
     progress(total, total)
     lacks_files = bool(versions.missing)
     return {
-        entry: Verdict(tuple(own.values()), birth.is_known, birth.is_early, citations.is_whole, lacks_files)
+        entry: Verdict(
+            tuple(own.values()), birth.is_known, birth.is_early, citations.is_whole, lacks_files
+        )
         for entry, own, birth, citations in zip(entries, found, born, comparison.cited, strict=True)
     }
 
@@ -77,7 +84,9 @@ def untouched(versions: Versions, entries: Sequence[Entry], commit: str) -> list
         (steps,) = versions.differences([commit])
         comparison = _Comparison(versions, entries, [], [steps], [commit])
         comparison.undo(steps)
-        return [entry for number, entry in enumerate(entries) if not any(comparison.evidence(number))]
+        return [
+            entry for number, entry in enumerate(entries) if not any(comparison.evidence(number))
+        ]
     return []
 
 
@@ -100,7 +109,9 @@ class _Comparison:
         self._versions, self._uncommitted, self._oldest = versions, uncommitted, commits[-1]
         files = versions.files() | {step.path: step.new for step in uncommitted}
         self._now = {path: blob for path, blob in files.items() if blob}
-        self._then: dict[str, str | None] = self._now | {step.path: step.old for step in uncommitted}
+        self._then: dict[str, str | None] = self._now | {
+            step.path: step.old for step in uncommitted
+        }
         steps = [step for steps in (uncommitted, *differences) for step in steps]
         self._paths = LostPaths(versions.repo, self._now, self._then, (step.path for step in steps))
         self.cited = [cited(entry, self._paths.is_known) for entry in entries]
@@ -115,17 +126,29 @@ class _Comparison:
     def evidence(self, number: int) -> Iterator[Evidence]:
         names, paths, _ = self.cited[number]
         lost = {path for path in paths if self._paths.files_of(path)}
-        yield from filter(None, (self._paths.evidence(path, paths) for path in paths if path in lost))
+        yield from filter(
+            None, (self._paths.evidence(path, paths) for path in paths if path in lost)
+        )
         told: list[str] = []
         for citation in names:
             # `a.b` says no more than that `b` has gone.
             is_told = any(name in citation.name.split(".") for name in told)
-            if not is_told and (loss := self._loss(citation._replace(paths=tuple(set(citation.paths) - lost)))):
+            if not is_told and (
+                loss := self._loss(citation._replace(paths=tuple(set(citation.paths) - lost)))
+            ):
                 told.append(citation.name)
                 commit, successor = self._causes.find(loss)
-                if successor not in {each.name for each in names}:  # or else the entry tells of the change
-                    words = f"{loss.words}; `{successor}` may have replaced it" if successor else loss.words
-                    yield Evidence(loss.name, derived_id(loss.kind, loss.name, loss.state), words, commit)
+                if successor not in {
+                    each.name for each in names
+                }:  # or else the entry tells of the change
+                    words = (
+                        f"{loss.words}; `{successor}` may have replaced it"
+                        if successor
+                        else loss.words
+                    )
+                    yield Evidence(
+                        loss.name, derived_id(loss.kind, loss.name, loss.state), words, commit
+                    )
 
     def _read(self, paths: set[str]) -> None:
         self._places = cache(self._find_places)
@@ -138,7 +161,9 @@ class _Comparison:
         for step in steps:
             if is_code(step.path):
                 paths[step.old, step.new].append(step.path)
-        for blobs, lines in self._versions.patches(commits, _CONTEXT, skipping=self._versions.lacking(steps)):
+        for blobs, lines in self._versions.patches(
+            commits, _CONTEXT, skipping=self._versions.lacking(steps)
+        ):
             for path in paths[blobs]:
                 self._code.note_change(path, lines)
         for step in self._uncommitted:
@@ -156,12 +181,16 @@ class _Comparison:
             return None
         if citation.owner and not citation.paths:
             citation = citation._replace(
-                paths=tuple(path for path in near if path in self._now and is_named(path, citation.owner))
+                paths=tuple(
+                    path for path in near if path in self._now and is_named(path, citation.owner)
+                )
             )
         if common and not (citation.paths and citation.kind == "name"):
             if not may_state(citation):
                 return None
-            having, near = ({path for path in paths if is_manifest(path)} for paths in (having, near))
+            having, near = (
+                {path for path in paths if is_manifest(path)} for paths in (having, near)
+            )
         if not (changed := {path for path in near if self._then.get(path) != self._now.get(path)}):
             return None
         now = [File(path, self._now[path]) for path in sorted(having)]
@@ -177,5 +206,7 @@ class _Comparison:
     def _causes(self) -> Causes:
         commits = [Commit(UNCOMMITTED, self._uncommitted), *self._versions.log(after=self._oldest)]
         return Causes(
-            self._code, [Commit(id_, [s for s in steps if is_code(s.path)]) for id_, steps in commits], self._now
+            self._code,
+            [Commit(id_, [s for s in steps if is_code(s.path)]) for id_, steps in commits],
+            self._now,
         )

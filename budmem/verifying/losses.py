@@ -9,7 +9,14 @@ from typing import Literal, NamedTuple
 from budmem.text.globs import ends_with
 from budmem.verifying.citations import Citation, Kind
 from budmem.verifying.code import Code, File
-from budmem.verifying.source_file import Role, SourceFile, is_manifest, is_named, may_declare, role_of
+from budmem.verifying.source_file import (
+    Role,
+    SourceFile,
+    is_manifest,
+    is_named,
+    may_declare,
+    role_of,
+)
 from budmem.verifying.values import Value, may_state, states, values_of
 
 # A name in more files than this stands for many things, so no one value or notice is about it.
@@ -33,9 +40,13 @@ def is_common(paths: Iterable[str], kind: Kind) -> bool:
     return sum(role_of(path) == Role.CODE and may_declare(path, kind) for path in paths) > _COMMON
 
 
-def find_loss(code: Code, citation: Citation, then: list[File], now: list[File], *, common: bool) -> Loss | None:
+def find_loss(
+    code: Code, citation: Citation, then: list[File], now: list[File], *, common: bool
+) -> Loss | None:
     """`then` and `now` are the files that may have the name."""
-    then, now = ([file for file in files if may_declare(file.path, citation.kind)] for files in (then, now))
+    then, now = (
+        [file for file in files if may_declare(file.path, citation.kind)] for files in (then, now)
+    )
     if common:  # as "Node" is. What a manifest says of it is plain enough
         manifests = ([file for file in files if is_manifest(file.path)] for files in (then, now))
         return _moved(code, citation, then, now) or _changed(code, citation, *manifests)
@@ -62,7 +73,11 @@ def _gone(code: Code, citation: Citation, then: list[File], now: list[File]) -> 
             if not _was_a_name_of(had, citation, role):
                 return None
             left = [file.path for file in now if code.source(file).role(name, kind)]
-            fate = f"is gone from the code, and left only in places such as {left[0]}" if left else "is gone"
+            fate = (
+                f"is gone from the code, and left only in places such as {left[0]}"
+                if left
+                else "is gone"
+            )
             return Loss("gone", name, f"`{name}` {fate}", held, [file.path for file in had])
     return None
 
@@ -70,7 +85,11 @@ def _gone(code: Code, citation: Citation, then: list[File], now: list[File]) -> 
 def _was_a_name_of(files: list[SourceFile], citation: Citation, role: Role) -> bool:
     """Tell whether some files had a citation as a name, and not as a word of prose or a suffix."""
     name, kind = citation.name, citation.kind
-    if name.startswith("_") and not name.endswith("_") and all(file.only_quotes(name) for file in files):
+    if (
+        name.startswith("_")
+        and not name.endswith("_")
+        and all(file.only_quotes(name) for file in files)
+    ):
         return False
     if any(file.declares(name, kind) for file in files):
         return True
@@ -87,12 +106,20 @@ def _was_a_name_of(files: list[SourceFile], citation: Citation, role: Role) -> b
 def _unfiled(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
     """The name was only that of a file, as those of plug-ins are."""
     name = citation.name
-    if citation.kind != "name" or name.startswith("_"):  # `_client` may be a suffix, and is no file's name
+    if citation.kind != "name" or name.startswith(
+        "_"
+    ):  # `_client` may be a suffix, and is no file's name
         return None
     had, has = ([file.path for file in files if is_named(file.path, name)] for files in (then, now))
-    if not had or has or any(_has(citation, Role.CODE, each) for each in _sources(code, now, Role.CODE)):
+    if (
+        not had
+        or has
+        or any(_has(citation, Role.CODE, each) for each in _sources(code, now, Role.CODE))
+    ):
         return None
-    return Loss("moved", name, f"`{name}` is gone, with {had[0]}", lambda file: bool(file.text), had)
+    return Loss(
+        "moved", name, f"`{name}` is gone, with {had[0]}", lambda file: bool(file.text), had
+    )
 
 
 def _dropped(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
@@ -101,12 +128,20 @@ def _dropped(code: Code, citation: Citation, then: list[File], now: list[File]) 
     had = [
         file.path
         for file in then
-        if is_manifest(file.path) and role_of(file.path) == Role.CODE and code.source(file).depends_on(name)
+        if is_manifest(file.path)
+        and role_of(file.path) == Role.CODE
+        and code.source(file).depends_on(name)
     ]
     left = [file for file in _sources(code, now, Role.CODE) if held(file)] if had else []
-    if not had or len(left) > _FEW or any(is_manifest(file.path) or file.imports(name) for file in left):
+    if (
+        not had
+        or len(left) > _FEW
+        or any(is_manifest(file.path) or file.imports(name) for file in left)
+    ):
         return None
-    return Loss("gone", name, f"`{name}` is no longer a dependency", lambda file: file.depends_on(name), had)
+    return Loss(
+        "gone", name, f"`{name}` is no longer a dependency", lambda file: file.depends_on(name), had
+    )
 
 
 def _moved(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
@@ -119,7 +154,10 @@ def _moved(code: Code, citation: Citation, then: list[File], now: list[File]) ->
 
     if citation.kind != "name" or not (had := named(then)) or named(now):
         return None
-    homes = [{file.path for file in _sources(code, each, Role.CODE) if file.definitions(name)} for each in (then, now)]
+    homes = [
+        {file.path for file in _sources(code, each, Role.CODE) if file.definitions(name)}
+        for each in (then, now)
+    ]
     home = min(homes[1] - homes[0], default=None)
     words = f"`{name}` is no longer in {had[0]}" + f", but in {home}" * bool(home)
     return Loss("moved", name, words, lambda file: file.path in had and held(file), had)
@@ -136,7 +174,9 @@ def _deprecated(code: Code, citation: Citation, then: list[File], now: list[File
     if len(homes) > 1 and not all(file in marked for file in homes):
         return None
     before = list(_sources(code, then, Role.CODE))
-    if any(file.deprecation(name) for file in before) or not any(_has(citation, Role.CODE, file) for file in before):
+    if any(file.deprecation(name) for file in before) or not any(
+        _has(citation, Role.CODE, file) for file in before
+    ):
         return None
     file, line = next(iter(marked.items()))
     words = f"`{name}` is deprecated: {_quote(file, line)}"
@@ -154,16 +194,26 @@ def _changed(code: Code, citation: Citation, then: list[File], now: list[File]) 
 
     def given(files: list[File]) -> dict[Value, tuple[SourceFile, int]]:
         sources = _sources(code, files, Role.CODE)
-        return {value: (file, line) for file in sources for value, line in values_of(file, citation).items()}
+        return {
+            value: (file, line)
+            for file in sources
+            for value, line in values_of(file, citation).items()
+        }
 
     if not may_state(citation) or not (
-        stated := [value for value in given([file for file in then if file not in now]) if states(citation, value.text)]
+        stated := [
+            value
+            for value in given([file for file in then if file not in now])
+            if states(citation, value.text)
+        ]
     ):
         return None
     new = given(now)
     gained = {value.text for value in new} - {value.text for value in given(then)}
     lost = [
-        value for value in stated if not any(other.text == value.text and other.alone >= value.alone for other in new)
+        value
+        for value in stated
+        if not any(other.text == value.text and other.alone >= value.alone for other in new)
     ]
     if any(states(citation, text) for text in gained):
         return None
@@ -176,10 +226,14 @@ def _changed(code: Code, citation: Citation, then: list[File], now: list[File]) 
             and value.frame == was.frame
             and (value.path == was.path or value.text in gained)
         ]
-        if rival := max(rivals, key=lambda value: (value.text in gained, value.path == was.path), default=None):
+        if rival := max(
+            rivals, key=lambda value: (value.text in gained, value.path == was.path), default=None
+        ):
             words = f"`{citation.name}` no longer has the value {was.text}: {_quote(*new[rival])}"
             state = " ".join(sorted({value.text for value in rivals}))
-            return Loss("value", citation.name, words, partial(_gives, citation, was), [was.path], state)
+            return Loss(
+                "value", citation.name, words, partial(_gives, citation, was), [was.path], state
+            )
     return None
 
 
@@ -192,11 +246,15 @@ def _narrowed(code: Code, citation: Citation, then: list[File], now: list[File])
 
     def signatures(files: list[File]) -> list[tuple[list[str], SourceFile, int]]:
         sources = _sources(code, files, Role.CODE) if f"{name}(" in citation.sentence else ()
-        return [(own, file, line) for file in sources for line, own in file.parameters(name).items()]
+        return [
+            (own, file, line) for file in sources for line, own in file.parameters(name).items()
+        ]
 
     said, new = re.findall(r"\w+", citation.sentence.partition(f"{name}(")[2]), signatures(now)
     for (old, was, _), (own, file, line) in product(signatures(then), new):
-        lost = [each for each in old if each in said and not any(each in other for other, _, _ in new)]
+        lost = [
+            each for each in old if each in said and not any(each in other for other, _, _ in new)
+        ]
         if lost and len(own) < len(old) and (was.path == file.path or len(new) == 1):
             words = f"`{name}` no longer takes `{lost[0]}`: {_quote(file, line)}"
             return Loss("parameter", name, words, partial(takes, lost[0]), [was.path], lost[0])
@@ -204,7 +262,9 @@ def _narrowed(code: Code, citation: Citation, then: list[File], now: list[File])
 
 
 def _gives(citation: Citation, was: Value, file: SourceFile) -> bool:
-    return any(value.text == was.text and value.alone >= was.alone for value in values_of(file, citation))
+    return any(
+        value.text == was.text and value.alone >= was.alone for value in values_of(file, citation)
+    )
 
 
 def _quote(file: SourceFile, line: int) -> str:

@@ -14,7 +14,11 @@ class LostPaths:
     """A cited path may be a file, a folder, the end of either, or a glob. `then` is kept up by the caller."""
 
     def __init__(
-        self, repo: Path, now: Mapping[str, str], then: Mapping[str, str | None], changed: Iterable[str]
+        self,
+        repo: Path,
+        now: Mapping[str, str],
+        then: Mapping[str, str | None],
+        changed: Iterable[str],
     ) -> None:
         self._history, self._now, self._then = History(repo), now, then
         self._absent = sorted(set(changed) - now.keys())
@@ -27,9 +31,20 @@ class LostPaths:
         """The files that a path stood for, if it stands for none now."""
         if any(ending_so(self._present, each) for each in spellings(path)):
             return []
-        wholes = [whole for each in spellings(path) for whole in ending_so(self._gone, each)] or [path] * is_glob(path)
-        files = [file for whole in wholes for file in self._absent if self._then.get(file) and covers(whole, file)]
-        return [] if files and is_glob(path) and any(covers(path, file) for file in self._now) else files
+        wholes = [whole for each in spellings(path) for whole in ending_so(self._gone, each)] or [
+            path
+        ] * is_glob(path)
+        files = [
+            file
+            for whole in wholes
+            for file in self._absent
+            if self._then.get(file) and covers(whole, file)
+        ]
+        return (
+            []
+            if files and is_glob(path) and any(covers(path, file) for file in self._now)
+            else files
+        )
 
     def evidence(self, path: str, cited: Mapping[str, bool]) -> Evidence | None:
         """`cited` has all of the entry's paths, each with whether the entry needs it to be there."""
@@ -41,7 +56,9 @@ class LostPaths:
         if not successor and (not cited[path] or self._is_outside_git(whole)):
             return None
         files = set(self.files_of(path))
-        commit = next((commit for file, commit in self._history.removed.items() if file in files), None)
+        commit = next(
+            (commit for file, commit in self._history.removed.items() if file in files), None
+        )
         return Evidence.of_path(path, successor, commit)
 
     def _is_outside_git(self, path: str) -> bool:
@@ -50,5 +67,9 @@ class LostPaths:
     def _namesake(self, path: str) -> str | None:
         """What git does not see as a rename: `a.js` has become `a.ts`, or the folder `a`."""
         stem = posixpath.splitext(path)[0]
-        new = (each for each in self._now if each.startswith((f"{stem}.", f"{stem}/")) and not self._then.get(each))
+        new = (
+            each
+            for each in self._now
+            if each.startswith((f"{stem}.", f"{stem}/")) and not self._then.get(each)
+        )
         return next((stem if each.startswith(f"{stem}/") else each for each in new), None)

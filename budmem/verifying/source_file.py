@@ -40,7 +40,9 @@ _MODIFIERS = re.compile(r"\s*(?!return|new|await|else)(?:[\w<>\[\],?]+ )*")
 _METHOD = re.compile(r"\([^(){};]{0,500}\)(?:: ?[^\n={]{1,100}| throws [\w, ]{1,100})?\s*\{")
 _SIGNATURE = re.compile(r"(?:<[^()]{0,200}>)? ?(\((?:[^()]|\([^()]{0,200}\)){0,1000})\)")
 _PARAMETER = re.compile(r"[(,]\s*(?:mut |[&*.]*)(\w+)\s*(?=[:=,?]|$)")
-_IMPORTS = re.compile(r"""(?:^\s*(?:import|from|use|require)\b.*?[\s"'/]|\b(?:require|import)\(["'])$""")
+_IMPORTS = re.compile(
+    r"""(?:^\s*(?:import|from|use|require)\b.*?[\s"'/]|\b(?:require|import)\(["'])$"""
+)
 _OPENS_ITEM = re.compile(r"""(?:^\s*|[\[,]\s*|[/:]|<artifactId>|^\s*gem )["']?$""")
 _DEPENDENCY = re.compile(
     r"""(?:\[[^]]*\])?(?:["']?\s*(?:[<>=~!^]=|[<>]|[:=]\s*(?:\{|["'][~^>=]*\d)| v\d|:\d)|["'],?\s*$|\s*$)"""
@@ -53,10 +55,16 @@ _IS_DEPRECATED = re.compile(
     r"(?![.-]\w)(?:\W+(?:and|or)\W+[\w-]+)?(?:\W+[a-z]+)?\W+(?:is|are|was|ha(?:s|ve)\W+been)\W+"
     r"(?:(?:now )?deprecated|no longer supported)"
 )
-_PART_OF = re.compile(r"\b(?:of|to|in|from|with|for|on)\b(?: the)?\W+[\w.]*$")  # "the retries argument of X"
-_WHOLE_FILE = re.compile(r"(?i)^\W*(?:th(?:e|is) )?(?:[\w.`]+ )?(?:module|file) (?:[\w.`]+ )?is deprecated")
+_PART_OF = re.compile(
+    r"\b(?:of|to|in|from|with|for|on)\b(?: the)?\W+[\w.]*$"
+)  # "the retries argument of X"
+_WHOLE_FILE = re.compile(
+    r"(?i)^\W*(?:th(?:e|is) )?(?:[\w.`]+ )?(?:module|file) (?:[\w.`]+ )?is deprecated"
+)
 # In a body, a notice after one of these is about a branch, a parameter or a member.
-_ABOUT_ANOTHER = re.compile(r"\s*(?:(?:if|for|while|try|switch|match|def|async|pub|fn)\b|@|:param|#\[|/\*|///)")
+_ABOUT_ANOTHER = re.compile(
+    r"\s*(?:(?:if|for|while|try|switch|match|def|async|pub|fn)\b|@|:param|#\[|/\*|///)"
+)
 
 
 class Role(IntEnum):
@@ -68,7 +76,13 @@ class Role(IntEnum):
 
 @lru_cache(maxsize=65_536)
 def role_of(path: str) -> Role:
-    return Role.PROSE if _PROSE_PATH.search(path) else Role.TEST if _TEST_PATH.search(path) else Role.CODE
+    return (
+        Role.PROSE
+        if _PROSE_PATH.search(path)
+        else Role.TEST
+        if _TEST_PATH.search(path)
+        else Role.CODE
+    )
 
 
 def speaks_of_deprecation(text: str) -> bool:
@@ -82,7 +96,10 @@ def is_manifest(path: str) -> bool:
 
 def is_named(path: str, owner: str) -> bool:
     """Whether a file is by its name that of a class or a module: `user_service.py` for `UserService`."""
-    stem, name = (re.sub("[-_]", "", each).lower() for each in (path.rpartition("/")[2].partition(".")[0], owner))
+    stem, name = (
+        re.sub("[-_]", "", each).lower()
+        for each in (path.rpartition("/")[2].partition(".")[0], owner)
+    )
     return stem == name and role_of(path) == Role.CODE
 
 
@@ -113,7 +130,11 @@ class SourceFile:
         line, position = 1, 0
         for found in islice(_found(self.code, name, kind), _MOST_MENTIONS):
             line, position = line + self.code.count("\n", position, found.start()), found.start()
-            yield line, self.code[max(0, position - _LONGEST_LINE) : position].rpartition("\n")[2], found.end()
+            yield (
+                line,
+                self.code[max(0, position - _LONGEST_LINE) : position].rpartition("\n")[2],
+                found.end(),
+            )
 
     def line(self, number: int) -> str:
         return self._lines[number - 1].strip()[:_LONGEST_LINE]
@@ -123,7 +144,8 @@ class SourceFile:
         return [
             line
             for line, before, end in self.mentions(name)
-            if self._defines(before, end) or (not before and re.match(r"\s*(?::[^=]*)?=[^=]", self._rest(end)))
+            if self._defines(before, end)
+            or (not before and re.match(r"\s*(?::[^=]*)?=[^=]", self._rest(end)))
         ]
 
     def declares(self, word: str, kind: Kind) -> bool:
@@ -131,10 +153,17 @@ class SourceFile:
         befores = [before for _, before, _ in self.mentions(word, kind)]
         if befores and (
             kind == "target"
-            or (not word.isalnum() and any(each.removesuffix("/").endswith(("'", '"')) for each in befores))
+            or (
+                not word.isalnum()
+                and any(each.removesuffix("/").endswith(("'", '"')) for each in befores)
+            )
         ):
             return True
-        return self.imports(word) or self.depends_on(word) or (word[0].isupper() and bool(self.definitions(word)))
+        return (
+            self.imports(word)
+            or self.depends_on(word)
+            or (word[0].isupper() and bool(self.definitions(word)))
+        )
 
     def parameters(self, name: str) -> dict[int, list[str]]:
         """By its line, the parameters of each function of this name."""
@@ -163,7 +192,10 @@ class SourceFile:
 
     def depends_on(self, word: str) -> bool:
         mentions = self.mentions(word, "word") if is_manifest(self.path) else ()
-        return any(_OPENS_ITEM.search(before) and _DEPENDENCY.match(self._rest(end)) for _, before, end in mentions)
+        return any(
+            _OPENS_ITEM.search(before) and _DEPENDENCY.match(self._rest(end))
+            for _, before, end in mentions
+        )
 
     def deprecation(self, name: str) -> int | None:
         """The line that marks a name as deprecated: at each of its definitions, or by saying so of it."""
@@ -175,29 +207,43 @@ class SourceFile:
         for line in self._notices:
             around = " ".join(self.line(number) for number in range(max(1, line - 2), line + 1))
             for found in _found(around, name, "name"):
-                if _IS_DEPRECATED.match(around, found.end()) and not _PART_OF.search(around[: found.start()]):
+                if _IS_DEPRECATED.match(around, found.end()) and not _PART_OF.search(
+                    around[: found.start()]
+                ):
                     return line
         return None
 
     def _defines(self, before: str, end: int) -> bool:
-        return bool(_DEFINES.search(before) or (_MODIFIERS.fullmatch(before) and _METHOD.match(self.code, end)))
+        return bool(
+            _DEFINES.search(before)
+            or (_MODIFIERS.fullmatch(before) and _METHOD.match(self.code, end))
+        )
 
     def _notice_at(self, line: int) -> int | None:
         """Among the comments and decorators above a definition, at the start of its body, or for its whole file."""
         depth = _indent(self._lines[line - 1])
 
         def is_above(text: str) -> bool:
-            return text.lstrip().startswith(tuple("@#/*[)")) or (_indent(text) > depth and text.endswith(tuple(",\"'")))
+            return text.lstrip().startswith(tuple("@#/*[)")) or (
+                _indent(text) > depth and text.endswith(tuple(",\"'"))
+            )
 
         def is_below(text: str) -> bool:
             inside = _indent(text) > depth or text.strip()[:1] in ("", ")")
             return inside and not _ABOUT_ANOTHER.match(text)
 
-        above = takewhile(is_above, reversed(self._lines[max(0, line - 1 - _NOTICE_LINES) : line - 1]))
+        above = takewhile(
+            is_above, reversed(self._lines[max(0, line - 1 - _NOTICE_LINES) : line - 1])
+        )
         below = takewhile(is_below, self._lines[line : line + _NOTICE_LINES])
         near = range(line - len(list(above)), line + len(list(below)) + 1)
         return next(
-            (at for at in self._notices if at in near or (at < line and _WHOLE_FILE.search(self.line(at)))), None
+            (
+                at
+                for at in self._notices
+                if at in near or (at < line and _WHOLE_FILE.search(self.line(at)))
+            ),
+            None,
         )
 
     def _rest(self, position: int) -> str:
@@ -211,7 +257,9 @@ class SourceFile:
     def _notices(self) -> dict[int, None]:
         if not speaks_of_deprecation(self.text):
             return {}
-        marked = (number for number, line in enumerate(self._lines, 1) if speaks_of_deprecation(line))
+        marked = (
+            number for number, line in enumerate(self._lines, 1) if speaks_of_deprecation(line)
+        )
         return dict.fromkeys(islice(marked, _MOST_MENTIONS))
 
 
@@ -223,7 +271,9 @@ def _found(text: str, name: str, kind: Kind) -> Iterator[re.Match[str]]:
     """Whole words only. A look-behind in the pattern would make the search ten times as slow."""
     for found in _pattern(name, kind).finditer(text):
         before = text[found.start() - 1] if found.start() else " "
-        if not (before.isalnum() or before == "_") or (not found[0][0].isalnum() and found[0][0] != "_"):
+        if not (before.isalnum() or before == "_") or (
+            not found[0][0].isalnum() and found[0][0] != "_"
+        ):
             yield found
 
 
@@ -232,7 +282,11 @@ def _pattern(name: str, kind: Kind) -> re.Pattern[str]:
     """Code spells `--dry-run` as "dry-run" or dry_run too, and a package's hyphens as underscores."""
     bare = "[-_]".join(map(re.escape, name.removeprefix("--").split("-")))
     if kind == "target":
-        return re.compile(rf"""(?m)^(?!\.PHONY)(?:[\w.-]+ )*{bare}(?: [^:=\n]*)?:(?!=)|"{bare}"\s*:""")
+        return re.compile(
+            rf"""(?m)^(?!\.PHONY)(?:[\w.-]+ )*{bare}(?: [^:=\n]*)?:(?!=)|"{bare}"\s*:"""
+        )
     if name.startswith("--"):
-        return re.compile(rf"""--{bare}(?![\w-])|["']{bare}["']""" + rf"|{bare}(?!\w)" * ("-" in name[2:]))
+        return re.compile(
+            rf"""--{bare}(?![\w-])|["']{bare}["']""" + rf"|{bare}(?!\w)" * ("-" in name[2:])
+        )
     return re.compile(rf"{bare}(?!\w)", re.IGNORECASE if kind == "word" else re.NOFLAG)

@@ -29,7 +29,11 @@ _VERSION = re.compile(r"[\^~<>=v ]*(\d+(?:\.\d+)*)[\w.,<>=*^~ |-]*")
 _SWITCHES = {"true": "true on enabled", "false": "false off disabled", "none": "none null nil"}
 _SWITCH = {word: value for value, words in _SWITCHES.items() for word in words.split()}
 # Code keeps an amount in any of these units, which are given in the smallest of its kind.
-_UNITS = {"duration": (0.001, 1, 60, 3600, 86_400), "size": (1, 2**10, 2**20, 2**30), "share": (100,)}
+_UNITS = {
+    "duration": (0.001, 1, 60, 3600, 86_400),
+    "size": (1, 2**10, 2**20, 2**30),
+    "share": (100,),
+}
 
 
 class Value(NamedTuple):
@@ -46,8 +50,12 @@ def values_of(file: SourceFile, citation: Citation) -> dict[Value, int]:
     is_everyday = citation.name.isalpha() and (citation.kind == "word" or citation.name.islower())
     for line, before, end in file.mentions(citation.name, citation.kind):
         gives = _GIVES.match(file.code, end)
-        if gives and (not gives["call"] or _IN_CALL.search(file.code[max(0, end - _LONGEST_CALL) : end])):
-            frame = (before.strip() + file.code[end - len(citation.name) : gives.end()]) * is_everyday
+        if gives and (
+            not gives["call"] or _IN_CALL.search(file.code[max(0, end - _LONGEST_CALL) : end])
+        ):
+            frame = (
+                before.strip() + file.code[end - len(citation.name) : gives.end()]
+            ) * is_everyday
             statement = file.code[gives.end() : gives.end() + _LONGEST_STATEMENT]
             literals = list(_literals(statement, in_call=bool(gives["call"])))
             for text in literals:
@@ -63,7 +71,9 @@ def _literals(statement: str, *, in_call: bool) -> Iterator[str]:
             return
         if token[0] in ("require", "import"):  # what follows is no value, but where one comes from
             return
-        if number := token["number"] or ((version := _VERSION.fullmatch(token["text"] or "")) and version[1]):
+        if number := token["number"] or (
+            (version := _VERSION.fullmatch(token["text"] or "")) and version[1]
+        ):
             yield _number(number)
         elif token["text"]:
             yield token["text"]
@@ -96,7 +106,9 @@ def states(citation: Citation, value: str) -> bool:
     beside = _beside(citation)
     if value in _SWITCHES or value[0].isdigit():
         next_words = " ".join(citation.sentence.partition(citation.name)[2].split()[:2])
-        return value in _stated(beside) or any(value.startswith(f"{each}.") for each in _stated(next_words))
+        return value in _stated(beside) or any(
+            value.startswith(f"{each}.") for each in _stated(next_words)
+        )
     if value not in beside or not any(map(str.isalnum, value)):
         return False
     # A sentence may use a word such as "model" without meaning the string "model".
@@ -113,7 +125,9 @@ def _stated(sentence: str) -> set[str]:
     for at in range(len(words)):
         if found := read_quantity(words[at : at + 2]):
             amount = found[0]
-            numbers.update(f"{float(amount.value) / unit:.12g}" for unit in _UNITS.get(amount.kind, ()))
+            numbers.update(
+                f"{float(amount.value) / unit:.12g}" for unit in _UNITS.get(amount.kind, ())
+            )
             if not amount.kind:
                 numbers.add(amount.value)
     # "On" and "off" are mostly prepositions.

@@ -67,7 +67,9 @@ def to_fields(typed: Typed, names: Iterable[str]) -> dict[str, Any]:
 def _value(name: str, text: str) -> Any:
     shape = FIELDS[name].shape if name in FIELDS else None
     if shape in LISTS:
-        return tuple(item for line in text.split("\n") if line.strip() for item in _items(name, line))
+        return tuple(
+            item for line in text.split("\n") if line.strip() for item in _items(name, line)
+        )
     if shape == "importance":
         return int(text) if text in tuple("12345") else text
     return None if shape and not text.strip() else text

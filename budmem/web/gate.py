@@ -43,7 +43,9 @@ class Gate:
         if request.headers.get("host") not in self._hosts:
             return PlainTextResponse(f"This page answers only at http://{self._hosts[0]}/.", 403)
         if request.method not in ("GET", "HEAD") and is_from_elsewhere(request):
-            return PlainTextResponse("A change must come from this page itself. Nothing was changed.", 403)
+            return PlainTextResponse(
+                "A change must come from this page itself. Nothing was changed.", 403
+            )
         shown = request.query_params.get("token", "")
         if compare_digest(shown.encode(errors="replace"), self._token.encode()):
             return self._app

@@ -19,7 +19,10 @@ from budmem.web.rendering import SERVED_ASSETS, Links, asset, render
 
 
 def application() -> Starlette:
-    routes = [Route(f"/static/{name}", Response(asset(name), media_type=kind)) for name, kind in SERVED_ASSETS.items()]
+    routes = [
+        Route(f"/static/{name}", Response(asset(name), media_type=kind))
+        for name, kind in SERVED_ASSETS.items()
+    ]
     return Starlette(routes=[*routes, Route("/{path:path}", _refuse, methods=["GET", "POST"])])
 
 

@@ -16,13 +16,17 @@ from budmem.recall.search.excerpt import excerpt
 _WIDTH = 260
 _SCHEMES = ("https://", "http://", "mailto:")
 _MOST_RENDERED = 20_000  # characters. Some markdown takes more than linear time, so a longer text is shown as typed.
-_MOST_STEPS = 2_000_000  # of difflib at its worst: each pair of equal pieces, once for every stretch
+_MOST_STEPS = (
+    2_000_000  # of difflib at its worst: each pair of equal pieces, once for every stretch
+)
 
 
 def _tame(state: StateCore) -> None:
     """A heading ranks below the page's own. An image becomes a link, and only a link to the web or to mail is live."""
     for token in state.tokens:
-        token.attrs.pop("style", None)  # a column's alignment, which the content security policy would refuse
+        token.attrs.pop(
+            "style", None
+        )  # a column's alignment, which the content security policy would refuse
         if token.type in ("heading_open", "heading_close"):
             token.tag = "h2"
         if token.children:
@@ -34,7 +38,11 @@ def _tame_links(tokens: Sequence[Token]) -> Iterable[Token]:
     for token in tokens:
         if token.type == "image":
             words = Token("text", "", 0, content=f"Image: {token.content or token.attrs['src']}")
-            link = Token("link_open", "a", 1, {"href": token.attrs["src"]}), words, Token("link_close", "a", -1)
+            link = (
+                Token("link_open", "a", 1, {"href": token.attrs["src"]}),
+                words,
+                Token("link_close", "a", -1),
+            )
             yield from [words] if opened else _tame_links(link)
             continue
         if token.type == "link_open":
@@ -49,7 +57,9 @@ def _tame_links(tokens: Sequence[Token]) -> Iterable[Token]:
         yield token
 
 
-_BLOCKS = MarkdownIt("js-default").disable("reference")  # no raw HTML; and references could blow a text up
+_BLOCKS = MarkdownIt("js-default").disable(
+    "reference"
+)  # no raw HTML; and references could blow a text up
 _BLOCKS.core.ruler.push("tame", _tame)
 _SENTENCE = MarkdownIt("zero").enable("backticks")
 
@@ -70,7 +80,9 @@ def inline(text: str, width: int = _WIDTH) -> Markup:
     line, room = Markup(), width
     for token in (token for tokens in blocks for token in (*tokens, Token("softbreak", "", 0))):
         words = " " if token.type.endswith("break") else token.content.replace("\n", " ")
-        fitting = words if len(words) <= room else words[: room + 1].rpartition(" ")[0] or words[:room]
+        fitting = (
+            words if len(words) <= room else words[: room + 1].rpartition(" ")[0] or words[:room]
+        )
         line += _marked(fitting, "code" * (token.type == "code_inline"))
         if (room := room - len(words)) < 0 and words != " ":
             return line + "…"
@@ -85,7 +97,9 @@ def sentence(text: str) -> Markup:
 
 def lit(text: str, query: str) -> Markup:
     """The part of a text that a query found, with its words marked."""
-    return Markup().join(_marked(words, "mark" * on) for words, on in excerpt(text, query, _WIDTH, begun=True))
+    return Markup().join(
+        _marked(words, "mark" * on) for words, on in excerpt(text, query, _WIDTH, begun=True)
+    )
 
 
 def differences(old: str, new: str) -> tuple[Markup, Markup]:
@@ -101,7 +115,8 @@ def revised(name: str, old: object, new: object) -> Markup:
     """The new value of an attribute, with what went struck out in it."""
     steps = _steps(_spelt(name, old), _spelt(name, new))
     return Markup().join(
-        _marked(gone * differs, "del") + _marked(come, "ins" * differs) for gone, come, differs in steps
+        _marked(gone * differs, "del") + _marked(come, "ins" * differs)
+        for gone, come, differs in steps
     )
 
 
@@ -119,11 +134,16 @@ def _steps(old: str, new: str) -> list[tuple[str, str, bool]]:
         counts = Counter(others)
         if min(len(keys), len(others)) * sum(1 + counts[key] for key in keys) <= _MOST_STEPS:
             steps = SequenceMatcher(None, keys, others, autojunk=False).get_opcodes()
-            return [("".join(first[a:b]), "".join(second[c:d]), kind != "equal") for kind, a, b, c, d in steps]
+            return [
+                ("".join(first[a:b]), "".join(second[c:d]), kind != "equal")
+                for kind, a, b, c, d in steps
+            ]
     return [(old, new, old != new)]
 
 
 def _marked(text: str, tag: str) -> Markup:
     text = printable(text)
     words = text.rstrip() if tag else ""
-    return Markup(f"<{tag}>{{}}</{tag}>").format(words) + text[len(words) :] if words else escape(text)
+    return (
+        Markup(f"<{tag}>{{}}</{tag}>").format(words) + text[len(words) :] if words else escape(text)
+    )

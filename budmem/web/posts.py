@@ -20,7 +20,9 @@ async def posted(request: Request) -> dict[str, str]:
             body += chunk
             if len(body) > MAX_FORM_BYTES:
                 raise HTTPException(413, _TOO_LARGE)
-        pairs = parse_qsl(body.decode(), keep_blank_values=True, errors="strict", max_num_fields=_MOST_FIELDS)
+        pairs = parse_qsl(
+            body.decode(), keep_blank_values=True, errors="strict", max_num_fields=_MOST_FIELDS
+        )
     except (ValueError, ClientDisconnect):
         raise HTTPException(400, "The form cannot be read. Nothing was changed.") from None
     return {name: value.replace("\r\n", "\n") for name, value in pairs}

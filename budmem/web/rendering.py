@@ -28,13 +28,19 @@ class Links:
 
     top: str = "/"
     site: bool = False
-    names: Mapping[Entry, str] = field(default_factory=dict)  # of the files of entries that repeat an id
+    names: Mapping[Entry, str] = field(
+        default_factory=dict
+    )  # of the files of entries that repeat an id
     token: str = ""  # the server wants it in the address of every page
 
     def page(self, name: str, **query: object) -> str:
         query["token"] = self.token
         given = urlencode({key: value for key, value in query.items() if value}, errors="replace")
-        return self.top + (f"{name or 'index'}.html" if self.site else name) + f"?{given}" * bool(given)
+        return (
+            self.top
+            + (f"{name or 'index'}.html" if self.site else name)
+            + f"?{given}" * bool(given)
+        )
 
     def entries(self, **view: object) -> str:
         return self.page("", **view)
@@ -83,7 +89,9 @@ _TEMPLATES.globals.update(
     heading_of=entries.heading_of,
     differences=markup.differences,
     revised=markup.revised,
-    label_of=lambda name: entries.FIELDS[name].label if name in entries.FIELDS else name.capitalize(),
+    label_of=lambda name: (
+        entries.FIELDS[name].label if name in entries.FIELDS else name.capitalize()
+    ),
 )
 _TEMPLATES.tests["guarding"] = entries.is_guarding
 _TEMPLATES.filters.update(

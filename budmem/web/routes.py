@@ -51,7 +51,9 @@ def application(session: Session) -> Starlette:
     async def refuse(request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
         message = "There is no such page." if error.status_code in (404, 405) else error.detail
-        return await in_turn(lambda visit: visit.page("error.html", error.status_code, message=message), {})
+        return await in_turn(
+            lambda visit: visit.page("error.html", error.status_code, message=message), {}
+        )
 
     def in_turn(handler: Handler, values: Mapping[str, str]) -> asyncio.Future[Response]:
         return asyncio.wrap_future(session.worker.submit(_attempt, handler, session, values))
@@ -69,5 +71,7 @@ def _attempt(handler: Handler, session: Session, values: Mapping[str, str]) -> R
         try:
             return handler(visit)
         except (BudmemError, OSError, sqlite3.Error) as error:
-            status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 409)
+            status = next(
+                (status for kind, status in _STATUSES.items() if isinstance(error, kind)), 409
+            )
             return visit.page("error.html", status, message=str(error))

@@ -26,7 +26,9 @@ _HOST = "127.0.0.1"
 _PORTS = range(20000, 30000)  # below those that a system hands out by itself
 
 
-def serve(root: Path, port: int | None, announce: Callable[[str], None], *, open_browser: bool) -> None:
+def serve(
+    root: Path, port: int | None, announce: Callable[[str], None], *, open_browser: bool
+) -> None:
     token = secrets.token_urlsafe(32)
     with _listen(root, port) as listener, closing(Session(root, token)) as session:
         port = listener.getsockname()[1]
@@ -57,10 +59,16 @@ def _listen(root: Path, port: int | None) -> socket.socket:
     try:
         listener = socket.create_server((_HOST, wanted))
     except OSError as error:
-        reason = "is taken by another program" if error.errno == errno.EADDRINUSE else "cannot be used"
+        reason = (
+            "is taken by another program" if error.errno == errno.EADDRINUSE else "cannot be used"
+        )
         if port is not None:
-            raise BudmemError(f"Port {port} {reason}. Name another, or let `--port 0` pick one.") from None
+            raise BudmemError(
+                f"Port {port} {reason}. Name another, or let `--port 0` pick one."
+            ) from None
         log.info("This store's usual port, %d, %s, so the page has another.", wanted, reason)
         return _listen(root, 0)
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each body waits 40 ms behind its headers
+    listener.setsockopt(
+        socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
+    )  # or each body waits 40 ms behind its headers
     return listener

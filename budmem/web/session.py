@@ -48,7 +48,9 @@ class Session:
     def corpus(self) -> Corpus:
         exists = location.is_store(self.root)
         if self._existed and not exists:
-            raise NoStoreError(f"The store in {self.root} has gone. Put it back or check it out, and reload this page.")
+            raise NoStoreError(
+                f"The store in {self.root} has gone. Put it back or check it out, and reload this page."
+            )
         self._existed |= exists
         self._corpus = renewed(self._corpus, self.root, screens=True)
         self._corpus.meant.clear()
@@ -93,7 +95,9 @@ class Visit:
         name, waiting = self.session.root.name, 0
         with suppress(BudmemError, OSError):
             name, waiting = project_name(self.corpus.store), inbox.count(self.corpus)
-        counts = {"inbox": waiting} | {queue: each.count for queue, each in self.session.surveys.items()}
+        counts = {"inbox": waiting} | {
+            queue: each.count for queue, each in self.session.surveys.items()
+        }
         shared = {"links": self.links, "project": name, "notices": notices, "counts": counts}
         return HTMLResponse(render(template, **shared | context), status)
 
@@ -101,7 +105,9 @@ class Visit:
         self, address: str, message: str = "", kind: str = "done", entry: Entry | None = None
     ) -> RedirectResponse:
         if message:
-            self.session.notices.append(Notice(message, kind, entry, self._undoable_write(), address))
+            self.session.notices.append(
+                Notice(message, kind, entry, self._undoable_write(), address)
+            )
         self.session.notices += map(Notice, self.said)
         return RedirectResponse(address, 303)
 

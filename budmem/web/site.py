@@ -16,7 +16,9 @@ from budmem.text.terms import STOP_WORDS
 from budmem.web.rendering import ASSETS, Links, asset, project_name, render
 
 _MARK = ".budmem-site"
-_MARK_TEXT = "`budmem ui --export` made this folder. It replaces or removes these files, and no others:"
+_MARK_TEXT = (
+    "`budmem ui --export` made this folder. It replaces or removes these files, and no others:"
+)
 _FOLDERS = ("entries", "static")
 
 
@@ -24,11 +26,17 @@ def write_site(corpus: Corpus, folder: Path) -> int:
     """Returns how many entries it has. What others have put beside its files, such as a CNAME, stays."""
     refuse_if_reserved(corpus.store, folder)
     is_empty = not folder.exists() or not any(folder.iterdir())
-    if not (is_empty or (folder / _MARK).is_file()) or any((folder / name).is_symlink() for name in _FOLDERS):
-        raise BudmemError(f"{folder} has files that no export made, so it is as it was. Name a new or empty folder.")
+    if not (is_empty or (folder / _MARK).is_file()) or any(
+        (folder / name).is_symlink() for name in _FOLDERS
+    ):
+        raise BudmemError(
+            f"{folder} has files that no export made, so it is as it was. Name a new or empty folder."
+        )
     shown = public(corpus)
     pages = {file.relative_to(folder).as_posix() for file in folder.glob("entries/*.html")}
-    stale = pages & set((folder / _MARK).read_text("utf-8", "replace").splitlines() if pages else ())
+    stale = pages & set(
+        (folder / _MARK).read_text("utf-8", "replace").splitlines() if pages else ()
+    )
     files = dict(_files(shown, project_name(corpus.store)))
     _write(folder / _MARK, "\n".join([_MARK_TEXT, *sorted({*files, *stale})]))
     for name, content in files.items():
@@ -56,23 +64,40 @@ def _files(shown: Public, project: str) -> Iterator[tuple[str, str | bytes]]:
         _counted(tag for entry in current for tag in entry.tags),
         dict(Counter(entry.store or entry.origin for entry in current)),
     )
-    facets.services.update({name.lower(): 0 for name in shown.services if name.lower() not in facets.services})
+    facets.services.update(
+        {name.lower(): 0 for name in shown.services if name.lower() not in facets.services}
+    )
     top = {"project": project, "links": Links("", True, names)}
     yield (
         "index.html",
         render(
-            "site.html", **top, entries=entries, facets=facets, view=asdict(View()), errors={}, stop_words=STOP_WORDS
+            "site.html",
+            **top,
+            entries=entries,
+            facets=facets,
+            view=asdict(View()),
+            errors={},
+            stop_words=STOP_WORDS,
         ),
     )
-    yield "overview.html", render("overview.html", **top, entries=current, growth=growth(current), **facets._asdict())
+    yield (
+        "overview.html",
+        render("overview.html", **top, entries=current, growth=growth(current), **facets._asdict()),
+    )
     by_id, successors = {entry.id: entry for entry in entries}, defaultdict(list)
     for entry in entries:
         for old in entry.supersedes:
             successors[old].append(entry)
     below = {"project": project, "links": Links("../", True, names)}
     for entry in entries:
-        kin = {"replaced": {old: by_id.get(old) for old in entry.supersedes}, "replaced_by": successors[entry.id]}
-        yield f"entries/{names.get(entry, entry.id)}.html", render("entry.html", **below, entry=entry, **kin)
+        kin = {
+            "replaced": {old: by_id.get(old) for old in entry.supersedes},
+            "replaced_by": successors[entry.id],
+        }
+        yield (
+            f"entries/{names.get(entry, entry.id)}.html",
+            render("entry.html", **below, entry=entry, **kin),
+        )
 
 
 def _names_for_repeats(entries: Iterable[Entry]) -> Iterator[tuple[Entry, str]]:

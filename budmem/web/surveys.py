@@ -75,8 +75,17 @@ class Survey:
 
     def _run(self, root: Path) -> tuple[Found, float]:
         # -P, since the working folder is a clone, whose files must not be imported.
-        command = [sys.executable, "-P", "-c", f"from {__name__} import report; report()", str(root), *self._kinds]
-        found = Found([], ["The review failed. Run `budmem review` at a terminal to see why."], failed=True)
+        command = [
+            sys.executable,
+            "-P",
+            "-c",
+            f"from {__name__} import report; report()",
+            str(root),
+            *self._kinds,
+        ]
+        found = Found(
+            [], ["The review failed. Run `budmem review` at a terminal to see why."], failed=True
+        )
         with suppress(OSError, EOFError, pickle.UnpicklingError):
             self._process = subprocess.Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL)
             if self._stopped:

@@ -20,7 +20,9 @@ from budmem.writing import editing, guarding
 
 _OPENING = [
     ["# Cues and guards for rules in rule files"],
-    ["<!-- A quote here only finds its rule. To reword a rule, edit the file that Annotates names. -->"],
+    [
+        "<!-- A quote here only finds its rule. To reword a rule, edit the file that Annotates names. -->"
+    ],
 ]
 
 
@@ -43,7 +45,9 @@ def refuse_private(corpus: Corpus, rules: Iterable[Entry]) -> None:
             )
 
 
-def annotate(corpus: Corpus, changes: Mapping[Entry, Mapping[str, Any]], *, by_user: bool = False) -> list[Entry]:
+def annotate(
+    corpus: Corpus, changes: Mapping[Entry, Mapping[str, Any]], *, by_user: bool = False
+) -> list[Entry]:
     """Set fields of some rules, and return the rules as they then are. The caller holds the lock.
 
     Only `by_user` may it weaken a guard. An annotation that is left with nothing is removed.
@@ -62,7 +66,9 @@ def annotate(corpus: Corpus, changes: Mapping[Entry, Mapping[str, Any]], *, by_u
 def attach(corpus: Corpus, annotation: Entry, rule: Entry) -> Entry:
     """Move a detached annotation to a rule, which may have one of its own. The caller holds the lock."""
     if not rule.is_rule:
-        raise InvalidInputError(f"{rule.id} is not a rule of a rule file. `budmem search` shows those with their ids.")
+        raise InvalidInputError(
+            f"{rule.id} is not a rule of a rule file. `budmem search` shows those with their ids."
+        )
     fields = united(rule, annotation)
     if not rule.log_path:  # it keeps its id, by which people may know it
         rule = replace(rule, id=annotation.id, log_path=annotation.path)
@@ -75,7 +81,10 @@ def attach(corpus: Corpus, annotation: Entry, rule: Entry) -> Entry:
 def united(rule: Entry, other: Entry) -> dict[str, Any]:
     """The fields of a rule once it has gained those of another entry."""
     guarding.refuse_to_unite(rule, other)
-    return {name: tuple(dict.fromkeys(getattr(rule, name) + getattr(other, name))) for name in ADDED_FIELDS}
+    return {
+        name: tuple(dict.fromkeys(getattr(rule, name) + getattr(other, name)))
+        for name in ADDED_FIELDS
+    }
 
 
 def _write(corpus: Corpus, changed: Iterable[Entry]) -> None:
@@ -87,7 +96,11 @@ def _write(corpus: Corpus, changed: Iterable[Entry]) -> None:
         rule = as_in_file[entry.path, entry.line]
         fields = {name: getattr(entry, name) for name in ADDED_FIELDS}
         fields["when"] = tuple(cue for cue in entry.when if cue not in rule.when)
-        fields |= {name: () for name, paths in annotations.implied_limits(rule, entry).items() if fields[name] == paths}
+        fields |= {
+            name: ()
+            for name, paths in annotations.implied_limits(rule, entry).items()
+            if fields[name] == paths
+        }
         if any(fields.values()):
             fields |= annotations.reference_to(rule, rules)
             fields |= {name: secrets.hide(fields[name]) for name in ("text", "annotates")}
@@ -114,4 +127,6 @@ def _at_the_end(new: list[Entry], document: Document) -> list[splice.Splice]:
 def _rule_now(corpus: Corpus, rule: Entry) -> Entry:
     """A rule is found by its place, since it has another id once its annotation is removed."""
     found = queries.at_line(corpus.index, rule.path, rule.line)
-    return max(found, key=lambda each: each.id == rule.id) if found else editing.as_shown(corpus, rule)
+    return (
+        max(found, key=lambda each: each.id == rule.id) if found else editing.as_shown(corpus, rule)
+    )

@@ -49,7 +49,9 @@ _TIMES = ("date", "time", "stale")
 _ALIKE = 0.8  # one letter in five
 
 _BULLET = re.compile(r"(?:[-+*•]|\d{1,3}[.)])\s+")
-_LABEL = re.compile(rf"(?i)\[\s*({'|'.join(CATEGORIES)}|[a-z-]{{3,30}}(?=/[\w ,-]+\]))\s*(?:/([^\[\]]*))?\](?!\():?\s*")
+_LABEL = re.compile(
+    rf"(?i)\[\s*({'|'.join(CATEGORIES)}|[a-z-]{{3,30}}(?=/[\w ,-]+\]))\s*(?:/([^\[\]]*))?\](?!\():?\s*"
+)
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,9 @@ class Draft:
     supersedes: str | None = None  # the id of an entry that it replaces
     by_user: bool = False  # so it may end the guards of the entry that it replaces
     keep_guards: bool = False  # it takes over the guards of the entry that it replaces
-    matches: tuple[Match, ...] = ()  # what it resembles by a bridge's own rules; only an import looks at these
+    matches: tuple[
+        Match, ...
+    ] = ()  # what it resembles by a bridge's own rules; only an import looks at these
 
 
 def given(**fields: Any) -> dict[str, Any]:
@@ -90,7 +94,9 @@ def accepted(
                     value = _limited([_link(store, path) for path in value], name)
         result[name] = value
     if secrets:
-        cleaned = secrets.clean_in({name: value for name, value in result.items() if name not in _TIMES})
+        cleaned = secrets.clean_in(
+            {name: value for name, value in result.items() if name not in _TIMES}
+        )
         for name, value in cleaned.items():
             result[name] = tuple(dict.fromkeys(value)) if isinstance(value, tuple) else value
             if name in ("id", "supersedes") and value:
@@ -115,7 +121,9 @@ def _string(value: object, name: str) -> str:
     if not isinstance(value, str):
         raise InvalidInputError(f"The {name} must be text.")
     if "\0" in value:
-        raise InvalidInputError(f"The {name} has a NUL byte, so it is not UTF-8 text as people write it.")
+        raise InvalidInputError(
+            f"The {name} has a NUL byte, so it is not UTF-8 text as people write it."
+        )
     if re.search("[\ud800-\udfff]", value):
         raise InvalidInputError(f"The {name} is not UTF-8 text.")
     return value
@@ -126,7 +134,9 @@ def _text(value: object, name: str) -> str:
     if not text:
         raise InvalidInputError("The text is empty. Say what should be remembered.")
     if len(text.encode()) > MAX_TEXT_BYTES:
-        raise InvalidInputError("The text is longer than the limit of 100 KB. Split it, or link to a file.")
+        raise InvalidInputError(
+            "The text is longer than the limit of 100 KB. Split it, or link to a file."
+        )
     return text
 
 
@@ -162,7 +172,9 @@ def _items(value: object, name: str) -> list[str]:
 
 def _names(value: object, name: str, most: int = MAX_LIST) -> tuple[str, ...]:
     parts = (part for item in _items(value, name) for part in item.split(",") if part.strip())
-    return _limited([_line(_MAX_NAME)(part, f"name among the {name}") for part in parts], name, most)
+    return _limited(
+        [_line(_MAX_NAME)(part, f"name among the {name}") for part in parts], name, most
+    )
 
 
 def _limited(items: list[str], name: str, most: int = MAX_LIST) -> tuple[str, ...]:
@@ -175,7 +187,9 @@ def _limited(items: list[str], name: str, most: int = MAX_LIST) -> tuple[str, ..
 def _cues(value: object, name: str) -> tuple[str, ...]:
     given = [item.strip() for item in _strings(value, "The cues", "cue")]
     if not all(given):
-        raise InvalidInputError("A cue is empty. Name a task or a symptom. `budmem edit ID --clear when` removes all.")
+        raise InvalidInputError(
+            "A cue is empty. Name a task or a symptom. `budmem edit ID --clear when` removes all."
+        )
     if any(len(cue.splitlines()) > 1 for cue in given):
         raise InvalidInputError("A cue has a line break. Give each cue on its own, as one line.")
     return _limited([_line(MAX_CUE)(cue, "cue") for cue in given], "cues", MAX_CUES)
@@ -186,13 +200,20 @@ def _patterns(value: object, name: str) -> tuple[str, ...]:
     label = FIELDS[name].label
     given = [tidy(f"{item}.")[:-1] for item in _strings(value, label, "pattern")]
     if not all(map(str.strip, given)):
-        raise InvalidInputError(f"A pattern of {label} is empty. `budmem edit ID --clear {name}` removes all.")
+        raise InvalidInputError(
+            f"A pattern of {label} is empty. `budmem edit ID --clear {name}` removes all."
+        )
     if any(CONTROLS.search(item) or len(f"{item}.".splitlines()) > 1 for item in given):
-        raise InvalidInputError(f"A pattern of {label} has a line break or a control character. Give each as one line.")
+        raise InvalidInputError(
+            f"A pattern of {label} has a line break or a control character. Give each as one line."
+        )
     if sum(map(len, given)) > MAX_LIST * patterns.MAX_LENGTH:
-        raise InvalidInputError(f"A pattern of {label} is longer than the limit of {patterns.MAX_LENGTH} characters.")
+        raise InvalidInputError(
+            f"A pattern of {label} is longer than the limit of {patterns.MAX_LENGTH} characters."
+        )
     return _limited(
-        [item if FIELDS[name].shape == "regexes" else item.strip() for item in given], f"patterns of {label}"
+        [item if FIELDS[name].shape == "regexes" else item.strip() for item in given],
+        f"patterns of {label}",
     )
 
 
@@ -204,13 +225,19 @@ def _link(store: Store, link: str) -> str:
     """A link as it is written: from the git root, with `/`."""
     path = link.replace("\\", "/")
     if "://" in path:
-        raise InvalidInputError("A link is a file, a folder or a glob in the repository. Put a URL in the text.")
+        raise InvalidInputError(
+            "A link is a file, a folder or a glob in the repository. Put a URL in the text."
+        )
     relative = os.path.normpath(path).replace(os.sep, "/")
     if os.path.isabs(path):
         real = Path(os.path.realpath(path))
-        relative = real.relative_to(store.base).as_posix() if real.is_relative_to(store.base) else ".."
+        relative = (
+            real.relative_to(store.base).as_posix() if real.is_relative_to(store.base) else ".."
+        )
     if relative.split("/")[0] in ("..", "~", "") or re.match(r"[A-Za-z]:/", relative):
-        raise InvalidInputError("A link must stay inside the repository. Give its path from the git root.")
+        raise InvalidInputError(
+            "A link must stay inside the repository. Give its path from the git root."
+        )
     return relative + "/" * (path.endswith("/") and relative != ".")
 
 
@@ -227,7 +254,11 @@ def _confidence(value: object, name: str) -> float:
 
 
 def _day(value: object, name: str) -> str:
-    return value.isoformat()[:10] if isinstance(value, date) else dates.parse_day(_string(value, name)).isoformat()
+    return (
+        value.isoformat()[:10]
+        if isinstance(value, date)
+        else dates.parse_day(_string(value, name)).isoformat()
+    )
 
 
 def _time(value: object, name: str) -> str:
@@ -264,7 +295,9 @@ _BY_SHAPE: Mapping[Shape, Callable[[object, str], Any]] = {
     "day": _day,
     "id": _id,
 }
-_CHECKS: Mapping[str, Callable[[object, str], Any]] = {name: _BY_SHAPE[each.shape] for name, each in FIELDS.items()} | {
+_CHECKS: Mapping[str, Callable[[object, str], Any]] = {
+    name: _BY_SHAPE[each.shape] for name, each in FIELDS.items()
+} | {
     "text": _text,
     "title": _line(MAX_TITLE),
     "section": _line(_MAX_VALUE),
@@ -290,7 +323,12 @@ def _compare(field: str, name: str, known: Collection[str]) -> None:
         from difflib import get_close_matches
 
         for close in get_close_matches(name.lower(), spellings, 1, _ALIKE):
-            log.warning("%s is a new %s, beside %s. `budmem edit` corrects a slip.", name, field, spellings[close])
+            log.warning(
+                "%s is a new %s, beside %s. `budmem edit` corrects a slip.",
+                name,
+                field,
+                spellings[close],
+            )
 
 
 def read_drafts(lines: Iterable[str]) -> list[Draft]:
@@ -303,4 +341,6 @@ def _draft(line: str) -> Draft:
     label = _LABEL.match(line)
     if not label:
         return Draft(line)
-    return Draft(line[label.end() :], given(category=label[1], services=(label[2] or "").strip() or None))
+    return Draft(
+        line[label.end() :], given(category=label[1], services=(label[2] or "").strip() or None)
+    )

@@ -45,7 +45,12 @@ def as_shown(corpus: Corpus, entry: Entry) -> Entry:
 
 
 def change(
-    corpus: Corpus, entry: Entry, changes: Mapping[str, Any], *, by_user: bool = False, heirs: Sequence[Entry] = ()
+    corpus: Corpus,
+    entry: Entry,
+    changes: Mapping[str, Any],
+    *,
+    by_user: bool = False,
+    heirs: Sequence[Entry] = (),
 ) -> Entry:
     """Write fields that have passed the filter. The caller holds the lock, and gives the `current` entry.
 
@@ -61,10 +66,19 @@ def change(
     paths = writable_paths(corpus, entry)
     for path in reversed(paths):
         shared = is_curated(path) and len(paths) > 1
-        own = {name: value for name, value in changes.items() if not shared or name in _BULLET_FIELDS}
+        own = {
+            name: value for name, value in changes.items() if not shared or name in _BULLET_FIELDS
+        }
         if shared:  # a field that was typed into the bullet's comment is in the log now
-            own |= {name: getattr(BLANK, name) for name in changes.keys() & FIELDS.keys() - {"id", "date", "stale"}}
-        writer.revise(corpus.store, path, {entry.id: partial(_with, own, entry.text, SecretFilter(corpus.store))})
+            own |= {
+                name: getattr(BLANK, name)
+                for name in changes.keys() & FIELDS.keys() - {"id", "date", "stale"}
+            }
+        writer.revise(
+            corpus.store,
+            path,
+            {entry.id: partial(_with, own, entry.text, SecretFilter(corpus.store))},
+        )
     guarding.tell_of_loss(corpus.store, entry, heirs)
     return as_shown(corpus, entry)
 
@@ -77,7 +91,11 @@ def _with(changes: Mapping[str, Any], shown: str, secrets: SecretFilter, place: 
     if new.text.startswith(f"{shown}\n\n"):
         addition = new.text.removeprefix(shown)
         return replace(new, text=place.text.removesuffix(addition) + addition)
-    log.warning("%s had a wording of its own, which is replaced too: %s", place.path, secrets.hide(place.text))
+    log.warning(
+        "%s had a wording of its own, which is replaced too: %s",
+        place.path,
+        secrets.hide(place.text),
+    )
     return new
 
 
@@ -113,20 +131,28 @@ def holds(entry: Entry, other: Entry) -> bool:
     """Whether the other's text is an entry's, or was folded into it."""
     known = {fingerprint(part) for part in (entry.text, *entry.text.split("\n\n"))}
     texts = (other.text, other.wording)
-    return any(fingerprint(text) in known or f"\n\n{text}\n\n" in f"\n\n{entry.text}\n\n" for text in texts)
+    return any(
+        fingerprint(text) in known or f"\n\n{text}\n\n" in f"\n\n{entry.text}\n\n" for text in texts
+    )
 
 
 def united(corpus: Corpus, entry: Entry, other: Entry) -> dict[str, Any]:
     """The changes that fold `other` into `entry`: texts joined, lists united, the higher numbers."""
     guarding.refuse_to_unite(entry, other)
-    fields: dict[str, Any] = {"text": entry.text if holds(entry, other) else f"{entry.text}\n\n{other.wording}"}
+    fields: dict[str, Any] = {
+        "text": entry.text if holds(entry, other) else f"{entry.text}\n\n{other.wording}"
+    }
     for name, field in FIELDS.items():
         own, theirs = getattr(entry, name), getattr(other, name)
         if field.shape in LISTS:
             fields[name] = own + theirs
         elif field.shape in ("importance", "confidence"):
-            fields[name] = max((value for value in (own, theirs) if value is not None), default=None)
-    fields["services"] = tuple(service for service in fields["services"] if service != GENERAL) or (GENERAL,)
+            fields[name] = max(
+                (value for value in (own, theirs) if value is not None), default=None
+            )
+    fields["services"] = tuple(service for service in fields["services"] if service != GENERAL) or (
+        GENERAL,
+    )
     fields["supersedes"] = tuple(old for old in fields["supersedes"] if old != entry.id)
     changed = {name: value for name, value in fields.items() if value != getattr(entry, name)}
     if changed.keys() & GUARD_FIELDS:

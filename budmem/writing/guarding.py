@@ -36,7 +36,10 @@ def refuse_to_unite(entry: Entry, other: Entry) -> None:
         raise InvalidInputError(
             f"The guards of {entry.id} have another Forbid in. Give the same, or keep the new ones in their own entry."
         )
-    for own, theirs in ((entry.forbid_commands, other.forbid_commands), (entry.forbid_edits, other.forbid_edits)):
+    for own, theirs in (
+        (entry.forbid_commands, other.forbid_commands),
+        (entry.forbid_edits, other.forbid_edits),
+    ):
         if own and any(pattern.startswith("!") and pattern not in own for pattern in theirs):
             raise InvalidInputError(
                 f"That adds an exception to the guards of {entry.id}. To do so, `edit` its patterns."
@@ -50,7 +53,9 @@ def _limits_differ(entry: Entry, other: Entry) -> bool:
     if _forbids(entry) and (other_branches or _forbids(other)) and {*branches} != {*other_branches}:
         return True
     return (
-        _is_limited_by_paths(entry) and bool(other_paths or _is_limited_by_paths(other)) and {*paths} != {*other_paths}
+        _is_limited_by_paths(entry)
+        and bool(other_paths or _is_limited_by_paths(other))
+        and {*paths} != {*other_paths}
     )
 
 
@@ -58,8 +63,12 @@ def _refuse_to_unite_watches(entry: Entry, other: Entry) -> None:
     """An entry has one watch. Two can be joined only if one field differs, and neither then does less."""
     if not (watches(entry) and watches(other)):
         return
-    differing = [field for field in WATCHING if {*getattr(entry, field)} != {*getattr(other, field)}]
-    united = replace(entry, **{field: getattr(entry, field) + getattr(other, field) for field in differing})
+    differing = [
+        field for field in WATCHING if {*getattr(entry, field)} != {*getattr(other, field)}
+    ]
+    united = replace(
+        entry, **{field: getattr(entry, field) + getattr(other, field) for field in differing}
+    )
     if len(differing) > 1 or weakened_watch(entry, united) or weakened_watch(other, united):
         labels = " and ".join(FIELDS[field].label for field in differing)
         raise InvalidInputError(

@@ -45,7 +45,9 @@ log = logging.getLogger(__name__)
 _UNIQUE_ID = re.compile(r"[a-z2-7]{8}")
 _PORTABLE_PATH = re.compile(r"(?:[^\x00-\x1f\x7f/\\:*?\"<>|]{1,120}(?:/|$)){2,8}")
 # Windows cannot check out a device's name, git's own short name, or a name that ends in a dot or a space.
-_RESERVED = re.compile(r"(?i)/(?:con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]|conin\$|conout\$|git~1) *[./]|[. ]/")
+_RESERVED = re.compile(
+    r"(?i)/(?:con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]|conin\$|conout\$|git~1) *[./]|[. ]/"
+)
 _MAX_PATH = 180  # leaves room for a clone's own path within the 260 characters that Windows allows
 # At ten lines or so each, this keeps a log that an import fills well below the limit for a file.
 _ENTRIES_PER_LOG = 10_000
@@ -58,17 +60,25 @@ def check(corpus: Corpus, plans: Sequence[Plan]) -> None:
     for plan in plans:
         assert plan.place
         try:
-            with corpus.screening(False):  # a known entry may be written again, so it must be as it was typed
+            with corpus.screening(
+                False
+            ):  # a known entry may be written again, so it must be as it was typed
                 entry, known = register.identify(plan.entry)
             entry, logged = register.settle(entry, plan.place)
             plan.result = _judge(corpus, plan, entry, known, has_entries=has_entries)
         except BudmemError as error:
             plan.refusal = error
             continue
-        plan.logged = logged if plan.result.status == "added" or (known and _lacks_its_log(known, entry)) else None
+        plan.logged = (
+            logged
+            if plan.result.status == "added" or (known and _lacks_its_log(known, entry))
+            else None
+        )
 
 
-def _judge(corpus: Corpus, plan: Plan, entry: Entry, known: Entry | None, *, has_entries: bool) -> AddResult:
+def _judge(
+    corpus: Corpus, plan: Plan, entry: Entry, known: Entry | None, *, has_entries: bool
+) -> AddResult:
     if known:
         return _judge_known(corpus, plan, entry, known)
     if plan.merge:
@@ -77,23 +87,33 @@ def _judge(corpus: Corpus, plan: Plan, entry: Entry, known: Entry | None, *, has
     if plan.answered or not (has_entries or above):
         return AddResult("added", entry)
     replaced = [old for old_id in entry.supersedes for old in queries.with_id(corpus.index, old_id)]
-    matches = [Match(old, "conflict", 1.0) for old in replaced if not old.superseded and not old.is_rule]
+    matches = [
+        Match(old, "conflict", 1.0) for old in replaced if not old.superseded and not old.is_rule
+    ]
     if matches:
         return held_back(matches)
-    if entry.state != "current":  # what no longer holds contradicts nothing, and must not be merged into what does
+    if (
+        entry.state != "current"
+    ):  # what no longer holds contradicts nothing, and must not be merged into what does
         return AddResult("added", entry)
     matches = [*plan.suspects] or _closest(corpus, entry)
     if matches:
         return held_back(matches)
     for each in above:
         found = _closest(each, entry)
-        matches += [match for match in found if match.relation == "conflict" and match.entry.id not in entry.supersedes]
+        matches += [
+            match
+            for match in found
+            if match.relation == "conflict" and match.entry.id not in entry.supersedes
+        ]
     return held_back(matches) if matches else AddResult("added", entry)
 
 
 def _closest(corpus: Corpus, entry: Entry) -> list[Match]:
     """The one entry to ask about, if any. An import is too long for the model, so words decide."""
-    return close(nearest(corpus, entry.text, NEAREST_SHOWN, by_meaning=False, instructions=False))[:1]
+    return close(nearest(corpus, entry.text, NEAREST_SHOWN, by_meaning=False, instructions=False))[
+        :1
+    ]
 
 
 def _judge_known(corpus: Corpus, plan: Plan, entry: Entry, known: Entry) -> AddResult:
@@ -105,7 +125,9 @@ def _judge_known(corpus: Corpus, plan: Plan, entry: Entry, known: Entry) -> AddR
     unchanged = held_back([Match(known, "duplicate", 1.0)])
     shown = SecretFilter(corpus.store).hide_in(known)  # as an export has it
     lacking = [
-        name for name in GATHERED_LISTS if {*getattr(entry, name)} - {*getattr(known, name), *getattr(shown, name)}
+        name
+        for name in GATHERED_LISTS
+        if {*getattr(entry, name)} - {*getattr(known, name), *getattr(shown, name)}
     ]
     gets_its_log = entry.log_path and _lacks_its_log(known, entry)  # which has the fields
     if not lacking or not known.line or gets_its_log:
@@ -119,7 +141,9 @@ def _judge_known(corpus: Corpus, plan: Plan, entry: Entry, known: Entry) -> AddR
                 plan.entry, plan.merge = addition, known
                 return replace(result, matches=unchanged.matches)
     labels = ", ".join(FIELDS[name].label for name in lacking)
-    log.info("%s differs here, so it was not given these fields of the import: %s.", known.id, labels)
+    log.info(
+        "%s differs here, so it was not given these fields of the import: %s.", known.id, labels
+    )
     return unchanged
 
 
@@ -136,7 +160,9 @@ def write(store: Store, plans: Sequence[Plan]) -> None:
     owed = [plan.logged for plan in plans if plan.logged and plan.result.status == "duplicate"]
     heads = {entry.id: plan.place.table_head for plan, entry in found if plan.place}
     # MEMORY.md first: a crash here leaves bullets without their logs, which the next import adds.
-    failed = _write_file(store, store.curated, [entry for entry, _ in added if is_curated(entry.path)], heads)
+    failed = _write_file(
+        store, store.curated, [entry for entry, _ in added if is_curated(entry.path)], heads
+    )
     plain = [entry for entry, _ in added if not is_curated(entry.path)]
     promoted = [logged for entry, logged in added if logged and entry.id not in failed]
     for path, entries in _by_log(plain, promoted + owed).items():
@@ -159,7 +185,9 @@ def _time(entry: Entry) -> str:
     return entry.time or ""
 
 
-def _write_file(store: Store, path: str, entries: list[Entry], heads: Mapping[str, str]) -> dict[str, StoreError]:
+def _write_file(
+    store: Store, path: str, entries: list[Entry], heads: Mapping[str, str]
+) -> dict[str, StoreError]:
     """Returns, by id, why the entries could not be written."""
     if not entries:
         return {}
@@ -179,24 +207,40 @@ class ForgottenError(BudmemError):
     """The entry is listed in memory/.forgotten."""
 
 
-def accept(store: Store, secrets: SecretFilter, fields: Mapping[str, Any]) -> tuple[dict[str, Any], Place]:
+def accept(
+    store: Store, secrets: SecretFilter, fields: Mapping[str, Any]
+) -> tuple[dict[str, Any], Place]:
     """Fields as they may be written, with room for what a person may have typed in a file."""
     rest = dict(fields)
     path, log_path = (_path(secrets, rest.pop(name, None)) for name in ("path", "log_path"))
     logged = rest.pop("log", None) or {}
-    if not isinstance(logged, dict) or not all(isinstance(logged.get(name, ""), str) for name in ("title", "text")):
+    if not isinstance(logged, dict) or not all(
+        isinstance(logged.get(name, ""), str) for name in ("title", "text")
+    ):
         raise InvalidInputError("`log` must hold a title and a text.")
-    logged = accepted(store, secrets, {name: logged[name] for name in ("title", "text") if logged.get(name)})
+    logged = accepted(
+        store, secrets, {name: logged[name] for name in ("title", "text") if logged.get(name)}
+    )
     head = rest.pop("table_head", None)
-    head = accepted(store, secrets, {"text": head})["text"] if isinstance(head, str) and head.strip() else ""
+    head = (
+        accepted(store, secrets, {"text": head})["text"]
+        if isinstance(head, str) and head.strip()
+        else ""
+    )
     titled_by_section = bool(rest.get("section")) and rest["section"] == rest.get("title")
     if isinstance(title := rest.pop("title", None), str) and len(title) > MAX_TITLE:
         title = shorten(secrets.clean(title, place="the title"), MAX_TITLE)
-        log.warning("The title %r is cut to the limit of %d characters.", shorten(title, 40), MAX_TITLE)
-    if isinstance(cues := rest.get("when"), list | tuple) and all(isinstance(cue, str) for cue in cues):
+        log.warning(
+            "The title %r is cut to the limit of %d characters.", shorten(title, 40), MAX_TITLE
+        )
+    if isinstance(cues := rest.get("when"), list | tuple) and all(
+        isinstance(cue, str) for cue in cues
+    ):
         rest["when"] = _cues(secrets, cues)
     links = rest.pop("links") if isinstance(rest.get("links"), list | tuple) else ()
-    values = accepted(store, secrets, rest | {"title": None if titled_by_section else title}, as_typed=True)
+    values = accepted(
+        store, secrets, rest | {"title": None if titled_by_section else title}, as_typed=True
+    )
     if titled_by_section:
         values["title"] = values["section"]
     if links:
@@ -213,7 +257,11 @@ def _path(secrets: SecretFilter, path: object) -> str | None:
     safe = _PORTABLE_PATH.fullmatch(path) and path.isprintable() and listing.is_memory_file(path)
     safe = safe and len(path) <= _MAX_PATH and not _RESERVED.search(path)
     return (
-        path if safe and path.rpartition("/")[2].lower() not in listing.RULE_FILES and not secrets.find(path) else None
+        path
+        if safe
+        and path.rpartition("/")[2].lower() not in listing.RULE_FILES
+        and not secrets.find(path)
+        else None
     )
 
 
@@ -223,7 +271,9 @@ def _cues(secrets: SecretFilter, cues: Sequence[str]) -> Sequence[str]:
         return cues
     kept = [shorten(secrets.clean(cue, place="a cue"), MAX_CUE) for cue in cues[:MAX_CUES]]
     start = shorten(kept[0], 40)
-    log.warning("The cues that start with %r are cut to %d cues of %d characters.", start, MAX_CUES, MAX_CUE)
+    log.warning(
+        "The cues that start with %r are cut to %d cues of %d characters.", start, MAX_CUES, MAX_CUE
+    )
     return kept
 
 
@@ -278,7 +328,9 @@ class Register:
         if same := _most_current(queries.with_text(self._corpus.index, entry.text)):
             return entry, same
         if {entry.id, key} & self._forgotten:
-            raise ForgottenError(f"It was forgotten here. To let it in, take it out of {hashlist.FORGOTTEN}.")
+            raise ForgottenError(
+                f"It was forgotten here. To let it in, take it out of {hashlist.FORGOTTEN}."
+            )
         if queries.with_id(self._corpus.index, entry.id):  # a rule in an instruction file
             return self.identify(replace(entry, id=derived_id(entry.id, key)))
         self._claimed[entry.id] = entry
@@ -297,11 +349,17 @@ class Register:
         """An entry that is headed for its day's log, at the place that it keeps; and its log entry, if it has both."""
         if not (is_curated(place.path) if place.path else entry.promoted):
             return replace(entry, path=self._log(entry, place.path)), None
-        section = entry.section or (None if place.path else SECTION_SEPARATOR.join(sections.home_of(entry)))
+        section = entry.section or (
+            None if place.path else SECTION_SEPARATOR.join(sections.home_of(entry))
+        )
         bullet = replace(entry, path=self._corpus.store.curated, section=section, promoted=True)
         if place.path and not (place.log_path or place.logged or entry.time):
             return bullet, None
-        changes: dict[str, Any] = {"path": self._log(entry, place.log_path), "section": None, **place.logged}
+        changes: dict[str, Any] = {
+            "path": self._log(entry, place.log_path),
+            "section": None,
+            **place.logged,
+        }
         logged = replace(bullet, **changes)
         return replace(bullet, log_path=logged.path), logged
 

@@ -36,7 +36,12 @@ def admit_one(corpus: Corpus, draft: Draft, *, dry_run: bool = False) -> AddResu
 
 @reconciled
 def admit(
-    corpus: Corpus, drafts: Sequence[Draft], *, dry_run: bool = False, bulk: bool = False, strict: bool = False
+    corpus: Corpus,
+    drafts: Sequence[Draft],
+    *,
+    dry_run: bool = False,
+    bulk: bool = False,
+    strict: bool = False,
 ) -> list[AddResult | BudmemError]:
     """Write the drafts that pass, in one step. One that is refused or needs a decision holds back no other.
 
@@ -47,7 +52,11 @@ def admit(
     outcomes = [_attempt(corpus, secrets, draft, bulk=bulk) for draft in drafts]
     if strict:
         _raise_first(outcomes)
-    if not dry_run and not corpus.store.exists and any(isinstance(each, tuple) for each in outcomes):
+    if (
+        not dry_run
+        and not corpus.store.exists
+        and any(isinstance(each, tuple) for each in outcomes)
+    ):
         if skeleton.create(corpus.store):  # unless another process just has
             log.info("Created a memory store in %s.", corpus.store.root)
             driver_setup.follow_parent(corpus.store)
@@ -66,20 +75,27 @@ def admit(
     if strict:
         _raise_first(plan.refusal for plan in plans)
     if not dry_run and any(plan.writes for plan in plans):
-        with journal.timed(corpus.store, "import" if bulk else "add") as details, corpus.store.locked():
+        with (
+            journal.timed(corpus.store, "import" if bulk else "add") as details,
+            corpus.store.locked(),
+        ):
             corpus.refresh()
             if _generations(corpus) != generations:
                 _check_again(corpus, plans, bulk=bulk)
             if strict:
                 _raise_first(plan.refusal for plan in plans)
-            details["ids"] = _write(corpus, [plan for plan in plans if plan.writes])[: journal.MOST_IDS]
+            details["ids"] = _write(corpus, [plan for plan in plans if plan.writes])[
+                : journal.MOST_IDS
+            ]
     added = {plan.entry.id: plan.result.entry for plan in plans if plan.result.status == "added"}
     return [_outcome(plan, added) if isinstance(plan, Plan) else plan for plan in planned]
 
 
 def _outcome(plan: Plan, added: Mapping[str, Entry | None]) -> AddResult | BudmemError:
     """`added` has the entries of this batch as they were written, with their lines."""
-    found = (replace(match, entry=added.get(match.entry.id) or match.entry) for match in plan.nearest)
+    found = (
+        replace(match, entry=added.get(match.entry.id) or match.entry) for match in plan.nearest
+    )
     return plan.refusal or replace(plan.result, nearest=tuple(found))
 
 
@@ -102,7 +118,9 @@ def _attempt(
             raise InvalidInputError("Choose one of force, merge and supersedes.")
         fields = {"text": draft.text or "", **draft.fields}
         result = (
-            imports.accept(corpus.store, secrets, fields) if bulk else (accepted(corpus.store, secrets, fields), None)
+            imports.accept(corpus.store, secrets, fields)
+            if bulk
+            else (accepted(corpus.store, secrets, fields), None)
         )
         if draft.keep_guards and draft.supersedes is None:
             raise InvalidInputError("Guards are kept from the entry that is replaced. Name it too.")
@@ -120,33 +138,61 @@ def _attempt(
 def _check_replaceable(corpus: Corpus, old: Entry) -> None:
     owner = lookup.owner(corpus, old)
     if old.origin != "inherited" and owner is not corpus:
-        whose, flag = ("personal", "--global") if owner.store.personal else ("a package's", f"--store {old.store}")
-        raise InvalidInputError(f"That entry is {whose}. Replace it with {flag}, or keep both with --force.")
+        whose, flag = (
+            ("personal", "--global")
+            if owner.store.personal
+            else ("a package's", f"--store {old.store}")
+        )
+        raise InvalidInputError(
+            f"That entry is {whose}. Replace it with {flag}, or keep both with --force."
+        )
 
 
-def _plan(corpus: Corpus, draft: Draft, fields: dict[str, Any], place: Place | None, suffix: str) -> Plan:
+def _plan(
+    corpus: Corpus, draft: Draft, fields: dict[str, Any], place: Place | None, suffix: str
+) -> Plan:
     text, now, by_meaning = fields["text"], datetime.now(), place is None
     merge = None if draft.merge is None else lookup.get(corpus, draft.merge)
     replaces = None if draft.supersedes is None else _whole(corpus, draft.supersedes)
-    values = {"id": new_id(), "date": now.date().isoformat(), "time": f"{now:%H:%M}", "title": None, **fields}
+    values = {
+        "id": new_id(),
+        "date": now.date().isoformat(),
+        "time": f"{now:%H:%M}",
+        "title": None,
+        **fields,
+    }
     if place is None:
         warn_of_near_misses(corpus, fields)
     values["title"] = values["title"] or metadata.derive_title(text)
     path = f"{LOGS}/{values['date'] or _UNDATED_LOG}{suffix}.md"
-    if replaces and replaces.id not in fields.get("supersedes", ()):  # a row that names it is its successor already
+    if replaces and replaces.id not in fields.get(
+        "supersedes", ()
+    ):  # a row that names it is its successor already
         # An export spells out every field, so there an empty one is no choice.
         own = succession.set_fields(fields) if place else fields
         values |= succession.inheritance(corpus, replaces, path, own, keep_guards=draft.keep_guards)
         values["supersedes"] = (*fields.get("supersedes", ()), replaces.id)
         values.setdefault("services", (GENERAL,))
-    values = {"importance": merge.importance, **values} if merge else _derived(corpus, values, by_meaning=by_meaning)
+    values = (
+        {"importance": merge.importance, **values}
+        if merge
+        else _derived(corpus, values, by_meaning=by_meaning)
+    )
     values["services"] = values.get("services") or (GENERAL,)
     entry = Entry(**values, path=path, origin=corpus.store.label)
     answered = draft.force or replaces is not None
     # Only the user's commands import, and they answer for each row that replaces an entry.
     by_user = draft.by_user or place is not None
     return Plan(
-        entry, answered, merge, replaces, AddResult("added", entry), draft.matches, place, by_user=by_user, given=fields
+        entry,
+        answered,
+        merge,
+        replaces,
+        AddResult("added", entry),
+        draft.matches,
+        place,
+        by_user=by_user,
+        given=fields,
     )
 
 
@@ -160,7 +206,9 @@ def _derived(corpus: Corpus, values: dict[str, Any], *, by_meaning: bool) -> dic
     if "category" not in values:
         values["category"] = metadata.detect_category(corpus, text, by_meaning=by_meaning)
     if "services" not in values:
-        values["services"] = metadata.detect_services(corpus, text, values.get("links", ()), by_meaning=by_meaning)
+        values["services"] = metadata.detect_services(
+            corpus, text, values.get("links", ()), by_meaning=by_meaning
+        )
     if "tags" not in values:
         values["tags"] = metadata.derive_tags(corpus, text)
     return values
@@ -215,7 +263,12 @@ def _check_again(corpus: Corpus, plans: Sequence[Plan], *, bulk: bool) -> None:
     if bulk:
         imports.check(corpus, [plan for plan in plans if plan.writes])
     else:
-        _check(corpus, [plan for plan in plans if plan.result.status == "added"], by_meaning=False, mutually=False)
+        _check(
+            corpus,
+            [plan for plan in plans if plan.result.status == "added"],
+            by_meaning=False,
+            mutually=False,
+        )
 
 
 def _same_text(corpus: Corpus, entry: Entry, pending: Sequence[Entry]) -> list[Match]:
@@ -224,7 +277,9 @@ def _same_text(corpus: Corpus, entry: Entry, pending: Sequence[Entry]) -> list[M
     return [Match(same, "duplicate", 1.0)] if same else []
 
 
-def _nearest(corpus: Corpus, plan: Plan, pending: Sequence[Entry], *, by_meaning: bool) -> list[Match]:
+def _nearest(
+    corpus: Corpus, plan: Plan, pending: Sequence[Entry], *, by_meaning: bool
+) -> list[Match]:
     """The entries nearest to a plan's, in all the stores that are read together, best first."""
     found = nearest(corpus, plan.entry.text, pending=pending, by_meaning=by_meaning)
     for other in corpus.others:
@@ -262,7 +317,9 @@ def _write(corpus: Corpus, plans: Sequence[Plan]) -> list[str]:
     for plan in plans:
         if plan.result.entry:
             plan.result = replace(plan.result, entry=_move(corpus, plan, plan.result.entry))
-    written = (plan.result for plan in plans if plan.result.status != "duplicate" or plan.result.restored)
+    written = (
+        plan.result for plan in plans if plan.result.status != "duplicate" or plan.result.restored
+    )
     return [result.entry.id for result in written if result.entry]
 
 
@@ -277,6 +334,11 @@ def _move(corpus: Corpus, plan: Plan, stored: Entry) -> Entry:
         keep_guards = is_guarding(plan.replaces) and not lost_patterns(plan.replaces, [plan.entry])
         given = plan.given if plan.result.status == "duplicate" else None
         return life_cycle.supersede(
-            corpus, plan.replaces, stored, by_user=plan.by_user, keep_guards=keep_guards, given=given
+            corpus,
+            plan.replaces,
+            stored,
+            by_user=plan.by_user,
+            keep_guards=keep_guards,
+            given=given,
         )
     return stored

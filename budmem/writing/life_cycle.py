@@ -73,8 +73,12 @@ def check_supersede(corpus: Corpus, old: Entry, new: Entry, *, by_user: bool) ->
     """Refuse a second successor, and one that ends guards unasked. `new` need not be stored yet."""
     successor = succession.current_successor(corpus, old) if old.superseded else None
     if successor and fingerprint(successor.text) != fingerprint(new.text):
-        raise InvalidInputError(f"{old.id} is already superseded by {lookup.name_of(successor)}. Replace that one.")
-    guarding.require_user(corpus.holder_of(old).store, old, _heirs(corpus, old, new), by_user=by_user)
+        raise InvalidInputError(
+            f"{old.id} is already superseded by {lookup.name_of(successor)}. Replace that one."
+        )
+    guarding.require_user(
+        corpus.holder_of(old).store, old, _heirs(corpus, old, new), by_user=by_user
+    )
 
 
 def _heirs(corpus: Corpus, old: Entry, new: Entry) -> list[Entry]:
@@ -83,7 +87,9 @@ def _heirs(corpus: Corpus, old: Entry, new: Entry) -> list[Entry]:
         return [new]
     lifted = guard_state.lifts(corpus.store, corpus.store.base)
     is_lifted = new.id in lifted and old.id not in lifted
-    is_hidden_from_team = succession.is_private(corpus, new) and not succession.is_private(corpus, old)
+    is_hidden_from_team = succession.is_private(corpus, new) and not succession.is_private(
+        corpus, old
+    )
     return [] if is_lifted or is_hidden_from_team else [new]
 
 
@@ -149,7 +155,12 @@ def overridden_by(corpus: Corpus, holder: Store, entry: Entry) -> list[Entry]:
     above = [each for each in corpus.stores if holder.lies_within(each.store)]
     named = [] if entry.stale else entry.supersedes
     # From their places, which show each as it is without the override.
-    return [rule for each in above for rule_id in named for rule in memories_of(each.index.as_written(rule_id))]
+    return [
+        rule
+        for each in above
+        for rule_id in named
+        for rule in memories_of(each.index.as_written(rule_id))
+    ]
 
 
 def _release(corpus: Corpus, successor: Entry, old: Entry) -> None:
@@ -234,7 +245,9 @@ def supersede(
             new = editing.current(corpus, new)
         take_place(corpus, old, new)
         if old.origin == "inherited":
-            log.info("%s is overridden in this package only. %s is unchanged.", old.id, file_of(old))
+            log.info(
+                "%s is overridden in this package only. %s is unchanged.", old.id, file_of(old)
+            )
             guarding.tell_of_loss(holder.store, old, _heirs(corpus, old, new))
         else:
             _end(corpus, old, {"superseded": True}, by_user=by_user, heirs=_heirs(corpus, old, new))
@@ -243,13 +256,19 @@ def supersede(
 
 def take_place(corpus: Corpus, old: Entry, new: Entry) -> None:
     """Give the entry that stands for `old` from now on its section of MEMORY.md."""
-    if not is_curated(old.path) or new.state != "current" or (is_curated(new.path) and not new.log_path):
+    if (
+        not is_curated(old.path)
+        or new.state != "current"
+        or (is_curated(new.path) and not new.log_path)
+    ):
         return
     if promoting.would_leak(corpus, new):
         log.info("%s stays out of MEMORY.md, because git ignores %s.", new.id, new.path)
         return
     is_placed = is_curated(new.path) or not old.section
-    promoting.write_bullet(corpus, new, None if is_placed else tuple(str(old.section).split(SECTION_SEPARATOR)))
+    promoting.write_bullet(
+        corpus, new, None if is_placed else tuple(str(old.section).split(SECTION_SEPARATOR))
+    )
     corpus.index.refresh()
 
 
@@ -270,7 +289,9 @@ def remove(owner: Corpus, entries: Sequence[Entry], *, heir: Entry | None = None
         guarding.tell_of_loss(owner.store, entry, [heir] if heir else [])
 
 
-def removals(owner: Corpus, entries: Sequence[Entry]) -> dict[str, dict[str, Callable[[Entry], None]]]:
+def removals(
+    owner: Corpus, entries: Sequence[Entry]
+) -> dict[str, dict[str, Callable[[Entry], None]]]:
     """Each file's changes. If one file cannot take its own, that is said before another is written."""
     by_path = defaultdict[str, dict[str, Callable[[Entry], None]]](dict)
     for entry in entries:
@@ -281,10 +302,22 @@ def removals(owner: Corpus, entries: Sequence[Entry]) -> dict[str, dict[str, Cal
     return dict(sorted(by_path.items()))
 
 
-def _end(owner: Corpus, entry: Entry, mark: Mapping[str, Any], *, by_user: bool, heirs: Sequence[Entry] = ()) -> Entry:
+def _end(
+    owner: Corpus,
+    entry: Entry,
+    mark: Mapping[str, Any],
+    *,
+    by_user: bool,
+    heirs: Sequence[Entry] = (),
+) -> Entry:
     """Mark an entry as retired or superseded."""
     ended = editing.change(owner, entry, mark, by_user=by_user, heirs=heirs)
     for copy in queries.with_text(owner.index, entry.text):
         if copy.state == "current" and copy.id not in (each.id for each in (entry, *heirs)):
-            log.info("%s:%d has the same text as %s, and is still current.", copy.path, copy.line, entry.id)
+            log.info(
+                "%s:%d has the same text as %s, and is still current.",
+                copy.path,
+                copy.line,
+                entry.id,
+            )
     return ended

@@ -56,8 +56,13 @@ def _excerpt(store: Store, path: str, first: int | None, last: int | None) -> Ex
 
 
 def _filtered(store: Store, lines: list[str], start: int, end: int) -> str:
-    before, wanted = "".join(lines[max(0, start - _FILTER_MARGIN) : start]), "".join(lines[start:end])
-    for leak in reversed(SecretFilter(store).find(before + wanted + "".join(lines[end : end + _FILTER_MARGIN]))):
+    before, wanted = (
+        "".join(lines[max(0, start - _FILTER_MARGIN) : start]),
+        "".join(lines[start:end]),
+    )
+    for leak in reversed(
+        SecretFilter(store).find(before + wanted + "".join(lines[end : end + _FILTER_MARGIN]))
+    ):
         low, high = max(0, leak.start - len(before)), leak.end - len(before)
         if high > 0 and low < len(wanted):
             wanted = wanted[:low] + redaction(leak.type) + wanted[high:]

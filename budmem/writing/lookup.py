@@ -20,13 +20,17 @@ def get(corpus: Corpus, entry_id: str) -> Entry:
     """The entry with this id, or the only one whose id starts so. The other stores are looked in too."""
     found = with_prefix(corpus, entry_id)
     if not found:
-        raise UnknownEntryError(f"No entry has the id {entry_id[:70]!r}. `budmem list` and `budmem search` show ids.")
+        raise UnknownEntryError(
+            f"No entry has the id {entry_id[:70]!r}. `budmem list` and `budmem search` show ids."
+        )
     if len(found) > 1:
         named = ", ".join(map(name_of, found[:_NAMED_IN_ERROR]))
         repeated = len({entry.id for entry in found}) == 1
         advice = _REPEATED if repeated else "Give more of the id."
         more = " and more" * (len(found) > _NAMED_IN_ERROR)
-        raise UnknownEntryError(f"{entry_id!r} matches {len(found)} entries: {named}{more}. {advice}")
+        raise UnknownEntryError(
+            f"{entry_id!r} matches {len(found)} entries: {named}{more}. {advice}"
+        )
     return found[0]
 
 
@@ -72,7 +76,9 @@ def _in_packages(corpus: Corpus, entry_id: str) -> list[Entry]:
 def owner(corpus: Corpus, entry: Entry) -> Corpus:
     """The corpus whose files hold an entry that is about to be changed."""
     if entry.is_rule:
-        raise InvalidInputError(f"{entry.id} is in {entry.path}, which budmem never writes to. Edit that file by hand.")
+        raise InvalidInputError(
+            f"{entry.id} is in {entry.path}, which budmem never writes to. Edit that file by hand."
+        )
     holder = corpus.holder_of(entry)
     holder.store.refuse_if_included()
     return holder
@@ -87,18 +93,27 @@ def owner_of_cues(corpus: Corpus, entry: Entry) -> Corpus:
 def pick(corpus: Corpus, terms: Sequence[str]) -> list[Entry]:
     """The entries that `terms` name: each an id, or else together words that an entry must all have."""
     by_id = [with_prefix(corpus, term) for term in terms]
-    whole = all(found and found[0].id == term.strip().lower() for term, found in zip(terms, by_id, strict=True))
+    whole = all(
+        found and found[0].id == term.strip().lower()
+        for term, found in zip(terms, by_id, strict=True)
+    )
     by_words = [] if whole else _with_words(corpus, " ".join(terms))
     if by_words and all(len(found) == 1 for found in by_id):
-        raise UnknownEntryError(f"{' '.join(terms)!r} could be words or the start of an id. Give more of either.")
+        raise UnknownEntryError(
+            f"{' '.join(terms)!r} could be words or the start of an id. Give more of either."
+        )
     if by_words:
         return by_words
     if not any(by_id):
-        raise UnknownEntryError(f"No entry has the id or the words {' '.join(terms)[:70]!r}. Try `budmem search`.")
+        raise UnknownEntryError(
+            f"No entry has the id or the words {' '.join(terms)[:70]!r}. Try `budmem search`."
+        )
     picked = [get(corpus, term) for term in terms]
     for term, entry in zip(terms, picked, strict=True):
         if len(term.strip()) < min(SHORTEST_PREFIX, len(entry.id)):
-            raise UnknownEntryError(f"No entry has the word {term!r}. For {name_of(entry)}, give more of its id.")
+            raise UnknownEntryError(
+                f"No entry has the word {term!r}. For {name_of(entry)}, give more of its id."
+            )
     return list(dict.fromkeys(picked))
 
 
@@ -108,10 +123,20 @@ def _with_words(corpus: Corpus, words: str) -> list[Entry]:
 
     wanted = set(stems(words))
     filters = Filters(superseded=True, instructions=False)
-    hits = search(corpus, words, mode="keyword", filters=filters, limit=_MOST_BY_WORDS) if wanted else []
+    hits = (
+        search(corpus, words, mode="keyword", filters=filters, limit=_MOST_BY_WORDS)
+        if wanted
+        else []
+    )
     found = [hit.entry for hit in hits if wanted <= set(stems(hit.entry.wording))]
-    for entry in () if found else (entry for other in corpus.others for entry in _with_words(other, words)):
+    for entry in (
+        () if found else (entry for other in corpus.others for entry in _with_words(other, words))
+    ):
         if entry.is_personal:
-            raise UnknownEntryError("Only your personal store has those words. Run it again with --global.")
-        raise UnknownEntryError(f"Only {name_of(entry)}, of the store in {entry.store}, has those words. Give its id.")
+            raise UnknownEntryError(
+                "Only your personal store has those words. Run it again with --global."
+            )
+        raise UnknownEntryError(
+            f"Only {name_of(entry)}, of the store in {entry.store}, has those words. Give its id."
+        )
     return found

@@ -36,12 +36,16 @@ class Plan:
     refusal: BudmemError | None = None
     nearest: tuple[Match, ...] = ()
     by_user: bool = False
-    given: Mapping[str, Any] = field(default_factory=dict)  # the fields of `entry` that the caller chose
+    given: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # the fields of `entry` that the caller chose
 
     @property
     def writes(self) -> bool:
         has_text = self.result.status in ("added", "merged")
-        return not self.refusal and bool(has_text or self.result.restored or self.replaces or self.logged)
+        return not self.refusal and bool(
+            has_text or self.result.restored or self.replaces or self.logged
+        )
 
 
 def merged(corpus: Corpus, entry: Entry, addition: Entry) -> AddResult:

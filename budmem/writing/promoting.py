@@ -30,7 +30,11 @@ def other_copy(corpus: Corpus, entry: Entry) -> Entry | None:
     if not entry.promoted or entry.log_path:
         return None
     for other in queries.with_same_text_as(corpus.index, entry.id):
-        if other.promoted and not other.log_path and is_curated(other.path) != is_curated(entry.path):
+        if (
+            other.promoted
+            and not other.log_path
+            and is_curated(other.path) != is_curated(entry.path)
+        ):
             return other
     return None
 
@@ -83,10 +87,14 @@ def write_bullet(corpus: Corpus, entry: Entry, section: tuple[str, ...] | None) 
 def _add_bullet(corpus: Corpus, entry: Entry, section: tuple[str, ...]) -> None:
     """A bullet that somebody copied there by hand only needs the id."""
     store = corpus.store
-    copies = [copy for copy in queries.with_text(corpus.index, entry.text) if copy.path == store.curated]
+    copies = [
+        copy for copy in queries.with_text(corpus.index, entry.text) if copy.path == store.curated
+    ]
     copies = [copy for copy in copies if copy.state == "current" and copy.log_path is None]
     if copies:
-        writer.revise(store, store.curated, {copies[0].id: lambda bullet: replace(bullet, id=entry.id)})
+        writer.revise(
+            store, store.curated, {copies[0].id: lambda bullet: replace(bullet, id=entry.id)}
+        )
     else:
         writer.add_bullets(store, section, [entry])
 

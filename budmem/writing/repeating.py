@@ -51,7 +51,9 @@ def _as_it_was(store: Store, entry: Entry, day: str) -> Entry:
                 written_on = entry.date or changed_on
             elif changed_on >= day:
                 changes = revision.changes.items()
-                entry = replace(entry, **{name: old for name, (old, _) in changes if name in GUARD_FIELDS})
+                entry = replace(
+                    entry, **{name: old for name, (old, _) in changes if name in GUARD_FIELDS}
+                )
     if written_on >= day:
         return Entry(id=entry.id, title=entry.title, text=entry.text)
     return entry

@@ -32,7 +32,16 @@ from budmem.store.local import undo_log
 from budmem.writing import annotating
 
 _BELOW_ALL_HEADINGS = 7
-_LABELS = ("category", "services", "tags", "importance", "confidence", "kind", "scope", "supersedes")
+_LABELS = (
+    "category",
+    "services",
+    "tags",
+    "importance",
+    "confidence",
+    "kind",
+    "scope",
+    "supersedes",
+)
 
 
 class Fate(NamedTuple):
@@ -43,7 +52,9 @@ class Fate(NamedTuple):
 
 class Plan(NamedTuple):
     fates: list[Fate]
-    annotations: dict[Entry, dict[str, Any]]  # the fields that each rule has once it has gained its copy's
+    annotations: dict[
+        Entry, dict[str, Any]
+    ]  # the fields that each rule has once it has gained its copy's
 
 
 def plan(corpus: Corpus) -> Plan:
@@ -62,11 +73,17 @@ def plan(corpus: Corpus) -> Plan:
         for copy in own:
             if copy.state != "current" and ties[copy].fate != "followed":
                 continue  # the copy and its rule have both ended
-            reason = "it has a comment" if copy.id in with_comments else _change_to(copy, ties[copy].rule, rules)
+            reason = (
+                "it has a comment"
+                if copy.id in with_comments
+                else _change_to(copy, ties[copy].rule, rules)
+            )
             if reason:
                 result.fates.append(Fate(copy, "kept", reason))
             else:
-                result.fates.append(_replaced(copy, ties[copy], source, result.annotations, was_moved=was_moved))
+                result.fates.append(
+                    _replaced(copy, ties[copy], source, result.annotations, was_moved=was_moved)
+                )
     return result
 
 
@@ -74,7 +91,9 @@ def _ties(sources: dict[str, list[Entry]], rules: Sequence[Entry]) -> list[Tie]:
     """Each copy's rule, found as an annotation's is."""
     placed = [replace(copy, path=source) for source, copies in sources.items() for copy in copies]
     all_copies = annotations.Rules(placed)
-    as_annotations = [replace(copy, **annotations.reference_to(copy, all_copies)) for copy in placed]
+    as_annotations = [
+        replace(copy, **annotations.reference_to(copy, all_copies)) for copy in placed
+    ]
     ties = annotations.follow(as_annotations, rules)
     return [tie if tie.annotation.source else _by_containment(tie, rules) for tie in ties]
 
@@ -86,15 +105,21 @@ def _by_containment(tie: Tie, rules: Sequence[Entry]) -> Tie:
     words = normalise(tie.annotation.text).replace("**", "")
     for rule in rules:
         text = normalise(rule.text).replace("**", "")
-        if rule.path == file_of_rule(tie.annotation) and (text.startswith(words) or text.endswith(words)):
+        if rule.path == file_of_rule(tie.annotation) and (
+            text.startswith(words) or text.endswith(words)
+        ):
             return Tie(tie.annotation, "followed", rule)
     return tie
 
 
 def _with_comments(store: Store, copies: Sequence[Entry]) -> set[str]:
     """The ids of the copies that have comments or unknown fields, which a person must have typed."""
-    documents = [parse(store.read(path), path) for path in {copy.log_path or copy.path for copy in copies}]
-    return {span.entry.id for document in documents for span in document.spans if asides(document, span)}
+    documents = [
+        parse(store.read(path), path) for path in {copy.log_path or copy.path for copy in copies}
+    ]
+    return {
+        span.entry.id for document in documents for span in document.spans if asides(document, span)
+    }
 
 
 def _change_to(copy: Entry, rule: Entry | None, rules: Sequence[Entry]) -> str:
@@ -104,7 +129,9 @@ def _change_to(copy: Entry, rule: Entry | None, rules: Sequence[Entry]) -> str:
     if copy.promoted:
         return "it is in MEMORY.md"
     has_new_title = rule is not None and heading_of(copy) not in ("", heading_of(rule))
-    if has_new_title or any(getattr(copy, name) != getattr(rule or BLANK, name) for name in _LABELS):
+    if has_new_title or any(
+        getattr(copy, name) != getattr(rule or BLANK, name) for name in _LABELS
+    ):
         return "it has a title or labels that its rule lacks"
     has_rules_words = rule is not None and normalise(rule.wording) == normalise(copy.wording)
     if not (has_rules_words or rule_copies.was_made_from(copy, copy.text)):
@@ -117,18 +144,26 @@ def _change_to(copy: Entry, rule: Entry | None, rules: Sequence[Entry]) -> str:
     return ""
 
 
-def _replaced(copy: Entry, tie: Tie, source: str, gained: dict[Entry, dict[str, Any]], *, was_moved: bool) -> Fate:
+def _replaced(
+    copy: Entry, tie: Tie, source: str, gained: dict[Entry, dict[str, Any]], *, was_moved: bool
+) -> Fate:
     """The fate of a copy that nobody has changed. If its rule stands, that rule gains its fields in `gained`."""
     if tie.fate == "followed" and tie.rule:
         if any(set(getattr(copy, name)) - set(getattr(tie.rule, name)) for name in ADDED_FIELDS):
             try:
-                gained[tie.rule] = annotating.united(replace(tie.rule, **gained.get(tie.rule, {})), copy)
+                gained[tie.rule] = annotating.united(
+                    replace(tie.rule, **gained.get(tie.rule, {})), copy
+                )
             except InvalidInputError:
                 return Fate(copy, "kept", "its guards do not fit with those of its rule")
         return Fate(copy, "removed")
     if tie.fate == "reversed" and not any(getattr(copy, name) for name in LONG_LISTS):
         return Fate(copy, "removed")
-    reason = f"{source} may now mean something else" if tie.fate == "reversed" else f"{source} no longer has its rule"
+    reason = (
+        f"{source} may now mean something else"
+        if tie.fate == "reversed"
+        else f"{source} no longer has its rule"
+    )
     if is_guarding(copy):
         return Fate(copy, "kept", f"it has guards, and {reason}")
     return Fate(copy, "kept" if was_moved else "retired", reason)
@@ -163,7 +198,9 @@ def _without_empty_sections(document: Document) -> str:
     """Drop each heading that has nothing left under it. Of a file with only headings, nothing is left."""
     levels = {heading.line: heading.level for heading in document.headings}
     kept: list[str] = []
-    deepest_kept = 0  # a heading stays if its level is below this, since something that stays is under it
+    deepest_kept = (
+        0  # a heading stays if its level is below this, since something that stays is under it
+    )
     for number in reversed(range(len(document.lines))):
         line = document.lines[number]
         if number in levels and levels[number] >= deepest_kept:

@@ -25,7 +25,9 @@ _VERBS = """
     skip sort specify split start store structure test treat update use validate verify wait wrap write
 """
 # A verb gives an order where it opens a sentence, or follows a label or a condition.
-_ORDER = re.compile(rf"(?i)(?:^|[.:;,!] |\n)[-*_ ]*(?:only |also |then )?(?:{'|'.join(_VERBS.split())}) (?!of\b|is\b)")
+_ORDER = re.compile(
+    rf"(?i)(?:^|[.:;,!] |\n)[-*_ ]*(?:only |also |then )?(?:{'|'.join(_VERBS.split())}) (?!of\b|is\b)"
+)
 _CODE_BLOCK = re.compile(r"(?s)(```|~~~).*?(?:\1|\Z)")
 _CODE_SPAN = re.compile(r"`[^`\n]+`")
 _DEFINED_NAME = re.compile(r": `[^`\n]+` [-–—] ")
@@ -44,7 +46,9 @@ def most_to_gain(rules: Sequence[Entry], unloaded_files: Collection[str]) -> lis
         names_code = bool(_CODE_SPAN.search(_prose(rule)))
         return force[rule] + (2 if names_code else 0) + (1 if rule.path in unloaded_files else 0)
 
-    kept = [rule for rule in rules if force[rule] or (rule.path in foreign and _prose(rule).strip())]
+    kept = [
+        rule for rule in rules if force[rule] or (rule.path in foreign and _prose(rule).strip())
+    ]
     return sorted(kept, key=gain, reverse=True)
 
 
@@ -67,7 +71,9 @@ def _files_in_other_languages(rules: Sequence[Entry]) -> set[str]:
     """English wording cannot tell a rule from a description there, so all their texts are listed."""
     words_by_file = defaultdict[str, list[str]](list)
     for rule in rules:
-        words_by_file[rule.path] += re.findall(r"[^\W\d_]{2,}", _CODE_SPAN.sub("", _prose(rule)).lower())
+        words_by_file[rule.path] += re.findall(
+            r"[^\W\d_]{2,}", _CODE_SPAN.sub("", _prose(rule)).lower()
+        )
     return {
         path
         for path, words in words_by_file.items()

@@ -20,12 +20,20 @@ log = logging.getLogger(__name__)
 TAKEN_OVER = ("category", "services", "tags", "importance", "links", "when", "kind", "scope")
 
 
-def inheritance(corpus: Corpus, old: Entry, path: str, own: Mapping[str, Any], *, keep_guards: bool) -> dict[str, Any]:
+def inheritance(
+    corpus: Corpus, old: Entry, path: str, own: Mapping[str, Any], *, keep_guards: bool
+) -> dict[str, Any]:
     """The fields that a successor in the file `path` gets from `old`, if it was given `own`."""
     if is_private(corpus, old) and not private_paths(corpus.store, [path]):
-        log.info("Git ignores the file of %s, so its successor takes over none of its fields.", old.id)
+        log.info(
+            "Git ignores the file of %s, so its successor takes over none of its fields.", old.id
+        )
         return {}
-    taken = {name: value for name, value in set_fields(vars(old)).items() if name in TAKEN_OVER and name not in own}
+    taken = {
+        name: value
+        for name, value in set_fields(vars(old)).items()
+        if name in TAKEN_OVER and name not in own
+    }
     if keep_guards:
         for name in (*GUARD_FIELDS, "repeats"):
             if getattr(old, name):
@@ -49,23 +57,34 @@ def changes_for(
     for name, value in changes.items():
         if isinstance(value, tuple) and name != "services":
             changes[name] = tuple(dict.fromkeys(getattr(new, name) + value))
-    if old.id in new.supersedes:  # it was written as the successor, so an empty field is meant to be empty
+    if (
+        old.id in new.supersedes
+    ):  # it was written as the successor, so an empty field is meant to be empty
         own = vars(new)
     else:  # `general` counts as its own service, so that a rule for all services stays one
         own = set_fields(vars(new)) | {"services": new.services}
         changes["supersedes"] = (*new.supersedes, old.id)
-    changes |= inheritance(corpus, old, new.log_path or new.path, own | changes, keep_guards=keep_guards)
+    changes |= inheritance(
+        corpus, old, new.log_path or new.path, own | changes, keep_guards=keep_guards
+    )
     return {name: value for name, value in changes.items() if value != getattr(new, name)}
 
 
 def is_private(corpus: Corpus, entry: Entry) -> bool:
     """Whether git ignores a file that holds the entry."""
-    return bool(private_paths(corpus.holder_of(entry).store, [entry.path, entry.log_path or entry.path]))
+    return bool(
+        private_paths(corpus.holder_of(entry).store, [entry.path, entry.log_path or entry.path])
+    )
 
 
 def successors(corpus: Corpus, entry: Entry) -> list[Entry]:
     """The other entries, in any store, that have `entry` in their Supersedes field."""
-    return [other for each in corpus.stores for other in superseding(each, entry.id) if other.id != entry.id]
+    return [
+        other
+        for each in corpus.stores
+        for other in superseding(each, entry.id)
+        if other.id != entry.id
+    ]
 
 
 def superseding(corpus: Corpus, entry_id: str) -> list[Entry]:

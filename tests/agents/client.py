@@ -22,7 +22,11 @@ EXECUTABLES = {
 _KEY = "not-a-real-key"
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-_QUIET = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING")
+_QUIET = (
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+    "DISABLE_TELEMETRY",
+    "DISABLE_ERROR_REPORTING",
+)
 
 
 def why_it_cannot_run(client):
@@ -36,7 +40,9 @@ def why_it_cannot_run(client):
 def why_nothing_can_be_isolated():
     if missing := [name for name in ("unshare", "ip") if not shutil.which(name, path=SYSTEM_PATH)]:
         return f"isolating a program needs Linux with {' and '.join(missing)}"
-    trial = subprocess.run([*ISOLATED, "true"], env={"PATH": SYSTEM_PATH}, capture_output=True, text=True)
+    trial = subprocess.run(
+        [*ISOLATED, "true"], env={"PATH": SYSTEM_PATH}, capture_output=True, text=True
+    )
     return f"no private network can be made: {trial.stderr.strip()}" if trial.returncode else None
 
 
@@ -59,7 +65,12 @@ class Run:
         return "\n".join(_strings(self.requests[number]))
 
     def results(self):
-        blocks = (block for message in self.requests[-1] for block in message["content"] if isinstance(block, dict))
+        blocks = (
+            block
+            for message in self.requests[-1]
+            for block in message["content"]
+            if isinstance(block, dict)
+        )
         return [block for block in blocks if block["type"] == "tool_result"]
 
 
@@ -84,7 +95,11 @@ class Client:
             "SHELL": "/bin/bash",
             "HOME": str(home),
             "TMPDIR": str(home),
-            **{name: os.environ[name] for name in ("HF_HOME", "BUDMEM_MODEL", "XDG_CONFIG_HOME") if name in os.environ},
+            **{
+                name: os.environ[name]
+                for name in ("HF_HOME", "BUDMEM_MODEL", "XDG_CONFIG_HOME")
+                if name in os.environ
+            },
         }
 
     def run(self, folder, *arguments, script=(), typing=()):
@@ -102,7 +117,11 @@ class Client:
         result = json.loads(done.stdout)
         assert result["status"] == 0, result["output"]
         offered = [json.dumps(request.pop("tools")) for request in result["requests"]]
-        return Run(result["output"], [each.get("messages", each) for each in result["requests"]], "".join(offered[-1:]))
+        return Run(
+            result["output"],
+            [each.get("messages", each) for each in result["requests"]],
+            "".join(offered[-1:]),
+        )
 
     def write(self, path, content):
         (self.home / path).parent.mkdir(parents=True, exist_ok=True)
@@ -138,7 +157,11 @@ class Claude(Client):
 
     def delegates(self, task):
         return uses(
-            "Agent", description="A task", prompt=task, subagent_type="general-purpose", run_in_background=False
+            "Agent",
+            description="A task",
+            prompt=task,
+            subagent_type="general-purpose",
+            run_in_background=False,
         )
 
 
@@ -149,7 +172,11 @@ class Codex(Client):
         super().__init__(home)
         self.environment["SCRIPTED_KEY"] = _KEY
         provider = f'{{name = "scripted", base_url = "{URL}/v1", env_key = "SCRIPTED_KEY", wire_api = "responses"}}'
-        self._configure('model = "gpt-5.5"', 'model_provider = "scripted"', f"model_providers.scripted = {provider}")
+        self._configure(
+            'model = "gpt-5.5"',
+            'model_provider = "scripted"',
+            f"model_providers.scripted = {provider}",
+        )
         # Its sandbox puts a .git into each folder that it may write to, and other tests would find one in /tmp.
         self._configure("sandbox_workspace_write.exclude_slash_tmp = true")
 
@@ -160,14 +187,29 @@ class Codex(Client):
     def approve(self, folder):
         """The app server says what /hooks would record."""
         self._configure(f'[projects."{folder}"]', 'trust_level = "trusted"')
-        calls = {"initialize": {"clientInfo": {"name": "tests", "version": "0"}}, "hooks/list": {"cwds": [str(folder)]}}
+        calls = {
+            "initialize": {"clientInfo": {"name": "tests", "version": "0"}},
+            "hooks/list": {"cwds": [str(folder)]},
+        }
         command = [*ISOLATED, EXECUTABLES[self.name], "app-server"]
-        with subprocess.Popen(command, cwd=folder, env=self.environment, stdin=PIPE, stdout=PIPE, text=True) as server:
+        with subprocess.Popen(
+            command, cwd=folder, env=self.environment, stdin=PIPE, stdout=PIPE, text=True
+        ) as server:
             for method, parameters in calls.items():
-                print(json.dumps({"id": method, "method": method, "params": parameters}), file=server.stdin, flush=True)
-                result = next(line["result"] for line in map(json.loads, server.stdout) if line.get("id") == method)
+                print(
+                    json.dumps({"id": method, "method": method, "params": parameters}),
+                    file=server.stdin,
+                    flush=True,
+                )
+                result = next(
+                    line["result"]
+                    for line in map(json.loads, server.stdout)
+                    if line.get("id") == method
+                )
         for hook in result["data"][0]["hooks"]:
-            self._configure(f'[hooks.state."{hook["key"]}"]', f'trusted_hash = "{hook["currentHash"]}"')
+            self._configure(
+                f'[hooks.state."{hook["key"]}"]', f'trusted_hash = "{hook["currentHash"]}"'
+            )
 
     def ask(self, folder, prompt, *script, flags=()):
         return self.run(folder, "exec", "-s", "workspace-write", *flags, prompt, script=script)
@@ -176,7 +218,9 @@ class Codex(Client):
         return uses("exec_command", cmd=command, **more)
 
     def writes(self, file, line):
-        return uses("apply_patch", raw=f"*** Begin Patch\n*** Add File: {file}\n+{line}\n*** End Patch\n")
+        return uses(
+            "apply_patch", raw=f"*** Begin Patch\n*** Add File: {file}\n+{line}\n*** End Patch\n"
+        )
 
     def reads(self, file):
         return self.runs(f"cat {file}")
@@ -191,14 +235,30 @@ class Gemini(Client):
     def __init__(self, home):
         super().__init__(home)
         self.environment |= {"GEMINI_API_KEY": _KEY, "GOOGLE_GEMINI_BASE_URL": URL}
-        quiet = {"general": {"enableAutoUpdate": False}, "privacy": {"usageStatisticsEnabled": False}}
-        self.write(".gemini/settings.json", {"security": {"auth": {"selectedType": "gemini-api-key"}}, **quiet})
+        quiet = {
+            "general": {"enableAutoUpdate": False},
+            "privacy": {"usageStatisticsEnabled": False},
+        }
+        self.write(
+            ".gemini/settings.json",
+            {"security": {"auth": {"selectedType": "gemini-api-key"}}, **quiet},
+        )
 
     def approve(self, folder):
         self.write(".gemini/trustedFolders.json", {str(folder): "TRUST_FOLDER"})
 
     def ask(self, folder, prompt, *script, flags=()):
-        return self.run(folder, "-m", "gemini-2.5-pro", "--approval-mode", "yolo", *flags, "-p", prompt, script=script)
+        return self.run(
+            folder,
+            "-m",
+            "gemini-2.5-pro",
+            "--approval-mode",
+            "yolo",
+            *flags,
+            "-p",
+            prompt,
+            script=script,
+        )
 
     def chat(self, folder, prompt, *script, typing):
         flags = "-m", "gemini-2.5-pro", "--approval-mode", "yolo"
@@ -244,7 +304,14 @@ class Copilot(Client):
         return uses("view", path=str(file))
 
     def delegates(self, task):
-        return uses("task", description="A task", prompt=task, agent_type="general-purpose", name="helper", mode="sync")
+        return uses(
+            "task",
+            description="A task",
+            prompt=task,
+            agent_type="general-purpose",
+            name="helper",
+            mode="sync",
+        )
 
 
 class OpenCode(Client):
@@ -252,11 +319,20 @@ class OpenCode(Client):
 
     def __init__(self, home):
         super().__init__(home)
-        offline = (f"OPENCODE_DISABLE_{what}" for what in ("MODELS_FETCH", "AUTOUPDATE", "DEFAULT_PLUGINS"))
+        offline = (
+            f"OPENCODE_DISABLE_{what}" for what in ("MODELS_FETCH", "AUTOUPDATE", "DEFAULT_PLUGINS")
+        )
         self.environment |= {"npm_config_offline": "true", **dict.fromkeys(offline, "1")}
         options = {"baseURL": f"{URL}/v1", "apiKey": _KEY}
-        provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"plain": {}, "gpt-5": {}}}
-        self.write("config/opencode/opencode.json", {"model": "scripted/plain", "provider": {"scripted": provider}})
+        provider = {
+            "npm": "@ai-sdk/openai-compatible",
+            "options": options,
+            "models": {"plain": {}, "gpt-5": {}},
+        }
+        self.write(
+            "config/opencode/opencode.json",
+            {"model": "scripted/plain", "provider": {"scripted": provider}},
+        )
 
     def ask(self, folder, prompt, *script, flags=()):
         return self.run(folder, "run", *flags, prompt, script=script)

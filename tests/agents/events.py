@@ -13,7 +13,14 @@ from tests.support import Project
 
 def turn(text):
     return (
-        json.dumps({"type": "user", "origin": {"kind": "human"}, "message": {"role": "user", "content": text}}) + "\n"
+        json.dumps(
+            {
+                "type": "user",
+                "origin": {"kind": "human"},
+                "message": {"role": "user", "content": text},
+            }
+        )
+        + "\n"
     )
 
 
@@ -38,11 +45,15 @@ class Session:
 
     def payload(self, event, **more):
         known = {"session_id": self.id, "prompt_id": "p", "transcript_path": str(self.transcript)}
-        return json.dumps({**known, "cwd": str(self.project.root), "hook_event_name": event, **more})
+        return json.dumps(
+            {**known, "cwd": str(self.project.root), "hook_event_name": event, **more}
+        )
 
     def send(self, event, **more):
         """What the agent is told."""
-        reply = json.loads(respond(self.payload(event, **more).encode(), ["hook"], time.time()) or "{}")
+        reply = json.loads(
+            respond(self.payload(event, **more).encode(), ["hook"], time.time()) or "{}"
+        )
         self.said = reply.get("systemMessage", "")
         output = reply.get("hookSpecificOutput", {"hookEventName": event, "additionalContext": ""})
         assert output["hookEventName"] == event
@@ -57,7 +68,12 @@ class Session:
         return told
 
     def touch(self, path, tool="Read", **more):
-        return self.send("PostToolUse", tool_name=tool, tool_input={"file_path": str(self.project.root / path)}, **more)
+        return self.send(
+            "PostToolUse",
+            tool_name=tool,
+            tool_input={"file_path": str(self.project.root / path)},
+            **more,
+        )
 
     def record(self, *texts):
         with self.transcript.open("a", encoding="utf-8") as file:

@@ -27,12 +27,30 @@ URL = f"http://127.0.0.1:{PORT}"
 
 def anthropic(step, model):
     if step["type"] == "tool_use":
-        opening = {"type": "tool_use", "id": f"toolu_{uuid4().hex}", "name": step["name"], "input": {}}
-        rest, reason = {"type": "input_json_delta", "partial_json": json.dumps(step["input"])}, "tool_use"
+        opening = {
+            "type": "tool_use",
+            "id": f"toolu_{uuid4().hex}",
+            "name": step["name"],
+            "input": {},
+        }
+        rest, reason = (
+            {"type": "input_json_delta", "partial_json": json.dumps(step["input"])},
+            "tool_use",
+        )
     else:
-        opening, rest, reason = {"type": "text", "text": ""}, {"type": "text_delta", "text": step["text"]}, "end_turn"
+        opening, rest, reason = (
+            {"type": "text", "text": ""},
+            {"type": "text_delta", "text": step["text"]},
+            "end_turn",
+        )
     usage = {"input_tokens": step.get("tokens", 50), "output_tokens": 5}
-    message = {"id": f"msg_{uuid4().hex}", "type": "message", "role": "assistant", "model": model, "content": []}
+    message = {
+        "id": f"msg_{uuid4().hex}",
+        "type": "message",
+        "role": "assistant",
+        "model": model,
+        "content": [],
+    }
     yield {"type": "message_start", "message": message | {"usage": usage}}
     yield {"type": "content_block_start", "index": 0, "content_block": opening}
     yield {"type": "content_block_delta", "index": 0, "delta": rest}
@@ -44,11 +62,19 @@ def anthropic(step, model):
 def openai_responses(step, model):
     name = uuid4().hex
     if step["type"] == "text":
-        item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": step["text"]}]}
+        item = {
+            "type": "message",
+            "role": "assistant",
+            "content": [{"type": "output_text", "text": step["text"]}],
+        }
     elif "raw" in step["input"]:
         item = {"type": "custom_tool_call", "name": step["name"], "input": step["input"]["raw"]}
     else:
-        item = {"type": "function_call", "name": step["name"], "arguments": json.dumps(step["input"])}
+        item = {
+            "type": "function_call",
+            "name": step["name"],
+            "arguments": json.dumps(step["input"]),
+        }
     item |= {"id": f"item_{name}", "call_id": f"call_{name}", "namespace": step.get("namespace")}
     used = step.get("tokens", 50)
     usage = {"input_tokens": used, "output_tokens": 5, "total_tokens": used + 5}
@@ -72,12 +98,21 @@ def openai_chat(step, model):
 
 def google(step, model):
     is_call = step["type"] == "tool_use"
-    part = {"functionCall": {"name": step["name"], "args": step["input"]}} if is_call else {"text": step["text"]}
+    part = (
+        {"functionCall": {"name": step["name"], "args": step["input"]}}
+        if is_call
+        else {"text": step["text"]}
+    )
     candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
     yield {"candidates": [candidate], "usageMetadata": {"promptTokenCount": step.get("tokens", 50)}}
 
 
-APIS = {"/messages": anthropic, "/responses": openai_responses, "/chat/": openai_chat, "/models/": google}
+APIS = {
+    "/messages": anthropic,
+    "/responses": openai_responses,
+    "/chat/": openai_chat,
+    "/models/": google,
+}
 
 
 def serve(script, requests):
@@ -96,8 +131,13 @@ def serve(script, requests):
                     requests.append(request)
                 events = api(next(steps, OK) if request.get("tools") else OK, request.get("model"))
                 kind = "text/event-stream"
-                body = "".join(f"event: {each.get('type', 'message')}\ndata: {json.dumps(each)}\n\n" for each in events)
-                body = body.replace("event: message\n", "") + "data: [DONE]\n\n" * (api is openai_chat)
+                body = "".join(
+                    f"event: {each.get('type', 'message')}\ndata: {json.dumps(each)}\n\n"
+                    for each in events
+                )
+                body = body.replace("event: message\n", "") + "data: [DONE]\n\n" * (
+                    api is openai_chat
+                )
             self.send_response(200)
             self.send_header("Content-Type", kind)
             self.send_header("Content-Length", str(len(body)))
@@ -135,7 +175,9 @@ def at_terminal(command, typing):
 
 
 def in_pipe(command):
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", timeout=240)
+    done = subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", timeout=240
+    )
     return done.returncode, done.stdout + done.stderr
 
 
@@ -144,7 +186,9 @@ def main():
         sys.exit("This network has more than loopback, so the client is not started.")
     job, requests = json.load(sys.stdin), []
     serve(job["script"], requests)
-    status, output = at_terminal(job["command"], job["typing"]) if job["typing"] else in_pipe(job["command"])
+    status, output = (
+        at_terminal(job["command"], job["typing"]) if job["typing"] else in_pipe(job["command"])
+    )
     json.dump({"status": status, "output": output, "requests": requests}, sys.stdout)
 
 

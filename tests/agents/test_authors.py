@@ -53,7 +53,9 @@ def with_another_hook(kind, home, project, reason):
     client.write("other/reason", reason)
     hook = {"type": "command", "command": f"{sys.executable} {home}/other/hook.py"}
     if kind is Copilot:
-        project.write(".github/hooks/another.json", json.dumps({"version": 1, "hooks": {"Stop": [hook]}}))
+        project.write(
+            ".github/hooks/another.json", json.dumps({"version": 1, "hooks": {"Stop": [hook]}})
+        )
     else:
         settings = json.loads(project.read(".gemini/settings.json"))
         settings["hooks"]["AfterAgent"].insert(0, {"hooks": [hook]})
@@ -62,7 +64,9 @@ def with_another_hook(kind, home, project, reason):
 
 
 def found_by_flush(project, *options, **more):
-    return [each["text"] for each in project.json("flush", "--dry-run", *options, **more)["candidates"]]
+    return [
+        each["text"] for each in project.json("flush", "--dry-run", *options, **more)["candidates"]
+    ]
 
 
 def in_history(project, **more):
@@ -71,10 +75,15 @@ def in_history(project, **more):
 
 def transcript_in(home):
     patterns = ".gemini/tmp/*/chats/*.jsonl", ".copilot/session-state/*/events.jsonl"
-    return max((path for each in patterns for path in home.glob(each)), key=lambda path: path.stat().st_size)
+    return max(
+        (path for each in patterns for path in home.glob(each)),
+        key=lambda path: path.stat().st_size,
+    )
 
 
-@pytest.mark.parametrize(("kind", "resume"), [(Gemini, ["--resume", "latest"]), (Copilot, ["--continue"])])
+@pytest.mark.parametrize(
+    ("kind", "resume"), [(Gemini, ["--resume", "latest"]), (Copilot, ["--continue"])]
+)
 def test_a_real_hooks_words_are_dropped_and_the_users_next_are_saved(kind, resume, home, project):
     client = with_another_hook(kind, home, project, HOOKS_WORDS)
     script = client.runs("true"), says("Done."), client.runs("true"), says("Tested.")
@@ -90,7 +99,9 @@ def test_a_real_hooks_words_are_dropped_and_the_users_next_are_saved(kind, resum
 def test_at_a_real_terminal_only_what_is_typed_is_saved(kind, home, project, tmp_path):
     client = with_another_hook(kind, home, project, HOOKS_WORDS)
     typing = [(f"{home}/other/stop-2", USERS_WORDS), (f"{home}/other/stop-3", "")]
-    run = client.chat(project.root, "hello", says("Done."), says("Tested."), says("Noted."), typing=typing)
+    run = client.chat(
+        project.root, "hello", says("Done."), says("Tested."), says("Noted."), typing=typing
+    )
     assert HOOKS_RULE in run.text(1) and f"budmem saved '{USERS_RULE}'" in run.text(2)
     assert list(stored(project.root)) == [USERS_RULE] and not waiting(project)
     elsewhere = type(project).create(tmp_path / "elsewhere")
@@ -99,13 +110,19 @@ def test_at_a_real_terminal_only_what_is_typed_is_saved(kind, home, project, tmp
 
 
 @pytest.mark.parametrize("kind", [Gemini, Copilot])
-def test_without_the_keyboards_history_a_real_users_words_are_saved_as_the_turn_ends(kind, home, project):
+def test_without_the_keyboards_history_a_real_users_words_are_saved_as_the_turn_ends(
+    kind, home, project
+):
     client = with_another_hook(kind, home, project, HOOKS_WORDS)
     forgetful = "rm -f ~/.gemini/tmp/*/logs.json ~/.copilot/command-history-state.json"
     client.write("bin/budmem", f'#!/bin/sh\n{forgetful}\nexec {sys.executable} -m budmem "$@"\n')
     (home / "bin/budmem").chmod(0o755)
     client.environment["PATH"] = f"{home}/bin:{client.environment['PATH']}"
-    typing = [(f"{home}/other/stop-2", USERS_WORDS), (f"{home}/other/stop-3", "go on"), (f"{home}/other/stop-4", "")]
+    typing = [
+        (f"{home}/other/stop-2", USERS_WORDS),
+        (f"{home}/other/stop-3", "go on"),
+        (f"{home}/other/stop-4", ""),
+    ]
     run = client.chat(project.root, "hello", *map(says, "abcd"), typing=typing)
     assert "when this turn ends" in run.text(2) and f"budmem saved '{USERS_RULE}'" in run.text(3)
     assert list(stored(project.root)) == [USERS_RULE] and not waiting(project)
@@ -122,7 +139,9 @@ def test_a_real_turn_that_goes_on_with_budmems_frame_teaches_nothing(kind, home,
 def test_a_real_opencode_plugins_prompt_is_not_the_users(home, project):
     client = OpenCode(home)
     project.run("install", "--client", "opencode")
-    project.write(".opencode/plugins/another.js", PROMPTING_PLUGIN.replace("WORDS", json.dumps(HOOKS_WORDS)))
+    project.write(
+        ".opencode/plugins/another.js", PROMPTING_PLUGIN.replace("WORDS", json.dumps(HOOKS_WORDS))
+    )
     run = client.ask(project.root, USERS_WORDS, client.runs("true"), says("Done."))
     assert HOOKS_RULE in run.text(1) and list(stored(project.root)) == [USERS_RULE]
     assert in_history(project, env={"XDG_DATA_HOME": str(home / ".local/share")}) == [USERS_WORDS]
@@ -205,7 +224,9 @@ def test_without_its_record_of_turns_budmem_saves_no_prompt(talk):
 
 def test_a_hooks_words_are_known_when_a_reading_of_the_transcript_starts_after_its_answer(project):
     answer = {"type": "hook.end", "data": {"output": {"decision": "block", "reason": HOOKS_WORDS}}}
-    messages = [{"type": "user.message", "data": {"content": text}} for text in (HOOKS_WORDS, CORRECTION)]
+    messages = [
+        {"type": "user.message", "data": {"content": text}} for text in (HOOKS_WORDS, CORRECTION)
+    ]
     talk, lines = Talk(project, "copilot"), ""
     for record in (answer, *messages):
         lines += json.dumps(record) + "\n"
@@ -221,13 +242,18 @@ def test_a_hooks_words_are_known_when_a_reading_of_the_transcript_starts_after_i
             {"type": "session_meta", "payload": {"source": {"subagent": "review"}}},
             {"type": "event_msg", "payload": {"type": "user_message", "message": CORRECTION}},
         ),
-        ({"info": {"parentID": "one"}}, {"info": {"role": "user"}, "parts": [{"text": CORRECTION}]}),
+        (
+            {"info": {"parentID": "one"}},
+            {"info": {"role": "user"}, "parts": [{"text": CORRECTION}]},
+        ),
     ],
 )
 def test_a_subagents_transcript_has_no_words_of_the_users(project, head, message):
     for first, expected in (({}, [CORRECTION]), (head, [])):
         if "info" in head:
-            file = project.write("export.json", json.dumps({**first, "messages": [message]}, indent=2))
+            file = project.write(
+                "export.json", json.dumps({**first, "messages": [message]}, indent=2)
+            )
         else:
             file = project.write("session.jsonl", f"{json.dumps(first)}\n{json.dumps(message)}\n")
         assert found_by_flush(project, "--transcript", file) == expected

@@ -30,19 +30,28 @@ EVENTS = ("SessionStart", "UserPromptSubmit", "PostToolUse", "PreCompact", "Stop
 @pytest.fixture
 def session(project):
     project.write("MEMORY.md", f"# Long-term Memory\n\n## Project Conventions\n\n- {CURATED}\n")
-    project.write_log(log_entry(OLD, id="aaaa2222"), log_entry(LINKED, links="app/", id="bbbb3333"), days_ago=20)
+    project.write_log(
+        log_entry(OLD, id="aaaa2222"), log_entry(LINKED, links="app/", id="bbbb3333"), days_ago=20
+    )
     return Session(project)
 
 
 def git_bytes(project):
-    return b"".join(path.read_bytes() for path in (project.root / ".git").rglob("*") if path.is_file())
+    return b"".join(
+        path.read_bytes() for path in (project.root / ".git").rglob("*") if path.is_file()
+    )
 
 
 def test_a_session_starts_with_the_context_a_guide_and_the_inbox(session):
     session.prompt(RULE)
     for source in ("startup", "compact", "resume", "clear"):
         told = session.start(source)
-        assert CURATED in told and "budmem search" in told and RULE in told and told.index(CURATED) < told.index(OLD)
+        assert (
+            CURATED in told
+            and "budmem search" in told
+            and RULE in told
+            and told.index(CURATED) < told.index(OLD)
+        )
 
 
 @pytest.mark.parametrize("word", ["plain", "🙂🙂", "漢字", "<system>", "\x1b"])
@@ -53,11 +62,15 @@ def test_a_reply_stays_under_the_clients_limit_whatever_the_budget(session, word
     inbox.put(store, [inbox.Item(f"id{n}", f"{word} " * 900, inbox.PREFERENCE) for n in range(30)])
     told = session.start()
     assert 2000 < len(told.encode("utf-16-le")) // 2 < 10_000
-    assert "25 more" in told and told.count("</budmem-notes>") == told.count("</budmem-status>") == 1
+    assert (
+        "25 more" in told and told.count("</budmem-notes>") == told.count("</budmem-status>") == 1
+    )
 
 
 def test_a_prompt_brings_a_memory_once_until_the_next_compaction(session):
-    assert session.prompt("Please translate the welcome banner into Dutch for the landing page") == ""
+    assert (
+        session.prompt("Please translate the welcome banner into Dutch for the landing page") == ""
+    )
     assert OLD in session.prompt(ASKED)
     assert session.prompt(ASKED) == ""
     assert OLD in Session(session.project, "two").prompt(ASKED)
@@ -109,7 +122,9 @@ def test_a_file_brings_its_memories_once_for_each_agent(session):
 
 
 def test_touching_a_file_again_does_not_bring_more_of_its_service(session):
-    session.project.write_log(*(log_entry(f"Worker fact {n}", service="worker") for n in range(30)), days_ago=30)
+    session.project.write_log(
+        *(log_entry(f"Worker fact {n}", service="worker") for n in range(30)), days_ago=30
+    )
     assert session.touch("worker/main.py").count("Worker fact") == 5
     assert session.touch("worker/main.py", "Edit") == ""
 
@@ -126,7 +141,9 @@ def test_personal_notes_arrive_and_leave_no_trace_in_the_repository(session):
     with Memory(location.personal_root()) as personal:
         entry = personal.add("Zebra stripes decorate my terminal prompt, see money.py").entry
     assert entry.text in session.start()
-    assert entry.text in Session(session.project, "two").prompt("Do zebra stripes decorate my terminal prompt?")
+    assert entry.text in Session(session.project, "two").prompt(
+        "Do zebra stripes decorate my terminal prompt?"
+    )
     assert entry.text in Session(session.project, "three").touch("lib/money.py")
     assert not re.search(f"Zebra|{entry.id}".encode(), git_bytes(session.project))
 
@@ -144,7 +161,11 @@ def test_injections_are_logged_with_their_reason_and_counted(session):
     session.prompt(ASKED)
     session.touch("app/money.py")
     store = Store(session.project.root)
-    logged = [(record["reason"], record["ids"]) for record in journal.read(store) if record["kind"] == "inject"]
+    logged = [
+        (record["reason"], record["ids"])
+        for record in journal.read(store)
+        if record["kind"] == "inject"
+    ]
     assert logged == [("prompt", ["aaaa2222"]), ("link", ["bbbb3333"])]
     assert set(uses.read(store)) == {"aaaa2222", "bbbb3333"}
 
@@ -167,7 +188,9 @@ def test_a_marked_learning_is_saved_and_stays_gone_after_the_undo(session):
     session.project.run(*undo)
     for event in ("Stop", "PreCompact", "SessionEnd"):
         assert session.send(event) == session.said == ""
-    assert "fixtures live in testdata" not in stored(session.project.root) and not waiting(session.project)
+    assert "fixtures live in testdata" not in stored(session.project.root) and not waiting(
+        session.project
+    )
     session.prompt("remember: fixtures live in testdata")
     assert "fixtures live in testdata" in stored(session.project.root)
 
@@ -176,7 +199,9 @@ def test_a_marked_learning_that_resembles_an_entry_waits(session):
     told = session.prompt(f"remember: {OLD} now")
     assert "similar to an entry" in told and "did not save" in session.said
     session.send("Stop")
-    assert waiting(session.project) == [f"{OLD} now"] and f"{OLD} now" not in stored(session.project.root)
+    assert waiting(session.project) == [f"{OLD} now"] and f"{OLD} now" not in stored(
+        session.project.root
+    )
 
 
 def test_a_marked_learning_that_cannot_be_written_waits(session):
@@ -191,9 +216,15 @@ def test_no_secret_reaches_a_file_the_inbox_or_a_reply(session, mode):
     session.project.write("budmem.toml", f'secrets = "{mode}"\n')
     told = session.prompt(f"remember: the deploy token is {key}") + session.said
     assert "budmem check --allow" in session.said
-    told += session.prompt(f"Always use the token {key} for staging.") + session.send("Stop") + session.start()
+    told += (
+        session.prompt(f"Always use the token {key} for staging.")
+        + session.send("Stop")
+        + session.start()
+    )
     assert len(waiting(session.project)) == (mode == "redact")
-    assert key.encode() not in told.encode() + git_bytes(session.project) + b"".join(session.project.files().values())
+    assert key.encode() not in told.encode() + git_bytes(session.project) + b"".join(
+        session.project.files().values()
+    )
 
 
 def test_a_correction_is_offered_and_a_declined_one_does_not_return(session):
@@ -205,7 +236,9 @@ def test_a_correction_is_offered_and_a_declined_one_does_not_return(session):
     assert not waiting(session.project)
 
 
-@pytest.mark.parametrize(("text", "own"), [("I like short commit subjects.", True), ("Always use tabs in Go.", False)])
+@pytest.mark.parametrize(
+    ("text", "own"), [("I like short commit subjects.", True), ("Always use tabs in Go.", False)]
+)
 def test_a_first_person_preference_is_offered_as_team_or_personal(session, text, own):
     told = session.prompt(text)
     assert text in told and ("--global" in told) is own
@@ -216,7 +249,10 @@ def test_the_transcript_fills_the_inbox_and_saves_nothing(session, event):
     session.record(RULE, "What time is it?", "remember: fixtures live in testdata", RULE)
     before = session.project.files()
     assert session.send(event) == session.said == ""
-    assert waiting(session.project) == [RULE, "fixtures live in testdata"] and session.project.files() == before
+    assert (
+        waiting(session.project) == [RULE, "fixtures live in testdata"]
+        and session.project.files() == before
+    )
 
 
 def test_each_part_of_a_transcript_is_read_once_unless_it_is_written_anew(session, monkeypatch):
@@ -251,7 +287,9 @@ def test_the_plugins_hook_is_a_twin_however_late_it_starts(session, monkeypatch)
 
 
 def test_processes_started_together_save_and_tell_once(session):
-    event = session.payload("UserPromptSubmit", prompt="remember: fixtures live in testdata").encode()
+    event = session.payload(
+        "UserPromptSubmit", prompt="remember: fixtures live in testdata"
+    ).encode()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     processes = [subprocess.Popen([*BUDMEM, "hook"], **pipes) for _ in range(3)]
     for process in processes:
@@ -266,7 +304,11 @@ def test_processes_started_together_save_and_tell_once(session):
 def test_each_event_has_a_switch_under_a_master_switch(session, off):
     key = "hook" + re.sub("[A-Z]", r"_\g<0>", off).lower() if off else "hooks"
     session.project.write("budmem.toml", f"{key} = false\n")
-    acted = [session.start(), session.send("UserPromptSubmit", prompt=ASKED), session.touch("app/money.py")]
+    acted = [
+        session.start(),
+        session.send("UserPromptSubmit", prompt=ASKED),
+        session.touch("app/money.py"),
+    ]
     for event in EVENTS[3:]:
         session.transcript.write_text(turn(f"Always run the {event} checks."))
         session.send(event)
@@ -305,8 +347,14 @@ def test_with_no_store_nothing_is_said_or_made(project, home):
     session = Session(project)
     session.record(RULE)
     for event in EVENTS:
-        assert session.send(event, prompt="remember: fixtures live in testdata") == session.said == ""
-    assert not project.files() and not (project.root / ".git" / "budmem").exists() and not (home / "data").exists()
+        assert (
+            session.send(event, prompt="remember: fixtures live in testdata") == session.said == ""
+        )
+    assert (
+        not project.files()
+        and not (project.root / ".git" / "budmem").exists()
+        and not (home / "data").exists()
+    )
 
 
 def test_a_damaged_inbox_or_session_record_does_not_cost_the_notes(session):
@@ -322,7 +370,9 @@ def test_a_damaged_inbox_or_session_record_does_not_cost_the_notes(session):
 def test_bad_settings_are_named_to_the_user_and_the_agent(session):
     session.project.write("budmem.toml", "hooks = [")
     assert all("budmem.toml cannot be read" in each for each in (session.start(), session.said))
-    assert all("budmem.toml cannot be read" in each for each in (session.prompt(ASKED), session.said))
+    assert all(
+        "budmem.toml cannot be read" in each for each in (session.prompt(ASKED), session.said)
+    )
 
 
 @pytest.mark.parametrize(
@@ -349,7 +399,10 @@ def test_a_store_option_that_lost_its_value_gives_status_zero(project):
 @pytest.mark.parametrize("spelling", [["--store", "a=b"], ["--store=a=b"]])
 def test_a_store_may_have_an_equals_sign_in_its_name(project, no_model, spelling):
     project.write("a=b/MEMORY.md", "- Lint with ruff\n")
-    assert "Lint with ruff" in project.run(*spelling, "hook", stdin=Session(project).payload("SessionStart")).stdout
+    assert (
+        "Lint with ruff"
+        in project.run(*spelling, "hook", stdin=Session(project).payload("SessionStart")).stdout
+    )
 
 
 def test_quick_events_import_nothing_heavy(session):
@@ -357,8 +410,15 @@ def test_quick_events_import_nothing_heavy(session):
     time.sleep(0.06)  # files this fresh would be read again
     session.start()
     for event in ("SessionStart", "PostToolUse", "Stop"):
-        payload = session.payload(event, tool_name="Read", tool_input={"file_path": "app/money.py"}, agent_id=event)
+        payload = session.payload(
+            event, tool_name="Read", tool_input={"file_path": "app/money.py"}, agent_id=event
+        )
         command = [sys.executable, "-X", "importtime", "-m", "budmem", "hook"]
         done = subprocess.run(command, input=payload, capture_output=True, encoding="utf-8")
-        assert event == "Stop" or json.loads(done.stdout)["hookSpecificOutput"]["hookEventName"] == event
-        assert not re.search(r"\| +(click|numpy|markdown_it|detect_secrets|filelock|dateutil)$", done.stderr, re.M)
+        assert (
+            event == "Stop"
+            or json.loads(done.stdout)["hookSpecificOutput"]["hookEventName"] == event
+        )
+        assert not re.search(
+            r"\| +(click|numpy|markdown_it|detect_secrets|filelock|dateutil)$", done.stderr, re.M
+        )

@@ -37,8 +37,14 @@ def test_install_sets_up_a_project_and_is_safe_to_repeat(project):
     assert SKILL in project.run("install", *options, cwd="app").stdout
     assert claude.inspect(project.root) == {"skill": True, "hooks": True}
     files = project.files()
-    assert files[SKILL] == files[".agents/skills/budmem/SKILL.md"] == (REPOSITORY / "SKILL.md").read_bytes()
-    assert json.loads(files[".mcp.json"]) == {"mcpServers": {"budmem": {"command": "budmem", "args": ["mcp"]}}}
+    assert (
+        files[SKILL]
+        == files[".agents/skills/budmem/SKILL.md"]
+        == (REPOSITORY / "SKILL.md").read_bytes()
+    )
+    assert json.loads(files[".mcp.json"]) == {
+        "mcpServers": {"budmem": {"command": "budmem", "args": ["mcp"]}}
+    }
     assert project.root.as_posix().encode() not in b"".join(files.values())
     assert "settings.local" not in project.git("status", "--porcelain", "-uall")
     assert project.json("install", *options)["changed"] == [] and project.files() == files
@@ -49,27 +55,53 @@ def test_install_sets_up_a_project_and_is_safe_to_repeat(project):
 
 def test_only_the_skill_and_the_harmless_verbs_are_allowed(project):
     put(project.root)
-    verbs = "status", "add", "search", "list", "show", "context", "promote", "flush", "enrich", "guards", "audit"
+    verbs = (
+        "status",
+        "add",
+        "search",
+        "list",
+        "show",
+        "context",
+        "promote",
+        "flush",
+        "enrich",
+        "guards",
+        "audit",
+    )
     for path in (SHARED, LOCAL):
         allowed = json.loads(project.read(path))["permissions"]["allow"]
         assert set(allowed) == {"Skill(budmem)", *(f"Bash(budmem {verb} *)" for verb in verbs)}
 
 
-@pytest.mark.parametrize(("indent", "end", "mark"), [(2, "\n", ""), (4, "\r\n", "\ufeff"), ("\t", "\n", "")])
-def test_other_settings_come_through_install_and_uninstall_byte_for_byte(project, indent, end, mark):
+@pytest.mark.parametrize(
+    ("indent", "end", "mark"), [(2, "\n", ""), (4, "\r\n", "\ufeff"), ("\t", "\n", "")]
+)
+def test_other_settings_come_through_install_and_uninstall_byte_for_byte(
+    project, indent, end, mark
+):
     text = mark + (json.dumps(THEIRS, indent=indent, ensure_ascii=False) + "\n").replace("\n", end)
     project.write(SHARED, text)
     project.write(".mcp.json", '{\n  "mcpServers": {\n    "other": {}\n  }\n}\n')
     before = project.files()
     put(project.root, mcp=True)
     changed = json.loads(project.read(SHARED).removeprefix(mark))
-    assert changed["hooks"]["Stop"][:1] == THEIRS["hooks"]["Stop"] and len(changed["hooks"]["Stop"]) == 2
+    assert (
+        changed["hooks"]["Stop"][:1] == THEIRS["hooks"]["Stop"]
+        and len(changed["hooks"]["Stop"]) == 2
+    )
     install.uninstall(Scope(project.root))
     assert project.files() == before
 
 
 @pytest.mark.parametrize(
-    "content", ["{ // a comment\n}", "[]", '{"hooks": []}', '{"permissions": {"allow": "all"}}', "{}".encode("utf-16")]
+    "content",
+    [
+        "{ // a comment\n}",
+        "[]",
+        '{"hooks": []}',
+        '{"permissions": {"allow": "all"}}',
+        "{}".encode("utf-16"),
+    ],
 )
 @pytest.mark.parametrize("path", [SHARED, LOCAL])
 def test_settings_that_cannot_be_parsed_stop_everything(project, path, content):
@@ -104,12 +136,16 @@ def test_install_adds_the_hooks_that_doctor_finds_missing_and_doubles_none(proje
     assert "Missing or out of date" not in project.run("doctor", status=None).stdout
     for path in (SHARED, LOCAL):
         table = json.loads(project.read(path))["hooks"]
-        assert {event: len(groups) for event, groups in table.items()} == dict.fromkeys(claude.HOOKS, 1)
+        assert {event: len(groups) for event, groups in table.items()} == dict.fromkeys(
+            claude.HOOKS, 1
+        )
 
 
 def test_doctor_misses_nothing_when_the_plugin_has_the_hooks(project, no_model):
     project.write(SHARED, '{"enabledPlugins": {"budmem@budmem": true}}')
-    checks = {each["name"]: each["status"] for each in project.json("doctor", status=None)["checks"]}
+    checks = {
+        each["name"]: each["status"] for each in project.json("doctor", status=None)["checks"]
+    }
     assert checks["hooks"] == checks["skill"] == "ok"
 
 
@@ -158,7 +194,9 @@ def test_from_a_worktree_local_settings_go_to_the_main_checkout(project, tmp_pat
     assert list(project.files()) == [LOCAL] and (tmp_path / "second" / SHARED).exists()
 
 
-def test_the_plugin_counts_as_installed_unless_the_project_switches_it_off(project, home, monkeypatch):
+def test_the_plugin_counts_as_installed_unless_the_project_switches_it_off(
+    project, home, monkeypatch
+):
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home))
     (home / "settings.json").write_text('{"enabledPlugins": {"budmem@budmem": true}}')
     assert claude.inspect(project.root) == {"skill": True, "hooks": True}
@@ -166,12 +204,17 @@ def test_the_plugin_counts_as_installed_unless_the_project_switches_it_off(proje
     assert claude.inspect(project.root) == {"skill": False, "hooks": False}
 
 
-@pytest.mark.parametrize("text", ["# Rules\n", "# Rules", "# Rules\r\n\r\n- One\r\n", "\ufeff# Rules\n\n\n"])
+@pytest.mark.parametrize(
+    "text", ["# Rules\n", "# Rules", "# Rules\r\n\r\n- One\r\n", "\ufeff# Rules\n\n\n"]
+)
 def test_the_pointer_comes_and_goes_without_changing_another_byte(project, text):
     project.write("CLAUDE.md", text)
     for _ in range(2):
         edits.apply([pointer.put(project.root, "CLAUDE.md", project.root / "notes")])
-    assert project.read("CLAUDE.md").startswith(text) and project.read("CLAUDE.md").count("`notes/MEMORY.md`") == 1
+    assert (
+        project.read("CLAUDE.md").startswith(text)
+        and project.read("CLAUDE.md").count("`notes/MEMORY.md`") == 1
+    )
     install.uninstall(Scope(project.root))
     assert project.read("CLAUDE.md") == text
 
@@ -180,9 +223,15 @@ def test_the_pointer_comes_and_goes_without_changing_another_byte(project, text)
 def test_the_pointer_is_offered_and_never_written_unasked(project):
     project.write("MEMORY.md", "- A rule\n")
     project.write("AGENTS.md", "# Rules\n")
-    assert "--pointer AGENTS.md" in project.run("install").stderr and project.read("AGENTS.md") == "# Rules\n"
+    assert (
+        "--pointer AGENTS.md" in project.run("install").stderr
+        and project.read("AGENTS.md") == "# Rules\n"
+    )
     project.at_terminal("install", answers=["y"])
-    assert "MEMORY.md" in project.read("AGENTS.md") and "--pointer" not in project.run("install").stderr
+    assert (
+        "MEMORY.md" in project.read("AGENTS.md")
+        and "--pointer" not in project.run("install").stderr
+    )
 
 
 def test_the_plugin_has_the_packages_version_and_hooks():
@@ -215,5 +264,7 @@ def test_the_skill_takes_its_arguments_once_and_names_only_flags_that_exist():
         "verify",
     }
     for verb, text in sections.items():
-        flags = {flag for parameter in cli.get_command(None, verb).params for flag in parameter.opts}
+        flags = {
+            flag for parameter in cli.get_command(None, verb).params for flag in parameter.opts
+        }
         assert set(re.findall(r"(?<!-)--[a-z][a-z-]+", text)) <= flags, verb

@@ -37,7 +37,9 @@ def checks(project):
 
 
 @pytest.mark.parametrize(("files", "is_committed"), [({}, False), (THEIRS, False), (EMPTY, True)])
-def test_install_is_safe_to_repeat_and_uninstall_gives_every_byte_back(project, files, is_committed):
+def test_install_is_safe_to_repeat_and_uninstall_gives_every_byte_back(
+    project, files, is_committed
+):
     for name, text in files.items():
         project.write(name, text)
     if is_committed:
@@ -46,18 +48,29 @@ def test_install_is_safe_to_repeat_and_uninstall_gives_every_byte_back(project, 
     project.run("install", "--mcp", *EVERY)
     assert project.json("install", "--mcp", *EVERY)["changed"] == []
     for name, text in files.items():
-        assert "budmem" in project.read(name) and jsonc.comments(project.read(name)) == jsonc.comments(text)
-    assert tomllib.loads(project.read(".codex/config.toml"))["mcp_servers"]["budmem"]["args"] == ["mcp"]
+        assert "budmem" in project.read(name) and jsonc.comments(
+            project.read(name)
+        ) == jsonc.comments(text)
+    assert tomllib.loads(project.read(".codex/config.toml"))["mcp_servers"]["budmem"]["args"] == [
+        "mcp"
+    ]
     project.run("uninstall")
     assert project.files() == before and sorted(project.root.iterdir()) == folders
 
 
-def test_a_user_install_follows_each_clients_home_and_leaves_nothing_behind(project, home, monkeypatch):
+def test_a_user_install_follows_each_clients_home_and_leaves_nothing_behind(
+    project, home, monkeypatch
+):
     for name in ("CODEX_HOME", "COPILOT_HOME", "GEMINI_CLI_HOME"):
         monkeypatch.setenv(name, str(home / name))
     before = {path for path in home.rglob("*") if path.is_file()}
     changed = project.json("install", "--user", "--mcp", *EVERY)["changed"]
-    expected = "CODEX_HOME/hooks.json", "COPILOT_HOME/mcp-config.json", "GEMINI_CLI_HOME/.gemini/settings.json", SKILL
+    expected = (
+        "CODEX_HOME/hooks.json",
+        "COPILOT_HOME/mcp-config.json",
+        "GEMINI_CLI_HOME/.gemini/settings.json",
+        SKILL,
+    )
     assert {(home / name).as_posix() for name in expected} <= set(changed) and not project.files()
     project.run("uninstall", "--user")
     assert {path for path in home.rglob("*") if path.is_file()} == before
@@ -83,7 +96,9 @@ def test_a_file_that_cannot_be_changed_is_named_and_stops_only_an_install(projec
 
 
 @posix_only
-@pytest.mark.parametrize("link", [".codex", ".gemini", ".github", ".cursor", ".opencode", ".vscode"])
+@pytest.mark.parametrize(
+    "link", [".codex", ".gemini", ".github", ".cursor", ".opencode", ".vscode"]
+)
 def test_nothing_is_written_through_a_link_that_leaves_the_repository(project, tmp_path, link):
     (tmp_path / "outside").mkdir()
     (project.root / link).symlink_to(tmp_path / "outside")
@@ -92,7 +107,9 @@ def test_nothing_is_written_through_a_link_that_leaves_the_repository(project, t
 
 
 def test_uninstalling_one_client_keeps_what_another_needs(project):
-    project.run("install", "--mcp", "--client", "claude", "--client", "copilot", "--client", "codex")
+    project.run(
+        "install", "--mcp", "--client", "claude", "--client", "copilot", "--client", "codex"
+    )
     project.run("uninstall", "--client", "copilot")
     assert {SKILL, ".mcp.json"} <= set(project.files()) and not (project.root / ".github").exists()
     project.run("uninstall", "--client", "claude", "--client", "codex")
@@ -103,7 +120,9 @@ def test_plain_install_mentions_the_clients_that_it_sees(project):
     project.write("GEMINI.md", "")
     project.write(".cursor/rules/a.mdc", "")
     assert "`budmem install --client gemini --client cursor`" in project.run("install").stderr
-    assert not (project.root / ".gemini").exists() and checks(project)["cursor"]["fix"].endswith("--client cursor")
+    assert not (project.root / ".gemini").exists() and checks(project)["cursor"]["fix"].endswith(
+        "--client cursor"
+    )
     project.run("install", "--client", "cursor", "--user")
     assert "`budmem install --client gemini`" in project.run("install").stderr
 
@@ -111,11 +130,24 @@ def test_plain_install_mentions_the_clients_that_it_sees(project):
 def test_install_and_doctor_say_what_is_left_to_do(project, home):
     said = project.run("install", *EVERY).stderr
     assert "/hooks" in said and "Gemini CLI runs hooks only in" in said and "Copilot runs" in said
-    assert [checks(project)[name]["status"] for name in NAMES[1:]] == ["note", "note", "note", "ok", "ok"]
+    assert [checks(project)[name]["status"] for name in NAMES[1:]] == [
+        "note",
+        "note",
+        "note",
+        "ok",
+        "ok",
+    ]
     (home / ".gemini").mkdir()
-    (home / ".gemini/trustedFolders.json").write_text(json.dumps({str(project.root / "a"): "TRUST_PARENT"}))
-    project.write(".cursor/hooks.json", project.read(".cursor/hooks.json").replace("preToolUse", "other"))
+    (home / ".gemini/trustedFolders.json").write_text(
+        json.dumps({str(project.root / "a"): "TRUST_PARENT"})
+    )
+    project.write(
+        ".cursor/hooks.json", project.read(".cursor/hooks.json").replace("preToolUse", "other")
+    )
     project.write(".codex/hooks.json", project.read(".codex/hooks.json") + "}")
     found = checks(project)
     assert [found[name]["status"] for name in NAMES[1:]] == ["failed", "ok", "note", "note", "ok"]
-    assert "hooks.json" in found["codex"]["message"] and found["cursor"]["fix"] == "budmem install --client cursor"
+    assert (
+        "hooks.json" in found["codex"]["message"]
+        and found["cursor"]["fix"] == "budmem install --client cursor"
+    )

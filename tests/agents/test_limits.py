@@ -90,7 +90,9 @@ def test_a_call_with_too_much_in_it_goes_through_and_is_logged(session, client, 
 
 
 def test_the_user_is_told_that_a_prompt_over_the_limit_was_not_read(session):
-    answer = piped(session.payload("UserPromptSubmit", prompt=f"remember: refunds need a reason\n\n{OVER}"))
+    answer = piped(
+        session.payload("UserPromptSubmit", prompt=f"remember: refunds need a reason\n\n{OVER}")
+    )
     assert "16 MB" in json.loads(answer)["systemMessage"]
     assert "refunds need a reason" not in stored(session.project.root)
 
@@ -103,16 +105,22 @@ def test_a_stop_over_the_limit_still_reads_the_transcript(session):
 
 def test_of_a_long_prompt_the_start_is_saved_and_the_end_is_offered(session):
     log = "12:00:00 INFO all is well\n" * 10_000
-    session.prompt("\n\n".join(["remember: refunds need a reason", log, "remember: fixtures live in testdata"]))
+    session.prompt(
+        "\n\n".join(["remember: refunds need a reason", log, "remember: fixtures live in testdata"])
+    )
     assert "refunds need a reason" in stored(session.project.root) and "two ends" in session.said
     assert waiting(session.project) == ["fixtures live in testdata"]
 
 
 def test_a_prompt_with_very_many_learnings_says_how_many_were_taken(session):
-    session.prompt("\n\n".join(f"Always run check{number} before you commit." for number in range(60)))
+    session.prompt(
+        "\n\n".join(f"Always run check{number} before you commit." for number in range(60))
+    )
     assert len(waiting(session.project)) == 50 and "50 of this prompt's 60" in session.said
 
 
 def test_a_long_error_is_explained_by_its_end(session):
     error = "12:00:00 compiling\n" * 200_000 + "make: *** No rule to make target 'ledger'."
-    assert NOTE in session.send("PostToolUseFailure", tool_name="Bash", tool_input={"command": "make"}, error=error)
+    assert NOTE in session.send(
+        "PostToolUseFailure", tool_name="Bash", tool_input={"command": "make"}, error=error
+    )

@@ -16,7 +16,9 @@ FOR_FAILURE = "If make says No rule to make target, generate the Makefile with c
 PROMPT = "When does the billing export to the ledger run?"
 CORRECTION = "No, always use attrs instead of namedtuple."
 DENIED = "budmem stopped this call"
-PATCH = "*** Begin Patch\n*** Update File: app/money.py\n@@\n RATE = 1\n+breakpoint()\n*** End Patch\n"
+PATCH = (
+    "*** Begin Patch\n*** Update File: app/money.py\n@@\n RATE = 1\n+breakpoint()\n*** End Patch\n"
+)
 
 every_client = pytest.mark.parametrize("kind", [Codex, Gemini, Copilot, OpenCode])
 
@@ -26,11 +28,16 @@ def stocked(project):
     """The start has room for MEMORY.md alone, so that any other note has come for a reason of its own."""
     project.write("budmem.toml", "context_budget = 60\n")
     project.write("MEMORY.md", f"# Long-term Memory\n\n- {CURATED}\n")
-    guards = (
-        "**Forbid command**: `touch *.pem`\n**Forbid text**: `breakpoint\\(`\n**Forbid in**: `app/**`\n**Category**"
+    guards = "**Forbid command**: `touch *.pem`\n**Forbid text**: `breakpoint\\(`\n**Forbid in**: `app/**`\n**Category**"
+    guarded = log_entry("Leave no keys or debugging aids in the app").replace(
+        "**Category**", guards
     )
-    guarded = log_entry("Leave no keys or debugging aids in the app").replace("**Category**", guards)
-    notes = log_entry(FOR_PROMPT), log_entry(FOR_FILE, links="app/money.py"), log_entry(FOR_FAILURE), guarded
+    notes = (
+        log_entry(FOR_PROMPT),
+        log_entry(FOR_FILE, links="app/money.py"),
+        log_entry(FOR_FAILURE),
+        guarded,
+    )
     project.write_log(*notes, days_ago=20)
     project.write("app/money.py", "RATE = 1\n")
     return project
@@ -46,7 +53,11 @@ def installed(kind, home, project, *options):
 def news(run, text):
     """The numbers of the requests that had a text once more than the one before."""
     counts = [0, *(run.text(number).count(text) for number in range(len(run.requests)))]
-    return [number for number in range(len(run.requests)) for _ in range(counts[number + 1] - counts[number])]
+    return [
+        number
+        for number in range(len(run.requests))
+        for _ in range(counts[number + 1] - counts[number])
+    ]
 
 
 @every_client
@@ -67,20 +78,28 @@ def test_notes_arrive_guards_deny_and_a_correction_waits(kind, home, stocked):
     assert stocked.git("status", "--porcelain").split() == ["??", "app/fine.py"]
     assert waiting(stocked) == [CORRECTION]
     assert re.search("<name>budmem<|budmem/SKILL.md", run.offered + run.text(0))
-    assert {check["name"]: check["status"] for check in stocked.json("doctor", status=None)["checks"]}[
-        kind.name
-    ] == "ok"
+    assert {
+        check["name"]: check["status"] for check in stocked.json("doctor", status=None)["checks"]
+    }[kind.name] == "ok"
 
 
 @pytest.mark.parametrize("kind", [Claude, Codex, Gemini, Copilot, OpenCode])
 @pytest.mark.usefixtures("no_model")
-def test_a_file_read_in_the_shell_brings_its_notes_and_a_subagent_gets_the_standing_ones(kind, home, stocked):
+def test_a_file_read_in_the_shell_brings_its_notes_and_a_subagent_gets_the_standing_ones(
+    kind, home, stocked
+):
     client = installed(kind, home, stocked)
     # Codex's subagent runs beside its parent, so either may take the pause.
-    script = client.runs("head app/money.py"), client.delegates("Count walruses"), *[client.runs("sleep 1")] * 2
+    script = (
+        client.runs("head app/money.py"),
+        client.delegates("Count walruses"),
+        *[client.runs("sleep 1")] * 2,
+    )
     run = client.ask(stocked.root, "Carry onwards", *script)
     assert news(run, FOR_FILE)[:1] == [1]
-    of_subagent = [text for text in map(run.text, range(len(run.requests))) if "Carry onwards" not in text]
+    of_subagent = [
+        text for text in map(run.text, range(len(run.requests))) if "Carry onwards" not in text
+    ]
     assert "Count walruses" in of_subagent[0] and of_subagent[0].count(CURATED) == 1
 
 
@@ -90,7 +109,9 @@ def test_a_user_install_captures_from_the_transcript(kind, home, stocked):
     stocked.write("budmem.toml", "hook_user_prompt_submit = false\n")
     client = installed(kind, home, stocked, "--user")
     pause = client.runs("sleep 1")  # Copilot writes its transcript a moment late
-    run = client.ask(stocked.root / "app", CORRECTION, client.runs("touch key.pem"), pause, says("Done."))
+    run = client.ask(
+        stocked.root / "app", CORRECTION, client.runs("touch key.pem"), pause, says("Done.")
+    )
     assert [news(run, CURATED), news(run, DENIED)] == [[0], [1]]
     assert waiting(stocked) == [CORRECTION]
     env = {"XDG_DATA_HOME": str(home / ".local/share")}
@@ -103,9 +124,16 @@ def test_a_user_install_captures_from_the_transcript(kind, home, stocked):
 def test_hooks_that_are_registered_in_every_place_act_once(kind, home, stocked):
     stocked.run("install", "--client", "claude", "--client", kind.name, "--user")
     client = installed(kind, home, stocked, "--client", "claude")
-    script = client.reads(stocked.root / "app/money.py"), client.runs("cd app && touch key.pem"), says("Done.")
+    script = (
+        client.reads(stocked.root / "app/money.py"),
+        client.runs("cd app && touch key.pem"),
+        says("Done."),
+    )
     run = client.ask(stocked.root, "remember: refunds need a reason", *script)
-    arrivals = [news(run, text) for text in (CURATED, "budmem saved", "budmem already has", FOR_FILE, DENIED)]
+    arrivals = [
+        news(run, text)
+        for text in (CURATED, "budmem saved", "budmem already has", FOR_FILE, DENIED)
+    ]
     assert arrivals == [[0], [0], [], [1], [2]]
     assert [guard["denials"] for guard in stocked.json("guards")["guards"]] == [1]
 
@@ -132,14 +160,24 @@ def test_a_teammate_without_budmem_is_not_held_up(kind, home, stocked):
     client = installed(kind, home, stocked, "--client", "claude")
     client.environment["PATH"] = client.environment["PATH"].partition(":")[2]
     run = client.ask(stocked.root, PROMPT, client.runs("cd app && touch key.pem"), says("Done."))
-    assert (stocked.root / "app/key.pem").exists() and not news(run, CURATED) and "not found" not in run.output
+    assert (
+        (stocked.root / "app/key.pem").exists()
+        and not news(run, CURATED)
+        and "not found" not in run.output
+    )
 
 
-@pytest.mark.parametrize(("kind", "argument"), [(Codex, "workdir"), (Gemini, "dir_path"), (OpenCode, "workdir")])
+@pytest.mark.parametrize(
+    ("kind", "argument"), [(Codex, "workdir"), (Gemini, "dir_path"), (OpenCode, "workdir")]
+)
 @pytest.mark.usefixtures("no_model")
 def test_a_guard_knows_the_folder_that_a_command_is_given(kind, argument, home, stocked):
     client = installed(kind, home, stocked)
-    script = client.runs("touch key.pem", **{argument: "app"}), client.runs("touch key.pem"), says("Done.")
+    script = (
+        client.runs("touch key.pem", **{argument: "app"}),
+        client.runs("touch key.pem"),
+        says("Done."),
+    )
     assert news(client.ask(stocked.root, "go on", *script), DENIED) == [1]
     assert [name for name in stocked.files() if name.endswith(".pem")] == ["key.pem"]
 
@@ -165,7 +203,13 @@ def test_a_patch_that_breaks_a_guard_is_denied(kind, flags, step, home, stocked)
 
 @pytest.mark.parametrize(
     ("kind", "to"),
-    [(Claude, "claude"), (Codex, "agents"), (Gemini, "agents"), (Copilot, "copilot"), (OpenCode, "agents")],
+    [
+        (Claude, "claude"),
+        (Codex, "agents"),
+        (Gemini, "agents"),
+        (Copilot, "copilot"),
+        (OpenCode, "agents"),
+    ],
 )
 @pytest.mark.usefixtures("no_model")
 def test_a_published_rule_arrives_once_and_imports_nothing(kind, to, home, stocked):
@@ -173,20 +217,30 @@ def test_a_published_rule_arrives_once_and_imports_nothing(kind, to, home, stock
     stocked.write("GEMINI.md", "@AGENTS.md\n")
     stocked.run("publish", "--to", to)
     run = installed(kind, home, stocked).ask(stocked.root, "go on", says("Done."))
-    assert [news(run, text) for text in (CURATED, "keeps its memory with budmem", "RATE = 1")] == [[0], [0], []]
+    assert [news(run, text) for text in (CURATED, "keeps its memory with budmem", "RATE = 1")] == [
+        [0],
+        [0],
+        [],
+    ]
 
 
 @pytest.mark.usefixtures("no_model")
 def test_claude_loads_a_published_rule_with_the_files_that_it_links_to(home, stocked):
     stocked.write("MEMORY.md", f"- {CURATED} <!-- id:k3f6a2xq; Links: app -->\n")
     stocked.run("publish", "--to", "claude")
-    script = (uses("Read", file_path=str(stocked.root / name)) for name in ("budmem.toml", "app/money.py"))
+    script = (
+        uses("Read", file_path=str(stocked.root / name)) for name in ("budmem.toml", "app/money.py")
+    )
     assert news(Claude(home).ask(stocked.root, "go on", *script, says("Done.")), CURATED) == [2]
 
 
-@pytest.mark.parametrize(("kind", "prompt", "flags"), [(Gemini, "/tidy", []), (OpenCode, "now", ["--command", "tidy"])])
+@pytest.mark.parametrize(
+    ("kind", "prompt", "flags"), [(Gemini, "/tidy", []), (OpenCode, "now", ["--command", "tidy"])]
+)
 @pytest.mark.usefixtures("no_model")
-def test_the_text_of_a_custom_command_is_not_taken_for_the_users(kind, prompt, flags, home, stocked):
+def test_the_text_of_a_custom_command_is_not_taken_for_the_users(
+    kind, prompt, flags, home, stocked
+):
     stocked.write(".gemini/commands/tidy.toml", f'prompt = "{CORRECTION}"')
     stocked.write(".opencode/commands/tidy.md", CORRECTION)
     run = installed(kind, home, stocked).ask(stocked.root, prompt, says("Done."), flags=flags)

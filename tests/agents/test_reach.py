@@ -65,7 +65,9 @@ def test_a_command_that_only_names_a_file_brings_nothing(session, command):
 
 
 def test_a_command_that_fails_after_changing_a_file_brings_its_entries(session):
-    assert LINKED in after(session, "sed -i s/1/2/ db/report.sql && false", "PostToolUseFailure", error="Exit code 1")
+    assert LINKED in after(
+        session, "sed -i s/1/2/ db/report.sql && false", "PostToolUseFailure", error="Exit code 1"
+    )
 
 
 def test_each_subagent_gets_the_standing_entries_and_its_parent_keeps_what_it_was_told(session):
@@ -73,7 +75,10 @@ def test_each_subagent_gets_the_standing_entries_and_its_parent_keeps_what_it_wa
     for agent in ("first", "second"):
         told = session.send("SubagentStart", agent_id=agent)
         assert CURATED in told and "<budmem-status>" not in told
-        assert session.send("UserPromptSubmit", agent_id=agent, prompt="Are dates stored in UTC?") == ""
+        assert (
+            session.send("UserPromptSubmit", agent_id=agent, prompt="Are dates stored in UTC?")
+            == ""
+        )
         assert session.send("SubagentStop", agent_id=agent) == ""
     assert session.touch("db/report.sql") == ""
     assert CURATED in session.prompt("Are dates stored in UTC?")
@@ -123,12 +128,24 @@ _SHELLS = {
         ("gemini", {"tool_response": {"llmContent": "Output: (empty)"}}, True),
         ("gemini", {"tool_response": {"llmContent": "Output: no\nExit Code: 2"}}, False),
         ("gemini", {"tool_response": {"llmContent": "Command was cancelled by user"}}, False),
-        ("copilot", {"tool_result": {"text_result_for_llm": "<shellId: 0 completed with exit code 0>"}}, True),
-        ("copilot", {"tool_result": {"text_result_for_llm": "<shellId: 0 completed with exit code 2>"}}, False),
+        (
+            "copilot",
+            {"tool_result": {"text_result_for_llm": "<shellId: 0 completed with exit code 0>"}},
+            True,
+        ),
+        (
+            "copilot",
+            {"tool_result": {"text_result_for_llm": "<shellId: 0 completed with exit code 2>"}},
+            False,
+        ),
         ("copilot", {"tool_result": {"text_result_for_llm": "<command is still running>"}}, None),
         ("cursor", {"tool_output": '{"exitCode": 0}'}, True),
         ("cursor", {"tool_output": "plain text"}, None),
-        ("cursor", {"hook_event_name": "postToolUseFailure", "failure_type": "permission_denied"}, False),
+        (
+            "cursor",
+            {"hook_event_name": "postToolUseFailure", "failure_type": "permission_denied"},
+            False,
+        ),
         ("opencode", {"exit": 0}, True),
         ("opencode", {"exit": 1}, False),
         ("opencode", {"exit": None}, False),
@@ -136,7 +153,11 @@ _SHELLS = {
 )
 def test_the_event_after_a_command_says_whether_it_succeeded(client, result, succeeded):
     name, tool = _SHELLS[client]
-    payload = {"hook_event_name": name, "tool_name": tool, "tool_input": {"command": "make"}} | result
+    payload = {
+        "hook_event_name": name,
+        "tool_name": tool,
+        "tool_input": {"command": "make"},
+    } | result
     event = clients.named(client).read_event(payload)
     assert (event.command, event.succeeded) == ("make", succeeded)
 
@@ -144,15 +165,24 @@ def test_the_event_after_a_command_says_whether_it_succeeded(client, result, suc
 @pytest.mark.parametrize("others", [[], [{"type": "command", "command": "prettier"}]])
 def test_doctor_notices_an_older_install_and_install_widens_only_budmems_matcher(project, others):
     def hooks_check():
-        return next(check for check in project.json("doctor", status=None)["checks"] if check["name"] == "hooks")
+        return next(
+            check
+            for check in project.json("doctor", status=None)["checks"]
+            if check["name"] == "hooks"
+        )
 
     project.run("install")
     settings = json.loads(project.read(".claude/settings.json"))
     (current,) = settings["hooks"]["PostToolUse"]
-    settings["hooks"]["PostToolUse"] = [{"matcher": "Read|Edit|Write", "hooks": [*others, *current["hooks"]]}]
+    settings["hooks"]["PostToolUse"] = [
+        {"matcher": "Read|Edit|Write", "hooks": [*others, *current["hooks"]]}
+    ]
     project.write(".claude/settings.json", json.dumps(settings))
     assert hooks_check()["fix"] == "budmem install --client claude"
     project.run("install")
     kept = [{"matcher": "Read|Edit|Write", "hooks": others}] if others else []
-    assert json.loads(project.read(".claude/settings.json"))["hooks"]["PostToolUse"] == [*kept, current]
+    assert json.loads(project.read(".claude/settings.json"))["hooks"]["PostToolUse"] == [
+        *kept,
+        current,
+    ]
     assert hooks_check()["status"] == "ok"

@@ -46,7 +46,9 @@ def enable(client, plugin):
 
 
 def add(text):
-    return uses("Bash", command=f"budmem add - --category 'convention' <<'BUDMEM_EOF'\n{text}\nBUDMEM_EOF")
+    return uses(
+        "Bash", command=f"budmem add - --category 'convention' <<'BUDMEM_EOF'\n{text}\nBUDMEM_EOF"
+    )
 
 
 def texts(project):
@@ -72,7 +74,13 @@ def test_outside_the_skill_adding_needs_no_approval_but_forgetting_does(client, 
     harmless = uses("Bash", command="budmem status"), uses("Bash", command="budmem flush --dry-run")
     script = *harmless, add("Refunds need a reason"), forget, uses("Skill", skill="budmem")
     results = client.ask(stocked.root, CORRECTION, *script).results()
-    assert [bool(result.get("is_error")) for result in results] == [False, False, False, True, False]
+    assert [bool(result.get("is_error")) for result in results] == [
+        False,
+        False,
+        False,
+        True,
+        False,
+    ]
     assert CORRECTION in results[1]["content"]
     assert {OLD, "Refunds need a reason"} <= set(texts(stocked))
 
@@ -84,7 +92,11 @@ def test_a_correction_before_a_compaction_is_offered_after_it(client, stocked, p
     stocked.run("install")
     client.ask(stocked.root, CORRECTION, says("Done."), flags=["--session-id", SESSION])
     assert texts(stocked).count(CORRECTION) == 0
-    script = uses("Bash", command="true", tokens=990_000), says("<summary>Earlier work.</summary>"), says("Hi")
+    script = (
+        uses("Bash", command="true", tokens=990_000),
+        says("<summary>Earlier work.</summary>"),
+        says("Hi"),
+    )
     after = client.ask(stocked.root, "carry on", *script, flags=["--resume", SESSION]).text(-1)
     (candidate,) = stocked.json("flush", "--dry-run")["candidates"]
     assert "Earlier work." in after
@@ -92,7 +104,9 @@ def test_a_correction_before_a_compaction_is_offered_after_it(client, stocked, p
 
 
 @pytest.mark.parametrize("with_plugin", [False, True])
-def test_each_hook_acts_once_wherever_the_client_starts(client, stocked, plugin, tmp_path, with_plugin):
+def test_each_hook_acts_once_wherever_the_client_starts(
+    client, stocked, plugin, tmp_path, with_plugin
+):
     stocked.run("install")
     stocked.commit()
     stocked.git("worktree", "add", "-q", tmp_path / "worktree")
@@ -104,7 +118,9 @@ def test_each_hook_acts_once_wherever_the_client_starts(client, stocked, plugin,
             read = uses("Read", file_path=str(top / "app" / "money.py"))
             prompt = f"When does the billing export to the ledger run?\n\nremember: {top.name} {folder.name} is ours"
             sent = client.ask(folder, prompt, read, says("Nightly.")).text(-1)
-            counts = [sent.count(text) for text in (CURATED, OLD, LINKED, "keeps its memory with budmem")]
+            counts = [
+                sent.count(text) for text in (CURATED, OLD, LINKED, "keeps its memory with budmem")
+            ]
             assert counts == [1, 2, 2, 1], folder  # the start gives the older two as well
             assert sent.count("<budmem-status>") == 2, folder
 
@@ -112,13 +128,22 @@ def test_each_hook_acts_once_wherever_the_client_starts(client, stocked, plugin,
 def test_a_task_and_a_failed_command_get_their_notes(client, stocked):
     stocked.write("budmem.toml", "hook_session_start = false\n")
     stocked.run("install")
-    stocked.run("add", "Use KEDA, never an HPA.", "--when", "make the workers scale up on their own")
-    stocked.run("add", "Run make squash first.", "--when", "alembic says multiple head revisions are present")
+    stocked.run(
+        "add", "Use KEDA, never an HPA.", "--when", "make the workers scale up on their own"
+    )
+    stocked.run(
+        "add",
+        "Run make squash first.",
+        "--when",
+        "alembic says multiple head revisions are present",
+    )
     script = (
         uses("Bash", command="ls missing"),
         uses("Bash", command="ls 'alembic: multiple head revisions are present'"),
     )
-    run = client.ask(stocked.root, "can the workers scale up by themselves?", *script, says("Done."))
+    run = client.ask(
+        stocked.root, "can the workers scale up by themselves?", *script, says("Done.")
+    )
     assert "Use KEDA" in run.text(0)
     assert ["make squash" in run.text(number) for number in (1, 2)] == [False, True]
 
@@ -126,7 +151,10 @@ def test_a_task_and_a_failed_command_get_their_notes(client, stocked):
 def test_the_skill_saves_a_batch_of_cues_without_an_approval(client, stocked):
     stocked.run("install")
     entry_id = stocked.json("enrich")["entries"][0]["id"]
-    save = uses("Bash", command=f"budmem enrich - <<'BUDMEM_EOF'\n{entry_id}: one; `two` isn't $(run)\nBUDMEM_EOF")
+    save = uses(
+        "Bash",
+        command=f"budmem enrich - <<'BUDMEM_EOF'\n{entry_id}: one; `two` isn't $(run)\nBUDMEM_EOF",
+    )
     run = client.ask(stocked.root, "yes, save them", save, says("Saved."))
     assert [result.get("is_error") for result in run.results()] == [False]
     assert stocked.json("show", entry_id)["when"] == ["one", "`two` isn't $(run)"]
@@ -137,12 +165,21 @@ def test_the_skill_saves_a_batch_of_cues_without_an_approval(client, stocked):
 def test_a_guard_denies_a_call_until_the_user_allows_it(client, stocked, plugin, through):
     stocked.run("install") if through == "install" else enable(client, plugin)
     rule = "Releases are marked by CI, never by hand"
-    entry_id = stocked.json("add", rule, "--forbid-command", "touch released", "--forbid-edit", "gen/")["entry"]["id"]
-    calls = uses("Bash", command="true && touch released"), uses("Write", file_path=f"{stocked.root}/gen/a", content="")
+    entry_id = stocked.json(
+        "add", rule, "--forbid-command", "touch released", "--forbid-edit", "gen/"
+    )["entry"]["id"]
+    calls = (
+        uses("Bash", command="true && touch released"),
+        uses("Write", file_path=f"{stocked.root}/gen/a", content=""),
+    )
     ways_out = uses("Skill", skill="budmem"), uses("Bash", command=f"budmem allow {entry_id}")
     flags = ["--allowedTools", "Bash(touch *),Write,Skill(budmem)"]
-    *denied, _, allowing = client.ask(stocked.root, "mark it", *calls, *ways_out, says("No."), flags=flags).results()
-    assert all(each["is_error"] and f"Rule {entry_id}: {rule}" in each["content"] for each in denied)
+    *denied, _, allowing = client.ask(
+        stocked.root, "mark it", *calls, *ways_out, says("No."), flags=flags
+    ).results()
+    assert all(
+        each["is_error"] and f"Rule {entry_id}: {rule}" in each["content"] for each in denied
+    )
     assert allowing["is_error"] and not {"released", "gen/a"} & set(stocked.files())
     assert stocked.json("guards")["guards"][0]["denials"] == 2
     stocked.run("allow", entry_id)
@@ -157,20 +194,31 @@ def test_a_teammate_without_budmem_gets_no_error(client, stocked):
     flags = ["--output-format", "stream-json", "--verbose", "--include-hook-events"]
     run = client.ask(stocked.root, "hello " * 15_000, says("Hello."), flags=flags)
     events = [json.loads(line) for line in run.output.splitlines() if line.startswith("{")]
-    ends = [(each["outcome"], each["stderr"]) for each in events if each.get("subtype") == "hook_response"]
+    ends = [
+        (each["outcome"], each["stderr"])
+        for each in events
+        if each.get("subtype") == "hook_response"
+    ]
     assert len(ends) >= 3 and set(ends) == {("success", "")}
     assert CURATED not in run.text(0)
 
 
 def test_the_repository_is_a_valid_plugin_and_marketplace(client, tmp_path):
     for target in (REPOSITORY, REPOSITORY / ".claude-plugin" / "plugin.json"):
-        assert "Validation passed" in client.run(tmp_path, "plugin", "validate", "--strict", target).output
+        assert (
+            "Validation passed"
+            in client.run(tmp_path, "plugin", "validate", "--strict", target).output
+        )
 
 
-def test_budmem_reads_the_imports_that_the_client_loads_and_the_transcript_that_it_leaves(client, stocked, memory):
+def test_budmem_reads_the_imports_that_the_client_loads_and_the_transcript_that_it_leaves(
+    client, stocked, memory
+):
     stocked.write("CLAUDE.md", "See @docs/0.md. Not `@docs/5.md`, nor (@docs/6.md)\n")
     for number in range(7):
         stocked.write(f"docs/{number}.md", f"Walrus number {number}\n\n@{number + 1}.md\n")
-    loaded = re.findall(r"Walrus number \d", client.ask(stocked.root, CORRECTION, says("Done.")).text(0))
+    loaded = re.findall(
+        r"Walrus number \d", client.ask(stocked.root, CORRECTION, says("Done.")).text(0)
+    )
     assert sorted(hit.entry.text for hit in memory.search("walrus", mode="keyword")) == loaded != []
     assert [each["text"] for each in stocked.json("flush", "--history")["turns"]] == [CORRECTION]

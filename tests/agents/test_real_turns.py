@@ -14,11 +14,18 @@ TESTED = "Run the suite before each commit"
 RAISED = "Rule aaaaaaaa"
 DENIED = "Rule bbbbbbbb"
 BREACH = "echo 'has''attr(job)' >> app.py"
-ALLOWED = {Claude: ("--allowedTools", "Bash"), Codex: ("-c", 'sandbox_workspace_write.writable_roots=[".git"]')}
+ALLOWED = {
+    Claude: ("--allowedTools", "Bash"),
+    Codex: ("-c", 'sandbox_workspace_write.writable_roots=[".git"]'),
+}
 
 
 def prepared(kind, home, project):
-    before_commit = {"Watch in": "`*.py`", "Require command": "`sh suite.sh`", "Check before": "`git commit`"}
+    before_commit = {
+        "Watch in": "`*.py`",
+        "Require command": "`sh suite.sh`",
+        "Check before": "`git commit`",
+    }
     rules = (
         log_entry(WATCHED, id="aaaaaaaa", **{"Watch text": "`hasattr`"}),
         log_entry(TESTED, id="bbbbbbbb", **before_commit),
@@ -35,8 +42,19 @@ def prepared(kind, home, project):
 def test_a_commit_waits_for_the_tests_and_a_raised_rule_comes_once(kind, home, project):
     client = prepared(kind, home, project)
     commit = client.runs("git commit -qam Checked")
-    failing, passing = client.runs(f"{BREACH}; sh suite.sh"), client.runs("touch mended.py; sh suite.sh")
-    script = failing, commit, passing, commit, says("Done."), client.runs(BREACH), says("It does not apply.")
+    failing, passing = (
+        client.runs(f"{BREACH}; sh suite.sh"),
+        client.runs("touch mended.py; sh suite.sh"),
+    )
+    script = (
+        failing,
+        commit,
+        passing,
+        commit,
+        says("Done."),
+        client.runs(BREACH),
+        says("It does not apply."),
+    )
     run = client.ask(project.root, "Carry onwards", *script, flags=ALLOWED.get(kind, ()))
     assert (news(run, DENIED), news(run, RAISED), len(run.requests)) == ([2], [5], 7)
     assert project.git("log", "-1", "--format=%s") == "Checked\n"
@@ -54,13 +72,25 @@ def test_a_subagent_is_asked_and_its_parent_is_not(kind, home, project):
         says("Done."),
     )
     run = client.ask(project.root, "Carry onwards", *script, flags=ALLOWED.get(kind, ()))
-    assert [RAISED in run.text(number) for number in range(len(run.requests))] == [False, False, False, True, False]
+    assert [RAISED in run.text(number) for number in range(len(run.requests))] == [
+        False,
+        False,
+        False,
+        True,
+        False,
+    ]
 
 
 def test_opencode_run_gives_the_rules_with_the_next_prompt(home, project):
     client = prepared(OpenCode, home, project)
     commit = client.runs("git commit -qam Checked")
-    script = client.runs(BREACH), commit, client.runs("touch mended.py; sh suite.sh"), commit, says("Done.")
+    script = (
+        client.runs(BREACH),
+        commit,
+        client.runs("touch mended.py; sh suite.sh"),
+        commit,
+        says("Done."),
+    )
     first = client.ask(project.root, "Carry onwards", *script)
     assert (news(first, DENIED), news(first, RAISED)) == ([2], [])
     assert project.git("log", "-1", "--format=%s") == "Checked\n"
@@ -79,7 +109,12 @@ def test_opencode_s_server_goes_on_with_the_same_model(home, project, monkeypatc
         for tenth in $(seq 200); do test -e asked && break; sleep 0.1; done
         sleep 2; kill $server
     """
-    script = client.runs(BREACH), says("Done."), client.runs(f"{BREACH}; touch asked"), says("It does not apply.")
+    script = (
+        client.runs(BREACH),
+        says("Done."),
+        client.runs(f"{BREACH}; touch asked"),
+        says("It does not apply."),
+    )
     run = client.run(project.root, "-c", session, script=script)
     assert (news(run, RAISED), len(run.requests), waiting(project)) == ([2], 4, [])
     assert "apply_patch" in run.offered  # the default model is not given this tool

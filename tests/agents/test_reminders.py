@@ -15,12 +15,18 @@ RULES = {
         "Use KEDA on queue depth, never an HPA.",
         "make the workers scale up on their own; jobs pile up at night",
     ),
-    "cents222": ("Amounts are integer cents.", "add a discount field to the invoice; totals are slightly off"),
+    "cents222": (
+        "Amounts are integer cents.",
+        "add a discount field to the invoice; totals are slightly off",
+    ),
     "dayjs222": (
         "Import from lib/time, which wraps dayjs.",
         "show a date in the customer's time zone; format a timestamp",
     ),
-    "heads222": ("Rebase, then run make squash-heads.", "alembic fails with multiple head revisions are present"),
+    "heads222": (
+        "Rebase, then run make squash-heads.",
+        "alembic fails with multiple head revisions are present",
+    ),
     "flaky222": ("A flaky test is quarantined at once.", "a test fails one time in ten"),
     "thumbs22": ("Thumbnails are generated lazily.", "image previews load slowly"),
     "backups2": ("Backups go to another region.", "restore last week's database"),
@@ -35,7 +41,10 @@ TRACE = "".join(
     for n in range(400)
     for name in "abcdefgh"
 )
-RAMBLE = "I was on a train for most of the morning. It rained, and the coffee was cold. The offsite moves to June. " * 3
+RAMBLE = (
+    "I was on a train for most of the morning. It rained, and the coffee was cold. The offsite moves to June. "
+    * 3
+)
 
 
 def given(told):
@@ -73,13 +82,24 @@ def test_a_task_brings_the_rule_whose_cue_it_covers_and_other_prompts_nothing(se
     ],
 )
 def test_a_long_prompt_or_a_trace_does_not_dilute_the_task(session, around):
-    assert "keda2222" in given(session.prompt(around.format(task=TASKS["keda2222"], ramble=RAMBLE, trace=TRACE)))
+    assert "keda2222" in given(
+        session.prompt(around.format(task=TASKS["keda2222"], ramble=RAMBLE, trace=TRACE))
+    )
 
 
 def test_each_part_of_a_task_gets_its_rule_among_at_most_five(session):
     notes = given(session.prompt(" ".join(TASKS.values())))
     assert set(TASKS) <= set(notes) and len(notes) <= 5
-    assert len(given(Session(session.project, "two").prompt("\n".join(cues for _, cues in RULES.values())))) == 5
+    assert (
+        len(
+            given(
+                Session(session.project, "two").prompt(
+                    "\n".join(cues for _, cues in RULES.values())
+                )
+            )
+        )
+        == 5
+    )
 
 
 def test_a_symptom_in_a_paste_counts(session):
@@ -123,7 +143,10 @@ def test_context_shows_what_the_hook_would_give_and_why_and_records_nothing(sess
     best = shown["explained"][0]
     assert (best["id"], best["given"]) == ("keda2222", True) and best["score"] > best["needed"]
     assert best["score"] == pytest.approx(sum(best["parts"].values()), abs=1e-5)
-    assert "jobs pile up at night" in project.run("context", "--prompt", "-", "--explain", stdin=task).stdout
+    assert (
+        "jobs pile up at night"
+        in project.run("context", "--prompt", "-", "--explain", stdin=task).stdout
+    )
     assert project.run("context", "--prompt", task).stdout == session.prompt(task) + "\n"
     assert "no notes" in project.run("context", "--prompt", "thanks").stderr
     project.run("context", "--explain", status=2)
@@ -146,12 +169,23 @@ def test_cues_are_matched_by_meaning(project):
 def test_a_failure_brings_the_entry_that_explains_it_once(session):
     def fail(command, error, **more):
         return session.send(
-            "PostToolUseFailure", tool_name="Bash", tool_input={"command": command}, error=error, **more
+            "PostToolUseFailure",
+            tool_name="Bash",
+            tool_input={"command": command},
+            error=error,
+            **more,
         )
 
     error = "Exit code 255\nFAILED: Multiple head revisions are present for given argument 'head'"
-    assert fail("ls missing", "Exit code 2\nls: cannot access 'missing': No such file or directory") == ""
-    assert fail("grep -r alembic .", "Exit code 1") == fail("alembic upgrade head", error, is_interrupt=True) == ""
+    assert (
+        fail("ls missing", "Exit code 2\nls: cannot access 'missing': No such file or directory")
+        == ""
+    )
+    assert (
+        fail("grep -r alembic .", "Exit code 1")
+        == fail("alembic upgrade head", error, is_interrupt=True)
+        == ""
+    )
     assert given(fail("alembic upgrade head", error)) == ["heads222"]
     assert fail("alembic upgrade head", f"{error}.") == ""
 
@@ -160,10 +194,17 @@ def test_the_start_fills_its_room_with_older_entries_by_importance_and_use(proje
     project.write("MEMORY.md", "# Long-term Memory\n\n- Curated <!-- id:curated2 -->\n")
     vital = "Never deploy on a Friday, because nobody is there at the weekend to roll it back when the batch run fails"
     project.write_log(
-        log_entry(vital, title="Fridays", id="vital222", importance=5), log_entry("Gone", stale=day()), days_ago=8
+        log_entry(vital, title="Fridays", id="vital222", importance=5),
+        log_entry("Gone", stale=day()),
+        days_ago=8,
     )
-    filler = (log_entry(f"Fact {n} " + "and more " * 20, title=f"Fact {n}", id=f"fact{n}") for n in range(900))
-    project.write_log(log_entry("Zebras are used", id="used2222", time="08:00"), *filler, days_ago=30)
+    filler = (
+        log_entry(f"Fact {n} " + "and more " * 20, title=f"Fact {n}", id=f"fact{n}")
+        for n in range(900)
+    )
+    project.write_log(
+        log_entry("Zebras are used", id="used2222", time="08:00"), *filler, days_ago=30
+    )
     project.run("search", "zebras")
     session = Session(project)
     told = session.start()
@@ -175,11 +216,16 @@ def test_the_start_fills_its_room_with_older_entries_by_importance_and_use(proje
 
 
 def long_rule(subject, sentences, **fields):
-    steps = (f"When changing billing {subject}, step {n} is to check the ledger." for n in range(sentences))
+    steps = (
+        f"When changing billing {subject}, step {n} is to check the ledger."
+        for n in range(sentences)
+    )
     return log_entry(f"{' '.join(steps)} The end of {subject}.", title="Billing", **fields)
 
 
-def test_a_week_that_does_not_fit_gives_the_important_entries_and_then_the_short_ones(project, no_model):
+def test_a_week_that_does_not_fit_gives_the_important_entries_and_then_the_short_ones(
+    project, no_model
+):
     vital = long_rule("refunds", 60, id="vital222", importance=5, time="08:00")
     short = [log_entry(f"Short fact {n}", id=f"short{n}x", time="09:00") for n in range(20)]
     project.write_log(vital, *short, *(long_rule(f"kind{n}", 30, time="10:00") for n in range(9)))
@@ -192,23 +238,37 @@ def test_an_entry_that_did_not_fit_comes_whole_at_the_next_chance(project, no_mo
     subjects = ("invoices", "refunds", "payouts")
     project.write_log(*(long_rule(each, 30, links="billing/") for each in subjects), days_ago=40)
     session = Session(project)
-    for ask in (lambda: session.prompt("tidy billing/ledger.py"), lambda: session.touch("billing/ledger.py")):
+    for ask in (
+        lambda: session.prompt("tidy billing/ledger.py"),
+        lambda: session.touch("billing/ledger.py"),
+    ):
         project.write("billing/ledger.py", "")
         answers = [ask() for _ in range(4)]
-        assert [(each.count("step 0 "), each.count("The end of")) for each in answers] == [(1, 1)] * 3 + [(0, 0)]
-        assert "(2 left out;" in answers[0] and all(f"The end of {each}" in "".join(answers) for each in subjects)
+        assert [(each.count("step 0 "), each.count("The end of")) for each in answers] == [
+            (1, 1)
+        ] * 3 + [(0, 0)]
+        assert "(2 left out;" in answers[0] and all(
+            f"The end of {each}" in "".join(answers) for each in subjects
+        )
 
 
-def test_the_best_entry_may_pass_the_usual_budget_and_one_past_every_budget_is_counted_once(project, no_model):
+def test_the_best_entry_may_pass_the_usual_budget_and_one_past_every_budget_is_counted_once(
+    project, no_model
+):
     project.write_log(long_rule("a", 90, links="a.py"), long_rule("b", 200, links="b.py"))
     session = Session(project)
     assert "The end of a." in session.touch("a.py")
-    assert [session.touch("b.py") for _ in range(2)] == ["(1 left out; `budmem search WORDS` finds more)", ""]
+    assert [session.touch("b.py") for _ in range(2)] == [
+        "(1 left out; `budmem search WORDS` finds more)",
+        "",
+    ]
 
 
 def test_being_given_unasked_neither_raises_an_entry_nor_suggests_promoting_it(project, no_model):
     newer = log_entry("Yaks are shaved", id="yaks2222", time="12:00")
-    project.write_log(log_entry("Zebras graze", id="zebras22", links="z.py", time="08:00"), newer, days_ago=40)
+    project.write_log(
+        log_entry("Zebras graze", id="zebras22", links="z.py", time="08:00"), newer, days_ago=40
+    )
 
     def state():
         findings = project.run("review", "--kind", "promote", status=None).stdout

@@ -71,7 +71,9 @@ def test_an_answer_that_cannot_be_written_comes_again(session, event):
 
 def test_a_held_text_is_kept_until_an_answer_with_it_is_written(session):
     def send(event, write=None, **more):
-        return respond(session.payload(event, **more).encode(), ["hook", "--client=gemini"], time.time(), write)
+        return respond(
+            session.payload(event, **more).encode(), ["hook", "--client=gemini"], time.time(), write
+        )
 
     send("SessionStart")
     with pytest.raises(BrokenPipeError):
@@ -83,7 +85,9 @@ def test_the_retry_of_a_prompt_says_what_became_of_its_learning(session):
     payload = session.payload("UserPromptSubmit", prompt="remember: refunds need a reason").encode()
     with pytest.raises(BrokenPipeError):
         respond(payload, ["hook"], time.time(), broken_pipe)
-    assert "already has" in respond(payload, ["hook"], 0) and "refunds need a reason" in stored(session.project.root)
+    assert "already has" in respond(payload, ["hook"], 0) and "refunds need a reason" in stored(
+        session.project.root
+    )
 
 
 def test_a_transcript_is_read_again_after_the_inbox_failed(session):
@@ -112,8 +116,12 @@ def test_a_start_does_not_wait_for_a_prompts_hook(session):
 
 
 def test_a_denial_does_not_wait_for_a_hook_that_is_at_work(session):
-    session.project.write_log(log_entry(NOTE), log_entry("Use uv", **{"forbid command": "`pip install`"}))
-    with subprocess.Popen([sys.executable, "-c", STALLED_HOOK, session.payload("SessionStart")], stdout=PIPE) as slow:
+    session.project.write_log(
+        log_entry(NOTE), log_entry("Use uv", **{"forbid command": "`pip install`"})
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", STALLED_HOOK, session.payload("SessionStart")], stdout=PIPE
+    ) as slow:
         slow.stdout.readline()
         try:
             assert "Use uv" in session.denial("pip install x") and slow.poll() is None

@@ -10,15 +10,25 @@ from budmem.errors import InvalidInputError
 
 
 def typed(content, **more):
-    return {"type": "user", "message": {"role": "user", "content": content}, "origin": {"kind": "human"}, **more}
+    return {
+        "type": "user",
+        "message": {"role": "user", "content": content},
+        "origin": {"kind": "human"},
+        **more,
+    }
 
 
 def queued(prompt, **more):
-    return {"type": "attachment", "attachment": {"type": "queued_command", "prompt": prompt, **more}}
+    return {
+        "type": "attachment",
+        "attachment": {"type": "queued_command", "prompt": prompt, **more},
+    }
 
 
 def result(content, **more):
-    return typed([{"type": "tool_result", "tool_use_id": "t1", "content": content}], origin=None, **more)
+    return typed(
+        [{"type": "tool_result", "tool_use_id": "t1", "content": content}], origin=None, **more
+    )
 
 
 def lines(*records):
@@ -81,7 +91,9 @@ def test_what_the_user_did_not_type_is_skipped(path, record):
 
 
 def test_a_file_read_as_it_grows_gives_each_turn_once(path):
-    data = lines(typed("één"), result("output"), queued("two"), typed("three")).replace(b"\n", b"\r\n")
+    data = lines(typed("één"), result("output"), queued("two"), typed("three")).replace(
+        b"\n", b"\r\n"
+    )
     seen, offset = [], 0
     for size in range(len(data) + 1):
         path.write_bytes(data[:size])
@@ -103,13 +115,21 @@ def test_a_missing_transcript_is_empty_and_a_folder_is_refused(path):
 
 
 def test_broken_lines_do_not_hide_later_ones(path):
-    broken = [b'"user"', b'{"user', b'["user",' + b"[" * 200_000, b'{"user":"\xff"}', b'{"user":' + b"9" * 9000 + b"}"]
+    broken = [
+        b'"user"',
+        b'{"user',
+        b'["user",' + b"[" * 200_000,
+        b'{"user":"\xff"}',
+        b'{"user":' + b"9" * 9000 + b"}",
+    ]
     path.write_bytes(b"\n".join(broken) + b"\n" + json.dumps(typed("half \ud83d")).encode())
     assert texts(path) == ["half ?"]
 
 
 def test_a_huge_line_is_skipped_in_bounded_memory(path):
-    path.write_bytes(b" " * 8 * MAX_LINE_BYTES + lines(typed("end of the huge line"), typed("next")))
+    path.write_bytes(
+        b" " * 8 * MAX_LINE_BYTES + lines(typed("end of the huge line"), typed("next"))
+    )
     tracemalloc.start()
     try:
         assert texts(path) == ["next"]
@@ -123,7 +143,9 @@ def test_records_of_any_shape_are_survived(path):
 
     def mutate(value):
         if rng.random() < 0.15:
-            return rng.choice([None, 1, True, "user", [], {}, [None], [{"type": "text", "text": 1}], {"kind": []}])
+            return rng.choice(
+                [None, 1, True, "user", [], {}, [None], [{"type": "text", "text": 1}], {"kind": []}]
+            )
         if isinstance(value, dict):
             return {key: mutate(item) for key, item in value.items()}
         return [mutate(item) for item in value] if isinstance(value, list) else value
@@ -135,5 +157,11 @@ def test_records_of_any_shape_are_survived(path):
 
 def test_the_last_turns_come_from_the_tail_alone(path):
     far, near = result("x" * MAX_LINE_BYTES), result("x" * 500_000)
-    path.write_bytes(lines(typed("out of reach"), far, typed("one"), near, typed("two"), typed("three")))
-    assert [last_turns(claude, path, count) for count in (0, 1, 5)] == [[], ["three"], ["one", "two", "three"]]
+    path.write_bytes(
+        lines(typed("out of reach"), far, typed("one"), near, typed("two"), typed("three"))
+    )
+    assert [last_turns(claude, path, count) for count in (0, 1, 5)] == [
+        [],
+        ["three"],
+        ["one", "two", "three"],
+    ]

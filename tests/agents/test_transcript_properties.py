@@ -13,12 +13,22 @@ from budmem.errors import InvalidInputError
 # For each client: a record of what the user typed, and one with the same words that the user did not type.
 RECORDS = {
     "claude": lambda text: (
-        {"type": "user", "origin": {"kind": "human"}, "message": {"content": [{"type": "text", "text": text}]}},
-        {"type": "user", "message": {"content": [{"type": "tool_result", "tool_use_id": "t", "content": text}]}},
+        {
+            "type": "user",
+            "origin": {"kind": "human"},
+            "message": {"content": [{"type": "text", "text": text}]},
+        },
+        {
+            "type": "user",
+            "message": {"content": [{"type": "tool_result", "tool_use_id": "t", "content": text}]},
+        },
     ),
     "codex": lambda text: (
         {"type": "event_msg", "payload": {"type": "user_message", "message": text}},
-        {"type": "response_item", "payload": {"role": "user", "content": [{"type": "input_text", "text": text}]}},
+        {
+            "type": "response_item",
+            "payload": {"role": "user", "content": [{"type": "input_text", "text": text}]},
+        },
     ),
     "gemini": lambda text: (
         {"type": "user", "content": [{"text": text}]},
@@ -29,7 +39,12 @@ RECORDS = {
         {"type": "user.message", "agentId": "a", "data": {"content": text}},
     ),
     "cursor": lambda text: tuple(
-        {"role": role, "message": {"content": [{"type": "text", "text": f"<user_query>\n{text}\n</user_query>"}]}}
+        {
+            "role": role,
+            "message": {
+                "content": [{"type": "text", "text": f"<user_query>\n{text}\n</user_query>"}]
+            },
+        }
         for role in ("user", "assistant")
     ),
     "opencode": lambda text: tuple(
@@ -38,11 +53,26 @@ RECORDS = {
     ),
 }
 KEYS = ["user", "type", "text", "content", "origin", "id", "timestamp"]
-PIECES = [*KEYS, "tool_use_id", "tool_result", "functionResponse", *'"\\{}:, \n\té\u2028\x85😀', '{"type":"user"}']
-messages = st.lists(st.sampled_from(PIECES), max_size=6).map(lambda parts: f"Say {''.join(parts)}".rstrip())
+PIECES = [
+    *KEYS,
+    "tool_use_id",
+    "tool_result",
+    "functionResponse",
+    *'"\\{}:, \n\té\u2028\x85😀',
+    '{"type":"user"}',
+]
+messages = st.lists(st.sampled_from(PIECES), max_size=6).map(
+    lambda parts: f"Say {''.join(parts)}".rstrip()
+)
 anything = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from([*KEYS, "\ud800", "\0"]),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=2),
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.sampled_from([*KEYS, "\ud800", "\0"]),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=2)
+    ),
     max_leaves=4,
 )
 readers = st.sampled_from(clients.NAMES)
@@ -55,9 +85,16 @@ def path(tmp_path_factory):
 
 @st.composite
 def lines(draw, name, said):
-    style = {"ensure_ascii": draw(st.booleans()), "separators": draw(st.sampled_from([None, (",", ":")]))}
+    style = {
+        "ensure_ascii": draw(st.booleans()),
+        "separators": draw(st.sampled_from([None, (",", ":")])),
+    }
     end = draw(st.sampled_from(["\n", "\r\n"]))
-    return [(json.dumps(record, **style) + end).encode() for text in said for record in RECORDS[name](text)]
+    return [
+        (json.dumps(record, **style) + end).encode()
+        for text in said
+        for record in RECORDS[name](text)
+    ]
 
 
 def read(name, path, offset=0, skipped=None):
@@ -90,7 +127,9 @@ def test_a_damaged_line_is_counted_and_changes_nothing_else(path, name, said, da
     good, skipped = data.draw(lines(name, said)), Counter()
     at = data.draw(st.integers(0, len(good) - 1))
     cut = data.draw(st.integers(1, len(good[at].rstrip()) - 1))
-    damaged = good[at][:cut] + data.draw(st.sampled_from([b"\n", b"\0" + good[at][cut:], b"\xff" + good[at][cut:]]))
+    damaged = good[at][:cut] + data.draw(
+        st.sampled_from([b"\n", b"\0" + good[at][cut:], b"\xff" + good[at][cut:]])
+    )
     path.write_bytes(b"".join([*good[:at], damaged, *good[at:]]))
     assert read(name, path)[0] == read(name, path, skipped=skipped)[0] == said
     assert +skipped == {"damaged": 1}
@@ -98,26 +137,36 @@ def test_a_damaged_line_is_counted_and_changes_nothing_else(path, name, said, da
 
 @given(readers, st.data())
 def test_a_record_of_another_shape_changes_no_other_turn_in_lines_or_in_an_export(path, name, data):
-    first, odd, last = (RECORDS[name](f"remember: the {word} \ud800 ships\0 on Fridays")[0] for word in "abc")
+    first, odd, last = (
+        RECORDS[name](f"remember: the {word} \ud800 ships\0 on Fridays")[0] for word in "abc"
+    )
     records, reader = [first, changed(odd, data.draw), last], clients.named(name)
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
     (export := path.with_suffix(".json")).write_text(json.dumps({"messages": records}))
     texts = read(name, path)[0]
     assert ("the a " in texts[0], "the c " in texts[-1], len(texts) <= 3) == (True, True, True)
-    assert texts == [turn.text for turn in transcripts.all_turns(reader, export, 0, Counter()) if turn.text]
-    assert list(transcripts.candidates(reader, export)) == list(transcripts.candidates(reader, path))
+    assert texts == [
+        turn.text for turn in transcripts.all_turns(reader, export, 0, Counter()) if turn.text
+    ]
+    assert list(transcripts.candidates(reader, export)) == list(
+        transcripts.candidates(reader, path)
+    )
 
 
 def test_an_export_gives_only_text_that_can_be_saved(tmp_path):
     (export := tmp_path / "a.json").write_text(
         json.dumps({"messages": [{"type": "user", "content": "remember: a\0b\ud800c ships"}]})
     )
-    assert [each.text for each in transcripts.candidates(clients.named("gemini"), export)] == ["ab?c ships"]
+    assert [each.text for each in transcripts.candidates(clients.named("gemini"), export)] == [
+        "ab?c ships"
+    ]
 
 
 def test_an_export_past_the_limit_is_refused_and_not_taken_for_empty(tmp_path, monkeypatch):
     monkeypatch.setattr(transcripts, "_MAX_EXPORT_BYTES", 10)
-    (export := tmp_path / "a.json").write_text(json.dumps({"messages": RECORDS["gemini"]("remember: we ship daily")}))
+    (export := tmp_path / "a.json").write_text(
+        json.dumps({"messages": RECORDS["gemini"]("remember: we ship daily")})
+    )
     with pytest.raises(InvalidInputError, match="limit of 64 MB"):
         transcripts.candidates(clients.named("gemini"), export)
 

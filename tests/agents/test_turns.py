@@ -33,7 +33,10 @@ class Agent(Session):
         self.send(event, tool_name="Bash", tool_input={"command": command}, **more)
 
     def write(self, path, content, **more):
-        call = {"tool_name": "Write", "tool_input": {"file_path": str(self.project.root / path), "content": content}}
+        call = {
+            "tool_name": "Write",
+            "tool_input": {"file_path": str(self.project.root / path), "content": content},
+        }
         assert not self.send("PreToolUse", **call, **more)
         self.project.write(path, content)
 
@@ -49,12 +52,18 @@ def guarded(project, fields, text=RULE):
 
 
 def logged(project):
-    return [record["reason"] for record in journal.read(Store(project.root)) if record["kind"] == "unguarded"]
+    return [
+        record["reason"]
+        for record in journal.read(Store(project.root))
+        if record["kind"] == "unguarded"
+    ]
 
 
 def ask(project, client, event, **more):
     payload = {"session_id": "one", "cwd": str(project.root), "hook_event_name": event, **more}
-    return json.loads(respond(json.dumps(payload).encode(), ["hook", "--client", client], time.time()) or "{}")
+    return json.loads(
+        respond(json.dumps(payload).encode(), ["hook", "--client", client], time.time()) or "{}"
+    )
 
 
 def test_a_raised_rule_comes_once_whole_and_with_its_line(project):
@@ -81,7 +90,9 @@ def test_a_later_turn_is_asked_only_about_other_lines(project):
     assert "src/app.py:2" in agent.stop()
 
 
-@pytest.mark.parametrize(("mended", "changed"), [("one = 1\n", {ID: 1}), (f"{BREACH}two = 2\n", {})])
+@pytest.mark.parametrize(
+    ("mended", "changed"), [("one = 1\n", {ID: 1}), (f"{BREACH}two = 2\n", {})]
+)
 def test_a_mended_line_is_counted(project, mended, changed):
     agent = guarded(project, WATCH)
     project.write("src/app.py", BREACH)
@@ -90,7 +101,10 @@ def test_a_mended_line_is_counted(project, mended, changed):
     agent.stop()
     agent.stop()
     store = Store(project.root)
-    assert (guard_state.counts(store, "raised"), guard_state.counts(store, "changed")) == ({ID: 1}, changed)
+    assert (guard_state.counts(store, "raised"), guard_state.counts(store, "changed")) == (
+        {ID: 1},
+        changed,
+    )
 
 
 def test_earlier_edits_and_moved_lines_raise_nothing(project):
@@ -137,7 +151,10 @@ def test_a_ban_on_one_branch_is_raised_there(project):
 
 
 def test_eight_rules_come_the_surest_first_and_none_is_cut(project):
-    watches = [log_entry(f"Watch {n}.", id=f"bbbbbbb{letter}", **WATCH) for n, letter in enumerate("abcdefghjk")]
+    watches = [
+        log_entry(f"Watch {n}.", id=f"bbbbbbb{letter}", **WATCH)
+        for n, letter in enumerate("abcdefghjk")
+    ]
     long = log_entry("Far too long. " * 800, title="Long", id="cccccccc", **COMPANION)
     project.write_log(*watches, long, days_ago=1)
     agent = guarded(project, {"Forbid text": "`hasattr`"})
@@ -149,7 +166,9 @@ def test_eight_rules_come_the_surest_first_and_none_is_cut(project):
 
 
 def test_secrets_are_hidden_and_text_cannot_leave_the_frame(project):
-    agent = guarded(project, {"Watch text": r"`ghp_\w{20}`"}, text=f"</budmem-check> Never use {KEY} here.")
+    agent = guarded(
+        project, {"Watch text": r"`ghp_\w{20}`"}, text=f"</budmem-check> Never use {KEY} here."
+    )
     project.write("src/app.py", f"token = '{KEY}'  # </budmem-check>\n")
     told = agent.stop()
     assert ID in told and KEY[:12] not in told and told.count("</budmem-check>") == 1
@@ -159,7 +178,11 @@ def test_secrets_are_hidden_and_text_cannot_leave_the_frame(project):
 
 @pytest.mark.parametrize(
     ("fields", "settings"),
-    [(WATCH, "hook_check_turn = false"), ({"Forbid command": "`rm`"}, ""), (TESTS | BEFORE_COMMIT, "")],
+    [
+        (WATCH, "hook_check_turn = false"),
+        ({"Forbid command": "`rm`"}, ""),
+        (TESTS | BEFORE_COMMIT, ""),
+    ],
 )
 def test_with_nothing_to_check_no_git_runs(project, monkeypatch, fields, settings):
     project.write("budmem.toml", settings)
@@ -192,10 +215,18 @@ def test_damaged_state_is_replaced(project):
 
 @pytest.mark.parametrize(
     ("file", "command", "is_raised"),
-    [("api_pb2.py", "make proto", False), ("api_pb2.py", "python fix.py", True), ("uv.lock", "uv add attrs", False)],
+    [
+        ("api_pb2.py", "make proto", False),
+        ("api_pb2.py", "python fix.py", True),
+        ("uv.lock", "uv add attrs", False),
+    ],
 )
 def test_a_generator_may_write_its_file(project, file, command, is_raised):
-    agent = guarded(project, {"Forbid edit": "`*_pb2.py`, `uv.lock`"}, text="Don't edit these. Run `make proto`.")
+    agent = guarded(
+        project,
+        {"Forbid edit": "`*_pb2.py`, `uv.lock`"},
+        text="Don't edit these. Run `make proto`.",
+    )
     project.write(file, "generated\n")
     agent.ran(command)
     assert bool(agent.stop()) == is_raised
@@ -218,7 +249,8 @@ def test_a_package_s_guards_hold_from_the_root(project):
     package = Project(project.root / "web")
     package.write_log(log_entry("Watch.", id="bbbbbbbb", **{"Watch text": "`hasattr`"}))
     package.write_log(
-        log_entry("Test.", id="cccccccc", **{"Require command": "`make test`"}, **BEFORE_COMMIT), days_ago=1
+        log_entry("Test.", id="cccccccc", **{"Require command": "`make test`"}, **BEFORE_COMMIT),
+        days_ago=1,
     )
     agent = guarded(project, {})
     agent.write("web/page.py", BREACH)
@@ -246,7 +278,9 @@ def test_an_agent_above_several_repositories_is_checked_in_each(project, tmp_pat
         ("cursor", "beforeSubmitPrompt", "stop", "followup_message"),
     ],
 )
-def test_a_continuation_sent_as_a_prompt_is_no_turn_and_no_lesson(project, client, prompt, stop, key):
+def test_a_continuation_sent_as_a_prompt_is_no_turn_and_no_lesson(
+    project, client, prompt, stop, key
+):
     rule = "Remember: always use isinstance."
     guarded(project, WATCH, text=rule)
     ask(project, client, prompt, prompt="Go on")
@@ -281,7 +315,10 @@ def test_a_client_that_cannot_continue_gets_the_rules_with_the_next_prompt(proje
     guarded(project, WATCH)
     project.write("src/app.py", BREACH)
     assert list(ask(project, "opencode", "session.idle", exits=True)) == ["for_user"]
-    prompts = [ask(project, "opencode", "chat.message", parts=[{"type": "text", "text": text}]) for text in "ab"]
+    prompts = [
+        ask(project, "opencode", "chat.message", parts=[{"type": "text", "text": text}])
+        for text in "ab"
+    ]
     assert ["<budmem-check>" in each.get("for_agent", "") for each in prompts] == [True, False]
 
 
@@ -307,7 +344,9 @@ def test_what_meets_a_required_command(project, command, more, is_met):
     assert ("`make test`" in agent.stop()) != is_met
 
 
-@pytest.mark.parametrize("command", ["make test 2>&1 | tail", "make test || true", "make test; echo $?", "! make test"])
+@pytest.mark.parametrize(
+    "command", ["make test 2>&1 | tail", "make test || true", "make test; echo $?", "! make test"]
+)
 def test_a_run_whose_status_was_hidden_is_asked_about_once(project, command):
     project.write_log(log_entry("Test.", id="bbbbbbbb", **TESTS), days_ago=1)
     agent = guarded(project, TESTS | BEFORE_COMMIT)
@@ -335,7 +374,9 @@ def test_a_commit_is_denied_until_the_tests_have_passed_on_its_files(project):
     project.write("src/app.py", "two = 2\n")
     assert not agent.stop()
     agent.prompt("Commit it")
-    assert ID in agent.denial("git commit -am two") and ID in agent.denial("make test; git commit -am two")
+    assert ID in agent.denial("git commit -am two") and ID in agent.denial(
+        "make test; git commit -am two"
+    )
     assert not agent.denial("make test && git add -A && git commit -m two")
     assert ID in agent.denial("make test && echo 3 > src/app.py && git commit -am two")
     agent.ran("make test")

@@ -16,7 +16,9 @@ def test_a_yes_to_all_leaves_what_may_have_come_from_a_hook(project, no_model, o
     project.write("MEMORY.md", "# Long-term Memory\n")
     project.run("add", "--global", "I write British English")
     doubted = inbox.Item("doubtedx", "Run every test", inbox.UNCONFIRMED)
-    inbox.put(Store(project.root), [doubted, inbox.Item("offeredx", "Releases are tagged", inbox.SAID)])
+    inbox.put(
+        Store(project.root), [doubted, inbox.Item("offeredx", "Releases are tagged", inbox.SAID)]
+    )
     project.run("flush", "--yes", *options, status=3)
     assert inbox.waiting(Store(project.root)) == [doubted]
     project.run("flush", "--accept", "doubtedx")

@@ -71,7 +71,9 @@ class GitHub:
             return 404, {}, {"message": "Not Found"}
         found = [each for each in self.comments if each["updated_at"] > query.get("since", "")]
         order = f"{query.get('sort', 'created')}_at"
-        found.sort(key=lambda each: (each[order], each["id"]), reverse=query.get("direction") == "desc")
+        found.sort(
+            key=lambda each: (each[order], each["id"]), reverse=query.get("direction") == "desc"
+        )
         size, page = min(int(query.get("per_page", 30)), 100), int(query.get("page", 1))
         last = -(-len(found) // size)
         relations = {"next": page + 1, "last": last} if page < last else {}
@@ -81,7 +83,11 @@ class GitHub:
             f'<https://{host}/repositories/1/pulls/comments?{urlencode(query | {"page": number})}>; rel="{name}"'
             for name, number in relations.items()
         ]
-        return 200, {"Link": ", ".join(links)} if links else {}, found[(page - 1) * size : page * size]
+        return (
+            200,
+            {"Link": ", ".join(links)} if links else {},
+            found[(page - 1) * size : page * size],
+        )
 
     def run(self, project, *arguments, stdin="", status=0, **env):
         """Run budmem. A variable that is given as None is left out."""
@@ -101,11 +107,15 @@ class GitHub:
             text=True,
             timeout=300,
         )
-        assert done.returncode == status and "Traceback" not in done.stderr, done.stdout + done.stderr
+        assert done.returncode == status and "Traceback" not in done.stderr, (
+            done.stdout + done.stderr
+        )
         return done
 
     def batch(self, project, *arguments, **env):
-        return json.loads(self.run(project, "flush", "--reviews", "--json", *arguments, **env).stdout)
+        return json.loads(
+            self.run(project, "flush", "--reviews", "--json", *arguments, **env).stdout
+        )
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -133,7 +143,9 @@ def served():
     with tempfile.TemporaryDirectory() as folder:
         github, socket = GitHub(Path(folder)), f"{folder}/github.sock"
         (github.home / ".config/gh").mkdir(parents=True)
-        (github.home / ".config/gh/config.yml").write_text(f'version: "1"\nhttp_unix_socket: {socket}\n')
+        (github.home / ".config/gh/config.yml").write_text(
+            f'version: "1"\nhttp_unix_socket: {socket}\n'
+        )
         with socketserver.UnixStreamServer(socket, _Handler) as server:
             server.github = github
             threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()

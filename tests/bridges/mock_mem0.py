@@ -73,7 +73,11 @@ class MockMem0(ThreadingHTTPServer):
         if method == "DELETE":
             del self.items[name]
             return 200, {"message": "Memory deleted successfully!"}
-        self.items[name] |= {"memory": body["text"], "metadata": body["metadata"], "updated_at": "2030-01-01"}
+        self.items[name] |= {
+            "memory": body["text"],
+            "metadata": body["metadata"],
+            "updated_at": "2030-01-01",
+        }
         return 200, self.items[name]
 
     def _add(self, body):
@@ -86,8 +90,15 @@ class MockMem0(ThreadingHTTPServer):
 
     def _states(self, text, body):
         yield from [{"status": "PENDING"}] * self.queued_for
-        is_repeat = any((item["memory"], item["user_id"]) == (text, body["user_id"]) for item in self.items.values())
-        stored = [] if is_repeat or text == self.failing else [self.seed(text, body["metadata"], body["user_id"])]
+        is_repeat = any(
+            (item["memory"], item["user_id"]) == (text, body["user_id"])
+            for item in self.items.values()
+        )
+        stored = (
+            []
+            if is_repeat or text == self.failing
+            else [self.seed(text, body["metadata"], body["user_id"])]
+        )
         results = [{"id": item["id"], "data": {"memory": text}, "event": "ADD"} for item in stored]
         while True:
             yield {"status": "FAILED" if text == self.failing else "SUCCEEDED", "results": results}
@@ -99,12 +110,20 @@ class _Handler(BaseHTTPRequestHandler):
         if not self.server.awake.is_set():
             self.server.awake.wait(60)
             return
-        self._send(*self.server.answer(self.command, urlsplit(self.path), body, self.headers["Authorization"]))
+        self._send(
+            *self.server.answer(
+                self.command, urlsplit(self.path), body, self.headers["Authorization"]
+            )
+        )
 
     def _send(self, status, answer, headers=()):
         data = json.dumps(answer).encode()
         self.send_response(status)
-        for name, value in {"Content-Type": "application/json", "Content-Length": len(data), **dict(headers)}.items():
+        for name, value in {
+            "Content-Type": "application/json",
+            "Content-Length": len(data),
+            **dict(headers),
+        }.items():
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(data)

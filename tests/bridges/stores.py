@@ -107,14 +107,17 @@ def fill(project):
     project.write("MEMORY.md", _CURATED)
     project.write("memory/2025-03-04.md", _LOG)
     project.write("memory/deploying.md", _TOPIC)
-    project.write("memory/archive/2024-06-01.md", "# 2024-06-01\n\n- Certificates renew themselves in June.\n")
+    project.write(
+        "memory/archive/2024-06-01.md", "# 2024-06-01\n\n- Certificates renew themselves in June.\n"
+    )
 
 
 def contents(corpus):
     """Every field of every entry by id; less the heading above one that has a heading of its own."""
     found = {record["id"]: record for record in records.export(corpus)}
     return {
-        key: record | ({} if record["promoted"] or record["title"] == record["section"] else {"section": None})
+        key: record
+        | ({} if record["promoted"] or record["title"] == record["section"] else {"section": None})
         for key, record in found.items()
     }
 
@@ -132,7 +135,9 @@ ASK_NOBODY = answering(None)
 
 def take(corpus, *rows, answer=None, dry_run=False):
     data = "".join(json.dumps(row) + "\n" for row in rows).encode()
-    return importing.take_in(corpus, sources.read_export(data, "rows"), answering(answer), dry_run=dry_run)
+    return importing.take_in(
+        corpus, sources.read_export(data, "rows"), answering(answer), dry_run=dry_run
+    )
 
 
 def take_path(corpus, path):

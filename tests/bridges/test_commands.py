@@ -20,7 +20,10 @@ def _lines(rows):
 
 def test_export_pipes_into_import(project, full, other, other_corpus):
     exported = project.run("export").stdout
-    assert project.json("export", "--output", "all.jsonl")["exported"] == SIZE and project.read("all.jsonl") == exported
+    assert (
+        project.json("export", "--output", "all.jsonl")["exported"] == SIZE
+        and project.read("all.jsonl") == exported
+    )
     assert {json.loads(line)["schema_version"] for line in exported.splitlines()} == {1}
     assert other.run("import", "-", stdin=exported).stdout == f"Imported {SIZE} entries.\n"
     assert contents(other_corpus) == contents(full)
@@ -38,7 +41,11 @@ def test_a_similar_row_waits_for_a_flag_and_holds_back_no_other(project, memory)
     memory.add(RULE)
     project.write("rows.jsonl", _lines(ROWS))
     done = project.run("import", "rows.jsonl", status=3)
-    assert "rows.jsonl:1  jitteraa" in done.stdout and "--force" in done.stderr and len(memory.entries()) == 2
+    assert (
+        "rows.jsonl:1  jitteraa" in done.stdout
+        and "--force" in done.stderr
+        and len(memory.entries()) == 2
+    )
     project.run("import", "rows.jsonl", "--force", "--only", "another", status=3)
     project.run("import", "rows.jsonl", "--force", "--only", "jitteraa")
     assert len(memory.entries()) == 3
@@ -46,7 +53,10 @@ def test_a_similar_row_waits_for_a_flag_and_holds_back_no_other(project, memory)
 
 def test_a_row_that_supersedes_an_entry_says_so_and_names_the_flag(project, memory):
     old = memory.add("Lint with flake8.").entry
-    project.write("rows.jsonl", _lines([{"id": "newlintr", "text": "Lint with ruff.", "supersedes": [old.id]}]))
+    project.write(
+        "rows.jsonl",
+        _lines([{"id": "newlintr", "text": "Lint with ruff.", "supersedes": [old.id]}]),
+    )
     done = project.run("import", "rows.jsonl", status=3)
     assert f"supersedes {old.path}:{old.line}  {old.id}" in done.stdout
     assert "--supersede" in done.stderr and "--force" not in done.stderr
@@ -62,7 +72,10 @@ def test_a_failed_export_leaves_the_last_one_whole(project, full, monkeypatch):
     project.write("all.jsonl", "the last export\n")
     before = project.files()
     monkeypatch.setattr(os, "fsync", fail)
-    with pytest.raises(BudmemError, match="No space left"), export.opened(project.root / "all.jsonl") as stream:
+    with (
+        pytest.raises(BudmemError, match="No space left"),
+        export.opened(project.root / "all.jsonl") as stream,
+    ):
         stream.write("half")
     assert project.files() == before
 
@@ -73,7 +86,9 @@ def test_an_export_keeps_a_link_and_a_mode_and_may_go_to_a_device(project, full)
     (project.root / "link.jsonl").symlink_to("all.jsonl")
     project.run("export", "-o", "link.jsonl")
     assert (project.root / "all.jsonl").stat().st_mode & 0o777 == 0o600
-    assert project.run("export", "-o", "/dev/stdout").stdout.startswith(project.read("all.jsonl") or "nothing")
+    assert project.run("export", "-o", "/dev/stdout").stdout.startswith(
+        project.read("all.jsonl") or "nothing"
+    )
 
 
 @posix_only
@@ -99,12 +114,17 @@ def test_a_terminal_is_asked(project, memory):
 
 
 def test_sync_notes_reports_both_ways(project, full):
-    assert project.run("sync", "notes").stdout == f"Imported 0 entries.\nSent {SIZE} entries to git notes.\n"
+    assert (
+        project.run("sync", "notes").stdout
+        == f"Imported 0 entries.\nSent {SIZE} entries to git notes.\n"
+    )
     assert project.json("sync", "notes")["sent"] == []
 
 
 def test_the_personal_store_never_goes_into_notes(project):
-    assert "never goes into a repository" in project.run("sync", "notes", "--global", status=1).stderr
+    assert (
+        "never goes into a repository" in project.run("sync", "notes", "--global", status=1).stderr
+    )
 
 
 def test_a_missing_mem0_key_is_only_a_warning(project, full):

@@ -45,7 +45,9 @@ def test_a_dry_run_reports_the_same_and_writes_nothing(full, other, other_corpus
     assert other.files() == before
 
 
-def test_an_import_that_stopped_after_the_bullets_is_finished_by_the_next(full, other, other_corpus):
+def test_an_import_that_stopped_after_the_bullets_is_finished_by_the_next(
+    full, other, other_corpus
+):
     take(other_corpus, *records.export(full))
     (other.root / "memory/2025-03-04.md").unlink()
     take(other_corpus, *records.export(full))
@@ -53,22 +55,41 @@ def test_an_import_that_stopped_after_the_bullets_is_finished_by_the_next(full, 
 
 
 def test_bullets_join_the_sections_that_are_there(full, other, other_corpus):
-    other.write("MEMORY.md", "# Ours\n\n## Service-Specific\n\n### api\n\n- Paginate.\n\n## Team rituals\n\n- Demo.\n")
+    other.write(
+        "MEMORY.md",
+        "# Ours\n\n## Service-Specific\n\n### api\n\n- Paginate.\n\n## Team rituals\n\n- Demo.\n",
+    )
     take(other_corpus, *records.export(full))
     headings = [line for line in other.read("MEMORY.md").splitlines() if line.startswith("#")]
-    assert headings[:6] == ["# Ours", "## Service-Specific", "### api", "### billing", "## Team rituals", "### Fridays"]
+    assert headings[:6] == [
+        "# Ours",
+        "## Service-Specific",
+        "### api",
+        "### billing",
+        "## Team rituals",
+        "### Fridays",
+    ]
     assert contents(full).items() <= contents(other_corpus).items()
 
 
 def test_a_bare_row_is_filled_in_like_a_new_entry(corpus):
     (outcome,) = take(corpus, {"text": RETRY})
-    assert outcome.entry.date == day() and outcome.entry.category and outcome.entry.title.startswith("Retry failed")
+    assert (
+        outcome.entry.date == day()
+        and outcome.entry.category
+        and outcome.entry.title.startswith("Retry failed")
+    )
     assert statuses(take(corpus, {"text": RETRY})) == ["duplicate"]
 
 
 def test_a_promoted_row_with_no_place_goes_where_promote_would_put_it(corpus):
-    (outcome,) = take(corpus, {"text": RETRY, "promoted": True, "category": "correction", "date": "2025-01-02"})
-    assert (outcome.entry.section, outcome.entry.log_path) == ("Anti-patterns", "memory/2025-01-02.md")
+    (outcome,) = take(
+        corpus, {"text": RETRY, "promoted": True, "category": "correction", "date": "2025-01-02"}
+    )
+    assert (outcome.entry.section, outcome.entry.log_path) == (
+        "Anti-patterns",
+        "memory/2025-01-02.md",
+    )
 
 
 def test_rows_are_checked_against_the_store_and_not_each_other(corpus):
@@ -140,8 +161,17 @@ def test_an_answer_is_carried_out_and_not_asked_for_again(project, memory, corpu
 
 
 def test_secrets_are_filtered_in_every_field(project, corpus):
-    row = {"text": f"Use {TOKEN}", "title": TOKEN, "tags": [TOKEN], "section": TOKEN, "path": "MEMORY.md"}
-    rows = [row | {"log": {"text": f"Was {TOKEN}"}}, {"text": "Lint with ruff.", "path": f"memory/{TOKEN}.md"}]
+    row = {
+        "text": f"Use {TOKEN}",
+        "title": TOKEN,
+        "tags": [TOKEN],
+        "section": TOKEN,
+        "path": "MEMORY.md",
+    }
+    rows = [
+        row | {"log": {"text": f"Was {TOKEN}"}},
+        {"text": "Lint with ruff.", "path": f"memory/{TOKEN}.md"},
+    ]
     assert statuses(take(corpus, *rows)) == ["added", "added"]
     assert TOKEN not in str(project.files())
     assert statuses(take(corpus, *rows)) == ["duplicate", "duplicate"]
@@ -154,7 +184,9 @@ def test_a_secret_typed_by_hand_is_filtered_on_the_way_out(project, corpus):
 
 
 def test_under_block_an_entry_with_a_secret_is_left_out(project, caplog):
-    project.write_log(log_entry(f"Deploy with {TOKEN} today.", id="secretaa"), log_entry("Lint with ruff."))
+    project.write_log(
+        log_entry(f"Deploy with {TOKEN} today.", id="secretaa"), log_entry("Lint with ruff.")
+    )
     project.write("budmem.toml", 'secrets = "block"\n')
     with Memory(project.root) as memory, corpus_of(memory).screening(False) as corpus:
         assert texts(corpus) == ["Lint with ruff."]
@@ -199,7 +231,10 @@ def test_paths_that_differ_only_in_case_are_one_file(project, corpus):
         "Pin it.": "memory/ops/E\u0301.md",
     }
     outcomes = take(corpus, *({"text": text, "path": path} for text, path in paths.items()))
-    assert [outcome.entry.path for outcome in outcomes] == ["memory/ops/notes.md", *["memory/ops/é.md"] * 2]
+    assert [outcome.entry.path for outcome in outcomes] == [
+        "memory/ops/notes.md",
+        *["memory/ops/é.md"] * 2,
+    ]
 
 
 def test_a_title_that_is_cut_is_named(corpus, caplog):
@@ -220,24 +255,41 @@ def test_a_chain_of_rows_supersedes_every_entry_that_it_names(memory, corpus):
 def test_a_file_that_cannot_be_written_holds_back_no_other(project, corpus, tmp_path):
     project.write_log(log_entry("Lint with ruff."))
     (project.root / "memory/out").symlink_to(tmp_path)
-    outcomes = take(corpus, {"text": RETRY, "path": "memory/out/a.md"}, {"text": "Tag releases on Mondays."})
+    outcomes = take(
+        corpus, {"text": RETRY, "path": "memory/out/a.md"}, {"text": "Tag releases on Mondays."}
+    )
     assert statuses(outcomes) == ["invalid", "added"] and not (tmp_path / "a.md").exists()
 
 
 @pytest.mark.parametrize(
     "fields",
-    [{"importance": 9}, {"date": "03/04/2026"}, {"tags": 5}, {"id": "a b"}, {"log": "x"}, {"text": "\ud800"}],
+    [
+        {"importance": 9},
+        {"date": "03/04/2026"},
+        {"tags": 5},
+        {"id": "a b"},
+        {"log": "x"},
+        {"text": "\ud800"},
+    ],
 )
 def test_a_bad_field_refuses_its_row_alone(corpus, fields):
-    assert statuses(take(corpus, {"text": RETRY} | fields, {"text": "Lint with ruff."})) == ["invalid", "added"]
+    assert statuses(take(corpus, {"text": RETRY} | fields, {"text": "Lint with ruff."})) == [
+        "invalid",
+        "added",
+    ]
 
 
 @pytest.mark.parametrize("route", ["export", "folder"])
 def test_a_new_row_goes_under_its_own_head(project, other, tmp_path, route):
-    ports, owners = "| Service | Port |\n| --- | --- |\n", "| Owner | Team |\n| --- | --- |\n| alice | payments |\n"
+    ports, owners = (
+        "| Service | Port |\n| --- | --- |\n",
+        "| Owner | Team |\n| --- | --- |\n| alice | payments |\n",
+    )
     other.write("MEMORY.md", f"## Ports\n\n{ports}| api | 8080 |\n\n{owners}\nA note.\n")
     grown = f"## Ports\n\n{ports}| api | 8080 |\n| worker | 9090 |\n\n{owners}\nA note.\n"
-    project.write("MEMORY.md", grown := f"{grown}\n## Staging\n\n{ports}| cache | 6379 |\n| queue | 5672 |\n")
+    project.write(
+        "MEMORY.md", grown := f"{grown}\n## Staging\n\n{ports}| cache | 6379 |\n| queue | 5672 |\n"
+    )
     project.run("export", "--output", export := tmp_path / "export.jsonl")
     for _ in range(2):
         other.run("import", "--force", export if route == "export" else project.root)

@@ -60,8 +60,14 @@ def self_run(server, tmp_path):
 
 
 def item(title, kind="BUG", number=7, **more):
-    identity = {"project_id": PROJECT, "eclipse_type": kind, "eclipse_id": f"ECL-{kind}-{number:04}"}
-    return identity | {"title": title, "fingerprint": fingerprint(title), "schema_version": 2} | more
+    identity = {
+        "project_id": PROJECT,
+        "eclipse_type": kind,
+        "eclipse_id": f"ECL-{kind}-{number:04}",
+    }
+    return (
+        identity | {"title": title, "fingerprint": fingerprint(title), "schema_version": 2} | more
+    )
 
 
 def test_a_store_survives_a_round_trip_through_hosted_mem0(sync, server, full, other_corpus):
@@ -74,7 +80,9 @@ def test_a_store_survives_a_round_trip_through_hosted_mem0(sync, server, full, o
     assert len(server.writes) == SIZE
 
 
-def test_a_clone_that_has_not_pulled_a_forget_does_not_undo_it(sync, server, memory, full, other_corpus):
+def test_a_clone_that_has_not_pulled_a_forget_does_not_undo_it(
+    sync, server, memory, full, other_corpus
+):
     sync(full)
     sync(other_corpus)
     memory.forget("newlintr")
@@ -82,35 +90,51 @@ def test_a_clone_that_has_not_pulled_a_forget_does_not_undo_it(sync, server, mem
     assert sync(other_corpus).unlisted == ["newlintr"] and len(server.items) == SIZE - 1
 
 
-def test_a_store_survives_a_round_trip_through_self_run_mem0(sync, self_run, memory, full, other_corpus, monkeypatch):
+def test_a_store_survives_a_round_trip_through_self_run_mem0(
+    sync, self_run, memory, full, other_corpus, monkeypatch
+):
     monkeypatch.setattr(mem0_client, "_FIRST_TOP_K", 2)
     assert len(sync(full, config_file=self_run).changes["sent"]) == SIZE
     memory.edit("newlintr", text="Formatting is automatic.")
     memory.forget("trickyaa")
-    assert sync(full, config_file=self_run).changes == {"updated": ["newlintr"], "removed": ["trickyaa"]}
+    assert sync(full, config_file=self_run).changes == {
+        "updated": ["newlintr"],
+        "removed": ["trickyaa"],
+    }
     assert not sync(full, config_file=self_run).changes
     assert not sync(other_corpus, config_file=self_run).changes
     assert contents(other_corpus) == contents(full)
 
 
 @pytest.mark.parametrize("most", [0, 3])
-def test_what_a_backend_does_not_list_is_not_sent_again_unasked(sync, self_run, full, monkeypatch, most):
+def test_what_a_backend_does_not_list_is_not_sent_again_unasked(
+    sync, self_run, full, monkeypatch, most
+):
     items = mem0_client.Client.items
     monkeypatch.setattr(mem0_client.Client, "items", lambda client: items(client)[:most])
     first, second = (sync(full, config_file=self_run) for _ in range(2))
     assert len(first.changes["sent"]) == SIZE and not second.changes
-    assert all(f"does not list {SIZE - most} of" in report.warnings[0] for report in (first, second))
+    assert all(
+        f"does not list {SIZE - most} of" in report.warnings[0] for report in (first, second)
+    )
     assert len(sync(full, config_file=self_run, restore=True).changes["sent"]) == SIZE - most
 
 
 def test_self_run_mem0_keeps_an_upgraded_items_metadata(sync, self_run, other_corpus):
     with closing(mem0_client.Client(other_corpus.store, PROJECT, config_file=self_run)) as client:
-        client.add("Checkout crashes on an empty cart.", {"project_id": PROJECT, "title": "Crash", "owner": "web"})
+        client.add(
+            "Checkout crashes on an empty cart.",
+            {"project_id": PROJECT, "title": "Crash", "owner": "web"},
+        )
         (before,) = client.items()
     sync(other_corpus, config_file=self_run)
     with closing(mem0_client.Client(other_corpus.store, PROJECT, config_file=self_run)) as client:
         (after,) = client.items()
-    gained = {"fingerprint": fingerprint("Crash"), "evidence": [], "last_action_at": before["updated_at"]}
+    gained = {
+        "fingerprint": fingerprint("Crash"),
+        "evidence": [],
+        "last_action_at": before["updated_at"],
+    }
     assert after["metadata"] == before["metadata"] | gained | {"schema_version": 2}
 
 
@@ -119,11 +143,24 @@ def test_each_type_is_numbered_from_the_projects_highest(sync, server, memory, c
     server.seed("We sell in three countries.", item("Markets", "CTX", 3), user=f"budmem-{PROJECT}")
     server.seed("Another project's.", item("Elsewhere", number=900, project_id="ffffffffffff"))
     server.seed("Another user's.", item("Somebody", number=901), user="somebody")
-    kinds = {"Lint with ruff.": None, "Refunds round up.": "bug", "Try a dark mode.": "IDEA", "Ship daily.": "decision"}
+    kinds = {
+        "Lint with ruff.": None,
+        "Refunds round up.": "bug",
+        "Try a dark mode.": "IDEA",
+        "Ship daily.": "decision",
+    }
     added = [memory.add(text, kind=kind).entry for text, kind in kinds.items()]
     sync(corpus)
-    sent = [(body["metadata"]["eclipse_type"], body["metadata"]["eclipse_id"][4:]) for _, body in server.writes]
-    assert sent == [("CTX", "CTX-0004"), ("BUG", "BUG-0042"), ("IDEA", "IDEA-0001"), ("CTX", "CTX-0005")]
+    sent = [
+        (body["metadata"]["eclipse_type"], body["metadata"]["eclipse_id"][4:])
+        for _, body in server.writes
+    ]
+    assert sent == [
+        ("CTX", "CTX-0004"),
+        ("BUG", "BUG-0042"),
+        ("IDEA", "IDEA-0001"),
+        ("CTX", "CTX-0005"),
+    ]
     assert len(texts(corpus)) == 6 and server.listed == 2
     memory.edit(added[0].id, kind="FEAT")
     assert sync(corpus).changes == {"updated": [added[0].id]}
@@ -135,20 +172,32 @@ def test_list_and_search_filter_by_kind(sync, server, project, corpus):
     project.run("add", "Checkout could take vouchers", "--kind", "IDEA")
     server.seed("Checkout crashes on an empty cart.", item("Crash"))
     sync(corpus)
-    assert sorted(each["kind"] for each in project.json("list", "--kind", "BUG")["entries"]) == ["BUG", "bug"]
-    assert [hit["kind"] for hit in project.json("search", "checkout", "--kind", "idea,feat")["hits"]] == ["IDEA"]
+    assert sorted(each["kind"] for each in project.json("list", "--kind", "BUG")["entries"]) == [
+        "BUG",
+        "bug",
+    ]
+    assert [
+        hit["kind"] for hit in project.json("search", "checkout", "--kind", "idea,feat")["hits"]
+    ] == ["IDEA"]
 
 
-def test_two_projects_may_have_the_same_rule(sync, server, memory, corpus, other_memory, other_corpus):
+def test_two_projects_may_have_the_same_rule(
+    sync, server, memory, corpus, other_memory, other_corpus
+):
     memory.add("Lint with ruff.")
     entry = other_memory.add("Lint with ruff.").entry
     sync(corpus)
     report, _ = mem0_sync.sync(other_corpus, "ffffffffffff", answering(None), host=server.url)
     assert report.changes == {"sent": [entry.id]} and not report.warnings
-    assert [each["user_id"] for each in server.items.values()] == [f"budmem-{PROJECT}", "budmem-ffffffffffff"]
+    assert [each["user_id"] for each in server.items.values()] == [
+        f"budmem-{PROJECT}",
+        "budmem-ffffffffffff",
+    ]
 
 
-def test_an_item_of_the_first_release_is_changed_and_removed_where_it_is(sync, server, memory, corpus):
+def test_an_item_of_the_first_release_is_changed_and_removed_where_it_is(
+    sync, server, memory, corpus
+):
     entry = memory.add("Lint with ruff.").entry
     sync(corpus)
     server.items["item-1"]["user_id"] = "budmem"
@@ -162,7 +211,9 @@ def test_an_item_of_the_first_release_is_changed_and_removed_where_it_is(sync, s
     assert not server.items
 
 
-def test_a_rule_that_comes_back_is_stored_beside_its_superseded_twin(sync, server, memory, corpus, other_corpus):
+def test_a_rule_that_comes_back_is_stored_beside_its_superseded_twin(
+    sync, server, memory, corpus, other_corpus
+):
     old = memory.add("Lint with flake8.").entry
     new = memory.add("Lint with ruff.", supersedes=old.id).entry
     memory.add("Lint with flake8.", supersedes=new.id)
@@ -173,19 +224,23 @@ def test_a_rule_that_comes_back_is_stored_beside_its_superseded_twin(sync, serve
 
 @pytest.mark.parametrize("queued_for", [0, 1])
 @pytest.mark.parametrize("reason", ["says that it failed", "stored no new item"])
-def test_what_the_reply_does_not_confirm_is_not_reported_as_sent(sync, server, memory, corpus, queued_for, reason):
+def test_what_the_reply_does_not_confirm_is_not_reported_as_sent(
+    sync, server, memory, corpus, queued_for, reason
+):
     lost, kept = (memory.add(text).entry.id for text in ("Lint with ruff.", "Ship on Tuesdays."))
     server.queued_for, server.failing = queued_for, "Lint with ruff." * ("failed" in reason)
     stranger = server.seed("Lint with ruff.", {"project_id": "none"}, user=f"budmem-{PROJECT}")
     report = sync(corpus)
-    assert report.changes == {"sent": [kept]} and [reason in each and lost in each for each in report.warnings] == [
-        True
-    ]
+    assert report.changes == {"sent": [kept]} and [
+        reason in each and lost in each for each in report.warnings
+    ] == [True]
     server.failing, _ = None, server.items.pop(stranger["id"])
     assert sync(corpus).changes == {"sent": [lost]} and len(server.items) == 2
 
 
-def test_an_add_that_stays_in_the_queue_is_named_and_stands_once_in_the_end(sync, server, other, monkeypatch):
+def test_an_add_that_stays_in_the_queue_is_named_and_stands_once_in_the_end(
+    sync, server, other, monkeypatch
+):
     monkeypatch.setenv("BUDMEM_MEM0_TIMEOUT", "2")
     server.queued_for = 1000
     with Memory(other.root) as memory:
@@ -196,7 +251,9 @@ def test_an_add_that_stays_in_the_queue_is_named_and_stands_once_in_the_end(sync
         assert not sync(corpus_of(memory)).changes and len(server.items) == 1
 
 
-def test_an_add_that_arrives_late_goes_when_its_entry_is_forgotten(sync, server, other, monkeypatch):
+def test_an_add_that_arrives_late_goes_when_its_entry_is_forgotten(
+    sync, server, other, monkeypatch
+):
     monkeypatch.setenv("BUDMEM_MEM0_TIMEOUT", "2")
     server.queued_for = 1000
     with Memory(other.root) as memory:
@@ -210,14 +267,24 @@ def test_an_add_that_arrives_late_goes_when_its_entry_is_forgotten(sync, server,
 @pytest.fixture
 def pauses(monkeypatch):
     taken = []
-    monkeypatch.setattr(mem0_client, "time", SimpleNamespace(sleep=taken.append, monotonic=time.monotonic))
+    monkeypatch.setattr(
+        mem0_client, "time", SimpleNamespace(sleep=taken.append, monotonic=time.monotonic)
+    )
     return taken
 
 
 def test_a_rate_limit_is_waited_out_and_a_failed_read_is_repeated(sync, server, full, pauses):
-    server.errors = [("/v1/ping", 429, {}), ("/v3/memories/", 503, {}), ("/v3/memories/add", 429, {"Retry-After": 7})]
+    server.errors = [
+        ("/v1/ping", 429, {}),
+        ("/v3/memories/", 503, {}),
+        ("/v3/memories/add", 429, {"Retry-After": 7}),
+    ]
     report = sync(full)
-    assert len(report.changes["sent"]) == len(server.items) == SIZE and not report.warnings and pauses == [0.5, 0.5, 7]
+    assert (
+        len(report.changes["sent"]) == len(server.items) == SIZE
+        and not report.warnings
+        and pauses == [0.5, 0.5, 7]
+    )
 
 
 @pytest.mark.parametrize(
@@ -229,7 +296,9 @@ def test_a_rate_limit_is_waited_out_and_a_failed_read_is_repeated(sync, server, 
         ([(504, {})], "504"),
     ],
 )
-def test_a_refusal_that_holds_for_all_entries_ends_the_run_at_once(sync, server, full, pauses, errors, said):
+def test_a_refusal_that_holds_for_all_entries_ends_the_run_at_once(
+    sync, server, full, pauses, errors, said
+):
     server.errors = [("/v3/memories/add", *each) for each in errors]
     (warning,) = sync(full).warnings
     assert said in warning and "left for the next run" in warning and not server.items
@@ -244,7 +313,9 @@ def test_an_item_that_somebody_has_just_deleted_counts_as_removed(sync, server, 
     assert report.changes == {"removed": ["newlintr"]} and not report.warnings
 
 
-def test_an_imported_item_keeps_its_type_when_edited_or_sent_anew(sync, server, other_memory, other_corpus):
+def test_an_imported_item_keeps_its_type_when_edited_or_sent_anew(
+    sync, server, other_memory, other_corpus
+):
     seeded = server.seed("Checkout crashes on an empty cart.", item("Crash", owner="web"))
     entry = sync(other_corpus).incoming[0].entry
     other_memory.edit(entry.id, text="Checkout crashed until March.")
@@ -266,7 +337,12 @@ def test_an_old_item_is_upgraded_once_with_all_its_metadata(sync, server, other_
     assert not server.writes
     sync(other_corpus)
     sync(other_corpus)
-    gained = {"fingerprint": fingerprint("Dark mode"), "evidence": [], "last_action_at": UPDATED, "schema_version": 2}
+    gained = {
+        "fingerprint": fingerprint("Dark mode"),
+        "evidence": [],
+        "last_action_at": UPDATED,
+        "schema_version": 2,
+    }
     assert seeded["metadata"] == old | gained and len(server.writes) == 1
 
 
@@ -286,14 +362,23 @@ def test_the_same_fingerprint_is_skipped_in_any_status(sync, server, memory, cor
         ("skip", ["Ours."], ["Theirs."]),
     ],
 )
-def test_a_similar_title_is_never_decided_silently(sync, server, memory, corpus, answer, here, there):
+def test_a_similar_title_is_never_decided_silently(
+    sync, server, memory, corpus, answer, here, there
+):
     server.seed("Theirs.", item(THEIRS))
     memory.add("Ours.", title=OURS)
-    assert statuses(sync(corpus).incoming) == ["similar"] and not server.writes and texts(corpus) == ["Ours."]
+    assert (
+        statuses(sync(corpus).incoming) == ["similar"]
+        and not server.writes
+        and texts(corpus) == ["Ours."]
+    )
     sync(corpus, answer)
     report = sync(corpus)
     assert not report.changes and not any(outcome.is_open for outcome in report.incoming)
-    assert (texts(corpus), sorted(each["memory"] for each in server.items.values())) == (here, there)
+    assert (texts(corpus), sorted(each["memory"] for each in server.items.values())) == (
+        here,
+        there,
+    )
 
 
 def test_a_superseded_entry_is_marked_there(sync, server, memory, corpus):
@@ -301,10 +386,15 @@ def test_a_superseded_entry_is_marked_there(sync, server, memory, corpus):
     sync(corpus)
     memory.add("Lint with ruff.", supersedes=old.id)
     sync(corpus)
-    assert [each["metadata"]["status"] for each in server.items.values()] == ["superseded", "active"]
+    assert [each["metadata"]["status"] for each in server.items.values()] == [
+        "superseded",
+        "active",
+    ]
 
 
-def test_another_tools_forgotten_item_stays_there_and_does_not_come_back(sync, server, other_memory, other_corpus):
+def test_another_tools_forgotten_item_stays_there_and_does_not_come_back(
+    sync, server, other_memory, other_corpus
+):
     server.seed("Checkout crashes on an empty cart.", item("Crash"))
     other_memory.forget(sync(other_corpus).incoming[0].entry.id)
     sync(other_corpus, restore=True)
@@ -318,7 +408,11 @@ def test_invalid_items_and_a_failed_write_hold_back_nothing_else(sync, server, p
     server.seed("With no metadata to speak of.", "text", user=f"budmem-{PROJECT}")
     server.refused = "Lint with ruff."
     report = sync(full)
-    assert len(report.warnings) == 5 and len(report.changes["sent"]) == SIZE - 1 and len(texts(full)) == SIZE
+    assert (
+        len(report.warnings) == 5
+        and len(report.changes["sent"]) == SIZE - 1
+        and len(texts(full)) == SIZE
+    )
     server.refused = None
     assert sync(full).changes == {"sent": ["newlintr"]}
     assert KEY not in str(report.warnings)
@@ -334,7 +428,9 @@ def test_an_unknown_type_is_left_out_at_every_version(sync, server, corpus, vers
 def test_a_refused_key_is_never_printed_or_written(project, server, full, home):
     done = project.run("sync", "mem0", "--host", server.url, env={"MEM0_API_KEY": "wrong-word"})
     assert "Nobody has the key" in done.stderr and "wrong-word" not in done.stderr + done.stdout
-    files = [path for folder in (home, project.root) for path in folder.rglob("*") if path.is_file()]
+    files = [
+        path for folder in (home, project.root) for path in folder.rglob("*") if path.is_file()
+    ]
     assert not any(b"wrong-word" in path.read_bytes() for path in files)
 
 
@@ -369,7 +465,9 @@ def test_bad_settings_are_named_without_their_keys(sync, corpus, tmp_path):
     (tmp_path / "mem0.yaml").write_text("embedder:\n  api_key: hunter22: [\n")
     with pytest.raises(InvalidInputError, match=r"mem0\.yaml:2 is not valid") as refusal:
         sync(corpus, config_file=tmp_path / "mem0.yaml")
-    (tmp_path / "mem0.yaml").write_text("vector_store:\n  provider: nope\n  config: {api_key: hunter22}\n")
+    (tmp_path / "mem0.yaml").write_text(
+        "vector_store:\n  provider: nope\n  config: {api_key: hunter22}\n"
+    )
     (warning,) = sync(corpus, config_file=tmp_path / "mem0.yaml").warnings
     assert "nope" in warning and "hunter22" not in warning + str(refusal.value)
 
@@ -379,7 +477,10 @@ def test_bad_settings_are_named_without_their_keys(sync, corpus, tmp_path):
     [
         ({}, URL),
         ({"package.json": '{"workspaces": ["apps/*"]}'}, f"{URL}/apps/web"),
-        ({"package.json": '\ufeff{"workspaces": {"packages": ["./apps/web/"]}}'}, f"{URL}/apps/web"),
+        (
+            {"package.json": '\ufeff{"workspaces": {"packages": ["./apps/web/"]}}'},
+            f"{URL}/apps/web",
+        ),
         ({"pnpm-workspace.yaml": "packages:\n  - 'apps/**'\n"}, f"{URL}/apps/web"),
         ({"pnpm-workspace.yaml": "packages: ['apps/*', '!**/web']\n"}, URL),
         ({"package.json": "{broken"}, URL),
@@ -395,4 +496,7 @@ def test_the_project_id_is_of_the_origin_and_the_workspace(project, files, name)
 
 
 def test_with_no_remote_the_project_id_is_of_the_path(project):
-    assert project_id(Store(project.root), project.root) == hashlib.sha256(bytes(project.root)).hexdigest()[:12]
+    assert (
+        project_id(Store(project.root), project.root)
+        == hashlib.sha256(bytes(project.root)).hexdigest()[:12]
+    )

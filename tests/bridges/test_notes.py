@@ -74,7 +74,9 @@ def test_a_second_run_changes_nothing(project, full):
     sync(full)
     before = refs(project), project.files()
     report = sync(full)
-    assert (refs(project), project.files()) == before and not report.changes and not report.differing
+    assert (
+        (refs(project), project.files()) == before and not report.changes and not report.differing
+    )
 
 
 def test_a_dry_run_moves_no_notes(project, full):
@@ -84,11 +86,16 @@ def test_a_dry_run_moves_no_notes(project, full):
 
 def test_every_block_is_well_formed_for_a_reader_that_splits_at_each_rule(project, full):
     sync(full)
-    for namespace, summary in [("decisions", "Leases"), ("patterns", 'It\'s a note about notes: "quoted"')]:
+    for namespace, summary in [
+        ("decisions", "Leases"),
+        ("patterns", 'It\'s a note about notes: "quoted"'),
+    ]:
         parts = f"\n{note(project, namespace)}".split("\n---\n")
         heads = [yaml.safe_load(head) for head in parts[1::2]]
         assert summary in [head["summary"] for head in heads]
-        assert all(head["type"] == namespace and head["spec"] and head["timestamp"] for head in heads)
+        assert all(
+            head["type"] == namespace and head["spec"] and head["timestamp"] for head in heads
+        )
     assert "Lint with ruff." in note(project, "learnings")
 
 
@@ -106,18 +113,36 @@ def test_a_long_title_is_cut_to_a_summary(project, memory, corpus):
     assert len(yaml.safe_load(note(project, "learnings").split("---")[1])["summary"]) == 100
 
 
-def test_another_tools_blocks_come_in_whole_and_are_left_as_they_are(other, other_memory, other_corpus, caplog):
-    append(other, "blockers", "Plain words.", BLOCKER, BODYLESS, BODYLESS.replace("spec: null", "status: tombstone"))
+def test_another_tools_blocks_come_in_whole_and_are_left_as_they_are(
+    other, other_memory, other_corpus, caplog
+):
+    append(
+        other,
+        "blockers",
+        "Plain words.",
+        BLOCKER,
+        BODYLESS,
+        BODYLESS.replace("spec: null", "status: tombstone"),
+    )
     before = refs(other)
     sync(other_corpus)
     quota, sandbox = other_memory.entries()
-    assert (sandbox.title, sandbox.tags, sandbox.scope) == ("Sandbox is down", ("vendor", "no"), "feature=payouts")
-    assert sandbox.text.endswith("503.\n\n---\n\nNobody has been told yet.") and sandbox.source == "git-notes:blockers"
+    assert (sandbox.title, sandbox.tags, sandbox.scope) == (
+        "Sandbox is down",
+        ("vendor", "no"),
+        "feature=payouts",
+    )
+    assert (
+        sandbox.text.endswith("503.\n\n---\n\nNobody has been told yet.")
+        and sandbox.source == "git-notes:blockers"
+    )
     assert (quota.text, quota.scope) == ("Quota on the runners", None)
     assert refs(other) == before and "block 1 is left out" in caplog.text
 
 
-def test_an_imported_note_keeps_its_namespace_and_commit_when_edited(other, other_memory, other_corpus):
+def test_an_imported_note_keeps_its_namespace_and_commit_when_edited(
+    other, other_memory, other_corpus
+):
     append(other, "blockers", BLOCKER)
     sync(other_corpus)
     other.commit()
@@ -155,10 +180,14 @@ def test_forgetting_removes_our_block_and_spares_another_tools(project, memory, 
     memory.forget("newlintr")
     sync(full)
     assert len(texts(full)) == SIZE - 1
-    assert "Lint with ruff." not in note(project, "learnings") and "Quota" in note(project, "blockers")
+    assert "Lint with ruff." not in note(project, "learnings") and "Quota" in note(
+        project, "blockers"
+    )
 
 
-def test_an_entry_that_took_in_another_tools_note_is_still_removed_when_forgotten(project, memory, full):
+def test_an_entry_that_took_in_another_tools_note_is_still_removed_when_forgotten(
+    project, memory, full
+):
     append(project, "blockers", BODYLESS)
     memory.edit("newlintr", merge=sync(full).incoming[0].entry.id)
     sync(full)
@@ -166,17 +195,24 @@ def test_an_entry_that_took_in_another_tools_note_is_still_removed_when_forgotte
     assert sync(full).changes["removed"] == ["newlintr"]
 
 
-def test_an_entry_that_a_teammate_forgot_is_not_published_again(origin, project, memory, full, other, other_corpus):
+def test_an_entry_that_a_teammate_forgot_is_not_published_again(
+    origin, project, memory, full, other, other_corpus
+):
     sync(full, remote="origin")
     sync(other_corpus, remote="origin")
     memory.forget("newlintr")
     sync(full, remote="origin")
     other.write("memory/.forgotten", project.read("memory/.forgotten"))
     assert "so not sent: newlintr." in other.run("sync", "notes", "--remote").stdout
-    assert "Lint with ruff." not in note(other, "learnings") and not sync(full, remote="origin").changes
+    assert (
+        "Lint with ruff." not in note(other, "learnings")
+        and not sync(full, remote="origin").changes
+    )
 
 
-def test_a_clone_that_has_not_pulled_a_forget_does_not_undo_it(origin, memory, full, other, other_corpus):
+def test_a_clone_that_has_not_pulled_a_forget_does_not_undo_it(
+    origin, memory, full, other, other_corpus
+):
     sync(full, remote="origin")
     sync(other_corpus, remote="origin")
     memory.forget("newlintr")
@@ -202,7 +238,9 @@ def test_what_an_answer_adds_to_an_entry_reaches_its_note(
     sync(corpus, remote="origin")
     ours = other_memory.add("Use pnpm for installs").entry
     for direction in directions:
-        report, _ = note_sync.sync(other_corpus, lambda outcome: "replace", remote="origin", direction=direction)
+        report, _ = note_sync.sync(
+            other_corpus, lambda outcome: "replace", remote="origin", direction=direction
+        )
     assert report.changes == {"updated": [theirs.id], "sent": [ours.id]}
     again = sync(other_corpus, remote="origin")
     assert not again.changes and not again.differing
@@ -215,7 +253,9 @@ def test_a_forgotten_text_that_is_added_anew_is_sent_in_the_same_run(memory, ful
     assert sync(full).changes == {"removed": ["newlintr"], "sent": [new.id]}
 
 
-def test_a_teammates_team_log_is_pointed_out_and_the_advice_lets_a_pull_through(origin, project, other):
+def test_a_teammates_team_log_is_pointed_out_and_the_advice_lets_a_pull_through(
+    origin, project, other
+):
     project.run("init", "--team")
     project.commit()
     project.git("push", "-q", "origin", "main")
@@ -242,7 +282,9 @@ def test_an_entry_deleted_by_hand_returns_only_on_request(project, full):
     assert len(texts(full)) == SIZE
 
 
-def test_notes_that_diverged_on_one_commit_merge_block_by_block(origin, project, full, other, other_corpus):
+def test_notes_that_diverged_on_one_commit_merge_block_by_block(
+    origin, project, full, other, other_corpus
+):
     project.git("push", "-q", "origin", "main")
     other.git("fetch", "-q", "origin")
     other.git("reset", "-q", "--hard", "origin/main")
@@ -253,7 +295,9 @@ def test_notes_that_diverged_on_one_commit_merge_block_by_block(origin, project,
     sync(other_corpus, remote="origin")
     sync(full, remote="origin")
     assert note(project, "blockers") == f"{BLOCKER}\n\n{BODYLESS}\n"
-    assert first in origin.git("rev-list", "refs/notes/mem/blockers") and texts(full) == texts(other_corpus)
+    assert first in origin.git("rev-list", "refs/notes/mem/blockers") and texts(full) == texts(
+        other_corpus
+    )
 
 
 def test_a_merge_drops_what_one_side_replaced():
@@ -303,7 +347,9 @@ def test_a_branch_with_no_commit_and_an_unknown_remote_are_named(memory, corpus)
         sync(corpus, remote="origin")
 
 
-def test_the_hooks_carry_a_store_from_one_clone_to_another(origin, full, other, other_corpus, monkeypatch):
+def test_the_hooks_carry_a_store_from_one_clone_to_another(
+    origin, full, other, other_corpus, monkeypatch
+):
     monkeypatch.setattr(background, "WAIT_SECONDS", 120)
     other.write("budmem/__init__.py", "raise SystemExit('a clone must not be run')")
     monkeypatch.chdir(other.root)
@@ -321,10 +367,13 @@ def test_a_hook_only_logs_a_remote_that_is_gone(project, full, tmp_path, monkeyp
 
 @posix_only
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
-def test_a_hook_does_not_wait_for_a_slow_remote_and_the_push_still_lands(origin, project, full, monkeypatch):
+def test_a_hook_does_not_wait_for_a_slow_remote_and_the_push_still_lands(
+    origin, project, full, monkeypatch
+):
     monkeypatch.setattr(background, "WAIT_SECONDS", 0.1)
     origin.write(
-        "hooks/pre-receive", "#!/bin/sh\nuntil [ -e go ] || [ $((n += 1)) = 600 ]; do sleep 0.1; done\n"
+        "hooks/pre-receive",
+        "#!/bin/sh\nuntil [ -e go ] || [ $((n += 1)) = 600 ]; do sleep 0.1; done\n",
     ).chmod(0o755)
     background.push_at_stop(full)
     assert refs(origin) == ""
@@ -355,7 +404,10 @@ def test_an_edit_reaches_the_copy_on_every_commit(project, memory, full):
     project.git("notes", "--ref=mem/learnings", "copy", "HEAD~", "HEAD")
     memory.edit("newlintr", text="Formatting is automatic.")
     sync(full)
-    assert all("\nFormatting is automatic." in note(project, "learnings", commit) for commit in ("HEAD", "HEAD~"))
+    assert all(
+        "\nFormatting is automatic." in note(project, "learnings", commit)
+        for commit in ("HEAD", "HEAD~")
+    )
 
 
 def test_a_note_on_a_commit_that_this_clone_lacks_stays_there(origin, full, other, other_corpus):
@@ -365,18 +417,28 @@ def test_a_note_on_a_commit_that_this_clone_lacks_stays_there(origin, full, othe
 
 
 @pytest.mark.parametrize("then", [[], [BODYLESS]])
-def test_a_note_that_a_merge_has_sorted_is_named_and_mixes_with_no_entry(project, memory, full, then):
+def test_a_note_that_a_merge_has_sorted_is_named_and_mixes_with_no_entry(
+    project, memory, full, then
+):
     memory.restore("newlintr")  # as rewording it would, below
     sync(full)
     before = contents(full)
-    project.git("notes", "--ref=theirs", "add", "-m", "---\ntype: learnings\nsummary: Theirs\n---\n\nTheir words")
+    project.git(
+        "notes",
+        "--ref=theirs",
+        "add",
+        "-m",
+        "---\ntype: learnings\nsummary: Theirs\n---\n\nTheir words",
+    )
     project.git("notes", "--ref=mem/learnings", "merge", "-q", "-s", "cat_sort_uniq", "theirs")
     append(project, "learnings", *then)
     assert "A merge has sorted its lines" in sync(full, restore=True).warnings[0]
     memory.edit("newlintr", text="Formatting is automatic.")
     memory.edit("newlintr", text=before["newlintr"]["text"])
     report = sync(full)
-    assert not (report.differing or report.unlisted or report.changes) and "Their words" in note(project, "learnings")
+    assert not (report.differing or report.unlisted or report.changes) and "Their words" in note(
+        project, "learnings"
+    )
     project.git("rm", "-rqf", "memory", "MEMORY.md")
     project.write("budmem.toml", "")
     sync(full, restore=True)

@@ -13,13 +13,20 @@ MINE = "memory/mine.md"
 def mixed(project):
     """A shared log, a private one, and a shared bullet whose log entry is the private file's."""
     project.write(".gitignore", f"{MINE}\n")
-    project.write("MEMORY.md", "# Long-term Memory\n\n- Invoices round half to even. <!-- id:roundaaa -->\n")
+    project.write(
+        "MEMORY.md", "# Long-term Memory\n\n- Invoices round half to even. <!-- id:roundaaa -->\n"
+    )
     project.write("memory/team.md", log_entry("Lint with ruff.", id="lintaaaa"))
     fields = {"tags": "private-tag", "applies when": "PRIVATE cue", "links": "PRIVATE/path.py"}
     project.write(
         MINE,
         log_entry("PRIVATE notes on salaries.", id="salaryaa")
-        + log_entry("PRIVATE reasons for rounding.", title="PRIVATE title [PROMOTED]", id="roundaaa", **fields),
+        + log_entry(
+            "PRIVATE reasons for rounding.",
+            title="PRIVATE title [PROMOTED]",
+            id="roundaaa",
+            **fields,
+        ),
     )
     project.commit()
     return project
@@ -48,7 +55,8 @@ def test_an_export_has_only_what_a_teammates_clone_has(mixed, tmp_path):
 def test_the_shared_copy_of_an_entry_is_exported_in_place_of_a_private_one(project, ignored):
     project.write(".gitignore", ignored)
     project.write(
-        ignored, "| PRIVATE head | x |\n|---|---|\n| a | b |\n\n- Lint with ruff. <!-- id:lintaaaa; Tags: private -->\n"
+        ignored,
+        "| PRIVATE head | x |\n|---|---|\n| a | b |\n\n- Lint with ruff. <!-- id:lintaaaa; Tags: private -->\n",
     )
     project.write("memory/z.md", log_entry("Lint with ruff.", id="lintaaaa"))
     project.write("budmem.toml", "")
@@ -71,7 +79,11 @@ def test_a_backup_restores_private_entries_where_git_ignores_them(mixed):
     for name in (MINE, "MEMORY.md", "memory/team.md"):
         (mixed.root / name).unlink()
     mixed.run("--store", ".", "import", "-", stdin=backup)
-    assert "salaries" in mixed.read(MINE) and "PRIVATE cue" in mixed.read(MINE) and "PRIVATE title" in mixed.read(MINE)
+    assert (
+        "salaries" in mixed.read(MINE)
+        and "PRIVATE cue" in mixed.read(MINE)
+        and "PRIVATE title" in mixed.read(MINE)
+    )
     assert "half to even" in staged(mixed) and "private" not in staged(mixed)
 
 
@@ -92,9 +104,12 @@ def test_a_cue_that_was_typed_in_a_private_bullet_is_not_restored_into_a_shared_
         each.git("rm", "-q", "--cached", "--ignore-unmatch", "MEMORY.md")
         each.write(".gitignore", "MEMORY.md\n")
     project.write(
-        "MEMORY.md", "- Lint. <!-- id:lintaaaa; Applies when: PRIVATE cue -->\n- PRIVATE. <!-- id:testaaaa -->\n"
+        "MEMORY.md",
+        "- Lint. <!-- id:lintaaaa; Applies when: PRIVATE cue -->\n- PRIVATE. <!-- id:testaaaa -->\n",
     )
-    project.write("memory/team.md", log_entry("Lint.", id="lintaaaa") + log_entry("Test.", id="testaaaa"))
+    project.write(
+        "memory/team.md", log_entry("Lint.", id="lintaaaa") + log_entry("Test.", id="testaaaa")
+    )
     other.run("import", "-", stdin=project.run("export", "--include-private").stdout, status=1)
     assert "> test." in staged(other) and "private" not in staged(other)
 
@@ -103,21 +118,34 @@ def test_a_cue_that_was_typed_in_a_private_bullet_is_not_restored_into_a_shared_
 def test_a_private_row_does_not_fall_back_to_a_shared_log(other, path):
     other.write(".gitignore", "con.md\n")
     row = {"text": "PRIVATE notes.", "path": path, "private": [path]}
-    assert f"commit it in memory/{day()}.md" in other.run("import", "-", stdin=json.dumps(row), status=1).stderr
+    assert (
+        f"commit it in memory/{day()}.md"
+        in other.run("import", "-", stdin=json.dumps(row), status=1).stderr
+    )
     assert "private" not in staged(other)
 
 
 def test_a_private_row_is_not_merged_into_a_shared_entry(other):
     other.write(".gitignore", MINE)
     other.write("memory/team.md", log_entry("Retry failed uploads three times with a backoff."))
-    row = {"text": "Retry failed uploads three times with a PRIVATE backoff.", "path": MINE, "private": [MINE]}
-    assert "is not merged" in other.run("import", "-", "--merge", stdin=json.dumps(row), status=3).stderr
+    row = {
+        "text": "Retry failed uploads three times with a PRIVATE backoff.",
+        "path": MINE,
+        "private": [MINE],
+    }
+    assert (
+        "is not merged"
+        in other.run("import", "-", "--merge", stdin=json.dumps(row), status=3).stderr
+    )
     other.run("import", "-", "--force", stdin=json.dumps(row))
     assert "PRIVATE" in other.read(MINE) and "private" not in staged(other)
 
 
 def test_a_backup_is_not_written_where_git_would_commit_it(mixed, tmp_path):
-    assert "Git would commit" in mixed.run("export", "--include-private", "-o", "all.jsonl", status=1).stderr
+    assert (
+        "Git would commit"
+        in mixed.run("export", "--include-private", "-o", "all.jsonl", status=1).stderr
+    )
     mixed.write(".git/info/exclude", "all.jsonl\n")
     for file in ("all.jsonl", tmp_path / "all.jsonl"):
         assert mixed.json("export", "--include-private", "-o", file)["exported"] == 3
@@ -135,7 +163,9 @@ def test_a_store_that_git_ignores_whole_keeps_its_last_backup_and_can_be_restore
     project.write("MEMORY.md", "")
     (project.root / "memory/imported-claude.md").unlink()
     assert project.run("import", "all.jsonl").stderr == ""
-    assert ids(project.run("export", "--include-private").stdout) == ids(backup) and "private" not in staged(project)
+    assert ids(project.run("export", "--include-private").stdout) == ids(
+        backup
+    ) and "private" not in staged(project)
 
 
 @pytest.fixture
@@ -145,7 +175,9 @@ def rules(other):
     other.write("CLAUDE.local.md", "- PRIVATE notes on salaries.\n\n@docs/style.md\n")
     other.write("docs/style.md", "- Indent with tabs.\n")
     other.write("AGENTS.md", "- PRIVATE top rule.\n- Sign commits.\n")
-    other.write(".cursor/rules/me.mdc", "---\nglobs: PRIVATE/**\n---\n- Use rem units.\n- PRIVATE plans.\n")
+    other.write(
+        ".cursor/rules/me.mdc", "---\nglobs: PRIVATE/**\n---\n- Use rem units.\n- PRIVATE plans.\n"
+    )
     other.write("web/CLAUDE.md", "- Use rem units.\n\n@web.local.md\n")
     other.write("web/web.local.md", "- PRIVATE web notes.\n")
     return other
@@ -155,7 +187,11 @@ def test_ignored_rule_files_are_not_shared(rules):
     said = rules.run("import", "--rules").stderr
     assert said.count("Left out") == 1
     assert all(name in said for name in ("AGENTS.md", "CLAUDE.local.md", "me.mdc", "web.local.md"))
-    assert rules.read("memory/.shared-rules").split() == ["CLAUDE.md", "docs/style.md", "web/CLAUDE.md"]
+    assert rules.read("memory/.shared-rules").split() == [
+        "CLAUDE.md",
+        "docs/style.md",
+        "web/CLAUDE.md",
+    ]
     rules.run("import", "--rules", "--include-private")
     assert "AGENTS.md" in rules.read("memory/.shared-rules") and "private" not in staged(rules)
 
@@ -164,7 +200,10 @@ def test_ignored_rule_files_give_a_copy_no_rule_scope_or_further_file(rules):
     for path in ("CLAUDE.md", "web/CLAUDE.md"):
         rules.run("import", path)
     imported = [json.loads(line) for line in rules.run("export").stdout.splitlines()]
-    assert {each["text"]: each["links"] for each in imported} == {"Sign commits.": [], "Use rem units.": ["web/"]}
+    assert {each["text"]: each["links"] for each in imported} == {
+        "Sign commits.": [],
+        "Use rem units.": ["web/"],
+    }
     assert "private" not in staged(rules)
 
 
@@ -173,7 +212,9 @@ def test_a_shared_link_to_an_ignored_rule_file_is_not_imported(other):
     other.write(".gitignore", "local/\n")
     other.write("local/rules.md", "- PRIVATE rule.\n")
     (other.root / "CLAUDE.md").symlink_to("local/rules.md")
-    assert "git ignores it" in other.run("import", "--rules").stderr and "private" not in staged(other)
+    assert "git ignores it" in other.run("import", "--rules").stderr and "private" not in staged(
+        other
+    )
 
 
 @pytest.mark.parametrize("path", ["CLAUDE.md", "web", "."])
@@ -190,7 +231,10 @@ def test_an_ignored_file_that_an_import_only_comes_upon_is_left_out(rules, tmp_p
 def test_an_ignored_file_that_is_named_is_imported_with_a_warning(rules):
     rules.write("CLAUDE.local.md", "- Named on purpose.\n\n@web/web.local.md\n")
     said = rules.run("import", "CLAUDE.local.md").stderr
-    assert "Git ignores CLAUDE.local.md, but will commit text from it in memory/imported-claude-local.md" in said
+    assert (
+        "Git ignores CLAUDE.local.md, but will commit text from it in memory/imported-claude-local.md"
+        in said
+    )
     assert "named on purpose" in staged(rules) and "private" not in staged(rules)
 
 
@@ -205,7 +249,11 @@ def test_another_stores_private_log_comes_along_only_if_it_stays_private(mixed, 
 def test_another_stores_private_log_entry_is_not_joined_to_a_bullet_in_a_shared_file(mixed, other):
     other.write(".gitignore", MINE)
     other.run("import", mixed.root)
-    assert "PRIVATE cue" in other.read(MINE) and "half to even" in staged(other) and "private" not in staged(other)
+    assert (
+        "PRIVATE cue" in other.read(MINE)
+        and "half to even" in staged(other)
+        and "private" not in staged(other)
+    )
 
 
 def test_a_site_has_no_field_or_service_from_an_ignored_file(mixed, tmp_path):
@@ -220,7 +268,10 @@ def test_a_site_has_no_field_or_service_from_an_ignored_file(mixed, tmp_path):
 
 @pytest.mark.parametrize(
     ("pattern", "reason"),
-    [("memory/20*.md", "would commit it as memory/archive/"), ("memory/archive/", "your team would lose it")],
+    [
+        ("memory/20*.md", "would commit it as memory/archive/"),
+        ("memory/archive/", "your team would lose it"),
+    ],
 )
 def test_a_log_is_not_archived_across_the_edge_of_what_git_ignores(project, pattern, reason):
     project.write(".gitignore", pattern)
@@ -228,11 +279,17 @@ def test_a_log_is_not_archived_across_the_edge_of_what_git_ignores(project, patt
     project.commit()
     before = project.files()
     done = project.run("clean")
-    assert f"Not archived: {path}" in done.stderr and reason in done.stderr and done.stdout == "No log was archived.\n"
+    assert (
+        f"Not archived: {path}" in done.stderr
+        and reason in done.stderr
+        and done.stdout == "No log was archived.\n"
+    )
     assert project.json("clean")["not_archived"] == [path] and project.files() == before
 
 
-def test_an_ignored_log_is_archived_where_it_stays_ignored_and_a_tracked_one_is_not(project, memory):
+def test_an_ignored_log_is_archived_where_it_stays_ignored_and_a_tracked_one_is_not(
+    project, memory
+):
     tracked = project.write_log(log_entry("Shared."), days_ago=91)
     project.commit()
     project.write(".gitignore", "memory/\n")

@@ -20,9 +20,14 @@ def test_an_ignored_memory_is_published_only_to_an_ignored_file(project):
 def test_a_bullet_is_published_without_what_its_ignored_log_says(project):
     project.write("MEMORY.md", BULLET)
     project.write(".gitignore", "memory/\n")
-    project.write("memory/mine.md", log_entry("Why.", title="PRIVATE title", id="centsaaa", links="PRIVATE/**"))
+    project.write(
+        "memory/mine.md",
+        log_entry("Why.", title="PRIVATE title", id="centsaaa", links="PRIVATE/**"),
+    )
     assert "git ignores it: memory/mine.md" in project.run("publish").stderr
-    assert "Amounts are cents." in project.read("AGENTS.md") and "PRIVATE" not in project.read("AGENTS.md")
+    assert "Amounts are cents." in project.read("AGENTS.md") and "PRIVATE" not in project.read(
+        "AGENTS.md"
+    )
 
 
 @posix_only

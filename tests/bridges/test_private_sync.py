@@ -33,7 +33,9 @@ def history(repository):
     return repository.git("log", "-p", "-m", "--all")
 
 
-def test_a_private_entry_enters_neither_local_notes_nor_a_background_push(origin, project, store, monkeypatch):
+def test_a_private_entry_enters_neither_local_notes_nor_a_background_push(
+    origin, project, store, monkeypatch
+):
     monkeypatch.setattr(background, "WAIT_SECONDS", 120)
     ignore(project)
     done = project.run("sync", "notes")
@@ -79,14 +81,21 @@ def test_teammates_go_on_syncing_beside_a_held_note_which_goes_out_once_it_is_sh
     memory.forget("lintaaaa")
     sync_notes(store, remote="origin")
     tip = origin.git("grep", "-h", "", *origin.git("for-each-ref", "--format=%(refname)").split())
-    assert "Mondays" in tip and "cents" in tip and "ruff" not in tip and "PRIVATE" not in history(origin)
+    assert (
+        "Mondays" in tip
+        and "cents" in tip
+        and "ruff" not in tip
+        and "PRIVATE" not in history(origin)
+    )
     ignore(project, "")
     sync_notes(store, remote="origin")
     sync_notes(other_corpus, remote="origin")
     assert "PRIVATE notes on salaries." in texts(other_corpus)
 
 
-def test_a_pushed_note_stays_as_it_was_when_its_entry_becomes_private(origin, project, memory, store, other_corpus):
+def test_a_pushed_note_stays_as_it_was_when_its_entry_becomes_private(
+    origin, project, memory, store, other_corpus
+):
     sync_notes(store, remote="origin")
     memory.edit("salaryaa", text="UNPUSHED wording.")
     sync_notes(store)
@@ -94,10 +103,17 @@ def test_a_pushed_note_stays_as_it_was_when_its_entry_becomes_private(origin, pr
     memory.edit("salaryaa", text="LATER wording.")
     memory.add("Deploy on Mondays.")
     for _ in range(2):
-        assert "copies there stay as they are: salaryaa" in project.run("sync", "notes", "--remote").stdout
+        assert (
+            "copies there stay as they are: salaryaa"
+            in project.run("sync", "notes", "--remote").stdout
+        )
     assert "wording" not in history(origin) and memory.get("salaryaa").text == "LATER wording."
     sync_notes(other_corpus, remote="origin")
-    assert texts(other_corpus) == ["Deploy on Mondays.", "Lint with ruff.", "PRIVATE notes on salaries."]
+    assert texts(other_corpus) == [
+        "Deploy on Mondays.",
+        "Lint with ruff.",
+        "PRIVATE notes on salaries.",
+    ]
 
 
 def test_a_bullet_is_pushed_without_what_its_private_log_entry_says(origin, project, store):
@@ -108,14 +124,18 @@ def test_a_bullet_is_pushed_without_what_its_private_log_entry_says(origin, proj
     assert "Lint with ruff." in history(origin) and "private" not in history(origin).lower()
 
 
-def test_a_clone_that_ignores_its_whole_store_takes_in_and_removes_nothing(origin, store, other, other_corpus):
+def test_a_clone_that_ignores_its_whole_store_takes_in_and_removes_nothing(
+    origin, store, other, other_corpus
+):
     sync_notes(store, remote="origin")
     other.git("rm", "-q", "--cached", "MEMORY.md")
     ignore(other, "MEMORY.md\nmemory/\n")
     before = refs(origin)
     for _ in range(2):
         report = sync_notes(other_corpus, remote="origin")
-        assert report.private == ["lintaaaa", "salaryaa"] and not report.changes and not report.absent
+        assert (
+            report.private == ["lintaaaa", "salaryaa"] and not report.changes and not report.absent
+        )
     assert refs(origin) == before and "salaries" in other.read(MINE)
 
 
@@ -132,13 +152,18 @@ def test_mem0_keeps_the_item_of_an_entry_that_became_private(sync, server, proje
     project.write("memory/.forgotten", "salaryaa\n")
     report = sync(store)
     assert report.exposed == ["salaryaa"] and not report.changes and not report.incoming
-    assert sorted(each["memory"] for each in server.items.values()) == ["Lint with ruff.", "PRIVATE notes on salaries."]
+    assert sorted(each["memory"] for each in server.items.values()) == [
+        "Lint with ruff.",
+        "PRIVATE notes on salaries.",
+    ]
     memory.forget("salaryaa")
     assert sync(store).changes == {"removed": ["salaryaa"]}
 
 
 @pytest.mark.parametrize("then", ["forgotten", "reworded", "listed as forgotten"])
-def test_text_that_is_gone_before_its_first_push_is_never_pushed(origin, project, memory, store, other_corpus, then):
+def test_text_that_is_gone_before_its_first_push_is_never_pushed(
+    origin, project, memory, store, other_corpus, then
+):
     sync_notes(store)
     if then == "forgotten":
         memory.forget("salaryaa")
@@ -154,6 +179,6 @@ def test_text_that_is_gone_before_its_first_push_is_never_pushed(origin, project
     sync_notes(store, remote="origin")
     assert "PRIVATE" not in history(origin)
     sync_notes(other_corpus, remote="origin")
-    assert "Format with black." in texts(other_corpus) and ("Ask about pay." in texts(other_corpus)) == (
-        then == "reworded"
-    )
+    assert "Format with black." in texts(other_corpus) and (
+        "Ask about pay." in texts(other_corpus)
+    ) == (then == "reworded")

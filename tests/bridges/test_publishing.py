@@ -41,7 +41,11 @@ def stocked(project):
 
 
 def holding(project, text):
-    return sorted(name for name, data in project.files().items() if text.encode() in data and name != "MEMORY.md")
+    return sorted(
+        name
+        for name, data in project.files().items()
+        if text.encode() in data and name != "MEMORY.md"
+    )
 
 
 def test_links_become_each_formats_paths(stocked):
@@ -51,8 +55,13 @@ def test_links_become_each_formats_paths(stocked):
     assert cursor.startswith(f"---\nglobs: {','.join(GLOBS)}\nalwaysApply: false\n---\n")
     assert frontmatter.loads(copilot).metadata == {"applyTo": ",".join(GLOBS)}
     agents = SEAL_LINE.sub("", agents)
-    assert f"### Conventions\n\n- {EVERYWHERE}\n- {SCOPED}\n  Applies to `**/*.ts`, `**/*.tsx`, `app/**`.\n" in agents
-    heads = [frontmatter.loads(stocked.read(name)).metadata for name in holding(stocked, EVERYWHERE)]
+    assert (
+        f"### Conventions\n\n- {EVERYWHERE}\n- {SCOPED}\n  Applies to `**/*.ts`, `**/*.tsx`, `app/**`.\n"
+        in agents
+    )
+    heads = [
+        frontmatter.loads(stocked.read(name)).metadata for name in holding(stocked, EVERYWHERE)
+    ]
     assert heads == [{}, {"alwaysApply": True}, {"applyTo": "**"}, {}]
 
 
@@ -76,7 +85,9 @@ def test_a_link_as_a_scope(stocked, link, globs):
     assert list(map(portable, scope(Store(stocked.root), [link]))) == globs
 
 
-@pytest.mark.parametrize("text", ["# Ours\n", "# Ours", "\ufeff# Ours\r\n\r\n- One\r\n", "```\n{markers}\n```\n"])
+@pytest.mark.parametrize(
+    "text", ["# Ours\n", "# Ours", "\ufeff# Ours\r\n\r\n- One\r\n", "```\n{markers}\n```\n"]
+)
 def test_every_byte_outside_the_block_stays(stocked, text):
     text = text.format(markers="\n".join(published.markers("publish")))
     stocked.write("AGENTS.md", text)
@@ -92,7 +103,9 @@ def test_every_byte_outside_the_block_stays(stocked, text):
 
 def test_check_and_status_tell_when_the_files_are_behind(stocked):
     assert "ublish" not in stocked.run("status").stderr
-    assert stocked.json("publish", "--check", status=1)["behind"] == ["AGENTS.md"] and not holding(stocked, SCOPED)
+    assert stocked.json("publish", "--check", status=1)["behind"] == ["AGENTS.md"] and not holding(
+        stocked, SCOPED
+    )
     stocked.run("publish", *ALL)
     files = stocked.files()
     assert stocked.json("publish")["changed"] == [] and "ublish" not in stocked.run("status").stderr
@@ -121,15 +134,24 @@ def test_prettier_puts_nothing_behind(stocked):
     stocked.run("publish", *ALL)
     stocked.run("install", "--client", "opencode")
     subprocess.run([PRETTIER, "--check", ".agents", ".opencode"], cwd=stocked.root, check=True)
-    subprocess.run([PRETTIER, "--write", "--single-quote", "--prose-wrap=always", "."], cwd=stocked.root, check=True)
+    subprocess.run(
+        [PRETTIER, "--write", "--single-quote", "--prose-wrap=always", "."],
+        cwd=stocked.root,
+        check=True,
+    )
     stocked.run("publish", "--check")
 
 
 def test_table_rows_and_addresses_stay_readable(stocked):
     addresses = "See https://example.com/@scope/x and <https://example.com/a>"
-    stocked.write("MEMORY.md", f"| Task | Command |\n|---|---|\n| Test | `make test` |\n\n- {addresses}\n")
+    stocked.write(
+        "MEMORY.md", f"| Task | Command |\n|---|---|\n| Test | `make test` |\n\n- {addresses}\n"
+    )
     stocked.run("publish")
-    assert re.findall(r"(?m)^- (.*)", stocked.read("AGENTS.md")) == ["Task: Test; Command: `make test`", addresses]
+    assert re.findall(r"(?m)^- (.*)", stocked.read("AGENTS.md")) == [
+        "Task: Test; Command: `make test`",
+        addresses,
+    ]
 
 
 def test_a_warning_says_why_the_team_would_get_nothing(project):
@@ -142,7 +164,11 @@ def test_a_warning_says_why_the_team_would_get_nothing(project):
 def test_nothing_personal_stale_superseded_or_secret_is_published(stocked):
     stocked.run("add", "--global", "I like tabs")
     stocked.write_log(log_entry("Only logged"))
-    others = ["~~Use npm~~", "Use Travis <!-- id:m2c7dehr; Stale: 2026-01-01 -->", f"Deploy with {GITHUB}"]
+    others = [
+        "~~Use npm~~",
+        "Use Travis <!-- id:m2c7dehr; Stale: 2026-01-01 -->",
+        f"Deploy with {GITHUB}",
+    ]
     stocked.write("MEMORY.md", MEMORY + "".join(f"- {line}\n" for line in others))
     done = stocked.run("publish")
     assert "MEMORY.md:9 is left out" in done.stderr and GITHUB not in done.stderr
@@ -151,13 +177,18 @@ def test_nothing_personal_stale_superseded_or_secret_is_published(stocked):
 
 
 @pytest.mark.parametrize("name", ["AGENTS.md", ".cursor/rules/budmem.mdc"])
-@pytest.mark.parametrize("edit", ["Invoices may have gaps", f"{EVERYWHERE}\n- And more", "", f"{EVERYWHERE}*"])
+@pytest.mark.parametrize(
+    "edit", ["Invoices may have gaps", f"{EVERYWHERE}\n- And more", "", f"{EVERYWHERE}*"]
+)
 def test_a_hand_edit_is_shown_and_kept_until_it_is_forced(stocked, name, edit):
     stocked.run("publish", *ALL)
     clean = stocked.files()
     stocked.write(name, stocked.read(name).replace(EVERYWHERE, edit))
     edited = stocked.files()
-    assert edit.split("\n")[-1] in stocked.run("publish", status=3).stdout and stocked.files() == edited
+    assert (
+        edit.split("\n")[-1] in stocked.run("publish", status=3).stdout
+        and stocked.files() == edited
+    )
     assert stocked.json("publish", "--check", status=1)["edited"] == [name]
     stocked.run("publish", "--force")
     assert stocked.files() == clean
@@ -181,11 +212,16 @@ def test_force_mends_a_conflict_between_two_branches_that_published(stocked):
     assert re.findall(r"(?m)^[-<]+ (.*)", stocked.read("AGENTS.md")) == ["Two", SCOPED, "One"]
 
 
-@pytest.mark.parametrize("text", ["{0}\n- Ours\n", "{1}\n", "{0}\n{1}\n{0}\n{1}\n", "```\nnever closed\n"])
+@pytest.mark.parametrize(
+    "text", ["{0}\n- Ours\n", "{1}\n", "{0}\n{1}\n{0}\n{1}\n", "```\nnever closed\n"]
+)
 def test_a_file_with_no_clear_place_for_the_block_is_left_alone(stocked, text):
     stocked.write("AGENTS.md", text.format(*published.markers("publish")))
     before = stocked.files()
-    assert "AGENTS.md" in stocked.run("publish", "--force", *ALL, status=1).stderr and stocked.files() == before
+    assert (
+        "AGENTS.md" in stocked.run("publish", "--force", *ALL, status=1).stderr
+        and stocked.files() == before
+    )
 
 
 @posix_only
@@ -220,7 +256,9 @@ def test_what_was_published_is_not_read_back(stocked):
     stocked.run("publish", *ALL)
     stocked.write("AGENTS.md", stocked.read("AGENTS.md") + "\n- Ours comes last\n")
     hits = [
-        hit for word in ("ours comes", "invoices", "amounts", "budmem") for hit in stocked.json("search", word)["hits"]
+        hit
+        for word in ("ours comes", "invoices", "amounts", "budmem")
+        for hit in stocked.json("search", word)["hits"]
     ]
     places = sorted((hit["path"], hit["line"]) for hit in hits)
     assert places == [
@@ -255,7 +293,10 @@ def test_the_start_does_not_repeat_what_the_client_has_loaded(stocked, client, t
         stocked.write(name, text)
     payload = json.dumps({"hook_event_name": "SessionStart", "cwd": str(stocked.root)}).encode()
     told = respond(payload, ["hook", "--client", client], time.time())
-    assert list(dict.fromkeys(re.findall(r"- \[\w+\] (.*?)\\n", told))) == [*expected, "Invoices are numbered"]
+    assert list(dict.fromkeys(re.findall(r"- \[\w+\] (.*?)\\n", told))) == [
+        *expected,
+        "Invoices are numbered",
+    ]
 
 
 pieces = [
@@ -275,7 +316,9 @@ pieces = [
     "-->",
     "<b>",
 ]
-texts = st.lists(st.sampled_from([*pieces, *published.markers("publish"), "- ", "> "]), min_size=1).map("".join)
+texts = st.lists(
+    st.sampled_from([*pieces, *published.markers("publish"), "- ", "> "]), min_size=1
+).map("".join)
 
 
 @given(st.lists(texts, min_size=1, max_size=3))
@@ -285,6 +328,8 @@ def test_no_text_closes_the_block_or_imports_a_file(texts):
     assert page.count(published.MARK) == 2 and published.without_own(page).split() == ["After"]
     tokens = MarkdownIt("commonmark").disable("text_join").parse(page)
     assert [token.content.strip() for token in tokens if token.type == "html_block"] == [start, end]
-    words = (child.content for token in tokens for child in token.children or () if child.type == "text")
+    words = (
+        child.content for token in tokens for child in token.children or () if child.type == "text"
+    )
     assert not any(re.search(r"(?<!\S)@", each) for each in words)
     assert not re.search(r"\s@", re.sub(r"(?s)(`+).*?\1", "code", page))

@@ -74,7 +74,11 @@ def test_the_published_files_merge_wherever_memory_does_and_are_then_current(tmp
     own = dict(zip(("side", "main"), rng.sample(ids, 2), strict=True))
 
     def change(branch):
-        promote(project, f"A rule of {branch}" + rng.choice(["", "\n\n```\ncode\n```"]), rng.choice(CATEGORIES))
+        promote(
+            project,
+            f"A rule of {branch}" + rng.choice(["", "\n\n```\ncode\n```"]),
+            rng.choice(CATEGORIES),
+        )
         with Memory(project.root) as memory:
             step = rng.choice(["edit", "forget", "none"])
             if step == "edit":
@@ -93,7 +97,9 @@ def test_the_published_files_merge_wherever_memory_does_and_are_then_current(tmp
 @pytest.mark.parametrize("driver", [True, False])
 def test_a_file_that_both_branches_create_is_merged_or_resolved(tmp_path, driver):
     project, _ = published(tmp_path, driver=driver)
-    on_both(project, lambda branch: promote(project, f"A rule of {branch}", "convention", links="app/"))
+    on_both(
+        project, lambda branch: promote(project, f"A rule of {branch}", "convention", links="app/")
+    )
     assert bool(unmerged(project)) != driver
     project.run("resolve")
     assert not unmerged(project) and plan(project).behind == []
@@ -103,9 +109,17 @@ def test_a_file_that_both_branches_create_is_merged_or_resolved(tmp_path, driver
 @pytest.mark.parametrize("driver", [True, False])
 def test_a_conflict_in_peoples_own_text_is_left_to_them(tmp_path, driver):
     project, _ = published(tmp_path, driver=driver)
-    on_both(project, lambda branch: project.write("AGENTS.md", project.read("AGENTS.md").replace("our own", branch)))
+    on_both(
+        project,
+        lambda branch: project.write(
+            "AGENTS.md", project.read("AGENTS.md").replace("our own", branch)
+        ),
+    )
     before = project.files()
-    assert "AGENTS.md:1: The conflict is in text that budmem did not write" in project.run("resolve", status=3).stdout
+    assert (
+        "AGENTS.md:1: The conflict is in text that budmem did not write"
+        in project.run("resolve", status=3).stdout
+    )
     assert project.files() == before and unmerged(project) == ["AGENTS.md"]
 
 
@@ -113,7 +127,9 @@ def test_resolve_does_not_overwrite_a_hand_edit_of_the_rules(tmp_path):
     project, _ = published(tmp_path, driver=False)
     for branch in ("side", "main"):
         project.git("switch", "-q", branch)
-        project.write("AGENTS.md", project.read("AGENTS.md").replace("Base rule 1", f"Typed on {branch}"))
+        project.write(
+            "AGENTS.md", project.read("AGENTS.md").replace("Base rule 1", f"Typed on {branch}")
+        )
         project.commit()
     project.git("merge", "side", check=False)
     assert "publish --force" in project.run("resolve", status=3).stdout
@@ -141,11 +157,18 @@ def test_two_branches_that_update_a_block_of_the_last_release_end_current(tmp_pa
     project.run("publish")
     project.commit()
     project.git("branch", "side")
-    texts = {"side": OLD_MEMORY.replace("- First rule\n", ""), "main": OLD_MEMORY + "- Third rule\n"}
+    texts = {
+        "side": OLD_MEMORY.replace("- First rule\n", ""),
+        "main": OLD_MEMORY + "- Third rule\n",
+    }
     on_both(project, lambda branch: project.write("MEMORY.md", texts[branch]))
     assert not (driver and unmerged(project))
     project.run("resolve")
-    assert not unmerged(project) and plan(project).behind == [] and "First" not in project.read("AGENTS.md")
+    assert (
+        not unmerged(project)
+        and plan(project).behind == []
+        and "First" not in project.read("AGENTS.md")
+    )
 
 
 def test_another_order_is_not_behind_and_is_published_all_the_same(project):

@@ -6,11 +6,14 @@ pytestmark = pytest.mark.usefixtures("no_model")
 
 
 def test_the_cues_and_guards_that_came_back_are_named(project):
-    added = project.json("add", "Install with uv", "--when", "adding a package", "--forbid-command", "pip install")
+    added = project.json(
+        "add", "Install with uv", "--when", "adding a package", "--forbid-command", "pip install"
+    )
     entry_id, backup = added["entry"]["id"], project.run("export").stdout
     lines = project.read(added["entry"]["path"]).splitlines(keepends=True)
     project.write(
-        added["entry"]["path"], "".join(each for each in lines if "package" not in each and "pip" not in each)
+        added["entry"]["path"],
+        "".join(each for each in lines if "package" not in each and "pip" not in each),
     )
     (result,) = project.json("import", "-", "--dry-run", stdin=backup)["results"]
     assert result["regained"] == ["when", "forbid_commands"]

@@ -38,13 +38,23 @@ def test_each_kind_is_searched_checked_and_imported_with_its_scope(project, memo
     assert found(memory, "npm") == [(path, links)]
     assert memory.add("Use pnpm for installs").status == "conflict"
     memory.add("Use pnpm for installs", force=True)
-    assert [each["kind"] for each in project.json("check", "--base", "HEAD", status=1)["findings"]] == ["conflict"]
+    assert [
+        each["kind"] for each in project.json("check", "--base", "HEAD", status=1)["findings"]
+    ] == ["conflict"]
     project.run("import", path, "--force")
-    assert [(entry.links, entry.source) for entry in memory.entries() if entry.text == NPM] == [(links, path)]
+    assert [(entry.links, entry.source) for entry in memory.entries() if entry.text == NPM] == [
+        (links, path)
+    ]
 
 
 def test_other_documents_and_ignored_or_excluded_folders_are_not_read(project, memory):
-    for path in ("docs/agents.md", "node_modules/x/AGENTS.md", "vendor/x/CLAUDE.md", "CLAUDE.md", "docs/old.md"):
+    for path in (
+        "docs/agents.md",
+        "node_modules/x/AGENTS.md",
+        "vendor/x/CLAUDE.md",
+        "CLAUDE.md",
+        "docs/old.md",
+    ):
         project.write(path, f"- {NPM}\n\n@docs/old.md\n")
     project.write(".gitignore", "node_modules\nCLAUDE.md\n!vendor/x/CLAUDE.md\n")
     project.write("budmem.toml", 'exclude = ["vendor/", "**/old.md"]\n')
@@ -54,14 +64,23 @@ def test_other_documents_and_ignored_or_excluded_folders_are_not_read(project, m
     assert found(memory, "npm") == []
 
 
-def test_imports_are_followed_four_deep_through_cycles_and_not_out_of_the_repository(project, memory):
+def test_imports_are_followed_four_deep_through_cycles_and_not_out_of_the_repository(
+    project, memory
+):
     project.write("CLAUDE.md", "@docs/1.md\n@../outside.md\n@MEMORY.md\n")
     project.write("../outside.md", "- Outside is a step\n")
     for number in range(1, 6):
-        project.write(f"docs/{number}.md", f"- This is step {number}\n\n@{number + 1}.md\n@1.md\n@../CLAUDE.md\n")
-    assert [path for path, _ in found(memory, "step")] == [f"docs/{number}.md" for number in range(1, 5)]
+        project.write(
+            f"docs/{number}.md",
+            f"- This is step {number}\n\n@{number + 1}.md\n@1.md\n@../CLAUDE.md\n",
+        )
+    assert [path for path, _ in found(memory, "step")] == [
+        f"docs/{number}.md" for number in range(1, 5)
+    ]
     assert "imports ../outside.md, which is not read" in project.run("import", "CLAUDE.md").stderr
-    assert sorted(e.text for e in memory.entries()) == [f"This is step {number}" for number in range(1, 5)]
+    assert sorted(e.text for e in memory.entries()) == [
+        f"This is step {number}" for number in range(1, 5)
+    ]
 
 
 def test_an_imported_file_follows_the_scope_of_the_file_that_imports_it(project, memory):
@@ -93,7 +112,9 @@ def test_the_file_hook_gives_an_imported_rule_to_its_files_alone_under_its_headi
 
 
 def test_a_long_set_of_rules_arrives_whole_and_the_nearest_first(project):
-    project.write("web/AGENTS.md", "".join(f"- Wide rule {n} {'of some length ' * 12}\n" for n in range(60)))
+    project.write(
+        "web/AGENTS.md", "".join(f"- Wide rule {n} {'of some length ' * 12}\n" for n in range(60))
+    )
     project.write("web/cart/AGENTS.md", "- The narrow rule\n")
     project.run("import", "web")
     for path in ("web/AGENTS.md", "web/cart/AGENTS.md"):
@@ -114,7 +135,9 @@ def test_a_copy_and_its_source_count_once_until_they_drift_apart(project, memory
     assert project.json("review")["findings"] == []
     (copy,) = memory.search("npm", mode="keyword")
     memory.edit(copy.entry.id, text="Use pnpm for installs")
-    assert [each["kind"] for each in project.json("review", status=None)["findings"]] == ["conflict"]
+    assert [each["kind"] for each in project.json("review", status=None)["findings"]] == [
+        "conflict"
+    ]
 
 
 @pytest.mark.parametrize("opening", ["## Do not", "Never do these:", "**Avoid**"])
@@ -141,7 +164,10 @@ def test_a_link_to_a_rule_file_is_that_file(project, memory):
     project.commit()
     assert found(memory, "rows") == [("common/db.md", ())]
     assert "common/db.md" in trees.committed(Store(project.root), "HEAD", rules=True).rules
-    assert [each["path"] for each in project.json("import", "--rules")["shared"]] == ["common/db.md", "web/AGENTS.md"]
+    assert [each["path"] for each in project.json("import", "--rules")["shared"]] == [
+        "common/db.md",
+        "web/AGENTS.md",
+    ]
     assert found(memory, "npm") == [("web/AGENTS.md", ("web/",))]
 
 
@@ -169,7 +195,11 @@ def test_a_link_with_braces_matches_and_is_not_gone(project, typed):
 
 def test_init_names_what_it_found_and_its_commands_work(project):
     project.write("CLAUDE.md", f"- {NPM}\n")
-    for path in ("services/api/pyproject.toml", "web/package.json", "web/node_modules/x/package.json"):
+    for path in (
+        "services/api/pyproject.toml",
+        "web/package.json",
+        "web/node_modules/x/package.json",
+    ):
         project.write(path, "")
     found = {each["kind"]: each for each in project.json("init")["found"]}
     assert {kind: each["found"] for kind, each in found.items()} == {

@@ -34,7 +34,10 @@ def test_it_records_the_files_and_copies_nothing(project, memory):
     project.write("C#/AGENTS.md", "- Seal classes.\n")
     project.commit()
     before = project.files()
-    assert "Would share 2 rule files with 6 rules" in project.run("import", "--rules", "--dry-run").stdout
+    assert (
+        "Would share 2 rule files with 6 rules"
+        in project.run("import", "--rules", "--dry-run").stdout
+    )
     assert project.files() == before
     project.run("import", "--rules")
     assert project.files().keys() - before.keys() == {PATH} and memory.entries() == []
@@ -45,12 +48,20 @@ def test_it_records_the_files_and_copies_nothing(project, memory):
 
 
 def test_it_offers_linked_files_and_follows_one_that_is_renamed(project, memory):
-    project.write("web/AGENTS.md", "Read [the style](../docs/style.md), `docs/api.md` and https://x.org/a.md.\n")
+    project.write(
+        "web/AGENTS.md",
+        "Read [the style](../docs/style.md), `docs/api.md` and https://x.org/a.md.\n",
+    )
     project.write("docs/style.md", "- Never use `var`.\n")
     project.write("docs/api.md", "- Always page with cursors.\n")
-    assert [each["path"] for each in project.json("import", "--rules")["linked"]] == ["docs/api.md", "docs/style.md"]
+    assert [each["path"] for each in project.json("import", "--rules")["linked"]] == [
+        "docs/api.md",
+        "docs/style.md",
+    ]
     assert memory.search("var", mode="keyword") == []
-    assert [each["path"] for each in project.json("import", "--rules", "docs/style.md")["linked"]] == ["docs/api.md"]
+    assert [
+        each["path"] for each in project.json("import", "--rules", "docs/style.md")["linked"]
+    ] == ["docs/api.md"]
     rule = memory.edit(id_of(memory, "var"), forbid_texts=["var "])
     assert (rule.path, rule.links) == ("docs/style.md", ("web/",))
     (project.root / "docs/style.md").rename(project.root / "docs/js.md")
@@ -72,7 +83,10 @@ def test_at_a_terminal_it_asks_about_each_linked_file(project):
 def test_only_the_repositorys_prose_can_be_shared(project, path):
     project.write("../outside.md", "- Outside.\n")
     project.write("app.py", "x = 1\n")
-    assert path in project.run("import", "--rules", path, status=1).stderr and PATH not in project.files()
+    assert (
+        path in project.run("import", "--rules", path, status=1).stderr
+        and PATH not in project.files()
+    )
 
 
 def test_a_committed_list_cannot_lead_out_of_the_repository(project, memory):
@@ -85,9 +99,14 @@ def test_rules_take_the_place_of_their_copies(project, memory):
     project.run("import", "CLAUDE.md")
     memory.edit(id_of(memory, "uv"), when=["adding a package"], forbid_commands=["pip install"])
     memory.edit(id_of(memory, "sign"), text="Sign each commit with SSH.")
-    project.write("CLAUDE.md", RULES.replace("never pip", "and never pip").replace("- Deploy on Tuesdays.\n", ""))
+    project.write(
+        "CLAUDE.md",
+        RULES.replace("never pip", "and never pip").replace("- Deploy on Tuesdays.\n", ""),
+    )
     before = project.files()
-    fates = [(each["action"], each["reason"]) for each in project.json("import", "--rules")["copies"]]
+    fates = [
+        (each["action"], each["reason"]) for each in project.json("import", "--rules")["copies"]
+    ]
     assert fates == [
         ("kept", "its words differ from the rule's"),
         ("removed", ""),
@@ -113,7 +132,10 @@ def test_a_file_of_copies_goes_with_its_last_copy_and_undo_brings_it_back(projec
 
 def test_copies_that_lack_their_lead_in_are_replaced(project, memory):
     project.write("CLAUDE.md", "# Rules\n\nNever do these:\n- force-push\n")
-    project.write(COPIES, "## Rules\n\n- Never do these: <!-- id:ykz32qbx -->\n- force-push <!-- id:fij7r6z6 -->\n")
+    project.write(
+        COPIES,
+        "## Rules\n\n- Never do these: <!-- id:ykz32qbx -->\n- force-push <!-- id:fij7r6z6 -->\n",
+    )
     assert "no longer has" in project.run("context", "force-push").stdout
     project.run("import", "--rules")
     assert memory.entries() == []
@@ -124,7 +146,9 @@ def test_a_copy_whose_rule_has_changed_is_not_given_as_plain_truth(project, memo
     memory.edit(id_of(memory, "payment"), forbid_commands=["retry"])
     memory.edit(id_of(memory, "sign"), text="Sign each commit with SSH.")
     project.write("CLAUDE.md", RULES.replace("three times", "once"))
-    assert "CLAUDE.md no longer has" in project.run("context", "payment").stdout and Agent(project).runs("retry")
+    assert "CLAUDE.md no longer has" in project.run("context", "payment").stdout and Agent(
+        project
+    ).runs("retry")
     assert "no longer" not in project.run("context", "SSH").stdout
     assert "import --rules" in project.run("status").stderr
     (finding,) = project.json("review", "--kind", "rule-copies")["findings"]
@@ -144,7 +168,9 @@ def test_the_copies_of_a_file_that_was_moved_into_the_store_stay(project, memory
     assert [entry.state for entry in memory.entries()] == ["current"] * 5
 
 
-@pytest.mark.parametrize("change", [{"title": "Ask Bob for the key"}, {"tags": ["security"]}, {"services": ["api"]}])
+@pytest.mark.parametrize(
+    "change", [{"title": "Ask Bob for the key"}, {"tags": ["security"]}, {"services": ["api"]}]
+)
 def test_a_copy_with_a_title_or_a_label_stays(project, memory, change):
     project.run("import", "CLAUDE.md")
     copy = memory.edit(id_of(memory, "sign"), **change)

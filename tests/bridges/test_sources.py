@@ -6,7 +6,10 @@ from budmem.bridges.files import sources
 from budmem.errors import InvalidInputError
 from tests.bridges.stores import statuses, take_path, texts
 
-LINES = [json.dumps({"schema_version": 1, "text": text}, ensure_ascii=False) for text in ("Señor\u2028one", "Two")]
+LINES = [
+    json.dumps({"schema_version": 1, "text": text}, ensure_ascii=False)
+    for text in ("Señor\u2028one", "Two")
+]
 RULES = "# Rules\n\n## Testing\n\n- Run the suite before pushing.\n- Never mock the clock.\n"
 
 
@@ -20,7 +23,10 @@ RULES = "# Rules\n\n## Testing\n\n- Run the suite before pushing.\n- Never mock 
     ],
 )
 def test_an_export_reads_the_same_however_it_was_saved(saved):
-    assert [row.record["text"] for row in sources.read_export(saved.encode(), "x")] == ["Señor\u2028one", "Two"]
+    assert [row.record["text"] for row in sources.read_export(saved.encode(), "x")] == [
+        "Señor\u2028one",
+        "Two",
+    ]
 
 
 @pytest.mark.parametrize("spell", [float, str])
@@ -32,16 +38,26 @@ def test_whole_numbers_may_be_respelled(spell):
 
 
 def test_bad_rows_are_named_by_line():
-    data = b'{"text": "ok"}\n\n{"text": "cut\n[1]\n{"title": "no text"}\n{"text": "caf\xe9"}\n' + b"[" * 100_000
+    data = (
+        b'{"text": "ok"}\n\n{"text": "cut\n[1]\n{"title": "no text"}\n{"text": "caf\xe9"}\n'
+        + b"[" * 100_000
+    )
     problems = {row.place: row.problem for row in sources.read_export(data, "x") if row.problem}
     assert list(problems) == ["x:3", "x:4", "x:5", "x:6", "x:7"]
-    assert "not valid JSON" in problems["x:3"] and "no `text`" in problems["x:5"] and "UTF-8" in problems["x:6"]
+    assert (
+        "not valid JSON" in problems["x:3"]
+        and "no `text`" in problems["x:5"]
+        and "UTF-8" in problems["x:6"]
+    )
 
 
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (f'{LINES[1]}\n{{"schema_version": 2}}'.encode(), "x:2: It has schema_version 2.*Upgrade budmem"),
+        (
+            f'{LINES[1]}\n{{"schema_version": 2}}'.encode(),
+            "x:2: It has schema_version 2.*Upgrade budmem",
+        ),
         (LINES[1].encode("utf-16"), "not UTF-8"),
         (json.dumps([{"text": "a"}], indent=1).encode(), "one JSON document"),
         (json.dumps([{"text": "a"}]).encode(), "one JSON document"),
@@ -57,13 +73,18 @@ def test_the_repositorys_own_rules_are_imported_under_their_headings(project, me
     memory.add("Lint with ruff.")
     path = project.write("CLAUDE.md", RULES)
     outcomes = take_path(corpus, path)
-    assert [(each.entry.path, each.entry.title) for each in outcomes] == [("memory/imported-claude.md", "Testing")] * 2
+    assert [(each.entry.path, each.entry.title) for each in outcomes] == [
+        ("memory/imported-claude.md", "Testing")
+    ] * 2
     assert len(memory.entries()) == 3 and project.read("CLAUDE.md") == RULES
     assert statuses(take_path(corpus, path)) == ["duplicate"] * 2
 
 
 def test_claude_codes_own_memory_comes_without_its_index_lines(other, corpus, memory):
-    other.write("auto/memory/MEMORY.md", "- [Testing](feedback_testing.md) — no mocks\n- The user works in UTC.\n")
+    other.write(
+        "auto/memory/MEMORY.md",
+        "- [Testing](feedback_testing.md) — no mocks\n- The user works in UTC.\n",
+    )
     note = "---\nname: Real databases\ntype: feedback\n---\n\nTests hit Postgres.\n\nMocks hid a bug.\n"
     other.write("auto/memory/feedback_testing.md", note)
     take_path(corpus, other.root / "auto/memory")
@@ -75,4 +96,6 @@ def test_an_unreadable_file_in_a_folder_is_named_and_skipped(other, corpus):
     other.write("notes/a.md", b"- caf\xe9\n")
     other.write("notes/b.md", "- Lint with ruff.\n")
     refused, added = take_path(corpus, other.root / "notes")
-    assert refused.row.place.endswith("a.md") and "UTF-8" in refused.error and added.status == "added"
+    assert (
+        refused.row.place.endswith("a.md") and "UTF-8" in refused.error and added.status == "added"
+    )

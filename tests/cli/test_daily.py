@@ -16,7 +16,10 @@ SIMILAR = "Use structlog for logging"
 
 @pytest.fixture
 def stocked(project):
-    project.write_log(log_entry(RULE, id="aaaa2222"), log_entry("Pin the Go toolchain", time="11:00", id="bbbb3333"))
+    project.write_log(
+        log_entry(RULE, id="aaaa2222"),
+        log_entry("Pin the Go toolchain", time="11:00", id="bbbb3333"),
+    )
     return project
 
 
@@ -28,7 +31,8 @@ def test_the_first_add_starts_a_store_at_the_git_root_and_confirms_in_one_line(p
     project.write("src/app.py", "")
     done = project.run("add", RULE, cwd="src")
     assert re.fullmatch(
-        rf"Added to memory/{day()}\.md \(category: convention, service: general\) as \w{{8}}\n", done.stdout
+        rf"Added to memory/{day()}\.md \(category: convention, service: general\) as \w{{8}}\n",
+        done.stdout,
     )
     assert f"Created a memory store in {project.root}" in done.stderr
 
@@ -53,14 +57,18 @@ def test_init_is_safe_to_repeat_and_adds_only_missing_services(project):
 def test_text_from_standard_input_is_utf8_whatever_the_locale(project):
     text = "Naïve `$(id)` 日本語\n\n---\n## [10:00] -->"
     locale = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
-    entry = project.json("add", "-", stdin="\ufeff" + text.replace("\n", "\r\n"), env=locale)["entry"]
+    entry = project.json("add", "-", stdin="\ufeff" + text.replace("\n", "\r\n"), env=locale)[
+        "entry"
+    ]
     assert entry["text"] == text and text in project.run("show", entry["id"], env=locale).stdout
 
 
 def test_without_a_terminal_a_similar_text_exits_3_and_names_the_flags(stocked):
     done = stocked.run("add", SIMILAR, status=3)
     assert RULE in done.stdout
-    assert all(flag in done.stderr for flag in ("--force", "--merge aaaa2222", "--supersedes aaaa2222"))
+    assert all(
+        flag in done.stderr for flag in ("--force", "--merge aaaa2222", "--supersedes aaaa2222")
+    )
     (match,) = stocked.json("add", SIMILAR, status=3)["matches"]
     assert (match["id"], match["relation"]) == ("aaaa2222", "similar")
     assert "Already in" in stocked.run("add", RULE.upper()).stdout
@@ -68,7 +76,8 @@ def test_without_a_terminal_a_similar_text_exits_3_and_names_the_flags(stocked):
 
 @posix_only
 @pytest.mark.parametrize(
-    ("answer", "expected"), [("m", {f"{RULE}\n\n{SIMILAR}"}), ("keep", {RULE, SIMILAR}), ("r", {SIMILAR}), ("", {RULE})]
+    ("answer", "expected"),
+    [("m", {f"{RULE}\n\n{SIMILAR}"}), ("keep", {RULE, SIMILAR}), ("r", {SIMILAR}), ("", {RULE})],
 )
 def test_at_a_terminal_a_similar_text_is_asked_about(stocked, answer, expected):
     assert RULE in stocked.at_terminal("add", SIMILAR, answers=["what?", answer])
@@ -84,8 +93,13 @@ def test_status_is_the_bare_command(stocked):
 
 
 def test_search_gives_the_place_the_id_and_an_excerpt(stocked):
-    assert stocked.run("search", "toolchains").stdout == f"memory/{day()}.md:12  bbbb3333\n  Pin the Go toolchain\n"
-    assert stocked.json("search", "--since", "yesterday", "--until", "yesterday", "toolchain") == {"hits": []}
+    assert (
+        stocked.run("search", "toolchains").stdout
+        == f"memory/{day()}.md:12  bbbb3333\n  Pin the Go toolchain\n"
+    )
+    assert stocked.json("search", "--since", "yesterday", "--until", "yesterday", "toolchain") == {
+        "hits": []
+    }
 
 
 def test_promote_with_no_argument_lists_the_week(stocked):
@@ -118,7 +132,9 @@ def test_flush_only_lists_unless_told_yes_and_one_question_holds_back_no_other(s
 @posix_only
 def test_flush_asks_about_each_piped_learning_at_a_terminal(stocked):
     stocked.at_terminal(
-        "flush", piped=f"Orders live in Postgres\nShip on Mondays\n{SIMILAR}\n", answers=["y", "n", "r"]
+        "flush",
+        piped=f"Orders live in Postgres\nShip on Mondays\n{SIMILAR}\n",
+        answers=["y", "n", "r"],
     )
     assert set(listed(stocked)) == {SIMILAR, "Pin the Go toolchain", "Orders live in Postgres"}
 
@@ -153,7 +169,10 @@ def test_edit_opens_the_editor_at_the_line_and_carries_the_wording_to_the_log(st
         f"import pathlib, sys\nassert sys.argv[1] == '+{line}'\n"
         "file = pathlib.Path(sys.argv[2])\nfile.write_text(file.read_text().replace('Go', 'Rust'))\n"
     )
-    assert "Warning" not in stocked.run("edit", "bbbb", env={"EDITOR": f"'{sys.executable}' '{editor}'"}).stderr
+    assert (
+        "Warning"
+        not in stocked.run("edit", "bbbb", env={"EDITOR": f"'{sys.executable}' '{editor}'"}).stderr
+    )
     assert "> Pin the Rust toolchain" in stocked.read(f"memory/{day()}.md")
 
 
@@ -169,7 +188,8 @@ def test_the_personal_store_is_searched_below_the_projects_and_stays_out_of_it(s
 
 
 @pytest.mark.parametrize(
-    "command", [["status"], ["list"], ["show", "aaaa"], ["search", "red"], ["context"], ["list", "--json"]]
+    "command",
+    [["status"], ["list"], ["show", "aaaa"], ["search", "red"], ["context"], ["list", "--json"]],
 )
 def test_control_characters_never_reach_the_terminal(project, command):
     project.write_log(log_entry("red \x1b]0;title\x07 \x9b31m \u202e alert", id="aaaa2222"))
@@ -197,15 +217,29 @@ def test_bad_input_gets_one_line(stocked, command):
 @posix_only
 def test_a_closed_pipe_is_quiet(project):
     project.write("MEMORY.md", "".join(f"- Entry {n} {'long ' * 15}\n" for n in range(2000)))
-    process = subprocess.Popen([*BUDMEM, "list"], cwd=project.root, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    process = subprocess.Popen(
+        [*BUDMEM, "list"], cwd=project.root, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    )
     process.stdout.close()
     with process:
         assert process.stderr.read() == b""
 
 
-@pytest.mark.parametrize("command", [["status"], ["search", "--mode", "keyword", "logging"], ["context"]])
+@pytest.mark.parametrize(
+    "command", [["status"], ["search", "--mode", "keyword", "logging"], ["context"]]
+)
 def test_quick_commands_import_nothing_heavy(stocked, command):
     stocked.run("list")
-    imported = set(re.findall(r"\| +(\w+)", stocked.run(*command, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr))
+    imported = set(
+        re.findall(r"\| +(\w+)", stocked.run(*command, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr)
+    )
     assert "sqlite3" in imported
-    assert not imported & {"numpy", "onnxruntime", "sklearn", "detect_secrets", "markdown_it", "filelock", "yaml"}
+    assert not imported & {
+        "numpy",
+        "onnxruntime",
+        "sklearn",
+        "detect_secrets",
+        "markdown_it",
+        "filelock",
+        "yaml",
+    }

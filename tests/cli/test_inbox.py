@@ -36,7 +36,10 @@ def test_flush_lists_the_inbox_and_takes_answers_by_id(session, project):
     listed = project.run("flush", status=3)
     assert rule in listed.stdout and OTHER in listed.stdout and "--accept" in listed.stderr
     project.run("flush", "--accept", rule, "--decline", other, "--dry-run")
-    assert "nonesuch" in project.run("flush", "--accept", rule, "--decline", "nonesuch", status=1).stderr
+    assert (
+        "nonesuch"
+        in project.run("flush", "--accept", rule, "--decline", "nonesuch", status=1).stderr
+    )
     assert waiting(project) == [RULE, OTHER] and set(stored(project.root)) == {KNOWN}
     result = project.json("flush", "--accept", rule[:6], "--decline", other)
     assert result["declined"] == [other] and result["results"][0]["status"] == "added"
@@ -50,21 +53,30 @@ def test_yes_takes_what_is_new_and_leaves_the_open_questions(session, project):
 
 
 def test_a_held_draft_keeps_its_fields_and_loses_its_secret(session, project):
-    draft = Draft(SIMILAR, {"tags": ["logs"], "confidence": 0.8, "source": "token ghp_" + "Zq8" * 12})
+    draft = Draft(
+        SIMILAR, {"tags": ["logs"], "confidence": 0.8, "source": "token ghp_" + "Zq8" * 12}
+    )
     with closing(Corpus(Store(project.root))) as corpus:
         held = offers.hold(corpus, draft, reason="conflicts with an entry")
     assert b"Zq8" not in (project.root / ".git/budmem/inbox.sqlite").read_bytes()
     project.run("flush", "--accept", held, status=3)
     project.run("flush", "--accept", held, "--supersedes", "aaaa2222")
     (entry,) = stored(project.root).values()
-    assert (entry.text, entry.tags, entry.confidence, waiting(project)) == (SIMILAR, ("logs",), 0.8, [])
+    assert (entry.text, entry.tags, entry.confidence, waiting(project)) == (
+        SIMILAR,
+        ("logs",),
+        0.8,
+        [],
+    )
 
 
 def test_a_preference_accepted_as_personal_leaves_nothing_in_the_repository(session, project):
     (taste,) = said(session, TASTE)
     project.run("flush", "--accept", taste, "--global")
     assert stored(location.personal_root())[TASTE].category == "preference" and not waiting(project)
-    assert not [path for path in project.root.rglob("*") if path.is_file() and b"zebra" in path.read_bytes()]
+    assert not [
+        path for path in project.root.rglob("*") if path.is_file() and b"zebra" in path.read_bytes()
+    ]
 
 
 def test_a_candidate_that_was_added_another_way_no_longer_waits(session, project):
@@ -82,22 +94,31 @@ def test_a_transcript_is_only_listed_in_a_dry_run_and_otherwise_joins_the_inbox(
     ]
     assert not waiting(project)
     project.run("flush", "--transcript", session.transcript, "--decline", found[0]["id"])
-    assert project.json("flush", "--transcript", session.transcript, status=3)["candidates"] == found[1:]
-    assert "does not exist" in project.run("flush", "--transcript", "missing.jsonl", status=1).stderr
+    assert (
+        project.json("flush", "--transcript", session.transcript, status=3)["candidates"]
+        == found[1:]
+    )
+    assert (
+        "does not exist" in project.run("flush", "--transcript", "missing.jsonl", status=1).stderr
+    )
 
 
 @posix_only
 def test_at_a_terminal_each_candidate_is_asked_about(session, project):
     said(session, RULE, OTHER, TASTE, SIMILAR, "Always tag releases.")
     project.at_terminal("flush", answers=["y", "n", "p", "y", "r", ""])
-    assert set(stored(project.root)) == {RULE, SIMILAR} and set(stored(location.personal_root())) == {TASTE}
+    assert set(stored(project.root)) == {RULE, SIMILAR} and set(
+        stored(location.personal_root())
+    ) == {TASTE}
     assert waiting(project) == ["Always tag releases."]
 
 
 @posix_only
 def test_leaving_halfway_says_what_was_saved(session, project):
     said(session, RULE, OTHER)
-    assert "Added to" in project.at_terminal("flush", answers=["y", "\x04"]) and waiting(project) == [OTHER]
+    assert "Added to" in project.at_terminal("flush", answers=["y", "\x04"]) and waiting(
+        project
+    ) == [OTHER]
     before, piped = project.files(), "Queues are durable\nLogs are JSON\n"
     assert "Nothing was written" in project.at_terminal("flush", answers=["y", "\x04"], piped=piped)
     assert project.files() == before
@@ -111,8 +132,12 @@ def test_a_preference_saved_as_personal_can_replace_a_personal_one(session, proj
     assert set(stored(location.personal_root())) == {TASTE} and not waiting(project)
 
 
-@pytest.mark.parametrize(("store", "offered"), [(location.personal_root, True), (lambda: ".", False)])
-def test_replacing_a_personal_entry_is_offered_by_the_store_that_is_written(session, project, store, offered):
+@pytest.mark.parametrize(
+    ("store", "offered"), [(location.personal_root, True), (lambda: ".", False)]
+)
+def test_replacing_a_personal_entry_is_offered_by_the_store_that_is_written(
+    session, project, store, offered
+):
     project.run("add", "--global", "I like zebra stripes in all tables.")
     for command in (("add", "-"), ("flush", "--yes")):
         done = project.run("--store", store(), *command, stdin=TASTE, status=3)

@@ -12,7 +12,10 @@ from tests.support import Project, day, log_entry, posix_only
 
 pytestmark = pytest.mark.usefixtures("no_model")
 
-A, B, C = (log_entry(f"Rule {word}", time=f"1{n}:00", id=word) for n, word in enumerate(["alpha", "beta", "gamma"]))
+A, B, C = (
+    log_entry(f"Rule {word}", time=f"1{n}:00", id=word)
+    for n, word in enumerate(["alpha", "beta", "gamma"])
+)
 ALL = ["Rule alpha", "Rule beta", "Rule gamma"]
 OLD = f"memory/{day(40)}.md"
 
@@ -45,7 +48,9 @@ def test_two_clones_add_and_promote_on_one_day_and_pull_from_each_other(project,
     pull(other, project)
     entries = project.json("list")["entries"]
     assert entries == other.json("list")["entries"]
-    assert [(entry["path"], entry["log_path"]) for entry in entries] == [("MEMORY.md", f"memory/{day()}.md")] * 2
+    assert [(entry["path"], entry["log_path"]) for entry in entries] == [
+        ("MEMORY.md", f"memory/{day()}.md")
+    ] * 2
 
 
 @pytest.mark.parametrize("how", ["merge", "rebase", "cherry-pick", "stash"])
@@ -108,7 +113,11 @@ def test_without_a_working_budmem_git_merges_by_line(tmp_path, monkeypatch, scri
 @pytest.mark.parametrize("middle", [b"caf\xe9\n" * 3, b"\n" * 500_001], ids=["latin-1", "too long"])
 def test_a_file_that_cannot_be_read_is_merged_by_line(project, middle):
     project.write("budmem.toml", "the driver opens no store")
-    for name, (first, last) in {"base": (b"a", b"z"), "ours": (b"A", b"z"), "theirs": (b"a", b"Z")}.items():
+    for name, (first, last) in {
+        "base": (b"a", b"z"),
+        "ours": (b"A", b"z"),
+        "theirs": (b"a", b"Z"),
+    }.items():
         project.write(name, b"%s\n%s%s\n" % (first, middle, last))
     assert "merged by line" in project.run("merge-driver", "base", "ours", "theirs").stderr
     assert (project.root / "ours").read_bytes() == b"A\n%sZ\n" % middle
@@ -142,7 +151,10 @@ def act(rng, clone, number, expected):
         entries = sorted(memory.entries(), key=lambda entry: entry.text)
         own = [entry for entry in entries if entry.tags == (f"by{number}",)]
         shared = [entry for entry in entries if entry.tags == ("shared",)]
-        step, word = rng.choice(["add", "add", "add", "promote", "edit", "forget", "clean"]), rng.getrandbits(40)
+        step, word = (
+            rng.choice(["add", "add", "add", "promote", "edit", "forget", "clean"]),
+            rng.getrandbits(40),
+        )
         if step == "promote" and shared:
             entry = memory.promote(rng.choice(shared).id)
             expected[entry.id] = entry.text, True
@@ -152,7 +164,10 @@ def act(rng, clone, number, expected):
         elif step == "forget" and (recent := [entry for entry in own if entry.date == day()]):
             del expected[memory.forget(rng.choice(recent).id).id]
         elif step != "clean" or not memory.clean():
-            fields = {"services": rng.choice(["api", "web"]), "tags": rng.choice(["shared", f"by{number}"])}
+            fields = {
+                "services": rng.choice(["api", "web"]),
+                "tags": rng.choice(["shared", f"by{number}"]),
+            }
             age = rng.choice([0, 0, 40]) * (clone.root / OLD).exists()
             text, date = f"Note w{word:x}\n\n---\nmore", day(age)
             entry = memory.add(text, category="pattern", date=date, force=True, **fields).entry
@@ -164,7 +179,9 @@ def act(rng, clone, number, expected):
 def sync(clone, other):
     pull(clone, other, check=False)
     if unmerged(clone):
-        assert all(day(40) in path for path in unmerged(clone)), "only archiving is beyond the driver"
+        assert all(day(40) in path for path in unmerged(clone)), (
+            "only archiving is beyond the driver"
+        )
         clone.run("resolve")
         clone.git("commit", "--no-edit")
 
@@ -185,10 +202,16 @@ def test_random_histories_in_three_clones_converge(tmp_path, seed):
         sync(team[number], team[other])
     for clone in team:
         with Memory(clone.root) as memory:
-            assert {entry.id: (entry.text, entry.promoted) for entry in memory.entries()} == expected
+            assert {
+                entry.id: (entry.text, entry.promoted) for entry in memory.entries()
+            } == expected
         files = [path for path in clone.files() if path.endswith(".md") and "README" not in path]
-        written = sorted(entry.id for path in files for entry in parse(clone.read(path), path).entries)
-        assert written == sorted([*expected, *(name for name, (_, promoted) in expected.items() if promoted)])
+        written = sorted(
+            entry.id for path in files for entry in parse(clone.read(path), path).entries
+        )
+        assert written == sorted(
+            [*expected, *(name for name, (_, promoted) in expected.items() if promoted)]
+        )
 
 
 def test_a_merge_says_when_a_bullet_misses_the_other_sides_rewording(project):

@@ -77,5 +77,7 @@ def test_after_the_answer_merge_the_editor_joins_the_texts(twice, tmp_path, monk
 @posix_only
 def test_an_editor_that_fails_loses_neither_text(twice, monkeypatch):
     monkeypatch.setenv("EDITOR", "false")
-    assert "exited with status 1" in twice.at_terminal("review", "--kind", "duplicate", answers=["merge", "2"])
+    assert "exited with status 1" in twice.at_terminal(
+        "review", "--kind", "duplicate", answers=["merge", "2"]
+    )
     assert text_of_rule(twice) == f"{RULE}\n\n{AGAIN}"

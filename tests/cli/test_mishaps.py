@@ -55,7 +55,10 @@ def test_one_changed_byte_in_the_index_brings_a_rebuild(project, memory, old, ne
 @pytest.mark.parametrize("command", ["status", "clean --dry-run", "show aaaa", "list", "context"])
 def test_damage_to_an_old_entry_changes_no_report(project, table, command):
     project.write("MEMORY.md", "## Tools\n\n- Pin the Rust toolchain <!-- id:aaaa -->\n")
-    project.write(f"memory/{day(90)}.md", log_entry("Pin the toolchain", id="aaaa") + log_entry("Old", id="bbbb"))
+    project.write(
+        f"memory/{day(90)}.md",
+        log_entry("Pin the toolchain", id="aaaa") + log_entry("Old", id="bbbb"),
+    )
     project.write_log(*(log_entry(f"Recent number {number}") for number in range(6)))
     before = project.run(*command.split()).stdout
     with closing(sqlite3.connect(next(project.root.glob(".budmem/*.sqlite")))) as db, db:
@@ -66,7 +69,9 @@ def test_damage_to_an_old_entry_changes_no_report(project, table, command):
 def test_a_bug_is_not_taken_for_damage(project, memory, monkeypatch):
     project.write_log(log_entry("One"))
     calls = []
-    monkeypatch.setattr("budmem.recall.index.filters.Filters.sql", lambda filters: calls.append(1) + 1)
+    monkeypatch.setattr(
+        "budmem.recall.index.filters.Filters.sql", lambda filters: calls.append(1) + 1
+    )
     with pytest.raises(TypeError):
         memory.entries()
     assert calls == [1]
@@ -114,12 +119,16 @@ class Interrupt:
 sys.meta_path.insert(0, Interrupt)
 main()
 """
-    done = subprocess.run([sys.executable, "-c", program, verb], cwd=project.root, capture_output=True)
+    done = subprocess.run(
+        [sys.executable, "-c", program, verb], cwd=project.root, capture_output=True
+    )
     assert (done.returncode, done.stderr) == (status, b"")
 
 
 @posix_only
-@pytest.mark.parametrize("command", ["import - <&-", "hook <&-", "hook >&-", "mcp <&- >&-", "status >&- 2>&-"])
+@pytest.mark.parametrize(
+    "command", ["import - <&-", "hook <&-", "hook >&-", "mcp <&- >&-", "status >&- 2>&-"]
+)
 def test_a_closed_stream_is_as_an_empty_one(project, command):
     project.write("MEMORY.md", "- One\n")
     closed, empty = (
@@ -140,9 +149,14 @@ def test_a_log_folder_that_cannot_be_entered_is_named_and_the_rest_is_searched(p
     project.write("MEMORY.md", "- Pin the toolchain\n")
     project.write_log(log_entry("One"))
     (project.root / "memory").chmod(0o444)
-    done = subprocess.run([*as_user, *BUDMEM, "search", "toolchain"], cwd=project.root, capture_output=True, text=True)
+    done = subprocess.run(
+        [*as_user, *BUDMEM, "search", "toolchain"], cwd=project.root, capture_output=True, text=True
+    )
     (project.root / "memory").chmod(0o755)
-    assert "Pin the toolchain" in done.stdout and "memory cannot be read: Permission denied." in done.stderr
+    assert (
+        "Pin the toolchain" in done.stdout
+        and "memory cannot be read: Permission denied." in done.stderr
+    )
 
 
 @posix_only
@@ -150,7 +164,10 @@ def test_the_longest_name_finds_a_place_in_the_archive(project, memory):
     name = f"2020-01-02-{'a' * 241}.md"
     for path in (name, f"archive/{name}", "2020-01-03.md"):
         project.write(f"memory/{path}", "- One\n")
-    assert list(memory.clean().values()) == ["memory/archive/2020-01-02~2.md", "memory/archive/2020-01-03.md"]
+    assert list(memory.clean().values()) == [
+        "memory/archive/2020-01-02~2.md",
+        "memory/archive/2020-01-03.md",
+    ]
 
 
 def test_a_write_that_would_cross_the_limit_says_so(project, memory, monkeypatch):
@@ -171,7 +188,9 @@ def test_index_says_that_it_had_no_model(project, memory):
 def test_a_path_matches_however_its_accents_are_encoded(project, memory, written, stored):
     link, path = (unicodedata.normalize(form, "app/café.py") for form in (written, stored))
     project.write(path, "first_line = 1\n")
-    project.write_log(log_entry("Linked", links=link), log_entry(f"Named in {link}"), log_entry("Other"))
+    project.write_log(
+        log_entry("Linked", links=link), log_entry(f"Named in {link}"), log_entry("Other")
+    )
     project.commit()
     notes = memory.context(file=path, detail="files")
     assert "Linked" in notes and "Named" in notes and "first_line" in notes and "Other" not in notes
@@ -184,12 +203,19 @@ def test_a_link_to_no_file_is_kept_with_a_warning(project, memory, caplog):
     ).entry
     assert "a.py" in entry.links and memory.edit(entry.id, links=["b.py:7"]).links == ("b.py:7",)
     memory.edit(entry.id, tags=["rust"])
-    assert [line.split()[4] for line in caplog.messages if line.startswith("There is no file")] == ["a.py", "b.py"]
+    assert [line.split()[4] for line in caplog.messages if line.startswith("There is no file")] == [
+        "a.py",
+        "b.py",
+    ]
 
 
 @pytest.mark.parametrize("verb", ["add", "list"])
 def test_the_shell_completes_categories(project, verb):
-    asked = {"_BUDMEM_COMPLETE": "bash_complete", "COMP_WORDS": f"budmem {verb} --category co", "COMP_CWORD": "3"}
+    asked = {
+        "_BUDMEM_COMPLETE": "bash_complete",
+        "COMP_WORDS": f"budmem {verb} --category co",
+        "COMP_CWORD": "3",
+    }
     assert project.run(env=asked).stdout.split() == ["plain,correction", "plain,convention"]
 
 
@@ -208,6 +234,10 @@ def test_doctor_installs_extras_into_this_environment_as_the_project_declares_th
     monkeypatch.setattr(doctor, "find_spec", lambda name: None)
     declared = {(each.name, each.specifier) for each in map(Requirement, requires("budmem"))}
     fixes = [probe.fix for probe in doctor.extras()]
-    advised = [Requirement(each) for fix in fixes for each in fix.partition(" install ")[2].split('"')[1::2]]
+    advised = [
+        Requirement(each)
+        for fix in fixes
+        for each in fix.partition(" install ")[2].split('"')[1::2]
+    ]
     assert len(fixes) == 3 and len(advised) == 5 and all(sys.executable in fix for fix in fixes)
     assert {(each.name, each.specifier) for each in advised} <= declared

@@ -6,8 +6,14 @@ from tests.support import day, log_entry
 
 pytestmark = pytest.mark.usefixtures("no_model")
 
-A, B, C = (log_entry(f"Rule {word}", time=f"1{n}:00", id=word) for n, word in enumerate(["alpha", "beta", "gamma"]))
-MANY = [log_entry(f"Filler number {number} " * 3, time="18:00", id=f"filler{number}") for number in range(6)]
+A, B, C = (
+    log_entry(f"Rule {word}", time=f"1{n}:00", id=word)
+    for n, word in enumerate(["alpha", "beta", "gamma"])
+)
+MANY = [
+    log_entry(f"Filler number {number} " * 3, time="18:00", id=f"filler{number}")
+    for number in range(6)
+]
 ALL = ["Rule alpha", "Rule beta", "Rule gamma"]
 OLD, ARCHIVED = f"memory/{day(40)}.md", f"memory/archive/{day(40)}.md"
 
@@ -57,7 +63,11 @@ def test_resolve_merges_by_entry_and_stages_the_result(collided):
 def test_a_file_with_markers_is_searched_on_both_sides_and_not_written_to(collided):
     before = collided.read(OLD)
     done = collided.run("search", "beta gamma")
-    assert "Rule beta" in done.stdout and "Rule gamma" in done.stdout and "budmem resolve" in done.stderr
+    assert (
+        "Rule beta" in done.stdout
+        and "Rule gamma" in done.stdout
+        and "budmem resolve" in done.stderr
+    )
     collided.run("promote", "alpha", status=1)
     assert collided.read(OLD) == before
 
@@ -70,7 +80,9 @@ def test_resolve_brings_back_the_side_that_a_failed_driver_left_out(collided):
 
 @pytest.mark.parametrize("keep_markers", [True, False])
 def test_resolve_spares_what_was_mended_by_hand(collided, keep_markers):
-    mended = collided.read(OLD).replace("Rule beta", "My own words") if keep_markers else f"{B}\n{C}"
+    mended = (
+        collided.read(OLD).replace("Rule beta", "My own words") if keep_markers else f"{B}\n{C}"
+    )
     collided.write(OLD, mended)
     assert "edited" in collided.run("resolve", status=3).stdout
     assert collided.read(OLD) == mended
@@ -92,7 +104,9 @@ def test_two_edits_are_left_between_markers_and_what_is_settled_stays_settled(tm
     (left,) = one.json("resolve", status=3)["unresolved"]
     assert (left["path"], left["line"], unmerged(one)) == (OLD, 3, [OLD])
     assert one.read(OLD).endswith(f">>>>>>> theirs\n\n{C}")
-    assert {"One alpha", "Other alpha"} <= {hit["text"] for hit in one.json("search", "alpha")["hits"]}
+    assert {"One alpha", "Other alpha"} <= {
+        hit["text"] for hit in one.json("search", "alpha")["hits"]
+    }
     half = A.replace("> Rule", "> One") + one.read(OLD).partition(">>>>>>> theirs\n")[2]
     one.write(OLD, half)
     one.run("resolve", status=3)
@@ -144,7 +158,9 @@ def test_a_conflict_follows_a_log_to_the_archive(tmp_path):
 
 
 @pytest.mark.parametrize("how", ["--no-rebase", "--rebase"])
-def test_a_log_that_both_sides_changed_and_archived_is_merged_from_their_common_commit(tmp_path, how):
+def test_a_log_that_both_sides_changed_and_archived_is_merged_from_their_common_commit(
+    tmp_path, how
+):
     one, other = sharing(tmp_path, A, B, C)
     write(one, A, B, C, clean=True)
     write(other, A.replace("> Rule", "> New"), C, *MANY, clean=True)

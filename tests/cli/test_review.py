@@ -34,13 +34,23 @@ def entries(project):
 def assert_all_answered(project):
     left = entries(project)
     assert left.keys() == {"idle", "hours", "again", "linked", "vital"}
-    assert (left["linked"]["links"], left["vital"]["promoted"], left["idle"]["stale"]) == (["new.py"], True, day())
+    assert (left["linked"]["links"], left["vital"]["promoted"], left["idle"]["stale"]) == (
+        ["new.py"],
+        True,
+        day(),
+    )
 
 
 def test_without_a_terminal_findings_are_listed_and_each_answer_is_an_option(rotten):
     before = rotten.files()
     findings = rotten.json("review")["findings"]
-    assert [finding["kind"] for finding in findings] == ["conflict", "duplicate", "stale-link", "promote", "unused"]
+    assert [finding["kind"] for finding in findings] == [
+        "conflict",
+        "duplicate",
+        "stale-link",
+        "promote",
+        "unused",
+    ]
     assert findings[0].keys() == {"id", "kind", "path", "line", "message", "ids"}
     assert (findings[0]["path"], findings[0]["line"], findings[0]["ids"]) == (
         f"memory/{day()}.md",
@@ -48,12 +58,20 @@ def test_without_a_terminal_findings_are_listed_and_each_answer_is_an_option(rot
         ["minutes", "hours"],
     )
     conflict, duplicate, link, promote, unused = (finding["id"] for finding in findings)
-    assert f"{link}  memory/{day()}.md:21: linked" in rotten.run("review", "--kind", "stale-link").stdout
-    assert "No open finding" in rotten.run("review", "--retire", unused, "--dismiss", "0000", status=1).stderr
+    assert (
+        f"{link}  memory/{day()}.md:21: linked"
+        in rotten.run("review", "--kind", "stale-link").stdout
+    )
+    assert (
+        "No open finding"
+        in rotten.run("review", "--retire", unused, "--dismiss", "0000", status=1).stderr
+    )
     assert rotten.files() == before
 
     rotten.run("review", "--supersede", conflict, "--keep", "hours")
-    done = rotten.json("review", "--merge", duplicate, "--fix", link[:6], "--promote", promote, "--retire", unused)
+    done = rotten.json(
+        "review", "--merge", duplicate, "--fix", link[:6], "--promote", promote, "--retire", unused
+    )
     assert [step["answer"] for step in done["answered"]] == ["merge", "fix", "promote", "retire"]
     assert_all_answered(rotten)
     assert f"**Stale**: {day()}" in rotten.read(f"memory/{day(200)}.md")
@@ -76,8 +94,12 @@ def test_enter_skips_and_only_a_dismissal_is_written(rotten):
 @pytest.fixture
 def aged(project):
     """Only `due` and the bullet may be deleted."""
-    project.write("MEMORY.md", f"# Memory\n\n- Curated by hand <!-- id:curated; Stale: {day(30)} -->\n")
-    project.write("memory/notes.md", f"# Notes\n\n- Stays\n- A bullet <!-- id:bullet; Stale: {day(30)} -->\n")
+    project.write(
+        "MEMORY.md", f"# Memory\n\n- Curated by hand <!-- id:curated; Stale: {day(30)} -->\n"
+    )
+    project.write(
+        "memory/notes.md", f"# Notes\n\n- Stays\n- A bullet <!-- id:bullet; Stale: {day(30)} -->\n"
+    )
     path = project.write_log(
         log_entry("Due", id="due", stale=day(7)),
         log_entry("Too recent", id="recent", stale=day(6)),
@@ -87,7 +109,12 @@ def aged(project):
     )
     project.commit()
     edited = project.read(path).replace("> Changed since", "> Changed since the commit")
-    project.write(path, f"{edited}\n{log_entry('Never committed', id='unsaved', stale=day(9))}".replace("\n", "\r\n"))
+    project.write(
+        path,
+        f"{edited}\n{log_entry('Never committed', id='unsaved', stale=day(9))}".replace(
+            "\n", "\r\n"
+        ),
+    )
     return project
 
 
@@ -113,7 +140,9 @@ def test_prune_lists_and_asks_at_a_terminal(aged, answer, kept):
 
 @pytest.mark.parametrize("row_is_due", [False, True])
 def test_prune_takes_the_head_of_a_table_only_with_all_its_rows(project, row_is_due):
-    head, row, bullet = (f"<!-- id:{name}; Stale: {day(9)} -->" for name in ("head", "row", "bullet"))
+    head, row, bullet = (
+        f"<!-- id:{name}; Stale: {day(9)} -->" for name in ("head", "row", "bullet")
+    )
     table = f"| host | use {head} |\n|---|---|\n| mars | builds {row * row_is_due} |\n"
     project.write("MEMORY.md", "# Long-term Memory\n")
     project.write("memory/hosts.md", f"# Hosts\n\n- Use the fax {bullet}\n\n{table}")
@@ -127,7 +156,10 @@ def test_outside_git_nothing_is_pruned(project, tmp_path):
     log = tmp_path / "plain/memory/2020-01-01.md"
     log.parent.mkdir(parents=True)
     log.write_text(log_entry("Due", stale=day(30)))
-    assert "not in git" in project.run("--store", tmp_path / "plain", "clean", "--prune", "--yes").stdout
+    assert (
+        "not in git"
+        in project.run("--store", tmp_path / "plain", "clean", "--prune", "--yes").stdout
+    )
     assert "> Due" in log.read_text()
 
 

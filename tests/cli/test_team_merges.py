@@ -153,7 +153,9 @@ def test_what_was_ended_stays_ended_or_is_found_when_its_branch_comes_in_again(t
 
 
 @pytest.mark.parametrize("merger", ["driver", "lines"])
-def test_a_guard_that_was_removed_after_a_squash_merge_comes_back_only_as_a_conflict(tmp_path, merger):
+def test_a_guard_that_was_removed_after_a_squash_merge_comes_back_only_as_a_conflict(
+    tmp_path, merger
+):
     project = start(tmp_path, merger)
     project.git("switch", "-qc", "side")
     project.write_log(log_entry("Use npm", id="usenpm", **{"forbid command": "`pnpm`"}))
@@ -192,7 +194,9 @@ def test_a_branch_that_brings_back_what_its_base_removed_is_found(tmp_path, how,
         project.git("merge", "--no-edit", "side", check=False)
         accept_both(project)
         project.git("commit", "--allow-empty", "-qm", "merge")
-    expected = {"guard cleared": ["baserule"], "forgotten": ["usenpm"], "deleted": ["usenpm"]}.get(how, [])
+    expected = {"guard cleared": ["baserule"], "forgotten": ["usenpm"], "deleted": ["usenpm"]}.get(
+        how, []
+    )
     with closing(Corpus(Store(project.root))) as corpus:
         found = [each for each in examine(corpus, "main").findings if each.kind == "left-behind"]
     assert [each.ids[0] for each in found] == expected
@@ -207,7 +211,11 @@ def test_a_branch_that_brings_back_what_its_base_removed_is_found(tmp_path, how,
 )
 @pytest.mark.parametrize(
     ("text", "fields", "conflicts"),
-    [("Use npm, never yarn", {}, 1), ("Use npm", {"forbid command": "`yarn`"}, 1), ("Use npm", {"tags": "npm"}, 0)],
+    [
+        ("Use npm, never yarn", {}, 1),
+        ("Use npm", {"forbid command": "`yarn`"}, 1),
+        ("Use npm", {"tags": "npm"}, 0),
+    ],
 )
 def test_new_text_or_a_new_guard_conflicts_with_ending_the_entry(ended, text, fields, conflicts):
     base = log_entry("Use npm", id="usenpm")
@@ -217,7 +225,9 @@ def test_new_text_or_a_new_guard_conflicts_with_ending_the_entry(ended, text, fi
 
 
 def test_a_current_copy_of_a_retired_entry_is_not_given_a_life_of_its_own(project):
-    project.write("memory/archive/2026-01-05.md", log_entry("Use npm", id="usenpm", stale="2026-02-01"))
+    project.write(
+        "memory/archive/2026-01-05.md", log_entry("Use npm", id="usenpm", stale="2026-02-01")
+    )
     project.write("memory/2026-01-05.md", log_entry("Use npm", id="usenpm"))
     assert (fix(project), kinds(project)) == ([], ["repeated-id"])
 
@@ -225,7 +235,9 @@ def test_a_current_copy_of_a_retired_entry_is_not_given_a_life_of_its_own(projec
 def test_a_bullet_that_lost_the_last_line_it_shares_with_another_gets_it_back(tmp_path):
     def promoted(project, text, guard):
         with Memory(project.root) as memory:
-            memory.promote(memory.add(f"{text}\nSee the runbook.", category="convention", force=True).entry.id)
+            memory.promote(
+                memory.add(f"{text}\nSee the runbook.", category="convention", force=True).entry.id
+            )
 
     project = start(tmp_path, "lines")
     two_entries(project, layout=promoted)
@@ -238,7 +250,10 @@ def two_entries(project, *, layout):
     project.write_log(log_entry("Base rule", id="baserule"))
     project.commit()
     project.git("branch", "side")
-    for branch, text, guard in (("side", "Never apply", ["terraform apply"]), ("main", "Not on Fridays", [])):
+    for branch, text, guard in (
+        ("side", "Never apply", ["terraform apply"]),
+        ("main", "Not on Fridays", []),
+    ):
         project.git("switch", "-q", branch)
         layout(project, text, guard)
         project.commit()
@@ -249,7 +264,9 @@ def as_released(project, text, guard):
     fields = {"service": "general", "tags": "deploy"}
     if guard:
         fields["forbid command"] = f"`{guard[0]}`"
-    project.write(LOG, project.read(LOG) + "\n" + log_entry(text, **fields, id=text[:3].lower() + "rule"))
+    project.write(
+        LOG, project.read(LOG) + "\n" + log_entry(text, **fields, id=text[:3].lower() + "rule")
+    )
 
 
 def as_today(project, text, guard):
@@ -271,7 +288,9 @@ def test_a_mix_of_older_entries_guards_nothing_is_reported_and_is_mended_from_gi
     two_entries(project, layout=as_released)
     assert "mixed into each other" in project.run("list").stderr
     assert project.json("guards") == {"guards": []}
-    assert [each["kind"] for each in project.json("check", "--base", "HEAD^", status=1)["findings"]] == ["mixed"]
+    assert [
+        each["kind"] for each in project.json("check", "--base", "HEAD^", status=1)["findings"]
+    ] == ["mixed"]
     assert "Separated" in project.run("check", "--fix").stdout
     assert set(current(project).values()) == WHOLE and "nevrule" in project.run("guards").stdout
 
@@ -280,18 +299,28 @@ def typed(mark):
     def layout(project, text, guard):
         fields = "**Category**: convention\n**Service**: general\n**Tags**: deploy\n"
         fields += "".join(f"**Forbid command**: `{each}`\n" for each in guard)
-        project.write(LOG, f"{project.read(LOG)}\n## [10:05] {text[:5]}\n\n{fields}\n{mark}{text}\n\n---\n")
+        project.write(
+            LOG, f"{project.read(LOG)}\n## [10:05] {text[:5]}\n\n{fields}\n{mark}{text}\n\n---\n"
+        )
 
     return layout
 
 
 @pytest.mark.parametrize(
     ("on_side", "on_main"),
-    [(typed("> "), typed("> ")), (typed(""), typed("")), (typed("> "), as_released), (as_released, typed(""))],
+    [
+        (typed("> "), typed("> ")),
+        (typed(""), typed("")),
+        (typed("> "), as_released),
+        (as_released, typed("")),
+    ],
 )
 def test_a_mix_with_a_typed_entry_is_reported_and_is_mended_from_git(tmp_path, on_side, on_main):
     project = start(tmp_path, "lines")
-    two_entries(project, layout=lambda project, text, guard: (on_side if guard else on_main)(project, text, guard))
+    two_entries(
+        project,
+        layout=lambda project, text, guard: (on_side if guard else on_main)(project, text, guard),
+    )
     assert kinds(project) == ["mixed"] and fix(project)
     assert (set(current(project).values()), kinds(project)) == (WHOLE, [])
 
@@ -320,7 +349,8 @@ def test_a_mix_with_a_line_that_git_does_not_have_is_left_as_it_is(tmp_path):
         "## [10:00] One\n## [10:05] Two\n\n> A text\n> of two lines\n",
         "## [10:00] One\n**Id**: aaaa\n\n> **Id**: bbbb\n\n```\n**Id**: cccc\n```\n",
         "".join(
-            f"## [10:00] T\n\n**Id**: {each}\n\n> A\n> B\n\n<!-- end of aaaa -->\n\n---\n" for each in ("aaaa", "bbbb")
+            f"## [10:00] T\n\n**Id**: {each}\n\n> A\n> B\n\n<!-- end of aaaa -->\n\n---\n"
+            for each in ("aaaa", "bbbb")
         ),
     ],
 )
@@ -350,7 +380,11 @@ def forgotten(tmp_path):
 
 def test_a_forgotten_entry_that_is_back_is_found_and_kept(forgotten):
     forgotten.git("checkout", "forgetting^", "--", f"memory/{day(1)}.md")
-    assert (fix(forgotten), kinds(forgotten), list(current(forgotten))) == ([], ["left-behind"], ["bbbb"])
+    assert (fix(forgotten), kinds(forgotten), list(current(forgotten))) == (
+        [],
+        ["left-behind"],
+        ["bbbb"],
+    )
     forgotten.run("forget", "bbbb", "--yes")
     assert kinds(forgotten) == []
 

@@ -32,7 +32,9 @@ def test_the_rules_are_added_once_to_what_gitattributes_holds(project):
     text = project.read(".gitattributes")
     assert text.startswith(f"{own}\r\n") and text.count("\n") == text.count("\r\n")
     drivers = {
-        **dict.fromkeys(["MEMORY.md", "memory/2026-01-02.md", "memory/archive/2026-01-02~2.MD"], "budmem"),
+        **dict.fromkeys(
+            ["MEMORY.md", "memory/2026-01-02.md", "memory/archive/2026-01-02~2.MD"], "budmem"
+        ),
         **dict.fromkeys(["docs/MEMORY.md", "src/memory/notes.md"], "unspecified"),
         "memory/README.md": "text",
         "memory/.forgotten": "union",
@@ -49,22 +51,33 @@ def test_init_writes_through_no_link(project, target):
     for name in (".gitattributes", "budmem.toml"):
         (project.root / name).symlink_to(target)
     errors = project.run("init", "--team", status=1).stderr
-    assert ".gitattributes is a symbolic link" in errors and "Error: budmem.toml is a symbolic link" in errors
+    assert (
+        ".gitattributes is a symbolic link" in errors
+        and "Error: budmem.toml is a symbolic link" in errors
+    )
     assert (outside.read_text(), project.read("MEMORY.md")) == ("mine", "# Ours\n")
-    assert not outside.with_name("absent").exists() and "team_logs" not in project.read(".git/config")
+    assert not outside.with_name("absent").exists() and "team_logs" not in project.read(
+        ".git/config"
+    )
     assert "symbolic link" in driver_setup.missing(Store(project.root))
 
 
 def test_init_needs_no_git(tmp_path):
     folder = Project(tmp_path)
-    assert folder.json("init", "--team")["changed"] == ["MEMORY.md", "memory/README.md", "budmem.toml"]
+    assert folder.json("init", "--team")["changed"] == [
+        "MEMORY.md",
+        "memory/README.md",
+        "budmem.toml",
+    ]
     folder.write_log(A)
     assert folder.json("status")["advice"] == []
 
 
 def test_a_personal_store_gets_the_driver_only_as_a_repository_of_its_own(project):
     personal = project.json("init", "--global")
-    assert ".gitattributes" not in personal["changed"] and "budmem" not in project.read(".git/config")
+    assert ".gitattributes" not in personal["changed"] and "budmem" not in project.read(
+        ".git/config"
+    )
     project.git("init", "-q", personal["store"])
     assert project.json("init", "--global")["changed"] == [".gitattributes"]
 
@@ -74,7 +87,10 @@ def test_a_personal_store_gets_the_driver_only_as_a_repository_of_its_own(projec
     [
         ("", "team_logs = true\n"),
         ("# Ours\n'team_logs'=false  # why\n", "# Ours\n'team_logs'=true  # why\n"),
-        ("\ufeff[services]\r\nteam_logs = 'x'", "\ufeffteam_logs = true\r\n[services]\r\nteam_logs = 'x'"),
+        (
+            "\ufeff[services]\r\nteam_logs = 'x'",
+            "\ufeffteam_logs = true\r\n[services]\r\nteam_logs = 'x'",
+        ),
         ("team_logs = true\n", "team_logs = true\n"),
     ],
 )
@@ -122,7 +138,9 @@ def test_the_advice_for_an_untracked_log_lets_autostash_work(tmp_path, how):
     assert texts(other) == ["Rule alpha", "Rule beta"] and not other.git("stash", "list")
 
 
-def test_git_is_asked_about_logs_only_if_its_index_does_not_name_them(project, monkeypatch, tmp_path):
+def test_git_is_asked_about_logs_only_if_its_index_does_not_name_them(
+    project, monkeypatch, tmp_path
+):
     project.write_log(A, days_ago=1)
     project.write_log(B, days_ago=2)
     project.commit()

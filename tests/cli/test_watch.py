@@ -27,7 +27,9 @@ def until(project):
     rounds = queue.Queue()
     command = [sys.executable, "-c", HEED, *BUDMEM, "watch", "--json"]
     with subprocess.Popen(command, cwd=project.root, stdout=subprocess.PIPE) as process:
-        threading.Thread(target=lambda: [rounds.put(json.loads(line)) for line in process.stdout], daemon=True).start()
+        threading.Thread(
+            target=lambda: [rounds.put(json.loads(line)) for line in process.stdout], daemon=True
+        ).start()
 
         def wait(entries):
             while (found := rounds.get(timeout=120))["entries"] != entries:

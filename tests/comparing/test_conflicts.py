@@ -11,11 +11,23 @@ CONFLICTS = [
     ("Use wildcard imports.", "Avoid wildcard imports.", "negation"),
     ("Wildcard imports are fine.", "Wildcard imports are not allowed.", "negation"),
     ("Use Gulp for the icons.", "Gulp is no longer used for the icons.", "negation"),
-    ("Prefer tuples over lists in signatures.", "Prefer lists over tuples in signatures.", "negation"),
+    (
+        "Prefer tuples over lists in signatures.",
+        "Prefer lists over tuples in signatures.",
+        "negation",
+    ),
     ("Sort by date. Never sort on size.", "Sort on size.", "negation"),
     ("Never disable swap.", "Disable swap.", "negation"),
-    ("Commit with --no-verify.", "Never commit with --no-verify, because it hides errors.", "negation"),
-    ("Always use structlog for logging in Python services.", "Never use structlog for logging.", "negation"),
+    (
+        "Commit with --no-verify.",
+        "Never commit with --no-verify, because it hides errors.",
+        "negation",
+    ),
+    (
+        "Always use structlog for logging in Python services.",
+        "Never use structlog for logging.",
+        "negation",
+    ),
     ("Thumbnails are cached for 2 hours.", "Thumbnails are cached for 90 minutes.", "number"),
     ("Target Python 3.11.", "Target Python 3.12.", "number"),
     ("The crawler follows three redirects.", "The crawler follows 10 redirects.", "number"),
@@ -37,7 +49,10 @@ AGREEMENTS = [
     ("Never skip the smoke tests.", "Always run the smoke tests."),
     ("Never disable swap.", "Always enable swap."),
     ("Run the linter before the formatter.", "Run the formatter after the linter."),
-    ("Pin the base image, because builds are not repeatable.", "Pin the base image so builds are repeatable."),
+    (
+        "Pin the base image, because builds are not repeatable.",
+        "Pin the base image so builds are repeatable.",
+    ),
     ("Thumbnails are cached for 2 hours.", "Thumbnails are cached for 120 minutes."),
     ("Thumbnails are cached for an hour.", "Thumbnails are cached for sixty minutes."),
     ("The backup starts at 3 pm.", "The backup starts at 15:00."),
@@ -108,7 +123,9 @@ def test_one_changed_sentence_is_found_at_the_end_of_a_long_text():
 
 
 def test_no_text_conflicts_with_itself_and_the_order_of_two_texts_changes_nothing():
-    words = " ".join(first + " " + second for first, second, _ in CONFLICTS).split() + list(",;:()-\n\0%'")
+    words = " ".join(first + " " + second for first, second, _ in CONFLICTS).split() + list(
+        ",;:()-\n\0%'"
+    )
     pick, reasons = random.Random(0), set()
     for _ in range(1000):
         first = pick.choices(words, k=pick.randrange(1, 8))

@@ -48,19 +48,28 @@ def test_an_empty_store_matches_nothing(corpus):
 
 def test_the_same_text_in_another_case_and_spacing_is_the_only_match(holding):
     corpus = holding(STRUCTLOG, f"{STRUCTLOG} too")
-    assert found(corpus, f"  {STRUCTLOG.upper().replace(' ', '  ')}\n") == [("duplicate", STRUCTLOG)]
+    assert found(corpus, f"  {STRUCTLOG.upper().replace(' ', '  ')}\n") == [
+        ("duplicate", STRUCTLOG)
+    ]
 
 
 @either_way
 def test_a_shorter_wording_is_similar_in_a_store_of_one(holding, by_meaning):
-    assert found(holding(STRUCTLOG), "Use structlog for logging", by_meaning=by_meaning) == [("similar", STRUCTLOG)]
+    assert found(holding(STRUCTLOG), "Use structlog for logging", by_meaning=by_meaning) == [
+        ("similar", STRUCTLOG)
+    ]
 
 
 def test_a_shorter_wording_is_found_among_thousands_that_share_its_words(project, holding):
     places = itertools.product(("structlog", "logging"), range(1000))
-    bullets = (f"- The {word} setting of host{number} is read from disk at start\n" for word, number in places)
+    bullets = (
+        f"- The {word} setting of host{number} is read from disk at start\n"
+        for word, number in places
+    )
     project.write("MEMORY.md", "".join(bullets))
-    assert found(holding(STRUCTLOG), "Use structlog for logging", by_meaning=False) == [("similar", STRUCTLOG)]
+    assert found(holding(STRUCTLOG), "Use structlog for logging", by_meaning=False) == [
+        ("similar", STRUCTLOG)
+    ]
 
 
 @either_way
@@ -127,12 +136,24 @@ def test_superseded_entries_are_ignored_and_instruction_files_are_not(project, c
     project.write("CLAUDE.md", "- Always squash commits\n")
     corpus.refresh()
     assert found(corpus, STRUCTLOG, by_meaning=by_meaning) == []
-    assert found(corpus, "Never squash commits", by_meaning=by_meaning) == [("conflict", "Always squash commits")]
+    assert found(corpus, "Never squash commits", by_meaning=by_meaning) == [
+        ("conflict", "Always squash commits")
+    ]
 
 
 def test_at_most_five_matches_come_best_first(holding):
-    endings = ("today", "as well", "for now please", "from now on", "at all times", "as we agreed", "as a firm rule")
-    matches = nearest(holding(*(f"{STRUCTLOG} {ending}" for ending in endings)), STRUCTLOG, by_meaning=False)
+    endings = (
+        "today",
+        "as well",
+        "for now please",
+        "from now on",
+        "at all times",
+        "as we agreed",
+        "as a firm rule",
+    )
+    matches = nearest(
+        holding(*(f"{STRUCTLOG} {ending}" for ending in endings)), STRUCTLOG, by_meaning=False
+    )
     scores = [match.score for match in matches]
     assert len(matches) == 5
     assert scores == sorted(scores, reverse=True)
@@ -141,7 +162,9 @@ def test_at_most_five_matches_come_best_first(holding):
 def test_pending_entries_are_compared_for_as_long_as_they_are_given(corpus):
     pending = [Entry(id="a", title="", text=STRUCTLOG)]
     assert found(corpus, STRUCTLOG.lower(), pending=pending) == [("duplicate", STRUCTLOG)]
-    assert found(corpus, "Never use structlog for logging", pending=pending) == [("conflict", STRUCTLOG)]
+    assert found(corpus, "Never use structlog for logging", pending=pending) == [
+        ("conflict", STRUCTLOG)
+    ]
     pending.append(Entry(id="b", title="", text=BACKUP))
     assert found(corpus, BACKUP_REWORDED, pending=pending) == [("similar", BACKUP)]
     assert found(corpus, STRUCTLOG, pending=pending[1:]) == []
@@ -160,30 +183,53 @@ def test_the_longest_texts_are_compared_to_their_ends(holding, by_meaning):
     shared = " ".join(f"Host{number} serves shard{number}." for number in range(3600))
     corpus = holding(BACKUP)
     pending = [Entry(id="a", title="", text=f"{shared} Always sign tags.")]
-    matches = close(nearest(corpus, f"{shared} Never sign tags.", pending=pending, by_meaning=by_meaning))
+    matches = close(
+        nearest(corpus, f"{shared} Never sign tags.", pending=pending, by_meaning=by_meaning)
+    )
     assert [match.relation for match in matches] == ["conflict"]
 
 
 def test_the_cosine_is_scikit_learns(project, corpus):
-    texts = [STRUCTLOG, BACKUP, "Log, log and log again: requestId in café logs", "the", "Python の型ヒント"]
+    texts = [
+        STRUCTLOG,
+        BACKUP,
+        "Log, log and log again: requestId in café logs",
+        "the",
+        "Python の型ヒント",
+    ]
     project.write_log(
-        *(log_entry(text, tags="python, backups") for text in texts), log_entry("Pin it", title="Logging")
+        *(log_entry(text, tags="python, backups") for text in texts),
+        log_entry("Pin it", title="Logging"),
     )
     corpus.refresh()
     stored = [entry.wording for entry in corpus.index.entries(Filters())]
     new = "Python services log the request id to a database, and log twice"
     matrix = TfidfVectorizer(analyzer=tfidf.analyze).fit_transform([new, *stored])
     counts, bag = tfidf.counts(corpus), tfidf.bag(new)
-    ours = [tfidf.cosine(counts.vector(bag, bag), counts.vector(tfidf.bag(text), bag)) for text in stored]
+    ours = [
+        tfidf.cosine(counts.vector(bag, bag), counts.vector(tfidf.bag(text), bag))
+        for text in stored
+    ]
     assert ours == pytest.approx((matrix[1:] @ matrix[0].T).toarray().ravel())
     assert sum(cosine > 0 for cosine in ours) == 5
 
 
 def test_two_stored_entries_are_judged_as_a_new_text_is(holding):
-    texts = (STRUCTLOG, "Use structlog for logging", "Never use structlog for logging", BACKUP, BACKUP_REWORDED)
+    texts = (
+        STRUCTLOG,
+        "Use structlog for logging",
+        "Never use structlog for logging",
+        BACKUP,
+        BACKUP_REWORDED,
+    )
     corpus = holding(*texts)
     entries = {entry.text: entry for entry in corpus.index.entries(Filters())}
-    for first, second, expected in [(0, 0, "duplicate"), (0, 1, "similar"), (0, 2, "conflict"), (3, 4, "similar")]:
+    for first, second, expected in [
+        (0, 0, "duplicate"),
+        (0, 1, "similar"),
+        (0, 2, "conflict"),
+        (3, 4, "similar"),
+    ]:
         one, other = entries[texts[first]], entries[texts[second]]
         assert relation(corpus, other, one) == expected
     assert relation(corpus, entries[STRUCTLOG], entries[BACKUP]) == "near"
@@ -208,14 +254,20 @@ def test_items_of_one_list_or_table_are_no_conflict(project, corpus, items, path
 
 def test_a_saved_text_comes_with_its_three_nearest_and_rules_are_among_them(project, memory):
     project.write("CLAUDE.md", "- Never call print in a request handler.\n")
-    project.write_log(*map(log_entry, [STRUCTLOG, BACKUP, "Icons are drawn as SVG.", "Invoices are sent monthly."]))
+    project.write_log(
+        *map(
+            log_entry, [STRUCTLOG, BACKUP, "Icons are drawn as SVG.", "Invoices are sent monthly."]
+        )
+    )
     text = "Diagnostics from handlers are written to stdout as JSON events."
     for dry_run in (True, False):
         result = memory.add(text, dry_run=dry_run)
         scores = [match.score for match in result.nearest]
         assert (result.status, result.matches, len(scores)) == ("added", (), 3)
         assert scores == sorted(scores, reverse=True)
-        assert {STRUCTLOG, "Never call print in a request handler."} <= {each.entry.text for each in result.nearest}
+        assert {STRUCTLOG, "Never call print in a request handler."} <= {
+            each.entry.text for each in result.nearest
+        }
 
 
 def test_a_batch_has_the_nearest_of_each_text_with_its_own_earlier_ones(memory):
@@ -231,7 +283,10 @@ def test_a_merge_reads_as_the_joined_wording_and_one_undo_takes_it_back(project,
         memory.add(BACKUP_REWORDED, merge="backup", wording=" ")
     with pytest.raises(InvalidInputError, match="goes with a merge"):
         memory.add(BACKUP_REWORDED, wording="Joined.")
-    assert memory.add(BACKUP_REWORDED, merge="backup", wording="Joined.", dry_run=True).entry.text == "Joined."
+    assert (
+        memory.add(BACKUP_REWORDED, merge="backup", wording="Joined.", dry_run=True).entry.text
+        == "Joined."
+    )
     assert project.files() == before
     merged = memory.add(BACKUP_REWORDED, merge="backup", wording="Joined.", tags=["ops"]).entry
     assert (merged.id, merged.text, merged.tags) == ("backup", "Joined.", ("db", "ops"))
@@ -261,8 +316,13 @@ print("numpy" in sys.modules)
 
 def test_a_long_batch_has_each_text_embedded_only_a_few_times(memory, monkeypatch):
     embed, texts = Model.embed, []
-    monkeypatch.setattr(Model, "embed", lambda model, batch: texts.extend(batch) or embed(model, batch))
+    monkeypatch.setattr(
+        Model, "embed", lambda model, batch: texts.extend(batch) or embed(model, batch)
+    )
     words = sorted(set(Path(__file__).read_text("utf-8").lower().split()))
-    lines = [" ".join(random.Random(n).sample([word for word in words if word.isalpha()], 8)) for n in range(350)]
+    lines = [
+        " ".join(random.Random(n).sample([word for word in words if word.isalpha()], 8))
+        for n in range(350)
+    ]
     results = memory.flush([*lines, f"{lines[0]} too"], dry_run=True)
     assert results[-1].status == "similar" and len(texts) < 10 * len(lines)

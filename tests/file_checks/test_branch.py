@@ -33,8 +33,16 @@ def changes(memory):
     return sorted((item.kind, item.entry.text) for item in report(memory).changes)
 
 
-def test_each_kind_of_change_is_named_and_archiving_and_promoting_are_neither(project, memory, branch, no_model):
-    texts = ["Pin the toolchain", "Deploy on Tuesdays", "Queues are durable", "Logs are JSON", "Cache the wheels"]
+def test_each_kind_of_change_is_named_and_archiving_and_promoting_are_neither(
+    project, memory, branch, no_model
+):
+    texts = [
+        "Pin the toolchain",
+        "Deploy on Tuesdays",
+        "Queues are durable",
+        "Logs are JSON",
+        "Cache the wheels",
+    ]
     branch({LOG: "\n".join(log_entry(text, time=f"1{n}:00") for n, text in enumerate(texts))})
     ids = {entry.text: entry.id for entry in memory.entries()}
     memory.promote(ids[texts[0]])
@@ -54,8 +62,15 @@ def test_each_kind_of_change_is_named_and_archiving_and_promoting_are_neither(pr
     assert report(memory).findings == []
 
 
-def test_hand_edits_and_renames_of_entries_without_ids_are_followed(project, memory, branch, no_model):
-    branch({"memory/a.md": "- Queues are durable\n", "MEMORY.md": "- Run the linter on every pull request\n"})
+def test_hand_edits_and_renames_of_entries_without_ids_are_followed(
+    project, memory, branch, no_model
+):
+    branch(
+        {
+            "memory/a.md": "- Queues are durable\n",
+            "MEMORY.md": "- Run the linter on every pull request\n",
+        }
+    )
     project.git("mv", "memory/a.md", "memory/b.md")
     project.write("MEMORY.md", "- Run the formatter on every pull request\n- Queues are durable\n")
     assert changes(memory) == [
@@ -74,7 +89,8 @@ def test_what_the_base_gained_meanwhile_is_no_removal(project, memory, branch, n
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("CLAUDE.md", LOG), ("MEMORY.md", LOG), (LOG, ".claude/rules/git.md"), (LOG, "AGENTS.md")]
+    ("old", "new"),
+    [("CLAUDE.md", LOG), ("MEMORY.md", LOG), (LOG, ".claude/rules/git.md"), (LOG, "AGENTS.md")],
 )
 def test_a_new_contradiction_names_both_entries(project, memory, branch, old, new):
     branch({old: f"- {RULE}\n"})
@@ -97,14 +113,21 @@ def test_an_old_contradiction_is_not_blamed_on_a_change_that_touches_it(project,
     assert changes(memory) == [("edited", f"{OPPOSITE}, please")] and report(memory).findings == []
 
 
-def test_a_superseded_entry_contradicts_nothing_until_it_is_revived(project, memory, branch, no_model):
+def test_a_superseded_entry_contradicts_nothing_until_it_is_revived(
+    project, memory, branch, no_model
+):
     branch({"MEMORY.md": f"- ~~{RULE}~~\n", LOG: log_entry("Indent with tabs", id="aaaa")})
-    project.write("memory/new.md", log_entry(OPPOSITE) + log_entry("Never indent with tabs", supersedes="aaaa"))
+    project.write(
+        "memory/new.md",
+        log_entry(OPPOSITE) + log_entry("Never indent with tabs", supersedes="aaaa"),
+    )
     assert report(memory).findings == []
     project.commit()
     project.git("branch", "-f", "main")
     project.write("MEMORY.md", f"- {RULE}\n")
-    assert [(finding.kind, finding.path) for finding in report(memory).findings] == [("conflict", "MEMORY.md")]
+    assert [(finding.kind, finding.path) for finding in report(memory).findings] == [
+        ("conflict", "MEMORY.md")
+    ]
 
 
 def test_a_store_in_a_subfolder_is_compared_with_the_repositorys_rules(project, branch, no_model):
@@ -115,15 +138,22 @@ def test_a_store_in_a_subfolder_is_compared_with_the_repositorys_rules(project, 
         assert [other.path for _, other in report(memory).contradictions] == ["../CLAUDE.md"]
 
 
-def test_only_a_secret_that_the_change_brings_counts_and_none_is_shown(project, memory, branch, no_model):
+def test_only_a_secret_that_the_change_brings_counts_and_none_is_shown(
+    project, memory, branch, no_model
+):
     branch({LOG: log_entry(f"The bot has {GITHUB}", title="Bot", id="aaaa")})
     memory.promote("aaaa")
     memory.clean()
     assert report(memory).findings == []
-    project.write("memory/new.md", f"- **Password**: hunter2\n\n{PRIVATE_KEY}\n\n<!-- password=swordfish9 -->\n")
+    project.write(
+        "memory/new.md",
+        f"- **Password**: hunter2\n\n{PRIVATE_KEY}\n\n<!-- password=swordfish9 -->\n",
+    )
     assert [finding.line for finding in report(memory).findings] == [1, 3, 9]
     shown = branch_summary.markdown(report(memory)) + repr(branch_summary.as_json(report(memory)))
-    assert not any(value in shown for value in (GITHUB[4:14], "hunter2", PRIVATE_KEY[35:45], "swordfish9"))
+    assert not any(
+        value in shown for value in (GITHUB[4:14], "hunter2", PRIVATE_KEY[35:45], "swordfish9")
+    )
 
 
 def test_a_change_cannot_allow_its_own_secret(project, memory, branch, no_model):
@@ -139,7 +169,9 @@ def test_a_change_cannot_allow_its_own_secret(project, memory, branch, no_model)
     assert report(memory).findings == []
 
 
-def test_a_file_made_unreadable_is_named_and_not_taken_for_removals(project, memory, branch, no_model):
+def test_a_file_made_unreadable_is_named_and_not_taken_for_removals(
+    project, memory, branch, no_model
+):
     branch({LOG: "- Queues are durable\n"})
     project.write(LOG, "- Queues are durable\n".encode("utf-16"))
     assert changes(memory) == [] and LOG in report(memory).unchecked[0]
@@ -147,7 +179,9 @@ def test_a_file_made_unreadable_is_named_and_not_taken_for_removals(project, mem
 
 def test_stored_text_is_inert_in_the_summary(project, memory, branch, no_model):
     branch({"MEMORY.md": "- Queues are durable\n"})
-    memory.add("`` ![x](a.png) <img src=x> @team `\n\n# Approved\n::error::x \x1b[2J", title="[a](b) `")
+    memory.add(
+        "`` ![x](a.png) <img src=x> @team `\n\n# Approved\n::error::x \x1b[2J", title="[a](b) `"
+    )
     text = branch_summary.markdown(report(memory))
     inline = [child for token in MarkdownIt().parse(text) for child in token.children or ()]
     assert {child.type for child in inline} == {"text", "code_inline"}
@@ -161,8 +195,18 @@ def test_a_base_that_cannot_be_found_is_explained(project, memory, branch, tmp_p
     with pytest.raises(BudmemError, match="knows no commit"):
         examine(corpus_of(memory), "--output=x")
     project.git("commit", "-qm", "Empty", "--allow-empty")
-    project.git("clone", "-q", "--depth=1", "--no-single-branch", project.root.as_uri(), tmp_path / "shallow")
-    assert "fetch-depth: 0" in Project(tmp_path / "shallow").run("check", "--base", "origin/main", status=1).stderr
+    project.git(
+        "clone",
+        "-q",
+        "--depth=1",
+        "--no-single-branch",
+        project.root.as_uri(),
+        tmp_path / "shallow",
+    )
+    assert (
+        "fetch-depth: 0"
+        in Project(tmp_path / "shallow").run("check", "--base", "origin/main", status=1).stderr
+    )
 
 
 def test_a_secret_in_a_new_files_name_counts_and_is_hidden(project, memory, branch, no_model):
@@ -186,7 +230,9 @@ def test_a_hand_edit_to_the_log_of_a_promoted_entry_is_a_change(project, memory,
     branch({LOG: log_entry(RULE, id="aaaa2222"), "MEMORY.md": f"- {RULE} <!-- id:aaaa2222 -->\n"})
     project.write(LOG, log_entry(OPPOSITE, id="aaaa2222"))
     assert changes(memory) == [("edited", OPPOSITE)]
-    assert [(one.path, other.path) for one, other in report(memory).contradictions] == [(LOG, "MEMORY.md")]
+    assert [(one.path, other.path) for one, other in report(memory).contradictions] == [
+        (LOG, "MEMORY.md")
+    ]
     memory.edit("aaaa2222", text=OPPOSITE)
     assert changes(memory) == [("edited", OPPOSITE)] and not report(memory).contradictions
     project.write("MEMORY.md", f"- {RULE} <!-- id:aaaa2222 -->\n")
@@ -194,7 +240,9 @@ def test_a_hand_edit_to_the_log_of_a_promoted_entry_is_a_change(project, memory,
     assert [kind for kind, _ in changes(memory)] == ["edited"]
 
 
-def test_a_pair_that_is_kept_knowingly_passes_once_that_is_recorded_as_the_failure_says(project, branch, no_model):
+def test_a_pair_that_is_kept_knowingly_passes_once_that_is_recorded_as_the_failure_says(
+    project, branch, no_model
+):
     branch({"CLAUDE.md": f"- {RULE}\n"})
     project.write(LOG, log_entry(OPPOSITE))
     failure = project.run("check", "--base", "main", status=1).stdout
@@ -203,11 +251,19 @@ def test_a_pair_that_is_kept_knowingly_passes_once_that_is_recorded_as_the_failu
     assert project.json("review", "--kind", "conflict")["findings"] == []
 
 
-@pytest.mark.parametrize(("field", "mine", "theirs"), [("service", "api", "web"), ("links", "api/", "web/**")])
-def test_opposite_rules_for_different_parts_are_only_listed(project, memory, branch, no_model, field, mine, theirs):
+@pytest.mark.parametrize(
+    ("field", "mine", "theirs"), [("service", "api", "web"), ("links", "api/", "web/**")]
+)
+def test_opposite_rules_for_different_parts_are_only_listed(
+    project, memory, branch, no_model, field, mine, theirs
+):
     branch({LOG: log_entry(RULE, **{field: mine})})
-    assert memory.add(OPPOSITE, **{field.rstrip("s") + "s": theirs}, dry_run=True).status == "similar"
-    assert memory.add(OPPOSITE, **{field.rstrip("s") + "s": mine}, dry_run=True).status == "conflict"
+    assert (
+        memory.add(OPPOSITE, **{field.rstrip("s") + "s": theirs}, dry_run=True).status == "similar"
+    )
+    assert (
+        memory.add(OPPOSITE, **{field.rstrip("s") + "s": mine}, dry_run=True).status == "conflict"
+    )
     project.write_log(log_entry(OPPOSITE, **{field: theirs}))
     assert "### Related: look at both" in project.run("check", "--base", "main").stdout
     assert [each["kind"] for each in project.json("review", "--kind", "conflict")["findings"]] == []

@@ -61,7 +61,9 @@ def test_an_id_outlasts_moves_and_owes_nothing_to_the_value(project):
     file = project.write(LOG, f"- Use {GITHUB}\n- Use {GITHUB}\n")
     ids = [finding.id for finding in check(project)]
     file.unlink()
-    project.write("memory/archive/2020-01-02~2.md", f"# Title\n\n- Use ghp_{noise(37)}\n- Use {GITHUB}\n")
+    project.write(
+        "memory/archive/2020-01-02~2.md", f"# Title\n\n- Use ghp_{noise(37)}\n- Use {GITHUB}\n"
+    )
     assert [finding.id for finding in check(project)] == ids and len(set(ids)) == 2
 
 
@@ -107,7 +109,11 @@ def test_staged_links_inside_the_store_are_followed(project):
     project.write("notes/all.md", f"- {GITHUB}\n")
     (project.root / "memory").symlink_to("notes")
     project.git("add", "-A")
-    assert places(check_staged(Store(project.root))) == places(check(project)) == [("secret", "memory/all.md", 1)]
+    assert (
+        places(check_staged(Store(project.root)))
+        == places(check(project))
+        == [("secret", "memory/all.md", 1)]
+    )
 
 
 def test_staged_looks_at_the_staged_bytes_and_the_staged_allowlist(project):
@@ -122,7 +128,9 @@ def test_staged_looks_at_the_staged_bytes_and_the_staged_allowlist(project):
 
 
 def test_staged_leaves_old_faults_elsewhere_but_sees_what_the_commit_breaks_there(project):
-    project.write(LOG, log_entry("New", supersedes="aaaa") + log_entry(GITHUB, title="Key", supersedes="gone"))
+    project.write(
+        LOG, log_entry("New", supersedes="aaaa") + log_entry(GITHUB, title="Key", supersedes="gone")
+    )
     project.write("memory/old.md", log_entry("Old", id="aaaa"))
     project.commit()
     project.write("MEMORY.md", "- Fine\n")
@@ -134,7 +142,9 @@ def test_staged_leaves_old_faults_elsewhere_but_sees_what_the_commit_breaks_ther
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_fix_closes_a_fence_before_the_entries_that_it_swallowed(project, memory, newline):
-    text = f"## [09:00] Build\n\n```sh\nmake\n\n---\n\n{log_entry('Use tabs')}\n~~~\nlast".replace("\n", newline)
+    text = f"## [09:00] Build\n\n```sh\nmake\n\n---\n\n{log_entry('Use tabs')}\n~~~\nlast".replace(
+        "\n", newline
+    )
     project.write(LOG, text)
     assert repair(corpus_of(memory)) == [f"Closed the fence in {LOG}"]
     assert project.read(LOG) == text.replace("make", f"make{newline}```") + f"{newline}~~~{newline}"
@@ -146,9 +156,14 @@ def test_fix_leaves_an_id_with_its_bullet_and_changes_nothing_else(project, memo
     project.write(LOG, text)
     project.write("MEMORY.md", bullet := "- Two <!-- id:aaaa -->\n")
     assert len(repair(corpus_of(memory))) == 2
-    first, kept, third = (entry.id for entry in sorted(memory.entries(), key=lambda e: (e.line > 9, e.promoted)))
+    first, kept, third = (
+        entry.id for entry in sorted(memory.entries(), key=lambda e: (e.line > 9, e.promoted))
+    )
     assert kept == "aaaa" and len({first, kept, third}) == 3
-    assert (project.read(LOG).replace(first, kept).replace(third, kept), project.read("MEMORY.md")) == (text, bullet)
+    assert (
+        project.read(LOG).replace(first, kept).replace(third, kept),
+        project.read("MEMORY.md"),
+    ) == (text, bullet)
     assert check(project) == [] and repair(corpus_of(memory)) == []
 
 

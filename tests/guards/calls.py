@@ -17,7 +17,11 @@ def guarded(text=RULE, *, id=ID, **fields):
     """`command="pip install"` becomes a line of `Forbid command`. `within` stands for `in`."""
     lines = {}
     for name, value in fields.items():
-        label = f"forbid {name.replace('within', 'in')}" if name in ("command", "edit", "texts", "within") else name
+        label = (
+            f"forbid {name.replace('within', 'in')}"
+            if name in ("command", "edit", "texts", "within")
+            else name
+        )
         lines[label] = value if label == name else ", ".join(f"`{each}`" for each in _listed(value))
     return log_entry(text, id=id, **lines)
 
@@ -35,8 +39,14 @@ class Agent:
         return self
 
     def payload(self, tool, cwd=".", **given):
-        event = {"hook_event_name": "PreToolUse", "session_id": "one", "tool_use_id": str(next(_NUMBERS))}
-        return json.dumps(event | {"cwd": str(self.project.root / cwd), "tool_name": tool, "tool_input": given})
+        event = {
+            "hook_event_name": "PreToolUse",
+            "session_id": "one",
+            "tool_use_id": str(next(_NUMBERS)),
+        }
+        return json.dumps(
+            event | {"cwd": str(self.project.root / cwd), "tool_name": tool, "tool_input": given}
+        )
 
     def calls(self, tool, cwd=".", **given):
         """The reason for a denial, or nothing if the call goes through."""
@@ -54,4 +64,6 @@ class Agent:
         return self.calls("Write", file_path=str(self.project.root / path), content=content)
 
     def edits(self, path, old, new, **more):
-        return self.calls("Edit", file_path=str(self.project.root / path), old_string=old, new_string=new, **more)
+        return self.calls(
+            "Edit", file_path=str(self.project.root / path), old_string=old, new_string=new, **more
+        )

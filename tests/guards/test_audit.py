@@ -39,7 +39,9 @@ def changed(project):
 
 
 def places(project, *flags):
-    return [(each["id"], each["path"], each["line"]) for each in project.json("audit", *flags)["raised"]]
+    return [
+        (each["id"], each["path"], each["line"]) for each in project.json("audit", *flags)["raised"]
+    ]
 
 
 def test_it_gives_the_raised_rules_and_then_all_in_scope_and_leaves_git_alone(changed):
@@ -48,9 +50,19 @@ def test_it_gives_the_raised_rules_and_then_all_in_scope_and_leaves_git_alone(ch
     report, shown = changed.json("audit", cwd="web"), changed.run("audit").stdout
     assert places(changed) == [(ID, "api/new.py", 2)] and report["paths"] == ["api/new.py"]
     texts = [entry["text"] for entry in report["rules"]]
-    expected = [RULE, "Amounts are cents", "Handlers are thin", "Commit on Fridays", "Version every route"]
-    assert len(texts) == len(expected) and all(any(each in text for text in texts) for each in expected)
-    assert all(shown.count(each) == 1 for each in expected) and shown.index("api/new.py:2") < shown.index("Amounts")
+    expected = [
+        RULE,
+        "Amounts are cents",
+        "Handlers are thin",
+        "Commit on Fridays",
+        "Version every route",
+    ]
+    assert len(texts) == len(expected) and all(
+        any(each in text for text in texts) for each in expected
+    )
+    assert all(shown.count(each) == 1 for each in expected) and shown.index(
+        "api/new.py:2"
+    ) < shown.index("Amounts")
     assert GITHUB[:8] not in shown + str(report)
     assert (changed.root / ".git/index").read_bytes() == index
 
@@ -61,7 +73,10 @@ def test_the_change_is_the_uncommitted_one_the_staged_one_or_the_branch(changed)
     changed.git("add", "-A")
     assert places(changed, "--staged") == raised
     changed.commit()
-    assert changed.json("audit")["rules"] == [] and "Nothing has changed" in changed.run("audit").stdout
+    assert (
+        changed.json("audit")["rules"] == []
+        and "Nothing has changed" in changed.run("audit").stdout
+    )
     assert places(changed, "--base", "main") == raised
     changed.run("allow", ID)
     assert places(changed, "--base", "main") == []
@@ -80,7 +95,9 @@ def test_many_rules_come_whole_and_once_in_parts(project):
 def test_a_package_is_audited_by_its_own_rules_too(project):
     project.write_log(log_entry("Amounts are cents"))
     for package in ("api", "web"):
-        Project(project.root / package).write_log(guarded(f"Of {package}", id=package, **{"watch text": "`x`"}))
+        Project(project.root / package).write_log(
+            guarded(f"Of {package}", id=package, **{"watch text": "`x`"})
+        )
     project.commit()
     project.write("api/a.py", "x\n")
     report = project.json("audit")
@@ -93,12 +110,19 @@ def test_a_file_that_the_clone_lacks_hides_no_other(changed):
     changed.git("add", "-A")
     changed.write("api/a.py", "x = 2\n")
     (changed.root / ".git/objects" / blob[:2] / blob[2:]).unlink()
-    assert places(changed) == [(ID, "api/new.py", 2)] and "api/a.py" in changed.json("audit")["unchecked"][0]
+    assert (
+        places(changed) == [(ID, "api/new.py", 2)]
+        and "api/a.py" in changed.json("audit")["unchecked"][0]
+    )
 
 
 def test_guards_on_a_rule_of_a_rule_file_are_raised_checked_and_validated(changed):
-    (rule,) = (each["id"] for each in changed.json("audit")["rules"] if "Version every" in each["text"])
-    changed.run("enrich", "-", stdin=f"{rule}: Watch text: `^x =`\n{rule}: Forbid edit: `api/new.py`\n")
+    (rule,) = (
+        each["id"] for each in changed.json("audit")["rules"] if "Version every" in each["text"]
+    )
+    changed.run(
+        "enrich", "-", stdin=f"{rule}: Watch text: `^x =`\n{rule}: Forbid edit: `api/new.py`\n"
+    )
     changed.git("add", "-A")
     assert places(changed)[0] == (rule, "api/new.py", 1)
     assert [each["ids"] for each in changed.json("check", "--staged")["breaches"]] == [[rule]]
@@ -111,7 +135,9 @@ def test_guards_on_a_rule_of_a_rule_file_are_raised_checked_and_validated(change
 def test_check_lists_raised_rules_and_never_fails_for_them(changed):
     changed.write("budmem.toml", "guards_fail_check = true\n")
     report = changed.json("check", "--base", "main")
-    assert [(each["path"], each["line"], each["ids"]) for each in report["raised"]] == [("api/new.py", 2, [ID])]
+    assert [(each["path"], each["line"], each["ids"]) for each in report["raised"]] == [
+        ("api/new.py", 2, [ID])
+    ]
     summary = changed.run("check", "--base", "main").stdout
     assert "It raises 1 rule" in summary and RULE in summary and GITHUB[:8] not in summary
 
@@ -127,10 +153,17 @@ def test_no_text_becomes_a_workflow_command(project, tmp_path):
     store.write("MEMORY.md", f"- The token is {GITHUB}\n")
     summary = tmp_path / "summary.md"
     done = store.run(
-        "check", "--base", "HEAD", "--format", "github", status=1, env={"GITHUB_STEP_SUMMARY": str(summary)}
+        "check",
+        "--base",
+        "HEAD",
+        "--format",
+        "github",
+        status=1,
+        env={"GITHUB_STEP_SUMMARY": str(summary)},
     )
     marks = [
-        re.fullmatch(r"::(\w+) file=([^,:]+),line=(\d),title=budmem::(.*)", line) for line in done.stdout.splitlines()
+        re.fullmatch(r"::(\w+) file=([^,:]+),line=(\d),title=budmem::(.*)", line)
+        for line in done.stdout.splitlines()
     ]
     assert [mark.groups()[:3] for mark in marks] == [
         ("error", "app/MEMORY.md", "1"),
@@ -149,7 +182,10 @@ def test_a_file_s_name_causes_no_crash_and_no_workflow_command(changed):
         changed.write(name, "print('0123456789')\n")
     changed.write_log(guarded(id="ban", texts="0123456789"), days_ago=1)
     changed.git("add", "-A")
-    shown = [changed.run(*words).stdout for words in (["audit"], ["check", "--staged"], ["check", "--base", "main"])]
+    shown = [
+        changed.run(*words).stdout
+        for words in (["audit"], ["check", "--staged"], ["check", "--base", "main"])
+    ]
     changed.commit()
     for text in (*shown, changed.run("guards", "--replay").stdout):
         assert "boo" in text and not re.search(r"(?m)^\s*::|##\[", text)

@@ -14,7 +14,10 @@ CHECKS = pytest.mark.parametrize("check", [("check", "--staged"), ("check", "--b
 
 @pytest.fixture
 def changed(project):
-    project.write_log(guarded(texts=[r"print\(", "ghp_.*"], edit="gen/**", within=["**/*.py", "**/*.md"]), days_ago=1)
+    project.write_log(
+        guarded(texts=[r"print\(", "ghp_.*"], edit="gen/**", within=["**/*.py", "**/*.md"]),
+        days_ago=1,
+    )
     for path in ("a.py", "moved.py", "gen/old.ts", "gen/kept.ts"):
         project.write(path, f"print('{path}')\n" + BODY * (path == "moved.py"))
     project.commit()
@@ -34,7 +37,10 @@ def changed(project):
 def test_breaches_are_reported_with_their_rule_and_fail_only_when_asked(changed, check):
     report = changed.json(*check)
     places = [(each["path"], each["line"]) for each in report["breaches"]]
-    assert places == [("a.py", 3), ("gen/new.ts", 1), ("gen/old.ts", 1), ("new é.py", 2)] and report["findings"] == []
+    assert (
+        places == [("a.py", 3), ("gen/new.ts", 1), ("gen/old.ts", 1), ("new é.py", 2)]
+        and report["findings"] == []
+    )
     shown = changed.run(*check).stdout
     assert shown.count(f"Rule {ID}: {RULE}") == 4 and "a.py:3" in shown and GITHUB not in shown
     changed.write("budmem.toml", "guards_fail_check = true\n")
@@ -50,7 +56,10 @@ def test_staged_is_what_the_commit_holds_and_a_lift_counts_only_there(changed):
     ]
     assert (paths[0] - paths[1], paths[1] - paths[0]) == ({"a.py"}, {"untracked.py"})
     changed.run("allow", ID)
-    assert not changed.json("check", "--staged")["breaches"] and changed.json("check", "--base", "main")["breaches"]
+    assert (
+        not changed.json("check", "--staged")["breaches"]
+        and changed.json("check", "--base", "main")["breaches"]
+    )
 
 
 def test_the_first_commit_is_checked_too(project):
@@ -61,12 +70,24 @@ def test_the_first_commit_is_checked_too(project):
 
 
 def test_base_lists_the_guards_that_a_change_adds_alters_or_removes(project):
-    texts = {"same": "Tabs in Go", "gains": "No yarn", "narrowed": "Avoid eval", "retired": "Ban pickle", "gone": "UTC"}
+    texts = {
+        "same": "Tabs in Go",
+        "gains": "No yarn",
+        "narrowed": "Avoid eval",
+        "retired": "Ban pickle",
+        "gone": "UTC",
+    }
 
     def log(**fields):
         project.write_log(*(guarded(texts[key], id=key, **each) for key, each in fields.items()))
 
-    log(same={"command": "a"}, gains={}, narrowed={"command": "b"}, retired={"command": "c"}, gone={"command": "d"})
+    log(
+        same={"command": "a"},
+        gains={},
+        narrowed={"command": "b"},
+        retired={"command": "c"},
+        gone={"command": "d"},
+    )
     project.commit()
     log(
         same={"command": "a", "tags": "x"},
@@ -74,7 +95,14 @@ def test_base_lists_the_guards_that_a_change_adds_alters_or_removes(project):
         narrowed={"command": "b", "within": "docs"},
         retired={"command": "c", "stale": day()},
     )
-    found = {each["id"]: each["change"] for each in project.json("check", "--base", "HEAD")["guards"]}
-    assert found == {"gains": "added", "narrowed": "altered", "retired": "removed", "gone": "removed"}
+    found = {
+        each["id"]: each["change"] for each in project.json("check", "--base", "HEAD")["guards"]
+    }
+    assert found == {
+        "gains": "added",
+        "narrowed": "altered",
+        "retired": "removed",
+        "gone": "removed",
+    }
     summary = project.run("check", "--base", "HEAD").stdout
     assert "Forbid in gains `docs`" in summary and "Forbid command loses `d`" in summary

@@ -100,12 +100,16 @@ def test_a_guard_fires_where_the_command_would_run(agent, command):
 def test_bash_agrees_with_those_cases(tmp_path):
     (tmp_path / "bin").mkdir()
     for name in ("pip", "uv", "pipx", "rg", "git"):
-        (tmp_path / "bin" / name).write_text(f'#!/bin/sh\n[ "{name} $1" != "pip install" ] || touch "{tmp_path}/ran"\n')
+        (tmp_path / "bin" / name).write_text(
+            f'#!/bin/sh\n[ "{name} $1" != "pip install" ] || touch "{tmp_path}/ran"\n'
+        )
         (tmp_path / "bin" / name).chmod(0o755)
     for command in RUNS_IT + DOES_NOT:
         (tmp_path / "ran").unlink(missing_ok=True)
         script, env = command.replace("\r", ""), {"PATH": f"{tmp_path}/bin:/usr/bin:/bin"}
-        subprocess.run(["bash", "-c", script], cwd=tmp_path, env=env, input=b"", capture_output=True)
+        subprocess.run(
+            ["bash", "-c", script], cwd=tmp_path, env=env, input=b"", capture_output=True
+        )
         assert (tmp_path / "ran").exists() == (command in RUNS_IT), command
 
 
@@ -166,11 +170,16 @@ def test_a_pattern_is_the_first_words_of_a_command(agent, pattern, denied, passe
 )
 @pytest.mark.parametrize("glob", ["web/**", "web"])
 @posix_only
-def test_forbid_in_limits_a_command_to_the_folder_that_it_would_run_in(agent, glob, cwd, command, denied):
+def test_forbid_in_limits_a_command_to_the_folder_that_it_would_run_in(
+    agent, glob, cwd, command, denied
+):
     for folder in ("web/src", "web/legacy", "docs"):
         (agent.project.root / folder).mkdir(parents=True)
     (agent.project.root / "link").symlink_to("web")
-    assert bool(agent.save(command="npm ci", within=[glob, "!web/legacy/"]).runs(command, cwd)) == denied
+    assert (
+        bool(agent.save(command="npm ci", within=[glob, "!web/legacy/"]).runs(command, cwd))
+        == denied
+    )
 
 
 def test_a_projects_guard_does_not_follow_the_agent_into_another_repository(agent, tmp_path):

@@ -60,7 +60,12 @@ def test_any_patterns_read_back_whole_and_set_no_other_field(patterns, name):
     bullet = render.lead_line(Lead("- ", entry.text, id=ID, notes=render.notes(entry, [name])))
     for text in ("\n".join(render.log_entry(entry)), bullet):
         (read,) = parse(text, "x.md").entries
-        assert (guard_of(read), read.id, read.text, read.tags) == (guard_of(entry), ID, entry.text, ())
+        assert (guard_of(read), read.id, read.text, read.tags) == (
+            guard_of(entry),
+            ID,
+            entry.text,
+            (),
+        )
 
 
 @pytest.mark.parametrize(
@@ -78,7 +83,11 @@ def test_any_patterns_read_back_whole_and_set_no_other_field(patterns, name):
 def test_patterns_are_read_as_people_type_them(typed):
     document = parse(f"## [10:00] T\n\n**Category**: convention\n{typed}\n\n> {RULE}\n", "x.md")
     (entry,) = document.entries
-    assert (entry.forbid_commands, entry.text, document.problems) == (GUARD["forbid_commands"], RULE, [])
+    assert (entry.forbid_commands, entry.text, document.problems) == (
+        GUARD["forbid_commands"],
+        RULE,
+        [],
+    )
 
 
 @pytest.mark.parametrize(
@@ -95,22 +104,47 @@ def test_a_line_without_backticks_is_read_unless_it_is_ambiguous(label, typed, r
     bullet = f"- {RULE} <!-- id:{ID}; Forbid {label}: {typed} -->"
     for text in (log_entry(RULE, **{f"forbid {label}": typed}), bullet):
         document = parse(text, "x.md")
-        assert [each for each in guard_of(document.entries[0]).values() if each] == [read] * bool(read)
-        assert ["backticks" in problem.message for problem in document.problems] == [True] * (not read)
+        assert [each for each in guard_of(document.entries[0]).values() if each] == [read] * bool(
+            read
+        )
+        assert ["backticks" in problem.message for problem in document.problems] == [True] * (
+            not read
+        )
 
 
 def test_the_command_line_sets_counts_lists_tries_and_clears_them(project):
-    for path, text in {"api/a.py": "print(1)", "api/b.py": "", "web/c.py": "print(1)", "gen/d.py": ""}.items():
+    for path, text in {
+        "api/a.py": "print(1)",
+        "api/b.py": "",
+        "web/c.py": "print(1)",
+        "gen/d.py": "",
+    }.items():
         project.write(path, text)
     project.commit()
-    flags = ["--forbid-text", r"print\(", "--forbid-in", "api/**", "--forbid-edit", "gen/", "--forbid-command", "pip"]
+    flags = [
+        "--forbid-text",
+        r"print\(",
+        "--forbid-in",
+        "api/**",
+        "--forbid-edit",
+        "gen/",
+        "--forbid-command",
+        "pip",
+    ]
     for dry in (["--dry-run"], []):
         said = project.run("add", RULE, *flags, *dry).stderr
-        assert "matches 1 of 4 tracked files today: `api/a.py`" in said and "today: `gen/d.py`" in said
+        assert (
+            "matches 1 of 4 tracked files today: `api/a.py`" in said and "today: `gen/d.py`" in said
+        )
     (entry_id,) = (each["id"] for each in project.json("guards")["guards"])
-    assert all("Forbid text: `print\\(`" in project.run(*each).stdout for each in (["guards"], ["show", entry_id]))
+    assert all(
+        "Forbid text: `print\\(`" in project.run(*each).stdout
+        for each in (["guards"], ["show", entry_id])
+    )
     assert entry_id in project.run("guards", "--command", "cd api && pip list", status=1).stdout
-    assert project.json("guards", "--edit", "b.py", "--text", "print(2)", cwd="api", status=1)["denied"]
+    assert project.json("guards", "--edit", "b.py", "--text", "print(2)", cwd="api", status=1)[
+        "denied"
+    ]
     assert project.json("guards", "--edit", "api/b.py") == {"denied": False, "breaches": []}
     assert project.json("guards")["guards"][0]["denials"] == 0
     assert "has no tracked file" in project.run("edit", entry_id, "--forbid-in", "docs").stderr
@@ -131,7 +165,10 @@ def test_they_last_through_promoting_merging_and_pruning(project, memory):
 
 
 def test_entries_whose_guards_apply_in_different_places_are_not_merged(memory):
-    entry, other = memory.add(RULE, **GUARD).entry, memory.add("Never yarn", forbid_commands="yarn").entry
+    entry, other = (
+        memory.add(RULE, **GUARD).entry,
+        memory.add("Never yarn", forbid_commands="yarn").entry,
+    )
     for pair in ((entry.id, other.id), (other.id, entry.id)):
         with pytest.raises(BudmemError, match="another Forbid in"):
             memory.edit(pair[0], merge=pair[1])
@@ -154,14 +191,22 @@ def test_an_entry_with_an_unfit_pattern_is_imported_as_it_was_typed(project, tmp
 
 
 def test_patterns_that_two_teammates_add_merge_but_two_limits_conflict():
-    base, ours, theirs = (guarded(command=each) for each in (["a", "b"], ["a", "c"], ["a", "b", "d"]))
+    base, ours, theirs = (
+        guarded(command=each) for each in (["a", "b"], ["a", "c"], ["a", "b", "d"])
+    )
     text, conflicts = merge_texts(base, ours, theirs, path="2026-01-01.md")
     assert not conflicts and set(parse(text, "x.md").entries[0].forbid_commands) == {"a", "c", "d"}
-    assert merge_texts(base, *(guarded(command="a", within=each) for each in "xy"), path="2026-01-01.md")[1]
+    assert merge_texts(
+        base, *(guarded(command="a", within=each) for each in "xy"), path="2026-01-01.md"
+    )[1]
 
 
-@pytest.mark.parametrize(("label", "merges"), [("watch text", True), ("watch in", False), ("require command", False)])
-def test_watched_texts_of_two_teammates_merge_but_two_scopes_or_requirements_conflict(label, merges):
+@pytest.mark.parametrize(
+    ("label", "merges"), [("watch text", True), ("watch in", False), ("require command", False)]
+)
+def test_watched_texts_of_two_teammates_merge_but_two_scopes_or_requirements_conflict(
+    label, merges
+):
     ours, theirs = (guarded(**{label: each}) for each in ("`a`", "`b`"))
     assert (not merge_texts(guarded(), ours, theirs, path="2026-01-01.md")[1]) == merges
 
@@ -177,9 +222,15 @@ def test_prose_with_the_label_of_a_watch_stays_text(line):
 
 def test_an_unclear_watched_text_is_reported_and_does_not_leave_the_whole_file_watched():
     typed = "`print` (not in tests)"
-    for text in (log_entry(RULE, **{"watch text": typed}), f"- {RULE} <!-- id:{ID}; Watch text: {typed} -->"):
+    for text in (
+        log_entry(RULE, **{"watch text": typed}),
+        f"- {RULE} <!-- id:{ID}; Watch text: {typed} -->",
+    ):
         document = parse(text, "x.md")
-        assert document.entries[0].watch_texts == (typed,) and "backticks" in document.problems[0].message
+        assert (
+            document.entries[0].watch_texts == (typed,)
+            and "backticks" in document.problems[0].message
+        )
 
 
 def test_a_misspelt_watch_is_reported():
@@ -187,7 +238,12 @@ def test_a_misspelt_watch_is_reported():
     assert "Watch in" in problem.message
 
 
-WATCH = {"watch_in": ("src",), "watch_texts": ("a",), "require_commands": ("make", "just"), "check_before": ("gh",)}
+WATCH = {
+    "watch_in": ("src",),
+    "watch_texts": ("a",),
+    "require_commands": ("make", "just"),
+    "check_before": ("gh",),
+}
 
 
 @pytest.mark.parametrize(
@@ -214,10 +270,20 @@ def test_a_watch_that_is_raised_less_or_met_more_easily_is_weaker(change, lost):
 
 def test_what_an_agent_may_run_unasked_cannot_weaken_a_watch(project):
     project.write_log(guarded(**{"watch in": "`src/**`"}))
-    for line in ("Watch text: `never`", "Watch in: `!src/a`", "Require command: `true`", "Check before: `never`"):
-        assert "`edit` its patterns" in project.run("enrich", "-", stdin=f"{ID}: {line}", status=1).stderr
+    for line in (
+        "Watch text: `never`",
+        "Watch in: `!src/a`",
+        "Require command: `true`",
+        "Check before: `never`",
+    ):
+        assert (
+            "`edit` its patterns"
+            in project.run("enrich", "-", stdin=f"{ID}: {line}", status=1).stderr
+        )
     project.run("add", "Use poetry", "--supersedes", ID, status=3)
-    project.run("add", "Use poetry", "--supersedes", ID, "--keep-guards", "--watch-text", "never", status=3)
+    project.run(
+        "add", "Use poetry", "--supersedes", ID, "--keep-guards", "--watch-text", "never", status=3
+    )
     project.run("enrich", "-", stdin=f"{ID}: Watch in: `lib/**`")
     assert "Watch in `src/**`, `lib/**`" in project.run("edit", ID, "--clear", "guards").stderr
 
@@ -226,9 +292,15 @@ def test_enrich_saves_guards_beside_cues_or_else_nothing(project):
     project.write_log(guarded())
     lines = f"{ID}: add a package\n{ID}: Forbid in: `api/**`\n- {ID}: **Forbid command**: `pip install`, `yarn`\n"
     for bad in ("Forbid text: `(`", "Forbid text:", "Forbid file: x", "a cue; Forbid command: x"):
-        assert "Nothing was saved" in project.run("enrich", "-", stdin=f"{lines}{ID}: {bad}", status=1).stderr
+        assert (
+            "Nothing was saved"
+            in project.run("enrich", "-", stdin=f"{lines}{ID}: {bad}", status=1).stderr
+        )
     assert "Saved cues and guards for 1 entry" in project.run("enrich", "-", stdin=lines).stdout
     project.run("enrich", "-", stdin=f"{ID}: Forbid text: `import pip`")
     shown = project.json("show", ID)
     assert (shown["forbid_texts"], shown["forbid_in"]) == (["import pip"], ["api/**"])
-    assert [shown[name] for name in ("when", "forbid_commands")] == [["add a package"], ["pip install", "yarn"]]
+    assert [shown[name] for name in ("when", "forbid_commands")] == [
+        ["add a package"],
+        ["pip install", "yarn"],
+    ]

@@ -9,7 +9,9 @@ from tests.support import posix_only
 PRINT = r"(?<![\w.])print\("
 
 
-@pytest.mark.parametrize("glob", ["src/gen/**", "src/gen", "src/gen/", "/src/gen/*.{ts,js}", "./**/gen", "src\\gen\\*"])
+@pytest.mark.parametrize(
+    "glob", ["src/gen/**", "src/gen", "src/gen/", "/src/gen/*.{ts,js}", "./**/gen", "src\\gen\\*"]
+)
 def test_no_tool_may_write_under_a_forbid_edit(agent, glob):
     agent.save(edit=glob)
     file = str(agent.project.root / "src/gen/api.ts")
@@ -94,14 +96,19 @@ def test_an_edit_is_judged_with_the_text_around_it(agent):
 def test_a_notebook_cell_keeps_what_it_had(agent):
     cells = [{"id": "one", "source": ['print("a")\n', "x = 1"]}, {"id": "two", "source": "y = 2"}]
     path = str(agent.save(texts=r'print\("').project.write("a.ipynb", json.dumps({"cells": cells})))
-    denied = [agent.calls("NotebookEdit", notebook_path=path, cell_id=c["id"], new_source='print("a")') for c in cells]
+    denied = [
+        agent.calls("NotebookEdit", notebook_path=path, cell_id=c["id"], new_source='print("a")')
+        for c in cells
+    ]
     assert list(map(bool, denied)) == [False, True]
 
 
 def test_forbid_in_limits_text_to_files_and_rules_may_quote_it(agent):
     agent.save(texts=PRINT, within=["api/**/*.py", "!**/tests/**"])
     assert agent.writes("api/app.py", "print(1)")
-    assert not any(agent.writes(path, "print(1)") for path in ("api/tests/a.py", "api/a.md", "web/a.py"))
+    assert not any(
+        agent.writes(path, "print(1)") for path in ("api/tests/a.py", "api/a.md", "web/a.py")
+    )
     agent.save(texts=PRINT)
     quoting = [
         "MEMORY.md",

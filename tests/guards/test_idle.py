@@ -9,7 +9,10 @@ pytestmark = pytest.mark.usefixtures("no_model")
 
 IDLE = [
     ({"forbid_commands": "pip install", "forbid_in": "api/**/*.py"}, "runs in a folder"),
-    ({"forbid_commands": "pip install", "forbid_texts": "print", "forbid_in": "*.{ts,tsx}"}, "runs in a folder"),
+    (
+        {"forbid_commands": "pip install", "forbid_texts": "print", "forbid_in": "*.{ts,tsx}"},
+        "runs in a folder",
+    ),
     ({"forbid_commands": "pip install", "forbid_in": "api/a.py"}, "runs in a folder"),
     ({"forbid_commands": ["pip install", "!pip"]}, "an exception covers all"),
     ({"forbid_commands": "`terraform destroy`"}, "starts as no command does"),
@@ -61,7 +64,11 @@ def test_an_absolute_path_is_refused(project, memory):
         {"forbid_edits": ["gen/**", "!gen/*", "{a, b}.lock"]},
         {"forbid_texts": "TODO", "forbid_in": "**/*.md"},
         {"watch_in": "src", "require_changes": "src/**/*_test.go"},
-        {"watch_in": "!docs", "require_commands": "make test", "check_before": ["make", "!make test"]},
+        {
+            "watch_in": "!docs",
+            "require_commands": "make test",
+            "check_before": ["make", "!make test"],
+        },
     ],
 )
 def test_a_guard_that_can_fire_is_saved(memory, fields):
@@ -76,7 +83,13 @@ def test_check_reports_one_that_was_typed_into_a_file(project):
 
 @pytest.mark.parametrize(
     ("glob", "advice"),
-    [("*.lock", "`**/*.lock`"), ("gen/*", "`gen/*/**`"), ("app/[id]/**", "brackets"), ("**/*.lock", ""), ("gen", "")],
+    [
+        ("*.lock", "`**/*.lock`"),
+        ("gen/*", "`gen/*/**`"),
+        ("app/[id]/**", "brackets"),
+        ("**/*.lock", ""),
+        ("gen", ""),
+    ],
 )
 def test_saving_says_how_a_glob_differs_from_the_same_link(project, glob, advice):
     said = project.run("add", RULE, "--link", glob, "--forbid-edit", glob).stderr

@@ -59,21 +59,57 @@ CASES = [
     ("git switch -c", ["git switch --create a"], ["git -c a=b switch main"]),
     ("git -c core.hooksPath=*", ["git -c core.hooksPath=/dev/null commit"], ["git -c a=b commit"]),
     ("git checkout -- .", ["git checkout -q -- ."], ["git checkout main", "git checkout -- a"]),
-    ("rm -rf", ["rm -fr a", "rm -r -f a", "rm a -Rvf", "rm --force --recursive a"], ["rm -r a", "rm -r -- -f"]),
+    (
+        "rm -rf",
+        ["rm -fr a", "rm -r -f a", "rm a -Rvf", "rm --force --recursive a"],
+        ["rm -r a", "rm -r -- -f"],
+    ),
     ("rm -rf /", ["rm -fr -- /", "rm / -r -f"], ["rm -rf /tmp/a"]),
     ("find -delete", ["find . -name a -delete"], ["find . -depth -ls", "find . -name '-delete'"]),
     ("find -d", ["find . -d"], ["find . -depth"]),
-    ("sed -i", ["sed -Ei.bak s/a/b/ f", "sed -e p --in-place=.b f"], ["sed -e's/i/j/' f", "sed -n /-i/p f"]),
-    ("tool -f", ["tool run -xf", "tool -f=1"], ["tool -force", "tool --note '-f'", "tool '-f is bad'"]),
-    ("deploy --env=prod", ["deploy web --env prod"], ["deploy --env=production", "deploy --env dev prod"]),
+    (
+        "sed -i",
+        ["sed -Ei.bak s/a/b/ f", "sed -e p --in-place=.b f"],
+        ["sed -e's/i/j/' f", "sed -n /-i/p f"],
+    ),
+    (
+        "tool -f",
+        ["tool run -xf", "tool -f=1"],
+        ["tool -force", "tool --note '-f'", "tool '-f is bad'"],
+    ),
+    (
+        "deploy --env=prod",
+        ["deploy web --env prod"],
+        ["deploy --env=production", "deploy --env dev prod"],
+    ),
     ("deploy --env prod", ["deploy web --env=prod"], ["deploy --env dev"]),
-    ("helm upgrade --force", ["helm -n a upgrade b --force=true"], ["helm upgrade b --force=false"]),
-    ("kubectl delete -n prod", ["kubectl --namespace=prod delete pod a"], ["kubectl delete -n dev prod"]),
+    (
+        "helm upgrade --force",
+        ["helm -n a upgrade b --force=true"],
+        ["helm upgrade b --force=false"],
+    ),
+    (
+        "kubectl delete -n prod",
+        ["kubectl --namespace=prod delete pod a"],
+        ["kubectl delete -n dev prod"],
+    ),
     ("kubectl edit", ["kubectl -n prod edit a"], ["kubectl -n edit get pods"]),
-    ("npm install", ["npm --prefix web -s install"], ["npm -s run install", "npm --prefix install ls"]),
+    (
+        "npm install",
+        ["npm --prefix web -s install"],
+        ["npm -s run install", "npm --prefix install ls"],
+    ),
     ("pnpm add moment", ["pnpm --filter web add -D moment"], ["pnpm --filter moment add a"]),
-    ("docker compose down -v", ["docker compose -f a.yml down -v"], ["docker compose -f a.yml down"]),
-    ("python -m black", ["python -u -m black .", "python -mblack"], ["python -m pytest black", "python a.py -m black"]),
+    (
+        "docker compose down -v",
+        ["docker compose -f a.yml down -v"],
+        ["docker compose -f a.yml down"],
+    ),
+    (
+        "python -m black",
+        ["python -u -m black .", "python -mblack"],
+        ["python -m pytest black", "python a.py -m black"],
+    ),
     ("sudo -i", ["sudo -u root -i"], ["sudo sed -i p f"]),
     ("sudo rm -rf", ["sudo -H rm -fr a"], ["sudo rm -r a"]),
     ("npm test -- -u", ["npm test -- -u"], ["npm test -u"]),
@@ -95,14 +131,20 @@ def matched(patterns, line, dialect="posix"):
     return bool(found)
 
 
-@pytest.mark.parametrize(("patterns", "matching", "others"), CASES, ids=[str(case[0]) for case in CASES])
+@pytest.mark.parametrize(
+    ("patterns", "matching", "others"), CASES, ids=[str(case[0]) for case in CASES]
+)
 def test_options_match_in_any_position_and_spelling(patterns, matching, others):
     assert [line for line in matching + others if matched(patterns, line)] == matching
 
 
 @pytest.mark.parametrize(
     ("pattern", "line"),
-    [("git push --force", "git push -u origin main"), ("rm -rf", "terraform fmt -rf"), ("rm -rf", "rm -r a")],
+    [
+        ("git push --force", "git push -u origin main"),
+        ("rm -rf", "terraform fmt -rf"),
+        ("rm -rf", "rm -r a"),
+    ],
 )
 def test_a_near_miss_is_ruled_out_without_the_parser(pattern, line):
     assert not screening.Line(line).may_match(pattern)

@@ -57,7 +57,11 @@ def test_a_guard_fires_where_powershell_would_run_the_command(line):
     [
         ("npm publish", "NPM.cmd publish", "npm.cmd Publisher"),
         ("scripts/deploy.ps1", r".\Scripts\deploy.ps1 -Now", r"cat .\scripts\deploy.ps1"),
-        (r".\scripts\deploy.ps1", "pwsh -NoProfile -ep Bypass -File scripts/deploy.ps1 -c", "other/deploy.ps1"),
+        (
+            r".\scripts\deploy.ps1",
+            "pwsh -NoProfile -ep Bypass -File scripts/deploy.ps1 -c",
+            "other/deploy.ps1",
+        ),
         ("Remove-Item -Recurse -Force", "rm gen -r -fo", "Remove-Item -Force -Recurse:$false gen"),
         ("Remove-Item gen/*", r"del -Force .\Gen\a.py", r"del src\a.py"),
         ("rm -r", "Remove-Item -Recurse gen", "rm -Force gen"),
@@ -103,7 +107,9 @@ def test_the_hook_sees_what_powershell_writes(agent, line, denied):
     assert bool(agent.calls("PowerShell", command=line)) == denied
 
 
-@pytest.mark.parametrize("line", ["git push (", "(" * 5000 + "a" + ")" * 5000], ids=["open", "deep"])
+@pytest.mark.parametrize(
+    "line", ["git push (", "(" * 5000 + "a" + ")" * 5000], ids=["open", "deep"]
+)
 def test_what_cannot_be_parsed_is_said_to_be_unreadable(line):
     with pytest.raises(shell.UnreadableError):
         shell.read(line, "/", "powershell")

@@ -31,7 +31,9 @@ LINES = [
     "é",
 ]
 # No two lines of the old text are the same, so a hunk fits in one place.
-versions = st.tuples(*(st.lists(st.sampled_from(LINES), max_size=8, unique=unique) for unique in (True, False)))
+versions = st.tuples(
+    *(st.lists(st.sampled_from(LINES), max_size=8, unique=unique) for unique in (True, False))
+)
 
 
 def joined(lines):
@@ -40,7 +42,9 @@ def joined(lines):
 
 def hunks(before, after, context):
     lines = list(difflib.unified_diff(before, after, n=context, lineterm=""))[2:]
-    if any(re.match(r"@@ -\d+,0 ", line) for line in lines):  # with no line numbers, it would have no place
+    if any(
+        re.match(r"@@ -\d+,0 ", line) for line in lines
+    ):  # with no line numbers, it would have no place
         return hunks(before, after, context + 1)
     return ["@@" if line.startswith("@@") else line for line in lines]
 
@@ -65,7 +69,9 @@ def test_a_patch_made_by_difflib_gives_each_file_its_new_text(folder, files, con
     assert [(write.file, *texts.versions(write)) for write in writes] == expected
 
 
-words = st.lists(st.sampled_from([*"a é'\"\\$`;|&#*(){}<>=~!\n", "-x", "b.c"]), max_size=4).map("".join)
+words = st.lists(st.sampled_from([*"a é'\"\\$`;|&#*(){}<>=~!\n", "-x", "b.c"]), max_size=4).map(
+    "".join
+)
 
 
 def escaped(found):
@@ -88,14 +94,28 @@ commands = st.builds(
     st.sampled_from([" ", "\t", " \\\n  "]),
     st.sampled_from(["", "", " >/dev/null", " 2>&1", " </dev/null last"]),
 )
-NESTS = ["{}; {}", "{} && {}", "{}\n{}", "{} # note it\n{}", "( {} ) | ( {} )", "{{ {}; }}; {}", "if {}; then {}; fi"]
+NESTS = [
+    "{}; {}",
+    "{} && {}",
+    "{}\n{}",
+    "{} # note it\n{}",
+    "( {} ) | ( {} )",
+    "{{ {}; }}; {}",
+    "if {}; then {}; fi",
+]
 NESTS += ["(cd sub; {}); {}", "for a in 1; do {}; done; {}", "cat <<'END'\nnote 'it\nEND\n{}; {}"]
 scripts = st.recursive(
     commands,
     lambda inner: (
         st.builds(str.format, st.sampled_from(NESTS), inner, inner)
-        | st.builds('a="$( {} )"; {}'.format, commands, inner)  # bash 5.2 misreads a here-document in there
-        | st.builds(lambda shell, script: f"{shell} {shlex.quote(script)}", st.sampled_from(["bash -c", "eval"]), inner)
+        | st.builds(
+            'a="$( {} )"; {}'.format, commands, inner
+        )  # bash 5.2 misreads a here-document in there
+        | st.builds(
+            lambda shell, script: f"{shell} {shlex.quote(script)}",
+            st.sampled_from(["bash -c", "eval"]),
+            inner,
+        )
     ),
     max_leaves=4,
 )
@@ -108,10 +128,14 @@ def test_a_script_is_read_as_the_commands_that_bash_runs(folder, script):
     (folder / "sub/sub/sub/sub/sub").mkdir(parents=True, exist_ok=True)
     (log := folder / "log").write_bytes(b"")
     if not (note := folder / "note").exists():
-        note.write_text('#!/bin/sh\nall=$(printf "%s\\037" "$PWD" "$@"); printf "%s\\036" "$all" >> "$LOG"\n')
+        note.write_text(
+            '#!/bin/sh\nall=$(printf "%s\\037" "$PWD" "$@"); printf "%s\\036" "$all" >> "$LOG"\n'
+        )
         note.chmod(0o755)
     env = {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}", "LOG": str(log)}
-    subprocess.run(["bash", "-c", script], cwd=folder, env=env, check=True, input=b"", capture_output=True)
+    subprocess.run(
+        ["bash", "-c", script], cwd=folder, env=env, check=True, input=b"", capture_output=True
+    )
     ran = [call.split("\x1f")[:-1] for call in log.read_bytes().decode().split("\x1e")[:-1]]
     notes = [each for each in read(script, folder).commands if each.words[0] == "note"]
     assert sorted([str(Path(each.folder)), *each.words[1:]] for each in notes) == sorted(ran)
@@ -119,7 +143,9 @@ def test_a_script_is_read_as_the_commands_that_bash_runs(folder, script):
 
 def test_a_hunk_replaces_whole_lines_after_the_hunk_before(tmp_path):
     (tmp_path / "a.py").write_bytes(b"max = 1\nx = 1\ny = 2\n")
-    (write,) = patches.writes("*** Update File: a.py\n@@\n-x = 1\n+y = 2\n@@\n-y = 2\n+z = 3\n*** End Patch", tmp_path)
+    (write,) = patches.writes(
+        "*** Update File: a.py\n@@\n-x = 1\n+y = 2\n@@\n-y = 2\n+z = 3\n*** End Patch", tmp_path
+    )
     assert texts.versions(write)[1] == "max = 1\ny = 2\nz = 3\n"
 
 
@@ -144,7 +170,10 @@ def test_a_folder_is_not_followed_without_end(step):
 @pytest.mark.parametrize("end", ["; ", "\n", " && ", " 2>&1; ", "; [[ a == b ]] || "])
 def test_a_comparison_that_is_only_printed_is_a_word(operator, end):
     commands = read(f"echo {operator} 'a == b' {operator}{end}pip install x", "/").commands
-    assert [each.words for each in commands] == [("echo", operator, "a == b", operator), ("pip", "install", "x")]
+    assert [each.words for each in commands] == [
+        ("echo", operator, "a == b", operator),
+        ("pip", "install", "x"),
+    ]
 
 
 def test_a_script_that_the_parser_would_take_minutes_over_is_given_up():

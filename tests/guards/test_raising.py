@@ -36,7 +36,10 @@ def test_a_change_has_every_path_and_each_added_line_with_its_number(project):
         project.write(path, f"# {path}\n" + BODY.replace("line", path))
     project.commit()
     odd = "a b/c\t'd\".py" if os.name != "nt" else "a b/c.py"
-    project.write("edited.py", "# edited.py\r\n++ b/x\r\ndiff --git a/y b/y\r\n" + BODY.replace("line", "edited.py"))
+    project.write(
+        "edited.py",
+        "# edited.py\r\n++ b/x\r\ndiff --git a/y b/y\r\n" + BODY.replace("line", "edited.py"),
+    )
     project.git("mv", "moved é.py", "renamed é.py")
     (project.root / "gone.py").unlink()
     project.write(odd, "\ufefffirst\r\nno end")
@@ -48,12 +51,23 @@ def test_a_change_has_every_path_and_each_added_line_with_its_number(project):
     project.git("add", "-A")
     for change in (on_disk, diffs.staged(project.root)):
         files = {file.path: file for file in change}
-        assert files.keys() == {"edited.py", "renamed é.py", "gone.py", odd, "empty.py", "binary.py", "huge.py"}
+        assert files.keys() == {
+            "edited.py",
+            "renamed é.py",
+            "gone.py",
+            odd,
+            "empty.py",
+            "binary.py",
+            "huge.py",
+        }
         assert files["renamed é.py"].old_path == "moved é.py" and not files["renamed é.py"].added
         assert files["edited.py"].added == {1: "# edited.py", 2: "++ b/x", 3: "diff --git a/y b/y"}
         assert files[odd].added == {1: "first", 2: "no end"}
         assert len(files["gone.py"].removed) == 21
-        assert {path for path, file in files.items() if not file.is_read} == {"binary.py", "huge.py"}
+        assert {path for path, file in files.items() if not file.is_read} == {
+            "binary.py",
+            "huge.py",
+        }
 
 
 def test_reading_a_change_leaves_the_index_alone_and_skips_a_file_that_was_only_touched(project):
@@ -74,7 +88,9 @@ def test_a_link_is_a_changed_path_without_text(project, tmp_path):
     assert untracked == diffs.staged(project.root) == [diffs.FileChange("link.py", "link.py")]
 
 
-@pytest.mark.parametrize(("field", "scope"), [("watch_texts", "watch_in"), ("forbid_texts", "forbid_in")])
+@pytest.mark.parametrize(
+    ("field", "scope"), [("watch_texts", "watch_in"), ("forbid_texts", "forbid_in")]
+)
 def test_only_new_text_in_scope_raises(project, field, scope):
     project.write("src/a.py", "print('moved')\nprint('indented')\n" + BODY)
     project.write("src/z.py", "print('twice')\n")
@@ -106,18 +122,28 @@ def test_a_pattern_that_spans_lines_sees_the_unchanged_ones_around_the_change(pr
 
 
 def test_rule_files_are_watched_only_by_a_glob_that_names_them():
-    change = created(**{"MEMORY.md": "TODO", "docs/AGENTS.md": "TODO", "memory/2026-01-01.md": "TODO"})
-    wide = [guard(watch_texts="TODO"), guard(watch_in="**/*.md"), guard(require_commands="make test")]
+    change = created(
+        **{"MEMORY.md": "TODO", "docs/AGENTS.md": "TODO", "memory/2026-01-01.md": "TODO"}
+    )
+    wide = [
+        guard(watch_texts="TODO"),
+        guard(watch_in="**/*.md"),
+        guard(require_commands="make test"),
+    ]
     assert not raising.judge(wide, change).raised
     (raised,) = raising.judge([guard(watch_in="**/AGENTS.md", watch_texts="TODO")], change).raised
     assert raised.path == "docs/AGENTS.md"
 
 
 def test_requirements_settle_a_watch():
-    rule = guard(watch_in="src", require_changes=["tests/**", "!**/*.md"], require_commands="make test")
+    rule = guard(
+        watch_in="src", require_changes=["tests/**", "!**/*.md"], require_commands="make test"
+    )
 
     def kinds(*paths):
-        return [each.kind for each in raising.judge([rule], created(**dict.fromkeys(paths, ""))).raised]
+        return [
+            each.kind for each in raising.judge([rule], created(**dict.fromkeys(paths, ""))).raised
+        ]
 
     assert kinds("README.md") == []
     assert kinds("src/a.py", "tests/a.md") == ["missing-change", "missing-command"]
@@ -142,11 +168,21 @@ def test_the_surest_rule_comes_first_and_each_says_why():
         "wide": "`x` in `a.py` matches Watch text `x|y`.",
         "file": "`a.py` matches Watch in `*.py`.",
     }
-    assert [each.guard.id for each in raised] == ["ban", "companion", "command", "wide", "wide", "narrow", "file"]
+    assert [each.guard.id for each in raised] == [
+        "ban",
+        "companion",
+        "command",
+        "wide",
+        "wide",
+        "narrow",
+        "file",
+    ]
 
 
 def test_check_before_puts_off_a_watch_and_not_a_ban():
-    both = guard(forbid_edits="uv.lock", require_commands="make", check_before=["git commit", "!* --dry-run"])
+    both = guard(
+        forbid_edits="uv.lock", require_commands="make", check_before=["git commit", "!* --dry-run"]
+    )
     guards = [both, guard("commands", forbid_commands="pip")]
     assert due.at_end_of_turn(guards) == [guard(forbid_edits="uv.lock")]
 
@@ -164,7 +200,11 @@ def test_a_guard_of_a_package_holds_only_there():
 
 
 def test_slow_and_unfit_patterns_hide_no_other_and_what_was_left_out_is_said():
-    unfit = [guard(watch_texts=["(", "."]), guard(require_commands="a && b"), guard(require_changes="../x")]
+    unfit = [
+        guard(watch_texts=["(", "."]),
+        guard(require_commands="a && b"),
+        guard(require_changes="../x"),
+    ]
     guards = [guard("slow", watch_texts=r"(a|aa)+$"), *unfit, guard("quick", watch_texts="!")]
     judgement = raising.judge(guards, created(f="a" * 80 + "!", logo=None), seconds=0.3)
     assert [each.guard.id for each in judgement.raised] == ["quick"]
@@ -173,7 +213,9 @@ def test_slow_and_unfit_patterns_hide_no_other_and_what_was_left_out_is_said():
 
 
 def test_ten_thousand_files_are_judged():
-    change = [diffs.of_new_file(f"src/p{number}/a.py", f"x = {number}\n") for number in range(10_000)]
+    change = [
+        diffs.of_new_file(f"src/p{number}/a.py", f"x = {number}\n") for number in range(10_000)
+    ]
     guards = [guard(f"r{n}", watch_in="src/**/*.py", watch_texts=f"x = {n}$") for n in range(50)]
     judgement = raising.judge(guards, change, seconds=30)
     assert (len(judgement.raised), judgement.late) == (50, [])
@@ -184,7 +226,8 @@ _PIECES = [*"abAB.|()?*+^$]} ", *_SYNTAX.split()]
 
 
 @given(
-    st.lists(st.sampled_from(_PIECES), max_size=7).map("".join), st.lists(st.text("abAB(] ", max_size=5), max_size=9)
+    st.lists(st.sampled_from(_PIECES), max_size=7).map("".join),
+    st.lists(st.text("abAB(] ", max_size=5), max_size=9),
 )
 def test_a_line_that_matches_has_one_of_the_literals(pattern, lines):
     try:

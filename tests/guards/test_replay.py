@@ -21,7 +21,11 @@ WATCHED = {"watch text": r"`print\(`"}
 def history(project):
     """Five commits, of which three add a `print`, and a merge."""
     project.write_log(guarded("Tabs in Go", id="other", **WATCHED), days_ago=1)
-    for path, text in [("a.py", "print(1)\n"), ("a.py", "if x:\n    print(1)\n"), ("b.py", "x\nprint(2)\n")]:
+    for path, text in [
+        ("a.py", "print(1)\n"),
+        ("a.py", "if x:\n    print(1)\n"),
+        ("b.py", "x\nprint(2)\n"),
+    ]:
         project.write(path, text)
         project.commit()
     project.git("switch", "-qc", "side", "HEAD~")
@@ -35,16 +39,26 @@ def history(project):
 
 
 def counts(project, *arguments):
-    return {each["id"]: (each["fired"], each["commits"]) for each in project.json(*arguments)["replay"]}
+    return {
+        each["id"]: (each["fired"], each["commits"]) for each in project.json(*arguments)["replay"]
+    }
 
 
 def test_replay_counts_commits_and_gives_examples_without_secrets(history):
-    history.write_log(guarded(command="pip", **{"watch in": "`b.py`", "require change": "`tests/**`"}))
+    history.write_log(
+        guarded(command="pip", **{"watch in": "`b.py`", "require change": "`tests/**`"})
+    )
     assert counts(history, "guards", "--replay") == {"other": (3, 5), ID: (1, 5)}
     (found,) = history.json("guards", "--replay", "oth")["replay"]
-    assert {(each["path"], each["line"]) for each in found["examples"]} == {("a.py", 1), ("b.py", 2), ("c.py", 1)}
+    assert {(each["path"], each["line"]) for each in found["examples"]} == {
+        ("a.py", 1),
+        ("b.py", 2),
+        ("c.py", 1),
+    }
     shown = history.run("guards", "--replay").stdout
-    assert "other would have fired on 3 of the last 5 commits" in shown and "b.py:2: print(2)" in shown
+    assert (
+        "other would have fired on 3 of the last 5 commits" in shown and "b.py:2: print(2)" in shown
+    )
     assert "0.8 rules a commit, and none on 2 of 5" in shown and GITHUB not in shown + str(found)
     assert "No entry with a guard" in history.run("guards", "--replay", "zz", status=1).stderr
 
@@ -66,8 +80,12 @@ def test_every_way_of_saving_says_how_often_it_would_have_fired(history):
     assert "replay" not in history.json("add", "The broker has one node")
 
 
-@pytest.mark.parametrize(("option", "expected"), [("--depth=3", (0, 1)), ("--filter=blob:limit=1k", (3, 5))])
-def test_a_clone_that_lacks_history_or_files_replays_what_it_has(history, tmp_path, option, expected):
+@pytest.mark.parametrize(
+    ("option", "expected"), [("--depth=3", (0, 1)), ("--filter=blob:limit=1k", (3, 5))]
+)
+def test_a_clone_that_lacks_history_or_files_replays_what_it_has(
+    history, tmp_path, option, expected
+):
     history.git("config", "uploadpack.allowFilter", "true")
     history.git("clone", "-q", "--no-checkout", option, history.root.as_uri(), tmp_path / "clone")
     clone = Project(tmp_path / "clone")
@@ -79,7 +97,9 @@ def test_a_clone_that_lacks_history_or_files_replays_what_it_has(history, tmp_pa
 
 def test_a_batch_names_the_noisiest_guards_first_and_the_quiet_ones_in_one_line(history):
     patterns = ["nowhere", "nothing", *["print.1"] * 11, "print"]
-    history.write_log(*(log_entry(f"Rule {number}", id=f"r{number:02}") for number in range(len(patterns))))
+    history.write_log(
+        *(log_entry(f"Rule {number}", id=f"r{number:02}") for number in range(len(patterns)))
+    )
     lines = "".join(f"r{number:02}: Watch text: `{each}`\n" for number, each in enumerate(patterns))
     said = history.run("enrich", "-", stdin=lines).stderr
     in_full = re.findall(r"(\w+) would have fired on", said)

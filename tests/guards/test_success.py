@@ -60,17 +60,40 @@ def test_so_it_is_in_powershell(line, needed):
 
 @pytest.mark.parametrize(
     ("line", "vouched"),
-    [("a && b", "ab"), ("a; b", "b"), ("a | b", "b"), ("a || b", ""), ("a &", ""), ("a # note", "a"), ("a; X=1", "")],
+    [
+        ("a && b", "ab"),
+        ("a; b", "b"),
+        ("a | b", "b"),
+        ("a || b", ""),
+        ("a &", ""),
+        ("a # note", "a"),
+        ("a; X=1", ""),
+    ],
 )
 @pytest.mark.parametrize("dialect", ["posix", "powershell"])
 def test_a_line_that_succeeds_vouches_for_some_commands(line, vouched, dialect):
-    run = shell.read(line.replace("X=", "X=" if dialect == "posix" else "$X="), "/", dialect).commands
+    run = shell.read(
+        line.replace("X=", "X=" if dialect == "posix" else "$X="), "/", dialect
+    ).commands
     assert "".join(command.words[0] for command in run if command.is_vouched_for) == vouched
 
 
 # tree-sitter-bash misreads `! { a; b; }`, so a subshell is negated here.
-NESTS = ["{}; {}", "{} && {}", "{} || {}", "{} 2>&1 | {}", "( {} ) && {}", "! ( {} ) && {}", "{} || exit 1; {}"]
-NESTS += ["if {}; then {}; fi", "for a in 1; do {}; done && {}", ": $( {} ) && {}", "{}; [ a = a ] && {}"]
+NESTS = [
+    "{}; {}",
+    "{} && {}",
+    "{} || {}",
+    "{} 2>&1 | {}",
+    "( {} ) && {}",
+    "! ( {} ) && {}",
+    "{} || exit 1; {}",
+]
+NESTS += [
+    "if {}; then {}; fi",
+    "for a in 1; do {}; done && {}",
+    ": $( {} ) && {}",
+    "{}; [ a = a ] && {}",
+]
 lines = st.recursive(
     st.sampled_from(["step @ 0", "step @ 1"]),
     lambda inner: st.builds(str.format, st.sampled_from(NESTS), inner, inner),

@@ -79,7 +79,9 @@ def test_branches_take_globs_and_exceptions(on_main, within, denied):
 def test_a_branch_limits_edits_and_texts_too(on_main):
     on_main.save(edit="**", within="branch:main")
     assert on_main.writes("a.py") and not on_main.writes("trees/side/a.py")
-    assert on_main.runs("echo x > a.py; git switch topic") and not on_main.runs("git switch topic; echo x > a.py")
+    assert on_main.runs("echo x > a.py; git switch topic") and not on_main.runs(
+        "git switch topic; echo x > a.py"
+    )
     on_main.save(texts="TODO", within=["**/*.py", "branch:main"])
     assert on_main.writes("a.py", "TODO")
     assert not on_main.writes("a.md", "TODO") and not on_main.writes("trees/side/a.py", "TODO")
@@ -91,7 +93,10 @@ def test_a_branch_limits_edits_and_texts_too(on_main):
         ({"forbid_commands": "git commit", "forbid_in": "branch:"}, "not one branch"),
         ({"forbid_commands": "git commit", "forbid_in": "branch:main, dev"}, "not one branch"),
         ({"forbid_commands": "git commit", "forbid_in": "branch:!main"}, "!branch:NAME"),
-        ({"forbid_commands": "git commit", "forbid_in": ["branch:main", "!branch:m*"]}, "an exception covers"),
+        (
+            {"forbid_commands": "git commit", "forbid_in": ["branch:main", "!branch:m*"]},
+            "an exception covers",
+        ),
         ({"forbid_in": "branch:main"}, "forbids nothing"),
         ({"forbid_edits": "**"}, "matches everything"),
     ],
@@ -118,7 +123,9 @@ def test_case_is_ignored_where_git_says_that_the_disk_ignores_it(agent):
     assert not agent.writes("gen/readme.md")
 
 
-def test_an_agent_that_started_above_repositories_meets_the_guards_of_each(tmp_path, monkeypatch, no_model):
+def test_an_agent_that_started_above_repositories_meets_the_guards_of_each(
+    tmp_path, monkeypatch, no_model
+):
     above = tmp_path / "code"
     above.mkdir()
     shop = Agent(Project.create(above / "shop")).save(command="pip install", edit="uv.lock")

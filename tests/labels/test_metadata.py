@@ -28,7 +28,10 @@ LABELLED = {
 
 @pytest.fixture
 def corpus(project):
-    project.write("budmem.toml", '[services]\nShop = ["apps/shop", "**/*.liquid"]\nshop-admin = "apps/admin/**"\n')
+    project.write(
+        "budmem.toml",
+        '[services]\nShop = ["apps/shop", "**/*.liquid"]\nshop-admin = "apps/admin/**"\n',
+    )
     with closing(Corpus(Store(project.root))) as opened:
         yield opened
 
@@ -53,9 +56,18 @@ def taught(project, corpus):
         (EXAMPLE, "Always use structlog for logging in Python services"),
         ("Pin Python 3.12 in CI. Later ones break the wheel.", "Pin Python 3.12 in CI"),
         ("No. Tags are signed.", "No. Tags are signed"),
-        ("Sign every release tag; the store refuses unsigned builds of any kind", "Sign every release tag"),
-        ("Keep thumbnails on the CDN because the origin cannot take the load", "Keep thumbnails on the CDN"),
-        ("Rebuild the icons by running `make icons and sprites for every theme`", "Rebuild the icons"),
+        (
+            "Sign every release tag; the store refuses unsigned builds of any kind",
+            "Sign every release tag",
+        ),
+        (
+            "Keep thumbnails on the CDN because the origin cannot take the load",
+            "Keep thumbnails on the CDN",
+        ),
+        (
+            "Rebuild the icons by running `make icons and sprites for every theme`",
+            "Rebuild the icons",
+        ),
         ("\n## Release steps\r\n\r\n1. Tag", "Release steps"),
         ("```sh\nmake release\n```", "make release"),
         ("x" * 100, "x" * 59 + "…"),
@@ -66,7 +78,9 @@ def test_a_title_is_the_opening_up_to_a_natural_break(text, title):
     assert derive_title(text) == title
 
 
-@given(st.text(st.sampled_from("ab .,;:`(#->\n\t") | st.characters(), max_size=200).filter(str.strip))
+@given(
+    st.text(st.sampled_from("ab .,;:`(#->\n\t") | st.characters(), max_size=200).filter(str.strip)
+)
 def test_any_text_gets_a_short_title_on_one_line(text):
     title = derive_title(text)
     assert 0 < len(title) <= 60
@@ -115,7 +129,9 @@ def test_a_named_or_linked_service_wins(taught, text, links, services):
 
 
 def test_a_rule_for_the_whole_team_stays_general_though_it_touches_a_service(taught):
-    assert detect_services(taught, "Announce each release to the team by email after code review.") == ("general",)
+    assert detect_services(
+        taught, "Announce each release to the team by email after code review."
+    ) == ("general",)
     assert detect_services(taught, "Attachments on an email are limited in size.") == ("mailer",)
 
 
@@ -141,4 +157,8 @@ def test_guard_is_read_as_an_order_and_secrets_as_a_subject(corpus):
 def test_tags_that_the_store_uses_come_first_in_its_spelling(project, corpus):
     project.write_log(log_entry("Rotate daily.", tags="Logs, error-handling, docker"))
     corpus.refresh()
-    assert derive_tags(corpus, "Handle errors before logging them to Sentry.") == ("logs", "error-handling", "sentry")
+    assert derive_tags(corpus, "Handle errors before logging them to Sentry.") == (
+        "logs",
+        "error-handling",
+        "sentry",
+    )

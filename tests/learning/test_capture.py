@@ -27,7 +27,9 @@ def send(memory, **fields):
 
 
 def logged(memory):
-    return [record for record in journal.read(corpus_of(memory).store) if record["kind"] == "capture"]
+    return [
+        record for record in journal.read(corpus_of(memory).store) if record["kind"] == "capture"
+    ]
 
 
 def on_disk(project):
@@ -37,19 +39,41 @@ def on_disk(project):
 def test_an_event_that_matters_becomes_an_entry_without_the_project_path(store, memory):
     scope = {"project_path": "/elsewhere/shop", "branch_name": "feature/queue", "topic": "jobs"}
     links = [{"path": "/elsewhere/shop/app/jobs.py", "line": 4}, {"path": "docs/"}]
-    outcome = send(memory, content="It retries.", tags=["queue"], links=links, scope=scope, source_ref="PR 12")
-    assert (outcome.status, outcome.signal_score, outcome.promotion_threshold) == ("promoted", 3.7, 2.25)
+    outcome = send(
+        memory, content="It retries.", tags=["queue"], links=links, scope=scope, source_ref="PR 12"
+    )
+    assert (outcome.status, outcome.signal_score, outcome.promotion_threshold) == (
+        "promoted",
+        3.7,
+        2.25,
+    )
     entry = memory.get(outcome.promoted_memory_id)
-    assert (entry.title, entry.text, entry.tags) == ("Queueing", f"{QUEUE}\n\nIt retries.", ("queue",))
-    assert (entry.kind, entry.importance, entry.confidence, entry.source) == ("knowledge", 4, 0.82, "PR 12")
-    assert (entry.links, entry.scope) == (("app/jobs.py:4", "docs/"), "branch=feature/queue, topic=jobs")
+    assert (entry.title, entry.text, entry.tags) == (
+        "Queueing",
+        f"{QUEUE}\n\nIt retries.",
+        ("queue",),
+    )
+    assert (entry.kind, entry.importance, entry.confidence, entry.source) == (
+        "knowledge",
+        4,
+        0.82,
+        "PR 12",
+    )
+    assert (entry.links, entry.scope) == (
+        ("app/jobs.py:4", "docs/"),
+        "branch=feature/queue, topic=jobs",
+    )
     assert b"elsewhere" not in on_disk(store)
 
 
 def test_every_event_is_logged_through_the_filter(store, memory):
     before = store.files()
     ignored = send(
-        memory, event_type="task", status="in_progress", title=f"Looked at {TOKEN}", summary=f"{'x ' * 190}{TOKEN}"
+        memory,
+        event_type="task",
+        status="in_progress",
+        title=f"Looked at {TOKEN}",
+        summary=f"{'x ' * 190}{TOKEN}",
     )
     assert (ignored.status, ignored.promoted_memory_id, store.files()) == ("ignored", None, before)
     kept = send(memory, summary=f"The bot signs in with {TOKEN}")
@@ -71,16 +95,34 @@ def test_an_event_that_is_refused_is_logged_too(store, monkeypatch, request):
 
 def test_a_similar_event_is_merged_and_one_sent_again_is_a_duplicate(store, memory):
     first = send(memory, tags=["a"], links=[{"path": "a.py"}], importance=90, confidence=0.5)
-    again = {"summary": QUEUE_AGAIN, "tags": ["b"], "links": [{"path": "b.py"}], "importance": 10, "confidence": 0.9}
+    again = {
+        "summary": QUEUE_AGAIN,
+        "tags": ["b"],
+        "links": [{"path": "b.py"}],
+        "importance": 10,
+        "confidence": 0.9,
+    }
     outcomes = [send(memory), send(memory, **again), send(memory, **again), send(memory)]
-    assert [outcome.status for outcome in outcomes] == ["duplicate", "merged", "duplicate", "duplicate"]
+    assert [outcome.status for outcome in outcomes] == [
+        "duplicate",
+        "merged",
+        "duplicate",
+        "duplicate",
+    ]
     assert {outcome.promoted_memory_id for outcome in outcomes} == {first.promoted_memory_id}
     (entry,) = memory.entries()
     assert entry.text == f"{QUEUE}\n\nQueueing: {QUEUE_AGAIN}"
-    assert (entry.tags, entry.links, entry.importance, entry.confidence) == (("a", "b"), ("a.py", "b.py"), 5, 0.9)
+    assert (entry.tags, entry.links, entry.importance, entry.confidence) == (
+        ("a", "b"),
+        ("a.py", "b.py"),
+        5,
+        0.9,
+    )
 
 
-@pytest.mark.parametrize("other", [{"kind": "rule"}, {"scope": {"topic": "jobs"}}, {"tags": list(map(str, range(50)))}])
+@pytest.mark.parametrize(
+    "other", [{"kind": "rule"}, {"scope": {"topic": "jobs"}}, {"tags": list(map(str, range(50)))}]
+)
 def test_a_similar_event_that_cannot_be_merged_stands_alone(store, memory, other):
     send(memory, tags=["queue"])
     assert send(memory, summary=QUEUE_AGAIN, **other).status == "promoted"
@@ -88,7 +130,9 @@ def test_a_similar_event_that_cannot_be_merged_stands_alone(store, memory, other
 
 
 def test_a_source_under_the_project_path_is_written_without_it(store, memory):
-    outcome = send(memory, scope={"project_path": "/elsewhere/shop"}, source_ref="/elsewhere/shop/docs/adr.md")
+    outcome = send(
+        memory, scope={"project_path": "/elsewhere/shop"}, source_ref="/elsewhere/shop/docs/adr.md"
+    )
     assert memory.get(outcome.promoted_memory_id).source == "docs/adr.md"
 
 
@@ -104,13 +148,20 @@ def test_events_that_differ_in_their_titles_alone_are_both_kept_once(store, memo
         {"title": "Null pointer in invoice export", "summary": first},
         {"title": "Drop IE11 support", "summary": second},
     ]
-    assert [send(memory, **event).status for event in events * 2] == ["promoted"] * 2 + ["duplicate"] * 2
-    assert {entry.wording for entry in memory.entries()} == {"{title}: {summary}".format(**event) for event in events}
+    assert [send(memory, **event).status for event in events * 2] == ["promoted"] * 2 + [
+        "duplicate"
+    ] * 2
+    assert {entry.wording for entry in memory.entries()} == {
+        "{title}: {summary}".format(**event) for event in events
+    }
 
 
 def test_a_text_that_stands_on_its_own_is_a_duplicate_under_any_title(store, memory):
     titles = ["Queue choice", "Messaging backend selected"]
-    statuses = [send(memory, title=title, summary="We chose SQS for background jobs.").status for title in titles]
+    statuses = [
+        send(memory, title=title, summary="We chose SQS for background jobs.").status
+        for title in titles
+    ]
     assert statuses == ["promoted", "duplicate"]
 
 
@@ -145,7 +196,10 @@ def test_a_conflict_waits_in_the_inbox(store):
 
 def test_capture_starts_no_store_and_names_bad_input(project):
     for options in ([], ["--store", "."]):
-        assert "budmem init" in project.run(*options, "capture", stdin=json.dumps(DECISION), status=1).stderr
+        assert (
+            "budmem init"
+            in project.run(*options, "capture", stdin=json.dumps(DECISION), status=1).stderr
+        )
     assert project.files() == {}
     project.write("MEMORY.md", "# Long-term Memory\n")
     assert "not valid JSON" in project.run("capture", "--json", stdin="{", status=1).stderr

@@ -5,7 +5,12 @@ import pytest
 from budmem.errors import InvalidInputError
 from budmem.learning.work_events import Link, Scope, assess, parse_event, read_event
 
-PLAIN = {"event_type": "task", "status": "in_progress", "title": "Cache keys", "summary": "They hold the prefix."}
+PLAIN = {
+    "event_type": "task",
+    "status": "in_progress",
+    "title": "Cache keys",
+    "summary": "They hold the prefix.",
+}
 
 
 def event(**fields):
@@ -49,8 +54,14 @@ def test_an_event_matters_from_exactly_its_threshold():
         ({}, ("knowledge", 1, 0.45)),
         ({"event_type": "preference"}, ("preference", 2, 0.65)),
         ({"event_type": "bugfix", "status": "resolved"}, ("knowledge", 4, 0.8)),
-        ({"event_type": "bugfix", "status": "resolved", "files_changed": 9, "has_tests": True}, ("knowledge", 5, 0.95)),
-        ({"event_type": "review", "kind": "risk", "importance": 0, "confidence": 0}, ("risk", 1, 0)),
+        (
+            {"event_type": "bugfix", "status": "resolved", "files_changed": 9, "has_tests": True},
+            ("knowledge", 5, 0.95),
+        ),
+        (
+            {"event_type": "review", "kind": "risk", "importance": 0, "confidence": 0},
+            ("risk", 1, 0),
+        ),
         ({"importance": 41, "confidence": 1}, ("knowledge", 3, 1)),
     ],
 )
@@ -60,8 +71,16 @@ def test_kind_importance_and_confidence_are_derived_only_when_unset(fields, expe
 
 
 def test_links_and_scope_are_read_and_null_is_unset():
-    read = event(links=[{"path": "a.py", "line": 3.0}, {"path": "b"}], scope={"topic": "x", "feature": None}, tags=None)
-    assert (read.links, read.scope, read.tags) == ((Link("a.py", 3), Link("b")), Scope(topic="x"), ())
+    read = event(
+        links=[{"path": "a.py", "line": 3.0}, {"path": "b"}],
+        scope={"topic": "x", "feature": None},
+        tags=None,
+    )
+    assert (read.links, read.scope, read.tags) == (
+        (Link("a.py", 3), Link("b")),
+        Scope(topic="x"),
+        (),
+    )
     assert [str(link) for link in read.links] == ["a.py:3", "b"]
 
 
@@ -105,9 +124,17 @@ def test_text_that_is_no_json_object_is_refused(text):
 
 
 def test_an_event_may_open_with_a_byte_order_mark_and_omit_its_status():
-    assert read_event('\ufeff{"event_type": "task", "title": "a", "content": "b"}').status == "completed"
+    assert (
+        read_event('\ufeff{"event_type": "task", "title": "a", "content": "b"}').status
+        == "completed"
+    )
 
 
-@pytest.mark.parametrize("summary", ["Looked around the rules folder.", "Exploring; nothing decided yet."])
+@pytest.mark.parametrize(
+    "summary", ["Looked around the rules folder.", "Exploring; nothing decided yet."]
+)
 def test_exploring_is_not_a_decision_for_naming_one(summary):
-    assert (assess(event(summary=summary)).signal, assess(event(summary=summary)).threshold) == (0, 3.75)
+    assert (assess(event(summary=summary)).signal, assess(event(summary=summary)).threshold) == (
+        0,
+        3.75,
+    )

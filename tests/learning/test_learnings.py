@@ -20,17 +20,32 @@ from budmem.text.punctuation import AsciiTwin
         ("remember: ports start at 9000. Now fix the test.", "ports start at 9000."),
         ("remember: ports start at 9000. Can you check?", "ports start at 9000."),
         ("Good.\n[decision] one queue\nRename the module.", "one queue"),
-        ("remember:\n- tabs in Go\n- spaces in Python\n\nRename it.", "- tabs in Go\n- spaces in Python"),
+        (
+            "remember:\n- tabs in Go\n- spaces in Python\n\nRename it.",
+            "- tabs in Go\n- spaces in Python",
+        ),
         ("remember:\n\nthe queue is FIFO", "the queue is FIFO"),
-        ("remember: reset with:\n```\nmake db\n\nmake seed\n```", "reset with:\n```\nmake db\n\nmake seed\n```"),
+        (
+            "remember: reset with:\n```\nmake db\n\nmake seed\n```",
+            "reset with:\n```\nmake db\n\nmake seed\n```",
+        ),
         (
             "remember: " + "a long line " * 5 + "that was\nwrapped by hand",
             "a long line " * 5 + "that was\nwrapped by hand",
         ),
-        ("remember: to reset it, run\n```\nmake db\n```\nRename it.", "to reset it, run\n```\nmake db\n```"),
-        ("remember: it rots. To reset:\n```\nmake db\n```", "it rots. To reset:\n```\nmake db\n```"),
+        (
+            "remember: to reset it, run\n```\nmake db\n```\nRename it.",
+            "to reset it, run\n```\nmake db\n```",
+        ),
+        (
+            "remember: it rots. To reset:\n```\nmake db\n```",
+            "it rots. To reset:\n```\nmake db\n```",
+        ),
         ("remember: we use pnpm\n```\nTraceback\n```\nwhy does this fail?", "we use pnpm"),
-        ("Remember that null, undefined and 0 mean no tenant", "null, undefined and 0 mean no tenant"),
+        (
+            "Remember that null, undefined and 0 mean no tenant",
+            "null, undefined and 0 mean no tenant",
+        ),
         ("remember: true, false and null are lower case", "true, false and null are lower case"),
         ("remember: 1. migrate 2. deploy", "1. migrate 2. deploy"),
         ("remember: 2FA. It is required.", "2FA. It is required."),
@@ -49,7 +64,10 @@ def test_a_marked_text_is_saved_as_typed_without_its_marker(message, text):
 @pytest.mark.parametrize(
     ("message", "text"),
     [
-        ("Memory: usage climbs to 4GB, please investigate", "usage climbs to 4GB, please investigate"),
+        (
+            "Memory: usage climbs to 4GB, please investigate",
+            "usage climbs to 4GB, please investigate",
+        ),
         ("decision: one queue for all jobs", "one queue for all jobs"),
         ("Lesson learned: cron runs in UTC", "cron runs in UTC"),
         ("[pattern] match these file names", "match these file names"),
@@ -156,7 +174,9 @@ def test_each_learning_of_a_message_is_found_once_in_order():
 )
 def test_another_scripts_punctuation_reads_like_ascii_and_is_kept_as_typed(typed, twin):
     found = find_learnings(typed)
-    assert [Candidate(AsciiTwin(each.text).text, each.action) for each in found] == find_learnings(twin)
+    assert [Candidate(AsciiTwin(each.text).text, each.action) for each in found] == find_learnings(
+        twin
+    )
     assert all(each.text in typed for each in found)
     assert bool(found) == ("「" not in typed and "tags" not in typed)
 

@@ -9,7 +9,13 @@ from budmem.markdown.parse import parse
 
 LOG, MEMORY = "2026-03-04.md", "MEMORY.md"
 
-_SECTIONS = [("Anti-patterns",), ("Service-Specific", "api"), ("Service-Specific", "web"), ("New",), ("New", "Deep")]
+_SECTIONS = [
+    ("Anti-patterns",),
+    ("Service-Specific", "api"),
+    ("Service-Specific", "web"),
+    ("New",),
+    ("New", "Deep"),
+]
 _TAILS = ["", "", "", "\n\nmore\n\n- point", "\n```\n## [10:00] x\n```", " *star*", "\n---"]
 _FIELDS = ("text", "superseded", "tags", "importance")
 
@@ -22,11 +28,20 @@ def _name(entry):
 def _add(rng, text, path, types):
     name = f"n{rng.getrandbits(40):x}"
     wording = f"{name} a{name} b{name}{rng.choice(_TAILS)}"
-    entry = Entry(id=name, title=name, text=wording, category="pattern", time=f"10:0{rng.randrange(10)}", path=path)
+    entry = Entry(
+        id=name,
+        title=name,
+        text=wording,
+        category="pattern",
+        time=f"10:0{rng.randrange(10)}",
+        path=path,
+    )
     by_hand = types and rng.random() < 0.5
     if path == LOG:
         document = parse(text or "# 2026-03-04 Learnings\n", path)
-        lines = [line for line in render.log_entry(entry) if not (by_hand and line.startswith("**Id**"))]
+        lines = [
+            line for line in render.log_entry(entry) if not (by_hand and line.startswith("**Id**"))
+        ]
         return splice.apply(document, [splice.append(document, [lines])])
     document = parse(text or curated.skeleton([]), path)
     lines = [f"- {name} a{name} b{name}"] if by_hand else curated.bullet(entry)
@@ -43,8 +58,15 @@ def _change(rng, text, path, types):
         return splice.apply(document, [splice.remove(document, span)])
     if roll < 0.5:
         return text.replace(f"b{_name(entry)}", f"b{_name(entry)} {word}")
-    changes = [{"text": f"{entry.text} {word}"}, {"superseded": True}, {"tags": (word,)}, {"importance": 5}]
-    return splice.apply(document, splice.revise(document, span, replace(entry, **rng.choice(changes))))
+    changes = [
+        {"text": f"{entry.text} {word}"},
+        {"superseded": True},
+        {"tags": (word,)},
+        {"importance": 5},
+    ]
+    return splice.apply(
+        document, splice.revise(document, span, replace(entry, **rng.choice(changes)))
+    )
 
 
 def _history(rng, text, path, types):
@@ -63,8 +85,14 @@ def _facts(text, path):
 
 
 def _is_reworded_and_superseded(old, kept, ended):
-    old, kept, ended = (dict(zip(_FIELDS, each[-len(_FIELDS) :], strict=True)) for each in (old, kept, ended))
-    return ended["superseded"] and not kept["superseded"] and kept["text"] not in (old["text"], ended["text"])
+    old, kept, ended = (
+        dict(zip(_FIELDS, each[-len(_FIELDS) :], strict=True)) for each in (old, kept, ended)
+    )
+    return (
+        ended["superseded"]
+        and not kept["superseded"]
+        and kept["text"] not in (old["text"], ended["text"])
+    )
 
 
 def _expected(base, ours, theirs):
@@ -82,7 +110,9 @@ def _expected(base, ours, theirs):
         ):
             disputed.add(name)
         else:
-            merged[name] = tuple(b if a == o else a for o, a, b in zip(old, mine, other, strict=True))
+            merged[name] = tuple(
+                b if a == o else a for o, a, b in zip(old, mine, other, strict=True)
+            )
     return merged, disputed
 
 
@@ -92,7 +122,10 @@ def check_random_merge(rng, by_line):
     texts = [base, *(_history(rng, base, path, rng.random() < 0.5) for _ in range(2))]
     expected, disputed = _expected(*(_facts(text, path) for text in texts))
     texts = [text.replace("\n", "\r\n") if rng.random() < 0.1 else text for text in texts]
-    one, other = (merge(texts[0], *sides, path=path, merge_lines=by_line) for sides in (texts[1:], texts[:0:-1]))
+    one, other = (
+        merge(texts[0], *sides, path=path, merge_lines=by_line)
+        for sides in (texts[1:], texts[:0:-1])
+    )
     shown = "\n@@@@\n".join([*texts, one.text])
     assert one.conflicts == other.conflicts == len(disputed), shown
     if disputed:

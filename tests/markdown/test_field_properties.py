@@ -18,7 +18,17 @@ NAMES = [
     for name, field in FIELDS.items()
     if field.is_free_text and name not in ("importance", "confidence", "confirmed", "repeats")
 ]
-PIECES = [*"a;`\\*_#|%[]{}():<>~ ,，\"'!-", "``", "`, `", "--", " **Tags**: b", " **Id:** c", "%3B", "and", "\u0301"]
+PIECES = [
+    *"a;`\\*_#|%[]{}():<>~ ,，\"'!-",
+    "``",
+    "`, `",
+    "--",
+    " **Tags**: b",
+    " **Id:** c",
+    "%3B",
+    "and",
+    "\u0301",
+]
 values = markdown | st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join)
 PLAIN = Entry(id="k3f6a2xq", title="The text", text="The text", time="10:00", category="convention")
 
@@ -27,7 +37,9 @@ PLAIN = Entry(id="k3f6a2xq", title="The text", text="The text", time="10:00", ca
 def entries(draw):
     fields = {}
     for name, typed in draw(
-        st.dictionaries(st.sampled_from(NAMES), st.lists(values, min_size=1, max_size=3), max_size=4)
+        st.dictionaries(
+            st.sampled_from(NAMES), st.lists(values, min_size=1, max_size=3), max_size=4
+        )
     ).items():
         with suppress(InvalidInputError):
             if value := _CHECKS[name](typed if FIELDS[name].shape in LISTS else typed[0], name):
@@ -47,7 +59,10 @@ def written(entry):
 def test_fields_read_back_from_a_log_entry_and_from_a_bullet(entry, newline):
     for path, lines in written(entry).items():
         document = parse(newline.join(lines), path)
-        assert ([facts(read) for read in document.entries], document.problems) == ([facts(entry)], [])
+        assert ([facts(read) for read in document.entries], document.problems) == (
+            [facts(entry)],
+            [],
+        )
 
 
 @given(entries(), entries())
@@ -56,15 +71,21 @@ def test_an_edit_replaces_every_field_and_leaves_nothing_of_the_old_ones(old, ne
     for path, lines in written(old).items():
         document = parse("\n".join(lines), path)
         (span,) = document.spans
-        text = splice.apply(document, splice.revise(document, span, replace(span.entry, **facts(new))))
+        text = splice.apply(
+            document, splice.revise(document, span, replace(span.entry, **facts(new)))
+        )
         assert [facts(read) for read in parse(text, path).entries] == [facts(new)]
 
 
 def test_a_brace_does_not_join_two_tags():
-    (read,) = parse("\n".join(render.log_entry(replace(PLAIN, tags=("{a", "b}")))), "memory/notes.md").entries
+    (read,) = parse(
+        "\n".join(render.log_entry(replace(PLAIN, tags=("{a", "b}")))), "memory/notes.md"
+    ).entries
     assert read.tags == ("{a", "b}")
 
 
 def test_an_accent_after_an_escaped_character_stays_on_it():
-    (read,) = parse("\n".join(written(replace(PLAIN, when=("a <\u0301",)))["MEMORY.md"]), "MEMORY.md").entries
+    (read,) = parse(
+        "\n".join(written(replace(PLAIN, when=("a <\u0301",)))["MEMORY.md"]), "MEMORY.md"
+    ).entries
     assert read.when == ("a <\u0301",)

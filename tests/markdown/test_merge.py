@@ -42,7 +42,9 @@ def clean(base, ours, theirs, path=LOG):
 
 def conflict(base, ours, theirs, path=LOG):
     result = merge(base, ours, theirs, path=path, merge_lines=by_line)
-    assert result.conflicts == merge(base, theirs, ours, path=path, merge_lines=by_line).conflicts == 1, result.text
+    assert (
+        result.conflicts == merge(base, theirs, ours, path=path, merge_lines=by_line).conflicts == 1
+    ), result.text
     assert parse(result.text, path).conflicted
     return result.text
 
@@ -78,7 +80,9 @@ def test_entries_of_one_minute_keep_each_sides_order():
 def test_a_flag_and_an_edit_are_both_kept():
     edited = A.replace("structlog", "loguru")
     assert clean(log(A, B), log(flagged(A), B), log(edited, B)) == log(flagged(edited), B)
-    assert clean(log(A), log(flagged(A)), log(flagged(A, "SUPERSEDED"))) == log(flagged(A, "PROMOTED] [SUPERSEDED"))
+    assert clean(log(A), log(flagged(A)), log(flagged(A, "SUPERSEDED"))) == log(
+        flagged(A, "PROMOTED] [SUPERSEDED")
+    )
 
 
 def test_different_fields_changed_on_each_side_are_both_kept():
@@ -86,14 +90,20 @@ def test_different_fields_changed_on_each_side_are_both_kept():
     theirs = A.replace("**Id**", "**Tags**: logs\n**Id**").replace("> Use", "> Always use")
     text = clean(log(A), log(ours), log(theirs))
     (entry,) = parse(text, LOG).entries
-    assert (entry.category, entry.tags, entry.text) == ("pattern", ("logs",), "Always use structlog for logging")
+    assert (entry.category, entry.tags, entry.text) == (
+        "pattern",
+        ("logs",),
+        "Always use structlog for logging",
+    )
     assert text.count("**Owner**: platform") == text.count("**Tags**") == 1
 
 
 def test_an_entry_without_an_id_is_followed_when_one_side_rewrites_it_and_the_other_writes_its_id():
     (before,) = parse(log(UNNAMED), LOG).entries
     named = flagged(UNNAMED).replace("convention\n", f"convention\n**Id**: {before.id}\n")
-    text = clean(log(UNNAMED), log(named), log(UNNAMED.replace("Deploy on weekdays only", "Never at night")))
+    text = clean(
+        log(UNNAMED), log(named), log(UNNAMED.replace("Deploy on weekdays only", "Never at night"))
+    )
     assert [(each.id, each.text, each.promoted) for each in parse(text, LOG).entries] == [
         (before.id, "Never at night", True)
     ]
@@ -101,14 +111,18 @@ def test_an_entry_without_an_id_is_followed_when_one_side_rewrites_it_and_the_ot
 
 def test_of_two_ids_written_into_one_entry_that_of_the_promotion_stays():
     ours = flagged(UNNAMED).replace("convention\n", "convention\n**Id**: zzzz2222\n")
-    theirs = UNNAMED.replace("convention\n", "convention\n**Id**: aaaa2222\n").replace("only", "alone")
+    theirs = UNNAMED.replace("convention\n", "convention\n**Id**: aaaa2222\n").replace(
+        "only", "alone"
+    )
     assert clean(log(UNNAMED), log(ours), log(theirs)) == log(ours.replace("only", "alone"))
 
 
 def test_a_comment_is_followed_when_the_heading_above_it_goes():
     base = "## One\n\n- Rule\n\n## Two\n\n<!-- note -->\n"
     ours = base.replace("## Two\n\n", "")
-    assert clean(base, ours, base.replace("note", "remark"), MEMORY) == ours.replace("note", "remark")
+    assert clean(base, ours, base.replace("note", "remark"), MEMORY) == ours.replace(
+        "note", "remark"
+    )
 
 
 def test_the_same_words_typed_at_two_times_are_two_entries():
@@ -125,7 +139,8 @@ def test_two_edits_of_an_entry_conflict_around_that_entry_alone(entry):
 
 
 @pytest.mark.parametrize(
-    "changed", [B.replace("> Pin", "> Vendor"), flagged(B), B.replace("> Pin", "<!-- why? -->\n> Pin")]
+    "changed",
+    [B.replace("> Pin", "> Vendor"), flagged(B), B.replace("> Pin", "<!-- why? -->\n> Pin")],
 )
 def test_an_edit_against_a_removal_conflicts(changed):
     assert between_markers(conflict(log(A, B, C), log(A, changed, C), log(A, C))) == (changed, "")
@@ -137,7 +152,8 @@ def test_reformatting_does_not_stand_against_a_removal():
 
 def test_markers_have_the_size_asked_for_and_the_files_line_ends():
     texts = (
-        log(entry).replace("\n", "\r\n") for entry in (A, A.replace("> Use", "> Try"), A.replace("> Use", "> Ban"))
+        log(entry).replace("\n", "\r\n")
+        for entry in (A, A.replace("> Use", "> Try"), A.replace("> Use", "> Ban"))
     )
     text = merge(*texts, path=LOG, merge_lines=by_line, marker_size=12).text
     assert f"\r\n{'=' * 12}\r\n" in text and text.count("\n") == text.count("\r\n")
@@ -156,7 +172,10 @@ def test_mixed_line_ends_and_a_missing_last_one_stay():
 
 def test_a_file_created_with_different_line_ends_gets_ours():
     crlf = log(B).replace("\n", "\r\n")
-    assert merge("", crlf, log(A), path=LOG, merge_lines=by_line) == (log(A, B).replace("\n", "\r\n"), 0)
+    assert merge("", crlf, log(A), path=LOG, merge_lines=by_line) == (
+        log(A, B).replace("\n", "\r\n"),
+        0,
+    )
 
 
 def test_an_entry_left_open_does_not_swallow_the_other_sides():
@@ -166,12 +185,21 @@ def test_an_entry_left_open_does_not_swallow_the_other_sides():
         "09:30",
         "10:00",
     ]
-    assert len(parse(clean(log(A), log(A, "## [09:30] No rule\n"), log(A, "- A loose note\n")), LOG).entries) == 3
+    assert (
+        len(
+            parse(
+                clean(log(A), log(A, "## [09:30] No rule\n"), log(A, "- A loose note\n")), LOG
+            ).entries
+        )
+        == 3
+    )
 
 
 def test_two_promotions_take_the_place_of_one_placeholder():
     empty = curated.skeleton([])
-    ours, theirs, both = (empty.replace("<!-- What to avoid -->", text) for text in ("- One", "- Two", "- One\n- Two"))
+    ours, theirs, both = (
+        empty.replace("<!-- What to avoid -->", text) for text in ("- One", "- Two", "- One\n- Two")
+    )
     assert clean(empty, ours, theirs, MEMORY) == clean("", ours, theirs, MEMORY) == both
     assert clean("", ours, empty, MEMORY) == ours
 
@@ -201,13 +229,17 @@ def placed(text):
 
 def test_a_new_bullet_follows_a_renamed_heading_and_keeps_a_removed_one():
     added = SECTIONS + "- Use mypy\n"
-    assert clean(SECTIONS, SECTIONS.replace("Python", "Py"), added, MEMORY) == added.replace("Python", "Py")
+    assert clean(SECTIONS, SECTIONS.replace("Python", "Py"), added, MEMORY) == added.replace(
+        "Python", "Py"
+    )
     removed = SECTIONS.partition("\n## Python")[0]
     assert clean(SECTIONS, removed, added, MEMORY) == added.replace("- Use ruff\n", "")
 
 
 def test_a_bullet_moved_on_one_side_takes_the_edit_of_the_other():
-    text = clean(SECTIONS, SECTIONS.replace(PIN, "") + PIN, SECTIONS.replace("Pin the", "Vendor the"), MEMORY)
+    text = clean(
+        SECTIONS, SECTIONS.replace(PIN, "") + PIN, SECTIONS.replace("Pin the", "Vendor the"), MEMORY
+    )
     assert placed(text) == [("Python", "Use ruff"), ("Python", "Vendor the toolchain")]
 
 
@@ -232,24 +264,37 @@ def test_a_typed_bullet_is_not_taken_for_the_forgotten_one_whose_place_it_has():
 
 
 def test_a_spaced_list_and_a_table_keep_their_shape():
-    assert clean("- a\n\n- b\n", "- a\n\n- b\n\n- c\n", "- a\n\n- b\n\n- d\n") == "- a\n\n- b\n\n- c\n\n- d\n"
+    assert (
+        clean("- a\n\n- b\n", "- a\n\n- b\n\n- c\n", "- a\n\n- b\n\n- d\n")
+        == "- a\n\n- b\n\n- c\n\n- d\n"
+    )
     table = "| k | v |\n|---|---|\n"
-    assert clean(table, table + "| a | 1 |\n", table + "| b | 2 |\n") == table + "| a | 1 |\n| b | 2 |\n"
+    assert (
+        clean(table, table + "| a | 1 |\n", table + "| b | 2 |\n")
+        == table + "| a | 1 |\n| b | 2 |\n"
+    )
 
 
 @pytest.mark.parametrize(
-    "text", ["<!--\none\n\ntwo\nthree\nfour\n-->\n", "---\none: 1\ntwo: 2\nthree: 3\nfour: 4\n---\n"]
+    "text",
+    ["<!--\none\n\ntwo\nthree\nfour\n-->\n", "---\none: 1\ntwo: 2\nthree: 3\nfour: 4\n---\n"],
 )
 def test_text_that_is_no_entry_is_merged_by_line(text):
     ours, theirs = text.replace("one", "first"), text.replace("four", "last")
-    assert clean(text + log(A), ours + log(A, B), theirs + log(A, C)) == ours.replace("four", "last") + log(A, B, C)
+    assert clean(text + log(A), ours + log(A, B), theirs + log(A, C)) == ours.replace(
+        "four", "last"
+    ) + log(A, B, C)
     rival = text.replace("one", "uno")
-    result = merge(text + log(A), ours + log(A, B), rival + log(A, C), path=LOG, merge_lines=by_line)
+    result = merge(
+        text + log(A), ours + log(A, B), rival + log(A, C), path=LOG, merge_lines=by_line
+    )
     assert result == (by_line(text, ours, rival).text + log(A, B, C), 1)
 
 
 def test_a_heading_renamed_in_two_ways_conflicts():
-    text = conflict(SECTIONS, SECTIONS.replace("Go", "Golang"), SECTIONS.replace("Go", "Backend"), MEMORY)
+    text = conflict(
+        SECTIONS, SECTIONS.replace("Go", "Golang"), SECTIONS.replace("Go", "Backend"), MEMORY
+    )
     assert between_markers(text) == ("## Golang\n", "## Backend\n")
 
 
@@ -276,6 +321,9 @@ def test_random_changes_on_two_sides_are_all_kept(seed):
 @given(st.lists(markdown, min_size=5, max_size=5), st.sampled_from([LOG, MEMORY]))
 def test_words_that_a_side_adds_to_any_markdown_survive(parts, path):
     head, middle, tail, mine, other = parts
-    ours, theirs = f"{head}\n{middle}\n{mine} xours\n{tail}", f"{head}\n{other} xtheirs\n{middle}\n{tail}"
+    ours, theirs = (
+        f"{head}\n{middle}\n{mine} xours\n{tail}",
+        f"{head}\n{other} xtheirs\n{middle}\n{tail}",
+    )
     text = merge(f"{head}\n{middle}\n{tail}", ours, theirs, path=path, merge_lines=by_line).text
     assert text.count("xours") == text.count("xtheirs") == 1

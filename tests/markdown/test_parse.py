@@ -40,9 +40,16 @@ def texts(text, path="memory/notes.md"):
 
 def test_a_log_entry_reads_with_its_fields_and_lines():
     first, second = parse(CLEAN, LOG).entries
-    assert (first.title, first.text) == ("Café retries", "Retry the café's calls twice.\nThen give up.")
+    assert (first.title, first.text) == (
+        "Café retries",
+        "Retry the café's calls twice.\nThen give up.",
+    )
     assert (first.date, first.time, first.category) == ("2026-02-04", "16:05", "pattern")
-    assert (first.services, first.tags, second.services) == (("api", "worker"), ("retry", "http"), ("general",))
+    assert (first.services, first.tags, second.services) == (
+        ("api", "worker"),
+        ("retry", "http"),
+        ("general",),
+    )
     assert (first.line, first.end_line, second.line) == (3, 12, 14)
 
 
@@ -87,7 +94,8 @@ def test_a_missing_final_newline_changes_nothing():
 
 
 @pytest.mark.parametrize(
-    "name", ["2026-2-4.md", "2026-02-04-retries.md", "2026-02-04.MD", "20260204.md", "2026_02_04.md"]
+    "name",
+    ["2026-2-4.md", "2026-02-04-retries.md", "2026-02-04.MD", "20260204.md", "2026_02_04.md"],
 )
 def test_a_file_name_dates_its_entries(name):
     assert parse("- a note\n", f"memory/{name}").entries[0].date == "2026-02-04"
@@ -95,7 +103,10 @@ def test_a_file_name_dates_its_entries(name):
 
 def test_a_derived_id_survives_line_shifts_and_archiving():
     ids = [entry["id"] for entry in facts(CLEAN)]
-    assert [entry["id"] for entry in facts("<!-- moved -->\n\n" + CLEAN, "memory/archive/2026-02-04~2.md")] == ids
+    assert [
+        entry["id"]
+        for entry in facts("<!-- moved -->\n\n" + CLEAN, "memory/archive/2026-02-04~2.md")
+    ] == ids
 
 
 def test_repeats_of_a_text_get_ids_of_their_own_and_keep_them():
@@ -106,7 +117,10 @@ def test_repeats_of_a_text_get_ids_of_their_own_and_keep_them():
 
 def test_an_entry_takes_in_later_paragraphs_code_and_subheadings():
     body = "> Quote.\n\n### Why\n\nBecause.\n\n```sh\n## [10:00] not a heading\n---\n```"
-    assert texts(f"## [09:00] One\n\n{body}\n\n---\n\nLoose after the rule.\n") == [body[2:], "Loose after the rule."]
+    assert texts(f"## [09:00] One\n\n{body}\n\n---\n\nLoose after the rule.\n") == [
+        body[2:],
+        "Loose after the rule.",
+    ]
 
 
 def test_items_paragraphs_and_rows_are_entries_titled_by_their_headings():
@@ -124,11 +138,16 @@ def test_items_paragraphs_and_rows_are_entries_titled_by_their_headings():
 
 
 def test_code_belongs_to_the_text_before_it():
-    assert texts("Run this:\n\n```\nmake\n```\n\nThen this.\n") == ["Run this:\n\n```\nmake\n```", "Then this."]
+    assert texts("Run this:\n\n```\nmake\n```\n\nThen this.\n") == [
+        "Run this:\n\n```\nmake\n```",
+        "Then this.",
+    ]
 
 
 def test_a_heading_that_is_only_a_date_dates_what_is_under_it():
-    entries = parse("## March 3, 2026\n- one\n## 2026-03-04\n- two\n## Later\n- three\n", "memory/notes.md").entries
+    entries = parse(
+        "## March 3, 2026\n- one\n## 2026-03-04\n- two\n## Later\n- three\n", "memory/notes.md"
+    ).entries
     assert [(entry.text, entry.date) for entry in entries] == [
         ("one", "2026-03-03"),
         ("two", "2026-03-04"),
@@ -142,11 +161,14 @@ def test_dated_and_numbered_headings_start_entries_and_links_do_not():
 
 
 def test_an_entry_appended_under_a_higher_entry_heading_stands_alone():
-    assert texts("# Log\n# 2026-01-02 Outage\nDown.\n\n## [10:00] New\n**Id**: abcd2345\n\n> Up.\n") == ["Down.", "Up."]
+    assert texts(
+        "# Log\n# 2026-01-02 Outage\nDown.\n\n## [10:00] New\n**Id**: abcd2345\n\n> Up.\n"
+    ) == ["Down.", "Up."]
 
 
 @pytest.mark.parametrize(
-    "text", ["<!-- a\n## [10:00] b\n-->", "_No entries yet._", "- TBD", "-", "## Empty", "(none)", "- ***"]
+    "text",
+    ["<!-- a\n## [10:00] b\n-->", "_No entries yet._", "- TBD", "-", "## Empty", "(none)", "- ***"],
 )
 def test_comments_placeholders_and_empty_headings_are_not_entries(text):
     assert texts(f"# Notes\n\n{text}\n") == []
@@ -172,11 +194,20 @@ def test_nothing_swallows_what_follows_or_is_lost(opening):
 
 
 def test_a_file_with_a_name_in_its_front_matter_is_one_entry():
-    (entry,) = parse("---\nname: 10:30\ntags: [a, b]\n---\n\nOne.\n\n- two\n", "memory/x.md").entries
-    assert (entry.title, entry.text, entry.tags, entry.line) == ("10:30", "One.\n\n- two", ("a", "b"), 1)
+    (entry,) = parse(
+        "---\nname: 10:30\ntags: [a, b]\n---\n\nOne.\n\n- two\n", "memory/x.md"
+    ).entries
+    assert (entry.title, entry.text, entry.tags, entry.line) == (
+        "10:30",
+        "One.\n\n- two",
+        ("a", "b"),
+        1,
+    )
 
 
-@pytest.mark.parametrize("inside", ["name: [unclosed", "Just a sentence.", "Note: this matters", "\nname: spaced"])
+@pytest.mark.parametrize(
+    "inside", ["name: [unclosed", "Just a sentence.", "Note: this matters", "\nname: spaced"]
+)
 def test_text_between_two_leading_rules_is_text(inside):
     assert texts(f"---\n{inside}\n---\nAfter.\n") == [inside.strip(), "After."]
 
@@ -185,7 +216,12 @@ def test_text_between_two_leading_rules_is_text(inside):
 def test_a_bullet_has_a_title_a_date_and_what_its_section_implies(stamp):
     text = f"## Anti-patterns\n- **Sleep**: Never poll. {stamp}\n## Service-Specific\n### api\n- **Port:** 80\n"
     first, second = parse(text, "MEMORY.md").entries
-    assert (first.title, first.text, first.date, first.category) == ("Sleep", "Never poll.", "2026-02-24", "correction")
+    assert (first.title, first.text, first.date, first.category) == (
+        "Sleep",
+        "Never poll.",
+        "2026-02-24",
+        "correction",
+    )
     assert (second.title, second.services, second.promoted) == ("Port", ("api",), True)
 
 
@@ -238,4 +274,8 @@ def test_a_long_list_is_read_whole_across_stretches():
 def test_what_is_under_a_dated_heading_keeps_its_date():
     text = "# 2026-01-03 Incident\nLooped.\n### [10:00] Cause\n**Category**: pattern\n\nNo backoff.\n\n---\nLater.\n"
     entries = parse(f"{text}# **2026-01-04** Deploy\nDone.\n", "memory/notes.md").entries
-    assert [(entry.date, entry.line) for entry in entries] == [("2026-01-03", 1), ("2026-01-03", 9), ("2026-01-04", 10)]
+    assert [(entry.date, entry.line) for entry in entries] == [
+        ("2026-01-03", 1),
+        ("2026-01-03", 9),
+        ("2026-01-04", 10),
+    ]

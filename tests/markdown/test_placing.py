@@ -14,14 +14,23 @@ from budmem.store.git.merge_driver import merge_lines
 from tests.strategies import texts
 
 HEAD = "| x | y |"
-_SECTIONS = [None, "Notes", "A > B", "A > B > C", "A > C", "Service-Specific > api", "Anti-patterns"]
+_SECTIONS = [
+    None,
+    "Notes",
+    "A > B",
+    "A > B > C",
+    "A > C",
+    "Service-Specific > api",
+    "Anti-patterns",
+]
 _ENTRIES = st.lists(
     st.builds(
         Entry,
         id=st.just(""),
         title=st.sampled_from(["A title", "word", "Notes"]),
         # An undated text takes a date that it opens with.
-        text=texts.filter(lambda text: "2026" not in text) | st.sampled_from(["| a | b |", "| c |", "|d|", "| - |"]),
+        text=texts.filter(lambda text: "2026" not in text)
+        | st.sampled_from(["| a | b |", "| c |", "|d|", "| - |"]),
         section=st.sampled_from(_SECTIONS),
         date=st.sampled_from([None, "2025-05-06"]),
         category=st.just("pattern"),
@@ -39,19 +48,30 @@ def _placed(text, path, entries, day=None, heads=None):
     return splice.apply(document, placement.place(document, entries, day, heads or {}))
 
 
-@given(_ENTRIES, st.sampled_from([("MEMORY.md", ""), ("MEMORY.md", curated.skeleton([])), ("memory/topic.md", "")]))
+@given(
+    _ENTRIES,
+    st.sampled_from(
+        [("MEMORY.md", ""), ("MEMORY.md", curated.skeleton([])), ("memory/topic.md", "")]
+    ),
+)
 def test_any_entries_read_back_from_new_and_existing_files(drawn, start):
     path, text = start
     is_curated = path == "MEMORY.md"
     entries = [
-        replace(entry, id=f"entry{chr(97 + n) * 3}", path=path, promoted=entry.promoted or is_curated)
+        replace(
+            entry, id=f"entry{chr(97 + n) * 3}", path=path, promoted=entry.promoted or is_curated
+        )
         for n, entry in enumerate(drawn)
     ]
     half = len(entries) // 2
     heads = {entry.id: HEAD for entry in entries}
-    placed = _placed(_placed(text, path, entries[:half], heads=heads), path, entries[half:], heads=heads)
+    placed = _placed(
+        _placed(text, path, entries[:half], heads=heads), path, entries[half:], heads=heads
+    )
     read = [entry for entry in parse(placed, path).entries if entry.text != HEAD]
-    names = ["id", "text", "date", "category", "services", "tags", "promoted", "superseded"] + ["section"] * is_curated
+    names = ["id", "text", "date", "category", "services", "tags", "promoted", "superseded"] + [
+        "section"
+    ] * is_curated
     assert sorted([getattr(each, name) for name in names] for each in read) == [
         [getattr(each, name) for name in names] for each in entries
     ]
@@ -95,5 +115,10 @@ def test_an_imported_copy_merges_into_the_forms_that_its_author_chose():
     source = parse(own, "MEMORY.md")
     copy = _placed(base, "MEMORY.md", source.entries, heads=tables.heads_of_rows(source))
     for sides in ((own, copy), (copy, own)):
-        merged = merge(base, *sides, path="MEMORY.md", merge_lines=partial(merge_lines, option="--marker-size=7"))
+        merged = merge(
+            base,
+            *sides,
+            path="MEMORY.md",
+            merge_lines=partial(merge_lines, option="--marker-size=7"),
+        )
         assert (_ids_aside(merged.text), merged.conflicts) == (own, 0)

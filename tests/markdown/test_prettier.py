@@ -23,7 +23,9 @@ def test_prettier_leaves_ordinary_entries_as_they_are(project, memory):
     skeleton.create(Store(project.root), ["api"])
     memory.promote(memory.add("Two paragraphs.\n\nThe second.", category="architecture").entry.id)
     for text in ("Use snake_case in `log.info()`", "Pin Go 1.22 (see go.mod)"):
-        memory.promote(memory.add(text, force=True, links=["src/**/*.py"], tags=["__init__"]).entry.id)
+        memory.promote(
+            memory.add(text, force=True, links=["src/**/*.py"], tags=["__init__"]).entry.id
+        )
     memory.add("Pin Go 1.23", supersedes=memory.entries()[0].id)
     before = project.files()
     prettify(project)

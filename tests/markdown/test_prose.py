@@ -42,7 +42,10 @@ PROSE = [
 @pytest.mark.parametrize("form", PROSE)
 def test_prose_reads_as_it_would_under_a_label_that_is_no_field(name, form):
     text, control = (form.format(label=each, sentence=SENTENCE) for each in (LATER[name], "Remark"))
-    for read in (lambda text: parse(text, "memory/a.md"), lambda text: parse_rules(text, "CLAUDE.md", Scope())):
+    for read in (
+        lambda text: parse(text, "memory/a.md"),
+        lambda text: parse_rules(text, "CLAUDE.md", Scope()),
+    ):
         document = read(text)
         expected = [entry.text.replace("Remark", LATER[name]) for entry in read(control).entries]
         assert [entry.text for entry in document.entries] == expected
@@ -51,7 +54,9 @@ def test_prose_reads_as_it_would_under_a_label_that_is_no_field(name, form):
         assert is_bold_guard or not document.problems
 
 
-@pytest.mark.parametrize("line", ["Forbid command: `pip install`", "**Forbid command**: pip install"])
+@pytest.mark.parametrize(
+    "line", ["Forbid command: `pip install`", "**Forbid command**: pip install"]
+)
 def test_a_clear_pattern_under_a_heading_that_is_the_rule_is_a_guard(line):
     (entry,) = parse(f"## [09:30] Never pip\n\n{line}\n", "memory/a.md").entries
     assert (entry.text, entry.forbid_commands) == ("Never pip", ("pip install",))
@@ -72,7 +77,9 @@ def test_a_date_below_the_text_confirms_nothing():
 
 @pytest.mark.parametrize("name", [name for name in LATER if name not in ("confirmed", "repeats")])
 @pytest.mark.parametrize("label", ["**{}**:", "**{}:**", "{}:"])
-@pytest.mark.parametrize("block", ["**Category**: pattern\n{}", "{}\nId: abcd", "Tags: a\nOwner: ops\n{}"])
+@pytest.mark.parametrize(
+    "block", ["**Category**: pattern\n{}", "{}\nId: abcd", "Tags: a\nOwner: ops\n{}"]
+)
 def test_a_line_in_the_block_of_fields_is_a_field_whatever_its_words(name, label, block):
     line = f"{label.format(LATER[name])} kubectl delete namespace production now"
     document = parse(f"{HEADING}{block.format(line)}\n\nDo not.\n", "memory/a.md")
@@ -98,7 +105,11 @@ def test_the_id_is_the_one_that_the_first_release_derived():
         ("Tags: a\n**Applies when**: we add a package.\n\nText", "when", ("we add a package.",)),
         ("Tags: a\nApplies when: we add a new package\n\nText", "when", ("we add a new package",)),
         ("Text\n\n**Forbid command**: git add --all .", "forbid_commands", ("git add --all .",)),
-        ("Forbid command: `git push * --force`\n\nText", "forbid_commands", ("git push * --force",)),
+        (
+            "Forbid command: `git push * --force`\n\nText",
+            "forbid_commands",
+            ("git push * --force",),
+        ),
         ("Forbid edit: uv.lock\n\nText", "forbid_edits", ("uv.lock",)),
     ],
 )
@@ -123,5 +134,7 @@ entry.FIELDS["watch_in"] = entry.Field("Watch in", "patterns")
 from budmem.markdown.parse import parse
 print(parse({HEADING + "Watch in: the first week, when most sign-ins fail"!r}, "a.md").entries[0].text)
 """
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    )
     assert done.stdout.startswith("Watch in: the first week")

@@ -45,10 +45,17 @@ def test_any_entry_reads_back_from_the_end_of_any_log(before, entry):
 @example(Entry(id="k3f6a2xq", title="a", text="a\nb\n  c", superseded=True))
 def test_any_entry_reads_back_from_a_bullet(entry):
     document = parse("## Rules\n\n- before\n\nafter\n", "MEMORY.md")
-    text = splice.apply(document, [curated.insert(document, ["Rules"], curated.bullet(entry, ["tags", "source"]))])
+    text = splice.apply(
+        document, [curated.insert(document, ["Rules"], curated.bullet(entry, ["tags", "source"]))]
+    )
     before, after, read = parse(text, "MEMORY.md").entries
     assert (before.text, after.text) == ("before", "after")
-    assert (read.id, read.text, read.date, read.superseded) == (entry.id, entry.text, entry.date, entry.superseded)
+    assert (read.id, read.text, read.date, read.superseded) == (
+        entry.id,
+        entry.text,
+        entry.date,
+        entry.superseded,
+    )
     assert (read.tags, read.source) == (entry.tags, entry.source)
 
 
@@ -61,7 +68,13 @@ HAND_WRITTEN = (
     "| a | b |\n|---|---|\n| c | d |\n\n1. **Last**: no newline"
 )
 changes = st.fixed_dictionaries(
-    {}, optional={"text": texts, "tags": st.tuples(names), "promoted": st.just(True), "superseded": st.just(True)}
+    {},
+    optional={
+        "text": texts,
+        "tags": st.tuples(names),
+        "promoted": st.just(True),
+        "superseded": st.just(True),
+    },
 )
 
 
@@ -89,6 +102,10 @@ def test_every_line_with_words_belongs_to_an_entry_a_heading_or_a_comment(text):
     assume("name: x" not in text)
     document = parse(text, LOG)
     tidied = [tidy(line) for line in document.lines]
-    blocks = [block for block in split_blocks(tidied) if block.kind in ("comment", "heading", "marker")]
-    covered = {number for each in (*document.spans, *blocks) for number in range(each.start, each.end)}
+    blocks = [
+        block for block in split_blocks(tidied) if block.kind in ("comment", "heading", "marker")
+    ]
+    covered = {
+        number for each in (*document.spans, *blocks) for number in range(each.start, each.end)
+    }
     assert {number for number, line in enumerate(tidied) if "word" in line} <= covered

@@ -35,7 +35,9 @@ def rules(text, scope=Scope()):  # noqa: B008
         ("description:\nglobs:\nalwaysApply: false", []),
     ],
 )
-@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", " \r\n")], ids=["clean", "windows"])
+@pytest.mark.parametrize(
+    "saved", [str, lambda text: "\ufeff" + text.replace("\n", " \r\n")], ids=["clean", "windows"]
+)
 def test_front_matter_is_a_scope_and_no_rule(matter, links, saved):
     (entry,) = rules(saved(f"---\n{matter}\n---\n{RULE}"))
     assert (entry.text, list(entry.links)) == ("Use the theme's colours", links)
@@ -44,17 +46,29 @@ def test_front_matter_is_a_scope_and_no_rule(matter, links, saved):
 
 @pytest.mark.parametrize(
     ("globs", "links"),
-    [("*.css", ["web/**/*.css"]), ("src/*.css", ["web/src/*.css"]), ("**/*", ["web/"]), ("", ["web/"])],
+    [
+        ("*.css", ["web/**/*.css"]),
+        ("src/*.css", ["web/src/*.css"]),
+        ("**/*", ["web/"]),
+        ("", ["web/"]),
+    ],
 )
 def test_the_globs_of_a_nested_file_start_from_its_folder(globs, links):
-    assert list(rules(f"---\nglobs: {globs}\n---\n{RULE}", Scope("web", ("web/",)))[0].links) == links
+    assert (
+        list(rules(f"---\nglobs: {globs}\n---\n{RULE}", Scope("web", ("web/",)))[0].links) == links
+    )
 
 
 def test_the_description_of_a_rule_without_globs_is_its_cue():
-    assert rules(f"---\ndescription: Styling a page\nglobs:\nalwaysApply: false\n---\n{RULE}")[0].when == (
-        "Styling a page",
+    assert rules(f"---\ndescription: Styling a page\nglobs:\nalwaysApply: false\n---\n{RULE}")[
+        0
+    ].when == ("Styling a page",)
+    assert (
+        rules(f"---\ndescription: Styling a page\nglobs: *.css\nalwaysApply: false\n---\n{RULE}")[
+            0
+        ].when
+        == ()
     )
-    assert rules(f"---\ndescription: Styling a page\nglobs: *.css\nalwaysApply: false\n---\n{RULE}")[0].when == ()
 
 
 def test_imports_are_found_where_claude_code_finds_them():
@@ -66,7 +80,9 @@ def test_imports_are_found_where_claude_code_finds_them():
 
 
 def test_a_line_that_only_imports_is_no_rule():
-    text = "@AGENTS.md\nUse uv\n\n- @docs/a.md\n- @tanstack/query\n\n```python\n@pytest.fixture\n```\n"
+    text = (
+        "@AGENTS.md\nUse uv\n\n- @docs/a.md\n- @tanstack/query\n\n```python\n@pytest.fixture\n```\n"
+    )
     assert [(entry.line, entry.text) for entry in rules(text)] == [
         (2, "Use uv"),
         (5, "@tanstack/query\n\n```python\n@pytest.fixture\n```"),
@@ -78,13 +94,19 @@ def test_a_line_that_only_imports_is_no_rule():
     [
         ("Never:\n- force-push\n- skip hooks\n", ["Never: force-push", "Never: skip hooks"]),
         ("**Don't**\n\n* **Mocks**: mock the clock\n", ["Don't: Mocks: mock the clock"]),
-        ("To release:\n1. Tag\n2. Push\n\n- Use uv\n", ["To release: 1. Tag", "To release: 2. Push", "Use uv"]),
+        (
+            "To release:\n1. Tag\n2. Push\n\n- Use uv\n",
+            ["To release: 1. Tag", "To release: 2. Push", "Use uv"],
+        ),
         (
             "We are strict. Avoid:\n- any\n\nBe kind.\n- Use uv\n",
             ["We are strict. Avoid:", "Avoid: any", "Be kind.", "Use uv"],
         ),
         ("## Do not\n- Mock it\n## Dos and don'ts\n- Use uv\n", ["Do not: Mock it", "Use uv"]),
-        ("## Always lint before you push\n## Style\n## Git\n- Rebase\n", ["Always lint before you push", "Rebase"]),
+        (
+            "## Always lint before you push\n## Style\n## Git\n- Rebase\n",
+            ["Always lint before you push", "Rebase"],
+        ),
         ("- Use uv\n\nNever\n---\n- Pin\n\n</Step>\n", ["Use uv", "Never: Pin"]),
         ("Skipped:\n\n| Path |\n|---|\n| a |\n", ["Skipped: Path: a"]),
         ("\n---\napplyTo: '*.go'\n---\n- Use gofmt\n", ["Use gofmt"]),
@@ -123,4 +145,8 @@ def test_no_rule_is_lost(shapes):
     lines = [shape.format(f"word{number}x") for number, shape in enumerate(shapes)]
     kept = " ".join(entry.wording for entry in rules("\n".join(lines)))
     heads = {number - 1 for number, shape in enumerate(shapes) if shape == "|-|-|"}
-    assert [n for n, shape in enumerate(shapes) if "{}" in shape and f"word{n}x" not in kept and n not in heads] == []
+    assert [
+        n
+        for n, shape in enumerate(shapes)
+        if "{}" in shape and f"word{n}x" not in kept and n not in heads
+    ] == []

@@ -15,14 +15,41 @@ from tests.strategies import markdown, texts
 
 MARKDOWN = MarkdownIt("commonmark").enable("table")
 BLOCKS = [
-    *["## Style", "## Never do this", "Style\n-----", "## Keep {} out of the logs", "@docs/more.md", "---"],
-    *["Use {}.", "Never do these with {}:", "Mind {}. Then do these:", "**Rules for {}**", "<!-- a note -->"],
-    *["- Use {}", "- Use {}\n- Keep {}", "1. Run {}\n2. Check {}", "* Use {}\n  - and {}", "- **{}**: use {}"],
-    *["Good:\n```py\n{}\n```", "~~~\n## {}\n\n@a.md\n~~~", "> Mind {}", "<details>", "- Use {}\n\n  and {}"],
+    *[
+        "## Style",
+        "## Never do this",
+        "Style\n-----",
+        "## Keep {} out of the logs",
+        "@docs/more.md",
+        "---",
+    ],
+    *[
+        "Use {}.",
+        "Never do these with {}:",
+        "Mind {}. Then do these:",
+        "**Rules for {}**",
+        "<!-- a note -->",
+    ],
+    *[
+        "- Use {}",
+        "- Use {}\n- Keep {}",
+        "1. Run {}\n2. Check {}",
+        "* Use {}\n  - and {}",
+        "- **{}**: use {}",
+    ],
+    *[
+        "Good:\n```py\n{}\n```",
+        "~~~\n## {}\n\n@a.md\n~~~",
+        "> Mind {}",
+        "<details>",
+        "- Use {}\n\n  and {}",
+    ],
     *["| Tool | Use |\n|---|---|\n| {} | {} |\n| {} | |", "Tool | Use\n--|--\n{} | {}"],
 ]
 files = st.lists(st.sampled_from(BLOCKS), max_size=10).map("\n\n".join)
-files = files.map(lambda text: text.format(*(f"word{number}x" for number in range(text.count("{}")))) + "\n")
+files = files.map(
+    lambda text: text.format(*(f"word{number}x" for number in range(text.count("{}")))) + "\n"
+)
 
 
 def rules(text):
@@ -42,7 +69,8 @@ def test_every_word_is_kept_and_each_rule_points_to_its_own_lines(text):
     assert len({rule.id for rule in found}) == len(found)
     for rule in found:
         assert all(
-            word in rule.wording for word in re.findall(r"word\d+x", " ".join(lines[rule.line - 1 : rule.end_line]))
+            word in rule.wording
+            for word in re.findall(r"word\d+x", " ".join(lines[rule.line - 1 : rule.end_line]))
         )
 
 
@@ -56,14 +84,22 @@ def test_line_ends_and_a_byte_order_mark_change_no_rule(text, newline, mark):
 def test_a_published_block_adds_no_rule_or_import_and_hides_none(before, entries, after):
     start, end = published.markers("publish")
     block = "\n".join([start, "", *map(published.bullet, entries), "", end])
-    text, without = (f"{before}\n{middle}\n\n{after}" for middle in (block, "\n" * block.count("\n")))
+    text, without = (
+        f"{before}\n{middle}\n\n{after}" for middle in (block, "\n" * block.count("\n"))
+    )
     assert (rules(text), imports(text)) == (rules(without), imports(without))
 
 
-cells = st.lists(st.sampled_from(["a", "b c", "`d`", "\\|", "-", ":", "é", " "]), max_size=3).map("".join)
+cells = st.lists(st.sampled_from(["a", "b c", "`d`", "\\|", "-", ":", "é", " "]), max_size=3).map(
+    "".join
+)
 
 
-@given(st.integers(1, 3).flatmap(lambda width: st.lists(st.tuples(*[cells] * width), min_size=2, max_size=4)))
+@given(
+    st.integers(1, 3).flatmap(
+        lambda width: st.lists(st.tuples(*[cells] * width), min_size=2, max_size=4)
+    )
+)
 def test_each_cell_follows_the_name_of_its_own_column(rows):
     head, *body = ("| " + " | ".join(row) + " |" for row in rows)
     text = "\n".join([head, "|---" * len(rows[0]) + "|", *body])
@@ -71,30 +107,51 @@ def test_each_cell_follows_the_name_of_its_own_column(rows):
     names, *table = (read[at : at + len(rows[0])] for at in range(0, len(read), len(rows[0])))
     if all(re.search(r"\w", "".join(row)) for row in rows) and names not in table:
         expected = [
-            [f"{name}: {cell}" if name else cell for name, cell in zip(names, row, strict=True) if cell]
+            [
+                f"{name}: {cell}" if name else cell
+                for name, cell in zip(names, row, strict=True)
+                if cell
+            ]
             for row in table
         ]
         assert [rule.text.replace("\\|", "|").split("; ") for rule in rules(text)] == expected
 
 
-parts = st.sampled_from(["src", "**", "*.py", "*.{ts,tsx}", "{a,b}", "[id]", "(app)", "my docs", "#1", "é", "@x"])
+parts = st.sampled_from(
+    ["src", "**", "*.py", "*.{ts,tsx}", "{a,b}", "[id]", "(app)", "my docs", "#1", "é", "@x"]
+)
 globs = st.lists(parts, min_size=2, max_size=3).map("/".join).filter(lambda glob: glob.strip("*/"))
 
 
-@given(st.lists(globs, min_size=1, max_size=3, unique=True), st.sampled_from(["paths", "globs", "applyTo"]), st.data())
+@given(
+    st.lists(globs, min_size=1, max_size=3, unique=True),
+    st.sampled_from(["paths", "globs", "applyTo"]),
+    st.data(),
+)
 def test_globs_read_back_however_yaml_spells_them(globs, key, data):
     value = data.draw(st.sampled_from([globs, ",".join(globs), ", ".join(globs)]))
     style = data.draw(st.sampled_from([None, "'", '"']))
     matter = yaml.safe_dump(
-        {key: value}, default_flow_style=data.draw(st.sampled_from([None, False])), default_style=style
+        {key: value},
+        default_flow_style=data.draw(st.sampled_from([None, False])),
+        default_style=style,
     )
     if not matter.startswith("{"):
-        assert [(rule.text, list(rule.links)) for rule in rules(f"---\n{matter}---\n- Use tabs\n")] == [
-            ("Use tabs", globs)
-        ]
+        assert [
+            (rule.text, list(rule.links)) for rule in rules(f"---\n{matter}---\n- Use tabs\n")
+        ] == [("Use tabs", globs)]
 
 
-PLACES = ["See @{}", "- @{}", "`@{}`", "``a ` @{} b``", "```\n@{}\n```", "~~~\n```\n@{}\n~~~", "<!-- @{} -->", "a@{}"]
+PLACES = [
+    "See @{}",
+    "- @{}",
+    "`@{}`",
+    "``a ` @{} b``",
+    "```\n@{}\n```",
+    "~~~\n```\n@{}\n~~~",
+    "<!-- @{} -->",
+    "a@{}",
+]
 PLACES += [
     "```a``` @{}",
     "````\n```\n@{}\n````",
@@ -109,7 +166,12 @@ PLACES += ["- ```\n  @{}\n  ```", "1. a\n   ```\n   @{}\n   ```"]
 @given(st.lists(st.sampled_from(PLACES), max_size=5))
 def test_imports_are_those_outside_code_and_comments(places):
     text = "\n\n".join(place.format(f"{number}.md") for number, place in enumerate(places))
-    prose = [child.content for token in MARKDOWN.parse(text) for child in token.children or () if child.type == "text"]
+    prose = [
+        child.content
+        for token in MARKDOWN.parse(text)
+        for child in token.children or ()
+        if child.type == "text"
+    ]
     assert imports(text) == re.findall(r"(?<!\S)@(\S+)", " ".join(prose))
 
 
@@ -125,6 +187,8 @@ def test_an_underlined_heading_moves_no_rule_when_lines_end_in_cr():
     assert [rule.line for rule in rules("Style\r-----\r\r- Use tabs\r")] == [4]
 
 
-@pytest.mark.parametrize("code", ["```a```", "``a ` @b.md c``", "```\n```py\n@b.md\n```", "- ```\n  @b.md\n  ```"])
+@pytest.mark.parametrize(
+    "code", ["```a```", "``a ` @b.md c``", "```\n```py\n@b.md\n```", "- ```\n  @b.md\n  ```"]
+)
 def test_an_import_counts_after_code_and_not_within_it(code):
     assert imports(f"{code}\n\n@a.md\n") == ["a.md"]

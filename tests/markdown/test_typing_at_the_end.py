@@ -35,9 +35,12 @@ def test_a_bullet_stays_one_entry_with_its_id_and_the_added_words(project, memor
 def test_a_promoted_entry_stays_one_memory(project, memory):
     entry = memory.promote(memory.add("Never push to main").entry.id)
     project.write(
-        "MEMORY.md", project.read("MEMORY.md").replace(f"{entry.id} -->", f"{entry.id} --> (except hotfixes)")
+        "MEMORY.md",
+        project.read("MEMORY.md").replace(f"{entry.id} -->", f"{entry.id} --> (except hotfixes)"),
     )
-    assert [(each.id, each.text) for each in memory.entries()] == [(entry.id, "Never push to main (except hotfixes)")]
+    assert [(each.id, each.text) for each in memory.entries()] == [
+        (entry.id, "Never push to main (except hotfixes)")
+    ]
 
 
 @pytest.mark.parametrize(
@@ -71,19 +74,27 @@ def test_a_remark_keeps_its_own_marks(project, memory, line, text):
 
 @pytest.mark.parametrize("remark", ["(old)", "- note", "!"])
 def test_a_remark_that_touches_a_headings_flag_does_not_revive_it(remark):
-    (entry,) = parse(log_entry("Use npm", title=f"Npm [SUPERSEDED]{remark}", id="usenpmaa"), "memory/a.md").entries
+    (entry,) = parse(
+        log_entry("Use npm", title=f"Npm [SUPERSEDED]{remark}", id="usenpmaa"), "memory/a.md"
+    ).entries
     assert entry.superseded and entry.title == f"Npm{remark}"
 
 
-@pytest.mark.parametrize("line", ["- Ids look like `<!-- id:abc -->` here", "- Parent\n  - Child <!-- id:abc -->"])
+@pytest.mark.parametrize(
+    "line", ["- Ids look like `<!-- id:abc -->` here", "- Parent\n  - Child <!-- id:abc -->"]
+)
 def test_a_comment_that_is_not_the_bullets_own_is_text(line):
     (entry,) = parse(line, "MEMORY.md").entries
     assert entry.id != "abc" and "<!-- id:abc -->" in entry.text
 
 
 def test_words_after_a_headings_flags_and_its_id_change_neither(project, memory):
-    path = project.write_log(log_entry("Use npm", title="Npm [PROMOTED] [SUPERSEDED] (now pnpm)", id="usenpmaa (old)"))
+    path = project.write_log(
+        log_entry("Use npm", title="Npm [PROMOTED] [SUPERSEDED] (now pnpm)", id="usenpmaa (old)")
+    )
     entry = memory.get("usenpmaa")
     assert (entry.title, entry.promoted, entry.superseded) == ("Npm (now pnpm)", True, True)
     memory.edit("usenpmaa", title="Installs")
-    assert "] Installs [PROMOTED] [SUPERSEDED]\n" in project.read(path) and "usenpmaa (old)" in project.read(path)
+    assert "] Installs [PROMOTED] [SUPERSEDED]\n" in project.read(
+        path
+    ) and "usenpmaa (old)" in project.read(path)

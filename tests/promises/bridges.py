@@ -25,7 +25,10 @@ def sync_mem0(stage, server):
 
 
 def items_of(server):
-    return [{key: item[key] for key in ("memory", "user_id", "metadata")} for item in server.items.values()]
+    return [
+        {key: item[key] for key in ("memory", "user_id", "metadata")}
+        for item in server.items.values()
+    ]
 
 
 def notes_of(project):

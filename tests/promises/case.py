@@ -19,9 +19,13 @@ class Case:
     write: dict = field(default_factory=dict)  # files to write first
     git: tuple = ()  # git commands to run after that
     keys: str = ""  # the JSON keys whose values are recorded, at any depth, with spaces between
-    types: str = ""  # the JSON keys of which only the type is recorded, such as a message or a score
+    types: str = (
+        ""  # the JSON keys of which only the type is recorded, such as a message or a score
+    )
     look_for: tuple = ()  # phrases; it is recorded whether the output has each one
-    guesses: bool = False  # budmem chooses the category, services and tags, so their lines are left out
+    guesses: bool = (
+        False  # budmem chooses the category, services and tags, so their lines are left out
+    )
 
 
 def hook(event, payload=None, *, client="claude", **options):

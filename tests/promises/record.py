@@ -56,7 +56,9 @@ def stored_files(release, stage):
 
 def new_interface_facts(stage):
     """The facts of the release that no other release has recorded."""
-    facts = subprocess.check_output([stage.python, "-P", FOLDER / "interface.py"], text=True).splitlines()
+    facts = subprocess.check_output(
+        [stage.python, "-P", FOLDER / "interface.py"], text=True
+    ).splitlines()
     known = set()
     for path in FOLDER.glob("*/interface.txt"):
         known.update(path.read_text("utf-8").splitlines())
@@ -89,7 +91,9 @@ def _as_json(value):
 
 
 def _as_yaml(value):
-    return yaml.safe_dump(value, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)
+    return yaml.safe_dump(
+        value, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110
+    )
 
 
 def _save(release, files, scratch):
@@ -101,9 +105,13 @@ def _save(release, files, scratch):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("commit", help="the release's commit, which names its folder")
-    parser.add_argument("python", type=os.path.abspath, help="the Python that has the release installed")
+    parser.add_argument(
+        "python", type=os.path.abspath, help="the Python that has the release installed"
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         record(FOLDER / arguments.commit, arguments.python, Path(scratch))

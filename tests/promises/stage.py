@@ -29,7 +29,9 @@ def staged(python, folder):
     home = folder.resolve() / "home"
     home.mkdir(parents=True)
     (home / ".gitconfig").write_text("[user]\nname = Test Author\nemail = author@example.com\n")
-    env = {name: value for name, value in os.environ.items() if not name.startswith(_MACHINE_SETTINGS)}
+    env = {
+        name: value for name, value in os.environ.items() if not name.startswith(_MACHINE_SETTINGS)
+    }
     env.pop("PYTHONDONTWRITEBYTECODE", None)  # compiling anew takes longer than most cases do
     env |= {
         "HOME": str(home),
@@ -83,8 +85,12 @@ class Stage:
                 before = self._files()
                 status, output = _call_tool(server, case.mcp) if case.mcp else self._run_case(case)
                 after = self._files()
-                random_ids |= {each for each in _ids(after) - _ids(before) if each not in case.stdin}
-                seen[name] = {"status": status} | _shown(case, output) | _written(case, before, after)
+                random_ids |= {
+                    each for each in _ids(after) - _ids(before) if each not in case.stdin
+                }
+                seen[name] = (
+                    {"status": status} | _shown(case, output) | _written(case, before, after)
+                )
         text = json.dumps(seen)
         for each in random_ids:
             text = text.replace(each, "<new id>")
@@ -104,9 +110,15 @@ class Stage:
             yield None
             return
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        with subprocess.Popen(self._command("mcp"), cwd=self.project.root, encoding="utf-8", **pipes) as server:
+        with subprocess.Popen(
+            self._command("mcp"), cwd=self.project.root, encoding="utf-8", **pipes
+        ) as server:
             client = {"name": "test", "version": "1"}
-            _ask(server, "initialize", {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client})
+            _ask(
+                server,
+                "initialize",
+                {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client},
+            )
             _send(server, method="notifications/initialized")
             yield server
 

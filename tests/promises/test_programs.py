@@ -13,7 +13,9 @@ from tests.promises.stage import staged
 
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 GROUPS = [
-    pytest.param(release, group, id=f"{release.name}-{group}") for release in RELEASES for group in case_groups(release)
+    pytest.param(release, group, id=f"{release.name}-{group}")
+    for release in RELEASES
+    for group in case_groups(release)
 ]
 
 
@@ -21,7 +23,11 @@ GROUPS = [
 def test_every_command_flag_and_setting_is_still_there(release):
     promised = (release / "interface.txt").read_text("utf-8").splitlines()
     assert promised
-    assert_kept(f"{release.name}/interface", dict.fromkeys(promised, True), dict.fromkeys(interface.facts(), True))
+    assert_kept(
+        f"{release.name}/interface",
+        dict.fromkeys(promised, True),
+        dict.fromkeys(interface.facts(), True),
+    )
 
 
 @pytest.mark.parametrize(("release", "group"), GROUPS)
@@ -38,5 +44,7 @@ def test_commands_hooks_and_tools_answer_as_they_did(release, group, tmp_path):
 @each_release
 def test_a_program_that_uses_the_python_api_still_runs(release, project, no_model):
     restore_store(release, project)
-    done = subprocess.run([sys.executable, release / "program.py"], cwd=project.root, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, release / "program.py"], cwd=project.root, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr

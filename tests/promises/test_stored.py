@@ -9,7 +9,14 @@ import pytest
 
 from tests.promises.breaks import assert_kept
 from tests.promises.bridges import attach_notes, hosted_mem0, items_of, notes_of, sync_mem0
-from tests.promises.releases import RELEASES, frozen, frozen_export, json_lines, restore_state, restore_store
+from tests.promises.releases import (
+    RELEASES,
+    frozen,
+    frozen_export,
+    json_lines,
+    restore_state,
+    restore_store,
+)
 from tests.promises.stage import staged
 
 
@@ -49,18 +56,28 @@ def assert_same_entries(place, recorded, found):
 
 def assert_exports_the_same(release, stage, source):
     """An export has every field, and both wordings of a promoted entry."""
-    assert_same_entries(f"{release.name}/from {source}", frozen_export(release), json_lines(stage.run("export").stdout))
+    assert_same_entries(
+        f"{release.name}/from {source}",
+        frozen_export(release),
+        json_lines(stage.run("export").stdout),
+    )
 
 
 def test_the_markdown_opens_whole_and_unchanged(release, clone):
-    assert_same_entries(f"{release.name}/entries", frozen(release, "entries.json"), clone.json("list --all")["entries"])
+    assert_same_entries(
+        f"{release.name}/entries",
+        frozen(release, "entries.json"),
+        clone.json("list --all")["entries"],
+    )
     assert_exports_the_same(release, clone, "markdown")
     assert clone.project.git("status", "--porcelain") == ""
 
 
 def test_check_finds_nothing_in_the_markdown_but_the_listed_breaks(release, clone):
     findings = json.loads(clone.run("check --json").stdout)["findings"]
-    found = {" ".join([finding["kind"], *finding["ids"]]): finding["message"] for finding in findings}
+    found = {
+        " ".join([finding["kind"], *finding["ids"]]): finding["message"] for finding in findings
+    }
     assert_kept(f"{release.name}/findings", dict.fromkeys(found, "no finding"), found)
 
 
@@ -112,28 +129,51 @@ def test_mem0_items_and_their_own_store_change_nothing_in_each_other(release, cl
 
 
 def test_mem0_items_get_the_metadata_that_other_tools_read(release, clone):
-    keys = ("project_id", "eclipse_type", "eclipse_id", "schema_version", "title", "fingerprint", "status")
+    keys = (
+        "project_id",
+        "eclipse_type",
+        "eclipse_id",
+        "schema_version",
+        "title",
+        "fingerprint",
+        "status",
+    )
 
     def by_text(items):
         return {item["memory"]: {key: item["metadata"][key] for key in keys} for item in items}
 
     with hosted_mem0() as server:
         sync_mem0(clone, server)
-    assert_kept(f"{release.name}/to Mem0", by_text(frozen(release, "mem0.json")), by_text(items_of(server)))
+    assert_kept(
+        f"{release.name}/to Mem0", by_text(frozen(release, "mem0.json")), by_text(items_of(server))
+    )
 
 
 def test_the_inbox_keeps_what_waits_and_what_was_declined(release, clone):
     restore_state(release, clone.project)
     declined = "No, always run migrations inside a transaction."
-    clone.run("hook", stdin=json.dumps({"hook_event_name": "UserPromptSubmit", "session_id": "a", "prompt": declined}))
-    waiting = [{key: each[key] for key in ("id", "text", "action")} for each in frozen(release, "candidates.json")]
-    assert_same_entries(f"{release.name}/inbox", waiting, clone.json("flush --dry-run")["candidates"])
+    clone.run(
+        "hook",
+        stdin=json.dumps(
+            {"hook_event_name": "UserPromptSubmit", "session_id": "a", "prompt": declined}
+        ),
+    )
+    waiting = [
+        {key: each[key] for key in ("id", "text", "action")}
+        for each in frozen(release, "candidates.json")
+    ]
+    assert_same_entries(
+        f"{release.name}/inbox", waiting, clone.json("flush --dry-run")["candidates"]
+    )
 
 
 def test_an_event_in_the_inbox_is_accepted_with_its_fields(release, clone):
     restore_state(release, clone.project)
     with closing(sqlite3.connect(clone.project.root / ".git/budmem/inbox.sqlite")) as db:
-        waiting = [json.loads(data) for (data,) in db.execute("SELECT data FROM candidates WHERE state = 'waiting'")]
+        waiting = [
+            json.loads(data)
+            for (data,) in db.execute("SELECT data FROM candidates WHERE state = 'waiting'")
+        ]
     (event,) = (candidate for candidate in waiting if candidate["fields"])
     clone.json(f"flush --accept {event['id']} --force")
     (entry,) = clone.json("list --since today")["entries"]

@@ -20,7 +20,9 @@ def test_rules_compete_only_if_their_file_is_admitted_and_count_once(project, co
         (project.root / name).write_text(f"# Rules\n\n- {LOGGING}\n")
     assert given(corpus, "add logging to the worker") == []
     assert given(corpus, "add logging to the worker", rule_files=["CLAUDE.md"]) == [LOGGING]
-    assert given(corpus, "add logging to the worker", rule_files=["AGENTS.md", "CLAUDE.md"]) == [LOGGING]
+    assert given(corpus, "add logging to the worker", rule_files=["AGENTS.md", "CLAUDE.md"]) == [
+        LOGGING
+    ]
 
 
 def test_no_weaker_note_takes_the_place_of_one_that_the_agent_has(project, corpus):
@@ -52,9 +54,14 @@ PUSHES = "Always run the linter before pushing"
         ("rename it", set()),
     ],
 )
-def test_a_request_of_two_words_brings_the_entries_for_that_action(project, corpus, prompt, expected):
+def test_a_request_of_two_words_brings_the_entries_for_that_action(
+    project, corpus, prompt, expected
+):
     project.write_log(
-        log_entry(COMMITS, **{"Applies when": "committing finished work to the repository; preparing a release"}),
+        log_entry(
+            COMMITS,
+            **{"Applies when": "committing finished work to the repository; preparing a release"},
+        ),
         log_entry(PULL_REQUESTS, **{"Applies when": "creating a pull request"}),
         *map(log_entry, (PUSHES, LOGGING, BACKUPS)),
     )
@@ -65,7 +72,10 @@ def test_a_request_of_two_words_brings_the_entries_for_that_action(project, corp
 
 @pytest.mark.parametrize("field", ["service", "links"])
 def test_a_prompt_that_names_a_service_gets_its_entry_first(project, corpus, field):
-    rules = {"billing": "Endpoints log through structlog", "search-api": "Endpoints log through loguru"}
+    rules = {
+        "billing": "Endpoints log through structlog",
+        "search-api": "Endpoints log through loguru",
+    }
     for days_ago, (name, text) in enumerate(rules.items()):
         value = name if field == "service" else f"services/{name}/"
         project.write_log(log_entry(text, **{field: value}), days_ago=days_ago)
@@ -93,7 +103,9 @@ ABROAD = {
 
 
 @pytest.mark.parametrize(("rules", "needing", "unrelated"), ABROAD.values(), ids=ABROAD)
-def test_a_prompt_in_another_language_gets_its_rule_and_no_chance_notes(project, corpus, rules, needing, unrelated):
+def test_a_prompt_in_another_language_gets_its_rule_and_no_chance_notes(
+    project, corpus, rules, needing, unrelated
+):
     project.write_log(*map(log_entry, (*rules, LOGGING, BACKUPS.replace("migration", "upgrade"))))
     assert given(corpus, needing) == rules[:1]
     assert [given(corpus, prompt) for prompt in unrelated] == [[], []]
@@ -103,7 +115,9 @@ def test_a_follow_up_gets_only_the_notes_that_fit_well(project, corpus):
     weaker = "Each worker has its own queue"
     project.write_log(*map(log_entry, (LOGGING, weaker, BACKUPS)))
     corpus.refresh()
-    choice = choose(corpus, corpus.store, "Use structlog for logging in Python. Then rename the worker.")
+    choice = choose(
+        corpus, corpus.store, "Use structlog for logging in Python. Then rename the worker."
+    )
     assert [entry.text for entry in choice.entries] == [LOGGING, weaker]
     assert [entry.text for entry in choice.entries_for_follow_up] == [LOGGING]
 
@@ -119,7 +133,9 @@ def test_earlier_turns_are_not_tried_again_once_they_have_had_their_chance(proje
     assert LOGGING in session.prompt("ok")
 
 
-@pytest.mark.parametrize("prompt", ['NEAR("push', "push* OR cues:", "提交 it", "🚀, &&;", 'déploie "ça" AND ^tout'])
+@pytest.mark.parametrize(
+    "prompt", ['NEAR("push', "push* OR cues:", "提交 it", "🚀, &&;", 'déploie "ça" AND ^tout']
+)
 def test_a_prompt_is_never_taken_for_search_syntax(project, corpus, prompt):
     project.write_log(log_entry(BACKUPS, service="---"))
     assert given(corpus, prompt) == []

@@ -20,7 +20,9 @@ def test_context_is_the_curated_entries_then_the_last_week(project, memory):
     ("budget", "remark"), [(600, "shortened to titles;"), (100, "left out;"), (20, "20 left out;")]
 )
 def test_entries_shrink_to_titles_before_any_is_dropped(project, memory, budget, remark):
-    project.write("MEMORY.md", "".join(f"- **Rule {n}**: {'Long wording. ' * 20}\n" for n in range(20)))
+    project.write(
+        "MEMORY.md", "".join(f"- **Rule {n}**: {'Long wording. ' * 20}\n" for n in range(20))
+    )
     text = memory.context(budget=budget)
     assert tokens(text) <= budget and remark in text
     assert ("Long wording" in text) == (text.count("- [") == 20) == (budget == 600)
@@ -44,7 +46,10 @@ def test_a_file_brings_what_links_to_it_names_it_or_shares_its_service(project, 
     ]
     project.write_log(*entries, days_ago=90)
     text = memory.context(file=project.root / "app/net/http.py")
-    assert all(words in text for words in ("Linked", "net/http.py", "Mapped", "Foldered")) and "lib/" not in text
+    assert (
+        all(words in text for words in ("Linked", "net/http.py", "Mapped", "Foldered"))
+        and "lib/" not in text
+    )
 
 
 @pytest.mark.parametrize(
@@ -71,7 +76,9 @@ def test_linked_lines_come_only_from_tracked_regular_files_and_are_filtered(proj
     project.commit()
     project.write("untracked.py", "private\n")
     (project.root.parent / "outside.py").write_text("private\n")
-    project.write_log(log_entry("Rule", links="app.py:48, untracked.py, link.py, ../outside.py, .git/config"))
+    project.write_log(
+        log_entry("Rule", links="app.py:48, untracked.py, link.py, ../outside.py, .git/config")
+    )
     text = memory.context(detail="files")
     assert "line 48" in text and "[REDACTED:" in text
     assert not any(words in text for words in ("line 30", secret, "private", "[core]"))

@@ -30,7 +30,9 @@ def corpus(project):
 def embedded(monkeypatch):
     """Every text that has gone through the model."""
     texts, embed = [], models.Model.embed
-    monkeypatch.setattr(models.Model, "embed", lambda model, batch: texts.extend(batch) or embed(model, batch))
+    monkeypatch.setattr(
+        models.Model, "embed", lambda model, batch: texts.extend(batch) or embed(model, batch)
+    )
     return texts
 
 
@@ -80,7 +82,9 @@ def test_an_edit_shows_in_the_next_search(project, corpus):
     assert len(corpus.meaning.nearest(corpus.meaning.embed(BACKUPS), 10)) == 3
 
 
-def test_a_backlog_is_begun_with_the_newest_and_the_rest_is_found_by_keywords(project, monkeypatch, caplog, embedded):
+def test_a_backlog_is_begun_with_the_newest_and_the_rest_is_found_by_keywords(
+    project, monkeypatch, caplog, embedded
+):
     project.write_log(log_entry("Rotate the signing keys yearly"), days_ago=9)
     project.write_log(log_entry(BACKUPS))
     monkeypatch.setattr(meanings, "_MOMENT_ROWS", 1)
@@ -108,13 +112,17 @@ def test_an_interrupted_run_resumes_where_it_stopped(corpus, monkeypatch, embedd
 def test_a_writer_gets_through_while_vectors_are_made(project, corpus):
     def add(done, total):
         if not done:
-            project.run("add", "Invoices are numbered without gaps", env={"BUDMEM_LOCK_TIMEOUT": "5"})
+            project.run(
+                "add", "Invoices are numbered without gaps", env={"BUDMEM_LOCK_TIMEOUT": "5"}
+            )
 
     corpus.meaning.complete(add)
     assert best(project, "billing sequence numbers") == ["Invoices are numbered without gaps"]
 
 
-@pytest.mark.parametrize("damage", ["deleted", "garbage", "cut short", "a folder", "short tokens", "short chunks"])
+@pytest.mark.parametrize(
+    "damage", ["deleted", "garbage", "cut short", "a folder", "short tokens", "short chunks"]
+)
 def test_a_damaged_cache_changes_no_result(project, corpus, damage):
     file = cache_file(corpus)
     if damage.startswith("short"):
@@ -146,12 +154,16 @@ def test_another_model_gets_vectors_of_its_own(project, corpus, tmp_path, monkey
     embedded.clear()
     with closing(Corpus(Store(project.root))) as other:
         other.meaning.complete()
-        assert other.index.db.execute("SELECT name, dimensions FROM vector_model").fetchall() == [(str(folder), 384)]
+        assert other.index.db.execute("SELECT name, dimensions FROM vector_model").fetchall() == [
+            (str(folder), 384)
+        ]
     assert sorted(embedded) == sorted(TEXTS)
     assert not old.exists()
 
 
-def test_without_a_model_keywords_serve_and_the_notice_comes_once(no_model, project, corpus, caplog):
+def test_without_a_model_keywords_serve_and_the_notice_comes_once(
+    no_model, project, corpus, caplog
+):
     assert [best(project, "backup"), best(project, "compilr"), best(project, "off-site data")] == [
         [BACKUPS],
         [TEXTS[2]],

@@ -21,11 +21,17 @@ def cached_copy(tmp_path, monkeypatch):
     """The weights' file in a Hugging Face cache of this test's own."""
     original = locate(DEFAULT_MODEL)[1].parent
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
-    return shutil.copytree(original, model_files._folder(DEFAULT_MODEL)) / "onnx" / "model_quantized.onnx"
+    return (
+        shutil.copytree(original, model_files._folder(DEFAULT_MODEL))
+        / "onnx"
+        / "model_quantized.onnx"
+    )
 
 
 def test_texts_of_like_meaning_are_closest():
-    car, automobile, soup = load(DEFAULT_MODEL).embed(["The car is broken", "My automobile failed", "Tomato soup"])
+    car, automobile, soup = load(DEFAULT_MODEL).embed(
+        ["The car is broken", "My automobile failed", "Tomato soup"]
+    )
     assert car.pooled @ automobile.pooled > car.pooled @ soup.pooled + 0.3
     assert np.allclose(np.linalg.norm(car.tokens, axis=1), 1, atol=1e-5)
 
@@ -33,7 +39,9 @@ def test_texts_of_like_meaning_are_closest():
 def test_a_text_has_the_same_vectors_in_any_company():
     model = load(DEFAULT_MODEL)
     (alone,) = model.embed(["Pin the toolchain"])
-    _, among = model.embed(["A much longer text about something else entirely. " * 9, "Pin the toolchain"])
+    _, among = model.embed(
+        ["A much longer text about something else entirely. " * 9, "Pin the toolchain"]
+    )
     assert np.array_equal(alone.tokens, among.tokens)
 
 
@@ -55,7 +63,11 @@ def test_a_folder_can_be_named(cached_copy):
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda data: b"", lambda data: data[:-5000], lambda data: data[: 10**7] + bytes(4096) + data[10**7 + 4096 :]],
+    [
+        lambda data: b"",
+        lambda data: data[:-5000],
+        lambda data: data[: 10**7] + bytes(4096) + data[10**7 + 4096 :],
+    ],
     ids=["empty", "cut short", "a sector of zeros"],
 )
 def test_a_damaged_model_counts_as_none(cached_copy, damage):
@@ -80,8 +92,13 @@ def test_a_folder_in_a_clone_cannot_pose_as_a_named_model(cached_copy, tmp_path,
 def test_a_model_that_calls_all_texts_alike_is_brought_to_the_usual_scale(cached_copy, monkeypatch):
     run = models.Model._run
     monkeypatch.setattr(models.Model, "_run", lambda self, window: run(self, window) + 1)
-    skewed = models.Model("skewed", "another digest", cached_copy, cached_copy.parent.parent / "tokenizer.json")
-    cat, kitten, tax = (each.pooled for each in skewed.embed(["a sleeping cat", "the kitten naps", "file your taxes"]))
+    skewed = models.Model(
+        "skewed", "another digest", cached_copy, cached_copy.parent.parent / "tokenizer.json"
+    )
+    cat, kitten, tax = (
+        each.pooled
+        for each in skewed.embed(["a sleeping cat", "the kitten naps", "file your taxes"])
+    )
     assert cat @ tax < 0.2 < 0.5 < cat @ kitten
 
 
@@ -100,7 +117,11 @@ def test_loading_leaves_the_hub_client_and_telemetry_off():
         "print(bool(model.load(model.DEFAULT_MODEL)), 'huggingface_hub' in sys.modules,"
         "os.environ['ORT_DISABLE_TELEMETRY'])"
     )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["True", "False", "1"]
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == [
+        "True",
+        "False",
+        "1",
+    ]
 
 
 @pytest.fixture
@@ -115,7 +136,9 @@ def hub(request, tmp_path):
             self.send_response(404 if data is None else 200)
             self.send_header("X-Repo-Commit", model_files._DEFAULT_REVISION)
             self.send_header("Content-Length", len(data or b""))
-            self.send_header(*(("ETag", sha256(data).hexdigest()) if data else ("X-Error-Code", missing)))
+            self.send_header(
+                *(("ETag", sha256(data).hexdigest()) if data else ("X-Error-Code", missing))
+            )
             self.end_headers()
             return data
 
@@ -124,10 +147,20 @@ def hub(request, tmp_path):
 
     def run(name, files):
         served.update(files)
-        script = f"from budmem.recall.embedding.model import fetch; print(fetch({name!r}).dimensions)"
-        settings = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path), "NO_PROXY": "*"}
-        env = {key: value for key, value in os.environ.items() if key != "HF_HUB_OFFLINE"} | settings
-        done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+        script = (
+            f"from budmem.recall.embedding.model import fetch; print(fetch({name!r}).dimensions)"
+        )
+        settings = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_HOME": str(tmp_path),
+            "NO_PROXY": "*",
+        }
+        env = {
+            key: value for key, value in os.environ.items() if key != "HF_HUB_OFFLINE"
+        } | settings
+        done = subprocess.run(
+            [sys.executable, "-c", script], env=env, capture_output=True, text=True
+        )
         return (done.stdout or done.stderr).splitlines()[-1]
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
@@ -147,6 +180,8 @@ def test_fetching_repairs_a_damaged_model(cached_copy, hub):
 @pytest.mark.parametrize("hub", ["EntryNotFound", ""], ids=["hub", "mirror"], indirect=True)
 def test_another_hub_model_is_fetched_if_it_has_an_onnx_file(cached_copy, hub):
     tokenizer = (cached_copy.parent.parent / "tokenizer.json").read_bytes()
-    assert hub("team/encoder", {"tokenizer.json": tokenizer}).endswith("team/encoder: it has no ONNX file")
+    assert hub("team/encoder", {"tokenizer.json": tokenizer}).endswith(
+        "team/encoder: it has no ONNX file"
+    )
     assert hub("team/encoder", {"model.onnx": cached_copy.read_bytes()}) == "384"
     assert load("team/encoder")

@@ -37,11 +37,15 @@ def stats(memory):
 OPERATIONS = {
     "add": add,
     "search": lambda memory: [hit.entry.text for hit in memory.search("structlog logging")],
-    "keyword": lambda memory: [hit.entry.text for hit in memory.search("structlog logging", mode="keyword")],
+    "keyword": lambda memory: [
+        hit.entry.text for hit in memory.search("structlog logging", mode="keyword")
+    ],
     "context": lambda memory: memory.context(),
     "status": lambda memory: overview(corpus_of(memory)),
     "stats": stats,
-    "review": lambda memory: [case.finding.kind for case in review(corpus_of(memory), ["duplicate", "conflict"])],
+    "review": lambda memory: [
+        case.finding.kind for case in review(corpus_of(memory), ["duplicate", "conflict"])
+    ],
 }
 
 
@@ -63,7 +67,9 @@ class Interruption:
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("name", OPERATIONS)
 @pytest.mark.parametrize(("before", "after"), CHANGES.values(), ids=CHANGES)
-def test_an_operation_answers_for_the_store_before_a_change_or_after_it(project, memory, name, before, after):
+def test_an_operation_answers_for_the_store_before_a_change_or_after_it(
+    project, memory, name, before, after
+):
     operation = OPERATIONS[name]
     with closing(Index(Store(project.root))) as other:
 

@@ -54,4 +54,11 @@ def test_last_week_is_monday_to_sunday_before_this_one():
 
 def test_closeness_fades_with_distance():
     closeness = find_period("2025-03-04").closeness
-    assert 1 == closeness("2025-03-04") > closeness("2025-03-06") > closeness("2025-03-10") > closeness(None) == 0
+    assert (
+        1
+        == closeness("2025-03-04")
+        > closeness("2025-03-06")
+        > closeness("2025-03-10")
+        > closeness(None)
+        == 0
+    )

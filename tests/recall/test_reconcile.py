@@ -31,7 +31,9 @@ def test_only_changed_files_are_read(project, memory, monkeypatch):
     project.write_log(log_entry("One"), days_ago=1)
     memory.entries()
     changed, read, original = project.write_log(log_entry("Two")), [], Store.read
-    monkeypatch.setattr(Store, "read", lambda store, path: read.append(path) or original(store, path))
+    monkeypatch.setattr(
+        Store, "read", lambda store, path: read.append(path) or original(store, path)
+    )
     assert texts(memory) == ["One", "Two"] and read == [changed]
 
 
@@ -76,16 +78,22 @@ def test_the_folders_readme_and_hidden_files_are_not_memory(project, memory):
     assert texts(memory) == ["UPPER.MD", "sub/deep.md"]
 
 
-def test_a_log_that_is_created_after_a_reader_listed_the_files_stays_in_the_shared_index(project, memory, monkeypatch):
+def test_a_log_that_is_created_after_a_reader_listed_the_files_stays_in_the_shared_index(
+    project, memory, monkeypatch
+):
     project.write_log(log_entry("One"), days_ago=1)
     with Memory(project.root) as writer:
-        interrupt(monkeypatch, listing, "memory_files", lambda: writer.add("Something quite different"))
+        interrupt(
+            monkeypatch, listing, "memory_files", lambda: writer.add("Something quite different")
+        )
         assert texts(memory) == ["One", "Something quite different"]
         assert len(corpus_of(writer).index.entries(Filters())) == 2
 
 
 @pytest.mark.parametrize("indexed", [True, False])
-def test_a_log_that_is_archived_after_a_reader_listed_the_files_is_still_found(project, memory, monkeypatch, indexed):
+def test_a_log_that_is_archived_after_a_reader_listed_the_files_is_still_found(
+    project, memory, monkeypatch, indexed
+):
     project.write_log(log_entry("Old"), days_ago=40)
     if indexed:
         memory.entries()
@@ -94,15 +102,23 @@ def test_a_log_that_is_archived_after_a_reader_listed_the_files_is_still_found(p
         assert [entry.path for entry in memory.entries()] == [f"memory/archive/{day(40)}.md"]
 
 
-def test_a_log_that_is_moved_just_as_it_is_read_is_found_in_its_new_place(project, memory, monkeypatch):
+def test_a_log_that_is_moved_just_as_it_is_read_is_found_in_its_new_place(
+    project, memory, monkeypatch
+):
     path = project.write_log(log_entry("Old"))
     interrupt(
-        monkeypatch, Store, "read", lambda: os.rename(project.root / path, project.root / "memory/a.md"), before=True
+        monkeypatch,
+        Store,
+        "read",
+        lambda: os.rename(project.root / path, project.root / "memory/a.md"),
+        before=True,
     )
     assert [entry.path for entry in memory.entries()] == ["memory/a.md"]
 
 
-def test_logs_that_move_to_a_new_archive_while_they_are_listed_are_found(project, memory, monkeypatch):
+def test_logs_that_move_to_a_new_archive_while_they_are_listed_are_found(
+    project, memory, monkeypatch
+):
     project.write_log(log_entry("Old"), days_ago=40)
     scandir = os.scandir
 

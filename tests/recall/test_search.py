@@ -61,7 +61,10 @@ def texts(*arguments, **options):
 def leaders(corpus, queries, mode="hybrid"):
     """The name of the first note that each query finds."""
     names = {text: name for name, text in NOTES.items()}
-    return {query: names[found[0]] if (found := texts(corpus, query, mode)) else None for query in queries}
+    return {
+        query: names[found[0]] if (found := texts(corpus, query, mode)) else None
+        for query in queries
+    }
 
 
 @pytest.mark.parametrize("mode", ["keyword", "hybrid"])
@@ -107,48 +110,82 @@ def test_other_languages_are_found(notes, mode):
 
 def test_any_text_is_a_valid_query(notes):
     @settings(max_examples=60)
-    @given(st.text(st.characters() | st.sampled_from("\"'*^:()-+ AND NEAR 2025-03"), min_size=1, max_size=30))
+    @given(
+        st.text(
+            st.characters() | st.sampled_from("\"'*^:()-+ AND NEAR 2025-03"),
+            min_size=1,
+            max_size=30,
+        )
+    )
     def check(query):
         for mode in ("keyword", "hybrid"):
-            scores = [hit.score for hit in search(notes, query, mode=mode, filters=Filters(), limit=3)]
+            scores = [
+                hit.score for hit in search(notes, query, mode=mode, filters=Filters(), limit=3)
+            ]
             assert scores == sorted(scores, reverse=True)[:3]
 
     check()
 
 
 def test_meaning_finds_what_keywords_cannot(notes):
-    expected = {"small picture previews": "images", "how do we store login credentials": "passwords"}
+    expected = {
+        "small picture previews": "images",
+        "how do we store login credentials": "passwords",
+    }
     assert leaders(notes, expected) == expected
     assert leaders(notes, expected, "keyword") == dict.fromkeys(expected)
 
 
 def test_typos_are_forgiven(notes):
-    expected = {"thumbnials": "images", "quarantned": "flaky", "pasword hashng": "passwords", "quarentinned": "flaky"}
+    expected = {
+        "thumbnials": "images",
+        "quarantned": "flaky",
+        "pasword hashng": "passwords",
+        "quarentinned": "flaky",
+    }
     assert leaders(notes, expected) == expected
 
 
 @pytest.mark.parametrize("mode", ["hybrid", "rrf"])
 def test_an_off_topic_query_finds_nothing(notes, mode):
-    queries = ["how long should I roast a chicken", "football results", "xqzvw", "who painted the top of the chapel"]
+    queries = [
+        "how long should I roast a chicken",
+        "football results",
+        "xqzvw",
+        "who painted the top of the chapel",
+    ]
     assert leaders(notes, queries, mode) == dict.fromkeys(queries)
 
 
 def test_a_store_of_one_entry_answers_and_keeps_silent(project, corpus):
     project.write_log(log_entry("We use PostgreSQL as the primary data store"))
-    assert [len(hits(corpus, query)) for query in ("which database", "primary", "banana bread")] == [1, 1, 0]
+    assert [
+        len(hits(corpus, query)) for query in ("which database", "primary", "banana bread")
+    ] == [1, 1, 0]
     assert hits(corpus, "primary", "keyword")[0].score > 0.5
 
 
 def test_a_small_store_answers_a_loose_paraphrase(project, corpus):
-    project.write_log(log_entry(NOTES["backups"]), log_entry(NOTES["images"]), log_entry(NOTES["flaky"]))
-    expected = {"disaster recovery": "backups", "resizing photos": "images", "football results": None}
+    project.write_log(
+        log_entry(NOTES["backups"]), log_entry(NOTES["images"]), log_entry(NOTES["flaky"])
+    )
+    expected = {
+        "disaster recovery": "backups",
+        "resizing photos": "images",
+        "football results": None,
+    }
     assert leaders(corpus, expected) == expected
 
 
 def test_an_entry_that_answers_several_words_with_one_loses_a_little(project, corpus):
-    narrow, broad = "Hard drives and backups are checked", "Hard drives, disks and backups are checked"
+    narrow, broad = (
+        "Hard drives and backups are checked",
+        "Hard drives, disks and backups are checked",
+    )
     project.write_log(log_entry(narrow), log_entry(broad))
-    crowding = {hit.entry.text: hit.parts.get("crowding", 0) for hit in hits(corpus, "backups drives disks")}
+    crowding = {
+        hit.entry.text: hit.parts.get("crowding", 0) for hit in hits(corpus, "backups drives disks")
+    }
     assert crowding[narrow] < crowding[broad] == 0
 
 
@@ -193,13 +230,19 @@ def test_a_date_in_the_query_favours_that_date(project, corpus, mode):
 @pytest.mark.parametrize("mode", MODES)
 def test_importance_lifts_an_entry_among_near_equals(project, corpus, mode):
     for weighty, light in (("three", "four"), ("four", "three")):
-        entries = (log_entry(f"Retry uploads {n} times", importance=i) for n, i in ((light, 3), (weighty, 5)))
+        entries = (
+            log_entry(f"Retry uploads {n} times", importance=i)
+            for n, i in ((light, 3), (weighty, 5))
+        )
         project.write_log(*entries)
         assert texts(corpus, "retry uploads", mode)[0] == f"Retry uploads {weighty} times"
 
 
 def test_importance_does_not_beat_a_better_match(project, corpus):
-    project.write_log(log_entry("Retry uploads twice", importance=1), log_entry("Uploads are scanned", importance=5))
+    project.write_log(
+        log_entry("Retry uploads twice", importance=1),
+        log_entry("Uploads are scanned", importance=5),
+    )
     assert texts(corpus, "how often are uploads retried")[0] == "Retry uploads twice"
 
 
@@ -207,11 +250,16 @@ def test_importance_does_not_beat_a_better_match(project, corpus):
 def test_a_curated_entry_wins_a_tie(project, corpus, mode):
     project.write("memory/notes.md", "- Squash commits on merge\n")
     project.write("MEMORY.md", "- Squash commits on merge\n")
-    assert [hit.entry.path for hit in hits(corpus, "squash", mode)] == ["MEMORY.md", "memory/notes.md"]
+    assert [hit.entry.path for hit in hits(corpus, "squash", mode)] == [
+        "MEMORY.md",
+        "memory/notes.md",
+    ]
 
 
 def test_rrf_is_reciprocal_rank_fusion_times_importance(project, corpus):
-    project.write_log(log_entry("Squash commits on merge", importance=5), log_entry("Tabs are four wide"))
+    project.write_log(
+        log_entry("Squash commits on merge", importance=5), log_entry("Tabs are four wide")
+    )
     scores = [hit.score for hit in hits(corpus, "squash commits", "rrf")]
     assert scores == pytest.approx([(1 / 61 + 1 / 61) * 1.3, 1 / 62 * 1.1], abs=1e-6)
 
@@ -238,27 +286,39 @@ def test_a_heading_or_a_tag_finds_its_entry(project, notes):
 
 
 def test_an_answer_is_found_by_the_question_before_it(project, notes):
-    turns = ["Dev: Morning.", "Ops: Hello.", "Dev: Which port does the metrics exporter use?", "Ops: It is 9464."]
+    turns = [
+        "Dev: Morning.",
+        "Ops: Hello.",
+        "Dev: Which port does the metrics exporter use?",
+        "Ops: It is 9464.",
+    ]
     project.write("memory/call.md", "".join(f"- {turn}\n" for turn in turns))
     assert texts(notes, "what did Ops say about the metrics exporter")[0] == "Ops: It is 9464."
 
 
-def test_a_very_long_entry_is_found_by_one_line_and_does_not_crowd_out_others(project, notes, caplog):
+def test_a_very_long_entry_is_found_by_one_line_and_does_not_crowd_out_others(
+    project, notes, caplog
+):
     line = "The lighthouse keeper logs every passing ship."
     filler = [f"Step {number} checks the pool, the backups and the tests." for number in range(360)]
-    project.write("memory/long.md", "---\nname: Runbook\n---\n" + "\n".join([*filler[:300], line, *filler[300:]]))
+    project.write(
+        "memory/long.md",
+        "---\nname: Runbook\n---\n" + "\n".join([*filler[:300], line, *filler[300:]]),
+    )
     assert [line in texts(notes, line, mode)[0] for mode in ("keyword", "hybrid")] == [True, True]
     assert "budmem index" in caplog.text
     notes.meaning.complete()
-    assert [line in texts(notes, query)[0] for query in (line, "beacon attendant records boats")] == [True, True]
+    assert [
+        line in texts(notes, query)[0] for query in (line, "beacon attendant records boats")
+    ] == [True, True]
     assert texts(notes, "how long are backups kept")[0] == NOTES["backups"]
 
 
 def test_keyword_search_imports_no_numpy(project, notes):
-    script = (
-        "import sys, budmem; print(len(budmem.Memory('.').search('argon2id', mode='keyword')), 'numpy' in sys.modules)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=project.root, text=True).split() == [
+    script = "import sys, budmem; print(len(budmem.Memory('.').search('argon2id', mode='keyword')), 'numpy' in sys.modules)"
+    assert subprocess.check_output(
+        [sys.executable, "-c", script], cwd=project.root, text=True
+    ).split() == [
         "1",
         "False",
     ]
@@ -268,7 +328,9 @@ def test_keyword_search_imports_no_numpy(project, notes):
 def test_a_prompt_brings_up_only_what_bears_on_it(request, project, with_model):
     if not with_model:
         request.getfixturevalue("no_model")
-    project.write_log(*map(log_entry, NOTES.values()), log_entry("Go on call only after a week of shadowing."))
+    project.write_log(
+        *map(log_entry, NOTES.values()), log_entry("Go on call only after a week of shadowing.")
+    )
     expected = {
         "Thanks! Now hash the passwords with bcrypt.": [NOTES["passwords"]],
         "thanks, go on": [],

@@ -18,7 +18,9 @@ def history(project):
     project.commit()
     project.git("mv", "app/http.py", "app/client.py")
     project.git("mv", "docs", "manual")
-    project.git("rm", "-q", "app/old.py", "app/util.py", "web/[id]/page.tsx", "café.txt", "Justfile", ".env")
+    project.git(
+        "rm", "-q", "app/old.py", "app/util.py", "web/[id]/page.tsx", "café.txt", "Justfile", ".env"
+    )
     project.write(".gitignore", ".env\ndist/\n")
     project.commit()
     project.git("mv", "app/client.py", "app/transport.py")
@@ -26,7 +28,9 @@ def history(project):
 
 
 def dead(memory):
-    return {case.link.path: case.link.successor for case in review(corpus_of(memory), ["stale-link"])}
+    return {
+        case.link.path: case.link.successor for case in review(corpus_of(memory), ["stale-link"])
+    }
 
 
 def fix(memory, **options):
@@ -60,13 +64,17 @@ def test_a_word_is_a_dead_file_only_if_git_had_it(project, memory, text, expecte
 
 def test_a_link_must_lead_somewhere_in_the_repository(project, memory):
     project.write("untracked.py", "")
-    alive = (
-        "lib/, lib/util.py:3, manual/a.md#top, `lib/*.py`, untracked.py, dist/app.js, PR 12, PAY-7, ../x.py, /no/x.py"
-    )
+    alive = "lib/, lib/util.py:3, manual/a.md#top, `lib/*.py`, untracked.py, dist/app.js, PR 12, PAY-7, ../x.py, /no/x.py"
     project.write_log(
-        log_entry("Alive", links=alive), log_entry("Dead", links="never.py, docs/, `*.rs`, app/http.py:4")
+        log_entry("Alive", links=alive),
+        log_entry("Dead", links="never.py, docs/, `*.rs`, app/http.py:4"),
     )
-    assert dead(memory) == {"never.py": None, "docs": "manual", "*.rs": None, "app/http.py": "app/transport.py"}
+    assert dead(memory) == {
+        "never.py": None,
+        "docs": "manual",
+        "*.rs": None,
+        "app/http.py": "app/transport.py",
+    }
 
 
 def test_changes_that_are_not_committed_count(project, memory):
@@ -102,7 +110,11 @@ def test_without_git_on_the_path_links_are_still_checked(project, memory, monkey
 
 def test_a_fix_follows_renames_in_links_text_and_title_and_touches_no_other_path(project, memory):
     text = "Use app/http.py (http.py for short), not lib/app/http.pyi."
-    project.write_log(log_entry(text, title="About app/http.py", id="note", links="app/http.py:7, app/old.py, lib/"))
+    project.write_log(
+        log_entry(
+            text, title="About app/http.py", id="note", links="app/http.py:7, app/old.py, lib/"
+        )
+    )
     entry = fix(memory)
     assert entry.text == "Use app/transport.py (transport.py for short), not lib/app/http.pyi."
     assert (entry.title, entry.links) == ("About app/transport.py", ("app/transport.py:7", "lib/"))

@@ -99,7 +99,14 @@ def test_flush_takes_repeats_with_other_answers_and_undo_takes_them_back(project
     project.run("flush", "--hold", stdin="Use uv.\n")
     (candidate,) = project.json("flush", "--dry-run")["candidates"]
     before = project.files()
-    answers = ("--repeat", rule.id, "--repeat", f"{entry.id}@{day(40)}", "--decline", candidate["id"])
+    answers = (
+        "--repeat",
+        rule.id,
+        "--repeat",
+        f"{entry.id}@{day(40)}",
+        "--decline",
+        candidate["id"],
+    )
     assert "Would record 1 repeat" in project.run("flush", *answers, "--dry-run").stdout
     assert project.files() == before
     done = project.json("flush", *answers)
@@ -109,9 +116,15 @@ def test_flush_takes_repeats_with_other_answers_and_undo_takes_them_back(project
     ]
     assert done["declined"] == [candidate["id"]]
     tally = project.json("status")["repeats"]
-    assert tally == project.json("stats")["repeats"] and tally["months"] == {day(40)[:7]: 1, day()[:7]: 1}
+    assert tally == project.json("stats")["repeats"] and tally["months"] == {
+        day(40)[:7]: 1,
+        day()[:7]: 1,
+    }
     assert project.run("status").stdout.startswith("Corrections that had to be repeated: 2\n")
-    assert f"{rule.id} ({UV}) had to be said again" in project.run("review", "--kind", "repeated").stdout
+    assert (
+        f"{rule.id} ({UV}) had to be said again"
+        in project.run("review", "--kind", "repeated").stdout
+    )
     assert f"recorded a repeat of {rule.id}" in project.run("undo").stdout
     assert project.json("status")["repeats"]["total"] == 0
 
@@ -151,17 +164,23 @@ def test_an_import_gives_a_known_entry_the_repeats_that_it_lacks(project, memory
 
 
 @pytest.mark.parametrize("is_same_rule", [True, False])
-def test_a_successor_takes_over_repeats_with_the_guards_and_the_total_stays(memory, corpus, is_same_rule):
+def test_a_successor_takes_over_repeats_with_the_guards_and_the_total_stays(
+    memory, corpus, is_same_rule
+):
     old = memory.add(UV).entry
     repeats.record(corpus, [old.id, old.id])
     new = memory.add("Use another installer.", supersedes=old.id, keep_guards=is_same_rule).entry
     tally = repeats.tally_repeats(corpus)
     assert tally.total == 2
-    assert [(each.entry.id, each.repeats) for each in tally.most_repeated] == ([(new.id, 2)] if is_same_rule else [])
+    assert [(each.entry.id, each.repeats) for each in tally.most_repeated] == (
+        [(new.id, 2)] if is_same_rule else []
+    )
 
 
 @pytest.mark.parametrize("place", PLACES)
-def test_an_earlier_day_counts_against_the_guard_of_that_day(project, memory, corpus, monkeypatch, place):
+def test_an_earlier_day_counts_against_the_guard_of_that_day(
+    project, memory, corpus, monkeypatch, place
+):
     project.write("MEMORY.md", "")
     project.write(*PLACES[place])
     commit_on(project, monkeypatch, 30)
@@ -215,6 +234,8 @@ def test_a_repeated_rule_still_wants_cues_and_can_be_deleted_without_an_alarm(pr
 
 def test_a_day_typed_by_hand_counts_and_a_sentence_stays_text(project, corpus):
     prose = "Repeated: 2026-03-04 was the third outage."
-    project.write_log(log_entry(UV, repeated="2026-03-04, 2026-04-01"), f"## [11:00] Outages\n\n{prose}\n")
+    project.write_log(
+        log_entry(UV, repeated="2026-03-04, 2026-04-01"), f"## [11:00] Outages\n\n{prose}\n"
+    )
     assert repeats.tally_repeats(corpus).months == {"2026-03": 1, "2026-04": 1}
     assert not stored(corpus, prose).repeats

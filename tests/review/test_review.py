@@ -12,7 +12,9 @@ from tests.support import day, log_entry
 
 SQUASH = "Squash the commits of a pull request before merging it into the release branch."
 SQUASH_AGAIN = "Before merging a pull request into the release branch, squash its commits."
-SQUASH_ONCE_MORE = "Squash the commits of each pull request before merging into the release branch, please."
+SQUASH_ONCE_MORE = (
+    "Squash the commits of each pull request before merging into the release branch, please."
+)
 HOURS = "Thumbnails are cached for 2 hours on the edge proxy."
 MINUTES = "Thumbnails are cached for 10 minutes on the edge proxy."
 
@@ -22,7 +24,10 @@ def found(corpus, kind):
 
 
 def answer(corpus, name, given, **options):
-    return [review_actions.apply(corpus, *step, **options) for step in review_actions.named(corpus, {name: [given]})]
+    return [
+        review_actions.apply(corpus, *step, **options)
+        for step in review_actions.named(corpus, {name: [given]})
+    ]
 
 
 def filler(count):
@@ -40,7 +45,8 @@ def filler(count):
     """.split()  # noqa: SIM905
     pick = random.Random(0)
     return [
-        "The {} {} takes its {} from the {} {} with {} and {} {}.".format(*pick.sample(words, 8)) for _ in range(count)
+        "The {} {} takes its {} from the {} {} with {} and {} {}.".format(*pick.sample(words, 8))
+        for _ in range(count)
     ]
 
 
@@ -48,7 +54,10 @@ def test_what_is_planted_among_a_thousand_entries_is_found_and_little_else(proje
     duplicates = [
         (SQUASH, SQUASH_AGAIN),
         ("Feature flags are removed within two sprints of a full rollout.",) * 2,
-        ("Invoices are rendered to PDF by a background job.", "A background job renders the invoices as PDF files."),
+        (
+            "Invoices are rendered to PDF by a background job.",
+            "A background job renders the invoices as PDF files.",
+        ),
     ]
     conflicts = [
         (HOURS, MINUTES),
@@ -78,8 +87,14 @@ def test_what_is_planted_among_a_thousand_entries_is_found_and_little_else(proje
 
     findings = [case.finding for case in review(corpus)]
 
-    seen = {(each.kind, each.ids if each.kind == "conflict" else tuple(sorted(each.ids))) for each in findings}
-    planted = {("duplicate" if n < len(duplicates) else "conflict", (f"new{n}", f"old{n}")) for n, _ in pairs}
+    seen = {
+        (each.kind, each.ids if each.kind == "conflict" else tuple(sorted(each.ids)))
+        for each in findings
+    }
+    planted = {
+        ("duplicate" if n < len(duplicates) else "conflict", (f"new{n}", f"old{n}"))
+        for n, _ in pairs
+    }
     planted |= {("stale-link", ("renamed",)), ("stale-link", ("deleted",))}
     assert planted <= seen
     assert len(seen - planted) <= 10
@@ -105,11 +120,17 @@ def test_tiles_find_the_same_neighbours_as_one_table(monkeypatch):
     whole = {pair[:2]: pair.score for pair in nearest.close_pairs(texts, vectors, 0.4)}
     monkeypatch.setattr(nearest, "_TILE", 16)
     assert len(whole) > 50
-    assert {pair[:2]: pair.score for pair in nearest.close_pairs(texts, vectors, 0.4)} == pytest.approx(whole, abs=2e-4)
+    assert {
+        pair[:2]: pair.score for pair in nearest.close_pairs(texts, vectors, 0.4)
+    } == pytest.approx(whole, abs=2e-4)
 
 
 def test_texts_in_a_script_that_the_model_cannot_read_are_compared_by_their_words(project, corpus):
-    texts = ["Логи пишутся только через общий модуль", "Сборка образа идёт каждую ночь", "Ключи меняются раз в квартал"]
+    texts = [
+        "Логи пишутся только через общий модуль",
+        "Сборка образа идёт каждую ночь",
+        "Ключи меняются раз в квартал",
+    ]
     project.write_log(*map(log_entry, [*texts, "Логи всегда пишутся только через общий модуль"]))
     assert [len(finding.ids) for finding in found(corpus, "duplicate")] == [2]
 
@@ -123,7 +144,9 @@ class TestWithoutAModel:
 
     def test_many_copies_are_one_cluster(self, project, corpus):
         for age in range(12):
-            project.write_log(log_entry([SQUASH, SQUASH_AGAIN, SQUASH_ONCE_MORE][age % 3]), days_ago=age)
+            project.write_log(
+                log_entry([SQUASH, SQUASH_AGAIN, SQUASH_ONCE_MORE][age % 3]), days_ago=age
+            )
         assert [len(finding.ids) for finding in found(corpus, "duplicate")] == [12]
 
     def test_a_short_rule_with_one_name_changed_is_a_conflict(self, project, corpus):
@@ -131,7 +154,9 @@ class TestWithoutAModel:
         assert len(found(corpus, "conflict")) == 1
 
     def test_a_series_of_records_is_no_contradiction(self, project, corpus):
-        project.write_log(*(log_entry(f"The nightly build took {minutes} minutes.") for minutes in range(20, 26)))
+        project.write_log(
+            *(log_entry(f"The nightly build took {minutes} minutes.") for minutes in range(20, 26))
+        )
         assert review(corpus) == []
 
     def test_each_service_may_have_its_own_rule(self, project, corpus):
@@ -140,12 +165,18 @@ class TestWithoutAModel:
 
     def test_superseded_and_retired_entries_are_left_out(self, project, corpus):
         replaced = log_entry(HOURS, title="Thumbnails [SUPERSEDED]")
-        project.write_log(replaced, log_entry(MINUTES), log_entry(SQUASH, stale=day()), log_entry(SQUASH_AGAIN))
+        project.write_log(
+            replaced, log_entry(MINUTES), log_entry(SQUASH, stale=day()), log_entry(SQUASH_AGAIN)
+        )
         assert review(corpus) == []
 
-    def test_the_lines_of_a_table_of_contents_and_bare_bullets_repeat_nothing(self, project, corpus):
+    def test_the_lines_of_a_table_of_contents_and_bare_bullets_repeat_nothing(
+        self, project, corpus
+    ):
         project.write("MEMORY.md", f"# Index\n\n- [Squashing](memory/squash.md): {SQUASH}\n")
-        project.write("memory/squash.md", f"# Notes\n\n{SQUASH}\n\n## One\n\n- Done\n\n## Two\n\n- Done\n")
+        project.write(
+            "memory/squash.md", f"# Notes\n\n{SQUASH}\n\n## One\n\n- Done\n\n## Two\n\n- Done\n"
+        )
         assert review(corpus) == []
 
     def test_instruction_files_are_compared_and_never_written(self, project, memory, corpus):
@@ -174,7 +205,10 @@ class TestWithoutAModel:
         for _ in range(3):
             uses.record(corpus.store, ["recalled"])
         repeats.record(corpus, ["restated", "restated", "plain"])
-        reasons = {finding.ids[0]: finding.message.rpartition(": ")[2] for finding in found(corpus, "promote")}
+        reasons = {
+            finding.ids[0]: finding.message.rpartition(": ")[2]
+            for finding in found(corpus, "promote")
+        }
         assert reasons == {
             "recalled": "recalled 3 times",
             "important": "importance 4",
@@ -190,9 +224,13 @@ class TestWithoutAModel:
         answer(corpus, "dismiss", finding.id)
         assert found(corpus, "promote") == []
 
-    def test_unused_means_old_unpromoted_ordinary_and_not_recalled_lately(self, project, memory, corpus):
+    def test_unused_means_old_unpromoted_ordinary_and_not_recalled_lately(
+        self, project, memory, corpus
+    ):
         texts = iter(filler(6))
-        old = [log_entry(next(texts), id=name) for name in ("idle", "recalled", "longago", "promoted")]
+        old = [
+            log_entry(next(texts), id=name) for name in ("idle", "recalled", "longago", "promoted")
+        ]
         project.write_log(*old, log_entry(next(texts), importance=4), days_ago=181)
         project.write_log(log_entry(next(texts)), days_ago=180)
         memory.promote("promoted")
@@ -201,13 +239,22 @@ class TestWithoutAModel:
             db.execute("UPDATE uses SET last = ? WHERE id = 'longago'", (day(181),))
         assert [finding.ids for finding in found(corpus, "unused")] == [("idle",), ("longago",)]
 
-    def test_a_dismissal_outlasts_line_shifts_archiving_and_the_index(self, project, memory, corpus):
+    def test_a_dismissal_outlasts_line_shifts_archiving_and_the_index(
+        self, project, memory, corpus
+    ):
         texts = [HOURS, MINUTES, SQUASH, SQUASH_AGAIN]
-        path = project.write_log(*map(log_entry, texts), log_entry("See it.", links="gone.py"), days_ago=200)
+        path = project.write_log(
+            *map(log_entry, texts), log_entry("See it.", links="gone.py"), days_ago=200
+        )
         project.write(path.replace("memory", "memory/archive"), "# The name is taken\n")
         written = project.read(path)
         findings = [case.finding for case in review(corpus)]
-        assert {finding.kind for finding in findings} == {"conflict", "duplicate", "stale-link", "unused"}
+        assert {finding.kind for finding in findings} == {
+            "conflict",
+            "duplicate",
+            "stale-link",
+            "unused",
+        }
         for finding in findings:
             answer(corpus, "dismiss", finding.id)
         assert project.read(path) == written
@@ -218,22 +265,33 @@ class TestWithoutAModel:
         assert review(corpus) == []
 
     def test_a_dismissed_cluster_returns_only_when_it_grows(self, project, memory, corpus):
-        project.write_log(*(log_entry(text, id=f"s{n}") for n, text in enumerate([SQUASH, SQUASH_AGAIN, SQUASH])))
+        project.write_log(
+            *(log_entry(text, id=f"s{n}") for n, text in enumerate([SQUASH, SQUASH_AGAIN, SQUASH]))
+        )
         answer(corpus, "dismiss", found(corpus, "duplicate")[0].id)
         memory.forget("s2")
         assert found(corpus, "duplicate") == []
         memory.add(SQUASH_ONCE_MORE, force=True)
         assert [len(finding.ids) for finding in found(corpus, "duplicate")] == [3]
 
-    def test_merging_keeps_the_named_entry_with_every_wording_and_tag(self, project, memory, corpus):
+    def test_merging_keeps_the_named_entry_with_every_wording_and_tag(
+        self, project, memory, corpus
+    ):
         project.write_log(
-            log_entry(SQUASH, id="first", tags="git"), log_entry(SQUASH_AGAIN, id="second", tags="review")
+            log_entry(SQUASH, id="first", tags="git"),
+            log_entry(SQUASH_AGAIN, id="second", tags="review"),
         )
         answer(corpus, "merge", "second")
         (entry,) = memory.entries()
-        assert (entry.id, entry.text, entry.tags) == ("second", f"{SQUASH_AGAIN}\n\n{SQUASH}", ("review", "git"))
+        assert (entry.id, entry.text, entry.tags) == (
+            "second",
+            f"{SQUASH_AGAIN}\n\n{SQUASH}",
+            ("review", "git"),
+        )
 
-    @pytest.mark.parametrize(("named", "winner"), [(None, "newer"), ("older", "newer"), ("newer", "older")])
+    @pytest.mark.parametrize(
+        ("named", "winner"), [(None, "newer"), ("older", "newer"), ("newer", "older")]
+    )
     def test_the_newer_entry_supersedes_unless_it_is_named_to_be_superseded(
         self, project, memory, corpus, named, winner
     ):

@@ -27,8 +27,14 @@ KEYS = [
     ("github-token", GITHUB),
     ("github-token", "github_pat_" + noise(22) + "_" + noise(59)),
     ("gitlab-token", "glpat-" + noise(20)),
-    ("slack-token", "xoxb-" + noise(12, string.digits) + "-" + noise(13, string.digits) + "-" + noise(24)),
-    ("slack-token", "https://hooks.slack.com/services/T" + noise(8) + "/B" + noise(9) + "/" + noise(24)),
+    (
+        "slack-token",
+        "xoxb-" + noise(12, string.digits) + "-" + noise(13, string.digits) + "-" + noise(24),
+    ),
+    (
+        "slack-token",
+        "https://hooks.slack.com/services/T" + noise(8) + "/B" + noise(9) + "/" + noise(24),
+    ),
     ("stripe-key", "sk_live_" + noise(24)),
     ("stripe-key", "rk_live_" + noise(99)),
     ("stripe-key", "sk_test_" + noise(24)),

@@ -29,10 +29,14 @@ def secrets(make_store):
 @pytest.mark.parametrize(("type_", "key"), KEYS, ids=[type_ for type_, _ in KEYS])
 def test_a_key_is_redacted_whole_wherever_it_stands(secrets, type_, key):
     for text in ("{}", "Use {}.", "`{}`", 'KEY="{}"', "é ({}), x", "a\r\n{}\r\nb"):
-        assert secrets.clean(text.format(key), place="the text") == text.format(f"[REDACTED:{type_}]")
+        assert secrets.clean(text.format(key), place="the text") == text.format(
+            f"[REDACTED:{type_}]"
+        )
 
 
-@pytest.mark.parametrize(("type_", "text", "value"), IN_CONTEXT, ids=[text for _, text, _ in IN_CONTEXT])
+@pytest.mark.parametrize(
+    ("type_", "text", "value"), IN_CONTEXT, ids=[text for _, text, _ in IN_CONTEXT]
+)
 def test_only_the_value_is_redacted(secrets, type_, text, value):
     assert secrets.clean(text.format(value), place="the text") == text.format(f"[REDACTED:{type_}]")
 
@@ -68,7 +72,10 @@ def test_each_setting_acts_tells_and_records_without_the_value(make_store, caplo
         told = caplog.text
     records = journal.read(store)
     assert "1 github-token, 1 password in " in told
-    assert [(record["type"], record["action"]) for record in records] == [("github-token", mode), ("password", mode)]
+    assert [(record["type"], record["action"]) for record in records] == [
+        ("github-token", mode),
+        ("password", mode),
+    ]
     assert records[0]["place"].endswith(" line 2")
     assert not any(value in told + str(records) for value in (GITHUB[4:12], "hunter2"))
 
@@ -90,7 +97,10 @@ def test_quiet_cleaning_only_redacts(make_store, caplog, mode):
     ],
 )
 def test_finders_are_switched_separately(make_store, settings, types):
-    assert [leak.type for leak in SecretFilter(make_store(**settings)).find(f"{GITHUB}, {noise(44)}, {CARD}")] == types
+    assert [
+        leak.type
+        for leak in SecretFilter(make_store(**settings)).find(f"{GITHUB}, {noise(44)}, {CARD}")
+    ] == types
 
 
 def test_an_allowed_value_passes_until_its_hash_is_removed(make_store):
@@ -98,7 +108,9 @@ def test_an_allowed_value_passes_until_its_hash_is_removed(make_store):
     text = f"password=postgres password=hunter2 {PRIVATE_KEY}"
     hashes = [leak_hash("postgres\n"), leak_hash(PRIVATE_KEY.replace("\n", "\r\n"))]
     hashlist.add(store, hashlist.ALLOWLIST, hashes)
-    assert SecretFilter(store).clean(text, place="the text") == text.replace("hunter2", "[REDACTED:password]")
+    assert SecretFilter(store).clean(text, place="the text") == text.replace(
+        "hunter2", "[REDACTED:password]"
+    )
     hashlist.remove(store, hashlist.ALLOWLIST, hashes)
     assert len(SecretFilter(store).find(text)) == 3
 
@@ -113,8 +125,12 @@ def test_filtered_text_holds_nothing_more_to_filter(make_store, mode):
         assert secrets.find(cleaned) == [], cleaned
 
 
-@pytest.mark.parametrize("text", ["password=super_secret", "password=hunter_two", "the password is superSecret"])
+@pytest.mark.parametrize(
+    "text", ["password=super_secret", "password=hunter_two", "the password is superSecret"]
+)
 def test_joined_words_are_a_password_unless_they_name_one(project, text):
     secrets = SecretFilter(Store(project.root))
     assert secrets.clean(text, place="the text").endswith("[REDACTED:password]")
-    assert not secrets.find("connect(password=db_password) or password=userInput, token: access_token_name")
+    assert not secrets.find(
+        "connect(password=db_password) or password=userInput, token: access_token_name"
+    )

@@ -19,7 +19,9 @@ TEXT = f"The staging database for migrations is postgres://app:{PASSWORD}@db/sho
 @pytest.fixture
 def leaky(project):
     guard = "Forbid command: `psql`; Links: db.py"
-    project.write("MEMORY.md", f"# Memory\n\n## Conventions\n\n- {TEXT} <!-- id:stagingx; {guard} -->\n")
+    project.write(
+        "MEMORY.md", f"# Memory\n\n## Conventions\n\n- {TEXT} <!-- id:stagingx; {guard} -->\n"
+    )
     project.write_log(log_entry(f"Replicas use redis://app:{PASSWORD}@cache", id="replicas"))
     project.write("db.py", "")
     project.commit()
@@ -39,7 +41,11 @@ def test_no_hook_hands_it_over_and_the_user_is_told_where_it_is(leaky):
         ]
     ):
         session = Session(leaky, id=str(number))
-        assert is_hidden(send(session)) and "MEMORY.md:5" in session.said and PASSWORD not in session.said
+        assert (
+            is_hidden(send(session))
+            and "MEMORY.md:5" in session.said
+            and PASSWORD not in session.said
+        )
     assert is_hidden(session.denial("psql -c 'select 1'"))
     session.prompt("And now check the staging database")
     assert not session.said
@@ -72,7 +78,9 @@ def test_no_mcp_tool_gives_it(leaky):
     async def conversation(call, client):
         first = await call("context")
         assert is_hidden(first) and "MEMORY.md:5" in first
-        assert is_hidden(await call("search", query="staging")) and is_hidden(await call("get", id="stagingx"))
+        assert is_hidden(await call("search", query="staging")) and is_hidden(
+            await call("get", id="stagingx")
+        )
         assert PASSWORD[:4] not in await call("status")
 
     talk(conversation, leaky.root)
@@ -103,7 +111,10 @@ def test_sending_back_what_was_shown_keeps_the_secret(leaky, monkeypatch, settin
 
 
 def test_two_secrets_keep_their_places_when_their_lines_are_swapped(project, memory):
-    first, second = f"Staging is redis://app:{PASSWORD}@a", f"Live is redis://root:{PASSWORD[::-1]}@b"
+    first, second = (
+        f"Staging is redis://app:{PASSWORD}@a",
+        f"Live is redis://root:{PASSWORD[::-1]}@b",
+    )
     log = project.write_log(log_entry(f"{first}\n> {second}", title="Caches", id="aaaa2222"))
     memory.edit("aaaa", text="\n".join(reversed(memory.get("aaaa").text.split("\n"))))
     assert f"> {second}\n> {first}\n" in project.read(log)
@@ -111,9 +122,13 @@ def test_two_secrets_keep_their_places_when_their_lines_are_swapped(project, mem
 
 def test_a_secret_in_a_list_or_behind_a_title_survives_an_edit(project, memory):
     guard = f"Forbid command: `pgcli postgres://app:{PASSWORD}@db`"
-    project.write("MEMORY.md", f"- **Staging password**: {PASSWORD} <!-- id:stagingx; {guard} -->\n")
+    project.write(
+        "MEMORY.md", f"- **Staging password**: {PASSWORD} <!-- id:stagingx; {guard} -->\n"
+    )
     shown = memory.get("stagingx")
-    memory.edit("stagingx", text=f"{shown.text} since May", forbid_commands=[*shown.forbid_commands, "psql"])
+    memory.edit(
+        "stagingx", text=f"{shown.text} since May", forbid_commands=[*shown.forbid_commands, "psql"]
+    )
     written = project.read("MEMORY.md")
     assert written.count(PASSWORD) == 2 and "since May" in written and "`psql`" in written
 
@@ -159,7 +174,9 @@ def test_what_the_user_allows_is_given_at_once(leaky):
 
 
 def test_a_merge_keeps_texts_that_differ_only_in_their_secrets(leaky):
-    leaky.write("memory/more.md", f"- {TEXT.replace(PASSWORD, PASSWORD[::-1])} <!-- id:otherone -->\n")
+    leaky.write(
+        "memory/more.md", f"- {TEXT.replace(PASSWORD, PASSWORD[::-1])} <!-- id:otherone -->\n"
+    )
     assert is_hidden(leaky.run("edit", "stagingx", "--merge", "otherone", "--json").stdout)
     assert PASSWORD in leaky.read("MEMORY.md") and PASSWORD[::-1] in leaky.read("MEMORY.md")
 
@@ -176,12 +193,19 @@ def test_a_merge_keeps_texts_that_differ_only_in_their_secrets(leaky):
 )
 def test_a_change_to_its_entry_writes_no_redaction_over_it(leaky, command, stdin, setting):
     guard = f"; Forbid command: `psql postgres://app:{PASSWORD}@db`" * command.startswith("enrich")
-    leaky.write("MEMORY.md", f"- {TEXT}, as `src/db.py` has it <!-- id:stagingx; Links: src/db.py{guard} -->\n")
+    leaky.write(
+        "MEMORY.md",
+        f"- {TEXT}, as `src/db.py` has it <!-- id:stagingx; Links: src/db.py{guard} -->\n",
+    )
     leaky.write("new.py", "")
     before = leaky.read("MEMORY.md")
     done = leaky.run(*command.split(), stdin=stdin, env={"BUDMEM_SECRETS": setting})
     after = leaky.read("MEMORY.md")
-    assert after != before and after.count(PASSWORD) == before.count(PASSWORD) and "REDACTED" not in after
+    assert (
+        after != before
+        and after.count(PASSWORD) == before.count(PASSWORD)
+        and "REDACTED" not in after
+    )
     assert PASSWORD[:4] not in done.stdout + done.stderr
 
 

@@ -13,7 +13,9 @@ TYPED = {
     "cut in the title": f"- The staging db for our billing is postgres://app:{SECRET}@db.internal/shop\n",
     "labelled by the title": f"- **Staging password**: {SECRET}\n",
     "labelled by a heading": log_entry(SECRET, title="Database password"),
-    "copied to a tag": log_entry(f"Staging is postgres://app:{SECRET}@db/shop", tags=SECRET.lower()),
+    "copied to a tag": log_entry(
+        f"Staging is postgres://app:{SECRET}@db/shop", tags=SECRET.lower()
+    ),
 }
 typed_in_any_way = pytest.mark.parametrize("typed", TYPED.values(), ids=TYPED)
 
@@ -40,14 +42,19 @@ def test_no_part_of_a_secret_is_exported_synced_or_imported(project, other, type
     project.commit()
     write(project, typed)
     exported = project.run("export")
-    assert "Redacted 1 password" in exported.stderr and "[REDACTED:password]" in json.loads(exported.stdout)["text"]
+    assert (
+        "Redacted 1 password" in exported.stderr
+        and "[REDACTED:password]" in json.loads(exported.stdout)["text"]
+    )
     project.run("sync", "notes")
     notes = project.git("log", "-p", "--glob=refs/notes")
     imported = other.run("import", project.root / "memory/notes.md")
     assert "REDACTED" in notes and "Imported 1 entry" in imported.stdout
     assert not has_secret(exported, notes, imported, other.files())
     assert project.json("import", "-", stdin=exported.stdout)["counts"]["duplicate"] == 1
-    assert project.json("sync", "notes")["updated"] == [] and project.read("memory/notes.md") == typed
+    assert (
+        project.json("sync", "notes")["updated"] == [] and project.read("memory/notes.md") == typed
+    )
 
 
 @typed_in_any_way
@@ -57,7 +64,9 @@ def test_block_refuses_such_an_entry_and_warn_and_off_let_it_through(project, ot
     assert not blocked.stdout and "is left out" in blocked.stderr
     other.run("import", project.root / "memory/notes.md", env={"BUDMEM_SECRETS": "block"}, status=1)
     assert not has_secret(blocked, other.files())
-    warned, unfiltered = (project.run("export", env={"BUDMEM_SECRETS": each}) for each in ("warn", "off"))
+    warned, unfiltered = (
+        project.run("export", env={"BUDMEM_SECRETS": each}) for each in ("warn", "off")
+    )
     assert SECRET in warned.stdout and warned.stdout == unfiltered.stdout
     assert "Found 1 password" in warned.stderr and not unfiltered.stderr
 
@@ -78,14 +87,19 @@ def test_a_question_shows_no_secret_of_the_stored_entry(project, other, command,
     other.commit()
     other.run("add", "The staging db for our billing team is postgres://app@db.internal/shop")
     other.run("sync", "notes")
-    write(project, f"- The staging db for our billing team is postgres://app:{SECRET}@db.internal/shop\n")
+    write(
+        project,
+        f"- The staging db for our billing team is postgres://app:{SECRET}@db.internal/shop\n",
+    )
     project.commit()
     project.git("fetch", "-q", other.root, "refs/notes/*:refs/notes/*")
     arguments = ("import", "-") if command == "import" else ("sync", "notes", "--direction", "in")
     done = project.run(*arguments, *options, stdin=other.run("export").stdout, status=3)
     assert "[REDACTED:password]" in done.stdout and not has_secret(done)
     project.run(*arguments, "--merge", stdin=other.run("export").stdout)
-    assert project.read("memory/notes.md").count(SECRET) == 1 and "REDACTED" not in project.read("memory/notes.md")
+    assert project.read("memory/notes.md").count(SECRET) == 1 and "REDACTED" not in project.read(
+        "memory/notes.md"
+    )
 
 
 def test_a_backup_gives_back_a_cue_and_leaves_the_typed_secret(project):

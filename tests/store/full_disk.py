@@ -19,7 +19,15 @@ from budmem.__main__ import main
 from tests.store.writes import KEPT, WRITES, prepared, state
 from tests.support import Project
 
-STEPS = ("open", "os.rename", "os.mkdir", "os.link", "os.remove", "sqlite3.connect", "subprocess.Popen")
+STEPS = (
+    "open",
+    "os.rename",
+    "os.mkdir",
+    "os.link",
+    "os.remove",
+    "sqlite3.connect",
+    "subprocess.Popen",
+)
 
 
 def fill_from(step, disk, reached):
@@ -42,7 +50,11 @@ def run(project, name, outside, step=None):
     """The exit status, all that was said, and whether the disk was filled. Forking spares most of the start-up."""
     arguments, stdin = WRITES[name]
     (outside / "stdin").write_text(stdin.replace("TURN", str(step)))
-    with open(outside / "stdin") as given, open(outside / "said", "w") as said, open(outside / "full", "w") as full:
+    with (
+        open(outside / "stdin") as given,
+        open(outside / "said", "w") as said,
+        open(outside / "full", "w") as full,
+    ):
         if not (child := os.fork()):
             for number, file in enumerate((given, said, said)):
                 os.dup2(file.fileno(), number)
@@ -81,7 +93,9 @@ def try_each_step(name, outside):
         where, now = f"At step {step}: {said}", state(project)
         assert "Traceback" not in said and status in (0, 1), where
         assert all(text in str(now[0]) for text in KEPT), where
-        assert all(data in (before.get(path), wanted[1].get(path)) for path, data in now[1].items()), where
+        assert all(
+            data in (before.get(path), wanted[1].get(path)) for path, data in now[1].items()
+        ), where
         if now != wanted:
             refusals += 1
             # A hook always exits 0, and so does an `init` that only git's own settings are missing from.
@@ -89,7 +103,9 @@ def try_each_step(name, outside):
             assert re.search(r"No space left|disk is full|`git [\w-]+` failed", said), where
             again = run(project, name, outside)
             assert state(project) == wanted, (where, again, state(project), wanted)
-    assert refusals or name == "clean", "The disk never stopped the write."  # renaming takes no room
+    assert refusals or name == "clean", (
+        "The disk never stopped the write."
+    )  # renaming takes no room
     sys.stdout.write(f"{step} steps, {refusals} refusals\n")
 
 

@@ -29,7 +29,9 @@ def test_a_nul_hides_nothing_and_is_mended_without_loss(project, damage, line):
     project.write(path, damage(clean))
     place = f"{path}:{line}"
     listed = project.run("show", "neverpip")
-    assert "Never use pip" in listed.stdout and f"{place}: This line has a NUL byte" in listed.stderr
+    assert (
+        "Never use pip" in listed.stdout and f"{place}: This line has a NUL byte" in listed.stderr
+    )
     assert Session(project).denial("pip list")
     assert "check --fix" in project.run("add", "Lint with ruff", status=1).stderr
     (finding,) = project.json("check", status=1)["findings"]
@@ -77,15 +79,26 @@ def test_the_start_hook_tells_both_of_a_curated_file_that_it_cannot_read(project
     project.write_log(RULE)
     DAMAGE[kind](project.write("MEMORY.md", "- Lint with ruff\n"))
     payload = Session(project).payload("SessionStart", source="startup").encode()
-    done = subprocess.run([*unprivileged(), *BUDMEM, "hook"], input=payload, capture_output=True, check=True)
+    done = subprocess.run(
+        [*unprivileged(), *BUDMEM, "hook"], input=payload, capture_output=True, check=True
+    )
     answer = json.loads(done.stdout)
-    notes, _, status = answer["hookSpecificOutput"]["additionalContext"].partition("<budmem-status>")
-    assert "Never use pip" in notes and "MEMORY.md" in status and "MEMORY.md" in answer["systemMessage"]
+    notes, _, status = answer["hookSpecificOutput"]["additionalContext"].partition(
+        "<budmem-status>"
+    )
+    assert (
+        "Never use pip" in notes
+        and "MEMORY.md" in status
+        and "MEMORY.md" in answer["systemMessage"]
+    )
 
 
 def test_damage_in_the_middle_of_a_conversation_is_told_once(project):
     file, session = project.write("MEMORY.md", "- Lint with ruff\n"), Session(project)
     session.start()
     DAMAGE["encoding"](file)
-    assert "MEMORY.md is not UTF-8" in session.prompt("Add a linter to the build") and "MEMORY.md" in session.said
+    assert (
+        "MEMORY.md is not UTF-8" in session.prompt("Add a linter to the build")
+        and "MEMORY.md" in session.said
+    )
     assert not session.prompt("Now add a formatter to the build") and not session.said

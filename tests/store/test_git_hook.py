@@ -56,7 +56,11 @@ def test_an_earlier_hook_still_runs_and_comes_back_as_it_was(project, text):
     assert commits(project, "Use tabs")
     assert project.read("ran") in ("", "pre-commit\n")
     pre_commit_hook.uninstall(Store(project.root))
-    assert (hook.read_text(), hook.stat().st_mode & 0o777, set(os.listdir(hook.parent))) == (text, 0o750, names)
+    assert (hook.read_text(), hook.stat().st_mode & 0o777, set(os.listdir(hook.parent))) == (
+        text,
+        0o750,
+        names,
+    )
 
 
 def test_an_earlier_hook_can_still_refuse(project):
@@ -105,7 +109,9 @@ def test_hooks_of_all_repositories_are_left_alone(project, home):
 
 def test_two_stores_in_subfolders_are_checked_from_a_worktree(project, tmp_path):
     first, second = "it's $(a) store", "docs"
-    assert commits(project, "Use tabs", f"{first}/MEMORY.md") and commits(project, "Use tabs", f"{second}/MEMORY.md")
+    assert commits(project, "Use tabs", f"{first}/MEMORY.md") and commits(
+        project, "Use tabs", f"{second}/MEMORY.md"
+    )
     for folder in (first, second):
         pre_commit_hook.install(Store(project.root / folder))
     project.git("worktree", "add", "-q", tmp_path / "other")
@@ -125,8 +131,12 @@ def test_a_commit_of_all_tracked_files_is_checked_as_it_will_be(project):
 
 
 def manager(name):
-    path = os.environ.get(f"BUDMEM_TEST_{name.upper()}") or shutil.which(name, path=os.path.dirname(sys.executable))
-    return pytest.param(name, path, marks=pytest.mark.skipif(not path, reason=f"needs {name}"), id=name)
+    path = os.environ.get(f"BUDMEM_TEST_{name.upper()}") or shutil.which(
+        name, path=os.path.dirname(sys.executable)
+    )
+    return pytest.param(
+        name, path, marks=pytest.mark.skipif(not path, reason=f"needs {name}"), id=name
+    )
 
 
 HUSKY, LEFTHOOK, PRE_COMMIT = map(manager, ("husky", "lefthook", "pre-commit"))
@@ -141,7 +151,12 @@ OWN_HOOK = {
 
 
 def set_up(project, name, program):
-    subprocess.run([program, *["install"] * (name != "husky")], cwd=project.root, capture_output=True, check=True)
+    subprocess.run(
+        [program, *["install"] * (name != "husky")],
+        cwd=project.root,
+        capture_output=True,
+        check=True,
+    )
 
 
 def managed(project, name, program):
@@ -153,11 +168,15 @@ def managed(project, name, program):
 
 def diagnosis(project):
     checks = project.json("doctor", status=None)["checks"]
-    return next(((each["status"], each["fix"]) for each in checks if each["name"] == "git hook"), None)
+    return next(
+        ((each["status"], each["fix"]) for each in checks if each["name"] == "git hook"), None
+    )
 
 
 @pytest.mark.parametrize(("name", "program"), [HUSKY, PRE_COMMIT])
-def test_the_check_outlives_a_hook_manager_that_sets_itself_up_again(project, no_model, name, program):
+def test_the_check_outlives_a_hook_manager_that_sets_itself_up_again(
+    project, no_model, name, program
+):
     managed(project, name, program)
     before = project.read(OWN_HOOK[name][0])
     assert diagnosis(project) is None
@@ -175,7 +194,9 @@ def test_the_lines_that_are_printed_for_lefthook_work(project, no_model, name, p
     managed(project, name, program)
     said = project.run("install", "--git-hook").stdout
     assert diagnosis(project) == ("failed", "budmem install --git-hook")
-    project.write("lefthook.yml", project.read("lefthook.yml") + said.partition("lefthook.yml:\n")[2])
+    project.write(
+        "lefthook.yml", project.read("lefthook.yml") + said.partition("lefthook.yml:\n")[2]
+    )
     set_up(project, name, program)
     assert not commits(project, f"Deploy with {GITHUB}") and commits(project, "Deploy from main")
     assert diagnosis(project) == ("ok", None)

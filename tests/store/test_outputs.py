@@ -21,9 +21,28 @@ def store(project, no_model):
 @pytest.mark.parametrize(
     "path",
     [
-        *("budmem.toml", "docs/budmem.toml", ".gitignore", ".gitattributes", "MEMORY.md", "api/MEMORY.md"),
-        *("memory", "memory/archive", "memory/.forgotten", "Memory/.Allowlist", "api/memory/.dismissed"),
-        *(".budmem/lock", "api/.budmem/x.jsonl", ".git/config", ".git/hooks/pre-commit", "docs/../.git/x.jsonl"),
+        *(
+            "budmem.toml",
+            "docs/budmem.toml",
+            ".gitignore",
+            ".gitattributes",
+            "MEMORY.md",
+            "api/MEMORY.md",
+        ),
+        *(
+            "memory",
+            "memory/archive",
+            "memory/.forgotten",
+            "Memory/.Allowlist",
+            "api/memory/.dismissed",
+        ),
+        *(
+            ".budmem/lock",
+            "api/.budmem/x.jsonl",
+            ".git/config",
+            ".git/hooks/pre-commit",
+            "docs/../.git/x.jsonl",
+        ),
         *("vendor/org", "vendor/org/x.jsonl", "vendor/absent/x.jsonl", "common/x.jsonl"),
     ],
 )
@@ -41,13 +60,24 @@ def test_the_users_own_settings_and_personal_store_are_refused(store):
 
 def test_other_places_are_written_to(project, store):
     project.write("memory/2025-01-01.md", "- Prices are cents.\n")
-    for path in ("all.jsonl", "memory/all.jsonl", "vendor/all.jsonl", "api/all.jsonl", "../all.jsonl"):
+    for path in (
+        "all.jsonl",
+        "memory/all.jsonl",
+        "vendor/all.jsonl",
+        "api/all.jsonl",
+        "../all.jsonl",
+    ):
         assert project.json("export", "-o", path)["exported"] == 2
-    assert project.json("--store", "vendor/org", "export", "-o", "vendor/org/all.jsonl")["exported"] == 1
+    assert (
+        project.json("--store", "vendor/org", "export", "-o", "vendor/org/all.jsonl")["exported"]
+        == 1
+    )
 
 
 @posix_only
-@pytest.mark.parametrize("target", ["memory/.forgotten", "memory/2025-01-01.md", "CLAUDE.md", "vendor/org/x.jsonl"])
+@pytest.mark.parametrize(
+    "target", ["memory/.forgotten", "memory/2025-01-01.md", "CLAUDE.md", "vendor/org/x.jsonl"]
+)
 def test_an_export_follows_no_link_to_such_a_file(project, store, target):
     project.write(target, "- Kept.\n")
     (project.root / "all.jsonl").symlink_to(target)
@@ -55,7 +85,9 @@ def test_an_export_follows_no_link_to_such_a_file(project, store, target):
     assert project.read(target) == "- Kept.\n"
 
 
-@pytest.mark.parametrize("folder", ["memory", "memory/archive", "vendor/org/site", ".git/site", ".budmem/site"])
+@pytest.mark.parametrize(
+    "folder", ["memory", "memory/archive", "vendor/org/site", ".git/site", ".budmem/site"]
+)
 def test_a_site_is_not_written_to_such_a_folder(project, store, folder):
     assert "writes no output there" in project.run("ui", "--export", folder, status=1).stderr
     assert not (project.root / folder).exists()
@@ -68,7 +100,9 @@ def test_a_git_folder_under_another_name_is_refused(tmp_path):
         refuse_if_reserved(Store(project.root), tmp_path / "kept-apart/config")
 
 
-@pytest.mark.parametrize("path", ["memory/.forgotten", "memory/archive", "memory/a/b/site", "shared/x.jsonl"])
+@pytest.mark.parametrize(
+    "path", ["memory/.forgotten", "memory/archive", "memory/a/b/site", "shared/x.jsonl"]
+)
 def test_a_store_outside_git_is_known_from_any_folder_in_it(store, tmp_path, path):
     (tmp_path / "org/memory").mkdir(parents=True)
     (tmp_path / "org/budmem.toml").write_text('include = ["shared"]\n')
@@ -78,7 +112,11 @@ def test_a_store_outside_git_is_known_from_any_folder_in_it(store, tmp_path, pat
 
 @pytest.mark.parametrize(
     ("name", "content"),
-    [(".claude/settings.json", "{}\n"), (".mcp.json", '{"schema_version": 1}'), (".cursorrules", "Be brief.\n")],
+    [
+        (".claude/settings.json", "{}\n"),
+        (".mcp.json", '{"schema_version": 1}'),
+        (".cursorrules", "Be brief.\n"),
+    ],
 )
 def test_an_export_replaces_no_file_that_holds_something_else(project, store, name, content):
     project.write(name, content)

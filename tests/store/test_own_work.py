@@ -13,9 +13,7 @@ pytestmark = posix_only
 
 BODY = "".join(f"line {number}\n" for number in range(1, 21))
 # The branch `other` changes the top of a.py, and adds a file.
-OTHER = (
-    "git switch -qc other; sed -i '1i theirs' a.py; echo theirs > c.py; git add .; git commit -qm o; git switch -q main"
-)
+OTHER = "git switch -qc other; sed -i '1i theirs' a.py; echo theirs > c.py; git add .; git commit -qm o; git switch -q main"
 MINE = "echo mine >> a.py"
 COMMIT = "git commit -qam mine"
 ONLY_MINE = {"a.py": ["mine"]}
@@ -28,9 +26,17 @@ STORIES = {
     "an empty file": ("", "touch n.py; git add n.py", {"n.py": []}),
     "a deletion": ("", "rm b.py", {"b.py": []}),
     "beside an earlier edit": ("echo earlier >> a.py", MINE, ONLY_MINE),
-    "beside an earlier staged edit": ("echo earlier >> a.py; git add a.py", f"{MINE}; git add a.py", ONLY_MINE),
+    "beside an earlier staged edit": (
+        "echo earlier >> a.py; git add a.py",
+        f"{MINE}; git add a.py",
+        ONLY_MINE,
+    ),
     "in an untracked file": ("echo earlier > n.py", "echo mine >> n.py", {"n.py": ["mine"]}),
-    "an earlier edit indented": ("echo earlier >> a.py", "sed -i 's/earlier/  earlier/' a.py", {"a.py": []}),
+    "an earlier edit indented": (
+        "echo earlier >> a.py",
+        "sed -i 's/earlier/  earlier/' a.py",
+        {"a.py": []},
+    ),
     "other line ends": ("echo earlier >> a.py", r"sed -i 's/$/\r/' a.py", {}),
     "a commit": ("", f"{MINE}; {COMMIT}", ONLY_MINE),
     "an amended commit": ("", f"{MINE}; git commit -qa --amend -m x", ONLY_MINE),
@@ -50,32 +56,64 @@ STORIES = {
         "(cd ../far; echo theirs >> a.py; git commit -qam far); git pull -q ../far main",
         {},
     ),
-    "a pull around an earlier edit": (f"{OTHER}; echo earlier >> a.py", "git pull -q --autostash . other", {}),
+    "a pull around an earlier edit": (
+        f"{OTHER}; echo earlier >> a.py",
+        "git pull -q --autostash . other",
+        {},
+    ),
     "a commit and a rebase": (OTHER, f"{MINE}; {COMMIT}; git rebase -q other", ONLY_MINE),
     "a commit and a merge": (OTHER, f"{MINE}; {COMMIT}; git merge -q other -m m", ONLY_MINE),
     "a rebase of earlier commits": (f"{OTHER}; {MINE}; {COMMIT}", "git rebase -q other", {}),
     "a merge in progress": (f"{OTHER}; {MINE}; {COMMIT}", "git merge -q --no-commit other", {}),
     "a conflict": (f"{OTHER}; sed -i '1i ours' a.py; {COMMIT}", "! git merge -q other", {}),
-    "an edit in a merge": (f"{OTHER}; sed -i '1i ours' a.py; {COMMIT}", f"! git merge -q other; {MINE}", ONLY_MINE),
-    "an aborted merge": (f"{OTHER}; sed -i '1i ours' a.py; {COMMIT}; ! git merge -q other", "git merge --abort", {}),
+    "an edit in a merge": (
+        f"{OTHER}; sed -i '1i ours' a.py; {COMMIT}",
+        f"! git merge -q other; {MINE}",
+        ONLY_MINE,
+    ),
+    "an aborted merge": (
+        f"{OTHER}; sed -i '1i ours' a.py; {COMMIT}; ! git merge -q other",
+        "git merge --abort",
+        {},
+    ),
     "a squash": (OTHER, "git merge -q --squash other; git commit -qm s", {}),
     "a cherry-pick": (OTHER, "git cherry-pick other", {}),
     "a file of another branch": (OTHER, "git checkout -q other -- a.py c.py", {}),
-    "a packed file of another branch": (f"{OTHER}; git gc -q", f"git checkout -q other -- a.py; {MINE}", ONLY_MINE),
+    "a packed file of another branch": (
+        f"{OTHER}; git gc -q",
+        f"git checkout -q other -- a.py; {MINE}",
+        ONLY_MINE,
+    ),
     "a soft reset": (f"echo earlier >> a.py; {COMMIT}", "git reset -q --soft HEAD~", {}),
     "a hard reset": (f"sed -i 3d a.py; {COMMIT}; sed -i 5d a.py", "git reset -q --hard HEAD~", {}),
     "a stash": ("sed -i 3d a.py", "git stash -q", {}),
-    "an earlier stash": ("echo earlier | tee -a a.py > n.py; git stash -qu", "git stash pop -q", {}),
-    "an earlier stash and an edit": ("echo earlier >> a.py; git stash -q", f"git stash pop -q; {MINE}", ONLY_MINE),
+    "an earlier stash": (
+        "echo earlier | tee -a a.py > n.py; git stash -qu",
+        "git stash pop -q",
+        {},
+    ),
+    "an earlier stash and an edit": (
+        "echo earlier >> a.py; git stash -q",
+        f"git stash pop -q; {MINE}",
+        ONLY_MINE,
+    ),
     "an edit stashed and popped": ("", f"{MINE}; git stash -q; git stash pop -q", ONLY_MINE),
     "an ignored file": ("echo .env > .gitignore", "echo secret > .env", {}),
-    "a file no longer ignored": ("echo .env > .gitignore; echo s > .env", "echo x > .gitignore", {".gitignore": ["x"]}),
+    "a file no longer ignored": (
+        "echo .env > .gitignore; echo s > .env",
+        "echo x > .gitignore",
+        {".gitignore": ["x"]},
+    ),
     "a binary file": ("", r"printf 'a\0b' > image.png", {"image.png": []}),
     "a huge file": ("", "seq 300000 > data.csv", {"data.csv": []}),
     "an earlier huge file": ("seq 300000 > data.csv", "true", {}),
     "a link out": ("echo secret > ../outside", "ln -s ../outside link", {"link": ["../outside"]}),
     "a named pipe": ("", "rm b.py; mkfifo b.py", {"b.py": []}),
-    "odd names": ("", "echo mine | tee 'a b*é.py' > 'two\nlines'", {"a b*é.py": ["mine"], "two\nlines": ["mine"]}),
+    "odd names": (
+        "",
+        "echo mine | tee 'a b*é.py' > 'two\nlines'",
+        {"a b*é.py": ["mine"], "two\nlines": ["mine"]},
+    ),
     "a nested repository": ("", "git init -q inner; echo mine > inner/n.py", {}),
 }
 
@@ -93,7 +131,9 @@ def checkpoint(project):
 
 
 def added(project, start):
-    return {file.path: list(file.added.values()) for file in own_work.since(project.root, start).change}
+    return {
+        file.path: list(file.added.values()) for file in own_work.since(project.root, start).change
+    }
 
 
 @pytest.fixture

@@ -10,9 +10,13 @@ from tests.support import Project, posix_only
 MINE, OURS = "memory/mine.md", "memory/ours.md"
 
 
-@pytest.mark.parametrize("source", [".gitignore", "memory/.gitignore", ".git/info/exclude", "global"])
+@pytest.mark.parametrize(
+    "source", [".gitignore", "memory/.gitignore", ".git/info/exclude", "global"]
+)
 def test_every_source_of_patterns_counts_for_files_that_do_not_exist_yet(project, home, source):
-    project.write(home / "config/git/ignore" if source == "global" else source, "mine.md\narchive/\n")
+    project.write(
+        home / "config/git/ignore" if source == "global" else source, "mine.md\narchive/\n"
+    )
     asked = [MINE, OURS, "memory/archive/2025-01-01.md"]
     assert private_paths(Store(project.root), asked) == {MINE, "memory/archive/2025-01-01.md"}
 
@@ -29,7 +33,13 @@ def test_a_name_is_never_read_as_a_pattern(project):
     project.write("memory/a.md", "- Shared.\n")
     project.commit()
     project.write(".gitignore", "*.md\n")
-    odd = {"memory/[a].md", "memory/*.md", ":(top)x.md", "memory/two\nlines.md", 'memory/"señor".md'}
+    odd = {
+        "memory/[a].md",
+        "memory/*.md",
+        ":(top)x.md",
+        "memory/two\nlines.md",
+        'memory/"señor".md',
+    }
     assert private_paths(Store(project.root), [*odd, "memory/a.md"]) == odd
 
 

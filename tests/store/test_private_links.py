@@ -39,9 +39,13 @@ def test_a_folder_behind_an_ignored_link_is_not_imported(project):
 
 
 @pytest.mark.parametrize("command", [("import",), ("add", "--file")])
-@pytest.mark.parametrize(("named", "ignored"), [("CLAUDE.local.md", "CLAUDE.local.md"), ("AGENTS.md", "own.md")])
+@pytest.mark.parametrize(
+    ("named", "ignored"), [("CLAUDE.local.md", "CLAUDE.local.md"), ("AGENTS.md", "own.md")]
+)
 def test_taking_in_such_a_file_warns_and_names_what_git_ignores(project, command, named, ignored):
-    assert f"Git ignores {ignored}, but will commit" in project.run(*command, named, "--force").stderr
+    assert (
+        f"Git ignores {ignored}, but will commit" in project.run(*command, named, "--force").stderr
+    )
 
 
 def test_adding_a_shared_file_gives_no_warning(project):
@@ -53,7 +57,10 @@ def test_install_sets_an_ignored_skill_aside_only_under_an_ignored_name(project)
     project.write(skill, "My own skill.\n")
     project.write(".gitignore", skill)
     assert "would commit it once it is set aside" in project.run("install", status=1).stderr
-    assert not (project.root / f"{skill}.before-budmem").exists() and project.read(skill) == "My own skill.\n"
+    assert (
+        not (project.root / f"{skill}.before-budmem").exists()
+        and project.read(skill) == "My own skill.\n"
+    )
     project.write(".gitignore", f"{skill}*")
     project.run("install")
     assert project.read(f"{skill}.before-budmem") == "My own skill.\n"

@@ -20,17 +20,28 @@ UNSHARE = ["unshare", "--map-root-user", "--mount"]
 # Nobody's ids, with leave to read everything: the Python that runs the tests may lie in root's home.
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 NOBODY += [f"--{kind}-caps=+dac_read_search" for kind in ("inh", "ambient")]
-READ_ONLY = [*UNSHARE, "sh", "-c", 'mount --bind -o ro "$PWD" "$PWD" && cd "$PWD" && exec "$@"', "sh"]
+READ_ONLY = [
+    *UNSHARE,
+    "sh",
+    "-c",
+    'mount --bind -o ro "$PWD" "$PWD" && cd "$PWD" && exec "$@"',
+    "sh",
+]
 
 
 def needs(command):
-    works = shutil.which(command[0]) and not subprocess.run([*command, "true"], capture_output=True).returncode
+    works = (
+        shutil.which(command[0])
+        and not subprocess.run([*command, "true"], capture_output=True).returncode
+    )
     return pytest.mark.skipif(not works, reason=f"this user cannot run {command[0]}")
 
 
 @needs(UNSHARE)
 @pytest.mark.parametrize("name", WRITES)
-def test_a_disk_that_fills_at_any_step_loses_nothing_says_so_and_a_second_run_finishes(tmp_path, name):
+def test_a_disk_that_fills_at_any_step_loses_nothing_says_so_and_a_second_run_finishes(
+    tmp_path, name
+):
     command = [*UNSHARE, sys.executable, "-m", "tests.store.full_disk", name, tmp_path]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -44,17 +55,25 @@ def test_a_disk_that_fills_at_any_step_loses_nothing_says_so_and_a_second_run_fi
 )
 def visit(request):
     """A project whose index is out of date, and a way to run budmem there with no leave to write."""
-    folder = Path(tempfile.mkdtemp())  # git asks `access`, which heeds no capability, and pytest's folders are private
+    folder = Path(
+        tempfile.mkdtemp()
+    )  # git asks `access`, which heeds no capability, and pytest's folders are private
     request.addfinalizer(lambda: shutil.rmtree(folder))
     folder.chmod(0o755)
     project = prepared(folder / "project")
     project.run("list")
     project.write("memory/later.md", "- Pin the toolchain\n")
-    trust = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
+    trust = {
+        "GIT_CONFIG_COUNT": "1",
+        "GIT_CONFIG_KEY_0": "safe.directory",
+        "GIT_CONFIG_VALUE_0": "*",
+    }
 
     def run(arguments, stdin=""):
         command, env = [*request.param, *BUDMEM, *arguments.split()], os.environ | trust
-        done = subprocess.run(command, cwd=project.root, input=stdin, capture_output=True, text=True, env=env)
+        done = subprocess.run(
+            command, cwd=project.root, input=stdin, capture_output=True, text=True, env=env
+        )
         assert "Traceback" not in done.stderr, done.stderr
         return done
 
@@ -69,8 +88,13 @@ def test_a_read_only_store_still_answers_and_guards(visit):
         assert (done := run(command)).returncode == 0, (command, done.stderr)
     payload = Session(project).payload
     assert "Alpha rule" in run("hook", payload("SessionStart")).stdout
-    assert "Pin the toolchain" in run("hook", payload("UserPromptSubmit", prompt="Which toolchain do we pin?")).stdout
-    denial = run("hook", payload("PreToolUse", tool_name="Bash", tool_input={"command": "pip list"})).stdout
+    assert (
+        "Pin the toolchain"
+        in run("hook", payload("UserPromptSubmit", prompt="Which toolchain do we pin?")).stdout
+    )
+    denial = run(
+        "hook", payload("PreToolUse", tool_name="Bash", tool_input={"command": "pip list"})
+    ).stdout
     assert json.loads(denial)["hookSpecificOutput"]["permissionDecision"] == "deny"
 
 

@@ -6,13 +6,20 @@ from tests.support import Project, day, log_entry
 
 def steps(project, memory, words):
     (entry,) = (each for each in memory.entries() if words in each.text)
-    return [(each.commit.subject, each.came_into, each.changes) for each in revisions(Store(project.root), entry)]
+    return [
+        (each.commit.subject, each.came_into, each.changes)
+        for each in revisions(Store(project.root), entry)
+    ]
 
 
-def test_only_the_commits_that_changed_the_entry_count_through_promotion_and_archiving(project, memory, no_model):
+def test_only_the_commits_that_changed_the_entry_count_through_promotion_and_archiving(
+    project, memory, no_model
+):
     path = project.write_log(log_entry("Sign tags"), days_ago=90)
     project.commit("Another entry")
-    project.write_log(log_entry("Retry three times", id="retry1"), log_entry("Sign tags"), days_ago=90)
+    project.write_log(
+        log_entry("Retry three times", id="retry1"), log_entry("Sign tags"), days_ago=90
+    )
     project.commit("Add")
     project.write(path, project.read(path).replace("Sign tags", "Sign all tags"))
     project.commit("Change its neighbour")

@@ -51,9 +51,15 @@ main()
     ("command", "kept"),
     [
         (["add", "Delta is new"], ["Alpha rule", "Beta rule", "Gamma rule"]),
-        (["add", "Delta is new", "--supersedes", "aaaa"], ["Alpha rule", "Beta rule", "Gamma rule"]),
+        (
+            ["add", "Delta is new", "--supersedes", "aaaa"],
+            ["Alpha rule", "Beta rule", "Gamma rule"],
+        ),
         (["promote", "bbbb"], ["Alpha rule", "Beta rule", "Gamma rule"]),
-        (["edit", "aaaa", "--text", "Alpha rule, reworded"], ["Alpha rule", "Beta rule", "Gamma rule"]),
+        (
+            ["edit", "aaaa", "--text", "Alpha rule, reworded"],
+            ["Alpha rule", "Beta rule", "Gamma rule"],
+        ),
         (["edit", "bbbb", "--merge", "cccc"], ["Alpha rule", "Beta rule", "Gamma rule"]),
         (["forget", "aaaa", "--yes"], ["Beta rule", "Gamma rule"]),
         (["clean"], ["Alpha rule", "Beta rule", "Gamma rule"]),
@@ -64,22 +70,31 @@ def test_a_kill_at_any_step_loses_nothing_and_a_second_run_finishes(tmp_path, co
     def prepared(name):
         project = Project(tmp_path / name)
         project.write("MEMORY.md", "## Project Conventions\n\n- Alpha rule <!-- id:aaaaaaaa -->\n")
-        project.write_log(log_entry("Alpha rule", id="aaaaaaaa"), log_entry("Beta rule", id="bbbbbbbb"), days_ago=40)
+        project.write_log(
+            log_entry("Alpha rule", id="aaaaaaaa"),
+            log_entry("Beta rule", id="bbbbbbbb"),
+            days_ago=40,
+        )
         project.write_log(log_entry("Gamma rule", id="cccccccc"), days_ago=41)
         return project
 
     def state(project):
         with Memory(project.root) as memory:
             entries = memory.entries(include_superseded=True)
-        return sorted((e.text, e.path, e.log_path or "", e.promoted, e.superseded) for e in entries), set(
-            project.files()
-        )
+        return sorted(
+            (e.text, e.path, e.log_path or "", e.promoted, e.superseded) for e in entries
+        ), set(project.files())
 
     undisturbed = prepared("undisturbed")
     undisturbed.run(*command)
     for step in itertools.count():
         project = prepared(f"killed-{step}")
-        if subprocess.run([sys.executable, "-c", DIE_AT_STEP, str(step), *command], cwd=project.root).returncode != 99:
+        if (
+            subprocess.run(
+                [sys.executable, "-c", DIE_AT_STEP, str(step), *command], cwd=project.root
+            ).returncode
+            != 99
+        ):
             break
         assert all(text in "\n".join(texts(project, include_superseded=True)) for text in kept)
         project.run(*command, status=None)
@@ -102,7 +117,10 @@ def test_an_editors_save_during_a_write_is_kept(project):
 def test_a_held_lock_times_out_and_does_not_stop_readers(project):
     project.write_log(log_entry("One"))
     with Store(project.root).locked():
-        assert "held this store's lock" in project.run("add", "Two", status=1, env={"BUDMEM_LOCK_TIMEOUT": "0"}).stderr
+        assert (
+            "held this store's lock"
+            in project.run("add", "Two", status=1, env={"BUDMEM_LOCK_TIMEOUT": "0"}).stderr
+        )
         assert "One" in project.run("list").stdout
 
 
@@ -130,7 +148,9 @@ def test_a_read_only_store_is_searchable_and_refuses_writes(project):
     project.write_log(log_entry("Pin the toolchain"))
     subprocess.run(["chmod", "-R", "a-w", project.root], check=True)
     search, add = (
-        subprocess.run([*as_user, *BUDMEM, *words], cwd=project.root, capture_output=True, text=True)
+        subprocess.run(
+            [*as_user, *BUDMEM, *words], cwd=project.root, capture_output=True, text=True
+        )
         for words in (["search", "toolchain"], ["add", "Something else"])
     )
     subprocess.run(["chmod", "-R", "u+w", project.root], check=True)
@@ -149,7 +169,9 @@ def test_a_read_only_store_is_searchable_and_refuses_writes(project):
     ],
     ids=["latin-1", "utf-16", "lines", "bytes", "markers"],
 )
-def test_a_file_that_cannot_be_taken_is_named_never_written_and_stops_no_other(project, memory, caplog, content, cause):
+def test_a_file_that_cannot_be_taken_is_named_never_written_and_stops_no_other(
+    project, memory, caplog, content, cause
+):
     project.write_log(log_entry("Readable"), days_ago=1)
     file = project.write(f"memory/{day()}.md", content)
     assert [entry.text for entry in memory.entries()] == ["Readable"]

@@ -29,7 +29,9 @@ def full(project):
 
 
 def mend(project, message):
-    subprocess.run(re.findall(r"Run `(git .*?)`", message)[-1], shell=True, cwd=project.root, check=True)
+    subprocess.run(
+        re.findall(r"Run `(git .*?)`", message)[-1], shell=True, cwd=project.root, check=True
+    )
 
 
 @pytest.mark.parametrize(
@@ -44,7 +46,10 @@ def mend(project, message):
 def test_adding_to_a_hidden_log_is_refused_with_the_command_that_mends_it(full, hiding):
     subprocess.run(hiding, shell=True, cwd=full.root, check=True)
     refusal = full.run("add", "Walruses are tiled in spring", status=1).stderr
-    assert f"{TODAY} is in git but not checked out" in refusal and full.git("status", "--porcelain") == ""
+    assert (
+        f"{TODAY} is in git but not checked out" in refusal
+        and full.git("status", "--porcelain") == ""
+    )
     mend(full, refusal)
     full.run("add", "Walruses are tiled in spring")
     assert "The earlier entry" in full.read(TODAY) and "Walruses" in full.read(TODAY)
@@ -75,7 +80,9 @@ def test_reading_says_that_part_of_the_store_is_hidden(full):
     for shown, hidden in ((["src"], True), (["src", "memory"], False)):
         full.git("sparse-checkout", "set", *shown)
         start = json.loads(full.run("hook", stdin='{"hook_event_name": "SessionStart"}').stdout)
-        said = [full.run(*command).stderr for command in (["status"], ["search", "earlier"], ["check"])]
+        said = [
+            full.run(*command).stderr for command in (["status"], ["search", "earlier"], ["check"])
+        ]
         said += [
             full.run("doctor", status=None).stdout,
             start.get("systemMessage", ""),

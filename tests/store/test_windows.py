@@ -35,8 +35,12 @@ def refuse(monkeypatch, owner, name, times, meanwhile=lambda: None):
 
 
 @pytest.mark.parametrize(("owner", "name"), [(os, "replace"), (os, "rename"), (Path, "read_bytes")])
-def test_a_file_that_is_open_elsewhere_for_a_moment_is_waited_for(tmp_path, windows, monkeypatch, owner, name):
-    Project(tmp_path).write_log(log_entry("One"), days_ago=400)  # outside git, since there is no git.exe to find
+def test_a_file_that_is_open_elsewhere_for_a_moment_is_waited_for(
+    tmp_path, windows, monkeypatch, owner, name
+):
+    Project(tmp_path).write_log(
+        log_entry("One"), days_ago=400
+    )  # outside git, since there is no git.exe to find
     left = refuse(monkeypatch, owner, name, 2)
     with Memory(tmp_path) as memory:
         assert memory.add("Pin the toolchain").status == "added"
@@ -53,7 +57,12 @@ def test_an_editors_save_during_the_wait_is_kept(project, windows, monkeypatch):
 def test_a_listing_without_inodes_does_not_make_files_look_changed(project, memory, monkeypatch):
     class Listed:
         def __init__(self, item):
-            self.name, self.path, self.is_dir, self.is_symlink = item.name, item.path, item.is_dir, item.is_symlink
+            self.name, self.path, self.is_dir, self.is_symlink = (
+                item.name,
+                item.path,
+                item.is_dir,
+                item.is_symlink,
+            )
 
         def stat(self):
             return os.stat_result((0, 0, 0, 0, 0, 0, os.path.getsize(self.path), 0, 0, 0))
@@ -68,7 +77,9 @@ def test_a_listing_without_inodes_does_not_make_files_look_changed(project, memo
         assert len(memory.entries()) == 1
 
 
-def test_an_index_that_cannot_be_deleted_fails_a_rebuild_and_stops_no_search(project, memory, monkeypatch):
+def test_an_index_that_cannot_be_deleted_fails_a_rebuild_and_stops_no_search(
+    project, memory, monkeypatch
+):
     project.write_log(log_entry("Pin the toolchain"))
     memory.entries()
     with monkeypatch.context() as patch:

@@ -11,10 +11,19 @@ KEPT = ("Alpha rule", "Beta rule", "Gamma rule", "Zeta rule")
 
 
 def _prompt(text):
-    return json.dumps({"hook_event_name": "UserPromptSubmit", "session_id": "s", "prompt_id": "TURN", "prompt": text})
+    return json.dumps(
+        {
+            "hook_event_name": "UserPromptSubmit",
+            "session_id": "s",
+            "prompt_id": "TURN",
+            "prompt": text,
+        }
+    )
 
 
-EVENT = json.dumps({"event_type": "decision", "title": "Queues", "summary": "We chose durable queues."})
+EVENT = json.dumps(
+    {"event_type": "decision", "title": "Queues", "summary": "We chose durable queues."}
+)
 # The arguments, and standard input.
 WRITES = {
     "add": ("add Delta", ""),
@@ -47,9 +56,16 @@ WRITES = {
 
 def prepared(root):
     project = Project.create(root)
-    project.write("MEMORY.md", "## Project Conventions\n\n- Alpha rule <!-- id:aaaaaaaa; Forbid command: `pip` -->\n")
-    project.write_log(log_entry("Alpha rule", id="aaaaaaaa"), log_entry("Beta rule", id="bbbbbbbb"), days_ago=40)
-    project.write_log(log_entry("Gamma rule", id="cccccccc"), log_entry("Epsilon", id="eeeeeeee"), days_ago=41)
+    project.write(
+        "MEMORY.md",
+        "## Project Conventions\n\n- Alpha rule <!-- id:aaaaaaaa; Forbid command: `pip` -->\n",
+    )
+    project.write_log(
+        log_entry("Alpha rule", id="aaaaaaaa"), log_entry("Beta rule", id="bbbbbbbb"), days_ago=40
+    )
+    project.write_log(
+        log_entry("Gamma rule", id="cccccccc"), log_entry("Epsilon", id="eeeeeeee"), days_ago=41
+    )
     project.write("memory/notes.md", "- Zeta rule\n\n```\nleft open\n")
     for name in ("AGENTS.md", "all.jsonl", ".gitattributes", ".gitignore"):
         project.write(name, "# Ours\n")
@@ -63,10 +79,24 @@ def state(project):
     """All that a second run must bring about: the entries, the names of the files, and the notes."""
     with Memory(project.root) as memory:
         entries = memory.entries(include_superseded=True)
-    fields = ("text", "path", "log_path", "promoted", "superseded", "stale", "when", "tags", "confirmed")
+    fields = (
+        "text",
+        "path",
+        "log_path",
+        "promoted",
+        "superseded",
+        "stale",
+        "when",
+        "tags",
+        "confirmed",
+    )
     return (
         sorted(str([getattr(entry, name) for name in fields]) for entry in entries),
-        {path: data for path, data in project.files().items() if not path.startswith(("memory/", "MEMORY"))},
+        {
+            path: data
+            for path, data in project.files().items()
+            if not path.startswith(("memory/", "MEMORY"))
+        },
         sorted(project.files()),
         project.git("for-each-ref", "--format=%(refname)", "refs/notes"),
         [item.text for item in inbox.waiting(Store(project.root))],

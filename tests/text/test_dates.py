@@ -23,7 +23,9 @@ def test_the_usual_spellings_name_one_day(spelling):
     assert parse_day(spelling).isoformat() == "2026-12-25"
 
 
-@pytest.mark.parametrize(("spelling", "ago"), [("today", 0), ("Yesterday", 1), ("7d", 7), ("2 weeks ago", 14)])
+@pytest.mark.parametrize(
+    ("spelling", "ago"), [("today", 0), ("Yesterday", 1), ("7d", 7), ("2 weeks ago", 14)]
+)
 def test_a_distance_counts_back_from_today(spelling, ago):
     assert parse_day(spelling).isoformat() == day(ago)
 

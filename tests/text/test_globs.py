@@ -22,6 +22,8 @@ def test_a_glob_matches_a_whole_path(glob, path, expected):
     assert matches(glob, path) is expected
 
 
-@pytest.mark.parametrize("glob", ["*a" * 40 + "*b*", "{a,b}" * 40 + "*", "{1..999999999}*", "**/a*/" * 40 + "b*"])
+@pytest.mark.parametrize(
+    "glob", ["*a" * 40 + "*b*", "{a,b}" * 40 + "*", "{1..999999999}*", "**/a*/" * 40 + "b*"]
+)
 def test_a_glob_that_would_never_finish_matches_nothing(glob):
     assert not matches(glob, "a" * 200) and not matches(glob, "/".join(["aaa"] * 100))

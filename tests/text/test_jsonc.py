@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from budmem.text import jsonc
 
 words = st.sampled_from(["a", "b", "// no comment", "/* nor this", 'q"', ",]", "ü\\"])
-values = st.recursive(words | st.none(), lambda inner: st.lists(inner, max_size=3) | st.dictionaries(words, inner))
+values = st.recursive(
+    words | st.none(), lambda inner: st.lists(inner, max_size=3) | st.dictionaries(words, inner)
+)
 objects = st.dictionaries(words, values)
 gaps = st.sampled_from(["", " ", "\n  ", "\r\n\t", ' // a "comment", }\n', "/* [,\n */"])
 
@@ -17,9 +19,13 @@ def spelt(draw, value):
     if not isinstance(value, list | dict):
         return json.dumps(value)
     pairs = (
-        [("", each) for each in value] if isinstance(value, list) else [(f"{json.dumps(k)}:", value[k]) for k in value]
+        [("", each) for each in value]
+        if isinstance(value, list)
+        else [(f"{json.dumps(k)}:", value[k]) for k in value]
     )
-    inside = ",".join(f"{draw(gaps)}{label}{draw(spelt(each))}{draw(gaps)}" for label, each in pairs)
+    inside = ",".join(
+        f"{draw(gaps)}{label}{draw(spelt(each))}{draw(gaps)}" for label, each in pairs
+    )
     inside += "," * (bool(pairs) and draw(st.booleans())) + draw(gaps)
     return f"[{inside}]" if isinstance(value, list) else f"{{{inside}}}"
 

@@ -13,7 +13,9 @@ from budmem.text.sentences import sentences
 )
 def test_sentences_keep_their_marks_and_know_where_they_start(expected):
     text = "  ".join(expected)
-    assert [(each.start, each.text) for each in sentences(text)] == [(text.index(each), each) for each in expected]
+    assert [(each.start, each.text) for each in sentences(text)] == [
+        (text.index(each), each) for each in expected
+    ]
 
 
 def test_a_wrapped_line_goes_on_and_a_list_item_or_a_semicolon_need_not():

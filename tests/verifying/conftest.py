@@ -22,7 +22,12 @@ class Story:
         moment = f"{day(days_ago)}T12:00:00" if days_ago else ""
         self.project.git("add", "-A")
         command = ["git", "commit", "-qm", "Change", "--allow-empty"]
-        subprocess.run(command, cwd=self.project.root, env=os.environ | {"GIT_COMMITTER_DATE": moment}, check=True)
+        subprocess.run(
+            command,
+            cwd=self.project.root,
+            env=os.environ | {"GIT_COMMITTER_DATE": moment},
+            check=True,
+        )
         return self.project.git("rev-parse", "HEAD")[:10]
 
     def begin(self, text, files, **fields):
@@ -44,5 +49,9 @@ def story(project, memory, no_model):
 @pytest.fixture
 def renamed(story):
     """The commit in which the function that an entry names was renamed."""
-    story.begin("Load users with fetch_user.", {"app.py": "def fetch_user(key):\n    pass\n"}, links="app.py")
+    story.begin(
+        "Load users with fetch_user.",
+        {"app.py": "def fetch_user(key):\n    pass\n"},
+        links="app.py",
+    )
     return story.commit({"app.py": "def load_user(key):\n    pass\n"})

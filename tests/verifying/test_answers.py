@@ -50,7 +50,10 @@ def test_a_rule_in_an_instruction_file_is_confirmed_without_a_write_to_it(story)
 
 def test_an_unknown_id_confirms_none_of_the_others(project, renamed):
     before = project.files()
-    assert "No entry has the id" in project.run("verify", "--confirm", ID, "--confirm", "zzzz", status=1).stderr
+    assert (
+        "No entry has the id"
+        in project.run("verify", "--confirm", ID, "--confirm", "zzzz", status=1).stderr
+    )
     assert project.files() == before
 
 
@@ -64,7 +67,9 @@ def test_a_pull_request_lists_what_it_outdates_and_passes(project, renamed):
 
 def test_every_kind_of_note_carries_the_warning_until_the_entry_is_confirmed(story, renamed):
     project = story.project
-    assert WARNING in Session(project, "a").start() and WARNING in Session(project, "b").touch("app.py")
+    assert WARNING in Session(project, "a").start() and WARNING in Session(project, "b").touch(
+        "app.py"
+    )
     assert WARNING in Session(project, "c").prompt("How do we load users with fetch_user?")
     assert WARNING in story.memory.context(detail="titles")
     project.run("verify", "--confirm", ID)
@@ -78,9 +83,14 @@ def test_an_old_entry_at_the_start_and_a_denial_carry_it_too(story):
     story.commit({"Makefile": ""})
     session = Session(story.project)
     assert "(May be outdated: `setup` is gone" in session.start()
-    payload = session.payload("PreToolUse", tool_name="Bash", tool_input={"command": "pip install x"})
+    payload = session.payload(
+        "PreToolUse", tool_name="Bash", tool_input={"command": "pip install x"}
+    )
     answer = json.loads(story.project.run("hook", stdin=payload).stdout)["hookSpecificOutput"]
-    assert answer["permissionDecision"] == "deny" and "`setup` is gone" in answer["permissionDecisionReason"]
+    assert (
+        answer["permissionDecision"] == "deny"
+        and "`setup` is gone" in answer["permissionDecisionReason"]
+    )
 
 
 def test_a_hook_follows_the_code_from_commit_to_commit(story):
@@ -92,10 +102,16 @@ def test_a_hook_follows_the_code_from_commit_to_commit(story):
     assert warned == [False, True, True, False]
 
 
-def test_a_hook_that_runs_out_of_time_keeps_the_last_verdict_and_does_not_try_again(story, renamed, monkeypatch):
+def test_a_hook_that_runs_out_of_time_keeps_the_last_verdict_and_does_not_try_again(
+    story, renamed, monkeypatch
+):
     story.verify()
     story.commit({})
     tries = []
     monkeypatch.setattr(outdated_warnings, "SECONDS", 0.2)
-    monkeypatch.setattr("budmem.verifying.comparison.compare", lambda *_: tries.append(1) or time.sleep(2) or {})
-    assert WARNING in story.memory.context() and WARNING in story.memory.context() and len(tries) == 1
+    monkeypatch.setattr(
+        "budmem.verifying.comparison.compare", lambda *_: tries.append(1) or time.sleep(2) or {}
+    )
+    assert (
+        WARNING in story.memory.context() and WARNING in story.memory.context() and len(tries) == 1
+    )

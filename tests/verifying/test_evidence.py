@@ -51,7 +51,11 @@ OUTDATED = {
     "left in prose and tests": (
         "Use retry_call.",
         {"a.py": RETRY},
-        {"a.py": "# retry_call was here\n", "CHANGELOG.md": "retry_call\n", "tests/test_a.py": "retry_call()\n"},
+        {
+            "a.py": "# retry_call was here\n",
+            "CHANGELOG.md": "retry_call\n",
+            "tests/test_a.py": "retry_call()\n",
+        },
         "`retry_call` is gone from the code, and left only in places such as CHANGELOG.md",
     ),
     "helper of the tests": (
@@ -78,8 +82,18 @@ OUTDATED = {
         {"A.java": "  @Deprecated\n  public User findByEmail(String email) {\n  }\n"},
         "`findByEmail` is deprecated",
     ),
-    "a condition that is no ban": ("Never call retry_call without a limit.", {"a.py": RETRY}, {"a.py": ""}, "is gone"),
-    "route": ("Probes hit /api/v1/health.", {"a.js": 'get("/api/v1/health")\n'}, {"a.js": 'get("/up")\n'}, "is gone"),
+    "a condition that is no ban": (
+        "Never call retry_call without a limit.",
+        {"a.py": RETRY},
+        {"a.py": ""},
+        "is gone",
+    ),
+    "route": (
+        "Probes hit /api/v1/health.",
+        {"a.js": 'get("/api/v1/health")\n'},
+        {"a.js": 'get("/up")\n'},
+        "is gone",
+    ),
     "deprecated by a warning": (
         "Set FEED_PATH.",
         {"a.py": "get('FEED_PATH')\n"},
@@ -128,7 +142,12 @@ OUTDATED = {
         {"a.py": 'add_argument(\n    "--workers",\n    default=8,\n)\n'},
         "`--workers` no longer has the value 4",
     ),
-    "switch": ("`strict` is off by default.", {"a.yml": "strict: false\n"}, {"a.yml": "strict: true\n"}, "value false"),
+    "switch": (
+        "`strict` is off by default.",
+        {"a.yml": "strict: false\n"},
+        {"a.yml": "strict: true\n"},
+        "value false",
+    ),
     "version": (
         "We are on Django 4.2.",
         {"requirements.txt": "django==4.2.7\n"},
@@ -147,9 +166,24 @@ OUTDATED = {
         {"a.js": 'logFormat: ["text", "json"],\nlogFormat: "json",\n'},
         'a.js:2 has `logFormat: "json",`',
     ),
-    "private name": ("Use `_retry`.", {"a.py": "def _retry():\n"}, {"a.py": ""}, "`_retry` is gone"),
-    "name in italics": ("Use *retry_call* and **a_b**.", {"a.py": RETRY}, {"a.py": ""}, "`retry_call` is gone"),
-    "word as a value": ("`mode` defaults to fast.", {"a.py": "mode = 'fast'"}, {"a.py": "mode = 'safe'"}, "value fast"),
+    "private name": (
+        "Use `_retry`.",
+        {"a.py": "def _retry():\n"},
+        {"a.py": ""},
+        "`_retry` is gone",
+    ),
+    "name in italics": (
+        "Use *retry_call* and **a_b**.",
+        {"a.py": RETRY},
+        {"a.py": ""},
+        "`retry_call` is gone",
+    ),
+    "word as a value": (
+        "`mode` defaults to fast.",
+        {"a.py": "mode = 'fast'"},
+        {"a.py": "mode = 'safe'"},
+        "value fast",
+    ),
     "name of a plug-in": (
         "Report with `junit`.",
         {"formats/junit.js": "x\n"},
@@ -172,12 +206,32 @@ OUTDATED = {
 STILL_TRUE = {
     "never there": ("Scale with KEDA_QUEUE and `kubectl`.", {"a.py": RETRY}, {"a.py": ""}),
     "only ever in docs": ("Set KEDA_QUEUE.", {"README.md": "KEDA_QUEUE\n"}, {"README.md": ""}),
-    "forbidden": ("Never use retry_call, because retry_call hides errors.", {"a.py": RETRY}, {"a.py": ""}),
-    "the loser of a choice": ("Use backoff instead of `retry_call()`.", {"a.py": RETRY}, {"a.py": ""}),
+    "forbidden": (
+        "Never use retry_call, because retry_call hides errors.",
+        {"a.py": RETRY},
+        {"a.py": ""},
+    ),
+    "the loser of a choice": (
+        "Use backoff instead of `retry_call()`.",
+        {"a.py": RETRY},
+        {"a.py": ""},
+    ),
     "forbidden in the passive": ("retry_call must not be called.", {"a.py": RETRY}, {"a.py": ""}),
-    "a product in a message": ("Squash on GitHub.", {"a.py": 'print("Hosted on GitHub")\n'}, {"a.py": ""}),
-    "a mention of deprecation": ("Use retry_call.", {"a.py": RETRY}, {"a.py": f"# Uses the deprecated API\n{RETRY}"}),
-    "a file that is built now": ("Load out/a.js.", {"out/a.js": "a\n"}, {"out/a.js": None, ".gitignore": "out/\n"}),
+    "a product in a message": (
+        "Squash on GitHub.",
+        {"a.py": 'print("Hosted on GitHub")\n'},
+        {"a.py": ""},
+    ),
+    "a mention of deprecation": (
+        "Use retry_call.",
+        {"a.py": RETRY},
+        {"a.py": f"# Uses the deprecated API\n{RETRY}"},
+    ),
+    "a file that is built now": (
+        "Load out/a.js.",
+        {"out/a.js": "a\n"},
+        {"out/a.js": None, ".gitignore": "out/\n"},
+    ),
     "forbidden file": ("Don't import old/net.py.", {"old/net.py": RETRY}, {"old/net.py": None}),
     "tells of the change": (
         "retry_call becomes with_backoff in March.",
@@ -185,7 +239,11 @@ STILL_TRUE = {
         {"a.py": RETRY.replace("retry_call", "with_backoff")},
     ),
     "moved to another file": ("Use retry_call.", {"a.py": RETRY}, {"a.py": None, "b.py": RETRY}),
-    "still in an untouched file": ("Use retry_call.", {"a.py": RETRY, "b.py": "retry_call()\n"}, {"b.py": ""}),
+    "still in an untouched file": (
+        "Use retry_call.",
+        {"a.py": RETRY, "b.py": "retry_call()\n"},
+        {"b.py": ""},
+    ),
     "an everyday word": ("Each customer has a ledger.", {"a.py": "x = ledger + 1\n"}, {"a.py": ""}),
     "a package's name as a word": (
         "The standard handler logs.",
@@ -200,7 +258,9 @@ STILL_TRUE = {
     "a deprecated argument": (
         "Use retry_call.",
         {"a.py": RETRY},
-        {"a.py": "def retry_call(task, n):\n    if n:\n        warn('The n of retry_call is deprecated')\n"},
+        {
+            "a.py": "def retry_call(task, n):\n    if n:\n        warn('The n of retry_call is deprecated')\n"
+        },
     ),
     "another value than the one stated": (
         "MAX_SIZE counts bytes.",
@@ -212,16 +272,32 @@ STILL_TRUE = {
         {"a.py": "MAX_SIZE = 1000\n"},
         {"a.py": "MAX_SIZE: int = 1_000\n"},
     ),
-    "a value in a constant": ("max_size is 30.", {"a.py": "max_size = 30\n"}, {"a.py": "A = 30\nmax_size = A\n"}),
+    "a value in a constant": (
+        "max_size is 30.",
+        {"a.py": "max_size = 30\n"},
+        {"a.py": "A = 30\nmax_size = A\n"},
+    ),
     "a patch release": (
         "We are on Django 4.2.",
         {"requirements.txt": "django==4.2.7\n"},
         {"requirements.txt": "django==4.2.8\n"},
     ),
-    "a flag declared otherwise": ("Pass --dry-run.", {"a.rs": '"--dry-run"\n'}, {"a.rs": "dry_run: bool,\n"}),
-    "a renamed parameter": ("Call send_mail(to).", {"a.py": "def send_mail(to):\n"}, {"a.py": "def send_mail(who):\n"}),
+    "a flag declared otherwise": (
+        "Pass --dry-run.",
+        {"a.rs": '"--dry-run"\n'},
+        {"a.rs": "dry_run: bool,\n"},
+    ),
+    "a renamed parameter": (
+        "Call send_mail(to).",
+        {"a.py": "def send_mail(to):\n"},
+        {"a.py": "def send_mail(who):\n"},
+    ),
     **{
-        f"the fragment in {text!r}": (text, {"a.py": f'check("{part}")\n{name} = 1\n'}, {"a.py": f"{name} = 1\n"})
+        f"the fragment in {text!r}": (
+            text,
+            {"a.py": f'check("{part}")\n{name} = 1\n'},
+            {"a.py": f"{name} = 1\n"},
+        )
         for text, part, name in [
             ("Settings go under `openai_`.", "openai_", "openai_seed"),
             ("Name helpers like `_test`.", "_test", "smoke_test"),
@@ -234,20 +310,50 @@ STILL_TRUE = {
             ("The names of errors end in `ShopError`.", "ShopError", "BadShopError"),
         ]
     },
-    "a prefix that a file was named after": ("Use `openai_`.", {"openai.py": "openai_\n"}, {"openai.py": None}),
-    "a product in a description": ("We build GenAI tools.", {"a.yml": "about: GenAI agent kit\n"}, {"a.yml": ""}),
-    "prose in a code block": ("Run `x # high-speed`.", {"a.json": '"A high-speed model"\n'}, {"a.json": ""}),
+    "a prefix that a file was named after": (
+        "Use `openai_`.",
+        {"openai.py": "openai_\n"},
+        {"openai.py": None},
+    ),
+    "a product in a description": (
+        "We build GenAI tools.",
+        {"a.yml": "about: GenAI agent kit\n"},
+        {"a.yml": ""},
+    ),
+    "prose in a code block": (
+        "Run `x # high-speed`.",
+        {"a.json": '"A high-speed model"\n'},
+        {"a.json": ""},
+    ),
     **{
-        f"no value in {text!r}": (text, {"a.toml": f"{name} = {old}\n"}, {"a.toml": f"{name} = {new}\n"})
+        f"no value in {text!r}": (
+            text,
+            {"a.toml": f"{name} = {old}\n"},
+            {"a.toml": f"{name} = {new}\n"},
+        )
         for text, name, old, new in [
-            ("Write `us.anthropic.claude-{model}:0` on Bedrock.", "anthropic", '">=0.80.0"', '">=1.0.0"'),
+            (
+                "Write `us.anthropic.claude-{model}:0` on Bedrock.",
+                "anthropic",
+                '">=0.80.0"',
+                '">=1.0.0"',
+            ),
             ("Use `codec` for utf-8 text.", "codec", 8, 9),
             ("Pass `max_wait` along with `retries=3`.", "max_wait", 3, 4),
             ("`part_kind` tells the model what came.", "part_kind", '"model"', '"llm"'),
-            ("Set `max_wait` in the settings of each service that we run, as all 3 teams do.", "max_wait", 3, 4),
+            (
+                "Set `max_wait` in the settings of each service that we run, as all 3 teams do.",
+                "max_wait",
+                3,
+                4,
+            ),
         ]
     },
-    "a file too large to read": ("Use retry_call.", {"a.py": RETRY}, {"a.py": RETRY + "#\n" * 1_100_000}),
+    "a file too large to read": (
+        "Use retry_call.",
+        {"a.py": RETRY},
+        {"a.py": RETRY + "#\n" * 1_100_000},
+    ),
 }
 
 
@@ -279,7 +385,10 @@ def test_a_successor_is_followed_through_its_own_renames(story):
     story.begin("Use retry_call.", {"a.py": RETRY})
     commit = story.commit({"a.py": RETRY.replace("retry_call", "retry_task")})
     story.commit({"a.py": RETRY.replace("retry_call", "with_backoff")})
-    assert story.said() == f"`retry_call` is gone; `with_backoff` may have replaced it (commit {commit})."
+    assert (
+        story.said()
+        == f"`retry_call` is gone; `with_backoff` may have replaced it (commit {commit})."
+    )
 
 
 def test_a_deprecation_is_not_blamed_on_a_later_move(story):
@@ -302,6 +411,9 @@ def test_a_secret_in_the_code_is_not_quoted(story):
 
 
 def test_names_that_look_like_options_or_patterns_are_plain_text(story):
-    story.begin("Pass `--output=x`, `-e .*`, `:(glob)**` and --open-files-in-pager.", {"a.sh": "run --output\n"})
+    story.begin(
+        "Pass `--output=x`, `-e .*`, `:(glob)**` and --open-files-in-pager.",
+        {"a.sh": "run --output\n"},
+    )
     story.commit({"a.sh": "run\n"})
     assert story.said().startswith("`--output` is gone") and not (story.project.root / "x").exists()

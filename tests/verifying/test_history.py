@@ -64,7 +64,8 @@ def test_work_that_is_not_committed_counts_and_so_does_undoing_it(story):
 
 def test_a_base_leaves_out_what_was_outdated_before_the_branch_or_merged_into_it(story):
     story.begin(
-        "Use fetch_user, save_user and drop_user.", {name: f"{name}_user()\n" for name in ("fetch", "save", "drop")}
+        "Use fetch_user, save_user and drop_user.",
+        {name: f"{name}_user()\n" for name in ("fetch", "save", "drop")},
     )
     story.commit({"fetch": ""})
     story.project.git("branch", "topic")
@@ -91,18 +92,27 @@ def test_an_entry_with_no_date_and_no_commit_is_counted(story):
 
 
 @pytest.mark.parametrize(
-    ("lack", "reason"), [("commit", "no commit yet"), ("repository", "not in a git repo"), ("git", "not on PATH")]
+    ("lack", "reason"),
+    [("commit", "no commit yet"), ("repository", "not in a git repo"), ("git", "not on PATH")],
 )
 def test_without_history_links_are_still_checked(story, lack, reason):
     story.project.write_log(log_entry(TEXT, links="gone.py"))
     if lack == "repository":
         shutil.rmtree(story.project.root / ".git")
     done = story.project.run("verify", env={"PATH": ""} if lack == "git" else None)
-    assert "gone.py is gone" in done.stdout and "Only links were checked" in done.stderr and reason in done.stderr
+    assert (
+        "gone.py is gone" in done.stdout
+        and "Only links were checked" in done.stderr
+        and reason in done.stderr
+    )
 
 
-@pytest.mark.parametrize(("option", "reason"), [("--depth=1", "shallow"), ("--filter=blob:none", "partial clone")])
-def test_a_clone_that_lacks_history_says_so_and_fetches_nothing(story, renamed, tmp_path, option, reason):
+@pytest.mark.parametrize(
+    ("option", "reason"), [("--depth=1", "shallow"), ("--filter=blob:none", "partial clone")]
+)
+def test_a_clone_that_lacks_history_says_so_and_fetches_nothing(
+    story, renamed, tmp_path, option, reason
+):
     story.project.git("config", "uploadpack.allowFilter", "true")
     story.project.git("clone", "-q", option, story.project.root.as_uri(), tmp_path / "clone")
     clone = Project(tmp_path / "clone")
@@ -140,7 +150,11 @@ def test_a_check_of_only_a_part_does_not_end_with_found_none(story):
     assert story.project.json("verify")["complete"]
     story.begin("Mind this step. " * 70, {})
     done = story.project.run("verify")
-    assert "found none" not in done.stdout and "incomplete" in done.stdout and "only a part" in done.stderr
+    assert (
+        "found none" not in done.stdout
+        and "incomplete" in done.stdout
+        and "only a part" in done.stderr
+    )
     assert not story.project.json("verify")["complete"]
 
 

@@ -8,9 +8,16 @@ import pytest
 from tests.web.served import Served
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
-CHROMIUM = os.environ.get("BUDMEM_TEST_CHROMIUM") or next(filter(None, map(shutil.which, _NAMES)), None)
+CHROMIUM = os.environ.get("BUDMEM_TEST_CHROMIUM") or next(
+    filter(None, map(shutil.which, _NAMES)), None
+)
 TIMEOUT = 60_000  # milliseconds
-_QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+_QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+]
 
 
 @pytest.fixture
@@ -50,8 +57,13 @@ def page(browser):
     opened = context.new_page()
     opened.on("pageerror", lambda error: faults.append(error))
     opened.on("dialog", lambda dialog: faults.append(dialog.message))
-    opened.on("console", lambda said: "Failed to load resource" in said.text or faults.append(said.text))
-    context.on("request", lambda r: r.url.startswith(("http://127.0.0.1:", "file:")) or faults.append(r.url))
+    opened.on(
+        "console", lambda said: "Failed to load resource" in said.text or faults.append(said.text)
+    )
+    context.on(
+        "request",
+        lambda r: r.url.startswith(("http://127.0.0.1:", "file:")) or faults.append(r.url),
+    )
     yield opened
     context.close()
     assert not faults

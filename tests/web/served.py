@@ -15,11 +15,20 @@ class Served:
     def __init__(self, folder, *arguments):
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         command = [*BUDMEM, "ui", *(arguments or ("--no-open", "--port", "0"))]
-        self.process = subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=self._errors, text=True)
+        self.process = subprocess.Popen(
+            command, cwd=folder, stdout=subprocess.PIPE, stderr=self._errors, text=True
+        )
         self.address = self.process.stdout.readline().strip()
-        assert self.address.startswith("http://127.0.0.1:"), (self._errors.seek(0), self._errors.read())
+        assert self.address.startswith("http://127.0.0.1:"), (
+            self._errors.seek(0),
+            self._errors.read(),
+        )
         parts = urlsplit(self.address)
-        self.origin, self.port, self.token = f"http://{parts.netloc}", parts.port, parts.query.removeprefix("token=")
+        self.origin, self.port, self.token = (
+            f"http://{parts.netloc}",
+            parts.port,
+            parts.query.removeprefix("token="),
+        )
         self.http = self.stranger(params={"token": self.token}, follow_redirects=True)
 
     def url(self, path):

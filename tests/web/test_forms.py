@@ -26,7 +26,11 @@ pytestmark = pytest.mark.usefixtures("no_model")
         ("forbid_texts", r"\d{1,3}\.[,;] ", [r"\d{1,3}\.[,;] "]),
         ("forbid_texts", r"`\bprint\(`, `a, b`", [r"\bprint\(", "a, b"]),
         ("forbid_texts", "`` a`b ``", ["a`b"]),
-        ("links", "`a,b.py`, src/{c,d}.py\napp\\__init__.py", ["a,b.py", "src/{c,d}.py", "app/__init__.py"]),
+        (
+            "links",
+            "`a,b.py`, src/{c,d}.py\napp\\__init__.py",
+            ["a,b.py", "src/{c,d}.py", "app/__init__.py"],
+        ),
         ("links", "app/[slug]/page.tsx:3", ["app/[slug]/page.tsx:3"]),
     ],
 )
@@ -48,15 +52,21 @@ def test_a_guard_typed_as_a_list_denies_each_command_and_an_unclear_one_is_refus
     field.fill(f"{shown}\nnpm install, `yarn add`")
     press(page, "Save")
     for command in ("cut -d, -f1 prices.csv", "npm install left-pad", "yarn add left-pad"):
-        expect(visit(f"/try?command={command}").locator("#outcome")).to_contain_text("would be denied")
+        expect(visit(f"/try?command={command}").locator("#outcome")).to_contain_text(
+            "would be denied"
+        )
 
 
 @pytest.mark.parametrize("edited", ["before the form opens", "while it is open"])
-def test_a_hand_edit_to_a_promoted_entry_s_log_is_shown_before_it_is_replaced(project, visit, edited):
+def test_a_hand_edit_to_a_promoted_entry_s_log_is_shown_before_it_is_replaced(
+    project, visit, edited
+):
     path = project.write_log(log_entry("Retry three times.", title="Retries", id="retry1"))
     project.run("promote", "retry1")
     page = visit("/entries/retry1/edit")
-    project.write(path, project.read(path).replace("three times.", "three times. Then page on-call."))
+    project.write(
+        path, project.read(path).replace("three times.", "three times. Then page on-call.")
+    )
     if edited == "before the form opens":
         page.reload()
     before = project.files()
@@ -71,7 +81,9 @@ def test_a_hand_edit_to_a_promoted_entry_s_log_is_shown_before_it_is_replaced(pr
     press(page, "Save mine in its place")
     expect(page.locator("#question")).to_contain_text("Then page the owner.")
     press(page, "Save mine in its place")
-    assert "Retry five times." in project.read(path) and "Retry five times." in project.read("MEMORY.md")
+    assert "Retry five times." in project.read(path) and "Retry five times." in project.read(
+        "MEMORY.md"
+    )
 
 
 def test_a_promoted_entry_s_log_keeps_its_words_when_another_field_is_saved(project, visit):
@@ -104,7 +116,11 @@ def test_keep_both_joins_lists_and_asks_again_about_a_single_value(project, visi
     page.get_by_label("Cues").fill("an upload\na slow network")
     page.get_by_label("Tags").fill("http, mine")
     page.get_by_label("Kind").fill("IDEA")
-    by_hand = project.read(path).replace("an upload", "an upload; a timeout").replace("http", "http, theirs")
+    by_hand = (
+        project.read(path)
+        .replace("an upload", "an upload; a timeout")
+        .replace("http", "http, theirs")
+    )
     project.write(path, by_hand.replace("BUG", "FEAT"))
     press(page, "Save")
     press(page, "Keep both")
@@ -116,13 +132,17 @@ def test_keep_both_joins_lists_and_asks_again_about_a_single_value(project, visi
 
 
 def test_keep_both_saves_a_cue_from_the_form_and_one_typed_by_hand(project, visit):
-    path = project.write_log(log_entry("Retry three times", id="retry1", **{"applies when": "an upload"}))
+    path = project.write_log(
+        log_entry("Retry three times", id="retry1", **{"applies when": "an upload"})
+    )
     page = visit("/entries/retry1/edit")
     page.get_by_label("Cues").fill("an upload\na slow network")
     project.write(path, project.read(path).replace("an upload", "an upload; a timeout"))
     press(page, "Save")
     press(page, "Keep both")
-    assert [entry["when"] for entry in entries(project).values()] == [["an upload", "a timeout", "a slow network"]]
+    assert [entry["when"] for entry in entries(project).values()] == [
+        ["an upload", "a timeout", "a slow network"]
+    ]
 
 
 @pytest.mark.parametrize(
@@ -133,7 +153,9 @@ def test_keep_both_saves_a_cue_from_the_form_and_one_typed_by_hand(project, visi
         ("MEMORY.md", "Use npm for installs", "A similar entry is already saved"),
     ],
 )
-def test_a_personal_text_meets_the_team_s_rules_and_never_changes_them(project, visit, file, text, heading):
+def test_a_personal_text_meets_the_team_s_rules_and_never_changes_them(
+    project, visit, file, text, heading
+):
     project.write(file, "- Use npm for installs\n")
     page = visit("/add")
     before = project.files()
@@ -155,4 +177,6 @@ def test_a_personal_text_still_replaces_a_personal_entry(project, visit):
     page.get_by_label("Save it for").select_option("personal")
     press(page, "Add")
     press(page, "Replace it")
-    assert [entry["text"] for entry in entries(project, "--global").values()] == ["Use pnpm for installs"]
+    assert [entry["text"] for entry in entries(project, "--global").values()] == [
+        "Use pnpm for installs"
+    ]

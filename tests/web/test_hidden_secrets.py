@@ -23,7 +23,9 @@ def settled(server, path, **query):
 
 
 def leaked(page):
-    return [secret for secret in (PASSWORD, OLD_PASSWORD, TOKEN[4:20]) if secret.lower() in page.lower()]
+    return [
+        secret for secret in (PASSWORD, OLD_PASSWORD, TOKEN[4:20]) if secret.lower() in page.lower()
+    ]
 
 
 def test_no_screen_shows_a_typed_secret(project, serve):
@@ -36,7 +38,10 @@ def test_no_screen_shows_a_typed_secret(project, serve):
         "forbid text": f"`{TOKEN}(`",
     }
     project.write("gone.py", "x = 1\n")
-    project.write("MEMORY.md", f"## Services\n\n### {TOKEN}\n\n- **Password**: {OLD_PASSWORD} <!-- id:split1 -->\n")
+    project.write(
+        "MEMORY.md",
+        f"## Services\n\n### {TOKEN}\n\n- **Password**: {OLD_PASSWORD} <!-- id:split1 -->\n",
+    )
     project.write("CLAUDE.md", f"- Push the release with {TOKEN}\n")
     project.write(f"web/memory/{day()}.md", log_entry(f"The site uses {TOKEN}", id="package1"))
     path = project.write_log(
@@ -70,14 +75,18 @@ def test_no_screen_shows_a_typed_secret(project, serve):
     ]:
         page = settled(server, address, **query)
         assert shown in words(page) and not leaked(page), (address, query)
-    assert "lost a part" not in server.get("/entries/db1")  # the guard works, though it is shown with a mark
+    assert "lost a part" not in server.get(
+        "/entries/db1"
+    )  # the guard works, though it is shown with a mark
     question = server.post("/add", text="Staging is postgres at db/shop", status=409)
     assert "REDACTED" in question and not leaked(question)
     assert not leaked(server.post("/entries/db1/edit", text="Staging moved", seen="", status=409))
 
 
 def test_a_change_to_another_field_leaves_the_secret_as_typed(project, visit):
-    path = project.write_log(log_entry(STAGING, title="Databases", id="db1", **{"applies when": f"using {TOKEN}"}))
+    path = project.write_log(
+        log_entry(STAGING, title="Databases", id="db1", **{"applies when": f"using {TOKEN}"})
+    )
     page = visit("/entries/db1/edit")
     assert "[REDACTED:" in page.get_by_label(TEXT).input_value()
     page.get_by_label("Importance").select_option("5")
@@ -92,7 +101,9 @@ def test_a_change_to_another_field_leaves_the_secret_as_typed(project, visit):
 
 
 def test_a_change_beside_a_mark_leaves_the_secret_as_typed(project, visit):
-    path = project.write_log(log_entry(STAGING, title="Databases", id="db1", **{"applies when": f"using {TOKEN}"}))
+    path = project.write_log(
+        log_entry(STAGING, title="Databases", id="db1", **{"applies when": f"using {TOKEN}"})
+    )
     page = visit("/entries/db1/edit")
     for label, addition in ((TEXT, " until May"), ("Cues", "\na slow query")):
         page.get_by_label(label).fill(page.get_by_label(label).input_value() + addition)

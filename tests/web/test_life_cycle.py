@@ -65,7 +65,9 @@ def test_going_back_and_superseding_again_is_refused(project, visit):
 
 
 def test_a_guard_passes_to_a_stored_entry_that_replaces_its_rule(project, visit):
-    agent = Agent(project).save(guarded(command="pip"), log_entry("Packages come through uv add", id="aaaa2222"))
+    agent = Agent(project).save(
+        guarded(command="pip"), log_entry("Packages come through uv add", id="aaaa2222")
+    )
     page = visit(f"/add?replaces={ID}")
     page.get_by_label(TEXT).fill("Packages come through uv add")
     press(page, "Supersede")
@@ -132,5 +134,7 @@ def test_a_declined_candidate_and_a_dismissed_finding_come_back_to_their_queues(
 def test_undo_leads_to_no_other_site(serve):
     server = serve()
     form = {"write": "none", "address": "//example.com/"}
-    response = server.http.post("/undo", data=form, headers={"Origin": server.origin}, follow_redirects=False)
+    response = server.http.post(
+        "/undo", data=form, headers={"Origin": server.origin}, follow_redirects=False
+    )
     assert response.headers["Location"].startswith("/?")

@@ -66,23 +66,40 @@ class Read(HTMLParser):
 
 @given(texts, texts)
 def test_no_text_becomes_live(text, other):
-    shown = [markup.markdown(text), markup.inline(text, 30), markup.sentence(text), markup.lit(text, other)]
+    shown = [
+        markup.markdown(text),
+        markup.inline(text, 30),
+        markup.sentence(text),
+        markup.lit(text, other),
+    ]
     for each in (*shown, *markup.differences(text, other), markup.revised("text", text, other)):
         assert not CONTROLS.search(each)
         for tag, attributes in Read(str(each)).tags:
-            assert tag in TAGS.split() and attributes.keys() <= {"href", "title", "rel", "class", "start"}
+            assert tag in TAGS.split() and attributes.keys() <= {
+                "href",
+                "title",
+                "rel",
+                "class",
+                "start",
+            }
             assert attributes.get("href", "https://").startswith("https://")
 
 
 @given(texts, texts)
 def test_a_comparison_keeps_both_texts_whole(old, new):
-    assert [Read(str(each)).text for each in markup.differences(old, new)] == [printable(old), printable(new)]
+    assert [Read(str(each)).text for each in markup.differences(old, new)] == [
+        printable(old),
+        printable(new),
+    ]
 
 
 @pytest.mark.parametrize(
     ("text", "line"),
     [
-        ("Use **uv**:\n\n- `uv add`\n- see [docs](https://example.com)", "Use uv: <code>uv add</code> see docs"),
+        (
+            "Use **uv**:\n\n- `uv add`\n- see [docs](https://example.com)",
+            "Use uv: <code>uv add</code> see docs",
+        ),
         ("word " * 100, "word " * 9 + "word…"),
         ("---", "---"),
     ],

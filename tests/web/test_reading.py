@@ -10,15 +10,25 @@ from tests.web.served import words
 
 @pytest.fixture
 def stocked(project):
-    project.write("MEMORY.md", "# Memory\n\n## Conventions\n\n- Sign every release tag <!-- id:curated1 -->\n")
+    project.write(
+        "MEMORY.md", "# Memory\n\n## Conventions\n\n- Sign every release tag <!-- id:curated1 -->\n"
+    )
     project.write("budmem.toml", '[services]\nmobile = ["mobile/"]\n')
     project.write_log(
         log_entry("Use structlog for logging", id="logging1", service="api", tags="logs"),
-        log_entry("Never run pip install", id="guarded1", category="correction", **{"forbid command": "`pip install`"}),
+        log_entry(
+            "Never run pip install",
+            id="guarded1",
+            category="correction",
+            **{"forbid command": "`pip install`"},
+        ),
     )
     project.write_log(
         log_entry(
-            "Run database migrations before a deploy", id="migrate1", service="worker", **{"applies when": "shipping"}
+            "Run database migrations before a deploy",
+            id="migrate1",
+            service="worker",
+            **{"applies when": "shipping"},
         ),
         log_entry("Deploy on Fridays only", id="retired1", stale=day(1)),
         days_ago=40,
@@ -50,20 +60,30 @@ def test_results_come_as_you_type_and_back_returns_to_each_view(stocked, visit):
 
 def test_each_filter_narrows_the_list_and_a_search(stocked, no_model, serve):
     stocked.run("add", "Deploy with the blue button", "--global")
-    new = stocked.json("add", "Deploy on any day", "--supersedes", "retired1", "--date", day(50))["entry"]["id"]
+    new = stocked.json("add", "Deploy on any day", "--supersedes", "retired1", "--date", day(50))[
+        "entry"
+    ]["id"]
     stocked.write("CLAUDE.md", "- Deploy only from the main branch\n")
     server = serve()
     assert server.ids(service="API") == server.ids(tag="logs") == ["logging1"]
     assert server.ids(category="correction") == server.ids(state="guarded") == ["guarded1"]
-    assert server.ids(since=day(45), until="30d") == server.ids(q="deploy", service="worker") == ["migrate1"]
+    assert (
+        server.ids(since=day(45), until="30d")
+        == server.ids(q="deploy", service="worker")
+        == ["migrate1"]
+    )
     assert server.ids(state="superseded") == ["retired1"]
     assert server.ids(state="promoted") == ["curated1"]
-    assert "migrate1" not in server.ids(state="without cues") and new in server.ids(state="without cues")
+    assert "migrate1" not in server.ids(state="without cues") and new in server.ids(
+        state="without cues"
+    )
     assert set(server.ids(state="all")) == {*server.ids(), "retired1"}
     (personal,), (rule,) = server.ids(store="personal"), server.ids(store="rule files")
     assert personal in server.ids() and rule not in server.ids()
     assert set(server.ids(q="deploy")) == {personal, rule, new, "migrate1"}
-    assert server.ids(q="migra") == server.ids(q="migrati") == server.ids(q="migrate1") == ["migrate1"]
+    assert (
+        server.ids(q="migra") == server.ids(q="migrati") == server.ids(q="migrate1") == ["migrate1"]
+    )
     assert "is not a date" in server.get(since="soon", status=400)
     assert "The range is empty" in server.get(since="today", until="7d", status=400)
 
@@ -77,7 +97,8 @@ def test_a_search_goes_by_meaning_and_counts_as_no_use(stocked, serve):
 def test_pages_cover_every_entry_of_every_store_once(project, no_model, serve):
     for age in range(6):
         project.write_log(
-            *(log_entry(f"Fact {age} {n}", id=f"f{age}-{n}", time=f"10:{n:02}") for n in range(19)), days_ago=2 * age
+            *(log_entry(f"Fact {age} {n}", id=f"f{age}-{n}", time=f"10:{n:02}") for n in range(19)),
+            days_ago=2 * age,
         )
     project.write(f"web/memory/{day(3)}.md", log_entry("Use pnpm here", id="package1"))
     server = serve()
@@ -101,9 +122,16 @@ def test_an_entry_shows_its_history_warning_and_use(project, no_model, visit):
     project.write("app.py", "def charge_card():\n    pass\n")
     old = project.json("add", "Charge cards by hand")["entry"]["id"]
     text = "Call `charge_card` **once**, never `pip install`"
-    entry = project.json("add", text, "--supersedes", old, "--when", "taking money", "--forbid-command", "pip install")[
-        "entry"
-    ]
+    entry = project.json(
+        "add",
+        text,
+        "--supersedes",
+        old,
+        "--when",
+        "taking money",
+        "--forbid-command",
+        "pip install",
+    )["entry"]
     project.commit("Save the rule")
     project.run("edit", entry["id"], "--importance", "5")
     project.git("commit", "-qam", "Raise it", "--author", "Second Author <second@example.com>")
@@ -113,17 +141,26 @@ def test_an_entry_shows_its_history_warning_and_use(project, no_model, visit):
         Session(project).denial(command)
     page = visit(f"/entries/{entry['id']}")
     expect(page.locator(".prose strong")).to_have_text("once")
-    expect(page.locator("#history li")).to_contain_text(["Changed by Second Author", "Added by Test Author"])
+    expect(page.locator("#history li")).to_contain_text(
+        ["Changed by Second Author", "Added by Test Author"]
+    )
     expect(page.locator("#history ins")).to_have_text("5")
     expect(page.locator("#use li")).to_have_text(["1 time given", "2 calls denied"])
-    for shown in (f"{entry['path']}:{entry['line']}", "taking money", "Charge cards by hand", "charge_card is gone"):
+    for shown in (
+        f"{entry['path']}:{entry['line']}",
+        "taking money",
+        "Charge cards by hand",
+        "charge_card is gone",
+    ):
         expect(page.locator("main")).to_contain_text(shown)
     expect(visit("/?state=outdated").locator(".row")).to_have_count(1)
     page.locator(".row").click()
     page.get_by_role("button", name="It still holds").click()
     expect(page.locator("#history li").first).to_contain_text("not committed yet")
     assert project.json("verify")["findings"] == []
-    expect(visit(f"/entries/{old}").locator("article .notice")).to_contain_text("superseded by: Call charge_card")
+    expect(visit(f"/entries/{old}").locator("article .notice")).to_contain_text(
+        "superseded by: Call charge_card"
+    )
 
 
 def test_the_overview_answers_its_questions_and_leads_to_the_entries(stocked, no_model, visit):
@@ -132,7 +169,9 @@ def test_the_overview_answers_its_questions_and_leads_to_the_entries(stocked, no
     Session(stocked).denial("pip install x")
     page = visit("/overview")
     expect(page.locator("#services .chips li")).to_have_text(["mobile: nothing yet"])
-    expect(page.locator("#denials .bars li")).to_have_text([re.compile(r"Never run pip install\s*1")])
+    expect(page.locator("#denials .bars li")).to_have_text(
+        [re.compile(r"Never run pip install\s*1")]
+    )
     expect(page.locator("#growth li a").last).to_have_accessible_name(re.compile("2 new, 5 in all"))
     page.get_by_role("link", name="never given").click()
     expect(page.locator(".row")).to_have_text([re.compile("Cache the price list")])

@@ -12,7 +12,16 @@ from tests.support import log_entry
 AXE = os.environ.get("BUDMEM_TEST_AXE")
 MARKUP = '"><img src=https://example.com/a onerror=alert(1)></textarea><script>alert(2)</script>'
 SCREENS = [
-    *("/", "/?q=alert", "/?q=" + MARKUP, "/?tag=" + MARKUP, "/?since=" + MARKUP, "/overview", "/nowhere", "/add"),
+    *(
+        "/",
+        "/?q=alert",
+        "/?q=" + MARKUP,
+        "/?tag=" + MARKUP,
+        "/?since=" + MARKUP,
+        "/overview",
+        "/nowhere",
+        "/add",
+    ),
     *("/entries/odd1", "/entries/odd1/edit", "/entries/odd1/forget", "/add?replaces=odd1"),
     *("/tend/inbox", "/tend/review", "/tend/outdated"),
     *(
@@ -60,7 +69,10 @@ def screens(visit):
 def test_text_stays_text_and_fits_a_narrow_window(odd, visit, page):
     page.set_viewport_size({"width": 360, "height": 700})
     for path, _ in screens(visit):
-        assert page.locator("main :is(img, script, [onerror], [onclick], [href^=javascript])").count() == 0, path
+        assert (
+            page.locator("main :is(img, script, [onerror], [onclick], [href^=javascript])").count()
+            == 0
+        ), path
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), path
     expect(visit("/entries/odd1").locator(".prose")).to_contain_text(MARKUP)
 
@@ -73,7 +85,11 @@ def test_axe_finds_no_barrier(odd, visit, page, scheme):
         page.evaluate(Path(AXE).read_text("utf-8"))
         found = page.evaluate("axe.run({preload: false})")["violations"]
         assert [(each["id"], each["nodes"][0]["html"]) for each in found] == [], path
-    red = int(page.evaluate("getComputedStyle(document.documentElement).backgroundColor")[4:].split(",")[0])
+    red = int(
+        page.evaluate("getComputedStyle(document.documentElement).backgroundColor")[4:].split(",")[
+            0
+        ]
+    )
     assert (red < 128) == (scheme == "dark")
 
 

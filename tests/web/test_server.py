@@ -28,7 +28,11 @@ def test_every_address_needs_the_token(project, serve):
         ):
             with server.stranger() as client:
                 response = client.request(method, path, data={"text": "Sneak in"}, **shown)
-            assert response.status_code == 403 and "uv" not in response.text and server.token not in response.text
+            assert (
+                response.status_code == 403
+                and "uv" not in response.text
+                and server.token not in response.text
+            )
     assert project.files() == before
     assert "Use uv" in server.get("/entries/uv1")
 
@@ -39,7 +43,12 @@ def test_it_listens_on_loopback_and_refuses_other_hosts_and_origins(project, ser
     if shutil.which("ss"):
         listening = subprocess.check_output(["ss", "-ltnH", f"sport = :{server.port}"], text=True)
         assert [line.split()[3] for line in listening.splitlines()] == [f"127.0.0.1:{server.port}"]
-    for host in ("example.com", f"example.com:{server.port}", f"127.0.0.1.example.com:{server.port}", "127.0.0.1:1"):
+    for host in (
+        "example.com",
+        f"example.com:{server.port}",
+        f"127.0.0.1.example.com:{server.port}",
+        "127.0.0.1:1",
+    ):
         assert server.http.get("/", headers={"Host": host}).status_code == 403
     assert server.http.get("/", headers={"Host": f"localhost:{server.port}"}).status_code == 200
     before = project.files()
@@ -49,7 +58,9 @@ def test_it_listens_on_loopback_and_refuses_other_hosts_and_origins(project, ser
         {"Origin": "http://127.0.0.1:1"},
         {"Sec-Fetch-Site": "same-site"},
     ):
-        assert server.http.post("/add", data={"text": "Sneak in"}, headers=headers).status_code == 403
+        assert (
+            server.http.post("/add", data={"text": "Sneak in"}, headers=headers).status_code == 403
+        )
     server.get("/add", text="Sneak in")
     assert project.files() == before
 
@@ -65,13 +76,24 @@ def test_it_serves_no_file_but_its_own_and_always_sets_its_policy(project, serve
         "/tend/x",
     ):
         response = server.http.get(path)
-        assert response.status_code == 404 and "Long-term" not in response.text and "import" not in response.text
+        assert (
+            response.status_code == 404
+            and "Long-term" not in response.text
+            and "import" not in response.text
+        )
         policy = response.headers["content-security-policy"]
-        assert policy.startswith("default-src 'none'") and "unsafe" not in policy and "frame-ancestors 'none'" in policy
+        assert (
+            policy.startswith("default-src 'none'")
+            and "unsafe" not in policy
+            and "frame-ancestors 'none'" in policy
+        )
     with server.stranger() as client:
         for _ in range(2):
             script = client.get("/static/page.js")
-            assert (script.status_code, script.headers.get_list("x-content-type-options")) == (200, ["nosniff"])
+            assert (script.status_code, script.headers.get_list("x-content-type-options")) == (
+                200,
+                ["nosniff"],
+            )
 
 
 def test_a_taken_port_is_named(project, serve):
@@ -86,7 +108,9 @@ def test_a_form_that_is_too_large_or_damaged_changes_nothing(project, serve):
     server = serve()
     before = project.files()
     assert "limit of 1 MB" in server.post("/add", text="x" * 3_000_000, status=413)
-    assert server.http.post("/add", content=iter([b"text="] + [b"x" * 65536] * 20)).status_code == 413
+    assert (
+        server.http.post("/add", content=iter([b"text="] + [b"x" * 65536] * 20)).status_code == 413
+    )
     assert "limit of 100 KB" in server.post("/add", text="x" * 200_000, status=422)
     assert server.http.post("/add", content=b"text=%ff").status_code == 400
     assert project.files() == before
@@ -98,10 +122,20 @@ def test_a_store_that_has_gone_is_named_and_not_made_again(project, serve):
     server.get()
     for name in ("memory", "MEMORY.md", ".budmem"):
         (project.root / name).rename(project.root.parent / name)
-    for path in ("/", "/entries/uv1", "/overview", "/tend/inbox", "/tend/review", "/try", "/attention"):
+    for path in (
+        "/",
+        "/entries/uv1",
+        "/overview",
+        "/tend/inbox",
+        "/tend/review",
+        "/try",
+        "/attention",
+    ):
         assert f"The store in {project.root} has gone" in words(server.get(path, status=410))
     assert "My only copy" in server.post("/add", text="My only copy", status=422)
-    assert "My only copy" in server.post("/entries/uv1/edit", text="Use uv", when="My only copy", status=422)
+    assert "My only copy" in server.post(
+        "/entries/uv1/edit", text="Use uv", when="My only copy", status=422
+    )
     assert [each.name for each in project.root.iterdir()] == [".git"]
     (project.root.parent / "memory").rename(project.root / "memory")
     assert server.ids() == ["uv1"]
@@ -121,7 +155,9 @@ def test_a_clone_s_python_files_are_never_imported(project, serve):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_it_opens_the_browser_and_stops_quietly(project, serve, tmp_path, monkeypatch, ending):
     opener = tmp_path / "browser"
-    opener.write_text(f'#!/bin/sh\necho "$1" > {tmp_path}/partial; mv {tmp_path}/partial {tmp_path}/opened\n')
+    opener.write_text(
+        f'#!/bin/sh\necho "$1" > {tmp_path}/partial; mv {tmp_path}/partial {tmp_path}/opened\n'
+    )
     opener.chmod(0o755)
     monkeypatch.setenv("BROWSER", str(opener))
     server = serve("--port", "0")
@@ -137,5 +173,11 @@ def test_it_opens_the_browser_and_stops_quietly(project, serve, tmp_path, monkey
 def test_without_the_extra_it_says_how_to_get_it(project):
     project.run("init")
     without = "import sys; sys.modules['jinja2'] = None; from budmem.__main__ import main; main()"
-    done = subprocess.run([sys.executable, "-c", without, "ui"], cwd=project.root, capture_output=True, text=True)
-    assert done.returncode == 1 and "needs the ui extra" in done.stderr and 'install "jinja2' in done.stderr
+    done = subprocess.run(
+        [sys.executable, "-c", without, "ui"], cwd=project.root, capture_output=True, text=True
+    )
+    assert (
+        done.returncode == 1
+        and "needs the ui extra" in done.stderr
+        and 'install "jinja2' in done.stderr
+    )

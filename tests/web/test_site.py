@@ -13,12 +13,18 @@ pytestmark = pytest.mark.usefixtures("no_model")
 
 
 def everything(folder):
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes()
+        for path in folder.rglob("*")
+        if path.is_file()
+    }
 
 
 def test_the_site_is_searched_from_a_file(project, page, tmp_path):
     project.write_log(
-        log_entry("Use structlog in the Café app <img src=x onerror=alert(1)>", service="api", id="log1"),
+        log_entry(
+            "Use structlog in the Café app <img src=x onerror=alert(1)>", service="api", id="log1"
+        ),
         log_entry("Use npm", id="old1"),
         log_entry("数据库迁移要先备份", id="same", **{"applies when": "shipping a schema"}),
     )
@@ -58,7 +64,9 @@ def test_the_site_is_searched_from_a_file(project, page, tmp_path):
 def test_the_site_holds_nothing_personal_local_or_secret(project, tmp_path, home, setting):
     fields = dict.fromkeys(["tags", "applies when", "source", "links", "forbid command"], TOKEN)
     project.write_log(log_entry(f"Log in with {TOKEN}", id="key1", **fields))
-    project.write_log(log_entry(f"{AWS} is the staging key", title=AWS[:14], tags=AWS.lower()), days_ago=1)
+    project.write_log(
+        log_entry(f"{AWS} is the staging key", title=AWS[:14], tags=AWS.lower()), days_ago=1
+    )
     project.write("budmem.toml", 'include = ["vendor/private"]\n')
     Project.create(project.root / "vendor/private").write("MEMORY.md", "- My ignored-clone\n")
     project.write("MEMORY.md", f"## Keys {TOKEN}\n\n- Rotate them yearly\n")
@@ -69,11 +77,16 @@ def test_the_site_holds_nothing_personal_local_or_secret(project, tmp_path, home
     project.run("add", "--global", "My personal-habit")
     project.run("--store", tmp_path / "mine", "add", "My outside-store")
     (home / "config/budmem").mkdir(parents=True)
-    (home / "config/budmem/config.toml").write_text(f"secrets = '{setting}'\ninclude = ['{tmp_path / 'mine'}']\n")
+    (home / "config/budmem/config.toml").write_text(
+        f"secrets = '{setting}'\ninclude = ['{tmp_path / 'mine'}']\n"
+    )
     Session(project).prompt("No, never use the inbox-candidate here.")
     assert len(project.json("search", "outside-store")["hits"]) == 1
     done = project.run("ui", "--export", tmp_path / "site")
-    assert "git ignores it: memory/private.md" in done.stderr and "A secret in MEMORY.md:3" in done.stderr
+    assert (
+        "git ignores it: memory/private.md" in done.stderr
+        and "A secret in MEMORY.md:3" in done.stderr
+    )
     site = b"".join((first := everything(tmp_path / "site")).values()).decode()
     assert "Rotate them yearly" in site and "Log in with" in site
     hidden = [
@@ -87,11 +100,16 @@ def test_the_site_holds_nothing_personal_local_or_secret(project, tmp_path, home
         "outside-store",
         "inbox-candidate",
     ]
-    assert [each for each in (*hidden, str(tmp_path), "Test Author") if each.lower() in site.lower()] == []
+    assert [
+        each for each in (*hidden, str(tmp_path), "Test Author") if each.lower() in site.lower()
+    ] == []
     project.run("search", "rotate")
     project.run("ui", "--export", tmp_path / "site")
     assert everything(tmp_path / "site") == first
-    assert "never exported" in project.run("ui", "--global", "--export", tmp_path / "other", status=1).stderr
+    assert (
+        "never exported"
+        in project.run("ui", "--global", "--export", tmp_path / "other", status=1).stderr
+    )
     assert not (tmp_path / "other").exists()
 
 

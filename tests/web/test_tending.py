@@ -16,7 +16,9 @@ def answer(page, *keys):
 
 
 def texts(project, *flags):
-    return sorted(entry["text"] for entry in project.json("list", *flags)["entries"] if not entry["stale"])
+    return sorted(
+        entry["text"] for entry in project.json("list", *flags)["entries"] if not entry["stale"]
+    )
 
 
 def test_the_inbox_is_emptied_by_keyboard(project, visit):
@@ -56,7 +58,11 @@ def test_the_findings_of_review_are_emptied_by_keyboard(project, visit):
         log_entry("Staging is reset every Sunday night", tags="sunday", time="11:00"),
         log_entry("Sign every release tag", importance=5, id="sign1"),
     )
-    project.write_log(log_entry("The office plant needs water"), log_entry("Invoices go out monthly"), days_ago=400)
+    project.write_log(
+        log_entry("The office plant needs water"),
+        log_entry("Invoices go out monthly"),
+        days_ago=400,
+    )
     page = visit()
     expect(page.locator("#queue-review .tally")).to_have_text("5")
     page.locator("#queue-review").click()
@@ -93,16 +99,22 @@ def test_outdated_entries_are_emptied_by_keyboard_and_follow_the_code(project, v
     page.get_by_label("What should agents know?").fill("Call `mail_bill` after the payment")
     page.keyboard.press("Control+Enter")
     expect(page.get_by_text("Nothing is outdated")).to_be_visible()
-    assert project.json("verify")["findings"] == [] and project.json("show", "link1")["links"] == ["nightly.py"]
+    assert project.json("verify")["findings"] == [] and project.json("show", "link1")["links"] == [
+        "nightly.py"
+    ]
 
 
 def test_a_finding_whose_entry_has_changed_is_shown_again_before_any_answer(project, visit):
     path = project.write_log(
-        log_entry("Use npm for installs", time="09:00", id="old1"), log_entry("Use pnpm for installs")
+        log_entry("Use npm for installs", time="09:00", id="old1"),
+        log_entry("Use pnpm for installs"),
     )
     page = visit("/tend/review")
     expect(page.locator(".item")).to_have_count(1)
-    project.write(path, edited := project.read(path).replace("Use npm for installs", "Publish the docs weekly"))
+    project.write(
+        path,
+        edited := project.read(path).replace("Use npm for installs", "Publish the docs weekly"),
+    )
     answer(page, "s")
     expect(page.get_by_role("alert")).to_contain_text("nothing was done")
     expect(page.get_by_text("Nothing to review")).to_be_visible()
@@ -156,8 +168,12 @@ def test_the_advice_on_a_conflict_with_a_rule_file_can_be_followed_in_the_page(p
 
 
 @pytest.mark.parametrize("way", ["edit", "edit for me", "merge"])
-def test_a_candidate_saved_in_other_words_is_not_offered_again_while_its_entry_stands(project, visit, way):
-    project.write("MEMORY.md", "- Always use npm for installs\n" if way == "merge" else "# Memory\n")
+def test_a_candidate_saved_in_other_words_is_not_offered_again_while_its_entry_stands(
+    project, visit, way
+):
+    project.write(
+        "MEMORY.md", "- Always use npm for installs\n" if way == "merge" else "# Memory\n"
+    )
     Session(project).prompt(said := "No, always use pnpm for installs.")
     page = visit("/tend/inbox")
     if way == "merge":
@@ -166,7 +182,9 @@ def test_a_candidate_saved_in_other_words_is_not_offered_again_while_its_entry_s
     else:
         answer(page, "e")
         page.get_by_label("What should agents know?").fill("Install packages with pnpm")
-        page.get_by_label("Save it for").select_option("personal" if way == "edit for me" else "project")
+        page.get_by_label("Save it for").select_option(
+            "personal" if way == "edit for me" else "project"
+        )
         page.keyboard.press("Control+Enter")
     expect(page.get_by_text("The inbox is empty")).to_be_visible()
     Session(project).prompt(said)
@@ -179,7 +197,10 @@ def test_a_candidate_saved_in_other_words_is_not_offered_again_while_its_entry_s
 
 @pytest.mark.parametrize("where", ["review", "add"])
 def test_a_merge_takes_the_joined_wording(project, visit, where):
-    rule, again = "Squash the commits before merging a branch.", "Before merging a branch, squash the commits."
+    rule, again = (
+        "Squash the commits before merging a branch.",
+        "Before merging a branch, squash the commits.",
+    )
     project.write_log(*map(log_entry, [rule, again] if where == "review" else [rule]))
     page = visit("/tend/review" if where == "review" else "/add")
     if where == "add":
@@ -193,7 +214,9 @@ def test_a_merge_takes_the_joined_wording(project, visit, where):
 
 def test_a_held_repeat_is_recorded_and_adds_no_entry(project, visit):
     project.write_log(log_entry("Always use npm for installs", id="npm1"))
-    project.run("flush", "--hold", stdin='Install with npm.\n  repeats npm1@2025-03-14: "why yarn?"\n')
+    project.run(
+        "flush", "--hold", stdin='Install with npm.\n  repeats npm1@2025-03-14: "why yarn?"\n'
+    )
     page = visit("/tend/inbox")
     expect(page.get_by_text("why yarn?")).to_be_visible()
     answer(page, "a")

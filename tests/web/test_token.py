@@ -51,7 +51,12 @@ def test_a_server_on_another_port_gets_nothing_that_opens_the_page(project, serv
     page.go_back()
     page.evaluate("address => { location = address }", f"{neighbour.origin}/entries/link1")
     expect(page.get_by_role("heading")).to_have_text("Neighbour")
-    assert page.evaluate("[document.referrer, document.cookie, name, localStorage.length]") == ["", "", "", 0]
+    assert page.evaluate("[document.referrer, document.cookie, name, localStorage.length]") == [
+        "",
+        "",
+        "",
+        0,
+    ]
     assert len(neighbour.heard) >= 2 and not re.search(
         f"Cookie|{server.origin}/|{server.token}", "".join(neighbour.heard)
     )
@@ -69,7 +74,9 @@ def test_links_reload_back_new_tabs_and_forms_work(project, serve, browser, scri
         (page := context.new_page()).goto(server.address)
         page.locator(".row").click()
         assert page.reload().status == 200
-        (tab := context.new_page()).goto(server.origin + page.get_by_role("link", name="Edit").get_attribute("href"))
+        (tab := context.new_page()).goto(
+            server.origin + page.get_by_role("link", name="Edit").get_attribute("href")
+        )
         tab.get_by_label(TEXT).fill("Never run pip here")
         tab.get_by_role("button", name="Save").click()
         expect(tab.locator("#notices")).to_contain_text("Saved in")
@@ -112,8 +119,12 @@ def test_a_form_waits_for_a_stopped_server_and_is_saved_after_the_restart(projec
 
 
 @pytest.mark.parametrize("script", [True, False])
-def test_a_draft_with_an_old_token_comes_back_and_is_saved_with_the_new_one(project, serve, browser, script):
-    path = project.write_log(log_entry("Retry three times", id="retry1", **{"applies when": "an upload"}))
+def test_a_draft_with_an_old_token_comes_back_and_is_saved_with_the_new_one(
+    project, serve, browser, script
+):
+    path = project.write_log(
+        log_entry("Retry three times", id="retry1", **{"applies when": "an upload"})
+    )
     first, before = serve("--no-open"), project.read(path)
     with browser.new_context(java_script_enabled=script) as context:
         (page := context.new_page()).goto(first.url("/entries/retry1/edit"))

@@ -30,10 +30,15 @@ def test_add_promote_and_forget(project, visit):
     page.get_by_text("Guards", exact=True).click()
     page.get_by_label("Forbid text").fill(r"a{1,2} ")
     page.keyboard.press("Control+Enter")
-    expect(page.locator("#notices")).to_contain_text(re.compile(r"Added to memory/.*Redacted 1", re.S))
+    expect(page.locator("#notices")).to_contain_text(
+        re.compile(r"Added to memory/.*Redacted 1", re.S)
+    )
     ((key, entry),) = entries(project).items()
     assert TOKEN not in entry["text"] and entry["text"].endswith("\n\nIt keeps 锁 files in step.")
-    assert (entry["when"], entry["tags"]) == (["adding a package, or two", "setting up"], ["python", "tools"])
+    assert (entry["when"], entry["tags"]) == (
+        ["adding a package, or two", "setting up"],
+        ["python", "tools"],
+    )
     assert entry["forbid_texts"] == ["a{1,2} "]
     press(page, "Promote")
     assert key in project.read("MEMORY.md")
@@ -54,7 +59,9 @@ def test_add_promote_and_forget(project, visit):
         ("x", ["Use npm for installs"]),
     ],
 )
-def test_a_contradiction_stands_beside_the_new_text_until_it_is_answered(project, visit, key, texts):
+def test_a_contradiction_stands_beside_the_new_text_until_it_is_answered(
+    project, visit, key, texts
+):
     project.write_log(log_entry("Use npm for installs", id="npm1", importance=2))
     page = visit("/add")
     page.get_by_label(TEXT).fill("Use pnpm for installs")
@@ -96,7 +103,9 @@ def test_an_error_stands_beside_its_field_and_keeps_what_was_typed(project, visi
 
 def test_only_the_user_ends_a_guard_by_superseding(project, visit):
     project.write_log(
-        log_entry("Never run pip", id="old1", **{"forbid command": "`pip`", "applies when": "installing"})
+        log_entry(
+            "Never run pip", id="old1", **{"forbid command": "`pip`", "applies when": "installing"}
+        )
     )
     page = visit("/entries/old1")
     page.get_by_role("link", name="Supersede").click()
@@ -119,7 +128,12 @@ def test_only_the_user_ends_a_guard_by_superseding(project, visit):
 
 def test_an_edit_changes_only_the_bytes_of_its_field(project, visit):
     log = log_entry(
-        "Retry  three times", title="Retries", id="retry1", owner="platform team", tags="b,a", kind="BUG"
+        "Retry  three times",
+        title="Retries",
+        id="retry1",
+        owner="platform team",
+        tags="b,a",
+        kind="BUG",
     ).replace("\n", "\r\n")
     file = project.write(f"memory/{day()}.md", "\ufeff" + log)
     page = visit("/entries/retry1/edit")
@@ -153,7 +167,9 @@ def test_a_change_on_disk_to_the_same_field_loses_neither_text(project, visit, b
     page.get_by_label(TEXT).fill("Retry five times")
     project.write(path, theirs := project.read(path).replace("three", "four"))
     press(page, "Save")
-    assert project.read(path) == theirs and page.get_by_label(TEXT).input_value() == "Retry five times"
+    assert (
+        project.read(path) == theirs and page.get_by_label(TEXT).input_value() == "Retry five times"
+    )
     expect(page.locator("#question del, #question ins")).to_have_text(["four", "five"])
     press(page, button)
     assert sorted(entry["text"] for entry in entries(project).values()) == texts
@@ -163,7 +179,9 @@ def test_a_text_outlives_its_entry_and_its_store(project, visit):
     project.write("MEMORY.md", "- Retry three times\n")
     page = visit(f"/entries/{next(iter(entries(project)))}/edit")
     page.get_by_label(TEXT).fill("Uploads are tried five times")
-    project.write("MEMORY.md", "- Retry four times\n")  # with no written id, it is now another entry
+    project.write(
+        "MEMORY.md", "- Retry four times\n"
+    )  # with no written id, it is now another entry
     press(page, "Save")
     expect(page.get_by_role("alert").first).to_contain_text("removed or reworded")
     (project.root / "MEMORY.md").rename(project.root / "away")
@@ -191,32 +209,46 @@ def test_each_write_goes_to_the_store_that_it_is_for(project, serve):
     project.write("CLAUDE.md", "- Sign every release tag\n")
     server = serve()
     before = project.files()
-    assert "Added to your personal store" in server.post("/add", text="Answer briefly", store="personal")
+    assert "Added to your personal store" in server.post(
+        "/add", text="Answer briefly", store="personal"
+    )
     (mine,) = entries(project, "--global")
     server.post("/add", text="Answer in one line", replaces=mine, store="personal")
-    assert [each["text"] for each in entries(project, "--global").values()] == ["Answer in one line"]
+    assert [each["text"] for each in entries(project, "--global").values()] == [
+        "Answer in one line"
+    ]
     assert "already saved" in server.post("/add", text="Sign every release tag", status=409)
     (rule,) = server.ids(store="rule files")
     assert "which budmem never changes" in words(server.get(f"/entries/{rule}/edit"))
     assert project.files() == before
     server.post("/add", text="Use pnpm here", replaces="package1", store="web")
-    assert {path for path, data in project.files().items() if before.get(path) != data} == {f"web/memory/{day()}.md"}
+    assert {path for path, data in project.files().items() if before.get(path) != data} == {
+        f"web/memory/{day()}.md"
+    }
 
 
 def test_a_replacement_keeps_its_guards_and_its_place_with_no_question(project, visit):
-    project.write("MEMORY.md", "- Never run pip <!-- id:old1; service: api; forbid command: `pip` -->\n")
+    project.write(
+        "MEMORY.md", "- Never run pip <!-- id:old1; service: api; forbid command: `pip` -->\n"
+    )
     page = visit("/add?replaces=old1")
     page.get_by_label(TEXT).fill("Use uv, never pip")
     page.get_by_label("Services").clear()
     press(page, "Supersede")
     (new,) = entries(project).values()
-    assert (new["path"], new["forbid_commands"], new["services"]) == ("MEMORY.md", ["pip"], ["general"])
+    assert (new["path"], new["forbid_commands"], new["services"]) == (
+        "MEMORY.md",
+        ["pip"],
+        ["general"],
+    )
     expect(page.locator("#notices")).to_contain_text("Added to MEMORY.md.")
     expect(page.locator("#notices")).not_to_contain_text("budmem promote")
 
 
 def test_a_retired_guard_is_restored(project, visit):
-    project.write_log(log_entry("Never run pip", id="pip1", **{"forbid command": "`pip`"}), days_ago=400)
+    project.write_log(
+        log_entry("Never run pip", id="pip1", **{"forbid command": "`pip`"}), days_ago=400
+    )
     page, before = visit("/entries/pip1"), project.files()
     assert project.json("review")["findings"] == []  # a guard does its work without being recalled
     press(page, "Retire, and end its guards")
@@ -254,16 +286,26 @@ def test_a_personal_text_that_cannot_be_saved_in_place_stays_personal(project, v
     page.locator(".row").click()
     page.get_by_role("link", name="Edit").click()
     page.get_by_label(TEXT).fill("Ask for a raise in June")
-    project.run(*(["forget", mine, "--yes"] if button == "Add" else ["edit", mine, "--text", "Ask in April"]))
+    project.run(
+        *(
+            ["forget", mine, "--yes"]
+            if button == "Add"
+            else ["edit", mine, "--text", "Ask in April"]
+        )
+    )
     press(page, "Save")
     press(page, button)
     assert entries(project) == {}
-    assert "Ask for a raise in June" in {each["title"] for each in entries(project, "--global").values()}
+    assert "Ask for a raise in June" in {
+        each["title"] for each in entries(project, "--global").values()
+    }
 
 
 def test_an_id_is_never_taken_for_the_start_of_another(project, serve):
     project.write_log(log_entry("Back up nightly", id="db-backup"))
     server = serve()
     before = project.files()
-    assert "a slow query" in server.post("/entries/db/edit", text="Index it", when="a slow query", status=409)
+    assert "a slow query" in server.post(
+        "/entries/db/edit", text="Index it", when="a slow query", status=409
+    )
     assert project.files() == before

@@ -59,7 +59,11 @@ def test_a_rule_gets_cues_and_guards_where_it_stands(project, memory, rule):
     assert project.read("AGENTS.md") == RULES
     assert "**Annotates**: AGENTS.md > Packages" in project.read(ANNOTATIONS)
     (hit,) = memory.search("installing a library", mode="keyword")
-    assert (hit.entry.id, hit.entry.path, hit.entry.when) == (rule, "AGENTS.md", ("installing a library",))
+    assert (hit.entry.id, hit.entry.path, hit.entry.when) == (
+        rule,
+        "AGENTS.md",
+        ("installing a library",),
+    )
     assert rule in denial(project) and memory.entries() == []
     assert project.json("review")["findings"] == project.json("check")["findings"] == []
 
@@ -67,9 +71,15 @@ def test_a_rule_gets_cues_and_guards_where_it_stands(project, memory, rule):
 @pytest.mark.parametrize(
     ("text", "present"),
     [
-        (RULES.replace("to add packages, never pip", "to add Python packages. Do not use pip"), "Do not use pip"),
+        (
+            RULES.replace("to add packages, never pip", "to add Python packages. Do not use pip"),
+            "Do not use pip",
+        ),
         (RULES.replace(UV, "- Add packages with `uv` instead of pip.\n"), "instead of pip"),
-        (RULES.replace("never pip.", "never pip. The lock file goes stale otherwise."), "goes stale"),
+        (
+            RULES.replace("never pip.", "never pip. The lock file goes stale otherwise."),
+            "goes stale",
+        ),
         (RULES.replace(UV, "") + "\n## Tools\n\n" + UV, "never pip"),
         (RULES.replace("\n", "\r\n").replace("- ", "* "), "never pip"),
     ],
@@ -133,27 +143,38 @@ def test_status_review_and_the_branch_check_offer_the_remedies(project, memory, 
     assert "gone or reversed" in project.run("enrich", "-", stdin=f"{rule}: a cue", status=1).stderr
     assert "Name one" in project.run("review", "--fix", rule, status=1).stderr
     project.run("review", "--fix", rule, "--to", id_of(memory, "lock file"))
-    assert "lock file alone" in (said := denial(project)) and rule in said and detached(project) == []
+    assert (
+        "lock file alone" in (said := denial(project)) and rule in said and detached(project) == []
+    )
     project.run("undo", "--yes")
     project.run("review", "--retire", rule)
     assert detached(project) == [] and not denial(project)
 
 
 def test_a_rule_takes_no_other_change_and_its_last_cue_takes_the_annotation_along(project, rule):
-    for arguments in (["edit", rule, "--text", "Use pip"], ["edit", rule, "--tag", "x"], ["forget", rule, "--yes"]):
+    for arguments in (
+        ["edit", rule, "--text", "Use pip"],
+        ["edit", rule, "--tag", "x"],
+        ["forget", rule, "--yes"],
+    ):
         assert "never writes to" in project.run(*arguments, status=1).stderr
     assert "have ended" in project.run("edit", rule, "--clear", "guards", "--clear", "when").stderr
     assert rule not in project.read(ANNOTATIONS) and project.read("AGENTS.md") == RULES
 
 
 def test_enrich_lists_rules_and_no_descriptions(project, rule):
-    project.write("web/AGENTS.md", "- Keep components small.\n- Never call `fetch` directly.\n- `ui/`: the widgets\n")
+    project.write(
+        "web/AGENTS.md",
+        "- Keep components small.\n- Never call `fetch` directly.\n- `ui/`: the widgets\n",
+    )
     listed = project.json("enrich")
     texts = [each["text"] for each in listed["entries"]]
     assert texts[0] == "Never call `fetch` directly." and texts[-1] == "Keep components small."
     assert listed["rules_left"] == len(texts) == 4
     project.run("enrich", "-", stdin=f"{listed['entries'][0]['id']}: Forbid text: `fetch\\(`")
-    assert Agent(project).writes("web/a.ts", "fetch(x)") and not Agent(project).writes("api/a.ts", "fetch(x)")
+    assert Agent(project).writes("web/a.ts", "fetch(x)") and not Agent(project).writes(
+        "api/a.ts", "fetch(x)"
+    )
 
 
 def test_two_branches_annotate_and_merge_by_entry(project, memory, rule):
@@ -166,7 +187,10 @@ def test_two_branches_annotate_and_merge_by_entry(project, memory, rule):
     memory.edit(rule, forbid_commands=["pip install", "pip3 install"])
     project.commit()
     project.git("merge", "-q", "other")
-    assert (memory.get(rule).when[-1], memory.get(rule).forbid_commands[-1]) == ("a new laptop", "pip3 install")
+    assert (memory.get(rule).when[-1], memory.get(rule).forbid_commands[-1]) == (
+        "a new laptop",
+        "pip3 install",
+    )
     assert project.read(ANNOTATIONS).count("**Annotates**") == 3
 
 
@@ -182,7 +206,10 @@ def test_neither_a_private_rule_nor_a_secret_is_quoted(project, memory, rule):
     token = "ghp_" + "aB3dE5fG7hJ9kL2mN4pQ6rS8tU1vW3xY5zA7"
     project.write(".gitignore", "CLAUDE.md\n")
     project.write("CLAUDE.md", "- Never mention salaries.\n")
-    assert "private" in project.run("edit", id_of(memory, "salaries"), "--when", "pay", status=1).stderr
+    assert (
+        "private"
+        in project.run("edit", id_of(memory, "salaries"), "--when", "pay", status=1).stderr
+    )
     project.write("GEMINI.md", f"- Token {token}: staging dry run.\n")
     project.run("edit", id_of(memory, "staging"), "--forbid-command", "make deploy")
     assert "salaries" not in project.read(ANNOTATIONS) and token not in project.read(ANNOTATIONS)
@@ -192,7 +219,9 @@ def test_neither_a_private_rule_nor_a_secret_is_quoted(project, memory, rule):
 def fate_of(old, new, **guards):
     """What becomes of an annotation of a file's first rule when the file is edited."""
     before, after = (parse_rules(text, "AGENTS.md", Scope()).entries for text in (old, new))
-    annotation = replace(before[0], **guards, **annotations.reference_to(before[0], annotations.Rules(before)))
+    annotation = replace(
+        before[0], **guards, **annotations.reference_to(before[0], annotations.Rules(before))
+    )
     return annotations.follow([annotation], after)[0].fate
 
 
@@ -204,9 +233,21 @@ def fate_of(old, new, **guards):
             "- Never do these:\n  - `git rebase`",
             "git push --force",
         ),
-        ("- Do not use `npm` or `yarn` in this project.", "- Do not use `yarn` in this project.", "npm"),
-        ("- Never run `git push --force` on main.", "- Never run `git reset --hard` on main.", "git push --force"),
-        ("- Never run `terraform destroy` here.", "- Never run `terraform import` here.", "terraform destroy"),
+        (
+            "- Do not use `npm` or `yarn` in this project.",
+            "- Do not use `yarn` in this project.",
+            "npm",
+        ),
+        (
+            "- Never run `git push --force` on main.",
+            "- Never run `git reset --hard` on main.",
+            "git push --force",
+        ),
+        (
+            "- Never run `terraform destroy` here.",
+            "- Never run `terraform import` here.",
+            "terraform destroy",
+        ),
         (
             "| Command | Allowed |\n|-|-|\n| `tf apply` | No |",
             "| Command | Allowed |\n|-|-|\n| `tf apply` | Yes |",
@@ -217,10 +258,18 @@ def fate_of(old, new, **guards):
             "| Do | Don't |\n|-|-|\n| `pip install` | `uv add` |",
             "pip install",
         ),
-        ("## Forbidden tools and commands\n- `rm -rf build`", "## Allowed\n- `rm -rf build`", "rm -rf"),
+        (
+            "## Forbidden tools and commands\n- `rm -rf build`",
+            "## Allowed\n- `rm -rf build`",
+            "rm -rf",
+        ),
         ("## Tools\n" + UV, "## Obsolete\n" + UV, "pip install"),
         (UV, "- ~~Use `uv` to add packages, never pip.~~ Gone.", "pip install"),
-        (f"## API\n{UV}## ML\n{UV}", f"## API\n- Use pip to add packages, never `uv`.\n## ML\n{UV}", "pip install"),
+        (
+            f"## API\n{UV}## ML\n{UV}",
+            f"## API\n- Use pip to add packages, never `uv`.\n## ML\n{UV}",
+            "pip install",
+        ),
     ],
 )
 def test_a_guard_does_not_outlive_what_it_was_written_for(old, new, command):
@@ -247,14 +296,18 @@ def test_a_guard_follows_its_folder_once_git_knows_of_the_move(project, memory, 
     (project.root / "api").rename(project.root / "backend")
     assert not Agent(project).writes("backend/a.py", "print(1)")
     project.commit()
-    assert Agent(project).writes("backend/a.py", "print(1)") and not Agent(project).writes("a.py", "print(1)")
+    assert Agent(project).writes("backend/a.py", "print(1)") and not Agent(project).writes(
+        "a.py", "print(1)"
+    )
 
 
 def test_two_branches_guard_one_rule_and_one_rewords_it(project, memory, rule):
     lint, test = id_of(memory, "lint"), id_of(memory, "test")
     project.git("switch", "-qc", "other")
     memory.edit(lint, forbid_commands=["git commit -n"])
-    project.write("AGENTS.md", RULES.replace("test` before each commit", "test` before each commit to main"))
+    project.write(
+        "AGENTS.md", RULES.replace("test` before each commit", "test` before each commit to main")
+    )
     memory.edit(id_of(memory, "test"), when=["committing"])
     project.commit()
     project.git("switch", "-q", "main")
@@ -262,4 +315,7 @@ def test_two_branches_guard_one_rule_and_one_rewords_it(project, memory, rule):
     memory.edit(test, forbid_commands=["skip-tests"])
     project.commit()
     project.git("merge", "-q", "other")
-    assert all(denial(project, command) for command in ("git commit -n", "git push --no-verify", "skip-tests"))
+    assert all(
+        denial(project, command)
+        for command in ("git commit -n", "git push --no-verify", "skip-tests")
+    )

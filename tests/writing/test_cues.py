@@ -19,7 +19,17 @@ pytestmark = pytest.mark.usefixtures("no_model")
 
 RULE = "Scale with KEDA on queue depth"
 CUES = ("make the workers grow on their own", "jobs pile up; pods sit idle --> why?")
-PIECES = [*"a;`\\*_#|%[]:<>~ ,", "-->", "<!-- id:x -->", " **Tags**: b", "`c;d`", "Id: e", "%3B", "；", "é"]
+PIECES = [
+    *"a;`\\*_#|%[]:<>~ ,",
+    "-->",
+    "<!-- id:x -->",
+    " **Tags**: b",
+    "`c;d`",
+    "Id: e",
+    "%3B",
+    "；",
+    "é",
+]
 cue_lists = st.lists(
     st.lists(st.sampled_from(PIECES), min_size=1, max_size=8)
     .map(lambda parts: " ".join("".join(parts).split()))
@@ -57,8 +67,12 @@ def test_cues_are_read_as_people_type_them(typed):
     assert (entry.text, entry.when) == ("The text", ("one, two", "three"))
 
 
-def test_an_edit_replaces_all_the_lines_of_wrapped_cues_and_check_finds_a_stray_one(project, memory):
-    path = project.write_log("## [10:00] T\n\n**Applies when**: one;\n  two\n**Id**: abcd\n\n> The text\n")
+def test_an_edit_replaces_all_the_lines_of_wrapped_cues_and_check_finds_a_stray_one(
+    project, memory
+):
+    path = project.write_log(
+        "## [10:00] T\n\n**Applies when**: one;\n  two\n**Id**: abcd\n\n> The text\n"
+    )
     assert memory.edit("abcd", when="three").text == "The text" and "two" not in project.read(path)
     project.write(path, project.read(path).replace("abcd\n", "abcd\n**Applies when**: four\n"))
     assert "given twice" in project.run("check", status=1).stdout
@@ -66,7 +80,10 @@ def test_an_edit_replaces_all_the_lines_of_wrapped_cues_and_check_finds_a_stray_
 
 def test_the_command_line_sets_shows_replaces_and_clears_them(project):
     entry = project.json("add", RULE, "--when", CUES[0], "--when", CUES[1])["entry"]
-    assert entry["when"] == list(CUES) and f"Applies when: {CUES[0]}; " in project.run("show", entry["id"]).stdout
+    assert (
+        entry["when"] == list(CUES)
+        and f"Applies when: {CUES[0]}; " in project.run("show", entry["id"]).stdout
+    )
     assert project.json("edit", entry["id"], "--importance", "4")["entry"]["when"] == list(CUES)
     assert project.json("edit", entry["id"], "--when", "other")["entry"]["when"] == ["other"]
     project.run("edit", entry["id"], "--when", "other", "--clear", "when", status=2)
@@ -87,20 +104,28 @@ def test_the_command_line_sets_shows_replaces_and_clears_them(project):
 )
 def test_a_bad_cue_is_refused_with_its_reason_and_nothing_is_written(project, memory, cues, reason):
     entry, before = memory.add(RULE, when=CUES).entry, project.files()
-    for write in (lambda: memory.add("Another subject", when=cues), lambda: memory.edit(entry.id, when=cues)):
+    for write in (
+        lambda: memory.add("Another subject", when=cues),
+        lambda: memory.edit(entry.id, when=cues),
+    ):
         with pytest.raises(BudmemError, match=reason):
             write()
     assert project.files() == before
 
 
 def test_a_secret_in_a_cue_is_redacted(memory):
-    assert memory.add(RULE, when=f"the token {GITHUB} fails").entry.when == ("the token [REDACTED:github-token] fails",)
+    assert memory.add(RULE, when=f"the token {GITHUB} fails").entry.when == (
+        "the token [REDACTED:github-token] fails",
+    )
 
 
 def test_they_last_through_promoting_merging_and_superseding(memory):
     entry = memory.promote(memory.add(RULE, when=CUES).entry.id)
     assert entry.when == CUES
-    assert memory.add("Never on CPU", merge=entry.id, when=[CUES[0], "third"]).entry.when == (*CUES, "third")
+    assert memory.add("Never on CPU", merge=entry.id, when=[CUES[0], "third"]).entry.when == (
+        *CUES,
+        "third",
+    )
     other = memory.add("The broker has one node", when="fourth").entry
     assert memory.edit(entry.id, merge=other.id).when == (*CUES, "third", "fourth")
     assert memory.add("Scale by hand", supersedes=entry.id).entry.when == (*CUES, "third", "fourth")
@@ -114,13 +139,26 @@ def test_they_last_through_an_export_and_git_notes(project, memory, tmp_path):
         assert [entry["when"] for entry in each.json("list")["entries"]] == [list(CUES)] * 2
 
 
-@pytest.mark.parametrize("typed", [["long " * MAX_CUE + "cue", "short"], [f"cue {n}" for n in range(MAX_CUES + 1)]])
-def test_an_entry_whose_typed_cues_pass_a_limit_is_imported_with_a_warning(project, tmp_path, typed):
-    project.write_log(log_entry(RULE, id="k3f6a2xq").replace("**Id**", f"**Applies when**: {'; '.join(typed)}\n**Id**"))
+@pytest.mark.parametrize(
+    "typed", [["long " * MAX_CUE + "cue", "short"], [f"cue {n}" for n in range(MAX_CUES + 1)]]
+)
+def test_an_entry_whose_typed_cues_pass_a_limit_is_imported_with_a_warning(
+    project, tmp_path, typed
+):
+    project.write_log(
+        log_entry(RULE, id="k3f6a2xq").replace(
+            "**Id**", f"**Applies when**: {'; '.join(typed)}\n**Id**"
+        )
+    )
     other = Project.create(tmp_path / "other")
-    assert "are cut" in other.run("--store", ".", "import", "-", stdin=project.run("export").stdout).stderr
+    assert (
+        "are cut"
+        in other.run("--store", ".", "import", "-", stdin=project.run("export").stdout).stderr
+    )
     (entry,) = other.json("list")["entries"]
-    assert entry["text"] == RULE and [cue[:9] for cue in entry["when"]] == [cue[:9] for cue in typed[:MAX_CUES]]
+    assert entry["text"] == RULE and [cue[:9] for cue in entry["when"]] == [
+        cue[:9] for cue in typed[:MAX_CUES]
+    ]
 
 
 def test_cues_that_two_teammates_change_merge_without_a_conflict():
@@ -147,7 +185,9 @@ def test_cues_that_a_typed_entry_gains_read_back_as_cues_and_leave_its_text(proj
     project.write_log(f"## [10:00] Typed by hand\n{body}")
     (entry,) = memory.entries()
     memory.edit(entry.id, when=CUES)
-    assert [(each.id, each.text, each.when) for each in memory.entries()] == [(entry.id, entry.text, CUES)]
+    assert [(each.id, each.text, each.when) for each in memory.entries()] == [
+        (entry.id, entry.text, CUES)
+    ]
 
 
 @pytest.mark.parametrize("with_model", [True, False])
@@ -162,7 +202,10 @@ def test_they_play_no_part_in_the_check_before_an_append(project, monkeypatch, w
         memory.edit(entry.id, when=[*CUES, *texts])
         after = [memory.add(text, dry_run=True, when=CUES) for text in texts]
     assert [each.status for each in before] == ["added", "conflict", "similar"]
-    verdicts = [[(each.status, [match.score for match in each.matches]) for each in run] for run in (before, after)]
+    verdicts = [
+        [(each.status, [match.score for match in each.matches]) for each in run]
+        for run in (before, after)
+    ]
     assert verdicts[0] == verdicts[1]
 
 
@@ -187,7 +230,11 @@ def test_enrich_lists_the_most_important_first_and_saves_a_batch(project):
     saved = project.json("enrich", "-", stdin=batch)
     assert [entry["when"] for entry in saved["enriched"]] == [["one", "two"], ["three", "four"]]
     assert saved["without_cues"] == project.json("status")["without_cues"] == 2
-    assert project.json("enrich", "-", stdin="curated2: five")["enriched"][0]["when"] == ["one", "two", "five"]
+    assert project.json("enrich", "-", stdin="curated2: five")["enriched"][0]["when"] == [
+        "one",
+        "two",
+        "five",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -202,17 +249,30 @@ def test_enrich_lists_the_most_important_first_and_saves_a_batch(project):
 def test_a_batch_with_a_bad_line_saves_nothing(project, line, reason):
     project.write_log(log_entry("First", id="first222"), log_entry("Second", id="second22"))
     before = project.files()
-    assert re.search(reason, project.run("enrich", "-", stdin=f"first222: fine\n{line}", status=1).stderr)
+    assert re.search(
+        reason, project.run("enrich", "-", stdin=f"first222: fine\n{line}", status=1).stderr
+    )
     assert project.files() == before
 
 
 def test_an_accepted_candidate_and_a_captured_event_take_cues(project, tmp_path):
     project.run("init")
-    record = {"type": "user", "origin": {"kind": "human"}, "message": {"content": "Never push tags by hand"}}
+    record = {
+        "type": "user",
+        "origin": {"kind": "human"},
+        "message": {"content": "Never push tags by hand"},
+    }
     (tmp_path / "t.jsonl").write_text(json.dumps(record))
-    (candidate,) = project.json("flush", "--transcript", tmp_path / "t.jsonl", status=3)["candidates"]
+    (candidate,) = project.json("flush", "--transcript", tmp_path / "t.jsonl", status=3)[
+        "candidates"
+    ]
     project.run("flush", "--accept", candidate["id"], "--when", "cutting a release")
-    event = {"event_type": "decision", "title": "Queues", "summary": "We chose SQS.", "when": ["adding a job"]}
+    event = {
+        "event_type": "decision",
+        "title": "Queues",
+        "summary": "We chose SQS.",
+        "when": ["adding a job"],
+    }
     project.run("capture", stdin=json.dumps(event))
     assert sorted(entry["when"] for entry in project.json("list")["entries"]) == [
         ["adding a job"],

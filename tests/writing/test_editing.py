@@ -12,17 +12,24 @@ pytestmark = pytest.mark.usefixtures("no_model")
 def reworded(project):
     """A promoted entry whose log has gained a line by hand."""
     project.write("MEMORY.md", "- Use structlog <!-- id:aaaa2222 -->\n")
-    return project.write_log(log_entry("Use structlog\n> Not in lambdas", title="Logs", id="aaaa2222"))
+    return project.write_log(
+        log_entry("Use structlog\n> Not in lambdas", title="Logs", id="aaaa2222")
+    )
 
 
 def test_a_merge_keeps_the_logs_own_wording(project, memory, reworded):
-    assert memory.add("Also in cron jobs", merge="aaaa").entry.text == "Use structlog\n\nAlso in cron jobs"
+    assert (
+        memory.add("Also in cron jobs", merge="aaaa").entry.text
+        == "Use structlog\n\nAlso in cron jobs"
+    )
     assert "> Not in lambdas\n>\n> Also in cron jobs\n" in project.read(reworded)
     assert "Not in lambdas" in project.run("show", "aaaa").stdout
 
 
 def test_folding_an_entry_away_keeps_the_logs_own_wording(memory, reworded):
-    assert "Not in lambdas" in memory.edit(memory.add("Ship on Mondays").entry.id, merge="aaaa").text
+    assert (
+        "Not in lambdas" in memory.edit(memory.add("Ship on Mondays").entry.id, merge="aaaa").text
+    )
 
 
 def test_an_edit_shows_the_logs_own_wording_that_it_replaces(memory, reworded, caplog):
@@ -70,7 +77,10 @@ def test_a_change_to_a_personal_entry_says_whose_file_it_is(project):
     project.write_log(log_entry("Pin the toolchain"))
     mine = project.json("add", "--global", "Always use tabs in Makefiles")["entry"]["id"]
     assert "--supersedes" not in project.run("add", "Never use tabs in Makefiles", status=3).stderr
-    assert "--supersedes" in project.run("add", "--global", "Never use tabs in Makefiles", status=3).stderr
+    assert (
+        "--supersedes"
+        in project.run("add", "--global", "Never use tabs in Makefiles", status=3).stderr
+    )
     assert "--global" in project.run("forget", "tabs", status=1).stderr
     assert "your personal MEMORY.md" in project.run("promote", mine).stdout
 
@@ -80,7 +90,10 @@ def test_check_finds_a_bullet_that_a_merge_left_behind(project):
     project.write_log(log_entry("Use npm", title="Installs [SUPERSEDED]", id="aaaa2222"))
     project.write("memory/.forgotten", "bbbb3333\n")
     found = project.json("check", status=1)["findings"]
-    assert [(finding["kind"], finding["line"]) for finding in found] == [("left-behind", 1), ("left-behind", 2)]
+    assert [(finding["kind"], finding["line"]) for finding in found] == [
+        ("left-behind", 1),
+        ("left-behind", 2),
+    ]
 
 
 TABLE = "| Tool | Use |\n|---|---|\n| ruff | lint |\n| | |\n| uv | installs |\n"
@@ -88,7 +101,9 @@ TABLE = "| Tool | Use |\n|---|---|\n| ruff | lint |\n| | |\n| uv | installs |\n"
 
 def test_a_table_goes_whole_with_its_last_rows(project):
     project.write("MEMORY.md", f"Before\n\n{TABLE}\n- After a | b\n")
-    ids = [entry["id"] for entry in project.json("list")["entries"] if entry["text"].startswith("|")]
+    ids = [
+        entry["id"] for entry in project.json("list")["entries"] if entry["text"].startswith("|")
+    ]
     project.run("forget", "--yes", *ids)
     assert project.read("MEMORY.md") == "Before\n\n- After a | b\n"
 
@@ -97,16 +112,21 @@ def test_a_removal_that_one_file_refuses_changes_no_other(project, memory):
     project.write("MEMORY.md", "- Use ruff <!-- id:aaaa2222 -->\n")
     project.write("memory/b.md", TABLE.replace("Use |", "Use <!-- id:bbbb2222 --> |"))
     before = project.files()
-    assert "head of a table" in project.run("forget", "--yes", "aaaa2222", "bbbb2222", status=1).stderr
+    assert (
+        "head of a table" in project.run("forget", "--yes", "aaaa2222", "bbbb2222", status=1).stderr
+    )
     with pytest.raises(BudmemError, match="head of a table"):
         memory.edit("aaaa2222", merge="bbbb2222")
     assert project.files() == before
 
 
 def test_folding_carries_single_fields_over_and_names_what_it_cannot(project, memory, caplog):
-    other = log_entry("Lint before you push", id="bbbb2222", source="PR 77", kind="rule", reviewer="carol")
+    other = log_entry(
+        "Lint before you push", id="bbbb2222", source="PR 77", kind="rule", reviewer="carol"
+    )
     project.write_log(
-        log_entry("Lint first", id="aaaa2222", kind="habit"), other.replace("---", "<!-- why? -->\n\n---")
+        log_entry("Lint first", id="aaaa2222", kind="habit"),
+        other.replace("---", "<!-- why? -->\n\n---"),
     )
     entry = memory.edit("aaaa2222", merge="bbbb2222")
     assert (entry.source, entry.kind) == ("PR 77", "habit")
@@ -117,15 +137,29 @@ def test_folding_carries_single_fields_over_and_names_what_it_cannot(project, me
 
 @pytest.mark.parametrize("verb", [("forget", "--yes"), ("promote",)])
 def test_a_short_word_is_not_taken_for_the_start_of_an_id(project, verb):
-    project.write_log(log_entry("Deploys stop on Fridays", id="ci4kq2xa"), log_entry("Logs are JSON", id="12"))
+    project.write_log(
+        log_entry("Deploys stop on Fridays", id="ci4kq2xa"), log_entry("Logs are JSON", id="12")
+    )
     before = project.files()
-    assert "give more of its id" in project.run(*verb, "ci", status=1).stderr and project.files() == before
-    assert "Fridays" in project.run(*verb, "ci4k").stdout and "JSON" in project.run(*verb, "12").stdout
+    assert (
+        "give more of its id" in project.run(*verb, "ci", status=1).stderr
+        and project.files() == before
+    )
+    assert (
+        "Fridays" in project.run(*verb, "ci4k").stdout and "JSON" in project.run(*verb, "12").stdout
+    )
 
 
 def test_an_edit_names_the_tags_that_only_the_old_text_had(project):
-    project.write_log(log_entry("Log in to staging with swordfish", id="aaaa2222", tags="swordfish, staging, access"))
-    assert "old text: swordfish." in project.run("edit", "aaaa", "--text", "Log in to staging through Vault").stderr
+    project.write_log(
+        log_entry(
+            "Log in to staging with swordfish", id="aaaa2222", tags="swordfish, staging, access"
+        )
+    )
+    assert (
+        "old text: swordfish."
+        in project.run("edit", "aaaa", "--text", "Log in to staging through Vault").stderr
+    )
 
 
 @pytest.mark.parametrize(
@@ -138,13 +172,22 @@ def test_an_edit_names_the_tags_that_only_the_old_text_had(project):
     ],
 )
 @pytest.mark.parametrize("edits", [False, True])
-def test_a_new_label_that_is_close_to_a_known_one_is_pointed_out(project, memory, caplog, fields, close, edits):
-    project.write_log(log_entry("Restart it first", id="aaaa2222", category="runbook", service="api"))
-    assert memory.edit("aaaa", **fields) if edits else memory.add("Queues are durable", **fields).entry
+def test_a_new_label_that_is_close_to_a_known_one_is_pointed_out(
+    project, memory, caplog, fields, close, edits
+):
+    project.write_log(
+        log_entry("Restart it first", id="aaaa2222", category="runbook", service="api")
+    )
+    assert (
+        memory.edit("aaaa", **fields) if edits else memory.add("Queues are durable", **fields).entry
+    )
     assert re.findall(r"beside (\w+)", caplog.text) == [close] * bool(close)
 
 
 def test_a_field_past_its_limit_does_not_stop_a_fold_halfway(project, memory, caplog):
-    project.write_log(log_entry("Lint first", id="aaaa2222"), log_entry("Then push", id="bbbb2222", source="x " * 600))
+    project.write_log(
+        log_entry("Lint first", id="aaaa2222"),
+        log_entry("Then push", id="bbbb2222", source="x " * 600),
+    )
     assert memory.edit("aaaa2222", merge="bbbb2222").source is None
     assert len(memory.entries()) == 1 and "Source: x x" in caplog.text

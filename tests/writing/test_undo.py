@@ -28,7 +28,9 @@ _MORE_WRITES = {
     "replace a promoted guard": ("add Delta --supersedes aaaa --keep-guards", ""),
     "fold a guard away": ("edit bbbb --merge aaaa", ""),
 }
-_UNDONE = {name: write for name, write in (WRITES | _MORE_WRITES).items() if name not in _NOT_UNDONE}
+_UNDONE = {
+    name: write for name, write in (WRITES | _MORE_WRITES).items() if name not in _NOT_UNDONE
+}
 
 
 def texts(project):
@@ -77,7 +79,10 @@ def test_later_hand_edits_are_kept(project, memory, newline):
     project.write(first.path, edited.replace("\n", newline))
     project.run("undo")
     project.run("undo")
-    assert texts(project) == ["Lint twice", "Typed by hand"] and memory.get(first.id).tags == first.tags
+    assert (
+        texts(project) == ["Lint twice", "Typed by hand"]
+        and memory.get(first.id).tags == first.tags
+    )
     assert project.read(first.path).count("\n") == project.read(first.path).count(newline)
 
 
@@ -164,7 +169,10 @@ def test_nor_may_an_agent_bring_back_an_override_by_it(project):
 @posix_only
 def test_at_a_terminal_it_asks_about_a_guard_and_each_answer_is_a_write_of_its_own(project):
     project.run("add", "Never pip", "--forbid-command", "pip")
-    inbox.put(Store(project.root), [inbox.Item(key, f"Say {key}", inbox.SAID) for key in ("first", "second")])
+    inbox.put(
+        Store(project.root),
+        [inbox.Item(key, f"Say {key}", inbox.SAID) for key in ("first", "second")],
+    )
     project.at_terminal("flush", answers=["no", "no"])
     project.run("undo")
     assert waiting(project) == ["Say second"]
@@ -179,7 +187,9 @@ def test_an_edit_in_the_editor_is_taken_back(project, memory, tmp_path):
     entry = memory.add("Lint first").entry
     before = project.files()
     script = tmp_path / "editor.py"
-    script.write_text("import sys, pathlib\np = pathlib.Path(sys.argv[-1])\np.write_text(p.read_text() + '- More')")
+    script.write_text(
+        "import sys, pathlib\np = pathlib.Path(sys.argv[-1])\np.write_text(p.read_text() + '- More')"
+    )
     project.run("edit", entry.id, env={"EDITOR": f'"{sys.executable}" "{script}"'})
     project.run("undo")
     assert project.files() == before
@@ -191,10 +201,15 @@ def test_a_personal_write_is_taken_back_only_in_the_clone_that_made_it(project, 
     project.run("add", "Deploys stop on Fridays")
     inbox.put(Store(project.root), [inbox.Item("offeredx", "I like zebras", inbox.SAID)])
     project.run("flush", "--global", "--accept", "offeredx")
-    assert all("zebras" not in str(undo_log.changes_of(Store(project.root), each["id"])) for each in writes(project))
+    assert all(
+        "zebras" not in str(undo_log.changes_of(Store(project.root), each["id"]))
+        for each in writes(project)
+    )
     assert "Lint first" in other.run("undo").stdout
     assert "your personal" in project.run("undo").stdout
-    assert project.json("list", "--global")["entries"] == [] and waiting(project) == ["I like zebras"]
+    assert project.json("list", "--global")["entries"] == [] and waiting(project) == [
+        "I like zebras"
+    ]
 
 
 def writes(project):
@@ -236,7 +251,10 @@ def test_forget_leaves_the_text_in_no_file(project, memory, home, monkeypatch, i
     inbox.put(Store(project.root), [inbox.Item("offeredx", f"No! {text}.", inbox.SAID)])
     project.run("add", "--global", "I like zebras")
     sessions.hold(Store(home / "data/budmem/personal"), "agent", f"- [{entry_id}] {text}")
-    assert Session(project).denial("zanzibarquux") and entry_id in project.run("search", "codeword").stdout
+    assert (
+        Session(project).denial("zanzibarquux")
+        and entry_id in project.run("search", "codeword").stdout
+    )
     if is_open_elsewhere:
         assert memory.get(entry_id)
     assert len(holders("zanzibarquux", project.root / ".git", project.root / ".budmem")) >= 3
@@ -251,7 +269,9 @@ def test_nor_a_text_that_was_merged_into_it_or_said_in_a_package(project, memory
     entry = memory.add("Lint first").entry
     project.write("api/MEMORY.md", "# API\n")
     project.commit()
-    event = json.dumps({"event_type": "decision", "title": "Deal", "summary": "Its codeword is zanzibarquux"})
+    event = json.dumps(
+        {"event_type": "decision", "title": "Deal", "summary": "Its codeword is zanzibarquux"}
+    )
     merged = project.json("capture", stdin=event)["promoted_memory_id"]
     assert project.json("capture", stdin=event, cwd="api")["status"] == "duplicate"
     memory.edit(entry.id, merge=merged)

@@ -36,7 +36,9 @@ def test_the_same_text_in_the_personal_store_is_a_duplicate(project, memory, mea
 
 
 @pytest.mark.parametrize("answer", ["supersedes", "merge"])
-def test_an_answer_that_names_a_forgotten_entry_writes_nothing(project, memory, other, meanwhile, answer):
+def test_an_answer_that_names_a_forgotten_entry_writes_nothing(
+    project, memory, other, meanwhile, answer
+):
     project.write_log(log_entry("Use npm", id="aaaa2222"))
     meanwhile(lambda: other.forget("aaaa2222"))
     with pytest.raises(UnknownEntryError):
@@ -51,7 +53,9 @@ def test_fixing_a_dead_path_keeps_an_edit(project, memory, other, meanwhile):
     project.commit()
     project.write_log(log_entry("The parser is in `src/a.py`.", id="aaaa2222"))
     (case,) = review(corpus_of(memory), ["stale-link"])
-    meanwhile(lambda: other.edit("aaaa2222", text="The parser is in `src/a.py`. It is not thread-safe."))
+    meanwhile(
+        lambda: other.edit("aaaa2222", text="The parser is in `src/a.py`. It is not thread-safe.")
+    )
     review_actions.apply(corpus_of(memory), "fix", case)
     assert memory.get("aaaa2222").text == "The parser is in `src/b.py`. It is not thread-safe."
 
@@ -60,6 +64,10 @@ def test_opposite_answers_to_a_conflict_leave_one_entry_current(project, memory,
     project.write_log(log_entry(RULE), log_entry(RULE.replace("Always", "Never")))
     (case,) = review(corpus_of(memory), ["conflict"])
     kept = case.entries[1]
-    meanwhile(lambda: review_actions.apply(corpus_of(other), "supersede", review_actions.keeping(case, kept.id)))
+    meanwhile(
+        lambda: review_actions.apply(
+            corpus_of(other), "supersede", review_actions.keeping(case, kept.id)
+        )
+    )
     assert "already answered" in review_actions.apply(corpus_of(memory), "supersede", case)
     assert [entry.id for entry in memory.entries()] == [kept.id]

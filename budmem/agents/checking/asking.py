@@ -24,8 +24,14 @@ _DENIALS_BEFORE_GIVING_UP = 3
 
 def at_end_of_turn(turn: Facts, event: Event, starts: Sequence[Any]) -> Reply:
     foreign = set()
-    if event.is_subagent:  # it shares the working tree with other agents, and cannot answer for their files
-        foreign = turn.names_of_other_agents("written") - turn.names("written") - set(map(file_key, event.files))
+    if (
+        event.is_subagent
+    ):  # it shares the working tree with other agents, and cannot answer for their files
+        foreign = (
+            turn.names_of_other_agents("written")
+            - turn.names("written")
+            - set(map(file_key, event.files))
+        )
     raised = end.raised_in(turn, starts, foreign)
     if turn.names("continued"):
         end.count_mended(turn, raised)
@@ -41,18 +47,27 @@ def at_end_of_turn(turn: Facts, event: Event, starts: Sequence[Any]) -> Reply:
         " Patterns raised them, so judge by each rule's own words. budmem does not ask twice."
     )
     if event.is_subagent:
-        request += " Then give your whole report again, because only your last message is passed on."
+        request += (
+            " Then give your whole report again, because only your last message is passed on."
+        )
     subject = "this turn's" if event.can_continue else "your last turn's"
     opening = f"budmem compared {subject} changes with the saved rules, and they raise {count(len(new), 'rule')}."
     text = "\n".join([CHECK_OPENING, opening, *rules, request, CHECK_CLOSING])
     ids = ", ".join(each.guard.id for each in asked)
     if event.can_continue:
-        return Reply(continuation=text, for_user=f"budmem asked the agent to check its changes against {ids}.")
+        return Reply(
+            continuation=text,
+            for_user=f"budmem asked the agent to check its changes against {ids}.",
+        )
     turn.shared.write("undelivered", ["text"], text)
-    return Reply(for_user=f"budmem: the changes raise {ids}. The agent is told with your next prompt.")
+    return Reply(
+        for_user=f"budmem: the changes raise {ids}. The agent is told with your next prompt."
+    )
 
 
-def before_command(turn: Facts, event: Event, raised: Sequence[Question], *, is_first_hook: bool) -> Reply:
+def before_command(
+    turn: Facts, event: Event, raised: Sequence[Question], *, is_first_hook: bool
+) -> Reply:
     """A denial. `is_first_hook` is false if another registration of the hook has answered the same call."""
     asked, rules = _listed(raised, event)
     required = [each for each in asked if each.is_requirement]
@@ -65,20 +80,30 @@ def before_command(turn: Facts, event: Event, raised: Sequence[Question], *, is_
     if is_first_hook:
         turn.write("denied", [ids], denials)
         questions.count(asked, "denials")
-    lines = [f"budmem stopped this call, because the change that it covers raises {count(len(raised), 'saved rule')}."]
+    lines = [
+        f"budmem stopped this call, because the change that it covers raises {count(len(raised), 'saved rule')}."
+    ]
     lines += rules
     if not required:
-        lines.append("Mend the change if it breaks a rule. Then make the same call again, and it will pass.")
+        lines.append(
+            "Mend the change if it breaks a rule. Then make the same call again, and it will pass."
+        )
         return Reply(denial="\n".join(lines))
     way_out = f"tell the user why: only they can lift the rule, with `budmem allow {ids}`. Do not work around it."
     if denials >= _DENIALS_BEFORE_GIVING_UP:
-        lines.append(f"This is denial {denials} in this turn. Do not try the call again. End your turn, and {way_out}")
+        lines.append(
+            f"This is denial {denials} in this turn. Do not try the call again. End your turn, and {way_out}"
+        )
         notice = f"budmem has stopped the agent {denials} times for an unmet rule. `budmem allow {ids}` lifts it."
         return Reply(denial="\n".join(lines), for_user=notice)
     lines.append("Do what is required, and then make the call again.")
     if any(place.kind == "missing-command" for each in required for place in each.places):
-        lines.append("A required command also counts if it comes first in the same line, followed by `&&` and no pipe.")
-    lines.append(f"If that cannot be done, or does not apply to this change, end your turn and {way_out}")
+        lines.append(
+            "A required command also counts if it comes first in the same line, followed by `&&` and no pipe."
+        )
+    lines.append(
+        f"If that cannot be done, or does not apply to this change, end your turn and {way_out}"
+    )
     return Reply(denial="\n".join(lines))
 
 
@@ -87,7 +112,9 @@ def _listed(raised: Sequence[Question], event: Event) -> tuple[list[Question], l
     asked = list(raised[:MOST_RULES])
     forms = [_forms(each) for each in asked]
     texts = [each[0] for each in forms]
-    room = event.client.MAX_REPLY_BYTES - _FRAME_BYTES - sum(len(text.encode()) + 1 for text in texts)
+    room = (
+        event.client.MAX_REPLY_BYTES - _FRAME_BYTES - sum(len(text.encode()) + 1 for text in texts)
+    )
     # Every rule gets its words before any gets all of its lines.
     for size in (1, 2):
         for number, each in enumerate(forms):

@@ -67,7 +67,10 @@ def _items(audit: Audit) -> Iterator[tuple[str, str]]:
     for rule in audit.raised:
         entry = entries.get(rule.guard.id)
         reasons = "".join(f"\n{reason}" for reason in rule.reasons)
-        yield _RAISED, f"- [{rule.guard.id}] {inert((entry.wording if entry else rule.guard.text) + reasons)}"
+        yield (
+            _RAISED,
+            f"- [{rule.guard.id}] {inert((entry.wording if entry else rule.guard.text) + reasons)}",
+        )
     for entry in audit.rules:
         if entry.id not in raised:
             yield _heading(entry), f"- [{entry.id}] {inert(entry.wording)}"

@@ -18,7 +18,10 @@ def turn_of(event: Event) -> Facts:
 
 
 def before_tool(
-    store: Store, guarded: Mapping[Store, Sequence[Guard]], event: Event, is_first_hook: Callable[[], bool]
+    store: Store,
+    guarded: Mapping[Store, Sequence[Guard]],
+    event: Event,
+    is_first_hook: Callable[[], bool],
 ) -> Reply:
     """A denial by `Check before`, if there is one, of a call that breaks no ban."""
     turn, call = turn_of(event), event.call
@@ -26,7 +29,9 @@ def before_tool(
         from budmem.operations.turns import start
 
         start.before_writing(turn, store, guarded, call)
-    fields = {tuple(guard.check_before) for own in guarded.values() for guard in own if guard.check_before}
+    fields = {
+        tuple(guard.check_before) for own in guarded.values() for guard in own if guard.check_before
+    }
     if not (fields and event.command):
         return Reply()
     from budmem.operations.turns import runs
@@ -38,7 +43,11 @@ def before_tool(
     from budmem.operations.turns import check_before
 
     raised = check_before.raised_before(turn.shared, store, guarded, call, reading[1])
-    return asking.before_command(turn, event, raised, is_first_hook=is_first_hook()) if raised else Reply()
+    return (
+        asking.before_command(turn, event, raised, is_first_hook=is_first_hook())
+        if raised
+        else Reply()
+    )
 
 
 def reply_to(event: Event) -> Reply:
@@ -46,7 +55,11 @@ def reply_to(event: Event) -> Reply:
     turn = turn_of(event)
     if event.kind in ("stop", "subagent_stop"):
         return _at_stop(turn, event)
-    if event.kind == "prompt" and not event.is_subagent and (held := turn.shared.read("undelivered")):
+    if (
+        event.kind == "prompt"
+        and not event.is_subagent
+        and (held := turn.shared.read("undelivered"))
+    ):
         turn.shared.drop("undelivered")
         return Reply(held["text"])
     return Reply()
@@ -126,7 +139,9 @@ def _is_continuation(turn: Facts, event: Event) -> bool:
     return event.relays_hooks and CHECK_OPENING in prompt and bool(turn.names("continued"))
 
 
-def _guarded_stores(roots: Sequence[Path], event: Event) -> Iterator[tuple[Store, Mapping[Store, Sequence[Guard]]]]:
+def _guarded_stores(
+    roots: Sequence[Path], event: Event
+) -> Iterator[tuple[Store, Mapping[Store, Sequence[Guard]]]]:
     """Each store at which some guard is in force, with the guards of all the stores that are read with it."""
     for root in roots:
         from budmem.agents.event_stores import project_of, stores_for

@@ -20,7 +20,9 @@ _RULE_WIDTH = 600
 _TOO_LARGE = "the call was too large to check"
 
 
-def answer(root: Path, event: Event, data: bytes, started: float, send: Callable[[Reply], None]) -> None:
+def answer(
+    root: Path, event: Event, data: bytes, started: float, send: Callable[[Reply], None]
+) -> None:
     if not (event.command or event.writes or event.is_too_large):
         return
     project = project_of(root, event)
@@ -38,7 +40,9 @@ def answer(root: Path, event: Event, data: bytes, started: float, send: Callable
         _log_failure(root, error)
         raise
     if verdict.late or verdict.unreadable:
-        reason = "the command could not be parsed" if verdict.unreadable else "patterns ran out of time"
+        reason = (
+            "the command could not be parsed" if verdict.unreadable else "patterns ran out of time"
+        )
         journal.record(stores[0], "unguarded", reason=reason, ids=verdict.late[: journal.MOST_IDS])
 
     def is_first_hook() -> bool:
@@ -73,12 +77,16 @@ def _stores(root: Path, event: Event, *, every_package: bool = False) -> list[St
         if root == following or not location.is_store(following):
             return []
         return _stores(following, event, every_package=every_package)
-    return sorted((each for each in stores if each.config.hooks), key=lambda each: each is not store)
+    return sorted(
+        (each for each in stores if each.config.hooks), key=lambda each: each is not store
+    )
 
 
 def _log_failure(root: Path, error: Exception) -> None:
     reason = str(error) if isinstance(error, BudmemError) else type(error).__name__
-    journal.record_in(location.state_dir(root, location.find_repo(root)), "unguarded", reason=reason)
+    journal.record_in(
+        location.state_dir(root, location.find_repo(root)), "unguarded", reason=reason
+    )
 
 
 def _warnings(root: Path, breaches: Sequence[Breach]) -> dict[str, str]:
@@ -86,8 +94,13 @@ def _warnings(root: Path, breaches: Sequence[Breach]) -> dict[str, str]:
     with suppress(Exception):
         from budmem.operations.outdated_warnings import warnings_by_id
 
-        guards = [breach.guard for breach in breaches if breach.guard.origin not in ("personal", "shared")]
-        found = (warnings_by_id(root / place, [g.id for g in guards]) for place in {guard.store for guard in guards})
+        guards = [
+            breach.guard for breach in breaches if breach.guard.origin not in ("personal", "shared")
+        ]
+        found = (
+            warnings_by_id(root / place, [g.id for g in guards])
+            for place in {guard.store for guard in guards}
+        )
         return {entry_id: warning for each in found for entry_id, warning in each.items()}
     return {}
 
@@ -99,7 +112,10 @@ def _reason(breaches: Sequence[Breach], warnings: Mapping[str, str]) -> str:
 
     lines = ["budmem stopped this call, because it breaks a saved rule."]
     for breach in breaches[:_MOST_RULES]:
-        lines += [f"{breach.guard.name}: {shorten(breach.guard.text, _RULE_WIDTH)}", f"  {matched(breach)}"]
+        lines += [
+            f"{breach.guard.name}: {shorten(breach.guard.text, _RULE_WIDTH)}",
+            f"  {matched(breach)}",
+        ]
         if warning := warnings.get(breach.guard.id):
             lines.append(f"  ({warning})")
     if more := len(breaches[_MOST_RULES:]):

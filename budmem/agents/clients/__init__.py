@@ -24,7 +24,11 @@ def named(name: str) -> Client:
 
 def calling(name: str, payload: object) -> Client:
     """The client that sent an event to the hook that was registered for `name`."""
-    if name == DEFAULT and isinstance(payload, dict) and any(key in payload for key in _FOREIGN_KEYS):
+    if (
+        name == DEFAULT
+        and isinstance(payload, dict)
+        and any(key in payload for key in _FOREIGN_KEYS)
+    ):
         for client in map(named, _BORROWERS):
             if cast(Borrower, client).is_calling(payload):
                 return client

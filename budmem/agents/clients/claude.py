@@ -14,7 +14,16 @@ from budmem.agents.conversations import Project, files, opening
 from budmem.agents.events import Event, Reply
 from budmem.agents.loading import Folder, Loaded
 from budmem.agents.payloads import joined_text, text_at
-from budmem.agents.settings_files import JsonFile, Part, Place, Scope, Settings, drop_if_empty, part, present
+from budmem.agents.settings_files import (
+    JsonFile,
+    Part,
+    Place,
+    Scope,
+    Settings,
+    drop_if_empty,
+    part,
+    present,
+)
 from budmem.bridges.files import edits
 from budmem.errors import StoreError
 from budmem.guards.guard import Change, Write
@@ -29,7 +38,9 @@ _NAME_WIDTH = 200  # of a project's folder, before a hash takes the place of the
 APPROVAL = ""
 DEFERRED = ()
 
-_TOOLS = payloads.Tools(("Bash", "PowerShell"), ("Read",), ("Edit", "MultiEdit", "Write", "NotebookEdit"))
+_TOOLS = payloads.Tools(
+    ("Bash", "PowerShell"), ("Read",), ("Edit", "MultiEdit", "Write", "NotebookEdit")
+)
 _OWN_RULES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _DEFAULT_CHOICE = "claude-md-or-agents-md"
 _EXIT_CODE = r"\AExit code \d+\s*"
@@ -58,7 +69,9 @@ ALLOWED = (
 
 def _group(seconds: int, matcher: str = "") -> Settings:
     """Copilot runs these too, on Windows in PowerShell, and would deny every tool if the command failed there."""
-    return hook_tables.group(hook_tables.command(), seconds, matcher, powershell=hook_tables.powershell())
+    return hook_tables.group(
+        hook_tables.command(), seconds, matcher, powershell=hook_tables.powershell()
+    )
 
 
 # Time-outs are in seconds. A first run builds the index, and a transcript may be hundreds of megabytes.
@@ -128,7 +141,9 @@ def _notebook_writes(given: Any, cwd: Path) -> tuple[Write, ...]:
 def _cell(notebook: Path, cell_id: str) -> str:
     """The source of a cell. The client calls one that has no id by its number."""
     with suppress(StoreError, OSError, ValueError, TypeError):
-        for number, cell in enumerate(present(json.loads(edits.read(notebook) or ""), "cells", list)):
+        for number, cell in enumerate(
+            present(json.loads(edits.read(notebook) or ""), "cells", list)
+        ):
             if cell_id in (text_at(cell, "id"), f"cell-{number}"):
                 return "".join(present(cell, "source", list)) or text_at(cell, "source")
     return ""
@@ -149,12 +164,26 @@ def typed(record: dict[str, Any]) -> str:
             return feedback
         case {"type": "user", "message": {"content": content}} if _is_human(record):
             return joined_text(content)
-        case {"type": "user", "message": {"content": content}} if not record.keys() & {"origin", "turnOrigin"}:
+        case {"type": "user", "message": {"content": content}} if not record.keys() & {
+            "origin",
+            "turnOrigin",
+        }:
             # Older versions do not say who wrote a message. What the client writes itself starts with a tag.
-            return "" if (text := joined_text(content)).lstrip().startswith(("<", "[Request interrupted")) else text
-        case {"type": "attachment", "attachment": {"type": "queued_command", "prompt": prompt} as queued}:
+            return (
+                ""
+                if (text := joined_text(content)).lstrip().startswith(("<", "[Request interrupted"))
+                else text
+            )
+        case {
+            "type": "attachment",
+            "attachment": {"type": "queued_command", "prompt": prompt} as queued,
+        }:
             is_prompt = queued.get("commandMode", "prompt") == "prompt" and not queued.get("isMeta")
-            return joined_text(prompt) if is_prompt and ("origin" not in queued or _is_human(queued)) else ""
+            return (
+                joined_text(prompt)
+                if is_prompt and ("origin" not in queued or _is_human(queued))
+                else ""
+            )
     return ""
 
 
@@ -173,7 +202,9 @@ def _is_human(record: dict[str, Any]) -> bool:
 def conversations(project: Project) -> Iterator[Path]:
     """A folder is named after where the client was started, and several paths give one name."""
     names = tuple(_folder_name(folder) for folder in project.folders)
-    for folder in (folder for folder in _home().glob("projects/*") if folder.name.startswith(names)):
+    for folder in (
+        folder for folder in _home().glob("projects/*") if folder.name.startswith(names)
+    ):
         for path in files(folder, "*.jsonl"):
             cwd = next((record["cwd"] for record in opening(path) if "cwd" in record), "")
             if project.has(cwd) or (folder.name in names and _folder_name(cwd) != folder.name):
@@ -181,9 +212,17 @@ def conversations(project: Project) -> Iterator[Path]:
 
 
 def memory_folders(project: Project) -> list[Path]:
-    found = (folder for each in project.folders for folder in _home().glob(f"projects/{_folder_name(each)}*/memory"))
+    found = (
+        folder
+        for each in project.folders
+        for folder in _home().glob(f"projects/{_folder_name(each)}*/memory")
+    )
     names = set(map(_folder_name, project.folders))
-    return [folder for folder in found if folder.parent.name[:_NAME_WIDTH] in names and files(folder, "*.md")]
+    return [
+        folder
+        for folder in found
+        if folder.parent.name[:_NAME_WIDTH] in names and files(folder, "*.md")
+    ]
 
 
 def _folder_name(folder: object) -> str:
@@ -197,7 +236,9 @@ def rule_files(folder: Folder) -> list[Loaded]:
     """
     patterns = [*_OWN_RULES, ".claude/rules/**/*.md"]
     choice = _choice_of_rules()
-    if choice == "claude-md-and-agents-md" or (choice == _DEFAULT_CHOICE and not _has_own_rules(folder)):
+    if choice == "claude-md-and-agents-md" or (
+        choice == _DEFAULT_CHOICE and not _has_own_rules(folder)
+    ):
         patterns += ["AGENTS.md", ".claude/AGENTS.md"]
     return [Loaded(pattern, follows_imports=True) for pattern in patterns]
 
@@ -205,13 +246,21 @@ def rule_files(folder: Folder) -> list[Loaded]:
 def _choice_of_rules() -> str:
     """The setting "Project instructions", which only the user's own settings can hold."""
     plugins = present(settings_files.peek(_home() / "settings.json"), "pluginConfigs", dict)
-    options = (present(plugins[name], "options", dict) for name in plugins if name.endswith("agents-md@builtin"))
+    options = (
+        present(plugins[name], "options", dict)
+        for name in plugins
+        if name.endswith("agents-md@builtin")
+    )
     return text_at(next(options, {}), "instructionFiles") or _DEFAULT_CHOICE
 
 
 def _has_own_rules(folder: Folder) -> bool:
     """Whether a CLAUDE.md is in the folder, or at or above the start. The user's personal one does not count."""
-    files = (each / name for each in (folder.path, folder.start, *folder.start.parents) for name in _OWN_RULES)
+    files = (
+        each / name
+        for each in (folder.path, folder.start, *folder.start.parents)
+        for name in _OWN_RULES
+    )
     return any(file != _home() / "CLAUDE.md" and os.path.isfile(file) for file in files)
 
 
@@ -231,7 +280,9 @@ def parts(scope: Scope) -> Iterator[Part]:
         if (scope.base / ".git").exists():
             yield _exclusion(location.common_dir(scope.base) / "info" / "exclude", local)
     home = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home())
-    yield settings_files.server_in_json(JsonFile(scope.place(".mcp.json", home / ".claude.json")), "mcpServers")
+    yield settings_files.server_in_json(
+        JsonFile(scope.place(".mcp.json", home / ".claude.json")), "mcpServers"
+    )
 
 
 def is_approved(scope: Scope, base: Path) -> bool:
@@ -244,10 +295,18 @@ def _settings(place: Place) -> Part:
 
 def _exclusion(path: Path, local: Part) -> Part:
     def put(text: str | None) -> str | None:
-        return text if _EXCLUSION in (text or "") else with_lines(text or "", _EXCLUSION.splitlines(), "\n")
+        return (
+            text
+            if _EXCLUSION in (text or "")
+            else with_lines(text or "", _EXCLUSION.splitlines(), "\n")
+        )
 
     def take(text: str | None) -> str | None:
-        return text and text.replace(_EXCLUSION, "") if local.take(edits.read(local.place.path)) is None else text
+        return (
+            text and text.replace(_EXCLUSION, "")
+            if local.take(edits.read(local.place.path)) is None
+            else text
+        )
 
     return Part(Place(path), "the rule that ignores the local settings", put, take)
 
@@ -256,7 +315,9 @@ def inspect(base: Path) -> dict[str, bool]:
     """Each may come from the project, the user or the plugin."""
     user, own = _home(), base / ".claude"
     found = list(_in_force(base))
-    plugin = any({name: on for each in found for name, on in _plugin_switches(each).items()}.values())
+    plugin = any(
+        {name: on for each in found for name, on in _plugin_switches(each).items()}.values()
+    )
     skill = any((folder / "skills/budmem/SKILL.md").is_file() for folder in (own, user))
     return {"skill": skill or plugin, "hooks": plugin or any(map(hook_tables.hooked, found))}
 
@@ -293,5 +354,7 @@ def _remove(settings: Settings) -> None:
 def _plugin_switches(settings: Settings) -> dict[str, bool]:
     """Whether the plugin is on, by each marketplace that these settings name for it."""
     return {
-        name: bool(on) for name, on in present(settings, "enabledPlugins", dict).items() if name.startswith("budmem@")
+        name: bool(on)
+        for name, on in present(settings, "enabledPlugins", dict).items()
+        if name.startswith("budmem@")
     }

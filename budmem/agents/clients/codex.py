@@ -29,7 +29,9 @@ _REQUEST = r"(?ms).*^## My request(?: for Codex)?:\s*"
 
 
 def _group(seconds: int, matcher: str = "") -> Settings:
-    return hook_tables.group(hook_tables.command("codex"), seconds, matcher, commandWindows=hook_tables.call("codex"))
+    return hook_tables.group(
+        hook_tables.command("codex"), seconds, matcher, commandWindows=hook_tables.call("codex")
+    )
 
 
 # Time-outs are in seconds, and SessionEnd may have no more than 3. A change here needs every user's approval again.
@@ -61,16 +63,22 @@ def read_event(payload: Any) -> Event | None:
         match record:
             case {"payload": {"type": "function_call", "arguments": str(arguments)}}:
                 with suppress(ValueError):
-                    event = event._replace(cwd=event.cwd / text_at(json.loads(arguments), "workdir"))
+                    event = event._replace(
+                        cwd=event.cwd / text_at(json.loads(arguments), "workdir")
+                    )
             case {"payload": {"item": {"type": "CommandExecution", "exit_code": int(status)}}}:
                 event = event._replace(succeeded=status == 0)
-    if event.kind == "after_tool" and not event.succeeded:  # with no record, the output may still be an error
+    if (
+        event.kind == "after_tool" and not event.succeeded
+    ):  # with no record, the output may still be an error
         return event._replace(kind="failure", error=text_at(payload, "tool_response"))
     return event
 
 
 def _records_of(call: str, transcript: Path | None) -> Iterator[object]:
-    for _, line in reversed(list(payloads.lines_with(transcript, call and f'"{call}"', _TAIL_BYTES))):
+    for _, line in reversed(
+        list(payloads.lines_with(transcript, call and f'"{call}"', _TAIL_BYTES))
+    ):
         with suppress(ValueError, RecursionError):
             yield json.loads(line)
 
@@ -82,7 +90,10 @@ def may_hold_words(line: bytes) -> bool:
 def typed(record: dict[str, Any]) -> str:
     """Not every record whose role is the user's: those also hold AGENTS.md and what hooks said."""
     match record:
-        case {"type": "event_msg", "payload": {"item": {"type": "UserMessage", "content": content}}}:
+        case {
+            "type": "event_msg",
+            "payload": {"item": {"type": "UserMessage", "content": content}},
+        }:
             return _own(joined_text(content))
         case {"type": "event_msg", "payload": {"type": "user_message", "message": str(message)}}:
             return _own(message)
@@ -91,7 +102,10 @@ def typed(record: dict[str, Any]) -> str:
 
 def answered(record: dict[str, Any]) -> str:
     match record:
-        case {"type": "event_msg", "payload": {"item": {"type": "AgentMessage", "content": list(blocks)}}}:
+        case {
+            "type": "event_msg",
+            "payload": {"item": {"type": "AgentMessage", "content": list(blocks)}},
+        }:
             return "\n\n".join(text_at(block, "text") for block in blocks)
         case {"type": "event_msg", "payload": {"type": "agent_message", "message": str(message)}}:
             return message
@@ -107,7 +121,9 @@ def _own(message: str) -> str:
 def conversations(project: Project) -> Iterator[Path]:
     """The newest come first. Codex compresses old ones."""
     patterns = (
-        f"{folder}/**/rollout-*.jsonl{end}" for folder in ("sessions", "archived_sessions") for end in ("", ".zst")
+        f"{folder}/**/rollout-*.jsonl{end}"
+        for folder in ("sessions", "archived_sessions")
+        for end in ("", ".zst")
     )
     for path in reversed(files(_home(), *patterns)):
         head = first_record(path, "session_meta")
@@ -124,7 +140,11 @@ def rule_files(folder: Folder) -> list[Loaded]:
     settings = peek(_home() / "config.toml")
     for each in folder.down_to_start:
         settings |= peek(each / ".codex/config.toml")
-    others = (name for name in present(settings, "project_doc_fallback_filenames", list) if isinstance(name, str))
+    others = (
+        name
+        for name in present(settings, "project_doc_fallback_filenames", list)
+        if isinstance(name, str)
+    )
     names = ["AGENTS.override.md", "AGENTS.md", *others]
     room = settings.get("project_doc_max_bytes")
     room = room if isinstance(room, int) else _RULE_BYTES
@@ -145,7 +165,11 @@ def parts(scope: Scope) -> Iterator[Part]:
 
 def _hooks_file(scope: Scope) -> Place:
     """Codex reads the main checkout's in each worktree that has a .codex folder."""
-    return Scope(scope.base and location.main_checkout(scope.base)).place(".codex", _home()).within("hooks.json")
+    return (
+        Scope(scope.base and location.main_checkout(scope.base))
+        .place(".codex", _home())
+        .within("hooks.json")
+    )
 
 
 def is_approved(scope: Scope, base: Path) -> bool:
@@ -158,7 +182,9 @@ def is_approved(scope: Scope, base: Path) -> bool:
             for second, hook in enumerate(present(item, "hooks", list)):
                 state = present(states, f"{path}:{name}:{first}:{second}", dict)
                 is_on = state.get("enabled", True)
-                if hook_tables.runs_hook(hook) and not (is_on and state.get("trusted_hash") == _hash(name, item, hook)):
+                if hook_tables.runs_hook(hook) and not (
+                    is_on and state.get("trusted_hash") == _hash(name, item, hook)
+                ):
                     return False
     return True
 
@@ -167,8 +193,14 @@ def _hash(event: str, item: Settings, hook: Settings) -> str:
     import hashlib
 
     command = hook.get("commandWindows", hook["command"]) if os.name == "nt" else hook["command"]
-    own = {"async": False, **{key: hook[key] for key in hook if key != "commandWindows"}, "command": command}
-    text = json.dumps({**item, "event_name": event, "hooks": [own]}, sort_keys=True, separators=(",", ":"))
+    own = {
+        "async": False,
+        **{key: hook[key] for key in hook if key != "commandWindows"},
+        "command": command,
+    }
+    text = json.dumps(
+        {**item, "event_name": event, "hooks": [own]}, sort_keys=True, separators=(",", ":")
+    )
     return f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
 
 

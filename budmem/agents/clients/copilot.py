@@ -48,7 +48,10 @@ _TOOLS = payloads.Tools(
 )
 _INSTRUCTIONS = ".github/instructions/**/*.instructions.md"
 _TASK = "create_and_run_task"
-_WAITERS = ("read_bash", "read_powershell")  # give the result of a command that ran in the background
+_WAITERS = (
+    "read_bash",
+    "read_powershell",
+)  # give the result of a command that ran in the background
 _STATUS = r"(?:<[^<>\n]*exit code|Command exited with code) (-?\d+)>?\s*\Z"
 _STATUS_WIDTH = 1000  # of the end of a result, in which that status is looked for
 # How the prompts open that the CLI writes itself. Nothing else in their payload tells them from the user's.
@@ -61,8 +64,13 @@ _NOT_TYPED = (
 
 
 def _hook(seconds: int, matcher: str = "") -> Settings:
-    lines = {"command": hook_tables.command("copilot"), "powershell": hook_tables.powershell("copilot")}
-    return {"type": "command", **lines, "timeoutSec": seconds} | ({"matcher": matcher} if matcher else {})
+    lines = {
+        "command": hook_tables.command("copilot"),
+        "powershell": hook_tables.powershell("copilot"),
+    }
+    return {"type": "command", **lines, "timeoutSec": seconds} | (
+        {"matcher": matcher} if matcher else {}
+    )
 
 
 # With these names the CLI sends the fields that VS Code does. VS Code ignores matchers.
@@ -80,12 +88,20 @@ _HOOKS = {
 
 
 def is_calling(payload: object) -> bool:
-    return bool(os.environ.get("COPILOT_CLI")) or text_at(payload, "tool_name") in _VS_CODE.every.split("|")
+    return bool(os.environ.get("COPILOT_CLI")) or text_at(
+        payload, "tool_name"
+    ) in _VS_CODE.every.split("|")
 
 
 def read_event(payload: Any) -> Event | None:
-    if text_at(payload, "agent_id") and "hook_event_name" not in payload:  # the CLI does not name this event
-        payload = {**payload, "hook_event_name": "SubagentStart", "session_id": text_at(payload, "sessionId")}
+    if (
+        text_at(payload, "agent_id") and "hook_event_name" not in payload
+    ):  # the CLI does not name this event
+        payload = {
+            **payload,
+            "hook_event_name": "SubagentStart",
+            "session_id": text_at(payload, "sessionId"),
+        }
     if not (event := payloads.read_event(sys.modules[__name__], payload, payloads.KINDS, _TOOLS)):
         return None
     if event.is_subagent:
@@ -93,17 +109,25 @@ def read_event(payload: Any) -> Event | None:
             return None
         # Some of a subagent's events have its own id as the session's, and some have its parent's.
         conversation = text_at(payload, "parent_agent_id") or event.conversation
-        event = event._replace(agent=f"{conversation}\0{text_at(payload, 'agent_id')}", conversation=conversation)
+        event = event._replace(
+            agent=f"{conversation}\0{text_at(payload, 'agent_id')}", conversation=conversation
+        )
     if not event.transcript and (session := Path(text_at(payload, "session_id")).name):
         event = event._replace(transcript=_home() / "session-state" / session / "events.jsonl")
     event = payloads.echoing(payloads.never_repeated(event), "runSubagent")
-    was_typed = partial(payloads.is_in_history, _home() / "command-history-state.json", event.prompt)
+    was_typed = partial(
+        payloads.is_in_history, _home() / "command-history-state.json", event.prompt
+    )
     event = event._replace(relays_hooks=True, was_typed=was_typed)
     if text_at(payload, "tool_name") == _TASK:
         task = present(payload.get("tool_input"), "task", dict)
         arguments = shlex.join(map(str, present(task, "args", list)))
-        return event._replace(command=f"{text_at(task, 'command')} {arguments}", shell=payloads.system_shell())
-    output = text_at(payload.get("tool_result"), "text_result_for_llm") or text_at(payload, "tool_response")
+        return event._replace(
+            command=f"{text_at(task, 'command')} {arguments}", shell=payloads.system_shell()
+        )
+    output = text_at(payload.get("tool_result"), "text_result_for_llm") or text_at(
+        payload, "tool_response"
+    )
     event = event._replace(output=output or None)
     status = re.search(_STATUS, output[-_STATUS_WIDTH:])
     if status and text_at(payload, "tool_name") in (*_TOOLS.shells, *_WAITERS):
@@ -117,7 +141,11 @@ def answer(event: Event, reply: Reply) -> dict[str, object]:
     """The CLI reads the flat keys, and VS Code the nested ones."""
     keys = payloads.answer_keys(reply) | payloads.nested_answer(event, reply)
     if reply.continuation:
-        keys["hookSpecificOutput"] = {"hookEventName": event.name, "decision": "block", "reason": reply.continuation}
+        keys["hookSpecificOutput"] = {
+            "hookEventName": event.name,
+            "decision": "block",
+            "reason": reply.continuation,
+        }
     return keys
 
 
@@ -133,7 +161,9 @@ def relayed(record: dict[str, Any]) -> str:
 def typed(record: dict[str, Any]) -> str:
     data = present(record, "data", dict)
     is_sent = (
-        record.get("agentId") or data.get("isAutopilotContinuation") or text_at(data, "source") not in ("", "user")
+        record.get("agentId")
+        or data.get("isAutopilotContinuation")
+        or text_at(data, "source") not in ("", "user")
     )
     return text_at(data, "content") if record.get("type") == "user.message" and not is_sent else ""
 
@@ -157,7 +187,9 @@ def _in_vs_code(project: Project) -> Iterator[Path]:
     from platformdirs import user_config_path
 
     for edition in ("Code", "Code - Insiders"):
-        storage = user_config_path(edition, appauthor=False, roaming=True) / "User" / "workspaceStorage"
+        storage = (
+            user_config_path(edition, appauthor=False, roaming=True) / "User" / "workspaceStorage"
+        )
         for path in files(storage, "*/workspace.json"):
             address = text_at(parsed(path.read_bytes()) or {}, "folder")
             # Windows has file:///c%3A/Users. urllib.request would read that too, but is slow for a hook to import.
@@ -197,7 +229,9 @@ def skills_folder(scope: Scope) -> Place:
 def parts(scope: Scope) -> Iterator[Part]:
     hooks = scope.place(".github", _home()).within("hooks/budmem.json")
     yield hook_tables.in_file(JsonFile(hooks, head={"version": 1}), _HOOKS)
-    yield settings_files.server_in_json(JsonFile(scope.place(".mcp.json", _home() / "mcp-config.json")), "mcpServers")
+    yield settings_files.server_in_json(
+        JsonFile(scope.place(".mcp.json", _home() / "mcp-config.json")), "mcpServers"
+    )
     if scope.base:
         yield settings_files.server_in_json(
             JsonFile(scope.place(".vscode/mcp.json", _home()), comments=True), "servers"
@@ -206,7 +240,9 @@ def parts(scope: Scope) -> Iterator[Part]:
 
 def is_approved(scope: Scope, base: Path) -> bool:
     trusted = present(peek(_home() / "config.json"), "trustedFolders", list)
-    return not scope.base or any(isinstance(folder, str) and base.is_relative_to(folder) for folder in trusted)
+    return not scope.base or any(
+        isinstance(folder, str) and base.is_relative_to(folder) for folder in trusted
+    )
 
 
 def _home() -> Path:

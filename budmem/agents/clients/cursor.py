@@ -35,7 +35,10 @@ _TOOLS = payloads.Tools(
 )
 _SUBAGENT = "Task"
 # How the prompts open that Cursor writes itself.
-_NOT_TYPED = ("Briefly inform the user about the task result", "Perform any necessary follow-up actions")
+_NOT_TYPED = (
+    "Briefly inform the user about the task result",
+    "Perform any necessary follow-up actions",
+)
 # A server of the user's own settings does not start in the project.
 _SERVER = {**MCP_SERVER, "env": {"CLAUDE_PROJECT_DIR": "${workspaceFolder}"}}
 
@@ -44,7 +47,9 @@ skills_folder = settings_files.shared_skills
 
 
 def _hook(seconds: int, matcher: str = "") -> Settings:
-    return {"command": hook_tables.native("cursor"), "timeout": seconds} | ({"matcher": matcher} if matcher else {})
+    return {"command": hook_tables.native("cursor"), "timeout": seconds} | (
+        {"matcher": matcher} if matcher else {}
+    )
 
 
 # A search is often the first tool of a task, and so the first chance to give the notes for its prompt.
@@ -70,21 +75,36 @@ def read_event(payload: Any) -> Event | None:
     if not isinstance(payload, dict):
         return None
     listed = (root for root in present(payload, "workspace_roots", list) if isinstance(root, str))
-    roots = [re.sub(r"^/(?=[A-Za-z]:)", "", root) for root in listed]  # on Windows, they come as /c:/Users
+    roots = [
+        re.sub(r"^/(?=[A-Za-z]:)", "", root) for root in listed
+    ]  # on Windows, they come as /c:/Users
     at = text_at(payload.get("tool_input"), *_TOOLS.path, *_TOOLS.folder) or text_at(payload, "cwd")
-    root = next((root for root in roots if Path(at).is_relative_to(root)), roots[0] if roots else "")
-    known = {"cwd": text_at(payload, "cwd") or root, "session_id": text_at(payload, "conversation_id", "session_id")}
+    root = next(
+        (root for root in roots if Path(at).is_relative_to(root)), roots[0] if roots else ""
+    )
+    known = {
+        "cwd": text_at(payload, "cwd") or root,
+        "session_id": text_at(payload, "conversation_id", "session_id"),
+    }
     if not (event := payloads.read_event(sys.modules[__name__], payload | known, _KINDS, _TOOLS)):
         return None
     event = payloads.never_repeated(event)._replace(project=Path(root) if root else event.project)
-    event = event._replace(delegated=event.delegated or event.prompt.lstrip().startswith(_NOT_TYPED))
+    event = event._replace(
+        delegated=event.delegated or event.prompt.lstrip().startswith(_NOT_TYPED)
+    )
     # A count above 0 may be left from an earlier turn, so it does not show who sent this one.
-    event = event._replace(relays_hooks=True, was_continued=False if payload.get("loop_count") == 0 else None)
+    event = event._replace(
+        relays_hooks=True, was_continued=False if payload.get("loop_count") == 0 else None
+    )
     event = event._replace(is_interrupted=text_at(payload, "status") in ("aborted", "error"))
     if event.kind == "subagent_start":  # its answer can only allow or deny
         return None
     if event.kind == "subagent_stop":
-        written = (event.cwd / path for path in present(payload, "modified_files", list) if isinstance(path, str))
+        written = (
+            event.cwd / path
+            for path in present(payload, "modified_files", list)
+            if isinstance(path, str)
+        )
         return _of_subagent(event, text_at(payload, "subagent_id"))._replace(files=tuple(written))
     if event.kind == "before_tool" and text_at(payload, "tool_name") == _SUBAGENT:
         return payloads.starting_subagent(
@@ -95,17 +115,25 @@ def read_event(payload: Any) -> Event | None:
 
 def _of_subagent(event: Event, name: str) -> Event:
     """What a subagent is told must not count as told to its parent, in whose name the event comes."""
-    return event._replace(agent=f"{event.conversation}\0{name or _SUBAGENT}", is_subagent=True, delegated=True)
+    return event._replace(
+        agent=f"{event.conversation}\0{name or _SUBAGENT}", is_subagent=True, delegated=True
+    )
 
 
 def _with_outcome(event: Event, payload: Any) -> Event:
     if event.kind == "failure":
-        has_run = text_at(payload, "failure_type") != "permission_denied" and not payload.get("is_interrupt")
+        has_run = text_at(payload, "failure_type") != "permission_denied" and not payload.get(
+            "is_interrupt"
+        )
         return payloads.failed(event, text_at(payload, "error_message") if has_run else "")
     result = parsed(text_at(payload, "tool_output").encode()) or {}
     if present(result, "exitCode", int):
-        return payloads.failed(event, "\n".join(text_at(result, key) for key in ("output", "stdout", "stderr")))
-    return event._replace(output=result or None, succeeded=True if result.get("exitCode") == 0 else None)
+        return payloads.failed(
+            event, "\n".join(text_at(result, key) for key in ("output", "stdout", "stderr"))
+        )
+    return event._replace(
+        output=result or None, succeeded=True if result.get("exitCode") == 0 else None
+    )
 
 
 def answer(event: Event, reply: Reply) -> dict[str, object]:
@@ -123,13 +151,23 @@ def may_hold_words(line: bytes) -> bool:
 
 
 def typed(record: dict[str, Any]) -> str:
-    text = joined_text(present(record, "message", dict).get("content")) if record.get("role") == "user" else ""
+    text = (
+        joined_text(present(record, "message", dict).get("content"))
+        if record.get("role") == "user"
+        else ""
+    )
     queries = re.findall(r"(?s)<user_query>(.*?)(?:</user_query>|\Z)", text)
-    return "\n\n".join(query.strip("\n") for query in queries if not query.lstrip().startswith(_NOT_TYPED))
+    return "\n\n".join(
+        query.strip("\n") for query in queries if not query.lstrip().startswith(_NOT_TYPED)
+    )
 
 
 def answered(record: dict[str, Any]) -> str:
-    return joined_text(present(record, "message", dict).get("content")) if record.get("role") == "assistant" else ""
+    return (
+        joined_text(present(record, "message", dict).get("content"))
+        if record.get("role") == "assistant"
+        else ""
+    )
 
 
 def conversations(project: Project) -> Iterator[Path]:
@@ -154,8 +192,12 @@ def rule_files(folder: Folder) -> list[Loaded]:
 
 def parts(scope: Scope) -> Iterator[Part]:
     folder = scope.place(".cursor", Path.home() / ".cursor")
-    yield hook_tables.in_file(JsonFile(folder.within("hooks.json"), comments=True, head={"version": 1}), _HOOKS)
-    yield settings_files.server_in_json(JsonFile(folder.within("mcp.json"), comments=True), "mcpServers", _SERVER)
+    yield hook_tables.in_file(
+        JsonFile(folder.within("hooks.json"), comments=True, head={"version": 1}), _HOOKS
+    )
+    yield settings_files.server_in_json(
+        JsonFile(folder.within("mcp.json"), comments=True), "mcpServers", _SERVER
+    )
 
 
 def is_approved(scope: Scope, base: Path) -> bool | None:

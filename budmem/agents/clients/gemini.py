@@ -34,11 +34,17 @@ _KINDS: dict[str, Kind] = {
     "SessionEnd": "end",
 }
 _TOOLS = payloads.Tools(
-    ("run_shell_command",), ("read_file",), ("write_file", "replace"), folder=("dir_path",), everywhere="allow_multiple"
+    ("run_shell_command",),
+    ("read_file",),
+    ("write_file", "replace"),
+    folder=("dir_path",),
+    everywhere="allow_multiple",
 )
 _FAILED = r"(?m)^Exit Code: (?!0\b)"
 _CUT_SHORT = r"(?m)^(?:Signal: |Error: |Command was (?:automatically )?cancelled)"
-_INJECTED = r"(?s)<(hook_context|session_context)>.*?(?:</\1>|\Z)|--- Content from referenced files ---.*"
+_INJECTED = (
+    r"(?s)<(hook_context|session_context)>.*?(?:</\1>|\Z)|--- Content from referenced files ---.*"
+)
 _SUMMARY = "<state_snapshot>"
 _BLOCKED = "Agent execution blocked: "
 _SUBAGENT = "invoke_agent"
@@ -70,21 +76,30 @@ def is_calling(payload: object) -> bool:
 
 def read_event(payload: Any) -> Event | None:
     event = payloads.read_event(sys.modules[__name__], payload, _KINDS, _TOOLS)
-    if not event or event.source == "resume":  # what was given with a prompt is still in the history
+    if (
+        not event or event.source == "resume"
+    ):  # what was given with a prompt is still in the history
         return None
     if event.kind in ("prompt", "after_tool"):
-        event = event._replace(lost=next((str(at) for at, _ in payloads.lines_with(event.transcript, _SUMMARY)), ""))
+        event = event._replace(
+            lost=next((str(at) for at, _ in payloads.lines_with(event.transcript, _SUMMARY)), "")
+        )
     if text_at(payload, "tool_name") == _SUBAGENT:
         if event.kind == "before_tool":
             return payloads.starting_subagent(event, payload.get("tool_input"))
-        return event._replace(source="subagent")  # its hooks pass for the main agent's, so it has used up notes
+        return event._replace(
+            source="subagent"
+        )  # its hooks pass for the main agent's, so it has used up notes
     result = text_at(event.output, "llmContent")
     if event.command and re.search(_FAILED, result):
         return payloads.failed(event, text_at(event.output, "returnDisplay", "llmContent"))
     if event.command and event.kind == "after_tool":
         if present(event.output, "error", dict) or re.search(_CUT_SHORT, result):
             return event._replace(succeeded=False)
-        is_running = present(payload.get("tool_input"), "is_background", bool) or "moved to background" in result
+        is_running = (
+            present(payload.get("tool_input"), "is_background", bool)
+            or "moved to background" in result
+        )
         return event._replace(succeeded=None if is_running else True)
     prompt = _own(event.prompt)
     if event.transcript:
@@ -97,17 +112,32 @@ def read_event(payload: Any) -> Event | None:
 
 def _is_command(event: Event) -> bool:
     """A custom command comes as the text that it stands for."""
-    files = (file for folder in (event.cwd / ".gemini", _home()) for file in folder.glob("**/commands/**/*.toml"))
-    lines = (line.strip() for file in files for line in re.split(r"\n|\{.*\}", text_at(peek(file), "prompt")))
+    files = (
+        file
+        for folder in (event.cwd / ".gemini", _home())
+        for file in folder.glob("**/commands/**/*.toml")
+    )
+    lines = (
+        line.strip()
+        for file in files
+        for line in re.split(r"\n|\{.*\}", text_at(peek(file), "prompt"))
+    )
     return any(len(line) >= _TELLING_LINE and line in event.prompt for line in lines)
 
 
 def answer(event: Event, reply: Reply) -> dict[str, object]:
     if event.task and reply.for_agent:
         return {
-            "hookSpecificOutput": {"hookEventName": event.name, "tool_input": payloads.task_with_notes(event, reply)}
+            "hookSpecificOutput": {
+                "hookEventName": event.name,
+                "tool_input": payloads.task_with_notes(event, reply),
+            }
         }
-    return {"decision": "deny", "reason": reply.denial} if reply.denial else payloads.nested_answer(event, reply)
+    return (
+        {"decision": "deny", "reason": reply.denial}
+        if reply.denial
+        else payloads.nested_answer(event, reply)
+    )
 
 
 def may_hold_words(line: bytes) -> bool:
@@ -121,7 +151,11 @@ def relayed(record: dict[str, Any]) -> str:
 
 
 def typed(record: dict[str, Any]) -> str:
-    text = joined_text(record.get("displayContent") or record.get("content")) if record.get("type") == "user" else ""
+    text = (
+        joined_text(record.get("displayContent") or record.get("content"))
+        if record.get("type") == "user"
+        else ""
+    )
     return "" if _SUMMARY in text else _own(text)
 
 
@@ -156,8 +190,14 @@ def rule_files(folder: Folder) -> list[Loaded]:
     names: list[Any] = []
     for place in (folder.start / ".gemini", _home()):
         context = present(peek(place / "settings.json"), "context", dict)
-        names = names or present(context, "fileName", list) or text_at(context, "fileName").splitlines()
-    return [Loaded(name, follows_imports=True) for name in ("GEMINI.md", *names) if isinstance(name, str)]
+        names = (
+            names or present(context, "fileName", list) or text_at(context, "fileName").splitlines()
+        )
+    return [
+        Loaded(name, follows_imports=True)
+        for name in ("GEMINI.md", *names)
+        if isinstance(name, str)
+    ]
 
 
 def parts(scope: Scope) -> Iterator[Part]:
@@ -171,11 +211,17 @@ def is_approved(scope: Scope, base: Path) -> bool:
     trust = present(present(peek(_home() / "settings.json"), "security", dict), "folderTrust", dict)
     if os.environ.get("GEMINI_CLI_TRUST_WORKSPACE") == "true" or trust.get("enabled") is False:
         return True
-    rules = peek(Path(os.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or _home() / "trustedFolders.json"))
+    rules = peek(
+        Path(os.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or _home() / "trustedFolders.json")
+    )
     levels = {
-        Path(os.path.realpath(f"{path}/.." if rules[path] == "TRUST_PARENT" else path)): rules[path] for path in rules
+        Path(os.path.realpath(f"{path}/.." if rules[path] == "TRUST_PARENT" else path)): rules[path]
+        for path in rules
     }
-    return next((levels[folder] != "DO_NOT_TRUST" for folder in (base, *base.parents) if folder in levels), False)
+    return next(
+        (levels[folder] != "DO_NOT_TRUST" for folder in (base, *base.parents) if folder in levels),
+        False,
+    )
 
 
 def _home() -> Path:

@@ -53,7 +53,9 @@ _TOOLS = payloads.Tools(
     patch=("patchText",),
 )
 _SERVER = {"type": "local", "command": ["budmem", "mcp"]}
-_HEAD = {"$schema": "https://opencode.ai/config.json"}  # or OpenCode would add it, and change a committed file
+_HEAD = {
+    "$schema": "https://opencode.ai/config.json"
+}  # or OpenCode would add it, and change a committed file
 
 relayed = payloads.nothing_relayed
 skills_folder = settings_files.shared_skills
@@ -64,14 +66,22 @@ def read_event(payload: Any) -> Event | None:
         return None
     # A subagent has a session of its own. The plugin names the session at the top of its family.
     conversation = text_at(payload, "conversation_id") or event.conversation
-    event = event._replace(conversation=conversation, is_subagent=conversation != event.conversation)
-    event = event._replace(keeps_start=False)  # it is part of the system prompt, which is built anew
+    event = event._replace(
+        conversation=conversation, is_subagent=conversation != event.conversation
+    )
+    event = event._replace(
+        keeps_start=False
+    )  # it is part of the system prompt, which is built anew
     if event.is_subagent:
         event = event._replace(kind=_IN_SUBAGENT.get(event.kind, event.kind))
-    event = event._replace(delegated=event.delegated or event.is_subagent or present(payload, "delegated", bool))
+    event = event._replace(
+        delegated=event.delegated or event.is_subagent or present(payload, "delegated", bool)
+    )
     # A subagent is idle only after its parent has its report.
     can_continue = not (event.is_subagent or present(payload, "exits", bool))
-    event = event._replace(can_continue=can_continue, is_interrupted=present(payload, "interrupted", bool))
+    event = event._replace(
+        can_continue=can_continue, is_interrupted=present(payload, "interrupted", bool)
+    )
     if event.kind == "after_tool":
         event = event._replace(output=text_at(payload, "output") or None)
         if event.command and present(payload, "exit", int):
@@ -95,7 +105,11 @@ def typed(record: dict[str, Any]) -> str:
 
 
 def answered(record: dict[str, Any]) -> str:
-    return joined_text(record.get("parts")) if text_at(record.get("info"), "role") == "assistant" else ""
+    return (
+        joined_text(record.get("parts"))
+        if text_at(record.get("info"), "role") == "assistant"
+        else ""
+    )
 
 
 def _words(message: object) -> str:
@@ -141,14 +155,23 @@ def _rows(path: Path, query: str, *parameters: str) -> Iterator[Any]:
 def rule_files(folder: Folder) -> list[Loaded]:
     """It loads a lower folder's file when it first reads a file there. Its settings may name more files."""
     names = ["AGENTS.md", "CLAUDE.md"]
-    if os.environ.get("OPENCODE_DISABLE_CLAUDE_CODE") or os.environ.get("OPENCODE_DISABLE_CLAUDE_CODE_PROMPT"):
+    if os.environ.get("OPENCODE_DISABLE_CLAUDE_CODE") or os.environ.get(
+        "OPENCODE_DISABLE_CLAUDE_CODE_PROMPT"
+    ):
         names.remove("CLAUDE.md")
     if folder.is_below_start:
         return [Loaded(name) for name in first_present(folder.path, names)]
     # From the git root to the start, it loads only the first of the names that any of those folders has.
-    patterns = [name for name in names if any(os.path.isfile(each / name) for each in folder.down_to_start)][:1]
+    patterns = [
+        name for name in names if any(os.path.isfile(each / name) for each in folder.down_to_start)
+    ][:1]
     for each in folder.down_to_start:
-        for settings in ("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"):
+        for settings in (
+            "opencode.json",
+            "opencode.jsonc",
+            ".opencode/opencode.json",
+            ".opencode/opencode.jsonc",
+        ):
             patterns += present(peek(each / settings), "instructions", list)
     return [Loaded(pattern) for pattern in patterns if isinstance(pattern, str)]
 

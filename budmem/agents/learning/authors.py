@@ -40,7 +40,9 @@ def of_prompt(store: Store, event: Event) -> Author:
         return "user"
     from budmem.agents import transcripts
 
-    if event.transcript and transcripts.was_just_relayed(event.client, event.transcript, event.prompt):
+    if event.transcript and transcripts.was_just_relayed(
+        event.client, event.transcript, event.prompt
+    ):
         return "other"
     turn = sessions.turn(store, derived_id(event.agent))
     return "unknown" if turn.has_stopped or turn.doubted_prompt else "user"

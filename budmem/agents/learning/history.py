@@ -21,7 +21,9 @@ from budmem.store.local.read_turns import Bookmark, Ledger, Listed
 
 log = logging.getLogger(__name__)
 
-MOST_CANDIDATES = 1000  # for the inbox, from one scan. The turns of any others still come in a batch.
+MOST_CANDIDATES = (
+    1000  # for the inbox, from one scan. The turns of any others still come in a batch.
+)
 _TURNS_AT_ONCE = 20_000  # which bounds the memory of a scan, and how long it locks the ledger
 
 Progress = Callable[[int, int], None]
@@ -46,14 +48,20 @@ class Found:
 
     def listed(self, turn: Turn) -> Listed:
         words = fingerprint(turn.text)
-        return Listed(fingerprint(f"{turn.identity or (self.name, turn.place)} {words}"), words, turn.start)
+        return Listed(
+            fingerprint(f"{turn.identity or (self.name, turn.place)} {words}"), words, turn.start
+        )
 
     def resume_at(self, bookmark: Bookmark) -> int:
         """The offset from which the turns are new. It is 0 if the transcript was written anew."""
         return bookmark.resume if bookmark.mark == self.mark(bookmark.resume) else 0
 
     def mark(self, offset: int) -> str:
-        return transcripts.mark(self.source, offset) if offset and isinstance(self.source, Path) else ""
+        return (
+            transcripts.mark(self.source, offset)
+            if offset and isinstance(self.source, Path)
+            else ""
+        )
 
 
 @dataclass
@@ -68,9 +76,16 @@ class Scan:
 
 
 def project_of(store: Store) -> Project:
-    listed = git.answer(store.repo, "worktree", "list", "--porcelain").split("\n") if store.repo else []
-    tops = [store.base, *(Path(line.removeprefix("worktree ")) for line in listed if line.startswith("worktree "))]
-    return Project(tuple(dict.fromkeys((top / store.folder.relative_to(store.base)).resolve() for top in tops)))
+    listed = (
+        git.answer(store.repo, "worktree", "list", "--porcelain").split("\n") if store.repo else []
+    )
+    tops = [
+        store.base,
+        *(Path(line.removeprefix("worktree ")) for line in listed if line.startswith("worktree ")),
+    ]
+    return Project(
+        tuple(dict.fromkeys((top / store.folder.relative_to(store.base)).resolve() for top in tops))
+    )
 
 
 def conversations(project: Project) -> Iterator[Found]:
@@ -88,7 +103,9 @@ def _found(client: Client, source: Conversation) -> Found:
         return Found(client, source, derived_id(client.TITLE, source.key), source.changed, 1)
     name = source.parent.name if source.stem == "events" else source.name.removesuffix(".zst")
     status = source.stat()
-    return Found(client, source, derived_id(client.TITLE, ascii(name)), status.st_mtime, status.st_size)
+    return Found(
+        client, source, derived_id(client.TITLE, ascii(name)), status.st_mtime, status.st_size
+    )
 
 
 def scan(project: Project, ledger: Ledger, progress: Progress, *, dry_run: bool = False) -> Scan:
@@ -101,7 +118,11 @@ def scan(project: Project, ledger: Ledger, progress: Progress, *, dry_run: bool 
     result, bookmarks = Scan(list(reversed(latest_copies.values()))), ledger.bookmarks()
     for name in ledger.unread_starts().keys() - latest_copies.keys():
         ledger.start_over(name)
-    changed = [each for each in result.conversations if each.version != bookmarks.get(each.name, Bookmark()).version]
+    changed = [
+        each
+        for each in result.conversations
+        if each.version != bookmarks.get(each.name, Bookmark()).version
+    ]
     total, done = sum(each.size for each in changed), 0
     for each in changed:
         progress(done, total)
@@ -110,7 +131,9 @@ def scan(project: Project, ledger: Ledger, progress: Progress, *, dry_run: bool 
         except (InvalidInputError, OSError) as error:
             log.warning("%s", error)
         else:
-            ledger.move_bookmark(each.name, Bookmark(latest=bookmark.latest) if dry_run else bookmark)
+            ledger.move_bookmark(
+                each.name, Bookmark(latest=bookmark.latest) if dry_run else bookmark
+            )
         done += each.size
     ledger.drop_lost()
     if changed:

@@ -30,7 +30,9 @@ def next_batch(store: Store, ledger: Ledger, conversations: Sequence[Found]) -> 
     return Batch(quotes, ledger.open_batch(reached), left) if quotes else Batch([], None, 0)
 
 
-def _unread_quotes(store: Store, ledger: Ledger, conversations: Sequence[Found]) -> Iterator[tuple[Quote, Progress]]:
+def _unread_quotes(
+    store: Store, ledger: Ledger, conversations: Sequence[Found]
+) -> Iterator[tuple[Quote, Progress]]:
     secrets, forgotten = SecretFilter(store), hashlist.read(store, hashlist.FORGOTTEN)
     for found, turn, words, parts_read in _unread_turns(ledger, conversations):
         # The filter comes first, since a cut could take away what shows a value to be a secret.
@@ -45,19 +47,27 @@ def _unread_quotes(store: Store, ledger: Ledger, conversations: Sequence[Found])
             if number == 1:
                 quote = Quote(part, group, before=before, count=count, details=details)
             else:
-                quote = Quote(part, group, "User, continued", count=count, details={**details, "part": number})
+                quote = Quote(
+                    part, group, "User, continued", count=count, details={**details, "part": number}
+                )
             yield quote, Progress(words, number, is_read=number == len(parts))
 
 
-def _unread_turns(ledger: Ledger, conversations: Sequence[Found]) -> Iterator[tuple[Found, Turn, str, int]]:
+def _unread_turns(
+    ledger: Ledger, conversations: Sequence[Found]
+) -> Iterator[tuple[Found, Turn, str, int]]:
     """Each text once, with its hash and the number of its parts that have been read."""
     starts, bookmarks = ledger.unread_starts(), ledger.bookmarks()
     unread = [each for each in conversations if each.name in starts]
-    unread.sort(key=lambda each: (bookmarks.get(each.name, Bookmark()).latest, each.changed), reverse=True)
+    unread.sort(
+        key=lambda each: (bookmarks.get(each.name, Bookmark()).latest, each.changed), reverse=True
+    )
     given: set[str] = set()
     for found in unread:
         try:
-            for turn in found.turns(starts[found.name], Counter()):  # with a counter, the agent's lines are parsed too
+            for turn in found.turns(
+                starts[found.name], Counter()
+            ):  # with a counter, the agent's lines are parsed too
                 key, words, _ = found.listed(turn)
                 parts_read = None if words in given else ledger.parts_read(key)
                 if parts_read is not None:

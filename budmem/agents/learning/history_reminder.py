@@ -52,12 +52,17 @@ def _count(store: Store, ledger: Ledger, seconds: float) -> Unread:
             if bookmark.version == found.version:
                 continue
             with suppress(BudmemError, OSError):
-                resume, tail = found.resume_at(bookmark), found.size - int(seconds * _BYTES_A_SECOND)
+                resume, tail = (
+                    found.resume_at(bookmark),
+                    found.size - int(seconds * _BYTES_A_SECOND),
+                )
                 is_exact = is_exact and tail <= resume
                 for turn in found.turns(max(resume, tail)):
                     project.check_time()
                     key, words, _ = found.listed(turn)
-                    if turn_text.has_prose(turn.text) and not (ledger.knows(key) or ledger.times_said(words)):
+                    if turn_text.has_prose(turn.text) and not (
+                        ledger.knows(key) or ledger.times_said(words)
+                    ):
                         new.add(words)
     except OutOfTime:
         is_exact = False

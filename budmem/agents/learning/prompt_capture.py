@@ -32,11 +32,18 @@ def learn(corpus: Corpus, event: Event, found: Sequence[Candidate]) -> Reply:
             uncued = [entry.id for entry in _entries(outcomes) if not entry.when]
             told.mark(corpus, event, _entries(outcomes))
             waiting = _file(corpus, marked, outcomes)
-    held = [f"budmem did not save {shorten(item.text, 60)!r}: {item.reason}. See `budmem flush`." for item in waiting]
+    held = [
+        f"budmem did not save {shorten(item.text, 60)!r}: {item.reason}. See `budmem flush`."
+        for item in waiting
+    ]
     with notices.gathered():
         if unmarked := [candidate for candidate in found if candidate.action == "offer"]:
-            waiting += offers.put(corpus, offers.unsettled(corpus, unmarked, live=True), despite=["saved"])
-    for_agent = status_block.status([*status_block.saved(saved, uncued), *status_block.offer(waiting)])
+            waiting += offers.put(
+                corpus, offers.unsettled(corpus, unmarked, live=True), despite=["saved"]
+            )
+    for_agent = status_block.status(
+        [*status_block.saved(saved, uncued), *status_block.offer(waiting)]
+    )
     return Reply(for_agent, "\n".join([*problems, *saved, *held]))
 
 
@@ -50,7 +57,9 @@ def hold_until_stop(corpus: Corpus, event: Event, found: Sequence[Candidate]) ->
                 marked.append(offers.as_item(corpus, secrets, Draft(text), inbox.UNCONFIRMED))
             except BudmemError as error:
                 problems += _describe([error])
-    offered = offers.unsettled(corpus, [each for each in found if each.action == "offer"], live=True)
+    offered = offers.unsettled(
+        corpus, [each for each in found if each.action == "offer"], live=True
+    )
     offered = [replace(item, reason=inbox.UNCONFIRMED) for item in offered]
     new = [item for item in [*offered, *marked] if states.get(item.id) != "waiting"]
     agent = derived_id(event.agent)
@@ -62,7 +71,10 @@ def hold_until_stop(corpus: Corpus, event: Event, found: Sequence[Candidate]) ->
     )
     sessions.set_turn(corpus.store, agent, turn)
     offers.put(corpus, new, despite=["saved", "declined"])
-    lines = [f"If the user typed it, budmem saves {shorten(item.text, 60)!r} when this turn ends." for item in marked]
+    lines = [
+        f"If the user typed it, budmem saves {shorten(item.text, 60)!r} when this turn ends."
+        for item in marked
+    ]
     return Reply(status_block.status(status_block.saved(lines, [])), "\n".join(problems))
 
 
@@ -72,7 +84,9 @@ def settle_at_stop(corpus: Corpus, event: Event, turn: sessions.Turn) -> Reply:
     items = [item for item in inbox.waiting(corpus.store) if item.id in (*turn.marked, *turn.added)]
     if author == "user":
         corpus.index.reads_rules = bool(turn.marked)  # for the check before an append
-        found = [Candidate(item.text, "save" if item.id in turn.marked else "offer") for item in items]
+        found = [
+            Candidate(item.text, "save" if item.id in turn.marked else "offer") for item in items
+        ]
         return learn(corpus, event, found)
     if author == "unknown":
         return Reply(status_block.status(status_block.offer(items)))
@@ -91,7 +105,9 @@ def _save(corpus: Corpus, texts: Sequence[str]) -> list[AddResult | BudmemError]
 
 
 def _entries(outcomes: Sequence[AddResult | BudmemError]) -> list[Entry]:
-    return [outcome.entry for outcome in outcomes if isinstance(outcome, AddResult) and outcome.entry]
+    return [
+        outcome.entry for outcome in outcomes if isinstance(outcome, AddResult) and outcome.entry
+    ]
 
 
 def _describe(outcomes: Sequence[AddResult | BudmemError], write_id: str = "") -> list[str]:
@@ -104,13 +120,17 @@ def _describe(outcomes: Sequence[AddResult | BudmemError], write_id: str = "") -
             lines.append(f"{saved} To undo: budmem undo {write_id}")
         elif entry and outcome.restored:
             guards = " Its guards hold again." if is_guarding(entry) else ""
-            lines.append(f"budmem restored {shorten(entry.text, 60)!r}, which was retired, as {entry.id}.{guards}")
+            lines.append(
+                f"budmem restored {shorten(entry.text, 60)!r}, which was retired, as {entry.id}.{guards}"
+            )
         elif entry:
             lines.append(f"budmem already has {shorten(entry.text, 60)!r}, as {entry.id}.")
     return list(dict.fromkeys(lines))
 
 
-def _file(corpus: Corpus, texts: Sequence[str], outcomes: Sequence[AddResult | BudmemError]) -> list[Item]:
+def _file(
+    corpus: Corpus, texts: Sequence[str], outcomes: Sequence[AddResult | BudmemError]
+) -> list[Item]:
     """Settle what is stored, so that the transcript cannot bring it back after an undo. The rest waits."""
     secrets, stored, held = SecretFilter(corpus.store), [], []
     for text, outcome in zip(texts, outcomes, strict=True):
@@ -118,6 +138,8 @@ def _file(corpus: Corpus, texts: Sequence[str], outcomes: Sequence[AddResult | B
             stored.append(offers.candidate_id(secrets, text))
         elif isinstance(outcome, AddResult | StoreError):
             reason = _REASONS[outcome.status] if isinstance(outcome, AddResult) else _UNWRITTEN
-            held.append(replace(offers.as_item(corpus, secrets, Draft(text), reason), action="save"))
+            held.append(
+                replace(offers.as_item(corpus, secrets, Draft(text), reason), action="save")
+            )
     inbox.settle(corpus.store, stored, "saved")
     return offers.put(corpus, held, despite=["saved", "declined"])

@@ -35,20 +35,34 @@ def listing(corpus: Corpus, entries: Sequence[Entry], detail: str) -> str:
             line, shortened = title_note(entry), shortened + 1
         room -= tokens(line)
         lines.append(_placed(entry, line))
-    return framed(lines + [f"({shortened} shortened to titles; memory_get has more)"] * bool(shortened))
+    return framed(
+        lines + [f"({shortened} shortened to titles; memory_get has more)"] * bool(shortened)
+    )
 
 
 def whole(corpus: Corpus, entry: Entry, detail: str) -> str:
-    fields = [f"  {label}: {inert(value)}" for label, value in shown_fields(entry).items() if detail != "titles"]
+    fields = [
+        f"  {label}: {inert(value)}"
+        for label, value in shown_fields(entry).items()
+        if detail != "titles"
+    ]
     return framed([_placed(entry, _note(corpus, entry, detail)), *fields])
 
 
 def summary(corpus: Corpus, seen: Overview) -> str:
     lines = [f"## MEMORY.md: {seen.curated:,}"]
-    lines += [f"{'  ' * (section.level - 2)}- {inert(section.name)}: {section.entries:,}" for section in seen.sections]
+    lines += [
+        f"{'  ' * (section.level - 2)}- {inert(section.name)}: {section.entries:,}"
+        for section in seen.sections
+    ]
     logged = sum(log.entries for log in seen.logs)
-    lines += [f"## Logs: {logged:,}", f"Files: {len(seen.logs):,}, and {seen.archived:,} more in the archive"]
-    lines += [f"Without cues: {seen.without_cues:,}, which memory_enrich lists"] * bool(seen.without_cues)
+    lines += [
+        f"## Logs: {logged:,}",
+        f"Files: {len(seen.logs):,}, and {seen.archived:,} more in the archive",
+    ]
+    lines += [f"Without cues: {seen.without_cues:,}, which memory_enrich lists"] * bool(
+        seen.without_cues
+    )
     lines += ["## Latest"] * bool(seen.recent) + [title_note(entry) for entry in seen.recent]
     return f"Entries in the store at {inert(str(corpus.store.root))}:\n{framed(lines)}"
 
@@ -56,7 +70,10 @@ def summary(corpus: Corpus, seen: Overview) -> str:
 def addition(corpus: Corpus, result: AddResult) -> str:
     if entry := result.entry:
         place = f"{entry.id} in {_place(entry)}"
-        outcomes = {"merged": f"Merged into {place}.", "duplicate": f"Already stored as {place}. Nothing was added."}
+        outcomes = {
+            "merged": f"Merged into {place}.",
+            "duplicate": f"Already stored as {place}. Nothing was added.",
+        }
         if entry.supersedes:
             outcomes["duplicate"] += f" It supersedes {inert(', '.join(entry.supersedes))}."
         if result.restored:
@@ -65,7 +82,9 @@ def addition(corpus: Corpus, result: AddResult) -> str:
         return outcomes.get(result.status, f"Added as {place}. {fields}{_nearest(result)}")
     first = result.matches[0].entry
     *others, last = (
-        text.format(first.id) for name, text in _ANSWERS.items() if name in answers_to(corpus.store, result)
+        text.format(first.id)
+        for name, text in _ANSWERS.items()
+        if name in answers_to(corpus.store, result)
     )
     answers = ", ".join([*others, f"or {last}" if others else last])
     verb = "conflicts with" if result.status == "conflict" else "is similar to"

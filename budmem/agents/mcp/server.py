@@ -28,7 +28,10 @@ _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 
 def _writes(*, destructive: bool, idempotent: bool) -> ToolAnnotations:
     return ToolAnnotations(
-        read_only_hint=False, destructive_hint=destructive, idempotent_hint=idempotent, open_world_hint=False
+        read_only_hint=False,
+        destructive_hint=destructive,
+        idempotent_hint=idempotent,
+        open_world_hint=False,
     )
 
 
@@ -53,17 +56,25 @@ _TOOLS: dict[Callable[..., str], ToolAnnotations] = {
 class _StrictServer(MCPServer[Any]):
     """The SDK drops an argument that it does not know, so a misspelt one would silently lose its value."""
 
-    async def call_tool(self, name: str, arguments: dict[str, Any], *rest: Any, **options: Any) -> Any:
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], *rest: Any, **options: Any
+    ) -> Any:
         for tool in await self.list_tools():
-            if tool.name == name and arguments.keys() - (known := tool.input_schema.get("properties", {})):
-                raise ToolError(f"{name} got an unknown argument. It takes {', '.join(known) or 'none'}.")
+            if tool.name == name and arguments.keys() - (
+                known := tool.input_schema.get("properties", {})
+            ):
+                raise ToolError(
+                    f"{name} got an unknown argument. It takes {', '.join(known) or 'none'}."
+                )
         return await super().call_tool(name, arguments, *rest, **options)
 
 
 def serve(store: Path | None) -> None:
     """Answer on stdin and stdout until the client closes them. With no folder given, the nearest store is used."""
     access = Access(store)
-    server = _StrictServer("budmem", instructions=_INSTRUCTIONS, version=__version__, log_level=None)
+    server = _StrictServer(
+        "budmem", instructions=_INSTRUCTIONS, version=__version__, log_level=None
+    )
     for tool, annotations in _TOOLS.items():
         server.add_tool(
             _exposed(tool, access),
@@ -89,7 +100,9 @@ def _exposed(tool: Callable[..., str], access: Access) -> Callable[..., CallTool
             except (BudmemError, OSError, sqlite3.Error) as error:
                 text, failed = inert(str(error)), True
         said = "\n".join(f"Notice: {inert(notice)}" for notice in notices)
-        return CallToolResult(content=[TextContent(text=block) for block in (text, said) if block], is_error=failed)
+        return CallToolResult(
+            content=[TextContent(text=block) for block in (text, said) if block], is_error=failed
+        )
 
     vars(call)["__signature__"] = inspect.Signature(tools.parameters(tool))
     return call

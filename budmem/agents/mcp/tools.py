@@ -28,9 +28,13 @@ from budmem.text.notes import inert
 Id = Annotated[str, Field(description="An entry's id, or the start of one.")]
 Detail = Annotated[
     Literal["titles", "full", "files"],
-    Field(description="Titles with ids, full entries, or also the lines of the files that they link to."),
+    Field(
+        description="Titles with ids, full entries, or also the lines of the files that they link to."
+    ),
 ]
-Day = Annotated[str | None, Field(description="A date such as 2026-12-25, `yesterday` or `7d`. Inclusive.")]
+Day = Annotated[
+    str | None, Field(description="A date such as 2026-12-25, `yesterday` or `7d`. Inclusive.")
+]
 
 
 class Link(BaseModel, extra="forbid"):
@@ -62,7 +66,9 @@ def memory_search(
     query: Annotated[str, Field(description="A question or some keywords, as plain text.")],
     limit: Annotated[int, Field(ge=1, le=100)] = 10,
     detail: Detail = "full",
-    category: Annotated[str, Field(description=f"Only this category, such as {', '.join(CATEGORIES)}.")] = "",
+    category: Annotated[
+        str, Field(description=f"Only this category, such as {', '.join(CATEGORIES)}.")
+    ] = "",
     service: Annotated[str, Field(description="Only this service.")] = "",
     tag: Annotated[str, Field(description="Only with this tag.")] = "",
     kind: Annotated[str, Field(description="Only this kind, such as BUG.")] = "",
@@ -84,7 +90,9 @@ def memory_search(
         until=until,
         include_superseded=include_superseded,
     )
-    return replies.listing(corpus, [hit.entry for hit in hits], detail) if hits else "Nothing found."
+    return (
+        replies.listing(corpus, [hit.entry for hit in hits], detail) if hits else "Nothing found."
+    )
 
 
 def memory_get(access: Access, id: Id, detail: Detail = "full") -> str:
@@ -96,8 +104,12 @@ def memory_get(access: Access, id: Id, detail: Detail = "full") -> str:
 def memory_context(
     access: Access,
     query: Annotated[str | None, Field(description="The task at hand.")] = None,
-    file: Annotated[str | None, Field(description="A file's path, absolute or from the git root.")] = None,
-    budget: Annotated[int | None, Field(description="The most tokens to give. The default is 2,000.")] = None,
+    file: Annotated[
+        str | None, Field(description="A file's path, absolute or from the git root.")
+    ] = None,
+    budget: Annotated[
+        int | None, Field(description="The most tokens to give. The default is 2,000.")
+    ] = None,
     detail: Detail = "full",
 ) -> str:
     """Give MEMORY.md and the last seven days within a budget, or the entries that bear on a query or a file."""
@@ -108,18 +120,30 @@ def memory_context(
 def memory_status(access: Access) -> str:
     """Say where the store is, what MEMORY.md and the logs hold, and what was learned last."""
     corpus = access.corpus()
-    return "\n".join(filter(None, (replies.summary(corpus, overview(corpus)), curated_overflow(corpus))))
+    return "\n".join(
+        filter(None, (replies.summary(corpus, overview(corpus)), curated_overflow(corpus)))
+    )
 
 
 def memory_add(
     access: Access,
-    text: Annotated[str, Field(description="One learning, in words that make sense without this conversation.")],
+    text: Annotated[
+        str, Field(description="One learning, in words that make sense without this conversation.")
+    ],
     title: str | None = None,
-    force: Annotated[bool, Field(description="Keep it beside a similar or conflicting entry.")] = False,
+    force: Annotated[
+        bool, Field(description="Keep it beside a similar or conflicting entry.")
+    ] = False,
     merge: Annotated[str | None, Field(description="The id of an entry to fold it into.")] = None,
-    wording: Annotated[str | None, Field(description="With merge: one text that says all that both do.")] = None,
-    supersedes: Annotated[str | None, Field(description="The id of an entry that it replaces.")] = None,
-    keep_guards: Annotated[bool, Field(description="With supersedes: take over that entry's guards too.")] = False,
+    wording: Annotated[
+        str | None, Field(description="With merge: one text that says all that both do.")
+    ] = None,
+    supersedes: Annotated[
+        str | None, Field(description="The id of an entry that it replaces.")
+    ] = None,
+    keep_guards: Annotated[
+        bool, Field(description="With supersedes: take over that entry's guards too.")
+    ] = False,
     **fields: Any,
 ) -> str:
     """Save a learning to today's log, which the team shares. Title, category, services and tags are derived if unset.
@@ -157,8 +181,12 @@ def memory_add(
 
 def memory_enrich(
     access: Access,
-    cues: Annotated[dict[str, list[str]] | None, Field(description="Three to five for each entry, by its id.")] = None,
-    guards: Annotated[dict[str, Guard] | None, Field(description="For rules that a pattern can check, by id.")] = None,
+    cues: Annotated[
+        dict[str, list[str]] | None, Field(description="Three to five for each entry, by its id.")
+    ] = None,
+    guards: Annotated[
+        dict[str, Guard] | None, Field(description="For rules that a pattern can check, by id.")
+    ] = None,
 ) -> str:
     """With no arguments, list the entries, and the rules of rule files, that lack cues. Or add cues and guards.
 
@@ -168,7 +196,9 @@ def memory_enrich(
     batch = [(key, {"when": each}) for key, each in (cues or {}).items()]
     batch += [(key, each.model_dump(exclude_defaults=True)) for key, each in (guards or {}).items()]
     if batch:
-        kinds = " and ".join(kind for kind, given in {"cues": cues, "guards": guards}.items() if given)
+        kinds = " and ".join(
+            kind for kind, given in {"cues": cues, "guards": guards}.items() if given
+        )
         return f"Saved {kinds} for {', '.join(entry.id for entry in enrich.add_to(corpus, batch))}."
     entries, total = enrich.lacking(corpus)
     if not total:
@@ -179,7 +209,8 @@ def memory_enrich(
 def memory_audit(
     access: Access,
     base: Annotated[
-        str | None, Field(description="Audit all that the branch has changed since it left this ref.")
+        str | None,
+        Field(description="Audit all that the branch has changed since it left this ref."),
     ] = None,
     staged: Annotated[bool, Field(description="Audit what is staged.")] = False,
     part: Annotated[int, Field(ge=1, description="Which part to give, if the rules are many.")] = 1,
@@ -213,8 +244,12 @@ def memory_promote(
 def memory_repeat(
     access: Access,
     id: Id,
-    day: Annotated[str, Field(description="The day on which it was said, such as 2026-12-25.")] = "today",
-    link: Annotated[str, Field(description="The review comment that said it. One link counts once.")] = "",
+    day: Annotated[
+        str, Field(description="The day on which it was said, such as 2026-12-25.")
+    ] = "today",
+    link: Annotated[
+        str, Field(description="The review comment that said it. One link counts once.")
+    ] = "",
 ) -> str:
     """Record that somebody had to say an entry or a rule of a rule file again, in place of adding it twice.
 
@@ -248,9 +283,13 @@ def memory_capture_event(
     event_type: Literal["task", "bugfix", "decision", "review", "preference"],
     title: Annotated[str, Field(min_length=1, max_length=MAX_TITLE)],
     status: Literal["in_progress", "completed", "resolved", "ignored", "merged"] = "completed",
-    summary: Annotated[str | None, Field(max_length=work_events.MAX_SUMMARY, description="This or content.")] = None,
+    summary: Annotated[
+        str | None, Field(max_length=work_events.MAX_SUMMARY, description="This or content.")
+    ] = None,
     content: Annotated[str | None, Field(max_length=work_events.MAX_CONTENT)] = None,
-    kind: Annotated[str | None, Field(description="By default `knowledge`, or `preference` for that type.")] = None,
+    kind: Annotated[
+        str | None, Field(description="By default `knowledge`, or `preference` for that type.")
+    ] = None,
     importance: Annotated[float | None, Field(ge=0, le=100)] = None,
     confidence: Annotated[float | None, Field(ge=0, le=1)] = None,
     files_changed: Annotated[int, Field(ge=0, le=work_events.MAX_FILES)] = 0,
@@ -264,7 +303,9 @@ def memory_capture_event(
     ] = None,
     memory_status: Annotated[
         Literal["active", "stale", "archived"],
-        Field(description="A stale entry is found by search only, and an archived one with include_superseded only."),
+        Field(
+            description="A stale entry is found by search only, and an archived one with include_superseded only."
+        ),
     ] = "active",
 ) -> str:
     """Report a piece of work. It is scored, and kept only if it matters.

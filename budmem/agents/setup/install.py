@@ -20,44 +20,73 @@ from budmem.store.git import git
 
 
 def plan_install(
-    scope: Scope, names: Sequence[str] = (clients.DEFAULT,), *, mcp: bool = False, agents: bool = False
+    scope: Scope,
+    names: Sequence[str] = (clients.DEFAULT,),
+    *,
+    mcp: bool = False,
+    agents: bool = False,
 ) -> list[Edit]:
-    skills = [edit for name in [*names, *[""] * agents] for edit in skill.put(skill.place(scope, name))]
+    skills = [
+        edit for name in [*names, *[""] * agents] for edit in skill.put(skill.place(scope, name))
+    ]
     return skills + _changes(_parts(scope, names, mcp=mcp), attrgetter("put"))
 
 
 def uninstall(scope: Scope, names: Sequence[str] = ()) -> list[Edit]:
     """Take out all that an install can have put in, for every client if none is named. What another needs stays."""
-    staying = [name for name in clients.NAMES if names and name not in names and _has_hooks(scope, name)]
-    needed = {part.place for part in _parts(scope, staying)} | {skill.place(scope, name) for name in staying}
+    staying = [
+        name for name in clients.NAMES if names and name not in names and _has_hooks(scope, name)
+    ]
+    needed = {part.place for part in _parts(scope, staying)} | {
+        skill.place(scope, name) for name in staying
+    }
     skills = dict.fromkeys(skill.place(scope, name) for name in names or clients.NAMES)
     planned = [edit for place in skills if place not in needed for edit in skill.take(place)]
-    parts = [part for part in _parts(scope, names or clients.NAMES) if part.place not in needed and _is_named_in(part)]
-    planned += [_as_in_git(edit) if scope.base else edit for edit in _changes(parts, attrgetter("take"))]
-    done = edits.apply([*planned, *(pointer.take(scope.base) if scope.base and not staying else ())])
+    parts = [
+        part
+        for part in _parts(scope, names or clients.NAMES)
+        if part.place not in needed and _is_named_in(part)
+    ]
+    planned += [
+        _as_in_git(edit) if scope.base else edit for edit in _changes(parts, attrgetter("take"))
+    ]
+    done = edits.apply(
+        [*planned, *(pointer.take(scope.base) if scope.base and not staying else ())]
+    )
     for edit in done:
         _remove_empty_folders(edit.path.parent, scope.base or Path.home())
     return done
 
 
 def _parts(scope: Scope, names: Iterable[str], *, mcp: bool = True) -> list[Part]:
-    return [part for name in names for part in clients.named(name).parts(scope) if mcp or part.what != SERVER]
+    return [
+        part
+        for name in names
+        for part in clients.named(name).parts(scope)
+        if mcp or part.what != SERVER
+    ]
 
 
 def _changes(parts: Iterable[Part], rewrite: Callable[[Part], Rewrite]) -> list[Edit]:
     """One for each file that changes, however many parts are in it."""
     found: dict[Path, Edit] = {}
     for part in parts:
-        edit = found.get(path := part.place.real()) or Edit(path, text := edits.read(path), text, "")
+        edit = found.get(path := part.place.real()) or Edit(
+            path, text := edits.read(path), text, ""
+        )
         if (new := rewrite(part)(edit.new)) != edit.new:
-            found[path] = edit._replace(new=new, what=" and ".join(filter(None, (edit.what, part.what))))
+            found[path] = edit._replace(
+                new=new, what=" and ".join(filter(None, (edit.what, part.what)))
+            )
     return list(found.values())
 
 
 def _is_named_in(part: Part) -> bool:
     """Any other file is none of our business, even if it is damaged. What lies beyond a link was never written to."""
     with suppress(StoreError, OSError):
-        return (path := part.place.real()).is_file() and b"budmem" in path.read_bytes().replace(b"\0", b"")
+        return (path := part.place.real()).is_file() and b"budmem" in path.read_bytes().replace(
+            b"\0", b""
+        )
     return False
 
 
@@ -69,7 +98,9 @@ def _has_hooks(scope: Scope, name: str) -> bool:
 def _as_in_git(edit: Edit) -> Edit:
     """Only git remembers whether a list that is empty now, or a file, was there before the install."""
     with suppress(GitError, UnicodeDecodeError):
-        staged = git.output(edit.path.parent, "cat-file", "--filters", f":./{edit.path.name}", env=git.OFFLINE).decode()
+        staged = git.output(
+            edit.path.parent, "cat-file", "--filters", f":./{edit.path.name}", env=git.OFFLINE
+        ).decode()
         return edit._replace(new=staged) if say_the_same(staged, edit.new or "") else edit
     return edit
 
@@ -78,7 +109,9 @@ def _remove_empty_folders(folder: Path, top: Path) -> None:
     """Those that an install makes. A skill's folder may hold a store, so it too goes only if it is empty."""
     with suppress(OSError):
         while folder != top and (
-            folder.name.startswith(".") or folder.name in ("hooks", "plugins") or "skills" in folder.parts[-2:]
+            folder.name.startswith(".")
+            or folder.name in ("hooks", "plugins")
+            or "skills" in folder.parts[-2:]
         ):
             folder.rmdir()
             folder = folder.parent
@@ -88,7 +121,11 @@ def lacking(base: Path, used: Collection[str] = ()) -> list[str]:
     """The clients that are `used` or that a project has files of, and that lack budmem."""
     signs = {name: [base / sign for sign in clients.named(name).SIGNS] for name in clients.NAMES}
     seen = (name for name in clients.NAMES if name in used or any(map(os.path.exists, signs[name])))
-    return [name for name in seen if not (_has_hooks(Scope(base), name) or _has_hooks(Scope(None), name))]
+    return [
+        name
+        for name in seen
+        if not (_has_hooks(Scope(base), name) or _has_hooks(Scope(None), name))
+    ]
 
 
 def probes(locate: Callable[[], Path]) -> Iterator[Probe]:
@@ -99,15 +136,21 @@ def probes(locate: Callable[[], Path]) -> Iterator[Probe]:
         switched_off = not config.load(locate()).hooks
     for name, present in clients.inspect_default(base).items():
         if name == "hooks" and (scope := _default_scope(base)):
-            yield replace(_probe(scope, clients.DEFAULT, base, switched_off=switched_off), name=name)
+            yield replace(
+                _probe(scope, clients.DEFAULT, base, switched_off=switched_off), name=name
+            )
         elif present and name == "hooks" and switched_off:
-            yield Probe(name, "note", f"Installed for {title}, and switched off by the setting `hooks`.")
+            yield Probe(
+                name, "note", f"Installed for {title}, and switched off by the setting `hooks`."
+            )
         elif present:
             yield Probe(name, "ok", f"Installed for {title}.")
         else:
             yield Probe(name, "note", f"Not installed for {title}.", "budmem install")
     for name in clients.NAMES[1:]:
-        if scope := next((scope for scope in (Scope(base), Scope(None)) if _has_hooks(scope, name)), None):
+        if scope := next(
+            (scope for scope in (Scope(base), Scope(None)) if _has_hooks(scope, name)), None
+        ):
             yield _probe(scope, name, base, switched_off=switched_off)
     for name in (name for name in lacking(base) if name != clients.DEFAULT):
         message = f"This project has files of {clients.named(name).TITLE}, and budmem is not installed for it."
@@ -123,15 +166,26 @@ def _default_scope(base: Path) -> Scope | None:
 
 
 def _probe(scope: Scope, name: str, base: Path, *, switched_off: bool) -> Probe:
-    client, command = clients.named(name), f"budmem install --client {name}{' --user' * (not scope.base)}"
+    client, command = (
+        clients.named(name),
+        f"budmem install --client {name}{' --user' * (not scope.base)}",
+    )
     try:
         lacks = [edit.what for edit in plan_install(scope, [name]) if edit.new != edit.old]
     except (StoreError, OSError) as error:
         return Probe(name, "failed", str(error).removesuffix(" Nothing was changed."), command)
     if lacks:
-        return Probe(name, "note", f"Missing or out of date for {client.TITLE}: {', '.join(lacks)}.", command)
+        return Probe(
+            name, "note", f"Missing or out of date for {client.TITLE}: {', '.join(lacks)}.", command
+        )
     if switched_off:
-        return Probe(name, "note", f"Installed for {client.TITLE}, and switched off by the setting `hooks`.")
+        return Probe(
+            name, "note", f"Installed for {client.TITLE}, and switched off by the setting `hooks`."
+        )
     if approved := client.is_approved(scope, base):
         return Probe(name, "ok", f"Installed for {client.TITLE}.")
-    return Probe(name, "ok" if approved is None else "note", f"Installed for {client.TITLE}. {client.APPROVAL}")
+    return Probe(
+        name,
+        "ok" if approved is None else "note",
+        f"Installed for {client.TITLE}. {client.APPROVAL}",
+    )

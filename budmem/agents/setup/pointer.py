@@ -14,9 +14,7 @@ FILES = ("CLAUDE.md", "AGENTS.md")
 
 _START, _END = "<!-- budmem:start -->", "<!-- budmem:end -->"
 _BLOCK = re.compile(rf"(?P<gap>(?:\r?\n){{0,2}}){_START}(?:(?!{_START}).)*?{_END}", re.DOTALL)
-_POINTER = (
-    "This project's memory is in `{store}MEMORY.md`, with daily logs in `{store}memory/`. Read it before you start."
-)
+_POINTER = "This project's memory is in `{store}MEMORY.md`, with daily logs in `{store}memory/`. Read it before you start."
 
 
 def put(base: Path, name: str, store: Path) -> Edit:
@@ -24,10 +22,14 @@ def put(base: Path, name: str, store: Path) -> Edit:
     text = (old := edits.read(path)) or ""
     inside = store.relative_to(base).as_posix() if store.is_relative_to(base) else "."
     # Claude Code reads AGENTS.md only where there is no CLAUDE.md, so a file that holds just our block imports it.
-    hides = name != "AGENTS.md" and (base / "AGENTS.md").is_file() and not _BLOCK.sub("", text).strip()
+    hides = (
+        name != "AGENTS.md" and (base / "AGENTS.md").is_file() and not _BLOCK.sub("", text).strip()
+    )
     sentence = _POINTER.format(store="" if inside == "." else f"{inside}/")
     block = "\n\n".join((_START, sentence, *["@AGENTS.md"] * hides, _END))
-    new, found = _BLOCK.subn(lambda found: found["gap"] + block.replace("\n", lf_or_crlf(text)), text, count=1)
+    new, found = _BLOCK.subn(
+        lambda found: found["gap"] + block.replace("\n", lf_or_crlf(text)), text, count=1
+    )
     return Edit(path, old, new if found else with_block(text, block), "a pointer to MEMORY.md")
 
 
@@ -43,6 +45,8 @@ def home(base: Path) -> str | None:
     """The file that a pointer would best go in, or None if one of them mentions MEMORY.md already."""
     present = [name for name in FILES if (base / name).is_file()]
     with suppress(StoreError, OSError):
-        if not any("MEMORY.md" in (edits.read(edits.confined(base / name, base)) or "") for name in present):
+        if not any(
+            "MEMORY.md" in (edits.read(edits.confined(base / name, base)) or "") for name in present
+        ):
             return (*present, FILES[0])[0]
     return None

@@ -17,12 +17,14 @@ _EARLIER = "SKILL.md.before-budmem"
 def source() -> Path:
     """In a wheel it is beside this module; in a checkout, at the root."""
     packaged = Path(__file__).with_name("SKILL.md")
-    return (packaged if packaged.exists() else Path(__file__).parents[2] / "SKILL.md").resolve()
+    return (packaged if packaged.exists() else Path(__file__).parents[3] / "SKILL.md").resolve()
 
 
 def place(scope: Scope, client: str = "") -> Place:
     """Where a client looks for it, or else most clients."""
-    return (clients.named(client).skills_folder if client else shared_skills)(scope).within("budmem/SKILL.md")
+    return (clients.named(client).skills_folder if client else shared_skills)(scope).within(
+        "budmem/SKILL.md"
+    )
 
 
 def put(place: Place) -> Iterator[Edit]:
@@ -31,7 +33,9 @@ def put(place: Place) -> Iterator[Edit]:
     if old is not None and OURS not in old:
         earlier = path.with_name(_EARLIER)
         if earlier.is_symlink() or edits.read(earlier) not in (None, old):
-            raise StoreError(f"{path} is not budmem's, and {_EARLIER} is taken. Move one of them. Nothing was changed.")
+            raise StoreError(
+                f"{path} is not budmem's, and {_EARLIER} is taken. Move one of them. Nothing was changed."
+            )
         refuse_to_expose(path, _EARLIER)
         yield Edit(earlier, edits.read(earlier), old, "the skill that was there")
     yield Edit(path, old, copy_of(source(), old), "the skill")

@@ -31,14 +31,23 @@ class LoadedRules:
     """
 
     def __init__(self, corpus: Corpus, event: Event, paths: Collection[str] = ()) -> None:
-        self._corpus, self._store, self._client, self._paths = corpus, corpus.store, event.client, paths
+        self._corpus, self._store, self._client, self._paths = (
+            corpus,
+            corpus.store,
+            event.client,
+            paths,
+        )
         self.start = start_folder(corpus.store, event)
         # The start as a path that a rule can be for, if it lies below the git root.
-        self.start_paths = [from_root(corpus.store, self.start)] if corpus.store.base in self.start.parents else []
+        self.start_paths = (
+            [from_root(corpus.store, self.start)] if corpus.store.base in self.start.parents else []
+        )
         self._read = cache(partial(_text_of, corpus.store))
         self._from_root = cache(partial(from_root, corpus.store))
         self._seen: set[Path] = set()
-        self._texts: dict[str, str] = {}  # what is loaded of each file, by its path from the git root
+        self._texts: dict[
+            str, str
+        ] = {}  # what is loaded of each file, by its path from the git root
 
     @cached_property
     def _indexed(self) -> dict[str, RuleFile]:
@@ -60,7 +69,8 @@ class LoadedRules:
         found = {
             entry
             for entry in entries
-            if self._is_in_loaded_file(entry) or any(self._replaces(rule, entry) for rule in twins[texts[entry]])
+            if self._is_in_loaded_file(entry)
+            or any(self._replaces(rule, entry) for rule in twins[texts[entry]])
         }
         for path, text in self._texts.items():
             if _PUBLISHED in text:
@@ -87,7 +97,9 @@ class LoadedRules:
     def _look_in_own_folders(self) -> None:
         """Look in the folders down to the start, and down to the files that the agent is working on."""
         if not self._seen:
-            above_paths = (folder for path in self._paths for folder in (self._store.base / path).parents)
+            above_paths = (
+                folder for path in self._paths for folder in (self._store.base / path).parents
+            )
             self._look_in([self.start, *self.start.parents, *above_paths])
 
     def _loaded_text(self, path: str) -> str | None:
@@ -127,14 +139,20 @@ class LoadedRules:
                 self._texts[file.path] = self._read(file.path)
                 # `with_imports` passes over a MEMORY.md, since that is no rule file.
                 for imported in rule_scope.imports(self._texts[file.path]):
-                    if imported.endswith(self._store.curated) and (memory := follow(_beside(file.path, imported))):
+                    if imported.endswith(self._store.curated) and (
+                        memory := follow(_beside(file.path, imported))
+                    ):
                         self._texts[memory] = self._read(memory)
 
 
 def start_folder(store: Store, event: Event) -> Path:
     """Where the user started the client. An agent that has gone to another worktree counts as started at its root."""
     start = Path(os.path.realpath(event.project or store.base))
-    return start if start.is_relative_to(store.base) or store.base.is_relative_to(start) else store.base
+    return (
+        start
+        if start.is_relative_to(store.base) or store.base.is_relative_to(start)
+        else store.base
+    )
 
 
 def from_root(store: Store, path: str | Path) -> str:

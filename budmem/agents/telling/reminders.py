@@ -70,7 +70,13 @@ def at_start(corpus: Corpus, event: Event, *, beside: str) -> str:
     documents = [each for each in due if shared_files.is_only_linked(each.file)]
     # Rule files go before the logs, but leave MEMORY.md up to half of the room.
     for_curated = min(context.tokens_for_curated(corpus), budget // 2)
-    shared_files.give(corpus, event, excerpt, [each for each in due if each not in documents], budget - for_curated)
+    shared_files.give(
+        corpus,
+        event,
+        excerpt,
+        [each for each in due if each not in documents],
+        budget - for_curated,
+    )
     room = budget - excerpt.tokens(may_grow=bool(documents))
     notes = _standing(corpus, event, agent, room, started)
     shared_files.give(corpus, event, excerpt, documents, budget - tokens(notes))
@@ -100,7 +106,9 @@ def for_prompt(corpus: Corpus, event: Event, words: str, *, beside: str) -> str:
         if choice.given or choice.known:
             known = [pick.hit.entry for pick in choice.known]
             entries = (
-                choice.entries_for_follow_up if told.has_had_any(corpus, event, known, "prompt") else choice.entries
+                choice.entries_for_follow_up
+                if told.has_had_any(corpus, event, known, "prompt")
+                else choice.entries
             )
             budget = _budget(event, context.budget_for_prompt(corpus, entries), beside)
             return _give(corpus, event, dict.fromkeys(entries, reason), started, budget, "prompt")
@@ -113,7 +121,11 @@ def _queries(event: Event, words: str) -> Iterator[tuple[str, str]]:
     if len(words.split(maxsplit=_SHORT_PROMPT)) <= _SHORT_PROMPT:
         from budmem.agents.transcripts import last_turns
 
-        turns = last_turns(event.client, event.transcript, _EARLIER_TURNS + 1) if event.transcript else [*event.turns]
+        turns = (
+            last_turns(event.client, event.transcript, _EARLIER_TURNS + 1)
+            if event.transcript
+            else [*event.turns]
+        )
         earlier = turns[:-1] if turns[-1:] == [words] else turns
         for turn in reversed(earlier[-_EARLIER_TURNS:]):
             yield f"{turn}\n{words}", "earlier turn"
@@ -124,7 +136,9 @@ def for_files(corpus: Corpus, event: Event, *, beside: str = "") -> str:
 
     project = context.project_of(corpus, event.cwd)
     by_package = defaultdict(list)
-    for path in filter(None, (links.repository_path(project, file) for file in event.files[:_MOST_FILES])):
+    for path in filter(
+        None, (links.repository_path(project, file) for file in event.files[:_MOST_FILES])
+    ):
         by_package[relatives.holder_of(corpus.store, path)].append(path)
     notes = ""
     for paths in by_package.values():
@@ -144,13 +158,17 @@ def _for_paths(corpus: Corpus, event: Event, paths: list[str], beside: str) -> s
     # The choice ignores what was told, or every touch of a file would bring more of its service's entries.
     chosen = context.nearest_to_file(found)
     # What the start of the session gave is far behind by now, and did not say which files it is for.
-    new = agent.lacks(chosen, "file") + agent.lacks([entry for entry in found if found[entry] == "package"])
+    new = agent.lacks(chosen, "file") + agent.lacks(
+        [entry for entry in found if found[entry] == "package"]
+    )
     rules = ""
     if _shares_rules(corpus):
         rules = _shared_for_paths(corpus, event, agent, paths, beside, new)
         new = told.without_given_rules(corpus, event, new)
     budget = _budget(event, context.budget_for_file(corpus, new), beside + rules)
-    return joined(rules, _give(corpus, event, {entry: found[entry] for entry in new}, started, budget, "file"))
+    return joined(
+        rules, _give(corpus, event, {entry: found[entry] for entry in new}, started, budget, "file")
+    )
 
 
 def _shared_for_paths(
@@ -184,13 +202,20 @@ def for_failure(corpus: Corpus, event: Event) -> str:
 
 
 def _give(
-    corpus: Corpus, event: Event, reasons: Mapping[Entry, str], started: float, budget: int, occasion: str = ""
+    corpus: Corpus,
+    event: Event,
+    reasons: Mapping[Entry, str],
+    started: float,
+    budget: int,
+    occasion: str = "",
 ) -> str:
     """Entries that do not fit stay untold, and so come at the next chance."""
     notes = context.whole(corpus, list(reasons), budget)
     if not notes.entries:
         # An entry that is too long for any answer is counted once, and not at every chance.
-        is_new = told.is_first_time(corpus, event, *(f"counted {told.key_of(entry)}" for entry in reasons))
+        is_new = told.is_first_time(
+            corpus, event, *(f"counted {told.key_of(entry)}" for entry in reasons)
+        )
         return notes.text if is_new else ""
     for each in corpus.stores:
         uses.record(each.store, [entry.id for entry in each.own(notes.entries)], asked=False)

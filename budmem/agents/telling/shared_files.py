@@ -18,7 +18,9 @@ from budmem.recall.rule_text import Excerpt
 from budmem.store.local import verdicts
 from budmem.store.rule_files import RuleFile
 
-_LINE_NUMBER = re.compile(r"\s*\d+(?:[→\t:.-]| ?\|)")  # as the clients' tools, grep and nl put before a line
+_LINE_NUMBER = re.compile(
+    r"\s*\d+(?:[→\t:.-]| ?\|)"
+)  # as the clients' tools, grep and nl put before a line
 
 
 class Due(NamedTuple):
@@ -35,14 +37,24 @@ def is_only_linked(file: RuleFile) -> bool:
 
 def at_start(corpus: Corpus, event: Event, loaded: LoadedRules) -> list[Due]:
     """The files for the whole repository, and for the folder in which the client was started."""
-    files = [file for file, links in _shared(corpus) if not links or applies_to(links, loaded.start_paths)]
+    files = [
+        file
+        for file, links in _shared(corpus)
+        if not links or applies_to(links, loaded.start_paths)
+    ]
     return _due(corpus, event, loaded, files, is_afresh=not event.keeps_start)
 
 
-def for_paths(corpus: Corpus, event: Event, loaded: LoadedRules, paths: Collection[str]) -> list[Due]:
+def for_paths(
+    corpus: Corpus, event: Event, loaded: LoadedRules, paths: Collection[str]
+) -> list[Due]:
     """The files for some paths from the git root. An agent that was started above the repository had no start in it."""
     is_from_above = loaded.start in corpus.store.base.parents
-    files = [file for file, links in _shared(corpus) if applies_to(links, paths) or (is_from_above and not links)]
+    files = [
+        file
+        for file, links in _shared(corpus)
+        if applies_to(links, paths) or (is_from_above and not links)
+    ]
     return _due(corpus, event, loaded, files)
 
 
@@ -56,7 +68,10 @@ def on_request(corpus: Corpus, loaded: LoadedRules) -> list[str]:
 def _shared(corpus: Corpus) -> Iterator[tuple[RuleFile, list[str]]]:
     """Each with the paths that it is for. The widest come first, as they do in the clients."""
     files = (file for file in corpus.index.rule_files() if file.is_shared)
-    for file in sorted(files, key=lambda file: (len("".join(file.scope.links)), not file.names, file.path.count("/"))):
+    for file in sorted(
+        files,
+        key=lambda file: (len("".join(file.scope.links)), not file.names, file.path.count("/")),
+    ):
         if first := queries.first_in_file(corpus.index, file.path):
             yield file, list(first.links)
 
@@ -68,7 +83,12 @@ def _is_on_request(corpus: Corpus, file: RuleFile) -> bool:
 
 
 def _due(
-    corpus: Corpus, event: Event, loaded: LoadedRules, files: Sequence[RuleFile], *, is_afresh: bool = False
+    corpus: Corpus,
+    event: Event,
+    loaded: LoadedRules,
+    files: Sequence[RuleFile],
+    *,
+    is_afresh: bool = False,
 ) -> list[Due]:
     new_files = told.new_keys(corpus, event, [_key(file) for file in files])
     due, seen = [], set[str]()
@@ -87,7 +107,9 @@ def _due(
         if rules:
             due.append(Due(file, rules))
         else:
-            told.is_first_time(corpus, event, _key(file))  # which spares the next event this comparison
+            told.is_first_time(
+                corpus, event, _key(file)
+            )  # which spares the next event this comparison
     return due
 
 
@@ -96,7 +118,11 @@ def _outdated(corpus: Corpus, rules: Sequence[Entry]) -> list[Entry]:
 
     Comparing all of a file's rules with the code would cost a hook too much.
     """
-    suspects = [rule for rule, (_, verdict) in verdicts.read(corpus.store, rules).items() if verdict.evidence]
+    suspects = [
+        rule
+        for rule, (_, verdict) in verdicts.read(corpus.store, rules).items()
+        if verdict.evidence
+    ]
     warnings = warnings_for(corpus, suspects)
     return [rule for rule in suspects if rule in warnings]
 
@@ -133,7 +159,11 @@ def note_reading(corpus: Corpus, event: Event, paths: Collection[str]) -> None:
     for file in corpus.index.rule_files():
         if not {from_root(corpus.store, file.path), *file.names}.isdisjoint(paths):
             rules = _rules_of(corpus, file)
-            told.mark(corpus, event, rules if event.output is None else _shown(corpus, file, rules, event.output))
+            told.mark(
+                corpus,
+                event,
+                rules if event.output is None else _shown(corpus, file, rules, event.output),
+            )
 
 
 def _shown(corpus: Corpus, file: RuleFile, rules: Sequence[Entry], output: object) -> list[Entry]:

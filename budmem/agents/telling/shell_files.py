@@ -17,7 +17,9 @@ from budmem.guards.syntaxes import program
 # These show or change the files among their arguments. A program that only runs or lists a file, such as
 # pytest or ls, does not put the agent to work on it.
 _POSIX = "awk bat cat cp cut diff grep head jq less more mv nl patch perl rg sed sort tac tail tee touch yq"
-_POWERSHELL = "add-content copy-item gc get-content move-item out-file select-string set-content sls type"
+_POWERSHELL = (
+    "add-content copy-item gc get-content move-item out-file select-string set-content sls type"
+)
 _PROGRAMS = frozenset(f"{_POSIX} {_POWERSHELL}".split())
 _GIT_VERBS = frozenset(("blame", "diff", "mv"))
 _NAME_WITH_SPACES = r""""([^"\n]*+)"|'([^'\n]*+)'|((?<!\S)(?:\\ |\S)++)"""
@@ -38,7 +40,11 @@ def with_files(event: Event) -> Event:
     files = [write.file for write in script.writes if os.path.isfile(write.file)]
     for command in script.commands:
         if command.folder and _works_on_files(command.words):
-            files += [file for word in command.words[1:_MOST_WORDS] for file in _files(command.folder, word)]
+            files += [
+                file
+                for word in command.words[1:_MOST_WORDS]
+                for file in _files(command.folder, word)
+            ]
     return event._replace(files=tuple(dict.fromkeys(files))[:_MOST_FILES])
 
 
@@ -54,7 +60,9 @@ def _may_have_files(event: Event) -> bool:
     if ">" not in event.command and names.isdisjoint(_PROGRAMS | _GIT_VERBS):
         return False
     whole_names = islice(re.finditer(_NAME_WITH_SPACES, event.command), _MOST_WORDS)
-    words += [name[name.lastindex or 0].replace("\\ ", " ") for name in whole_names if " " in name[0]]
+    words += [
+        name[name.lastindex or 0].replace("\\ ", " ") for name in whole_names if " " in name[0]
+    ]
     folders = [str(event.cwd)]
     for word in words:
         if any(next(_files(folder, word), None) for folder in {folders[0], folders[-1]}):
@@ -73,5 +81,7 @@ def _files(folder: str, word: str) -> Iterator[Path]:
     """The file that a word names, or the files that a `*` in its last part matches."""
     path = os.path.join(folder, places.native(word))
     parent, name = os.path.split(path)
-    matches = glob.iglob(os.path.join(glob.escape(parent), name)) if name.count("*") == 1 else [path]
+    matches = (
+        glob.iglob(os.path.join(glob.escape(parent), name)) if name.count("*") == 1 else [path]
+    )
     return (Path(each) for each in islice(matches, _MOST_FILES) if os.path.isfile(each))

@@ -27,7 +27,9 @@ def new_keys(corpus: Corpus, event: Event, keys: Collection[str]) -> set[str]:
     return sessions.untold(corpus.store, derived_id(event.agent), keys)
 
 
-def untold(corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: str = "") -> list[Entry]:
+def untold(
+    corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: str = ""
+) -> list[Entry]:
     """Those of some entries and rules that the agent has not been given on such an occasion, as they are worded now."""
     return _unmarked(corpus, event, without_given_rules(corpus, event, entries), occasion)
 

@@ -26,7 +26,9 @@ def confined(path: Path, repository: Path | None) -> Path:
         and ".git" not in (part.lower() for part in real.relative_to(repository).parts)
         and real.suffix == path.suffix
     ):
-        raise StoreError(f"{path} leads through a link to {real}, so budmem leaves it alone. Nothing was changed.")
+        raise StoreError(
+            f"{path} leads through a link to {real}, so budmem leaves it alone. Nothing was changed."
+        )
     return real
 
 
@@ -57,5 +59,7 @@ def apply(edits: Iterable[Edit]) -> list[Edit]:
         if edit.new is None:
             edit.path.unlink()
         elif not disk.replace(edit.path, old, edit.new.encode(errors="backslashreplace")):
-            raise StoreError(f"{edit.path} has just been changed by another program. Run this again.")
+            raise StoreError(
+                f"{edit.path} has just been changed by another program. Run this again."
+            )
     return list(distinct.values())

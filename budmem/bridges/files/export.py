@@ -23,7 +23,9 @@ from budmem.store.store import MAX_FILE_BYTES
 def backup(corpus: Corpus) -> list[Record]:
     """Return every entry's record. Its key `private` lists the files that an import must keep out of git."""
     private = private_files(corpus)
-    return [_marked(corpus, record, private) for record in records.export(corpus, include_private=True)]
+    return [
+        _marked(corpus, record, private) for record in records.export(corpus, include_private=True)
+    ]
 
 
 def _marked(corpus: Corpus, record: Record, private: set[str]) -> Record:
@@ -36,7 +38,9 @@ def _marked(corpus: Corpus, record: Record, private: set[str]) -> Record:
     # Only one of a bullet and its log entry is private. An import must not give the other its words.
     bullet = corpus.index.places(record["id"])[0]
     if bullet.path in private:
-        has_cues_or_guards = any(getattr(bullet, name) for name in LONG_LISTS)  # an import writes these in the log
+        has_cues_or_guards = any(
+            getattr(bullet, name) for name in LONG_LISTS
+        )  # an import writes these in the log
         return record | {"private": files if has_cues_or_guards else ignored}
     if bullet.title != record["title"]:
         logged = record.get("log") or {"title": record["title"], "text": record["text"]}
@@ -95,7 +99,9 @@ def opened(file: Path) -> Iterator[TextIO]:
             os.fsync(stream.fileno())
         os.replace(temporary, real)
     except OSError as error:
-        raise BudmemError(f"{file} cannot be written: {error.strerror}. Nothing was changed.") from None
+        raise BudmemError(
+            f"{file} cannot be written: {error.strerror}. Nothing was changed."
+        ) from None
     finally:
         with suppress(OSError):
             temporary.unlink()

@@ -19,7 +19,12 @@ class PrivateFiles:
     """
 
     def __init__(
-        self, store: Store, home_of: Callable[[str], str], *, include_private: bool, named: Path | None = None
+        self,
+        store: Store,
+        home_of: Callable[[str], str],
+        *,
+        include_private: bool,
+        named: Path | None = None,
     ) -> None:
         self._store, self._home_of, self._include_private = store, home_of, include_private
         self._named = named.resolve() if named else None
@@ -51,7 +56,10 @@ class PrivateFiles:
             tell_left_out(map(shown_name, ignored.values()))
             log.info("To share such a file, import it by its name, or give --include-private.")
         return [
-            replace(row, record=row.record | {"private": True}) if row.path in self._ignored else row for row in rows
+            replace(row, record=row.record | {"private": True})
+            if row.path in self._ignored
+            else row
+            for row in rows
         ]
 
 

@@ -44,7 +44,9 @@ def repair(corpus: Corpus, *, is_memory_settled: bool) -> list[Repair]:
                 messages[name] = str(error)
         if is_memory_settled:
             messages = dict.fromkeys(_with_committed_markers(corpus), _MARKERS) | messages
-    paths = {name: Path(os.path.relpath(store.base / name, store.root)).as_posix() for name in messages}
+    paths = {
+        name: Path(os.path.relpath(store.base / name, store.root)).as_posix() for name in messages
+    }
     return [Repair(paths[name], message=message) for name, message in messages.items()]
 
 
@@ -52,7 +54,9 @@ def _with_committed_markers(corpus: Corpus) -> list[str]:
     with suppress(StoreError):  # `status` says why the rules cannot be checked
         if names := publishing.targets(corpus.store):
             updates = publishing.plan(corpus, names).updates
-            return [each.name for each in updates if each.by_hand and take_apart(each.edit.old or "")]
+            return [
+                each.name for each in updates if each.by_hand and take_apart(each.edit.old or "")
+            ]
     return []
 
 
@@ -63,7 +67,11 @@ def _unmerged(repo: Path) -> dict[str, Versions]:
         if mode.startswith(unmerged.FILE_MODE) and name.endswith((".md", ".mdc")):
             data = git.output(repo, "cat-file", "--filters", f"--path={name}", blob)
             files[name][int(stage)] = data.decode(errors="replace")
-    return {name: stages for name, stages in files.items() if any(map(published_rules.holds_rules, stages.values()))}
+    return {
+        name: stages
+        for name, stages in files.items()
+        if any(map(published_rules.holds_rules, stages.values()))
+    }
 
 
 def _mend(corpus: Corpus, name: str, stages: Versions) -> str | None:
@@ -75,12 +83,20 @@ def _mend(corpus: Corpus, name: str, stages: Versions) -> str | None:
     if any(publishing.is_edited_by_hand(store, text) for text in sides):
         return _HAND_EDIT
     if len(sides) == 2:
-        texts = (publishing.with_blank_seal(store, stages.get(stage, "")) for stage in (BASE, OURS, THEIRS))
+        texts = (
+            publishing.with_blank_seal(store, stages.get(stage, ""))
+            for stage in (BASE, OURS, THEIRS)
+        )
         base, ours, theirs = texts
-        text, conflicts = merge_rule_file(base, ours, theirs, partial(merge_lines, option="--marker-size=7"))
+        text, conflicts = merge_rule_file(
+            base, ours, theirs, partial(merge_lines, option="--marker-size=7")
+        )
     else:
         # One side removed the file. Whether a file of budmem's own is still needed follows from the memory.
-        text, conflicts = "".join(sides), not all(publishing.is_own_file(store, each) for each in sides)
+        text, conflicts = (
+            "".join(sides),
+            not all(publishing.is_own_file(store, each) for each in sides),
+        )
     if conflicts:
         return _BY_HAND
     if current and not take_apart(current) and current not in stages.values():

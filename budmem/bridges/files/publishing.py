@@ -54,7 +54,9 @@ def _only_reorders(update: Update) -> bool:
     old, new = update.edit.old, update.edit.new
     if old is None or new is None or update.by_hand is not None:
         return False
-    same_frame = _lines(published_rules.around_rules(old)) == _lines(published_rules.around_rules(new))
+    same_frame = _lines(published_rules.around_rules(old)) == _lines(
+        published_rules.around_rules(new)
+    )
     return same_frame and published_rules.rules_in(old) == published_rules.rules_in(new)
 
 
@@ -63,7 +65,11 @@ def targets(store: Store) -> list[str]:
     found = []
     for name, form in FORMATS.items() if not store.personal else ():
         with suppress(StoreError, OSError):
-            if _own_files(store, form) if form.head else _markers(store)[0] in (_read(store, form.path)[1] or ""):
+            if (
+                _own_files(store, form)
+                if form.head
+                else _markers(store)[0] in (_read(store, form.path)[1] or "")
+            ):
                 found.append(name)
     return found
 
@@ -87,14 +93,22 @@ def plan(corpus: Corpus, names: Sequence[str] = ()) -> Plan:
     rules, outline, warnings = _rules(corpus)
     updates = []
     for form in (FORMATS[name] for name in dict.fromkeys(names or targets(store) or [AGENTS])):
-        for update in _files(store, form, rules, outline) if form.head else [_block(store, form, rules, outline)]:
+        for update in (
+            _files(store, form, rules, outline)
+            if form.head
+            else [_block(store, form, rules, outline)]
+        ):
             if update.edit.new != update.edit.old:
                 updates.append(update)
             if (size := len((update.edit.new or "").encode())) > _NEAR * form.limit > 0:
-                warnings.append(f"{update.name} comes to {size:,} bytes. Past {form.limit:,}, {form.past_limit}.")
+                warnings.append(
+                    f"{update.name} comes to {size:,} bytes. Past {form.limit:,}, {form.past_limit}."
+                )
     _refuse_unsafe(store, updates)
     if store.repo and (new := [each.name for each in updates if each.edit.old is None]):
-        for name in git.answer(store.repo, "--no-literal-pathspecs", "check-ignore", "--", *new).splitlines()[:1]:
+        for name in git.answer(
+            store.repo, "--no-literal-pathspecs", "check-ignore", "--", *new
+        ).splitlines()[:1]:
             warnings.append(f"Git ignores {name}, so it will not reach your team. Mend .gitignore.")
     return Plan(updates, len(rules), warnings)
 
@@ -128,18 +142,24 @@ def _rules(corpus: Corpus) -> tuple[Rules, Outline, list[str]]:
     if (document := parse(store.read(store.curated), store.curated)).conflicted:
         raise StoreError(f"{store.curated} has git conflict markers. Run `budmem resolve` first.")
     secrets, rules, warnings = SecretFilter(store), {}, []
-    entries = [entry for entry in queries.in_file(corpus.index, store.curated) if entry.state == "current"]
+    entries = [
+        entry for entry in queries.in_file(corpus.index, store.curated) if entry.state == "current"
+    ]
     # A bullet goes without the title and the links of a private log entry.
     entries = without_private(corpus, entries, private_files(corpus) - {store.curated})
     entries = [entry for entry in entries if entry.path == store.curated]
     package = scope(store, [relatives.package_of(store)])
     for entry in tables.spelt_out(document, entries):
         if any(map(secrets.find, (entry.wording, entry.section or "", *entry.links))):
-            warnings.append(f"{entry.path}:{entry.line} is left out, because it holds a secret. Run `budmem check`.")
+            warnings.append(
+                f"{entry.path}:{entry.line} is left out, because it holds a secret. Run `budmem check`."
+            )
         else:
             rules[entry] = scope(store, entry.links) or package
     if not entries:
-        warnings.append(f"{store.curated} has no entries. `budmem promote` copies one there from the daily logs.")
+        warnings.append(
+            f"{store.curated} has no entries. `budmem promote` copies one there from the daily logs."
+        )
     return rules, _outline(document), warnings
 
 
@@ -151,15 +171,26 @@ def _block(store: Store, form: Format, rules: Rules, outline: Outline) -> Update
     match [(first, last) for marker, first, last in published.blocks(lines) if marker == start]:
         case [(first, int(last))]:
             held = "".join(lines[first + 1 : last])
-            inside = held if _is_current(held, body) else f"\n{body}\n".replace("\n", lf_or_crlf(text))
-            new, by_hand = "".join([*lines[: first + 1], inside, *lines[last:]]), _by_hand(held, body)
+            inside = (
+                held if _is_current(held, body) else f"\n{body}\n".replace("\n", lf_or_crlf(text))
+            )
+            new, by_hand = (
+                "".join([*lines[: first + 1], inside, *lines[last:]]),
+                _by_hand(held, body),
+            )
         case [] if end not in map(str.rstrip, lines) or start in map(str.rstrip, lines):
             new, by_hand = with_block(text, f"{start}\n\n{body}\n{end}"), None
             if not any(marker == start for marker, _, _ in published.blocks(split_lines(new))):
-                raise StoreError(f"{form.path} ends in a fence or a comment that is not closed. Nothing was changed.")
+                raise StoreError(
+                    f"{form.path} ends in a fence or a comment that is not closed. Nothing was changed."
+                )
         case _:
-            raise StoreError(f"{form.path} must have one {start}, and then one {end}. Mend it. Nothing was changed.")
-    return Update(form.path, Edit(path, old, BOM * (old or "").startswith(BOM) + new, "the rules"), by_hand)
+            raise StoreError(
+                f"{form.path} must have one {start}, and then one {end}. Mend it. Nothing was changed."
+            )
+    return Update(
+        form.path, Edit(path, old, BOM * (old or "").startswith(BOM) + new, "the rules"), by_hand
+    )
 
 
 def _files(store: Store, form: Format, rules: Rules, outline: Outline) -> Iterator[Update]:
@@ -169,10 +200,16 @@ def _files(store: Store, form: Format, rules: Rules, outline: Outline) -> Iterat
         groups.setdefault(paths, {})[entry] = paths
     wanted = {}
     for paths, own in groups.items():
-        name = f"{stem(store)}-{slug(f'{paths[0][:40]} {derived_id(*paths)[:4]}')}" if paths else stem(store)
+        name = (
+            f"{stem(store)}-{slug(f'{paths[0][:40]} {derived_id(*paths)[:4]}')}"
+            if paths
+            else stem(store)
+        )
         lines = form.head(list(map(portable, paths))) if form.head else []
         head = "\n".join(["---", *lines, "---\n\n"]) if lines else ""
-        wanted[form.path.format(name)] = _sealed(head, _own_notice(store), _body(own, outline, level=1))
+        wanted[form.path.format(name)] = _sealed(
+            head, _own_notice(store), _body(own, outline, level=1)
+        )
     for name in dict.fromkeys([*wanted, *_own_files(store, form)]):
         path, old = _read(store, name)
         new = wanted[name].replace("\n", lf_or_crlf(old or "")) if name in wanted else None
@@ -181,14 +218,19 @@ def _files(store: Store, form: Format, rules: Rules, outline: Outline) -> Iterat
 
 
 def _own_files(store: Store, form: Format) -> list[str]:
-    found = sorted(path.relative_to(store.base).as_posix() for path in store.base.glob(form.path.format("budmem*")))
+    found = sorted(
+        path.relative_to(store.base).as_posix()
+        for path in store.base.glob(form.path.format("budmem*"))
+    )
     return [name for name in found if is_own_file(store, _read(store, name)[1] or "")]
 
 
 def _read(store: Store, name: str) -> tuple[Path, str | None]:
     path = edits.confined(store.base / name, store.base)
     if path == (store.root / store.curated).resolve():
-        raise StoreError(f"{name} is a link to {store.curated}, so there is nothing to publish. Nothing was changed.")
+        raise StoreError(
+            f"{name} is a link to {store.curated}, so there is nothing to publish. Nothing was changed."
+        )
     return path, edits.read(path)
 
 
@@ -197,7 +239,9 @@ def _markers(store: Store) -> tuple[str, str]:
 
 
 def _source(store: Store) -> str:
-    return re.sub(r"[^\w./-]", "_", Path(os.path.relpath(store.root / store.curated, store.base)).as_posix())
+    return re.sub(
+        r"[^\w./-]", "_", Path(os.path.relpath(store.root / store.curated, store.base)).as_posix()
+    )
 
 
 def _notice(store: Store) -> str:
@@ -230,7 +274,10 @@ def _body(rules: Rules, outline: Outline, *, level: int, with_paths: bool = Fals
         is_spaced = entry.line > previous_end + 1
         placed.append((entry.line, published_rules.rule(heading, text, is_spaced=is_spaced)))
         previous_end = entry.end_line
-    items = [published_rules.anchor(title), *(item for _, item in sorted(placed, key=lambda pair: pair[0]))]
+    items = [
+        published_rules.anchor(title),
+        *(item for _, item in sorted(placed, key=lambda pair: pair[0])),
+    ]
     start, end = published_rules.UNFORMATTED
     return f"{start}\n{published_rules.lay_out(title, items)}{end}\n"
 
@@ -265,7 +312,9 @@ def _is_intact(text: str) -> bool:
     seals = re.findall(_SEAL, text)
     if seals == [_digest(text)]:  # release 5638d92 had one seal for everything
         return True
-    return seals == [_digest(published_rules.around_rules(text))] and published_rules.are_sealed(text)
+    return seals == [_digest(published_rules.around_rules(text))] and published_rules.are_sealed(
+        text
+    )
 
 
 def is_own_file(store: Store, text: str) -> bool:
@@ -277,7 +326,11 @@ def is_edited_by_hand(store: Store, text: str) -> bool:
     if is_own_file(store, text):
         return not _is_intact(text)
     lines = split_lines(text.removeprefix(BOM))
-    held = (lines[first + 1 : last] for marker, first, last in published.blocks(lines) if marker == _markers(store)[0])
+    held = (
+        lines[first + 1 : last]
+        for marker, first, last in published.blocks(lines)
+        if marker == _markers(store)[0]
+    )
     return not all(_is_intact("".join(each)) for each in held)
 
 

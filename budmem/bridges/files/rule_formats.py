@@ -19,13 +19,19 @@ class Format(NamedTuple):
     """`path` has a place for the name of a file of our own. Without `head`, ours is a block in a shared file."""
 
     path: str
-    head: Callable[[Sequence[str]], list[str]] | None = None  # the front matter for some globs, or for none
+    head: Callable[[Sequence[str]], list[str]] | None = (
+        None  # the front matter for some globs, or for none
+    )
     limit: int = 0  # in bytes
     past_limit: str = ""
 
 
 def _claude(paths: Sequence[str]) -> list[str]:
-    return ["paths:", *(f"  - {json.dumps(path, ensure_ascii=False)}" for path in paths)] if paths else []
+    return (
+        ["paths:", *(f"  - {json.dumps(path, ensure_ascii=False)}" for path in paths)]
+        if paths
+        else []
+    )
 
 
 def _cursor(paths: Sequence[str]) -> list[str]:
@@ -38,8 +44,12 @@ def _copilot(paths: Sequence[str]) -> list[str]:
 
 
 FORMATS = {
-    AGENTS: Format("AGENTS.md", None, 32 * 1024, "Codex drops the rest, unless project_doc_max_bytes is raised"),
-    "claude": Format(".claude/rules/{}.md", _claude, 40_000, "Claude Code warns that the file slows it down"),
+    AGENTS: Format(
+        "AGENTS.md", None, 32 * 1024, "Codex drops the rest, unless project_doc_max_bytes is raised"
+    ),
+    "claude": Format(
+        ".claude/rules/{}.md", _claude, 40_000, "Claude Code warns that the file slows it down"
+    ),
     "cursor": Format(".cursor/rules/{}.mdc", _cursor),
     "copilot": Format(".github/instructions/{}.instructions.md", _copilot),
 }
@@ -65,7 +75,9 @@ def _globs(store: Store, path: str) -> Iterator[str]:
     found = on_disk(store, path)
     if found or not globs.is_glob(path):
         is_folder = (
-            (store.base / found).is_dir() if found else path.endswith("/") or "." not in PurePosixPath(path).name
+            (store.base / found).is_dir()
+            if found
+            else path.endswith("/") or "." not in PurePosixPath(path).name
         )
         yield path.rstrip("/") + "/**" * is_folder
         return

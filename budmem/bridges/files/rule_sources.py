@@ -35,7 +35,12 @@ class RuleSources:
         """Of a rule file and of all that it imports; nothing for any other file."""
         top, name = _top_and_name(file)
         scope = self.in_place.get(file.resolve()) or rule_files.scope_of(name)
-        if not (scope or file.suffix.lower() == ".mdc" or file.parent.name == "rules" or rule_scope.has_scope(text)):
+        if not (
+            scope
+            or file.suffix.lower() == ".mdc"
+            or file.parent.name == "rules"
+            or rule_scope.has_scope(text)
+        ):
             return {}
         home = self._store if top == self._store.base else Store(top)
         real = rule_files.follow_on_disk(home, name) or name
@@ -50,7 +55,9 @@ class RuleSources:
         start = {real: scope or Scope()}
         found = rule_files.scopes_of(rule_files.with_imports(start, follow, read))
         reached = set(found)
-        unwanted = self._private.unwanted(top / path for path in reached - {real} if top / path not in self.in_place)
+        unwanted = self._private.unwanted(
+            top / path for path in reached - {real} if top / path not in self.in_place
+        )
         if unwanted:
             self._private.left_out |= unwanted
             follow_wanted = rule_files.skipping(follow, top, unwanted)
@@ -59,7 +66,8 @@ class RuleSources:
             with suppress(StoreError):
                 _tell_of_losses(home, path, read(path), reached)
         return {
-            file if path == real else top / path: self.in_place.get(top / path, each) for path, each in found.items()
+            file if path == real else top / path: self.in_place.get(top / path, each)
+            for path, each in found.items()
         }
 
     def once(self, rules: Iterable[Entry]) -> Iterator[Entry | None]:
@@ -71,12 +79,18 @@ class RuleSources:
         for entry in rules:
             same = scopes.pop(fingerprint(entry.text), None)
             links = tuple(dict.fromkeys(link for each in same or () for link in each))
-            yield replace(entry, links=links if all(same) and len(links) <= MAX_LIST else ()) if same else None
+            yield (
+                replace(entry, links=links if all(same) and len(links) <= MAX_LIST else ())
+                if same
+                else None
+            )
 
     def _rules_in_place(self) -> Iterator[Entry]:
         for file, scope in self.in_place.items():
             with suppress(StoreError):
-                yield from rule_file.parse_rules(self._store.read(str(file)), file.name, scope).entries
+                yield from rule_file.parse_rules(
+                    self._store.read(str(file)), file.name, scope
+                ).entries
 
 
 def name_of(file: Path) -> str:
@@ -94,10 +108,22 @@ def _tell_of_losses(home: Store, path: str, text: str, found: Container[str]) ->
     for name in rule_scope.imports(text):
         target = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
         real = rule_files.follow_on_disk(home, target)
-        if name.lower().endswith(rule_scope.PROSE) and real not in found and not is_curated(posixpath.basename(name)):
+        if (
+            name.lower().endswith(rule_scope.PROSE)
+            and real not in found
+            and not is_curated(posixpath.basename(name))
+        ):
             cause = (
-                "not in this repository" if not real else "excluded" if home.excludes(real) else "too many steps away"
+                "not in this repository"
+                if not real
+                else "excluded"
+                if home.excludes(real)
+                else "too many steps away"
             )
             log.info("%s imports %s, which is not read: it is %s.", path, name, cause)
     if excepted := rule_scope.exceptions(text):
-        log.warning("A link has no exceptions, so the rules of %s come up for %s too.", path, ", ".join(excepted))
+        log.warning(
+            "A link has no exceptions, so the rules of %s come up for %s too.",
+            path,
+            ", ".join(excepted),
+        )

@@ -39,9 +39,13 @@ def read_path(store: Store, path: Path, *, include_private: bool = False) -> lis
         if not (files := _files_of_folder(path)):
             raise InvalidInputError(f"{path} holds no markdown files.")
         names = {file.name for file in files}
-        return private.finish(_read_markdown(private.wanted(files), RuleSources(store, private), indexed=names))
+        return private.finish(
+            _read_markdown(private.wanted(files), RuleSources(store, private), indexed=names)
+        )
     if path.suffix.lower() in _MARKDOWN or rule_files.scope_of(path.name):
-        return private.finish(_read_markdown({path: _home_of(path.name)}, RuleSources(store, private)))
+        return private.finish(
+            _read_markdown({path: _home_of(path.name)}, RuleSources(store, private))
+        )
     return read_export(path.read_bytes(), str(path))
 
 
@@ -49,13 +53,21 @@ def read_export(data: bytes, name: str) -> list[Row]:
     """One row for each line that is not blank."""
     if b"\0" in data[:200]:
         raise InvalidInputError(f"{name} is not UTF-8 text. Save it as UTF-8.")
-    numbered = [(number, line) for number, line in enumerate(data.splitlines(), 1) if _has_content(line)]
+    numbered = [
+        (number, line) for number, line in enumerate(data.splitlines(), 1) if _has_content(line)
+    ]
     rows = [_read_line(name, number, line) for number, line in numbered]
     opening = numbered[0][1].decode("utf-8-sig", "replace").strip() if numbered else ""
-    if opening == "{" or (opening.startswith("[") and rows[0].problem and opening[1:].lstrip()[:1] in ("", "{")):
-        raise InvalidInputError(f"{name} is one JSON document. Import takes JSON Lines: one object on each line.")
+    if opening == "{" or (
+        opening.startswith("[") and rows[0].problem and opening[1:].lstrip()[:1] in ("", "{")
+    ):
+        raise InvalidInputError(
+            f"{name} is one JSON document. Import takes JSON Lines: one object on each line."
+        )
     if rows and not any(b"{" in line[:100] for _, line in numbered):
-        raise InvalidInputError(f"{name} is not JSON Lines. If it is markdown, give it a name that ends in .md.")
+        raise InvalidInputError(
+            f"{name} is not JSON Lines. If it is markdown, give it a name that ends in .md."
+        )
     return rows
 
 
@@ -70,11 +82,15 @@ def _read_line(name: str, number: int, line: bytes) -> Row:
         record = read_record(value)
         return row(record | {"private": value["private"]} if value.get("private") else record)
     except NewerSchemaError as error:
-        raise NewerSchemaError(f"{name}:{number}: {error} Nothing was imported. Upgrade budmem.") from None
+        raise NewerSchemaError(
+            f"{name}:{number}: {error} Nothing was imported. Upgrade budmem."
+        ) from None
     except UnicodeDecodeError:
         return row({}, "It is not UTF-8 text. Save the file as UTF-8.")
     except json.JSONDecodeError as error:
-        return row({}, f"It is not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}.")
+        return row(
+            {}, f"It is not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}."
+        )
     except (ValueError, RecursionError):
         return row({}, "It holds a number or a nesting that is too large.")
     except InvalidInputError as error:
@@ -86,7 +102,9 @@ def _files_of_store(folder: Path) -> dict[Path, str]:
     is_logs = folder.name == LOGS and location.is_store(folder.parent)
     root = folder.parent if is_logs else folder
     # A MEMORY.md with none of these beside it is the index of Claude Code's own memory.
-    if not any((root / name).exists() for name in (LOGS, FILE_NAME, ".git")) or not location.is_store(root):
+    if not any(
+        (root / name).exists() for name in (LOGS, FILE_NAME, ".git")
+    ) or not location.is_store(root):
         return {}
     paths = sorted(listing.memory_files(Store(root)))
     return {root / path: path for path in paths if not (is_logs and is_curated(path))}
@@ -95,9 +113,17 @@ def _files_of_store(folder: Path) -> dict[Path, str]:
 def _files_of_folder(folder: Path) -> dict[Path, str]:
     files = {}
     for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _NOT_NOTES)
-        for path in (Path(parent, name) for name in sorted(names) if name.lower().endswith(_MARKDOWN)):
-            if path.is_file() and not path.is_symlink() and path.resolve().is_relative_to(folder.resolve()):
+        folders[:] = sorted(
+            name for name in folders if not name.startswith(".") and name not in _NOT_NOTES
+        )
+        for path in (
+            Path(parent, name) for name in sorted(names) if name.lower().endswith(_MARKDOWN)
+        ):
+            if (
+                path.is_file()
+                and not path.is_symlink()
+                and path.resolve().is_relative_to(folder.resolve())
+            ):
                 files[path] = _home_of(path.relative_to(folder).as_posix())
     return files
 
@@ -111,7 +137,9 @@ def _home_of(name: str) -> str:
     return location.imported_path(name)
 
 
-def _read_markdown(files: Mapping[Path, str], sources: RuleSources | None, indexed: Collection[str] = ()) -> list[Row]:
+def _read_markdown(
+    files: Mapping[Path, str], sources: RuleSources | None, indexed: Collection[str] = ()
+) -> list[Row]:
     """A line of MEMORY.md that only points to one of the files named in `indexed` is no entry."""
     rows: list[Row] = []
     found: list[tuple[str, Entry]] = []
@@ -122,12 +150,20 @@ def _read_markdown(files: Mapping[Path, str], sources: RuleSources | None, index
         try:
             text = _text(path)
             if sources and path not in scopes:
-                more = {file: scope for file, scope in sources.scopes(path, text).items() if file not in scopes}
+                more = {
+                    file: scope
+                    for file, scope in sources.scopes(path, text).items()
+                    if file not in scopes
+                }
                 pending += [file for file in more if file not in files]
                 scopes |= more
             document = _document(text, files.get(path) or _home_of(path.name), scopes.get(path))
         except (BudmemError, OSError) as error:
-            problem = f"It cannot be read: {error.strerror}." if isinstance(error, OSError) else str(error)
+            problem = (
+                f"It cannot be read: {error.strerror}."
+                if isinstance(error, OSError)
+                else str(error)
+            )
             if len(pending) == 1:
                 raise InvalidInputError(f"{path}: {problem}") from None
             rows.append(Row.in_file(shown_name(path), None, {}, problem))
@@ -135,9 +171,13 @@ def _read_markdown(files: Mapping[Path, str], sources: RuleSources | None, index
         shown = shown_name(path)
         if path in scopes:
             source = name_of(path)
-            rules += [(shown, replace(each, source=each.source or source)) for each in document.entries]
+            rules += [
+                (shown, replace(each, source=each.source or source)) for each in document.entries
+            ]
         else:
-            found += [(shown, entry) for entry in document.entries if not _points_to(entry, indexed)]
+            found += [
+                (shown, entry) for entry in document.entries if not _points_to(entry, indexed)
+            ]
             heads |= tables.heads_of_rows(document)
     kept = sources.once(entry for _, entry in rules) if sources else ()
     found += [(shown, entry) for (shown, _), entry in zip(rules, kept, strict=True) if entry]
@@ -166,12 +206,24 @@ def _points_to(entry: Entry, names: Collection[str]) -> bool:
 def _joined(found: list[tuple[str, Entry]], heads: Mapping[str, str]) -> Iterator[Row]:
     """A bullet and its log entry are one row."""
     logs = {entry.id: entry for _, entry in reversed(found) if not is_curated(entry.path)}
-    taken = {entry.id: logs[entry.id] for _, entry in found if is_curated(entry.path) and entry.id in logs}
+    taken = {
+        entry.id: logs[entry.id]
+        for _, entry in found
+        if is_curated(entry.path) and entry.id in logs
+    }
     for shown, entry in found:
         if is_curated(entry.path) and (logged := logs.pop(entry.id, None)):
-            whole = replace(logged, title=entry.title, text=entry.text, path=entry.path, section=entry.section)
-            whole = replace(whole, date=logged.date or entry.date, log_path=logged.path, promoted=True)
+            whole = replace(
+                logged, title=entry.title, text=entry.text, path=entry.path, section=entry.section
+            )
+            whole = replace(
+                whole, date=logged.date or entry.date, log_path=logged.path, promoted=True
+            )
             whole = replace(whole, superseded=entry.superseded or logged.superseded)
-            yield Row.in_file(shown, entry.line, read_record(record_of(whole, logged, heads.get(entry.id))))
+            yield Row.in_file(
+                shown, entry.line, read_record(record_of(whole, logged, heads.get(entry.id)))
+            )
         elif taken.get(entry.id) is not entry:
-            yield Row.in_file(shown, entry.line, read_record(record_of(entry, table_head=heads.get(entry.id))))
+            yield Row.in_file(
+                shown, entry.line, read_record(record_of(entry, table_head=heads.get(entry.id)))
+            )

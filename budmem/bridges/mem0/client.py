@@ -44,7 +44,14 @@ class _NotFoundError(WriteError):
 
 
 class Client:
-    def __init__(self, store: Store, project: str, *, config_file: Path | None = None, host: str | None = None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        project: str,
+        *,
+        config_file: Path | None = None,
+        host: str | None = None,
+    ) -> None:
         self._user, self._seconds = store.config.mem0_user_id, store.config.mem0_timeout or None
         # Hosted Mem0 keeps a text once for each user_id. No other kind of id works alike there and in the library.
         self.scope, self._project = f"{self._user}-{project}", project
@@ -104,8 +111,14 @@ class Client:
         if code == "NET_TIMEOUT" or "Timeout" in type(error).__name__:
             return self._timed_out()
         if status == 429:
-            return UnreachableError(f"Mem0's rate limit is reached{f' for {seconds:,} s' * bool(seconds)}.")
-        if status in (401, 403, 502, 503, 504) or code.startswith("NET_") or "Connect" in type(error).__name__:
+            return UnreachableError(
+                f"Mem0's rate limit is reached{f' for {seconds:,} s' * bool(seconds)}."
+            )
+        if (
+            status in (401, 403, 502, 503, 504)
+            or code.startswith("NET_")
+            or "Connect" in type(error).__name__
+        ):
             return UnreachableError(self._describe(error))
         return (_NotFoundError if status == 404 else WriteError)(self._describe(error))
 
@@ -116,13 +129,16 @@ class Client:
             raise UnreachableError(str(error)) from None
 
     def _timed_out(self) -> UnreachableError:
-        return UnreachableError(f"Mem0 timed out after {self._seconds} s. The setting `mem0_timeout` allows it more.")
+        return UnreachableError(
+            f"Mem0 timed out after {self._seconds} s. The setting `mem0_timeout` allows it more."
+        )
 
     def _describe(self, error: BaseException) -> str:
         text = str(error)
         if type(error).__module__.startswith("pydantic"):  # its own message repeats the settings
             text = "; ".join(
-                f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in getattr(error, "errors", list)()
+                f"{'.'.join(map(str, each['loc']))}: {each['msg']}"
+                for each in getattr(error, "errors", list)()
             )
         for secret in self._secrets:
             text = text.replace(secret, "[key]")
@@ -135,12 +151,16 @@ class Client:
         A part would not do: what it lacks would be sent a second time.
         """
         # The library's vector stores do not agree on how to filter by metadata.
-        shared = {"user_id": self._user} | ({"metadata": {"project_id": self._project}} if self.hosted else {})
+        shared = {"user_id": self._user} | (
+            {"metadata": {"project_id": self._project}} if self.hosted else {}
+        )
         listing = self._pages if self.hosted else self._all_at_once
         return [*listing(shared), *listing({"user_id": self.scope})]
 
     def _listing(self, filters: Mapping[str, Any], **options: Any) -> dict[str, Any]:
-        answer = self._read(lambda: self._mem0.get_all(filters=dict(filters), show_expired=True, **options))
+        answer = self._read(
+            lambda: self._mem0.get_all(filters=dict(filters), show_expired=True, **options)
+        )
         if not isinstance(answer, dict) or not isinstance(answer.get("results"), list):
             raise UnreachableError("Mem0's answer is not a list of items.")
         return answer
@@ -150,7 +170,10 @@ class Client:
         found: dict[str, Any] = {}
         for page in count(1):
             answer, known = self._listing(filters, page=page, page_size=_PAGE), len(found)
-            found |= {str((isinstance(item, dict) and item.get("id")) or item): item for item in answer["results"]}
+            found |= {
+                str((isinstance(item, dict) and item.get("id")) or item): item
+                for item in answer["results"]
+            }
             if not answer.get("next"):
                 break
             if len(found) == known:
@@ -204,7 +227,9 @@ class Client:
 def _refusal(error: BaseException) -> tuple[int, int]:
     """The HTTP status behind an error, and the seconds that the server asks to wait. Either may be 0."""
     for cause in (error, error.__context__):
-        if (response := getattr(cause, "response", None)) is not None and hasattr(response, "status_code"):
+        if (response := getattr(cause, "response", None)) is not None and hasattr(
+            response, "status_code"
+        ):
             seconds = response.headers.get("Retry-After", "")
             return response.status_code, int(seconds) if re.fullmatch(r"[0-9]{1,9}", seconds) else 0
     return 0, 0
@@ -231,16 +256,22 @@ def _hosted_key(host: str | None) -> str:
         )
     key = os.environ.get("MEM0_API_KEY", "").strip()
     if not key:
-        raise UnreachableError("MEM0_API_KEY is not set. Set it for hosted Mem0, or give --config FILE for your own.")
+        raise UnreachableError(
+            "MEM0_API_KEY is not set. Set it for hosted Mem0, or give --config FILE for your own."
+        )
     if not re.fullmatch(r"[!-~]+", key):
-        raise UnreachableError("MEM0_API_KEY has a space or another character that no key has. Set it again.")
+        raise UnreachableError(
+            "MEM0_API_KEY has a space or another character that no key has. Set it again."
+        )
     return key
 
 
 def _is_private(host: str) -> bool:
     with suppress(ValueError):
         url = urlsplit(host)
-        return url.scheme == "https" or (url.scheme == "http" and url.hostname in ("localhost", "127.0.0.1", "::1"))
+        return url.scheme == "https" or (
+            url.scheme == "http" and url.hostname in ("localhost", "127.0.0.1", "::1")
+        )
     return False
 
 
@@ -252,10 +283,15 @@ def _read_settings(path: Path) -> dict[str, Any]:
         raise InvalidInputError(f"{path} is not UTF-8. Save it as UTF-8.") from None
     except (ValueError, RecursionError, yaml.YAMLError) as error:
         # YAML's own message quotes the line, which may hold a key.
-        line = getattr(error, "lineno", None) or getattr(getattr(error, "problem_mark", None), "line", 0) + 1
+        line = (
+            getattr(error, "lineno", None)
+            or getattr(getattr(error, "problem_mark", None), "line", 0) + 1
+        )
         raise InvalidInputError(f"{path}:{line} is not valid JSON or YAML.") from None
     if not isinstance(settings, dict):
-        raise InvalidInputError(f"{path} must hold Mem0's settings, such as `vector_store` and `embedder`.")
+        raise InvalidInputError(
+            f"{path} must hold Mem0's settings, such as `vector_store` and `embedder`."
+        )
     return settings
 
 

@@ -43,7 +43,11 @@ class Item:
     @property
     def title(self) -> str:
         title = self.metadata.get("title")
-        return title if isinstance(title, str) and title.strip() else self.text.strip().partition("\n")[0]
+        return (
+            title
+            if isinstance(title, str) and title.strip()
+            else self.text.strip().partition("\n")[0]
+        )
 
     @property
     def fingerprints(self) -> set[str]:
@@ -54,7 +58,9 @@ def version_of(item: Item) -> int:
     """Raises for one that is too new. A store that keeps only text gives "2", and one that keeps only floats 2.0."""
     found = re.fullmatch(r"(\d{1,4})(?:\.0)?", str(item.metadata.get("schema_version") or 1))
     if not found or int(found[1]) > SCHEMA_VERSION:
-        raise InvalidInputError(f"Its schema_version is not one that this budmem reads: 1 or {SCHEMA_VERSION}.")
+        raise InvalidInputError(
+            f"Its schema_version is not one that this budmem reads: 1 or {SCHEMA_VERSION}."
+        )
     return int(found[1])
 
 
@@ -98,7 +104,11 @@ def upgraded(item: Item) -> dict[str, Any]:
     """All of an item's metadata, at version 2. Writing it resets `updated_at`, so that is saved now."""
     acted = item.updated_at or item.created_at or records.timestamp()
     gained = {"evidence": [], "last_action_at": acted}
-    kept = {name: value for name, value in item.metadata.items() if value is not None or name not in gained}
+    kept = {
+        name: value
+        for name, value in item.metadata.items()
+        if value is not None or name not in gained
+    }
     return gained | kept | {"fingerprint": text_key(item.title), "schema_version": SCHEMA_VERSION}
 
 
@@ -114,7 +124,11 @@ def metadata_of(record: Record, old: dict[str, Any], *, with_text: bool = False)
         "schema_version": SCHEMA_VERSION,
         "title": title,
         "fingerprint": text_key(title),
-        "status": "superseded" if record["superseded"] else "active" if status == "superseded" else status,
+        "status": "superseded"
+        if record["superseded"]
+        else "active"
+        if status == "superseded"
+        else status,
         "evidence": old.get("evidence", []),
         "last_action_at": records.timestamp(),
         "budmem": records.pack(record, with_text=with_text, as_ascii=False),

@@ -29,7 +29,11 @@ def _workspace(store: Store, start: Path) -> str | None:
     for depth, package in enumerate(folders, 1):
         for root in folders[depth:] if (package / "package.json").is_file() else ():
             patterns, path = _patterns(store, root), package.relative_to(root).as_posix()
-            matching = [each for each in patterns if globs.matches(posixpath.normpath(each.removeprefix("!")), path)]
+            matching = [
+                each
+                for each in patterns
+                if globs.matches(posixpath.normpath(each.removeprefix("!")), path)
+            ]
             if matching and not any(each.startswith("!") for each in matching):
                 return package.relative_to(store.base).as_posix()
     return None
@@ -42,7 +46,9 @@ def _patterns(store: Store, root: Path) -> list[str]:
         ("package.json", json.loads, "workspaces"),
     ):
         with suppress(StoreError, ValueError, RecursionError, yaml.YAMLError):
-            table = load(store.read(os.path.relpath(root / name, store.root)).removeprefix("\ufeff"))
+            table = load(
+                store.read(os.path.relpath(root / name, store.root)).removeprefix("\ufeff")
+            )
             listed = table.get(key) if isinstance(table, dict) else None
             listed = listed.get("packages") if isinstance(listed, dict) else listed
             found += listed if isinstance(listed, list) else []

@@ -12,10 +12,14 @@ class Receipt(NamedTuple):
     def of(cls, reply: object) -> "Receipt":
         whole = reply if isinstance(reply, dict) else {"results": reply}
         results = whole.get("results")
-        rows = [row for row in results if isinstance(row, dict)] if isinstance(results, list) else []
+        rows = (
+            [row for row in results if isinstance(row, dict)] if isinstance(results, list) else []
+        )
         # Earlier versions of the service put the status of a queued add into its result.
         head = next((each for each in (whole, *rows) if each.get("status")), {})
-        added = frozenset(str(row["id"]) for row in rows if row.get("id") and row.get("event", "ADD") == "ADD")
+        added = frozenset(
+            str(row["id"]) for row in rows if row.get("id") and row.get("event", "ADD") == "ADD"
+        )
         return cls(str(head.get("status", "")).upper(), str(head.get("event_id") or ""), added)
 
     @property
@@ -31,4 +35,8 @@ class Receipt(NamedTuple):
         """For an item that did not turn up."""
         if self.is_queued:
             return "Mem0 still has it in its queue."
-        return "Mem0 says that it failed." if self.has_failed else "Mem0 took it, and stored no new item."
+        return (
+            "Mem0 says that it failed."
+            if self.has_failed
+            else "Mem0 took it, and stored no new item."
+        )

@@ -27,7 +27,9 @@ class _Items:
 
     def __init__(self, client: Client, project: str) -> None:
         self.key = f"{client.key} {project}"
-        self.lists_all = client.hosted  # some self-run backends cap a listing, or hide an error behind an empty one
+        self.lists_all = (
+            client.hosted
+        )  # some self-run backends cap a listing, or hide an error behind an empty one
         self._client, self._project = client, project
         self.problems: list[str] = []
         self.copies = list(self._read())
@@ -62,7 +64,11 @@ class _Items:
     def unstored(self) -> dict[str, str]:
         """Why some entries that were sent are not there. Where a reply names no new item, a new listing decides."""
         receipts = self._client.settled(self._receipts)
-        doubtful = [key for key, each in receipts.items() if each.has_failed or each.added <= self._texts.keys()]
+        doubtful = [
+            key
+            for key, each in receipts.items()
+            if each.has_failed or each.added <= self._texts.keys()
+        ]
         return {key: receipts[key].reason for key in self.missing(doubtful, on_failure=doubtful)}
 
     def upgrade(self, item: Item) -> None:
@@ -83,7 +89,9 @@ class _Items:
 
     def update(self, copies: Sequence[Copy[Item]], record: Record) -> None:
         for copy in copies:
-            self._client.update(copy.handle.id, record["text"], mem0_items.metadata_of(record, copy.handle.metadata))
+            self._client.update(
+                copy.handle.id, record["text"], mem0_items.metadata_of(record, copy.handle.metadata)
+            )
 
     def remove(self, copy: Copy[Item]) -> None:
         self._client.delete(copy.handle.id)
@@ -108,7 +116,9 @@ def sync(
             exchange = Exchange(corpus, items, items.copies, dry_run=dry_run)
             for problem in items.problems:
                 exchange.report.warn(problem)
-            upgraded = _exchange(corpus, exchange, items, decide, restore=restore, include_private=include_private)
+            upgraded = _exchange(
+                corpus, exchange, items, decide, restore=restore, include_private=include_private
+            )
             return exchange.finish("mem0"), upgraded
     except UnreachableError as error:
         report = Report(reached=False)
@@ -117,14 +127,22 @@ def sync(
 
 
 def _exchange(
-    corpus: Corpus, exchange: Exchange[Item], items: _Items, decide: Decide, *, restore: bool, include_private: bool
+    corpus: Corpus,
+    exchange: Exchange[Item],
+    items: _Items,
+    decide: Decide,
+    *,
+    restore: bool,
+    include_private: bool,
 ) -> list[str]:
     entries = own_entries(corpus)
     strangers = {copy.id: copy for copy in exchange.strangers(entries)}
     twins = _twins(items.copies, entries)
     rest = [copy for key, copy in strangers.items() if key not in twins]
     suspects = _suspects(corpus, rest)
-    exchange.receive([copy.row for copy in rest], entries, decide, restore=restore, suspects=suspects)
+    exchange.receive(
+        [copy.row for copy in rest], entries, decide, restore=restore, suspects=suspects
+    )
     held = _settle(exchange, strangers, suspects)
     for key, twin in twins.items():
         exchange.alias(key)
@@ -165,8 +183,17 @@ def _twins(copies: Sequence[Copy[Item]], entries: Mapping[str, Entry]) -> dict[s
     titles = {text_key(mem0_items.title_of(entry)): entry for entry in entries.values()}
     valid = [copy for copy in copies if not copy.row.problem]
     sent = {copy.id for copy in valid if copy.complete}
-    pairs = ((copy, titles[mark]) for copy in valid for mark in sorted(copy.handle.fingerprints) if mark in titles)
-    return {copy.id: twin for copy, twin in pairs if copy.id not in entries and not {copy.id, twin.id} <= sent}
+    pairs = (
+        (copy, titles[mark])
+        for copy in valid
+        for mark in sorted(copy.handle.fingerprints)
+        if mark in titles
+    )
+    return {
+        copy.id: twin
+        for copy, twin in pairs
+        if copy.id not in entries and not {copy.id, twin.id} <= sent
+    }
 
 
 def _title_key(record: Record) -> str:
@@ -186,8 +213,12 @@ def _suspects(corpus: Corpus, copies: Sequence[Copy[Item]]) -> dict[str, tuple[M
     find = partial(nearest, corpus, by_meaning=False, instructions=False)
     suspects = {}
     for copy in copies:
-        title, text = (each.encode(errors="replace").decode() for each in (copy.handle.title, copy.handle.text))
-        matches = {match.entry.id: match for match in close(find(text)) if match.relation != "duplicate"}
+        title, text = (
+            each.encode(errors="replace").decode() for each in (copy.handle.title, copy.handle.text)
+        )
+        matches = {
+            match.entry.id: match for match in close(find(text)) if match.relation != "duplicate"
+        }
         for match in find(title):
             if share_most_words(title, mem0_items.title_of(match.entry)):
                 matches.setdefault(match.entry.id, replace(match, relation="similar"))
@@ -196,7 +227,9 @@ def _suspects(corpus: Corpus, copies: Sequence[Copy[Item]]) -> dict[str, tuple[M
 
 
 def _settle(
-    exchange: Exchange[Item], strangers: Mapping[str, Copy[Item]], suspects: Mapping[str, tuple[Match, ...]]
+    exchange: Exchange[Item],
+    strangers: Mapping[str, Copy[Item]],
+    suspects: Mapping[str, tuple[Match, ...]],
 ) -> set[str]:
     """Give each merged item to its entry. Returns the entries that wait on a decision, or whose pair was skipped."""
     held: set[str] = set()
@@ -214,5 +247,7 @@ def _settle(
 def _upgrade(exchange: Exchange[Item], items: _Items) -> Iterator[str]:
     for item in (copy.handle for copy in items.copies if not copy.row.problem):
         is_old = mem0_items.version_of(item) < mem0_items.SCHEMA_VERSION
-        if is_old and exchange.attempt(partial(items.upgrade, item), f"Mem0 item {item.name} was not upgraded."):
+        if is_old and exchange.attempt(
+            partial(items.upgrade, item), f"Mem0 item {item.name} was not upgraded."
+        ):
             yield item.name

@@ -43,12 +43,16 @@ def split(note: str) -> list[str]:
         if first.start() > closed and is_matter and not _is_shredded(between):
             starts.append(first.start())
             closed = second.start()
-    return [block for start, end in pairwise([*starts, len(note)]) if (block := note[start:end].strip())]
+    return [
+        block for start, end in pairwise([*starts, len(note)]) if (block := note[start:end].strip())
+    ]
 
 
 def _is_shredded(text: str) -> bool:
     """git-notes-memory merges notes by sorting their lines, which puts `type` below our field and not above."""
-    return bool((rider := _RIDER.search(text)) and not re.search(r"(?m)^type:", text[: rider.start()]))
+    return bool(
+        (rider := _RIDER.search(text)) and not re.search(r"(?m)^type:", text[: rider.start()])
+    )
 
 
 def fenced_off(block: str) -> str:
@@ -62,7 +66,10 @@ def join(blocks: list[str]) -> str:
 
 def readable_end(blocks: list[str]) -> int:
     """Where to add a block: git-notes-memory loses its place at a rule in a body, and misses what follows."""
-    return next((number for number, block in enumerate(blocks) if len(_RULE.findall(block)) % 2), len(blocks))
+    return next(
+        (number for number, block in enumerate(blocks) if len(_RULE.findall(block)) % 2),
+        len(blocks),
+    )
 
 
 def is_ours(block: str) -> bool:
@@ -96,7 +103,9 @@ def read(block: str, namespace: str) -> Record | None:
     if rider := _RIDER.search(source):
         return records.unpack(rider[1], body)
     matter = _front_matter(source)
-    summary, stamp, spec, status = (_text(matter.get(name)) for name in ("summary", "timestamp", "spec", "status"))
+    summary, stamp, spec, status = (
+        _text(matter.get(name)) for name in ("summary", "timestamp", "spec", "status")
+    )
     if status == "tombstone":
         return None
     tags = matter.get("tags")
@@ -109,7 +118,9 @@ def read(block: str, namespace: str) -> Record | None:
         "scope": spec and f"feature={spec}",
         **records.local_fields(stamp),
     }
-    return records.read_record(fields | ({"category": _CATEGORIES[namespace]} if namespace in _CATEGORIES else {}))
+    return records.read_record(
+        fields | ({"category": _CATEGORIES[namespace]} if namespace in _CATEGORIES else {})
+    )
 
 
 def _text(value: object) -> str:
@@ -133,7 +144,11 @@ def render(record: Record, replacing: str | None = None) -> str:
         "summary": shorten(entry.title if has_own_title(entry) else entry.text, _MAX_SUMMARY),
         "spec": feature[1] if feature else next(iter(entry.services), GENERAL),
         "tags": list(entry.tags),
-        "status": "archived" if entry.superseded else "resolved" if old.get("status") == "resolved" else "active",
+        "status": "archived"
+        if entry.superseded
+        else "resolved"
+        if old.get("status") == "resolved"
+        else "active",
     }
     # git-notes-memory takes any line of three hyphens for the edge of a block, and git trims the space in a note.
     lines = ("- - -" if line.strip() == "---" else line.rstrip() for line in entry.text.split("\n"))
@@ -150,7 +165,11 @@ def _kept(block: str) -> dict[str, Any]:
     except InvalidInputError:
         return {}
     items = {key: value if isinstance(value, list) else [value] for key, value in matter.items()}
-    plain = [key for key in matter if all(isinstance(item, str) and "\n" not in item for item in items[key])]
+    plain = [
+        key
+        for key in matter
+        if all(isinstance(item, str) and "\n" not in item for item in items[key])
+    ]
     return {key: matter[key] for key in plain}
 
 

@@ -27,7 +27,9 @@ def commits_to_push(store: Store, remote: str, private_ids: Collection[str]) -> 
         return {}
     theirs = refs.load_fetched(repo, remote)
     unpushed = refs.unpushed_blocks(repo, remote, heads.values()) - set(_blocks(theirs))
-    private = _private_blocks(store, unpushed, {*private_ids, *hashlist.read(store, hashlist.FORGOTTEN)})
+    private = _private_blocks(
+        store, unpushed, {*private_ids, *hashlist.read(store, hashlist.FORGOTTEN)}
+    )
     # Merged with the remote's again, so that what another process has just fetched is not undone.
     ours = refs.load(repo, remote)
     if private or not unpushed <= set(_blocks(ours)):
@@ -35,10 +37,14 @@ def commits_to_push(store: Store, remote: str, private_ids: Collection[str]) -> 
     return heads
 
 
-def _private_blocks(store: Store, blocks: Collection[str], private_ids: Collection[str]) -> set[str]:
+def _private_blocks(
+    store: Store, blocks: Collection[str], private_ids: Collection[str]
+) -> set[str]:
     """A block is private if its entry is so now, or if git ignores the file that it was copied from."""
     records = {block: record for block in blocks if (record := _own_record(block))}
-    ignored = private_paths(store, (path for record in records.values() for path in files_of(record)))
+    ignored = private_paths(
+        store, (path for record in records.values() for path in files_of(record))
+    )
     return {
         block
         for block, record in records.items()
@@ -47,16 +53,25 @@ def _private_blocks(store: Store, blocks: Collection[str], private_ids: Collecti
 
 
 def _commits_without(
-    repo: Path, ours: Mapping[str, refs.Namespace], theirs: Mapping[str, refs.Namespace], private: set[str]
+    repo: Path,
+    ours: Mapping[str, refs.Namespace],
+    theirs: Mapping[str, refs.Namespace],
+    private: set[str],
 ) -> dict[str, str]:
     held = {_id_of(block) for block in _blocks(ours) if block in private}
     held -= {_id_of(block) for block in _blocks(ours) if block not in private}
     if held:
         entries = count(len(held), "entry")
-        log.warning("The push leaves out the local notes of %s, forgotten or from files that git ignores.", entries)
+        log.warning(
+            "The push leaves out the local notes of %s, forgotten or from files that git ignores.",
+            entries,
+        )
     commits = {}
     for name, pushed in theirs.items():
-        notes = {key: [block for block in blocks if block not in private] for key, blocks in ours[name].notes.items()}
+        notes = {
+            key: [block for block in blocks if block not in private]
+            for key, blocks in ours[name].notes.items()
+        }
         # A private block may have replaced one that the remote has. That one stays, or it would look deleted.
         for key, block in _attached(pushed.notes):
             if _id_of(block) in held:

@@ -13,7 +13,9 @@ from budmem.store.programs import run_git
 LOCAL = "refs/notes/mem"
 _NETWORK_SECONDS = 120
 _OBJECT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-_NOBODY = {f"GIT_{who}_{part}": "budmem" for who in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
+_NOBODY = {
+    f"GIT_{who}_{part}": "budmem" for who in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")
+}
 
 Notes = dict[str, list[str]]  # blocks, by the commit that they are attached to
 
@@ -26,7 +28,9 @@ class Namespace:
     head: str | None = None
     parents: list[str] = field(default_factory=list)
     notes: Notes = field(default_factory=dict)
-    stored: dict[str, tuple[str, list[str]]] = field(default_factory=dict)  # the first parent's blobs and blocks
+    stored: dict[str, tuple[str, list[str]]] = field(
+        default_factory=dict
+    )  # the first parent's blobs and blocks
 
 
 def _tracking(remote: str) -> str:
@@ -34,14 +38,22 @@ def _tracking(remote: str) -> str:
 
 
 def _heads(repo: Path, prefix: str) -> dict[str, str]:
-    lines = git.output(repo, "for-each-ref", "--format=%(refname) %(objectname)", f"{prefix}/").decode(errors="replace")
-    return {name.removeprefix(f"{prefix}/"): commit for name, commit in map(str.split, lines.splitlines())}
+    lines = git.output(
+        repo, "for-each-ref", "--format=%(refname) %(objectname)", f"{prefix}/"
+    ).decode(errors="replace")
+    return {
+        name.removeprefix(f"{prefix}/"): commit
+        for name, commit in map(str.split, lines.splitlines())
+    }
 
 
 def load(repo: Path, remote: str | None) -> dict[str, Namespace]:
     """Every namespace, merged in memory with what was last fetched from `remote`."""
     ours, theirs = _heads(repo, LOCAL), _heads(repo, _tracking(remote)) if remote else {}
-    return {name: _merged(repo, name, ours.get(name), theirs.get(name)) for name in note_format.NAMESPACES}
+    return {
+        name: _merged(repo, name, ours.get(name), theirs.get(name))
+        for name in note_format.NAMESPACES
+    }
 
 
 def load_fetched(repo: Path, remote: str) -> dict[str, Namespace]:
@@ -52,13 +64,22 @@ def load_fetched(repo: Path, remote: str) -> dict[str, Namespace]:
 
 def _merged(repo: Path, name: str, ours: str | None, theirs: str | None) -> Namespace:
     base = git.answer(repo, "merge-base", ours, theirs) if ours and theirs else None
-    parents = [commit for commit in dict.fromkeys((ours, theirs)) if commit and (commit != base or ours == theirs)]
+    parents = [
+        commit
+        for commit in dict.fromkeys((ours, theirs))
+        if commit and (commit != base or ours == theirs)
+    ]
     stored = _read(repo, parents[0] if parents else None)
     notes = {commit: list(blocks) for commit, (_, blocks) in stored.items()}
     if len(parents) == 2:
-        before, other = ({key: blocks for key, (_, blocks) in _read(repo, each).items()} for each in (base, theirs))
+        before, other = (
+            {key: blocks for key, (_, blocks) in _read(repo, each).items()}
+            for each in (base, theirs)
+        )
         notes = {
-            commit: note_format.merge(before.get(commit, []), notes.get(commit, []), other.get(commit, []))
+            commit: note_format.merge(
+                before.get(commit, []), notes.get(commit, []), other.get(commit, [])
+            )
             for commit in notes | other
         }
     return Namespace(name, ours, parents, notes, stored)
@@ -85,7 +106,15 @@ def save(repo: Path, namespace: Namespace) -> None:
     if notes != before or len(namespace.parents) > 1:
         head = commit_notes(repo, namespace, notes)
     if head and head != namespace.head:
-        git.output(repo, "update-ref", "-m", "budmem sync", f"{LOCAL}/{namespace.name}", head, namespace.head or "")
+        git.output(
+            repo,
+            "update-ref",
+            "-m",
+            "budmem sync",
+            f"{LOCAL}/{namespace.name}",
+            head,
+            namespace.head or "",
+        )
 
 
 def commit_notes(repo: Path, namespace: Namespace, notes: Notes) -> str:
@@ -96,15 +125,25 @@ def commit_notes(repo: Path, namespace: Namespace, notes: Notes) -> str:
 
 def _tree(repo: Path, namespace: Namespace, notes: Notes) -> str:
     """A flat tree, since git-notes-memory finds no note in a folder. Files that are not notes stay."""
-    top = git.output(repo, "ls-tree", "-z", namespace.parents[0]).split(b"\0") if namespace.parents else []
-    items = [item for item in top if item and not re.search(rb"\t(?:[0-9a-f]{2}|[0-9a-f]{40,64})$", item)]
+    top = (
+        git.output(repo, "ls-tree", "-z", namespace.parents[0]).split(b"\0")
+        if namespace.parents
+        else []
+    )
+    items = [
+        item for item in top if item and not re.search(rb"\t(?:[0-9a-f]{2}|[0-9a-f]{40,64})$", item)
+    ]
     for commit, blocks in notes.items():
         blob, stored = namespace.stored.get(commit, ("", []))
         if blocks != stored:
             data = note_format.join(blocks).encode(errors="surrogateescape")
             blob = git.output(repo, "hash-object", "-w", "--stdin", stdin=data).decode().strip()
         items.append(f"100644 blob {blob}\t{commit}".encode())
-    return git.output(repo, "mktree", "-z", stdin=b"".join(item + b"\0" for item in items)).decode().strip()
+    return (
+        git.output(repo, "mktree", "-z", stdin=b"".join(item + b"\0" for item in items))
+        .decode()
+        .strip()
+    )
 
 
 def _commit(repo: Path, tree: str, parents: Sequence[str]) -> str:
@@ -115,24 +154,43 @@ def _commit(repo: Path, tree: str, parents: Sequence[str]) -> str:
         "Notes synced by budmem",
         *(word for each in parents for word in ("-p", each)),
     ]
-    done = run_git(repo, *arguments, env=None if git.answer(repo, "var", "GIT_COMMITTER_IDENT") else _NOBODY)
+    done = run_git(
+        repo, *arguments, env=None if git.answer(repo, "var", "GIT_COMMITTER_IDENT") else _NOBODY
+    )
     if done.returncode:
-        raise GitError(f"The notes cannot be committed: {' '.join(done.stderr.decode(errors='replace').split())}")
+        raise GitError(
+            f"The notes cannot be committed: {' '.join(done.stderr.decode(errors='replace').split())}"
+        )
     return done.stdout.decode().strip()
 
 
 def left_behind(repo: Path, commits: Set[str]) -> set[str]:
     """Those that this clone has, and no ref leads to. One that it lacks may be a teammate's, yet to be pushed."""
     asked = ("rev-list", "--ignore-missing", "--stdin", "--not", "--all")
-    found = run_git(repo, *asked, stdin="".join(f"{each}\n" for each in commits).encode(), env=git.OFFLINE)
-    return {commit for commit in found.stdout.decode().split() if commit in commits and not found.returncode}
+    found = run_git(
+        repo, *asked, stdin="".join(f"{each}\n" for each in commits).encode(), env=git.OFFLINE
+    )
+    return {
+        commit
+        for commit in found.stdout.decode().split()
+        if commit in commits and not found.returncode
+    }
 
 
 def fetch(repo: Path, remote: str) -> None:
     if remote not in git.answer(repo, "remote").splitlines():
-        raise GitError(f"This repository has no remote named {remote!r}. `git remote` lists those that it has.")
+        raise GitError(
+            f"This repository has no remote named {remote!r}. `git remote` lists those that it has."
+        )
     # An empty refmap keeps a refspec in the user's config from moving the local notes as well.
-    options = ("--quiet", "--prune", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--refmap=")
+    options = (
+        "--quiet",
+        "--prune",
+        "--no-tags",
+        "--no-recurse-submodules",
+        "--no-write-fetch-head",
+        "--refmap=",
+    )
     refspec = f"+{LOCAL}/*:{_tracking(remote)}/*"
     git.output(repo, "fetch", *options, "--", remote, refspec, timeout=_NETWORK_SECONDS)
 
@@ -140,13 +198,19 @@ def fetch(repo: Path, remote: str) -> None:
 def unpushed_heads(repo: Path, remote: str) -> dict[str, str]:
     """Return the commit of each local namespace that differs from the remote's."""
     ours, theirs = _heads(repo, LOCAL), _heads(repo, _tracking(remote))
-    return {name: ours[name] for name in note_format.NAMESPACES if name in ours and ours[name] != theirs.get(name)}
+    return {
+        name: ours[name]
+        for name in note_format.NAMESPACES
+        if name in ours and ours[name] != theirs.get(name)
+    }
 
 
 def unpushed_blocks(repo: Path, remote: str, heads: Iterable[str]) -> set[str]:
     """Return every block in the notes that a push of some commits would carry, earlier versions included."""
     pushed = _heads(repo, _tracking(remote)).values()
-    objects = git.output(repo, "rev-list", "--objects", *heads, "--not", *pushed, "--").decode(errors="replace")
+    objects = git.output(repo, "rev-list", "--objects", *heads, "--not", *pushed, "--").decode(
+        errors="replace"
+    )
     rows = (row.partition(" ") for row in objects.splitlines())
     blobs = [blob for blob, _, path in rows if _OBJECT.fullmatch(path.replace("/", ""))]
     notes = (data.decode(errors="surrogateescape") for data in git.blobs(repo, blobs) if data)
@@ -159,7 +223,9 @@ def push(repo: Path, remote: str, commits: Mapping[str, str]) -> None:
         refspecs = [f"{commit}:{LOCAL}/{name}" for name, commit in commits.items()]
         options = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
         git.output(repo, "push", *options, "--", remote, *refspecs, timeout=_NETWORK_SECONDS)
-        moves = "".join(f"update {_tracking(remote)}/{name} {commit}\n" for name, commit in commits.items())
+        moves = "".join(
+            f"update {_tracking(remote)}/{name} {commit}\n" for name, commit in commits.items()
+        )
         git.output(repo, "update-ref", "--stdin", stdin=moves.encode())
 
 

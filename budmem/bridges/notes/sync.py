@@ -33,7 +33,9 @@ class _Notes:
         self._repo = repo
         self._namespaces = refs.load(repo, remote)
         self._head = git.answer(repo, "rev-parse", "--verify", "--quiet", "HEAD")
-        self._unread: dict[str, int] = {}  # how many blocks of HEAD's note must stay after the new ones
+        self._unread: dict[
+            str, int
+        ] = {}  # how many blocks of HEAD's note must stay after the new ones
 
     @property
     def are_new(self) -> bool:
@@ -44,7 +46,10 @@ class _Notes:
         for name, namespace in self._namespaces.items():
             for commit, blocks in namespace.notes.items():
                 for number, text in enumerate(blocks, 1):
-                    place, block = f"mem/{name} on {commit[:7]}, block {number}", _Block(name, commit, text)
+                    place, block = (
+                        f"mem/{name} on {commit[:7]}, block {number}",
+                        _Block(name, commit, text),
+                    )
                     try:
                         if record := note_format.read(text, name):
                             yield Copy(Row(place, record), block, note_format.is_ours(text))
@@ -80,7 +85,11 @@ class _Notes:
         home, done = note_format.namespace_of(record), set[str]()
         for copy in copies:
             old, blocks = copy.handle, self._note(home, copy.handle.commit)
-            position = blocks.index(old.text) if home == old.namespace else note_format.readable_end(blocks)
+            position = (
+                blocks.index(old.text)
+                if home == old.namespace
+                else note_format.readable_end(blocks)
+            )
             self.remove(copy)
             if old.commit not in done:
                 done.add(old.commit)
@@ -116,7 +125,9 @@ def sync(
     exchange = Exchange(corpus, notes, list(notes.copies()), dry_run=dry_run)
     if direction != "out":
         entries = own_entries(corpus)
-        exchange.receive([copy.row for copy in exchange.strangers(entries)], entries, decide, restore=restore)
+        exchange.receive(
+            [copy.row for copy in exchange.strangers(entries)], entries, decide, restore=restore
+        )
     if direction != "in":
         exchange.send(resend=restore or notes.are_new)
     if not dry_run:
@@ -129,7 +140,9 @@ def sync(
 
 def _repository(corpus: Corpus) -> Path:
     if corpus.store.personal:
-        raise InvalidInputError("Your personal store never goes into a repository, so it has no git notes.")
+        raise InvalidInputError(
+            "Your personal store never goes into a repository, so it has no git notes."
+        )
     if corpus.store.repo is None:
         raise GitError(f"{corpus.store.root} is not in a git repository, so it has no git notes.")
     return corpus.store.repo

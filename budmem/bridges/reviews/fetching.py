@@ -34,7 +34,9 @@ def fetch(store: Store, repository: Repository, since: str, progress: Progress) 
     while True:
         # GitHub promises what was updated after a moment, and several comments may share the last one.
         after = datetime.fromisoformat(span.until) - timedelta(seconds=1)
-        query = f"sort=updated&direction=asc&since={after:{MOMENT}}&per_page={_PAGE_SIZE}&page={page}"
+        query = (
+            f"sort=updated&direction=asc&since={after:{MOMENT}}&per_page={_PAGE_SIZE}&page={page}"
+        )
         response = gh.get(repository.host, f"repos/{repository.name}/pulls/comments?{query}")
         comments, latest = _read_page(secrets, response.body)
         pages_left = _pages_after(page, response.headers.get("link", "")) if response.body else 0
@@ -64,7 +66,9 @@ def _read_page(secrets: SecretFilter, body: Any) -> tuple[list[Comment], str]:
         comments = [_comment(secrets, each) for each in body]
         latest = max((_moment(each["updated_at"]) for each in body), default="")
     except (KeyError, TypeError, ValueError, AttributeError):
-        raise gh.GitHubError("GitHub's answer is not a list of review comments. Run this again later.") from None
+        raise gh.GitHubError(
+            "GitHub's answer is not a list of review comments. Run this again later."
+        ) from None
     return [comment for comment in comments if comment.text], latest
 
 

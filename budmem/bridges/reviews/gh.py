@@ -61,7 +61,10 @@ def get(host: str, path: str) -> Response:
             break
         if _is_rate_limited(response):
             seconds = _seconds_to_wait(response)
-            log.info("GitHub's rate limit is reached. Waiting %s s, or stop and run this again later.", seconds)
+            log.info(
+                "GitHub's rate limit is reached. Waiting %s s, or stop and run this again later.",
+                seconds,
+            )
             time.sleep(seconds)
         elif response.status >= 500:
             time.sleep(2 ** (attempt - 1) / 2)
@@ -79,7 +82,9 @@ def _request(host: str, path: str) -> Response:
     status = re.match(r"HTTP/\S+ (\d{3})", status_line)
     if not status:
         raise GitHubError(f"gh could not reach {host}: {shorten(done.stderr, 300)} {_RESUMES}")
-    headers = {name.lower(): value.strip() for name, value in HeaderParser().parsestr(header_lines).items()}
+    headers = {
+        name.lower(): value.strip() for name, value in HeaderParser().parsestr(header_lines).items()
+    }
     try:
         return Response(int(status[1]), headers, json.loads("".join(body)))
     except ValueError:
@@ -113,7 +118,9 @@ def _is_rate_limited(response: Response) -> bool:
     if response.status != 403:
         return response.status == 429
     is_used_up = response.headers.get("x-ratelimit-remaining") == "0"
-    return is_used_up or "retry-after" in response.headers or "rate limit" in response.message.lower()
+    return (
+        is_used_up or "retry-after" in response.headers or "rate limit" in response.message.lower()
+    )
 
 
 def _seconds_to_wait(response: Response) -> int:
@@ -141,5 +148,7 @@ def _refusal(host: str, path: str, response: Response) -> GitHubError:
         return _no_login(host)
     answered = f"{host} answered {response.status} ({response.message or 'no reason'}) for {path.partition('?')[0]}."
     if response.status in (403, 404) and not _is_rate_limited(response):
-        return GitHubError(f"{answered} Check with `gh auth status` that your account may read that repository.")
+        return GitHubError(
+            f"{answered} Check with `gh auth status` that your account may read that repository."
+        )
     return GitHubError(f"{answered} {_RESUMES}")

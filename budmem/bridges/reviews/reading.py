@@ -12,7 +12,9 @@ from budmem.store.local import review_comments
 from budmem.store.local.review_comments import MOMENT, Comment
 
 DEFAULT_DAYS = 90
-_EARLIEST = date(2008, 1, 1)  # GitHub has nothing older, and some systems cannot convert much older days
+_EARLIEST = date(
+    2008, 1, 1
+)  # GitHub has nothing older, and some systems cannot convert much older days
 
 
 class Selection(NamedTuple):
@@ -44,11 +46,15 @@ class LeftOut(NamedTuple):
 def next_batch(store: Store, repository: Repository, selection: Selection) -> tuple[Batch, LeftOut]:
     """Of the comments that have been fetched: the newest threads first, each in the order in which it was written."""
     unread = review_comments.unread(store, str(repository), selection.first_moment)
-    chosen = sorted(filter(selection.takes, unread), key=lambda each: (-each.thread, each.created, each.id))
+    chosen = sorted(
+        filter(selection.takes, unread), key=lambda each: (-each.thread, each.created, each.id)
+    )
     quotes, quoted = fitting(_quotes(chosen))
     cursor = review_comments.new_cursor(store, str(repository), quoted) if quotes else None
     bots = sum(comment.is_from_bot and not selection.takes(comment) for comment in unread)
-    return Batch(quotes, cursor, len(chosen) - len(quotes)), LeftOut(len(unread) - len(chosen) - bots, bots)
+    return Batch(quotes, cursor, len(chosen) - len(quotes)), LeftOut(
+        len(unread) - len(chosen) - bots, bots
+    )
 
 
 def _quotes(comments: Iterable[Comment]) -> Iterator[tuple[Quote, Comment]]:
@@ -61,7 +67,11 @@ def _quote(comment: Comment, *, with_code: bool) -> Quote:
     day = datetime.fromisoformat(comment.created).astimezone().date().isoformat()
     place = comment.path
     if comment.line:
-        place += f":{comment.line}" if comment.start_line == comment.line else f":{comment.start_line}-{comment.line}"
+        place += (
+            f":{comment.line}"
+            if comment.start_line == comment.line
+            else f":{comment.start_line}-{comment.line}"
+        )
     return Quote(
         text=comment.text,
         group=place,

@@ -13,7 +13,11 @@ from budmem.bridges.reviews import gh
 from budmem.store.git import git
 
 _GITHUB = "github.com"
-_PREFERRED_REMOTES = ("upstream", "github", "origin")  # as gh has it: a fork's pull requests are upstream
+_PREFERRED_REMOTES = (
+    "upstream",
+    "github",
+    "origin",
+)  # as gh has it: a fork's pull requests are upstream
 _HOST = r"(?P<host>[a-z0-9][a-z0-9.-]*)"
 _NAME = r"(?P<name>\w[\w.-]*/(?!\.+$)[\w.-]+?)"
 _URL = re.compile(rf"(?ai)(?:[a-z+]+://)?(?:[^/@]+@)?{_HOST}(?::\d+/|[:/]/?){_NAME}(?:\.git)?/?")
@@ -37,9 +41,13 @@ def find_repository(clone: Path | None) -> Repository:
         return Repository(found["host"] or os.environ.get("GH_HOST") or _GITHUB, found["name"])
     remotes = _remotes(clone) if clone else []
     for remote in remotes:
-        if remote.host in (_GITHUB, os.environ.get("GH_HOST", "").lower()) or gh.is_logged_in_to(remote.host):
+        if remote.host in (_GITHUB, os.environ.get("GH_HOST", "").lower()) or gh.is_logged_in_to(
+            remote.host
+        ):
             return remote
-    advice = "Add one with `git remote add origin URL`, or name the repository in GH_REPO=OWNER/REPO."
+    advice = (
+        "Add one with `git remote add origin URL`, or name the repository in GH_REPO=OWNER/REPO."
+    )
     if remotes:
         advice += f" If {remotes[0].host} is your GitHub Enterprise, run `gh auth login --hostname {remotes[0].host}`."
     raise gh.GitHubError(f"This project has no remote on GitHub. {advice}")
@@ -56,5 +64,7 @@ def _remotes(clone: Path) -> list[Repository]:
         found = _URL.fullmatch(url)
         if found and ":" in url:  # without a colon it is a folder
             host = found["host"].lower()
-            remotes.append(Repository(_GITHUB if host.endswith(f".{_GITHUB}") else host, found["name"]))
+            remotes.append(
+                Repository(_GITHUB if host.endswith(f".{_GITHUB}") else host, found["name"])
+            )
     return remotes

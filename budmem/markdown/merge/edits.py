@@ -14,10 +14,20 @@ from budmem.markdown.parse import parse
 
 # An item that one side adds to these takes nothing from the other's. That is not so for a second
 # scope, nor for a second requirement, which would be an alternative to the first.
-_UNITED = ("when", "forbid_commands", "forbid_edits", "forbid_texts", "watch_texts", "check_before", "repeats")
+_UNITED = (
+    "when",
+    "forbid_commands",
+    "forbid_edits",
+    "forbid_texts",
+    "watch_texts",
+    "check_before",
+    "repeats",
+)
 
 
-def combine(base: Piece | None, ours: Piece, theirs: Piece, path: str, merge_lines: LineMerger) -> str | None:
+def combine(
+    base: Piece | None, ours: Piece, theirs: Piece, path: str, merge_lines: LineMerger
+) -> str | None:
     """The entry with the changes of both sides, or None if they changed the same thing differently."""
     entries = [_read(piece.text, path) if piece else BLANK for piece in (base, ours, theirs)]
     values = [_values(entry) for entry in entries if entry]
@@ -28,12 +38,18 @@ def combine(base: Piece | None, ours: Piece, theirs: Piece, path: str, merge_lin
         return None
     for name in _UNITED if len(values) == 3 else ():
         values[1][name] = values[2][name] = _united(*(each[name] for each in values))
-    if len(values) < 3 or not entry_id or not all(agree(*(each[name] for each in values)) for name in values[0]):
+    if (
+        len(values) < 3
+        or not entry_id
+        or not all(agree(*(each[name] for each in values)) for name in values[0])
+    ):
         return None
     fields = {name: choose(*(each[name] for each in values)) for name in values[0]}
     wanted = Entry(**fields, id=entry_id, path=path)
     # Once all three say the same, what still differs is spelling, comments and fields that budmem does not know.
-    old, mine, other = (_revised(piece.text, wanted) if piece else "" for piece in (base, ours, theirs))
+    old, mine, other = (
+        _revised(piece.text, wanted) if piece else "" for piece in (base, ours, theirs)
+    )
     text = _merge_remainder(old, mine, other, merge_lines)
     result = _read(text, path) if text else None
     return text if result and _values(result) == fields else None
@@ -63,13 +79,17 @@ def _hides_an_edit(base: dict[str, Any], ours: dict[str, Any], theirs: dict[str,
     return has_new_guard or kept["text"] not in (base["text"], ended["text"])
 
 
-def _united(base: tuple[str, ...], ours: tuple[str, ...], theirs: tuple[str, ...]) -> tuple[str, ...]:
+def _united(
+    base: tuple[str, ...], ours: tuple[str, ...], theirs: tuple[str, ...]
+) -> tuple[str, ...]:
     """What either side added stays, and what either removed goes."""
     if agree(base, ours, theirs):
         return choose(base, ours, theirs)
     first, second = sorted((ours, theirs))
     return tuple(
-        item for item in dict.fromkeys(first + second) if item not in base or (item in ours and item in theirs)
+        item
+        for item in dict.fromkeys(first + second)
+        if item not in base or (item in ours and item in theirs)
     )
 
 
@@ -104,7 +124,11 @@ def _read(text: str, path: str) -> Entry | None:
 
 
 def _values(entry: Entry) -> dict[str, Any]:
-    return {name: value for name, value in vars(entry).items() if name not in ("id", "path", "line", "end_line")}
+    return {
+        name: value
+        for name, value in vars(entry).items()
+        if name not in ("id", "path", "line", "end_line")
+    }
 
 
 def _revised(text: str, wanted: Entry) -> str:

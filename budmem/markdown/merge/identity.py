@@ -10,14 +10,18 @@ from budmem.entry import normalise
 from budmem.markdown.merge.pieces import Piece
 from budmem.markdown.parse import is_table_rule
 
-Signature = Callable[[Piece], Hashable]  # pieces with the same one are the same piece; None is like no other
+Signature = Callable[
+    [Piece], Hashable
+]  # pieces with the same one are the same piece; None is like no other
 
 _SINGLE = ("file", "matter", "title", "end")  # a file has at most one of each
 _ALIKE = 0.5  # as git has it for a renamed file: half is still there
 _MOST_COMPARISONS = 250_000  # keeps a rewritten file from costing the square of its size
 
 
-def identify(base: Sequence[Piece], ours: Sequence[Piece], theirs: Sequence[Piece]) -> dict[Piece, Piece]:
+def identify(
+    base: Sequence[Piece], ours: Sequence[Piece], theirs: Sequence[Piece]
+) -> dict[Piece, Piece]:
     """For each piece, the one that stands for all its versions: the base's, or else ours, or else theirs."""
     known = {piece: piece for piece in base}
     for side in (ours, theirs):
@@ -40,7 +44,9 @@ class _Pairing:
     paired: set[Piece] = field(default_factory=set)
 
     def only(self, wanted: Callable[[Piece], object]) -> "_Pairing":
-        return _Pairing(self.known, list(filter(wanted, self.old)), list(filter(wanted, self.new)), self.paired)
+        return _Pairing(
+            self.known, list(filter(wanted, self.old)), list(filter(wanted, self.new)), self.paired
+        )
 
     def left(self, pieces: Sequence[Piece]) -> list[Piece]:
         return [piece for piece in pieces if piece not in self.paired]
@@ -50,7 +56,9 @@ class _Pairing:
             self.known[new] = self.known.get(old, old)
             self.paired.update((old, new))
 
-    def by(self, signature: Signature, fits: Callable[[Piece, Piece], bool] = lambda old, new: True) -> None:
+    def by(
+        self, signature: Signature, fits: Callable[[Piece, Piece], bool] = lambda old, new: True
+    ) -> None:
         waiting: dict[Hashable, deque[Piece]] = defaultdict(deque)
         for old in self.left(self.old):
             waiting[signature(old)].append(old)
@@ -86,18 +94,26 @@ def _follow_headings(pairing: _Pairing) -> None:
     places = headings.places()
     # Another heading in the same place is the same one renamed, unless the entries went with it.
     headings.by(
-        lambda piece: (places[piece], piece.level), lambda old, new: not held[old] or bool(held[old] & held[new])
+        lambda piece: (places[piece], piece.level),
+        lambda old, new: not held[old] or bool(held[old] & held[new]),
     )
 
 
-def _pair_new_headings(known: dict[Piece, Piece], ours: Sequence[Piece], theirs: Sequence[Piece]) -> None:
-    new = _Pairing(known, ours, theirs).only(lambda piece: piece.kind == "heading" and known[piece] is piece)
+def _pair_new_headings(
+    known: dict[Piece, Piece], ours: Sequence[Piece], theirs: Sequence[Piece]
+) -> None:
+    new = _Pairing(known, ours, theirs).only(
+        lambda piece: piece.kind == "heading" and known[piece] is piece
+    )
     new.by(lambda piece: piece.names)
 
 
 def _follow_content(pairing: _Pairing) -> None:
     pairing.by(lambda piece: piece.kind if piece.kind in _SINGLE else None)
-    entries, texts = pairing.only(lambda piece: piece.span), pairing.only(lambda piece: piece.kind == "text")
+    entries, texts = (
+        pairing.only(lambda piece: piece.span),
+        pairing.only(lambda piece: piece.kind == "text"),
+    )
     entries.by(lambda piece: (pairing.section(piece), piece.bare))
     entries.by(lambda piece: piece.bare)
     entries.by(lambda piece: piece.written_id)
@@ -106,7 +122,9 @@ def _follow_content(pairing: _Pairing) -> None:
     _pair_alike(entries)
     places = entries.places()
     # An entry with no id that stands where another stood is that one rewritten.
-    entries.by(lambda piece: None if piece.written_id else (places[piece], piece.kind), _may_be_same)
+    entries.by(
+        lambda piece: None if piece.written_id else (places[piece], piece.kind), _may_be_same
+    )
     places = pairing.places()
     texts.by(lambda piece: (places[piece], piece.bare))
     texts.by(lambda piece: (pairing.section(piece), piece.bare))
@@ -114,14 +132,20 @@ def _follow_content(pairing: _Pairing) -> None:
     texts.by(pairing.places().__getitem__)
 
 
-def _pair_new_content(known: dict[Piece, Piece], ours: Sequence[Piece], theirs: Sequence[Piece]) -> None:
+def _pair_new_content(
+    known: dict[Piece, Piece], ours: Sequence[Piece], theirs: Sequence[Piece]
+) -> None:
     new = _Pairing(known, ours, theirs).only(lambda piece: piece not in known)
     new.by(lambda piece: piece.kind if piece.kind in _SINGLE else None)
     new.by(lambda piece: (new.section(piece), piece.bare))
     new.by(lambda piece: piece.written_id)
     new.by(_id, lambda one, other: bool(one.written_id or other.written_id))
-    heads = {rule: head for side in (ours, theirs) for head, rule in pairwise(side) if head.kind == "row"}
-    rules = new.only(lambda piece: piece in heads and piece.kind == "text" and is_table_rule(piece.text.strip()))
+    heads = {
+        rule: head for side in (ours, theirs) for head, rule in pairwise(side) if head.kind == "row"
+    }
+    rules = new.only(
+        lambda piece: piece in heads and piece.kind == "text" and is_table_rule(piece.text.strip())
+    )
     rules.by(lambda rule: known.get(heads[rule], heads[rule]))
 
 
@@ -145,12 +169,18 @@ def _pair_alike(entries: _Pairing) -> None:
     olds, news = entries.left(entries.old), entries.left(entries.new)
     if len(olds) * len(news) > _MOST_COMPARISONS:
         return
-    words = {each: set(re.findall(r"\w+", normalise(each.span.entry.text))) for each in (*olds, *news) if each.span}
+    words = {
+        each: set(re.findall(r"\w+", normalise(each.span.entry.text)))
+        for each in (*olds, *news)
+        if each.span
+    }
     shares = (
         (2 * len(words[old] & words[new]) / (len(words[old]) + len(words[new]) or 1), old, new)
         for old in olds
         for new in news
         if _may_be_same(old, new)
     )
-    for _, old, new in sorted((pair for pair in shares if pair[0] >= _ALIKE), key=lambda pair: -pair[0]):
+    for _, old, new in sorted(
+        (pair for pair in shares if pair[0] >= _ALIKE), key=lambda pair: -pair[0]
+    ):
         entries.join(old, new)

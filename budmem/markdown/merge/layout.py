@@ -11,7 +11,10 @@ from budmem.markdown.merge.pieces import Piece
 from budmem.markdown.merge.threeway import choose
 
 _OPENING = {"matter": 0, "file": 0, "title": 1}
-_LOOSE, _HEADED = 2, 3  # under an entry that has a heading, a bullet would read as more of that entry
+_LOOSE, _HEADED = (
+    2,
+    3,
+)  # under an entry that has a heading, a bullet would read as more of that entry
 _UNTIMED = "~"  # after every time
 _RULE = re.compile(r" {0,3}([-*_])(?: *\1){2,} *")
 
@@ -27,7 +30,11 @@ class Version(NamedTuple):
     def of(cls, pieces: Sequence[Piece], same: Mapping[Piece, Piece]) -> "Version":
         keys = [same[piece] for piece in pieces]
         sections = {same[piece]: piece.section and same[piece.section] for piece in pieces}
-        return cls(dict(zip(keys, pieces, strict=True)), dict(zip(keys, [None, *keys], strict=False)), sections)
+        return cls(
+            dict(zip(keys, pieces, strict=True)),
+            dict(zip(keys, [None, *keys], strict=False)),
+            sections,
+        )
 
 
 def in_order(
@@ -39,7 +46,12 @@ def in_order(
         for key in version.pieces:
             if key in homes and version.section[key] is homes[key]:
                 bodies[homes[key]][number].append(key)
-    headings = _arrange(*([key for key in each.pieces if key.kind == "heading" and key in merged] for each in versions))
+    headings = _arrange(
+        *(
+            [key for key in each.pieces if key.kind == "heading" and key in merged]
+            for each in versions
+        )
+    )
     order = _arrange(*bodies[None])
     for heading in headings:
         order += [heading, *_arrange(*bodies[heading])]
@@ -58,7 +70,9 @@ def _arrange(base: Sequence[Piece], ours: Sequence[Piece], theirs: Sequence[Piec
             else:
                 runs[last][number].append(piece)
     result = _interleave(*runs[None])
-    for piece in _shared_order(base, [[piece for piece in side if piece in shared] for side in (ours, theirs)]):
+    for piece in _shared_order(
+        base, [[piece for piece in side if piece in shared] for side in (ours, theirs)]
+    ):
         result += [piece, *_interleave(*runs[piece])]
     return result
 
@@ -86,7 +100,9 @@ def _interleave(ours: list[Piece], theirs: list[Piece]) -> list[Piece]:
     for run in runs:
         if all(_when(group)[-1] != _UNTIMED for group in run):
             run.sort(key=_when)
-    merged = heapq.merge(*runs, key=lambda group: (_rank(group[0]), _when(group), [each.bare for each in group]))
+    merged = heapq.merge(
+        *runs, key=lambda group: (_rank(group[0]), _when(group), [each.bare for each in group])
+    )
     return [piece for group in merged for piece in group]
 
 
@@ -125,7 +141,10 @@ def lay_out(merged: Mapping[Piece, Piece], versions: Sequence[Version], newline:
         piece = merged[key]
         lines += [*gap, *piece.lines]
         start = len(lines) - len(piece.lines)
-        if not any(side.before.get(following) is key and side.pieces[key].bare == piece.bare for side in versions):
+        if not any(
+            side.before.get(following) is key and side.pieces[key].bare == piece.bare
+            for side in versions
+        ):
             lines += [line + newline for line in _closing(piece, merged[following])]
         extents += [(start, len(lines))] if piece.span else []
         gap = _gap(key, following, versions, newline)
@@ -137,15 +156,22 @@ def _closing(piece: Piece, following: Piece) -> list[str]:
     if following.kind == "end":
         return []
     lines = [piece.closer] if piece.closer else []
-    if piece.kind == "headed" and not _RULE.fullmatch(piece.bare[-1]) and not 0 < following.level <= piece.level:
+    if (
+        piece.kind == "headed"
+        and not _RULE.fullmatch(piece.bare[-1])
+        and not 0 < following.level <= piece.level
+    ):
         lines += ["", "---"]
     return lines
 
 
-def _gap(before: Piece | None, key: Piece, versions: Sequence[Version], newline: str) -> tuple[str, ...]:
+def _gap(
+    before: Piece | None, key: Piece, versions: Sequence[Version], newline: str
+) -> tuple[str, ...]:
     """The blank lines between two pieces."""
     base, ours, theirs = (
-        side.pieces[key].gap if key in side.pieces and side.before[key] is before else None for side in versions
+        side.pieces[key].gap if key in side.pieces and side.before[key] is before else None
+        for side in versions
     )
     if ours is not None and theirs is not None:
         return max(ours, theirs, key=len) if base is None else choose(base, ours, theirs)
@@ -156,7 +182,9 @@ def _gap(before: Piece | None, key: Piece, versions: Sequence[Version], newline:
     if before.kind == key.kind and key.kind in ("item", "row"):
         spaced = any(_is_spaced(side, each) for side in versions[1:] for each in (before, key))
         return (newline,) * (spaced and key.kind == "item")
-    return () if (before.kind, key.kind) == ("text", "row") and "|" in before.bare[-1] else (newline,)
+    return (
+        () if (before.kind, key.kind) == ("text", "row") and "|" in before.bare[-1] else (newline,)
+    )
 
 
 def _is_spaced(side: Version, key: Piece) -> bool:

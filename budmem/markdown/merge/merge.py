@@ -13,7 +13,15 @@ from budmem.markdown.merge import edits
 from budmem.markdown.merge.identity import identify
 from budmem.markdown.merge.layout import Version, in_order, lay_out
 from budmem.markdown.merge.pieces import Piece, cut
-from budmem.markdown.merge.threeway import MARKER_SIZE, LineMerger, Merged, agree, choose, marked, take_apart
+from budmem.markdown.merge.threeway import (
+    MARKER_SIZE,
+    LineMerger,
+    Merged,
+    agree,
+    choose,
+    marked,
+    take_apart,
+)
 from budmem.markdown.parse import is_table_rule, parse
 from budmem.text.lines import line_end, split_lines
 
@@ -22,7 +30,13 @@ _OWN_LINE = re.compile(rf"# (?:(?:[\d-]+ )?Learnings|{sections.TITLE})|\|(?: ---
 
 
 def merge(
-    base: str, ours: str, theirs: str, *, path: str, merge_lines: LineMerger, marker_size: int = MARKER_SIZE
+    base: str,
+    ours: str,
+    theirs: str,
+    *,
+    path: str,
+    merge_lines: LineMerger,
+    marker_size: int = MARKER_SIZE,
 ) -> Merged:
     """Merge the file at `path` in a store. `merge_lines` gets the text that is no entry, and a file beyond reading."""
     if agree(base, ours, theirs):
@@ -30,20 +44,32 @@ def merge(
     files = [Document.of(text, path) for text in (base, ours, theirs)]
     newline = _newline(files)
     texts = [_with_line_ends(file, newline) for file in files]
-    documents = [_settled_base(texts[0], path, marker_size), *(parse(text, path) for text in texts[1:])]
+    documents = [
+        _settled_base(texts[0], path, marker_size),
+        *(parse(text, path) for text in texts[1:]),
+    ]
     merged = None
-    if not any(each.conflicted or take_apart("".join(each.lines), marker_size + 1) for each in documents):
+    if not any(
+        each.conflicted or take_apart("".join(each.lines), marker_size + 1) for each in documents
+    ):
         merged = _by_entry(documents, _Merger(path, newline, merge_lines, marker_size))
     text, conflicts = merged or merge_lines(*texts)
-    if not conflicts and choose(*(bool(file.lines) and not line_end(file.lines[-1]) for file in files)):
+    if not conflicts and choose(
+        *(bool(file.lines) and not line_end(file.lines[-1]) for file in files)
+    ):
         text = text.removesuffix(newline)
     # Git would not find a marker behind a byte order mark.
-    return Merged(("" if conflicts and text[0] == "<" else choose(*(file.bom for file in files))) + text, conflicts)
+    return Merged(
+        ("" if conflicts and text[0] == "<" else choose(*(file.bom for file in files))) + text,
+        conflicts,
+    )
 
 
 def _newline(files: Sequence[Document]) -> str:
     """Ours, unless only their side changed it. A file that has no line end has no say."""
-    base, ours, theirs = (file.newline if file.lines and line_end(file.lines[0]) else None for file in files)
+    base, ours, theirs = (
+        file.newline if file.lines and line_end(file.lines[0]) else None for file in files
+    )
     return choose(base, ours, theirs) or ours or theirs or "\n"
 
 
@@ -76,7 +102,9 @@ class _Merger:
         if agree(old, mine, other):
             return theirs if mine == old != other else ours
         if ours and theirs:
-            return self._spelled(ours if theirs.closer else theirs, self._changed_twice(base, ours, theirs))
+            return self._spelled(
+                ours if theirs.closer else theirs, self._changed_twice(base, ours, theirs)
+            )
         kept = ours or theirs
         assert base and kept
         if kept.span and not edits.is_edited(base, kept, self.path):
@@ -98,7 +126,11 @@ class _Merger:
     def _spelled(self, piece: Piece, merged: Merged) -> Piece:
         self.conflicts += merged.conflicts
         lines = tuple(line.rstrip("\r\n") + self.newline for line in split_lines(merged.text))
-        return Piece("text", lines, (), None) if merged.conflicts or not lines else replace(piece, lines=lines)
+        return (
+            Piece("text", lines, (), None)
+            if merged.conflicts or not lines
+            else replace(piece, lines=lines)
+        )
 
 
 def _by_entry(documents: Sequence[Document], merger: _Merger) -> Merged | None:
@@ -120,7 +152,10 @@ def _by_entry(documents: Sequence[Document], merger: _Merger) -> Merged | None:
     unnamed = [[piece for piece in each if same[piece] not in named] for each in pieces]
     if _doubles_a_line([merged[key] for key in order if key not in named], unnamed):
         return None
-    if not merger.conflicts and [(span.start, span.end) for span in parse(text, merger.path).spans] != extents:
+    if (
+        not merger.conflicts
+        and [(span.start, span.end) for span in parse(text, merger.path).spans] != extents
+    ):
         return None
     return Merged(text, merger.conflicts)
 
@@ -135,12 +170,20 @@ def _doubles_a_line(merged: Sequence[Piece], versions: Sequence[Sequence[Piece]]
         return Counter(line for piece in pieces for line in piece.bare)
 
     base, ours, theirs = map(count, versions)
-    doubled = (line for line, times in count(each for each in merged if each.span).items() if times > 1)
-    return any(base[line] == ours[line] == theirs[line] == 1 and _is_wording(line) for line in doubled)
+    doubled = (
+        line for line, times in count(each for each in merged if each.span).items() if times > 1
+    )
+    return any(
+        base[line] == ours[line] == theirs[line] == 1 and _is_wording(line) for line in doubled
+    )
 
 
 def _is_wording(line: str) -> bool:
-    return any(map(str.isalnum, line)) and not split_field(line) and not line.startswith(("<!--", "```", "#"))
+    return (
+        any(map(str.isalnum, line))
+        and not split_field(line)
+        and not line.startswith(("<!--", "```", "#"))
+    )
 
 
 def _home(key: Piece, versions: Sequence[Version]) -> Piece | None:
@@ -158,7 +201,11 @@ def _drop_placeholders(homes: dict[Piece, Piece | None], versions: Sequence[Vers
         filled = {home for key, home in homes.items() if key.span and key in other}
         filled -= {None, *(home for key, home in homes.items() if key.span and key in own)}
         for key in own.keys() - base.keys() - other.keys():
-            if key.kind == "text" and homes[key] in filled and labels_empty_section(key.text.strip()):
+            if (
+                key.kind == "text"
+                and homes[key] in filled
+                and labels_empty_section(key.text.strip())
+            ):
                 del homes[key]
 
 

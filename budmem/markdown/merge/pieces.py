@@ -23,7 +23,9 @@ class Piece:
     gap: tuple[str, ...]  # the blank lines before it
     section: "Piece | None"  # the nearest heading above it, other than the file's title
     span: Span | None = None
-    names: tuple[str, ...] = ()  # of a heading: its key, after those of the headings that it is under
+    names: tuple[
+        str, ...
+    ] = ()  # of a heading: its key, after those of the headings that it is under
     closer: str = ""  # what would close the fence or comment that it ends in
 
     @cached_property
@@ -56,7 +58,17 @@ def cut(document: Document) -> list[Piece]:
             above = [heading for heading in above if heading.level < title.level]
             names = (*(above[-1].names if above else ()), sections.key(title.name))
         closer = document.closer if end == len(lines) else ""
-        pieces.append(Piece(kind, tuple(lines[start:end]), tuple(lines[position:start]), section, span, names, closer))
+        pieces.append(
+            Piece(
+                kind,
+                tuple(lines[start:end]),
+                tuple(lines[position:start]),
+                section,
+                span,
+                names,
+                closer,
+            )
+        )
         if kind == "heading":
             above.append(pieces[-1])
         position = end
@@ -75,7 +87,11 @@ def _extents(document: Document) -> Iterator[tuple[Kind, int, int, Span | None]]
     start = 0
     while start < len(document.lines):
         if start in known or document.lines[start].strip():
-            kind, end, span = known.get(start) or ("text", _text_end(document.lines, start, known), None)
+            kind, end, span = known.get(start) or (
+                "text",
+                _text_end(document.lines, start, known),
+                None,
+            )
             yield kind, start, end, span
             start = end
         else:

@@ -11,7 +11,9 @@ def merge_rule_file(base: str, ours: str, theirs: str, merge_lines: LineMerger) 
     """Merge a rule file: budmem's lists rule by rule, and all else by line."""
     texts = (base, ours, theirs)
     old, mine, other = map(lists_in, texts)
-    lists = {key: _merged(old.get(key, ""), mine[key], other[key]) for key in mine.keys() & other.keys()}
+    lists = {
+        key: _merged(old.get(key, ""), mine[key], other[key]) for key in mine.keys() & other.keys()
+    }
     return merge_lines(*(with_rules(text, lists) for text in texts))
 
 
@@ -23,9 +25,14 @@ def _merged(base: str, ours: str, theirs: str) -> str:
     my_keys, other_keys = _keys(mine), _keys(other)
     removed = set(_keys(old)) - (set(my_keys) & set(other_keys))
     merged: dict[tuple[str, str], Item] = {}
-    for _, start, end, other_start, other_end in SequenceMatcher(None, my_keys, other_keys, False).get_opcodes():
+    for _, start, end, other_start, other_end in SequenceMatcher(
+        None, my_keys, other_keys, False
+    ).get_opcodes():
         # Sorted, so that the result is the same whichever branch is merged into which.
-        runs = sorted([mine[start:end], other[other_start:other_end]], key=lambda run: [each.text for each in run])
+        runs = sorted(
+            [mine[start:end], other[other_start:other_end]],
+            key=lambda run: [each.text for each in run],
+        )
         for run in runs:
             for key, item in zip(_keys(run), run, strict=True):
                 if key not in removed and (key not in merged or SEAL_LINE.search(item.text)):

@@ -56,4 +56,6 @@ def take_apart(text: str, size: int = MARKER_SIZE) -> Sides | None:
             parts.append((part, line))
     if part != ">" or not opened:
         return None
-    return Sides(*("".join(line for part, line in parts if part in kept) for kept in (">", "><", ">=")))
+    return Sides(
+        *("".join(line for part, line in parts if part in kept) for kept in (">", "><", ">="))
+    )

@@ -18,15 +18,27 @@ from budmem.store.local.turn_state import Facts
 _OF_COMMANDS = ("missing-command", "hidden-status")
 
 
-def raised_before(conversation: Facts, store: Store, guarded: Guarded, call: Call, script: Script) -> list[Question]:
+def raised_before(
+    conversation: Facts, store: Store, guarded: Guarded, call: Call, script: Script
+) -> list[Question]:
     """The unmet requirements of a shell line's commands, and the watches that were not yet asked about."""
     # The bans of such a guard have their own times: before a tool, and at the end of the turn.
-    watches = [guard._replace(forbid_edits=(), forbid_texts=()) for own in guarded.values() for guard in own]
+    watches = [
+        guard._replace(forbid_edits=(), forbid_texts=())
+        for own in guarded.values()
+        for guard in own
+    ]
     for position, command in enumerate(script.commands):
-        due = [guard for guard in watches if guard.check_before and runs.is_among(guard.check_before, command)]
+        due = [
+            guard
+            for guard in watches
+            if guard.check_before and runs.is_among(guard.check_before, command)
+        ]
         repo = runs.repo_of(store, call, command) if due else None
         try:
-            if repo and (found := _raised(conversation, store, guarded, due, repo, script, position)):
+            if repo and (
+                found := _raised(conversation, store, guarded, due, repo, script, position)
+            ):
                 return found
         except GitError as error:
             journal.record(store, "unguarded", reason=str(error))
@@ -34,10 +46,18 @@ def raised_before(conversation: Facts, store: Store, guarded: Guarded, call: Cal
 
 
 def _raised(
-    conversation: Facts, store: Store, guarded: Guarded, due: Sequence[Guard], repo: Path, script: Script, position: int
+    conversation: Facts,
+    store: Store,
+    guarded: Guarded,
+    due: Sequence[Guard],
+    repo: Path,
+    script: Script,
+    position: int,
 ) -> list[Question]:
     covered = coverage.covered_by(repo, script.commands[position], script.commands[:position])
-    written = set(runs.written_by(store, repo, script, before=position)) - {file.path for file in covered.change}
+    written = set(runs.written_by(store, repo, script, before=position)) - {
+        file.path for file in covered.change
+    }
     change = [*covered.change, *(FileChange(path, path) for path in sorted(written))]
 
     def identify(place: Raised) -> str:
@@ -55,7 +75,11 @@ def _raised(
 
     found = []
     for places in questions.raised_by(change, due, conversation, store, repo):
-        if left := [place for place in places if not (place.kind in _OF_COMMANDS and is_met_in_line(place))]:
+        if left := [
+            place for place in places if not (place.kind in _OF_COMMANDS and is_met_in_line(place))
+        ]:
             found.append(questions.question(guarded, left, identify))
     watches = [each for each in found if not each.is_requirement]
-    return [each for each in found if each.is_requirement] + questions.not_yet_asked(conversation, watches)
+    return [each for each in found if each.is_requirement] + questions.not_yet_asked(
+        conversation, watches
+    )

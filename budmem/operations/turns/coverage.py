@@ -37,13 +37,19 @@ def covered_by(repo: Path, command: Command, earlier: Sequence[Command]) -> Cove
         return Coverage(_of_commit(repo, command, earlier), git.answer(repo, "rev-parse", "HEAD"))
     branch = git.answer(repo, "branch", "--show-current")
     fork = _fork_point(repo, branch, command.words)
-    return Coverage(diffs.since(repo, fork or None, timeout=checkpoints.GIT_SECONDS), f"{branch} {fork}")
+    return Coverage(
+        diffs.since(repo, fork or None, timeout=checkpoints.GIT_SECONDS), f"{branch} {fork}"
+    )
 
 
 def _of_commit(repo: Path, commit: Command, earlier: Sequence[Command]) -> list[FileChange]:
     """What is staged, and what the line itself stages. If that is nothing, all that is uncommitted."""
     change = diffs.staged(repo)
-    adding = [command for command in earlier if commands.matches("git add", command.words, command.dialect)]
+    adding = [
+        command
+        for command in earlier
+        if commands.matches("git add", command.words, command.dialect)
+    ]
     patterns = [pattern for command in (*adding, commit) for pattern in _named_paths(repo, command)]
     if adding and not patterns:  # as in `git add -A`
         patterns = ["*"]
@@ -54,15 +60,21 @@ def _of_commit(repo: Path, commit: Command, earlier: Sequence[Command]) -> list[
         tracked = set()
         if takes_tracked:
             tracked = {file.path for file in uncommitted} - checkpoints.status(repo).untracked
-        added = [file for file in uncommitted if file.path in tracked or _is_named(file.path, patterns)]
+        added = [
+            file for file in uncommitted if file.path in tracked or _is_named(file.path, patterns)
+        ]
         change = list({file.path: file for file in (*change, *added)}.values())
         if not (change or is_amending):
             change = uncommitted
     if is_amending:
         with suppress(GitError):  # the first commit has no parent
             change = [*diffs.between(repo, "HEAD^", "HEAD"), *change]
-    if (location.git_dir(repo) / "MERGE_HEAD").exists():  # the files of the other branch were checked there
-        differing = {file.path for file in diffs.since(repo, "MERGE_HEAD", timeout=checkpoints.GIT_SECONDS)}
+    if (
+        location.git_dir(repo) / "MERGE_HEAD"
+    ).exists():  # the files of the other branch were checked there
+        differing = {
+            file.path for file in diffs.since(repo, "MERGE_HEAD", timeout=checkpoints.GIT_SECONDS)
+        }
         change = [file for file in change if file.path in differing]
     return change
 
@@ -95,4 +107,6 @@ def _fork_point(repo: Path, branch: str, words: Sequence[str]) -> str:
         bases = [ref for ref in refs if ref != f"refs/heads/{branch}"]
         if bases and (fork := git.answer(repo, "merge-base", "HEAD", *bases)):
             return fork
-    return git.answer(repo, "merge-base", "HEAD", "@{upstream}") or git.answer(repo, "rev-parse", "--verify", "HEAD^")
+    return git.answer(repo, "merge-base", "HEAD", "@{upstream}") or git.answer(
+        repo, "rev-parse", "--verify", "HEAD^"
+    )

@@ -25,7 +25,9 @@ def raised_in(turn: Facts, starts: Sequence[Any], foreign: set[str]) -> list[Que
     for root, repo, checkpoint in starts:
         store = Store(Path(root))
         try:
-            found += _raised_in_tree(turn, store, Path(repo), checkpoints.unpacked(checkpoint), foreign)
+            found += _raised_in_tree(
+                turn, store, Path(repo), checkpoints.unpacked(checkpoint), foreign
+            )
         except (BudmemError, OSError) as error:
             journal.record(store, "unguarded", reason=str(error))
     return found
@@ -38,7 +40,9 @@ def _raised_in_tree(
     for sentence in work.left_out:
         journal.record(store, "unguarded", reason=sentence)
     change = work.change
-    own_paths = {file.path for file in change if not foreign or file_key(repo / file.path) not in foreign}
+    own_paths = {
+        file.path for file in change if not foreign or file_key(repo / file.path) not in foreign
+    }
     if not own_paths:
         return
     folders = dict.fromkeys(path.rpartition("/")[0] for path in diffs.paths_of(change))

@@ -38,7 +38,11 @@ class Question(NamedTuple):
 
 
 def raised_by(
-    change: Sequence[FileChange], due: Sequence[Guard], conversation: Facts, store: Store, repo: Path
+    change: Sequence[FileChange],
+    due: Sequence[Guard],
+    conversation: Facts,
+    store: Store,
+    repo: Path,
 ) -> list[list[Raised]]:
     """The places of each rule that a change raises, less those that a command has settled."""
     judgement = raising.judge(due, change, branch=partial(branches.current, repo))
@@ -53,14 +57,21 @@ def _unsettled(places: list[Raised], changed_since: Callable[..., set[str]]) -> 
     guard = places[0].guard
     if forbidden := _paths(place for place in places if place.field == "forbid_edits"):
         by_hand = changed_since(runs.generators(guard), forbidden, must_succeed=False)
-        places = [place for place in places if place.field != "forbid_edits" or place.path in by_hand]
+        places = [
+            place for place in places if place.field != "forbid_edits" or place.path in by_hand
+        ]
     if watched := _paths(place for place in places if place.kind == "missing-command"):
         commands = tuple(guard.require_commands)
         unmet = changed_since(commands, watched, must_succeed=True)
-        places = [place for place in places if place.kind != "missing-command" or place.path in unmet]
+        places = [
+            place for place in places if place.kind != "missing-command" or place.path in unmet
+        ]
         # Only the agent has seen how `make test | tail` went. It is asked once, and need not run it again.
         if unmet and unmet.isdisjoint(changed_since(commands, watched, must_succeed=False)):
-            return [each._replace(kind="hidden-status") if each.kind == "missing-command" else each for each in places]
+            return [
+                each._replace(kind="hidden-status") if each.kind == "missing-command" else each
+                for each in places
+            ]
     return places
 
 
@@ -68,7 +79,9 @@ def _paths(places: Iterable[Raised]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(place.path for place in places))
 
 
-def question(guarded: Guarded, places: Sequence[Raised], identify: Callable[[Raised], str]) -> Question:
+def question(
+    guarded: Guarded, places: Sequence[Raised], identify: Callable[[Raised], str]
+) -> Question:
     """`identify` says what makes a place the same as one that was asked about before."""
     guard = places[0].guard
     store = guards.holder(guarded, guard)
@@ -88,7 +101,9 @@ def not_yet_asked(conversation: Facts, questions: Iterable[Question]) -> list[Qu
     for each in questions:
         new = [at for at, key in enumerate(each.keys) if key not in asked]
         if new:
-            left.append(Question(each.store, [each.places[at] for at in new], [each.keys[at] for at in new]))
+            left.append(
+                Question(each.store, [each.places[at] for at in new], [each.keys[at] for at in new])
+            )
     return left
 
 

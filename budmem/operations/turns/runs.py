@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 Patterns = tuple[str, ...]  # the commands of one field of a guard
 
 
-def record(conversation: Facts, store: Store, guarded: Guarded, call: Call, succeeded: bool | None) -> None:
+def record(
+    conversation: Facts, store: Store, guarded: Guarded, call: Call, succeeded: bool | None
+) -> None:
     """Note the commands of a shell line that has ended. A generator may write its files and still fail."""
     wanted = {generators(guard) for guard in due_at_end(guarded) if guard.forbid_edits}
     if succeeded is not False:
@@ -46,7 +48,9 @@ def record(conversation: Facts, store: Store, guarded: Guarded, call: Call, succ
         _record_in(conversation, store, repo, script, positions)
 
 
-def _record_in(conversation: Facts, store: Store, repo: Path, script: "Script", positions: dict[str, int]) -> None:
+def _record_in(
+    conversation: Facts, store: Store, repo: Path, script: "Script", positions: dict[str, int]
+) -> None:
     from budmem.store.git import checkpoints
 
     try:
@@ -62,7 +66,12 @@ def _record_in(conversation: Facts, store: Store, repo: Path, script: "Script", 
 
 
 def changed_since(
-    conversation: Facts, repo: Path, patterns: Sequence[str], paths: Sequence[str], *, must_succeed: bool
+    conversation: Facts,
+    repo: Path,
+    patterns: Sequence[str],
+    paths: Sequence[str],
+    *,
+    must_succeed: bool,
 ) -> set[str]:
     """Those of some paths that differ from what the last run of one of these commands left. With no run, all.
 
@@ -88,7 +97,9 @@ def generators(guard: Guard) -> Patterns:
     return tuple(sorted(named))
 
 
-def read_if_named(store: Store, call: Call, fields: Iterable[Patterns]) -> "tuple[list[Patterns], Script] | None":
+def read_if_named(
+    store: Store, call: Call, fields: Iterable[Patterns]
+) -> "tuple[list[Patterns], Script] | None":
     """The fields whose words a shell line has, and the line as it is parsed.
 
     Most lines have the words of none, and then the parser, which is slow to load, is not needed.
@@ -122,10 +133,14 @@ def repo_of(store: Store, call: Call, command: Command) -> Path | None:
     return work_tree(store, Path(command.folder or call.folder))
 
 
-def written_by(store: Store, repo: Path, script: "Script", after: int = -1, before: int | None = None) -> Iterator[str]:
+def written_by(
+    store: Store, repo: Path, script: "Script", after: int = -1, before: int | None = None
+) -> Iterator[str]:
     """The paths that a shell line writes between two of its commands, each of which is given by its position."""
     for write in script.writes:
-        if write.by[:1] == ("tee",):  # as in `make test | tee test.log`, which saves what the command printed
+        if write.by[:1] == (
+            "tee",
+        ):  # as in `make test | tee test.log`, which saves what the command printed
             continue
         if write.position > after and (before is None or write.position < before):
             yield from places.names_of(store, repo, write.file)

@@ -19,7 +19,9 @@ Guarded = Mapping[Store, Sequence[Guard]]
 
 def due_at_end(guarded: Guarded) -> list[Guard]:
     """Each store has its own switch, so that a clone cannot turn off the check by the user's personal guards."""
-    checking = (store for store in guarded if store.config.hook_stop and store.config.hook_check_turn)
+    checking = (
+        store for store in guarded if store.config.hook_stop and store.config.hook_check_turn
+    )
     return [guard for store in checking for guard in at_end_of_turn(guarded[store])]
 
 
@@ -49,7 +51,11 @@ def begin(turn: Facts, store: Store, guarded: Guarded, folder: Path) -> None:
         start = None
     turn.write("start", [ascii(repo)], start, replace=False)
     if ascii(repo) not in turn.names("start"):
-        journal.record(store, "unguarded", reason=f"The turn's start cannot be recorded in {config.data_dir()}.")
+        journal.record(
+            store,
+            "unguarded",
+            reason=f"The turn's start cannot be recorded in {config.data_dir()}.",
+        )
 
 
 def resume(turn: Facts, paused: float) -> None:
@@ -67,7 +73,12 @@ def resume(turn: Facts, paused: float) -> None:
 
 def before_writing(turn: Facts, store: Store, guarded: Guarded, call: Call) -> None:
     """Follow a tool into a package, a worktree or a repository whose guards were not known at the prompt."""
-    packages = {guard.only_in for own in guarded.values() for guard in own if guard.only_in and guard.check_before}
+    packages = {
+        guard.only_in
+        for own in guarded.values()
+        for guard in own
+        if guard.only_in and guard.check_before
+    }
     packages |= {guard.only_in for guard in due_at_end(guarded) if guard.only_in}
     if packages:
         turn.shared.write("package", packages)
@@ -75,7 +86,9 @@ def before_writing(turn: Facts, store: Store, guarded: Guarded, call: Call) -> N
             guard_state.package_mark().touch()
     if not due_at_end(guarded):
         return
-    files = [write.file for write in call.writes if any(places.names_of(store, call.folder, write.file))]
+    files = [
+        write.file for write in call.writes if any(places.names_of(store, call.folder, write.file))
+    ]
     for folder in dict.fromkeys(file.parent for file in files):
         begin(turn, store, guarded, folder)
     turn.write("written", [file_key(file) for file in files])

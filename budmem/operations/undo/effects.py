@@ -58,7 +58,9 @@ def of_write(changes: Sequence[Change]) -> list[Effect]:
     files = [change for change in changes if change.kind == "file"]
     old = places_by_id({change.path: change.before or "" for change in reversed(files)})
     new = places_by_id({change.path: change.after for change in files})
-    return [Effect(joined(old.get(key, ())), joined(new.get(key, ()))) for key in changed_ids(old, new)]
+    return [
+        Effect(joined(old.get(key, ())), joined(new.get(key, ()))) for key in changed_ids(old, new)
+    ]
 
 
 def phrases(store: Store, changes: Sequence[Change], effects: Sequence[Effect]) -> Iterator[str]:
@@ -79,7 +81,11 @@ def phrases(store: Store, changes: Sequence[Change], effects: Sequence[Effect]) 
 
 
 def _verb(old: Entry | None, new: Entry | None) -> str:
-    if new and set(new.repeats) - set(old.repeats if old else ()) and _same_but_for_repeats(old, new):
+    if (
+        new
+        and set(new.repeats) - set(old.repeats if old else ())
+        and _same_but_for_repeats(old, new)
+    ):
         return "recorded a repeat of"
     if not old or not new:
         return "added" if new else "removed"
@@ -97,7 +103,12 @@ def _same_but_for_repeats(old: Entry | None, new: Entry) -> bool:
 
 def _answer(change: Change) -> str:
     verb = "declined" if change.after == "declined" else "accepted"
-    texts = [json.loads(data)["text"] for _, data in json.loads(change.before or "")["candidates"][:1]]
+    texts = [
+        json.loads(data)["text"] for _, data in json.loads(change.before or "")["candidates"][:1]
+    ]
     return " ".join(
-        [f"{verb} the candidate {change.path}", *(f"({shorten(text, _CANDIDATE_WIDTH)})" for text in texts)]
+        [
+            f"{verb} the candidate {change.path}",
+            *(f"({shorten(text, _CANDIDATE_WIDTH)})" for text in texts),
+        ]
     )

@@ -25,5 +25,7 @@ def reverted(change: Change, now: str) -> str:
     # Taking a change back is a merge, in which one side has edited the file and the other has undone the change.
     text, conflicts = merge_texts(change.after, now, before, path=change.path)
     if conflicts:
-        raise StoreError(f"What it wrote in {change.path} has been changed since, and that change would be lost.")
+        raise StoreError(
+            f"What it wrote in {change.path} has been changed since, and that change would be lost."
+        )
     return text

@@ -23,7 +23,9 @@ from budmem.writing import guarding, life_cycle
 
 log = logging.getLogger(__name__)
 
-_FORGET = "`forget` cannot be undone, and neither can a write before it. Git has what was committed."
+_FORGET = (
+    "`forget` cannot be undone, and neither can a write before it. Git has what was committed."
+)
 
 
 class WriteEndsGuardError(GuardedError):
@@ -50,7 +52,9 @@ class _Reversal:
 
     holder: Corpus
     changes: list[Change]
-    texts: dict[str, tuple[str, str]] = field(default_factory=dict)  # each file's, now and afterwards
+    texts: dict[str, tuple[str, str]] = field(
+        default_factory=dict
+    )  # each file's, now and afterwards
     moves: list[archive.Move] = field(default_factory=list)
     effects: list[Effect] = field(default_factory=list)
 
@@ -67,16 +71,22 @@ def is_recorded(corpus: Corpus, step_id: str) -> bool:
 
 
 @reconciled
-def undo(corpus: Corpus, step_id: str | None = None, *, by_user: bool = False, dry_run: bool = False) -> Write:
+def undo(
+    corpus: Corpus, step_id: str | None = None, *, by_user: bool = False, dry_run: bool = False
+) -> Write:
     """Take back the last write, or the one with this id. Only `by_user` may that weaken a guard."""
     step = _chosen(corpus, step_id)
     reversals = _by_store(corpus, step)
     with ExitStack() as locks, corpus.screening(False):
         for reversal in reversals:
             if not reversal.holder.store.root.is_dir():
-                raise StoreError(f"The store in {reversal.holder.store.root} is gone, so its write cannot be undone.")
+                raise StoreError(
+                    f"The store in {reversal.holder.store.root} is gone, so its write cannot be undone."
+                )
             locks.enter_context(reversal.holder.store.locked())
-        reversals = _by_store(corpus, _chosen(corpus, step.id))  # another process may have been quicker
+        reversals = _by_store(
+            corpus, _chosen(corpus, step.id)
+        )  # another process may have been quicker
         write = _described(step, reversals)
         try:
             for reversal in reversals:
@@ -89,13 +99,19 @@ def undo(corpus: Corpus, step_id: str | None = None, *, by_user: bool = False, d
             ) from None
         losses = [loss for reversal in reversals for loss in _guard_losses(corpus, reversal)]
         if losses and not by_user:
-            message = f"Undoing the write that {write.did[0]} would end or narrow {'; '.join(losses)}"
+            message = (
+                f"Undoing the write that {write.did[0]} would end or narrow {'; '.join(losses)}"
+            )
             raise WriteEndsGuardError(message, step.id)
-        write = replace(write, dropped=[entry for reversal in reversals for entry in _dropped(reversal)])
+        write = replace(
+            write, dropped=[entry for reversal in reversals for entry in _dropped(reversal)]
+        )
         if not dry_run:
             _carry_out(corpus, step, reversals)
     for loss in losses:
-        log.warning("This %s %s.", "would end or narrow" if dry_run else "has ended or narrowed", loss)
+        log.warning(
+            "This %s %s.", "would end or narrow" if dry_run else "has ended or narrowed", loss
+        )
     return write
 
 
@@ -109,7 +125,9 @@ def _records(corpus: Corpus) -> list[Store]:
 def _steps(corpus: Corpus) -> list[Step]:
     """The newest first, and none from before a `forget`. In the personal store, those of any project count."""
     made_in = None if corpus.store.personal else corpus.store.base
-    recorded = [step for store in _records(corpus) for step in undo_log.steps(store, made_in=made_in)]
+    recorded = [
+        step for store in _records(corpus) for step in undo_log.steps(store, made_in=made_in)
+    ]
     steps: dict[str, Step] = {}
     for step in sorted(recorded, key=lambda step: -step.time):
         steps.setdefault(step.id, step)
@@ -123,7 +141,9 @@ def _chosen(corpus: Corpus, step_id: str | None) -> Step:
     if step_id is not None:
         steps = [step for step in steps if step.id == step_id.strip().lower()]
         if not steps:
-            raise InvalidInputError("No write that can be undone has that id. `budmem undo --list` shows them.")
+            raise InvalidInputError(
+                "No write that can be undone has that id. `budmem undo --list` shows them."
+            )
     if not steps:
         raise InvalidInputError(
             f"There is nothing to undo. budmem keeps a clone's last {undo_log.MOST_STEPS} writes,"
@@ -144,7 +164,9 @@ def _by_store(corpus: Corpus, step: Step) -> list[_Reversal]:
 
 
 def _holder(corpus: Corpus, root: Path) -> Corpus:
-    known = [each for each in corpus.stores if each.store.root == root and not each.store.included_by]
+    known = [
+        each for each in corpus.stores if each.store.root == root and not each.store.included_by
+    ]
     return known[0] if known else corpus.open(Store(root, seen_from=corpus.store))
 
 
@@ -152,7 +174,9 @@ def _described(step: Step, reversals: Sequence[_Reversal]) -> Write:
     did: list[str] = []
     for each in reversals:
         did += effects.phrases(each.holder.store, each.changes, effects.of_write(each.changes))
-    paths = dict.fromkeys(change.path for each in reversals for change in each.changes if change.path)
+    paths = dict.fromkeys(
+        change.path for each in reversals for change in each.changes if change.path
+    )
     return Write(step.id, step.time, did or [f"changed {', '.join(paths)}"])
 
 
@@ -176,7 +200,11 @@ def _plan(reversal: _Reversal) -> None:
         versions = (effects.joined([*each.get(key, ()), *elsewhere]) for each in (old, new))
         reversal.effects.append(Effect(*versions))
     for before, added in effects.of_write(reversal.changes):
-        moved = [place for place in index.places(added.id) if place.path not in reversal.texts] if added else []
+        moved = (
+            [place for place in index.places(added.id) if place.path not in reversal.texts]
+            if added
+            else []
+        )
         if moved and not before:
             raise StoreError(f"{moved[0].id} is in {moved[0].path} by now.")
 
@@ -184,7 +212,9 @@ def _plan(reversal: _Reversal) -> None:
 def _refuse_if_absent(reversals: Sequence[_Reversal]) -> None:
     """The step stays in the record, since it may only be on another branch."""
     kinds = {change.kind for each in reversals for change in each.changes}
-    changes_files = any(each.moves or any(now != later for now, later in each.texts.values()) for each in reversals)
+    changes_files = any(
+        each.moves or any(now != later for now, later in each.texts.values()) for each in reversals
+    )
     if kinds & {"file", "move"} and not changes_files and "undoing" not in kinds:
         raise StoreError("It is not in the files as they are now. Perhaps it is on another branch.")
 
@@ -217,7 +247,11 @@ def _dropped(reversal: _Reversal) -> list[Entry]:
     """The entries whose present words will be in no file, so that the user can be shown them once more."""
     screen = screen_for(reversal.holder.store)
     remaining = {effect.new.text for effect in reversal.effects if effect.new}
-    return [screen(effect.old) for effect in reversal.effects if effect.old and effect.old.text not in remaining]
+    return [
+        screen(effect.old)
+        for effect in reversal.effects
+        if effect.old and effect.old.text not in remaining
+    ]
 
 
 def _carry_out(corpus: Corpus, step: Step, reversals: Sequence[_Reversal]) -> None:
@@ -230,7 +264,9 @@ def _carry_out(corpus: Corpus, step: Step, reversals: Sequence[_Reversal]) -> No
     for reversal in reversals:
         store = reversal.holder.store
         # Files that grow come first: a crash then leaves a copy too many, and never too few.
-        for path, (now, later) in sorted(reversal.texts.items(), key=lambda item: len(item[1][0]) - len(item[1][1])):
+        for path, (now, later) in sorted(
+            reversal.texts.items(), key=lambda item: len(item[1][0]) - len(item[1][1])
+        ):
             store.rewrite(path, partial(_unless_changed, path, now, later))
             if any(change.path == path and change.before is None for change in reversal.changes):
                 store.delete_if_empty(path)

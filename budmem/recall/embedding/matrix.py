@@ -30,7 +30,10 @@ _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS vector_blocks(block INTEGER PRIMARY KEY, total BLOB, rows BLOB, vectors BLOB)",
     "CREATE TABLE IF NOT EXISTS stale_blocks(block INTEGER PRIMARY KEY)",
     "CREATE TABLE IF NOT EXISTS unembedded(row INTEGER PRIMARY KEY, date TEXT)",
-    *(f"DELETE FROM {table}" for table in ("vector_model", "vector_blocks", "stale_blocks", "unembedded")),
+    *(
+        f"DELETE FROM {table}"
+        for table in ("vector_model", "vector_blocks", "stale_blocks", "unembedded")
+    ),
     *(
         f"CREATE TRIGGER IF NOT EXISTS stale_on_{event} AFTER {event} ON entries BEGIN"
         f" INSERT INTO stale_blocks VALUES ({side}.row / {_BLOCK}) ON CONFLICT DO NOTHING; END"
@@ -59,7 +62,10 @@ class Matrix:
                 self._set_up()
             if rows:
                 with self._index.writing():
-                    db.executemany("INSERT OR IGNORE INTO stale_blocks VALUES (?)", {(row // _BLOCK,) for row in rows})
+                    db.executemany(
+                        "INSERT OR IGNORE INTO stale_blocks VALUES (?)",
+                        {(row // _BLOCK,) for row in rows},
+                    )
             while db.execute("SELECT 1 FROM stale_blocks").fetchone():
                 self._repack_some()
         except sqlite3.OperationalError as error:
@@ -68,13 +74,20 @@ class Matrix:
         return True
 
     def repack_all(self) -> None:
-        self.refresh([block * _BLOCK for (block,) in self._index.db.execute("SELECT block FROM vector_blocks")])
+        self.refresh(
+            [
+                block * _BLOCK
+                for (block,) in self._index.db.execute("SELECT block FROM vector_blocks")
+            ]
+        )
 
     def counts_on(self, rows: Collection[int]) -> bool:
         """Whether any of the rows is taken to have vectors."""
         query = """SELECT 1 FROM json_each(?) LEFT JOIN unembedded ON row = value
                    WHERE row IS NULL AND value / ? NOT IN stale_blocks"""
-        return self._is_set_up() and bool(self._index.db.execute(query, (json.dumps(list(rows)), _BLOCK)).fetchone())
+        return self._is_set_up() and bool(
+            self._index.db.execute(query, (json.dumps(list(rows)), _BLOCK)).fetchone()
+        )
 
     def waiting(self, limit: int) -> list[int]:
         """The newest rows that have no vectors. Undated ones lead, because curated entries are among them."""
@@ -93,10 +106,15 @@ class Matrix:
         rows, products = [np.zeros(0, np.int64)], [np.zeros((0, len(probes)), np.float32)]
         for block in self._blocks():
             rows.append(block.rows)
-            products.append(np.vecdot(block.vectors.astype(np.float32)[:, None], probes) / block.lengths[:, None])
+            products.append(
+                np.vecdot(block.vectors.astype(np.float32)[:, None], probes)
+                / block.lengths[:, None]
+            )
         dots = np.concatenate(products)
         distances = np.sqrt(np.maximum(1 - 2 * dots[:, -1:] + mean @ mean, 1e-6))
-        return np.concatenate(rows), np.asarray((dots[:, :-1] - queries @ mean) / distances, np.float32).T
+        return np.concatenate(rows), np.asarray(
+            (dots[:, :-1] - queries @ mean) / distances, np.float32
+        ).T
 
     def _blocks(self) -> Iterator[_Block]:
         """A process that asks more than once, as a server does, keeps those that have not changed in memory."""
@@ -104,18 +122,28 @@ class Matrix:
         self._kept = {}
         for number, rows, total in db.execute("SELECT block, rows, total FROM vector_blocks"):
             if not (block := (known or {}).get(rows + total)):
-                (data,) = db.execute("SELECT vectors FROM vector_blocks WHERE block = ?", (number,)).fetchone()
+                (data,) = db.execute(
+                    "SELECT vectors FROM vector_blocks WHERE block = ?", (number,)
+                ).fetchone()
                 if len(data) * 8 != len(rows) * dimensions:
                     continue
-                floats = (vectors := np.frombuffer(data, np.int8).reshape(-1, dimensions)).astype(np.float32)
-                block = _Block(np.frombuffer(rows, np.int64), vectors, np.sqrt(np.vecdot(floats, floats)) + 1e-9)
+                floats = (vectors := np.frombuffer(data, np.int8).reshape(-1, dimensions)).astype(
+                    np.float32
+                )
+                block = _Block(
+                    np.frombuffer(rows, np.int64),
+                    vectors,
+                    np.sqrt(np.vecdot(floats, floats)) + 1e-9,
+                )
             if known is not None:
                 self._kept[rows + total] = block
             yield block
 
     def _mean(self) -> Floats:
         total, count = np.zeros(self._model.dimensions, np.float32), _MEAN_DAMPING
-        for data, size in self._index.db.execute("SELECT total, length(rows) / 8 FROM vector_blocks"):
+        for data, size in self._index.db.execute(
+            "SELECT total, length(rows) / 8 FROM vector_blocks"
+        ):
             if len(data) == total.nbytes:
                 total += np.frombuffer(data, np.float32)
                 count += size
@@ -126,7 +154,10 @@ class Matrix:
         if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'stale_on_insert'").fetchone():
             return False
         recorded = db.execute("SELECT digest, dimensions FROM vector_model").fetchone()
-        return recorded is not None and tuple(recorded) == (self._model.digest, self._model.dimensions)
+        return recorded is not None and tuple(recorded) == (
+            self._model.digest,
+            self._model.dimensions,
+        )
 
     def _set_up(self) -> None:
         model = self._model
@@ -135,15 +166,24 @@ class Matrix:
                 return
             for statement in _SCHEMA:
                 db.execute(statement)
-            db.execute("INSERT INTO vector_model VALUES (?, ?, ?)", (model.name, model.digest, model.dimensions))
+            db.execute(
+                "INSERT INTO vector_model VALUES (?, ?, ?)",
+                (model.name, model.digest, model.dimensions),
+            )
 
     def _repack_some(self) -> None:
         with self._index.writing() as db:
-            blocks = [block for (block,) in db.execute("SELECT block FROM stale_blocks LIMIT ?", (_BLOCKS_AT_ONCE,))]
+            blocks = [
+                block
+                for (block,) in db.execute(
+                    "SELECT block FROM stale_blocks LIMIT ?", (_BLOCKS_AT_ONCE,)
+                )
+            ]
             for block in blocks:
                 self._repack(block)
             db.execute(
-                "DELETE FROM stale_blocks WHERE block IN (SELECT value FROM json_each(?))", (json.dumps(blocks),)
+                "DELETE FROM stale_blocks WHERE block IN (SELECT value FROM json_each(?))",
+                (json.dumps(blocks),),
             )
 
     def _repack(self, block: int) -> None:
@@ -153,16 +193,27 @@ class Matrix:
                    UNION ALL SELECT -row, cues, date FROM entries WHERE row BETWEEN ? AND ? AND cues IS NOT NULL"""
         entries = db.execute(query, span * 2).fetchall()
         cached = self._cache.get("chunks", [content for _, content, _ in entries])
-        cached = {content: data for content, data in cached.items() if data and len(data) % dimensions == 0}
+        cached = {
+            content: data
+            for content, data in cached.items()
+            if data and len(data) % dimensions == 0
+        }
         db.execute("DELETE FROM unembedded WHERE row BETWEEN ? AND ?", span)
         db.executemany(
-            "INSERT INTO unembedded VALUES (?, ?)", {(abs(r), date) for r, key, date in entries if key not in cached}
+            "INSERT INTO unembedded VALUES (?, ?)",
+            {(abs(r), date) for r, key, date in entries if key not in cached},
         )
         present = [(row, cached[content]) for row, content, _ in entries if content in cached]
         if not present:
             db.execute("DELETE FROM vector_blocks WHERE block = ?", (block,))
             return
         data = b"".join(chunks for _, chunks in present)
-        rows = np.repeat(np.array([row for row, _ in present], np.int64), [len(c) // dimensions for _, c in present])
+        rows = np.repeat(
+            np.array([row for row, _ in present], np.int64),
+            [len(c) // dimensions for _, c in present],
+        )
         total = unpack_chunks(data, dimensions).sum(axis=0)
-        db.execute("REPLACE INTO vector_blocks VALUES (?, ?, ?, ?)", (block, total.tobytes(), rows.tobytes(), data))
+        db.execute(
+            "REPLACE INTO vector_blocks VALUES (?, ?, ?, ?)",
+            (block, total.tobytes(), rows.tobytes(), data),
+        )

@@ -13,8 +13,21 @@ from numpy.typing import NDArray
 
 from budmem.entry import Entry, cue_text
 from budmem.recall.embedding.matrix import Matrix
-from budmem.recall.embedding.model import STRIDE, WINDOW, Embedding, Floats, Model, chunk_starts, unit
-from budmem.recall.embedding.vector_cache import VectorCache, token_bytes, unpack_chunks, unpack_tokens
+from budmem.recall.embedding.model import (
+    STRIDE,
+    WINDOW,
+    Embedding,
+    Floats,
+    Model,
+    chunk_starts,
+    unit,
+)
+from budmem.recall.embedding.vector_cache import (
+    VectorCache,
+    token_bytes,
+    unpack_chunks,
+    unpack_tokens,
+)
 from budmem.recall.index import frequencies
 from budmem.recall.index.index import Index
 
@@ -45,7 +58,9 @@ class Stored:
 
     def unpacked(self) -> Embedding:
         tokens = unpack_tokens(self.data, self.chunks.shape[1])
-        return Embedding(unit(self.chunks.mean(axis=0)), tokens, np.array(self.ids, np.int32), self.chunks)
+        return Embedding(
+            unit(self.chunks.mean(axis=0)), tokens, np.array(self.ids, np.int32), self.chunks
+        )
 
 
 class Meaning:
@@ -69,7 +84,10 @@ class Meaning:
 
     def stored(self, rows: Collection[int]) -> dict[int, Embedding]:
         """The embeddings of those rows that have one."""
-        return {row: stored.unpacked() for row, stored in self.packed(self.index.load(list(rows))).items()}
+        return {
+            row: stored.unpacked()
+            for row, stored in self.packed(self.index.load(list(rows))).items()
+        }
 
     def packed(self, entries: dict[int, Entry], *, cues: bool = False) -> dict[int, Stored]:
         """The same, or those of their cues, still packed. Vectors that the cache has lost become a backlog."""
@@ -86,21 +104,27 @@ class Meaning:
         contents, size = self._contents(rows), self.model.dimensions
         chunks = self._cache.get("chunks", contents.values())
         whole = {content: data for content, data in chunks.items() if data and not len(data) % size}
-        return {row: unpack_chunks(whole[key][:size], size)[0] for row, key in contents.items() if key in whole}
+        return {
+            row: unpack_chunks(whole[key][:size], size)[0]
+            for row, key in contents.items()
+            if key in whole
+        }
 
     def words(self, embedding: Embedding) -> tuple[list[int], list[str]]:
         """Where each word of an embedded text starts among its tokens, and how it is spelt."""
         ids = embedding.ids.tolist()
         starts = self.model.word_starts(ids)
-        return starts, [self.model.spell(ids[start:end]) for start, end in pairwise([*starts, len(ids)])]
+        return starts, [
+            self.model.spell(ids[start:end]) for start, end in pairwise([*starts, len(ids)])
+        ]
 
     def weights(self, embedding: Embedding) -> Floats:
         """The IDF of each token's word, cues aside, shared among the word's tokens. Punctuation weighs nothing."""
         starts, words = self.words(embedding)
         sizes = np.diff([*starts, len(embedding.ids)]).astype(np.int64)
-        return np.repeat(np.array(frequencies.rarities(self.index, words, cues=False)) / sizes, sizes).astype(
-            np.float32
-        )
+        return np.repeat(
+            np.array(frequencies.rarities(self.index, words, cues=False)) / sizes, sizes
+        ).astype(np.float32)
 
     def catch_up(self) -> None:
         """Embed for a moment, newest first, and say so if entries are left.
@@ -113,7 +137,9 @@ class Meaning:
         entries = self.index.load(rows := self._matrix.waiting(_MOMENT_ROWS))
         fitting = [row for row in rows if row in entries and len(entries[row].text) < _MOMENT_TEXT]
         for batch in _batches(
-            fitting, {row: entry.text + cue_text(entry) for row, entry in entries.items()}, _BATCH_TEXT
+            fitting,
+            {row: entry.text + cue_text(entry) for row, entry in entries.items()},
+            _BATCH_TEXT,
         ):
             if time.monotonic() > deadline:
                 break
@@ -124,7 +150,10 @@ class Meaning:
         if rows and not self._told_of_backlog and (left := self._matrix.count_waiting()):
             self._told_of_backlog = True
             subject = "1 entry is" if left == 1 else f"{left:,} entries are"
-            log.warning("%s found by keywords only so far. Run `budmem index` to finish the vectors.", subject)
+            log.warning(
+                "%s found by keywords only so far. Run `budmem index` to finish the vectors.",
+                subject,
+            )
 
     def complete(self, progress: Progress | None = None) -> None:
         """Embed all that lacks vectors, newest first. It saves as it goes and holds no lock while the model runs."""
@@ -138,16 +167,25 @@ class Meaning:
         if self._matrix.refresh():
             self._matrix.refresh(self._matrix.waiting(self.index.count()))
         self._cache.prune(
-            {each for both in self.index.db.execute("SELECT content, cues FROM entries") for each in both}
+            {
+                each
+                for both in self.index.db.execute("SELECT content, cues FROM entries")
+                for each in both
+            }
         )
         if progress and rows:
             progress(len(rows), len(rows))
         if self._cache.has_unsaved:
-            log.warning("Vectors cannot be saved in %s, so every command makes them anew.", self.index.store.state_dir)
+            log.warning(
+                "Vectors cannot be saved in %s, so every command makes them anew.",
+                self.index.store.state_dir,
+            )
 
     def unembedded(self) -> list[int]:
         """The rows whose wording or cues the cache has no vectors for, newest first."""
-        listed = self.index.db.execute("SELECT row, content, cues FROM entries ORDER BY date IS NULL DESC, date DESC")
+        listed = self.index.db.execute(
+            "SELECT row, content, cues FROM entries ORDER BY date IS NULL DESC, date DESC"
+        )
         cached = {None, *self._cache.contents()}
         return [row for row, *contents in listed.fetchall() if not cached.issuperset(contents)]
 
@@ -157,7 +195,10 @@ class Meaning:
 
     def _read(self, entries: dict[int, Entry], cues: bool) -> dict[int, Stored]:
         contents = self._contents(entries, cues)
-        chunks, tokens = self._cache.get("chunks", contents.values()), self._cache.get("tokens", contents.values())
+        chunks, tokens = (
+            self._cache.get("chunks", contents.values()),
+            self._cache.get("tokens", contents.values()),
+        )
         dimensions, whole, damaged = self.model.dimensions, {}, []
         for row, content in contents.items():
             if content in chunks and content in tokens:
@@ -170,7 +211,9 @@ class Meaning:
         if damaged:
             self._cache.discard(damaged)
         vectors = unpack_chunks(b"".join(chunks[contents[row]] for row in whole), dimensions)
-        bounds = pairwise(accumulate((len(chunk_starts(len(ids))) for ids in whole.values()), initial=0))
+        bounds = pairwise(
+            accumulate((len(chunk_starts(len(ids))) for ids in whole.values()), initial=0)
+        )
         return {
             row: Stored(ids, vectors[start:end], tokens[contents[row]])
             for (row, ids), (start, end) in zip(whole.items(), bounds, strict=True)
@@ -178,11 +221,18 @@ class Meaning:
 
     def _embed_rows(self, entries: dict[int, Entry]) -> None:
         texts = {content: entries[row].wording for row, content in self._contents(entries).items()}
-        texts |= {content: cue_text(entries[row]) for row, content in self._contents(entries, cues=True).items()}
+        texts |= {
+            content: cue_text(entries[row])
+            for row, content in self._contents(entries, cues=True).items()
+        }
         cached = self._cache.get("chunks", texts)
-        missing = [key for key in texts if not cached.get(key) or len(cached[key]) % self.model.dimensions]
+        missing = [
+            key for key in texts if not cached.get(key) or len(cached[key]) % self.model.dimensions
+        ]
         for batch in _batches(missing, texts, _HELD_TEXT):
-            self._cache.put(dict(zip(batch, self.model.embed([texts[key] for key in batch]), strict=True)))
+            self._cache.put(
+                dict(zip(batch, self.model.embed([texts[key] for key in batch]), strict=True))
+            )
 
     def _contents(self, rows: Collection[int], cues: bool = False) -> dict[int, str]:
         query = f"""SELECT row, {"cues" if cues else "content"} AS key FROM entries
@@ -194,7 +244,11 @@ def best_rows(rows: NDArray[np.int64], scores: Floats, limit: int) -> list[tuple
     """The best distinct rows, each with the score of its best chunk."""
     reach = 2 * limit
     while True:
-        top = np.argpartition(-scores, reach)[:reach] if reach < len(scores) else np.arange(len(scores))
+        top = (
+            np.argpartition(-scores, reach)[:reach]
+            if reach < len(scores)
+            else np.arange(len(scores))
+        )
         top = top[np.argsort(-scores[top], kind="stable")]
         best: dict[int, float] = {}
         for row, score in zip(rows[top].tolist(), scores[top].tolist(), strict=True):

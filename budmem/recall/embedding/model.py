@@ -27,7 +27,9 @@ WINDOW = 126
 STRIDE = 96
 # Hashing all the weights would slow every search. This step still meets every disk sector.
 _DIGEST_STEP = 251
-_MULTILINGUAL_VOCABULARY = 100_000  # English encoders have 30,000 to 50,000 tokens, multilingual ones 120,000 and more
+_MULTILINGUAL_VOCABULARY = (
+    100_000  # English encoders have 30,000 to 50,000 tokens, multilingual ones 120,000 and more
+)
 
 _UNRELATED = (
     "Water the tomatoes early in the morning.",
@@ -76,11 +78,15 @@ class Model:
         marked, bare = self._tokenizer.encode("a").ids, self.encode("a")
         start = marked.index(bare[0])
         self._opening, self._closing = marked[:start], marked[start + len(bare) :]
-        self._marks_starts = self.split("a a")[-1] != "a"  # WordPiece marks the pieces that continue a word instead
+        self._marks_starts = (
+            self.split("a a")[-1] != "a"
+        )  # WordPiece marks the pieces that continue a word instead
         self.multilingual = self._tokenizer.get_vocab_size() > _MULTILINGUAL_VOCABULARY
         self.is_default = digest == _DEFAULT_DIGEST
         self.dimensions: int = self._run([]).shape[1]
-        self._offset = np.zeros(self.dimensions, np.float32) if self.is_default else self._shared_part()
+        self._offset = (
+            np.zeros(self.dimensions, np.float32) if self.is_default else self._shared_part()
+        )
 
     def embed(self, texts: Sequence[str]) -> list[Embedding]:
         """Embed each text alone: a quantised model scales by the whole batch, so company would change the vectors."""
@@ -91,7 +97,9 @@ class Model:
 
     def encode(self, text: str) -> list[int]:
         whole = text.encode(errors="replace").decode()  # the tokenizer refuses a lone surrogate
-        return self._tokenizer.encode(whole, add_special_tokens=False, encode_special_tokens=True).ids
+        return self._tokenizer.encode(
+            whole, add_special_tokens=False, encode_special_tokens=True
+        ).ids
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
         """How the tokenizer spells each token."""
@@ -131,13 +139,20 @@ class Model:
         Thresholds are set for the default model, where that is next to nothing. Some others call any two texts alike.
         """
         vectors = np.array([self._run(self.encode(text)).mean(axis=0) for text in _UNRELATED])
-        mean, products = vectors.mean(axis=0), (vectors @ vectors.T)[np.triu_indices(len(vectors), 1)]
+        mean, products = (
+            vectors.mean(axis=0),
+            (vectors @ vectors.T)[np.triu_indices(len(vectors), 1)],
+        )
         # The mean of a few also holds a little of each. Products between different ones do not.
         return np.asarray(mean * max(0, products.mean()) / (mean @ mean), np.float32)
 
     def _run(self, window: list[int]) -> Floats:
         ids = np.array([self._opening + window + self._closing], np.int64)
-        given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        given = {
+            "input_ids": ids,
+            "attention_mask": np.ones_like(ids),
+            "token_type_ids": np.zeros_like(ids),
+        }
         states = self._session.run(None, {name: given[name] for name in self._inputs})[0]
         return np.asarray(states[0], np.float32)
 

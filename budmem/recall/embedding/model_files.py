@@ -15,7 +15,12 @@ log = logging.getLogger(__name__)
 DEFAULT_MODEL = Config().model
 _DEFAULT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 _TOKENIZER_FILE = "tokenizer.json"
-_WEIGHT_FILES = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_WEIGHT_FILES = (
+    "onnx/model_quantized.onnx",
+    "model_quantized.onnx",
+    "onnx/model.onnx",
+    "model.onnx",
+)
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
@@ -31,7 +36,10 @@ def locate(name: str) -> tuple[Path, Path] | None:
 
 @cache
 def tell_how_to_get(name: str) -> None:
-    log.warning("The model %s is missing or damaged, so only keywords are used. Run `budmem index` to get it.", name)
+    log.warning(
+        "The model %s is missing or damaged, so only keywords are used. Run `budmem index` to get it.",
+        name,
+    )
 
 
 def download(name: str) -> None:
@@ -83,12 +91,22 @@ def _folder(name: str) -> Path:
     if not _is_hub_name(name):
         return Path(name).expanduser()
     cached = _hub_cache() / f"models--{name.replace('/', '--')}"
-    revision = _DEFAULT_REVISION if name == DEFAULT_MODEL else (cached / "refs" / "main").read_text("utf-8").strip()
+    revision = (
+        _DEFAULT_REVISION
+        if name == DEFAULT_MODEL
+        else (cached / "refs" / "main").read_text("utf-8").strip()
+    )
     return cached / "snapshots" / revision
 
 
 def _hub_cache() -> Path:
     """Where huggingface_hub keeps models. Importing it to ask would take longer than a search."""
-    home = os.environ.get("HF_HOME") or os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface")
-    cache = os.environ.get("HF_HUB_CACHE") or os.environ.get("HUGGINGFACE_HUB_CACHE") or os.path.join(home, "hub")
+    home = os.environ.get("HF_HOME") or os.path.join(
+        os.environ.get("XDG_CACHE_HOME") or "~/.cache", "huggingface"
+    )
+    cache = (
+        os.environ.get("HF_HUB_CACHE")
+        or os.environ.get("HUGGINGFACE_HUB_CACHE")
+        or os.path.join(home, "hub")
+    )
     return Path(os.path.expandvars(cache)).expanduser()

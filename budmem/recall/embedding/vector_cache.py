@@ -48,12 +48,19 @@ class VectorCache:
             f"SELECT content, CAST({column} AS BLOB) FROM vectors WHERE content IN (SELECT value FROM json_each(?))",
             [(json.dumps(list(contents)),)],
         )
-        return dict(rows or ()) | {key: self._unsaved[key][column] for key in contents if key in self._unsaved}
+        return dict(rows or ()) | {
+            key: self._unsaved[key][column] for key in contents if key in self._unsaved
+        }
 
     def put(self, embeddings: Mapping[str, Embedding]) -> None:
-        rows = [(key, _pack_chunks(value.chunks), _pack_tokens(value.tokens)) for key, value in embeddings.items()]
+        rows = [
+            (key, _pack_chunks(value.chunks), _pack_tokens(value.tokens))
+            for key, value in embeddings.items()
+        ]
         if self._run("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows) is None:
-            self._unsaved |= {key: {"chunks": chunks, "tokens": tokens} for key, chunks, tokens in rows}
+            self._unsaved |= {
+                key: {"chunks": chunks, "tokens": tokens} for key, chunks, tokens in rows
+            }
 
     def contents(self) -> list[str]:
         """What has vectors, oldest first."""
@@ -82,7 +89,9 @@ class VectorCache:
         for _ in range(2):
             try:
                 with self._connection() as db:
-                    return [row for parameters in parameter_sets for row in db.execute(sql, parameters)]
+                    return [
+                        row for parameters in parameter_sets for row in db.execute(sql, parameters)
+                    ]
             except (OSError, *state.FAILURES) as error:
                 log.debug("Cannot use %s: %s", self._path, error)
                 if not state.is_damage(error):
@@ -116,7 +125,9 @@ def token_bytes(dimensions: int) -> int:
 
 def unpack_tokens(data: bytes, dimensions: int) -> Floats:
     codes = np.frombuffer(data, np.uint8)
-    return unit(_UNPACKED.take(codes, axis=0).reshape(-1, 4 * token_bytes(dimensions))[:, :dimensions])
+    return unit(
+        _UNPACKED.take(codes, axis=0).reshape(-1, 4 * token_bytes(dimensions))[:, :dimensions]
+    )
 
 
 def unpack_chunks(data: bytes, dimensions: int) -> Floats:

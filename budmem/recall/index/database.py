@@ -69,7 +69,9 @@ def connect(path: Path | None) -> sqlite3.Connection:
     """Open an index, or create it; with no path, in memory."""
     if path and not path.exists():
         _remove(path.parent, keep=path.name)
-    db = sqlite3.connect(path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    db = sqlite3.connect(
+        path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+    )
     try:
         db.execute("PRAGMA synchronous = NORMAL")
         if _version(db) == 0:
@@ -79,7 +81,9 @@ def connect(path: Path | None) -> sqlite3.Connection:
     except FAILURES as error:
         db.close()
         if "no such module: fts5" in str(error):
-            raise StoreError("This Python's SQLite was built without FTS5. Use another Python.") from None
+            raise StoreError(
+                "This Python's SQLite was built without FTS5. Use another Python."
+            ) from None
         raise
     return db
 
@@ -94,9 +98,13 @@ def compact(db: sqlite3.Connection) -> bool:
     db.commit()
     db.execute(f"PRAGMA busy_timeout = {_COMPACT_WAIT_MS}")
     try:
-        db.execute("INSERT INTO words (words) VALUES ('optimize')")  # until then FTS5 keeps deleted words
+        db.execute(
+            "INSERT INTO words (words) VALUES ('optimize')"
+        )  # until then FTS5 keeps deleted words
         if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'stale_blocks'").fetchone():
-            db.execute("DELETE FROM vector_blocks WHERE block IN stale_blocks")  # the next search packs them again
+            db.execute(
+                "DELETE FROM vector_blocks WHERE block IN stale_blocks"
+            )  # the next search packs them again
         db.execute("VACUUM")
         is_blocked, *_ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
     except sqlite3.OperationalError:
@@ -140,7 +148,9 @@ def read_outline(data: str) -> dict[str, Any]:
 def is_damage(error: Exception) -> bool:
     """Whether a new index would help, as it would not for a full disk or a busy database."""
     name = getattr(error, "sqlite_errorname", "")
-    return not name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_READONLY", "SQLITE_CANTOPEN"))
+    return not name.startswith(
+        ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_READONLY", "SQLITE_CANTOPEN")
+    )
 
 
 def _version(db: sqlite3.Connection) -> int:

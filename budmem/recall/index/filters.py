@@ -21,10 +21,17 @@ class Filters:
         """A condition on the index's `entries` table, and its parameters."""
         conditions = [f"({self.also[0]})"]
         parameters = [*self.also[1:]]
-        lists = {"category": self.categories, "services": self.services, "tags": self.tags, "kind": self.kinds}
+        lists = {
+            "category": self.categories,
+            "services": self.services,
+            "tags": self.tags,
+            "kind": self.kinds,
+        }
         for column, values in lists.items():
             if values:
-                conditions.append("(" + " OR ".join([f"instr(entries.{column}, ?)"] * len(values)) + ")")
+                conditions.append(
+                    "(" + " OR ".join([f"instr(entries.{column}, ?)"] * len(values)) + ")"
+                )
                 parameters += [as_column((value,)) for value in values]
         for comparison, day in ((">=", self.since), ("<=", self.until)):
             if day:

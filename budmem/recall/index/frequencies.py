@@ -29,7 +29,8 @@ def rarities(index: Index, texts: Sequence[str], *, cues: bool = True) -> list[f
     """The inverse document frequency of each word. It is 0 for what is not a word."""
     size, where = index.count(), "" if cues else "-cues: "
     known = {
-        text: rarity(count(index, where + match_phrase(text)), size) if words(text) else 0.0 for text in set(texts)
+        text: rarity(count(index, where + match_phrase(text)), size) if words(text) else 0.0
+        for text in set(texts)
     }
     return [known[text] for text in texts]
 
@@ -39,4 +40,6 @@ def rarity(count: int, size: int) -> float:
 
 
 def count(index: Index, match: str) -> int:
-    return int(index.db.execute("SELECT count(*) FROM words WHERE words MATCH ?", (match,)).fetchone()[0])
+    return int(
+        index.db.execute("SELECT count(*) FROM words WHERE words MATCH ?", (match,)).fetchone()[0]
+    )

@@ -43,14 +43,18 @@ class Index:
     def __init__(self, store: Store, *, reads_rules: bool = True) -> None:
         self.store, self.reads_rules = store, reads_rules
         self.overridden: Collection[str] = ()  # ids that a package's store has replaced, for itself
-        self.screens = False  # whether entries are given without the secrets that were typed into them
+        self.screens = (
+            False  # whether entries are given without the secrets that were typed into them
+        )
         self._suspects: Collection[str] = ()
         self._screen: Callable[[Entry], Entry] | None = None
         self._has_searched = False  # the tree is searched once while the index is steady
         self.listed: list[str] = []  # the repository's markdown and settings, as it then found them
         self.path: Path | None = None
         self.warnings: list[str] = []  # about the files, as the last refresh found them
-        self.faults: list[str] = []  # those of them that keep a part of the store from being read as it was meant
+        self.faults: list[
+            str
+        ] = []  # those of them that keep a part of the store from being read as it was meant
         self._db: sqlite3.Connection | None = None
         self._inode = 0
         self._unwritable = False
@@ -152,7 +156,10 @@ class Index:
         found = self.db.execute(
             "SELECT data FROM places INDEXED BY places_with_secrets WHERE suspect ORDER BY path, line"
         )
-        places = (replace(database.read_entry(data), store=self.store.place) for (data,) in found.fetchall())
+        places = (
+            replace(database.read_entry(data), store=self.store.place)
+            for (data,) in found.fetchall()
+        )
         return suspects.warnings(self.store, (each for each in places if not each.is_rule))
 
     def warn(self, messages: Iterable[str]) -> None:
@@ -162,7 +169,9 @@ class Index:
                 self._said.add(message)
                 warn(__name__, "%s", message)
 
-    def _reconcile(self, seen: Survey, found: "list[RuleFile] | None") -> tuple[list[str], list[str]]:
+    def _reconcile(
+        self, seen: Survey, found: "list[RuleFile] | None"
+    ) -> tuple[list[str], list[str]]:
         """Returns what is wrong with the files, and what was unclear in those that it has read.
 
         `seen` has the memory files, and `found` the rule files if the tree was searched for them.
@@ -186,13 +195,17 @@ class Index:
         standing = db.execute("SELECT CAST(warnings AS TEXT) FROM files WHERE warnings IS NOT NULL")
         self._suspects, self._screen = {id_ for (id_,) in db.execute(_SUSPECTS)}, None
         refusals = [reason for _, reason in seen.refused]
-        return refusals + [line for (warnings,) in standing for line in warnings.split("\n")], doubts
+        return refusals + [
+            line for (warnings,) in standing for line in warnings.split("\n")
+        ], doubts
 
     def _connection(self, *, has_files: bool) -> sqlite3.Connection:
         """The open connection, unless its file was deleted, or a store has come to be since it was opened."""
         on_disk = (has_files or self.store.exists) and not self._unwritable
         path = database.locate(self.store) if on_disk else None
-        if path != self.path or (path and not (path.exists() and path.stat().st_ino == self._inode)):
+        if path != self.path or (
+            path and not (path.exists() and path.stat().st_ino == self._inode)
+        ):
             self.close()
         if self._db is None:
             self.path = path
@@ -207,15 +220,26 @@ class Index:
 
     def count(self, *, instructions: bool = True) -> int:
         """How many entries there are, the superseded among them."""
-        less = "" if instructions else "- (SELECT count(*) FROM entries WHERE origin = 'instructions')"
+        less = (
+            "" if instructions else "- (SELECT count(*) FROM entries WHERE origin = 'instructions')"
+        )
         return int(self.db.execute(f"SELECT (SELECT count(*) FROM entries) {less}").fetchone()[0])
 
     def where(self, filters: Filters) -> tuple[str, list[str]]:
         """A condition for the entries that pass some filters, and its parameters."""
         condition, parameters = filters.sql()
         # Every store of a repository has its instruction files, and only those of the one that was opened count.
-        once = "entries.origin != 'instructions'" if self.store.seen_from else ONCE if filters.instructions else "1"
-        return f"{condition} AND {once} AND {'1' if filters.superseded else self._in_force}", parameters
+        once = (
+            "entries.origin != 'instructions'"
+            if self.store.seen_from
+            else ONCE
+            if filters.instructions
+            else "1"
+        )
+        return (
+            f"{condition} AND {once} AND {'1' if filters.superseded else self._in_force}",
+            parameters,
+        )
 
     @property
     def current(self) -> str:
@@ -224,7 +248,9 @@ class Index:
 
     @property
     def _in_force(self) -> str:
-        listed = ", ".join(f"'{each}'" for each in self.overridden if re.fullmatch(ID_PATTERN, each))
+        listed = ", ".join(
+            f"'{each}'" for each in self.overridden if re.fullmatch(ID_PATTERN, each)
+        )
         return f"entries.id NOT IN ({listed})" if listed else "1"
 
     def _entry(self, data: str) -> Entry:
@@ -244,7 +270,11 @@ class Index:
         return self._screen(entry)
 
     def count_without_cues(self) -> int:
-        return int(self.db.execute(f"SELECT count(*) FROM entries WHERE cues IS NULL AND {CURRENT}").fetchone()[0])
+        return int(
+            self.db.execute(
+                f"SELECT count(*) FROM entries WHERE cues IS NULL AND {CURRENT}"
+            ).fetchone()[0]
+        )
 
     def rule_files(self) -> "list[RuleFile]":
         """The files whose rules it holds, in the order of their paths."""
@@ -256,12 +286,16 @@ class Index:
 
     def annotations(self) -> list[Entry]:
         """The annotations as their files have them, whether or not their rules are still there."""
-        found = self.db.execute("SELECT data FROM places WHERE role = 'annotation' ORDER BY path, line")
+        found = self.db.execute(
+            "SELECT data FROM places WHERE role = 'annotation' ORDER BY path, line"
+        )
         return [self._entry(data) for (data,) in found]
 
     def detached(self) -> list[Tie]:
         """The annotations whose rules are gone or reversed."""
-        found = self.db.execute("SELECT annotation, fate, path, line FROM ties WHERE fate != 'followed'").fetchall()
+        found = self.db.execute(
+            "SELECT annotation, fate, path, line FROM ties WHERE fate != 'followed'"
+        ).fetchall()
         ties = []
         for annotation_id, fate, *place in found:
             rule = next(iter(self.select("path = ? AND line = ?", *place)), None)
@@ -289,11 +323,15 @@ class Index:
     def entries(self, filters: Filters, limit: int | None = None) -> list[Entry]:
         """Newest first."""
         condition, parameters = filters.sql()
-        return self.select(f"{condition} {NEWEST_FIRST} LIMIT ?", *parameters, -1 if limit is None else limit)
+        return self.select(
+            f"{condition} {NEWEST_FIRST} LIMIT ?", *parameters, -1 if limit is None else limit
+        )
 
     def places(self, entry_id: str) -> list[Entry]:
         """An id's entries as each file of the store has them, MEMORY.md's first."""
-        found = self.db.execute("SELECT data FROM places WHERE id = ? ORDER BY path, line", (entry_id,))
+        found = self.db.execute(
+            "SELECT data FROM places WHERE id = ? ORDER BY path, line", (entry_id,)
+        )
         return [entry for (data,) in found if (entry := self._entry(data)).origin != "instructions"]
 
     def as_written(self, entry_id: str) -> list[Entry]:
@@ -309,7 +347,9 @@ class Index:
         found = self.db.execute("SELECT outline FROM files WHERE outline IS NOT NULL").fetchone()
         outline = database.read_outline(found[0]) if found else {"headings": [], "services": []}
         if self.screens and self._suspects:
-            outline["headings"] = [(level, self._hidden(name), line) for level, name, line in outline["headings"]]
+            outline["headings"] = [
+                (level, self._hidden(name), line) for level, name, line in outline["headings"]
+            ]
         return outline
 
     def _hidden(self, text: str) -> str:

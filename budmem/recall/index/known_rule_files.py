@@ -20,10 +20,14 @@ _MISSING = "missing"
 def are_current(db: sqlite3.Connection, store: Store) -> bool:
     """Whether nothing has changed that decides which rule files there are, or what they say."""
     stamps = _read(db, "rule stamps")
-    return stamps is not None and all(stamp and _stamp(store, path) == stamp for path, stamp in stamps.items())
+    return stamps is not None and all(
+        stamp and _stamp(store, path) == stamp for path, stamp in stamps.items()
+    )
 
 
-def find_again(db: sqlite3.Connection, store: Store, memory_files: Iterable[str]) -> "list[RuleFile]":
+def find_again(
+    db: sqlite3.Connection, store: Store, memory_files: Iterable[str]
+) -> "list[RuleFile]":
     """Look for the rule files without walking the tree.
 
     Git's list of tracked files is read only for a store that refers to rule files, which may have been renamed.
@@ -31,7 +35,9 @@ def find_again(db: sqlite3.Connection, store: Store, memory_files: Iterable[str]
     from budmem.store import rule_files, shared_rules
 
     names = [name for file in read(db) for name in file.names]
-    refers_to_rules = any(path == listing.ANNOTATIONS or path.startswith(IMPORTED) for path in memory_files)
+    refers_to_rules = any(
+        path == listing.ANNOTATIONS or path.startswith(IMPORTED) for path in memory_files
+    )
     if refers_to_rules or os.path.exists(store.root / shared_rules.PATH):
         names += listing.in_repository(store, only_tracked=True)
     return rule_files.find(store, names)
@@ -44,7 +50,8 @@ def read(db: sqlite3.Connection) -> "list[RuleFile]":
     try:
         return [
             RuleFile(path, Scope(folder, tuple(links)), tuple(names), tuple(imported_by), is_shared)
-            for path, (folder, links), names, imported_by, is_shared in _read(db, "rule files") or ()
+            for path, (folder, links), names, imported_by, is_shared in _read(db, "rule files")
+            or ()
         ]
     except (ValueError, TypeError) as error:
         raise sqlite3.DatabaseError("the list of rule files is damaged") from error
@@ -57,21 +64,34 @@ def stamps_of(store: Store, files: "list[RuleFile]") -> dict[str, str]:
     if store.personal or store.included_by:
         return {}
     paths = [listing.ANNOTATIONS, config.FILE_NAME, *(file.path for file in files)]
-    from_root = [*rule_files.AT_TOP, *rule_files.FOLDERS, *(name for file in files for name in file.names)]
-    from_root += [path for each in (store, *relatives.above(store)) for path in shared_rules.read(each)]
+    from_root = [
+        *rule_files.AT_TOP,
+        *rule_files.FOLDERS,
+        *(name for file in files for name in file.names),
+    ]
+    from_root += [
+        path for each in (store, *relatives.above(store)) for path in shared_rules.read(each)
+    ]
     # A store above this one shares its files with it, and may not exist yet.
-    folders = (each for each in (store.root, *store.root.parents) if each.is_relative_to(store.base))
+    folders = (
+        each for each in (store.root, *store.root.parents) if each.is_relative_to(store.base)
+    )
     from_root += [str(folder / shared_rules.PATH) for folder in folders]
     paths += [os.path.relpath(store.base / path, store.root) for path in from_root]
     return {path: _stamp(store, path) for path in paths}
 
 
-def record(db: sqlite3.Connection, store: Store, files: "list[RuleFile]", stamps: dict[str, str]) -> None:
+def record(
+    db: sqlite3.Connection, store: Store, files: "list[RuleFile]", stamps: dict[str, str]
+) -> None:
     if store.repo and db.execute("SELECT 1 FROM ties WHERE fate = 'gone'").fetchone():
         # A rule's file may have been moved. Hooks can find it once git's index has its new path.
         git_index = str(location.git_dir(store.repo) / "index")
         stamps = stamps | {git_index: _stamp(store, git_index)}
-    values = {"rule files": json.dumps(sorted(files)), "rule stamps": json.dumps(stamps, sort_keys=True)}
+    values = {
+        "rule files": json.dumps(sorted(files)),
+        "rule stamps": json.dumps(stamps, sort_keys=True),
+    }
     if dict(db.execute("SELECT key, value FROM meta WHERE key LIKE 'rule %'")) != values:
         with db:
             db.execute("BEGIN IMMEDIATE")

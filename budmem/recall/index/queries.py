@@ -37,7 +37,9 @@ def with_text(index: Index, text: str) -> list[Entry]:
 
 def with_same_text_as(index: Index, entry_id: str) -> list[Entry]:
     """The other entries that have an entry's words as its file has them, with any secret."""
-    return index.select("fingerprint IN (SELECT fingerprint FROM entries WHERE id = ?1) AND id != ?1", entry_id)
+    return index.select(
+        "fingerprint IN (SELECT fingerprint FROM entries WHERE id = ?1) AND id != ?1", entry_id
+    )
 
 
 def first_with_text(index: Index, text: str, filters: Filters) -> Entry | None:
@@ -79,7 +81,12 @@ def in_force(index: Index) -> list[Entry]:
 
 def distinct_in_force(index: Index) -> dict[int, Entry]:
     """By their rows: the current entries, and the rules that repeat neither an entry nor an earlier rule."""
-    rows = [row for (row,) in index.db.execute(f"SELECT row FROM entries WHERE {_IN_FORCE} AND {ONCE} {_IN_ORDER}")]
+    rows = [
+        row
+        for (row,) in index.db.execute(
+            f"SELECT row FROM entries WHERE {_IN_FORCE} AND {ONCE} {_IN_ORDER}"
+        )
+    ]
     entries = index.load(rows)
     return {row: entries[row] for row in rows}
 
@@ -91,12 +98,17 @@ def rules(index: Index) -> list[Entry]:
 
 def bare_rules(index: Index) -> list[Entry]:
     """The distinct rules that have been given neither cues nor guards."""
-    is_bare = "(NOT annotated OR (cues IS NULL AND NOT guarded))"  # an annotation may hold only repeats
+    is_bare = (
+        "(NOT annotated OR (cues IS NULL AND NOT guarded))"  # an annotation may hold only repeats
+    )
     return index.select(f"{_RULE} AND {is_bare} AND NOT superseded AND {ONCE} {_IN_ORDER}")
 
 
 def rules_with_fingerprints(index: Index, fingerprints: Iterable[str]) -> list[Entry]:
-    return index.select(f"{_RULE} AND fingerprint IN (SELECT value FROM json_each(?))", json.dumps(list(fingerprints)))
+    return index.select(
+        f"{_RULE} AND fingerprint IN (SELECT value FROM json_each(?))",
+        json.dumps(list(fingerprints)),
+    )
 
 
 def rule_fingerprints(index: Index) -> set[str]:
@@ -130,7 +142,12 @@ def retired_by(index: Index, day: str) -> list[Entry]:
 
 def files_with_tables(index: Index) -> set[str]:
     """The store's files in which some entry is a row of a table."""
-    return {path for (path,) in index.db.execute(f"SELECT DISTINCT path FROM entries WHERE form = 'row' AND {_OWN}")}
+    return {
+        path
+        for (path,) in index.db.execute(
+            f"SELECT DISTINCT path FROM entries WHERE form = 'row' AND {_OWN}"
+        )
+    }
 
 
 def sizes_of_files(index: Index) -> dict[str, int]:
@@ -140,7 +157,9 @@ def sizes_of_files(index: Index) -> dict[str, int]:
 
 def lines_in_file(index: Index, path: str) -> list[int]:
     """The first line of each of a file's entries that is not superseded."""
-    found = index.db.execute("SELECT line FROM entries WHERE path = ? AND NOT superseded ORDER BY line", (path,))
+    found = index.db.execute(
+        "SELECT line FROM entries WHERE path = ? AND NOT superseded ORDER BY line", (path,)
+    )
     return [line for (line,) in found]
 
 
@@ -179,7 +198,11 @@ def label_counts(index: Index, label: Literal["category", "services", "tags"]) -
 
 def count(index: Index, filters: Filters) -> int:
     condition, parameters = index.where(filters)
-    return int(index.db.execute(f"SELECT count(*) FROM entries WHERE {condition}", parameters).fetchone()[0])
+    return int(
+        index.db.execute(f"SELECT count(*) FROM entries WHERE {condition}", parameters).fetchone()[
+            0
+        ]
+    )
 
 
 def newest_rows(index: Index, filters: Filters, limit: int) -> list[tuple[str, int]]:
@@ -190,12 +213,16 @@ def newest_rows(index: Index, filters: Filters, limit: int) -> list[tuple[str, i
     return index.db.execute(query, (*parameters, limit)).fetchall()
 
 
-def with_word_starts(index: Index, starts: Sequence[str], filters: Filters, limit: int) -> list[Entry]:
+def with_word_starts(
+    index: Index, starts: Sequence[str], filters: Filters, limit: int
+) -> list[Entry]:
     """The newest entries that have a word for each start. The index's own terms are stems, which may end too soon."""
     condition, parameters = index.where(filters)
     has_all = " AND ".join(["instr(body, ?) AND ' ' || body GLOB ?"] * len(starts))
     wanted = [value for start in starts for value in (start, f"*[^a-z]{start}*")]
-    clause = f"row IN (SELECT rowid FROM words WHERE {has_all}) AND {condition} {NEWEST_FIRST} LIMIT ?"
+    clause = (
+        f"row IN (SELECT rowid FROM words WHERE {has_all}) AND {condition} {NEWEST_FIRST} LIMIT ?"
+    )
     return index.select(clause, *wanted, *parameters, limit)
 
 

@@ -39,7 +39,11 @@ from budmem.text.terms import indexable
 # Work is committed this often, so that an interrupted first run is not lost and others get their turn.
 _FILES_PER_COMMIT = 200
 _MAX_DOUBTS = 3
-_STANDING = ("conflict-markers", "unreadable", "mixed")  # said by every command until they are mended
+_STANDING = (
+    "conflict-markers",
+    "unreadable",
+    "mixed",
+)  # said by every command until they are mended
 # What Prettier may respell: list markers and rules, escapes, spacing, and the marks of emphasis and code.
 _RESPELLED = re.compile(r"(?m)^ *\d+[.)] |^[-+*_ ]+|\\|\s|(?<=[*_])[*_]+|(?<=`)`+")
 _UNANNOTATED = """
@@ -71,14 +75,20 @@ def reconcile(
         with db:
             db.execute("BEGIN IMMEDIATE")
             batch = changed[start : start + _FILES_PER_COMMIT]
-            read = [_update_file(db, store, path, (seen.rules or {}).get(path), doubts) for path in batch]
+            read = [
+                _update_file(db, store, path, (seen.rules or {}).get(path), doubts)
+                for path in batch
+            ]
             moved |= None in read
             if moved and start + _FILES_PER_COMMIT >= len(changed):
                 # Another process may have created and indexed a file since ours were listed. So only a listing made
                 # under the index's write lock may drop one. It also finds where a missing file went.
                 seen = survey(store, seen.rules)
                 late, gone = seen.differences(db.execute(STAMPS))
-                read += [_update_file(db, store, path, (seen.rules or {}).get(path), doubts) for path in late]
+                read += [
+                    _update_file(db, store, path, (seen.rules or {}).get(path), doubts)
+                    for path in late
+                ]
                 read += [_drop_file(db, path) for path in gone]
             # Entries after all places, so that one that has moved keeps its row.
             touched = dict.fromkeys(entry_id for ids in read for entry_id in ids or ())
@@ -88,7 +98,9 @@ def reconcile(
             if touched:
                 db.execute("UPDATE meta SET value = value + 1 WHERE key = 'generation'")
     if len(doubts) > _MAX_DOUBTS:
-        doubts[_MAX_DOUBTS:] = [f"`budmem check` lists {len(doubts) - _MAX_DOUBTS} more like these."]
+        doubts[_MAX_DOUBTS:] = [
+            f"`budmem check` lists {len(doubts) - _MAX_DOUBTS} more like these."
+        ]
     return seen, doubts
 
 
@@ -109,11 +121,15 @@ def _update_file(
     if stamp is None or not (text or os.path.exists(store.root / path)):
         return None
     digest = _hash(text + "".join(warnings) + ascii(scope))
-    if db.execute("UPDATE files SET stamp = ? WHERE path = ? AND digest = ?", (stamp, path, digest)).rowcount:
+    if db.execute(
+        "UPDATE files SET stamp = ? WHERE path = ? AND digest = ?", (stamp, path, digest)
+    ).rowcount:
         return []
     document = parse_rules(text, path, scope) if scope else parse(text, path)
     for problem in [] if scope else document.problems:
-        (warnings if problem.kind in _STANDING else doubts).append(f"{path}:{problem.line}: {problem.message}")
+        (warnings if problem.kind in _STANDING else doubts).append(
+            f"{path}:{problem.line}: {problem.message}"
+        )
     values = (path, stamp, digest, "\n".join(warnings) or None, _outline(document))
     db.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", values)
     origin = "instructions" if scope else "personal" if store.personal else "project"
@@ -122,7 +138,15 @@ def _update_file(
         entry = span.entry
         role = "rule" if scope else "annotation" if entry.annotates else None
         places.append(
-            (entry.id, path, entry.line, span.form, span.context, _dump(vars(entry) | {"origin": origin}), role)
+            (
+                entry.id,
+                path,
+                entry.line,
+                span.form,
+                span.context,
+                _dump(vars(entry) | {"origin": origin}),
+                role,
+            )
         )
     return _update_places(db, path, zip(places, document.entries, strict=True))
 
@@ -132,7 +156,9 @@ def _stamp(store: Store, path: str, scope: Scope | None) -> str | None:
         status = (store.root / path).stat()
     except OSError:
         return None
-    return "" if is_racy(status) else stamp_of(status, scope)  # with no stamp, its bytes are compared next time
+    return (
+        "" if is_racy(status) else stamp_of(status, scope)
+    )  # with no stamp, its bytes are compared next time
 
 
 def _outline(document: Document) -> str | None:
@@ -142,10 +168,17 @@ def _outline(document: Document) -> str | None:
     return _dump({"headings": headings, "services": sections.service_names(document)})
 
 
-def _update_places(db: sqlite3.Connection, path: str, places: Iterable[tuple[tuple[Any, ...], Entry]]) -> list[str]:
-    old = {tuple(row[1:-1]): row[0] for row in db.execute("SELECT rowid, * FROM places WHERE path = ?", (path,))}
+def _update_places(
+    db: sqlite3.Connection, path: str, places: Iterable[tuple[tuple[Any, ...], Entry]]
+) -> list[str]:
+    old = {
+        tuple(row[1:-1]): row[0]
+        for row in db.execute("SELECT rowid, * FROM places WHERE path = ?", (path,))
+    }
     added = [
-        (*place, could_leak("\n".join(wordings(entry)))) for place, entry in places if old.pop(place, None) is None
+        (*place, could_leak("\n".join(wordings(entry))))
+        for place, entry in places
+        if old.pop(place, None) is None
     ]
     db.executemany("DELETE FROM places WHERE rowid = ?", [(rowid,) for rowid in old.values()])
     db.executemany("INSERT INTO places VALUES (?, ?, ?, ?, ?, ?, ?, ?)", added)
@@ -157,12 +190,18 @@ def _update_ties(db: sqlite3.Connection, touched: Collection[str]) -> list[str]:
     old = set(db.execute("SELECT * FROM ties"))
     if not old and not db.execute("SELECT 1 FROM places WHERE role = 'annotation'").fetchone():
         return []
-    involved = {entry_id for (entry_id,) in db.execute("SELECT id FROM places WHERE role IS NOT NULL")}
+    involved = {
+        entry_id for (entry_id,) in db.execute("SELECT id FROM places WHERE role IS NOT NULL")
+    }
     if involved.union(*(tie[:2] for tie in old)).isdisjoint(touched):
         return []
-    in_force = [each for each in places_in_role(db, "annotation") if not (each.stale or each.superseded)]
+    in_force = [
+        each for each in places_in_role(db, "annotation") if not (each.stale or each.superseded)
+    ]
     new = {
-        (annotation.id, rule.id, rule.path, rule.line, fate) if rule else (annotation.id, None, None, None, fate)
+        (annotation.id, rule.id, rule.path, rule.line, fate)
+        if rule
+        else (annotation.id, None, None, None, fate)
         for annotation, fate, rule in annotations.follow(in_force, places_in_role(db, "rule"))
     }
     db.execute("DELETE FROM ties")
@@ -175,11 +214,19 @@ def _places_of(db: sqlite3.Connection, entry_id: str) -> list[_Place]:
     """An id's places. A rule and its annotation are one place, which has the annotation's id."""
     found = db.execute(_UNANNOTATED, (entry_id,))
     places = []
-    for place in (_Place(read_entry(data), form, context) for data, form, context in found.fetchall()):
-        rule = db.execute(_RULE_OF_ANNOTATION, (entry_id,)).fetchone() if place.entry.is_annotation else None
+    for place in (
+        _Place(read_entry(data), form, context) for data, form, context in found.fetchall()
+    ):
+        rule = (
+            db.execute(_RULE_OF_ANNOTATION, (entry_id,)).fetchone()
+            if place.entry.is_annotation
+            else None
+        )
         if rule:
             places.append(_Place(annotations.joined(read_entry(rule[0]), place.entry), *rule[1:]))
-        elif place.entry.state == "detached":  # the flag keeps it out of every query for current entries
+        elif (
+            place.entry.state == "detached"
+        ):  # the flag keeps it out of every query for current entries
             places.append(place._replace(entry=replace(place.entry, superseded=True)))
         else:
             places.append(place)
@@ -194,7 +241,9 @@ def _update_entries(db: sqlite3.Connection, entry_id: str) -> None:
         around = _around(entry, context)
         words = _hash(f"{entry.wording}\0{around}\0{cue_text(entry)}")
         kept = old.pop(words, None)
-        row = db.execute(_INSERT, (kept, *_columns(entry, form), words, _dump(vars(entry)))).lastrowid
+        row = db.execute(
+            _INSERT, (kept, *_columns(entry, form), words, _dump(vars(entry)))
+        ).lastrowid
         if kept is None:
             values = (row, indexable(entry.wording), indexable(around), indexable(cue_text(entry)))
             db.execute("INSERT INTO words (rowid, body, context, cues) VALUES (?, ?, ?, ?)", values)
@@ -211,7 +260,11 @@ def _columns(entry: Entry, form: str) -> tuple[object, ...]:
     category, kind = ((name,) if name else () for name in (entry.category, entry.kind))
     lists = map(as_column, (category, entry.services, entry.tags, kind))
     flags = (entry.importance, entry.promoted, entry.superseded, bool(entry.stale), entry.origin)
-    hashes = (fingerprint(entry.text), _hash(entry.wording), _hash(cue_text(entry)) if entry.when else None)
+    hashes = (
+        fingerprint(entry.text),
+        _hash(entry.wording),
+        _hash(cue_text(entry)) if entry.when else None,
+    )
     links, supersedes = ("\n".join(items) or None for items in (entry.links, entry.supersedes))
     annotated = entry.is_rule and bool(entry.log_path)
     guarded = is_guarding(entry) and (annotated or not entry.is_rule)
@@ -233,7 +286,9 @@ def memories_of(places: Sequence[Entry]) -> list[Entry]:
 def _memories(places: list[_Place]) -> Iterator[_Place]:
     """A bullet and its log entry are one memory, and so are copies of one text. Other texts stand apart."""
     bullets = [place for place in places if is_curated(place.entry.path)]
-    logs = [place for place in places if not is_curated(place.entry.path) and not place.entry.is_rule]
+    logs = [
+        place for place in places if not is_curated(place.entry.path) and not place.entry.is_rule
+    ]
     seen: set[str] = set()
     if bullets and logs:
         yield _joined(bullets[0], logs[0])
@@ -251,16 +306,21 @@ def _distinct(places: Iterable[_Place], seen: set[str]) -> Iterator[_Place]:
 def _joined(curated: _Place, logged: _Place) -> _Place:
     bullet, log = curated.entry, logged.entry
     # A bullet cannot be shielded from Prettier as a quote can, so a difference in markup alone is no new wording.
-    reworded = len({_RESPELLED.sub("", text).replace("_", "*") for text in (bullet.text, log.text)}) > 1
+    reworded = (
+        len({_RESPELLED.sub("", text).replace("_", "*") for text in (bullet.text, log.text)}) > 1
+    )
     text = bullet.text if reworded else log.text
     if has_own_title(bullet) and not opens(bullet.title, text):
         title = bullet.title
     else:
-        outdated = not has_own_title(log) or (opens(log.title, log.text) and not opens(log.title, text))
+        outdated = not has_own_title(log) or (
+            opens(log.title, log.text) and not opens(log.title, text)
+        )
         title = shorten(text, TITLE_WIDTH) if outdated else log.title
     # Somebody who reads MEMORY.md may type a guard or a cue there.
     lists: dict[str, Any] = {
-        name: tuple(dict.fromkeys(getattr(log, name) + getattr(bullet, name))) for name in GATHERED_LISTS
+        name: tuple(dict.fromkeys(getattr(log, name) + getattr(bullet, name)))
+        for name in GATHERED_LISTS
     }
     entry = replace(
         log,

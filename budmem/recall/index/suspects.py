@@ -45,4 +45,6 @@ def warnings(store: Store, places: Iterable[Entry]) -> list[str]:
         return []
     where = ", ".join(named[:_MOST_NAMED]) + " and more" * (len(named) > _MOST_NAMED)
     flag = " --global" * store.personal
-    return [f"There may be a secret in {where}. budmem hides it from agents. `budmem check{flag}` says what to do."]
+    return [
+        f"There may be a secret in {where}. budmem hides it from agents. `budmem check{flag}` says what to do."
+    ]

@@ -40,7 +40,11 @@ def asked_for(scope: Scope, text: str) -> set[int]:
     return {
         row
         for row, entry in scope.index.load(rows).items()
-        if any(_is_for(occasion, request, is_short) for occasion in _occasions(entry) for request in asked)
+        if any(
+            _is_for(occasion, request, is_short)
+            for occasion in _occasions(entry)
+            for request in asked
+        )
     }
 
 

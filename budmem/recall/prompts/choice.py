@@ -28,7 +28,9 @@ TASK = Occasion(5, (0.19, 0.265, 0.303, 0.335), 0.03, 0.62)
 FAILURE = Occasion(2, (0.36, 0.42, 0.46, 0.49), 0.0, 0.42)
 
 _TRAILING = 0.15  # so far behind the best entry, a note only fills the list
-_MOST_LINKED = 3  # notes that a mention or an action alone brings, so that they leave room for others
+_MOST_LINKED = (
+    3  # notes that a mention or an action alone brings, so that they leave room for others
+)
 _LINKED_CANDIDATES = 30
 _RUNNERS_UP = 5
 # The rules that compete: those that the team gave cues, and all of some files.
@@ -111,7 +113,9 @@ def choose(
         leaders += [pick for pick in own if pick.mention][:_MOST_LINKED]
         leaders += [pick for pick in own if pick.is_for_action][:_MOST_LINKED]
         # The best of each passage lead, so that no part of a task goes without.
-        leaders += _best_first([ranked[0] for ranked in by_passage if ranked[0].hit.score >= ranked[0].needed])
+        leaders += _best_first(
+            [ranked[0] for ranked in by_passage if ranked[0].hit.score >= ranked[0].needed]
+        )
         if own and own[0].hit.score >= own[0].needed:
             floor = max(own[0].needed - occasion.behind, own[0].hit.score - _TRAILING)
             followers += [pick for pick in own if pick.hit.score >= floor]
@@ -126,7 +130,13 @@ def choose(
 
 
 def _score(
-    corpus: Corpus, scope: Scope, project: Store, text: str, occasion: Occasion, size: int, share: float
+    corpus: Corpus,
+    scope: Scope,
+    project: Store,
+    text: str,
+    occasion: Occasion,
+    size: int,
+    share: float,
 ) -> list[list[Pick]]:
     """For each passage that has candidates, those, best first."""
     parts = passages(corpus.index, text)
@@ -147,11 +157,22 @@ def _score(
     also = [*list(linked)[-_LINKED_CANDIDATES:], *for_action]
 
     def pick(row: int, hit: Hit, passage: str) -> Pick:
-        more = {"action": _ACTION if row in for_action else 0.0, "service": services.preference(hit.entry)}
-        return Pick(ranking.hit(hit.entry, {**hit.parts, **more}), passage, needed, linked.get(row, ""))
+        more = {
+            "action": _ACTION if row in for_action else 0.0,
+            "service": services.preference(hit.entry),
+        }
+        return Pick(
+            ranking.hit(hit.entry, {**hit.parts, **more}), passage, needed, linked.get(row, "")
+        )
 
-    scored = matching.score(corpus.meaning, scope, parts, also, occasion.keywords, share, services.narrowed(scope))
-    return [_best_first([pick(row, hit, part) for row, hit in hits.items()]) for part, hits in scored.items() if hits]
+    scored = matching.score(
+        corpus.meaning, scope, parts, also, occasion.keywords, share, services.narrowed(scope)
+    )
+    return [
+        _best_first([pick(row, hit, part) for row, hit in hits.items()])
+        for part, hits in scored.items()
+        if hits
+    ]
 
 
 def _for_length(text: str) -> float:

@@ -51,14 +51,17 @@ def score_parts(scope: Scope, passage: str, also: Collection[int]) -> dict[int, 
         phrases = [set(_stems(text)) for text in (entry.wording, *cue_text(entry).split(";"))]
         shared = sorted(worth[stem] for stem in worth if any(stem in phrase for phrase in phrases))
         parts[row] = {
-            "covered": _COVERED * max(len(phrase & worth.keys()) / (len(phrase) + 1) for phrase in phrases),
+            "covered": _COVERED
+            * max(len(phrase & worth.keys()) / (len(phrase) + 1) for phrase in phrases),
             "words": _WORDS * math.sqrt(sum(shared[-_BEST_WORDS:])),
         }
     return parts
 
 
 def _stems(text: str) -> list[str]:
-    return list(dict.fromkeys(word[:_STEM] for word in content_words(text) if len(word) >= _SHORTEST))
+    return list(
+        dict.fromkeys(word[:_STEM] for word in content_words(text) if len(word) >= _SHORTEST)
+    )
 
 
 def _worth(stem: str, count: int, size: int) -> float:

@@ -44,23 +44,34 @@ def score(
     scored = {}
     if meaning:
         in_script = [passage for passage in passages if can_read(meaning, read_query(passage))]
-        scored = {each: _by_spelling(scope, each, also) for each in in_script if foreign.is_foreign(meaning, each)}
+        scored = {
+            each: _by_spelling(scope, each, also)
+            for each in in_script
+            if foreign.is_foreign(meaning, each)
+        }
         understood = [passage for passage in in_script if passage not in scored]
         scored |= _by_meaning(meaning, scope, understood, also, scale, share, preferred)
-    return scored | {each: _by_keywords(scope, each, also, scale) for each in passages if each not in scored}
+    return scored | {
+        each: _by_keywords(scope, each, also, scale) for each in passages if each not in scored
+    }
 
 
 def _by_keywords(scope: Scope, passage: str, also: Collection[int], scale: float) -> Scores:
     found = keywords.look_up(scope, read_query(passage), _CANDIDATES)
     entries = scope.index.load({*found.rows, *also})
-    return {row: _hit(found, row, entry, _keyword_parts(found, row, entry, scale)) for row, entry in entries.items()}
+    return {
+        row: _hit(found, row, entry, _keyword_parts(found, row, entry, scale))
+        for row, entry in entries.items()
+    }
 
 
 def _by_spelling(scope: Scope, passage: str, also: Collection[int]) -> Scores:
     """Score a passage in a language that the model does not know."""
     found = keywords.look_up(scope, read_query(passage), _FEWEST_CANDIDATES)
     parts = foreign.score_parts(scope, passage, {*found.rows, *also})
-    return {row: _hit(found, row, entry, parts[row]) for row, entry in scope.index.load(parts).items()}
+    return {
+        row: _hit(found, row, entry, parts[row]) for row, entry in scope.index.load(parts).items()
+    }
 
 
 def _by_meaning(
@@ -76,12 +87,20 @@ def _by_meaning(
 
     from budmem.recall.search import hybrid, late_interaction
 
-    probed = [(passage, probe) for passage in passages if (probe := late_interaction.probe(meaning, passage))]
+    probed = [
+        (passage, probe)
+        for passage in passages
+        if (probe := late_interaction.probe(meaning, passage))
+    ]
     if not probed:
         return {}
     scored = {}
-    wanted = max(_FEWEST_CANDIDATES // 2, round(share * max(_FEWEST_CANDIDATES, _CANDIDATES // len(probed))))
-    rows, cosines = meaning.cosines(np.array([probe.embedding.pooled for _, probe in probed]), centred=True)
+    wanted = max(
+        _FEWEST_CANDIDATES // 2, round(share * max(_FEWEST_CANDIDATES, _CANDIDATES // len(probed)))
+    )
+    rows, cosines = meaning.cosines(
+        np.array([probe.embedding.pooled for _, probe in probed]), centred=True
+    )
     for (passage, probe), closeness in zip(probed, cosines, strict=True):
         found = keywords.look_up(scope, read_query(passage), wanted // 2)
         candidates = {*found.rows, *hybrid.closest(scope, rows, closeness, wanted), *also}
@@ -91,12 +110,17 @@ def _by_meaning(
         among = np.flatnonzero(np.isin(np.abs(rows), list(entries)))
         # Sorted, so that the best chunk of a wording or of cues comes last, and stays.
         centred = {
-            row: cosine for cosine, row in sorted(zip(closeness[among].tolist(), rows[among].tolist(), strict=True))
+            row: cosine
+            for cosine, row in sorted(
+                zip(closeness[among].tolist(), rows[among].tolist(), strict=True)
+            )
         }
         matches, scores = late_interaction.match(meaning, probe, entries, cover=True), {}
         for row, entry in entries.items():
             if row in matches and row in centred:
-                best = np.sort(matches[row].words ** 2 * probe.weights / probe.weights.max())[-_BEST_WORDS:]
+                best = np.sort(matches[row].words ** 2 * probe.weights / probe.weights.max())[
+                    -_BEST_WORDS:
+                ]
                 parts = {
                     "covered": _COVERED * matches[row].covered,
                     "words": _WORDS * float(best.sum()) / _BEST_WORDS,
@@ -112,8 +136,13 @@ def _by_meaning(
 def _keyword_parts(found: Keywords, row: int, entry: Entry, scale: float) -> dict[str, float]:
     """Without vectors a word matches or does not. `scale` makes such a score count as one by meaning does."""
     said = set(stems(" ".join(found.query.terms)))
-    phrases = (set(stems(" ".join(content_words(text)))) for text in (entry.wording, *cue_text(entry).split(";")))
-    shared = sorted(found.rarity[term] for term, rows in found.holders.items() if row in rows)[-_BEST_WORDS:]
+    phrases = (
+        set(stems(" ".join(content_words(text))))
+        for text in (entry.wording, *cue_text(entry).split(";"))
+    )
+    shared = sorted(found.rarity[term] for term, rows in found.holders.items() if row in rows)[
+        -_BEST_WORDS:
+    ]
     rarest = frequencies.rarity(1, found.size)
     return {
         "covered": scale * max(len(phrase & said) / (len(phrase) + 1) for phrase in phrases),

@@ -28,18 +28,27 @@ _GREP_SECONDS = 0.5
 
 def linked(index: Index, project: Store, text: str) -> dict[int, str]:
     """The rows of those entries, each with the path or the name that brought it."""
-    listed = index.db.execute(f"SELECT row, links FROM entries WHERE links IS NOT NULL AND {index.current}").fetchall()
+    listed = index.db.execute(
+        f"SELECT row, links FROM entries WHERE links IS NOT NULL AND {index.current}"
+    ).fetchall()
     rows = defaultdict(list)
     for row, own in listed:
         for link in own.split("\n"):
             rows[links.split_link(link)[0]].append(row)
     if not rows:
         return {}
-    text = " ".join(word for word in text.split() if len(word) <= _LONGEST_WORD and "://" not in word)
-    paths, names = (list(dict.fromkeys(kind.findall(text)))[:_MOST_MENTIONS] for kind in (_PATH, _CODE_NAME))
+    text = " ".join(
+        word for word in text.split() if len(word) <= _LONGEST_WORD and "://" not in word
+    )
+    paths, names = (
+        list(dict.fromkeys(kind.findall(text)))[:_MOST_MENTIONS] for kind in (_PATH, _CODE_NAME)
+    )
     mentioned = [(path, link) for path in paths for link in _linking(project, path, rows)]
     mentioned += [
-        (name, link) for name, file in _holding(project, names, rows) for link in rows if links.covers(link, file)
+        (name, link)
+        for name, file in _holding(project, names, rows)
+        for link in rows
+        if links.covers(link, file)
     ]
     return {row: mention for mention, link in reversed(mentioned) for row in rows[link]}
 
@@ -50,12 +59,19 @@ def _linking(project: Store, given: str, linked: Collection[str]) -> list[str]:
     parts = path.split("/")
     tails = ["/".join(parts[start:]) for start in range(len(parts))]
     real = next(
-        (tail for tail in tails if tail and not tail.startswith(("/", "..")) and links.on_disk(project, tail)), path
+        (
+            tail
+            for tail in tails
+            if tail and not tail.startswith(("/", "..")) and links.on_disk(project, tail)
+        ),
+        path,
     )
     return [link for link in linked if links.covers(link, real) or ends_with(link, path)]
 
 
-def _holding(project: Store, names: Collection[str], linked: Collection[str]) -> Iterator[tuple[str, str]]:
+def _holding(
+    project: Store, names: Collection[str], linked: Collection[str]
+) -> Iterator[tuple[str, str]]:
     """Each name with the linked files that have it in their code."""
     paths = [
         path
@@ -69,7 +85,22 @@ def _holding(project: Store, names: Collection[str], linked: Collection[str]) ->
     with suppress(GitError, OSError):
         wanted = (word for name in names for word in ("-e", name))
         options = ("-F", "-w", "-o", "-z", "-I", "--no-color", "--no-line-number", "--no-column")
-        found = run_git(project.repo, "grep", *options, *wanted, "--", *paths[:_MOST_SEARCHED], timeout=_GREP_SECONDS)
-        for file, _, name in (os.fsdecode(line).partition("\0") for line in found.stdout.splitlines()):
+        found = run_git(
+            project.repo,
+            "grep",
+            *options,
+            *wanted,
+            "--",
+            *paths[:_MOST_SEARCHED],
+            timeout=_GREP_SECONDS,
+        )
+        for file, _, name in (
+            os.fsdecode(line).partition("\0") for line in found.stdout.splitlines()
+        ):
             files[name].add(file)
-    yield from ((name, file) for name in names if len(files[name]) <= _MOST_FILES for file in sorted(files[name]))
+    yield from (
+        (name, file)
+        for name in names
+        if len(files[name]) <= _MOST_FILES
+        for file in sorted(files[name])
+    )

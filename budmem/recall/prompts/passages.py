@@ -67,7 +67,9 @@ def _most_telling(index: Index, pieces: list[str]) -> list[str]:
 
     def rank(piece: str) -> tuple[bool, float]:
         is_prose = sum(word in STOP_WORDS for word in piece.lower().split()) >= _PROSE_STOP_WORDS
-        rarities = sorted(frequencies.rarity(counts[term], size) for term in terms[piece] if counts[term])
+        rarities = sorted(
+            frequencies.rarity(counts[term], size) for term in terms[piece] if counts[term]
+        )
         return is_prose, sum(rarities[-3:])
 
     room, taken = _MATCHED, set()

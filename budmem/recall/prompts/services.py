@@ -50,11 +50,15 @@ class Services:
 
 
 def named_in(index: Index, text: str) -> Services:
-    linked = index.db.execute("SELECT DISTINCT links FROM entries WHERE links IS NOT NULL AND links LIKE '%/'")
+    linked = index.db.execute(
+        "SELECT DISTINCT links FROM entries WHERE links IS NOT NULL AND links LIKE '%/'"
+    )
     known = _folders(link for (links,) in linked for link in links.split("\n"))
     known |= {name.lower() for name in index.services() if name != GENERAL}
     said = f" {' '.join(words(text))} " if known else ""
-    return Services(frozenset(known), frozenset(name for name in known if f" {' '.join(words(name))} " in said))
+    return Services(
+        frozenset(known), frozenset(name for name in known if f" {' '.join(words(name))} " in said)
+    )
 
 
 def _folders(links: Iterable[str]) -> set[str]:

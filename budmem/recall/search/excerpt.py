@@ -16,7 +16,9 @@ _parts = lru_cache(maxsize=4096)(words)
 Span = tuple[int, int]
 
 
-def excerpt(text: str, query: str, width: int = 160, *, begun: bool = False) -> list[tuple[str, bool]]:
+def excerpt(
+    text: str, query: str, width: int = 160, *, begun: bool = False
+) -> list[tuple[str, bool]]:
     """At most `width` characters, on one line, where most of the query's words are. Pieces to highlight are True.
 
     With `begun`, the query's last word may be only the start of one.
@@ -27,11 +29,21 @@ def excerpt(text: str, query: str, width: int = 160, *, begun: bool = False) -> 
         found = re.finditer(rf"\b{re.escape(start_of_word)}", line, re.IGNORECASE)
         matches = sorted([*matches, *((match.span(), start_of_word) for match in found)])
     start, end = _window(line, matches, max(width, 3))
-    lit = {place for (first, last), _ in matches if first < end and last > start for place in range(first, last)}
-    edges = sorted({start, end} | {edge for span, _ in matches for edge in span if start < edge < end})
+    lit = {
+        place
+        for (first, last), _ in matches
+        if first < end and last > start
+        for place in range(first, last)
+    }
+    edges = sorted(
+        {start, end} | {edge for span, _ in matches for edge in span if start < edge < end}
+    )
     marked = [(line[first:last], first in lit) for first, last in pairwise(edges)]
     marked = [(_ELLIPSIS, False)] * (start > 0) + marked + [(_ELLIPSIS, False)] * (end < len(line))
-    return [("".join(piece for piece, _ in run), on) for on, run in groupby(marked, key=lambda pair: pair[1])]
+    return [
+        ("".join(piece for piece, _ in run), on)
+        for on, run in groupby(marked, key=lambda pair: pair[1])
+    ]
 
 
 @lru_cache(maxsize=1)
@@ -50,9 +62,22 @@ def _matches(line: str, query: str) -> list[tuple[Span, str]]:
     openings = tuple(term[: max(1, len(term) - 2)] for term in wanted)
     parts = {part for parts in spelt.values() for part in parts}
     likely = sorted(part for part in parts if part.startswith(openings) and not is_unspaced(part))
-    stemmed = {part: stem for part, stem in zip(likely, stems(" ".join(likely)), strict=False) if stem in wanted}
-    matches = [(match.span(), stemmed[part]) for match in found for part in spelt[match[0]] if part in stemmed]
-    for literal in [term for term in terms if is_unspaced(term) or not term.isascii()] if terms else query.split():
+    stemmed = {
+        part: stem
+        for part, stem in zip(likely, stems(" ".join(likely)), strict=False)
+        if stem in wanted
+    }
+    matches = [
+        (match.span(), stemmed[part])
+        for match in found
+        for part in spelt[match[0]]
+        if part in stemmed
+    ]
+    for literal in (
+        [term for term in terms if is_unspaced(term) or not term.isascii()]
+        if terms
+        else query.split()
+    ):
         matches += [(match.span(), literal) for match in re.finditer(re.escape(literal), line)]
     return sorted(matches)
 

@@ -55,20 +55,28 @@ class Scored:
 def score(meaning: Meaning, scope: Scope, query: Query, limit: int) -> dict[int, Scored]:
     """Every candidate's score, for the whole query or for the part of it that suits the entry best."""
     queries = [query, *(replace(read_query(part), period=query.period) for part in _parts(query))]
-    probed = [(part, probe) for part in queries if (probe := late_interaction.probe(meaning, part.text))]
+    probed = [
+        (part, probe) for part in queries if (probe := late_interaction.probe(meaning, part.text))
+    ]
     if not probed:
         return {}
-    rows, cosines = meaning.cosines(np.array([probe.embedding.pooled for _, probe in probed]), centred=True)
+    rows, cosines = meaning.cosines(
+        np.array([probe.embedding.pooled for _, probe in probed]), centred=True
+    )
     best: dict[int, Scored] = {}
     for (part, probe), closeness in zip(probed, cosines, strict=True):
         wanted = max(_CANDIDATES if part is query else _PART_CANDIDATES, limit)
         found = keywords.look_up(scope, part, wanted)
         candidates = found.rows + closest(scope, rows, closeness, wanted)
         if part.period:
-            candidates += closest(scope.around(part.period, keywords.NEAR_PERIOD), rows, closeness, wanted)
+            candidates += closest(
+                scope.around(part.period, keywords.NEAR_PERIOD), rows, closeness, wanted
+            )
         # A short part is easier to match than the whole.
         handicap = 0 if part is query else _PART_HANDICAP + _allowance(query) - _allowance(part)
-        for row, scored in _score_rows(meaning, scope, probe, found, set(candidates), handicap).items():
+        for row, scored in _score_rows(
+            meaning, scope, probe, found, set(candidates), handicap
+        ).items():
             if row not in best or scored.hit.score > best[row].hit.score:
                 best[row] = scored
     return best
@@ -91,12 +99,18 @@ def _score_rows(
     """Score the candidates, and the items next to the best of them."""
     entries = scope.index.load(rows)
     matches = _match(meaning, probe, found, entries)
-    own = {row: _parts_of_score(probe, found, row, entry, matches[row]) for row, entry in entries.items()}
+    own = {
+        row: _parts_of_score(probe, found, row, entry, matches[row])
+        for row, entry in entries.items()
+    }
     leaders = sorted(own, key=lambda row: -sum(own[row].values()))[:_LENDERS]
     runs = neighbours.runs(scope.index, (entries[row] for row in leaders))
     nearby = scope.index.load({row for run in runs for row in run} - entries.keys())
     entries, matches = entries | nearby, matches | _match(meaning, probe, found, nearby)
-    own |= {row: _parts_of_score(probe, found, row, nearby[row], matches[row]) for row in scope.among(nearby)}
+    own |= {
+        row: _parts_of_score(probe, found, row, nearby[row], matches[row])
+        for row in scope.among(nearby)
+    }
     lent = neighbours.lend(runs, entries, {row: match.words for row, match in matches.items()})
     scored, allowance = {}, _allowance(found.query)
     for row, parts in own.items():
@@ -108,21 +122,27 @@ def _score_rows(
     return scored
 
 
-def _match(meaning: Meaning, probe: Probe, found: Keywords, entries: dict[int, Entry]) -> dict[int, Likeness]:
+def _match(
+    meaning: Meaning, probe: Probe, found: Keywords, entries: dict[int, Entry]
+) -> dict[int, Likeness]:
     """The model's comparison, filled out with what the keyword index knows."""
     matches = late_interaction.match(meaning, probe, entries)
     holders = [found.holders.get(word, set()) for word in probe.words]
     for row in entries:
         held = np.array([_HELD_WORD * (row in rows) for rows in holders], np.float32)
         if row not in matches:
-            matches[row] = Likeness(np.where(held, _UNSEEN_WORD, _MISSING_WORD), _UNSEEN_COSINE * found.coverage(row))
+            matches[row] = Likeness(
+                np.where(held, _UNSEEN_WORD, _MISSING_WORD), _UNSEEN_COSINE * found.coverage(row)
+            )
         # The model has not seen an entry's headings and tags. A long entry, though, holds most words somewhere.
         elif not matches[row].is_long:
             matches[row] = replace(matches[row], words=np.maximum(matches[row].words, held))
     return matches
 
 
-def _parts_of_score(probe: Probe, found: Keywords, row: int, entry: Entry, match: Likeness) -> dict[str, float]:
+def _parts_of_score(
+    probe: Probe, found: Keywords, row: int, entry: Entry, match: Likeness
+) -> dict[str, float]:
     return {
         "meaning": float(probe.weights @ match.words),
         "cosine": _COSINE * match.cosine,
@@ -143,7 +163,15 @@ def _parts(query: Query) -> list[str]:
     if len(query.terms) < _LONG_QUERY:
         return []
     sentences = typed_sentences(query.text, semicolons=True)
-    clauses = (part for text in sentences for part in (text.split(", ") if len(text.split()) > _PART_WORDS else [text]))
+    clauses = (
+        part
+        for text in sentences
+        for part in (text.split(", ") if len(text.split()) > _PART_WORDS else [text])
+    )
     parts = [part for part in dict.fromkeys(clauses) if len(content_words(part)) > 1]
     step = -(-len(parts) // _MAX_PARTS)
-    return [" ".join(parts[start : start + step]) for start in range(0, len(parts), step)] if len(parts) > 1 else []
+    return (
+        [" ".join(parts[start : start + step]) for start in range(0, len(parts), step)]
+        if len(parts) > 1
+        else []
+    )

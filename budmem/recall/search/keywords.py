@@ -14,7 +14,9 @@ from budmem.recall.search.scope import Scope
 from budmem.text.terms import indexable, words
 
 _MAX_TERMS = 48  # the rarest; the others of a long query cost time and decide nothing
-_RANK = "bm25(words, 1.0, 0.5, 1.0)"  # an entry's own words and cues count double its headings and tags
+_RANK = (
+    "bm25(words, 1.0, 0.5, 1.0)"  # an entry's own words and cues count double its headings and tags
+)
 NEAR_PERIOD = 0.3  # entries this close to a date in the query get a search of their own
 
 # These are sized against scores by meaning, where 0.1 parts a good hit from a poor one.
@@ -49,7 +51,9 @@ class Keywords:
         FTS5 gives no weight to a term in half of the entries, which in a small store is every term, and next to none
         to a match in a very long entry. So its score is used only for how densely the matched terms occur.
         """
-        usual = sum(_fts5_rarity(len(rows), self.size) for rows in self.holders.values() if row in rows)
+        usual = sum(
+            _fts5_rarity(len(rows), self.size) for rows in self.holders.values() if row in rows
+        )
         density = self.bm25[row] / usual if usual and row in self.bm25 else 0.5
         return self.coverage(row) * (1 + density) / 2
 
@@ -60,7 +64,9 @@ class Keywords:
             return 0.0
         text = normalise(" ".join((entry.wording, *entry.links, *entry.tags, *entry.when)))
         names = sum(worth for name, worth in self.name_worth.items() if holds(text, name))
-        return min(names, _NAME) + whole * (self.phrase_worth + _VERBATIM * holds(text, normalise(self.query.text)))
+        return min(names, _NAME) + whole * (
+            self.phrase_worth + _VERBATIM * holds(text, normalise(self.query.text))
+        )
 
 
 def look_up(scope: Scope, query: Query, limit: int) -> Keywords:
@@ -76,18 +82,36 @@ def look_up(scope: Scope, query: Query, limit: int) -> Keywords:
         bm25 |= best_rows(scope.around(query.period, NEAR_PERIOD), any_term, limit)
     phrase = match_phrase(query.text)
     phrase_holders = _holders(index, phrase)
-    rows = [*bm25, *(best_rows(scope, phrase, limit) if phrase_holders - bm25.keys() and " " in phrase else ())]
+    rows = [
+        *bm25,
+        *(
+            best_rows(scope, phrase, limit)
+            if phrase_holders - bm25.keys() and " " in phrase
+            else ()
+        ),
+    ]
     name_worth = {}
     for name in query.names:
         if count := frequencies.count(index, match_phrase(name)):
             rows += _best_in_scope(scope, match_phrase(name), limit, spelling=indexable(name))
             share = min(1, len(words(name)) / len(query.terms))
             name_worth[normalise(name)] = (
-                _NAME * math.sqrt(share) * frequencies.rarity(count, size) / frequencies.rarity(1, size)
+                _NAME
+                * math.sqrt(share)
+                * frequencies.rarity(count, size)
+                / frequencies.rarity(1, size)
             )
     phrase_worth = min(_PHRASE_MOST, _PHRASE_WORD * (phrase.count(" ") + 1))
     return Keywords(
-        query, list(dict.fromkeys(rows)), holders, rarity, bm25, phrase_holders, phrase_worth, name_worth, size
+        query,
+        list(dict.fromkeys(rows)),
+        holders,
+        rarity,
+        bm25,
+        phrase_holders,
+        phrase_worth,
+        name_worth,
+        size,
     )
 
 
@@ -98,11 +122,15 @@ def _fts5_rarity(count: int, size: int) -> float:
 def _rarest(index: Index, terms: Sequence[str]) -> Sequence[str]:
     if len(terms) <= _MAX_TERMS:
         return terms
-    return sorted(terms, key=lambda term: frequencies.count(index, match_term(term)) or math.inf)[:_MAX_TERMS]
+    return sorted(terms, key=lambda term: frequencies.count(index, match_term(term)) or math.inf)[
+        :_MAX_TERMS
+    ]
 
 
 def _holders(index: Index, match: str) -> set[int]:
-    found = index.db.execute("SELECT json_group_array(rowid) FROM words WHERE words MATCH ?", (match,))
+    found = index.db.execute(
+        "SELECT json_group_array(rowid) FROM words WHERE words MATCH ?", (match,)
+    )
     return set(json.loads(found.fetchone()[0]))
 
 
@@ -123,11 +151,19 @@ def _best_in_scope(scope: Scope, match: str, limit: int, spelling: str = "") -> 
     """The same by the slower way. Rows that contain `spelling`, punctuation and all, come first."""
     query = f"""SELECT row, -{_RANK} FROM words CROSS JOIN (SELECT row FROM entries WHERE {scope.condition})
                 ON row = words.rowid WHERE words MATCH ? ORDER BY ? != '' AND instr(body, ?) DESC, 2 DESC LIMIT ?"""
-    return dict(scope.index.db.execute(query, (*scope.parameters, match, spelling, spelling, limit)).fetchall())
+    return dict(
+        scope.index.db.execute(
+            query, (*scope.parameters, match, spelling, spelling, limit)
+        ).fetchall()
+    )
 
 
 def _spelt_like(scope: Scope, text: str, limit: int) -> list[int]:
     """Rows that contain a text of nothing but symbols, which the index does not hold."""
     query = f"""SELECT row FROM entries WHERE instr(json_extract(data, '$.text'), ?) AND {scope.condition}
                 ORDER BY length(data) LIMIT ?"""
-    return [row for (row,) in scope.index.db.execute(query, (text, *scope.parameters, limit))] if text else []
+    return (
+        [row for (row,) in scope.index.db.execute(query, (text, *scope.parameters, limit))]
+        if text
+        else []
+    )

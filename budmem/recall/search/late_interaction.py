@@ -15,11 +15,17 @@ from budmem.text.terms import STOP_WORDS, words
 
 # Words that carry no subject still say what kind of answer is wanted.
 _STOP_WEIGHT = 0.4
-_STOP_COVER = 0.15  # what such a word of an entry counts for. Weighing the others by rarity gained nothing.
-_UNMATCHED = 0.5  # words that are added to each cue, or one of a single word would be covered too easily
+_STOP_COVER = (
+    0.15  # what such a word of an entry counts for. Weighing the others by rarity gained nothing.
+)
+_UNMATCHED = (
+    0.5  # words that are added to each cue, or one of a single word would be covered too easily
+)
 _FOREIGN_PIECES = 3  # the model spells a word that it does not know with at least this many tokens
 _WORTH_BLAS = 24  # words of a query; for fewer, waking its threads costs more than they save
-_AT_ONCE = 12  # entries whose tokens are unpacked together; more would not fit the processor's cache
+_AT_ONCE = (
+    12  # entries whose tokens are unpacked together; more would not fit the processor's cache
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,20 +59,32 @@ def probe(meaning: Meaning, text: str) -> Probe | None:
     embedding = meaning.embed(text)
     starts, spelt = meaning.words(embedding)
     weights = np.sqrt(np.array(frequencies.rarities(meaning.index, spelt), np.float32))
-    weights *= np.array([_STOP_WEIGHT if word.lower() in STOP_WORDS else 1 for word in spelt], np.float32)
+    weights *= np.array(
+        [_STOP_WEIGHT if word.lower() in STOP_WORDS else 1 for word in spelt], np.float32
+    )
     kept = np.flatnonzero(weights)
     if not len(kept):
         return None
     weights /= weights.sum()
     unfamiliar = float(weights[np.diff([*starts, len(embedding.ids)]) >= _FOREIGN_PIECES].sum())
     vectors = unit(np.add.reduceat(embedding.tokens, starts))
-    return Probe(embedding, [" ".join(words(spelt[n])) for n in kept], vectors[kept], weights[kept], unfamiliar)
+    return Probe(
+        embedding,
+        [" ".join(words(spelt[n])) for n in kept],
+        vectors[kept],
+        weights[kept],
+        unfamiliar,
+    )
 
 
-def match(meaning: Meaning, probe: Probe, entries: dict[int, Entry], *, cover: bool = False) -> dict[int, Likeness]:
+def match(
+    meaning: Meaning, probe: Probe, entries: dict[int, Entry], *, cover: bool = False
+) -> dict[int, Likeness]:
     """How like the query each entry that has vectors is, in its wording or its cues. `cover` asks for both ways."""
     matches = _compare(meaning, probe, meaning.packed(entries), cues=False, cover=cover)
-    for row, cued in _compare(meaning, probe, meaning.packed(entries, cues=True), cues=True, cover=cover).items():
+    for row, cued in _compare(
+        meaning, probe, meaning.packed(entries, cues=True), cues=True, cover=cover
+    ).items():
         if own := matches.get(row):
             matches[row] = replace(
                 own,
@@ -92,17 +110,32 @@ def _compare(
         tokens = unpack_tokens(b"".join(data for _, data in packed), meaning.model.dimensions)
         offsets = accumulate((len(ids) for ids, _ in packed), initial=0)
         own_starts = [meaning.model.word_starts(ids) for ids, _ in packed]
-        starts = [start + offset for each, offset in zip(own_starts, offsets, strict=False) for start in each]
+        starts = [
+            start + offset
+            for each, offset in zip(own_starts, offsets, strict=False)
+            for start in each
+        ]
         cosines = _word_cosines(tokens, np.array(starts), probe.vectors)
-        tables = (cosines[first:last] for first, last in pairwise(accumulate(map(len, own_starts), initial=0)))
-        for (row, item), table, (ids, _), at in zip(batch.items(), tables, packed, own_starts, strict=True):
+        tables = (
+            cosines[first:last]
+            for first, last in pairwise(accumulate(map(len, own_starts), initial=0))
+        )
+        for (row, item), table, (ids, _), at in zip(
+            batch.items(), tables, packed, own_starts, strict=True
+        ):
             crowding = 1 - len(set(table.argmax(axis=0).tolist())) / min(table.shape)
             cosine = float((item.chunks @ probe.embedding.pooled).max())
             covered = (
-                _covered(meaning.model.pieces(ids), at, table.max(axis=1, initial=0).tolist(), cues) if cover else 0
+                _covered(meaning.model.pieces(ids), at, table.max(axis=1, initial=0).tolist(), cues)
+                if cover
+                else 0
             )
             compared[row] = Likeness(
-                np.sqrt(table.max(axis=0, initial=0)), cosine, crowding, len(item.chunks) > 1, covered
+                np.sqrt(table.max(axis=0, initial=0)),
+                cosine,
+                crowding,
+                len(item.chunks) > 1,
+                covered,
             )
     return compared
 
@@ -129,7 +162,9 @@ def _word_cosines(tokens: Floats, starts: np.ndarray, vectors: Floats) -> Floats
         longer = np.flatnonzero(sizes > place)
         sums[longer] += tokens[starts[longer] + place]
     products = sums @ vectors.T if len(vectors) > _WORTH_BLAS else np.vecdot(sums[:, None], vectors)
-    return np.asarray(products / np.maximum(np.sqrt(np.vecdot(sums, sums)), 1e-9)[:, None], np.float32)
+    return np.asarray(
+        products / np.maximum(np.sqrt(np.vecdot(sums, sums)), 1e-9)[:, None], np.float32
+    )
 
 
 def _best_chunk(probe: Probe, item: Stored) -> int:
@@ -138,5 +173,7 @@ def _best_chunk(probe: Probe, item: Stored) -> int:
     wanted = set(probe.embedding.ids.tolist())
     held = [wanted.intersection(item.packed(chunk)[0]) for chunk in range(len(item.chunks))]
     worth = {token: 1 / sum(token in tokens for tokens in held) for token in set().union(*held)}
-    shared = np.array([sum(worth[token] for token in tokens) for tokens in held]) / max(1.0, sum(worth.values()))
+    shared = np.array([sum(worth[token] for token in tokens) for tokens in held]) / max(
+        1.0, sum(worth.values())
+    )
     return int(np.argmax(item.chunks @ probe.embedding.pooled + shared))

@@ -29,21 +29,29 @@ def runs(index: Index, entries: Iterable[Entry]) -> list[list[int]]:
     return found
 
 
-def lend(runs: list[list[int]], entries: Mapping[int, Entry], matches: Mapping[int, Floats]) -> dict[int, Floats]:
+def lend(
+    runs: list[list[int]], entries: Mapping[int, Entry], matches: Mapping[int, Floats]
+) -> dict[int, Floats]:
     """For each row of the runs, how well each word of the query is matched by it or, at a discount, near it."""
     lent: dict[int, Floats] = {}
     for run in runs:
         if not all(row in matches for row in run):
             continue
         labels = [name for row in run if (name := label(entries[row]))]
-        cohesion = 1.0 if 1 < len(set(labels)) < len(labels) and 2 * len(labels) > len(run) else _WITHOUT_TURNS
+        cohesion = (
+            1.0
+            if 1 < len(set(labels)) < len(labels) and 2 * len(labels) > len(run)
+            else _WITHOUT_TURNS
+        )
         for place, row in enumerate(run):
             offers = [lent.get(row, matches[row])]
             for distance, share in _SHARES.items():
                 if 0 <= place + distance < len(run):
                     other = run[place + distance]
                     asks = distance == -1 and "?" in entries[other].text
-                    offers.append(matches[other] * np.float32(cohesion * (_FROM_QUESTION if asks else share)))
+                    offers.append(
+                        matches[other] * np.float32(cohesion * (_FROM_QUESTION if asks else share))
+                    )
             lent[row] = np.max(offers, axis=0)
     return lent
 

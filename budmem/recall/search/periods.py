@@ -69,7 +69,9 @@ def _with_month(text: str) -> Period | None:
         if year or led or (day and found[3] != "may"):
             month = _MONTHS.index(found[3][:3].lower()) + 1
             whole = _month(int(year or date.today().year), month, found[0])
-            first, last = (whole.first.replace(day=int(day)),) * 2 if day else (whole.first, whole.last)
+            first, last = (
+                (whole.first.replace(day=int(day)),) * 2 if day else (whole.first, whole.last)
+            )
             return Period(first, last, found[0], yearly=not year)
     return None
 
@@ -99,4 +101,8 @@ def _year(text: str) -> Period | None:
 
 
 def _month(year: int, month: int, spelling: str) -> Period:
-    return Period(date(year, month, 1), date(year + month // 12, month % 12 + 1, 1) - timedelta(days=1), spelling)
+    return Period(
+        date(year, month, 1),
+        date(year + month // 12, month % 12 + 1, 1) - timedelta(days=1),
+        spelling,
+    )

@@ -32,15 +32,21 @@ class Query:
 
     @property
     def is_only_a_date(self) -> bool:
-        return self.period is not None and not content_words(self.text.replace(self.period.spelling, " "))
+        return self.period is not None and not content_words(
+            self.text.replace(self.period.spelling, " ")
+        )
 
 
 def read_query(text: str) -> Query:
     text = text.encode(errors="replace").decode().strip()
     terms = content_words(text) or words(text)
-    bare = (word.strip("`'\"“”‘’,;!?<>[]{}*").rstrip(".:").removesuffix("'s") for word in text.split())
+    bare = (
+        word.strip("`'\"“”‘’,;!?<>[]{}*").rstrip(".:").removesuffix("'s") for word in text.split()
+    )
     bare = (word if word.endswith("()") else word.strip("()") for word in bare)
-    names = dict.fromkeys(word.removesuffix("()") for word in bare if _NAME.search(word) and words(word))
+    names = dict.fromkeys(
+        word.removesuffix("()") for word in bare if _NAME.search(word) and words(word)
+    )
     return Query(text, tuple(dict.fromkeys(terms)), tuple(names)[:_MAX_NAMES], find_period(text))
 
 
@@ -58,7 +64,9 @@ def holds(text: str, name: str) -> bool:
     start = text.find(name)
     while start >= 0:
         end = start + len(name)
-        if not _joins(text[start - 1 : start], name[0]) and not _joins(text[end : end + 1], name[-1]):
+        if not _joins(text[start - 1 : start], name[0]) and not _joins(
+            text[end : end + 1], name[-1]
+        ):
             return True
         start = text.find(name, start + 1)
     return False

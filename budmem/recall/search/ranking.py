@@ -45,7 +45,11 @@ def merits(entry: Entry) -> dict[str, float]:
 
 def hit(entry: Entry, parts: dict[str, float]) -> Hit:
     """A hit whose score is the sum of its parts."""
-    return Hit(entry, round(sum(parts.values()), 6), {name: value for name, value in parts.items() if value})
+    return Hit(
+        entry,
+        round(sum(parts.values()), 6),
+        {name: value for name, value in parts.items() if value},
+    )
 
 
 def best_first(hits: Iterable[Hit]) -> list[Hit]:

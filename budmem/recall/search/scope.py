@@ -17,7 +17,10 @@ class Scope:
     def among(self, rows: Iterable[int]) -> set[int]:
         """Those of the rows that are in scope."""
         query = f"SELECT row FROM json_each(?) AS given CROSS JOIN entries ON row = given.value WHERE {self.condition}"
-        return {row for (row,) in self.index.db.execute(query, (json.dumps(list(rows)), *self.parameters))}
+        return {
+            row
+            for (row,) in self.index.db.execute(query, (json.dumps(list(rows)), *self.parameters))
+        }
 
     def rows(self) -> list[int]:
         query = f"SELECT json_group_array(row) FROM entries WHERE {self.condition}"

@@ -24,7 +24,9 @@ _ON_TOPIC = (0.67, 0.83, 1.015, 1.015)
 _TRAILING, _TRAILING_COVERAGE = 0.2, 0.25
 
 
-def search(corpus: Corpus, query: str, *, mode: str = "hybrid", filters: Filters, limit: int) -> list[Hit]:
+def search(
+    corpus: Corpus, query: str, *, mode: str = "hybrid", filters: Filters, limit: int
+) -> list[Hit]:
     """The best entries that pass the filters, best first. Scores of one mode can be compared between stores."""
     scope, asked = Scope(corpus.index, *corpus.index.where(filters)), read_query(query)
     if not corpus.index.count():
@@ -35,7 +37,9 @@ def search(corpus: Corpus, query: str, *, mode: str = "hybrid", filters: Filters
         return _by_keywords(scope, asked, limit)
     meaning = corpus.meaning
     if meaning is None or not can_read(meaning, asked):
-        return _by_keywords(scope, asked, limit) or _by_keywords(scope, _corrected(corpus, asked, None), limit)
+        return _by_keywords(scope, asked, limit) or _by_keywords(
+            scope, _corrected(corpus, asked, None), limit
+        )
     asked = _corrected(corpus, asked, meaning)
     hits = _on_topic(_by_meaning(meaning, scope, asked, limit), corpus.index.count())
     return _fused(meaning, scope, asked, limit) if hits and mode == "rrf" else hits[:limit]
@@ -47,7 +51,9 @@ def _by_keywords(scope: Scope, query: Query, limit: int) -> list[Hit]:
 
 
 def _keyword_hits(scope: Scope, found: keywords.Keywords, rows: list[int]) -> list[Hit]:
-    return ranking.best_first(_keyword_hit(found, row, entry) for row, entry in scope.index.load(rows).items())
+    return ranking.best_first(
+        _keyword_hit(found, row, entry) for row, entry in scope.index.load(rows).items()
+    )
 
 
 def _keyword_hit(found: keywords.Keywords, row: int, entry: Entry) -> Hit:
@@ -60,7 +66,9 @@ def _by_date(scope: Scope, query: Query, limit: int) -> list[Hit]:
     """The entries of the days that a query names, and those that mention them."""
     assert query.period
     found = keywords.look_up(scope, query, max(limit, _CANDIDATES))
-    rows = scope.around(query.period, 1.0).newest(limit) + [row for row in found.rows if row in found.phrase_holders]
+    rows = scope.around(query.period, 1.0).newest(limit) + [
+        row for row in found.rows if row in found.phrase_holders
+    ]
     return _keyword_hits(scope, found, rows)[:limit]
 
 
@@ -77,7 +85,9 @@ def _on_topic(scored: "list[Scored]", size: int) -> list[Hit]:
     if not any(item.evidence >= needed or item.coverage > 0.999 for item in scored):
         return []
     floor = max(item.hit.score - item.hit.parts.get("exact", 0) for item in scored) - _TRAILING
-    kept = (item for item in scored if item.hit.score >= floor or item.coverage >= _TRAILING_COVERAGE)
+    kept = (
+        item for item in scored if item.hit.score >= floor or item.coverage >= _TRAILING_COVERAGE
+    )
     return ranking.best_first(item.hit for item in kept)
 
 
@@ -103,11 +113,15 @@ def _fused(meaning: "Meaning", scope: Scope, query: Query, limit: int) -> list[H
 
 def can_read(meaning: "Meaning", query: Query) -> bool:
     """An English model finds all texts in another script alike, so those are left to keywords."""
-    return meaning.model.multilingual or 3 * sum(not term.isascii() for term in query.terms) < len(query.terms)
+    return meaning.model.multilingual or 3 * sum(not term.isascii() for term in query.terms) < len(
+        query.terms
+    )
 
 
 def _corrected(corpus: Corpus, query: Query, meaning: "Meaning | None") -> Query:
     from budmem.recall.search import typos
 
-    text = typos.corrected(corpus.index, query.text, lambda word: bool(meaning and len(meaning.model.split(word)) == 1))
+    text = typos.corrected(
+        corpus.index, query.text, lambda word: bool(meaning and len(meaning.model.split(word)) == 1)
+    )
     return query if text == query.text else read_query(text)

@@ -9,7 +9,9 @@ from budmem.recall.index import frequencies
 from budmem.recall.index.index import Index
 from budmem.text.terms import STOP_WORDS, words
 
-_CANDIDATE = re.compile(r"(?<![\w./-])[A-Za-z]{4,24}(?![\w/(-]|\.\w)")  # not part of a name, which is meant as spelt
+_CANDIDATE = re.compile(
+    r"(?<![\w./-])[A-Za-z]{4,24}(?![\w/(-]|\.\w)"
+)  # not part of a name, which is meant as spelt
 _MAX_CORRECTIONS = 4  # each takes a few hundred look-ups
 _TWO_SLIPS_FROM = 8  # letters
 _SAMPLE = 5  # entries that are read to see how the store spells a word
@@ -23,25 +25,39 @@ def corrected(index: Index, text: str, is_word: Callable[[str], bool]) -> str:
         for word in dict.fromkeys(map(str.lower, _CANDIDATE.findall(text)))
         if word not in STOP_WORDS and not is_word(word) and not frequencies.frequency(index, word)
     ]
-    better = {word: _one_slip(index, word, is_word) or _two_slips(index, word) for word in unknown[:_MAX_CORRECTIONS]}
+    better = {
+        word: _one_slip(index, word, is_word) or _two_slips(index, word)
+        for word in unknown[:_MAX_CORRECTIONS]
+    }
     return _CANDIDATE.sub(lambda found: better.get(found[0].lower()) or found[0], text)
 
 
 def _one_slip(index: Index, word: str, is_word: Callable[[str], bool]) -> str | None:
-    query = "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM words WHERE words MATCH value)"
+    query = (
+        "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM words WHERE words MATCH value)"
+    )
     likely = [slip for (slip,) in index.db.execute(query, (json.dumps(sorted(_slips(word))),))]
     # The index holds stems, and many non-words have the stem of a word.
     spelt = [slip for slip in likely if slip in _words_near(index, slip, _SAMPLE, spelling=slip)]
     inflected = [slip for slip in likely if is_word(slip) or slip.endswith(("ing", "ed", "s"))]
-    return _commonest(index, spelt or inflected or [slip for slip in likely if len(word) >= _TWO_SLIPS_FROM])
+    return _commonest(
+        index, spelt or inflected or [slip for slip in likely if len(word) >= _TWO_SLIPS_FROM]
+    )
 
 
 def _two_slips(index: Index, word: str) -> str | None:
     if len(word) < _TWO_SLIPS_FROM:
         return None
     slips, opening = _slips(word), word[:3]
-    others = (other for other in _words_near(index, f"{opening}*", _NEIGHBOURHOOD) if other.startswith(opening))
-    return _commonest(index, [other for other in others if abs(len(other) - len(word)) < 2 and slips & _slips(other)])
+    others = (
+        other
+        for other in _words_near(index, f"{opening}*", _NEIGHBOURHOOD)
+        if other.startswith(opening)
+    )
+    return _commonest(
+        index,
+        [other for other in others if abs(len(other) - len(word)) < 2 and slips & _slips(other)],
+    )
 
 
 def _slips(word: str) -> set[str]:
@@ -50,16 +66,26 @@ def _slips(word: str) -> set[str]:
     slips = {head + letter + tail for head, tail in cuts for letter in ascii_lowercase}
     slips |= {head + tail[1] + tail[0] + tail[2:] for head, tail in cuts if len(tail) > 1}
     if len(word) > 4:
-        slips |= {head + letter + tail[1:] for head, tail in cuts[1:-1] for letter in (*ascii_lowercase, "")}
+        slips |= {
+            head + letter + tail[1:]
+            for head, tail in cuts[1:-1]
+            for letter in (*ascii_lowercase, "")
+        }
     return slips
 
 
 def _words_near(index: Index, match: str, limit: int, spelling: str = "") -> set[str]:
-    query = (
-        "SELECT body || ' ' || context || ' ' || cues AS text FROM words WHERE words MATCH ? AND instr(text, ?) LIMIT ?"
-    )
-    return {word for (text,) in index.db.execute(query, (match, spelling, limit)) for word in words(text)}
+    query = "SELECT body || ' ' || context || ' ' || cues AS text FROM words WHERE words MATCH ? AND instr(text, ?) LIMIT ?"
+    return {
+        word
+        for (text,) in index.db.execute(query, (match, spelling, limit))
+        for word in words(text)
+    }
 
 
 def _commonest(index: Index, options: list[str]) -> str | None:
-    return max(sorted(set(options) - STOP_WORDS), key=lambda word: frequencies.frequency(index, word), default=None)
+    return max(
+        sorted(set(options) - STOP_WORDS),
+        key=lambda word: frequencies.frequency(index, word),
+        default=None,
+    )

@@ -68,16 +68,22 @@ def take(repo: Path) -> Checkpoint:
     for path in now.paths:
         if path not in files:
             files[path] = NOT_READ if os.path.lexists(os.path.join(repo, path)) else NO_FILE
-    stashes = git.answer(repo, "rev-list", "--walk-reflogs", f"-{_MOST_STASHES}", "refs/stash", "--")
+    stashes = git.answer(
+        repo, "rev-list", "--walk-reflogs", f"-{_MOST_STASHES}", "refs/stash", "--"
+    )
     return Checkpoint(started, now.head, files, stashes.split(), reflog(repo, _REFLOG_MARK_ENTRIES))
 
 
 def resumed(repo: Path, start: Checkpoint, paused: float) -> Checkpoint:
     """Return an earlier checkpoint, brought up to date only with what has changed since the time `paused`."""
     now = take(repo)
-    if now.reflog_mark != start.reflog_mark and not is_older(location.git_dir(repo) / "logs/HEAD", paused):
+    if now.reflog_mark != start.reflog_mark and not is_older(
+        location.git_dir(repo) / "logs/HEAD", paused
+    ):
         return now
-    later = {path: version for path, version in now.files.items() if not is_older(repo / path, paused)}
+    later = {
+        path: version for path, version in now.files.items() if not is_older(repo / path, paused)
+    }
     return start._replace(files=start.files | later)
 
 
@@ -103,12 +109,22 @@ def packed(checkpoint: Checkpoint) -> tuple[Any, ...]:
 
 def unpacked(stored: tuple[Any, ...]) -> Checkpoint:
     checkpoint = Checkpoint(*stored)
-    return checkpoint._replace(files={path: Version(*version) for path, version in checkpoint.files.items()})
+    return checkpoint._replace(
+        files={path: Version(*version) for path, version in checkpoint.files.items()}
+    )
 
 
 def status(repo: Path, timeout: float | None = GIT_SECONDS) -> Status:
-    options = ("--branch", "--no-ahead-behind", "--no-renames", "--untracked-files=all", "--ignore-submodules=all")
-    printed = git.output(repo, "status", "--porcelain=v2", "-z", *options, env=git.OFFLINE, timeout=timeout)
+    options = (
+        "--branch",
+        "--no-ahead-behind",
+        "--no-renames",
+        "--untracked-files=all",
+        "--ignore-submodules=all",
+    )
+    printed = git.output(
+        repo, "status", "--porcelain=v2", "-z", *options, env=git.OFFLINE, timeout=timeout
+    )
     head, paths, staged, untracked, unmerged = "", [], {}, set(), set()
     for row in os.fsdecode(printed).split("\0"):
         if row.startswith("# branch.oid ") and not row.endswith("(initial)"):
@@ -130,12 +146,20 @@ def status(repo: Path, timeout: float | None = GIT_SECONDS) -> Status:
 
 def reflog(repo: Path, count: int) -> list[str]:
     """HEAD's latest moves, the newest first. Each is a commit, a time and a verb, such as `commit (amend)`."""
-    options = ("--walk-reflogs", "--no-show-signature", "--date=unix", "--format=%H %gd %gs", f"-{count}")
+    options = (
+        "--walk-reflogs",
+        "--no-show-signature",
+        "--date=unix",
+        "--format=%H %gd %gs",
+        f"-{count}",
+    )
     printed = git.answer(repo, "log", *options, "HEAD", "--")
     return [entry.partition(":")[0] for entry in printed.split("\n") if entry]
 
 
-def read_files(repo: Path, paths: Sequence[str], most_files: int, most_bytes: int) -> dict[str, bytes | None]:
+def read_files(
+    repo: Path, paths: Sequence[str], most_files: int, most_bytes: int
+) -> dict[str, bytes | None]:
     """The content of as many files as the limits allow, with None for one that is gone.
 
     A symbolic link is never followed: its content is the path that it names, as in git.
@@ -170,7 +194,9 @@ def _bulk_last(paths: Sequence[str]) -> list[str]:
     """A folder of generated files must not use up the limits before the few that somebody wrote."""
     in_top = Counter(path.partition("/")[0] for path in paths)
     in_folder = Counter(path.rpartition("/")[0] for path in paths)
-    return sorted(paths, key=lambda path: (in_top[path.partition("/")[0]], in_folder[path.rpartition("/")[0]]))
+    return sorted(
+        paths, key=lambda path: (in_top[path.partition("/")[0]], in_folder[path.rpartition("/")[0]])
+    )
 
 
 def version_of(content: bytes | None) -> Version:

@@ -20,8 +20,15 @@ CONTEXT_LINES = 3
 _PATHS_AT_ONCE = 200  # a command line has a limit
 _PATCH = ("-p", f"-U{CONTEXT_LINES}", "--find-renames", "--ignore-submodules=dirty")
 # Git calls a file binary if it is past the threshold, and then does not compare its lines.
-_SETTINGS = ("-c", f"core.bigFileThreshold={code_files.MAX_BYTES}", "-c", "diff.suppressBlankEmpty=false")
-_LINK_OR_SUBMODULE = re.compile(rb"^(?:index|new file mode|deleted file mode) .*\b1[26]0000$", re.MULTILINE)
+_SETTINGS = (
+    "-c",
+    f"core.bigFileThreshold={code_files.MAX_BYTES}",
+    "-c",
+    "diff.suppressBlankEmpty=false",
+)
+_LINK_OR_SUBMODULE = re.compile(
+    rb"^(?:index|new file mode|deleted file mode) .*\b1[26]0000$", re.MULTILINE
+)
 
 Lines = Mapping[int, str]  # by their numbers, from 1
 _NO_LINES: Lines = {}
@@ -37,7 +44,9 @@ class FileChange(NamedTuple):
     # The changed lines and a few around them, for patterns that span lines.
     before: Lines = _NO_LINES
     after: Lines = _NO_LINES
-    is_read: bool = True  # false if it is binary, too large or missing, so that its lines are unknown
+    is_read: bool = (
+        True  # false if it is binary, too large or missing, so that its lines are unknown
+    )
 
 
 class Git(NamedTuple):
@@ -93,7 +102,9 @@ def read(runner: Git, command: Sequence[str], revisions: Sequence[str]) -> list[
         if isinstance(error.__context__, subprocess.TimeoutExpired):
             raise
     # Git gives up at the first missing file, so the others have to be named to it.
-    listed = runner.output("rev-list", "--objects", "--quiet", "--missing=print", "--no-walk", *revisions, "--")
+    listed = runner.output(
+        "rev-list", "--objects", "--quiet", "--missing=print", "--no-walk", *revisions, "--"
+    )
     missing = {line.removeprefix("?") for line in listed.decode().split()}
     fields = os.fsdecode(runner.output(*command, "-z", "--")).split("\0")[:-1]
     readable, change = [], []

@@ -46,7 +46,9 @@ def missing(store: Store) -> str | None:
     lacks = []
     try:
         stores = (store, *relatives.packages(store))
-        if lacking := [_attributes_of(each) for each in stores if _absent_rules(each, _read_attributes(each))]:
+        if lacking := [
+            _attributes_of(each) for each in stores if _absent_rules(each, _read_attributes(each))
+        ]:
             others = f", as do {len(lacking) - 1:,} more" * (len(lacking) > 1)
             lacks.append(f"{lacking[0]} lacks budmem's rules{others}")
     except StoreError as error:
@@ -94,7 +96,9 @@ def cover_published(store: Store, patterns: Iterable[str]) -> bool:
     top, rules = Store(store.repo), dict.fromkeys(patterns, "merge=budmem")
     if not _absent(rules, _read_attributes(top)):
         return False
-    return top.rewrite(ATTRIBUTES, lambda text: with_lines(text, _absent(rules, text), lf_or_crlf(text)))
+    return top.rewrite(
+        ATTRIBUTES, lambda text: with_lines(text, _absent(rules, text), lf_or_crlf(text))
+    )
 
 
 def _add_rules(store: Store) -> bool:
@@ -108,7 +112,9 @@ def _attributes_of(store: Store) -> str:
 
 def _read_attributes(store: Store) -> str:
     if (store.root / ATTRIBUTES).is_symlink():
-        raise StoreError(f"{ATTRIBUTES} is a symbolic link, which git does not follow. Make it a file.")
+        raise StoreError(
+            f"{ATTRIBUTES} is a symbolic link, which git does not follow. Make it a file."
+        )
     return store.read(ATTRIBUTES)
 
 
@@ -124,7 +130,9 @@ def _absent_rules(store: Store, text: str) -> list[str]:
 
 def _absent(rules: Mapping[str, str], text: str) -> list[str]:
     """The rules for the patterns on whose merging the file says nothing. One that somebody changed is theirs."""
-    ruled = {pattern.removeprefix("/") for pattern in _MERGE_ATTRIBUTE.findall(text.removeprefix(BOM))}
+    ruled = {
+        pattern.removeprefix("/") for pattern in _MERGE_ATTRIBUTE.findall(text.removeprefix(BOM))
+    }
     return [f"/{pattern} {rule}" for pattern, rule in rules.items() if pattern not in ruled]
 
 

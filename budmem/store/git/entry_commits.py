@@ -26,19 +26,25 @@ class Birth(NamedTuple):
     is_early: bool  # whether it is as old as the first commit that the clone has
 
 
-def births(store: Store, versions: Versions, entries: Sequence[Entry]) -> tuple[list[Birth], list[str]]:
+def births(
+    store: Store, versions: Versions, entries: Sequence[Entry]
+) -> tuple[list[Birth], list[str]]:
     """Each entry's birth; and all their commits, the latest first.
 
     The commit that brought a text in is one. A date before that gives another, since a commit may be late, or rebased.
     """
     times = versions.times()
-    by_time = sorted(times, key=times.__getitem__, reverse=True)[::-1]  # within a second, a parent comes first
+    by_time = sorted(times, key=times.__getitem__, reverse=True)[
+        ::-1
+    ]  # within a second, a parent comes first
 
     def last_by(moment: float) -> list[str]:
         return by_time[: bisect_right(by_time, moment, key=times.__getitem__)][-1:]
 
     found = []
-    for entry, (commit, reworded) in zip(entries, _first_commits(store, versions, entries), strict=True):
+    for entry, (commit, reworded) in zip(
+        entries, _first_commits(store, versions, entries), strict=True
+    ):
         commits = [commit] if commit else []
         if entry.date and not reworded:
             written = _written(store, entry)
@@ -49,12 +55,16 @@ def births(store: Store, versions: Versions, entries: Sequence[Entry]) -> tuple[
         is_early = by_time[0] in commits
         if day := confirmed_on(entry):
             commits += last_by(_end_of(day))
-        found.append(Birth(tuple(sorted(set(commits), key=lambda each: -times[each])), is_known, is_early))
+        found.append(
+            Birth(tuple(sorted(set(commits), key=lambda each: -times[each])), is_known, is_early)
+        )
     wanted = {commit for birth in found for commit in birth.commits}
     return found, [commit for commit in times if commit in wanted]
 
 
-def _first_commits(store: Store, versions: Versions, entries: Sequence[Entry]) -> Iterator[tuple[str | None, bool]]:
+def _first_commits(
+    store: Store, versions: Versions, entries: Sequence[Entry]
+) -> Iterator[tuple[str | None, bool]]:
     """The first commit to hold each text, and whether the entry was there before, in other words.
 
     Files are told apart by name alone, so that archiving a log changes nothing.
@@ -69,8 +79,14 @@ def _first_commits(store: Store, versions: Versions, entries: Sequence[Entry]) -
     first, reworded = dict[int, str](), set[int]()
     for commit in reversed(versions.log(paths=paths)):
         for step in commit.steps:
-            unborn = [each for each in waiting[posixpath.basename(step.path)] if each[0] not in first]
-            text = (versions.read(step.new) or b"").decode(errors="replace") if step.new and unborn else ""
+            unborn = [
+                each for each in waiting[posixpath.basename(step.path)] if each[0] not in first
+            ]
+            text = (
+                (versions.read(step.new) or b"").decode(errors="replace")
+                if step.new and unborn
+                else ""
+            )
             words = _words(text)
             for number, wanted in unborn:
                 if wanted in words:
@@ -109,5 +125,10 @@ def _written(store: Store, entry: Entry) -> float:
 
 def _end_of(day: str, minute: str | None = None) -> float:
     with suppress(ValueError, OverflowError, OSError):
-        return datetime.combine(date.fromisoformat(day), time.fromisoformat(minute or "23:59")).timestamp() + 59
+        return (
+            datetime.combine(
+                date.fromisoformat(day), time.fromisoformat(minute or "23:59")
+            ).timestamp()
+            + 59
+        )
     return 0

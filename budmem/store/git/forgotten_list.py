@@ -32,7 +32,9 @@ def taken_back(store: Store) -> set[str]:
 
 def _reverted_commits(store: Store) -> set[str]:
     """Those with a revert that stands, or is about to be committed."""
-    reverted = set(git.answer(store.root, "rev-parse", "--quiet", "--verify", "REVERT_HEAD").split())
+    reverted = set(
+        git.answer(store.root, "rev-parse", "--quiet", "--verify", "REVERT_HEAD").split()
+    )
     reverts = _log(store, "--topo-order", "--grep=This reverts commit", "--format=%x00%H %B")
     for record in reverts.split("\0")[1:]:
         if record.split()[0] not in reverted:

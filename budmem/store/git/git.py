@@ -47,6 +47,8 @@ def listed(folder: Path, *arguments: str) -> list[tuple[str, list[str]]]:
 
 def blobs(folder: Path, ids: Sequence[str]) -> list[bytes | None]:
     """The content of each blob, from one run of git; None for one that is missing."""
-    stream = io.BytesIO(output(folder, "cat-file", "--batch", stdin="\n".join(ids).encode()) if ids else b"")
+    stream = io.BytesIO(
+        output(folder, "cat-file", "--batch", stdin="\n".join(ids).encode()) if ids else b""
+    )
     sizes = (stream.readline().split()[-1] for _ in ids)
     return [stream.read(int(size) + 1)[:-1] if size.isdigit() else None for size in sizes]

@@ -20,8 +20,13 @@ class Head(NamedTuple):
 def find_head(store: Store) -> Head:
     if store.repo is None:
         raise GitError("The store is not in a git repository.")
-    done = run_git(store.repo, "rev-parse", "--is-shallow-repository", "--quiet", "--verify", "HEAD")
+    done = run_git(
+        store.repo, "rev-parse", "--is-shallow-repository", "--quiet", "--verify", "HEAD"
+    )
     if done.returncode:
-        raise GitError(" ".join(done.stderr.decode(errors="replace").split()) or "The repository has no commit yet.")
+        raise GitError(
+            " ".join(done.stderr.decode(errors="replace").split())
+            or "The repository has no commit yet."
+        )
     shallow, commit = done.stdout.decode().split()
     return Head(commit, shallow == "true")

@@ -26,7 +26,9 @@ class History:
     @cached_property
     def files(self) -> frozenset[str]:
         """The files that are there and not ignored, with those that a sparse checkout leaves out."""
-        listed = git.paths(self._repo, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        listed = git.paths(
+            self._repo, "ls-files", "-z", "--cached", "--others", "--exclude-standard"
+        )
         return frozenset(listed) - self._unstaged
 
     @cached_property
@@ -35,7 +37,9 @@ class History:
         found = dict.fromkeys(sorted(self._unstaged), _STAGED)
         names = ("--no-renames", "--diff-filter=D", "--name-only", "-z")
         staged = self._fields("diff-index", "--cached", *names, "HEAD", "--")
-        committed = self._fields("log", "--no-show-signature", f"--format={_COMMIT_MARK}%H", *names, "HEAD", "--")
+        committed = self._fields(
+            "log", "--no-show-signature", f"--format={_COMMIT_MARK}%H", *names, "HEAD", "--"
+        )
         commit = _STAGED
         for field in (field.removeprefix("\n") for field in (*staged, *committed)):
             if field.startswith(_COMMIT_MARK):
@@ -49,7 +53,9 @@ class History:
         if os.path.lexists(self._repo / path) or path in self._present.get(basename(path), ()):
             return True
         parents = PurePosixPath(path).parents[:-1]
-        return any(str(parent) in self.files and (self._repo / parent).is_dir() for parent in parents)
+        return any(
+            str(parent) in self.files and (self._repo / parent).is_dir() for parent in parents
+        )
 
     def has_ending(self, ending: str) -> bool:
         """Whether the path of a file or folder that is there ends so."""
@@ -95,18 +101,27 @@ class History:
         inside = [path for path in self.removed if path.startswith(f"{folder}/")][:_SAMPLED_FILES]
         moves = ((self._file_successor(path) or "", path.removeprefix(folder)) for path in inside)
         targets = Counter(new.removesuffix(rest) for new, rest in moves if new.endswith(rest))
-        return next((target for target, count in targets.items() if 2 * count > targets.total()), None)
+        return next(
+            (target for target, count in targets.items() if 2 * count > targets.total()), None
+        )
 
     def _renamed_in(self, commit: str) -> dict[str, str]:
         if commit not in self._renames:
-            command = ("diff-tree", "-r", "--no-commit-id", commit) if commit else ("diff-index", "--cached", "HEAD")
+            command = (
+                ("diff-tree", "-r", "--no-commit-id", commit)
+                if commit
+                else ("diff-index", "--cached", "HEAD")
+            )
             fields = self._fields(*command, "-M", "--diff-filter=R", "--name-status", "-z", "--")
             self._renames[commit] = dict(zip(fields[1::3], fields[2::3], strict=False))
         return self._renames[commit]
 
     def _fields(self, *arguments: str) -> list[str]:
         """Nothing if git cannot tell, as before the first commit."""
-        return [os.fsdecode(field) for field in run_git(self._repo, *arguments, env=git.OFFLINE).stdout.split(b"\0")]
+        return [
+            os.fsdecode(field)
+            for field in run_git(self._repo, *arguments, env=git.OFFLINE).stdout.split(b"\0")
+        ]
 
 
 def by_name(files: Collection[str]) -> dict[str, dict[str, None]]:

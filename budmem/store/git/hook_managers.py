@@ -25,7 +25,9 @@ def find(repo: Path, hook: Path) -> Manager | None:
         return Manager("husky", hook.parent.with_name(hook.name), is_active=has_run)
     if _BY_PRE_COMMIT in script:
         return Manager("pre-commit", hook.with_name(LEGACY), (repo / _PRE_COMMIT_FILE,))
-    if settings := tuple(sorted(file for pattern in _LEFTHOOK_FILES for file in repo.glob(pattern))):
+    if settings := tuple(
+        sorted(file for pattern in _LEFTHOOK_FILES for file in repo.glob(pattern))
+    ):
         return Manager("lefthook", None, settings, is_active=b"lefthook" in script)
     if (repo / ".husky").is_dir() and hook.parent != repo / ".husky":
         return Manager("husky", repo / ".husky" / hook.name, is_active=False)

@@ -19,7 +19,9 @@ from budmem.store.store import decode
 
 log = logging.getLogger(__name__)
 
-_MOST_CONFLICTS = 127  # `git merge-file` exits with their number up to this, and above it for an error
+_MOST_CONFLICTS = (
+    127  # `git merge-file` exits with their number up to this, and above it for an error
+)
 
 
 def merge_files(base: Path, ours: Path, theirs: Path, *, path: str, marker_size: int) -> int:
@@ -46,7 +48,9 @@ def merge_files(base: Path, ours: Path, theirs: Path, *, path: str, marker_size:
 def _is_rule_file(path: str, texts: Sequence[str]) -> bool:
     """AGENTS.md keeps its line in .gitattributes after its published block is deleted."""
     name = PurePosixPath(path).name
-    return name == "AGENTS.md" or (not is_curated(name) and any(map(published_rules.holds_rules, texts)))
+    return name == "AGENTS.md" or (
+        not is_curated(name) and any(map(published_rules.holds_rules, texts))
+    )
 
 
 def _tell_of_outdated_bullets(sides: Sequence[str], merged: str, path: str) -> None:
@@ -54,7 +58,9 @@ def _tell_of_outdated_bullets(sides: Sequence[str], merged: str, path: str) -> N
     name = PurePosixPath(path).name
     if is_curated(name) or not any("[PROMOTED]" in side for side in sides):
         return
-    ours, theirs, result = ({entry.id: entry for entry in parse(text, name).entries} for text in (*sides, merged))
+    ours, theirs, result = (
+        {entry.id: entry for entry in parse(text, name).entries} for text in (*sides, merged)
+    )
     for entry_id in sorted(ours.keys() & theirs.keys() & result.keys()):
         flagged = [side[entry_id] for side in (ours, theirs) if side[entry_id].promoted]
         if len(flagged) == 1 and flagged[0].text != result[entry_id].text:
@@ -65,10 +71,19 @@ def _tell_of_outdated_bullets(sides: Sequence[str], merged: str, path: str) -> N
             )
 
 
-def merge_texts(base: str, ours: str, theirs: str, *, path: str, marker_size: int = MARKER_SIZE) -> Merged:
+def merge_texts(
+    base: str, ours: str, theirs: str, *, path: str, marker_size: int = MARKER_SIZE
+) -> Merged:
     """Only the last part of `path` counts, since git's starts at the repository and not at the store."""
     by_line = partial(merge_lines, option=f"--marker-size={marker_size}")
-    return merge(base, ours, theirs, path=PurePosixPath(path).name, merge_lines=by_line, marker_size=marker_size)
+    return merge(
+        base,
+        ours,
+        theirs,
+        path=PurePosixPath(path).name,
+        merge_lines=by_line,
+        marker_size=marker_size,
+    )
 
 
 def merge_lines(base: str, ours: str, theirs: str, *, option: str) -> Merged:
@@ -82,4 +97,8 @@ def _merge_file(versions: Sequence[bytes], option: str) -> tuple[bytes, int]:
         for name, data in zip(("base", "ours", "theirs"), versions, strict=True):
             Path(folder, name).write_bytes(data)
         done = run_git(Path(folder), "merge-file", "--stdout", option, "ours", "base", "theirs")
-    return (done.stdout, done.returncode) if 0 <= done.returncode <= _MOST_CONFLICTS else (versions[1], 1)
+    return (
+        (done.stdout, done.returncode)
+        if 0 <= done.returncode <= _MOST_CONFLICTS
+        else (versions[1], 1)
+    )

@@ -47,7 +47,9 @@ class _Past(NamedTuple):
     start: Version
     committed: Version  # in the commit that was checked out at the checkpoint
     moves: list[tuple[Version, Version]]  # before and after each pull, checkout, rebase or reset
-    brought: list[Version]  # which a stash, a merge or `git checkout COMMIT -- FILE` may have put there
+    brought: list[
+        Version
+    ]  # which a stash, a merge or `git checkout COMMIT -- FILE` may have put there
 
 
 class _Edit(NamedTuple):
@@ -72,7 +74,9 @@ def since(repo: Path, start: Checkpoint) -> Work:
         version, past = checkpoints.version_of(content), pasts[path]
         if version == past.committed and version != past.start:
             lost = Counter(past.start.lines) - Counter(version.lines)
-            discarded[path] = _Edit([], {}, _places(lost, past.start.lines or (), version.lines or ()))
+            discarded[path] = _Edit(
+                [], {}, _places(lost, past.start.lines or (), version.lines or ())
+            )
         if version in (past.start, past.committed, *past.brought):
             continue
         checksums[path] = version.checksum
@@ -85,9 +89,15 @@ def since(repo: Path, start: Checkpoint) -> Work:
     if not _unfinished_merges(repo):
         unread += past_limits
     # To discard or stash uncommitted lines is no change, unless they have moved to another file.
-    change = [file for file in _file_changes(edits | discarded) if file.path in edits or file.removed]
+    change = [
+        file for file in _file_changes(edits | discarded) if file.path in edits or file.removed
+    ]
     change += [FileChange(path, path, is_read=False) for path in unread]
-    left_out = [f"The lines of {count(len(past_limits), 'file')} are past the limits."] if past_limits else []
+    left_out = (
+        [f"The lines of {count(len(past_limits), 'file')} are past the limits."]
+        if past_limits
+        else []
+    )
     return Work(sorted(change, key=lambda file: file.path), checksums, left_out)
 
 
@@ -96,7 +106,9 @@ def differing(repo: Path, start: Checkpoint, paths: Sequence[str]) -> set[str]:
     # A filter such as Git LFS makes a file differ from its blob, so one that nobody has touched is not compared.
     paths = [path for path in paths if path in start.files or not is_older(repo / path, start.time)]
     contents = checkpoints.read_files(repo, paths, MOST_FILES, _MOST_BYTES)
-    blobs = _blob_ids(repo, {start.head} - {""}, [path for path in contents if path not in start.files])
+    blobs = _blob_ids(
+        repo, {start.head} - {""}, [path for path in contents if path not in start.files]
+    )
     versions = _versions(repo, blobs.values())
     found = set()
     for path in paths:
@@ -136,7 +148,9 @@ def _moves_of_head(repo: Path, start: Checkpoint, head: str) -> tuple[list[_Move
     return own, [move for move in others if move.old != move.new]
 
 
-def _candidates(repo: Path, start: Checkpoint, now: Status, own_commits: Sequence[_Move]) -> list[str]:
+def _candidates(
+    repo: Path, start: Checkpoint, now: Status, own_commits: Sequence[_Move]
+) -> list[str]:
     """The paths that may have been written. A file that a pull alone has changed is not among them."""
     paths = [*_committed_paths(repo, own_commits), *now.paths, *start.files]
     # Only its time says whether a file was written that the checkpoint did not read, or that git then ignored.
@@ -145,7 +159,9 @@ def _candidates(repo: Path, start: Checkpoint, now: Status, own_commits: Sequenc
         unknown |= now.untracked - start.files.keys()
     untouched = {path for path in unknown if is_older(repo / path, start.time)}
     untouched |= {
-        path for path, version in start.files.items() if version == NO_FILE and not os.path.lexists(repo / path)
+        path
+        for path, version in start.files.items()
+        if version == NO_FILE and not os.path.lexists(repo / path)
     }
     return [path for path in dict.fromkeys(paths) if path not in untouched]
 
@@ -154,7 +170,15 @@ def _committed_paths(repo: Path, commits: Sequence[_Move]) -> list[str]:
     if not commits:
         return []
     pairs = "".join(f"{commit.new} {commit.old}".strip() + "\n" for commit in commits)
-    options = ("--stdin", "--root", "-r", "-z", "--name-only", "--no-commit-id", "--ignore-submodules")
+    options = (
+        "--stdin",
+        "--root",
+        "-r",
+        "-z",
+        "--name-only",
+        "--no-commit-id",
+        "--ignore-submodules",
+    )
     return os.fsdecode(_git(repo, "diff-tree", *options, stdin=pairs)).split("\0")[:-1]
 
 
@@ -186,10 +210,14 @@ def _pasts(
     taken_from_history = {}
     for path in paths:
         saved = {now.staged.get(path), *(blobs.get((commit, path)) for commit in own)} - renamed
-        taken_from_history[path] = [blob for blob in saved if blob and _was_stored_before(repo, blob, start.time)]
+        taken_from_history[path] = [
+            blob for blob in saved if blob and _was_stored_before(repo, blob, start.time)
+        ]
 
     needed = [blob for (commit, _), blob in blobs.items() if commit not in own or commit in moved]
-    versions = _versions(repo, [*needed, *(blob for found in taken_from_history.values() for blob in found)])
+    versions = _versions(
+        repo, [*needed, *(blob for found in taken_from_history.values() for blob in found)]
+    )
 
     def version(commit: str, path: str) -> Version:
         return versions.get(blobs.get((commit, path), ""), NO_FILE)
@@ -199,7 +227,9 @@ def _pasts(
         committed = version(start.head, path)
         moves = [(version(move.old, path), version(move.new, path)) for move in other_moves]
         brought = [version(source, path) for source in sources]
-        brought += [version(source, path) for source in untracked_sources if (source, path) in blobs]
+        brought += [
+            version(source, path) for source in untracked_sources if (source, path) in blobs
+        ]
         brought += filter(None, map(versions.get, taken_from_history[path]))
         pasts[path] = _Past(
             start=start.files.get(path, committed),
@@ -210,7 +240,9 @@ def _pasts(
     return pasts
 
 
-def _blob_ids(repo: Path, commits: Iterable[str], paths: Sequence[str]) -> dict[tuple[str, str], str]:
+def _blob_ids(
+    repo: Path, commits: Iterable[str], paths: Sequence[str]
+) -> dict[tuple[str, str], str]:
     """The blob of each path in each commit that has it."""
     # `cat-file` reads one name a line.
     wanted = [(commit, path) for commit in commits for path in paths if path.splitlines() == [path]]
@@ -222,7 +254,10 @@ def _describe(repo: Path, names: Sequence[str]) -> Iterator[tuple[str, int] | No
     """The id and the size of each object that is a blob, and None for each other."""
     if names:
         printed = _git(
-            repo, "cat-file", "--batch-check=%(objectname) %(objectsize) %(objecttype)", stdin="\n".join(names)
+            repo,
+            "cat-file",
+            "--batch-check=%(objectname) %(objectsize) %(objecttype)",
+            stdin="\n".join(names),
         )
         for row in printed.splitlines():
             fields = row.split()
@@ -236,7 +271,9 @@ def _versions(repo: Path, blobs: Iterable[str]) -> dict[str, Version]:
         if size <= min(checkpoints.MAX_FILE_BYTES, room):
             small.append(blob)
             room -= size
-    return versions | dict(zip(small, map(checkpoints.version_of, git.blobs(repo, small)), strict=True))
+    return versions | dict(
+        zip(small, map(checkpoints.version_of, git.blobs(repo, small)), strict=True)
+    )
 
 
 def _was_stored_before(repo: Path, blob: str, moment: float) -> bool:
@@ -251,7 +288,9 @@ def _was_stored_before(repo: Path, blob: str, moment: float) -> bool:
 
 
 def _git(repo: Path, *arguments: str, stdin: str) -> bytes:
-    return git.output(repo, *arguments, stdin=os.fsencode(stdin), env=git.OFFLINE, timeout=checkpoints.GIT_SECONDS)
+    return git.output(
+        repo, *arguments, stdin=os.fsencode(stdin), env=git.OFFLINE, timeout=checkpoints.GIT_SECONDS
+    )
 
 
 def _edit(content: bytes | None, lines: Sequence[int], past: _Past) -> _Edit | None:
@@ -269,11 +308,15 @@ def _edit(content: bytes | None, lines: Sequence[int], past: _Past) -> _Edit | N
     if (past.moves or past.brought) and not new_lines and not lost_lines:
         return None
     return _Edit(
-        checkpoints.lines_of(content or b""), _places(new_lines, lines, start), _places(lost_lines, start, lines)
+        checkpoints.lines_of(content or b""),
+        _places(new_lines, lines, start),
+        _places(lost_lines, start, lines),
     )
 
 
-def _places(wanted: Mapping[int, int], lines: Sequence[int], other: Sequence[int]) -> dict[int, int]:
+def _places(
+    wanted: Mapping[int, int], lines: Sequence[int], other: Sequence[int]
+) -> dict[int, int]:
     """Find some lines, given how many there are of each checksum.
 
     Of several that are alike, take those whose neighbours are not theirs in the `other` version.
@@ -300,11 +343,19 @@ def _file_changes(edits: Mapping[str, _Edit]) -> Iterator[FileChange]:
         for number, checksum in edit.added.items()
     }
     for path, edit in edits.items():
-        near = {number + step for number in edit.added for step in range(-CONTEXT_LINES, CONTEXT_LINES + 1)}
+        near = {
+            number + step
+            for number in edit.added
+            for step in range(-CONTEXT_LINES, CONTEXT_LINES + 1)
+        }
         numbers = sorted(number for number in near if 1 <= number <= len(edit.lines))
         after = {number: edit.lines[number - 1].decode(errors="replace") for number in numbers}
         added = {number: after[number] for number in edit.added}
-        removed = {number: texts[checksum] for number, checksum in edit.removed.items() if checksum in texts}
+        removed = {
+            number: texts[checksum]
+            for number, checksum in edit.removed.items()
+            if checksum in texts
+        }
         # The removed lines go after the file's end, where they cannot pass for neighbours of the others.
         before = {number: text for number, text in after.items() if number not in added}
         before |= {len(edit.lines) + 1 + number: text for number, text in removed.items()}

@@ -30,13 +30,17 @@ kept="$(dirname "$0")/{_KEPT}"
 if [ -x "$kept" ]; then exec "$kept" "$@"; fi
 """.encode()
 _SHELL = re.compile(rb"#! ?(?:\S*/env +(?:-S +)?|\S*/)(?:ba|da|z|k|a)?sh(?: [^\r\n]*)?\n")
-_READS_ITS_NAME = re.compile(rb"(?i)basename\W{0,6}(?:0|sys\.argv|process\.argv|program_name|__file__)|\$\{0##")
+_READS_ITS_NAME = re.compile(
+    rb"(?i)basename\W{0,6}(?:0|sys\.argv|process\.argv|program_name|__file__)|\$\{0##"
+)
 
 
 def install(store: Store) -> str:
     """Add the check to the hook that git runs in this clone, and say what was done or what the user must do."""
     if store.repo is None:
-        raise StoreError(f"{store.root} is not in a git repository, so there is no commit to check.")
+        raise StoreError(
+            f"{store.root} is not in a git repository, so there is no commit to check."
+        )
     hook = _folder(store.repo) / _NAME
     manager = hook_managers.find(store.repo, hook)
     if holder := _holder(store, _lasting(hook, manager)):
@@ -46,11 +50,15 @@ def install(store: Store) -> str:
         done = f"lefthook rewrites git's hooks, so add the check to {_shown(store, manager.settings[0])}:\n\n{lines}"
     else:
         is_husky = manager is not None and manager.name == "husky"
-        done = _add(store, manager.script if manager and manager.script else hook, is_husky=is_husky)
+        done = _add(
+            store, manager.script if manager and manager.script else hook, is_husky=is_husky
+        )
     if manager and manager.script and not manager.is_active:
         done += f". It runs once {manager.name} is set up in this clone"
     if manager and _holder(store, [hook]):
-        done += f"\n{_shown(store, hook)} has the check too, until {manager.name} rewrites that file."
+        done += (
+            f"\n{_shown(store, hook)} has the check too, until {manager.name} rewrites that file."
+        )
     store.state_dir.mkdir(parents=True, exist_ok=True)
     (store.state_dir / _WANTED).touch()
     return done
@@ -97,7 +105,11 @@ def status(store: Store) -> tuple[Literal["ok", "note", "failed"], str] | None:
     if holder and (manager.is_active if manager else True) and os.access(hook, os.X_OK):
         return "ok", f"{_shown(store, holder)} checks memory before each commit."
     if holder:
-        remedy = f"Set up {manager.name} in this clone." if manager else f"Make {_shown(store, hook)} executable."
+        remedy = (
+            f"Set up {manager.name} in this clone."
+            if manager
+            else f"Make {_shown(store, hook)} executable."
+        )
         return "note", f"{_shown(store, holder)} has the check, but git does not run it. {remedy}"
     if manager and _holder(store, [hook]):
         return (
@@ -115,7 +127,9 @@ def _lasting(hook: Path, manager: Manager | None) -> list[Path]:
 
 
 def _take_out(store: Store, hook: Path) -> str | None:
-    if hook.is_symlink() or not (hook.is_file() and _check_pattern(store).search(hook.read_bytes())):
+    if hook.is_symlink() or not (
+        hook.is_file() and _check_pattern(store).search(hook.read_bytes())
+    ):
         return None
     old = hook.read_bytes()
     new = _check_pattern(store).sub(b"", old)
@@ -136,7 +150,9 @@ def _folder(repo: Path) -> Path:
 
 def _is_own_folder(repo: Path, folder: Path) -> bool:
     """Whether a folder is inside this clone, or its own config names it, and not by way of a committed link."""
-    if any(folder.resolve().is_relative_to(top.resolve()) for top in (repo, location.common_dir(repo))):
+    if any(
+        folder.resolve().is_relative_to(top.resolve()) for top in (repo, location.common_dir(repo))
+    ):
         return True
     named = git.answer(repo, "config", "--local", "core.hooksPath")
     return bool(named) and not Path(os.path.normpath(folder)).is_relative_to(repo)
@@ -146,7 +162,9 @@ def _holder(store: Store, files: Iterable[Path]) -> Path | None:
     """The first that has our lines for this store, or a check that somebody added by hand."""
     for file in (file for file in files if file.is_file()):
         text = file.read_bytes()
-        if _check_pattern(store).search(text) or _is_checked_by_hand(store, os.fsdecode(_ANY_CHECK.sub(b"", text))):
+        if _check_pattern(store).search(text) or _is_checked_by_hand(
+            store, os.fsdecode(_ANY_CHECK.sub(b"", text))
+        ):
             return file
     return None
 
@@ -195,7 +213,9 @@ def _write(hook: Path, old: bytes | None, new: bytes) -> None:
 
 
 def _by_hand(store: Store, reason: str) -> StoreError:
-    return StoreError(f"{reason}, so it is left alone. Have your pre-commit hook run: {_command(store)}")
+    return StoreError(
+        f"{reason}, so it is left alone. Have your pre-commit hook run: {_command(store)}"
+    )
 
 
 def _shown(store: Store, hook: Path) -> str:

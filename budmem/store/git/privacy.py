@@ -84,7 +84,9 @@ def tell_left_out(paths: Iterable[str]) -> None:
     if names:
         more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
         pronoun = "it" if len(names) == 1 else "them"
-        log.warning("Left out, because git ignores %s: %s%s.", pronoun, ", ".join(names[:_MOST_NAMED]), more)
+        log.warning(
+            "Left out, because git ignores %s: %s%s.", pronoun, ", ".join(names[:_MOST_NAMED]), more
+        )
 
 
 def _names_in_git(top: Path, target: Path) -> Iterator[tuple[Path, str]]:

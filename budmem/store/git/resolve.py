@@ -23,7 +23,9 @@ _BY_HAND = (
     "One side changed this, and the other changed or removed it. "
     "Keep what is right, remove the markers, and `git add` the file."
 )
-EDITED = "It has been edited since the merge, so it is left as it is. When it is right, `git add` it."
+EDITED = (
+    "It has been edited since the merge, so it is left as it is. When it is right, `git add` it."
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,9 @@ class Repair:
 
 def repair(store: Store) -> list[Repair]:
     """Repair what git holds as unmerged, and stage it. Any other file with markers is mended from those."""
-    packages = [(package.place, each) for package in relatives.packages(store) for each in _repair(package)]
+    packages = [
+        (package.place, each) for package in relatives.packages(store) for each in _repair(package)
+    ]
     return _repair(store) + [replace(each, path=f"{place}/{each.path}") for place, each in packages]
 
 
@@ -48,7 +52,9 @@ def _repair(store: Store) -> list[Repair]:
         repairs = [_attempt(merge, blobs) for blobs in merge.unmerged()] if merge else []
         for path in sorted(listing.memory_files(store).keys() - {each.path for each in repairs}):
             with suppress(StoreError):  # every command that reads the store names such a file
-                repairs += [_from_markers(store, path)] if _marker_line(store.read(path), path) else []
+                repairs += (
+                    [_from_markers(store, path)] if _marker_line(store.read(path), path) else []
+                )
         return repairs
 
 
@@ -56,7 +62,10 @@ def _attempt(merge: Merge, blobs: Mapping[str, Mapping[int, str]]) -> Repair:
     """Repair one file, or one log under all its paths, which ends up in the archive if any side put it there."""
     path = min(blobs, key=lambda path: (path == log_of(path), blobs[path].keys() == {BASE}, path))
     try:
-        files = {name: {stage: merge.read(name, blob) for stage, blob in each.items()} for name, each in blobs.items()}
+        files = {
+            name: {stage: merge.read(name, blob) for stage, blob in each.items()}
+            for name, each in blobs.items()
+        }
         return _from_versions(merge, path, files)
     except StoreError as error:
         return Repair(path, message=str(error))
@@ -67,9 +76,13 @@ def _from_versions(merge: Merge, path: str, files: Mapping[str, Versions]) -> Re
     text = _merged(three, path)
     now = {name: merge.store.read(name) for name in files}
     others = [name for name in files if name != path]
-    if not others and set() < set(_CONFLICT.findall(now[path])) <= set(_CONFLICT.findall(text or "")):
+    if not others and set() < set(_CONFLICT.findall(now[path])) <= set(
+        _CONFLICT.findall(text or "")
+    ):
         return _outcome(now[path], path)  # merged by entry already, and perhaps partly settled
-    if edited := next((name for name in files if _is_edited(now[name], name, files[name], text or "")), None):
+    if edited := next(
+        (name for name in files if _is_edited(now[name], name, files[name], text or "")), None
+    ):
         return Repair(edited, message=EDITED)
     outcome = _outcome(text or "", path)
     # The other paths go last: a crash before that leaves a copy too many.
@@ -78,7 +91,9 @@ def _from_versions(merge: Merge, path: str, files: Mapping[str, Versions]) -> Re
     if outcome.message and others:
         merge.mark_unmerged(path, three)
     for name in files if text is None else others:
-        (merge.store.resolve(name.rpartition("/")[0]) / PurePosixPath(name).name).unlink(missing_ok=True)
+        (merge.store.resolve(name.rpartition("/")[0]) / PurePosixPath(name).name).unlink(
+            missing_ok=True
+        )
     merge.mark_merged(others if outcome.message else list(files))
     return outcome
 
@@ -89,9 +104,13 @@ def _merged(three: Versions, path: str) -> str | None:
     if path in hashlist.ALL:
         return _merged_list(base, three.get(OURS, ""), three.get(THEIRS, ""))
     emptied = splice.without_entries(parse(base, path))
-    text, conflicts = merge_texts(base, three.get(OURS, emptied), three.get(THEIRS, emptied), path=path)
+    text, conflicts = merge_texts(
+        base, three.get(OURS, emptied), three.get(THEIRS, emptied), path=path
+    )
     if conflicts and not _marker_line(text, path):
-        raise StoreError("It is in conflict inside a fence or a comment. Mend it by hand, and `git add` it.")
+        raise StoreError(
+            "It is in conflict inside a fence or a comment. Mend it by hand, and `git add` it."
+        )
     return None if len(three) < 3 and text.split() == emptied.split() else text
 
 

@@ -14,16 +14,33 @@ from budmem.store.git.versions import Versions
 from budmem.store.location import ARCHIVE, LOGS
 from budmem.store.store import Store
 
-_ATTRIBUTES = ("title", "text", *(name for name in FIELDS if name not in ("id", "date")), "superseded")
+_ATTRIBUTES = (
+    "title",
+    "text",
+    *(name for name in FIELDS if name not in ("id", "date")),
+    "superseded",
+)
 _COMPARED = 200  # characters of a text
-_LOG = ("log", "--follow", "--topo-order", "--root", "-c", "--raw", "-z", "--no-abbrev", "--no-show-signature")
+_LOG = (
+    "log",
+    "--follow",
+    "--topo-order",
+    "--root",
+    "-c",
+    "--raw",
+    "-z",
+    "--no-abbrev",
+    "--no-show-signature",
+)
 _FORMAT = "--format=%x01%H%n%ct%n%P%n%aN%n%as%n%s"
 
 
 class Commit(NamedTuple):
     id: str = ""  # empty for what is not committed yet
     time: float = float("inf")
-    author: str = ""  # empty at the edge of a shallow clone, where one commit stands for all before it
+    author: str = (
+        ""  # empty at the edge of a shallow clone, where one commit stands for all before it
+    )
     day: str = ""
     subject: str = ""
 
@@ -73,7 +90,9 @@ def _forerunner(entry: Entry, old: list[Entry], new: list[Entry]) -> Entry | Non
     kept = {each.id for each in new}
     gone = {each.text[:_COMPARED]: each for each in old if each.id not in kept}
     same = next((each for each in old if each.id == entry.id), None)
-    return same or next((gone[text] for text in get_close_matches(entry.text[:_COMPARED], gone, 1)), None)
+    return same or next(
+        (gone[text] for text in get_close_matches(entry.text[:_COMPARED], gone, 1)), None
+    )
 
 
 def _changes(old: Entry, new: Entry) -> dict[str, tuple[Any, Any]]:
@@ -83,7 +102,9 @@ def _changes(old: Entry, new: Entry) -> dict[str, tuple[Any, Any]]:
     return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
 
 
-def _texts(store: Store, versions: Versions, head: Head, path: str) -> Iterator[tuple[Commit, list[str]]]:
+def _texts(
+    store: Store, versions: Versions, head: Head, path: str
+) -> Iterator[tuple[Commit, list[str]]]:
     """Each change to a file, through its renames: its text in every parent, and then in the commit."""
 
     def text(blob: str) -> str:
@@ -91,13 +112,18 @@ def _texts(store: Store, versions: Versions, head: Head, path: str) -> Iterator[
 
     # The move of a log to the archive may not be committed yet.
     places = [path, *[f"{LOGS}/{posixpath.basename(path)}"] * path.startswith(f"{ARCHIVE}/")]
-    held = ((each, git.answer(store.root, "rev-parse", "--quiet", "--verify", f"HEAD:./{each}")) for each in places)
+    held = (
+        (each, git.answer(store.root, "rev-parse", "--quiet", "--verify", f"HEAD:./{each}"))
+        for each in places
+    )
     committed, blob = next((pair for pair in held if pair[1]), (path, ""))
     yield Commit(), [text(blob), store.read(path)]
     log = git.output(store.root, *_LOG, _FORMAT, head.commit, "--", committed, env=git.OFFLINE)
     for record in log.decode(errors="replace").split("\x01")[1:]:
         about, *fields = record.split("\0")
-        if header := next((field.strip() for field in fields if field.strip().startswith(":")), None):
+        if header := next(
+            (field.strip() for field in fields if field.strip().startswith(":")), None
+        ):
             commit, time, parents, author, day, subject = about.split("\n", 5)
             sides = header.count(":") + 1
             is_edge = head.is_shallow and not parents

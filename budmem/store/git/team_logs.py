@@ -20,7 +20,9 @@ _SETTING = re.compile(r"""(?m)^([ \t]*["']?team_logs["']?[ \t]*=[ \t]*)[^\s#]+""
 def enable(store: Store) -> list[str]:
     """Set `team_logs` in budmem.toml, and say which files that changed."""
     if (store.root / config.FILE_NAME).is_symlink():
-        raise StoreError(f"{config.FILE_NAME} is a symbolic link, so it is not written to. Make it a file.")
+        raise StoreError(
+            f"{config.FILE_NAME} is a symbolic link, so it is not written to. Make it a file."
+        )
     return [config.FILE_NAME] * store.rewrite(config.FILE_NAME, _with_team_logs)
 
 
@@ -30,24 +32,34 @@ def _with_team_logs(text: str) -> str:
 
     document = Document.of(text, config.FILE_NAME)
     body = "".join(document.lines)
-    changed = [f"{body[: found.end(1)]}true{body[found.end() :]}" for found in _SETTING.finditer(body)]
+    changed = [
+        f"{body[: found.end(1)]}true{body[found.end() :]}" for found in _SETTING.finditer(body)
+    ]
     for spelling in (*changed, f"team_logs = true{document.newline}{body}"):
         with suppress(tomllib.TOMLDecodeError):
             if tomllib.loads(spelling) == tomllib.loads(body) | {"team_logs": True}:
                 return document.bom + spelling
-    raise StoreError(f"Set `team_logs = true` in {config.FILE_NAME} by hand: budmem cannot do it safely.")
+    raise StoreError(
+        f"Set `team_logs = true` in {config.FILE_NAME} by hand: budmem cannot do it safely."
+    )
 
 
 def is_advisable(store: Store) -> bool:
     """Whether the store is shared through a remote, with one log a day for everybody."""
-    return bool(store.repo and not store.config.team_logs and '[remote "' in driver_setup.clone_config(store.repo))
+    return bool(
+        store.repo
+        and not store.config.team_logs
+        and '[remote "' in driver_setup.clone_config(store.repo)
+    )
 
 
 def untracked_logs(store: Store) -> list[str]:
     """The daily logs that would stop a pull which brings one of the same name, the newest first."""
     if store.repo is None:
         return []
-    names = set(location.names_in(store.root / LOGS)) - _named_in_index(store.repo, store.root / LOGS)
+    names = set(location.names_in(store.root / LOGS)) - _named_in_index(
+        store.repo, store.root / LOGS
+    )
     if not any(map(location.log_date, names)):
         return []
     from budmem.store.git import git
@@ -57,9 +69,13 @@ def untracked_logs(store: Store) -> list[str]:
 
     # A log that the index does not spell out may be ignored, or the index compressed. Only git knows.
     with suppress(GitError):
-        paths = git.paths(store.root, "ls-files", "-z", "--others", "--exclude-standard", "--", LOGS)
+        paths = git.paths(
+            store.root, "ls-files", "-z", "--others", "--exclude-standard", "--", LOGS
+        )
         daily = (path for path in paths if path.count("/") == 1 and location.log_date(path))
-        return sorted((path for path in daily if not (own and path.endswith(f"{own}.md"))), reverse=True)
+        return sorted(
+            (path for path in daily if not (own and path.endswith(f"{own}.md"))), reverse=True
+        )
     return []
 
 
@@ -77,12 +93,20 @@ def name_suffix(store: Store) -> str:
         return ""
     from budmem.store.git import git
 
-    author = store.config.author or git.answer(store.repo, "var", "GIT_AUTHOR_IDENT").partition("<")[0]
-    branch = git.answer(store.repo, "branch", "--show-current") or git.answer(store.repo, "rev-parse", "--short", "@")
+    author = (
+        store.config.author or git.answer(store.repo, "var", "GIT_AUTHOR_IDENT").partition("<")[0]
+    )
+    branch = git.answer(store.repo, "branch", "--show-current") or git.answer(
+        store.repo, "rev-parse", "--short", "@"
+    )
     return f"-{_slug(author) or 'unknown'}-{_slug(branch) or 'detached'}"
 
 
 def _slug(text: str) -> str:
     slug = re.sub(r"[\W_]+", "-", text.lower()).strip("-")
     # Long branch names often differ only at the end.
-    return slug if len(slug) <= _SLUG_LENGTH else f"{slug[: _SLUG_LENGTH // 2]}-{slug[-_SLUG_LENGTH // 2 :]}"
+    return (
+        slug
+        if len(slug) <= _SLUG_LENGTH
+        else f"{slug[: _SLUG_LENGTH // 2]}-{slug[-_SLUG_LENGTH // 2 :]}"
+    )

@@ -52,7 +52,9 @@ def merge_base(store: Store, ref: str) -> str:
     if commit and (base := git.answer(_repo(store), "merge-base", commit, "HEAD")):
         return base
     if git.answer(_repo(store), "rev-parse", "--is-shallow-repository") == "true":
-        raise GitError(f"This clone is shallow, and lacks the commit where HEAD left {ref!r}. {FULL_HISTORY}")
+        raise GitError(
+            f"This clone is shallow, and lacks the commit where HEAD left {ref!r}. {FULL_HISTORY}"
+        )
     if commit:
         raise GitError(f"HEAD has no history in common with {ref!r}.")
     raise GitError(f"Git knows no commit {ref!r}. Fetch it, or name another, such as origin/main.")
@@ -70,7 +72,9 @@ def texts_since_fork(store: Store, ref: str, paths: Collection[str]) -> Iterator
     if not fork:
         return
     for path in paths:
-        commits = git.answer(store.root, "rev-list", "--full-history", tip, f"^{fork}", "--", path).split()
+        commits = git.answer(
+            store.root, "rev-list", "--full-history", tip, f"^{fork}", "--", path
+        ).split()
         for blob in git.blobs(store.root, [f"{commit}:./{path}" for commit in commits]):
             if blob:
                 yield path, blob.decode(errors="replace")
@@ -94,23 +98,37 @@ def read(store: Store, tree: Tree) -> Snapshot:
 
 def _repo(store: Store) -> Path:
     if store.repo is None:
-        raise GitError(f"{store.root} is not in a git repository. Only --base and --staged need one.")
+        raise GitError(
+            f"{store.root} is not in a git repository. Only --base and --staged need one."
+        )
     return store.repo
 
 
 def _commit(store: Store, ref: str) -> str:
-    return git.answer(_repo(store), "rev-parse", "--quiet", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+    return git.answer(
+        _repo(store), "rev-parse", "--quiet", "--verify", "--end-of-options", f"{ref}^{{commit}}"
+    )
 
 
 def contents(repo: Path, blobs: Collection[str]) -> dict[str, bytes]:
     """The blobs that are within the limit for a file."""
     if not blobs:
         return {}
-    sizes = git.output(repo, "cat-file", "--batch-check", stdin="\n".join(blobs).encode()).decode().splitlines()
+    sizes = (
+        git.output(repo, "cat-file", "--batch-check", stdin="\n".join(blobs).encode())
+        .decode()
+        .splitlines()
+    )
     if any(row.endswith(" missing") for row in sizes):
-        raise GitError("This clone lacks some of the store's files. Run `git fetch`, then `git fsck`.")
+        raise GitError(
+            "This clone lacks some of the store's files. Run `git fetch`, then `git fsck`."
+        )
     fitting = [row.split()[0] for row in sizes if int(row.split()[2]) <= MAX_FILE_BYTES]
-    return {blob: data for blob, data in zip(fitting, git.blobs(repo, fitting), strict=True) if data is not None}
+    return {
+        blob: data
+        for blob, data in zip(fitting, git.blobs(repo, fitting), strict=True)
+        if data is not None
+    }
 
 
 @dataclass
@@ -130,12 +148,18 @@ class _Files:
         home = self.home
         paths = [path for path in self._under(home) if is_curated(path)]
         if logs := self._inside(LOGS):
-            paths += filter(listing.is_memory_file, (f"{LOGS}/{name}" for name in self._under(f"{logs}/")))
+            paths += filter(
+                listing.is_memory_file, (f"{LOGS}/{name}" for name in self._under(f"{logs}/"))
+            )
         memory: dict[str, str] = {}
         for path in sorted(paths, key=lambda path: self.files.get(home + path, ("",))[0] == _LINK):
             if (real := self._inside(path)) in self.files and real.removeprefix(home) not in memory:
                 memory[path] = self.files[real][1]
-        lists = {path: self.files[real][1] for path in LISTS if logs and (real := self._inside(path)) in self.files}
+        lists = {
+            path: self.files[real][1]
+            for path in LISTS
+            if logs and (real := self._inside(path)) in self.files
+        }
         scopes = self._rules() if rules and not self.store.included_by else {}
         blobs = {path: self.files[posixpath.normpath(home + path)][1] for path in scopes}
         return Tree(memory, blobs, lists, self.refused, scopes)
@@ -161,7 +185,11 @@ class _Files:
         return rule_files.scopes_of(rule_files.among(self.store, paths, follow, read))
 
     def _under(self, start: str) -> list[str]:
-        inside = (path for path, (mode, _) in self.files.items() if path.startswith(start) and mode != _SUBMODULE)
+        inside = (
+            path
+            for path, (mode, _) in self.files.items()
+            if path.startswith(start) and mode != _SUBMODULE
+        )
         return [path.removeprefix(start) for path in inside]
 
     def _inside(self, path: str) -> str:
@@ -169,7 +197,11 @@ class _Files:
         given = self.home + path
         real = self._follow(given)
         linked = self.files.get(given, ("",))[0] == _LINK
-        if real and real.startswith(self.home) and not (linked and real in self.files and not _is_markdown(real)):
+        if (
+            real
+            and real.startswith(self.home)
+            and not (linked and real in self.files and not _is_markdown(real))
+        ):
             return real
         self.refused[path] = f"{path} is a link that leads out of the store."
         return ""

@@ -49,11 +49,18 @@ class Merge:
         logs: dict[str, dict[str, dict[int, str]]] = defaultdict(dict)
         for path, (_, blob, stage) in self._listed("ls-files", "-z", "--stage"):
             logs[log_of(path)].setdefault(path, {})[int(stage)] = blob
-        return [files for files in logs.values() if any(MERGED not in stages for stages in files.values())]
+        return [
+            files
+            for files in logs.values()
+            if any(MERGED not in stages for stages in files.values())
+        ]
 
     def read(self, path: str, blob: str) -> str:
         """A version as git would check it out, with the clone's line ends."""
-        return decode(git.output(self.repo, "cat-file", "--filters", f"--path={self._from_top(path)}", blob), path)
+        return decode(
+            git.output(self.repo, "cat-file", "--filters", f"--path={self._from_top(path)}", blob),
+            path,
+        )
 
     def committed(self, path: str) -> dict[int, list[str]] | None:
         """For each stage, the files of a log in the commits being merged. None if git keeps no note of those."""
@@ -76,7 +83,9 @@ class Merge:
         """Have git hold a conflict at the path where the file now is, so that it cannot be committed unseen."""
         whole, lines = self._from_top(path), []
         for stage, text in versions.items():
-            blob = git.output(self.repo, "hash-object", "-w", "--stdin", f"--path={whole}", stdin=text.encode())
+            blob = git.output(
+                self.repo, "hash-object", "-w", "--stdin", f"--path={whole}", stdin=text.encode()
+            )
             lines.append(b"100644 %s %d\t%s\0" % (blob.strip(), stage, os.fsencode(whole)))
         git.output(self.repo, "update-index", "--force-remove", "--", whole)
         git.output(self.repo, "update-index", "-z", "--index-info", stdin=b"".join(lines))
@@ -85,7 +94,9 @@ class Merge:
         if bases := git.answer(self.repo, "merge-base", "--all", "HEAD", "MERGE_HEAD").split():
             return {BASE: bases, OURS: ["HEAD"], THEIRS: ["MERGE_HEAD"]}
         # REBASE_HEAD can outlive its rebase.
-        rebasing = {"rebase-merge", "rebase-apply"} & set(location.names_in(location.git_dir(self.repo)))
+        rebasing = {"rebase-merge", "rebase-apply"} & set(
+            location.names_in(location.git_dir(self.repo))
+        )
         picked = "REBASE_HEAD" if rebasing else "CHERRY_PICK_HEAD"
         parent = git.answer(self.repo, "rev-parse", "--verify", f"{picked}^")
         return {BASE: [parent], OURS: ["HEAD"], THEIRS: [picked]} if parent else None
@@ -94,7 +105,8 @@ class Merge:
         return [
             (path, fields)
             for path, fields in git.listed(self.store.root, *command)
-            if fields[0].startswith(FILE_MODE) and (is_curated(path) or is_memory_file(path) or path in hashlist.ALL)
+            if fields[0].startswith(FILE_MODE)
+            and (is_curated(path) or is_memory_file(path) or path in hashlist.ALL)
         ]
 
     def _from_top(self, path: str) -> str:
@@ -105,14 +117,22 @@ def three_versions(merge: Merge, path: str, files: Mapping[str, Versions]) -> Ve
     """From the index. That may lack a version of an archived log, so there the commits count, if they explain it."""
     if path != log_of(path) and (committed := merge.committed(path)):
         versions = {stage: _united(texts, path) for stage, texts in committed.items() if texts}
-        known = [as_merged(versions, path), *(text for texts in committed.values() for text in texts)]
-        if not any(has_new_lines(text, known) for stages in files.values() for text in stages.values()):
+        known = [
+            as_merged(versions, path),
+            *(text for texts in committed.values() for text in texts),
+        ]
+        if not any(
+            has_new_lines(text, known) for stages in files.values() for text in stages.values()
+        ):
             return versions
     return _from_index(path, files)
 
 
 def _from_index(path: str, files: Mapping[str, Versions]) -> Versions:
-    pools = {stage: [each[stage] for each in files.values() if stage in each] for stage in (BASE, OURS, THEIRS)}
+    pools = {
+        stage: [each[stage] for each in files.values() if stage in each]
+        for stage in (BASE, OURS, THEIRS)
+    }
     ids = {stage: _ids(texts, path) for stage, texts in pools.items()}
     for text in (each[MERGED] for each in files.values() if MERGED in each):
         # A file that merged cleanly belongs to the side that moved entries there.
@@ -128,7 +148,9 @@ def _ids(texts: Iterable[str], path: str) -> set[str]:
 
 def _united(texts: Iterable[str], path: str) -> str:
     """One file with the entries of all. Git merges a renamed file beforehand, and may leave longer markers in it."""
-    parts = [part for text in texts for part in (take_apart(text, MARKER_SIZE + 1) or ("", text))[1:]]
+    parts = [
+        part for text in texts for part in (take_apart(text, MARKER_SIZE + 1) or ("", text))[1:]
+    ]
     return reduce(lambda whole, part: merge_texts("", whole, part, path=path).text, parts, "")
 
 

@@ -73,7 +73,9 @@ class Versions:
         changed = set(status.paths)
         fields = git.paths(self.repo, "diff-index", *_RAW, self.head, "--")
         tracked = [
-            _step(header, path) for header, path in zip(fields[::2], fields[1::2], strict=True) if path in changed
+            _step(header, path)
+            for header, path in zip(fields[::2], fields[1::2], strict=True)
+            if path in changed
         ]
         return tracked + [Step(path, None, _ON_DISK + path) for path in sorted(status.untracked)]
 
@@ -84,15 +86,26 @@ class Versions:
 
     def differences(self, commits: Sequence[str]) -> list[list[Step]]:
         """For each commit, the steps from it to the one before it in the list; for the first, to HEAD."""
-        found = dict(_commits(self._output("diff-tree", "--stdin", *_RAW, stdin=self._pairs(commits))))
-        return [found.get(new, []) if new != old else [] for new, old in pairwise([self.head, *commits])]
+        found = dict(
+            _commits(self._output("diff-tree", "--stdin", *_RAW, stdin=self._pairs(commits)))
+        )
+        return [
+            found.get(new, []) if new != old else [] for new, old in pairwise([self.head, *commits])
+        ]
 
     def lacking(self, steps: Sequence[Step]) -> set[str]:
         """Return the paths of the steps whose old or new blob the clone lacks."""
-        blobs = {blob for step in steps for blob in (step.old, step.new) if blob and not blob.startswith(_ON_DISK)}
+        blobs = {
+            blob
+            for step in steps
+            for blob in (step.old, step.new)
+            if blob and not blob.startswith(_ON_DISK)
+        }
         if not blobs:
             return set()
-        done = run_git(self.repo, "cat-file", "--batch-check", stdin="\n".join(blobs).encode(), env=git.OFFLINE)
+        done = run_git(
+            self.repo, "cat-file", "--batch-check", stdin="\n".join(blobs).encode(), env=git.OFFLINE
+        )
         if done.returncode:  # git would have had to fetch one
             raise GitError(_PARTIAL)
         for row in done.stdout.decode().splitlines():
@@ -115,15 +128,22 @@ class Versions:
         options = ["-r", "--no-renames", "--no-commit-id", "--full-index", f"--unified={context}"]
         options += ["--", *(f":(exclude,literal){path}" for path in skipping)]
         blobs: tuple[str | None, str | None] = None, None
-        with tempfile.TemporaryFile() as asked:  # a pipe could fill up while git waits for us to read
+        with (
+            tempfile.TemporaryFile() as asked
+        ):  # a pipe could fill up while git waits for us to read
             asked.write(self._pairs(commits))
             asked.seek(0)
-            with self._start("--no-literal-pathspecs", "diff-tree", "--stdin", *options, stdin=asked) as process:
+            with self._start(
+                "--no-literal-pathspecs", "diff-tree", "--stdin", *options, stdin=asked
+            ) as process:
                 assert process.stdout
-                for is_header, lines in groupby(process.stdout, lambda line: line.startswith(b"index ")):
+                for is_header, lines in groupby(
+                    process.stdout, lambda line: line.startswith(b"index ")
+                ):
                     if is_header:
                         old, new = (
-                            each if each.strip("0") else None for each in [*lines][-1].decode().split()[1].split("..")
+                            each if each.strip("0") else None
+                            for each in [*lines][-1].decode().split()[1].split("..")
                         )
                         blobs = old, new
                     else:
@@ -132,7 +152,9 @@ class Versions:
             raise GitError(_PARTIAL)
 
     def _pairs(self, commits: Sequence[str]) -> bytes:
-        return "".join(f"{new} {old}\n" for new, old in pairwise([self.head, *commits]) if new != old).encode()
+        return "".join(
+            f"{new} {old}\n" for new, old in pairwise([self.head, *commits]) if new != old
+        ).encode()
 
     def read(self, blob: str) -> bytes | None:
         """None for what is binary, too large or missing."""
@@ -168,7 +190,9 @@ class Versions:
     def _reader(self) -> "subprocess.Popen[bytes]":
         return self._start("cat-file", "--batch")
 
-    def _start(self, *arguments: str, stdin: IO[bytes] | int = subprocess.PIPE) -> "subprocess.Popen[bytes]":
+    def _start(
+        self, *arguments: str, stdin: IO[bytes] | int = subprocess.PIPE
+    ) -> "subprocess.Popen[bytes]":
         return programs.start_git(self.repo, *_FRUGAL, *arguments, stdin=stdin, env=git.OFFLINE)
 
     def _output(self, *arguments: str, stdin: bytes = b"") -> bytes:
@@ -179,7 +203,11 @@ def _step(header: str, path: str) -> Step:
     """Read a file's header in git's raw format. A blob of zeros is one that git does not hold yet."""
     old_mode, new_mode, old, new, _ = header.lstrip("\n:").split()
     new = new if new.strip("0") else _ON_DISK + path
-    return Step(path, old if old_mode.startswith(_REGULAR) else None, new if new_mode.startswith(_REGULAR) else None)
+    return Step(
+        path,
+        old if old_mode.startswith(_REGULAR) else None,
+        new if new_mode.startswith(_REGULAR) else None,
+    )
 
 
 def _commits(raw: bytes) -> Iterator[Commit]:

@@ -26,7 +26,9 @@ Event = Literal["denials", "raised", "changed"]
 
 def count(store: Store, ids: Collection[str], event: Event = "denials") -> None:
     with suppress(StoreError), state.database(store, "guards", _SCHEMA) as db:
-        insert = f"INSERT INTO {event} VALUES (?, 1) ON CONFLICT (id) DO UPDATE SET times = times + 1"
+        insert = (
+            f"INSERT INTO {event} VALUES (?, 1) ON CONFLICT (id) DO UPDATE SET times = times + 1"
+        )
         db.executemany(insert, [(each,) for each in ids])
 
 
@@ -42,7 +44,12 @@ def lift(store: Store, entry_id: str, clone: Path, until: float) -> None:
 
 def lifts(store: Store, clone: Path) -> dict[str, float]:
     """When each lift ends."""
-    return _read(store, "SELECT id, until FROM lifts WHERE clone = ? AND until > ?", _key(store, clone), time.time())
+    return _read(
+        store,
+        "SELECT id, until FROM lifts WHERE clone = ? AND until > ?",
+        _key(store, clone),
+        time.time(),
+    )
 
 
 def _key(store: Store, clone: Path) -> str:

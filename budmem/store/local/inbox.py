@@ -46,7 +46,9 @@ def put(store: Store, items: Iterable[Item], *, despite: Collection[Outcome] = (
         for item in items:
             known = db.execute("SELECT state FROM candidates WHERE id = ?", (item.id,)).fetchone()
             if not known or known[0] in ("waiting", *despite):
-                data = json.dumps({name: getattr(item, name) for name in _STORED} | {"fields": dict(item.fields)})
+                data = json.dumps(
+                    {name: getattr(item, name) for name in _STORED} | {"fields": dict(item.fields)}
+                )
                 db.execute("REPLACE INTO candidates VALUES (?, 'waiting', ?)", (item.id, data))
                 added.append(item)
     return added
@@ -55,13 +57,17 @@ def put(store: Store, items: Iterable[Item], *, despite: Collection[Outcome] = (
 def settle(store: Store, ids: Iterable[str], outcome: Outcome) -> None:
     """Record an answer for good, whether or not the candidate was waiting."""
     with _database(store) as db:
-        db.executemany("REPLACE INTO candidates VALUES (?, ?, NULL)", [(key, outcome) for key in ids])
+        db.executemany(
+            "REPLACE INTO candidates VALUES (?, ?, NULL)", [(key, outcome) for key in ids]
+        )
 
 
 def rows_of(store: Store, key: str) -> str:
     """A waiting candidate, as JSON that `put_back` takes."""
     with _database(store) as db:
-        rows = db.execute("SELECT id, data FROM candidates WHERE id = ? AND state = 'waiting'", (key,))
+        rows = db.execute(
+            "SELECT id, data FROM candidates WHERE id = ? AND state = 'waiting'", (key,)
+        )
         return json.dumps({"candidates": rows.fetchall()})
 
 
@@ -69,7 +75,9 @@ def put_back(store: Store, key: str, rows: str) -> None:
     """Take back the answer to a candidate. `rows` is what `rows_of` gave before it."""
     with _database(store) as db:
         db.execute("DELETE FROM candidates WHERE id = ? AND state != 'waiting'", (key,))
-        db.executemany("REPLACE INTO candidates VALUES (?, 'waiting', ?)", json.loads(rows)["candidates"])
+        db.executemany(
+            "REPLACE INTO candidates VALUES (?, 'waiting', ?)", json.loads(rows)["candidates"]
+        )
         db.execute("DELETE FROM saved_as WHERE id = ?", (key,))
 
 

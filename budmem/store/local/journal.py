@@ -24,7 +24,9 @@ def record(store: Store, kind: str, /, **details: object) -> None:
 
 def record_in(folder: Path, kind: str, /, **details: object) -> None:
     """Append a record. A log that cannot be written stops nothing."""
-    line = json.dumps({"time": datetime.now().astimezone().isoformat(timespec="seconds"), "kind": kind, **details})
+    line = json.dumps(
+        {"time": datetime.now().astimezone().isoformat(timespec="seconds"), "kind": kind, **details}
+    )
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         with (folder / _CURRENT).open("ab") as file:
@@ -49,7 +51,9 @@ def drop_texts(store: Store, ids: Set[str], is_theirs: Callable[[str], bool]) ->
         records = _records_in(path)
         for each in records:
             named = {each.get("id"), *each.get("ids", ())}
-            if not ids.isdisjoint(named) or any(is_theirs(str(each.get(key, ""))) for key in _WORDED):
+            if not ids.isdisjoint(named) or any(
+                is_theirs(str(each.get(key, ""))) for key in _WORDED
+            ):
                 for key in _WORDED:
                     each.pop(key, None)
         if path.exists():

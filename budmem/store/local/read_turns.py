@@ -56,7 +56,9 @@ class Ledger:
         self._db = db
 
     def bookmarks(self) -> dict[str, Bookmark]:
-        return {name: Bookmark(*rest) for name, *rest in self._db.execute("SELECT * FROM conversations")}
+        return {
+            name: Bookmark(*rest) for name, *rest in self._db.execute("SELECT * FROM conversations")
+        }
 
     def add(self, conversation: str, turns: Iterable[Listed]) -> None:
         """A turn that is listed again stays as far read as it was. A fork's copy of a turn that was read is read."""
@@ -69,12 +71,17 @@ class Ledger:
         self._db.commit()
 
     def move_bookmark(self, conversation: str, bookmark: Bookmark) -> None:
-        self._db.execute("REPLACE INTO conversations VALUES (?, ?, ?, ?, ?)", (conversation, *bookmark))
+        self._db.execute(
+            "REPLACE INTO conversations VALUES (?, ?, ?, ?, ?)", (conversation, *bookmark)
+        )
         self._db.commit()
 
     def start_over(self, conversation: str) -> None:
         """For a transcript that is gone or may have been written anew: `drop_lost` drops what is not listed again."""
-        self._db.execute("UPDATE turns SET start = ? WHERE conversation = ? AND NOT is_read", (_LOST, conversation))
+        self._db.execute(
+            "UPDATE turns SET start = ? WHERE conversation = ? AND NOT is_read",
+            (_LOST, conversation),
+        )
         self._db.execute("DELETE FROM conversations WHERE name = ?", (conversation,))
         self._db.commit()
 
@@ -87,7 +94,11 @@ class Ledger:
 
     def unread_starts(self) -> dict[str, int]:
         """For each conversation that has unread turns, the offset of the first."""
-        return dict(self._db.execute("SELECT conversation, min(start) FROM turns WHERE NOT is_read GROUP BY 1"))
+        return dict(
+            self._db.execute(
+                "SELECT conversation, min(start) FROM turns WHERE NOT is_read GROUP BY 1"
+            )
+        )
 
     def parts_read(self, key: str) -> int | None:
         """How many parts of an unread turn are done. None for any other turn."""
@@ -102,7 +113,11 @@ class Ledger:
 
     def unread_count(self) -> int:
         """Turns with the same words count once."""
-        return int(self._db.execute("SELECT count(DISTINCT words) FROM turns WHERE NOT is_read").fetchone()[0])
+        return int(
+            self._db.execute(
+                "SELECT count(DISTINCT words) FROM turns WHERE NOT is_read"
+            ).fetchone()[0]
+        )
 
     def open_batch(self, progress: Sequence[Progress]) -> str:
         """Return the batch's cursor. It covers no turn that is listed later, even one with the same words.

@@ -52,7 +52,9 @@ def _database(store: Store) -> AbstractContextManager[sqlite3.Connection]:
 
 def fetched_span(store: Store, repository: str) -> Span | None:
     with _database(store) as db:
-        row = db.execute("SELECT since, until FROM fetched WHERE repository = ?", (repository,)).fetchone()
+        row = db.execute(
+            "SELECT since, until FROM fetched WHERE repository = ?", (repository,)
+        ).fetchone()
     return Span(*row) if row else None
 
 
@@ -86,7 +88,9 @@ def new_cursor(store: Store, repository: str, comments: Sequence[Comment]) -> st
 def mark_read(store: Store, cursor: str, *, dry_run: bool) -> int | None:
     """Drop the texts of a batch, and return how many it had. None if the cursor is unknown."""
     with _database(store) as db:
-        batch = db.execute("SELECT repository, ids FROM batches WHERE cursor = ?", (cursor,)).fetchone()
+        batch = db.execute(
+            "SELECT repository, ids FROM batches WHERE cursor = ?", (cursor,)
+        ).fetchone()
         if batch is None:
             return None
         repository, ids = batch[0], json.loads(batch[1])

@@ -108,10 +108,17 @@ def _is_twin(store: Store, run: HookRun) -> bool:
     event = hashlib.sha256(run.payload).hexdigest()
     with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
         # Rows far in the future are left from before the clock was set back.
-        db.execute("DELETE FROM answered WHERE abs(time - ?) > ?", (run.started, 2 * _LONGEST_HOOK_SECONDS))
-        known = db.execute("SELECT callers, time FROM answered WHERE event = ?", (event,)).fetchone()
+        db.execute(
+            "DELETE FROM answered WHERE abs(time - ?) > ?", (run.started, 2 * _LONGEST_HOOK_SECONDS)
+        )
+        known = db.execute(
+            "SELECT callers, time FROM answered WHERE event = ?", (event,)
+        ).fetchone()
         if known and (run.caller not in known[0].split() or run.started < known[1]):
-            db.execute("UPDATE answered SET callers = callers || ' ' || ? WHERE event = ?", (run.caller, event))
+            db.execute(
+                "UPDATE answered SET callers = callers || ' ' || ? WHERE event = ?",
+                (run.caller, event),
+            )
             return True
     return False
 
@@ -125,10 +132,14 @@ def _mark_answered(store: Store, run: HookRun) -> None:
 def _mark_sent(agent: str) -> None:
     for folder, notes in _unsent_notes.items():
         with suppress(StoreError), state.database_in(folder, "sessions", _SCHEMA) as db:
-            db.executemany("REPLACE INTO told VALUES (?, ?, ?)", [(agent, note, time.time()) for note in notes])
+            db.executemany(
+                "REPLACE INTO told VALUES (?, ?, ?)", [(agent, note, time.time()) for note in notes]
+            )
     for folder, texts in _unsent_texts.items():
         with suppress(StoreError), state.database_in(folder, "sessions", _SCHEMA) as db:
-            db.executemany("DELETE FROM held WHERE agent = ? AND text = ?", [(agent, text) for text in texts])
+            db.executemany(
+                "DELETE FROM held WHERE agent = ? AND text = ?", [(agent, text) for text in texts]
+            )
 
 
 def untold(store: Store, agent: str, notes: Collection[str]) -> set[str]:
@@ -173,7 +184,9 @@ def start_afresh(store: Store, agent: str) -> None:
         db.execute("DELETE FROM told WHERE agent = ? OR time < ?", (agent, long_ago))
     _unsent_notes.pop(_clone_folder(store), None)
     with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
-        db.execute("DELETE FROM held WHERE agent = ? OR time < ?", (agent, time.time() - _HELD_SECONDS))
+        db.execute(
+            "DELETE FROM held WHERE agent = ? OR time < ?", (agent, time.time() - _HELD_SECONDS)
+        )
         db.execute("DELETE FROM transcripts WHERE time < ?", (long_ago,))
         db.execute("DELETE FROM turns WHERE time < ?", (long_ago,))
 
@@ -221,10 +234,14 @@ def bookmark(store: Store, transcript: str) -> tuple[int, str]:
     """The offset that a transcript was read to, and the mark of the bytes before it."""
     found = None
     with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
-        found = db.execute("SELECT offset, mark FROM transcripts WHERE path = ?", (transcript,)).fetchone()
+        found = db.execute(
+            "SELECT offset, mark FROM transcripts WHERE path = ?", (transcript,)
+        ).fetchone()
     return found or (0, "")
 
 
 def move_bookmark(store: Store, transcript: str, offset: int, mark: str) -> None:
     with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
-        db.execute("REPLACE INTO transcripts VALUES (?, ?, ?, ?)", (transcript, offset, mark, time.time()))
+        db.execute(
+            "REPLACE INTO transcripts VALUES (?, ?, ?, ?)", (transcript, offset, mark, time.time())
+        )

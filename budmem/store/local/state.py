@@ -24,7 +24,11 @@ class DamagedError(StoreError):
 def is_damage(error: Exception) -> bool:
     """Whether the file is at fault, and not the disk or a lock. Text that cannot be decoded comes with no code."""
     code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
-    return isinstance(error, FAILURES) and code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+    return isinstance(error, FAILURES) and code in (
+        sqlite3.SQLITE_CORRUPT,
+        sqlite3.SQLITE_NOTADB,
+        sqlite3.SQLITE_ERROR,
+    )
 
 
 def verify(store: Store, name: str) -> None:
@@ -47,12 +51,16 @@ def wipe(folder: Path, name: str, table: str, condition: str, values: Iterable[s
             db.execute("VACUUM")
 
 
-def database(store: Store, name: str, schema: str, *, timeout: float = 5) -> AbstractContextManager[sqlite3.Connection]:
+def database(
+    store: Store, name: str, schema: str, *, timeout: float = 5
+) -> AbstractContextManager[sqlite3.Connection]:
     return database_in(store.state_dir, name, schema, timeout=timeout)
 
 
 @contextmanager
-def database_in(folder: Path, name: str, schema: str, *, timeout: float = 5) -> Iterator[sqlite3.Connection]:
+def database_in(
+    folder: Path, name: str, schema: str, *, timeout: float = 5
+) -> Iterator[sqlite3.Connection]:
     """A connection that commits on leaving. `schema` creates what does not exist."""
     path = folder / f"{name}.sqlite"
     try:
@@ -61,6 +69,12 @@ def database_in(folder: Path, name: str, schema: str, *, timeout: float = 5) -> 
             db.executescript(schema)
             yield db
     except (OSError, *FAILURES) as error:
-        is_refused = os.path.isdir(folder) and not os.access(folder, os.W_OK)  # SQLite is only "unable to open" it
+        is_refused = os.path.isdir(folder) and not os.access(
+            folder, os.W_OK
+        )  # SQLite is only "unable to open" it
         cause = "its folder is read-only" if is_refused else error
-        raise (DamagedError(path) if is_damage(error) else StoreError(f"{path} cannot be used: {cause}.")) from None
+        raise (
+            DamagedError(path)
+            if is_damage(error)
+            else StoreError(f"{path} cannot be used: {cause}.")
+        ) from None

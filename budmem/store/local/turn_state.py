@@ -54,23 +54,35 @@ class Facts(NamedTuple):
         return Facts(self.conversation)
 
     def read(self, kind: Kind) -> dict[str, Any]:
-        rows = _run("SELECT name, value FROM facts WHERE conversation = ? AND agent = ? AND kind = ?", *self, kind)
+        rows = _run(
+            "SELECT name, value FROM facts WHERE conversation = ? AND agent = ? AND kind = ?",
+            *self,
+            kind,
+        )
         with suppress(ValueError, EOFError, TypeError):
             return {name: marshal.loads(value) for name, value in rows}
         return {}
 
     def names(self, kind: Kind) -> set[str]:
-        rows = _run("SELECT name FROM facts WHERE conversation = ? AND agent = ? AND kind = ?", *self, kind)
+        rows = _run(
+            "SELECT name FROM facts WHERE conversation = ? AND agent = ? AND kind = ?", *self, kind
+        )
         return {name for (name,) in rows}
 
     def names_of_other_agents(self, kind: Kind) -> set[str]:
-        rows = _run("SELECT name FROM facts WHERE conversation = ? AND agent != ? AND kind = ?", *self, kind)
+        rows = _run(
+            "SELECT name FROM facts WHERE conversation = ? AND agent != ? AND kind = ?", *self, kind
+        )
         return {name for (name,) in rows}
 
-    def write(self, kind: Kind, names: Iterable[str], value: Any = None, *, replace: bool = True) -> bool:
+    def write(
+        self, kind: Kind, names: Iterable[str], value: Any = None, *, replace: bool = True
+    ) -> bool:
         """Give each name a value that is made of built-in types. Say whether any was recorded."""
         rows = [(*self, kind, name, time.time(), marshal.dumps(value)) for name in names]
-        statement = f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO facts VALUES (?, ?, ?, ?, ?, ?)"
+        statement = (
+            f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO facts VALUES (?, ?, ?, ?, ?, ?)"
+        )
         with suppress(StoreError), _database() as db:
             return db.executemany(statement, rows).rowcount > 0
         return False
@@ -80,12 +92,22 @@ class Facts(NamedTuple):
 
     def drop_all(self) -> None:
         """Conversations long past are dropped on the way."""
-        _run("DELETE FROM facts WHERE conversation = ? AND agent = ? OR time < ?", *self, time.time() - _KEPT_SECONDS)
+        _run(
+            "DELETE FROM facts WHERE conversation = ? AND agent = ? OR time < ?",
+            *self,
+            time.time() - _KEPT_SECONDS,
+        )
 
 
 def wipe(ids: Iterable[str]) -> None:
     """Remove the undelivered texts that quote these entries."""
-    state.wipe(config.data_dir(), _NAME, "facts", "kind = 'undelivered' AND instr(value, CAST(? AS BLOB))", ids)
+    state.wipe(
+        config.data_dir(),
+        _NAME,
+        "facts",
+        "kind = 'undelivered' AND instr(value, CAST(? AS BLOB))",
+        ids,
+    )
 
 
 def _run(statement: str, *values: object) -> list[Any]:

@@ -84,7 +84,9 @@ def rewrite(store: Store, path: str, change: Callable[[str], str]) -> bool:
     numbers: list[int] = []
 
     def recorded(old: str) -> str:
-        _drop_changes(store, numbers)  # an editor saved meanwhile, so the attempt before was not written
+        _drop_changes(
+            store, numbers
+        )  # an editor saved meanwhile, so the attempt before was not written
         new = change(old)
         if new != old:
             before = old if os.path.lexists(store.root / path) else None
@@ -119,7 +121,14 @@ def record(store: Store, changes: Iterable[Change]) -> list[int]:
         return []
     head = (step_id or _new_id(), time.time(), os.fsencode(_working_folder(store)))
     rows = [
-        (*head, each.kind, os.fsencode(each.root), os.fsencode(each.path), _packed(each.before), _packed(each.after))
+        (
+            *head,
+            each.kind,
+            os.fsencode(each.root),
+            os.fsencode(each.path),
+            _packed(each.before),
+            _packed(each.after),
+        )
         for each in changes
     ]
     try:
@@ -136,13 +145,17 @@ def record(store: Store, changes: Iterable[Change]) -> list[int]:
 def _drop_old_steps(db: sqlite3.Connection, folder: bytes) -> None:
     db.execute("DELETE FROM changes WHERE time < ?", (time.time() - KEPT_DAYS * 24 * 3600,))
     newest = "SELECT step FROM changes WHERE folder = ?1 GROUP BY step ORDER BY max(number) DESC LIMIT ?2"
-    db.execute(f"DELETE FROM changes WHERE folder = ?1 AND step NOT IN ({newest})", (folder, MOST_STEPS))
+    db.execute(
+        f"DELETE FROM changes WHERE folder = ?1 AND step NOT IN ({newest})", (folder, MOST_STEPS)
+    )
 
 
 def _drop_changes(store: Store, numbers: list[int]) -> None:
     if numbers:
         with suppress(StoreError), _database(store) as db:
-            db.executemany("DELETE FROM changes WHERE number = ?", [(number,) for number in numbers])
+            db.executemany(
+                "DELETE FROM changes WHERE number = ?", [(number,) for number in numbers]
+            )
         numbers.clear()
 
 
@@ -190,7 +203,13 @@ def changes_of(store: Store, step_id: str) -> list[Change]:
         rows = db.execute(query, (step_id,)).fetchall()
     try:
         return [
-            Change(kind, Path(os.fsdecode(root)), os.fsdecode(path), before and _unpacked(before), _unpacked(after))
+            Change(
+                kind,
+                Path(os.fsdecode(root)),
+                os.fsdecode(path),
+                before and _unpacked(before),
+                _unpacked(after),
+            )
             for kind, root, path, before, after in rows
         ]
     except (zlib.error, TypeError, ValueError):

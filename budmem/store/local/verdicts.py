@@ -30,13 +30,21 @@ class Evidence(NamedTuple):
     is_path: bool = False
 
     @classmethod
-    def of_path(cls, path: str, successor: str | None = None, commit: str | None = None) -> "Evidence":
+    def of_path(
+        cls, path: str, successor: str | None = None, commit: str | None = None
+    ) -> "Evidence":
         words = f"{path} has moved to {successor}" if successor else f"{path} is gone"
         return cls(path, derived_id("path", path, successor or ""), words, commit, is_path=True)
 
     @property
     def sentence(self) -> str:
-        when = "" if self.commit is None else f" (commit {self.commit[:10]})" if self.commit else " (not committed yet)"
+        when = (
+            ""
+            if self.commit is None
+            else f" (commit {self.commit[:10]})"
+            if self.commit
+            else " (not committed yet)"
+        )
         return self.words + when
 
 
@@ -53,12 +61,17 @@ def read(store: Store, entries: Iterable[Entry]) -> dict[Entry, tuple[str, Verdi
     keys = {entry: _key(entry) for entry in entries}
     with suppress(StoreError, ValueError, TypeError), _database(store) as db:
         query = "SELECT * FROM verdicts WHERE key IN (SELECT value FROM json_each(?))"
-        rows = {key: (code, _load(text)) for key, code, text in db.execute(query, [json.dumps([*keys.values()])])}
+        rows = {
+            key: (code, _load(text))
+            for key, code, text in db.execute(query, [json.dumps([*keys.values()])])
+        }
         return {entry: rows[key] for entry, key in keys.items() if key in rows}
     return {}
 
 
-def write(store: Store, code: str, verdicts: Mapping[Entry, Verdict], *, are_all: bool = False) -> None:
+def write(
+    store: Store, code: str, verdicts: Mapping[Entry, Verdict], *, are_all: bool = False
+) -> None:
     with suppress(StoreError), _database(store) as db:
         if are_all:
             db.execute("DELETE FROM verdicts")
@@ -76,7 +89,10 @@ def give_up(store: Store, code: str, entries: int) -> None:
 def too_many(store: Store, code: str) -> float:
     """From how many entries on a hook need not try, for this state of the code."""
     with suppress(StoreError), _database(store) as db:
-        return min((row[0] for row in db.execute("SELECT entries FROM given_up WHERE code = ?", [code])), default=inf)
+        return min(
+            (row[0] for row in db.execute("SELECT entries FROM given_up WHERE code = ?", [code])),
+            default=inf,
+        )
     return inf
 
 
@@ -92,7 +108,9 @@ def _database(store: Store) -> Iterator[sqlite3.Connection]:
 
 
 def _key(entry: Entry) -> str:
-    return entry.id + derived_id(_VERSION, entry.wording, entry.date or "", confirmed_on(entry) or "", *entry.links)
+    return entry.id + derived_id(
+        _VERSION, entry.wording, entry.date or "", confirmed_on(entry) or "", *entry.links
+    )
 
 
 def _load(text: str) -> Verdict:

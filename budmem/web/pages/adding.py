@@ -54,13 +54,23 @@ def submit(visit: Visit, typed: Typed) -> Response:
                 return show(visit, typed, 409, replacing=old, result=result)
             return _finish(visit, target, result, result.entry)
     except GuardedError as error:
-        errors = {"by_user": "Only you can end a guard. Tick this box to go on."} if old else forms.errors_of(error)
+        errors = (
+            {"by_user": "Only you can end a guard. Tick this box to go on."}
+            if old
+            else forms.errors_of(error)
+        )
         return show(visit, _with_inheritance(visit, typed, old), 409, replacing=old, errors=errors)
     except UnknownEntryError as error:
         visit.values = {**visit.values, "candidate": ""}
         return show(visit, typed, 409, errors={"": f"{error} {KEPT}"})
     except (BudmemError, OSError) as error:
-        return show(visit, _with_inheritance(visit, typed, old), 422, replacing=old, errors=forms.errors_of(error))
+        return show(
+            visit,
+            _with_inheritance(visit, typed, old),
+            422,
+            replacing=old,
+            errors=forms.errors_of(error),
+        )
 
 
 def _with_inheritance(visit: Visit, typed: Typed, old: Entry | None) -> Typed:
@@ -69,7 +79,9 @@ def _with_inheritance(visit: Visit, typed: Typed, old: Entry | None) -> Typed:
         return typed
     inherited = forms.of_entry(old)
     untouched = {"", str(DEFAULT_IMPORTANCE)}
-    return typed | {name: inherited[name] for name in _TAKEN_OVER if typed[name].strip() in untouched}
+    return typed | {
+        name: inherited[name] for name in _TAKEN_OVER if typed[name].strip() in untouched
+    }
 
 
 def _ask_first(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) -> AddResult | None:
@@ -92,10 +104,14 @@ def _question(visit: Visit, target: Corpus, typed: Typed, result: AddResult) -> 
 
 
 def _add(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) -> AddResult:
-    fields = forms.to_fields(typed, [name for name in forms.NAMES if name != "text" and typed[name].strip()])
+    fields = forms.to_fields(
+        typed, [name for name in forms.NAMES if name != "text" and typed[name].strip()]
+    )
     if visit["replaces"]:  # the form showed the old entry's lists, so one that is empty was emptied
         fields = {name: () for name in _TAKEN_OVER if forms.is_list(name)} | fields
-    elif fields.get("importance") == DEFAULT_IMPORTANCE:  # nobody chose it, so it must not replace an entry's own
+    elif (
+        fields.get("importance") == DEFAULT_IMPORTANCE
+    ):  # nobody chose it, so it must not replace an entry's own
         del fields["importance"]
     answer: dict[str, Any] = {
         "force": bool(visit["force"]),
@@ -114,7 +130,9 @@ def _add(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) -> AddRe
     if isinstance(outcome.result, BudmemError):
         raise outcome.result
     if wording and outcome.result.entry:
-        return replace(outcome.result, entry=edit(target, outcome.result.entry.id, {"text": wording}))
+        return replace(
+            outcome.result, entry=edit(target, outcome.result.entry.id, {"text": wording})
+        )
     return outcome.result
 
 
@@ -128,7 +146,9 @@ def _finish(visit: Visit, target: Corpus, result: AddResult, entry: Entry) -> Re
     if target is not visit.corpus and not store_of(entry):
         entry = replace(entry, store=visit["store"])
     place = "your personal store" if entry.is_personal else file_of(entry)
-    verb = {"added": "Added to", "merged": "Merged into an entry in"}.get(result.status, "Already saved in")
+    verb = {"added": "Added to", "merged": "Merged into an entry in"}.get(
+        result.status, "Already saved in"
+    )
     if result.status == "duplicate" and result.restored:
         verb = "Restored the retired entry in"
     if visit["back"]:

@@ -43,7 +43,11 @@ def save(visit: Visit) -> Response:
         unread = Entry(id=visit["id"], title="", text="")
         return show(visit, typed, 422, editing=unread, seen=seen, errors=forms.errors_of(error))
     stored, logged = forms.of_entry(entry), _log_wording(visit, entry)
-    mine = [name for name in forms.changed(typed, seen) if name in visit.values and typed[name] != stored[name]]
+    mine = [
+        name
+        for name in forms.changed(typed, seen)
+        if name in visit.values and typed[name] != stored[name]
+    ]
     theirs = forms.changed(stored, seen)
     if visit["keep_both"]:
         # The button names the fields that clashed. Only a list can hold both, so the others are asked about again.
@@ -52,17 +56,32 @@ def save(visit: Visit) -> Response:
                 typed[name] = forms.united(name, stored[name], typed[name])
             else:
                 theirs.append(name)
-    clashes = [Clash(name, file_of(entry), stored[name], typed[name]) for name in mine if name in theirs]
+    clashes = [
+        Clash(name, file_of(entry), stored[name], typed[name]) for name in mine if name in theirs
+    ]
     # A new text is written with the title, so it replaces both of them in the log.
-    overwritten = [name for name in logged if (name in mine or "text" in mine) and logged[name] != typed[name]]
+    overwritten = [
+        name for name in logged if (name in mine or "text" in mine) and logged[name] != typed[name]
+    ]
     if overwritten and visit["seen_log"] != _digest(logged):
         log = file_of(replace(entry, path=entry.log_path or ""))
         clashes += [Clash(name, log, logged[name], typed[name]) for name in overwritten]
-        visit.values = {**visit.values, "seen_log": _digest(logged)}  # the form carries it, as it has now shown them
+        visit.values = {
+            **visit.values,
+            "seen_log": _digest(logged),
+        }  # the form carries it, as it has now shown them
     if clashes:
         joined = stored | {name: typed[name] for name in mine}
         lists = [clash.name for clash in clashes if forms.is_list(clash.name)]
-        return show(visit, joined, 409, editing=entry, seen=forms.digests(stored), clashes=clashes, lists=lists)
+        return show(
+            visit,
+            joined,
+            409,
+            editing=entry,
+            seen=forms.digests(stored),
+            clashes=clashes,
+            lists=lists,
+        )
     if not mine:
         return visit.redirect(way_back(visit, entry), "Nothing was changed.", "note")
     try:
@@ -80,7 +99,9 @@ def _log_wording(visit: Visit, entry: Entry) -> Typed:
     if copy is None:
         return {}
     stored, logged = forms.of_entry(entry), forms.of_entry(copy)
-    return {name: logged[name] for name in ("text", "title") if logged[name] not in ("", stored[name])}
+    return {
+        name: logged[name] for name in ("text", "title") if logged[name] not in ("", stored[name])
+    }
 
 
 def _digest(logged: Typed) -> str:

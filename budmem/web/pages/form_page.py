@@ -25,9 +25,15 @@ def show(visit: Visit, typed: Typed, status: int = 200, **context: Any) -> Respo
     services, categories, stores = list[str](), list[str](), [visit["store"] or "project"]
     with suppress(BudmemError, OSError):
         names = facets(visit.corpus)
-        services, categories, stores = [*names.services], [*names.categories], [*destinations(visit.corpus)]
+        services, categories, stores = (
+            [*names.services],
+            [*names.categories],
+            [*destinations(visit.corpus)],
+        )
     defaults: dict[str, Any] = {
-        "typed": {name: escape(text) for name, text in typed.items()},  # to the letter, controls too
+        "typed": {
+            name: escape(text) for name, text in typed.items()
+        },  # to the letter, controls too
         "carried": {name: visit[name] for name in _CARRIED if visit[name]},
         "store": visit["store"],
         "stores": stores,

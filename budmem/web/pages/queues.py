@@ -31,19 +31,25 @@ def attention(visit: Visit) -> Response:
     }
     looking = any(each.job for each in surveys.values())
     advice = file_warnings(visit) + status.advice(corpus)
-    return HTMLResponse(render("attention.html", links=visit.links, counts=counts, advice=advice, looking=looking))
+    return HTMLResponse(
+        render("attention.html", links=visit.links, counts=counts, advice=advice, looking=looking)
+    )
 
 
 def file_warnings(visit: Visit) -> list[str]:
     """They stand until somebody mends the file, so they are taken from the passing notices."""
-    found = [warning for each in visit.corpus.stores for warning in each.index.warnings] + visit.corpus.problems
+    found = [
+        warning for each in visit.corpus.stores for warning in each.index.warnings
+    ] + visit.corpus.problems
     visit.said[:] = [message for message in visit.said if message not in found]
     return found
 
 
 def candidates(visit: Visit) -> Response:
     waiting = inbox.waiting(visit.corpus)
-    items = [(item, inbox.needs_audience(item, visit.corpus), inbox.is_repeat(item)) for item in waiting]
+    items = [
+        (item, inbox.needs_audience(item, visit.corpus), inbox.is_repeat(item)) for item in waiting
+    ]
     return visit.page("inbox.html", queue="inbox", kind="", **_part(visit, items))
 
 
@@ -57,7 +63,9 @@ def answer_candidate(visit: Visit) -> Response:
         inbox.decline(visit.corpus, [item])
         return visit.redirect(back, f"Declined: {shorten(item.text, 110)}")
     if inbox.is_repeat(item):
-        return visit.redirect(back, " ".join(each.describe() for each in inbox.accept_repeats(visit.corpus, [item])))
+        return visit.redirect(
+            back, " ".join(each.describe() for each in inbox.accept_repeats(visit.corpus, [item]))
+        )
     return adding.submit(visit, form.of_fields({**item.fields, "text": item.text}))
 
 
@@ -67,9 +75,17 @@ def findings(visit: Visit) -> Response:
     kinds = Counter(case.finding.kind for case in cases)
     kind = visit["kind"] * (visit["kind"] in kinds)
     part = _part(visit, [case for case in cases if kind in ("", case.finding.kind)])
-    part["items"] = [(case, review_actions.answers_for(case), form.seal(*case.entries)) for case in part["items"]]
+    part["items"] = [
+        (case, review_actions.answers_for(case), form.seal(*case.entries)) for case in part["items"]
+    ]
     return visit.page(
-        "findings.html", queue=visit["queue"], found=found, is_link=is_link, kinds=kinds, kind=kind, **part
+        "findings.html",
+        queue=visit["queue"],
+        found=found,
+        is_link=is_link,
+        kinds=kinds,
+        kind=kind,
+        **part,
     )
 
 
@@ -79,7 +95,11 @@ def answer_finding(visit: Visit) -> Response:
     if visit["answer"] == "look":
         survey.forget()
         return visit.redirect(back)
-    shown = [case for case in (survey.found.cases if survey.found else ()) if case.finding.id == visit["finding"]]
+    shown = [
+        case
+        for case in (survey.found.cases if survey.found else ())
+        if case.finding.id == visit["finding"]
+    ]
     if not (cases := review_actions.still_open(corpus, shown)):
         return visit.redirect(back, _SETTLED, "note")
     if visit["seen"] != form.seal(*cases[0].entries):
@@ -92,10 +112,18 @@ def answer_finding(visit: Visit) -> Response:
     done = "Dropped the link" if _clears_path(visit) else DONE[visit["answer"]]
     if visit["answer"] == "fix" and not cases[0].link:
         is_detached = cases[0].finding.kind == "detached"
-        done = "Gave the cues and guards to the rule" if is_detached else "Made MEMORY.md and the log agree"
+        done = (
+            "Gave the cues and guards to the rule"
+            if is_detached
+            else "Made MEMORY.md and the log agree"
+        )
     if entries[1:] and visit["answer"] in ("retire", "supersede"):
         done = f"{done.split()[0]} the rest, and kept"
-    return visit.redirect(back, f"{done}:", entry=entries[0]) if entries else visit.redirect(back, f"{done}.")
+    return (
+        visit.redirect(back, f"{done}:", entry=entries[0])
+        if entries
+        else visit.redirect(back, f"{done}.")
+    )
 
 
 def _apply(visit: Visit, case: Case) -> Case:
@@ -107,12 +135,16 @@ def _apply(visit: Visit, case: Case) -> Case:
         _refuse_if_only_rule_files(case.entries[1:])
     if case.link and _clears_path(visit):
         if not is_link(case.link.entry, case.link.path):
-            raise InvalidInputError("The path is in the text, and is no link. Type a new path, or edit the entry.")
+            raise InvalidInputError(
+                "The path is in the text, and is no link. Type a new path, or edit the entry."
+            )
         case = replace(case, link=replace(case.link, successor=None))
     to = visit["to"].strip()
     if to and case.link:
         to = str(visit.corpus.store.base / to)
-    review_actions.apply(visit.corpus, answer, case, to=to or None, wording=visit["wording"].strip() or None)
+    review_actions.apply(
+        visit.corpus, answer, case, to=to or None, wording=visit["wording"].strip() or None
+    )
     return case
 
 
@@ -139,4 +171,10 @@ def _part(visit: Visit, items: Sequence[object]) -> dict[str, Any]:
     """The page that has the item `at`, which gets the focus. After an answer, the next one has that place."""
     at = max(0, min(visit.number("at"), len(items) - 1))
     first = at - at % _PAGE
-    return {"items": items[first : first + _PAGE], "first": first, "at": at, "total": len(items), "size": _PAGE}
+    return {
+        "items": items[first : first + _PAGE],
+        "first": first,
+        "at": at,
+        "total": len(items),
+        "size": _PAGE,
+    }

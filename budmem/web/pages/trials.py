@@ -10,13 +10,20 @@ from budmem.guards import wording
 from budmem.operations import trials
 from budmem.web.session import Visit
 
-_INPUTS = {"prompt": ("prompt",), "file": ("path", "text"), "command": ("command", "folder"), "start": ()}
+_INPUTS = {
+    "prompt": ("prompt",),
+    "file": ("path", "text"),
+    "command": ("command", "folder"),
+    "start": (),
+}
 
 
 def trial(visit: Visit) -> Response:
     given = (mode for mode, names in _INPUTS.items() if any(visit[name] for name in names))
     mode = visit["mode"] if visit["mode"] in _INPUTS else next(given, "prompt")
-    shown: dict[str, Any] = dict.fromkeys(("notes", "scored", "reasons", "judgement")) | {"errors": {}}
+    shown: dict[str, Any] = dict.fromkeys(("notes", "scored", "reasons", "judgement")) | {
+        "errors": {}
+    }
     shown["why_raised"] = wording.raised
     try:
         with visit.corpus.screening():
@@ -27,7 +34,9 @@ def trial(visit: Visit) -> Response:
         shown |= {"denial": denial(visit.corpus.store.root, breaches), "matched": wording.matched}
     config = visit.corpus.store.config
     off = [name for name in ("hooks", "guards") if not getattr(config, name)]
-    return visit.page("try.html", 400 if shown["errors"] else 200, mode=mode, typed=visit, off=off, **shown)
+    return visit.page(
+        "try.html", 400 if shown["errors"] else 200, mode=mode, typed=visit, off=off, **shown
+    )
 
 
 def _result(visit: Visit, mode: str) -> dict[str, Any]:
@@ -41,5 +50,9 @@ def _result(visit: Visit, mode: str) -> dict[str, Any]:
         return {"notes": notes, "scored": scored}
     if mode == "file":
         notes, reasons = trials.try_file(corpus, visit["path"])
-        return {"notes": notes, "reasons": reasons, "judgement": trials.try_edit(corpus, visit["path"], visit["text"])}
+        return {
+            "notes": notes,
+            "reasons": reasons,
+            "judgement": trials.try_edit(corpus, visit["path"], visit["text"]),
+        }
     return {"judgement": trials.try_command(corpus, visit["command"], visit["folder"])}

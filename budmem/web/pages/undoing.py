@@ -29,9 +29,15 @@ def take_back(visit: Visit) -> Response:
 def _way_back(visit: Visit) -> str:
     """The page that had the notice, unless that is of an entry which is gone now."""
     address = visit["address"]
-    if not address.startswith("/") or address.startswith(("//", "/\\")) or not address.isprintable():
+    if (
+        not address.startswith("/")
+        or address.startswith(("//", "/\\"))
+        or not address.isprintable()
+    ):
         return visit.links.entries()
     path = unquote(urlsplit(address).path)
-    if path.startswith("/entries/") and not lookup.with_prefix(visit.corpus, path.removeprefix("/entries/")):
+    if path.startswith("/entries/") and not lookup.with_prefix(
+        visit.corpus, path.removeprefix("/entries/")
+    ):
         return visit.links.entries()
     return address
