@@ -1,8 +1,10 @@
-"""Annotate every rule of a repository at an old commit, and see where the annotations are at a later one.
+"""Annotate every rule of a repository at an old commit, and see where the annotations are at a
+later one.
 
 python benchmarks/annotations.py CLONE OLD_COMMIT NEW_COMMIT
 
-It prints each annotation whose rule did not stay word for word, to be judged by reading, and then the counts.
+It prints each annotation whose rule did not stay word for word, to be judged by reading, and then
+the counts.
 """
 
 import sys

@@ -1,9 +1,12 @@
-"""Try real shell commands on command guards, and print each denial for reading. No command is run.
+"""Try real shell commands on command guards, and print each denial for reading.
+
+No command is run.
 
     python benchmarks/commands.py GUARDS.jsonl COMMANDS [--except EARLIER]
 
-COMMANDS has one on each line. A guard's patterns are under `forbid_commands`, or under `commands` in its `guard`.
-EARLIER is what this printed with another release's Python. Only the denials that it lacks are then printed.
+COMMANDS has one on each line. A guard's patterns are under `forbid_commands`, or under `commands`
+in its `guard`. EARLIER is what this printed with another release's Python. Only the denials that it
+lacks are then printed.
 """
 
 import argparse

@@ -2,9 +2,9 @@
 
     python benchmarks/contradictions.py GIT_DIR... [--commits 200]
 
-Each commit is checked twice: with the rule files shared where they stand, and with a store that holds
-imported copies of the rules as they were up to 25 commits earlier. Every contradiction is printed,
-for a reader to judge.
+Each commit is checked twice: with the rule files shared where they stand, and with a store that
+holds imported copies of the rules as they were up to 25 commits earlier. Every contradiction is
+printed, for a reader to judge.
 """
 
 import argparse
@@ -135,7 +135,8 @@ def main() -> None:
                         replay(source, commits[start : start + COMMITS_PER_IMPORT], copies=copies)
                     )
                 print(
-                    f"{source}, {'with copies' if copies else 'in place'}: {totals['commits']} commits,"
+                    f"{source}, {'with copies' if copies else 'in place'}: "
+                    f"{totals['commits']} commits,"
                     f" {totals['failing']} with a contradiction, {totals['related']} related pairs",
                     flush=True,
                 )

@@ -3,11 +3,12 @@
     python benchmarks/conversations.py SET... [--client NAME]
     python benchmarks/conversations.py SET --write-to FOLDER
 
-A set is a folder. Its `turns.jsonl` has each turn's `conversation`, `text`, `previous` (the agent's last words) and
-`label`, in order. Its `learnings.jsonl` has the `text` and `source` file of each rule that the project had.
+A set is a folder. Its `turns.jsonl` has each turn's `conversation`, `text`, `previous` (the agent's
+last words) and `label`, in order. Its `learnings.jsonl` has the `text` and `source` file of each
+rule that the project had.
 
-With --write-to, nothing is measured. FOLDER gets a project with the rules in its rule files, the transcripts without
-their labels, and `env.sh`, which points budmem at them.
+With --write-to, nothing is measured. FOLDER gets a project with the rules in its rule files, the
+transcripts without their labels, and `env.sh`, which points budmem at them.
 """
 
 import argparse

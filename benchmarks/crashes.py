@@ -1,11 +1,13 @@
-"""Kill writers of one store at random, and check that nothing acknowledged is lost and nothing stands twice.
+"""Kill writers of one store at random, and check that nothing acknowledged is lost and nothing
+stands twice.
 
     python benchmarks/crashes.py [--writers 64] [--kills 10000] [--model]
 
-A quarter of the writers each use the command line, the prompt hook, an MCP server and the page. They add entries, and
-the first and third also promote them. The first also undo the store's last write, whoever made it. A write that got no
-answer is made again, as its user would. Each process is forked with budmem loaded, so that kills fall on its work and
-not on its imports. Needs Linux, to see who has the lock.
+A quarter of the writers each use the command line, the prompt hook, an MCP server and the page.
+They add entries, and the first and third also promote them. The first also undo the store's last
+write, whoever made it. A write that got no answer is made again, as its user would. Each process is
+forked with budmem loaded, so that kills fall on its work and not on its imports. Needs Linux, to
+see who has the lock.
 """
 
 import argparse
@@ -37,7 +39,8 @@ from budmem.store.local import undo_log
 
 KILLS_PER_STORE = 500
 MEAN_PAUSE = 0.05  # seconds between kills
-AIMED = 0.3  # the share of kills that look for the holder of the store's lock; the others mostly meet a waiter
+# The share of kills that look for the holder of the store's lock; the others mostly meet a waiter.
+AIMED = 0.3
 UNDOING = 0.5  # the share of the command line's writes that are followed by an undo
 FORKS = multiprocessing.get_context("fork")
 
@@ -89,9 +92,8 @@ class Writer:
         try:
             entry_id = self.undo() if verb == "undo" else write(verb, subject)
         except RefusedError:
-            if (
-                verb == "add"
-            ):  # an undo is refused if its entry has changed, and a promotion if its entry was undone
+            # An undo is refused if its entry has changed, and a promotion if its entry was undone.
+            if verb == "add":
                 raise
             self.note(f"refused {verb}", subject, front, subject)
             return None
@@ -103,7 +105,9 @@ class Writer:
         return None
 
     def undo(self) -> str:
-        """Say which write is to go before it does, since a kill may fall between the undo and its answer."""
+        """Say which write is to go before it does, since a kill may fall between the undo and its
+        answer.
+        """
         if not self.undoing:
             write = self.once("undo", "--dry-run", "--json")["undone"]
             self.undoing = (
@@ -122,7 +126,10 @@ class Writer:
 
     @contextmanager
     def process(self, *arguments: str, serves: bool = False) -> Iterator[tuple[TextIO, TextIO]]:
-        """Its standard input and output. Whatever fails because it was killed becomes a KilledError."""
+        """Its standard input and output.
+
+        Whatever fails because it was killed becomes a KilledError.
+        """
         (their_in, our_in), (our_out, their_out) = os.pipe(), os.pipe()
         if not (pid := os.fork()):
             self._become(arguments, their_in, their_out, ours=(our_in, our_out))
@@ -157,7 +164,8 @@ class Writer:
             )
             for number, descriptor in enumerate((stdin, stdout, errors)):
                 os.dup2(descriptor, number)
-            sys.stdin, sys.stdout, sys.stderr = open(0), open(1, "w"), open(2, "w", buffering=1)  # noqa: SIM115
+            sys.stdin, sys.stdout = open(0), open(1, "w")  # noqa: SIM115
+            sys.stderr = open(2, "w", buffering=1)  # noqa: SIM115
             sys.argv[1:] = arguments
             budmem_main()
         except Exception:

@@ -2,7 +2,8 @@
 
     python benchmarks/history.py RULES.txt
 
-The transcripts are Claude Code's, of 10 MB each. Of ten records, one is the user's, and a tenth of those are learnings.
+The transcripts are Claude Code's, of 10 MB each. Of ten records, one is the user's, and a tenth of
+those are learnings.
 """
 
 import json
@@ -96,7 +97,8 @@ def speed(rules: list[str]) -> None:
                 timed([BUDMEM, "flush", "--history"], project) for _ in range(2)
             )
             print(
-                f"| {megabytes:,} | {first / unit:,.0f} | {peak:.0f} | {again / unit:,.0f} | {start / unit:.0f} |"
+                f"| {megabytes:,} | {first / unit:,.0f} | {peak:.0f} "
+                f"| {again / unit:,.0f} | {start / unit:.0f} |"
             )
 
 

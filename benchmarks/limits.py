@@ -2,8 +2,8 @@
 
     python benchmarks/limits.py [--only cue]
 
-Times are multiples of `python -c pass` in the same run. The exit status is 1 if a run breaks a cap or ends wrongly.
-Needs Linux, for its cap on memory.
+Times are multiples of `python -c pass` in the same run. The exit status is 1 if a run breaks a cap
+or ends wrongly. Needs Linux, for its cap on memory.
 """
 
 import argparse
@@ -44,7 +44,8 @@ from budmem.writing import drafts
 SECONDS, REFUSAL_SECONDS, MEGABYTES = 300, 5, 2048
 MOST_GROWTH = 15  # in time, for ten times the input
 
-# A child's peak memory starts from its parent's, so a small process stands between this one and budmem.
+# A child's peak memory starts from its parent's, so a small process stands between this one and
+# budmem.
 # RLIMIT_AS would count the address space that threads reserve and never use.
 LAUNCHER = f"""
 import os, resource, signal, sys, time
@@ -55,13 +56,17 @@ if not (pid := os.fork()):
     os.execv(sys.executable, [sys.executable, *sys.argv[1:]])
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
 _, ending, usage = os.wait4(pid, 0)
-print(f"\\n{{os.waitstatus_to_exitcode(ending)}} {{time.perf_counter() - started}} {{usage.ru_maxrss >> 10}}")
+status, seconds = os.waitstatus_to_exitcode(ending), time.perf_counter() - started
+print(f"\\n{{status}} {{seconds}} {{usage.ru_maxrss >> 10}}")
 """
 WORDS = sorted(
     set(re.findall(r"\b[a-z]{3,9}\b", (Path(__file__).parents[1] / "README.md").read_text("utf-8")))
 )
 LOG = "memory/2025-01-01.md"
-GUARDS = "- Never pip or print <!-- id:guarding; Forbid command: `pip install`; Forbid text: `print\\(` -->\n"
+GUARDS = (
+    "- Never pip or print <!-- id:guarding; Forbid "
+    "command: `pip install`; Forbid text: `print\\(` -->\n"
+)
 SAID = "No, always use structlog for logging."
 
 
@@ -161,7 +166,8 @@ def conversation(size: int) -> str:
 
 
 def exported(size: int) -> Run:
-    text = f'{{"messages": [{",".join([turn(SAID), *conversation(size * 98 // 100).splitlines()[1::2]])}]}}'
+    messages = [turn(SAID), *conversation(size * 98 // 100).splitlines()[1::2]]
+    text = f'{{"messages": [{",".join(messages)}]}}'
     return Run(["flush", "--dry-run", "--transcript", "a.json"], files={"a.json": text.ljust(size)})
 
 
@@ -176,6 +182,11 @@ def cues(entries: int, size: int = 0) -> Run:
 
 
 def limits() -> Iterator[Limit]:
+    yield from limits_of_fields()
+    yield from limits_of_inputs()
+
+
+def limits_of_fields() -> Iterator[Limit]:
     yield Limit("An entry's text", entry.MAX_TEXT_BYTES, lambda n: Run(["add", "-"], filled(n)))
     for flag, size in {
         "--title": entry.MAX_TITLE,
@@ -194,8 +205,13 @@ def limits() -> Iterator[Limit]:
             f"Patterns of {flag}", entry.MAX_LIST, several(flag, "tool{}", patterns.MAX_LENGTH)
         )
 
+
+def limits_of_inputs() -> Iterator[Limit]:
     def field(n):
-        return f"## [10:00] A\n**Category**: pattern\n**Forbid command**: {filled(n, '{},')}\n\n> {SAID}\n"
+        return (
+            "## [10:00] A\n**Category**: pattern\n"
+            f"**Forbid command**: {filled(n, '{},')}\n\n> {SAID}\n"
+        )
 
     yield Limit(
         "Patterns in a file",
@@ -469,7 +485,8 @@ def main() -> None:
             report(limit.name, limit.size, [at, past], found, "right")
 
         print(
-            "\n| Input | Usual size | At it | MB | At ten times | MB | Growth |\n|---|---|---|---|---|---|---|"
+            "\n| Input | Usual size | At it | MB | At ten times "
+            "| MB | Growth |\n|---|---|---|---|---|---|---|"
         )
         stores: dict[int, Path] = {}
         for name, size, run in (case for case in growths() if chosen(case[0])):

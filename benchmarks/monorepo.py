@@ -1,8 +1,10 @@
-"""Time the hooks in a repository of 50,000 files, with one store and with 50 more, in multiples of `python -c pass`.
+"""Time the hooks in a repository of 50,000 files, with one store and with 50 more, in multiples of
+`python -c pass`.
 
     python benchmarks/monorepo.py RULES.txt
 
-The two repositories differ only in the packages' stores. Their runs alternate, so that both meet the same load.
+The two repositories differ only in the packages' stores. Their runs alternate, so that both meet
+the same load.
 """
 
 import json
@@ -99,7 +101,8 @@ def main() -> None:
                 ]
                 unit, one, many = map(statistics.median, zip(*samples, strict=True))
                 print(
-                    f"| {name} | {place} | {one / unit:.1f} | {many / unit:.1f} | {(many - one) / unit:.1f} |"
+                    f"| {name} | {place} | {one / unit:.1f} | "
+                    f"{many / unit:.1f} | {(many - one) / unit:.1f} |"
                 )
 
 

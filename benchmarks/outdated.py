@@ -2,9 +2,9 @@
 
     python benchmarks/outdated.py REPOSITORY FACTS.jsonl [--show]
 
-Each fact has a `text`, the tag `at` which it was true, and a `label` for the repository's HEAD: outdated or true.
-Facts that have a `cause` are also counted by it.
-The repository is cloned, not changed. Its tags must be on different days.
+Each fact has a `text`, the tag `at` which it was true, and a `label` for the repository's HEAD:
+outdated or true. Facts that have a `cause` are also counted by it. The repository is cloned, not
+changed. Its tags must be on different days.
 """
 
 import argparse
@@ -52,7 +52,8 @@ def main() -> None:
             groups[label].append(stores.id_of(fact["text"]) in flagged)
     for label, outcomes in sorted(groups.items()):
         print(
-            f"{label} facts flagged: {sum(outcomes)} of {len(outcomes)}, {sum(outcomes) / len(outcomes):.2f}"
+            f"{label} facts flagged: {sum(outcomes)} of "
+            f"{len(outcomes)}, {sum(outcomes) / len(outcomes):.2f}"
         )
 
 

@@ -2,7 +2,8 @@
 
     python benchmarks/quality.py DATA [--filler RULES.txt] [--only MEASURE]... [--json]
 
-DATA is a team's folder of .jsonl files (data_sets.py has their fields), a LoCoMo .json file or an STS-B .csv file.
+DATA is a team's folder of .jsonl files (data_sets.py has their fields), a LoCoMo .json file or an
+STS-B .csv file.
 """
 
 import argparse
@@ -39,7 +40,10 @@ MEASURES: dict[str, Measure] = {}
 
 
 def measure(function: Measure) -> Measure:
-    """A measure's parameters name the parts of a data set that it needs. It runs on any set that has them all."""
+    """A measure's parameters name the parts of a data set that it needs.
+
+    It runs on any set that has them all.
+    """
     MEASURES[function.__name__] = function
     return function
 
@@ -253,7 +257,10 @@ def locomo(conversations: list[Conversation]) -> Iterator[Figure]:
 
 @measure
 def stsb(pairs: list[tuple[str, str, float]]) -> Iterator[Figure]:
-    """The first sentences are one store. A pair is called a duplicate if its first stops its second, as no conflict."""
+    """The first sentences are one store.
+
+    A pair is called a duplicate if its first stops its second, as no conflict.
+    """
     with stores.of_learnings(stores.unlabelled(first for first, _, _ in pairs)) as memory:
         relations = [
             stopped_by(memory.add(second, dry_run=True)).get(id_of(first))
@@ -285,7 +292,10 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("data", type=Path, metavar="DATA")
-    filling = f"One rule a line. The first of them fill recall's store up to {RECALL_STORE_SIZE:,} entries."
+    filling = (
+        "One rule a line. The first of them fill recall's "
+        f"store up to {RECALL_STORE_SIZE:,} entries."
+    )
     parser.add_argument("--filler", type=Path, metavar="RULES.txt", help=filling)
     parser.add_argument(
         "--only",

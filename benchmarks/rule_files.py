@@ -1,10 +1,12 @@
-"""Adopt budmem in a real repository, replay 30 later commits as conversations, and measure what the hooks give.
+"""Adopt budmem in a real repository, replay 30 later commits as conversations, and measure what the
+hooks give.
 
     python benchmarks/rule_files.py GIT_DIR [--client NAME]... [--budmem EXECUTABLE]
 
-It starts from the commit five months before the newest, and runs `init`, `import --rules` and `install` there. The
-next 30 commits are then one conversation each: a start, the commit's subject as the prompt, and a read of each file
-that the commit changes. Each conversation sees the files of the commit's parent. GIT_DIR is only read.
+It starts from the commit five months before the newest, and runs `init`, `import --rules` and
+`install` there. The next 30 commits are then one conversation each: a start, the commit's subject
+as the prompt, and a read of each file that the commit changes. Each conversation sees the files of
+the commit's parent. GIT_DIR is only read.
 """
 
 import argparse
@@ -65,7 +67,7 @@ def check_out(work: Path, commit: str) -> None:
 
 
 def loaded_files(client: str, work: Path, paths: list[str]) -> list[Path]:
-    """The rule files that a client has loaded after reading some paths, worked out without budmem."""
+    """The rule files that a client has after reading some paths, worked out without budmem."""
     folders = {
         work,
         *(
@@ -180,7 +182,8 @@ def replay(source: Path, budmem: str, clients: list[str], work: Path) -> None:
             {name: sum(found[name]) for name in ("notes", "loaded", "twice")},
         )
         print(
-            f"{client}: median {statistics.median(sizes):,.0f} characters, and at most {max(sizes):,}"
+            f"{client}: median {statistics.median(sizes):,.0f} "
+            f"characters, and at most {max(sizes):,}"
         )
         print(
             "  of {notes:,} notes, {loaded:,} were loaded already and {twice:,} came twice".format(

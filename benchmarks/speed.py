@@ -1,8 +1,10 @@
 """Time whole budmem processes, as multiples of `python -c pass` in the same run.
 
-    python benchmarks/speed.py RULES.txt [--entries 10000] [--cues 4] [--guards 200] [--only search] [--keep FOLDER]
+    python benchmarks/speed.py RULES.txt [--entries 10000] [--cues 4] [--guards 200]
+        [--only search] [--keep FOLDER]
 
-RULES.txt has one engineering rule a line, from which the store is built. Needs a POSIX system, for peak memory.
+RULES.txt has one engineering rule a line, from which the store is built.
+Needs a POSIX system, for peak memory.
 """
 
 import argparse
@@ -27,7 +29,10 @@ QUERIES = [
     "database migration rollback",
     "avoid re-rendering a component",
 ]
-TASK = "Add a retry to the upload client. Then make the settings page load faster. Also write tests for the parser."
+TASK = (
+    "Add a retry to the upload client. Then make the settings page load faster."
+    " Also write tests for the parser."
+)
 PARTS = ["api/**/*.py", "web/**/*.{ts,tsx}", "ledger/**/*.go", "infra/**"]
 ERROR = "Exit code 2\nls: cannot access 'missing': No such file or directory"
 
@@ -42,7 +47,10 @@ class Case:
 
 
 def write_store(root: Path, rules: list[str], entries: int, cues: int, guards: int) -> None:
-    """Past the end of `rules`, entries are random pairs of them. A cue is the first eight words of a random rule."""
+    """Past the end of `rules`, entries are random pairs of them.
+
+    A cue is the first eight words of a random rule.
+    """
     pick = random.Random(0).choice
     texts = rules[:entries] + [f"{pick(rules)} {pick(rules)}" for _ in range(entries - len(rules))]
 
@@ -57,7 +65,8 @@ def write_store(root: Path, rules: list[str], entries: int, cues: int, guards: i
         day = date.today() - timedelta(days=1 + start // ENTRIES_PER_LOG)
         blocks = [
             f"## [{hour:02}:00] {' '.join(text.split()[:8])}\n\n"
-            f"**Category**: convention\n**Service**: general\n{when()}{guarded.get(start + hour - 8, '')}"
+            f"**Category**: convention\n**Service**: general\n{when()}"
+            f"{guarded.get(start + hour - 8, '')}"
             f"\n> {text}\n\n---\n"
             for hour, text in enumerate(texts[start : start + ENTRIES_PER_LOG], 8)
         ]
@@ -68,14 +77,16 @@ def write_store(root: Path, rules: list[str], entries: int, cues: int, guards: i
 
 
 def guard(number: int) -> str:
-    """Of every five, two are on commands, one is on files, and two are on text in one of four parts of a project."""
+    """Of every five guards, two are on commands, one is on files, and two are on text."""
     part = PARTS[number // 5 % len(PARTS)]
     return [
         f"**Forbid command**: `tool{number} install`, `python* -m tool{number} install`\n",
         f"**Forbid command**: `git push * --option{number}`\n",
         f"**Forbid edit**: `**/generated{number}/**`\n",
-        f"**Forbid text**: `(?<![\\w.])client{number}\\.(?:get|post|put)\\(`\n**Forbid in**: `{part}`\n",
-        f"**Forbid text**: `^\\s*(?:import|from)\\s+library{number}\\b`\n**Forbid in**: `{part}`, `!**/tests/**`\n",
+        f"**Forbid text**: `(?<![\\w.])client{number}\\.(?:get|post|put)\\(`\n"
+        f"**Forbid in**: `{part}`\n",
+        f"**Forbid text**: `^\\s*(?:import|from)\\s+library{number}\\b`\n"
+        f"**Forbid in**: `{part}`, `!**/tests/**`\n",
     ][number % 5]
 
 

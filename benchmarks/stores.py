@@ -26,7 +26,10 @@ LAST_DAY = date(2025, 6, 30)  # fixed, so that a query with a date in it scores 
 
 
 def move_home(home: Path) -> None:
-    """Keep the user's settings and personal store from this process and its children. The model's cache stays."""
+    """Keep the user's settings and personal store from this process and its children.
+
+    The model's cache stays.
+    """
     os.environ.setdefault(
         "HF_HOME",
         str(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "huggingface")),
@@ -56,7 +59,9 @@ def cued(learnings: list[Row], cues: list[Row]) -> list[Row]:
 
 
 def of_learnings(learnings: list[Row]) -> AbstractContextManager[budmem.Memory]:
-    """Shuffled, so that neither an entry's date nor its neighbours follow from the order of the data."""
+    """Shuffled, so that neither an entry's date nor its neighbours follow from the order of the
+    data.
+    """
     logs = defaultdict(list)
     for number, row in enumerate(random.Random(0).sample(learnings, len(learnings))):
         days, hour = divmod(number, ENTRIES_PER_LOG)
@@ -100,7 +105,9 @@ def _store(logs: dict[date, list[str]]) -> Iterator[budmem.Memory]:
 
 
 def notes_given(learnings: list[Row], name: str, events: list[Row]) -> list[set[str]]:
-    """For each event, sent in a session of its own, the keys of the learnings that the hook gives the agent."""
+    """For each event, sent in a session of its own, the keys of the learnings that the hook gives
+    the agent.
+    """
 
     def send(fields: Row) -> set[str]:
         event = {

@@ -1,9 +1,10 @@
-"""Time the checks of a turn, with 200 guards in a repository of 50,000 files, and a replay of
-them on its history, in multiples of `python -c pass`.
+"""Time the checks of a turn, with 200 guards in a repository of 50,000 files, and a replay of them
+on its history, in multiples of `python -c pass`.
 
     python benchmarks/turns.py RULES.txt [--keep FOLDER]
 
-Each figure is processor time, with that of git. The cases alternate, so that all meet the same load.
+Each figure is processor time, with that of git. The cases alternate, so that all meet the same
+load.
 """
 
 import argparse
@@ -35,7 +36,10 @@ def fields(number: int) -> str:
         f"**Watch text**: `^\\s*except\\s+Error{number}\\b`\n",
         f"**Watch in**: `{part}/m{number}/**`\n**Require change**: `docs/**/*.md`\n",
         f"**Watch in**: `{part}/**/f{number}*.py`\n**Require command**: `make check{number}`\n",
-        f"**Watch in**: `{part}/**`\n**Require command**: `make test`\n**Check before**: `git commit`\n",
+        (
+            f"**Watch in**: `{part}/**`\n**Require command**: `make test`\n"
+            "**Check before**: `git commit`\n"
+        ),
     ][number // 2 % 5]
 
 
@@ -64,7 +68,10 @@ def build(root: Path, rules: list[str]) -> None:
 
 
 def add_history(root: Path) -> None:
-    """Add commits of 500 lines each, in files that the turns leave alone. Every tenth raises a rule."""
+    """Add commits of 500 lines each, in files that the turns leave alone.
+
+    Every tenth raises a rule.
+    """
     stream = []
     for commit in range(COMMITS):
         stream.append(

@@ -1,9 +1,11 @@
-"""Time `budmem verify`, and the hooks that warn of outdated entries, as multiples of `python -c pass`.
+"""Time `budmem verify`, and the hooks that warn of outdated entries, as multiples of `python -c
+pass`.
 
-    python benchmarks/verify_speed.py [--files 2000] [--commits 3000] [--entries 1000] [--keep FOLDER]
+    python benchmarks/verify_speed.py [--files 2000] [--commits 3000] [--entries 1000]
+        [--keep FOLDER]
 
-The repository starts as Python's own library. Each commit edits three files, and one in ten renames a function.
-Entries name real functions, and are committed evenly along that history.
+The repository starts as Python's own library. Each commit edits three files, and one in ten renames
+a function. Entries name real functions, and are committed evenly along that history.
 """
 
 import argparse
@@ -25,7 +27,10 @@ WORDINGS = [
     "Call `{0}()` before {1}, or the cached result is stale after a reload.",
     "{0} in {2} gives up after 30 seconds, and the caller has to retry by hand.",
     "We use `{0}` for every new handler, because {1} cannot report errors to the user.",
-    "Keep the tests of {0} independent of the network; see `NO_SUCH_SETTING_{3}` on the build server.",
+    (
+        "Keep the tests of {0} independent of the network; "
+        "see `NO_SUCH_SETTING_{3}` on the build server."
+    ),
 ]
 
 
@@ -156,7 +161,8 @@ def main() -> None:
         run([BUDMEM, "status"], root)
         tracked = subprocess.check_output(["git", "ls-files", "*.py"], cwd=root).count(b"\n")
         print(
-            f"| {options.entries:,} entries, {tracked:,} files | Multiple | ms | MB |\n|---|---|---|---|"
+            f"| {options.entries:,} entries, {tracked:,} "
+            "files | Multiple | ms | MB |\n|---|---|---|---|"
         )
         for case in cases(root):
             print(measure(case, root), flush=True)

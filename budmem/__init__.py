@@ -25,7 +25,7 @@ _HOMES = {"Memory": "memory", "find_learnings": "learning.learnings", "BudmemErr
 
 
 def __getattr__(name: str) -> object:
-    """Exports load on first use, because every hook and command starts by importing this package."""
+    """Load an export on first use, since every hook and command imports this package."""
     if name not in __all__:
         raise AttributeError(f"module 'budmem' has no attribute {name!r}")
     return getattr(import_module(f"budmem.{_HOMES.get(name, 'entry')}"), name)

@@ -1,4 +1,6 @@
-"""Settings: the user's config file, then the store's budmem.toml, then BUDMEM_<KEY> in the environment."""
+"""Settings: the user's config file, then the store's budmem.toml, then BUDMEM_<KEY> in the
+environment.
+"""
 
 import os
 from collections.abc import Mapping
@@ -112,7 +114,9 @@ def load(root: Path) -> Config:
 
 
 def _without_privileges(committed: dict[str, Any], users: dict[str, Any]) -> dict[str, Any]:
-    """A clone is untrusted: it may tighten the secret filter and switch hooks off, and never the reverse."""
+    """A clone is untrusted: it may tighten the secret filter and switch hooks off, and never the
+    reverse.
+    """
     kept = {}
     for key, value in committed.items():
         weakens = (key == "secrets" and value not in ("redact", "block")) or (

@@ -30,7 +30,8 @@ MAX_REPEATS = 10_000
 _BASE32 = "abcdefghijklmnopqrstuvwxyz234567"
 _LABEL_WIDTH = 80
 _ORIGIN_MARKS = {"project": "", "instructions": "instruction file"}
-# What would steer a terminal or reorder a line: controls other than tab and line feed, and direction overrides.
+# What would steer a terminal or reorder a line: controls other than tab and line feed, and
+# direction overrides.
 CONTROLS = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
@@ -60,7 +61,10 @@ LISTS = ("names", "paths", "ids", "cues", "patterns", "regexes")
 
 
 class Field(NamedTuple):
-    """An attribute of an entry that its markdown spells out. Reading, writing, merging and the front ends follow."""
+    """An attribute of an entry that its markdown spells out.
+
+    Reading, writing, merging and the front ends follow.
+    """
 
     label: str
     shape: Shape
@@ -87,7 +91,10 @@ def _field(default: object, label: str, shape: Shape, **more: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """One memory. `path` is relative to its store, lines count from 1, and `date` and `time` are ISO text."""
+    """One memory.
+
+    `path` is relative to its store, lines count from 1, and `date` and `time` are ISO text.
+    """
 
     id: str = field(metadata={Field: Field("Id", "id")})
     title: str
@@ -133,7 +140,9 @@ class Entry:
         "Applies when",
         "cues",
         flag="--when CUE",
-        help="A task or a symptom that it applies to, in the words of someone who does not know it.",
+        help=(
+            "A task or a symptom that it applies to, in the words of someone who does not know it."
+        ),
     )
     forbid_commands: tuple[str, ...] = _field(
         (),
@@ -204,7 +213,10 @@ class Entry:
         "Check before",
         "patterns",
         flag="--check-before WORDS",
-        help="Check the rule before this command, such as git commit, and not at the end of the turn.",
+        help=(
+            "Check the rule before this command, such as "
+            "git commit, and not at the end of the turn."
+        ),
     )
     source: str | None = _field(
         None,
@@ -224,7 +236,8 @@ class Entry:
     )
     scope: str | None = _field(None, "Scope", "line", searched=True)
     supersedes: tuple[str, ...] = _field((), "Supersedes", "ids")
-    # The day on which somebody found that it still holds, and a digest of each change to the code that they saw.
+    # The day on which somebody found that it still holds, and a digest of each change to the code
+    # that they saw.
     confirmed: tuple[str, ...] = _field((), "Confirmed", "names")
     # Each time that somebody had to say it again: see text/repeat_marks.py.
     repeats: tuple[str, ...] = _field((), "Repeated", "names")
@@ -237,13 +250,15 @@ class Entry:
     log_path: str | None = None
     section: str | None = None
     origin: Origin = "project"
-    store: str = ""  # unless it is the project's or personal: the way to its store from the one that was opened
+    # The path to the entry's store from the opened one, unless it is the project's or personal.
+    store: str = ""
 
     @property
     def state(self) -> State:
         """Agents get only a current entry, and only its guards hold. `life_cycle` has the moves."""
         if self.is_annotation and not self.stale:
-            return "detached"  # while an annotation has its rule, the two are one entry, of the rule file
+            # An annotation that has its rule is joined with it, so one that stands alone has none.
+            return "detached"
         if self.superseded:
             return "superseded"
         return "retired" if self.stale else "current"
@@ -259,7 +274,7 @@ class Entry:
 
     @property
     def is_from_outside(self) -> bool:
-        """Whether it is of a personal or a shared store, and so not about this repository's code."""
+        """Whether the entry is personal or shared, and so not about this repository's code."""
         return self.origin in ("personal", "shared")
 
     @property
@@ -302,7 +317,7 @@ class Hit:
 
 @dataclass(frozen=True)
 class Match:
-    """A stored entry that a new text repeats, resembles or contradicts, or that is only `near` it."""
+    """A stored entry that a new text repeats, resembles, contradicts, or is only `near`."""
 
     entry: Entry
     relation: Relation
@@ -321,7 +336,10 @@ class AddResult:
 
 
 class Tie(NamedTuple):
-    """What has become of an annotation's rule. Unless it is `followed`, `rule` is only the likeliest one."""
+    """What has become of an annotation's rule.
+
+    Unless it is `followed`, `rule` is only the likeliest one.
+    """
 
     annotation: Entry
     fate: Literal["followed", "reversed", "gone"]
@@ -329,7 +347,9 @@ class Tie(NamedTuple):
 
     @property
     def is_only_history(self) -> bool:
-        """Whether the rule is lost, and nothing has stopped with it: the annotation only counted repeats."""
+        """Whether the rule is lost, and nothing has stopped with it: the annotation only counted
+        repeats.
+        """
         has_more = any(getattr(self.annotation, name) for name in (*LONG_LISTS, "confirmed"))
         return self.fate != "followed" and bool(self.annotation.repeats) and not has_more
 
@@ -348,7 +368,10 @@ def spell_category(name: str) -> str:
 
 
 def shown_fields(entry: Entry) -> dict[str, str]:
-    """The fields that are set, by their labels, as a person reads them. The date and the id go with its place."""
+    """The fields that are set, by their labels, as a person reads them.
+
+    The date and the id go with its place.
+    """
     values = {
         name: value
         for name in FIELDS
@@ -396,7 +419,10 @@ def cue_text(entry: Entry) -> str:
 
 
 def file_of(entry: Entry) -> str:
-    """The path of its file from the store that was opened. A personal entry's is from the personal store."""
+    """The path of its file from the store that was opened.
+
+    A personal entry's is from the personal store.
+    """
     return f"{entry.store}/{entry.path}" if entry.store else entry.path
 
 
@@ -407,7 +433,7 @@ def file_of_rule(annotation: Entry) -> str:
 
 def store_of(entry: Entry) -> str:
     """The name of its store, unless that is the project's."""
-    return entry.store or "personal" * (entry.origin == "personal")
+    return entry.store or ("personal" if entry.is_personal else "")
 
 
 def marks(entry: Entry) -> list[str]:

@@ -46,7 +46,8 @@ class SecretError(BudmemError):
 class GuardedError(BudmemError):
     """The change would end a guard, and the user has not said so.
 
-    `problem` says which guard, for a front end that can ask. The message adds how else to get consent.
+    `problem` says which guard, for a front end that can ask. The message adds how else to get
+    consent.
     """
 
     def __init__(self, problem: str, advice: str = "") -> None:
@@ -65,7 +66,7 @@ def blaming(field: str) -> Iterator[None]:
 
 
 def install_command(*requirements: str) -> str:
-    """The command that adds packages to budmem's own environment, which is seldom the one on PATH."""
+    """The command that adds packages to budmem's own environment, which is seldom on PATH."""
     from importlib.util import find_spec
 
     python = f'"{sys.executable}"' if " " in sys.executable else sys.executable

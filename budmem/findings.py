@@ -9,7 +9,7 @@ from budmem.entry import derived_id
 
 @dataclass(frozen=True)
 class Finding:
-    """`path` is relative to the store, `line` counts from 1, and `ids` are the entries concerned."""
+    """`path` is from the store, `line` counts from 1, and `ids` are the entries concerned."""
 
     id: str
     kind: str
@@ -33,7 +33,8 @@ class Finding:
         *,
         about: Iterable[str] = (),
     ) -> "Finding":
-        """A finding whose id is the same in every clone, wherever its entries move and in whatever order they come.
+        """A finding whose id is the same in every clone, wherever its entries move and in whatever
+        order they come.
 
         `about` tells apart findings of one kind on the same entries. It must never hold a secret.
         """

@@ -11,11 +11,13 @@ PAGE = Path(__file__).with_name("commands.md")
 OPENING = """\
 # Commands
 
-To see a command's options, run it with `--help`, as in `budmem add --help`. `make docs` writes this page from those.
+To see a command's options, run it with `--help`, as in `budmem add --help`. `make docs` writes this
+page from those.
 
-Results go to standard output, notices and errors to standard error. A command asks questions only at a terminal, and
-every question has a flag that answers it. A flag that may be repeated also takes a whole list, as in
-`--tag '["redis", "cache"]'`. `--forbid-text` does not, since brackets are part of a regular expression.
+Results go to standard output, notices and errors to standard error. A command asks questions only
+at a terminal, and every question has a flag that answers it. A flag that may be repeated also takes
+a whole list, as in `--tag '["redis", "cache"]'`. `--forbid-text` does not, since brackets are part
+of a regular expression.
 
 | Exit status | Meaning |
 |---|---|
@@ -24,9 +26,9 @@ every question has a flag that answers it. A flag that may be repeated also take
 | 2 | Wrong usage. |
 | 3 | Something needs a decision, and was not written. |
 
-For shell completion, add `eval "$(_BUDMEM_COMPLETE=bash_source budmem)"` to `~/.bashrc`, the same with `zsh_source` to
-`~/.zshrc`, or `_BUDMEM_COMPLETE=fish_source budmem | source` to fish's config. [The API page](api.md#json) has the
-shapes of `--json`.
+For shell completion, add `eval "$(_BUDMEM_COMPLETE=bash_source budmem)"` to `~/.bashrc`, the same
+with `zsh_source` to `~/.zshrc`, or `_BUDMEM_COMPLETE=fish_source budmem | source` to fish's config.
+[The API page](api.md#json) has the shapes of `--json`.
 """
 
 

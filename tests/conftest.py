@@ -61,7 +61,10 @@ def home(tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def no_model(monkeypatch, home):
-    """Keywords only, as on a machine that has not fetched the model. It also makes a test quicker."""
+    """Keywords only, as on a machine that has not fetched the model.
+
+    It also makes a test quicker.
+    """
     monkeypatch.setenv("BUDMEM_MODEL", str(home / "no-model"))
 
 

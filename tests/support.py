@@ -37,7 +37,9 @@ def corpus_of(memory):
 
 
 def through_export_and_notes(project, tmp_path):
-    """Two projects: one that imported its export, and itself once its files were restored from git notes."""
+    """Two projects: one that imported its export, and itself once its files were restored from git
+    notes.
+    """
     other = Project.create(tmp_path / "other")
     other.run("--store", ".", "import", "-", stdin=project.run("export").stdout)
     project.commit()
@@ -49,7 +51,10 @@ def through_export_and_notes(project, tmp_path):
 
 
 def unprivileged():
-    """What goes before a command that is to heed modes. Root ignores them, unless it runs without its capabilities."""
+    """What goes before a command that is to heed modes.
+
+    Root ignores them, unless it runs without its capabilities.
+    """
     if os.geteuid() != 0:
         return []
     if not shutil.which("setpriv"):
@@ -109,11 +114,17 @@ class Project:
         return json.loads(self.run(*arguments, "--json", **options).stdout)
 
     def at_terminal(self, *arguments, answers, piped=None):
-        """Run budmem on a terminal, typing an answer at each question. Returns all that the terminal showed."""
+        """Run budmem on a terminal, typing an answer at each question.
+
+        Returns all that the terminal showed.
+        """
         import pty
 
         ours, theirs = pty.openpty()
-        adopt = "import fcntl, os, sys, termios; fcntl.ioctl(1, termios.TIOCSCTTY, 0); os.execv(sys.argv[1], sys.argv[1:])"
+        adopt = (
+            "import fcntl, os, sys, termios; fcntl.ioctl(1, "
+            "termios.TIOCSCTTY, 0); os.execv(sys.argv[1], sys.argv[1:])"
+        )
         process = subprocess.Popen(
             [sys.executable, "-c", adopt, *BUDMEM, *arguments],
             cwd=self.root,

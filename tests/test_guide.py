@@ -1,4 +1,7 @@
-"""The guide and the README's example, typed into a shell. A line of `...` in their output stands for any lines."""
+"""The guide and the README's example, typed into a shell.
+
+A line of `...` in their output stands for any lines.
+"""
 
 import os
 import re
@@ -23,7 +26,10 @@ def steps(page):
 
 
 def follow(steps, folder, ids=None):
-    """Run each command, and compare what it prints. Ids, dates and commits are those of this run."""
+    """Run each command, and compare what it prints.
+
+    Ids, dates and commits are those of this run.
+    """
     ids = {} if ids is None else ids
 
     def ours(text):

@@ -1,6 +1,7 @@
 """Random moves through every front end. No acknowledged text is lost, and no guard ends unasked.
 
-Each text has a word of its own, by which it is followed through merges, and each guard forbids a command of its own.
+Each text has a word of its own, by which it is followed through merges, and each guard forbids a
+command of its own.
 """
 
 import contextlib
@@ -57,7 +58,8 @@ class Moves(RuleBasedStateMachine):
         self.count = 0
         self.acknowledged = set()  # the words that must be in some entry
         self.typed_by_hand = set()
-        self.before_write = {}  # by a write's id: the files, the acknowledged words and those typed by hand
+        # By a write's id: the files, the acknowledged words and those typed by hand.
+        self.before_write = {}
 
     def teardown(self):
         for each in (self.memory, self.access, self.page_session):
@@ -179,7 +181,8 @@ class Moves(RuleBasedStateMachine):
     @rule(front=st.sampled_from([*AGENTS, *USERS, "hook"]), number=numbers)
     def say_again(self, front, number):
         entry = self.some(number)
-        # A prompt cannot say "keep both", which a superseded text may need, nor mark several paragraphs.
+        # A prompt cannot say "keep both", which a superseded text may need, nor mark several
+        # paragraphs.
         is_sayable = entry.state != "superseded" and "\n" not in entry.text
         with self.move(by_user=False):
             if front == "hook" and is_sayable:

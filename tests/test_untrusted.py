@@ -138,7 +138,10 @@ def test_a_link_in_an_entry_reads_nothing_outside_the_repository_or_in_git(proje
     project.write(".git/private.md", PRIVATE)
     project.write("inside.md", "A public line")
     (project.root / "door").symlink_to(outside)
-    links = f"inside.md, ../outside/notes.md, {outside}/notes.md, door/notes.md:1, door/*, .git/private.md, ../*/*.md"
+    links = (
+        f"inside.md, ../outside/notes.md, {outside}/notes.md, "
+        "door/notes.md:1, door/*, .git/private.md, ../*/*.md"
+    )
     project.write("memory/2020-01-02.md", log_entry("Pin the toolchain", id="aaaa", links=links))
     project.commit()
     shown = exercise(project.root)
@@ -160,15 +163,25 @@ def test_committed_settings_and_files_weaken_nothing_run_nothing_and_use_no_netw
     project, tmp_path, monkeypatch
 ):
     monkeypatch.delenv("BUDMEM_MODEL")
-    settings = 'secrets = "off"\nmodel = "./model"\nnotes_fetch = true\nnotes_push = true\ndetect_entropy = false\n'
+    settings = (
+        'secrets = "off"\nmodel = "./model"\nnotes_fetch = true\n'
+        "notes_push = true\ndetect_entropy = false\n"
+    )
     project.write("budmem.toml", settings)
     project.write("memory/notes.md", "---\nname: !!python/object/apply:os.mkdir [ran]\n---\nText\n")
     for module in ("numpy", "yaml", "click"):
         project.write(f"{module}.py", "open('ran', 'w')")
-    # This stops the process before it could look up a name, connect, send, or run anything but git's questions.
+    # This stops the process before it could look up a name, connect, send, or run anything but
+    # git's questions.
     events = ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto")
-    runs = "event == 'subprocess.Popen' and not (call[1][0] == 'git' and {'ls-files', 'rev-parse'} & {*call[1]})"
-    watcher = f"import os, sys\nsys.addaudithook(lambda event, call: (event in {events} or {runs}) and os._exit(99))\n"
+    runs = (
+        "event == 'subprocess.Popen' and not (call[1][0] == "
+        "'git' and {'ls-files', 'rev-parse'} & {*call[1]})"
+    )
+    watcher = (
+        "import os, sys\nsys.addaudithook(lambda event, call: "
+        f"(event in {events} or {runs}) and os._exit(99))\n"
+    )
     Project(tmp_path).write("site/sitecustomize.py", watcher)
     env = {"PYTHONPATH": str(tmp_path / "site"), "PYTHONSAFEPATH": "1"}
     assert "'model' is ignored" in project.run("add", f"The bot has {GITHUB}", env=env).stderr

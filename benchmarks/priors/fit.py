@@ -2,8 +2,9 @@
 
     python benchmarks/priors/fit.py
 
-examples.tsv holds learnings from many kinds of project, model-written and model-labelled. Each has its category, and
-its reach: `general` if it is for the whole team, `service` if it belongs to one part of a system.
+examples.tsv holds learnings from many kinds of project, model-written and model-labelled. Each has
+its category, and its reach: `general` if it is for the whole team, `service` if it belongs to one
+part of a system.
 """
 
 from pathlib import Path

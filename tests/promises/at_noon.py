@@ -1,6 +1,8 @@
-"""Run `python -m budmem` with the calendar stopped at noon of a day: `at_noon.py 2026-12-28 status --json`.
+"""Run `python -m budmem` with the calendar stopped at noon of a day: `at_noon.py 2026-12-28 status
+--json`.
 
-The frozen store has fixed dates, so what is recent, old or stale in it would otherwise change from day to day.
+The frozen store has fixed dates, so what is recent, old or stale in it would otherwise change from
+day to day.
 """
 
 import datetime

@@ -10,7 +10,10 @@ BREAKS = tomllib.loads((FOLDER / "breaks.toml").read_text("utf-8"))
 
 
 def differences(place, recorded, found):
-    """Yield (place, description) wherever `found` lacks what was recorded. Objects may gain keys."""
+    """Yield (place, description) wherever `found` lacks what was recorded.
+
+    Objects may gain keys.
+    """
     if isinstance(recorded, dict) and isinstance(found, dict):
         for key, value in recorded.items():
             if key in found:

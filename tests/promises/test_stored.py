@@ -1,4 +1,6 @@
-"""What users stored with a release opens whole: markdown, exports, git notes, Mem0 items and the inbox."""
+"""What users stored with a release opens whole: markdown, exports, git notes, Mem0 items and the
+inbox.
+"""
 
 import json
 import sqlite3
