@@ -4,14 +4,12 @@ import gc
 import os
 import sys
 
-# Loading modules makes little garbage, and at the default of 700 much of a short command goes to looking for it.
+# Loading modules makes little garbage. At the default of 700, a short command spends much of its
+# time in the garbage collector.
 _ALLOCATIONS_PER_COLLECTION = 100_000
 
 
 def main() -> None:
-    # In the C locale Python could not spell an argument, a file's name or a word for git that is not ASCII.
-    if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:
-        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     # Starting a pool of threads takes numpy longer than our small products do.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
@@ -30,15 +28,14 @@ def main() -> None:
             from budmem.cli.main import run
 
             run()
-    except KeyboardInterrupt:  # while modules load, before either can answer it
+    except KeyboardInterrupt:  # Ctrl-C while modules load, before the command can handle it
         sys.exit(0 if is_hook else 130)
     finally:
-        gc.freeze()  # or leaving would first look through every object for cycles
+        gc.freeze()  # otherwise Python searches every object for cycles on exit
 
 
 def _command(arguments: list[str]) -> str | None:
-    if arguments[-2:] == ["--store", "hook"] and not os.path.isdir("hook"):  # `--store $UNSET hook`
-        arguments = [*arguments[:-1], "", "hook"]
+    """Return the subcommand: the first argument that is neither an option nor a store's path."""
     pairs = zip(["", *arguments], arguments, strict=False)
     return next(
         (word for before, word in pairs if not word.startswith("-") and before != "--store"), None

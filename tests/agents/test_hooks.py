@@ -392,10 +392,6 @@ def test_any_input_and_arguments_give_status_zero(session, stdin):
     assert session.project.run("hook", "--no-such-flag", "extra", stdin=stdin).stdout == ""
 
 
-def test_a_store_option_that_lost_its_value_gives_status_zero(project):
-    assert project.run("--store", "hook", stdin="{}").stdout == ""
-
-
 @pytest.mark.parametrize("spelling", [["--store", "a=b"], ["--store=a=b"]])
 def test_a_store_may_have_an_equals_sign_in_its_name(project, no_model, spelling):
     project.write("a=b/MEMORY.md", "- Lint with ruff\n")

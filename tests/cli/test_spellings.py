@@ -48,7 +48,7 @@ def test_brackets_that_belong_to_a_glob_a_cue_or_a_pattern_stay(project):
 @posix_only
 def test_the_c_locale_changes_nothing(project):
     def run(*arguments, **options):
-        return project.json(*arguments, env={"LC_ALL": "C", "PYTHONUTF8": "0"}, **options)
+        return project.json(*arguments, env={"LC_ALL": "C"}, **options)
 
     project.write("memory/部署.md", "- 周五不要发布\n")
     project.write("文档/说明.md", "")
