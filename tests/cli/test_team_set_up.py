@@ -138,17 +138,10 @@ def test_the_advice_for_an_untracked_log_lets_autostash_work(tmp_path, how):
     assert texts(other) == ["Rule alpha", "Rule beta"] and not other.git("stash", "list")
 
 
-def test_git_is_asked_about_logs_only_if_its_index_does_not_name_them(
-    project, monkeypatch, tmp_path
-):
+def test_committed_and_ignored_logs_are_not_untracked(project):
     project.write_log(A, days_ago=1)
     project.write_log(B, days_ago=2)
     project.commit()
-    with monkeypatch.context() as patched:
-        patched.setenv("GIT_TRACE", str(tmp_path / "trace"))
-        project.run("status")
-    assert " memory" not in (tmp_path / "trace").read_text()
-    project.git("update-index", "--index-version", "4")
     project.write(".gitignore", project.write_log(A, days_ago=3))
     path = project.write_log(B)
     assert team_logs.untracked_logs(Store(project.root)) == [path]

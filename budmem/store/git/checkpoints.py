@@ -32,7 +32,7 @@ _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}
 
 
 class Version(NamedTuple):
-    """A file's content, as checksums. Those of its lines leave out spacing: a line is not new for being indented."""
+    """A file's content, as checksums. Those of lines ignore spacing, so indenting adds no line."""
 
     checksum: int
     lines: tuple[int, ...] | None  # None if it is binary or was not read
@@ -55,7 +55,7 @@ class Status(NamedTuple):
 class Checkpoint(NamedTuple):
     time: float
     head: str
-    files: dict[str, Version]  # those that differ from HEAD
+    files: dict[str, Version]  # the files that differ from HEAD
     stashes: list[str]
     reflog_mark: list[str]  # the newest entries of HEAD's reflog
 
@@ -75,7 +75,7 @@ def take(repo: Path) -> Checkpoint:
 
 
 def resumed(repo: Path, start: Checkpoint, paused: float) -> Checkpoint:
-    """Return an earlier checkpoint, brought up to date only with what has changed since the time `paused`."""
+    """Update an earlier checkpoint with only the changes made since the time `paused`."""
     now = take(repo)
     if now.reflog_mark != start.reflog_mark and not is_older(
         location.git_dir(repo) / "logs/HEAD", paused
@@ -145,7 +145,7 @@ def status(repo: Path, timeout: float | None = GIT_SECONDS) -> Status:
 
 
 def reflog(repo: Path, count: int) -> list[str]:
-    """HEAD's latest moves, the newest first. Each is a commit, a time and a verb, such as `commit (amend)`."""
+    """Return HEAD's latest moves, newest first: a commit, a time and a verb such as `commit`."""
     options = (
         "--walk-reflogs",
         "--no-show-signature",
@@ -191,7 +191,7 @@ def read_files(
 
 
 def _bulk_last(paths: Sequence[str]) -> list[str]:
-    """A folder of generated files must not use up the limits before the few that somebody wrote."""
+    """Sort crowded folders last, so that generated files do not use up the limits first."""
     in_top = Counter(path.partition("/")[0] for path in paths)
     in_folder = Counter(path.rpartition("/")[0] for path in paths)
     return sorted(
@@ -204,16 +204,16 @@ def version_of(content: bytes | None) -> Version:
         return NO_FILE
     if b"\0" in content[:_BINARY_PROBE_BYTES]:
         return Version(zlib.crc32(content), None)
-    text = _plain(content)
+    text = _normalized(content)
     lines = text.translate(None, b" \t").split(b"\n") if text else []
     return Version(zlib.crc32(text), tuple(map(zlib.crc32, lines)))
 
 
 def lines_of(content: bytes) -> list[bytes]:
     """The lines that `version_of` has a checksum for."""
-    return _plain(content).split(b"\n")
+    return _normalized(content).split(b"\n")
 
 
-def _plain(content: bytes) -> bytes:
-    """Git may convert line ends as it stores a file, so they are no part of a version."""
+def _normalized(content: bytes) -> bytes:
+    """Drop the BOM and normalize line ends, which git may convert as it stores a file."""
     return content.removeprefix(_BOM).replace(b"\r\n", b"\n").removesuffix(b"\n")

@@ -35,18 +35,16 @@ _NO_LINES: Lines = {}
 
 
 class FileChange(NamedTuple):
-    """What happened to one file. Paths are from the git root. A deleted file has only removed lines."""
+    """The change to one file, with paths from the git root. A deletion has only removed lines."""
 
     path: str
-    old_path: str  # another than `path` after a rename
+    old_path: str  # differs from `path` after a rename
     added: Lines = _NO_LINES
     removed: Lines = _NO_LINES
     # The changed lines and a few around them, for patterns that span lines.
     before: Lines = _NO_LINES
     after: Lines = _NO_LINES
-    is_read: bool = (
-        True  # false if it is binary, too large or missing, so that its lines are unknown
-    )
+    is_read: bool = True  # false if the file is binary, too large or missing
 
 
 class Git(NamedTuple):
@@ -79,7 +77,7 @@ def between(repo: Path, old: str, new: str) -> list[FileChange]:
 def since(
     repo: Path, commit: str | None = None, *, timeout: float | None = None, may_fetch: bool = False
 ) -> list[FileChange]:
-    """Return the change from a commit, by default the last, to the files on disk, untracked ones included."""
+    """Return the change from a commit, by default HEAD, to the disk, untracked files included."""
     runner, commit = Git(repo, timeout, may_fetch), commit or _head(repo)
     change = read(runner, ["diff-index", commit], [commit])
     untracked = runner.output("ls-files", "--others", "--exclude-standard", "-z")
@@ -95,7 +93,7 @@ def since(
 
 
 def read(runner: Git, command: Sequence[str], revisions: Sequence[str]) -> list[FileChange]:
-    """Run a command that compares some revisions. A file whose content the clone lacks has unknown lines."""
+    """Run a command that compares revisions. A file that the clone lacks has unknown lines."""
     try:
         return parse(runner.patch(*command, "--"))
     except GitError as error:
@@ -159,14 +157,14 @@ def _paths(header: bytes) -> tuple[str, str]:
     """Return a file's old and new path."""
     if renamed := re.search(rb"\nrename from (.*)\nrename to (.*)", header):
         return _unquoted(renamed[1]), _unquoted(renamed[2])
-    # The first line is "a/PATH b/PATH". A path may hold spaces, but the two halves are equally long.
+    # The first line is "a/PATH b/PATH". A path may hold spaces, but both halves are equally long.
     both = header.partition(b"\n")[0]
     path = _unquoted(both[: len(both) // 2]).removeprefix("a/")
     return path, path
 
 
 def _unquoted(path: bytes) -> str:
-    """Git quotes an unusual path as C does a string."""
+    """Undo the C-style quoting that git gives an unusual path."""
     if path.startswith(b'"'):
         path = codecs.decode(path[1:-1], "unicode_escape").encode("latin-1")
     return os.fsdecode(path)

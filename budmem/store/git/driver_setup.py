@@ -7,10 +7,12 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from shutil import which
 
 from budmem.errors import BudmemError, StoreError
 from budmem.markdown.document import Document
 from budmem.store import hashlist, location, relatives
+from budmem.store.git import git
 from budmem.store.listing import README
 from budmem.store.store import Store
 from budmem.text.lines import BOM, lf_or_crlf, with_lines
@@ -18,42 +20,41 @@ from budmem.text.lines import BOM, lf_or_crlf, with_lines
 log = logging.getLogger(__name__)
 
 ATTRIBUTES = ".gitattributes"
-# A driver that fails leaves only our side in the file. So unless budmem says clean (0) or conflicts (3), git merges.
+# A driver that fails leaves only our side in the file. So git's own merge runs unless budmem exits
+# with 0 (clean) or 3 (conflicts).
 COMMAND = (
     "budmem merge-driver -- %O %A %B %L %P; case $? in 0) ;; 3) exit 1 ;; "
     "*) git merge-file --marker-size=%L -L ours -L base -L theirs %A %O %B || exit 1 ;; esac"
 )
 _SETTINGS = {"merge.budmem.name": "budmem: merge by entry", "merge.budmem.driver": COMMAND}
-_CONFIGURED = re.compile(r'(?m)^\s*\[merge "budmem"\][^\[]*^\s*driver\s*=\s*\S')
 _MERGE_ATTRIBUTE = re.compile(r"(?m)^[ \t]*(\S+)[ \t](?:.*[ \t])?[-!]?merge\b")
 
 
 def repo_of(store: Store) -> Path | None:
-    """The repository that shares the store. A personal store has one only if it was made one itself."""
+    """Return the store's repository. A personal store has one only if it is a git root itself."""
     return store.root if os.path.exists(store.root / ".git") else store.repo
 
 
-def clone_config(repo: Path) -> str:
-    with suppress(OSError):
-        return (location.common_dir(repo) / "config").read_text("utf-8", "replace")
-    return ""
+def _has_driver(repo: Path) -> bool:
+    return bool(git.answer(repo, "config", "--local", "--get", "merge.budmem.driver"))
 
 
 def missing(store: Store) -> str | None:
-    """What the driver's set-up lacks, as a sentence of advice, or None if it is complete or there is no git."""
+    """Return advice on what the driver's set-up lacks, or None if it is complete or not needed."""
     if (repo := repo_of(store)) is None:
         return None
     lacks = []
     try:
         stores = (store, *relatives.packages(store))
-        if lacking := [
+        lacking = [
             _attributes_of(each) for each in stores if _absent_rules(each, _read_attributes(each))
-        ]:
-            others = f", as do {len(lacking) - 1:,} more" * (len(lacking) > 1)
+        ]
+        if lacking:
+            others = f", as do {len(lacking) - 1:,} more" if len(lacking) > 1 else ""
             lacks.append(f"{lacking[0]} lacks budmem's rules{others}")
     except StoreError as error:
         return f"Git may not merge memory files by entry: {error}"
-    if not _CONFIGURED.search(clone_config(repo)):
+    if not _has_driver(repo):
         lacks.append("this clone has no merge driver")
     if not lacks:
         return None
@@ -61,10 +62,7 @@ def missing(store: Store) -> str | None:
 
 
 def set_up(store: Store) -> list[str]:
-    """Set the driver up, as far as that can be done, and say which of the store's files that changed."""
-    from shutil import which
-
-    from budmem.store.git import git
+    """Set the driver up as far as possible, and return the paths of the files that changed."""
 
     if (repo := repo_of(store)) is None:
         return []
@@ -74,7 +72,8 @@ def set_up(store: Store) -> list[str]:
             if git.answer(repo, "config", "--local", "--get", name) != value:
                 git.output(repo, "config", "--local", "--replace-all", name, value)
         for each in (store, *relatives.packages(store)):
-            written += [_attributes_of(each)] * _add_rules(each)
+            if _add_rules(each):
+                written.append(_attributes_of(each))
     except BudmemError as error:
         log.warning("Git is not set up to merge memory files by entry. %s", error)
     if not which("budmem"):
@@ -84,13 +83,13 @@ def set_up(store: Store) -> list[str]:
 
 def follow_parent(store: Store) -> None:
     """Have a new package's files merged by entry, in a clone that is set up for it."""
-    if store.repo and relatives.package_of(store) and _CONFIGURED.search(clone_config(store.repo)):
-        with suppress(StoreError):  # `status` says so
+    if store.repo and relatives.package_of(store) and _has_driver(store.repo):
+        with suppress(StoreError):  # `status` reports the missing rules
             _add_rules(store)
 
 
 def cover_published(store: Store, patterns: Iterable[str]) -> bool:
-    """Have git merge published files, named from its root, through budmem too. Says whether that is new."""
+    """Have git merge published files through budmem. Return whether .gitattributes changed."""
     if store.repo is None or "merge=budmem" not in _read_attributes(store):
         return False
     top, rules = Store(store.repo), dict.fromkeys(patterns, "merge=budmem")
@@ -129,7 +128,7 @@ def _absent_rules(store: Store, text: str) -> list[str]:
 
 
 def _absent(rules: Mapping[str, str], text: str) -> list[str]:
-    """The rules for the patterns on whose merging the file says nothing. One that somebody changed is theirs."""
+    """Return the rules for patterns with no merge attribute in `text`, so a user's choice stays."""
     ruled = {
         pattern.removeprefix("/") for pattern in _MERGE_ATTRIBUTE.findall(text.removeprefix(BOM))
     }

@@ -1,4 +1,4 @@
-"""The commits whose code an entry describes: when its text was written, and when it was last confirmed."""
+"""Find the commits at which an entry was written and last confirmed."""
 
 import posixpath
 import re
@@ -22,21 +22,21 @@ _COMPARED = 2000  # characters of a text
 
 class Birth(NamedTuple):
     commits: tuple[str, ...]  # the latest first
-    is_known: bool  # false if it has neither a date nor a commit, so that HEAD stands in
-    is_early: bool  # whether it is as old as the first commit that the clone has
+    is_known: bool  # false if the entry has neither a date nor a commit, so that HEAD stands in
+    is_early: bool  # whether the entry is as old as the clone's first commit
 
 
 def births(
     store: Store, versions: Versions, entries: Sequence[Entry]
 ) -> tuple[list[Birth], list[str]]:
-    """Each entry's birth; and all their commits, the latest first.
+    """Return each entry's birth, and the commits of all births, the latest first.
 
-    The commit that brought a text in is one. A date before that gives another, since a commit may be late, or rebased.
+    A birth has the commit that brought in the entry's text. If the entry's date is earlier, it also
+    has the last commit before that date, since a commit may be late or rebased.
     """
     times = versions.times()
-    by_time = sorted(times, key=times.__getitem__, reverse=True)[
-        ::-1
-    ]  # within a second, a parent comes first
+    parents_first = reversed(times)  # the sort is stable, so this orders commits of one second
+    by_time = sorted(parents_first, key=times.__getitem__)
 
     def last_by(moment: float) -> list[str]:
         return by_time[: bisect_right(by_time, moment, key=times.__getitem__)][-1:]
@@ -82,11 +82,9 @@ def _first_commits(
             unborn = [
                 each for each in waiting[posixpath.basename(step.path)] if each[0] not in first
             ]
-            text = (
-                (versions.read(step.new) or b"").decode(errors="replace")
-                if step.new and unborn
-                else ""
-            )
+            if not step.new or not unborn:
+                continue
+            text = (versions.read(step.new) or b"").decode(errors="replace")
             words = _words(text)
             for number, wanted in unborn:
                 if wanted in words:
@@ -97,7 +95,7 @@ def _first_commits(
 
 
 def _as_written(store: Store, entries: Sequence[Entry]) -> Iterator[str]:
-    """Yield each entry's text as its file has it. A rule's text may have gained a lead-in or a table's headings."""
+    """Yield each entry's text as in its file: parsing can add a lead-in or headings to a rule."""
 
     @cache
     def lines_of(path: str) -> list[str]:
@@ -111,12 +109,12 @@ def _as_written(store: Store, entries: Sequence[Entry]) -> Iterator[str]:
 
 
 def _words(text: str) -> str:
-    """Without the marks of markdown, or its line ends."""
+    """Return a text's words between single spaces, without markdown's marks or line ends."""
     return f" {' '.join(_WORD.findall(text))} "
 
 
 def _written(store: Store, entry: Entry) -> float:
-    """The latest moment at which it can have been written."""
+    """Return the latest moment at which an entry can have been written."""
     moment = _end_of(entry.date or "", entry.time)
     with suppress(OSError):
         return min(moment, (store.root / entry.path).stat().st_mtime)
@@ -125,10 +123,6 @@ def _written(store: Store, entry: Entry) -> float:
 
 def _end_of(day: str, minute: str | None = None) -> float:
     with suppress(ValueError, OverflowError, OSError):
-        return (
-            datetime.combine(
-                date.fromisoformat(day), time.fromisoformat(minute or "23:59")
-            ).timestamp()
-            + 59
-        )
+        start = datetime.combine(date.fromisoformat(day), time.fromisoformat(minute or "23:59"))
+        return start.timestamp() + 59
     return 0

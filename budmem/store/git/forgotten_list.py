@@ -1,4 +1,4 @@
-"""What the history of memory/.forgotten says that the file itself may not."""
+"""Read the history of memory/.forgotten, to find the ids that were taken off that list."""
 
 import re
 
@@ -23,7 +23,7 @@ def taken_back(store: Store) -> set[str]:
         commit, *parents = header.split()
         added = hashlist.values("\n".join(line[1:] for line in lines if line.startswith("+")))
         removed = hashlist.values("\n".join(line[1:] for line in lines if line.startswith("-")))
-        # A merge only repeats what a commit on its branch did, so it counts only if it was reverted.
+        # A merge only repeats a commit on its branch, so it counts only if it was reverted.
         if len(parents) < 2 or commit in reverted:
             for value in added ^ removed:
                 is_listed.setdefault(value, value in added and commit not in reverted)
@@ -31,7 +31,7 @@ def taken_back(store: Store) -> set[str]:
 
 
 def _reverted_commits(store: Store) -> set[str]:
-    """Those with a revert that stands, or is about to be committed."""
+    """Return the commits whose revert still stands, or is about to be committed."""
     reverted = set(
         git.answer(store.root, "rev-parse", "--quiet", "--verify", "REVERT_HEAD").split()
     )
@@ -43,7 +43,7 @@ def _reverted_commits(store: Store) -> set[str]:
 
 
 def _log(store: Store, *arguments: str) -> str:
-    """Nothing if git has no history to give."""
+    """Return the output of `git log`, or "" if there is no history."""
     if store.repo is None:
         return ""
     done = programs.run_git(store.root, "log", "--no-show-signature", *arguments, env=git.OFFLINE)

@@ -40,7 +40,7 @@ def paths(folder: Path, *arguments: str) -> list[str]:
 
 
 def listed(folder: Path, *arguments: str) -> list[tuple[str, list[str]]]:
-    """Each path that `ls-tree -z` or `ls-files --stage -z` prints, with the fields that stand before it."""
+    """Return each path from `ls-tree -z` or `ls-files --stage -z`, with the fields before it."""
     rows = (row.partition("\t") for row in paths(folder, *arguments))
     return [(path, fields.split()) for fields, _, path in rows]
 

@@ -1,4 +1,4 @@
-"""The commit that is checked out. Hooks ask for it, and need none of the slower modules that read history."""
+"""The commit that is checked out. This module is apart so that hooks can import it quickly."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ class Head(NamedTuple):
 
     @property
     def key(self) -> str:
-        """Stands for all that the history can tell."""
+        """A cache key that changes whenever the available history does."""
         return f"{self.commit} shallow" if self.is_shallow else self.commit
 
 

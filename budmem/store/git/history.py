@@ -12,7 +12,7 @@ from budmem.store.programs import run_git
 from budmem.text.globs import ends_with
 
 _STAGED = ""  # in place of a commit
-_COMMIT_MARK = "/"  # no path starts so
+_COMMIT_MARK = "/"  # no path starts with this
 _SAMPLED_FILES = 50
 
 
@@ -25,7 +25,7 @@ class History:
 
     @cached_property
     def files(self) -> frozenset[str]:
-        """The files that are there and not ignored, with those that a sparse checkout leaves out."""
+        """The files on disk that git does not ignore, and those a sparse checkout leaves out."""
         listed = git.paths(
             self._repo, "ls-files", "-z", "--cached", "--others", "--exclude-standard"
         )
@@ -33,7 +33,7 @@ class History:
 
     @cached_property
     def removed(self) -> dict[str, str]:
-        """The files that were once there, the latest to go first, each with the commit that took it away."""
+        """The commit that removed each file that is gone, the latest removal first."""
         found = dict.fromkeys(sorted(self._unstaged), _STAGED)
         names = ("--no-renames", "--diff-filter=D", "--name-only", "-z")
         staged = self._fields("diff-index", "--cached", *names, "HEAD", "--")
@@ -49,7 +49,7 @@ class History:
         return {path: commit for path, commit in found.items() if path not in self.files}
 
     def is_present(self, path: str) -> bool:
-        """Whether a file or folder is there. What lies in a submodule is taken to be."""
+        """Whether a file or folder exists. Any path in a submodule counts as existing."""
         if os.path.lexists(self._repo / path) or path in self._present.get(basename(path), ()):
             return True
         parents = PurePosixPath(path).parents[:-1]
@@ -58,11 +58,11 @@ class History:
         )
 
     def has_ending(self, ending: str) -> bool:
-        """Whether the path of a file or folder that is there ends so."""
+        """Whether the path of an existing file or folder ends with `ending`."""
         return bool(ending_so(self._present, ending))
 
     def removed_with_ending(self, ending: str) -> str | None:
-        """The file or folder that was there and whose path ends so: the whole path, or else the latest to go."""
+        """Return the removed path that equals `ending`, or else the latest that ends with it."""
         paths = ending_so(self._absent, ending)
         return ending if ending in paths else next(iter(paths), None)
 
@@ -71,7 +71,7 @@ class History:
         return self._file_successor(path) if path in self.removed else self._folder_successor(path)
 
     def ignored(self, paths: Collection[str]) -> set[str]:
-        """Those of some paths that git is told to ignore, as files or as folders."""
+        """Return the given paths that git ignores, as files or as folders."""
         listed = b"".join(os.fsencode(f"./{path}{end}\0") for path in paths for end in ("", "/"))
         arguments = ("--no-literal-pathspecs", "check-ignore", "--no-index", "--stdin", "-z")
         found = run_git(self._repo, *arguments, stdin=listed).stdout if paths else b""
@@ -97,7 +97,7 @@ class History:
         return path if path in self.files else None
 
     def _folder_successor(self, folder: str) -> str | None:
-        """The folder that most of its files moved to under their old names."""
+        """Return the folder to which most files of `folder` moved under their old names."""
         inside = [path for path in self.removed if path.startswith(f"{folder}/")][:_SAMPLED_FILES]
         moves = ((self._file_successor(path) or "", path.removeprefix(folder)) for path in inside)
         targets = Counter(new.removesuffix(rest) for new, rest in moves if new.endswith(rest))
@@ -117,7 +117,7 @@ class History:
         return self._renames[commit]
 
     def _fields(self, *arguments: str) -> list[str]:
-        """Nothing if git cannot tell, as before the first commit."""
+        """Return git's NUL-separated output, which is empty if git fails, as with no commits."""
         return [
             os.fsdecode(field)
             for field in run_git(self._repo, *arguments, env=git.OFFLINE).stdout.split(b"\0")

@@ -1,4 +1,4 @@
-"""Merge the versions of a file that git hands over, with git's own line merge for what is no entry."""
+"""Merge the versions of a file that git hands over: entries by entry, and other text by line."""
 
 import logging
 import tempfile
@@ -19,9 +19,8 @@ from budmem.store.store import decode
 
 log = logging.getLogger(__name__)
 
-_MOST_CONFLICTS = (
-    127  # `git merge-file` exits with their number up to this, and above it for an error
-)
+# `git merge-file` exits with the number of conflicts up to this, and higher for an error.
+_MOST_CONFLICTS = 127
 
 
 def merge_files(base: Path, ours: Path, theirs: Path, *, path: str, marker_size: int) -> int:
@@ -54,7 +53,10 @@ def _is_rule_file(path: str, texts: Sequence[str]) -> bool:
 
 
 def _tell_of_outdated_bullets(sides: Sequence[str], merged: str, path: str) -> None:
-    """Git gives us one file, so a rewording cannot follow an entry into the other side's MEMORY.md."""
+    """Warn of entries that one side promoted and the other reworded.
+
+    Git hands over one file at a time, so the new wording cannot reach MEMORY.md.
+    """
     name = PurePosixPath(path).name
     if is_curated(name) or not any("[PROMOTED]" in side for side in sides):
         return
@@ -65,7 +67,8 @@ def _tell_of_outdated_bullets(sides: Sequence[str], merged: str, path: str) -> N
         flagged = [side[entry_id] for side in (ours, theirs) if side[entry_id].promoted]
         if len(flagged) == 1 and flagged[0].text != result[entry_id].text:
             log.warning(
-                "%s was promoted on one side and reworded on the other, so MEMORY.md has the old wording and %s:%d "
+                "%s was promoted on one side and reworded on the other, "
+                "so MEMORY.md has the old wording and %s:%d "
                 "the new. `budmem edit %s --text ...` sets both.",
                 *(entry_id, path, result[entry_id].line, entry_id),
             )
@@ -74,7 +77,7 @@ def _tell_of_outdated_bullets(sides: Sequence[str], merged: str, path: str) -> N
 def merge_texts(
     base: str, ours: str, theirs: str, *, path: str, marker_size: int = MARKER_SIZE
 ) -> Merged:
-    """Only the last part of `path` counts, since git's starts at the repository and not at the store."""
+    """Merge by entry. Only the name in `path` counts, as git's paths start at the repository."""
     by_line = partial(merge_lines, option=f"--marker-size={marker_size}")
     return merge(
         base,
@@ -92,7 +95,7 @@ def merge_lines(base: str, ours: str, theirs: str, *, option: str) -> Merged:
 
 
 def _merge_file(versions: Sequence[bytes], option: str) -> tuple[bytes, int]:
-    """What `git merge-file` makes of them. Like git, it keeps ours, in conflict, of a file that is binary."""
+    """Run `git merge-file`. For a binary file, return our version and one conflict, as git does."""
     with tempfile.TemporaryDirectory() as folder:
         for name, data in zip(("base", "ours", "theirs"), versions, strict=True):
             Path(folder, name).write_bytes(data)

@@ -47,9 +47,7 @@ class _Past(NamedTuple):
     start: Version
     committed: Version  # in the commit that was checked out at the checkpoint
     moves: list[tuple[Version, Version]]  # before and after each pull, checkout, rebase or reset
-    brought: list[
-        Version
-    ]  # which a stash, a merge or `git checkout COMMIT -- FILE` may have put there
+    brought: list[Version]  # from a stash, a merge or `git checkout COMMIT -- FILE`
 
 
 class _Edit(NamedTuple):
@@ -75,7 +73,7 @@ def since(repo: Path, start: Checkpoint) -> Work:
         if version == past.committed and version != past.start:
             lost = Counter(past.start.lines) - Counter(version.lines)
             discarded[path] = _Edit(
-                [], {}, _places(lost, past.start.lines or (), version.lines or ())
+                [], {}, _locate_lines(lost, past.start.lines or (), version.lines or ())
             )
         if version in (past.start, past.committed, *past.brought):
             continue
@@ -85,7 +83,7 @@ def since(repo: Path, start: Checkpoint) -> Work:
         elif edit := _edit(content, version.lines, past):
             edits[path] = edit
     past_limits = [path for path in paths if path not in contents]
-    # In the middle of a merge, only its lines could tell a file of the merge from one that was edited.
+    # During a merge, an unread file may have come from the merge rather than from an edit.
     if not _unfinished_merges(repo):
         unread += past_limits
     # To discard or stash uncommitted lines is no change, unless they have moved to another file.
@@ -102,8 +100,8 @@ def since(repo: Path, start: Checkpoint) -> Work:
 
 
 def differing(repo: Path, start: Checkpoint, paths: Sequence[str]) -> set[str]:
-    """Those of some paths whose content is not what it was at a checkpoint, whoever has changed it."""
-    # A filter such as Git LFS makes a file differ from its blob, so one that nobody has touched is not compared.
+    """Return the given paths whose content has changed since a checkpoint, by whatever means."""
+    # A filter such as Git LFS makes a file differ from its blob, so skip untouched files.
     paths = [path for path in paths if path in start.files or not is_older(repo / path, start.time)]
     contents = checkpoints.read_files(repo, paths, MOST_FILES, _MOST_BYTES)
     blobs = _blob_ids(
@@ -151,9 +149,10 @@ def _moves_of_head(repo: Path, start: Checkpoint, head: str) -> tuple[list[_Move
 def _candidates(
     repo: Path, start: Checkpoint, now: Status, own_commits: Sequence[_Move]
 ) -> list[str]:
-    """The paths that may have been written. A file that a pull alone has changed is not among them."""
+    """Return the paths that may have been written, without files that only a pull changed."""
     paths = [*_committed_paths(repo, own_commits), *now.paths, *start.files]
-    # Only its time says whether a file was written that the checkpoint did not read, or that git then ignored.
+    # For a file that the checkpoint did not read, or that git ignored at the time, only the
+    # modification time shows whether it was written.
     unknown = {path for path, version in start.files.items() if version == NOT_READ}
     if any(path.endswith(".gitignore") for path in paths):
         unknown |= now.untracked - start.files.keys()
@@ -309,17 +308,17 @@ def _edit(content: bytes | None, lines: Sequence[int], past: _Past) -> _Edit | N
         return None
     return _Edit(
         checkpoints.lines_of(content or b""),
-        _places(new_lines, lines, start),
-        _places(lost_lines, start, lines),
+        _locate_lines(new_lines, lines, start),
+        _locate_lines(lost_lines, start, lines),
     )
 
 
-def _places(
+def _locate_lines(
     wanted: Mapping[int, int], lines: Sequence[int], other: Sequence[int]
 ) -> dict[int, int]:
-    """Find some lines, given how many there are of each checksum.
+    """Return the checksums of wanted lines by line number. `wanted` counts each checksum.
 
-    Of several that are alike, take those whose neighbours are not theirs in the `other` version.
+    Among identical lines, prefer those that have different neighbours in the `other` version.
     """
     if not wanted:
         return {}
@@ -336,7 +335,10 @@ def _places(
 
 
 def _file_changes(edits: Mapping[str, _Edit]) -> Iterator[FileChange]:
-    """A checkpoint keeps no text, so a removed line is given only if it was added elsewhere. It has then moved."""
+    """Yield the change that each edit makes.
+
+    A checkpoint keeps no text, so a removed line is given only if it was added elsewhere.
+    """
     texts = {
         checksum: edit.lines[number - 1].decode(errors="replace")
         for edit in edits.values()
@@ -356,7 +358,8 @@ def _file_changes(edits: Mapping[str, _Edit]) -> Iterator[FileChange]:
             for number, checksum in edit.removed.items()
             if checksum in texts
         }
-        # The removed lines go after the file's end, where they cannot pass for neighbours of the others.
+        # The removed lines go after the file's end, where they cannot pass for neighbours of the
+        # others.
         before = {number: text for number, text in after.items() if number not in added}
         before |= {len(edit.lines) + 1 + number: text for number, text in removed.items()}
         yield FileChange(path, path, added, removed, before, after)

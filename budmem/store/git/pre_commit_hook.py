@@ -1,8 +1,8 @@
-"""A pre-commit hook that runs `budmem check --staged`, beside whatever hook is there.
+"""A pre-commit hook that runs `budmem check --staged`, beside any existing hook.
 
-A shell script gets a few lines at its top, so its name, its folder and its own `exit` or `exec` work as before. Any
-other hook is renamed, and run by a script of ours. Where a hook manager generates the hook, the check goes into the
-script that this manager runs.
+A shell script gets a few lines at its top, so its name, its folder and its own `exit` or `exec`
+work as before. Any other hook is renamed, and run by a script of ours. Where a hook manager
+generates the hook, the check goes into the script that this manager runs.
 """
 
 import os
@@ -20,7 +20,7 @@ from budmem.store.store import Store
 
 _NAME = "pre-commit"
 _KEPT = "pre-commit.before-budmem"
-_WANTED = "git-hook"  # a file among the local state, which says that the check was installed in this clone
+_WANTED = "git-hook"  # a file in local state, which marks that this clone installed the check
 _BY_HAND = re.compile(r"(?m)^[^#\n]*\bbudmem\b([^#\n]*)\bcheck\b(?![^#\n]*--base)")
 _ANY_CHECK = re.compile(rb"(?s)# budmem: start of the check.*?(?:# budmem: end of the check|\Z)")
 _SCRIPT = f"""\
@@ -36,18 +36,19 @@ _READS_ITS_NAME = re.compile(
 
 
 def install(store: Store) -> str:
-    """Add the check to the hook that git runs in this clone, and say what was done or what the user must do."""
+    """Add the check to this clone's hook, and return what was done or what the user must do."""
     if store.repo is None:
         raise StoreError(
             f"{store.root} is not in a git repository, so there is no commit to check."
         )
     hook = _folder(store.repo) / _NAME
     manager = hook_managers.find(store.repo, hook)
-    if holder := _holder(store, _lasting(hook, manager)):
+    if holder := _file_with_check(store, _durable_files(hook, manager)):
         done = f"{_shown(store, holder)} already checks memory before each commit"
     elif manager and not manager.script:
         lines = hook_managers.lines_for_lefthook(_command(store))
-        done = f"lefthook rewrites git's hooks, so add the check to {_shown(store, manager.settings[0])}:\n\n{lines}"
+        settings = _shown(store, manager.settings[0])
+        done = f"lefthook rewrites git's hooks, so add the check to {settings}:\n\n{lines}"
     else:
         is_husky = manager is not None and manager.name == "husky"
         done = _add(
@@ -55,7 +56,7 @@ def install(store: Store) -> str:
         )
     if manager and manager.script and not manager.is_active:
         done += f". It runs once {manager.name} is set up in this clone"
-    if manager and _holder(store, [hook]):
+    if manager and _file_with_check(store, [hook]):
         done += (
             f"\n{_shown(store, hook)} has the check too, until {manager.name} rewrites that file."
         )
@@ -81,7 +82,7 @@ def _add(store: Store, hook: Path, *, is_husky: bool) -> str:
         hook.rename(hook.with_name(_KEPT))
     _write(hook, None, _with_check(store, _SCRIPT))
     hook.chmod(0o755)
-    then = f", and then runs the earlier hook, now {_KEPT}" * kept
+    then = f", and then runs the earlier hook, now {_KEPT}" if kept else ""
     return f"Wrote {_shown(store, hook)}, which checks memory before each commit{then}"
 
 
@@ -91,7 +92,7 @@ def uninstall(store: Store) -> str | None:
         return None
     (store.state_dir / _WANTED).unlink(missing_ok=True)
     hook = _folder(store.repo) / _NAME
-    files = dict.fromkeys([hook, *_lasting(hook, hook_managers.find(store.repo, hook))])
+    files = dict.fromkeys([hook, *_durable_files(hook, hook_managers.find(store.repo, hook))])
     return "\n".join(filter(None, (_take_out(store, file) for file in files))) or None
 
 
@@ -101,7 +102,7 @@ def status(store: Store) -> tuple[Literal["ok", "note", "failed"], str] | None:
         return None
     hook = _folder(store.repo) / _NAME
     manager = hook_managers.find(store.repo, hook)
-    holder = _holder(store, _lasting(hook, manager))
+    holder = _file_with_check(store, _durable_files(hook, manager))
     if holder and (manager.is_active if manager else True) and os.access(hook, os.X_OK):
         return "ok", f"{_shown(store, holder)} checks memory before each commit."
     if holder:
@@ -111,28 +112,29 @@ def status(store: Store) -> tuple[Literal["ok", "note", "failed"], str] | None:
             else f"Make {_shown(store, hook)} executable."
         )
         return "note", f"{_shown(store, holder)} has the check, but git does not run it. {remedy}"
-    if manager and _holder(store, [hook]):
+    if manager and _file_with_check(store, [hook]):
         return (
             "failed",
-            f"The check is in {_shown(store, hook)}, and {manager.name} will overwrite or bypass that file.",
+            f"The check is in {_shown(store, hook)}, "
+            f"and {manager.name} will overwrite or bypass that file.",
         )
     if (store.state_dir / _WANTED).exists():
         return "failed", "The check was asked for in this clone, but no pre-commit hook has it."
     return None
 
 
-def _lasting(hook: Path, manager: Manager | None) -> list[Path]:
-    """The files in which the check would run and stay."""
+def _durable_files(hook: Path, manager: Manager | None) -> list[Path]:
+    """Return the files in which the check would run, and which no hook manager rewrites."""
     return list(filter(None, (manager.script, *manager.settings))) if manager else [hook]
 
 
 def _take_out(store: Store, hook: Path) -> str | None:
-    if hook.is_symlink() or not (
-        hook.is_file() and _check_pattern(store).search(hook.read_bytes())
-    ):
+    if hook.is_symlink() or not hook.is_file():
         return None
     old = hook.read_bytes()
     new = _check_pattern(store).sub(b"", old)
+    if new == old:
+        return None
     if new and new != _SCRIPT:
         _write(hook, old, new)
     elif new and os.path.lexists(hook.with_name(_KEPT)):
@@ -144,12 +146,12 @@ def _take_out(store: Store, hook: Path) -> str | None:
 
 
 def _folder(repo: Path) -> Path:
-    """Git's answer allows for `core.hooksPath` and worktrees."""
+    """Ask git for the hooks folder, which depends on `core.hooksPath` and on worktrees."""
     return repo / os.fsdecode(git.output(repo, "rev-parse", "--git-path", "hooks").rstrip(b"\r\n"))
 
 
 def _is_own_folder(repo: Path, folder: Path) -> bool:
-    """Whether a folder is inside this clone, or its own config names it, and not by way of a committed link."""
+    """Whether a folder is in this clone or named by its config, and not by a committed link."""
     if any(
         folder.resolve().is_relative_to(top.resolve()) for top in (repo, location.common_dir(repo))
     ):
@@ -158,8 +160,8 @@ def _is_own_folder(repo: Path, folder: Path) -> bool:
     return bool(named) and not Path(os.path.normpath(folder)).is_relative_to(repo)
 
 
-def _holder(store: Store, files: Iterable[Path]) -> Path | None:
-    """The first that has our lines for this store, or a check that somebody added by hand."""
+def _file_with_check(store: Store, files: Iterable[Path]) -> Path | None:
+    """Return the first file with budmem's check of this store, or with a check added by hand."""
     for file in (file for file in files if file.is_file()):
         text = file.read_bytes()
         if _check_pattern(store).search(text) or _is_checked_by_hand(
@@ -170,7 +172,7 @@ def _holder(store: Store, files: Iterable[Path]) -> Path | None:
 
 
 def _is_checked_by_hand(store: Store, text: str) -> bool:
-    """A check that names no store is of the one at the top, and of its packages."""
+    """Whether a script checks this store. A check of the top store covers its packages too."""
     names = (options.partition("--store")[2].strip(" =\"'\\") for options in _BY_HAND.findall(text))
     return any(os.path.normpath(name) in (".", os.path.normpath(_place(store))) for name in names)
 

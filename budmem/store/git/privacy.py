@@ -30,7 +30,7 @@ def private_paths(store: Store, paths: Iterable[str]) -> set[str]:
 
 
 def why_private(store: Store, paths: Iterable[str]) -> dict[str, Path]:
-    """Return each private path with what git ignores: the file itself, or a link on the way to it."""
+    """Return each private path with what git ignores: the file, or a link on the way to it."""
     return _why_private(store.repo, store.root, paths) if store.repo else {}
 
 
@@ -60,7 +60,7 @@ def _why_private(top: Path, folder: Path, paths: Iterable[str]) -> dict[str, Pat
 
 
 def _deciding_files(path: Path) -> Iterator[Path]:
-    """Yield the file that a path leads to, and each link on the way whose repository lacks that file."""
+    """Yield a path's target, and each link on the way whose repository lacks that target."""
     target = Path(os.path.realpath(path))
     yield target
     links: set[Path] = set()
@@ -104,7 +104,8 @@ def _names_in_git(top: Path, target: Path) -> Iterator[tuple[Path, str]]:
 
 def _ignored(repo: Path, names: Collection[str]) -> list[str]:
     # check-ignore looks a name up in the index as a pattern, so it would take an ignored `[a].md`
-    # for the tracked `a.md`. Such rare names are judged without the index, which errs on the safe side.
+    # for the tracked `a.md`. Such rare names are judged without the index, which errs on the safe
+    # side.
     plain = [name for name in names if _WILDCARDS.isdisjoint(name)]
     like_patterns = [name for name in names if not _WILDCARDS.isdisjoint(name)]
     return _check_ignore(repo, plain) + _check_ignore(repo, like_patterns, "--no-index")

@@ -20,7 +20,7 @@ class Commit(NamedTuple):
 
 
 def latest(repo: Path, count: int) -> Iterator[Commit]:
-    """Yield the newest first. Merges are left out: what they bring in has commits of its own."""
+    """Yield the latest commits, newest first. Merges only repeat others, and are left out."""
     # The oldest commit of a shallow clone has no parent there, and would seem to add every file.
     is_shallow = git.answer(repo, "rev-parse", "--is-shallow-repository") == "true"
     parents = ("--no-merges", f"--min-parents={int(is_shallow)}")

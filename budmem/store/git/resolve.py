@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
 
 from budmem.errors import StoreError
 from budmem.markdown import splice
@@ -38,7 +37,7 @@ class Repair:
 
 
 def repair(store: Store) -> list[Repair]:
-    """Repair what git holds as unmerged, and stage it. Any other file with markers is mended from those."""
+    """Repair and stage what git holds as unmerged. Repair other files from their markers."""
     packages = [
         (package.place, each) for package in relatives.packages(store) for each in _repair(package)
     ]
@@ -52,14 +51,13 @@ def _repair(store: Store) -> list[Repair]:
         repairs = [_attempt(merge, blobs) for blobs in merge.unmerged()] if merge else []
         for path in sorted(listing.memory_files(store).keys() - {each.path for each in repairs}):
             with suppress(StoreError):  # every command that reads the store names such a file
-                repairs += (
-                    [_from_markers(store, path)] if _marker_line(store.read(path), path) else []
-                )
+                if _marker_line(store.read(path), path):
+                    repairs.append(_from_markers(store, path))
         return repairs
 
 
 def _attempt(merge: Merge, blobs: Mapping[str, Mapping[int, str]]) -> Repair:
-    """Repair one file, or one log under all its paths, which ends up in the archive if any side put it there."""
+    """Repair one file, or one log under all its paths. A log that any side archived stays so."""
     path = min(blobs, key=lambda path: (path == log_of(path), blobs[path].keys() == {BASE}, path))
     try:
         files = {
@@ -76,30 +74,27 @@ def _from_versions(merge: Merge, path: str, files: Mapping[str, Versions]) -> Re
     text = _merged(three, path)
     now = {name: merge.store.read(name) for name in files}
     others = [name for name in files if name != path]
-    if not others and set() < set(_CONFLICT.findall(now[path])) <= set(
-        _CONFLICT.findall(text or "")
-    ):
+    conflicts = set(_CONFLICT.findall(now[path]))
+    if not others and conflicts and conflicts <= set(_CONFLICT.findall(text or "")):
         return _outcome(now[path], path)  # merged by entry already, and perhaps partly settled
-    if edited := next(
-        (name for name in files if _is_edited(now[name], name, files[name], text or "")), None
-    ):
-        return Repair(edited, message=EDITED)
+    for name, stages in files.items():
+        if _is_edited(now[name], name, stages, text or ""):
+            return Repair(name, message=EDITED)
     outcome = _outcome(text or "", path)
-    # The other paths go last: a crash before that leaves a copy too many.
+    # Delete the other paths last, so that a crash leaves an extra copy and loses nothing.
     if text is not None:
         undo_log.rewrite(merge.store, path, lambda _: text)
     if outcome.message and others:
         merge.mark_unmerged(path, three)
     for name in files if text is None else others:
-        (merge.store.resolve(name.rpartition("/")[0]) / PurePosixPath(name).name).unlink(
-            missing_ok=True
-        )
+        folder, _, file_name = name.rpartition("/")
+        (merge.store.resolve(folder) / file_name).unlink(missing_ok=True)
     merge.mark_merged(others if outcome.message else list(files))
     return outcome
 
 
 def _merged(three: Versions, path: str) -> str | None:
-    """The file's text, or None if it goes. To delete a file is to remove the entries that it had."""
+    """Return the merged text, or None to delete the file. A deleted side removes its entries."""
     base = three.get(BASE, "")
     if path in hashlist.ALL:
         return _merged_list(base, three.get(OURS, ""), three.get(THEIRS, ""))
@@ -115,14 +110,17 @@ def _merged(three: Versions, path: str) -> str | None:
 
 
 def _merged_list(base: str, ours: str, theirs: str) -> str:
-    """The lines of both sides, less those that either side took out."""
+    """Return the lines of both sides, except the lines that either side removed."""
     removed = hashlist.values(base) - (hashlist.values(ours) & hashlist.values(theirs))
     united = merge_lines(base, ours, theirs, option="--union").text
     return "".join(line for line in split_lines(united) if not hashlist.values(line) & removed)
 
 
 def _is_edited(current: str, path: str, stages: Versions, merged: str) -> bool:
-    """Whether a file holds somebody's work. Git leaves one version, the driver's merge, or lines between markers."""
+    """Whether somebody has edited a file since the merge.
+
+    Git itself leaves one of the versions, the driver's merge, or known lines between markers.
+    """
     known = [merged, *stages.values(), unmerged.as_merged(stages, path)]
     if take_apart(current):
         return unmerged.has_new_lines(current, known)
@@ -130,12 +128,12 @@ def _is_edited(current: str, path: str, stages: Versions, merged: str) -> bool:
 
 
 def _from_markers(store: Store, path: str) -> Repair:
-    """With no base to compare them to, the entries of both sides are kept."""
+    """Merge a file from its conflict markers. With no base, both sides' entries are kept."""
 
     def change(text: str) -> str:
-        bom = BOM * text.startswith(BOM)
+        bom = BOM if text.startswith(BOM) else ""
         sides = take_apart(text.removeprefix(bom))
-        if not sides or not all(map(_both_sides_speak, _CONFLICT.findall(text))):
+        if not sides or not all(map(_has_two_sides, _CONFLICT.findall(text))):
             return text
         merged, conflicts = merge_texts("", sides.ours, sides.theirs, path=path)
         return text if conflicts and not _marker_line(merged, path) else bom + merged
@@ -144,8 +142,8 @@ def _from_markers(store: Store, path: str) -> Repair:
     return _outcome(store.read(path), path)
 
 
-def _both_sides_speak(conflict: str) -> bool:
-    """A conflict with an empty side is an edit against a removal, which keeping both would settle unasked."""
+def _has_two_sides(conflict: str) -> bool:
+    """Whether both sides have text. An empty side is a removal, which a person must decide on."""
     sides = take_apart(conflict)
     return bool(sides and sides.ours.strip() and sides.theirs.strip())
 

@@ -38,35 +38,35 @@ _FORMAT = "--format=%x01%H%n%ct%n%P%n%aN%n%as%n%s"
 class Commit(NamedTuple):
     id: str = ""  # empty for what is not committed yet
     time: float = float("inf")
-    author: str = (
-        ""  # empty at the edge of a shallow clone, where one commit stands for all before it
-    )
+    author: str = ""  # empty for a shallow clone's oldest commit, which stands for all before it
     day: str = ""
     subject: str = ""
 
 
 class Revision(NamedTuple):
     commit: Commit
-    came_into: list[str]  # the files that first held it here
+    came_into: list[str]  # the files that this commit added the entry to
     changes: dict[str, tuple[Any, Any]]  # each attribute that changed, before and after
 
 
 def revisions(store: Store, entry: Entry) -> list[Revision]:
-    """The latest first."""
+    """Return the revisions of an entry, the latest first."""
     head, found = find_head(store), dict[Commit, Revision]()
     with closing(Versions(store.base, head.commit)) as versions:
         for path in filter(None, (entry.path, entry.log_path)):
             for commit, old, new in _steps(entry.id, path, _texts(store, versions, head, path)):
                 revision = found.setdefault(commit, Revision(commit, [], {}))
-                revision.came_into.extend([] if old else [path])
-                revision.changes.update(_changes(old, new) if old else {})
+                if old:
+                    revision.changes.update(_changes(old, new))
+                else:
+                    revision.came_into.append(path)
     return sorted(found.values(), key=lambda each: (-each.commit.time, bool(each.came_into)))
 
 
 def _steps(
     entry_id: str, path: str, texts: Iterator[tuple[Commit, list[str]]]
 ) -> Iterator[tuple[Commit, Entry | None, Entry]]:
-    """Each commit in which the entry is unlike in every parent, back to the one that brought it in."""
+    """Yield each commit whose entry differs from every parent's, back to the one that added it."""
     ids, lines = {entry_id}, None
     for commit, (*parents, text) in texts:
         if lines and all(lines in f"{each}\0" for each in (*parents, text)):
@@ -74,19 +74,25 @@ def _steps(
         document = parse(text, path)
         if not (new := next((each for each in document.entries if each.id in ids), None)):
             continue
-        found = (_forerunner(new, parse(each, path).entries, document.entries) for each in parents)
+        found = (
+            _earlier_version(new, parse(each, path).entries, document.entries) for each in parents
+        )
         if not (earlier := list(filter(None, found))):
             yield commit, None, new
             return
         if all(_changes(old, new) for old in earlier):
             yield commit, earlier[0], new
         ids.update(old.id for old in earlier)
-        # With what follows, which could be a part of it in another version: the next line, or the end of the file.
+        # Include the next line or the end of the file, since in another version the entry may
+        # continue there.
         lines = "".join([*document.lines, "\0"][new.line - 1 : new.end_line + 1])
 
 
-def _forerunner(entry: Entry, old: list[Entry], new: list[Entry]) -> Entry | None:
-    """An entry with no written id gets another when it is reworded. It was the most alike of those that then went."""
+def _earlier_version(entry: Entry, old: list[Entry], new: list[Entry]) -> Entry | None:
+    """Find an entry in the `old` version of its file.
+
+    Rewording changes a derived id, so fall back on the most similar entry that `new` lacks.
+    """
     kept = {each.id for each in new}
     gone = {each.text[:_COMPARED]: each for each in old if each.id not in kept}
     same = next((each for each in old if each.id == entry.id), None)
@@ -96,7 +102,7 @@ def _forerunner(entry: Entry, old: list[Entry], new: list[Entry]) -> Entry | Non
 
 
 def _changes(old: Entry, new: Entry) -> dict[str, tuple[Any, Any]]:
-    """Not a title that only repeats the text's first words, or the headings above it."""
+    """Return the attributes that differ. A title derived from the text or section is ignored."""
     pairs = {name: (getattr(old, name), getattr(new, name)) for name in _ATTRIBUTES}
     pairs["title"] = heading_of(old), heading_of(new)
     return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
@@ -105,13 +111,15 @@ def _changes(old: Entry, new: Entry) -> dict[str, tuple[Any, Any]]:
 def _texts(
     store: Store, versions: Versions, head: Head, path: str
 ) -> Iterator[tuple[Commit, list[str]]]:
-    """Each change to a file, through its renames: its text in every parent, and then in the commit."""
+    """Yield each commit of a file, through renames, with its parents' texts and then its own."""
 
     def text(blob: str) -> str:
         return ((blob.strip("0") and versions.read(blob)) or b"").decode(errors="replace")
 
     # The move of a log to the archive may not be committed yet.
-    places = [path, *[f"{LOGS}/{posixpath.basename(path)}"] * path.startswith(f"{ARCHIVE}/")]
+    places = [path]
+    if path.startswith(f"{ARCHIVE}/"):
+        places.append(f"{LOGS}/{posixpath.basename(path)}")
     held = (
         (each, git.answer(store.root, "rev-parse", "--quiet", "--verify", f"HEAD:./{each}"))
         for each in places
@@ -121,9 +129,8 @@ def _texts(
     log = git.output(store.root, *_LOG, _FORMAT, head.commit, "--", committed, env=git.OFFLINE)
     for record in log.decode(errors="replace").split("\x01")[1:]:
         about, *fields = record.split("\0")
-        if header := next(
-            (field.strip() for field in fields if field.strip().startswith(":")), None
-        ):
+        header = next((field.strip() for field in fields if field.strip().startswith(":")), None)
+        if header:
             commit, time, parents, author, day, subject = about.split("\n", 5)
             sides = header.count(":") + 1
             is_edge = head.is_shallow and not parents

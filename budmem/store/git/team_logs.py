@@ -1,15 +1,13 @@
 """Keep teammates' logs from colliding where no merge driver runs."""
 
-import os
 import re
 from contextlib import suppress
-from pathlib import Path
 
 from budmem import config
 from budmem.errors import GitError, StoreError
 from budmem.markdown.document import Document
 from budmem.store import location
-from budmem.store.git import driver_setup
+from budmem.store.git import git
 from budmem.store.location import LOGS
 from budmem.store.store import Store
 
@@ -23,11 +21,14 @@ def enable(store: Store) -> list[str]:
         raise StoreError(
             f"{config.FILE_NAME} is a symbolic link, so it is not written to. Make it a file."
         )
-    return [config.FILE_NAME] * store.rewrite(config.FILE_NAME, _with_team_logs)
+    return [config.FILE_NAME] if store.rewrite(config.FILE_NAME, _with_team_logs) else []
 
 
 def _with_team_logs(text: str) -> str:
-    """The first spelling that sets the key and no other: a line that looks like it may stand in a table or a string."""
+    """Return the settings with `team_logs = true`, and no other change.
+
+    Each attempt is parsed, since a line that looks like the key may be in a table or a string.
+    """
     import tomllib
 
     document = Document.of(text, config.FILE_NAME)
@@ -46,53 +47,30 @@ def _with_team_logs(text: str) -> str:
 
 def is_advisable(store: Store) -> bool:
     """Whether the store is shared through a remote, with one log a day for everybody."""
-    return bool(
-        store.repo
-        and not store.config.team_logs
-        and '[remote "' in driver_setup.clone_config(store.repo)
-    )
+    return bool(store.repo and not store.config.team_logs and git.answer(store.repo, "remote"))
 
 
 def untracked_logs(store: Store) -> list[str]:
-    """The daily logs that would stop a pull which brings one of the same name, the newest first."""
+    """Return the untracked daily logs, newest first. Git will not pull a log over one of them."""
     if store.repo is None:
         return []
-    names = set(location.names_in(store.root / LOGS)) - _named_in_index(
-        store.repo, store.root / LOGS
-    )
-    if not any(map(location.log_date, names)):
-        return []
-    from budmem.store.git import git
-
-    # Nobody else writes this clone's own team log, but a sync or an import may have brought a teammate's.
-    own = name_suffix(store)
-
-    # A log that the index does not spell out may be ignored, or the index compressed. Only git knows.
     with suppress(GitError):
         paths = git.paths(
             store.root, "ls-files", "-z", "--others", "--exclude-standard", "--", LOGS
         )
-        daily = (path for path in paths if path.count("/") == 1 and location.log_date(path))
-        return sorted(
-            (path for path in daily if not (own and path.endswith(f"{own}.md"))), reverse=True
-        )
+        daily = [path for path in paths if path.count("/") == 1 and location.log_date(path)]
+        # Nobody else writes this clone's own team log, but a sync or an import may have brought a
+        # teammate's.
+        own = name_suffix(store) if daily else ""
+        others = [path for path in daily if not (own and path.endswith(f"{own}.md"))]
+        return sorted(others, reverse=True)
     return []
-
-
-def _named_in_index(repo: Path, folder: Path) -> set[str]:
-    prefix = os.fsencode(folder.relative_to(repo).as_posix())
-    with suppress(OSError):
-        index = (location.git_dir(repo) / "index").read_bytes()
-        return set(map(os.fsdecode, re.findall(re.escape(prefix) + rb"/([^\0/]+)\0", index)))
-    return set()
 
 
 def name_suffix(store: Store) -> str:
     """What follows the date in the name of a log written here and now."""
     if not store.config.team_logs or store.repo is None:
         return ""
-    from budmem.store.git import git
-
     author = (
         store.config.author or git.answer(store.repo, "var", "GIT_AUTHOR_IDENT").partition("<")[0]
     )

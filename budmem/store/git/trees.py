@@ -21,7 +21,7 @@ FULL_HISTORY = "Run `git fetch --unshallow`, or set `fetch-depth: 0` for actions
 
 @dataclass(frozen=True)
 class Tree:
-    """The id of each file's blob, by its path from the store. Trees that are equal hold the same memory."""
+    """The id of each file's blob, by its path from the store. Equal trees hold equal memory."""
 
     memory: dict[str, str] = field(default_factory=dict)
     rules: dict[str, str] = field(default_factory=dict)
@@ -61,9 +61,10 @@ def merge_base(store: Store, ref: str) -> str:
 
 
 def texts_since_fork(store: Store, ref: str, paths: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Yield (path, text) for every version of the files that `ref` has committed since HEAD branched from it.
+    """Yield (path, text) for each version of the files that `ref` committed since HEAD forked.
 
-    That point is earlier than the merge base if the two have been merged since, as they are in a pull request's CI.
+    The fork is earlier than the merge base if the two have been merged since, as they are in a pull
+    request's CI.
     """
     tip = _commit(store, ref)
     own = git.answer(store.root, "rev-list", "--boundary", "HEAD", f"^{tip}", "--").split()
@@ -133,7 +134,7 @@ def contents(repo: Path, blobs: Collection[str]) -> dict[str, bytes]:
 
 @dataclass
 class _Files:
-    """All of a repository's files, each with its mode and blob. Links are followed as they would be on disk."""
+    """A repository's files, each with its mode and blob. Links are followed as on disk."""
 
     store: Store
     files: Mapping[str, tuple[str, str]]
@@ -193,7 +194,7 @@ class _Files:
         return [path.removeprefix(start) for path in inside]
 
     def _inside(self, path: str) -> str:
-        """Where a path of the store leads, or nothing if that is refused."""
+        """Return where a path of the store leads, or "" if it is refused."""
         given = self.home + path
         real = self._follow(given)
         linked = self.files.get(given, ("",))[0] == _LINK
@@ -207,7 +208,7 @@ class _Files:
         return ""
 
     def _follow(self, path: str) -> str:
-        """A path without its links, or nothing if they leave the repository or go round in a circle."""
+        """Resolve a path's links. Return "" if they leave the repository or form a loop."""
         done: list[str] = []
         left, links = path.split("/"), 0
         while left:

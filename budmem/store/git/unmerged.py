@@ -1,7 +1,7 @@
-"""The memory files that git has left unmerged, and their versions in its index and its commits.
+"""The memory files that git has left unmerged, and their versions in its index and commits.
 
-`clean` moves entries between a log and its namesakes in the archive, and git, which goes file by file, may take that
-for a removal. So all the files of one log count as one.
+`clean` moves entries between a log and its namesakes in the archive. Git goes file by file, and may
+take that for a removal. So all the files of one log count as one.
 """
 
 import os
@@ -24,7 +24,7 @@ from budmem.store.store import Store, decode
 from budmem.text.lines import BOM, split_lines
 
 MERGED, BASE, OURS, THEIRS = range(4)  # git's stages
-Versions = dict[int, str]  # by stage; one that is missing had no such file
+Versions = dict[int, str]  # by stage; a stage is missing if it had no such file
 
 FILE_MODE = "100"  # not a link or a submodule
 _MOST_COMMITS = 200  # of one log, each of which costs a parse
@@ -45,7 +45,7 @@ class Merge:
     repo: Path
 
     def unmerged(self) -> list[dict[str, dict[int, str]]]:
-        """Each unmerged file, together with the other paths of the same log: for each path, its blobs by stage."""
+        """Return each unmerged file with the other paths of its log, as blobs by path and stage."""
         logs: dict[str, dict[str, dict[int, str]]] = defaultdict(dict)
         for path, (_, blob, stage) in self._listed("ls-files", "-z", "--stage"):
             logs[log_of(path)].setdefault(path, {})[int(stage)] = blob
@@ -63,7 +63,7 @@ class Merge:
         )
 
     def committed(self, path: str) -> dict[int, list[str]] | None:
-        """For each stage, the files of a log in the commits being merged. None if git keeps no note of those."""
+        """Return a log's texts by stage, from the commits being merged, if git knows them."""
         if not (commits := self._commits()):
             return None
         return {
@@ -80,7 +80,7 @@ class Merge:
         git.output(self.store.root, "update-index", "--add", "--remove", "--", *paths)
 
     def mark_unmerged(self, path: str, versions: Versions) -> None:
-        """Have git hold a conflict at the path where the file now is, so that it cannot be committed unseen."""
+        """Record a conflict at the file's new path, so that it cannot be committed unnoticed."""
         whole, lines = self._from_top(path), []
         for stage, text in versions.items():
             blob = git.output(
@@ -114,7 +114,11 @@ class Merge:
 
 
 def three_versions(merge: Merge, path: str, files: Mapping[str, Versions]) -> Versions:
-    """From the index. That may lack a version of an archived log, so there the commits count, if they explain it."""
+    """Return the base, our and their version of a file.
+
+    The index may lack a version of an archived log. Such a log is read from the commits being
+    merged, provided that they account for every line in the index.
+    """
     if path != log_of(path) and (committed := merge.committed(path)):
         versions = {stage: _united(texts, path) for stage, texts in committed.items() if texts}
         known = [
@@ -147,7 +151,10 @@ def _ids(texts: Iterable[str], path: str) -> set[str]:
 
 
 def _united(texts: Iterable[str], path: str) -> str:
-    """One file with the entries of all. Git merges a renamed file beforehand, and may leave longer markers in it."""
+    """Return one text with the entries of all the texts.
+
+    Git merges a renamed file beforehand, and may leave longer conflict markers in it.
+    """
     parts = [
         part for text in texts for part in (take_apart(text, MARKER_SIZE + 1) or ("", text))[1:]
     ]
@@ -155,12 +162,12 @@ def _united(texts: Iterable[str], path: str) -> str:
 
 
 def as_merged(versions: Versions, path: str) -> str:
-    """What the merge driver makes of them."""
+    """Return the text that the merge driver makes of the versions."""
     return merge_texts(*(versions.get(stage, "") for stage in (BASE, OURS, THEIRS)), path=path).text
 
 
 def earlier_texts(store: Store, path: str) -> list[str]:
-    """A log as recent commits have it, the latest first. The reflog keeps what a squash or a rebase replaced."""
+    """Return a log's recent versions, latest first, including those only the reflog keeps."""
     names = dict.fromkeys((path, log_of(path)))
     search = ("--all", "--reflog", "--full-history", f"--max-count={_MOST_COMMITS}")
     commits = git.answer(store.root, "rev-list", *search, "--", *names).split()

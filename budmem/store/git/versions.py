@@ -1,4 +1,4 @@
-"""The files of a repository at any commit, and what each commit changed. No text of an entry goes to git."""
+"""A repository's files at any commit, and what each commit changed. No entry text goes to git."""
 
 import os
 import stat
@@ -24,11 +24,12 @@ _REGULAR = "100"  # how the mode of a file starts, and not that of a link or a s
 _RAW = ("--raw", "-r", "-z", "--no-renames", "--no-abbrev")
 _LOG = ("log", "--no-show-signature", "--no-notes", "--format=%H")
 # Git's own caches would grow to hundreds of megabytes.
-_FRUGAL = ("-c", "core.packedGitLimit=64m", "-c", f"core.bigFileThreshold={MAX_SOURCE_BYTES}")
+_LOW_MEMORY = ("-c", "core.packedGitLimit=64m", "-c", f"core.bigFileThreshold={MAX_SOURCE_BYTES}")
 _PARTIAL = "This clone lacks old versions of its files, as a partial clone does. Use a full clone."
-# A clone that lacks more is a partial one, where a name that seems gone may well be in a missing file.
+# A clone that lacks more blobs than this is partial. There, a name that seems gone may well be in a
+# missing file.
 _MOST_MISSING = 100
-_SNIFFED = 8000  # bytes in which git, too, looks for a NUL
+_BINARY_PROBE_BYTES = 8000  # git looks this far for a NUL
 
 Files = dict[str, str]  # each regular file's blob, by its path from the git root
 
@@ -68,7 +69,11 @@ class Versions:
         return {commit.decode(): int(time) for time, commit in map(bytes.split, filter(None, rows))}
 
     def uncommitted(self) -> list[Step]:
-        """`git diff` would write the index. `diff-index` does not, but also lists files that were only touched."""
+        """Return the changes from HEAD to the disk.
+
+        `git diff` would write the index. `diff-index` does not, but also lists files that were only
+        touched, so its list is checked against `git status`.
+        """
         status = checkpoints.status(self.repo, timeout=None)
         changed = set(status.paths)
         fields = git.paths(self.repo, "diff-index", *_RAW, self.head, "--")
@@ -80,12 +85,12 @@ class Versions:
         return tracked + [Step(path, None, _ON_DISK + path) for path in sorted(status.untracked)]
 
     def log(self, *, after: str | None = None, paths: Sequence[str] = ()) -> list[Commit]:
-        """The latest first. A merge changes nothing: what it brings in has commits of its own."""
-        since = [f"^{after}"] * bool(after)
+        """Return the commits, latest first. A merge has no steps, as it only repeats others."""
+        since = [f"^{after}"] if after else []
         return list(_commits(self._output(*_LOG, *_RAW, "--root", self.head, *since, "--", *paths)))
 
     def differences(self, commits: Sequence[str]) -> list[list[Step]]:
-        """For each commit, the steps from it to the one before it in the list; for the first, to HEAD."""
+        """Return the steps from each commit to the previous in the list, or else to HEAD."""
         found = dict(
             _commits(self._output("diff-tree", "--stdin", *_RAW, stdin=self._pairs(commits)))
         )
@@ -121,16 +126,15 @@ class Versions:
     def patches(
         self, commits: Sequence[str], context: int, *, skipping: Collection[str]
     ) -> Iterator[tuple[tuple[str | None, str | None], bytes]]:
-        """For the same steps, the old and new blob, and the lines that differ with some around them.
+        """Yield the old and new blob and the patch for each step that `differences` finds.
 
-        Git gives up at the first missing blob, so `skipping` must have the paths of those.
+        Git gives up at the first missing blob, so `skipping` must have the paths of missing blobs.
         """
         options = ["-r", "--no-renames", "--no-commit-id", "--full-index", f"--unified={context}"]
         options += ["--", *(f":(exclude,literal){path}" for path in skipping)]
         blobs: tuple[str | None, str | None] = None, None
-        with (
-            tempfile.TemporaryFile() as asked
-        ):  # a pipe could fill up while git waits for us to read
+        # A pipe for git's input could fill up while git waits for its output to be read.
+        with tempfile.TemporaryFile() as asked:
             asked.write(self._pairs(commits))
             asked.seek(0)
             with self._start(
@@ -141,11 +145,8 @@ class Versions:
                     process.stdout, lambda line: line.startswith(b"index ")
                 ):
                     if is_header:
-                        old, new = (
-                            each if each.strip("0") else None
-                            for each in [*lines][-1].decode().split()[1].split("..")
-                        )
-                        blobs = old, new
+                        old, new = [*lines][-1].decode().split()[1].split("..")
+                        blobs = (old if old.strip("0") else None, new if new.strip("0") else None)
                     else:
                         yield blobs, b"".join(lines)
         if process.returncode:
@@ -157,9 +158,9 @@ class Versions:
         ).encode()
 
     def read(self, blob: str) -> bytes | None:
-        """None for what is binary, too large or missing."""
+        """Return a blob's content, or None if it is binary, too large or missing."""
         data = self._from_disk(blob[1:]) if blob.startswith(_ON_DISK) else self._from_git(blob)
-        return None if data is None or b"\0" in data[:_SNIFFED] else data
+        return None if data is None or b"\0" in data[:_BINARY_PROBE_BYTES] else data
 
     def _from_disk(self, path: str) -> bytes | None:
         with suppress(OSError):
@@ -193,14 +194,14 @@ class Versions:
     def _start(
         self, *arguments: str, stdin: IO[bytes] | int = subprocess.PIPE
     ) -> "subprocess.Popen[bytes]":
-        return programs.start_git(self.repo, *_FRUGAL, *arguments, stdin=stdin, env=git.OFFLINE)
+        return programs.start_git(self.repo, *_LOW_MEMORY, *arguments, stdin=stdin, env=git.OFFLINE)
 
     def _output(self, *arguments: str, stdin: bytes = b"") -> bytes:
         return git.output(self.repo, *arguments, stdin=stdin, env=git.OFFLINE)
 
 
 def _step(header: str, path: str) -> Step:
-    """Read a file's header in git's raw format. A blob of zeros is one that git does not hold yet."""
+    """Read a file's header in git's raw format. A blob of zeros is not yet stored in git."""
     old_mode, new_mode, old, new, _ = header.lstrip("\n:").split()
     new = new if new.strip("0") else _ON_DISK + path
     return Step(
@@ -217,5 +218,6 @@ def _commits(raw: bytes) -> Iterator[Commit]:
         if field.lstrip().startswith(":") and commit:
             commit.steps.append(_step(field, next(fields)))
         else:
-            yield from [commit] if commit else []
+            if commit:
+                yield commit
             commit = Commit(field.strip(), [])
