@@ -22,7 +22,7 @@ class Move:
 
 
 class Plan(NamedTuple):
-    """A log stays where it is if git ignores only one of its two places."""
+    """The logs to move, and those that stay because git ignores only the source or the target."""
 
     moves: list[Move]
     would_be_committed: list[Move]
@@ -46,30 +46,27 @@ def plan(store: Store, before: str) -> Plan:
 
 
 def _candidates(store: Store, before: str) -> list[Move]:
-    """The logs dated before a day, each with a free name in the archive."""
+    """Return the logs dated before a day, each with a free name in the archive."""
     taken = {name.lower() for name in location.names_in(store.resolve(ARCHIVE))}
     moves = []
     for name in sorted(location.names_in(store.resolve(LOGS))):
         source = store.root / LOGS / name
-        if (
-            (day := location.log_date(name))
-            and day < before
-            and source.is_file()
-            and not source.is_symlink()
-        ):
-            free, number = name, 1
-            while free.lower() in taken:
-                number += 1
-                free = f"{name[:-3]}~{number}{name[-3:]}"
-                if len(os.fsencode(free)) > _LONGEST_NAME:
-                    free = f"{day}~{number}.md"
-            taken.add(free.lower())
-            moves.append(Move(day, f"{LOGS}/{name}", f"{ARCHIVE}/{free}"))
+        day = location.log_date(name)
+        if not day or day >= before or not source.is_file() or source.is_symlink():
+            continue
+        free, number = name, 1
+        while free.lower() in taken:
+            number += 1
+            free = f"{name[:-3]}~{number}{name[-3:]}"
+            if len(os.fsencode(free)) > _LONGEST_NAME:
+                free = f"{day}~{number}.md"
+        taken.add(free.lower())
+        moves.append(Move(day, f"{LOGS}/{name}", f"{ARCHIVE}/{free}"))
     return sorted(moves, key=lambda move: move.date)
 
 
 def move_all(store: Store, moves: list[Move]) -> None:
-    """Rename whole files, so that git can follow them. The caller holds the lock since planning."""
+    """Rename whole files, so that git can follow them. Hold one lock for this and `plan`."""
     for move in moves:
         sparse_checkout.refuse_if_hidden(store.resolve(move.target))
     for move in moves:

@@ -17,11 +17,12 @@ _Result = TypeVar("_Result")
 
 
 def patiently(step: Callable[[], _Result]) -> _Result:
-    """Windows refuses a file for as long as another program, such as a virus scanner, has it open."""
-    for pause in _PAUSES if WINDOWS else ():
-        with suppress(PermissionError):
-            return step()
-        time.sleep(pause)
+    """Run a step, and retry on Windows, which refuses a file that another program has open."""
+    if WINDOWS:
+        for pause in _PAUSES:
+            with suppress(PermissionError):
+                return step()
+            time.sleep(pause)
     return step()
 
 
@@ -57,9 +58,10 @@ def replace(path: Path, old: bytes | None, new: bytes) -> bool:
 
 
 def _swap(temporary: Path, path: Path, old: bytes | None) -> bool:
-    if unchanged := read_bytes(path) == old:
-        os.replace(temporary, path)
-    return unchanged
+    if read_bytes(path) != old:
+        return False
+    os.replace(temporary, path)
+    return True
 
 
 def _copy_permissions(source: Path, target: Path) -> None:

@@ -22,7 +22,7 @@ Refusals = list[tuple[str, str]]
 
 README = "memory/README.md"
 ANNOTATIONS = "memory/rule-annotations.md"  # takes the cues and guards of rules in rule files
-# Agents take a file of such a name for orders, wherever it lies.
+# Agents obey a file with one of these names, in any folder.
 RULE_FILES = ("claude.md", "claude.local.md", "agents.md", "gemini.md")
 _AGENT_FOLDERS = (".claude", ".cursor", ".agents")
 _TICK_NS = 50_000_000
@@ -41,20 +41,23 @@ def is_memory_file(path: str) -> bool:
 
 
 def quotes_rules(path: str) -> bool:
-    """Whether a path is that of memory or of instructions for an agent, in any store and for any agent."""
+    """Whether a path holds memory or an agent's instructions, in any store and for any agent."""
     *folders, name = path.lower().split("/")
     holds_rules = LOGS in folders or any(folder in _AGENT_FOLDERS for folder in folders)
-    is_named_so = name in (*RULE_FILES, "memory.md", ".cursorrules") or name.endswith(
+    has_rule_name = name in (*RULE_FILES, "memory.md", ".cursorrules") or name.endswith(
         "instructions.md"
     )
-    return is_named_so or (holds_rules and name.endswith((".md", ".mdc")))
+    return has_rule_name or (holds_rules and name.endswith((".md", ".mdc")))
 
 
 def memory_files(store: Store, refused: Refusals | None = None) -> Listing:
-    """Each memory file by its path in the store. What cannot be read goes to `refused`, with the reason."""
+    """Return the status of each memory file, by its path in the store.
+
+    Each path that cannot be read is added to `refused`, with the reason.
+    """
     refused = [] if refused is None else refused
     files, vanished = _list(store, refused)
-    if vanished:  # it may have moved to a folder that is newer than the listing
+    if vanished:  # the file may have moved to a folder that was created after the listing
         refused.clear()
         files, _ = _list(store, refused)
     return files
@@ -65,22 +68,28 @@ def _list(store: Store, refused: Refusals) -> tuple[Listing, bool]:
     links, vanished = [store.curated], False
     try:
         store.resolve(LOGS)
-        for path, item in walk(os.path.join(store.root, LOGS), LOGS, refused):
-            if item.is_symlink():
-                links += [path] if is_memory_file(path) or os.path.isdir(item) else []
-            elif is_memory_file(path):
-                try:
-                    files[path] = os.stat(
-                        item.path
-                    )  # on Windows, `item.stat()` has no inode and can be out of date
-                except FileNotFoundError:
-                    vanished = True
-                except OSError as error:
-                    refused.append(
-                        (path, f"{path.rpartition('/')[0]} cannot be read: {error.strerror}.")
-                    )
     except StoreError:
-        links.append(LOGS)
+        _add_linked(store, [*links, LOGS], files, refused)
+        return files, False
+    for path, item in walk(os.path.join(store.root, LOGS), LOGS, refused):
+        if item.is_symlink():
+            if is_memory_file(path) or os.path.isdir(item):
+                links.append(path)
+        elif is_memory_file(path):
+            try:
+                # On Windows, `item.stat()` has no inode and can be out of date.
+                files[path] = os.stat(item.path)
+            except FileNotFoundError:
+                vanished = True
+            except OSError as error:
+                folder = path.rpartition("/")[0]
+                refused.append((path, f"{folder} cannot be read: {error.strerror}."))
+    _add_linked(store, links, files, refused)
+    return files, vanished
+
+
+def _add_linked(store: Store, links: list[str], files: Listing, refused: Refusals) -> None:
+    """Add paths that may be links to `files`, unless they lead to a file that is listed already."""
     for path in links:
         try:
             real = store.resolve(path)
@@ -92,7 +101,6 @@ def _list(store: Store, refused: Refusals) -> tuple[Listing, bool]:
                 refused.append((path, f"{path} is not a regular file."))
         except (StoreError, OSError) as error:
             refused.append((path, str(error)))
-    return files, vanished
 
 
 def in_repository(store: Store, *, only_tracked: bool = False) -> list[str]:
@@ -105,12 +113,10 @@ def in_repository(store: Store, *, only_tracked: bool = False) -> list[str]:
     wanted = ("*.[mM][dD]", "*.[mM][dD][cC]", "*.cursorrules", f"*{config.FILE_NAME}")
     untracked = () if only_tracked else ("--others", "--exclude-standard")
     listed = ("--no-literal-pathspecs", "ls-files", "-z", "--cached", *untracked, "--", *wanted)
+    if store.repo is None:
+        return []
     with suppress(GitError):
-        paths = (
-            run_git(store.repo, *listed).stdout.decode(errors="replace").split("\0")
-            if store.repo
-            else []
-        )
+        paths = run_git(store.repo, *listed).stdout.decode(errors="replace").split("\0")
         return [path for path in paths if path and "\ufffd" not in path]
     return []
 
@@ -139,14 +145,14 @@ def walk(folder: str, prefix: str, refused: Refusals) -> Iterator[tuple[str, os.
 
 
 class Survey(NamedTuple):
-    """The files that an index stands for, each with its stamp, as they were listed at one moment."""
+    """The stamp of each file that an index covers, as listed at one moment."""
 
     stamps: dict[str, str]
-    rules: "Rules | None"  # None leaves those that the index has as they are
+    rules: "Rules | None"  # None keeps the rule files that the index already has
     refused: Refusals
 
     def differences(self, stamps: Iterable[tuple[str, str]]) -> tuple[list[str], list[str]]:
-        """The paths that have changed since they had these stamps, newest log first, and those that are gone."""
+        """Return the paths that differ from `stamps`, newest log first, and the deleted paths."""
         known = dict(stamps)
         changed = [path for path, stamp in self.stamps.items() if known.pop(path, None) != stamp]
         gone = [
@@ -182,5 +188,5 @@ def is_racy(status: os.stat_result) -> bool:
 
 
 def stamp_of(status: os.stat_result, scope: "Scope | None") -> str:
-    """A rule file is read again when one that imports it changes its scope."""
+    """Include the scope, so that a rule file is read again when an importer changes its scope."""
     return disk.stamp(status) + (ascii(scope) if scope else "")

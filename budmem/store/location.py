@@ -1,4 +1,4 @@
-"""Where a store is, and where its repository and local state are. Git itself is not run: that costs a process."""
+"""Find a store, its repository and its local state, without the cost of starting git."""
 
 import os
 import re
@@ -45,13 +45,13 @@ def common_dir(repo: Path) -> Path:
 
 
 def main_checkout(folder: Path) -> Path:
-    """For the root of a linked worktree, that of the first one."""
+    """Return the main checkout if `folder` is the root of a linked worktree, or else `folder`."""
     shared = common_dir(folder) if (folder / ".git").is_file() else None
     return shared.parent if shared and shared.name == ".git" else folder
 
 
 def clone_of(folder: Path) -> Path:
-    """The same for all the worktrees of one clone."""
+    """Return a path that identifies a folder's clone, and is the same for all its worktrees."""
     return common_dir(repo) if (repo := find_repo(folder)) else folder
 
 
@@ -88,14 +88,17 @@ def log_date(name: str) -> str | None:
 
 
 def imported_path(name: str) -> str:
-    """The file that takes the entries of one from outside a store. Never CLAUDE.md, which an agent would obey."""
+    """Return the path that takes the entries imported from a file outside the store.
+
+    The path is never CLAUDE.md, which an agent would obey.
+    """
     stem = (name.rpartition(".")[0] or name).lower().encode(errors="replace").decode()
     slug = re.sub(r"[\W_]+", "-", stem).strip("-")
     return f"{IMPORTED}{slug[-60:]}.md"
 
 
 def is_imported(entry: "Entry") -> bool:
-    """Whether it came from a file outside any store, even if it has been promoted since."""
+    """Whether an entry came from a file outside any store, even if it has been promoted since."""
     return (entry.log_path or entry.path).startswith(IMPORTED)
 
 
@@ -109,11 +112,8 @@ def find_store(start: Path) -> Path | None:
     """The nearest store from `start` up to the git root."""
     start = start.resolve()
     top = find_repo(start) or start
-    if (
-        os.path.isfile(top / ".git")
-        and (outer := find_repo(top.parent))
-        and _is_included(top, outer)
-    ):  # a submodule
+    outer = find_repo(top.parent) if os.path.isfile(top / ".git") else None
+    if outer and _is_included(top, outer):  # `top` is a submodule that holds a shared store
         return find_store(top.parent)
     for folder in (start, *start.parents):
         for candidate in (folder, folder / OLDER_HOME):
@@ -129,13 +129,13 @@ def find_store(start: Path) -> Path | None:
 
 
 def store_above(root: Path) -> Path | None:
-    """The next one in the same repository."""
+    """Return the nearest store above this store, in the same repository."""
     folder, repo = folder_of(root), find_repo(root)
     return find_store(folder.parent) if repo and repo in folder.parents else None
 
 
 def _is_included(root: Path, top: Path) -> bool:
-    """Whether a store above it includes it. budmem writes nothing there, unless it is named with --store."""
+    """Whether a store above `root` includes it. budmem writes there only if --store names it."""
     for folder in (folder for folder in root.parents if folder.is_relative_to(top)):
         with suppress(InvalidInputError):
             names = config.load(folder).include if os.path.isfile(folder / config.FILE_NAME) else ()
@@ -167,7 +167,7 @@ def require_store(start: Path) -> Path:
 
 
 def require_named(folder: Path) -> Path:
-    """The folder that the user has named as a store. A slip in its name must not pass for an empty store."""
+    """Return the folder that the user named as a store. A typo must not pass for an empty store."""
     if not folder.expanduser().exists():
         raise NoStoreError(f"{folder} does not exist. `budmem --store {folder} init` creates it.")
     return folder.expanduser()

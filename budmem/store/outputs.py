@@ -14,7 +14,7 @@ _CONTROL_FILES = (config.FILE_NAME, ".gitignore", ".gitattributes", ".gitmodules
 
 
 def refuse_if_reserved(store: Store, output: Path) -> None:
-    """Raise if a file or folder belongs to a store or to git, by its own name or by where it leads."""
+    """Raise if a path, or the target of its link, belongs to a store or to git."""
     named = Path(os.path.realpath(output.parent), output.name)
     for path in dict.fromkeys((Path(os.path.normpath(named)), Path(os.path.realpath(named)))):
         if reason := _why_reserved(store, path):
@@ -56,5 +56,5 @@ def _stores_near(store: Store, path: Path) -> list[Store]:
 
 
 def _is_within(path: Path, top: Path) -> bool:
-    """Ignore case, as macOS and Windows do."""
+    """Whether `path` is `top` or lies below it, ignoring case as macOS and Windows do."""
     return Path(str(path).lower()).is_relative_to(os.path.realpath(top).lower())

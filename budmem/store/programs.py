@@ -1,4 +1,4 @@
-"""Find and run a program without letting the working folder, which may be a stranger's clone, supply it."""
+"""Find and run programs, but never from the working folder, which may be an untrusted clone."""
 
 import os
 import shutil
@@ -13,17 +13,17 @@ from budmem.store import disk
 
 
 def find(name: str) -> str | None:
-    """As `shutil.which`. On Windows that looks in the working folder first, and Python 3.11 cannot be told not to."""
+    """Find a program on PATH.
+
+    On Windows, `shutil.which` looks in the working folder first, and Python 3.11 cannot be told not
+    to.
+    """
     if not disk.WINDOWS or os.path.dirname(name):
         return shutil.which(name)
     endings = [""] if os.path.splitext(name)[1] else os.environ.get("PATHEXT", ".EXE").split(";")
     folders = filter(os.path.isabs, os.get_exec_path())
-    return next(
-        filter(
-            os.path.isfile, (os.path.join(each, name + end) for each in folders for end in endings)
-        ),
-        None,
-    )
+    candidates = (os.path.join(folder, name + end) for folder in folders for end in endings)
+    return next(filter(os.path.isfile, candidates), None)
 
 
 def run_git(
@@ -44,7 +44,7 @@ def run_git(
 def start_git(
     folder: Path, *arguments: str, stdin: "IO[bytes] | int", env: Mapping[str, str]
 ) -> "subprocess.Popen[bytes]":
-    """Git as a process to talk to. It ends when its input does."""
+    """Start git with a pipe from its output. The process ends when its input does."""
     with _git(arguments) as command:
         pipe, environment = subprocess.PIPE, {**os.environ, **env}
         return subprocess.Popen(

@@ -1,4 +1,4 @@
-"""The stores that are read with one: those above it, those that it includes, its packages, and the personal one."""
+"""The stores that are read together with a store: inherited, included, package and personal."""
 
 import os
 import posixpath
@@ -16,34 +16,38 @@ from budmem.store.store import Store
 def read_with(
     store: Store, paths: Iterable[str] = (), problems: list[str] | None = None
 ) -> list[Store]:
-    """In order: the packages that hold some paths from the git root, the store, those above it, and the personal one.
+    """Return the stores that apply to some paths from the git root.
 
-    Each is followed by those that it includes. Why one is left out goes to `problems`.
+    The order is: the packages that hold the paths, `store`, the stores above it, and the personal
+    store. Each store is followed by the stores that it includes. The reason for leaving a store out
+    is added to `problems`.
     """
     if store.personal or store.included_by:
         return [store]
     problems = [] if problems is None else problems
-    paths, own = list(paths), list(_line(store, store, problems))
+    paths, own = list(paths), list(_with_ancestors(store, store, problems))
     holders = dict.fromkeys(filter(None, (holder_of(store, path) for path in paths)))
-    lines = (each for root in holders for each in _from(root, store, problems))
-    # What lies outside a package is under the rules above it, even if the package does not inherit them.
+    inherited_by_holders = (
+        each for root in holders for each in _ancestry_at(root, store, problems)
+    )
+    # A path outside a package is under the rules above that package, even if the package does not
+    # inherit them.
     is_outside = any(not (store.base / path).is_relative_to(own[-1].folder) for path in paths)
-    outer = _from(_parent(own[-1].root, store), store, problems) if is_outside else ()
-    projects = [*(each for each in lines if each.label == "package"), *own, *outer]
-    # One that several include counts as the widest one's.
+    outer = _ancestry_at(_parent(own[-1].root, store), store, problems) if is_outside else ()
+    projects = [*(each for each in inherited_by_holders if each.label == "package"), *own, *outer]
+    # If several stores include the same shared store, attach it to the outermost.
     shared = {
         each.root: each for project in projects for each in _included(project, store, problems)
     }
-    found = {
-        each.root: shared.get(each.root, each)
-        for project in projects
-        for each in (project, *(other for other in shared.values() if other.included_by is project))
-    }
+    found: dict[Path, Store] = {}
+    for project in projects:
+        found[project.root] = shared.get(project.root, project)
+        found |= {root: each for root, each in shared.items() if each.included_by is project}
+    stores = list(found.values())
     personal = location.personal_root()
-    return [
-        *found.values(),
-        *(_opened(personal, store, problems) if location.is_store(personal) else ()),
-    ]
+    if location.is_store(personal):
+        stores += _opened(personal, store, problems)
+    return stores
 
 
 def read_with_packages(
@@ -57,22 +61,22 @@ def read_with_packages(
 
 
 def above(store: Store) -> list[Store]:
-    """Those that it inherits from, the nearest first."""
-    return list(_line(store, store, []))[1:]
+    """Return the stores that `store` inherits from, the nearest first."""
+    return list(_with_ancestors(store, store, []))[1:]
 
 
-def _line(store: Store, seen_from: Store, problems: list[str]) -> Iterator[Store]:
+def _with_ancestors(store: Store, seen_from: Store, problems: list[str]) -> Iterator[Store]:
     yield store
     if store.config.inherit:
-        yield from _from(_parent(store.root, seen_from), seen_from, problems)
+        yield from _ancestry_at(_parent(store.root, seen_from), seen_from, problems)
 
 
-def _from(root: Path | None, seen_from: Store, problems: list[str]) -> Iterator[Store]:
-    """The store at `root`, and those that it inherits from."""
+def _ancestry_at(root: Path | None, seen_from: Store, problems: list[str]) -> Iterator[Store]:
+    """Yield the store at `root`, and the stores that it inherits from."""
     if root and (opened := _opened(root, seen_from, problems)):
-        yield from _line(opened[0], seen_from, problems)
+        yield from _with_ancestors(opened[0], seen_from, problems)
     elif root:
-        yield from _from(_parent(root, seen_from), seen_from, problems)
+        yield from _ancestry_at(_parent(root, seen_from), seen_from, problems)
 
 
 def _parent(root: Path, within: Store) -> Path | None:
@@ -80,7 +84,7 @@ def _parent(root: Path, within: Store) -> Path | None:
 
 
 def _opened(root: Path, seen_from: Store, problems: list[str]) -> list[Store]:
-    """Nothing, if its settings cannot be read: one store's mistake must not stop the others."""
+    """Open a store. Return [] if its settings are invalid, so that the other stores still work."""
     try:
         return [seen_from if root == seen_from.root else Store(root, seen_from=seen_from)]
     except BudmemError as error:
@@ -109,22 +113,30 @@ def _included(store: Store, seen_from: Store, problems: list[str]) -> Iterator[S
 
 def _missing(store: Store, name: str, root: Path, is_inside: bool) -> str:
     if set(location.names_in(root)) - {".git"}:
-        return f"The included folder {name} has no {CURATED} and no daily log, so it holds no rules for budmem."
+        return (
+            f"The included folder {name} has no {CURATED} and no daily log, "
+            "so it holds no rules for budmem."
+        )
     advice = "Clone or copy the store there."
     if is_inside:
         command = (
             f"git submodule update --init {shlex.quote(root.relative_to(store.base).as_posix())}"
         )
-        advice = f"If it is a submodule, run `{command}` at the top of the repository. If not, copy the store there."
+        advice = (
+            f"If it is a submodule, run `{command}` at the top of the repository. If not, "
+            "copy the store there."
+        )
     return (
         f"The included folder {name} is missing or empty, so its rules are not in force. {advice}"
     )
 
 
 def holder_of(store: Store, path: str) -> Path | None:
-    """The store of the package that a file or folder is in, unless that is this store or one above it."""
+    """Return the root of the package store that holds a path, unless it is `store` or above it."""
+    if store.repo is None:
+        return None
     holder, folder = None, store.base
-    for part in filter(None, path.split("/")) if store.repo else ():
+    for part in filter(None, path.split("/")):
         folder /= part
         if part.startswith(".") or not os.path.isdir(folder) or os.path.islink(folder):
             break
@@ -136,15 +148,14 @@ def holder_of(store: Store, path: str) -> Path | None:
 
 
 def _package_in(store: Store, folder: Path) -> Path | None:
-    """A folder is listed only if it has a sign of a store, since it may hold thousands of files."""
+    """Return the root of the package store in a folder, if it has one."""
+    # A folder may hold thousands of files, so list it only if it has a sign of a store.
     signs = (CURATED, config.FILE_NAME, location.LOGS, location.OLDER_HOME)
     if not any(os.path.lexists(folder / name) for name in signs):
         return None
-    root = (
-        None
-        if store.excludes(folder.relative_to(store.base).as_posix())
-        else location.find_store(folder)
-    )
+    if store.excludes(folder.relative_to(store.base).as_posix()):
+        return None
+    root = location.find_store(folder)
     shared = (location.included_root(store.root, name) for name in store.config.include)
     return root if root and location.folder_of(root) == folder and root not in shared else None
 
@@ -152,30 +163,22 @@ def _package_in(store: Store, folder: Path) -> Path | None:
 def kept_within(
     store: Store, changed: Sequence[str] | None = None, problems: list[str] | None = None
 ) -> list[Store]:
-    """The other stores whose files are committed in this one's folder, shared ones too. They may be gone from the disk.
+    """Return the other stores whose files git lists in this store's folder.
 
-    With `changed`, only those that hold one of these paths from the git root.
+    Shared stores count, and so do stores that are gone from the disk. With `changed`, return only
+    the stores that hold one of these paths from the git root.
     """
-    roots = _roots(store, [*listing.in_repository(store), *(changed or ())])
-    starts = {
-        root: f"{root.relative_to(store.base).as_posix()}/"
-        for root in roots
-        if root.is_relative_to(store.folder)
-    }
-    wanted = (
-        root
-        for root, start in starts.items()
-        if changed is None or any(p.startswith(start) for p in changed)
-    )
-    return [
-        each
-        for root in wanted
-        for each in _opened(root, store, [] if problems is None else problems)
-    ]
+    found = []
+    for root in _roots(store, [*listing.in_repository(store), *(changed or ())]):
+        prefix = f"{root.relative_to(store.base).as_posix()}/"
+        is_wanted = changed is None or any(path.startswith(prefix) for path in changed)
+        if is_wanted and root.is_relative_to(store.folder):
+            found += _opened(root, store, [] if problems is None else problems)
+    return found
 
 
 def packages(store: Store) -> list[Store]:
-    """Those within it that may be written to."""
+    """Return the stores within this store's folder that may be written to."""
     found = [each for each in kept_within(store) if each.exists]
     includers = (store, *above(store), *found)
     shared = {
@@ -187,7 +190,7 @@ def packages(store: Store) -> list[Store]:
 
 
 def _roots(store: Store, paths: Iterable[str]) -> list[Path]:
-    """Of the other stores that some files from the git root show."""
+    """Return the roots of the other stores that own any of some paths from the git root."""
     names, with_logs = set(), set()
     for folder, _, name in (path.rpartition("/") for path in paths):
         if is_curated(name) or name == config.FILE_NAME:

@@ -1,4 +1,4 @@
-"""The files that tell a repository's agents what to do, with what they import and the paths that each is for."""
+"""Find a repository's rule files, the files that they import, and the paths that each covers."""
 
 import os
 import posixpath
@@ -27,19 +27,18 @@ AT_TOP = (
     ".github/copilot-instructions.md",
 )
 FOLDERS = (".claude/rules", ".cursor/rules", ".github/instructions")
-_HOPS = 4  # as Claude Code 2.1 follows them
-_RULE_FILE = re.compile(
-    rf"(?:(.*?)/)??(?:{'|'.join(map(re.escape, AT_TOP))}|(?:{'|'.join(map(re.escape, FOLDERS))})/.+\.(?i:mdc?))"
-)
+_MAX_IMPORT_DEPTH = 4  # as Claude Code 2.1 follows them
+_TOP_NAMES = "|".join(map(re.escape, AT_TOP))
+_FOLDER_NAMES = "|".join(map(re.escape, FOLDERS))
+_RULE_FILE = re.compile(rf"(?:(.*?)/)??(?:{_TOP_NAMES}|(?:{_FOLDER_NAMES})/.+\.(?i:mdc?))")
 
-Follow = Callable[
-    [str], str | None
-]  # from a path to the file that it leads to, if that is inside the repository
+# Maps a path to the file that it leads to, or to None if that is outside the repository.
+Follow = Callable[[str], str | None]
 Read = Callable[[str], str]
 
 
 class RuleFile(NamedTuple):
-    """A file with rules. `names` and `imported_by` are paths from the git root, as a client looks for them."""
+    """A file with rules. `names` and `imported_by` are unresolved paths from the git root."""
 
     path: str  # from the store, where symbolic links lead
     scope: Scope
@@ -49,7 +48,7 @@ class RuleFile(NamedTuple):
 
 
 def scope_of(path: str) -> Scope | None:
-    """For the path of a rule file, from the git root."""
+    """Return the scope that a path from the git root implies, or None if it is no rule file's."""
     found = _RULE_FILE.fullmatch(path)
     return found and (Scope(found[1], (f"{found[1]}/",)) if found[1] else Scope())
 
@@ -64,19 +63,15 @@ def scopes_of(files: Iterable[RuleFile]) -> dict[str, Scope]:
 
 
 def find(store: Store, listed: Iterable[str], *, without: Collection[Path] = ()) -> list[RuleFile]:
-    """The rule files on the disk: those at the top of the repository, and those among `listed` paths."""
+    """Return the rule files on disk, from the top of the repository and from `listed` paths."""
     if store.personal or store.included_by:
         return []
 
     def under(name: str) -> list[str]:
-        is_inside = os.path.isdir(store.base / name) and (
-            store.base / name
-        ).resolve().is_relative_to(store.base)
-        return (
-            [path for path, _ in listing.walk(os.path.join(store.base, name), name, [])]
-            if is_inside
-            else []
-        )
+        folder = store.base / name
+        if not os.path.isdir(folder) or not folder.resolve().is_relative_to(store.base):
+            return []
+        return [path for path, _ in listing.walk(str(folder), name, [])]
 
     paths = [*AT_TOP, *listed, *in_folders(under)]
     follow = skipping(partial(follow_on_disk, store), store.base, without)
@@ -94,7 +89,7 @@ def skipping(follow: Follow, top: Path, files: Collection[Path]) -> Follow:
 
 
 def in_folders(under: Callable[[str], list[str]]) -> list[str]:
-    """The paths in the top's folders of rules, and in the folders that are linked from there."""
+    """Return the paths in the top-level rule folders, and in the folders linked from there."""
     paths = [path for name in FOLDERS for path in under(name)]
     return paths + [inner for path in paths if not scope_of(path) for inner in under(path)]
 
@@ -111,7 +106,7 @@ def read_on_disk(store: Store, path: str) -> str:
 
 
 def among(store: Store, paths: Iterable[str], follow: Follow, read: Read) -> list[RuleFile]:
-    """The rule files that bear on a store. A package's are those above it and within it."""
+    """Return the rule files that apply to a store: for a package, those above and within it."""
     package, stores = relatives.package_of(store), [store, *relatives.above(store)]
     home = store.root.relative_to(store.base).as_posix()
 
@@ -148,7 +143,10 @@ def among(store: Store, paths: Iterable[str], follow: Follow, read: Read) -> lis
 
 
 def with_imports(scopes: dict[str, Scope], follow: Follow, read: Read) -> list[RuleFile]:
-    """Each file once, where its links lead. An imported one is for the paths of all that import it."""
+    """Return the rule files and their imports, each once, with symbolic links resolved.
+
+    An imported file covers the paths of all the files that import it.
+    """
     own: dict[str, Scope] = {}
     names, importers = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
     for path, scope in scopes.items():
@@ -158,7 +156,7 @@ def with_imports(scopes: dict[str, Scope], follow: Follow, read: Read) -> list[R
 
     @cache
     def imported_by(path: str) -> list[str]:
-        with suppress(StoreError):  # whoever reads its rules says why that fails
+        with suppress(StoreError):  # the error is reported when the rules are parsed
             named = (name for name in rule_scope.imports(read(path)) if _is_followed(name))
             return list(filter(None, (follow(_beside(path, name)) for name in named)))
         return []
@@ -166,7 +164,7 @@ def with_imports(scopes: dict[str, Scope], follow: Follow, read: Read) -> list[R
     imported: dict[str, Scope] = {}
     for path, scope in own.items():
         reached, latest = set[str](), {path}
-        for _ in range(_HOPS):
+        for _ in range(_MAX_IMPORT_DEPTH):
             latest = {each for importer in latest for each in imported_by(importer)} - reached
             reached |= latest
         passed_on = Scope("", rule_scope.links_of(read(path), scope)) if reached else scope
@@ -174,12 +172,10 @@ def with_imports(scopes: dict[str, Scope], follow: Follow, read: Read) -> list[R
             importers[each] += names[path]
             if each not in own:
                 imported[each] = _widened(imported.get(each), passed_on)
-            elif (
-                passed_on.links
-            ):  # one that is named as a rule file stays for its folder, whoever else reads it
-                imported[each] = _widened(imported.get(each, own[each]), passed_on)._replace(
-                    folder=own[each].folder
-                )
+            elif passed_on.links:
+                # A file with a rule file's name keeps its own folder, whoever imports it.
+                widened = _widened(imported.get(each, own[each]), passed_on)
+                imported[each] = widened._replace(folder=own[each].folder)
     return [
         RuleFile(path, scope, tuple(sorted(names[path])), tuple(sorted(importers[path])))
         for path, scope in (own | imported).items()
@@ -187,10 +183,10 @@ def with_imports(scopes: dict[str, Scope], follow: Follow, read: Read) -> list[R
 
 
 def linked_from(files: Mapping[str, Scope], follow: Follow, read: Read) -> dict[str, Scope]:
-    """The other markdown files that some rule files point to, each for the paths of all that do."""
+    """Return the markdown files that rule files link to, each with the linking files' scopes."""
     linked: dict[str, Scope] = {}
     for path, scope in files.items():
-        with suppress(StoreError):  # whoever reads its rules says why that fails
+        with suppress(StoreError):  # the error is reported when the rules are parsed
             text = read(path)
             for name in rule_scope.linked_files(text):
                 # People write a path from the file's own folder, or from the root.
@@ -222,7 +218,8 @@ def _shared_documents(
         linked_from({path: linked.get(path, Scope()) for path in present}, follow, read) | linked
     )
     found = {path: linked.get(path, Scope()) for path in present}
-    # A document that is gone may have been renamed. Reading its likely successors lets annotations follow it.
+    # A document that is gone may have been renamed. Reading its likely successors lets annotations
+    # follow it.
     for gone in (PurePosixPath(path) for path in documents if not follow(path)):
         for path, scope in linked.items():
             if gone.name == PurePosixPath(path).name or gone.parent == PurePosixPath(path).parent:
@@ -235,7 +232,7 @@ def _beside(file: str, relative: str) -> str:
 
 
 def _is_followed(name: str) -> bool:
-    """Code and data hold no rules, and a store's MEMORY.md is read as memory."""
+    """Whether an import may hold rules. Code and data do not, and MEMORY.md is read as memory."""
     is_inside = not name.startswith(("/", "~"))
     return (
         is_inside

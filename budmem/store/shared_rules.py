@@ -14,7 +14,7 @@ PATH = hashlist.SHARED_RULES
 
 
 def read(store: Store) -> list[str]:
-    """The shared files, by their paths from the git root. A list that cannot be read shares none."""
+    """Return the shared files' paths from the git root, or [] if the list cannot be read."""
     try:
         return paths_in(store.read(PATH)) if os.path.lexists(store.root / PATH) else []
     except StoreError:
@@ -22,7 +22,7 @@ def read(store: Store) -> list[str]:
 
 
 def paths_in(text: str) -> list[str]:
-    """The paths in a list's text. One that leads out of the repository is left out."""
+    """Return the paths in a list's text, except paths that lead out of the repository."""
     paths = (
         posixpath.normpath(unquote(item).replace("\\", "/")) for item in hashlist.items_of(text)
     )

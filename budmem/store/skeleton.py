@@ -12,8 +12,10 @@ from budmem.store.store import Store
 _README = """\
 # Memory
 
-This folder and `../MEMORY.md` are the project's memory, for its team and their coding agents. They are plain markdown:
-edit them by hand, review them and commit them like any other file. The `budmem` command adds to them and searches them.
+This folder and `../MEMORY.md` are the project's memory, for its team and their coding agents. \
+They are plain markdown:
+edit them by hand, review them and commit them like any other file. \
+The `budmem` command adds to them and searches them.
 
 - `YYYY-MM-DD.md` is one day's log. Other markdown files here are searched too, apart from this one.
 - `../MEMORY.md` is the curated part, which agents see first. `budmem promote` puts an entry there.
@@ -40,14 +42,16 @@ The categories are `correction`, `pattern`, `preference`, `architecture` and `co
 
 
 def create(store: Store, services: Sequence[str] = ()) -> list[str]:
-    """Write what is missing of the skeleton, and say which files that changed. `undo` leaves it in place."""
+    """Write the missing parts of a new store, and return the changed paths. `undo` skips this."""
     with store.locked(), undo_log.unrecorded():
         texts = {store.curated: curated.skeleton(services), README: _README}
         changed = [path for path, text in texts.items() if _create(store, path, text)]
         before = store.read(store.curated) if services else ""
         for service in services:
             writer.add_bullets(store, (SERVICES, service), [])
-        return changed + [store.curated] * bool(services and store.read(store.curated) != before)
+        if services and store.read(store.curated) != before:
+            changed.append(store.curated)
+        return changed
 
 
 def _create(store: Store, path: str, text: str) -> bool:

@@ -12,7 +12,7 @@ LISTS = (hashlist.ALLOWLIST, hashlist.FORGOTTEN)
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Each by its path from the store."""
+    """The texts of a store's files, keyed by their paths from the store."""
 
     memory: Mapping[str, str]
     rules: Mapping[str, str]  # instruction files, if they were asked for

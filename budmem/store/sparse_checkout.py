@@ -1,4 +1,7 @@
-"""Files that git tracks and has left off the disk. A new one in its place would erase it at the next commit."""
+"""Detect files that git tracks but has not checked out.
+
+A new file at such a path would erase the tracked content at the next commit.
+"""
 
 import os
 from contextlib import suppress
@@ -12,19 +15,20 @@ from budmem.store import disk, location
 
 
 def refuse_if_hidden(file: Path) -> None:
-    """Call this before a file is created."""
+    """Raise if git tracks `file` but has not checked it out. Call this before creating a file."""
     if (repo := location.find_repo(file.parent)) is None:
         return
     path = file.relative_to(repo).as_posix()
-    # Its whole folder is asked about, so that an import of a thousand logs starts git once.
+    # Ask about the whole folder, so that an import of a thousand logs starts git once.
     if path in _hidden(repo, path.rpartition("/")[0] or path):
         raise StoreError(
-            f"{path} is in git but not checked out, so a new one would replace it. {_remedy(repo, path)} first."
+            f"{path} is in git but not checked out, so a new one would replace it. "
+            f"{_remedy(repo, path)} first."
         )
 
 
 def warnings(root: Path, repo: Path | None) -> list[str]:
-    """What to say of the store at `root`, if a sparse checkout hides part of it. Any other costs no process."""
+    """Return a warning if a sparse checkout hides part of a store. A full one starts no git."""
     if repo is None or not _is_sparse(repo):
         return []
     own = (
@@ -34,7 +38,7 @@ def warnings(root: Path, repo: Path | None) -> list[str]:
     if not (hidden := _hidden(repo, *own)):
         return []
     path = min(hidden, key=lambda path: (path.count("/"), "/." in path, path))
-    others = f" and {len(hidden) - 1:,} more" * (len(hidden) > 1)
+    others = f" and {len(hidden) - 1:,} more" if len(hidden) > 1 else ""
     return [f"A sparse checkout hides part of the store: {path}{others}. {_remedy(repo, path)}."]
 
 
@@ -50,9 +54,8 @@ def _remedy(repo: Path, path: str) -> str:
     if _is_sparse(repo):
         command = f"git sparse-checkout add {shlex.quote(path.rpartition('/')[0] or f'/{path}')}"
     else:
-        command = "git update-index --no-skip-worktree -- {0} && git restore -- {0}".format(
-            shlex.quote(path)
-        )
+        quoted = shlex.quote(path)
+        command = f"git update-index --no-skip-worktree -- {quoted} && git restore -- {quoted}"
     return f"Run `{command}` at the top of the repository"
 
 

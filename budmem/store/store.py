@@ -24,12 +24,16 @@ MAX_FILE_LINES = 500_000
 _LIMIT = "the limit of 20 MB or 500,000 lines for a file"
 WORK_DIR = ".budmem"
 _REWRITE_ATTEMPTS = 5
-# UTF-16 can pass for UTF-8. Its NULs stand between letters, and those of a crash in a run.
+# UTF-16 can decode as UTF-8. Its NULs alternate with letters, while a crash leaves a run of NULs.
 _WIDE = re.compile(rb"[^\0]\0[^\0]\0|(?:[^\0]\0\0\0){2}")
 
 
 class Store:
-    """`seen_from` is the store that the user works in, if that is another. One that is included is only read."""
+    """A folder of memory files.
+
+    `seen_from` is the store that the user works in, if that is another store. A store with
+    `included_by` is shared, and is only read.
+    """
 
     def __init__(
         self, root: Path, *, seen_from: "Store | None" = None, included_by: "Store | None" = None
@@ -60,7 +64,7 @@ class Store:
 
     @cached_property
     def label(self) -> "Origin":
-        """The `origin` of its entries."""
+        """The `origin` of this store's entries."""
         if self.personal or self.included_by:
             return "personal" if self.personal else "shared"
         if self.seen_from is None:
@@ -69,7 +73,7 @@ class Store:
 
     @cached_property
     def place(self) -> str:
-        """The `store` of its entries: the way to it from the store that the user works in."""
+        """The `store` of this store's entries: its path from the store that the user works in."""
         if self.seen_from is None or self.personal:
             return ""
         is_near = self.root.is_relative_to(self.base)
@@ -84,7 +88,7 @@ class Store:
 
     @cached_property
     def folder(self) -> Path:
-        """The part of the repository that it is the memory of."""
+        """The part of the repository that this store is the memory of."""
         if self.included_by:
             return self.included_by.folder
         folder = location.folder_of(self.root)
@@ -92,13 +96,13 @@ class Store:
 
     @property
     def is_for_a_package(self) -> bool:
-        """Whether it holds in some package's folder, and not in all of the one that the user works in."""
+        """Whether this store applies only in a package, not throughout the user's own store."""
         return bool(
             self.place and self.seen_from and not self.seen_from.folder.is_relative_to(self.folder)
         )
 
     def lies_within(self, other: "Store") -> bool:
-        """Whether it is a package of another, and so may override its rules."""
+        """Whether this store is a package of `other`, and so may override its rules."""
         are_projects = not any(each.personal or each.included_by for each in (self, other))
         return are_projects and other.folder in self.folder.parents
 
@@ -113,12 +117,12 @@ class Store:
 
     @property
     def hidden(self) -> list[str]:
-        """A warning, if some of its files are not checked out."""
+        """A warning, if some of this store's files are not checked out."""
         return [] if self.included_by else sparse_checkout.warnings(self.root, self.repo)
 
     @cached_property
     def state_dir(self) -> Path:
-        """For what should outlive `git clean` and this worktree. It may not exist yet."""
+        """The folder for state that outlives `git clean` and this worktree. It may not exist."""
         if not self.included_by:
             return location.state_dir(self.root, self.repo)
         name = (
@@ -127,11 +131,15 @@ class Store:
         return location.state_dir(self.base, self.repo) / "shared" / location.path_key(name)
 
     def work_dir(self) -> Path:
-        """The folder of the index and the lock. It is among local state if `.budmem/` cannot or must not be used."""
+        """Return the folder of the index and the lock: `.budmem/` if usable, else local state."""
         return (not self.included_by and self._own_work_dir()) or self._local_work_dir()
 
     def index_dir(self) -> Path:
-        """Reading a package from outside adds no folder to it. Another package may include it, or it is a fixture."""
+        """Return the folder of the index.
+
+        Reading a package from outside must not create a folder in it, because the package may be a
+        fixture or be included by another package.
+        """
         is_untouched = self.label == "package" and not os.path.lexists(self.root / WORK_DIR)
         return self._local_work_dir() if is_untouched else self.work_dir()
 
@@ -148,7 +156,7 @@ class Store:
             if not folder.is_symlink() and not any(
                 item.is_symlink() or item.is_dir() for item in items.values()
             ):
-                # A full disk leaves it empty.
+                # A full disk can leave .gitignore empty.
                 if ".gitignore" not in items or not items[".gitignore"].stat().st_size:
                     (folder / ".gitignore").write_bytes(b"*\n")
                 if os.access(folder, os.W_OK):
@@ -156,7 +164,7 @@ class Store:
         return None
 
     def resolve(self, path: str, *, within: Path | None = None) -> Path:
-        """Where a path really leads. A link must stay in the store, and lead from markdown to markdown."""
+        """Follow a path's links, which must stay in the store and lead to markdown or a folder."""
         top, given = within or self.root, self.root / path
         real = Path(os.path.realpath(given))
         markdown = real.suffix.lower() in (".md", ".mdc") or os.path.isdir(real)
@@ -170,7 +178,7 @@ class Store:
         return real
 
     def read(self, path: str) -> str:
-        """A file's text, or nothing if it is not there. Instruction files may lie anywhere in the repository."""
+        """Return a file's text, or "" if it is missing. It may lie anywhere in the repository."""
         real = self.resolve(path, within=self.root if self.included_by else self.base)
         return decode(self._read_bytes(path, real) or b"", path)
 
@@ -187,7 +195,8 @@ class Store:
     def refuse_if_included(self) -> None:
         if self.included_by:
             raise StoreError(
-                f"{self.place} is a shared store, which budmem only reads. Make the change in the repository that it"
+                f"{self.place} is a shared store, which budmem only reads. "
+                "Make the change in the repository that it"
                 f" comes from, or in place with `budmem --store {self.root}`."
             )
 
@@ -225,7 +234,10 @@ class Store:
                 (self.resolve(folder) / disk.TEMPORARY).unlink()
 
     def rewrite(self, path: str, change: Callable[[str], str]) -> bool:
-        """Replace a file's text with `change(text)`, again if an editor saves meanwhile. Say whether it changed."""
+        """Replace a file's text with `change(text)`, and return whether the file changed.
+
+        If an editor saves the file meanwhile, `change` is called again.
+        """
         with self.locked():
             real = self.resolve(path)
             for _ in range(_REWRITE_ATTEMPTS):
@@ -271,7 +283,8 @@ def decode(data: bytes, path: str) -> str:
         start = error.start
     line = len(data[: start + 1].splitlines())
     raise StoreError(
-        f"{path} is not UTF-8 text at line {line:,}, so it is neither read nor written. Save it as UTF-8."
+        f"{path} is not UTF-8 text at line {line:,}, so it is neither read nor written. "
+        "Save it as UTF-8."
     )
 
 

@@ -17,7 +17,7 @@ from budmem.store.location import LOGS
 from budmem.store.snapshot import LISTS
 from budmem.store.store import WORK_DIR, Store
 
-# A save or a checkout is a burst of events. It is over after a quiet moment, or is taken as it stands after a while.
+# A save or a checkout is a burst of events. A burst ends after a quiet moment, or at a time limit.
 _QUIET_SECONDS = 0.2
 _LONGEST_SECONDS = 3.0
 _ENDINGS = (".md", ".mdc", ".cursorrules", *(path.rpartition("/")[2] for path in LISTS), LOGS)
@@ -33,9 +33,9 @@ _WRITES: list[type[events.FileSystemEvent]] = [
 ]
 
 
-class _Bell(events.FileSystemEventHandler):
+class _ChangeHandler(events.FileSystemEventHandler):
     def __init__(self) -> None:
-        self.rung = threading.Event()
+        self.changed = threading.Event()
         self.folders_changed = True
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
@@ -45,41 +45,41 @@ class _Bell(events.FileSystemEventHandler):
         ]
         if event.is_directory and WORK_DIR not in names:
             self.folders_changed = True
-            self.rung.set()
+            self.changed.set()
         elif any(name.endswith(_ENDINGS) for name in names):
-            self.rung.set()
+            self.changed.set()
 
     def wait(self) -> None:
-        while not self.rung.wait(1):  # on Windows, Ctrl-C does not end a wait
+        while not self.changed.wait(1):  # on Windows, Ctrl-C does not end a wait
             pass
         deadline = time.monotonic() + _LONGEST_SECONDS
-        self.rung.clear()
-        while self.rung.wait(_QUIET_SECONDS) and time.monotonic() < deadline:
-            self.rung.clear()
+        self.changed.clear()
+        while self.changed.wait(_QUIET_SECONDS) and time.monotonic() < deadline:
+            self.changed.clear()
 
 
 def saves(store: Store) -> Generator[None, None, None]:
     """Yield once watching has begun, and then after each burst of changes."""
-    observer, bell = Observer(), _Bell()
+    observer, handler = Observer(), _ChangeHandler()
     observer.start()
     try:
         while True:
-            if bell.folders_changed:
-                bell.folders_changed = False
-                _watch(observer, bell, store)
+            if handler.folders_changed:
+                handler.folders_changed = False
+                _watch(observer, handler, store)
             yield
-            bell.wait()
+            handler.wait()
     finally:
         observer.stop()
         observer.join()
 
 
-def _watch(observer: BaseObserver, bell: _Bell, store: Store) -> None:
+def _watch(observer: BaseObserver, handler: _ChangeHandler, store: Store) -> None:
     """Watch anew: a checkout removes and makes folders, and a watch ends with its folder."""
     observer.unschedule_all()
     for folder, recursive in _folders(store).items():
         try:
-            observer.schedule(bell, str(folder), recursive=recursive, event_filter=_WRITES)
+            observer.schedule(handler, str(folder), recursive=recursive, event_filter=_WRITES)
         except (FileNotFoundError, NotADirectoryError):
             continue
         except OSError as error:
@@ -89,7 +89,10 @@ def _watch(observer: BaseObserver, bell: _Bell, store: Store) -> None:
 
 
 def _folders(store: Store) -> dict[Path, bool]:
-    """Those that hold memory or rules, with all in them, and those above, alone: the rest may be vast."""
+    """Return the folders to watch, each with whether to watch it recursively.
+
+    Only folders of memory or rules are watched recursively, since their parents may be vast.
+    """
     holding = [store.root / LOGS, *(store.base / name for name in rule_files.FOLDERS)]
     folders = {
         above: False

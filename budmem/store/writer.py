@@ -34,11 +34,8 @@ def append(store: Store, path: str, entries: Sequence[Entry]) -> None:
 
     def place(document: Document) -> list[Splice]:
         day = log_date(path)
-        title = (
-            []
-            if any(map(str.strip, document.lines))
-            else [[render.log_title(day) if day else "# Learnings"]]
-        )
+        is_blank = not any(map(str.strip, document.lines))
+        title = [[render.log_title(day) if day else "# Learnings"]] if is_blank else []
         return [splice.append(document, [*title, *map(render.log_entry, entries)])]
 
     extend(store, path, entries, place)
@@ -57,7 +54,7 @@ def extend(
 
 
 def revise(store: Store, path: str, changes: Mapping[str, Callable[[Entry], Entry | None]]) -> bool:
-    """Give each entry named by id to its function, and write what that returns; None removes the entry."""
+    """Replace each entry named by id with its function's result. None removes the entry."""
     return undo_log.rewrite(store, path, lambda text: revised(_writable(text, path), changes))
 
 
@@ -65,27 +62,33 @@ def revised(document: Document, changes: Mapping[str, Callable[[Entry], Entry | 
     """The text that `revise` would write."""
     splices, written, gone, ids = [], [], [], []
     for span in document.spans:
-        new = changes[span.entry.id](span.entry) if span.entry.id in changes else span.entry
-        ids += [new.id] if new else []
-        if span.entry.id in changes:
+        if span.entry.id not in changes:
+            ids.append(span.entry.id)
+            continue
+        new = changes[span.entry.id](span.entry)
+        gone.append(span.entry)
+        if new:
             _keep_row_whole(document, span, new)
-            splices += (
-                splice.revise(document, span, new) if new else [splice.remove(document, span)]
-            )
-            written += [new] if new else []
-            gone.append(span.entry)
+            splices += splice.revise(document, span, new)
+            written.append(new)
+            ids.append(new.id)
+        else:
+            splices.append(splice.remove(document, span))
     if missing := changes.keys() - {entry.id for entry in gone}:
         raise StoreError(
             f"{min(missing)} has just been changed in {document.path}. Look at it again."
         )
-    for head in tables.needed_heads(document, changes.keys() - set(ids)):
+    head = next(iter(tables.needed_heads(document, changes.keys() - set(ids))), None)
+    if head:
         raise StoreError(
-            f"{document.path}:{head.line} is the head of a table, so it goes only with all of its rows."
+            f"{document.path}:{head.line} is the head of a table, "
+            "so it goes only with all of its rows."
         )
     result = _checked(document, splices, written, gone)
     if _guards(written) - _guards(result.entries):
         raise StoreError(
-            f"The guards would not read back whole from {document.path}, so change them there by hand."
+            f"The guards would not read back whole from {document.path}, "
+            "so change them there by hand."
         )
     return _with_ids(result, ids) if len(ids) < len(document.spans) else result.text
 
@@ -99,20 +102,20 @@ def _guards(entries: Iterable[Entry]) -> set[tuple[str, str, str]]:
     }
 
 
-def _keep_row_whole(document: Document, span: Span, new: Entry | None) -> None:
-    if (
-        span.form == "row"
-        and new
-        and (new.wording != new.text or "|" not in new.text or "\n" in new.text)
-    ):
+def _keep_row_whole(document: Document, span: Span, new: Entry) -> None:
+    if span.form == "row" and (new.wording != new.text or "|" not in new.text or "\n" in new.text):
         place = f"{document.path}:{span.entry.line}"
         raise StoreError(
-            f"{place} is a table row, so it has no title, and its text is one line such as `| a | b |`."
+            f"{place} is a table row, so it has no title, "
+            "and its text is one line such as `| a | b |`."
         )
 
 
 def _with_ids(document: Document, ids: Sequence[str]) -> str:
-    """A derived id counts the repeats of a text, so one that follows a removed twin has its id written in."""
+    """Return the document's text, with the old id written into each entry whose id shifted.
+
+    A derived id counts the repeats of a text, so it shifts when an earlier repeat is removed.
+    """
     pairs = zip(document.spans, ids, strict=True) if len(ids) == len(document.spans) else ()
     shifted = [(span, replace(span.entry, id=old)) for span, old in pairs if span.entry.id != old]
     return splice.apply(
@@ -121,7 +124,7 @@ def _with_ids(document: Document, ids: Sequence[str]) -> str:
 
 
 def add_bullets(store: Store, section: Sequence[str], entries: Sequence[Entry]) -> None:
-    """Put entries under a section of MEMORY.md. With no entries, only make sure that the section is there."""
+    """Put entries under a section of MEMORY.md. With no entries, only create the section."""
     path = store.curated
 
     def change(text: str) -> str:
@@ -158,7 +161,8 @@ def _writable(text: str, path: str) -> Document:
         raise StoreError(
             f"{path} has git conflict markers, so it is not written to. Run `budmem resolve` first."
         )
-    for problem in (each for each in document.problems if each.kind == "unreadable"):
+    problem = next((each for each in document.problems if each.kind == "unreadable"), None)
+    if problem:
         raise StoreError(
             f"{path}:{problem.line}: {problem.message} Until then, the file is not written to."
         )
@@ -171,7 +175,7 @@ def _checked(
     written: Iterable[Entry],
     gone: Collection[Entry] = (),
 ) -> Document:
-    """The changed document, if it holds the entries that were written and all others as they were."""
+    """Apply the splices, and raise unless both the written and the untouched entries read back."""
     result = parse(splice.apply(document, splices), document.path)
     closed = bool(document.closer) and not result.closer
     before = document.entries[:-1] if closed and document.closer != "-->" else document.entries

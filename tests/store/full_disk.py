@@ -1,4 +1,4 @@
-"""Run one write again and again on a small disk, which is filled to the last byte one step later each time.
+"""Repeat one write on a small disk, which is filled to the last byte one step later each time.
 
 This needs a mount namespace of its own, so `test_refusing_disks.py` starts it through `unshare`.
 """
@@ -47,7 +47,7 @@ def fill_from(step, disk, reached):
 
 
 def run(project, name, outside, step=None):
-    """The exit status, all that was said, and whether the disk was filled. Forking spares most of the start-up."""
+    """The exit status, the output, and whether the disk was filled. Forking spares the start-up."""
     arguments, stdin = WRITES[name]
     (outside / "stdin").write_text(stdin.replace("TURN", str(step)))
     with (
@@ -98,7 +98,8 @@ def try_each_step(name, outside):
         ), where
         if now != wanted:
             refusals += 1
-            # A hook always exits 0, and so does an `init` that only git's own settings are missing from.
+            # A hook always exits 0, and so does an `init` that only git's own settings are missing
+            # from.
             assert status or name in ("save a prompt", "init"), where
             assert re.search(r"No space left|disk is full|`git [\w-]+` failed", said), where
             again = run(project, name, outside)

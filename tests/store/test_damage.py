@@ -1,4 +1,4 @@
-"""A file that cannot be read as it was meant is named, with the cause and the place, to the user and the agent."""
+"""A damaged file is named to the user and the agent, with the cause and the place."""
 
 import json
 import subprocess

@@ -145,7 +145,8 @@ OWN_HOOK = {
     "lefthook": ("lefthook.yml", "pre-push:\n  commands:\n    own:\n      run: touch ran\n"),
     "pre-commit": (
         ".pre-commit-config.yaml",
-        "repos:\n- repo: local\n  hooks:\n  - {id: own, name: own, entry: touch ran, language: system}\n",
+        "repos:\n- repo: local\n  hooks:\n  - "
+        "{id: own, name: own, entry: touch ran, language: system}\n",
     ),
 }
 

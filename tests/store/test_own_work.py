@@ -13,12 +13,16 @@ pytestmark = posix_only
 
 BODY = "".join(f"line {number}\n" for number in range(1, 21))
 # The branch `other` changes the top of a.py, and adds a file.
-OTHER = "git switch -qc other; sed -i '1i theirs' a.py; echo theirs > c.py; git add .; git commit -qm o; git switch -q main"
+OTHER = (
+    "git switch -qc other; sed -i '1i theirs' a.py; echo theirs > c.py; git add .; git commit "
+    "-qm o; git switch -q main"
+)
 MINE = "echo mine >> a.py"
 COMMIT = "git commit -qam mine"
 ONLY_MINE = {"a.py": ["mine"]}
 
-# What happened before the checkpoint, what happened after it, and the added lines of each changed file.
+# What happened before the checkpoint, what happened after it, and the added lines of each changed
+# file.
 STORIES = {
     "nothing": ("echo earlier >> a.py; echo earlier > new.py", "true", {}),
     "an edit": ("", MINE, ONLY_MINE),

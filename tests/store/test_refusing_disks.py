@@ -17,7 +17,8 @@ from tests.support import BUDMEM
 pytestmark = pytest.mark.usefixtures("no_model")
 
 UNSHARE = ["unshare", "--map-root-user", "--mount"]
-# Nobody's ids, with leave to read everything: the Python that runs the tests may lie in root's home.
+# Nobody's ids, with leave to read everything: the Python that runs the tests may lie in root's
+# home.
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 NOBODY += [f"--{kind}-caps=+dac_read_search" for kind in ("inh", "ambient")]
 READ_ONLY = [
@@ -54,7 +55,7 @@ def test_a_disk_that_fills_at_any_step_loses_nothing_says_so_and_a_second_run_fi
     ]
 )
 def visit(request):
-    """A project whose index is out of date, and a way to run budmem there with no leave to write."""
+    """A project whose index is out of date, and a way to run budmem there without write access."""
     folder = Path(
         tempfile.mkdtemp()
     )  # git asks `access`, which heeds no capability, and pytest's folders are private

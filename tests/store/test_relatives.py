@@ -15,7 +15,10 @@ from tests.support import Project, log_entry, posix_only
 WEB, API = "packages/web", "packages/api"
 KEY = "ghp_" + "u874W2aMpTAIHJZ8vX3yhEVGlRu2kKx9i2zx"
 PNPM = "- Use pnpm for installs <!-- id:rootpnpm; Forbid command: `yarn` -->\n"
-ORG = "- Never commit to main <!-- id:orgrules; Forbid command: `git push * main`; Forbid edit: `LICENSE` -->\n"
+ORG = (
+    "- Never commit to main <!-- id:orgrules; Forbid command: `git push * main`; Forbid edit: "
+    "`LICENSE` -->\n"
+)
 
 
 @pytest.fixture(autouse=True)

@@ -40,7 +40,8 @@ WRITES = {
     "capture": ("capture", EVENT),
     "import": (
         "import -",
-        '{"text": "Delta is new", "promoted": true, "path": "MEMORY.md"}\n{"text": "Omega comes last"}',
+        '{"text": "Delta is new", "promoted": true, "path": "MEMORY.md"}\n'
+        '{"text": "Omega comes last"}',
     ),
     "confirm": ("verify --confirm bbbb", ""),
     "fix": ("check --fix", ""),
@@ -76,7 +77,7 @@ def prepared(root):
 
 
 def state(project):
-    """All that a second run must bring about: the entries, the names of the files, and the notes."""
+    """What a second run must bring about: the entries, the names of the files, and the notes."""
     with Memory(project.root) as memory:
         entries = memory.entries(include_superseded=True)
     fields = (

@@ -16,7 +16,9 @@ PRAGMA synchronous = OFF;
 CREATE TABLE IF NOT EXISTS denials (id TEXT PRIMARY KEY, times INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS raised (id TEXT PRIMARY KEY, times INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS changed (id TEXT PRIMARY KEY, times INTEGER NOT NULL) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS lifts (id TEXT, clone TEXT, until REAL NOT NULL, PRIMARY KEY (id, clone)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS lifts (
+    id TEXT, clone TEXT, until REAL NOT NULL, PRIMARY KEY (id, clone)
+) WITHOUT ROWID;
 """
 
 
@@ -43,7 +45,7 @@ def lift(store: Store, entry_id: str, clone: Path, until: float) -> None:
 
 
 def lifts(store: Store, clone: Path) -> dict[str, float]:
-    """When each lift ends."""
+    """Return the time at which each lift in force ends, by entry id."""
     return _read(
         store,
         "SELECT id, until FROM lifts WHERE clone = ? AND until > ?",
@@ -53,7 +55,7 @@ def lifts(store: Store, clone: Path) -> dict[str, float]:
 
 
 def _key(store: Store, clone: Path) -> str:
-    """A project's state is one clone's already. The personal store serves them all."""
+    """Return the key of a clone's lifts. Only the personal store serves several clones."""
     return ascii(str(clone)) if store.personal else ""
 
 
@@ -65,5 +67,8 @@ def _read(store: Store, query: str, *parameters: object) -> dict[str, Any]:
 
 
 def package_mark() -> Path:
-    """A file that exists once a tool has written in a guarded package. Until then no hook need ask in which."""
+    """Return the file whose existence says that a tool has written in a guarded package.
+
+    Until the file exists, hooks skip looking up which packages those are.
+    """
     return config.data_dir() / "guarded-packages"

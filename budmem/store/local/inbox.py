@@ -1,4 +1,4 @@
-"""Candidates that wait for the user's yes or no, in this clone. Callers filter any text that they put in it."""
+"""Candidates that wait for the user's answer in this clone. Callers filter secrets out first."""
 
 import json
 import sqlite3
@@ -17,7 +17,8 @@ PREFERENCE = "a preference, for the team or personal"
 UNCONFIRMED = "may have come from a hook"
 CLIENT_NOTE = "in an agent's own memory"
 
-# A settled candidate leaves only its id. Its bytes are wiped, since it may have gone to the personal store.
+# A settled candidate leaves only its id. Its bytes are wiped, since it may have gone to the
+# personal store.
 _SCHEMA = """
 PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS candidates (id TEXT PRIMARY KEY, state TEXT NOT NULL, data TEXT);
@@ -39,7 +40,7 @@ class Item:
 
 
 def put(store: Store, items: Iterable[Item], *, despite: Collection[Outcome] = ()) -> list[Item]:
-    """Add the items that were never settled, or only as `despite` names. Returns those that now wait."""
+    """Add the items that are unsettled or whose outcome is in `despite`, and return them."""
     added = []
     with _database(store) as db:
         db.execute("BEGIN IMMEDIATE")
@@ -93,7 +94,7 @@ def saved_as(store: Store) -> dict[str, str]:
 
 
 def waiting(store: Store) -> list[Item]:
-    """Oldest first."""
+    """Return the waiting candidates, oldest first."""
     rows = _read(store, "SELECT data FROM candidates WHERE state = 'waiting' ORDER BY rowid")
     try:
         return [Item(**json.loads(data)) for (data,) in rows]

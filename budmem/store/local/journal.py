@@ -1,4 +1,7 @@
-"""The local log of writes, captures, injections and filter actions. Callers filter any text that they put in it."""
+"""The local log of writes, captures, injections and filter actions.
+
+Callers filter secrets out of any text that they record.
+"""
 
 import json
 import os
@@ -11,11 +14,11 @@ from typing import Any
 
 from budmem.store.store import Store
 
-# The log is this file and the one before it, so it never passes twice this size by more than a record.
+# The log is rotated at this size, and one earlier file is kept.
 MAX_BYTES = 1024 * 1024
 MOST_IDS = 20  # for a record of a step that may take in thousands
 _CURRENT, _PREVIOUS = "log.jsonl", "log.1.jsonl"
-_WORDED = ("title", "text", "patterns")  # the details of a record that can quote an entry
+_TEXT_DETAILS = ("title", "text", "patterns")  # the details of a record that can quote an entry
 
 
 def record(store: Store, kind: str, /, **details: object) -> None:
@@ -52,9 +55,9 @@ def drop_texts(store: Store, ids: Set[str], is_theirs: Callable[[str], bool]) ->
         for each in records:
             named = {each.get("id"), *each.get("ids", ())}
             if not ids.isdisjoint(named) or any(
-                is_theirs(str(each.get(key, ""))) for key in _WORDED
+                is_theirs(str(each.get(key, ""))) for key in _TEXT_DETAILS
             ):
-                for key in _WORDED:
+                for key in _TEXT_DETAILS:
                     each.pop(key, None)
         if path.exists():
             path.write_bytes("".join(f"{json.dumps(each)}\n" for each in records).encode())

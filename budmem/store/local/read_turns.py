@@ -1,6 +1,7 @@
 """Which of the user's turns an agent has read for lessons, in this clone.
 
-The turns stay in their transcripts. Only hashes are kept here, so there is no secret or forgotten text to wipe.
+The turns stay in their transcripts. Only hashes are kept here, so there is no secret or forgotten
+text to wipe.
 """
 
 import sqlite3
@@ -12,7 +13,8 @@ from budmem.entry import derived_id
 from budmem.store.local import state
 from budmem.store.store import Store
 
-# A turn's `key` is the same in a fork of its conversation, and `words` is the same wherever the text is.
+# A turn's `key` is the same in a fork of its conversation, and `words` is the same wherever the
+# text is.
 # A turn that is too long for one batch is read in parts.
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS conversations (
@@ -23,7 +25,8 @@ CREATE TABLE IF NOT EXISTS turns (
 CREATE INDEX IF NOT EXISTS turns_by_words ON turns (words);
 CREATE INDEX IF NOT EXISTS unread_turns ON turns (conversation, start) WHERE NOT is_read;
 CREATE TABLE IF NOT EXISTS batches (
-    cursor TEXT, words TEXT, parts_read INTEGER, is_read INTEGER, last_id INTEGER, PRIMARY KEY (cursor, words));
+    cursor TEXT, words TEXT, parts_read INTEGER, is_read INTEGER, last_id INTEGER,
+    PRIMARY KEY (cursor, words));
 """
 _LOST = -1  # in the place of a turn's `start`
 
@@ -61,10 +64,11 @@ class Ledger:
         }
 
     def add(self, conversation: str, turns: Iterable[Listed]) -> None:
-        """A turn that is listed again stays as far read as it was. A fork's copy of a turn that was read is read."""
+        """List turns. A known turn keeps its progress, and a fork's copy of a read turn is read."""
         self._db.executemany(
             """INSERT INTO turns (conversation, key, words, start, is_read)
-            VALUES (:conversation, :key, :words, :start, EXISTS (SELECT 1 FROM turns WHERE key = :key AND is_read))
+            VALUES (:conversation, :key, :words, :start,
+                EXISTS (SELECT 1 FROM turns WHERE key = :key AND is_read))
             ON CONFLICT (key, conversation) DO UPDATE SET start = :start""",
             ({"conversation": conversation, **turn._asdict()} for turn in turns),
         )
@@ -77,7 +81,10 @@ class Ledger:
         self._db.commit()
 
     def start_over(self, conversation: str) -> None:
-        """For a transcript that is gone or may have been written anew: `drop_lost` drops what is not listed again."""
+        """Mark the unread turns of a deleted or rewritten transcript as lost.
+
+        `drop_lost` then drops the turns that were not listed again.
+        """
         self._db.execute(
             "UPDATE turns SET start = ? WHERE conversation = ? AND NOT is_read",
             (_LOST, conversation),
@@ -107,12 +114,12 @@ class Ledger:
         return parts
 
     def times_said(self, words: str) -> int:
-        """The times that were read already are left out, or each would be recorded as a repeat again."""
+        """Count the unread turns with these words. Read turns were already counted as repeats."""
         query = "SELECT count(DISTINCT key) FROM turns WHERE words = ? AND NOT is_read"
         return int(self._db.execute(query, (words,)).fetchone()[0])
 
     def unread_count(self) -> int:
-        """Turns with the same words count once."""
+        """Count the unread turns. Turns with the same words count once."""
         return int(
             self._db.execute(
                 "SELECT count(DISTINCT words) FROM turns WHERE NOT is_read"
@@ -120,9 +127,10 @@ class Ledger:
         )
 
     def open_batch(self, progress: Sequence[Progress]) -> str:
-        """Return the batch's cursor. It covers no turn that is listed later, even one with the same words.
+        """Record a batch, and return its cursor.
 
-        Of several parts of one text, the last counts.
+        The batch covers no turn that is listed later, even with the same words. Of several parts of
+        one text, the last counts.
         """
         (last_id,) = self._db.execute("SELECT max(id) FROM turns").fetchone()
         cursor = "h" + derived_id(repr(progress), str(last_id))

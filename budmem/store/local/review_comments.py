@@ -59,7 +59,7 @@ def fetched_span(store: Store, repository: str) -> Span | None:
 
 
 def keep_page(store: Store, repository: str, comments: Iterable[Comment], span: Span) -> None:
-    """Store a page together with how far the fetching has come. A comment that was read stays read."""
+    """Store a page of comments and the span fetched so far. A read comment stays read."""
     rows = [(repository, each.id, each.created, json.dumps(each)) for each in comments]
     with _database(store) as db:
         db.executemany(

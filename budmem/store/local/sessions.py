@@ -1,6 +1,7 @@
-"""What hooks know of running sessions: who acts on an event, what each agent was told, how far transcripts are read.
+"""What hooks remember of sessions: answered events, what agents were told, and bookmarks.
 
-Losing any of it only repeats something or leaves a text in the inbox, so a database that cannot be used stops nothing.
+Losing any of this only repeats something or leaves a text in the inbox, so a database that cannot
+be used stops nothing. A "twin" is a second run for one event, of a hook that is installed twice.
 """
 
 import hashlib
@@ -21,9 +22,15 @@ from budmem.store.store import Store
 _SCHEMA = """
 PRAGMA synchronous = OFF;
 PRAGMA secure_delete = ON;
-CREATE TABLE IF NOT EXISTS answered (event TEXT PRIMARY KEY, callers TEXT NOT NULL, time REAL NOT NULL);
-CREATE TABLE IF NOT EXISTS told (agent TEXT, note TEXT, time REAL NOT NULL, PRIMARY KEY (agent, note)) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS transcripts (path TEXT PRIMARY KEY, offset INTEGER, mark TEXT, time REAL NOT NULL);
+CREATE TABLE IF NOT EXISTS answered (
+    event TEXT PRIMARY KEY, callers TEXT NOT NULL, time REAL NOT NULL
+);
+CREATE TABLE IF NOT EXISTS told (
+    agent TEXT, note TEXT, time REAL NOT NULL, PRIMARY KEY (agent, note)
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS transcripts (
+    path TEXT PRIMARY KEY, offset INTEGER, mark TEXT, time REAL NOT NULL
+);
 CREATE TABLE IF NOT EXISTS held (agent TEXT NOT NULL, text TEXT NOT NULL, time REAL NOT NULL);
 CREATE TABLE IF NOT EXISTS turns (agent TEXT PRIMARY KEY, turn TEXT NOT NULL, time REAL NOT NULL);
 """
@@ -85,9 +92,10 @@ def is_first(store: Store, run: HookRun) -> bool:
 
 @contextmanager
 def _one_at_a_time(store: Store, name: str) -> Iterator[None]:
-    """Wait for other hooks that use this name. The system frees the lock of one that is killed.
+    """Wait for other hooks that use this name. The system frees a killed hook's lock.
 
-    The lock is SQLite's, on a file that stays empty, because `filelock` is too slow to import in a hook.
+    The lock is SQLite's, on a file that stays empty, because `filelock` is too slow to import in a
+    hook.
     """
     folder = store.state_dir / "hook-locks"
     with ExitStack() as stack:
@@ -100,7 +108,7 @@ def _one_at_a_time(store: Store, name: str) -> Iterator[None]:
 
 
 def _is_twin(store: Store, run: HookRun) -> bool:
-    """Whether this event has been answered already, as happens when a hook is installed in two places.
+    """Whether another installation of the hook has already answered this event.
 
     A client starts all of an event's hooks together. So a run is a twin if it started before the
     answer was sent, or is the first from its caller. Otherwise the event has truly come again.
@@ -143,7 +151,7 @@ def _mark_sent(agent: str) -> None:
 
 
 def untold(store: Store, agent: str, notes: Collection[str]) -> set[str]:
-    """Those of some notes that the agent has not been given, and that the answer in hand lacks."""
+    """Return the notes that the agent has not been given, and that the pending answer lacks."""
     if not notes:
         return set()
     new = set(notes) - _unsent_notes[_clone_folder(store)]
@@ -169,7 +177,7 @@ def is_first_today(store: Store, job: str) -> bool:
 
 
 def _of_clone(store: Store) -> AbstractContextManager[sqlite3.Connection]:
-    """One record for all the stores of a clone, so that starting afresh need not find its packages."""
+    """Open the database that a clone's stores share, so `start_afresh` need not find packages."""
     return state.database_in(_clone_folder(store), "sessions", _SCHEMA)
 
 
@@ -178,7 +186,7 @@ def _clone_folder(store: Store) -> Path:
 
 
 def start_afresh(store: Store, agent: str) -> None:
-    """An agent has lost what it was told. Sessions long past are dropped on the way."""
+    """Forget what an agent was told, after it lost its context. Also drop old sessions."""
     long_ago = time.time() - _KEPT_SECONDS
     with suppress(StoreError), _of_clone(store) as db:
         db.execute("DELETE FROM told WHERE agent = ? OR time < ?", (agent, long_ago))
@@ -213,7 +221,7 @@ def release(store: Store, agent: str, room: int) -> list[str]:
 
 
 def turn(store: Store, agent: str) -> Turn:
-    """With no record to go by, the agent may have stopped."""
+    """Return the conversation's state. If the database fails, assume that the agent has stopped."""
     with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
         found = db.execute("SELECT turn FROM turns WHERE agent = ?", (agent,)).fetchone()
         return Turn(*json.loads(found[0])) if found else Turn()

@@ -22,7 +22,8 @@ class DamagedError(StoreError):
 
 
 def is_damage(error: Exception) -> bool:
-    """Whether the file is at fault, and not the disk or a lock. Text that cannot be decoded comes with no code."""
+    """Whether an error comes from a damaged file, and not from the disk or a lock."""
+    # An error in decoding text has no code.
     code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
     return isinstance(error, FAILURES) and code in (
         sqlite3.SQLITE_CORRUPT,
@@ -41,7 +42,7 @@ def verify(store: Store, name: str) -> None:
 
 
 def wipe(folder: Path, name: str, table: str, condition: str, values: Iterable[str]) -> None:
-    """Delete the rows that meet a condition for any of the values, and leave none of their bytes in the file."""
+    """Delete the rows that meet a condition for any of the values, and erase their bytes."""
     if not (folder / f"{name}.sqlite").exists():
         return
     with database_in(folder, name, "") as db:
@@ -69,12 +70,9 @@ def database_in(
             db.executescript(schema)
             yield db
     except (OSError, *FAILURES) as error:
-        is_refused = os.path.isdir(folder) and not os.access(
-            folder, os.W_OK
-        )  # SQLite is only "unable to open" it
+        if is_damage(error):
+            raise DamagedError(path) from None
+        # For a read-only folder, SQLite says only "unable to open".
+        is_refused = os.path.isdir(folder) and not os.access(folder, os.W_OK)
         cause = "its folder is read-only" if is_refused else error
-        raise (
-            DamagedError(path)
-            if is_damage(error)
-            else StoreError(f"{path} cannot be used: {cause}.")
-        ) from None
+        raise StoreError(f"{path} cannot be used: {cause}.") from None

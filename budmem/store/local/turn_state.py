@@ -1,7 +1,8 @@
 """What the checks of a conversation's work remember between hooks.
 
-It is kept with the user's data and not in a clone, because one turn may work in several repositories.
-Losing it costs one check or repeats one question, so a database that cannot be used stops nothing.
+The state is kept with the user's data and not in a clone, because one turn may work in several
+repositories. Losing it costs one check or repeats one question, so a database that cannot be used
+stops nothing.
 """
 
 import marshal
@@ -91,7 +92,7 @@ class Facts(NamedTuple):
         _run("DELETE FROM facts WHERE conversation = ? AND agent = ? AND kind = ?", *self, kind)
 
     def drop_all(self) -> None:
-        """Conversations long past are dropped on the way."""
+        """Drop all of this agent's facts, and every fact that has expired."""
         _run(
             "DELETE FROM facts WHERE conversation = ? AND agent = ? OR time < ?",
             *self,

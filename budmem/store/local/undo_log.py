@@ -2,7 +2,8 @@
 
 A step is all that one command, tool call or form did. Each change of a step is recorded before it
 is made, so a step that a crash cut short can be taken back too. The record holds the text of whole
-files, and so stays beside the store that they belong to: a personal entry never enters a repository.
+files, and so stays beside the store that they belong to: a personal entry never enters a
+repository.
 """
 
 import os
@@ -28,13 +29,14 @@ PRAGMA auto_vacuum = FULL;
 PRAGMA secure_delete = ON;
 PRAGMA synchronous = OFF;
 CREATE TABLE IF NOT EXISTS changes (
-    number INTEGER PRIMARY KEY AUTOINCREMENT, step TEXT NOT NULL, time REAL NOT NULL, folder BLOB NOT NULL,
-    kind TEXT NOT NULL, root BLOB NOT NULL, path BLOB NOT NULL, before BLOB, after BLOB
+    number INTEGER PRIMARY KEY AUTOINCREMENT, step TEXT NOT NULL, time REAL NOT NULL,
+    folder BLOB NOT NULL, kind TEXT NOT NULL, root BLOB NOT NULL, path BLOB NOT NULL,
+    before BLOB, after BLOB
 );
 """
 
-# An `answer` is one to a candidate of the inbox. The last two are marks: `undoing` says that an undo
-# of the step has begun, and `forget` shows where the record was cleared.
+# An `answer` settles a candidate of the inbox. The last two kinds are marks: `undoing` says that
+# an undo of the step has begun, and `forget` shows where the record was cleared.
 Kind = Literal["file", "move", "answer", "undoing", "forget"]
 
 _UNRECORDED = ""
@@ -42,7 +44,7 @@ _step: ContextVar[str | None] = ContextVar("step", default=None)
 
 
 class Change(NamedTuple):
-    """A file's text before and after, a file's path before and after, or a candidate's rows and its outcome."""
+    """Before and after: a file's text, a moved file's path, or a candidate's rows and outcome."""
 
     kind: Kind
     root: Path  # of the store
@@ -58,7 +60,7 @@ class Step(NamedTuple):
 
 
 def step() -> AbstractContextManager[str]:
-    """All that is written in here is taken back together. Outside any step, each change is one of its own."""
+    """Group the writes in a block into one step. Outside any block, each write is its own step."""
     return _named_step(_new_id())
 
 
@@ -84,9 +86,8 @@ def rewrite(store: Store, path: str, change: Callable[[str], str]) -> bool:
     numbers: list[int] = []
 
     def recorded(old: str) -> str:
-        _drop_changes(
-            store, numbers
-        )  # an editor saved meanwhile, so the attempt before was not written
+        # On a retry, an editor has saved meanwhile and the earlier attempt was not written.
+        _drop_changes(store, numbers)
         new = change(old)
         if new != old:
             before = old if os.path.lexists(store.root / path) else None
@@ -144,7 +145,10 @@ def record(store: Store, changes: Iterable[Change]) -> list[int]:
 
 def _drop_old_steps(db: sqlite3.Connection, folder: bytes) -> None:
     db.execute("DELETE FROM changes WHERE time < ?", (time.time() - KEPT_DAYS * 24 * 3600,))
-    newest = "SELECT step FROM changes WHERE folder = ?1 GROUP BY step ORDER BY max(number) DESC LIMIT ?2"
+    newest = (
+        "SELECT step FROM changes WHERE folder = ?1 GROUP BY step ORDER BY max(number) DESC "
+        "LIMIT ?2"
+    )
     db.execute(
         f"DELETE FROM changes WHERE folder = ?1 AND step NOT IN ({newest})", (folder, MOST_STEPS)
     )
@@ -160,9 +164,11 @@ def _drop_changes(store: Store, numbers: list[int]) -> None:
 
 
 def _join_to_previous(store: Store, number: int) -> None:
-    """A step may write one file hundreds of times. Only its first and last text are needed."""
-    query = """SELECT old.number, new.after FROM changes AS new JOIN changes AS old USING (step, kind, root, path)
-               WHERE new.number = ? AND old.number < new.number AND old.after = new.before ORDER BY 1 DESC"""
+    """Join a change to the step's previous change of that file: undo needs only the ends."""
+    query = """SELECT old.number, new.after
+        FROM changes AS new JOIN changes AS old USING (step, kind, root, path)
+        WHERE new.number = ? AND old.number < new.number AND old.after = new.before
+        ORDER BY 1 DESC"""
     with suppress(StoreError), _database(store) as db:
         if found := db.execute(query, (number,)).fetchone():
             previous, after = found
@@ -171,7 +177,7 @@ def _join_to_previous(store: Store, number: int) -> None:
 
 
 def mark_as_undoing(store: Store, step_id: str) -> None:
-    """This also makes it the last step, so that after a crash a plain `undo` finishes it."""
+    """Mark a step as being undone. It becomes the last, so `undo` finishes it after a crash."""
     with _named_step(step_id):
         record(store, [Change("undoing", store.root, "", None, "")])
 
@@ -185,17 +191,20 @@ def clear(store: Store) -> None:
 
 
 def steps(store: Store, *, made_in: Path | None) -> list[Step]:
-    """Those in the record of `store` that were made in one working folder, or with None in any."""
+    """Return the recorded steps that were made in one working folder, or with None in any."""
     if not (_folder(store) / "undo.sqlite").exists():
         return []
-    query = "SELECT step, max(time), max(kind = 'forget') FROM changes WHERE ?1 IS NULL OR folder = ?1 GROUP BY step"
+    query = (
+        "SELECT step, max(time), max(kind = 'forget') FROM changes WHERE ?1 IS NULL OR folder = "
+        "?1 GROUP BY step"
+    )
     with _database(store) as db:
         rows = db.execute(query, (made_in and os.fsencode(made_in),))
         return [Step(step_id, moment, bool(is_forget)) for step_id, moment, is_forget in rows]
 
 
 def changes_of(store: Store, step_id: str) -> list[Change]:
-    """What the record of `store` has of a step, in the order in which it happened."""
+    """Return the recorded changes of a step, in the order in which they happened."""
     if not (_folder(store) / "undo.sqlite").exists():
         return []
     query = "SELECT kind, root, path, before, after FROM changes WHERE step = ? ORDER BY number"
@@ -223,14 +232,14 @@ def drop_step(store: Store, step_id: str) -> None:
 
 
 def _working_folder(store: Store) -> Path:
-    """Worktrees share a record, and all projects share the personal store's. This tells their steps apart."""
+    """Return the folder that tells apart the worktrees or projects which share one record."""
     if not store.personal:
         return store.base
     return store.seen_from.base if store.seen_from else location.find_repo(Path.cwd()) or Path.cwd()
 
 
 def _folder(store: Store) -> Path:
-    """One record serves all the stores of a clone."""
+    """Return the folder of the record, which all the stores of a clone share."""
     return location.state_dir(store.base, store.repo)
 
 

@@ -1,4 +1,4 @@
-"""What comparing each entry with the code last gave. It is only a cache, so a failure to use it costs time alone."""
+"""A cache of each entry's last comparison with the code. A failure to use it costs only time."""
 
 import json
 import sqlite3
@@ -12,10 +12,12 @@ from budmem.errors import StoreError
 from budmem.store.local import state
 from budmem.store.store import Store
 
-_VERSION = "2"  # change it with the way in which entries are judged
+_VERSION = "2"  # change this whenever the way of judging entries changes
 _SCHEMA = """
 PRAGMA synchronous = OFF;
-CREATE TABLE IF NOT EXISTS verdicts (key TEXT PRIMARY KEY, code TEXT NOT NULL, verdict TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS verdicts (
+    key TEXT PRIMARY KEY, code TEXT NOT NULL, verdict TEXT NOT NULL
+) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS given_up (code TEXT NOT NULL, entries INTEGER NOT NULL);
 """
 
@@ -38,14 +40,10 @@ class Evidence(NamedTuple):
 
     @property
     def sentence(self) -> str:
-        when = (
-            ""
-            if self.commit is None
-            else f" (commit {self.commit[:10]})"
-            if self.commit
-            else " (not committed yet)"
-        )
-        return self.words + when
+        if self.commit is None:
+            return self.words
+        when = f"commit {self.commit[:10]}" if self.commit else "not committed yet"
+        return f"{self.words} ({when})"
 
 
 class Verdict(NamedTuple):
@@ -57,7 +55,7 @@ class Verdict(NamedTuple):
 
 
 def read(store: Store, entries: Iterable[Entry]) -> dict[Entry, tuple[str, Verdict]]:
-    """Each known verdict, after the state of the code that it is for."""
+    """Return each cached verdict as (state of the code that was judged, verdict)."""
     keys = {entry: _key(entry) for entry in entries}
     with suppress(StoreError, ValueError, TypeError), _database(store) as db:
         query = "SELECT * FROM verdicts WHERE key IN (SELECT value FROM json_each(?))"
@@ -87,7 +85,7 @@ def give_up(store: Store, code: str, entries: int) -> None:
 
 
 def too_many(store: Store, code: str) -> float:
-    """From how many entries on a hook need not try, for this state of the code."""
+    """Return the number of entries at which a hook gave up for this state of the code."""
     with suppress(StoreError), _database(store) as db:
         return min(
             (row[0] for row in db.execute("SELECT entries FROM given_up WHERE code = ?", [code])),
