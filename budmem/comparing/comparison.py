@@ -86,12 +86,12 @@ def nearest(
 
 
 def close(matches: Sequence[Match]) -> list[Match]:
-    """Those of the nearest entries that a new text must not be saved beside unasked."""
+    """The matches that are too close for a new text to be saved without asking."""
     return [match for match in matches if match.relation != "near"]
 
 
 def relation(corpus: Corpus, new: Entry, known: Entry, cosines: Cosines | None = None) -> Relation:
-    """How two entries relate. A caller that has their cosines passes them, which spares the model."""
+    """How two entries relate. Passing their `cosines` avoids running the model."""
     if fingerprint(new.text) == fingerprint(known.text):
         return "duplicate"
     text = _without_secrets(new.text)
@@ -110,14 +110,16 @@ def share_most_words(first: str, second: str) -> bool:
 def same_text(
     corpus: Corpus, text: str, pending: Sequence[Entry], *, instructions: bool
 ) -> Entry | None:
-    """An entry with this text that is not superseded: a current one, a retired one, a rule, or else a pending one."""
-    key = fingerprint(text)
+    """An entry with this text, unless superseded.
+
+    A current entry is preferred, then a retired entry, a rule, and last a pending entry.
+    """
     stored = queries.first_with_text(corpus.index, text, Filters(instructions=instructions))
     if stored or not pending:
         return stored
     counts = tfidf.counts(corpus)
     counts.expect(pending)
-    return counts.pending_by_fingerprint.get(key)
+    return counts.pending_by_fingerprint.get(fingerprint(text))
 
 
 def embedding_of(corpus: Corpus, text: str) -> "Embedding | None":
@@ -127,14 +129,14 @@ def embedding_of(corpus: Corpus, text: str) -> "Embedding | None":
 
 
 def can_read(meaning: "Meaning", text: str) -> bool:
-    """Whether the model can read a text. An English one finds any two texts in another script alike."""
+    """Whether the model can read a text. An English model finds all non-Latin texts alike."""
     words = [word for word in terms.words(text[:_OPENING]) if not word.isdigit()]
     foreign = 0 if meaning.model.multilingual else sum(not word.isascii() for word in words)
     return 2 * foreign < len(words)
 
 
 def _without_secrets(text: str) -> str:
-    """That both had a secret, now redacted, makes no two texts alike."""
+    """Drop redaction marks, which would make unrelated texts look alike."""
     return without_redactions(text).strip() or text
 
 
@@ -162,9 +164,8 @@ def _load(
 ) -> dict[int, Entry]:
     """The entries of some rows, without those that are superseded or only repeat a rule."""
     stored = [row for row in rows if row >= 0]
-    wanted = Scope(corpus.index, *corpus.index.where(Filters(instructions=instructions))).among(
-        stored
-    )
+    scope = Scope(corpus.index, *corpus.index.where(Filters(instructions=instructions)))
+    wanted = scope.among(stored)
     loaded = corpus.derived(_loaded_entries)
     loaded |= corpus.index.load(wanted - loaded.keys())
     entries = {row: pending[~row] for row in rows if row < 0}

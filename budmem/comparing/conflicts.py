@@ -25,11 +25,20 @@ _PREFER_TO = re.compile(r"(?i)\bprefer (?!to )(?!.* over ).* to ")
 
 _PREPOSITIONS = frozenset({"in", "for", "on", "at", "with", "to", "from", "by", "as", "via"})
 _CONDITIONS = frozenset({"if", "when", "whenever", "while", "that", "which"})
-# These are stop words to a search, but they change what a rule says.
-_TELLING = _CONDITIONS | {"before", "after", "above", "below", "off", "only", "most", "other"}
-# These only say how firmly a rule holds.
+# Search ignores these words, but they change what a rule says.
+_SIGNIFICANT_STOP_WORDS = _CONDITIONS | {
+    "before",
+    "after",
+    "above",
+    "below",
+    "off",
+    "only",
+    "most",
+    "other",
+}
+# Words that only say how firmly a rule holds.
 _EMPHASIS = {"always", "ever", "please", "used", "allowed", "fine", "required", "longer"}
-_FILLER = (terms.STOP_WORDS | CHOOSING | _EMPHASIS) - _TELLING
+_FILLER = (terms.STOP_WORDS | CHOOSING | _EMPHASIS) - _SIGNIFICANT_STOP_WORDS
 # "Use npm" and "use pnpm" clash although neither says what for. "Use ruff" and "use uv" do not.
 _PACKAGE_MANAGERS = frozenset({"npm", "pnpm", "yarn", "bun"})
 
@@ -50,8 +59,8 @@ def find_conflict(first: str, second: str) -> Reason | None:
     shared = set(mine) & set(theirs)
     mine = [each for each in mine if each not in shared][:_MAX_SENTENCES]
     theirs = [each for each in theirs if each not in shared][:_MAX_SENTENCES]
-    # A later sentence leans on those before it for its subject. So it is compared only with a
-    # text that has no other sentence of its own.
+    # A later sentence takes its subject from earlier sentences. So it is compared only if the other
+    # text has just one sentence that differs.
     if len(mine) > 1 and len(theirs) > 1:
         mine, theirs = mine[:1], theirs[:1]
     reasons = (_compare(one, other) for one, other in product(mine, theirs))
@@ -128,7 +137,7 @@ def _swap_roles(ban: Sequence[_Word], rule: Sequence[_Word]) -> bool:
 
 
 def _lacking(words: Sequence[_Word], others: Sequence[_Word]) -> list[_Word]:
-    """Those of `words` that `others` do not have."""
+    """The words that `others` does not have."""
     keys = {word.key for word in others}
     return [word for word in words if word.key not in keys]
 

@@ -16,11 +16,11 @@ def known_services(corpus: Corpus) -> dict[str, str]:
 
 
 def named_services(corpus: Corpus, text: str) -> list[str]:
-    """In the order of the text. "billing-api" does not name `api`."""
+    """The services that a text names, in its order. "billing-api" does not name `api`."""
     known = known_services(corpus)
     if not known:
         return []
-    found = corpus.derived(_names).findall(unicodedata.normalize("NFC", text).lower())
+    found = corpus.derived(_name_pattern).findall(unicodedata.normalize("NFC", text).lower())
     return [known[name] for name in dict.fromkeys(found)]
 
 
@@ -35,7 +35,7 @@ def linked_services(corpus: Corpus, links: Sequence[str]) -> list[str]:
 
 
 def are_apart(mine: Collection[str], theirs: Collection[str]) -> bool:
-    """Whether two texts each have services, and none in common. Each service may have a rule of its own."""
+    """Whether two texts both have services but share none, so that both rules can hold."""
     return bool(mine and theirs) and set(mine).isdisjoint(theirs)
 
 
@@ -56,6 +56,6 @@ def _spellings(corpus: Corpus) -> dict[str, str]:
     return {name.lower(): name for name in corpus.index.services() if name and name != GENERAL}
 
 
-def _names(corpus: Corpus) -> re.Pattern[str]:
+def _name_pattern(corpus: Corpus) -> re.Pattern[str]:
     names = "|".join(map(re.escape, sorted(known_services(corpus), key=len, reverse=True)))
     return re.compile(rf"(?<![\w-])({names})s?(?![\w-])")
