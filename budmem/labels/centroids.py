@@ -8,7 +8,7 @@ from budmem.recall.corpus import Corpus
 from budmem.recall.embedding.model import Floats, unit
 from budmem.recall.index import queries
 
-# How many entries are read for one field, and at least for one label. More would slow down every add.
+# Entries sampled for one field, and the fewest for one label. More would slow every add.
 _SAMPLE = 100
 _LEAST_SAMPLE = 8
 _MAX_LABELS = 50
@@ -17,7 +17,7 @@ _HALF_TRUST = 3
 
 
 def fits(corpus: Corpus, field: str, vector: Floats) -> dict[str, float]:
-    """The cosine of a text with each label's centroid, after what all entries share is taken off."""
+    """A text's cosine with each label's centroid, after subtracting the mean of all entries."""
     sample, known = corpus.derived(_samples)[field], corpus.derived(_vectors)
     assert corpus.meaning
     known |= corpus.meaning.openings(
@@ -45,10 +45,10 @@ def _samples(corpus: Corpus) -> dict[str, dict[str, list[int]]]:
             categories[name] += rows
         for name in names:
             services[name] += rows
-    return {"category": _spread(categories), "services": _spread(services)}
+    return {"category": _sample_evenly(categories), "services": _sample_evenly(services)}
 
 
-def _spread(labels: dict[str, list[int]]) -> dict[str, list[int]]:
+def _sample_evenly(labels: dict[str, list[int]]) -> dict[str, list[int]]:
     """Rows of the most used labels, taken at even steps through the store."""
     most_used = sorted(labels, key=lambda label: -len(labels[label]))[:_MAX_LABELS]
     size = max(_LEAST_SAMPLE, _SAMPLE // max(1, len(most_used)))

@@ -12,8 +12,7 @@ from budmem.recall.corpus import Corpus
 __all__ = ["derive_tags", "derive_title", "detect_category", "detect_services"]
 
 DEFAULT_CATEGORY = "convention"
-# What the regression counts for beside the cosine to a label's entries. Set on random halves of
-# Payments, Clinic and Robots.
+# The regression's weight, relative to the cosine with a label's entries.
 CATEGORY_PRIOR = 2.0
 GENERAL_PRIOR = 1.0
 DEFAULT_LEAD = 0.3  # by which another category must beat the default
@@ -35,7 +34,10 @@ def detect_category(corpus: Corpus, text: str, *, by_meaning: bool = True) -> st
 def detect_services(
     corpus: Corpus, text: str, links: Sequence[str] = (), *, by_meaning: bool = True
 ) -> tuple[str, ...]:
-    """The services that the links lead into or the text names; else the one whose entries it is like, or `general`."""
+    """The services that the links lead into or the text names.
+
+    Failing that, the service whose entries are most like the text, or `general`.
+    """
     known = known_services(corpus)
     if certain := [*linked_services(corpus, links), *named_services(corpus, text)]:
         return tuple(dict.fromkeys(certain))[:MAX_LIST]
@@ -49,7 +51,7 @@ def detect_services(
 
 
 def _evidence(corpus: Corpus, field: str, text: str) -> tuple[dict[str, float], dict[str, float]]:
-    """By label: how near the text is to this store's entries, and what the regression says."""
+    """Two scores by label: the text's fit to this store's entries, and the regression's."""
     embedding = embedding_of(corpus, text)
     if not (embedding and corpus.meaning and len(embedding.ids)):
         return {}, {}

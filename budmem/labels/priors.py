@@ -1,4 +1,5 @@
-"""What other projects' learnings say about a text: its category, and whether it is for the whole team.
+"""What other projects' learnings say about a text: its category, and whether it is for the whole
+team.
 
 It is a linear model over the default model's vectors. benchmarks/priors/fit.py makes the weights.
 """
@@ -21,11 +22,12 @@ def leanings(embedding: Embedding) -> dict[str, float]:
 
 
 def features(embedding: Embedding) -> Floats:
-    """A text's subject, then its form: what its first token and its average token hold apart from the subject."""
-    subject, tokens = (
-        embedding.pooled,
-        np.array([embedding.tokens[0], embedding.tokens.mean(axis=0)]),
-    )
+    """A text's pooled vector, then its first and mean token vectors with that direction removed.
+
+    The pooled vector carries the text's subject, and the remainders carry its form.
+    """
+    subject = embedding.pooled
+    tokens = np.array([embedding.tokens[0], embedding.tokens.mean(axis=0)])
     return np.concatenate([subject, *unit(tokens - np.outer(tokens @ subject, subject))])
 
 

@@ -9,6 +9,7 @@ from budmem.text.terms import STOP_WORDS
 _SHORTEST = 16  # a break before this leaves too little to recognise the entry by
 _MARKUP = re.compile(r"(?:[#>]+ ?|[-*+] (?:\[[ xX]\] )?|\d{1,3}[.)] )*")
 _FENCE_OR_RULE = re.compile(r"```|~~~|[-=*_ ]{3,}$")
+_LOOSE_ENDS = STOP_WORDS - {"off", "on", "out", "up", "down", "it", "them", "once"}
 # From the most natural break to the least.
 _BREAKS = (
     re.compile(r"[;:] | [-–—]+ | \(|[；：]"),
@@ -35,9 +36,8 @@ def derive_title(text: str) -> str:
         return sentence
     for pattern in _BREAKS:
         cuts = (sentence[: cut.start()] for cut in pattern.finditer(sentence))
-        if fitting := [
-            cut for cut in cuts if _SHORTEST <= len(cut) <= TITLE_WIDTH and _is_closed(cut)
-        ]:
+        fitting = [cut for cut in cuts if _SHORTEST <= len(cut) <= TITLE_WIDTH and _is_closed(cut)]
+        if fitting:
             return _without_loose_end(fitting[-1])
     return sentence[: TITLE_WIDTH - 1] + "…"
 
@@ -49,6 +49,7 @@ def _first_line(text: str) -> str:
 
 
 def _is_closed(text: str) -> bool:
+    """Whether a text leaves no code span, quotation, emphasis or bracket open."""
     return not (
         text.count("`") % 2
         or text.count('"') % 2
@@ -59,15 +60,6 @@ def _is_closed(text: str) -> bool:
 
 def _without_loose_end(title: str) -> str:
     words = title.split(" ")
-    while len(words) > 2 and words[-1] in STOP_WORDS - {
-        "off",
-        "on",
-        "out",
-        "up",
-        "down",
-        "it",
-        "them",
-        "once",
-    }:
+    while len(words) > 2 and words[-1] in _LOOSE_ENDS:
         words.pop()
     return " ".join(words).rstrip(",;:")
