@@ -49,8 +49,12 @@ OPERATIONS = {
 }
 
 
+# The operations whose answer a change leaves as it was. All others must see the change.
+UNAFFECTED = {"rewritten": {"review"}, "archived": OPERATIONS.keys() - {"status"}}
+
+
 class Interruption:
-    """As an SQLite trace, runs `action` before one statement, of those that another process could precede."""
+    """An SQLite trace that runs `action` before statement `step`, not counting those under lock."""
 
     def __init__(self, step, action):
         self.left, self.action, self.writing, self.done = step, action, False, False
@@ -66,10 +70,11 @@ class Interruption:
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("name", OPERATIONS)
-@pytest.mark.parametrize(("before", "after"), CHANGES.values(), ids=CHANGES)
+@pytest.mark.parametrize("change", CHANGES)
 def test_an_operation_answers_for_the_store_before_a_change_or_after_it(
-    project, memory, name, before, after
+    project, memory, name, change
 ):
+    before, after = CHANGES[change]
     operation = OPERATIONS[name]
     with closing(Index(Store(project.root))) as other:
 
@@ -84,7 +89,7 @@ def test_an_operation_answers_for_the_store_before_a_change_or_after_it(
         for files in (before, after):
             change_to(files)
             answers.append(operation(memory))
-        assert answers[0] != answers[1] or name != "status"
+        assert (answers[0] == answers[1]) == (name in UNAFFECTED.get(change, ()))
         db = corpus_of(memory).index.db
         for step in count():
             change_to(before)
