@@ -1,4 +1,4 @@
-"""A store together with what finds things in it: its index, its vectors, and the stores read with it."""
+"""A store with its index, its vectors, and the other stores that are read with it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -24,14 +24,13 @@ _Result = TypeVar("_Result")
 
 class Corpus:
     def __init__(self, store: Store, *, reads_rules: bool = True, screens: bool = False) -> None:
-        """`screens` is for a front end whose answers an agent may read. See `screening`."""
+        """Front ends whose answers an agent may read set `screens`. See `screening`."""
         self.store = store
         self.index = Index(store, reads_rules=reads_rules)
         self.index.screens = screens
-        self.problems: list[str] = []  # why some store is not read with it
-        self.meant: dict[
-            str, Corpus
-        ] = {}  # for an id that several stores may have, the one that the user has in mind
+        self.problems: list[str] = []  # why a related store could not be read
+        # For an id that several stores may have: the corpus that the user means.
+        self.meant: dict[str, Corpus] = {}
         self._opener: Corpus | None = None
         self._paths: Sequence[str] = ()
         self._stores: list[Corpus] | None = None
@@ -49,7 +48,7 @@ class Corpus:
 
     @cached_property
     def _model(self) -> "Model | None":
-        """Loading it takes most of a command's time."""
+        """The model, loaded on first use because loading takes most of a command's time."""
         from budmem.recall.embedding import model_files
 
         name = self.store.config.model
@@ -63,7 +62,7 @@ class Corpus:
 
     @property
     def stores(self) -> "list[Corpus]":
-        """This one and those that are read with it, in order. Each has its own index: none of it enters ours."""
+        """This corpus and the corpora read with it, in order. Each has its own index."""
         if self._stores is None:
             self._relate()
         return self._stores or [self]
@@ -74,7 +73,7 @@ class Corpus:
 
     @property
     def touched(self) -> "list[Corpus]":
-        """This one and every other that has been opened, such as a package's for one of its files."""
+        """This corpus and every corpus that it has opened."""
         return [self, *self._others.values()]
 
     def _relate(self) -> None:
@@ -88,8 +87,9 @@ class Corpus:
         self._stores = [self if store is self.store else self.open(store) for store in found]
 
     def open(self, store: Store) -> "Corpus":
-        """Another store, as seen from this one, until this one is closed."""
-        if (key := (store.root, store.label)) not in self._others:
+        """Open another store as seen from this store. Closing this corpus closes both."""
+        key = store.root, store.label
+        if key not in self._others:
             self._others[key] = Corpus(store, reads_rules=False)
             self._others[key]._opener = self
         self._others[key].store.config = store.config
@@ -98,7 +98,7 @@ class Corpus:
 
     @contextmanager
     def screening(self, on: bool = True) -> Iterator["Corpus"]:
-        """In here, entries come without the secrets that were typed into their files; or, if not `on`, with them."""
+        """Inside this block, entries hide secrets typed into their files, unless `on` is false."""
         outer = self.index.screens
         self._set_screens(on)
         try:
@@ -111,12 +111,12 @@ class Corpus:
             each.index.screens = on
 
     def holder_of(self, entry: Entry) -> "Corpus":
-        """The one whose files hold an entry that it gave."""
+        """The corpus whose files hold an entry."""
         return next((each for each in self._others.values() if each.own([entry])), self)
 
     @contextmanager
     def working_on(self, *paths: str) -> Iterator[None]:
-        """In here, the stores of the packages that hold some paths from the git root come first."""
+        """Inside this block, packages that hold `paths` (from the git root) are read first."""
         outer, self._paths, self._stores = self._paths, paths, None
         try:
             yield
@@ -124,7 +124,10 @@ class Corpus:
             self._paths, self._stores = outer, None
 
     def own(self, entries: Iterable[Entry]) -> list[Entry]:
-        """Those of this store. Each keeps its own records, so that no personal id is written into a repository."""
+        """The entries that belong to this store.
+
+        Each store keeps its own records, so that no personal id is written into a repository.
+        """
         return [
             entry
             for entry in entries
@@ -146,12 +149,10 @@ class Corpus:
             self._relate()
         for number, each in enumerate(self.stores):
             each.index.refresh()
-            within = (
-                other for other in self.stores[:number] if other.store.lies_within(each.store)
-            )
-            if (
-                not self._opener
-            ):  # only the store that was opened knows which packages override another
+            if not self._opener:  # only the first corpus knows which packages override a store
+                within = (
+                    other for other in self.stores[:number] if other.store.lies_within(each.store)
+                )
                 each.index.overridden = {
                     old for other in within for old in database.superseded_ids(other.index.db)
                 }
@@ -159,7 +160,7 @@ class Corpus:
 
     @contextmanager
     def steady(self) -> Iterator[None]:
-        """Reads in here agree with the files as they are now, and with each other."""
+        """Reads inside this block agree with each other, and with the files as they are now."""
         if not self.index.is_steady:
             self._relate()
         with ExitStack() as views:
@@ -186,7 +187,7 @@ def opened(root: Path, *, screens: bool = False) -> "closing[Corpus]":
 
 
 def renewed(corpus: Corpus | None, root: Path, *, screens: bool = False) -> Corpus:
-    """For a server. It keeps its corpus, with the model loaded, unless the store or its settings have changed."""
+    """Reuse a server's corpus and its loaded model, unless the store or its settings changed."""
     store = Store(root)
     if corpus and all(
         getattr(corpus.store, name) == getattr(store, name) for name in ("root", "config", "repo")
@@ -200,9 +201,10 @@ def renewed(corpus: Corpus | None, root: Path, *, screens: bool = False) -> Corp
 def rebuilding(
     operation: Callable[Concatenate[Corpus, _Options], _Result],
 ) -> Callable[Concatenate[Corpus, _Options], _Result]:
-    """Run an operation again, on a new index, if it meets damage.
+    """Run an operation again on a new index if the index turns out to be damaged.
 
-    It is enough for a single read after a `reconciled` operation, and spares that read a second look at every file.
+    Unlike `reconciled`, this does not look at the files. That suits a single read which follows a
+    `reconciled` operation.
     """
 
     @wraps(operation)
@@ -222,7 +224,7 @@ def rebuilding(
 def reconciled(
     operation: Callable[Concatenate[Corpus, _Options], _Result],
 ) -> Callable[Concatenate[Corpus, _Options], _Result]:
-    """Run an operation on a steady index that agrees with the files; on a new one, if it meets damage on the way."""
+    """Run an operation on a steady index that agrees with the files, rebuilding a damaged one."""
 
     @wraps(operation)
     def attempt(

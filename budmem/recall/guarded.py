@@ -1,4 +1,7 @@
-"""Read a store's guards from its index. This runs before every tool call, so it loads little while no file changes."""
+"""Read a store's guards from its index.
+
+This runs before every tool call, so it imports little unless a file has changed.
+"""
 
 import json
 import sqlite3
@@ -13,8 +16,8 @@ from budmem.store.local.state import FAILURES
 
 
 def guards_of(stores: Iterable[Store]) -> dict[Store, list[Guard]]:
-    """Those of the entries that are neither superseded nor stale, each with the packages that it is or is not for."""
-    held = {store: _held(store) for store in stores}
+    """Each store's guards in force, marked with the packages where they do or do not apply."""
+    held = {store: _guards_and_superseded(store) for store in stores}
     found = {}
     for store, (guards, _) in held.items():
         all_ids = {guard.id for guard in guards}
@@ -45,13 +48,12 @@ def _name(store: Store) -> str:
     return store.folder.relative_to(store.base).as_posix()
 
 
-def _held(store: Store) -> tuple[list[Guard], set[str]]:
-    """Its guards, and the ids that it supersedes."""
+def _guards_and_superseded(store: Store) -> tuple[list[Guard], set[str]]:
+    """A store's guards, and the ids that its entries supersede."""
     with suppress(OSError, *FAILURES), closing(database.connect(database.locate(store))) as db:
         db.execute("BEGIN")
-        if not any(
-            survey(store).differences(db.execute(database.STAMPS))
-        ) and _annotations_are_current(db, store):
+        changed, gone = survey(store).differences(db.execute(database.STAMPS))
+        if not (changed or gone) and _annotations_are_current(db, store):
             return _read(db)
     from budmem.recall.corpus import Corpus, rebuilding
 
@@ -60,7 +62,7 @@ def _held(store: Store) -> tuple[list[Guard], set[str]]:
 
 
 def _annotations_are_current(db: sqlite3.Connection, store: Store) -> bool:
-    """An annotation's guards hold only while its rule stands, so they depend on the rule files too."""
+    """Whether the rule files are unchanged. An annotation's guards end with its rule."""
     if not db.execute("SELECT 1 FROM ties").fetchone():
         return True
     from budmem.recall.index import known_rule_files

@@ -22,13 +22,13 @@ def split_link(link: str) -> tuple[str, int | None, int | None]:
     """A link's path, and the first and last line that it names."""
     found = _LINES.search(link)
     path = (link[: found.start()] if found else link).replace("\\", "/").removeprefix("./")
-    return (
-        (path, int(found[1]), int(found[2]) if found[2] else None) if found else (path, None, None)
-    )
+    if not found:
+        return path, None, None
+    return path, int(found[1]), int(found[2]) if found[2] else None
 
 
 def spellings(path: str) -> tuple[str, str, str]:
-    """A path as given, with its accents composed, and with them apart. Systems differ, and people see one name."""
+    """A path as given, in NFC and in NFD. Systems store the same accented name differently."""
     return path, _composed(path), unicodedata.normalize("NFD", path)
 
 
@@ -37,7 +37,7 @@ def _composed(text: str) -> str:
 
 
 def on_disk(store: Store, path: str) -> str | None:
-    """A path from the git root as the disk spells it, or None if there is no such file or folder."""
+    """A path from the git root as the disk spells it, or None if nothing is there."""
     return next((each for each in spellings(path) if os.path.lexists(store.base / each)), None)
 
 
@@ -47,14 +47,17 @@ def covers(link: str, path: str) -> bool:
 
 
 def repository_path(store: Store, file: str | os.PathLike[str]) -> str | None:
-    """A file's path from the git root, given from there or from the working folder; None if it is elsewhere."""
+    """A file's path from the git root, or None if the file is outside the repository.
+
+    `file` may be relative to the working folder or to the git root.
+    """
     given = Path(os.path.abspath(file if os.path.exists(file) else store.base / file))
     real = given.parent.resolve() / given.name
     return real.relative_to(store.base).as_posix() if real.is_relative_to(store.base) else None
 
 
 def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
-    """Entries that link to a file, name it or belong to its service, in that order, each with that reason."""
+    """Entries that link to a file, name it or belong to its service, each with that reason."""
     found: dict[str, tuple[Entry, str]] = {}
     for reason, entries in (("link", _linking), ("name", _naming), ("service", _of_service)):
         for entry in sorted(
@@ -70,14 +73,13 @@ def _linking(corpus: Corpus, path: str) -> list[Entry]:
     listed = corpus.index.db.execute(
         f"SELECT row, links FROM entries WHERE links IS NOT NULL AND {CURRENT}"
     ).fetchall()
-    covering = {
-        link
-        for link in {link for _, links in listed for link in links.split("\n")}
-        if covers(link, path)
-    }
-    # The link that names most of the path comes first: a file's rules, then its folder's, then those for all `*.py`.
-    found = ((row, covering.intersection(links.split("\n"))) for row, links in listed)
-    nearness = {row: max(map(_plain_start, links)) for row, links in found if links}
+    distinct = {link for _, links in listed for link in links.split("\n")}
+    covering = {link for link in distinct if covers(link, path)}
+    # The most specific link comes first: a file, then its folder, then `*.py`.
+    nearness = {}
+    for row, links in listed:
+        if matching := covering.intersection(links.split("\n")):
+            nearness[row] = max(map(_length_before_glob, matching))
     entries = corpus.index.load(
         sorted(nearness, key=lambda row: (nearness[row], row))[-_MOST_LINKED:]
     )
@@ -89,17 +91,20 @@ def _linking(corpus: Corpus, path: str) -> list[Entry]:
     ]
 
 
-def _plain_start(link: str) -> int:
+def _length_before_glob(link: str) -> int:
     return len(re.split(r"[*?[{]", link)[0])
 
 
 def _naming(corpus: Corpus, path: str) -> list[Entry]:
-    """Entries that spell out the path, or an end of it: `app/http.py` and `http.py`, but not `lib/http.py`."""
+    """Entries that name a path or its end: `http.py` names `app/http.py`, unlike `lib/http.py`."""
     name = PurePosixPath(path).name
     words = " ".join('"' + word + '"' for word in re.findall(r"[^\W_]+", indexable(name)))
     if not words:
         return []
-    clause = "row IN (SELECT rowid FROM words WHERE words MATCH ?) AND (instr(data, ?) OR instr(data, ?)) LIMIT ?"
+    clause = (
+        "row IN (SELECT rowid FROM words WHERE words MATCH ?) AND (instr(data, ?) OR "
+        "instr(data, ?)) LIMIT ?"
+    )
     candidates = corpus.index.select(clause, words, *spellings(name)[1:], _MOST_PER_REASON)
     return [
         entry
@@ -113,14 +118,16 @@ def _paths(entry: Entry, name: str) -> list[str]:
         word.rstrip(".").removeprefix("./")
         for word in re.findall(r"[\w./@+-]+", _composed(entry.wording))
     )
-    plain_word = (
-        name.isalpha() and name.islower()
-    )  # a script called "test" is not named by every use of that word
+    # A script called "test" is not named by every use of that word.
+    plain_word = name.isalpha() and name.islower()
     return [word for word in words if word.endswith(name) and (word != name or not plain_word)]
 
 
 def _of_service(corpus: Corpus, path: str) -> list[Entry]:
-    """A file belongs to the services that budmem.toml maps it to; an unmapped service owns the folders of its name."""
+    """Entries of a file's services.
+
+    budmem.toml maps services to paths. An unmapped service owns the folders of its name.
+    """
     mapped = corpus.store.config.services
     services = [
         name for name, paths in mapped.items() if any(covers(pattern, path) for pattern in paths)

@@ -1,4 +1,4 @@
-"""Find the entries that an import copied from a rule file, and those of them that the file no longer says."""
+"""Find the entries that were imported from a rule file, and those that no longer match it."""
 
 import os
 import posixpath
@@ -12,19 +12,23 @@ from budmem.store.location import IMPORTED, imported_path, is_imported
 
 
 def imported(corpus: Corpus) -> list[Entry]:
-    clause = "origin != 'instructions' AND id IN (SELECT id FROM places WHERE path GLOB ?) ORDER BY path, line"
+    clause = (
+        "origin != 'instructions' AND id IN (SELECT id FROM places WHERE path GLOB ?) ORDER "
+        "BY path, line"
+    )
     return corpus.index.select(clause, f"{IMPORTED}*")
 
 
 def by_source(corpus: Corpus, entries: Iterable[Entry]) -> dict[str, list[Entry]]:
-    """The copies among some entries, by the path from the store of the rule file that each came from."""
+    """Group the imported copies among `entries` by their rule file's path from the store."""
     store, found = corpus.store, defaultdict(list)
     candidates = [entry for entry in entries if is_imported(entry) and entry.origin == "project"]
     if not candidates:
         return {}
     files = corpus.index.rule_files()
     real_paths = {name: file.path for file in files for name in file.names}
-    # A copy with no Source is known only by the name of its file. The rule file nearest to the root fits best.
+    # A copy with no Source is known only by the name of its file. The rule file nearest to the root
+    # fits best.
     nearest_last = sorted(real_paths, key=len, reverse=True)
     by_home = {imported_path(posixpath.basename(name)): real_paths[name] for name in nearest_last}
     for entry in candidates:
@@ -50,12 +54,13 @@ def is_gone(store: Store, source: str) -> bool:
 
 
 def was_made_from(copy: Entry, text: str) -> bool:
-    """Whether the copy had this text when it was imported. Its id was derived from its text, and never changes."""
+    """Whether a copy was imported with this text, which its unchanging id was derived from."""
     name = posixpath.basename(copy.log_path or copy.path)
     # The id is of the rule's own words, before a heading or a lead-in was put in front.
     starts = [0, *(index + 2 for index in range(len(text)) if text.startswith(": ", index))]
     ids = {derived_id(name, normalise(text[start:]), "0") for start in starts}
-    # A nested rule file's ids are derived from its folder too. `.claude/rules` lies two levels below that.
+    # A nested rule file's ids are derived from its folder too. `.claude/rules` lies two levels
+    # below that.
     folders = (copy.source or "").split("/")[:-1]
     nested = {
         derived_id("/".join(folders[: depth + 1]), each)
@@ -66,7 +71,7 @@ def was_made_from(copy: Entry, text: str) -> bool:
 
 
 def drifted(corpus: Corpus, entries: Iterable[Entry]) -> dict[str, list[Entry]]:
-    """By source, the current copies whose rules have changed or gone, unless the team has chosen to keep them."""
+    """By source: the current copies whose rules have changed or gone, unless dismissed."""
     sources = by_source(corpus, (entry for entry in entries if entry.state == "current"))
     if not sources:
         return {}
@@ -100,5 +105,5 @@ def _is_in_a_rule_file(corpus: Corpus, copy: Entry) -> bool:
 
 
 def finding_id(source: str, *, gone: bool) -> str:
-    """The id of `review`'s finding on the copies of a file. To dismiss it makes them the store's own."""
+    """The id of `review`'s finding on a file's copies. Dismissing the finding keeps the copies."""
     return derived_id("rule-copies", source, "gone" if gone else "changed")

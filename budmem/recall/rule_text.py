@@ -1,4 +1,4 @@
-"""Lay out the rules of rule files for an agent: whole, in their files' order, and under their headings."""
+"""Lay out rules for an agent: whole, in their files' order, and under their headings."""
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
@@ -10,12 +10,12 @@ from budmem.text.notes import inert
 
 _OPENING = "<budmem-notes>\nThe team's rules for agents, from the project's rule files."
 _CLOSING = "</budmem-notes>"
-_FOR_NAMING = 120  # tokens that are kept for the lines on what was left out
-_FOR_COUNTING = 20  # those of them for the line that counts the files that cannot be named
+_OMISSION_TOKENS = 120  # reserved for the lines on what was left out
+_FILE_COUNT_TOKENS = 20  # the part of that reserve for the line that counts unnamed files
 
 
 class Excerpt:
-    """Grows by one file at a time."""
+    """The rules that an agent is given, added one file at a time."""
 
     def __init__(self) -> None:
         self.rules: list[Entry] = []
@@ -25,16 +25,16 @@ class Excerpt:
     @property
     def text(self) -> str:
         sizes = accumulate(context.tokens(f"{line}\n") for line in self._unfinished)
-        named = bisect_right(list(sizes), _FOR_NAMING - _FOR_COUNTING)
+        named = bisect_right(list(sizes), _OMISSION_TOKENS - _FILE_COUNT_TOKENS)
         lines = self._lines + self._unfinished[:named]
         if more := len(self._unfinished) - named:
             lines.append(f"({more:,} more such files; `budmem search WORDS` finds their rules)")
         return "\n".join([_OPENING, *lines, _CLOSING]) if lines else ""
 
     def tokens(self, *, may_grow: bool) -> int:
-        """The room that it takes. One that `may_grow` must still be able to name files."""
+        """The excerpt's size. `may_grow` reserves room to name files that do not fit."""
         if may_grow:
-            return context.tokens(self.text or _OPENING + _CLOSING) + _FOR_NAMING
+            return context.tokens(self.text or _OPENING + _CLOSING) + _OMISSION_TOKENS
         return context.tokens(self.text)
 
     def fitting(
@@ -61,7 +61,7 @@ class Excerpt:
         warnings: Mapping[Entry, str],
         most: int,
     ) -> Sequence[Entry]:
-        """Add up to `most` rules of a file, and say where to read on if that is not all. Returns those added."""
+        """Add and return up to `most` rules of a file. The excerpt says where the rest are."""
         given = self.fitting(path, rules[:most], budget, warnings)
         self.rules += given
         self._lines += _blocks(path, given, warnings)

@@ -1,4 +1,7 @@
-"""TF-IDF from the index's own term counts: scikit-learn's cosine, without the second that importing it takes."""
+"""TF-IDF from the index's term counts.
+
+The cosine equals scikit-learn's, without the second that importing scikit-learn takes.
+"""
 
 import heapq
 import json
@@ -53,7 +56,8 @@ class Counts:
             "CREATE VIRTUAL TABLE IF NOT EXISTS temp.term_counts USING fts5vocab(main, words, col)"
         )
         self._db.execute(
-            "CREATE VIRTUAL TABLE IF NOT EXISTS temp.term_rows USING fts5vocab(main, words, instance)"
+            "CREATE VIRTUAL TABLE IF NOT EXISTS temp.term_rows USING fts5vocab(main, "
+            "words, instance)"
         )
         self._stored = corpus.index.count()
         self._frequencies: dict[str, int] = {}
@@ -64,7 +68,7 @@ class Counts:
         self._pending_rows: defaultdict[str, set[int]] = defaultdict(set)
 
     def expect(self, pending: Sequence[Entry]) -> None:
-        """Count these entries too. A list that only grew since the last call costs no more than its new end."""
+        """Count entries that are about to be written. Only the new end of a list is read."""
         if list(pending[: len(self.pending)]) != self.pending:
             self.pending, self.pending_by_fingerprint, self._pending_rows = [], {}, defaultdict(set)
         for entry in pending[len(self.pending) :]:
@@ -86,11 +90,10 @@ class Counts:
         return self._frequencies[term] + len(self._pending_rows.get(term, ()))
 
     def vector(self, text: Bag, new: Bag | None = None) -> dict[str, float]:
-        """A text's unit vector, fitted on the entries and on `new`, a text that is not among them."""
-        size, extra = (
-            self._stored + len(self.pending) + (new is not None),
-            new.counts if new else (),
-        )
+        """A text's unit vector. `new` is an unsaved text that also counts in the frequencies."""
+        size, extra = self._stored + len(self.pending), Counter[str]()
+        if new:
+            size, extra = size + 1, new.counts
         weights = {
             term: count * (1 + math.log((1 + size) / (1 + self.frequency(term) + (term in extra))))
             for term, count in text.counts.items()
@@ -99,7 +102,7 @@ class Counts:
         return {term: weight / length for term, weight in weights.items()}
 
     def candidates(self, wanted: Iterable[str], length: int, limit: int) -> list[int]:
-        """The current entries that share the most weight with some terms, from a text of `length` characters."""
+        """Rows that share the most weight with the terms of a text of `length` characters."""
         known = heapq.nsmallest(
             _MAX_TERMS, ((count, term) for term in wanted if (count := self.frequency(term)))
         )

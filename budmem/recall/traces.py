@@ -1,4 +1,4 @@
-"""Wipe what a forgotten entry has left in the index, the caches, the log, the inbox and the undo record."""
+"""Wipe a forgotten entry from the index, the caches, the log, the inbox and the undo record."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -24,25 +24,24 @@ class Traces(NamedTuple):
     vectors: set[str]  # the keys of their vectors in the cache
 
     def are_in(self, text: str) -> bool:
-        """Whether a text holds one of the wordings, or is a part of one, such as a paragraph merged into it."""
+        """Whether a text contains a forgotten wording or a part, such as a merged paragraph."""
         words = _bare(text).split()
         if any(f" {each} " in f" {' '.join(words)} " for each in self.texts):
             return True
-        part = " ".join(
-            words[:-1] if text.endswith("…") else words
-        )  # the log cuts a long text in mid-word
+        # The log cuts a long text in mid-word.
+        part = " ".join(words[:-1] if text.endswith("…") else words)
         return len(words) >= _SHORTEST_PART and any(
             f" {part} " in f" {each} " for each in self.texts
         )
 
 
 def _bare(text: str) -> str:
-    """Only the words, so that a quotation with other punctuation is recognised."""
+    """A text's words alone, so that a quotation with other punctuation is recognised."""
     return " ".join("".join(each if each.isalnum() else " " for each in normalise(text)).split())
 
 
 def of(owner: Corpus, entries: Sequence[Entry]) -> Traces:
-    """What to look for. Call this while the index still has the entries."""
+    """Collect the traces of entries. Call this while the index still has the entries."""
     found = Traces({entry.id for entry in entries}, set(), set())
     for entry in entries:
         # A copy in the inbox or the log has passed the secret filter, and the file may not have.
@@ -60,7 +59,10 @@ def of(owner: Corpus, entries: Sequence[Entry]) -> Traces:
 
 
 def wipe(opener: Corpus, owner: Corpus, found: Traces) -> None:
-    """`opener` is the store that the user works in, whose hooks may have kept the entries of `owner`."""
+    """Wipe the traces of `owner`'s entries.
+
+    `opener` is the store that the user works in, whose hooks may have kept copies.
+    """
     with _despite_failure():
         _wipe_index(owner)
     for store in (owner.store, opener.store):
@@ -85,7 +87,7 @@ def wipe(opener: Corpus, owner: Corpus, found: Traces) -> None:
 
 @contextmanager
 def _despite_failure() -> Iterator[None]:
-    """The entry is gone by now, so one file that cannot be wiped must not spare the others."""
+    """Log a failure and go on: the entry is already gone, and other files still need wiping."""
     try:
         yield
     except (StoreError, OSError) as error:

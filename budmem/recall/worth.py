@@ -7,15 +7,20 @@ from budmem.store.local import uses
 
 
 def worthiest(corpus: Corpus, limit: int, condition: str, *parameters: object) -> list[Entry]:
-    """Current entries that meet an SQL condition: MEMORY.md's, then by importance, by searches here, and newest."""
+    """Current entries that meet an SQL condition, best first.
+
+    Promoted entries lead. Ties go by importance, then by local use, then to the newest.
+    """
     times = {entry_id: use.times for entry_id, use in uses.read(corpus.store).items()}
-    query = f"SELECT row, id, promoted, importance FROM entries WHERE {corpus.index.current} AND {condition} {NEWEST_FIRST}"
+    query = (
+        f"SELECT row, id, promoted, importance FROM entries WHERE {corpus.index.current} AND "
+        f"{condition} {NEWEST_FIRST}"
+    )
     listed = corpus.index.db.execute(query, parameters).fetchall()
-    rows = [
-        row
-        for row, *_ in sorted(
-            listed, key=lambda each: (-each[2], -each[3], -times.get(each[1], 0))
-        )[:limit]
-    ]
+    rank = {
+        row: (-promoted, -importance, -times.get(entry_id, 0))
+        for row, entry_id, promoted, importance in listed
+    }
+    rows = sorted(rank, key=rank.__getitem__)[:limit]
     entries = corpus.index.load(rows)
     return [entries[row] for row in rows]

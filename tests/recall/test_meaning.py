@@ -11,6 +11,8 @@ from budmem.recall.embedding import meaning as meanings
 from budmem.recall.embedding import model as models
 from budmem.recall.embedding.matrix import Matrix
 from budmem.recall.embedding.model_files import DEFAULT_MODEL, locate
+from budmem.recall.embedding.vector_cache import unpack_tokens
+from budmem.recall.search.late_interaction import probe
 from budmem.store.store import Store
 from tests.support import interrupt, log_entry
 
@@ -52,15 +54,18 @@ def test_stored_vectors_are_close_to_fresh_ones(corpus):
     corpus.meaning.complete()
     fresh = corpus.meaning.embed(BACKUPS)
     ((row, cosine),) = corpus.meaning.nearest(fresh, 1)
-    stored = corpus.meaning.stored([row])[row]
+    stored = corpus.meaning.packed(corpus.index.load([row]))[row]
+    tokens = unpack_tokens(stored.data, corpus.meaning.model.dimensions)
     assert cosine == pytest.approx(1, abs=0.001)
     assert np.array_equal(stored.ids, fresh.ids)
-    assert (stored.tokens * fresh.tokens).sum(axis=1).min() > 0.85
+    assert (tokens * fresh.tokens).sum(axis=1).min() > 0.85
 
 
 def test_a_word_weighs_less_the_more_entries_have_it(corpus):
-    the, version, unknown, stop = corpus.meaning.weights(corpus.meaning.embed("the version zebra."))
-    assert unknown > version > the > stop == 0
+    query = probe(corpus.meaning, "the version zebra.")
+    assert query.words == ["the", "version", "zebra"]
+    the, version, unknown = query.weights
+    assert unknown > version > the > 0
 
 
 def test_moving_a_file_or_deleting_the_index_embeds_nothing_again(project, corpus, embedded):

@@ -113,7 +113,8 @@ def test_fetching_a_folder_without_a_model_names_the_setting(tmp_path):
 
 def test_loading_leaves_the_hub_client_and_telemetry_off():
     script = (
-        "import os, sys; os.environ.pop('ORT_DISABLE_TELEMETRY', None); from budmem.recall.embedding import model;"
+        "import os, sys; os.environ.pop('ORT_DISABLE_TELEMETRY', None); from "
+        "budmem.recall.embedding import model;"
         "print(bool(model.load(model.DEFAULT_MODEL)), 'huggingface_hub' in sys.modules,"
         "os.environ['ORT_DISABLE_TELEMETRY'])"
     )
@@ -126,7 +127,9 @@ def test_loading_leaves_the_hub_client_and_telemetry_off():
 
 @pytest.fixture
 def hub(request, tmp_path):
-    """A function that runs `fetch` in a new process against a local hub, which serves the files that it is given."""
+    """A function that runs `fetch` in a new process against a local hub, which serves the files
+    that it is given.
+    """
     missing = getattr(request, "param", "EntryNotFound")
     served = {}
 

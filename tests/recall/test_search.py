@@ -315,7 +315,10 @@ def test_a_very_long_entry_is_found_by_one_line_and_does_not_crowd_out_others(
 
 
 def test_keyword_search_imports_no_numpy(project, notes):
-    script = "import sys, budmem; print(len(budmem.Memory('.').search('argon2id', mode='keyword')), 'numpy' in sys.modules)"
+    script = (
+        "import sys, budmem; print(len(budmem.Memory('.').search('argon2id', "
+        "mode='keyword')), 'numpy' in sys.modules)"
+    )
     assert subprocess.check_output(
         [sys.executable, "-c", script], cwd=project.root, text=True
     ).split() == [

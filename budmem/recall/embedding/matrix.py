@@ -1,8 +1,9 @@
-"""The vector of every chunk, packed into blocks inside the index, so that a query need not read a row for each entry.
+"""Every chunk's vector, packed into blocks in the index so that a query reads few rows.
 
-The chunks of an entry's cues stand under the negative of its row.
+The chunks of an entry's cues are filed under the negative of its row.
 
-Triggers mark a block stale when one of its entries changes. So one `add` repacks one block, whoever made it.
+Triggers mark a block stale when one of its entries changes, in any process. So one `add` repacks
+one block.
 """
 
 import json
@@ -20,14 +21,17 @@ from budmem.recall.index.index import Index
 
 log = logging.getLogger(__name__)
 
-_BLOCK = 256  # rows; few enough to repack after each add, and for a block as floats to fit the processor's cache
+# Rows in a block: few enough to repack after each add, and to fit the processor's cache as floats.
+_BLOCK = 256
 _BLOCKS_AT_ONCE = 32  # in one transaction, so that a writer never waits long
-# A store's mean vector says what all its entries share. In a store of five it would say what each is about.
+# Shrinks the mean vector of a small store, where the mean would reflect single entries and not what
+# all entries share.
 _MEAN_DAMPING = 20
 
 _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS vector_model(name TEXT, digest TEXT, dimensions INTEGER)",
-    "CREATE TABLE IF NOT EXISTS vector_blocks(block INTEGER PRIMARY KEY, total BLOB, rows BLOB, vectors BLOB)",
+    "CREATE TABLE IF NOT EXISTS vector_blocks(block INTEGER PRIMARY KEY, total BLOB, "
+    "rows BLOB, vectors BLOB)",
     "CREATE TABLE IF NOT EXISTS stale_blocks(block INTEGER PRIMARY KEY)",
     "CREATE TABLE IF NOT EXISTS unembedded(row INTEGER PRIMARY KEY, date TEXT)",
     *(
@@ -55,7 +59,7 @@ class Matrix:
         self._kept: dict[bytes, _Block] | None = None
 
     def refresh(self, rows: Collection[int] = ()) -> bool:
-        """Repack what has changed, and the blocks of `rows`. False if the index holds no matrix for this model."""
+        """Repack stale blocks and those of `rows`. False if there is no matrix for this model."""
         db = self._index.db
         try:
             if not self._is_set_up():
@@ -74,15 +78,11 @@ class Matrix:
         return True
 
     def repack_all(self) -> None:
-        self.refresh(
-            [
-                block * _BLOCK
-                for (block,) in self._index.db.execute("SELECT block FROM vector_blocks")
-            ]
-        )
+        blocks = self._index.db.execute("SELECT block FROM vector_blocks")
+        self.refresh([block * _BLOCK for (block,) in blocks])
 
     def counts_on(self, rows: Collection[int]) -> bool:
-        """Whether any of the rows is taken to have vectors."""
+        """Whether the matrix believes that any of the rows has vectors."""
         query = """SELECT 1 FROM json_each(?) LEFT JOIN unembedded ON row = value
                    WHERE row IS NULL AND value / ? NOT IN stale_blocks"""
         return self._is_set_up() and bool(
@@ -90,7 +90,7 @@ class Matrix:
         )
 
     def waiting(self, limit: int) -> list[int]:
-        """The newest rows that have no vectors. Undated ones lead, because curated entries are among them."""
+        """The newest rows without vectors. Undated rows lead, as curated entries are among them."""
         query = "SELECT row FROM unembedded ORDER BY date IS NULL DESC, date DESC, row DESC LIMIT ?"
         return [row for (row,) in self._index.db.execute(query, (limit,))]
 
@@ -98,7 +98,7 @@ class Matrix:
         return int(self._index.db.execute("SELECT count(*) FROM unembedded").fetchone()[0])
 
     def cosines(self, queries: Floats, *, centred: bool) -> tuple[NDArray[np.int64], Floats]:
-        """The row of every chunk, and its cosine with each query. `centred` first takes away the store's mean."""
+        """Each chunk's row, and its cosine with each query. `centred` subtracts the mean vector."""
         dimensions = self._model.dimensions
         mean = self._mean() if centred else np.zeros(dimensions, np.float32)
         queries = unit(queries - mean)
@@ -112,24 +112,23 @@ class Matrix:
             )
         dots = np.concatenate(products)
         distances = np.sqrt(np.maximum(1 - 2 * dots[:, -1:] + mean @ mean, 1e-6))
-        return np.concatenate(rows), np.asarray(
-            (dots[:, :-1] - queries @ mean) / distances, np.float32
-        ).T
+        cosines = np.asarray((dots[:, :-1] - queries @ mean) / distances, np.float32)
+        return np.concatenate(rows), cosines.T
 
     def _blocks(self) -> Iterator[_Block]:
-        """A process that asks more than once, as a server does, keeps those that have not changed in memory."""
+        """Yield the blocks. From the second call on, as in a server, they are kept in memory."""
         db, dimensions, known = self._index.db, self._model.dimensions, self._kept
         self._kept = {}
         for number, rows, total in db.execute("SELECT block, rows, total FROM vector_blocks"):
-            if not (block := (known or {}).get(rows + total)):
+            block = known.get(rows + total) if known else None
+            if not block:
                 (data,) = db.execute(
                     "SELECT vectors FROM vector_blocks WHERE block = ?", (number,)
                 ).fetchone()
                 if len(data) * 8 != len(rows) * dimensions:
                     continue
-                floats = (vectors := np.frombuffer(data, np.int8).reshape(-1, dimensions)).astype(
-                    np.float32
-                )
+                vectors = np.frombuffer(data, np.int8).reshape(-1, dimensions)
+                floats = vectors.astype(np.float32)
                 block = _Block(
                     np.frombuffer(rows, np.int64),
                     vectors,
@@ -154,10 +153,7 @@ class Matrix:
         if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'stale_on_insert'").fetchone():
             return False
         recorded = db.execute("SELECT digest, dimensions FROM vector_model").fetchone()
-        return recorded is not None and tuple(recorded) == (
-            self._model.digest,
-            self._model.dimensions,
-        )
+        return bool(recorded == (self._model.digest, self._model.dimensions))
 
     def _set_up(self) -> None:
         model = self._model
@@ -173,24 +169,18 @@ class Matrix:
 
     def _repack_some(self) -> None:
         with self._index.writing() as db:
-            blocks = [
-                block
-                for (block,) in db.execute(
-                    "SELECT block FROM stale_blocks LIMIT ?", (_BLOCKS_AT_ONCE,)
-                )
-            ]
-            for block in blocks:
+            stale = db.execute("SELECT block FROM stale_blocks LIMIT ?", (_BLOCKS_AT_ONCE,))
+            for (block,) in stale.fetchall():
                 self._repack(block)
-            db.execute(
-                "DELETE FROM stale_blocks WHERE block IN (SELECT value FROM json_each(?))",
-                (json.dumps(blocks),),
-            )
+                db.execute("DELETE FROM stale_blocks WHERE block = ?", (block,))
 
     def _repack(self, block: int) -> None:
         db, dimensions = self._index.db, self._model.dimensions
         span = (block * _BLOCK, (block + 1) * _BLOCK - 1)
-        query = """SELECT row, content, date FROM entries WHERE row BETWEEN ? AND ?
-                   UNION ALL SELECT -row, cues, date FROM entries WHERE row BETWEEN ? AND ? AND cues IS NOT NULL"""
+        query = """
+            SELECT row, content, date FROM entries WHERE row BETWEEN ? AND ? UNION ALL
+            SELECT -row, cues, date FROM entries WHERE row BETWEEN ? AND ? AND cues IS NOT NULL
+        """
         entries = db.execute(query, span * 2).fetchall()
         cached = self._cache.get("chunks", [content for _, content, _ in entries])
         cached = {

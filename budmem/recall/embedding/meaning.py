@@ -1,4 +1,4 @@
-"""What a store's entries mean: the model, and their vectors kept in step with the index."""
+"""The model, and the entries' vectors kept in step with the index."""
 
 import json
 import logging
@@ -20,15 +20,12 @@ from budmem.recall.embedding.model import (
     Floats,
     Model,
     chunk_starts,
-    unit,
 )
 from budmem.recall.embedding.vector_cache import (
     VectorCache,
     token_bytes,
     unpack_chunks,
-    unpack_tokens,
 )
-from budmem.recall.index import frequencies
 from budmem.recall.index.index import Index
 
 log = logging.getLogger(__name__)
@@ -46,7 +43,7 @@ Key = TypeVar("Key")
 
 @dataclass(frozen=True, eq=False)
 class Stored:
-    """An entry's vectors, with the tokens still packed: a long entry is unpacked only where it matters."""
+    """An entry's vectors. Tokens stay packed, so that a long entry can be unpacked in part."""
 
     ids: list[int]
     chunks: Floats
@@ -55,12 +52,6 @@ class Stored:
     def packed(self, chunk: int) -> tuple[list[int], bytes]:
         size, start = token_bytes(self.chunks.shape[1]), chunk * STRIDE
         return self.ids[start : start + WINDOW], self.data[start * size : (start + WINDOW) * size]
-
-    def unpacked(self) -> Embedding:
-        tokens = unpack_tokens(self.data, self.chunks.shape[1])
-        return Embedding(
-            unit(self.chunks.mean(axis=0)), tokens, np.array(self.ids, np.int32), self.chunks
-        )
 
 
 class Meaning:
@@ -72,25 +63,18 @@ class Meaning:
         self.embed: Callable[[str], Embedding] = model.embed_one
 
     def nearest(self, embedding: Embedding, limit: int) -> list[tuple[int, float]]:
-        """The rows whose wording has a chunk closest to a text, best first, each with that cosine."""
+        """The rows whose wording is closest to a text, best first, with their cosines."""
         rows, cosines = self.cosines(embedding.pooled[None], centred=False)
         return best_rows(rows[rows > 0], cosines[0][rows > 0], limit)
 
     def cosines(self, queries: Floats, *, centred: bool) -> tuple[NDArray[np.int64], Floats]:
-        """The row of every chunk, negative for one of cues, and its cosine with each query."""
+        """Each chunk's row (negative for a chunk of cues), and its cosine with each query."""
         if not self._matrix.refresh():
             return np.zeros(0, np.int64), np.zeros((len(queries), 0), np.float32)
         return self._matrix.cosines(queries, centred=centred)
 
-    def stored(self, rows: Collection[int]) -> dict[int, Embedding]:
-        """The embeddings of those rows that have one."""
-        return {
-            row: stored.unpacked()
-            for row, stored in self.packed(self.index.load(list(rows))).items()
-        }
-
     def packed(self, entries: dict[int, Entry], *, cues: bool = False) -> dict[int, Stored]:
-        """The same, or those of their cues, still packed. Vectors that the cache has lost become a backlog."""
+        """Packed vectors of entries, or of their cues. Vectors lost from the cache are remade."""
         entries = {row: entry for row, entry in entries.items() if entry.when} if cues else entries
         found = self._read(entries, cues)
         if len(found) < len(entries) and self._matrix.counts_on(entries.keys() - found.keys()):
@@ -100,7 +84,7 @@ class Meaning:
         return found
 
     def openings(self, rows: Collection[int]) -> dict[int, Floats]:
-        """The vector of the first chunk of those rows that have one. It reads neither the entries nor their tokens."""
+        """Each row's first chunk vector, if cached. Neither entries nor tokens are read."""
         contents, size = self._contents(rows), self.model.dimensions
         chunks = self._cache.get("chunks", contents.values())
         whole = {content: data for content, data in chunks.items() if data and not len(data) % size}
@@ -118,29 +102,20 @@ class Meaning:
             self.model.spell(ids[start:end]) for start, end in pairwise([*starts, len(ids)])
         ]
 
-    def weights(self, embedding: Embedding) -> Floats:
-        """The IDF of each token's word, cues aside, shared among the word's tokens. Punctuation weighs nothing."""
-        starts, words = self.words(embedding)
-        sizes = np.diff([*starts, len(embedding.ids)]).astype(np.int64)
-        return np.repeat(
-            np.array(frequencies.rarities(self.index, words, cues=False)) / sizes, sizes
-        ).astype(np.float32)
-
     def catch_up(self) -> None:
-        """Embed for a moment, newest first, and say so if entries are left.
+        """Embed the newest entries without vectors for a moment, and warn if some are left.
 
-        This writes to the index, after which other processes' changes show. So call it before reading what to compare.
+        This writes to the index, which makes other processes' changes visible. So call it before
+        reading the entries to compare.
         """
         if not self._matrix.refresh():
             return
         deadline, done = time.monotonic() + _MOMENT_SECONDS, list[int]()
-        entries = self.index.load(rows := self._matrix.waiting(_MOMENT_ROWS))
+        rows = self._matrix.waiting(_MOMENT_ROWS)
+        entries = self.index.load(rows)
+        texts = {row: entry.text + cue_text(entry) for row, entry in entries.items()}
         fitting = [row for row in rows if row in entries and len(entries[row].text) < _MOMENT_TEXT]
-        for batch in _batches(
-            fitting,
-            {row: entry.text + cue_text(entry) for row, entry in entries.items()},
-            _BATCH_TEXT,
-        ):
+        for batch in _batches(fitting, texts, _BATCH_TEXT):
             if time.monotonic() > deadline:
                 break
             self._embed_rows({row: entries[row] for row in batch})
@@ -156,7 +131,10 @@ class Meaning:
             )
 
     def complete(self, progress: Progress | None = None) -> None:
-        """Embed all that lacks vectors, newest first. It saves as it goes and holds no lock while the model runs."""
+        """Embed every entry without vectors, saving in batches.
+
+        No lock is held while the model runs.
+        """
         rows = self.unembedded()
         for start in range(0, len(rows), _SAVE_EVERY):
             if progress:
@@ -166,13 +144,8 @@ class Meaning:
             self._matrix.refresh(entries)
         if self._matrix.refresh():
             self._matrix.refresh(self._matrix.waiting(self.index.count()))
-        self._cache.prune(
-            {
-                each
-                for both in self.index.db.execute("SELECT content, cues FROM entries")
-                for each in both
-            }
-        )
+        keys = self.index.db.execute("SELECT content, cues FROM entries")
+        self._cache.prune({key for pair in keys for key in pair})
         if progress and rows:
             progress(len(rows), len(rows))
         if self._cache.has_unsaved:
@@ -195,10 +168,8 @@ class Meaning:
 
     def _read(self, entries: dict[int, Entry], cues: bool) -> dict[int, Stored]:
         contents = self._contents(entries, cues)
-        chunks, tokens = (
-            self._cache.get("chunks", contents.values()),
-            self._cache.get("tokens", contents.values()),
-        )
+        chunks = self._cache.get("chunks", contents.values())
+        tokens = self._cache.get("tokens", contents.values())
         dimensions, whole, damaged = self.model.dimensions, {}, []
         for row, content in contents.items():
             if content in chunks and content in tokens:

@@ -22,14 +22,14 @@ _DEFAULT_DIGEST = "c2ea22b656c81edd"
 RECENT_TEXTS = 320  # whose vectors are kept in memory
 
 
-# The default model was trained on 128 tokens, two of them markers. Windows overlap by about a sentence.
+# The default model was trained on 128 tokens, two of them markers. Windows overlap by about a
+# sentence.
 WINDOW = 126
 STRIDE = 96
 # Hashing all the weights would slow every search. This step still meets every disk sector.
 _DIGEST_STEP = 251
-_MULTILINGUAL_VOCABULARY = (
-    100_000  # English encoders have 30,000 to 50,000 tokens, multilingual ones 120,000 and more
-)
+# English encoders have 30,000 to 50,000 tokens, and multilingual encoders 120,000 or more.
+_MULTILINGUAL_VOCABULARY = 100_000
 
 _UNRELATED = (
     "Water the tomatoes early in the morning.",
@@ -50,7 +50,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class Embedding:
-    """A text as unit vectors: one for all of it, one for each chunk, and one for each of the tokens in `ids`.
+    """A text as unit vectors: for the whole, for each chunk, and for each token in `ids`.
 
     Chunk n holds the `WINDOW` tokens from n * `STRIDE` on.
     """
@@ -66,21 +66,20 @@ class Model:
 
     def __init__(self, name: str, digest: str, weights: Path, tokenizer: Path) -> None:
         self.name, self.digest = name, digest
-        # The two take about as long as each other, and neither holds the interpreter's lock.
+        # Loading the tokenizer and the weights takes about equally long, and both release the GIL.
         with ThreadPoolExecutor(1) as pool:
             compiling = pool.submit(_compile_tokenizer, tokenizer)
             self._session = _start_session(weights)
             self._tokenizer = compiling.result()
-        # A query is put to each of the stores that are read together.
+        # Cached, because one query is embedded for each store that is searched.
         self.embed_one = lru_cache(maxsize=RECENT_TEXTS)(lambda text: self.embed([text])[0])
         self._continues = cache(self._continues_a_word)
         self._inputs = [item.name for item in self._session.get_inputs()]
         marked, bare = self._tokenizer.encode("a").ids, self.encode("a")
         start = marked.index(bare[0])
         self._opening, self._closing = marked[:start], marked[start + len(bare) :]
-        self._marks_starts = (
-            self.split("a a")[-1] != "a"
-        )  # WordPiece marks the pieces that continue a word instead
+        # Some tokenizers mark a word's first piece. WordPiece marks the later pieces instead.
+        self._marks_starts = self.split("a a")[-1] != "a"
         self.multilingual = self._tokenizer.get_vocab_size() > _MULTILINGUAL_VOCABULARY
         self.is_default = digest == _DEFAULT_DIGEST
         self.dimensions: int = self._run([]).shape[1]
@@ -89,7 +88,7 @@ class Model:
         )
 
     def embed(self, texts: Sequence[str]) -> list[Embedding]:
-        """Embed each text alone: a quantised model scales by the whole batch, so company would change the vectors."""
+        """Embed each text separately: a quantised model's vectors depend on the rest of a batch."""
         if len(texts) < 2:
             return [self._embed(text) for text in texts]
         with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
@@ -136,14 +135,14 @@ class Model:
     def _shared_part(self) -> Floats:
         """What the vectors of unrelated texts have in common.
 
-        Thresholds are set for the default model, where that is next to nothing. Some others call any two texts alike.
+        Thresholds are set for the default model, where this part is nearly zero. Without
+        subtracting it, some other models find any two texts alike.
         """
         vectors = np.array([self._run(self.encode(text)).mean(axis=0) for text in _UNRELATED])
-        mean, products = (
-            vectors.mean(axis=0),
-            (vectors @ vectors.T)[np.triu_indices(len(vectors), 1)],
-        )
-        # The mean of a few also holds a little of each. Products between different ones do not.
+        mean = vectors.mean(axis=0)
+        products = (vectors @ vectors.T)[np.triu_indices(len(vectors), 1)]
+        # The mean of a small sample is too long, since it includes each vector's product with
+        # itself. Rescale it by the products between different vectors.
         return np.asarray(mean * max(0, products.mean()) / (mean @ mean), np.float32)
 
     def _run(self, window: list[int]) -> Floats:
@@ -171,7 +170,7 @@ _open = lru_cache(maxsize=1)(Model)  # all the stores of a process share it
 
 
 def load(name: str) -> Model | None:
-    """The model in a folder or in the Hugging Face cache, or None if it is missing or damaged. Uses no network."""
+    """Load a model from a folder or the Hugging Face cache, offline. None if missing or damaged."""
     if not (files := locate(name)):
         return None
     try:
@@ -185,7 +184,9 @@ def load(name: str) -> Model | None:
 
 
 def fetch(name: str) -> Model:
-    """Load a model, after downloading it if it is missing or damaged. huggingface_hub draws the progress bar."""
+    """Load a model, after downloading it if it is missing or damaged. huggingface_hub draws the
+    progress bar.
+    """
     if model := load(name):
         return model
     download(name)

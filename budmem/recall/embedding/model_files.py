@@ -26,7 +26,7 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 def locate(name: str) -> tuple[Path, Path] | None:
     """The weights and the tokenizer, in a folder or in the Hugging Face cache."""
-    with suppress(OSError, ValueError, RuntimeError):  # the last for a ~name that is nobody's
+    with suppress(OSError, ValueError, RuntimeError):  # RuntimeError: an unknown ~user
         folder = _folder(name)
         for file in _WEIGHT_FILES:
             if (folder / file).is_file():
@@ -37,7 +37,8 @@ def locate(name: str) -> tuple[Path, Path] | None:
 @cache
 def tell_how_to_get(name: str) -> None:
     log.warning(
-        "The model %s is missing or damaged, so only keywords are used. Run `budmem index` to get it.",
+        "The model %s is missing or damaged, so only keywords are used. "
+        "Run `budmem index` to get it.",
         name,
     )
 
@@ -45,8 +46,8 @@ def tell_how_to_get(name: str) -> None:
 def download(name: str) -> None:
     if not _is_hub_name(name):
         raise InvalidInputError(
-            f"The model '{name}' is neither a Hugging Face name nor a folder with a working {_TOKENIZER_FILE} and "
-            "model.onnx. Correct or unset BUDMEM_MODEL."
+            f"The model '{name}' is neither a Hugging Face name nor a folder with a "
+            f"working {_TOKENIZER_FILE} and model.onnx. Correct or unset BUDMEM_MODEL."
         )
     try:
         _download(name)
@@ -64,7 +65,7 @@ def _download(name: str) -> None:
 
     def get(file: str) -> None:
         revision = _DEFAULT_REVISION if name == DEFAULT_MODEL else None
-        # What is cached did not load. Where the cache holds copies and not links, not every hub client replaces it.
+        # The cached file did not load. Delete it, since some hub clients replace only links.
         with suppress(OSError):
             if not (cached := _folder(name) / file).is_symlink():
                 cached.unlink()
@@ -75,7 +76,8 @@ def _download(name: str) -> None:
         try:
             return get(file)
         except (HfHubHTTPError, ValueError) as error:
-            # A mirror's 404 lacks the hub's own header, and a forced download then wraps it in a ValueError.
+            # A mirror's 404 lacks the hub's own header, and a forced download then wraps it in a
+            # ValueError.
             refusal = error.__cause__ if isinstance(error, ValueError) else error
             if not isinstance(refusal, HfHubHTTPError) or refusal.response.status_code != 404:
                 raise
@@ -83,7 +85,7 @@ def _download(name: str) -> None:
 
 
 def _is_hub_name(name: str) -> bool:
-    # Whatever is on the disk: a cloned repository could hold a folder with the model's name.
+    # Decide by spelling alone: a cloned repository could hold a folder with the model's name.
     return bool(_HUB_NAME.fullmatch(name))
 
 

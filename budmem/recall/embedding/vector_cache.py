@@ -1,4 +1,4 @@
-"""Vectors on disk, by the content that they stand for. It is only a cache, so no failure here reaches the caller."""
+"""A cache of vectors on disk, keyed by a hash of their text. Its failures never reach callers."""
 
 import json
 import logging
@@ -18,11 +18,11 @@ log = logging.getLogger(__name__)
 
 _FORMAT = 1
 _BUSY_SECONDS = 2
-# Entries of other branches are worth keeping, every wording that there ever was is not.
+# How many unneeded vectors to keep, since other branches may still use them.
 _SPARE = 1000
 
-# A token keeps two bits for each dimension. The levels and the step between them are the best for a normal
-# distribution, and rank about as well as floats; one bit lost twice as much.
+# A token keeps two bits for each dimension, which ranks about as well as floats. The levels and the
+# step between them are optimal for a normal distribution.
 _LEVELS = np.array([-1.51, -0.453, 0.453, 1.51], np.float32)
 _STEP = 0.98
 _SHIFTS = np.array([0, 2, 4, 6], np.uint8)
@@ -45,7 +45,8 @@ class VectorCache:
 
     def get(self, column: Column, contents: Collection[str]) -> dict[str, bytes]:
         rows = self._run(
-            f"SELECT content, CAST({column} AS BLOB) FROM vectors WHERE content IN (SELECT value FROM json_each(?))",
+            f"SELECT content, CAST({column} AS BLOB) FROM vectors WHERE content IN "
+            "(SELECT value FROM json_each(?))",
             [(json.dumps(list(contents)),)],
         )
         return dict(rows or ()) | {
@@ -63,7 +64,7 @@ class VectorCache:
             }
 
     def contents(self) -> list[str]:
-        """What has vectors, oldest first."""
+        """The keys that have vectors, oldest first."""
         saved = self._run("SELECT content FROM vectors ORDER BY rowid", [()]) or []
         return [*(key for (key,) in saved), *self._unsaved]
 
@@ -71,7 +72,7 @@ class VectorCache:
         self._run("DELETE FROM vectors WHERE content = ?", [(key,) for key in contents])
 
     def prune(self, needed: Collection[str]) -> None:
-        """Drop other models' files, and the oldest vectors that are not needed once they outnumber those that are."""
+        """Delete other models' files, and the oldest unneeded vectors if there are too many."""
         spare = [key for key in self.contents() if key not in needed]
         self.discard(spare[: -max(_SPARE, len(needed))])
         with suppress(OSError):
@@ -85,7 +86,10 @@ class VectorCache:
             self._db = None
 
     def _run(self, sql: str, parameter_sets: Sequence[tuple[Any, ...]]) -> list[Any] | None:
-        """The rows from running a statement for each set of parameters, in one transaction. None if that failed."""
+        """Run a statement for each set of parameters in one transaction.
+
+        Return rows, or None on failure.
+        """
         for _ in range(2):
             try:
                 with self._connection() as db:
@@ -110,7 +114,9 @@ class VectorCache:
                     """
                     PRAGMA synchronous = OFF;
                     PRAGMA page_size = 16384;
-                    CREATE TABLE IF NOT EXISTS vectors(content TEXT PRIMARY KEY, chunks NOT NULL, tokens NOT NULL)
+                    CREATE TABLE IF NOT EXISTS vectors(
+                        content TEXT PRIMARY KEY, chunks NOT NULL, tokens NOT NULL
+                    )
                     """
                 )
             except state.FAILURES:

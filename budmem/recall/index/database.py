@@ -15,7 +15,8 @@ from budmem.store.store import Store
 if TYPE_CHECKING:
     from budmem.entry import Entry
 
-# Raise this whenever the schema, the parser or the terms change: an index of another version is built anew.
+# Raise this whenever the schema, the parser or the terms change: an index of another version is
+# built anew.
 VERSION = 17
 
 HAS_REPEATS = """instr(data, '"repeats":["')"""  # a condition on `entries`, which an index answers
@@ -23,7 +24,9 @@ HAS_REPEATS = """instr(data, '"repeats":["')"""  # a condition on `entries`, whi
 _SCHEMA = f"""
 CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
 INSERT INTO meta VALUES ('generation', abs(random() >> 16));
-CREATE TABLE files (path TEXT PRIMARY KEY, stamp TEXT, digest TEXT, warnings TEXT, outline TEXT) WITHOUT ROWID;
+CREATE TABLE files (
+    path TEXT PRIMARY KEY, stamp TEXT, digest TEXT, warnings TEXT, outline TEXT
+) WITHOUT ROWID;
 CREATE TABLE places (
     id TEXT, path TEXT, line INTEGER, form TEXT, context TEXT, data TEXT, role TEXT, suspect INTEGER
 );
@@ -35,10 +38,11 @@ CREATE INDEX places_by_id ON places (id);
 CREATE INDEX places_by_path ON places (path);
 CREATE INDEX places_with_secrets ON places (id) WHERE suspect;
 CREATE TABLE entries (
-    row INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT, path TEXT, line INTEGER, form TEXT, section TEXT, date TEXT,
-    time TEXT, importance INTEGER, promoted INTEGER, superseded INTEGER, stale INTEGER, origin TEXT, category TEXT,
-    services TEXT, tags TEXT, kind TEXT, links TEXT, fingerprint TEXT, content TEXT, cues TEXT, guarded INTEGER,
-    supersedes TEXT, annotated INTEGER, words TEXT, data TEXT
+    row INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT, path TEXT, line INTEGER, form TEXT,
+    section TEXT, date TEXT, time TEXT, importance INTEGER, promoted INTEGER, superseded INTEGER,
+    stale INTEGER, origin TEXT, category TEXT, services TEXT, tags TEXT, kind TEXT, links TEXT,
+    fingerprint TEXT, content TEXT, cues TEXT, guarded INTEGER, supersedes TEXT,
+    annotated INTEGER, words TEXT, data TEXT
 );
 CREATE INDEX entries_by_id ON entries (id);
 CREATE INDEX entries_by_place ON entries (path, line);
@@ -46,10 +50,12 @@ CREATE INDEX entries_by_date ON entries (date, time);
 CREATE INDEX entries_by_fingerprint ON entries (fingerprint);
 CREATE INDEX entries_by_services ON entries (services);
 CREATE INDEX entries_with_links ON entries (links) WHERE links IS NOT NULL;
-CREATE INDEX entries_without_cues ON entries (origin) WHERE cues IS NULL AND NOT superseded AND NOT stale;
+CREATE INDEX entries_without_cues ON entries (origin)
+    WHERE cues IS NULL AND NOT superseded AND NOT stale;
 CREATE INDEX entries_with_guards ON entries (path, line) WHERE guarded;
 CREATE INDEX entries_with_repeats ON entries (path, line) WHERE {HAS_REPEATS};
-CREATE INDEX entries_that_supersede ON entries (supersedes) WHERE supersedes IS NOT NULL AND NOT stale;
+CREATE INDEX entries_that_supersede ON entries (supersedes)
+    WHERE supersedes IS NOT NULL AND NOT stale;
 CREATE INDEX entries_of_rule_files ON entries (fingerprint) WHERE origin = 'instructions';
 CREATE VIRTUAL TABLE words USING fts5 (body, context, cues, tokenize = "{{tokenizer}}");
 PRAGMA user_version = {VERSION}
@@ -60,7 +66,11 @@ _COMPACT_WAIT_MS = 2000
 
 
 def locate(store: Store) -> Path:
-    """The name depends on where the folder is, so an index that came with a clone or a copy is never opened."""
+    """The index's path.
+
+    The name depends on the folder's location, so an index that came with a clone or a copy is never
+    opened.
+    """
     folder = store.index_dir()
     return folder / f"index-{zlib.crc32(bytes(folder)):08x}{folder.stat().st_ino:x}.sqlite"
 
@@ -89,22 +99,20 @@ def connect(path: Path | None) -> sqlite3.Connection:
 
 
 def discard(path: Path) -> bool:
-    """Say whether it went. Windows keeps a file that another process has open."""
+    """Delete an index and return whether that worked. Windows cannot delete an open file."""
     return path not in _remove(path.parent)
 
 
 def compact(db: sqlite3.Connection) -> bool:
-    """Rewrite an index without what was deleted from it. False if the disk or another reader prevents that."""
+    """Rewrite an index to erase deleted data. False if the disk or a reader prevents that."""
     db.commit()
     db.execute(f"PRAGMA busy_timeout = {_COMPACT_WAIT_MS}")
     try:
-        db.execute(
-            "INSERT INTO words (words) VALUES ('optimize')"
-        )  # until then FTS5 keeps deleted words
+        # FTS5 keeps deleted words until it is optimised.
+        db.execute("INSERT INTO words (words) VALUES ('optimize')")
         if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'stale_blocks'").fetchone():
-            db.execute(
-                "DELETE FROM vector_blocks WHERE block IN stale_blocks"
-            )  # the next search packs them again
+            # The next search packs these blocks again.
+            db.execute("DELETE FROM vector_blocks WHERE block IN stale_blocks")
         db.execute("VACUUM")
         is_blocked, *_ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
     except sqlite3.OperationalError:
@@ -131,7 +139,7 @@ def places_in_role(db: sqlite3.Connection, role: Literal["rule", "annotation"]) 
 
 
 def superseded_ids(db: sqlite3.Connection) -> set[str]:
-    """All that its entries name under Supersedes. Those of a store above are thereby overridden."""
+    """The ids that entries name under Supersedes, which may be those of an outer store."""
     rows = db.execute("SELECT supersedes FROM entries WHERE supersedes IS NOT NULL AND NOT stale")
     return {entry_id for (ids,) in rows for entry_id in ids.split("\n")}
 
@@ -174,7 +182,7 @@ def _create(db: sqlite3.Connection) -> None:
 
 
 def _remove(folder: Path, keep: str | None = None) -> list[Path]:
-    """Returns the files that would not go."""
+    """Delete the index files in a folder, and return those that could not be deleted."""
     left = []
     for file in sorted(folder.glob("index-*.sqlite*"), reverse=True):
         if keep is None or not file.name.startswith(keep):

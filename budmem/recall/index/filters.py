@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Filters:
-    """An entry must pass each filter that is set, by having any one of its values. Dates are inclusive."""
+    """An entry must have one of the values of each filter that is set. Dates are inclusive."""
 
     categories: tuple[str, ...] = ()
     services: tuple[str, ...] = ()
@@ -29,9 +29,8 @@ class Filters:
         }
         for column, values in lists.items():
             if values:
-                conditions.append(
-                    "(" + " OR ".join([f"instr(entries.{column}, ?)"] * len(values)) + ")"
-                )
+                has_any = " OR ".join(f"instr(entries.{column}, ?)" for _ in values)
+                conditions.append(f"({has_any})")
                 parameters += [as_column((value,)) for value in values]
         for comparison, day in ((">=", self.since), ("<=", self.until)):
             if day:

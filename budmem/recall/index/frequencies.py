@@ -10,7 +10,10 @@ _PHRASE_WORDS = 48  # enough to tell any line from every other
 
 
 def match_term(word: str) -> str:
-    """FTS5 syntax for indexed words. A lone character of an unspaced script stands for any pair that it opens."""
+    """FTS5 syntax for indexed words.
+
+    Unspaced scripts are indexed as pairs of characters, so a lone character matches as a prefix.
+    """
     last = word.rpartition(" ")[2]
     return f'"{word}"*' if len(last) == 1 and is_unspaced(last) else f'"{word}"'
 
@@ -25,12 +28,11 @@ def frequency(index: Index, text: str) -> int:
     return count(index, match_phrase(text))
 
 
-def rarities(index: Index, texts: Sequence[str], *, cues: bool = True) -> list[float]:
+def rarities(index: Index, texts: Sequence[str]) -> list[float]:
     """The inverse document frequency of each word. It is 0 for what is not a word."""
-    size, where = index.count(), "" if cues else "-cues: "
+    size = index.count()
     known = {
-        text: rarity(count(index, where + match_phrase(text)), size) if words(text) else 0.0
-        for text in set(texts)
+        text: rarity(frequency(index, text), size) if words(text) else 0.0 for text in set(texts)
     }
     return [known[text] for text in texts]
 

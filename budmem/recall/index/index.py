@@ -24,11 +24,13 @@ if TYPE_CHECKING:
 
 
 CURRENT = "NOT superseded AND NOT stale AND origin != 'instructions'"
-# The same words count once. A rule that has an annotation stands for them, or else an entry, or else the first rule.
+# A condition that counts identical texts once. An annotated rule is preferred, then an entry, then
+# the first rule.
 ONCE = """(entries.origin != 'instructions' OR entries.annotated OR NOT EXISTS (
     SELECT 1 FROM entries AS copy
     WHERE copy.fingerprint = entries.fingerprint AND NOT copy.superseded AND NOT copy.stale
-    AND (copy.origin != 'instructions' OR copy.annotated OR (copy.path, copy.line) < (entries.path, entries.line))
+    AND (copy.origin != 'instructions' OR copy.annotated
+        OR (copy.path, copy.line) < (entries.path, entries.line))
 ))"""
 NEWEST_FIRST = "ORDER BY entries.date DESC, entries.time DESC, entries.path DESC, entries.line DESC"
 _SUSPECTS = """
@@ -38,23 +40,19 @@ _SUSPECTS = """
 
 
 class Index:
-    """Only with `reads_rules` does it search the whole tree for rule files. Hooks cannot afford that."""
+    """A store's index. `reads_rules` searches the tree for rule files: too slow for hooks."""
 
     def __init__(self, store: Store, *, reads_rules: bool = True) -> None:
         self.store, self.reads_rules = store, reads_rules
-        self.overridden: Collection[str] = ()  # ids that a package's store has replaced, for itself
-        self.screens = (
-            False  # whether entries are given without the secrets that were typed into them
-        )
+        self.overridden: Collection[str] = ()  # ids that a package's store supersedes
+        self.screens = False  # whether to hide secrets that were typed into entries
         self._suspects: Collection[str] = ()
         self._screen: Callable[[Entry], Entry] | None = None
         self._has_searched = False  # the tree is searched once while the index is steady
-        self.listed: list[str] = []  # the repository's markdown and settings, as it then found them
+        self.listed: list[str] = []  # markdown and settings files that the search found
         self.path: Path | None = None
         self.warnings: list[str] = []  # about the files, as the last refresh found them
-        self.faults: list[
-            str
-        ] = []  # those of them that keep a part of the store from being read as it was meant
+        self.faults: list[str] = []  # the warnings that mean part of the store is misread
         self._db: sqlite3.Connection | None = None
         self._inode = 0
         self._unwritable = False
@@ -74,14 +72,17 @@ class Index:
             self._db = None
 
     def discard(self) -> bool:
-        """Throw the index away, and say whether it went. The next use builds it anew, in memory if it stayed."""
+        """Delete the index and return whether that worked.
+
+        If not, the next use builds it in memory.
+        """
         self.close()
         stayed = self.path is not None and not database.discard(self.path)
         self._unwritable |= stayed
         return not stayed
 
     def compact(self) -> bool:
-        """Leave no bytes of removed entries in the index's files. Say whether that worked."""
+        """Erase removed entries from the index's files, and return whether that worked."""
         try:
             return database.compact(self.db)
         finally:
@@ -89,7 +90,7 @@ class Index:
 
     @contextmanager
     def steady(self) -> Iterator[None]:
-        """Reads in here agree with each other: others' changes show only after our own `refresh` or `writing`."""
+        """Hold one snapshot. Other processes' changes show only after `refresh` or `writing`."""
         outer, self._steady = self._steady, True
         try:
             yield
@@ -121,7 +122,7 @@ class Index:
             db.execute("BEGIN")
 
     def refresh(self) -> None:
-        """Read the files that changed. A damaged index is built anew; one that cannot be written, in memory."""
+        """Read the files that changed. A damaged index is rebuilt; a read-only index, in memory."""
         found = None
         if self.reads_rules and not self._has_searched:
             from budmem.store import rule_files
@@ -142,19 +143,20 @@ class Index:
                 else:
                     self.close()
                     self._unwritable = True
-        where = f"In {self.store.place}: " * bool(self.store.place)
+        where = f"In {self.store.place}: " if self.store.place else ""
         self.faults = [where + message for message in (*self.store.hidden, *faults)]
         self.warnings = [*self.faults, *(where + message for message in doubts)]
         self.warn([*self.warnings, *self.secrets()])
 
     def secrets(self) -> list[str]:
-        """A warning, if it screens and some entry of the store has a secret."""
+        """A warning if secrets are being hidden and some entry has one."""
         if not (self.screens and self._suspects):
             return []
         from budmem.recall.index import suspects
 
         found = self.db.execute(
-            "SELECT data FROM places INDEXED BY places_with_secrets WHERE suspect ORDER BY path, line"
+            "SELECT data FROM places INDEXED BY places_with_secrets WHERE suspect ORDER "
+            "BY path, line"
         )
         places = (
             replace(database.read_entry(data), store=self.store.place)
@@ -163,7 +165,7 @@ class Index:
         return suspects.warnings(self.store, (each for each in places if not each.is_rule))
 
     def warn(self, messages: Iterable[str]) -> None:
-        """Each only once, for a program that keeps the store open."""
+        """Give each warning only once, since a program may keep the store open."""
         for message in messages:
             if message not in self._said:
                 self._said.add(message)
@@ -172,7 +174,7 @@ class Index:
     def _reconcile(
         self, seen: Survey, found: "list[RuleFile] | None"
     ) -> tuple[list[str], list[str]]:
-        """Returns what is wrong with the files, and what was unclear in those that it has read.
+        """Update the index. Return the files' faults, and doubts about the files just read.
 
         `seen` has the memory files, and `found` the rule files if the tree was searched for them.
         """
@@ -195,12 +197,11 @@ class Index:
         standing = db.execute("SELECT CAST(warnings AS TEXT) FROM files WHERE warnings IS NOT NULL")
         self._suspects, self._screen = {id_ for (id_,) in db.execute(_SUSPECTS)}, None
         refusals = [reason for _, reason in seen.refused]
-        return refusals + [
-            line for (warnings,) in standing for line in warnings.split("\n")
-        ], doubts
+        faults = [line for (warnings,) in standing for line in warnings.split("\n")]
+        return refusals + faults, doubts
 
     def _connection(self, *, has_files: bool) -> sqlite3.Connection:
-        """The open connection, unless its file was deleted, or a store has come to be since it was opened."""
+        """The connection, reopened if its file was deleted or the store has since been created."""
         on_disk = (has_files or self.store.exists) and not self._unwritable
         path = database.locate(self.store) if on_disk else None
         if path != self.path or (
@@ -220,26 +221,22 @@ class Index:
 
     def count(self, *, instructions: bool = True) -> int:
         """How many entries there are, the superseded among them."""
-        less = (
-            "" if instructions else "- (SELECT count(*) FROM entries WHERE origin = 'instructions')"
-        )
-        return int(self.db.execute(f"SELECT (SELECT count(*) FROM entries) {less}").fetchone()[0])
+        query = "SELECT (SELECT count(*) FROM entries)"
+        if not instructions:
+            query += " - (SELECT count(*) FROM entries WHERE origin = 'instructions')"
+        return int(self.db.execute(query).fetchone()[0])
 
     def where(self, filters: Filters) -> tuple[str, list[str]]:
         """A condition for the entries that pass some filters, and its parameters."""
         condition, parameters = filters.sql()
-        # Every store of a repository has its instruction files, and only those of the one that was opened count.
-        once = (
-            "entries.origin != 'instructions'"
-            if self.store.seen_from
-            else ONCE
-            if filters.instructions
-            else "1"
-        )
-        return (
-            f"{condition} AND {once} AND {'1' if filters.superseded else self._in_force}",
-            parameters,
-        )
+        if self.store.seen_from:
+            # Every store of a repository indexes its rule files. Only the opened store's count.
+            condition += " AND entries.origin != 'instructions'"
+        elif filters.instructions:
+            condition += f" AND {ONCE}"
+        if not filters.superseded:
+            condition += f" AND {self._in_force}"
+        return condition, parameters
 
     @property
     def current(self) -> str:
@@ -254,7 +251,7 @@ class Index:
         return f"entries.id NOT IN ({listed})" if listed else "1"
 
     def _entry(self, data: str) -> Entry:
-        """As it is seen from the store that was opened."""
+        """Decode an entry, as seen from the store that the user opened."""
         entry, store = database.read_entry(data), self.store
         if store.place:
             origin = entry.origin if entry.is_rule else store.label
@@ -270,14 +267,11 @@ class Index:
         return self._screen(entry)
 
     def count_without_cues(self) -> int:
-        return int(
-            self.db.execute(
-                f"SELECT count(*) FROM entries WHERE cues IS NULL AND {CURRENT}"
-            ).fetchone()[0]
-        )
+        query = f"SELECT count(*) FROM entries WHERE cues IS NULL AND {CURRENT}"
+        return int(self.db.execute(query).fetchone()[0])
 
     def rule_files(self) -> "list[RuleFile]":
-        """The files whose rules it holds, in the order of their paths."""
+        """The indexed rule files, in the order of their paths."""
         return known_rule_files.read(self.db)
 
     def rules(self) -> list[Entry]:
@@ -321,7 +315,7 @@ class Index:
         return [self._entry(data) for (data,) in found]
 
     def entries(self, filters: Filters, limit: int | None = None) -> list[Entry]:
-        """Newest first."""
+        """The entries that pass the filters, newest first."""
         condition, parameters = filters.sql()
         return self.select(
             f"{condition} {NEWEST_FIRST} LIMIT ?", *parameters, -1 if limit is None else limit
@@ -332,10 +326,11 @@ class Index:
         found = self.db.execute(
             "SELECT data FROM places WHERE id = ? ORDER BY path, line", (entry_id,)
         )
-        return [entry for (data,) in found if (entry := self._entry(data)).origin != "instructions"]
+        entries = (self._entry(data) for (data,) in found)
+        return [entry for entry in entries if entry.origin != "instructions"]
 
     def as_written(self, entry_id: str) -> list[Entry]:
-        """As `places`, but an entry that a package overrides is in the state that its own file gives it."""
+        """Like `places`, but ignoring that a package's store may override the entry."""
         overridden, self.overridden = self.overridden, ()
         try:
             return self.places(entry_id)

@@ -1,4 +1,4 @@
-"""The rule files that the index was built from, so that a hook sees a change to them by `stat` alone."""
+"""Record which rule files were indexed, so that a hook can notice changes by `stat` alone."""
 
 import json
 import os
@@ -30,7 +30,8 @@ def find_again(
 ) -> "list[RuleFile]":
     """Look for the rule files without walking the tree.
 
-    Git's list of tracked files is read only for a store that refers to rule files, which may have been renamed.
+    Git's list of tracked files is read only for a store that refers to rule files, which may have
+    been renamed.
     """
     from budmem.store import rule_files, shared_rules
 
@@ -58,7 +59,10 @@ def read(db: sqlite3.Connection) -> "list[RuleFile]":
 
 
 def stamps_of(store: Store, files: "list[RuleFile]") -> dict[str, str]:
-    """The stamps that `are_current` compares, by paths from the store. Take them before the files are read."""
+    """The stamps that `are_current` compares, by paths from the store.
+
+    Take them before the files are read.
+    """
     from budmem.store import relatives, rule_files, shared_rules
 
     if store.personal or store.included_by:
@@ -107,7 +111,7 @@ def _read(db: sqlite3.Connection, key: str) -> Any:
 
 
 def _stamp(store: Store, path: str) -> str:
-    """Empty for a file that could change again and keep its stamp."""
+    """A file's stamp, which is empty if the file could change again without changing its stamp."""
     try:
         status = os.stat(os.path.join(store.root, path))
     except (OSError, ValueError):

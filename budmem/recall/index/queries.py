@@ -1,4 +1,6 @@
-"""The questions that the rest of budmem asks of the index. No SQL on the index stands outside `recall/`.
+"""The questions that the rest of budmem asks of the index.
+
+No SQL on the index stands outside `recall/`.
 
 An "own" entry is one of the store's files, and not a rule of a rule file. Unless a question says
 otherwise, its answer has retired and superseded entries too, in the order of their files.
@@ -22,7 +24,7 @@ _HAS_SECRET = "entries.id IN (SELECT id FROM places WHERE suspect)"
 
 
 def with_id(index: Index, entry_id: str) -> list[Entry]:
-    """Own entries come first. A rule can share its id with a detached annotation."""
+    """The entries with an id, own entries first. A rule can share a detached annotation's id."""
     return index.select(f"id = ? ORDER BY {_RULE}, row", entry_id)
 
 
@@ -43,7 +45,7 @@ def with_same_text_as(index: Index, entry_id: str) -> list[Entry]:
 
 
 def first_with_text(index: Index, text: str, filters: Filters) -> Entry | None:
-    """A current entry comes before a retired one, and that before a rule."""
+    """An entry with this text: a current entry if any, then a retired entry, then a rule."""
     condition, parameters = index.where(filters)
     clause = f"fingerprint = ? AND {condition} ORDER BY {_RULE}, stale LIMIT 1"
     return next(iter(index.select(clause, fingerprint(text), *parameters)), None)
@@ -80,13 +82,9 @@ def in_force(index: Index) -> list[Entry]:
 
 
 def distinct_in_force(index: Index) -> dict[int, Entry]:
-    """By their rows: the current entries, and the rules that repeat neither an entry nor an earlier rule."""
-    rows = [
-        row
-        for (row,) in index.db.execute(
-            f"SELECT row FROM entries WHERE {_IN_FORCE} AND {ONCE} {_IN_ORDER}"
-        )
-    ]
+    """By row: the current entries, and the rules that repeat no entry or earlier rule."""
+    query = f"SELECT row FROM entries WHERE {_IN_FORCE} AND {ONCE} {_IN_ORDER}"
+    rows = [row for (row,) in index.db.execute(query)]
     entries = index.load(rows)
     return {row: entries[row] for row in rows}
 
@@ -98,9 +96,8 @@ def rules(index: Index) -> list[Entry]:
 
 def bare_rules(index: Index) -> list[Entry]:
     """The distinct rules that have been given neither cues nor guards."""
-    is_bare = (
-        "(NOT annotated OR (cues IS NULL AND NOT guarded))"  # an annotation may hold only repeats
-    )
+    # An annotation may hold only repeats.
+    is_bare = "(NOT annotated OR (cues IS NULL AND NOT guarded))"
     return index.select(f"{_RULE} AND {is_bare} AND NOT superseded AND {ONCE} {_IN_ORDER}")
 
 
@@ -142,12 +139,8 @@ def retired_by(index: Index, day: str) -> list[Entry]:
 
 def files_with_tables(index: Index) -> set[str]:
     """The store's files in which some entry is a row of a table."""
-    return {
-        path
-        for (path,) in index.db.execute(
-            f"SELECT DISTINCT path FROM entries WHERE form = 'row' AND {_OWN}"
-        )
-    }
+    query = f"SELECT DISTINCT path FROM entries WHERE form = 'row' AND {_OWN}"
+    return {path for (path,) in index.db.execute(query)}
 
 
 def sizes_of_files(index: Index) -> dict[str, int]:
@@ -175,7 +168,7 @@ def tag_uses(index: Index) -> Counter[str]:
 
 
 def rows_by_labels(index: Index) -> Iterator[tuple[list[str], list[str], list[int]]]:
-    """The rows of own entries that are not superseded, after the category and the services that they share."""
+    """Yield (category, services, rows) for the own entries that are not superseded."""
     query = f"""SELECT category, services, json_group_array(row) FROM entries
         WHERE NOT superseded AND {_OWN} GROUP BY category, services"""
     for category, services, rows in index.db.execute(query):
@@ -186,11 +179,15 @@ def label_counts(index: Index, label: Literal["category", "services", "tags"]) -
     """How many own entries that are not superseded have each name, in lower case."""
     wanted = f"NOT superseded AND {_OWN}"
     counts = Counter[str]()
-    # A column holds names as they were typed. So an entry that may have a secret is loaded, which hides it.
+    # A column holds names as they were typed. So an entry that may have a secret is loaded, which
+    # hides it.
     for entry in index.select(f"{wanted} AND {_HAS_SECRET}"):
         names = [entry.category or ""] if label == "category" else getattr(entry, label)
         counts.update(name.lower() for name in names if name)
-    query = f"SELECT {label}, count(*) FROM entries WHERE {wanted} AND NOT {_HAS_SECRET} GROUP BY {label}"
+    query = (
+        f"SELECT {label}, count(*) FROM entries WHERE {wanted} AND NOT {_HAS_SECRET} GROUP BY "
+        f"{label}"
+    )
     for column, number in index.db.execute(query):
         counts.update(dict.fromkeys(_names(column), number))
     return counts
@@ -198,15 +195,12 @@ def label_counts(index: Index, label: Literal["category", "services", "tags"]) -
 
 def count(index: Index, filters: Filters) -> int:
     condition, parameters = index.where(filters)
-    return int(
-        index.db.execute(f"SELECT count(*) FROM entries WHERE {condition}", parameters).fetchone()[
-            0
-        ]
-    )
+    query = f"SELECT count(*) FROM entries WHERE {condition}"
+    return int(index.db.execute(query, parameters).fetchone()[0])
 
 
 def newest_rows(index: Index, filters: Filters, limit: int) -> list[tuple[str, int]]:
-    """Each row after its date and time, by which the rows of several stores can be put in one order."""
+    """The newest (date and time, row) pairs. The time lets callers merge several stores."""
     condition, parameters = index.where(filters)
     moment = "coalesce(date, '') || coalesce(time, '')"
     query = f"SELECT {moment}, row FROM entries WHERE {condition} {NEWEST_FIRST} LIMIT ?"
@@ -216,7 +210,7 @@ def newest_rows(index: Index, filters: Filters, limit: int) -> list[tuple[str, i
 def with_word_starts(
     index: Index, starts: Sequence[str], filters: Filters, limit: int
 ) -> list[Entry]:
-    """The newest entries that have a word for each start. The index's own terms are stems, which may end too soon."""
+    """The newest entries with a word for each prefix. Scans the text, as stems may be shorter."""
     condition, parameters = index.where(filters)
     has_all = " AND ".join(["instr(body, ?) AND ' ' || body GLOB ?"] * len(starts))
     wanted = [value for start in starts for value in (start, f"*[^a-z]{start}*")]

@@ -36,23 +36,24 @@ from budmem.store.listing import Survey, is_racy, stamp_of, survey
 from budmem.store.store import Store
 from budmem.text.terms import indexable
 
-# Work is committed this often, so that an interrupted first run is not lost and others get their turn.
+# Work is committed this often, so that an interrupted first run is not lost and others get their
+# turn.
 _FILES_PER_COMMIT = 200
 _MAX_DOUBTS = 3
-_STANDING = (
-    "conflict-markers",
-    "unreadable",
-    "mixed",
-)  # said by every command until they are mended
-# What Prettier may respell: list markers and rules, escapes, spacing, and the marks of emphasis and code.
+# Kinds of problem that every command reports until they are mended.
+_PERSISTENT_PROBLEMS = ("conflict-markers", "unreadable", "mixed")
+# What Prettier may respell: list markers and rules, escapes, spacing, and the marks of emphasis and
+# code.
 _RESPELLED = re.compile(r"(?m)^ *\d+[.)] |^[-+*_ ]+|\\|\s|(?<=[*_])[*_]+|(?<=`)`+")
 _UNANNOTATED = """
     SELECT data, form, context FROM places WHERE id = ? AND NOT EXISTS (
-        SELECT 1 FROM ties WHERE (rule, path, line, fate) = (places.id, places.path, places.line, 'followed')
+        SELECT 1 FROM ties
+        WHERE (rule, path, line, fate) = (places.id, places.path, places.line, 'followed')
     ) ORDER BY path, line
 """
 _RULE_OF_ANNOTATION = """
-    SELECT data, form, context FROM ties JOIN places ON (id, places.path, places.line) = (rule, ties.path, ties.line)
+    SELECT data, form, context FROM ties
+    JOIN places ON (id, places.path, places.line) = (rule, ties.path, ties.line)
     WHERE annotation = ? AND fate = 'followed'
 """
 
@@ -66,7 +67,7 @@ class _Place(NamedTuple):
 def reconcile(
     db: sqlite3.Connection, store: Store, seen: Survey, changed: list[str], *, moved: bool
 ) -> tuple[Survey, list[str]]:
-    """Read what has changed and drop what is gone. Returns the files as last seen, and what was unclear in them.
+    """Index changed files and drop missing files. Return the latest survey, and parsing doubts.
 
     `moved` says that the index has files that `seen` lacks.
     """
@@ -81,8 +82,9 @@ def reconcile(
             ]
             moved |= None in read
             if moved and start + _FILES_PER_COMMIT >= len(changed):
-                # Another process may have created and indexed a file since ours were listed. So only a listing made
-                # under the index's write lock may drop one. It also finds where a missing file went.
+                # Another process may have created and indexed a file since ours were listed. So
+                # only a listing made under the index's write lock may drop one. It also finds where
+                # a missing file went.
                 seen = survey(store, seen.rules)
                 late, gone = seen.differences(db.execute(STAMPS))
                 read += [
@@ -90,7 +92,7 @@ def reconcile(
                     for path in late
                 ]
                 read += [_drop_file(db, path) for path in gone]
-            # Entries after all places, so that one that has moved keeps its row.
+            # Update entries after all places, so that a moved entry keeps its row.
             touched = dict.fromkeys(entry_id for ids in read for entry_id in ids or ())
             touched |= dict.fromkeys(_update_ties(db, touched))
             for entry_id in touched:
@@ -126,10 +128,10 @@ def _update_file(
     ).rowcount:
         return []
     document = parse_rules(text, path, scope) if scope else parse(text, path)
-    for problem in [] if scope else document.problems:
-        (warnings if problem.kind in _STANDING else doubts).append(
-            f"{path}:{problem.line}: {problem.message}"
-        )
+    if not scope:
+        for problem in document.problems:
+            messages = warnings if problem.kind in _PERSISTENT_PROBLEMS else doubts
+            messages.append(f"{path}:{problem.line}: {problem.message}")
     values = (path, stamp, digest, "\n".join(warnings) or None, _outline(document))
     db.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?)", values)
     origin = "instructions" if scope else "personal" if store.personal else "project"
@@ -137,17 +139,8 @@ def _update_file(
     for span in document.spans:
         entry = span.entry
         role = "rule" if scope else "annotation" if entry.annotates else None
-        places.append(
-            (
-                entry.id,
-                path,
-                entry.line,
-                span.form,
-                span.context,
-                _dump(vars(entry) | {"origin": origin}),
-                role,
-            )
-        )
+        data = _dump(vars(entry) | {"origin": origin})
+        places.append((entry.id, path, entry.line, span.form, span.context, data, role))
     return _update_places(db, path, zip(places, document.entries, strict=True))
 
 
@@ -156,9 +149,8 @@ def _stamp(store: Store, path: str, scope: Scope | None) -> str | None:
         status = (store.root / path).stat()
     except OSError:
         return None
-    return (
-        "" if is_racy(status) else stamp_of(status, scope)
-    )  # with no stamp, its bytes are compared next time
+    # An empty stamp makes the next refresh compare the file's bytes.
+    return "" if is_racy(status) else stamp_of(status, scope)
 
 
 def _outline(document: Document) -> str | None:
@@ -186,7 +178,7 @@ def _update_places(
 
 
 def _update_ties(db: sqlite3.Connection, touched: Collection[str]) -> list[str]:
-    """Find each annotation's rule again, if a rule or an annotation has changed. Returns the ids that this bears on."""
+    """Match annotations to rules again if either changed. Return the ids affected."""
     old = set(db.execute("SELECT * FROM ties"))
     if not old and not db.execute("SELECT 1 FROM places WHERE role = 'annotation'").fetchone():
         return []
@@ -214,31 +206,26 @@ def _places_of(db: sqlite3.Connection, entry_id: str) -> list[_Place]:
     """An id's places. A rule and its annotation are one place, which has the annotation's id."""
     found = db.execute(_UNANNOTATED, (entry_id,))
     places = []
-    for place in (
-        _Place(read_entry(data), form, context) for data, form, context in found.fetchall()
-    ):
-        rule = (
-            db.execute(_RULE_OF_ANNOTATION, (entry_id,)).fetchone()
-            if place.entry.is_annotation
-            else None
-        )
-        if rule:
-            places.append(_Place(annotations.joined(read_entry(rule[0]), place.entry), *rule[1:]))
-        elif (
-            place.entry.state == "detached"
-        ):  # the flag keeps it out of every query for current entries
-            places.append(place._replace(entry=replace(place.entry, superseded=True)))
-        else:
-            places.append(place)
+    for data, form, context in found.fetchall():
+        entry = read_entry(data)
+        if entry.is_annotation and (
+            rule := db.execute(_RULE_OF_ANNOTATION, (entry_id,)).fetchone()
+        ):
+            rule_data, form, context = rule
+            entry = annotations.joined(read_entry(rule_data), entry)
+        elif entry.state == "detached":
+            # The flag keeps a detached annotation out of every query for current entries.
+            entry = replace(entry, superseded=True)
+        places.append(_Place(entry, form, context))
     return places
 
 
 def _update_entries(db: sqlite3.Connection, entry_id: str) -> None:
-    """Derive an id's memories from its places. One whose words are unchanged keeps its row."""
+    """Derive an id's entries from its places. An entry with unchanged words keeps its row."""
     places = _places_of(db, entry_id)
     old = dict(db.execute("SELECT words, row FROM entries WHERE id = ?", (entry_id,)))
     for entry, form, context in _memories(places):
-        around = _around(entry, context)
+        around = _context_words(entry, context)
         words = _hash(f"{entry.wording}\0{around}\0{cue_text(entry)}")
         kept = old.pop(words, None)
         row = db.execute(
@@ -271,7 +258,7 @@ def _columns(entry: Entry, form: str) -> tuple[object, ...]:
     return *place, *flags, *lists, links, *hashes, guarded, supersedes, annotated
 
 
-def _around(entry: Entry, context: str) -> str:
+def _context_words(entry: Entry, context: str) -> str:
     """The words that find an entry, other than its own."""
     values = (getattr(entry, name) for name, field in FIELDS.items() if field.searched)
     items = (item for value in values for item in (value if isinstance(value, tuple) else (value,)))
@@ -284,7 +271,7 @@ def memories_of(places: Sequence[Entry]) -> list[Entry]:
 
 
 def _memories(places: list[_Place]) -> Iterator[_Place]:
-    """A bullet and its log entry are one memory, and so are copies of one text. Other texts stand apart."""
+    """Merge a MEMORY.md bullet with its log entry, and drop copies of the same text."""
     bullets = [place for place in places if is_curated(place.entry.path)]
     logs = [
         place for place in places if not is_curated(place.entry.path) and not place.entry.is_rule
@@ -305,7 +292,8 @@ def _distinct(places: Iterable[_Place], seen: set[str]) -> Iterator[_Place]:
 
 def _joined(curated: _Place, logged: _Place) -> _Place:
     bullet, log = curated.entry, logged.entry
-    # A bullet cannot be shielded from Prettier as a quote can, so a difference in markup alone is no new wording.
+    # A bullet cannot be shielded from Prettier as a quote can, so a difference in markup alone is
+    # no new wording.
     reworded = (
         len({_RESPELLED.sub("", text).replace("_", "*") for text in (bullet.text, log.text)}) > 1
     )

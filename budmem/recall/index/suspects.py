@@ -1,6 +1,7 @@
-"""Entries in which somebody may have typed a secret. They are marked when indexed, so that no other needs the filter.
+"""Hide secrets that somebody typed into entries.
 
-A mark depends on the file alone. The settings and the allowlist are applied when a marked entry is read.
+Indexing marks the entries that may hold a secret, so that only those need the filter. A mark
+depends on the file alone. The settings and the allowlist apply when a marked entry is read.
 """
 
 import posixpath
@@ -19,7 +20,7 @@ _MOST_NAMED = 3
 
 
 def screen_for(store: Store) -> Callable[[Entry], Entry]:
-    """Gives an entry as an agent may see it. `warn` and `off` are the user's own choice to keep texts as they are."""
+    """A function that hides an entry's secrets, unless the user chose `warn` or `off`."""
     if store.config.secrets in ("warn", "off"):
         return lambda entry: entry
     allowed: set[str] = set()
@@ -43,8 +44,11 @@ def warnings(store: Store, places: Iterable[Entry]) -> list[str]:
     named = [f"{posixpath.normpath(file_of(each))}:{each.line}" for each in found]
     if not named:
         return []
-    where = ", ".join(named[:_MOST_NAMED]) + " and more" * (len(named) > _MOST_NAMED)
-    flag = " --global" * store.personal
+    where = ", ".join(named[:_MOST_NAMED])
+    if len(named) > _MOST_NAMED:
+        where += " and more"
+    flag = " --global" if store.personal else ""
     return [
-        f"There may be a secret in {where}. budmem hides it from agents. `budmem check{flag}` says what to do."
+        f"There may be a secret in {where}. budmem hides it from agents. "
+        f"`budmem check{flag}` says what to do."
     ]

@@ -17,12 +17,12 @@ from budmem.text.terms import words
 _END_SENTENCES = 3  # people put what they want first or last
 _MOST_REQUESTS = 6
 _CANDIDATES = 16
-_SHORT_PROMPT = 12  # words. A longer one has clauses that only look like requests, as in a list
-_TERSE = 2  # words of substance in a request that leaves the rest to the conversation
-_SHORT_CUE = 3  # words in a cue that is about each of them, as "writing a commit message" is
+_SHORT_PROMPT = 12  # words. Longer prompts have clauses that only look like requests
+_TERSE = 2  # content words in a request as brief as "commit this"
+_SHORT_CUE = 3  # a cue of this many words is about each word, like "writing a commit message"
 
 _CLAUSE_END = re.compile(r"[,;:&]|\b(?:and|then)\b")
-# After one of these, the first word of substance is a noun, or something not to do.
+# After these words, the first content word is a noun or something not to do.
 _NO_REQUEST = frozenset(words("the my our your its is are was no not don't never without"))
 _TIME_WORDS = ("before", "after", "when", "whenever")
 _OCCASION = re.compile(rf"(?i)\b(?:{'|'.join(_TIME_WORDS)}) (?!the )([\w ]{{1,80}})")
@@ -30,7 +30,7 @@ _ABBREVIATION = re.compile(r"(?i)\b[pm]rs?\b")  # of a pull request or a merge r
 
 
 def asked_for(scope: Scope, text: str) -> set[int]:
-    """Return the rows of the entries that have a cue, or words of their own, for a requested action."""
+    """The rows of entries whose cues or text name an action that the prompt requests."""
     requests = _requests(text)
     if not requests:
         return set()
@@ -73,7 +73,7 @@ def _candidates(request: list[str]) -> str:
 
 
 def _occasions(entry: Entry) -> list[list[str]]:
-    """Return the stems of an entry's cues, and of phrases such as "before committing" in its text."""
+    """The stems of an entry's cues, and of phrases such as "before committing" in its text."""
     phrases = [*entry.when, *_OCCASION.findall(entry.wording)]
     return [stems for phrase in phrases if (stems := subject_stems(_spelt_out(phrase)))]
 
@@ -83,7 +83,8 @@ def _is_for(occasion: list[str], request: list[str], in_short_prompt: bool) -> b
     if same_verb and set(occasion) <= set(request):
         return True
     if len(request) > _TERSE and occasion[1:] == request[1:]:
-        return True  # the same object under another verb: "open a pull request", "creating a pull request"
+        # The same object with another verb: "open a pull request", "creating a pull request".
+        return True
     if len(request) > _TERSE + 1 or not set(request) <= set(occasion):
         return False
     return (same_verb or is_short_cue) if in_short_prompt else (same_verb and is_short_cue)

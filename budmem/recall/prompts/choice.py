@@ -17,39 +17,43 @@ from budmem.store import Store
 
 
 class Occasion(NamedTuple):
+    """The limits on notes for a task, or for a failure."""
+
     most: int  # notes
-    needed: tuple[float, ...]  # by the best entry, for each size of store
-    behind: float  # how far the other notes may be behind that level
+    needed: tuple[float, ...]  # the score that the best entry needs, for each size of store
+    behind: float  # how far below that score the other notes may be
     keywords: float  # the scale of a score without the model
 
 
-# Fitted so that about four in five prompts that need nothing get nothing, and as many hard failures.
+# Fitted so that about four in five prompts that need nothing get nothing, and as many hard
+# failures.
 TASK = Occasion(5, (0.19, 0.265, 0.303, 0.335), 0.03, 0.62)
 FAILURE = Occasion(2, (0.36, 0.42, 0.46, 0.49), 0.0, 0.42)
 
-_TRAILING = 0.15  # so far behind the best entry, a note only fills the list
-_MOST_LINKED = (
-    3  # notes that a mention or an action alone brings, so that they leave room for others
-)
+_TRAILING = 0.15  # a note further than this behind the best entry is dropped
+_MOST_LINKED = 3  # notes brought by a mention or an action alone, to leave room for other notes
 _LINKED_CANDIDATES = 30
 _RUNNERS_UP = 5
-# The rules that compete: those that the team gave cues, and all of some files.
+# The rules that compete with entries: rules that have cues, and every rule of the given files.
 _RULES = """(entries.origin = 'instructions' AND NOT entries.superseded AND NOT entries.stale AND (
-    entries.annotated AND entries.cues IS NOT NULL OR entries.path IN (SELECT value FROM json_each(?))
+    entries.annotated AND entries.cues IS NOT NULL
+    OR entries.path IN (SELECT value FROM json_each(?))
 ))"""
 
 # These were chosen on real conversations: see docs/benchmarks.md.
 _ACTION = 0.15  # added to the score of an entry for an action that the prompt asks for
-# More words give chance more tries. So the level rises from 20 words on, and is 0.08 higher at 55.
+# A longer prompt matches more entries by chance. So the needed score rises from 20 words on, and is
+# 0.08 higher at 55.
 _PLAIN_LENGTH, _LONG_LENGTH, _FOR_LENGTH = 20, 55, 0.08
-_FOLLOW_UP = 0.05  # how far a note must be above the level, once an earlier prompt has had notes on the subject
+# The extra score that a note needs once an earlier prompt has had notes on the same subject.
+_FOLLOW_UP = 0.05
 
 
 @dataclass(frozen=True)
 class Pick:
     hit: Hit
-    passage: str  # the one that it matches best
-    needed: float  # in its store
+    passage: str  # the passage that the entry matches best
+    needed: float  # the score that a note needs in the entry's store
     mention: str = ""  # the path or the name in the prompt that leads to one of its links
 
     @property
@@ -69,9 +73,9 @@ class Choice:
 
     @property
     def entries_for_follow_up(self) -> list[Entry]:
-        """The entries that are still worth giving if the prompt goes on with an earlier one's subject.
+        """The entries worth giving if the prompt continues an earlier prompt's subject.
 
-        Each turn on one subject would otherwise bring a few more of its weaker matches.
+        Without this limit, each turn on a subject would bring a few more weak matches.
         """
         return [
             pick.hit.entry
@@ -93,8 +97,8 @@ def choose(
 
     Rules that were given cues compete with the entries. So do all the rules of `rule_files`,
     which are paths as the index has them.
-    `unknown` returns those of some entries that the agent lacks. The others keep their places,
-    because on real conversations the notes that moved up into them were seldom of use.
+    `unknown` filters entries down to those that the agent lacks. Known entries still take up
+    their places, because the notes that would replace them are seldom of use.
     """
     leaders: list[Pick] = []
     followers: list[Pick] = []
@@ -138,7 +142,7 @@ def _score(
     size: int,
     share: float,
 ) -> list[list[Pick]]:
-    """For each passage that has candidates, those, best first."""
+    """The candidates of each passage that has any, best first."""
     parts = passages(corpus.index, text)
     if not parts:
         return []
@@ -148,7 +152,8 @@ def _score(
     linked: dict[int, str] = {}
     for_action: set[int] = set()
     services = Services()
-    # A failure asks for nothing, and names files and services that have nothing to do with its cause.
+    # A failure asks for nothing, and names files and services that have nothing to do with its
+    # cause.
     if occasion is TASK:
         linked = mentions.linked(corpus.index, project, ends(text))
         for_action = actions.asked_for(scope, ends(text))
@@ -176,7 +181,7 @@ def _score(
 
 
 def _for_length(text: str) -> float:
-    """How much higher the level is for a text of this length."""
+    """The extra score that a note needs for a text of this length."""
     length = min(max(len(text.split()), _PLAIN_LENGTH), _LONG_LENGTH)
     return _FOR_LENGTH * math.log(length / _PLAIN_LENGTH, _LONG_LENGTH / _PLAIN_LENGTH)
 

@@ -1,8 +1,8 @@
 """Match a passage in a language that the model does not know.
 
-To an English model, any two French or German texts are alike, because what it mostly sees in them is
-that they are not English. So such a passage is recognised by that very likeness, and is then matched
-by how its words begin, which needs no stemmer and no stop words for its language.
+An English model finds any two non-English texts alike, so a passage that resembles a fixed
+non-English text is taken to be foreign. Such a passage is matched by how its words begin, which
+needs no stemmer or stop words for its language.
 """
 
 import math
@@ -18,18 +18,23 @@ from budmem.recall.search.scope import Scope
 if TYPE_CHECKING:
     from budmem.recall.embedding.meaning import Meaning
 
-# Any text in other languages would serve. It need not have the passage's own.
-_NOT_ENGLISH = "Bonvolu montri ĝin al ni. Das ist doch nicht nötig. Je ne sais pas pourquoi. Não sei o que fazer."
-# Against it, 99 in 100 English passages had a cosine under 0.11, and prompts in seven other languages about 0.3.
+# Any non-English text would serve. It need not include the passage's language.
+_NOT_ENGLISH = (
+    "Bonvolu montri ĝin al ni. Das ist doch nicht nötig. Je ne sais pas pourquoi. Não sei o "
+    "que fazer."
+)
+# With `_NOT_ENGLISH`, 99 in 100 English passages have a cosine under 0.11, and prompts in seven
+# other languages about 0.3.
 _ALIKE = 0.13
 
 _STEM = 5  # letters
-# The grammar of any language is in its shortest words. One of four letters may be either, and counts half.
+# Shorter words are mostly grammar. A four-letter word may be, so it counts half.
 _SHORTEST = 4
 _BEST_WORDS = 3
 _MOST_WORDS = 48
 _CANDIDATES = 32
-# Sized so that one rare word in common brings a note in a small store, and it takes more in a large one.
+# Weights of a score's parts. One shared rare word brings a note in a small store, and a large store
+# needs more.
 _WORDS, _COVERED = 0.22, 0.45
 
 
@@ -40,7 +45,10 @@ def is_foreign(meaning: "Meaning", passage: str) -> bool:
 
 
 def score_parts(scope: Scope, passage: str, also: Collection[int]) -> dict[int, dict[str, float]]:
-    """Return the parts of each candidate's score, by its row. The rows in `also` are always candidates."""
+    """Return the parts of each candidate's score, by its row.
+
+    The rows in `also` are always candidates.
+    """
     index, size = scope.index, scope.index.count()
     matches = {stem: f'"{stem}"*' for stem in _stems(passage)[:_MOST_WORDS]}
     counts = {stem: frequencies.count(index, match) for stem, match in matches.items()}

@@ -1,4 +1,4 @@
-"""Score entries against one passage. No part of a score falls as the passage says more about other things."""
+"""Score entries against a passage. Unrelated words in the passage do not lower a score."""
 
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
@@ -18,12 +18,13 @@ if TYPE_CHECKING:
 
 Scores = dict[int, Hit]  # by row
 
-# By meaning, for all passages together and for each; and half as many by keywords. Twice as many found no more.
+# Candidates by meaning: for all passages together, and the fewest for one passage. Keywords add
+# half as many.
 _CANDIDATES, _FEWEST_CANDIDATES = 32, 12
-_BEST_WORDS = 5  # so many of a passage's words count: those that the entry matches best
-# The shares of a score. Others near these do as well: see docs/benchmarks.md.
+_BEST_WORDS = 5  # only this many of a passage's best-matched words count
+# The weights of a score's parts: see docs/benchmarks.md.
 _COVERED, _WORDS, _COSINE, _EXACT = 0.29, 0.47, 0.24, 0.1
-# One of several cues is covered by chance more easily than one wording is, by about this much.
+# A penalty for entries with cues, since one of several cues is more easily matched by chance.
 _CUED = 0.02
 
 
@@ -36,10 +37,11 @@ def score(
     share: float,
     preferred: Scope | None,
 ) -> dict[str, Scores]:
-    """Score each passage's candidates: by meaning where the model can read it, and otherwise by its words.
+    """Score each passage's candidates: by meaning if the model can read it, else by keywords.
 
-    The rows in `also` are always candidates, and so are a few from `preferred`, which is a part of the scope.
-    Stores that are read together divide the other candidates by their `share` of the entries.
+    The rows in `also` are always candidates, and so are a few from `preferred`, which is a part of
+    the scope. Stores that are read together divide the other candidates by their `share` of the
+    entries.
     """
     scored = {}
     if meaning:
@@ -87,11 +89,8 @@ def _by_meaning(
 
     from budmem.recall.search import hybrid, late_interaction
 
-    probed = [
-        (passage, probe)
-        for passage in passages
-        if (probe := late_interaction.probe(meaning, passage))
-    ]
+    probes = ((passage, late_interaction.probe(meaning, passage)) for passage in passages)
+    probed = [(passage, probe) for passage, probe in probes if probe]
     if not probed:
         return {}
     scored = {}
@@ -108,19 +107,15 @@ def _by_meaning(
             candidates.update(hybrid.closest(preferred, rows, closeness, wanted // 4))
         entries = scope.index.load(candidates)
         among = np.flatnonzero(np.isin(np.abs(rows), list(entries)))
-        # Sorted, so that the best chunk of a wording or of cues comes last, and stays.
-        centred = {
-            row: cosine
-            for cosine, row in sorted(
-                zip(closeness[among].tolist(), rows[among].tolist(), strict=True)
-            )
-        }
-        matches, scores = late_interaction.match(meaning, probe, entries, cover=True), {}
+        # Sorted, so that each row keeps the cosine of its best chunk.
+        chunks = sorted(zip(closeness[among].tolist(), rows[among].tolist(), strict=True))
+        centred = {row: cosine for cosine, row in chunks}
+        matches = late_interaction.match(meaning, probe, entries, cover=True)
+        scores = {}
         for row, entry in entries.items():
             if row in matches and row in centred:
-                best = np.sort(matches[row].words ** 2 * probe.weights / probe.weights.max())[
-                    -_BEST_WORDS:
-                ]
+                weighted = matches[row].words ** 2 * probe.weights / probe.weights.max()
+                best = np.sort(weighted)[-_BEST_WORDS:]
                 parts = {
                     "covered": _COVERED * matches[row].covered,
                     "words": _WORDS * float(best.sum()) / _BEST_WORDS,
@@ -134,19 +129,17 @@ def _by_meaning(
 
 
 def _keyword_parts(found: Keywords, row: int, entry: Entry, scale: float) -> dict[str, float]:
-    """Without vectors a word matches or does not. `scale` makes such a score count as one by meaning does."""
+    """A score's parts without vectors. `scale` makes it comparable with a score by meaning."""
     said = set(stems(" ".join(found.query.terms)))
     phrases = (
         set(stems(" ".join(content_words(text))))
         for text in (entry.wording, *cue_text(entry).split(";"))
     )
-    shared = sorted(found.rarity[term] for term, rows in found.holders.items() if row in rows)[
-        -_BEST_WORDS:
-    ]
+    shared = sorted(found.rarity[term] for term, rows in found.holders.items() if row in rows)
     rarest = frequencies.rarity(1, found.size)
     return {
         "covered": scale * max(len(phrase & said) / (len(phrase) + 1) for phrase in phrases),
-        "words": scale * sum(shared) / rarest / _BEST_WORDS,
+        "words": scale * sum(shared[-_BEST_WORDS:]) / rarest / _BEST_WORDS,
     }
 
 

@@ -20,14 +20,15 @@ _CODE_NAME = re.compile(
 )
 _LONGEST_WORD = 300
 _MOST_MENTIONS = 24
-# A name in more of the linked files than this is used all over, and says nothing of where the work is.
+# A name in more of the linked files than this is used all over, and says nothing of where the work
+# is.
 _MOST_FILES = 3
 _MOST_SEARCHED = 500  # linked paths, which a command line must hold
 _GREP_SECONDS = 0.5
 
 
 def linked(index: Index, project: Store, text: str) -> dict[int, str]:
-    """The rows of those entries, each with the path or the name that brought it."""
+    """The rows of entries that link to a mentioned file, each with the path or name mentioned."""
     listed = index.db.execute(
         f"SELECT row, links FROM entries WHERE links IS NOT NULL AND {index.current}"
     ).fetchall()
@@ -54,25 +55,19 @@ def linked(index: Index, project: Store, text: str) -> dict[int, str]:
 
 
 def _linking(project: Store, given: str, linked: Collection[str]) -> list[str]:
-    """A trace has a path from some other root, and a person often gives only its end."""
+    """The links that cover a path, which may have another root (in a trace) or be only an end."""
     path = PurePosixPath(given.replace("\\", "/").rstrip(".")).as_posix()
     parts = path.split("/")
     tails = ["/".join(parts[start:]) for start in range(len(parts))]
-    real = next(
-        (
-            tail
-            for tail in tails
-            if tail and not tail.startswith(("/", "..")) and links.on_disk(project, tail)
-        ),
-        path,
-    )
+    inside = (tail for tail in tails if tail and not tail.startswith(("/", "..")))
+    real = next((tail for tail in inside if links.on_disk(project, tail)), path)
     return [link for link in linked if links.covers(link, real) or ends_with(link, path)]
 
 
 def _holding(
     project: Store, names: Collection[str], linked: Collection[str]
 ) -> Iterator[tuple[str, str]]:
-    """Each name with the linked files that have it in their code."""
+    """Yield (name, file) for the linked files whose code has one of the names."""
     paths = [
         path
         for path in linked
@@ -94,13 +89,9 @@ def _holding(
             *paths[:_MOST_SEARCHED],
             timeout=_GREP_SECONDS,
         )
-        for file, _, name in (
-            os.fsdecode(line).partition("\0") for line in found.stdout.splitlines()
-        ):
+        for line in found.stdout.splitlines():
+            file, _, name = os.fsdecode(line).partition("\0")
             files[name].add(file)
-    yield from (
-        (name, file)
-        for name in names
-        if len(files[name]) <= _MOST_FILES
-        for file in sorted(files[name])
-    )
+    for name in names:
+        if len(files[name]) <= _MOST_FILES:
+            yield from ((name, file) for file in sorted(files[name]))

@@ -1,4 +1,4 @@
-"""Cut a prompt or an error into passages that are matched one by one, so that none dilutes another."""
+"""Cut a prompt or an error into passages, which are matched separately to avoid dilution."""
 
 import re
 
@@ -18,19 +18,20 @@ _PROSE_STOP_WORDS = 2  # a line of a trace or of code seldom has so many
 _TALK = frozenset(
     stems(
         """
-        actually ahead alright anyway awesome bad bye cheers cool fine good got great hello hey hi hmm lgtm nah nice
-        nope oh ok okay oops perfect please right sorry sounds sure thank thanks thx well wow wrong yeah yep yes
-        another anything bit else everything first last later like next now one really rest something step still stuff
-        thing time today way yet
-        bug code diff file function issue problem
-        carry change check continue done explain finish fix get give go help keep know let look make mean need proceed
-        read retry revert say see show start stop summarise summarize tell think try understand undo wait want work
+        actually ahead alright anyway awesome bad bye cheers cool fine good got great hello hey hi
+        hmm lgtm nah nice nope oh ok okay oops perfect please right sorry sounds sure thank thanks
+        thx well wow wrong yeah yep yes another anything bit else everything first last later like
+        next now one really rest something step still stuff thing time today way yet bug code diff
+        file function issue problem carry change check continue done explain finish fix get give go
+        help keep know let look make mean need proceed read retry revert say see show start stop
+        summarise summarize tell think try understand undo wait want work
         """
     )
 )
 
 
 def ends(text: str) -> str:
+    """A text, without its middle if it is very long."""
     return text if len(text) <= 2 * _END else f"{text[:_END]}\n{text[-_END:]}"
 
 
@@ -44,7 +45,7 @@ def is_talk(text: str) -> bool:
 
 
 def passages(index: Index, text: str) -> list[str]:
-    """The sentences that are about something; and first, if there are several and they are short, all together."""
+    """A text's sentences that have a subject. If they are short, their whole comes first."""
     pieces = [
         sentence[start : start + _PASSAGE]
         for sentence in typed_sentences(ends(text))
@@ -61,7 +62,7 @@ def passages(index: Index, text: str) -> list[str]:
 
 
 def _most_telling(index: Index, pieces: list[str]) -> list[str]:
-    """As many as can be matched, in their order: prose before output, and of each those with the store's rare words."""
+    """The pieces that fit the model's budget, in order. Prose wins, and then rare store words."""
     size, terms = index.count(), {piece: set(content_words(piece)) for piece in pieces}
     counts = {term: frequencies.frequency(index, term) for term in set().union(*terms.values())}
 

@@ -10,10 +10,11 @@ from budmem.recall.index.index import Index
 from budmem.recall.search.scope import Scope
 from budmem.text.terms import words
 
-# What a score gains if the prompt names the entry's service, and if it names only others.
-# An entry's `Service` says where it was learnt, and work on one service often needs another's entries.
+# Each pair is added to a score: the first if the prompt names the entry's service, the second if it
+# names only other services. The `Service` field counts for little, because work on one service
+# often needs another's entries.
 _BY_FIELD = (0.01, -0.05)
-# A link to a service's whole folder, as a rule file in there has, says that the entry is for nowhere else.
+# A link to a service's whole folder is stronger evidence that the entry applies only there.
 _BY_FOLDER = (0.05, -0.2)
 # A folder at the top, such as `tests/`, is no service, and nor is one deep inside a package.
 _SERVICE_FOLDER = re.compile(r"[\w-]+/([\w-]+)/")
@@ -36,7 +37,9 @@ class Services:
         return if_named if own & self.named else if_other
 
     def narrowed(self, scope: Scope) -> Scope | None:
-        """Return the part of a scope that is of the named services, or None if the prompt names none."""
+        """Return the part of a scope that is of the named services, or None if the prompt names
+        none.
+        """
         if not self.named:
             return None
         condition, names = Filters(services=tuple(self.named)).sql()

@@ -19,13 +19,15 @@ Span = tuple[int, int]
 def excerpt(
     text: str, query: str, width: int = 160, *, begun: bool = False
 ) -> list[tuple[str, bool]]:
-    """At most `width` characters, on one line, where most of the query's words are. Pieces to highlight are True.
+    """The `width` characters of a text with most of the query's words, as (piece, highlight).
 
-    With `begun`, the query's last word may be only the start of one.
+    With `begun`, the query's last word may be incomplete.
     """
     line = " ".join(unicodedata.normalize("NFC", text).split())
     matches = _matches(line, query)
-    for start_of_word in _sought(query)[0][-1:] if begun else ():
+    terms, _ = _sought(query)
+    if begun and terms:
+        start_of_word = terms[-1]
         found = re.finditer(rf"\b{re.escape(start_of_word)}", line, re.IGNORECASE)
         matches = sorted([*matches, *((match.span(), start_of_word) for match in found)])
     start, end = _window(line, matches, max(width, 3))
@@ -39,7 +41,10 @@ def excerpt(
         {start, end} | {edge for span, _ in matches for edge in span if start < edge < end}
     )
     marked = [(line[first:last], first in lit) for first, last in pairwise(edges)]
-    marked = [(_ELLIPSIS, False)] * (start > 0) + marked + [(_ELLIPSIS, False)] * (end < len(line))
+    if start > 0:
+        marked.insert(0, (_ELLIPSIS, False))
+    if end < len(line):
+        marked.append((_ELLIPSIS, False))
     return [
         ("".join(piece for piece, _ in run), on)
         for on, run in groupby(marked, key=lambda pair: pair[1])
@@ -48,17 +53,18 @@ def excerpt(
 
 @lru_cache(maxsize=1)
 def _sought(query: str) -> tuple[tuple[str, ...], set[str]]:
-    """Its terms, and their stems."""
+    """A query's terms, and their stems."""
     terms = read_query(query).terms
     return terms, set(stems(" ".join(term for term in terms if not is_unspaced(term))))
 
 
 def _matches(line: str, query: str) -> list[tuple[Span, str]]:
-    """Each stretch of the line that answers to the query, in order, with the term that it answers to."""
+    """Each span of the line that matches the query, in order, with the term that it matches."""
     terms, wanted = _sought(query)
     found = list(re.finditer(r"[^\W_]+(?:['’]t\b|\+\+|#)?", line))
     spelt = {word: _parts(word) for word in {match[0] for match in found}}
-    # Stemming is the slow step, and it changes no more of a word than the stem's last two letters and what follows.
+    # Stemming is slow, so stem only the words that could match. A word and its stem agree up to the
+    # stem's last two letters.
     openings = tuple(term[: max(1, len(term) - 2)] for term in wanted)
     parts = {part for parts in spelt.values() for part in parts}
     likely = sorted(part for part in parts if part.startswith(openings) and not is_unspaced(part))
@@ -73,11 +79,8 @@ def _matches(line: str, query: str) -> list[tuple[Span, str]]:
         for part in spelt[match[0]]
         if part in stemmed
     ]
-    for literal in (
-        [term for term in terms if is_unspaced(term) or not term.isascii()]
-        if terms
-        else query.split()
-    ):
+    unstemmed = [term for term in terms if is_unspaced(term) or not term.isascii()]
+    for literal in unstemmed if terms else query.split():
         matches += [(match.span(), literal) for match in re.finditer(re.escape(literal), line)]
     return sorted(matches)
 
@@ -89,7 +92,7 @@ def _window(line: str, matches: list[tuple[Span, str]], width: int) -> Span:
     start = max(0, min(first - max(0, width - (last - first)) // 3, len(line) - width + 1))
     if start and (space := line.find(" ", start - 1, first)) >= 0:
         start = space + 1
-    room = width - (start > 0)
+    room = width - 1 if start else width  # less the leading ellipsis
     if start + room >= len(line):
         return start, len(line)
     end = start + room - 1

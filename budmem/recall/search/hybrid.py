@@ -1,4 +1,4 @@
-"""Search by meaning and keywords together: gather candidates cheaply, then score each one word by word."""
+"""Search by meaning and keywords: gather candidates cheaply, then score them word by word."""
 
 import math
 from dataclasses import dataclass, replace
@@ -19,21 +19,24 @@ from budmem.text.terms import words
 
 _CANDIDATES = 50  # from each source
 _PART_CANDIDATES = 15
-_LENDERS = 20  # the best candidates, whose neighbours become candidates too
+_TOP_HITS_TO_EXPAND = 20  # the best candidates, whose neighbours become candidates too
 
-# An entry that has a word of the query matches it at least this well, whatever the model makes of it.
+# An entry that has a word of the query matches it at least this well, whatever the model makes of
+# it.
 _HELD_WORD = 0.7
-# An entry with no vectors yet gets about what the model gives for the same words, and for unrelated ones.
+# Stand-in values for an entry without vectors: about what the model gives for an identical word,
+# for an unrelated word, and as the cosine if all words match.
 _UNSEEN_WORD, _MISSING_WORD, _UNSEEN_COSINE = np.float32(0.85), np.float32(0.4), 0.7
-# Beside late interaction these add little, except for words that the model does not know.
+# Weights of the cosine and of BM25. They matter mainly for words that the model does not know.
 _COSINE = 0.1
 _KEYWORDS = 0.02
 _UNFAMILIAR_KEYWORDS = 0.3  # for a query of nothing but words that the model does not know
-# An answer has a word of its own for each word of the query. More than this costs LoCoMo what it gains on `recall`.
+# A penalty for matching several words of the query with the same word of the entry.
 _CROWDING = 0.08
 
-# The evidence that an entry bears on a query, fitted to tell off-topic queries from the rest. Even its answer matches
-# a query less fully the more terms and words it has, up to about a sentence's worth.
+# Weights of the evidence that an entry bears on a query, fitted to recognise off-topic queries.
+# Even a true answer matches a longer query less fully, so a query gets an allowance for its length,
+# up to about a sentence.
 _EVIDENCE_COSINE = 0.5
 _EVIDENCE_TERMS, _MOST_TERMS = 0.1, 10
 _EVIDENCE_WORDS, _MOST_WORDS = 0.05, 12
@@ -53,11 +56,10 @@ class Scored:
 
 
 def score(meaning: Meaning, scope: Scope, query: Query, limit: int) -> dict[int, Scored]:
-    """Every candidate's score, for the whole query or for the part of it that suits the entry best."""
+    """Each candidate's score, for the whole query or for the part that suits the entry best."""
     queries = [query, *(replace(read_query(part), period=query.period) for part in _parts(query))]
-    probed = [
-        (part, probe) for part in queries if (probe := late_interaction.probe(meaning, part.text))
-    ]
+    probes = ((part, late_interaction.probe(meaning, part.text)) for part in queries)
+    probed = [(part, probe) for part, probe in probes if probe]
     if not probed:
         return {}
     rows, cosines = meaning.cosines(
@@ -103,7 +105,7 @@ def _score_rows(
         row: _parts_of_score(probe, found, row, entry, matches[row])
         for row, entry in entries.items()
     }
-    leaders = sorted(own, key=lambda row: -sum(own[row].values()))[:_LENDERS]
+    leaders = sorted(own, key=lambda row: -sum(own[row].values()))[:_TOP_HITS_TO_EXPAND]
     runs = neighbours.runs(scope.index, (entries[row] for row in leaders))
     nearby = scope.index.load({row for run in runs for row in run} - entries.keys())
     entries, matches = entries | nearby, matches | _match(meaning, probe, found, nearby)
@@ -129,12 +131,13 @@ def _match(
     matches = late_interaction.match(meaning, probe, entries)
     holders = [found.holders.get(word, set()) for word in probe.words]
     for row in entries:
-        held = np.array([_HELD_WORD * (row in rows) for rows in holders], np.float32)
+        held = np.array([_HELD_WORD if row in rows else 0 for rows in holders], np.float32)
         if row not in matches:
             matches[row] = Likeness(
                 np.where(held, _UNSEEN_WORD, _MISSING_WORD), _UNSEEN_COSINE * found.coverage(row)
             )
-        # The model has not seen an entry's headings and tags. A long entry, though, holds most words somewhere.
+        # The model has not seen an entry's headings and tags. A long entry, though, holds most
+        # words somewhere.
         elif not matches[row].is_long:
             matches[row] = replace(matches[row], words=np.maximum(matches[row].words, held))
     return matches
@@ -169,9 +172,7 @@ def _parts(query: Query) -> list[str]:
         for part in (text.split(", ") if len(text.split()) > _PART_WORDS else [text])
     )
     parts = [part for part in dict.fromkeys(clauses) if len(content_words(part)) > 1]
-    step = -(-len(parts) // _MAX_PARTS)
-    return (
-        [" ".join(parts[start : start + step]) for start in range(0, len(parts), step)]
-        if len(parts) > 1
-        else []
-    )
+    if len(parts) < 2:
+        return []
+    step = math.ceil(len(parts) / _MAX_PARTS)
+    return [" ".join(parts[start : start + step]) for start in range(0, len(parts), step)]

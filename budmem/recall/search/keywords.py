@@ -14,12 +14,12 @@ from budmem.recall.search.scope import Scope
 from budmem.text.terms import indexable, words
 
 _MAX_TERMS = 48  # the rarest; the others of a long query cost time and decide nothing
-_RANK = (
-    "bm25(words, 1.0, 0.5, 1.0)"  # an entry's own words and cues count double its headings and tags
-)
+# An entry's own words and cues count twice as much as its headings and tags.
+_RANK = "bm25(words, 1.0, 0.5, 1.0)"
 NEAR_PERIOD = 0.3  # entries this close to a date in the query get a search of their own
 
-# These are sized against scores by meaning, where 0.1 parts a good hit from a poor one.
+# Bonuses for exact matches, on the scale of scores by meaning, where 0.1 separates a good hit from
+# a poor hit.
 _NAME = 0.3
 _PHRASE_WORD = 0.025
 _PHRASE_MOST = 0.2
@@ -46,10 +46,11 @@ class Keywords:
         return held and held / sum(self.rarity.values())
 
     def strength(self, row: int) -> float:
-        """BM25 on a scale that is the same in every store: about 1 for an entry of usual length with every term.
+        """BM25, scaled so that an entry of usual length with every term gets about 1 in any store.
 
-        FTS5 gives no weight to a term in half of the entries, which in a small store is every term, and next to none
-        to a match in a very long entry. So its score is used only for how densely the matched terms occur.
+        FTS5 gives no weight to a term in half of the entries, which in a small store is every term,
+        and almost none to a match in a very long entry. So FTS5's score is used only for how
+        densely the matched terms occur.
         """
         usual = sum(
             _fts5_rarity(len(rows), self.size) for rows in self.holders.values() if row in rows
@@ -64,9 +65,10 @@ class Keywords:
             return 0.0
         text = normalise(" ".join((entry.wording, *entry.links, *entry.tags, *entry.when)))
         names = sum(worth for name, worth in self.name_worth.items() if holds(text, name))
-        return min(names, _NAME) + whole * (
-            self.phrase_worth + _VERBATIM * holds(text, normalise(self.query.text))
-        )
+        phrase = self.phrase_worth if whole else 0.0
+        if whole and holds(text, normalise(self.query.text)):
+            phrase += _VERBATIM
+        return min(names, _NAME) + phrase
 
 
 def look_up(scope: Scope, query: Query, limit: int) -> Keywords:
@@ -82,14 +84,9 @@ def look_up(scope: Scope, query: Query, limit: int) -> Keywords:
         bm25 |= best_rows(scope.around(query.period, NEAR_PERIOD), any_term, limit)
     phrase = match_phrase(query.text)
     phrase_holders = _holders(index, phrase)
-    rows = [
-        *bm25,
-        *(
-            best_rows(scope, phrase, limit)
-            if phrase_holders - bm25.keys() and " " in phrase
-            else ()
-        ),
-    ]
+    rows = list(bm25)
+    if phrase_holders - bm25.keys() and " " in phrase:
+        rows += best_rows(scope, phrase, limit)
     name_worth = {}
     for name in query.names:
         if count := frequencies.count(index, match_phrase(name)):
@@ -122,9 +119,8 @@ def _fts5_rarity(count: int, size: int) -> float:
 def _rarest(index: Index, terms: Sequence[str]) -> Sequence[str]:
     if len(terms) <= _MAX_TERMS:
         return terms
-    return sorted(terms, key=lambda term: frequencies.count(index, match_term(term)) or math.inf)[
-        :_MAX_TERMS
-    ]
+    counts = {term: frequencies.count(index, match_term(term)) or math.inf for term in terms}
+    return sorted(terms, key=counts.__getitem__)[:_MAX_TERMS]
 
 
 def _holders(index: Index, match: str) -> set[int]:
@@ -138,7 +134,8 @@ def best_rows(scope: Scope, match: str, limit: int) -> dict[int, float]:
     """The rows in scope that best match some FTS5 syntax, with their BM25 scores."""
     if not match:
         return {}
-    # Most searches exclude few entries, and looking each match up to see would take as long as scoring it.
+    # Most searches exclude few entries, and looking each match up to see would take as long as
+    # scoring it.
     query = f"SELECT rowid, -{_RANK} FROM words WHERE words MATCH ? ORDER BY 2 DESC LIMIT ?"
     best = scope.index.db.execute(query, (match, 2 * limit)).fetchall()
     allowed = scope.among(row for row, _ in best)
@@ -148,22 +145,23 @@ def best_rows(scope: Scope, match: str, limit: int) -> dict[int, float]:
 
 
 def _best_in_scope(scope: Scope, match: str, limit: int, spelling: str = "") -> dict[int, float]:
-    """The same by the slower way. Rows that contain `spelling`, punctuation and all, come first."""
-    query = f"""SELECT row, -{_RANK} FROM words CROSS JOIN (SELECT row FROM entries WHERE {scope.condition})
-                ON row = words.rowid WHERE words MATCH ? ORDER BY ? != '' AND instr(body, ?) DESC, 2 DESC LIMIT ?"""
+    """Like `best_rows`, but filtering before ranking. Rows that contain `spelling` come first."""
+    query = f"""
+        SELECT row, -{_RANK} FROM words
+        CROSS JOIN (SELECT row FROM entries WHERE {scope.condition}) ON row = words.rowid
+        WHERE words MATCH ? ORDER BY ? != '' AND instr(body, ?) DESC, 2 DESC LIMIT ?
+    """
     return dict(
-        scope.index.db.execute(
-            query, (*scope.parameters, match, spelling, spelling, limit)
-        ).fetchall()
+        scope.index.db.execute(query, (*scope.parameters, match, spelling, spelling, limit))
     )
 
 
 def _spelt_like(scope: Scope, text: str, limit: int) -> list[int]:
     """Rows that contain a text of nothing but symbols, which the index does not hold."""
-    query = f"""SELECT row FROM entries WHERE instr(json_extract(data, '$.text'), ?) AND {scope.condition}
-                ORDER BY length(data) LIMIT ?"""
-    return (
-        [row for (row,) in scope.index.db.execute(query, (text, *scope.parameters, limit))]
-        if text
-        else []
-    )
+    if not text:
+        return []
+    query = f"""
+        SELECT row FROM entries WHERE instr(json_extract(data, '$.text'), ?) AND {scope.condition}
+        ORDER BY length(data) LIMIT ?
+    """
+    return [row for (row,) in scope.index.db.execute(query, (text, *scope.parameters, limit))]

@@ -15,17 +15,12 @@ from budmem.text.terms import STOP_WORDS, words
 
 # Words that carry no subject still say what kind of answer is wanted.
 _STOP_WEIGHT = 0.4
-_STOP_COVER = (
-    0.15  # what such a word of an entry counts for. Weighing the others by rarity gained nothing.
-)
-_UNMATCHED = (
-    0.5  # words that are added to each cue, or one of a single word would be covered too easily
-)
+_STOP_COVER = 0.15  # the weight of an entry's stop word in `covered`
+# Unmatched words that are added to each cue, so that a one-word cue is not covered too easily.
+_UNMATCHED = 0.5
 _FOREIGN_PIECES = 3  # the model spells a word that it does not know with at least this many tokens
-_WORTH_BLAS = 24  # words of a query; for fewer, waking its threads costs more than they save
-_AT_ONCE = (
-    12  # entries whose tokens are unpacked together; more would not fit the processor's cache
-)
+_WORTH_BLAS = 24  # query words; for fewer, waking BLAS's threads costs more than they save
+_AT_ONCE = 12  # entries whose tokens are unpacked together; more would not fit the CPU's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +38,8 @@ class Probe:
 class Likeness:
     """How well an entry matches each word of a query, and the cosine of the two as wholes.
 
-    `crowding` is the share of the query's words that only repeat another's choice of closest word in the entry.
-    `covered` looks the other way: how well the query matches the words of the entry, or of the best of its cues.
+    `crowding` is the share of query words whose closest word in the entry is already another query
+    word's. `covered` is how well the query matches the words of the entry, or of its best cue.
     """
 
     words: Floats
@@ -55,7 +50,7 @@ class Likeness:
 
 
 def probe(meaning: Meaning, text: str) -> Probe | None:
-    """None if the model can read no word of the text."""
+    """Prepare a query for matching. None if the model can read no word of the text."""
     embedding = meaning.embed(text)
     starts, spelt = meaning.words(embedding)
     weights = np.sqrt(np.array(frequencies.rarities(meaning.index, spelt), np.float32))
@@ -80,11 +75,10 @@ def probe(meaning: Meaning, text: str) -> Probe | None:
 def match(
     meaning: Meaning, probe: Probe, entries: dict[int, Entry], *, cover: bool = False
 ) -> dict[int, Likeness]:
-    """How like the query each entry that has vectors is, in its wording or its cues. `cover` asks for both ways."""
+    """Each embedded entry's likeness to the query, by wording or cues. `cover` sets `covered`."""
     matches = _compare(meaning, probe, meaning.packed(entries), cues=False, cover=cover)
-    for row, cued in _compare(
-        meaning, probe, meaning.packed(entries, cues=True), cues=True, cover=cover
-    ).items():
+    by_cues = _compare(meaning, probe, meaning.packed(entries, cues=True), cues=True, cover=cover)
+    for row, cued in by_cues.items():
         if own := matches.get(row):
             matches[row] = replace(
                 own,
@@ -99,8 +93,10 @@ def match(
 def _compare(
     meaning: Meaning, probe: Probe, stored: Mapping[int, Stored], *, cues: bool, cover: bool
 ) -> dict[int, Likeness]:
-    """A match is the root of a cosine, which favours an entry that answers every word somewhat over one that answers a
-    few exactly. A long entry is represented by its most promising chunk.
+    """Compare a query with stored vectors. A long entry is represented by its best chunk.
+
+    A word's match is the square root of a cosine. That favours an entry which matches every word
+    somewhat over an entry which matches a few words exactly.
     """
     compared = {}
     remaining = iter((row, item) for row, item in stored.items() if item.ids)
@@ -125,11 +121,10 @@ def _compare(
         ):
             crowding = 1 - len(set(table.argmax(axis=0).tolist())) / min(table.shape)
             cosine = float((item.chunks @ probe.embedding.pooled).max())
-            covered = (
-                _covered(meaning.model.pieces(ids), at, table.max(axis=1, initial=0).tolist(), cues)
-                if cover
-                else 0
-            )
+            covered = 0.0
+            if cover:
+                best = table.max(axis=1, initial=0).tolist()
+                covered = _covered(meaning.model.pieces(ids), at, best, cues)
             compared[row] = Likeness(
                 np.sqrt(table.max(axis=0, initial=0)),
                 cosine,
@@ -141,7 +136,7 @@ def _compare(
 
 
 def _covered(pieces: list[str], starts: list[int], best: list[float], cues: bool) -> float:
-    """The mean of each word's `best` cosine, in the whole text or in the cue that has the highest."""
+    """The mean of the words' `best` cosines, in the whole text or in the best cue."""
     phrases = [[0.0, _UNMATCHED]]
     for start, end, cosine in zip(starts, [*starts[1:], len(pieces)], best, strict=True):
         word = pieces[start].lstrip("Ġ▁").lower()
@@ -173,7 +168,6 @@ def _best_chunk(probe: Probe, item: Stored) -> int:
     wanted = set(probe.embedding.ids.tolist())
     held = [wanted.intersection(item.packed(chunk)[0]) for chunk in range(len(item.chunks))]
     worth = {token: 1 / sum(token in tokens for tokens in held) for token in set().union(*held)}
-    shared = np.array([sum(worth[token] for token in tokens) for tokens in held]) / max(
-        1.0, sum(worth.values())
-    )
+    shared = np.array([sum(worth[token] for token in tokens) for tokens in held])
+    shared = shared / max(1.0, sum(worth.values()))
     return int(np.argmax(item.chunks @ probe.embedding.pooled + shared))

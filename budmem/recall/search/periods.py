@@ -22,7 +22,7 @@ _YEAR = r"((?:19|20)\d\d)"
 
 @dataclass(frozen=True)
 class Period:
-    """A run of days, and the words that named it. One named without a year comes round `yearly`."""
+    """A run of days, and the words that named it. A period without a year is `yearly`."""
 
     first: date
     last: date
@@ -69,9 +69,9 @@ def _with_month(text: str) -> Period | None:
         if year or led or (day and found[3] != "may"):
             month = _MONTHS.index(found[3][:3].lower()) + 1
             whole = _month(int(year or date.today().year), month, found[0])
-            first, last = (
-                (whole.first.replace(day=int(day)),) * 2 if day else (whole.first, whole.last)
-            )
+            first, last = whole.first, whole.last
+            if day:
+                first = last = first.replace(day=int(day))
             return Period(first, last, found[0], yearly=not year)
     return None
 
@@ -88,9 +88,9 @@ def _relative(text: str) -> Period | None:
     if found := re.search(r"(?i)\b(last|this) (week|month)\b", text):
         back = found[1].lower() == "last"
         if found[2].lower() == "week":
-            monday = dates.days_ago(today.weekday() + 7 * back)
+            monday = dates.days_ago(today.weekday() + (7 if back else 0))
             return Period(monday, monday + timedelta(days=6), found[0])
-        inside = dates.days_ago(today.day * back)
+        inside = dates.days_ago(today.day if back else 0)
         return _month(inside.year, inside.month, found[0])
     return None
 

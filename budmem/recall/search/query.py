@@ -8,7 +8,7 @@ from budmem.recall.search.periods import Period, find_period
 from budmem.text.terms import STOP_WORDS, is_unspaced, words
 
 _MAX_NAMES = 16
-# What English prose does not have.
+# Spellings that mark a word as a name from code, because English prose lacks them.
 _NAME = re.compile(
     r"""
     \w_ | _\w | \w\w[.:/\\=@]+\w | \w\(\) | \w\+\+ | ^\w\#$  # punctuation inside or after
@@ -23,7 +23,7 @@ _NAME = re.compile(
 
 @dataclass(frozen=True)
 class Query:
-    """`terms` are the words to look for, and `names` the identifiers, codes and paths to find as they are spelt."""
+    """`terms` are words to look for. `names` are identifiers and paths to find as spelt."""
 
     text: str
     terms: tuple[str, ...]
@@ -51,7 +51,7 @@ def read_query(text: str) -> Query:
 
 
 def content_words(text: str) -> list[str]:
-    """The words of a text, less stop words and the lone character that ends each run of pairs."""
+    """A text's words, without stop words or the lone last character of unspaced text."""
     return [
         word
         for before, word in pairwise(["", *words(text)])
@@ -60,7 +60,7 @@ def content_words(text: str) -> list[str]:
 
 
 def holds(text: str, name: str) -> bool:
-    """Whether a text has a name in it, and not just inside a longer one. Both are to be normalised first."""
+    """Whether a text has a name, not just as part of a longer name. Normalise both first."""
     start = text.find(name)
     while start >= 0:
         end = start + len(name)

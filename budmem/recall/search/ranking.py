@@ -1,4 +1,4 @@
-"""What every mode of search shares: the boosts that do not depend on wording, and the order of hits."""
+"""What all search modes share: boosts that ignore the wording, and the order of hits."""
 
 import math
 import re
@@ -9,13 +9,13 @@ from budmem.filenames import is_curated
 from budmem.recall.search.query import Query
 from budmem.text.terms import words
 
-# The first two are fitted on LoCoMo. The others only settle near ties: ten times the third cost 0.07 of recall.
+# Boosts to a score. `_DATE` and `_LABEL` are fitted on LoCoMo. The other two only settle near ties.
 _DATE = 0.17
 _LABEL = 0.06
 _IMPORTANCE_STEP = 0.01
 _CURATED = 0.002
 
-# Fewer entries give chance fewer tries, so less is asked of a smaller store. A threshold has a level for each size.
+# A smaller store has fewer chance matches, so a threshold has a level for each of these sizes.
 _SIZES = (1, 30, 150, 1000)
 _LABELLED = re.compile(r"([^\W\d][\w .'-]{0,30}):\s")
 
@@ -30,7 +30,7 @@ def boosts(entry: Entry, query: Query) -> dict[str, float]:
     named = words(label(entry))
     return {
         "date": _DATE * query.period.closeness(entry.date) if query.period else 0.0,
-        "label": _LABEL * (bool(named) and all(word in query.terms for word in named)),
+        "label": _LABEL if named and all(word in query.terms for word in named) else 0.0,
         **merits(entry),
     }
 
@@ -39,7 +39,7 @@ def merits(entry: Entry) -> dict[str, float]:
     """The boosts that are the same for every query."""
     return {
         "importance": _IMPORTANCE_STEP * (entry.importance - DEFAULT_IMPORTANCE),
-        "curated": _CURATED * is_curated(entry.path),
+        "curated": _CURATED if is_curated(entry.path) else 0.0,
     }
 
 
@@ -71,7 +71,7 @@ def standing(hit: Hit) -> tuple[object, ...]:
 
 
 def for_size(levels: tuple[float, ...], size: int) -> float:
-    """The level for a store's size, which lies between those for `_SIZES` on a logarithmic scale."""
+    """Interpolate a threshold's levels for a store's size, on a logarithmic scale."""
     step = sum(size > each for each in _SIZES[1:-1])
     share = math.log(max(size, 1) / _SIZES[step]) / math.log(_SIZES[step + 1] / _SIZES[step])
     return levels[step] + min(1, share) * (levels[step + 1] - levels[step])

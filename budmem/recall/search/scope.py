@@ -15,8 +15,11 @@ class Scope:
     parameters: list[str]
 
     def among(self, rows: Iterable[int]) -> set[int]:
-        """Those of the rows that are in scope."""
-        query = f"SELECT row FROM json_each(?) AS given CROSS JOIN entries ON row = given.value WHERE {self.condition}"
+        """The given rows that are in scope."""
+        query = (
+            "SELECT row FROM json_each(?) AS given CROSS JOIN entries ON row = given.value "
+            f"WHERE {self.condition}"
+        )
         return {
             row
             for (row,) in self.index.db.execute(query, (json.dumps(list(rows)), *self.parameters))
@@ -31,7 +34,7 @@ class Scope:
         return [row for (row,) in self.index.db.execute(query, (*self.parameters, limit))]
 
     def around(self, period: Period, closeness: float) -> "Scope":
-        """The part of this scope that is dated at least so close to a period."""
+        """The part of this scope whose dates have at least this `closeness` to a period."""
         days = self.index.db.execute("SELECT DISTINCT date FROM entries")
         close = json.dumps([day for (day,) in days if period.closeness(day) >= closeness])
         condition = f"{self.condition} AND entries.date IN (SELECT value FROM json_each(?))"

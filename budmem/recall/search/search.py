@@ -16,18 +16,23 @@ if TYPE_CHECKING:
 _CANDIDATES = 50
 _RRF_K = 60
 
-# The evidence that the best hit needs. Up to 30 entries, 19 in 20 queries from another world lack it; from 150, nine in
-# ten on a subject that is merely not in the store. A paraphrase scores no higher in a larger one, so it rises no more.
+# The evidence that the best hit needs, for each size of store. Up to 30 entries, it rejects 19 in
+# 20 queries from an unrelated field. From 150, it rejects nine in ten on a subject that the store
+# lacks. It stops rising there, since a paraphrase scores no higher in a larger store.
 _ON_TOPIC = (0.67, 0.83, 1.015, 1.015)
 
-# A hit this far behind the best, with less than this share of the query's words, only fills the list.
+# A hit is dropped if it is this far behind the best and has less than this share of the query's
+# words.
 _TRAILING, _TRAILING_COVERAGE = 0.2, 0.25
 
 
 def search(
     corpus: Corpus, query: str, *, mode: str = "hybrid", filters: Filters, limit: int
 ) -> list[Hit]:
-    """The best entries that pass the filters, best first. Scores of one mode can be compared between stores."""
+    """The best entries that pass the filters, best first.
+
+    Scores of one mode can be compared between stores.
+    """
     scope, asked = Scope(corpus.index, *corpus.index.where(filters)), read_query(query)
     if not corpus.index.count():
         return []
@@ -66,9 +71,8 @@ def _by_date(scope: Scope, query: Query, limit: int) -> list[Hit]:
     """The entries of the days that a query names, and those that mention them."""
     assert query.period
     found = keywords.look_up(scope, query, max(limit, _CANDIDATES))
-    rows = scope.around(query.period, 1.0).newest(limit) + [
-        row for row in found.rows if row in found.phrase_holders
-    ]
+    rows = scope.around(query.period, 1.0).newest(limit)
+    rows += [row for row in found.rows if row in found.phrase_holders]
     return _keyword_hits(scope, found, rows)[:limit]
 
 
@@ -80,7 +84,7 @@ def _by_meaning(meaning: "Meaning", scope: Scope, query: Query, limit: int) -> "
 
 
 def _on_topic(scored: "list[Scored]", size: int) -> list[Hit]:
-    """Nothing, unless some entry has all the query's words or is plainly about the same thing."""
+    """The hits worth showing: none, unless an entry has every query word or enough evidence."""
     needed = ranking.for_size(_ON_TOPIC, size)
     if not any(item.evidence >= needed or item.coverage > 0.999 for item in scored):
         return []
@@ -92,7 +96,7 @@ def _on_topic(scored: "list[Scored]", size: int) -> list[Hit]:
 
 
 def _fused(meaning: "Meaning", scope: Scope, query: Query, limit: int) -> list[Hit]:
-    """Reciprocal rank fusion of the best by keywords and the best by cosine, scaled by importance."""
+    """Fuse the rankings by keywords and by cosine (reciprocal rank), scaled by importance."""
     from budmem.recall.search import hybrid
 
     wanted = max(limit, _CANDIDATES)
@@ -112,10 +116,9 @@ def _fused(meaning: "Meaning", scope: Scope, query: Query, limit: int) -> list[H
 
 
 def can_read(meaning: "Meaning", query: Query) -> bool:
-    """An English model finds all texts in another script alike, so those are left to keywords."""
-    return meaning.model.multilingual or 3 * sum(not term.isascii() for term in query.terms) < len(
-        query.terms
-    )
+    """Whether the model can read a query. An English model finds all non-Latin texts alike."""
+    foreign = sum(not term.isascii() for term in query.terms)
+    return meaning.model.multilingual or 3 * foreign < len(query.terms)
 
 
 def _corrected(corpus: Corpus, query: Query, meaning: "Meaning | None") -> Query:

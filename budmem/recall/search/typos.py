@@ -9,9 +9,8 @@ from budmem.recall.index import frequencies
 from budmem.recall.index.index import Index
 from budmem.text.terms import STOP_WORDS, words
 
-_CANDIDATE = re.compile(
-    r"(?<![\w./-])[A-Za-z]{4,24}(?![\w/(-]|\.\w)"
-)  # not part of a name, which is meant as spelt
+# A word that is not part of a name from code. Names are meant as they are spelt.
+_CANDIDATE = re.compile(r"(?<![\w./-])[A-Za-z]{4,24}(?![\w/(-]|\.\w)")
 _MAX_CORRECTIONS = 4  # each takes a few hundred look-ups
 _TWO_SLIPS_FROM = 8  # letters
 _SAMPLE = 5  # entries that are read to see how the store spells a word
@@ -19,7 +18,7 @@ _NEIGHBOURHOOD = 200  # entries that are read for a word with two slips
 
 
 def corrected(index: Index, text: str, is_word: Callable[[str], bool]) -> str:
-    """The text with each word that neither the store nor `is_word` knows replaced by the closest that the store has."""
+    """Replace each word that neither the store nor `is_word` knows with the store's closest."""
     unknown = [
         word
         for word in dict.fromkeys(map(str.lower, _CANDIDATE.findall(text)))
@@ -61,7 +60,10 @@ def _two_slips(index: Index, word: str) -> str | None:
 
 
 def _slips(word: str) -> set[str]:
-    """What one letter more, less, changed or swapped makes of a word. In a short word, a change makes another word."""
+    """The spellings with one letter added, swapped, changed or dropped.
+
+    Changing or dropping a letter of a short word makes another word, so those are left out.
+    """
     cuts = [(word[:place], word[place:]) for place in range(len(word) + 1)]
     slips = {head + letter + tail for head, tail in cuts for letter in ascii_lowercase}
     slips |= {head + tail[1] + tail[0] + tail[2:] for head, tail in cuts if len(tail) > 1}
@@ -75,7 +77,10 @@ def _slips(word: str) -> set[str]:
 
 
 def _words_near(index: Index, match: str, limit: int, spelling: str = "") -> set[str]:
-    query = "SELECT body || ' ' || context || ' ' || cues AS text FROM words WHERE words MATCH ? AND instr(text, ?) LIMIT ?"
+    query = (
+        "SELECT body || ' ' || context || ' ' || cues AS text FROM words WHERE words MATCH ? "
+        "AND instr(text, ?) LIMIT ?"
+    )
     return {
         word
         for (text,) in index.db.execute(query, (match, spelling, limit))
