@@ -69,9 +69,7 @@ def _standing(corpus: Corpus, most: int) -> tuple[list[Entry], int]:
         (recent, NEWEST_FIRST),
     ):
         entries += index.select(f"{condition} {order} LIMIT ?", *parameters, most - len(entries))
-        total += index.db.execute(
-            f"SELECT count(*) FROM entries WHERE {condition}", parameters
-        ).fetchone()[0]
+        total += index.number(f"SELECT count(*) FROM entries WHERE {condition}", *parameters)
     return entries, total - len(entries)
 
 
@@ -91,7 +89,7 @@ def older(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
             if most:
                 entries += worthiest(each, most, clause, *parameters)
             query = f"SELECT count(*) FROM entries WHERE {each.index.current} AND {clause}"
-            total += each.index.db.execute(query, parameters).fetchone()[0]
+            total += each.index.number(query, *parameters)
     return entries, total - len(entries)
 
 

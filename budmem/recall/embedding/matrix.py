@@ -78,8 +78,7 @@ class Matrix:
         return True
 
     def repack_all(self) -> None:
-        blocks = self._index.db.execute("SELECT block FROM vector_blocks")
-        self.refresh([block * _BLOCK for (block,) in blocks])
+        self.refresh(self._index.column("SELECT block * ? FROM vector_blocks", _BLOCK))
 
     def counts_on(self, rows: Collection[int]) -> bool:
         """Whether the matrix believes that any of the rows has vectors."""
@@ -92,10 +91,10 @@ class Matrix:
     def waiting(self, limit: int) -> list[int]:
         """The newest rows without vectors. Undated rows lead, as curated entries are among them."""
         query = "SELECT row FROM unembedded ORDER BY date IS NULL DESC, date DESC, row DESC LIMIT ?"
-        return [row for (row,) in self._index.db.execute(query, (limit,))]
+        return self._index.column(query, limit)
 
     def count_waiting(self) -> int:
-        return int(self._index.db.execute("SELECT count(*) FROM unembedded").fetchone()[0])
+        return self._index.number("SELECT count(*) FROM unembedded")
 
     def cosines(self, queries: Floats, *, centred: bool) -> tuple[NDArray[np.int64], Floats]:
         """Each chunk's row, and its cosine with each query. `centred` subtracts the mean vector."""

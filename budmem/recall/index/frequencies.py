@@ -42,6 +42,4 @@ def rarity(count: int, size: int) -> float:
 
 
 def count(index: Index, match: str) -> int:
-    return int(
-        index.db.execute("SELECT count(*) FROM words WHERE words MATCH ?", (match,)).fetchone()[0]
-    )
+    return index.number("SELECT count(*) FROM words WHERE words MATCH ?", match)

@@ -214,17 +214,25 @@ class Index:
             self._inode = path.stat().st_ino if path else 0
         return self._db
 
+    def column(self, query: str, *parameters: object) -> list[Any]:
+        """The values that a query of one column returns."""
+        return [value for (value,) in self.db.execute(query, parameters)]
+
+    def number(self, query: str, *parameters: object) -> int:
+        """The one integer that a query returns."""
+        return int(self.db.execute(query, parameters).fetchone()[0])
+
     @property
     def generation(self) -> int:
         """A number that changes whenever the entries do."""
-        return int(self.db.execute("SELECT value FROM meta WHERE key = 'generation'").fetchone()[0])
+        return self.number("SELECT value FROM meta WHERE key = 'generation'")
 
     def count(self, *, instructions: bool = True) -> int:
         """How many entries there are, the superseded among them."""
         query = "SELECT (SELECT count(*) FROM entries)"
         if not instructions:
             query += " - (SELECT count(*) FROM entries WHERE origin = 'instructions')"
-        return int(self.db.execute(query).fetchone()[0])
+        return self.number(query)
 
     def where(self, filters: Filters) -> tuple[str, list[str]]:
         """A condition for the entries that pass some filters, and its parameters."""
@@ -267,8 +275,7 @@ class Index:
         return self._screen(entry)
 
     def count_without_cues(self) -> int:
-        query = f"SELECT count(*) FROM entries WHERE cues IS NULL AND {CURRENT}"
-        return int(self.db.execute(query).fetchone()[0])
+        return self.number(f"SELECT count(*) FROM entries WHERE cues IS NULL AND {CURRENT}")
 
     def rule_files(self) -> "list[RuleFile]":
         """The indexed rule files, in the order of their paths."""
@@ -299,8 +306,8 @@ class Index:
 
     def paths(self) -> list[str]:
         """The memory files, in order."""
-        found = self.db.execute("SELECT CAST(path AS TEXT) FROM files ORDER BY path")
-        return [path for (path,) in found if listing.is_memory_file(path) or is_curated(path)]
+        found = self.column("SELECT CAST(path AS TEXT) FROM files ORDER BY path")
+        return [path for path in found if listing.is_memory_file(path) or is_curated(path)]
 
     def load(self, rows: Iterable[int]) -> dict[int, Entry]:
         found = self.db.execute(

@@ -83,8 +83,7 @@ def in_force(index: Index) -> list[Entry]:
 
 def distinct_in_force(index: Index) -> dict[int, Entry]:
     """By row: the current entries, and the rules that repeat no entry or earlier rule."""
-    query = f"SELECT row FROM entries WHERE {_IN_FORCE} AND {ONCE} {_IN_ORDER}"
-    rows = [row for (row,) in index.db.execute(query)]
+    rows = index.column(f"SELECT row FROM entries WHERE {_IN_FORCE} AND {ONCE} {_IN_ORDER}")
     entries = index.load(rows)
     return {row: entries[row] for row in rows}
 
@@ -109,7 +108,7 @@ def rules_with_fingerprints(index: Index, fingerprints: Iterable[str]) -> list[E
 
 
 def rule_fingerprints(index: Index) -> set[str]:
-    return {key for (key,) in index.db.execute(f"SELECT fingerprint FROM entries WHERE {_RULE}")}
+    return set(index.column(f"SELECT fingerprint FROM entries WHERE {_RULE}"))
 
 
 def guarded(index: Index) -> list[Entry]:
@@ -139,8 +138,7 @@ def retired_by(index: Index, day: str) -> list[Entry]:
 
 def files_with_tables(index: Index) -> set[str]:
     """The store's files in which some entry is a row of a table."""
-    query = f"SELECT DISTINCT path FROM entries WHERE form = 'row' AND {_OWN}"
-    return {path for (path,) in index.db.execute(query)}
+    return set(index.column(f"SELECT DISTINCT path FROM entries WHERE form = 'row' AND {_OWN}"))
 
 
 def sizes_of_files(index: Index) -> dict[str, int]:
@@ -150,10 +148,9 @@ def sizes_of_files(index: Index) -> dict[str, int]:
 
 def lines_in_file(index: Index, path: str) -> list[int]:
     """The first line of each of a file's entries that is not superseded."""
-    found = index.db.execute(
-        "SELECT line FROM entries WHERE path = ? AND NOT superseded ORDER BY line", (path,)
+    return index.column(
+        "SELECT line FROM entries WHERE path = ? AND NOT superseded ORDER BY line", path
     )
-    return [line for (line,) in found]
 
 
 def categories(index: Index) -> list[str]:
@@ -163,8 +160,8 @@ def categories(index: Index) -> list[str]:
 
 def tag_uses(index: Index) -> Counter[str]:
     """How many entries that are not superseded have each tag, in lower case."""
-    found = index.db.execute("SELECT tags FROM entries WHERE length(tags) > 1 AND NOT superseded")
-    return Counter("".join(tags for (tags,) in found).split("\n"))
+    found = index.column("SELECT tags FROM entries WHERE length(tags) > 1 AND NOT superseded")
+    return Counter("".join(found).split("\n"))
 
 
 def rows_by_labels(index: Index) -> Iterator[tuple[list[str], list[str], list[int]]]:
@@ -195,8 +192,7 @@ def label_counts(index: Index, label: Literal["category", "services", "tags"]) -
 
 def count(index: Index, filters: Filters) -> int:
     condition, parameters = index.where(filters)
-    query = f"SELECT count(*) FROM entries WHERE {condition}"
-    return int(index.db.execute(query, parameters).fetchone()[0])
+    return index.number(f"SELECT count(*) FROM entries WHERE {condition}", *parameters)
 
 
 def newest_rows(index: Index, filters: Filters, limit: int) -> list[tuple[str, int]]:
@@ -221,7 +217,7 @@ def with_word_starts(
 
 
 def is_sound(index: Index) -> bool:
-    return bool(index.db.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok")
+    return index.column("PRAGMA quick_check(1)") == ["ok"]
 
 
 def _names(column: str | None) -> list[str]:

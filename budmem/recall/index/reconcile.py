@@ -76,10 +76,7 @@ def reconcile(
         with db:
             db.execute("BEGIN IMMEDIATE")
             batch = changed[start : start + _FILES_PER_COMMIT]
-            read = [
-                _update_file(db, store, path, (seen.rules or {}).get(path), doubts)
-                for path in batch
-            ]
+            read = [_update_file(db, store, path, seen, doubts) for path in batch]
             moved |= None in read
             if moved and start + _FILES_PER_COMMIT >= len(changed):
                 # Another process may have created and indexed a file since ours were listed. So
@@ -87,10 +84,7 @@ def reconcile(
                 # a missing file went.
                 seen = survey(store, seen.rules)
                 late, gone = seen.differences(db.execute(STAMPS))
-                read += [
-                    _update_file(db, store, path, (seen.rules or {}).get(path), doubts)
-                    for path in late
-                ]
+                read += [_update_file(db, store, path, seen, doubts) for path in late]
                 read += [_drop_file(db, path) for path in gone]
             # Update entries after all places, so that a moved entry keeps its row.
             touched = dict.fromkeys(entry_id for ids in read for entry_id in ids or ())
@@ -112,9 +106,10 @@ def _drop_file(db: sqlite3.Connection, path: str) -> list[str]:
 
 
 def _update_file(
-    db: sqlite3.Connection, store: Store, path: str, scope: Scope | None, doubts: list[str]
+    db: sqlite3.Connection, store: Store, path: str, seen: Survey, doubts: list[str]
 ) -> list[str] | None:
     """Returns the ids whose places changed, or None if the file is no longer there."""
+    scope = (seen.rules or {}).get(path)
     stamp = _stamp(store, path, scope)
     try:
         text, warnings = store.read(path), []

@@ -155,10 +155,11 @@ def _score(
     # A failure asks for nothing, and names files and services that have nothing to do with its
     # cause.
     if occasion is TASK:
-        linked = mentions.linked(corpus.index, project, ends(text))
-        for_action = actions.asked_for(scope, ends(text))
-        services = named_in(corpus.index, ends(text))
-        needed += _for_length(ends(text))
+        text = ends(text)
+        linked = mentions.linked(corpus.index, project, text)
+        for_action = actions.asked_for(scope, text)
+        services = named_in(corpus.index, text)
+        needed += _for_length(text)
     also = [*list(linked)[-_LINKED_CANDIDATES:], *for_action]
 
     def pick(row: int, hit: Hit, passage: str) -> Pick:

@@ -53,10 +53,10 @@ class Services:
 
 
 def named_in(index: Index, text: str) -> Services:
-    linked = index.db.execute(
+    linked = index.column(
         "SELECT DISTINCT links FROM entries WHERE links IS NOT NULL AND links LIKE '%/'"
     )
-    known = _folders(link for (links,) in linked for link in links.split("\n"))
+    known = _folders(link for links in linked for link in links.split("\n"))
     known |= {name.lower() for name in index.services() if name != GENERAL}
     said = f" {' '.join(words(text))} " if known else ""
     return Services(

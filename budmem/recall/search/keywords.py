@@ -164,4 +164,4 @@ def _spelt_like(scope: Scope, text: str, limit: int) -> list[int]:
         SELECT row FROM entries WHERE instr(json_extract(data, '$.text'), ?) AND {scope.condition}
         ORDER BY length(data) LIMIT ?
     """
-    return [row for (row,) in scope.index.db.execute(query, (text, *scope.parameters, limit))]
+    return scope.index.column(query, text, *scope.parameters, limit)

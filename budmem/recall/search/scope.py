@@ -20,10 +20,7 @@ class Scope:
             "SELECT row FROM json_each(?) AS given CROSS JOIN entries ON row = given.value "
             f"WHERE {self.condition}"
         )
-        return {
-            row
-            for (row,) in self.index.db.execute(query, (json.dumps(list(rows)), *self.parameters))
-        }
+        return set(self.index.column(query, json.dumps(list(rows)), *self.parameters))
 
     def rows(self) -> list[int]:
         query = f"SELECT json_group_array(row) FROM entries WHERE {self.condition}"
@@ -31,11 +28,11 @@ class Scope:
 
     def newest(self, limit: int) -> list[int]:
         query = f"SELECT row FROM entries WHERE {self.condition} {NEWEST_FIRST} LIMIT ?"
-        return [row for (row,) in self.index.db.execute(query, (*self.parameters, limit))]
+        return self.index.column(query, *self.parameters, limit)
 
     def around(self, period: Period, closeness: float) -> "Scope":
         """The part of this scope whose dates have at least this `closeness` to a period."""
-        days = self.index.db.execute("SELECT DISTINCT date FROM entries")
-        close = json.dumps([day for (day,) in days if period.closeness(day) >= closeness])
+        days = self.index.column("SELECT DISTINCT date FROM entries")
+        close = json.dumps([day for day in days if period.closeness(day) >= closeness])
         condition = f"{self.condition} AND entries.date IN (SELECT value FROM json_each(?))"
         return Scope(self.index, condition, [*self.parameters, close])

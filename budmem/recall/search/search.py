@@ -46,7 +46,11 @@ def search(
             scope, _corrected(corpus, asked, None), limit
         )
     asked = _corrected(corpus, asked, meaning)
-    hits = _on_topic(_by_meaning(meaning, scope, asked, limit), corpus.index.count())
+    from budmem.recall.search import hybrid
+
+    meaning.catch_up()
+    scored = hybrid.score(meaning, scope, asked, limit)
+    hits = _on_topic(list(scored.values()), corpus.index.count())
     return _fused(meaning, scope, asked, limit) if hits and mode == "rrf" else hits[:limit]
 
 
@@ -74,13 +78,6 @@ def _by_date(scope: Scope, query: Query, limit: int) -> list[Hit]:
     rows = scope.around(query.period, 1.0).newest(limit)
     rows += [row for row in found.rows if row in found.phrase_holders]
     return _keyword_hits(scope, found, rows)[:limit]
-
-
-def _by_meaning(meaning: "Meaning", scope: Scope, query: Query, limit: int) -> "list[Scored]":
-    from budmem.recall.search import hybrid
-
-    meaning.catch_up()
-    return list(hybrid.score(meaning, scope, query, limit).values())
 
 
 def _on_topic(scored: "list[Scored]", size: int) -> list[Hit]:

@@ -35,7 +35,7 @@ def _one_slip(index: Index, word: str, is_word: Callable[[str], bool]) -> str | 
     query = (
         "SELECT value FROM json_each(?) WHERE EXISTS (SELECT 1 FROM words WHERE words MATCH value)"
     )
-    likely = [slip for (slip,) in index.db.execute(query, (json.dumps(sorted(_slips(word))),))]
+    likely = index.column(query, json.dumps(sorted(_slips(word))))
     # The index holds stems, and many non-words have the stem of a word.
     spelt = [slip for slip in likely if slip in _words_near(index, slip, _SAMPLE, spelling=slip)]
     inflected = [slip for slip in likely if is_word(slip) or slip.endswith(("ing", "ed", "s"))]
@@ -81,11 +81,7 @@ def _words_near(index: Index, match: str, limit: int, spelling: str = "") -> set
         "SELECT body || ' ' || context || ' ' || cues AS text FROM words WHERE words MATCH ? "
         "AND instr(text, ?) LIMIT ?"
     )
-    return {
-        word
-        for (text,) in index.db.execute(query, (match, spelling, limit))
-        for word in words(text)
-    }
+    return {word for text in index.column(query, match, spelling, limit) for word in words(text)}
 
 
 def _commonest(index: Index, options: list[str]) -> str | None:
