@@ -1,1 +1,1 @@
-"""Guards: what a rule forbids, watches and requires, and whether a tool call or a change breaks it."""
+"""Guards: what a rule forbids, watches and requires, and whether a call or change breaks it."""

@@ -22,7 +22,7 @@ _WORD = re.compile(rf"""(?:{_QUOTED.pattern}|[^'"\\ \t\n])*+""", re.DOTALL)
 _ANSI_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"'}
 _WRITING = (">", ">>", ">|", "&>", "&>>")
 _OPERATORS = {"&&": "&&", "||": "||", "|": "|", "|&": "|"}
-_CHAINS = ("list", "pipeline")  # a redirection after one belongs to its last command
+_CHAINS = ("list", "pipeline")  # a redirection after a chain belongs to its last command
 _SUBSHELLS = ("subshell", "command_substitution", "process_substitution")
 _WITHOUT_COMMAND = ("test_command", "variable_assignment", "variable_assignments")
 _MAY_NOT_RUN = ("do_group", "case_item")
@@ -33,7 +33,10 @@ _AFTER_HERE_DOCUMENT = re.compile(
 
 
 class _RunOnError(Exception):
-    """The parser has taken two lines for one command, as it does after some pipes. The first ends at `args[0]`."""
+    """The parser has joined two lines, as it does after some pipes.
+
+    The first line ends at the offset `args[0]`.
+    """
 
 
 def parse(text: str) -> Items:
@@ -80,6 +83,10 @@ class _Outline:
             return [Block([simple, ";", *self.items(node)]), *rest]
         if node.type == "if_statement":
             return [self._choice(node.children)]
+        return self._compound(node)
+
+    def _compound(self, node: Node) -> Items:
+        """Outline a node that only holds other statements, such as a loop or a subshell."""
         within = self._statements(node.children)
         if not within:
             return []
@@ -136,9 +143,8 @@ class _Outline:
                 targets.append((_text(part).partition(operator)[0] + operator, target))
                 parts += more
             elif part.type == "heredoc_redirect":
-                own = part.children_by_field_name("redirect") + part.children_by_field_name(
-                    "argument"
-                )
+                own = part.children_by_field_name("redirect")
+                own += part.children_by_field_name("argument")
                 parts += own
                 expanded += [child for child in part.children if child.type == "heredoc_body"]
                 following += [
@@ -173,7 +179,11 @@ class _Outline:
                 raise _RunOnError(first.end_byte)
 
     def _here_document(self, node: Node) -> str:
-        """The parser ends one at any line that starts with its word, and a shell only at that word alone."""
+        """Return the text of a here-document.
+
+        The parser ends a document at any line that starts with the delimiter, but a shell needs the
+        delimiter alone on its line. A script on which they differ is unreadable.
+        """
         parts = {child.type: child for child in node.children}
         end = parts["heredoc_end"]
         before = self._source[self._source.rfind(b"\n", 0, end.start_byte) + 1 : end.start_byte]
@@ -190,14 +200,8 @@ def _parser() -> Parser:
 
 def _here_document_ended(source: bytes, root: Node) -> bytes:
     """The parser fails at `cat <<EOF; next`. Move what follows the `;` to after the document."""
-    nodes = [root]
-    for node in nodes:  # grows on the way
-        nodes += node.children
-        found = (
-            _AFTER_HERE_DOCUMENT.match(source, node.start_byte)
-            if node.type == "heredoc_start"
-            else None
-        )
+    for node in _descendants(root):
+        found = node.type == "heredoc_start" and _AFTER_HERE_DOCUMENT.match(source, node.start_byte)
         if found:
             command, _, rest, document = found.groups()
             return b"".join(
@@ -207,17 +211,26 @@ def _here_document_ended(source: bytes, root: Node) -> bytes:
 
 
 def _comparisons_quoted(source: bytes, root: Node) -> bytes:
-    """The parser takes a bare `==` in a command, as in `echo == Tests ==`, for an operator that needs a right side."""
-    nodes, misread = [root] if _COMPARISON.search(source) else [], set[int]()
-    for node in nodes:  # grows on the way
-        nodes += node.children
-        if node.type in ("command", "ERROR"):
-            misread.update(
-                child.start_byte for child in node.children if child.type in ("==", "=~")
-            )
+    """Quote each bare `==`, as in `echo == Tests ==`, which the parser takes for an operator."""
+    if not _COMPARISON.search(source):
+        return source
+    misread = {
+        child.start_byte
+        for node in _descendants(root)
+        if node.type in ("command", "ERROR")
+        for child in node.children
+        if child.type in ("==", "=~")
+    }
     return _COMPARISON.sub(
         lambda found: b"'%s'" % found[0] if found.start() in misread else found[0], source
     )
+
+
+def _descendants(root: Node) -> list[Node]:
+    nodes = [root]
+    for node in nodes:  # grows on the way
+        nodes += node.children
+    return nodes
 
 
 def _text(node: Node) -> str:
@@ -225,7 +238,7 @@ def _text(node: Node) -> str:
 
 
 def _words(source: bytes, nodes: Sequence[Node]) -> Words:
-    """The parser drops some escapes that follow a quote."""
+    """Return the words of some nodes, with the escapes that the parser drops after a quote."""
     spans = []
     for node in nodes:
         escapes = _ESCAPES.match(source, node.end_byte)

@@ -35,7 +35,7 @@ class Checkouts:
         self._at_start: dict[Path, str] = {}
 
     def branch(self, folder: Path, position: int) -> str | None:
-        """Return a folder's branch before the command at a position, or None if it cannot be known."""
+        """Return a folder's branch before the command at a position, or None if it is unknown."""
         if len(self._changes) > _MOST_CHANGES:
             return None
         repo = _repo(folder)

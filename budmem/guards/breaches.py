@@ -51,7 +51,7 @@ class _Place(NamedTuple):
 def judge(guards: Mapping[Store, Sequence[Guard]], call: Call) -> Verdict:
     line = screening.Line(call.command)
     trials: list[_Trial] = []
-    # Each store reads the line with its own wrappers, so that a clone has no say in personal guards.
+    # Each store uses its own wrappers, so that a clone has no say in personal guards.
     readings: dict[tuple[str, ...], _Actions] = {}
     for store, own in guards.items():
         if not (own and (call.writes or screening.may_concern(own, call, line))):
@@ -80,7 +80,7 @@ def paths_of(store: Store, call: Call) -> list[str]:
 
 
 def _breach(trial: _Trial, clock: Clock) -> Breach | None:
-    """A pattern that is unfit guards nothing."""
+    """Run a trial and return its breach, if any. A pattern that is unfit guards nothing."""
     try:
         clock()
         found = trial.run(clock)
@@ -107,7 +107,7 @@ class _Actions:
                 self.is_unreadable = True
 
     def is_on_branch(self, guard: Guard, folder: Path, position: int, clock: Clock) -> bool:
-        """Whether the guard holds on the branch that a folder has before the command at a position."""
+        """Whether the guard holds on a folder's branch, just before the command at a position."""
         if not places.split_branches(guard.forbid_in)[1]:
             return True
         branch = self._checkouts.branch(folder, position)
@@ -131,7 +131,10 @@ class _Trials:
             for guard in guards:
                 for pattern in filter(line.may_match, guard.forbid_commands):
                     yield _Trial(
-                        guard, "forbid_commands", pattern, partial(self._run, guard, pattern)
+                        guard,
+                        "forbid_commands",
+                        pattern,
+                        partial(self._command_breach, guard, pattern),
                     )
         for write in self._actions.writes:
             place = self._place(write.file)
@@ -152,7 +155,7 @@ class _Trials:
                         guard,
                         "forbid_edits",
                         glob,
-                        partial(self._edited, guard, glob, write, place),
+                        partial(self._edit_breach, guard, glob, write, place),
                     )
             if (
                 has_text
@@ -162,7 +165,7 @@ class _Trials:
                 versions = versions or texts.versions(write)
                 for pattern in guard.forbid_texts:
                     if len(pattern) <= patterns.MAX_LENGTH:
-                        written = partial(self._written, guard, pattern, write, place, versions)
+                        written = partial(self._text_breach, guard, pattern, write, place, versions)
                         yield _Trial(guard, "forbid_texts", pattern, written, texts.size(pattern))
 
     def _place(self, path: Path) -> _Place:
@@ -170,7 +173,7 @@ class _Trials:
         names = places.names_of(self._store, self._call.folder, path)
         return _Place(list(names), repo is not None and places.ignores_case(repo))
 
-    def _run(self, guard: Guard, pattern: str, clock: Clock) -> tuple[str, str] | None:
+    def _command_breach(self, guard: Guard, pattern: str, clock: Clock) -> tuple[str, str] | None:
         from budmem.guards import commands
 
         listed = places.with_exceptions(pattern, guard.forbid_commands)
@@ -201,7 +204,11 @@ class _Trials:
         return holds and self._actions.is_on_branch(guard, path, position, clock)
 
     def _holds_outside(self, guard: Guard, folder: Path) -> bool:
-        """A project's guard follows its own agent to a folder such as /tmp, but to no other repository."""
+        """Whether a guard holds in a folder outside its project.
+
+        A project's guard follows its own agent to a folder such as /tmp, but to no other
+        repository.
+        """
         start, repo = self._call.started_in, self._store.repo
         if start and repo and start.resolve() in repo.parents:
             return False
@@ -209,19 +216,17 @@ class _Trials:
             return False
         return guard.holds_in(next(iter(self._place(self._call.folder).names), ""))
 
-    def _edited(
+    def _edit_breach(
         self, guard: Guard, glob: str, write: Write, place: _Place, clock: Clock
     ) -> tuple[str, str] | None:
         name = place.first(places.covers, places.with_exceptions(glob, guard.forbid_edits), clock)
         if name is None or _is_generator(guard, write.by):
             return None
-        return (
-            ("", name)
-            if self._actions.is_on_branch(guard, write.file.parent, write.position, clock)
-            else None
-        )
+        if self._actions.is_on_branch(guard, write.file.parent, write.position, clock):
+            return "", name
+        return None
 
-    def _written(
+    def _text_breach(
         self,
         guard: Guard,
         pattern: str,

@@ -17,7 +17,7 @@ def parse(text: str) -> Items:
     for token in tokens:
         if token in _OPERATORS:
             if words and words[0].lower() in ("rem", "if", "for"):
-                # The rest of the line belongs to it, and may never run.
+                # The rest of the line belongs to this keyword, and may never run.
                 return items
             items += [Simple(tuple(words), redirections), _OPERATORS[token]]
             words, redirections = [], []

@@ -7,7 +7,7 @@ from functools import cache
 from itertools import pairwise
 
 from budmem.errors import InvalidInputError
-from budmem.guards import syntaxes
+from budmem.guards import places, syntaxes
 from budmem.guards.guard import Command, Dialect
 from budmem.guards.options import ASSIGNMENT, Operand, Option, Quoted, Reading
 
@@ -36,14 +36,14 @@ def words_of(pattern: str) -> list[str]:
 
 
 def first_match(patterns: Sequence[str], command: Command) -> str | None:
-    """Return the first of a field's patterns that matches a command, unless a `!pattern` does too."""
-    own = (pattern for pattern in patterns if not pattern.startswith("!"))
+    """Return the first of a field's patterns that matches a command, unless a `!pattern` does."""
+    own, exceptions = places.split(patterns)
     found = next((each for each in own if matches(each, command.words, command.dialect)), None)
     if found is None:
         return None
     # Doubt lets a command through, so `!* --dry-run` also excepts `npm run deploy -- --dry-run`.
     readings = (command.words, [word for word in command.words if word != "--"])
-    for exception in (pattern[1:] for pattern in patterns if pattern.startswith("!")):
+    for exception in exceptions:
         if any(matches(exception, words, command.dialect) for words in readings):
             return None
     return found
@@ -102,9 +102,9 @@ class _Match:
             if wanted.word == "*":
                 starts = set(range(min(starts), len(self.given.operands) + 1))
             else:
-                reached = (
-                    set() if wanted.role == "value" else self._ends(wanted, starts, after_star)
-                )
+                reached: set[int] = set()
+                if wanted.role != "value":
+                    reached = self._ends(wanted, starts, after_star)
                 if wanted.option and self._has(wanted.option, wanted.word):
                     reached |= starts
                 if not reached:
@@ -119,9 +119,8 @@ class _Match:
         for number, operand in enumerate(self.given.operands):
             is_in_reach = is_in_reach or number in starts
             # `--body "*plan*"` in a pattern must not match `--title "The plan"`.
-            is_quoted_value = wanted.role == operand.role == "unsure" and isinstance(
-                operand.word, Quoted
-            )
+            both_unsure = wanted.role == operand.role == "unsure"
+            is_quoted_value = both_unsure and isinstance(operand.word, Quoted)
             if is_in_reach and (operand.role != "value" or after_star) and not is_quoted_value:
                 if number == 0:
                     fits = _is_program(wanted.word, operand.word, self.dialect)

@@ -1,4 +1,7 @@
-"""Say which guards a change is judged by, and when. Hooks ask this before they load the engine or run git."""
+"""Say which guards a change is judged by, and when.
+
+Hooks ask this before they load the engine or run git.
+"""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -17,7 +20,7 @@ def watches(guard: "Guard | Entry") -> bool:
 
 
 def judges_changes(guard: Guard) -> bool:
-    """Whether a change can raise a guard. One that only forbids commands leaves no trace in files."""
+    """Whether a change can raise a guard. A forbidden command leaves no trace in files."""
     return watches(guard) or bool(guard.forbid_edits or guard.forbid_texts)
 
 
@@ -29,6 +32,6 @@ def bans_of(guard: Guard) -> Guard:
 
 
 def at_end_of_turn(guards: Iterable[Guard]) -> list[Guard]:
-    """Return the guards that are due at the end of a turn. `Check before` puts off a watch, but not a ban."""
+    """Return the guards due at the end of a turn. `Check before` delays a watch, but not a ban."""
     due = (bans_of(guard) if guard.check_before else guard for guard in guards)
     return list(filter(judges_changes, due))

@@ -1,6 +1,6 @@
 """A guard, the tool call that it judges, and the breach that it finds.
 
-These are named tuples because they load before every tool call, and `dataclasses` is slow to import.
+These are named tuples because they load before every tool call, and `dataclasses` imports slowly.
 """
 
 from collections.abc import Mapping, Sequence
@@ -38,23 +38,23 @@ class Guard(NamedTuple):
 
     @property
     def name(self) -> str:
-        """What a message to an agent calls it."""
-        return (
-            f"Rule {self.id}"
-            if self.origin == "project"
-            else f"{self.origin.title()} rule {self.id}"
-        )
+        """The guard's name in a message to an agent."""
+        kind = "Rule" if self.origin == "project" else f"{self.origin.title()} rule"
+        return f"{kind} {self.id}"
 
     def holds_in(self, path: str) -> bool:
-        """Whether it is in force for a file or a folder, from the git root."""
-        inside = [
-            f"{path}/".startswith(f"{folder}/") for folder in (self.only_in, *self.overridden_in)
-        ]
-        return (inside[0] or not self.only_in) and not any(inside[1:])
+        """Whether the guard is in force for a file or a folder, given from the git root."""
+        inside = f"{path}/".startswith
+        if self.only_in and not inside(f"{self.only_in}/"):
+            return False
+        return not any(inside(f"{folder}/") for folder in self.overridden_in)
 
 
 class Change(NamedTuple):
-    """`new` replaces `old` in a file. With no `old` it is the whole file, and with an empty one it is added."""
+    """An edit in which `new` replaces `old`.
+
+    If `old` is None, `new` is the whole file. If `old` is empty, `new` is appended.
+    """
 
     old: str | None
     new: str
@@ -73,7 +73,7 @@ class Command(NamedTuple):
     """A simple command of a shell line. A position is an index into the line's commands."""
 
     words: tuple[str, ...]
-    folder: str | None  # that it works in. None if only running the line would tell.
+    folder: str | None  # the working folder. None if only running the line would tell.
     dialect: Dialect = "posix"
     needs: tuple[int, ...] = ()  # positions of the commands that have succeeded whenever it runs
     is_optional: bool = False  # it stands in a branch, a loop or a function, or after `||`

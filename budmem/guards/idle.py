@@ -36,7 +36,8 @@ def reasons(attributes: Mapping[str, Any], base: Path | None = None) -> Iterator
     if branches and not (run or texts or attributes.get("forbid_edits")):
         yield (
             "forbid_in",
-            "A branch in Forbid in only limits what an entry forbids, and this one forbids nothing.",
+            "A branch in Forbid in only limits what an entry forbids,"
+            " and this one forbids nothing.",
         )
     with suppress(TimeoutError):
         yield from _idle_branches(branches)
@@ -45,29 +46,13 @@ def reasons(attributes: Mapping[str, Any], base: Path | None = None) -> Iterator
             "forbid_in",
             "Forbid in only limits a Forbid command or a Forbid text, and the entry has neither.",
         )
-    for field in (*_OF_COMMANDS, *_OF_FILES, *_SCOPES):
-        own, exceptions = places.split(attributes.get(field) or ())
-        if exceptions and not own and field not in _SCOPES:
-            yield (
-                field,
-                f"{FIELDS[field].label} has only exceptions. Add a pattern for what it is about.",
-            )
-        for pattern in own:
-            # A pattern that is malformed or too slow is reported by `patterns.faults`.
-            with suppress(InvalidInputError, TimeoutError):
-                is_command = field in _OF_COMMANDS
-                why = (
-                    _idle_command(pattern, exceptions)
-                    if is_command
-                    else _idle_glob(pattern, exceptions, base)
-                )
-                if why:
-                    yield field, wording.unfit(field, pattern, why)
+    yield from _idle_patterns(attributes, base)
     globs = [places.plain(glob) for glob in places.split(within)[0]]
     if run and globs and all(_names_files(glob, base) for glob in globs):
         yield (
             "forbid_in",
-            "Forbid in names only files, and a command runs in a folder, so Forbid command would never fire."
+            "Forbid in names only files, and a command runs in a folder,"
+            " so Forbid command would never fire."
             " Name a folder, or put the command in an entry of its own.",
         )
     if texts and globs and all(map(listing.quotes_rules, globs)):
@@ -86,6 +71,23 @@ def reasons(attributes: Mapping[str, Any], base: Path | None = None) -> Iterator
                 "require_commands",
                 "Require command could never run, since the entry stops that very command.",
             )
+
+
+def _idle_patterns(attributes: Mapping[str, Any], base: Path | None) -> Iterator[tuple[str, str]]:
+    for field in (*_OF_COMMANDS, *_OF_FILES, *_SCOPES):
+        own, exceptions = places.split(attributes.get(field) or ())
+        if exceptions and not own and field not in _SCOPES:
+            label = FIELDS[field].label
+            yield field, f"{label} has only exceptions. Add a pattern for what it is about."
+        for pattern in own:
+            # A pattern that is malformed or too slow is reported by `patterns.faults`.
+            with suppress(InvalidInputError, TimeoutError):
+                if field in _OF_COMMANDS:
+                    why = _idle_command(pattern, exceptions)
+                else:
+                    why = _idle_glob(pattern, exceptions, base)
+                if why:
+                    yield field, wording.unfit(field, pattern, why)
 
 
 def _is_always_met(attributes: Mapping[str, Any]) -> bool:

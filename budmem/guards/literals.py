@@ -64,5 +64,5 @@ def _group(parts: Iterator[re.Match[str]]) -> Choices:
 
 
 def _rarest(candidates: list[Choices]) -> Choices:
-    """Choose the candidate whose shortest text is longest. Spaces do not count: every line has them."""
+    """Choose the candidate whose shortest text is longest, not counting spaces at its ends."""
     return max(candidates, key=lambda texts: min(len(text.strip()) for text in texts))

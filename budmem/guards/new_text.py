@@ -110,7 +110,7 @@ def _with_gaps(lines: Lines) -> Iterator[int]:
 
 
 def _without_old(found: list[_Match], old: Iterator[_Match]) -> list[Place]:
-    """Let each old match cancel a new one with the same words: in its own file if it can, or else in another."""
+    """Let each old match cancel a new match with the same words, preferably in the same file."""
     if not found:
         return []
     in_file = Counter((match.place.path, match.words) for match in old)

@@ -21,7 +21,7 @@ class Quoted(str):
 class Option(NamedTuple):
     names: tuple[str, ...]  # as it is spelt, and then its other names
     mark: str  # as in `syntaxes`
-    word: str  # that it is all or a part of
+    word: str  # the word that spells the option, alone or in a bundle
     position: int  # of that word
     owner: str  # the program, if the same name means something else after its first operand
     attached: str | None = None  # its value within the word
@@ -38,7 +38,7 @@ class Operand(NamedTuple):
     word: str
     position: int
     role: Literal["operand", "value", "unsure"]
-    option: Option | None = None  # the one right before it
+    option: Option | None = None  # the option right before the word
 
 
 class Reading:

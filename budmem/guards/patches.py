@@ -14,17 +14,15 @@ _MOVE = "*** Move to:"
 def writes(patch: str, folder: Path) -> Iterator[Write]:
     for verb, name, lines in _sections(patch):
         file = folder / os.path.expanduser(name)
+        moves = [line.removeprefix(_MOVE).strip() for line in lines if line.startswith(_MOVE)]
         if verb == "Add":
-            yield Write(
-                file, (Change(None, "".join(f"{line[1:]}\n" for line in lines if line[:1] == "+")),)
-            )
+            text = "".join(f"{line[1:]}\n" for line in lines if line[:1] == "+")
+            yield Write(file, (Change(None, text),))
         elif verb == "Delete":
             yield Write(file)
-        elif target := next(
-            (line.removeprefix(_MOVE).strip() for line in lines if line.startswith(_MOVE)), ""
-        ):
+        elif moves and moves[0]:
             yield Write(file)
-            yield Write(folder / os.path.expanduser(target), _changes(lines))
+            yield Write(folder / os.path.expanduser(moves[0]), _changes(lines))
         else:
             yield Write(file, _changes(lines))
 

@@ -11,7 +11,7 @@ from budmem.guards.time_limit import Clock, share
 
 MAX_LENGTH = 500
 _EVERYTHING = "matches everything"
-# A pattern that matches all of these, which have nothing in common, would match whatever an agent does.
+# These samples have nothing in common, so a pattern that matches them all matches anything.
 _TEXTS = ("the quick brown fox", "RETRY_LIMIT = 3;")
 _PATHS = ("NOTICE.txt", "src/app/main.c")
 _COMMANDS = (("git", "log", "-3", "--stat"), ("make", "test", "V=1", "all"))
@@ -25,41 +25,39 @@ def fault(field: str, pattern: str, clock: Clock, forbid_in: Sequence[str] = ())
         return "has lost a part to the secret filter"
     try:
         if field == "forbid_edits" and places.split_branches(forbid_in)[1]:
-            return _limit(pattern, clock)  # some branch may be closed to all edits
+            return _scope_fault(pattern, clock)  # some branch may be closed to all edits
         return _FAULTS[field](pattern, clock)
     except InvalidInputError as error:
         return str(error)
 
 
 def faults(patterns: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
-    """Each unfit pattern among an entry's attributes: its field, itself, and what is wrong with it."""
+    """Yield the field, the pattern and the fault of each unfit pattern in an entry's attributes."""
+    forbid_in = patterns.get("forbid_in") or ()
     for field in _FAULTS:
         for pattern in patterns.get(field) or ():
-            found, late = share(
-                {pattern: partial(fault, field, pattern, forbid_in=patterns.get("forbid_in") or ())}
-            )
-            if why := "takes too long to match" if late else found[pattern]:
+            found, late = share({pattern: partial(fault, field, pattern, forbid_in=forbid_in)})
+            why = "takes too long to match" if late else found[pattern]
+            if why:
                 yield field, pattern, why
 
 
-def _command(pattern: str, clock: Clock) -> str | None:
+def _command_fault(pattern: str, clock: Clock) -> str | None:
     from budmem.guards import commands
 
-    return (
-        _everything(pattern)
-        if all(commands.matches(pattern.removeprefix("!"), each) for each in _COMMANDS)
-        else None
-    )
+    if all(commands.matches(pattern.removeprefix("!"), each) for each in _COMMANDS):
+        return _everything(pattern)
+    return None
 
 
-def _text(pattern: str, clock: Clock) -> str | None:
+def _text_fault(pattern: str, clock: Clock) -> str | None:
     from budmem.guards import texts
 
     compiled = texts.compiled(pattern)
     return _EVERYTHING if all(compiled.search(text, timeout=clock()) for text in _TEXTS) else None
 
 
-def _glob(pattern: str, clock: Clock) -> str | None:
+def _glob_fault(pattern: str, clock: Clock) -> str | None:
     glob = places.plain(pattern)
     if "`" in glob:
         return "is not one glob. Put each in backticks, with only commas between them"
@@ -74,15 +72,16 @@ def _everything(pattern: str) -> str:
     return "excepts everything" if pattern.startswith("!") else _EVERYTHING
 
 
-def _limit(pattern: str, clock: Clock) -> str | None:
-    """To limit a guard to everywhere does no harm."""
-    return None if (why := _glob(pattern, clock)) == _EVERYTHING else why
+def _scope_fault(pattern: str, clock: Clock) -> str | None:
+    """Return the fault of a glob that limits a guard. Such a glob may match everything."""
+    why = _glob_fault(pattern, clock)
+    return None if why == _EVERYTHING else why
 
 
-def _path_or_branch(pattern: str, clock: Clock) -> str | None:
+def _path_or_branch_fault(pattern: str, clock: Clock) -> str | None:
     branches = places.split_branches([pattern])[1]
     if not branches:
-        return _limit(pattern, clock)
+        return _scope_fault(pattern, clock)
     if pattern.partition(":")[2].lstrip().startswith("!"):
         return "has its `!` in the wrong place. Write `!branch:NAME`"
     if not re.fullmatch(r"!?[^\s`:~^\\!][^\s`:~^\\]*", branches[0]):
@@ -91,13 +90,13 @@ def _path_or_branch(pattern: str, clock: Clock) -> str | None:
 
 
 _FAULTS: dict[str, Callable[[str, Clock], str | None]] = {
-    "forbid_commands": _command,
-    "forbid_edits": _glob,
-    "forbid_texts": _text,
-    "forbid_in": _path_or_branch,
-    "watch_in": _limit,
-    "watch_texts": _text,
-    "require_changes": _glob,
-    "require_commands": _command,
-    "check_before": _command,
+    "forbid_commands": _command_fault,
+    "forbid_edits": _glob_fault,
+    "forbid_texts": _text_fault,
+    "forbid_in": _path_or_branch_fault,
+    "watch_in": _scope_fault,
+    "watch_texts": _text_fault,
+    "require_changes": _glob_fault,
+    "require_commands": _command_fault,
+    "check_before": _command_fault,
 }

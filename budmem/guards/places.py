@@ -14,12 +14,12 @@ from budmem.text import globs
 _BRANCH = "branch:"
 _BETWEEN_PATHS = str.maketrans("<>|&;(){}=", " " * 10, "'\"")
 _MOST_WORDS = 1000
-_SEARCHED = 100_000  # characters
+_LONGEST_COMMAND = 100_000  # characters
 
 
 def covers(listed: Sequence[str], path: str, clock: Clock) -> bool:
-    """Whether a glob has a path from the git root, and no `!glob` excepts it."""
-    found = any(not glob.startswith("!") and _has(glob, path, clock) for glob in listed)
+    """Whether a glob matches a path from the git root, and no `!glob` excepts the path."""
+    found = any(not glob.startswith("!") and _matches(glob, path, clock) for glob in listed)
     return found and not _excepts(listed, path, clock)
 
 
@@ -51,7 +51,7 @@ def is_within(listed: Sequence[str], path: str | None, clock: Clock) -> bool:
 
 
 def may_cover(listed: Sequence[str], text: str) -> bool:
-    """Whether a glob may have a path that a text spells out. This loads no library, and rules out most."""
+    """Whether a glob may match a path in a text. This quick test loads no library."""
     return any(globs.may_match(plain(glob), text) for glob in listed if not glob.startswith("!"))
 
 
@@ -98,18 +98,20 @@ def ignores_case(repo: Path) -> bool:
 
 
 def plain(glob: str) -> str:
-    """A glob without what people put before one, and with the slashes of git."""
+    """Return a glob with forward slashes, and without a leading `!`, `./` or `/`."""
     glob = glob.removeprefix("!")
     glob = (glob if "/" in glob else glob.replace("\\", "/")).removeprefix("./").lstrip("/")
-    return "**" if glob in ("", ".") else glob + "**" * glob.endswith("/")
+    if glob in ("", "."):
+        return "**"
+    return f"{glob}**" if glob.endswith("/") else glob
 
 
 def _excepts(listed: Sequence[str], path: str, clock: Clock) -> bool:
-    return any(glob.startswith("!") and _has(glob, path, clock) for glob in listed)
+    return any(glob.startswith("!") and _matches(glob, path, clock) for glob in listed)
 
 
-def _has(given: str, path: str, clock: Clock) -> bool:
-    """A glob that ends in a plain name may mean a folder, and then has all that is in it."""
+def _matches(given: str, path: str, clock: Clock) -> bool:
+    """Whether a glob matches a path. A glob that ends in a plain name may also mean a folder."""
     glob = plain(given)
     spellings = [glob] if "*" in glob.rpartition("/")[2] else [glob, f"{glob}/**"]
     return glob in ("**", path) or any(
@@ -118,7 +120,7 @@ def _has(given: str, path: str, clock: Clock) -> bool:
 
 
 def named_paths(call: Call) -> list[Path]:
-    """Return the paths that a call may work on. A command's are guessed, since parsing it is slow."""
+    """Return the paths that a call may work on. Parsing is slow, so a command's are guessed."""
     found = [call.folder, *(write.file for write in call.writes)]
     for word in words_in(call)[:_MOST_WORDS]:
         # The last path may be a folder that the command has gone to.
@@ -130,7 +132,7 @@ def named_paths(call: Call) -> list[Path]:
 
 def words_in(call: Call) -> list[str]:
     """Split a command roughly into the words that may be paths."""
-    text = call.command[:_SEARCHED].replace("\\", "" if call.dialect == "posix" else "/")
+    text = call.command[:_LONGEST_COMMAND].replace("\\", "" if call.dialect == "posix" else "/")
     return [native(word) for word in text.translate(_BETWEEN_PATHS).split()]
 
 
@@ -146,12 +148,15 @@ def names_of(store: Store, folder: Path, file: Path) -> Iterator[str]:
     real, given = Path(os.path.realpath(file)), Path(os.path.normpath(file))
     paths = [real, given] if given != real and os.path.realpath(given) == str(real) else [real]
     for path in paths:
-        if top := _top(store, folder, path):
+        if top := _root_for(store, folder, path):
             yield "" if path == top else path.relative_to(top).as_posix()
 
 
-def _top(store: Store, folder: Path, path: Path) -> Path | None:
-    """A project's guards hold in all its worktrees, and personal ones in any folder."""
+def _root_for(store: Store, folder: Path, path: Path) -> Path | None:
+    """Return the folder from which a store's guards name a path, or None if they do not apply.
+
+    A project's guards hold in all its worktrees, and personal guards in any folder.
+    """
     repo = location.find_repo(path)
     if store.personal:
         return repo or (folder if path.is_relative_to(folder) else Path(path.anchor))

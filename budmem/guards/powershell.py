@@ -15,7 +15,7 @@ _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _REDIRECTION = re.compile(r"([\d*]?)(>>?)(.*)", re.DOTALL)
 _TESTS_SUCCESS = re.compile(r"\$\?|\$lastexitcode\s+-eq\s+0", re.IGNORECASE)
 _RUN_LATER = ("function_statement", "script_block_expression", "class_statement", "trap_statement")
-_MAY_NOT_RUN = ("statement_block", "catch_clause")
+_TRY_CLAUSES = ("try_statement", "finally_clause")
 
 
 def parse(text: str) -> Items:
@@ -59,11 +59,8 @@ class _Outline:
             return []
         if node.type in _RUN_LATER:
             return [Block([Choice([], within)], keeps_folder=True)]
-        is_tried = node.parent is not None and node.parent.type in (
-            "try_statement",
-            "finally_clause",
-        )
-        if node.type == "catch_clause" or (node.type in _MAY_NOT_RUN and not is_tried):
+        is_tried = node.parent is not None and node.parent.type in _TRY_CLAUSES
+        if node.type == "catch_clause" or (node.type == "statement_block" and not is_tried):
             return [Choice([], within)]
         return [Block(within, hides_status=True)]
 
@@ -118,11 +115,9 @@ class _Outline:
             if masked.strip():
                 start = part.start_byte + len(masked) - len(masked.lstrip())
                 spans.append((start, start + len(masked.strip())))
-        texts = iter(
-            [
-                self._source[start:end].decode(errors="replace")
-                for start, end in syntax_trees.joined(spans)
-            ]
+        texts = (
+            self._source[start:end].decode(errors="replace")
+            for start, end in syntax_trees.joined(spans)
         )
         words, redirections = [], []
         for text in texts:
@@ -151,9 +146,8 @@ def _unquoted(found: re.Match[str]) -> str:
         return found["single"].replace("''", "'")
     if found["literal"] is not None:
         return found["literal"]
-    text = (
-        found[0]
-        if found["escaped"]
-        else found["expanding"] or (found["double"] or "").replace('""', '"')
-    )
+    if found["escaped"]:
+        text = found[0]
+    else:
+        text = found["expanding"] or (found["double"] or "").replace('""', '"')
     return re.sub(r"`(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), text)

@@ -2,7 +2,8 @@
 
 The grammar knows the arguments of cmdlets, and stumbles over those of other programs, such as
 `--format=%H`, `--` or `@types/node`. So the parser gets a script of the same length, in which
-every word of a command and every string is a run of x's. Its tree gives the places of the true words.
+every word of a command and every string is a run of x's. The tree of that script gives the places
+of the true words.
 """
 
 import re
@@ -80,16 +81,17 @@ def _token(kind: str | None, text: bytes, mode: str) -> bytes:
         return b" " * len(text)
     if text == b"&":  # it starts a job in the background, which the grammar lacks
         return b";"
-    if (
-        kind == "redirection"
-    ):  # after an expression. As a pipe into a command, it may have any target.
+    if kind == "redirection":
+        # A redirection after an expression is masked as a pipe, which may have any target.
         return b"|".ljust(len(text), b"x")
     if kind != "word":
         return text
     within = bytearray(b"x" * len(text))
     for string in _QUOTED.finditer(text):
         group = "double" if string["double"] else "expanding"
-        for found in _SUBSTITUTION.finditer(text, *string.span(group)) if string[group] else ():
+        if not string[group]:
+            continue
+        for found in _SUBSTITUTION.finditer(text, *string.span(group)):
             if found[1] and found.end() < len(text):
                 within[found.start() : found.end()] = b"$(%s)" % masked(found[1])
     if len(text) > 1 and (mode != "command" or b"$" in within):

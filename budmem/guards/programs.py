@@ -51,7 +51,9 @@ def inner(
     if name in syntaxes.SHELLS or name in syntaxes.WRAPPERS:
         return _behind_known_wrapper(name, words, reading, dialect, stdin)
     # A clone's wrapper must not make its guards match the command that lifts them.
-    for wrapper in () if commands.lifts_guards(words) else (*wrappers, *_PREFIXES):
+    if commands.lifts_guards(words):
+        return None
+    for wrapper in (*wrappers, *_PREFIXES):
         if rest := _behind_prefix(wrapper.split(), words, reading, dialect):
             return Inner(dialect, rest)
     return None
@@ -76,7 +78,7 @@ def _behind_known_wrapper(
 def _behind_prefix(
     wrapper: Sequence[str], words: Words, reading: Reading, dialect: Dialect
 ) -> Words:
-    """Return the words after a wrapper and its options. One that ends in `--` runs what follows that."""
+    """Return the words after a wrapper and its options, or after `--` if the wrapper ends so."""
     if not wrapper or syntaxes.program(wrapper[0], dialect) != syntaxes.program(words[0], dialect):
         return ()
     operands = [each for each in reading.operands[1:] if each.role != "value"]
@@ -123,13 +125,14 @@ def folders(reading: Reading, dialect: Dialect) -> list[str]:
 
 
 def move(reading: Reading, dialect: Dialect) -> tuple[str, str]:
-    """Return `cd`, `pushd` or `popd` with its target, or two empty strings for any other command."""
+    """Return `cd`, `pushd` or `popd` with its target, or two empty strings for other commands."""
     word = reading.operands[0].word
     kind = _MOVES.get(word if dialect == "posix" else syntaxes.program(word, dialect))
     if not kind:
         return "", ""
     targets = [word for word in _arguments(reading) if dialect != "cmd" or word.lower() != "/d"]
-    return kind, targets[0] if targets else "~" if dialect == "posix" else "."
+    default = "~" if dialect == "posix" else "."
+    return kind, targets[0] if targets else default
 
 
 def shell_option(words: Words, name: str, before: bool) -> bool:
@@ -181,8 +184,10 @@ def outputs(
     if name not in _WRITING_CMDLETS or reading.find("-whatif", "-variable"):
         return []
     path, value = reading.find("-path"), reading.find("-value")
-    file = path.value if path else arguments.pop(0) if arguments else None
-    text = value.value if value else arguments[0] if arguments and "content" in name else stdin
+    positional = iter(arguments)
+    file = path.value if path else next(positional, None)
+    unnamed_text = next(positional, stdin) if "content" in name else stdin
+    text = value.value if value else unnamed_text
     appends = name == "add-content" or bool(reading.find("-append"))
     return [Output(file, text, appends)] if file else []
 

@@ -3,7 +3,6 @@
 The hooks, `audit`, `check`, replay and the page all judge a change here.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Literal, NamedTuple, get_args
@@ -22,7 +21,7 @@ _LINES_A_SECOND = 5000
 _MOST_NAMED = 5
 
 # The surest first. A ban that was broken is certain, and a watched file is only a reminder.
-# "hidden-status" is a required command that has run, in a line that did not show whether it succeeded.
+# "hidden-status" is a required command that ran in a line that did not show whether it succeeded.
 Kind = Literal[
     "forbidden",
     "missing-change",
@@ -38,7 +37,7 @@ class Raised(NamedTuple):
 
     guard: Guard
     kind: Kind
-    field: str  # that of the pattern
+    field: str  # the field that has the pattern
     pattern: str  # empty if the guard watches every change
     path: str
     line: int
@@ -60,10 +59,11 @@ class Judgement(NamedTuple):
         """Say what was not checked, in sentences."""
         sentences = []
         if self.late:
-            sentences.append(f"These guards ran out of time: {_some(self.late)}.")
+            sentences.append(f"These guards ran out of time: {_first_few(self.late)}.")
         if self.unread:
             sentences.append(
-                f"The text of these files is binary, too large or missing: {_some(self.unread)}."
+                "The text of these files is binary, too large or missing: "
+                f"{_first_few(self.unread)}."
             )
         return sentences
 
@@ -81,7 +81,7 @@ def judge(
     `branch` names the branch that the change is made on, by default none. It is called only
     if a guard is limited to some branches.
     """
-    judged = _Judged(change, cache(branch))
+    judged = _JudgedChange(change, cache(branch))
     trials: dict[tuple[int, str], Callable[[Clock], list[Raised]]] = {}
     # Compiling cannot be cut short, so the guards that are slow to compile go last.
     for number, guard in sorted(enumerate(guards), key=lambda pair: _size(pair[1])):
@@ -91,12 +91,12 @@ def judge(
     by_rule: dict[int, list[Raised]] = {}
     for (number, _), raised in sorted(results.items()):
         by_rule.setdefault(number, []).extend(raised)
-    rules = [sorted(raised, key=_doubt) for raised in by_rule.values() if raised]
-    # Of two rules of one kind, the one with more places is surer, since any of them may be a breach.
+    rules = [sorted(raised, key=_rank_of_kind) for raised in by_rule.values() if raised]
+    # Of two rules of one kind, the rule with more places is surer: any place may be a breach.
     rules.sort(
         key=lambda raised: (
-            _doubt(raised[0]),
-            -Counter(each.kind for each in raised)[raised[0].kind],
+            _rank_of_kind(raised[0]),
+            -sum(each.kind == raised[0].kind for each in raised),
         )
     )
     late_ids = dict.fromkeys(guards[number].id for number, _ in late)
@@ -109,8 +109,8 @@ def patience_for(change: Sequence[FileChange]) -> float:
     return min(SECONDS + lines / _LINES_A_SECOND, _MOST_SECONDS)
 
 
-class _Judged:
-    """One change. Guards repeat each other's globs, so each glob and each scope is worked out once."""
+class _JudgedChange:
+    """A change under judgement. Guards share globs, so each glob and scope is worked out once."""
 
     def __init__(self, change: Sequence[FileChange], branch: Callable[[], str]) -> None:
         self.change, self.branch = change, branch
@@ -123,7 +123,7 @@ class _Judged:
         self._by_scope: dict[frozenset[str], NewText] = {}
 
     def trials(self, guard: Guard) -> Iterator[tuple[str, Callable[[Clock], list[Raised]]]]:
-        """Yield a guard's parts by name. Each has its own share of the time, so a slow one hides no other."""
+        """Yield a guard's parts by name. Each is timed apart, so a slow part hides no other."""
         for glob in places.split(guard.forbid_edits)[0]:
             yield f"edit {glob}", partial(self._forbidden_edits, guard, glob)
         for pattern in guard.forbid_texts:
@@ -168,7 +168,7 @@ class _Judged:
         scope = self._within(guard, guard.watch_in, clock)
         own = places.split(guard.watch_in)[0]
         if scope & self.rule_files:
-            # Memory and rule files quote patterns, so they are watched only by a glob that asks for them.
+            # Memory and rule files quote patterns, so only a glob that names them watches them.
             asked_for = self._covered(guard, list(filter(_names_rule_files, own)), clock)
             scope -= self.rule_files - asked_for
         if not guard.watch_texts:
@@ -213,17 +213,15 @@ class _Judged:
         return found if found and not patterns.fault(field, pattern, clock) else []
 
     def _within(self, guard: Guard, globs: Sequence[str], clock: Clock) -> frozenset[str]:
-        """Return the changed paths in a scope. A scope with only exceptions has every other file."""
-        is_limited = any(not glob.startswith("!") for glob in globs)
-        return self._covered(guard, globs if is_limited else ["**", *globs], clock)
+        """Return the changed paths in a scope. A scope of only exceptions has all other files."""
+        own, _ = places.split(globs)
+        return self._covered(guard, globs if own else ["**", *globs], clock)
 
     def _covered(self, guard: Guard, globs: Sequence[str], clock: Clock) -> frozenset[str]:
         paths = self._listed(globs, clock)
-        return (
-            frozenset(filter(guard.holds_in, paths))
-            if guard.only_in or guard.overridden_in
-            else paths
-        )
+        if guard.only_in or guard.overridden_in:
+            return frozenset(filter(guard.holds_in, paths))
+        return paths
 
     def _listed(self, globs: Sequence[str], clock: Clock) -> frozenset[str]:
         """Return the changed paths that match a glob and no exception."""
@@ -239,7 +237,7 @@ class _Judged:
 
     def _matching(self, glob: str, clock: Clock) -> frozenset[str]:
         if glob not in self._by_glob:
-            # The answers are kept one by one, so that a trial that runs out of time leaves them to the next.
+            # Each answer is kept, so that the next trial can resume one that ran out of time.
             answers = self._answers.setdefault(glob, {})
             if places.may_cover([glob], self._all_paths):
                 for path in self.paths[len(answers) :]:
@@ -254,7 +252,7 @@ def _names_rule_files(glob: str) -> bool:
 
 
 def _can_be_met(guard: Guard, field: str) -> bool:
-    """Whether a requirement has a pattern that is fit to use. If not, it would be raised for ever."""
+    """Whether a requirement has a usable pattern. With none, it would be raised for ever."""
     own = places.split(getattr(guard, field))[0]
     return len(own) > sum(1 for _ in patterns.faults({field: own}))
 
@@ -263,10 +261,10 @@ def _size(guard: Guard) -> int:
     return max(map(texts.size, (*guard.forbid_texts, *guard.watch_texts)), default=0)
 
 
-def _doubt(raised: Raised) -> int:
+def _rank_of_kind(raised: Raised) -> int:
     return get_args(Kind).index(raised.kind)
 
 
-def _some(names: Sequence[str]) -> str:
+def _first_few(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
     return ", ".join(names[:_MOST_NAMED]) + more

@@ -1,6 +1,7 @@
 """Rule out guards by the text of a line alone. Most lines then need no parser.
 
-This runs before every command, so it uses no regular expression: compiling one costs more than all of it.
+This runs before every command, so it uses no regular expression: compiling one would cost more than
+the whole test.
 """
 
 import os
@@ -30,7 +31,7 @@ class Line:
         self._letters = set("".join(short_options))
 
     def may_match(self, pattern: str) -> bool:
-        """Whether the line has something for each word of a pattern. An exception matches nothing."""
+        """Whether the line has something for each word of a pattern. No exception matches."""
         if pattern.startswith("!") or len(pattern) > patterns.MAX_LENGTH:
             return False
         words = _unquoted(pattern).replace("\\", "*").split()
@@ -42,7 +43,7 @@ class Line:
         )
 
     def may_write(self) -> bool:
-        """Whether it has a redirection to a file, or a program that writes one."""
+        """Whether the line has a redirection to a file, or a program that writes a file."""
         if not self._words.isdisjoint(_WRITERS):
             return True
         targets = (part.lstrip() for part in self.text.split(">")[1:])

@@ -49,7 +49,7 @@ class _State(NamedTuple):
     dialect: Dialect
     folder: str | None  # None once only running the script would tell
     succeeded: tuple[int, ...] = ()  # positions of commands
-    printed: str | None = None  # by the last step
+    printed: str | None = None  # the output of the last step
     is_optional: bool = False  # in a branch, a fallback or a loop
     pipefail: bool = False
     previous: str | None = None  # the folder of `cd -`
@@ -86,9 +86,8 @@ class _Walk:
             last = state if end == "&" else after
             exits_on_error = programs.shell_option(_words(statement), "errexit", exits_on_error)
             links = [link for link, _ in _split(statement, "&&", "||")]
-            ends_on_failure = (exits_on_error and len(links) == 1) or programs.fails(
-                _words(links[-1])
-            )
+            falls_back_to_exit = programs.fails(_words(links[-1]))
+            ends_on_failure = (exits_on_error and len(links) == 1) or falls_back_to_exit
             state = last if ends_on_failure else last._replace(succeeded=state.succeeded)
         return last
 
@@ -208,7 +207,7 @@ def _split(items: Items, *operators: str) -> Iterator[tuple[Items, str]]:
 
 
 def _words(items: Items) -> Words:
-    """Return the words of what is one simple command, and otherwise none."""
+    """Return the words of the items if they are one simple command, and otherwise none."""
     return items[0].words if len(items) == 1 and isinstance(items[0], Simple) else ()
 
 

@@ -13,22 +13,22 @@ class UnreadableError(Exception):
 class Redirection(NamedTuple):
     target: str
     appends: bool
-    is_output: bool  # it takes standard output, and not only errors
+    is_output: bool  # the target takes standard output, and not only errors
 
 
 class Simple(NamedTuple):
     """One command. With no words, it passes on `stdin`, as a string in a PowerShell pipe does."""
 
     words: Words = ()
-    redirections: Sequence[Redirection] = ()  # those that write
+    redirections: Sequence[Redirection] = ()  # only the redirections that write
     stdin: str | None = None
     substitutions: "Items" = ()  # what runs to make its words
 
 
 class Block(NamedTuple):
     items: "Items"
-    keeps_folder: bool = False  # a `cd` within it ends with it
-    hides_status: bool = False  # it can succeed although its last command fails
+    keeps_folder: bool = False  # a `cd` within the block ends with the block
+    hides_status: bool = False  # the block can succeed although its last command fails
 
 
 class Choice(NamedTuple):

@@ -11,7 +11,11 @@ _MOST_SECONDS, _CHUNK = 1.0, 8192
 
 
 def tree_of(parser: Parser, source: bytes) -> Node:
-    """On a few scripts a parser's time grows with the square of the length, so a long one gets a timed try first."""
+    """Return the root of a script's tree.
+
+    On a few scripts the parser's time grows with the square of the length, so a long script gets a
+    timed try first.
+    """
     end = time.process_time() + _MOST_SECONDS
     if len(source) > _CHUNK:
         parser.parse(

@@ -1,4 +1,4 @@
-"""What is known of particular programs' options. Any other program is read by the usual conventions.
+"""What is known of particular programs' options. Other programs are read by the usual conventions.
 
 Options are separated by spaces, and `|` joins the names of one option. The last character says:
 
@@ -26,7 +26,10 @@ UNKNOWN = Syntax(is_complete=False)
 _CMDLET = Syntax(is_complete=False, bundles=False, is_cmdlet=True)
 _ONE_DASH = Syntax(is_complete=False, bundles=False)
 _WRITER = _CMDLET._replace(
-    options="-path|-literalpath|-filepath= -value|-inputobject= -encoding= -width= -variable= -erroraction="
+    options=(
+        "-path|-literalpath|-filepath= -value|-inputobject= -encoding= -width= -variable="
+        " -erroraction="
+    )
 )
 _POWERSHELL = _CMDLET._replace(
     options="-c|-command -f|-file -ep|-ex|-executionpolicy= -wd|-workingdirectory/ -windowstyle="

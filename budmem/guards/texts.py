@@ -15,7 +15,7 @@ from budmem.store import code_files
 if TYPE_CHECKING:
     import regex
 
-# Compiling spells out every repeat and cannot be timed out. This many characters take it about 0.05 s.
+# Compiling spells out every repeat and cannot be timed out. This size takes about 0.05 s.
 _MAX_SIZE = 100_000
 _REPEAT = r"(\)?)(?:\+|\{(\d+))"
 
@@ -27,7 +27,7 @@ class Found(NamedTuple):
 
 @cache
 def size(pattern: str) -> int:
-    """No less than the length of a regular expression with its repeats spelt out."""
+    """Return an upper bound on the length of a regular expression with its repeats spelt out."""
     repeats = [
         (group, int(least or 1) + 1)
         for group, least in re.findall(_REPEAT, "".join(pattern.split()))
@@ -49,7 +49,10 @@ def compiled(pattern: str) -> "regex.Pattern[str]":
 
 
 def versions(write: Write) -> tuple[str, str]:
-    """A file's text before and after a write. Where the file does not show it, the changes alone stand for it."""
+    """Return a file's text before and after a write.
+
+    If the file lacks the text that a change replaces, the change's two sides are appended.
+    """
     known = code_files.read(write.file)
     before = after = known or ""
     if any(change.is_hunk for change in write.changes):
@@ -61,19 +64,22 @@ def versions(write: Write) -> tuple[str, str]:
             after = after.replace(_lf(old), _lf(new), -1 if everywhere else 1)
         else:
             gap = "\n" if after[-1:].strip("\n") else ""
-            before, after = f"{before}\n{_lf(old)}" if old else before, after + gap + _lf(new)
+            after += gap + _lf(new)
+            if old:
+                before += f"\n{_lf(old)}"
     return before, after
 
 
 def _patched(text: str, hunks: Sequence[Change]) -> tuple[str, str]:
-    lines = "\n" + text + "\n" * bool(text[-1:].strip("\n"))
+    lines = f"\n{text}\n" if text[-1:].strip("\n") else f"\n{text}"
     before, after, unplaced, position = [text], [], [], 1
     for old, new, *_ in hunks:
         if old and (start := lines.find(f"\n{old}", position - 1) + 1):
             after += [lines[position:start], new]
             position = start + len(old)
         else:
-            before += [old] if old else []
+            if old:
+                before.append(old)
             unplaced.append(new)
     return "\n".join(before), "".join([*after, lines[position:], *unplaced])
 
@@ -83,7 +89,7 @@ def _lf(text: str) -> str:
 
 
 def on_new_lines(pattern: str, before: str, after: str, clock: Clock) -> list[Found]:
-    """Return the matches on lines that the text did not have, if the number of matches has grown."""
+    """Return the matches on lines that are new in `after`, if the number of matches has grown."""
     found = matches(pattern, after, clock)
     if not found:
         return []
@@ -99,12 +105,12 @@ def on_new_lines(pattern: str, before: str, after: str, clock: Clock) -> list[Fo
 
 
 def matches(pattern: str, text: str, clock: Clock) -> list[tuple[str, Found]]:
-    """Return each match, after the words of the lines that it is on."""
+    """Return each match as a pair: its lines without their spacing, and the match itself."""
     found, line, position = [], 1, 0
     clock()
     for match in compiled(pattern).finditer(text, timeout=clock()):
         clock()
-        # A pattern such as `^\s*import` also takes in the blank lines above the one that it is about.
+        # A pattern such as `^\s*import` also takes in the blank lines above the import.
         start = match.end() - len(match[0].lstrip() or match[0])
         line += text.count("\n", position, start)
         position = start

@@ -1,4 +1,4 @@
-"""One time limit for all the patterns that a call is tried on, since a stranger may have written them."""
+"""One time limit for all the patterns tried on a call, since a stranger may have written them."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -20,7 +20,7 @@ def share(
 ) -> tuple[dict[_Key, _Result], list[_Key]]:
     """The result of each trial that ends in time, and the keys of the others.
 
-    In each round, those that are left get equal parts of the time. So a slow one starves no quick one.
+    In each round, the unfinished trials get equal parts of the time, so a slow one starves none.
     """
     end, results, late = time.process_time() + seconds, {}, list(trials)
     for rounds in range(_ROUNDS, 0, -1):

@@ -52,7 +52,10 @@ def weakened_watch(old: Entry, new: Entry) -> list[str]:
 
 
 def _is_easier(new: Entry, old: Entry, field: str) -> bool:
-    """Whether a requirement is gone or has another way to be met. A first requirement lets a watch be settled."""
+    """Whether a requirement is gone, or has another way to be met.
+
+    A watch's first requirement also counts, because meeting it settles the watch.
+    """
     new_own, new_exceptions = places.split(getattr(new, field))
     old_own, old_exceptions = places.split(getattr(old, field))
     if not old_own:
@@ -61,14 +64,14 @@ def _is_easier(new: Entry, old: Entry, field: str) -> bool:
 
 
 def _is_narrower(new: Sequence[str], old: Sequence[str]) -> bool:
-    """Compare two scopes. One that has no pattern but exceptions holds everywhere else."""
+    """Whether `new` covers less than `old`. A scope of only exceptions holds everywhere else."""
     new_own, old_own = set(places.split(new)[0]), set(places.split(old)[0])
     is_as_wide = not new_own or (bool(old_own) and old_own <= new_own)
     return _adds_exceptions(new, old) or not is_as_wide
 
 
 def _forbidden(entry: Entry, field: str) -> Sequence[str]:
-    """The patterns that are no exceptions. A regular expression may start with `!` and be none."""
+    """Return a field's patterns without its exceptions. Forbid text has no exceptions."""
     patterns: Sequence[str] = getattr(entry, field)
     return patterns if field == "forbid_texts" else places.split(patterns)[0]
 

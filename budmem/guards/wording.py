@@ -12,7 +12,10 @@ _WIDTH = 160
 
 
 def matched(breach: "Breach | Raised") -> str:
-    """One sentence. It has only what the breach does, so leave `found` empty where that might be a secret."""
+    """Say in one sentence what matched.
+
+    The sentence quotes `breach.found`, so leave that empty where it might be a secret.
+    """
     subject = (
         " in ".join(_code(each) for each in (breach.found, breach.path) if each.strip()) or "This"
     )
@@ -29,8 +32,10 @@ def raised(place: "Raised") -> str:
         return f"{matched(place)} {_listed('require_commands', place)} has to succeed after that."
     if place.kind == "hidden-status":
         return (
-            f"{_listed('require_commands', place)} ran, but a pipe or another command hid its exit status."
-            " The rule is met if its output showed success. Next time, start the line with `set -o pipefail;`"
+            f"{_listed('require_commands', place)} ran,"
+            " but a pipe or another command hid its exit status."
+            " The rule is met if its output showed success. Next time,"
+            " start the line with `set -o pipefail;`"
             " and go on from the command with `&&`."
         )
     return matched(place)
@@ -41,7 +46,7 @@ def where(place: "Raised") -> str:
 
 
 def one_line(path: str) -> str:
-    """A file's name may hold a line end, and what follows it must not pass for a line of ours."""
+    """Escape the line ends in a file's name, so that no part of it can pass for budmem's words."""
     return path.replace("\n", "\\n")
 
 

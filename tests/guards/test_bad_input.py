@@ -1,4 +1,4 @@
-"""A pattern that is unfit is refused or reported, and nothing in a store or a call makes the hook block or hang."""
+"""An unfit pattern is refused or reported, and no store or call makes the hook block or hang."""
 
 import json
 import re
@@ -67,7 +67,8 @@ def test_typed_by_hand_it_is_a_finding_and_the_other_guards_go_on(agent):
     ("typed", "reason"),
     [
         (
-            "## [10:00] T\n\n**Forbid text**: `print`\n**Forbidden in**: `api/**` but not tests\n\n> T\n",
+            "## [10:00] T\n\n**Forbid text**: `print`\n"
+            "**Forbidden in**: `api/**` but not tests\n\n> T\n",
             "not one glob",
         ),
         ("## [10:00] T\n\n**Forbid file**: `a.py`\n\n> T\n", "A guard has Forbid command"),

@@ -290,7 +290,10 @@ def test_what_an_agent_may_run_unasked_cannot_weaken_a_watch(project):
 
 def test_enrich_saves_guards_beside_cues_or_else_nothing(project):
     project.write_log(guarded())
-    lines = f"{ID}: add a package\n{ID}: Forbid in: `api/**`\n- {ID}: **Forbid command**: `pip install`, `yarn`\n"
+    lines = (
+        f"{ID}: add a package\n{ID}: Forbid in: `api/**`\n"
+        f"- {ID}: **Forbid command**: `pip install`, `yarn`\n"
+    )
     for bad in ("Forbid text: `(`", "Forbid text:", "Forbid file: x", "a cue; Forbid command: x"):
         assert (
             "Nothing was saved"

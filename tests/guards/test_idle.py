@@ -1,4 +1,4 @@
-"""A guard that can never fire is refused, and a glob that means less than it would as a link is pointed out."""
+"""A guard that can never fire is refused, and a glob that means less than a link is noted."""
 
 import pytest
 

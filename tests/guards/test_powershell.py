@@ -31,7 +31,8 @@ RUNS_IT = [
     "@'\nit's prose\n'@ | Out-Null; git push --force",
 ]
 DOES_NOT = [
-    "gh pr create --body @'\nWe don't run `git push --force`;\ngit push --force\n$(git push --force)\n'@",
+    "gh pr create --body @'\nWe don't run `git push --force`;\ngit push --force\n"
+    "$(git push --force)\n'@",
     'gh pr create --body @"\nNever "that":\ngit push --force\n"@',
     "git commit -m 'it''s; git push --force'",
     'git commit --message="a; git push --force"',

@@ -79,7 +79,7 @@ def escaped(found):
     return f"'{found[0]}'" if found[0].isspace() and not is_inner else f"\\{found[0]}"
 
 
-# tree-sitter-bash misreads an escaped space at a word's edge, and `$'...'` that ends in a backslash.
+# tree-sitter-bash misreads an escaped space at a word's edge, and `$'...'` ending in a backslash.
 QUOTINGS = [
     shlex.quote,
     lambda word: '"' + re.sub(r'["\\$`]', r"\\\g<0>", word) + '"',

@@ -162,7 +162,9 @@ def test_the_surest_rule_comes_first_and_each_says_why():
     raised = raising.judge(guards, created(**{"a.py": "x\ny\n"})).raised
     assert {each.guard.id: wording.raised(each) for each in reversed(raised)} == {
         "ban": "`a.py` matches Forbid edit `a.py`.",
-        "companion": "`a.py` matches Watch in `a.py`. No file of Require change `tests/**` has changed.",
+        "companion": (
+            "`a.py` matches Watch in `a.py`. No file of Require change `tests/**` has changed."
+        ),
         "command": "`a.py` changed. Require command `make test` has to succeed after that.",
         "narrow": "`y` in `a.py` matches Watch text `y`.",
         "wide": "`x` in `a.py` matches Watch text `x|y`.",
