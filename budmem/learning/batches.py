@@ -20,7 +20,7 @@ _Item = TypeVar("_Item")
 
 @dataclass(frozen=True)
 class Quote:
-    """One thing that a person wrote. Whoever makes it has passed its texts through the secret filter."""
+    """One thing that a person wrote. The caller must pass its texts through the secret filter."""
 
     text: str
     group: str  # where it was said. Consecutive quotes of one group are printed under one heading.
@@ -45,7 +45,7 @@ class Quote:
 
     @property
     def size(self) -> int:
-        """The bytes that it takes in a batch, whether that is printed as text or as JSON."""
+        """The bytes that the quote takes in a batch, whether printed as text or as JSON."""
         text = f"{_heading(self.group)}\n\n{self.as_text()}\n\n"
         return max(len(text.encode()), printed_size(self.as_json()))
 
@@ -75,7 +75,10 @@ class Batch:
 
 
 def fitting(pairs: Iterable[tuple[Quote, _Item]]) -> tuple[list[Quote], list[_Item]]:
-    """The first quotes that fit a batch, and what each came with. One always fits, so that no reading sticks."""
+    """Return the first quotes that fit a batch, and the item of each.
+
+    The first quote is always taken, so that reading always advances.
+    """
     quotes: list[Quote] = []
     items, size = [], 0
     for quote, item in pairs:

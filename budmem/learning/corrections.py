@@ -12,7 +12,8 @@ _LEAD = re.compile(
     r"(?:[-*•_(\s—–]|\d{1,3}[.)] |(?:ok|okay|also|and|but|so|please|no|nope|actually)\b[,!:]?)*+"
 )
 _QUESTION = re.compile(
-    r"(?:what|why|how|where|which|who)\b(?! (?:we|i|you) )|(?:is|are|does|did|should) |(?:do|can|could) (?:you|we|i)\b"
+    r"(?:what|why|how|where|which|who)\b(?! (?:we|i|you) )|(?:is|are|does|did|should) "
+    r"|(?:do|can|could) (?:you|we|i)\b"
 )
 _ONE_OFF = re.compile(
     r"\b(?:for now|right now|this once|this time|today|tomorrow|yet|(?:this|that) one)\b"
@@ -29,7 +30,7 @@ _OWN_TASTE = re.compile(r"\bi (?:\w+ )?(?:like|prefer|hate)\b|\bpersonally\b")
 
 
 def _without_lead(sentence: str) -> str:
-    """A sentence less its bullet and such openers as "no, also"."""
+    """Return a sentence without its bullet and openers such as "no, also"."""
     return _LEAD.sub("", sentence, count=1)
 
 

@@ -11,26 +11,36 @@ from budmem.learning import corrections
 from budmem.learning.prose import CODE, Line, own_words, read_lines
 from budmem.text.punctuation import AsciiTwin
 
-# Nobody types a rule as one sentence of this length. It also bounds what the cues' patterns can cost.
+# Nobody types a rule as one sentence of this length. The limit also bounds the patterns' cost.
 _MAX_SENTENCE = 600
 # A shorter line was ended on purpose, not wrapped.
 _MIN_WRAPPED = 50
 
 _ORDERS = "decision|decided|learned|learnt|lesson learned|remember|til"  # in brackets
-# These also name what a request is about, as in "Memory: it climbs to 4 GB" and "[architecture] draw it".
+# These words may also name a request's subject, as in "Memory: it climbs to 4 GB" and
+# "[architecture] draw it".
 _SUBJECTS = "decision|decided|learned|learnt|learning|lesson(?: learned)?|memory|til"
 _KINDS = "convention|pattern|preference|correction|architecture|rule|gotcha|learning|lesson|memory"
-_LATER = r"(?: for (?:later|next time|(?:the )?future(?: sessions| reference)?|good)| going forward| from now on)?"
+_LATER = (
+    r"(?: for (?:later|next time|(?:the )?future(?: sessions| reference)?|good)| going forward"
+    r"| from now on)?"
+)
 _MARKER = re.compile(
     rf"""(?:^|(?<=[,;:—–] )|(?<= - ))(?:[-*•#_\s]|\d{{1,3}}[.)] ){{0,8}}+"""
-    r"(?:(?:ok(?:ay)?|oh|hey|also|and|but|so|just|please|pls|btw|claude|i (?:want|need) you to)\b[,!]? ){0,4}+"
+    r"(?:(?:ok(?:ay)?|oh|hey|also|and|but|so|just|please|pls|btw|claude"
+    r"|i (?:want|need) you to)\b[,!]? ){0,4}+"
     rf"(?:\[(?:{_ORDERS}|(?P<kind>{_KINDS}))\](?![(\[]):?"
-    rf"|(?:(?P<subject>{_SUBJECTS})|(?:remember|memori[sz]e)(?: this| that| the following)?{_LATER}|note to self"
-    r"|note for (?:later|next time|the future|future \w+)|(?:for (?:your|the)|to|things? to) (?:memory|remember)"
-    r"|(?:save|add|store|commit|put|record|write)(?: this| that)? (?:to|in|into) (?:your |the )?(?:memory|budmem)"
+    rf"|(?:(?P<subject>{_SUBJECTS})|(?:remember|memori[sz]e)(?: this| that| the following)?{_LATER}"
+    r"|note to self"
+    r"|note for (?:later|next time|the future|future \w+)"
+    r"|(?:for (?:your|the)|to|things? to) (?:memory|remember)"
+    r"|(?:save|add|store|commit|put|record|write)(?: this| that)? (?:to|in|into) (?:your |the )?"
+    r"(?:memory|budmem)"
     rf"|(?:save|record) this{_LATER}|make a note(?: of this)?|note this down)\**(?: ?:| [-—–]+ )"
-    rf"|(?P<spoken>(?:remember|memori[sz]e){_LATER} that,?|make a note that|(?:save|add) to memory that"
-    r"|remember,? to(?= always| never)|remember(?= (?:always|never|we (?:always|never|use|don't)) ))(?= )"
+    rf"|(?P<spoken>(?:remember|memori[sz]e){_LATER} that,?|make a note that"
+    r"|(?:save|add) to memory that"
+    r"|remember,? to(?= always| never)"
+    r"|remember(?= (?:always|never|we (?:always|never|use|don't)) ))(?= )"
     r")(?:\*\*(?=\s|$))?\s*+",
     re.IGNORECASE,
 )
@@ -39,12 +49,15 @@ _REPORTED = re.compile(
 )
 # In "remember that bug we had", "that" points at something, and nothing is being stated.
 _REMINISCENCE = re.compile(
-    r"(?i)(?:one\b|time (?:i|we|you|the|it)\b|(?!(?:the|in|on|for|when|if|here|now|\w+s)\b)(?:\w+ ){1,2}"
-    r"(?:(?:we|you|i) (?:had|saw|hit|found|wrote|made|did|were|\w+ed)|from (?:last|yesterday|earlier|before)|where)\b)"
+    r"(?i)(?:one\b|time (?:i|we|you|the|it)\b"
+    r"|(?!(?:the|in|on|for|when|if|here|now|\w+s)\b)(?:\w+ ){1,2}"
+    r"(?:(?:we|you|i) (?:had|saw|hit|found|wrote|made|did|were|\w+ed)"
+    r"|from (?:last|yesterday|earlier|before)|where)\b)"
 )
 # In `login(user, remember: true)` and `memory: 512Mi`, the marker is a key.
 _LITERAL = re.compile(
-    r"(?<=: )(?:(?i:true|false|null|nil) ?(?:[)}\]]|, \w+:)|(?:(?i:true|false|null|nil|none|yes|no|on|off)"
+    r"(?<=: )(?:(?i:true|false|null|nil) ?(?:[)}\]]|, \w+:)"
+    r"|(?:(?i:true|false|null|nil|none|yes|no|on|off)"
     r"|\d\w*+(?:\.\d++)?)[,;]?$)"
 )
 _BREAKS_OFF = re.compile(
@@ -61,26 +74,29 @@ _BULLET = re.compile(r"^(?:[-*•]|\d{1,3}[.)]) ++")
 def find_learnings(text: str) -> list[Candidate]:
     """The learnings in a message, in order.
 
-    What follows an order to remember, such as `remember:` or `[decision]`, has the action "save". What follows a
-    doubtful marker has "offer", as has a rule in the plainest words, such as "always use uv". Questions, one-off
-    orders, code, quotes and pasted text give nothing.
+    Text after an order to remember, such as `remember:` or `[decision]`, has the action "save".
+    Text after a doubtful marker has "offer", as has a plainly worded rule such as "always use uv".
+    Questions, one-off orders, code, quotes and pasted text give nothing.
     """
     twin = AsciiTwin(own_words(text))
-    found: list[Candidate] = []
-    for passage in _passages(twin.text):
-        found += _candidates(twin, passage)
-    return list(
-        dict.fromkeys(candidate for candidate in found if any(map(str.isalnum, candidate.text)))
-    )
+    found = (each for passage in _passages(twin.text) for each in _candidates(twin, passage))
+    return list(dict.fromkeys(each for each in found if any(map(str.isalnum, each.text))))
 
 
 def _passages(text: str) -> Iterator[list[Line]]:
-    """The sentences of each line. A marked line takes with it the list, code or paragraph that it announces."""
+    """Yield the sentences of each line.
+
+    A marked line takes with it the list, code or paragraph that it announces.
+    """
     waiting = deque(_unwrap(read_lines(text)))
     while waiting:
         line = waiting.popleft()
         parts = [] if line.plain.startswith(CODE) else line.sentences()
-        start = _marked(parts[-1]) if parts and line.plain.endswith((":", "]", ":**")) else None
+        start = (
+            _marked_text_start(parts[-1])
+            if parts and line.plain.endswith((":", "]", ":**"))
+            else None
+        )
         if start is not None and (start == line.end or line.plain.endswith(":")):
             end = line.end
             while waiting and not waiting[0].plain:
@@ -104,10 +120,10 @@ def _extended(sentence: Line, end: int) -> Line:
 
 
 def _is_unfinished(parts: list[Line]) -> bool:
-    """Whether a marked text breaks off at the end of these sentences, as "remember: to reset it, run" does."""
+    """Whether a marked text breaks off at the end, as "remember: to reset it, run" does."""
     if parts and _BREAKS_OFF.search(parts[-1].plain[-20:]):
         for part in reversed(parts):
-            if _marked(part) is not None:
+            if _marked_text_start(part) is not None:
                 return True
             if _moves_on(part):
                 break
@@ -142,8 +158,11 @@ def _joined(lines: list[Line]) -> Line:
 
 
 def _candidates(text: AsciiTwin, parts: list[Line]) -> Iterator[Candidate]:
-    """A marked text runs to the end of its passage, the next marker, or where the user turns to something else."""
-    starts = [_marked(part) for part in parts]
+    """Yield the candidates in one passage.
+
+    A marked text runs to the end of the passage, the next marker, or a change of subject.
+    """
+    starts = [_marked_text_start(part) for part in parts]
     index = 0
     while index < len(parts):
         start, first = starts[index], index
@@ -161,11 +180,9 @@ def _candidates(text: AsciiTwin, parts: list[Line]) -> Iterator[Candidate]:
 
 
 def _action(sentence: Line, start: int) -> Literal["save", "offer"] | None:
-    """A marked text is saved for the whole team unasked, so its marker must be beyond doubt."""
-    marker, said = (
-        _marker(sentence.plain),
-        sentence.plain[start - sentence.start :][:_MAX_SENTENCE].lower(),
-    )
+    """Decide what to do with a marked text. Saving affects the whole team, so doubt only offers."""
+    marker = _marker(sentence.plain)
+    said = sentence.plain[start - sentence.start :][:_MAX_SENTENCE].lower()
     assert marker
     asks = corrections.is_question(said)
     if marker["kind"] or marker["subject"]:
@@ -178,7 +195,7 @@ def _action(sentence: Line, start: int) -> Literal["save", "offer"] | None:
 def _marker(plain: str) -> re.Match[str] | None:
     opening = plain[:_MAX_SENTENCE]
     marker = _MARKER.search(opening)
-    # "The decision: ..." further into a sentence, or after "she said:", is not addressed to the agent.
+    # "The decision: ..." late in a sentence, or after "she said:", is not said to the agent.
     if (
         marker
         and marker.start()
@@ -194,7 +211,7 @@ def _may_precede_marker(before: str, marker: str) -> bool:
     )
 
 
-def _marked(sentence: Line) -> int | None:
+def _marked_text_start(sentence: Line) -> int | None:
     """Where the text after a sentence's marker starts."""
     marker = _marker(sentence.plain)
     if not marker or _LITERAL.match(sentence.plain, marker.end()):
@@ -211,7 +228,7 @@ def _moves_on(sentence: Line) -> bool:
 
 
 def _offers(text: AsciiTwin, parts: list[Line]) -> Iterator[Candidate]:
-    """Each sentence that teaches something. One that refers back comes with the sentence before it."""
+    """Yield each sentence that teaches something, with the previous sentence if it refers back."""
     for previous, part in zip([None, *parts], parts, strict=False):
         sentence = part.plain.lower()
         if len(sentence) <= _MAX_SENTENCE and corrections.teaches(sentence):

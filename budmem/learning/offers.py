@@ -22,9 +22,10 @@ _NOTE = re.compile(r"\[([a-z0-9-]{1,64})\] ")
 
 
 def hold(corpus: Corpus, draft: Draft, *, reason: str) -> str:
-    """Leave a draft for the user to decide on, unless they have declined its text before. Returns its id.
+    """Leave a draft for the user to decide on, unless they declined it before, and return its id.
 
-    `reason` is a few words, such as "conflicts with an entry". It must name nothing of the personal store.
+    `reason` is a few words, such as "conflicts with an entry". It must name nothing of the personal
+    store.
     """
     item = as_item(corpus, SecretFilter(corpus.store), draft, reason)
     put(corpus, [item], despite=["saved"])
@@ -37,7 +38,7 @@ def as_item(corpus: Corpus, secrets: SecretFilter, draft: Draft, reason: str) ->
 
 
 def candidate_id(secrets: SecretFilter, text: str) -> str:
-    """The same whenever these words come again, and no clue to a secret among them."""
+    """Return an id that depends only on a text's words, and gives no clue to a secret in them."""
     words = secrets.hide(text.encode(errors="replace").decode())
     return derived_id("candidate", fingerprint(words.strip().rstrip(".!")))
 
@@ -57,7 +58,8 @@ def put(
 def unsettled(corpus: Corpus, candidates: Iterable[Candidate], *, live: bool = False) -> list[Item]:
     """The candidates that are neither stored nor answered, as items.
 
-    One that was saved and then removed counts only if it is `live`: said again just now, not read from a record.
+    A candidate that was saved and then removed counts only if `live`, which means that the user has
+    just said it again, and it was not read from a record.
     """
     secrets, states = SecretFilter(corpus.store), inbox.states(corpus.store)
     forgotten = set() if live else hashlist.read(corpus.store, hashlist.FORGOTTEN)
@@ -71,16 +73,13 @@ def unsettled(corpus: Corpus, candidates: Iterable[Candidate], *, live: bool = F
             or (states.get(key) == "saved" and not live)
         ):
             continue
-        if key in saved_as and _is_current(
-            corpus, saved_as[key]
-        ):  # it was reworded or merged, so is_stored misses it
+        # `is_stored` misses a candidate that was reworded or merged when it was saved.
+        if key in saved_as and _is_current(corpus, saved_as[key]):
             continue
-        with suppress(
-            SecretError, InvalidInputError
-        ):  # what could never be saved is not worth a question
-            reason = (
-                inbox.PREFERENCE if corrections.is_own_taste(candidate.text.lower()) else inbox.SAID
-            )
+        is_taste = corrections.is_own_taste(candidate.text.lower())
+        reason = inbox.PREFERENCE if is_taste else inbox.SAID
+        # A text that could never be saved is not worth a question.
+        with suppress(SecretError, InvalidInputError):
             item = as_item(corpus, secrets, Draft(candidate.text), reason)
             if fingerprint(item.text) not in forgotten and not is_stored(
                 corpus, item.text, or_retired=not live

@@ -10,10 +10,12 @@ from budmem.text.sentences import sentences
 CODE = "\0"
 
 _NOT_TYPED = re.compile(
-    r"\s*+(?:/[\w:-]++(?:\s|\Z)|<(?:command-|local-command-|bash-|task-notification)|\[Request interrupted)"
+    r"\s*+(?:/[\w:-]++(?:\s|\Z)|<(?:command-|local-command-|bash-|task-notification)"
+    r"|\[Request interrupted)"
 )
 _FRAME = re.compile(
-    r"<(pasted_content|budmem-[a-z]++|task-notification|system-reminder|ide_selection|ide_opened_file)"
+    r"<(pasted_content|budmem-[a-z]++|task-notification|system-reminder|ide_selection"
+    r"|ide_opened_file)"
     r"(\s[^<>]{0,500}+)?>"
 )
 _FENCE = re.compile(
@@ -28,13 +30,17 @@ _OUTPUT = re.compile(
     r"""
     (?:[ ]{4}|\t)(?!\s*+(?:[-*•]|\d{1,3}[.)])[ ])
     | \s*+(?:
-        [>$%{}|<] | // | /\* | \#(?!\s*+(?i:remember)) | --[ ] | \+ | @@ | \[[{"] | E[ ]{3} | at[ ]\S+[ (]\S*:\d
+        [>$%{}|<] | // | /\* | \#(?!\s*+(?i:remember)) | --[ ] | \+ | @@ | \[[{"] | E[ ]{3}
+      | at[ ]\S+[ (]\S*:\d
       | \[?(?:\d{4}[-/]\d\d[-/]\d\d[T ])?\d\d:\d\d:\d\d | [A-Z][a-z]{2}[ ]+\d+[ ]\d\d: | \w++=\S
-      | \[?(?:TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|FATAL|PANIC|CRITICAL|FAIL(?:ED)?|HINT|DETAIL)\b
-      | (?i:\[(?:debug|info|warn|warning|error)\]|(?:error|warning|fatal|panic|hint|remote|help)(?:\[\w+\])?:)
+      | \[?(?:TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|FATAL|PANIC|CRITICAL|FAIL(?:ED)?
+            |HINT|DETAIL)\b
+      | (?i:\[(?:debug|info|warn|warning|error)\]
+          |(?:error|warning|fatal|panic|hint|remote|help)(?:\[\w+\])?:)
       | npm[ ](?:ERR|WARN|warn|error) | Traceback[ ] | File[ ]" | line[ ]\d+: | \d+:\d+\s
       | [\w.]+(?:Error|Exception|Warning): | [\w./\\-]++[:(]\d+[:,]
-      | (?:def|func|fn|function|class)[ ]\w+[(:] | (?:const|let|var)[ ]\w+[ ]?[=:] | [\w.]++[ ]:?=[ ] | [\w.]++\(.*\)$
+      | (?:def|func|fn|function|class)[ ]\w+[(:] | (?:const|let|var)[ ]\w+[ ]?[=:]
+      | [\w.]++[ ]:?=[ ] | [\w.]++\(.*\)$
     )
     """,
     re.VERBOSE,
@@ -42,16 +48,17 @@ _OUTPUT = re.compile(
 _OPENS_NEST = re.compile(r"[{(\[]$|^ *[a-z_][\w.-]*:$")
 _NESTED_KEY = re.compile(r" {2,3}[a-z_][\w.-]*+:(?: ++\S++){0,2} *+$")  # a longer value is prose
 _INTRODUCES_QUOTE = re.compile(
-    r"(?i)\b(?:says?|said|wrote|reads|prints|printed|shows|output|logs?|trace|error|message|comment|replied)\s?:$"
+    r"(?i)\b(?:says?|said|wrote|reads|prints|printed|shows|output|logs?|trace|error|message|comment"
+    r"|replied)\s?:$"
 )
 
 
 @dataclass(frozen=True)
 class Line:
-    """A line of the user's, or a fenced block. `start` is its offset; `plain` has quoted words blanked out."""
+    """A line of the user's, or a fenced block."""
 
-    start: int
-    plain: str
+    start: int  # the offset in the message
+    plain: str  # the text, with quoted words blanked out
 
     @property
     def end(self) -> int:
@@ -64,14 +71,17 @@ class Line:
 
 
 def own_words(message: str, *, pasted: bool = False) -> str:
-    """A message less what was injected, and pasted unless that is wanted. Nothing for a slash command or a notice."""
+    """Return a message without injected text, and without pasted text unless `pasted`.
+
+    A slash command or a client's notice gives the empty string.
+    """
     message = message.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if _NOT_TYPED.match(message):
         return ""
     pieces, position = [], 0
     while frame := _FRAME.search(message, position):
         pieces.append(message[position : frame.start()])
-        # A paste is closed by a tag that repeats its id, so another closing tag within it is only text.
+        # A paste's closing tag repeats its id, so any other closing tag within it is only text.
         closing = f"</{frame[0][1:]}" if frame[1] == "pasted_content" else f"</{frame[1]}>"
         close = message.find(closing, frame.end())
         if pasted and frame[1] == "pasted_content":
@@ -81,7 +91,10 @@ def own_words(message: str, *, pasted: bool = False) -> str:
 
 
 def read_lines(text: str) -> Iterator[Line]:
-    """The lines of an `AsciiTwin`, with code, quotations and program output blanked out and every offset kept."""
+    """Yield the lines of an `AsciiTwin`, with code, quotations and program output blanked out.
+
+    Every offset is kept.
+    """
     text = _FENCE.sub(lambda block: CODE * len(block[0]), text)
     text = _QUOTED.sub(lambda quote: f"`{'x' * (len(quote[0]) - 2)}`", text)
     start, quoting, quoted, nests = 0, False, False, False
@@ -100,7 +113,7 @@ def read_lines(text: str) -> Iterator[Line]:
 
 
 def pasted_lines(text: str) -> Iterator[tuple[str, bool]]:
-    """Each line, and whether it is code or a program's output. An empty line counts with the one before it."""
+    """Yield each line, and whether it is code or output. An empty line counts as the one above."""
     fenced = _FENCE.sub(lambda block: re.sub("[^\n]+", CODE, block[0]), text)
     is_pasted = False
     for line, masked in zip(text.split("\n"), fenced.split("\n"), strict=True):

@@ -51,7 +51,7 @@ def _ends(text: str, width: int) -> str:
 
 
 def parts(text: str) -> Iterator[str]:
-    """Cut a turn into parts that each fit a batch, at a line's or a word's end where there is one."""
+    """Cut a turn into parts that each fit a batch, at the end of a line or a word if possible."""
     while text:
         end = _PART_BYTES
         while _printed_size(text[:end]) > _PART_BYTES:

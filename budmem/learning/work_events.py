@@ -24,10 +24,12 @@ _MAX_SCOPE_PART = 300
 
 _THRESHOLDS = {"decision": 2.25, "preference": 2.25, "bugfix": 2.5, "review": 2.5}
 _LASTING_WORDING = re.compile(
-    r"(?i)\b(?:(?:bug|hot)?fix(?:e[sd])?|resolve[sd]?|solved|root[- ]cause[sd]?|workaround|decid(?:e[sd]?)"
-    r"|chose|chosen|agreed|adopt(?:s|ed)?|settled on|always|never|must|prefer(?:s|red)?|from now on)\b"
+    r"(?i)\b(?:(?:bug|hot)?fix(?:e[sd])?|resolve[sd]?|solved|root[- ]cause[sd]?|workaround"
+    r"|decid(?:e[sd]?)"
+    r"|chose|chosen|agreed|adopt(?:s|ed)?|settled on|always|never|must|prefer(?:s|red)?"
+    r"|from now on)\b"
 )
-# These also name things that one can merely look at, such as a folder of rules.
+# These nouns also name things that one can merely look at, such as a folder of rules.
 _LASTING_NOUNS = re.compile(
     r"(?i)\b(?:decisions?|preferences?|conventions?|rules?|polic(?:y|ies))\b"
 )
@@ -37,7 +39,8 @@ _DENIAL = re.compile(
 _EXPLORING_WORDING = re.compile(
     r"(?i)\b(?:explor(?:e[sd]?|ing|ation|atory)|investigat(?:e[sd]?|ing|ion)"
     r"|look(?:s|ed|ing)? (?:at|into|around|through)"
-    r"|brows(?:e[sd]?|ing)|skim(?:med|ming)?|pok(?:ed?|ing) around|read(?:ing)? through|experiment(?:ed|ing)"
+    r"|brows(?:e[sd]?|ing)|skim(?:med|ming)?|pok(?:ed?|ing) around|read(?:ing)? through"
+    r"|experiment(?:ed|ing)"
     r"|inspect(?:ed|ing)|research(?:ed|ing)|brainstorm\w*|tr(?:ied|ying) out|wip)\b"
 )
 
@@ -102,31 +105,30 @@ def assess(event: Event) -> Assessment:
     lasting = bool(
         _LASTING_WORDING.search(asserted) or (_LASTING_NOUNS.search(asserted) and not explores)
     )
-    exploring = explores and not lasting
-    # Rounded, so that float error cannot put a sum just under its threshold or just over a step of importance.
-    signal = round(max(0.0, _evidence(event) + lasting - 1.5 * exploring), 6)
+    penalty = 1.5 if explores and not lasting else 0.0
+    # Rounded, so that float error cannot move a sum across a threshold or a step of importance.
+    signal = round(max(0.0, _evidence(event) + (1 if lasting else 0) - penalty), 6)
     threshold = _THRESHOLDS.get(event.event_type, 2.75 if event.status in FINISHED else 3.0)
     importance = min(95, 20 * signal) if event.importance is None else event.importance
+    confidence = round(min(0.95, 0.45 + 0.1 * signal), 6)
     return Assessment(
         signal=signal,
-        threshold=threshold + 0.75 * exploring,
+        threshold=threshold + penalty / 2,
         kind=event.kind or ("preference" if event.event_type == "preference" else "knowledge"),
         importance=max(1, math.ceil(importance / 20)),
-        confidence=round(min(0.95, 0.45 + 0.1 * signal), 6)
-        if event.confidence is None
-        else event.confidence,
+        confidence=confidence if event.confidence is None else event.confidence,
     )
 
 
 def _evidence(event: Event) -> float:
     is_task, finished = event.event_type == "task", event.status in FINISHED
     return (
-        2 * (not is_task)
-        + 1.5 * finished
-        + 0.75 * (finished and is_task)
+        (0 if is_task else 2)
+        + (1.5 if finished else 0)
+        + (0.75 if finished and is_task else 0)
         + (event.importance or 0) / 50
         + min(1.5, 0.2 * event.files_changed)
-        + 0.75 * event.has_tests
+        + (0.75 if event.has_tests else 0)
         + min(1.0, 0.2 * len(event.tags))
     )
 
@@ -145,7 +147,10 @@ def read_event(text: str) -> Event:
 
 
 def parse_event(data: object) -> Event:
-    """Check decoded JSON. Null means unset. An error names the field but not its value, which may be a secret."""
+    """Check decoded JSON, in which null means unset.
+
+    An error names the field but not its value, which may be a secret.
+    """
     given = _object(data, "The event", Event)
     event = Event(
         event_type=_choice(given.get("event_type"), "event_type", EVENT_TYPES),

@@ -150,7 +150,8 @@ def test_questions_orders_code_quotes_and_injected_text_are_not_learnings(messag
 def test_each_learning_of_a_message_is_found_once_in_order():
     message = (
         "<budmem-notes>\nNever use pip.\n</budmem-notes>\n"
-        "Thanks! Always pin images. Rename the job.\n[learned] a is b\n[learned] c is d\n[learned] a is b"
+        "Thanks! Always pin images. Rename the job.\n[learned] a is b\n[learned] c is d\n"
+        "[learned] a is b"
     )
     assert find_learnings(message) == [
         Candidate("Always pin images.", "offer"),
