@@ -24,7 +24,7 @@ _MOST_RENAMES = 4
 
 
 class Causes:
-    """`commits` come the latest first."""
+    """Searches `commits`, which come latest first, for the cause of a loss."""
 
     def __init__(self, code: Code, commits: Sequence[Commit], now: Mapping[str, str]) -> None:
         self._code, self._commits, self._now = code, commits, now
@@ -34,7 +34,10 @@ class Causes:
                 self._steps[step.path].append((number, step))
 
     def find(self, loss: Loss) -> tuple[str | None, str | None]:
-        """The commit and the successor. A name is followed into the files that it moved to before it went."""
+        """Return the commit that lost a name, and the name's successor.
+
+        A name is followed into the files that it moved to before it went.
+        """
         commit, steps = self._last_seen(loss)
         name: str | None = loss.name if loss.kind == "gone" else None
         for _ in range(_MOST_RENAMES):
@@ -48,35 +51,30 @@ class Causes:
 
     def _last_seen(self, loss: Loss) -> tuple[str | None, list[Step]]:
         paths, commit, steps = set(loss.paths), None, list[Step]()
-        while losing := self._latest(loss, paths):
+        while losing := self._latest_losing_commit(loss, paths):
             commit, steps = self._commits[losing[0]].id, losing[1]
-            moved = (
-                set()
-                if loss.kind in ("moved", "deprecated")
-                else self._gainers(loss, self._commits[losing[0]])
-            )
+            if loss.kind in ("moved", "deprecated"):
+                break
+            moved = self._files_that_hold(loss, self._commits[losing[0]])
             if moved <= paths:
                 break
             paths |= moved
         return commit, steps
 
-    def _latest(self, loss: Loss, paths: set[str]) -> tuple[int, list[Step]] | None:
+    def _latest_losing_commit(self, loss: Loss, paths: set[str]) -> tuple[int, list[Step]] | None:
         steps = sorted(
             (each for path in sorted(paths) for each in self._steps[path]), key=lambda each: each[0]
         )
         latest = next((number for number, step in steps if self._loses(loss, step)), None)
-        return (
-            None
-            if latest is None
-            else (latest, [step for number, step in steps if number == latest])
-        )
+        if latest is None:
+            return None
+        return latest, [step for number, step in steps if number == latest]
 
     def _loses(self, loss: Loss, step: Step) -> bool:
-        return loss.held(self._file(step.path, step.old)) and not loss.held(
-            self._file(step.path, step.new)
-        )
+        held_before = loss.held(self._file(step.path, step.old))
+        return held_before and not loss.held(self._file(step.path, step.new))
 
-    def _gainers(self, loss: Loss, commit: Commit) -> set[str]:
+    def _files_that_hold(self, loss: Loss, commit: Commit) -> set[str]:
         return {
             step.path
             for step in commit.steps[:_LARGEST_COMMIT]
@@ -87,29 +85,30 @@ class Causes:
         return self._code.source(File(path, blob)) if blob else SourceFile(path, b"")
 
     def _successor(self, name: str, steps: Sequence[Step]) -> str | None:
-        """The new name that stands where the old one stood, or else one that is spelt much like it."""
+        """Return the new name that stands where the old name stood, or that is spelt like it."""
         votes = Counter[str]()
         for step in steps[:_MOST_FILES]:
             old, new = self._file(step.path, step.old), self._file(step.path, step.new)
             fresh = set(_TOKEN.findall(new.code)).difference(_TOKEN.findall(old.code))
-            if not (fresh := {token for token in fresh if len(token) > 2 and not token.isdigit()}):
+            fresh = {token for token in fresh if len(token) > 2 and not token.isdigit()}
+            if not fresh:
                 continue
             for replaced in _in_place_of(name, old.code.split("\n"), new.code.split("\n")):
-                votes.update([replaced] * 2 if replaced in fresh else ())
+                if replaced in fresh:
+                    votes[replaced] += 2
             votes.update(get_close_matches(name, sorted(fresh), 1, _ALIKE))
         return max(sorted(votes), key=votes.__getitem__, default=None)
 
 
 def _in_place_of(name: str, old: list[str], new: list[str]) -> Iterator[str]:
-    """For each line with the name that was changed into a like one, the token that took the name's place."""
+    """Yield the token that took a name's place, in each line that was changed only a little."""
     spellings = {name, name.lstrip("-"), name.lstrip("-").replace("-", "_")}
     if max(len(old), len(new)) > _MOST_LINES:
         return
     for _, start, stop, other_start, other_stop in SequenceMatcher(None, old, new).get_opcodes():
         others = list(map(_tokens, new[other_start:other_stop][:_NEARBY]))
-        for line in [
-            tokens for tokens in map(_tokens, old[start:stop]) if not spellings.isdisjoint(tokens)
-        ][:_MOST_FILES]:
+        lines = [line for line in map(_tokens, old[start:stop]) if not spellings.isdisjoint(line)]
+        for line in lines[:_MOST_FILES]:
             other = max(
                 others, key=lambda other: SequenceMatcher(None, line, other).ratio(), default=[]
             )

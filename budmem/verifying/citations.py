@@ -1,4 +1,4 @@
-"""What an entry names that the code may have: paths, and names with the sentences that they stand in."""
+"""Find the paths and the names of code that an entry cites."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -10,7 +10,8 @@ from budmem.text.negation import HEDGE, stretches
 from budmem.text.terms import STOP_WORDS
 from budmem.text.words import statements, typed_words
 
-# A name is plainly code. A word is one only if the code declares it, and a target only if a task runner does.
+# A "name" is plainly code. A "word" is code only if the code declares it, and a "target" only if a
+# task runner does.
 Kind = Literal["name", "word", "target"]
 
 _MOST_SENTENCES = 60
@@ -31,7 +32,8 @@ _TARGET = re.compile(
 # What stands next to a part of a name: a wildcard, a placeholder, or words such as "the prefix".
 _BEFORE_FRAGMENT = re.compile(
     r"""(?:(?<![*\w])\*[.-]?|\{\w+\}[.-]?|<\w+>[.-]?"""
-    r"""|(?i:(?:(?:pre|suf)fix\w*:?|(?:(?:pre|suf)fix\w*(?: \S+){0,4}|(?:start|begin|end)(?:s|n?ing)?)"""
+    r"""|(?i:(?:(?:pre|suf)fix\w*:?"""
+    r"""|(?:(?:pre|suf)fix\w*(?: \S+){0,4}|(?:start|begin|end)(?:s|n?ing)?)"""
     r""" (?:with|in)) [`"'.]*))$"""
 )
 _AFTER_FRAGMENT = re.compile(
@@ -53,11 +55,9 @@ class Citation(NamedTuple):
 
     @property
     def owner(self) -> str:
-        """The class or module that the sentence writes before it."""
-        before = (
-            self.sentence.partition(f".{self.name}")[0] if f".{self.name}" in self.sentence else ""
-        )
-        return re.split(r"\W", before[-_LONGEST_NAME:])[-1]
+        """The class or module that the sentence writes before the name, as `a` in `a.name`."""
+        before, found, _ = self.sentence.partition(f".{self.name}")
+        return re.split(r"\W", before[-_LONGEST_NAME:])[-1] if found else ""
 
 
 class Citations(NamedTuple):
@@ -67,14 +67,18 @@ class Citations(NamedTuple):
 
 
 def cited(entry: Entry, is_path: Callable[[str], bool]) -> Citations:
-    """What an entry forbids, or says is gone, is left out: "never use X" holds all the more once X has gone."""
+    """Return what an entry cites, except what it forbids or says is gone.
+
+    "Never use X" holds all the more once X has gone.
+    """
     names, paths, denied = list[Citation](), list[str](), set[str]()
     sentences = statements(entry.wording)
     for sentence in (each[:_LONGEST_SENTENCE] for each in sentences[:_MOST_SENTENCES]):
         own = tuple(path for _, path in paths_in(sentence) if is_path(path))
         paths += own
         names += [Citation(name, kind, sentence, own) for name, kind in _names(sentence, own)]
-        denied.update(() if HEDGE.search(sentence) else _denied(sentence))
+        if not HEDGE.search(sentence):
+            denied.update(_denied(sentence))
     denied.update(part for word in list(denied) if "/" not in word for part in word.split("."))
     return Citations(
         [each for each in dict.fromkeys(names) if each.name.lower().lstrip("@") not in denied],
@@ -105,15 +109,13 @@ def _names(sentence: str, paths: tuple[str, ...]) -> Iterator[tuple[str, Kind]]:
             or any(path.endswith(name) or name in path.split("/") for path in paths)
         ):
             continue
-        marked = any(found.start() in span for span in spans) or sentence.startswith(
-            "(", found.end()
-        )
-        is_code = marked or bool(_CODE_SHAPE.search(name))
+        in_backticks = any(found.start() in span for span in spans)
+        is_called = sentence.startswith("(", found.end())
+        is_code = in_backticks or is_called or bool(_CODE_SHAPE.search(name))
         if not is_code and found.start() in everyday:
             continue
-        for each in dict.fromkeys(
-            [*(name.split(".") if is_code and "/" not in name else ()), name]
-        ):
+        parts = name.split(".") if is_code and "/" not in name else []
+        for each in dict.fromkeys([*parts, name]):
             if (
                 len(each) > 2
                 and each.lower() not in LITERALS

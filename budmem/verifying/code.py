@@ -21,15 +21,13 @@ class File(NamedTuple):
 
 
 class Code:
-    """Each text is read once, for all the names together, so the cost does not grow with their number."""
+    """An index of which files have which names. Each text is read once, for all the names."""
 
     def __init__(self, versions: Versions, names: Iterable[str]) -> None:
         self._versions = versions
         self._wanted = {word for name in set(names) for words in _spellings(name) for word in words}
-        self._present, self._changed = (
-            defaultdict[bytes, set[str]](set),
-            defaultdict[bytes, set[str]](set),
-        )
+        self._present = defaultdict[bytes, set[str]](set)
+        self._changed = defaultdict[bytes, set[str]](set)
         self._deprecating: set[str] = set()
         self.unreadable: set[str] = set()  # binary, or too large
         self.source: Callable[[File], SourceFile] = lru_cache(maxsize=_KEPT_FILES)(self._source)
@@ -43,9 +41,8 @@ class Code:
     def note_change(self, path: str, lines: bytes) -> None:
         """Take in some lines that came or went, with those around them."""
         self._note(self._changed, path, lines)
-        if speaks_of_deprecation(
-            lines.decode(errors="replace")
-        ):  # which may be of all that the file has
+        # A notice of deprecation may be about any name in the file.
+        if speaks_of_deprecation(lines.decode(errors="replace")):
             self._deprecating.add(path)
 
     def having(self, name: str) -> set[str]:
@@ -53,9 +50,8 @@ class Code:
         return _paths(self._present, name)
 
     def changed_near(self, name: str) -> set[str]:
-        return (
-            _paths(self._changed, name) | (self.having(name) & self._deprecating)
-        ) - self.unreadable
+        deprecated = self.having(name) & self._deprecating
+        return (_paths(self._changed, name) | deprecated) - self.unreadable
 
     def _note(self, paths: defaultdict[bytes, set[str]], path: str, text: bytes) -> None:
         for word in self._wanted.intersection(text.translate(_AS_WORDS).split()):

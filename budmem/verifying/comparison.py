@@ -31,9 +31,10 @@ def compare(
     progress: Callable[[int, int], None] | None = None,
     since: str | None = None,
 ) -> dict[Entry, Verdict]:
-    """Walk back from now through the commits at which entries were written. Only a changed file can outdate one.
+    """Judge entries by walking back from now through the commits at which they were written.
 
-    With `since`, a name is passed over unless it stands in a file that has changed since that commit.
+    Only a changed file can outdate an entry. With `since`, a name is passed over unless it stands
+    in a file that has changed since that commit.
     """
     progress, hide = progress or (lambda done, total: None), SecretFilter(store).hide
     born, commits = births(store, versions, entries)
@@ -72,14 +73,17 @@ def compare(
 
 
 def _changed_since(versions: Versions, commit: str, uncommitted: list[Step]) -> set[str]:
-    """The paths whose changes since a commit could outdate an entry. A rule file can do so only by going."""
+    """Return the paths whose changes since a commit could outdate an entry.
+
+    A rule file counts only if it was deleted.
+    """
     steps = [*uncommitted, *versions.differences([commit])[0]]
     steps += [step for later in versions.log(after=commit) for step in later.steps]
     return {step.path for step in steps if is_code(step.path) or step.new is None}
 
 
 def untouched(versions: Versions, entries: Sequence[Entry], commit: str) -> list[Entry]:
-    """Those that nothing since a commit has outdated; or none, if git no longer has that commit."""
+    """Return the entries that nothing since a commit has outdated, or none if git lacks it."""
     with suppress(GitError):
         (steps,) = versions.differences([commit])
         comparison = _Comparison(versions, entries, [], [steps], [commit])
@@ -91,7 +95,7 @@ def untouched(versions: Versions, entries: Sequence[Entry], commit: str) -> list
 
 
 def is_code(path: str) -> bool:
-    """Memory and rule files name the same things as entries do, which proves nothing."""
+    """Whether a file counts as code. Memory and rule files only repeat what entries name."""
     return not listing.quotes_rules(path)
 
 
@@ -132,23 +136,19 @@ class _Comparison:
         told: list[str] = []
         for citation in names:
             # `a.b` says no more than that `b` has gone.
-            is_told = any(name in citation.name.split(".") for name in told)
-            if not is_told and (
-                loss := self._loss(citation._replace(paths=tuple(set(citation.paths) - lost)))
-            ):
-                told.append(citation.name)
-                commit, successor = self._causes.find(loss)
-                if successor not in {
-                    each.name for each in names
-                }:  # or else the entry tells of the change
-                    words = (
-                        f"{loss.words}; `{successor}` may have replaced it"
-                        if successor
-                        else loss.words
-                    )
-                    yield Evidence(
-                        loss.name, derived_id(loss.kind, loss.name, loss.state), words, commit
-                    )
+            if any(name in citation.name.split(".") for name in told):
+                continue
+            loss = self._loss(citation._replace(paths=tuple(set(citation.paths) - lost)))
+            if not loss:
+                continue
+            told.append(citation.name)
+            commit, successor = self._causes.find(loss)
+            if any(each.name == successor for each in names):  # the entry tells of the change
+                continue
+            words = loss.words
+            if successor:
+                words += f"; `{successor}` may have replaced it"
+            yield Evidence(loss.name, derived_id(loss.kind, loss.name, loss.state), words, commit)
 
     def _read(self, paths: set[str]) -> None:
         self._places = cache(self._find_places)
@@ -175,7 +175,7 @@ class _Comparison:
         return having, self._code.changed_near(name), is_common(having, kind)
 
     def _loss(self, citation: Citation) -> Loss | None:
-        """The files that never changed are read only once the others give a reason to."""
+        """Return what a name has lost. Unchanged files are read only to confirm a loss."""
         having, near, common = self._places(citation.name, citation.kind)
         if self.suspects is not None and self.suspects.isdisjoint(near):
             return None

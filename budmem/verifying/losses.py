@@ -21,18 +21,18 @@ from budmem.verifying.values import Value, may_state, states, values_of
 
 # A name in more files than this stands for many things, so no one value or notice is about it.
 _COMMON = 40
-_FEW = 3
+_MOST_LEFTOVER_FILES = 3
 _QUOTED = 120
 
 
 class Loss(NamedTuple):
-    """`held` tells whether a file is still as the entry knew it. `paths` are the files that no longer are."""
+    """Something that the code no longer has of a name."""
 
     kind: Literal["gone", "moved", "deprecated", "value", "parameter"]
     name: str
     words: str
-    held: Callable[[SourceFile], bool]
-    paths: Sequence[str]
+    held: Callable[[SourceFile], bool]  # whether a file is still as the entry knew it
+    paths: Sequence[str]  # the files that no longer are
     state: str = ""  # what it has become, if it can change again
 
 
@@ -47,10 +47,18 @@ def find_loss(
     then, now = (
         [file for file in files if may_declare(file.path, citation.kind)] for files in (then, now)
     )
-    if common:  # as "Node" is. What a manifest says of it is plain enough
+    if common:  # such as "Node", for which only a manifest's value can be trusted
         manifests = ([file for file in files if is_manifest(file.path)] for files in (then, now))
-        return _moved(code, citation, then, now) or _changed(code, citation, *manifests)
-    checks = (_gone, _unfiled, _dropped, _moved, _deprecated, _changed, _narrowed)
+        return _moved(code, citation, then, now) or _value_changed(code, citation, *manifests)
+    checks = (
+        _gone,
+        _file_gone,
+        _dependency_dropped,
+        _moved,
+        _deprecated,
+        _value_changed,
+        _parameter_removed,
+    )
     return next(filter(None, (check(code, citation, then, now) for check in checks)), None)
 
 
@@ -103,12 +111,11 @@ def _was_a_name_of(files: list[SourceFile], citation: Citation, role: Role) -> b
     return not (could_be_prose and all(file.only_says(name) for file in files))
 
 
-def _unfiled(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
-    """The name was only that of a file, as those of plug-ins are."""
+def _file_gone(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
+    """Find the loss of a name that was only a file's name, as a plug-in's often is."""
     name = citation.name
-    if citation.kind != "name" or name.startswith(
-        "_"
-    ):  # `_client` may be a suffix, and is no file's name
+    # `_client` may be a suffix, and is no file's name.
+    if citation.kind != "name" or name.startswith("_"):
         return None
     had, has = ([file.path for file in files if is_named(file.path, name)] for files in (then, now))
     if (
@@ -122,7 +129,9 @@ def _unfiled(code: Code, citation: Citation, then: list[File], now: list[File]) 
     )
 
 
-def _dropped(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
+def _dependency_dropped(
+    code: Code, citation: Citation, then: list[File], now: list[File]
+) -> Loss | None:
     """A package that no manifest has any more, though the word lives on in a few places."""
     name, held = citation.name, partial(_has, citation._replace(kind="word"), Role.TEST)
     had = [
@@ -132,11 +141,11 @@ def _dropped(code: Code, citation: Citation, then: list[File], now: list[File]) 
         and role_of(file.path) == Role.CODE
         and code.source(file).depends_on(name)
     ]
-    left = [file for file in _sources(code, now, Role.CODE) if held(file)] if had else []
-    if (
-        not had
-        or len(left) > _FEW
-        or any(is_manifest(file.path) or file.imports(name) for file in left)
+    if not had:
+        return None
+    left = list(filter(held, _sources(code, now, Role.CODE)))
+    if len(left) > _MOST_LEFTOVER_FILES or any(
+        is_manifest(file.path) or file.imports(name) for file in left
     ):
         return None
     return Loss(
@@ -154,12 +163,14 @@ def _moved(code: Code, citation: Citation, then: list[File], now: list[File]) ->
 
     if citation.kind != "name" or not (had := named(then)) or named(now):
         return None
-    homes = [
+    old_homes, new_homes = (
         {file.path for file in _sources(code, each, Role.CODE) if file.definitions(name)}
         for each in (then, now)
-    ]
-    home = min(homes[1] - homes[0], default=None)
-    words = f"`{name}` is no longer in {had[0]}" + f", but in {home}" * bool(home)
+    )
+    home = min(new_homes - old_homes, default=None)
+    words = f"`{name}` is no longer in {had[0]}"
+    if home:
+        words += f", but in {home}"
     return Loss("moved", name, words, lambda file: file.path in had and held(file), had)
 
 
@@ -189,7 +200,9 @@ def _deprecated(code: Code, citation: Citation, then: list[File], now: list[File
     )
 
 
-def _changed(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
+def _value_changed(
+    code: Code, citation: Citation, then: list[File], now: list[File]
+) -> Loss | None:
     """The code gave the name a value that the sentence states, and now gives it only others."""
 
     def given(files: list[File]) -> dict[Value, tuple[SourceFile, int]]:
@@ -200,13 +213,11 @@ def _changed(code: Code, citation: Citation, then: list[File], now: list[File]) 
             for value, line in values_of(file, citation).items()
         }
 
-    if not may_state(citation) or not (
-        stated := [
-            value
-            for value in given([file for file in then if file not in now])
-            if states(citation, value.text)
-        ]
-    ):
+    if not may_state(citation):
+        return None
+    changed = [file for file in then if file not in now]
+    stated = [value for value in given(changed) if states(citation, value.text)]
+    if not stated:
         return None
     new = given(now)
     gained = {value.text for value in new} - {value.text for value in given(then)}
@@ -226,9 +237,8 @@ def _changed(code: Code, citation: Citation, then: list[File], now: list[File]) 
             and value.frame == was.frame
             and (value.path == was.path or value.text in gained)
         ]
-        if rival := max(
-            rivals, key=lambda value: (value.text in gained, value.path == was.path), default=None
-        ):
+        if rivals:
+            rival = max(rivals, key=lambda value: (value.text in gained, value.path == was.path))
             words = f"`{citation.name}` no longer has the value {was.text}: {_quote(*new[rival])}"
             state = " ".join(sorted({value.text for value in rivals}))
             return Loss(
@@ -237,15 +247,19 @@ def _changed(code: Code, citation: Citation, then: list[File], now: list[File]) 
     return None
 
 
-def _narrowed(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
-    """The sentence calls a function with a parameter that it no longer takes. A renamed one leaves as many."""
+def _parameter_removed(
+    code: Code, citation: Citation, then: list[File], now: list[File]
+) -> Loss | None:
+    """The sentence calls a function with a parameter that was removed, and not just renamed."""
     name = citation.name
+    if f"{name}(" not in citation.sentence:
+        return None
 
     def takes(parameter: str, file: SourceFile) -> bool:
         return any(parameter in each for each in file.parameters(name).values())
 
     def signatures(files: list[File]) -> list[tuple[list[str], SourceFile, int]]:
-        sources = _sources(code, files, Role.CODE) if f"{name}(" in citation.sentence else ()
+        sources = _sources(code, files, Role.CODE)
         return [
             (own, file, line) for file in sources for line, own in file.parameters(name).items()
         ]

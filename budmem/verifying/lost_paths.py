@@ -11,7 +11,11 @@ from budmem.text.globs import ends_with, is_glob
 
 
 class LostPaths:
-    """A cited path may be a file, a folder, the end of either, or a glob. `then` is kept up by the caller."""
+    """Finds lost paths.
+
+    A cited path may be a file, a folder, the end of either, or a glob. The caller updates `then` as
+    it walks back through the commits.
+    """
 
     def __init__(
         self,
@@ -31,23 +35,21 @@ class LostPaths:
         """The files that a path stood for, if it stands for none now."""
         if any(ending_so(self._present, each) for each in spellings(path)):
             return []
-        wholes = [whole for each in spellings(path) for whole in ending_so(self._gone, each)] or [
-            path
-        ] * is_glob(path)
+        wholes = [whole for each in spellings(path) for whole in ending_so(self._gone, each)]
+        if not wholes and is_glob(path):
+            wholes = [path]
         files = [
             file
             for whole in wholes
             for file in self._absent
             if self._then.get(file) and covers(whole, file)
         ]
-        return (
-            []
-            if files and is_glob(path) and any(covers(path, file) for file in self._now)
-            else files
-        )
+        if files and is_glob(path) and any(covers(path, file) for file in self._now):
+            return []
+        return files
 
     def evidence(self, path: str, cited: Mapping[str, bool]) -> Evidence | None:
-        """`cited` has all of the entry's paths, each with whether the entry needs it to be there."""
+        """Report a lost path. `cited` maps the entry's paths to whether the entry needs them."""
         whole = self._history.removed_with_ending(path) or path
         successor = self._history.successor(whole) or self._namesake(whole)
         if successor and any(ends_with(successor, other) for other in cited):

@@ -1,4 +1,4 @@
-"""How one file holds a name: in code or in prose, declared or merely used, and whether as deprecated.
+"""How one file holds a name: in code or in prose, declared or only used, and deprecated or not.
 
 These are the habits that most languages share. No language is parsed.
 """
@@ -16,15 +16,19 @@ _LONGEST_LINE = 400
 _NOTICE_LINES = 12  # above or below a definition, in which a notice of deprecation is about it
 
 _PROSE_PATH = re.compile(
-    r"(?i)(?:^|/)(?:docs?|examples?|samples?|benchmarks?|dist|vendor|node_modules)/|(?:^|/)(?:change|history|news|readme|licen[sc]e)[^./]*$"
-    r"|\.(?:md|mdx|mdc|rst|adoc|svg|map|lock|sum|po|min\.js)$|-lock\.\w+$|(?:^|/)(?!.*(?:requirements|constraints|cmakelists)).*\.txt$"
+    r"(?i)(?:^|/)(?:docs?|examples?|samples?|benchmarks?|dist|vendor|node_modules)/"
+    r"|(?:^|/)(?:change|history|news|readme|licen[sc]e)[^./]*$"
+    r"|\.(?:md|mdx|mdc|rst|adoc|svg|map|lock|sum|po|min\.js)$|-lock\.\w+$"
+    r"|(?:^|/)(?!.*(?:requirements|constraints|cmakelists)).*\.txt$"
 )
 _TEST_PATH = re.compile(
-    r"(?:^|[/_.-])(?:tests?|specs?|fixtures|testdata)(?:/|__/)|(?:^|/)test_|[._-](?:test|spec)\.|Tests?\."
+    r"(?:^|[/_.-])(?:tests?|specs?|fixtures|testdata)(?:/|__/)|(?:^|/)test_|[._-](?:test|spec)\."
+    r"|Tests?\."
 )
 _RUNNER_PATH = re.compile(r"(?i)(?:^|/)(?:(?:gnu)?makefile|justfile|package\.json|[^/]*\.mk)$")
 _MANIFEST_PATH = re.compile(
-    r"(?i)(?:^|/)(?:package\.json|composer\.json|pyproject\.toml|cargo\.toml|pom\.xml|build\.gradle|setup\.(?:py|cfg)|go\.mod|gemfile|pipfile"
+    r"(?i)(?:^|/)(?:package\.json|composer\.json|pyproject\.toml|cargo\.toml|pom\.xml|build\.gradle"
+    r"|setup\.(?:py|cfg)|go\.mod|gemfile|pipfile"
     r"|[^/]*requirements[^/]*\.(?:txt|in))$"
 )
 _COMMENT = re.compile(
@@ -32,7 +36,8 @@ _COMMENT = re.compile(
     r"|(?:^|[ \t])(?:#(?![\[!]|define|if|include)|//|-- ).*"
 )
 _DEFINES = re.compile(
-    r"\b(?:def|class|function|func|fn|fun|sub|struct|enum|trait|interface|type|module|const|let|var|val|static)"
+    r"\b(?:def|class|function|func|fn|fun|sub|struct|enum|trait|interface|type|module|const|let|var"
+    r"|val|static)"
     r"(?: \([^)]*\))?[ *]+$"
 )
 # A method that has no keyword: `public User find(String id) {`.
@@ -45,19 +50,20 @@ _IMPORTS = re.compile(
 )
 _OPENS_ITEM = re.compile(r"""(?:^\s*|[\[,]\s*|[/:]|<artifactId>|^\s*gem )["']?$""")
 _DEPENDENCY = re.compile(
-    r"""(?:\[[^]]*\])?(?:["']?\s*(?:[<>=~!^]=|[<>]|[:=]\s*(?:\{|["'][~^>=]*\d)| v\d|:\d)|["'],?\s*$|\s*$)"""
+    r"""(?:\[[^]]*\])?(?:["']?\s*(?:[<>=~!^]=|[<>]|[:=]\s*(?:\{|["'][~^>=]*\d)| v\d|:\d)"""
+    r"""|["'],?\s*$|\s*$)"""
 )
 _PROSE_FOLLOWS = re.compile(r" (?!(?:as|from|in|is|if|and|or|not) )[A-Za-z]+ [A-Za-z]+\b(?![(.]\w)")
 _DEPRECATED = re.compile(
-    r"deprecat(?<![-(]deprecat)(?<!the deprecat)(?:ed|ionwarning|e :)|no longer supported|\[obsolete"
+    r"deprecat(?<![-(]deprecat)(?<!the deprecat)(?:ed|ionwarning|e :)|no longer supported"
+    r"|\[obsolete"
 )
 _IS_DEPRECATED = re.compile(
     r"(?![.-]\w)(?:\W+(?:and|or)\W+[\w-]+)?(?:\W+[a-z]+)?\W+(?:is|are|was|ha(?:s|ve)\W+been)\W+"
     r"(?:(?:now )?deprecated|no longer supported)"
 )
-_PART_OF = re.compile(
-    r"\b(?:of|to|in|from|with|for|on)\b(?: the)?\W+[\w.]*$"
-)  # "the retries argument of X"
+# Matches the start of "the retries argument of X", where only a part of X is deprecated.
+_PART_OF = re.compile(r"\b(?:of|to|in|from|with|for|on)\b(?: the)?\W+[\w.]*$")
 _WHOLE_FILE = re.compile(
     r"(?i)^\W*(?:th(?:e|is) )?(?:[\w.`]+ )?(?:module|file) (?:[\w.`]+ )?is deprecated"
 )
@@ -76,13 +82,9 @@ class Role(IntEnum):
 
 @lru_cache(maxsize=65_536)
 def role_of(path: str) -> Role:
-    return (
-        Role.PROSE
-        if _PROSE_PATH.search(path)
-        else Role.TEST
-        if _TEST_PATH.search(path)
-        else Role.CODE
-    )
+    if _PROSE_PATH.search(path):
+        return Role.PROSE
+    return Role.TEST if _TEST_PATH.search(path) else Role.CODE
 
 
 def speaks_of_deprecation(text: str) -> bool:
@@ -95,7 +97,7 @@ def is_manifest(path: str) -> bool:
 
 
 def is_named(path: str, owner: str) -> bool:
-    """Whether a file is by its name that of a class or a module: `user_service.py` for `UserService`."""
+    """Whether a file is named after a class or a module: `user_service.py` for `UserService`."""
     stem, name = (
         re.sub("[-_]", "", each).lower()
         for each in (path.rpartition("/")[2].partition(".")[0], owner)
@@ -118,23 +120,20 @@ class SourceFile:
         return _COMMENT.sub(lambda found: "\n" * found[0].count("\n"), self.text)
 
     def role(self, name: str, kind: Kind) -> Role:
-        """The best that any mention of a name has here."""
+        """Return the highest role that any mention of a name has in this file."""
         if (name, kind) not in self._roles:
-            role = role_of(self.path) if any(_found(self.text, name, kind)) else Role.ABSENT
-            in_comments = role > Role.PROSE and not any(_found(self.code, name, kind))
+            role = role_of(self.path) if any(_whole_words(self.text, name, kind)) else Role.ABSENT
+            in_comments = role > Role.PROSE and not any(_whole_words(self.code, name, kind))
             self._roles[name, kind] = Role.PROSE if in_comments else role
         return self._roles[name, kind]
 
     def mentions(self, name: str, kind: Kind = "name") -> Iterator[tuple[int, str, int]]:
-        """Each place in the code: its line's number, what stands before it there, and where it ends."""
+        """Yield each mention's line number, the text before it on that line, and its end offset."""
         line, position = 1, 0
-        for found in islice(_found(self.code, name, kind), _MOST_MENTIONS):
+        for found in islice(_whole_words(self.code, name, kind), _MOST_MENTIONS):
             line, position = line + self.code.count("\n", position, found.start()), found.start()
-            yield (
-                line,
-                self.code[max(0, position - _LONGEST_LINE) : position].rpartition("\n")[2],
-                found.end(),
-            )
+            before = self.code[max(0, position - _LONGEST_LINE) : position].rpartition("\n")[2]
+            yield line, before, found.end()
 
     def line(self, number: int) -> str:
         return self._lines[number - 1].strip()[:_LONGEST_LINE]
@@ -145,19 +144,16 @@ class SourceFile:
             line
             for line, before, end in self.mentions(name)
             if self._defines(before, end)
-            or (not before and re.match(r"\s*(?::[^=]*)?=[^=]", self._rest(end)))
+            or (not before and re.match(r"\s*(?::[^=]*)?=[^=]", self._rest_of_line(end)))
         ]
 
     def declares(self, word: str, kind: Kind) -> bool:
         """Whether an ordinary word is a target, a package, a type or a quoted key here."""
         befores = [before for _, before, _ in self.mentions(word, kind)]
-        if befores and (
-            kind == "target"
-            or (
-                not word.isalnum()
-                and any(each.removesuffix("/").endswith(("'", '"')) for each in befores)
-            )
-        ):
+        if befores and kind == "target":
+            return True
+        is_quoted = any(each.removesuffix("/").endswith(("'", '"')) for each in befores)
+        if is_quoted and not word.isalnum():
             return True
         return (
             self.imports(word)
@@ -175,17 +171,19 @@ class SourceFile:
         return {line: _PARAMETER.findall(head[1]) for line, head in heads if head}
 
     def only_says(self, name: str) -> bool:
-        """Tell whether a name stands only in running text, as that of a product does in a description."""
+        """Whether a name stands only in running text, as a product's does in a description."""
         for _, before, end in self.mentions(name):
             is_quoted = before.count('"') % 2 or before.count("'") % 2
             inside_quoted_text = is_quoted and before.endswith(" ")
-            if not inside_quoted_text and not _PROSE_FOLLOWS.match(self._rest(end)):
+            if not inside_quoted_text and not _PROSE_FOLLOWS.match(self._rest_of_line(end)):
                 return False
         return True
 
     def only_quotes(self, name: str) -> bool:
         """Tell whether a name only ever ends a string, as a suffix does in `endswith("_test")`."""
-        return all(self._rest(end).startswith(("'", '"', "`")) for _, _, end in self.mentions(name))
+        return all(
+            self._rest_of_line(end).startswith(("'", '"', "`")) for _, _, end in self.mentions(name)
+        )
 
     def imports(self, word: str) -> bool:
         return any(_IMPORTS.search(before) for _, before, _ in self.mentions(word, "word"))
@@ -193,12 +191,12 @@ class SourceFile:
     def depends_on(self, word: str) -> bool:
         mentions = self.mentions(word, "word") if is_manifest(self.path) else ()
         return any(
-            _OPENS_ITEM.search(before) and _DEPENDENCY.match(self._rest(end))
+            _OPENS_ITEM.search(before) and _DEPENDENCY.match(self._rest_of_line(end))
             for _, before, end in mentions
         )
 
     def deprecation(self, name: str) -> int | None:
-        """The line that marks a name as deprecated: at each of its definitions, or by saying so of it."""
+        """Return the line of a notice that deprecates a name, or each of its definitions."""
         if not self._notices:
             return None
         notices = [self._notice_at(line) for line in self.definitions(name)]
@@ -206,7 +204,7 @@ class SourceFile:
             return notices[0]
         for line in self._notices:
             around = " ".join(self.line(number) for number in range(max(1, line - 2), line + 1))
-            for found in _found(around, name, "name"):
+            for found in _whole_words(around, name, "name"):
                 if _IS_DEPRECATED.match(around, found.end()) and not _PART_OF.search(
                     around[: found.start()]
                 ):
@@ -220,7 +218,11 @@ class SourceFile:
         )
 
     def _notice_at(self, line: int) -> int | None:
-        """Among the comments and decorators above a definition, at the start of its body, or for its whole file."""
+        """Return the line of the notice of deprecation for the definition at a line.
+
+        The notice may be among the comments and decorators above the definition, at the start of
+        its body, or about the whole file.
+        """
         depth = _indent(self._lines[line - 1])
 
         def is_above(text: str) -> bool:
@@ -237,16 +239,12 @@ class SourceFile:
         )
         below = takewhile(is_below, self._lines[line : line + _NOTICE_LINES])
         near = range(line - len(list(above)), line + len(list(below)) + 1)
-        return next(
-            (
-                at
-                for at in self._notices
-                if at in near or (at < line and _WHOLE_FILE.search(self.line(at)))
-            ),
-            None,
-        )
+        for at in self._notices:
+            if at in near or (at < line and _WHOLE_FILE.search(self.line(at))):
+                return at
+        return None
 
-    def _rest(self, position: int) -> str:
+    def _rest_of_line(self, position: int) -> str:
         return self.code[position : position + _LONGEST_LINE].partition("\n")[0]
 
     @cached_property
@@ -267,8 +265,8 @@ def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
-def _found(text: str, name: str, kind: Kind) -> Iterator[re.Match[str]]:
-    """Whole words only. A look-behind in the pattern would make the search ten times as slow."""
+def _whole_words(text: str, name: str, kind: Kind) -> Iterator[re.Match[str]]:
+    """Yield a name's matches as a whole word. A look-behind would be ten times as slow."""
     for found in _pattern(name, kind).finditer(text):
         before = text[found.start() - 1] if found.start() else " "
         if not (before.isalnum() or before == "_") or (
@@ -279,14 +277,13 @@ def _found(text: str, name: str, kind: Kind) -> Iterator[re.Match[str]]:
 
 @lru_cache(maxsize=16_384)
 def _pattern(name: str, kind: Kind) -> re.Pattern[str]:
-    """Code spells `--dry-run` as "dry-run" or dry_run too, and a package's hyphens as underscores."""
+    """Compile a name's spellings: `--dry-run` is also "dry-run" and dry_run."""
     bare = "[-_]".join(map(re.escape, name.removeprefix("--").split("-")))
     if kind == "target":
         return re.compile(
             rf"""(?m)^(?!\.PHONY)(?:[\w.-]+ )*{bare}(?: [^:=\n]*)?:(?!=)|"{bare}"\s*:"""
         )
     if name.startswith("--"):
-        return re.compile(
-            rf"""--{bare}(?![\w-])|["']{bare}["']""" + rf"|{bare}(?!\w)" * ("-" in name[2:])
-        )
+        as_identifier = rf"|{bare}(?!\w)" if "-" in name[2:] else ""
+        return re.compile(rf"""--{bare}(?![\w-])|["']{bare}["']{as_identifier}""")
     return re.compile(rf"{bare}(?!\w)", re.IGNORECASE if kind == "word" else re.NOFLAG)

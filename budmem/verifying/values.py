@@ -13,17 +13,20 @@ _LONGEST_STATEMENT = 800
 _LONGEST_CALL = 200
 _LONGEST_NUMBER = 30
 _CLOSE = 5  # words after an everyday word, among which its value stands
-_NEAR = 10  # the same for a name, on either side
-# Digits after a letter belong to another name, or are its value: `utf-8`, `{version}:0`, `retries=3`.
+_NEAR = 10  # words on either side of a name, among which its value stands
+# Digits after a letter belong to another name, or are its value: `utf-8`, `retries=3`.
 _NUMBER_OF_ANOTHER = re.compile(r"\b(?!v\d)[^\W\d]+[^\s\w,(]*\d[^\s,(]*")
-# After a name: an assignment or a default, a bound on a version, or a further argument after its quoted self.
+# What follows a name that is given a value: an assignment or a default, a bound on a version, or
+# the next argument after the quoted name.
 _GIVES = re.compile(
-    r"""["'\]]{0,2}[ \t]*(?:==(?=\d)|[:?]?=(?![=>])|:(?!:)|\|\||\?\?|(?:[<>~^]=? ?|[@ \t])(?=[v^]?\d))"""
+    r"""["'\]]{0,2}[ \t]*(?:==(?=\d)|[:?]?=(?![=>])|:(?!:)|\|\||\?\?"""
+    r"""|(?:[<>~^]=? ?|[@ \t])(?=[v^]?\d))"""
     r"""|(?P<call>["'],)"""
 )
 _IN_CALL = re.compile(r"""\w\(\s*(?:["'][\w-]+["'],\s*)?["'][\w.-]+$""")
 _TOKEN = re.compile(
-    r"""(["'`])(?P<text>(?:\\.|(?!\1)[^\\\n])*)\1|(?P<number>\d[\d_]*(?:\.\d+)*)|[^\W\d]\w*|[][(){},;\n]"""
+    r"""(["'`])(?P<text>(?:\\.|(?!\1)[^\\\n])*)\1|(?P<number>\d[\d_]*(?:\.\d+)*)|[^\W\d]\w*"""
+    r"""|[][(){},;\n]"""
 )
 _VERSION = re.compile(r"[\^~<>=v ]*(\d+(?:\.\d+)*)[\w.,<>=*^~ |-]*")
 _SWITCHES = {"true": "true on enabled", "false": "false off disabled", "none": "none null nil"}
@@ -39,7 +42,7 @@ _UNITS = {
 class Value(NamedTuple):
     text: str
     path: str
-    # What stands around an everyday word, since only the same statement gives the same thing a value.
+    # The text around an everyday word. Two values are of one thing only if their frames agree.
     frame: str
     alone: bool  # in its statement, and so no item of a list of the values that are allowed
 
@@ -53,9 +56,9 @@ def values_of(file: SourceFile, citation: Citation) -> dict[Value, int]:
         if gives and (
             not gives["call"] or _IN_CALL.search(file.code[max(0, end - _LONGEST_CALL) : end])
         ):
-            frame = (
-                before.strip() + file.code[end - len(citation.name) : gives.end()]
-            ) * is_everyday
+            frame = ""
+            if is_everyday:
+                frame = before.strip() + file.code[end - len(citation.name) : gives.end()]
             statement = file.code[gives.end() : gives.end() + _LONGEST_STATEMENT]
             literals = list(_literals(statement, in_call=bool(gives["call"])))
             for text in literals:
@@ -71,9 +74,9 @@ def _literals(statement: str, *, in_call: bool) -> Iterator[str]:
             return
         if token[0] in ("require", "import"):  # what follows is no value, but where one comes from
             return
-        if number := token["number"] or (
-            (version := _VERSION.fullmatch(token["text"] or "")) and version[1]
-        ):
+        version = _VERSION.fullmatch(token["text"] or "")
+        number = token["number"] or (version and version[1])
+        if number:
             yield _number(number)
         elif token["text"]:
             yield token["text"]

@@ -259,7 +259,8 @@ STILL_TRUE = {
         "Use retry_call.",
         {"a.py": RETRY},
         {
-            "a.py": "def retry_call(task, n):\n    if n:\n        warn('The n of retry_call is deprecated')\n"
+            "a.py": "def retry_call(task, n):\n    if n:\n"
+            "        warn('The n of retry_call is deprecated')\n"
         },
     ),
     "another value than the one stated": (

@@ -159,7 +159,10 @@ def test_a_check_of_only_a_part_does_not_end_with_found_none(story):
 
 
 def test_a_rule_under_a_lead_in_or_in_a_table_is_dated_by_its_own_line(story):
-    rules = "Always:\n\n- Be brief\n- Use retry_call\n\n| Job | Call |\n|---|---|\n| Mail | `send_mail` |\n"
+    rules = (
+        "Always:\n\n- Be brief\n- Use retry_call\n\n| Job | Call |\n|---|---|\n"
+        "| Mail | `send_mail` |\n"
+    )
     story.commit({"AGENTS.md": rules, "a.py": "def retry_call():\ndef send_mail():\n"})
     story.commit({"a.py": ""})
     result = story.verify()
