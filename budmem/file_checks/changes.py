@@ -15,9 +15,9 @@ from budmem.store.location import ARCHIVE
 
 Kind = Literal["added", "edited", "removed", "superseded", "promoted", "archived"]
 
-# An entry with no id is taken as reworded, not as removed beside a new one, if it keeps half of the two's words.
+# An entry without an id counts as reworded if its old and new texts share this part of their words.
 _REWORDED = 0.5
-_NEARBY = 200  # entries that it is compared with
+_NEARBY = 200  # old entries that a new entry is compared with
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,13 @@ class Change:
 
 
 def memories(files: Iterable[Scanned], *, as_flagged: bool = False) -> list[Entry]:
-    """As the index has them. One that another supersedes counts as superseded, unless `as_flagged`."""
+    """Return the files' entries as the index has them.
+
+    An entry that another supersedes counts as superseded, unless `as_flagged`.
+    """
     files = list(files)
     places = defaultdict(list)
-    for entry in (entry for file in files if not file.scope for entry in file.document.entries):
+    for entry in _stored(files):
         if not entry.is_annotation:
             places[entry.id].append(entry)
     annotated = {rule: annotation for annotation, fate, rule in ties(files) if fate == "followed"}
@@ -41,9 +44,9 @@ def memories(files: Iterable[Scanned], *, as_flagged: bool = False) -> list[Entr
         for rule in _rules(files)
     ]
     own = [entry for same in places.values() for entry in memories_of(same)]
-    replaced = {
-        old for entry in own for old in entry.supersedes if old != entry.id and not as_flagged
-    }
+    if as_flagged:
+        return own + rules
+    replaced = {old for entry in own for old in entry.supersedes if old != entry.id}
     return [
         replace(entry, superseded=True) if entry.id in replaced else entry for entry in own
     ] + rules
@@ -51,12 +54,17 @@ def memories(files: Iterable[Scanned], *, as_flagged: bool = False) -> list[Entr
 
 def ties(files: Collection[Scanned]) -> list[Tie]:
     """What has become of the rule of each annotation that is not retired."""
-    entries = (entry for file in files if not file.scope for entry in file.document.entries)
+    entries = _stored(files)
     in_force = [
         entry for entry in entries if entry.is_annotation and not (entry.stale or entry.superseded)
     ]
     found = annotations.follow(in_force, _rules(files)) if in_force else []
     return [tie for tie in found if not tie.is_only_history]
+
+
+def _stored(files: Iterable[Scanned]) -> list[Entry]:
+    """Return the entries of memory files, leaving out instruction files."""
+    return [entry for file in files if not file.scope for entry in file.document.entries]
 
 
 def _rules(files: Iterable[Scanned]) -> list[Entry]:
@@ -82,7 +90,7 @@ def compare(before: Sequence[Entry], after: Sequence[Entry]) -> list[Change]:
 
 
 def reworded_logs(before: Iterable[Scanned], after: Iterable[Scanned]) -> list[Change]:
-    """Edits to the log entries of promoted memories, which their bullets' wording hides from `compare`."""
+    """Find edits to promoted log entries, which their bullets' wording hides from `compare`."""
     old, new = _behind_bullets(before), _behind_bullets(after)
     return [
         Change("edited", old[key][1], logged, ("text",))
@@ -92,8 +100,8 @@ def reworded_logs(before: Iterable[Scanned], after: Iterable[Scanned]) -> list[C
 
 
 def _behind_bullets(files: Iterable[Scanned]) -> dict[str, tuple[Entry, Entry]]:
-    """By id, a log entry after its bullet, or after itself if it has none."""
-    entries = [entry for file in files if not file.scope for entry in file.document.entries]
+    """Map each log entry's id to its bullet and itself. Without a bullet, the entry is both."""
+    entries = _stored(files)
     bullets = {entry.id: entry for entry in entries if is_curated(entry.path)}
     return {
         entry.id: (bullets.get(entry.id, entry), entry)
@@ -154,9 +162,11 @@ def _change(old: Entry, new: Entry) -> Change | None:
     fields = [name for name in ("text", "superseded") if getattr(old, name) != getattr(new, name)]
     if not fields and is_curated(new.path) and not is_curated(old.path):
         return Change("promoted", old, new)
-    fields += ["title"] * (not fields and old.wording != new.wording)
+    if not fields and old.wording != new.wording:
+        fields.append("title")
     fields += [name for name in FIELDS if name != "id" and getattr(old, name) != getattr(new, name)]
-    fields += ["section"] * (is_curated(old.path) and old.section != new.section)
+    if is_curated(old.path) and old.section != new.section:
+        fields.append("section")
     if fields:
         return Change("edited", old, new, tuple(fields))
     return Change("archived", old, new) if _is_archived(new) and not _is_archived(old) else None

@@ -34,7 +34,7 @@ def find(
     back = added & removed
     if back:
         back -= _parts_in(tip.memory.items())
-    # The plain check judges the ids that the branch itself lists as forgotten, or has taken off the list.
+    # The plain check judges the ids that the branch has put on, or taken off, the forgotten list.
     judged = before.forgotten | after.forgotten
     for file in (files[path] for path in changed):
         for entry in file.document.entries:

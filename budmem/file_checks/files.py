@@ -1,4 +1,4 @@
-"""Find what editing by hand brings into a store. The files are read as they are: no index, and no model."""
+"""Find the damage that hand edits bring into a store, using neither the index nor the model."""
 
 import re
 from collections import Counter, defaultdict
@@ -45,7 +45,7 @@ class Checker:
         return list(self._files.values())
 
     def check(self, files: Snapshot, only: Collection[str] | None = None) -> list[Finding]:
-        """With `only`, other files are looked at just for what concerns several."""
+        """Check a snapshot. Files outside `only` get just the checks that span several files."""
         scanned = self.scan(files)
         secrets = SecretFilter(self._store, allowed=self._allowed)
         findings = [
@@ -62,19 +62,22 @@ class Checker:
         findings += _left_behind(scanned)
         for file, bullet, _ in mixed_bullets(scanned):
             name = file.filter.hide(bullet.id)
-            message = f"A merge has mixed the lines of {name} with another bullet's. {_FIX} takes them from its log."
+            message = (
+                f"A merge has mixed the lines of {name} with another bullet's."
+                f" {_FIX} takes them from its log."
+            )
             findings.append(file.finding("mixed", bullet.line, message, (bullet.id,), name))
         findings += _forgotten(self._store, scanned, files.forgotten)
         return sorted(findings, key=lambda finding: (finding.path, finding.line))
 
 
 def _allowed_above(store: Store) -> set[str]:
-    """What was allowed at the root, where the check of a package may be run, is allowed in that package."""
+    """Return the root's allowed secrets, which also hold in a package checked from the root."""
     return hashlist.read(store.seen_from, hashlist.ALLOWLIST) if store.seen_from else set()
 
 
 def _ids_above(store: Store) -> set[str]:
-    """Those that a package may override, or once could."""
+    """Return the ids, present or forgotten, of the stores above a package."""
     found: set[str] = set()
     for files in map(on_disk, relatives.above(store)):
         found |= files.forgotten | {
@@ -99,11 +102,11 @@ def _in_file(file: Scanned) -> Iterator[Finding]:
 
 
 def _bad_guards(file: Scanned) -> Iterator[Finding]:
-    """An annotation that is read without its rule counts as detached."""
-    for span in (
-        span for span in file.document.spans if span.entry.state in ("current", "detached")
-    ):
+    """Report the guards that do nothing. An annotation read without its rule is "detached"."""
+    for span in file.document.spans:
         entry = span.entry
+        if entry.state not in ("current", "detached"):
+            continue
         found = [
             (field, f"{wording.unfit(field, file.filter.hide(pattern), why)} It guards nothing.")
             for field, pattern, why in patterns.faults(vars(entry))
@@ -119,24 +122,26 @@ def _bad_guards(file: Scanned) -> Iterator[Finding]:
 def _stray_markers(file: Scanned) -> Iterator[Problem]:
     """What is left of a conflict whose first marker was deleted."""
     lines = file.document.lines
-    if not file.document.conflicted and any(map(_STRAY_MARKER.match, lines)):
-        for block in split_blocks([tidy(line) for line in lines]):
-            for number in (
-                range(block.start, block.end) if block.kind in ("paragraph", "item") else ()
-            ):
+    if file.document.conflicted or not any(map(_STRAY_MARKER.match, lines)):
+        return
+    message = "This marker is left from a git conflict. Delete it."
+    for block in split_blocks([tidy(line) for line in lines]):
+        if block.kind in ("paragraph", "item"):
+            for number in range(block.start, block.end):
                 if _STRAY_MARKER.match(lines[number]):
-                    yield Problem(
-                        "conflict-markers",
-                        number + 1,
-                        "This marker is left from a git conflict. Delete it.",
-                    )
+                    yield Problem("conflict-markers", number + 1, message)
 
 
 def repeats(files: Iterable[Scanned]) -> Iterator[tuple[Entry, Entry]]:
-    """Each entry that has another's id, with the one that keeps it. A bullet may share its log entry's."""
+    """Yield each entry that repeats an id, with the entry that keeps the id.
+
+    A bullet may share the id of its log entry.
+    """
     places: dict[str, list[Entry]] = defaultdict(list)
     for file in files:
-        for span in file.document.spans if not file.document.conflicted else ():
+        if file.document.conflicted:
+            continue
+        for span in file.document.spans:
             if span.has_id:
                 places[span.entry.id].append(span.entry)
     for same in places.values():
@@ -149,7 +154,7 @@ def repeats(files: Iterable[Scanned]) -> Iterator[tuple[Entry, Entry]]:
 
 
 def are_rival_versions(one: Entry, other: Entry) -> bool:
-    """Whether two entries with one id are the same entry, before and after it or its guard was ended.
+    """Whether two entries with one id are one entry, before and after it or its guard was ended.
 
     Giving one of them a new id would keep alive what somebody has ended.
     """
@@ -161,7 +166,10 @@ def are_rival_versions(one: Entry, other: Entry) -> bool:
 
 
 def _by_claim(entries: Sequence[Entry], others: Sequence[Entry]) -> list[Entry]:
-    """An id stays with the entry that its bullet, its log entry or a Supersedes means by it, or else the oldest."""
+    """Sort entries that share an id, the one with the best claim to it first.
+
+    That is the entry that its bullet, its log entry or a Supersedes means, or else the oldest.
+    """
     paired = {fingerprint(other.text) for other in others}
 
     def rank(entry: Entry) -> tuple[bool, bool, bool, str]:
@@ -185,8 +193,8 @@ def _repeated_ids(files: Sequence[Scanned]) -> Iterator[Finding]:
         message = f"The id {entry_id} is repeated from {place}. {_FIX} gives this entry its own."
         if are_rival_versions(entry, keeper):
             message = (
-                f"{entry_id} is also at {place}, as a merge can leave it, and the two differ in their "
-                "guards or in being current. Delete the one that is out of date."
+                f"{entry_id} is also at {place}, as a merge can leave it, and the two differ in "
+                "their guards or in being current. Delete the one that is out of date."
             )
         yield file.finding(
             "repeated-id", entry.line, message, (entry.id,), entry_id, str(seen[entry_id])
@@ -214,20 +222,22 @@ def _dangling(files: Sequence[Scanned], forgotten: set[str]) -> Iterator[Finding
                 )
 
 
+def _logged_by_id(files: Sequence[Scanned]) -> dict[str, Entry]:
+    logs = (file for file in files if not is_curated(file.path))
+    return {entry.id: entry for file in logs for entry in file.document.entries}
+
+
 def _left_behind(files: Sequence[Scanned]) -> Iterator[Finding]:
-    """Git merges file by file, so what one side did to an entry can miss the bullet that the other side made of it."""
-    logged = {
-        entry.id: entry
-        for file in files
-        if not is_curated(file.path)
-        for entry in file.document.entries
-    }
+    """Report the bullets that are superseded only in their logs.
+
+    Git merges file by file, so one side can supersede an entry while the other side promotes it.
+    """
+    logged = _logged_by_id(files)
     for file in (file for file in files if is_curated(file.path)):
-        for bullet in (
-            span.entry for span in file.document.spans if span.has_id and not span.entry.superseded
-        ):
-            name, log = file.filter.hide(bullet.id), logged.get(bullet.id)
-            if log and log.superseded:
+        for span in file.document.spans:
+            bullet, log = span.entry, logged.get(span.entry.id)
+            if span.has_id and not bullet.superseded and log and log.superseded:
+                name = file.filter.hide(bullet.id)
                 message = (
                     f"{name} is superseded in its log, and not here. Strike it through with ~~."
                 )
@@ -235,16 +245,11 @@ def _left_behind(files: Sequence[Scanned]) -> Iterator[Finding]:
 
 
 def mixed_bullets(files: Sequence[Scanned]) -> Iterator[tuple[Scanned, Entry, Entry]]:
-    """Each bullet that has lost its last lines to a later one, or has gained another's, with its log entry.
+    """Yield each bullet that has lost lines to another bullet or gained some, with its log entry.
 
     Where two branches add bullets that have lines in common, git keeps those lines only once.
     """
-    logged = {
-        entry.id: entry
-        for file in files
-        if not is_curated(file.path)
-        for entry in file.document.entries
-    }
+    logged = _logged_by_id(files)
     for file in (file for file in files if is_curated(file.path) and not file.document.conflicted):
         pairs = [
             (bullet, logged[bullet.id]) for bullet in file.document.entries if bullet.id in logged
@@ -266,7 +271,10 @@ def _lines(entry: Entry) -> set[str]:
 
 
 def _forgotten(store: Store, files: Sequence[Scanned], forgotten: set[str]) -> Iterator[Finding]:
-    """After a squash merge or a cherry-pick, git takes a forgotten entry on another branch for a new one."""
+    """Report the forgotten entries that are back.
+
+    After a squash merge or a cherry-pick, git takes a forgotten entry on another branch for new.
+    """
     found = [
         (file, entry) for file in files for entry in file.document.entries if entry.id in forgotten
     ]
@@ -275,7 +283,7 @@ def _forgotten(store: Store, files: Sequence[Scanned], forgotten: set[str]) -> I
         if entry.id not in wanted_back:
             name = file.filter.hide(entry.id)
             message = (
-                f"{name} was forgotten, and is here all the same. Run `budmem forget {name}` again. "
-                f"To keep it, take its id out of {hashlist.FORGOTTEN}."
+                f"{name} was forgotten, and is here all the same. Run `budmem forget {name}` again."
+                f" To keep it, take its id out of {hashlist.FORGOTTEN}."
             )
             yield file.finding("left-behind", entry.line, message, (entry.id,), name)

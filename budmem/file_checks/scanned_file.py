@@ -18,7 +18,10 @@ from budmem.secrets.filter import SecretFilter, leak_hash
 from budmem.secrets.leak import Leak, redaction
 from budmem.text.lines import split_lines
 
-_ADVICE = "Take it out, and revoke it if it was shared. If it is no secret, allow it with `budmem check --allow -`."
+_ADVICE = (
+    "Take it out, and revoke it if it was shared. If it is no secret,"
+    " allow it with `budmem check --allow -`."
+)
 _WITHHELD = "(not shown, since it holds a secret)"
 _LEAD_IN = 40  # characters before a secret that tell it from the file's others
 
@@ -41,7 +44,7 @@ class Scanned:
 
     @cached_property
     def leaks(self) -> list[Leak]:
-        """In the raw text, so comments, front matter and unknown fields count too."""
+        """The secrets in the raw text, so comments, front matter and unknown fields count too."""
         return self.filter.find(self.text)
 
     @cached_property
@@ -58,7 +61,10 @@ class Scanned:
     def finding(
         self, kind: str, line: int, message: str, ids: tuple[str, ...], *about: str
     ) -> Finding:
-        """Its id outlasts archiving, and owes nothing to `ids`: one of those may be a hash of a text with a secret."""
+        """Build a finding whose id outlasts archiving.
+
+        The id does not depend on `ids`, since one of those may be a hash of a text with a secret.
+        """
         name = ARCHIVE_SUFFIX.sub("", self.shown_path.rpartition("/")[2])
         return Finding(
             derived_id(kind, name, *about),
@@ -110,7 +116,7 @@ class Scanned:
         return {self.text[leak.start : leak.end]: leak.type for leak in self.leaks[low:high]}
 
     def wording(self, entry: Entry) -> str:
-        """An entry's words without its secrets, even those that only the markup around them gave away."""
+        """Return an entry's words without its secrets, even those that only its markup revealed."""
         text = entry.wording
         for value, type_ in self.values_on(entry.line, entry.end_line).items():
             if value not in text:

@@ -10,7 +10,10 @@ from tests.support import corpus_of, log_entry, posix_only
 pytestmark = pytest.mark.usefixtures("no_model")
 
 LOG = "memory/2020-01-02.md"
-CONFLICT = f"<<<<<<< HEAD\n{log_entry('One', id='aaaa')}=======\n{log_entry('Two', id='aaaa')}>>>>>>> other\n"
+CONFLICT = (
+    f"<<<<<<< HEAD\n{log_entry('One', id='aaaa')}=======\n"
+    f"{log_entry('Two', id='aaaa')}>>>>>>> other\n"
+)
 
 
 def check(project):
