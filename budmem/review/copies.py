@@ -34,7 +34,7 @@ _SHARED_WORDS = 0.5  # from this share on, a bullet is put to the user as a rewo
 
 
 class _Pair(NamedTuple):
-    entry: Entry  # the two as one
+    entry: Entry  # the bullet and the log entry, joined
     bullet: Entry | None
     logged: Entry
 
@@ -58,15 +58,13 @@ def find(corpus: Corpus) -> list[tuple[Finding, Entry]]:
 
 
 def _pairs(corpus: Corpus) -> list[_Pair]:
-    """Each promoted log entry with its bullet: the one with its id, or else the one with the most of its words."""
+    """Pair each promoted log entry with the bullet that has its id, or else most of its words."""
     promoted = queries.promoted(corpus.index)
     pairs = []
     for entry in promoted:
-        places = (
-            {place.path: place for place in reversed(corpus.index.places(entry.id))}
-            if entry.log_path
-            else {}
-        )
+        if not entry.log_path:
+            continue
+        places = {place.path: place for place in reversed(corpus.index.places(entry.id))}
         if entry.log_path in places:
             pairs.append(_Pair(entry, places[entry.path], places[entry.log_path]))
     logs = [entry for entry in promoted if not is_curated(entry.path)]
@@ -99,7 +97,7 @@ def _most_alike(words: set[str], bullets: Mapping[Entry, set[str]]) -> Entry | N
 
 
 def _finding(entry: Entry, phrases: list[str], logged: Entry, bullet_state: str) -> Finding:
-    """The finding's id changes with the log's words, so that a dismissal does not cover the next edit there."""
+    """Build a finding whose id changes with the log's words, so a dismissal covers one edit."""
     message = f"{name_of(entry)} {'; and it '.join(phrases)}"
     about = [fingerprint(logged.wording), logged.state, bullet_state]
     return Finding.of("copies", entry.path, entry.line, message, [entry.id], about=about)
@@ -125,7 +123,8 @@ def _differences(entry: Entry, bullet: Entry, logged: Entry, noted: list[str]) -
     log = f"{logged.path}:{logged.line}"
     if _is_reworded(entry, bullet, logged):
         fate = "do not get that" if bullet.id == logged.id else "get that too"
-        yield f"reads otherwise in {log}, and agents {fate}: {shorten(logged.wording, _QUOTED_WIDTH)}"
+        words = shorten(logged.wording, _QUOTED_WIDTH)
+        yield f"reads otherwise in {log}, and agents {fate}: {words}"
     if bullet.state != logged.state:
         yield f"is {bullet.state} in MEMORY.md and {logged.state} in {log}"
     if labels := [FIELDS[name].label for name in _only_in_bullet(bullet, logged, noted)]:
@@ -133,7 +132,7 @@ def _differences(entry: Entry, bullet: Entry, logged: Entry, noted: list[str]) -
 
 
 def _is_reworded(entry: Entry, bullet: Entry, logged: Entry) -> bool:
-    """The words of an entry that agents do not get are of no concern."""
+    """Whether a current entry's two copies differ in their text or their title."""
     is_retitled = has_own_title(bullet) and heading_of(logged) not in ("", entry.title)
     return entry.state == "current" and (entry.text != logged.text or is_retitled)
 
@@ -150,7 +149,10 @@ def _only_in_bullet(bullet: Entry, logged: Entry, noted: list[str]) -> dict[str,
 
 
 def reconcile(corpus: Corpus, entry: Entry) -> None:
-    """Make the copies agree, with the log's words. The caller holds the lock, and acts for the user."""
+    """Make the copies agree, with the log's words.
+
+    The caller holds the lock and acts for the user.
+    """
     from budmem.store import writer
     from budmem.writing import editing, promoting
 

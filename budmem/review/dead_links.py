@@ -32,7 +32,11 @@ class DeadLink:
 
 
 def find_dead_links(store: Store, entries: Sequence[Entry]) -> list[DeadLink]:
-    """A link says that its file exists. A word in a text is a file only if git once had it: "Node.js" is none."""
+    """Find the links and named paths whose files are gone.
+
+    A link says that its file exists. A word in a text is a file only if git once had it, so
+    "Node.js" is not one.
+    """
     if store.personal:
         return []
     if store.repo:
@@ -44,20 +48,18 @@ def find_dead_links(store: Store, entries: Sequence[Entry]) -> list[DeadLink]:
 
 
 def missing_links(store: Store, entries: Sequence[Entry]) -> list[tuple[Entry, str]]:
-    """As far as can be told without git."""
+    """Find the links whose files are not on disk, without asking git."""
     return [
         (entry, path)
         for entry in entries
         for path in linked(entry)
-        if _is_missing_outside_git(store, path)
+        if _is_plain_path(path) and not is_glob(path) and not on_disk(store, path)
     ]
 
 
 def _by_history(history: History, entries: Sequence[Entry]) -> list[DeadLink]:
-    is_dead, once_named = (
-        cache(partial(_is_dead_link, history)),
-        cache(partial(_once_named, history)),
-    )
+    is_dead = cache(partial(_is_dead_link, history))
+    once_named = cache(partial(_once_named, history))
     found = []
     for entry in entries:
         names = _named(entry)
@@ -70,14 +72,13 @@ def _by_history(history: History, entries: Sequence[Entry]) -> list[DeadLink]:
             )
             if name in linked(entry) or not tells_of_the_move:
                 found.append(DeadLink(entry, name, successor, path.removesuffix(name)))
-    ignored = history.ignored(
-        {dead.path for dead in found}
-    )  # built or local files, which another clone may have
+    # Ignored files are built or local, so another clone may have them.
+    ignored = history.ignored({dead.path for dead in found})
     return [dead for dead in found if dead.path not in ignored or dead.successor]
 
 
 def repaired(entry: Entry, dead: DeadLink, target: str | None) -> dict[str, Any]:
-    """The changes that point an entry at `target` instead. With no target, only a link can be dropped."""
+    """Return the changes that point an entry at `target`, or that drop the link if it is None."""
     path = dead.path
     links = [
         _redirected(link, target) if _link_path(link) == path else link for link in entry.links
@@ -122,19 +123,13 @@ def paths_in(text: str) -> Iterator[tuple[tuple[int, int], str]]:
     for found in _WORD.finditer(text):
         word = found[0].rstrip(".").replace("\\", "/")
         if len(word) < _LONGEST and _LOOKS_LIKE_PATH.search(word) and not _ELSEWHERE.search(word):
-            start, path = (
-                found.start() + 2 * word.startswith("./"),
-                word.removeprefix("./").rstrip("/"),
-            )
+            start = found.start() + (2 if word.startswith("./") else 0)
+            path = word.removeprefix("./").rstrip("/")
             yield (start, start + len(path)), path
 
 
-def _is_missing_outside_git(store: Store, path: str) -> bool:
-    return _is_plain_path(path) and not is_glob(path) and not on_disk(store, path)
-
-
 def _is_plain_path(path: str) -> bool:
-    """People also put "PR 12" or "PAY-7" under Links."""
+    """Whether a link looks like a path. People also put "PR 12" or "PAY-7" under Links."""
     return " " not in path and bool(_LOOKS_LIKE_PATH.search(path) or is_glob(path))
 
 
@@ -153,7 +148,7 @@ def _once_named(history: History, name: str) -> str | None:
 
 
 def _redirected(link: str, target: str | None) -> str | None:
-    """The line, anchor or slash that follows the path stays."""
+    """Point a link at `target`, keeping the line, anchor or slash that follows its path."""
     spelled = link.replace("\\", "/").removeprefix("./")
     return target and target + spelled.removeprefix(_link_path(link))
 

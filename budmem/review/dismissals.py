@@ -1,4 +1,4 @@
-"""The findings that somebody has dismissed. The list is committed, so that a team answers each one once."""
+"""The dismissed findings. The list is committed, so that a team answers each finding once."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,13 +15,17 @@ class Dismissals:
         lines = hashlist.read(store, hashlist.DISMISSED)
         self._clusters = defaultdict[str, list[set[str]]](list)
         for kind, *ids in map(str.split, lines):
-            members = set(ids if kind in _OVERLAPS else ())
-            for entry_id in members:
-                self._clusters[entry_id].append(members)
+            if kind in _OVERLAPS:
+                members = set(ids)
+                for entry_id in members:
+                    self._clusters[entry_id].append(members)
         self.ids = {word for line in lines for word in line.split()[1:2]}
 
     def cover(self, finding: Finding) -> bool:
-        """A cluster stays dismissed as it shrinks, and comes back when it gains an entry."""
+        """Whether a finding is dismissed.
+
+        A cluster stays dismissed as it shrinks, and comes back when it gains an entry.
+        """
         return finding.id in self.ids or (
             finding.kind in _OVERLAPS and self.keep_both(*finding.ids)
         )
@@ -32,7 +36,11 @@ class Dismissals:
 
 
 def dismiss(store: Store, findings: Sequence[Finding]) -> None:
-    """Each line has the kind, the finding's id and the entries' ids, by which a person finds it to take it out."""
+    """Add findings to the dismissed list.
+
+    Each line has the kind, the finding's id and the entries' ids, so that a person can find the
+    line and take it out.
+    """
     with journal.timed(
         store, "dismiss", findings=[finding.id for finding in findings[: journal.MOST_IDS]]
     ):

@@ -1,4 +1,4 @@
-"""Each entry's nearest neighbours, by words and by meaning, one tile of the table of pairs at a time."""
+"""Find each entry's nearest neighbours by words and by meaning, a tile of pairs at a time."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -13,19 +13,20 @@ from budmem.recall.tfidf import analyze
 
 _TILE = 1024  # 4 MB of scores
 _PARTNERS = 4
-# Cosines by words run lower than those by meaning. This lifts them to one scale, where a text has no vector.
+# Cosines by words run lower than those by meaning. This lifts the scores of a text without a vector
+# to the same scale.
 _WORDS_ALONE = 0.2
 
 Rows = NDArray[np.int64]
 
 
 class Pair(NamedTuple):
-    """Two positions in the list of texts, and their score: the mean of their cosines by words and by meaning."""
+    """Two positions in the list of texts, scored by the mean of their two cosines."""
 
     first: int
     second: int
     score: float
-    rank: int  # 0 if one is the other's nearest, 1 if its second nearest
+    rank: int  # 0 if either text is the other's nearest, 1 if its second nearest
     by_meaning: float | None  # the cosine of their vectors, if both have one
     lead: float  # how far the score is above that of the text's fourth nearest
 
@@ -37,7 +38,10 @@ class Pair(NamedTuple):
 
 
 def close_pairs(texts: Sequence[str], vectors: Floats, floor: float) -> list[Pair]:
-    """Each text with its few nearest that score `floor` or more, best first. `vectors` has unit rows, or zeros."""
+    """Pair each text with its few nearest that score `floor` or more, best first.
+
+    Each row of `vectors` has unit length, or is all zeros.
+    """
     try:
         terms = TfidfVectorizer(analyzer=analyze, dtype=np.float32).fit_transform(texts)
     except ValueError:  # no text has a term
@@ -80,12 +84,14 @@ def _best(size: int, scores: Callable[[slice, slice], Floats], floor: float) -> 
             if left == top:
                 np.fill_diagonal(tile, -np.inf)
             else:
-                _offer(best[left : left + _TILE], partners[left : left + _TILE], tile.T, top, floor)
-            _offer(best[top : top + _TILE], partners[top : top + _TILE], tile, left, floor)
+                _keep_best(
+                    best[left : left + _TILE], partners[left : left + _TILE], tile.T, top, floor
+                )
+            _keep_best(best[top : top + _TILE], partners[top : top + _TILE], tile, left, floor)
     return best, partners
 
 
-def _offer(best: Floats, partners: Rows, tile: Floats, start: int, floor: float) -> None:
+def _keep_best(best: Floats, partners: Rows, tile: Floats, start: int, floor: float) -> None:
     """Update, in place, the rows whose best so far a tile can better."""
     rows = np.flatnonzero(tile.max(axis=1) >= np.maximum(best.min(axis=1), floor))
     scores = np.hstack([best[rows], tile[rows]])

@@ -25,19 +25,18 @@ if TYPE_CHECKING:
 
 # A whole store has far more pairs than one `add` meets, so a review asks more of a pair's score.
 # These were set on the additions of Payments, Clinic and Robots: see docs/benchmarks.md.
-CONFLICTING = (
-    0.3  # from this score, a text may contradict its nearest: the changed name weighs much
-)
+CONFLICTING = 0.3  # from this score, a text may contradict its nearest
 RELATED = 0.5  # from this score, a text and its nearest are worth a look
-STANDING_OUT = 0.18  # if they lead by this much; where many entries follow one pattern, none does
+STANDING_OUT = 0.18  # the lead that a related pair needs, which entries of one pattern lack
 ALIKE = 0.65  # from this score, similar texts are called duplicates
 NEARLY_EQUAL = 0.85  # from this score, two groups of duplicates are joined
 
 _EMBEDDED_UNASKED = 2000  # entries; a longer backlog is left to `budmem index`
 _ROWS_AT_ONCE = 1000
-_SERIES = 5  # texts; a setting is seldom changed that often without one being superseded
+_SHORTEST_SERIES = 5  # texts; a setting seldom has that many values that are all current
 _FEWEST_TERMS = 3  # a bullet such as "Done" or "Status: open" means nothing apart from its heading
-# A line of a table of contents, as in Claude Code's own MEMORY.md, repeats the file that it points to on purpose.
+# A line of a table of contents, as in Claude Code's own MEMORY.md, repeats the file that it points
+# to on purpose.
 _POINTER = re.compile(r"\[[^\]\n]{1,200}\]\([^)\s:]{1,200}\.md\)")
 
 
@@ -45,30 +44,27 @@ _POINTER = re.compile(r"\[[^\]\n]{1,200}\]\([^)\s:]{1,200}\.md\)")
 class Overlaps:
     clusters: list[list[Entry]]
     conflicts: list[tuple[Entry, Entry]]  # the newer first
-    related: list[tuple[Entry, Entry]]  # on one subject, but not plainly either of those
+    related: list[tuple[Entry, Entry]]  # on one subject, but not plainly a duplicate or a conflict
 
 
 def age(entry: Entry) -> tuple[str, str, str, int]:
-    """Sorts the oldest first. What has no date, as in an instruction file, counts as older than what has."""
+    """Return a key that sorts the oldest entry first. An entry without a date counts as oldest."""
     return entry.date or "", entry.time or "", entry.path, entry.line
 
 
 def find_overlaps(corpus: Corpus, entries: Mapping[int, Entry], rules: set[Entry]) -> Overlaps:
-    """Compare entries, given by their rows. The `rules` among them are compared with the rest, not with one another."""
+    """Compare entries, given by their rows. Two entries that are both `rules` are not compared."""
     if not (same_text := _rows_by_text(entries)):
         return Overlaps([], [], [])
     copies = [[entries[row] for row in rows] for rows in same_text]
     distinct = {rows[0]: entries[rows[0]] for rows in same_text}
     texts = list(distinct.values())
     pairs = close_pairs([entry.wording for entry in texts], _vectors(corpus, distinct), CONFLICTING)
-    pairs = [pair for pair in pairs if pair.score >= RELATED or pair.rank == 0]
-    pairs = [
-        pair for pair in pairs if not rules.issuperset(copies[pair.first] + copies[pair.second])
-    ]
     pairs = [
         pair
         for pair in pairs
-        if _are_comparable(copies[pair.first] + copies[pair.second], pair.score)
+        if (pair.score >= RELATED or pair.rank == 0)
+        and _are_comparable(copies[pair.first] + copies[pair.second], pair.score, rules)
     ]
     pairs = _outside_series(pairs, texts)
     relations = {
@@ -83,22 +79,17 @@ def find_overlaps(corpus: Corpus, entries: Mapping[int, Entry], rules: set[Entry
     clusters = [
         [entry for at in group for entry in copies[at] if _stands_alone(entry)] for group in groups
     ]
-    conflicts, related = (
-        [
-            found
-            for pair in chosen
-            for found in _latest(copies[pair.first], copies[pair.second], rules)
-        ]
-        for chosen in (
-            opposed,
-            _related([pair for pair in pairs if relations[pair] != "conflict"], groups),
-        )
-    )
-    related = [pair for pair in related if all(map(_stands_alone, pair))]
+
+    def as_entries(chosen: Sequence[Pair]) -> list[tuple[Entry, Entry]]:
+        latest = (_latest_pair(copies[pair.first], copies[pair.second], rules) for pair in chosen)
+        return list(filter(None, latest))
+
+    unopposed = [pair for pair in pairs if relations[pair] != "conflict"]
+    related = as_entries(_related(unopposed, groups))
     return Overlaps(
         [each for each in clusters if len(each) > 1 and not rules.issuperset(each)],
-        conflicts,
-        related,
+        as_entries(opposed),
+        [pair for pair in related if all(map(_stands_alone, pair))],
     )
 
 
@@ -112,13 +103,16 @@ def _rows_by_text(entries: Mapping[int, Entry]) -> list[list[int]]:
 
 
 def _outside_series(pairs: Sequence[Pair], entries: Sequence[Entry]) -> list[Pair]:
-    """Many texts that differ only in their numbers are records, such as "Released 1.4.2", and all true."""
+    """Drop the pairs within a series, such as "Released 1.4.2", whose texts are all true.
+
+    A series is many texts that differ only in their numbers.
+    """
     patterns = [fingerprint(re.sub(r"\d+", "0", entry.text)) for entry in entries]
     sizes = Counter(patterns)
     return [
         p
         for p in pairs
-        if patterns[p.first] != patterns[p.second] or sizes[patterns[p.first]] < _SERIES
+        if patterns[p.first] != patterns[p.second] or sizes[patterns[p.first]] < _SHORTEST_SERIES
     ]
 
 
@@ -148,8 +142,10 @@ def _pooled(meaning: "Meaning", entries: dict[int, Entry]) -> dict[int, Floats]:
     return found
 
 
-def _are_comparable(entries: Sequence[Entry], score: float) -> bool:
-    """The paragraphs of one document go over the same ground as a matter of course, so more is asked of them."""
+def _are_comparable(entries: Sequence[Entry], score: float, rules: set[Entry]) -> bool:
+    """Whether entries are worth comparing. One document's paragraphs need a higher score."""
+    if rules.issuperset(entries):
+        return False
     path = entries[0].path
     parts = all(entry.path == path and not has_own_title(entry) for entry in entries)
     return score >= ALIKE or not parts or is_curated(path) or bool(log_date(path))
@@ -160,20 +156,21 @@ def _stands_alone(entry: Entry) -> bool:
     return not loose or len(tfidf.bag(entry.text).tokens) >= _FEWEST_TERMS
 
 
-def _latest(
+def _latest_pair(
     copies: Sequence[Entry], others: Sequence[Entry], rules: set[Entry]
-) -> list[tuple[Entry, Entry]]:
-    """The latest pair that are for the same part of the project, if any."""
+) -> tuple[Entry, Entry] | None:
+    """Return the latest pair that is about the same part of the project, the newer entry first."""
     for pair in product(reversed(copies), reversed(others)):
         if not rules.issuperset(pair) and not differ_in_scope(*pair):
-            return [(max(pair, key=age), min(pair, key=age))]
-    return []
+            return max(pair, key=age), min(pair, key=age)
+    return None
 
 
 def _groups(size: int, repeats: Sequence[Pair], opposed: Sequence[Pair]) -> list[list[int]]:
-    """Cluster duplicates around their closest pair, so that A~B and B~C do not join unrelated A and C.
+    """Cluster duplicates around their closest pair, so that A~B and B~C do not join A and C.
 
-    Texts are named by their positions, and pairs come best first. No group holds both sides of a conflict.
+    Texts are named by their positions, and pairs come best first. No group holds both sides of a
+    conflict.
     """
     groups, rivals = [[at] for at in range(size)], defaultdict[int, set[int]](set)
     for pair in opposed:
@@ -200,7 +197,7 @@ def _related(pairs: Sequence[Pair], groups: Sequence[Sequence[int]]) -> list[Pai
 
 
 def _repeats(corpus: Corpus, pair: Pair, texts: Sequence[Entry]) -> bool:
-    """Whether similar texts say the same. Not if each has a service, scope, name or number of its own."""
+    """Whether similar texts say the same: neither has its own service, scope, name or number."""
     first, second = texts[pair.first], texts[pair.second]
     if pair.score < ALIKE or (first.scope and second.scope and first.scope != second.scope):
         return False

@@ -1,4 +1,4 @@
-"""The findings that a change to a rule file causes: annotations that lost their rules, and copies that drifted."""
+"""Findings from a changed rule file: annotations that lost their rules, and drifted copies."""
 
 from budmem.entry import Entry, Tie, file_of_rule, shorten
 from budmem.findings import Finding
@@ -12,11 +12,14 @@ _NAMED = 3
 
 
 def detached(tie: Tie) -> Finding:
-    """Give it entries whose secrets are hidden, since it quotes them."""
+    """Report an annotation that lost its rule. The tie is quoted, so hide its secrets first."""
     annotation, rule = tie.annotation, tie.rule
     message = f"The cues and guards of {name_of(annotation)} have stopped:"
     if rule and tie.fate == "reversed":
-        message += f" {_quoted(rule)} may now mean something else. If it does not, run `budmem review --fix {annotation.id}`."
+        message += (
+            f" {_quoted(rule)} may now mean something else. If it does not,"
+            f" run `budmem review --fix {annotation.id}`."
+        )
     else:
         message += f" {file_of_rule(annotation)} no longer has that rule."
         if rule:
@@ -37,9 +40,9 @@ def drifted_copies(corpus: Corpus) -> list[Finding]:
     findings = []
     for source, copies in rule_copies.drifted(corpus, rule_copies.imported(corpus)).items():
         is_gone = rule_copies.is_gone(corpus.store, source)
-        named = ", ".join(map(name_of, copies[:_NAMED])) + (
-            " and more" if len(copies) > _NAMED else ""
-        )
+        named = ", ".join(map(name_of, copies[:_NAMED]))
+        if len(copies) > _NAMED:
+            named += " and more"
         message = f"{source} no longer has the rules of {count(len(copies), 'copy')}: {named}."
         if not is_gone:
             message += " `budmem import --rules` replaces copies by the rules where they stand."

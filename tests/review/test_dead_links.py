@@ -8,7 +8,10 @@ from tests.support import corpus_of, log_entry
 
 pytestmark = pytest.mark.usefixtures("no_model")
 
-FILES = "app/http.py app/old.py app/util.py lib/util.py web/[id]/page.tsx docs/a.md docs/b.md café.txt Justfile .env"
+FILES = (
+    "app/http.py app/old.py app/util.py lib/util.py web/[id]/page.tsx docs/a.md docs/b.md café.txt"
+    " Justfile .env"
+)
 
 
 @pytest.fixture(autouse=True)
@@ -64,7 +67,10 @@ def test_a_word_is_a_dead_file_only_if_git_had_it(project, memory, text, expecte
 
 def test_a_link_must_lead_somewhere_in_the_repository(project, memory):
     project.write("untracked.py", "")
-    alive = "lib/, lib/util.py:3, manual/a.md#top, `lib/*.py`, untracked.py, dist/app.js, PR 12, PAY-7, ../x.py, /no/x.py"
+    alive = (
+        "lib/, lib/util.py:3, manual/a.md#top, `lib/*.py`, untracked.py, dist/app.js, PR 12, PAY-7,"
+        " ../x.py, /no/x.py"
+    )
     project.write_log(
         log_entry("Alive", links=alive),
         log_entry("Dead", links="never.py, docs/, `*.rs`, app/http.py:4"),

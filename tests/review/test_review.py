@@ -32,16 +32,19 @@ def answer(corpus, name, given, **options):
 
 def filler(count):
     """Notes of everyday words that share a style and little else."""
-    words = """anchor badge barrel basket beacon blanket bottle bridge bucket cabin camera candle canvas carpet castle
-    chimney clock compass copper cotton crystal curtain desert diamond dragon drum eagle engine falcon feather fence
-    forest fountain garden glacier guitar hammer harbour helmet honey island jacket jungle kettle ladder lantern lemon
-    magnet marble meadow mirror mountain needle ocean orchard oven paddle palace parrot pencil pepper piano pillow
-    planet pocket puzzle rabbit ribbon river rocket saddle salmon shadow shovel silver spider statue temple thunder
-    tiger timber tomato tower tractor trumpet tunnel turtle valley velvet village violin wagon walnut whistle willow
-    window winter wizard zebra acorn apron attic bamboo banjo beetle biscuit boulder bracelet cactus canyon cellar
-    cinnamon cobweb comet coral cricket dolphin elbow ferry flute fossil galaxy ginger gravel hammock hedge igloo ivory
-    kayak kitten lagoon leather lizard lobster mango mitten moss napkin nutmeg oyster panda pebble penguin pirate plum
-    quilt radish raven reef sandal scarf sleigh sponge squirrel stove sugar swamp tulip umbrella volcano waffle
+    words = """
+    anchor badge barrel basket beacon blanket bottle bridge bucket cabin camera candle canvas carpet
+    castle chimney clock compass copper cotton crystal curtain desert diamond dragon drum eagle
+    engine falcon feather fence forest fountain garden glacier guitar hammer harbour helmet honey
+    island jacket jungle kettle ladder lantern lemon magnet marble meadow mirror mountain needle
+    ocean orchard oven paddle palace parrot pencil pepper piano pillow planet pocket puzzle rabbit
+    ribbon river rocket saddle salmon shadow shovel silver spider statue temple thunder tiger timber
+    tomato tower tractor trumpet tunnel turtle valley velvet village violin wagon walnut whistle
+    willow window winter wizard zebra acorn apron attic bamboo banjo beetle biscuit boulder bracelet
+    cactus canyon cellar cinnamon cobweb comet coral cricket dolphin elbow ferry flute fossil galaxy
+    ginger gravel hammock hedge igloo ivory kayak kitten lagoon leather lizard lobster mango mitten
+    moss napkin nutmeg oyster panda pebble penguin pirate plum quilt radish raven reef sandal scarf
+    sleigh sponge squirrel stove sugar swamp tulip umbrella volcano waffle
     """.split()  # noqa: SIM905
     pick = random.Random(0)
     return [
