@@ -57,6 +57,11 @@ def start_git(
         )
 
 
+def error_of(done: subprocess.CompletedProcess[bytes]) -> str:
+    """Return what a program wrote to stderr, on one line."""
+    return " ".join(done.stderr.decode(errors="replace").split())
+
+
 def verb_of(arguments: Sequence[str]) -> str:
     """Return git's subcommand, which may follow settings given with `-c`."""
     return verb_of(arguments[2:]) if arguments[0] == "-c" else arguments[0]

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from budmem.errors import GitError
-from budmem.store.programs import run_git, verb_of
+from budmem.store.programs import error_of, run_git, verb_of
 
 # A partial clone would fetch what it lacks, and reading history must not use the network.
 OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
@@ -21,8 +21,7 @@ def output(
 ) -> bytes:
     done = run_git(folder, *arguments, stdin=stdin, env=env, timeout=timeout)
     if done.returncode:
-        reason = " ".join(done.stderr.decode(errors="replace").split())
-        raise GitError(f"`git {verb_of(arguments)}` failed: {reason}")
+        raise GitError(f"`git {verb_of(arguments)}` failed: {error_of(done)}")
     return done.stdout
 
 

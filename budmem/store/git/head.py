@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from budmem.errors import GitError
-from budmem.store.programs import run_git
+from budmem.store.programs import error_of, run_git
 from budmem.store.store import Store
 
 
@@ -24,9 +24,6 @@ def find_head(store: Store) -> Head:
         store.repo, "rev-parse", "--is-shallow-repository", "--quiet", "--verify", "HEAD"
     )
     if done.returncode:
-        raise GitError(
-            " ".join(done.stderr.decode(errors="replace").split())
-            or "The repository has no commit yet."
-        )
+        raise GitError(error_of(done) or "The repository has no commit yet.")
     shallow, commit = done.stdout.decode().split()
     return Head(commit, shallow == "true")

@@ -26,14 +26,15 @@ _MOST_CONFLICTS = 127
 def merge_files(base: Path, ours: Path, theirs: Path, *, path: str, marker_size: int) -> int:
     """Leave the merge in `ours`, in one step, and return the number of conflicts."""
     versions = [file.read_bytes() for file in (base, ours, theirs)]
+    option = f"--marker-size={marker_size}"
     try:
         texts = [decode(data, path) for data in versions]
     except StoreError:
         log.warning("%s is too large or is not UTF-8, so it is merged by line.", path)
-        data, conflicts = _merge_file(versions, f"--marker-size={marker_size}")
+        data, conflicts = _merge_file(versions, option)
     else:
         if _is_rule_file(path, texts):
-            by_line = partial(merge_lines, option=f"--marker-size={marker_size}")
+            by_line = partial(merge_lines, option=option)
             text, conflicts = merge_rule_file(texts[0], texts[1], texts[2], by_line)
         else:
             text, conflicts = merge_texts(*texts, path=path, marker_size=marker_size)

@@ -9,7 +9,7 @@ from pathlib import Path
 from budmem.errors import GitError, StoreError
 from budmem.store import location
 from budmem.store.git import git
-from budmem.store.programs import run_git
+from budmem.store.programs import error_of, run_git
 from budmem.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -119,6 +119,6 @@ def _check_ignore(repo: Path, names: list[str], *options: str) -> list[str]:
     arguments = ("--no-literal-pathspecs", "check-ignore", "--stdin", "-z", *options)
     done = run_git(repo, *arguments, stdin=stdin, env=git.OFFLINE)
     if done.returncode not in (0, 1):  # 1 means that none is ignored
-        reason = " ".join(done.stderr.decode(errors="replace").split())
+        reason = error_of(done)
         raise GitError(f"Git cannot say which files it ignores, and those are private: {reason}")
     return [os.fsdecode(name).removeprefix("./") for name in done.stdout.split(b"\0") if name]

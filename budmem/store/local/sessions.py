@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from budmem.errors import StoreError
 from budmem.store import location
@@ -131,10 +131,16 @@ def _is_twin(store: Store, run: HookRun) -> bool:
     return False
 
 
+def _run(store: Store, statement: str, *values: object) -> list[Any]:
+    """Run one statement, and return its rows. There are none if the database cannot be used."""
+    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
+        return db.execute(statement, values).fetchall()
+    return []
+
+
 def _mark_answered(store: Store, run: HookRun) -> None:
     event = hashlib.sha256(run.payload).hexdigest()
-    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
-        db.execute("REPLACE INTO answered VALUES (?, ?, ?)", (event, run.caller, time.time()))
+    _run(store, "REPLACE INTO answered VALUES (?, ?, ?)", event, run.caller, time.time())
 
 
 def _mark_sent(agent: str) -> None:
@@ -210,13 +216,12 @@ def hold(store: Store, agent: str, text: str) -> None:
 def release(store: Store, agent: str, room: int) -> list[str]:
     """Take the held texts that fit into so many bytes, with a line end each, the oldest first."""
     texts = []
-    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
-        for (text,) in db.execute("SELECT text FROM held WHERE agent = ? ORDER BY rowid", (agent,)):
-            size = len(text.encode()) + 1
-            if size <= room:
-                _unsent_texts[store.state_dir].add(text)
-                texts.append(text)
-                room -= size
+    for (text,) in _run(store, "SELECT text FROM held WHERE agent = ? ORDER BY rowid", agent):
+        size = len(text.encode()) + 1
+        if size <= room:
+            _unsent_texts[store.state_dir].add(text)
+            texts.append(text)
+            room -= size
     return texts
 
 
@@ -229,27 +234,19 @@ def turn(store: Store, agent: str) -> Turn:
 
 
 def set_turn(store: Store, agent: str, turn: Turn) -> None:
-    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
-        db.execute("REPLACE INTO turns VALUES (?, ?, ?)", (agent, json.dumps(turn), time.time()))
+    _run(store, "REPLACE INTO turns VALUES (?, ?, ?)", agent, json.dumps(turn), time.time())
 
 
 def drop_turn(store: Store, agent: str) -> None:
-    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
-        db.execute("DELETE FROM turns WHERE agent = ?", (agent,))
+    _run(store, "DELETE FROM turns WHERE agent = ?", agent)
 
 
 def bookmark(store: Store, transcript: str) -> tuple[int, str]:
     """The offset that a transcript was read to, and the mark of the bytes before it."""
-    found = None
-    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
-        found = db.execute(
-            "SELECT offset, mark FROM transcripts WHERE path = ?", (transcript,)
-        ).fetchone()
-    return found or (0, "")
+    rows = _run(store, "SELECT offset, mark FROM transcripts WHERE path = ?", transcript)
+    return rows[0] if rows else (0, "")
 
 
 def move_bookmark(store: Store, transcript: str, offset: int, mark: str) -> None:
-    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
-        db.execute(
-            "REPLACE INTO transcripts VALUES (?, ?, ?, ?)", (transcript, offset, mark, time.time())
-        )
+    statement = "REPLACE INTO transcripts VALUES (?, ?, ?, ?)"
+    _run(store, statement, transcript, offset, mark, time.time())

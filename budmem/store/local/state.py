@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
 from budmem.errors import StoreError
@@ -60,9 +60,12 @@ def database(
 
 @contextmanager
 def database_in(
-    folder: Path, name: str, schema: str, *, timeout: float = 5
+    folder: Path, name: str, schema: str, *, timeout: float = 5, is_disposable: bool = False
 ) -> Iterator[sqlite3.Connection]:
-    """A connection that commits on leaving. `schema` creates what does not exist."""
+    """Open a connection that commits on leaving. `schema` creates what does not exist.
+
+    A disposable database is deleted when it is found damaged, so that the next use starts afresh.
+    """
     path = folder / f"{name}.sqlite"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -71,6 +74,9 @@ def database_in(
             yield db
     except (OSError, *FAILURES) as error:
         if is_damage(error):
+            if is_disposable:
+                with suppress(OSError):
+                    path.unlink()
             raise DamagedError(path) from None
         # For a read-only folder, SQLite says only "unable to open".
         is_refused = os.path.isdir(folder) and not os.access(folder, os.W_OK)

@@ -8,8 +8,8 @@ stops nothing.
 import marshal
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
 from typing import Any, Literal, NamedTuple
 
 from budmem import config
@@ -120,12 +120,5 @@ def _run(statement: str, *values: object) -> list[Any]:
     return []
 
 
-@contextmanager
-def _database() -> Iterator[sqlite3.Connection]:
-    try:
-        with state.database_in(config.data_dir(), _NAME, _SCHEMA) as db:
-            yield db
-    except state.DamagedError as damaged:
-        with suppress(OSError):
-            damaged.path.unlink()
-        raise
+def _database() -> AbstractContextManager[sqlite3.Connection]:
+    return state.database_in(config.data_dir(), _NAME, _SCHEMA, is_disposable=True)

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from budmem.errors import StoreError, warn
 from budmem.store import location
@@ -192,24 +192,18 @@ def clear(store: Store) -> None:
 
 def steps(store: Store, *, made_in: Path | None) -> list[Step]:
     """Return the recorded steps that were made in one working folder, or with None in any."""
-    if not (_folder(store) / "undo.sqlite").exists():
-        return []
     query = (
-        "SELECT step, max(time), max(kind = 'forget') FROM changes WHERE ?1 IS NULL OR folder = "
-        "?1 GROUP BY step"
+        "SELECT step, max(time), max(kind = 'forget') FROM changes "
+        "WHERE ?1 IS NULL OR folder = ?1 GROUP BY step"
     )
-    with _database(store) as db:
-        rows = db.execute(query, (made_in and os.fsencode(made_in),))
-        return [Step(step_id, moment, bool(is_forget)) for step_id, moment, is_forget in rows]
+    rows = _run(store, query, made_in and os.fsencode(made_in))
+    return [Step(step_id, moment, bool(is_forget)) for step_id, moment, is_forget in rows]
 
 
 def changes_of(store: Store, step_id: str) -> list[Change]:
     """Return the recorded changes of a step, in the order in which they happened."""
-    if not (_folder(store) / "undo.sqlite").exists():
-        return []
     query = "SELECT kind, root, path, before, after FROM changes WHERE step = ? ORDER BY number"
-    with _database(store) as db:
-        rows = db.execute(query, (step_id,)).fetchall()
+    rows = _run(store, query, step_id)
     try:
         return [
             Change(
@@ -226,9 +220,15 @@ def changes_of(store: Store, step_id: str) -> list[Change]:
 
 
 def drop_step(store: Store, step_id: str) -> None:
-    if (_folder(store) / "undo.sqlite").exists():
-        with _database(store) as db:
-            db.execute("DELETE FROM changes WHERE step = ?", (step_id,))
+    _run(store, "DELETE FROM changes WHERE step = ?", step_id)
+
+
+def _run(store: Store, statement: str, *values: object) -> list[Any]:
+    """Run a statement that adds nothing, and so needs no database if there is none yet."""
+    if not (_folder(store) / "undo.sqlite").exists():
+        return []
+    with _database(store) as db:
+        return db.execute(statement, values).fetchall()
 
 
 def _working_folder(store: Store) -> Path:

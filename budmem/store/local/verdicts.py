@@ -2,8 +2,8 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, suppress
 from math import inf
 from typing import NamedTuple
 
@@ -94,15 +94,8 @@ def too_many(store: Store, code: str) -> float:
     return inf
 
 
-@contextmanager
-def _database(store: Store) -> Iterator[sqlite3.Connection]:
-    try:
-        with state.database(store, "verdicts", _SCHEMA, timeout=0.1) as db:
-            yield db
-    except state.DamagedError as error:
-        with suppress(OSError):
-            error.path.unlink()
-        raise
+def _database(store: Store) -> AbstractContextManager[sqlite3.Connection]:
+    return state.database_in(store.state_dir, "verdicts", _SCHEMA, timeout=0.1, is_disposable=True)
 
 
 def _key(entry: Entry) -> str:
