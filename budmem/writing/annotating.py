@@ -1,4 +1,4 @@
-"""Give cues and guards to rules that stand in rule files. They are written as annotations, under memory/."""
+"""Give cues and guards to the rules of rule files, by writing annotations under memory/."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -21,7 +21,8 @@ from budmem.writing import editing, guarding
 _OPENING = [
     ["# Cues and guards for rules in rule files"],
     [
-        "<!-- A quote here only finds its rule. To reword a rule, edit the file that Annotates names. -->"
+        "<!-- A quote here only finds its rule. To reword a rule,"
+        " edit the file that Annotates names. -->"
     ],
 ]
 
@@ -35,22 +36,27 @@ def refuse_other_fields(rule: Entry, names: Iterable[str]) -> None:
 
 
 def refuse_private(corpus: Corpus, rules: Iterable[Entry]) -> None:
-    """An annotation quotes its rule, so that of a file that git ignores must not be committed."""
+    """Refuse to annotate a rule that git ignores in a file that git commits.
+
+    An annotation quotes its rule, so the private text would leak.
+    """
     targets = {rule.path: rule.log_path or ANNOTATIONS for rule in rules}
     private = private_paths(corpus.store, [*targets, *targets.values()]) if targets else set()
     for path, target in targets.items():
         if path in private and target not in private:
             raise InvalidInputError(
-                f"Git ignores {path}, so its rules are private, and git would commit a quote of one in {target}."
+                f"Git ignores {path}, so its rules are private,"
+                f" and git would commit a quote of one in {target}."
             )
 
 
 def annotate(
     corpus: Corpus, changes: Mapping[Entry, Mapping[str, Any]], *, by_user: bool = False
 ) -> list[Entry]:
-    """Set fields of some rules, and return the rules as they then are. The caller holds the lock.
+    """Set fields of some rules, and return the updated rules.
 
-    Only `by_user` may it weaken a guard. An annotation that is left with nothing is removed.
+    The caller holds the lock. Weakening a guard needs `by_user`. An annotation that is left with no
+    fields is removed.
     """
     refuse_private(corpus, changes)
     changed = {rule: replace(rule, **fields) for rule, fields in changes.items()}
@@ -64,13 +70,16 @@ def annotate(
 
 
 def attach(corpus: Corpus, annotation: Entry, rule: Entry) -> Entry:
-    """Move a detached annotation to a rule, which may have one of its own. The caller holds the lock."""
+    """Move a detached annotation to a rule, joining it with any annotation that the rule has.
+
+    The caller holds the lock.
+    """
     if not rule.is_rule:
         raise InvalidInputError(
             f"{rule.id} is not a rule of a rule file. `budmem search` shows those with their ids."
         )
     fields = united(rule, annotation)
-    if not rule.log_path:  # it keeps its id, by which people may know it
+    if not rule.log_path:  # keep the annotation's id, since people may know it
         rule = replace(rule, id=annotation.id, log_path=annotation.path)
     attached = annotate(corpus, {rule: fields})[0]
     if attached.id != annotation.id:
@@ -125,7 +134,7 @@ def _at_the_end(new: list[Entry], document: Document) -> list[splice.Splice]:
 
 
 def _rule_now(corpus: Corpus, rule: Entry) -> Entry:
-    """A rule is found by its place, since it has another id once its annotation is removed."""
+    """Read a rule again by its line, since its id changes when its annotation is removed."""
     found = queries.at_line(corpus.index, rule.path, rule.line)
     return (
         max(found, key=lambda each: each.id == rule.id) if found else editing.as_shown(corpus, rule)

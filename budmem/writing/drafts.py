@@ -1,4 +1,4 @@
-"""What a caller wants stored, and the checks and the secret filter that each of its fields passes."""
+"""What a caller wants stored, and the checks and secret filter that each field passes."""
 
 import logging
 import os
@@ -46,28 +46,27 @@ _MAX_VALUE = 1000
 _TIMES = ("date", "time", "stale")
 
 
-_ALIKE = 0.8  # one letter in five
+_NEAR_MISS_RATIO = 0.8  # a name counts as mistyped if at most one letter in five differs
 
 _BULLET = re.compile(r"(?:[-+*•]|\d{1,3}[.)])\s+")
 _LABEL = re.compile(
-    rf"(?i)\[\s*({'|'.join(CATEGORIES)}|[a-z-]{{3,30}}(?=/[\w ,-]+\]))\s*(?:/([^\[\]]*))?\](?!\():?\s*"
+    rf"(?i)\[\s*({'|'.join(CATEGORIES)}|[a-z-]{{3,30}}(?=/[\w"
+    r" ,-]+\]))\s*(?:/([^\[\]]*))?\](?!\():?\s*"
 )
 
 
 @dataclass(frozen=True)
 class Draft:
-    """A text to add. `fields` sets attributes of its entry; what it leaves out is derived."""
+    """A text to add. `fields` sets attributes of the new entry, and the rest are derived."""
 
     text: str
     fields: Mapping[str, Any] = field(default_factory=dict)
-    force: bool = False  # keep it beside similar and conflicting entries
-    merge: str | None = None  # the id of an entry to fold it into
-    supersedes: str | None = None  # the id of an entry that it replaces
-    by_user: bool = False  # so it may end the guards of the entry that it replaces
-    keep_guards: bool = False  # it takes over the guards of the entry that it replaces
-    matches: tuple[
-        Match, ...
-    ] = ()  # what it resembles by a bridge's own rules; only an import looks at these
+    force: bool = False  # keep the text beside similar and conflicting entries
+    merge: str | None = None  # the id of an entry to fold the text into
+    supersedes: str | None = None  # the id of an entry to replace
+    by_user: bool = False  # the user asked, so the guards of the replaced entry may end
+    keep_guards: bool = False  # take over the guards of the replaced entry
+    matches: tuple[Match, ...] = ()  # for an import: similar entries that a bridge has found
 
 
 def given(**fields: Any) -> dict[str, Any]:
@@ -78,21 +77,18 @@ def given(**fields: Any) -> dict[str, Any]:
 def accepted(
     store: Store, secrets: SecretFilter | None, fields: Mapping[str, Any], *, as_typed: bool = False
 ) -> dict[str, Any]:
-    """Fields as they may be written. No error repeats a value that has not been filtered by then.
+    """Check and filter fields, and return them as they may be written.
 
-    With `as_typed`, they come from a file, where a pattern that is unfit is left for `check` to report. Without
-    `secrets`, they are in the store already, or have been filtered: redacting them now would destroy what was typed.
+    No error repeats an unfiltered value.
+
+    Set `as_typed` for fields from a file: an unfit pattern is then left for `check` to report. Omit
+    `secrets` for fields that are already stored or filtered, since redacting those would destroy
+    what was typed.
     """
-    result = {}
-    for name, value in fields.items():
-        if value is not None:
-            with blaming(name):
-                if name in FIELDS and not as_typed and isinstance(value, str | list | tuple):
-                    value = unbracketed(value, FIELDS[name].shape)
-                value = _CHECKS[name](value, name)
-                if name == "links":
-                    value = _limited([_link(store, path) for path in value], name)
-        result[name] = value
+    result = {
+        name: None if value is None else _checked(store, name, value, as_typed=as_typed)
+        for name, value in fields.items()
+    }
     if secrets:
         cleaned = secrets.clean_in(
             {name: value for name, value in result.items() if name not in _TIMES}
@@ -101,17 +97,32 @@ def accepted(
             result[name] = tuple(dict.fromkeys(value)) if isinstance(value, tuple) else value
             if name in ("id", "supersedes") and value:
                 _CHECKS[name](value, name)  # a redacted id is no id
-    for name, *fault in () if as_typed else patterns.faults(result):
-        with blaming(name):
-            raise InvalidInputError(wording.unfit(name, *fault))
+    if not as_typed:
+        for name, *fault in patterns.faults(result):
+            with blaming(name):
+                raise InvalidInputError(wording.unfit(name, *fault))
     if "text" in result:
-        _text(result["text"], "text")  # redacting can lengthen it
+        _text(result["text"], "text")  # redacting can make the text too long
     return result
 
 
+def _checked(store: Store, name: str, value: Any, *, as_typed: bool) -> Any:
+    with blaming(name):
+        if name in FIELDS and not as_typed and isinstance(value, str | list | tuple):
+            value = unbracketed(value, FIELDS[name].shape)
+        value = _CHECKS[name](value, name)
+        return _limited([_link(store, path) for path in value], name) if name == "links" else value
+
+
 def warn_of_missing_files(store: Store, entry: Entry) -> None:
-    """A link to nothing is kept, since its file may be yet to come. A personal entry's links are to any repository."""
-    for link in entry.links if entry.origin == "project" and not store.personal else ():
+    """Warn of each link to a file that does not exist.
+
+    The link is kept, since the file may be yet to come. Personal entries are not checked, because
+    their links are to any repository.
+    """
+    if entry.origin != "project" or store.personal:
+        return
+    for link in entry.links:
         path = split_link(link)[0]
         if not (is_glob(path) or on_disk(store, path) or on_disk(store, path.partition("#")[0])):
             log.warning("There is no file %s in %s. The link is kept.", path, store.base)
@@ -160,7 +171,7 @@ def _category(value: object, name: str) -> str:
 
 
 def _strings(value: object, subject: str, item_name: str) -> list[str]:
-    """One text stands for a list of it."""
+    """Check a list of texts. A single text counts as a list with one item."""
     if not isinstance(value, str | list | tuple):
         raise InvalidInputError(f"{subject} must be a list of texts.")
     return [_string(item, item_name) for item in ([value] if isinstance(value, str) else value)]
@@ -196,7 +207,7 @@ def _cues(value: object, name: str) -> tuple[str, ...]:
 
 
 def _patterns(value: object, name: str) -> tuple[str, ...]:
-    """To the letter, since a space may be part of one."""
+    """Check guard patterns. Inner spaces are kept, since they may be part of a pattern."""
     label = FIELDS[name].label
     given = [tidy(f"{item}.")[:-1] for item in _strings(value, label, "pattern")]
     if not all(map(str.strip, given)):
@@ -222,7 +233,7 @@ def _paths(value: object, name: str) -> list[str]:
 
 
 def _link(store: Store, link: str) -> str:
-    """A link as it is written: from the git root, with `/`."""
+    """Return a link as it is stored: from the git root, with forward slashes."""
     path = link.replace("\\", "/")
     if "://" in path:
         raise InvalidInputError(
@@ -238,7 +249,7 @@ def _link(store: Store, link: str) -> str:
         raise InvalidInputError(
             "A link must stay inside the repository. Give its path from the git root."
         )
-    return relative + "/" * (path.endswith("/") and relative != ".")
+    return f"{relative}/" if path.endswith("/") and relative != "." else relative
 
 
 def _importance(value: object, name: str) -> int:
@@ -309,12 +320,13 @@ _CHECKS: Mapping[str, Callable[[object, str], Any]] = {
 
 
 def warn_of_near_misses(corpus: Corpus, fields: Mapping[str, Any]) -> None:
-    """Point out a mistyped category or service. Later entries would be given it too, since labels are learnt."""
+    """Point out a mistyped category or service, before later entries learn it as a label."""
     if (category := fields.get("category")) and category not in CATEGORIES:
         _compare("category", category, [*CATEGORIES, *queries.categories(corpus.index)])
-    known = corpus.index.services() if fields.get("services") else []
-    for service in fields.get("services") or ():
-        _compare("service", service, known)
+    if services := fields.get("services"):
+        known = corpus.index.services()
+        for service in services:
+            _compare("service", service, known)
 
 
 def _compare(field: str, name: str, known: Collection[str]) -> None:
@@ -322,7 +334,7 @@ def _compare(field: str, name: str, known: Collection[str]) -> None:
     if name.lower() not in spellings:
         from difflib import get_close_matches
 
-        for close in get_close_matches(name.lower(), spellings, 1, _ALIKE):
+        for close in get_close_matches(name.lower(), spellings, 1, _NEAR_MISS_RATIO):
             log.warning(
                 "%s is a new %s, beside %s. `budmem edit` corrects a slip.",
                 name,
@@ -332,12 +344,16 @@ def _compare(field: str, name: str, known: Collection[str]) -> None:
 
 
 def read_drafts(lines: Iterable[str]) -> list[Draft]:
-    """One learning a line. Each may start with a list marker, then `[category]` or `[category/service]`."""
+    """Read one draft from each line.
+
+    A line may start with a list marker, and then `[category]` or `[category/service]`.
+    """
     return [_draft(line.strip()) for line in lines if line.strip()]
 
 
 def _draft(line: str) -> Draft:
-    line = line[bullet.end() :] if (bullet := _BULLET.match(line)) else line
+    if bullet := _BULLET.match(line):
+        line = line[bullet.end() :]
     label = _LABEL.match(line)
     if not label:
         return Draft(line)

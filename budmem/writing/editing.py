@@ -28,18 +28,21 @@ from budmem.writing.drafts import accepted
 
 log = logging.getLogger(__name__)
 
-# All that a bullet holds, when its log entry has the rest.
+# The only fields that a bullet holds when its entry is also in a log.
 _BULLET_FIELDS = ("title", "text", "superseded", "stale")
 
 
 def current(corpus: Corpus, entry: Entry) -> Entry:
-    """An entry as it is now that the lock is held. A change starts from this, so no secret in it is hidden."""
+    """Read an entry again under the lock.
+
+    Its secrets are not hidden, because a change is written back from this version.
+    """
     with corpus.screening(False):
         return as_shown(corpus, entry)
 
 
 def as_shown(corpus: Corpus, entry: Entry) -> Entry:
-    """An entry as it is now, for an answer."""
+    """Read an entry again, to show it to the caller."""
     corpus.index.refresh()
     return lookup.get(corpus, entry.id)
 
@@ -52,9 +55,10 @@ def change(
     by_user: bool = False,
     heirs: Sequence[Entry] = (),
 ) -> Entry:
-    """Write fields that have passed the filter. The caller holds the lock, and gives the `current` entry.
+    """Write fields that have passed the secret filter.
 
-    Only `by_user` may it weaken a guard. A guard is not weakened if one of `heirs`, other entries, holds it too.
+    The caller holds the lock, and has read `entry` with `current`. Weakening a guard needs
+    `by_user`. A guard that one of the entries in `heirs` also holds does not count as weakened.
     """
     changes = dict(changes)
     if changes.get("services") == ():
@@ -64,27 +68,30 @@ def change(
     heirs = [replace(entry, **changes), *heirs]
     guarding.require_user(corpus.store, entry, heirs, by_user=by_user)
     paths = writable_paths(corpus, entry)
+    secrets = SecretFilter(corpus.store)
     for path in reversed(paths):
-        shared = is_curated(path) and len(paths) > 1
-        own = {
-            name: value for name, value in changes.items() if not shared or name in _BULLET_FIELDS
-        }
-        if shared:  # a field that was typed into the bullet's comment is in the log now
-            own |= {
-                name: getattr(BLANK, name)
-                for name in changes.keys() & FIELDS.keys() - {"id", "date", "stale"}
-            }
-        writer.revise(
-            corpus.store,
-            path,
-            {entry.id: partial(_with, own, entry.text, SecretFilter(corpus.store))},
-        )
+        own = _bullet_changes(changes) if is_curated(path) and len(paths) > 1 else changes
+        writer.revise(corpus.store, path, {entry.id: partial(_changed, own, entry.text, secrets)})
     guarding.tell_of_loss(corpus.store, entry, heirs)
     return as_shown(corpus, entry)
 
 
-def _with(changes: Mapping[str, Any], shown: str, secrets: SecretFilter, place: Entry) -> Entry:
-    """A log may word an entry otherwise than its bullet does. What is added to the one is added to the other."""
+def _bullet_changes(changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the changes for a bullet that has a log entry.
+
+    The log takes the other fields, so any that were typed into the bullet's comment are cleared.
+    """
+    kept = {name: value for name, value in changes.items() if name in _BULLET_FIELDS}
+    cleared = changes.keys() & FIELDS.keys() - {"id", "date", "stale"}
+    return kept | {name: getattr(BLANK, name) for name in cleared}
+
+
+def _changed(changes: Mapping[str, Any], shown: str, secrets: SecretFilter, place: Entry) -> Entry:
+    """Apply changes to one copy of an entry.
+
+    A log may word the entry otherwise than its bullet, whose text is `shown`. Text that is appended
+    to the bullet is then appended to the log's own wording.
+    """
     new = replace(place, **changes)
     if is_curated(place.path) or place.text in (shown, new.text):
         return new
@@ -100,7 +107,7 @@ def _with(changes: Mapping[str, Any], shown: str, secrets: SecretFilter, place: 
 
 
 def log_copies(corpus: Corpus, entry: Entry) -> list[Entry]:
-    """What the daily log has of an entry that is also in MEMORY.md. A log can hold an id twice."""
+    """Return the daily log's copies of an entry in MEMORY.md. A log can hold an id twice."""
     places = corpus.holder_of(entry).index.places(entry.id) if entry.log_path else ()
     return [place for place in places if place.path == entry.log_path]
 
@@ -111,24 +118,29 @@ def logged_wording(corpus: Corpus, entry: Entry) -> Entry | None:
 
 
 def _title_for(entry: Entry, text: str) -> str:
-    """A title that only opened the old text follows the new one."""
+    """Return the title for a new text. A title that was just the old text's start is redone."""
     from budmem.labels.metadata import derive_title
 
     if not opens(entry.title, entry.text) or opens(entry.title, text):
         return entry.title
-    return title if opens(title := derive_title(text), text) else shorten(text, TITLE_WIDTH)
+    title = derive_title(text)
+    return title if opens(title, text) else shorten(text, TITLE_WIDTH)
 
 
 def writable_paths(corpus: Corpus, entry: Entry, *, always: bool = False) -> list[str]:
-    """The files that hold an entry. If one cannot be written to, that is said before another is."""
+    """Return the files that hold an entry, and raise now if any cannot be written.
+
+    A single file is checked only with `always`, since a failure there leaves no change half made.
+    """
     paths = list(dict.fromkeys(place.path for place in corpus.index.places(entry.id)))
-    for path in paths if always or len(paths) > 1 else ():
-        writer.load(corpus.store, path)
+    if always or len(paths) > 1:
+        for path in paths:
+            writer.load(corpus.store, path)
     return paths
 
 
 def holds(entry: Entry, other: Entry) -> bool:
-    """Whether the other's text is an entry's, or was folded into it."""
+    """Whether `entry` has the text of `other`, as its whole text or as merged paragraphs."""
     known = {fingerprint(part) for part in (entry.text, *entry.text.split("\n\n"))}
     texts = (other.text, other.wording)
     return any(
@@ -137,7 +149,10 @@ def holds(entry: Entry, other: Entry) -> bool:
 
 
 def united(corpus: Corpus, entry: Entry, other: Entry) -> dict[str, Any]:
-    """The changes that fold `other` into `entry`: texts joined, lists united, the higher numbers."""
+    """Return the changes that fold `other` into `entry`.
+
+    Texts and lists are joined, and the higher of two numbers wins.
+    """
     guarding.refuse_to_unite(entry, other)
     fields: dict[str, Any] = {
         "text": entry.text if holds(entry, other) else f"{entry.text}\n\n{other.wording}"
@@ -150,9 +165,8 @@ def united(corpus: Corpus, entry: Entry, other: Entry) -> dict[str, Any]:
             fields[name] = max(
                 (value for value in (own, theirs) if value is not None), default=None
             )
-    fields["services"] = tuple(service for service in fields["services"] if service != GENERAL) or (
-        GENERAL,
-    )
+    services = tuple(service for service in fields["services"] if service != GENERAL)
+    fields["services"] = services or (GENERAL,)
     fields["supersedes"] = tuple(old for old in fields["supersedes"] if old != entry.id)
     changed = {name: value for name, value in fields.items() if value != getattr(entry, name)}
     if changed.keys() & GUARD_FIELDS:

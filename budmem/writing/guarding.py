@@ -1,4 +1,4 @@
-"""Keep guards meaningful: none is saved that cannot fire, and none ends unless the user says so."""
+"""Refuse to save a guard that cannot fire, or to end a guard without the user's consent."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -30,11 +30,15 @@ def refuse_idle(store: Store, attributes: Mapping[str, Any]) -> None:
 
 
 def refuse_to_unite(entry: Entry, other: Entry) -> None:
-    """An entry has one `Forbid in`, and one set of exceptions, for all its patterns. Joining two would change both."""
+    """Refuse to join two entries if that would change what the guards of either forbid.
+
+    An entry has a single `Forbid in` and a single set of exceptions for all its patterns.
+    """
     _refuse_to_unite_watches(entry, other)
     if _limits_differ(entry, other):
         raise InvalidInputError(
-            f"The guards of {entry.id} have another Forbid in. Give the same, or keep the new ones in their own entry."
+            f"The guards of {entry.id} have another Forbid in. Give the same,"
+            " or keep the new ones in their own entry."
         )
     for own, theirs in (
         (entry.forbid_commands, other.forbid_commands),
@@ -42,7 +46,8 @@ def refuse_to_unite(entry: Entry, other: Entry) -> None:
     ):
         if own and any(pattern.startswith("!") and pattern not in own for pattern in theirs):
             raise InvalidInputError(
-                f"That adds an exception to the guards of {entry.id}. To do so, `edit` its patterns."
+                f"That adds an exception to the guards of {entry.id}. To do so,"
+                " `edit` its patterns."
             )
 
 
@@ -60,7 +65,10 @@ def _limits_differ(entry: Entry, other: Entry) -> bool:
 
 
 def _refuse_to_unite_watches(entry: Entry, other: Entry) -> None:
-    """An entry has one watch. Two can be joined only if one field differs, and neither then does less."""
+    """Refuse to join two watches unless at most one field differs and neither is weakened.
+
+    An entry can hold only one watch.
+    """
     if not (watches(entry) and watches(other)):
         return
     differing = [
@@ -78,7 +86,7 @@ def _refuse_to_unite_watches(entry: Entry, other: Entry) -> None:
 
 
 def is_limited(entry: Entry) -> bool:
-    """Whether its `Forbid in` bears on some pattern. Only branches limit a `Forbid edit`."""
+    """Whether an entry's `Forbid in` limits any pattern. Only branches limit a `Forbid edit`."""
     has_branches = bool(places.split_branches(entry.forbid_in)[1])
     return _is_limited_by_paths(entry) or (has_branches and bool(entry.forbid_edits))
 
@@ -88,11 +96,11 @@ def _is_limited_by_paths(entry: Entry) -> bool:
 
 
 def _forbids(entry: Entry) -> bool:
-    return bool(entry.forbid_commands or entry.forbid_texts or entry.forbid_edits)
+    return _is_limited_by_paths(entry) or bool(entry.forbid_edits)
 
 
 def loss(holder: Store, old: Entry, heirs: Sequence[Entry]) -> str:
-    """Name the patterns of `old` that end or narrow when `heirs` take its place. Empty if none does."""
+    """Name the patterns of `old` that end or narrow when `heirs` replace it, or return ''."""
     named = ", ".join(lost_patterns(old, heirs))
     return shorten(SecretFilter(holder).hide(named), _PATTERNS_WIDTH) if named else ""
 
@@ -100,7 +108,8 @@ def loss(holder: Store, old: Entry, heirs: Sequence[Entry]) -> str:
 def require_user(holder: Store, old: Entry, heirs: Sequence[Entry], *, by_user: bool) -> None:
     """Refuse a change that weakens the guards of `old`, unless the user has asked for it.
 
-    `holder` is the store of `old`. Lifting an inherited guard is the user's consent to overriding it.
+    `holder` is the store of `old`. Lifting an inherited guard counts as the user's consent to
+    overriding it.
     """
     lost = "" if by_user else loss(holder, old, heirs)
     if lost and old.origin != "inherited":

@@ -1,4 +1,4 @@
-"""Entries that arrive whole, with an id and a place: whether the store knows them, and where they are written."""
+"""Check and write imported entries, which arrive with an id and a place of their own."""
 
 import heapq
 import logging
@@ -41,10 +41,10 @@ from budmem.writing.plans import Place, Plan, held_back, merged
 
 log = logging.getLogger(__name__)
 
-# Two entries share one of our own ids only if they are one entry. A typed id such as `12` may be anyone's.
+# An id that budmem generated is unique. A typed id such as `12` may belong to several entries.
 _UNIQUE_ID = re.compile(r"[a-z2-7]{8}")
 _PORTABLE_PATH = re.compile(r"(?:[^\x00-\x1f\x7f/\\:*?\"<>|]{1,120}(?:/|$)){2,8}")
-# Windows cannot check out a device's name, git's own short name, or a name that ends in a dot or a space.
+# Windows cannot check out a device's name, git's short name, or a name ending in a dot or space.
 _RESERVED = re.compile(
     r"(?i)/(?:con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]|conin\$|conout\$|git~1) *[./]|[. ]/"
 )
@@ -54,15 +54,14 @@ _ENTRIES_PER_LOG = 10_000
 
 
 def check(corpus: Corpus, plans: Sequence[Plan]) -> None:
-    """Give each plan its result or its refusal, and its log entry if that is to be written."""
-    register = Register(corpus)
+    """Fill in each plan's result or refusal, and its log entry if that is to be written."""
+    register = _Register(corpus)
     has_entries = queries.has_own(corpus.index)
     for plan in plans:
         assert plan.place
         try:
-            with corpus.screening(
-                False
-            ):  # a known entry may be written again, so it must be as it was typed
+            # A known entry may be written again, so read it with its secrets unhidden.
+            with corpus.screening(False):
                 entry, known = register.identify(plan.entry)
             entry, logged = register.settle(entry, plan.place)
             plan.result = _judge(corpus, plan, entry, known, has_entries=has_entries)
@@ -92,9 +91,8 @@ def _judge(
     ]
     if matches:
         return held_back(matches)
-    if (
-        entry.state != "current"
-    ):  # what no longer holds contradicts nothing, and must not be merged into what does
+    # A retired or superseded entry contradicts nothing, and must not be merged into a current one.
+    if entry.state != "current":
         return AddResult("added", entry)
     matches = [*plan.suspects] or _closest(corpus, entry)
     if matches:
@@ -110,17 +108,16 @@ def _judge(
 
 
 def _closest(corpus: Corpus, entry: Entry) -> list[Match]:
-    """The one entry to ask about, if any. An import is too long for the model, so words decide."""
-    return close(nearest(corpus, entry.text, NEAREST_SHOWN, by_meaning=False, instructions=False))[
-        :1
-    ]
+    """Return at most one entry to ask about, found by words: the model is too slow for imports."""
+    found = nearest(corpus, entry.text, NEAREST_SHOWN, by_meaning=False, instructions=False)
+    return close(found)[:1]
 
 
 def _judge_known(corpus: Corpus, plan: Plan, entry: Entry, known: Entry) -> AddResult:
-    """An entry that is here already gets back the cues and guards that it lacks, as from a backup.
+    """Give a stored entry the cues and guards that only the imported version has.
 
-    Not if its wording or its state differs here: the guards may no longer be meant. The result's
-    match is the entry as it was before.
+    Nothing is given if the wording or the state differs, since the guards may no longer be meant.
+    The result's match is the entry as it was before.
     """
     unchanged = held_back([Match(known, "duplicate", 1.0)])
     shown = SecretFilter(corpus.store).hide_in(known)  # as an export has it
@@ -129,7 +126,7 @@ def _judge_known(corpus: Corpus, plan: Plan, entry: Entry, known: Entry) -> AddR
         for name in GATHERED_LISTS
         if {*getattr(entry, name)} - {*getattr(known, name), *getattr(shown, name)}
     ]
-    gets_its_log = entry.log_path and _lacks_its_log(known, entry)  # which has the fields
+    gets_its_log = entry.log_path and _lacks_its_log(known, entry)  # the log brings the fields
     if not lacking or not known.line or gets_its_log:
         return unchanged
     is_same = fingerprint(shown.text) == fingerprint(entry.text)
@@ -148,13 +145,13 @@ def _judge_known(corpus: Corpus, plan: Plan, entry: Entry, known: Entry) -> AddR
 
 
 def _lacks_its_log(known: Entry, entry: Entry) -> bool:
-    """Whether a file holds this very entry with no log entry, as an import that was cut short leaves it."""
+    """Whether `entry` is stored without its log entry, as after an interrupted import."""
     same = (known.id, known.path, known.text) == (entry.id, entry.path, entry.text)
     return same and bool(known.line) and not known.log_path
 
 
 def write(store: Store, plans: Sequence[Plan]) -> None:
-    """A file that cannot be written refuses the plans that it was to hold, and no others."""
+    """Write the plans' entries. If a file cannot be written, only its own plans are refused."""
     found = [(plan, plan.result.entry) for plan in plans if plan.result.entry]
     added = [(entry, plan.logged) for plan, entry in found if plan.result.status == "added"]
     owed = [plan.logged for plan in plans if plan.logged and plan.result.status == "duplicate"]
@@ -172,7 +169,7 @@ def write(store: Store, plans: Sequence[Plan]) -> None:
 
 
 def _by_log(plain: Sequence[Entry], promoted: Sequence[Entry]) -> dict[str, list[Entry]]:
-    """Each log's entries in their own order, with those of bullets fitted in by their times."""
+    """Group entries by log. Plain entries keep their order, and promoted ones fit in by time."""
     logs: defaultdict[str, tuple[list[Entry], list[Entry]]] = defaultdict(lambda: ([], []))
     for entry in plain:
         logs[entry.path][0].append(entry)
@@ -188,7 +185,7 @@ def _time(entry: Entry) -> str:
 def _write_file(
     store: Store, path: str, entries: list[Entry], heads: Mapping[str, str]
 ) -> dict[str, StoreError]:
-    """Returns, by id, why the entries could not be written."""
+    """Add entries to a file. Return the error for each id that could not be written."""
     if not entries:
         return {}
     place = partial(placement.place, entries=entries, day=log_date(path), heads=heads)
@@ -210,7 +207,7 @@ class ForgottenError(BudmemError):
 def accept(
     store: Store, secrets: SecretFilter, fields: Mapping[str, Any]
 ) -> tuple[dict[str, Any], Place]:
-    """Fields as they may be written, with room for what a person may have typed in a file."""
+    """Check and filter imported fields, allowing for what a person may have typed in a file."""
     rest = dict(fields)
     path, log_path = (_path(secrets, rest.pop(name, None)) for name in ("path", "log_path"))
     logged = rest.pop("log", None) or {}
@@ -228,14 +225,14 @@ def accept(
         else ""
     )
     titled_by_section = bool(rest.get("section")) and rest["section"] == rest.get("title")
-    if isinstance(title := rest.pop("title", None), str) and len(title) > MAX_TITLE:
+    title = rest.pop("title", None)
+    if isinstance(title, str) and len(title) > MAX_TITLE:
         title = shorten(secrets.clean(title, place="the title"), MAX_TITLE)
         log.warning(
             "The title %r is cut to the limit of %d characters.", shorten(title, 40), MAX_TITLE
         )
-    if isinstance(cues := rest.get("when"), list | tuple) and all(
-        isinstance(cue, str) for cue in cues
-    ):
+    cues = rest.get("when")
+    if isinstance(cues, list | tuple) and all(isinstance(cue, str) for cue in cues):
         rest["when"] = _cues(secrets, cues)
     links = rest.pop("links") if isinstance(rest.get("links"), list | tuple) else ()
     values = accepted(
@@ -249,20 +246,19 @@ def accept(
 
 
 def _path(secrets: SecretFilter, path: object) -> str | None:
-    """A path as given, if a store can hold a file there."""
+    """Return `path` if a store can hold a file there on every system, or else None."""
     if not isinstance(path, str):
         return None
-    if is_curated(path):
-        return path
-    safe = _PORTABLE_PATH.fullmatch(path) and path.isprintable() and listing.is_memory_file(path)
-    safe = safe and len(path) <= _MAX_PATH and not _RESERVED.search(path)
-    return (
-        path
-        if safe
+    is_safe = is_curated(path) or (
+        _PORTABLE_PATH.fullmatch(path)
+        and path.isprintable()
+        and listing.is_memory_file(path)
+        and len(path) <= _MAX_PATH
+        and not _RESERVED.search(path)
         and path.rpartition("/")[2].lower() not in listing.RULE_FILES
         and not secrets.find(path)
-        else None
     )
+    return path if is_safe else None
 
 
 def _cues(secrets: SecretFilter, cues: Sequence[str]) -> Sequence[str]:
@@ -278,7 +274,7 @@ def _cues(secrets: SecretFilter, cues: Sequence[str]) -> Sequence[str]:
 
 
 def _links(store: Store, secrets: SecretFilter, links: Sequence[object]) -> tuple[str, ...]:
-    """A URL that somebody typed as a link stays one. A path outside the repository is left out."""
+    """Check imported links. A URL is kept, and a path outside the repository is left out."""
     with suppress(InvalidInputError):
         return tuple(accepted(store, secrets, {"links": links})["links"])
     if len(links) > MAX_LIST:
@@ -298,12 +294,12 @@ def _links(store: Store, secrets: SecretFilter, links: Sequence[object]) -> tupl
 
 
 def _most_current(entries: Sequence[Entry]) -> Entry | None:
-    """Of the store's own among some entries: a current one, a retired one, or else a superseded one."""
+    """Pick the entry that is not a rule, preferring current to retired to superseded."""
     own = (entry for entry in entries if not entry.is_rule)
     return min(own, key=lambda entry: (entry.superseded, bool(entry.stale)), default=None)
 
 
-class Register:
+class _Register:
     """The ids and texts that a store holds or has forgotten, and the ids given out since."""
 
     def __init__(self, corpus: Corpus) -> None:
@@ -317,8 +313,8 @@ class Register:
             self._spelled(path)
 
     def identify(self, entry: Entry) -> tuple[Entry, Entry | None]:
-        """The entry under an id that it can keep, and the known entry that it is, if any."""
-        if entry.is_annotation:  # it shares its id and its words with its rule
+        """Return the entry with an id that it can keep, and the known entry that it repeats."""
+        if entry.is_annotation:  # an annotation shares its id and words with its rule
             return entry, next(iter(self._corpus.index.places(entry.id)), None)
         key = fingerprint(entry.text)
         while holder := self._claimed.get(entry.id) or self._stored_with_id(entry.id):
@@ -339,14 +335,17 @@ class Register:
     def _is_version_of(self, entry: Entry, holder: Entry) -> bool:
         if entry.id in self._claimed or not _UNIQUE_ID.fullmatch(entry.id):
             return False
-        # A source that repeats an id gave its second text another one the last time, too.
+        # If the source repeats an id, an earlier import stored the second text under a derived id.
         return not self._stored_with_id(derived_id(entry.id, fingerprint(entry.text)))
 
     def _stored_with_id(self, entry_id: str) -> Entry | None:
         return _most_current(queries.with_id(self._corpus.index, entry_id))
 
     def settle(self, entry: Entry, place: Place) -> tuple[Entry, Entry | None]:
-        """An entry that is headed for its day's log, at the place that it keeps; and its log entry, if it has both."""
+        """Choose the file for an imported entry.
+
+        Return the entry with that path, and its log entry if it goes to both MEMORY.md and a log.
+        """
         if not (is_curated(place.path) if place.path else entry.promoted):
             return replace(entry, path=self._log(entry, place.path)), None
         section = entry.section or (
@@ -371,7 +370,7 @@ class Register:
         return f"{entry.path[:-3]}~{part + 1}.md" if part else entry.path
 
     def _spelled(self, path: str) -> str:
-        """A path as it was first spelled: macOS and Windows hold one file for names that differ only in case."""
+        """Return a path as it was first spelled, since macOS and Windows ignore case."""
         folder, _, name = path.rpartition("/")
         key = unicodedata.normalize("NFC", path).casefold()
         if key not in self._spellings:

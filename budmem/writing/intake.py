@@ -43,10 +43,13 @@ def admit(
     bulk: bool = False,
     strict: bool = False,
 ) -> list[AddResult | BudmemError]:
-    """Write the drafts that pass, in one step. One that is refused or needs a decision holds back no other.
+    """Write the drafts that pass their checks, in one step.
 
-    With `bulk`, drafts are an import: they keep their ids and places, they are compared with the store alone, no
-    model runs, and one that was forgotten is refused. With `strict`, a refusal is raised before anything is written.
+    A draft that is refused or needs a decision does not hold back the others.
+
+    With `bulk`, the drafts are an import: they keep their ids and places, are not compared with
+    each other, and are refused if they were forgotten. No model runs. With `strict`, a refusal is
+    raised before anything is written.
     """
     secrets = SecretFilter(corpus.store)
     outcomes = [_attempt(corpus, secrets, draft, bulk=bulk) for draft in drafts]
@@ -70,7 +73,7 @@ def admit(
     if bulk:
         imports.check(corpus, plans)
     else:
-        _check(corpus, plans, by_meaning=True, mutually=True)
+        _check(corpus, plans, first_pass=True)
     _check_moves(corpus, plans)
     if strict:
         _raise_first(plan.refusal for plan in plans)
@@ -84,15 +87,14 @@ def admit(
                 _check_again(corpus, plans, bulk=bulk)
             if strict:
                 _raise_first(plan.refusal for plan in plans)
-            details["ids"] = _write(corpus, [plan for plan in plans if plan.writes])[
-                : journal.MOST_IDS
-            ]
+            written = _write(corpus, [plan for plan in plans if plan.writes])
+            details["ids"] = written[: journal.MOST_IDS]
     added = {plan.entry.id: plan.result.entry for plan in plans if plan.result.status == "added"}
     return [_outcome(plan, added) if isinstance(plan, Plan) else plan for plan in planned]
 
 
 def _outcome(plan: Plan, added: Mapping[str, Entry | None]) -> AddResult | BudmemError:
-    """`added` has the entries of this batch as they were written, with their lines."""
+    """Return a plan's refusal or result. `added` has this batch's entries, with their lines."""
     found = (
         replace(match, entry=added.get(match.entry.id) or match.entry) for match in plan.nearest
     )
@@ -112,7 +114,7 @@ def _generations(corpus: Corpus) -> list[int]:
 def _attempt(
     corpus: Corpus, secrets: SecretFilter, draft: Draft, *, bulk: bool
 ) -> tuple[dict[str, Any], Place | None] | BudmemError:
-    """A draft's fields as they may be written, with an imported one's place; or why they may not."""
+    """Return a draft's checked fields and, for an import, its place. Or return the refusal."""
     try:
         if sum((draft.force, draft.merge is not None, draft.supersedes is not None)) > 1:
             raise InvalidInputError("Choose one of force, merge and supersedes.")
@@ -138,11 +140,8 @@ def _attempt(
 def _check_replaceable(corpus: Corpus, old: Entry) -> None:
     owner = lookup.owner(corpus, old)
     if old.origin != "inherited" and owner is not corpus:
-        whose, flag = (
-            ("personal", "--global")
-            if owner.store.personal
-            else ("a package's", f"--store {old.store}")
-        )
+        whose = "personal" if owner.store.personal else "a package's"
+        flag = "--global" if owner.store.personal else f"--store {old.store}"
         raise InvalidInputError(
             f"That entry is {whose}. Replace it with {flag}, or keep both with --force."
         )
@@ -151,7 +150,7 @@ def _check_replaceable(corpus: Corpus, old: Entry) -> None:
 def _plan(
     corpus: Corpus, draft: Draft, fields: dict[str, Any], place: Place | None, suffix: str
 ) -> Plan:
-    text, now, by_meaning = fields["text"], datetime.now(), place is None
+    now = datetime.now()
     merge = None if draft.merge is None else lookup.get(corpus, draft.merge)
     replaces = None if draft.supersedes is None else _whole(corpus, draft.supersedes)
     values = {
@@ -163,12 +162,11 @@ def _plan(
     }
     if place is None:
         warn_of_near_misses(corpus, fields)
-    values["title"] = values["title"] or metadata.derive_title(text)
+    values["title"] = values["title"] or metadata.derive_title(fields["text"])
     path = f"{LOGS}/{values['date'] or _UNDATED_LOG}{suffix}.md"
-    if replaces and replaces.id not in fields.get(
-        "supersedes", ()
-    ):  # a row that names it is its successor already
-        # An export spells out every field, so there an empty one is no choice.
+    # An imported row that names the old entry under Supersedes is its successor already.
+    if replaces and replaces.id not in fields.get("supersedes", ()):
+        # An export spells out every field, so an empty field in an import was not chosen.
         own = succession.set_fields(fields) if place else fields
         values |= succession.inheritance(corpus, replaces, path, own, keep_guards=draft.keep_guards)
         values["supersedes"] = (*fields.get("supersedes", ()), replaces.id)
@@ -176,7 +174,7 @@ def _plan(
     values = (
         {"importance": merge.importance, **values}
         if merge
-        else _derived(corpus, values, by_meaning=by_meaning)
+        else _derived(corpus, values, by_meaning=place is None)
     )
     values["services"] = values.get("services") or (GENERAL,)
     entry = Entry(**values, path=path, origin=corpus.store.label)
@@ -214,25 +212,31 @@ def _derived(corpus: Corpus, values: dict[str, Any], *, by_meaning: bool) -> dic
     return values
 
 
-def _check(corpus: Corpus, plans: Sequence[Plan], *, by_meaning: bool, mutually: bool) -> None:
+def _check(corpus: Corpus, plans: Sequence[Plan], *, first_pass: bool) -> None:
+    """Set each plan's result. Only the first pass uses the model, and compares plan with plan."""
     pending: list[Entry] = []
     for plan in plans:
         if plan.merge:
             plan.result = merged(corpus, plan.merge, plan.entry)
             continue
-        # Somebody who has answered the question has seen the nearest by meaning, so spare the model.
-        found = _nearest(corpus, plan, pending, by_meaning=by_meaning and not plan.answered)
+        # A caller who has answered has already seen the nearest entries, so skip the model.
+        found = _nearest(corpus, plan, pending, by_meaning=first_pass and not plan.answered)
         plan.nearest = plan.nearest or tuple(found[:NEAREST_SHOWN])
-        if matches := _same_text(corpus, plan.entry, pending) if plan.answered else close(found):
+        if plan.answered:  # whatever the answer, the same text is not stored twice
+            same = same_text(corpus, plan.entry.text, pending, instructions=False)
+            matches = [Match(same, "duplicate", 1.0)] if same else []
+        else:
+            matches = close(found)
+        if matches:
             plan.result = held_back(matches)
             if plan.result.entry and revives(plan.entry, plan.result.entry):
                 plan.result = replace(plan.result, restored=True)
-        elif mutually:
+        elif first_pass:
             pending.append(plan.entry)
 
 
 def _check_moves(corpus: Corpus, plans: Sequence[Plan]) -> None:
-    """Refuse the plans that merge into or replace an entry which, as it is now, does not allow that."""
+    """Refuse each plan whose merge or replacement the stored entry does not allow now."""
     for plan in plans:
         try:
             if plan.merge:
@@ -258,23 +262,12 @@ def _check_successor(corpus: Corpus, plan: Plan, old: Entry) -> None:
 
 
 def _check_again(corpus: Corpus, plans: Sequence[Plan], *, bulk: bool) -> None:
-    """Against what was written meanwhile. The lock is held now, so no model runs."""
+    """Check the plans against what others wrote meanwhile. No model runs under the lock."""
     _check_moves(corpus, plans)
     if bulk:
         imports.check(corpus, [plan for plan in plans if plan.writes])
     else:
-        _check(
-            corpus,
-            [plan for plan in plans if plan.result.status == "added"],
-            by_meaning=False,
-            mutually=False,
-        )
-
-
-def _same_text(corpus: Corpus, entry: Entry, pending: Sequence[Entry]) -> list[Match]:
-    """Whatever the user has answered, the same text is not stored twice."""
-    same = same_text(corpus, entry.text, pending, instructions=False)
-    return [Match(same, "duplicate", 1.0)] if same else []
+        _check(corpus, [plan for plan in plans if plan.result.status == "added"], first_pass=False)
 
 
 def _nearest(
@@ -298,7 +291,11 @@ def _nearest(
 
 
 def _write(corpus: Corpus, plans: Sequence[Plan]) -> list[str]:
-    """Returns the ids written. What is replaced is flagged last, so a crash never leaves neither entry current."""
+    """Write the plans, and return the ids written.
+
+    A replaced entry is marked last, so that a crash never leaves both it and its successor out of
+    force.
+    """
     for plan in plans:
         if plan.replaces and plan.replaces.origin != "inherited":
             writer.load(corpus.store, plan.replaces.path)
@@ -330,7 +327,7 @@ def _move(corpus: Corpus, plan: Plan, stored: Entry) -> Entry:
     if plan.result.restored:
         stored = life_cycle.restore(corpus, stored, by_user=plan.by_user)
     if plan.replaces and stored.id != plan.replaces.id:
-        # If the text was stored already, that entry needs the guards that the new one would have had.
+        # If the text was already stored, that entry needs the guards meant for the new entry.
         keep_guards = is_guarding(plan.replaces) and not lost_patterns(plan.replaces, [plan.entry])
         given = plan.given if plan.result.status == "duplicate" else None
         return life_cycle.supersede(

@@ -1,4 +1,4 @@
-"""The states of an entry, and the moves between them. Every front end makes its moves through here.
+"""The states of an entry, and the moves between them, which every front end uses.
 
 | Move                       | A current entry | A retired one     | A superseded one             |
 |----------------------------|-----------------|-------------------|------------------------------|
@@ -10,10 +10,11 @@
 | restore                    | stays current   | becomes current   | becomes current              |
 | remove (forget, prune)     | is gone         | is gone           | is gone                      |
 
-An annotation whose rule is gone is detached. It can be retired or removed, and `annotating` gives it to a rule.
+An annotation whose rule is gone is detached. It can be retired, removed, or given to another rule
+by `annotating`.
 
-A move that weakens a guard says so, and is refused unless it is `by_user`. Each takes the lock and
-reads its entries again. Its writes are ordered so that a crash leaves one current entry too many,
+A move that weakens a guard says so, and is refused unless it is `by_user`. Each move takes the lock
+and reads its entries again. Writes are ordered so that a crash leaves one current entry too many,
 never too few, and making the move again finishes it.
 """
 
@@ -39,7 +40,7 @@ log = logging.getLogger(__name__)
 
 
 def check_cues_and_guards(corpus: Corpus, entry: Entry, changes: Mapping[str, Any]) -> None:
-    """Refuse new cues or guards for a retired or superseded entry, since agents never get that entry."""
+    """Refuse new cues or guards for an entry that is not current, since agents never get it."""
     if entry.state != "current" and any(_is_new(entry, changes, name) for name in LONG_LISTS):
         raise _not_current(corpus, entry)
 
@@ -49,7 +50,7 @@ def _is_new(entry: Entry, changes: Mapping[str, Any], name: str) -> bool:
 
 
 def check_revivable(corpus: Corpus, entry: Entry) -> None:
-    """Refuse to reword, merge into or promote a superseded entry. A retired one becomes current."""
+    """Refuse to reword, merge into or promote a superseded entry or an annotation."""
     if entry.state == "superseded" or entry.is_annotation:
         raise _not_current(corpus, entry)
 
@@ -69,45 +70,50 @@ def check_fold(corpus: Corpus, entry: Entry, other: Entry) -> None:
         )
 
 
-def check_supersede(corpus: Corpus, old: Entry, new: Entry, *, by_user: bool) -> None:
-    """Refuse a second successor, and one that ends guards unasked. `new` need not be stored yet."""
+def check_supersede(corpus: Corpus, old: Entry, new: Entry, *, by_user: bool) -> bool:
+    """Refuse a second successor, or a successor that ends guards without the user's consent.
+
+    `new` need not be stored yet. Return whether its guards can stand in for those of `old`.
+    """
     successor = succession.current_successor(corpus, old) if old.superseded else None
     if successor and fingerprint(successor.text) != fingerprint(new.text):
         raise InvalidInputError(
             f"{old.id} is already superseded by {lookup.name_of(successor)}. Replace that one."
         )
+    is_heir = _is_heir(corpus, old, new)
     guarding.require_user(
-        corpus.holder_of(old).store, old, _heirs(corpus, old, new), by_user=by_user
+        corpus.holder_of(old).store, old, [new] if is_heir else [], by_user=by_user
     )
+    return is_heir
 
 
-def _heirs(corpus: Corpus, old: Entry, new: Entry) -> list[Entry]:
-    """The successor, unless its guards would not hold for everybody that those of `old` hold for."""
+def _is_heir(corpus: Corpus, old: Entry, new: Entry) -> bool:
+    """Whether guards on `new` would hold for everybody for whom the guards of `old` hold."""
     if not is_guarding(old):
-        return [new]
+        return True
     lifted = guard_state.lifts(corpus.store, corpus.store.base)
-    is_lifted = new.id in lifted and old.id not in lifted
-    is_hidden_from_team = succession.is_private(corpus, new) and not succession.is_private(
-        corpus, old
-    )
-    return [] if is_lifted or is_hidden_from_team else [new]
+    if new.id in lifted and old.id not in lifted:
+        return False
+    return not succession.is_private(corpus, new) or succession.is_private(corpus, old)
 
 
 def _not_current(corpus: Corpus, entry: Entry) -> InvalidInputError:
     if entry.state == "detached":
         return InvalidInputError(
             f"{entry.id} holds the cues and guards of a rule that is gone or reversed."
-            f" `budmem review --fix {entry.id} --to RULE` gives them to a rule, and `--retire {entry.id}` ends them."
+            f" `budmem review --fix {entry.id} --to RULE` gives them to a rule,"
+            f" and `--retire {entry.id}` ends them."
         )
     successor = succession.current_successor(corpus, entry)
     instead = f" Its successor is {lookup.name_of(successor)}." if successor else ""
     return InvalidInputError(
-        f"{entry.id} is {entry.state}, so agents do not get it.{instead} `budmem restore {entry.id}` makes it current."
+        f"{entry.id} is {entry.state},"
+        f" so agents do not get it.{instead} `budmem restore {entry.id}` makes it current."
     )
 
 
 def edit(corpus: Corpus, entry: Entry, changes: Mapping[str, Any]) -> Entry:
-    """Only the user's commands edit. The caller holds the lock, and gives the `tied` entry."""
+    """Edit an entry for the user. The caller holds the lock, and has called `promoting.tied`."""
     if _is_new(entry, changes, "text"):
         entry = _made_current(corpus, entry, by_user=True)
     check_cues_and_guards(corpus, entry, changes)
@@ -115,7 +121,7 @@ def edit(corpus: Corpus, entry: Entry, changes: Mapping[str, Any]) -> Entry:
 
 
 def retire(corpus: Corpus, entry: Entry) -> Entry:
-    """Only the user's commands retire. An entry that is retired already keeps its day."""
+    """Retire an entry for the user. An entry that is already retired keeps its day."""
     owner = lookup.owner(corpus, entry)
     with owner.store.locked():
         entry = promoting.tied(owner, entry)
@@ -151,10 +157,10 @@ def _revive(corpus: Corpus, owner: Corpus, entry: Entry, *, by_user: bool) -> No
 
 
 def overridden_by(corpus: Corpus, holder: Store, entry: Entry) -> list[Entry]:
-    """The inherited entries that a package's entry names under Supersedes, which is enough to override them."""
+    """Return the inherited entries that a package's entry overrides through Supersedes."""
     above = [each for each in corpus.stores if holder.lies_within(each.store)]
     named = [] if entry.stale else entry.supersedes
-    # From their places, which show each as it is without the override.
+    # Read the inherited entries as written, which is without the override.
     return [
         rule
         for each in above
@@ -172,7 +178,8 @@ def _release(corpus: Corpus, successor: Entry, old: Entry) -> None:
         successor = editing.change(owner, successor, {"supersedes": others})
     if successor.state == "current":
         log.info(
-            "%s had replaced it, and is still current. `budmem review --retire %s` retires that one.",
+            "%s had replaced it, and is still current."
+            " `budmem review --retire %s` retires that one.",
             lookup.name_of(successor),
             successor.id,
         )
@@ -221,10 +228,11 @@ def supersede(
     keep_guards: bool = False,
     given: Mapping[str, Any] | None = None,
 ) -> Entry:
-    """Replace one entry of this store, or an inherited one, by another. Returns `new` as it then is.
+    """Replace an entry of this store, or an inherited entry, by `new`.
 
-    `given` has fields that the user wants the successor to have. An inherited entry's file is left
-    as it is: that `new` names it overrides it in this store.
+    Return the updated `new`. `given` has fields that the user wants the successor to have. An
+    inherited entry's file is not changed: naming the entry under Supersedes overrides it in this
+    store.
     """
     with corpus.store.locked():
         holder = corpus.holder_of(old)
@@ -239,23 +247,24 @@ def supersede(
         if new.id == old.id:  # they were the two copies of one promoted entry
             return editing.as_shown(corpus, new)
         taken = succession.changes_for(corpus, old, new, given or {}, keep_guards=keep_guards)
-        check_supersede(corpus, old, replace(new, **taken), by_user=by_user)
+        is_heir = check_supersede(corpus, old, replace(new, **taken), by_user=by_user)
         if taken:
             editing.change(corpus, new, taken, by_user=by_user)
             new = editing.current(corpus, new)
         take_place(corpus, old, new)
+        heirs = [new] if is_heir else []
         if old.origin == "inherited":
             log.info(
                 "%s is overridden in this package only. %s is unchanged.", old.id, file_of(old)
             )
-            guarding.tell_of_loss(holder.store, old, _heirs(corpus, old, new))
+            guarding.tell_of_loss(holder.store, old, heirs)
         else:
-            _end(corpus, old, {"superseded": True}, by_user=by_user, heirs=_heirs(corpus, old, new))
+            _end(corpus, old, {"superseded": True}, by_user=by_user, heirs=heirs)
         return editing.as_shown(corpus, new)
 
 
 def take_place(corpus: Corpus, old: Entry, new: Entry) -> None:
-    """Give the entry that stands for `old` from now on its section of MEMORY.md."""
+    """If `old` is in MEMORY.md, put its successor `new` in the same section."""
     if (
         not is_curated(old.path)
         or new.state != "current"
@@ -265,17 +274,17 @@ def take_place(corpus: Corpus, old: Entry, new: Entry) -> None:
     if promoting.would_leak(corpus, new):
         log.info("%s stays out of MEMORY.md, because git ignores %s.", new.id, new.path)
         return
-    is_placed = is_curated(new.path) or not old.section
-    promoting.write_bullet(
-        corpus, new, None if is_placed else tuple(str(old.section).split(SECTION_SEPARATOR))
-    )
+    section = None
+    if old.section and not is_curated(new.path):
+        section = tuple(old.section.split(SECTION_SEPARATOR))
+    promoting.write_bullet(corpus, new, section)
     corpus.index.refresh()
 
 
 def remove(owner: Corpus, entries: Sequence[Entry], *, heir: Entry | None = None) -> None:
-    """Take entries out of their files, and keep imports from bringing them back. The caller holds the lock.
+    """Delete entries for the user, and keep imports from bringing them back.
 
-    Only the user's commands remove. `heir` is the entry that they were folded into.
+    The caller holds the lock. `heir` is the entry that they were merged into.
     """
     entries = [*entries, *filter(None, (promoting.other_copy(owner, entry) for entry in entries))]
     by_path = removals(owner, entries)
@@ -292,7 +301,7 @@ def remove(owner: Corpus, entries: Sequence[Entry], *, heir: Entry | None = None
 def removals(
     owner: Corpus, entries: Sequence[Entry]
 ) -> dict[str, dict[str, Callable[[Entry], None]]]:
-    """Each file's changes. If one file cannot take its own, that is said before another is written."""
+    """Return the changes that delete entries, by file. Raise now if any file would refuse."""
     by_path = defaultdict[str, dict[str, Callable[[Entry], None]]](dict)
     for entry in entries:
         for place in owner.index.places(entry.id):

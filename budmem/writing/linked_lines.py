@@ -28,7 +28,7 @@ class Excerpt:
 
 
 def linked_lines(store: Store, entry: Entry) -> list[Excerpt]:
-    """Only from regular files that git tracks, and through the secret filter."""
+    """Return excerpts of the linked regular files that git tracks, with secrets hidden."""
     found = (_excerpt(store, *split_link(link)) for link in entry.links) if store.repo else ()
     return [excerpt for excerpt in found if excerpt]
 
@@ -48,7 +48,8 @@ def _excerpt(store: Store, path: str, first: int | None, last: int | None) -> Ex
         lines = split_lines(file.read_text("utf-8-sig"))
     except (BudmemError, OSError, ValueError):
         return None
-    start = max(0, (first or 1) - 1 - _AROUND * (last is None))
+    lines_before = _AROUND if last is None else 0
+    start = max(0, (first or 1) - 1 - lines_before)
     end = min(last or (first + _AROUND if first else len(lines)), start + _MOST_LINES, len(lines))
     shown = _filtered(store, lines, start, end)
     text = "\n".join(line.rstrip()[:_MOST_COLUMNS] for line in split_lines(shown))
@@ -56,13 +57,10 @@ def _excerpt(store: Store, path: str, first: int | None, last: int | None) -> Ex
 
 
 def _filtered(store: Store, lines: list[str], start: int, end: int) -> str:
-    before, wanted = (
-        "".join(lines[max(0, start - _FILTER_MARGIN) : start]),
-        "".join(lines[start:end]),
-    )
-    for leak in reversed(
-        SecretFilter(store).find(before + wanted + "".join(lines[end : end + _FILTER_MARGIN]))
-    ):
+    before = "".join(lines[max(0, start - _FILTER_MARGIN) : start])
+    wanted = "".join(lines[start:end])
+    after = "".join(lines[end : end + _FILTER_MARGIN])
+    for leak in reversed(SecretFilter(store).find(before + wanted + after)):
         low, high = max(0, leak.start - len(before)), leak.end - len(before)
         if high > 0 and low < len(wanted):
             wanted = wanted[:low] + redaction(leak.type) + wanted[high:]

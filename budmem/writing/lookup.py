@@ -1,4 +1,4 @@
-"""Find the entries that an id, the start of one, or some words name."""
+"""Find entries by an id, by the start of an id, or by words."""
 
 from collections.abc import Sequence
 
@@ -13,11 +13,14 @@ _NAMED_IN_ERROR = 5
 _MOST_BY_WORDS = 200
 # A word such as "ci" or "db" starts some id in many a store.
 SHORTEST_PREFIX = 4
-_REPEATED = "If they are two sides of a git conflict, keep one. If not, `budmem check --fix` gives each its own id."
+_REPEATED = (
+    "If they are two sides of a git conflict, keep one. If not,"
+    " `budmem check --fix` gives each its own id."
+)
 
 
 def get(corpus: Corpus, entry_id: str) -> Entry:
-    """The entry with this id, or the only one whose id starts so. The other stores are looked in too."""
+    """Return the only entry, in any store, that has this id or an id that starts with it."""
     found = with_prefix(corpus, entry_id)
     if not found:
         raise UnknownEntryError(
@@ -27,7 +30,7 @@ def get(corpus: Corpus, entry_id: str) -> Entry:
         named = ", ".join(map(name_of, found[:_NAMED_IN_ERROR]))
         repeated = len({entry.id for entry in found}) == 1
         advice = _REPEATED if repeated else "Give more of the id."
-        more = " and more" * (len(found) > _NAMED_IN_ERROR)
+        more = " and more" if len(found) > _NAMED_IN_ERROR else ""
         raise UnknownEntryError(
             f"{entry_id!r} matches {len(found)} entries: {named}{more}. {advice}"
         )
@@ -64,8 +67,10 @@ def _own(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _in_packages(corpus: Corpus, entry_id: str) -> list[Entry]:
-    """An agent at the root is given their notes, so their whole ids work there too."""
-    for store in [] if corpus.store.seen_from else relatives.read_with_packages(corpus.store):
+    """Look for a whole id in the packages' stores, whose entries an agent at the root is given."""
+    if corpus.store.seen_from:
+        return []
+    for store in relatives.read_with_packages(corpus.store):
         if store.place and (other := corpus.open(store)) not in corpus.stores:
             other.index.refresh()
             if found := _own(queries.with_id(other.index, entry_id)):
@@ -85,24 +90,24 @@ def owner(corpus: Corpus, entry: Entry) -> Corpus:
 
 
 def owner_of_cues(corpus: Corpus, entry: Entry) -> Corpus:
-    """The corpus that takes an entry's cues and guards. For a rule of a rule file, that is the one that was opened."""
+    """Return the corpus that stores an entry's cues and guards: for a rule, `corpus` itself."""
     return corpus if entry.is_rule else owner(corpus, entry)
 
 
 @reconciled
 def pick(corpus: Corpus, terms: Sequence[str]) -> list[Entry]:
-    """The entries that `terms` name: each an id, or else together words that an entry must all have."""
+    """Return the entries that `terms` name, either as ids or as words that must all occur."""
     by_id = [with_prefix(corpus, term) for term in terms]
     whole = all(
         found and found[0].id == term.strip().lower()
         for term, found in zip(terms, by_id, strict=True)
     )
     by_words = [] if whole else _with_words(corpus, " ".join(terms))
-    if by_words and all(len(found) == 1 for found in by_id):
-        raise UnknownEntryError(
-            f"{' '.join(terms)!r} could be words or the start of an id. Give more of either."
-        )
     if by_words:
+        if all(len(found) == 1 for found in by_id):
+            raise UnknownEntryError(
+                f"{' '.join(terms)!r} could be words or the start of an id. Give more of either."
+            )
         return by_words
     if not any(by_id):
         raise UnknownEntryError(
@@ -122,16 +127,18 @@ def _with_words(corpus: Corpus, words: str) -> list[Entry]:
     from budmem.text.terms import stems
 
     wanted = set(stems(words))
+    if not wanted:
+        return []
     filters = Filters(superseded=True, instructions=False)
-    hits = (
-        search(corpus, words, mode="keyword", filters=filters, limit=_MOST_BY_WORDS)
-        if wanted
-        else []
-    )
+    hits = search(corpus, words, mode="keyword", filters=filters, limit=_MOST_BY_WORDS)
     found = [hit.entry for hit in hits if wanted <= set(stems(hit.entry.wording))]
-    for entry in (
-        () if found else (entry for other in corpus.others for entry in _with_words(other, words))
-    ):
+    if found:
+        return found
+    for other in corpus.others:
+        elsewhere = _with_words(other, words)
+        if not elsewhere:
+            continue
+        entry = elsewhere[0]
         if entry.is_personal:
             raise UnknownEntryError(
                 "Only your personal store has those words. Run it again with --global."
@@ -139,4 +146,4 @@ def _with_words(corpus: Corpus, words: str) -> list[Entry]:
         raise UnknownEntryError(
             f"Only {name_of(entry)}, of the store in {entry.store}, has those words. Give its id."
         )
-    return found
+    return []

@@ -13,11 +13,11 @@ from budmem.writing import editing, lookup
 
 @dataclass(frozen=True)
 class Place:
-    """Where an entry stood in the store that it comes from. `logged` is its log's wording, if that is not its own."""
+    """Where an imported entry stood in the store that it comes from."""
 
     path: str | None
     log_path: str | None
-    logged: Mapping[str, str]
+    logged: Mapping[str, str]  # the log's title and text, if they differ from the bullet's
     table_head: str  # for a row of a table
 
 
@@ -36,9 +36,7 @@ class Plan:
     refusal: BudmemError | None = None
     nearest: tuple[Match, ...] = ()
     by_user: bool = False
-    given: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # the fields of `entry` that the caller chose
+    given: Mapping[str, Any] = field(default_factory=dict)  # the fields that the caller chose
 
     @property
     def writes(self) -> bool:
@@ -55,7 +53,7 @@ def merged(corpus: Corpus, entry: Entry, addition: Entry) -> AddResult:
 
 
 def revives(said: Entry, stored: Entry) -> bool:
-    """Whether a text that repeats a stored entry, or is merged into it, makes that entry current."""
+    """Whether repeating a stored entry, or merging into it, makes that entry current again."""
     return said.state == "current" and stored.state == "retired"
 
 

@@ -1,10 +1,11 @@
-"""The two copies of a promoted entry: writing the bullet, and finding the pair where no id ties it.
+"""Write a promoted entry's bullet, and pair a bullet with its log entry where no id ties them.
 
-People and other tools promote by copying the text to MEMORY.md and marking the log `[PROMOTED]`. The
-index has such a pair as two entries, until a move gives both one id.
+People and other tools promote by copying the text to MEMORY.md and marking the log `[PROMOTED]`.
+The index has such a pair as two entries, until a move gives both the same id.
 """
 
 from dataclasses import replace
+from functools import partial
 
 from budmem.entry import SECTION_SEPARATOR, Entry
 from budmem.filenames import is_curated
@@ -50,19 +51,26 @@ def joined(entry: Entry, other: Entry) -> Entry:
 
 
 def tied(corpus: Corpus, entry: Entry, other: Entry | None = None) -> Entry:
-    """Give an entry and its other copy one id, and return the `current` entry. The caller holds the lock."""
+    """Give an entry and its other copy the same id, and return the entry as `editing.current` does.
+
+    The caller holds the lock.
+    """
     entry = editing.current(corpus, entry)
     other = other or other_copy(corpus, entry)
     if not other:
         return entry
     kept, renamed = _id_keeper_first(corpus, entry, other)
     for each in (kept, renamed):
-        writer.revise(corpus.store, each.path, {each.id: lambda place: replace(place, id=kept.id)})
+        writer.revise(corpus.store, each.path, {each.id: partial(replace, id=kept.id)})
     return editing.current(corpus, kept)
 
 
 def _id_keeper_first(corpus: Corpus, entry: Entry, other: Entry) -> tuple[Entry, Entry]:
-    """The entry that was named keeps its id, unless the other's is written out: other clones may know that one."""
+    """Order two copies so that the first is the copy whose id is kept.
+
+    That is `entry`, unless the id of `other` is written in its file, where other clones may have
+    seen it.
+    """
     spans = parse(corpus.store.read(other.path), other.path).spans
     is_written = any(span.has_id and span.entry.id == other.id for span in spans)
     return (other, entry) if is_written else (entry, other)
@@ -81,22 +89,17 @@ def write_bullet(corpus: Corpus, entry: Entry, section: tuple[str, ...] | None) 
         editing.change(corpus, entry, {})  # writes its id, by which it is moved
         writer.move_bullet(store, entry.id, section)
     for place in logs:
-        writer.revise(store, place.path, {entry.id: lambda logged: replace(logged, promoted=True)})
+        writer.revise(store, place.path, {entry.id: partial(replace, promoted=True)})
 
 
 def _add_bullet(corpus: Corpus, entry: Entry, section: tuple[str, ...]) -> None:
-    """A bullet that somebody copied there by hand only needs the id."""
+    """Add an entry's bullet to MEMORY.md. A bullet that was copied by hand only gets the id."""
     store = corpus.store
-    copies = [
-        copy for copy in queries.with_text(corpus.index, entry.text) if copy.path == store.curated
-    ]
-    copies = [copy for copy in copies if copy.state == "current" and copy.log_path is None]
-    if copies:
-        writer.revise(
-            store, store.curated, {copies[0].id: lambda bullet: replace(bullet, id=entry.id)}
-        )
-    else:
-        writer.add_bullets(store, section, [entry])
+    for copy in queries.with_text(corpus.index, entry.text):
+        if copy.path == store.curated and copy.state == "current" and copy.log_path is None:
+            writer.revise(store, store.curated, {copy.id: partial(replace, id=entry.id)})
+            return
+    writer.add_bullets(store, section, [entry])
 
 
 def _is_under(entry: Entry, section: tuple[str, ...]) -> bool:

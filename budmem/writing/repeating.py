@@ -1,6 +1,6 @@
 """Mark an entry as said again, together with the guard that it had at the time.
 
-The guard is noted once, in the mark. So counting needs no git history, and every clone gets the same figures.
+The mark records the guard, so counting needs no git history and every clone gets the same figures.
 """
 
 import json
@@ -15,13 +15,13 @@ from budmem.text.repeat_marks import CODE_LENGTH, Repeat, read_marks
 
 
 def new_repeat(store: Store, entry: Entry, day: str, link: str) -> Repeat:
-    """With a `link` to where it was said, every teammate who reads that place makes the same tag."""
+    """Make the mark of a repeat. The same `link` gives every teammate the same tag."""
     tag = derived_id(entry.id, link) if link else new_id()
     return Repeat(day, tag[:CODE_LENGTH], guard_digest(_as_it_was(store, entry, day)))
 
 
 def guard_digest(entry: Entry) -> str:
-    """Stands for an entry's guard. It is empty if the entry has none."""
+    """Return a short digest of an entry's guard, or '' if the entry has no guard."""
     if not is_guarding(entry):
         return ""
     patterns = {name: sorted(getattr(entry, name)) for name in GUARD_FIELDS if getattr(entry, name)}
@@ -35,7 +35,7 @@ def unanswered(entry: Entry) -> list[Repeat]:
 
 
 def _as_it_was(store: Store, entry: Entry, day: str) -> Entry:
-    """The entry with the guard that it had when `day` began. For today, that is its present one."""
+    """Return the entry with the guard that it had when `day` began. Today has the present guard."""
     from budmem.store.git.revisions import revisions
 
     today = date.today().isoformat()

@@ -52,13 +52,11 @@ class Fate(NamedTuple):
 
 class Plan(NamedTuple):
     fates: list[Fate]
-    annotations: dict[
-        Entry, dict[str, Any]
-    ]  # the fields that each rule has once it has gained its copy's
+    annotations: dict[Entry, dict[str, Any]]  # each rule's fields, with those of its copy added
 
 
 def plan(corpus: Corpus) -> Plan:
-    """Decide on each copy. None is removed unless a shared rule file still has its rule."""
+    """Decide what happens to each copy. A copy is removed only if a shared file has its rule."""
     sources = rule_copies.by_source(corpus, rule_copies.imported(corpus))
     result = Plan([], {})
     rules = queries.rules(corpus.index) if sources else []
@@ -68,7 +66,7 @@ def plan(corpus: Corpus) -> Plan:
     with_comments = _with_comments(corpus.store, copies)
     ties = dict(zip(copies, _ties(sources, rules), strict=True))
     for source, own in sources.items():
-        # If a file has none of its copies' rules left, the team has probably moved them into the store.
+        # If a file has lost all its copied rules, the team probably moved them into the store.
         was_moved = all(ties[copy].fate == "gone" for copy in own)
         for copy in own:
             if copy.state != "current" and ties[copy].fate != "followed":
@@ -78,17 +76,16 @@ def plan(corpus: Corpus) -> Plan:
                 if copy.id in with_comments
                 else _change_to(copy, ties[copy].rule, rules)
             )
-            if reason:
-                result.fates.append(Fate(copy, "kept", reason))
-            else:
-                result.fates.append(
-                    _replaced(copy, ties[copy], source, result.annotations, was_moved=was_moved)
-                )
+            result.fates.append(
+                Fate(copy, "kept", reason)
+                if reason
+                else _replaced(copy, ties[copy], source, result.annotations, was_moved=was_moved)
+            )
     return result
 
 
 def _ties(sources: dict[str, list[Entry]], rules: Sequence[Entry]) -> list[Tie]:
-    """Each copy's rule, found as an annotation's is."""
+    """Find each copy's rule, in the way that an annotation's rule is found."""
     placed = [replace(copy, path=source) for source, copies in sources.items() for copy in copies]
     all_copies = annotations.Rules(placed)
     as_annotations = [
@@ -99,7 +96,11 @@ def _ties(sources: dict[str, list[Entry]], rules: Sequence[Entry]) -> list[Tie]:
 
 
 def _by_containment(tie: Tie, rules: Sequence[Entry]) -> Tie:
-    """A copy with no Source may be an item without its lead-in, such as "Never do these:", or that lead-in alone."""
+    """Tie a copy with no Source to a rule that starts or ends with the copy's words.
+
+    The copy may be a list item without its lead-in, such as "Never do these:", or that lead-in
+    alone.
+    """
     if tie.fate == "followed":
         return tie
     words = normalise(tie.annotation.text).replace("**", "")
@@ -113,7 +114,7 @@ def _by_containment(tie: Tie, rules: Sequence[Entry]) -> Tie:
 
 
 def _with_comments(store: Store, copies: Sequence[Entry]) -> set[str]:
-    """The ids of the copies that have comments or unknown fields, which a person must have typed."""
+    """Return the ids of the copies in which a person has typed comments or unknown fields."""
     documents = [
         parse(store.read(path), path) for path in {copy.log_path or copy.path for copy in copies}
     ]
@@ -123,7 +124,7 @@ def _with_comments(store: Store, copies: Sequence[Entry]) -> set[str]:
 
 
 def _change_to(copy: Entry, rule: Entry | None, rules: Sequence[Entry]) -> str:
-    """How somebody has changed a copy, other than in its cues and guards. Empty if nobody has."""
+    """Say how somebody has changed a copy, cues and guards aside. Return '' if nobody has."""
     if copy.state != "current":
         return f"it is {copy.state} here"
     if copy.promoted:
@@ -147,7 +148,7 @@ def _change_to(copy: Entry, rule: Entry | None, rules: Sequence[Entry]) -> str:
 def _replaced(
     copy: Entry, tie: Tie, source: str, gained: dict[Entry, dict[str, Any]], *, was_moved: bool
 ) -> Fate:
-    """The fate of a copy that nobody has changed. If its rule stands, that rule gains its fields in `gained`."""
+    """Decide the fate of an unchanged copy, and add what its rule takes over to `gained`."""
     if tie.fate == "followed" and tie.rule:
         if any(set(getattr(copy, name)) - set(getattr(tie.rule, name)) for name in ADDED_FIELDS):
             try:
@@ -157,20 +158,22 @@ def _replaced(
             except InvalidInputError:
                 return Fate(copy, "kept", "its guards do not fit with those of its rule")
         return Fate(copy, "removed")
-    if tie.fate == "reversed" and not any(getattr(copy, name) for name in LONG_LISTS):
-        return Fate(copy, "removed")
-    reason = (
-        f"{source} may now mean something else"
-        if tie.fate == "reversed"
-        else f"{source} no longer has its rule"
-    )
+    reason = f"{source} no longer has its rule"
+    if tie.fate == "reversed":
+        if not any(getattr(copy, name) for name in LONG_LISTS):
+            return Fate(copy, "removed")
+        reason = f"{source} may now mean something else"
     if is_guarding(copy):
         return Fate(copy, "kept", f"it has guards, and {reason}")
     return Fate(copy, "kept" if was_moved else "retired", reason)
 
 
 def carry_out(corpus: Corpus, planned: Plan) -> None:
-    """The caller holds the lock. The annotations go first, so that a crash leaves a copy too many."""
+    """Write the plan.
+
+    The caller holds the lock. Annotations are written first, so that a crash leaves a copy too many
+    and loses no guard.
+    """
     if planned.annotations:
         annotating.annotate(corpus, planned.annotations)
     by_path = defaultdict(list)
@@ -185,22 +188,18 @@ def carry_out(corpus: Corpus, planned: Plan) -> None:
 
 def _without_copies(path: str, fates: Sequence[Fate], text: str) -> str:
     retire = partial(replace, stale=date.today().isoformat())
-    changes = {fate.copy.id: retire if fate.action == "retired" else _remove for fate in fates}
+    changes = {
+        fate.copy.id: retire if fate.action == "retired" else lambda _: None for fate in fates
+    }
     rest = writer.revised(parse(text, path), changes)
     return _without_empty_sections(parse(rest, path))
 
 
-def _remove(entry: Entry) -> None:
-    return None
-
-
 def _without_empty_sections(document: Document) -> str:
-    """Drop each heading that has nothing left under it. Of a file with only headings, nothing is left."""
+    """Drop each heading with nothing left under it. A file of only headings becomes empty."""
     levels = {heading.line: heading.level for heading in document.headings}
     kept: list[str] = []
-    deepest_kept = (
-        0  # a heading stays if its level is below this, since something that stays is under it
-    )
+    deepest_kept = 0  # a heading with a smaller level than this has something kept under it
     for number in reversed(range(len(document.lines))):
         line = document.lines[number]
         if number in levels and levels[number] >= deepest_kept:

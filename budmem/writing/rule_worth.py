@@ -1,6 +1,6 @@
-"""Which rules of the rule files would gain most from cues and guards, and which texts there are no rules at all.
+"""Rank the rules of rule files by how much they would gain from cues and guards.
 
-The wording only puts the list in order and shortens it. The agent that reads the list decides.
+A rule's wording only orders and shortens the list. The agent that reads the list decides.
 """
 
 import re
@@ -11,22 +11,27 @@ from budmem.entry import Entry
 from budmem.text.terms import STOP_WORDS
 
 _ABSOLUTE = re.compile(
-    r"(?i)\b(?:never|always|must|do not|don['’]t|forbidden|banned|prohibited|not allowed|mandatory|is required)\b"
+    r"(?i)\b(?:never|always|must|do not|don['’]t|forbidden|banned|prohibited|not allowed"
+    r"|mandatory|is required)\b"
 )
 _ADVICE = re.compile(
-    r"(?i)\b(?:should|avoid|prefer|instead of|rather than|make sure|be sure|needs? to|ha(?:ve|s) to)\b"
+    r"(?i)\b(?:should|avoid|prefer|instead of|rather than|make sure|be sure|needs? to|ha(?:ve|s)"
+    r" to)\b"
 )
 _VERBS = """
-    add annotate apply ask assert assign avoid build bump call catch change check choose commit consider consolidate
-    convert create declare define delete deprecate describe document edit enable ensure export expose extend extract
-    fail fix follow format generate give group guard handle implement import include inherit inline install keep leave
-    link list log maintain make mark match mock move name omit order pass pin place prefix preserve promote provide put
-    raise read record refactor register regenerate reject remove rename replace require return reuse run scope set show
-    skip sort specify split start store structure test treat update use validate verify wait wrap write
+    add annotate apply ask assert assign avoid build bump call catch change check choose commit
+    consider consolidate convert create declare define delete deprecate describe document edit
+    enable ensure export expose extend extract fail fix follow format generate give group guard
+    handle implement import include inherit inline install keep leave link list log maintain make
+    mark match mock move name omit order pass pin place prefix preserve promote provide put raise
+    read record refactor register regenerate reject remove rename replace require return reuse run
+    scope set show skip sort specify split start store structure test treat update use validate
+    verify wait wrap write
 """
 # A verb gives an order where it opens a sentence, or follows a label or a condition.
 _ORDER = re.compile(
-    rf"(?i)(?:^|[.:;,!] |\n)[-*_ ]*(?:only |also |then )?(?:{'|'.join(_VERBS.split())}) (?!of\b|is\b)"
+    r"(?i)(?:^|[.:;,!] |\n"
+    rf")[-*_ ]*(?:only |also |then )?(?:{'|'.join(_VERBS.split())}) (?!of\b|is\b)"
 )
 _CODE_BLOCK = re.compile(r"(?s)(```|~~~).*?(?:\1|\Z)")
 _CODE_SPAN = re.compile(r"`[^`\n]+`")
@@ -68,7 +73,7 @@ def _prose(rule: Entry) -> str:
 
 
 def _files_in_other_languages(rules: Sequence[Entry]) -> set[str]:
-    """English wording cannot tell a rule from a description there, so all their texts are listed."""
+    """Return the files that are not in English, where wording cannot tell which are rules."""
     words_by_file = defaultdict[str, list[str]](list)
     for rule in rules:
         words_by_file[rule.path] += re.findall(

@@ -13,17 +13,17 @@ from budmem.writing import guarding
 
 log = logging.getLogger(__name__)
 
-# These say what a rule is about. The other fields, such as its source or the day on which it was
-# confirmed, are about the old wording. Guards pass only on request, because a successor often says
-# the opposite: "Use pnpm" must not go on forbidding pnpm. Repeats pass with the guards, since
-# the successor is then the same rule. Otherwise they stay on the old entry, and count in their months.
+# A successor takes over these fields, which say what a rule is about. The others, such as the
+# source or the day of confirmation, are about the old wording. Guards pass only on request, because
+# a successor often says the opposite: "Use pnpm" must not go on forbidding pnpm. Repeats pass with
+# the guards, since the successor is then the same rule. Otherwise they stay on the old entry.
 TAKEN_OVER = ("category", "services", "tags", "importance", "links", "when", "kind", "scope")
 
 
 def inheritance(
     corpus: Corpus, old: Entry, path: str, own: Mapping[str, Any], *, keep_guards: bool
 ) -> dict[str, Any]:
-    """The fields that a successor in the file `path` gets from `old`, if it was given `own`."""
+    """Return the fields that a successor in `path` takes from `old`, beside its `own` fields."""
     if is_private(corpus, old) and not private_paths(corpus.store, [path]):
         log.info(
             "Git ignores the file of %s, so its successor takes over none of its fields.", old.id
@@ -42,14 +42,17 @@ def inheritance(
 
 
 def set_fields(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of an entry's attributes that do not have their defaults."""
+    """Return the attributes of an entry that differ from their defaults."""
     return {name: value for name, value in values.items() if value != getattr(BLANK, name)}
 
 
 def changes_for(
     corpus: Corpus, old: Entry, new: Entry, given: Mapping[str, Any], *, keep_guards: bool
 ) -> dict[str, Any]:
-    """The changes that make the stored entry `new` the successor of `old`, with the fields that it is `given`."""
+    """Return the changes that make the stored entry `new` the successor of `old`.
+
+    `given` has the fields that the user chose for the successor.
+    """
     changes = {name: given[name] for name in (*TAKEN_OVER, *GUARD_FIELDS) if name in given}
     guarding.refuse_to_unite(new, replace(new, **changes))
     if keep_guards:
@@ -57,11 +60,9 @@ def changes_for(
     for name, value in changes.items():
         if isinstance(value, tuple) and name != "services":
             changes[name] = tuple(dict.fromkeys(getattr(new, name) + value))
-    if (
-        old.id in new.supersedes
-    ):  # it was written as the successor, so an empty field is meant to be empty
+    if old.id in new.supersedes:  # `new` was written as the successor, so its empty fields stay
         own = vars(new)
-    else:  # `general` counts as its own service, so that a rule for all services stays one
+    else:  # `general` counts as a chosen service, so that a rule for all services stays so
         own = set_fields(vars(new)) | {"services": new.services}
         changes["supersedes"] = (*new.supersedes, old.id)
     changes |= inheritance(

@@ -55,7 +55,10 @@ def test_a_table_is_not_broken(project, memory):
 
 
 def test_a_field_in_a_list_is_edited_in_its_list(project, memory):
-    text = "## [LRN-1] Slip\n\n**Status**: open\n\n### Summary\nText\n\n### More\n- Source: user\n- Tags: a, b\n"
+    text = (
+        "## [LRN-1] Slip\n\n**Status**: open\n\n### Summary\nText\n\n### More\n- Source: user\n"
+        "- Tags: a, b\n"
+    )
     project.write("MEMORY.md", text)
     assert memory.edit(memory.entries()[0].id, tags="x").tags == ("x",)
     assert project.read("MEMORY.md").endswith("- Source: user\n- **Tags**: x\n")

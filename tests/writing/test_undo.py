@@ -1,4 +1,4 @@
-"""`undo` takes back what one write changed and nothing else, and `forget` leaves nothing to take back."""
+"""`undo` takes back exactly what one write changed, and `forget` leaves nothing to take back."""
 
 import json
 import os
@@ -188,7 +188,8 @@ def test_an_edit_in_the_editor_is_taken_back(project, memory, tmp_path):
     before = project.files()
     script = tmp_path / "editor.py"
     script.write_text(
-        "import sys, pathlib\np = pathlib.Path(sys.argv[-1])\np.write_text(p.read_text() + '- More')"
+        "import sys, pathlib\np = pathlib.Path(sys.argv[-1])\n"
+        "p.write_text(p.read_text() + '- More')"
     )
     project.run("edit", entry.id, env={"EDITOR": f'"{sys.executable}" "{script}"'})
     project.run("undo")

@@ -1,4 +1,4 @@
-"""What another writer does while one waits for the store's lock is seen before anything is written."""
+"""A writer that waited for the store's lock sees what others wrote meanwhile."""
 
 import pytest
 
