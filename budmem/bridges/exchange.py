@@ -1,4 +1,7 @@
-"""What both bridges do: take in what is new there, and make the copies there agree with the markdown."""
+"""The sync that git notes and Mem0 share.
+
+It takes in the peer's new entries, and then makes the peer's copies agree with the markdown.
+"""
 
 import logging
 from collections import defaultdict
@@ -25,12 +28,14 @@ Handle = TypeVar("Handle")
 Direction = Literal["both", "in", "out"]
 Change = Literal["sent", "updated", "removed"]
 
-_SCHEMA = "CREATE TABLE IF NOT EXISTS synced (peer TEXT, id TEXT, digest TEXT, PRIMARY KEY (peer, id)) WITHOUT ROWID"
-_ALIAS = ""  # in place of a digest, for a copy that stands for an entry with another id
-_UNCONFIRMED = (
-    "unconfirmed"  # the same, for one that was sent and not seen there, and may yet arrive
+_SCHEMA = (
+    "CREATE TABLE IF NOT EXISTS synced (peer TEXT, id TEXT, digest TEXT, PRIMARY KEY (peer,"
+    " id)) WITHOUT ROWID"
 )
-_OUTDATED = "outdated"  # the same, for a copy whose entry was changed by the answer that let it in
+# These marks stand in the `digest` column in place of a digest.
+_ALIAS = ""  # the copy stands for an entry with another id
+_UNCONFIRMED = "unconfirmed"  # the copy was sent and not seen at the peer, and may yet arrive
+_OUTDATED = "outdated"  # the answer that let the copy in also changed its entry
 
 
 class WriteError(BudmemError):
@@ -38,16 +43,16 @@ class WriteError(BudmemError):
 
 
 class UnreachableError(BudmemError):
-    """The other side cannot be used now."""
+    """The peer cannot be used now."""
 
 
 @dataclass(frozen=True)
 class Copy(Generic[Handle]):
-    """A note's block or a Mem0 item. One that is `complete` carries a record that budmem wrote."""
+    """An entry at the peer: a note's block or a Mem0 item."""
 
     row: Row
     handle: Handle
-    complete: bool = False
+    complete: bool = False  # the copy carries a whole record, which budmem wrote
 
     @property
     def id(self) -> str:
@@ -56,7 +61,7 @@ class Copy(Generic[Handle]):
 
 class Peer(Protocol[Handle]):
     key: str  # tells this peer from others, in local state
-    source: str  # what opens the Source of an entry that another tool wrote there
+    source: str  # the start of the Source of an entry that another tool wrote at the peer
 
     def add(self, record: Record) -> None: ...
 
@@ -70,19 +75,14 @@ class Report:
     reached: bool = True
     incoming: list[Outcome] = field(default_factory=list)
     changes: defaultdict[Change, list[str]] = field(default_factory=lambda: defaultdict(list))
-    withheld: list[str] = field(
-        default_factory=list
-    )  # entries that another item there already stands for
-    forgotten: list[str] = field(
-        default_factory=list
-    )  # in the markdown, though their ids are in .forgotten
-    unlisted: list[str] = field(default_factory=list)  # synced once, and no longer seen there
-    differing: list[Outcome] = field(default_factory=list)  # changed there, and not here
+    # Another item at the peer already stands for these entries.
+    withheld: list[str] = field(default_factory=list)
+    forgotten: list[str] = field(default_factory=list)  # in the markdown, and also in .forgotten
+    unlisted: list[str] = field(default_factory=list)  # synced once, and no longer at the peer
+    differing: list[Outcome] = field(default_factory=list)  # changed only at the peer
     absent: list[str] = field(default_factory=list)  # synced once, and no longer in the markdown
-    private: list[str] = field(
-        default_factory=list
-    )  # only in files that git ignores, and so not sent
-    exposed: list[str] = field(default_factory=list)  # private, though they have a copy there
+    private: list[str] = field(default_factory=list)  # not sent, since git ignores their files
+    exposed: list[str] = field(default_factory=list)  # private, though the peer has a copy
     warnings: list[str] = field(default_factory=list)
 
     def warn(self, message: str) -> None:
@@ -96,7 +96,10 @@ def own_entries(corpus: Corpus) -> dict[str, Entry]:
 
 
 class Exchange(Generic[Handle]):
-    """One run against a peer. It remembers each entry as this clone last synced it, to tell who has changed one."""
+    """One sync with a peer.
+
+    Local state has each entry's digest from the last sync, which tells which side has changed it.
+    """
 
     def __init__(
         self, corpus: Corpus, peer: Peer[Handle], copies: Sequence[Copy[Handle]], *, dry_run: bool
@@ -129,7 +132,8 @@ class Exchange(Generic[Handle]):
         restore: bool,
         suspects: Mapping[str, tuple[Match, ...]] | None = None,
     ) -> None:
-        # An entry that was deleted by hand, or is on another branch, stays away. A store made anew gets them all.
+        # Do not bring back an entry that was deleted by hand or is on another branch. A new store,
+        # which has none of the synced entries, gets them all.
         if not restore and self._synced.keys() & entries.keys():
             forgotten = hashlist.read(self._corpus.store, hashlist.FORGOTTEN)
             ids = [row.record["id"] for row in rows]
@@ -152,11 +156,11 @@ class Exchange(Generic[Handle]):
                 self.alias(copy_id)
 
     def alias(self, copy_id: str) -> None:
-        """Note that an entry stands for this copy, which then stays out even after that entry is reworded."""
+        """Note that an entry stands for a copy, so the copy stays out if the entry is reworded."""
         self._synced.setdefault(copy_id, _ALIAS)
 
     def adopt(self, copy: Copy[Handle], entry_id: str) -> None:
-        """Let a copy that was merged into an entry be that entry's, unless it has one."""
+        """Make a merged copy the copy of its entry, unless the entry already has a copy."""
         if entry_id not in self._copies:
             self._copies[entry_id] = self._copies.pop(copy.id, [])
             self._synced[entry_id] = _OUTDATED
@@ -168,7 +172,11 @@ class Exchange(Generic[Handle]):
         resend: bool,
         include_private: bool = False,
     ) -> None:
-        """Without `resend`, an entry whose copy has gone is not sent again: a teammate may have forgotten it."""
+        """Add, update and remove copies at the peer.
+
+        Without `resend`, an entry whose copy has gone is not sent again, because a teammate may
+        have forgotten it.
+        """
         exported = records.export(self._corpus, include_private=include_private)
         # An annotation means nothing without its rule file, and its quote may be out of date.
         outgoing = {record["id"]: record for record in exported if not record["annotates"]}
@@ -176,7 +184,7 @@ class Exchange(Generic[Handle]):
         self.report.private = [] if include_private else sorted(private_ids(self._corpus))
         self.report.exposed = [each for each in self.report.private if each in self._copies]
         forgotten = hashlist.read(self._corpus.store, hashlist.FORGOTTEN)
-        # Whoever forgot one of these would remove its copy again at each run.
+        # Forgotten entries are not sent: whoever forgot them would remove the copies at each run.
         self.report.forgotten = [each for each in outgoing if each in forgotten]
         arrived = {
             each for each, mark in self._remembered.items() if mark not in (_ALIAS, _UNCONFIRMED)
@@ -197,13 +205,16 @@ class Exchange(Generic[Handle]):
             self.report.warn(f"{error} The rest is left for the next run.")
 
     def retract(self, entry_id: str, reason: str) -> None:
-        """An entry that was sent has turned out not to be there."""
+        """Record that an entry was sent, but that the peer did not store it."""
         self.report.changes["sent"].remove(entry_id)
         self._synced[entry_id] = _UNCONFIRMED
         self.report.warn(f"{entry_id} was not written. {reason}")
 
     def attempt(self, write: Callable[[], None], failure: str) -> bool:
-        """Whether a write worked, as it does in a dry run. `failure` opens the warning about one that did not."""
+        """Make a write, and return whether it worked.
+
+        A dry run counts as working. `failure` is the start of the warning about a failed write.
+        """
         try:
             if not self.dry_run:
                 write()
@@ -213,12 +224,13 @@ class Exchange(Generic[Handle]):
         return True
 
     def _removals(self, gone: set[str]) -> Iterator[tuple[Change, str, Callable[[], None]]]:
-        for copy in (copy for copy_id in sorted(gone) for copy in self._copies.get(copy_id, ())):
-            if self._is_removable(copy, gone):
-                yield "removed", copy.id, partial(self._peer.remove, copy)
+        for copy_id in sorted(gone):
+            for copy in self._copies.get(copy_id, ()):
+                if self._is_removable(copy, gone):
+                    yield "removed", copy.id, partial(self._peer.remove, copy)
 
     def _is_removable(self, copy: Copy[Handle], forgotten: set[str]) -> bool:
-        """Only what budmem put there, and this clone has had, goes when it is forgotten."""
+        """A forgotten copy is removed only if budmem wrote it and this clone has synced it."""
         is_theirs = str(copy.row.record.get("source")).startswith(self._peer.source)
         return (
             copy.id in forgotten
@@ -253,24 +265,20 @@ class Exchange(Generic[Handle]):
                 _agrees(secrets, copy, record, digest, last) for copy in copies
             ):
                 self._synced[entry_id] = digest
-            elif (
-                last == digest
-            ):  # sending ours would undo a teammate's edit that git has yet to bring
+            elif last == digest:
+                # Only the copy changed. Sending would undo a teammate's edit that git will bring.
                 self.report.differing.append(Outcome(copies[-1].row, "differs"))
             else:
                 yield "updated", entry_id, partial(self._peer.update, copies, record)
 
     def finish(self, kind: str) -> Report:
-        """Call this once the peer holds what was sent."""
+        """Save what was synced. Call this once the peer holds what was sent."""
         if self.dry_run:
             return self.report
         if unsent := self._received - self._synced.keys():
-            taken = (
-                each
-                for each in records.export(self._corpus, include_private=True)
-                if each["id"] in unsent
-            )
-            self._synced |= {record["id"]: records.digest(record) for record in taken}
+            for record in records.export(self._corpus, include_private=True):
+                if record["id"] in unsent:
+                    self._synced[record["id"]] = records.digest(record)
         if changed := self._synced.items() - self._remembered.items():
             with state.database(self._corpus.store, "sync", _SCHEMA) as db:
                 db.executemany(

@@ -38,17 +38,15 @@ Status = Literal[
 
 @dataclass(frozen=True)
 class Outcome:
-    """What became of a row. `text` has passed the filter, and is set only where the user has to see it."""
+    """What became of a row."""
 
     row: Row
     status: Status
     entry: Entry | None = None
     matches: tuple[Match, ...] = ()
-    text: str = ""
+    text: str = ""  # after the secret filter; set only where the user has to see it
     error: str | None = None
-    regained: tuple[
-        str, ...
-    ] = ()  # the fields in which an entry that was here got cues or guards back
+    regained: tuple[str, ...] = ()  # the fields in which a stored entry got cues or guards back
 
     @property
     def is_open(self) -> bool:
@@ -71,11 +69,14 @@ def take_in(
     dry_run: bool = False,
     suspects: Mapping[str, tuple[Match, ...]] | None = None,
 ) -> list[Outcome]:
-    """One outcome a row. What is new is written before anything is asked. `suspects` are matches, by a row's id."""
+    """Import rows, and return an outcome for each.
+
+    New entries are written before `decide` is asked anything. `suspects` has, by a row's id, the
+    similar entries that a bridge has found.
+    """
     settled = hashlist.read(corpus.store, hashlist.FORGOTTEN)
     outcomes = [
-        Outcome(row, "invalid", error=row.problem) if row.problem else Outcome(row, "skipped")
-        for row in rows
+        Outcome(row, "invalid" if row.problem else "skipped", error=row.problem) for row in rows
     ]
     drafts = {
         number: Draft(
@@ -95,12 +96,11 @@ def take_in(
     }
     _admit(corpus, again, outcomes, dry_run)
     for number, answer in answers.items():
-        added = (
-            outcomes[number].entry if outcomes[number].status == "added" and not dry_run else None
-        )
+        outcome = outcomes[number]
+        added = outcome.entry if outcome.status == "added" else None
         if answer == "skip":
-            outcomes[number] = replace(outcomes[number], status="skipped")
-        elif answer == "replace" and added and len(added.supersedes) > 1:
+            outcomes[number] = replace(outcome, status="skipped")
+        elif answer == "replace" and added and len(added.supersedes) > 1 and not dry_run:
             _supersede_rest(corpus, added)
     marks = [
         _settled_mark(rows[number])
@@ -114,7 +114,10 @@ def take_in(
 
 
 def _offer_to_restore(outcomes: Sequence[Outcome]) -> None:
-    """A row may be older than the decision to retire its entry or delete its bullet, so it undoes neither."""
+    """Say which rows are current or promoted in the source, but not in this store.
+
+    An import changes neither, since the row may be older than the decision that was made here.
+    """
     ended, unpromoted = [], []
     for outcome in outcomes:
         record, entry = outcome.row.record, outcome.entry
@@ -124,23 +127,27 @@ def _offer_to_restore(outcomes: Sequence[Outcome]) -> None:
             ended.append(entry.id)
         elif is_curated(str(record.get("path"))) and not is_curated(entry.path):
             unpromoted.append(entry.id)
-    for ids, message in (
-        (
-            ended,
-            "Current there, and retired or superseded here: %s. `budmem restore ID` brings one back.",
-        ),
-        (
-            unpromoted,
-            "In MEMORY.md there, and only in a log here: %s. `budmem promote ID` puts one in MEMORY.md.",
-        ),
-    ):
-        if ids:
-            log.info(message, shorten(", ".join(dict.fromkeys(ids)), _IDS_WIDTH))
+    if ended:
+        log.info(
+            "Current there, and retired or superseded here: %s."
+            " `budmem restore ID` brings one back.",
+            _listed(ended),
+        )
+    if unpromoted:
+        log.info(
+            "In MEMORY.md there, and only in a log here: %s."
+            " `budmem promote ID` puts one in MEMORY.md.",
+            _listed(unpromoted),
+        )
+
+
+def _listed(ids: Sequence[str]) -> str:
+    return shorten(", ".join(dict.fromkeys(ids)), _IDS_WIDTH)
 
 
 @reconciled
 def _supersede_rest(corpus: Corpus, entry: Entry) -> None:
-    """A draft replaces one entry, and a row may name several."""
+    """Supersede the other entries that a row names, since a draft replaces only the first."""
     for old_id in entry.supersedes:
         for old in queries.with_id(corpus.index, old_id):
             if old.id != entry.id and not old.superseded and not old.is_rule:
@@ -148,7 +155,7 @@ def _supersede_rest(corpus: Corpus, entry: Entry) -> None:
 
 
 def _settled_mark(row: Row) -> str:
-    """What memory/.forgotten holds for a row that was merged or skipped, so that nobody is asked about it again."""
+    """Return the mark in memory/.forgotten that keeps a merged or skipped row from coming up."""
     return derived_id("settled", ascii(row.record["id"]), text_key(row.record["text"]))
 
 

@@ -1,6 +1,7 @@
 """Import rows from files that git ignores only into files that git ignores.
 
-Such a row's record has the key `private`. That lists which of its `path` and `log_path` were ignored, or is just true.
+The record of a private row has the key `private`. Its value is true, or lists which of the record's
+`path` and `log_path` were ignored.
 """
 
 import logging
@@ -23,11 +24,14 @@ log = logging.getLogger(__name__)
 def take_in_privately(
     corpus: Corpus, rows: Sequence[Row], decide: Decide, *, include_private: bool, dry_run: bool
 ) -> list[Outcome]:
-    """As `take_in`, but refuse a private row that git would commit here, unless `include_private` is set."""
+    """Import as `take_in` does, but refuse a private row that git would commit here.
+
+    `include_private` lets every row in.
+    """
     plain = [_unmarked(row) for row in rows]
-    if include_private or corpus.store.repo is None:
-        return take_in(corpus, plain, decide, dry_run=dry_run)
     private = {number: row for number, row in enumerate(rows) if row.record.get("private")}
+    if include_private or corpus.store.repo is None or not private:
+        return take_in(corpus, plain, decide, dry_run=dry_run)
     trial = take_in(
         corpus, [plain[number] for number in private], lambda outcome: "keep both", dry_run=True
     )
@@ -60,7 +64,7 @@ def take_in_privately(
 
 
 def tell_if_shared(store: Store, named: Path, outcomes: Sequence[Outcome | AddResult]) -> None:
-    """To name an ignored file is to ask for its text. Say so if git will commit that text."""
+    """Warn if the user named an ignored file, and git will commit text that came from it."""
     written = [each.entry for each in outcomes if each.entry and each.status in ("added", "merged")]
     ignored = why_private(store, [str(named.absolute())]) if written else {}
     committed = _committed(store, written) if ignored else []
@@ -72,20 +76,20 @@ def tell_if_shared(store: Store, named: Path, outcomes: Sequence[Outcome | AddRe
 
 
 def _unmarked(row: Row) -> Row:
-    return replace(
-        row, record={name: value for name, value in row.record.items() if name != "private"}
-    )
+    record = dict(row.record)
+    record.pop("private", None)
+    return replace(row, record=record)
 
 
 def _targets(row: Row, trial: Outcome) -> set[str]:
-    """Return the files that would get the private part of a row. `trial` is what a dry run made of it."""
+    """Return the files that would get a row's private part. `trial` is from a dry run."""
     if trial.entry is None:
         return set()
     entry, files, listed = trial.entry, files_of(row.record), row.record["private"]
     # A promoted entry has a bullet and a log entry, and it may be that only one of them is private.
-    is_bullet_private = not (len(files) == 2 and listed == files[1:])
-    is_log_private = not (len(files) == 2 and listed == files[:1])
-    if trial.status == "merged":  # it gives an entry that is already here its cues and guards
+    is_bullet_private = len(files) < 2 or listed != files[1:]
+    is_log_private = len(files) < 2 or listed != files[:1]
+    if trial.status == "merged":  # the row gives its cues and guards to a stored entry
         return {entry.log_path or entry.path} if is_log_private else set()
     if trial.status != "added":
         # An import gives a bullet that is already here the log entry that it lacks.
@@ -93,11 +97,8 @@ def _targets(row: Row, trial: Outcome) -> set[str]:
         return set(files[1:]) if lacks_its_log and is_log_private else set()
     if not entry.log_path:
         return {entry.path}
-    return {
-        path
-        for path, is_private in ((entry.path, is_bullet_private), (entry.log_path, is_log_private))
-        if is_private
-    }
+    targets = {entry.path} if is_bullet_private else set()
+    return targets | {entry.log_path} if is_log_private else targets
 
 
 def _committed(store: Store, entries: Sequence[Entry]) -> list[str]:

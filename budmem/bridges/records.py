@@ -1,4 +1,7 @@
-"""The record in which an entry leaves a store and comes back: a line of an export, or a rider on a note or an item."""
+"""Records: the form in which entries leave a store and come back.
+
+A record is a line of an export, or is packed into the `budmem` field of a note or a Mem0 item.
+"""
 
 import hashlib
 import json
@@ -32,7 +35,7 @@ _BLANK = {
     for name, value in to_json(Entry(id="", title="", text="")).items()
     if name not in _LOCAL
 }
-# Null says that the entry has none of these. Without the key, they are filled in as for a new entry.
+# Null in these fields means none. If the key is missing, the field is derived as for a new entry.
 _NULLABLE = ("date", "time", "category")
 _NOT_FREE_TEXT = ("time", *(name for name, field in FIELDS.items() if not field.is_free_text))
 
@@ -43,11 +46,11 @@ class NewerSchemaError(InvalidInputError):
 
 @dataclass(frozen=True)
 class Row:
-    """Something on its way in. `place` tells the user where it is, and `problem` why it has no record."""
+    """A record that is being imported."""
 
-    place: str
+    place: str  # where the row is, for messages
     record: Record
-    problem: str | None = None
+    problem: str | None = None  # why the record could not be read
     path: str | None = None
     line: int | None = None
 
@@ -66,9 +69,8 @@ class Row:
 @reconciled
 def export(corpus: Corpus, *, include_private: bool = False) -> list[Record]:
     """The store's own entries in the order of its files, after the secret filter."""
-    with corpus.screening(
-        False
-    ):  # the filter must meet each secret, to give notice of it or to block
+    # Read secrets unhidden, so that the filter can give notice of each or block its entry.
+    with corpus.screening(False):
         return _export(corpus, include_private)
 
 
@@ -80,14 +82,9 @@ def _export(corpus: Corpus, include_private: bool) -> list[Record]:
     for entry in without_private(corpus, entries, private):
         places = corpus.index.places(entry.id) if entry.log_path else []
         logged = next((place for place in places if place.path == entry.log_path), None)
+        record = record_of(entry, logged, heads.get(entry.id))
         try:
-            result.append(
-                _filtered(
-                    secrets,
-                    record_of(entry, logged, heads.get(entry.id)),
-                    place=f"entry {entry.id}",
-                )
-            )
+            result.append(_filtered(secrets, record, place=f"entry {entry.id}"))
         except SecretError as error:
             log.warning("%s is left out. %s", entry.id, error)
     return result
@@ -120,7 +117,7 @@ def record_of(entry: Entry, logged: Entry | None = None, table_head: str | None 
 
 
 def entry_of(record: Record) -> Entry:
-    """For a record that `export` gave."""
+    """Return the entry of a record that came from `export`."""
     return from_json({name: record[name] for name in _BLANK})
 
 
@@ -132,7 +129,10 @@ def _filtered(secrets: SecretFilter, record: Record, *, place: str) -> Record:
 
 
 def read_record(value: object) -> Record:
-    """What is known of a parsed JSON value, with an id. The other fields are checked on their way into the store."""
+    """Return the known fields of a parsed JSON value, with an id.
+
+    Only the version, the text and the id are checked here. `writing.imports` checks the rest.
+    """
     if not isinstance(value, dict):
         raise InvalidInputError("It is not a JSON object.")
     version = _number(value.get("schema_version", SCHEMA_VERSION))
@@ -142,7 +142,8 @@ def read_record(value: object) -> Record:
         raise NewerSchemaError(
             f"It has schema_version {version}, and this budmem reads up to {SCHEMA_VERSION}."
         )
-    if not isinstance(text := value.get("text"), str):
+    text = value.get("text")
+    if not isinstance(text, str):
         raise InvalidInputError("It has no `text`." if text is None else "The text must be text.")
     known = {name: value[name] for name in (*_BLANK, "log", "table_head") if name in value}
     record = {
@@ -159,26 +160,25 @@ def read_record(value: object) -> Record:
 
 
 def _number(value: object) -> object:
-    """A data frame or a spreadsheet gives 4 back as 4.0 or "4"."""
+    """Read 4.0 or "4" as 4, since data frames and spreadsheets change a number's type."""
     if isinstance(value, str) and re.fullmatch(r"\d{1,9}(?:\.\d+)?", value):
         value = float(value)
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def pack(record: Record, *, with_text: bool = False, as_ascii: bool = True) -> str:
-    """A record as one line of JSON, less its defaults, to ride along with a text that is stored as it is."""
+    """Return a record as a line of JSON without its defaults, to store beside its text."""
     kept = {
         name: value for name, value in record.items() if name not in _BLANK or value != _BLANK[name]
     }
-    return json.dumps(
-        {name: value for name, value in kept.items() if with_text or name != "text"},
-        ensure_ascii=as_ascii,
-    )
+    if not with_text:
+        kept.pop("text", None)
+    return json.dumps(kept, ensure_ascii=as_ascii)
 
 
-def unpack(rider: object, text: str) -> Record:
+def unpack(packed: object, text: str) -> Record:
     try:
-        value = json.loads(rider) if isinstance(rider, str) else None
+        value = json.loads(packed) if isinstance(packed, str) else None
     except (ValueError, RecursionError):
         value = None
     if not isinstance(value, dict):
@@ -187,9 +187,9 @@ def unpack(rider: object, text: str) -> Record:
 
 
 def digest(record: Mapping[str, Any]) -> str:
-    """The same for two records that say the same, whether or not they spell out their defaults."""
+    """Return a digest of a record that is the same whether or not defaults are spelled out."""
     said = _BLANK | {name: value for name, value in record.items() if name != "schema_version"}
-    # Local state has digests from the first release, by which an entry that nobody changed must still be known.
+    # Leave out newer fields that are empty, so that digests from the first release still match.
     said = {
         name: value
         for name, value in said.items()
@@ -199,20 +199,20 @@ def digest(record: Mapping[str, Any]) -> str:
 
 
 def timestamp(record: Record | None = None) -> str:
-    """When an entry was written, or else now. Noon stands for a time not known, being the same day most widely."""
+    """Return when an entry was written, or else the present time, in UTC.
+
+    An unknown time of day counts as noon, which falls on the same day in most time zones.
+    """
     try:
         known = record and record["date"] and f"{record['date']}T{record['time'] or '12:00'}"
-        return (
-            (datetime.fromisoformat(known) if known else datetime.now())
-            .astimezone(UTC)
-            .isoformat("T", "seconds")
-        )
+        moment = datetime.fromisoformat(known) if known else datetime.now()
+        return moment.astimezone(UTC).isoformat("T", "seconds")
     except (ValueError, OverflowError, OSError):
         return timestamp()
 
 
 def local_fields(stamp: object) -> Record:
-    """The `date` and `time` of a timestamp; neither, if it is none."""
+    """Return the local `date` and `time` of a timestamp. Both are None if it is invalid."""
     try:
         moment = datetime.fromisoformat(str(stamp))
         moment = moment.astimezone() if moment.tzinfo else moment

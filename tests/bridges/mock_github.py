@@ -1,6 +1,6 @@
 """GitHub's list of review comments, served on a Unix socket to the real `gh`.
 
-budmem and gh run with an environment of their own, a scratch home, a made-up token and only loopback.
+budmem and gh run with their own environment, a scratch home, a made-up token and only loopback.
 """
 
 import json
@@ -30,7 +30,7 @@ def moment(days_ago=0, seconds=0):
 
 
 def comment(number, body, *, days_ago=5, login="ada", **fields):
-    """As in GitHub's schema `pull-request-review-comment`. Those with higher numbers were written later."""
+    """A `pull-request-review-comment` of GitHub's schema. A higher number was written later."""
     return {
         "id": number,
         "body": body,
@@ -54,7 +54,7 @@ class GitHub:
         self.home = home
         self.comments = []
         self.requests = []  # each as its host, path and query
-        # By the number of a request, from 1: a function that may return an answer in place of the usual one.
+        # By a request's number, from 1: a function that may return another answer than the usual.
         self.interruptions = {}
 
     def answer(self, host, target, authorization):
@@ -79,8 +79,9 @@ class GitHub:
         relations = {"next": page + 1, "last": last} if page < last else {}
         if page > 1:
             relations |= {"prev": page - 1, "first": 1}
+        url = f"https://{host}/repositories/1/pulls/comments"
         links = [
-            f'<https://{host}/repositories/1/pulls/comments?{urlencode(query | {"page": number})}>; rel="{name}"'
+            f'<{url}?{urlencode(query | {"page": number})}>; rel="{name}"'
             for name, number in relations.items()
         ]
         return (

@@ -23,7 +23,8 @@ Read this before you touch the scheduler.
 
 ### billing
 
-- Invoices round half to even. <!-- id:roundaaa; Tags: money; Importance: 5; Applies when: a fee%3B a sum -->
+- Invoices round half to even. <!-- id:roundaaa; Tags: money; Importance: 5; \
+Applies when: a fee%3B a sum -->
 
 ## Team rituals
 
@@ -113,7 +114,7 @@ def fill(project):
 
 
 def contents(corpus):
-    """Every field of every entry by id; less the heading above one that has a heading of its own."""
+    """Every field of every entry by id, except the heading above an entry with its own heading."""
     found = {record["id"]: record for record in records.export(corpus)}
     return {
         key: record

@@ -32,7 +32,10 @@ The bank's sandbox answers 503.
 ---
 
 Nobody has been told yet."""
-BODYLESS = "---\ntype: blockers\ntimestamp: 2025-04-06T12:00:00Z\nsummary: Quota on the runners\nspec: null\n---"
+BODYLESS = (
+    "---\ntype: blockers\ntimestamp: 2025-04-06T12:00:00Z\nsummary: Quota on the runners\n"
+    "spec: null\n---"
+)
 
 
 def sync(corpus, **options):

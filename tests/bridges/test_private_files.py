@@ -56,7 +56,8 @@ def test_the_shared_copy_of_an_entry_is_exported_in_place_of_a_private_one(proje
     project.write(".gitignore", ignored)
     project.write(
         ignored,
-        "| PRIVATE head | x |\n|---|---|\n| a | b |\n\n- Lint with ruff. <!-- id:lintaaaa; Tags: private -->\n",
+        "| PRIVATE head | x |\n|---|---|\n| a | b |\n\n- Lint with ruff."
+        " <!-- id:lintaaaa; Tags: private -->\n",
     )
     project.write("memory/z.md", log_entry("Lint with ruff.", id="lintaaaa"))
     project.write("budmem.toml", "")
@@ -105,7 +106,8 @@ def test_a_cue_that_was_typed_in_a_private_bullet_is_not_restored_into_a_shared_
         each.write(".gitignore", "MEMORY.md\n")
     project.write(
         "MEMORY.md",
-        "- Lint. <!-- id:lintaaaa; Applies when: PRIVATE cue -->\n- PRIVATE. <!-- id:testaaaa -->\n",
+        "- Lint. <!-- id:lintaaaa; Applies when: PRIVATE cue -->\n- PRIVATE."
+        " <!-- id:testaaaa -->\n",
     )
     project.write(
         "memory/team.md", log_entry("Lint.", id="lintaaaa") + log_entry("Test.", id="testaaaa")
@@ -232,8 +234,8 @@ def test_an_ignored_file_that_is_named_is_imported_with_a_warning(rules):
     rules.write("CLAUDE.local.md", "- Named on purpose.\n\n@web/web.local.md\n")
     said = rules.run("import", "CLAUDE.local.md").stderr
     assert (
-        "Git ignores CLAUDE.local.md, but will commit text from it in memory/imported-claude-local.md"
-        in said
+        "Git ignores CLAUDE.local.md,"
+        " but will commit text from it in memory/imported-claude-local.md" in said
     )
     assert "named on purpose" in staged(rules) and "private" not in staged(rules)
 

@@ -56,8 +56,8 @@ def test_links_become_each_formats_paths(stocked):
     assert frontmatter.loads(copilot).metadata == {"applyTo": ",".join(GLOBS)}
     agents = SEAL_LINE.sub("", agents)
     assert (
-        f"### Conventions\n\n- {EVERYWHERE}\n- {SCOPED}\n  Applies to `**/*.ts`, `**/*.tsx`, `app/**`.\n"
-        in agents
+        f"### Conventions\n\n- {EVERYWHERE}\n- {SCOPED}\n  Applies to `**/*.ts`, `**/*.tsx`,"
+        " `app/**`.\n" in agents
     )
     heads = [
         frontmatter.loads(stocked.read(name)).metadata for name in holding(stocked, EVERYWHERE)

@@ -85,7 +85,10 @@ def test_claude_codes_own_memory_comes_without_its_index_lines(other, corpus, me
         "auto/memory/MEMORY.md",
         "- [Testing](feedback_testing.md) — no mocks\n- The user works in UTC.\n",
     )
-    note = "---\nname: Real databases\ntype: feedback\n---\n\nTests hit Postgres.\n\nMocks hid a bug.\n"
+    note = (
+        "---\nname: Real databases\ntype: feedback\n---\n\nTests hit Postgres.\n\n"
+        "Mocks hid a bug.\n"
+    )
     other.write("auto/memory/feedback_testing.md", note)
     take_path(corpus, other.root / "auto/memory")
     assert texts(corpus) == ["Tests hit Postgres.\n\nMocks hid a bug.", "The user works in UTC."]

@@ -10,7 +10,7 @@ from budmem.store import disk, sparse_checkout
 
 
 class Edit(NamedTuple):
-    """None stands for no file. `what` names budmem's part of it."""
+    """A change to a file. None stands for no file, and `what` names budmem's part of the file."""
 
     path: Path
     old: str | None
@@ -19,7 +19,10 @@ class Edit(NamedTuple):
 
 
 def confined(path: Path, repository: Path | None) -> Path:
-    """Where a path leads. A clone's links are not trusted; the user's own, outside a repository, are."""
+    """Return a path with its links resolved, and refuse a link that leaves `repository`.
+
+    A clone's links are not trusted. Outside a repository, links are the user's own.
+    """
     real = Path(os.path.realpath(path))
     if repository and not (
         real.is_relative_to(repository)
@@ -27,7 +30,8 @@ def confined(path: Path, repository: Path | None) -> Path:
         and real.suffix == path.suffix
     ):
         raise StoreError(
-            f"{path} leads through a link to {real}, so budmem leaves it alone. Nothing was changed."
+            f"{path} leads through a link to {real}, so budmem leaves it alone."
+            " Nothing was changed."
         )
     return real
 
@@ -44,7 +48,10 @@ def read(path: Path) -> str | None:
 
 
 def apply(edits: Iterable[Edit]) -> list[Edit]:
-    """Returns those that changed a file. Two paths may lead to one file, which gets the first edit."""
+    """Make the edits, and return those that changed a file.
+
+    If two paths lead to the same file, only the first edit is made.
+    """
     distinct: dict[Path, Edit] = {}
     for edit in edits:
         if edit.new != edit.old:

@@ -21,7 +21,7 @@ from budmem.store.store import MAX_FILE_BYTES
 
 @reconciled
 def backup(corpus: Corpus) -> list[Record]:
-    """Return every entry's record. Its key `private` lists the files that an import must keep out of git."""
+    """Return every entry's record, with a key `private` for the files that git ignores."""
     private = private_files(corpus)
     return [
         _marked(corpus, record, private) for record in records.export(corpus, include_private=True)
@@ -35,12 +35,11 @@ def _marked(corpus: Corpus, record: Record, private: set[str]) -> Record:
         return record
     if ignored == files:
         return record | {"private": files}
-    # Only one of a bullet and its log entry is private. An import must not give the other its words.
+    # Either the bullet or the log entry is private. An import must keep its words out of the other.
     bullet = corpus.index.places(record["id"])[0]
     if bullet.path in private:
-        has_cues_or_guards = any(
-            getattr(bullet, name) for name in LONG_LISTS
-        )  # an import writes these in the log
+        # An import writes a bullet's cues and guards in the log, so the log must be private too.
+        has_cues_or_guards = any(getattr(bullet, name) for name in LONG_LISTS)
         return record | {"private": files if has_cues_or_guards else ignored}
     if bullet.title != record["title"]:
         logged = record.get("log") or {"title": record["title"], "text": record["text"]}
@@ -81,14 +80,17 @@ def _is_record(line: bytes) -> bool:
 
 @contextmanager
 def opened(file: Path) -> Iterator[TextIO]:
-    """A regular file is replaced in one step, so that a failure leaves the last export whole."""
+    """Open a file for an export.
+
+    A regular file is replaced in one step, so that a failure leaves the last export whole.
+    """
     if file.exists() and not (file.is_file() and os.access(file, os.W_OK)):
         with file.open("w", encoding="utf-8", newline="") as stream:
             yield stream
         return
     real = Path(os.path.realpath(file))
     sparse_checkout.refuse_if_hidden(real)
-    # Not the store's one temporary name: no lock keeps two writers apart in this folder.
+    # The name is random, because no lock keeps two writers apart in this folder.
     temporary = real.with_name(f".budmem-export-{os.urandom(4).hex()}")
     try:
         with temporary.open("x", encoding="utf-8", newline="") as stream:

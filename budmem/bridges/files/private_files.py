@@ -1,4 +1,4 @@
-"""The files that git ignores, among those that an import finds in a folder or through an `@path`."""
+"""Keep an import from sharing ignored files that it finds in a folder or through an `@path`."""
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
@@ -13,9 +13,11 @@ log = logging.getLogger(__name__)
 
 
 class PrivateFiles:
-    """An ignored file is imported only if git also ignores its home: the store's file that takes its entries.
+    """Decides which ignored files an import may read.
 
-    `home_of` gives the home for a file's name. `named` is the file that the user asked for, which is always read.
+    A file's home is the store's file that takes its entries, and `home_of` gives that for a file's
+    name. An ignored file is read only if git also ignores its home, or if it is `named`: the file
+    that the user asked for.
     """
 
     def __init__(

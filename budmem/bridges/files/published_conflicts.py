@@ -25,7 +25,8 @@ _BY_HAND = (
     "run `budmem publish`, and `git add` the file."
 )
 _HAND_EDIT = (
-    "The published rules were edited by hand on one side. Make any change that you want in MEMORY.md, "
+    "The published rules were edited by hand on one side."
+    " Make any change that you want in MEMORY.md, "
     "run `budmem publish --force`, and `git add` the file."
 )
 
@@ -44,10 +45,10 @@ def repair(corpus: Corpus, *, is_memory_settled: bool) -> list[Repair]:
                 messages[name] = str(error)
         if is_memory_settled:
             messages = dict.fromkeys(_with_committed_markers(corpus), _MARKERS) | messages
-    paths = {
-        name: Path(os.path.relpath(store.base / name, store.root)).as_posix() for name in messages
-    }
-    return [Repair(paths[name], message=message) for name, message in messages.items()]
+    return [
+        Repair(Path(os.path.relpath(store.base / name, store.root)).as_posix(), message=message)
+        for name, message in messages.items()
+    ]
 
 
 def _with_committed_markers(corpus: Corpus) -> list[str]:
@@ -75,7 +76,7 @@ def _unmerged(repo: Path) -> dict[str, Versions]:
 
 
 def _mend(corpus: Corpus, name: str, stages: Versions) -> str | None:
-    """Returns what a person has to do, if the file cannot be mended."""
+    """Publish a file anew and stage it. If that is not safe, return what a person has to do."""
     store = corpus.store
     path = edits.confined(store.base / name, store.base)
     current = edits.read(path)
@@ -83,29 +84,27 @@ def _mend(corpus: Corpus, name: str, stages: Versions) -> str | None:
     if any(publishing.is_edited_by_hand(store, text) for text in sides):
         return _HAND_EDIT
     if len(sides) == 2:
-        texts = (
+        base, ours, theirs = (
             publishing.with_blank_seal(store, stages.get(stage, ""))
             for stage in (BASE, OURS, THEIRS)
         )
-        base, ours, theirs = texts
         text, conflicts = merge_rule_file(
             base, ours, theirs, partial(merge_lines, option="--marker-size=7")
         )
     else:
-        # One side removed the file. Whether a file of budmem's own is still needed follows from the memory.
-        text, conflicts = (
-            "".join(sides),
-            not all(publishing.is_own_file(store, each) for each in sides),
-        )
+        # One side removed the file. If budmem owns the file, the memory decides whether it stays.
+        text = "".join(sides)
+        conflicts = not all(publishing.is_own_file(store, each) for each in sides)
     if conflicts:
         return _BY_HAND
     if current and not take_apart(current) and current not in stages.values():
         return EDITED
     if current and unmerged.has_new_lines(current, stages.values()):
         return EDITED
-    plan = partial(publishing.plan, corpus)
-    plan()  # if the memory cannot be published, that is said before the file is changed
+    publishing.plan(corpus)  # if the memory cannot be published, raise before the file changes
     edits.apply([Edit(path, current, text or None, "the rules")])
-    edits.apply(update.edit for update in plan().updates if update.edit.path == path)
+    edits.apply(
+        update.edit for update in publishing.plan(corpus).updates if update.edit.path == path
+    )
     git.output(store.base, "update-index", "--add", "--remove", "--", name)
     return None

@@ -1,10 +1,9 @@
-"""Write the entries of MEMORY.md into rule files, and tell when those are behind or were edited by hand."""
+"""Publish MEMORY.md to rule files, and tell when those are behind or were edited by hand."""
 
 import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,18 +24,18 @@ _HEADING = "Rules from this project's memory"
 _PATHS = "Applies to"
 # A digest of what was written around the rules, such as front matter. It shows a hand edit.
 _SEAL = rf"(?m)^{BOM}?<!--.* Seal: (\w{{8}}) -->\r?$"
-_NEAR = 0.9  # of a limit
+_WARN_AT = 0.9  # of a format's size limit
 
 Rules = dict[Entry, tuple[str, ...]]  # each with its globs
 Outline = list[tuple[int, str]]  # the line and the name of each section of MEMORY.md
 
 
 class Update(NamedTuple):
-    """A file that is behind. `by_hand` is None unless somebody has edited our part: then, the lines at stake."""
+    """A rule file that is behind the memory."""
 
     name: str  # from the git root
     edit: Edit
-    by_hand: list[str] | None
+    by_hand: list[str] | None  # if somebody has edited budmem's part, the lines that would be lost
 
 
 class Plan(NamedTuple):
@@ -46,7 +45,7 @@ class Plan(NamedTuple):
 
     @property
     def behind(self) -> list[Update]:
-        """Less the files that differ only in the order within a section, which a merge may change."""
+        """The updates that do more than reorder rules within a section, as a merge may do."""
         return [update for update in self.updates if not _only_reorders(update)]
 
 
@@ -62,33 +61,44 @@ def _only_reorders(update: Update) -> bool:
 
 def targets(store: Store) -> list[str]:
     """The formats that a store has been published to."""
-    found = []
-    for name, form in FORMATS.items() if not store.personal else ():
-        with suppress(StoreError, OSError):
-            if (
-                _own_files(store, form)
-                if form.head
-                else _markers(store)[0] in (_read(store, form.path)[1] or "")
-            ):
-                found.append(name)
-    return found
+    if store.personal:
+        return []
+    return [name for name, form in FORMATS.items() if _is_published(store, form)]
+
+
+def _is_published(store: Store, form: Format) -> bool:
+    try:
+        if form.head:
+            return bool(_own_files(store, form))
+        return _markers(store)[0] in (_read(store, form.path)[1] or "")
+    except (StoreError, OSError):
+        return False
 
 
 def advice(corpus: Corpus) -> str | None:
     try:
-        updates = plan(corpus, names).behind if (names := targets(corpus.store)) else []
+        names = targets(corpus.store)
+        updates = plan(corpus, names).behind if names else []
     except (StoreError, OSError) as error:
-        return f"The published rules cannot be checked. {str(error).removesuffix(' Nothing was changed.')}"
+        problem = str(error).removesuffix(" Nothing was changed.")
+        return f"The published rules cannot be checked. {problem}"
     if not updates:
         return None
     if edited := [each.name for each in updates if each.by_hand is not None]:
-        return f"The published rules in {', '.join(edited)} were edited by hand. `budmem publish --check` shows how."
-    return f"The published rules in {', '.join(each.name for each in updates)} are behind. Run `budmem publish`."
+        return (
+            f"The published rules in {', '.join(edited)} were edited by hand."
+            " `budmem publish --check` shows how."
+        )
+    behind = ", ".join(each.name for each in updates)
+    return f"The published rules in {behind} are behind. Run `budmem publish`."
 
 
 @reconciled
 def plan(corpus: Corpus, names: Sequence[str] = ()) -> Plan:
-    """With no names, for the formats that were published before, or else for AGENTS.md."""
+    """Work out the updates for the formats in `names`.
+
+    The default is the formats that were published before, or else AGENTS.md.
+    """
     store = corpus.store
     rules, outline, warnings = _rules(corpus)
     updates = []
@@ -100,21 +110,24 @@ def plan(corpus: Corpus, names: Sequence[str] = ()) -> Plan:
         ):
             if update.edit.new != update.edit.old:
                 updates.append(update)
-            if (size := len((update.edit.new or "").encode())) > _NEAR * form.limit > 0:
+            size = len((update.edit.new or "").encode())
+            if form.limit and size > _WARN_AT * form.limit:
                 warnings.append(
-                    f"{update.name} comes to {size:,} bytes. Past {form.limit:,}, {form.past_limit}."
+                    f"{update.name} comes to {size:,} bytes. Past {form.limit:,},"
+                    f" {form.past_limit}."
                 )
     _refuse_unsafe(store, updates)
-    if store.repo and (new := [each.name for each in updates if each.edit.old is None]):
-        for name in git.answer(
-            store.repo, "--no-literal-pathspecs", "check-ignore", "--", *new
-        ).splitlines()[:1]:
+    new = [each.name for each in updates if each.edit.old is None]
+    if store.repo and new:
+        ignored = git.answer(store.repo, "--no-literal-pathspecs", "check-ignore", "--", *new)
+        if ignored:
+            name = ignored.splitlines()[0]
             warnings.append(f"Git ignores {name}, so it will not reach your team. Mend .gitignore.")
     return Plan(updates, len(rules), warnings)
 
 
 def _refuse_unsafe(store: Store, updates: Sequence[Update]) -> None:
-    """A rule file may be a link into a store, and a private MEMORY.md goes only to private files."""
+    """Refuse a rule file that links into a store, or would commit a private MEMORY.md."""
     from budmem.store.git.privacy import private_paths
     from budmem.store.outputs import refuse_if_reserved
 
@@ -139,7 +152,8 @@ def _rules(corpus: Corpus) -> tuple[Rules, Outline, list[str]]:
     store = corpus.store
     if store.personal:
         raise InvalidInputError("Your personal store is never published.")
-    if (document := parse(store.read(store.curated), store.curated)).conflicted:
+    document = parse(store.read(store.curated), store.curated)
+    if document.conflicted:
         raise StoreError(f"{store.curated} has git conflict markers. Run `budmem resolve` first.")
     secrets, rules, warnings = SecretFilter(store), {}, []
     entries = [
@@ -152,13 +166,15 @@ def _rules(corpus: Corpus) -> tuple[Rules, Outline, list[str]]:
     for entry in tables.spelt_out(document, entries):
         if any(map(secrets.find, (entry.wording, entry.section or "", *entry.links))):
             warnings.append(
-                f"{entry.path}:{entry.line} is left out, because it holds a secret. Run `budmem check`."
+                f"{entry.path}:{entry.line} is left out, because it holds a secret."
+                " Run `budmem check`."
             )
         else:
             rules[entry] = scope(store, entry.links) or package
     if not entries:
         warnings.append(
-            f"{store.curated} has no entries. `budmem promote` copies one there from the daily logs."
+            f"{store.curated} has no entries."
+            " `budmem promote` copies one there from the daily logs."
         )
     return rules, _outline(document), warnings
 
@@ -174,27 +190,29 @@ def _block(store: Store, form: Format, rules: Rules, outline: Outline) -> Update
             inside = (
                 held if _is_current(held, body) else f"\n{body}\n".replace("\n", lf_or_crlf(text))
             )
-            new, by_hand = (
-                "".join([*lines[: first + 1], inside, *lines[last:]]),
-                _by_hand(held, body),
-            )
+            new = "".join([*lines[: first + 1], inside, *lines[last:]])
+            by_hand = _by_hand(held, body)
         case [] if end not in map(str.rstrip, lines) or start in map(str.rstrip, lines):
             new, by_hand = with_block(text, f"{start}\n\n{body}\n{end}"), None
             if not any(marker == start for marker, _, _ in published.blocks(split_lines(new))):
                 raise StoreError(
-                    f"{form.path} ends in a fence or a comment that is not closed. Nothing was changed."
+                    f"{form.path} ends in a fence or a comment that is not closed."
+                    " Nothing was changed."
                 )
         case _:
             raise StoreError(
-                f"{form.path} must have one {start}, and then one {end}. Mend it. Nothing was changed."
+                f"{form.path} must have one {start}, and then one {end}. Mend it."
+                " Nothing was changed."
             )
-    return Update(
-        form.path, Edit(path, old, BOM * (old or "").startswith(BOM) + new, "the rules"), by_hand
-    )
+    bom = BOM if old and old.startswith(BOM) else ""
+    return Update(form.path, Edit(path, old, bom + new, "the rules"), by_hand)
 
 
 def _files(store: Store, form: Format, rules: Rules, outline: Outline) -> Iterator[Update]:
-    """One for each set of paths. That for all paths is always there, and shows that the format is in use."""
+    """Yield an update for the file of each set of paths.
+
+    The file for all paths is always written, and shows that the format is in use.
+    """
     groups: dict[tuple[str, ...], Rules] = {(): {}}
     for entry, paths in rules.items():
         groups.setdefault(paths, {})[entry] = paths
@@ -229,7 +247,8 @@ def _read(store: Store, name: str) -> tuple[Path, str | None]:
     path = edits.confined(store.base / name, store.base)
     if path == (store.root / store.curated).resolve():
         raise StoreError(
-            f"{name} is a link to {store.curated}, so there is nothing to publish. Nothing was changed."
+            f"{name} is a link to {store.curated}, so there is nothing to publish."
+            " Nothing was changed."
         )
     return path, edits.read(path)
 
@@ -253,7 +272,7 @@ def _own_notice(store: Store) -> str:
 
 
 def _body(rules: Rules, outline: Outline, *, level: int, with_paths: bool = False) -> str:
-    """The rules stand as in MEMORY.md, so that git can merge by line here whatever it can merge there."""
+    """Lay the rules out as in MEMORY.md, so that git merges by line here what it merges there."""
     title = f"{'#' * level} {_HEADING}"
 
     def heading_of(section: str) -> str:
@@ -302,7 +321,11 @@ def _digest(text: str) -> str:
 
 
 def _lines(text: str) -> list[str]:
-    """Those that say something, less what git, an editor or a formatter does to line ends and to front matter."""
+    """Return the lines that matter in a comparison.
+
+    Seals and blank lines are dropped, and so is what git, an editor or a formatter does to line
+    ends and to quotes in front matter.
+    """
     unsealed = published_rules.SEAL_LINE.sub("", re.sub(_SEAL, "", text.removeprefix(BOM)))
     lines = filter(None, map(str.rstrip, unsealed.split("\n")))
     return [re.sub(r"^(applyTo:|  -) '(.*)'$", r'\1 "\2"', line) for line in lines]
@@ -335,7 +358,7 @@ def is_edited_by_hand(store: Store, text: str) -> bool:
 
 
 def with_blank_seal(store: Store, text: str) -> str:
-    """A rule file in which the store's notice is the same on every branch, and asks to be published anew."""
+    """Zero a store's seal, so that it is the same on every branch and is published anew."""
     notices = "|".join(map(re.escape, (_notice(store), _own_notice(store))))
     return re.sub(rf"({notices}) Seal: \w{{8}}", r"\1 Seal: 00000000", text)
 

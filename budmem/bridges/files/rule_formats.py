@@ -1,4 +1,4 @@
-"""The rule files that agents read without budmem: where each kind lives, and how it says which paths it is for."""
+"""The formats of published rule files: where each lives, and how it names its paths."""
 
 import json
 import os
@@ -16,26 +16,25 @@ AGENTS = "agents"
 
 
 class Format(NamedTuple):
-    """`path` has a place for the name of a file of our own. Without `head`, ours is a block in a shared file."""
+    """A kind of rule file.
+
+    `head` makes the front matter for some globs. With `head`, budmem writes whole files, whose
+    names fill the gap in `path`. Without it, budmem writes a block in a shared file.
+    """
 
     path: str
-    head: Callable[[Sequence[str]], list[str]] | None = (
-        None  # the front matter for some globs, or for none
-    )
+    head: Callable[[Sequence[str]], list[str]] | None = None
     limit: int = 0  # in bytes
     past_limit: str = ""
 
 
 def _claude(paths: Sequence[str]) -> list[str]:
-    return (
-        ["paths:", *(f"  - {json.dumps(path, ensure_ascii=False)}" for path in paths)]
-        if paths
-        else []
-    )
+    items = [f"  - {json.dumps(path, ensure_ascii=False)}" for path in paths]
+    return ["paths:", *items] if paths else []
 
 
 def _cursor(paths: Sequence[str]) -> list[str]:
-    """This is not YAML: Cursor splits the bare line at its commas."""
+    """Cursor's front matter is not YAML: Cursor splits the bare line at its commas."""
     return [f"globs: {','.join(paths)}", "alwaysApply: false"] if paths else ["alwaysApply: true"]
 
 
@@ -56,7 +55,7 @@ FORMATS = {
 
 
 def stem(store: Store) -> str:
-    """What a store's files and its block are called, so that two stores of one repository stay apart."""
+    """Return the name for a store's files and block, which no other store in the clone has."""
     return slug(f"budmem {os.path.relpath(store.root, store.base)}")
 
 
@@ -79,9 +78,9 @@ def _globs(store: Store, path: str) -> Iterator[str]:
             if found
             else path.endswith("/") or "." not in PurePosixPath(path).name
         )
-        yield path.rstrip("/") + "/**" * is_folder
+        yield path.rstrip("/") + ("/**" if is_folder else "")
         return
-    # As in a link, a glob of one part matches at any depth, and one that may match a folder has all in it.
+    # As in a link, a glob with no slash matches at any depth, and a folder includes its files.
     for each in globs.spellings(path if "/" in path.rstrip("/") else f"**/{path}"):
         yield each.rstrip("/")
         if each.endswith("/") or not ("." in PurePosixPath(each).name or each.endswith("**")):
@@ -89,6 +88,6 @@ def _globs(store: Store, path: str) -> Iterator[str]:
 
 
 def portable(glob: str) -> str:
-    """With a wildcard for each character that would end a glob, or mean something else, in some format."""
+    """Put a wildcard for each character that ends a glob, or is special, in some format."""
     glob = re.sub(r"\[[^/\]]+\]", "*", glob)  # a set of characters, or the name of a route's folder
     return CONTROLS.sub("?", re.sub(r"""[,"'`#:<{}()\[\]\t\n]|^[!@\s]""", "?", glob))

@@ -1,4 +1,4 @@
-"""Read rule files for `import`: with what they import, and each rule once, for all the paths that it holds for."""
+"""Read rule files for `import`, following their `@path` imports and taking each rule once."""
 
 import logging
 import posixpath
@@ -20,10 +20,13 @@ log = logging.getLogger(__name__)
 
 
 class RuleSources:
-    """The rule files among some that were named. Those of the store's own repository are known by more than names."""
+    """Finds the rule files among the files of an import, and the paths that each is for.
+
+    `in_place` has the rule files of the store's own repository, whose scopes are already known.
+    """
 
     def __init__(self, store: Store, private: PrivateFiles) -> None:
-        """A file that `private` does not want gives no rule and no scope, and its imports are not followed."""
+        """Files that `private` rejects give no rule or scope, and their imports are not read."""
         self._store, self._private = store, private
         found = rule_files.on_disk(store)
         self.unwanted = private.unwanted((store.root / path).resolve() for path in found)
@@ -32,7 +35,7 @@ class RuleSources:
         self.in_place = {(store.root / path).resolve(): scope for path, scope in found.items()}
 
     def scopes(self, file: Path, text: str) -> dict[Path, Scope]:
-        """Of a rule file and of all that it imports; nothing for any other file."""
+        """Return the scopes of a rule file and of all that it imports. Other files have none."""
         top, name = _top_and_name(file)
         scope = self.in_place.get(file.resolve()) or rule_files.scope_of(name)
         if not (
@@ -71,19 +74,20 @@ class RuleSources:
         }
 
     def once(self, rules: Iterable[Entry]) -> Iterator[Entry | None]:
-        """For each rule: itself, also for the paths of the same rule in any other file; or None if it came before."""
+        """Yield each rule with the paths of all files that have its text, or None for a repeat."""
         rules = list(rules)
+        if not rules:
+            return
         scopes = defaultdict(list)
-        for entry in (*rules, *self._rules_in_place()) if rules else ():
+        for entry in (*rules, *self._rules_in_place()):
             scopes[fingerprint(entry.text)].append(entry.links)
         for entry in rules:
             same = scopes.pop(fingerprint(entry.text), None)
-            links = tuple(dict.fromkeys(link for each in same or () for link in each))
-            yield (
-                replace(entry, links=links if all(same) and len(links) <= MAX_LIST else ())
-                if same
-                else None
-            )
+            if same is None:
+                yield None
+                continue
+            links = tuple(dict.fromkeys(link for each in same for link in each))
+            yield replace(entry, links=links if all(same) and len(links) <= MAX_LIST else ())
 
     def _rules_in_place(self) -> Iterator[Entry]:
         for file, scope in self.in_place.items():
@@ -94,7 +98,7 @@ class RuleSources:
 
 
 def name_of(file: Path) -> str:
-    """Its path from the git root; outside git, its name."""
+    """Return a file's path from the git root or, outside git, its name."""
     return _top_and_name(file)[1]
 
 
@@ -113,13 +117,9 @@ def _tell_of_losses(home: Store, path: str, text: str, found: Container[str]) ->
             and real not in found
             and not is_curated(posixpath.basename(name))
         ):
-            cause = (
-                "not in this repository"
-                if not real
-                else "excluded"
-                if home.excludes(real)
-                else "too many steps away"
-            )
+            cause = "not in this repository"
+            if real:
+                cause = "excluded" if home.excludes(real) else "too many steps away"
             log.info("%s imports %s, which is not read: it is %s.", path, name, cause)
     if excepted := rule_scope.exceptions(text):
         log.warning(

@@ -33,20 +33,18 @@ _POINTER = re.compile(r"\[[^\]\n]*\]\((?:\./)?([^)\n]+)\)[^\n]*")
 
 def read_path(store: Store, path: Path, *, include_private: bool = False) -> list[Row]:
     private = PrivateFiles(store, _home_of, include_private=include_private, named=path)
-    if path.is_dir():
-        if files := _files_of_store(path.resolve()):
-            return private.finish(_read_markdown(private.wanted(files), None))
-        if not (files := _files_of_folder(path)):
-            raise InvalidInputError(f"{path} holds no markdown files.")
+    if not path.is_dir():
+        if path.suffix.lower() not in _MARKDOWN and not rule_files.scope_of(path.name):
+            return read_export(path.read_bytes(), str(path))
+        rows = _read_markdown({path: _home_of(path.name)}, RuleSources(store, private))
+    elif files := _files_of_store(path.resolve()):
+        rows = _read_markdown(private.wanted(files), None)
+    elif files := _files_of_folder(path):
         names = {file.name for file in files}
-        return private.finish(
-            _read_markdown(private.wanted(files), RuleSources(store, private), indexed=names)
-        )
-    if path.suffix.lower() in _MARKDOWN or rule_files.scope_of(path.name):
-        return private.finish(
-            _read_markdown({path: _home_of(path.name)}, RuleSources(store, private))
-        )
-    return read_export(path.read_bytes(), str(path))
+        rows = _read_markdown(private.wanted(files), RuleSources(store, private), indexed=names)
+    else:
+        raise InvalidInputError(f"{path} holds no markdown files.")
+    return private.finish(rows)
 
 
 def read_export(data: bytes, name: str) -> list[Row]:
@@ -98,13 +96,12 @@ def _read_line(name: str, number: int, line: bytes) -> Row:
 
 
 def _files_of_store(folder: Path) -> dict[Path, str]:
-    """If the folder is a store or a store's memory/, its files, each with the path that it keeps."""
+    """Return the files of a store or of its memory/, each with its path in that store."""
     is_logs = folder.name == LOGS and location.is_store(folder.parent)
     root = folder.parent if is_logs else folder
-    # A MEMORY.md with none of these beside it is the index of Claude Code's own memory.
-    if not any(
-        (root / name).exists() for name in (LOGS, FILE_NAME, ".git")
-    ) or not location.is_store(root):
+    # A MEMORY.md with no logs, settings or .git beside it is Claude Code's own memory index.
+    has_store_files = any((root / name).exists() for name in (LOGS, FILE_NAME, ".git"))
+    if not has_store_files or not location.is_store(root):
         return {}
     paths = sorted(listing.memory_files(Store(root)))
     return {root / path: path for path in paths if not (is_logs and is_curated(path))}
@@ -116,11 +113,11 @@ def _files_of_folder(folder: Path) -> dict[Path, str]:
         folders[:] = sorted(
             name for name in folders if not name.startswith(".") and name not in _NOT_NOTES
         )
-        for path in (
-            Path(parent, name) for name in sorted(names) if name.lower().endswith(_MARKDOWN)
-        ):
+        for name in sorted(names):
+            path = Path(parent, name)
             if (
-                path.is_file()
+                name.lower().endswith(_MARKDOWN)
+                and path.is_file()
                 and not path.is_symlink()
                 and path.resolve().is_relative_to(folder.resolve())
             ):
@@ -129,7 +126,10 @@ def _files_of_folder(folder: Path) -> dict[Path, str]:
 
 
 def _home_of(name: str) -> str:
-    """The file that takes the entries of one from outside a store. Never CLAUDE.md, which an agent would obey."""
+    """Return the store's file that takes the entries of a file from outside a store.
+
+    The result is never named CLAUDE.md, which an agent would obey.
+    """
     if is_curated(name):
         return CURATED
     if location.log_date(name):
@@ -140,7 +140,7 @@ def _home_of(name: str) -> str:
 def _read_markdown(
     files: Mapping[Path, str], sources: RuleSources | None, indexed: Collection[str] = ()
 ) -> list[Row]:
-    """A line of MEMORY.md that only points to one of the files named in `indexed` is no entry."""
+    """Read files as rows, skipping MEMORY.md's lines that only point to a file in `indexed`."""
     rows: list[Row] = []
     found: list[tuple[str, Entry]] = []
     rules: list[tuple[str, Entry]] = []
@@ -181,7 +181,7 @@ def _read_markdown(
             heads |= tables.heads_of_rows(document)
     kept = sources.once(entry for _, entry in rules) if sources else ()
     found += [(shown, entry) for (shown, _), entry in zip(rules, kept, strict=True) if entry]
-    return [*rows, *_joined(found, heads)]
+    return [*rows, *_rows(found, heads)]
 
 
 def _text(path: Path) -> str:
@@ -203,27 +203,31 @@ def _points_to(entry: Entry, names: Collection[str]) -> bool:
     return bool(pointer and pointer[1].rpartition("/")[2] in names)
 
 
-def _joined(found: list[tuple[str, Entry]], heads: Mapping[str, str]) -> Iterator[Row]:
-    """A bullet and its log entry are one row."""
+def _rows(found: list[tuple[str, Entry]], heads: Mapping[str, str]) -> Iterator[Row]:
+    """Yield a row for each entry. A bullet and its log entry make a single row."""
     logs = {entry.id: entry for _, entry in reversed(found) if not is_curated(entry.path)}
-    taken = {
-        entry.id: logs[entry.id]
-        for _, entry in found
-        if is_curated(entry.path) and entry.id in logs
-    }
+    bullet_ids = {entry.id for _, entry in found if is_curated(entry.path)}
+    unpaired = dict(logs)
     for shown, entry in found:
-        if is_curated(entry.path) and (logged := logs.pop(entry.id, None)):
-            whole = replace(
-                logged, title=entry.title, text=entry.text, path=entry.path, section=entry.section
-            )
-            whole = replace(
-                whole, date=logged.date or entry.date, log_path=logged.path, promoted=True
-            )
-            whole = replace(whole, superseded=entry.superseded or logged.superseded)
-            yield Row.in_file(
-                shown, entry.line, read_record(record_of(whole, logged, heads.get(entry.id)))
-            )
-        elif taken.get(entry.id) is not entry:
-            yield Row.in_file(
-                shown, entry.line, read_record(record_of(entry, table_head=heads.get(entry.id)))
-            )
+        if entry.id in bullet_ids and logs.get(entry.id) is entry:
+            continue  # the bullet's row includes this log entry
+        logged = unpaired.pop(entry.id, None) if is_curated(entry.path) else None
+        record = record_of(
+            _with_log(entry, logged) if logged else entry, logged, heads.get(entry.id)
+        )
+        yield Row.in_file(shown, entry.line, read_record(record))
+
+
+def _with_log(bullet: Entry, logged: Entry) -> Entry:
+    """Return a bullet's own wording and place, with the fields of its log entry."""
+    return replace(
+        logged,
+        title=bullet.title,
+        text=bullet.text,
+        path=bullet.path,
+        section=bullet.section,
+        date=logged.date or bullet.date,
+        log_path=logged.path,
+        promoted=True,
+        superseded=bullet.superseded or logged.superseded,
+    )

@@ -1,4 +1,4 @@
-"""Mem0's hosted client and its self-run library, behind one face that bounds each call and never shows a key."""
+"""One client for hosted and self-run Mem0. Each call has a time limit, and no key is shown."""
 
 import json
 import logging
@@ -35,7 +35,7 @@ _FIRST_TOP_K = 1000
 _PAUSES = (0.5, 1.0, 2.0)  # seconds before each new try, unless Mem0 names a time
 _POLL_SECONDS = 0.5
 _SECRET_NAME = re.compile(r"(?i)key|token|secret|password|connection_string")
-# The library builds a language model's client even if it never calls it, and the default one wants a key.
+# Mem0 builds a language model's client even if it never calls it, and the default wants a key.
 _UNUSED_LLM = {"provider": "openai", "config": {"api_key": "unused"}}
 
 
@@ -53,13 +53,15 @@ class Client:
         host: str | None = None,
     ) -> None:
         self._user, self._seconds = store.config.mem0_user_id, store.config.mem0_timeout or None
-        # Hosted Mem0 keeps a text once for each user_id. No other kind of id works alike there and in the library.
+        # Hosted Mem0 keeps a text once for each user_id, so each project gets its own user_id. No
+        # other kind of id works alike in hosted Mem0 and in the library.
         self.scope, self._project = f"{self._user}-{project}", project
         self._filter = SecretFilter(store)
         self.hosted = config_file is None
         settings = _read_settings(config_file) if config_file else {"api_key": _hosted_key(host)}
         self._secrets = [*_secrets_in(settings), *_secrets_in(dict(os.environ))]
-        self.key = f"mem0 {derived_id(self._user, host or '', json.dumps(settings.get('vector_store'), default=str))}"
+        vector_store = json.dumps(settings.get("vector_store"), default=str)
+        self.key = f"mem0 {derived_id(self._user, host or '', vector_store)}"
         library = _import_library()
         self._calls: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
         self._stuck = False
@@ -84,16 +86,20 @@ class Client:
                 return
 
     def _call(self, call: Callable[[], _Result], *, repeatable: bool = True) -> _Result:
-        """Mem0's client never tries again. A call that is not `repeatable` may have worked though the server failed."""
+        """Make a call, with the retries that Mem0's own client lacks.
+
+        A call that is not `repeatable` is not retried after a server error, since it may have
+        worked.
+        """
         pauses = iter(_PAUSES)
         while error := (result := self._run(call)).exception():
-            status, named = _refusal(error)
-            if status == 429 or (repeatable and status >= 500):
-                pause = next(pauses, None)
-                if pause is not None and (pause := named or pause) <= (self._seconds or pause):
-                    time.sleep(pause)
-                    continue
-            raise self._failure(error, status, named)
+            status, retry_after = _refusal(error)
+            pause = next(pauses, 0)
+            may_retry = pause and (status == 429 or (repeatable and status >= 500))
+            pause = retry_after or pause
+            if not may_retry or pause > (self._seconds or math.inf):
+                raise self._failure(error, status, retry_after)
+            time.sleep(pause)
         return result.result()
 
     def _run(self, call: Callable[[], _Result]) -> Future[_Result]:
@@ -111,9 +117,8 @@ class Client:
         if code == "NET_TIMEOUT" or "Timeout" in type(error).__name__:
             return self._timed_out()
         if status == 429:
-            return UnreachableError(
-                f"Mem0's rate limit is reached{f' for {seconds:,} s' * bool(seconds)}."
-            )
+            duration = f" for {seconds:,} s" if seconds else ""
+            return UnreachableError(f"Mem0's rate limit is reached{duration}.")
         if (
             status in (401, 403, 502, 503, 504)
             or code.startswith("NET_")
@@ -146,9 +151,9 @@ class Client:
         return f"Mem0 failed: {text or type(error).__name__}."
 
     def items(self) -> list[Any]:
-        """Those of the project's scope, and of the scope that all projects shared in the first release.
+        """List the items of the project's scope, and of the first release's shared scope.
 
-        A part would not do: what it lacks would be sent a second time.
+        The list must be complete, because an entry that it lacks would be sent a second time.
         """
         # The library's vector stores do not agree on how to filter by metadata.
         shared = {"user_id": self._user} | (
@@ -166,7 +171,7 @@ class Client:
         return answer
 
     def _pages(self, filters: Mapping[str, Any]) -> list[Any]:
-        """An item comes twice if somebody adds another between two pages."""
+        """List every page, dropping the repeats that come when somebody adds an item meanwhile."""
         found: dict[str, Any] = {}
         for page in count(1):
             answer, known = self._listing(filters, page=page, page_size=_PAGE), len(found)
@@ -191,17 +196,18 @@ class Client:
         return Receipt.of(self._call(add, repeatable=False))
 
     def settled(self, receipts: Mapping[str, Receipt]) -> dict[str, Receipt]:
-        """Ask after those that Mem0 has queued, until they are done or one time-out has passed for them all."""
+        """Poll the queued adds until they are done, or until one time-out has passed in all."""
         known, deadline = dict(receipts), time.monotonic() + (self._seconds or math.inf)
         with suppress(UnreachableError, WriteError):
             for key, receipt in receipts.items():
                 while receipt.event and known[key].is_queued and time.monotonic() < deadline:
                     known[key] = Receipt.of(self._call(partial(self._event, receipt.event)))
-                    time.sleep(_POLL_SECONDS * known[key].is_queued)
+                    if known[key].is_queued:
+                        time.sleep(_POLL_SECONDS)
         return known
 
     def _event(self, name: str) -> Any:
-        """Mem0's client has no method for this."""
+        """Ask about a queued add. Mem0's client has no method for that."""
         response = self._mem0.client.get(f"/v1/event/{quote(name, safe='')}/")
         response.raise_for_status()
         return response.json()
@@ -225,11 +231,10 @@ class Client:
 
 
 def _refusal(error: BaseException) -> tuple[int, int]:
-    """The HTTP status behind an error, and the seconds that the server asks to wait. Either may be 0."""
+    """Return an error's HTTP status and the seconds of its Retry-After. Either may be 0."""
     for cause in (error, error.__context__):
-        if (response := getattr(cause, "response", None)) is not None and hasattr(
-            response, "status_code"
-        ):
+        response: Any = getattr(cause, "response", None)
+        if hasattr(response, "status_code"):
             seconds = response.headers.get("Retry-After", "")
             return response.status_code, int(seconds) if re.fullmatch(r"[0-9]{1,9}", seconds) else 0
     return 0, 0

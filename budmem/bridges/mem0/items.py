@@ -32,7 +32,7 @@ class Item:
 
     @property
     def series(self) -> str:
-        """The type under which it is numbered."""
+        """The type in the item's number, such as CTX in ECL-CTX-0001."""
         return self.name.split("-")[1] if self.number else ""
 
     @property
@@ -55,7 +55,10 @@ class Item:
 
 
 def version_of(item: Item) -> int:
-    """Raises for one that is too new. A store that keeps only text gives "2", and one that keeps only floats 2.0."""
+    """Return an item's schema version, and raise if it is too new.
+
+    Some vector stores give 2 back as "2" or as 2.0.
+    """
     found = re.fullmatch(r"(\d{1,4})(?:\.0)?", str(item.metadata.get("schema_version") or 1))
     if not found or int(found[1]) > SCHEMA_VERSION:
         raise InvalidInputError(
@@ -101,7 +104,7 @@ def read(item: Item) -> Record:
 
 
 def upgraded(item: Item) -> dict[str, Any]:
-    """All of an item's metadata, at version 2. Writing it resets `updated_at`, so that is saved now."""
+    """Return an item's metadata at version 2, saving the `updated_at` that a write resets."""
     acted = item.updated_at or item.created_at or records.timestamp()
     gained = {"evidence": [], "last_action_at": acted}
     kept = {
@@ -113,22 +116,25 @@ def upgraded(item: Item) -> dict[str, Any]:
 
 
 def title_of(entry: Entry) -> str:
-    """The heading above a hand-written entry is shared with its neighbours, so it cannot identify it."""
+    """Return a title that identifies an entry, never a heading that other entries share."""
     return entry.title if has_own_title(entry) else derive_title(entry.text)
 
 
 def metadata_of(record: Record, old: dict[str, Any], *, with_text: bool = False) -> dict[str, Any]:
-    """What an entry's item carries. `old` is what it has so far. `with_text` is for an item of other words."""
+    """Return the metadata for an entry's item, given the `old` metadata that the item has.
+
+    Set `with_text` if the item's text differs from the entry's.
+    """
     title, status = title_of(records.entry_of(record)), old.get("status", "active")
+    if record["superseded"]:
+        status = "superseded"
+    elif status == "superseded":
+        status = "active"
     return old | {
         "schema_version": SCHEMA_VERSION,
         "title": title,
         "fingerprint": text_key(title),
-        "status": "superseded"
-        if record["superseded"]
-        else "active"
-        if status == "superseded"
-        else status,
+        "status": status,
         "evidence": old.get("evidence", []),
         "last_action_at": records.timestamp(),
         "budmem": records.pack(record, with_text=with_text, as_ascii=False),
@@ -136,10 +142,12 @@ def metadata_of(record: Record, old: dict[str, Any], *, with_text: bool = False)
 
 
 def type_of(record: Record) -> str:
-    """Its kind, if Mem0's readers know that; or else the type that it came in with."""
-    if (kind := (record["kind"] or "").upper()) in TYPES:
+    """Return a record's kind if that is one of `TYPES`, or else the type that it came with."""
+    kind = (record["kind"] or "").upper()
+    if kind in TYPES:
         return kind
-    return found[1] if (found := _SOURCE_TYPE.match(record["source"] or "")) else _OUR_TYPE
+    found = _SOURCE_TYPE.match(record["source"] or "")
+    return found[1] if found else _OUR_TYPE
 
 
 def identity(project: str, kind: str, number: int) -> dict[str, Any]:

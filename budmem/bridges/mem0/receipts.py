@@ -1,12 +1,12 @@
-"""Mem0's reply to an `add`, or to a question about one that it has queued. A reply of 200 may have stored nothing."""
+"""Mem0's reply about an `add`. Even with status 200, Mem0 may have stored nothing."""
 
 from typing import NamedTuple
 
 
 class Receipt(NamedTuple):
     status: str  # PENDING, RUNNING, SUCCEEDED or FAILED; the library gives none
-    event: str  # by which a queued one is asked after
-    added: frozenset[str]  # the ids of the items that it names as new
+    event: str  # the id with which to poll a queued add
+    added: frozenset[str]  # the ids of the items that the reply names as new
 
     @classmethod
     def of(cls, reply: object) -> "Receipt":
@@ -32,7 +32,7 @@ class Receipt(NamedTuple):
 
     @property
     def reason(self) -> str:
-        """For an item that did not turn up."""
+        """Why the item is not in Mem0, for an add whose item did not turn up."""
         if self.is_queued:
             return "Mem0 still has it in its queue."
         return (

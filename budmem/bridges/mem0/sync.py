@@ -27,9 +27,8 @@ class _Items:
 
     def __init__(self, client: Client, project: str) -> None:
         self.key = f"{client.key} {project}"
-        self.lists_all = (
-            client.hosted
-        )  # some self-run backends cap a listing, or hide an error behind an empty one
+        # Some self-run backends cap a listing, or hide an error behind an empty listing.
+        self.lists_all = client.hosted
         self._client, self._project = client, project
         self.problems: list[str] = []
         self.copies = list(self._read())
@@ -55,14 +54,19 @@ class _Items:
                     yield Copy(Row(place, {}, str(error)), item)
 
     def missing(self, sent: Sequence[str], on_failure: Sequence[str] = ()) -> list[str]:
-        """Those of the entries just sent that a new listing lacks."""
+        """Return the `sent` ids that a new listing lacks, or `on_failure` if listing fails."""
+        if not sent:
+            return []
         with suppress(UnreachableError):
-            listed = {copy.id for copy in (self._read() if sent else ()) if not copy.row.problem}
+            listed = {copy.id for copy in self._read() if not copy.row.problem}
             return [entry_id for entry_id in sent if entry_id not in listed]
         return list(on_failure)
 
     def unstored(self) -> dict[str, str]:
-        """Why some entries that were sent are not there. Where a reply names no new item, a new listing decides."""
+        """Return the sent entries that Mem0 did not store, each with the reason.
+
+        If a reply names no new item, a new listing decides.
+        """
         receipts = self._client.settled(self._receipts)
         doubtful = [
             key
@@ -109,7 +113,10 @@ def sync(
     include_private: bool = False,
     dry_run: bool = False,
 ) -> tuple[Report, list[str]]:
-    """Returns what happened, and the items that were brought to version 2. Mem0's failures are only warnings."""
+    """Sync, and return the report and the names of the items upgraded to version 2.
+
+    Mem0's failures are only warnings.
+    """
     try:
         with closing(Client(corpus.store, project, config_file=config_file, host=host)) as client:
             items = _Items(client, project)
@@ -170,30 +177,29 @@ def _exchange(
 
 def _warn_of_unlisted(items: _Items, report: Report, dry_run: bool) -> None:
     sent = [] if dry_run else report.changes.get("sent", [])
-    if unlisted := report.unlisted + (items.missing(sent) if sent else []):
+    if unlisted := report.unlisted + items.missing(sent):
         report.warn(
-            f"Mem0 does not list {len(unlisted):,} of the entries that were synced, such as {unlisted[0]}. Its vector"
-            " store may cap a listing or drop metadata, so they are not sent again. If they were deleted there"
-            " by mistake, --restore sends them."
+            f"Mem0 does not list {len(unlisted):,} of the entries that were synced,"
+            f" such as {unlisted[0]}. Its vector store may cap a listing or drop metadata,"
+            " so they are not sent again. If they were deleted there by mistake,"
+            " --restore sends them."
         )
 
 
 def _twins(copies: Sequence[Copy[Item]], entries: Mapping[str, Entry]) -> dict[str, Entry]:
-    """By an item's id, the entry with its fingerprint; unless budmem itself has sent both, as two entries."""
+    """Map the id of each unknown item to the entry that has its fingerprint.
+
+    A pair is left out if budmem sent both, since those are two entries that share a title.
+    """
     titles = {text_key(mem0_items.title_of(entry)): entry for entry in entries.values()}
     valid = [copy for copy in copies if not copy.row.problem]
     sent = {copy.id for copy in valid if copy.complete}
-    pairs = (
-        (copy, titles[mark])
-        for copy in valid
-        for mark in sorted(copy.handle.fingerprints)
-        if mark in titles
-    )
-    return {
-        copy.id: twin
-        for copy, twin in pairs
-        if copy.id not in entries and not {copy.id, twin.id} <= sent
-    }
+    twins = {}
+    for copy in valid:
+        for mark in sorted(copy.handle.fingerprints & titles.keys()):
+            if copy.id not in entries and not {copy.id, titles[mark].id} <= sent:
+                twins[copy.id] = titles[mark]
+    return twins
 
 
 def _title_key(record: Record) -> str:
@@ -201,7 +207,10 @@ def _title_key(record: Record) -> str:
 
 
 def _taken(corpus: Corpus, strangers: Sequence[Copy[Item]]) -> set[str]:
-    """The fingerprints of the items that are no entry's. Two entries of one store may share a title."""
+    """Return the fingerprints of the items that belong to no entry and are not being removed.
+
+    Items of entries do not count, since two entries of a store may share a title.
+    """
     forgotten = hashlist.read(corpus.store, hashlist.FORGOTTEN)
     staying = (copy for copy in strangers if not (copy.complete and copy.id in forgotten))
     return {mark for copy in staying for mark in copy.handle.fingerprints}
@@ -231,7 +240,10 @@ def _settle(
     strangers: Mapping[str, Copy[Item]],
     suspects: Mapping[str, tuple[Match, ...]],
 ) -> set[str]:
-    """Give each merged item to its entry. Returns the entries that wait on a decision, or whose pair was skipped."""
+    """Give each merged item to its entry, and return the entries that must not be sent.
+
+    Those resemble an item that waits on a decision, or that was skipped.
+    """
     held: set[str] = set()
     for outcome in exchange.report.incoming:
         key = outcome.row.record["id"]

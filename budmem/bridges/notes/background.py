@@ -29,7 +29,11 @@ def push_at_stop(corpus: Corpus) -> None:
 
 
 def _sync(corpus: Corpus, direction: str) -> None:
-    """A sync that outlasts the wait goes on by itself, under its own time-outs: a large one would never end else."""
+    """Start a sync, and wait a little for it.
+
+    A slow sync goes on in the background under its own time-outs. If it were stopped, a large sync
+    would never finish.
+    """
     store = corpus.store
     if store.repo is None:
         return

@@ -31,11 +31,14 @@ _MAX_FRONT_MATTER = 20_000
 _RULE = re.compile(r"(?m)^---[ \t\r]*$")
 _OPENS_WITH_KEY = re.compile(r"\s*[\w-]+:")
 _REQUIRED_KEY = re.compile(r"(?m)^(type|timestamp|summary):")
-_RIDER = re.compile(r"(?m)^budmem: '(.*)'\r?$")
+_RECORD_FIELD = re.compile(r"(?m)^budmem: '(.*)'\r?$")
 
 
 def split(note: str) -> list[str]:
-    """A note's blocks. A rule in a body starts none, and text before the first is a block of its own."""
+    """Split a note into blocks.
+
+    A `---` in a body starts no block, and any text before the first block is a block of its own.
+    """
     starts, closed = [0], -1
     for first, second in pairwise(_RULE.finditer(note)):
         between = note[first.end() : second.start()]
@@ -49,14 +52,13 @@ def split(note: str) -> list[str]:
 
 
 def _is_shredded(text: str) -> bool:
-    """git-notes-memory merges notes by sorting their lines, which puts `type` below our field and not above."""
-    return bool(
-        (rider := _RIDER.search(text)) and not re.search(r"(?m)^type:", text[: rider.start()])
-    )
+    """Whether a merge by git-notes-memory has sorted the lines, putting `type` below `budmem`."""
+    field = _RECORD_FIELD.search(text)
+    return field is not None and not re.search(r"(?m)^type:", text[: field.start()])
 
 
 def fenced_off(block: str) -> str:
-    """Text that is no block, without the rule that would make a reader take it and the next block for one."""
+    """Disarm each `---` in text that is not a block, or a reader would join it to the next."""
     return block if _parts(block)[0] and not _is_shredded(block) else _RULE.sub("- - -", block)
 
 
@@ -65,7 +67,7 @@ def join(blocks: list[str]) -> str:
 
 
 def readable_end(blocks: list[str]) -> int:
-    """Where to add a block: git-notes-memory loses its place at a rule in a body, and misses what follows."""
+    """Return where to add a block: git-notes-memory misses all that follows `---` in a body."""
     return next(
         (number for number, block in enumerate(blocks) if len(_RULE.findall(block)) % 2),
         len(blocks),
@@ -73,7 +75,7 @@ def readable_end(blocks: list[str]) -> int:
 
 
 def is_ours(block: str) -> bool:
-    return bool(_RIDER.search(_parts(block)[0])) and not _is_shredded(block)
+    return bool(_RECORD_FIELD.search(_parts(block)[0])) and not _is_shredded(block)
 
 
 def _parts(block: str) -> tuple[str, str]:
@@ -97,11 +99,11 @@ def read(block: str, namespace: str) -> Record | None:
     source, body = _parts(block)
     if _is_shredded(source or block):
         raise InvalidInputError(
-            "A merge has sorted its lines, so budmem cannot read or clear it, and forgotten text may be in it."
-            " Remove it with `git notes edit`."
+            "A merge has sorted its lines, so budmem cannot read or clear it,"
+            " and forgotten text may be in it. Remove it with `git notes edit`."
         )
-    if rider := _RIDER.search(source):
-        return records.unpack(rider[1], body)
+    if field := _RECORD_FIELD.search(source):
+        return records.unpack(field[1], body)
     matter = _front_matter(source)
     summary, stamp, spec, status = (
         _text(matter.get(name)) for name in ("summary", "timestamp", "spec", "status")
@@ -118,9 +120,9 @@ def read(block: str, namespace: str) -> Record | None:
         "scope": spec and f"feature={spec}",
         **records.local_fields(stamp),
     }
-    return records.read_record(
-        fields | ({"category": _CATEGORIES[namespace]} if namespace in _CATEGORIES else {})
-    )
+    if namespace in _CATEGORIES:
+        fields["category"] = _CATEGORIES[namespace]
+    return records.read_record(fields)
 
 
 def _text(value: object) -> str:
@@ -134,46 +136,48 @@ def namespace_of(record: Record) -> str:
 
 
 def render(record: Record, replacing: str | None = None) -> str:
-    """A block with the whole record in its `budmem` field. Fields that only the old block has are kept."""
+    """Return a block with the whole record in its `budmem` field.
+
+    Fields that only the block `replacing` has are kept.
+    """
     entry = records.entry_of(record)
     old = _kept(replacing) if replacing else {}
     feature = re.search(r"(?:^|, ?)feature=([^,]+)", entry.scope or "")
+    status = "resolved" if old.get("status") == "resolved" else "active"
     matter = old | {
         "type": namespace_of(record),
         "timestamp": old.get("timestamp") or records.timestamp(record),
         "summary": shorten(entry.title if has_own_title(entry) else entry.text, _MAX_SUMMARY),
         "spec": feature[1] if feature else next(iter(entry.services), GENERAL),
         "tags": list(entry.tags),
-        "status": "archived"
-        if entry.superseded
-        else "resolved"
-        if old.get("status") == "resolved"
-        else "active",
+        "status": "archived" if entry.superseded else status,
     }
-    # git-notes-memory takes any line of three hyphens for the edge of a block, and git trims the space in a note.
+    # git-notes-memory takes any `---` line for a block's edge, and git trims a note's whitespace.
     lines = ("- - -" if line.strip() == "---" else line.rstrip() for line in entry.text.split("\n"))
     body = re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
-    rider = records.pack(record, with_text=body != entry.text).replace("'", r"\u0027")
+    packed = records.pack(record, with_text=body != entry.text).replace("'", r"\u0027")
     head = yaml.safe_dump(matter, allow_unicode=True, sort_keys=False, width=_MAX_FRONT_MATTER)
-    return f"---\n{head}budmem: '{rider}'\n---\n\n{body}"
+    return f"---\n{head}budmem: '{packed}'\n---\n\n{body}"
 
 
 def _kept(block: str) -> dict[str, Any]:
     """The plain values of a block's front matter."""
     try:
-        matter = _front_matter(_RIDER.sub("", _parts(block)[0]))
+        matter = _front_matter(_RECORD_FIELD.sub("", _parts(block)[0]))
     except InvalidInputError:
         return {}
-    items = {key: value if isinstance(value, list) else [value] for key, value in matter.items()}
-    plain = [
-        key
-        for key in matter
-        if all(isinstance(item, str) and "\n" not in item for item in items[key])
-    ]
-    return {key: matter[key] for key in plain}
+    return {key: value for key, value in matter.items() if _is_plain(value)}
+
+
+def _is_plain(value: object) -> bool:
+    items = value if isinstance(value, list) else [value]
+    return all(isinstance(item, str) and "\n" not in item for item in items)
 
 
 def merge(base: list[str], ours: list[str], theirs: list[str]) -> list[str]:
-    """Three versions of a note as one. What either side added stays, and what either removed or replaced goes."""
+    """Merge three versions of a note.
+
+    What either side added stays, and what either side removed or replaced goes.
+    """
     dropped = set(base) - (set(ours) & set(theirs))
     return [block for block in dict.fromkeys([*theirs, *ours]) if block not in dropped]

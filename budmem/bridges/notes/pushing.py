@@ -1,4 +1,4 @@
-"""Choose what a push sends. The local notes may hold entries that have since become private, or been forgotten."""
+"""Choose what a push sends, since local notes may hold entries now private or forgotten."""
 
 import logging
 from collections.abc import Collection, Iterator, Mapping
@@ -18,9 +18,9 @@ log = logging.getLogger(__name__)
 def commits_to_push(store: Store, remote: str, private_ids: Collection[str]) -> dict[str, str]:
     """Return a commit for each namespace that has news for the remote.
 
-    That is the local ref, unless its unpushed history holds text that is private, forgotten or since
-    reworded. Then it is one new commit on top of the remote's, without that text. The local notes
-    lose nothing, and neither does the remote.
+    The commit is the local ref, unless the unpushed history holds text that is private, forgotten
+    or since reworded. Then it is a new commit on top of the remote's, without that text. Neither
+    the local notes nor the remote lose anything.
     """
     repo, heads = store.base, refs.unpushed_heads(store.base, remote)
     if not heads:
@@ -40,7 +40,7 @@ def commits_to_push(store: Store, remote: str, private_ids: Collection[str]) -> 
 def _private_blocks(
     store: Store, blocks: Collection[str], private_ids: Collection[str]
 ) -> set[str]:
-    """A block is private if its entry is so now, or if git ignores the file that it was copied from."""
+    """Return the blocks whose entry is private now, or whose file git ignores."""
     records = {block: record for block in blocks if (record := _own_record(block))}
     ignored = private_paths(
         store, (path for record in records.values() for path in files_of(record))
@@ -72,7 +72,7 @@ def _commits_without(
             key: [block for block in blocks if block not in private]
             for key, blocks in ours[name].notes.items()
         }
-        # A private block may have replaced one that the remote has. That one stays, or it would look deleted.
+        # If a private block replaced a pushed block, keep the pushed block, or it looks deleted.
         for key, block in _attached(pushed.notes):
             if _id_of(block) in held:
                 blocks = notes.setdefault(key, [])

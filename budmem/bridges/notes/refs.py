@@ -1,8 +1,11 @@
-"""Read, merge and write the notes refs, by git's plumbing: `git notes merge` works by line, and would shred them."""
+"""Read, merge and write the notes refs with git's plumbing.
+
+`git notes merge` works by line, and would mix up the blocks.
+"""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
 from pathlib import Path
 
 from budmem.bridges.notes import note_format
@@ -22,15 +25,13 @@ Notes = dict[str, list[str]]  # blocks, by the commit that they are attached to
 
 @dataclass
 class Namespace:
-    """One ref's notes, as they will be saved. `head` is the ref as it was read, and `parents` are what it follows."""
+    """The notes of one ref, as they will be saved."""
 
     name: str
-    head: str | None = None
-    parents: list[str] = field(default_factory=list)
-    notes: Notes = field(default_factory=dict)
-    stored: dict[str, tuple[str, list[str]]] = field(
-        default_factory=dict
-    )  # the first parent's blobs and blocks
+    head: str | None  # the ref as it was read
+    parents: list[str]  # of the next commit
+    notes: Notes
+    stored: dict[str, tuple[str, list[str]]]  # each note's blob and blocks in the first parent
 
 
 def _tracking(remote: str) -> str:
@@ -86,7 +87,7 @@ def _merged(repo: Path, name: str, ours: str | None, theirs: str | None) -> Name
 
 
 def _read(repo: Path, commit: str | None) -> dict[str, tuple[str, list[str]]]:
-    """Each note's blob and blocks. Git spreads many notes over folders named by their first digits."""
+    """Return each note's blob and blocks. Git may spread notes over folders such as `ab/`."""
     rows = git.listed(repo, "ls-tree", "-r", "-z", commit) if commit else []
     files = {path.replace("/", ""): blob for path, (_, kind, blob) in rows if kind == "blob"}
     blobs = {key: blob for key, blob in files.items() if _OBJECT.fullmatch(key)}
@@ -99,32 +100,31 @@ def _read(repo: Path, commit: str | None) -> dict[str, tuple[str, list[str]]]:
 
 
 def save(repo: Path, namespace: Namespace) -> None:
-    """Move the ref, if anything has changed. This fails if another program has moved it since it was read."""
+    """Move the ref if the notes have changed. This fails if another program moved it first."""
     notes = {commit: blocks for commit, blocks in namespace.notes.items() if blocks}
     before = {commit: blocks for commit, (_, blocks) in namespace.stored.items() if blocks}
     head = next(iter(namespace.parents), None)
     if notes != before or len(namespace.parents) > 1:
         head = commit_notes(repo, namespace, notes)
     if head and head != namespace.head:
-        git.output(
-            repo,
-            "update-ref",
-            "-m",
-            "budmem sync",
-            f"{LOCAL}/{namespace.name}",
-            head,
-            namespace.head or "",
-        )
+        ref = f"{LOCAL}/{namespace.name}"
+        git.output(repo, "update-ref", "-m", "budmem sync", ref, head, namespace.head or "")
 
 
 def commit_notes(repo: Path, namespace: Namespace, notes: Notes) -> str:
     """Return a new commit of some notes that follows the namespace's parents. No ref moves."""
-    filled = {commit: blocks for commit, blocks in notes.items() if blocks}
-    return _commit(repo, _tree(repo, namespace, filled), namespace.parents)
+    parents = [word for parent in namespace.parents for word in ("-p", parent)]
+    arguments = ["commit-tree", _tree(repo, namespace, notes), "-m", "Notes synced by budmem"]
+    identity = None if git.answer(repo, "var", "GIT_COMMITTER_IDENT") else _NOBODY
+    done = run_git(repo, *arguments, *parents, env=identity)
+    if done.returncode:
+        reason = " ".join(done.stderr.decode(errors="replace").split())
+        raise GitError(f"The notes cannot be committed: {reason}")
+    return done.stdout.decode().strip()
 
 
 def _tree(repo: Path, namespace: Namespace, notes: Notes) -> str:
-    """A flat tree, since git-notes-memory finds no note in a folder. Files that are not notes stay."""
+    """Write a flat tree, since git-notes-memory finds no note in a folder. Other files stay."""
     top = (
         git.output(repo, "ls-tree", "-z", namespace.parents[0]).split(b"\0")
         if namespace.parents
@@ -134,47 +134,27 @@ def _tree(repo: Path, namespace: Namespace, notes: Notes) -> str:
         item for item in top if item and not re.search(rb"\t(?:[0-9a-f]{2}|[0-9a-f]{40,64})$", item)
     ]
     for commit, blocks in notes.items():
+        if not blocks:
+            continue
         blob, stored = namespace.stored.get(commit, ("", []))
         if blocks != stored:
             data = note_format.join(blocks).encode(errors="surrogateescape")
             blob = git.output(repo, "hash-object", "-w", "--stdin", stdin=data).decode().strip()
         items.append(f"100644 blob {blob}\t{commit}".encode())
-    return (
-        git.output(repo, "mktree", "-z", stdin=b"".join(item + b"\0" for item in items))
-        .decode()
-        .strip()
-    )
-
-
-def _commit(repo: Path, tree: str, parents: Sequence[str]) -> str:
-    arguments = [
-        "commit-tree",
-        tree,
-        "-m",
-        "Notes synced by budmem",
-        *(word for each in parents for word in ("-p", each)),
-    ]
-    done = run_git(
-        repo, *arguments, env=None if git.answer(repo, "var", "GIT_COMMITTER_IDENT") else _NOBODY
-    )
-    if done.returncode:
-        raise GitError(
-            f"The notes cannot be committed: {' '.join(done.stderr.decode(errors='replace').split())}"
-        )
-    return done.stdout.decode().strip()
+    listing = b"".join(item + b"\0" for item in items)
+    return git.output(repo, "mktree", "-z", stdin=listing).decode().strip()
 
 
 def left_behind(repo: Path, commits: Set[str]) -> set[str]:
-    """Those that this clone has, and no ref leads to. One that it lacks may be a teammate's, yet to be pushed."""
+    """Return the `commits` that this clone has and that no ref leads to.
+
+    A commit that the clone lacks does not count, since a teammate may yet push it.
+    """
     asked = ("rev-list", "--ignore-missing", "--stdin", "--not", "--all")
     found = run_git(
         repo, *asked, stdin="".join(f"{each}\n" for each in commits).encode(), env=git.OFFLINE
     )
-    return {
-        commit
-        for commit in found.stdout.decode().split()
-        if commit in commits and not found.returncode
-    }
+    return set() if found.returncode else set(found.stdout.decode().split()) & set(commits)
 
 
 def fetch(repo: Path, remote: str) -> None:
@@ -206,7 +186,7 @@ def unpushed_heads(repo: Path, remote: str) -> dict[str, str]:
 
 
 def unpushed_blocks(repo: Path, remote: str, heads: Iterable[str]) -> set[str]:
-    """Return every block in the notes that a push of some commits would carry, earlier versions included."""
+    """Return every block that a push of `heads` would carry, earlier versions included."""
     pushed = _heads(repo, _tracking(remote)).values()
     objects = git.output(repo, "rev-list", "--objects", *heads, "--not", *pushed, "--").decode(
         errors="replace"

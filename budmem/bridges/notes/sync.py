@@ -33,23 +33,20 @@ class _Notes:
         self._repo = repo
         self._namespaces = refs.load(repo, remote)
         self._head = git.answer(repo, "rev-parse", "--verify", "--quiet", "HEAD")
-        self._unread: dict[
-            str, int
-        ] = {}  # how many blocks of HEAD's note must stay after the new ones
+        # By namespace, how many blocks of HEAD's note must stay after the new blocks.
+        self._unread: dict[str, int] = {}
 
     @property
     def are_new(self) -> bool:
-        """Whether there is no ref yet, and so none from which a copy could have been removed."""
+        """Whether no notes ref exists yet, so that nobody can have removed a copy."""
         return not any(namespace.parents for namespace in self._namespaces.values())
 
     def copies(self) -> Iterator[Copy[_Block]]:
         for name, namespace in self._namespaces.items():
             for commit, blocks in namespace.notes.items():
                 for number, text in enumerate(blocks, 1):
-                    place, block = (
-                        f"mem/{name} on {commit[:7]}, block {number}",
-                        _Block(name, commit, text),
-                    )
+                    place = f"mem/{name} on {commit[:7]}, block {number}"
+                    block = _Block(name, commit, text)
                     try:
                         if record := note_format.read(text, name):
                             yield Copy(Row(place, record), block, note_format.is_ours(text))
@@ -69,15 +66,20 @@ class _Notes:
         blocks.insert(len(blocks) - self._unread[home], block)
 
     def rescue(self) -> None:
-        """Move our blocks to HEAD from commits that an amend or a rebase left behind, before a prune ends them."""
+        """Move budmem's blocks to HEAD from commits that an amend or a rebase left behind.
+
+        A prune would delete them there.
+        """
         ours = [copy for copy in self.copies() if copy.complete] if self._head else []
         left = refs.left_behind(self._repo, {copy.handle.commit for copy in ours})
         safe = {copy.handle.text for copy in ours if copy.handle.commit not in left}
-        for copy in (copy for copy in ours if copy.handle.commit in left):
-            self.remove(copy)
-            if copy.handle.text not in safe:
-                safe.add(copy.handle.text)
-                self._attach(copy.handle.namespace, copy.handle.text)
+        for copy in ours:
+            block = copy.handle
+            if block.commit in left:
+                self.remove(copy)
+                if block.text not in safe:
+                    safe.add(block.text)
+                    self._attach(block.namespace, block.text)
         self._unread.clear()
 
     def update(self, copies: Sequence[Copy[_Block]], record: Record) -> None:
@@ -116,7 +118,13 @@ def sync(
     dry_run: bool = False,
 ) -> tuple[Report, list[str]]:
     """Returns what happened, and the namespaces that were pushed."""
-    repo = _repository(corpus)
+    repo = corpus.store.repo
+    if corpus.store.personal:
+        raise InvalidInputError(
+            "Your personal store never goes into a repository, so it has no git notes."
+        )
+    if repo is None:
+        raise GitError(f"{corpus.store.root} is not in a git repository, so it has no git notes.")
     if remote:
         refs.fetch(repo, remote)
     notes = _Notes(repo, remote)
@@ -138,16 +146,6 @@ def sync(
     return report, _push(corpus.store, remote, set(report.private))
 
 
-def _repository(corpus: Corpus) -> Path:
-    if corpus.store.personal:
-        raise InvalidInputError(
-            "Your personal store never goes into a repository, so it has no git notes."
-        )
-    if corpus.store.repo is None:
-        raise GitError(f"{corpus.store.root} is not in a git repository, so it has no git notes.")
-    return corpus.store.repo
-
-
 def _push(store: Store, remote: str, private_ids: set[str]) -> list[str]:
     """Push; and if somebody else has just done so, merge theirs and push again."""
     for _ in range(_PUSH_ATTEMPTS - 1):
@@ -163,7 +161,7 @@ def _push(store: Store, remote: str, private_ids: set[str]) -> list[str]:
 def _push_once(store: Store, remote: str, private_ids: set[str]) -> list[str]:
     commits = pushing.commits_to_push(store, remote, private_ids)
     refs.push(store.base, remote, commits)
-    # A commit that was made for this push is the base of the next merge, so the local notes must follow it.
+    # A commit made for this push is the base of the next merge, so the local notes must follow it.
     if commits and refs.unpushed_heads(store.base, remote):
         _Notes(store.base, remote).save()
     return list(commits)

@@ -21,10 +21,10 @@ Progress = Callable[[int, int], None]  # given the pages done, and how many ther
 
 
 def fetch(store: Store, repository: Repository, since: str, progress: Progress) -> None:
-    """Bring in what was written or edited from the moment `since` on, less what an earlier run has fetched.
+    """Fetch the comments written or edited from `since` on that no earlier run has fetched.
 
-    Each request starts at the last moment of the page before. Page numbers would shift when somebody
-    edits a comment meanwhile, and one comment would be skipped.
+    Each request starts at the last moment of the page before. Page numbers would shift when
+    somebody edits a comment meanwhile, and a comment would be skipped.
     """
     span = review_comments.fetched_span(store, str(repository))
     if span is None or not span.since <= since <= span.until:
@@ -32,7 +32,7 @@ def fetch(store: Store, repository: Repository, since: str, progress: Progress) 
     secrets = SecretFilter(store)
     page, pages_done = 1, 0
     while True:
-        # GitHub promises what was updated after a moment, and several comments may share the last one.
+        # Go back a second: `since` may exclude its own moment, which several comments can share.
         after = datetime.fromisoformat(span.until) - timedelta(seconds=1)
         query = (
             f"sort=updated&direction=asc&since={after:{MOMENT}}&per_page={_PAGE_SIZE}&page={page}"
@@ -51,7 +51,7 @@ def fetch(store: Store, repository: Repository, since: str, progress: Progress) 
 
 
 def _pages_after(page: int, link_header: str) -> int:
-    """Only the numbers are taken from the header. Its addresses could name any host."""
+    """Count the pages left. The header's addresses are not used: they could name any host."""
     if 'rel="next"' not in link_header:
         return 0
     last = re.search(r'[?&]page=(\d{1,9})[^>]*>; rel="last"', link_header)
@@ -95,7 +95,7 @@ def _comment(secrets: SecretFilter, given: Mapping[str, Any]) -> Comment:
 
 
 def _lines(given: Mapping[str, Any]) -> tuple[int | None, int | None]:
-    """The first and the last. Once the pull request has changed those lines, only the original ones are known."""
+    """Return a comment's first and last line: the original lines, if those have since changed."""
     prefix = "" if given.get("line") else "original_"
     last = given.get(f"{prefix}line")
     if not last or given.get("subject_type") == "file":
@@ -104,7 +104,7 @@ def _lines(given: Mapping[str, Any]) -> tuple[int | None, int | None]:
 
 
 def _moment(text: str) -> str:
-    """In one spelling, since moments are compared as text."""
+    """Return a time in a single format, since times are compared as text."""
     return datetime.fromisoformat(text).astimezone(UTC).strftime(MOMENT)
 
 

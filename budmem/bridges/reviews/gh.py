@@ -1,4 +1,4 @@
-"""Ask GitHub's REST API through the user's own `gh`, which holds the login. budmem never sees a token."""
+"""Ask GitHub's REST API through the user's own `gh`, so that budmem never sees a token."""
 
 import json
 import logging
@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import time
+from contextlib import suppress
 from email.parser import HeaderParser
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
@@ -52,7 +53,7 @@ def is_logged_in_to(host: str) -> bool:
 
 
 def get(host: str, path: str) -> Response:
-    """A successful answer to a GET. A rate limit is waited out, and a failure of the server is tried again."""
+    """Return a successful answer to a GET, waiting out rate limits and retrying server errors."""
     for attempt in range(1, _MOST_ATTEMPTS + 1):
         response = _request(host, path)
         if response.status == 200:
@@ -86,16 +87,18 @@ def _request(host: str, path: str) -> Response:
         name.lower(): value.strip() for name, value in HeaderParser().parsestr(header_lines).items()
     }
     try:
-        return Response(int(status[1]), headers, json.loads("".join(body)))
+        parsed = json.loads("".join(body))
     except ValueError:
-        return Response(int(status[1]), headers, None)
+        parsed = None
+    return Response(int(status[1]), headers, parsed)
 
 
 def _run(*arguments: str) -> subprocess.CompletedProcess[str]:
     program = programs.find("gh")
     if not program:
         raise GitHubError(
-            "This needs GitHub's `gh`, which is not on PATH. Install it from https://cli.github.com,"
+            "This needs GitHub's `gh`, which is not on PATH."
+            " Install it from https://cli.github.com,"
             " and run `gh auth login`."
         )
     environment = {name: value for name, value in os.environ.items() if name not in _FORCES_COLOUR}
@@ -114,7 +117,7 @@ def _run(*arguments: str) -> subprocess.CompletedProcess[str]:
 
 
 def _is_rate_limited(response: Response) -> bool:
-    """403 is also the status for a missing permission."""
+    """Tell a rate limit from a missing permission, which also has the status 403."""
     if response.status != 403:
         return response.status == 429
     is_used_up = response.headers.get("x-ratelimit-remaining") == "0"
@@ -125,17 +128,14 @@ def _is_rate_limited(response: Response) -> bool:
 
 def _seconds_to_wait(response: Response) -> int:
     headers = response.headers
-    try:
+    seconds = _DEFAULT_WAIT_SECONDS
+    with suppress(KeyError, ValueError):
         if "retry-after" in headers:
             seconds = int(headers["retry-after"])
         elif headers.get("x-ratelimit-remaining") == "0":
-            # By GitHub's clock, since ours may be wrong.
+            # Use GitHub's clock, since the local clock may be wrong.
             now = parsedate_to_datetime(headers["date"]).timestamp()
             seconds = int(headers["x-ratelimit-reset"]) - int(now) + 1
-        else:
-            seconds = _DEFAULT_WAIT_SECONDS
-    except (KeyError, ValueError):
-        seconds = _DEFAULT_WAIT_SECONDS
     return min(max(seconds, 1), _LONGEST_WAIT_SECONDS)
 
 
@@ -146,7 +146,8 @@ def _no_login(host: str) -> GitHubError:
 def _refusal(host: str, path: str, response: Response) -> GitHubError:
     if response.status == 401:
         return _no_login(host)
-    answered = f"{host} answered {response.status} ({response.message or 'no reason'}) for {path.partition('?')[0]}."
+    reason, endpoint = response.message or "no reason", path.partition("?")[0]
+    answered = f"{host} answered {response.status} ({reason}) for {endpoint}."
     if response.status in (403, 404) and not _is_rate_limited(response):
         return GitHubError(
             f"{answered} Check with `gh auth status` that your account may read that repository."

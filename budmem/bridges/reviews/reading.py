@@ -12,13 +12,15 @@ from budmem.store.local import review_comments
 from budmem.store.local.review_comments import MOMENT, Comment
 
 DEFAULT_DAYS = 90
-_EARLIEST = date(
-    2008, 1, 1
-)  # GitHub has nothing older, and some systems cannot convert much older days
+# GitHub has nothing older, and some systems cannot convert much older days.
+_EARLIEST = date(2008, 1, 1)
 
 
 class Selection(NamedTuple):
-    """Which comments are read. Anybody can comment on a public repository, so by default only the team's are."""
+    """Which comments are read.
+
+    The default is the team's, since anybody can comment on a public repository.
+    """
 
     since: date
     everyone: bool = False
@@ -44,7 +46,7 @@ class LeftOut(NamedTuple):
 
 
 def next_batch(store: Store, repository: Repository, selection: Selection) -> tuple[Batch, LeftOut]:
-    """Of the comments that have been fetched: the newest threads first, each in the order in which it was written."""
+    """Return the next unread comments: newest thread first, each thread in its own order."""
     unread = review_comments.unread(store, str(repository), selection.first_moment)
     chosen = sorted(
         filter(selection.takes, unread), key=lambda each: (-each.thread, each.created, each.id)
@@ -52,9 +54,8 @@ def next_batch(store: Store, repository: Repository, selection: Selection) -> tu
     quotes, quoted = fitting(_quotes(chosen))
     cursor = review_comments.new_cursor(store, str(repository), quoted) if quotes else None
     bots = sum(comment.is_from_bot and not selection.takes(comment) for comment in unread)
-    return Batch(quotes, cursor, len(chosen) - len(quotes)), LeftOut(
-        len(unread) - len(chosen) - bots, bots
-    )
+    left_out = LeftOut(len(unread) - len(chosen) - bots, bots)
+    return Batch(quotes, cursor, len(chosen) - len(quotes)), left_out
 
 
 def _quotes(comments: Iterable[Comment]) -> Iterator[tuple[Quote, Comment]]:
@@ -67,11 +68,9 @@ def _quote(comment: Comment, *, with_code: bool) -> Quote:
     day = datetime.fromisoformat(comment.created).astimezone().date().isoformat()
     place = comment.path
     if comment.line:
-        place += (
-            f":{comment.line}"
-            if comment.start_line == comment.line
-            else f":{comment.start_line}-{comment.line}"
-        )
+        place += f":{comment.start_line}"
+        if comment.start_line != comment.line:
+            place += f"-{comment.line}"
     return Quote(
         text=comment.text,
         group=place,

@@ -13,11 +13,8 @@ from budmem.bridges.reviews import gh
 from budmem.store.git import git
 
 _GITHUB = "github.com"
-_PREFERRED_REMOTES = (
-    "upstream",
-    "github",
-    "origin",
-)  # as gh has it: a fork's pull requests are upstream
+# The order is gh's own: a fork's pull requests are upstream.
+_PREFERRED_REMOTES = ("upstream", "github", "origin")
 _HOST = r"(?P<host>[a-z0-9][a-z0-9.-]*)"
 _NAME = r"(?P<name>\w[\w.-]*/(?!\.+$)[\w.-]+?)"
 _URL = re.compile(rf"(?ai)(?:[a-z+]+://)?(?:[^/@]+@)?{_HOST}(?::\d+/|[:/]/?){_NAME}(?:\.git)?/?")
@@ -33,28 +30,28 @@ class Repository(NamedTuple):
 
 
 def find_repository(clone: Path | None) -> Repository:
-    """The one that GH_REPO names, or else the best of the clone's remotes."""
+    """Return the repository that GH_REPO names, or else the best of the clone's remotes."""
     if chosen := os.environ.get("GH_REPO"):
         found = _GH_REPO.fullmatch(chosen)
         if not found:
             raise gh.GitHubError("GH_REPO must be OWNER/REPO or HOST/OWNER/REPO.")
         return Repository(found["host"] or os.environ.get("GH_HOST") or _GITHUB, found["name"])
     remotes = _remotes(clone) if clone else []
+    known_hosts = (_GITHUB, os.environ.get("GH_HOST", "").lower())
     for remote in remotes:
-        if remote.host in (_GITHUB, os.environ.get("GH_HOST", "").lower()) or gh.is_logged_in_to(
-            remote.host
-        ):
+        if remote.host in known_hosts or gh.is_logged_in_to(remote.host):
             return remote
     advice = (
         "Add one with `git remote add origin URL`, or name the repository in GH_REPO=OWNER/REPO."
     )
     if remotes:
-        advice += f" If {remotes[0].host} is your GitHub Enterprise, run `gh auth login --hostname {remotes[0].host}`."
+        host = remotes[0].host
+        advice += f" If {host} is your GitHub Enterprise, run `gh auth login --hostname {host}`."
     raise gh.GitHubError(f"This project has no remote on GitHub. {advice}")
 
 
 def _remotes(clone: Path) -> list[Repository]:
-    """The best first: the one of `gh repo set-default`, and then by name."""
+    """Return a clone's remotes: the choice of `gh repo set-default`, then the preferred names."""
     marked = git.answer(clone, "config", "--get-regexp", r"^remote\..*\.gh-resolved$", "^base$")
     order = [*re.findall(r"(?m)^remote\.(.*)\.gh-resolved ", marked), *_PREFERRED_REMOTES]
     names = git.answer(clone, "remote").splitlines()
