@@ -16,6 +16,7 @@ from budmem.store import Store
 from budmem.store.local import sessions
 
 _MOST_FAULTS = 3
+_DURING_A_TURN = ("prompt", "after_tool", "failure")
 
 
 def answer(
@@ -40,13 +41,14 @@ def answer(
                 reply = _reply(corpus, event)
                 send(reply._replace(for_user=printable(reply.for_user)))
     except BudmemError as error:
-        if event.kind != "start" and (
-            store or event.kind != "prompt"
-        ):  # broken settings last, so each prompt says it
+        # Broken settings do not go away by themselves, so every prompt reports them.
+        is_reported = event.kind == "start" or (event.kind == "prompt" and not store)
+        if not is_reported:
             raise
         from budmem.agents.telling import status_block
 
-        said = f"budmem gave this {'session' if event.kind == 'start' else 'prompt'} no memory. {error}"
+        occasion = "session" if event.kind == "start" else "prompt"
+        said = f"budmem gave this {occasion} no memory. {error}"
         send(Reply(status_block.status([status_block.quoted(said)]), printable(said)))
 
 
@@ -59,35 +61,38 @@ def _reply(corpus: Corpus, event: Event) -> Reply:
         told.start_afresh(corpus, event)
     if is_lost and "compaction" in event.client.DEFERRED and config.hook_session_start:
         sessions.hold(*_holder(corpus, event), _start(corpus, event).for_agent)
-    reply = (
-        _settle_prompt(corpus, event) if event.kind == "stop" and event.relays_hooks else Reply()
-    )
+    reply = Reply()
+    if event.kind == "stop" and event.relays_hooks:
+        reply = _settle_prompt(corpus, event)
     switch, handle = _HANDLERS[event.kind]
     if getattr(config, switch):
         handled = handle(corpus, event)
         reply = handled._replace(for_user=joined(reply.for_user, handled.for_user))
-    if event.kind in ("prompt", "after_tool", "failure"):
+    if event.kind in _DURING_A_TURN:
         reply = _with_troubles(corpus, event, reply)
     return _with_held(corpus, event, reply) if event.client.DEFERRED else reply
 
 
 def _with_held(corpus: Corpus, event: Event, reply: Reply) -> Reply:
-    """Keep what the client cannot take now, and add what was kept to an answer that it can take."""
+    """Hold text that the client cannot take now, or add held text to a reply that it takes."""
     store, agent = _holder(corpus, event)
     if event.kind in event.client.DEFERRED:
         sessions.hold(store, agent, reply.for_agent)
         return reply._replace(for_agent="")
-    if event.kind not in ("prompt", "after_tool", "failure"):
+    if event.kind not in _DURING_A_TURN:
         return reply
     room = event.client.MAX_REPLY_BYTES - len(reply.for_agent.encode())
     return reply._replace(for_agent=joined(*sessions.release(store, agent, room), reply.for_agent))
 
 
 def _holder(corpus: Corpus, event: Event) -> tuple[Store, str]:
-    """The personal store, if there is one, whose notes must stay out of the project's folder; or else the topmost."""
-    return [each.store for each in corpus.stores if not each.store.included_by][-1], derived_id(
-        event.agent
-    )
+    """Return the store that holds an agent's undelivered text, and that agent's key.
+
+    The personal store is preferred, because its notes must stay out of the project's folder.
+    Without a personal store, the topmost store holds the text.
+    """
+    stores = [each.store for each in corpus.stores if not each.store.included_by]
+    return stores[-1], derived_id(event.agent)
 
 
 def _start(corpus: Corpus, event: Event) -> Reply:
@@ -122,25 +127,30 @@ def _unread_turns(corpus: Corpus, event: Event) -> list[str]:
 
 
 def _subagent_start(corpus: Corpus, event: Event) -> Reply:
-    """A subagent sees nothing of what its parent was told. It has no user to ask, so it gets no guide to saving."""
+    """Give a subagent the standing notes, since it sees nothing that its parent was told.
+
+    A subagent has no user to ask, so it gets no guide to saving.
+    """
     return Reply(reminders.at_start(corpus, event, beside=""))
 
 
 def _troubles(corpus: Corpus, event: Event, *, again: bool = False) -> tuple[list[str], list[str]]:
-    """What keeps some memory from the agent, and where secrets are. Each is said once in a conversation."""
+    """Return the faults that keep memory from the agent, and the warnings of secrets.
+
+    Each is returned once in a conversation, unless `again` is set.
+    """
     faults = [*corpus.problems, *(fault for each in corpus.touched for fault in each.index.faults)]
     if len(faults) > _MOST_FAULTS:
         faults[_MOST_FAULTS:] = [
             f"`budmem check` lists {len(faults) - _MOST_FAULTS:,} more like these."
         ]
     secrets = [warning for each in corpus.touched for warning in each.index.secrets()]
-    new = sessions.tell(
-        corpus.store, derived_id(event.agent), list(map(derived_id, faults + secrets))
-    )
-    said, hidden = (
-        [each for each in found if again or derived_id(each) in new] for found in (faults, secrets)
-    )
-    return said, hidden
+    keys = [derived_id(each) for each in faults + secrets]
+    new = sessions.tell(corpus.store, derived_id(event.agent), keys)
+    if not again:
+        faults = [each for each in faults if derived_id(each) in new]
+        secrets = [each for each in secrets if derived_id(each) in new]
+    return faults, secrets
 
 
 def _with_troubles(corpus: Corpus, event: Event, reply: Reply) -> Reply:
@@ -171,9 +181,8 @@ def _prompt(corpus: Corpus, event: Event) -> Reply:
     if not words:
         return Reply()
     learned = Reply() if corpus.store.personal else _learn(corpus, event, words)
-    with suppress(
-        BudmemError, OSError
-    ):  # whatever becomes of the search, the user must hear of what was saved
+    # Even if the search fails, the user must hear of what was saved.
+    with suppress(BudmemError, OSError):
         notes = reminders.for_prompt(corpus, event, words, beside=learned.for_agent)
     return Reply(joined(notes, learned.for_agent), learned.for_user)
 
@@ -191,9 +200,8 @@ def _learn(corpus: Corpus, event: Event, words: str) -> Reply:
 
     learned, taken = Reply(), messages.first_learnings(found)
     if author == "user":
-        corpus.index.reads_rules = any(
-            each.action == "save" for each in taken
-        )  # for the check before an append
+        # A text is compared with the rule files before it is saved.
+        corpus.index.reads_rules = any(each.action == "save" for each in taken)
         learned = prompt_capture.learn(corpus, event, taken)
     else:
         with suppress(BudmemError):  # an inbox that cannot be used must not cost the notes
@@ -243,7 +251,8 @@ def _settle_prompt(corpus: Corpus, event: Event) -> Reply:
 
     reply = prompt_capture.settle_at_stop(corpus, event, turn)
     sessions.set_turn(corpus.store, agent, sessions.Turn(has_stopped=True))
-    # Text in a Stop hook's reply would make the agent go on working, so it is held until the next prompt.
+    # Text in a Stop hook's reply would make the agent go on working, so it is held until the next
+    # prompt.
     sessions.hold(*_holder(corpus, event), reply.for_agent)
     return Reply(for_user=reply.for_user)
 

@@ -1,4 +1,4 @@
-"""Earlier conversations as clients keep them, and how one is known to be a project's."""
+"""Earlier conversations as clients keep them, and how to tell which belong to a project."""
 
 import json
 import math
@@ -25,16 +25,15 @@ class OutOfTime(Exception):  # noqa: N818
 
 class Project(NamedTuple):
     folders: tuple[Path, ...]  # one in each worktree
-    deadline: float = (
-        math.inf
-    )  # in processor time. Some clients keep thousands of other projects' files among ours.
+    # In processor time. Some clients keep thousands of other projects' files among ours.
+    deadline: float = math.inf
 
     def check_time(self) -> None:
         if time.process_time() > self.deadline:
             raise OutOfTime
 
     def has(self, folder: object) -> bool:
-        """Whether an agent that worked in a folder, which may be gone by now, worked on this project."""
+        """Whether a folder, which may be gone by now, belongs to this project."""
         self.check_time()
         if not isinstance(folder, str) or not os.path.isabs(folder) or "\0" in folder:
             return False
@@ -47,11 +46,11 @@ class Project(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """A conversation in a database, where the others are files of JSON Lines."""
+    """A conversation in a database. Other conversations are files of JSON Lines."""
 
     key: str
     changed: float  # in seconds
-    read: Callable[[], Iterator[Record | None]]  # None for a damaged one
+    read: Callable[[], Iterator[Record | None]]  # yields None for a damaged record
 
 
 Conversation = Path | Rows
@@ -59,7 +58,7 @@ Conversation = Path | Rows
 
 @contextmanager
 def opened(path: Path) -> Iterator[BinaryIO]:
-    """A transcript's bytes. Codex compresses its old ones, and damage to those is raised as an `OSError`."""
+    """Open a transcript, which Codex may have compressed. Damage raises `OSError`."""
     if path.suffix != ".zst":
         with path.open("rb") as file:
             yield file
@@ -76,7 +75,7 @@ def opened(path: Path) -> Iterator[BinaryIO]:
 
 
 def opening(path: Path) -> Iterator[Record]:
-    """The first records of a transcript, which say where it was held."""
+    """Yield the first records of a transcript, which name the conversation's folder."""
     with suppress(OSError), opened(path) as file:
         for line in islice(iter(lambda: file.readline(_OPENING_LINE_BYTES), b""), _OPENING_LINES):
             if record := parsed(line):

@@ -1,4 +1,4 @@
-"""Find the stores whose guards an event can meet."""
+"""Find the stores whose guards apply to an event."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""What hooks answer, in no client's dialect, and what a client's module provides."""
+"""Hook events and replies in a form that all clients share, and what a client module provides."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -9,7 +9,7 @@ from budmem.agents.loading import Folder, Loaded
 from budmem.agents.settings_files import Part, Place, Scope
 from budmem.guards.guard import Call, Write
 
-# A stop ends one turn of the agent, and an end the conversation.
+# A "stop" ends one turn of the agent, and an "end" ends the conversation.
 # Each shell command that has run gives either "after_tool" or "failure".
 Kind = Literal[
     "start",
@@ -29,7 +29,7 @@ Shell = Literal["posix", "powershell"]
 class Event(NamedTuple):
     client: "Client"
     kind: Kind
-    name: str  # the client's own for it
+    name: str  # the client's own name for the event
     agent: str  # stands for one context window: a session's main agent, or one of its subagents
     cwd: Path
     project: Path | None  # where the user started the client
@@ -37,37 +37,34 @@ class Event(NamedTuple):
     is_subagent: bool = False  # Gemini CLI and Cursor do not mark a subagent's tool calls
     caller: str = "settings"  # which registration of the hook this is, since there may be several
     transcript: Path | None = None
-    turns: tuple[
-        str, ...
-    ] = ()  # the user's latest messages, from a client that has no transcript file
-    # Of a start: only after "resume" does the agent still know what it was told. After a tool, "subagent" says that
-    # another agent may have been told things in this one's name.
+    # The user's latest messages, from a client that has no transcript file.
+    turns: tuple[str, ...] = ()
+    # Why a start came. Only after "resume" does the agent still know what it was told.
+    # After a tool, "subagent" means that a subagent may have been given notes in this agent's name.
     source: str = ""
     keeps_start: bool = True  # a resumed conversation still has what its start gave
     prompt: str = ""
     delegated: bool = False  # the prompt is an agent's or the client's, and not the user's
-    is_echo: Callable[[], bool] = lambda: False  # the same, where finding it out takes time
+    # Whether the model sent this prompt. This is a function because it reads files.
+    is_echo: Callable[[], bool] = lambda: False
     relays_hooks: bool = False  # the client sends an end-of-turn hook's text as a prompt
     was_typed: Callable[[], bool] = lambda: False  # the prompt is in the client's keyboard history
     was_continued: bool | None = None  # of a stop: a hook sent the last prompt. None if not known.
     is_interrupted: bool = False  # of a stop: the user or an error has cut the turn short
     can_continue: bool = True  # an answer to this agent's stop can make it go on working
-    is_too_large: bool = (
-        False  # the payload is past a limit, so its texts or its tool call are left out
-    )
-    lost: str = ""  # names the latest point at which the agent lost its notes, in a client that has no event for it
+    is_too_large: bool = False  # the payload is past a limit, so its texts or call are left out
+    # Identifies the latest compaction, in a client that sends no event for compactions.
+    lost: str = ""
     files: tuple[Path, ...] = ()  # that a tool reads or writes
     command: str = ""  # that a tool gives to a shell
     shell: Shell = "posix"  # the language of that command
     writes: tuple[Write, ...] = ()  # what a tool is about to write
     error: str = ""  # what that command printed as it failed
-    succeeded: bool | None = (
-        None  # of a command that has run. None if the client does not say, or it is still running.
-    )
-    output: object = None  # the result of a tool that reads or runs, in the client's own shape. None if it is not sent.
-    task: dict[str, Any] | None = (
-        None  # the arguments of a tool that starts a subagent, if the answer is to extend them
-    )
+    # Whether a command succeeded. None if the client does not say, or the command still runs.
+    succeeded: bool | None = None
+    output: object = None  # a tool's result in the client's own shape, if the client sends it
+    # The arguments of a tool that starts a subagent, if the reply is to add notes to them.
+    task: dict[str, Any] | None = None
 
     @property
     def call(self) -> Call:
@@ -102,14 +99,14 @@ class Client(Reader, Protocol):
 
     @property
     def DEFERRED(self) -> tuple[Kind, ...]:  # noqa: N802
-        """The events whose answer cannot reach the agent, so that it waits for the next that can.
+        """The events whose reply cannot reach the agent, and is held for a later event.
 
-        A compaction is one of them in a client that has no start after it.
+        These include "compaction" if the client sends no start after a compaction.
         """
 
     TITLE: str
     MAX_REPLY_BYTES: int
-    SIGNS: list[str]  # the files of a project that uses it
+    SIGNS: list[str]  # the files that show that a project uses this client
     APPROVAL: str  # what the user must do before the hooks run
 
     def read_event(self, payload: Any) -> Event | None: ...
@@ -117,7 +114,7 @@ class Client(Reader, Protocol):
     def answer(self, event: Event, reply: Reply) -> dict[str, object]: ...
 
     def parts(self, scope: Scope) -> Iterable[Part]:
-        """All that an install can put in, but for the skill. The hooks come first."""
+        """Yield the settings that an install adds, with the hooks first and without the skill."""
 
     def skills_folder(self, scope: Scope) -> Place: ...
 
@@ -125,14 +122,14 @@ class Client(Reader, Protocol):
         """Whether the hooks may run in the project at `base`. None if that cannot be seen."""
 
     def conversations(self, project: Project) -> Iterable[Conversation]:
-        """Those that the user has had with it in a project, and no subagent's."""
+        """Yield the user's conversations with this client in a project, without subagents'."""
 
     def rule_files(self, folder: Folder) -> Iterable[Loaded]:
-        """The rule files of one folder that it loads by itself, at the start or later."""
+        """Return the rule files of a folder that the client loads itself, at the start or later."""
 
 
 class Borrower(Client, Protocol):
-    """A client that may run the hooks of another."""
+    """A client that may run the hooks that were installed for Claude Code."""
 
     def is_calling(self, payload: object) -> bool:
-        """Whether it sent an event to such a hook."""
+        """Whether this client sent the payload."""

@@ -1,4 +1,4 @@
-"""The `hooks` table of a client's settings: for each event, a list of hooks or of groups of them."""
+"""The `hooks` table of a client's settings: a list of hooks or groups for each event."""
 
 import os
 import re
@@ -29,7 +29,11 @@ Table = Mapping[str, Settings]  # budmem's item for each event
 
 
 def command(client: str = "") -> str:
-    """Quiet for a teammate who lacks budmem. Any status but 0 would block a prompt or a tool in some client."""
+    """Return a hook command that is quiet for a teammate who lacks budmem.
+
+    The command always exits with 0, since in some clients any other status blocks a prompt or a
+    tool.
+    """
     return f"command -v budmem >/dev/null && {call(client)} || true"
 
 
@@ -38,12 +42,12 @@ def powershell(client: str = "") -> str:
 
 
 def native(client: str) -> str:
-    """For a client that takes one command for all systems."""
+    """Return this system's hook command, for a client that has only one field for commands."""
     return _portable(client) if os.name == "nt" else command(client)
 
 
 def _portable(client: str) -> str:
-    """Valid in any shell, but not quiet."""
+    """Return a hook command that works in any shell, but complains if budmem is missing."""
     return f"{call(client)}; exit 0"
 
 
@@ -52,7 +56,7 @@ def call(client: str) -> str:
 
 
 def group(line: str, timeout: int, matcher: str = "", **more: str) -> Settings:
-    """An item in the shape that Claude Code began."""
+    """Return a group with one hook, in Claude Code's format."""
     hook = {"type": "command", "command": line, "timeout": timeout, **more}
     return {**({"matcher": matcher} if matcher else {}), "hooks": [hook]}
 
@@ -62,9 +66,9 @@ def in_file(file: JsonFile, table: Table) -> Part:
 
 
 def add(table: Table, settings: Settings) -> None:
-    """An event that runs `budmem hook` already, in whatever way its owner chose, keeps that hook.
+    """Add budmem's hook to each event that does not run `budmem hook` in some form already.
 
-    But a matcher that an earlier install wrote is brought up to date.
+    A matcher that an earlier install wrote is brought up to date.
     """
     for event, item in table.items():
         items = part(part(settings, "hooks", dict), event, list)
@@ -98,9 +102,10 @@ def remove(table: Table, settings: Settings) -> None:
 
 
 def _is_ours(hook: object) -> bool:
-    """As an install wrote it, on any system."""
+    """Whether a hook's command is exactly what an install writes, on any system."""
     line = present(hook, "command", str)
-    client = found[1] if (found := re.search(r"--client (\w+)", line)) else ""
+    found = re.search(r"--client (\w+)", line)
+    client = found[1] if found else ""
     return line in (command(client), _portable(client))
 
 

@@ -20,28 +20,24 @@ from budmem.store import location
 
 
 def main(arguments: Sequence[str]) -> NoReturn:
-    started = (
-        time.time() - time.process_time()
-    )  # no earlier than the process's true start, and close to it
+    # This is close to the process's true start, and never earlier.
+    started = time.time() - time.process_time()
     try:
         if sys.stdin.isatty():
             raise BudmemError(
                 "An agent runs this, with an event on standard input. See `budmem hook --help`."
             )
-        with redirect_stderr(
-            io.StringIO()
-        ):  # warnings about the store belong to commands, not to every prompt
+        # Warnings about the store belong to commands, not to every prompt.
+        with redirect_stderr(io.StringIO()):
             respond(limits.read_payload(sys.stdin.buffer), arguments, started, _write)
-    except (
-        Exception,
-        KeyboardInterrupt,
-    ) as error:  # any other status shows as an error in the user's session
+    except (Exception, KeyboardInterrupt) as error:
+        # Any exit status but 0 would show as an error in the user's session.
         with suppress(Exception):
             from budmem.entry import printable
 
             reason = str(error) if isinstance(error, BudmemError) else repr(error)
             os.write(2, f"budmem hook: {printable(reason)}\n".encode())
-    # Every file is closed by now, and the user would wait a sixth longer for the interpreter to take itself apart.
+    # Every file is closed by now, and Python's own shutdown would add a sixth to the wait.
     os._exit(0)
 
 
@@ -50,31 +46,37 @@ def _write(line: str) -> None:
         output.write(line.encode())
 
 
+class _Output:
+    """Turns a reply into the client's line of JSON, and adds the reply of the checks."""
+
+    def __init__(self, event: Event, write: Callable[[str], None] | None) -> None:
+        self._event, self._write = event, write
+        self.from_checks = Reply()
+        self.line = ""
+
+    def send(self, reply: Reply) -> None:
+        pairs = zip(reply, self.from_checks, strict=True)
+        joined = Reply(*("\n".join(filter(None, texts)) for texts in pairs))
+        if keys := self._event.client.answer(self._event, joined):
+            self.line = json.dumps(keys, ensure_ascii=False) + "\n"
+            if self._write:
+                self._write(self.line)
+
+
 def respond(
     data: bytes,
     arguments: Sequence[str],
     started: float,
     write: Callable[[str], None] | None = None,
 ) -> str:
-    """The line that answers a payload. Nothing counts as told until `write` has taken that line."""
-    is_too_large = len(data) > limits.MAX_PAYLOAD_BYTES
-    payload = limits.naming_fields(data) if is_too_large else _parse(data)
-    words = (
-        part
-        for word in arguments
-        for part in (word.split("=", 1) if word.startswith("--") else [word])
-    )
-    options = dict(pairwise(words))
-    registered = options.get("--client", clients.DEFAULT)
-    client = clients.calling(registered, payload)
-    event = client.read_event(payload)
+    """Return the line that answers a payload. Nothing counts as told until `write` has taken it."""
+    options = _options(arguments)
+    event = _read_event(data, options.get("--client", clients.DEFAULT))
     if not event:
         return ""
-    event = limits.bounded(event)._replace(caller=f"{registered}:{event.caller}")
-    if is_too_large:
-        event = event._replace(is_too_large=True)
     roots = _store_roots(event, options.get("--store"), "--global" in arguments)
-    # An agent that started above several repositories has no store, and its turn may still be checked in theirs.
+    # An agent that started above several repositories has no store, and its turn may still be
+    # checked in theirs.
     if not roots and event.kind not in ("prompt", "stop", "subagent_stop"):
         return ""
 
@@ -84,45 +86,55 @@ def respond(
 
         event = shell_files.with_files(event)
         needs_answer = not shell_files.brings_nothing(event)
-    line, from_checks = "", Reply()
-
-    def send(reply: Reply) -> None:
-        nonlocal line
-        joined = Reply(
-            *("\n".join(filter(None, texts)) for texts in zip(reply, from_checks, strict=True))
-        )
-        if keys := client.answer(event, joined):
-            line = json.dumps(keys, ensure_ascii=False) + "\n"
-            if write:
-                write(line)
+    output = _Output(event, write)
 
     def answer_with(
         handler: Callable[[Path, Event, bytes, float, Callable[[Reply], None]], None],
     ) -> None:
         for root in roots:
-            handler(root, event, data, started, send)
-            if line:  # a client reads one answer
+            handler(root, event, data, started, output.send)
+            if output.line:  # a client reads one answer
                 break
 
-    # Import only the handler that is needed: `denials` runs before every tool call, and the others are slow to import.
+    # Import only the handler that is needed: `denials` runs before every tool call, and the others
+    # are slow to import.
     if event.kind == "before_tool":
         from budmem.agents.checking import denials
 
         answer_with(denials.answer)
-        return line
+        return output.line
     from budmem.agents.checking import checks
 
     try:
-        from_checks = checks.reply_to(event)
+        output.from_checks = checks.reply_to(event)
         if needs_answer:
             from budmem.agents import answers
 
             answer_with(answers.answer)
     finally:
-        if any(from_checks) and not line:
-            send(Reply())
+        if any(output.from_checks) and not output.line:
+            output.send(Reply())
         checks.follow(roots, event)
-    return line
+    return output.line
+
+
+def _options(arguments: Sequence[str]) -> dict[str, str]:
+    """Map each argument to the next, reading `--name=value` as two arguments."""
+    words: list[str] = []
+    for word in arguments:
+        words += word.split("=", 1) if word.startswith("--") else [word]
+    return dict(pairwise(words))
+
+
+def _read_event(data: bytes, registered: str) -> Event | None:
+    """Parse a payload. `registered` names the client that the hook was installed for."""
+    is_too_large = len(data) > limits.MAX_PAYLOAD_BYTES
+    payload = limits.naming_fields(data) if is_too_large else _parse(data)
+    event = clients.calling(registered, payload).read_event(payload)
+    if not event:
+        return None
+    event = limits.bounded(event)._replace(caller=f"{registered}:{event.caller}")
+    return event._replace(is_too_large=True) if is_too_large else event
 
 
 def _parse(data: bytes) -> Any:
@@ -149,7 +161,7 @@ def _store_roots(event: Event, named: str | None, is_personal: bool) -> list[Pat
 
 
 def _stores_below(event: Event, own: Path | None) -> list[Path]:
-    """Return the stores of other repositories that a tool works in, below where the agent started."""
+    """Return the stores of other repositories below the start folder that a tool works in."""
     if not (event.project and (event.files or event.command)):
         return []
     start = event.project.resolve()
@@ -162,11 +174,9 @@ def _stores_below(event: Event, own: Path | None) -> list[Path]:
 
 
 def _project_store(event: Event) -> Path | None:
-    """The agent may have gone to a worktree, which is still the project, or to some other folder, which is not."""
+    """Return the project's store, following the agent into a worktree but not elsewhere."""
     here = location.find_store(event.cwd)
     home = location.find_store(event.project) if event.project else None
-    return (
-        here
-        if home is None or (here and location.clone_of(here) == location.clone_of(home))
-        else home
-    )
+    if home is None or (here and location.clone_of(here) == location.clone_of(home)):
+        return here
+    return home

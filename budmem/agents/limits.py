@@ -1,4 +1,4 @@
-"""How much of a hook's payload is read, and what is known of one that is larger."""
+"""Limits on a hook's payload, and what can be read from a payload that passes them."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from budmem.agents.events import Event
 MAX_PAYLOAD_MB = 16
 MAX_PAYLOAD_BYTES = MAX_PAYLOAD_MB * 1024 * 1024
 
-# Within a tool call, these cost more than their size. No model writes so much in one call.
+# Patches and edits cost more time than their size suggests. No model writes so much in one call.
 MAX_PATCH = 2 * 1024 * 1024  # characters
 MOST_EDITS = 1000  # replacements, or the files and hunks of a patch
 LONGEST_PATH = 4096
@@ -54,7 +54,7 @@ def bounded(event: Event) -> Event:
 
 
 def naming_fields(data: bytes) -> dict[str, str]:
-    """The fields that say which event a payload is. Clients put them before or after the large ones."""
+    """Return the fields that identify an event, from the two ends of an oversized payload."""
     found: dict[str, str] = {}
     for end in (data[-_END_BYTES:], data[:_END_BYTES]):
         for field in reversed(re.findall(_SHORT_FIELD, end)):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Loaded(NamedTuple):
-    """A rule file that a client loads by itself, either at the start or when the agent first works on its files."""
+    """A rule file that a client loads itself, at the start or when the agent reaches its scope."""
 
     pattern: str  # a name or a glob, from the folder that was asked about
     follows_imports: bool = False
@@ -15,7 +15,7 @@ class Loaded(NamedTuple):
 
 
 class Folder(NamedTuple):
-    """A folder that may hold rule files. It is the one where the client was started, or lies above or below that."""
+    """A folder that may hold rule files: the client's start folder, or one above or below it."""
 
     path: Path
     start: Path  # where the user started the client
@@ -27,12 +27,9 @@ class Folder(NamedTuple):
 
     @property
     def down_to_start(self) -> list[Path]:
-        """The folders from the git root to the start. None, if the client was started above the repository."""
-        return [
-            each
-            for each in (*reversed(self.start.parents), self.start)
-            if each.is_relative_to(self.top)
-        ]
+        """The folders from the git root to the start. Empty if the start is above the git root."""
+        folders = (*reversed(self.start.parents), self.start)
+        return [each for each in folders if each.is_relative_to(self.top)]
 
 
 def first_present(folder: Path, names: Iterable[str]) -> list[str]:

@@ -15,7 +15,10 @@ def is_cut(words: str) -> bool:
 
 
 def find_learnings(words: str) -> list[Candidate]:
-    """What the end of a cut message marks is only offered, since it may lie within pasted text."""
+    """Find a message's learnings. Of a very long message, only the two ends are read.
+
+    A learning that is marked at the far end is only offered, since it may lie within pasted text.
+    """
     from budmem.learning import learnings
 
     if not is_cut(words):
@@ -28,7 +31,7 @@ def find_learnings(words: str) -> list[Candidate]:
 
 
 def first_learnings(found: Sequence[Candidate]) -> list[Candidate]:
-    """As many as a prompt's hook takes in, with those that the user has marked first."""
+    """Return as many learnings as a prompt's hook takes, those that the user marked first."""
     return sorted(found, key=lambda each: each.action != "save")[:_MOST_FROM_A_PROMPT]
 
 

@@ -8,7 +8,7 @@ from budmem.errors import BudmemError
 
 
 class Gatherer(logging.Handler):
-    """Keeps each message once."""
+    """A log handler that keeps each distinct message."""
 
     def __init__(self, level: int, prefix: str = "") -> None:
         super().__init__(level)
@@ -33,7 +33,7 @@ class Gatherer(logging.Handler):
 
 @contextmanager
 def gathered(*sources: str) -> Iterator[list[str]]:
-    """The warnings of the loggers named. An expected failure becomes one of them, and ends only this step."""
+    """Gather the named loggers' warnings. An expected error ends the block and is gathered too."""
     with Gatherer(logging.WARNING, "budmem: ").listening(*sources) as messages:
         try:
             yield messages

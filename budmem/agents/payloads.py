@@ -1,4 +1,4 @@
-"""What the clients' dialects share: the fields of an event, the shapes of tool calls, and the nested answer."""
+"""What the clients' payloads and answers have in common."""
 
 import json
 import mmap
@@ -47,7 +47,7 @@ class Tools(NamedTuple):
 
     @property
     def guarded(self) -> str:
-        """As a matcher."""
+        """The matcher for the tools that guards check."""
         return "|".join(self.shells + self.writers)
 
     @property
@@ -56,7 +56,7 @@ class Tools(NamedTuple):
 
 
 def text_at(payload: object, *keys: str) -> str:
-    """The text under the first of the keys that has one, or nothing if the payload has another shape."""
+    """Return the first text that a payload has under any of the keys, or else ""."""
     text: str = next(filter(None, (present(payload, key, str) for key in keys)), "")
     return text.replace("\0", "").encode(errors="replace").decode()
 
@@ -70,7 +70,7 @@ def joined_text(content: object) -> str:
 
 
 def system_shell() -> Shell:
-    """The shell that clients use unless they say otherwise. On Windows, even a tool called Bash is PowerShell."""
+    """Return the clients' default shell. On Windows, even a tool called Bash is PowerShell."""
     return "powershell" if sys.platform == "win32" else "posix"
 
 
@@ -79,7 +79,8 @@ def read_event(
 ) -> Event | None:
     if (name := text_at(payload, "hook_event_name")) not in kinds:
         return None
-    cwd = Path(given if os.path.isdir(given := text_at(payload, "cwd")) else ".").absolute()
+    given = text_at(payload, "cwd")
+    cwd = Path(given if os.path.isdir(given) else ".").absolute()
     transcript = text_at(payload, "transcript_path")
     event = Event(
         client=client,
@@ -129,23 +130,27 @@ def _writes(tools: Tools, arguments: object, cwd: Path) -> Iterator[Write]:
 
 
 def lines_with(transcript: Path | None, text: str, tail: int = 0) -> Iterator[tuple[int, bytes]]:
-    """The lines of a transcript, or of its last bytes, that hold a text: the latest first, each with its offset."""
+    """Yield the offset and bytes of each line that holds a text, the latest first.
+
+    With `tail`, only that many bytes at the end of the file are searched.
+    """
     if text and transcript and transcript.is_file():
         with (
             suppress(OSError, ValueError),
             transcript.open("rb") as file,
             mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
         ):
-            start = len(data)
-            while (
-                at := data.rfind(text.encode(), max(0, len(data) - tail) if tail else 0, start)
-            ) >= 0:
+            start, lowest = len(data), max(0, len(data) - tail) if tail else 0
+            while (at := data.rfind(text.encode(), lowest, start)) >= 0:
                 start, end = data.rfind(b"\n", 0, at) + 1, data.find(b"\n", at)
                 yield start, data[start : end if end >= 0 else None]
 
 
 def echoing(event: Event, *tools: str) -> Event:
-    """For a client that has tools with which the model sends a prompt, which then comes as if the user had typed it."""
+    """Make an event able to tell whether the model sent its prompt through one of `tools`.
+
+    A prompt from these tools arrives as if the user had typed it.
+    """
 
     def is_echo() -> bool:
         prompt = json.dumps(event.prompt.strip(), ensure_ascii=False)[1:-1].encode()
@@ -172,17 +177,23 @@ def nothing_relayed(record: dict[str, Any]) -> str:
 
 
 def never_repeated(event: Event) -> Event:
-    """For a client that stamps each event, and runs its hooks one by one: the same bytes again are a hook's twin."""
+    """Give an event a unique caller, so that an identical payload counts as a second hook's.
+
+    This is for a client that stamps each event, and runs its hooks one after another.
+    """
     return event._replace(caller=os.urandom(4).hex())
 
 
 def failed(event: Event, output: str) -> Event:
-    """The event after a command, in a client that has no other for one that has failed."""
+    """Mark a command as failed, for a client that has no separate event for failures."""
     return event._replace(kind="failure", error=output, succeeded=False)
 
 
 def starting_subagent(event: Event, arguments: object) -> Event | None:
-    """For a client in which a subagent can be reached only through the arguments of the tool that starts it."""
+    """Treat the tool call that starts a subagent as that subagent's start.
+
+    In some clients, the call's arguments are the only way to reach a subagent.
+    """
     if not (isinstance(arguments, dict) and text_at(arguments, "prompt")):
         return None
     return event._replace(kind="subagent_start", task=arguments, is_subagent=True)
@@ -200,13 +211,12 @@ def answer_keys(reply: Reply) -> dict[str, object]:
 
 
 def nested_answer(event: Event, reply: Reply) -> dict[str, object]:
-    output: dict[str, object] = (
-        {"decision": "block", "reason": reply.continuation} if reply.continuation else {}
-    )
+    output: dict[str, object] = {}
+    if reply.continuation:
+        output = {"decision": "block", "reason": reply.continuation}
     if keys := answer_keys(reply):
         output["hookSpecificOutput"] = {"hookEventName": event.name, **keys}
     if reply.for_user:
-        output["systemMessage"] = reply.for_user.encode()[: event.client.MAX_REPLY_BYTES].decode(
-            errors="ignore"
-        )
+        cut = reply.for_user.encode()[: event.client.MAX_REPLY_BYTES]
+        output["systemMessage"] = cut.decode(errors="ignore")
     return output

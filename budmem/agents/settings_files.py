@@ -65,50 +65,49 @@ class Part(NamedTuple):
 
 def parse_settings(text: str | None, path: Path, *, comments: bool = False) -> Settings:
     try:
-        settings = (
-            jsonc.parse(text or "")
-            if comments
-            else json.loads((text or "").removeprefix(BOM).strip() or "{}")
-        )
+        if comments:
+            settings = jsonc.parse(text or "")
+        else:
+            settings = json.loads((text or "").removeprefix(BOM).strip() or "{}")
     except (ValueError, RecursionError) as error:
-        raise StoreError(
-            f"{path} cannot be read as JSON: {error}. Mend it first. Nothing was changed."
-        ) from None
+        raise _mend_first(f"{path} cannot be read as JSON: {error}") from None
     if not isinstance(settings, dict):
-        raise StoreError(f"{path} does not hold a JSON object. Mend it first. Nothing was changed.")
+        raise _mend_first(f"{path} does not hold a JSON object")
     return settings
+
+
+def _mend_first(problem: str) -> StoreError:
+    return StoreError(f"{problem}. Mend it first. Nothing was changed.")
 
 
 def peek(path: Path) -> Settings:
     """The settings in a file of JSON or TOML, or none if it cannot be read."""
     with suppress(StoreError, OSError):
         text = edits.read(path)
-        return (
-            _parse_toml(text or "", path)
-            if path.suffix == ".toml"
-            else parse_settings(text, path, comments=True)
-        )
+        if path.suffix == ".toml":
+            return _parse_toml(text or "", path)
+        return parse_settings(text, path, comments=True)
     return {}
 
 
 def in_json(
     file: JsonFile, what: str, add: Callable[[Settings], None], remove: Callable[[Settings], None]
 ) -> Part:
-    """A file that is left with nothing but its head goes."""
+    """Return a part of a JSON file. The file is deleted if only its head is left."""
     place, head = file.place, file.head or {}
 
     def add_with_head(settings: Settings) -> None:
-        settings |= {} if settings else head
+        if not settings:
+            settings |= head
         add(settings)
 
     def rewrite(change: Callable[[Settings], None], text: str | None) -> str | None:
-        held, wanted = (parse_settings(text, place.path, comments=file.comments) for _ in range(2))
+        held = parse_settings(text, place.path, comments=file.comments)
+        wanted = parse_settings(text, place.path, comments=file.comments)
         try:
             change(wanted)
         except ShapeError as error:
-            raise StoreError(
-                f"In {place.path}, {error}. Mend it first. Nothing was changed."
-            ) from None
+            raise _mend_first(f"In {place.path}, {error}") from None
         if wanted == held:
             return text
         is_needed = wanted.keys() - head.keys() or jsonc.comments(text or "")
@@ -120,7 +119,7 @@ def in_json(
 
 
 def say_the_same(first: str, second: str) -> bool:
-    """Whether two files differ only in layout, in empty lists and objects, and in what names their format."""
+    """Whether two JSON texts differ only in layout, empty values, `version` and `$schema`."""
     with suppress(ValueError, RecursionError):
         one, other = (
             (_substance(jsonc.parse(text)), jsonc.comments(text)) for text in (first, second)
@@ -137,7 +136,7 @@ def _substance(value: Any) -> Any:
 
 
 def server_in_json(file: JsonFile, key: str, server: Settings = MCP_SERVER) -> Part:
-    """A server of our name that its owner has changed is left as it is."""
+    """Return the MCP server as a part of a JSON file. An edited server is left as it is."""
 
     def remove(settings: Settings) -> None:
         if present(settings, key, dict).get("budmem") == server:
@@ -151,13 +150,13 @@ def server_in_json(file: JsonFile, key: str, server: Settings = MCP_SERVER) -> P
 
 
 def server_in_toml(place: Place, key: str) -> Part:
-    """The table goes at the end, since a TOML editor would put it between another table and that one's comment."""
-    table = "\n".join(
-        [
-            f"[{key}.budmem]",
-            *(f"{name} = {json.dumps(value)}" for name, value in MCP_SERVER.items()),
-        ]
-    )
+    """Return the MCP server as a part of a TOML file.
+
+    The table is appended as text, since a TOML editor would put it between another table and that
+    table's comment.
+    """
+    values = [f"{name} = {json.dumps(value)}" for name, value in MCP_SERVER.items()]
+    table = "\n".join([f"[{key}.budmem]", *values])
 
     def server(text: str | None) -> Any:
         return present(_parse_toml(text or "", place.path), key, dict).get("budmem")
@@ -188,13 +187,11 @@ def _parse_toml(text: str, path: Path) -> Settings:
     try:
         return tomllib.loads(text.removeprefix(BOM))
     except (ValueError, RecursionError) as error:
-        raise StoreError(
-            f"{path} cannot be read as TOML: {error}. Mend it first. Nothing was changed."
-        ) from None
+        raise _mend_first(f"{path} cannot be read as TOML: {error}") from None
 
 
 def own_file(place: Place, what: str, source: Path) -> Part:
-    """A copy of `source`, which says that it is ours."""
+    """Return a whole file as a part: a copy of `source`, which must contain `OURS`."""
 
     def put(text: str | None) -> str | None:
         if text is not None and OURS not in text:
@@ -205,17 +202,19 @@ def own_file(place: Place, what: str, source: Path) -> Part:
 
 
 def copy_of(source: Path, old: str | None) -> str:
-    """With the line ends that git has given the earlier copy."""
+    """Return the text of `source` with the line ends of the old copy, which git may have set."""
     return source.read_text("utf-8").replace("\n", lf_or_crlf(old or ""))
 
 
 def part(parent: Settings, key: str, kind: type) -> Any:
+    """Return the list or object under a key, and create it if it is missing."""
     if not isinstance(parent.setdefault(key, kind()), kind):
         raise ShapeError(f'"{key}" is not {"a list" if kind is list else "an object"}')
     return parent[key]
 
 
 def present(parent: object, key: str, kind: type) -> Any:
+    """Return the value under a key if it has the given type, or else that type's empty value."""
     value = parent.get(key) if isinstance(parent, dict) else None
     return value if isinstance(value, kind) else kind()
 

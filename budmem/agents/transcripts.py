@@ -1,4 +1,4 @@
-"""The user's own words in a transcript, which can run to hundreds of megabytes, and the candidates among them."""
+"""Read the user's own words, and the candidates in them, from transcripts of any size."""
 
 import hashlib
 import time
@@ -22,9 +22,10 @@ from budmem.recall.corpus import Corpus
 from budmem.store import location
 from budmem.store.local import inbox, sessions
 
-# A turn with a pasted screenshot or two fits. Parsing a line can take some thirty times its size in memory.
+# A turn with a pasted screenshot or two fits. Parsing a line can take some thirty times its size in
+# memory.
 MAX_LINE_BYTES = 4 * 1024 * 1024
-# One tool result can fill the nearer part, so the tail is read in two steps.
+# One tool result can fill the shorter tail, so a longer tail is tried next.
 _TAIL_BYTES = (256 * 1024, MAX_LINE_BYTES)
 
 # Progress is kept this often, so that a hook that runs out of time leaves less for the next.
@@ -42,7 +43,7 @@ class Turn:
 
     text: str
     offset: int
-    start: int = 0  # the offset from which to read it again, with `before`
+    start: int = 0  # the offset from which to read this turn again, with `before`
     place: int = 0  # where it is in its conversation: an offset, or the number of its record
     before: str = ""  # what the agent last said since the turn before
     identity: str = ""  # the same in a conversation that was forked from this one
@@ -58,11 +59,11 @@ class _Placed(NamedTuple):
 def read_turns(
     reader: Reader, path: Path, offset: int = 0, skipped: Counter[str] | None = None
 ) -> Iterator[Turn]:
-    """Stream the turns from a byte offset, or from the start if the file has become shorter than that.
+    """Stream the turns from a byte offset, or from the start if the file is shorter than that.
 
-    The last turn has no text, and only gives the offset reached. A half-written last line lies beyond it. A
-    transcript that does not exist yet is empty. With `skipped`, every line is parsed, and those that are "damaged" or
-    "too long" are counted there.
+    The last turn has no text, and only gives the offset reached, which is before any half-written
+    last line. A transcript that does not exist yet is empty. With `skipped`, every line is parsed,
+    and the lines that are "damaged" or "too long" are counted there.
     """
     try:
         if not path.exists():
@@ -80,7 +81,10 @@ def read_turns(
 
 
 def last_turns(reader: Reader, path: Path, count: int) -> list[str]:
-    """The user's latest turns, oldest first. Only the file's tail is read, so there may be fewer than `count`."""
+    """The user's latest turns, oldest first.
+
+    Only the file's tail is read, so there may be fewer than `count`.
+    """
     size = path.stat().st_size if path.is_file() else 0
     texts: list[str] = []
     for tail in _TAIL_BYTES:
@@ -96,11 +100,8 @@ def _records(reader: Reader, file: BinaryIO, skipped: Counter[str] | None) -> It
     while line := file.readline(MAX_LINE_BYTES):
         is_whole, is_finished = position == start, line.endswith(b"\n")
         position += len(line)
-        record = (
-            parsed(line)
-            if is_whole and (skipped is not None or reader.may_hold_words(line))
-            else None
-        )
+        is_wanted = is_whole and (skipped is not None or reader.may_hold_words(line))
+        record = parsed(line) if is_wanted else None
         if skipped is not None and is_whole and record is None:
             skipped["damaged"] += is_finished and not line.isspace()
             skipped["too long"] += len(line) == MAX_LINE_BYTES and reader.may_hold_words(line)
@@ -175,7 +176,7 @@ def _time(record: Record) -> float:
 def all_turns(
     reader: Reader, source: Conversation, offset: int, skipped: Counter[str] | None
 ) -> Iterator[Turn]:
-    """As `read_turns`, for a conversation in any form. One that has no lines is always read from its start."""
+    """Like `read_turns`, for any form of conversation. Only JSON Lines honour the offset."""
     if isinstance(source, Rows):
         return _turns_of(reader, source.read(), skipped)
     if source.suffix == ".json":
@@ -208,7 +209,10 @@ def harvest(corpus: Corpus, reader: Reader, path: Path) -> None:
 
 
 def harvest_turns(corpus: Corpus, turns: Sequence[str]) -> None:
-    """The same messages come at every stop, so of very long ones only the latest are read."""
+    """Put the candidates of the latest turns in the inbox, up to a total length.
+
+    The client sends the same turns again at every stop.
+    """
     latest: list[str] = []
     for turn in reversed(turns):
         latest.insert(0, turn)
@@ -234,12 +238,14 @@ def _learnings(turns: Iterable[str]) -> list[Candidate]:
 
 
 def _exported(path: Path) -> list[Record]:
-    """The records of a conversation that was saved as one JSON object, and not as one for each line."""
-    if path.suffix == ".json" and path.stat().st_size > _MAX_EXPORT_BYTES:
+    """Return the records of a conversation that was saved as one JSON object."""
+    if path.suffix != ".json":
+        return []
+    if path.stat().st_size > _MAX_EXPORT_BYTES:
         raise InvalidInputError(
             f"{path} is larger than the limit of 64 MB for a conversation in one JSON object."
         )
-    whole = parsed(path.read_bytes()) if path.suffix == ".json" else None
+    whole = parsed(path.read_bytes())
     if whole and clients.is_subagents(whole):
         return []
     return [record for record in present(whole, "messages", list) if isinstance(record, dict)]
@@ -264,7 +270,7 @@ def _offer(corpus: Corpus, found: list[Candidate]) -> None:
 
 
 def mark(path: Path, offset: int) -> str:
-    """Tells a transcript that has grown from one that was written anew."""
+    """Hash the bytes before an offset, to tell a grown transcript from a rewritten one."""
     with opened(path) as file:
         file.seek(max(0, offset - _MARK_BYTES))
         return hashlib.sha256(file.read(min(offset, _MARK_BYTES))).hexdigest()[:16]

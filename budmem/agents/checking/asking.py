@@ -23,15 +23,11 @@ _DENIALS_BEFORE_GIVING_UP = 3
 
 
 def at_end_of_turn(turn: Facts, event: Event, starts: Sequence[Any]) -> Reply:
-    foreign = set()
-    if (
-        event.is_subagent
-    ):  # it shares the working tree with other agents, and cannot answer for their files
-        foreign = (
-            turn.names_of_other_agents("written")
-            - turn.names("written")
-            - set(map(file_key, event.files))
-        )
+    foreign: set[str] = set()
+    if event.is_subagent:
+        # A subagent shares the working tree with other agents, and cannot answer for their files.
+        own = turn.names("written") | set(map(file_key, event.files))
+        foreign = turn.names_of_other_agents("written") - own
     raised = end.raised_in(turn, starts, foreign)
     if turn.names("continued"):
         end.count_mended(turn, raised)
@@ -51,7 +47,10 @@ def at_end_of_turn(turn: Facts, event: Event, starts: Sequence[Any]) -> Reply:
             " Then give your whole report again, because only your last message is passed on."
         )
     subject = "this turn's" if event.can_continue else "your last turn's"
-    opening = f"budmem compared {subject} changes with the saved rules, and they raise {count(len(new), 'rule')}."
+    opening = (
+        f"budmem compared {subject} changes with the saved rules,"
+        f" and they raise {count(len(new), 'rule')}."
+    )
     text = "\n".join([CHECK_OPENING, opening, *rules, request, CHECK_CLOSING])
     ids = ", ".join(each.guard.id for each in asked)
     if event.can_continue:
@@ -68,7 +67,10 @@ def at_end_of_turn(turn: Facts, event: Event, starts: Sequence[Any]) -> Reply:
 def before_command(
     turn: Facts, event: Event, raised: Sequence[Question], *, is_first_hook: bool
 ) -> Reply:
-    """A denial. `is_first_hook` is false if another registration of the hook has answered the same call."""
+    """Deny a command that raises rules.
+
+    `is_first_hook` is false if another registration of the hook has answered the same call.
+    """
     asked, rules = _listed(raised, event)
     required = [each for each in asked if each.is_requirement]
     watched = [each for each in asked if not each.is_requirement]
@@ -76,12 +78,14 @@ def before_command(
     if not questions.mark_asked(turn.shared, watched) and not required:
         return Reply()
     ids = " ".join(each.guard.id for each in required)
-    denials = turn.read("denied").get(ids, 0) + is_first_hook
+    denials = turn.read("denied").get(ids, 0)
     if is_first_hook:
+        denials += 1
         turn.write("denied", [ids], denials)
         questions.count(asked, "denials")
     lines = [
-        f"budmem stopped this call, because the change that it covers raises {count(len(raised), 'saved rule')}."
+        "budmem stopped this call, because the change that it covers raises"
+        f" {count(len(raised), 'saved rule')}."
     ]
     lines += rules
     if not required:
@@ -89,17 +93,25 @@ def before_command(
             "Mend the change if it breaks a rule. Then make the same call again, and it will pass."
         )
         return Reply(denial="\n".join(lines))
-    way_out = f"tell the user why: only they can lift the rule, with `budmem allow {ids}`. Do not work around it."
+    way_out = (
+        f"tell the user why: only they can lift the rule, with `budmem allow {ids}`."
+        " Do not work around it."
+    )
     if denials >= _DENIALS_BEFORE_GIVING_UP:
         lines.append(
-            f"This is denial {denials} in this turn. Do not try the call again. End your turn, and {way_out}"
+            f"This is denial {denials} in this turn. Do not try the call again. End your turn,"
+            f" and {way_out}"
         )
-        notice = f"budmem has stopped the agent {denials} times for an unmet rule. `budmem allow {ids}` lifts it."
+        notice = (
+            f"budmem has stopped the agent {denials} times for an unmet rule."
+            f" `budmem allow {ids}` lifts it."
+        )
         return Reply(denial="\n".join(lines), for_user=notice)
     lines.append("Do what is required, and then make the call again.")
     if any(place.kind == "missing-command" for each in required for place in each.places):
         lines.append(
-            "A required command also counts if it comes first in the same line, followed by `&&` and no pipe."
+            "A required command also counts if it comes first in the same line,"
+            " followed by `&&` and no pipe."
         )
     lines.append(
         f"If that cannot be done, or does not apply to this change, end your turn and {way_out}"
@@ -108,7 +120,10 @@ def before_command(
 
 
 def _listed(raised: Sequence[Question], event: Event) -> tuple[list[Question], list[str]]:
-    """The rules that are put to the agent, and a text for each. Where room is short, a rule is named and never cut."""
+    """Return the rules to put to the agent, and a text for each.
+
+    Where room is short, a rule is only named. A rule is never cut.
+    """
     asked = list(raised[:MOST_RULES])
     forms = [_forms(each) for each in asked]
     texts = [each[0] for each in forms]

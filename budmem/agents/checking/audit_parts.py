@@ -10,7 +10,8 @@ from budmem.recall.context import framed
 from budmem.text.notes import inert
 from budmem.text.plurals import count
 
-# Claude Code cuts a command's output at 30,000 characters, and warns of an MCP result past 10,000 tokens.
+# Claude Code cuts a command's output at 30,000 characters, and warns of an MCP result past 10,000
+# tokens.
 _PART_BYTES = 24_000
 _MOST_PATHS = 40
 _RAISED = "## Raised by a pattern. The line may or may not break the rule"
@@ -18,9 +19,15 @@ _IN_SCOPE = "## In the change's scope"
 
 
 def spell(audit: Audit, number: int, next_step: str) -> str:
-    """Return one part, counted from 1. `next_step` says how to get another, with {} for its number."""
+    """Return one part, counted from 1.
+
+    `next_step` says how to get another, with {} for its number.
+    """
     if not audit.paths:
-        return "Nothing has changed. To audit what a branch has committed, give its base, such as origin/main."
+        return (
+            "Nothing has changed. To audit what a branch has committed, give its base,"
+            " such as origin/main."
+        )
     parts = _parts(audit)
     if not 1 <= number <= len(parts):
         raise InvalidInputError(f"This audit has {count(len(parts), 'part')}.")

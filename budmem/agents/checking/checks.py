@@ -1,4 +1,7 @@
-"""What the checks of an agent's work do at each event. Most events need none, so little is imported at first."""
+"""What the checks of an agent's work do at each event.
+
+Most events need no check, so slow modules are imported only where they are used.
+"""
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -23,7 +26,7 @@ def before_tool(
     event: Event,
     is_first_hook: Callable[[], bool],
 ) -> Reply:
-    """A denial by `Check before`, if there is one, of a call that breaks no ban."""
+    """Check a call that breaks no ban, and deny it if `Check before` raises a rule."""
     turn, call = turn_of(event), event.call
     if event.writes:
         from budmem.operations.turns import start
@@ -43,11 +46,9 @@ def before_tool(
     from budmem.operations.turns import check_before
 
     raised = check_before.raised_before(turn.shared, store, guarded, call, reading[1])
-    return (
-        asking.before_command(turn, event, raised, is_first_hook=is_first_hook())
-        if raised
-        else Reply()
-    )
+    if not raised:
+        return Reply()
+    return asking.before_command(turn, event, raised, is_first_hook=is_first_hook())
 
 
 def reply_to(event: Event) -> Reply:
@@ -55,11 +56,8 @@ def reply_to(event: Event) -> Reply:
     turn = turn_of(event)
     if event.kind in ("stop", "subagent_stop"):
         return _at_stop(turn, event)
-    if (
-        event.kind == "prompt"
-        and not event.is_subagent
-        and (held := turn.shared.read("undelivered"))
-    ):
+    is_main_prompt = event.kind == "prompt" and not event.is_subagent
+    if is_main_prompt and (held := turn.shared.read("undelivered")):
         turn.shared.drop("undelivered")
         return Reply(held["text"])
     return Reply()
@@ -84,12 +82,16 @@ def _at_stop(turn: Facts, event: Event) -> Reply:
 
 
 def follow(roots: Sequence[Path], event: Event) -> None:
-    """Note what later checks need to know of an event. Call this after the answer, which may save an entry."""
+    """Record what later checks need of an event.
+
+    Call this after the answer, which may save an entry.
+    """
     turn = turn_of(event)
     if event.kind == "end":
         turn.drop_all()
     elif _starts_turn(turn, event):
-        # A client also sends prompts of its own in the middle of a turn, as when a background task ends.
+        # A client also sends prompts of its own in the middle of a turn, as when a background task
+        # ends.
         is_typed = not (event.delegated or event.prompt.lstrip().startswith("<task-notification"))
         if turn.names("stopped") or (is_typed and not _resumes(turn)):
             turn.drop_all()
@@ -110,9 +112,10 @@ def follow(roots: Sequence[Path], event: Event) -> None:
 
 
 def _resumes(turn: Facts) -> bool:
-    """Go on with a turn that has had no stop, if the agent has worked in it.
+    """Resume a turn that has had no stop, if the agent has worked in it. Return whether it has.
 
-    The user has typed in the middle of it, or has interrupted it in a client that sends no event for that.
+    This happens when the user types in the middle of a turn, or interrupts the turn in a client
+    that sends no event for that.
     """
     paused = turn.read("worked").get("last")
     if paused:
@@ -124,13 +127,17 @@ def _resumes(turn: Facts) -> bool:
 
 def _starts_turn(turn: Facts, event: Event) -> bool:
     if event.kind == "subagent_start":
-        # A subagent that is known only by the tool call that starts it has another name when it stops.
+        # A subagent that is known only by the tool call that starts it has another name when it
+        # stops.
         return event.task is None and event.can_continue
     return event.kind == "prompt" and not _is_continuation(turn, event)
 
 
 def _is_continuation(turn: Facts, event: Event) -> bool:
-    """Some clients send the text that continues a turn as a prompt, and may join that of other hooks to it."""
+    """Whether a prompt is budmem's own request to go on with a turn.
+
+    Some clients send that request as a prompt, and may join other hooks' texts to it.
+    """
     from budmem.text.notes import CHECK_CLOSING, CHECK_OPENING
 
     prompt = event.prompt.strip()
@@ -142,7 +149,7 @@ def _is_continuation(turn: Facts, event: Event) -> bool:
 def _guarded_stores(
     roots: Sequence[Path], event: Event
 ) -> Iterator[tuple[Store, Mapping[Store, Sequence[Guard]]]]:
-    """Each store at which some guard is in force, with the guards of all the stores that are read with it."""
+    """Yield each store that has a guard in force, with the guards of the stores read with it."""
     for root in roots:
         from budmem.agents.event_stores import project_of, stores_for
         from budmem.operations import guards

@@ -1,6 +1,7 @@
 """The answer before a tool call: a denial if it would break a guard, and otherwise none.
 
-A wrong denial costs more than a missed one, so a call that cannot be checked goes through, and is logged.
+A wrong denial costs more than a missed one, so a call that cannot be checked goes through, and is
+logged.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -67,7 +68,10 @@ def denial(root: Path, breaches: Sequence[Breach]) -> str:
 
 
 def _stores(root: Path, event: Event, *, every_package: bool = False) -> list[Store]:
-    """Each under its own settings, so that a clone cannot switch off the user's personal guards."""
+    """Return the stores whose own settings allow hooks.
+
+    Each store decides for itself, so that a clone cannot switch off the user's personal guards.
+    """
     try:
         store = Store(root)
         stores = relatives.read_with_packages(store) if every_package else stores_for(store, event)
@@ -90,18 +94,18 @@ def _log_failure(root: Path, error: Exception) -> None:
 
 
 def _warnings(root: Path, breaches: Sequence[Breach]) -> dict[str, str]:
-    """By the id of each rule that the code may have outdated. Whatever goes wrong here, the call is still denied."""
+    """Return warnings of outdated rules, by id. No error here may prevent the denial."""
     with suppress(Exception):
         from budmem.operations.outdated_warnings import warnings_by_id
 
         guards = [
             breach.guard for breach in breaches if breach.guard.origin not in ("personal", "shared")
         ]
-        found = (
-            warnings_by_id(root / place, [g.id for g in guards])
-            for place in {guard.store for guard in guards}
-        )
-        return {entry_id: warning for each in found for entry_id, warning in each.items()}
+        ids = [guard.id for guard in guards]
+        warnings: dict[str, str] = {}
+        for place in {guard.store for guard in guards}:
+            warnings |= warnings_by_id(root / place, ids)
+        return warnings
     return {}
 
 
@@ -122,7 +126,8 @@ def _reason(breaches: Sequence[Breach], warnings: Mapping[str, str]) -> str:
         lines.append(f"It breaks {more:,} more.")
     ids = " ".join(breach.guard.id for breach in breaches[:_MOST_RULES])
     lines.append(
-        "Find a way that keeps to the rule, and do not work around it. Only the user can lift a guard."
+        "Find a way that keeps to the rule, and do not work around it."
+        " Only the user can lift a guard."
         f" If the rule does not fit this case, tell them why: they can run `budmem allow {ids}`."
     )
     return "\n".join(map(inert, lines))

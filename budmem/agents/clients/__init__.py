@@ -1,4 +1,7 @@
-"""One module for each agent: its payloads, answers, transcripts and settings. A hook loads only the one it needs."""
+"""One module for each client: its payloads, answers, transcripts and settings.
+
+A hook imports only the module that it needs.
+"""
 
 from importlib import import_module
 from pathlib import Path
@@ -10,7 +13,8 @@ from budmem.errors import InvalidInputError
 
 DEFAULT = "claude"
 NAMES = (DEFAULT, "codex", "gemini", "copilot", "cursor", "opencode")
-# These run Claude Code's hooks too, or can copy them. Each sends one of the keys, and Claude Code neither.
+# These clients run or copy Claude Code's hooks. Each of them sends one of `_FOREIGN_KEYS`, and
+# Claude Code sends neither.
 _BORROWERS = ("cursor", "gemini", "copilot")
 _FOREIGN_KEYS = ("cursor_version", "timestamp")
 
@@ -36,7 +40,7 @@ def calling(name: str, payload: object) -> Client:
 
 
 class AnyReader:
-    """For a transcript of unknown origin. No client's records look like another's."""
+    """Reads a transcript of unknown origin. No client's records look like another's."""
 
     def __init__(self) -> None:
         self._clients = [named(name) for name in NAMES]
@@ -72,7 +76,7 @@ def project_folder() -> Path | None:
 
 
 def memory_folders(project: Project) -> list[tuple[str, Path]]:
-    """Those in which a client keeps notes of its own on a project, each after the client's title."""
+    """Return the title and the folder of each client that keeps its own notes on a project."""
     from budmem.agents.clients import claude
 
     return [(claude.TITLE, folder) for folder in claude.memory_folders(project)]

@@ -1,4 +1,4 @@
-"""Claude Code: its hooks' payloads and answers, its transcripts, and budmem's part of its settings."""
+"""Claude Code: its hooks' payloads and answers, its transcripts, and budmem's settings."""
 
 import json
 import os
@@ -31,7 +31,8 @@ from budmem.store import location
 from budmem.text.lines import with_lines
 
 TITLE = "Claude Code"
-# At 10,000 UTF-16 units the client passes on only a preview. No text has more units than it has UTF-8 bytes.
+# At 10,000 UTF-16 units the client passes on only a preview. No text has more units than it has
+# UTF-8 bytes.
 MAX_REPLY_BYTES = 9_900
 SIGNS = [".claude", "CLAUDE.md"]
 _NAME_WIDTH = 200  # of a project's folder, before a hash takes the place of the rest
@@ -46,35 +47,22 @@ _DEFAULT_CHOICE = "claude-md-or-agents-md"
 _EXIT_CODE = r"\AExit code \d+\s*"
 _NOT_TYPED = ("isMeta", "isCompactSummary", "isSidechain")
 
-ALLOWED = (
-    "Skill(budmem)",
-    *(
-        f"Bash(budmem {verb} *)"
-        for verb in (
-            "status",
-            "add",
-            "search",
-            "list",
-            "show",
-            "context",
-            "promote",
-            "flush",
-            "enrich",
-            "guards",
-            "audit",
-        )
-    ),
-)
+_ALLOWED_COMMANDS = "status add search list show context promote flush enrich guards audit"
+ALLOWED = ("Skill(budmem)", *(f"Bash(budmem {verb} *)" for verb in _ALLOWED_COMMANDS.split()))
 
 
 def _group(seconds: int, matcher: str = "") -> Settings:
-    """Copilot runs these too, on Windows in PowerShell, and would deny every tool if the command failed there."""
+    """Return a hook group, with a PowerShell command for Copilot, which runs these hooks too.
+
+    On Windows, Copilot would deny every tool if the command failed.
+    """
     return hook_tables.group(
         hook_tables.command(), seconds, matcher, powershell=hook_tables.powershell()
     )
 
 
-# Time-outs are in seconds. A first run builds the index, and a transcript may be hundreds of megabytes.
+# Time-outs are in seconds. A first run builds the index, and a transcript may be hundreds of
+# megabytes.
 HOOKS = {
     "SessionStart": _group(60),
     "UserPromptSubmit": _group(30),
@@ -114,7 +102,7 @@ def read_event(payload: Any) -> Event | None:
 
 
 def answer(event: Event, reply: Reply) -> dict[str, object]:
-    """Context continues a turn too. The decision `block` would be shown to the user as a hook's error."""
+    """Send a continuation as context, since the user would see `block` as a hook's error."""
     if reply.continuation:
         reply = Reply(for_agent=reply.continuation, for_user=reply.for_user)
     return payloads.nested_answer(event, reply)
@@ -124,10 +112,8 @@ def _has_succeeded(event: Event, payload: Any) -> bool | None:
     """A command that goes on in the background has its event when it starts."""
     if event.kind == "failure" or present(event.output, "interrupted", bool):
         return False
-    is_running = present(payload.get("tool_input"), "run_in_background", bool) or text_at(
-        event.output, "backgroundTaskId"
-    )
-    return None if is_running else True
+    in_background = present(payload.get("tool_input"), "run_in_background", bool)
+    return None if in_background or text_at(event.output, "backgroundTaskId") else True
 
 
 def _notebook_writes(given: Any, cwd: Path) -> tuple[Write, ...]:
@@ -139,18 +125,17 @@ def _notebook_writes(given: Any, cwd: Path) -> tuple[Write, ...]:
 
 
 def _cell(notebook: Path, cell_id: str) -> str:
-    """The source of a cell. The client calls one that has no id by its number."""
+    """Return the source of a cell. The client calls a cell that has no id by its number."""
     with suppress(StoreError, OSError, ValueError, TypeError):
-        for number, cell in enumerate(
-            present(json.loads(edits.read(notebook) or ""), "cells", list)
-        ):
+        cells = present(json.loads(edits.read(notebook) or ""), "cells", list)
+        for number, cell in enumerate(cells):
             if cell_id in (text_at(cell, "id"), f"cell-{number}"):
                 return "".join(present(cell, "source", list)) or text_at(cell, "source")
     return ""
 
 
 def may_hold_words(line: bytes) -> bool:
-    """Quotes within JSON strings are escaped, so these bytes are the record's own structure, not its text."""
+    """Quotes within JSON strings are escaped, so these bytes match only a record's structure."""
     if b'"tool_use_id"' in line and b'"tool_result"' in line:
         return b'"userFeedback"' in line
     return b'"user"' in line or b'"queued_command"' in line
@@ -162,28 +147,19 @@ def typed(record: dict[str, Any]) -> str:
     match record:
         case {"type": "user", "userFeedback": str(feedback)}:
             return feedback
-        case {"type": "user", "message": {"content": content}} if _is_human(record):
-            return joined_text(content)
-        case {"type": "user", "message": {"content": content}} if not record.keys() & {
-            "origin",
-            "turnOrigin",
-        }:
-            # Older versions do not say who wrote a message. What the client writes itself starts with a tag.
-            return (
-                ""
-                if (text := joined_text(content)).lstrip().startswith(("<", "[Request interrupted"))
-                else text
-            )
+        case {"type": "user", "message": {"content": content}}:
+            text = joined_text(content)
+            if "origin" in record or "turnOrigin" in record:
+                return text if _is_human(record) else ""
+            # Older versions do not say who wrote a message. The client's own start with a tag.
+            return "" if text.lstrip().startswith(("<", "[Request interrupted")) else text
         case {
             "type": "attachment",
             "attachment": {"type": "queued_command", "prompt": prompt} as queued,
         }:
             is_prompt = queued.get("commandMode", "prompt") == "prompt" and not queued.get("isMeta")
-            return (
-                joined_text(prompt)
-                if is_prompt and ("origin" not in queued or _is_human(queued))
-                else ""
-            )
+            if is_prompt and ("origin" not in queued or _is_human(queued)):
+                return joined_text(prompt)
     return ""
 
 
@@ -202,9 +178,9 @@ def _is_human(record: dict[str, Any]) -> bool:
 def conversations(project: Project) -> Iterator[Path]:
     """A folder is named after where the client was started, and several paths give one name."""
     names = tuple(_folder_name(folder) for folder in project.folders)
-    for folder in (
-        folder for folder in _home().glob("projects/*") if folder.name.startswith(names)
-    ):
+    for folder in _home().glob("projects/*"):
+        if not folder.name.startswith(names):
+            continue
         for path in files(folder, "*.jsonl"):
             cwd = next((record["cwd"] for record in opening(path) if "cwd" in record), "")
             if project.has(cwd) or (folder.name in names and _folder_name(cwd) != folder.name):
@@ -212,17 +188,13 @@ def conversations(project: Project) -> Iterator[Path]:
 
 
 def memory_folders(project: Project) -> list[Path]:
-    found = (
-        folder
-        for each in project.folders
-        for folder in _home().glob(f"projects/{_folder_name(each)}*/memory")
-    )
-    names = set(map(_folder_name, project.folders))
-    return [
-        folder
-        for folder in found
-        if folder.parent.name[:_NAME_WIDTH] in names and files(folder, "*.md")
-    ]
+    names = [_folder_name(folder) for folder in project.folders]
+    found = []
+    for name in names:
+        for folder in _home().glob(f"projects/{name}*/memory"):
+            if folder.parent.name[:_NAME_WIDTH] in names and files(folder, "*.md"):
+                found.append(folder)
+    return found
 
 
 def _folder_name(folder: object) -> str:
@@ -230,7 +202,7 @@ def _folder_name(folder: object) -> str:
 
 
 def rule_files(folder: Folder) -> list[Loaded]:
-    """It loads a lower folder's files, and a rule with `paths`, when the agent first works on a file of theirs.
+    """Claude Code loads lower folders' files, and rules with `paths`, when the agent gets there.
 
     A file that `claudeMdExcludes` names counts as loaded, since the user does not want it.
     """
@@ -246,16 +218,18 @@ def rule_files(folder: Folder) -> list[Loaded]:
 def _choice_of_rules() -> str:
     """The setting "Project instructions", which only the user's own settings can hold."""
     plugins = present(settings_files.peek(_home() / "settings.json"), "pluginConfigs", dict)
-    options = (
-        present(plugins[name], "options", dict)
-        for name in plugins
-        if name.endswith("agents-md@builtin")
-    )
-    return text_at(next(options, {}), "instructionFiles") or _DEFAULT_CHOICE
+    for name in plugins:
+        if name.endswith("agents-md@builtin"):
+            options = present(plugins[name], "options", dict)
+            return text_at(options, "instructionFiles") or _DEFAULT_CHOICE
+    return _DEFAULT_CHOICE
 
 
 def _has_own_rules(folder: Folder) -> bool:
-    """Whether a CLAUDE.md is in the folder, or at or above the start. The user's personal one does not count."""
+    """Whether a CLAUDE.md is in the folder, or at or above the start.
+
+    The user's personal one does not count.
+    """
     files = (
         each / name
         for each in (folder.path, folder.start, *folder.start.parents)
@@ -269,14 +243,16 @@ def skills_folder(scope: Scope) -> Place:
 
 
 def parts(scope: Scope) -> Iterator[Part]:
-    """Only the local file counts for a client that starts in a subfolder, and only the other is committed.
+    """A project gets the hooks in both settings.json and settings.local.json.
 
-    The client reads the main checkout's local file in all of its worktrees.
+    Only settings.json is committed, and only settings.local.json counts when the client starts in a
+    subfolder. The client reads the main checkout's local file in all of its worktrees.
     """
     yield _settings(scope.place(".claude/settings.json", _home() / "settings.json"))
     if scope.base:
         main = location.main_checkout(scope.base)
-        yield (local := _settings(Place(main / ".claude/settings.local.json", main)))
+        local = _settings(Place(main / ".claude/settings.local.json", main))
+        yield local
         if (scope.base / ".git").exists():
             yield _exclusion(location.common_dir(scope.base) / "info" / "exclude", local)
     home = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home())
@@ -295,35 +271,31 @@ def _settings(place: Place) -> Part:
 
 def _exclusion(path: Path, local: Part) -> Part:
     def put(text: str | None) -> str | None:
-        return (
-            text
-            if _EXCLUSION in (text or "")
-            else with_lines(text or "", _EXCLUSION.splitlines(), "\n")
-        )
+        if _EXCLUSION in (text or ""):
+            return text
+        return with_lines(text or "", _EXCLUSION.splitlines(), "\n")
 
     def take(text: str | None) -> str | None:
-        return (
-            text and text.replace(_EXCLUSION, "")
-            if local.take(edits.read(local.place.path)) is None
-            else text
-        )
+        local_file_stays = local.take(edits.read(local.place.path)) is not None
+        return text if local_file_stays or not text else text.replace(_EXCLUSION, "")
 
     return Part(Place(path), "the rule that ignores the local settings", put, take)
 
 
 def inspect(base: Path) -> dict[str, bool]:
-    """Each may come from the project, the user or the plugin."""
+    """Say whether the `skill` and the `hooks` come from the project, the user or the plugin."""
     user, own = _home(), base / ".claude"
     found = list(_in_force(base))
-    plugin = any(
-        {name: on for each in found for name, on in _plugin_switches(each).items()}.values()
-    )
+    switches: Settings = {}
+    for settings in found:
+        switches |= present(settings, "enabledPlugins", dict)
+    plugin = any(on for name, on in switches.items() if name.startswith("budmem@"))
     skill = any((folder / "skills/budmem/SKILL.md").is_file() for folder in (own, user))
     return {"skill": skill or plugin, "hooks": plugin or any(map(hook_tables.hooked, found))}
 
 
 def _in_force(base: Path) -> Iterator[Settings]:
-    """Yield Claude Code's user, project and local settings. A file that cannot be read is skipped."""
+    """Yield the user, project and local settings, skipping files that cannot be read."""
     local = location.main_checkout(base) / ".claude/settings.local.json"
     for path in (_home() / "settings.json", base / ".claude/settings.json", local):
         with suppress(StoreError, OSError):
@@ -343,18 +315,10 @@ def _add(settings: Settings) -> None:
 def _remove(settings: Settings) -> None:
     hook_tables.remove(HOOKS, settings)
     allowed = present(present(settings, "permissions", dict), "allow", list)
-    # Ours were appended, the skill's first, so a rule before that was the user's own; unless the list was sorted since.
+    # An install appends its rules, the skill's first, so any rule before that is the user's own. If
+    # none of ours follows the skill's rule, the list has been sorted since.
     start = allowed.index(ALLOWED[0]) if ALLOWED[0] in allowed else 0
     start = start if any(rule in ALLOWED for rule in allowed[start + 1 :]) else 0
     if any(rule in ALLOWED for rule in allowed):
         allowed[start:] = [rule for rule in allowed[start:] if rule not in ALLOWED]
         drop_if_empty(settings, "permissions", "allow")
-
-
-def _plugin_switches(settings: Settings) -> dict[str, bool]:
-    """Whether the plugin is on, by each marketplace that these settings name for it."""
-    return {
-        name: bool(on)
-        for name, on in present(settings, "enabledPlugins", dict).items()
-        if name.startswith("budmem@")
-    }

@@ -18,9 +18,12 @@ from budmem.agents.settings_files import JsonFile, Part, Place, Scope, Settings,
 from budmem.store import location
 
 TITLE = "Codex"
-MAX_REPLY_BYTES = 9_500  # it cuts the middle out of what it takes for more than 2,500 tokens
+MAX_REPLY_BYTES = 9_500  # Codex cuts the middle out of a text that it counts as over 2,500 tokens
 SIGNS = [".codex"]
-APPROVAL = "Codex skips new or changed hooks in silence. Start it, trust the folder, and approve them under /hooks."
+APPROVAL = (
+    "Codex skips new or changed hooks in silence. Start it, trust the folder,"
+    " and approve them under /hooks."
+)
 DEFERRED = ()
 
 _TOOLS = payloads.Tools(("Bash",), (), ("apply_patch",), patch=("command",))
@@ -34,7 +37,8 @@ def _group(seconds: int, matcher: str = "") -> Settings:
     )
 
 
-# Time-outs are in seconds, and SessionEnd may have no more than 3. A change here needs every user's approval again.
+# Time-outs are in seconds, and SessionEnd may have no more than 3. A change here needs every user's
+# approval again.
 _HOOKS = {
     "SessionStart": _group(60),
     "UserPromptSubmit": _group(30),
@@ -58,27 +62,24 @@ def read_event(payload: Any) -> Event | None:
     """A command's folder and its exit status are not in the payload, but in the transcript."""
     event = payloads.read_event(sys.modules[__name__], payload, payloads.KINDS, _TOOLS)
     if not (event and event.command):
-        return event and event._replace(prompt=_own(event.prompt))
+        return event and event._replace(prompt=_own_words(event.prompt))
     for record in _records_of(text_at(payload, "tool_use_id"), event.transcript):
         match record:
             case {"payload": {"type": "function_call", "arguments": str(arguments)}}:
                 with suppress(ValueError):
-                    event = event._replace(
-                        cwd=event.cwd / text_at(json.loads(arguments), "workdir")
-                    )
+                    folder = text_at(json.loads(arguments), "workdir")
+                    event = event._replace(cwd=event.cwd / folder)
             case {"payload": {"item": {"type": "CommandExecution", "exit_code": int(status)}}}:
                 event = event._replace(succeeded=status == 0)
-    if (
-        event.kind == "after_tool" and not event.succeeded
-    ):  # with no record, the output may still be an error
+    # If the transcript has no record of the command, the output may still be an error.
+    if event.kind == "after_tool" and not event.succeeded:
         return event._replace(kind="failure", error=text_at(payload, "tool_response"))
     return event
 
 
 def _records_of(call: str, transcript: Path | None) -> Iterator[object]:
-    for _, line in reversed(
-        list(payloads.lines_with(transcript, call and f'"{call}"', _TAIL_BYTES))
-    ):
+    lines = list(payloads.lines_with(transcript, call and f'"{call}"', _TAIL_BYTES))
+    for _, line in reversed(lines):
         with suppress(ValueError, RecursionError):
             yield json.loads(line)
 
@@ -88,15 +89,15 @@ def may_hold_words(line: bytes) -> bool:
 
 
 def typed(record: dict[str, Any]) -> str:
-    """Not every record whose role is the user's: those also hold AGENTS.md and what hooks said."""
+    """Records with the user's role are skipped, since they also hold AGENTS.md and hooks' texts."""
     match record:
         case {
             "type": "event_msg",
             "payload": {"item": {"type": "UserMessage", "content": content}},
         }:
-            return _own(joined_text(content))
+            return _own_words(joined_text(content))
         case {"type": "event_msg", "payload": {"type": "user_message", "message": str(message)}}:
-            return _own(message)
+            return _own_words(message)
     return ""
 
 
@@ -114,8 +115,9 @@ def answered(record: dict[str, Any]) -> str:
     return ""
 
 
-def _own(message: str) -> str:
-    return message[wrapper.end() :] if (wrapper := re.match(_REQUEST, message)) else message
+def _own_words(message: str) -> str:
+    wrapper = re.match(_REQUEST, message)
+    return message[wrapper.end() :] if wrapper else message
 
 
 def conversations(project: Project) -> Iterator[Path]:
@@ -136,16 +138,12 @@ def is_subagents(head: dict[str, Any]) -> bool:
 
 
 def rule_files(folder: Folder) -> list[Loaded]:
-    """It loads one file from each folder down to the start, and drops what passes a size limit for them all."""
+    """Codex loads one file from each folder down to the start, within a total size limit."""
     settings = peek(_home() / "config.toml")
     for each in folder.down_to_start:
         settings |= peek(each / ".codex/config.toml")
-    others = (
-        name
-        for name in present(settings, "project_doc_fallback_filenames", list)
-        if isinstance(name, str)
-    )
-    names = ["AGENTS.override.md", "AGENTS.md", *others]
+    others = present(settings, "project_doc_fallback_filenames", list)
+    names = ["AGENTS.override.md", "AGENTS.md", *(name for name in others if isinstance(name, str))]
     room = settings.get("project_doc_max_bytes")
     room = room if isinstance(room, int) else _RULE_BYTES
     for each in folder.down_to_start:
@@ -164,19 +162,17 @@ def parts(scope: Scope) -> Iterator[Part]:
 
 
 def _hooks_file(scope: Scope) -> Place:
-    """Codex reads the main checkout's in each worktree that has a .codex folder."""
-    return (
-        Scope(scope.base and location.main_checkout(scope.base))
-        .place(".codex", _home())
-        .within("hooks.json")
-    )
+    """Codex reads the main checkout's hooks.json in each worktree that has a .codex folder."""
+    main = Scope(scope.base and location.main_checkout(scope.base))
+    return main.place(".codex", _home()).within("hooks.json")
 
 
 def is_approved(scope: Scope, base: Path) -> bool:
     """Codex keeps a hash of each hook that was approved, under the hook's place in its file."""
     path = _hooks_file(scope).path
     states = present(present(peek(_home() / "config.toml"), "hooks", dict), "state", dict)
-    for event in (table := present(peek(path), "hooks", dict)):
+    table = present(peek(path), "hooks", dict)
+    for event in table:
         name = re.sub("(?<=.)(?=[A-Z])", "_", event).lower()
         for first, item in enumerate(present(table, event, list)):
             for second, hook in enumerate(present(item, "hooks", list)):

@@ -1,4 +1,4 @@
-"""GitHub Copilot, in its CLI and in VS Code: payloads and answers, transcripts, and budmem's part of the settings."""
+"""GitHub Copilot, in its CLI and in VS Code: payloads, answers, transcripts and settings."""
 
 import os
 import re
@@ -17,9 +17,12 @@ from budmem.agents.payloads import text_at
 from budmem.agents.settings_files import JsonFile, Part, Place, Scope, Settings, peek, present
 
 TITLE = "Copilot"
-MAX_REPLY_BYTES = 9_500  # after a tool it cuts context at about 10,000
+MAX_REPLY_BYTES = 9_500  # after a tool, Copilot cuts context at about 10,000
 SIGNS = [".github/copilot-instructions.md", ".github/instructions", ".github/hooks"]
-APPROVAL = "Copilot runs the hooks once you trust this folder. Its CLI and VS Code ask when they start here."
+APPROVAL = (
+    "Copilot runs the hooks once you trust this folder."
+    " Its CLI and VS Code ask when they start here."
+)
 DEFERRED: tuple[Kind, ...] = ("compaction",)
 
 _CLI = payloads.Tools(("Bash",), ("Read",), ("Write", "Edit"))
@@ -48,13 +51,11 @@ _TOOLS = payloads.Tools(
 )
 _INSTRUCTIONS = ".github/instructions/**/*.instructions.md"
 _TASK = "create_and_run_task"
-_WAITERS = (
-    "read_bash",
-    "read_powershell",
-)  # give the result of a command that ran in the background
+# These tools give the result of a command that ran in the background.
+_WAITERS = ("read_bash", "read_powershell")
 _STATUS = r"(?:<[^<>\n]*exit code|Command exited with code) (-?\d+)>?\s*\Z"
 _STATUS_WIDTH = 1000  # of the end of a result, in which that status is looked for
-# How the prompts open that the CLI writes itself. Nothing else in their payload tells them from the user's.
+# The CLI's own prompts begin like this. Nothing else in the payload tells them from the user's.
 _NOT_TYPED = (
     "You have not yet marked the task as complete",
     "You are now in fleet mode.",
@@ -64,13 +65,13 @@ _NOT_TYPED = (
 
 
 def _hook(seconds: int, matcher: str = "") -> Settings:
-    lines = {
+    hook = {
+        "type": "command",
         "command": hook_tables.command("copilot"),
         "powershell": hook_tables.powershell("copilot"),
+        "timeoutSec": seconds,
     }
-    return {"type": "command", **lines, "timeoutSec": seconds} | (
-        {"matcher": matcher} if matcher else {}
-    )
+    return {**hook, "matcher": matcher} if matcher else hook
 
 
 # With these names the CLI sends the fields that VS Code does. VS Code ignores matchers.
@@ -88,15 +89,13 @@ _HOOKS = {
 
 
 def is_calling(payload: object) -> bool:
-    return bool(os.environ.get("COPILOT_CLI")) or text_at(
-        payload, "tool_name"
-    ) in _VS_CODE.every.split("|")
+    is_vs_code = text_at(payload, "tool_name") in _VS_CODE.every.split("|")
+    return is_vs_code or bool(os.environ.get("COPILOT_CLI"))
 
 
 def read_event(payload: Any) -> Event | None:
-    if (
-        text_at(payload, "agent_id") and "hook_event_name" not in payload
-    ):  # the CLI does not name this event
+    # The CLI does not name the event at a subagent's start.
+    if text_at(payload, "agent_id") and "hook_event_name" not in payload:
         payload = {
             **payload,
             "hook_event_name": "SubagentStart",
@@ -125,9 +124,8 @@ def read_event(payload: Any) -> Event | None:
         return event._replace(
             command=f"{text_at(task, 'command')} {arguments}", shell=payloads.system_shell()
         )
-    output = text_at(payload.get("tool_result"), "text_result_for_llm") or text_at(
-        payload, "tool_response"
-    )
+    output = text_at(payload.get("tool_result"), "text_result_for_llm")
+    output = output or text_at(payload, "tool_response")
     event = event._replace(output=output or None)
     status = re.search(_STATUS, output[-_STATUS_WIDTH:])
     if status and text_at(payload, "tool_name") in (*_TOOLS.shells, *_WAITERS):
@@ -192,14 +190,15 @@ def _in_vs_code(project: Project) -> Iterator[Path]:
         )
         for path in files(storage, "*/workspace.json"):
             address = text_at(parsed(path.read_bytes()) or {}, "folder")
-            # Windows has file:///c%3A/Users. urllib.request would read that too, but is slow for a hook to import.
+            # Windows has file:///c%3A/Users. urllib.request would read that too, but is slow for a
+            # hook to import.
             folder = re.sub("^/(?=[A-Za-z]:)", "", unquote(urlsplit(address).path))
             if address.startswith("file:///") and project.has(folder):
                 yield from files(path.parent, "GitHub.copilot-chat/transcripts/*.jsonl")
 
 
 def rule_files(folder: Folder) -> list[Loaded]:
-    """The CLI also loads other clients' files, and those of a lower folder when it first reads a file there."""
+    """The CLI also loads other clients' files, and a lower folder's when it reads a file there."""
     if not os.environ.get("COPILOT_CLI"):
         return [Loaded(pattern) for pattern in _rule_files_of_vs_code(folder)]
     importing = ["AGENTS.md", "CLAUDE.md", ".github/copilot-instructions.md"]

@@ -14,7 +14,7 @@ from budmem.agents.payloads import joined_text, text_at
 from budmem.agents.settings_files import MCP_SERVER, JsonFile, Part, Scope, Settings, present
 
 TITLE = "Cursor"
-MAX_REPLY_BYTES = 9_500  # it documents no limit, so this is that of the strictest client
+MAX_REPLY_BYTES = 9_500  # Cursor documents no limit, so this is the strictest client's
 SIGNS = [".cursor", ".cursorrules"]
 APPROVAL = "Cursor runs a project's hooks only in a workspace that you trust."
 DEFERRED: tuple[Kind, ...] = ("prompt", "compaction")
@@ -34,7 +34,7 @@ _TOOLS = payloads.Tools(
     patch=("input", "patch"),
 )
 _SUBAGENT = "Task"
-# How the prompts open that Cursor writes itself.
+# Cursor's own prompts begin like this.
 _NOT_TYPED = (
     "Briefly inform the user about the task result",
     "Perform any necessary follow-up actions",
@@ -47,12 +47,12 @@ skills_folder = settings_files.shared_skills
 
 
 def _hook(seconds: int, matcher: str = "") -> Settings:
-    return {"command": hook_tables.native("cursor"), "timeout": seconds} | (
-        {"matcher": matcher} if matcher else {}
-    )
+    hook = {"command": hook_tables.native("cursor"), "timeout": seconds}
+    return {**hook, "matcher": matcher} if matcher else hook
 
 
-# A search is often the first tool of a task, and so the first chance to give the notes for its prompt.
+# A search is often the first tool of a task, and so the first chance to give the notes for its
+# prompt.
 _HOOKS = {
     "sessionStart": _hook(60),
     "beforeSubmitPrompt": _hook(30),
@@ -75,9 +75,8 @@ def read_event(payload: Any) -> Event | None:
     if not isinstance(payload, dict):
         return None
     listed = (root for root in present(payload, "workspace_roots", list) if isinstance(root, str))
-    roots = [
-        re.sub(r"^/(?=[A-Za-z]:)", "", root) for root in listed
-    ]  # on Windows, they come as /c:/Users
+    # On Windows, the roots come as /c:/Users.
+    roots = [re.sub(r"^/(?=[A-Za-z]:)", "", root) for root in listed]
     at = text_at(payload.get("tool_input"), *_TOOLS.path, *_TOOLS.folder) or text_at(payload, "cwd")
     root = next(
         (root for root in roots if Path(at).is_relative_to(root)), roots[0] if roots else ""
@@ -88,16 +87,15 @@ def read_event(payload: Any) -> Event | None:
     }
     if not (event := payloads.read_event(sys.modules[__name__], payload | known, _KINDS, _TOOLS)):
         return None
-    event = payloads.never_repeated(event)._replace(project=Path(root) if root else event.project)
-    event = event._replace(
-        delegated=event.delegated or event.prompt.lstrip().startswith(_NOT_TYPED)
+    event = payloads.never_repeated(event)._replace(
+        project=Path(root) if root else event.project,
+        delegated=event.delegated or event.prompt.lstrip().startswith(_NOT_TYPED),
+        relays_hooks=True,
+        # A count above 0 may be left from an earlier turn, so it does not show who sent a prompt.
+        was_continued=False if payload.get("loop_count") == 0 else None,
+        is_interrupted=text_at(payload, "status") in ("aborted", "error"),
     )
-    # A count above 0 may be left from an earlier turn, so it does not show who sent this one.
-    event = event._replace(
-        relays_hooks=True, was_continued=False if payload.get("loop_count") == 0 else None
-    )
-    event = event._replace(is_interrupted=text_at(payload, "status") in ("aborted", "error"))
-    if event.kind == "subagent_start":  # its answer can only allow or deny
+    if event.kind == "subagent_start":  # the answer to this event can only allow or deny
         return None
     if event.kind == "subagent_stop":
         written = (
@@ -114,7 +112,7 @@ def read_event(payload: Any) -> Event | None:
 
 
 def _of_subagent(event: Event, name: str) -> Event:
-    """What a subagent is told must not count as told to its parent, in whose name the event comes."""
+    """Give a subagent a name of its own, so that its notes do not count as told to its parent."""
     return event._replace(
         agent=f"{event.conversation}\0{name or _SUBAGENT}", is_subagent=True, delegated=True
     )
@@ -122,9 +120,8 @@ def _of_subagent(event: Event, name: str) -> Event:
 
 def _with_outcome(event: Event, payload: Any) -> Event:
     if event.kind == "failure":
-        has_run = text_at(payload, "failure_type") != "permission_denied" and not payload.get(
-            "is_interrupt"
-        )
+        was_denied = text_at(payload, "failure_type") == "permission_denied"
+        has_run = not (was_denied or payload.get("is_interrupt"))
         return payloads.failed(event, text_at(payload, "error_message") if has_run else "")
     result = parsed(text_at(payload, "tool_output").encode()) or {}
     if present(result, "exitCode", int):
@@ -151,27 +148,24 @@ def may_hold_words(line: bytes) -> bool:
 
 
 def typed(record: dict[str, Any]) -> str:
-    text = (
-        joined_text(present(record, "message", dict).get("content"))
-        if record.get("role") == "user"
-        else ""
-    )
-    queries = re.findall(r"(?s)<user_query>(.*?)(?:</user_query>|\Z)", text)
+    queries = re.findall(r"(?s)<user_query>(.*?)(?:</user_query>|\Z)", _said_by("user", record))
     return "\n\n".join(
         query.strip("\n") for query in queries if not query.lstrip().startswith(_NOT_TYPED)
     )
 
 
 def answered(record: dict[str, Any]) -> str:
-    return (
-        joined_text(present(record, "message", dict).get("content"))
-        if record.get("role") == "assistant"
-        else ""
-    )
+    return _said_by("assistant", record)
+
+
+def _said_by(role: str, record: dict[str, Any]) -> str:
+    if record.get("role") != role:
+        return ""
+    return joined_text(present(record, "message", dict).get("content"))
 
 
 def conversations(project: Project) -> Iterator[Path]:
-    """Only the name of a folder says whose they are."""
+    """Only a folder's name says which project its transcripts belong to."""
     names = {_letters(str(folder)) for folder in project.folders}
     for folder in Path.home().glob(".cursor/projects/*"):
         if _letters(folder.name) in names:
@@ -183,7 +177,7 @@ def _letters(path: str) -> str:
 
 
 def rule_files(folder: Folder) -> list[Loaded]:
-    """A rule that has only a description counts too: Cursor offers it to the agent, which then asks for it."""
+    """A rule that has only a description counts too, since Cursor offers it to the agent."""
     patterns = ["AGENTS.md", ".cursor/rules/**/*.mdc"]
     if not folder.is_below_start:
         patterns += ["CLAUDE.md", ".cursorrules"]

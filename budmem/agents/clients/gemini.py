@@ -1,4 +1,4 @@
-"""Gemini CLI: its hooks' payloads and answers, its transcripts, and budmem's part of its settings."""
+"""Gemini CLI: its hooks' payloads and answers, its transcripts, and budmem's settings."""
 
 import os
 import re
@@ -16,13 +16,14 @@ from budmem.agents.payloads import joined_text, text_at
 from budmem.agents.settings_files import JsonFile, Part, Scope, Settings, peek, present
 
 TITLE = "Gemini CLI"
-MAX_REPLY_BYTES = 60_000  # it has no limit, and this much was seen to arrive
+MAX_REPLY_BYTES = 60_000  # Gemini CLI has no limit, and this much was seen to arrive
 SIGNS = [".gemini", "GEMINI.md"]
 APPROVAL = (
     "Gemini CLI runs hooks only in a folder that you trust, so start it here and trust this one."
     " It skips a project's hooks when it starts in a subfolder, and `--user` covers that."
 )
-# Without a terminal it puts a start's context before the prompt, and drops that whole message when the session resumes.
+# Without a terminal, Gemini CLI puts a start's context before the prompt, and drops that whole
+# message when the session resumes.
 DEFERRED: tuple[Kind, ...] = ("start", "compaction")
 
 _KINDS: dict[str, Kind] = {
@@ -48,7 +49,7 @@ _INJECTED = (
 _SUMMARY = "<state_snapshot>"
 _BLOCKED = "Agent execution blocked: "
 _SUBAGENT = "invoke_agent"
-_TELLING_LINE = 20  # characters
+_DISTINCTIVE_LINE = 20  # characters. A shorter line of a command may be in a prompt by chance.
 
 skills_folder = settings_files.shared_skills
 
@@ -57,7 +58,8 @@ def _group(seconds: int, matcher: str = "") -> Settings:
     return hook_tables.group(hook_tables.native("gemini"), 1000 * seconds, matcher, name="budmem")
 
 
-# A tool's matcher is searched for in its name. PreCompress is of no use, since it comes before every request.
+# A tool's matcher is searched for in its name. PreCompress is of no use, since it comes before
+# every request.
 _HOOKS = {
     "SessionStart": _group(60),
     "BeforeAgent": _group(30),
@@ -76,9 +78,8 @@ def is_calling(payload: object) -> bool:
 
 def read_event(payload: Any) -> Event | None:
     event = payloads.read_event(sys.modules[__name__], payload, _KINDS, _TOOLS)
-    if (
-        not event or event.source == "resume"
-    ):  # what was given with a prompt is still in the history
+    # After a resume, the notes that came with earlier prompts are still in the history.
+    if not event or event.source == "resume":
         return None
     if event.kind in ("prompt", "after_tool"):
         event = event._replace(
@@ -87,9 +88,8 @@ def read_event(payload: Any) -> Event | None:
     if text_at(payload, "tool_name") == _SUBAGENT:
         if event.kind == "before_tool":
             return payloads.starting_subagent(event, payload.get("tool_input"))
-        return event._replace(
-            source="subagent"
-        )  # its hooks pass for the main agent's, so it has used up notes
+        # A subagent's hooks pass for the main agent's, so the subagent has used up its notes.
+        return event._replace(source="subagent")
     result = text_at(event.output, "llmContent")
     if event.command and re.search(_FAILED, result):
         return payloads.failed(event, text_at(event.output, "returnDisplay", "llmContent"))
@@ -101,28 +101,23 @@ def read_event(payload: Any) -> Event | None:
             or "moved to background" in result
         )
         return event._replace(succeeded=None if is_running else True)
-    prompt = _own(event.prompt)
+    prompt = _own_words(event.prompt)
     if event.transcript:
         history = event.transcript.parent.parent / "logs.json"
         event = event._replace(was_typed=partial(payloads.is_in_history, history, prompt))
-    # `stop_hook_active` is false again once a continued turn has used a tool. But a stop has the
-    # prompt that the user began the turn with, and that shows a hook's prompt to be another.
+    # `stop_hook_active` is false again once a continued turn has used a tool. But a stop carries
+    # the user's own prompt, so a prompt that differs from it was a hook's.
     return event._replace(prompt=prompt, is_echo=partial(_is_command, event), relays_hooks=True)
 
 
 def _is_command(event: Event) -> bool:
-    """A custom command comes as the text that it stands for."""
-    files = (
-        file
-        for folder in (event.cwd / ".gemini", _home())
-        for file in folder.glob("**/commands/**/*.toml")
-    )
-    lines = (
-        line.strip()
-        for file in files
-        for line in re.split(r"\n|\{.*\}", text_at(peek(file), "prompt"))
-    )
-    return any(len(line) >= _TELLING_LINE and line in event.prompt for line in lines)
+    """Whether a prompt is a custom command, which arrives as the text that it stands for."""
+    for folder in (event.cwd / ".gemini", _home()):
+        for file in folder.glob("**/commands/**/*.toml"):
+            lines = map(str.strip, re.split(r"\n|\{.*\}", text_at(peek(file), "prompt")))
+            if any(len(line) >= _DISTINCTIVE_LINE and line in event.prompt for line in lines):
+                return True
+    return False
 
 
 def answer(event: Event, reply: Reply) -> dict[str, object]:
@@ -133,11 +128,9 @@ def answer(event: Event, reply: Reply) -> dict[str, object]:
                 "tool_input": payloads.task_with_notes(event, reply),
             }
         }
-    return (
-        {"decision": "deny", "reason": reply.denial}
-        if reply.denial
-        else payloads.nested_answer(event, reply)
-    )
+    if reply.denial:
+        return {"decision": "deny", "reason": reply.denial}
+    return payloads.nested_answer(event, reply)
 
 
 def may_hold_words(line: bytes) -> bool:
@@ -151,24 +144,22 @@ def relayed(record: dict[str, Any]) -> str:
 
 
 def typed(record: dict[str, Any]) -> str:
-    text = (
-        joined_text(record.get("displayContent") or record.get("content"))
-        if record.get("type") == "user"
-        else ""
-    )
-    return "" if _SUMMARY in text else _own(text)
+    if record.get("type") != "user":
+        return ""
+    text = joined_text(record.get("displayContent") or record.get("content"))
+    return "" if _SUMMARY in text else _own_words(text)
 
 
 def answered(record: dict[str, Any]) -> str:
     return joined_text(record.get("content")) if record.get("type") == "gemini" else ""
 
 
-def _own(message: str) -> str:
+def _own_words(message: str) -> str:
     return re.sub(_INJECTED, "", message).strip("\n")
 
 
 def conversations(project: Project) -> Iterator[Path]:
-    """A project's folder says whose it is, or in older versions is named by a hash of the path."""
+    """A folder names its project in .project_root. Older versions name it by the path's hash."""
     import hashlib
 
     hashes = {hashlib.sha256(os.fsencode(folder)).hexdigest() for folder in project.folders}
@@ -186,7 +177,7 @@ def is_subagents(head: dict[str, Any]) -> bool:
 
 
 def rule_files(folder: Folder) -> list[Loaded]:
-    """It loads a lower folder's files when a tool first works on a file there. Settings may name more files."""
+    """Gemini CLI loads a lower folder's files when a tool works there. Settings may add names."""
     names: list[Any] = []
     for place in (folder.start / ".gemini", _home()):
         context = present(peek(place / "settings.json"), "context", dict)

@@ -1,4 +1,4 @@
-"""OpenCode has plugins and no hooks, so `opencode.js` sends its events here, and passes the answers on."""
+"""OpenCode has plugins and no hooks, so `opencode.js` sends its events here."""
 
 import json
 import os
@@ -19,10 +19,11 @@ from budmem.agents.settings_files import JsonFile, Part, Scope, peek, present
 from budmem.errors import InvalidInputError
 
 TITLE = "OpenCode"
-MAX_REPLY_BYTES = 60_000  # it has no limit, and this much was seen to arrive
+MAX_REPLY_BYTES = 60_000  # OpenCode has no limit, and this much was seen to arrive
 SIGNS = [".opencode", "opencode.json", "opencode.jsonc"]
 
-_SESSIONS = """SELECT id, directory, (SELECT coalesce(max(time_updated), 0) FROM message WHERE session_id = session.id)
+_SESSIONS = """SELECT id, directory,
+(SELECT coalesce(max(time_updated), 0) FROM message WHERE session_id = session.id)
 FROM session WHERE parent_id IS NULL"""
 _PARTS = """SELECT message.id, json_extract(message.data, '$.role') AS role, CAST(part.data AS BLOB)
 FROM message JOIN part ON part.message_id = message.id
@@ -53,9 +54,8 @@ _TOOLS = payloads.Tools(
     patch=("patchText",),
 )
 _SERVER = {"type": "local", "command": ["budmem", "mcp"]}
-_HEAD = {
-    "$schema": "https://opencode.ai/config.json"
-}  # or OpenCode would add it, and change a committed file
+# OpenCode would add a missing schema itself, and so change a committed file.
+_HEAD = {"$schema": "https://opencode.ai/config.json"}
 
 relayed = payloads.nothing_relayed
 skills_folder = settings_files.shared_skills
@@ -66,21 +66,16 @@ def read_event(payload: Any) -> Event | None:
         return None
     # A subagent has a session of its own. The plugin names the session at the top of its family.
     conversation = text_at(payload, "conversation_id") or event.conversation
+    is_subagent = conversation != event.conversation
     event = event._replace(
-        conversation=conversation, is_subagent=conversation != event.conversation
-    )
-    event = event._replace(
-        keeps_start=False
-    )  # it is part of the system prompt, which is built anew
-    if event.is_subagent:
-        event = event._replace(kind=_IN_SUBAGENT.get(event.kind, event.kind))
-    event = event._replace(
-        delegated=event.delegated or event.is_subagent or present(payload, "delegated", bool)
-    )
-    # A subagent is idle only after its parent has its report.
-    can_continue = not (event.is_subagent or present(payload, "exits", bool))
-    event = event._replace(
-        can_continue=can_continue, is_interrupted=present(payload, "interrupted", bool)
+        kind=_IN_SUBAGENT.get(event.kind, event.kind) if is_subagent else event.kind,
+        conversation=conversation,
+        is_subagent=is_subagent,
+        keeps_start=False,  # a start's notes are in the system prompt, which is built anew
+        delegated=event.delegated or is_subagent or present(payload, "delegated", bool),
+        # A subagent is idle only after its parent has its report.
+        can_continue=not (is_subagent or present(payload, "exits", bool)),
+        is_interrupted=present(payload, "interrupted", bool),
     )
     if event.kind == "after_tool":
         event = event._replace(output=text_at(payload, "output") or None)
@@ -105,17 +100,14 @@ def typed(record: dict[str, Any]) -> str:
 
 
 def answered(record: dict[str, Any]) -> str:
-    return (
-        joined_text(record.get("parts"))
-        if text_at(record.get("info"), "role") == "assistant"
-        else ""
-    )
+    is_answer = text_at(record.get("info"), "role") == "assistant"
+    return joined_text(record.get("parts")) if is_answer else ""
 
 
 def _words(message: object) -> str:
-    """Less what a tool or a plugin has added, and less the parts that our plugin has marked.
+    """Return a message's text, without the parts that tools and plugins have added.
 
-    It marks the text of a command or a skill, and the prompts that other plugins send.
+    budmem's plugin marks the text of a command or a skill, and the prompts that other plugins send.
     """
     own = (part for part in present(message, "parts", list) if not present(part, "synthetic", bool))
     text = joined_text([part for part in own if "budmem" not in present(part, "metadata", dict)])
@@ -153,7 +145,7 @@ def _rows(path: Path, query: str, *parameters: str) -> Iterator[Any]:
 
 
 def rule_files(folder: Folder) -> list[Loaded]:
-    """It loads a lower folder's file when it first reads a file there. Its settings may name more files."""
+    """OpenCode loads a lower folder's file when it reads a file there. Settings may add files."""
     names = ["AGENTS.md", "CLAUDE.md"]
     if os.environ.get("OPENCODE_DISABLE_CLAUDE_CODE") or os.environ.get(
         "OPENCODE_DISABLE_CLAUDE_CODE_PROMPT"
@@ -161,7 +153,7 @@ def rule_files(folder: Folder) -> list[Loaded]:
         names.remove("CLAUDE.md")
     if folder.is_below_start:
         return [Loaded(name) for name in first_present(folder.path, names)]
-    # From the git root to the start, it loads only the first of the names that any of those folders has.
+    # From the git root to the start, OpenCode loads only the first name that any folder has.
     patterns = [
         name for name in names if any(os.path.isfile(each / name) for each in folder.down_to_start)
     ][:1]

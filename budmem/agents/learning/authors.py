@@ -1,8 +1,8 @@
 """Who wrote a prompt: the user, or a hook, an agent or the client.
 
-When an end-of-turn hook makes the agent go on, some clients send the hook's text as the next prompt,
-with no mark. The time since the turn ended proves nothing, because that hook may run a test suite
-first. So the author of a prompt that follows a turn is unknown until something shows it.
+When an end-of-turn hook makes the agent go on, some clients send the hook's text as the next
+prompt, with no mark. The time since the turn ended proves nothing, because that hook may run a test
+suite first. So the author of a prompt that follows a turn is unknown until something shows it.
 """
 
 from typing import Literal

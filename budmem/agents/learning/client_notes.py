@@ -17,9 +17,8 @@ def candidates(store: Store, project: Project) -> list[Candidate]:
     found = []
     for _, folder in clients.memory_folders(project):
         try:
-            rows = sources.read_path(
-                store, folder, include_private=True
-            )  # the inbox stays in this clone
+            # Private notes are read too, because the inbox stays in this clone.
+            rows = sources.read_path(store, folder, include_private=True)
         except BudmemError as error:
             log.warning("%s", error)
             continue

@@ -1,4 +1,4 @@
-"""Find a project's conversations, with every client and in every worktree, and list the user's turns in them."""
+"""Find a project's conversations, in every client and worktree, and list the user's turns."""
 
 import logging
 from collections import Counter
@@ -21,9 +21,8 @@ from budmem.store.local.read_turns import Bookmark, Ledger, Listed
 
 log = logging.getLogger(__name__)
 
-MOST_CANDIDATES = (
-    1000  # for the inbox, from one scan. The turns of any others still come in a batch.
-)
+# The most that one scan puts in the inbox. The turns of further candidates still come in a batch.
+MOST_CANDIDATES = 1000
 _TURNS_AT_ONCE = 20_000  # which bounds the memory of a scan, and how long it locks the ledger
 
 Progress = Callable[[int, int], None]
@@ -35,7 +34,7 @@ class Found:
 
     client: Client
     source: Conversation
-    name: str  # stays the same when a client archives a transcript, compresses it or copies it to a worktree's folder
+    name: str  # stays the same when a client archives, compresses or copies the transcript
     changed: float  # in seconds
     size: int  # in bytes, or 1 for a conversation in a database
 
@@ -57,11 +56,9 @@ class Found:
         return bookmark.resume if bookmark.mark == self.mark(bookmark.resume) else 0
 
     def mark(self, offset: int) -> str:
-        return (
-            transcripts.mark(self.source, offset)
-            if offset and isinstance(self.source, Path)
-            else ""
-        )
+        if offset and isinstance(self.source, Path):
+            return transcripts.mark(self.source, offset)
+        return ""
 
 
 @dataclass
@@ -76,16 +73,13 @@ class Scan:
 
 
 def project_of(store: Store) -> Project:
-    listed = (
-        git.answer(store.repo, "worktree", "list", "--porcelain").split("\n") if store.repo else []
-    )
-    tops = [
-        store.base,
-        *(Path(line.removeprefix("worktree ")) for line in listed if line.startswith("worktree ")),
-    ]
-    return Project(
-        tuple(dict.fromkeys((top / store.folder.relative_to(store.base)).resolve() for top in tops))
-    )
+    tops = [store.base]
+    if store.repo:
+        for line in git.answer(store.repo, "worktree", "list", "--porcelain").split("\n"):
+            if line.startswith("worktree "):
+                tops.append(Path(line.removeprefix("worktree ")))
+    inside = store.folder.relative_to(store.base)
+    return Project(tuple(dict.fromkeys((top / inside).resolve() for top in tops)))
 
 
 def conversations(project: Project) -> Iterator[Found]:

@@ -19,7 +19,8 @@ from budmem.store.local.read_turns import Bookmark, Ledger, Progress
 
 log = logging.getLogger(__name__)
 
-# Of the agent's answer. A secret that reaches into its last words lies whole within this many characters.
+# This much of the end of an agent's answer is filtered for secrets. A secret that reaches into the
+# answer's last words lies whole within this many characters.
 _FILTERED_END = 20_000
 
 
@@ -42,7 +43,8 @@ def _unread_quotes(
         group = f"Conversation {found.name} with {found.client.TITLE}, {day}"
         details = {"conversation": found.name, "client": found.client.TITLE, "day": day}
         parts, count = list(turn_text.parts(text)), ledger.times_said(words)
-        # The last part always comes, even if a change of the filter's settings has made the parts fewer.
+        # The last part always comes, even if a change of the filter's settings has made the parts
+        # fewer.
         for number, part in islice(enumerate(parts, 1), min(parts_read, len(parts) - 1), None):
             if number == 1:
                 quote = Quote(part, group, before=before, count=count, details=details)
@@ -65,9 +67,8 @@ def _unread_turns(
     given: set[str] = set()
     for found in unread:
         try:
-            for turn in found.turns(
-                starts[found.name], Counter()
-            ):  # with a counter, the agent's lines are parsed too
+            # Given a counter, `turns` parses the agent's lines too.
+            for turn in found.turns(starts[found.name], Counter()):
                 key, words, _ = found.listed(turn)
                 parts_read = None if words in given else ledger.parts_read(key)
                 if parts_read is not None:

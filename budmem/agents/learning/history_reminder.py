@@ -1,4 +1,4 @@
-"""Tell the user when enough of their turns have gathered for `flush --history` to be worth running."""
+"""Tell the user when enough turns are unread for `flush --history` to be worth running."""
 
 import time
 from contextlib import suppress
@@ -13,10 +13,11 @@ from budmem.store.local import read_turns
 from budmem.store.local.read_turns import Bookmark, Ledger
 
 ENOUGH_TURNS = 30  # about one real turn in ten holds a lesson
-# Of processor time. Counting stops there, however large the transcripts are.
+# Counting stops after this much processor time, however large the transcripts are.
 SECONDS_AT_START = 0.05
 _SECONDS_IN_STATUS = 0.5
-_BYTES_A_SECOND = 200_000_000  # the clock is read between turns, so this bounds the tail that is read of one transcript
+# The clock is read only between turns, so this bounds how much of one transcript is read.
+_BYTES_A_SECOND = 200_000_000
 
 
 class Unread(NamedTuple):
@@ -28,7 +29,10 @@ class Unread(NamedTuple):
         if self.turns < ENOUGH_TURNS:
             return ""
         number = f"{self.turns:,}" if self.is_exact else f"At least {self.turns:,}"
-        return f"{number} of your turns with agents are unread. `/budmem flush --history` finds the lessons in them."
+        return (
+            f"{number} of your turns with agents are unread."
+            " `/budmem flush --history` finds the lessons in them."
+        )
 
 
 def unread(store: Store, seconds: float = _SECONDS_IN_STATUS) -> Unread:
@@ -41,7 +45,7 @@ def unread(store: Store, seconds: float = _SECONDS_IN_STATUS) -> Unread:
 
 
 def _count(store: Store, ledger: Ledger, seconds: float) -> Unread:
-    """The unread turns that the ledger lists, and those that were typed since. Nothing is recorded."""
+    """Count the ledger's unread turns and those typed since, without recording anything."""
     listed, bookmarks = ledger.unread_count(), ledger.bookmarks()
     project = history.project_of(store)._replace(deadline=time.process_time() + seconds)
     new: set[str] = set()
@@ -52,10 +56,8 @@ def _count(store: Store, ledger: Ledger, seconds: float) -> Unread:
             if bookmark.version == found.version:
                 continue
             with suppress(BudmemError, OSError):
-                resume, tail = (
-                    found.resume_at(bookmark),
-                    found.size - int(seconds * _BYTES_A_SECOND),
-                )
+                resume = found.resume_at(bookmark)
+                tail = found.size - int(seconds * _BYTES_A_SECOND)
                 is_exact = is_exact and tail <= resume
                 for turn in found.turns(max(resume, tail)):
                     project.check_time()

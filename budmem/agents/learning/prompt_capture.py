@@ -31,7 +31,7 @@ def learn(corpus: Corpus, event: Event, found: Sequence[Candidate]) -> Reply:
             saved = _describe(outcomes, write_id)
             uncued = [entry.id for entry in _entries(outcomes) if not entry.when]
             told.mark(corpus, event, _entries(outcomes))
-            waiting = _file(corpus, marked, outcomes)
+            waiting = _settle_or_hold(corpus, marked, outcomes)
     held = [
         f"budmem did not save {shorten(item.text, 60)!r}: {item.reason}. See `budmem flush`."
         for item in waiting
@@ -83,14 +83,16 @@ def settle_at_stop(corpus: Corpus, event: Event, turn: sessions.Turn) -> Reply:
     author = authors.of_ended_turn(turn, event)
     items = [item for item in inbox.waiting(corpus.store) if item.id in (*turn.marked, *turn.added)]
     if author == "user":
-        corpus.index.reads_rules = bool(turn.marked)  # for the check before an append
+        # A text is compared with the rule files before it is saved.
+        corpus.index.reads_rules = bool(turn.marked)
         found = [
             Candidate(item.text, "save" if item.id in turn.marked else "offer") for item in items
         ]
         return learn(corpus, event, found)
     if author == "unknown":
         return Reply(status_block.status(status_block.offer(items)))
-    # Like a saved text, a hook's must not come back from a transcript, but the user may yet say it.
+    # "saved" keeps a hook's text from coming back from a transcript, and still lets the user say
+    # it.
     inbox.settle(corpus.store, turn.added, "saved")
     return Reply()
 
@@ -121,17 +123,21 @@ def _describe(outcomes: Sequence[AddResult | BudmemError], write_id: str = "") -
         elif entry and outcome.restored:
             guards = " Its guards hold again." if is_guarding(entry) else ""
             lines.append(
-                f"budmem restored {shorten(entry.text, 60)!r}, which was retired, as {entry.id}.{guards}"
+                f"budmem restored {shorten(entry.text, 60)!r}, which was retired,"
+                f" as {entry.id}.{guards}"
             )
         elif entry:
             lines.append(f"budmem already has {shorten(entry.text, 60)!r}, as {entry.id}.")
     return list(dict.fromkeys(lines))
 
 
-def _file(
+def _settle_or_hold(
     corpus: Corpus, texts: Sequence[str], outcomes: Sequence[AddResult | BudmemError]
 ) -> list[Item]:
-    """Settle what is stored, so that the transcript cannot bring it back after an undo. The rest waits."""
+    """Mark the stored texts as saved, and put the others in the inbox.
+
+    The mark keeps a transcript from bringing a text back after an undo.
+    """
     secrets, stored, held = SecretFilter(corpus.store), [], []
     for text, outcome in zip(texts, outcomes, strict=True):
         if isinstance(outcome, AddResult) and outcome.entry:

@@ -1,4 +1,4 @@
-"""The store as a long-running server reaches it: looked up at each call, by one thread at a time."""
+"""The server's access to the store: looked up at each call, by one thread at a time."""
 
 import logging
 import threading
@@ -23,12 +23,12 @@ class Access:
 
     @contextmanager
     def turn(self) -> Iterator[list[str]]:
-        """Hold the store for one call. The list gathers what a command would say on stderr meanwhile."""
+        """Lock the store for one call, and gather what a command would print on stderr."""
         with self._lock, Gatherer(logging.INFO).listening("budmem") as notices:
             yield notices
 
     def corpus(self, *, create: bool = False) -> Corpus:
-        """Call this during a turn."""
+        """Return the current corpus. Call this only inside `turn`."""
         self._corpus = renewed(self._corpus, self._root(create), screens=True)
         return self._corpus
 
@@ -40,7 +40,8 @@ class Access:
     def _root(self, create: bool) -> Path:
         if self._named:
             return self._named if create else location.require_named(self._named)
-        # Some clients start their servers in a folder that the user never chose, which is no place for a new store.
+        # Some clients start their servers in a folder that the user never chose, which is no place
+        # for a new store.
         if create and (self._in_project or location.find_repo(self._start)):
             return location.find_or_choose_store(self._start)
         return location.require_store(self._start)

@@ -16,8 +16,10 @@ _MOST_TOKENS = 8000
 _MATCH_TOKENS = 500
 _MOST_UNDONE = 10
 _READ_THE_NEAREST = (
-    "Read the nearest entries. If one says the same or the opposite, tell the user, and offer to merge, replace or"
-    " undo: call memory_undo, and for the first two call memory_add again with merge and wording, or supersedes."
+    "Read the nearest entries. If one says the same or the opposite, tell the user,"
+    " and offer to merge, replace or"
+    " undo: call memory_undo, and for the first two call memory_add again with merge and"
+    " wording, or supersedes."
 )
 _ANSWERS = {
     "keep both": "force=true to keep both",
@@ -27,7 +29,7 @@ _ANSWERS = {
 
 
 def listing(corpus: Corpus, entries: Sequence[Entry], detail: str) -> str:
-    """Entries in their order. Those that there is no room for are given as titles."""
+    """List entries in order. Entries that do not fit are given as titles."""
     lines, room, shortened = [], _MOST_TOKENS, 0
     for entry in entries:
         line = _note(corpus, entry, detail)
@@ -35,18 +37,16 @@ def listing(corpus: Corpus, entries: Sequence[Entry], detail: str) -> str:
             line, shortened = title_note(entry), shortened + 1
         room -= tokens(line)
         lines.append(_placed(entry, line))
-    return framed(
-        lines + [f"({shortened} shortened to titles; memory_get has more)"] * bool(shortened)
-    )
+    if shortened:
+        lines.append(f"({shortened} shortened to titles; memory_get has more)")
+    return framed(lines)
 
 
 def whole(corpus: Corpus, entry: Entry, detail: str) -> str:
-    fields = [
-        f"  {label}: {inert(value)}"
-        for label, value in shown_fields(entry).items()
-        if detail != "titles"
-    ]
-    return framed([_placed(entry, _note(corpus, entry, detail)), *fields])
+    lines = [_placed(entry, _note(corpus, entry, detail))]
+    if detail != "titles":
+        lines += [f"  {label}: {inert(value)}" for label, value in shown_fields(entry).items()]
+    return framed(lines)
 
 
 def summary(corpus: Corpus, seen: Overview) -> str:
@@ -60,10 +60,10 @@ def summary(corpus: Corpus, seen: Overview) -> str:
         f"## Logs: {logged:,}",
         f"Files: {len(seen.logs):,}, and {seen.archived:,} more in the archive",
     ]
-    lines += [f"Without cues: {seen.without_cues:,}, which memory_enrich lists"] * bool(
-        seen.without_cues
-    )
-    lines += ["## Latest"] * bool(seen.recent) + [title_note(entry) for entry in seen.recent]
+    if seen.without_cues:
+        lines.append(f"Without cues: {seen.without_cues:,}, which memory_enrich lists")
+    if seen.recent:
+        lines += ["## Latest", *map(title_note, seen.recent)]
     return f"Entries in the store at {inert(str(corpus.store.root))}:\n{framed(lines)}"
 
 
@@ -90,7 +90,10 @@ def addition(corpus: Corpus, result: AddResult) -> str:
     verb = "conflicts with" if result.status == "conflict" else "is similar to"
     shown = [*result.matches, *(match for match in result.nearest if match.relation == "near")]
     notes = [_placed(match.entry, _bounded(match.entry)) for match in shown]
-    return f"Not added: it {verb} {first.id}. Ask the user, then call again with {answers}.\n{framed(notes)}"
+    return (
+        f"Not added: it {verb} {first.id}. Ask the user, then call again with {answers}.\n"
+        f"{framed(notes)}"
+    )
 
 
 def _nearest(result: AddResult) -> str:

@@ -1,4 +1,4 @@
-"""The MCP tools. Their docstrings and the descriptions of their parameters are what the model reads."""
+"""The MCP tools. The model reads their docstrings and their parameters' descriptions."""
 
 import json
 from collections.abc import Callable
@@ -29,7 +29,9 @@ Id = Annotated[str, Field(description="An entry's id, or the start of one.")]
 Detail = Annotated[
     Literal["titles", "full", "files"],
     Field(
-        description="Titles with ids, full entries, or also the lines of the files that they link to."
+        description=(
+            "Titles with ids, full entries, or also the lines of the files that they link to."
+        )
     ),
 ]
 Day = Annotated[
@@ -76,7 +78,8 @@ def memory_search(
     until: Day = None,
     include_superseded: bool = False,
 ) -> str:
-    """Find the project's conventions, decisions and corrections by meaning and by keywords, best first."""
+    """Find the project's conventions, decisions and corrections by meaning and by keywords,
+    best first."""
     corpus = access.corpus()
     hits = search_all(
         corpus,
@@ -112,7 +115,8 @@ def memory_context(
     ] = None,
     detail: Detail = "full",
 ) -> str:
-    """Give MEMORY.md and the last seven days within a budget, or the entries that bear on a query or a file."""
+    """Give MEMORY.md and the last seven days within a budget, or the entries that bear on a query
+    or a file."""
     notes = brief(access.corpus(), query, file=file, budget=budget, detail=detail)
     return notes.text or (TOO_SMALL if notes.left_out else "There are no notes to give.")
 
@@ -146,23 +150,26 @@ def memory_add(
     ] = False,
     **fields: Any,
 ) -> str:
-    """Save a learning to today's log, which the team shares. Title, category, services and tags are derived if unset.
+    """Save a learning to today's log, which the team shares. Title, category, services and tags are
+    derived if unset.
 
-    Always give three to five cues in `when`: they bring it to a later task that shares no words with it. A cue is a
-    task or a symptom, as somebody who does not know the learning would put it. For "Scale workers with KEDA on queue
-    depth, never on CPU", good cues are "make the workers scale on their own" and "jobs pile up while pods sit idle".
-    Bad ones are "use KEDA" (the answer, which the task will not have) and "working on the backend" (fits anything).
+    Always give three to five cues in `when`: they bring it to a later task that shares no words
+    with it. A cue is a task or a symptom, as somebody who does not know the learning would put it.
+    For "Scale workers with KEDA on queue depth, never on CPU", good cues are "make the workers
+    scale on their own" and "jobs pile up while pods sit idle". Bad ones are "use KEDA" (the answer,
+    which the task will not have) and "working on the backend" (fits anything).
 
-    If a breach would show in a command, a path or a line, propose a guard, and let the user see it first. `forbid_`
-    denies agents' calls, so it must match nothing that is allowed. `watch_` has the agent read the rule after a change
-    that may break it. `require_` names what must go with that change. The reply says on how many recent commits the
-    guard would have fired: what the team often merges is a watch and not a ban, and a watch must stay rare.
+    If a breach would show in a command, a path or a line, propose a guard, and let the user see it
+    first. `forbid_` denies agents' calls, so it must match nothing that is allowed. `watch_` has
+    the agent read the rule after a change that may break it. `require_` names what must go with
+    that change. The reply says on how many recent commits the guard would have fired: what the team
+    often merges is a watch and not a ban, and a watch must stay rare.
 
-    If it resembles or contradicts an entry, nothing is written and the entries are returned. Ask the user, then call
-    again with force, supersedes, or merge and a wording. Otherwise it is saved, and the three nearest entries are
-    returned: read them, since one may still repeat it or clash.
-    An entry that replaces another takes over its cues, links and place.
-    Only the user can end that entry's guards, so give keep_guards if they still hold.
+    If it resembles or contradicts an entry, nothing is written and the entries are returned. Ask
+    the user, then call again with force, supersedes, or merge and a wording. Otherwise it is saved,
+    and the three nearest entries are returned: read them, since one may still repeat it or clash.
+    An entry that replaces another takes over its cues, links and place. Only the user can end that
+    entry's guards, so give keep_guards if they still hold.
     """
     corpus = access.corpus(create=True)
     result = add(
@@ -188,7 +195,8 @@ def memory_enrich(
         dict[str, Guard] | None, Field(description="For rules that a pattern can check, by id.")
     ] = None,
 ) -> str:
-    """With no arguments, list the entries, and the rules of rule files, that lack cues. Or add cues and guards.
+    """With no arguments, list the entries, and the rules of rule files, that lack cues. Or add cues
+    and guards.
 
     Write them as memory_add describes, and show them to the user first.
     """
@@ -217,8 +225,8 @@ def memory_audit(
 ) -> str:
     """Give the rules that the uncommitted change raises, and then every rule in its scope.
 
-    Read the diff against all the parts, best in a fresh subagent, and report only clear breaches, each with its rule
-    and line.
+    Read the diff against all the parts, best in a fresh subagent, and report only clear breaches,
+    each with its rule and line.
     """
     from budmem.agents.checking import audit_parts
     from budmem.operations.audit import audit
@@ -251,9 +259,11 @@ def memory_repeat(
         str, Field(description="The review comment that said it. One link counts once.")
     ] = "",
 ) -> str:
-    """Record that somebody had to say an entry or a rule of a rule file again, in place of adding it twice.
+    """Record that somebody had to say an entry or a rule of a rule file again, in place of adding
+    it twice.
 
-    Call it once for each time, and tell the user. Then propose a guard for that rule, or a better one.
+    Call it once for each time, and tell the user. Then propose a guard for that rule, or a better
+    one.
     """
     (recorded,) = repeats.record(access.corpus(), [f"{id}@{day}@{link}"])
     return inert(recorded.describe())
@@ -274,7 +284,8 @@ def memory_undo(access: Access) -> str:
 
 
 def memory_forget(access: Access, id: Id) -> str:
-    """Delete an entry for good, from MEMORY.md too if it is promoted. Use it only when the user asks."""
+    """Delete an entry for good, from MEMORY.md too if it is promoted. Use it only when the user
+    asks."""
     return replies.removal(forget(access.corpus(), [id])[0])
 
 
@@ -304,14 +315,17 @@ def memory_capture_event(
     memory_status: Annotated[
         Literal["active", "stale", "archived"],
         Field(
-            description="A stale entry is found by search only, and an archived one with include_superseded only."
+            description=(
+                "A stale entry is found by search only,"
+                " and an archived one with include_superseded only."
+            )
         ),
     ] = "active",
 ) -> str:
     """Report a piece of work. It is scored, and kept only if it matters.
 
-    The result's status is ignored, duplicate, promoted (a new log entry), merged (into an earlier one), or held (it
-    conflicts with an entry, and waits for the user).
+    The result's status is ignored, duplicate, promoted (a new log entry), merged (into an earlier
+    one), or held (it conflicts with an entry, and waits for the user).
     """
     given = {
         "event_type": event_type,
@@ -335,7 +349,10 @@ def memory_capture_event(
 
 
 def parameters(tool: Callable[..., str]) -> list[Parameter]:
-    """Those that a client gives. `**fields` stands for each field of an entry that has a flag."""
+    """Return the parameters that a client gives a tool.
+
+    `**fields` stands for each field of an entry that has a flag.
+    """
     _, *own = signature(tool).parameters.values()
     if own and own[-1].kind == Parameter.VAR_KEYWORD:
         own[-1:] = [_parameter(name) for name, field in FIELDS.items() if field.flag]

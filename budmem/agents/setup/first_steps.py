@@ -16,17 +16,18 @@ from budmem.store import Store, relatives
 from budmem.store.git import git
 
 _MANIFESTS = (
-    *(
-        "package.json",
-        "pyproject.toml",
-        "setup.py",
-        "go.mod",
-        "Cargo.toml",
-        "pom.xml",
-        "build.gradle*",
-        "Gemfile",
-    ),
-    *("composer.json", "mix.exs", "*.csproj", "Dockerfile"),
+    "package.json",
+    "pyproject.toml",
+    "setup.py",
+    "go.mod",
+    "Cargo.toml",
+    "pom.xml",
+    "build.gradle*",
+    "Gemfile",
+    "composer.json",
+    "mix.exs",
+    "*.csproj",
+    "Dockerfile",
 )
 _SERVICE_DEPTH = 2  # as in services/api
 _MOST_SERVICES = 12

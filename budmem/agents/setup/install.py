@@ -26,20 +26,20 @@ def plan_install(
     mcp: bool = False,
     agents: bool = False,
 ) -> list[Edit]:
-    skills = [
-        edit for name in [*names, *[""] * agents] for edit in skill.put(skill.place(scope, name))
-    ]
+    places = [skill.place(scope, name) for name in names]
+    if agents:
+        places.append(skill.place(scope))
+    skills = [edit for place in places for edit in skill.put(place)]
     return skills + _changes(_parts(scope, names, mcp=mcp), attrgetter("put"))
 
 
 def uninstall(scope: Scope, names: Sequence[str] = ()) -> list[Edit]:
-    """Take out all that an install can have put in, for every client if none is named. What another needs stays."""
+    """Take budmem out of the named clients, or of all. What another client needs stays."""
     staying = [
         name for name in clients.NAMES if names and name not in names and _has_hooks(scope, name)
     ]
-    needed = {part.place for part in _parts(scope, staying)} | {
-        skill.place(scope, name) for name in staying
-    }
+    needed = {part.place for part in _parts(scope, staying)}
+    needed |= {skill.place(scope, name) for name in staying}
     skills = dict.fromkeys(skill.place(scope, name) for name in names or clients.NAMES)
     planned = [edit for place in skills if place not in needed for edit in skill.take(place)]
     parts = [
@@ -50,9 +50,9 @@ def uninstall(scope: Scope, names: Sequence[str] = ()) -> list[Edit]:
     planned += [
         _as_in_git(edit) if scope.base else edit for edit in _changes(parts, attrgetter("take"))
     ]
-    done = edits.apply(
-        [*planned, *(pointer.take(scope.base) if scope.base and not staying else ())]
-    )
+    if scope.base and not staying:
+        planned += pointer.take(scope.base)
+    done = edits.apply(planned)
     for edit in done:
         _remove_empty_folders(edit.path.parent, scope.base or Path.home())
     return done
@@ -68,13 +68,17 @@ def _parts(scope: Scope, names: Iterable[str], *, mcp: bool = True) -> list[Part
 
 
 def _changes(parts: Iterable[Part], rewrite: Callable[[Part], Rewrite]) -> list[Edit]:
-    """One for each file that changes, however many parts are in it."""
+    """Return one edit for each file that changes, however many parts are in the file."""
     found: dict[Path, Edit] = {}
     for part in parts:
-        edit = found.get(path := part.place.real()) or Edit(
-            path, text := edits.read(path), text, ""
-        )
-        if (new := rewrite(part)(edit.new)) != edit.new:
+        path = part.place.real()
+        if path in found:
+            edit = found[path]
+        else:
+            text = edits.read(path)
+            edit = Edit(path, text, text, "")
+        new = rewrite(part)(edit.new)
+        if new != edit.new:
             found[path] = edit._replace(
                 new=new, what=" and ".join(filter(None, (edit.what, part.what)))
             )
@@ -82,11 +86,13 @@ def _changes(parts: Iterable[Part], rewrite: Callable[[Part], Rewrite]) -> list[
 
 
 def _is_named_in(part: Part) -> bool:
-    """Any other file is none of our business, even if it is damaged. What lies beyond a link was never written to."""
+    """Whether a part's file mentions budmem. Other files are left alone, even if damaged.
+
+    A file behind a link that leads out of the repository was never written to.
+    """
     with suppress(StoreError, OSError):
-        return (path := part.place.real()).is_file() and b"budmem" in path.read_bytes().replace(
-            b"\0", b""
-        )
+        path = part.place.real()
+        return path.is_file() and b"budmem" in path.read_bytes().replace(b"\0", b"")
     return False
 
 
@@ -96,7 +102,10 @@ def _has_hooks(scope: Scope, name: str) -> bool:
 
 
 def _as_in_git(edit: Edit) -> Edit:
-    """Only git remembers whether a list that is empty now, or a file, was there before the install."""
+    """Restore a file's staged text, if the edit's result says the same.
+
+    Only git remembers whether an empty list or file was there before the install.
+    """
     with suppress(GitError, UnicodeDecodeError):
         staged = git.output(
             edit.path.parent, "cat-file", "--filters", f":./{edit.path.name}", env=git.OFFLINE
@@ -106,7 +115,7 @@ def _as_in_git(edit: Edit) -> Edit:
 
 
 def _remove_empty_folders(folder: Path, top: Path) -> None:
-    """Those that an install makes. A skill's folder may hold a store, so it too goes only if it is empty."""
+    """Remove the empty folders that an install makes. A skill's folder may hold a store."""
     with suppress(OSError):
         while folder != top and (
             folder.name.startswith(".")
@@ -119,13 +128,16 @@ def _remove_empty_folders(folder: Path, top: Path) -> None:
 
 def lacking(base: Path, used: Collection[str] = ()) -> list[str]:
     """The clients that are `used` or that a project has files of, and that lack budmem."""
-    signs = {name: [base / sign for sign in clients.named(name).SIGNS] for name in clients.NAMES}
-    seen = (name for name in clients.NAMES if name in used or any(map(os.path.exists, signs[name])))
-    return [
-        name
-        for name in seen
-        if not (_has_hooks(Scope(base), name) or _has_hooks(Scope(None), name))
-    ]
+    found = []
+    for name in clients.NAMES:
+        has_files = any(os.path.exists(base / sign) for sign in clients.named(name).SIGNS)
+        if (name in used or has_files) and not _scope_with_hooks(base, name):
+            found.append(name)
+    return found
+
+
+def _scope_with_hooks(base: Path, name: str) -> Scope | None:
+    return next((scope for scope in (Scope(base), Scope(None)) if _has_hooks(scope, name)), None)
 
 
 def probes(locate: Callable[[], Path]) -> Iterator[Probe]:
@@ -148,17 +160,21 @@ def probes(locate: Callable[[], Path]) -> Iterator[Probe]:
         else:
             yield Probe(name, "note", f"Not installed for {title}.", "budmem install")
     for name in clients.NAMES[1:]:
-        if scope := next(
-            (scope for scope in (Scope(base), Scope(None)) if _has_hooks(scope, name)), None
-        ):
+        if scope := _scope_with_hooks(base, name):
             yield _probe(scope, name, base, switched_off=switched_off)
     for name in (name for name in lacking(base) if name != clients.DEFAULT):
-        message = f"This project has files of {clients.named(name).TITLE}, and budmem is not installed for it."
+        message = (
+            f"This project has files of {clients.named(name).TITLE},"
+            " and budmem is not installed for it."
+        )
         yield Probe(name, "note", message, f"budmem install --client {name}")
 
 
 def _default_scope(base: Path) -> Scope | None:
-    """Whose settings have the default client's hooks. Its plugin is named there too, and has none."""
+    """Return the scope whose settings have the default client's hooks.
+
+    `_has_hooks` will not do, since settings that only enable the plugin mention budmem too.
+    """
     for scope in (Scope(base), Scope(None)):
         if hook_tables.hooked(peek(_parts(scope, [clients.DEFAULT])[0].place.path)):
             return scope
@@ -166,10 +182,8 @@ def _default_scope(base: Path) -> Scope | None:
 
 
 def _probe(scope: Scope, name: str, base: Path, *, switched_off: bool) -> Probe:
-    client, command = (
-        clients.named(name),
-        f"budmem install --client {name}{' --user' * (not scope.base)}",
-    )
+    client = clients.named(name)
+    command = f"budmem install --client {name}" + ("" if scope.base else " --user")
     try:
         lacks = [edit.what for edit in plan_install(scope, [name]) if edit.new != edit.old]
     except (StoreError, OSError) as error:

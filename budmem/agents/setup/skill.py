@@ -15,26 +15,27 @@ _EARLIER = "SKILL.md.before-budmem"
 
 
 def source() -> Path:
-    """In a wheel it is beside this module; in a checkout, at the root."""
+    """Return the path of SKILL.md: beside this module in a wheel, or at a checkout's root."""
     packaged = Path(__file__).with_name("SKILL.md")
     return (packaged if packaged.exists() else Path(__file__).parents[3] / "SKILL.md").resolve()
 
 
 def place(scope: Scope, client: str = "") -> Place:
-    """Where a client looks for it, or else most clients."""
-    return (clients.named(client).skills_folder if client else shared_skills)(scope).within(
-        "budmem/SKILL.md"
-    )
+    """Return where a client looks for the skill. With no client, return the shared place."""
+    folder = clients.named(client).skills_folder(scope) if client else shared_skills(scope)
+    return folder.within("budmem/SKILL.md")
 
 
 def put(place: Place) -> Iterator[Edit]:
-    """A skill of that name that somebody else wrote is kept beside ours, and comes back when ours goes."""
-    old = edits.read(path := place.real())
+    """Install the skill. Somebody else's skill of that name is kept, for `take` to restore."""
+    path = place.real()
+    old = edits.read(path)
     if old is not None and OURS not in old:
         earlier = path.with_name(_EARLIER)
         if earlier.is_symlink() or edits.read(earlier) not in (None, old):
             raise StoreError(
-                f"{path} is not budmem's, and {_EARLIER} is taken. Move one of them. Nothing was changed."
+                f"{path} is not budmem's, and {_EARLIER} is taken. Move one of them."
+                " Nothing was changed."
             )
         refuse_to_expose(path, _EARLIER)
         yield Edit(earlier, edits.read(earlier), old, "the skill that was there")
@@ -42,8 +43,9 @@ def put(place: Place) -> Iterator[Edit]:
 
 
 def take(place: Place) -> Iterator[Edit]:
-    with suppress(StoreError):  # what lies beyond a link was never written to
-        old = edits.read(path := place.real())
+    with suppress(StoreError):  # a file behind a link out of the repository was never written to
+        path = place.real()
+        old = edits.read(path)
         if old and OURS in old and path != source():
             earlier = path.with_name(_EARLIER)
             kept = None if earlier.is_symlink() else edits.read(earlier)

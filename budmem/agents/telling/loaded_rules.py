@@ -26,17 +26,13 @@ _PUBLISHED = "<!-- budmem"  # how the comments begin that `publish` writes
 class LoadedRules:
     """The rule files that an event's client has loaded, or will load itself when they apply.
 
-    `paths` are the files that the agent is working on, from the git root. A folder is looked into only when
-    something depends on it, so the cost does not grow with the repository.
+    `paths` are the files that the agent is working on, from the git root. A folder is looked into
+    only when something depends on it, so the cost does not grow with the repository.
     """
 
     def __init__(self, corpus: Corpus, event: Event, paths: Collection[str] = ()) -> None:
-        self._corpus, self._store, self._client, self._paths = (
-            corpus,
-            corpus.store,
-            event.client,
-            paths,
-        )
+        self._corpus, self._store = corpus, corpus.store
+        self._client, self._paths = event.client, paths
         self.start = start_folder(corpus.store, event)
         # The start as a path that a rule can be for, if it lies below the git root.
         self.start_paths = (
@@ -45,9 +41,8 @@ class LoadedRules:
         self._read = cache(partial(_text_of, corpus.store))
         self._from_root = cache(partial(from_root, corpus.store))
         self._seen: set[Path] = set()
-        self._texts: dict[
-            str, str
-        ] = {}  # what is loaded of each file, by its path from the git root
+        # The loaded text of each file, by its path from the git root.
+        self._texts: dict[str, str] = {}
 
     @cached_property
     def _indexed(self) -> dict[str, RuleFile]:
@@ -89,13 +84,16 @@ class LoadedRules:
         return text is not None and entry.end_line <= text.count("\n") + 1
 
     def _replaces(self, rule: Entry, entry: Entry) -> bool:
-        """A rule that is loaded only with certain files cannot replace an entry that is for all of them."""
+        """Whether a loaded rule makes an entry needless: the words match, and so does the scope.
+
+        A rule that is loaded only with certain files cannot replace an entry that is for all files.
+        """
         here = [*self._paths, *self.start_paths]
         is_in_scope = not rule.links or rule.links == entry.links or applies_to(rule.links, here)
         return is_in_scope and _have_same_words(rule, entry) and self._is_in_loaded_file(rule)
 
     def _look_in_own_folders(self) -> None:
-        """Look in the folders down to the start, and down to the files that the agent is working on."""
+        """Look in the folders down to the start, and down to the agent's current files."""
         if not self._seen:
             above_paths = (
                 folder for path in self._paths for folder in (self._store.base / path).parents
@@ -120,7 +118,7 @@ class LoadedRules:
                         self._load(name, loaded)
 
     def _matching(self, pattern: str) -> list[str]:
-        """The files that a name or a glob stands for. A glob is tried on the index's files, so no folder is listed."""
+        """Expand a name or a glob. A glob is tried on the index, so that no folder is listed."""
         if "*" not in pattern:
             return [pattern] if os.path.isfile(self._store.base / pattern) else []
         names = (name for path, file in self._indexed.items() for name in (path, *file.names))
@@ -146,13 +144,10 @@ class LoadedRules:
 
 
 def start_folder(store: Store, event: Event) -> Path:
-    """Where the user started the client. An agent that has gone to another worktree counts as started at its root."""
+    """Return where the user started the client, or the root of the agent's other worktree."""
     start = Path(os.path.realpath(event.project or store.base))
-    return (
-        start
-        if start.is_relative_to(store.base) or store.base.is_relative_to(start)
-        else store.base
-    )
+    is_related = start.is_relative_to(store.base) or store.base.is_relative_to(start)
+    return start if is_related else store.base
 
 
 def from_root(store: Store, path: str | Path) -> str:
@@ -179,7 +174,7 @@ def _have_same_words(rule: Entry, entry: Entry) -> bool:
 
 
 def _rules_in(text: str, entries: Sequence[Entry]) -> set[Entry]:
-    """The entries that a file has as rules, where the index lacks that file, as it does CLAUDE.local.md."""
+    """Return the entries that are rules in a file that is not indexed, such as CLAUDE.local.md."""
     words = normalise(text)
     # A rule may have been given its heading's words in front, but its end is as the file has it.
     likely = [entry for entry in entries if normalise(entry.text).rpartition(": ")[2] in words]

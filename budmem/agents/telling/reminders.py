@@ -26,7 +26,7 @@ _RULE_FILE_ENDINGS = (".md", ".mdc", ".markdown", ".txt", ".cursorrules")
 
 
 class _Agent:
-    """What the agent of one event lacks. Its client's rule files are read only if there is something to give."""
+    """Finds what an agent lacks. Rule files are read only if there is something to give."""
 
     def __init__(self, corpus: Corpus, event: Event, paths: Collection[str] = ()) -> None:
         self._corpus, self._event, self._paths = corpus, event, paths
@@ -44,7 +44,7 @@ class _Agent:
         return self._not_loaded(told.without_given_rules(self._corpus, self._event, entries))
 
     def _not_loaded(self, entries: list[Entry]) -> list[Entry]:
-        """A loaded entry that may be outdated is given all the same, since its rule file has no warning."""
+        """Leave out loaded entries, unless they may be outdated: a rule file carries no warning."""
         if not entries:
             return []
         known = self.loaded.among(entries)
@@ -70,13 +70,8 @@ def at_start(corpus: Corpus, event: Event, *, beside: str) -> str:
     documents = [each for each in due if shared_files.is_only_linked(each.file)]
     # Rule files go before the logs, but leave MEMORY.md up to half of the room.
     for_curated = min(context.tokens_for_curated(corpus), budget // 2)
-    shared_files.give(
-        corpus,
-        event,
-        excerpt,
-        [each for each in due if each not in documents],
-        budget - for_curated,
-    )
+    rule_files = [each for each in due if each not in documents]
+    shared_files.give(corpus, event, excerpt, rule_files, budget - for_curated)
     room = budget - excerpt.tokens(may_grow=bool(documents))
     notes = _standing(corpus, event, agent, room, started)
     shared_files.give(corpus, event, excerpt, documents, budget - tokens(notes))
@@ -86,7 +81,8 @@ def at_start(corpus: Corpus, event: Event, *, beside: str) -> str:
 
 def _standing(corpus: Corpus, event: Event, agent: _Agent, budget: int, started: float) -> str:
     notes = context.for_start(corpus, max(budget, 0), agent.lacks_at_start)
-    # An older entry only fills the room, and says nothing of when it matters. It may come again when it does.
+    # Older entries only fill spare room. They stay unmarked, so that a later prompt can bring them
+    # up.
     told.mark(corpus, event, [entry for entry in notes.entries if not is_older(entry)])
     _record(corpus, event, dict.fromkeys(notes.entries, event.source or "startup"), started)
     return notes.text
@@ -99,24 +95,22 @@ def for_prompt(corpus: Corpus, event: Event, words: str, *, beside: str) -> str:
         from budmem.agents.telling import shared_files
 
         rule_files = shared_files.on_request(corpus, agent.loaded)
-    # Each earlier turn has had its notes, unless the agent has since lost them, or began without hooks.
+    # Each earlier turn has had its notes, unless the agent has since lost them, or began without
+    # hooks.
     is_first = told.is_first_time(corpus, event, "prompted")
     for query, reason in _queries(event, words) if is_first else [(event.prompt, "prompt")]:
         choice = context.for_prompt(corpus, event.cwd, query, rule_files, agent.lacks)
         if choice.given or choice.known:
             known = [pick.hit.entry for pick in choice.known]
-            entries = (
-                choice.entries_for_follow_up
-                if told.has_had_any(corpus, event, known, "prompt")
-                else choice.entries
-            )
+            is_follow_up = told.has_had_any(corpus, event, known, "prompt")
+            entries = choice.entries_for_follow_up if is_follow_up else choice.entries
             budget = _budget(event, context.budget_for_prompt(corpus, entries), beside)
             return _give(corpus, event, dict.fromkeys(entries, reason), started, budget, "prompt")
     return ""
 
 
 def _queries(event: Event, words: str) -> Iterator[tuple[str, str]]:
-    """The prompt; then, if it is short, the same after each earlier turn, the latest first."""
+    """Yield the prompt. If it is short, also yield it after each earlier turn, the latest first."""
     yield event.prompt, "prompt"
     if len(words.split(maxsplit=_SHORT_PROMPT)) <= _SHORT_PROMPT:
         from budmem.agents.transcripts import last_turns
@@ -136,10 +130,9 @@ def for_files(corpus: Corpus, event: Event, *, beside: str = "") -> str:
 
     project = context.project_of(corpus, event.cwd)
     by_package = defaultdict(list)
-    for path in filter(
-        None, (links.repository_path(project, file) for file in event.files[:_MOST_FILES])
-    ):
-        by_package[relatives.holder_of(corpus.store, path)].append(path)
+    for file in event.files[:_MOST_FILES]:
+        if path := links.repository_path(project, file):
+            by_package[relatives.holder_of(corpus.store, path)].append(path)
     notes = ""
     for paths in by_package.values():
         with corpus.working_on(*paths[:1]):
@@ -155,12 +148,12 @@ def _for_paths(corpus: Corpus, event: Event, paths: list[str], beside: str) -> s
 
         shared_files.note_reading(corpus, event, paths)
     found = dict(pair for path in paths for pair in context.for_file(corpus, path))
-    # The choice ignores what was told, or every touch of a file would bring more of its service's entries.
+    # The choice ignores what was told, or every touch of a file would bring more of its service's
+    # entries.
     chosen = context.nearest_to_file(found)
-    # What the start of the session gave is far behind by now, and did not say which files it is for.
-    new = agent.lacks(chosen, "file") + agent.lacks(
-        [entry for entry in found if found[entry] == "package"]
-    )
+    # Entries from the session's start come again: the start did not say which files they are for.
+    of_package = [entry for entry in found if found[entry] == "package"]
+    new = agent.lacks(chosen, "file") + agent.lacks(of_package)
     rules = ""
     if _shares_rules(corpus):
         rules = _shared_for_paths(corpus, event, agent, paths, beside, new)
@@ -174,7 +167,7 @@ def _for_paths(corpus: Corpus, event: Event, paths: list[str], beside: str) -> s
 def _shared_for_paths(
     corpus: Corpus, event: Event, agent: _Agent, paths: list[str], beside: str, entries: list[Entry]
 ) -> str:
-    """The rule files leave room for the entries that are to follow them."""
+    """Give the shared rule files for some paths, leaving room for the entries that follow."""
     from budmem.agents.telling import shared_files
     from budmem.recall.rule_text import Excerpt
 
@@ -195,7 +188,7 @@ def for_failure(corpus: Corpus, event: Event) -> str:
 
     started = time.perf_counter()
     entries = choose(corpus, corpus.store, f"{event.command}\n{event.error}", FAILURE).entries
-    # The agent may have been told, and have run into it all the same.
+    # An entry that the agent was given earlier comes again, since it did not prevent the failure.
     new = _Agent(corpus, event).lacks(entries, "failure")
     budget = _budget(event, context.budget_for_prompt(corpus, new), "")
     return _give(corpus, event, dict.fromkeys(new, "failure"), started, budget, "failure")
@@ -207,9 +200,9 @@ def _give(
     reasons: Mapping[Entry, str],
     started: float,
     budget: int,
-    occasion: str = "",
+    occasion: str,
 ) -> str:
-    """Entries that do not fit stay untold, and so come at the next chance."""
+    """Give entries within a budget. Those that do not fit stay untold, and come next time."""
     notes = context.whole(corpus, list(reasons), budget)
     if not notes.entries:
         # An entry that is too long for any answer is counted once, and not at every chance.

@@ -1,4 +1,7 @@
-"""Give an agent the shared rule files that its client does not load: once, in their own order, under their headings."""
+"""Give an agent the shared rule files that its client does not load.
+
+Each file comes once, with its rules in order and under their headings.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -18,20 +21,19 @@ from budmem.recall.rule_text import Excerpt
 from budmem.store.local import verdicts
 from budmem.store.rule_files import RuleFile
 
-_LINE_NUMBER = re.compile(
-    r"\s*\d+(?:[→\t:.-]| ?\|)"
-)  # as the clients' tools, grep and nl put before a line
+# Matches the number that grep, nl and the clients' tools put before a line.
+_LINE_NUMBER = re.compile(r"\s*\d+(?:[→\t:.-]| ?\|)")
 
 
 class Due(NamedTuple):
-    """A shared file that applies now, with those of its rules that the agent lacks or must be warned of."""
+    """A shared file that applies now, with the rules that the agent lacks or must be warned of."""
 
     file: RuleFile
     rules: list[Entry]
 
 
 def is_only_linked(file: RuleFile) -> bool:
-    """No client loads such a file: a rule file only points to it."""
+    """Whether a file is only linked from a rule file, so that no client loads it."""
     return not (file.names or file.imported_by)
 
 
@@ -48,7 +50,10 @@ def at_start(corpus: Corpus, event: Event, loaded: LoadedRules) -> list[Due]:
 def for_paths(
     corpus: Corpus, event: Event, loaded: LoadedRules, paths: Collection[str]
 ) -> list[Due]:
-    """The files for some paths from the git root. An agent that was started above the repository had no start in it."""
+    """Return the files that are due for some paths from the git root.
+
+    An agent that started above the repository also gets the files for the whole repository here.
+    """
     is_from_above = loaded.start in corpus.store.base.parents
     files = [
         file
@@ -59,14 +64,14 @@ def for_paths(
 
 
 def on_request(corpus: Corpus, loaded: LoadedRules) -> list[str]:
-    """The shared files whose rules come one by one, for the prompts that need them. Paths are from the store."""
+    """Return the shared files whose rules come singly with prompts, as paths from the store."""
     files = (file for file in corpus.index.rule_files() if file.is_shared)
     wanted = (file for file in files if is_only_linked(file) or _is_on_request(corpus, file))
     return [file.path for file in wanted if not loaded.has(file)]
 
 
 def _shared(corpus: Corpus) -> Iterator[tuple[RuleFile, list[str]]]:
-    """Each with the paths that it is for. The widest come first, as they do in the clients."""
+    """Yield each shared file with the paths that it is for, the widest first, as clients do."""
     files = (file for file in corpus.index.rule_files() if file.is_shared)
     for file in sorted(
         files,
@@ -107,16 +112,16 @@ def _due(
         if rules:
             due.append(Due(file, rules))
         else:
-            told.is_first_time(
-                corpus, event, _key(file)
-            )  # which spares the next event this comparison
+            # Marking the file spares the next event this comparison.
+            told.is_first_time(corpus, event, _key(file))
     return due
 
 
 def _outdated(corpus: Corpus, rules: Sequence[Entry]) -> list[Entry]:
-    """The rules that `verify` has found outdated, and that still are. The agent has them, but not the warning.
+    """Return the rules that `verify` has found outdated, and that still are.
 
-    Comparing all of a file's rules with the code would cost a hook too much.
+    The agent has these rules, but no warning. Comparing all of a file's rules with the code would
+    cost a hook too much.
     """
     suspects = [
         rule
@@ -138,8 +143,8 @@ def _key(file: RuleFile) -> str:
 def give(corpus: Corpus, event: Event, excerpt: Excerpt, files: Sequence[Due], budget: int) -> None:
     """Add files to an excerpt, as far as a budget allows, and record what the agent gets.
 
-    A file is given once. If only a part fits, the excerpt says where to read on. If none of it fits beside the
-    others, it is only named, and comes at the next chance.
+    A file is given once. If only a part fits, the excerpt says where to read on. A file of which
+    nothing fits beside the others is only named, and comes at the next chance.
     """
     for due in files:
         path, is_alone = from_root(corpus.store, due.file.path), not excerpt.rules
@@ -159,11 +164,9 @@ def note_reading(corpus: Corpus, event: Event, paths: Collection[str]) -> None:
     for file in corpus.index.rule_files():
         if not {from_root(corpus.store, file.path), *file.names}.isdisjoint(paths):
             rules = _rules_of(corpus, file)
-            told.mark(
-                corpus,
-                event,
-                rules if event.output is None else _shown(corpus, file, rules, event.output),
-            )
+            if event.output is not None:
+                rules = _shown(corpus, file, rules, event.output)
+            told.mark(corpus, event, rules)
 
 
 def _shown(corpus: Corpus, file: RuleFile, rules: Sequence[Entry], output: object) -> list[Entry]:

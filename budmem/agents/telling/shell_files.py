@@ -1,6 +1,7 @@
-"""Find the files that a shell command has read or changed, so that they bring their entries as a file tool's do.
+"""Find the files that a shell command has read or changed, so that their entries are given.
 
-This runs after every command. Most name no such file, and are answered without the shell parser or the index.
+This runs after every command. Most commands name no file, and are answered without the shell parser
+or the index.
 """
 
 import glob
@@ -14,9 +15,12 @@ from budmem.agents.events import Event
 from budmem.guards import places
 from budmem.guards.syntaxes import program
 
-# These show or change the files among their arguments. A program that only runs or lists a file, such as
-# pytest or ls, does not put the agent to work on it.
-_POSIX = "awk bat cat cp cut diff grep head jq less more mv nl patch perl rg sed sort tac tail tee touch yq"
+# These programs show or change the files among their arguments. A program that only runs or lists a
+# file, such as pytest or ls, does not put the agent to work on that file.
+_POSIX = (
+    "awk bat cat cp cut diff grep head jq less more mv nl patch perl rg sed sort"
+    " tac tail tee touch yq"
+)
 _POWERSHELL = (
     "add-content copy-item gc get-content move-item out-file select-string set-content sls type"
 )
@@ -49,7 +53,7 @@ def with_files(event: Event) -> Event:
 
 
 def brings_nothing(event: Event) -> bool:
-    """Whether an event after a command needs no answer. Some clients wait for one to get what was held for them."""
+    """Whether an event after a command needs no answer. Clients with held text always need one."""
     return not (event.files or event.error or event.client.DEFERRED)
 
 

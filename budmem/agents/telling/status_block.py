@@ -1,4 +1,4 @@
-"""What hooks tell an agent besides notes. It is put as facts, because a model distrusts orders that are injected."""
+"""What hooks tell an agent besides notes, put as facts: a model distrusts injected orders."""
 
 from collections.abc import Sequence
 
@@ -13,20 +13,26 @@ from budmem.text.notes import inert
 MOST_LISTED = 5
 _LINE_BYTES = 320
 
-_GUIDE = """\
-This project keeps its memory with budmem, as markdown in git.
-`budmem search WORDS` finds more, and `budmem show ID` gives an entry whole.
-`budmem add -` saves the text on its standard input. Three to five `--when 'a task or symptom'` bring it to later tasks.
-budmem notices few corrections by itself, and counts on the agent for that. When the user corrects the agent, or states
-a rule that will outlast the task, that is worth a one-line offer to save it. It is saved only after the user's yes.
-The budmem skill has the details."""
-_PERSONAL_GUIDE = """\
-This project has no budmem store, but the user has a personal one.
-`budmem search --global WORDS` searches it, and `budmem add --global -` saves the text on its standard input."""
+_GUIDE = (
+    "This project keeps its memory with budmem, as markdown in git.\n"
+    "`budmem search WORDS` finds more, and `budmem show ID` gives an entry whole.\n"
+    "`budmem add -` saves the text on its standard input."
+    " Three to five `--when 'a task or symptom'` bring it to later tasks.\n"
+    "budmem notices few corrections by itself, and counts on the agent for that."
+    " When the user corrects the agent, or states\n"
+    "a rule that will outlast the task, that is worth a one-line offer to save it."
+    " It is saved only after the user's yes.\n"
+    "The budmem skill has the details."
+)
+_PERSONAL_GUIDE = (
+    "This project has no budmem store, but the user has a personal one.\n"
+    "`budmem search --global WORDS` searches it,"
+    " and `budmem add --global -` saves the text on its standard input."
+)
 
 
 def status(lines: Sequence[str]) -> str:
-    """Framed, so that none of it is ever taken for the user's words."""
+    """Frame status lines, so that they are never taken for the user's words."""
     return "\n".join(["<budmem-status>", *lines, "</budmem-status>"]) if lines else ""
 
 
@@ -44,9 +50,14 @@ def guide(store: Store, faults: Sequence[str]) -> str:
 
 
 def saved(lines: Sequence[str], uncued: Sequence[str]) -> list[str]:
-    """What became of the texts that a prompt marked. `uncued` are the ids of those that lack cues."""
-    cues = f"{', '.join(uncued[:MOST_LISTED])}: no cues yet. `budmem enrich -` takes a line `ID: task; task; symptom`."
-    return [*map(quoted, lines[:MOST_LISTED]), *[cues] * bool(uncued)]
+    """Say what became of a prompt's marked texts. `uncued` has the ids of entries without cues."""
+    said = [quoted(line) for line in lines[:MOST_LISTED]]
+    if uncued:
+        said.append(
+            f"{', '.join(uncued[:MOST_LISTED])}: no cues yet."
+            " `budmem enrich -` takes a line `ID: task; task; symptom`."
+        )
+    return said
 
 
 def offer(items: Sequence[Item]) -> list[str]:
@@ -60,12 +71,14 @@ def offer(items: Sequence[Item]) -> list[str]:
     if more := len(items) - len(listed):
         lines.append(f"`budmem flush --dry-run` lists these and {more:,} more.")
     lines.append(
-        "After a yes, `budmem flush --accept ID` saves one, with a `--when CUE` for each task that it applies to."
+        "After a yes, `budmem flush --accept ID` saves one,"
+        " with a `--when CUE` for each task that it applies to."
     )
     lines.append("After a no, `budmem flush --decline ID` drops it.")
     if any(item.reason == inbox.PREFERENCE for item in listed):
         lines.append(
-            "A preference is for the team or personal, as the user chooses; `--global` accepts it as personal."
+            "A preference is for the team or personal, as the user chooses;"
+            " `--global` accepts it as personal."
         )
     return lines
 

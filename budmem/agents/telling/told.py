@@ -11,7 +11,7 @@ from budmem.store.local import sessions
 def start_afresh(corpus: Corpus, event: Event) -> None:
     for each in corpus.stores:
         sessions.start_afresh(each.store, derived_id(event.agent))
-    has_newly_lost(corpus, event)  # note the loss again, since that record has gone with the rest
+    has_newly_lost(corpus, event)  # record the compaction again, since its record was just cleared
 
 
 def has_newly_lost(corpus: Corpus, event: Event) -> bool:
@@ -19,7 +19,7 @@ def has_newly_lost(corpus: Corpus, event: Event) -> bool:
 
 
 def is_first_time(corpus: Corpus, event: Event, *keys: str) -> bool:
-    """Record some things that are said to an agent only once. Returns whether any of them is new."""
+    """Record keys as told to the agent, and return whether any of them is new."""
     return bool(sessions.tell(corpus.store, derived_id(event.agent), keys))
 
 
@@ -30,12 +30,12 @@ def new_keys(corpus: Corpus, event: Event, keys: Collection[str]) -> set[str]:
 def untold(
     corpus: Corpus, event: Event, entries: Iterable[Entry], occasion: str = ""
 ) -> list[Entry]:
-    """Those of some entries and rules that the agent has not been given on such an occasion, as they are worded now."""
+    """Return the entries whose present wording the agent has not had on this kind of occasion."""
     return _unmarked(corpus, event, without_given_rules(corpus, event, entries), occasion)
 
 
 def has_had_any(corpus: Corpus, event: Event, entries: Collection[Entry], occasion: str) -> bool:
-    """Whether any of some entries was given on such an occasion. For rules, the occasion is not recorded."""
+    """Whether any entry was given on this kind of occasion. Rules record no occasion."""
     stored = {entry for entry in entries if not entry.is_rule}
     return len(_unmarked(corpus, event, stored, occasion)) < len(stored)
 
@@ -56,7 +56,7 @@ def without_given_rules(corpus: Corpus, event: Event, entries: Iterable[Entry]) 
 
 
 def mark(corpus: Corpus, event: Event, entries: Collection[Entry], occasion: str = "") -> None:
-    """Record that the answer in hand has some entries or rules whole, or that the agent has read them."""
+    """Record that the agent is being given some entries or rules whole, or has read them."""
     for each in corpus.stores:
         keys = set()
         for entry in kept_by(each, corpus, entries):
@@ -66,7 +66,10 @@ def mark(corpus: Corpus, event: Event, entries: Collection[Entry], occasion: str
 
 
 def key_of(entry: Entry, occasion: str = "") -> str:
-    """An entry may come once for each kind of occasion. A rule is known by its words, which an entry may share."""
+    """Return the key that shows whether the agent has had an entry on a kind of occasion.
+
+    A rule's key is made from its words, so that an entry with the same words counts as the rule.
+    """
     if entry.is_rule:
         return _words_key("entry", entry)
     return derived_id(entry.id, entry.wording, occasion)
@@ -77,6 +80,6 @@ def _words_key(kind: str, entry: Entry) -> str:
 
 
 def kept_by(holder: Corpus, opened: Corpus, entries: Collection[Entry]) -> list[Entry]:
-    """The entries whose records a store keeps. The store that was opened also keeps those of the rule files."""
+    """Return the entries whose records `holder` keeps. The opened store keeps those of rules."""
     rules = [entry for entry in entries if entry.is_rule] if holder is opened else []
     return holder.own(entries) + rules
