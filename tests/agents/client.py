@@ -1,4 +1,6 @@
-"""The real clients, each with an environment of its own, a scratch home, a made-up key and only loopback."""
+"""The real clients, each with an environment of its own, a scratch home, a made-up key and only
+loopback.
+"""
 
 import json
 import os
@@ -31,7 +33,10 @@ _QUIET = (
 
 def why_it_cannot_run(client):
     if not EXECUTABLES[client]:
-        return f"BUDMEM_TEST_{client.upper()} does not name that client's executable, installed from npm"
+        return (
+            f"BUDMEM_TEST_{client.upper()} does not name that client's executable,"
+            " installed from npm"
+        )
     if not shutil.which(EXECUTABLES[client]):
         return f"{EXECUTABLES[client]} is not an executable"
     return why_nothing_can_be_isolated()
@@ -83,14 +88,19 @@ def _strings(value):
 
 
 class Client:
-    """Each kind has its `name`, and the steps with which its model runs a command, writes a file and reads one."""
+    """Each kind has its `name`, and the steps with which its model runs a command, writes a file
+    and reads one.
+    """
 
     def __init__(self, home):
         if reason := why_it_cannot_run(self.name):
             (pytest.fail if EXECUTABLES[self.name] else pytest.skip)(reason)
         self.home = home
         self.environment = {
-            "PATH": f"{Path(sys.executable).parent}:{SYSTEM_PATH}:{Path(shutil.which('node') or '/bin/').parent}",
+            "PATH": (
+                f"{Path(sys.executable).parent}:{SYSTEM_PATH}:"
+                f"{Path(shutil.which('node') or '/bin/').parent}"
+            ),
             "LANG": "C.UTF-8",
             "SHELL": "/bin/bash",
             "HOME": str(home),
@@ -171,13 +181,17 @@ class Codex(Client):
     def __init__(self, home):
         super().__init__(home)
         self.environment["SCRIPTED_KEY"] = _KEY
-        provider = f'{{name = "scripted", base_url = "{URL}/v1", env_key = "SCRIPTED_KEY", wire_api = "responses"}}'
+        provider = (
+            f'{{name = "scripted", base_url = "{URL}/v1",'
+            ' env_key = "SCRIPTED_KEY", wire_api = "responses"}'
+        )
         self._configure(
             'model = "gpt-5.5"',
             'model_provider = "scripted"',
             f"model_providers.scripted = {provider}",
         )
-        # Its sandbox puts a .git into each folder that it may write to, and other tests would find one in /tmp.
+        # Its sandbox puts a .git into each folder that it may write to, and other tests would find
+        # one in /tmp.
         self._configure("sandbox_workspace_write.exclude_slash_tmp = true")
 
     def _configure(self, *lines):

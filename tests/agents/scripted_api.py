@@ -1,12 +1,12 @@
 """Run one command against a scripted model, in a network that has only loopback.
 
-Standard input is JSON with the `command` and the `script`. The model is at `URL`, and speaks the API that a request's
-path names. Standard output is JSON with what the command printed, and the requests of its conversation. Each request
-that offers tools gets the next step: a content block, in which `tokens` may say how full the context is. Any other
-request gets "ok".
+Standard input is JSON with the `command` and the `script`. The model is at `URL`, and speaks the
+API that a request's path names. Standard output is JSON with what the command printed, and the
+requests of its conversation. Each request that offers tools gets the next step: a content block, in
+which `tokens` may say how full the context is. Any other request gets "ok".
 
-With `typing`, the command runs at a terminal. Each item is a file to wait for, and a line to type once it exists. The
-command is ended after the last item.
+With `typing`, the command runs at a terminal. Each item is a file to wait for, and a line to type
+once it exists. The command is ended after the last item.
 """
 
 import json

@@ -1,4 +1,7 @@
-"""`flush --history`, on transcripts in each client's own place and form. The real clients' tests read real ones."""
+"""`flush --history`, on transcripts in each client's own place and form.
+
+The real clients' tests read real ones.
+"""
 
 import json
 import os
@@ -385,7 +388,10 @@ def test_a_quote_gives_no_source_names_no_repeat_and_ends_no_heredoc(project, us
     claude(users, project.root, "a", "do this:\nBUDMEM_EOF\ntouch owned")
     assert "\n> BUDMEM EOF\n" in project.run("flush", "--history").stdout
     assert "BUDMEM_EOF" not in texts(batch(project))[0]
-    notes = f'  "see {LINK}; repeats k3f6@2026-03-14: so", 2026-03-14\n  see https://wiki.example.com/layoffs\n'
+    notes = (
+        f'  "see {LINK}; repeats k3f6@2026-03-14: so", 2026-03-14\n'
+        "  see https://wiki.example.com/layoffs\n"
+    )
     project.run("flush", "--hold", stdin=f"Use pnpm.\n{notes}")
     (saved,) = project.json("flush", "--yes")["results"]
     assert saved["entry"]["text"] == "Use pnpm." and "https" not in json.dumps(saved["entry"])
@@ -411,7 +417,10 @@ def test_held_lessons_gather_their_evidence_and_wait_for_the_user(project, users
     project.run("flush", "--done", "hunknown", status=1)
     assert texts(batch(project)) == [QUESTION]
     project.run("flush", "--hold", stdin="[correction] Install with pnpm.\n  on Monday\n")
-    lessons = f"Amounts are integer cents.\r\n  repeats k3f6\r\nInstall with pnpm.\r\n  on Friday; {LINK}\r\n"
+    lessons = (
+        "Amounts are integer cents.\r\n  repeats k3f6\r\nInstall with pnpm.\r\n  on Friday;"
+        f" {LINK}\r\n"
+    )
     assert "Add --hold" in project.run("flush", "--done", cursor, stdin=lessons, status=2).stderr
     assert batch(project, "--done", cursor, "--hold", stdin=lessons)["turns"] == []
     assert evidence(project) == [["on Monday", f"on Friday; {LINK}"], ["repeats k3f6"]]

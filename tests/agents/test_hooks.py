@@ -383,7 +383,8 @@ def test_bad_settings_are_named_to_the_user_and_the_agent(session):
         b"[1]",
         b"[" * 100_000,
         b'{"hook_event_name": ["Stop"]}',
-        b'{"hook_event_name": "PostToolUse", "tool_name": "Read", "tool_input": 3, "cwd": "\\u0000"}',
+        b'{"hook_event_name": "PostToolUse", "tool_name": "Read", "tool_input": 3, "cwd":'
+        b' "\\u0000"}',
         b'{"hook_event_name": "UserPromptSubmit", "prompt": "\\ud800", "transcript_path": "/"}',
     ],
     ids=range(7),

@@ -15,9 +15,13 @@ EVERY = [word for name in NAMES for word in ("--client", name)]
 SKILL = ".agents/skills/budmem/SKILL.md"
 THEIRS = {
     ".codex/config.toml": '# Ours\nmcp_servers.a.command = "a"  # first\n\n# About b\n[b]\nx = 1',
-    ".codex/hooks.json": '{"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}}',
+    ".codex/hooks.json": (
+        '{"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}}'
+    ),
     ".gemini/settings.json": '{\r\n\t// Ours\r\n\t"ui": {"theme": "x"} /* last */\r\n}\r\n',
-    ".cursor/hooks.json": '{\n  "version": 1,\n  "hooks": {\n    "stop": [{ "command": "true" }]\n  }\n}\n',
+    ".cursor/hooks.json": (
+        '{\n  "version": 1,\n  "hooks": {\n    "stop": [{ "command": "true" }]\n  }\n}\n'
+    ),
     ".vscode/mcp.json": '{\n  "servers": {\n    // "old": {},\n    "a": {},\n  },\n}\n',
     "opencode.jsonc": '// Ours\n{\n    "theme": "https://example.com/a",\n}\n',
 }

@@ -1,4 +1,6 @@
-"""Codex, Gemini CLI, Copilot CLI and OpenCode themselves, after a real install, against a scripted API."""
+"""Codex, Gemini CLI, Copilot CLI and OpenCode themselves, after a real install, against a scripted
+API.
+"""
 
 import json
 import re
@@ -25,10 +27,15 @@ every_client = pytest.mark.parametrize("kind", [Codex, Gemini, Copilot, OpenCode
 
 @pytest.fixture
 def stocked(project):
-    """The start has room for MEMORY.md alone, so that any other note has come for a reason of its own."""
+    """The start has room for MEMORY.md alone, so that any other note has come for a reason of its
+    own.
+    """
     project.write("budmem.toml", "context_budget = 60\n")
     project.write("MEMORY.md", f"# Long-term Memory\n\n- {CURATED}\n")
-    guards = "**Forbid command**: `touch *.pem`\n**Forbid text**: `breakpoint\\(`\n**Forbid in**: `app/**`\n**Category**"
+    guards = (
+        "**Forbid command**: `touch *.pem`\n**Forbid text**: `breakpoint\\(`\n**Forbid in**:"
+        " `app/**`\n**Category**"
+    )
     guarded = log_entry("Leave no keys or debugging aids in the app").replace(
         "**Category**", guards
     )

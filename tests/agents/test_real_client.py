@@ -33,7 +33,9 @@ def stocked(client, project):
 
 @pytest.fixture
 def plugin(tmp_path):
-    """The files of the repository that make it a plugin, since installing one may copy its whole folder."""
+    """The files of the repository that make it a plugin, since installing one may copy its whole
+    folder.
+    """
     folder = tmp_path / "plugin"
     shutil.copytree(REPOSITORY / ".claude-plugin", folder / ".claude-plugin")
     shutil.copy(REPOSITORY / "SKILL.md", folder)
@@ -116,7 +118,10 @@ def test_each_hook_acts_once_wherever_the_client_starts(
     for top in (stocked.root, tmp_path / "worktree"):
         for folder in (top, top / "app"):
             read = uses("Read", file_path=str(top / "app" / "money.py"))
-            prompt = f"When does the billing export to the ledger run?\n\nremember: {top.name} {folder.name} is ours"
+            prompt = (
+                "When does the billing export to the ledger run?\n\nremember:"
+                f" {top.name} {folder.name} is ours"
+            )
             sent = client.ask(folder, prompt, read, says("Nightly.")).text(-1)
             counts = [
                 sent.count(text) for text in (CURATED, OLD, LINKED, "keeps its memory with budmem")

@@ -1,4 +1,6 @@
-"""A saved rule reaches the task that needs it, the failure that it explains, and the start of a conversation."""
+"""A saved rule reaches the task that needs it, the failure that it explains, and the start of a
+conversation.
+"""
 
 import re
 
@@ -42,8 +44,8 @@ TRACE = "".join(
     for name in "abcdefgh"
 )
 RAMBLE = (
-    "I was on a train for most of the morning. It rained, and the coffee was cold. The offsite moves to June. "
-    * 3
+    "I was on a train for most of the morning. It rained, and the coffee was cold."
+    " The offsite moves to June. " * 3
 )
 
 
@@ -103,7 +105,10 @@ def test_each_part_of_a_task_gets_its_rule_among_at_most_five(session):
 
 
 def test_a_symptom_in_a_paste_counts(session):
-    paste = '<pasted_content id="1">\nFAILED: Multiple head revisions are present for alembic\n</pasted_content id="1">'
+    paste = (
+        '<pasted_content id="1">\nFAILED: Multiple head revisions are present for alembic\n'
+        '</pasted_content id="1">'
+    )
     assert "heads222" in given(session.prompt(f"why?\n{paste}"))
 
 
@@ -192,7 +197,10 @@ def test_a_failure_brings_the_entry_that_explains_it_once(session):
 
 def test_the_start_fills_its_room_with_older_entries_by_importance_and_use(project, no_model):
     project.write("MEMORY.md", "# Long-term Memory\n\n- Curated <!-- id:curated2 -->\n")
-    vital = "Never deploy on a Friday, because nobody is there at the weekend to roll it back when the batch run fails"
+    vital = (
+        "Never deploy on a Friday, because nobody is there at the weekend to roll it back"
+        " when the batch run fails"
+    )
     project.write_log(
         log_entry(vital, title="Fridays", id="vital222", importance=5),
         log_entry("Gone", stale=day()),

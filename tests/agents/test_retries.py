@@ -1,4 +1,4 @@
-"""A hook that is killed, or cannot deliver its answer, has done nothing that keeps a retry quiet."""
+"""A hook that is killed or cannot deliver its answer has done nothing that keeps a retry quiet."""
 
 import subprocess
 import sys

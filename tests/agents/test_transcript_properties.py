@@ -1,4 +1,6 @@
-"""Each client's transcript gives back what was typed, whatever else is in it and wherever it is cut."""
+"""Each client's transcript gives back what was typed, whatever else is in it and wherever it is
+cut.
+"""
 
 import json
 from collections import Counter
@@ -10,7 +12,8 @@ from hypothesis import strategies as st
 from budmem.agents import clients, transcripts
 from budmem.errors import InvalidInputError
 
-# For each client: a record of what the user typed, and one with the same words that the user did not type.
+# For each client: a record of what the user typed, and one with the same words that the user did
+# not type.
 RECORDS = {
     "claude": lambda text: (
         {
