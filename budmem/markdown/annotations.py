@@ -1,8 +1,9 @@
-"""An annotation holds the cues and guards of a rule that stands in a rule file. This finds its rule again.
+"""Find the rule, in a rule file, whose cues and guards an annotation holds.
 
-An annotation is an entry of the store. Its `Annotates` field names the rule's file and headings, and
-its text quotes the rule as it was when the annotation was last written. The quote only serves to find
-the rule: agents get the file's present words. No git history is needed, so every clone agrees.
+An annotation is an entry of the store. Its `Annotates` field names the rule's file and headings,
+and its text quotes the rule as it was when the annotation was last written. The quote only serves
+to find the rule: agents get the file's present words. No git history is needed, so every clone
+agrees.
 """
 
 from collections import Counter, defaultdict
@@ -45,7 +46,7 @@ class Rules:
             self.by_mark[_mark_of(rule.wording)].append(rule)
 
     def alike(self, text: str) -> list[tuple[float, str]]:
-        """The likeness and the mark of the other wordings that resemble a text, the closest first.
+        """Return the likeness and mark of each other wording that resembles a text, closest first.
 
         Likeness is from 0 to 1. Half of it is how far one text holds the other, since rules often
         gain or lose a sentence.
@@ -94,9 +95,8 @@ def reference_to(rule: Entry, rules: Rules) -> dict[str, Any]:
 def joined(rule: Entry, annotation: Entry) -> Entry:
     """The rule in its file's words, with the id and the added fields of its annotation."""
     added = {name: getattr(annotation, name) for name in ADDED_FIELDS}
-    added["when"] = tuple(
-        dict.fromkeys(rule.when + annotation.when)
-    )  # a Cursor rule's description is a cue
+    # A Cursor rule's description is a cue, so the rule may have cues of its own.
+    added["when"] = tuple(dict.fromkeys(rule.when + annotation.when))
     added |= {
         name: added[name] or paths for name, paths in implied_limits(rule, annotation).items()
     }
@@ -106,7 +106,7 @@ def joined(rule: Entry, annotation: Entry) -> Entry:
 
 
 def implied_limits(rule: Entry, guarded: Entry) -> dict[str, tuple[str, ...]]:
-    """Text patterns that name no files hold for the paths that their rule is for, wherever it moves."""
+    """Return the rule's paths as the default scope of its text patterns, by field."""
     paths = tuple(f"{link}**" if link.endswith("/") else link for link in rule.links)
     limits = {}
     # `Forbid in` also limits commands to a working folder, which a rule's paths do not mean.
@@ -132,16 +132,20 @@ def follow(annotations: Sequence[Entry], rules: Sequence[Entry]) -> list[Tie]:
 
 
 def _tie(annotation: Entry, rules: Rules, lookalikes: set[str]) -> Tie:
-    """The candidate that is nearest to the rule's old place wins. In one place, the old words beat a rewording."""
+    """Tie an annotation to the candidate nearest to its rule's old place.
+
+    At equal distance, the old wording beats a rewording.
+    """
     quoted = annotation
     if "[REDACTED:" in annotation.text and annotation.id in rules.by_id:
-        # The quote lacks a secret that the rule has. The id was derived from the rule's whole words.
+        # The quote lacks a secret that the rule has. The id was derived from the unredacted rule.
         quoted = replace(annotation, text=rules.by_id[annotation.id].wording)
     candidates = list(rules.by_mark.get(_mark_of(quoted.text), ()))
     nearest = None
     if all(_distance(quoted, rule) for rule in candidates):
         reworded, nearest = _reworded(quoted, rules, lookalikes)
-        candidates += [reworded] if reworded else []
+        if reworded:
+            candidates.append(reworded)
     if not candidates:
         return Tie(annotation, "gone", nearest)
     rule = min(candidates, key=lambda rule: _distance(quoted, rule))
@@ -156,7 +160,7 @@ def _tie(annotation: Entry, rules: Rules, lookalikes: set[str]) -> Tie:
 def _reworded(
     annotation: Entry, rules: Rules, lookalikes: set[str]
 ) -> tuple[Entry | None, Entry | None]:
-    """The rule that is clearly the annotated one in other words, and the one that is nearest."""
+    """Return the rule that clearly rewords the annotated rule, and the most similar rule."""
     elsewhere = _IN_OTHER_FILE if file_of_rule(annotation) in rules.paths else _IN_RENAMED_FILE
     needed_at_distance = _IN_SAME_SECTION, _IN_SAME_FILE, elsewhere
     ranked = []
@@ -173,7 +177,7 @@ def _reworded(
 
 
 def _distance(annotation: Entry, rule: Entry) -> int:
-    """0 in the section that the annotation names, 1 elsewhere in that file, and 2 in another file."""
+    """Return 0 for a rule in the annotated section, 1 elsewhere in that file, and otherwise 2."""
     if _place_of(rule) == annotation.annotates:
         return 0
     return 1 if rule.path == file_of_rule(annotation) else 2

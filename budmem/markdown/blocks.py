@@ -27,9 +27,9 @@ _NESTS = re.compile(r"[ \t]|[-+*_]+[ \t]|[-+*]$|\d+[.)]|```|~~~|<!--")
 _MARKER = re.compile(r"(<{7}|\|{7}|>{7})(?: |$)|={7}$")
 _FENCE = re.compile(r" *(`{3,}|~{3,})")
 
-# The parser keeps some 30 bytes for each byte that it is given, so a long list is fed to it in parts.
+# The parser keeps some 30 bytes for each byte of input, so it gets a long list in parts.
 _STRETCH_LINES = 2000
-# At its own nesting limit the parser drops the rest of its input. Below this level a list is just text.
+# The parser drops all input after its own nesting limit, so deeper lists are read as text.
 _LIST_LEVELS = 6
 
 
@@ -41,7 +41,10 @@ class Block(NamedTuple):
 
 
 def split_blocks(lines: Sequence[str]) -> Iterator[Block]:
-    """The blocks of `lines`, which have no line ends or trailing space. A marker is a line of a git conflict."""
+    """Yield the blocks of `lines`, which have no line ends or trailing space.
+
+    A block of the kind "marker" is a git conflict marker.
+    """
     position, in_conflict = 0, False
     while position < len(lines):
         line = lines[position]
@@ -79,7 +82,7 @@ def _stretch_end(lines: Sequence[str], start: int, in_conflict: bool) -> int:
 
 
 def _paragraphs(lines: Sequence[str], start: int, end: int) -> Iterator[Block]:
-    """Most logs hold only paragraphs and rules, which need no parser, nor the time to import one."""
+    """Split plain paragraphs and rules, as most logs have, without the slow-to-import parser."""
     for number in range(start, end):
         if not lines[number] or _RULE.fullmatch(lines[number]):
             if number > start:
@@ -93,11 +96,8 @@ def _paragraphs(lines: Sequence[str], start: int, end: int) -> Iterator[Block]:
 
 def _parsed(lines: Sequence[str], start: int, end: int) -> Iterator[Block]:
     for token in _parser().parse("\n".join(lines[start:end]) + "\n"):
-        if (
-            token.map is None
-            or token.type not in _KINDS
-            or token.level != (token.type == "list_item_open")
-        ):
+        top_level = 1 if token.type == "list_item_open" else 0  # an item is inside its list
+        if token.map is None or token.type not in _KINDS or token.level != top_level:
             continue
         block = Block(_KINDS[token.type], start + token.map[0], start + token.map[1])
         if token.type == "fence":
@@ -111,7 +111,7 @@ def _parsed(lines: Sequence[str], start: int, end: int) -> Iterator[Block]:
 
 
 def _whole_fence(lines: Sequence[str], start: int, markup: str) -> Block:
-    """A fence runs on past anything that only looks like a heading, so it may end beyond its stretch."""
+    """Find the end of a fence, which may hold lines like headings and so outlast its stretch."""
     for number in range(start + 1, len(lines)):
         found = _FENCE.fullmatch(lines[number])
         if found and found.start(1) < 4 and found[1].startswith(markup):

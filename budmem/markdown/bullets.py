@@ -1,7 +1,6 @@
 """Read an entry that has no heading: a list item, a paragraph or a table row."""
 
 import re
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +8,7 @@ from urllib.parse import unquote as unpercent
 
 from budmem.entry import ID_PATTERN, LONG_LISTS, Entry
 from budmem.errors import InvalidInputError
-from budmem.markdown.document import Document, Form, Problem, Span
+from budmem.markdown.document import Document, Form, Span
 from budmem.markdown.fields import looks_like_guard, name_of, read_value
 from budmem.markdown.inline import unescape
 from budmem.markdown.log_entries import VERBATIM, strip_flags, unquote
@@ -28,7 +27,8 @@ _STRUCK = re.compile(r"~~(?!~)((?:(?!~~).)+)~~(\.?)", re.DOTALL)
 _PLACEHOLDER = re.compile(
     r"(?i)[-\s*_(\[.…]*(?:(?:tbd|tba|todo|n/a|none|empty|placeholder|coming soon"
     r"|(?:none|nothing)(?: here)? (?:yet|so far)"
-    r"|no [\w -]{1,40} yet|to be (?:added|filled(?: in)?|written)|add [\w -]{1,40} here)[-\s*_)\].…]*)?"
+    r"|no [\w -]{1,40} yet|to be (?:added|filled(?: in)?|written)"
+    r"|add [\w -]{1,40} here)[-\s*_)\].…]*)?"
 )
 # The first budmem began each MEMORY.md with this paragraph.
 _TEMPLATE_PROSE = (
@@ -36,11 +36,17 @@ _TEMPLATE_PROSE = (
     " Entries are promoted here from daily learnings via `/budmem promote`."
 )
 _DATE_REACH = 60  # a date that ends a line starts within this many characters of the end
+_GUARD_UNDER_BULLET = (
+    "A guard under a bullet is only text. Give it with `budmem edit`, which puts it in the comment."
+)
 
 
 @dataclass(frozen=True)
 class Lead:
-    """The first line of a loose entry: `marker words stamp [RETIRED:day] [FLAGS] <!-- id:...; notes -->`."""
+    """The first line of an entry that has no heading.
+
+    Its layout is `marker words stamp [RETIRED:day] [FLAGS] <!-- id:...; notes -->`.
+    """
 
     marker: str
     words: str
@@ -53,31 +59,26 @@ class Lead:
 
     @property
     def marks(self) -> list[str]:
-        """The bracketed words that show its state to somebody who reads the file."""
+        """The bracketed words that show the entry's state to somebody who reads the file."""
         retired = [f"[RETIRED:{self.retired}]"] if self.retired else []
         return retired + [f"[{flag.upper()}]" for flag in sorted(self.flags)]
 
 
 def read_lead(line: str, form: Form) -> Lead:
-    marker = (
-        found[0]
-        if form == "item" and (found := _MARKER.match(line))
-        else line[: -len(line.lstrip()) or None]
-    )
+    bullet = _MARKER.match(line) if form == "item" else None
+    marker = bullet[0] if bullet else line.removesuffix(line.lstrip())
     words, tail = line[len(marker) :], ""
     if form == "row" and words.endswith("|"):
         words, tail = words[:-1].rstrip(), " |"
     added, late = "", frozenset[str]()
     if note := _last_note(words):
-        words, (added, late) = (
-            words[: note.start()].rstrip(),
-            strip_flags(words[note.end() :].rstrip()),
-        )
+        added, late = strip_flags(words[note.end() :].rstrip())
+        words = words[: note.start()].rstrip()
         if added.strip() == "~~":
             words, added = f"{words}~~", ""
     words, flags = strip_flags(words)
     retired = ""
-    if note:  # on a line with no id, such words are text
+    if note:  # on a line with no id, "[RETIRED:day]" is text
         words, before_note = _strip_retired(words)
         added, after_note = _strip_retired(added)
         retired = before_note or after_note
@@ -100,37 +101,30 @@ def _strip_retired(words: str) -> tuple[str, str]:
 
 
 def _last_note(line: str) -> re.Match[str] | None:
-    """The comment with the id. One that stands inside a code span is an example."""
-    note = next(iter(deque(_NOTE.finditer(line), 1)), None)
-    return (
-        None
-        if note and line.count("`", 0, note.start()) % 2 and line.count("`", note.end()) % 2
-        else note
-    )
+    """Find the comment with the id. A comment inside a code span is only an example."""
+    note = max(_NOTE.finditer(line), key=re.Match.start, default=None)
+    if note and line.count("`", 0, note.start()) % 2 and line.count("`", note.end()) % 2:
+        return None
+    return note
 
 
 def _extended(words: str, added: str) -> str:
-    """People type at the end of a line, which is after the comment."""
-    added = (
-        f" {added.strip()}"
-        if added[:1].isspace() or added[:1].isalnum() or added[:1] == "("
-        else added
-    )
+    """Join to an entry's words what somebody typed after the comment that ends its line."""
+    if re.match(r"[\s(]|[^\W_]", added):
+        added = f" {added.strip()}"
     return (words + added).lstrip()
 
 
 def _without_strike(words: str) -> str | None:
-    """Words that are struck through, with their title or after it."""
-    start = titled.end() if (titled := _TITLED.match(words)) else 0
-    return (
-        words[:start] + struck[1] + struck[2]
-        if (struck := _STRUCK.fullmatch(words, start))
-        else None
-    )
+    """Return struck-through words without the `~~`, or None if they are not struck through."""
+    titled = _TITLED.match(words)
+    start = titled.end() if titled else 0
+    struck = _STRUCK.fullmatch(words, start)
+    return words[:start] + struck[1] + struck[2] if struck else None
 
 
 def rejoined(lines: Sequence[str], form: Form) -> list[str]:
-    """An entry's lines with its date and comment on the first, where a line break has pushed them further down."""
+    """Move an entry's date and comment back to its first line, if wrapping pushed them down."""
     if form in ("item", "paragraph") and len(lines) > 1 and not _last_note(lines[0]):
         for number, line in enumerate(lines[1:], 1):
             if (
@@ -163,7 +157,11 @@ def noted_fields(document: Document, span: Span) -> list[str]:
 
 
 def _split_notes(comment: str) -> tuple[str, ...]:
-    """budmem escapes the semicolons in cues and guards. A person does not, so what has no label goes on from them."""
+    """Split a comment into its "Label: value" notes.
+
+    People do not escape semicolons in cues and guards as budmem does, so a part with no label
+    continues the cue or guard before it.
+    """
     notes: list[str] = []
     for note in filter(str.strip, comment.split(";")):
         if (
@@ -199,32 +197,30 @@ def read_loose(
     lead = read_lead(first, form)
     indent = len(lead.marker) if form == "item" else 0
     rest = [line[:indent].lstrip() + line[indent:] for line in others]
-    for number in (number for number in range(start + 1, end) if looks_like_guard(lines[number])):
-        advice = "A guard under a bullet is only text. Give it with `budmem edit`, which puts it in the comment."
-        document.problems.append(Problem("unclear", number + 1, advice))
+    for number in range(start + 1, end):
+        if looks_like_guard(lines[number]):
+            document.note_unclear(number, _GUARD_UNDER_BULLET)
     text, stamp = "\n".join([lead.words + lead.tail, *rest]), lead.stamp
     if not stamp and not lead.id:
         text, stamp = _strip_stamp(text)
     text, struck = _unstrike(text)
-    title = inherited.get("section") or ""
+    title = section = inherited.get("section") or ""
     if form == "item" and (titled := _TITLED.match(text)) and text[titled.end() :].strip():
         title, text = unescape(titled[1]), text[titled.end() :]
-        text, struck = (text, True) if struck else _unstrike(text)
+        if not struck:
+            text, struck = _unstrike(text)
     quote = [line for line in text.split("\n") if line not in ("", VERBATIM)]
     if all(line.startswith(">") for line in quote):
-        text = (
-            _unquoted(document.lines[start + 1 : end])
-            if VERBATIM in rest
-            else _unquoted(text.split("\n"), False)
-        )
-    if not text.strip() or (
-        is_placeholder(text) and not lead.id and title == (inherited.get("section") or "")
-    ):
+        verbatim = VERBATIM in rest
+        quoted = document.lines[start + 1 : end] if verbatim else text.split("\n")
+        text = "\n".join(unquote(line, verbatim) for line in quoted if line.strip() != VERBATIM)
+    if not text.strip() or (is_placeholder(text) and not lead.id and title == section):
         return None
     if form == "paragraph" and not lead.id and " ".join(text.split()) == _TEMPLATE_PROSE:
         return None
     values = inherited | _noted_values(document, start, lead, stamp or text)
-    values |= {"promoted": True} if "promoted" in lead.flags else {}
+    if "promoted" in lead.flags:
+        values["promoted"] = True
     entry = Entry(
         **values,
         id=lead.id,
@@ -238,21 +234,13 @@ def read_loose(
     return Span(entry, form, has_id=bool(lead.id))
 
 
-def _unquoted(lines: Sequence[str], verbatim: bool = True) -> str:
-    return "\n".join(unquote(line, verbatim) for line in lines if line.strip() != VERBATIM)
-
-
 def _unstrike(text: str) -> tuple[str, bool]:
-    if not text.startswith("~~"):
+    """Take the `~~` off a text that is struck whole or line by line, and say whether it was."""
+    parts = [text] if _STRUCK.fullmatch(text) else text.split("\n")
+    if not _STRUCK.fullmatch(parts[0]):
         return text, False
-    if whole := _STRUCK.fullmatch(text):
-        return whole[1] + whole[2], True
-    lines = text.split("\n")
-    if not _STRUCK.fullmatch(lines[0]):
-        return text, False
-    return "\n".join(
-        found[1] + found[2] if (found := _STRUCK.fullmatch(line)) else line for line in lines
-    ), True
+    plain = (found[1] + found[2] if (found := _STRUCK.fullmatch(part)) else part for part in parts)
+    return "\n".join(plain), True
 
 
 def _noted_values(document: Document, start: int, lead: Lead, dated: str) -> dict[str, Any]:
@@ -268,9 +256,8 @@ def _noted_values(document: Document, start: int, lead: Lead, dated: str) -> dic
                 values[name] = read_value(name, unpercent(raw.strip()))
         except InvalidInputError as error:
             outcome = "It is ignored."
-            if (
-                name == "watch_texts"
-            ):  # without it, every change to the watched files would raise the rule
+            # Without a pattern, every change to the watched files would raise the rule.
+            if name == "watch_texts":
                 values[name], outcome = (raw.strip(),), "It is read as one pattern."
-            document.problems.append(Problem("unclear", start + 1, f"{error} {outcome}"))
+            document.note_unclear(start, f"{error} {outcome}")
     return values

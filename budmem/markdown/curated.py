@@ -11,9 +11,11 @@ from budmem.markdown.inline import escape
 from budmem.markdown.sections import SECTIONS, SERVICES, TITLE, key
 from budmem.markdown.splice import Splice
 
-# A few words that only say what a section is for, as other tools' skeletons have. Any other comment is somebody's.
+# Other tools' skeletons have comments that only say what a section is for. Any other comment was
+# written by a person, and is kept.
 _SECTION_LABEL = re.compile(
-    r"(?i)(?!.*\b(?:todo|fixme|keep|not|ask|see)\b)(?:[\w/&-]+ ){0,5}(?:learnings|preferences|practices|standards"
+    r"(?i)(?!.*\b(?:todo|fixme|keep|not|ask|see)\b)(?:[\w/&-]+ ){0,5}(?:learnings|preferences"
+    r"|practices|standards"
     r"|conventions|decisions|choices|patterns|to avoid|go(?:es)? here|and (?:their )?rationale)"
 )
 
@@ -31,7 +33,7 @@ def skeleton(services: Iterable[str]) -> str:
 
 
 def bullet(entry: Entry, noted: Iterable[str] = (), *, keep_title: bool = False) -> list[str]:
-    """The entry as a bullet. The fields named in `noted` go into its comment, for an entry that has no log."""
+    """Spell an entry as a bullet, with the fields named in `noted` in its comment."""
     lead = Lead(
         "- ",
         "",
@@ -57,9 +59,9 @@ def insert(document: Document, section: Sequence[str], lines: Sequence[str]) -> 
                 [f"{'#' * min(level + n, 6)} {escape(new)}"]
                 for n, new in enumerate(section[depth:])
             ]
-            return _place(
-                document, _room_for(document, parent, name), [*blocks, *([lines] if lines else [])]
-            )
+            if lines:
+                blocks.append(list(lines))
+            return _place(document, _room_for(document, parent, name), blocks)
         parent = heading
     if parent is None or not lines:
         return _place(document, len(document.lines), [lines] if lines else [])
@@ -84,7 +86,7 @@ def end_of(document: Document, heading: Heading, level: int) -> int:
 
 
 def _room_for(document: Document, parent: Heading | None, name: str) -> int:
-    """Where a new heading goes: at its parent's end, or among the standard sections in their order."""
+    """Return the line for a new heading: its parent's end, or its place in the standard order."""
     if parent:
         return end_of(document, parent, parent.level)
     order = [key(section) for section in SECTIONS]
@@ -104,10 +106,10 @@ def _extend(document: Document, heading: Heading, lines: Sequence[str]) -> Splic
     end = next((span.start for span in spans if span.form == "headed"), end)
     spans = [span for span in spans if span.start < end]
     if spans and spans[-1].form == "item" and not (document.closer and end == len(document.lines)):
-        spaced = len(spans) > 1 and spans[-2].end < spans[-1].start
         last = spans[-1].end
-        follows = last < len(document.lines) and bool(document.lines[last].strip())
-        return Splice(last, last, [""] * spaced + [*lines] + [""] * follows)
+        is_spaced_list = len(spans) > 1 and spans[-2].end < spans[-1].start
+        gap = [""] if is_spaced_list else []
+        return Splice(last, last, [*gap, *lines, *_gap_before(document, last)])
     filled = [
         number
         for number in range(heading.line + 1, end)
@@ -134,7 +136,7 @@ def labels_empty_section(line: str) -> bool:
 def _place(
     document: Document, at: int, blocks: Sequence[Sequence[str]], replacing: int = 0
 ) -> Splice:
-    """Blocks at a line, set apart by blank lines."""
+    """Insert blocks at a line, set apart by blank lines."""
     if not blocks:
         return Splice(at, at, [])
     if (
@@ -145,6 +147,11 @@ def _place(
         return splice.append(document, blocks)
     lines = [line for block in blocks for line in ("", *block)]
     end = at + replacing
-    spaced_before = not at or not document.lines[at - 1].strip()
-    follows = end < len(document.lines) and bool(document.lines[end].strip())
-    return Splice(at, end, lines[spaced_before:] + [""] * follows)
+    if not at or not document.lines[at - 1].strip():
+        del lines[0]
+    return Splice(at, end, lines + _gap_before(document, end))
+
+
+def _gap_before(document: Document, number: int) -> list[str]:
+    """Return the blank line that must precede line `number`, if that line has text."""
+    return [""] if splice.has_text(document, number) else []

@@ -18,9 +18,7 @@ class Span:
     form: Form
     context: str = ""  # other words that should find the entry: headings above it, unknown fields
     has_id: bool = False
-    fields: Mapping[str, range] = field(
-        default_factory=dict
-    )  # the lines of each field that is written out
+    fields: Mapping[str, range] = field(default_factory=dict)  # the lines of each written field
     body: Sequence[int] = ()  # the lines that hold the text
 
     @property
@@ -33,7 +31,7 @@ class Span:
 
 
 class Heading(NamedTuple):
-    """A heading that groups entries, as against one that starts an entry."""
+    """A heading that groups entries, and does not start an entry."""
 
     level: int
     name: str
@@ -60,6 +58,14 @@ class Document:
     def of(cls, text: str, path: str) -> "Document":
         bom = BOM if text.startswith(BOM) else ""
         return cls(path, bom, split_lines(text[len(bom) :]))
+
+    def lines_of(self, span: Span) -> list[str]:
+        """Return an entry's lines without their line ends."""
+        return [line.rstrip("\r\n") for line in self.lines[span.start : span.end]]
+
+    def note_unclear(self, number: int, message: str) -> None:
+        """Record a problem on a line, which is counted from 0."""
+        self.problems.append(Problem("unclear", number + 1, message))
 
     @property
     def text(self) -> str:

@@ -26,8 +26,8 @@ from budmem.markdown.inline import (
 from budmem.markdown.patterns import split_patterns, split_regexes
 from budmem.text.dates import parse_day
 
-# These labels have made a line a field in every release. Never add one: stored text may open with any
-# other label, which is therefore a field only where log_entries.py finds it in a field's place.
+# These labels have made a line a field in every release. Never add to them: stored text may open
+# with any other label, so log_entries.py takes other labels for fields only in a field's place.
 BASIC_FIELDS = frozenset(
     {"category", "services", "tags", "importance", "confidence", "links", "source"}
     | {"kind", "scope", "supersedes", "stale", "date", "id"}
@@ -44,7 +44,7 @@ _NEXT_FIELD = re.compile(rf"(?i) \*\*(?:{'|'.join(_NAMES)})(?:\*\*:|:\*\*) ")
 
 
 def split_field(line: str) -> tuple[str | None, str] | None:
-    """For a line that looks like a field: the attribute that it sets (None if unknown), and its raw value."""
+    """Return the attribute (None if unknown) and raw value of a line that looks like a field."""
     found = _FIELD.match(line)
     return (name_of(found[2]), found[3].strip()) if found else None
 
@@ -54,7 +54,7 @@ def name_of(label: str) -> str | None:
 
 
 def looks_like_guard(line: str) -> bool:
-    """Whether a line that sets nothing was meant to. "**Watch out**:" and "**Required changes**:" are prose."""
+    """Whether a line with an unknown label was meant as a guard. "**Watch out**:" is prose."""
     found = _FIELD.match(line)
     if not found or not found[1]:
         return False
@@ -89,11 +89,6 @@ def spell_value(entry: Entry, name: str) -> str:
     return join_items(value) if isinstance(value, tuple) else escape(str(value))
 
 
-def _category(text: str) -> str:
-    category = unescape(text).strip("`\"'")
-    return spell_category(category)
-
-
 def _importance(text: str) -> int:
     if not (found := re.fullmatch(r"([1-5])(?:\.0|\s?/\s?5)?", text)):
         raise InvalidInputError("Importance must be 1 to 5.")
@@ -121,7 +116,7 @@ def _day(text: str) -> str:
 
 
 _READERS: Mapping[Shape, Callable[[str], Any]] = {
-    "category": _category,
+    "category": lambda text: spell_category(unescape(text).strip("`\"'")),
     "names": split_items,
     "paths": split_items,
     "ids": lambda text: split_items(text.lower()),

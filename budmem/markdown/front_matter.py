@@ -11,7 +11,7 @@ _KEY = re.compile(r"[a-z][\w-]*|(?i:name|description|title|date|tags)")
 
 
 def read_front_matter(lines: Sequence[str]) -> tuple[dict[str, str], int]:
-    """The front matter's plain values, and the number of lines that it takes; nothing if there is none."""
+    """Return the front matter's plain values and its number of lines, or `({}, 0)`."""
     if len(lines) < 3 or lines[0] != "---" or "---" not in lines[1:_MAX_LINES]:
         return {}, 0
     end = lines.index("---", 1)
@@ -32,19 +32,19 @@ def _load(source: str) -> Any:
     if len(source) > _MAX_CHARACTERS:
         return None
     try:
-        return YAMLHandler().load(
-            source, Loader=yaml.BaseLoader
-        )  # every value stays text: 10:30 is not 630
+        # BaseLoader keeps every value as text: 10:30 is not 630.
+        return YAMLHandler().load(source, Loader=yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError):
         return None
 
 
 def _line_by_line(lines: Sequence[str]) -> dict[str, list[str]]:
-    """Cursor writes `globs: *.css`, which is not YAML, and takes all after the colon for the value."""
+    """Read front matter as Cursor writes it: `globs: *.css` is not valid YAML."""
     table: dict[str, list[str]] = {}
     values: list[str] = []
-    for line in lines:
-        key, colon, value = (line := line.partition(" # ")[0]).partition(":")
+    for commented in lines:
+        line = commented.partition(" # ")[0]
+        key, colon, value = line.partition(":")
         if colon and _KEY.fullmatch(key):
             values = table[key] = [value]
         elif not line.lstrip().startswith("#"):

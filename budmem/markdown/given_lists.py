@@ -11,7 +11,10 @@ from budmem.markdown.inline import split_items
 
 
 def unbracketed(given: str | Iterable[Any], shape: Shape) -> Any:
-    """`["a", "b"]` is two items. So is `[a, b]` among names; in a glob or a pattern, brackets mean something else."""
+    """Expand each `["a", "b"]` into its items.
+
+    `[a, b]` is expanded only among names and ids: in a glob or a pattern, brackets mean a set.
+    """
     if shape not in LISTS or shape == "regexes":
         return given
     return [
@@ -22,9 +25,8 @@ def unbracketed(given: str | Iterable[Any], shape: Shape) -> Any:
 
 
 def _items(given: Any, shape: Shape) -> Iterable[Any]:
-    if not (
-        isinstance(given, str) and (text := given.strip()).startswith("[") and text.endswith("]")
-    ):
+    text = given.strip() if isinstance(given, str) else ""
+    if not (text.startswith("[") and text.endswith("]")):
         return [given]
     for read in (json.loads, ast.literal_eval):  # the second takes single quotes
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):

@@ -50,9 +50,6 @@ def join_phrases(phrases: tuple[str, ...]) -> str:
 
 
 def split_phrases(text: str) -> tuple[str, ...]:
-    """The phrases between semicolons. One that is escaped or in a code span is part of its phrase."""
-    return tuple(
-        dict.fromkeys(
-            filter(None, (unescape(found[0].strip()) for found in _PHRASE.finditer(text)))
-        )
-    )
+    """Split a text at each semicolon that is neither escaped nor in a code span."""
+    phrases = (unescape(found[0].strip()) for found in _PHRASE.finditer(text))
+    return tuple(dict.fromkeys(filter(None, phrases)))

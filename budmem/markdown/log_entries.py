@@ -1,7 +1,7 @@
 """Read an entry that has a heading of its own, as in a daily log."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, takewhile
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from budmem.entry import (
 )
 from budmem.errors import InvalidInputError
 from budmem.markdown.blocks import Block
-from budmem.markdown.document import Document, Problem, Span
+from budmem.markdown.document import Document, Span
 from budmem.markdown.fields import BASIC_FIELDS, looks_like_guard, read_value, split_field
 from budmem.markdown.inline import unescape
 from budmem.text import dates
@@ -36,16 +36,18 @@ _ID_WITH_REMARK = re.compile(r"(`?[a-z2-7]{8}`?) +[-(<#\u2013\u2014].*")
 _HASHES = re.compile(r"\s*(#+)\s*")
 _WHEN = rf"(?:({dates.DATE})(?:(?:[ T]|, | at )({dates.TIME}))?|({dates.TIME}))"
 _STAMP = re.compile(
-    rf"(?:\[ ?{_WHEN} ?\](?![(\[])|\*{{0,2}}{_WHEN}\*{{0,2}}(?![^\s:,]))[:,]?\s*(?:[-\u2013\u2014|]\s+)?"
+    rf"(?:\[ ?{_WHEN} ?\](?![(\[])|\*{{0,2}}{_WHEN}\*{{0,2}}(?![^\s:,]))"
+    r"[:,]?\s*(?:[-\u2013\u2014|]\s+)?"
 )
 _BRACKETED_ID = re.compile(r"\[((?=[\w.-]*\d)[\w.-]{1,64}|[a-z2-7]{8})\](?![(\[])\s*")
 _QUOTE = re.compile(r" {0,3}> ?")
-# Below the text, "Service: restart it first" is prose. Only short values count there, and never of these.
+# Below the text, "Service: restart it first" is prose. A field counts there only with a short
+# value, and these fields never do.
 _NEVER_LATE = ("confidence", "source", "kind", "scope", "date")
 _SHORT_VALUE_WORDS = 3
 _UNMARKED_GUARD = (
-    "This line is read as text, and guards nothing. If it is a guard, put its patterns in backticks. "
-    "If it is not, take the bold off its label."
+    "This line is read as text, and guards nothing. If it is a guard, put its patterns in "
+    "backticks. If it is not, take the bold off its label."
 )
 _BOLD = re.compile(r"[-+ ]*(?:\* +)?(?:\*\*|__)")
 _CODE_SPAN = re.compile(r"`[^`]*`")
@@ -62,11 +64,11 @@ class Title:
 
     level: int
     name: str  # all of its words
-    words: str  # those after the date and time
-    words_at: int  # where they start in the line
+    words: str  # the words after the date and time
+    words_at: int  # where `words` start in the line
     date: str | None  # as spelled
     time: str | None
-    bracketed: bool  # it opens with a time or an id in brackets
+    bracketed: bool  # whether the heading opens with a time or an id in brackets
     flags: frozenset[str]
 
 
@@ -78,9 +80,8 @@ class _Content:
     fields: dict[str, range] = field(default_factory=dict)
     unknown: list[int] = field(
         default_factory=list
-    )  # above the text and labelled, but setting nothing
+    )  # labelled lines above the text that set nothing
     body: list[int] = field(default_factory=list)
-    basic_text: frozenset[int] | None = None  # the body if only basic fields counted, once needed
 
 
 class _Typed(NamedTuple):
@@ -102,12 +103,10 @@ def read_title(line: str) -> Title:
     if len(name) > 4 and name.startswith("~~") and name.endswith("~~"):
         name, flags = name[2:-2], flags | {"superseded"}
     stamp = _STAMP.match(name)
-    day, time = (
-        (stamp[1] or stamp[4], stamp[2] or stamp[3] or stamp[5] or stamp[6])
-        if stamp
-        else (None, None)
-    )
-    skipped = stamp.end() if stamp else 0
+    day, time, skipped = None, None, 0
+    if stamp:
+        day, time = stamp[1] or stamp[4], stamp[2] or stamp[3] or stamp[5] or stamp[6]
+        skipped = stamp.end()
     return Title(
         level=len(hashes[1]),
         name=unescape(name),
@@ -128,7 +127,7 @@ def strip_flags(text: str) -> tuple[str, frozenset[str]]:
 
 
 def flags_last(heading: str) -> str:
-    """People type at the end of a heading, which is after the flags that budmem put there."""
+    """Move a heading's flags to its end, since people type more words after the flags."""
     flags = [found[1] for found in _INNER_FLAGS.finditer(heading) if found[1]]
     return _INNER_FLAGS.sub(lambda found: "" if found[1] else found[0], heading) + "".join(
         dict.fromkeys(flags)
@@ -139,7 +138,7 @@ def has_own_fields(lines: Sequence[str], heading: int) -> bool:
     """Whether a Category or an Id stands among the fields right under a heading."""
     for line in lines[heading + 1 : heading + 40]:
         if line and not line.startswith("<!--"):
-            labelled = None if "<!-- id:" in line else split_field(line)  # that is a bullet of ours
+            labelled = None if "<!-- id:" in line else split_field(line)  # a bullet with an id
             if labelled is None:
                 return False
             if labelled[0] in ("category", "id"):
@@ -158,7 +157,9 @@ def read_headed(
     content = _read_content(document, lines, blocks[1:])
     if "id" in content.values:
         title = read_title(flags_last(lines[blocks[0].start]))
-    values = content.values | ({"promoted": True} if "promoted" in title.flags else {})
+    values = content.values
+    if "promoted" in title.flags:
+        values["promoted"] = True
     words = title.words.removeprefix(f"[{values.get('id')}] ")
     entry = Entry(
         **{"id": "", **inherited, **values},
@@ -177,7 +178,7 @@ def read_headed(
 
 
 def asides(document: Document, span: Span) -> list[str]:
-    """The lines under an entry's heading that the entry does not hold: unknown fields, and comments."""
+    """Return the lines under an entry's heading that are unknown fields or comments."""
     held = {*span.body, *(number for lines in span.fields.values() for number in lines)}
     numbers = range(span.start + 1, span.end) if span.form == "headed" else ()
     lines = (document.lines[number].strip() for number in numbers if number not in held)
@@ -195,62 +196,86 @@ def _read_content(
     content, last_field = _Content(), range(0)
     among_fields: bool | None = None  # whether this run of labelled lines has a sure field in it
 
-    def basic_text() -> frozenset[int]:
-        if content.basic_text is None:
-            scratch = Document(document.path, "", document.lines)
-            content.basic_text = frozenset(
-                _read_content(scratch, lines, blocks, basic_only=True).body
-            )
-        return content.basic_text
+    basic_text: frozenset[int] | None = None
 
-    for block in blocks:
-        if block.kind in ("comment", "rule", "marker"):
+    def is_basic_text(numbers: range) -> bool:
+        """Whether any of these lines would be text if only the basic fields counted."""
+        nonlocal basic_text
+        if basic_text is None:
+            scratch = Document(document.path, "", document.lines)
+            basic_text = frozenset(_read_content(scratch, lines, blocks, basic_only=True).body)
+        return not basic_text.isdisjoint(numbers)
+
+    for block, number in _content_lines(blocks):
+        if number in last_field:
             continue
-        for number in range(block.start, block.end):
-            if number in last_field:
-                continue
-            labelled = split_field(lines[number]) if _may_hold_field(block, content) else None
-            typed = _typed_field(lines, number, *labelled) if labelled else None
-            if labelled and not labelled[0] and looks_like_guard(lines[number]):
-                known = ", ".join(FIELDS[each].label for each in GUARD_FIELDS)
-                message = f"This field is ignored. A guard has {known}."
-                document.problems.append(Problem("unclear", number + 1, message))
-            if not labelled or not lines[number - 1]:
-                among_fields = None
-            if labelled and among_fields is None:
-                run = _labelled_run(lines, number)
-                among_fields = any(_is_sure_field(each, lines, content) for each in run if each)
-            # People wrote "Applies when: the cache is cold" before that label meant anything. So a
-            # line with a newer label stays in the text, unless its place shows that it is a field.
-            if typed is None:
-                is_field = False
-            elif typed.name in BASIC_FIELDS:
-                is_field = _is_sure_field(typed, lines, content)
-            elif basic_only or not _has_value(typed):
-                is_field = False
-            elif content.body:
-                is_field = bool(among_fields and _BOLD.match(lines[number]))
-            else:
-                is_field = (
-                    among_fields
-                    or basic_text().isdisjoint(typed.lines)
-                    or _is_above_quote(typed, lines)
-                )
-            if typed and not is_field and _is_meant_as_guard(typed, lines):
-                document.problems.append(Problem("unclear", number + 1, _UNMARKED_GUARD))
-            if typed and is_field and _take_field(document, typed, content):
-                last_field = typed.lines
-            elif labelled and not content.body:
-                content.unknown.append(number)
-            else:
-                content.body.append(number)
+        labelled = split_field(lines[number]) if _may_hold_field(block, content) else None
+        if not labelled:
+            among_fields = None
+            content.body.append(number)
+            continue
+        if among_fields is None or not lines[number - 1]:
+            run = _labelled_run(lines, number)
+            among_fields = any(_is_sure_field(each, lines, content) for each in run)
+        typed = _typed_field(lines, number, *labelled)
+        if (
+            not typed
+            or (basic_only and typed.name not in BASIC_FIELDS)
+            or not _is_field(typed, lines, content, among_fields, is_basic_text)
+        ):
+            _note_ignored_guard(document, lines, number, typed)
+        elif _take_field(document, typed, content):
+            last_field = typed.lines
+            continue
+        (content.body if content.body else content.unknown).append(number)
     if _labels_are_prose(lines, content):
         content.unknown, content.body = [], content.unknown + content.body
     return content
 
 
+def _content_lines(blocks: Sequence[Block]) -> Iterator[tuple[Block, int]]:
+    """Yield the number of each line that can be a field or text, with its block."""
+    for block in blocks:
+        if block.kind not in ("comment", "rule", "marker"):
+            for number in range(block.start, block.end):
+                yield block, number
+
+
+def _is_field(
+    typed: _Typed,
+    lines: Sequence[str],
+    content: _Content,
+    among_fields: bool,
+    is_basic_text: Callable[[range], bool],
+) -> bool:
+    """Whether a line with a known label is a field, and not text.
+
+    People wrote "Applies when: the cache is cold" before that label meant anything. So a line with
+    a newer label stays in the text, unless its place shows that it is a field.
+    """
+    if typed.name in BASIC_FIELDS:
+        return _is_sure_field(typed, lines, content)
+    if not _has_value(typed):
+        return False
+    if content.body:
+        return among_fields and bool(_BOLD.match(lines[typed.lines.start]))
+    return among_fields or not is_basic_text(typed.lines) or _is_above_quote(typed, lines)
+
+
+def _note_ignored_guard(
+    document: Document, lines: Sequence[str], number: int, typed: _Typed | None
+) -> None:
+    """Report a labelled line that sets no field, if its author seems to have meant a guard."""
+    if typed and _is_meant_as_guard(typed, lines):
+        document.note_unclear(number, _UNMARKED_GUARD)
+    elif not typed and looks_like_guard(lines[number]):
+        known = ", ".join(FIELDS[each].label for each in GUARD_FIELDS)
+        message = f"This field is ignored. A guard has {known}."
+        document.note_unclear(number, message)
+
+
 def _is_meant_as_guard(typed: _Typed, lines: Sequence[str]) -> bool:
-    """Whether a line has a guard's label in bold. People also write "**Check before**: a release" as prose."""
+    """Whether a line has a guard's label in bold, and is not prose like "**Check before**: QA"."""
     if (
         typed.name not in GUARD_FIELDS
         or not any(typed.raws)
@@ -275,14 +300,11 @@ def _typed_field(lines: Sequence[str], number: int, name: str | None, raw: str) 
         raw = remarked[1]
     field, end, raws = FIELDS[name], number + 1, [raw]
     if not raw and (field.shape in ("names", "paths") or name in LONG_LISTS):
-        first = end + (
-            name in LONG_LISTS and lines[end : end + 1] == [""]
-        )  # Prettier puts a blank line there
+        # Prettier puts a blank line between the label and its list.
+        first = end + 1 if name in LONG_LISTS and lines[end : end + 1] == [""] else end
         if listed := _listed(lines, first, _LISTED_PATTERN if name in GUARD_FIELDS else _LISTED):
-            raws, end = (
-                listed if name in GUARD_FIELDS else [field.joint.join(listed)],
-                first + len(listed),
-            )
+            raws = listed if name in GUARD_FIELDS else [field.joint.join(listed)]
+            end = first + len(listed)
     elif name == "when":
         raws[0], end = _unwrapped(lines, raw, end)
     elif name in GUARD_FIELDS:
@@ -291,16 +313,17 @@ def _typed_field(lines: Sequence[str], number: int, name: str | None, raw: str) 
     return _Typed(name, raw, raws, range(number, end))
 
 
-def _labelled_run(lines: Sequence[str], number: int) -> Iterator[_Typed | None]:
-    """Each labelled line from this one to the first that has no label. An unknown label gives None."""
+def _labelled_run(lines: Sequence[str], number: int) -> Iterator[_Typed]:
+    """Yield the lines with known labels, from line `number` to the first that has no label."""
     while number < len(lines) and (labelled := split_field(lines[number])):
         typed = _typed_field(lines, number, *labelled)
-        yield typed
+        if typed:
+            yield typed
         number = typed.lines.stop if typed else number + 1
 
 
 def _is_sure_field(typed: _Typed, lines: Sequence[str], content: _Content) -> bool:
-    """Whether a line is a field whatever stands beside it: a basic one, or a guard with clear patterns."""
+    """Whether a line is a field whatever stands beside it: a basic field, or a clear guard."""
     if typed.name in BASIC_FIELDS:
         return not content.body or _counts_late(typed)
     if typed.name not in GUARD_FIELDS:
@@ -320,7 +343,7 @@ def _has_value(typed: _Typed) -> bool:
 
 
 def _is_above_quote(typed: _Typed, lines: Sequence[str]) -> bool:
-    """Whether it has a bold label, and only lines with other labels stand between it and a quote."""
+    """Whether a line has a bold label, and only other labels stand between it and a quote."""
     if not _BOLD.match(lines[typed.lines.start]):
         return False
     number = typed.lines.stop
@@ -334,32 +357,42 @@ def _is_above_quote(typed: _Typed, lines: Sequence[str]) -> bool:
 
 
 def _take_field(document: Document, typed: _Typed, content: _Content) -> bool:
-    """Add a field to `content`. Returns False if it is there already, or its value cannot be read."""
+    """Add a field to `content`. Return False if the field is there already, or is unreadable."""
     name, number = typed.name, typed.lines.start
     if name in content.fields:
         if name in GATHERED_LISTS:
             twice = "Cues are" if name == "when" else f"{FIELDS[name].label} is"
             message = f"{twice} given twice. Join this line to the first."
-            document.problems.append(Problem("unclear", number + 1, message))
+            document.note_unclear(number, message)
         return False
-    value = _value(document, number, name, typed.raws)
-    if value is None:
-        return False
-    content.values |= value
+    raws = tuple(filter(None, typed.raws))
+    try:
+        values = [read_value(name, raw) for raw in raws]
+    except InvalidInputError as error:
+        if name != "watch_texts":
+            if name != "id":
+                document.note_unclear(number, f"{error} The field is ignored.")
+            return False
+        # Without a pattern, every change to the watched files would raise the rule.
+        document.note_unclear(number, f"{error} The line is read as one pattern.")
+        values = [raws]
+    if values:
+        content.values[name] = (
+            tuple(dict.fromkeys(chain(*values))) if len(values) > 1 else values[0]
+        )
     content.fields[name] = typed.lines
     return True
 
 
 def _unwrapped(lines: Sequence[str], cues: str, start: int) -> tuple[str, int]:
-    """Cues with those on the next lines, and where they end. Their line is long, so people wrap it or add another."""
+    """Extend `cues` with the lines that wrap or repeat the field, and return where those end."""
     ahead = list(
         takewhile(
             lambda line: not line.startswith(("#", "---")), lines[start : start + 2 * MAX_CUES]
         )
     )
-    is_quoted = any(
-        map(_QUOTE.match, ahead)
-    )  # then the text is the quote, and cannot be a line above it
+    # If a quote follows, the quote is the text, and the lines above it cannot be.
+    is_quoted = any(map(_QUOTE.match, ahead))
     for line in takewhile(
         lambda line: line and not line.lstrip().startswith((">", "<!--", "```")), ahead
     ):
@@ -375,7 +408,7 @@ def _unwrapped(lines: Sequence[str], cues: str, start: int) -> tuple[str, int]:
 
 
 def _more_patterns(lines: Sequence[str], name: str, first: str, start: int) -> list[str]:
-    """A line of patterns with those that go on from it, after a comma or under the same label."""
+    """Return a line of patterns and the lines that continue it, after a comma or the same label."""
     raws = [first]
     for line in takewhile(
         lambda line: line and line[0] not in ">#<", lines[start : start + MAX_LIST]
@@ -388,7 +421,7 @@ def _more_patterns(lines: Sequence[str], name: str, first: str, start: int) -> l
 
 
 def _labels_are_prose(lines: Sequence[str], content: _Content) -> bool:
-    """A line such as "Problem: the cache was never cleared" is text, unless a quote follows or it is short."""
+    """Whether the lines with unknown labels are text. Short ones, or ones above a quote, aren't."""
     if not content.body:
         return True
     is_quoted = _QUOTE.match(lines[content.body[0]])
@@ -401,33 +434,8 @@ def _listed(lines: Sequence[str], start: int, form: re.Pattern[str]) -> list[str
     return [item[1] for item in takewhile(bool, items) if item]
 
 
-def _value(
-    document: Document, number: int, name: str, raws: Sequence[str]
-) -> dict[str, Any] | None:
-    """What a field sets, or None if its line must be read as text."""
-    try:
-        values = [read_value(name, raw) for raw in raws if raw]
-        return (
-            {name: tuple(dict.fromkeys(chain(*values))) if values[1:] else values[0]}
-            if values
-            else {}
-        )
-    except InvalidInputError as error:
-        if (
-            name == "watch_texts"
-        ):  # without it, every change to the watched files would raise the rule
-            document.problems.append(
-                Problem("unclear", number + 1, f"{error} The line is read as one pattern.")
-            )
-            return {name: tuple(filter(None, raws))}
-        if name != "id":
-            document.problems.append(
-                Problem("unclear", number + 1, f"{error} The field is ignored.")
-            )
-    return None
-
-
 def _counts_late(typed: _Typed) -> bool:
+    """Whether a basic field counts although it stands below the entry's text."""
     if typed.name in _NEVER_LATE or not typed.first:
         return False
     most = _SHORT_VALUE_WORDS if typed.name == "tags" else 1

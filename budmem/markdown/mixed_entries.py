@@ -1,13 +1,14 @@
 """Find log entries whose lines are interleaved, and work out what they were.
 
-Git can split the conflict between two new entries into parts. Whoever keeps both sides of each part,
-by hand or with a union merge, gets one entry's fields under the other's heading.
+Git can split the conflict between two new entries into parts. Whoever keeps both sides of each
+part, by hand or with a union merge, gets one entry's fields under the other's heading.
 """
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 from budmem.entry import GUARD_FIELDS, ID_PATTERN
 from budmem.markdown.blocks import Block
@@ -16,13 +17,14 @@ from budmem.markdown.log_entries import END_MARK
 
 _ID_LINE = re.compile(rf"\*\*Id\*\*: ({ID_PATTERN})")
 _MIXED = (
-    "Entries are mixed into each other from here to line {}, as keeping both sides of a git conflict "
-    "can leave them. Their guards are off. Run `budmem check --fix`, or separate them by hand."
+    "Entries are mixed into each other from here to line {}, as keeping both sides of a git "
+    "conflict can leave them. Their guards are off. Run `budmem check --fix`, or separate them "
+    "by hand."
 )
 _SEEMS_MIXED = (
-    "This entry has no text, and the next seems to hold it, as keeping both sides of a git conflict can "
-    "leave them. Run `budmem check --fix`, or separate them by hand. If they are right, put a blank line "
-    "between them."
+    "This entry has no text, and the next seems to hold it, as keeping both sides of a git "
+    "conflict can leave them. Run `budmem check --fix`, or separate them by hand. If they are "
+    "right, put a blank line between them."
 )
 _SHARED_LINES = 4  # git splits a conflict only at this many lines in a row that both sides have
 
@@ -39,17 +41,18 @@ def note_mixed_entries(document: Document, lines: Sequence[str], blocks: Sequenc
     unclosed = [n for n, (span, after) in enumerate(pairwise(spans)) if _runs_into(span, after)]
     suspects = [n for n in unclosed if _has_lost_its_text(spans[n], spans[n + 1], lines)]
     mixed = set(_with_foreign_ids(spans, lines, blocks))
-    # What an entry that runs into the next has lost may stand after another's closing rule.
-    if unclosed and (
-        orphans := [n for n in range(unclosed[0], len(spans)) if _is_orphan(spans[n], lines)]
-    ):
-        mixed |= {unclosed[0], *orphans}
+    # The lost lines of an unclosed entry may stand after another entry's closing rule.
+    if unclosed:
+        orphans = [n for n in range(unclosed[0], len(spans)) if _is_orphan(spans[n], lines)]
+        if orphans:
+            mixed |= {unclosed[0], *orphans}
     if not mixed:
         document.problems += [Problem("mixed", spans[n].entry.line, _SEEMS_MIXED) for n in suspects]
         return
     first, last = min([*mixed, *suspects]), max(mixed)
+    no_guards: dict[str, Any] = dict.fromkeys(GUARD_FIELDS, ())
     for number in range(first, last + 1):
-        unguarded = replace(spans[number].entry, **dict.fromkeys(GUARD_FIELDS, ()))  # type: ignore[arg-type]
+        unguarded = replace(spans[number].entry, **no_guards)
         spans[number] = replace(spans[number], entry=unguarded)
     document.problems.append(
         Problem("mixed", spans[first].entry.line, _MIXED.format(spans[last].end))
@@ -57,16 +60,15 @@ def note_mixed_entries(document: Document, lines: Sequence[str], blocks: Sequenc
 
 
 def _has_lost_its_text(span: Span, after: Span, lines: Sequence[str]) -> bool:
-    """Whether the entry at `span` has no text because a merge by lines moved that into the next entry, `after`."""
+    """Whether a merge by lines has moved the text of `span` into the next entry, `after`."""
     is_compact = bool(span.fields and lines[span.start + 1])
     if span.body or not after.body or is_compact:
         return False
     above_text = lines[after.start + 1 : after.body[0]]
     if len(above_text) < _SHARED_LINES or all(above_text):
         return False
-    is_second_heading = (
-        span.entry.time == after.entry.time
-    )  # as when one side has flagged or retitled it
+    # One entry has two headings if one side of the merge has flagged or retitled it.
+    is_second_heading = span.entry.time == after.entry.time
     return len(after.body) > 1 or (after.has_id and (span.has_id or is_second_heading))
 
 
@@ -83,7 +85,7 @@ def _is_orphan(span: Span, lines: Sequence[str]) -> bool:
 def _with_foreign_ids(
     spans: Sequence[Span], lines: Sequence[str], blocks: Sequence[Block]
 ) -> Iterator[int]:
-    """The positions of the entries that hold a second Id field, or the end mark that another lacks."""
+    """Yield the positions of entries that hold a second Id field, or another entry's end mark."""
     written = {n: span for n, span in enumerate(spans) if span.form == "headed" and span.has_id}
     own_lines = {span.fields["id"].start for span in written.values()}
     ids: dict[int, str] = {}
@@ -125,13 +127,13 @@ def originals(document: Document, earlier: Sequence[Document]) -> list[tuple[Spa
             for span in version.spans:
                 if span.form == "headed":
                     versions.setdefault(_naming_line(version, span), []).append(
-                        _lines(version, span)
+                        version.lines_of(span)
                     )
     known_lines = {line for each in versions.values() for lines in each for line in lines}
     damaged: list[Span] = []
     held: list[str] = []
     for span in document.spans:
-        lines = _lines(document, span)
+        lines = document.lines_of(span)
         known = versions.get(_naming_line(document, span), [])
         is_whole = any(_content(lines) == _content(each) for each in known)
         if not is_whole and (known or lines[0] in known_lines):
@@ -144,7 +146,7 @@ def originals(document: Document, earlier: Sequence[Document]) -> list[tuple[Spa
     ]
     restored: list[str] = []
     for lines in found:
-        # An entry that was typed and later given an id is found twice, by its heading and by its id.
+        # An entry that was typed and later given an id is found twice: by heading and by id.
         if not any(_content(lines) < _content(other) for other in found):
             restored += ["", *lines]
     if not damaged or _content(restored) != _content(held):
@@ -155,10 +157,6 @@ def originals(document: Document, earlier: Sequence[Document]) -> list[tuple[Spa
 def _naming_line(document: Document, span: Span) -> str:
     """The line that an entry is known by in every version: its Id, or else its heading."""
     return document.lines[span.fields.get("id", [span.start])[0]].rstrip("\r\n")
-
-
-def _lines(document: Document, span: Span) -> list[str]:
-    return [line.rstrip("\r\n") for line in document.lines[span.start : span.end]]
 
 
 def _content(lines: Sequence[str]) -> set[str]:

@@ -1,4 +1,4 @@
-"""Turn a file's text into entries. Every line of content belongs to one."""
+"""Turn a file's text into entries. Every line of content belongs to an entry."""
 
 import re
 from collections import Counter
@@ -28,16 +28,17 @@ _MAX_HEADING = 400
 
 
 def parse(text: str, path: str, *, split: bool = False) -> Document:
-    """Parse the file at `path` in a store. With `split`, front matter never makes it a single entry."""
+    """Parse the file at `path` in a store. With `split`, a file is never one whole entry."""
     document = Document.of(text, path)
     lines = [tidy(line) for line in document.lines]
     matter, start = read_front_matter(lines)
     blocks = list(split_blocks([""] * start + lines[start:]))
-    if not (blocks or split or matter.keys() & {"name", "description"}):
+    is_named = matter.keys() & {"name", "description"}
+    if not (blocks or split or is_named):
         matter, start, blocks = {}, 0, list(split_blocks(lines))
     _note_damage(document, blocks)
     reader = _Reader(document, lines, blocks, _file_values(document, matter))
-    if matter.keys() & {"name", "description"} and not split and not is_curated(path):
+    if is_named and not split and not is_curated(path):
         reader.read_whole_file(matter, start)
     reader.read()
     note_mixed_entries(document, lines, blocks)
@@ -62,15 +63,19 @@ def _file_values(document: Document, matter: dict[str, str]) -> dict[str, Any]:
             with suppress(InvalidInputError):
                 values[name] = read_value(name, raw)
     try:
-        return values | ({"date": day} if (day := dates.date_in_name(document.path)) else {})
+        if day := dates.date_in_name(document.path):
+            values["date"] = day
     except InvalidInputError as error:
-        document.problems.append(Problem("unclear", 1, f"In the file's name, {error}"))
-        return values
+        document.note_unclear(0, f"In the file's name, {error}")
+    return values
 
 
 def _note_damage(document: Document, blocks: Sequence[Block]) -> None:
     if nul := next((number for number, line in enumerate(document.lines, 1) if "\0" in line), None):
-        message = "This line has a NUL byte, as a crash can leave. Run `budmem check --fix`, which takes it out."
+        message = (
+            "This line has a NUL byte, as a crash can leave. Run `budmem check --fix`, which "
+            "takes it out."
+        )
         document.problems.append(Problem("unreadable", nul, message))
     if marker := next((block for block in blocks if block.kind == "marker"), None):
         message = "Git left conflict markers here. Run `budmem resolve`, or mend it by hand."
@@ -111,21 +116,17 @@ class _Reader:
                 self._read_loose(block)
 
     def read_whole_file(self, matter: dict[str, str], start: int) -> None:
-        """One entry, up to any that budmem has appended."""
+        """Read the file as one entry, up to the first entry that budmem has appended."""
         while self.position < len(self.blocks) and not self._is_appended(
             self.blocks[self.position]
         ):
             self.position += 1
-        first, end = (
-            (self.blocks[0].start, self.blocks[self.position - 1].end)
-            if self.position
-            else (start, start)
-        )
+        first = end = start
+        if self.position:
+            first, end = self.blocks[0].start, self.blocks[self.position - 1].end
         title = matter.get("name") or matter["description"]
-        lines = [
-            *self.lines[:end],
-            matter.get("description") or title,
-        ]  # the text of a file that has no body
+        # The added line is the text of a file that has no body.
+        lines = [*self.lines[:end], matter.get("description") or title]
         for last in (end, end + 1):
             if first < last and (
                 span := read_loose(self.document, lines, "file", first, last, self.file_values)
@@ -162,9 +163,8 @@ class _Reader:
             span = read_headed(
                 self.document, self.lines, title, self._take_entry(block, title), inherited
             )
-            self.groups.append(
-                _Group(title.level, "", day, False)
-            )  # what follows its rule is of the same day
+            # Text after the entry's closing rule is of the same day.
+            self.groups.append(_Group(title.level, "", day, False))
             if span.entry.text:
                 self.document.spans.append(
                     replace(span, context=f"{self._context()}\n{span.context}".strip())
@@ -189,11 +189,11 @@ class _Reader:
         try:
             return dates.parse_date(title.date).isoformat() if title.date else None
         except InvalidInputError as error:
-            self.document.problems.append(Problem("unclear", block.start + 1, str(error)))
+            self.document.note_unclear(block.start, str(error))
             return None
 
     def _take_entry(self, heading: Block, title: Title) -> list[Block]:
-        """The blocks of the entry under a heading: up to its rule, or the next heading of its level."""
+        """Take the blocks of an entry, up to its closing rule or the next heading of its level."""
         taken = [heading]
         while self.position < len(self.blocks):
             block = self.blocks[self.position]
@@ -223,15 +223,13 @@ class _Reader:
         inherited, context = self._inherited(), self._context()
         for form, start, end in pieces:
             if span := read_loose(self.document, self.lines, form, start, end, inherited):
-                entry = (
-                    span.entry
-                    if span.entry.title
-                    else replace(span.entry, title=shorten(span.entry.text, TITLE_WIDTH))
-                )
+                entry = span.entry
+                if not entry.title:
+                    entry = replace(entry, title=shorten(entry.text, TITLE_WIDTH))
                 self.document.spans.append(Span(entry, form, context, span.has_id))
 
     def _pieces(self, block: Block) -> Iterator[tuple[Form, int, int]]:
-        """A paragraph may hold a table, of which each row stands alone."""
+        """Yield the form and lines of each entry in a block. Each row of a table is an entry."""
         if block.kind != "paragraph":
             yield "item" if block.kind == "item" else "paragraph", block.start, block.end
             return
@@ -253,18 +251,14 @@ class _Reader:
         named = [group for group in self.groups if group.name]
         names = [group.name for group in named if not group.is_title]
         values = dict(self.file_values)
-        if days := [
-            group.date for group in self.groups if group.date and not self._outranked(group)
-        ]:
-            values["date"] = days[-1]
-        values |= sections.implied_by(names) if is_curated(self.document.path) else {}
-        return values | {
-            "section": SECTION_SEPARATOR.join(names or [group.name for group in named]) or None
-        }
-
-    def _outranked(self, group: _Group) -> bool:
-        """A log that was copied from another day may keep that day's title. Its name decides."""
-        return group.is_title and "date" in self.file_values
+        for group in self.groups:
+            # A log copied from another day may keep that day's title, so the file's date wins.
+            if group.date and not (group.is_title and "date" in self.file_values):
+                values["date"] = group.date
+        if is_curated(self.document.path):
+            values |= sections.implied_by(names)
+        values["section"] = SECTION_SEPARATOR.join(names or [group.name for group in named]) or None
+        return values
 
     def _context(self) -> str:
         return "\n".join(
@@ -279,7 +273,7 @@ def _derive_ids(document: Document) -> None:
     for position, span in enumerate(document.spans):
         if not span.has_id:
             text = normalise(span.entry.text)
-            # An id that was derived and then written into an entry stays that entry's, whatever its text is now.
+            # Skip a derived id that has since been written into another entry.
             while (entry_id := derived_id(name, text, str(seen[text]))) in written:
                 seen[text] += 1
             seen[text] += 1

@@ -1,4 +1,4 @@
-"""Read a guard's patterns: code spans joined by commas, or what a person typed without backticks."""
+"""Read a guard's patterns: code spans joined by commas, or text typed without backticks."""
 
 import re
 
@@ -17,22 +17,21 @@ _UNCLEAR = (
 
 
 def split_patterns(text: str) -> tuple[str, ...]:
-    """Commands or globs."""
-    return tuple(
-        dict.fromkeys(
-            each for item in _items(text) for each in _spans(item) or [_bare(item)] if each.strip()
-        )
-    )
+    """Split a field of commands or globs."""
+    patterns = []
+    for item in _items(text):
+        patterns += _spans(item) or [_bare(item)]
+    return tuple(dict.fromkeys(filter(str.strip, patterns)))
 
 
 def split_regexes(text: str) -> tuple[str, ...]:
-    """Without backticks there is one, and it is read to the letter: a comma or a backslash may be part of it."""
+    """Split a field of regexes. Text without backticks is one regex, commas and all."""
     coded = [bool(_SPAN.search(item)) for item in _items(text)]
     if coded and all(coded):
         return split_patterns(text)
     if any(coded) or ", " in _BRACKETED.sub("", text):
         raise InvalidInputError(_UNCLEAR)
-    return (text,) * bool(text)
+    return (text,) if text else ()
 
 
 def _items(text: str) -> list[str]:
@@ -44,7 +43,7 @@ def _items(text: str) -> list[str]:
 
 
 def _spans(item: str) -> list[str]:
-    """Words beside a span may say what to use in its place, so they make the field unclear."""
+    """Return an item's code spans. Other words are refused: they may name a replacement."""
     parts = _SPAN.split(item)
     if parts[1:] and not all(map(_BETWEEN_SPANS.fullmatch, parts[::3])):
         raise InvalidInputError(_UNCLEAR)

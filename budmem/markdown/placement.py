@@ -1,9 +1,8 @@
-"""Place many entries in a file at once: bullets under their sections, and log entries at the end."""
+"""Place many entries in a file at once: bullets in their sections, log entries at the end."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
 
 from budmem.entry import (
     FIELDS,
@@ -36,9 +35,10 @@ def place(
     *,
     bullets: bool = True,
 ) -> list[Splice]:
-    """Splices that add entries to a file whose name gives `day`. An entry with a `log_path` has its fields there.
+    """Return splices that add entries to a file whose name gives `day`.
 
-    `heads` has, by the id of each entry that was a row of a table, the head of that table.
+    An entry with a `log_path` has its fields in that log. `heads` maps the id of each entry that
+    was a row of a table to the head of that table.
     """
     is_new = not any(map(str.strip, document.lines))
     title = _new_title(document, entries[0], day) if is_new else _title(document)
@@ -65,11 +65,9 @@ def place(
         group = grouped[names] if entry.section or not title else above
         if table and table != last_head:
             # The head may have been left out as a duplicate of another table's.
-            is_head = entry.text == head
-            _add_lines(
-                group,
-                [*(lines if is_head else [head]), tables.rule_under(head), *lines * (not is_head)],
-            )
+            # The head may have been left out as a duplicate of another table's.
+            rule = tables.rule_under(head)
+            _add_lines(group, [*lines, rule] if entry.text == head else [head, rule, *lines])
         elif table:
             group += lines
         else:
@@ -85,15 +83,17 @@ def place(
         return [splice.append(document, filter(None, blocks))]
     splices, rest = _into_existing(document, grouped)
     splices = rows + splices
-    splices += [_before(document, document.headings[0].line, [above])] if above else []
+    if above:
+        splices.append(_before(document, document.headings[0].line, [above]))
     tail = [*_tree(rest, 2), *headed]
     return splices + ([_after(splices, splice.append(document, tail))] if tail else [])
 
 
 def _add_lines(group: list[str], lines: list[str]) -> None:
-    """Only bullets may follow each other with no blank line."""
-    in_list = bool(group) and group[-1].startswith(("- ", "  ")) and lines[0].startswith("- ")
-    group += [""] * (bool(group) and not in_list) + lines
+    """Add lines to a group, after a blank line unless they continue a list of bullets."""
+    if group and not (group[-1].startswith(("- ", "  ")) and lines[0].startswith("- ")):
+        group.append("")
+    group += lines
 
 
 def _after(earlier: Sequence[Splice], last: Splice) -> Splice:
@@ -103,7 +103,7 @@ def _after(earlier: Sequence[Splice], last: Splice) -> Splice:
 
 
 def _is_loose(entry: Entry) -> bool:
-    """Whether a person wrote it under a heading of the file, as against giving it one of its own."""
+    """Whether an entry was written under a section's heading, with no heading of its own."""
     return (
         bool(entry.section)
         and not entry.time
@@ -136,7 +136,10 @@ def _starts_entry(name: str) -> bool:
 
 
 def _loose(entry: Entry, curated_names: Names, day: str | None, *, as_row: bool) -> list[str]:
-    """A bullet, a table's row, or a paragraph for a text whose bold label a bullet would take for its title."""
+    """Spell an entry as a bullet, a table's row or a paragraph.
+
+    A paragraph is for a text that opens in bold, which in a bullet would read as a title.
+    """
     implied = vars(Entry(id="", title="", text="", **sections.implied_by(curated_names)))
     fields = [
         name
@@ -194,7 +197,7 @@ def _outline(document: Document) -> dict[Names, Heading]:
     found: dict[Names, Heading] = {}
     above: list[Heading] = []
     for heading in document.headings[_title(document) is not None :]:
-        above = [*takewhile(lambda outer: outer.level < heading.level, above), heading]  # noqa: B023
+        above = [*(outer for outer in above if outer.level < heading.level), heading]
         found.setdefault(tuple(sections.key(each.name) for each in above), heading)
     return found
 
@@ -228,7 +231,7 @@ def _into_existing(
 
 
 def _under(document: Document, heading: Heading, lines: list[str]) -> Splice:
-    """Lines at the end of this heading's own text, though another may have its name."""
+    """Insert lines at the end of a heading's own text, even if other headings share its name."""
     later = [
         each._replace(name="")
         for each in document.headings[document.headings.index(heading) + 1 :][:1]
@@ -244,19 +247,16 @@ def _under(document: Document, heading: Heading, lines: list[str]) -> Splice:
 def _top_end(document: Document) -> int:
     """Where the text above the first section ends."""
     starts = [heading.line for heading in document.headings[_title(document) is not None :]]
-    return min(
-        [
-            *starts,
-            *(span.start for span in document.spans if span.form == "headed"),
-            len(document.lines),
-        ]
-    )
+    starts += [span.start for span in document.spans if span.form == "headed"]
+    return min(starts, default=len(document.lines))
 
 
 def _before(document: Document, at: int, blocks: Sequence[Sequence[str]]) -> Splice:
-    """Blocks after the last text that precedes a line."""
+    """Insert blocks after the last text that precedes line `at`."""
     end = at
     while at and not document.lines[at - 1].strip():
         at -= 1
     lines = [line for block in blocks for line in ("", *block)]
-    return Splice(at, at, lines[not at :] + [""] * (at == end < len(document.lines)))
+    if at == end < len(document.lines):
+        lines.append("")
+    return Splice(at, at, lines if at else lines[1:])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
 from budmem.entry import printable
 from budmem.markdown.blocks import split_blocks
@@ -11,8 +12,12 @@ MARK = "<!-- budmem:"
 OWN_FILE = f"{MARK}publish wrote this file"
 
 _FENCE = r"(\s*)(`{3,}(?!.*`)|~{3,})\s*([\w+-]*)"
-# Only a span that every client's parser takes for one. Outside those, `@path` would import a file.
-_CODE_OR_LIVE = r"(?<!`)(`++)(?:(?!\1).){1,2000}+\1(?!`)|<https?://[^\s<>`]*+>|\\?`|\\[\\@]|(?<![^\W_])(?<!/)@|<(?=[A-Za-z/!?])"
+# Matches a code span that every client's parser agrees on, or a character that is live outside
+# code: `@path` would import a file.
+_CODE_OR_LIVE = (
+    r"(?<!`)(`++)(?:(?!\1).){1,2000}+\1(?!`)|<https?://[^\s<>`]*+>|\\?`|\\[\\@]"
+    r"|(?<![^\W_])(?<!/)@|<(?=[A-Za-z/!?])"
+)
 _HARMLESS = {"`": "&#96;", "\\`": "&#96;", "@": "\\@", "<": "&lt;"}
 
 
@@ -21,29 +26,24 @@ def markers(name: str) -> tuple[str, str]:
 
 
 def blocks(lines: Sequence[str]) -> Iterator[tuple[str, int, int | None]]:
-    """The start marker of each block, its line, and that of the end marker. A marker in a code block is text."""
+    """Yield each block's start marker, its line, and the line of its end marker, if any.
+
+    A marker in a code block is text.
+    """
     plain = [line.removeprefix(BOM).rstrip() for line in lines]
-    for block in split_blocks(plain) if any(line.startswith(MARK) for line in plain) else ():
-        if (
-            block.kind == "comment"
-            and (marker := plain[block.start]).startswith(MARK)
-            and marker.endswith("start -->")
-        ):
-            later = (
-                number
-                for number in range(block.start + 1, len(plain))
-                if plain[number].startswith(MARK)
-            )
-            end = next(later, None)
-            yield (
-                marker,
-                block.start,
-                end if end and plain[end] == marker.replace("start -->", "end -->") else None,
-            )
+    marked = [number for number, line in enumerate(plain) if line.startswith(MARK)]
+    if not marked:
+        return
+    comments = {block.start for block in split_blocks(plain) if block.kind == "comment"}
+    for start, end in zip_longest(marked, marked[1:]):
+        marker = plain[start]
+        if start in comments and marker.endswith("start -->"):
+            is_closed = end and plain[end] == marker.replace("start -->", "end -->")
+            yield marker, start, end if is_closed else None
 
 
 def without_own(text: str) -> str:
-    """A rule file less what budmem wrote. Every other line keeps its number."""
+    """Blank out what budmem wrote in a rule file. Every other line keeps its number."""
     if MARK not in text:
         return text
     lines = split_lines(text)
@@ -68,7 +68,7 @@ def _inert(text: str) -> str:
 
 
 def _inert_lines(lines: list[str]) -> Iterator[str]:
-    """Each fence is written anew, in the one form on which the clients agree."""
+    """Escape the prose, and rewrite each fence in the one form on which the clients agree."""
     rest = iter(lines)
     for line in rest:
         if not (opening := re.match(_FENCE, line)):

@@ -17,7 +17,8 @@ SEAL_LINE = re.compile(r"(?m)^(?:  )?<!-- [0-9a-f]{6} -->[ \t]*\r?\n?")
 _NOTICE = rf"(?:<!-- budmem publish wrote this block|{MARK}publish wrote this file)"
 _LIST = re.compile(
     rf"(?m)^\ufeff?(?P<notice>{_NOTICE} from \S+) .*-->\s*"
-    rf"^{UNFORMATTED[0]}.*\n(?P<rules>(?:(?!<!-- (?:prettier-ignore|budmem)).*\n)*+){UNFORMATTED[1]}"
+    rf"^{UNFORMATTED[0]}.*\n(?P<rules>(?:(?!<!-- (?:prettier-ignore|budmem)).*\n)*+)"
+    rf"{UNFORMATTED[1]}"
 )
 
 
@@ -34,7 +35,7 @@ def rule(heading: str, text: str, *, is_spaced: bool) -> Item:
 
 
 def anchor(heading: str) -> Item:
-    """A heading's seal. An empty section has one too, so that git can tell where its first rule goes."""
+    """Return a heading's seal, by which git can place the first rule of an empty section."""
     return Item("", _seal(heading))
 
 

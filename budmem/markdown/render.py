@@ -15,11 +15,12 @@ from budmem.markdown.parse import parse
 
 # What Prettier would respell, or the reader would tidy away.
 _FRAGILE = re.compile(
-    r"[*\\]|(?<![^\W_])_|_(?![^\W_])|[^\S\n]{2}|[^\S \n]| $|\n\n\n|^[^\w\n`\"'(]|^\d+[.)]|\]\(|~~|\$.*\$|\[\[",
+    r"[*\\]|(?<![^\W_])_|_(?![^\W_])|[^\S\n]{2}|[^\S \n]| $|\n\n\n|^[^\w\n`\"'(]|^\d+[.)]|\]\(|~~"
+    r"|\$.*\$|\[\[",
     re.MULTILINE,
 )
 _CODE = re.compile(r"(?<!`)`[^`\s]+(?: [^`\s]+)*`(?!`)")
-# With any accents after it, which would otherwise land on the last letter of its escape.
+# An unsafe character is encoded with its accents, which would otherwise land on its escape.
 _UNSAFE_IN_NOTE = re.compile("[%;<>|][\u0300-\u036f]*|-(?=-)")
 _FIELDS_ABOVE_ID = 2  # with the blank line under the heading, that makes three lines
 
@@ -31,9 +32,9 @@ def log_title(day: str) -> str:
 def log_entry(entry: Entry, *, with_date: bool = False) -> list[str]:
     """The entry's lines, laid out so that a merge by line keeps them together.
 
-    Where two branches add entries, git splits the conflict at any four lines in a row that both have,
-    and moves a shared last line out of it. Keeping both sides then mixes the entries. So the id, which
-    no other entry has, stands amid the fields, and again after a text of several lines.
+    Where two branches add entries, git splits the conflict at any four lines in a row that both
+    have, and moves a shared last line out of it. Keeping both sides then mixes the entries. So the
+    id, which no other entry has, stands amid the fields, and again after a text of several lines.
     """
     left_out = ("id",) if with_date else ("id", "date")
     fields = [line for name in FIELDS if name not in left_out and (line := field_line(entry, name))]
@@ -49,16 +50,14 @@ def field_line(entry: Entry, name: str) -> str:
 
 
 def flags(entry: Entry) -> str:
-    return (
-        " [PROMOTED]" * (entry.promoted and not is_curated(entry.path))
-        + " [SUPERSEDED]" * entry.superseded
-    )
+    promoted = " [PROMOTED]" if entry.promoted and not is_curated(entry.path) else ""
+    return f"{promoted} [SUPERSEDED]" if entry.superseded else promoted
 
 
 def quote(text: str) -> list[str]:
     prose = _CODE.sub("code", text)
     fragile = "`" in prose or _FRAGILE.search(prose) or not unicodedata.is_normalized("NFC", text)
-    return [VERBATIM] * bool(fragile) + _quoted(text)
+    return [VERBATIM, *_quoted(text)] if fragile else _quoted(text)
 
 
 def _quoted(text: str) -> list[str]:
@@ -93,7 +92,7 @@ def stamp(entry: Entry) -> str:
 
 
 def loose_entry(entry: Entry, lead: Lead, *, keep_title: bool = False) -> list[str]:
-    """The entry as a bullet, or in the form that `lead` has, in the plainest spelling that reads back."""
+    """Spell an entry as a bullet, or in the form of `lead`, in the plainest way that reads back."""
     for lines in _spellings(entry, lead, keep_title):
         read = parse("\n".join([*lines, "", "- the next entry"]), CURATED).entries[:-1]
         if [(found.id, found.text, found.superseded) for found in read] == [

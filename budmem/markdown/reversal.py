@@ -1,4 +1,4 @@
-"""Whether a rule that has been edited or moved may no longer mean what its annotation was written for."""
+"""Tell whether an edited or moved rule may no longer mean what its annotation was written for."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ _REGEX_ESCAPE = re.compile(r"\\[A-Za-z]")
 
 
 def may_be_reversed(annotation: Entry, rule: Entry) -> bool:
-    """In doubt it is, since a detached annotation is reported, and a wrong guard is not."""
+    """Return True in doubt: a detached annotation is reported, and a wrong guard is not."""
     old, new = annotation.text, rule.wording
     is_struck_out = rule.superseded or new.count("~~") > old.count("~~")
     if is_struck_out or _answers(old) != _answers(new) or _lost_its_subject(annotation, new):
@@ -23,22 +23,21 @@ def may_be_reversed(annotation: Entry, rule: Entry) -> bool:
     flipped = (was_wanted & is_banned) | (was_banned & is_wanted)
     guarded = set[str]().union(*_pattern_words(annotation)) & was_banned
     if guarded and guarded <= is_banned:
-        # What the guards forbid is still forbidden, so other words may have changed sides by rewording.
+        # What the guards forbid is still forbidden, so only code that changed sides counts.
         flipped &= _code_words(old)
-    # "Use uv" forbids pip without naming it. Such a guard must end when the rule comes to ask for pip.
+    # "Use uv" forbids pip without naming it. A guard on pip must end once the rule asks for pip.
     programs = [
         pattern.split()[0]
         for pattern in annotation.forbid_commands
         if pattern.strip() and pattern[0] != "!"
     ]
     newly_wanted = is_wanted - content_stems(old)
-    return bool(
-        flipped - {"us"} or newly_wanted & content_stems(" ".join(programs))
-    )  # "us" is the stem of "use"
+    flipped.discard("us")  # the stem of "use"
+    return bool(flipped or newly_wanted & content_stems(" ".join(programs)))
 
 
 def _lost_its_subject(annotation: Entry, new: str) -> bool:
-    """Whether the rule no longer names the code that it named, or the words that it shared with a guard."""
+    """Whether the rule has lost the code that it named, or the words it shared with a guard."""
     old_words, new_words = content_stems(annotation.text), content_stems(new)
     old_code, new_code = _code_words(annotation.text), _code_words(new)
     if old_code and new_code and old_code.isdisjoint(new_code):
@@ -46,7 +45,8 @@ def _lost_its_subject(annotation: Entry, new: str) -> bool:
     for words in _pattern_words(annotation):
         named = words & old_words
         lost, kept = len(named - new_words), len(named & new_words)
-        # "Never pip" may stand for `pip install`, but `terraform import` does not for `terraform destroy`.
+        # "Never pip" may stand for `pip install`, but `terraform import` does not for `terraform
+        # destroy`.
         if lost > kept or (lost == kept > 0 and new_code - old_words):
             return True
     return False
@@ -65,7 +65,10 @@ def _pattern_words(annotation: Entry) -> list[set[str]]:
 
 
 def _sense(text: str, headings: Sequence[str]) -> tuple[set[str], set[str]]:
-    """The stems of what a rule asks for, and of what it rules out. Under "Avoid", all of it is ruled out."""
+    """Return the stems of what a rule asks for, and of what it rules out.
+
+    Under a heading such as "Avoid", every word is ruled out.
+    """
     denials = list(filter(forbids, headings))
     if denials:
         return set(), content_stems(text.removeprefix(f"{denials[-1]}: "))

@@ -1,4 +1,4 @@
-"""A file of rules for agents, such as CLAUDE.md: its rules, each with what it needs to stand alone."""
+"""Read a rule file such as CLAUDE.md, giving each rule the context that it needs to stand alone."""
 
 import re
 from bisect import bisect_left
@@ -23,9 +23,10 @@ _ONLY_IMPORT = re.compile(
 _NUMBER = re.compile(r"\s*(\d{1,9}[.)])\s")
 _LEADS_IN = re.compile(r"[:：][*_]*$|^(\*\*|__)[^\n.]{1,80}\1$")
 _FORBIDS = re.compile(
-    r"(?i)(?:banned|forbidden|prohibited|disallowed)\b(?!.*\ballowed)|(?!.*(?:\b(?:and|vs)\b|[&/])).*(?:[❌🚫⛔]|\b"
-    r"(?:never|not|don['’]?ts?|avoid|banned|forbidden|prohibited|disallowed|deprecated|obsolete|anti-?patterns?)\b"
-    r"(?! (?:forget|skip|miss|optional|negotiable)))"
+    r"(?i)(?:banned|forbidden|prohibited|disallowed)\b(?!.*\ballowed)"
+    r"|(?!.*(?:\b(?:and|vs)\b|[&/])).*(?:[❌🚫⛔]|\b"
+    r"(?:never|not|don['’]?ts?|avoid|banned|forbidden|prohibited|disallowed|deprecated|obsolete"
+    r"|anti-?patterns?)\b(?! (?:forget|skip|miss|optional|negotiable)))"
 )
 _UNDERLINE = re.compile(r"={3,}|-{3,}")
 _ONLY_TAGS = re.compile(
@@ -40,13 +41,13 @@ _Value = TypeVar("_Value", Entry, Span)
 
 
 def parse_rules(text: str, path: str, scope: Scope) -> Document:
-    """Less the imports, and what budmem wrote there. The document is for reading: its text is not the file's."""
+    """Parse a rule file, leaving out its imports and what budmem wrote there.
+
+    The document's text is not the file's, so it must not be written back.
+    """
     own = without_own(text).removeprefix(BOM)
-    document, links, cues = (
-        parse(_plainer(own), path, split=True),
-        links_of(own, scope),
-        cues_of(own),
-    )
+    document = parse(_plainer(own), path, split=True)
+    links, cues = links_of(own, scope), cues_of(own)
     rows = {entry.line: entry for entry in tables.spelt_out(document, document.entries)}
     spans = [
         _with(span, entry=rows[span.entry.line])
@@ -77,16 +78,17 @@ def forbids(heading: str) -> bool:
 
 
 def _with(value: _Value, **fields: Any) -> _Value:
-    """Most rules need no change, and copying an entry takes longer than reading it."""
+    """Copy `value` only if a field changes: copying an entry takes longer than reading it."""
     return value if fields.items() <= vars(value).items() else replace(value, **fields)
 
 
 def _plainer(text: str) -> str:
-    """Front matter at the very top, headings after `#`, and no line that only imports. Each rule keeps its line."""
-    lines, prose = (
-        [line.rstrip("\r\n") + "\n" for line in split_lines(text)],
-        prose_of(text).split("\n"),
-    )
+    """Move front matter to the top, turn underlined headings into `#`, and blank out imports.
+
+    Each rule keeps its line number.
+    """
+    lines = [line.rstrip("\r\n") + "\n" for line in split_lines(text)]
+    prose = prose_of(text).split("\n")
     blank = next((number for number, line in enumerate(lines) if line.strip()), 0)
     end = blank + read_front_matter([tidy(line) for line in lines[blank:]])[1]
     for number in range(end, len(lines)):
@@ -99,10 +101,8 @@ def _plainer(text: str) -> str:
             and is_alone
             and _is_title(prose[number - 1])
         ):
-            lines[number - 1 : number + 1] = (
-                f"{'#' if prose[number][0] == '=' else '##'} {lines[number - 1]}",
-                "\n",
-            )
+            hashes = "#" if prose[number][0] == "=" else "##"
+            lines[number - 1 : number + 1] = f"{hashes} {lines[number - 1]}", "\n"
     return "".join(
         [*(f"{line.rstrip()}\n" for line in lines[blank:end]), *lines[:blank], *lines[end:]]
     )
@@ -113,6 +113,7 @@ def _is_title(line: str) -> bool:
 
 
 def _bare_headings(document: Document) -> Iterator[Span]:
+    """Yield as a rule each long heading that has nothing under it."""
     starts = [span.start for span in document.spans]
     for heading, following in zip_longest(document.headings, document.headings[1:]):
         end = following.line if following else len(document.lines)
@@ -134,16 +135,16 @@ def _bare_headings(document: Document) -> Iterator[Span]:
 
 
 def _with_examples(spans: Sequence[Span]) -> Iterator[Span]:
-    """Code under a short label belongs to the rule above it."""
-    group: list[Span] = []
+    """Join code under a short label to the rule above it."""
+    groups: list[list[Span]] = []
     for span in spans:
         label, *code = _FENCE.split(span.entry.text, maxsplit=1)
         is_example = code and span.form == "paragraph" and len(label.split()) <= _LABEL_WORDS
-        if group and not (is_example and _are_together(group[-1], span)):
-            yield _as_one(group)
-            group = []
-        group.append(span)
-    yield from [_as_one(group)] if group else []
+        if groups and is_example and _are_together(groups[-1][-1], span):
+            groups[-1].append(span)
+        else:
+            groups.append([span])
+    return map(_as_one, groups)
 
 
 def _as_one(spans: Sequence[Span]) -> Span:
@@ -152,38 +153,38 @@ def _as_one(spans: Sequence[Span]) -> Span:
 
 
 def _are_together(first: Span, second: Span) -> bool:
-    is_next = first.entry.section == second.entry.section and second.start - first.end <= (
-        4 if second.form == "row" else 2
-    )
+    most_lines_between = 4 if second.form == "row" else 2
     return (
-        is_next
+        first.entry.section == second.entry.section
+        and second.start - first.end <= most_lines_between
         and "headed" not in (first.form, second.form)
         and not (first.has_id or second.has_id)
     )
 
 
 def _with_lead_ins(lines: Sequence[str], spans: Iterator[Span]) -> Iterator[Span]:
-    """Under "Never do these:", each item starts with those words, which are then no rule of their own."""
+    """Put a lead-in such as "Never do these:" before each item, and drop it as a rule itself."""
     lead, last = "", None
     for span in spans:
         follows = last is not None and span.form in ("item", "row") and _are_together(last, span)
         if last and follows and last.form == "paragraph" and _LEADS_IN.search(last.entry.text):
             *before, closing = sentences(last.entry.wording)
             lead = shorten(closing.text, _LEAD_IN_WIDTH)
-            yield from [last] if before or len(closing.text) > _LEAD_IN_WIDTH else []
+            if before or len(closing.text) > _LEAD_IN_WIDTH:
+                yield last
         elif last:
-            lead = (
-                lead if follows and _marker(lines[last.start]) == _marker(lines[span.start]) else ""
-            )
+            if not follows or _marker(lines[last.start]) != _marker(lines[span.start]):
+                lead = ""
             yield last
         heading = (span.entry.section or "").rpartition(SECTION_SEPARATOR)[2]
         opening = lead or (heading if span.form == "item" and forbids(heading) else "")
         last = _led(span, opening, lines[span.start]) if opening else span
-    yield from [last] if last else []
+    if last:
+        yield last
 
 
 def _marker(line: str) -> str:
-    """Another one starts another list."""
+    """Return an item's list marker. A different marker starts another list."""
     return line.lstrip().lstrip("0123456789")[:1]
 
 

@@ -1,4 +1,4 @@
-"""What a rule file says of itself: which files it imports or links to, and which paths it is for."""
+"""Read what a rule file imports or links to, and which paths it is for."""
 
 import posixpath
 import re
@@ -14,7 +14,8 @@ PROSE = (".md", ".mdc", ".markdown", ".txt")
 
 # These are compiled on first use, since a hook imports this module and needs few of them.
 _CODE_OR_COMMENT = (
-    r"(?ms)^[ \t>]*+(?:(?:[-+*]|\d{1,9}[.)]) ++)?(`{3,}+(?![^`\n]*+`)|~{3,}+).*?(?:^[ \t>]*+\1[`~]*+$|\Z)"
+    r"(?ms)^[ \t>]*+(?:(?:[-+*]|\d{1,9}[.)]) ++)?(`{3,}+(?![^`\n]*+`)|~{3,}+)"
+    r".*?(?:^[ \t>]*+\1[`~]*+$|\Z)"
     r"|<!--.*?(?:-->|\Z)|(?<!`)(`++)(?:[^`\n]{1,2000}+|(?!\2(?!`))`++){1,20}+\2(?!`)"
 )
 _IMPORT = r"(?:(?<![^\s*\[])|(?<=\s_))@((?:\\ |[^\s\\*\]#])++)"
@@ -27,24 +28,24 @@ _EVERYTHING = ("*", "**", "**/*", "**/**", "*.*", "**/*.*", ".", "")
 class Scope(NamedTuple):
     """What a file's place says of the paths that it is for, from the git root."""
 
-    folder: str = ""  # its own globs start here
-    links: tuple[str, ...] = ()  # hold unless it has globs of its own; none means everywhere
+    folder: str = ""  # where the file's own globs start
+    links: tuple[str, ...] = ()  # the paths of a file without globs; none means everywhere
 
 
 def imports(text: str) -> list[str]:
-    """The paths after `@`, as Claude Code finds them: not in code or comments, and less a sentence's punctuation."""
+    """Return the paths after `@`, as Claude Code finds them: outside code and comments."""
     found = re.findall(_IMPORT, prose_of(text)) if "@" in text else []
     return list(dict.fromkeys(path.replace("\\ ", " ").rstrip(".,;:!?_") for path in found))
 
 
 def linked_files(text: str) -> list[str]:
-    """The markdown files that a rule file points to, in a link or by a path. Web addresses are left out."""
+    """Return the local markdown files that a rule file points to, in a link or by a path."""
     paths = (unquote(path) for path in re.findall(_MARKDOWN_PATH, text))
     return list(dict.fromkeys(path for path in paths if ":" not in path))
 
 
 def prose_of(text: str) -> str:
-    """With a mark in the place of each line's code."""
+    """Replace code and comments with a backtick on each of their lines."""
     plain = "\n".join(map(tidy, split_lines(text.removeprefix(BOM))))
     return re.sub(_CODE_OR_COMMENT, lambda found: "`" + "\n`" * found[0].count("\n"), plain)
 
@@ -55,11 +56,9 @@ def has_scope(text: str) -> bool:
 
 def _matter(text: str) -> dict[str, str]:
     text = text.removeprefix(BOM).lstrip()
-    return (
-        read_front_matter([tidy(line) for line in split_lines(text)])[0]
-        if text.startswith("---")
-        else {}
-    )
+    if not text.startswith("---"):
+        return {}
+    return read_front_matter([tidy(line) for line in split_lines(text)])[0]
 
 
 def links_of(text: str, scope: Scope) -> tuple[str, ...]:
@@ -70,33 +69,28 @@ def links_of(text: str, scope: Scope) -> tuple[str, ...]:
 
 
 def cues_of(text: str) -> tuple[str, ...]:
-    """Cursor gives a rule that has no globs to the tasks that its description fits."""
+    """Return as a cue the description by which Cursor chooses a rule that has no globs."""
     matter = _matter(text)
-    is_asked_for = "alwaysapply" in matter and not (_is_always(matter) or _globs(matter))
-    return (
-        (shorten(matter["description"], MAX_CUE),)
-        if is_asked_for and "description" in matter
-        else ()
-    )
+    if not matter.keys() >= {"alwaysapply", "description"} or _is_always(matter) or _globs(matter):
+        return ()
+    return (shorten(matter["description"], MAX_CUE),)
 
 
 def is_on_request(text: str) -> bool:
-    """Whether Cursor gives a rule only when somebody asks for it: it is neither always on, nor for globs."""
+    """Whether Cursor gives a rule only on request: the rule is not always on, and has no globs."""
     matter = _matter(text)
     return bool(matter) and not (_is_always(matter) or _globs(matter))
 
 
 def exceptions(text: str) -> list[str]:
-    """The globs that take paths out of its scope, which a link cannot do."""
+    """Return the globs that take paths out of a rule file's scope, which a link cannot do."""
     return [glob for glob in _globs(_matter(text)) if glob.startswith("!")]
 
 
 def _globs(matter: dict[str, str]) -> list[str]:
-    listed = (
-        ""
-        if _is_always(matter)
-        else matter.get("paths") or matter.get("globs") or matter.get("applyto", "")
-    )
+    if _is_always(matter):
+        return []
+    listed = matter.get("paths") or matter.get("globs") or matter.get("applyto", "")
     listed = listed[1:-1] if re.fullmatch(_IN_BRACKETS, listed) else listed
     globs = (glob.strip().strip("\"'").strip() for glob in re.findall(_GLOB, listed))
     return [glob for glob in globs if glob not in ("", "null", "~")]
@@ -107,7 +101,10 @@ def _is_always(matter: dict[str, str]) -> bool:
 
 
 def _link(folder: str, glob: str) -> str:
-    """As in .gitignore, a glob of one part matches at any depth. Nothing stands for all of the folder."""
+    """Turn a glob into a link, or into "" if the glob matches everything.
+
+    As in .gitignore, a glob of one part matches at any depth.
+    """
     path = glob.replace("\\", "/").removeprefix("./").lstrip("/")
     if path in _EVERYTHING:
         return ""

@@ -53,7 +53,7 @@ def append(document: Document, blocks: Iterable[Sequence[str]]) -> Splice:
 
 
 def remove(document: Document, span: Span) -> Splice:
-    """Take out an entry, and the blank line that set it apart. The head of a table takes the table with it."""
+    """Remove an entry and the blank line above it. Removing a table's head removes the table."""
     start, end, lines = span.start, tables.end_of(document, span), document.lines
     if start and not lines[start - 1].strip() and (end == len(lines) or not lines[end].strip()):
         start -= 1
@@ -70,7 +70,7 @@ def revise(document: Document, span: Span, new: Entry) -> list[Splice]:
     changed = [name for name, value in vars(new).items() if value != getattr(span.entry, name)]
     if span.form == "headed":
         splices = _revise_headed(document, span, new, changed)
-        # Above a text that is not quoted, a field that stands alone can be taken for more of that text.
+        # Above an unquoted text, a lone field can read as more of that text. Then quote the text.
         if "text" not in changed and _text_after(document, span, splices) != new.text:
             return _revise_headed(document, span, new, [*changed, "text"])
         return splices
@@ -83,9 +83,8 @@ def _text_after(document: Document, span: Span, splices: Sequence[Splice]) -> st
     """The text that an entry with a heading reads back with, once the splices are made in it."""
     alone = Document.of("".join(document.lines[span.start : span.end]), document.path)
     moved = [Splice(start - span.start, end - span.start, lines) for start, end, lines in splices]
-    entries = parse(
-        "# Log\n" + apply(alone, moved), document.path
-    ).entries  # so that it is no title
+    # The added title keeps the entry's heading from being read as the file's title.
+    entries = parse("# Log\n" + apply(alone, moved), document.path).entries
     return entries[0].text if entries else ""
 
 
@@ -97,13 +96,8 @@ def _revise_headed(document: Document, span: Span, new: Entry, changed: list[str
     splices = []
     if {"title", "promoted", "superseded"} & set(changed):
         line = _bare(document, span.start)
-        splices.append(
-            Splice(
-                span.start,
-                span.start + 1,
-                [_heading(flags_last(line) if span.has_id else line, new, changed)],
-            )
-        )
+        heading = _heading(flags_last(line) if span.has_id else line, new, changed)
+        splices.append(Splice(span.start, span.start + 1, [heading]))
     replaced, added = _revise_fields(document, span, new, changed)
     # With no body the heading was the text too, so a change to either needs the text written out.
     quote = render.quote(new.text) if {"text", "title"} & set(changed) and not span.body else []
@@ -116,13 +110,11 @@ def _revise_headed(document: Document, span: Span, new: Entry, changed: list[str
 def _revise_fields(
     document: Document, span: Span, new: Entry, changed: list[str]
 ) -> tuple[list[Splice], list[str]]:
-    """Splices for the changed fields that are written out, and lines for those that are not."""
+    """Return splices for the changed fields that are written out, and lines for the others."""
     replaced, added = [], []
     for name in FIELDS:
         if name in changed or (name == "id" and not span.has_id):
-            spelled = render.field_line(
-                new, name
-            ).splitlines()  # no line for a field that is now unset
+            spelled = render.field_line(new, name).splitlines()  # empty if the field is now unset
             if name in span.fields:
                 old = span.fields[name]
                 marker = read_lead(_bare(document, old.start), "item").marker
@@ -133,7 +125,7 @@ def _revise_fields(
 
 
 def _below_fields(document: Document, span: Span, fields: list[str], quote: list[str]) -> Splice:
-    """Put more fields, and then a quote, after the fields above the text. Blank lines set them apart."""
+    """Insert more fields, and then a quote, after the fields above the text."""
     below_heading = span.start + 1
     first_body = span.body[0] if span.body else span.end
     at = max(
@@ -143,12 +135,12 @@ def _below_fields(document: Document, span: Span, fields: list[str], quote: list
     added = ["", *fields] if fields and at == below_heading else [*fields]
     if quote:
         added += ["", *quote]
-    if added and at in (first_body, below_heading) and _is_text(document, at):
+    if added and at in (first_body, below_heading) and has_text(document, at):
         added.append("")
     return Splice(at, at, added)
 
 
-def _is_text(document: Document, number: int) -> bool:
+def has_text(document: Document, number: int) -> bool:
     return number < len(document.lines) and bool(document.lines[number].strip())
 
 
@@ -160,7 +152,7 @@ def _heading(line: str, new: Entry, changed: list[str]) -> str:
 
 
 def _replace_body(document: Document, body: Sequence[int], text: str) -> list[Splice]:
-    """The new quote takes the place of the first lines of the body. Comments and fields among them stay."""
+    """Replace the body with a quote of `text`, keeping the comments and fields among its lines."""
     first = body[0] - 1 if _bare(document, body[0] - 1) == VERBATIM else body[0]
     runs = [[first, body[0] + 1]]
     for number in body[1:]:
@@ -190,7 +182,7 @@ def _revised_lead(lead: Lead, new: Entry, changed: list[str]) -> Lead:
 
 
 def _revise_loose(document: Document, span: Span, new: Entry, changed: list[str]) -> list[Splice]:
-    lines = [document.lines[number].rstrip("\r\n") for number in range(span.start, span.end)]
+    lines = document.lines_of(span)
     first, *rest = rejoined(lines, span.form)
     lead = _revised_lead(read_lead(first.rstrip(), span.form), new, changed)
     if {"text", "title"} & set(changed) or (span.entry.superseded and not new.superseded):
@@ -209,7 +201,7 @@ def _revise_loose(document: Document, span: Span, new: Entry, changed: list[str]
 
 
 def strike(lines: list[str]) -> list[str]:
-    """Strike through the first paragraph of a loose entry. Where `~~` cannot stand, a flag says the same."""
+    """Strike through the first paragraph of a loose entry, or flag it where `~~` cannot stand."""
     lead = read_lead(lines[0], "row" if lines[0].endswith("|") else "item")
     if (
         lead.tail
@@ -228,7 +220,7 @@ def strike(lines: list[str]) -> list[str]:
 
 
 def _revise_file(document: Document, span: Span, new: Entry, changed: list[str]) -> list[Splice]:
-    """A file that is one entry keeps its id and flags on a line of their own, under the front matter."""
+    """Revise a file that is one entry. Its id and flags have a line under the front matter."""
     start = span.body[0] if span.body else span.end
     old = read_lead(_bare(document, start), "file") if span.has_id else Lead("", "")
     lead = _revised_lead(old, new, changed)

@@ -1,4 +1,4 @@
-"""Each row of a table is an entry, and the table must stay one as they come and go."""
+"""Read and edit tables, in which each row is an entry."""
 
 import re
 from bisect import bisect_right
@@ -40,7 +40,7 @@ def _is_row(document: Document, number: int) -> bool:
 
 
 def heads_of_rows(document: Document) -> dict[str, str]:
-    """By the id of each row of a table, the text of its head; which is the head's own too."""
+    """Map the id of each row of a table, and of its head, to the text of that head."""
     heads, head, end = {}, "", 0
     for span in document.spans:
         if (own := end_of(document, span)) > span.end:
@@ -51,7 +51,7 @@ def heads_of_rows(document: Document) -> dict[str, str]:
 
 
 def spelt_out(document: Document, entries: Iterable[Entry]) -> Iterator[Entry]:
-    """So that each stands alone: a table's head is left out, and every cell of a row follows its column's name."""
+    """Make rows stand alone: leave out each head, and put its column names before the cells."""
     heads = heads_of_rows(document)
     for entry in entries:
         if (head := heads.get(entry.id)) is None or (head == entry.text and "\n" in head):
@@ -73,7 +73,10 @@ def _cells(row: str) -> list[str]:
 
 
 def ends(document: Document) -> dict[tuple[str | None, str], int]:
-    """Where a row can be added to each table, by its section and its head. Code under a table is its last row's."""
+    """Map each table's section and head to the line at which a row can be added.
+
+    A table with code under it is left out, since that code belongs to its last row.
+    """
     inside = {
         number
         for span in document.spans
@@ -89,7 +92,7 @@ def ends(document: Document) -> dict[tuple[str | None, str], int]:
 
 
 def needed_heads(document: Document, leaving: Collection[str]) -> list[Entry]:
-    """Of the entries with these ids, each head of a table in which some row stays."""
+    """Return the table heads among the ids in `leaving` whose tables keep some row."""
     staying = {span.start for span in document.spans if span.entry.id not in leaving}
     heads = (span for span in document.spans if span.entry.id in leaving)
     return [

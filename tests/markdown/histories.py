@@ -1,4 +1,4 @@
-"""Random changes to a file on two sides, made with budmem's own edits, and what their merge must hold."""
+"""Random changes to a file on two sides, made with budmem's edits, and what their merge holds."""
 
 from dataclasses import replace
 
@@ -70,7 +70,9 @@ def _change(rng, text, path, types):
 
 
 def _history(rng, text, path, types):
-    """A side types entries with no id or removes such, never both: one in the place of another reads as an edit."""
+    """A side types entries with no id or removes such, never both: one in the place of another
+    reads as an edit.
+    """
     for _ in range(rng.randrange(6)):
         text = _change(rng, text, path, types)
     return text

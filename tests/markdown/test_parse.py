@@ -124,7 +124,10 @@ def test_an_entry_takes_in_later_paragraphs_code_and_subheadings():
 
 
 def test_items_paragraphs_and_rows_are_entries_titled_by_their_headings():
-    text = "# Notes\n## Deploy\n### Staging\nA paragraph\nof two lines.\n- item\n  - nested\n1. step\n\n"
+    text = (
+        "# Notes\n## Deploy\n### Staging\nA paragraph\nof two lines.\n- item\n  - nested\n"
+        "1. step\n\n"
+    )
     text += "| a | b |\n|---|---|\n| c | d |\n"
     entries = parse(text, "memory/notes.md").entries
     assert [entry.text for entry in entries] == [
@@ -156,7 +159,10 @@ def test_a_heading_that_is_only_a_date_dates_what_is_under_it():
 
 
 def test_dated_and_numbered_headings_start_entries_and_links_do_not():
-    text = "## 2025-02-23 - Slow sums\nOne.\n\nTwo.\n## [ERR-12] Crash\nThree.\n## [v2](http://x)\n- four\n- five\n"
+    text = (
+        "## 2025-02-23 - Slow sums\nOne.\n\nTwo.\n## [ERR-12] Crash\nThree.\n## [v2](http://x)\n"
+        "- four\n- five\n"
+    )
     assert texts(text) == ["One.\n\nTwo.", "Three.", "four", "five"]
 
 
@@ -214,7 +220,10 @@ def test_text_between_two_leading_rules_is_text(inside):
 
 @pytest.mark.parametrize("stamp", ["_(2026-02-24)_", "*(2026-02-24)*", "*(24 Feb 2026)*"])
 def test_a_bullet_has_a_title_a_date_and_what_its_section_implies(stamp):
-    text = f"## Anti-patterns\n- **Sleep**: Never poll. {stamp}\n## Service-Specific\n### api\n- **Port:** 80\n"
+    text = (
+        f"## Anti-patterns\n- **Sleep**: Never poll. {stamp}\n## Service-Specific\n### api\n"
+        "- **Port:** 80\n"
+    )
     first, second = parse(text, "MEMORY.md").entries
     assert (first.title, first.text, first.date, first.category) == (
         "Sleep",
@@ -272,7 +281,10 @@ def test_a_long_list_is_read_whole_across_stretches():
 
 
 def test_what_is_under_a_dated_heading_keeps_its_date():
-    text = "# 2026-01-03 Incident\nLooped.\n### [10:00] Cause\n**Category**: pattern\n\nNo backoff.\n\n---\nLater.\n"
+    text = (
+        "# 2026-01-03 Incident\nLooped.\n### [10:00] Cause\n**Category**: pattern\n\n"
+        "No backoff.\n\n---\nLater.\n"
+    )
     entries = parse(f"{text}# **2026-01-04** Deploy\nDone.\n", "memory/notes.md").entries
     assert [(entry.date, entry.line) for entry in entries] == [
         ("2026-01-03", 1),

@@ -81,7 +81,8 @@ def test_a_text_under_a_heading_is_written_under_it_without_repeating_it():
     entry = Entry(id="aaaaaaaa", title="Testing", section="Testing", text="Never mock the clock.")
     entries = [entry, replace(entry, id="bbbbbbbb", text="**Slow**: mark them.")]
     assert _placed("", "memory/a.md", entries) == (
-        "## Testing\n\n- Never mock the clock. <!-- id:aaaaaaaa -->\n\n**Slow**: mark them. <!-- id:bbbbbbbb -->\n"
+        "## Testing\n\n- Never mock the clock. <!-- id:aaaaaaaa -->\n\n"
+        "**Slow**: mark them. <!-- id:bbbbbbbb -->\n"
     )
 
 
@@ -111,7 +112,10 @@ def test_the_rows_of_a_table_become_a_table_again_in_one_import_or_two(first):
 
 def test_an_imported_copy_merges_into_the_forms_that_its_author_chose():
     base = "# Long-term Memory\n\n## Release\n"
-    own = f"{base}\nTwo steps.\n\n1. Deploy staging\n2. Deploy prod\n\n| env | host |\n|:--|--:|\n| prod | mars |\n"
+    own = (
+        f"{base}\nTwo steps.\n\n1. Deploy staging\n2. Deploy prod\n\n| env | host |\n|:--|--:|\n"
+        "| prod | mars |\n"
+    )
     source = parse(own, "MEMORY.md")
     copy = _placed(base, "MEMORY.md", source.entries, heads=tables.heads_of_rows(source))
     for sides in ((own, copy), (copy, own)):

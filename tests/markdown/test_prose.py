@@ -132,7 +132,8 @@ def test_a_newly_declared_field_leaves_prose_alone():
 from budmem import entry
 entry.FIELDS["watch_in"] = entry.Field("Watch in", "patterns")
 from budmem.markdown.parse import parse
-print(parse({HEADING + "Watch in: the first week, when most sign-ins fail"!r}, "a.md").entries[0].text)
+text = {HEADING + "Watch in: the first week, when most sign-ins fail"!r}
+print(parse(text, "a.md").entries[0].text)
 """
     done = subprocess.run(
         [sys.executable, "-c", program], capture_output=True, text=True, check=True

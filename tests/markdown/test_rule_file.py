@@ -74,7 +74,8 @@ def test_the_description_of_a_rule_without_globs_is_its_cue():
 def test_imports_are_found_where_claude_code_finds_them():
     text = (
         "@a.md\n\nSee @b.md. And **@c.md**, @d.md#part, [@e.md](x) and @with\\ space.md\n\n"
-        "Not (@no.md), me@no.md, \\@no.md or `@no.md`\n<!-- @no.md -->\n- Code:\n  ```\n  @no.md\n  ```\n"
+        "Not (@no.md), me@no.md, \\@no.md or `@no.md`\n<!-- @no.md -->\n- Code:\n  ```\n"
+        "  @no.md\n  ```\n"
     )
     assert imports(text) == ["a.md", "b.md", "c.md", "d.md", "e.md", "with space.md"]
 

@@ -1,4 +1,4 @@
-"""Rule files, against markdown-it's tables and code, PyYAML's lists, and themselves in another spelling."""
+"""Rule files, against markdown-it's tables and code, PyYAML's lists, and their own respellings."""
 
 import re
 

@@ -12,8 +12,8 @@ from budmem.markdown.merge.pieces import Piece
 from budmem.markdown.merge.threeway import LineMerger, agree, choose
 from budmem.markdown.parse import parse
 
-# An item that one side adds to these takes nothing from the other's. That is not so for a second
-# scope, nor for a second requirement, which would be an alternative to the first.
+# For these fields, the items that both sides added are united. Scopes and requirements are not: a
+# second scope or requirement would change the meaning of the first.
 _UNITED = (
     "when",
     "forbid_commands",
@@ -28,25 +28,22 @@ _UNITED = (
 def combine(
     base: Piece | None, ours: Piece, theirs: Piece, path: str, merge_lines: LineMerger
 ) -> str | None:
-    """The entry with the changes of both sides, or None if they changed the same thing differently."""
+    """Return the entry with the changes of both sides, or None if those changes conflict."""
     entries = [_read(piece.text, path) if piece else BLANK for piece in (base, ours, theirs)]
     values = [_values(entry) for entry in entries if entry]
     entry_id = _merged_id(base, ours, theirs)
-    if base is None and len(values) == 3 and _may_have_lost_a_pattern(*values[1:]):
+    if len(values) < 3 or not entry_id:
         return None
-    if base and len(values) == 3 and _hides_an_edit(*values):
+    if _hides_an_edit(*values) if base else _may_have_lost_a_pattern(*values[1:]):
         return None
-    for name in _UNITED if len(values) == 3 else ():
+    for name in _UNITED:
         values[1][name] = values[2][name] = _united(*(each[name] for each in values))
-    if (
-        len(values) < 3
-        or not entry_id
-        or not all(agree(*(each[name] for each in values)) for name in values[0])
-    ):
+    if not all(agree(*(each[name] for each in values)) for name in values[0]):
         return None
     fields = {name: choose(*(each[name] for each in values)) for name in values[0]}
     wanted = Entry(**fields, id=entry_id, path=path)
-    # Once all three say the same, what still differs is spelling, comments and fields that budmem does not know.
+    # Once the three versions have the same values, they differ only in spelling, comments and
+    # unknown fields.
     old, mine, other = (
         _revised(piece.text, wanted) if piece else "" for piece in (base, ours, theirs)
     )
@@ -67,7 +64,7 @@ def _may_have_lost_a_pattern(ours: dict[str, Any], theirs: dict[str, Any]) -> bo
 
 
 def _hides_an_edit(base: dict[str, Any], ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
-    """Whether one side ended the entry while the other gave it text or a guard, which no agent would get."""
+    """Whether one side ended the entry while the other gave it new text or a new guard."""
     current = [side for side in (ours, theirs) if not (side["superseded"] or side["stale"])]
     if len(current) != 1:
         return False
@@ -101,7 +98,8 @@ def _merged_id(base: Piece | None, ours: Piece, theirs: Piece) -> str | None:
         return choose(*ids) or first.entry.id
     if ids[0]:
         return None
-    # Each side wrote in the id that the text had there. A promoted entry's is in MEMORY.md too, so it must stay.
+    # Each side wrote in the id that it derived. A promoted entry's id is in MEMORY.md too, so that
+    # id must stay.
     sides = [piece.span.entry for piece in (ours, theirs) if piece.span]
     promoted = [entry.id for entry in sides if entry.promoted and not is_curated(entry.path)]
     if promoted:
@@ -139,7 +137,7 @@ def _revised(text: str, wanted: Entry) -> str:
 
 
 def _words(text: str) -> Counter[str]:
-    """The number of a list item is no word of it."""
+    """Count the words of an entry, leaving out the number of a list item."""
     return Counter(re.findall(r"\w+", re.sub(r"\A\s*\d+[.)]\s", "", text)))
 
 

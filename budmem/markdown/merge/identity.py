@@ -10,9 +10,8 @@ from budmem.entry import normalise
 from budmem.markdown.merge.pieces import Piece
 from budmem.markdown.parse import is_table_rule
 
-Signature = Callable[
-    [Piece], Hashable
-]  # pieces with the same one are the same piece; None is like no other
+# Pieces with the same signature are the same piece. None matches nothing.
+Signature = Callable[[Piece], Hashable]
 
 _SINGLE = ("file", "matter", "title", "end")  # a file has at most one of each
 _ALIKE = 0.5  # as git has it for a renamed file: half is still there
@@ -22,12 +21,15 @@ _MOST_COMPARISONS = 250_000  # keeps a rewritten file from costing the square of
 def identify(
     base: Sequence[Piece], ours: Sequence[Piece], theirs: Sequence[Piece]
 ) -> dict[Piece, Piece]:
-    """For each piece, the one that stands for all its versions: the base's, or else ours, or else theirs."""
+    """Map each piece to its representative: its version in the base, else ours, else theirs."""
     known = {piece: piece for piece in base}
     for side in (ours, theirs):
         _follow_headings(_Pairing(known, base, side))
         known |= {piece: piece for piece in side if piece.kind == "heading" and piece not in known}
-    _pair_new_headings(known, ours, theirs)
+    new_headings = _Pairing(known, ours, theirs).only(
+        lambda piece: piece.kind == "heading" and known[piece] is piece
+    )
+    new_headings.by(lambda piece: piece.names)
     for side in (ours, theirs):
         _follow_content(_Pairing(known, base, side))
     _pair_new_content(known, ours, theirs)
@@ -36,7 +38,7 @@ def identify(
 
 @dataclass
 class _Pairing:
-    """Finds the `new` pieces among the `old`, by one sign after another, and notes them in `known`."""
+    """Finds the `new` pieces among the `old`, signature by signature, and notes them in `known`."""
 
     known: dict[Piece, Piece]
     old: Sequence[Piece]
@@ -71,7 +73,7 @@ class _Pairing:
         return piece.section and self.known.get(piece.section, piece.section)
 
     def places(self) -> dict[Piece, Hashable]:
-        """Where each piece stands: its section, and the last piece before it there that has been paired."""
+        """Map each piece to its section and the last paired piece before it in that section."""
         places: dict[Piece, Hashable] = {}
         for pieces in (self.old, self.new):
             last: dict[Piece | None, Piece] = {}
@@ -92,28 +94,17 @@ def _follow_headings(pairing: _Pairing) -> None:
     headings.by(lambda piece: piece.names)
     headings.by(lambda piece: piece.names[-1])
     places = headings.places()
-    # Another heading in the same place is the same one renamed, unless the entries went with it.
+    # Another heading in the same place is the old heading renamed, unless the entries went with it.
     headings.by(
         lambda piece: (places[piece], piece.level),
         lambda old, new: not held[old] or bool(held[old] & held[new]),
     )
 
 
-def _pair_new_headings(
-    known: dict[Piece, Piece], ours: Sequence[Piece], theirs: Sequence[Piece]
-) -> None:
-    new = _Pairing(known, ours, theirs).only(
-        lambda piece: piece.kind == "heading" and known[piece] is piece
-    )
-    new.by(lambda piece: piece.names)
-
-
 def _follow_content(pairing: _Pairing) -> None:
-    pairing.by(lambda piece: piece.kind if piece.kind in _SINGLE else None)
-    entries, texts = (
-        pairing.only(lambda piece: piece.span),
-        pairing.only(lambda piece: piece.kind == "text"),
-    )
+    pairing.by(_single_kind)
+    entries = pairing.only(lambda piece: piece.span)
+    texts = pairing.only(lambda piece: piece.kind == "text")
     entries.by(lambda piece: (pairing.section(piece), piece.bare))
     entries.by(lambda piece: piece.bare)
     entries.by(lambda piece: piece.written_id)
@@ -121,7 +112,7 @@ def _follow_content(pairing: _Pairing) -> None:
     entries.by(lambda piece: piece.span and normalise(piece.span.entry.text), _may_be_same)
     _pair_alike(entries)
     places = entries.places()
-    # An entry with no id that stands where another stood is that one rewritten.
+    # An entry with no id that stands where another stood is taken for its rewrite.
     entries.by(
         lambda piece: None if piece.written_id else (places[piece], piece.kind), _may_be_same
     )
@@ -136,7 +127,7 @@ def _pair_new_content(
     known: dict[Piece, Piece], ours: Sequence[Piece], theirs: Sequence[Piece]
 ) -> None:
     new = _Pairing(known, ours, theirs).only(lambda piece: piece not in known)
-    new.by(lambda piece: piece.kind if piece.kind in _SINGLE else None)
+    new.by(_single_kind)
     new.by(lambda piece: (new.section(piece), piece.bare))
     new.by(lambda piece: piece.written_id)
     new.by(_id, lambda one, other: bool(one.written_id or other.written_id))
@@ -147,6 +138,10 @@ def _pair_new_content(
         lambda piece: piece in heads and piece.kind == "text" and is_table_rule(piece.text.strip())
     )
     rules.by(lambda rule: known.get(heads[rule], heads[rule]))
+
+
+def _single_kind(piece: Piece) -> str | None:
+    return piece.kind if piece.kind in _SINGLE else None
 
 
 def _id(piece: Piece) -> str | None:
@@ -165,7 +160,7 @@ def _may_be_same(old: Piece, new: Piece) -> bool:
 
 
 def _pair_alike(entries: _Pairing) -> None:
-    """An entry that has no written id gets another when its text changes, so it is known by its words."""
+    """Pair entries by their shared words, since a derived id changes when the text does."""
     olds, news = entries.left(entries.old), entries.left(entries.new)
     if len(olds) * len(news) > _MOST_COMPARISONS:
         return

@@ -1,4 +1,4 @@
-"""Join merged pieces into a file: in order, spaced as the sides had them, and so that none runs into the next."""
+"""Join merged pieces into a file: in order, spaced as the sides had them, and properly closed."""
 
 import heapq
 import re
@@ -11,16 +11,14 @@ from budmem.markdown.merge.pieces import Piece
 from budmem.markdown.merge.threeway import choose
 
 _OPENING = {"matter": 0, "file": 0, "title": 1}
-_LOOSE, _HEADED = (
-    2,
-    3,
-)  # under an entry that has a heading, a bullet would read as more of that entry
+# Loose entries come first: a bullet under a headed entry would read as more of that entry.
+_LOOSE, _HEADED = 2, 3
 _UNTIMED = "~"  # after every time
 _RULE = re.compile(r" {0,3}([-*_])(?: *\1){2,} *")
 
 
 class Version(NamedTuple):
-    """One version of a file. Its pieces are looked up by the piece that stands for them in all versions."""
+    """One version of a file, keyed by the pieces that stand for all versions."""
 
     pieces: Mapping[Piece, Piece]  # in order
     before: Mapping[Piece, Piece | None]
@@ -40,7 +38,7 @@ class Version(NamedTuple):
 def in_order(
     homes: Mapping[Piece, Piece | None], merged: Mapping[Piece, Piece], versions: Sequence[Version]
 ) -> list[Piece]:
-    """Each piece under the heading that is its home, the same whichever side is merged into which."""
+    """Order the pieces under their `homes`, alike whichever side is merged into which."""
     bodies: dict[Piece | None, list[list[Piece]]] = defaultdict(lambda: [[], [], []])
     for number, version in enumerate(versions):
         for key in version.pieces:
@@ -59,7 +57,7 @@ def in_order(
 
 
 def _arrange(base: Sequence[Piece], ours: Sequence[Piece], theirs: Sequence[Piece]) -> list[Piece]:
-    """The pieces of both sides, each once. One that only one side has follows what it follows there."""
+    """Order the pieces of both sides. A piece that one side lacks keeps its predecessor."""
     shared = set(ours) & set(theirs)
     runs: dict[Piece | None, tuple[list[Piece], list[Piece]]] = defaultdict(lambda: ([], []))
     for number, side in enumerate((ours, theirs)):
@@ -93,7 +91,7 @@ def _name(piece: Piece) -> tuple[str, ...]:
 
 
 def _interleave(ours: list[Piece], theirs: list[Piece]) -> list[Piece]:
-    """Two runs that were put in the same place: entries of a log by time, and all else with each run kept whole."""
+    """Join two runs that were put in one place: log entries by time, the rest run by run."""
     if not ours or not theirs:
         return ours + theirs
     runs = [_groups(ours), _groups(theirs)]
@@ -146,7 +144,8 @@ def lay_out(merged: Mapping[Piece, Piece], versions: Sequence[Version], newline:
             for side in versions
         ):
             lines += [line + newline for line in _closing(piece, merged[following])]
-        extents += [(start, len(lines))] if piece.span else []
+        if piece.span:
+            extents.append((start, len(lines)))
         gap = _gap(key, following, versions, newline)
     return Layout([*lines, *gap], extents)
 
@@ -181,7 +180,7 @@ def _gap(
         return ()
     if before.kind == key.kind and key.kind in ("item", "row"):
         spaced = any(_is_spaced(side, each) for side in versions[1:] for each in (before, key))
-        return (newline,) * (spaced and key.kind == "item")
+        return (newline,) if spaced and key.kind == "item" else ()
     return (
         () if (before.kind, key.kind) == ("text", "row") and "|" in before.bare[-1] else (newline,)
     )

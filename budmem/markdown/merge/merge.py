@@ -38,7 +38,10 @@ def merge(
     merge_lines: LineMerger,
     marker_size: int = MARKER_SIZE,
 ) -> Merged:
-    """Merge the file at `path` in a store. `merge_lines` gets the text that is no entry, and a file beyond reading."""
+    """Merge the file at `path` in a store.
+
+    `merge_lines` merges the text that is no entry, and any file that cannot be merged by entry.
+    """
     if agree(base, ours, theirs):
         return Merged(choose(base, ours, theirs))
     files = [Document.of(text, path) for text in (base, ours, theirs)]
@@ -59,14 +62,12 @@ def merge(
     ):
         text = text.removesuffix(newline)
     # Git would not find a marker behind a byte order mark.
-    return Merged(
-        ("" if conflicts and text[0] == "<" else choose(*(file.bom for file in files))) + text,
-        conflicts,
-    )
+    bom = "" if conflicts and text[0] == "<" else choose(*(file.bom for file in files))
+    return Merged(bom + text, conflicts)
 
 
 def _newline(files: Sequence[Document]) -> str:
-    """Ours, unless only their side changed it. A file that has no line end has no say."""
+    """Choose our line end, unless only their side changed it. A file without one has no say."""
     base, ours, theirs = (
         file.newline if file.lines and line_end(file.lines[0]) else None for file in files
     )
@@ -74,14 +75,14 @@ def _newline(files: Sequence[Document]) -> str:
 
 
 def _with_line_ends(file: Document, newline: str) -> str:
-    """The text with a last line end. It keeps its own ends, mixed or not, if most of them are `newline`."""
+    """End every line with `newline`. A file that mostly has `newline` keeps its other ends."""
     if file.newline == newline:
         return "".join(line if line_end(line) else line + newline for line in file.lines)
     return "".join(line.rstrip("\r\n") + newline for line in file.lines)
 
 
 def _settled_base(text: str, path: str, marker_size: int) -> Document:
-    """The base without its conflicts, which git leaves in one that it makes of several. Neither side was agreed."""
+    """Parse the base without the conflicts that git leaves when it combines several bases."""
     document = parse(text, path)
     sides = take_apart(text, MARKER_SIZE if document.conflicted else marker_size + 1)
     return parse(sides.shared, path) if sides else document
@@ -118,7 +119,7 @@ class _Merger:
         if base is None and ours.kind == "heading":  # one name in two spellings
             return Merged(min(ours.text, theirs.text))
         by_hand = [piece.text for piece in (ours, theirs) if not _OWN_LINE.fullmatch(piece.bare[0])]
-        # A line that somebody chose wins against the one that budmem gives, and any rule will do under a table's head.
+        # A hand-written line wins over budmem's own, and any rule will do under a table's head.
         if base is None and (len(by_hand) < 2 or is_table_rule(ours.text.strip())):
             return Merged(min(by_hand or (ours.text, theirs.text)))
         return self.merge_lines(base.text if base else "", ours.text, theirs.text)
@@ -161,9 +162,9 @@ def _by_entry(documents: Sequence[Document], merger: _Merger) -> Merged | None:
 
 
 def _doubles_a_line(merged: Sequence[Piece], versions: Sequence[Sequence[Piece]]) -> bool:
-    """Where both sides split or joined the same text in different ways, each side's pieces would be kept as new.
+    """Whether a line was kept twice, because the sides split or joined a text differently.
 
-    An entry that has an id in any version is known by that, and is not to be given here.
+    Pass only the pieces that have no id in any version: an id already prevents doubling.
     """
 
     def count(pieces: Iterable[Piece]) -> Counter[str]:
@@ -187,7 +188,7 @@ def _is_wording(line: str) -> bool:
 
 
 def _home(key: Piece, versions: Sequence[Version]) -> Piece | None:
-    """The heading that a piece goes under: where it was moved to, and of two such places the first by name."""
+    """Choose a piece's heading: where a side moved it, or the first by name if both did."""
     homes = [side.section[key] for side in versions[1:] if key in side.pieces]
     if key in versions[0].pieces:
         homes = [home for home in homes if home is not versions[0].section[key]] or homes
@@ -195,7 +196,7 @@ def _home(key: Piece, versions: Sequence[Version]) -> Piece | None:
 
 
 def _drop_placeholders(homes: dict[Piece, Piece | None], versions: Sequence[Version]) -> None:
-    """One side's new label for an empty section goes, if the other side has filled that section."""
+    """Drop one side's new label for an empty section, if the other side has filled the section."""
     base, ours, theirs = (version.pieces for version in versions)
     for own, other in ((ours, theirs), (theirs, ours)):
         filled = {home for key, home in homes.items() if key.span and key in other}

@@ -1,4 +1,4 @@
-"""Cut a file into the pieces that are merged one by one: entries, headings, and runs of other text."""
+"""Cut a file into the pieces that are merged one by one: entries, headings and other text."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,9 +23,7 @@ class Piece:
     gap: tuple[str, ...]  # the blank lines before it
     section: "Piece | None"  # the nearest heading above it, other than the file's title
     span: Span | None = None
-    names: tuple[
-        str, ...
-    ] = ()  # of a heading: its key, after those of the headings that it is under
+    names: tuple[str, ...] = ()  # for a heading: the keys of its parents, and then its own
     closer: str = ""  # what would close the fence or comment that it ends in
 
     @cached_property
@@ -46,7 +44,7 @@ class Piece:
 
 
 def cut(document: Document) -> list[Piece]:
-    """The pieces in order. The last is an empty one, which holds the blank lines that end the file."""
+    """Return the pieces in order. The last is empty, and holds the file's closing blank lines."""
     lines = document.lines
     pieces: list[Piece] = []
     above: list[Piece] = []
@@ -58,17 +56,8 @@ def cut(document: Document) -> list[Piece]:
             above = [heading for heading in above if heading.level < title.level]
             names = (*(above[-1].names if above else ()), sections.key(title.name))
         closer = document.closer if end == len(lines) else ""
-        pieces.append(
-            Piece(
-                kind,
-                tuple(lines[start:end]),
-                tuple(lines[position:start]),
-                section,
-                span,
-                names,
-                closer,
-            )
-        )
+        own, gap = tuple(lines[start:end]), tuple(lines[position:start])
+        pieces.append(Piece(kind, own, gap, section, span, names, closer))
         if kind == "heading":
             above.append(pieces[-1])
         position = end
@@ -82,20 +71,20 @@ def _extents(document: Document) -> Iterator[tuple[Kind, int, int, Span | None]]
         known[heading.line] = "title" if is_title else "heading", heading.line + 1, None
     if document.lines and document.lines[0].rstrip() == "---":
         _, length = read_front_matter([tidy(line) for line in document.lines])
-        known |= {0: ("matter", length, None)} if length else {}
+        if length:
+            known[0] = "matter", length, None
     known |= {span.start: (span.form, span.end, span) for span in document.spans}
     start = 0
     while start < len(document.lines):
-        if start in known or document.lines[start].strip():
-            kind, end, span = known.get(start) or (
-                "text",
-                _text_end(document.lines, start, known),
-                None,
-            )
+        if start in known:
+            kind, end, span = known[start]
             yield kind, start, end, span
-            start = end
+        elif document.lines[start].strip():
+            end = _text_end(document.lines, start, known)
+            yield "text", start, end, None
         else:
-            start += 1
+            end = start + 1
+        start = end
 
 
 def _text_end(lines: list[str], start: int, known: dict[int, tuple[Kind, int, Span | None]]) -> int:

@@ -1,4 +1,4 @@
-"""What every part of a three-way merge shares: choosing a value, merging lines, and conflict markers."""
+"""The basics of a three-way merge: choosing a value, merging lines, and conflict markers."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -34,7 +34,7 @@ def marked(ours: Sequence[str], theirs: Sequence[str], size: int) -> Merged:
 
 
 class Sides(NamedTuple):
-    """A text with conflict markers, read with neither side of each conflict, with ours and with theirs."""
+    """A text with conflicts, read three ways: with neither side, with ours, and with theirs."""
 
     shared: str
     ours: str
@@ -42,7 +42,7 @@ class Sides(NamedTuple):
 
 
 def take_apart(text: str, size: int = MARKER_SIZE) -> Sides | None:
-    """The sides of the conflicts with markers of at least this size. None if there is none, or one is left open."""
+    """Split a text at markers of at least `size`. Return None if none opens, or one stays open."""
     marker = re.compile(rf"([<|=>])\1{{{size - 1},}}(?= |\r?$)")
     parts: list[tuple[str, str]] = []
     part, opened = ">", 0
