@@ -1,6 +1,7 @@
 """Dates and times as people spell them. Nothing is fuzzy, and an ambiguous date is refused."""
 
 import re
+from contextlib import suppress
 from datetime import date, timedelta
 
 from budmem.errors import InvalidInputError
@@ -21,14 +22,17 @@ _SPELLINGS = (
 )
 # Patterns, not compiled ones: a command that meets no date should not pay for compiling them.
 DATE = rf"(?i:(?:{_WEEKDAY}\.?,? )?(?:{'|'.join(_SPELLINGS)})(?!\d)(?:,? \(?{_WEEKDAY}\b\)?)?)"
-TIME = r"(?i:\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?:\s?[ap]\.?m\b\.?)?(?:Z|[+-]\d\d:?\d\d| UTC)?|\d{1,2}\s?[ap]m\b)"
+TIME = (
+    r"(?i:\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?:\s?[ap]\.?m\b\.?)?(?:Z|[+-]\d\d:?\d\d| UTC)?"
+    r"|\d{1,2}\s?[ap]m\b)"
+)
 
 _LONGEST_ECHO = 12  # anything longer could be a key that was pasted in the wrong place
 _UNIT_DAYS = {"d": 1, "w": 7, "m": 30, "y": 365}
 
 
 def parse_day(text: str) -> date:
-    """A day as given in an option: a date, `today`, `yesterday`, or a distance such as `7d` or `2 weeks ago`."""
+    """Read a date, `today`, `yesterday`, or a distance such as `7d` or `2 weeks ago`."""
     spelled = " ".join(text.lower().split())
     if spelled in ("today", "yesterday"):
         return days_ago(int(spelled == "yesterday"))
@@ -75,19 +79,16 @@ def parse_time(text: str) -> str | None:
         return None
     hour, minute = int(parts[1]), int(parts[2] or 0)
     if parts[3] and hour <= 12:
-        hour = hour % 12 + 12 * (parts[3].lower() == "p")
+        hour = hour % 12 + (12 if parts[3].lower() == "p" else 0)
     return f"{hour:02}:{minute:02}" if hour < 24 and minute < 60 else None
 
 
 def date_in_name(path: str) -> str | None:
-    """The ISO date that a log's file name opens with. Raises for one that is ambiguous or impossible."""
+    """Return the ISO date that opens a file's name. Raise if it is ambiguous or impossible."""
     name = path.rpartition("/")[2]
-    if (
-        name[4:5] == name[7:8] == "-" and not name[10:11].isdigit()
-    ):  # nearly every log, and a store has thousands
-        try:
+    # A fast path for the name of nearly every log, since a store has thousands.
+    if name[4:5] == name[7:8] == "-" and not name[10:11].isdigit():
+        with suppress(ValueError):
             return date.fromisoformat(name[:10]).isoformat()
-        except ValueError:
-            pass
     found = re.match(DATE, name)
     return parse_date(found[0]).isoformat() if found else None

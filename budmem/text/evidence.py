@@ -1,4 +1,4 @@
-"""The notes that an agent writes under a lesson, such as `repeats k3f6a2xq@2026-03-14: "why npm?"`.
+"""The notes that an agent writes under a lesson, as in `repeats k3f6a2xq@2026-03-14: "npm?"`.
 
 What stands in quotation marks is somebody else's text, so no id, day or link is taken from it.
 """
@@ -8,15 +8,16 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-_QUOTED = r'["“”„«].*["“”»]'  # from the first mark to the last, since a quote may hold marks itself
+_QUOTED = r'["“”„«].*["“”»]'  # from the first mark to the last: a quote may hold marks itself
 _REPEATS = r"(?i)(?:[-*] )?repeats ([\w-]+)(?:@|:|$)"
 _DAY = r"\b\d{4}-\d\d-\d\d\b"
-# Of a review comment. It goes into git as a Source, and any other address may be one that the user typed in private.
+# Only the address of a review comment counts. A link goes into git as a Source, and any other
+# address may be private.
 _LINK = r"https://[\w.:/-]+/pull/\d+#discussion_r\d+"
 
 
 class Note(NamedTuple):
-    """Each part is empty if the note lacks it."""
+    """The parts of a note. Each is empty if the note lacks it."""
 
     repeats: str  # the id of the entry that already said it
     day: str
@@ -38,7 +39,7 @@ def repeat_notes(evidence: Sequence[str]) -> list[Note]:
 
 
 def gathered(earlier: Sequence[str], later: Sequence[str]) -> list[str]:
-    """The notes of both lists. One that is given again takes the place of the earlier one."""
+    """Join two lists of notes. A later note replaces an earlier note on the same occasion."""
     given_again = Counter(map(_occasion, later))
     kept = []
     for note in earlier:
@@ -50,7 +51,7 @@ def gathered(earlier: Sequence[str], later: Sequence[str]) -> list[str]:
 
 
 def _occasion(text: str) -> object:
-    """What is the same in two notes on one saying, although only one of them may call it a repeat."""
+    """Return a key that two notes on one remark share, even if only one calls it a repeat."""
     note = read_note(text)
     if note.link:
         return note.link

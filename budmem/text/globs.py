@@ -17,7 +17,7 @@ def is_glob(path: str) -> bool:
 
 
 def ends_with(path: str, ending: str) -> bool:
-    """In whole parts: `app/http.py` ends with `http.py`, and `app/myhttp.py` does not."""
+    """Compare whole parts: `app/http.py` ends with `http.py`, and `app/myhttp.py` does not."""
     return f"/{path}".endswith(f"/{ending}")
 
 
@@ -40,7 +40,7 @@ def covers(pattern: str, path: str) -> bool:
 
 
 def spellings(glob: str) -> list[str]:
-    """Those that its braces stand for, or the glob itself if they are too many."""
+    """Expand a glob's braces. A glob with too many expansions is returned as it is."""
     import bracex
 
     try:
@@ -50,12 +50,15 @@ def spellings(glob: str) -> list[str]:
 
 
 def may_match(glob: str, text: str) -> bool:
-    """Whether a text has all the plain parts of a glob. Loading the libraries takes as long as Python does to start."""
+    """Whether a text has all the plain parts of a glob. This check needs no slow import."""
     return all(piece in text for piece in _plain_parts(glob))
 
 
 def matches(glob: str, path: str) -> bool:
-    """Whether a glob matches all of a path. `**` spans folders, `{a,b}` is either, and `*` matches a leading dot."""
+    """Whether a glob matches all of a path.
+
+    `**` spans folders, `{a,b}` is either, and `*` matches a leading dot.
+    """
     try:
         return glob == path if glob in _given_up else matches_in_time(glob, path, lambda: _SECONDS)
     except TimeoutError:
@@ -79,7 +82,7 @@ def matches_in_time(glob: str, path: str, seconds: Callable[[], float]) -> bool:
 
 @cache
 def _plain_parts(glob: str) -> list[str]:
-    """All between the first bracket and the last may vary."""
+    """Return a glob's literal parts, skipping all between its first bracket and its last."""
     start, *rest = re.split(r"[\[{]", glob, maxsplit=1)
     end = re.split(r"[\]}]", rest[0])[-1] if rest else ""
     return list(filter(None, re.split(r"[*?/\\]", f"{start}/{end}")))
@@ -98,5 +101,5 @@ def _matcher(text: str) -> Callable[[str, float], bool]:
     except Exception:  # wcmatch exports no class for too many spellings
         return lambda path, seconds: path == text
     # As in a shell, `a/**` is also the folder itself, which wcmatch wants spelt with a slash.
-    end = "/" * text.endswith("/**")
+    end = "/" if text.endswith("/**") else ""
     return lambda path, seconds: bool(pattern.fullmatch(path + end, timeout=seconds))

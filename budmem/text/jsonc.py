@@ -1,6 +1,7 @@
 """JSON with comments and trailing commas: read it, and change it so that every other byte stays.
 
-`json` does all the parsing, on a copy in which those are blanked, so that each offset holds for the text as well.
+`json` parses a copy in which comments and trailing commas are blanked, so that each offset holds
+for the original text as well.
 """
 
 import json
@@ -25,7 +26,7 @@ class _Member(NamedTuple):
 
 
 def parse(text: str) -> Any:
-    """A text that holds nothing counts as an empty object."""
+    """Parse JSON with comments. A text without a value counts as an empty object."""
     plain = _plain(text)
     return json.loads(plain) if plain.strip() else {}
 
@@ -35,10 +36,15 @@ def comments(text: str) -> list[str]:
 
 
 def updated(text: str, wanted: Any) -> str:
-    """What is added comes last in its list or object, so that taking it out again gives the same text back."""
+    """Edit the text until it parses as `wanted`.
+
+    An addition comes last in its list or object, so that removing it gives the same text back.
+    """
     if not _plain(text).strip():
         end = lf_or_crlf(text)
-        text += end * bool(text.removeprefix(BOM)[-1:].strip("\n")) + "{}" + end
+        if text.removeprefix(BOM)[-1:].strip("\n"):
+            text += end
+        text += "{}" + end
     while (held := parse(text)) != wanted:
         text = _step(text, _skip(_plain(text), 0), held, wanted)
     return text
@@ -61,7 +67,7 @@ def _skip(plain: str, at: int) -> int:
 
 
 def _members(plain: str, opening: int) -> tuple[list[_Member], int]:
-    """With the offset of the closing bracket."""
+    """Return the members of the list or object at `opening`, and its closing bracket's offset."""
     members: list[_Member] = []
     at = opening + 1
     while plain[start := _skip(plain, at)] not in "]}":
@@ -111,7 +117,8 @@ def _with(
     last = members[-1].end if members else at
     if "," in _blanked(_COMMENT, text[last:at]):
         return f"{text[:at]}{added},{text[at:]}"
-    return text[:last] + "," * bool(members) + text[last:at] + added + text[at:]
+    comma = "," if members else ""
+    return text[:last] + comma + text[last:at] + added + text[at:]
 
 
 def _indent(text: str, at: int) -> str:
@@ -132,4 +139,4 @@ def _without(text: str, opening: int, closing: int, member: _Member) -> str:
         ("\r", "\n")
     )
     inside = before + after.lstrip(" \t") if keeps_line or not before else before.rstrip() + after
-    return text[: opening + 1] + inside * bool(inside.strip()) + text[closing:]
+    return text[: opening + 1] + (inside if inside.strip() else "") + text[closing:]

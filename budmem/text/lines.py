@@ -29,12 +29,12 @@ def with_lines(text: str, lines: Sequence[str], newline: str) -> str:
 
 
 def tidy(line: str) -> str:
-    """A line as it reads: no NUL, line end or trailing space, accents composed, and plain spaces for no-break ones."""
+    """Drop NULs and trailing space, compose accents, and make no-break spaces plain."""
     return unicodedata.normalize("NFC", line.replace("\0", "").rstrip()).replace("\xa0", " ")
 
 
 def with_block(text: str, block: str) -> str:
-    """The text with some lines at its end, after a blank one. Taking them and two line ends out gives it back."""
+    """Append a block after a blank line. Removing it and two line ends gives the text back."""
     end = lf_or_crlf(text)
     block = block.replace("\n", end)
     if not text:

@@ -49,7 +49,7 @@ def stretches(text: str) -> Iterator[tuple[str, bool]]:
 
 
 def polarities(text: str) -> tuple[set[str], set[str]]:
-    """The stems that a text has only in the positive, and those that it has only in the negative."""
+    """Return the stems that a text has only in the positive, and those only in the negative."""
     parts = list(stretches(text))
     said = content_stems(" ".join(part for part, negated in parts if not negated))
     denied = content_stems(" ".join(part for part, negated in parts if negated))

@@ -4,7 +4,7 @@ import re
 
 from budmem.entry import printable
 
-# Around the text that continues a turn. Some clients record it as the user's message, and the frame says otherwise.
+# These frame the text that continues a turn, which some clients record as the user's message.
 CHECK_OPENING, CHECK_CLOSING = "<budmem-check>", "</budmem-check>"
 
 # Our frame, and those that the client wraps it in.

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 
 from budmem.text.terms import STOP_WORDS
 
-_SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
+_SMALL = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
+    "sixteen seventeen eighteen nineteen"
+)
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _NUMBER_WORDS = {
-    **{word: value for value, word in enumerate(f"{_SMALL} seventeen eighteen nineteen".split())},
+    **{word: value for value, word in enumerate(_SMALL.split())},
     **{word: 10 * value for value, word in enumerate(_TENS.split(), 2)},
 }
 _DAY = 86_400
@@ -95,8 +98,10 @@ def _read_clock(first: str, second: str) -> tuple[Quantity, int] | None:
     clock = _CLOCK.fullmatch(first + half)
     if not clock or not (clock[2] or clock[3]):
         return None
-    hour = int(clock[1]) % 12 + 12 * (clock[3] == "pm") if clock[3] else int(clock[1])
-    return Quantity(f"{hour}:{clock[2] or '00'}", "clock"), 1 + bool(half)
+    hour = int(clock[1])
+    if clock[3]:
+        hour = hour % 12 + (12 if clock[3] == "pm" else 0)
+    return Quantity(f"{hour}:{clock[2] or '00'}", "clock"), 2 if half else 1
 
 
 def _read_number(first: str, second: str) -> tuple[Quantity, int] | None:

@@ -1,4 +1,4 @@
-"""The items of an entry's Repeated field, such as `2026-12-03 k3f6a2` or `2026-12-20 m2c7de (guard 7hq2m4)`."""
+"""The items of a Repeated field: `2026-12-03 k3f6a2`, or `2026-12-20 m2c7de (guard 7hq2m4)`."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ class Repeat(NamedTuple):
     """One time that somebody had to say an entry again."""
 
     day: str
-    # Tells apart the repeats of one day, so that a merge keeps each. One that is typed by hand has none.
+    # Tells apart the repeats of one day, so that a merge keeps each. A hand-typed repeat has none.
     tag: str = ""
     # A digest of the guard that the entry had on that day, or nothing if it had none.
     guard: str = ""
@@ -23,7 +23,7 @@ class Repeat(NamedTuple):
 
 
 def read_marks(items: Iterable[str]) -> list[Repeat]:
-    """The repeats among a field's items, the earliest first. An item that is no mark does not count.
+    """Return the repeats among a field's items, earliest first, skipping items that are no mark.
 
     One tag is one repeat, even if teammates in two time zones have given it different days.
     """

@@ -26,10 +26,8 @@ class Sentence(NamedTuple):
 
 def sentences(text: str, *, semicolons: bool = False) -> Iterator[Sentence]:
     start = 0
-    for stop in (
-        *(found for found in _STOP.finditer(text) if semicolons or found[0][0] not in ";；"),
-        None,
-    ):
+    stops = (found for found in _STOP.finditer(text) if semicolons or found[0][0] not in ";；")
+    for stop in (*stops, None):
         end = stop.start() if stop else len(text)
         body, marks = text[start:end].lstrip(), stop[0] if stop else ""
         if body or marks.strip():
@@ -38,7 +36,7 @@ def sentences(text: str, *, semicolons: bool = False) -> Iterator[Sentence]:
 
 
 def typed_sentences(text: str, *, semicolons: bool = False) -> list[str]:
-    """Those of a query or a prompt, where nobody wraps a line by hand."""
+    """Return the sentences of a query or a prompt, in which every line end also ends a sentence."""
     return [
         sentence.text
         for line in text.split("\n")

@@ -6,25 +6,25 @@ import sqlite3
 import unicodedata
 from functools import cache
 
-# `indexable` has dealt with everything outside ASCII, by Unicode tables that are newer than SQLite's.
+# `indexable` handles everything outside ASCII, with newer Unicode tables than SQLite's.
 TOKENIZER = "porter ascii"
 
 # Spelt as `words` returns them, so not stemmed. Negations are among them.
 STOP_WORDS = frozenset(
     """
-    a about above after again against all also am an and any are arent as at be because been before being below between
-    both but by can cannot cant could couldnt d did didnt do does doesnt doing dont down during each few for from
-    further had hadnt has hasnt have havent having he her here hers herself him himself his how i if in into is isnt it
-    its itself just ll m may me might more most must my myself no nor not of off on once only or other our ours
-    ourselves out over own re s same shall she should shouldnt so some such t than that the their theirs them themselves
-    then there these they this those through to too under until up us ve very was wasnt we were werent what when where
-    which while who whom whose why will with wont would wouldnt you your yours yourself
+    a about above after again against all also am an and any are arent as at be because been before
+    being below between both but by can cannot cant could couldnt d did didnt do does doesnt doing
+    dont down during each few for from further had hadnt has hasnt have havent having he her here
+    hers herself him himself his how i if in into is isnt it its itself just ll m may me might more
+    most must my myself no nor not of off on once only or other our ours ourselves out over own re s
+    same shall she should shouldnt so some such t than that the their theirs them themselves then
+    there these they this those through to too under until up us ve very was wasnt we were werent
+    what when where which while who whom whose why will with wont would wouldnt you your yours
+    yourself
     """.split()  # noqa: SIM905
 )
 
-_WORD = re.compile(
-    r"[^\x00-/:-`{-\x7f]+"
-)  # what `indexable` leaves outside ASCII is part of a word
+_WORD = re.compile(r"[^\x00-/:-`{-\x7f]+")  # what `indexable` leaves outside ASCII is in a word
 _MIXED_CASE = re.compile(
     r"(?<![A-Za-z0-9])(?=[A-Za-z0-9]*?(?:[a-z0-9][A-Z]|[A-Z]{2}[a-z]{2}))[A-Za-z0-9]+"
 )
@@ -45,8 +45,8 @@ _stemming = _thread.allocate_lock()
 def indexable(text: str) -> str:
     """Text as FTS5 should see it.
 
-    Case and accents are gone, a camelCase name is followed by its parts, and scripts that put no spaces between words
-    are cut into overlapping pairs of characters.
+    Case and accents are gone, a camelCase name is followed by its parts, and scripts that put no
+    spaces between words are cut into overlapping pairs of characters.
     """
     if not text.isascii():
         text = unicodedata.normalize(
