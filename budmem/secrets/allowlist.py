@@ -12,7 +12,10 @@ def hashes(store: Store) -> list[str]:
 
 
 def allow(store: Store, text: str) -> dict[str, str | None]:
-    """Allow what the filter finds in a text, or else the text itself. Returns each hash with the type, if known."""
+    """Allow what the filter finds in a text, or else the text itself.
+
+    Returns each hash with the type of its secret, if known.
+    """
     if not text.strip():
         raise InvalidInputError(
             "There is nothing to allow. Give the value, or the line that holds it."
@@ -28,7 +31,7 @@ def allow(store: Store, text: str) -> dict[str, str | None]:
 
 
 def disallow(store: Store, prefix: str) -> str:
-    """Remove the hash that starts so. No error repeats the prefix, which may be the value given by mistake."""
+    """Remove the hash with this prefix. No error repeats the prefix, which may be the secret."""
     start = prefix.strip().lower()
     matching = [each for each in hashes(store) if start and each.startswith(start)]
     if len(matching) != 1:

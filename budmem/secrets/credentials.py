@@ -14,7 +14,8 @@ _MIN_PASSWORD = 4
 _MIN_TOKEN = 8
 _MIN_TOKEN_WITHOUT_DIGITS = 20
 
-# The first letter is a plain class, which the engine can skip to: several times quicker than IGNORECASE.
+# The first letter is a plain class that the engine can skip to, which is several times quicker than
+# IGNORECASE.
 _KEYWORD = re.compile(
     r"""
     [PpSsTtKkBbAa](?i:
@@ -50,7 +51,8 @@ _LINK = re.compile(
 )
 _VALUE = re.compile(
     r"""
-    \\?(?P<quote>["'`“‘]|\*\*)(?P<quoted>(?![\s,;)])[^\r\n]{1,200}?)\\?(?:(?P=quote)|(?<=[^"'`])[”’])(?!\w)
+    \\?(?P<quote>["'`“‘]|\*\*)(?P<quoted>(?![\s,;)])[^\r\n]{1,200}?)
+        \\?(?:(?P=quote)|(?<=[^"'`])[”’])(?!\w)
     | ["']?(?P<bare>(?:[^\s"'`&;,]|[&;,](?![\w ]{1,30}=|\s))[^\s"'`&;,]{0,4000}+
         (?:[&;,](?!\w{1,30}=)[^\s"'`&;,]{1,100}+){0,8})
     """,
@@ -78,10 +80,12 @@ _CURL_PASSWORD = re.compile(
 # Values that stand where a credential could, and only name or describe one.
 _PLACEHOLDER = re.compile(
     r"""
-    \$(?:[{(]|[A-Z_][A-Z0-9_]*$|[a-z_]+$|[a-z]+[A-Z][A-Za-z]*$|env:|\d$) | [{<\[(] | \#\{ | %(?:[({]|\w+%$|s$)
+    \$(?:[{(]|[A-Z_][A-Z0-9_]*$|[a-z_]+$|[a-z]+[A-Z][A-Za-z]*$|env:|\d$)
+    | [{<\[(] | \#\{ | %(?:[({]|\w+%$|s$)
     | [\W_]*$ | (?i:x+$|(?:your|insert|replace|enter)[-_ ]|[a-z_-]+[-_]here$)
     | (?i:(?:my|the)?[-_]?(?:pass(?:word|wd|phrase)?|pwd?|token|api[-_]?key)$)
-    | (?i:(?:none|null|nil|undefined|true|false|redacted|placeholder|todo|string|value|required|optional)$)
+    | (?i:(?:none|null|nil|undefined|true|false|redacted|placeholder|todo|string|value|required
+        |optional)$)
     | [A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+$
     | (?:~|\.\.?)?/[a-z_.-]+(?:/[\w.-]*)*$ | [A-Z]:\\ | [a-z0-9+]+:// | (?:arn|vault|env|file|ssm):
     """,
@@ -99,15 +103,18 @@ _CODE = re.compile(
     re.VERBOSE,
 )
 _IDENTIFIER = re.compile(r"_*[a-z]+(?:\d{0,3}_+[a-z]+)+|[a-z]+(?:[A-Z][a-z]+)+")
-# People make passwords of joined words too, so a bare name passes for a variable only if it says what it holds.
+# People make passwords of joined words too, so a bare name passes for a variable only if the name
+# says what the variable holds.
 _HOLDS_ONE = re.compile(
     r"(?i)(?!my|super|top).*(?:pass|pw|secret|cred|hash|token|key|input|value|arg|env|str|text)"
 )
 _MEASURE = re.compile(
-    r"v?\d+(?:\.\d+)+$|\d{4}-\d\d-\d\d|\d{1,3}(?:[-–]\d{1,3})?\+?(?:-?(?:[a-z]{1,2}|bits?|bytes?|char\w*|digits?))?$"
+    r"v?\d+(?:\.\d+)+$|\d{4}-\d\d-\d\d"
+    r"|\d{1,3}(?:[-–]\d{1,3})?\+?(?:-?(?:[a-z]{1,2}|bits?|bytes?|char\w*|digits?))?$"
 )
 _ALGORITHM = re.compile(
-    r"(?i)(?:argon2|[bs]crypt|pbkdf2|sha-?\d|md5|base-?\d\d|utf-?\d|aes|[hre]s\d{3}|oauth|1password)"
+    r"(?i)(?:argon2|[bs]crypt|pbkdf2|sha-?\d|md5|base-?\d\d|utf-?\d|aes|[hre]s\d{3}|oauth"
+    r"|1password)"
 )
 _WORDS = re.compile(r"[^\W\d_]+(?:[-'’/][^\W\d_]+)*")
 _NAME = re.compile(
@@ -118,14 +125,16 @@ _DESCRIBING_END = re.compile(
 )
 _DESCRIBING_WORDS = frozenset(
     """
-    absent admin-only again also always ascii async available await back bad blank bool boolean both broken built bytes
-    case char chosen clear cleartext complex correct default different done down due easy else empty encrypt enough
-    false field fine first forgotten from gone good hard hash here hidden identical incorrect input insecure instead
-    invalid just kept known last later left like long longer lost lowercase made many mine more much must never next
-    none null number numeric obsolete often okay once only open other ours over part plain plaintext private prompt
-    public random read ready reset right safe same secret secure sent short shorter should shown simple some stale still
-    stolen strong such sure taken temp text that theirs them then there these they this those true under unique unknown
-    unsafe unset unused uppercase valid value varchar vault very weak what when which will with written wrong yours
+    absent admin-only again also always ascii async available await back bad blank bool boolean both
+    broken built bytes case char chosen clear cleartext complex correct default different done down
+    due easy else empty encrypt enough false field fine first forgotten from gone good hard hash
+    here hidden identical incorrect input insecure instead invalid just kept known last later left
+    like long longer lost lowercase made many mine more much must never next none null number
+    numeric obsolete often okay once only open other ours over part plain plaintext private prompt
+    public random read ready reset right safe same secret secure sent short shorter should shown
+    simple some stale still stolen strong such sure taken temp text that theirs them then there
+    these they this those true under unique unknown unsafe unset unused uppercase valid value
+    varchar vault very weak what when which will with written wrong yours
     """.split()  # noqa: SIM905
 )
 
@@ -163,7 +172,7 @@ def _credential_after(text: str, keyword: re.Match[str]) -> Leak | None:
 
 
 def _without_punctuation(value: re.Match[str], link: str) -> tuple[int, int]:
-    """A bare value's span, less what closes the sentence. "!" stays, since passwords often end in one."""
+    """Return a bare value's span without closing punctuation, except "!", which ends passwords."""
     bare = value["bare"].rstrip(".,;:)]}>" if link == "equals" else ".,;:)]}>?")
     if link != "prose" and value["bare"].startswith("...", len(bare)) and len(bare) <= _MAX_ELIDED:
         bare += "..."
@@ -204,13 +213,13 @@ def _is_password(word: str, keyword: re.Match[str], link: str, value: re.Match[s
         return False
     if value["quoted"] or not word.isalpha():
         return True
-    # A plain word is part of the sentence if that goes on from it, or if it follows "to" ("is set to expire").
+    # A plain word is prose if the sentence goes on, or if it follows "to" ("is set to expire").
     text, start = value.string, value.start("bare")
     return not text.endswith(" to ", 0, start) and bool(_CLAUSE_END.match(text, start + len(word)))
 
 
 def _is_placeholder(value: str) -> bool:
-    """`${TOKEN}`, `<password>`, a variable's name, a path, or a value that is already hidden."""
+    """Whether a value is `${TOKEN}`, `<password>`, a variable's name, a path, or already hidden."""
     return bool(_PLACEHOLDER.match(value) or _ELIDED.search(value))
 
 
@@ -219,7 +228,7 @@ def _is_code(value: str) -> bool:
 
 
 def _describes(value: str) -> bool:
-    """Whether a value says what a password is like ("hashed", "base64-encoded", "12+") rather than what it is."""
+    """Whether a value only describes a password, as "hashed", "base64-encoded" and "12+" do."""
     if _MEASURE.match(value) or _ALGORITHM.match(value):
         return True
     parts = value.lower().split("-")

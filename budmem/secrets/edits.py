@@ -1,4 +1,4 @@
-"""Somebody who edits an entry sees its secrets hidden. What they send back must not replace them."""
+"""Keep an entry's secrets through an edit, although the editor saw them only as hidden."""
 
 import re
 from collections import defaultdict
@@ -39,7 +39,7 @@ def with_secrets(
 
 
 def refuse_to_reveal(secrets: SecretFilter, old: str, new: str) -> None:
-    """In other surroundings, as under another title, the filter may not know a secret, and would show it."""
+    """Refuse an edit, such as a new title, after which the filter would miss a hidden secret."""
     shown_before, shown_next = secrets.hide(old), secrets.hide(new)
     for leak in secrets.find(old):
         value = old[leak.start : leak.end]

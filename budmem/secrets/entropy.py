@@ -11,7 +11,8 @@ from budmem.secrets.leak import Leak
 _MIN_LENGTH = 32
 # Of random 32-character base62 strings, 99.9% have more bits a character than this.
 _MIN_BITS = 4.0
-# Random base62 changes between words, capitals and digits about every 1.9 characters; names, after 3 or more.
+# Random base62 changes between words, capitals and digits about every 1.9 characters. Names change
+# after 3 or more.
 _MAX_PIECE_LENGTH = 2.7
 
 # A URL is consumed up to its query, so that the ids in its path are passed over.
@@ -23,7 +24,8 @@ _PUBLIC_START = re.compile(
     r"sha\d+-|pk_(?:live|test)_|AAAA[BCE]|MI[IG]|Qm[1-9A-Za-z]{44}$|[a-z]{2,5}_\w{1,28}$"
 )
 _PUBLIC_LABEL = re.compile(
-    r"""(?ix)(?:sha-?\d+|md5|\bh1|base64|hash|digest|checksum|integrity|fingerprint|etag|nonce|cursor|page_?token
+    r"""(?ix)(?:sha-?\d+|md5|\bh1|base64|hash|digest|checksum|integrity|fingerprint|etag|nonce"""
+    r"""|cursor|page_?token
     |public[-_ ]?key|(?:\b|_)id|(?-i:Id))(?:[ ]is)?[\s"'`:=,]{1,5}\Z"""
 )
 _PUBLIC_BLOCK = re.compile(
@@ -38,7 +40,7 @@ def find_random_strings(text: str) -> Iterator[Leak]:
 
 
 def _is_random(value: str) -> bool:
-    """Strings in one case never are: they cannot be told from commit hashes, digests and ids."""
+    """Whether a value looks random. Values in one case never do: they could be hashes or ids."""
     if value.islower() or value.isupper():
         return False
     pieces = _PIECE.findall(value)
@@ -50,7 +52,7 @@ def _is_random(value: str) -> bool:
 
 
 def _is_public(run: re.Match[str]) -> bool:
-    """A path, a file's name, a digest, an id or a public key."""
+    """Whether a random run is a path, a file's name, a digest, an id or a public key."""
     return bool(
         len(_PATH_WORD.findall(run[1])) >= 2
         or _FILE_SUFFIX.match(run.string, run.end())

@@ -23,16 +23,10 @@ log = logging.getLogger(__name__)
 
 # A mask shows six characters, which would be most of anything shorter.
 _MIN_MASKED = 16
-# Hiding one value can bare another that touched it. The bound keeps a chain of those linear.
+# Hiding a value can reveal another that touched it. This bound keeps the cost of a chain linear.
 _MAX_PASSES = 4
-_WORDED = (
-    "title",
-    "text",
-    "section",
-    "path",
-    "log_path",
-    "supersedes",
-)  # besides the fields of free text
+# The attributes that can hold a secret, besides the fields of free text.
+_WORDED = ("title", "text", "section", "path", "log_path", "supersedes")
 _ALLOW = "If it is no secret, allow it with `budmem check --allow -`."
 _NOTICES = {
     "redact": f"Redacted %s in %s. {_ALLOW}",
@@ -66,7 +60,10 @@ def _is_worded(name: str) -> bool:
 
 
 def lead_of(fields: Mapping[str, Any]) -> str:
-    """Return what an entry's title puts before its text. "Password: hunter2" is a secret, and neither half is."""
+    """Return what an entry's title puts before its text.
+
+    "Password: hunter2" is a secret, and neither half is.
+    """
     title = fields.get("title")
     if not isinstance(title, str) or title == fields.get("section") or opens(title, fields["text"]):
         return ""
@@ -85,11 +82,8 @@ def _as_a_whole(fields: Mapping[str, Any], apply: Callable[[str, str, str], str]
             result[name] = apply(name, value, lead_of(fields) if name == "text" else "")
         elif isinstance(value, list | tuple):
             result[name] = type(value)(apply(name, item, "") for item in value)
-    title, text, new_text = (
-        fields.get("title") or "",
-        fields.get("text") or "",
-        result.get("text") or "",
-    )
+    title, text = fields.get("title") or "", fields.get("text") or ""
+    new_text = result.get("text") or ""
     if title and new_text != text and opens(title, text) and not opens(result["title"], new_text):
         result["title"] = shorten(new_text, TITLE_WIDTH)
     if tags := result.get("tags"):
@@ -101,7 +95,7 @@ def _as_a_whole(fields: Mapping[str, Any], apply: Callable[[str, str, str], str]
 
 
 class SecretFilter:
-    """A store's filter. It reads the allowlist once, at the first leak, so make one for each operation."""
+    """A store's filter. It reads the allowlist only once, so make a filter for each operation."""
 
     def __init__(self, store: Store, *, allowed: Set[str] | None = None) -> None:
         """`allowed` stands in for the allowlist on disk."""
@@ -109,7 +103,7 @@ class SecretFilter:
         self._given = allowed
 
     def find(self, text: str) -> list[Leak]:
-        """Disjoint leaks in text order, less what the settings and the allowlist let through."""
+        """Return the disjoint leaks, in text order, that no setting or allowed hash permits."""
         config = self._store.config
         if config.secrets == "off":
             return []
@@ -125,7 +119,7 @@ class SecretFilter:
         ]
 
     def clean(self, text: str, *, place: str, lead: str = "") -> str:
-        """Apply the `secrets` setting, say so and record it. `place` names the text, as in "the title"."""
+        """Apply the `secrets` setting, and report leaks. `place` names the text: "the title"."""
         action = self._store.config.secrets
         hidden, leaks = self._hidden(text, lead)
         if leaks:
@@ -145,7 +139,7 @@ class SecretFilter:
         return _as_a_whole(fields, clean)
 
     def hide(self, text: str, lead: str = "") -> str:
-        """A text as it may be shown, even under block and warn. There is no notice, record or refusal."""
+        """Hide a text's secrets, even under block and warn, with no notice, record or refusal."""
         return self._hidden(text, lead)[0]
 
     def hide_in(self, entry: Entry) -> Entry:
@@ -175,7 +169,7 @@ class SecretFilter:
         return text, leaks
 
     def _find_after(self, lead: str, text: str) -> list[Leak]:
-        """Return the leaks in a text when it is read after `lead`, with their places in the text."""
+        """Return the leaks in a text that is read after `lead`, with their places in the text."""
         found = self.find(lead + text) if lead else []
         size = len(lead)
         return [
@@ -207,6 +201,6 @@ class SecretFilter:
 
 
 def _mask(value: str) -> str:
-    """Letters and digits only, so that a mask is one word and adds no quote or line end to the text."""
+    """Mask a value. Only letters and digits show, so that a mask adds no quote or line end."""
     shown = "".join(filter(str.isalnum, value))
     return f"{shown[:3]}...{shown[-3:]}" if len(shown) >= _MIN_MASKED else "..."

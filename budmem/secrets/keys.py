@@ -11,7 +11,7 @@ from budmem.secrets.leak import Leak
 
 @dataclass(frozen=True)
 class Plugin:
-    """A detect-secrets plugin. `hint` is found in whatever its patterns match, and spares other texts the import."""
+    """A detect-secrets plugin. It is imported only for texts that match `hint`, as its keys do."""
 
     type: str
     module: str
@@ -22,8 +22,8 @@ class Plugin:
 
 _ALL = slice(None)
 
-# Left out: plugins that are quadratic (keyword, JWT, OpenAI, npm, basic auth), and patterns that match ordinary names
-# and ids (Artifactory, Discord, Telegram, IP addresses, Twilio's account id).
+# Left out: plugins that are quadratic (keyword, JWT, OpenAI, npm, basic auth), and patterns that
+# match ordinary names and ids (Artifactory, Discord, Telegram, IP addresses, Twilio's account id).
 PLUGINS = tuple(
     Plugin(type_, module, detector, re.compile(hint), chosen)
     for type_, module, detector, hint, chosen in (
@@ -53,8 +53,8 @@ PLUGINS = tuple(
     )
 )
 
-# Each opens with a literal, which the engine skips to, and looks behind only then. The look-behind also keeps a run
-# such as "eyJeyJeyJ" from being read once for each repeat.
+# Each pattern opens with a literal, which the engine skips to, and looks behind only then. The
+# look-behind also keeps a run such as "eyJeyJeyJ" from being read once for each repeat.
 _OWN = tuple(
     (type_, re.compile(pattern, re.ASCII))
     for type_, pattern in (
@@ -78,7 +78,8 @@ _OWN = tuple(
         ("discord-webhook", r"discord(?:app)?\.com/api/webhooks/\d+/[\w-]{30,}"),
         (
             "jwt",
-            r"eyJ(?:(?<![\w-]eyJ)|(?<=\\[nt]eyJ)|(?<=%..eyJ))[\w-]{8,}+=*+\.[\w-]{2,}+=*+(?:\.[\w-]++=*+){0,3}",
+            r"eyJ(?:(?<![\w-]eyJ)|(?<=\\[nt]eyJ)|(?<=%..eyJ))"
+            r"[\w-]{8,}+=*+\.[\w-]{2,}+=*+(?:\.[\w-]++=*+){0,3}",
         ),
     )
 )
@@ -90,10 +91,12 @@ _ARMOUR = re.compile(r"-----? ?(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?
 # A line break as it looks in a file, a markdown quote or a JSON string.
 _BREAK = r"(?:[\s>\"',]|\\[nr])"
 _KEY_FOLLOWS = re.compile(
-    rf"{_BREAK}*+(?:[A-Za-z0-9+/=]{{16}}|MI[IGH]|Proc-Type:|Version:|Comment:|(?<! )[A-Za-z0-9+/=.]++{_BREAK}++----)"
+    rf"{_BREAK}*+(?:[A-Za-z0-9+/=]{{16}}|MI[IGH]|Proc-Type:|Version:|Comment:"
+    rf"|(?<! )[A-Za-z0-9+/=.]++{_BREAK}++----)"
 )
 _UNCLOSED_BODY = re.compile(
-    rf"(?:{_BREAK}*+(?:[A-Za-z0-9+/=]{{16,}}+|[A-Za-z0-9+/]++=++|(?:Proc-Type|DEK-Info): [\w,-]++))++"
+    rf"(?:{_BREAK}*+(?:[A-Za-z0-9+/=]{{16,}}+|[A-Za-z0-9+/]++=++"
+    r"|(?:Proc-Type|DEK-Info): [\w,-]++))++"
 )
 
 
@@ -127,7 +130,7 @@ def _find_whole_keys(text: str, pattern: re.Pattern[str], type_: str) -> Iterato
 
 
 def _find_private_keys(text: str) -> Iterator[Leak]:
-    """Whole blocks, or what there is of one that was cut short. A header that prose only mentions is no key."""
+    """Find private keys, whole or cut short. A header that prose only mentions is no key."""
     lines = list(_ARMOUR.finditer(text))
     for line, following in zip(lines, [*lines[1:], None], strict=False):
         if line[1] == "BEGIN" and _KEY_FOLLOWS.match(text, line.end()):

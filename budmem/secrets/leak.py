@@ -24,7 +24,7 @@ def without_redactions(text: str) -> str:
 
 
 def join_overlaps(leaks: Iterable[Leak]) -> list[Leak]:
-    """Disjoint leaks in text order. Overlapping ones become one, with the type of the first that was given."""
+    """Join overlapping leaks, in text order. A joined leak has the type of the first one given."""
     joined: list[tuple[int, Leak]] = []
     for rank, leak in sorted(enumerate(leaks), key=lambda ranked: ranked[1].start):
         if joined and leak.start < joined[-1][1].end:

@@ -12,8 +12,8 @@ _ALONE = r"(?<![\w/#+])(?<!\w[.-])(?:{})(?![\w/]|[.-]\w)"
 _CARD = re.compile(
     _ALONE.format(r"\d{13,19}|\d{4}([ \u00a0-])(?:\d{6}\1\d{4,5}|\d{4}\1\d{4}\1\d{4})"), re.ASCII
 )
-# The prefixes and lengths of Visa, Mastercard, Amex, Diners, JCB, Discover and UnionPay. Luhn alone passes one in ten
-# of all timestamps and ids.
+# The prefixes and lengths of Visa, Mastercard, Amex, Diners, JCB, Discover and UnionPay. Luhn alone
+# passes one in ten of all timestamps and ids.
 _ISSUED = re.compile(
     r"4(?:\d{12}|\d{15})|(?:5[1-5]\d\d|222[1-9]|22[3-9]\d|2[3-6]\d\d|27[01]\d|2720)\d{12}"
     r"|3[47]\d{13}|3(?:0[0-5]|[68]\d)\d{11}|(?:35\d\d|6011|6[245]\d\d)\d{12}"
@@ -29,7 +29,8 @@ _PHONE = re.compile(
 _LOCAL_PHONE = re.compile(_ALONE.format(r"(?!\d{4}-\d\d-)\(?\d(?:\)?[ -]?\d){8,11}"), re.ASCII)
 
 _ID_CUE = re.compile(
-    r"(?i)(?:(?:\b|_)(?:ids?|order|invoice|ticket|run|job|build|trace|seed|sku|part)|(?-i:Id))\W{1,4}\Z"
+    r"(?i)(?:(?:\b|_)(?:ids?|order|invoice|ticket|run|job|build|trace|seed|sku|part)"
+    r"|(?-i:Id))\W{1,4}\Z"
 )
 _SSN_CUE = re.compile(r"(?i)(?:ssn|social security)\D{0,20}\Z")
 _PHONE_CUE = re.compile(

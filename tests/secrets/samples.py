@@ -99,18 +99,23 @@ HARMLESS = [
     "the password is hashed with argon2",
     "Reset password to continue. The password is set to expire.",
     "The password is required. The password is wrong, and the password is case-sensitive.",
-    "the password is in Vault; the password is base64-encoded; the password is 12 characters or more",
+    "the password is in Vault; the password is base64-encoded; the password is 12 characters or "
+    "more",
     "The password is never logged, and the password for the replica is rotated monthly.",
     "the password is `DB_PASSWORD`, or the password is argon2id",
     "Password: minimum length is enforced. Password reset flow",
     "connect(password=password, token=None, secret=secret, api_key=settings.API_KEY)",
     'password=os.environ["DB_PASSWORD"] password=getpass() password=auth[1] password: SecretStr',
-    "password=${DB_PASSWORD} token=$TOKEN secret={{ vault.secret }} api_key=<your key> password=%PASS%",
+    "password=${DB_PASSWORD} token=$TOKEN secret={{ vault.secret }} api_key=<your key> "
+    "password=%PASS%",
     "password=**** password=... API_KEY=your-api-key-here token=${{ secrets.GITHUB_TOKEN }}",
-    "postgres://user:${PASSWORD}@host/db postgres://user:password@host https://registry:4873/@scope/name",
+    "postgres://user:${PASSWORD}@host/db postgres://user:password@host "
+    "https://registry:4873/@scope/name",
     "ssh://git@example.com:22/repo and http://localhost:8080, or mail ops@example.com",
-    "Bearer tokens expire. Use Bearer authentication, as in Authorization: Bearer <token> or Bearer $TOKEN",
-    "max_tokens=4096 token: 15m, the token is short-lived, secret: db-credentials-v2, PWD=/home/app",
+    "Bearer tokens expire. Use Bearer authentication, as in Authorization: Bearer <token> or "
+    "Bearer $TOKEN",
+    "max_tokens=4096 token: 15m, the token is short-lived, secret: db-credentials-v2, "
+    "PWD=/home/app",
     "next_page_token=" + noise(20),
     "token: 550e8400-e29b-41d4-a716-446655440000",
     f"commit {noise(40, HEX)}, image@sha256:{noise(64, HEX)}",
@@ -123,7 +128,8 @@ HARMLESS = [
     "AbstractOAuth2TokenIntrospectionEndpointFilterV2 test_S3Upload_retriesOn503_withJitter_v2",
     "src/main/java/com/Acme/K8sV1Beta2/HttpClientFactory ASIAPACIFICREGIONALSETTINGS",
     "keys start with sk-ant- or ghp_; the task-management-service-deployment uses sk-learn",
-    "v10.15.7 on 192.168.100.200:8080 at 2026-03-04 10:15:30.123456+05:30, or 1772619330123, or 20260304101530",
+    "v10.15.7 on 192.168.100.200:8080 at 2026-03-04 10:15:30.123456+05:30, or 1772619330123, or "
+    "20260304101530",
     "sizes 256 512 1024, offset +1234567890, at +37.7749295, ISBN 978-3-16-148410-0",
     "order id 4" + "1" * 15 + ", part 219-09-9999, and 4" + "1" * 14 + "2",
     "00000000-0000-4000-8000-000000000002 and 41111111-1111-1111-1111-111111111111",

@@ -28,7 +28,10 @@ def test_a_hint_is_found_in_whatever_its_plugin_matches(plugin, data):
     ("text", "loaded"), [(" ".join(HARMLESS[:20]), False), (GITHUB, True)], ids=["prose", "key"]
 )
 def test_detect_secrets_is_loaded_only_for_a_text_that_could_hold_a_key(text, loaded):
-    code = "import sys, budmem.secrets.keys as k; list(k.find_keys(input())); print('detect_secrets' in sys.modules)"
+    code = (
+        "import sys, budmem.secrets.keys as k; list(k.find_keys(input())); "
+        "print('detect_secrets' in sys.modules)"
+    )
     result = subprocess.run(
         [sys.executable, "-c", code], input=text, text=True, capture_output=True, check=True
     )

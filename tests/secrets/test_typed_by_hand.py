@@ -1,4 +1,4 @@
-"""A secret that somebody typed into a file reaches no agent, by any way, and stays in the file until they mend it."""
+"""A secret typed into a file reaches no agent, and stays in the file until somebody mends it."""
 
 import json
 
@@ -12,7 +12,8 @@ from tests.support import log_entry
 pytestmark = pytest.mark.usefixtures("no_model")
 
 PASSWORD = "Tr0ub4dor" + "x9Q"
-# A title or an excerpt that is cut at 60 characters ends inside the password, where no filter could know it.
+# A title or an excerpt that is cut at 60 characters ends inside the password, where no filter could
+# know it.
 TEXT = f"The staging database for migrations is postgres://app:{PASSWORD}@db/shop, never psql"
 
 
@@ -214,7 +215,8 @@ def test_a_change_to_its_entry_writes_no_redaction_over_it(leaky, command, stdin
     [
         f"**Staging password**: {PASSWORD} <!-- id:stagingx; Forbid command: `psql` -->",
         f"**DB_PASSWORD:** {PASSWORD} <!-- id:stagingx; Forbid command: `psql` -->",
-        f"Not there <!-- id:stagingx; Forbid command: `psql`, `pgcli postgres://app:{PASSWORD}@db` -->",
+        "Not there <!-- id:stagingx; Forbid command: `psql`, "
+        f"`pgcli postgres://app:{PASSWORD}@db` -->",
     ],
 )
 def test_a_secret_after_a_label_or_in_a_pattern_is_hidden(project, bullet):
