@@ -1,9 +1,12 @@
-"""`Memory`, the public face of a store. Each method imports what it needs, so that quick ones stay quick."""
+"""`Memory`, the public face of a store.
+
+Each method imports what it needs, so that quick ones stay quick.
+"""
 
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from budmem.entry import AddResult, Entry, Hit
 from budmem.operations.search import Day, Names, list_entries, search_all
@@ -13,14 +16,20 @@ from budmem.store.local import undo_log
 
 
 class Memory:
-    """The store in a folder. Every call sees the files as they are at that moment. Use it from one thread at a time."""
+    """The store in a folder.
+
+    Every call sees the files as they are at that moment. Use it from one thread at a time.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._corpus = Corpus(Store(Path(path).expanduser()), screens=True)
 
     @classmethod
     def find(cls, start: str | os.PathLike[str] | None = None) -> Self:
-        """The nearest store from `start` up to the git root; by default `BUDMEM_STORE`, or from the working folder."""
+        """Open the nearest store from `start` up to the git root.
+
+        Without `start`, open `BUDMEM_STORE`, or else search from the working folder.
+        """
         named = os.environ.get("BUDMEM_STORE") if start is None else None
         return cls(named or location.require_store(Path(start or ".")))
 
@@ -37,7 +46,10 @@ class Memory:
     def index(
         self, *, rebuild: bool = False, progress: Callable[[int, int], None] | None = None
     ) -> int:
-        """Complete the index, vectors included, fetching the model if it is missing. Returns the number of entries."""
+        """Complete the index, vectors included, fetching the model if it is missing.
+
+        Returns the number of entries.
+        """
         from budmem.operations.index import complete
 
         return complete(self._corpus, rebuild=rebuild, progress=progress).entries
@@ -74,10 +86,10 @@ class Memory:
     ) -> AddResult:
         """Append a text to a daily log, unless it repeats, resembles or contradicts an entry.
 
-        `force` keeps both, `merge` folds the text into the entry with that id, and `supersedes` replaces that entry.
-        After a merge the entry reads as `wording`, or else has both texts.
-        The guards of an entry that is replaced end, unless you `keep_guards`.
-        `when` has its cues: the tasks and symptoms that it applies to. The arguments from `forbid_commands` to
+        `force` keeps both, `merge` folds the text into the entry with that id, and `supersedes`
+        replaces that entry. After a merge the entry reads as `wording`, or else has both texts. The
+        guards of an entry that is replaced end, unless you `keep_guards`. `when` has its cues: the
+        tasks and symptoms that it applies to. The arguments from `forbid_commands` to
         `check_before` are its guards.
         """
         from budmem.operations.add import add
@@ -104,17 +116,14 @@ class Memory:
             source=source,
             date=date,
         )
-        answer: dict[str, Any] = {
-            "force": force,
-            "merge": merge,
-            "supersedes": supersedes,
-            "keep_guards": keep_guards,
-        }
         with undo_log.step():
             return add(
                 self._corpus,
                 text,
-                **answer,
+                force=force,
+                merge=merge,
+                supersedes=supersedes,
+                keep_guards=keep_guards,
                 wording=wording,
                 dry_run=dry_run,
                 by_user=True,
@@ -122,7 +131,10 @@ class Memory:
             )
 
     def flush(self, learnings: str | Iterable[str], *, dry_run: bool = False) -> list[AddResult]:
-        """Add, in one step, the learnings that are new. Each may start with `[category/service]`."""
+        """Add, in one step, the learnings that are new.
+
+        Each may start with `[category/service]`.
+        """
         from budmem.operations.add import add_all
         from budmem.writing.drafts import read_drafts
 
@@ -145,7 +157,10 @@ class Memory:
         until: Day | None = None,
         include_superseded: bool = False,
     ) -> list[Hit]:
-        """The best hits first. The limit applies after the filters, and both dates are inclusive."""
+        """The best hits first.
+
+        The limit applies after the filters, and both dates are inclusive.
+        """
         return search_all(
             self._corpus,
             query,
@@ -216,7 +231,10 @@ class Memory:
         source: str | None = None,
         merge: str | None = None,
     ) -> Entry:
-        """Change what is given, and nothing else. `merge` first folds in the entry with that id, and removes it."""
+        """Change what is given, and nothing else.
+
+        `merge` first folds in the entry with that id, and removes it.
+        """
         from budmem.operations.edit import edit
         from budmem.writing.drafts import given
 
@@ -245,7 +263,10 @@ class Memory:
             return edit(self._corpus, entry_id, fields, merge=merge)
 
     def promote(self, entry_id: str, *, section: str | None = None) -> Entry:
-        """Put an entry in MEMORY.md, under `section` or where it belongs. Twice is the same as once."""
+        """Put an entry in MEMORY.md, under `section` or where it belongs.
+
+        Promoting an entry a second time changes nothing.
+        """
         from budmem.operations.promote import promote
 
         with undo_log.step():
@@ -259,13 +280,16 @@ class Memory:
             return restore(self._corpus, entry_id, by_user=True)
 
     def forget(self, entry_id: str) -> Entry:
-        """Remove an entry for good, from both places if it is promoted. Returns what was removed."""
+        """Remove an entry for good, from both places if it is promoted.
+
+        Returns what was removed.
+        """
         from budmem.operations.forget import forget
 
         return forget(self._corpus, [entry_id])[0]
 
     def clean(self, *, days: int | None = None, dry_run: bool = False) -> dict[str, str]:
-        """Move logs older than `days` to the archive. Returns each one's new path by its old."""
+        """Archive the logs older than `days`. Returns a map from old paths to new paths."""
         from budmem.operations.clean import archive_logs
 
         return {
@@ -281,7 +305,10 @@ class Memory:
         budget: int | None = None,
         detail: Literal["titles", "full", "files"] = "full",
     ) -> str:
-        """Notes within a budget of tokens: MEMORY.md and the last week, or what bears on a query or a file."""
+        """Return notes within a budget of tokens.
+
+        The notes are MEMORY.md and the last week, or else the entries for a query or a file.
+        """
         from budmem.operations.context import brief
 
         return brief(self._corpus, query, file=file, budget=budget, detail=detail).text

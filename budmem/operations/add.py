@@ -21,9 +21,9 @@ log = logging.getLogger(__name__)
 class Outcome(NamedTuple):
     """What became of one of several learnings."""
 
-    text: str  # filtered
+    text: str  # without secrets
     result: AddResult | BudmemError
-    candidate: str | None = None  # its id, if it is from the inbox
+    candidate: str | None = None  # the learning's id in the inbox, if it came from there
 
 
 def add(
@@ -39,10 +39,12 @@ def add(
     keep_guards: bool = False,
     **fields: Any,
 ) -> AddResult:
-    """A field that is None is taken over from the entry that it replaces, or derived.
+    """Add one learning. A field that is None comes from the replaced entry, or is derived.
 
-    The guards of that entry end, which needs `by_user`, unless it is given the same or `keep_guards`.
-    After a merge the entry reads as `wording`. Without one it has both texts, so that nothing is lost.
+    The replaced entry's guards end, unless the new entry has the same guards or `keep_guards` is
+    set. Ending a guard needs `by_user`.
+
+    After a merge the entry reads as `wording`, or else has both texts, so that nothing is lost.
     """
     if wording is not None:
         if merge is None:
@@ -80,23 +82,15 @@ def add(
 def add_all(
     corpus: Corpus, drafts: Sequence[Draft], *, dry_run: bool = False, strict: bool = False
 ) -> list[Outcome]:
-    """Add, in one step, those that are new. With `strict`, a refusal is raised before anything is written."""
-    secrets, results = (
-        SecretFilter(corpus.store),
-        admit(corpus, drafts, dry_run=dry_run, strict=strict),
-    )
-    tell_reach(
-        corpus.store,
-        (
-            each.entry
-            for each in results
-            if isinstance(each, AddResult) and each.entry and each.status == "added"
-        ),
-    )
-    return [
+    """Add the new drafts in one step. With `strict`, a refusal is raised before any write."""
+    secrets = SecretFilter(corpus.store)
+    results = admit(corpus, drafts, dry_run=dry_run, strict=strict)
+    outcomes = [
         Outcome(secrets.hide(draft.text), result)
         for draft, result in zip(drafts, results, strict=True)
     ]
+    tell_reach(corpus.store, added(outcomes))
+    return outcomes
 
 
 def added(outcomes: Iterable[Outcome]) -> list[Entry]:
@@ -109,17 +103,16 @@ def added(outcomes: Iterable[Outcome]) -> list[Entry]:
 
 
 def answers_to(target: Store, result: AddResult) -> dict[str, dict[str, Any]]:
-    """What can be done about a text that was held back, each with the option of `add` that does it.
+    """Return the choices for a text that was held back, each with its options for `add`.
 
-    An instruction file or a shared store is never written to, a package leaves the stores above it as they are, and
-    a project's entry never names a personal one.
+    A rule file or a shared store is never written to, a package leaves the stores above it
+    unchanged, and a project's entry never names a personal entry.
     """
     entry = result.matches[0].entry
     answers: dict[str, dict[str, Any]] = {"keep both": {"force": True}}
     if entry.is_writable and entry.line:
-        answers = (
-            answers if entry.origin == "inherited" else {"merge": {"merge": entry.id}, **answers}
-        )
+        if entry.origin != "inherited":
+            answers = {"merge": {"merge": entry.id}, **answers}
         if not entry.is_personal or target.personal:
             answers["replace"] = {"supersedes": entry.id}
     return answers

@@ -1,4 +1,4 @@
-"""Gather what a reader needs to check a change: the rules that it raises, and every rule in its scope."""
+"""Gather the rules that a change raises, and every rule in the change's scope, for a reader."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,12 +25,15 @@ class Audit:
     is_staged: bool
     paths: list[str]
     raised: list[raised_rules.Rule]  # the surest first
-    rules: list[Entry]  # the raised ones too
+    rules: list[Entry]  # all in scope, including the raised rules
     left_out: list[str]  # what no pattern was tried on, in sentences
 
 
 def audit(corpus: Corpus, *, base: str | None = None, staged: bool = False) -> Audit:
-    """Audit the uncommitted change, the staged one, or all since HEAD left `base`. Nothing is recorded."""
+    """Audit the uncommitted change, the staged one, or all since HEAD left `base`.
+
+    Nothing is recorded.
+    """
     if staged and base is not None:
         raise InvalidInputError("Give a base or ask for the staged change, not both.")
     project = project_of(corpus, Path.cwd())
@@ -42,10 +45,8 @@ def audit(corpus: Corpus, *, base: str | None = None, staged: bool = False) -> A
         change, diff = diffs.staged(project.repo), "git diff --cached"
     else:
         commit = None if base is None else trees.merge_base(project, base)
-        change, diff = (
-            diffs.since(project.repo, commit, may_fetch=True),
-            f"git diff {commit or 'HEAD'}",
-        )
+        change = diffs.since(project.repo, commit, may_fetch=True)
+        diff = f"git diff {commit or 'HEAD'}"
     paths = diffs.paths_of(change)
     with corpus.working_on(*paths), corpus.screening():
         stores = [each.store for each in corpus.stores if each.store.exists]
@@ -62,13 +63,16 @@ def audit(corpus: Corpus, *, base: str | None = None, staged: bool = False) -> A
 
 @reconciled
 def _in_scope(corpus: Corpus, paths: Sequence[str], raised: Collection[str]) -> list[Entry]:
-    """Return the current entries and rules that are for all files or for a changed one. The latter come first."""
+    """Return the current entries and rules that apply to a changed file or to all files.
+
+    Entries with links come first.
+    """
 
     @cache
     def is_touched(link: str) -> bool:
         return any(links.covers(link, path) for path in paths)
 
-    # The same words may stand in several files, and count once among those in scope.
+    # Keyed by wording, because several files may hold the same rule.
     found: dict[str, Entry] = {}
     for each in corpus.stores:
         services = each.store.config.services

@@ -1,4 +1,4 @@
-"""The entries of all stores, a page at a time, for somebody who looks through them. Nothing here counts as a use."""
+"""Page through the entries of all stores. Browsing does not count as using an entry."""
 
 import json
 from collections import Counter
@@ -24,7 +24,7 @@ from budmem.writing import lookup
 
 PAGE = 50
 RULE_FILES = "rule files"  # in place of a store's name
-# Each with its condition on the index. One with a parameter takes a list of ids.
+# The SQL condition for each state. A `?` takes a JSON list of ids.
 STATES = {
     "current": "1",
     "promoted": "promoted",
@@ -56,13 +56,13 @@ class View:
 
 class Page(NamedTuple):
     entries: list[Entry]
-    total: int  # for a search, of the best only
+    total: int  # a search counts only its best hits
     number: int
     pages: int
 
 
 class Facets(NamedTuple):
-    """How many current entries have each name, the commonest first. A service may be known and have none."""
+    """How many current entries have each name, the commonest first. A service may have 0."""
 
     services: dict[str, int]
     categories: dict[str, int]
@@ -71,7 +71,10 @@ class Facets(NamedTuple):
 
 
 def every_store(corpus: Corpus) -> dict[str, Corpus]:
-    """By name: those that are read with this one, and its packages. Call it in a `reconciled` operation."""
+    """Map names to the stores that are read with this store, and to its packages.
+
+    Call this inside a `reconciled` operation.
+    """
     found = list(corpus.stores)
     for store in relatives.read_with_packages(corpus.store, listed=corpus.index.listed):
         if store.place and (package := corpus.open(store)) not in found:
@@ -88,7 +91,11 @@ def _named(stores: Mapping[str, Corpus], name: str) -> Corpus:
 
 @reconciled
 def choose(corpus: Corpus, entry_id: str, store: str = "") -> Entry:
-    """The entry with this whole id. Given a store, the id means that store's from now on, though others have it too."""
+    """Return the entry with this whole id.
+
+    Several stores may have the id. If `store` is given, the id means that store's entry from now
+    on.
+    """
     if store:
         corpus.meant[entry_id] = _named(every_store(corpus), store)
     if not any(entry.id == entry_id for entry in lookup.with_prefix(corpus, entry_id)):
@@ -100,7 +107,10 @@ def choose(corpus: Corpus, entry_id: str, store: str = "") -> Entry:
 
 @reconciled
 def browse(corpus: Corpus, view: View, number: int = 1) -> tuple[Page, Facets]:
-    """The newest first, or the best for a query. As with `search` and `list`, only a query takes in rule files."""
+    """Return a page of the newest entries, or of the best for a query.
+
+    As with `search` and `list`, rule files are included only for a query, or when asked for.
+    """
     stores = every_store(corpus)
     name = corpus.store.label if view.store == RULE_FILES else view.store
     chosen = [_named(stores, name)] if name else stores.values()
@@ -128,14 +138,16 @@ def _filters(corpus: Corpus, view: View) -> Filters:
             state in ("superseded", "all"),
             instructions=view.store == RULE_FILES or bool(view.q.strip() and not view.store),
         )
-    condition = STATES[state] + " AND origin = 'instructions'" * (view.store == RULE_FILES)
-    return replace(
-        filters,
-        also=(condition, json.dumps(_ids(corpus, state))) if "?" in condition else (condition,),
-    )
+    condition = STATES[state]
+    if view.store == RULE_FILES:
+        condition += " AND origin = 'instructions'"
+    if "?" in condition:
+        return replace(filters, also=(condition, json.dumps(_ids(corpus, state))))
+    return replace(filters, also=(condition,))
 
 
 def _ids(corpus: Corpus, state: str) -> list[str]:
+    """Return the ids that fill the `?` in a state's condition."""
     if state == "outdated":
         return (
             [] if corpus.store.included_by else [each.entry.id for each in verify(corpus).outdated]
@@ -162,7 +174,10 @@ def _newest(scopes: Mapping[Corpus, Filters], number: int) -> Page:
 
 
 def _found(corpus: Corpus, scopes: Mapping[Corpus, Filters], query: str) -> list[Entry]:
-    """The hits of `search`. While the last word is none that an entry has, those that have its start come first."""
+    """Return the hits of `search`, and the entries whose words or id start as the query does.
+
+    If no entry has the last word, the user is still typing it, so prefix matches come first.
+    """
     by_store = [
         search(each, query, filters=filters, limit=_HITS) for each, filters in scopes.items()
     ]
@@ -182,9 +197,8 @@ def _found(corpus: Corpus, scopes: Mapping[Corpus, Filters], query: str) -> list
         ),
         _HITS,
     )
-    return list(dict.fromkeys([*hits, *begun, *by_id] if is_whole else [*by_id, *begun, *hits]))[
-        :PAGE
-    ]
+    ordered = [*hits, *begun, *by_id] if is_whole else [*by_id, *begun, *hits]
+    return list(dict.fromkeys(ordered))[:PAGE]
 
 
 @reconciled
@@ -206,7 +220,7 @@ def facets_of(stores: Mapping[str, Corpus]) -> Facets:
 def _commonest(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
     total = Counter[str]()
     for each in counts:
-        total.update(each)
+        total.update(each)  # unlike `+`, this keeps the names that have no entry
     return dict(total.most_common())
 
 

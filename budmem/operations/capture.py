@@ -1,4 +1,7 @@
-"""Keep a work event that matters: as a new entry, in an earlier one, or in the inbox if it conflicts."""
+"""Save a work event that matters as a new entry, or merge it into an earlier entry.
+
+An event that conflicts with an entry waits in the inbox.
+"""
 
 import logging
 from contextlib import suppress
@@ -24,12 +27,17 @@ log = logging.getLogger(__name__)
 
 Status = Literal["ignored", "duplicate", "promoted", "merged", "held"]
 
+_STATUSES: dict[str, Status] = {"added": "promoted", "merged": "merged", "duplicate": "duplicate"}
 _LOGGED_WIDTH = 400
-# Words that could report any piece of work, as in "Fixed, with a regression test" or "Agreed at the standup".
+# Words that could report any piece of work, as in "Fixed, with a regression test" or "Agreed at the
+# standup".
 _ROUTINE = (
-    "fixed resolved solved done finished completed implemented added updated changed merged shipped deployed closed"
-    " verified passing agreed decided approved discussed reviewed confirmed test regression unit bug issue problem task"
-    " ticket pr commit code comment decision team meeting standup call weekly daily today yesterday now again see title"
+    "fixed resolved solved done finished completed implemented added updated changed merged"
+    " shipped deployed closed"
+    " verified passing agreed decided approved discussed reviewed confirmed test regression unit"
+    " bug issue problem task"
+    " ticket pr commit code comment decision team meeting standup call weekly daily today"
+    " yesterday now again see title"
 )
 
 
@@ -74,19 +82,18 @@ def capture(corpus: Corpus, event: Event) -> Outcome:
 
 
 def _for_the_log(secrets: SecretFilter, event: Event, worth: Assessment) -> dict[str, object]:
-    # Filtered before it is cut, since half a secret is not recognised.
-    title, text = secrets.hide(event.title), secrets.hide(_text(event))
-    scores = {"signal": worth.signal, "threshold": worth.threshold}
     return {
         "event_type": event.event_type,
-        "title": title,
-        "text": shorten(text, _LOGGED_WIDTH),
-        **scores,
+        "title": secrets.hide(event.title),
+        # Hide secrets before shortening, since half a secret is not recognised.
+        "text": shorten(secrets.hide(_text(event)), _LOGGED_WIDTH),
+        "signal": worth.signal,
+        "threshold": worth.threshold,
     }
 
 
 def _draft(corpus: Corpus, event: Event, worth: Assessment) -> Draft:
-    """Filtered here, so that its kind and scope compare with those that are stored."""
+    """Make a draft of an event, with secrets hidden so that it compares with stored entries."""
     fields: dict[str, Any] = given(
         text=_text(event),
         title=event.title,
@@ -117,7 +124,7 @@ def _text(event: Event) -> str:
 
 
 def _relative(path: str, scope: Scope) -> str:
-    """An agent in a container knows the repository by another path, which it gives as `project_path`."""
+    """Make a path relative to `project_path`, where an agent in a container sees the repo."""
     if scope.project_path:
         with suppress(ValueError):  # a Windows path may be spelt with either slash
             return PureWindowsPath(path).relative_to(scope.project_path).as_posix()
@@ -130,7 +137,7 @@ def _scope(scope: Scope) -> str | None:
 
 
 def _subject(draft: Draft) -> set[str]:
-    """The terms that only the title has, if the text names next to nothing."""
+    """Return the terms that only the title has, if the text is nothing but routine words."""
     said = tfidf.bag(draft.text).counts.keys()
     own = tfidf.bag(draft.fields["title"]).counts.keys() - said
     return own if len(own) > 1 and len(said - tfidf.bag(_ROUTINE).tokens) <= 1 else set()
@@ -144,60 +151,65 @@ def _archived_copy(corpus: Corpus, text: str) -> Entry | None:
 
 
 def _keep(corpus: Corpus, draft: Draft) -> tuple[Status, Entry | None]:
-    if (
-        "stale" in draft.fields
-    ):  # what no longer holds must not be folded into what does, and contradicts nothing
+    # A stale event contradicts nothing, and must not be merged into a current entry.
+    if "stale" in draft.fields:
         if archived := _archived_copy(corpus, draft.text):
             return "duplicate", archived
         return _written(admit_one(corpus, replace(draft, force=True)))
     subject = _subject(draft)
-    # The check compares texts, so a title that tells this event from an earlier one must become part of its text.
+    # The duplicate check compares only texts. If just the title tells this event from an earlier
+    # entry, put the title into the text.
     if subject and any(
-        _unsaid(subject, match.entry) for match in admit_one(corpus, draft, dry_run=True).matches
+        _terms_missing_from(subject, match.entry)
+        for match in admit_one(corpus, draft, dry_run=True).matches
     ):
         draft = replace(draft, text=f"{draft.fields['title']}: {draft.text}")
     result = admit_one(corpus, draft)
     if result.entry:
         return _written(result)
-    kin = [match.entry for match in result.matches if _is_kin(corpus, match.entry, draft)]
-    if same := next((entry for entry in kin if _has_absorbed(entry, draft)), None):
-        return "duplicate", same
-    if rival := next(
-        (match.entry for match in result.matches if match.relation == "conflict"), None
-    ):
-        _hold(corpus, draft, rival)
-        return "held", None
-    for entry in (entry for entry in kin if 2 * len(_unsaid(subject, entry)) <= len(subject)):
-        with suppress(InvalidInputError):  # together they would pass a limit of an entry
-            return _written(admit_one(corpus, replace(draft, merge=entry.id)))
+    return _resolve_matches(corpus, draft, result, subject)
+
+
+def _resolve_matches(
+    corpus: Corpus, draft: Draft, result: AddResult, subject: set[str]
+) -> tuple[Status, Entry | None]:
+    """Drop, hold, merge or add a draft that resembles stored entries, without asking anybody."""
+    kin = [
+        match.entry for match in result.matches if _is_captured_alike(corpus, match.entry, draft)
+    ]
+    for entry in kin:
+        if editing.holds(entry, Entry(id="", title=draft.fields["title"], text=draft.text)):
+            return "duplicate", entry
+    for match in result.matches:
+        if match.relation == "conflict":
+            _hold(corpus, draft, match.entry)
+            return "held", None
+    for entry in kin:
+        if 2 * len(_terms_missing_from(subject, entry)) <= len(subject):
+            with suppress(InvalidInputError):  # the merged entry would pass a size limit
+                return _written(admit_one(corpus, replace(draft, merge=entry.id)))
     return _written(admit_one(corpus, replace(draft, force=True)))
 
 
-def _unsaid(terms: set[str], entry: Entry) -> set[str]:
+def _terms_missing_from(terms: set[str], entry: Entry) -> set[str]:
     return terms - tfidf.bag(entry.wording).tokens
 
 
 def _written(result: AddResult) -> tuple[Status, Entry | None]:
-    statuses: dict[str, Status] = {
-        "added": "promoted",
-        "merged": "merged",
-        "duplicate": "duplicate",
-    }
-    return statuses[result.status], result.entry
+    return _STATUSES[result.status], result.entry
 
 
-def _is_kin(corpus: Corpus, entry: Entry, draft: Draft) -> bool:
-    """Whether an entry of this store was captured, which sets both kind and confidence, for the same kind and scope."""
+def _is_captured_alike(corpus: Corpus, entry: Entry, draft: Draft) -> bool:
+    """Whether an entry was captured in this store, with the draft's kind and scope.
+
+    A captured entry is recognised by its confidence, which capturing always sets.
+    """
     own = entry.origin == corpus.store.label
     same = all(
         normalise(getattr(entry, name) or "") == normalise(draft.fields.get(name, ""))
         for name in ("kind", "scope")
     )
     return own and same and entry.confidence is not None and not entry.stale
-
-
-def _has_absorbed(entry: Entry, draft: Draft) -> bool:
-    return editing.holds(entry, Entry(id="", title=draft.fields["title"], text=draft.text))
 
 
 def _hold(corpus: Corpus, draft: Draft, rival: Entry) -> None:

@@ -16,14 +16,14 @@ log = logging.getLogger(__name__)
 
 
 def check_files(store: Store) -> list[Finding]:
-    """Those of the store and of its packages."""
+    """Check the files of the store and of its packages, as they are on disk."""
     for message in store.hidden:
         log.warning("%s", message)
     return _on_disk(store) + _in_packages(store, None, _on_disk)
 
 
 def check_staged(store: Store) -> list[Finding]:
-    """What is wrong with the staged files that the next commit changes, and what that commit breaks in others."""
+    """Check the staged files that the next commit changes, and what it breaks in other files."""
     return _staged(store) + _in_packages(store, diffs.paths_of(diffs.staged(store.base)), _staged)
 
 
@@ -49,11 +49,8 @@ def _staged(store: Store) -> list[Finding]:
     new, old = trees.staged(store), trees.head(store)
     if new == old:
         return []
-    changed = {
-        path
-        for path, blob in (new.memory | new.lists).items()
-        if (old.memory | old.lists).get(path) != blob
-    }
+    before = old.memory | old.lists
+    changed = {path for path, blob in (new.memory | new.lists).items() if before.get(path) != blob}
     checker = Checker(store)
     findings = checker.check(trees.read(store, new), changed)
     if all(finding.path in changed for finding in findings):
@@ -65,5 +62,5 @@ def _staged(store: Store) -> list[Finding]:
 
 
 def check_text(store: Store, text: str) -> list[Finding]:
-    """The secrets in a text, which is all that can be wrong with one that budmem is to write."""
+    """Find the secrets in a text. Nothing else can be wrong with a text that budmem writes."""
     return [finding for _, finding in Scanned("-", text, SecretFilter(store)).secrets()]

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import partial
+from itertools import product
 from posixpath import join, normpath
 from typing import Literal
 
@@ -32,7 +32,10 @@ from budmem.store.snapshot import Snapshot
 _WIDTH = 240
 _CANDIDATES = 12  # the entry's own copies and the other rules of its file are among the nearest
 _MERGE_DAMAGE = ("mixed", "left-behind", "repeated-id")
-_SELF_ALLOWED = "which only this change's own allowlist lets through. If it is no secret, merge that line first."
+_SELF_ALLOWED = (
+    "which only this change's own allowlist lets through. If it is no secret, merge that line"
+    " first."
+)
 
 Files = Mapping[str, Scanned]
 
@@ -57,7 +60,7 @@ class Item:
 
 @dataclass(frozen=True)
 class GuardChange:
-    """Each side has the patterns that are in force, by their fields."""
+    """A change of an entry's guards. `before` and `after` map fields to the patterns in force."""
 
     kind: Literal["added", "altered", "removed"]
     entry: Quote
@@ -93,7 +96,7 @@ class Report:
 
 
 def examine(corpus: Corpus, ref: str) -> Report:
-    """Compare the files as they are now with the commit at which HEAD left `ref`, in the store and its packages."""
+    """Compare the store and its packages with the commit at which HEAD left `ref`."""
     store = corpus.store
     base = trees.merge_base(store, ref)
     report, allowed = _examine(corpus, ref, base)
@@ -115,13 +118,13 @@ def examine(corpus: Corpus, ref: str) -> Report:
 def _examine(
     corpus: Corpus, ref: str, base: str, place: str = "", allowed: Collection[str] = ()
 ) -> tuple[Report, set[str]]:
-    """With the hashes that were allowed before the change. A package at `place` leaves rule files to the root."""
+    """Return one store's report, and the secret hashes that were allowed before the change.
+
+    A package, which has a `place`, leaves the checking of rule files to the root store.
+    """
     store = corpus.store
-    before, after = (
-        trees.read(store, trees.committed(store, base, rules=True)),
-        snapshot.on_disk(store, rules=True),
-    )
-    after, private = _without_private_files(store, after, place)
+    before = trees.read(store, trees.committed(store, base, rules=True))
+    after, private = _without_private_files(store, snapshot.on_disk(store, rules=True), place)
     allowed = {*allowed, *(before.allowed & after.allowed)}
     secrets = SecretFilter(store, allowed=allowed)
     old, new = _scan(before, secrets, place), _scan(after, secrets, place)
@@ -142,40 +145,43 @@ def _examine(
         if not kept.keep_both(one.id, other.id):
             pairs[kind].append((_quote(one, new), _quote_of_any(other, new, secrets, place)))
     verified = verify(corpus, base=base)
+    unreadable = [why for path, why in after.unreadable.items() if path not in before.unreadable]
+    damage = _new_damage(store, before, after)
+    detached = [each for each in _newly_detached(old, new, secrets) if not kept.cover(each)]
+    if place:
+        damage = [each.within(place) for each in damage]
+        detached = [each.within(place) for each in detached]
     report = Report(
-        base,
-        [_item(change, old, new) for change in found if _is_of_memory(change)],
-        pairs["conflict"],
-        pairs["related"],
-        list(_new_secrets(old, own, after.allowed)),
-        [secrets.hide(each) for each in sorted(after.allowed - before.allowed)],
-        [
-            secrets.hide(reason)
-            for path, reason in after.unreadable.items()
-            if path not in before.unreadable
-        ]
-        + verified.unchecked,
-        [],
-        store.config.guards_fail_check,
-        [*_guard_changes(old, new, secrets), *_overridden_guards(corpus, found, new, secrets)],
-        [
+        base=base,
+        changes=[_item(change, old, new) for change in found if _is_of_memory(change)],
+        contradictions=pairs["conflict"],
+        related=pairs["related"],
+        secrets=list(_new_secrets(old, own, after.allowed)),
+        allowed=[secrets.hide(each) for each in sorted(after.allowed - before.allowed)],
+        unchecked=[*map(secrets.hide, unreadable), *verified.unchecked],
+        breaches=[],
+        breaches_fail=store.config.guards_fail_check,
+        guards=[
+            *_guard_changes(old, new, secrets),
+            *_overridden_guards(corpus, found, new, secrets),
+        ],
+        outdated=[
             _outdated(each, new)
             for each in verified.outdated
             if each.entry.path in own and each.entry.log_path not in private
         ],
-        [each.within(place) if place else each for each in _new_damage(store, before, after)]
-        + list(comebacks.find(store, ref, before, after, new)),
-        [
-            each.within(place) if place else each
-            for each in _newly_detached(old, new, secrets)
-            if not kept.cover(each)
-        ],
+        damage=[*damage, *comebacks.find(store, ref, before, after, new)],
+        detached=detached,
     )
     return report, allowed
 
 
 def _is_of_memory(change: Change) -> bool:
-    """A pull request shows a rule file's own changes. Those to a rule's cues are changes to the memory."""
+    """Whether a change belongs in the report.
+
+    A pull request already shows the edits to a rule file, so a rule counts only if its cues
+    changed.
+    """
     if not _subject(change).is_rule:
         return True
     return "when" in change.fields and any(
@@ -194,13 +200,17 @@ def _newly_detached(old: Files, new: Files, secrets: SecretFilter) -> Iterator[F
 
 def _new_damage(store: Store, before: Snapshot, after: Snapshot) -> list[Finding]:
     checker = Checker(store)
-    found = [each for each in checker.check(after) if each.kind in _MERGE_DAMAGE]
+    changed = {path for path, text in after.memory.items() if before.memory.get(path) != text}
+    found = [each for each in checker.check(after, changed) if each.kind in _MERGE_DAMAGE]
     standing = {each.id for each in checker.check(before)} if found else set()
     return [each for each in found if each.id not in standing]
 
 
 def _without_private_files(store: Store, files: Snapshot, place: str) -> tuple[Snapshot, set[str]]:
-    """Return the files that a commit can hold, and the paths of the others. The summary is for a pull request."""
+    """Return the files that git does not ignore, and the paths of the ignored files.
+
+    The report is posted to a pull request, so it must not quote private files.
+    """
     parts = (files.memory, files.rules, files.lists, files.unreadable)
     private = private_paths(store, (path for part in parts for path, text in part.items() if text))
     tell_left_out(normpath(join(place, path)) for path in private)
@@ -251,7 +261,10 @@ def _item(change: Change, old: Files, new: Files) -> Item:
 
 
 def _guard_changes(old: Files, new: Files, secrets: SecretFilter) -> Iterator[GuardChange]:
-    """A guard is removed too when its entry is superseded or stale, or its file can no longer be read."""
+    """Yield the guards that were added, altered or removed.
+
+    A guard also counts as removed if its entry is superseded, stale or in an unreadable file.
+    """
 
     def in_force(files: Files) -> list[Entry]:
         entries = changes.memories(files.values(), as_flagged=True)
@@ -261,15 +274,12 @@ def _guard_changes(old: Files, new: Files, secrets: SecretFilter) -> Iterator[Gu
             if is_guarding(entry) and (entry.log_path or not entry.is_rule)
         ]
 
-    patterns = partial(_patterns, secrets)
-    before, after = in_force(old), in_force(new)
-    for change in changes.compare(before, after):
-        if patterns(change.old) != patterns(change.new):
+    for change in changes.compare(in_force(old), in_force(new)):
+        before, after = _patterns(secrets, change.old), _patterns(secrets, change.new)
+        if before != after:
             quote = _quote(_subject(change), new if change.new else old)
-            kind: Literal["added", "altered", "removed"] = "altered" if change.old else "added"
-            yield GuardChange(
-                kind if change.new else "removed", quote, patterns(change.old), patterns(change.new)
-            )
+            kind: Literal["added", "altered"] = "altered" if change.old else "added"
+            yield GuardChange(kind if change.new else "removed", quote, before, after)
 
 
 def _patterns(secrets: SecretFilter, entry: Entry | None) -> dict[str, list[str]]:
@@ -280,23 +290,17 @@ def _patterns(secrets: SecretFilter, entry: Entry | None) -> dict[str, list[str]
 def _overridden_guards(
     corpus: Corpus, found: Sequence[Change], files: Files, secrets: SecretFilter
 ) -> Iterator[GuardChange]:
-    """An entry that newly overrides an inherited one ends its guards in this package."""
+    """Yield the guards that end in a package because a new entry overrides an inherited entry."""
     for change in found:
-        ids = set(change.new.supersedes if change.new else ()) - set(
-            change.old.supersedes if change.old else ()
-        )
+        if not change.new:
+            continue
+        ids = set(change.new.supersedes) - set(change.old.supersedes if change.old else ())
         above = (each for each in corpus.others if corpus.store.lies_within(each.store))
-        named = [
-            old
-            for each in above
-            for old_id in sorted(ids)
-            for old in queries.guarded(each.index)
-            if old.id == old_id
-        ]
-        for old in named:
-            yield GuardChange(
-                "removed", _quote(_subject(change), files), _patterns(secrets, old), {}
-            )
+        for each, old_id in product(above, sorted(ids)):
+            for old in queries.guarded(each.index):
+                if old.id == old_id:
+                    quote = _quote(change.new, files)
+                    yield GuardChange("removed", quote, _patterns(secrets, old), {})
 
 
 def _outdated(found: Outdated, files: Files) -> tuple[Quote, Finding, str]:
@@ -310,7 +314,10 @@ def keeping_both(entry: Quote, other: Quote) -> str:
 
 
 def _contradiction(entry: Quote, other: Quote) -> Finding:
-    message = f'{entry.id} ("{entry.text}") contradicts {other.id} at {other.path}:{other.line} ("{other.text}").'
+    message = (
+        f'{entry.id} ("{entry.text}") contradicts {other.id} at {other.path}:{other.line}'
+        f' ("{other.text}").'
+    )
     message += f" To keep both, run `{keeping_both(entry, other)}`, and commit {DISMISSED}."
     return Finding.of("conflict", entry.path, entry.line, message, (entry.id, other.id))
 
@@ -319,8 +326,11 @@ def _new_secrets(old: Files, new: Files, allowed: set[str]) -> Iterator[Finding]
     """A secret that only moves, as in archiving or promoting, is not new."""
     same = {path for path in old.keys() & new.keys() if old[path].text == new[path].text}
     known = {old[path].hash_of(leak) for path in old.keys() - same for leak in old[path].leaks}
-    for file in (file for path, file in new.items() if path not in same):
-        yield from file.secret_in_name() if file.path not in old else ()
+    for path, file in new.items():
+        if path in same:
+            continue
+        if path not in old:
+            yield from file.secret_in_name()
         for leak, finding in file.secrets():
             if file.hash_of(leak) in allowed - known:
                 yield replace(finding, message=f"Possible secret ({leak.type}), {_SELF_ALLOWED}")
@@ -331,6 +341,7 @@ def _new_secrets(old: Files, new: Files, allowed: set[str]) -> Iterator[Finding]
 def _overlaps(
     corpus: Corpus, found: Sequence[Change], current: Sequence[Entry]
 ) -> Iterator[tuple[str, Entry, Entry]]:
+    """Yield each new "conflict" or "related" pair, with the change's own entry first."""
     standing = {(entry.path, entry.line): entry for entry in current if not entry.superseded}
     # Each entry that says something new, with what it said before.
     earlier = {
@@ -346,11 +357,11 @@ def _overlaps(
         for each in corpus.others
         if each.store.place and each.store.root.is_relative_to(each.store.base)
     ]
-    if not above and all(entry.is_rule for entry in current):
-        return  # rules are not compared with one another, so spare the model
-    for meaning in filter(None, (each.meaning for each in (corpus, *above) if earlier)):
+    if not earlier or (not above and all(entry.is_rule for entry in current)):
+        return  # rules are not compared with one another, so the model need not be loaded
+    for meaning in filter(None, (each.meaning for each in (corpus, *above))):
         meaning.complete()
-    private = {each: private_files(each) for each in above if earlier}
+    private = {each: private_files(each) for each in above}
     rules = {
         fingerprint(entry.text)
         for entry in (*current, *earlier.values())
@@ -372,17 +383,15 @@ def _overlaps(
                 continue
             judged.add((entry, other))
             kind = _relation(corpus, entry, other)
-            if kind and _relation(corpus, before, earlier.get(other, other)) not in (
-                kind,
-                "conflict",
-            ):
+            kind_before = kind and _relation(corpus, before, earlier.get(other, other))
+            if kind and kind_before not in (kind, "conflict"):
                 found_here.append((kind, entry, other))
         yield from (each for each in found_here if each[0] == "conflict")
         yield from [each for each in found_here if each[0] == "related"][:NEAREST_SHOWN]
 
 
 def _is_rule(entry: Entry, rules: Collection[str]) -> bool:
-    """Whether an entry is a rule file's, or an imported copy of one of `rules`, which are fingerprints."""
+    """Whether an entry is a rule, or an imported copy whose fingerprint is in `rules`."""
     return entry.is_rule or (is_imported(entry) and fingerprint(entry.text) in rules)
 
 

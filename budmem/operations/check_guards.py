@@ -25,7 +25,10 @@ _RULE_WIDTH = 240
 
 
 class Checked(NamedTuple):
-    """Paths are from the git root. The text that matched is not repeated, since a guard may be about secrets."""
+    """What guards found in a change. Paths are from the git root.
+
+    The findings do not quote the matched text, since a guard may be about secrets.
+    """
 
     breaches: list[Finding]  # of what is forbidden
     raised: list[Finding]  # by what is watched and required, the surest rule first
@@ -33,7 +36,7 @@ class Checked(NamedTuple):
 
 
 def in_staged(store: Store) -> list[Finding]:
-    """By the bans that hold in this clone, so with the personal ones and without those that are lifted."""
+    """Check the staged change by this clone's bans: with personal bans, without lifted bans."""
     change = diffs.staged(store.base)
     held = guards.in_force(relatives.read_with(store, diffs.paths_of(change)), store.base)
     checked = _check(
@@ -45,7 +48,7 @@ def in_staged(store: Store) -> list[Finding]:
 
 
 def in_change(store: Store, change: Sequence[FileChange]) -> Checked:
-    """By the guards that the repository names, so that every clone gets the same answer."""
+    """Check a change by the committed guards only, so that every clone gets the same answer."""
     stores = relatives.read_with(store, diffs.paths_of(change)) if store.config.guards else []
     committed = (
         each for each in stores if not each.personal and each.root.is_relative_to(store.base)
@@ -58,7 +61,7 @@ def in_change(store: Store, change: Sequence[FileChange]) -> Checked:
 
 
 def _as_committed(store: Store, held: Sequence[Guard]) -> list[Guard]:
-    """Return the guards as the files that git does not ignore have them."""
+    """Return the guards without whatever comes from files that git ignores."""
     from budmem.operations.public import private_files, without_private
     from budmem.recall.corpus import Corpus
 

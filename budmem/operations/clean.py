@@ -29,7 +29,7 @@ GRACE_DAYS = 7
 
 
 def archive_plan(store: Store, days: int | None) -> archive.Plan:
-    """For the logs that are more than `days` old by their names."""
+    """Plan the archiving of the logs whose names are dated more than `days` ago."""
     days = store.config.archive_days if days is None else days
     if days < 0:
         raise InvalidInputError("The number of days must be 0 or more.")
@@ -79,12 +79,17 @@ class Due:
 
 @reconciled
 def due(corpus: Corpus) -> Due:
-    """Git can restore an entry if HEAD has it line for line, mark included: then teammates could see that too."""
+    """Find the entries that may be pruned, and sort them by whether git could restore them.
+
+    An entry is restorable if HEAD has it line for line. That includes its stale mark, so teammates
+    have had a chance to see the mark.
+    """
     retired = queries.retired_by(corpus.index, dates.days_ago(GRACE_DAYS).isoformat())
     entries = [entry for entry in retired if not (entry.promoted or is_curated(entry.path))]
     ids_by_path = defaultdict(set)
-    for place in (place for entry in entries for place in corpus.index.places(entry.id)):
-        ids_by_path[place.path].add(place.id)
+    for entry in entries:
+        for place in corpus.index.places(entry.id):
+            ids_by_path[place.path].add(place.id)
     unsafe = {
         entry_id
         for path, ids in ids_by_path.items()
@@ -102,7 +107,10 @@ def due(corpus: Corpus) -> Due:
 
 @reconciled
 def prune(corpus: Corpus, ids: Iterable[str]) -> list[Entry]:
-    """Delete those of some entries that are still due and restorable: somebody may have edited one meanwhile."""
+    """Delete the given entries that are still due and restorable.
+
+    The check is repeated under the lock, because somebody may have edited an entry meanwhile.
+    """
     wanted = set(ids)
     with journal.timed(corpus.store, "forget") as details, corpus.store.locked():
         entries = [entry for entry in due(corpus).restorable if entry.id in wanted]
@@ -125,20 +133,21 @@ def _uncommitted(store: Store, path: str, ids: Collection[str]) -> set[str]:
 
 
 def _at_head(store: Store, path: str) -> str:
-    """A file's text in the last commit, which may be from before it was archived."""
-    before = (
-        ARCHIVE_SUFFIX.sub("", LOGS + path.removeprefix(ARCHIVE))
-        if path.startswith(ARCHIVE)
-        else path
-    )
-    for name in dict.fromkeys((path, before)) if store.repo else ():
-        if not (done := run_git(store.root, "cat-file", "blob", f"HEAD:./{name}")).returncode:
+    """Return a file's text in the last commit, which may be from before the file was archived."""
+    if not store.repo:
+        return ""
+    names = [path]
+    if path.startswith(ARCHIVE):
+        names.append(ARCHIVE_SUFFIX.sub("", LOGS + path.removeprefix(ARCHIVE)))
+    for name in names:
+        done = run_git(store.root, "cat-file", "blob", f"HEAD:./{name}")
+        if not done.returncode:
             return decode(done.stdout, path)
     return ""
 
 
 def _lines_by_id(document: Document) -> dict[str, list[str]]:
-    """Without line ends, which git may convert."""
+    """Return each entry's lines without their line ends, which git may convert."""
     lines = defaultdict[str, list[str]](list)
     for span in document.spans:
         lines[span.entry.id] += [

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 DETAILS = ("titles", "full", "files")
 _HITS = 10
-_OF_PACKAGE = 100
+_MOST_OF_PACKAGE = 100
 PASSING_BUDGET = 800  # for notes that arrive in the middle of work
 _BY_NAME = 12  # notes for a file that do not link to it
 _FOR_SERVICE = 5
@@ -39,10 +39,12 @@ def brief(
     budget: int | None = None,
     detail: str = "full",
 ) -> Notes:
-    """MEMORY.md and the last week; or, given a query or a file, the entries of any age that bear on it."""
+    """Return MEMORY.md and the last week, or the entries of any age for a query or a file."""
     budget = _checked(corpus.store.config.context_budget if budget is None else budget, detail)
     entries, beyond = (
-        (_bearing(corpus, query, file), 0) if query or file else context.standing(corpus, budget)
+        (_relevant_entries(corpus, query, file), 0)
+        if query or file
+        else context.standing(corpus, budget)
     )
     return fit(corpus, entries, budget, detail, beyond)
 
@@ -51,7 +53,10 @@ def brief(
 def preview(
     corpus: Corpus, folder: Path, prompt: str, *, budget: int | None = None, detail: str = "full"
 ) -> "tuple[Notes, Choice]":
-    """What the prompt hook would give in a new conversation, and why. Nothing is counted or recorded."""
+    """What the prompt hook would give in a new conversation, and why.
+
+    Nothing is counted or recorded.
+    """
     choice = for_prompt(corpus, folder, prompt)
     budget = _checked(
         budget_for_prompt(corpus, choice.entries) if budget is None else budget, detail
@@ -67,29 +72,33 @@ def for_start(corpus: Corpus, budget: int, unknown: Unknown = list) -> Notes:
     standing = unknown(standing)
     is_full = beyond or context.tokens_for(standing) > budget
     if is_full:
-        standing = _most_for_the_room(corpus, standing)
+        standing = _by_priority(corpus, standing)
     older, further = context.older(corpus, 0 if is_full else budget)
     return whole(corpus, standing + unknown(older), budget, beyond + further)
 
 
 def tokens_for_curated(corpus: Corpus) -> int:
-    """The room that the stores' MEMORY.md files need, but at least enough to say that entries were left out."""
+    """Return the tokens that the stores' MEMORY.md files need.
+
+    The result is always enough for the line that says that entries were left out.
+    """
     standing, _ = context.standing(corpus, corpus.store.config.context_budget)
     return context.tokens_for([entry for entry in standing if is_curated(entry.path)])
 
 
-def _most_for_the_room(corpus: Corpus, entries: Sequence[Entry]) -> list[Entry]:
-    """Order the standing entries when they do not all fit.
+def _by_priority(corpus: Corpus, entries: Sequence[Entry]) -> list[Entry]:
+    """Order the standing entries for a budget that cannot hold them all.
 
-    Among log entries of one importance the short ones go first, since a long one would cost the place of several.
+    Among log entries of equal importance the short go first, since a long entry would take the room
+    of several.
     """
 
-    def claim(entry: Entry) -> tuple[int, bool, int, int]:
+    def priority(entry: Entry) -> tuple[int, bool, int, int]:
         is_logged = not is_curated(entry.path)
         store = corpus.stores.index(corpus.holder_of(entry))
         return store, is_logged, -entry.importance, len(entry.wording) if is_logged else 0
 
-    return sorted(entries, key=claim)
+    return sorted(entries, key=priority)
 
 
 def for_prompt(
@@ -99,7 +108,10 @@ def for_prompt(
     rule_files: Collection[str] = (),
     unknown: Unknown = list,
 ) -> "Choice":
-    """What was pasted counts, beside some words of the user's own. The agent works in `folder`."""
+    """Choose the entries for a prompt to an agent that works in `folder`.
+
+    Pasted text counts only if the prompt also has words of the user's own.
+    """
     from budmem.learning.prose import own_words
     from budmem.recall.prompts import choice
 
@@ -111,14 +123,17 @@ def for_prompt(
 
 
 def budget_for_prompt(corpus: Corpus, entries: Sequence[Entry]) -> int:
-    """The best entry may pass the usual budget, or a long entry could never be given."""
+    """Return the usual budget, raised to fit the best entry so that a long entry can be given."""
     return max(
         PASSING_BUDGET, min(context.tokens_for(entries[:1]), corpus.store.config.context_budget)
     )
 
 
 def project_of(corpus: Corpus, folder: Path) -> Store:
-    """Whose files are meant. The personal store has none, and its links are to any repository."""
+    """Return the store of the project being worked on.
+
+    The personal store has no project, and its links apply to whichever repository `folder` is in.
+    """
     return Store(folder) if corpus.store.personal else corpus.store
 
 
@@ -131,8 +146,8 @@ def _checked(budget: int, detail: str) -> int:
 
 
 def whole(corpus: Corpus, entries: Sequence[Entry], budget: int, beyond: int = 0) -> Notes:
-    """As notes for a hook: each entry whole and with its warning, or not at all."""
-    # Comparing an entry with the code takes time, so it is done only for those that have room.
+    """Make notes for a hook. Each entry is given whole and with its warning, or not at all."""
+    # Comparing an entry with the code takes time, so compare only the entries that fit.
     fitting = context.fit(entries, budget, [context.note], beyond)
     warnings = warnings_for(corpus, fitting.entries)
     if not warnings:
@@ -145,13 +160,15 @@ def whole(corpus: Corpus, entries: Sequence[Entry], budget: int, beyond: int = 0
 def fit(
     corpus: Corpus, entries: Sequence[Entry], budget: int, detail: str = "full", beyond: int = 0
 ) -> Notes:
-    """As notes for somebody who asked. Entries shrink to their titles before any is left out."""
+    """Make notes for an explicit request. Entries shrink to titles before any is left out."""
     levels: list[context.Level] = [context.title_note, context.note, partial(with_files, corpus)]
     warned = context.warned(levels[: DETAILS.index(detail) + 1], warnings_for(corpus, entries))
     return context.fit(entries, budget, warned, beyond)
 
 
-def _bearing(corpus: Corpus, query: str | None, file: str | os.PathLike[str] | None) -> list[Entry]:
+def _relevant_entries(
+    corpus: Corpus, query: str | None, file: str | os.PathLike[str] | None
+) -> list[Entry]:
     from budmem.operations.search import search_all
     from budmem.recall import links
 
@@ -173,13 +190,16 @@ def _bearing(corpus: Corpus, query: str | None, file: str | os.PathLike[str] | N
 
 
 def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
-    """From all stores, each with the reason. A package's entries that have no links are for all its files."""
+    """Return the entries of all stores that apply to a file, each with the reason.
+
+    A package's entries without links apply to all of the package's files.
+    """
     from budmem.recall import links
 
     found = [pair for each in corpus.stores for pair in links.for_file(each, path)]
     packages = (each for each in corpus.others if each.store.is_for_a_package)
     general = [
-        entry for each in packages for entry in worthiest(each, _OF_PACKAGE, "links IS NULL")
+        entry for each in packages for entry in worthiest(each, _MOST_OF_PACKAGE, "links IS NULL")
     ]
     reasons = {entry: reason for entry, reason in found if reason != "service"}
     for entry, reason in (*((entry, "package") for entry in general), *found):
@@ -188,7 +208,7 @@ def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
 
 
 def nearest_to_file(found: Mapping[Entry, str]) -> list[Entry]:
-    """Of what `for_file` found, all that link to the file, and a few that name it or are of its service."""
+    """Narrow the result of `for_file` to the linked entries, and a few by name or service."""
     linked, named, of_service = (
         [e for e in found if found[e] == each] for each in ("link", "name", "service")
     )
@@ -200,7 +220,7 @@ def is_set_of_rules(entries: Sequence[Entry]) -> bool:
 
 
 def budget_for_file(corpus: Corpus, entries: Sequence[Entry]) -> int:
-    """A set of rules that was written for some files gets as much room as the start of a conversation."""
+    """Return the budget for a file's notes. A set of rules gets a conversation's full budget."""
     if is_set_of_rules(entries):
         return max(PASSING_BUDGET, corpus.store.config.context_budget)
     return budget_for_prompt(corpus, entries)

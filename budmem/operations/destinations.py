@@ -1,4 +1,4 @@
-"""The stores that somebody who works in one can add to."""
+"""Find the stores that can be added to from the current store."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -17,7 +17,10 @@ from budmem.writing.intake import admit_one
 
 @reconciled
 def destinations(corpus: Corpus) -> dict[str, Path]:
-    """By name, its own first. The personal store need not exist yet."""
+    """Map names to the roots of the writable stores, the current store first.
+
+    The personal store is listed even if it does not exist yet.
+    """
     writable = {
         name: each.store.root
         for name, each in every_store(corpus).items()
@@ -28,9 +31,12 @@ def destinations(corpus: Corpus) -> dict[str, Path]:
 
 @contextmanager
 def destination(corpus: Corpus, name: str, replacing: Entry | None = None) -> Iterator[Corpus]:
-    """A replacement goes where the old entry is, unless it only overrides an inherited one."""
+    """Open the store to add to.
+
+    A replacement goes to the old entry's store, unless the old entry is inherited.
+    """
     if replacing:
-        name = store_of(replacing) * (replacing.origin in ("personal", "package"))
+        name = store_of(replacing) if replacing.origin in ("personal", "package") else ""
     if not (root := destinations(corpus).get(name or corpus.store.label)):
         raise InvalidInputError(f"There is no store {name[:70]!r} to add to.")
     with (
@@ -53,8 +59,7 @@ def question_from_project(
     result = admit_one(project, draft, dry_run=True)
     if all(match.entry.is_personal for match in result.matches):
         return None
-    if (
-        result.status == "duplicate"
-    ):  # a personal copy is of use in other projects, so the user may keep both
+    # A personal copy is of use in other projects, so the user may keep both.
+    if result.status == "duplicate":
         return replace(result, status="similar", entry=None)
     return result

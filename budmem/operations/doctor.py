@@ -1,4 +1,7 @@
-"""Try each part that budmem depends on. Nothing here uses the network, or needs a store that opens."""
+"""Try each part that budmem depends on.
+
+Nothing here uses the network, or needs a store that opens.
+"""
 
 import shlex
 import shutil
@@ -44,7 +47,10 @@ _EMBEDDED_IN_PASSING = 50  # entries without vectors that the next search takes 
 
 @dataclass(frozen=True)
 class Probe:
-    """A `note` is something optional that is missing, or work that is left. `fix` is the command that mends it."""
+    """The result of one check. `fix` is the command that mends the problem.
+
+    The status `note` means that something optional is missing, or that work is left.
+    """
 
     name: str
     status: Literal["ok", "note", "failed"]
@@ -53,11 +59,13 @@ class Probe:
 
 
 def examine(locate: Callable[[], Path]) -> Iterator[Probe]:
-    """The store that `locate` gives, and all that searching and merging it needs."""
+    """Check the store that `locate` returns, and all that searching and merging need."""
     store, opened = _open(locate)
     yield opened
-    yield (fts5 := _fts5())
-    yield (embedding := _embedding(store.config.model if store else _users_model()))
+    fts5 = _fts5()
+    yield fts5
+    embedding = _embedding(store.config.model if store else _users_model())
+    yield embedding
     if store and fts5.status == "ok":
         yield _index(store, with_vectors=embedding.status == "ok")
     if store:
@@ -94,8 +102,8 @@ def _open(locate: Callable[[], Path]) -> tuple[Store | None, Probe]:
         return store, Probe("store", "failed", message, "budmem check")
     problems = store.hidden
     relatives.read_with_packages(store, problems)
-    for message in problems:
-        return store, Probe("store", "note", message)
+    if problems:
+        return store, Probe("store", "note", problems[0])
     return store, Probe("store", "ok", str(store.root))
 
 
@@ -105,7 +113,10 @@ def _fts5() -> Probe:
             db.execute(f'CREATE VIRTUAL TABLE words USING fts5 (body, tokenize = "{TOKENIZER}")')
             db.execute("SELECT * FROM json_each('[]')")
     except sqlite3.Error as error:
-        message = f"SQLite {sqlite3.sqlite_version} cannot make the keyword index: {error}. Install budmem on another Python."
+        message = (
+            f"SQLite {sqlite3.sqlite_version} cannot make the keyword index: {error}. Install"
+            " budmem on another Python."
+        )
         return Probe("fts5", "failed", message, "uv python install")
     return Probe("fts5", "ok", f"SQLite {sqlite3.sqlite_version}")
 
@@ -141,7 +152,10 @@ def _embedding(name: str) -> Probe:
         each.pooled for each in model.embed([_QUESTION, _ANSWER, _UNRELATED])
     )
     if not question @ answer > question @ unrelated:
-        message = f"The model {name} does not tell an answer from an unrelated sentence. Set `model` to another."
+        message = (
+            f"The model {name} does not tell an answer from an unrelated sentence. Set `model` to"
+            " another."
+        )
         return Probe("embedding", "failed", message, "budmem index")
     return Probe("embedding", "ok", f"{name}, {model.dimensions} dimensions")
 

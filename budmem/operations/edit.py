@@ -31,9 +31,10 @@ from budmem.writing.editing import as_shown, change, logged_wording
 
 log = logging.getLogger(__name__)
 
-# These hold one value, so a merge cannot unite them.
+# The fields that hold a single value, which a merge cannot unite.
 _SINGLE_FIELDS = [name for name, field in FIELDS.items() if field.shape in ("name", "line")]
-# Such a Source says that the entry's copy is another tool's, which forgetting the entry would then leave in place.
+# A merge does not carry over these Source prefixes. They mark an entry's copy as owned by another
+# tool, so forgetting the merged entry would leave its copy in place.
 _FROM_A_BRIDGE = (NOTES_SOURCE, MEM0_SOURCE)
 
 
@@ -48,11 +49,13 @@ def edit(
     seen: Entry | None = None,
     filters: bool = True,
 ) -> Entry:
-    """Set attributes of an entry, after folding in the one that `merge` names. None unsets an attribute.
+    """Set fields of an entry, after folding in the entry that `merge` names. None unsets a field.
 
-    Only the user's commands edit, so it may weaken a guard, and says so. `was` is its text from before an editor
-    changed it in one file. With `seen`, the entry as the user saw it, no attribute is set that somebody else has
-    changed since. `filters` is off for values that come from the entry itself.
+    Only the user's commands edit, so an edit may weaken a guard, with a warning.
+
+    `was` is the entry's text before an editor changed it in one file. `seen` is the entry as the
+    user saw it: the edit is refused if somebody has since changed one of `fields`. `filters` is off
+    for values that come from the entry itself.
     """
     entry = lookup.get(corpus, entry_id)
     is_rule = entry.is_rule
@@ -67,11 +70,11 @@ def edit(
         journal.timed(owner.store, "edit", id=entry.id, fields=sorted(changes)),
         owner.store.locked(),
     ):
-        shown = as_shown(owner, entry)
-        if seen and any(getattr(shown, name) != getattr(seen, name) for name in changes):
-            raise StoreError(f"{entry.id} has just been changed in {shown.path}. Look at it again.")
+        if seen:
+            _refuse_if_changed(as_shown(owner, entry), seen, changes)
         before = promoting.tied(owner, entry)
-        if guarded := any(map(changes.get, GUARD_FIELDS)):
+        guarded = any(map(changes.get, GUARD_FIELDS))
+        if guarded:
             guarding.refuse_idle(owner.store, vars(before) | changes)
         elif (
             before.forbid_in
@@ -94,15 +97,17 @@ def edit(
             entry.state,
             entry.id,
         )
-    if "text" in changes and "tags" not in changes:
-        _tell_of_outdated_tags(entry, was or before.text)
-    if changes.get("links"):
-        warn_of_missing_files(corpus.store, entry)
+    _warn_after_edit(corpus, entry, changes, was or before.text)
     return entry
 
 
+def _refuse_if_changed(now: Entry, seen: Entry, fields: Iterable[str]) -> None:
+    if any(getattr(now, name) != getattr(seen, name) for name in fields):
+        raise StoreError(f"{now.id} has just been changed in {now.path}. Look at it again.")
+
+
 def _as_typed(corpus: Corpus, shown: Entry, fields: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields as they may be written, with the secrets that the user saw hidden as the file has them."""
+    """Filter the fields for writing, and put back the secrets that were hidden from the user."""
     secrets = SecretFilter(corpus.store)
     with corpus.screening(False):
         typed = lookup.get(corpus, shown.id)
@@ -135,7 +140,7 @@ def _as_typed(corpus: Corpus, shown: Entry, fields: Mapping[str, Any]) -> dict[s
 def _items_as_typed(
     corpus: Corpus, name: str, old: Sequence[str], given: Sequence[str]
 ) -> tuple[str, ...]:
-    """A list of which each item that is given as it was shown stays as it was typed."""
+    """Filter a list field. An item given back with its secret hidden keeps its stored form."""
     secrets = SecretFilter(corpus.store)
     hidden = {item: secrets.hide(item) for item in old if secrets.find(item)}
     kept = [item for item, shown in hidden.items() if shown in given]
@@ -143,30 +148,37 @@ def _items_as_typed(
     return (*accepted(corpus.store, secrets, {name: others})[name], *kept)
 
 
-def _tell_of_outdated_tags(entry: Entry, old_text: str) -> None:
-    """Somebody may have chosen them, so they stay. But the word may be the very thing that was to go."""
-    old, new = normalise(old_text), normalise(entry.text)
-    if outdated := [
-        tag for tag in entry.tags if normalise(tag) in old and normalise(tag) not in new
-    ]:
-        log.info(
-            "Its tags still have words of the old text: %s. Edit the tags to drop them.",
-            ", ".join(outdated),
-        )
+def _warn_after_edit(
+    corpus: Corpus, entry: Entry, changes: Mapping[str, Any], old_text: str
+) -> None:
+    """Point out tags that only the old text had, and links to missing files.
+
+    The tags stay, since somebody may have chosen them, but the edit may have been meant to remove
+    that very word.
+    """
+    if "text" in changes and "tags" not in changes:
+        old, new = normalise(old_text), normalise(entry.text)
+        tags = [tag for tag in entry.tags if normalise(tag) in old and normalise(tag) not in new]
+        if tags:
+            log.info(
+                "Its tags still have words of the old text: %s. Edit the tags to drop them.",
+                ", ".join(tags),
+            )
+    if changes.get("links"):
+        warn_of_missing_files(corpus.store, entry)
 
 
 @reconciled
 def fold(corpus: Corpus, entry_id: str, other_id: str) -> Entry:
-    """Fold another entry into this one, which then stands for both."""
-
+    """Fold the entry `other_id` into the entry `entry_id`, which then stands for both."""
     entry, other = lookup.get(corpus, entry_id), lookup.get(corpus, other_id)
     if entry.id == other.id:
         raise InvalidInputError("An entry cannot be merged into itself.")
-    if lookup.owner(corpus, entry) is not lookup.owner(corpus, other):
+    owner = lookup.owner(corpus, entry)
+    if owner is not lookup.owner(corpus, other):
         raise InvalidInputError(
             "Entries of two stores cannot be merged. Edit one and forget the other."
         )
-    owner = lookup.owner(corpus, entry)
     with journal.timed(owner.store, "merge", id=entry.id, merged=other.id), owner.store.locked():
         with corpus.screening(False):
             is_one_entry = promoting.other_copy(owner, entry) == lookup.get(owner, other.id)
@@ -181,7 +193,7 @@ def _fold(corpus: Corpus, entry: Entry, other: Entry) -> None:
     life_cycle.check_fold(corpus, entry, other)
     paths = life_cycle.removals(owner, [other])
     carried, lost = _carried(owner, entry, other, paths)
-    # The other goes last: a crash before that leaves a copy too many.
+    # Remove `other` last, so that a crash leaves a spare copy and loses nothing.
     for wording in filter(None, (other, logged_wording(owner, other))):
         entry = life_cycle.merge(corpus, entry, wording, by_user=True)
     if carried:
@@ -195,7 +207,10 @@ def _fold(corpus: Corpus, entry: Entry, other: Entry) -> None:
 def _carried(
     corpus: Corpus, entry: Entry, other: Entry, paths: Iterable[str]
 ) -> tuple[dict[str, Any], list[str]]:
-    """The single fields that `entry` gains from `other`; and what it cannot, unknown fields and comments among that."""
+    """Return the single-value fields that `entry` gains from `other`, and the lines that are lost.
+
+    The lost lines include unknown fields and comments.
+    """
     secrets, carried, lost = SecretFilter(corpus.store), dict[str, Any](), []
     for name in _SINGLE_FIELDS:
         own, theirs = getattr(entry, name), getattr(other, name)
@@ -218,7 +233,7 @@ def _carried(
 def edit_by_hand(
     corpus: Corpus, entry_id: str, open_at: Callable[[Path, int], None]
 ) -> Entry | None:
-    """Have a person change an entry, given its file and line. None if they removed it."""
+    """Let a person edit an entry through `open_at`. Returns None if they removed the entry."""
     with corpus.screening(False):
         edited = _edit_by_hand(corpus, entry_id, open_at)
     return edited and get(corpus, edited.id)
@@ -230,8 +245,8 @@ def _edit_by_hand(
     entry = get(corpus, entry_id)
     if entry.is_rule:
         raise InvalidInputError(
-            f"{entry.id} is in {entry.path}:{entry.line}, which budmem never writes to. Edit that file by hand,"
-            " or give the rule cues and guards with options such as --when."
+            f"{entry.id} is in {entry.path}:{entry.line}, which budmem never writes to. Edit that"
+            " file by hand, or give the rule cues and guards with options such as --when."
         )
     entry = edit(corpus, entry_id, {})  # writes its id, by which it is found again
     store = lookup.owner(corpus, entry).store

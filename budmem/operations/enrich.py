@@ -21,14 +21,14 @@ from budmem.writing.rule_worth import most_to_gain
 BATCH = 20  # about as many as a person will read the cues of
 MAX_BATCH = 200
 
-Fields = Mapping[str, Sequence[str]]  # `when`, and those of a guard
+Fields = Mapping[str, Sequence[str]]  # `when`, and the guard fields
 
 
 @reconciled
 def lacking(corpus: Corpus, limit: int = BATCH) -> tuple[list[Entry], int]:
-    """The store's most important entries that have no cues, and then the rules that would gain most.
+    """List the most important entries without cues, then the rules that would gain most.
 
-    The number is how many of both there are in all.
+    Also return how many entries and rules lack cues in all.
     """
     if not 1 <= limit <= MAX_BATCH:
         raise InvalidInputError(f"The limit must be from 1 to {MAX_BATCH}.")
@@ -43,14 +43,14 @@ def lacking(corpus: Corpus, limit: int = BATCH) -> tuple[list[Entry], int]:
 
 @reconciled
 def add_to(corpus: Corpus, batch: Iterable[tuple[str, Fields]]) -> list[Entry]:
-    """Add cues and guards to entries, given by their ids, and keep what they have. One refusal stops them all."""
+    """Add cues and guards to the entries with these ids. One refusal stops the whole batch."""
     batch = list(batch)
     if (count := len({entry_id for entry_id, _ in batch})) > MAX_BATCH:
         raise InvalidInputError(
             f"There are cues for {count:,} entries, and the limit is {MAX_BATCH} at a time."
         )
     with ExitStack() as locks:
-        with _naming():
+        with _as_batch_error():
             owners = {
                 entry_id: lookup.owner_of_cues(corpus, lookup.get(corpus, entry_id))
                 for entry_id, _ in batch
@@ -60,15 +60,15 @@ def add_to(corpus: Corpus, batch: Iterable[tuple[str, Fields]]) -> list[Entry]:
         corpus.refresh()
         additions: dict[Entry, dict[str, list[str]]] = {}
         for entry_id, fields in batch:
-            with _naming(f"{entry_id}: "), corpus.screening(False):
+            with _as_batch_error(f"{entry_id}: "), corpus.screening(False):
                 _gather(additions.setdefault(lookup.get(corpus, entry_id), {}), fields)
         planned = {
             entry: _checked(lookup.owner_of_cues(corpus, entry), entry, new)
             for entry, new in additions.items()
         }
         rules = {entry: changes for entry, changes in planned.items() if entry.is_rule}
-        # The rules go first, in one write, since that may yet be refused.
-        with _naming():
+        # Write the rules first and together, because that write may still be refused.
+        with _as_batch_error():
             written = (
                 dict(zip(rules, annotating.annotate(corpus, rules), strict=True)) if rules else {}
             )
@@ -84,7 +84,7 @@ def add_to(corpus: Corpus, batch: Iterable[tuple[str, Fields]]) -> list[Entry]:
 
 
 @contextmanager
-def _naming(subject: str = "") -> Iterator[None]:
+def _as_batch_error(subject: str = "") -> Iterator[None]:
     try:
         yield
     except BudmemError as error:
@@ -101,7 +101,7 @@ def _gather(known: dict[str, list[str]], fields: Fields) -> None:
 
 
 def _checked(corpus: Corpus, entry: Entry, new: Fields) -> dict[str, Any]:
-    with _naming(f"{entry.id}: "):
+    with _as_batch_error(f"{entry.id}: "):
         editing.writable_paths(corpus, entry, always=True)
         more = accepted(corpus.store, SecretFilter(corpus.store), new)
         changes = {name: getattr(entry, name) + items for name, items in more.items()}

@@ -1,4 +1,4 @@
-"""All that is known of one entry: its history, its kin, what the code says of it, and how it has been used."""
+"""Gather one entry's history, successors, usage, and what the code says of the entry."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -64,7 +64,7 @@ def log_copy(corpus: Corpus, entry: Entry) -> Entry | None:
 
 
 def _unfit(typed: Entry, shown: Entry) -> list[str]:
-    """A pattern is judged as it was typed, and named as it is shown."""
+    """Say why patterns guard nothing. Each is judged as typed, but quoted with secrets hidden."""
     reasons = []
     for name, pattern, why in patterns.faults(vars(typed)):
         position = getattr(typed, name).index(pattern)
@@ -84,10 +84,10 @@ def _history(holder: Corpus, entry: Entry) -> tuple[list[Revision], str]:
 def _without_secrets(
     history: list[Revision], entry: Entry, screen: Callable[[Entry], Entry]
 ) -> list[Revision]:
-    """Git has each version of an entry as it was typed.
+    """Hide the secrets in an entry's history, which git has as it was typed.
 
-    A secret can span two fields, as in "**Password**: hunter2". So each version is put together
-    whole, going back from today's entry, before its secrets are hidden.
+    A secret can span two fields, as in "**Password**: hunter2". So each version is rebuilt whole,
+    going back from today's entry, before its secrets are hidden.
     """
 
     def shown(version: Entry) -> dict[str, object]:

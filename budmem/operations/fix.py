@@ -1,4 +1,7 @@
-"""Mend what needs no judgement. No repair loses words: a line goes only if another copy of it stays."""
+"""Mend what needs no judgement.
+
+No repair loses words: a line goes only if another copy of it stays.
+"""
 
 import logging
 from collections import Counter, defaultdict
@@ -25,7 +28,8 @@ from budmem.text.plurals import count
 
 log = logging.getLogger(__name__)
 
-# Each costs a parse of the file. What is left after so many is reported, and the next run goes on.
+# Closing a block costs a parse of the file. Further open blocks are reported, and the next run
+# closes them.
 _MOST_CLOSED = 20
 
 
@@ -51,7 +55,7 @@ def _repair(store: Store) -> list[str]:
 
 @contextmanager
 def _unless_refused() -> Iterator[None]:
-    """A file that cannot be written to holds back no other."""
+    """Turn a refused write into a warning, so that the other files are still repaired."""
     try:
         yield
     except StoreError as error:
@@ -72,7 +76,8 @@ def _close_all(store: Store, checker: Checker) -> Iterator[str]:
         if file.document.closer and not file.document.conflicted:
             with _unless_refused():
                 undo_log.rewrite(store, file.path, partial(_closed, file.path))
-                yield f"Closed the {'comment' if file.document.closer == '-->' else 'fence'} in {file.shown_path}"
+                block = "comment" if file.document.closer == "-->" else "fence"
+                yield f"Closed the {block} in {file.shown_path}"
 
 
 def _closed(path: str, text: str) -> str:
@@ -86,7 +91,11 @@ def _closed(path: str, text: str) -> str:
 
 
 def _meant_end(document: Document) -> int:
-    """Before the first entry or standard section that the open block has swallowed, and the rule above that."""
+    """Return the line at which an unclosed block was probably meant to end.
+
+    That is before the first entry or standard section that the block has swallowed, and before any
+    `---` above that heading.
+    """
     lines = [tidy(line) for line in document.lines]
     start = next(problem.line for problem in document.problems if problem.kind == "unclosed")
     end = next(
@@ -134,7 +143,9 @@ def _separate_bullets(store: Store, checker: Checker) -> Iterator[str]:
     for file, bullet, logged in mixed_bullets(checker.scan(snapshot.on_disk(store))):
         with _unless_refused():
             writer.revise(store, file.path, {bullet.id: partial(replace, text=logged.text)})
-            yield f"Gave {file.filter.hide(bullet.id)} in {file.shown_path} the text of its log entry"
+            yield (
+                f"Gave {file.filter.hide(bullet.id)} in {file.shown_path} the text of its log entry"
+            )
 
 
 def _renumber_all(store: Store, checker: Checker) -> Iterator[str]:
@@ -145,7 +156,8 @@ def _renumber_all(store: Store, checker: Checker) -> Iterator[str]:
     for entry, keeper in repeats(files.values()):
         if are_rival_versions(entry, keeper):
             continue
-        # Derived, so that two clones make the same repair, and a bullet and its log entry stay one memory.
+        # The new id is derived, so that two clones make the same repair, and a bullet and its log
+        # entry get the same id.
         key = entry.id, fingerprint(entry.text), is_curated(entry.path)
         while (new_id := derived_id(*key[:2], str(seen[key]))) in taken:
             seen[key] += 1

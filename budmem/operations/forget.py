@@ -1,4 +1,4 @@
-"""Forget entries: take them out of the markdown, and out of every file that budmem keeps for itself."""
+"""Remove entries from the markdown, and from every file that budmem keeps for itself."""
 
 import logging
 from collections.abc import Sequence
@@ -15,7 +15,10 @@ log = logging.getLogger(__name__)
 
 @reconciled
 def forget(corpus: Corpus, entry_ids: Sequence[str]) -> list[Entry]:
-    """Remove entries from their logs and from MEMORY.md, for good. The caller has asked the user."""
+    """Remove entries from their logs and from MEMORY.md, for good.
+
+    The caller has asked the user.
+    """
     entries = [lookup.get(corpus, entry_id) for entry_id in entry_ids]
     owners = [lookup.owner(corpus, entry) for entry in entries]
     for owner in dict.fromkeys(owners):

@@ -1,4 +1,4 @@
-"""Say what a new guard matches, in the files and in the history, so that one that is too wide or narrow shows."""
+"""Report what a new guard matches in files and history, to show if it is too wide or narrow."""
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
@@ -21,7 +21,7 @@ _EXAMPLES = 3
 
 
 def tell_reach(store: Store, entries: Iterable[Entry]) -> None:
-    """A personal guard is counted in the repository at hand."""
+    """Log what the entries' guards match. A personal guard is tried in the current repository."""
     entries = list(filter(is_guarding, entries))
     for entry in entries:
         _tell_of_narrow_globs(entry)
@@ -65,7 +65,11 @@ def _warn_of_empty_scope(entry: Entry, field: str, paths: Sequence[str], clock: 
 
 
 def _tell_of_narrow_globs(entry: Entry) -> None:
-    """A link's glob matches as in .gitignore, and a guard's from the git root. Stored ones must keep their meaning."""
+    """Warn of globs that match less in a guard than they would in a link.
+
+    A link's glob matches as in .gitignore, and a guard's from the git root. The two cannot be
+    unified, because stored patterns must keep their meaning.
+    """
     for field in ("forbid_edits", "forbid_in", "watch_in", "require_changes"):
         for pattern in places.split_branches(getattr(entry, field))[0]:
             with suppress(TimeoutError):
@@ -88,12 +92,21 @@ def _difference_from_link(glob: str) -> str | None:
 
     for path in places.samples(glob):
         if "[" in glob and only_a_link_matches(path):
-            return "reads its brackets as a set, while a link reads them as a name too. For a name, write `[[]`"
+            return (
+                "reads its brackets as a set, while a link reads them as a name too. For a name,"
+                " write `[[]`"
+            )
         if only_a_link_matches(f"folder/{path}"):
             anywhere = code_span(f"**/{glob}")
-            return f"matches only at the git root, while as a link it matches in any folder. For that, give {anywhere}"
+            return (
+                "matches only at the git root, while as a link it matches in any folder. For"
+                f" that, give {anywhere}"
+            )
         if "." not in path.rpartition("/")[2] and only_a_link_matches(f"{path}/file"):
-            return f"leaves out the files in subfolders, which a link has. For those, add {code_span(f'{glob}/**')}"
+            return (
+                "leaves out the files in subfolders, which a link has. For those, add"
+                f" {code_span(f'{glob}/**')}"
+            )
     return None
 
 
@@ -120,21 +133,14 @@ def _tell(
     clock, found, tried = clock_for(seconds), [], 0
     with suppress(TimeoutError, InvalidInputError):
         for path in paths:
-            found += [path] if test(path, clock) else []
+            if test(path, clock):
+                found.append(path)
             tried += 1
-    among = (
-        f"{len(paths):,} tracked files"
-        if tried == len(paths)
-        else f"the first {tried:,} tracked files"
-    )
-    examples = ", ".join(map(code_span, found[:_EXAMPLES])) + ", …" * (len(found) > _EXAMPLES)
-    late = "" if tried == len(paths) else " There was no time for the others."
-    log.info(
-        "%s of %s matches %s of %s today%s.%s",
-        label,
-        entry.id,
-        f"{len(found):,}",
-        among,
-        f": {examples}" * bool(found),
-        late,
-    )
+    among, late = f"{tried:,} tracked files", ""
+    if tried < len(paths):
+        among, late = f"the first {among}", " There was no time for the others."
+    examples = ": " + ", ".join(map(code_span, found[:_EXAMPLES])) if found else ""
+    if len(found) > _EXAMPLES:
+        examples += ", …"
+    matches = f"{len(found):,} of {among}"
+    log.info("%s of %s matches %s today%s.%s", label, entry.id, matches, examples, late)

@@ -1,4 +1,7 @@
-"""The guards in force, what they say to a tool call, and lifting them. The hook before a tool loads this."""
+"""Find the guards in force, judge a tool call by them, and lift them.
+
+The hook before a tool call loads this module, so its imports must stay light.
+"""
 
 import time
 from collections import Counter
@@ -30,7 +33,7 @@ class Standing(NamedTuple):
 
 
 def stores_from(root: Path, problems: list[str] | None = None) -> list[Store]:
-    """All whose guards somebody who works in the store at `root` can meet."""
+    """Return every store whose guards can apply to work in the store at `root`."""
     return [store for store in relatives.read_with_packages(Store(root), problems) if store.exists]
 
 
@@ -75,7 +78,7 @@ def screened(store: Store, breach: _Match) -> _Match:
 
 
 def shown(store: Store, guard: Guard) -> Guard:
-    """Without the secrets that were typed into its entry."""
+    """Return a guard without the secrets that were typed into its entry."""
     from budmem.entry import GUARD_FIELDS, Entry
     from budmem.recall.index.suspects import screen_for
 
@@ -85,18 +88,15 @@ def shown(store: Store, guard: Guard) -> Guard:
 
 
 def record_denial(stores: Sequence[Store], breaches: Sequence[Breach]) -> None:
-    """The call itself is left out, since it has not passed the secret filter."""
+    """Count and log a denial. The call is not logged, as it has not passed the secret filter."""
     for store in stores:
-        if own := {
+        own = {
             each.guard.id: each.pattern for each in breaches if holder(stores, each.guard) is store
-        }:
+        }
+        if own:
             guard_state.count(store, own)
-            journal.record(
-                store,
-                "deny",
-                ids=[*own][: journal.MOST_IDS],
-                patterns=[*own.values()][: journal.MOST_IDS],
-            )
+            most = journal.MOST_IDS
+            journal.record(store, "deny", ids=[*own][:most], patterns=[*own.values()][:most])
 
 
 def standings(stores: Iterable[Store], folder: Path) -> list[Standing]:
@@ -127,12 +127,15 @@ def _standings(store: Store, own: Iterable[Guard], folder: Path) -> list[Standin
 
 
 def _holds_within(package: str, guard: Guard) -> bool:
-    """Whether it is in force anywhere in a package's folder, or with none in the repository."""
+    """Whether a guard is in force anywhere in a package. An empty `package` is the whole repo."""
     return guard.holds_in(package) or bool(guard.only_in and guard.only_in.startswith(package))
 
 
 def lift(stores: Sequence[Store], folder: Path, ids: Iterable[str], seconds: int) -> list[Standing]:
-    """Lift entries' guards in this clone. No seconds puts them back. Nothing in a store can make this fail or wait."""
+    """Lift entries' guards in this clone for some seconds. 0 seconds puts the guards back.
+
+    Nothing in a store can make lifting fail or wait.
+    """
     if not 0 <= seconds <= MOST_SECONDS:
         raise InvalidInputError(
             "A guard is lifted for 7 days at most. `budmem edit ID --clear guards` ends it."

@@ -28,9 +28,9 @@ class Lesson(NamedTuple):
 
 @reconciled
 def waiting(corpus: Corpus) -> list[Item]:
-    """The inbox, less what has been stored since by another way.
+    """Return the inbox's items, after settling any that have since been stored in another way.
 
-    New lessons come before repeats, and those that were said most often first.
+    New lessons come before repeats, and within each group the most often said come first.
     """
     items = sorted(
         inbox.waiting(corpus.store), key=lambda item: (is_repeat(item), -len(item.evidence))
@@ -44,17 +44,17 @@ def waiting(corpus: Corpus) -> list[Item]:
 
 
 def is_repeat(item: Item) -> bool:
-    """Whether an agent has held it as something that the memory has, and somebody had to say again."""
+    """Whether an item reports that somebody had to repeat an entry that is already stored."""
     return bool(repeat_notes(item.evidence))
 
 
 def count(corpus: Corpus) -> int:
-    """At most so many wait. No file of the store is read."""
+    """Return an upper bound on the number of waiting items, without reading the store's files."""
     return len(inbox.waiting(corpus.store))
 
 
 def pick(items: Sequence[Item], ids: Sequence[str]) -> list[Item]:
-    """The items with these ids, or the only ones whose ids start so."""
+    """Return the items with these ids, or with these unique id prefixes."""
     picked = {}
     for given in ids:
         found = [
@@ -82,7 +82,10 @@ def decline(corpus: Corpus, items: Sequence[Item]) -> None:
 def accept(
     source: Corpus, target: Corpus, items: Sequence[Item], *, dry_run: bool = False, **answer: Any
 ) -> list[Outcome]:
-    """Add items of the inbox of `source` to `target`. One that is refused or needs a decision goes on waiting."""
+    """Add items from the inbox of `source` to `target`.
+
+    An item that is refused or needs a decision stays in the inbox.
+    """
     done = (
         add_all(target, [_draft(item, answer) for item in items], dry_run=dry_run) if items else []
     )
@@ -118,7 +121,7 @@ def accept_repeats(
 def _record_answers(
     source: Corpus, target: Corpus, ids: Iterable[str], outcome: inbox.Outcome
 ) -> None:
-    """The undo record holds the candidates' text, so it is that of the store which the text went to."""
+    """Record answers for `undo`, in the log of `target` because the record quotes the text."""
     root = source.store.root
     answers = [
         undo_log.Change("answer", root, key, inbox.rows_of(source.store, key), outcome)
@@ -133,12 +136,12 @@ def _draft(item: Item, answer: Mapping[str, Any]) -> Draft:
 
 
 def needs_audience(item: Item, target: Corpus) -> bool:
-    """Whether a preference is the team's is a question that a plain yes does not answer."""
+    """Whether an item is a preference, for which the user must say if it is the team's."""
     return item.reason == inbox.PREFERENCE and not is_repeat(item) and not target.store.personal
 
 
 def needs_own_answer(item: Item, target: Corpus) -> bool:
-    """Whether a yes to all candidates, which an agent may give unasked, leaves this one waiting."""
+    """Whether an item stays waiting after a yes to all, which an agent may give unasked."""
     return (
         item.reason in (inbox.UNCONFIRMED, inbox.CLIENT_NOTE)
         or is_repeat(item)
@@ -149,7 +152,10 @@ def needs_own_answer(item: Item, target: Corpus) -> bool:
 def offer(
     corpus: Corpus, candidates: Iterable[Candidate], *, dry_run: bool = False, reason: str = ""
 ) -> list[Item]:
-    """The candidates from a record of a conversation that are still open. A dry run adds none to the inbox."""
+    """Return the unanswered candidates of a conversation, and put new ones in the inbox.
+
+    A dry run leaves the inbox unchanged.
+    """
     items = [
         replace(item, reason=reason or item.reason) for item in offers.unsettled(corpus, candidates)
     ]
@@ -160,9 +166,10 @@ def offer(
 
 
 def hold(corpus: Corpus, lessons: Iterable[Lesson], *, dry_run: bool = False) -> list[Item]:
-    """Leave lessons for the user to decide on. The first review comment in a lesson's evidence becomes its source.
+    """Put lessons in the inbox for the user to decide on.
 
-    A lesson that comes again gathers its evidence. One that was declined stays out, unless it is a repeat.
+    The first review comment in a lesson's evidence becomes its source. A lesson that comes again
+    gains the new evidence. A declined lesson stays out, unless it is a repeat.
     """
     secrets, states = SecretFilter(corpus.store), inbox.states(corpus.store)
     known = {item.id: item for item in inbox.waiting(corpus.store)}
@@ -177,7 +184,7 @@ def hold(corpus: Corpus, lessons: Iterable[Lesson], *, dry_run: bool = False) ->
             else inbox.SAID
         )
         item = offers.as_item(corpus, secrets, draft, reason)
-        # What waits keeps its reason, which may be why a yes to all must not save it.
+        # A waiting item keeps its reason, which may exclude the item from a yes to all.
         earlier = known.get(item.id, item)
         item = replace(
             earlier,

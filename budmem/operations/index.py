@@ -24,7 +24,7 @@ def complete(
         raise StoreError(
             "The index cannot be deleted. Stop any `budmem watch` or `budmem mcp`, and try again."
         )
-    corpus.close()  # it may have looked for the model before there was one
+    corpus.close()  # the corpus may have cached that the model is missing
     if has_model := fetch_model(corpus.store.config.model):
         for each in corpus.stores:
             if each.meaning:

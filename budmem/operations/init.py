@@ -23,9 +23,16 @@ def init(store: Store, services: Sequence[str], *, team: bool) -> SetUp:
         store, accepted(store, SecretFilter(store), {"services": services})["services"]
     )
     changed += driver_setup.set_up(store)
-    changed += team_logs.enable(store) if team else []
+    if team:
+        changed += team_logs.enable(store)
     if team and store.repo is None:
-        advice = "Logs are named by author and branch only in a project's git repository, which this is not."
+        advice = (
+            "Logs are named by author and branch only in a project's git repository, which this"
+            " is not."
+        )
     elif not team and team_logs.is_advisable(store):
-        advice = "This repository has a remote. `budmem init --team` keeps logs from colliding in hosted merges."
+        advice = (
+            "This repository has a remote. `budmem init --team` keeps logs from colliding in"
+            " hosted merges."
+        )
     return SetUp(created, changed, fetch_model(store.config.model), advice)

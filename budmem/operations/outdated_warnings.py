@@ -20,15 +20,22 @@ if TYPE_CHECKING:
     from budmem.store.git.head import Head
 
 SECONDS = 2.0
-_BY_A_HOOK = "~"  # marks a verdict that may rest on an earlier one, so that `verify` makes its own
+# The suffix on the key of a hook's verdict. A hook may build on an earlier verdict, so `verify`
+# does not reuse verdicts with this suffix.
+_BY_A_HOOK = "~"
 _WIDTH = 300
 
 
 def warnings_for(corpus: Corpus, entries: Sequence[Entry]) -> dict[Entry, str]:
-    """By the code of HEAD. An entry is compared once a commit. If that takes too long, its last verdict stands."""
+    """Return a warning for each entry that the code of HEAD has outdated.
+
+    An entry is compared once for each commit. If the comparison takes too long, the entry's last
+    verdict stands.
+    """
     by_store = defaultdict(list)
-    for entry in (entry for entry in entries if not entry.is_from_outside):
-        by_store[corpus.holder_of(entry).store].append(entry)
+    for entry in entries:
+        if not entry.is_from_outside:
+            by_store[corpus.holder_of(entry).store].append(entry)
     warnings = {
         entry: text
         for store, own in by_store.items()
@@ -48,8 +55,6 @@ def _in_store(store: Store, entries: Sequence[Entry]) -> dict[Entry, str]:
     try:
         head = find_head(store)
     except (BudmemError, OSError):
-        head = None
-    if head is None:
         return {}
     known = verdicts.read(store, entries)
     found = {entry: verdict for entry, (_, verdict) in known.items()}
@@ -60,7 +65,7 @@ def _in_store(store: Store, entries: Sequence[Entry]) -> dict[Entry, str]:
     ]
     if unknown and len(unknown) < verdicts.too_many(store, head.key):
         sound = {entry: code for entry, (code, verdict) in known.items() if not verdict.evidence}
-        if fresh := _in_time(store, head, unknown, sound):
+        if fresh := _compare_with_timeout(store, head, unknown, sound):
             verdicts.write(store, head.key + _BY_A_HOOK, fresh)
         else:
             verdicts.give_up(store, head.key, len(unknown))
@@ -76,18 +81,19 @@ def _in_store(store: Store, entries: Sequence[Entry]) -> dict[Entry, str]:
 
 
 def warnings_by_id(root: Path, ids: Sequence[str]) -> dict[str, str]:
-    """For entries that were just read from the index."""
+    """Return the warnings for these ids. The caller has just refreshed the index."""
     with closing(Corpus(Store(root), reads_rules=False, screens=True)) as corpus:
         entries = [entry for id_ in ids for entry in queries.with_id(corpus.index, id_)]
         return {entry.id: warning for entry, warning in warnings_for(corpus, entries).items()}
 
 
-def _in_time(
+def _compare_with_timeout(
     store: Store, head: "Head", entries: Sequence[Entry], sound: Mapping[Entry, str]
 ) -> dict[Entry, Verdict]:
-    """Nothing, if it fails or is late. A late thread ends with the process.
+    """Compare entries with the code in a thread. Returns no verdicts on failure or timeout.
 
-    An entry that was `sound` at some commit needs its whole history only if the changes since then bear on it.
+    A late thread ends with the process. `sound` maps an entry to the commit key at which it last
+    held. Its whole history is read only if the changes since that commit bear on the entry.
     """
     from budmem.store.git.versions import Versions
     from budmem.verifying.comparison import compare, untouched

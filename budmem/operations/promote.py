@@ -28,7 +28,11 @@ def promote(corpus: Corpus, entry_id: str, *, section: str | None = None) -> Ent
 
 
 def _section(corpus: Corpus, name: str) -> tuple[str, ...]:
-    """The headings that a name means: one that exists, a service, part of a standard one, or else a new one."""
+    """Return the headings that a section name means.
+
+    The name is tried as an existing heading, a service, and part of a standard section's name.
+    Otherwise it names a new section.
+    """
     key = sections.key(name)
     if key in (sections.key(heading) for _, heading, _ in corpus.index.outline()["headings"]):
         return (name,)
@@ -41,7 +45,7 @@ def _section(corpus: Corpus, name: str) -> tuple[str, ...]:
 
 
 def worth_promoting(corpus: Corpus, entries: Iterable[Entry]) -> list[tuple[Entry, str]]:
-    """Those of `entries` that look lasting, the strongest first, each with the reason."""
+    """Return the entries that look lasting, the strongest first, each with the reason."""
     used = uses.read(corpus.store)
     ranked = []
     for entry in entries:
@@ -58,7 +62,10 @@ def worth_promoting(corpus: Corpus, entries: Iterable[Entry]) -> list[tuple[Entr
 
 
 def candidates(corpus: Corpus, terms: Sequence[str]) -> tuple[list[Entry], bool]:
-    """The entries that ids or words name, or else the last week's; and whether a person must still pick among them."""
+    """Return the entries that ids or words name, and whether a person must pick among them.
+
+    Without terms, the candidates are the last week's entries.
+    """
     if not terms:
         recent = [
             entry

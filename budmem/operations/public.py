@@ -45,10 +45,11 @@ def private_ids(corpus: Corpus) -> set[str]:
 def without_private(
     corpus: Corpus, entries: Sequence[Entry], private: Collection[str]
 ) -> list[Entry]:
-    """Return a store's entries as they would be without the `private` files, and say what that leaves out.
+    """Return a store's entries as they would be without the `private` files.
 
-    An entry can stand in two files, as a bullet in MEMORY.md and in its log. If only one of them is
-    private, the entry keeps what the other says. Call this in a `reconciled` operation.
+    An entry can stand in two files, as a bullet in MEMORY.md and in its log. If only one file is
+    private, the entry keeps what the other file says. The user is told which files were left out.
+    Call this in a `reconciled` operation.
     """
     left_out = {
         path
@@ -74,7 +75,10 @@ def without_private(
 
 @reconciled
 def public(corpus: Corpus) -> Public:
-    """The repository's stores, less the files that git ignores. Secrets are redacted, whatever the settings say."""
+    """Return the entries of the repository's stores, without the files that git ignores.
+
+    Secrets are redacted, whatever the settings say.
+    """
     store = corpus.store
     if store.personal:
         raise InvalidInputError(
@@ -89,10 +93,11 @@ def public(corpus: Corpus) -> Public:
                 each, each.index.entries(Filters(superseded=True, instructions=False)), private
             )
             cleaned = list(map(secrets.hide_in, own))
-            for entry in (new for old, new in zip(own, cleaned, strict=True) if old != new):
-                log.warning(
-                    "A secret in %s:%d was redacted for the site.", file_of(entry), entry.line
-                )
+            for old, new in zip(own, cleaned, strict=True):
+                if old != new:
+                    log.warning(
+                        "A secret in %s:%d was redacted for the site.", file_of(new), new.line
+                    )
             entries += cleaned
             if each.store.curated not in private:
                 services += map(secrets.hide, each.index.outline()["services"])

@@ -26,7 +26,7 @@ class Rule(NamedTuple):
 
     @property
     def reasons(self) -> list[str]:
-        """Say where and why it was raised, a line for each place."""
+        """Say where and why the rule was raised, a line for each place."""
         lines = [
             f"{wording.where(each)}: {wording.raised(each._replace(path=''))}"
             for each in self.places
@@ -34,7 +34,7 @@ class Rule(NamedTuple):
         return [*lines, f"and {self.more:,} more"] if self.more else lines
 
     def as_json(self) -> dict[str, Any]:
-        """Its first place stands for it."""
+        """Describe the rule by its first place, and list all the places."""
         places = [
             {"path": each.path, "line": each.line, "found": each.found} for each in self.places
         ]
@@ -55,7 +55,7 @@ def of(store: Store, raised: Sequence[Raised]) -> Rule:
     for kind, group in groupby(raised, key=lambda place: place.kind):
         same = list(group)
         if kind in ("missing-change", "missing-command", "hidden-status"):
-            first.append(same[0])  # it is missing from the change as a whole
+            first.append(same[0])  # these kinds concern the whole change, so one place is enough
         else:
             first += same[:_MOST_PLACES]
             more += len(same[_MOST_PLACES:])
@@ -81,7 +81,7 @@ def without_secrets(raised: Raised, secrets: SecretFilter) -> Raised:
 
 
 def as_json(raised: Raised) -> dict[str, Any]:
-    """Spell the place. The rule's own text is left to the caller."""
+    """Describe one place. The caller adds the rule's text."""
     return {"id": raised.guard.id} | {
         name: value for name, value in raised._asdict().items() if name != "guard"
     }

@@ -52,16 +52,15 @@ def read_said(given: str) -> Said:
     entry_id, _, rest = given.partition("@")
     spelled_day, _, link = rest.partition("@")
     day = dates.parse_day(spelled_day) if spelled_day else date.today()
-    if day > date.today() + timedelta(
-        days=1
-    ):  # it may be tomorrow in the time zone of whoever said it
+    # Allow tomorrow, which it may already be in the speaker's time zone.
+    if day > date.today() + timedelta(days=1):
         raise InvalidInputError(f"{day} is in the future. Give the day on which it was said.")
     return Said(entry_id, day.isoformat(), link.strip())
 
 
 @reconciled
 def record(corpus: Corpus, given: Sequence[str], *, dry_run: bool = False) -> list[Recorded]:
-    """Add a repeat for each of `given`, which `read_said` reads. One refusal stops them all."""
+    """Add a repeat for each of `given`, as `read_said` reads them. One refusal stops them all."""
     sayings = [read_said(each) for each in given]
     with ExitStack() as locks:
         owners = {
@@ -116,7 +115,7 @@ def _write(corpus: Corpus, entry: Entry, new: Sequence[Repeat], *, dry_run: bool
 
 
 class Count(NamedTuple):
-    """A current entry's repeats: those from while it had no guard, and those from while it had one."""
+    """A current entry's repeats, split by whether the entry had a guard at the time."""
 
     entry: Entry
     before_guard: int
@@ -132,7 +131,7 @@ class Count(NamedTuple):
 
 
 class RepeatTally(NamedTuple):
-    """What `status`, `stats` and the page lead with."""
+    """The figures on repeats that `status`, `stats` and the web page show first."""
 
     total: int  # with the repeats of entries that have ended since
     months: dict[str, int]  # the earliest first
@@ -146,8 +145,8 @@ class RepeatTally(NamedTuple):
         if not self.guarded:
             return "No repeated rule has a guard yet."
         return (
-            f"{count(self.guarded, 'rule')} with a guard: {count(self.before_guard, 'repeat')} before it,"
-            f" {self.after_guard:,} after."
+            f"{count(self.guarded, 'rule')} with a guard: {count(self.before_guard, 'repeat')}"
+            f" before it, {self.after_guard:,} after."
         )
 
     def as_json(self) -> dict[str, Any]:
@@ -163,19 +162,19 @@ class RepeatTally(NamedTuple):
 def tally_repeats(corpus: Corpus) -> RepeatTally:
     """Count the repeats of one store's entries, and of the rules that it annotates."""
     entries = queries.repeated(corpus.index)
-    # A successor may hold the marks of the entry that it replaced. Each counts once.
-    days = {
-        (repeat.day, repeat.tag or entry.id): repeat.day
+    # A successor may hold the marks of the entry that it replaced, so count each mark once.
+    marks = {
+        (repeat.day, repeat.tag or entry.id)
         for entry in entries
         for repeat in read_marks(entry.repeats)
     }
-    months = Counter(day[:7] for day in sorted(days.values()))
+    months = Counter(day[:7] for day, _ in sorted(marks))
     counts = [
         _count(entry) for entry in entries if entry.state == "current" and read_marks(entry.repeats)
     ]
     guarded = [each for each in counts if is_guarding(each.entry)]
     return RepeatTally(
-        total=len(days),
+        total=len(marks),
         months=dict(months),
         most_repeated=sorted(counts, key=lambda each: -each.repeats)[:_MOST_REPEATED],
         guarded=len(guarded),

@@ -1,4 +1,4 @@
-"""Try guards on the latest commits, so that one that would fire too often is seen before it binds."""
+"""Try guards on the latest commits, to show a guard that would fire too often."""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,13 +34,13 @@ class Replay:
 
     guard: Guard
     commits: int = 0  # on which it was tried
-    fired: list[str] = field(default_factory=list)  # the commits on which it would have
+    fired: list[str] = field(default_factory=list)  # the commits on which it would have fired
     late: int = 0  # commits on which it ran out of time
-    examples: list[tuple[str, Raised]] = field(default_factory=list)  # each after its commit
+    examples: list[tuple[str, Raised]] = field(default_factory=list)  # with the commit's id
 
     @property
     def summary(self) -> str:
-        """One sentence, or more if there is something to allow for."""
+        """Say how often the guard would have fired, with any caveats."""
         if not self.commits:
             return f"{self.guard.id} was not replayed, for want of a commit to try it on."
         commits = "1 commit" if self.commits == 1 else f"the last {self.commits} commits"
@@ -49,7 +49,8 @@ class Replay:
             sentences.append("History does not show which commands ran, so none counts as run.")
         if places.split_branches(self.guard.forbid_in)[1]:
             sentences.append(
-                "History does not show on which branch a commit was made, so each counts as on none."
+                "History does not show on which branch a commit was made, so each counts as on"
+                " none."
             )
         if self.late:
             sentences.append(f"It ran out of time on {self.late}.")
@@ -72,17 +73,23 @@ class Replay:
 
 
 def together(replays: Sequence[Replay]) -> str:
-    """Say how noisy some guards would be as a set. History cannot judge those that require a command."""
+    """Say how noisy some guards would be as a set.
+
+    Guards that require a command are left out, because history does not show which commands ran.
+    """
     commits = max(replay.commits for replay in replays)
     counted = [replay for replay in replays if not replay.guard.require_commands]
     fired = [commit for replay in counted for commit in replay.fired]
     mean, quiet = len(fired) / max(commits, 1), commits - len(set(fired))
     which = "these" if len(counted) == len(replays) else "those that require no command"
-    return f"Together, {which} would have raised {mean:.1f} rules a commit, and none on {quiet} of {commits}."
+    return (
+        f"Together, {which} would have raised {mean:.1f} rules a commit, and none on {quiet} of"
+        f" {commits}."
+    )
 
 
 def report(replays: Sequence[Replay]) -> Iterator[str]:
-    """Yield a message on each of the guards that fire most, and of a batch one on all the quiet ones."""
+    """Yield a message for each of the guards that fire most, then summaries of the others."""
     replays = _noisiest_first(replays)
     shown = (
         [each for each in replays[:_MOST_REPORTED] if each.fired or each.late]
@@ -92,11 +99,14 @@ def report(replays: Sequence[Replay]) -> Iterator[str]:
     for each in shown:
         yield "\n  ".join([each.summary, *each.example_lines])
     rest = replays[len(shown) :]
-    if seldom := [
-        f"{each.guard.id} on {len(each.fired)}" for each in rest if each.fired or each.late
-    ]:
-        yield f"These would have fired too: {', '.join(seldom)}. `budmem guards --replay ID` has examples."
-    if quiet := [each.guard.id for each in rest if not (each.fired or each.late)]:
+    seldom = [f"{each.guard.id} on {len(each.fired)}" for each in rest if each.fired or each.late]
+    quiet = [each.guard.id for each in rest if not (each.fired or each.late)]
+    if seldom:
+        yield (
+            f"These would have fired too: {', '.join(seldom)}. `budmem guards --replay ID` has"
+            " examples."
+        )
+    if quiet:
         yield f"These would not have fired: {', '.join(quiet)}."
     if len(replays) > 1:
         yield together(replays)
@@ -107,7 +117,7 @@ def _noisiest_first(replays: Iterable[Replay]) -> list[Replay]:
 
 
 def of_stored(stores: Sequence[Store], folder: Path, entry_id: str | None = None) -> list[Replay]:
-    """Replay all the guards that a change can raise, or one entry's. Those that fire most come first."""
+    """Replay every guard that a change can raise, or one entry's, the noisiest first."""
     repo = _repo(stores[0], folder)
     if repo is None:
         raise GitError("Replay needs a git repository, and this folder is in none.")
@@ -120,7 +130,7 @@ def of_stored(stores: Sequence[Store], folder: Path, entry_id: str | None = None
 
 
 def of_saved(store: Store, entries: Iterable[Entry]) -> list[Replay]:
-    """Replay, in one pass, the guards of entries that have just been saved, or would be but for a dry run."""
+    """Replay in one pass the guards of entries that were just saved, or offered in a dry run."""
     entries = [entry for entry in entries if due.judges_changes(Guard.of(vars(entry)))]
     repo = _repo(store, Path.cwd())
     if not entries or repo is None:
@@ -137,7 +147,7 @@ def _repo(store: Store, folder: Path) -> Path | None:
 
 
 def _guards_of(store: Store, entries: Sequence[Entry]) -> list[Guard]:
-    """Each entry's patterns, held to the package that its store is for."""
+    """Return each entry's guard, limited to the package that the entry's store is for."""
     stored = {
         guard.id: guard
         for own in guards_of(guards.stores_from(store.root)).values()

@@ -1,4 +1,4 @@
-"""Look over a whole store for what has gone bad, or deserves a better place. Nothing here writes to it."""
+"""Find the entries of a store that have gone bad or deserve promotion. Nothing is written."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -72,9 +72,9 @@ def review_with_gaps(
         from budmem.review.overlaps import find_overlaps
 
         overlaps = find_overlaps(corpus, by_row, rules)
-        cases += [_conflict(*pair) for pair in overlaps.conflicts]
+        cases += [_pair("conflict", "contradicts", *pair) for pair in overlaps.conflicts]
         cases += map(_duplicate, overlaps.clusters)
-        cases += [_related(*pair) for pair in overlaps.related]
+        cases += [_pair("related", "is on the same subject as", *pair) for pair in overlaps.related]
     cases = [
         *_repeated(entries),
         *rule_cases(corpus),
@@ -119,7 +119,7 @@ def rule_cases(corpus: Corpus) -> list[Case]:
 
 @reconciled
 def state_of(corpus: Corpus, kinds: Collection[str]) -> object:
-    """While this stays equal, so do the findings of these kinds, apart from those that rest on use counts."""
+    """Return a cache key for the findings of these kinds. The key does not cover use counts."""
     code = state_of_code(corpus.store) if {*ABOUT_CODE} & {*kinds} else None
     return (
         corpus.index.generation,
@@ -131,7 +131,7 @@ def state_of(corpus: Corpus, kinds: Collection[str]) -> object:
 
 
 def _rules(corpus: Corpus, entries: Iterable[Entry]) -> set[Entry]:
-    """Those of instruction files, and the imported copies that stand for some of them."""
+    """Return the entries that are rules of rule files, or imported copies of such rules."""
     texts = queries.rule_fingerprints(corpus.index)
     copies = {entry for entry in entries if is_imported(entry) and fingerprint(entry.text) in texts}
     return copies | {entry for entry in entries if entry.is_rule}
@@ -150,34 +150,33 @@ def _name_and_place(entry: Entry) -> str:
     return f"{name_of(entry)} at {entry.path}:{entry.line}"
 
 
-def _conflict(newer: Entry, older: Entry) -> Case:
-    return _case(
-        "conflict", f"{name_of(newer)} contradicts {_name_and_place(older)}", [newer, older]
-    )
+def _pair(kind: str, verb: str, newer: Entry, older: Entry) -> Case:
+    return _case(kind, f"{name_of(newer)} {verb} {_name_and_place(older)}", [newer, older])
 
 
 def _unfinished_successions(entries: Sequence[Entry], known: Iterable[Case]) -> list[Case]:
-    """An entry may name another under Supersedes, by hand or before a crash, while that one is still current."""
+    """Find entries that name another under Supersedes while the other is still current.
+
+    A hand edit or a crash can leave that state.
+    """
     by_id = {entry.id: entry for entry in entries}
     reported = {case.finding.id for case in known}
     cases = []
     for new in entries:
         for old in (by_id[each] for each in new.supersedes if each in by_id and each != new.id):
-            message = f"{name_of(new)} says that it supersedes {_name_and_place(old)}, which is still current"
+            message = (
+                f"{name_of(new)} says that it supersedes {_name_and_place(old)}, which is still"
+                " current"
+            )
             cases.append(_case("conflict", message, [new, old]))
     return [case for case in cases if case.finding.id not in reported]
 
 
-def _related(newer: Entry, older: Entry) -> Case:
-    return _case(
-        "related",
-        f"{name_of(newer)} is on the same subject as {_name_and_place(older)}",
-        [newer, older],
-    )
-
-
 def _duplicate(cluster: Iterable[Entry]) -> Case:
-    """First comes the entry that agents already see, or else the fullest, or else the earliest."""
+    """Make the case for a cluster of duplicates, with the entry to keep first.
+
+    That is the entry that agents already see, or else the longest, or else the earliest.
+    """
     first, *others = sorted(
         cluster,
         key=lambda e: (
@@ -190,8 +189,9 @@ def _duplicate(cluster: Iterable[Entry]) -> Case:
         ),
     )
     named = ", ".join(map(_name_and_place, others[:_NAMED_IN_MESSAGE]))
-    more = f" and {len(others) - _NAMED_IN_MESSAGE:,} more" * (len(others) > _NAMED_IN_MESSAGE)
-    return _case("duplicate", f"{name_of(first)} is repeated by {named}{more}", [first, *others])
+    if len(others) > _NAMED_IN_MESSAGE:
+        named += f" and {len(others) - _NAMED_IN_MESSAGE:,} more"
+    return _case("duplicate", f"{name_of(first)} is repeated by {named}", [first, *others])
 
 
 def _stale_link(dead: DeadLink) -> Case:
@@ -203,7 +203,7 @@ def _stale_link(dead: DeadLink) -> Case:
 
 
 def _outdated(outdated: Iterable[Outdated], dead: Iterable[DeadLink]) -> Iterator[Case]:
-    """Not an entry whose only news is a path that has a finding of its own, which can be fixed."""
+    """Yield the outdated entries, except those whose only evidence is reported as a stale link."""
     told = {(each.entry.id, each.path) for each in dead}
     for each in outdated:
         if not all((each.entry.id, evidence.about) in told for evidence in each.evidence):
@@ -215,7 +215,10 @@ def _is_only_logged(entry: Entry) -> bool:
 
 
 def _repeated(entries: Iterable[Entry]) -> Iterator[Case]:
-    """The most repeated first. A finding's id follows its repeats, so a new one undoes a dismissal."""
+    """Yield the entries that had to be said again, the most repeated first.
+
+    A finding's id depends on the repeats, so a new repeat undoes a dismissal.
+    """
     found = [(entry, repeating.unanswered(entry)) for entry in entries if entry.repeats]
     for entry, repeats in sorted(found, key=lambda pair: -len(pair[1])):
         if not repeats or entry.state != "current":
@@ -261,5 +264,8 @@ def _unused(entries: Iterable[Entry], used: Mapping[str, Use]) -> Iterator[Case]
             and entry.importance < IMPORTANT
             and not (recalled or is_guarding(entry))
         ):
-            message = f"{name_of(entry)} is from {entry.date}, and was not recalled in this clone in {UNUSED_DAYS} days"
+            message = (
+                f"{name_of(entry)} is from {entry.date}, and was not recalled in this clone in"
+                f" {UNUSED_DAYS} days"
+            )
             yield _case("unused", message, [entry])

@@ -1,4 +1,4 @@
-"""The answers to review's findings. Each returns what it did, in a sentence."""
+"""Carry out the answers to review's findings, and say in a sentence what each did."""
 
 import logging
 import os
@@ -35,14 +35,9 @@ ANSWERS = {
     "dismiss": KINDS,
 }
 KEEPS_ONE = ("merge", "supersede", "retire")
-_FOR_ENTRIES = ("confirm", "promote", "retire")  # these need no finding
-_QUICK_KINDS = (
-    *ABOUT_CODE,
-    "copies",
-    "unused",
-    "detached",
-    "rule-copies",
-)  # these need no comparison of the whole store
+_FOR_ENTRIES = ("confirm", "promote", "retire")  # answers that need no finding
+# The kinds of finding that need no comparison of the whole store.
+_QUICK_KINDS = (*ABOUT_CODE, "copies", "unused", "detached", "rule-copies")
 
 
 class Answered(NamedTuple):
@@ -53,7 +48,7 @@ class Answered(NamedTuple):
 
 
 def answers_for(case: Case) -> list[str]:
-    """Those that can work. Instruction files are never written to."""
+    """Return the answers that can work for a case, given that rule files are never written to."""
     writable = sum(not entry.is_rule for entry in case.entries)
     needed = {"merge": 2, "confirm": 0, "dismiss": 0}
     return [
@@ -65,15 +60,18 @@ def answers_for(case: Case) -> list[str]:
 
 @reconciled
 def named(corpus: Corpus, answers: Mapping[str, Sequence[str]]) -> list[tuple[str, Case | Entry]]:
-    """What each answer's ids mean: a finding, an entry if the answer needs none, or else that entry's findings."""
+    """Pair each answer with the targets that its ids name.
+
+    An id names a finding, or an entry if the answer needs no finding, or else that entry's
+    findings.
+    """
     wanted = [(answer, given.strip().lower()) for answer, ids in answers.items() for given in ids]
     if not all(given for _, given in wanted):
         raise InvalidInputError(
             "The id is empty. `budmem review` shows the ids of findings and entries."
         )
-    for given in dismissals.Dismissals(corpus.store).ids & {
-        given for answer, given in wanted if answer == "dismiss"
-    }:
+    to_dismiss = {given for answer, given in wanted if answer == "dismiss"}
+    for given in dismissals.Dismissals(corpus.store).ids & to_dismiss:
         log.info("%s is already dismissed.", given)
         wanted = [step for step in wanted if step != ("dismiss", given)]
     pairs = [
@@ -99,7 +97,7 @@ def named(corpus: Corpus, answers: Mapping[str, Sequence[str]]) -> list[tuple[st
     steps = (
         (answer, target)
         for answer, given in wanted
-        for target in _meant(corpus, answer, given, cases)
+        for target in _targets(corpus, answer, given, cases)
     )
     return list(dict.fromkeys([*pairs, *steps]))
 
@@ -116,23 +114,23 @@ def _is_entry(corpus: Corpus, given: str) -> bool:
     return any(entry.id == given for entry in lookup.with_prefix(corpus, given))
 
 
-def _meant(
+def _targets(
     corpus: Corpus, answer: str, given: str, cases: Sequence[Case]
 ) -> Sequence[Case | Entry]:
     found = [case for case in cases if case.finding.id.startswith(given)]
     entries = lookup.with_prefix(corpus, given)
     if not found and not entries:
         raise UnknownEntryError(
-            f"No open finding and no entry has the id {given[:70]!r}. `budmem review` lists what is open."
+            f"No open finding and no entry has the id {given[:70]!r}. `budmem review` lists what"
+            " is open."
         )
     if len(found) + bool(entries) > 1:
         raise UnknownEntryError(f"{given!r} starts more than one id. Give more of it.")
     if found:
         if answer not in (possible := answers_for(found[0])):
             if found[0].entries and len(possible) == 1:
-                lookup.owner(
-                    corpus, found[0].entries[0]
-                )  # says that an instruction file is edited by hand
+                # For a rule, this raises the error that says to edit the file by hand.
+                lookup.owner(corpus, found[0].entries[0])
             flags = ", ".join(f"--{name}" for name in possible)
             raise InvalidInputError(
                 f"--{answer} does not answer {found[0].finding.id}. These do: {flags}."
@@ -143,7 +141,10 @@ def _meant(
 
 
 def _cases_of(entry: Entry, answer: str, cases: Sequence[Case]) -> list[Case]:
-    """As with `add`, the entry that is named takes in a merge, and is the one to be superseded."""
+    """Return an entry's cases that an answer fits.
+
+    As with `add`, the named entry is the one that a merge keeps, or the one that is superseded.
+    """
     found = [case for case in cases if entry.id in case.finding.ids and answer in answers_for(case)]
     if not found:
         raise InvalidInputError(f"{entry.id} has no open finding that --{answer} answers.")
@@ -176,7 +177,7 @@ def is_open(corpus: Corpus, case: Case) -> bool:
 
 @reconciled
 def still_open(corpus: Corpus, cases: Sequence[Case]) -> list[Case]:
-    """Those whose entries no other answer has merged, replaced or retired, with the entries as they are now."""
+    """Return the cases that no earlier answer has settled, with their entries as they are now."""
     found = []
     has_copies = any(case.finding.kind == "copies" for case in cases)
     differing = {finding.id for finding, _ in copies.find(corpus)} if has_copies else set()
@@ -186,7 +187,7 @@ def still_open(corpus: Corpus, cases: Sequence[Case]) -> list[Case]:
         ]
         promoting = case.finding.kind in ANSWERS["promote"]
         is_settled = any(each.state != "current" or (promoting and each.promoted) for each in now)
-        if case.finding.kind == "copies":  # such an entry may be retired from the start
+        if case.finding.kind == "copies":  # the entry may have been retired before the review
             is_settled = case.finding.id not in differing
         elif case.finding.kind == "detached":
             is_settled = any(each.state != "detached" for each in now)
@@ -204,9 +205,10 @@ def apply(
     to: str | None = None,
     wording: str | None = None,
 ) -> str:
-    """`to` is the new path for a fix, or the id of the rule that takes a detached annotation.
+    """Carry out one answer, and say what it did.
 
-    `wording` is the text of a merged entry. Without it, the entry has all the texts.
+    `to` is the new path for a fix, or the id of the rule that takes a detached annotation.
+    `wording` is the text of a merged entry, which otherwise has all the texts.
     """
     if answer == "confirm":
         (entry,) = confirm(
@@ -221,13 +223,13 @@ def apply(
     with corpus.store.locked():
         if not is_open(corpus, target):
             return f"{target.finding.id} is already answered."
-        if answer == "merge":
-            return _merge(corpus, target, wording)
-        return _answer(corpus, answer, target, to)
+        return _answer(corpus, answer, target, to, wording)
 
 
-def _answer(corpus: Corpus, answer: str, case: Case, to: str | None) -> str:
+def _answer(corpus: Corpus, answer: str, case: Case, to: str | None, wording: str | None) -> str:
     first, *others = case.entries
+    if answer == "merge":
+        return _merge(corpus, case, wording)
     if answer == "fix" and case.finding.kind == "detached":
         return _attach(corpus, case, to)
     if answer == "fix":
@@ -240,7 +242,7 @@ def _answer(corpus: Corpus, answer: str, case: Case, to: str | None) -> str:
 
 
 def _writable(entries: Sequence[Entry]) -> list[Entry]:
-    """Those outside instruction files, or an error that says so if there are none."""
+    """Return the entries that are not in rule files. Raises an error if there are none."""
     writable = [entry for entry in entries if not entry.is_rule]
     if not writable:
         other = entries[0]
@@ -257,7 +259,7 @@ def _ids(entries: Sequence[Entry]) -> str:
 
 def _merge(corpus: Corpus, case: Case, wording: str | None) -> str:
     kept, *others = _writable(case.entries)
-    if wording is not None:  # a wording that is refused must be so before anything is written
+    if wording is not None:  # refuse a bad wording before anything is written
         accepted(corpus.store, SecretFilter(corpus.store), {"text": wording})
     for other in others:
         kept = fold(corpus, kept.id, other.id)
@@ -273,7 +275,7 @@ def merged_entry(corpus: Corpus, case: Case) -> Entry | None:
 
 
 def _supersede(corpus: Corpus, case: Case) -> str:
-    """A duplicate says the same as the entry that replaces it, so its guards pass to that entry."""
+    """Supersede the other entries by the first. Only a duplicate passes its guards on."""
     kept, others = case.entries[0], _writable(case.entries[1:])
     for other in others:
         with journal.timed(corpus.store, "supersede", id=kept.id, superseded=other.id):
@@ -296,7 +298,10 @@ def _attach(corpus: Corpus, case: Case, to: str | None) -> str:
         rule = annotating.attach(
             corpus, annotation, rules[0] if rules else lookup.get(corpus, wanted)
         )
-    return f"The cues and guards of {annotation.id} now hold for {rule.path}:{rule.line} ({rule.label})."
+    return (
+        f"The cues and guards of {annotation.id} now hold for {rule.path}:{rule.line}"
+        f" ({rule.label})."
+    )
 
 
 def _reconcile(corpus: Corpus, entry: Entry) -> str:
@@ -346,7 +351,10 @@ def answer_all(
     to: str | None = None,
     wording: str | None = None,
 ) -> Iterator[Answered]:
-    """Apply each answer to the findings or entries with its ids. Every id is looked up before anything is written."""
+    """Apply each answer to the findings or entries with its ids.
+
+    Every id is looked up before anything is written.
+    """
     steps = [
         (answer, keeping(target, keep) if keep is not None and answer in KEEPS_ONE else target)
         for answer, target in named(corpus, answers)

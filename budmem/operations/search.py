@@ -86,7 +86,10 @@ def _checked_limit(limit: int) -> int:
 
 
 def in_order(found: Sequence[list[Hit]], limit: int) -> list[Hit]:
-    """Each store's hits as one list. Those of the later stores follow, and are sure of a third of the places."""
+    """Join the stores' hits. Later stores follow the first, and may fill a third of the limit.
+
+    They get more places if the first store has too few hits.
+    """
     kept = by_rank(found[1:], max(limit - len(found[0]), limit // 3))
     return found[0][: limit - len(kept)] + [
         hit for hits in found[1:] for hit in hits if hit in kept

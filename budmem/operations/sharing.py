@@ -47,7 +47,7 @@ class Shared(NamedTuple):
 def share(
     corpus: Corpus, documents: Sequence[Path] = (), *, include_private: bool = False, dry_run: bool
 ) -> Shared:
-    """Record all the rule files as shared, and also some other markdown files. Rules take the place of their copies."""
+    """Record all rule files, and `documents`, as shared. Rules replace their imported copies."""
     store = corpus.store
     if store.personal:
         raise InvalidInputError(
@@ -76,14 +76,12 @@ def share(
 
 
 def _offers(store: Store, shared: Collection[str]) -> list[Offer]:
-    """The files that the shared ones link to, those that consist most of rules first.
+    """Return the files that the shared files link to, by their share of rules, highest first.
 
     The links of a file that is mostly rules are followed too, since it may be an index of others.
     """
-    follow, read = (
-        partial(rule_files.follow_on_disk, store),
-        partial(rule_files.read_on_disk, store),
-    )
+    follow = partial(rule_files.follow_on_disk, store)
+    read = partial(rule_files.read_on_disk, store)
     offers: dict[str, Offer] = {}
     linking = list(shared)
     while linking:
@@ -106,7 +104,7 @@ def _offers(store: Store, shared: Collection[str]) -> list[Offer]:
 def _public_files(
     corpus: Corpus, chosen: Collection[str], *, include_private: bool
 ) -> dict[str, rule_files.RuleFile]:
-    """The rule files by their paths from the git root, without those that git ignores and nobody has `chosen`."""
+    """Map paths from the git root to rule files. A file that git ignores must be `chosen`."""
     store = corpus.store
     found = (
         file
@@ -155,7 +153,7 @@ def _texts_in(store: Store, path: str) -> list[Entry]:
 
 @reconciled
 def adopt(corpus: Corpus, copies: Sequence[Entry]) -> None:
-    """Record that copies are meant to outlive their rule files, so that deleting those brings no warning."""
+    """Record that copies may outlive their rule files, so that deleting a file is not flagged."""
     sources = rule_copies.by_source(corpus, copies)
     findings = [
         Finding(rule_copies.finding_id(path, gone=True), "rule-copies", path, 1, "")

@@ -17,7 +17,7 @@ NONE = "none"
 
 @dataclass(frozen=True)
 class Tallies:
-    """Of the current entries, apart from `superseded`. Recalls are this clone's."""
+    """A store's counts. Only `superseded` counts superseded entries. Recalls are this clone's."""
 
     entries: int
     promoted: int
@@ -64,7 +64,7 @@ def tally(corpus: Corpus) -> Tallies:
 
 
 def _commonest(names: Iterable[str]) -> dict[str, int]:
-    """Names that differ only in case are one, as they are to a filter."""
+    """Count names, the commonest first. Case is ignored, as it is by a filter."""
     spellings: dict[str, str] = {}
     return dict(Counter(spellings.setdefault(name.lower(), name) for name in names).most_common())
 

@@ -68,9 +68,8 @@ def overview(corpus: Corpus) -> Overview:
 
 def _sections(headings: list[tuple[int, str, int]], lines: list[int]) -> list[Section]:
     sections = []
-    ends = [
-        len(lines)
-    ] * 7  # for each level, how many entries stand before the next heading that ends it
+    # For each level, the number of entries before the next heading that ends its section.
+    ends = [len(lines)] * 7
     for level, name, line in reversed(headings):
         start = bisect_left(lines, line)
         if level in (2, 3):
@@ -94,17 +93,21 @@ def advice(corpus: Corpus) -> list[str]:
 
 
 def _about_rule_files(corpus: Corpus) -> Iterator[str]:
-    if ties := corpus.index.detached():
+    ties = corpus.index.detached()
+    if ties:
         dismissed = Dismissals(corpus.store)
-        if stopped := sum(not dismissed.cover(rule_changes.detached(tie)) for tie in ties):
+        stopped = sum(not dismissed.cover(rule_changes.detached(tie)) for tie in ties)
+        if stopped:
             yield (
-                f"The cues and guards of {count(stopped, 'rule')} have stopped, since the rule is gone or reversed."
-                " `budmem review --kind detached` offers the remedies."
+                f"The cues and guards of {count(stopped, 'rule')} have stopped, since the rule is"
+                " gone or reversed. `budmem review --kind detached` offers the remedies."
             )
     if drifted := rule_copies.drifted(corpus, rule_copies.imported(corpus)):
         yield (
-            f"The rule files no longer have the rules of {count(sum(map(len, drifted.values())), 'copy')}."
-            " `budmem import --rules` replaces copies by their rules. `budmem review --kind rule-copies` lists them."
+            "The rule files no longer have the rules of"
+            f" {count(sum(map(len, drifted.values())), 'copy')}."
+            " `budmem import --rules` replaces copies by their rules."
+            " `budmem review --kind rule-copies` lists them."
         )
     gone = [
         path
@@ -112,13 +115,19 @@ def _about_rule_files(corpus: Corpus) -> Iterator[str]:
         if not os.path.lexists(corpus.store.base / path)
     ]
     if gone:
-        yield f"The shared rule file {gone[0]} is gone. `budmem import --rules` shares those that are there now."
+        yield (
+            f"The shared rule file {gone[0]} is gone. `budmem import --rules` shares those that"
+            " are there now."
+        )
 
 
 def _differing_copies(corpus: Corpus) -> str | None:
     if findings := copies.find(corpus):
         differing = count(len(findings), "entry")
-        return f"MEMORY.md and the logs disagree on {differing}. `budmem review --kind copies` says how."
+        return (
+            f"MEMORY.md and the logs disagree on {differing}. `budmem review --kind copies` says"
+            " how."
+        )
     return None
 
 

@@ -1,4 +1,4 @@
-"""How the memory grows, what it covers, and what of it is used. All stores count, and no rule file."""
+"""Measure the memory's growth, coverage and use, across all stores but not rule files."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -73,7 +73,10 @@ def trends(corpus: Corpus) -> Trends:
 
 
 def growth(entries: Iterable[Entry]) -> Growth:
-    """By week or by month, up to the latest entry. What is older than the first period counts in its total."""
+    """Count entries by week or month, up to the latest entry.
+
+    Entries older than the first period count in that period's total.
+    """
     days = Counter(
         entry.date and min(date.fromisoformat(entry.date), date.today()) for entry in entries
     )
@@ -82,10 +85,12 @@ def growth(entries: Iterable[Entry]) -> Growth:
         return Growth("month", [], days.total())
     unit = "week" if (max(dated) - min(dated)).days <= _SHORT_HISTORY else "month"
     periods, total, last = list[Period](), sum(dated.values()), max(dated)
-    while total and len(periods) < _MOST_PERIODS:
+    while len(periods) < _MOST_PERIODS:
         first = last - timedelta(days=last.weekday() if unit == "week" else last.day - 1)
         added = sum(count for day, count in dated.items() if first <= day <= last)
         periods.append(Period(first, last, added, total))
         total -= added
-        last = first - timedelta(days=bool(total))
+        if not total:
+            break
+        last = first - timedelta(days=1)
     return Growth(unit, periods[::-1], days.total() - sum(dated.values()))

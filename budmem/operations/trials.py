@@ -29,19 +29,19 @@ class Scored(NamedTuple):
 
 class Judgement(NamedTuple):
     verdict: Verdict
-    guards: list[Standing]  # all that could have a say
+    guards: list[Standing]  # all that apply to this kind of call
     watched: watch_trials.Watched
 
 
 @reconciled
 def try_start(corpus: Corpus) -> Notes:
-    """For an agent that has read no rule file of its own."""
+    """Return the opening notes for an agent that has read no rule file of its own."""
     return context.for_start(corpus, corpus.store.config.context_budget)
 
 
 @reconciled
 def try_prompt(corpus: Corpus, prompt: str) -> tuple[Notes, list[Scored]]:
-    """Those that are given come first, and then the next best."""
+    """Return the notes for a prompt, and the scores of the given entries and the next best."""
     notes, choice = context.preview(corpus, corpus.store.folder, prompt)
     picks = (*choice.given, *choice.passed_over)
     return notes, [
@@ -75,7 +75,7 @@ def _for_file(corpus: Corpus, path: str) -> tuple[Notes, dict[Entry, str]]:
 
 
 def try_edit(corpus: Corpus, file: str, text: str) -> Judgement:
-    """`text` is what the edit adds, if that is known."""
+    """Judge an edit of a file. `text` is what the edit adds, if that is known."""
     write = Write(
         corpus.store.base / _path(corpus, file, "path"), (Change("", text),) if text else ()
     )
@@ -87,7 +87,7 @@ def try_edit(corpus: Corpus, file: str, text: str) -> Judgement:
 
 
 def try_command(corpus: Corpus, command: str, folder: str) -> Judgement:
-    """The command is never run."""
+    """Judge a command without running it."""
     start = (
         corpus.store.base / _path(corpus, folder, "folder")
         if folder.strip()
@@ -110,7 +110,7 @@ def _judge(corpus: Corpus, call: Call, fields: Sequence[str]) -> Judgement:
 
 
 def _path(corpus: Corpus, given: str, field: str) -> str:
-    """From the git root, wherever the program was started."""
+    """Read a path as relative to the git root, wherever the program was started."""
     whole = Path(os.path.join(corpus.store.base, given.strip().replace("\\", "/")))
     with blaming(field):
         if "\0" in given or not (path := links.repository_path(corpus.store, whole)):

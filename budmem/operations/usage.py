@@ -12,7 +12,7 @@ _STARTS = ("startup", "resume", "clear", "compact")
 
 class Usage(NamedTuple):
     recalls: Use | None = None  # for a prompt, a file, a failure or a search
-    starts: int = 0  # sessions that began with it, as far back as the local log goes
+    starts: int = 0  # sessions that began with the entry, as far back as the local log goes
     denials: int = 0
     raised: int = 0
 
@@ -22,7 +22,7 @@ class Usage(NamedTuple):
 
 
 def usage_in(corpus: Corpus) -> dict[str, Usage]:
-    """By the id of each entry of one store that has any."""
+    """Map the ids of one store's entries to their usage. Unused entries are left out."""
     store = corpus.store
     recalled = uses.read(store)
     denials, raised = guard_state.counts(store, "denials"), guard_state.counts(store, "raised")

@@ -22,7 +22,7 @@ from budmem.writing import lookup
 
 Progress = Callable[[int, int], None]
 
-_TOLD = 5  # changes in one message
+_MOST_CHANGES = 5  # changes in one message
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,10 @@ class Outdated:
 
     @property
     def summary(self) -> str:
-        more = f". And {len(self.evidence) - _TOLD:,} more" * (len(self.evidence) > _TOLD)
-        return ". ".join(each.sentence for each in self.evidence[:_TOLD]) + more + "."
+        sentences = [each.sentence for each in self.evidence[:_MOST_CHANGES]]
+        if len(self.evidence) > _MOST_CHANGES:
+            sentences.append(f"And {len(self.evidence) - _MOST_CHANGES:,} more")
+        return ". ".join(sentences) + "."
 
     @property
     def finding(self) -> Finding:
@@ -54,7 +56,10 @@ class Verification:
 def verify(
     corpus: Corpus, *, base: str | None = None, progress: Progress | None = None
 ) -> Verification:
-    """Compare the current entries with the files as they are now. With `base`, only what changed since then counts."""
+    """Compare the current entries with the files as they are now.
+
+    With `base`, only what changed since then counts.
+    """
     store, entries = corpus.store, list(queries.distinct_in_force(corpus.index).values())
     start = None if base is None else trees.merge_base(store, base)
     found, unchecked = _verdicts(store, entries, progress, are_all=True, since=start)
@@ -76,17 +81,16 @@ def verify_one(corpus: Corpus, entry: Entry) -> Outdated | None:
 
 
 def state_of_code(store: Store) -> str | None:
-    """Changes whenever the code does. None if git cannot tell."""
-    with (
-        suppress(GitError),
-        closing(Versions(store.base, (head := find_head(store)).commit)) as versions,
-    ):
-        return _uncommitted(store, head, versions)[0]
+    """Return a key that changes whenever the code does, or None if git cannot tell."""
+    with suppress(GitError):
+        head = find_head(store)
+        with closing(Versions(store.base, head.commit)) as versions:
+            return _uncommitted(store, head, versions)[0]
     return None
 
 
 def unanswered(store: Store, found: Iterable[tuple[Entry, Verdict]]) -> list[Outdated]:
-    """Less what somebody has confirmed or dismissed."""
+    """Return the outdated entries that nobody has confirmed or dismissed."""
     unseen = (
         (entry, [each for each in own.evidence if each.digest not in entry.confirmed])
         for entry, own in found
@@ -98,7 +102,10 @@ def unanswered(store: Store, found: Iterable[tuple[Entry, Verdict]]) -> list[Out
 
 @reconciled
 def confirm(corpus: Corpus, ids: Sequence[str]) -> list[Entry]:
-    """Each id is an entry's or a finding's. All are looked up before anything is written."""
+    """Record that entries still hold, given their ids or their findings' ids.
+
+    All ids are looked up before anything is written.
+    """
     from budmem.operations.edit import edit
 
     unknown = [given for given in ids if not lookup.with_prefix(corpus, given)]
@@ -114,14 +121,15 @@ def confirm(corpus: Corpus, ids: Sequence[str]) -> list[Entry]:
         raise InvalidInputError(
             "A personal entry belongs to no repository, so there is nothing to confirm."
         )
-    for entry in (entry for entry in entries if entry.store):
-        corpus.holder_of(entry).store.refuse_if_included()
+    foreign = next((entry for entry in entries if entry.store), None)
+    if foreign:
+        corpus.holder_of(foreign).store.refuse_if_included()
         raise InvalidInputError(
-            f"{entry.id} is of another store. Confirm it there, with `--store {entry.store}`."
+            f"{foreign.id} is of another store. Confirm it there, with `--store {foreign.store}`."
         )
     found, _ = _verdicts(corpus.store, entries, None)
     for number, entry in enumerate(entries):
-        if entry.is_rule:  # budmem never writes there
+        if entry.is_rule:  # budmem never writes to a rule file, so dismiss the finding
             dismiss(
                 corpus.store,
                 [each.finding for each in unanswered(corpus.store, [(entry, found[entry])])],
@@ -161,15 +169,15 @@ def _verdicts(
         unchecked.append(f"Entries that are so long that only a part was read: {long:,}.")
     if any(each.lacks_files for each in found.values()):
         unchecked.append(
-            "This clone lacks some versions of its files, as a partial clone does, so changes to them were not seen."
+            "This clone lacks some versions of its files, as a partial clone does, so changes to"
+            " them were not seen."
         )
-    if head.is_shallow and (
-        early := {entry: each for entry, each in found.items() if each.is_early}
-    ):
+    early = {entry: each for entry, each in found.items() if each.is_early}
+    if head.is_shallow and early:
         found |= _by_links(store, early)
         unchecked.append(
-            f"This clone is shallow, so changes before its first commit were not seen. Entries that may be older:"
-            f" {len(early):,}. {trees.FULL_HISTORY}"
+            "This clone is shallow, so changes before its first commit were not seen. Entries"
+            f" that may be older: {len(early):,}. {trees.FULL_HISTORY}"
         )
     return found, unchecked
 
@@ -193,7 +201,7 @@ def _compared(
             from budmem.verifying.comparison import compare
 
             known |= compare(store, versions, unknown, uncommitted, progress, since)
-            if since is None:  # or else the verdicts lack what happened earlier
+            if since is None:  # verdicts from `since` onwards are partial, so are not saved
                 verdicts.write(store, code, known, are_all=are_all)
     return {entry: known[entry] for entry in entries}
 
@@ -201,9 +209,9 @@ def _compared(
 def _uncommitted(store: Store, head: Head, versions: Versions) -> tuple[str, list[Step]]:
     """The state of the code, and its changes since HEAD."""
     steps = [step for step in versions.uncommitted() if not listing.quotes_rules(step.path)]
-    return head.key + f" {derived_id(*(_stamp(store, step) for step in steps))}" * bool(
-        steps
-    ), steps
+    if not steps:
+        return head.key, steps
+    return f"{head.key} {derived_id(*(_stamp(store, step) for step in steps))}", steps
 
 
 def _stamp(store: Store, step: Step) -> str:
@@ -213,7 +221,10 @@ def _stamp(store: Store, step: Step) -> str:
 
 
 def _by_links(store: Store, found: dict[Entry, Verdict]) -> dict[Entry, Verdict]:
-    """Where there is no history, a link is taken at its word: its file was there."""
+    """Add evidence for linked files that are missing.
+
+    Without history to consult, a linked file is assumed to have existed.
+    """
     from budmem.review.dead_links import missing_links
 
     for entry, path in missing_links(store, list(found)):

@@ -1,1 +1,1 @@
-"""Check an agent's work by the guards: at the end of a turn, and before a command that a guard names."""
+"""Check an agent's work by the guards, at the end of a turn and before certain commands."""

@@ -21,8 +21,8 @@ _OF_COMMANDS = ("missing-command", "hidden-status")
 def raised_before(
     conversation: Facts, store: Store, guarded: Guarded, call: Call, script: Script
 ) -> list[Question]:
-    """The unmet requirements of a shell line's commands, and the watches that were not yet asked about."""
-    # The bans of such a guard have their own times: before a tool, and at the end of the turn.
+    """Return the unmet requirements of a shell line's commands, and the unasked watches."""
+    # Leave out the bans, which are checked before each tool and at the end of the turn.
     watches = [
         guard._replace(forbid_edits=(), forbid_texts=())
         for own in guarded.values()
@@ -35,10 +35,11 @@ def raised_before(
             if guard.check_before and runs.is_among(guard.check_before, command)
         ]
         repo = runs.repo_of(store, call, command) if due else None
+        if not repo:
+            continue
         try:
-            if repo and (
-                found := _raised(conversation, store, guarded, due, repo, script, position)
-            ):
+            found = _raised(conversation, store, guarded, due, repo, script, position)
+            if found:
                 return found
         except GitError as error:
             journal.record(store, "unguarded", reason=str(error))
@@ -61,12 +62,15 @@ def _raised(
     change = [*covered.change, *(FileChange(path, path) for path in sorted(written))]
 
     def identify(place: Raised) -> str:
-        """A watch on whole files is asked about once, however many more files the agent changes to follow it."""
+        """Identify a place, so that a watch on whole files is asked about once for all files."""
         line = (place.path, place.text.split()) if place.text else None
         return ascii((repo, covered.name, line))
 
     def is_met_in_line(place: Raised) -> bool:
-        """As in `make test && git commit`. A command that requires itself could otherwise never run."""
+        """Whether the same line runs the required command, as `make test && git commit` does.
+
+        The command itself counts too, or a command that requires itself could never run.
+        """
         return any(
             runs.is_among(place.guard.require_commands, script.commands[at])
             and place.path not in runs.written_by(store, repo, script, after=at, before=position)
@@ -75,9 +79,8 @@ def _raised(
 
     found = []
     for places in questions.raised_by(change, due, conversation, store, repo):
-        if left := [
-            place for place in places if not (place.kind in _OF_COMMANDS and is_met_in_line(place))
-        ]:
+        left = [each for each in places if not (each.kind in _OF_COMMANDS and is_met_in_line(each))]
+        if left:
             found.append(questions.question(guarded, left, identify))
     watches = [each for each in found if not each.is_requirement]
     return [each for each in found if each.is_requirement] + questions.not_yet_asked(

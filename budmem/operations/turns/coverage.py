@@ -1,4 +1,4 @@
-"""Which change a command covers: a commit has what it will hold, and any other command has the whole branch."""
+"""Find the change that a command covers: a commit's content, or else the whole branch."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -32,7 +32,7 @@ class Coverage(NamedTuple):
 
 
 def covered_by(repo: Path, command: Command, earlier: Sequence[Command]) -> Coverage:
-    """`earlier` has the commands that come before this one in its shell line."""
+    """Return what `command` covers. `earlier` has the commands before it in its shell line."""
     if commands.matches("git commit", command.words, command.dialect):
         return Coverage(_of_commit(repo, command, earlier), git.answer(repo, "rev-parse", "HEAD"))
     branch = git.answer(repo, "branch", "--show-current")
@@ -43,7 +43,7 @@ def covered_by(repo: Path, command: Command, earlier: Sequence[Command]) -> Cove
 
 
 def _of_commit(repo: Path, commit: Command, earlier: Sequence[Command]) -> list[FileChange]:
-    """What is staged, and what the line itself stages. If that is nothing, all that is uncommitted."""
+    """Return what is staged or the line will stage, or else everything that is uncommitted."""
     change = diffs.staged(repo)
     adding = [
         command
@@ -69,9 +69,8 @@ def _of_commit(repo: Path, commit: Command, earlier: Sequence[Command]) -> list[
     if is_amending:
         with suppress(GitError):  # the first commit has no parent
             change = [*diffs.between(repo, "HEAD^", "HEAD"), *change]
-    if (
-        location.git_dir(repo) / "MERGE_HEAD"
-    ).exists():  # the files of the other branch were checked there
+    # In a merge, the other branch's files have already been checked on that branch.
+    if (location.git_dir(repo) / "MERGE_HEAD").exists():
         differing = {
             file.path for file in diffs.since(repo, "MERGE_HEAD", timeout=checkpoints.GIT_SECONDS)
         }
@@ -83,7 +82,9 @@ def _named_paths(repo: Path, command: Command) -> Iterator[str]:
     """The paths that `git add` or `git commit` is given, as patterns from the git root."""
     for operand in Reading(command.words, command.dialect).arguments()[1:]:
         word = operand.word
-        if command.folder is None or word.startswith(("$", "`", ":")):  # only running it would tell
+        if command.folder is None or word.startswith(
+            ("$", "`", ":")
+        ):  # only the shell can resolve this path
             yield "*"
         else:
             path = os.path.relpath(os.path.join(os.path.realpath(command.folder), word), repo)
@@ -95,9 +96,10 @@ def _is_named(path: str, patterns: Sequence[str]) -> bool:
 
 
 def _fork_point(repo: Path, branch: str, words: Sequence[str]) -> str:
-    """Where the branch left the base that the command names, or else the trunk, or else its upstream.
+    """Return the commit at which the branch left its base.
 
-    With none of these, the last commit stands for the branch.
+    The base is the branch that the command names, or else the trunk, or else the upstream. Without
+    a base, the last commit counts as the whole branch.
     """
     words = [part for word in words for part in word.split("=", 1)]
     named = [base for option, base in pairwise(words) if option in _BASE_OPTIONS]

@@ -17,9 +17,9 @@ from budmem.store.local.turn_state import Facts
 
 
 def raised_in(turn: Facts, starts: Sequence[Any], foreign: set[str]) -> list[Question]:
-    """The rules that are raised in each working tree that the turn has a checkpoint of, the surest first.
+    """Return the rules raised in each working tree that has a checkpoint, the surest first.
 
-    A `foreign` file raises none, though it can be the companion that a rule requires.
+    A file in `foreign` raises no rule, but can be the companion change that a rule requires.
     """
     found: list[Question] = []
     for root, repo, checkpoint in starts:
@@ -50,7 +50,7 @@ def _raised_in_tree(
     guarded = guards.in_force(stores, repo)
 
     def identify(place: Raised) -> str:
-        """A line is known by its words, since its number moves. A whole file is known by its content."""
+        """Identify a line by its words, since its number moves, and a file by its content."""
         if place.text:
             return ascii((repo, place.path, place.text.split()))
         return ascii((repo, place.path, work.checksums.get(place.path, start.time)))
@@ -66,12 +66,12 @@ def mark_raised(turn: Facts, asked: Sequence[Question]) -> None:
     for each in asked:
         opened = each.store.seen_from or each.store
         rule = (str(opened.root), each.guard.only_in, str(each.store.root), each.guard.id)
-        turn.write("unmended", _what_mends(each)[:1], rule)
+        turn.write("unmended", _keys_until_mended(each)[:1], rule)
 
 
 def count_mended(turn: Facts, still_raised: Sequence[Question]) -> None:
-    """Count the rules of the turn's continuation whose line has since changed, or whose requirement is met."""
-    remaining = {name for each in still_raised for name in _what_mends(each)}
+    """Count the raised rules whose line has since changed, or whose requirement is now met."""
+    remaining = {name for each in still_raised for name in _keys_until_mended(each)}
     unmended = turn.read("unmended")
     turn.drop("unmended")
     for name, rule in unmended.items():
@@ -84,8 +84,11 @@ def count_mended(turn: Facts, still_raised: Sequence[Question]) -> None:
                 guard_state.count(store, [entry_id], "changed")
 
 
-def _what_mends(question: Question) -> list[str]:
-    """Names that are gone once a rule is mended. To change the watched line does not meet a requirement."""
+def _keys_until_mended(question: Question) -> list[str]:
+    """Return the keys that disappear once a rule is mended.
+
+    A requirement has one key for the whole rule, since changing the watched line does not meet it.
+    """
     if question.is_requirement:
         return [ascii((question.store.root, question.guard.id))]
     return question.keys

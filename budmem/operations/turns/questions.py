@@ -1,4 +1,4 @@
-"""From the places at which a change raises rules, to the few questions that an agent is asked."""
+"""Turn the places at which a change raises rules into a few questions for the agent."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -44,7 +44,7 @@ def raised_by(
     store: Store,
     repo: Path,
 ) -> list[list[Raised]]:
-    """The places of each rule that a change raises, less those that a command has settled."""
+    """Return the places of each rule that a change raises and no command has settled."""
     judgement = raising.judge(due, change, branch=partial(branches.current, repo))
     for sentence in judgement.left_out:
         journal.record(store, "unguarded", reason=sentence)
@@ -66,7 +66,8 @@ def _unsettled(places: list[Raised], changed_since: Callable[..., set[str]]) -> 
         places = [
             place for place in places if place.kind != "missing-command" or place.path in unmet
         ]
-        # Only the agent has seen how `make test | tail` went. It is asked once, and need not run it again.
+        # Only the agent has seen whether `make test | tail` passed. Ask the agent once, and do not
+        # require another run.
         if unmet and unmet.isdisjoint(changed_since(commands, watched, must_succeed=False)):
             return [
                 each._replace(kind="hidden-status") if each.kind == "missing-command" else each
@@ -82,15 +83,16 @@ def _paths(places: Iterable[Raised]) -> tuple[str, ...]:
 def question(
     guarded: Guarded, places: Sequence[Raised], identify: Callable[[Raised], str]
 ) -> Question:
-    """`identify` says what makes a place the same as one that was asked about before."""
+    """Make the question for one rule. Places that `identify` names alike count as the same."""
     guard = places[0].guard
     store = guards.holder(guarded, guard)
     places = places[:_MOST_PLACES]
     keys, seen = [], Counter[str]()
     for place in places:
         identity = identify(place)
-        # A second line that reads as the first is another place.
-        seen[identity] += bool(place.text)
+        # Number lines with the same words, so that each is a place of its own.
+        if place.text:
+            seen[identity] += 1
         keys.append(derived_id(ascii((store.root, guard.id, place.kind, identity, seen[identity]))))
     return Question(store, list(places), keys)
 
@@ -108,7 +110,7 @@ def not_yet_asked(conversation: Facts, questions: Iterable[Question]) -> list[Qu
 
 
 def mark_asked(conversation: Facts, questions: Sequence[Question]) -> bool:
-    """Say whether it was recorded. If not, the same questions would come again and again."""
+    """Record questions as asked, and return whether that worked. If not, they would recur."""
     return conversation.write("asked", [key for each in questions for key in each.keys])
 
 

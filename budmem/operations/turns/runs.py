@@ -1,4 +1,4 @@
-"""Remember the working tree after each command that a guard requires, or that writes its forbidden files."""
+"""Remember the working tree after a command that a guard requires or allows to write files."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,7 +24,10 @@ Patterns = tuple[str, ...]  # the commands of one field of a guard
 def record(
     conversation: Facts, store: Store, guarded: Guarded, call: Call, succeeded: bool | None
 ) -> None:
-    """Note the commands of a shell line that has ended. A generator may write its files and still fail."""
+    """Note the commands of a shell line that has ended.
+
+    A generator may write its files and still fail.
+    """
     wanted = {generators(guard) for guard in due_at_end(guarded) if guard.forbid_edits}
     if succeeded is not False:
         wanted |= {tuple(guard.require_commands) for own in guarded.values() for guard in own}
@@ -73,9 +76,12 @@ def changed_since(
     *,
     must_succeed: bool,
 ) -> set[str]:
-    """Those of some paths that differ from what the last run of one of these commands left. With no run, all.
+    """Return the paths that have changed since one of these commands last ran.
 
-    `must_succeed` passes over a run whose line hid its status, as `make test | tail` does.
+    If none has run, return all the paths. `must_succeed` ignores a run whose line hid its exit
+    status, as `make test
+
+    tail` does.
     """
     from budmem.store.git import checkpoints, own_work
 
@@ -86,7 +92,8 @@ def changed_since(
 def generators(guard: Guard) -> Patterns:
     """The commands that may write a guard's forbidden files.
 
-    They are those that its rule names, and a program that a file is named after, as `uv` for `uv.lock`.
+    They are those that its rule names, and a program that a file is named after, as `uv` for
+    `uv.lock`.
     """
     from budmem.guards.commands import named_in
 
@@ -100,9 +107,9 @@ def generators(guard: Guard) -> Patterns:
 def read_if_named(
     store: Store, call: Call, fields: Iterable[Patterns]
 ) -> "tuple[list[Patterns], Script] | None":
-    """The fields whose words a shell line has, and the line as it is parsed.
+    """Return the fields whose words a shell line has, and the parsed line.
 
-    Most lines have the words of none, and then the parser, which is slow to load, is not needed.
+    Most lines match no field, and then the parser, which is slow to load, is not needed.
     """
     line = screening.Line(call.command)
     named = [patterns for patterns in set(fields) if any(map(line.may_match, patterns))]
@@ -136,18 +143,17 @@ def repo_of(store: Store, call: Call, command: Command) -> Path | None:
 def written_by(
     store: Store, repo: Path, script: "Script", after: int = -1, before: int | None = None
 ) -> Iterator[str]:
-    """The paths that a shell line writes between two of its commands, each of which is given by its position."""
+    """Yield the paths that a shell line writes between the commands at two positions."""
     for write in script.writes:
-        if write.by[:1] == (
-            "tee",
-        ):  # as in `make test | tee test.log`, which saves what the command printed
+        # `make test | tee test.log` only saves what the command printed.
+        if write.by[:1] == ("tee",):
             continue
         if write.position > after and (before is None or write.position < before):
             yield from places.names_of(store, repo, write.file)
 
 
 def _key(repo: Path, patterns: Sequence[str], *, must_succeed: bool) -> str:
-    """A digest, because a pattern has not passed the secret filter."""
+    """Return the key of a run. It is a digest, because a pattern may hold a secret."""
     import hashlib
 
     return hashlib.sha256(ascii((repo, must_succeed, *patterns)).encode()).hexdigest()

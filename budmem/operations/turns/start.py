@@ -1,4 +1,7 @@
-"""Note where a turn starts. Hooks load this often, so git's modules are imported only when git is to run."""
+"""Note where a turn starts.
+
+Hooks load this often, so git's modules are imported only when git is to run.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -18,7 +21,10 @@ Guarded = Mapping[Store, Sequence[Guard]]
 
 
 def due_at_end(guarded: Guarded) -> list[Guard]:
-    """Each store has its own switch, so that a clone cannot turn off the check by the user's personal guards."""
+    """Return the guards to check at the end of a turn.
+
+    Each store has its own switch, so that a clone cannot turn off the user's personal guards.
+    """
     checking = (
         store for store in guarded if store.config.hook_stop and store.config.hook_check_turn
     )
@@ -34,7 +40,7 @@ def work_tree(store: Store, folder: Path) -> Path | None:
 
 
 def begin(turn: Facts, store: Store, guarded: Guarded, folder: Path) -> None:
-    """Take the turn's checkpoint of the working tree at `folder`, if the end of the turn has anything to check."""
+    """Take a checkpoint of the working tree at `folder`, if any guard checks the turn's end."""
     if not due_at_end(guarded):
         return
     repo = work_tree(store, folder) or store.repo
@@ -59,7 +65,7 @@ def begin(turn: Facts, store: Store, guarded: Guarded, folder: Path) -> None:
 
 
 def resume(turn: Facts, paused: float) -> None:
-    """Keep the turn's checkpoints. What has changed since its last tool ended, at `paused`, is the user's."""
+    """Continue a paused turn. Changes since `paused`, when its last tool ended, are the user's."""
     from budmem.store.git import checkpoints
 
     starts = filter(None, turn.read("start").values())
@@ -72,7 +78,10 @@ def resume(turn: Facts, paused: float) -> None:
 
 
 def before_writing(turn: Facts, store: Store, guarded: Guarded, call: Call) -> None:
-    """Follow a tool into a package, a worktree or a repository whose guards were not known at the prompt."""
+    """Start checking a package, worktree or repository that a tool is about to write to.
+
+    The guards of that place may not have been known when the turn began.
+    """
     packages = {
         guard.only_in
         for own in guarded.values()

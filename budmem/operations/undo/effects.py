@@ -24,7 +24,7 @@ _STATES = {"current": "restored", "retired": "retired", "superseded": "supersede
 
 
 class Effect(NamedTuple):
-    """An entry before and after. None stands for one that is not there."""
+    """An entry before and after a change. None means that the entry does not exist."""
 
     old: Entry | None
     new: Entry | None
@@ -95,7 +95,7 @@ def _verb(old: Entry | None, new: Entry | None) -> str:
 
 
 def _same_but_for_repeats(old: Entry | None, new: Entry) -> bool:
-    """A rule's first repeat makes its annotation, so there is no old entry."""
+    """Whether only the repeats differ. A rule's first repeat creates its annotation."""
     if old is None:
         return new.is_annotation and not any(getattr(new, name) for name in LONG_LISTS)
     return all(getattr(old, name) == getattr(new, name) for name in ("text", *LONG_LISTS))
@@ -103,12 +103,9 @@ def _same_but_for_repeats(old: Entry | None, new: Entry) -> bool:
 
 def _answer(change: Change) -> str:
     verb = "declined" if change.after == "declined" else "accepted"
-    texts = [
-        json.loads(data)["text"] for _, data in json.loads(change.before or "")["candidates"][:1]
-    ]
-    return " ".join(
-        [
-            f"{verb} the candidate {change.path}",
-            *(f"({shorten(text, _CANDIDATE_WIDTH)})" for text in texts),
-        ]
-    )
+    phrase = f"{verb} the candidate {change.path}"
+    rows = json.loads(change.before or "")["candidates"]
+    if not rows:
+        return phrase
+    _, data = rows[0]
+    return f"{phrase} ({shorten(json.loads(data)['text'], _CANDIDATE_WIDTH)})"

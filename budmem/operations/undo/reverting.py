@@ -22,7 +22,8 @@ def reverted(change: Change, now: str) -> str:
         raise StoreError(f"{change.path} has git conflict markers. Run `budmem resolve` first.")
     if change.before is None:  # somebody has added to the new file, so its title stays
         before = splice.without_entries(parse(change.after, change.path))
-    # Taking a change back is a merge, in which one side has edited the file and the other has undone the change.
+    # Taking a change back is a merge, in which one side has edited the file and the other has
+    # undone the change.
     text, conflicts = merge_texts(change.after, now, before, path=change.path)
     if conflicts:
         raise StoreError(

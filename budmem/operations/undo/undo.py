@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from budmem.entry import Entry
 from budmem.errors import GuardedError, InvalidInputError, StoreError
 from budmem.operations.undo import effects
-from budmem.operations.undo.effects import Effect
+from budmem.operations.undo.effects import Effect, of_write
 from budmem.operations.undo.reverting import reverted
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.suspects import screen_for
@@ -43,7 +43,7 @@ class Write:
     id: str
     time: float
     did: list[str]  # phrases, such as "added k3f6a2xq (Use structlog)"
-    dropped: list[Entry] = field(default_factory=list)  # those whose words go when it is taken back
+    dropped: list[Entry] = field(default_factory=list)  # entries whose words the undo removes
 
 
 @dataclass
@@ -52,11 +52,15 @@ class _Reversal:
 
     holder: Corpus
     changes: list[Change]
-    texts: dict[str, tuple[str, str]] = field(
-        default_factory=dict
-    )  # each file's, now and afterwards
+    # Each file's text now, and after the undo.
+    texts: dict[str, tuple[str, str]] = field(default_factory=dict)
     moves: list[archive.Move] = field(default_factory=list)
     effects: list[Effect] = field(default_factory=list)
+
+    @cached_property
+    def written(self) -> list[Effect]:
+        """What the step itself did to entries."""
+        return of_write(self.changes)
 
 
 @reconciled
@@ -74,19 +78,19 @@ def is_recorded(corpus: Corpus, step_id: str) -> bool:
 def undo(
     corpus: Corpus, step_id: str | None = None, *, by_user: bool = False, dry_run: bool = False
 ) -> Write:
-    """Take back the last write, or the one with this id. Only `by_user` may that weaken a guard."""
+    """Take back the last write, or the write with this id. Weakening a guard needs `by_user`."""
     step = _chosen(corpus, step_id)
     reversals = _by_store(corpus, step)
     with ExitStack() as locks, corpus.screening(False):
         for reversal in reversals:
             if not reversal.holder.store.root.is_dir():
                 raise StoreError(
-                    f"The store in {reversal.holder.store.root} is gone, so its write cannot be undone."
+                    f"The store in {reversal.holder.store.root} is gone, so its write cannot be"
+                    " undone."
                 )
             locks.enter_context(reversal.holder.store.locked())
-        reversals = _by_store(
-            corpus, _chosen(corpus, step.id)
-        )  # another process may have been quicker
+        # Read the step again under the locks, since another process may have undone it.
+        reversals = _by_store(corpus, _chosen(corpus, step.id))
         write = _described(step, reversals)
         try:
             for reversal in reversals:
@@ -115,18 +119,26 @@ def undo(
     return write
 
 
-def _records(corpus: Corpus) -> list[Store]:
-    """The stores whose undo logs may hold a write made here. The personal store keeps a log of its own."""
+def _stores_with_logs(corpus: Corpus) -> list[Store]:
+    """The stores whose undo logs may hold a write made here.
+
+    The personal store keeps a log of its own.
+    """
     if corpus.store.personal:
         return [corpus.store]
     return [corpus.store, Store(location.personal_root(), seen_from=corpus.store)]
 
 
 def _steps(corpus: Corpus) -> list[Step]:
-    """The newest first, and none from before a `forget`. In the personal store, those of any project count."""
+    """Return the recorded steps, the newest first, back to the latest `forget`.
+
+    When the personal store is the one opened, steps made in any project count.
+    """
     made_in = None if corpus.store.personal else corpus.store.base
     recorded = [
-        step for store in _records(corpus) for step in undo_log.steps(store, made_in=made_in)
+        step
+        for store in _stores_with_logs(corpus)
+        for step in undo_log.steps(store, made_in=made_in)
     ]
     steps: dict[str, Step] = {}
     for step in sorted(recorded, key=lambda step: -step.time):
@@ -155,9 +167,12 @@ def _chosen(corpus: Corpus, step_id: str | None) -> Step:
 
 
 def _by_store(corpus: Corpus, step: Step) -> list[_Reversal]:
-    """Group a write's changes by store. The stores are sorted by folder, since their locks are taken in that order."""
+    """Group a write's changes by store.
+
+    The stores are sorted by folder, since their locks are taken in that order.
+    """
     changes = defaultdict[Path, list[Change]](list)
-    for store in _records(corpus):
+    for store in _stores_with_logs(corpus):
         for change in undo_log.changes_of(store, step.id):
             changes[change.root].append(change)
     return [_Reversal(_holder(corpus, root), changes[root]) for root in sorted(changes)]
@@ -173,7 +188,7 @@ def _holder(corpus: Corpus, root: Path) -> Corpus:
 def _described(step: Step, reversals: Sequence[_Reversal]) -> Write:
     did: list[str] = []
     for each in reversals:
-        did += effects.phrases(each.holder.store, each.changes, effects.of_write(each.changes))
+        did += effects.phrases(each.holder.store, each.changes, each.written)
     paths = dict.fromkeys(
         change.path for each in reversals for change in each.changes if change.path
     )
@@ -199,18 +214,15 @@ def _plan(reversal: _Reversal) -> None:
         elsewhere = [place for place in index.places(key) if place.path not in reversal.texts]
         versions = (effects.joined([*each.get(key, ()), *elsewhere]) for each in (old, new))
         reversal.effects.append(Effect(*versions))
-    for before, added in effects.of_write(reversal.changes):
-        moved = (
-            [place for place in index.places(added.id) if place.path not in reversal.texts]
-            if added
-            else []
-        )
-        if moved and not before:
-            raise StoreError(f"{moved[0].id} is in {moved[0].path} by now.")
+    for before, added in reversal.written:
+        if added and not before:
+            moved = [place for place in index.places(added.id) if place.path not in reversal.texts]
+            if moved:
+                raise StoreError(f"{moved[0].id} is in {moved[0].path} by now.")
 
 
 def _refuse_if_absent(reversals: Sequence[_Reversal]) -> None:
-    """The step stays in the record, since it may only be on another branch."""
+    """Refuse to undo a step that is not in the files. It stays recorded for another branch."""
     kinds = {change.kind for each in reversals for change in each.changes}
     changes_files = any(
         each.moves or any(now != later for now, later in each.texts.values()) for each in reversals
@@ -230,7 +242,7 @@ def _move_back(store: Store, change: Change) -> list[archive.Move]:
 
 
 def _guard_losses(corpus: Corpus, reversal: _Reversal) -> list[str]:
-    """A guard that only goes back to the entry that it came from is no loss."""
+    """Describe the guards that the undo weakens. A guard that returns to its old entry is kept."""
     store = reversal.holder.store
     heirs = [effect.new for effect in reversal.effects if effect.new]
     at_risk = [effect.old for effect in reversal.effects if effect.old]
@@ -244,7 +256,7 @@ def _guard_losses(corpus: Corpus, reversal: _Reversal) -> list[str]:
 
 
 def _dropped(reversal: _Reversal) -> list[Entry]:
-    """The entries whose present words will be in no file, so that the user can be shown them once more."""
+    """Return the entries whose words the undo removes, so that the user can be shown them."""
     screen = screen_for(reversal.holder.store)
     remaining = {effect.new.text for effect in reversal.effects if effect.new}
     return [
@@ -255,7 +267,7 @@ def _dropped(reversal: _Reversal) -> list[Entry]:
 
 
 def _carry_out(corpus: Corpus, step: Step, reversals: Sequence[_Reversal]) -> None:
-    """The step stays in the record until all is done, so running `undo` again finishes it after a crash."""
+    """Write the reversals. The step is dropped last, so a second `undo` finishes after a crash."""
     undo_log.mark_as_undoing(reversals[0].holder.store, step.id)
     for reversal in reversals:
         for change in reversal.changes:
@@ -275,7 +287,7 @@ def _carry_out(corpus: Corpus, step: Step, reversals: Sequence[_Reversal]) -> No
         reversal.holder.index.refresh()
         ids = [entry.id for effect in reversal.effects if (entry := effect.old or effect.new)]
         journal.record(store, "undo", ids=ids[: journal.MOST_IDS])
-    for store in _records(corpus):
+    for store in _stores_with_logs(corpus):
         undo_log.drop_step(store, step.id)
 
 
