@@ -5,6 +5,7 @@ import pytest
 from budmem.bridges.files import sources
 from budmem.errors import InvalidInputError
 from tests.bridges.stores import statuses, take_path, texts
+from tests.support import log_entry
 
 LINES = [
     json.dumps({"schema_version": 1, "text": text}, ensure_ascii=False)
@@ -102,3 +103,11 @@ def test_an_unreadable_file_in_a_folder_is_named_and_skipped(other, corpus):
     assert (
         refused.row.place.endswith("a.md") and "UTF-8" in refused.error and added.status == "added"
     )
+
+
+def test_a_guard_that_was_typed_on_a_promoted_bullet_comes_along(other, corpus, memory):
+    other.write("MEMORY.md", "- Use uv <!-- id:k3f6a2xq; Forbid command: `pip install` -->\n")
+    other.write_log(log_entry("Use uv", id="k3f6a2xq", **{"applies when": "adding a package"}))
+    take_path(corpus, other.root)
+    (entry,) = memory.entries()
+    assert (entry.forbid_commands, entry.when) == (("pip install",), ("adding a package",))
