@@ -44,12 +44,12 @@ def command(
 ) -> None:
     """Add a learning to today's log, unless it is already there.
 
-    With - as TEXT, it is read from standard input. The title, category, services and tags are derived unless you give
-    them. If it resembles or contradicts an entry, you are asked; with no terminal, the exit status is 3. Otherwise it
-    is saved, and the three nearest entries are shown.
+    With - as TEXT, it is read from standard input. The title, category, services and tags are
+    derived unless you give them. If it resembles or contradicts an entry, you are asked; with no
+    terminal, the exit status is 3. Otherwise it is saved, and the three nearest entries are shown.
 
-    After --merge, the entry reads as --wording, and TEXT may be left out. Without that option the entry has both texts,
-    and at a terminal $EDITOR opens to join them.
+    After --merge, the entry reads as --wording, and TEXT may be left out. Without that option the
+    entry has both texts, and at a terminal $EDITOR opens to join them.
 
     \b
     Examples:
@@ -58,11 +58,8 @@ def command(
     """
     if options["wording"] is not None:
         options["wording"] = terminal.read_given([options["wording"]])
-    text = (
-        options["wording"]
-        if options["wording"] and not (words or file)
-        else terminal.read_given(words, file)
-    )
+    only_wording = options["wording"] and not (words or file)
+    text = options["wording"] if only_wording else terminal.read_given(words, file)
     result = _add(corpus, text, options)
     if result.entry is None and not as_json:
         store = corpus.store
@@ -71,7 +68,8 @@ def command(
             terminal.undecided(
                 f"Not added. Run it again with {questions.answering_flags(store, result)}."
             )
-        if (answer := questions.ask(store, result)) is None:
+        answer = questions.ask(store, result)
+        if answer is None:
             output.say("Skipped.")
             return
         result = _add(corpus, text, options | answer)

@@ -40,7 +40,8 @@ def _seconds(ctx: click.Context, parameter: click.Parameter, given: str) -> int:
 def command(ids: tuple[str, ...], seconds: int, end: bool, personal: bool, as_json: bool) -> None:
     """Lift an entry's guards in this clone, for a while.
 
-    This is the user's decision, so `install` does not pre-approve it for agents. `budmem log` records it.
+    This is the user's decision, so `install` does not pre-approve it for agents. `budmem log`
+    records it.
 
     \b
     Examples:
@@ -50,6 +51,7 @@ def command(ids: tuple[str, ...], seconds: int, end: bool, personal: bool, as_js
     lifted = lift(guarding_stores(personal=personal), Path.cwd(), ids, 0 if end else seconds)
     if as_json:
         output.say_json({"guards": list(map(standing_json, lifted))})
-    for guard, _, until, *_ in () if as_json else lifted:
+        return
+    for guard, _, until, *_ in lifted:
         state = f"lifted in this clone until {output.moment(until)}" if until else "in force"
         output.say(f"The guards of {guard.id} ({shorten(guard.text, _SHOWN_WIDTH)}) are {state}.")

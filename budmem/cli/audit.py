@@ -25,8 +25,9 @@ from budmem.recall.corpus import Corpus
 def command(corpus: Corpus, base: str | None, staged: bool, part: int, as_json: bool) -> None:
     """Print the rules that a change raises, and all in its scope.
 
-    They are for somebody to read the diff against. The change is the uncommitted one, with untracked files. The rules
-    come from the store and the rule files, each whole, and in parts if they are many. It exits 0 whatever is raised.
+    They are for somebody to read the diff against. The change is the uncommitted one, with
+    untracked files. The rules come from the store and the rule files, each whole, and in parts if
+    they are many. It exits 0 whatever is raised.
 
     \b
     Examples:
@@ -42,8 +43,5 @@ def command(corpus: Corpus, base: str | None, staged: bool, part: int, as_json: 
             {"raised": raised, "rules": rules, "paths": found.paths, "unchecked": found.left_out}
         )
     else:
-        output.say(
-            output.without_workflow_commands(
-                audit_parts.spell(found, part, "Run this again with --part {}.")
-            )
-        )
+        text = audit_parts.spell(found, part, "Run this again with --part {}.")
+        output.say(output.without_workflow_commands(text))

@@ -1,7 +1,6 @@
 """What a branch does to memory, as markdown for a job summary or as JSON."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
 from budmem.cli import findings, output
@@ -46,9 +45,7 @@ def as_json(report: Report) -> dict[str, Any]:
 def markdown(report: Report) -> str:
     sections = {
         "Contradictions": [_contradiction(*pair) for pair in report.contradictions],
-        "Secrets": [
-            f"{_code(f'{each.path}:{each.line}')} {each.message}" for each in report.secrets
-        ],
+        "Secrets": [f"{_place(each)} {each.message}" for each in report.secrets],
         "Damage from a merge": list(map(_finding, report.damage)),
         "Broken guards": list(map(_finding, report.breaches)),
         "Raised rules": list(map(_finding, report.raised)),
@@ -67,9 +64,12 @@ def markdown(report: Report) -> str:
         if kind != "archived":
             sections[kind.title()] = [_item(item) for item in report.changes if item.kind == kind]
     lines = ["## Memory", "", _verdict(report)]
-    return "\n".join(
-        [*lines, *(line for title, items in sections.items() for line in _section(title, items))]
-    )
+    for title, items in sections.items():
+        if items:
+            lines += ["", f"### {title}", "", *(f"- {item}" for item in items[:_MOST_LISTED])]
+        if len(items) > _MOST_LISTED:
+            lines.append(f"- and {len(items) - _MOST_LISTED:,} more, which `--json` lists")
+    return "\n".join(lines)
 
 
 def _verdict(report: Report) -> str:
@@ -102,43 +102,42 @@ def _verdict(report: Report) -> str:
 
 
 def _finding(finding: Finding) -> str:
-    return f"{_code(f'{finding.path}:{finding.line}')} {_code(finding.message)}"
+    return f"{_place(finding)} {_code(finding.message)}"
 
 
-def _section(title: str, items: Sequence[str]) -> Iterator[str]:
-    if items:
-        yield from ("", f"### {title}", "", *(f"- {item}" for item in items[:_MOST_LISTED]))
-    if len(items) > _MOST_LISTED:
-        yield f"- and {len(items) - _MOST_LISTED:,} more, which `--json` lists"
+def _place(found: Finding | Quote) -> str:
+    return _code(f"{found.path}:{found.line}")
 
 
 def _contradiction(one: Quote, other: Quote) -> str:
-    remedy = f"Edit or supersede one. To keep both, run {_code(keeping_both(one, other))}, and commit {_code(DISMISSED)}."
+    remedy = (
+        f"Edit or supersede one. To keep both, run {_code(keeping_both(one, other))}, "
+        f"and commit {_code(DISMISSED)}."
+    )
     return f"{_entry(one)}\n  - contradicts {_entry(other)}\n  - {remedy}"
 
 
 def _item(item: Item) -> str:
     fields = [name for name in item.fields if name != "text"]
     was = f"\n  - was {_code(item.before)}" if item.before else ""
-    return _entry(item.entry) + was + f"\n  - changed: {', '.join(fields)}" * bool(fields)
+    changed = f"\n  - changed: {', '.join(fields)}" if fields else ""
+    return _entry(item.entry) + was + changed
 
 
 def _guard_change(change: GuardChange) -> str:
     lines = [f"{change.kind.title()}: {_entry(change.entry)}"]
     for name in GUARD_FIELDS:
         old, new = change.before.get(name, []), change.after.get(name, [])
-        for verb, listed in {
-            "gains": [x for x in new if x not in old],
-            "loses": [x for x in old if x not in new],
-        }.items():
-            lines += [f"  - {FIELDS[name].label} {verb} {', '.join(map(_code, listed))}"] * bool(
-                listed
-            )
+        gained = [pattern for pattern in new if pattern not in old]
+        lost = [pattern for pattern in old if pattern not in new]
+        for verb, listed in (("gains", gained), ("loses", lost)):
+            if listed:
+                lines.append(f"  - {FIELDS[name].label} {verb} {', '.join(map(_code, listed))}")
     return "\n".join(lines)
 
 
 def _entry(quote: Quote) -> str:
-    return f"{_code(quote.text)} ({_code(f'{quote.path}:{quote.line}')}, {_code(quote.id)})"
+    return f"{_code(quote.text)} ({_place(quote)}, {_code(quote.id)})"
 
 
 def _code(text: str) -> str:

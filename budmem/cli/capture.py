@@ -20,9 +20,10 @@ _MAX_BYTES = 2 * 1024 * 1024
 def command(corpus: Corpus) -> None:
     """Take a work event as JSON on stdin, and keep it if it matters.
 
-    An event has an event_type (task, bugfix, decision, review or preference), a title, and a summary or content. It may
-    have status, kind, importance, confidence, files_changed, has_tests, tags, links, when, scope and source_ref.
-    If it conflicts with an entry, it waits in the inbox and the exit status is 3.
+    An event has an event_type (task, bugfix, decision, review or preference), a title, and a
+    summary or content. It may have status, kind, importance, confidence, files_changed, has_tests,
+    tags, links, when, scope and source_ref. If it conflicts with an entry, it waits in the inbox
+    and the exit status is 3.
 
     \b
     Example:

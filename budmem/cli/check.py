@@ -55,8 +55,9 @@ def command(
 ) -> None:
     """Find secrets and damage in the files. Exits 1 on a finding.
 
-    --staged and --base also report changes that break a guard. Those are findings only under `guards_fail_check`.
-    --base also lists the rules that the change raises, and never fails for them.
+    --staged and --base also report changes that break a guard. Those are findings only under
+    `guards_fail_check`. --base also lists the rules that the change raises, and never fails for
+    them.
 
     \b
     Examples:
@@ -64,19 +65,16 @@ def command(
       budmem check --base origin/main --format github
       budmem check --text "the password is hunter2"
     """
-    if (
-        fix + staged + allowed + sum(value is not None for value in (base, text, allow, disallow))
-        > 1
-    ):
+    values_given = sum(value is not None for value in (base, text, allow, disallow))
+    if sum([fix, staged, allowed, values_given]) > 1:
         raise click.UsageError(
             "Give only one of --fix, --staged, --base, --text, --allow, --allowed and --disallow."
         )
-    if style == "github" and (
-        as_json or fix or allowed or (text, allow, disallow) != (None, None, None)
-    ):
+    is_allowlist = allowed or allow is not None or disallow is not None
+    if style == "github" and (as_json or fix or is_allowlist or text is not None):
         raise click.UsageError("--format github goes with --base, with --staged, or alone.")
     store = _store(personal, needed=text is None)
-    if allowed or allow is not None or disallow is not None:
+    if is_allowlist:
         _allowlist(store, allow, disallow, as_json)
         return
     style = "json" if as_json else style
@@ -115,21 +113,28 @@ def _check(store: Store, fix: bool, staged: bool, text: str | None, style: str) 
         github.mark(store, errors=found, warnings=breaches)
         return found
     if style == "json":
-        more = (
-            {"fixed": fixed} if fix else {"breaches": findings.as_json(breaches)} if staged else {}
-        )
-        output.say_json({"findings": findings.as_json(found), **more})
+        reply: dict[str, object] = {"findings": findings.as_json(found)}
+        if fix:
+            reply["fixed"] = fixed
+        elif staged:
+            reply["breaches"] = findings.as_json(breaches)
+        output.say_json(reply)
         return found
+    _show(fixed, reported, found, staged)
+    return found
+
+
+def _show(fixed: list[str], reported: list[Finding], found: list[Finding], staged: bool) -> None:
+    """Print the findings. `found` has those that fail the check, and `reported` has all."""
     for line in fixed:
         output.say(line)
     findings.show(reported)
     if found and staged:
         output.notice("These are in the staged files. Mend them, and `git add` them again.")
-    elif breaches:
+    elif staged and reported:
         output.notice("These break a guard. They stop no commit unless `guards_fail_check` is set.")
     elif not (found or staged):
         output.notice("Nothing is left to mend." if fixed else "Nothing was found.")
-    return found
 
 
 def _staged_breaches(store: Store) -> list[Finding]:

@@ -28,8 +28,8 @@ def command(
 ) -> None:
     """Move old daily logs to memory/archive/, where they stay searchable.
 
-    Only --prune deletes: it lists the entries that `budmem review` has retired, asks, and deletes those that git can
-    restore. It archives too only if --days is given.
+    Only --prune deletes: it lists the entries that `budmem review` has retired, asks, and deletes
+    those that git can restore. It archives too only if --days is given.
 
     \b
     Examples:
@@ -37,6 +37,7 @@ def command(
       budmem clean --prune
     """
     report: dict[str, object] = {"archived": [], "not_archived": [], "promote": []}
+    # Planning comes first, so that a bad --days is refused before anything is pruned.
     planned = archive_plan(corpus.store, days) if days is not None or not prune else None
     if prune:
         report |= _prune(corpus, report, yes, dry_run, as_json)
@@ -93,9 +94,8 @@ def _prune(
     if pruned and not dry_run:
         pruned = clean.prune(corpus, [entry.id for entry in pruned])
     if not as_json:
-        output.say(
-            _describe_pruning(pruned, bool(due.restorable or due.uncommitted or due.heads), dry_run)
-        )
+        any_due = bool(due.restorable or due.uncommitted or due.heads)
+        output.say(_describe_pruning(pruned, any_due, dry_run))
     return {"pruned": list(map(to_json, pruned)), **lists}
 
 
@@ -107,12 +107,10 @@ def _list(heading: str, entries: list[Entry]) -> None:
 
 
 def _describe_pruning(pruned: list[Entry], any_due: bool, dry_run: bool) -> str:
+    if not pruned and any_due:
+        return "Nothing was deleted."
     if not pruned:
-        return (
-            "Nothing was deleted."
-            if any_due
-            else f"No log entry has been stale for {clean.GRACE_DAYS} days."
-        )
+        return f"No log entry has been stale for {clean.GRACE_DAYS} days."
     entries = output.count(len(pruned), "entry")
     return f"Would delete {entries}." if dry_run else f"Deleted {entries}, which git can restore."
 
@@ -121,4 +119,5 @@ def _describe(moves: list[Move], dry_run: bool) -> str:
     if not moves:
         return "No log is old enough to archive."
     days = " to ".join(dict.fromkeys((moves[0].date, moves[-1].date)))
-    return f"{'Would archive' if dry_run else 'Archived'} {output.count(len(moves), 'file')} from {days}"
+    verb = "Would archive" if dry_run else "Archived"
+    return f"{verb} {output.count(len(moves), 'file')} from {days}"

@@ -47,8 +47,8 @@ def command(
 ) -> None:
     """Give an agent MEMORY.md and the last seven days, within a budget.
 
-    With a query or a file, it gives the entries of any age that bear on that. --prompt is for trying cues: it counts
-    and records nothing.
+    With a query or a file, it gives the entries of any age that bear on that. --prompt is for
+    trying cues: it counts and records nothing.
 
     \b
     Examples:
@@ -92,24 +92,30 @@ def _as_json(choice: "Choice") -> list[dict[str, Any]]:
             "given": pick in choice.given,
             "score": pick.hit.score,
             "parts": dict(pick.hit.parts),
+            "needed": pick.needed,
+            "passage": pick.passage,
+            "mention": pick.mention or None,
         }
-        | {"needed": pick.needed, "passage": pick.passage, "mention": pick.mention or None}
         for pick in (*choice.given, *choice.passed_over)
     ]
 
 
 def _explain(choice: "Choice") -> None:
-    if not (picks := (*choice.given, *choice.passed_over)):
+    picks = (*choice.given, *choice.passed_over)
+    if not picks:
         output.say(
-            "No entry came near: the store is empty, or the prompt is small talk, a slash command or only a paste."
+            "No entry came near: the store is empty, or the prompt is small talk, "
+            "a slash command or only a paste."
         )
         return
     best = max(picks, key=lambda pick: pick.hit.score)
     output.say(
-        f"The best entry scores {best.hit.score:.3f}. If it has {best.needed:.3f}, it and those near it are given."
+        f"The best entry scores {best.hit.score:.3f}. "
+        f"If it has {best.needed:.3f}, it and those near it are given."
     )
     output.say(
-        "A score rises as the prompt covers one of the entry's cues, and as the entry has the prompt's words."
+        "A score rises as the prompt covers one of the entry's cues, "
+        "and as the entry has the prompt's words."
     )
     several = len({pick.passage for pick in picks}) > 1
     for title, group in (("Given", choice.given), ("Not given", choice.passed_over)):
@@ -120,15 +126,12 @@ def _explain(choice: "Choice") -> None:
 
 
 def _show(pick: "Pick", with_passage: bool) -> None:
-    entry, parts = (
-        pick.hit.entry,
-        ", ".join(f"{name} {value:.3f}" for name, value in pick.hit.parts.items()),
-    )
+    entry = pick.hit.entry
     output.say(f"{pick.hit.score:.3f}  ", output.styled(entry.id, fg="yellow"), f"  {entry.label}")
-    lines = [f"linked, by {pick.mention}"] * bool(pick.mention)
-    lines += [
-        f"for: {shorten(pick.passage, 100)}" * with_passage,
+    lines = [
+        f"linked, by {pick.mention}" if pick.mention else "",
+        f"for: {shorten(pick.passage, 100)}" if with_passage else "",
         f"cues: {shorten('; '.join(entry.when), 200) or 'none'}",
-        parts,
+        output.score_parts(pick.hit),
     ]
     output.say(output.styled(output.indented("\n".join(filter(None, lines)), " " * 7), dim=True))

@@ -33,10 +33,8 @@ def command(personal: bool, as_json: bool) -> None:
     else:
         for probe in probes:
             status = output.styled(f"{probe.status:6}", fg=_COLOURS[probe.status])
-            output.say(
-                status,
-                f"  {probe.name:12}  {probe.message}",
-                f"\n{'':22}Run: {probe.fix}" * bool(probe.fix),
-            )
+            output.say(status, f"  {probe.name:12}  {probe.message}")
+            if probe.fix:
+                output.say(f"{'':22}Run: {probe.fix}")
     if failed:
         raise click.exceptions.Exit(1)

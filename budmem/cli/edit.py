@@ -44,8 +44,8 @@ def command(
 ) -> None:
     """Change an entry, in its log and in MEMORY.md alike.
 
-    With no option, $VISUAL or $EDITOR opens at its line. An option for a list replaces all of it. A rule in a rule file
-    takes only cues and guards, which are kept under memory/.
+    With no option, $VISUAL or $EDITOR opens at its line. An option for a list replaces all of it. A
+    rule in a rule file takes only cues and guards, which are kept under memory/.
 
     \b
     Examples:
@@ -53,25 +53,20 @@ def command(
       budmem edit k3f6 --clear when --clear guards
       budmem edit k3f6 --merge m2c7 --text "Use structlog, and never print"
     """
-    clear = tuple(name for each in clear for name in (GUARD_FIELDS if each == "guards" else [each]))
-    if any(changes[name] for name in clear):
+    cleared = [name for name in clear if name != "guards"]
+    if "guards" in clear:
+        cleared += GUARD_FIELDS
+    if any(changes[name] for name in cleared):
         raise click.UsageError("A list cannot be both set and cleared.")
-    changes |= dict.fromkeys(clear, ())
+    changes |= dict.fromkeys(cleared, ())
     if not given(text=text, merge=merge, **changes):
         entry = editor.open_entry(corpus, get(corpus, entry_id).id)
     else:
-        entry = edit(
-            corpus,
-            entry_id,
-            given(text=None if text is None else terminal.read_given([text]), **changes),
-            merge=merge,
-        )
+        new_text = None if text is None else terminal.read_given([text])
+        entry = edit(corpus, entry_id, given(text=new_text, **changes), merge=merge)
     if as_json:
-        replayed = (
-            output.replay_json(corpus.store, [entry])
-            if any(changes[name] for name in GUARD_FIELDS)
-            else {}
-        )
+        sets_guards = any(changes[name] for name in GUARD_FIELDS)
+        replayed = output.replay_json(corpus.store, [entry]) if sets_guards else {}
         output.say_json({"entry": to_json(entry) if entry else None, **replayed})
     elif entry and entry.is_rule:
         kept = (
@@ -81,10 +76,8 @@ def command(
         )
         output.say(f"Edited {entry.id}, the rule at {output.file(entry)}:{entry.line}. {kept}")
     elif entry:
-        output.say(
-            f"Edited {entry.id} in {output.file(entry)}:{entry.line}",
-            f" and {entry.log_path}" * bool(entry.log_path),
-        )
+        log = f" and {entry.log_path}" if entry.log_path else ""
+        output.say(f"Edited {entry.id} in {output.file(entry)}:{entry.line}{log}")
     else:
         output.say("The entry is gone from its file.")
     if entry and merge and text is None:

@@ -33,15 +33,16 @@ _COLON_EDITORS = ("subl", "zed", "hx")
 
 
 def open_entry(corpus: Corpus, entry_id: str) -> Entry | None:
-    """The entry as the user has left it, or None if they removed it."""
+    """Open the editor, and return the entry as the user left it, or None if they removed it."""
     return edit_by_hand(corpus, entry_id, partial(_open, _editor()))
 
 
 def join_wordings(corpus: Corpus, merged: Entry, *, was_asked: bool = False) -> None:
-    """After a merge that was given no wording, have the user write one, or else say how.
+    """Have the user write one wording for a merged entry, or else print how to do that.
 
-    The entry has all the texts by now, so an editor that fails or is closed loses nothing. It opens
-    only if the user `was_asked` and chose to merge: a script or an agent may have a terminal too.
+    The entry has all the texts by now, so an editor that fails or is closed loses nothing. The
+    editor opens only if the user `was_asked` and chose to merge: a script or an agent may have a
+    terminal too.
     """
     if "\n\n" not in merged.text:  # the texts were the same
         return
@@ -58,7 +59,8 @@ def join_wordings(corpus: Corpus, merged: Entry, *, was_asked: bool = False) -> 
 
 
 def _open(editor: list[str], file: Path, line: int) -> None:
-    if status := subprocess.run([*editor, *_at_line(editor[0], file, line)]).returncode:
+    status = subprocess.run([*editor, *_at_line(editor[0], file, line)]).returncode
+    if status:
         raise BudmemError(f"The editor exited with status {status}.")
 
 
@@ -78,7 +80,8 @@ def _editor() -> list[str]:
         ) from None
     if Path(program).stem in _TERMINAL_EDITORS and not terminal.can_ask():
         raise click.UsageError("There is no terminal for an editor. Give --text or another option.")
-    if not (found := programs.find(program.strip('"'))):
+    found = programs.find(program.strip('"'))
+    if not found:
         raise InvalidInputError(
             f"The editor {program!r} was not found. Set $EDITOR, or give --text."
         )

@@ -17,7 +17,7 @@ from budmem.text.lines import split_lines
 
 _MAX_INPUT = 1024 * 1024
 _SHOWN_WIDTH = 600
-# With the marks that a list in a chat or a note from a hook has around an id.
+# A line `ID: text`. The id may have a bullet, bold, backticks or brackets, as in a chat or a note.
 _LINE = re.compile(
     r"(?:[-+*] +|\d{1,3}[.)] +)?[*`\[]*([A-Za-z0-9-]{1,64})[*`\]]*(?: ?:\**|(?<=\]) )(.*)"
 )
@@ -31,12 +31,13 @@ _LINE = re.compile(
 def command(corpus: Corpus, piped: str | None, limit: int, as_json: bool) -> None:
     """List the entries and rules that lack cues, or save cues and guards.
 
-    A cue is a task or a symptom that an entry applies to. The most important entries are listed first. Then come
-    the rules of rule files that would gain most from cues or guards. budmem keeps those under memory/.
+    A cue is a task or a symptom that an entry applies to. The most important entries are listed
+    first. Then come the rules of rule files that would gain most from cues or guards. budmem keeps
+    those under memory/.
 
-    With -, each line of standard input is an id, a colon, and cues with semicolons between them. Write \\; for one
-    inside a cue. In place of cues, a line may have one field of a guard, as a file has it. All are added to what the
-    entry has. If one line is refused, none is saved.
+    With -, each line of standard input is an id, a colon, and cues with semicolons between them.
+    Write \\; for one inside a cue. In place of cues, a line may have one field of a guard, as a
+    file has it. All are added to what the entry has. If one line is refused, none is saved.
 
     \b
     Examples:
@@ -45,17 +46,16 @@ def command(corpus: Corpus, piped: str | None, limit: int, as_json: bool) -> Non
       echo 'k3f6a2xq: Forbid command: `pip install`' | budmem enrich -
     """
     if piped:
-        saved = enrich.add_to(corpus, batch := _read_batch(terminal.read_stdin(_MAX_INPUT, "1 MB")))
+        batch = _read_batch(terminal.read_stdin(_MAX_INPUT, "1 MB"))
+        saved = enrich.add_to(corpus, batch)
+        kinds = {"cues" if "when" in fields else "guards" for _, fields in batch}
         left = _left(corpus, enrich.lacking(corpus, 1)[1])
         if as_json:
-            has_guards = any("when" not in fields for _, fields in batch)
-            replayed = output.replay_json(corpus.store, saved) if has_guards else {}
+            replayed = output.replay_json(corpus.store, saved) if "guards" in kinds else {}
             output.say_json({"enriched": list(map(to_json, saved)), **left._asdict(), **replayed})
         else:
-            kinds = " and ".join(
-                sorted({"cues" if "when" in fields else "guards" for _, fields in batch})
-            )
-            output.say(f"Saved {kinds} for {output.count(len(saved), 'entry')}. {left.sentences}")
+            what = " and ".join(sorted(kinds))
+            output.say(f"Saved {what} for {output.count(len(saved), 'entry')}. {left.sentences}")
         return
     entries, total = enrich.lacking(corpus, limit)
     left = _left(corpus, total)
@@ -71,7 +71,8 @@ def command(corpus: Corpus, piped: str | None, limit: int, as_json: bool) -> Non
         output.say(output.indented(shorten(entry.wording, _SHOWN_WIDTH)))
     if entries:
         output.say(
-            f"Shown: {len(entries):,}. {left.sentences} `budmem enrich -` reads a line `ID: cue; cue` for each."
+            f"Shown: {len(entries):,}. {left.sentences} `budmem enrich -` reads a line `ID: cue; "
+            "cue` for each."
         )
     else:
         output.say("No entry lacks cues.")

@@ -1,6 +1,7 @@
 """budmem export"""
 
 import os
+from collections.abc import Iterable
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -29,8 +30,8 @@ from budmem.recall.corpus import Corpus
 def command(corpus: Corpus, file: Path | None, include_private: bool, as_json: bool) -> None:
     """Write every entry as JSON Lines, which `import` reads back.
 
-    Superseded and archived entries are included; instruction files and your personal store are not. Files that git
-    ignores are private, and are left out too.
+    Superseded and archived entries are included; instruction files and your personal store are not.
+    Files that git ignores are private, and are left out too.
 
     \b
     Examples:
@@ -45,35 +46,42 @@ def command(corpus: Corpus, file: Path | None, include_private: bool, as_json: b
 
     if str(file) == "-":
         file = None
-    if file and ".md" in (file.suffix.lower(), Path(os.path.realpath(file)).suffix.lower()):
-        raise click.UsageError(
-            "An export is JSON Lines, not markdown. Name a file such as memory.jsonl."
-        )
     if file:
+        _refuse_markdown(file)
         refuse_if_reserved(corpus.store, file)
         export.refuse_to_replace(file)
     exported = export.backup(corpus) if include_private else records.export(corpus)
     left_out = set() if include_private else private_ids(corpus)
-    if include_private:
-        if file and any("private" in record for record in exported):
-            export.refuse_if_committed(corpus.store, file)
-    elif left_out and not exported:
+    if include_private and file and any("private" in record for record in exported):
+        export.refuse_if_committed(corpus.store, file)
+    if left_out and not exported:
         # An empty export would take the place of the last backup, and look like a success.
         raise BudmemError(
             "Git ignores every entry, so nothing was exported. --include-private makes a backup."
         )
-    elif left_out:
+    if left_out:
         output.notice(
-            f"This lacks {output.count(len(left_out), 'private entry')}. --include-private makes a backup."
+            f"This lacks {output.count(len(left_out), 'private entry')}. "
+            "--include-private makes a backup."
         )
     if file is None:
-        for record in exported:
-            output.say_json(record)
+        _print_records(exported)
         return
     with export.opened(file) as stream, redirect_stdout(stream):
-        for record in exported:
-            output.say_json(record)
+        _print_records(exported)
     if as_json:
         output.say_json({"path": str(file), "exported": len(exported), "private": sorted(left_out)})
     else:
         output.say(f"Exported {output.count(len(exported), 'entry')} to {file}.")
+
+
+def _refuse_markdown(file: Path) -> None:
+    if ".md" in (file.suffix.lower(), Path(os.path.realpath(file)).suffix.lower()):
+        raise click.UsageError(
+            "An export is JSON Lines, not markdown. Name a file such as memory.jsonl."
+        )
+
+
+def _print_records(records: Iterable[object]) -> None:
+    for record in records:
+        output.say_json(record)

@@ -8,7 +8,7 @@ from budmem.findings import Finding
 
 
 def line(finding: Finding) -> output.Styled:
-    """`path:line: message`, on one line whatever the path and the message hold."""
+    """Format a finding as `path:line: message`, on one line even if a part has line breaks."""
     place = output.without_workflow_commands(f"{finding.path}:{finding.line}:".replace("\n", "\\n"))
     message = output.without_workflow_commands(finding.message.replace("\n", " "))
     return output.join(output.styled(place, fg="cyan"), " ", message)

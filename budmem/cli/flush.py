@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import click
@@ -81,32 +82,19 @@ from budmem.writing.drafts import given
 @json_option
 @pass_corpus
 def command(
-    corpus: Corpus,
-    accept: tuple[str, ...],
-    decline: tuple[str, ...],
-    repeat: tuple[str, ...],
-    force: bool,
-    merge: str | None,
-    supersedes: str | None,
-    when: tuple[str, ...],
-    transcript: Path | None,
-    history: bool,
-    reviews: bool,
-    since: str | None,
-    everyone: bool,
-    bots: bool,
-    hold: bool,
-    **options: Any,
+    corpus: Corpus, yes: bool, dry_run: bool, as_json: bool, done: str | None, **options: Any
 ) -> None:
     """Review the inbox, or add several learnings from standard input.
 
-    The inbox holds what the hooks noticed and nobody has answered. With --global, what you accept from it goes to
-    your personal store.
+    The inbox holds what the hooks noticed and nobody has answered. With --global, what you accept
+    from it goes to your personal store.
 
-    Standard input has one learning a line, which may start with [category] or [category/service]. Each is checked
-    against the store and against the others. The inbox is reviewed when that input is a terminal or empty.
+    Standard input has one learning a line, which may start with [category] or [category/service].
+    Each is checked against the store and against the others. The inbox is reviewed when that input
+    is a terminal or empty.
 
-    A batch of --history or --reviews is for an agent to read, and the first comes with its instructions.
+    A batch of --history or --reviews is for an agent to read, and the first comes with its
+    instructions.
 
     \b
     Examples:
@@ -117,67 +105,78 @@ def command(
       budmem flush --accept k3f6a2xq --decline m2c7de4a --repeat p5d2w7ne
       budmem flush --yes < learnings.txt
     """
-    answer = given(force=force or None, merge=merge, supersedes=supersedes)
-    if answer and (not accept or len(answer) > 1):
-        raise click.UsageError(
-            "Give one of --force, --merge and --supersedes, together with --accept."
-        )
-    fields = given(when=when or None, **{name: options.pop(name) for name in GUARD_FIELDS})
-    if fields and len(accept) != 1:
-        flag = FIELDS[next(iter(fields))].flag.split()[0]
-        raise click.UsageError(
-            f"{flag} goes with one --accept. `budmem enrich` gives cues to several entries."
-        )
-    if options["yes"] and (accept or decline):
-        raise click.UsageError(
-            "--yes answers for all candidates, so it does not go with --accept or --decline."
-        )
-    if (history or reviews or hold or options["done"] is not None) and (
-        transcript or accept or decline
-    ):
-        raise click.UsageError(
-            "Give --transcript, --accept and --decline in a call of their own, without a batch."
-        )
-    if history and reviews:
-        raise click.UsageError("Give --history or --reviews, and read one after the other.")
-    if (since is not None or everyone or bots) and not reviews:
-        raise click.UsageError("--since, --everyone and --bots go with --reviews.")
-    if options["done"] is not None and not hold and flush_input.is_waiting():
-        raise click.UsageError(
-            "The lessons on standard input would be lost. Add --hold to put them in the inbox."
-        )
-    with _source_for(corpus) as source:
-        run = Run(source, corpus, **options)
-        found = (
-            inbox.offer(source, _candidates(transcript), dry_run=run.dry_run)
-            if transcript
-            else None
-        )
-        if history:
+    flags = SimpleNamespace(**options)
+    answer = given(force=flags.force or None, merge=flags.merge, supersedes=flags.supersedes)
+    fields = given(when=flags.when or None, **{name: options[name] for name in GUARD_FIELDS})
+    _check_answers(flags, yes, answer, fields)
+    _check_batch(flags, done)
+    with _inbox_owner(corpus) as source:
+        run = Run(source, corpus, yes, dry_run, as_json, done)
+        found = None
+        if flags.transcript:
+            found = inbox.offer(source, _candidates(flags.transcript), dry_run=dry_run)
+        if flags.history:
             from budmem.cli import flush_history
 
-            flush_history.hand_over(run, _finish_batch(run, hold, repeat))
-        elif reviews:
+            flush_history.hand_over(run, _finish_batch(run, flags.hold, flags.repeat))
+        elif flags.reviews:
             from budmem.cli import flush_reviews
 
-            selection = flush_reviews.select(run, since, everyone=everyone, bots=bots)
-            flush_reviews.hand_over(run, _finish_batch(run, hold, repeat), selection)
-        elif hold or run.done is not None:
-            finished = _finish_batch(run, hold, repeat)
-            if run.as_json:
-                output.say_json(finished)
-        elif accept or decline:
-            items = waiting(source.store) if found is None else found
-            flush_inbox.answer_by_id(run, items, accept, decline, repeat, answer, fields)
-        elif repeat:
-            drafts = flush_input.piped() if run.yes else []
-            flush_input.add(
-                replace(run, repeated=repeats.record(source, repeat, dry_run=run.dry_run)), drafts
+            selection = flush_reviews.select(
+                run, flags.since, everyone=flags.everyone, bots=flags.bots
             )
+            flush_reviews.hand_over(run, _finish_batch(run, flags.hold, flags.repeat), selection)
+        elif flags.hold or done is not None:
+            finished = _finish_batch(run, flags.hold, flags.repeat)
+            if as_json:
+                output.say_json(finished)
+        elif flags.accept or flags.decline:
+            items = waiting(source.store) if found is None else found
+            flush_inbox.answer_by_id(
+                run, items, flags.accept, flags.decline, flags.repeat, answer, fields
+            )
+        elif flags.repeat:
+            drafts = flush_input.piped() if yes else []
+            repeated = repeats.record(source, flags.repeat, dry_run=dry_run)
+            flush_input.add(replace(run, repeated=repeated), drafts)
         elif found is None and (drafts := flush_input.piped()):
             flush_input.add(run, drafts)
         else:
             flush_inbox.review(run, inbox.waiting(source) if found is None else found)
+
+
+def _check_answers(
+    flags: SimpleNamespace, yes: bool, answer: dict[str, Any], fields: dict[str, Any]
+) -> None:
+    if answer and (not flags.accept or len(answer) > 1):
+        raise click.UsageError(
+            "Give one of --force, --merge and --supersedes, together with --accept."
+        )
+    if fields and len(flags.accept) != 1:
+        flag = FIELDS[next(iter(fields))].flag.split()[0]
+        raise click.UsageError(
+            f"{flag} goes with one --accept. `budmem enrich` gives cues to several entries."
+        )
+    if yes and (flags.accept or flags.decline):
+        raise click.UsageError(
+            "--yes answers for all candidates, so it does not go with --accept or --decline."
+        )
+
+
+def _check_batch(flags: SimpleNamespace, done: str | None) -> None:
+    is_batch = flags.history or flags.reviews or flags.hold or done is not None
+    if is_batch and (flags.transcript or flags.accept or flags.decline):
+        raise click.UsageError(
+            "Give --transcript, --accept and --decline in a call of their own, without a batch."
+        )
+    if flags.history and flags.reviews:
+        raise click.UsageError("Give --history or --reviews, and read one after the other.")
+    if (flags.since is not None or flags.everyone or flags.bots) and not flags.reviews:
+        raise click.UsageError("--since, --everyone and --bots go with --reviews.")
+    if done is not None and not flags.hold and flush_input.is_waiting():
+        raise click.UsageError(
+            "The lessons on standard input would be lost. Add --hold to put them in the inbox."
+        )
 
 
 def _finish_batch(run: Run, hold: bool, repeat: Sequence[str]) -> dict[str, Any]:
@@ -190,7 +189,8 @@ def _finish_batch(run: Run, hold: bool, repeat: Sequence[str]) -> dict[str, Any]
         held = flush_input.hold(run)
         finished["held"] = [item.id for item in held]
         output.notice(
-            f"{'Would put' if run.dry_run else 'Put'} {output.count(len(held), 'lesson')} in the inbox."
+            f"{'Would put' if run.dry_run else 'Put'} "
+            f"{output.count(len(held), 'lesson')} in the inbox."
         )
     if repeat:
         if run.done is not None:  # a wrong cursor stops the call before any repeat is counted
@@ -212,14 +212,12 @@ def _candidates(transcript: Path) -> Iterable[Candidate]:
 
 
 @contextmanager
-def _source_for(target: Corpus) -> Iterator[Corpus]:
-    """Whose inbox is meant. With --global it is still the project's: only what is accepted goes elsewhere."""
-    named = click.get_current_context().obj.store
-    root = (
-        (named.expanduser() if named else location.find_store(Path.cwd()))
-        if target.store.personal
-        else None
-    )
+def _inbox_owner(target: Corpus) -> Iterator[Corpus]:
+    """Open the store whose inbox is meant, which is the project's even with --global."""
+    root = None
+    if target.store.personal:
+        named = click.get_current_context().obj.store
+        root = named.expanduser() if named else location.find_store(Path.cwd())
     if root is None or root.resolve() == target.store.root:
         yield target
     else:

@@ -1,4 +1,4 @@
-"""`budmem flush --history`: hand over what the user typed in earlier conversations, a batch at a time."""
+"""Hand over what the user typed in earlier conversations, for `budmem flush --history`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,13 +14,16 @@ from budmem.store.local.inbox import CLIENT_NOTE
 
 _JOB = flush_batch.instructions(
     "--history",
-    what="They are what the user typed to agents in this project, each after the agent's last words before it.",
+    what=(
+        "They are what the user typed to agents in this project, "
+        "each after the agent's last words before it."
+    ),
     evidence='"a few of the user\'s own words", 2026-03-14',
 )
 
 
 def hand_over(run: Run, finished: Mapping[str, Any]) -> None:
-    """`finished` is the JSON of what --hold and --done did."""
+    """Scan the conversations, and print the next batch. `finished` reports --hold and --done."""
     corpus, store = run.source, run.source.store
     if store.personal:
         raise InvalidInputError(
@@ -39,9 +42,8 @@ def hand_over(run: Run, finished: Mapping[str, Any]) -> None:
             output.notice(_summary(scan, len(offered)))
         batch = None if run.yes else history_batches.next_batch(store, ledger, scan.conversations)
     if batch is None:  # nobody is there to read, so only the inbox's candidates can be saved
-        flush_inbox.review(
-            run, list({item.id: item for item in (*inbox.waiting(corpus), *offered)}.values())
-        )
+        by_id = {item.id: item for item in (*inbox.waiting(corpus), *offered)}
+        flush_inbox.review(run, list(by_id.values()))
         return
     counts = {
         "conversations": scan.read.total(),

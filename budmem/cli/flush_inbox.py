@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import click
@@ -45,10 +46,8 @@ def answer_by_id(
     if not run.dry_run:
         inbox.decline(run.source, declined)
     if run.asking and not answer:
-        done = _gathered(
-            run,
-            (each for item in accepted for each in _accept_asking(run.source, run.target, item)),
-        )
+        answered = (_accept_asking(run.source, run.target, item) for item in accepted)
+        done = _gathered(run, chain.from_iterable(answered))
     else:
         done = inbox.accept(run.source, run.target, accepted, dry_run=run.dry_run, **answer)
     flush_report.report_run(
@@ -69,7 +68,8 @@ def review(run: Run, items: list[Item]) -> None:
         output.notice("Nothing to flush.")
     if left and not run.dry_run:
         output.notice(
-            "Answer with --accept ID or --decline ID. Add --global to accept into your personal store."
+            "Answer with --accept ID or --decline ID. "
+            "Add --global to accept into your personal store."
         )
     flush_report.exit_unless_settled(done)
     if left and not run.dry_run:
@@ -77,7 +77,7 @@ def review(run: Run, items: list[Item]) -> None:
 
 
 def _gathered(run: Run, answered: Iterable[Outcome]) -> list[Outcome]:
-    """A user who leaves halfway is still told what was saved."""
+    """Collect the outcomes. A user who leaves halfway is still told what was saved."""
     done: list[Outcome] = []
     try:
         for outcome in answered:
@@ -90,7 +90,7 @@ def _gathered(run: Run, answered: Iterable[Outcome]) -> list[Outcome]:
 
 
 def _ask_each(source: Corpus, target: Corpus, items: Sequence[Item]) -> Iterator[Outcome]:
-    """Ask about each in turn. An answer takes effect at once, so leaving halfway loses none."""
+    """Ask about each candidate. An answer takes effect at once, so leaving halfway loses none."""
     for item in items:
         flush_report.show(item)
         if inbox.needs_audience(item, target):

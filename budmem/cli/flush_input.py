@@ -26,7 +26,7 @@ def piped() -> list[Draft]:
 
 
 def is_waiting() -> bool:
-    """Whether standard input has text now. A caller that leaves it open and empty is not waited for."""
+    """Tell whether standard input has text now, without waiting on an open, empty pipe."""
     with suppress(OSError):  # Windows cannot tell
         if not sys.stdin.isatty() and select.select([sys.stdin], [], [], 0)[0]:
             return bool(os.read(sys.stdin.fileno(), MAX_INPUT).strip())
@@ -38,7 +38,7 @@ def _piped_lines() -> list[str]:
 
 
 def hold(run: Run) -> list[Item]:
-    """Put the piped learnings in the inbox. The indented lines under one are its evidence."""
+    """Put the piped learnings in the inbox. Indented lines under a learning are its evidence."""
     lessons: list[inbox.Lesson] = []
     for line in filter(str.strip, _piped_lines()):
         if not line[0].isspace():
@@ -62,9 +62,8 @@ def add(run: Run, drafts: list[Draft]) -> None:
     written = run.asking or (run.yes and not run.dry_run)
     done = add_all(run.target, drafts, dry_run=not written)
     flush_report.report_run(run, done, written=written)
-    if added(done) and not (
-        written or run.dry_run or any(isinstance(r, BudmemError) for _, r, _ in done)
-    ):
+    any_refused = any(isinstance(outcome.result, BudmemError) for outcome in done)
+    if added(done) and not (written or run.dry_run or any_refused):
         terminal.undecided(
             "Nothing was written. Run it again with --yes to add those that are new."
         )
@@ -83,7 +82,8 @@ def _confirmed(corpus: Corpus, drafts: list[Draft]) -> list[Draft]:
                 kept.append(replace(draft, **answer))
         else:
             output.say(
-                f"[{outcome.entry.category}/{', '.join(outcome.entry.services)}] {outcome.entry.text}"
+                f"[{outcome.entry.category}/{', '.join(outcome.entry.services)}] "
+                f"{outcome.entry.text}"
             )
             if click.confirm("Add it?", default=True):
                 kept.append(draft)

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import click
 
 from budmem.cli import output, questions, terminal
 from budmem.cli.options import UNDECIDED
-from budmem.entry import AddResult, Entry, shorten
-from budmem.entry import to_json as entry_json
+from budmem.entry import AddResult, Entry, shorten, to_json
 from budmem.errors import BudmemError
 from budmem.operations.add import Outcome, added
 from budmem.operations.inbox import is_repeat
@@ -48,14 +46,22 @@ def report_run(
     left: Sequence[Item] = (),
 ) -> None:
     if run.as_json:
-        inbox_json = {"candidates": items_json(left), "declined": [item.id for item in declined]}
         written = written or (not run.dry_run and any(each.days for each in run.repeated))
-        repeats_json = {"repeated": [each.as_json() for each in run.repeated]}
-        output.say_json(to_json(run.target, done, written=written) | inbox_json | repeats_json)
+        output.say_json(
+            {
+                "written": written,
+                "results": [{"text": text} | _result_json(result) for text, result, _ in done],
+                "promote": [to_json(entry) for entry, _ in _suggested(run.target, done, written)],
+                **output.replay_json(run.target.store, added(done)),
+                "candidates": list(map(_item_json, left)),
+                "declined": [item.id for item in declined],
+                "repeated": [each.as_json() for each in run.repeated],
+            }
+        )
         return
     for each in run.repeated:
         output.say(each.describe(dry_run=run.dry_run))
-    report(run.target, done, written=written)
+    _show_outcomes(run.target, done, written=written)
     for item in declined:
         output.say(
             f"{'Would decline' if run.dry_run else 'Declined'} {item.id} ({shorten(item.text, 60)})"
@@ -64,7 +70,7 @@ def report_run(
         show(item)
 
 
-def report(corpus: Corpus, outcomes: Sequence[Outcome], *, written: bool) -> None:
+def _show_outcomes(corpus: Corpus, outcomes: Sequence[Outcome], *, written: bool) -> None:
     for text, result, candidate in outcomes:
         if isinstance(result, BudmemError):
             output.notice(f"Error: {shorten(text, 40)!r} was not added. {result}")
@@ -77,11 +83,8 @@ def report(corpus: Corpus, outcomes: Sequence[Outcome], *, written: bool) -> Non
             questions.show_nearest(result)
         else:
             questions.show_question(text, result)
-            retry = (
-                f"budmem flush{' --global' * corpus.store.personal} --accept {candidate}"
-                if candidate
-                else "budmem add"
-            )
+            flush = "budmem flush --global" if corpus.store.personal else "budmem flush"
+            retry = f"{flush} --accept {candidate}" if candidate else "budmem add"
             output.say(
                 f"Not added. Use `{retry}` with {questions.answering_flags(corpus.store, result)}."
             )
@@ -89,22 +92,10 @@ def report(corpus: Corpus, outcomes: Sequence[Outcome], *, written: bool) -> Non
         output.say(f"Worth promoting ({reason}): budmem promote {entry.id}  # {entry.label}")
 
 
-def to_json(corpus: Corpus, outcomes: Sequence[Outcome], *, written: bool) -> dict[str, Any]:
-    return {
-        "written": written,
-        "results": [{"text": text} | _result_json(result) for text, result, _ in outcomes],
-        "promote": [entry_json(entry) for entry, _ in _suggested(corpus, outcomes, written)],
-        **output.replay_json(corpus.store, added(outcomes)),
-    }
-
-
 def exit_unless_settled(outcomes: Sequence[Outcome]) -> None:
     if any(isinstance(outcome.result, BudmemError) for outcome in outcomes):
         raise click.exceptions.Exit(1)
-    if any(
-        isinstance(outcome.result, AddResult) and outcome.result.entry is None
-        for outcome in outcomes
-    ):
+    if any(isinstance(result, AddResult) and not result.entry for _, result, _ in outcomes):
         raise click.exceptions.Exit(UNDECIDED)
 
 
@@ -127,11 +118,8 @@ def _result_json(result: AddResult | BudmemError) -> dict[str, object]:
     return output.result_json(result)
 
 
-def items_json(items: Sequence[Item]) -> list[dict[str, object]]:
-    return [
-        {name: getattr(item, name) for name in ("id", "text", "action", "reason", "evidence")}
-        for item in items
-    ]
+def _item_json(item: Item) -> dict[str, object]:
+    return {name: getattr(item, name) for name in ("id", "text", "action", "reason", "evidence")}
 
 
 def show(item: Item) -> None:

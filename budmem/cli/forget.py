@@ -18,8 +18,8 @@ from budmem.writing import lookup
 def command(corpus: Corpus, terms: tuple[str, ...], yes: bool, as_json: bool) -> None:
     """Remove entries, from MEMORY.md too if they are promoted.
 
-    Words match the entries that have all of them. This cannot be undone: it also wipes the text from the index, the
-    caches, the log and the undo record. Git history keeps what was committed.
+    Words match the entries that have all of them. This cannot be undone: it also wipes the text
+    from the index, the caches, the log and the undo record. Git history keeps what was committed.
 
     \b
     Examples:

@@ -20,7 +20,7 @@ def mark(
     warnings: Sequence[Finding],
     notices: Sequence[Finding] = (),
 ) -> None:
-    """Print one command for each finding. One that is an error is not a warning too."""
+    """Print one command for each finding. An error is not repeated as a warning."""
     failing = set(errors)
     levels = {
         "error": errors,
@@ -30,18 +30,17 @@ def mark(
     home = store.root.relative_to(store.base).as_posix()
     for level, findings in levels.items():
         for finding in _each_rule_first(findings):
-            path = (
-                finding.path
-                if finding.kind in _FROM_GIT_ROOT
-                else posixpath.normpath(f"{home}/{finding.path}")
-            )
+            path = finding.path
+            if finding.kind not in _FROM_GIT_ROOT:
+                path = posixpath.normpath(f"{home}/{path}")
             output.say(
-                f"::{level} file={_property(path)},line={finding.line},title=budmem::{_data(finding.message)}"
+                f"::{level} "
+                f"file={_property(path)},line={finding.line},title=budmem::{_data(finding.message)}"
             )
 
 
 def summarise(markdown: str) -> None:
-    """Add to the job's summary, if this is a job."""
+    """Append to the job's summary, when running in GitHub Actions."""
     path = os.environ.get("GITHUB_STEP_SUMMARY")
     if path:
         with open(path, "a", encoding="utf-8") as summary:
@@ -49,7 +48,7 @@ def summarise(markdown: str) -> None:
 
 
 def _each_rule_first(findings: Iterable[Finding]) -> list[Finding]:
-    """GitHub shows ten marks of a level, so every rule gets its first before any gets a second."""
+    """Put each rule's first finding before any second, since GitHub shows ten marks a level."""
     seen: Counter[tuple[str, ...]] = Counter()
     turns = {}
     for finding in findings:

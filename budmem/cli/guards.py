@@ -1,7 +1,6 @@
 """budmem guards"""
 
 from collections.abc import Sequence
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -44,8 +43,9 @@ def command(
 ) -> None:
     """List the guards, or try them on a command, an edit or the history.
 
-    A guard is the part of a saved rule that forbids, watches or requires something. Trying changes nothing, and exits
-    1 if a call would be denied. With - as a value, it is read from standard input.
+    A guard is the part of a saved rule that forbids, watches or requires something. Trying changes
+    nothing, and exits 1 if a call would be denied. With - as a value, it is read from standard
+    input.
 
     \b
     Examples:
@@ -65,25 +65,26 @@ def command(
         output.notice("Guards are switched off by the setting `guards`.")
     elif not all(store.config.hooks for store in stores):
         output.notice(
-            "Hooks are switched off by the setting `hooks`, so no guard of that store stops an agent."
+            "Hooks are switched off by the setting `hooks`, "
+            "so no guard of that store stops an agent."
         )
     if replay:
         _replay(stores, here, entry_id, as_json)
     elif edit is not None:
-        changes = (
-            () if text is None else (Change("", terminal.read_given([text], limit_name="200 KB")),)
-        )
+        changes = () if text is None else (Change("", _read(text)),)
         _try(stores, Call(here, writes=(Write(here / edit, changes),)), as_json)
     elif line is not None:
-        _try(stores, Call(here, terminal.read_given([line], limit_name="200 KB")), as_json)
+        _try(stores, Call(here, _read(line)), as_json)
     else:
         _list(guards.standings(stores, here), as_json)
 
 
+def _read(value: str) -> str:
+    return terminal.read_given([value], limit_name="200 KB")
+
+
 def standing_json(standing: Standing) -> dict[str, Any]:
-    until = standing.lifted_until and datetime.fromtimestamp(
-        standing.lifted_until
-    ).astimezone().isoformat("T", "seconds")
+    until = standing.lifted_until and output.timestamp(standing.lifted_until)
     counts = {"denials": standing.denials, "raised": standing.raised, "changed": standing.changed}
     return standing.guard._asdict() | counts | {"lifted_until": until}
 
@@ -170,9 +171,8 @@ def _try(stores: Sequence[Store], call: Call, as_json: bool) -> None:
     from budmem.operations import watch_trials
 
     breaches, late, unreadable = guards.try_call(stores, call, call.folder)
-    if lifted := [
-        each.guard.id for each in guards.standings(stores, call.folder) if each.lifted_until
-    ]:
+    lifted = [each.guard.id for each in guards.standings(stores, call.folder) if each.lifted_until]
+    if lifted:
         output.notice(f"These are lifted, and were not tried: {', '.join(lifted)}.")
     if unreadable:
         output.notice("The command cannot be parsed, so no guard sees it.")

@@ -17,9 +17,10 @@ from budmem.agents import clients
 def command() -> None:
     """Answer an agent's hook event from standard input.
 
-    `budmem install` registers this. It gives the agent the notes that bear on the session, a prompt, a file or a failed
-    command, and catches learnings. It always exits 0. `hooks = false` in the settings switches it off, and a setting
-    such as hook_session_start does so for one event. An event may have up to 16 MB.
+    `budmem install` registers this. It gives the agent the notes that bear on the session, a
+    prompt, a file or a failed command, and catches learnings. It always exits 0. `hooks = false` in
+    the settings switches it off, and a setting such as hook_session_start does so for one event. An
+    event may have up to 16 MB.
 
     \b
     Example:

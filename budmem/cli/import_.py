@@ -8,10 +8,10 @@ import click
 
 from budmem.cli import import_report, output, share_rules
 from budmem.cli.options import UNDECIDED, dry_run_option, global_option, json_option, store_root
-from budmem.recall.corpus import opened
+from budmem.recall.corpus import Corpus, opened
 
 if TYPE_CHECKING:
-    from budmem.bridges.importing import Decide
+    from budmem.bridges.importing import Decide, Outcome
 
 
 @click.command("import")
@@ -43,14 +43,17 @@ def command(
 ) -> None:
     """Share the rule files, or add the entries of an export, a markdown file or a folder.
 
-    --rules copies nothing. It records that the hooks may give the rule files to clients that do not load them. It also
-    offers the markdown files that they link to: give those as PATH. Rules take the place of their older copies.
+    --rules copies nothing. It records that the hooks may give the rule files to clients that do not
+    load them. It also offers the markdown files that they link to: give those as PATH. Rules take
+    the place of their older copies.
 
-    Without --rules, PATH is copied. It may be a CLAUDE.md that you mean to delete, Claude Code's own memory folder,
-    another store, or - for an export on standard input. A second run adds nothing. A bad row is named and skipped, and
-    the exit status is then 1. A rule file keeps the paths that it is for, and the files that it imports come along.
+    Without --rules, PATH is copied. It may be a CLAUDE.md that you mean to delete, Claude Code's
+    own memory folder, another store, or - for an export on standard input. A second run adds
+    nothing. A bad row is named and skipped, and the exit status is then 1. A rule file keeps the
+    paths that it is for, and the files that it imports come along.
 
-    A file that git ignores is private. Its text goes into a file that git commits only if you name it as PATH.
+    A file that git ignores is private. Its text goes into a file that git commits only if you name
+    it as PATH.
 
     \b
     Examples:
@@ -59,10 +62,6 @@ def command(
       budmem import memory.jsonl --dry-run
       budmem import ../other-project
     """
-    from budmem.bridges import private_rows
-    from budmem.bridges.files import sources
-    from budmem.operations import sharing
-
     if not rules and len(paths) != 1:
         raise click.UsageError("Give one PATH, or else --rules.")
     is_named = click.get_current_context().obj.store is not None
@@ -72,30 +71,7 @@ def command(
                 corpus, paths, include_private=include_private, dry_run=dry_run, as_json=as_json
             )
             return
-        path = paths[0].expanduser()
-        if str(path) == "-":
-            rows, lack = (
-                sources.read_export(sys.stdin.buffer.read(), "stdin"),
-                "The input holds no entries.",
-            )
-        else:
-            rows = sources.read_path(corpus.store, path, include_private=include_private)
-            lack = f"{path} holds no entries to import."
-        outcomes = private_rows.take_in_privately(
-            corpus, rows, decide, include_private=include_private, dry_run=dry_run
-        )
-        if path.is_file():
-            private_rows.tell_if_shared(corpus.store, path, outcomes)
-        if not dry_run:
-            sharing.adopt(
-                corpus, [each.entry for each in outcomes if each.entry and each.status == "added"]
-            )
-        if path.resolve() == corpus.store.root:
-            output.notice(
-                "That folder is this store. `budmem import --rules` shares the repository's rule files."
-            )
-    if not rows:
-        output.notice(f"Warning: {lack}")
+        outcomes = _copy_in(corpus, paths[0].expanduser(), decide, include_private, dry_run)
     refused = [outcome for outcome in outcomes if outcome.status == "invalid"]
     for outcome in refused:
         output.notice(f"Error: {outcome.row.place} is skipped. {outcome.error}")
@@ -106,3 +82,33 @@ def command(
     import_report.exit_if_open(outcomes, 1 if refused else UNDECIDED)
     if refused:
         raise click.exceptions.Exit(1)
+
+
+def _copy_in(
+    corpus: Corpus, path: Path, decide: "Decide", include_private: bool, dry_run: bool
+) -> "list[Outcome]":
+    from budmem.bridges import private_rows
+    from budmem.bridges.files import sources
+    from budmem.operations import sharing
+
+    if str(path) == "-":
+        rows = sources.read_export(sys.stdin.buffer.read(), "stdin")
+        if_empty = "The input holds no entries."
+    else:
+        rows = sources.read_path(corpus.store, path, include_private=include_private)
+        if_empty = f"{path} holds no entries to import."
+    outcomes = private_rows.take_in_privately(
+        corpus, rows, decide, include_private=include_private, dry_run=dry_run
+    )
+    if path.is_file():
+        private_rows.tell_if_shared(corpus.store, path, outcomes)
+    if not dry_run:
+        added = [each.entry for each in outcomes if each.entry and each.status == "added"]
+        sharing.adopt(corpus, added)
+    if path.resolve() == corpus.store.root:
+        output.notice(
+            "That folder is this store. `budmem import --rules` shares the repository's rule files."
+        )
+    if not rows:
+        output.notice(f"Warning: {if_empty}")
+    return outcomes

@@ -1,4 +1,4 @@
-"""What `import` and `sync` share: the flags that answer their questions, and the report of what came in."""
+"""The answering flags of `import` and `sync`, and their report of what came in."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import click
 
 from budmem.cli import output, questions, terminal
 from budmem.cli.options import UNDECIDED, Callback
-from budmem.entry import FIELDS, AddResult, shorten
+from budmem.entry import FIELDS, shorten
 
 if TYPE_CHECKING:
     from budmem.bridges.importing import Answer, Decide, Outcome
@@ -32,7 +32,7 @@ _OTHERS = {
 
 
 def decision_options(callback: Callback) -> Callback:
-    """Adds the answering flags, and passes the callback `decide` in their place."""
+    """Add the answering flags to a command, and pass the callback `decide` in their place."""
 
     @wraps(callback)
     def run(*arguments: Any, only: tuple[str, ...], **options: Any) -> Any:
@@ -83,7 +83,7 @@ def _show_question(outcome: "Outcome") -> None:
             output.indented(shorten(old.wording, 400)),
         )
     matches = () if outcome.superseded else outcome.matches[:1]
-    questions.show_question(outcome.text, AddResult("similar", None, matches))
+    questions.show_beside(outcome.text, matches)
     output.say()
 
 
@@ -103,12 +103,12 @@ def _row_json(outcome: "Outcome") -> dict[str, Any]:
     }
     if outcome.status == "invalid":
         return row | {"error": outcome.error}
-    row |= {"id": outcome.entry.id if outcome.entry else outcome.row.record["id"]}
+    row["id"] = outcome.entry.id if outcome.entry else outcome.row.record["id"]
     if outcome.regained:
         row["regained"] = list(outcome.regained)
     if not outcome.is_open:
         return row
-    matches = output.result_json(AddResult("similar", None, outcome.matches))["matches"]
+    matches = list(map(output.match_json, outcome.matches))
     return row | {"text": outcome.text, "matches": matches}
 
 
@@ -119,13 +119,15 @@ def report(outcomes: Sequence["Outcome"], *, dry_run: bool) -> None:
     for outcome in [each for each in outcomes if each.status == "differs"][:_MOST_SHOWN]:
         entry_id = outcome.row.record["id"]
         output.say(
-            f"{outcome.row.place}: {entry_id} stays as it is here. There it reads: {shorten(outcome.text, 200)}"
+            f"{outcome.row.place}: {entry_id} stays as it is here. There it reads: "
+            f"{shorten(outcome.text, 200)}"
         )
     for outcome in [each for each in outcomes if each.regained][:_MOST_SHOWN]:
         assert outcome.entry
         labels = ", ".join(FIELDS[name].label for name in outcome.regained)
         output.say(
-            f"{outcome.entry.id} {'would get' if dry_run else 'got'} back these cues or guards: {labels}."
+            f"{outcome.entry.id} {'would get' if dry_run else 'got'} back these cues or guards: "
+            f"{labels}."
         )
     counts: Counter[str] = Counter(outcome.status for outcome in outcomes)
     others = [f"{counts[status]:,} {words}" for status, words in _OTHERS.items() if counts[status]]
@@ -134,13 +136,16 @@ def report(outcomes: Sequence["Outcome"], *, dry_run: bool) -> None:
 
 
 def exit_if_open(outcomes: Sequence["Outcome"], status: int = UNDECIDED) -> None:
-    if waiting := sum(outcome.is_open for outcome in outcomes):
-        flags = "--force to keep both, --merge, --supersede or --skip"
-        if all(outcome.superseded for outcome in outcomes if outcome.is_open):
-            flags = "--supersede to mark here what was superseded there"
-        output.notice(
-            f"{waiting:,} {'needs' if waiting == 1 else 'need'} a decision. Run it again with {flags}.",
-            " --only ID answers for one." * (waiting > 1),
-            " --json lists them all." * (waiting > _MOST_SHOWN),
-        )
-        raise click.exceptions.Exit(status)
+    undecided = [outcome for outcome in outcomes if outcome.is_open]
+    if not undecided:
+        return
+    waiting = len(undecided)
+    flags = "--force to keep both, --merge, --supersede or --skip"
+    if all(outcome.superseded for outcome in undecided):
+        flags = "--supersede to mark here what was superseded there"
+    output.notice(
+        f"{waiting:,} {'needs' if waiting == 1 else 'need'} a decision. Run it again with {flags}.",
+        " --only ID answers for one." if waiting > 1 else "",
+        " --json lists them all." if waiting > _MOST_SHOWN else "",
+    )
+    raise click.exceptions.Exit(status)

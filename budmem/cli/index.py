@@ -29,7 +29,5 @@ def command(corpus: Corpus, rebuild: bool, as_json: bool) -> None:
     if as_json:
         output.say_json(vars(indexed))
     else:
-        output.say(
-            f"Indexed {output.count(indexed.entries, 'entry')}",
-            " by keywords only" * (not indexed.model),
-        )
+        how = "" if indexed.model else " by keywords only"
+        output.say(f"Indexed {output.count(indexed.entries, 'entry')}{how}")

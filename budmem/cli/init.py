@@ -30,8 +30,9 @@ _NAMED = 7
 def command(corpus: Corpus, services: tuple[str, ...], team_logs: bool, as_json: bool) -> None:
     """Start a store, or set up this clone for one. Safe to repeat.
 
-    In a git repository it also makes git merge memory files by entry. Each clone needs that once. It ends by
-    naming the rule files, transcripts, clients and services that it found, with the next command for each.
+    In a git repository it also makes git merge memory files by entry. Each clone needs that once.
+    It ends by naming the rule files, transcripts, clients and services that it found, with the next
+    command for each.
 
     \b
     Examples:
@@ -49,14 +50,16 @@ def command(corpus: Corpus, services: tuple[str, ...], team_logs: bool, as_json:
             "created": done.created,
             "changed": done.changed,
             "model": done.model,
+            "found": found,
         }
-        output.say_json(report | {"found": found})
+        output.say_json(report)
     else:
         opening = f"{'Created a memory store' if done.created else 'The store is ready'} in {root}"
-        output.say(opening, f"; wrote {', '.join(done.changed)}" * bool(done.changed))
+        output.say(opening, f"; wrote {', '.join(done.changed)}" if done.changed else "")
     if done.advice:
         output.notice(done.advice)
-    for step in () if as_json else steps:
-        more = f" and {len(step.found) - _NAMED:,} more" * (len(step.found) > _NAMED)
-        output.say(f"\nFound {step.kind}: {', '.join(step.found[:_NAMED])}{more}")
+    if as_json:
+        return
+    for step in steps:
+        output.say(f"\nFound {step.kind}: {output.first_few(step.found, _NAMED)}")
         output.say("  ", output.styled(step.command, bold=True), f"  # {step.purpose}")

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
 import click
@@ -57,7 +58,8 @@ def command(
 ) -> None:
     """Set up the skill and the hooks for Claude Code, or another client.
 
-    It says what you must still do in the client. All other settings are kept, and it is safe to repeat.
+    It says what you must still do in the client. All other settings are kept, and it is safe to
+    repeat.
 
     \b
     Examples:
@@ -91,13 +93,14 @@ def command(
         titles = ", ".join(clients.named(name).TITLE for name in others)
         flags = " ".join(f"--client {name}" for name in others)
         output.notice(
-            f"This project also has files of {titles}. Run `budmem install {flags}` to add budmem there."
+            f"This project also has files of {titles}. "
+            f"Run `budmem install {flags}` to add budmem there."
         )
     _advise(has_store=user or store is not None, home=home, mcp=mcp)
 
 
 def project() -> tuple[Path, Path | None]:
-    """The folder that the client is started in, and its store if it has one."""
+    """Return the folder that the client is started in, and its store if it has one."""
     try:
         store = store_root().resolve()
     except NoStoreError:
@@ -105,9 +108,9 @@ def project() -> tuple[Path, Path | None]:
     named = store if click.get_current_context().obj.store else None
     here = Path.cwd().resolve()
     base = (named and location.find_repo(named)) or location.find_repo(here) or here
-    return base, store if store and location.is_store(
-        store
-    ) and store != location.personal_root() else None
+    if store and location.is_store(store) and store != location.personal_root():
+        return base, store
+    return base, None
 
 
 def report(
@@ -121,17 +124,18 @@ def report(
         output.say_json({"changed": paths, "git_hook": hooked})
         return
     lines = [line.format(what=edit.what, path=path) for edit, path in zip(done, paths, strict=True)]
-    output.say("\n".join([*lines, *filter(None, [hooked])]) or nothing)
+    if hooked:
+        lines.append(hooked)
+    output.say("\n".join(lines) or nothing)
 
 
 def _advise(*, has_store: bool, home: str | None, mcp: bool) -> None:
-    from importlib.util import find_spec
-
     if not shutil.which("budmem"):
         output.notice("Warning: budmem is not on PATH, so the skill and the hooks cannot run it.")
     if mcp and find_spec("mcp") is None:
         output.notice(
-            "Warning: the MCP server needs the mcp extra. `budmem doctor` prints the command that installs it."
+            "Warning: the MCP server needs the mcp extra. "
+            "`budmem doctor` prints the command that installs it."
         )
     if not has_store:
         output.notice(
@@ -139,5 +143,6 @@ def _advise(*, has_store: bool, home: str | None, mcp: bool) -> None:
         )
     if home:
         output.notice(
-            f"For teammates without budmem, `budmem install --pointer {home}` points to MEMORY.md there."
+            f"For teammates without budmem, `budmem install --pointer {home}` points "
+            "to MEMORY.md there."
         )

@@ -27,6 +27,6 @@ def command(corpus: Corpus, as_json: bool, **options: Any) -> None:
     if as_json:
         output.say_json({"entries": [to_json(entry) for entry in entries]})
     elif entries:
-        output.say(*[piece for entry in entries for piece in ("\n", output.line(entry))][1:])
+        output.say(output.Styled("\n".join(map(output.line, entries))))
     else:
         output.notice("No entries.")

@@ -35,9 +35,8 @@ def command(corpus: Corpus, kinds: tuple[str, ...], limit: int, as_json: bool) -
     if limit < 1:
         raise InvalidInputError("The limit must be 1 or more.")
     everything, wanted = journal.read(corpus.store), [kind.strip().lower() for kind in kinds]
-    records = [record for record in everything if not wanted or record.get("kind") in wanted][
-        -limit:
-    ]
+    matching = [record for record in everything if not wanted or record.get("kind") in wanted]
+    records = matching[-limit:]
     if as_json:
         output.say_json({"records": records})
     elif records:

@@ -29,7 +29,7 @@ _MODULES = {"import": "import_", "merge-driver": "merge_driver"}
 
 
 class _Verbs(click.Group):
-    """A verb is the `command` of the module of its name."""
+    """Load each verb from the module of the same name, which defines it as `command`."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [name for names in GROUPS.values() for name in names]

@@ -13,8 +13,8 @@ from budmem.store import location
 def command(target: Target, personal: bool) -> None:
     """Serve the memory to an MCP client over stdio.
 
-    The store is the one that --store or BUDMEM_STORE names, or else the nearest to CLAUDE_PROJECT_DIR or the working
-    folder. This needs the mcp extra.
+    The store is the one that --store or BUDMEM_STORE names, or else the nearest to
+    CLAUDE_PROJECT_DIR or the working folder. This needs the mcp extra.
 
     \b
     Example:

@@ -18,7 +18,8 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.argument("marker_size", type=click.IntRange(1, 10_000), default=MARKER_SIZE)
 @click.argument("path", required=False)
 def command(base: Path, ours: Path, theirs: Path, marker_size: int, path: str | None) -> None:
-    """Merge a memory file by entry, into OURS. Git runs this; the exit status is 3 if conflicts remain.
+    """Merge a memory file by entry, into OURS.
+    Git runs this; the exit status is 3 if conflicts remain.
 
     \b
     Example:

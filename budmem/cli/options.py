@@ -36,25 +36,23 @@ def store_root(*, create: bool = False, personal: bool = False) -> Path:
     if personal or target.personal:
         return location.personal_root()
     if target.store is None:
-        return (
-            location.find_or_choose_store(Path.cwd())
-            if create
-            else location.require_store(Path.cwd())
-        )
+        find = location.find_or_choose_store if create else location.require_store
+        return find(Path.cwd())
     return target.store.expanduser() if create else location.require_named(target.store)
 
 
 def guarding_stores(*, personal: bool) -> "list[Store]":
-    """Personal guards hold in a project that has no store, too."""
+    """Return the stores whose guards hold here. Personal guards need no project store."""
     from budmem.operations.guards import stores_from
 
     problems: list[str] = []
     try:
         stores = stores_from(store_root(personal=personal), problems)
     except NoStoreError:
-        if click.get_current_context().obj.store or not (
-            stores := stores_from(store_root(personal=True))
-        ):
+        if click.get_current_context().obj.store:
+            raise
+        stores = stores_from(store_root(personal=True))
+        if not stores:
             raise
     for problem in dict.fromkeys(problems):
         output.notice("Warning: ", problem)
@@ -62,7 +60,10 @@ def guarding_stores(*, personal: bool) -> "list[Store]":
 
 
 def pass_corpus(callback: Callback, *, create: bool = False, screens: bool = True) -> Callback:
-    """Agents run commands and read their output, so an entry's secrets are hidden unless a verb must have it whole."""
+    """Open the store, and pass it to a command as the first argument.
+
+    Agents read the output of commands, so secrets in entries are hidden unless `screens` is false.
+    """
 
     @global_option
     @wraps(callback)
@@ -76,7 +77,7 @@ def pass_corpus(callback: Callback, *, create: bool = False, screens: bool = Tru
 
 
 pass_new_corpus = partial(pass_corpus, create=True)  # for the verbs that may start a store
-pass_whole_corpus = partial(pass_corpus, screens=False)  # for those that copy entries elsewhere
+pass_whole_corpus = partial(pass_corpus, screens=False)  # for the verbs that copy entries elsewhere
 
 
 def _together(*options: Callable[[Callback], Callback]) -> Callable[[Callback], Callback]:
@@ -105,10 +106,8 @@ def _field_option(name: str, field: Field) -> Callable[[Callback], Callback]:
         return click.option(
             flag, name, multiple=True, callback=_or_none, metavar=metavar, help=text
         )
-    kind, complete = (
-        int if field.shape == "importance" else None,
-        _categories if field.shape == "category" else None,
-    )
+    kind = int if field.shape == "importance" else None
+    complete = _categories if field.shape == "category" else None
     return click.option(
         flag, name, type=kind, shell_complete=complete, metavar=metavar, help=field.help
     )

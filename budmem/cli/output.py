@@ -1,9 +1,9 @@
-"""Print results and notices. Stored text gets here only as text: its control characters are spelled out."""
+"""Print results and notices, with the control characters of stored text spelled out."""
 
 import json
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from budmem.entry import (
     CONTROLS,
     AddResult,
     Entry,
+    Hit,
     Match,
     file_of,
     is_guarding,
@@ -55,7 +56,7 @@ def say_json(value: object) -> None:
 
 
 def without_workflow_commands(text: str) -> str:
-    """Break up what GitHub Actions would obey in a log: `::` at the start of a line, and `##[` anywhere."""
+    """Break up what GitHub Actions would obey in a log: a leading `::`, and `##[` anywhere."""
     return re.sub(r"(?m)^(\s*):(?=:)", r"\1: ", text).replace("##[", "## [")
 
 
@@ -67,12 +68,11 @@ class Notices(logging.Handler):
         self.said: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (message := record.getMessage()) not in self.said:
+        message = record.getMessage()
+        if message not in self.said:
             self.said.add(message)
-            notice(
-                "Warning: " * (record.levelno >= logging.WARNING),
-                without_workflow_commands(message),
-            )
+            prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+            notice(prefix, without_workflow_commands(message))
 
 
 def moment(seconds: float) -> str:
@@ -81,13 +81,27 @@ def moment(seconds: float) -> str:
     return f"{then:%H:%M}" if then.date() == date.today() else f"{then:%Y-%m-%d %H:%M}"
 
 
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds).astimezone().isoformat(timespec="seconds")
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """Join up to `most` names with commas, and count the rest."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def score_parts(hit: Hit) -> str:
+    return ", ".join(f"{name} {value:.3f}" for name, value in hit.parts.items())
+
+
 def file(entry: Entry) -> str:
     """The entry's file, as a sentence names it."""
     return f"your personal {entry.path}" if entry.is_personal else file_of(entry)
 
 
 def place(entry: Entry) -> Styled:
-    """`path:line`, the id, and what sets the entry apart."""
+    """Format an entry's `path:line`, its id, and its marks, such as [superseded]."""
     labels = "".join(f"  [{mark}]" for mark in marks(entry))
     return join(
         styled(f"{file_of(entry)}:{entry.line}".replace("\n", "\\n"), fg="cyan"),
@@ -98,11 +112,12 @@ def place(entry: Entry) -> Styled:
 
 
 def line(entry: Entry) -> Styled:
-    labels = (
-        "  [MEMORY.md]" * is_curated(entry.path)
-        + "  [superseded]" * entry.superseded
-        + "  [stale]" * bool(entry.stale)
-    )
+    states = {
+        "MEMORY.md": is_curated(entry.path),
+        "superseded": entry.superseded,
+        "stale": entry.stale,
+    }
+    labels = "".join(f"  [{name}]" for name, applies in states.items() if applies)
     return join(
         styled(entry.id, fg="yellow"),
         f"  {entry.date or '':10}  {entry.label}",
@@ -115,7 +130,7 @@ def indented(text: str, margin: str = "  ") -> str:
 
 
 def replay_json(store: "Store", entries: Iterable[Entry | None]) -> dict[str, Any]:
-    """Return the part of a reply that says how often saved guards would have fired. Without guards it is empty."""
+    """Return the JSON on how often the entries' guards would have fired, or {} without guards."""
     guarding = [entry for entry in entries if entry and is_guarding(entry)]
     if not guarding:
         return {}
@@ -125,19 +140,14 @@ def replay_json(store: "Store", entries: Iterable[Entry | None]) -> dict[str, An
 
 
 def result_json(result: AddResult) -> dict[str, Any]:
-    entry = to_json(result.entry) if result.entry else None
-    matches, nearest = (
-        list(map(_match_json, result.matches)),
-        list(map(_match_json, result.nearest)),
-    )
     return {
         "status": result.status,
-        "entry": entry,
-        "matches": matches,
-        "nearest": nearest,
+        "entry": to_json(result.entry) if result.entry else None,
+        "matches": list(map(match_json, result.matches)),
+        "nearest": list(map(match_json, result.nearest)),
         "restored": result.restored,
     }
 
 
-def _match_json(match: Match) -> dict[str, Any]:
+def match_json(match: Match) -> dict[str, Any]:
     return to_json(match.entry) | {"relation": match.relation, "score": match.score}

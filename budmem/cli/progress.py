@@ -12,20 +12,17 @@ import click
 def progress_bar(
     label: Callable[[int], str], *, quiet: bool = False
 ) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function of the steps done and their total. Each call with none done starts a bar."""
+    """Yield a callback that takes the steps done and their total. Zero steps starts a new bar."""
     with ExitStack() as stack:
         bars: list[Any] = []
 
         def advance(done: int, total: int) -> None:
             if not done:
                 stack.close()
-                bars.append(
-                    stack.enter_context(
-                        click.progressbar(
-                            length=total, label=label(total), file=sys.stderr, hidden=quiet
-                        )
-                    )
+                bar = click.progressbar(
+                    length=total, label=label(total), file=sys.stderr, hidden=quiet
                 )
+                bars.append(stack.enter_context(bar))
             bars[-1].update(done - bars[-1].pos)
 
         yield advance

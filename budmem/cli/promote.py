@@ -37,13 +37,11 @@ def command(corpus: Corpus, terms: tuple[str, ...], section: str | None, as_json
         output.say_json({"promoted": list(map(to_json, promoted)), "candidates": []})
     else:
         for before, entry in zip(entries, promoted, strict=True):
-            verb = (
-                "Already in"
-                if (before.path, before.section) == (entry.path, entry.section)
-                else "Promoted to"
-            )
+            stayed = (before.path, before.section) == (entry.path, entry.section)
+            verb = "Already in" if stayed else "Promoted to"
             output.say(
-                f"{verb} {output.file(entry)}:{entry.line} under {entry.section}: {lookup.name_of(entry)}"
+                f"{verb} {output.file(entry)}:{entry.line} under {entry.section}: "
+                f"{lookup.name_of(entry)}"
             )
     if promoted and (overflow := curated_overflow(corpus)):
         output.notice(overflow)

@@ -21,7 +21,9 @@ _LINES_SHOWN = 20
     "names",
     type=click.Choice(list(FORMATS)),
     multiple=True,
-    help="Whose rule files. Repeat it for more. By default, those published before, or else agents.",
+    help=(
+        "Whose rule files. Repeat it for more. By default, those published before, or else agents."
+    ),
 )
 @click.option("--check", is_flag=True, help="Write nothing, and exit 1 if the files are behind.")
 @click.option("--force", is_flag=True, help="Overwrite what was edited by hand.")
@@ -32,8 +34,9 @@ def command(
 ) -> None:
     """Copy MEMORY.md into rule files, for agents without budmem.
 
-    It writes a marked block in AGENTS.md, or files of its own for Claude Code, Cursor and Copilot. An entry's links
-    become its paths there. If what it wrote has been edited by hand, it writes nothing and exits 3.
+    It writes a marked block in AGENTS.md, or files of its own for Claude Code, Cursor and Copilot.
+    An entry's links become its paths there. If what it wrote has been edited by hand, it writes
+    nothing and exits 3.
 
     \b
     Examples:
@@ -53,8 +56,8 @@ def command(
     if as_json:
         paths = [update.name for update in plan.updates]
         lists = {
-            "changed": paths * writes,
-            "behind": paths * (not writes),
+            "changed": paths if writes else [],
+            "behind": [] if writes else paths,
             "edited": [each.name for each in edited],
         }
         output.say_json({"entries": plan.entries, **lists, "warnings": plan.warnings})
@@ -71,7 +74,7 @@ def command(
 
 
 def _set_up_merging(store: Store) -> None:
-    # Every format at once, so that two branches add the same lines whichever formats they publish.
+    # Cover every format, so that two branches add the same lines whichever formats they publish.
     patterns = [form.path.format("budmem*") for form in FORMATS.values()]
     try:
         if driver_setup.cover_published(store, patterns):
@@ -92,11 +95,12 @@ def _show_behind(updates: list[Update], source: str) -> None:
                 "Publishing would drop these lines:\n",
                 output.indented("\n".join(lines[:_LINES_SHOWN])),
             )
-        if more := len((lines or [])[_LINES_SHOWN:]):
-            output.say(f"  and {more:,} more")
+            if len(lines) > _LINES_SHOWN:
+                output.say(f"  and {len(lines) - _LINES_SHOWN:,} more")
     if any(update.by_hand is not None for update in updates):
         output.say(
-            f"Nothing was written. Make any change that you want in {source}, and run `budmem publish --force`."
+            f"Nothing was written. Make any change that you want in {source}, "
+            "and run `budmem publish --force`."
         )
     else:
         output.say("Run this without --check to bring them up to date.")

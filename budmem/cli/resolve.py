@@ -15,8 +15,8 @@ from budmem.store.git.resolve import repair
 def command(corpus: Corpus, as_json: bool) -> None:
     """Merge by entry the memory files that git left in conflict.
 
-    What merges cleanly is staged. Two different edits of one entry are left between markers, for you to settle.
-    A published rule file that is in conflict is published again.
+    What merges cleanly is staged. Two different edits of one entry are left between markers, for
+    you to settle. A published rule file that is in conflict is published again.
 
     \b
     Example:

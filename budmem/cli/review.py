@@ -20,15 +20,33 @@ from budmem.store.local import undo_log
 _LISTED = 20  # of each kind, unless kinds are named
 _SHOWN_WIDTH = 600
 _HINTS = {
-    "repeated": "`budmem edit ID` gives it a guard, such as --watch-text, and --dismiss ID waits for another repeat",
-    "detached": "--fix ID gives the cues and guards to a rule, --to RULE names which, and --retire ID ends them",
-    "rule-copies": "`budmem import --rules` replaces the copies by their rules, and --dismiss ID keeps them",
+    "repeated": (
+        "`budmem edit ID` gives it a guard, such as --watch-text, "
+        "and --dismiss ID waits for another repeat"
+    ),
+    "detached": (
+        "--fix ID gives the cues and guards to a rule, --to RULE names which, "
+        "and --retire ID ends them"
+    ),
+    "rule-copies": (
+        "`budmem import --rules` replaces the copies by their rules, and --dismiss ID keeps them"
+    ),
     "conflict": "--supersede ID lets the first entry win, and --keep ENTRY another",
-    "duplicate": "--merge ID --wording TEXT joins them, and --supersede ID keeps the first, or the --keep ENTRY",
-    "related": "look at both: --merge ID joins them, --supersede ID keeps the first, and --dismiss ID both",
-    "copies": "--fix ID makes MEMORY.md and the log agree, in the log's words, and --dismiss ID leaves them",
+    "duplicate": (
+        "--merge ID --wording TEXT joins them, and --supersede ID keeps the first, "
+        "or the --keep ENTRY"
+    ),
+    "related": (
+        "look at both: --merge ID joins them, --supersede ID keeps the first, and --dismiss ID both"
+    ),
+    "copies": (
+        "--fix ID makes MEMORY.md and the log agree, in the log's words, "
+        "and --dismiss ID leaves them"
+    ),
     "stale-link": "--fix ID follows the rename or drops the link, and --to PATH names the new path",
-    "outdated": "--confirm ID records that the entry still holds, and --retire ID marks it as stale",
+    "outdated": (
+        "--confirm ID records that the entry still holds, and --retire ID marks it as stale"
+    ),
     "promote": "--promote ID puts the entry in MEMORY.md",
     "unused": "--retire ID marks the entry as stale",
 }
@@ -96,8 +114,8 @@ def command(
 ) -> None:
     """Find duplicates, conflicts, outdated entries, and what to promote or retire.
 
-    It changes nothing unasked. At a terminal it walks through the findings; elsewhere it lists them, and each answer is
-    an option, which may be repeated. An ID is a finding's or an entry's.
+    It changes nothing unasked. At a terminal it walks through the findings; elsewhere it lists
+    them, and each answer is an option, which may be repeated. An ID is a finding's or an entry's.
 
     \b
     Examples:
@@ -114,14 +132,8 @@ def command(
             raise click.UsageError("--wording goes with one --merge.")
         wording = terminal.read_given([wording])
     if any(answers.values()):
-        _answer(
-            corpus,
-            {name: answers[name] for name in review_actions.ANSWERS if answers[name]},
-            keep,
-            to,
-            wording,
-            as_json,
-        )
+        given = {name: answers[name] for name in review_actions.ANSWERS if answers[name]}
+        _answer(corpus, given, keep, to, wording, as_json)
         return
     with progress_bar(
         lambda total: "Comparing entries with the code", quiet=not sys.stderr.isatty()
@@ -182,9 +194,9 @@ def _walk(corpus: Corpus, cases: Sequence[Case]) -> None:
         f"{len(list(same)):,} {kind}" for kind, same in groupby(case.finding.kind for case in cases)
     ]
     output.say(f"{output.count(len(cases), 'finding')}: {', '.join(totals)}")
-    passed = None
+    skipped_kind = None
     for number, case in enumerate(cases, 1):
-        if case.finding.kind == passed or not review_actions.is_open(corpus, case):
+        if case.finding.kind == skipped_kind or not review_actions.is_open(corpus, case):
             continue
         output.say(
             "\n",
@@ -195,7 +207,7 @@ def _walk(corpus: Corpus, cases: Sequence[Case]) -> None:
         answer = _settle(corpus, case)
         if answer == "quit":
             return
-        passed = case.finding.kind if answer == "next kind" else None
+        skipped_kind = case.finding.kind if answer == "next kind" else None
 
 
 def _show(case: Case) -> None:
@@ -203,9 +215,8 @@ def _show(case: Case) -> None:
     if not several:
         output.say(case.finding.message)
     for number, entry in enumerate(case.entries, 1):
-        output.say(
-            f"{number}. " * several, output.place(entry), f"  {entry.date}" * bool(entry.date)
-        )
+        label = f"{number}. " if several else ""
+        output.say(label, output.place(entry), f"  {entry.date}" if entry.date else "")
         output.say(output.indented(shorten(entry.wording, _SHOWN_WIDTH), "   "))
         if is_guarding(entry):
             output.say("   It has guards, which may end if it is retired or superseded.")
@@ -214,9 +225,10 @@ def _show(case: Case) -> None:
 def _settle(corpus: Corpus, case: Case) -> str:
     """Ask until an answer works, or the user moves on."""
     answers = review_actions.answers_for(case)
-    while (
-        answer := terminal.choose("What now?", [*answers, "later", "next kind", "quit"], "later")
-    ) in answers:
+    while True:
+        answer = terminal.choose("What now?", [*answers, "later", "next kind", "quit"], "later")
+        if answer not in answers:
+            return answer
         try:
             to = _ask_target(case) if answer == "fix" else None
             with undo_log.step():
@@ -224,10 +236,9 @@ def _settle(corpus: Corpus, case: Case) -> str:
                 output.say(review_actions.apply(corpus, answer, chosen, to=to))
                 if answer == "merge" and (merged := review_actions.merged_entry(corpus, chosen)):
                     editor.join_wordings(corpus, merged, was_asked=True)
-            break
+            return answer
         except (InvalidInputError, StoreError, UnknownEntryError) as error:
             output.notice(str(error))
-    return answer
 
 
 def _ask_kept(case: Case, answer: str) -> Case:
@@ -239,11 +250,11 @@ def _ask_kept(case: Case, answer: str) -> Case:
 
 
 def _ask_target(case: Case) -> str | None:
-    """The new path or the rule for a fix. None stands for the one that the finding suggests."""
+    """Ask for the new path or the rule of a fix. None stands for the finding's own suggestion."""
     if case.finding.kind == "detached":
         return str(click.prompt("The id of the rule?", default=case.rule.id if case.rule else None))
     if not case.link:
         return None
-    default = case.link.successor or "none"
-    typed = str(click.prompt("New path?", default=output.join(default))).strip()
-    return None if typed == output.join(default) else typed
+    default = output.join(case.link.successor or "none")
+    typed = str(click.prompt("New path?", default=default)).strip()
+    return None if typed == default else typed

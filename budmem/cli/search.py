@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from budmem.cli import output
+from budmem.cli import output, terminal
 from budmem.cli.options import filter_options, json_option, pass_corpus
 from budmem.entry import MAX_QUERY, Hit, to_json
 from budmem.operations.search import MODES, search_all
@@ -41,9 +41,7 @@ def command(
     """
     query = " ".join(words)
     if query == "-":
-        from budmem.cli.terminal import read_stdin
-
-        query = read_stdin(4 * MAX_QUERY + 2, f"{MAX_QUERY:,} characters").strip()
+        query = terminal.read_stdin(4 * MAX_QUERY + 2, f"{MAX_QUERY:,} characters").strip()
     hits = search_all(corpus, query, **options)
     if as_json:
         output.say_json({"hits": [_as_json(hit, explain) for hit in hits]})
@@ -70,5 +68,4 @@ def _show(hit: Hit, query: str, explain: bool) -> None:
         *(output.styled(text, bold=True, fg="red") if marked else text for text, marked in pieces),
     )
     if explain:
-        parts = ", ".join(f"{name} {value:.3f}" for name, value in hit.parts.items())
-        output.say(output.styled(f"  score {hit.score:.3f}: {parts}", dim=True))
+        output.say(output.styled(f"  score {hit.score:.3f}: {output.score_parts(hit)}", dim=True))

@@ -60,7 +60,10 @@ def _report_files(shared: "Shared", *, dry_run: bool) -> None:
     if not shared.files:
         output.notice("Warning: This repository has no rule file, such as AGENTS.md or CLAUDE.md.")
         return
-    amount = f"{output.count(len(shared.files), 'rule file')} with {output.count(sum(shared.files.values()), 'rule')}"
+    amount = (
+        f"{output.count(len(shared.files), 'rule file')} with "
+        f"{output.count(sum(shared.files.values()), 'rule')}"
+    )
     if not shared.new:
         output.say(f"Already shared: {amount}.")
         return
@@ -68,19 +71,22 @@ def _report_files(shared: "Shared", *, dry_run: bool) -> None:
     _list([f"{path}: {output.count(rules, 'rule')}" for path, rules in shared.files.items()])
     if not dry_run:
         output.say(
-            f"Commit {shared_rules.PATH}. A client that does not load one of these files gets it from the hooks."
+            f"Commit {shared_rules.PATH}. "
+            "A client that does not load one of these files gets it from the hooks."
         )
 
 
 def _report_copies(shared: "Shared", *, dry_run: bool) -> None:
     if removed := sum(fate.action == "removed" for fate in shared.copies):
         output.say(
-            f"{'Would remove' if dry_run else 'Removed'} {output.count(removed, 'copy')} that nobody had changed."
+            f"{'Would remove' if dry_run else 'Removed'} {output.count(removed, 'copy')} that "
+            "nobody had changed."
         )
     if shared.annotated:
         verb = "would get" if dry_run else "got"
         output.say(
-            f"{output.count(shared.annotated, 'rule')} {verb} the cues, guards and confirmations of a copy."
+            f"{output.count(shared.annotated, 'rule')} {verb} the cues, "
+            "guards and confirmations of a copy."
         )
     headings = {
         "retired": "These copies are retired. `budmem restore ID` brings one back:",
@@ -104,7 +110,8 @@ def _offer_linked(corpus: Corpus, shared: "Shared") -> None:
 
 def _ask_for_linked(shared: "Shared") -> list[str]:
     output.say(
-        "The rule files link to other markdown files, which no client loads. Share those that hold rules."
+        "The rule files link to other markdown files, which no client loads. "
+        "Share those that hold rules."
     )
     chosen = []
     for offer in shared.linked:

@@ -39,8 +39,10 @@ def command(corpus: Corpus, as_json: bool) -> None:
 
 def _show(counted: Tallies) -> None:
     output.say(
-        f"{output.count(counted.entries, 'current entry')} in {output.count(counted.files, 'file')} "
-        f"({counted.promoted:,} promoted, {counted.stale:,} stale), and {counted.superseded:,} superseded"
+        f"{output.count(counted.entries, 'current entry')} in "
+        f"{output.count(counted.files, 'file')} "
+        f"({counted.promoted:,} promoted, {counted.stale:,} stale), "
+        f"and {counted.superseded:,} superseded"
     )
     _bars("Categories", list(counted.categories.items()))
     _bars("Services", list(counted.services.items()))
@@ -57,7 +59,8 @@ def _show(counted: Tallies) -> None:
     for entry in counted.oldest_never_recalled:
         output.say("  ", output.line(entry))
     output.say(
-        f"\nIndex {counted.index_bytes / 1e6:,.1f} MB, cached vectors {counted.vector_bytes / 1e6:,.1f} MB"
+        f"\nIndex {counted.index_bytes / 1e6:,.1f} MB, "
+        f"cached vectors {counted.vector_bytes / 1e6:,.1f} MB"
     )
 
 

@@ -51,7 +51,7 @@ def _show(seen: Overview) -> None:
     output.say(output.styled("MEMORY.md", bold=True), f": {output.count(seen.curated, 'entry')}")
     for section in seen.sections:
         output.say(f"{'  ' * (section.level - 1)}{section.name}: {section.entries}")
-    archived = f", {seen.archived:,} more in the archive" * bool(seen.archived)
+    archived = f", {seen.archived:,} more in the archive" if seen.archived else ""
     output.say(
         "\n",
         output.styled("Logs", bold=True),
@@ -67,5 +67,6 @@ def _show(seen: Overview) -> None:
         output.say("  ", output.line(entry))
     if seen.without_cues:
         output.say(
-            f"\nEntries without cues: {seen.without_cues:,}. `/budmem enrich` has your agent write them."
+            f"\nEntries without cues: {seen.without_cues:,}. "
+            "`/budmem enrich` has your agent write them."
         )

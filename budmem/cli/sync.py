@@ -24,8 +24,8 @@ _RESTORE_HELP = (
 def command() -> None:
     """Exchange entries with git notes or Mem0, both ways.
 
-    The markdown stays the truth, a second run changes nothing, and a forgotten entry does not come back. Entries in
-    files that git ignores are not sent.
+    The markdown stays the truth, a second run changes nothing, and a forgotten entry does not come
+    back. Entries in files that git ignores are not sent.
 
     \b
     Examples:
@@ -63,13 +63,7 @@ def notes(corpus: Corpus, as_json: bool, **options: Any) -> None:
     from budmem.bridges.notes import sync as note_sync
 
     report, pushed = note_sync.sync(corpus, **options)
-    _present(
-        corpus.store,
-        report,
-        "git notes",
-        {"pushed": pushed} if as_json else None,
-        options["dry_run"],
-    )
+    _present(corpus.store, report, "git notes", {"pushed": pushed}, as_json, options["dry_run"])
     if pushed and not as_json:
         output.say(f"Pushed {', '.join(pushed)} to {options['remote']}.")
     import_report.exit_if_open(report.incoming)
@@ -95,7 +89,8 @@ def notes(corpus: Corpus, as_json: bool, **options: Any) -> None:
 def mem0(corpus: Corpus, as_json: bool, **options: Any) -> None:
     """Sync with Mem0: hosted, with MEM0_API_KEY, or your own.
 
-    A missing key, a time-out, a failed write or an invalid item is a warning, and the exit status stays 0.
+    A missing key, a time-out, a failed write or an invalid item is a warning, and the exit status
+    stays 0.
 
     \b
     Examples:
@@ -114,11 +109,7 @@ def mem0(corpus: Corpus, as_json: bool, **options: Any) -> None:
     extra = {"project_id": project, "upgraded": upgraded}
     if as_json or report.reached:
         _present(
-            corpus.store,
-            report,
-            f"Mem0 project {project}",
-            extra if as_json else None,
-            options["dry_run"],
+            corpus.store, report, f"Mem0 project {project}", extra, as_json, options["dry_run"]
         )
     if upgraded and not as_json:
         verb = "Would bring" if options["dry_run"] else "Brought"
@@ -127,20 +118,29 @@ def mem0(corpus: Corpus, as_json: bool, **options: Any) -> None:
 
 
 def _present(
-    store: Store, report: "Report", peer: str, json_extra: dict[str, Any] | None, dry_run: bool
+    store: Store,
+    report: "Report",
+    peer: str,
+    json_extra: dict[str, Any],
+    as_json: bool,
+    dry_run: bool,
 ) -> None:
     sent, updated, removed = (report.changes[change] for change in ("sent", "updated", "removed"))
-    if json_extra is not None:
-        results = import_report.as_json([*report.incoming, *report.differing])
-        changes = {"sent": sent, "updated": updated, "removed": removed}
-        withheld = [*report.withheld, *report.forgotten, *report.unlisted]
-        rest = {
-            "withheld": withheld,
-            "private": report.private,
-            "absent": report.absent,
-            "warnings": report.warnings,
-        }
-        output.say_json({"written": not dry_run, **results, **changes, **rest, **json_extra})
+    if as_json:
+        output.say_json(
+            {
+                "written": not dry_run,
+                **import_report.as_json([*report.incoming, *report.differing]),
+                "sent": sent,
+                "updated": updated,
+                "removed": removed,
+                "withheld": [*report.withheld, *report.forgotten, *report.unlisted],
+                "private": report.private,
+                "absent": report.absent,
+                "warnings": report.warnings,
+                **json_extra,
+            }
+        )
         return
     import_report.report(report.incoming, dry_run=dry_run)
     others = {
@@ -162,17 +162,20 @@ def _advise(store: Store, report: "Report") -> None:
         output.say(
             f"Changed there and not here, so both stay as they are: {_named(differing)}.",
             " A teammate's edit comes with `git pull`, or with the merge of its branch."
-            * bool(store.repo),
+            if store.repo
+            else "",
         )
     if report.exposed:
         output.say(
-            f"Private here, but synced before, so the copies there stay as they are: {_named(report.exposed)}.",
+            "Private here, but synced before, so the copies there stay as they are: "
+            f"{_named(report.exposed)}.",
             " `budmem forget ID` removes an entry, and the next sync removes its copy.",
         )
     if report.forgotten:
         output.say(
             f"Forgotten but still in the markdown, so not sent: {_named(report.forgotten)}.",
-            f" Run `budmem forget ID` here too, or take the id out of {hashlist.FORGOTTEN} to keep the entry.",
+            " Run `budmem forget ID` here too, or take the id out of "
+            f"{hashlist.FORGOTTEN} to keep the entry.",
         )
     if report.unlisted:
         output.say(
@@ -182,19 +185,18 @@ def _advise(store: Store, report: "Report") -> None:
     if report.absent:
         output.say(
             f"Synced before but not in the markdown now, so left out: {_named(report.absent)}.",
-            " One that is on another branch needs nothing. Use --restore only if they were deleted by mistake.",
+            " One that is on another branch needs nothing. "
+            "Use --restore only if they were deleted by mistake.",
         )
     added = (outcome.row.record for outcome in report.incoming if outcome.status == "added")
-    theirs = {
-        str(path) for record in added if (path := record.get("log_path") or record.get("path"))
-    }
+    paths = (record.get("log_path") or record.get("path") for record in added)
+    theirs = {str(path) for path in paths if path}
     if theirs and theirs & set(team_logs.untracked_logs(store)):
         output.say(
-            "A teammate's log is now untracked here, which can stop `git pull`. `budmem status` has the remedy."
+            "A teammate's log is now untracked here, which can stop `git pull`. "
+            "`budmem status` has the remedy."
         )
 
 
 def _named(ids: list[str]) -> str:
-    return ", ".join(ids[:_MOST_NAMED]) + f" and {len(ids) - _MOST_NAMED:,} more" * (
-        len(ids) > _MOST_NAMED
-    )
+    return output.first_few(ids, _MOST_NAMED)

@@ -32,7 +32,7 @@ def read_text(file: BinaryIO, name: str, limit: int, limit_name: str) -> str:
 
 
 def read_stdin(limit: int, limit_name: str) -> str:
-    """All of standard input. If the output is a terminal, questions can still be asked there afterwards."""
+    """Read all of standard input, and then reopen the terminal so that questions can be asked."""
     text = read_text(sys.stdin.buffer, "The input", limit, limit_name)
     if sys.stdout.isatty() and not sys.stdin.isatty():
         with suppress(OSError):
@@ -57,7 +57,7 @@ def undecided(message: str) -> NoReturn:
 
 
 def choose(question: str, answers: Sequence[str], default: str) -> str:
-    """One of `answers`, typed whole or by its first letters."""
+    """Ask for one of `answers`, which may be typed whole or by its first letters."""
 
     def match(typed: str) -> str:
         matching = [answer for answer in answers if answer.startswith(typed.strip().lower())]
@@ -76,7 +76,7 @@ def list_numbered(entries: Sequence[Entry]) -> None:
 
 
 def pick(question: str, entries: Sequence[Entry]) -> list[Entry]:
-    """Those of a numbered list that the user names."""
+    """List the entries with numbers, and return the entries that the user picks."""
 
     def read(typed: str) -> list[Entry]:
         if typed.strip().lower() in ("all", "none"):

@@ -31,8 +31,8 @@ from budmem.recall.corpus import Corpus
 def command(corpus: Corpus, port: int | None, no_open: bool, folder: Path | None) -> None:
     """Read and tend the memory in your browser.
 
-    The first line of output is the address to open. It holds a token, and works on this machine only. This needs the
-    ui extra.
+    The first line of output is the address to open. It holds a token, and works on this machine
+    only. This needs the ui extra.
 
     \b
     Examples:

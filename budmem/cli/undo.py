@@ -1,7 +1,5 @@
 """budmem undo"""
 
-from datetime import datetime
-
 import click
 
 from budmem.cli import output, terminal
@@ -27,8 +25,8 @@ def command(
 ) -> None:
     """Take back this clone's last write or answer.
 
-    Run it again for the one before, up to 20. Later edits by hand are kept. If one is in the way, nothing changes and
-    you are told. `forget` cannot be undone.
+    Run it again for the one before, up to 20. Later edits by hand are kept. If one is in the way,
+    nothing changes and you are told. `forget` cannot be undone.
 
     \b
     Examples:
@@ -46,9 +44,8 @@ def command(
                 f"Nothing was changed. {error} Only the user can decide that, and --yes says so."
             )
         click.confirm(output.join(f"{error} Go on?"), abort=True)
-        write = undo(
-            corpus, error.write_id, by_user=True
-        )  # another write may have been made meanwhile
+        # Name the write, since another write may have been made while the user was asked.
+        write = undo(corpus, error.write_id, by_user=True)
     if as_json:
         output.say_json(
             {
@@ -93,5 +90,4 @@ def _say_phrases(write: Write) -> None:
 
 
 def _as_json(write: Write) -> dict[str, object]:
-    time = datetime.fromtimestamp(write.time).astimezone().isoformat(timespec="seconds")
-    return {"id": write.id, "time": time, "did": write.did}
+    return {"id": write.id, "time": output.timestamp(write.time), "did": write.did}

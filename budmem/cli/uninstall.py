@@ -22,9 +22,8 @@ def command(names: tuple[str, ...], user: bool, as_json: bool) -> None:
       budmem uninstall
     """
     base, store = project()
-    checked = (
-        None if user or names else Store(store or base)
-    )  # first, so that bad settings stop any change
+    # The store is opened first, so that bad settings stop any change.
+    checked = None if user or names else Store(store or base)
     done = uninstall(Scope(None if user else base), names)
     unhooked = pre_commit_hook.uninstall(checked) if checked else None
     report(

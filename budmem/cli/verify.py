@@ -27,8 +27,8 @@ _SHOWN_WIDTH = 300
 def command(corpus: Corpus, base: str | None, ids: tuple[str, ...], as_json: bool) -> None:
     """Find the entries that the code has outdated.
 
-    It compares the names, paths and values in each entry with the code of its time and the code now. It changes
-    nothing unasked, and exits 0 whatever it finds.
+    It compares the names, paths and values in each entry with the code of its time and the code
+    now. It changes nothing unasked, and exits 0 whatever it finds.
 
     \b
     Examples:
@@ -53,7 +53,8 @@ def _confirm(corpus: Corpus, ids: tuple[str, ...], as_json: bool) -> None:
     entries = confirm(corpus, ids)
     if as_json:
         output.say_json({"confirmed": list(map(to_json, entries))})
-    for entry in () if as_json else entries:
+        return
+    for entry in entries:
         output.say(f"Confirmed {name_of(entry)}. It is reported again if the code changes again.")
 
 
@@ -83,7 +84,8 @@ def _list(result: Verification, sought: str) -> None:
     if result.outdated:
         output.say(f"{len(result.outdated):,} of {entries} may be outdated.")
         output.say(
-            "`budmem verify --confirm ID` records that one still holds. `edit` and `forget` mend the others."
+            "`budmem verify --confirm ID` records that one still holds. "
+            "`edit` and `forget` mend the others."
         )
         if result.unchecked:
             output.say("The check was incomplete, so there may be more.")

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 def command(corpus: Corpus, as_json: bool) -> None:
     """Reindex and check on each save. No other command needs it.
 
-    A finding is printed when it first appears. With --json, each round is one line with all of them.
+    A finding is printed when it first appears. With --json, each round is one line with all of
+    them.
 
     \b
     Example:
@@ -34,7 +35,10 @@ def command(corpus: Corpus, as_json: bool) -> None:
         changed = (
             f"{output.count(len(done.changed), 'file')} changed" if done.changed else "Watching"
         )
-        totals = f"{output.count(done.entries, 'entry')} indexed, {output.count(len(done.findings), 'finding')}"
+        totals = (
+            f"{output.count(done.entries, 'entry')} indexed, "
+            f"{output.count(len(done.findings), 'finding')}"
+        )
         output.say(output.styled(f"{datetime.now():%H:%M:%S}", dim=True), f"  {changed}: {totals}")
         findings.show([finding for finding in done.findings if finding.id not in shown])
         shown.clear()

@@ -167,7 +167,8 @@ def test_edit_opens_the_editor_at_the_line_and_carries_the_wording_to_the_log(st
     editor = tmp_path / "my editor.py"
     editor.write_text(
         f"import pathlib, sys\nassert sys.argv[1] == '+{line}'\n"
-        "file = pathlib.Path(sys.argv[2])\nfile.write_text(file.read_text().replace('Go', 'Rust'))\n"
+        "file = pathlib.Path(sys.argv[2])\n"
+        "file.write_text(file.read_text().replace('Go', 'Rust'))\n"
     )
     assert (
         "Warning"

@@ -146,7 +146,7 @@ def test_what_each_side_forgets_is_remembered_by_both(tmp_path):
 
 
 def act(rng, clone, number, expected):
-    """One random step. Anyone may promote an entry that will never change; others are their author's to change."""
+    """One random step. Anyone may promote an entry that never changes; only authors edit others."""
     with Memory(clone.root) as memory:
         entries = sorted(memory.entries(), key=lambda entry: entry.text)
         own = [entry for entry in entries if entry.tags == (f"by{number}",)]

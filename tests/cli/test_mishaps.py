@@ -1,4 +1,4 @@
-"""Damaged files, closed streams and slips of the hand end in a result or in one line that names the cause."""
+"""Damaged files, closed streams and slips end in a result or in one line that names the cause."""
 
 import sqlite3
 import subprocess

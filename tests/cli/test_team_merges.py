@@ -1,4 +1,4 @@
-"""However two branches come together, the entries end rightly, or `check` says that they have not."""
+"""However two branches are merged, the entries end rightly, or `check` says that they have not."""
 
 import os
 import random
@@ -328,7 +328,10 @@ def test_a_mix_with_a_typed_entry_is_reported_and_is_mended_from_git(tmp_path, o
 @pytest.mark.parametrize(("gap", "found"), [("", []), ("\n", ["mixed"])])
 def test_the_layout_alone_never_switches_a_guard_off(gap, found):
     fields = gap + "**Category**: convention\n**Id**: {0}{0}\n**Forbid command**: `{0}`\n"
-    text = f"## [10:00] Heading only\n{fields.format('pip')}## [10:05] Next\n{fields.format('yarn')}> Use npm.\n"
+    text = (
+        f"## [10:00] Heading only\n{fields.format('pip')}## [10:05] "
+        f"Next\n{fields.format('yarn')}> Use npm.\n"
+    )
     document = parse(text, LOG)
     assert [entry.forbid_commands for entry in document.entries] == [("pip",), ("yarn",)]
     assert [problem.kind for problem in document.problems] == found
@@ -365,7 +368,7 @@ def test_a_mix_that_leaves_an_id_under_no_heading_is_found():
 
 @pytest.fixture
 def forgotten(tmp_path):
-    """The commit `forgetting` forgets the entry bbbb. Others are forgotten before it and after it."""
+    """The commit `forgetting` forgets bbbb. Other entries are forgotten before and after it."""
     project = start(tmp_path, "driver")
     for number, name in enumerate(("aaaa", "bbbb", "cccc")):
         project.write_log(log_entry(f"Rule {name}", id=name), days_ago=number)

@@ -15,8 +15,12 @@ from tests.support import BUDMEM, posix_only
 
 pytestmark = [posix_only, pytest.mark.usefixtures("no_model")]
 
-# A test run that a shell started in the background ignores Ctrl-C, and its children would inherit that.
-HEED = "import os, signal, sys; signal.signal(signal.SIGINT, signal.SIG_DFL); os.execv(sys.argv[1], sys.argv[1:])"
+# A test run that a shell started in the background ignores Ctrl-C, and its children would inherit
+# that.
+HEED = (
+    "import os, signal, sys; signal.signal(signal.SIGINT, signal.SIG_DFL); "
+    "os.execv(sys.argv[1], sys.argv[1:])"
+)
 
 
 @pytest.fixture
