@@ -1,1 +1,1 @@
-"""The page of `budmem ui`, and the static site. It presents what `operations/` gives, and decides nothing."""
+"""The page of `budmem ui`, and the static site. Both only present what `operations/` gives."""

@@ -1,4 +1,4 @@
-"""Between an entry and the texts of its form."""
+"""Convert between an entry's fields and the texts in its form."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -13,7 +13,8 @@ NAMES = ("text", "title", *(name for name, field in FIELDS.items() if field.flag
 
 Typed = dict[str, str]
 
-# A form's line for these field shapes is parsed as in a markdown file: it may have backticks, and several items.
+# A form's line for these field shapes is parsed as in a markdown file: it may have backticks, and
+# several items.
 _READ_AS_IN_A_FILE = ("paths", "patterns", "regexes")
 
 
@@ -26,7 +27,7 @@ def of_fields(fields: Mapping[str, Any]) -> Typed:
 
 
 def _text(name: str, value: object) -> str:
-    """Names stand between commas. Any other list has an item on each line."""
+    """Format a field's value. Names are joined by commas, and other lists have an item a line."""
     if not isinstance(value, tuple | list):
         return str(value)
     if FIELDS[name].shape == "names":
@@ -80,28 +81,29 @@ def is_list(name: str) -> bool:
 
 
 def united(name: str, first: str, second: str) -> str:
-    """The text of a list field that has the items of two others."""
+    """Join two texts of a list field into one text that has each item once."""
     separator = "," if FIELDS[name].shape == "names" else "\n"
     items = [*first.split(separator), *second.split(separator)]
     return separator.join(dict.fromkeys(item for item in items if item.strip()))
 
 
 def digests(typed: Typed) -> str:
-    """A form carries these, so that it can tell what its user changed from what somebody else did."""
+    """Hash each field. A form carries the hashes, to tell its user's changes from other edits."""
     return " ".join(derived_id(typed[name]) for name in NAMES)
 
 
 def changed(typed: Typed, seen: str) -> list[str]:
-    pairs = zip(NAMES, digests(typed).split(), [*seen.split(), *[""] * len(NAMES)], strict=False)
-    return [name for name, now, then in pairs if now != then]
+    """Return the names of the fields that differ from the digests in `seen`."""
+    before = dict(zip(NAMES, seen.split(), strict=False))
+    return [name for name in NAMES if derived_id(typed[name]) != before.get(name)]
 
 
 def seal(*entries: Entry) -> str:
-    """Stands for what some entries said when they were shown."""
+    """Hash the entries as they are shown, so that a later request can tell if they have changed."""
     return derived_id(*(digests(of_entry(entry)) for entry in entries))
 
 
 def errors_of(error: BudmemError | OSError) -> dict[str, str]:
-    """By field. What is no one field's fault has the empty name."""
+    """Key an error's message by the field at fault, or by "" if no field is."""
     name = getattr(error, "field", None)
     return {name if name in NAMES else "": str(error)}

@@ -1,4 +1,4 @@
-"""What every request must show, and what every response carries."""
+"""Check the host, origin and token of each request, and add security headers to the response."""
 
 from secrets import compare_digest
 
@@ -24,12 +24,13 @@ _HEADERS = {
 class Gate:
     """Sends a request to `app` if its address has the token, and otherwise to `locked`.
 
-    The token is never put in a cookie, because a browser sends those to every port of a host.
+    The token is never put in a cookie, because a browser sends cookies to every port of a host.
     """
 
     def __init__(self, app: ASGIApp, locked: ASGIApp, port: int, token: str) -> None:
         self._app, self._locked, self._token = app, locked, token
-        self._hosts = [name + f":{port}" * (port != 80) for name in ("127.0.0.1", "localhost")]
+        suffix = "" if port == 80 else f":{port}"
+        self._hosts = [f"127.0.0.1{suffix}", f"localhost{suffix}"]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def sending(message: Message) -> None:

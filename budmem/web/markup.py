@@ -1,4 +1,4 @@
-"""Users' text as HTML in which it stays text: markdown, excerpts and differences."""
+"""Render users' text as safe HTML: markdown, excerpts and differences."""
 
 import re
 from collections import Counter
@@ -15,18 +15,17 @@ from budmem.recall.search.excerpt import excerpt
 
 _WIDTH = 260
 _SCHEMES = ("https://", "http://", "mailto:")
-_MOST_RENDERED = 20_000  # characters. Some markdown takes more than linear time, so a longer text is shown as typed.
-_MOST_STEPS = (
-    2_000_000  # of difflib at its worst: each pair of equal pieces, once for every stretch
-)
+# Some markdown takes more than linear time, so a text of more characters is shown as typed.
+_MOST_RENDERED = 20_000
+# The limit on difflib's worst case, which visits each pair of equal pieces once for every stretch.
+_MOST_STEPS = 2_000_000
 
 
 def _tame(state: StateCore) -> None:
-    """A heading ranks below the page's own. An image becomes a link, and only a link to the web or to mail is live."""
+    """Demote headings, turn images into links, and keep only web and mail links clickable."""
     for token in state.tokens:
-        token.attrs.pop(
-            "style", None
-        )  # a column's alignment, which the content security policy would refuse
+        # A style is a column's alignment, which the content security policy would refuse.
+        token.attrs.pop("style", None)
         if token.type in ("heading_open", "heading_close"):
             token.tag = "h2"
         if token.children:
@@ -57,9 +56,8 @@ def _tame_links(tokens: Sequence[Token]) -> Iterable[Token]:
         yield token
 
 
-_BLOCKS = MarkdownIt("js-default").disable(
-    "reference"
-)  # no raw HTML; and references could blow a text up
+# This preset allows no raw HTML. References are off, since they can multiply a text's size.
+_BLOCKS = MarkdownIt("js-default").disable("reference")
 _BLOCKS.core.ruler.push("tame", _tame)
 _SENTENCE = MarkdownIt("zero").enable("backticks")
 
@@ -72,22 +70,24 @@ def markdown(text: str) -> Markup:
 
 def inline(text: str, width: int = _WIDTH) -> Markup:
     """The start of a text on one line, with its code and no other markup."""
-    blocks = (
-        block.children or [Token("code_inline", "", 0, content=block.content)]
-        for block in _BLOCKS.parse(text[: 3 * width])
-        if block.content
-    )
+    tokens: list[Token] = []
+    for block in _BLOCKS.parse(text[: 3 * width]):
+        if block.content:
+            tokens += block.children or [Token("code_inline", "", 0, content=block.content)]
+            tokens.append(Token("softbreak", "", 0))
     line, room = Markup(), width
-    for token in (token for tokens in blocks for token in (*tokens, Token("softbreak", "", 0))):
+    for token in tokens:
         words = " " if token.type.endswith("break") else token.content.replace("\n", " ")
         fitting = (
             words if len(words) <= room else words[: room + 1].rpartition(" ")[0] or words[:room]
         )
-        line += _marked(fitting, "code" * (token.type == "code_inline"))
-        if (room := room - len(words)) < 0 and words != " ":
+        line += _marked(fitting, "code" if token.type == "code_inline" else "")
+        room -= len(words)
+        if room < 0 and words != " ":
             return line + "…"
         room = max(room, 0)
-    return line.strip() + "…" * (len(text) > 3 * width) or _marked(shorten(text, width), "")
+    ellipsis = "…" if len(text) > 3 * width else ""
+    return line.strip() + ellipsis or _marked(shorten(text, width), "")
 
 
 def sentence(text: str) -> Markup:
@@ -98,24 +98,25 @@ def sentence(text: str) -> Markup:
 def lit(text: str, query: str) -> Markup:
     """The part of a text that a query found, with its words marked."""
     return Markup().join(
-        _marked(words, "mark" * on) for words, on in excerpt(text, query, _WIDTH, begun=True)
+        _marked(words, "mark" if on else "")
+        for words, on in excerpt(text, query, _WIDTH, begun=True)
     )
 
 
 def differences(old: str, new: str) -> tuple[Markup, Markup]:
-    """Both texts, each with what the other lacks marked."""
+    """Render the old text with deletions marked, and the new text with insertions marked."""
     steps = _steps(old, new)
     return (
-        Markup().join(_marked(gone, "del" * differs) for gone, _, differs in steps),
-        Markup().join(_marked(come, "ins" * differs) for _, come, differs in steps),
+        Markup().join(_marked(gone, "del" if differs else "") for gone, _, differs in steps),
+        Markup().join(_marked(come, "ins" if differs else "") for _, come, differs in steps),
     )
 
 
 def revised(name: str, old: object, new: object) -> Markup:
-    """The new value of an attribute, with what went struck out in it."""
+    """Render an attribute's new value, with insertions marked and deletions struck out."""
     steps = _steps(_spelt(name, old), _spelt(name, new))
     return Markup().join(
-        _marked(gone * differs, "del") + _marked(come, "ins" * differs)
+        _marked(gone, "del") + _marked(come, "ins") if differs else _marked(come, "")
         for gone, come, differs in steps
     )
 
@@ -127,7 +128,10 @@ def _spelt(name: str, value: object) -> str:
 
 
 def _steps(old: str, new: str) -> list[tuple[str, str, bool]]:
-    """Stretches of both, and whether they differ: word by word, or if that costs too much, by line or as a whole."""
+    """Split two texts into stretches of (old, new, whether they differ).
+
+    The texts are compared by word, or if that costs too much, by line or as a whole.
+    """
     for piece in (r"\w+\s*|\W\s*", r"\S+\s*|\s+", r".+\n*|\n+"):
         first, second = re.findall(piece, old), re.findall(piece, new)
         keys, others = [each.strip() for each in first], [each.strip() for each in second]

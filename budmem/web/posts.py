@@ -7,7 +7,10 @@ from starlette.requests import ClientDisconnect, Request
 
 MAX_FORM_BYTES = 1024 * 1024  # holds the largest entry, with every byte escaped
 
-_TOO_LARGE = "The form is larger than the limit of 1 MB, and an entry holds 100 KB. Go back, and shorten the text."
+_TOO_LARGE = (
+    "The form is larger than the limit of 1 MB, and an entry holds 100 KB. "
+    "Go back, and shorten the text."
+)
 _MOST_FIELDS = 100
 
 

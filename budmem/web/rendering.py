@@ -17,30 +17,29 @@ from budmem.text.plurals import count
 from budmem.web import markup
 from budmem.writing.lookup import name_of
 
-POLICY = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'"
+POLICY = (
+    "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; form-action 'self'; "
+    "base-uri 'none'"
+)
 ASSETS = {"style.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"}
 SERVED_ASSETS = ASSETS | {"token.js": "text/javascript"}  # an exported site has no token
 
 
 @dataclass(frozen=True)
 class Links:
-    """Where things are, as seen from one page. A site has files in place of routes."""
+    """Builds addresses as seen from one page. An exported site has files in place of routes."""
 
     top: str = "/"
     site: bool = False
-    names: Mapping[Entry, str] = field(
-        default_factory=dict
-    )  # of the files of entries that repeat an id
-    token: str = ""  # the server wants it in the address of every page
+    # The file names of the entries whose id an earlier entry has too.
+    names: Mapping[Entry, str] = field(default_factory=dict)
+    token: str = ""  # the server requires the token in the address of every page
 
     def page(self, name: str, **query: object) -> str:
         query["token"] = self.token
         given = urlencode({key: value for key, value in query.items() if value}, errors="replace")
-        return (
-            self.top
-            + (f"{name or 'index'}.html" if self.site else name)
-            + f"?{given}" * bool(given)
-        )
+        path = self.top + (f"{name or 'index'}.html" if self.site else name)
+        return f"{path}?{given}" if given else path
 
     def entries(self, **view: object) -> str:
         return self.page("", **view)
@@ -48,7 +47,8 @@ class Links:
     def entry(self, entry: Entry, action: str = "", **query: object) -> str:
         store = "" if self.site else entries.store_of(entry)
         name = quote(self.names.get(entry, entry.id) if self.names else entry.id, safe="")
-        return self.page(f"entries/{name}" + f"/{action}" * bool(action), **query, store=store)
+        path = f"entries/{name}/{action}" if action else f"entries/{name}"
+        return self.page(path, **query, store=store)
 
 
 def project_name(store: Store) -> str:
@@ -64,7 +64,7 @@ def render(template: str, **context: Any) -> str:
 
 
 def _visible(value: object) -> object:
-    """Controls could hide or reorder what a rule says."""
+    """Spell out control characters, which could hide or reorder what a rule says."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 

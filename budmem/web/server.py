@@ -23,7 +23,7 @@ from budmem.web.session import Session
 log = logging.getLogger(__name__)
 
 _HOST = "127.0.0.1"
-_PORTS = range(20000, 30000)  # below those that a system hands out by itself
+_PORTS = range(20000, 30000)  # below the ports that a system hands out by itself
 
 
 def serve(
@@ -42,10 +42,10 @@ def serve(
             proxy_headers=False,
             server_header=False,
             timeout_graceful_shutdown=5,
-            h11_max_incomplete_event_size=MAX_FORM_BYTES,  # what is tried stands in the address
+            h11_max_incomplete_event_size=MAX_FORM_BYTES,  # Try puts its input in the address
         )
         announce(address := f"http://{_HOST}:{port}/?token={token}")
-        if open_browser:  # one that runs in the terminal would not return
+        if open_browser:  # in a thread, since a browser that runs in the terminal would not return
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         # Uvicorn raises the signal again once it has stopped, and the session must still be closed.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -68,7 +68,6 @@ def _listen(root: Path, port: int | None) -> socket.socket:
             ) from None
         log.info("This store's usual port, %d, %s, so the page has another.", wanted, reason)
         return _listen(root, 0)
-    listener.setsockopt(
-        socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
-    )  # or each body waits 40 ms behind its headers
+    # Without TCP_NODELAY, each body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -1,4 +1,4 @@
-"""What the server holds between requests, and what one request sees of it. None of it is worth keeping."""
+"""The server's state between requests, and one request's view of it. Nothing here is saved."""
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -26,8 +26,8 @@ class Notice(NamedTuple):
     text: str
     kind: str = "note"  # or "done", or "error"
     entry: Entry | None = None  # to name after the text
-    write: str = ""  # the id of the write that it reports, if that can be undone
-    address: str = ""  # of the page that shows it, to come back to after Undo
+    write: str = ""  # the id of the reported write, if the write can be undone
+    address: str = ""  # of the page that shows the notice, to come back to after Undo
 
 
 class Session:
@@ -49,7 +49,8 @@ class Session:
         exists = location.is_store(self.root)
         if self._existed and not exists:
             raise NoStoreError(
-                f"The store in {self.root} has gone. Put it back or check it out, and reload this page."
+                f"The store in {self.root} has gone. "
+                "Put it back or check it out, and reload this page."
             )
         self._existed |= exists
         self._corpus = renewed(self._corpus, self.root, screens=True)
@@ -87,7 +88,7 @@ class Visit:
         return self.session.corpus()
 
     def entry(self, entry_id: str = "") -> Entry:
-        """By default, the one that the address is of."""
+        """Look up an entry by its id, which by default is the id in the address."""
         return choose(self.corpus, entry_id or self["id"], self["store"])
 
     def page(self, template: str, status: int = 200, **context: Any) -> HTMLResponse:

@@ -23,20 +23,19 @@ _FOLDERS = ("entries", "static")
 
 
 def write_site(corpus: Corpus, folder: Path) -> int:
-    """Returns how many entries it has. What others have put beside its files, such as a CNAME, stays."""
+    """Write the site, and return its number of entries. Other files, such as a CNAME, stay."""
     refuse_if_reserved(corpus.store, folder)
     is_empty = not folder.exists() or not any(folder.iterdir())
-    if not (is_empty or (folder / _MARK).is_file()) or any(
-        (folder / name).is_symlink() for name in _FOLDERS
-    ):
+    has_symlink = any((folder / name).is_symlink() for name in _FOLDERS)
+    if has_symlink or not (is_empty or (folder / _MARK).is_file()):
         raise BudmemError(
-            f"{folder} has files that no export made, so it is as it was. Name a new or empty folder."
+            f"{folder} has files that no export made, so it is as it was. "
+            "Name a new or empty folder."
         )
     shown = public(corpus)
     pages = {file.relative_to(folder).as_posix() for file in folder.glob("entries/*.html")}
-    stale = pages & set(
-        (folder / _MARK).read_text("utf-8", "replace").splitlines() if pages else ()
-    )
+    listed = (folder / _MARK).read_text("utf-8", "replace").splitlines() if pages else []
+    stale = pages.intersection(listed)
     files = dict(_files(shown, project_name(corpus.store)))
     _write(folder / _MARK, "\n".join([_MARK_TEXT, *sorted({*files, *stale})]))
     for name, content in files.items():
@@ -64,9 +63,8 @@ def _files(shown: Public, project: str) -> Iterator[tuple[str, str | bytes]]:
         _counted(tag for entry in current for tag in entry.tags),
         dict(Counter(entry.store or entry.origin for entry in current)),
     )
-    facets.services.update(
-        {name.lower(): 0 for name in shown.services if name.lower() not in facets.services}
-    )
+    for name in shown.services:
+        facets.services.setdefault(name.lower(), 0)
     top = {"project": project, "links": Links("", True, names)}
     yield (
         "index.html",

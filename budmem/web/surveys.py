@@ -1,4 +1,4 @@
-"""The findings of `review`, from another process: they take seconds, and memory that a server would keep."""
+"""Run `review` in another process: it takes seconds, and memory that a server would keep."""
 
 import pickle
 import subprocess
@@ -16,7 +16,8 @@ from budmem.operations import review_actions
 from budmem.operations.review import Case, review_with_gaps, state_of
 from budmem.recall.corpus import Corpus, opened
 
-# A result that has only just come is shown once, or files that keep changing would keep it from ever being seen.
+# A result this recent is shown once even if files have changed, so that constant edits cannot hide
+# it.
 _JUST_NOW = 2.0  # seconds
 
 
@@ -42,14 +43,15 @@ class Survey:
         return None if self.found is None or self.found.failed else len(self.found.cases)
 
     def current(self, corpus: Corpus) -> Found | None:
-        """None while `job` is at work on them."""
+        """Return the findings if they are up to date. Otherwise start a job, and return None."""
         if self.job:
             if not self.job.done():
                 return None
             (self.found, finished), self.job = self.job.result(), None
             if time.monotonic() - finished < _JUST_NOW:
                 return self.found
-        if (state := state_of(corpus, self._kinds)) == self._state:
+        state = state_of(corpus, self._kinds)
+        if state == self._state:
             return self.found
         self._state, self.job = state, self._background.submit(self._run, corpus.store.root)
         return None
@@ -59,7 +61,7 @@ class Survey:
 
     @contextmanager
     def answering(self, corpus: Corpus, case: Case) -> Iterator[None]:
-        """An answer takes its finding away, and is no reason to make the others again."""
+        """Drop a finding once it is answered, without running the review again for the others."""
         was_current = state_of(corpus, self._kinds) == self._state
         yield
         assert self.found
@@ -95,7 +97,7 @@ class Survey:
 
 
 def report() -> None:
-    """The other process."""
+    """Run the review in the child process, and write the pickled result to standard output."""
     root, *kinds = sys.argv[1:]
     try:
         with opened(Path(root), screens=True) as corpus:

@@ -1,4 +1,7 @@
-"""A real server, and the system's Chromium. A page that logs an error or leaves its own origin fails its test."""
+"""A real server, and the system's Chromium.
+
+A page that logs an error or leaves its own origin fails its test.
+"""
 
 import os
 import shutil
@@ -36,7 +39,8 @@ def serve(project):
         each.stop()
 
 
-# Not for the whole session: Playwright keeps an event loop running, beside which other tests could start none.
+# Not for the whole session: Playwright keeps an event loop running, beside which other tests could
+# start none.
 @pytest.fixture(scope="module")
 def browser():
     if not CHROMIUM:

@@ -1,4 +1,4 @@
-"""What is typed into a form is read as it was meant, and meets what the files and the team already say."""
+"""What is typed into a form is read as meant, and compared with the files and the team's rules."""
 
 import pytest
 from playwright.sync_api import expect

@@ -47,7 +47,10 @@ PIECES = [
     "\n\n|a|b|\n|:-:|-|\n|1|2|\n",
 ]
 texts = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
-TAGS = "p a span h2 ul ol li em strong s code pre blockquote hr br table thead tbody tr th td mark ins del"
+TAGS = (
+    "p a span h2 ul ol li em strong s code pre blockquote hr br table thead tbody "
+    "tr th td mark ins del"
+)
 
 
 class Read(HTMLParser):

@@ -10,7 +10,10 @@ from budmem.web import form
 from budmem.web.session import Visit
 from budmem.writing import lookup
 
-CHANGED = "This was changed in its file while the page was open, so nothing was done. Here it is as it stands now."
+CHANGED = (
+    "This was changed in its file while the page was open, so nothing was done. "
+    "Here it is as it stands now."
+)
 DONE = {
     "promote": "Promoted to MEMORY.md",
     "confirm": "Confirmed",
@@ -41,7 +44,7 @@ def answer(visit: Visit) -> Response:
 
 def ask_to_forget(visit: Visit) -> Response:
     entry = visit.entry()
-    lookup.owner(visit.corpus, entry)  # says so, if budmem cannot write there
+    lookup.owner(visit.corpus, entry)  # raises if budmem cannot write there
     return visit.page("forget.html", entry=entry, seen=form.seal(entry))
 
 

@@ -39,7 +39,7 @@ def save(visit: Visit) -> Response:
 
 
 def submit(visit: Visit, typed: Typed) -> Response:
-    """Whatever stands in the way, the form comes back with what was typed."""
+    """Save a new entry. On any question or error, the form comes back with what was typed."""
     old = None
     try:
         old = visit.entry(visit["replaces"]) if visit["replaces"] else None
@@ -74,7 +74,7 @@ def submit(visit: Visit, typed: Typed) -> Response:
 
 
 def _with_inheritance(visit: Visit, typed: Typed, old: Entry | None) -> Typed:
-    """After "Replace it" the form comes back as that of a successor, which shows what it takes over."""
+    """Fill untouched fields from the old entry, to show what "Replace it" takes over."""
     if not old or visit["replaces"]:
         return typed
     inherited = forms.of_entry(old)
@@ -95,7 +95,8 @@ def _ask_first(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) ->
 
 def _question(visit: Visit, target: Corpus, typed: Typed, result: AddResult) -> Response:
     answers = answers_to(target.store, result)
-    # A merge would put personal words in the repository, and a personal entry cannot replace the team's.
+    # A merge would put personal words in the repository, and a personal entry cannot replace the
+    # team's.
     meets_team = target.store.personal and not result.matches[0].entry.is_personal
     if meets_team:
         answers = {"keep both": answers["keep both"]}
@@ -107,11 +108,10 @@ def _add(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) -> AddRe
     fields = forms.to_fields(
         typed, [name for name in forms.NAMES if name != "text" and typed[name].strip()]
     )
-    if visit["replaces"]:  # the form showed the old entry's lists, so one that is empty was emptied
+    if visit["replaces"]:  # the form showed the old entry's lists, so an empty list was emptied
         fields = {name: () for name in _TAKEN_OVER if forms.is_list(name)} | fields
-    elif (
-        fields.get("importance") == DEFAULT_IMPORTANCE
-    ):  # nobody chose it, so it must not replace an entry's own
+    elif fields.get("importance") == DEFAULT_IMPORTANCE:
+        # Nobody chose the default importance, so it must not replace an entry's own.
         del fields["importance"]
     answer: dict[str, Any] = {
         "force": bool(visit["force"]),
@@ -137,7 +137,7 @@ def _add(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) -> AddRe
 
 
 def _finish(visit: Visit, target: Corpus, result: AddResult, entry: Entry) -> Response:
-    """It is saved, so no failure from here on brings the form back."""
+    """Promote if asked, and redirect. The entry is saved, so no failure brings the form back."""
     if visit["promote"]:
         try:
             entry = promote(target, entry.id)

@@ -1,4 +1,4 @@
-"""The form that changes an entry. Only what its user changed is written, and never over somebody else's change."""
+"""The form that edits an entry. It writes only its user's changes, and overwrites no others."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from budmem.writing import lookup
 
 
 class Clash(NamedTuple):
-    """A field that the user has changed, and that a file has in a version that the form did not show."""
+    """A field that the user has changed, and that a file has in a version the form did not show."""
 
     name: str
     file: str
@@ -28,7 +28,7 @@ class Clash(NamedTuple):
 
 def form(visit: Visit) -> Response:
     entry = visit.entry()
-    lookup.owner_of_cues(visit.corpus, entry)  # says so, if budmem cannot write there
+    lookup.owner_of_cues(visit.corpus, entry)  # raises if budmem cannot write there
     stored = forms.of_entry(entry)
     return show(visit, stored, editing=entry, seen=forms.digests(stored))
 
@@ -50,7 +50,8 @@ def save(visit: Visit) -> Response:
     ]
     theirs = forms.changed(stored, seen)
     if visit["keep_both"]:
-        # The button names the fields that clashed. Only a list can hold both, so the others are asked about again.
+        # The button names the fields that clashed. Only a list can hold both, so the others are
+        # asked about again.
         for name in set(mine) & set(visit["keep_both"].split()):
             if forms.is_list(name):
                 typed[name] = forms.united(name, stored[name], typed[name])
@@ -66,10 +67,8 @@ def save(visit: Visit) -> Response:
     if overwritten and visit["seen_log"] != _digest(logged):
         log = file_of(replace(entry, path=entry.log_path or ""))
         clashes += [Clash(name, log, logged[name], typed[name]) for name in overwritten]
-        visit.values = {
-            **visit.values,
-            "seen_log": _digest(logged),
-        }  # the form carries it, as it has now shown them
+        # The form now shows the log's wording, and carries its digest so as not to ask again.
+        visit.values = {**visit.values, "seen_log": _digest(logged)}
     if clashes:
         joined = stored | {name: typed[name] for name in mine}
         lists = [clash.name for clash in clashes if forms.is_list(clash.name)]
@@ -94,7 +93,7 @@ def save(visit: Visit) -> Response:
 
 
 def _log_wording(visit: Visit, entry: Entry) -> Typed:
-    """The text and the title in a promoted entry's log, where they are not those that the form shows."""
+    """Return the text and the title in a promoted entry's log, where they differ from the form."""
     copy = log_copy(visit.corpus, entry)
     if copy is None:
         return {}
@@ -111,7 +110,8 @@ def _digest(logged: Typed) -> str:
 def _changes(typed: Typed, names: list[str]) -> dict[str, Any]:
     changes = forms.to_fields(typed, names)
     if "title" in changes and not typed["title"].strip():
-        # The title must be the start of the text in the file, which has a secret where the form has a mark.
+        # The title must be the start of the text in the file, which has a secret where the form has
+        # a mark.
         opening = typed["text"].partition("[REDACTED:")[0].strip()
         changes["title"] = shorten(opening or typed["text"], TITLE_WIDTH)
     return changes

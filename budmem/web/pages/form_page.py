@@ -21,19 +21,15 @@ _CARRIED = ("candidate", "back", "at", "seen_log")
 
 
 def show(visit: Visit, typed: Typed, status: int = 200, **context: Any) -> Response:
-    """It shows even if the store cannot be read, so that nothing typed is lost."""
+    """Render the form, even if the store cannot be read, so that nothing typed is lost."""
     services, categories, stores = list[str](), list[str](), [visit["store"] or "project"]
     with suppress(BudmemError, OSError):
         names = facets(visit.corpus)
-        services, categories, stores = (
-            [*names.services],
-            [*names.categories],
-            [*destinations(visit.corpus)],
-        )
+        stores = list(destinations(visit.corpus))
+        services, categories = list(names.services), list(names.categories)
     defaults: dict[str, Any] = {
-        "typed": {
-            name: escape(text) for name, text in typed.items()
-        },  # to the letter, controls too
+        # Escaped here, so that the template leaves control characters as they are.
+        "typed": {name: escape(text) for name, text in typed.items()},
         "carried": {name: visit[name] for name in _CARRIED if visit[name]},
         "store": visit["store"],
         "stores": stores,
@@ -49,7 +45,7 @@ def show(visit: Visit, typed: Typed, status: int = 200, **context: Any) -> Respo
 
 
 def way_back(visit: Visit, entry: Entry | None) -> str:
-    """To the queue that the user came from, or else to the entry."""
+    """Return the address of the queue that the user came from, or else of the entry."""
     if visit["back"] in QUEUES:
         return visit.links.page(f"tend/{visit['back']}", at=visit.number("at"))
     return visit.links.entry(entry) if entry else visit.links.entries()

@@ -1,4 +1,4 @@
-"""Tending: the inbox, the findings of `review` and `verify`, and the summary of what needs attention."""
+"""The inbox, the findings of `review` and `verify`, and the summary of what needs attention."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ _SETTLED = "That one has been answered already."
 
 
 def attention(visit: Visit) -> Response:
-    """The part of the first screen that takes time, which its script asks for."""
+    """Render the slow part of the first screen, which the page's script fetches separately."""
     corpus, surveys = visit.corpus, visit.session.surveys
     counts = {"inbox": len(inbox.waiting(corpus))} | {
         name: each.current(corpus) and each.count for name, each in surveys.items()
@@ -37,7 +37,7 @@ def attention(visit: Visit) -> Response:
 
 
 def file_warnings(visit: Visit) -> list[str]:
-    """They stand until somebody mends the file, so they are taken from the passing notices."""
+    """Return the lasting warnings about files, and take them out of the one-off notices."""
     found = [
         warning for each in visit.corpus.stores for warning in each.index.warnings
     ] + visit.corpus.problems
@@ -73,7 +73,7 @@ def findings(visit: Visit) -> Response:
     found = _survey(visit).current(visit.corpus)
     cases = found.cases if found else []
     kinds = Counter(case.finding.kind for case in cases)
-    kind = visit["kind"] * (visit["kind"] in kinds)
+    kind = visit["kind"] if visit["kind"] in kinds else ""
     part = _part(visit, [case for case in cases if kind in ("", case.finding.kind)])
     part["items"] = [
         (case, review_actions.answers_for(case), form.seal(*case.entries)) for case in part["items"]
@@ -95,12 +95,10 @@ def answer_finding(visit: Visit) -> Response:
     if visit["answer"] == "look":
         survey.forget()
         return visit.redirect(back)
-    shown = [
-        case
-        for case in (survey.found.cases if survey.found else ())
-        if case.finding.id == visit["finding"]
-    ]
-    if not (cases := review_actions.still_open(corpus, shown)):
+    known = survey.found.cases if survey.found else []
+    shown = [case for case in known if case.finding.id == visit["finding"]]
+    cases = review_actions.still_open(corpus, shown)
+    if not cases:
         return visit.redirect(back, _SETTLED, "note")
     if visit["seen"] != form.seal(*cases[0].entries):
         return visit.redirect(back, CHANGED, "error")
@@ -119,15 +117,14 @@ def answer_finding(visit: Visit) -> Response:
         )
     if entries[1:] and visit["answer"] in ("retire", "supersede"):
         done = f"{done.split()[0]} the rest, and kept"
-    return (
-        visit.redirect(back, f"{done}:", entry=entries[0])
-        if entries
-        else visit.redirect(back, f"{done}.")
-    )
+    if entries:
+        return visit.redirect(back, f"{done}:", entry=entries[0])
+    return visit.redirect(back, f"{done}.")
 
 
 def _apply(visit: Visit, case: Case) -> Case:
-    if (answer := visit["answer"]) not in review_actions.answers_for(case):
+    answer = visit["answer"]
+    if answer not in review_actions.answers_for(case):
         raise InvalidInputError("That does not answer this finding.")
     if visit["keep"] and answer in review_actions.KEEPS_ONE:
         case = review_actions.keeping(case, visit["keep"])
@@ -153,10 +150,11 @@ def _clears_path(visit: Visit) -> bool:
 
 
 def _refuse_if_only_rule_files(ending: Sequence[Entry]) -> None:
-    """The operation refuses this too, but its advice names a flag of the command line."""
+    """Refuse to end rules in rule files. The operation's own refusal names a command-line flag."""
     if ending and all(entry.is_rule for entry in ending):
         raise InvalidInputError(
-            f"The other rule is in {ending[0].path}, which budmem never writes to. Edit that file by hand,"
+            f"The other rule is in {ending[0].path}, which budmem never writes to. "
+            "Edit that file by hand,"
             " or choose “Keep this one” on its rule and answer again."
         )
 
@@ -168,7 +166,7 @@ def _survey(visit: Visit) -> Survey:
 
 
 def _part(visit: Visit, items: Sequence[object]) -> dict[str, Any]:
-    """The page that has the item `at`, which gets the focus. After an answer, the next one has that place."""
+    """Return the page of items that holds the index `at`. The item there gets the focus."""
     at = max(0, min(visit.number("at"), len(items) - 1))
     first = at - at % _PAGE
     return {

@@ -21,10 +21,8 @@ _INPUTS = {
 def trial(visit: Visit) -> Response:
     given = (mode for mode, names in _INPUTS.items() if any(visit[name] for name in names))
     mode = visit["mode"] if visit["mode"] in _INPUTS else next(given, "prompt")
-    shown: dict[str, Any] = dict.fromkeys(("notes", "scored", "reasons", "judgement")) | {
-        "errors": {}
-    }
-    shown["why_raised"] = wording.raised
+    shown: dict[str, Any] = dict.fromkeys(("notes", "scored", "reasons", "judgement"))
+    shown |= {"errors": {}, "why_raised": wording.raised}
     try:
         with visit.corpus.screening():
             shown |= _result(visit, mode)

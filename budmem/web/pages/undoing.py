@@ -13,7 +13,7 @@ _MOST_NAMED = 3
 
 
 def take_back(visit: Visit) -> Response:
-    """It takes back the write that the notice was about, whatever has been written since."""
+    """Undo the write that the notice was about, whatever has been written since."""
     try:
         write = undo(visit.corpus, visit["write"], by_user=bool(visit["by_user"]))
     except WriteEndsGuardError as error:
@@ -27,7 +27,7 @@ def take_back(visit: Visit) -> Response:
 
 
 def _way_back(visit: Visit) -> str:
-    """The page that had the notice, unless that is of an entry which is gone now."""
+    """Return the address that showed the notice, or the list's if it is foreign or now gone."""
     address = visit["address"]
     if (
         not address.startswith("/")
