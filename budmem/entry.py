@@ -433,7 +433,7 @@ def file_of_rule(annotation: Entry) -> str:
 
 def store_of(entry: Entry) -> str:
     """The name of its store, unless that is the project's."""
-    return entry.store or ("personal" if entry.is_personal else "")
+    return entry.store or ("personal" if entry.origin == "personal" else "")
 
 
 def marks(entry: Entry) -> list[str]:
