@@ -97,9 +97,14 @@ def waiting(store: Store) -> list[Item]:
     """Return the waiting candidates, oldest first."""
     rows = _read(store, "SELECT data FROM candidates WHERE state = 'waiting' ORDER BY rowid")
     try:
-        return [Item(**json.loads(data)) for (data,) in rows]
-    except (ValueError, TypeError):
+        return [_item_from(data) for (data,) in rows]
+    except (ValueError, TypeError, AttributeError):
         raise state.DamagedError(store.state_dir / "inbox.sqlite") from None
+
+
+def _item_from(data: str) -> Item:
+    values = json.loads(data)
+    return Item(**values | {"evidence": tuple(values.get("evidence", ()))})
 
 
 def states(store: Store) -> dict[str, str]:
