@@ -386,6 +386,14 @@ def shown_fields(entry: Entry) -> dict[str, str]:
     }
 
 
+def gathered_lists(logged: Entry, bullet: Entry) -> dict[str, Any]:
+    """The cues, guards and repeats of a promoted entry. People type them into either copy."""
+    return {
+        name: tuple(dict.fromkeys(getattr(logged, name) + getattr(bullet, name)))
+        for name in GATHERED_LISTS
+    }
+
+
 def code_span(text: str) -> str:
     """One line as markdown code, in which no link, image, tag or mention is live."""
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)

@@ -55,6 +55,20 @@ def test_the_tools_add_to_a_guard_and_never_weaken_it(project, tmp_path, no_mode
     )
 
 
+def test_a_rule_of_a_rule_file_is_listed_and_takes_a_guard(project, tmp_path, no_model):
+    project.run("init")
+    project.write("AGENTS.md", "- Never use pip.\n")
+    rule = project.json("search", "pip")["hits"][0]["id"]
+
+    async def conversation(call, client):
+        assert rule in await call("enrich")
+        await call("enrich", guards={rule: {"forbid_commands": ["pip"]}})
+        assert rule not in await call("enrich")
+
+    talk(conversation, tmp_path, CLAUDE_PROJECT_DIR=str(project.root))
+    assert [guard["id"] for guard in project.json("guards")["guards"]] == [rule]
+
+
 def test_a_watch_is_replayed_when_it_is_saved_and_raised_by_an_audit(project, tmp_path, no_model):
     project.write("a.py", "print(1)\n")
     project.commit()

@@ -7,13 +7,12 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from budmem.bridges.files.private_files import PrivateFiles, shown_name
 from budmem.bridges.files.rule_sources import RuleSources, name_of
 from budmem.bridges.records import NewerSchemaError, Row, read_record, record_of
 from budmem.config import FILE_NAME
-from budmem.entry import GATHERED_LISTS, Entry
+from budmem.entry import Entry, gathered_lists
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.filenames import CURATED, is_curated
 from budmem.markdown import tables
@@ -221,14 +220,9 @@ def _rows(found: list[tuple[str, Entry]], heads: Mapping[str, str]) -> Iterator[
 
 def _with_log(bullet: Entry, logged: Entry) -> Entry:
     """Return a bullet's own wording and place, with the fields of its log entry."""
-    # Somebody may have typed a cue or a guard on the bullet.
-    gathered: dict[str, Any] = {
-        name: tuple(dict.fromkeys(getattr(logged, name) + getattr(bullet, name)))
-        for name in GATHERED_LISTS
-    }
     return replace(
         logged,
-        **gathered,
+        **gathered_lists(logged, bullet),
         title=bullet.title,
         text=bullet.text,
         path=bullet.path,

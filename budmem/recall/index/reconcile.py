@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 from budmem.entry import (
     FIELDS,
-    GATHERED_LISTS,
     GENERAL,
     TITLE_WIDTH,
     Entry,
     cue_text,
     fingerprint,
+    gathered_lists,
     has_own_title,
     is_guarding,
     opens,
@@ -300,14 +300,9 @@ def _joined(curated: _Place, logged: _Place) -> _Place:
             opens(log.title, log.text) and not opens(log.title, text)
         )
         title = shorten(text, TITLE_WIDTH) if outdated else log.title
-    # Somebody who reads MEMORY.md may type a guard or a cue there.
-    lists: dict[str, Any] = {
-        name: tuple(dict.fromkeys(getattr(log, name) + getattr(bullet, name)))
-        for name in GATHERED_LISTS
-    }
     entry = replace(
         log,
-        **lists,
+        **gathered_lists(log, bullet),
         title=title,
         text=text,
         path=bullet.path,
