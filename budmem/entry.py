@@ -236,13 +236,13 @@ class Entry:
     )
     scope: str | None = _field(None, "Scope", "line", searched=True)
     supersedes: tuple[str, ...] = _field((), "Supersedes", "ids")
-    # The day on which somebody found that it still holds, and a digest of each change to the code
-    # that they saw.
+    # The day on which somebody found that the entry still holds, and a digest of each change to
+    # the code that they saw.
     confirmed: tuple[str, ...] = _field((), "Confirmed", "names")
-    # Each time that somebody had to say it again: see text/repeat_marks.py.
+    # Each time that somebody had to say the entry again: see text/repeat_marks.py.
     repeats: tuple[str, ...] = _field((), "Repeated", "names")
     stale: str | None = _field(None, "Stale", "day")
-    # These two make an entry an annotation: see markdown/annotations.py.
+    # The next two fields make an entry an annotation: see markdown/annotations.py.
     annotates: str | None = _field(None, "Annotates", "line")
     lookalikes: tuple[str, ...] = _field((), "Lookalikes", "ids")
     promoted: bool = False

@@ -34,7 +34,7 @@ class Rule(NamedTuple):
         return [*lines, f"and {self.more:,} more"] if self.more else lines
 
     def as_json(self) -> dict[str, Any]:
-        """Describe the rule by its first place, and list all the places."""
+        """Return the first line that raised the rule, and all such lines under `places`."""
         places = [
             {"path": each.path, "line": each.line, "found": each.found} for each in self.places
         ]

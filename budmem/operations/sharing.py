@@ -29,17 +29,17 @@ class Offer(NamedTuple):
     """A markdown file that a rule file links to, and that is not shared."""
 
     path: str
-    rules: int  # those of its texts that read as orders
+    rules: int  # how many of the file's texts read as orders
     texts: int
 
 
 class Shared(NamedTuple):
-    """Files are given by their paths from the git root, each with its number of rules."""
+    """What `import --rules` did, or would do. Paths are from the git root."""
 
-    files: dict[str, int]
+    files: dict[str, int]  # each shared file, with its number of rules
     new: list[str]  # those of `files` that were not shared before
     linked: list[Offer]
-    copies: list[Fate]  # of an earlier import
+    copies: list[Fate]  # what becomes of each copy that an earlier import made
     annotated: int  # rules that have gained the cues and guards of their copies
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from budmem.entry import Entry, derived_id, fingerprint, normalise
 from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
 from budmem.store import Store, hashlist
 from budmem.store.location import IMPORTED, imported_path, is_imported
 
@@ -83,7 +84,7 @@ def drifted(corpus: Corpus, entries: Iterable[Entry]) -> dict[str, list[Entry]]:
         if finding_id(source, gone=is_gone(corpus.store, source)) in dismissed:
             continue
         unmatched = [copy for copy in copies if not _is_in_a_rule_file(corpus, copy)]
-        rules = corpus.index.select("path = ?", source) if unmatched else []
+        rules = queries.in_file(corpus.index, source) if unmatched else []
         if changed := [copy for copy in unmatched if not _is_edited_copy_of(copy, rules)]:
             found[source] = changed
     return found
@@ -97,11 +98,7 @@ def _is_edited_copy_of(copy: Entry, rules: Iterable[Entry]) -> bool:
 
 
 def _is_in_a_rule_file(corpus: Corpus, copy: Entry) -> bool:
-    return bool(
-        corpus.index.select(
-            "origin = 'instructions' AND fingerprint = ? LIMIT 1", fingerprint(copy.text)
-        )
-    )
+    return bool(queries.rules_with_fingerprints(corpus.index, [fingerprint(copy.text)]))
 
 
 def finding_id(source: str, *, gone: bool) -> str:

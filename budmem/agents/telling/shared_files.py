@@ -38,7 +38,10 @@ def is_only_linked(file: RuleFile) -> bool:
 
 
 def at_start(corpus: Corpus, event: Event, loaded: LoadedRules) -> list[Due]:
-    """The files for the whole repository, and for the folder in which the client was started."""
+    """Return the shared rule files that are due as a conversation starts.
+
+    They are those for the whole repository, and for the folder in which the client was started.
+    """
     files = [
         file
         for file, links in _shared(corpus)

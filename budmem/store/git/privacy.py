@@ -60,7 +60,11 @@ def _why_private(top: Path, folder: Path, paths: Iterable[str]) -> dict[str, Pat
 
 
 def _deciding_files(path: Path) -> Iterator[Path]:
-    """Yield a path's target, and each link on the way whose repository lacks that target."""
+    """Yield the files whose being ignored by git makes `path` private.
+
+    They are the file that `path` leads to, and each symbolic link on the way there that lies in a
+    repository which does not hold that file.
+    """
     target = Path(os.path.realpath(path))
     yield target
     links: set[Path] = set()

@@ -157,7 +157,7 @@ def _mark_sent(agent: str) -> None:
 
 
 def untold(store: Store, agent: str, notes: Collection[str]) -> set[str]:
-    """Return the notes that the agent has not been given, and that the pending answer lacks."""
+    """Return the notes that the agent has not been given, by an earlier hook or by this one."""
     if not notes:
         return set()
     new = set(notes) - _unsent_notes[_clone_folder(store)]
@@ -167,7 +167,7 @@ def untold(store: Store, agent: str, notes: Collection[str]) -> set[str]:
 
 
 def tell(store: Store, agent: str, notes: Collection[str]) -> set[str]:
-    """Record that the answer in hand has some notes. Returns those that are new to the agent."""
+    """Record that this hook's reply has some notes. Return those that are new to the agent."""
     new = untold(store, agent, notes)
     if new:
         _unsent_notes[_clone_folder(store)] |= new
