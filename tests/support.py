@@ -113,14 +113,16 @@ class Project:
     def json(self, *arguments, **options):
         return json.loads(self.run(*arguments, "--json", **options).stdout)
 
-    def at_terminal(self, *arguments, answers, piped=None):
+    def at_terminal(self, *arguments, answers=(), piped=None, columns=400):
         """Run budmem on a terminal, typing an answer at each question.
 
         Returns all that the terminal showed.
         """
         import pty
+        import termios
 
         ours, theirs = pty.openpty()
+        termios.tcsetwinsize(theirs, (24, columns))
         adopt = (
             "import fcntl, os, sys, termios; fcntl.ioctl(1, "
             "termios.TIOCSCTTY, 0); os.execv(sys.argv[1], sys.argv[1:])"

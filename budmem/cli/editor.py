@@ -3,6 +3,7 @@
 import os
 import shlex
 import subprocess
+import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -35,6 +36,15 @@ _COLON_EDITORS = ("subl", "zed", "hx")
 def open_entry(corpus: Corpus, entry_id: str) -> Entry | None:
     """Open the editor, and return the entry as the user left it, or None if they removed it."""
     return edit_by_hand(corpus, entry_id, partial(_open, _editor()))
+
+
+def edit_text(text: str) -> str:
+    """Let the user change a text that is not saved yet. An emptied file leaves it as it was."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "entry.md")
+        file.write_text(f"{text}\n", "utf-8")
+        _open(_editor(), file, 1)
+        return file.read_text("utf-8-sig", "replace").strip() or text
 
 
 def join_wordings(corpus: Corpus, merged: Entry, *, was_asked: bool = False) -> None:

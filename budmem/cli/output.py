@@ -2,10 +2,12 @@
 
 import json
 import logging
+import os
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
@@ -27,6 +29,12 @@ from budmem.text.plurals import count as count
 if TYPE_CHECKING:
     from budmem.store import Store
 
+# A short command in backticks counts as one word. No line may start with ::, which GitHub Actions
+# would obey.
+_WORD = re.compile(r"(?:`[^`]{1,44}`|[^ ]| (?=::))+ *| +")
+# The columns before a line's last, which two spaces set apart, and then a bullet or a number.
+_COLUMNS = re.compile(r"(?:.*  )?(?:[-!✓] |\d+\. )?")
+
 
 class Styled(str):
     """Text that is already safe to print, with our own colours in it."""
@@ -43,11 +51,46 @@ def join(*pieces: str) -> Styled:
 
 
 def say(*pieces: str) -> None:
-    click.echo(join(*pieces))
+    """Print a result. At a terminal it is wrapped at words."""
+    click.echo(_fitted(join(*pieces), sys.stdout))
 
 
 def notice(*pieces: str) -> None:
-    click.echo(join(*pieces), err=True)
+    click.echo(_fitted(join(*pieces), sys.stderr), err=True)
+
+
+def verbatim(text: str) -> None:
+    """Print text that a program or an agent reads, which is not wrapped even at a terminal."""
+    click.echo(printable(text))
+
+
+def _fitted(text: str, stream: TextIO) -> str:
+    if not stream.isatty():
+        return text
+    width = os.get_terminal_size(stream.fileno()).columns or 80
+    return "\n".join(wrapped(line, width) for line in text.split("\n"))
+
+
+def wrapped(line: str, width: int) -> str:
+    """Break a line between words, and go on under its last column or after its bullet.
+
+    A word that is wider than the terminal, such as a long path, stays whole so it can be copied.
+    """
+    from rich.cells import cell_len
+
+    line = line.expandtabs(4)
+    columns = _COLUMNS.match(click.unstyle(line)[: width // 2])
+    margin = cell_len(columns[0]) if columns else 0
+    lines, used = [""], 0
+    for word in _WORD.findall(line):
+        plain = click.unstyle(word)
+        if used > margin and used + cell_len(plain.rstrip()) > width:
+            lines[-1] = lines[-1].rstrip()
+            lines.append(" " * margin)
+            used = margin
+        lines[-1] += word
+        used += cell_len(plain)
+    return "\n".join(lines)
 
 
 def say_json(value: object) -> None:
