@@ -4,7 +4,7 @@ import click
 
 from budmem.agents.checking import audit_parts
 from budmem.cli import output
-from budmem.cli.options import json_option, pass_corpus
+from budmem.cli.options import instructions_option, json_option, pass_corpus
 from budmem.entry import to_json
 from budmem.operations.audit import audit
 from budmem.recall.corpus import Corpus
@@ -20,6 +20,7 @@ from budmem.recall.corpus import Corpus
     metavar="N",
     help="Print this part. JSON has them all.",
 )
+@instructions_option("audit")
 @json_option
 @pass_corpus
 def command(corpus: Corpus, base: str | None, staged: bool, part: int, as_json: bool) -> None:

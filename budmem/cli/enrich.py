@@ -6,7 +6,7 @@ from typing import NamedTuple
 import click
 
 from budmem.cli import output, terminal
-from budmem.cli.options import json_option, pass_corpus
+from budmem.cli.options import instructions_option, json_option, pass_corpus
 from budmem.entry import FIELDS, GUARD_FIELDS, shorten, to_json
 from budmem.errors import InvalidInputError
 from budmem.markdown.fields import read_value, split_field
@@ -26,6 +26,7 @@ _LINE = re.compile(
 @click.command("enrich")
 @click.argument("piped", metavar="[-]", required=False, type=click.Choice(["-"]))
 @click.option("--limit", default=enrich.BATCH, show_default=True, help="The most entries to list.")
+@instructions_option("enrich", "guards")
 @json_option
 @pass_corpus
 def command(corpus: Corpus, piped: str | None, limit: int, as_json: bool) -> None:

@@ -11,7 +11,13 @@ import click
 
 from budmem.cli import flush_batch, flush_inbox, flush_input, output
 from budmem.cli.flush_report import Run
-from budmem.cli.options import dry_run_option, guard_options, json_option, pass_corpus
+from budmem.cli.options import (
+    dry_run_option,
+    guard_options,
+    instructions_option,
+    json_option,
+    pass_corpus,
+)
 from budmem.entry import FIELDS, GUARD_FIELDS, Candidate
 from budmem.operations import inbox, repeats
 from budmem.recall.corpus import Corpus, opened
@@ -79,6 +85,7 @@ from budmem.writing.drafts import given
     "--hold", is_flag=True, help="Put the learnings on standard input in the inbox, and save none."
 )
 @dry_run_option
+@instructions_option("flush")
 @json_option
 @pass_corpus
 def command(

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from budmem.cli import output, terminal
-from budmem.cli.options import global_option, guarding_stores, json_option
+from budmem.cli.options import global_option, guarding_stores, instructions_option, json_option
 from budmem.entry import FIELDS, GUARD_FIELDS, code_span, shorten
 from budmem.guards import due, patterns, wording
 from budmem.guards.guard import Breach, Call, Change, Guard, Write
@@ -31,6 +31,7 @@ _SHOWN_WIDTH = 200
 )
 @click.option("--text", metavar="TEXT", help="With --edit: the text that the change adds; or -.")
 @global_option
+@instructions_option("guards")
 @json_option
 def command(
     entry_id: str | None,

@@ -4,7 +4,7 @@ import click
 
 from budmem.agents.setup import first_steps
 from budmem.cli import output
-from budmem.cli.options import json_option, pass_new_corpus
+from budmem.cli.options import instructions_option, json_option, pass_new_corpus
 from budmem.operations.init import init
 from budmem.recall.corpus import Corpus
 
@@ -25,6 +25,7 @@ _NAMED = 7
     is_flag=True,
     help="Keep a log for each author and branch, so that none collide.",
 )
+@instructions_option("init", "guards")
 @json_option
 @pass_new_corpus
 def command(corpus: Corpus, services: tuple[str, ...], team_logs: bool, as_json: bool) -> None:

@@ -22,6 +22,28 @@ UNDECIDED = 3  # the exit status when something needs a decision and was not wri
 global_option = click.option("--global", "personal", is_flag=True, help="Use your personal store.")
 
 
+def instructions_option(*jobs: str) -> Callable[[Callback], Callback]:
+    """Add --instructions, which prints these files of `instructions/` and ends the command.
+
+    The steps of longer jobs are kept out of SKILL.md, because an agent loads that on every use.
+    """
+
+    def show(context: click.Context, _: click.Parameter, asked: bool) -> None:
+        if asked and not context.resilient_parsing:
+            folder = Path(__file__).with_name("instructions")
+            click.echo("\n".join((folder / f"{job}.md").read_text("utf-8") for job in jobs))
+            context.exit()
+
+    return click.option(
+        "--instructions",
+        is_flag=True,
+        is_eager=True,
+        expose_value=False,
+        callback=show,
+        help="Print the steps of this job for an agent, and do nothing else.",
+    )
+
+
 @dataclass(frozen=True)
 class Target:
     store: Path | None

@@ -7,7 +7,7 @@ from itertools import groupby
 import click
 
 from budmem.cli import editor, findings, output, terminal
-from budmem.cli.options import json_option, pass_corpus
+from budmem.cli.options import instructions_option, json_option, pass_corpus
 from budmem.cli.progress import progress_bar
 from budmem.entry import is_guarding, shorten
 from budmem.errors import InvalidInputError, StoreError, UnknownEntryError
@@ -101,6 +101,7 @@ _HINTS = {
 @click.option(
     "--to", metavar="PATH|RULE", help="With --fix: the file's new path, or the id of the rule."
 )
+@instructions_option("review")
 @json_option
 @pass_corpus
 def command(

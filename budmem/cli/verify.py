@@ -3,7 +3,7 @@
 import click
 
 from budmem.cli import findings, output
-from budmem.cli.options import json_option, pass_corpus
+from budmem.cli.options import instructions_option, json_option, pass_corpus
 from budmem.cli.progress import progress_bar
 from budmem.entry import shorten, to_json
 from budmem.operations.verify import Verification, confirm, verify
@@ -22,6 +22,7 @@ _SHOWN_WIDTH = 300
     metavar="ID",
     help="Record that this entry still holds. Repeatable.",
 )
+@instructions_option("verify")
 @json_option
 @pass_corpus
 def command(corpus: Corpus, base: str | None, ids: tuple[str, ...], as_json: bool) -> None:

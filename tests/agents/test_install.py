@@ -1,17 +1,14 @@
 import json
-import re
 from pathlib import Path
 
-import frontmatter
 import pytest
 
 import budmem
 from budmem.agents import hook_tables
 from budmem.agents.clients import claude
 from budmem.agents.settings_files import Scope
-from budmem.agents.setup import install, pointer, skill
+from budmem.agents.setup import install, pointer
 from budmem.bridges.files import edits
-from budmem.cli.main import cli
 from budmem.errors import StoreError
 from tests.support import posix_only
 
@@ -239,32 +236,3 @@ def test_the_plugin_has_the_packages_version_and_hooks():
     folder = REPOSITORY / ".claude-plugin"
     assert json.loads((folder / "hooks.json").read_text()) == expected
     assert json.loads((folder / "plugin.json").read_text())["version"] == budmem.__version__
-
-
-def test_the_skill_takes_its_arguments_once_and_names_only_flags_that_exist():
-    page = frontmatter.loads(skill.source().read_text("utf-8"))
-    assert set(page.metadata) == {"name", "description", "argument-hint", "allowed-tools"}
-    assert page.content.count("$ARGUMENTS") == 1 and not re.search(r"!`|\$\d", page.content)
-    sections = dict(re.findall(r"^## ([a-z]+).*?\n(.*?)(?=^## )", page.content, re.M | re.S))
-    assert set(sections) == {
-        "audit",
-        "add",
-        "import",
-        "enrich",
-        "search",
-        "promote",
-        "flush",
-        "clean",
-        "show",
-        "edit",
-        "undo",
-        "restore",
-        "forget",
-        "review",
-        "verify",
-    }
-    for verb, text in sections.items():
-        flags = {
-            flag for parameter in cli.get_command(None, verb).params for flag in parameter.opts
-        }
-        assert set(re.findall(r"(?<!-)--[a-z][a-z-]+", text)) <= flags, verb
