@@ -99,9 +99,9 @@ def _start(corpus: Corpus, event: Event) -> Reply:
     from budmem.agents.telling import status_block
 
     if corpus.store.config.notes_fetch:
-        from budmem.bridges.notes import background
+        from budmem.bridges import notes_background
 
-        background.fetch_at_start(corpus)
+        notes_background.fetch_at_start(corpus)
     corpus.refresh()
     faults, secrets = _troubles(corpus, event, again=True)
     guide = status_block.guide(corpus.store, faults)
@@ -235,9 +235,9 @@ def _read_transcript(corpus: Corpus, event: Event) -> Reply:
 
 def _stop(corpus: Corpus, event: Event) -> Reply:
     if corpus.store.config.notes_push:
-        from budmem.bridges.notes import background
+        from budmem.bridges import notes_background
 
-        background.push_at_stop(corpus)
+        notes_background.push_at_stop(corpus)
     return _read_transcript(corpus, event)
 
 

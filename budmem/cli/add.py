@@ -74,7 +74,7 @@ def command(
             return
         result = _add(corpus, text, options | answer)
     if file:
-        from budmem.bridges.private_rows import tell_if_shared
+        from budmem.bridges.private_files import tell_if_shared
 
         tell_if_shared(corpus.store, file, [result])
     if as_json:

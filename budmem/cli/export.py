@@ -40,7 +40,6 @@ def command(corpus: Corpus, file: Path | None, include_private: bool, as_json: b
       budmem export --global --output personal.jsonl
     """
     from budmem.bridges import records
-    from budmem.bridges.files import export
     from budmem.operations.public import private_ids
     from budmem.store.outputs import refuse_if_reserved
 
@@ -49,11 +48,11 @@ def command(corpus: Corpus, file: Path | None, include_private: bool, as_json: b
     if file:
         _refuse_markdown(file)
         refuse_if_reserved(corpus.store, file)
-        export.refuse_to_replace(file)
-    exported = export.backup(corpus) if include_private else records.export(corpus)
+        records.refuse_to_replace(file)
+    exported = records.backup(corpus) if include_private else records.export(corpus)
     left_out = set() if include_private else private_ids(corpus)
     if include_private and file and any("private" in record for record in exported):
-        export.refuse_if_committed(corpus.store, file)
+        records.refuse_if_committed(corpus.store, file)
     if left_out and not exported:
         # An empty export would take the place of the last backup, and look like a success.
         raise BudmemError(
@@ -67,7 +66,7 @@ def command(corpus: Corpus, file: Path | None, include_private: bool, as_json: b
     if file is None:
         _print_records(exported)
         return
-    with export.opened(file) as stream, redirect_stdout(stream):
+    with records.opened(file) as stream, redirect_stdout(stream):
         _print_records(exported)
     if as_json:
         output.say_json({"path": str(file), "exported": len(exported), "private": sorted(left_out)})

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from budmem.bridges.reviews import fetching, reading, remotes
-from budmem.bridges.reviews.reading import LeftOut, Selection
+from budmem.bridges import github, pull_requests
+from budmem.bridges.pull_requests import LeftOut, Selection
 from budmem.cli import flush_batch, output
 from budmem.cli.flush_report import Run
 from budmem.errors import InvalidInputError
@@ -23,9 +23,9 @@ _EVIDENCE = "2026-03-04 https://github.com/OWNER/REPO/pull/7#discussion_r123"
 def hand_over(run: Run, more: Mapping[str, Any], selection: Selection) -> None:
     """Fetch what is new, and print the next batch. `more` has further keys for the JSON."""
     store = run.source.store
-    repository = remotes.find_repository(store.repo)
-    fetching.fetch(store, repository, selection.first_moment, _show_progress)
-    batch, left_out = reading.next_batch(store, repository, selection)
+    repository = github.find_repository(store.repo)
+    pull_requests.fetch(store, repository, selection.first_moment, _show_progress)
+    batch, left_out = pull_requests.next_batch(store, repository, selection)
     if not run.done:
         output.notice(
             _summary(
@@ -43,7 +43,7 @@ def select(run: Run, since: str | None, *, everyone: bool, bots: bool) -> Select
         raise InvalidInputError(
             "Review comments belong to a project. Run this in one that has a store."
         )
-    return Selection(dates.parse_day(since or f"{reading.DEFAULT_DAYS}d"), everyone, bots)
+    return Selection(dates.parse_day(since or f"{pull_requests.DEFAULT_DAYS}d"), everyone, bots)
 
 
 def _show_progress(pages_done: int, pages: int) -> None:
@@ -64,7 +64,7 @@ def _summary(where: str, unread: int, left_out: LeftOut) -> str:
 def _flags(selection: Selection) -> str:
     """The options that ask for the next batch of the same selection."""
     flags = ["--reviews"]
-    if selection.since != dates.days_ago(reading.DEFAULT_DAYS):
+    if selection.since != dates.days_ago(pull_requests.DEFAULT_DAYS):
         flags.append(f"--since {selection.since}")
     if selection.everyone:
         flags.append("--everyone")

@@ -87,8 +87,7 @@ def command(
 def _copy_in(
     corpus: Corpus, path: Path, decide: "Decide", include_private: bool, dry_run: bool
 ) -> "list[Outcome]":
-    from budmem.bridges import private_rows
-    from budmem.bridges.files import sources
+    from budmem.bridges import private_files, sources
     from budmem.operations import sharing
 
     if str(path) == "-":
@@ -97,11 +96,11 @@ def _copy_in(
     else:
         rows = sources.read_path(corpus.store, path, include_private=include_private)
         if_empty = f"{path} holds no entries to import."
-    outcomes = private_rows.take_in_privately(
+    outcomes = private_files.take_in_privately(
         corpus, rows, decide, include_private=include_private, dry_run=dry_run
     )
     if path.is_file():
-        private_rows.tell_if_shared(corpus.store, path, outcomes)
+        private_files.tell_if_shared(corpus.store, path, outcomes)
     if not dry_run:
         added = [each.entry for each in outcomes if each.entry and each.status == "added"]
         sharing.adopt(corpus, added)

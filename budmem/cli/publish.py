@@ -2,9 +2,9 @@
 
 import click
 
-from budmem.bridges.files import edits, publishing
-from budmem.bridges.files.publishing import Update
-from budmem.bridges.files.rule_formats import FORMATS
+from budmem.bridges import publishing
+from budmem.bridges.files import edits
+from budmem.bridges.publishing import FORMATS, Update
 from budmem.cli import output
 from budmem.cli.options import UNDECIDED, json_option, pass_whole_corpus
 from budmem.errors import StoreError

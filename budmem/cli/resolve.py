@@ -2,7 +2,7 @@
 
 import click
 
-from budmem.bridges.files import published_conflicts
+from budmem.bridges import published_conflicts
 from budmem.cli import output, terminal
 from budmem.cli.options import json_option, pass_corpus
 from budmem.recall.corpus import Corpus

@@ -3,7 +3,7 @@
 import click
 
 from budmem.agents.learning import history_reminder
-from budmem.bridges.files import publishing
+from budmem.bridges import publishing
 from budmem.cli import output, repeats_report
 from budmem.cli.options import json_option, pass_corpus
 from budmem.entry import to_json

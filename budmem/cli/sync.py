@@ -60,9 +60,9 @@ def notes(corpus: Corpus, as_json: bool, **options: Any) -> None:
     Example:
       budmem sync notes --remote
     """
-    from budmem.bridges.notes import sync as note_sync
+    from budmem.bridges import notes_sync
 
-    report, pushed = note_sync.sync(corpus, **options)
+    report, pushed = notes_sync.sync(corpus, **options)
     _present(corpus.store, report, "git notes", {"pushed": pushed}, as_json, options["dry_run"])
     if pushed and not as_json:
         output.say(f"Pushed {', '.join(pushed)} to {options['remote']}.")
@@ -101,11 +101,11 @@ def mem0(corpus: Corpus, as_json: bool, **options: Any) -> None:
         raise click.UsageError(
             "Give --config for your own Mem0 or --host for the hosted one, not both."
         )
-    from budmem.bridges.mem0 import sync
-    from budmem.bridges.mem0.project_id import project_id
+    from budmem.bridges import mem0_sync
+    from budmem.bridges.mem0_items import project_id
 
     project = project_id(corpus.store, Path.cwd())
-    report, upgraded = sync.sync(corpus, project, **options)
+    report, upgraded = mem0_sync.sync(corpus, project, **options)
     extra = {"project_id": project, "upgraded": upgraded}
     if as_json or report.reached:
         _present(

@@ -20,11 +20,11 @@ def unbracketed(given: str | Iterable[Any], shape: Shape) -> Any:
     return [
         item
         for each in ([given] if isinstance(given, str) else given)
-        for item in _items(each, shape)
+        for item in _given_items(each, shape)
     ]
 
 
-def _items(given: Any, shape: Shape) -> Iterable[Any]:
+def _given_items(given: Any, shape: Shape) -> Iterable[Any]:
     text = given.strip() if isinstance(given, str) else ""
     if not (text.startswith("[") and text.endswith("]")):
         return [given]

@@ -13,7 +13,7 @@ _ESCAPE_IN_PHRASE = re.compile(rf"{_CODE}|(`|;|{_SPECIAL})")
 _PHRASE = re.compile(rf"(?:\\.|{_CODE}|[^;])+")
 _UNESCAPE = re.compile(rf"{_CODE}|\\([!-/:-@\[-`{{-~])")
 _NEEDS_CODE = re.compile(rf"""{_SPECIAL}|[,;，\[\]]|\{{(?![^{{}}]*\}})|^[#"']|["']$""")
-_ITEM = re.compile(rf"\s*(?:`([^`]*)`|((?:{BRACES}|[^,;，])+))")
+_NAME_ITEM = re.compile(rf"\s*(?:`([^`]*)`|((?:{BRACES}|[^,;，])+))")
 
 
 def escape(text: str) -> str:
@@ -40,7 +40,7 @@ def split_items(text: str) -> tuple[str, ...]:
         text = text.replace(" #", ",")
     items = (
         code or unescape(plain.strip().strip("\"'").removeprefix("#"))
-        for code, plain in _ITEM.findall(text)
+        for code, plain in _NAME_ITEM.findall(text)
     )
     return tuple(dict.fromkeys(filter(None, items)))
 

@@ -11,11 +11,10 @@ from budmem.entry import SECTION_SEPARATOR, TITLE_WIDTH, derived_id, normalise, 
 from budmem.errors import InvalidInputError
 from budmem.filenames import is_curated
 from budmem.markdown import sections
-from budmem.markdown.blocks import Block, split_blocks
+from budmem.markdown.blocks import Block, read_front_matter, split_blocks
 from budmem.markdown.bullets import read_loose
 from budmem.markdown.document import Document, Form, Heading, Problem, Span
 from budmem.markdown.fields import name_of, read_value
-from budmem.markdown.front_matter import read_front_matter
 from budmem.markdown.log_entries import Title, has_own_fields, read_headed, read_title
 from budmem.markdown.mixed_entries import note_mixed_entries
 from budmem.text import dates

@@ -7,7 +7,7 @@ from budmem.markdown.inline import unescape
 
 _MAX_LENGTH = 30_000  # of a field, which has room for the most patterns at their longest
 _SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
-_ITEM = re.compile(rf"(?:{_SPAN.pattern}|\{{[^{{}}]*\}}|[^,;，])+")
+_PATTERN_ITEM = re.compile(rf"(?:{_SPAN.pattern}|\{{[^{{}}]*\}}|[^,;，])+")
 _BETWEEN_SPANS = re.compile(r"[\s.]*(?:(?:and|or)\s*)?")
 _BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")
 _QUOTED = re.compile(r"[\"'“‘]([^\"'“”‘’]+)[\"'”’]")
@@ -19,14 +19,14 @@ _UNCLEAR = (
 def split_patterns(text: str) -> tuple[str, ...]:
     """Split a field of commands or globs."""
     patterns = []
-    for item in _items(text):
+    for item in _pattern_items(text):
         patterns += _spans(item) or [_bare(item)]
     return tuple(dict.fromkeys(filter(str.strip, patterns)))
 
 
 def split_regexes(text: str) -> tuple[str, ...]:
     """Split a field of regexes. Text without backticks is one regex, commas and all."""
-    coded = [bool(_SPAN.search(item)) for item in _items(text)]
+    coded = [bool(_SPAN.search(item)) for item in _pattern_items(text)]
     if coded and all(coded):
         return split_patterns(text)
     if any(coded) or ", " in _BRACKETED.sub("", text):
@@ -34,12 +34,12 @@ def split_regexes(text: str) -> tuple[str, ...]:
     return (text,) if text else ()
 
 
-def _items(text: str) -> list[str]:
+def _pattern_items(text: str) -> list[str]:
     if len(text) > _MAX_LENGTH:
         raise InvalidInputError(
             f"The patterns are longer than the limit of {_MAX_LENGTH:,} characters."
         )
-    return [item for found in _ITEM.finditer(text) if (item := found[0].strip())]
+    return [item for found in _PATTERN_ITEM.finditer(text) if (item := found[0].strip())]
 
 
 def _spans(item: str) -> list[str]:

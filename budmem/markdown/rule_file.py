@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from budmem.entry import SECTION_SEPARATOR, TITLE_WIDTH, Entry, derived_id, shorten
 from budmem.markdown import tables
+from budmem.markdown.blocks import read_front_matter
 from budmem.markdown.document import Document, Span
-from budmem.markdown.front_matter import read_front_matter
 from budmem.markdown.parse import parse
 from budmem.markdown.published import without_own
 from budmem.markdown.rule_scope import Scope, cues_of, links_of, prose_of

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from budmem.entry import MAX_CUE, shorten
-from budmem.markdown.front_matter import read_front_matter
+from budmem.markdown.blocks import read_front_matter
 from budmem.text.globs import BRACES
 from budmem.text.lines import BOM, split_lines, tidy
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from budmem.markdown import curated
+from budmem.markdown import placement
 from budmem.markdown.sections import SERVICES
 from budmem.store import writer
 from budmem.store.listing import README
@@ -44,7 +44,7 @@ The categories are `correction`, `pattern`, `preference`, `architecture` and `co
 def create(store: Store, services: Sequence[str] = ()) -> list[str]:
     """Write the missing parts of a new store, and return the changed paths. `undo` skips this."""
     with store.locked(), undo_log.unrecorded():
-        texts = {store.curated: curated.skeleton(services), README: _README}
+        texts = {store.curated: placement.skeleton(services), README: _README}
         changed = [path for path, text in texts.items() if _create(store, path, text)]
         before = store.read(store.curated) if services else ""
         for service in services:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from budmem.entry import GUARD_FIELDS, Entry
 from budmem.errors import StoreError
-from budmem.markdown import curated, render, splice, tables
+from budmem.markdown import placement, render, splice, tables
 from budmem.markdown.document import Document, Span
 from budmem.markdown.parse import parse
 from budmem.markdown.sections import TITLE
@@ -129,8 +129,8 @@ def add_bullets(store: Store, section: Sequence[str], entries: Sequence[Entry]) 
 
     def change(text: str) -> str:
         document = _writable(text if text.strip() else f"# {TITLE}\n", path)
-        lines = [line for entry in entries for line in curated.bullet(entry)]
-        return _checked(document, [curated.insert(document, section, lines)], entries).text
+        lines = [line for entry in entries for line in placement.bullet(entry)]
+        return _checked(document, [placement.insert(document, section, lines)], entries).text
 
     undo_log.rewrite(store, path, change)
 
@@ -149,7 +149,7 @@ def move_bullet(store: Store, entry_id: str, section: Sequence[str]) -> None:
             splice.apply(document, [splice.remove(document, span) for span in spans]), path
         )
         return _checked(
-            rest, [curated.insert(rest, section, lines)], [span.entry for span in spans]
+            rest, [placement.insert(rest, section, lines)], [span.entry for span in spans]
         ).text
 
     undo_log.rewrite(store, path, change)

@@ -2,8 +2,7 @@
 
 import json
 
-from budmem.bridges import importing, records
-from budmem.bridges.files import sources
+from budmem.bridges import importing, records, sources
 
 # Put together here, so that no scanner takes this file for a leak.
 TOKEN = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"

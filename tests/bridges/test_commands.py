@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from budmem.bridges.files import export
+from budmem.bridges import records
 from budmem.errors import BudmemError
 from tests.bridges.stores import SIZE, contents
 from tests.support import BUDMEM, posix_only
@@ -74,7 +74,7 @@ def test_a_failed_export_leaves_the_last_one_whole(project, full, monkeypatch):
     monkeypatch.setattr(os, "fsync", fail)
     with (
         pytest.raises(BudmemError, match="No space left"),
-        export.opened(project.root / "all.jsonl") as stream,
+        records.opened(project.root / "all.jsonl") as stream,
     ):
         stream.write("half")
     assert project.files() == before

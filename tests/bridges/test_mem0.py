@@ -7,9 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from budmem import Memory
-from budmem.bridges.mem0 import client as mem0_client
-from budmem.bridges.mem0 import sync as mem0_sync
-from budmem.bridges.mem0.project_id import project_id
+from budmem.bridges import mem0_client, mem0_sync
+from budmem.bridges.mem0_items import project_id
 from budmem.entry import fingerprint
 from budmem.errors import InvalidInputError
 from budmem.store import Store

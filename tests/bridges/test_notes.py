@@ -4,9 +4,7 @@ import pytest
 import yaml
 
 from budmem import Memory
-from budmem.bridges.notes import background, note_format
-from budmem.bridges.notes import refs as note_refs
-from budmem.bridges.notes import sync as note_sync
+from budmem.bridges import notes_background, notes_format, notes_refs, notes_sync
 from budmem.errors import GitError
 from budmem.store import location
 from budmem.store.local import journal
@@ -39,7 +37,7 @@ BODYLESS = (
 
 
 def sync(corpus, **options):
-    return note_sync.sync(corpus, ASK_NOBODY, **options)[0]
+    return notes_sync.sync(corpus, ASK_NOBODY, **options)[0]
 
 
 def refs(project):
@@ -105,7 +103,7 @@ def test_every_block_is_well_formed_for_a_reader_that_splits_at_each_rule(projec
 def test_ours_go_before_a_block_whose_rule_would_hide_them(project, full):
     append(project, "decisions", BODYLESS, BLOCKER)
     sync(full)
-    first, *ours, last = note_format.split(note(project, "decisions"))
+    first, *ours, last = notes_format.split(note(project, "decisions"))
     assert (first, len(ours), last) == (BODYLESS, 3, BLOCKER)
 
 
@@ -241,7 +239,7 @@ def test_what_an_answer_adds_to_an_entry_reaches_its_note(
     sync(corpus, remote="origin")
     ours = other_memory.add("Use pnpm for installs").entry
     for direction in directions:
-        report, _ = note_sync.sync(
+        report, _ = notes_sync.sync(
             other_corpus, lambda outcome: "replace", remote="origin", direction=direction
         )
     assert report.changes == {"updated": [theirs.id], "sent": [ours.id]}
@@ -304,11 +302,11 @@ def test_notes_that_diverged_on_one_commit_merge_block_by_block(
 
 
 def test_a_merge_drops_what_one_side_replaced():
-    assert note_format.merge(["a", "b"], ["a2", "b", "c"], ["a", "d"]) == ["d", "a2", "c"]
+    assert notes_format.merge(["a", "b"], ["a2", "b", "c"], ["a", "d"]) == ["d", "a2", "c"]
 
 
 def test_a_push_that_loses_a_race_merges_and_pushes_again(origin, full, other, monkeypatch):
-    save = note_refs.save
+    save = notes_refs.save
 
     def push_meanwhile(repo, namespace):
         if not refs(origin):
@@ -316,7 +314,7 @@ def test_a_push_that_loses_a_race_merges_and_pushes_again(origin, full, other, m
             other.git("push", "-q", "origin", "refs/notes/mem/learnings")
         save(repo, namespace)
 
-    monkeypatch.setattr(note_refs, "save", push_meanwhile)
+    monkeypatch.setattr(notes_refs, "save", push_meanwhile)
     sync(full, remote="origin")
     assert len(origin.git("ls-tree", "refs/notes/mem/learnings").splitlines()) == 2
 
@@ -339,7 +337,7 @@ def test_secrets_rules_and_personal_entries_stay_out_of_notes(project, corpus):
     with Memory(location.personal_root()) as personal:
         personal.add("I like terse answers.")
     sync(corpus)
-    (block,) = note_format.split(note(project, "learnings"))
+    (block,) = notes_format.split(note(project, "learnings"))
     assert TOKEN not in block and "Deploy with" in block and len(refs(project).splitlines()) == 1
 
 
@@ -353,18 +351,18 @@ def test_a_branch_with_no_commit_and_an_unknown_remote_are_named(memory, corpus)
 def test_the_hooks_carry_a_store_from_one_clone_to_another(
     origin, full, other, other_corpus, monkeypatch
 ):
-    monkeypatch.setattr(background, "WAIT_SECONDS", 120)
+    monkeypatch.setattr(notes_background, "WAIT_SECONDS", 120)
     other.write("budmem/__init__.py", "raise SystemExit('a clone must not be run')")
     monkeypatch.chdir(other.root)
-    background.push_at_stop(full)
-    background.fetch_at_start(other_corpus)
+    notes_background.push_at_stop(full)
+    notes_background.fetch_at_start(other_corpus)
     assert contents(other_corpus) == contents(full)
 
 
 def test_a_hook_only_logs_a_remote_that_is_gone(project, full, tmp_path, monkeypatch):
-    monkeypatch.setattr(background, "WAIT_SECONDS", 120)
+    monkeypatch.setattr(notes_background, "WAIT_SECONDS", 120)
     project.git("remote", "add", "origin", tmp_path / "gone")
-    background.fetch_at_start(full)
+    notes_background.fetch_at_start(full)
     assert journal.read(full.store)[-1]["status"] == 1
 
 
@@ -373,12 +371,12 @@ def test_a_hook_only_logs_a_remote_that_is_gone(project, full, tmp_path, monkeyp
 def test_a_hook_does_not_wait_for_a_slow_remote_and_the_push_still_lands(
     origin, project, full, monkeypatch
 ):
-    monkeypatch.setattr(background, "WAIT_SECONDS", 0.1)
+    monkeypatch.setattr(notes_background, "WAIT_SECONDS", 0.1)
     origin.write(
         "hooks/pre-receive",
         "#!/bin/sh\nuntil [ -e go ] || [ $((n += 1)) = 600 ]; do sleep 0.1; done\n",
     ).chmod(0o755)
-    background.push_at_stop(full)
+    notes_background.push_at_stop(full)
     assert refs(origin) == ""
     origin.write("go", "")
     assert any(refs(origin) or time.sleep(0.1) for _ in range(600))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from budmem.bridges.notes import background
+from budmem.bridges import notes_background
 from budmem.store.local import journal
 from tests.bridges.stores import texts
 from tests.bridges.test_mem0 import server, sync  # noqa: F401
@@ -36,11 +36,11 @@ def history(repository):
 def test_a_private_entry_enters_neither_local_notes_nor_a_background_push(
     origin, project, store, monkeypatch
 ):
-    monkeypatch.setattr(background, "WAIT_SECONDS", 120)
+    monkeypatch.setattr(notes_background, "WAIT_SECONDS", 120)
     ignore(project)
     done = project.run("sync", "notes")
     assert "1 left out as private" in done.stdout and MINE in done.stderr
-    background.push_at_stop(store)
+    notes_background.push_at_stop(store)
     assert "ruff" in history(origin) and "PRIVATE" not in history(origin) + history(project)
     assert journal.read(store.store)[-1]["private"] == 1
     assert project.json("sync", "notes")["private"] == ["salaryaa"]

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from budmem.agents.hooks import respond
-from budmem.bridges.files.rule_formats import portable, scope
+from budmem.bridges.publishing import portable, scope
 from budmem.markdown import published
-from budmem.markdown.published_rules import SEAL_LINE
+from budmem.markdown.published import SEAL_LINE
 from budmem.store import Store
 from tests.secrets.samples import GITHUB
 from tests.support import log_entry, posix_only

@@ -6,7 +6,8 @@ from contextlib import closing
 import pytest
 
 from budmem import Memory
-from budmem.bridges.files import edits, publishing
+from budmem.bridges import publishing
+from budmem.bridges.files import edits
 from budmem.recall.corpus import Corpus
 from budmem.store import Store
 from tests.clones import clones, unmerged

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from budmem.bridges.files import sources
+from budmem.bridges import sources
 from budmem.errors import InvalidInputError
 from tests.bridges.stores import statuses, take_path, texts
 from tests.support import log_entry

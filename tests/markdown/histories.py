@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from budmem.entry import Entry
-from budmem.markdown import curated, render, splice
+from budmem.markdown import placement, render, splice
 from budmem.markdown.merge.merge import merge
 from budmem.markdown.parse import parse
 
@@ -43,9 +43,9 @@ def _add(rng, text, path, types):
             line for line in render.log_entry(entry) if not (by_hand and line.startswith("**Id**"))
         ]
         return splice.apply(document, [splice.append(document, [lines])])
-    document = parse(text or curated.skeleton([]), path)
-    lines = [f"- {name} a{name} b{name}"] if by_hand else curated.bullet(entry)
-    return splice.apply(document, [curated.insert(document, rng.choice(_SECTIONS), lines)])
+    document = parse(text or placement.skeleton([]), path)
+    lines = [f"- {name} a{name} b{name}"] if by_hand else placement.bullet(entry)
+    return splice.apply(document, [placement.insert(document, rng.choice(_SECTIONS), lines)])
 
 
 def _change(rng, text, path, types):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from budmem.entry import FIELDS, LISTS, Entry
 from budmem.errors import InvalidInputError
-from budmem.markdown import curated, render, splice
+from budmem.markdown import placement, render, splice
 from budmem.markdown.parse import parse
 from budmem.writing.drafts import _CHECKS
 from tests.strategies import markdown
@@ -52,7 +52,7 @@ def facts(entry):
 
 
 def written(entry):
-    return {"memory/notes.md": render.log_entry(entry), "MEMORY.md": curated.bullet(entry, NAMES)}
+    return {"memory/notes.md": render.log_entry(entry), "MEMORY.md": placement.bullet(entry, NAMES)}
 
 
 @given(entries(), st.sampled_from(["\n", "\r\n"]))

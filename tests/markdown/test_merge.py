@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from budmem.markdown import curated
+from budmem.markdown import placement
 from budmem.markdown.merge.merge import merge
 from budmem.markdown.merge.threeway import take_apart
 from budmem.markdown.parse import parse
@@ -196,7 +196,7 @@ def test_an_entry_left_open_does_not_swallow_the_other_sides():
 
 
 def test_two_promotions_take_the_place_of_one_placeholder():
-    empty = curated.skeleton([])
+    empty = placement.skeleton([])
     ours, theirs, both = (
         empty.replace("<!-- What to avoid -->", text) for text in ("- One", "- Two", "- One\n- Two")
     )

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from budmem.entry import Entry
-from budmem.markdown import curated, placement, splice, tables
+from budmem.markdown import placement, splice, tables
 from budmem.markdown.merge.merge import merge
 from budmem.markdown.parse import parse
 from budmem.store.git.merge_driver import merge_lines
@@ -51,7 +51,7 @@ def _placed(text, path, entries, day=None, heads=None):
 @given(
     _ENTRIES,
     st.sampled_from(
-        [("MEMORY.md", ""), ("MEMORY.md", curated.skeleton([])), ("memory/topic.md", "")]
+        [("MEMORY.md", ""), ("MEMORY.md", placement.skeleton([])), ("memory/topic.md", "")]
     ),
 )
 def test_any_entries_read_back_from_new_and_existing_files(drawn, start):

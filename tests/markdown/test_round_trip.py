@@ -5,7 +5,7 @@ from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from budmem.entry import Entry
-from budmem.markdown import curated, render, splice
+from budmem.markdown import placement, render, splice
 from budmem.markdown.blocks import split_blocks
 from budmem.markdown.parse import parse
 from budmem.text.lines import tidy
@@ -46,7 +46,8 @@ def test_any_entry_reads_back_from_the_end_of_any_log(before, entry):
 def test_any_entry_reads_back_from_a_bullet(entry):
     document = parse("## Rules\n\n- before\n\nafter\n", "MEMORY.md")
     text = splice.apply(
-        document, [curated.insert(document, ["Rules"], curated.bullet(entry, ["tags", "source"]))]
+        document,
+        [placement.insert(document, ["Rules"], placement.bullet(entry, ["tags", "source"]))],
     )
     before, after, read = parse(text, "MEMORY.md").entries
     assert (before.text, after.text) == ("before", "after")

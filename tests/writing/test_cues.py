@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from budmem import BudmemError, Memory
 from budmem.entry import MAX_CUE, MAX_CUES, Entry
-from budmem.markdown import curated, render
+from budmem.markdown import placement, render
 from budmem.markdown.parse import parse
 from budmem.store.git.merge_driver import merge_texts
 from tests.secrets.samples import GITHUB
@@ -43,7 +43,7 @@ cue_lists = st.lists(
 @given(cue_lists)
 def test_any_cues_read_back_whole_and_set_no_other_field(cues):
     entry = Entry(id="k3f6a2xq", title="T", text="The text", time="10:00", when=cues)
-    for lines in (render.log_entry(entry), curated.bullet(entry, ["when"])):
+    for lines in (render.log_entry(entry), placement.bullet(entry, ["when"])):
         (read,) = parse("\n".join(lines), "memory/notes.md").entries
         assert (read.id, read.text, read.when, read.tags) == (entry.id, entry.text, cues, ())
 

@@ -4,7 +4,7 @@ import logging
 
 from budmem.agents import clients
 from budmem.agents.conversations import Project
-from budmem.bridges.files import sources
+from budmem.bridges import sources
 from budmem.entry import Candidate
 from budmem.errors import BudmemError
 from budmem.store import Store

@@ -69,7 +69,7 @@ class LoadedRules:
         }
         for path, text in self._texts.items():
             if _PUBLISHED in text:
-                from budmem.bridges.files.publishing import published_in
+                from budmem.bridges.publishing import published_in
 
                 found |= published_in(text, entries)
             if path not in self._indexed:

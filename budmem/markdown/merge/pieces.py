@@ -1,14 +1,22 @@
-"""Cut a file into the pieces that are merged one by one: entries, headings and other text."""
+"""Cut a file into the pieces that are merged one by one: entries, headings and other text.
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+Tell which pieces in the three versions of a file are the same one.
+"""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal
 
+from budmem.entry import normalise
 from budmem.markdown import sections
+from budmem.markdown.blocks import read_front_matter
 from budmem.markdown.document import Document, Form, Span
-from budmem.markdown.front_matter import read_front_matter
 from budmem.markdown.log_entries import read_title
+from budmem.markdown.parse import is_table_rule
 from budmem.text.lines import tidy
 
 Kind = Form | Literal["heading", "title", "matter", "text", "end"]
@@ -95,3 +103,174 @@ def _text_end(lines: list[str], start: int, known: dict[int, tuple[Kind, int, Sp
             return number
         in_comment = (in_comment or "<!--" in lines[number]) and "-->" not in lines[number]
     return len(lines)
+
+
+# Pieces with the same signature are the same piece. None matches nothing.
+Signature = Callable[[Piece], Hashable]
+
+_SINGLE = ("file", "matter", "title", "end")  # a file has at most one of each
+_ALIKE = 0.5  # as git has it for a renamed file: half is still there
+_MOST_COMPARISONS = 250_000  # keeps a rewritten file from costing the square of its size
+
+
+def identify(
+    base: Sequence[Piece], ours: Sequence[Piece], theirs: Sequence[Piece]
+) -> dict[Piece, Piece]:
+    """Map each piece to its representative: its version in the base, else ours, else theirs."""
+    known = {piece: piece for piece in base}
+    for side in (ours, theirs):
+        _follow_headings(_Pairing(known, base, side))
+        known |= {piece: piece for piece in side if piece.kind == "heading" and piece not in known}
+    new_headings = _Pairing(known, ours, theirs).only(
+        lambda piece: piece.kind == "heading" and known[piece] is piece
+    )
+    new_headings.by(lambda piece: piece.names)
+    for side in (ours, theirs):
+        _follow_content(_Pairing(known, base, side))
+    _pair_new_content(known, ours, theirs)
+    return {piece: known.get(piece, piece) for piece in (*base, *ours, *theirs)}
+
+
+@dataclass
+class _Pairing:
+    """Finds the `new` pieces among the `old`, signature by signature, and notes them in `known`."""
+
+    known: dict[Piece, Piece]
+    old: Sequence[Piece]
+    new: Sequence[Piece]
+    paired: set[Piece] = field(default_factory=set)
+
+    def only(self, wanted: Callable[[Piece], object]) -> "_Pairing":
+        return _Pairing(
+            self.known, list(filter(wanted, self.old)), list(filter(wanted, self.new)), self.paired
+        )
+
+    def left(self, pieces: Sequence[Piece]) -> list[Piece]:
+        return [piece for piece in pieces if piece not in self.paired]
+
+    def join(self, old: Piece, new: Piece) -> None:
+        if old not in self.paired and new not in self.paired:
+            self.known[new] = self.known.get(old, old)
+            self.paired.update((old, new))
+
+    def by(
+        self, signature: Signature, fits: Callable[[Piece, Piece], bool] = lambda old, new: True
+    ) -> None:
+        waiting: dict[Hashable, deque[Piece]] = defaultdict(deque)
+        for old in self.left(self.old):
+            waiting[signature(old)].append(old)
+        waiting.pop(None, None)
+        for new in self.left(self.new):
+            if (queue := waiting.get(signature(new))) and fits(queue[0], new):
+                self.join(queue.popleft(), new)
+
+    def section(self, piece: Piece) -> Piece | None:
+        return piece.section and self.known.get(piece.section, piece.section)
+
+    def places(self) -> dict[Piece, Hashable]:
+        """Map each piece to its section and the last paired piece before it in that section."""
+        places: dict[Piece, Hashable] = {}
+        for pieces in (self.old, self.new):
+            last: dict[Piece | None, Piece] = {}
+            for piece in pieces:
+                section = None if piece.kind == "heading" else self.section(piece)
+                places[piece] = section, last.get(section)
+                if piece in self.paired:
+                    last[section] = self.known.get(piece, piece)
+        return places
+
+
+def _follow_headings(pairing: _Pairing) -> None:
+    held: dict[Piece | None, set[str]] = defaultdict(set)
+    for piece in (*pairing.old, *pairing.new):
+        if piece.span:
+            held[piece.section] |= {piece.span.entry.id, piece.span.entry.text}
+    headings = pairing.only(lambda piece: piece.kind == "heading")
+    headings.by(lambda piece: piece.names)
+    headings.by(lambda piece: piece.names[-1])
+    places = headings.places()
+    # Another heading in the same place is the old heading renamed, unless the entries went with it.
+    headings.by(
+        lambda piece: (places[piece], piece.level),
+        lambda old, new: not held[old] or bool(held[old] & held[new]),
+    )
+
+
+def _follow_content(pairing: _Pairing) -> None:
+    pairing.by(_single_kind)
+    entries = pairing.only(lambda piece: piece.span)
+    texts = pairing.only(lambda piece: piece.kind == "text")
+    entries.by(lambda piece: (pairing.section(piece), piece.bare))
+    entries.by(lambda piece: piece.bare)
+    entries.by(lambda piece: piece.written_id)
+    entries.by(_id)
+    entries.by(lambda piece: piece.span and normalise(piece.span.entry.text), _may_be_same)
+    _pair_alike(entries)
+    places = entries.places()
+    # An entry with no id that stands where another stood is taken for its rewrite.
+    entries.by(
+        lambda piece: None if piece.written_id else (places[piece], piece.kind), _may_be_same
+    )
+    places = pairing.places()
+    texts.by(lambda piece: (places[piece], piece.bare))
+    texts.by(lambda piece: (pairing.section(piece), piece.bare))
+    texts.by(lambda piece: piece.bare)
+    texts.by(pairing.places().__getitem__)
+
+
+def _pair_new_content(
+    known: dict[Piece, Piece], ours: Sequence[Piece], theirs: Sequence[Piece]
+) -> None:
+    new = _Pairing(known, ours, theirs).only(lambda piece: piece not in known)
+    new.by(_single_kind)
+    new.by(lambda piece: (new.section(piece), piece.bare))
+    new.by(lambda piece: piece.written_id)
+    new.by(_id, lambda one, other: bool(one.written_id or other.written_id))
+    heads = {
+        rule: head for side in (ours, theirs) for head, rule in pairwise(side) if head.kind == "row"
+    }
+    rules = new.only(
+        lambda piece: piece in heads and piece.kind == "text" and is_table_rule(piece.text.strip())
+    )
+    rules.by(lambda rule: known.get(heads[rule], heads[rule]))
+
+
+def _single_kind(piece: Piece) -> str | None:
+    return piece.kind if piece.kind in _SINGLE else None
+
+
+def _id(piece: Piece) -> str | None:
+    return piece.span.entry.id if piece.span else None
+
+
+def _may_be_same(old: Piece, new: Piece) -> bool:
+    """Whether nothing but their wording tells two entries apart."""
+    assert old.span and new.span
+    before, after = old.span.entry, new.span.entry
+    if old.written_id and new.written_id:
+        return False
+    if old.written_id:  # an edit seldom takes both the id and the title away
+        return before.title == after.title
+    return before.time == after.time or (before.title == after.title and not new.written_id)
+
+
+def _pair_alike(entries: _Pairing) -> None:
+    """Pair entries by their shared words, since a derived id changes when the text does."""
+    olds, news = entries.left(entries.old), entries.left(entries.new)
+    if len(olds) * len(news) > _MOST_COMPARISONS:
+        return
+    words = {
+        each: set(re.findall(r"\w+", normalise(each.span.entry.text)))
+        for each in (*olds, *news)
+        if each.span
+    }
+    shares = (
+        (2 * len(words[old] & words[new]) / (len(words[old]) + len(words[new]) or 1), old, new)
+        for old in olds
+        for new in news
+        if _may_be_same(old, new)
+    )
+    for _, old, new in sorted(
+        (pair for pair in shares if pair[0] >= _ALIKE), key=lambda pair: -pair[0]
+    ):
+        entries.join(old, new)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 
 from budmem.markdown.merge.threeway import LineMerger, Merged, agree, choose
-from budmem.markdown.published_rules import SEAL_LINE, Item, lay_out, lists_in, read, with_rules
+from budmem.markdown.published import SEAL_LINE, Item, lay_out, lists_in, read, with_rules
 
 
 def merge_rule_file(base: str, ours: str, theirs: str, merge_lines: LineMerger) -> Merged:
@@ -12,12 +12,13 @@ def merge_rule_file(base: str, ours: str, theirs: str, merge_lines: LineMerger) 
     texts = (base, ours, theirs)
     old, mine, other = map(lists_in, texts)
     lists = {
-        key: _merged(old.get(key, ""), mine[key], other[key]) for key in mine.keys() & other.keys()
+        key: _merged_list(old.get(key, ""), mine[key], other[key])
+        for key in mine.keys() & other.keys()
     }
     return merge_lines(*(with_rules(text, lists) for text in texts))
 
 
-def _merged(base: str, ours: str, theirs: str) -> str:
+def _merged_list(base: str, ours: str, theirs: str) -> str:
     """What either side added stays, and what either removed goes."""
     if agree(base, ours, theirs):
         return choose(base, ours, theirs)

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from budmem.errors import StoreError
 from budmem.filenames import is_curated
-from budmem.markdown import published_rules
+from budmem.markdown import published
 from budmem.markdown.merge.merge import merge
 from budmem.markdown.merge.rule_files import merge_rule_file
 from budmem.markdown.merge.threeway import MARKER_SIZE, Merged
@@ -48,9 +48,7 @@ def merge_files(base: Path, ours: Path, theirs: Path, *, path: str, marker_size:
 def _is_rule_file(path: str, texts: Sequence[str]) -> bool:
     """AGENTS.md keeps its line in .gitattributes after its published block is deleted."""
     name = PurePosixPath(path).name
-    return name == "AGENTS.md" or (
-        not is_curated(name) and any(map(published_rules.holds_rules, texts))
-    )
+    return name == "AGENTS.md" or (not is_curated(name) and any(map(published.holds_rules, texts)))
 
 
 def _tell_of_outdated_bullets(sides: Sequence[str], merged: str, path: str) -> None:

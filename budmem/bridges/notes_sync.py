@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from budmem.bridges import notes_format, notes_refs
 from budmem.bridges.exchange import Copy, Direction, Exchange, Report, UnreachableError, own_entries
 from budmem.bridges.importing import Decide
-from budmem.bridges.notes import note_format, pushing, refs
 from budmem.bridges.records import Record, Row
 from budmem.entry import NOTES_SOURCE
 from budmem.errors import GitError, InvalidInputError
@@ -31,7 +31,7 @@ class _Notes:
 
     def __init__(self, repo: Path, remote: str | None) -> None:
         self._repo = repo
-        self._namespaces = refs.load(repo, remote)
+        self._namespaces = notes_refs.load(repo, remote)
         self._head = git.answer(repo, "rev-parse", "--verify", "--quiet", "HEAD")
         # By namespace, how many blocks of HEAD's note must stay after the new blocks.
         self._unread: dict[str, int] = {}
@@ -48,21 +48,21 @@ class _Notes:
                     place = f"mem/{name} on {commit[:7]}, block {number}"
                     block = _Block(name, commit, text)
                     try:
-                        if record := note_format.read(text, name):
-                            yield Copy(Row(place, record), block, note_format.is_ours(text))
+                        if record := notes_format.read(text, name):
+                            yield Copy(Row(place, record), block, notes_format.is_ours(text))
                     except InvalidInputError as error:
                         yield Copy(Row(place, {}, str(error)), block)
 
     def add(self, record: Record) -> None:
-        self._attach(note_format.namespace_of(record), note_format.render(record))
+        self._attach(notes_format.namespace_of(record), notes_format.render(record))
 
     def _attach(self, home: str, block: str) -> None:
         if not self._head:
             raise UnreachableError("Notes attach to a commit, and this branch has none yet.")
         blocks = self._note(home, self._head)
         if home not in self._unread:
-            blocks[:1] = map(note_format.fenced_off, blocks[:1])
-            self._unread[home] = len(blocks) - note_format.readable_end(blocks)
+            blocks[:1] = map(notes_format.fenced_off, blocks[:1])
+            self._unread[home] = len(blocks) - notes_format.readable_end(blocks)
         blocks.insert(len(blocks) - self._unread[home], block)
 
     def rescue(self) -> None:
@@ -71,7 +71,7 @@ class _Notes:
         A prune would delete them there.
         """
         ours = [copy for copy in self.copies() if copy.complete] if self._head else []
-        left = refs.left_behind(self._repo, {copy.handle.commit for copy in ours})
+        left = notes_refs.left_behind(self._repo, {copy.handle.commit for copy in ours})
         safe = {copy.handle.text for copy in ours if copy.handle.commit not in left}
         for copy in ours:
             block = copy.handle
@@ -84,18 +84,18 @@ class _Notes:
 
     def update(self, copies: Sequence[Copy[_Block]], record: Record) -> None:
         """The new block takes the place of the old, on each commit that it was attached to."""
-        home, done = note_format.namespace_of(record), set[str]()
+        home, done = notes_format.namespace_of(record), set[str]()
         for copy in copies:
             old, blocks = copy.handle, self._note(home, copy.handle.commit)
             position = (
                 blocks.index(old.text)
                 if home == old.namespace
-                else note_format.readable_end(blocks)
+                else notes_format.readable_end(blocks)
             )
             self.remove(copy)
             if old.commit not in done:
                 done.add(old.commit)
-                blocks.insert(position, note_format.render(record, old.text))
+                blocks.insert(position, notes_format.render(record, old.text))
 
     def remove(self, copy: Copy[_Block]) -> None:
         self._note(copy.handle.namespace, copy.handle.commit).remove(copy.handle.text)
@@ -105,7 +105,7 @@ class _Notes:
 
     def save(self) -> None:
         for namespace in self._namespaces.values():
-            refs.save(self._repo, namespace)
+            notes_refs.save(self._repo, namespace)
 
 
 def sync(
@@ -126,7 +126,7 @@ def sync(
     if repo is None:
         raise GitError(f"{corpus.store.root} is not in a git repository, so it has no git notes.")
     if remote:
-        refs.fetch(repo, remote)
+        notes_refs.fetch(repo, remote)
     notes = _Notes(repo, remote)
     if direction != "in":
         notes.rescue()
@@ -152,16 +152,16 @@ def _push(store: Store, remote: str, private_ids: set[str]) -> list[str]:
         try:
             return _push_once(store, remote, private_ids)
         except GitError:
-            if not refs.has_moved(store.base, remote):
+            if not notes_refs.has_moved(store.base, remote):
                 raise
         _Notes(store.base, remote).save()
     return _push_once(store, remote, private_ids)
 
 
 def _push_once(store: Store, remote: str, private_ids: set[str]) -> list[str]:
-    commits = pushing.commits_to_push(store, remote, private_ids)
-    refs.push(store.base, remote, commits)
+    commits = notes_refs.commits_to_push(store, remote, private_ids)
+    notes_refs.push(store.base, remote, commits)
     # A commit made for this push is the base of the next merge, so the local notes must follow it.
-    if commits and refs.unpushed_heads(store.base, remote):
+    if commits and notes_refs.unpushed_heads(store.base, remote):
         _Notes(store.base, remote).save()
     return list(commits)

@@ -1,15 +1,29 @@
-"""Mem0's items: their metadata, and the records that they stand for."""
+"""Mem0's items: their metadata, and the records that they stand for.
 
+The `project_id` under which Mem0 holds a project's items.
+"""
+
+import hashlib
+import json
+import os
+import posixpath
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+
+import yaml
 
 from budmem.bridges import records
 from budmem.bridges.importing import text_key
 from budmem.bridges.records import Record
 from budmem.entry import MEM0_SOURCE, Entry, derived_id, has_own_title
-from budmem.errors import InvalidInputError
+from budmem.errors import InvalidInputError, StoreError
 from budmem.labels.metadata import derive_title
+from budmem.store import Store
+from budmem.store.git import git
+from budmem.text import globs
 
 SCHEMA_VERSION = 2
 TYPES = ("IDEA", "COMP", "FEAT", "CTX", "BUG")
@@ -153,3 +167,43 @@ def type_of(record: Record) -> str:
 def identity(project: str, kind: str, number: int) -> dict[str, Any]:
     """The metadata that a new item gets once."""
     return {"project_id": project, "eclipse_type": kind, "eclipse_id": f"ECL-{kind}-{number:04}"}
+
+
+def project_id(store: Store, working_folder: Path) -> str:
+    name = str(store.base)
+    if store.repo and (url := git.answer(store.repo, "config", "--get", "remote.origin.url")):
+        workspace = _workspace(store, store.root) or _workspace(store, working_folder.resolve())
+        name = f"{url}/{workspace}" if workspace else url
+    return hashlib.sha256(os.fsencode(name)).hexdigest()[:12]
+
+
+def _workspace(store: Store, start: Path) -> str | None:
+    """The path from the git root of the nearest package that a pnpm or npm workspace lists."""
+    folders = [folder for folder in (start, *start.parents) if folder.is_relative_to(store.base)]
+    for depth, package in enumerate(folders, 1):
+        for root in folders[depth:] if (package / "package.json").is_file() else ():
+            patterns, path = _patterns(store, root), package.relative_to(root).as_posix()
+            matching = [
+                each
+                for each in patterns
+                if globs.matches(posixpath.normpath(each.removeprefix("!")), path)
+            ]
+            if matching and not any(each.startswith("!") for each in matching):
+                return package.relative_to(store.base).as_posix()
+    return None
+
+
+def _patterns(store: Store, root: Path) -> list[str]:
+    found: list[object] = []
+    for name, load, key in (
+        ("pnpm-workspace.yaml", yaml.safe_load, "packages"),
+        ("package.json", json.loads, "workspaces"),
+    ):
+        with suppress(StoreError, ValueError, RecursionError, yaml.YAMLError):
+            table = load(
+                store.read(os.path.relpath(root / name, store.root)).removeprefix("\ufeff")
+            )
+            listed = table.get(key) if isinstance(table, dict) else None
+            listed = listed.get("packages") if isinstance(listed, dict) else listed
+            found += listed if isinstance(listed, list) else []
+    return [pattern for pattern in found if isinstance(pattern, str)]

@@ -1,4 +1,7 @@
-"""One client for hosted and self-run Mem0. Each call has a time limit, and no key is shown."""
+"""One client for hosted and self-run Mem0. Each call has a time limit, and no key is shown.
+
+Mem0's reply about an `add`. Even with status 200, Mem0 may have stored nothing.
+"""
 
 import json
 import logging
@@ -16,13 +19,12 @@ from functools import partial
 from importlib import import_module
 from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, urlsplit
 
 import yaml
 
 from budmem.bridges.exchange import UnreachableError, WriteError
-from budmem.bridges.mem0.receipts import Receipt
 from budmem.entry import derived_id, shorten
 from budmem.errors import EXTRAS, BudmemError, InvalidInputError, install_command
 from budmem.secrets.filter import SecretFilter
@@ -41,6 +43,45 @@ _UNUSED_LLM = {"provider": "openai", "config": {"api_key": "unused"}}
 
 class _NotFoundError(WriteError):
     pass
+
+
+class Receipt(NamedTuple):
+    status: str  # PENDING, RUNNING, SUCCEEDED or FAILED; the library gives none
+    event: str  # the id with which to poll a queued add
+    added: frozenset[str]  # the ids of the items that the reply names as new
+
+    @classmethod
+    def of(cls, reply: object) -> "Receipt":
+        whole = reply if isinstance(reply, dict) else {"results": reply}
+        results = whole.get("results")
+        rows = (
+            [row for row in results if isinstance(row, dict)] if isinstance(results, list) else []
+        )
+        # Earlier versions of the service put the status of a queued add into its result.
+        head = next((each for each in (whole, *rows) if each.get("status")), {})
+        added = frozenset(
+            str(row["id"]) for row in rows if row.get("id") and row.get("event", "ADD") == "ADD"
+        )
+        return cls(str(head.get("status", "")).upper(), str(head.get("event_id") or ""), added)
+
+    @property
+    def is_queued(self) -> bool:
+        return self.status in ("PENDING", "RUNNING")
+
+    @property
+    def has_failed(self) -> bool:
+        return self.status == "FAILED"
+
+    @property
+    def reason(self) -> str:
+        """Why the item is not in Mem0, for an add whose item did not turn up."""
+        if self.is_queued:
+            return "Mem0 still has it in its queue."
+        return (
+            "Mem0 says that it failed."
+            if self.has_failed
+            else "Mem0 took it, and stored no new item."
+        )
 
 
 class Client:

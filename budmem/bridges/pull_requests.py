@@ -1,12 +1,17 @@
-"""Fetch a repository's review comments page by page, into this clone's local state."""
+"""Fetch a repository's review comments page by page, into this clone's local state.
+
+Choose the next batch of review comments for the agent to read.
+"""
 
 import re
-from collections.abc import Callable, Mapping
-from datetime import UTC, datetime, timedelta
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import UTC, date, datetime, time, timedelta
+from itertools import groupby
+from typing import Any, NamedTuple
 
-from budmem.bridges.reviews import gh
-from budmem.bridges.reviews.remotes import Repository
+from budmem.bridges import github
+from budmem.bridges.github import Repository
+from budmem.learning.batches import Batch, Quote, fitting
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
 from budmem.store.local import review_comments
@@ -37,7 +42,7 @@ def fetch(store: Store, repository: Repository, since: str, progress: Progress) 
         query = (
             f"sort=updated&direction=asc&since={after:{MOMENT}}&per_page={_PAGE_SIZE}&page={page}"
         )
-        response = gh.get(repository.host, f"repos/{repository.name}/pulls/comments?{query}")
+        response = github.get(repository.host, f"repos/{repository.name}/pulls/comments?{query}")
         comments, latest = _read_page(secrets, response.body)
         pages_left = _pages_after(page, response.headers.get("link", "")) if response.body else 0
         # Only when a whole page has one moment does the next page need its number.
@@ -66,7 +71,7 @@ def _read_page(secrets: SecretFilter, body: Any) -> tuple[list[Comment], str]:
         comments = [_comment(secrets, each) for each in body]
         latest = max((_moment(each["updated_at"]) for each in body), default="")
     except (KeyError, TypeError, ValueError, AttributeError):
-        raise gh.GitHubError(
+        raise github.GitHubError(
             "GitHub's answer is not a list of review comments. Run this again later."
         ) from None
     return [comment for comment in comments if comment.text], latest
@@ -110,3 +115,80 @@ def _moment(text: str) -> str:
 
 def _cut(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:most]} […]"
+
+
+DEFAULT_DAYS = 90
+# GitHub has nothing older, and some systems cannot convert much older days.
+_EARLIEST = date(2008, 1, 1)
+
+
+class Selection(NamedTuple):
+    """Which comments are read.
+
+    The default is the team's, since anybody can comment on a public repository.
+    """
+
+    since: date
+    everyone: bool = False
+    bots: bool = False
+
+    @property
+    def first_moment(self) -> str:
+        """The start of the day `since`, as GitHub spells moments."""
+        midnight = datetime.combine(max(self.since, _EARLIEST), time())
+        return midnight.astimezone(UTC).strftime(MOMENT)
+
+    def takes(self, comment: Comment) -> bool:
+        if comment.is_from_bot:
+            return self.bots
+        return comment.is_from_team or self.everyone
+
+
+class LeftOut(NamedTuple):
+    """The unread comments that a wider selection would have."""
+
+    outsiders: int
+    bots: int
+
+
+def next_batch(store: Store, repository: Repository, selection: Selection) -> tuple[Batch, LeftOut]:
+    """Return the next unread comments: newest thread first, each thread in its own order."""
+    unread = review_comments.unread(store, str(repository), selection.first_moment)
+    chosen = sorted(
+        filter(selection.takes, unread), key=lambda each: (-each.thread, each.created, each.id)
+    )
+    quotes, quoted = fitting(_quotes(chosen))
+    cursor = review_comments.new_cursor(store, str(repository), quoted) if quotes else None
+    bots = sum(comment.is_from_bot and not selection.takes(comment) for comment in unread)
+    left_out = LeftOut(len(unread) - len(chosen) - bots, bots)
+    return Batch(quotes, cursor, len(chosen) - len(quotes)), left_out
+
+
+def _quotes(comments: Iterable[Comment]) -> Iterator[tuple[Quote, Comment]]:
+    for _, thread in groupby(comments, lambda comment: comment.thread):
+        for number, comment in enumerate(thread):
+            yield _quote(comment, with_code=number == 0), comment
+
+
+def _quote(comment: Comment, *, with_code: bool) -> Quote:
+    day = datetime.fromisoformat(comment.created).astimezone().date().isoformat()
+    place = comment.path
+    if comment.line:
+        place += f":{comment.start_line}"
+        if comment.start_line != comment.line:
+            place += f"-{comment.line}"
+    return Quote(
+        text=comment.text,
+        group=place,
+        speaker=f"{comment.author}, {day}, {comment.link}",
+        before=comment.code if with_code else "",
+        before_speaker="The diff",
+        details={
+            "path": comment.path,
+            "start_line": comment.start_line,
+            "line": comment.line,
+            "link": comment.link,
+            "author": comment.author,
+            "day": day,
+        },
+    )

@@ -1,17 +1,25 @@
 """Read, merge and write the notes refs with git's plumbing.
 
 `git notes merge` works by line, and would mix up the blocks.
+
+Choose what a push sends, since local notes may hold entries now private or forgotten.
 """
 
+import logging
 import re
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from budmem.bridges.notes import note_format
-from budmem.errors import GitError
+from budmem.bridges import notes_format
+from budmem.bridges.records import Record, files_of
+from budmem.errors import GitError, InvalidInputError
+from budmem.store import Store, hashlist
 from budmem.store.git import git
+from budmem.store.git.privacy import private_paths
 from budmem.store.programs import run_git
+from budmem.text.plurals import count
 
 LOCAL = "refs/notes/mem"
 _NETWORK_SECONDS = 120
@@ -53,14 +61,14 @@ def load(repo: Path, remote: str | None) -> dict[str, Namespace]:
     ours, theirs = _heads(repo, LOCAL), _heads(repo, _tracking(remote)) if remote else {}
     return {
         name: _merged(repo, name, ours.get(name), theirs.get(name))
-        for name in note_format.NAMESPACES
+        for name in notes_format.NAMESPACES
     }
 
 
 def load_fetched(repo: Path, remote: str) -> dict[str, Namespace]:
     """Every namespace as it was last fetched from `remote`."""
     theirs = _heads(repo, _tracking(remote))
-    return {name: _merged(repo, name, None, theirs.get(name)) for name in note_format.NAMESPACES}
+    return {name: _merged(repo, name, None, theirs.get(name)) for name in notes_format.NAMESPACES}
 
 
 def _merged(repo: Path, name: str, ours: str | None, theirs: str | None) -> Namespace:
@@ -70,15 +78,15 @@ def _merged(repo: Path, name: str, ours: str | None, theirs: str | None) -> Name
         for commit in dict.fromkeys((ours, theirs))
         if commit and (commit != base or ours == theirs)
     ]
-    stored = _read(repo, parents[0] if parents else None)
+    stored = _read_notes(repo, parents[0] if parents else None)
     notes = {commit: list(blocks) for commit, (_, blocks) in stored.items()}
     if len(parents) == 2:
         before, other = (
-            {key: blocks for key, (_, blocks) in _read(repo, each).items()}
+            {key: blocks for key, (_, blocks) in _read_notes(repo, each).items()}
             for each in (base, theirs)
         )
         notes = {
-            commit: note_format.merge(
+            commit: notes_format.merge(
                 before.get(commit, []), notes.get(commit, []), other.get(commit, [])
             )
             for commit in notes | other
@@ -86,7 +94,7 @@ def _merged(repo: Path, name: str, ours: str | None, theirs: str | None) -> Name
     return Namespace(name, ours, parents, notes, stored)
 
 
-def _read(repo: Path, commit: str | None) -> dict[str, tuple[str, list[str]]]:
+def _read_notes(repo: Path, commit: str | None) -> dict[str, tuple[str, list[str]]]:
     """Return each note's blob and blocks. Git may spread notes over folders such as `ab/`."""
     rows = git.listed(repo, "ls-tree", "-r", "-z", commit) if commit else []
     files = {path.replace("/", ""): blob for path, (_, kind, blob) in rows if kind == "blob"}
@@ -95,7 +103,7 @@ def _read(repo: Path, commit: str | None) -> dict[str, tuple[str, list[str]]]:
     for (key, blob), data in zip(blobs.items(), git.blobs(repo, list(blobs.values())), strict=True):
         if data is None:
             raise GitError(f"The note {blob} is missing from this repository. Run `git fsck`.")
-        notes[key] = blob, note_format.split(data.decode(errors="surrogateescape"))
+        notes[key] = blob, notes_format.split(data.decode(errors="surrogateescape"))
     return notes
 
 
@@ -138,7 +146,7 @@ def _tree(repo: Path, namespace: Namespace, notes: Notes) -> str:
             continue
         blob, stored = namespace.stored.get(commit, ("", []))
         if blocks != stored:
-            data = note_format.join(blocks).encode(errors="surrogateescape")
+            data = notes_format.join(blocks).encode(errors="surrogateescape")
             blob = git.output(repo, "hash-object", "-w", "--stdin", stdin=data).decode().strip()
         items.append(f"100644 blob {blob}\t{commit}".encode())
     listing = b"".join(item + b"\0" for item in items)
@@ -180,7 +188,7 @@ def unpushed_heads(repo: Path, remote: str) -> dict[str, str]:
     ours, theirs = _heads(repo, LOCAL), _heads(repo, _tracking(remote))
     return {
         name: ours[name]
-        for name in note_format.NAMESPACES
+        for name in notes_format.NAMESPACES
         if name in ours and ours[name] != theirs.get(name)
     }
 
@@ -194,7 +202,7 @@ def unpushed_blocks(repo: Path, remote: str, heads: Iterable[str]) -> set[str]:
     rows = (row.partition(" ") for row in objects.splitlines())
     blobs = [blob for blob, _, path in rows if _OBJECT.fullmatch(path.replace("/", ""))]
     notes = (data.decode(errors="surrogateescape") for data in git.blobs(repo, blobs) if data)
-    return {block for note in notes for block in note_format.split(note)}
+    return {block for note in notes for block in notes_format.split(note)}
 
 
 def push(repo: Path, remote: str, commits: Mapping[str, str]) -> None:
@@ -214,3 +222,95 @@ def has_moved(repo: Path, remote: str) -> bool:
     before = _heads(repo, _tracking(remote))
     fetch(repo, remote)
     return _heads(repo, _tracking(remote)) != before
+
+
+log = logging.getLogger(__name__)
+
+
+def commits_to_push(store: Store, remote: str, private_ids: Collection[str]) -> dict[str, str]:
+    """Return a commit for each namespace that has news for the remote.
+
+    The commit is the local ref, unless the unpushed history holds text that is private, forgotten
+    or since reworded. Then it is a new commit on top of the remote's, without that text. Neither
+    the local notes nor the remote lose anything.
+    """
+    repo, heads = store.base, unpushed_heads(store.base, remote)
+    if not heads:
+        return {}
+    theirs = load_fetched(repo, remote)
+    unpushed = unpushed_blocks(repo, remote, heads.values()) - set(_blocks(theirs))
+    private = _private_blocks(
+        store, unpushed, {*private_ids, *hashlist.read(store, hashlist.FORGOTTEN)}
+    )
+    # Merged with the remote's again, so that what another process has just fetched is not undone.
+    ours = load(repo, remote)
+    if private or not unpushed <= set(_blocks(ours)):
+        return _commits_without(repo, ours, theirs, private)
+    return heads
+
+
+def _private_blocks(
+    store: Store, blocks: Collection[str], private_ids: Collection[str]
+) -> set[str]:
+    """Return the blocks whose entry is private now, or whose file git ignores."""
+    records = {block: record for block in blocks if (record := _own_record(block))}
+    ignored = private_paths(
+        store, (path for record in records.values() for path in files_of(record))
+    )
+    return {
+        block
+        for block, record in records.items()
+        if record["id"] in private_ids or not ignored.isdisjoint(files_of(record))
+    }
+
+
+def _commits_without(
+    repo: Path,
+    ours: Mapping[str, Namespace],
+    theirs: Mapping[str, Namespace],
+    private: set[str],
+) -> dict[str, str]:
+    held = {_id_of(block) for block in _blocks(ours) if block in private}
+    held -= {_id_of(block) for block in _blocks(ours) if block not in private}
+    if held:
+        entries = count(len(held), "entry")
+        log.warning(
+            "The push leaves out the local notes of %s, forgotten or from files that git ignores.",
+            entries,
+        )
+    commits = {}
+    for name, pushed in theirs.items():
+        notes = {
+            key: [block for block in blocks if block not in private]
+            for key, blocks in ours[name].notes.items()
+        }
+        # If a private block replaced a pushed block, keep the pushed block, or it looks deleted.
+        for key, block in _attached(pushed.notes):
+            if _id_of(block) in held:
+                blocks = notes.setdefault(key, [])
+                blocks.insert(notes_format.readable_end(blocks), block)
+        if set(_attached(notes)) != set(_attached(pushed.notes)):
+            commits[name] = commit_notes(repo, pushed, notes)
+    return commits
+
+
+def _own_record(block: str) -> Record | None:
+    """Return the record of a block that budmem wrote."""
+    with suppress(InvalidInputError):
+        if notes_format.is_ours(block):
+            return notes_format.read(block, "")
+    return None
+
+
+def _id_of(block: str) -> str | None:
+    record = _own_record(block)
+    return record["id"] if record else None
+
+
+def _blocks(namespaces: Mapping[str, Namespace]) -> Iterator[str]:
+    return (block for namespace in namespaces.values() for _, block in _attached(namespace.notes))
+
+
+def _attached(notes: Notes) -> Iterator[tuple[str, str]]:
+    """Yield each block with the commit that it is attached to."""
+    return ((commit, block) for commit, blocks in notes.items() for block in blocks)

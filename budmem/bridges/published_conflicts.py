@@ -6,10 +6,11 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from budmem.bridges.files import edits, publishing
+from budmem.bridges import publishing
+from budmem.bridges.files import edits
 from budmem.bridges.files.edits import Edit
 from budmem.errors import StoreError
-from budmem.markdown import published_rules
+from budmem.markdown import published
 from budmem.markdown.merge.rule_files import merge_rule_file
 from budmem.markdown.merge.threeway import take_apart
 from budmem.recall.corpus import Corpus
@@ -71,7 +72,7 @@ def _unmerged(repo: Path) -> dict[str, Versions]:
     return {
         name: stages
         for name, stages in files.items()
-        if any(map(published_rules.holds_rules, stages.values()))
+        if any(map(published.holds_rules, stages.values()))
     }
 
 

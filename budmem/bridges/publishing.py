@@ -1,23 +1,28 @@
-"""Publish MEMORY.md to rule files, and tell when those are behind or were edited by hand."""
+"""Publish MEMORY.md to rule files, and tell when those are behind or were edited by hand.
+
+The formats of published rule files: where each lives, and how it names its paths.
+"""
 
 import hashlib
+import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from budmem.bridges.files import edits
 from budmem.bridges.files.edits import Edit
-from budmem.bridges.files.rule_formats import AGENTS, FORMATS, Format, portable, scope, slug, stem
-from budmem.entry import SECTION_SEPARATOR, Entry, code_span, derived_id, printable
+from budmem.entry import CONTROLS, SECTION_SEPARATOR, Entry, code_span, derived_id, printable
 from budmem.errors import InvalidInputError, StoreError
-from budmem.markdown import published, published_rules, sections
+from budmem.markdown import published, sections
 from budmem.markdown.document import Document, Heading
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
+from budmem.recall.links import on_disk, split_link
 from budmem.store import Store, relatives
 from budmem.store.git import git
+from budmem.text import globs
 from budmem.text.lines import BOM, lf_or_crlf, split_lines, with_block
 
 _HEADING = "Rules from this project's memory"
@@ -28,6 +33,19 @@ _WARN_AT = 0.9  # of a format's size limit
 
 Rules = dict[Entry, tuple[str, ...]]  # each with its globs
 Outline = list[tuple[int, str]]  # the line and the name of each section of MEMORY.md
+
+
+class Format(NamedTuple):
+    """A kind of rule file.
+
+    `head` makes the front matter for some globs. With `head`, budmem writes whole files, whose
+    names fill the gap in `path`. Without it, budmem writes a block in a shared file.
+    """
+
+    path: str
+    head: Callable[[Sequence[str]], list[str]] | None = None
+    limit: int = 0  # in bytes
+    past_limit: str = ""
 
 
 class Update(NamedTuple):
@@ -53,10 +71,8 @@ def _only_reorders(update: Update) -> bool:
     old, new = update.edit.old, update.edit.new
     if old is None or new is None or update.by_hand is not None:
         return False
-    same_frame = _lines(published_rules.around_rules(old)) == _lines(
-        published_rules.around_rules(new)
-    )
-    return same_frame and published_rules.rules_in(old) == published_rules.rules_in(new)
+    same_frame = _lines(published.around_rules(old)) == _lines(published.around_rules(new))
+    return same_frame and published.rules_in(old) == published.rules_in(new)
 
 
 def targets(store: Store) -> list[str]:
@@ -278,27 +294,27 @@ def _body(rules: Rules, outline: Outline, *, level: int, with_paths: bool = Fals
     def heading_of(section: str) -> str:
         return f"{'#' * (level + 1)} {published.bullet(section)[2:]}"
 
-    placed = [(line, published_rules.anchor(heading_of(section))) for line, section in outline]
+    placed = [(line, published.anchor(heading_of(section))) for line, section in outline]
     anchors = {item for _, item in placed}
     heading, previous_end = title, 0
     for entry, paths in rules.items():
         if entry.section and (entry.section != sections.TITLE or heading != title):
             heading = heading_of(entry.section)
-        if heading != title and published_rules.anchor(heading) not in anchors:
-            anchors.add(published_rules.anchor(heading))
-            placed.append((entry.line, published_rules.anchor(heading)))
+        if heading != title and published.anchor(heading) not in anchors:
+            anchors.add(published.anchor(heading))
+            placed.append((entry.line, published.anchor(heading)))
         text = published.bullet(entry.wording)
         if paths and with_paths:
             text += f"\n  {_PATHS} {published.bullet(', '.join(map(code_span, paths)))[2:]}."
         is_spaced = entry.line > previous_end + 1
-        placed.append((entry.line, published_rules.rule(heading, text, is_spaced=is_spaced)))
+        placed.append((entry.line, published.rule(heading, text, is_spaced=is_spaced)))
         previous_end = entry.end_line
     items = [
-        published_rules.anchor(title),
+        published.anchor(title),
         *(item for _, item in sorted(placed, key=lambda pair: pair[0])),
     ]
-    start, end = published_rules.UNFORMATTED
-    return f"{start}\n{published_rules.lay_out(title, items)}{end}\n"
+    start, end = published.UNFORMATTED
+    return f"{start}\n{published.lay_out(title, items)}{end}\n"
 
 
 def _outline(document: Document) -> Outline:
@@ -312,7 +328,7 @@ def _outline(document: Document) -> Outline:
 
 
 def _sealed(head: str, notice: str, body: str) -> str:
-    seal = _digest(head + "\n".join(published_rules.UNFORMATTED))
+    seal = _digest(head + "\n".join(published.UNFORMATTED))
     return f"{head}{notice} Seal: {seal} -->\n\n{body}"
 
 
@@ -326,7 +342,7 @@ def _lines(text: str) -> list[str]:
     Seals and blank lines are dropped, and so is what git, an editor or a formatter does to line
     ends and to quotes in front matter.
     """
-    unsealed = published_rules.SEAL_LINE.sub("", re.sub(_SEAL, "", text.removeprefix(BOM)))
+    unsealed = published.SEAL_LINE.sub("", re.sub(_SEAL, "", text.removeprefix(BOM)))
     lines = filter(None, map(str.rstrip, unsealed.split("\n")))
     return [re.sub(r"^(applyTo:|  -) '(.*)'$", r'\1 "\2"', line) for line in lines]
 
@@ -335,9 +351,7 @@ def _is_intact(text: str) -> bool:
     seals = re.findall(_SEAL, text)
     if seals == [_digest(text)]:  # release 5638d92 had one seal for everything
         return True
-    return seals == [_digest(published_rules.around_rules(text))] and published_rules.are_sealed(
-        text
-    )
+    return seals == [_digest(published.around_rules(text))] and published.are_sealed(text)
 
 
 def is_own_file(store: Store, text: str) -> bool:
@@ -376,6 +390,74 @@ def _by_hand(text: str, wanted: str) -> list[str] | None:
 
 def published_in(text: str, entries: Iterable[Entry]) -> set[Entry]:
     """The entries that were published into a rule file's text, as they are worded now."""
-    unsealed = published_rules.SEAL_LINE.sub("", text.replace("\r\n", "\n"))
+    unsealed = published.SEAL_LINE.sub("", text.replace("\r\n", "\n"))
     items = set(map(str.rstrip, re.split(rf"(?m)^(?=\S|  {_PATHS} `)", unsealed)))
     return {entry for entry in entries if published.bullet(entry.wording) in items}
+
+
+AGENTS = "agents"
+
+
+def _claude(paths: Sequence[str]) -> list[str]:
+    items = [f"  - {json.dumps(path, ensure_ascii=False)}" for path in paths]
+    return ["paths:", *items] if paths else []
+
+
+def _cursor(paths: Sequence[str]) -> list[str]:
+    """Cursor's front matter is not YAML: Cursor splits the bare line at its commas."""
+    return [f"globs: {','.join(paths)}", "alwaysApply: false"] if paths else ["alwaysApply: true"]
+
+
+def _copilot(paths: Sequence[str]) -> list[str]:
+    return [f'applyTo: "{",".join(paths) or "**"}"']
+
+
+FORMATS = {
+    AGENTS: Format(
+        "AGENTS.md", None, 32 * 1024, "Codex drops the rest, unless project_doc_max_bytes is raised"
+    ),
+    "claude": Format(
+        ".claude/rules/{}.md", _claude, 40_000, "Claude Code warns that the file slows it down"
+    ),
+    "cursor": Format(".cursor/rules/{}.mdc", _cursor),
+    "copilot": Format(".github/instructions/{}.instructions.md", _copilot),
+}
+
+
+def stem(store: Store) -> str:
+    """Return the name for a store's files and block, which no other store in the clone has."""
+    return slug(f"budmem {os.path.relpath(store.root, store.base)}")
+
+
+def slug(text: str) -> str:
+    return "-".join(re.findall(r"[^\W_]+", text.lower()))
+
+
+def scope(store: Store, links: Iterable[str]) -> tuple[str, ...]:
+    """Links as globs from the git root, with no braces."""
+    return tuple(sorted({glob for link in links for glob in _globs(store, split_link(link)[0])}))
+
+
+def _globs(store: Store, path: str) -> Iterator[str]:
+    if "://" in path or path.startswith("/") or ".." in path.split("/") or not path.strip("./"):
+        return
+    found = on_disk(store, path)
+    if found or not globs.is_glob(path):
+        is_folder = (
+            (store.base / found).is_dir()
+            if found
+            else path.endswith("/") or "." not in PurePosixPath(path).name
+        )
+        yield path.rstrip("/") + ("/**" if is_folder else "")
+        return
+    # As in a link, a glob with no slash matches at any depth, and a folder includes its files.
+    for each in globs.spellings(path if "/" in path.rstrip("/") else f"**/{path}"):
+        yield each.rstrip("/")
+        if each.endswith("/") or not ("." in PurePosixPath(each).name or each.endswith("**")):
+            yield f"{each.rstrip('/')}/**"
+
+
+def portable(glob: str) -> str:
+    """Put a wildcard for each character that ends a glob, or is special, in some format."""
+    glob = re.sub(r"\[[^/\]]+\]", "*", glob)  # a set of characters, or the name of a route's folder
+    return CONTROLS.sub("?", re.sub(r"""[,"'`#:<{}()\[\]\t\n]|^[!@\s]""", "?", glob))

@@ -7,13 +7,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from budmem.bridges import records
+from budmem.bridges import mem0_items, records
 from budmem.bridges.exchange import Copy, Exchange, Report, UnreachableError, own_entries
 from budmem.bridges.importing import Decide, Outcome, text_key
-from budmem.bridges.mem0 import items as mem0_items
-from budmem.bridges.mem0.client import Client
-from budmem.bridges.mem0.items import Item
-from budmem.bridges.mem0.receipts import Receipt
+from budmem.bridges.mem0_client import Client, Receipt
+from budmem.bridges.mem0_items import Item
 from budmem.bridges.records import Record, Row
 from budmem.comparing.comparison import close, nearest, share_most_words
 from budmem.entry import MEM0_SOURCE, Entry, Match

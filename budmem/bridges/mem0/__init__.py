@@ -1,1 +1,0 @@
-"""Sync with Mem0."""

@@ -1,1 +1,0 @@
-"""The review comments of pull requests, read through the user's own `gh`."""
