@@ -33,7 +33,7 @@ from budmem.agents.learning import history
 from budmem.cli import capture, context, enrich, flush_input
 from budmem.guards import patterns, shell
 from budmem.learning import work_events
-from budmem.markdown import patterns as pattern_fields
+from budmem.markdown import fields as pattern_fields
 from budmem.operations.enrich import MAX_BATCH
 from budmem.operations.guards import MOST_SECONDS
 from budmem.store import code_files

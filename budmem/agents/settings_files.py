@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from budmem.bridges.files import edits
+from budmem.bridges import file_edits
 from budmem.errors import StoreError
 from budmem.text import jsonc
 from budmem.text.lines import BOM, lf_or_crlf, with_block
@@ -44,7 +44,7 @@ class Place(NamedTuple):
     repository: Path | None = None  # that links must not lead out of
 
     def real(self) -> Path:
-        return edits.confined(self.path, self.repository)
+        return file_edits.confined(self.path, self.repository)
 
     def within(self, name: str) -> "Place":
         return Place(self.path / name, self.repository)
@@ -83,7 +83,7 @@ def _mend_first(problem: str) -> StoreError:
 def peek(path: Path) -> Settings:
     """The settings in a file of JSON or TOML, or none if it cannot be read."""
     with suppress(StoreError, OSError):
-        text = edits.read(path)
+        text = file_edits.read(path)
         if path.suffix == ".toml":
             return _parse_toml(text or "", path)
         return parse_settings(text, path, comments=True)

@@ -6,9 +6,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from budmem.bridges import publishing
-from budmem.bridges.files import edits
-from budmem.bridges.files.edits import Edit
+from budmem.bridges import file_edits, publishing
+from budmem.bridges.file_edits import Edit
 from budmem.errors import StoreError
 from budmem.markdown import published
 from budmem.markdown.merge.rule_files import merge_rule_file
@@ -79,8 +78,8 @@ def _unmerged(repo: Path) -> dict[str, Versions]:
 def _mend(corpus: Corpus, name: str, stages: Versions) -> str | None:
     """Publish a file anew and stage it. If that is not safe, return what a person has to do."""
     store = corpus.store
-    path = edits.confined(store.base / name, store.base)
-    current = edits.read(path)
+    path = file_edits.confined(store.base / name, store.base)
+    current = file_edits.read(path)
     sides = [stages[stage] for stage in (OURS, THEIRS) if stage in stages]
     if any(publishing.is_edited_by_hand(store, text) for text in sides):
         return _HAND_EDIT
@@ -103,8 +102,8 @@ def _mend(corpus: Corpus, name: str, stages: Versions) -> str | None:
     if current and unmerged.has_new_lines(current, stages.values()):
         return EDITED
     publishing.plan(corpus)  # if the memory cannot be published, raise before the file changes
-    edits.apply([Edit(path, current, text or None, "the rules")])
-    edits.apply(
+    file_edits.apply([Edit(path, current, text or None, "the rules")])
+    file_edits.apply(
         update.edit for update in publishing.plan(corpus).updates if update.edit.path == path
     )
     git.output(store.base, "update-index", "--add", "--remove", "--", name)

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from budmem.bridges.files import edits
-from budmem.bridges.files.edits import Edit
+from budmem.bridges import file_edits
+from budmem.bridges.file_edits import Edit
 from budmem.entry import CONTROLS, SECTION_SEPARATOR, Entry, code_span, derived_id, printable
 from budmem.errors import InvalidInputError, StoreError
 from budmem.markdown import published, sections
@@ -260,13 +260,13 @@ def _own_files(store: Store, form: Format) -> list[str]:
 
 
 def _read(store: Store, name: str) -> tuple[Path, str | None]:
-    path = edits.confined(store.base / name, store.base)
+    path = file_edits.confined(store.base / name, store.base)
     if path == (store.root / store.curated).resolve():
         raise StoreError(
             f"{name} is a link to {store.curated}, so there is nothing to publish."
             " Nothing was changed."
         )
-    return path, edits.read(path)
+    return path, file_edits.read(path)
 
 
 def _markers(store: Store) -> tuple[str, str]:

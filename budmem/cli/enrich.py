@@ -9,8 +9,7 @@ from budmem.cli import output, terminal
 from budmem.cli.options import instructions_option, json_option, pass_corpus
 from budmem.entry import FIELDS, GUARD_FIELDS, shorten, to_json
 from budmem.errors import InvalidInputError
-from budmem.markdown.fields import read_value, split_field
-from budmem.markdown.inline import split_phrases
+from budmem.markdown.fields import read_value, split_field, split_phrases
 from budmem.operations import enrich
 from budmem.recall.corpus import Corpus
 from budmem.text.lines import split_lines

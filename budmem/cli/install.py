@@ -11,8 +11,8 @@ from budmem.agents import clients
 from budmem.agents.settings_files import Scope
 from budmem.agents.setup import install
 from budmem.agents.setup import pointer as pointers
-from budmem.bridges.files import edits
-from budmem.bridges.files.edits import Edit
+from budmem.bridges import file_edits
+from budmem.bridges.file_edits import Edit
 from budmem.cli import output, terminal
 from budmem.cli.options import json_option, store_root
 from budmem.errors import NoStoreError
@@ -84,7 +84,12 @@ def command(
         planned.append(pointers.put(base, pointer, store or base))
     hooked = pre_commit_hook.install(Store(store)) if with_git_hook and store else None
     report(
-        edits.apply(planned), hooked, base, as_json, "Wrote {what} to {path}", "Already installed."
+        file_edits.apply(planned),
+        hooked,
+        base,
+        as_json,
+        "Wrote {what} to {path}",
+        "Already installed.",
     )
     for client in map(clients.named, chosen):
         if not client.is_approved(scope, base):

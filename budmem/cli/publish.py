@@ -2,8 +2,7 @@
 
 import click
 
-from budmem.bridges import publishing
-from budmem.bridges.files import edits
+from budmem.bridges import file_edits, publishing
 from budmem.bridges.publishing import FORMATS, Update
 from budmem.cli import output
 from budmem.cli.options import UNDECIDED, json_option, pass_whole_corpus
@@ -49,7 +48,7 @@ def command(
     edited = [update for update in plan.updates if update.by_hand is not None]
     writes = not check and (force or not edited)
     if writes:
-        edits.apply(update.edit for update in plan.updates)
+        file_edits.apply(update.edit for update in plan.updates)
         _set_up_merging(corpus.store)
     for warning in plan.warnings:
         output.notice(f"Warning: {warning}")

@@ -9,8 +9,7 @@ from urllib.parse import unquote as unpercent
 from budmem.entry import ID_PATTERN, LONG_LISTS, Entry
 from budmem.errors import InvalidInputError
 from budmem.markdown.document import Document, Form, Span
-from budmem.markdown.fields import looks_like_guard, name_of, read_value
-from budmem.markdown.inline import unescape
+from budmem.markdown.fields import looks_like_guard, name_of, read_value, unescape
 from budmem.markdown.log_entries import VERBATIM, strip_flags, unquote
 from budmem.text import dates
 

@@ -1,7 +1,17 @@
-"""An entry's fields: their names, and their values as text."""
+"""An entry's fields: their names, and their values as text.
 
+Keep a title or a field's value plain text inside a line of markdown.
+
+Read a guard's patterns: code spans joined by commas, or text typed without backticks.
+
+A whole list that is given where one item was expected, as agents and people do.
+"""
+
+import ast
+import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from budmem.entry import (
@@ -9,22 +19,15 @@ from budmem.entry import (
     FIELDS,
     GUARD_FIELDS,
     ID_PATTERN,
+    LISTS,
     Entry,
     Shape,
     code_span,
     spell_category,
 )
 from budmem.errors import InvalidInputError
-from budmem.markdown.inline import (
-    escape,
-    join_items,
-    join_phrases,
-    split_items,
-    split_phrases,
-    unescape,
-)
-from budmem.markdown.patterns import split_patterns, split_regexes
 from budmem.text.dates import parse_day
+from budmem.text.globs import BRACES
 
 # These labels have made a line a field in every release. Never add to them: stored text may open
 # with any other label, so log_entries.py takes other labels for fields only in a field's place.
@@ -128,3 +131,131 @@ _READERS: Mapping[Shape, Callable[[str], Any]] = {
     "day": _day,
     "id": _id,
 }
+
+
+_SPECIAL = r"[*\\]|(?<![^\W_])_|_(?![^\W_])|<(?=[\w!/?])|~(?=~)|\](?=\()"
+_CODE = r"((?<!`)`[^`]+`(?!`))"
+_ESCAPE = re.compile(
+    rf"{_CODE}|(`|{_SPECIAL}|\[(?=(?i:promoted|superseded)\])|(?<!\S)#(?=#*$)|^[-:|](?= ))"
+)
+_ESCAPE_IN_PHRASE = re.compile(rf"{_CODE}|(`|;|{_SPECIAL})")
+_PHRASE = re.compile(rf"(?:\\.|{_CODE}|[^;])+")
+_UNESCAPE = re.compile(rf"{_CODE}|\\([!-/:-@\[-`{{-~])")
+_NEEDS_CODE = re.compile(rf"""{_SPECIAL}|[,;，\[\]]|\{{(?![^{{}}]*\}})|^[#"']|["']$""")
+_NAME_ITEM = re.compile(rf"\s*(?:`([^`]*)`|((?:{BRACES}|[^,;，])+))")
+
+
+def escape(text: str) -> str:
+    return _ESCAPE.sub(_with_backslash, text)
+
+
+def _with_backslash(found: re.Match[str]) -> str:
+    return found[1] or "\\" + found[2]
+
+
+def unescape(text: str) -> str:
+    return _UNESCAPE.sub(lambda found: found[1] or found[2], text) if "\\" in text else text
+
+
+def join_items(items: tuple[str, ...]) -> str:
+    return ", ".join(f"`{item}`" if _NEEDS_CODE.search(item) else item for item in items)
+
+
+def split_items(text: str) -> tuple[str, ...]:
+    """The items of `a, b`, `[a, b]`, `"a", "b"` or `#a #b`."""
+    if text.startswith("[") and text.endswith("]"):
+        text = text[1:-1]
+    if text.startswith("#"):
+        text = text.replace(" #", ",")
+    items = (
+        code or unescape(plain.strip().strip("\"'").removeprefix("#"))
+        for code, plain in _NAME_ITEM.findall(text)
+    )
+    return tuple(dict.fromkeys(filter(None, items)))
+
+
+def join_phrases(phrases: tuple[str, ...]) -> str:
+    return "; ".join(_ESCAPE_IN_PHRASE.sub(_with_backslash, each) for each in phrases)
+
+
+def split_phrases(text: str) -> tuple[str, ...]:
+    """Split a text at each semicolon that is neither escaped nor in a code span."""
+    phrases = (unescape(found[0].strip()) for found in _PHRASE.finditer(text))
+    return tuple(dict.fromkeys(filter(None, phrases)))
+
+
+_MAX_LENGTH = 30_000  # of a field, which has room for the most patterns at their longest
+_SPAN = re.compile(r"(?<!`)(`+)(?!`)(.+?)(?<!`)\1(?!`)")
+_PATTERN_ITEM = re.compile(rf"(?:{_SPAN.pattern}|\{{[^{{}}]*\}}|[^,;，])+")
+_BETWEEN_SPANS = re.compile(r"[\s.]*(?:(?:and|or)\s*)?")
+_BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")
+_QUOTED = re.compile(r"[\"'“‘]([^\"'“”‘’]+)[\"'”’]")
+_UNCLEAR = (
+    "It is not clear where each pattern ends. Put each in backticks, with only commas between them."
+)
+
+
+def split_patterns(text: str) -> tuple[str, ...]:
+    """Split a field of commands or globs."""
+    patterns = []
+    for item in _pattern_items(text):
+        patterns += _spans(item) or [_bare(item)]
+    return tuple(dict.fromkeys(filter(str.strip, patterns)))
+
+
+def split_regexes(text: str) -> tuple[str, ...]:
+    """Split a field of regexes. Text without backticks is one regex, commas and all."""
+    coded = [bool(_SPAN.search(item)) for item in _pattern_items(text)]
+    if coded and all(coded):
+        return split_patterns(text)
+    if any(coded) or ", " in _BRACKETED.sub("", text):
+        raise InvalidInputError(_UNCLEAR)
+    return (text,) if text else ()
+
+
+def _pattern_items(text: str) -> list[str]:
+    if len(text) > _MAX_LENGTH:
+        raise InvalidInputError(
+            f"The patterns are longer than the limit of {_MAX_LENGTH:,} characters."
+        )
+    return [item for found in _PATTERN_ITEM.finditer(text) if (item := found[0].strip())]
+
+
+def _spans(item: str) -> list[str]:
+    """Return an item's code spans. Other words are refused: they may name a replacement."""
+    parts = _SPAN.split(item)
+    if parts[1:] and not all(map(_BETWEEN_SPANS.fullmatch, parts[::3])):
+        raise InvalidInputError(_UNCLEAR)
+    return [code[1:-1] if code[0] == code[-1] == " " else code for code in parts[2::3]]
+
+
+def _bare(item: str) -> str:
+    if "`" in item:
+        raise InvalidInputError(_UNCLEAR)
+    return unescape(quoted[1] if (quoted := _QUOTED.fullmatch(item)) else item)
+
+
+def unbracketed(given: str | Iterable[Any], shape: Shape) -> Any:
+    """Expand each `["a", "b"]` into its items.
+
+    `[a, b]` is expanded only among names and ids: in a glob or a pattern, brackets mean a set.
+    """
+    if shape not in LISTS or shape == "regexes":
+        return given
+    return [
+        item
+        for each in ([given] if isinstance(given, str) else given)
+        for item in _given_items(each, shape)
+    ]
+
+
+def _given_items(given: Any, shape: Shape) -> Iterable[Any]:
+    text = given.strip() if isinstance(given, str) else ""
+    if not (text.startswith("[") and text.endswith("]")):
+        return [given]
+    for read in (json.loads, ast.literal_eval):  # the second takes single quotes
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            items = read(text)
+            if all(isinstance(item, str) for item in items):
+                return list(items)
+    return split_items(text) if shape in ("names", "ids") else [given]

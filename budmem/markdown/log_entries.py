@@ -19,8 +19,7 @@ from budmem.entry import (
 from budmem.errors import InvalidInputError
 from budmem.markdown.blocks import Block
 from budmem.markdown.document import Document, Span
-from budmem.markdown.fields import BASIC_FIELDS, looks_like_guard, read_value, split_field
-from budmem.markdown.inline import unescape
+from budmem.markdown.fields import BASIC_FIELDS, looks_like_guard, read_value, split_field, unescape
 from budmem.text import dates
 from budmem.text.lines import tidy
 from budmem.text.repeat_marks import MARK

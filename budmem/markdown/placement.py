@@ -22,7 +22,7 @@ from budmem.filenames import CURATED, is_curated
 from budmem.markdown import render, sections, splice, tables
 from budmem.markdown.bullets import Lead, is_placeholder
 from budmem.markdown.document import Document, Heading
-from budmem.markdown.inline import escape
+from budmem.markdown.fields import escape
 from budmem.markdown.log_entries import read_title
 from budmem.markdown.parse import parse
 from budmem.markdown.sections import SECTIONS, SERVICES, TITLE, key

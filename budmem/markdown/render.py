@@ -8,8 +8,7 @@ from dataclasses import replace
 from budmem.entry import FIELDS, Entry, has_own_title, opens
 from budmem.filenames import CURATED, is_curated
 from budmem.markdown.bullets import Lead
-from budmem.markdown.fields import spell_value
-from budmem.markdown.inline import escape
+from budmem.markdown.fields import escape, spell_value
 from budmem.markdown.log_entries import VERBATIM
 from budmem.markdown.parse import parse
 

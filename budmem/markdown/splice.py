@@ -11,8 +11,7 @@ from budmem.filenames import is_curated
 from budmem.markdown import render, tables
 from budmem.markdown.bullets import Lead, read_lead, rejoined
 from budmem.markdown.document import Document, Span
-from budmem.markdown.fields import name_of
-from budmem.markdown.inline import escape
+from budmem.markdown.fields import escape, name_of
 from budmem.markdown.log_entries import VERBATIM, flags_last, read_title, strip_flags
 from budmem.markdown.parse import parse
 from budmem.text.lines import line_end, tidy

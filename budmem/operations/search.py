@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from budmem.entry import MAX_QUERY, Entry, Hit, fingerprint
 from budmem.errors import InvalidInputError
-from budmem.markdown.given_lists import unbracketed
+from budmem.markdown.fields import unbracketed
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index.filters import Filters
 from budmem.store.local import uses

@@ -6,8 +6,7 @@ from typing import Any
 
 from budmem.entry import FIELDS, LISTS, Entry, code_span, derived_id, heading_of
 from budmem.errors import BudmemError, InvalidInputError, blaming
-from budmem.markdown.fields import read_value
-from budmem.markdown.given_lists import unbracketed
+from budmem.markdown.fields import read_value, unbracketed
 
 NAMES = ("text", "title", *(name for name, field in FIELDS.items() if field.flag))
 

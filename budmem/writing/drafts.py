@@ -29,7 +29,7 @@ from budmem.entry import (
 )
 from budmem.errors import InvalidInputError, blaming
 from budmem.guards import patterns, wording
-from budmem.markdown.given_lists import unbracketed
+from budmem.markdown.fields import unbracketed
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import queries
 from budmem.recall.links import on_disk, split_link

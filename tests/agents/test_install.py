@@ -8,7 +8,7 @@ from budmem.agents import hook_tables
 from budmem.agents.clients import claude
 from budmem.agents.settings_files import Scope
 from budmem.agents.setup import install, pointer
-from budmem.bridges.files import edits
+from budmem.bridges import file_edits
 from budmem.errors import StoreError
 from tests.support import posix_only
 
@@ -23,7 +23,7 @@ THEIRS = {
 
 
 def put(base, **options):
-    return edits.apply(install.plan_install(Scope(base), **options))
+    return file_edits.apply(install.plan_install(Scope(base), **options))
 
 
 def test_install_sets_up_a_project_and_is_safe_to_repeat(project):
@@ -207,7 +207,7 @@ def test_the_plugin_counts_as_installed_unless_the_project_switches_it_off(
 def test_the_pointer_comes_and_goes_without_changing_another_byte(project, text):
     project.write("CLAUDE.md", text)
     for _ in range(2):
-        edits.apply([pointer.put(project.root, "CLAUDE.md", project.root / "notes")])
+        file_edits.apply([pointer.put(project.root, "CLAUDE.md", project.root / "notes")])
     assert (
         project.read("CLAUDE.md").startswith(text)
         and project.read("CLAUDE.md").count("`notes/MEMORY.md`") == 1

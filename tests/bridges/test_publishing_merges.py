@@ -6,8 +6,7 @@ from contextlib import closing
 import pytest
 
 from budmem import Memory
-from budmem.bridges import publishing
-from budmem.bridges.files import edits
+from budmem.bridges import file_edits, publishing
 from budmem.recall.corpus import Corpus
 from budmem.store import Store
 from tests.clones import clones, unmerged
@@ -63,7 +62,7 @@ def on_both(project, change):
     for branch in ("side", "main"):
         project.git("switch", "-q", branch)
         change(branch)
-        edits.apply(update.edit for update in plan(project).updates)
+        file_edits.apply(update.edit for update in plan(project).updates)
         project.commit()
     project.git("merge", "side", "--no-edit", check=False)
 

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from budmem.bridges import github
+from budmem.bridges.github import find_repository
 from tests.bridges import mock_github
 from tests.bridges.mock_github import TOKEN, comment, moment
 from tests.support import day
@@ -200,8 +200,8 @@ def test_the_repository_is_found_in_each_spelling_of_a_remote(project, monkeypat
         "ssh://git@ssh.github.com:443/shop/api.js.git",
     ):
         project.git("remote", "set-url", "origin", url)
-        assert github.find_repository(project.root) == ("github.com", "shop/api.js"), url
+        assert find_repository(project.root) == ("github.com", "shop/api.js"), url
     project.git("remote", "add", "upstream", "https://github.com/parent/api")
-    assert github.find_repository(project.root).name == "parent/api"
+    assert find_repository(project.root).name == "parent/api"
     project.git("config", "remote.origin.gh-resolved", "base")
-    assert github.find_repository(project.root).name == "shop/api.js"
+    assert find_repository(project.root).name == "shop/api.js"

@@ -24,7 +24,7 @@ from budmem.agents.settings_files import (
     part,
     present,
 )
-from budmem.bridges.files import edits
+from budmem.bridges import file_edits
 from budmem.errors import StoreError
 from budmem.guards.guard import Change, Write
 from budmem.store import location
@@ -127,7 +127,7 @@ def _notebook_writes(given: Any, cwd: Path) -> tuple[Write, ...]:
 def _cell(notebook: Path, cell_id: str) -> str:
     """Return the source of a cell. The client calls a cell that has no id by its number."""
     with suppress(StoreError, OSError, ValueError, TypeError):
-        cells = present(json.loads(edits.read(notebook) or ""), "cells", list)
+        cells = present(json.loads(file_edits.read(notebook) or ""), "cells", list)
         for number, cell in enumerate(cells):
             if cell_id in (text_at(cell, "id"), f"cell-{number}"):
                 return "".join(present(cell, "source", list)) or text_at(cell, "source")
@@ -276,7 +276,7 @@ def _exclusion(path: Path, local: Part) -> Part:
         return with_lines(text or "", _EXCLUSION.splitlines(), "\n")
 
     def take(text: str | None) -> str | None:
-        local_file_stays = local.take(edits.read(local.place.path)) is not None
+        local_file_stays = local.take(file_edits.read(local.place.path)) is not None
         return text if local_file_stays or not text else text.replace(_EXCLUSION, "")
 
     return Part(Place(path), "the rule that ignores the local settings", put, take)
@@ -299,7 +299,7 @@ def _in_force(base: Path) -> Iterator[Settings]:
     local = location.main_checkout(base) / ".claude/settings.local.json"
     for path in (_home() / "settings.json", base / ".claude/settings.json", local):
         with suppress(StoreError, OSError):
-            yield settings_files.parse_settings(edits.read(path), path)
+            yield settings_files.parse_settings(file_edits.read(path), path)
 
 
 def _home() -> Path:

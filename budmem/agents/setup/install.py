@@ -11,8 +11,8 @@ from budmem import config
 from budmem.agents import clients, hook_tables
 from budmem.agents.settings_files import SERVER, Part, Rewrite, Scope, peek, say_the_same
 from budmem.agents.setup import pointer, skill
-from budmem.bridges.files import edits
-from budmem.bridges.files.edits import Edit
+from budmem.bridges import file_edits
+from budmem.bridges.file_edits import Edit
 from budmem.errors import BudmemError, GitError, StoreError
 from budmem.operations.doctor import Probe
 from budmem.store import location
@@ -52,7 +52,7 @@ def uninstall(scope: Scope, names: Sequence[str] = ()) -> list[Edit]:
     ]
     if scope.base and not staying:
         planned += pointer.take(scope.base)
-    done = edits.apply(planned)
+    done = file_edits.apply(planned)
     for edit in done:
         _remove_empty_folders(edit.path.parent, scope.base or Path.home())
     return done
@@ -75,7 +75,7 @@ def _changes(parts: Iterable[Part], rewrite: Callable[[Part], Rewrite]) -> list[
         if path in found:
             edit = found[path]
         else:
-            text = edits.read(path)
+            text = file_edits.read(path)
             edit = Edit(path, text, text, "")
         new = rewrite(part)(edit.new)
         if new != edit.new:

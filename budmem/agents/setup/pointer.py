@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from budmem.bridges.files import edits
-from budmem.bridges.files.edits import Edit
+from budmem.bridges import file_edits
+from budmem.bridges.file_edits import Edit
 from budmem.errors import StoreError
 from budmem.text.lines import lf_or_crlf, with_block
 
@@ -21,8 +21,8 @@ _POINTER = (
 
 
 def put(base: Path, name: str, store: Path) -> Edit:
-    path = edits.confined(base / name, base)
-    old = edits.read(path)
+    path = file_edits.confined(base / name, base)
+    old = file_edits.read(path)
     text = old or ""
     inside = store.relative_to(base).as_posix() if store.is_relative_to(base) else "."
     # Claude Code reads AGENTS.md only where there is no CLAUDE.md, so a file that holds just our
@@ -42,8 +42,8 @@ def put(base: Path, name: str, store: Path) -> Edit:
 def take(base: Path) -> Iterator[Edit]:
     for name in FILES:
         with suppress(StoreError):
-            path = edits.confined(base / name, base)
-            text = edits.read(path) or ""
+            path = file_edits.confined(base / name, base)
+            text = file_edits.read(path) or ""
             if (rest := _BLOCK.sub("", text)) != text:
                 yield Edit(path, text, rest if rest.strip() else None, "the pointer to MEMORY.md")
 
@@ -53,7 +53,8 @@ def home(base: Path) -> str | None:
     present = [name for name in FILES if (base / name).is_file()]
     with suppress(StoreError, OSError):
         if not any(
-            "MEMORY.md" in (edits.read(edits.confined(base / name, base)) or "") for name in present
+            "MEMORY.md" in (file_edits.read(file_edits.confined(base / name, base)) or "")
+            for name in present
         ):
             return present[0] if present else FILES[0]
     return None

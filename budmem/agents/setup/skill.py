@@ -6,8 +6,8 @@ from pathlib import Path
 
 from budmem.agents import clients
 from budmem.agents.settings_files import OURS, Place, Scope, copy_of, shared_skills
-from budmem.bridges.files import edits
-from budmem.bridges.files.edits import Edit
+from budmem.bridges import file_edits
+from budmem.bridges.file_edits import Edit
 from budmem.errors import StoreError
 from budmem.store.git.privacy import refuse_to_expose
 
@@ -29,25 +29,25 @@ def place(scope: Scope, client: str = "") -> Place:
 def put(place: Place) -> Iterator[Edit]:
     """Install the skill. Somebody else's skill of that name is kept, for `take` to restore."""
     path = place.real()
-    old = edits.read(path)
+    old = file_edits.read(path)
     if old is not None and OURS not in old:
         earlier = path.with_name(_EARLIER)
-        if earlier.is_symlink() or edits.read(earlier) not in (None, old):
+        if earlier.is_symlink() or file_edits.read(earlier) not in (None, old):
             raise StoreError(
                 f"{path} is not budmem's, and {_EARLIER} is taken. Move one of them."
                 " Nothing was changed."
             )
         refuse_to_expose(path, _EARLIER)
-        yield Edit(earlier, edits.read(earlier), old, "the skill that was there")
+        yield Edit(earlier, file_edits.read(earlier), old, "the skill that was there")
     yield Edit(path, old, copy_of(source(), old), "the skill")
 
 
 def take(place: Place) -> Iterator[Edit]:
     with suppress(StoreError):  # a file behind a link out of the repository was never written to
         path = place.real()
-        old = edits.read(path)
+        old = file_edits.read(path)
         if old and OURS in old and path != source():
             earlier = path.with_name(_EARLIER)
-            kept = None if earlier.is_symlink() else edits.read(earlier)
+            kept = None if earlier.is_symlink() else file_edits.read(earlier)
             yield Edit(path, old, kept, "the skill")
             yield Edit(earlier, kept, None, "the copy of the earlier skill, which is back in place")

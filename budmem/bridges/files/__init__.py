@@ -1,1 +1,0 @@
-"""Export to a file, import from files, and publish to rule files."""
