@@ -118,21 +118,6 @@ def _day(text: str) -> str:
     return parse_day(text).isoformat()
 
 
-_READERS: Mapping[Shape, Callable[[str], Any]] = {
-    "category": lambda text: spell_category(unescape(text).strip("`\"'")),
-    "names": split_items,
-    "paths": split_items,
-    "ids": lambda text: split_items(text.lower()),
-    "cues": split_phrases,
-    "patterns": split_patterns,
-    "regexes": split_regexes,
-    "importance": _importance,
-    "confidence": _confidence,
-    "day": _day,
-    "id": _id,
-}
-
-
 _SPECIAL = r"[*\\]|(?<![^\W_])_|_(?![^\W_])|<(?=[\w!/?])|~(?=~)|\](?=\()"
 _CODE = r"((?<!`)`[^`]+`(?!`))"
 _ESCAPE = re.compile(
@@ -259,3 +244,18 @@ def _given_items(given: Any, shape: Shape) -> Iterable[Any]:
             if all(isinstance(item, str) for item in items):
                 return list(items)
     return split_items(text) if shape in ("names", "ids") else [given]
+
+
+_READERS: Mapping[Shape, Callable[[str], Any]] = {
+    "category": lambda text: spell_category(unescape(text).strip("`\"'")),
+    "names": split_items,
+    "paths": split_items,
+    "ids": lambda text: split_items(text.lower()),
+    "cues": split_phrases,
+    "patterns": split_patterns,
+    "regexes": split_regexes,
+    "importance": _importance,
+    "confidence": _confidence,
+    "day": _day,
+    "id": _id,
+}
