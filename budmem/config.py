@@ -3,6 +3,7 @@ environment.
 """
 
 import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
@@ -83,15 +84,25 @@ _EXPECTED = {
 
 
 def user_file() -> Path:
-    from platformdirs import user_config_path
-
-    return user_config_path("budmem", appauthor=False) / "config.toml"
+    return _user_folder("XDG_CONFIG_HOME", ".config") / "config.toml"
 
 
 def data_dir() -> Path:
-    from platformdirs import user_data_path
+    return _user_folder("XDG_DATA_HOME", ".local/share")
 
-    return user_data_path("budmem", appauthor=False)
+
+def _user_folder(variable: str, on_linux: str) -> Path:
+    """Return budmem's folder in the place that the system has for a user's settings or data.
+
+    platformdirs is asked only on Windows, because importing it adds a sixth to a hook's time.
+    """
+    if sys.platform == "win32":
+        from platformdirs import user_data_path
+
+        return user_data_path("budmem", appauthor=False)
+    named = os.environ.get(variable, "")
+    usual = "Library/Application Support" if sys.platform == "darwin" else on_linux
+    return Path(named if os.path.isabs(named) else Path.home() / usual, "budmem")
 
 
 def load(root: Path) -> Config:

@@ -1,3 +1,4 @@
+import platformdirs
 import pytest
 
 from budmem import BudmemError, config
@@ -60,3 +61,11 @@ def test_a_bad_file_is_refused_with_its_cause(project, content, cause):
     project.write("budmem.toml", content)
     with pytest.raises(BudmemError, match=cause):
         config.load(project.root)
+
+
+@pytest.mark.parametrize("value", ["", "relative", "/absolute"])
+def test_the_users_folders_are_those_of_platformdirs(monkeypatch, value):
+    monkeypatch.setenv("XDG_CONFIG_HOME", value)
+    monkeypatch.setenv("XDG_DATA_HOME", value)
+    assert config.data_dir() == platformdirs.user_data_path("budmem", appauthor=False)
+    assert config.user_file().parent == platformdirs.user_config_path("budmem", appauthor=False)

@@ -1,11 +1,11 @@
 """Hook events and replies in a form that all clients share, and what a client module provides."""
 
+import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
 from budmem.agents.conversations import Conversation, Project
-from budmem.agents.loading import Folder, Loaded
 from budmem.agents.settings_files import Part, Place, Scope
 from budmem.guards.guard import Call, Write
 
@@ -34,6 +34,8 @@ class Event(NamedTuple):
     cwd: Path
     project: Path | None  # where the user started the client
     conversation: str = ""  # the same for a main agent and its subagents
+    payload: bytes = b""  # as the client sent it
+    started: float = 0  # when this hook's process began
     is_subagent: bool = False  # Gemini CLI and Cursor do not mark a subagent's tool calls
     caller: str = "settings"  # which registration of the hook this is, since there may be several
     transcript: Path | None = None
@@ -76,6 +78,37 @@ class Reply(NamedTuple):
     for_user: str = ""
     denial: str = ""  # why a tool call must not run
     continuation: str = ""  # what an agent that has stopped is to go on with
+
+
+class Loaded(NamedTuple):
+    """A rule file that a client loads itself, at the start or when the agent reaches its scope."""
+
+    pattern: str  # a name or a glob, from the folder that was asked about
+    follows_imports: bool = False
+    most_bytes: int | None = None  # the client drops the rest of the file
+
+
+class Folder(NamedTuple):
+    """A folder that may hold rule files: the client's start folder, or one above or below it."""
+
+    path: Path
+    start: Path  # where the user started the client
+    top: Path  # the git root
+
+    @property
+    def is_below_start(self) -> bool:
+        return self.start in self.path.parents
+
+    @property
+    def down_to_start(self) -> list[Path]:
+        """The folders from the git root to the start. Empty if the start is above the git root."""
+        folders = (*reversed(self.start.parents), self.start)
+        return [each for each in folders if each.is_relative_to(self.top)]
+
+
+def first_present(folder: Path, names: Iterable[str]) -> list[str]:
+    """The first of some files that a folder has, for a client that loads only one of them."""
+    return [name for name in names if os.path.isfile(folder / name)][:1]
 
 
 class Reader(Protocol):

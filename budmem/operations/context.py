@@ -107,6 +107,8 @@ def for_prompt(
     prompt: str,
     rule_files: Collection[str] = (),
     unknown: Unknown = list,
+    *,
+    by_meaning: bool = True,
 ) -> "Choice":
     """Choose the entries for a prompt to an agent that works in `folder`.
 
@@ -118,7 +120,12 @@ def for_prompt(
     text = own_words(prompt) and own_words(prompt, pasted=True)
     text = text.encode(errors="replace").decode()
     return choice.choose(
-        corpus, project_of(corpus, folder), text, rule_files=rule_files, unknown=unknown
+        corpus,
+        project_of(corpus, folder),
+        text,
+        rule_files=rule_files,
+        unknown=unknown,
+        by_meaning=by_meaning,
     )
 
 

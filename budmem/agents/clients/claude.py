@@ -11,8 +11,7 @@ from typing import Any
 
 from budmem.agents import hook_tables, payloads, settings_files
 from budmem.agents.conversations import Project, files, opening
-from budmem.agents.events import Event, Reply
-from budmem.agents.loading import Folder, Loaded
+from budmem.agents.events import Event, Folder, Loaded, Reply
 from budmem.agents.payloads import joined_text, text_at
 from budmem.agents.settings_files import (
     JsonFile,

@@ -11,8 +11,7 @@ from typing import Any
 
 from budmem.agents import hook_tables, payloads, settings_files
 from budmem.agents.conversations import Project, files, first_record
-from budmem.agents.events import Event
-from budmem.agents.loading import Folder, Loaded, first_present
+from budmem.agents.events import Event, Folder, Loaded, first_present
 from budmem.agents.payloads import joined_text, text_at
 from budmem.agents.settings_files import JsonFile, Part, Place, Scope, Settings, peek, present
 from budmem.store import location

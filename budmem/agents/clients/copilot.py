@@ -11,8 +11,7 @@ from typing import Any
 
 from budmem.agents import hook_tables, payloads, settings_files
 from budmem.agents.conversations import Project, files, first_record, parsed
-from budmem.agents.events import Event, Kind, Reply
-from budmem.agents.loading import Folder, Loaded
+from budmem.agents.events import Event, Folder, Kind, Loaded, Reply
 from budmem.agents.payloads import text_at
 from budmem.agents.settings_files import JsonFile, Part, Place, Scope, Settings, peek, present
 

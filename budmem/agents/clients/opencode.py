@@ -12,8 +12,7 @@ from typing import Any
 
 from budmem.agents import hook_tables, payloads, settings_files
 from budmem.agents.conversations import Project, Record, Rows, files, parsed
-from budmem.agents.events import Event, Kind, Reply
-from budmem.agents.loading import Folder, Loaded, first_present
+from budmem.agents.events import Event, Folder, Kind, Loaded, Reply, first_present
 from budmem.agents.payloads import joined_text, text_at
 from budmem.agents.settings_files import JsonFile, Part, Scope, peek, present
 from budmem.errors import InvalidInputError

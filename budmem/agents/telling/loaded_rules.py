@@ -8,8 +8,7 @@ from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
 
-from budmem.agents.events import Event
-from budmem.agents.loading import Folder, Loaded
+from budmem.agents.events import Event, Folder, Loaded
 from budmem.entry import Entry, file_of, fingerprint, normalise
 from budmem.errors import StoreError
 from budmem.markdown import rule_scope

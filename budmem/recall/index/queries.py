@@ -21,6 +21,14 @@ _RULE = "origin = 'instructions'"
 _IN_FORCE = "NOT superseded AND NOT stale"
 _IN_ORDER = "ORDER BY path, line"
 _HAS_SECRET = "entries.id IN (SELECT id FROM places WHERE suspect)"
+# The rules that a prompt may bring: rules that have cues, and every rule of the given files.
+RULES_FOR_PROMPTS = """(
+    entries.origin = 'instructions' AND NOT entries.superseded AND NOT entries.stale AND (
+        entries.annotated AND entries.cues IS NOT NULL
+        OR entries.path IN (SELECT value FROM json_each(?))
+    )
+)"""
+_PAGE = 20
 
 
 def with_id(index: Index, entry_id: str) -> list[Entry]:
@@ -79,6 +87,17 @@ def latest(index: Index, limit: int) -> list[Entry]:
 def in_force(index: Index) -> list[Entry]:
     """The current entries, and all the rules."""
     return index.select(f"{_IN_FORCE} {_IN_ORDER}")
+
+
+def for_prompts(index: Index, rule_files: Sequence[str]) -> Iterator[list[Entry]]:
+    """Yield the entries and rules that a prompt may bring, a few at a time."""
+    # Every store of a repository indexes its rule files. Only the opened store's count.
+    rules = f"{RULES_FOR_PROMPTS} AND {index.store.seen_from is None}"
+    clause = f"{index.current} OR {rules} ORDER BY row DESC LIMIT {_PAGE} OFFSET ?"
+    offset = 0
+    while page := index.select(clause, json.dumps(rule_files), offset):
+        yield page
+        offset += _PAGE
 
 
 def distinct_in_force(index: Index) -> dict[int, Entry]:

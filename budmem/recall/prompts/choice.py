@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from budmem.entry import Entry, Hit
 from budmem.recall.corpus import Corpus
+from budmem.recall.index.queries import RULES_FOR_PROMPTS
 from budmem.recall.prompts import actions, matching, mentions
 from budmem.recall.prompts.passages import ends, passages
 from budmem.recall.prompts.services import Services, named_in
@@ -34,11 +35,6 @@ _TRAILING = 0.15  # a note further than this behind the best entry is dropped
 _MOST_LINKED = 3  # notes brought by a mention or an action alone, to leave room for other notes
 _LINKED_CANDIDATES = 30
 _RUNNERS_UP = 5
-# The rules that compete with entries: rules that have cues, and every rule of the given files.
-_RULES = """(entries.origin = 'instructions' AND NOT entries.superseded AND NOT entries.stale AND (
-    entries.annotated AND entries.cues IS NOT NULL
-    OR entries.path IN (SELECT value FROM json_each(?))
-))"""
 
 # These were chosen on real conversations: see docs/benchmarks.md.
 _ACTION = 0.15  # added to the score of an entry for an action that the prompt asks for
@@ -92,6 +88,7 @@ def choose(
     *,
     rule_files: Collection[str] = (),
     unknown: Callable[[list[Entry]], Collection[Entry]] = list,
+    by_meaning: bool = True,
 ) -> Choice:
     """Choose the notes from all stores for a text. Paths and names in it are those of `project`.
 
@@ -99,12 +96,13 @@ def choose(
     which are paths as the index has them.
     `unknown` filters entries down to those that the agent lacks. Known entries still take up
     their places, because the notes that would replace them are seldom of use.
+    Without `by_meaning`, keywords decide and the model is not loaded.
     """
     leaders: list[Pick] = []
     followers: list[Pick] = []
     scored: list[Pick] = []
     sizes = {each: each.index.count(instructions=False) for each in corpus.stores}
-    rules = Scope(corpus.index, _RULES, [json.dumps(list(rule_files))])
+    rules = Scope(corpus.index, RULES_FOR_PROMPTS, [json.dumps(list(rule_files))])
     sizes[corpus] += len(rules.rows())
     for each, size in sizes.items():
         if not size:
@@ -112,7 +110,9 @@ def choose(
         scope = Scope(each.index, each.index.current, [])
         if each is corpus:  # every store of a repository has its rules, and they count once
             scope = Scope(each.index, f"({scope.condition} OR {rules.condition})", rules.parameters)
-        by_passage = _score(each, scope, project, text, occasion, size, size / sum(sizes.values()))
+        by_passage = _score(
+            each, scope, project, text, occasion, size, size / sum(sizes.values()), by_meaning
+        )
         own = _best_first([pick for ranked in by_passage for pick in ranked])
         leaders += [pick for pick in own if pick.mention][:_MOST_LINKED]
         leaders += [pick for pick in own if pick.is_for_action][:_MOST_LINKED]
@@ -141,13 +141,15 @@ def _score(
     occasion: Occasion,
     size: int,
     share: float,
+    by_meaning: bool,
 ) -> list[list[Pick]]:
     """The candidates of each passage that has any, best first."""
     parts = passages(corpus.index, text)
     if not parts:
         return []
-    if corpus.meaning:
-        corpus.meaning.catch_up()
+    meaning = corpus.meaning if by_meaning else None
+    if meaning:
+        meaning.catch_up()
     needed = ranking.for_size(occasion.needed, size)
     linked: dict[int, str] = {}
     for_action: set[int] = set()
@@ -172,7 +174,7 @@ def _score(
         )
 
     scored = matching.score(
-        corpus.meaning, scope, parts, also, occasion.keywords, share, services.narrowed(scope)
+        meaning, scope, parts, also, occasion.keywords, share, services.narrowed(scope)
     )
     return [
         _best_first([pick(row, hit, part) for row, hit in hits.items()])
