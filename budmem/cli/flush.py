@@ -16,6 +16,7 @@ from budmem.cli.options import (
     guard_options,
     instructions_option,
     json_option,
+    named_store,
     pass_corpus,
 )
 from budmem.entry import FIELDS, GUARD_FIELDS, Candidate
@@ -223,8 +224,7 @@ def _inbox_owner(target: Corpus) -> Iterator[Corpus]:
     """Open the store whose inbox is meant, which is the project's even with --global."""
     root = None
     if target.store.personal:
-        named = click.get_current_context().obj.store
-        root = named.expanduser() if named else location.find_store(Path.cwd())
+        root = named_store() or location.find_store(Path.cwd())
     if root is None or root.resolve() == target.store.root:
         yield target
     else:

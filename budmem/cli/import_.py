@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING
 import click
 
 from budmem.cli import import_report, output, share_rules
-from budmem.cli.options import UNDECIDED, dry_run_option, global_option, json_option, store_root
+from budmem.cli.options import (
+    UNDECIDED,
+    dry_run_option,
+    global_option,
+    json_option,
+    named_store,
+    store_root,
+)
 from budmem.recall.corpus import Corpus, opened
 
 if TYPE_CHECKING:
@@ -64,7 +71,7 @@ def command(
     """
     if not rules and len(paths) != 1:
         raise click.UsageError("Give one PATH, or else --rules.")
-    is_named = click.get_current_context().obj.store is not None
+    is_named = named_store() is not None
     with opened(store_root(create=is_named, personal=personal), screens=True) as corpus:
         if rules:
             share_rules.run(

@@ -14,7 +14,7 @@ from budmem.agents.setup import pointer as pointers
 from budmem.bridges import file_edits
 from budmem.bridges.file_edits import Edit
 from budmem.cli import output, terminal
-from budmem.cli.options import json_option, store_root
+from budmem.cli.options import json_option, named_store, store_root
 from budmem.errors import NoStoreError
 from budmem.store import Store, location
 from budmem.store.git import pre_commit_hook
@@ -110,7 +110,7 @@ def project() -> tuple[Path, Path | None]:
         store = store_root().resolve()
     except NoStoreError:
         store = None
-    named = store if click.get_current_context().obj.store else None
+    named = store if named_store() else None
     here = Path.cwd().resolve()
     base = (named and location.find_repo(named)) or location.find_repo(here) or here
     if store and location.is_store(store) and store != location.personal_root():

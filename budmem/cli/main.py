@@ -1,84 +1,151 @@
-"""The command group, which loads each verb when it is asked for, and the one error boundary."""
+"""The `budmem` command: its help screen, its table of commands, and the one error boundary.
+
+`--help` should feel instant, so this module imports the rest of budmem only when needed.
+"""
 
 import io
-import logging
 import os
-import sqlite3
 import sys
 from importlib import import_module
-from pathlib import Path
+from typing import Any
 
 import click
 
 from budmem import __version__
-from budmem.cli import output
-from budmem.cli.options import Target, global_option
-from budmem.errors import BudmemError
 
-GROUPS = {
-    "Daily": ("status", "add", "search", "promote", "flush", "undo", "clean"),
-    "Entries": ("list", "show", "edit", "restore", "forget", "enrich", "review", "verify", "ui"),
-    "Guards": ("guards", "audit", "allow"),
-    "Set-up": ("init", "install", "uninstall", "index", "watch", "doctor"),
-    "Git": ("check", "resolve"),
-    "Agents": ("context", "capture", "hook", "mcp", "publish"),
-    "Data": ("stats", "log", "export", "import", "sync"),
+# Each module of this package, with the commands that it defines.
+_MODULES = {
+    "init": "init",
+    "status": "status",
+    "add": "add",
+    "search": "search",
+    "show": "show",
+    "list": "list",
+    "edit": "edit",
+    "promote": "promote",
+    "restore": "restore",
+    "forget": "forget",
+    "undo": "undo",
+    "flush": "flush",
+    "enrich": "enrich",
+    "review": "review",
+    "verify": "verify",
+    "clean": "clean",
+    "stats": "stats",
+    "log": "log",
+    "ui": "ui",
+    "guards": "guards",
+    "audit": "audit",
+    "allow": "allow",
+    "check": "check",
+    "import_": "import",
+    "export": "export",
+    "publish": "publish",
+    "sync": "sync",
+    "resolve": "resolve",
+    "merge_driver": "merge-driver",
+    "install": "install",
+    "uninstall": "uninstall",
+    "doctor": "doctor",
+    "completion": "completion",
+    "index": "index",
+    "watch": "watch",
+    "context": "context",
+    "capture": "capture",
+    "hook": "hook",
+    "mcp": "mcp",
 }
-_HIDDEN = ("merge-driver",)
-_MODULES = {"import": "import_", "merge-driver": "merge_driver"}
+_MODULE_OF = {name: module for module, names in _MODULES.items() for name in names.split()}
+
+_DAILY = {
+    "init": "Set up this repository, its rule files and your agents",
+    "status": "Show what needs attention. `budmem` alone does the same",
+    "add": 'Save a lesson, as in: budmem add "Use structlog for logging"',
+    "search": "Find entries and rules by meaning and by keywords",
+    "show": "Show one entry",
+    "edit": "Change an entry's words, cues or guards",
+    "flush": "Answer the inbox: lessons that were noticed and not yet saved",
+    "review": "Go through conflicts, duplicates and outdated entries",
+    "undo": "Take back the last write",
+    "ui": "Read and tend the memory in your browser",
+    "doctor": "Check the set-up, and say how to mend it",
+}
+_MORE = {
+    "Entries": "list, forget, promote, restore, enrich, verify, clean, stats, log",
+    "Guards": "guards, audit, allow, check",
+    "Sharing": "import, export, publish, sync, resolve",
+    "Set-up": "install, uninstall, completion, index, watch",
+    "Agents": "context, capture, hook, mcp",
+}
+# What other tools call our commands. These names are never run, and only lead to a suggestion.
+_KNOWN_ELSEWHERE = {
+    "delete": "forget",
+    "remove": "forget",
+    "rm": "forget",
+    "find": "search",
+    "inbox": "flush",
+    "help": "--help",
+    "version": "--version",
+}
 
 
-class _Verbs(click.Group):
-    """Load each verb from the module of the same name, which defines it as `command`."""
+class _Commands(click.Group):
+    """Imports a command's module only when that command is asked for."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for names in GROUPS.values() for name in names]
+        return [*_DAILY, *", ".join(_MORE.values()).split(", ")]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in (*self.list_commands(ctx), *_HIDDEN):
+        if cmd_name not in _MODULE_OF:
             return None
-        command: click.Command = import_module(
-            f"budmem.cli.{_MODULES.get(cmd_name, cmd_name)}"
-        ).command
-        return command
+        defined = vars(import_module(f"budmem.cli.{_MODULE_OF[cmd_name]}")).values()
+        return next(
+            each for each in defined if isinstance(each, click.Command) and each.name == cmd_name
+        )
 
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, names in GROUPS.items():
-            commands = [(name, self.get_command(ctx, name)) for name in names]
-            with formatter.section(title):
-                formatter.write_dl(
-                    [(f"{name:9}", each.get_short_help_str(66)) for name, each in commands if each]
-                )
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in _MODULE_OF and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            near = get_close_matches(args[0].lower(), [*_MODULE_OF, *_KNOWN_ELSEWHERE], n=1)
+            hint = (
+                f" Did you mean `budmem {_KNOWN_ELSEWHERE.get(near[0], near[0])}`?" if near else ""
+            )
+            ctx.fail(f"No such command {args[0][:70]!r}.{hint}")
+        return super().resolve_command(ctx, args)
+
+    def get_help(self, ctx: click.Context) -> str:
+        """One screen of 24 lines of 80 columns."""
+
+        def rows(table: dict[str, str]) -> str:
+            return "\n".join(
+                f"  {click.style(name.ljust(8), bold=True)} {text}" for name, text in table.items()
+            )
+
+        return (
+            f"Usage: budmem [--store FOLDER | --global] [--version] COMMAND [ARGS]...\n"
+            f"{self.help}\n\n{rows(_DAILY)}\n\n{rows(_MORE)}\n\n"
+            "--store uses the store in FOLDER, not the nearest; --global, your personal one.\n"
+            "Examples and options: `budmem COMMAND --help`. Tab key: `budmem completion`."
+        )
 
 
 @click.group(
     "budmem",
-    cls=_Verbs,
+    cls=_Commands,
     invoke_without_command=True,
-    subcommand_metavar="[COMMAND] [ARGS]...",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-@click.option(
-    "--store",
-    type=click.Path(path_type=Path),
-    envvar="BUDMEM_STORE",
-    metavar="FOLDER",
-    help="Use the store in this folder, not the nearest one.",
-)
-@global_option
-@click.version_option(__version__, prog_name="budmem", message="%(prog)s %(version)s")
+@click.option("--store", type=click.Path(), envvar="BUDMEM_STORE", help="Use this folder's store.")
+@click.option("--global", "personal", is_flag=True, help="Use your personal store.")
+@click.version_option(__version__, message="budmem %(version)s")
 @click.pass_context
-def cli(ctx: click.Context, store: Path | None, personal: bool) -> None:
-    """A memory for coding agents and their team, kept as plain markdown in git.
-
-    \b
-    Examples:
-      budmem add "Always use structlog for logging"
-      budmem search "which logger do we use?"
-    """
+def cli(ctx: click.Context, /, **_: object) -> None:
+    """A memory for coding agents and their team, kept as plain markdown in git."""
+    from budmem.cli import output
     from budmem.store.local import undo_log
 
-    ctx.obj = Target(store, personal)
+    ctx.with_resource(output.logs_as_notices())
     ctx.with_resource(undo_log.step())  # `undo` takes back a command as a whole
     if ctx.invoked_subcommand is None:
         from budmem.cli.status import command
@@ -90,22 +157,35 @@ def run() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    logger = logging.getLogger("budmem")
-    logger.addHandler(output.Notices())
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
     try:
-        cli(prog_name="budmem", windows_expand_args=False)
-    except (BudmemError, OSError, sqlite3.Error) as error:
-        output.notice(f"Error: {' '.join(_describe(error).splitlines())}")
+        sys.exit(cli(prog_name="budmem", windows_expand_args=False, standalone_mode=False))
+    except Exception as error:
+        from budmem.cli import output
+
+        output.notice(_describe(error))
         # Python would try again to write what a full disk has refused, and print a traceback.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        sys.exit(1)
+        sys.exit(error.exit_code if isinstance(error, click.ClickException) else 1)
 
 
 def _describe(error: Exception) -> str:
-    if isinstance(error, sqlite3.Error):
-        return f"The index cannot be used: {error}. Run `budmem index --rebuild`."
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
-    return str(error)
+    """Say what went wrong and what to do. An error that nobody expected is raised again."""
+    import sqlite3
+
+    from budmem.errors import BudmemError
+
+    match error:
+        case click.Abort():
+            return "Aborted!"
+        case click.ClickException():
+            error.show(usage := io.StringIO())
+            return usage.getvalue().rstrip()
+        case sqlite3.Error():
+            problem = f"The index cannot be used: {error}. Run `budmem index --rebuild`."
+        case OSError(strerror=str(reason)):
+            problem = f"{error.filename}: {reason}." if error.filename else f"{reason}."
+        case BudmemError() | OSError():
+            problem = str(error)
+        case _:
+            raise error
+    return f"Error: {' '.join(problem.splitlines())}"

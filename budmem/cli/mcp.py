@@ -2,15 +2,14 @@
 
 import click
 
-from budmem.cli.options import Target, global_option
+from budmem.cli.options import global_option, named_store, wants_personal
 from budmem.errors import EXTRAS, BudmemError, install_command
 from budmem.store import location
 
 
 @click.command("mcp")
 @global_option
-@click.pass_obj
-def command(target: Target, personal: bool) -> None:
+def command(personal: bool) -> None:
     """Serve the memory to an MCP client over stdio.
 
     The store is the one that --store or BUDMEM_STORE names, or else the nearest to
@@ -29,4 +28,4 @@ def command(target: Target, personal: bool) -> None:
         raise BudmemError(
             f"`budmem mcp` needs version 2 of the MCP SDK. Run `{command}`."
         ) from None
-    serve(location.personal_root() if personal or target.personal else target.store)
+    serve(location.personal_root() if wants_personal() else named_store())

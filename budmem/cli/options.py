@@ -1,7 +1,6 @@
 """Options that several verbs share, and the store that they name."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -44,23 +43,28 @@ def instructions_option(*jobs: str) -> Callable[[Callback], Callback]:
     )
 
 
-@dataclass(frozen=True)
-class Target:
-    store: Path | None
-    personal: bool
+def named_store() -> Path | None:
+    """Return the folder that `--store` or BUDMEM_STORE names."""
+    named = click.get_current_context().find_root().params["store"]
+    return None if named is None else Path(named).expanduser()
+
+
+def wants_personal() -> bool:
+    """Whether --global stands before the command's name or after it."""
+    ctx = click.get_current_context()
+    return bool(ctx.params.get("personal") or ctx.find_root().params["personal"])
 
 
 def store_root(*, create: bool = False, personal: bool = False) -> Path:
-    """The folder that `--store` or `--global` names, or else the nearest store."""
+    """Return the folder that `--store` or `--global` names, or else the nearest store."""
     from budmem.store import location
 
-    target: Target = click.get_current_context().obj
-    if personal or target.personal:
+    if personal or wants_personal():
         return location.personal_root()
-    if target.store is None:
-        find = location.find_or_choose_store if create else location.require_store
-        return find(Path.cwd())
-    return target.store.expanduser() if create else location.require_named(target.store)
+    if named := named_store():
+        return named if create else location.require_named(named)
+    find = location.find_or_choose_store if create else location.require_store
+    return find(Path.cwd())
 
 
 def guarding_stores(*, personal: bool) -> "list[Store]":
@@ -71,7 +75,7 @@ def guarding_stores(*, personal: bool) -> "list[Store]":
     try:
         stores = stores_from(store_root(personal=personal), problems)
     except NoStoreError:
-        if click.get_current_context().obj.store:
+        if named_store():
             raise
         stores = stores_from(store_root(personal=True))
         if not stores:
@@ -183,3 +187,15 @@ filter_options = _together(
     click.option("--until", metavar="DAY", help="Up to and including this day."),
     click.option("--all", "include_superseded", is_flag=True, help="Include superseded entries."),
 )
+
+
+class _TwoSpellings(click.Option):
+    """An option whose help shows only its first name, although both are accepted."""
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str]:
+        names, text = super().get_help_record(ctx) or ("", "")
+        return names.replace(f", {self.opts[1]}", ""), text
+
+
+# Takes the name of the parameter, and the settings of `click.option`.
+supersedes_option = partial(click.option, "--supersedes", "--supersede", cls=_TwoSpellings)

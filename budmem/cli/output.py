@@ -5,7 +5,8 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -103,9 +104,21 @@ def without_workflow_commands(text: str) -> str:
     return re.sub(r"(?m)^(\s*):(?=:)", r"\1: ", text).replace("##[", "## [")
 
 
-class Notices(logging.Handler):
-    """Shows what lower layers log, each message once."""
+@contextmanager
+def logs_as_notices() -> Iterator[None]:
+    """Show what lower layers log during a command, each message once."""
+    logger, handler = logging.getLogger("budmem"), _Notices()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = True
 
+
+class _Notices(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self.said: set[str] = set()
