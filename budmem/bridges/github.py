@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 from budmem.entry import shorten
 from budmem.errors import BudmemError
-from budmem.store import programs
+from budmem.store import disk
 from budmem.store.git import git
 
 log = logging.getLogger(__name__)
@@ -102,7 +102,7 @@ def _request(host: str, path: str) -> Response:
 
 
 def _run(*arguments: str) -> subprocess.CompletedProcess[str]:
-    program = programs.find("gh")
+    program = disk.find_program("gh")
     if not program:
         raise GitHubError(
             "This needs GitHub's `gh`, which is not on PATH."
@@ -203,12 +203,13 @@ def find_repository(clone: Path | None) -> Repository:
 
 def _remotes(clone: Path) -> list[Repository]:
     """Return a clone's remotes: the choice of `gh repo set-default`, then the preferred names."""
-    marked = git.answer(clone, "config", "--get-regexp", r"^remote\..*\.gh-resolved$", "^base$")
-    order = [*re.findall(r"(?m)^remote\.(.*)\.gh-resolved ", marked), *_PREFERRED_REMOTES]
-    names = git.answer(clone, "remote").splitlines()
+    marked = git.settings(clone, r"^remote\..*\.gh-resolved$")
+    chosen = [key.partition(".")[2].rpartition(".")[0] for key, value in marked if value == "base"]
+    order = [*chosen, *_PREFERRED_REMOTES]
+    names = git.remotes(clone)
     remotes = []
     for name in sorted(names, key=lambda name: order.index(name) if name in order else len(order)):
-        url = git.answer(clone, "remote", "get-url", "--", name)
+        url = git.remote_url(clone, name)
         found = _URL.fullmatch(url)
         if found and ":" in url:  # without a colon it is a folder
             host = found["host"].lower()

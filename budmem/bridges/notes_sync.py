@@ -32,7 +32,7 @@ class _Notes:
     def __init__(self, repo: Path, remote: str | None) -> None:
         self._repo = repo
         self._namespaces = notes_refs.load(repo, remote)
-        self._head = git.answer(repo, "rev-parse", "--verify", "--quiet", "HEAD")
+        self._head = git.commit_of(repo)
         # By namespace, how many blocks of HEAD's note must stay after the new blocks.
         self._unread: dict[str, int] = {}
 

@@ -14,7 +14,7 @@ from budmem.entry import Entry
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.operations.edit import edit_by_hand
 from budmem.recall.corpus import Corpus
-from budmem.store import programs
+from budmem.store import disk
 
 _TERMINAL_EDITORS = (
     "vi",
@@ -82,7 +82,7 @@ def _editor() -> list[str]:
     named = _chosen_editor() or ("notepad" if os.name == "nt" else "vi")
     try:
         program, *arguments = (
-            [named] if programs.find(named) else shlex.split(named, posix=os.name != "nt")
+            [named] if disk.find_program(named) else shlex.split(named, posix=os.name != "nt")
         )
     except ValueError:
         raise InvalidInputError(
@@ -90,7 +90,7 @@ def _editor() -> list[str]:
         ) from None
     if Path(program).stem in _TERMINAL_EDITORS and not terminal.can_ask():
         raise click.UsageError("There is no terminal for an editor. Give --text or another option.")
-    found = programs.find(program.strip('"'))
+    found = disk.find_program(program.strip('"'))
     if not found:
         raise InvalidInputError(
             f"The editor {program!r} was not found. Set $EDITOR, or give --text."

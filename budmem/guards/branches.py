@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from budmem.errors import GitError
 from budmem.guards import commands
 from budmem.guards.guard import Command
 from budmem.guards.options import Reading
@@ -22,7 +24,9 @@ _MOST_CHANGES = 100  # in one line. Each may cost a run of git.
 def current(folder: Path) -> str:
     """Return the branch of the worktree that a folder is in, or nothing if it is on none."""
     repo = location.find_repo(folder)
-    return git.answer(repo, "branch", "--show-current") if repo else ""
+    with suppress(GitError):  # the guards that name no branch must still be judged
+        return git.branch(repo) if repo else ""
+    return ""
 
 
 class Checkouts:
@@ -89,7 +93,9 @@ def _target(command: Command, repo: Path, before: str | None, previous: str | No
     else:
         name = previous if names[0] == "-" else names[0]
     if name == "@{-1}":
-        return git.answer(repo, "rev-parse", "--abbrev-ref", name) or None
+        with suppress(GitError):
+            return git.previous_branch(repo) or None
+        return None
     return None if not name or any(mark in name for mark in "$`(") else name
 
 
@@ -105,6 +111,6 @@ def _restores_files(command: Command, reading: Reading, names: Sequence[str]) ->
     if name in ("HEAD", "@") or "*" in name:
         return True
     # A name that is both a file and a branch means the branch.
-    return os.path.lexists(folder / name) and not git.answer(
-        folder, "show-ref", f"refs/heads/{name}"
-    )
+    with suppress(GitError):
+        return os.path.lexists(folder / name) and not git.commit_of(folder, f"refs/heads/{name}")
+    return True

@@ -16,10 +16,10 @@ from budmem.recall.corpus import Corpus, rebuilding, reconciled
 from budmem.recall.index import queries
 from budmem.store import Store, archive, writer
 from budmem.store.archive import Move
+from budmem.store.git import git
 from budmem.store.local import journal, undo_log
 from budmem.store.location import ARCHIVE, LOGS
-from budmem.store.programs import run_git
-from budmem.store.store import decode
+from budmem.store.store import MAX_FILE_BYTES, decode
 from budmem.text import dates
 from budmem.writing import life_cycle
 
@@ -139,11 +139,8 @@ def _at_head(store: Store, path: str) -> str:
     names = [path]
     if path.startswith(ARCHIVE):
         names.append(ARCHIVE_SUFFIX.sub("", LOGS + path.removeprefix(ARCHIVE)))
-    for name in names:
-        done = run_git(store.root, "cat-file", "blob", f"HEAD:./{name}")
-        if not done.returncode:
-            return decode(done.stdout, path)
-    return ""
+    found = git.read_blobs(store.root, [f"HEAD:./{name}" for name in names], MAX_FILE_BYTES)
+    return decode(next(filter(None, found.values()), b""), path)
 
 
 def _lines_by_id(document: Document) -> dict[str, list[str]]:

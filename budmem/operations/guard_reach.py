@@ -39,7 +39,7 @@ def tell_reach(store: Store, entries: Iterable[Entry]) -> None:
 
 
 def _tell_of_files(repo: Path, entries: Sequence[Entry]) -> None:
-    paths = list(dict.fromkeys(git.paths(repo, "ls-files", "-z")))
+    paths = git.files(repo)
     if not paths:
         return
     seconds = _SECONDS / len(entries) / 2

@@ -162,7 +162,7 @@ def _guards_of(store: Store, entries: Sequence[Entry]) -> list[Guard]:
 
 
 def _replay(repo: Path, tried: Sequence[Guard], secrets: SecretFilter) -> list[Replay]:
-    head = git.answer(repo, "rev-parse", "--quiet", "--verify", "HEAD")
+    head = git.commit_of(repo)
     keys = {(repo, head, repr(guard)): guard for guard in tried}
     new = {key: Replay(guard) for key, guard in keys.items() if key not in _known}
     if new:

@@ -1,4 +1,4 @@
-"""Replace a file in one step, so that a crash leaves the old bytes or the new ones."""
+"""Read and replace files safely on any system: a crash leaves the old bytes or the new ones."""
 
 import os
 import stat
@@ -24,6 +24,21 @@ def patiently(step: Callable[[], _Result]) -> _Result:
                 return step()
             time.sleep(pause)
     return step()
+
+
+def find_program(name: str) -> str | None:
+    """Find a program on PATH, and never in the working folder, which may be an untrusted clone.
+
+    On Windows, `shutil.which` looks there first, and Python 3.11 cannot be told not to.
+    """
+    import shutil  # slow to import, and every hook loads this module
+
+    if not WINDOWS or os.path.dirname(name):
+        return shutil.which(name)
+    endings = [""] if os.path.splitext(name)[1] else os.environ.get("PATHEXT", ".EXE").split(";")
+    folders = filter(os.path.isabs, os.get_exec_path())
+    candidates = (os.path.join(folder, name + end) for folder in folders for end in endings)
+    return next(filter(os.path.isfile, candidates), None)
 
 
 def stamp(status: os.stat_result) -> str:

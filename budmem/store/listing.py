@@ -108,17 +108,18 @@ def in_repository(store: Store, *, only_tracked: bool = False) -> list[str]:
 
     To find untracked files git has to walk the tree, which a hook cannot afford.
     """
-    from budmem.store.programs import run_git
+    from budmem.store.git import git  # slow to import, and most hooks start no git
 
     wanted = ("*.[mM][dD]", "*.[mM][dD][cC]", "*.cursorrules", f"*{config.FILE_NAME}")
-    untracked = () if only_tracked else ("--others", "--exclude-standard")
-    listed = ("--no-literal-pathspecs", "ls-files", "-z", "--cached", *untracked, "--", *wanted)
-    if store.repo is None:
-        return []
-    with suppress(GitError):
-        paths = run_git(store.repo, *listed).stdout.decode(errors="replace").split("\0")
-        return [path for path in paths if path and "\ufffd" not in path]
+    if store.repo:
+        with suppress(GitError):
+            paths = git.files(store.repo, *wanted, untracked=not only_tracked)
+            return list(filter(_is_utf8, paths))
     return []
+
+
+def _is_utf8(path: str) -> bool:
+    return path.isascii() or path.encode(errors="replace").decode() == path
 
 
 def walk(folder: str, prefix: str, refused: Refusals) -> Iterator[tuple[str, os.DirEntry[str]]]:
@@ -134,7 +135,7 @@ def walk(folder: str, prefix: str, refused: Refusals) -> Iterator[tuple[str, os.
             continue
         for item in items:
             path = f"{prefix}/{item.name}"
-            if not path.isascii() and path.encode(errors="replace").decode() != path:
+            if not _is_utf8(path):
                 refused.append(
                     (prefix, f"The name of {path!a} is not UTF-8, so it is not read. Rename it.")
                 )

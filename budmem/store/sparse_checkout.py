@@ -68,7 +68,6 @@ def _hidden(repo: Path, *paths: str) -> list[str]:
 
 @lru_cache(maxsize=16)
 def _skipped(repo: Path, paths: tuple[str, ...], index_stamp: str) -> list[str]:
-    from budmem.store.programs import run_git
+    from budmem.store.git import git  # slow to import, and every hook loads this module
 
-    rows = run_git(repo, "ls-files", "-t", "-z", "--", *paths).stdout.split(b"\0")
-    return [os.fsdecode(row[2:]) for row in rows if row.startswith(b"S ")]
+    return git.skipped(repo, *paths)

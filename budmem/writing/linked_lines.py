@@ -43,7 +43,7 @@ def _excerpt(store: Store, path: str, first: int | None, last: int | None) -> Ex
             or file.stat().st_size > MAX_FILE_BYTES
         ):
             return None
-        if set(git.paths(store.base, "ls-files", "-z", "--", path)) != {path}:
+        if {each.path for each in git.in_index(store.base, path)} != {path}:
             return None
         lines = split_lines(file.read_text("utf-8-sig"))
     except (BudmemError, OSError, ValueError):

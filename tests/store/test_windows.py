@@ -7,9 +7,8 @@ import pytest
 
 from budmem import BudmemError, Memory
 from budmem.errors import GitError
-from budmem.store import Store, disk, programs
-from budmem.store.git import git
-from budmem.store.programs import run_git
+from budmem.store import Store, disk
+from budmem.store.git import runner
 from tests.support import Project, log_entry, posix_only
 
 pytestmark = pytest.mark.usefixtures("no_model")
@@ -97,8 +96,8 @@ def test_a_program_in_the_working_folder_is_not_run(project, windows, monkeypatc
     monkeypatch.chdir(project.root)
     monkeypatch.setenv("PATHEXT", ".com;.exe")
     monkeypatch.setenv("PATH", f".:{tmp_path}")
-    assert git.answer(project.root, "version") == "installed"
-    assert programs.find("git") == str(tmp_path / "git.exe")
+    assert runner.answer(project.root, "version") == "installed"
+    assert disk.find_program("git") == str(tmp_path / "git.exe")
     monkeypatch.setenv("PATH", ".")
     with pytest.raises(GitError, match="not on PATH"):
-        run_git(project.root, "version")
+        runner.run(project.root, "version")

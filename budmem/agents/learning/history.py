@@ -13,7 +13,7 @@ from budmem.agents.events import Client
 from budmem.agents.messages import find_learnings
 from budmem.agents.transcripts import Turn
 from budmem.entry import Candidate, derived_id, fingerprint
-from budmem.errors import BudmemError, InvalidInputError
+from budmem.errors import BudmemError, GitError, InvalidInputError
 from budmem.learning import turn_text
 from budmem.store import Store
 from budmem.store.git import git
@@ -75,9 +75,8 @@ class Scan:
 def project_of(store: Store) -> Project:
     tops = [store.base]
     if store.repo:
-        for line in git.answer(store.repo, "worktree", "list", "--porcelain").split("\n"):
-            if line.startswith("worktree "):
-                tops.append(Path(line.removeprefix("worktree ")))
+        with suppress(GitError):
+            tops += git.worktrees(store.repo)
     inside = store.folder.relative_to(store.base)
     return Project(tuple(dict.fromkeys((top / inside).resolve() for top in tops)))
 

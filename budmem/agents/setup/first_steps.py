@@ -90,18 +90,10 @@ def _services(store: Store) -> list[str]:
         for depth in range(1, _SERVICE_DEPTH + 1)
         for name in _MANIFESTS
     ]
-    listed = (
-        "--no-literal-pathspecs",
-        "ls-files",
-        "-z",
-        "--cached",
-        "--others",
-        "--exclude-standard",
-        "--",
-        *specs,
-    )
     with suppress(GitError):
-        paths = map(PurePosixPath, git.paths(store.folder, *listed) if store.repo else ())
+        paths = map(
+            PurePosixPath, git.files(store.folder, *specs, untracked=True) if store.repo else ()
+        )
         wanted = (
             path
             for path in paths

@@ -107,9 +107,7 @@ def _as_in_git(edit: Edit) -> Edit:
     Only git remembers whether an empty list or file was there before the install.
     """
     with suppress(GitError, UnicodeDecodeError):
-        staged = git.output(
-            edit.path.parent, "cat-file", "--filters", f":./{edit.path.name}", env=git.OFFLINE
-        ).decode()
+        staged = git.as_checked_out(edit.path.parent, edit.path.name).decode()
         return edit._replace(new=staged) if say_the_same(staged, edit.new or "") else edit
     return edit
 

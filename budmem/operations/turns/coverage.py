@@ -34,8 +34,8 @@ class Coverage(NamedTuple):
 def covered_by(repo: Path, command: Command, earlier: Sequence[Command]) -> Coverage:
     """Return what `command` covers. `earlier` has the commands before it in its shell line."""
     if commands.matches("git commit", command.words, command.dialect):
-        return Coverage(_of_commit(repo, command, earlier), git.answer(repo, "rev-parse", "HEAD"))
-    branch = git.answer(repo, "branch", "--show-current")
+        return Coverage(_of_commit(repo, command, earlier), git.commit_of(repo))
+    branch = git.branch(repo)
     fork = _fork_point(repo, branch, command.words)
     return Coverage(
         diffs.since(repo, fork or None, timeout=checkpoints.GIT_SECONDS), f"{branch} {fork}"
@@ -105,10 +105,8 @@ def _fork_point(repo: Path, branch: str, words: Sequence[str]) -> str:
     named = [base for option, base in pairwise(words) if option in _BASE_OPTIONS]
     named_refs = [f"refs/{folder}/{base}" for base in named for folder in ("remotes/*", "heads")]
     for patterns in filter(None, (named_refs, _TRUNKS)):
-        refs = git.answer(repo, "for-each-ref", "--format=%(refname)", *patterns).split()
+        refs = git.refs(repo, *patterns)
         bases = [ref for ref in refs if ref != f"refs/heads/{branch}"]
-        if bases and (fork := git.answer(repo, "merge-base", "HEAD", *bases)):
+        if bases and (fork := git.merge_base(repo, "HEAD", *bases)):
             return fork
-    return git.answer(repo, "merge-base", "HEAD", "@{upstream}") or git.answer(
-        repo, "rev-parse", "--verify", "HEAD^"
-    )
+    return git.merge_base(repo, "HEAD", "@{upstream}") or git.commit_of(repo, "HEAD^")

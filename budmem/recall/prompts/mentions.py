@@ -1,6 +1,5 @@
 """The entries that link to a file which a prompt names, by its path or by a name from its code."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -11,7 +10,7 @@ from budmem.errors import GitError
 from budmem.recall import links
 from budmem.recall.index.index import Index
 from budmem.store import Store
-from budmem.store.programs import run_git
+from budmem.store.git import git
 from budmem.text.globs import ends_with, is_glob
 
 _PATH = re.compile(r"[\w.+\[\]-]*(?:[/\\][\w.+@\[\]-]+)+|[\w.-]*\w\.[^\W\d]\w*|\b[A-Z][a-z]+file\b")
@@ -78,19 +77,9 @@ def _holding(
 
     files = defaultdict(set)
     with suppress(GitError, OSError):
-        wanted = (word for name in names for word in ("-e", name))
-        options = ("-F", "-w", "-o", "-z", "-I", "--no-color", "--no-line-number", "--no-column")
-        found = run_git(
-            project.repo,
-            "grep",
-            *options,
-            *wanted,
-            "--",
-            *paths[:_MOST_SEARCHED],
-            timeout=_GREP_SECONDS,
-        )
-        for line in found.stdout.splitlines():
-            file, _, name = os.fsdecode(line).partition("\0")
+        for file, name in git.find_words(
+            project.repo, names, paths[:_MOST_SEARCHED], _GREP_SECONDS
+        ):
             files[name].add(file)
     for name in names:
         if len(files[name]) <= _MOST_FILES:

@@ -52,11 +52,9 @@ class Git(NamedTuple):
 
     repo: Path
     timeout: float | None = None  # for each run
-    may_fetch: bool = False  # whether a partial clone fetches what it lacks, as `git diff` would
 
     def output(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        env = None if self.may_fetch else git.OFFLINE
-        return git.output(self.repo, *arguments, stdin=stdin, env=env, timeout=self.timeout)
+        return git.output(self.repo, *arguments, stdin=stdin, timeout=self.timeout)
 
     def patch(self, command: str, *arguments: str, stdin: bytes = b"") -> bytes:
         """Run `diff-index` or `diff-tree` with the options that `parse` expects."""
@@ -78,7 +76,10 @@ def since(
     repo: Path, commit: str | None = None, *, timeout: float | None = None, may_fetch: bool = False
 ) -> list[FileChange]:
     """Return the change from a commit, by default HEAD, to the disk, untracked files included."""
-    runner, commit = Git(repo, timeout, may_fetch), commit or _head(repo)
+    runner, commit = Git(repo, timeout), commit or _head(repo)
+    if may_fetch:
+        rows = os.fsdecode(runner.output("diff-index", "-z", commit, "--")).split("\0")[:-1:2]
+        git.fetch_blobs(repo, {row.split()[2] for row in rows if row.startswith(":100")})
     change = read(runner, ["diff-index", commit], [commit])
     untracked = runner.output("ls-files", "--others", "--exclude-standard", "-z")
     room = MAX_CHANGE_BYTES

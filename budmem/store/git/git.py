@@ -1,53 +1,325 @@
-"""Run git."""
+"""What budmem asks of a repository and does to it, each in one run of git.
 
-import io
+Every function raises GitError if git is missing or refuses the repository. Paths are relative to
+the folder that a function is given.
+"""
+
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from budmem.errors import GitError
-from budmem.store.programs import error_of, run_git, verb_of
+from budmem.store.git.runner import (
+    AS_PATTERNS,
+    error_of,
+    fields,
+    require_working,
+    run,
+    start,
+)
+from budmem.store.git.runner import answer as answer
+from budmem.store.git.runner import output as output
 
-# A partial clone would fetch what it lacks, and reading history must not use the network.
-OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
+if TYPE_CHECKING:
+    import subprocess
+
+NETWORK_SECONDS = 120
+REGULAR = "100"  # starts the mode of a file that is neither a link nor a submodule
+PARTIAL = "This clone lacks old versions of its files, as a partial clone does. Use a full clone."
+# In a clone that lacks more blobs than this, a name that seems gone may well be in a missing file.
+_MOST_MISSING = 100
+_NOBODY = {
+    f"GIT_{who}_{part}": "budmem" for who in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")
+}
+_FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
 
 
-def output(
-    folder: Path,
-    *arguments: str,
-    stdin: bytes = b"",
-    env: Mapping[str, str] | None = None,
-    timeout: float | None = None,
-) -> bytes:
-    done = run_git(folder, *arguments, stdin=stdin, env=env, timeout=timeout)
-    if done.returncode:
-        raise GitError(f"`git {verb_of(arguments)}` failed: {error_of(done)}")
-    return done.stdout
-
-
-def answer(folder: Path, *arguments: str) -> str:
-    """What git prints, or nothing if it has no answer."""
+def refusal(repo: Path) -> str | None:
+    """Return why git cannot be used in a repository, or None if it can."""
     try:
-        return output(folder, *arguments).decode(errors="replace").strip()
-    except GitError:
-        return ""
+        require_working(repo)
+    except GitError as error:
+        return str(error)
+    return None
 
 
-def paths(folder: Path, *arguments: str) -> list[str]:
-    """The paths that a command given `-z` prints."""
-    return [os.fsdecode(path) for path in output(folder, *arguments).split(b"\0") if path]
+# Commits and branches
+
+
+def commit_of(repo: Path, ref: str = "HEAD") -> str:
+    """Return the commit that a name stands for, or "" if there is none."""
+    return answer(repo, "rev-parse", "--quiet", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+
+
+def branch(repo: Path) -> str:
+    """Return the branch that is checked out, or "" if HEAD is detached."""
+    return answer(repo, "branch", "--show-current")
+
+
+def previous_branch(repo: Path) -> str:
+    return answer(repo, "rev-parse", "--abbrev-ref", "@{-1}")
+
+
+def is_shallow(repo: Path) -> bool:
+    return answer(repo, "rev-parse", "--is-shallow-repository") == "true"
+
+
+def merge_base(repo: Path, *commits: str) -> str:
+    """Return the commit at which the first commit left the others, or "" if there is none."""
+    return answer(repo, "merge-base", *commits)
+
+
+def refs(repo: Path, *patterns: str) -> dict[str, str]:
+    """Return the commit of each ref that matches a glob or lies below a prefix."""
+    rows = answer(repo, "for-each-ref", "--format=%(refname) %(objectname)", *patterns)
+    return dict(row.split(" ") for row in rows.split("\n") if row)
+
+
+def unreachable(repo: Path, commits: Collection[str]) -> set[str]:
+    """Return the given commits that this clone has and that no ref leads to."""
+    asked = ("rev-list", "--ignore-missing", "--stdin", "--not", "--all")
+    return set(answer(repo, *asked, stdin=_lines(commits)).split()).intersection(commits)
+
+
+# Settings and remotes
+
+
+def setting(repo: Path, name: str) -> str:
+    """Return a value of git's config, from whichever file sets it."""
+    return answer(repo, "config", "--get", name)
+
+
+def settings(repo: Path, pattern: str) -> list[tuple[str, str]]:
+    """Return the name and value of each setting whose name matches a regular expression."""
+    rows = answer(repo, "config", "--null", "--get-regexp", pattern).split("\0")[:-1]
+    return [row.partition("\n")[::2] for row in rows]
+
+
+def remotes(repo: Path) -> list[str]:
+    return answer(repo, "remote").splitlines()
+
+
+def remote_url(repo: Path, remote: str) -> str:
+    """Return a remote's URL, after any `insteadOf` has been applied."""
+    return answer(repo, "remote", "get-url", "--", remote)
+
+
+def worktrees(repo: Path) -> list[Path]:
+    rows = answer(repo, "worktree", "list", "--porcelain").split("\n")
+    return [Path(row.removeprefix("worktree ")) for row in rows if row.startswith("worktree ")]
+
+
+# Files
+
+
+class Listed(NamedTuple):
+    """A file as a commit or the index has it."""
+
+    path: str
+    mode: str
+    blob: str
+    stage: int = 0  # 1 to 3 for the versions of an unmerged file
+
+
+def files(folder: Path, *globs: str, untracked: bool = False) -> list[str]:
+    """Return the tracked files that match git's pathspecs, and the unignored ones if asked."""
+    others = ("--others", "--exclude-standard") if untracked else ()
+    found = fields(folder, AS_PATTERNS, "ls-files", "-z", "--cached", *others, "--", *globs)
+    return list(dict.fromkeys(found))
+
+
+def untracked(folder: Path, *paths: str, timeout: float | None = None) -> list[str]:
+    """Return the files at or below some paths that git neither tracks nor ignores."""
+    others = ("--others", "--exclude-standard")
+    return fields(folder, "ls-files", "-z", *others, "--", *paths, timeout=timeout)
+
+
+def skipped(folder: Path, *paths: str) -> list[str]:
+    """Return the tracked files at or below some paths that git is told not to check out."""
+    return [
+        row[2:] for row in fields(folder, "ls-files", "-t", "-z", "--", *paths) if row[0] == "S"
+    ]
+
+
+def in_index(folder: Path, *paths: str) -> list[Listed]:
+    rows = (row.split("\t", 1) for row in fields(folder, "ls-files", "-s", "-z", "--", *paths))
+    return [Listed(path, about[:6], about[7:-2], int(about[-1])) for about, path in rows]
+
+
+def in_commit(folder: Path, commit: str, *paths: str) -> list[Listed]:
+    rows = (row.split("\t", 1) for row in fields(folder, "ls-tree", "-rz", commit, "--", *paths))
+    return [Listed(path, about[:6], about.split()[2]) for about, path in rows]
+
+
+def as_checked_out(folder: Path, path: str, blob: str = "") -> bytes:
+    """Return a blob, or else the staged file, with the line ends that a checkout would give it."""
+    name = (f"--path={path}", blob) if blob else (f":./{path}",)
+    return output(folder, "cat-file", "--filters", *name)
+
+
+def stage(folder: Path, *paths: str) -> None:
+    """Put files in the index as they are on disk, which also marks them as merged."""
+    output(folder, "update-index", "--add", "--remove", "--", *paths)
+
+
+def ignored(repo: Path, paths: Collection[str], *, even_if_tracked: bool = False) -> set[str]:
+    """Return the given paths that git ignores. They need not exist."""
+    if not paths:
+        return set()
+    # "./" keeps git from reading a leading colon as pathspec magic.
+    stdin = b"".join(os.fsencode(f"./{path}\0") for path in paths)
+    index = "--no-index" if even_if_tracked else "--index"
+    done = run(repo, AS_PATTERNS, "check-ignore", "--stdin", "-z", index, stdin=stdin)
+    if done.returncode not in (0, 1):  # 1 means that none is ignored
+        reason = error_of(done)
+        raise GitError(f"Git cannot say which files it ignores, and those are private: {reason}")
+    return {path.removeprefix("./") for path in os.fsdecode(done.stdout).split("\0")[:-1]}
+
+
+def find_words(
+    repo: Path, words: Iterable[str], paths: Sequence[str], timeout: float
+) -> list[tuple[str, str]]:
+    """Return a file and a word for each time that a tracked file has one of some whole words."""
+    options = ("-F", "-w", "-o", "-z", "-I", "--no-color", "--no-line-number", "--no-column")
+    wanted = (f"-e{word}" for word in words)
+    found = answer(repo, "grep", *options, *wanted, "--", *paths, timeout=timeout)
+    return [line.partition("\0")[::2] for line in found.splitlines()]
+
+
+# Blobs
+
+
+class Blobs:
+    """Reads blobs through one git process, until `close`. `limit` is a blob's largest size."""
+
+    def __init__(self, folder: Path, limit: int) -> None:
+        self.folder, self._limit = folder, limit
+        self.missing: set[str] = set()  # the blobs that were asked for, and that the clone lacks
+
+    @cached_property
+    def _process(self) -> "subprocess.Popen[bytes]":
+        # Without these settings, git's own caches would grow to hundreds of megabytes.
+        frugal = ("-c", "core.packedGitLimit=64m", "-c", f"core.bigFileThreshold={self._limit}")
+        return start(self.folder, *frugal, "cat-file", "--batch")
+
+    def close(self) -> None:
+        if process := vars(self).pop("_process", None):
+            with suppress(OSError):
+                process.communicate()
+
+    def read(self, blob: str) -> bytes | None:
+        """Return a blob's content, or None if it is missing or past the limit."""
+        asking, answers = self._process.stdin, self._process.stdout
+        assert asking and answers
+        with suppress(OSError):
+            asking.write(_lines([blob]))
+            asking.flush()
+        header = answers.readline().split()
+        if not header:  # older versions of git exit where they would have to fetch
+            raise GitError(refusal(self.folder) or PARTIAL)
+        if not header[-1].isdigit():
+            self.note_missing([blob])
+            return None
+        size = int(header[-1])
+        if size <= self._limit:
+            return answers.read(size + 1)[:-1]
+        for left in range(size + 1, 0, -self._limit):
+            answers.read(min(left, self._limit))
+        return None
+
+    def note_missing(self, blobs: Iterable[str]) -> None:
+        self.missing.update(blobs)
+        if len(self.missing) > _MOST_MISSING:
+            raise GitError(PARTIAL)
+
+
+def read_blobs(folder: Path, blobs: Iterable[str], limit: int) -> dict[str, bytes | None]:
+    """Return the content of each blob, with None for one that is missing or past the limit."""
+    reader = Blobs(folder, limit)
+    try:
+        return {blob: reader.read(blob) for blob in dict.fromkeys(blobs)}
+    finally:
+        reader.close()
+
+
+def missing_blobs(repo: Path, blobs: Collection[str]) -> set[str]:
+    """Return the given blobs that this clone lacks."""
+    asked = ("rev-list", "--objects", "--ignore-missing", "--missing=allow-any", "--stdin")
+    return set(blobs).difference(answer(repo, *asked, stdin=_lines(blobs)).split())
+
+
+def fetch_blobs(repo: Path, blobs: Collection[str]) -> None:
+    """Have a partial clone fetch the given blobs that it lacks, in one request.
+
+    Left to itself, git would make one request for each, with no time limit.
+    """
+    promised = settings(repo, r"^remote\..*\.promisor$") if blobs else []
+    if promised and (missing := missing_blobs(repo, blobs)):
+        remote = promised[0][0].removeprefix("remote.").removesuffix(".promisor")
+        asked = ("-c", "fetch.negotiationAlgorithm=noop", *_FETCH, "--stdin", "--", remote)
+        output(repo, *asked, stdin=_lines(missing), timeout=NETWORK_SECONDS)
+
+
+# Writing commits and refs, and sharing them, for git notes
+
+
+def write_blob(repo: Path, data: bytes) -> str:
+    return output(repo, "hash-object", "-w", "--stdin", stdin=data).decode().strip()
+
+
+def top_level(repo: Path, commit: str) -> dict[str, str]:
+    """Return the mode, type and id of each file and folder at the top of a commit, by its name."""
+    rows = (row.split("\t", 1) for row in fields(repo, "ls-tree", "-z", commit))
+    return {name: about for about, name in rows}
+
+
+def write_commit(repo: Path, top: Mapping[str, str], parents: Iterable[str], message: str) -> str:
+    """Return a new commit whose `top_level` is `top`. No ref moves."""
+    listing = os.fsencode("".join(f"{about}\t{name}\0" for name, about in top.items()))
+    tree = output(repo, "mktree", "-z", stdin=listing).decode().strip()
+    identity = {} if answer(repo, "var", "GIT_COMMITTER_IDENT") else _NOBODY
+    options = [word for parent in parents for word in ("-p", parent)]
+    return output(repo, "commit-tree", tree, "-m", message, *options, env=identity).decode().strip()
+
+
+def move_ref(repo: Path, ref: str, commit: str, *expected: str) -> None:
+    """Move a ref. This fails if it is not at the `expected` commit, which is "" for a new ref."""
+    output(repo, "update-ref", "-m", "budmem sync", ref, commit, *expected)
+
+
+def new_objects(repo: Path, heads: Iterable[str], known: Iterable[str]) -> dict[str, str]:
+    """Return the path of each object that the history of `heads` has, and not that of `known`."""
+    rows = output(repo, "rev-list", "--objects", *heads, "--not", *known, "--")
+    return dict(row.partition(" ")[::2] for row in rows.decode(errors="replace").splitlines())
+
+
+def fetch(repo: Path, remote: str, refspec: str) -> None:
+    # An empty refmap keeps a refspec in the user's config from moving other refs as well.
+    asked = (*_FETCH, "--prune", "--refmap=", "--", remote, refspec)
+    output(repo, *asked, timeout=NETWORK_SECONDS)
+
+
+def push(repo: Path, remote: str, refspecs: Iterable[str]) -> None:
+    """Push without force. Git would run the project's pre-push hook, which is meant for code."""
+    options = ("--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
+    output(repo, "push", *options, "--", remote, *refspecs, timeout=NETWORK_SECONDS)
+
+
+def _lines(items: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{item}\n" for item in items))
+
+
+OFFLINE = {"GIT_NO_LAZY_FETCH": "1"}
+paths = fields
 
 
 def listed(folder: Path, *arguments: str) -> list[tuple[str, list[str]]]:
-    """Return each path from `ls-tree -z` or `ls-files --stage -z`, with the fields before it."""
-    rows = (row.partition("\t") for row in paths(folder, *arguments))
-    return [(path, fields.split()) for fields, _, path in rows]
+    rows = (row.partition("\t") for row in fields(folder, *arguments))
+    return [(path, about.split()) for about, _, path in rows]
 
 
 def blobs(folder: Path, ids: Sequence[str]) -> list[bytes | None]:
-    """The content of each blob, from one run of git; None for one that is missing."""
-    stream = io.BytesIO(
-        output(folder, "cat-file", "--batch", stdin="\n".join(ids).encode()) if ids else b""
-    )
-    sizes = (stream.readline().split()[-1] for _ in ids)
-    return [stream.read(int(size) + 1)[:-1] if size.isdigit() else None for size in sizes]
+    return list(map(read_blobs(folder, ids, 20 * 1024 * 1024).get, ids))

@@ -115,6 +115,7 @@ def contents(repo: Path, blobs: Collection[str]) -> dict[str, bytes]:
     """The blobs that are within the limit for a file."""
     if not blobs:
         return {}
+    git.fetch_blobs(repo, blobs)
     sizes = (
         git.output(repo, "cat-file", "--batch-check", stdin="\n".join(blobs).encode())
         .decode()

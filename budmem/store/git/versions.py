@@ -194,7 +194,7 @@ class Versions:
     def _start(
         self, *arguments: str, stdin: IO[bytes] | int = subprocess.PIPE
     ) -> "subprocess.Popen[bytes]":
-        return programs.start_git(self.repo, *_LOW_MEMORY, *arguments, stdin=stdin, env=git.OFFLINE)
+        return programs.start(self.repo, *_LOW_MEMORY, *arguments, stdin=stdin)
 
     def _output(self, *arguments: str, stdin: bytes = b"") -> bytes:
         return git.output(self.repo, *arguments, stdin=stdin, env=git.OFFLINE)
