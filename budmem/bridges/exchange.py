@@ -14,7 +14,7 @@ from budmem.bridges import records
 from budmem.bridges.importing import Decide, Outcome, take_in, text_key
 from budmem.bridges.records import Record, Row
 from budmem.entry import Entry, Match
-from budmem.errors import BudmemError
+from budmem.errors import BudmemError, InvalidInputError
 from budmem.operations.public import private_ids
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
@@ -38,11 +38,11 @@ _UNCONFIRMED = "unconfirmed"  # the copy was sent and not seen at the peer, and 
 _OUTDATED = "outdated"  # the answer that let the copy in also changed its entry
 
 
-class WriteError(BudmemError):
-    """One write failed. Others may still work."""
+class PeerError(BudmemError):
+    """One call to the peer failed. Others may still work."""
 
 
-class UnreachableError(BudmemError):
+class UnreachableError(PeerError):
     """The peer cannot be used now."""
 
 
@@ -53,6 +53,15 @@ class Copy(Generic[Handle]):
     row: Row
     handle: Handle
     complete: bool = False  # the copy carries a whole record, which budmem wrote
+
+    @classmethod
+    def read(
+        cls, place: str, handle: Handle, read: Callable[[Handle], Record], complete: bool
+    ) -> "Copy[Handle]":
+        try:
+            return cls(Row(place, read(handle)), handle, complete)
+        except InvalidInputError as error:
+            return cls(Row(place, {}, str(error)), handle)
 
     @property
     def id(self) -> str:
@@ -102,14 +111,22 @@ class Exchange(Generic[Handle]):
     """
 
     def __init__(
-        self, corpus: Corpus, peer: Peer[Handle], copies: Sequence[Copy[Handle]], *, dry_run: bool
+        self,
+        corpus: Corpus,
+        peer: Peer[Handle],
+        copies: Sequence[Copy[Handle]],
+        *,
+        dry_run: bool,
+        older_keys: Sequence[str] = (),
     ) -> None:
         self.report = Report()
         self._corpus, self._peer, self.dry_run = corpus, peer, dry_run
         with state.database(corpus.store, "sync", _SCHEMA) as db:
-            self._synced: dict[str, str] = dict(
-                db.execute("SELECT id, digest FROM synced WHERE peer = ?", (peer.key,))
-            )
+            self._synced: dict[str, str] = {}
+            for key in (*older_keys, peer.key):
+                self._synced.update(
+                    db.execute("SELECT id, digest FROM synced WHERE peer = ?", [key])
+                )
         self._remembered = dict(self._synced)
         self._received: set[str] = set()
         self._copies: defaultdict[str, list[Copy[Handle]]] = defaultdict(list)
@@ -218,7 +235,9 @@ class Exchange(Generic[Handle]):
         try:
             if not self.dry_run:
                 write()
-        except WriteError as error:
+        except UnreachableError:
+            raise
+        except PeerError as error:
             self.report.warn(f"{failure} {error}")
             return False
         return True

@@ -1,7 +1,4 @@
-"""Mem0's items: their metadata, and the records that they stand for.
-
-The `project_id` under which Mem0 holds a project's items.
-"""
+"""Mem0's items: the project that they belong to, their metadata, and the records in them."""
 
 import hashlib
 import json
@@ -26,82 +23,77 @@ from budmem.store.git import git
 from budmem.text import globs
 
 SCHEMA_VERSION = 2
-TYPES = ("IDEA", "COMP", "FEAT", "CTX", "BUG")
+IN_TEXT = "in text"  # in the `budmem` field, this says that the record is the text's last line
+_TYPES = ("IDEA", "COMP", "FEAT", "CTX", "BUG")
 _OUR_TYPE = "CTX"
-_ECLIPSE_ID = re.compile(rf"ECL-({'|'.join(TYPES)})-(\d{{4,9}})")
-_SOURCE_TYPE = re.compile(rf"{MEM0_SOURCE}(?:ECL-)?({'|'.join(TYPES)})\b")
+_ECLIPSE_ID = re.compile(rf"ECL-({'|'.join(_TYPES)})-(\d{{4,9}})")
+_SOURCE_TYPE = re.compile(rf"{MEM0_SOURCE}(?:ECL-)?({'|'.join(_TYPES)})\b")
+# The host and the path of a remote, without its scheme, login, port, `.git` and last slash.
+_REMOTE = re.compile(
+    r"(?i)(?:[a-z+]+://(?:[^/]*@)?([\w.-]+)(?::\d*)?/|(?:[^/:]*@)?([\w.-]{2,}):(?!//))"
+    r"/*(.+?)(?:\.git)?/*"
+)
+_SPELLINGS = ("https://{}/{}", "http://{}/{}", "git@{}:{}", "ssh://git@{}/{}")
 
 
 @dataclass
-class Item:
+class Mem0Item:
+    """An item as Mem0 lists it. `problem` says why it is no use, if its shape is wrong."""
+
     id: str
     text: str
     metadata: dict[str, Any]
-    created_at: str | None
-    updated_at: str | None
+    created_at: str | None = None
+    updated_at: str | None = None
+    problem: str = ""
+
+    @classmethod
+    def of(cls, raw: Any) -> "Mem0Item":
+        metadata = (raw.get("metadata") or {}) if isinstance(raw, dict) else None
+        if not isinstance(metadata, dict) or not raw.get("id"):
+            return cls("?", "", {}, problem="It has no id, or its metadata is not an object.")
+        text = raw["memory"] if isinstance(raw.get("memory"), str) else ""
+        return cls(str(raw["id"]), text, metadata, raw.get("created_at"), raw.get("updated_at"))
+
+    @property
+    def numbering(self) -> re.Match[str] | None:
+        """The item's `eclipse_id`, such as ECL-CTX-0001, with its type and number as groups."""
+        return _ECLIPSE_ID.fullmatch(str(self.metadata.get("eclipse_id")))
 
     @property
     def name(self) -> str:
-        return str(self.metadata["eclipse_id"]) if self.number else self.id[:64]
-
-    @property
-    def series(self) -> str:
-        """The type in the item's number, such as CTX in ECL-CTX-0001."""
-        return self.name.split("-")[1] if self.number else ""
-
-    @property
-    def number(self) -> int:
-        found = _ECLIPSE_ID.fullmatch(str(self.metadata.get("eclipse_id")))
-        return int(found[2]) if found else 0
+        return self.numbering[0] if self.numbering else self.id[:64]
 
     @property
     def title(self) -> str:
         title = self.metadata.get("title")
-        return (
-            title
-            if isinstance(title, str) and title.strip()
-            else self.text.strip().partition("\n")[0]
-        )
+        if isinstance(title, str) and title.strip():
+            return title
+        return self.text.strip().partition("\n")[0]
 
     @property
     def fingerprints(self) -> set[str]:
         return {str(self.metadata.get("fingerprint")), text_key(self.title)}
 
-
-def version_of(item: Item) -> int:
-    """Return an item's schema version, and raise if it is too new.
-
-    Some vector stores give 2 back as "2" or as 2.0.
-    """
-    found = re.fullmatch(r"(\d{1,4})(?:\.0)?", str(item.metadata.get("schema_version") or 1))
-    if not found or int(found[1]) > SCHEMA_VERSION:
-        raise InvalidInputError(
-            f"Its schema_version is not one that this budmem reads: 1 or {SCHEMA_VERSION}."
-        )
-    return int(found[1])
+    @property
+    def version(self) -> str:
+        """The schema's version. Some vector stores give 2 back as "2" or as 2.0."""
+        return str(self.metadata.get("schema_version") or 1).removesuffix(".0")
 
 
-def of_project(raw: Any, project: str) -> Item | None:
-    """The item, if it is this project's."""
-    metadata = (raw.get("metadata") or {}) if isinstance(raw, dict) else None
-    if not isinstance(metadata, dict):
-        raise InvalidInputError("Its metadata is not an object.")
-    if metadata.get("project_id") != project:
-        return None
-    if not raw.get("id"):
-        raise InvalidInputError("It has no id.")
-    text = raw["memory"] if isinstance(raw.get("memory"), str) else ""
-    return Item(str(raw["id"]), text, metadata, raw.get("created_at"), raw.get("updated_at"))
-
-
-def read(item: Item) -> Record:
+def read(item: Mem0Item) -> Record:
+    """Return the record that budmem packed into an item, or make one from another tool's item."""
     metadata = item.metadata
     kind = metadata.get("eclipse_type", _OUR_TYPE)
     if not item.text.strip():
-        raise InvalidInputError("It has no text.")
-    version_of(item)  # a newer schema may have other types, so it is the first reason to give
-    if kind not in TYPES:
-        raise InvalidInputError(f"Its eclipse_type is not one of {', '.join(TYPES)}.")
+        raise InvalidInputError(item.problem or "It has no text.")
+    if item.version not in ("0", "1", "2"):
+        raise InvalidInputError("Its schema_version is not one that this budmem reads: 1 or 2.")
+    if kind not in _TYPES:
+        raise InvalidInputError(f"Its eclipse_type is not one of {', '.join(_TYPES)}.")
+    if metadata.get("budmem") == IN_TEXT:
+        text, _, packed = item.text.rpartition("\n\n")
+        return records.unpack(packed, text)
     if "budmem" in metadata:
         return records.unpack(metadata["budmem"], item.text)
     tags = metadata.get("tags")
@@ -117,16 +109,16 @@ def read(item: Item) -> Record:
     return records.read_record(fields | records.local_fields(item.created_at))
 
 
-def upgraded(item: Item) -> dict[str, Any]:
+def upgraded(item: Mem0Item) -> dict[str, Any]:
     """Return an item's metadata at version 2, saving the `updated_at` that a write resets."""
-    acted = item.updated_at or item.created_at or records.timestamp()
-    gained = {"evidence": [], "last_action_at": acted}
-    kept = {
-        name: value
-        for name, value in item.metadata.items()
-        if value is not None or name not in gained
+    old = item.metadata
+    acted = old.get("last_action_at") or item.updated_at or item.created_at or records.timestamp()
+    return old | {
+        "schema_version": SCHEMA_VERSION,
+        "fingerprint": text_key(item.title),
+        "evidence": old.get("evidence") or [],
+        "last_action_at": acted,
     }
-    return gained | kept | {"fingerprint": text_key(item.title), "schema_version": SCHEMA_VERSION}
 
 
 def title_of(entry: Entry) -> str:
@@ -134,11 +126,8 @@ def title_of(entry: Entry) -> str:
     return entry.title if has_own_title(entry) else derive_title(entry.text)
 
 
-def metadata_of(record: Record, old: dict[str, Any], *, with_text: bool = False) -> dict[str, Any]:
-    """Return the metadata for an entry's item, given the `old` metadata that the item has.
-
-    Set `with_text` if the item's text differs from the entry's.
-    """
+def metadata_of(record: Record, old: dict[str, Any], packed: str) -> dict[str, Any]:
+    """Return the metadata for an entry's item, given the `old` metadata that the item has."""
     title, status = title_of(records.entry_of(record)), old.get("status", "active")
     if record["superseded"]:
         status = "superseded"
@@ -151,59 +140,77 @@ def metadata_of(record: Record, old: dict[str, Any], *, with_text: bool = False)
         "status": status,
         "evidence": old.get("evidence", []),
         "last_action_at": records.timestamp(),
-        "budmem": records.pack(record, with_text=with_text, as_ascii=False),
+        "budmem": packed,
     }
 
 
 def type_of(record: Record) -> str:
-    """Return a record's kind if that is one of `TYPES`, or else the type that it came with."""
+    """Return a record's kind if Mem0 has such a type, or else the type that it came with."""
     kind = (record["kind"] or "").upper()
-    if kind in TYPES:
+    if kind in _TYPES:
         return kind
     found = _SOURCE_TYPE.match(record["source"] or "")
     return found[1] if found else _OUR_TYPE
 
 
-def identity(project: str, kind: str, number: int) -> dict[str, Any]:
-    """The metadata that a new item gets once."""
-    return {"project_id": project, "eclipse_type": kind, "eclipse_id": f"ECL-{kind}-{number:04}"}
+def project_ids(store: Store, working_folder: Path) -> list[str]:
+    """Return the project's id, and then the other ids under which Mem0 may hold its items.
 
-
-def project_id(store: Store, working_folder: Path) -> str:
-    name = str(store.base)
+    An id is a hash of origin's URL. Releases hashed the URL as each clone spelt it, and other
+    tools still do, so there is an id for this clone's spelling and for each usual one.
+    """
+    names = [str(store.base)]
     if store.repo and (url := git.answer(store.repo, "config", "--get", "remote.origin.url")):
         workspace = _workspace(store, store.root) or _workspace(store, working_folder.resolve())
-        name = f"{url}/{workspace}" if workspace else url
-    return hashlib.sha256(os.fsencode(name)).hexdigest()[:12]
+        names = [f"{each}/{workspace}" if workspace else each for each in _spellings(url)]
+    return [hashlib.sha256(os.fsencode(name)).hexdigest()[:12] for name in dict.fromkeys(names)]
+
+
+def _spellings(url: str) -> list[str]:
+    """Return the URLs of a remote. The first is `https://host/path.git`, in lower case."""
+    found = _REMOTE.fullmatch(url)
+    if not found:  # a folder
+        return [url]
+    host = re.sub(r"^(?:www|ssh|altssh)\.(?=.*\.)", "", (found[1] or found[2]).lower())
+    path = found[3]
+    if host == "dev.azure.com":  # its paths over SSH and over HTTPS differ by these parts
+        path = path.removeprefix("v3/").replace("/_git/", "/")
+    usual = [
+        form.format(host, name) + ending
+        for name in (path.lower(), path)
+        for form in _SPELLINGS
+        for ending in (".git", "", "/")
+    ]
+    return [*usual, url]
 
 
 def _workspace(store: Store, start: Path) -> str | None:
-    """The path from the git root of the nearest package that a pnpm or npm workspace lists."""
+    """Return the path from the git root of the nearest package of a pnpm or npm workspace."""
     folders = [folder for folder in (start, *start.parents) if folder.is_relative_to(store.base)]
     for depth, package in enumerate(folders, 1):
-        for root in folders[depth:] if (package / "package.json").is_file() else ():
-            patterns, path = _patterns(store, root), package.relative_to(root).as_posix()
+        if not (package / "package.json").is_file():
+            continue
+        for root in folders[depth:]:
+            path = package.relative_to(root).as_posix()
             matching = [
-                each
-                for each in patterns
-                if globs.matches(posixpath.normpath(each.removeprefix("!")), path)
+                pattern
+                for pattern in _workspace_patterns(store, root)
+                if globs.matches(posixpath.normpath(pattern.removeprefix("!")), path)
             ]
-            if matching and not any(each.startswith("!") for each in matching):
+            if matching and not any(pattern.startswith("!") for pattern in matching):
                 return package.relative_to(store.base).as_posix()
     return None
 
 
-def _patterns(store: Store, root: Path) -> list[str]:
+def _workspace_patterns(store: Store, root: Path) -> list[str]:
     found: list[object] = []
-    for name, load, key in (
-        ("pnpm-workspace.yaml", yaml.safe_load, "packages"),
-        ("package.json", json.loads, "workspaces"),
-    ):
+    for name, load in (("pnpm-workspace.yaml", yaml.safe_load), ("package.json", json.loads)):
         with suppress(StoreError, ValueError, RecursionError, yaml.YAMLError):
-            table = load(
-                store.read(os.path.relpath(root / name, store.root)).removeprefix("\ufeff")
-            )
-            listed = table.get(key) if isinstance(table, dict) else None
-            listed = listed.get("packages") if isinstance(listed, dict) else listed
-            found += listed if isinstance(listed, list) else []
+            match load(store.read(os.path.relpath(root / name, store.root)).removeprefix("\ufeff")):
+                case (
+                    {"workspaces": [*listed]}
+                    | {"workspaces": {"packages": [*listed]}}
+                    | {"packages": [*listed]}
+                ):
+                    found += listed
     return [pattern for pattern in found if isinstance(pattern, str)]

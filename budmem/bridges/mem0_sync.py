@@ -1,108 +1,128 @@
 """Sync a store with its project's items in Mem0."""
 
+import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from budmem.bridges import mem0_items, records
-from budmem.bridges.exchange import Copy, Exchange, Report, UnreachableError, own_entries
+from budmem.bridges.exchange import Copy, Exchange, PeerError, Report, UnreachableError, own_entries
 from budmem.bridges.importing import Decide, Outcome, text_key
-from budmem.bridges.mem0_client import Client, Receipt
-from budmem.bridges.mem0_items import Item
-from budmem.bridges.records import Record, Row
+from budmem.bridges.mem0_client import Mem0, Receipt, RefusedError
+from budmem.bridges.mem0_items import Mem0Item
+from budmem.bridges.records import Record
 from budmem.comparing.comparison import close, nearest, share_most_words
 from budmem.entry import MEM0_SOURCE, Entry, Match
-from budmem.errors import InvalidInputError
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.store import hashlist
 
+# Hosted Mem0 has refused metadata of more characters than this. The record then goes in the text.
+_METADATA_LIMIT = 2000
+# Mem0 answers 413 both for a full quota and for one request that is too large. Below this many
+# characters, it can only be the quota.
+_LARGE_REQUEST = 10_000
+
 
 class _Items:
+    """The project's items in Mem0, as the peer of an exchange."""
+
     source = MEM0_SOURCE
 
-    def __init__(self, client: Client, project: str) -> None:
-        self.key = f"{client.key} {project}"
+    def __init__(self, client: Mem0) -> None:
+        self.key, *self.older_keys = [f"{client.key} {project}" for project in client.projects]
         # Some self-run backends cap a listing, or hide an error behind an empty listing.
         self.lists_all = client.hosted
-        self._client, self._project = client, project
-        self.problems: list[str] = []
-        self.copies = list(self._read())
+        self._client = client
+        self.copies = self._read()
         self._highest = Counter[str]()
-        for item in (copy.handle for copy in self.copies):
-            self._highest[item.series] = max(self._highest[item.series], item.number)
-        self._texts = {copy.handle.id: copy.handle.text.strip() for copy in self.copies}
-        self._taken = Counter(self._texts.values())
+        for copy in self.copies:
+            if found := copy.handle.numbering:
+                self._highest[found[1]] = max(self._highest[found[1]], int(found[2]))
+        self._taken = Counter(copy.handle.text.strip() for copy in self.copies)
         self._receipts: dict[str, Receipt] = {}
 
-    def _read(self) -> Iterator[Copy[Item]]:
-        for raw in self._client.items():
-            try:
-                item = mem0_items.of_project(raw, self._project)
-            except InvalidInputError as error:
-                self.problems.append(f"A Mem0 item is left out. {error}")
-                continue
-            if item:
-                place = f"Mem0 item {item.name}"
-                try:
-                    yield Copy(Row(place, mem0_items.read(item)), item, "budmem" in item.metadata)
-                except InvalidInputError as error:
-                    yield Copy(Row(place, {}, str(error)), item)
+    def _read(self) -> list[Copy[Mem0Item]]:
+        """List the project's items. The latest comes last, and so stands for its entry."""
+        items = map(Mem0Item.of, self._client.items())
+        return [
+            Copy.read(f"Mem0 item {item.name}", item, mem0_items.read, "budmem" in item.metadata)
+            for item in sorted(items, key=lambda item: str(item.metadata.get("last_action_at")))
+            if item.problem or item.metadata.get("project_id") in self._client.projects
+        ]
 
-    def missing(self, sent: Sequence[str], on_failure: Sequence[str] = ()) -> list[str]:
+    def missing(self, sent: Sequence[str], on_failure: Sequence[str] = ()) -> Sequence[str]:
         """Return the `sent` ids that a new listing lacks, or `on_failure` if listing fails."""
         if not sent:
             return []
-        with suppress(UnreachableError):
-            listed = {copy.id for copy in self._read() if not copy.row.problem}
+        with suppress(PeerError):
+            listed = {copy.row.record.get("id") for copy in self._read()}
             return [entry_id for entry_id in sent if entry_id not in listed]
-        return list(on_failure)
+        return on_failure
 
     def unstored(self) -> dict[str, str]:
         """Return the sent entries that Mem0 did not store, each with the reason.
 
         If a reply names no new item, a new listing decides.
         """
-        receipts = self._client.settled(self._receipts)
+        self._client.settle(self._receipts)
+        known = {copy.handle.id for copy in self.copies}
         doubtful = [
-            key
-            for key, each in receipts.items()
-            if each.has_failed or each.added <= self._texts.keys()
+            entry_id
+            for entry_id, receipt in self._receipts.items()
+            if receipt.status == "FAILED" or receipt.added <= known
         ]
-        return {key: receipts[key].reason for key in self.missing(doubtful, on_failure=doubtful)}
+        return {each: self._receipts[each].reason for each in self.missing(doubtful, doubtful)}
 
-    def upgrade(self, item: Item) -> None:
+    def upgrade(self, item: Mem0Item) -> None:
         metadata = mem0_items.upgraded(item)
         self._client.update(item.id, item.text, metadata)
         item.metadata = metadata
 
     def add(self, record: Record) -> None:
-        kind = mem0_items.type_of(record)
+        kind, text = mem0_items.type_of(record), record["text"]
         self._highest[kind] += 1  # even if the write fails: it may have landed all the same
-        identity = mem0_items.identity(self._project, kind, self._highest[kind])
+        identity = {
+            "project_id": self._client.projects[0],
+            "eclipse_type": kind,
+            "eclipse_id": f"ECL-{kind}-{self._highest[kind]:04}",
+        }
+        self._taken[text] += 1
         # Hosted Mem0 would drop a text that it has, as when a superseded rule comes back.
-        is_repeat = self._client.hosted and self._taken[record["text"]] > 0
-        self._taken[record["text"]] += 1
-        text = f"{record['text']} ({record['id']})" if is_repeat else record["text"]
-        metadata = mem0_items.metadata_of(record, identity, with_text=is_repeat)
-        self._receipts[record["id"]] = self._client.add(text, metadata)
+        if self._client.hosted and self._taken[text] > 1:
+            text += f" ({record['id']})"
+        self._receipts[record["id"]] = _write(self._client.add, text, record, identity)
 
-    def update(self, copies: Sequence[Copy[Item]], record: Record) -> None:
+    def update(self, copies: Sequence[Copy[Mem0Item]], record: Record) -> None:
         for copy in copies:
-            self._client.update(
-                copy.handle.id, record["text"], mem0_items.metadata_of(record, copy.handle.metadata)
-            )
+            update = partial(self._client.update, copy.handle.id)
+            _write(update, record["text"], record, copy.handle.metadata)
 
-    def remove(self, copy: Copy[Item]) -> None:
+    def remove(self, copy: Copy[Mem0Item]) -> None:
         self._client.delete(copy.handle.id)
-        self._taken[self._texts[copy.handle.id]] -= 1
+        self._taken[copy.handle.text.strip()] -= 1
+
+
+def _write(call: Callable[..., Any], text: str, record: Record, old: dict[str, Any]) -> Any:
+    """Add or update an item through `call`. `old` is the metadata that it has so far."""
+    packed = records.pack(record, with_text=text != record["text"], as_ascii=False)
+    metadata = mem0_items.metadata_of(record, old, packed)
+    try:
+        return call(text, metadata)
+    except RefusedError as error:
+        if error.status in (400, 422) and len(json.dumps(metadata)) > _METADATA_LIMIT:
+            return call(f"{text}\n\n{packed}", metadata | {"budmem": mem0_items.IN_TEXT})
+        if error.status == 413 and len(text + packed) < _LARGE_REQUEST:
+            raise UnreachableError(f"{error} Its quota is used up.") from None
+        raise
 
 
 def sync(
     corpus: Corpus,
-    project: str,
+    projects: Sequence[str],
     decide: Decide,
     *,
     config_file: Path | None = None,
@@ -116,16 +136,16 @@ def sync(
     Mem0's failures are only warnings.
     """
     try:
-        with closing(Client(corpus.store, project, config_file=config_file, host=host)) as client:
-            items = _Items(client, project)
-            exchange = Exchange(corpus, items, items.copies, dry_run=dry_run)
-            for problem in items.problems:
-                exchange.report.warn(problem)
+        with closing(Mem0(corpus.store, projects, config_file=config_file, host=host)) as client:
+            items = _Items(client)
+            exchange = Exchange(
+                corpus, items, items.copies, dry_run=dry_run, older_keys=items.older_keys
+            )
             upgraded = _exchange(
                 corpus, exchange, items, decide, restore=restore, include_private=include_private
             )
             return exchange.finish("mem0"), upgraded
-    except UnreachableError as error:
+    except PeerError as error:
         report = Report(reached=False)
         report.warn(f"{error} Nothing was synced.")
         return report, []
@@ -133,7 +153,7 @@ def sync(
 
 def _exchange(
     corpus: Corpus,
-    exchange: Exchange[Item],
+    exchange: Exchange[Mem0Item],
     items: _Items,
     decide: Decide,
     *,
@@ -175,7 +195,7 @@ def _exchange(
 
 def _warn_of_unlisted(items: _Items, report: Report, dry_run: bool) -> None:
     sent = [] if dry_run else report.changes.get("sent", [])
-    if unlisted := report.unlisted + items.missing(sent):
+    if unlisted := [*report.unlisted, *items.missing(sent)]:
         report.warn(
             f"Mem0 does not list {len(unlisted):,} of the entries that were synced,"
             f" such as {unlisted[0]}. Its vector store may cap a listing or drop metadata,"
@@ -184,7 +204,7 @@ def _warn_of_unlisted(items: _Items, report: Report, dry_run: bool) -> None:
         )
 
 
-def _twins(copies: Sequence[Copy[Item]], entries: Mapping[str, Entry]) -> dict[str, Entry]:
+def _twins(copies: Sequence[Copy[Mem0Item]], entries: Mapping[str, Entry]) -> dict[str, Entry]:
     """Map the id of each unknown item to the entry that has its fingerprint.
 
     A pair is left out if budmem sent both, since those are two entries that share a title.
@@ -204,7 +224,7 @@ def _title_key(record: Record) -> str:
     return text_key(mem0_items.title_of(records.entry_of(record)))
 
 
-def _taken(corpus: Corpus, strangers: Sequence[Copy[Item]]) -> set[str]:
+def _taken(corpus: Corpus, strangers: Sequence[Copy[Mem0Item]]) -> set[str]:
     """Return the fingerprints of the items that belong to no entry and are not being removed.
 
     Items of entries do not count, since two entries of a store may share a title.
@@ -215,7 +235,7 @@ def _taken(corpus: Corpus, strangers: Sequence[Copy[Item]]) -> set[str]:
 
 
 @reconciled
-def _suspects(corpus: Corpus, copies: Sequence[Copy[Item]]) -> dict[str, tuple[Match, ...]]:
+def _suspects(corpus: Corpus, copies: Sequence[Copy[Mem0Item]]) -> dict[str, tuple[Match, ...]]:
     """For each item, the entries that are close to its text or have nearly its title."""
     find = partial(nearest, corpus, by_meaning=False, instructions=False)
     suspects = {}
@@ -234,8 +254,8 @@ def _suspects(corpus: Corpus, copies: Sequence[Copy[Item]]) -> dict[str, tuple[M
 
 
 def _settle(
-    exchange: Exchange[Item],
-    strangers: Mapping[str, Copy[Item]],
+    exchange: Exchange[Mem0Item],
+    strangers: Mapping[str, Copy[Mem0Item]],
     suspects: Mapping[str, tuple[Match, ...]],
 ) -> set[str]:
     """Give each merged item to its entry, and return the entries that must not be sent.
@@ -254,9 +274,9 @@ def _settle(
     return held
 
 
-def _upgrade(exchange: Exchange[Item], items: _Items) -> Iterator[str]:
+def _upgrade(exchange: Exchange[Mem0Item], items: _Items) -> Iterator[str]:
     for item in (copy.handle for copy in items.copies if not copy.row.problem):
-        is_old = mem0_items.version_of(item) < mem0_items.SCHEMA_VERSION
+        is_old = item.version != str(mem0_items.SCHEMA_VERSION)
         if is_old and exchange.attempt(
             partial(items.upgrade, item), f"Mem0 item {item.name} was not upgraded."
         ):

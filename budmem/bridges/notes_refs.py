@@ -209,7 +209,8 @@ def push(repo: Path, remote: str, commits: Mapping[str, str]) -> None:
     """Push a commit for each of some namespaces, without force."""
     if commits:
         refspecs = [f"{commit}:{LOCAL}/{name}" for name, commit in commits.items()]
-        options = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
+        # The project's pre-push hook is for its code, and may run a whole test suite.
+        options = ("--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
         git.output(repo, "push", *options, "--", remote, *refspecs, timeout=_NETWORK_SECONDS)
         moves = "".join(
             f"update {_tracking(remote)}/{name} {commit}\n" for name, commit in commits.items()

@@ -102,10 +102,11 @@ def mem0(corpus: Corpus, as_json: bool, **options: Any) -> None:
             "Give --config for your own Mem0 or --host for the hosted one, not both."
         )
     from budmem.bridges import mem0_sync
-    from budmem.bridges.mem0_items import project_id
+    from budmem.bridges.mem0_items import project_ids
 
-    project = project_id(corpus.store, Path.cwd())
-    report, upgraded = mem0_sync.sync(corpus, project, **options)
+    projects = project_ids(corpus.store, Path.cwd())
+    project = projects[0]
+    report, upgraded = mem0_sync.sync(corpus, projects, **options)
     extra = {"project_id": project, "upgraded": upgraded}
     if as_json or report.reached:
         _present(

@@ -31,6 +31,7 @@ class MockMem0(ThreadingHTTPServer):
         self.refused = None  # a text whose add gets a 500
         self.failing = None  # a text whose add gets the status FAILED
         self.queued_for = 0  # how often an add's event must be asked after before it is done
+        self.most_metadata = 100_000  # characters of JSON
         self.events = {}
         self.errors = []  # a path's start, a status and headers, each for the next such request
         self.awake = threading.Event()
@@ -58,6 +59,8 @@ class MockMem0(ThreadingHTTPServer):
         name = url.path.split("/")[3]
         if url.path.startswith("/v1/event/"):
             return 200, {"id": name, "event_type": "ADD", **next(self.events[name])}
+        if body and len(json.dumps(body["metadata"])) > self.most_metadata:
+            return 400, {"error": "The metadata is too long."}
         self.writes.append((method, body))
         return self._add(body) if name == "add" else self._change(method, name, body)
 

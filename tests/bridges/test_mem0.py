@@ -1,5 +1,6 @@
 import hashlib
 import json
+import sqlite3
 import time
 from contextlib import closing
 from types import SimpleNamespace
@@ -8,7 +9,7 @@ import pytest
 
 from budmem import Memory
 from budmem.bridges import mem0_client, mem0_sync
-from budmem.bridges.mem0_items import project_id
+from budmem.bridges.mem0_items import project_ids
 from budmem.entry import fingerprint
 from budmem.errors import InvalidInputError
 from budmem.store import Store
@@ -37,7 +38,7 @@ def server(monkeypatch, tmp_path):
 def sync(server):
     def run(corpus, answer=None, **options):
         options = options if "config_file" in options else {"host": server.url, **options}
-        return mem0_sync.sync(corpus, PROJECT, answering(answer), **options)[0]
+        return mem0_sync.sync(corpus, [PROJECT], answering(answer), **options)[0]
 
     return run
 
@@ -109,8 +110,8 @@ def test_a_store_survives_a_round_trip_through_self_run_mem0(
 def test_what_a_backend_does_not_list_is_not_sent_again_unasked(
     sync, self_run, full, monkeypatch, most
 ):
-    items = mem0_client.Client.items
-    monkeypatch.setattr(mem0_client.Client, "items", lambda client: items(client)[:most])
+    items = mem0_client.Mem0.items
+    monkeypatch.setattr(mem0_client.Mem0, "items", lambda client: items(client)[:most])
     first, second = (sync(full, config_file=self_run) for _ in range(2))
     assert len(first.changes["sent"]) == SIZE and not second.changes
     assert all(
@@ -120,14 +121,14 @@ def test_what_a_backend_does_not_list_is_not_sent_again_unasked(
 
 
 def test_self_run_mem0_keeps_an_upgraded_items_metadata(sync, self_run, other_corpus):
-    with closing(mem0_client.Client(other_corpus.store, PROJECT, config_file=self_run)) as client:
+    with closing(mem0_client.Mem0(other_corpus.store, [PROJECT], config_file=self_run)) as client:
         client.add(
             "Checkout crashes on an empty cart.",
             {"project_id": PROJECT, "title": "Crash", "owner": "web"},
         )
         (before,) = client.items()
     sync(other_corpus, config_file=self_run)
-    with closing(mem0_client.Client(other_corpus.store, PROJECT, config_file=self_run)) as client:
+    with closing(mem0_client.Mem0(other_corpus.store, [PROJECT], config_file=self_run)) as client:
         (after,) = client.items()
     gained = {
         "fingerprint": fingerprint("Crash"),
@@ -186,7 +187,7 @@ def test_two_projects_may_have_the_same_rule(
     memory.add("Lint with ruff.")
     entry = other_memory.add("Lint with ruff.").entry
     sync(corpus)
-    report, _ = mem0_sync.sync(other_corpus, "ffffffffffff", answering(None), host=server.url)
+    report, _ = mem0_sync.sync(other_corpus, ["ffffffffffff"], answering(None), host=server.url)
     assert report.changes == {"sent": [entry.id]} and not report.warnings
     assert [each["user_id"] for each in server.items.values()] == [
         f"budmem-{PROJECT}",
@@ -292,6 +293,7 @@ def test_a_rate_limit_is_waited_out_and_a_failed_read_is_repeated(sync, server, 
         ([(429, {})] * 4, "rate limit"),
         ([(429, {"Retry-After": 3600})], "3,600 s"),
         ([(403, {})], "403"),
+        ([(413, {})], "quota is used up"),
         ([(504, {})], "504"),
     ],
 )
@@ -443,7 +445,7 @@ def test_telemetry_is_switched_off_before_the_library_is_imported(server, corpus
     monkeypatch.setenv("MEM0_TELEMETRY", "True")
     monkeypatch.setattr(mem0_client, "import_module", import_module)
     with pytest.raises(mem0_client.BudmemError, match=r'pip install.* "mem0ai>='):
-        mem0_client.Client(corpus.store, PROJECT, host=server.url)
+        mem0_client.Mem0(corpus.store, [PROJECT], host=server.url)
     assert seen == ["False"]
 
 
@@ -454,10 +456,13 @@ def test_a_time_out_is_a_warning(sync, server, other, monkeypatch):
         assert "timed out after 1 s" in sync(corpus_of(memory)).warnings[0]
 
 
-def test_the_key_is_not_sent_in_the_clear():
-    assert not mem0_client._is_private("http://mem0.example.com") and mem0_client._is_private(
-        "https://mem0.example.com"
-    )
+@pytest.mark.parametrize(
+    "host", ["http://mem0.example.com", "http://localhost.example.com", "http://localhost:1@a.test"]
+)
+def test_the_key_is_not_sent_in_the_clear(server, host):
+    with pytest.raises(InvalidInputError, match="must be an https"):
+        mem0_client._hosted_key(host)
+    assert mem0_client._hosted_key("https://mem0.example.com") == KEY
 
 
 def test_bad_settings_are_named_without_their_keys(sync, corpus, tmp_path):
@@ -490,12 +495,118 @@ def test_the_project_id_is_of_the_origin_and_the_workspace(project, files, name)
     for path, text in {"apps/web/package.json": "{}", "apps/web/src/a.js": "", **files}.items():
         project.write(path, text)
     expected = hashlib.sha256(name.encode()).hexdigest()[:12]
-    assert project_id(Store(project.root / "apps/web"), project.root) == expected
-    assert project_id(Store(project.root), project.root / "apps/web/src") == expected
+    assert project_ids(Store(project.root / "apps/web"), project.root)[0] == expected
+    assert project_ids(Store(project.root), project.root / "apps/web/src")[0] == expected
 
 
 def test_with_no_remote_the_project_id_is_of_the_path(project):
     assert (
-        project_id(Store(project.root), project.root)
+        project_ids(Store(project.root), project.root)[0]
         == hashlib.sha256(bytes(project.root)).hexdigest()[:12]
     )
+
+
+def hashed(url):
+    return hashlib.sha256(url.encode()).hexdigest()[:12]
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://example.com/team/shop",
+        "https://example.com/team/shop.git/",
+        "https://ci-job:t0ken@Example.com/Team/Shop.git",
+        "http://www.example.com/team/shop",
+        "git@example.com:team/shop.git",
+        "example.com:/team/shop",
+        "ssh://git@ssh.example.com:443/team/shop.git",
+    ],
+)
+def test_a_repository_has_one_project_however_its_url_is_spelt(project, url):
+    project.git("remote", "add", "origin", url)
+    found = project_ids(Store(project.root), project.root)
+    assert found[0] == hashed(URL)
+    assert hashed(url) in found
+
+
+@pytest.mark.parametrize("url", ["../shop.git", "C:/repos/shop", "file:///srv/shop.git"])
+def test_a_remote_that_is_a_folder_keeps_its_project(project, url):
+    project.git("remote", "add", "origin", url)
+    assert project_ids(Store(project.root), project.root) == [hashed(url)]
+
+
+@pytest.mark.parametrize("is_hosted", [True, False])
+def test_items_under_other_spellings_are_read_updated_and_removed(
+    server, self_run, project, memory, corpus, other_corpus, is_hosted
+):
+    options = {"host": server.url} if is_hosted else {"config_file": self_run}
+    old = [hashed("git@example.com:team/shop.git"), hashed("https://example.com/team/shop")]
+    project.git("remote", "add", "origin", "git@example.com:team/shop.git")
+    projects = project_ids(Store(project.root), project.root)
+
+    def run(corpus, projects):
+        return mem0_sync.sync(corpus, projects, answering(None), **options)[0]
+
+    kept, forgotten = (memory.add(text).entry.id for text in ("Lint with ruff.", "Ship daily."))
+    for each in old:
+        run(corpus, [each])
+    assert not run(corpus, projects).changes
+    memory.edit(kept, text="Lint with ruff and mypy.")
+    memory.forget(forgotten)
+    new = memory.add("Tag every release.").entry.id
+    assert run(corpus, projects).changes == {
+        "sent": [new],
+        "updated": [kept],
+        "removed": [forgotten, forgotten],
+    }
+    with closing(mem0_client.Mem0(corpus.store, projects, **options)) as client:
+        stored = {(each["metadata"]["project_id"], each["memory"]) for each in client.items()}
+    assert stored == {
+        (hashed(URL), "Tag every release."),
+        *((each, "Lint with ruff and mypy.") for each in old),
+    }
+    run(other_corpus, projects)
+    assert contents(other_corpus) == contents(corpus)
+
+
+def test_a_forgotten_text_leaves_the_history_of_a_self_run_mem0(
+    sync, self_run, memory, corpus, tmp_path
+):
+    entry = memory.add("The vault opens with swordfish.").entry
+    memory.add("Ship daily.")
+    sync(corpus, config_file=self_run)
+    memory.edit(entry.id, text="The vault still opens with swordfish.")
+    sync(corpus, config_file=self_run)
+    memory.forget(entry.id)
+    assert sync(corpus, config_file=self_run).changes == {"removed": [entry.id]}
+    assert b"swordfish" not in (tmp_path / "history.db").read_bytes()
+    with closing(sqlite3.connect(tmp_path / "history.db")) as db:
+        assert db.execute("SELECT new_memory FROM history").fetchall() == [("Ship daily.",)]
+
+
+def test_a_server_with_another_api_is_named(sync, server, corpus):
+    server.errors = [("/v1/ping", 404, {})]
+    (warning,) = sync(corpus).warnings
+    assert "self-hosted server" in warning and "--config" in warning
+
+
+def test_one_request_that_is_too_large_is_not_taken_for_a_full_quota(sync, server, memory, corpus):
+    memory.add("Read the long guide. " * 1000)
+    small = memory.add("Ship daily.").entry.id
+    server.errors = [("/v3/memories/add", 413, {})]
+    assert sync(corpus).changes == {"sent": [small]}
+
+
+def test_an_entry_past_a_limit_on_metadata_arrives_whole(
+    sync, server, memory, corpus, other_corpus
+):
+    server.most_metadata = 2000
+    cues = [f"部署第{number}个服务之前" * 8 for number in range(10)]
+    entry = memory.add("Drain the queue first.\n\nThen deploy.", when=cues).entry
+    assert sync(corpus).changes == {"sent": [entry.id]}
+    memory.edit(entry.id, text="Drain the queue.")
+    assert sync(corpus).changes == {"updated": [entry.id]}
+    report = sync(corpus)
+    assert not report.changes and not report.differing
+    sync(other_corpus)
+    assert contents(other_corpus) == contents(corpus)

@@ -444,3 +444,12 @@ def test_a_note_that_a_merge_has_sorted_is_named_and_mixes_with_no_entry(
     project.write("budmem.toml", "")
     sync(full, restore=True)
     assert {key: contents(full)[key] for key in before} == before
+
+
+@posix_only
+def test_a_push_of_notes_does_not_run_the_projects_pre_push_hook(origin, project, full):
+    project.write(".git/hooks/pre-push", "#!/bin/sh\ntouch hook-ran\nexit 1\n")
+    (project.root / ".git/hooks/pre-push").chmod(0o755)
+    sync(full, remote="origin")
+    assert refs(origin) == refs(project) != ""
+    assert not (project.root / "hook-ran").exists()
