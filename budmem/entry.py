@@ -273,6 +273,24 @@ class Entry:
         return self.origin == "personal"
 
     @property
+    def is_of_project(self) -> bool:
+        """Whether the project's store that the user opened holds it in its own files."""
+        return self.origin == "project"
+
+    @property
+    def is_of_package(self) -> bool:
+        return self.origin == "package"
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether it is from a store above the opened store, which overrides it and leaves it."""
+        return self.origin == "inherited"
+
+    @property
+    def is_shared(self) -> bool:
+        return self.origin == "shared"
+
+    @property
     def is_from_outside(self) -> bool:
         """Whether the entry is personal or shared, and so not about this repository's code."""
         return self.origin in ("personal", "shared")
@@ -441,7 +459,7 @@ def file_of_rule(annotation: Entry) -> str:
 
 def store_of(entry: Entry) -> str:
     """The name of its store, unless that is the project's."""
-    return entry.store or ("personal" if entry.origin == "personal" else "")
+    return entry.store or ("personal" if entry.is_personal else "")
 
 
 def marks(entry: Entry) -> list[str]:

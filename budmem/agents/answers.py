@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from budmem.agents.events import Event, Reply
@@ -139,7 +140,10 @@ def _troubles(corpus: Corpus, event: Event, *, again: bool = False) -> tuple[lis
 
     Each is returned once in a conversation, unless `again` is set.
     """
-    faults = [*corpus.problems, *(fault for each in corpus.touched for fault in each.index.faults)]
+    faults = [
+        *corpus.problems,
+        *(fault for each in corpus.touched for fault in each.index.file.faults),
+    ]
     if len(faults) > _MOST_FAULTS:
         faults[_MOST_FAULTS:] = [
             f"`budmem check` lists {len(faults) - _MOST_FAULTS:,} more like these."
@@ -201,8 +205,8 @@ def _learn(corpus: Corpus, event: Event, words: str) -> Reply:
     learned, taken = Reply(), messages.first_learnings(found)
     if author == "user":
         # A text is compared with the rule files before it is saved.
-        corpus.index.reads_rules = any(each.action == "save" for each in taken)
-        learned = prompt_capture.learn(corpus, event, taken)
+        saves = any(each.action == "save" for each in taken)
+        learned = prompt_capture.learn(replace(corpus, reads_rules=saves), event, taken)
     else:
         with suppress(BudmemError):  # an inbox that cannot be used must not cost the notes
             learned = prompt_capture.hold_until_stop(corpus, event, taken)

@@ -37,14 +37,16 @@ def repair(corpus: Corpus, *, is_memory_settled: bool) -> list[Repair]:
     if store.repo is None:
         return []
     messages: dict[str, str | None] = {}
-    with corpus.screening(False):  # as in `publish`, which leaves out an entry that holds a secret
-        for name, stages in _unmerged(store.repo).items():
-            try:
-                messages[name] = _mend(corpus, name, stages) if is_memory_settled else _WAITING
-            except StoreError as error:
-                messages[name] = str(error)
-        if is_memory_settled:
-            messages = dict.fromkeys(_with_committed_markers(corpus), _MARKERS) | messages
+    # As in `publish`, which leaves out an entry that holds a secret.
+    for name, stages in _unmerged(store.repo).items():
+        try:
+            messages[name] = (
+                _mend(corpus.unscreened, name, stages) if is_memory_settled else _WAITING
+            )
+        except StoreError as error:
+            messages[name] = str(error)
+    if is_memory_settled:
+        messages = dict.fromkeys(_with_committed_markers(corpus.unscreened), _MARKERS) | messages
     return [
         Repair(Path(os.path.relpath(store.base / name, store.root)).as_posix(), message=message)
         for name, message in messages.items()

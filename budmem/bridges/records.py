@@ -87,8 +87,7 @@ class Row:
 def export(corpus: Corpus, *, include_private: bool = False) -> list[Record]:
     """The store's own entries in the order of its files, after the secret filter."""
     # Read secrets unhidden, so that the filter can give notice of each or block its entry.
-    with corpus.screening(False):
-        return _export(corpus, include_private)
+    return _export(corpus.unscreened, include_private)
 
 
 def _export(corpus: Corpus, include_private: bool) -> list[Record]:

@@ -111,7 +111,7 @@ def answers_to(target: Store, result: AddResult) -> dict[str, dict[str, Any]]:
     entry = result.matches[0].entry
     answers: dict[str, dict[str, Any]] = {"keep both": {"force": True}}
     if entry.is_writable and entry.line:
-        if entry.origin != "inherited":
+        if not entry.is_inherited:
             answers = {"merge": {"merge": entry.id}, **answers}
         if not entry.is_personal or target.personal:
             answers["replace"] = {"supersedes": entry.id}

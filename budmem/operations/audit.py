@@ -1,7 +1,7 @@
 """Gather the rules that a change raises, and every rule in the change's scope, for a reader."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -48,13 +48,13 @@ def audit(corpus: Corpus, *, base: str | None = None, staged: bool = False) -> A
         change = diffs.since(project.repo, commit, may_fetch=True)
         diff = f"git diff {commit or 'HEAD'}"
     paths = diffs.paths_of(change)
-    with corpus.working_on(*paths), corpus.screening():
-        stores = [each.store for each in corpus.stores if each.store.exists]
-        held = [guard for own in guards.in_force(stores, project.repo).values() for guard in own]
-        branch = partial(branches.current, project.repo)
-        judgement = raising.judge(held, change, branch=branch, seconds=raising.patience_for(change))
-        raised = raised_rules.by_rule(judgement, stores, with_bans=True)
-        rules = _in_scope(corpus, paths, {rule.guard.id for rule in raised}) if paths else []
+    corpus = replace(corpus, paths=tuple(paths), screens=True)
+    stores = [each.store for each in corpus.stores if each.store.exists]
+    held = [guard for own in guards.in_force(stores, project.repo).values() for guard in own]
+    branch = partial(branches.current, project.repo)
+    judgement = raising.judge(held, change, branch=branch, seconds=raising.patience_for(change))
+    raised = raised_rules.by_rule(judgement, stores, with_bans=True)
+    rules = _in_scope(corpus, paths, {rule.guard.id for rule in raised}) if paths else []
     hide = SecretFilter(corpus.store).hide
     return Audit(
         diff, staged, list(map(hide, paths)), raised, rules, list(map(hide, judgement.left_out))

@@ -204,7 +204,7 @@ def _is_captured_alike(corpus: Corpus, entry: Entry, draft: Draft) -> bool:
 
     A captured entry is recognised by its confidence, which capturing always sets.
     """
-    own = entry.origin == corpus.store.label
+    own = bool(corpus.own([entry]))
     same = all(
         normalise(getattr(entry, name) or "") == normalise(draft.fields.get(name, ""))
         for name in ("kind", "scope")

@@ -13,7 +13,7 @@ from budmem.operations.outdated_warnings import warnings_for
 from budmem.recall import context
 from budmem.recall.context import Notes
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.recall.worth import worthiest
+from budmem.recall.index import queries
 from budmem.store import Store
 from budmem.text.notes import inert
 
@@ -181,16 +181,17 @@ def _relevant_entries(
 
     entries = []
     if file and (path := links.repository_path(corpus.store, file)):
-        with corpus.working_on(path), corpus.steady():
-            entries += [entry for entry, _ in for_file(corpus, path)]
+        nearby = corpus.for_paths(path)
+        with nearby.steady():
+            entries += [entry for entry, _ in for_file(nearby, path)]
     if query:
         hits = search_all(corpus, query, instructions=False, limit=_HITS)
         entries += [hit.entry for hit in hits if not hit.entry.stale]
     return sorted(
         dict.fromkeys(entries),
         key=lambda entry: (
-            entry.origin != "package",
-            entry.origin != "project",
+            not entry.is_of_package,
+            not entry.is_of_project,
             not entry.promoted,
         ),
     )
@@ -206,7 +207,9 @@ def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
     found = [pair for each in corpus.stores for pair in links.for_file(each, path)]
     packages = (each for each in corpus.others if each.store.is_for_a_package)
     general = [
-        entry for each in packages for entry in worthiest(each, _MOST_OF_PACKAGE, "links IS NULL")
+        entry
+        for each in packages
+        for entry in queries.worthiest(each.index, _MOST_OF_PACKAGE, "without links")
     ]
     reasons = {entry: reason for entry, reason in found if reason != "service"}
     for entry, reason in (*((entry, "package") for entry in general), *found):
@@ -223,7 +226,7 @@ def nearest_to_file(found: Mapping[Entry, str]) -> list[Entry]:
 
 
 def is_set_of_rules(entries: Sequence[Entry]) -> bool:
-    return len(entries) > _BY_NAME or any(entry.origin == "package" for entry in entries)
+    return len(entries) > _BY_NAME or any(entry.is_of_package for entry in entries)
 
 
 def budget_for_file(corpus: Corpus, entries: Sequence[Entry]) -> int:

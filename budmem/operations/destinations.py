@@ -36,13 +36,13 @@ def destination(corpus: Corpus, name: str, replacing: Entry | None = None) -> It
     A replacement goes to the old entry's store, unless the old entry is inherited.
     """
     if replacing:
-        name = store_of(replacing) if replacing.origin in ("personal", "package") else ""
+        name = store_of(replacing) if replacing.is_personal or replacing.is_of_package else ""
     if not (root := destinations(corpus).get(name or corpus.store.label)):
         raise InvalidInputError(f"There is no store {name[:70]!r} to add to.")
     with (
         nullcontext(corpus)
         if root == corpus.store.root
-        else opened(root, screens=corpus.index.screens) as target
+        else opened(root, screens=corpus.screens) as target
     ):
         yield target
 

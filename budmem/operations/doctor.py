@@ -166,7 +166,7 @@ def _index(store: Store, *, with_vectors: bool) -> Probe:
             if not queries.is_sound(corpus.index):
                 return Probe("index", "failed", "The index is damaged.", "budmem index --rebuild")
             size = corpus.index.count()
-            if corpus.index.path is None:
+            if corpus.index.file.path is None:
                 return Probe(
                     "index", "note", "It cannot be saved, so every command builds it anew."
                 )

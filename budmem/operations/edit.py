@@ -109,8 +109,7 @@ def _refuse_if_changed(now: Entry, seen: Entry, fields: Iterable[str]) -> None:
 def _as_typed(corpus: Corpus, shown: Entry, fields: Mapping[str, Any]) -> dict[str, Any]:
     """Filter the fields for writing, and put back the secrets that were hidden from the user."""
     secrets = SecretFilter(corpus.store)
-    with corpus.screening(False):
-        typed = lookup.get(corpus, shown.id)
+    typed = lookup.get(corpus.unscreened, shown.id)
     changes: dict[str, Any] = {}
     for name, value in fields.items():
         old, old_shown = getattr(typed, name), getattr(shown, name)
@@ -180,11 +179,11 @@ def fold(corpus: Corpus, entry_id: str, other_id: str) -> Entry:
             "Entries of two stores cannot be merged. Edit one and forget the other."
         )
     with journal.timed(owner.store, "merge", id=entry.id, merged=other.id), owner.store.locked():
-        with corpus.screening(False):
-            is_one_entry = promoting.other_copy(owner, entry) == lookup.get(owner, other.id)
-            entry = promoting.tied(owner, entry)
-            if not is_one_entry:
-                _fold(corpus, entry, promoting.tied(owner, other))
+        typed = owner.unscreened
+        is_one_entry = promoting.other_copy(typed, entry) == lookup.get(typed, other.id)
+        entry = promoting.tied(typed, entry)
+        if not is_one_entry:
+            _fold(corpus.unscreened, entry, promoting.tied(typed, other))
         return as_shown(owner, entry)
 
 
@@ -234,8 +233,7 @@ def edit_by_hand(
     corpus: Corpus, entry_id: str, open_at: Callable[[Path, int], None]
 ) -> Entry | None:
     """Let a person edit an entry through `open_at`. Returns None if they removed the entry."""
-    with corpus.screening(False):
-        edited = _edit_by_hand(corpus, entry_id, open_at)
+    edited = _edit_by_hand(corpus.unscreened, entry_id, open_at)
     return edited and get(corpus, edited.id)
 
 

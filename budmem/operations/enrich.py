@@ -10,7 +10,6 @@ from budmem.errors import BudmemError, InvalidInputError
 from budmem.operations.guard_reach import tell_reach
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
-from budmem.recall.worth import worthiest
 from budmem.secrets.filter import SecretFilter
 from budmem.store.git.privacy import private_paths
 from budmem.store.local import journal
@@ -37,7 +36,7 @@ def lacking(corpus: Corpus, limit: int = BATCH) -> tuple[list[Entry], int]:
     private = private_paths(corpus.store, {rule.path for rule in plain})
     unloaded = {file.path for file in index.rule_files() if not (file.names or file.imported_by)}
     rules = most_to_gain([rule for rule in plain if rule.path not in private], unloaded)
-    listed = [*worthiest(corpus, limit, "cues IS NULL"), *rules][:limit]
+    listed = [*queries.worthiest(index, limit, "without cues"), *rules][:limit]
     return listed, index.count_without_cues() + len(rules)
 
 
@@ -60,8 +59,8 @@ def add_to(corpus: Corpus, batch: Iterable[tuple[str, Fields]]) -> list[Entry]:
         corpus.refresh()
         additions: dict[Entry, dict[str, list[str]]] = {}
         for entry_id, fields in batch:
-            with _as_batch_error(f"{entry_id}: "), corpus.screening(False):
-                _gather(additions.setdefault(lookup.get(corpus, entry_id), {}), fields)
+            with _as_batch_error(f"{entry_id}: "):
+                _gather(additions.setdefault(lookup.get(corpus.unscreened, entry_id), {}), fields)
         planned = {
             entry: _checked(lookup.owner_of_cues(corpus, entry), entry, new)
             for entry, new in additions.items()

@@ -83,8 +83,8 @@ def _plan(corpus: Corpus, sayings: Iterable[Said]) -> dict[Entry, list[Repeat]]:
     """Each entry's new repeats. Whatever could refuse a write is checked here, before the first."""
     planned: dict[Entry, list[Repeat]] = {}
     for said in sayings:
-        with corpus.screening(False):  # a guard's digest is of its patterns as they were typed
-            entry = lookup.get(corpus, said.entry_id)
+        # A guard's digest is of its patterns as they were typed.
+        entry = lookup.get(corpus.unscreened, said.entry_id)
         life_cycle.check_revivable(corpus, entry)
         if entry.state == "retired":
             raise InvalidInputError(

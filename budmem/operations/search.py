@@ -44,10 +44,7 @@ def search_all(
         for each in corpus.stores
     ]
     copies = {
-        fingerprint(hit.entry.text)
-        for hits in found[1:]
-        for hit in hits
-        if hit.entry.origin == "inherited"
+        fingerprint(hit.entry.text) for hits in found[1:] for hit in hits if hit.entry.is_inherited
     }
     found[0] = [
         hit

@@ -53,7 +53,8 @@ def share(
         raise InvalidInputError(
             "Rule files belong to a repository. To copy one to your own store, import it by name."
         )
-    with store.locked(), corpus.screening(False):
+    corpus = corpus.unscreened
+    with store.locked():
         corpus.refresh()
         before = shared_rules.read(store)
         named = [_document(store, path) for path in documents]

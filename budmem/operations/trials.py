@@ -61,8 +61,7 @@ def _nearest_cue(corpus: Corpus, pick: "Pick") -> str | None:
 def try_file(corpus: Corpus, file: str) -> tuple[Notes, dict[Entry, str]]:
     """The notes for the first touch of a file, and why each entry bears on it."""
     path = _path(corpus, file, "path")
-    with corpus.working_on(path):
-        return _for_file(corpus, path)
+    return _for_file(corpus.for_paths(path), path)
 
 
 @reconciled

@@ -7,8 +7,9 @@ from functools import partial
 from budmem.entry import Entry, file_of
 from budmem.filenames import is_curated
 from budmem.recall.corpus import Corpus, rebuilding
-from budmem.recall.index.index import CURRENT, NEWEST_FIRST
-from budmem.recall.worth import worthiest
+from budmem.recall.index import queries
+from budmem.recall.index.filters import CURRENT
+from budmem.recall.index.index import NEWEST_FIRST
 from budmem.store.location import IMPORTED
 from budmem.text import dates
 from budmem.text.notes import inert
@@ -87,7 +88,7 @@ def older(corpus: Corpus, budget: int) -> tuple[list[Entry], int]:
             parameters = before, each.store.curated
             most = budget // _SMALLEST_NOTE_TOKENS - len(entries)
             if most:
-                entries += worthiest(each, most, clause, *parameters)
+                entries += queries.best_of(each.index, most, clause, parameters)
             query = f"SELECT count(*) FROM entries WHERE {each.index.current} AND {clause}"
             total += each.index.number(query, *parameters)
     return entries, total - len(entries)

@@ -1,71 +1,125 @@
 """A store with its index, its vectors, and the other stores that are read with it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar, cast
 
 from budmem.entry import Entry
 from budmem.errors import StoreError
 from budmem.recall.index import database
-from budmem.recall.index.index import Index
+from budmem.recall.index.index import Index, IndexFile
 from budmem.store import relatives
 from budmem.store.local.state import FAILURES
 from budmem.store.store import Store
 
 if TYPE_CHECKING:
     from budmem.recall.embedding.meaning import Meaning
-    from budmem.recall.embedding.model import Model
 
 _Options = ParamSpec("_Options")
 _Result = TypeVar("_Result")
 
 
+class _Shared:
+    """What a corpus has opened. Its variants and its related corpora use the same object."""
+
+    def __init__(self) -> None:
+        self.files: dict[tuple[Path, str], IndexFile] = {}
+        self.meanings: dict[IndexFile, Meaning | None] = {}
+        # By `Corpus.paths`: the stores to read, and why others were left out.
+        self.related: dict[tuple[str, ...], tuple[list[Store], list[str]]] = {}
+
+    def file_of(self, store: Store) -> IndexFile:
+        file = self.files.setdefault((store.root, store.label), IndexFile(store))
+        file.store.config = store.config
+        return file
+
+
+@dataclass(frozen=True, eq=False)
 class Corpus:
-    def __init__(self, store: Store, *, reads_rules: bool = True, screens: bool = False) -> None:
-        """Front ends whose answers an agent may read set `screens`. See `screening`."""
-        self.store = store
-        self.index = Index(store, reads_rules=reads_rules)
-        self.index.screens = screens
-        self.problems: list[str] = []  # why a related store could not be read
-        # For an id that several stores may have: the corpus that the user means.
-        self.meant: dict[str, Corpus] = {}
-        self._opener: Corpus | None = None
-        self._paths: Sequence[str] = ()
-        self._stores: list[Corpus] | None = None
-        self._others: dict[tuple[Path, str], Corpus] = {}
-        self._derived: tuple[object, dict[object, Any]] = None, {}
+    """One way to read a store, which never changes.
+
+    `dataclasses.replace` makes a variant with other arguments. A variant is cheap, and shares the
+    open indexes and their snapshots, so only the first corpus needs closing.
+    """
+
+    store: Store
+    _: KW_ONLY
+    screens: bool = False  # hide the secrets that were typed into entries, as agents must see them
+    reads_rules: bool = True  # search the tree for rule files, which is too slow for a hook
+    paths: tuple[str, ...] = ()  # from the git root. The packages that hold them are read first.
+    meant: "dict[str, Corpus]" = field(default_factory=dict)  # for an id that several stores have
+    _opener: "Corpus | None" = None
+    _shared: _Shared = field(default_factory=_Shared)
 
     @cached_property
+    def unscreened(self) -> "Corpus":
+        """This corpus with entries as they were typed, for a change that is written back."""
+        return replace(self, screens=False) if self.screens else self
+
+    @contextmanager
+    def working_on(self, *paths: str) -> Iterator[None]:
+        object.__setattr__(self, "paths", paths)
+        try:
+            yield
+        finally:
+            object.__setattr__(self, "paths", ())
+
+    def for_paths(self, *paths: str) -> "Corpus":
+        return replace(self, paths=paths)
+
+    @cached_property
+    def index(self) -> Index:
+        file = self._shared.file_of(self.store)
+        return Index(file, self.screens, self.reads_rules, self._overridden_ids)
+
+    def _overridden_ids(self) -> set[str]:
+        """The ids that the packages within this store supersede."""
+        stores = (self._opener or self).stores
+        packages = [each for each in stores if each.store.lies_within(self.store)]
+        return {old for each in packages for old in database.superseded_ids(each.index.db)}
+
+    @property
     def meaning(self) -> "Meaning | None":
-        """Search by meaning, or None without a model."""
-        if (model := (self._opener or self)._model) is None:
-            return None
-        from budmem.recall.embedding.meaning import Meaning
+        """Search by meaning, or None without a model. Loading it takes most of a command's time."""
+        file, meanings = self.index.file, self._shared.meanings
+        if file not in meanings:
+            meanings[file] = self._load_meaning()
+        return meanings[file]
 
-        return Meaning(self.index, model)
-
-    @cached_property
-    def _model(self) -> "Model | None":
-        """The model, loaded on first use because loading takes most of a command's time."""
+    def _load_meaning(self) -> "Meaning | None":
         from budmem.recall.embedding import model_files
 
-        name = self.store.config.model
+        name = (self._opener or self).store.config.model
         if model_files.locate(name):
+            from budmem.recall.embedding.meaning import Meaning
             from budmem.recall.embedding.model import load
 
             if model := load(name):
-                return model
+                return Meaning(self.index, model)
         model_files.tell_how_to_get(name)
         return None
 
     @property
     def stores(self) -> "list[Corpus]":
         """This corpus and the corpora read with it, in order. Each has its own index."""
-        if self._stores is None:
-            self._relate()
-        return self._stores or [self]
+        return [self.open(store) for store in self._related()[0]]
+
+    @property
+    def problems(self) -> list[str]:
+        """Why some related stores could not be read."""
+        return self._related()[1]
+
+    def _related(self) -> tuple[list[Store], list[str]]:
+        if self.store.seen_from:
+            return [self.store], []
+        if self.paths not in self._shared.related:
+            problems: list[str] = []
+            stores = relatives.read_with(self.store, self.paths, problems)
+            self._shared.related[self.paths] = stores, problems
+        return self._shared.related[self.paths]
 
     @property
     def others(self) -> "list[Corpus]":
@@ -73,113 +127,75 @@ class Corpus:
 
     @property
     def touched(self) -> "list[Corpus]":
-        """This corpus and every corpus that it has opened."""
-        return [self, *self._others.values()]
+        """This corpus and every corpus that it or a variant has opened."""
+        if self._opener:
+            return [self]
+        opened = [self.open(file.store) for file in self._shared.files.values()]
+        return list(dict.fromkeys([self, *opened]))
 
-    def _relate(self) -> None:
-        self.store.reload_config()
-        self.problems.clear()
-        found = (
-            [self.store]
-            if self.store.seen_from
-            else relatives.read_with(self.store, self._paths, self.problems)
-        )
-        self._stores = [self if store is self.store else self.open(store) for store in found]
+    @cached_property
+    def _opened(self) -> "dict[IndexFile, Corpus]":
+        return {self._shared.file_of(self.store): self}
 
     def open(self, store: Store) -> "Corpus":
         """Open another store as seen from this store. Closing this corpus closes both."""
-        key = store.root, store.label
-        if key not in self._others:
-            self._others[key] = Corpus(store, reads_rules=False)
-            self._others[key]._opener = self
-        self._others[key].store.config = store.config
-        self._others[key].index.screens = self.index.screens
-        return self._others[key]
-
-    @contextmanager
-    def screening(self, on: bool = True) -> Iterator["Corpus"]:
-        """Inside this block, entries hide secrets typed into their files, unless `on` is false."""
-        outer = self.index.screens
-        self._set_screens(on)
-        try:
-            yield self
-        finally:
-            self._set_screens(outer)
-
-    def _set_screens(self, on: bool) -> None:
-        for each in self.touched:
-            each.index.screens = on
+        file = self._shared.file_of(store)
+        if file not in self._opened:
+            self._opened[file] = replace(
+                self, store=file.store, reads_rules=False, meant={}, _opener=self._opener or self
+            )
+        return self._opened[file]
 
     def holder_of(self, entry: Entry) -> "Corpus":
         """The corpus whose files hold an entry."""
-        return next((each for each in self._others.values() if each.own([entry])), self)
-
-    @contextmanager
-    def working_on(self, *paths: str) -> Iterator[None]:
-        """Inside this block, packages that hold `paths` (from the git root) are read first."""
-        outer, self._paths, self._stores = self._paths, paths, None
-        try:
-            yield
-        finally:
-            self._paths, self._stores = outer, None
+        return next((each for each in self.touched if each.own([entry])), self)
 
     def own(self, entries: Iterable[Entry]) -> list[Entry]:
         """The entries that belong to this store.
 
         Each store keeps its own records, so that no personal id is written into a repository.
         """
-        return [
-            entry
-            for entry in entries
-            if (entry.origin, entry.store) == (self.store.label, self.store.place)
-        ]
+        name = self.store.label, self.store.place
+        return [entry for entry in entries if (entry.origin, entry.store) == name]
 
     def derived(self, derive: Callable[["Corpus"], _Result]) -> _Result:
         """`derive(self)`, worked out once for each state of the index and the settings."""
-        state = self.index.db, self.index.generation, self.store.config, self.index.screens
-        if self._derived[0] != state:
-            self._derived = state, {}
-        values = self._derived[1]
-        if derive not in values:
-            values[derive] = derive(self)
-        return cast(_Result, values[derive])
+        file, key = self.index.file, (derive, self.screens)
+        state = self.index.db, self.index.generation, self.store.config
+        if file.derived[0] != state:
+            file.derived = state, {}
+        values = file.derived[1]
+        if key not in values:
+            values[key] = derive(self)
+        return cast(_Result, values[key])
 
     def refresh(self) -> None:
-        if not self.index.is_steady:
-            self._relate()
-        for number, each in enumerate(self.stores):
-            each.index.refresh()
-            if not self._opener:  # only the first corpus knows which packages override a store
-                within = (
-                    other for other in self.stores[:number] if other.store.lies_within(each.store)
-                )
-                each.index.overridden = {
-                    old for other in within for old in database.superseded_ids(other.index.db)
-                }
-        self.index.warn(self.problems)
+        """Bring every store's index up to date with its files."""
+        with self.steady():
+            pass
 
     @contextmanager
     def steady(self) -> Iterator[None]:
         """Reads inside this block agree with each other, and with the files as they are now."""
-        if not self.index.is_steady:
-            self._relate()
+        if not self.index.file.is_steady:
+            self.store.reload_config()
+            self._shared.related.clear()
         with ExitStack() as views:
             for each in self.stores:
-                views.enter_context(each.index.steady())
-            self.refresh()
+                views.enter_context(each.index.file.steady())
+                each.index.refresh()
+            self.index.file.warn(self.problems)
             yield
 
     def discard_index(self) -> bool:
         self.close()
-        return self.index.discard()
+        return self.index.file.discard()
 
     def close(self) -> None:
-        vars(self).pop("_model", None)
-        if meaning := vars(self).pop("meaning", None):
-            meaning.close()
-        for other in self._others.values():
-            other.close()
-        self.index.close()
+        for each in self.touched:
+            if meaning := self._shared.meanings.pop(each.index.file, None):
+                meaning.close()
+            each.index.file.close()
 
 
 def opened(root: Path, *, screens: bool = False) -> "closing[Corpus]":

@@ -7,8 +7,8 @@ from pathlib import Path, PurePosixPath
 
 from budmem.entry import GENERAL, Entry
 from budmem.recall.corpus import Corpus
-from budmem.recall.index.filters import Filters
-from budmem.recall.index.index import CURRENT, NEWEST_FIRST
+from budmem.recall.index.filters import CURRENT, Filters
+from budmem.recall.index.index import NEWEST_FIRST
 from budmem.store import Store
 from budmem.text import globs
 from budmem.text.terms import indexable

@@ -23,7 +23,7 @@ def imported(corpus: Corpus) -> list[Entry]:
 def by_source(corpus: Corpus, entries: Iterable[Entry]) -> dict[str, list[Entry]]:
     """Group the imported copies among `entries` by their rule file's path from the store."""
     store, found = corpus.store, defaultdict(list)
-    candidates = [entry for entry in entries if is_imported(entry) and entry.origin == "project"]
+    candidates = [entry for entry in entries if is_imported(entry) and entry.is_of_project]
     if not candidates:
         return {}
     files = corpus.index.rule_files()

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from budmem.entry import Entry, normalise
@@ -45,10 +46,8 @@ def of(owner: Corpus, entries: Sequence[Entry]) -> Traces:
     found = Traces({entry.id for entry in entries}, set(), set())
     for entry in entries:
         # A copy in the inbox or the log has passed the secret filter, and the file may not have.
-        with owner.screening(False):
-            places = owner.index.places(entry.id)
-        with owner.screening(True):
-            places += owner.index.places(entry.id)
+        places = owner.unscreened.index.places(entry.id)
+        places += replace(owner, screens=True).index.places(entry.id)
         found.texts.update(_bare(place.text) for place in places)
         for keys in owner.index.db.execute(
             "SELECT content, cues FROM entries WHERE id = ?", (entry.id,)
@@ -102,7 +101,7 @@ def _wipe_index(owner: Corpus) -> None:
         )
     # A store that was once only read from outside has another index, among the local state.
     for other in (owner.store.state_dir / "work").glob("*/index-*.sqlite"):
-        if other != index.path:
+        if other != index.file.path:
             database.discard(other)
 
 

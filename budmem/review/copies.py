@@ -156,8 +156,9 @@ def reconcile(corpus: Corpus, entry: Entry) -> None:
     from budmem.store import writer
     from budmem.writing import editing, promoting
 
-    with corpus.screening(False):
-        _, bullet, logged = next(pair for pair in _pairs(corpus) if pair.entry.id == entry.id)
+    _, bullet, logged = next(
+        pair for pair in _pairs(corpus.unscreened) if pair.entry.id == entry.id
+    )
     if not bullet:
         writer.revise(
             corpus.store, logged.path, {logged.id: lambda place: replace(place, promoted=False)}

@@ -120,7 +120,7 @@ def warn_of_missing_files(store: Store, entry: Entry) -> None:
     The link is kept, since the file may be yet to come. Personal entries are not checked, because
     their links are to any repository.
     """
-    if entry.origin != "project" or store.personal:
+    if not entry.is_of_project or store.personal:
         return
     for link in entry.links:
         path = split_link(link)[0]

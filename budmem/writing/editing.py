@@ -37,8 +37,7 @@ def current(corpus: Corpus, entry: Entry) -> Entry:
 
     Its secrets are not hidden, because a change is written back from this version.
     """
-    with corpus.screening(False):
-        return as_shown(corpus, entry)
+    return as_shown(corpus.unscreened, entry)
 
 
 def as_shown(corpus: Corpus, entry: Entry) -> Entry:

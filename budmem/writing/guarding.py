@@ -112,7 +112,7 @@ def require_user(holder: Store, old: Entry, heirs: Sequence[Entry], *, by_user: 
     overriding it.
     """
     lost = "" if by_user else loss(holder, old, heirs)
-    if lost and old.origin != "inherited":
+    if lost and not old.is_inherited:
         raise GuardedError(
             f"{old.id} has guards that this would end or narrow: {lost}",
             f"{_ONLY_THE_USER}, or first with `budmem edit {old.id} --clear guards`.",

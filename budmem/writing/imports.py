@@ -55,14 +55,12 @@ _ENTRIES_PER_LOG = 10_000
 
 def check(corpus: Corpus, plans: Sequence[Plan]) -> None:
     """Fill in each plan's result or refusal, and its log entry if that is to be written."""
-    register = _Register(corpus)
+    register = _Register(corpus.unscreened)  # a known entry may be written again
     has_entries = queries.has_own(corpus.index)
     for plan in plans:
         assert plan.place
         try:
-            # A known entry may be written again, so read it with its secrets unhidden.
-            with corpus.screening(False):
-                entry, known = register.identify(plan.entry)
+            entry, known = register.identify(plan.entry)
             entry, logged = register.settle(entry, plan.place)
             plan.result = _judge(corpus, plan, entry, known, has_entries=has_entries)
         except BudmemError as error:

@@ -139,7 +139,7 @@ def _attempt(
 
 def _check_replaceable(corpus: Corpus, old: Entry) -> None:
     owner = lookup.owner(corpus, old)
-    if old.origin != "inherited" and owner is not corpus:
+    if not old.is_inherited and owner is not corpus:
         whose = "personal" if owner.store.personal else "a package's"
         flag = "--global" if owner.store.personal else f"--store {old.store}"
         raise InvalidInputError(
@@ -253,8 +253,8 @@ def _check_successor(corpus: Corpus, plan: Plan, old: Entry) -> None:
     stored = plan.result.entry or plan.entry
     if stored.id == old.id:  # an entry does not replace itself
         return
-    with corpus.screening(False):  # a pattern with a hidden secret is not the same pattern
-        typed = _whole(corpus, old.id)
+    # A pattern with a hidden secret is not the same pattern.
+    typed = _whole(corpus.unscreened, old.id)
     successor = replace(plan.entry, id=stored.id, path=stored.path, log_path=stored.log_path)
     life_cycle.check_supersede(corpus, typed, successor, by_user=plan.by_user)
     if not plan.place:
@@ -297,7 +297,7 @@ def _write(corpus: Corpus, plans: Sequence[Plan]) -> list[str]:
     force.
     """
     for plan in plans:
-        if plan.replaces and plan.replaces.origin != "inherited":
+        if plan.replaces and not plan.replaces.is_inherited:
             writer.load(corpus.store, plan.replaces.path)
     by_path = defaultdict(list)
     for plan in plans:

@@ -135,7 +135,7 @@ def restore(corpus: Corpus, entry: Entry, *, by_user: bool = False) -> Entry:
         entry = promoting.tied(owner, entry)
         if entry.state == "detached":
             raise _not_current(corpus, entry)
-        if any(place.state != "current" for place in owner.index.as_written(entry.id)):
+        if any(place.state != "current" for place in owner.index.places(entry.id, overrides=False)):
             _revive(corpus, owner, entry, by_user=by_user)
     for successor in succession.successors(corpus, entry):
         _release(corpus, successor, entry)
@@ -165,7 +165,7 @@ def overridden_by(corpus: Corpus, holder: Store, entry: Entry) -> list[Entry]:
         rule
         for each in above
         for rule_id in named
-        for rule in memories_of(each.index.as_written(rule_id))
+        for rule in memories_of(each.index.places(rule_id, overrides=False))
     ]
 
 
@@ -253,7 +253,7 @@ def supersede(
             new = editing.current(corpus, new)
         take_place(corpus, old, new)
         heirs = [new] if is_heir else []
-        if old.origin == "inherited":
+        if old.is_inherited:
             log.info(
                 "%s is overridden in this package only. %s is unchanged.", old.id, file_of(old)
             )
@@ -288,8 +288,8 @@ def remove(owner: Corpus, entries: Sequence[Entry], *, heir: Entry | None = None
     """
     entries = [*entries, *filter(None, (promoting.other_copy(owner, entry) for entry in entries))]
     by_path = removals(owner, entries)
-    with owner.screening(False):  # the marks are of the texts as they were typed
-        places = [place for entry in entries for place in owner.index.places(entry.id)]
+    # The marks are of the texts as they were typed.
+    places = [place for entry in entries for place in owner.unscreened.index.places(entry.id)]
     marks = [mark for place in places for mark in (place.id, fingerprint(place.text))]
     hashlist.add(owner.store, hashlist.FORGOTTEN, marks)
     for path, changes in by_path.items():

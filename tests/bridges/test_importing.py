@@ -188,7 +188,8 @@ def test_under_block_an_entry_with_a_secret_is_left_out(project, caplog):
         log_entry(f"Deploy with {TOKEN} today.", id="secretaa"), log_entry("Lint with ruff.")
     )
     project.write("budmem.toml", 'secrets = "block"\n')
-    with Memory(project.root) as memory, corpus_of(memory).screening(False) as corpus:
+    with Memory(project.root) as memory:
+        corpus = corpus_of(memory).unscreened
         assert texts(corpus) == ["Lint with ruff."]
     assert "secretaa is left out" in caplog.text
 

@@ -84,7 +84,7 @@ def settle_at_stop(corpus: Corpus, event: Event, turn: sessions.Turn) -> Reply:
     items = [item for item in inbox.waiting(corpus.store) if item.id in (*turn.marked, *turn.added)]
     if author == "user":
         # A text is compared with the rule files before it is saved.
-        corpus.index.reads_rules = bool(turn.marked)
+        corpus = replace(corpus, reads_rules=bool(turn.marked))
         found = [
             Candidate(item.text, "save" if item.id in turn.marked else "offer") for item in items
         ]

@@ -79,9 +79,10 @@ def undo(
     corpus: Corpus, step_id: str | None = None, *, by_user: bool = False, dry_run: bool = False
 ) -> Write:
     """Take back the last write, or the write with this id. Weakening a guard needs `by_user`."""
+    corpus = corpus.unscreened
     step = _chosen(corpus, step_id)
     reversals = _by_store(corpus, step)
-    with ExitStack() as locks, corpus.screening(False):
+    with ExitStack() as locks:
         for reversal in reversals:
             if not reversal.holder.store.root.is_dir():
                 raise StoreError(

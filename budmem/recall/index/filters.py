@@ -1,6 +1,31 @@
 """Which entries a search or a list may return."""
 
+import json
 from dataclasses import dataclass
+from typing import Literal
+
+CURRENT = "NOT superseded AND NOT stale AND origin != 'instructions'"
+
+Only = Literal[
+    "rules",
+    "current",
+    "promoted",
+    "guarded",
+    "retired",
+    "superseded",
+    "without cues",
+    "without links",
+]
+_CONDITIONS: dict[Only, str] = {
+    "rules": "origin = 'instructions'",
+    "current": CURRENT,  # of the store's own files
+    "promoted": "promoted",
+    "guarded": "guarded",
+    "retired": "stale",
+    "superseded": "superseded",
+    "without cues": "entries.cues IS NULL",
+    "without links": "links IS NULL",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,13 +39,22 @@ class Filters:
     since: str | None = None
     until: str | None = None
     superseded: bool = False  # let superseded entries through
-    instructions: bool = True  # let the repository's instruction files through
-    also: tuple[str, ...] = ("1",)  # a further condition in SQL, and then its parameters
+    instructions: bool = True  # let the rules of the rule files through
+    only: tuple[Only, ...] = ()  # an entry must be all of these
+    also: tuple[str, ...] = ("1",)
+    ids: tuple[str, ...] | None = None
+    without_ids: tuple[str, ...] | None = None
 
     def sql(self) -> tuple[str, list[str]]:
         """A condition on the index's `entries` table, and its parameters."""
-        conditions = [f"({self.also[0]})"]
-        parameters = [*self.also[1:]]
+        conditions, parameters = (
+            [self.also[0], *(_CONDITIONS[name] for name in self.only)],
+            [*self.also[1:]],
+        )
+        for test, ids in (("IN", self.ids), ("NOT IN", self.without_ids)):
+            if ids is not None:
+                conditions.append(f"entries.id {test} (SELECT value FROM json_each(?))")
+                parameters.append(json.dumps(ids))
         lists = {
             "category": self.categories,
             "services": self.services,

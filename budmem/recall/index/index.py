@@ -5,7 +5,7 @@ import re
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from budmem.entry import GENERAL, ID_PATTERN, Entry, Tie
 from budmem.errors import StoreError, warn
 from budmem.filenames import is_curated
 from budmem.recall.index import database, known_rule_files
+from budmem.recall.index.filters import CURRENT as CURRENT
 from budmem.recall.index.filters import Filters
 from budmem.store import listing
 from budmem.store.listing import Survey, survey
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from budmem.store.rule_files import RuleFile
 
 
-CURRENT = "NOT superseded AND NOT stale AND origin != 'instructions'"
 # A condition that counts identical texts once. An annotated rule is preferred, then an entry, then
 # the first rule.
 ONCE = """(entries.origin != 'instructions' OR entries.annotated OR NOT EXISTS (
@@ -39,37 +39,29 @@ _SUSPECTS = """
 """
 
 
-class Index:
-    """A store's index. `reads_rules` searches the tree for rule files: too slow for hooks."""
+class IndexFile:
+    """A store's open index, which `refresh` makes agree with the files. `Index` reads it."""
 
-    def __init__(self, store: Store, *, reads_rules: bool = True) -> None:
-        self.store, self.reads_rules = store, reads_rules
-        self.overridden: Collection[str] = ()  # ids that a package's store supersedes
-        self.screens = False  # whether to hide secrets that were typed into entries
-        self._suspects: Collection[str] = ()
-        self._screen: Callable[[Entry], Entry] | None = None
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.suspects: Collection[str] = ()  # the ids of the entries that may hold a secret
+        self.screen: Callable[[Entry], Entry] | None = None  # hides them; made on first use
+        self.derived: tuple[object, dict[object, Any]] = None, {}  # see `Corpus.derived`
         self._has_searched = False  # the tree is searched once while the index is steady
         self.listed: list[str] = []  # markdown and settings files that the search found
         self.path: Path | None = None
         self.warnings: list[str] = []  # about the files, as the last refresh found them
         self.faults: list[str] = []  # the warnings that mean part of the store is misread
-        self._db: sqlite3.Connection | None = None
+        self.db: sqlite3.Connection | None = None
         self._inode = 0
         self._unwritable = False
-        self._steady = False
+        self.is_steady = False
         self._said: set[str] = set()
 
-    @property
-    def db(self) -> sqlite3.Connection:
-        if self._db is None:
-            self.refresh()
-        assert self._db is not None
-        return self._db
-
     def close(self) -> None:
-        if self._db is not None:
-            self._db.close()
-            self._db = None
+        if self.db is not None:
+            self.db.close()
+            self.db = None
 
     def discard(self) -> bool:
         """Delete the index and return whether that worked.
@@ -81,55 +73,32 @@ class Index:
         self._unwritable |= stayed
         return not stayed
 
-    def compact(self) -> bool:
-        """Erase removed entries from the index's files, and return whether that worked."""
-        try:
-            return database.compact(self.db)
-        finally:
-            self._hold_view(self.db)
-
     @contextmanager
     def steady(self) -> Iterator[None]:
         """Hold one snapshot. Other processes' changes show only after `refresh` or `writing`."""
-        outer, self._steady = self._steady, True
+        outer, self.is_steady = self.is_steady, True
         try:
             yield
         finally:
-            self._steady = outer
+            self.is_steady = outer
             self._has_searched = self._has_searched and outer
-            if not outer and self._db is not None:
-                self._db.commit()
+            if not outer and self.db is not None:
+                self.db.commit()
 
-    @property
-    def is_steady(self) -> bool:
-        return self._steady
-
-    @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
-        """One transaction, on the index as it is now."""
-        db = self.db
-        db.commit()
-        try:
-            with db:
-                db.execute("BEGIN IMMEDIATE")
-                yield db
-        finally:
-            self._hold_view(db)
-
-    def _hold_view(self, db: sqlite3.Connection) -> None:
+    def hold_view(self, db: sqlite3.Connection) -> None:
         # In any other journal mode, a reader would hold up writers.
-        if self._steady and db.execute("PRAGMA journal_mode").fetchone()[0] == "wal":
+        if self.is_steady and db.execute("PRAGMA journal_mode").fetchone()[0] == "wal":
             db.execute("BEGIN")
 
-    def refresh(self) -> None:
+    def refresh(self, *, reads_rules: bool) -> None:
         """Read the files that changed. A damaged index is rebuilt; a read-only index, in memory."""
         found = None
-        if self.reads_rules and not self._has_searched:
+        if reads_rules and not self._has_searched:
             from budmem.store import rule_files
 
             self.listed = listing.in_repository(self.store)
             found = rule_files.find(self.store, self.listed)
-            self._has_searched = self._steady
+            self._has_searched = self.is_steady
         seen = survey(self.store)
         for attempt in range(3):
             try:
@@ -146,23 +115,7 @@ class Index:
         where = f"In {self.store.place}: " if self.store.place else ""
         self.faults = [where + message for message in (*self.store.hidden, *faults)]
         self.warnings = [*self.faults, *(where + message for message in doubts)]
-        self.warn([*self.warnings, *self.secrets()])
-
-    def secrets(self) -> list[str]:
-        """A warning if secrets are being hidden and some entry has one."""
-        if not (self.screens and self._suspects):
-            return []
-        from budmem.recall.index import suspects
-
-        found = self.db.execute(
-            "SELECT data FROM places INDEXED BY places_with_secrets WHERE suspect ORDER "
-            "BY path, line"
-        )
-        places = (
-            replace(database.read_entry(data), store=self.store.place)
-            for (data,) in found.fetchall()
-        )
-        return suspects.warnings(self.store, (each for each in places if not each.is_rule))
+        self.warn(self.warnings)
 
     def warn(self, messages: Iterable[str]) -> None:
         """Give each warning only once, since a program may keep the store open."""
@@ -193,9 +146,9 @@ class Index:
             seen, doubts = reconcile(db, self.store, seen, changed, moved=bool(gone))
         if found is not None:
             known_rule_files.record(db, self.store, found, rule_stamps)
-        self._hold_view(db)
+        self.hold_view(db)
         standing = db.execute("SELECT CAST(warnings AS TEXT) FROM files WHERE warnings IS NOT NULL")
-        self._suspects, self._screen = {id_ for (id_,) in db.execute(_SUSPECTS)}, None
+        self.suspects, self.screen = {id_ for (id_,) in db.execute(_SUSPECTS)}, None
         refusals = [reason for _, reason in seen.refused]
         faults = [line for (warnings,) in standing for line in warnings.split("\n")]
         return refusals + faults, doubts
@@ -208,11 +161,79 @@ class Index:
             path and not (path.exists() and path.stat().st_ino == self._inode)
         ):
             self.close()
-        if self._db is None:
+        if self.db is None:
             self.path = path
-            self._db = database.connect(path)
+            self.db = database.connect(path)
             self._inode = path.stat().st_ino if path else 0
-        return self._db
+        return self.db
+
+
+@dataclass(frozen=True, eq=False)
+class Index:
+    """The entries of an index, as one `Corpus` reads them."""
+
+    file: IndexFile
+    screens: bool = False
+    reads_rules: bool = True
+    overridden: Callable[[], Collection[str]] = set  # the ids that a package's store supersedes
+
+    @property
+    def store(self) -> Store:
+        return self.file.store
+
+    @property
+    def db(self) -> sqlite3.Connection:
+        if self.file.db is None:
+            self.refresh()
+        assert self.file.db is not None
+        return self.file.db
+
+    @property
+    def path(self) -> Path | None:
+        return self.file.path
+
+    @property
+    def listed(self) -> list[str]:
+        return self.file.listed
+
+    def refresh(self) -> None:
+        self.file.refresh(reads_rules=self.reads_rules)
+        self.file.warn(self.secrets())
+
+    def compact(self) -> bool:
+        """Erase removed entries from the index's files, and return whether that worked."""
+        try:
+            return database.compact(self.db)
+        finally:
+            self.file.hold_view(self.db)
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        """One transaction, on the index as it is now."""
+        db = self.db
+        db.commit()
+        try:
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                yield db
+        finally:
+            self.file.hold_view(db)
+
+    def secrets(self) -> list[str]:
+        """A warning if secrets are being hidden and some entry has one."""
+        if not (self.screens and self.file.suspects):
+            return []
+        from budmem.recall.index import suspects
+
+        found = self.db.execute(
+            "SELECT data FROM places INDEXED BY places_with_secrets WHERE suspect ORDER "
+            "BY path, line"
+        )
+        places = (
+            replace(database.read_entry(data), store=self.store.place)
+            for (data,) in found.fetchall()
+        )
+        return suspects.warnings(self.store, (each for each in places if not each.is_rule))
 
     def column(self, query: str, *parameters: object) -> list[Any]:
         """The values that a query of one column returns."""
@@ -254,25 +275,29 @@ class Index:
     @property
     def _in_force(self) -> str:
         listed = ", ".join(
-            f"'{each}'" for each in self.overridden if re.fullmatch(ID_PATTERN, each)
+            f"'{each}'" for each in self.overridden() if re.fullmatch(ID_PATTERN, each)
         )
         return f"entries.id NOT IN ({listed})" if listed else "1"
 
-    def _entry(self, data: str) -> Entry:
-        """Decode an entry, as seen from the store that the user opened."""
-        entry, store = database.read_entry(data), self.store
-        if store.place:
-            origin = entry.origin if entry.is_rule else store.label
-            entry = replace(entry, origin=origin, store=store.place)
-        if self.screens and entry.id in self._suspects:
-            entry = self._screened(entry)
-        return replace(entry, superseded=True) if entry.id in self.overridden else entry
+    def _decode(self, found: Iterable[Any], overrides: bool = True) -> list[Entry]:
+        """Decode the last column of some rows, as seen from the store that the user opened."""
+        entries, store = [], self.store
+        overridden = self.overridden() if overrides else ()
+        for *_, data in found:
+            entry = database.read_entry(data)
+            if store.place:
+                origin = entry.origin if entry.is_rule else store.label
+                entry = replace(entry, origin=origin, store=store.place)
+            if self.screens and entry.id in self.file.suspects:
+                entry = self._screened(entry)
+            entries.append(replace(entry, superseded=True) if entry.id in overridden else entry)
+        return entries
 
     def _screened(self, entry: Entry) -> Entry:
         from budmem.recall.index import suspects
 
-        self._screen = self._screen or suspects.screen_for(self.store)
-        return self._screen(entry)
+        self.file.screen = self.file.screen or suspects.screen_for(self.store)
+        return self.file.screen(entry)
 
     def count_without_cues(self) -> int:
         return self.number(f"SELECT count(*) FROM entries WHERE cues IS NULL AND {CURRENT}")
@@ -290,7 +315,7 @@ class Index:
         found = self.db.execute(
             "SELECT data FROM places WHERE role = 'annotation' ORDER BY path, line"
         )
-        return [self._entry(data) for (data,) in found]
+        return self._decode(found)
 
     def detached(self) -> list[Tie]:
         """The annotations whose rules are gone or reversed."""
@@ -313,13 +338,13 @@ class Index:
         found = self.db.execute(
             "SELECT row, data FROM entries WHERE row IN (SELECT value FROM json_each(?))",
             (json.dumps([int(row) for row in rows]),),
-        )
-        return {row: self._entry(data) for row, data in found}
+        ).fetchall()
+        return dict(zip((row for row, _ in found), self._decode(found), strict=True))
 
     def select(self, clause: str, *parameters: object) -> list[Entry]:
         """The entries that an SQL clause, which follows WHERE, picks."""
         found = self.db.execute(f"SELECT data FROM entries WHERE {clause}", parameters)
-        return [self._entry(data) for (data,) in found]
+        return self._decode(found)
 
     def entries(self, filters: Filters, limit: int | None = None) -> list[Entry]:
         """The entries that pass the filters, newest first."""
@@ -328,27 +353,21 @@ class Index:
             f"{condition} {NEWEST_FIRST} LIMIT ?", *parameters, -1 if limit is None else limit
         )
 
-    def places(self, entry_id: str) -> list[Entry]:
-        """An id's entries as each file of the store has them, MEMORY.md's first."""
+    def places(self, entry_id: str, *, overrides: bool = True) -> list[Entry]:
+        """An id's entries as each file of the store has them, MEMORY.md's first.
+
+        Without `overrides`, an entry that only a package supersedes comes back as current.
+        """
         found = self.db.execute(
             "SELECT data FROM places WHERE id = ? ORDER BY path, line", (entry_id,)
         )
-        entries = (self._entry(data) for (data,) in found)
-        return [entry for entry in entries if entry.origin != "instructions"]
-
-    def as_written(self, entry_id: str) -> list[Entry]:
-        """Like `places`, but ignoring that a package's store may override the entry."""
-        overridden, self.overridden = self.overridden, ()
-        try:
-            return self.places(entry_id)
-        finally:
-            self.overridden = overridden
+        return [entry for entry in self._decode(found, overrides) if not entry.is_rule]
 
     def outline(self) -> dict[str, Any]:
         """MEMORY.md's `headings`, each as level, name and line, and the `services` among them."""
         found = self.db.execute("SELECT outline FROM files WHERE outline IS NOT NULL").fetchone()
         outline = database.read_outline(found[0]) if found else {"headings": [], "services": []}
-        if self.screens and self._suspects:
+        if self.screens and self.file.suspects:
             outline["headings"] = [
                 (level, self._hidden(name), line) for level, name, line in outline["headings"]
             ]

@@ -13,8 +13,9 @@ from typing import Literal
 
 from budmem.entry import Entry, fingerprint
 from budmem.recall.index.database import HAS_REPEATS
-from budmem.recall.index.filters import Filters
+from budmem.recall.index.filters import Filters, Only
 from budmem.recall.index.index import NEWEST_FIRST, ONCE, Index
+from budmem.store.local import uses
 
 _OWN = "origin != 'instructions'"
 _RULE = "origin = 'instructions'"
@@ -233,6 +234,28 @@ def with_word_starts(
         f"row IN (SELECT rowid FROM words WHERE {has_all}) AND {condition} {NEWEST_FIRST} LIMIT ?"
     )
     return index.select(clause, *wanted, *parameters, limit)
+
+
+def worthiest(index: Index, limit: int, only: Only) -> list[Entry]:
+    """The best current entries of a kind."""
+    return best_of(index, limit, *Filters(only=(only,)).sql())
+
+
+def best_of(index: Index, limit: int, condition: str, parameters: Sequence[str]) -> list[Entry]:
+    """Current entries that meet a condition: promoted first, then by importance, use and date."""
+    times = {entry_id: use.times for entry_id, use in uses.read(index.store).items()}
+    listed = index.db.execute(
+        "SELECT row, id, promoted, importance FROM entries"
+        f" WHERE {index.current} AND {condition} {NEWEST_FIRST}",
+        parameters,
+    )
+    rank = {
+        row: (-promoted, -importance, -times.get(entry_id, 0))
+        for row, entry_id, promoted, importance in listed
+    }
+    rows = sorted(rank, key=rank.__getitem__)[:limit]
+    entries = index.load(rows)
+    return [entries[row] for row in rows]
 
 
 def is_sound(index: Index) -> bool:

@@ -39,7 +39,7 @@ def attention(visit: Visit) -> Response:
 def file_warnings(visit: Visit) -> list[str]:
     """Return the lasting warnings about files, and take them out of the one-off notices."""
     found = [
-        warning for each in visit.corpus.stores for warning in each.index.warnings
+        warning for each in visit.corpus.stores for warning in each.index.file.warnings
     ] + visit.corpus.problems
     visit.said[:] = [message for message in visit.said if message not in found]
     return found

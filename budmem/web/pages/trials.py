@@ -24,8 +24,7 @@ def trial(visit: Visit) -> Response:
     shown: dict[str, Any] = dict.fromkeys(("notes", "scored", "reasons", "judgement"))
     shown |= {"errors": {}, "why_raised": wording.raised}
     try:
-        with visit.corpus.screening():
-            shown |= _result(visit, mode)
+        shown |= _result(visit, mode)
     except InvalidInputError as error:
         shown["errors"] = {error.field or _INPUTS[mode][0]: str(error)}
     if shown["judgement"] and (breaches := shown["judgement"].verdict.breaches):
