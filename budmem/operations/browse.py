@@ -1,21 +1,19 @@
 """Page through the entries of all stores. Browsing does not count as using an entry."""
 
-import json
-from collections import Counter
+import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError, UnknownEntryError, blaming
-from budmem.operations.search import by_rank, checked_query, filters_for, in_order
-from budmem.operations.usage import usage_in
+from budmem.operations import tally
+from budmem.operations.repeats import RepeatTally, tally_repeats
+from budmem.operations.search import by_rank, checked_query, filters_for
+from budmem.operations.tally import LABELS, RULE_FILES
 from budmem.operations.verify import verify
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.recall.index import frequencies, queries
 from budmem.recall.index.filters import Filters
-from budmem.recall.index.index import CURRENT
-from budmem.recall.index.suspects import screen_for
 from budmem.recall.search.search import search
 from budmem.store import relatives
 from budmem.text import dates
@@ -23,25 +21,14 @@ from budmem.text.terms import words
 from budmem.writing import lookup
 
 PAGE = 50
-RULE_FILES = "rule files"  # in place of a store's name
-# The SQL condition for each state. A `?` takes a JSON list of ids.
-STATES = {
-    "current": "1",
-    "promoted": "promoted",
-    "guarded": "guarded",
-    "without cues": f"cues IS NULL AND {CURRENT}",
-    "never given": f"entries.id NOT IN (SELECT value FROM json_each(?)) AND {CURRENT}",
-    "outdated": "entries.id IN (SELECT value FROM json_each(?))",
-    "retired": "stale",
-    "superseded": "superseded",
-    "all": "1",
-}
+STATES = (*tally.STATES, "outdated")
 _HITS = 20
 _MOST_WORDS = 8  # of a query that is still being typed
 
+Row = tuple[Entry, int]  # an entry, with its count in the chosen state
 
-@dataclass(frozen=True)
-class View:
+
+class View(NamedTuple):
     """What somebody wants to see. An empty value narrows nothing."""
 
     q: str = ""
@@ -55,19 +42,12 @@ class View:
 
 
 class Page(NamedTuple):
-    entries: list[Entry]
-    total: int  # a search counts only its best hits
+    rows: list[Row]
+    total: int
     number: int
     pages: int
-
-
-class Facets(NamedTuple):
-    """How many current entries have each name, the commonest first. A service may have 0."""
-
-    services: dict[str, int]
-    categories: dict[str, int]
-    tags: dict[str, int]
-    stores: dict[str, int]
+    # For each label, how many entries each of its names would leave, given the other filters.
+    facets: dict[str, dict[str, int]]
 
 
 def every_store(corpus: Corpus) -> dict[str, Corpus]:
@@ -84,9 +64,9 @@ def every_store(corpus: Corpus) -> dict[str, Corpus]:
 
 
 def _named(stores: Mapping[str, Corpus], name: str) -> Corpus:
-    if not (found := stores.get(name)):
+    if name not in stores:
         raise InvalidInputError(f"There is no store {name[:70]!r} here.")
-    return found
+    return stores[name]
 
 
 @reconciled
@@ -106,140 +86,94 @@ def choose(corpus: Corpus, entry_id: str, store: str = "") -> Entry:
 
 
 @reconciled
-def browse(corpus: Corpus, view: View, number: int = 1) -> tuple[Page, Facets]:
-    """Return a page of the newest entries, or of the best for a query.
-
-    As with `search` and `list`, rule files are included only for a query, or when asked for.
-    """
+def overview(corpus: Corpus, store: str) -> tuple[list[str], tally.Tally, RepeatTally]:
+    """Return the names of all stores, and the figures that `stats` gives for one of them."""
     stores = every_store(corpus)
-    name = corpus.store.label if view.store == RULE_FILES else view.store
-    chosen = [_named(stores, name)] if name else stores.values()
-    scopes = {each: _filters(each, view) for each in chosen}
-    if not view.q.strip():
-        return _newest(scopes, number), facets_of(stores)
-    with blaming("q"):
-        found = _found(corpus, scopes, checked_query(view.q))
-    return Page(found, len(found), 1, 1), facets_of(stores)
-
-
-def _filters(corpus: Corpus, view: View) -> Filters:
-    if (state := view.state or "current") not in STATES:
-        raise InvalidInputError(f"The state must be one of {', '.join(STATES)}.")
-    for name in ("since", "until"):
-        with blaming(name):
-            dates.parse_day(getattr(view, name) or "today")
-    with blaming("until"):
-        filters = filters_for(
-            view.category,
-            view.service,
-            view.tag,
-            view.since or None,
-            view.until or None,
-            state in ("superseded", "all"),
-            instructions=view.store == RULE_FILES or bool(view.q.strip() and not view.store),
-        )
-    condition = STATES[state]
-    if view.store == RULE_FILES:
-        condition += " AND origin = 'instructions'"
-    if "?" in condition:
-        return replace(filters, also=(condition, json.dumps(_ids(corpus, state))))
-    return replace(filters, also=(condition,))
-
-
-def _ids(corpus: Corpus, state: str) -> list[str]:
-    """Return the ids that fill the `?` in a state's condition."""
-    if state == "outdated":
-        return (
-            [] if corpus.store.included_by else [each.entry.id for each in verify(corpus).outdated]
-        )
-    return [key for key, used in usage_in(corpus).items() if used.given]
-
-
-def _newest(scopes: Mapping[Corpus, Filters], number: int) -> Page:
-    total = sum(queries.count(each.index, filters) for each, filters in scopes.items())
-    pages = max(1, -(-total // PAGE))
-    number = min(max(number, 1), pages)
-    rows = [
-        (moment, each, row)
-        for each, filters in scopes.items()
-        for moment, row in queries.newest_rows(each.index, filters, number * PAGE)
-    ]
-    shown = sorted(rows, key=lambda found: found[0], reverse=True)[(number - 1) * PAGE :][:PAGE]
-    loaded = {
-        each: each.index.load(row for _, holder, row in shown if holder is each) for each in scopes
-    }
-    return Page(
-        [loaded[each][row] for _, each, row in shown if row in loaded[each]], total, number, pages
-    )
-
-
-def _found(corpus: Corpus, scopes: Mapping[Corpus, Filters], query: str) -> list[Entry]:
-    """Return the hits of `search`, and the entries whose words or id start as the query does.
-
-    If no entry has the last word, the user is still typing it, so prefix matches come first.
-    """
-    by_store = [
-        search(each, query, filters=filters, limit=_HITS) for each, filters in scopes.items()
-    ]
-    hits = [hit.entry for hit in in_order(by_store, _HITS)]
-    typed = words(query)
-    if not 0 < len(typed) <= _MOST_WORDS:
-        return hits
-    is_whole = any(frequencies.frequency(each.index, typed[-1]) for each in scopes)
-    if is_whole and len(hits) == _HITS:
-        return hits
-    may_be_id = len(query) >= lookup.SHORTEST_PREFIX and len(query.split()) == 1
-    by_id = lookup.with_prefix(corpus, query) if may_be_id else []
-    begun = by_rank(
-        (
-            queries.with_word_starts(each.index, typed, filters, _HITS)
-            for each, filters in scopes.items()
-        ),
-        _HITS,
-    )
-    ordered = [*hits, *begun, *by_id] if is_whole else [*by_id, *begun, *hits]
-    return list(dict.fromkeys(ordered))[:PAGE]
+    chosen = _named(stores, store)
+    return list(stores), tally.tally(chosen), tally_repeats(chosen)
 
 
 @reconciled
-def facets(corpus: Corpus) -> Facets:
-    return facets_of(every_store(corpus))
+def browse(corpus: Corpus, view: View, number: int = 1) -> Page:
+    """Return a page of the entries: the best for a query, else the most counted, or the newest."""
+    state = view.state or "current"
+    if state not in STATES:
+        raise InvalidInputError(f"The state must be one of {', '.join(STATES)}.")
+    stores = every_store(corpus)
+    if view.store not in ("", RULE_FILES):
+        _named(stores, view.store)
+    counted = {each: tally.tally(each) for each in stores.values()}
+    rows = _in_period(view, chain(*(_in_state(each, counted[each], state) for each in counted)))
+    rows.sort(key=lambda row: (row[1], row[0].date or "", row[0].time or ""), reverse=True)
+    if view.q.strip():
+        with blaming("q"):
+            rows = _found(counted, rows, checked_query(view.q))
+    known = [name for each in counted.values() for name in each.known_services]
+    facets = {}
+    for label in LABELS:
+        others = _with_labels(view._replace(**{label: ""}), rows)
+        facets[label] = tally.count_labels((entry for entry, _ in others), label, known)
+    if rules := _with_labels(view._replace(store=RULE_FILES), rows):
+        facets["store"][RULE_FILES] = len(rules)
+    facets["store"] = dict.fromkeys(stores, 0) | facets["store"]
+    rows = _with_labels(view, rows)
+    pages = max(1, -(-len(rows) // PAGE))
+    number = min(max(number, 1), pages)
+    return Page(rows[(number - 1) * PAGE : number * PAGE], len(rows), number, pages, facets)
 
 
-def facets_of(stores: Mapping[str, Corpus]) -> Facets:
-    own = {name: each.derived(_tally) for name, each in stores.items()}
-    rules = next(iter(own.values())).rules
-    return Facets(
-        _commonest(each.services for each in own.values()),
-        _commonest(each.categories for each in own.values()),
-        _commonest(each.tags for each in own.values()),
-        {name: each.entries for name, each in own.items()} | ({RULE_FILES: rules} if rules else {}),
-    )
+def _in_state(corpus: Corpus, counted: tally.Tally, state: str) -> list[Row]:
+    if state != "outdated":
+        return counted.having(state, with_rules=True)
+    ids = set() if corpus.store.included_by else {each.entry.id for each in verify(corpus).outdated}
+    return [(entry, 1) for entry in counted.entries if entry.id in ids]
 
 
-def _commonest(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
-    total = Counter[str]()
-    for each in counts:
-        total.update(each)  # unlike `+`, this keeps the names that have no entry
-    return dict(total.most_common())
+def _in_period(view: View, rows: Iterable[Row]) -> list[Row]:
+    if not (view.since or view.until):
+        return list(rows)
+    with blaming("since"):
+        dates.parse_day(view.since or "today")
+    with blaming("until"):
+        days = filters_for(since=view.since or None, until=view.until or None, instructions=True)
+    first, last = days.since or "0", days.until or "9"
+    return [row for row in rows if first <= (row[0].date or "") <= last]
 
 
-class _Tally(NamedTuple):
-    services: dict[str, int]
-    categories: dict[str, int]
-    tags: dict[str, int]
-    entries: int
-    rules: int  # in rule files
+def _with_labels(view: View, rows: list[Row]) -> list[Row]:
+    """Keep the rows that have the view's labels. A list may be given as names between commas.
+
+    As with `search` and `list`, rule files are left out unless the view asks for them somehow.
+    """
+    if not (view.q.strip() or view.store == RULE_FILES or view.state in tally.STATES_WITH_RULES):
+        rows = [row for row in rows if not row[0].is_rule]
+    for label, names_of in LABELS.items():
+        if given := getattr(view, label).strip().lower():
+            wanted = {given, *map(str.strip, given.split(","))}
+            rows = [row for row in rows if wanted.intersection(map(str.lower, names_of(row[0])))]
+    return rows
 
 
-def _tally(corpus: Corpus) -> _Tally:
-    index = corpus.index
-    known = Entry(id="", title="", text="", services=tuple(index.services()))
-    services = {name.lower(): 0 for name in screen_for(corpus.store)(known).services}
-    return _Tally(
-        services | dict(queries.label_counts(index, "services")),
-        queries.label_counts(index, "category"),
-        queries.label_counts(index, "tags"),
-        queries.count(index, Filters(instructions=False)),
-        index.count() - index.count(instructions=False),
-    )
+def _found(stores: Iterable[Corpus], rows: list[Row], query: str) -> list[Row]:
+    """Return the rows that `search` finds, and those whose words or id start as the query does.
+
+    If no entry has the last word whole, the user is still typing it, so those come first.
+    """
+    everything = Filters(superseded=True)
+    by_store = [search(each, query, filters=everything, limit=_HITS) for each in stores]
+    hits = [hit.entry for hit in by_rank(by_store, sum(map(len, by_store)))]
+    typed = words(query)
+    begun = []
+    is_whole = True
+    if 0 < len(typed) <= _MOST_WORDS:
+        texts = [(entry, f"{entry.title} {entry.text}".lower()) for entry, _ in rows]
+        for word in typed:
+            starts = re.compile(rf"(?<![a-z]){re.escape(word)}").search
+            texts = [(entry, text) for entry, text in texts if word in text and starts(text)]
+        begun = [entry for entry, _ in texts]
+        is_whole = any(typed[-1] in words(text) for _, text in texts)
+    if len(query) >= lookup.SHORTEST_PREFIX:
+        begun += [entry for entry, _ in rows if entry.id.startswith(query.strip().lower())]
+    counts = dict(rows)
+    ordered = dict.fromkeys([*hits, *begun] if is_whole else [*begun, *hits])
+    return [(entry, counts[entry]) for entry in ordered if entry in counts]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from budmem.entry import Entry, heading_of
 from budmem.errors import GitError
 from budmem.guards import patterns, wording
-from budmem.operations.usage import Usage, usage_in
+from budmem.operations.tally import Usage, usage_in
 from budmem.operations.verify import Outdated, verify_one
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
@@ -51,7 +51,7 @@ def dossier(corpus: Corpus, entry_id: str) -> Dossier:
         verify_one(corpus, entry),
         _unfit(typed, entry),
         guard_state.lifts(holder.store, location.clone_of(corpus.store.root)).get(entry.id),
-        usage_in(holder).get(entry.id, Usage()),
+        usage_in(holder.store)[entry.id],
         history,
         no_history,
     )

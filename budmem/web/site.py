@@ -2,14 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
 from pathlib import Path
 
 from budmem.entry import Entry
 from budmem.errors import BudmemError
-from budmem.operations.browse import Facets, View
+from budmem.operations.browse import View
 from budmem.operations.public import Public, public
-from budmem.operations.trends import growth
+from budmem.operations.tally import LABELS, STATES, Tally, Usage
 from budmem.recall.corpus import Corpus
 from budmem.store.outputs import refuse_if_reserved
 from budmem.text.terms import STOP_WORDS
@@ -20,6 +19,8 @@ _MARK_TEXT = (
     "`budmem ui --export` made this folder. It replaces or removes these files, and no others:"
 )
 _FOLDERS = ("entries", "static")
+# A site holds no counts of use, so it has only the states that the files show.
+_STATES = ("current", "promoted", "guarded", "without cues", "retired", "superseded", "all")
 
 
 def write_site(corpus: Corpus, folder: Path) -> int:
@@ -56,15 +57,8 @@ def _write(file: Path, content: str | bytes) -> None:
 def _files(shown: Public, project: str) -> Iterator[tuple[str, str | bytes]]:
     yield from ((f"static/{name}", asset(name)) for name in (*ASSETS, "site.js"))
     entries, names = shown.entries, dict(_names_for_repeats(shown.entries))
-    current = [entry for entry in entries if not entry.superseded]
-    facets = Facets(
-        _counted(name for entry in current for name in entry.services),
-        _counted(entry.category for entry in current if entry.category),
-        _counted(tag for entry in current for tag in entry.tags),
-        dict(Counter(entry.store or entry.origin for entry in current)),
-    )
-    for name in shown.services:
-        facets.services.setdefault(name.lower(), 0)
+    counted = Tally(entries, shown.services)
+    facets = {label: counted.by_label(label) for label in LABELS}
     top = {"project": project, "links": Links("", True, names)}
     yield (
         "index.html",
@@ -72,15 +66,17 @@ def _files(shown: Public, project: str) -> Iterator[tuple[str, str | bytes]]:
             "site.html",
             **top,
             entries=entries,
+            states=_STATES,
+            states_of=lambda entry: [name for name in _STATES if STATES[name](entry, Usage())],
             facets=facets,
-            view=asdict(View()),
+            view=View()._asdict(),
             errors={},
             stop_words=STOP_WORDS,
         ),
     )
     yield (
         "overview.html",
-        render("overview.html", **top, entries=current, growth=growth(current), **facets._asdict()),
+        render("overview.html", **top, tally=counted, store=""),
     )
     by_id, successors = {entry.id: entry for entry in entries}, defaultdict(list)
     for entry in entries:
@@ -104,7 +100,3 @@ def _names_for_repeats(entries: Iterable[Entry]) -> Iterator[tuple[Entry, str]]:
         seen[entry.id] += 1
         if seen[entry.id] > 1:
             yield entry, f"{entry.id}_{seen[entry.id]}"
-
-
-def _counted(names: Iterable[str]) -> dict[str, int]:
-    return dict(Counter(map(str.lower, names)).most_common())

@@ -6,8 +6,8 @@ from itertools import count
 import pytest
 
 from budmem.operations.review import review
-from budmem.operations.stats import tally
 from budmem.operations.status import overview
+from budmem.operations.tally import stats as tally
 from budmem.recall.index.index import Index
 from budmem.store import Store
 from tests.support import corpus_of, day, log_entry
@@ -30,8 +30,8 @@ def add(memory):
 
 
 def stats(memory):
-    seen = tally(corpus_of(memory))
-    return seen.entries, seen.files
+    counted, sizes = tally(corpus_of(memory))
+    return len(counted.current), sizes["files"]
 
 
 OPERATIONS = {

@@ -39,7 +39,7 @@ def stocked(project):
 def test_results_come_as_you_type_and_back_returns_to_each_view(stocked, visit):
     page = visit()
     rows = page.locator(".row")
-    expect(rows).to_have_count(5)
+    expect(rows).to_have_count(4)
     page.keyboard.press("/")
     page.keyboard.type("structl")
     expect(page).to_have_url(re.compile(r"/\?q=structl&token="))
@@ -55,7 +55,7 @@ def test_results_come_as_you_type_and_back_returns_to_each_view(stocked, visit):
     page.go_back()
     expect(page.get_by_label("Search the entries")).to_have_value("structl")
     page.go_back()
-    expect(rows).to_have_count(5)
+    expect(rows).to_have_count(4)
 
 
 def test_each_filter_narrows_the_list_and_a_search(stocked, no_model, serve):
@@ -145,7 +145,9 @@ def test_an_entry_shows_its_history_warning_and_use(project, no_model, visit):
         ["Changed by Second Author", "Added by Test Author"]
     )
     expect(page.locator("#history ins")).to_have_text("5")
-    expect(page.locator("#use li")).to_have_text(["1 time given", "2 calls denied"])
+    expect(page.locator("#use dl > *")).to_have_text(
+        ["Given for a task or a search", "1", "Calls denied", "2"]
+    )
     for shown in (
         f"{entry['path']}:{entry['line']}",
         "taking money",
@@ -172,6 +174,6 @@ def test_the_overview_answers_its_questions_and_leads_to_the_entries(stocked, no
     expect(page.locator("#denials .bars li")).to_have_text(
         [re.compile(r"Never run pip install\s*1")]
     )
-    expect(page.locator("#growth li a").last).to_have_accessible_name(re.compile("2 new, 5 in all"))
+    expect(page.locator("#growth li a").last).to_have_accessible_name(re.compile("2 new, 4 in all"))
     page.get_by_role("link", name="never given").click()
     expect(page.locator(".row")).to_have_text([re.compile("Cache the price list")])

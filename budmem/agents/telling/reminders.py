@@ -30,6 +30,7 @@ class _Agent:
 
     def __init__(self, corpus: Corpus, event: Event, paths: Collection[str] = ()) -> None:
         self._corpus, self._event, self._paths = corpus, event, paths
+        self.loaded_at_start: list[Entry] = []  # the entries that its rule files spared us giving
 
     @cached_property
     def loaded(self) -> "LoadedRules":
@@ -41,7 +42,10 @@ class _Agent:
         return self._not_loaded(told.untold(self._corpus, self._event, entries, occasion))
 
     def lacks_at_start(self, entries: list[Entry]) -> list[Entry]:
-        return self._not_loaded(told.without_given_rules(self._corpus, self._event, entries))
+        untold = told.without_given_rules(self._corpus, self._event, entries)
+        lacking = self._not_loaded(untold)
+        self.loaded_at_start += set(untold).difference(lacking)
+        return lacking
 
     def _not_loaded(self, entries: list[Entry]) -> list[Entry]:
         """Leave out loaded entries, unless they may be outdated: a rule file carries no warning."""
@@ -85,6 +89,9 @@ def _standing(corpus: Corpus, event: Event, agent: _Agent, budget: int, started:
     # up.
     told.mark(corpus, event, [entry for entry in notes.entries if not is_older(entry)])
     _record(corpus, event, dict.fromkeys(notes.entries, event.source or "startup"), started)
+    for each in corpus.stores:
+        if ids := sorted(entry.id for entry in each.own(agent.loaded_at_start)):
+            journal.record(each.store, "loaded", reason=event.source or "startup", ids=ids)
     return notes.text
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from budmem import config
 from budmem.errors import StoreError
+from budmem.store import location
 from budmem.store.local import state
 from budmem.store.store import Store
 
@@ -31,11 +32,22 @@ def count(store: Store, ids: Collection[str], event: Event = "denials") -> None:
         insert = (
             f"INSERT INTO {event} VALUES (?, 1) ON CONFLICT (id) DO UPDATE SET times = times + 1"
         )
-        db.executemany(insert, [(each,) for each in ids])
+        prefixes = {"", _prefix(store)}
+        db.executemany(insert, [(prefix + each,) for each in ids for prefix in prefixes])
 
 
 def counts(store: Store, event: Event) -> dict[str, int]:
-    return _read(store, f"SELECT id, times FROM {event}")
+    """Return how often an event happened to each entry, in the clone that the user works in."""
+    found = _read(store, f"SELECT id, times FROM {event}")
+    prefix = _prefix(store)
+    return {key.removeprefix(prefix): found[key] for key in found if key.startswith(prefix)}
+
+
+def _prefix(store: Store) -> str:
+    """The personal store serves several clones, so it also counts under the clone's path and id."""
+    if store.personal and store.seen_from:
+        return _key(store, location.clone_of(store.seen_from.root))
+    return ""
 
 
 def lift(store: Store, entry_id: str, clone: Path, until: float) -> None:

@@ -1,31 +1,29 @@
 """Reading: the list, one entry, and the overview."""
 
-from dataclasses import asdict, fields
-
 from starlette.responses import Response
 
 from budmem.errors import InvalidInputError
-from budmem.operations.browse import STATES, View, browse, facets
+from budmem.operations.browse import STATES, View, browse
+from budmem.operations.browse import overview as figures
 from budmem.operations.entry_details import dossier
-from budmem.operations.trends import trends
 from budmem.web import form
 from budmem.web.pages.queues import file_warnings
 from budmem.web.session import Visit
 
 
 def listing(visit: Visit) -> Response:
-    view, errors = View(**{each.name: visit[each.name] for each in fields(View)}), {}
+    view, errors = View(*(visit[name] for name in View._fields)), {}
     try:
-        page, names = browse(visit.corpus, view, visit.number("page"))
+        page = browse(visit.corpus, view, visit.number("page"))
     except InvalidInputError as error:
-        page, names, errors = None, facets(visit.corpus), {error.field or "": str(error)}
+        page, errors = browse(visit.corpus, View()), {error.field or "": str(error)}
     found = visit.session.surveys["outdated"].found
     return visit.page(
         "entries.html",
         400 if errors else 200,
-        view=asdict(view),
+        view=view._asdict(),
         page=page,
-        facets=names,
+        facets=page.facets,
         states=STATES,
         errors=errors,
         outdated={entry.id for case in (found.cases if found else ()) for entry in case.entries},
@@ -39,4 +37,6 @@ def entry(visit: Visit) -> Response:
 
 
 def overview(visit: Visit) -> Response:
-    return visit.page("overview.html", **trends(visit.corpus)._asdict())
+    name = visit["store"] or visit.corpus.store.label
+    stores, tally, repeats = figures(visit.corpus, name)
+    return visit.page("overview.html", stores=stores, store=name, tally=tally, repeats=repeats)

@@ -8,8 +8,9 @@ from starlette.responses import Response
 
 from budmem.entry import CATEGORIES, Entry
 from budmem.errors import BudmemError
-from budmem.operations.browse import facets
+from budmem.operations.browse import View, browse
 from budmem.operations.destinations import destinations
+from budmem.operations.tally import NONE
 from budmem.web.form import Typed
 from budmem.web.posts import MAX_FORM_BYTES
 from budmem.web.session import Visit
@@ -24,9 +25,9 @@ def show(visit: Visit, typed: Typed, status: int = 200, **context: Any) -> Respo
     """Render the form, even if the store cannot be read, so that nothing typed is lost."""
     services, categories, stores = list[str](), list[str](), [visit["store"] or "project"]
     with suppress(BudmemError, OSError):
-        names = facets(visit.corpus)
+        names = browse(visit.corpus, View()).facets
         stores = list(destinations(visit.corpus))
-        services, categories = list(names.services), list(names.categories)
+        services, categories = list(names["service"]), list(names["category"])
     defaults: dict[str, Any] = {
         # Escaped here, so that the template leaves control characters as they are.
         "typed": {name: escape(text) for name, text in typed.items()},
@@ -35,7 +36,7 @@ def show(visit: Visit, typed: Typed, status: int = 200, **context: Any) -> Respo
         "stores": stores,
         "promote": bool(visit["promote"]),
         "services": services,
-        "categories": list(dict.fromkeys([*CATEGORIES, *categories])),
+        "categories": [name for name in dict.fromkeys([*CATEGORIES, *categories]) if name != NONE],
         "cancel": way_back(visit, context.get("editing") or context.get("replacing")),
         "most_bytes": MAX_FORM_BYTES,
         "errors": {},

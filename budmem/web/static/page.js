@@ -45,7 +45,10 @@ for (const form of all("form[data-live]")) {
     const page = await load(location.href, asking.signal);
     if (!page.getElementById(form.id)) throw new RangeError(page.querySelector(".error").textContent);
     for (const { id } of all("[data-part], #notices")) {
-      document.getElementById(id).replaceChildren(...page.getElementById(id).childNodes);
+      const part = document.getElementById(id);
+      part.replaceChildren(...page.getElementById(id).childNodes);
+      // A filter's options come with new counts, and moving them loses the choice.
+      if (part.options) part.value = [...part.options].find((each) => each.defaultSelected)?.value ?? "";
     }
     document.title = page.title;
   };

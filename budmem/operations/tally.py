@@ -1,0 +1,211 @@
+"""Count a store's entries: by state, by label, by month, and by their use in this clone.
+
+`stats`, the page's list and overview, and the exported site all count here, so their figures
+agree, and each figure is the length or the sum of a list that can be shown.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import date, timedelta
+from functools import cached_property
+from typing import NamedTuple, get_args
+
+from budmem.entry import Entry, is_guarding
+from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index.filters import Filters
+from budmem.recall.index.suspects import screen_for
+from budmem.store import Store
+from budmem.store.local import guard_state, journal, uses
+from budmem.text.repeat_marks import read_marks
+
+NONE = "none"  # stands for a missing category or date
+RULE_FILES = "rule files"  # stands in the place of a store's name
+
+_STARTS = ("startup", "resume", "clear", "compact")
+_MOST_PERIODS = 36
+_SHORT_HISTORY = timedelta(days=180)  # up to this age, growth is counted by the week
+
+# How often an entry was used, by the kind of use. See `usage_in`.
+Usage = Counter[str]
+_UNUSED = Usage()
+
+
+def _is_current(entry: Entry) -> bool:
+    return entry.state == "current"
+
+
+def _is_given(usage: Usage) -> bool:
+    return bool(usage["recalled"] or usage["at start"] or usage["loaded"])
+
+
+def _times(kind: str) -> Callable[[Entry, Usage], int]:
+    return lambda entry, usage: usage[kind] if _is_current(entry) else 0
+
+
+# Whether an entry is in a state or, for the states that count something, how often.
+STATES: dict[str, Callable[[Entry, Usage], int]] = {
+    "current": lambda entry, _: _is_current(entry),
+    "promoted": lambda entry, _: entry.promoted and _is_current(entry),
+    "guarded": lambda entry, _: is_guarding(entry),
+    "without cues": lambda entry, _: not entry.when and _is_current(entry),
+    "retired": lambda entry, _: entry.state == "retired",
+    "superseded": lambda entry, _: entry.superseded,
+    "all": lambda *_: True,
+    "recalled": _times("recalled"),
+    "at start": _times("at start"),
+    "loaded": _times("loaded"),
+    "never recalled": lambda entry, usage: not usage["recalled"] and _is_current(entry),
+    "never given": lambda entry, usage: not _is_given(usage) and _is_current(entry),
+    # What a guard has stopped still counts after the guard has ended.
+    "denials": lambda _, usage: usage["denials"],
+    "raised": lambda _, usage: usage["raised"],
+    "changed": lambda _, usage: usage["changed"],
+    "repeated": lambda entry, _: len(read_marks(entry.repeats)) if _is_current(entry) else 0,
+}
+# The rules of rule files can have guards and repeats, so these states take them in too.
+STATES_WITH_RULES = ("guarded", "denials", "raised", "changed", "repeated")
+
+LABELS: dict[str, Callable[[Entry], Sequence[str]]] = {
+    "service": lambda entry: entry.services,
+    "category": lambda entry: [entry.category or NONE],
+    "tag": lambda entry: entry.tags,
+    "store": lambda entry: (
+        ["project", RULE_FILES] if entry.is_rule else [entry.store or entry.origin]
+    ),
+}
+
+
+class Figure(NamedTuple):
+    entries: int
+    times: int  # summed over those entries
+
+
+class Period(NamedTuple):
+    first: date
+    last: date
+    added: int
+    total: int  # by the period's end
+
+
+class Growth(NamedTuple):
+    unit: str
+    periods: list[Period]
+    undated: int
+
+
+class Tally:
+    """The entries of a store, newest first, with its ended entries and its rule files' rules."""
+
+    def __init__(
+        self,
+        entries: Sequence[Entry],
+        known_services: Iterable[str],
+        usage: Mapping[str, Usage] | None = None,
+    ) -> None:
+        self.entries, self.known_services, self._usage = entries, known_services, usage or {}
+
+    def having(self, state: str, *, with_rules: bool = False) -> list[tuple[Entry, int]]:
+        """Return the entries in a state, each with its count, the highest count first."""
+        measure, with_rules = STATES[state], with_rules or state in STATES_WITH_RULES
+        counted = (
+            (entry, int(measure(entry, self._usage.get(entry.id, _UNUSED))))
+            for entry in self.entries
+            if with_rules or not entry.is_rule
+        )
+        return sorted((pair for pair in counted if pair[1]), key=lambda pair: -pair[1])
+
+    def figure(self, state: str) -> Figure:
+        found = self.having(state)
+        return Figure(len(found), sum(times for _, times in found))
+
+    def oldest(self, state: str) -> list[Entry]:
+        entries = (entry for entry, _ in self.having(state))
+        return sorted(entries, key=lambda entry: (entry.date or NONE, entry.time or ""))
+
+    @cached_property
+    def current(self) -> list[Entry]:
+        return [entry for entry, _ in self.having("current")]
+
+    def by_label(self, label: str) -> dict[str, int]:
+        return count_labels(self.current, label, self.known_services)
+
+    def by_month(self) -> dict[str, int]:
+        return dict(Counter(sorted((entry.date or NONE)[:7] for entry in self.current)))
+
+    def growth(self) -> Growth:
+        """Count the current entries by week or month, up to today.
+
+        Entries that are older than the first period count in that period's total.
+        """
+        last = date.today()
+        days = [min(date.fromisoformat(each.date), last) for each in self.current if each.date]
+        unit = "week" if last - min(days, default=last) <= _SHORT_HISTORY else "month"
+        periods, total = list[Period](), len(days)
+        while total and len(periods) < _MOST_PERIODS:
+            first = last - timedelta(days=last.weekday() if unit == "week" else last.day - 1)
+            added = sum(first <= day <= last for day in days)
+            periods.append(Period(first, last, added, total))
+            total, last = total - added, first - timedelta(days=1)
+        return Growth(unit, periods[::-1], len(self.current) - len(days))
+
+
+def count_labels(
+    entries: Iterable[Entry], label: str, known_services: Iterable[str] = ()
+) -> dict[str, int]:
+    """Count the entries that have each name, the commonest first.
+
+    Case is ignored, as it is by a filter. A known service that no entry has is listed with 0.
+    """
+    typed = Counter(name for entry in entries for name in LABELS[label](entry))
+    if label == "service":
+        typed.update(dict.fromkeys(known_services, 0))
+    spellings, counts = dict[str, str](), Counter[str]()
+    for name, number in typed.items():
+        counts[spellings.setdefault(name.lower(), name)] += number
+    return dict(counts.most_common())
+
+
+def tally(corpus: Corpus) -> Tally:
+    """Call this inside a `reconciled` operation."""
+    return Tally(*corpus.derived(_entries_and_services), usage_in(corpus.store))
+
+
+def _entries_and_services(corpus: Corpus) -> tuple[list[Entry], Sequence[str]]:
+    named = Entry(id="", title="", text="", services=tuple(corpus.index.services()))
+    return corpus.index.entries(Filters(superseded=True)), screen_for(corpus.store)(named).services
+
+
+def usage_in(store: Store) -> defaultdict[str, Usage]:
+    """Map the ids of a store's entries to how often each was used in this clone.
+
+    An entry is "recalled" for a prompt, a file, a failure or a search. It is given "at start" of a
+    conversation, or is "loaded" then by the agent itself, through a rule file. Those two counts go
+    as far back as the local log does. The other kinds are the events of `guard_state`.
+    """
+    usage = defaultdict[str, Usage](Usage)
+    for entry_id, use in uses.read(store).items():
+        usage[entry_id]["recalled"] = use.recalls
+    for event in get_args(guard_state.Event):
+        for entry_id, times in guard_state.counts(store, event).items():
+            usage[entry_id][event] = times
+    for record in journal.read(store):
+        if record.get("reason") in _STARTS:
+            for entry_id in record.get("ids", ()):
+                usage[entry_id]["loaded" if record.get("kind") == "loaded" else "at start"] += 1
+    return usage
+
+
+@reconciled
+def stats(corpus: Corpus) -> tuple[Tally, dict[str, int]]:
+    """Return the tally, with the number of files and the bytes of the index and the vectors."""
+    index = corpus.index
+    found = {"files": len(index.paths()), "index_bytes": 0, "vector_bytes": 0}
+    for name, files in (
+        ("index_bytes", index.path.parent.glob(f"{index.path.name}*") if index.path else ()),
+        ("vector_bytes", corpus.store.state_dir.glob("vectors-*")),
+    ):
+        for file in files:
+            with suppress(OSError):  # another process may remove a temporary file meanwhile
+                found[name] += file.stat().st_size
+    return tally(corpus), found
