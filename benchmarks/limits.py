@@ -291,7 +291,7 @@ def limits_of_inputs() -> Iterator[Limit]:
     yield Limit("Entries of `enrich`", MAX_BATCH, cues)
     yield Limit(
         "Input of `context`",
-        context._MAX_PROMPT,
+        context.MAX_PROMPT,
         lambda n: Run(["context", "--prompt", "-"], filled(n)),
     )
     yield Limit(

@@ -30,8 +30,7 @@ class _Move(Exception):  # noqa: N818
 
 
 def can_ask() -> bool:
-    wants_json = click.get_current_context().params.get("as_json")
-    return sys.stdin.isatty() and sys.stdout.isatty() and not wants_json
+    return sys.stdin.isatty() and sys.stdout.isatty() and not output.wants_json()
 
 
 def undecided(message: str) -> NoReturn:

@@ -1,44 +1,49 @@
-"""budmem context"""
+"""`budmem context`: print the notes that an agent is given, and explain the choice."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from budmem.cli import output, terminal
-from budmem.cli.options import detail_option, json_option, pass_corpus
-from budmem.entry import shorten, to_json
+from budmem.cli import output
+from budmem.cli.options import detail_option, flag, json_option, needs, only_one, pass_corpus
+from budmem.cli.output import bold, dim, notice, say
+from budmem.cli.terminal import read_value
+from budmem.entry import shorten
 from budmem.operations.context import brief, preview
 from budmem.recall.context import TOO_SMALL, tokens
 from budmem.recall.corpus import Corpus
 
 if TYPE_CHECKING:
-    from budmem.recall.prompts.choice import Choice, Pick
+    from budmem.recall.prompts.choice import Choice
 
-_MAX_PROMPT = 20 * 1024 * 1024
+MAX_PROMPT = 20 * 1024 * 1024
 
 
-@click.command("context")
-@click.argument("words", metavar="[QUERY]", nargs=-1)
-@click.option("--file", type=click.Path(), metavar="PATH", help="Give what bears on this file.")
+@click.command
+@click.argument("query", metavar="[QUERY]", nargs=-1)
+@click.option(
+    "--file", type=click.Path(), metavar="PATH", help="Give the entries that bear on this file."
+)
 @click.option(
     "--prompt",
     metavar="TEXT",
-    help="Give what the hook would for this prompt; - reads standard input.",
+    help="Give what the hook would give for this prompt. - reads up to 20 MB of standard input.",
 )
-@click.option("--explain", is_flag=True, help="With --prompt: say why each entry is given or not.")
+@flag("--explain", help="With --prompt: say why each entry is given or not.")
 @click.option(
     "--budget",
     type=int,
     metavar="TOKENS",
-    help="The most to give.  [default: 2000, or 800 for a prompt]",
+    help="Give at most this much. An entry comes whole or not at all."
+    "  [default: 2000, or 800 for a prompt]",
 )
 @detail_option
 @json_option
 @pass_corpus
-def command(
+def context(
     corpus: Corpus,
-    words: tuple[str, ...],
+    query: list[str],
     file: str | None,
     prompt: str | None,
     explain: bool,
@@ -48,7 +53,7 @@ def command(
     """Give an agent MEMORY.md and the last seven days, within a budget.
 
     With a query or a file, it gives the entries of any age that bear on that. --prompt is for
-    trying cues: it counts and records nothing.
+    trying cues: put the whole prompt in quotes. It counts and records nothing.
 
     \b
     Examples:
@@ -56,31 +61,21 @@ def command(
       budmem context --file app/http.py --detail files
       budmem context --prompt "make the workers scale on their own" --explain
     """
-    if prompt is not None and (words or file):
-        raise click.UsageError(
-            "--prompt goes without a query or --file. Put the whole prompt in quotes."
-        )
-    if explain and prompt is None:
-        raise click.UsageError("--explain goes with --prompt.")
+    only_one("--prompt QUERY", "--prompt --file")
+    needs("--explain", "--prompt")
     if prompt is None:
-        notes, choice = brief(corpus, " ".join(words), file=file, **options), None
+        notes, choice = brief(corpus, " ".join(query), file=file, **options), None
     else:
-        text = terminal.read_stdin(_MAX_PROMPT, "20 MB") if prompt == "-" else prompt
-        notes, choice = preview(corpus, Path.cwd(), text, **options)
+        notes, choice = preview(corpus, Path.cwd(), read_value(prompt, MAX_PROMPT), **options)
     if as_json:
         why = {"explained": _as_json(choice)} if choice and explain else {}
-        output.say_json(
-            vars(notes)
-            | {"entries": list(map(to_json, notes.entries)), "tokens": tokens(notes.text)}
-            | why
-        )
-        return
-    if notes.text:
-        output.say(notes.text)
+        output.say_json(vars(notes) | {"tokens": tokens(notes.text)} | why)
+    elif notes.text:
+        say(notes.text)
     elif notes.left_out:
-        output.notice(TOO_SMALL)
+        notice(TOO_SMALL)
     elif choice:
-        output.notice("The hook would give no notes.")
+        notice("The hook would give no notes.")
     if choice and explain:
         _explain(choice)
 
@@ -91,7 +86,7 @@ def _as_json(choice: "Choice") -> list[dict[str, Any]]:
             "id": pick.hit.entry.id,
             "given": pick in choice.given,
             "score": pick.hit.score,
-            "parts": dict(pick.hit.parts),
+            "parts": pick.hit.parts,
             "needed": pick.needed,
             "passage": pick.passage,
             "mention": pick.mention or None,
@@ -103,35 +98,29 @@ def _as_json(choice: "Choice") -> list[dict[str, Any]]:
 def _explain(choice: "Choice") -> None:
     picks = (*choice.given, *choice.passed_over)
     if not picks:
-        output.say(
+        say(
             "No entry came near: the store is empty, or the prompt is small talk, "
             "a slash command or only a paste."
         )
         return
     best = max(picks, key=lambda pick: pick.hit.score)
-    output.say(
+    say(
         f"The best entry scores {best.hit.score:.3f}. "
-        f"If it has {best.needed:.3f}, it and those near it are given."
-    )
-    output.say(
+        f"If it has {best.needed:.3f}, it and those near it are given.\n"
         "A score rises as the prompt covers one of the entry's cues, "
         "and as the entry has the prompt's words."
     )
-    several = len({pick.passage for pick in picks}) > 1
+    has_passages = len({pick.passage for pick in picks}) > 1
     for title, group in (("Given", choice.given), ("Not given", choice.passed_over)):
         if group:
-            output.say("\n", output.styled(title, bold=True))
+            say("\n", bold(title))
         for pick in group:
-            _show(pick, several)
-
-
-def _show(pick: "Pick", with_passage: bool) -> None:
-    entry = pick.hit.entry
-    output.say(f"{pick.hit.score:.3f}  ", output.styled(entry.id, fg="yellow"), f"  {entry.label}")
-    lines = [
-        f"linked, by {pick.mention}" if pick.mention else "",
-        f"for: {shorten(pick.passage, 100)}" if with_passage else "",
-        f"cues: {shorten('; '.join(entry.when), 200) or 'none'}",
-        output.score_parts(pick.hit),
-    ]
-    output.say(output.styled(output.indented("\n".join(filter(None, lines)), " " * 7), dim=True))
+            entry = pick.hit.entry
+            say(f"{pick.hit.score:.3f}  ", output.an_id(entry.id), f"  {entry.label}")
+            lines = [
+                pick.mention and f"linked, by {pick.mention}",
+                f"for: {shorten(pick.passage, 100)}" if has_passages else "",
+                f"cues: {shorten('; '.join(entry.when), 200) or 'none'}",
+                output.score_parts(pick.hit),
+            ]
+            say(dim(output.indented("\n".join(filter(None, lines)), " " * 7)))

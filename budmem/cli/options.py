@@ -1,27 +1,31 @@
-"""Options that several verbs share, and the store that they name."""
+"""Options that several commands share, and the store that they name."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
-from budmem.cli import output
-from budmem.entry import CATEGORIES, FIELDS, GUARD_FIELDS, LISTS, Field
-from budmem.errors import NoStoreError
+from budmem.entry import CATEGORIES, FIELDS, GUARD_FIELDS, LISTS, Field, printable, shorten
+from budmem.errors import BudmemError
 
 if TYPE_CHECKING:
-    from budmem.store import Store
+    from budmem.recall.corpus import Corpus
 
 Callback = Callable[..., Any]
 
 UNDECIDED = 3  # the exit status when something needs a decision and was not written
 
-global_option = click.option("--global", "personal", is_flag=True, help="Use your personal store.")
+flag = partial(click.option, is_flag=True)
+repeated = partial(click.option, multiple=True)
+global_option = flag("--global", "personal", help="Use your personal store, not the project's.")
 
 
-def instructions_option(*jobs: str) -> Callable[[Callback], Callback]:
+def instructions_option(*jobs: str) -> Callback:
     """Add --instructions, which prints these files of `instructions/` and ends the command.
 
     The steps of longer jobs are kept out of SKILL.md, because an agent loads that on every use.
@@ -33,9 +37,8 @@ def instructions_option(*jobs: str) -> Callable[[Callback], Callback]:
             click.echo("\n".join((folder / f"{job}.md").read_text("utf-8") for job in jobs))
             context.exit()
 
-    return click.option(
+    return flag(
         "--instructions",
-        is_flag=True,
         is_eager=True,
         expose_value=False,
         callback=show,
@@ -67,24 +70,6 @@ def store_root(*, create: bool = False, personal: bool = False) -> Path:
     return find(Path.cwd())
 
 
-def guarding_stores(*, personal: bool) -> "list[Store]":
-    """Return the stores whose guards hold here. Personal guards need no project store."""
-    from budmem.operations.guards import stores_from
-
-    problems: list[str] = []
-    try:
-        stores = stores_from(store_root(personal=personal), problems)
-    except NoStoreError:
-        if named_store():
-            raise
-        stores = stores_from(store_root(personal=True))
-        if not stores:
-            raise
-    for problem in dict.fromkeys(problems):
-        output.notice("Warning: ", problem)
-    return stores
-
-
 def pass_corpus(callback: Callback, *, create: bool = False, screens: bool = True) -> Callback:
     """Open the store, and pass it to a command as the first argument.
 
@@ -102,11 +87,76 @@ def pass_corpus(callback: Callback, *, create: bool = False, screens: bool = Tru
     return run
 
 
-pass_new_corpus = partial(pass_corpus, create=True)  # for the verbs that may start a store
-pass_whole_corpus = partial(pass_corpus, screens=False)  # for the verbs that copy entries elsewhere
+pass_new_corpus = partial(pass_corpus, create=True)  # for the commands that may start a store
+pass_whole_corpus = partial(
+    pass_corpus, screens=False
+)  # for the commands that copy entries elsewhere
 
 
-def _together(*options: Callable[[Callback], Callback]) -> Callable[[Callback], Callback]:
+def _given() -> list[str]:
+    """Return the options on the command line by their first names, and arguments by metavar."""
+    ctx = click.get_current_context()
+    return [
+        each.opts[0] if isinstance(each, click.Option) else each.human_readable_name.strip("[]")
+        for each in ctx.command.params
+        if ctx.get_parameter_source(each.name or "") is ParameterSource.COMMANDLINE
+    ]
+
+
+def only_one(*groups: str) -> None:
+    """Refuse a call that has two options of one group, such as "--base --staged"."""
+    for group in groups:
+        clashing = [name for name in _given() if name in group.split()]
+        if len(clashing) > 1:
+            raise click.UsageError(f"Give only one of {' and '.join(clashing)}.")
+
+
+def needs(names: str, needed: str) -> None:
+    """Refuse a call that has any of the options in `names`, but none of those in `needed`."""
+    given = _given()
+    for name in names.split():
+        if name in given and not set(needed.split()) & set(given):
+            raise click.UsageError(f"{name} goes with {' or '.join(needed.split())}.")
+
+
+def completing(source: "Callable[[Corpus, str], Iterable[tuple[str, str]]]") -> Callback:
+    """Make a Tab completer from a function that gives ids, each with a text, for a prefix."""
+
+    def complete(ctx: click.Context, _: click.Parameter, begun: str) -> list[object]:
+        from click.shell_completion import CompletionItem
+
+        from budmem.recall.corpus import opened
+
+        logging.disable()  # a warning would land in the middle of the line that is being typed
+        with suppress(BudmemError, OSError), ctx, opened(store_root(), screens=True) as corpus:
+            found = dict(source(corpus, begun.lower()))
+            return [
+                CompletionItem(key, help=printable(shorten(text, 60)))
+                for key, text in found.items()
+                if key.startswith(begun.lower())
+            ]
+        return []
+
+    return complete
+
+
+@completing
+def _entry_ids(corpus: "Corpus", begun: str) -> Iterable[tuple[str, str]]:
+    from budmem.recall.index import queries
+
+    corpus.refresh()
+    for each in corpus.stores:
+        for entry in queries.with_id_prefix(each.index, begun):
+            yield entry.id, entry.label
+
+
+def _categories(ctx: click.Context, parameter: click.Parameter, begun: str) -> list[str]:
+    return [name for name in CATEGORIES if name.startswith(begun)]
+
+
+def together(*options: Callback) -> Callback:
+    """Join decorators that add options into one."""
+
     def decorate(callback: Callback) -> Callback:
         for option in reversed(options):
             callback = option(callback)
@@ -115,77 +165,54 @@ def _together(*options: Callable[[Callback], Callback]) -> Callable[[Callback], 
     return decorate
 
 
-def _or_none(
-    ctx: click.Context, parameter: click.Parameter, values: tuple[str, ...]
-) -> tuple[str, ...] | None:
-    return values or None
-
-
-def _categories(ctx: click.Context, parameter: click.Parameter, begun: str) -> list[str]:
-    return [name for name in CATEGORIES if name.startswith(begun)]
-
-
-def _field_option(name: str, field: Field) -> Callable[[Callback], Callback]:
-    flag, metavar = field.flag.split()
+def _field_option(name: str, field: Field) -> Callback:
+    spelling, metavar = field.flag.split()
+    option = partial(click.option, spelling, name, metavar=metavar, help=field.help)
     if field.shape in LISTS:
-        text = f"{field.help} May be repeated.".lstrip()
-        return click.option(
-            flag, name, multiple=True, callback=_or_none, metavar=metavar, help=text
+        return option(
+            multiple=True,
+            callback=lambda ctx, parameter, values: values or None,  # None stands for "not given"
+            help=f"{field.help} May be repeated.",
         )
-    kind = int if field.shape == "importance" else None
-    complete = _categories if field.shape == "category" else None
-    return click.option(
-        flag, name, type=kind, shell_complete=complete, metavar=metavar, help=field.help
-    )
+    if field.shape == "importance":
+        return option(type=int)
+    return option(shell_complete=_categories if field.shape == "category" else None)
 
 
-json_option = click.option(
-    "--json", "as_json", is_flag=True, help="Report as JSON, and ask nothing."
-)
-dry_run_option = click.option(
-    "--dry-run", is_flag=True, help="Say what would happen, and write nothing."
-)
+id_argument = partial(click.argument, shell_complete=_entry_ids)
+id_option = partial(click.option, metavar="ID", shell_complete=_entry_ids)
+json_option = flag("--json", "as_json", help="Print the result as JSON, and ask nothing.")
+dry_run_option = flag("--dry-run", help="Say what would happen, and write nothing.")
+yes_option = partial(flag, "--yes", "-y")
 detail_option = click.option(
     "--detail",
     type=click.Choice(["titles", "full", "files"]),
     default="full",
     show_default=True,
-    help="Titles with ids, full entries, or also the lines of linked files.",
+    help="Give only titles with ids, whole entries, or also the lines of their linked files.",
 )
-field_options = _together(
-    click.option("--title", help="The heading."),
+field_options = together(
+    click.option("--title", help="The entry's heading, of up to 400 characters."),
     *(_field_option(name, each) for name, each in FIELDS.items() if each.flag),
 )
-guard_options = _together(*(_field_option(name, FIELDS[name]) for name in GUARD_FIELDS))
-filter_options = _together(
-    click.option(
+guard_options = together(*(_field_option(name, FIELDS[name]) for name in GUARD_FIELDS))
+filter_options = together(
+    repeated(
         "--category",
-        multiple=True,
         metavar="NAME",
         shell_complete=_categories,
         help="Only this category. Repeat it for any of several.",
     ),
-    click.option(
-        "--service",
-        multiple=True,
-        metavar="NAME",
-        help="Only this service. Repeat it for any of several.",
+    repeated("--service", metavar="NAME", help="Only this service. Repeat it for any of several."),
+    repeated("--tag", metavar="TAG", help="Only with this tag. Repeat it for any of several."),
+    repeated(
+        "--kind", metavar="KIND", help="Only this kind, such as BUG. Repeat it for any of several."
     ),
     click.option(
-        "--tag",
-        multiple=True,
-        metavar="TAG",
-        help="Only with this tag. Repeat it for any of several.",
+        "--since", metavar="DAY", help="Only from this day on: 2026-12-25, yesterday, 7d or 2w."
     ),
-    click.option(
-        "--kind",
-        multiple=True,
-        metavar="KIND",
-        help="Only this kind, such as BUG. Repeat it for any of several.",
-    ),
-    click.option("--since", metavar="DAY", help="From this day on: a date, yesterday or 7d."),
-    click.option("--until", metavar="DAY", help="Up to and including this day."),
-    click.option("--all", "include_superseded", is_flag=True, help="Include superseded entries."),
+    click.option("--until", metavar="DAY", help="Only up to and including this day."),
+    flag("--all", "include_superseded", help="Include superseded entries."),
 )
 
 

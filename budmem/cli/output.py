@@ -5,26 +5,32 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
 from budmem.entry import (
     CONTROLS,
+    FIELDS,
+    GUARD_FIELDS,
     AddResult,
     Entry,
     Hit,
     Match,
+    code_span,
     file_of,
     is_guarding,
     marks,
     printable,
+    shorten,
     to_json,
 )
 from budmem.filenames import is_curated
+from budmem.findings import Finding
 from budmem.text.plurals import count as count
 
 if TYPE_CHECKING:
@@ -45,15 +51,46 @@ def styled(text: str, **style: Any) -> Styled:
     return Styled(click.style(printable(text), **style))
 
 
+bold = partial(styled, bold=True)
+dim = partial(styled, dim=True)
+an_id = partial(styled, fg="yellow")
+
+
 def join(*pieces: str) -> Styled:
-    return Styled(
-        "".join(piece if isinstance(piece, Styled) else printable(piece) for piece in pieces)
-    )
+    return Styled("".join(each if isinstance(each, Styled) else printable(each) for each in pieces))
+
+
+def wants_json() -> bool:
+    return bool(click.get_current_context().params.get("as_json"))
 
 
 def say(*pieces: str) -> None:
-    """Print a result. At a terminal it is wrapped at words."""
-    click.echo(_fitted(join(*pieces), sys.stdout))
+    """Print a result for people, wrapped at words if this is a terminal.
+
+    With --json it prints nothing, since standard output must then hold the JSON alone.
+    """
+    if not wants_json():
+        click.echo(_fitted(join(*pieces), sys.stdout))
+
+
+def quote(text: str, width: int, margin: str = "  ") -> None:
+    """Print a stored text as one indented paragraph, cut to `width` characters."""
+    say(margin, shorten(text, width))
+
+
+def say_some(lines: Sequence[str], most: int, rest: str = "more") -> None:
+    """Print the first lines, indented, and count the rest."""
+    for text in lines[:most]:
+        say("  ", text)
+    if len(lines) > most:
+        say(f"  and {len(lines) - most:,} {rest}")
+
+
+def say_guards(holder: object) -> None:
+    """Print each field of the guards of an entry or a `Guard` on a line."""
+    for name in GUARD_FIELDS:
+        if patterns := getattr(holder, name):
+            say(dim(f"  {FIELDS[name].label}: "), ", ".join(map(code_span, patterns)))
 
 
 def notice(*pieces: str) -> None:
@@ -95,8 +132,41 @@ def wrapped(line: str, width: int) -> str:
 
 
 def say_json(value: object) -> None:
-    text = json.dumps(value, ensure_ascii=False)
+    """Print one line of JSON. Entries, findings and other dataclasses may stand in the value."""
+    text = json.dumps(value, ensure_ascii=False, default=_as_json)
     click.echo(CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
+
+
+def _as_json(value: Any) -> Any:
+    return value.as_json() if hasattr(value, "as_json") else vars(value)
+
+
+@contextmanager
+def progress(
+    label: Callable[[int], str], *, quiet: bool = False
+) -> Iterator[Callable[[int, int], None]]:
+    """Yield a callback that takes the steps done and their total, which `label` describes.
+
+    A terminal gets a bar that vanishes at the end. A pipe gets the label, unless `quiet` is set.
+    """
+
+    def announce(done: int, total: int) -> None:
+        if not done and not quiet:
+            notice(label(total))
+
+    if not sys.stderr.isatty():
+        yield announce
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(
+        console=Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False
+    ) as bar:
+        task = bar.add_task("", visible=False)
+        yield lambda done, total: bar.update(
+            task, completed=done, total=total, description=label(total), visible=True
+        )
 
 
 def without_workflow_commands(text: str) -> str:
@@ -158,27 +228,26 @@ def file(entry: Entry) -> str:
 
 def place(entry: Entry) -> Styled:
     """Format an entry's `path:line`, its id, and its marks, such as [superseded]."""
-    labels = "".join(f"  [{mark}]" for mark in marks(entry))
-    return join(
-        styled(f"{file_of(entry)}:{entry.line}".replace("\n", "\\n"), fg="cyan"),
-        "  ",
-        styled(entry.id, fg="yellow"),
-        labels,
-    )
+    path = styled(f"{file_of(entry)}:{entry.line}".replace("\n", "\\n"), fg="cyan")
+    return join(path, "  ", an_id(entry.id), *(f"  [{mark}]" for mark in marks(entry)))
 
 
 def line(entry: Entry) -> Styled:
+    """Format an entry for a list: its id, date and label."""
     states = {
         "MEMORY.md": is_curated(entry.path),
         "superseded": entry.superseded,
-        "stale": entry.stale,
+        "retired": entry.stale,
     }
-    labels = "".join(f"  [{name}]" for name, applies in states.items() if applies)
-    return join(
-        styled(entry.id, fg="yellow"),
-        f"  {entry.date or '':10}  {entry.label}",
-        styled(labels, dim=True),
-    )
+    labels = (dim(f"  [{name}]") for name, applies in states.items() if applies)
+    return join(an_id(entry.id), f"  {entry.date or '':10}  {entry.label}", *labels)
+
+
+def finding_line(finding: Finding) -> Styled:
+    """Format a finding as `path:line: message`, on one line even if a part has line breaks."""
+    path = without_workflow_commands(f"{finding.path}:{finding.line}:".replace("\n", "\\n"))
+    message = without_workflow_commands(finding.message.replace("\n", " "))
+    return join(styled(path, fg="cyan"), " ", message)
 
 
 def indented(text: str, margin: str = "  ") -> str:

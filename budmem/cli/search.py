@@ -1,37 +1,46 @@
-"""budmem search"""
+"""The commands that read entries: `search`, `list` and `show`."""
 
 from typing import Any
 
 import click
 
-from budmem.cli import output, terminal
-from budmem.cli.options import filter_options, json_option, pass_corpus
-from budmem.entry import MAX_QUERY, Hit, to_json
-from budmem.operations.search import MODES, search_all
+from budmem.cli import output
+from budmem.cli.options import (
+    detail_option,
+    filter_options,
+    flag,
+    id_argument,
+    json_option,
+    pass_corpus,
+)
+from budmem.cli.output import bold, dim, indented, notice, place, say, say_json, styled
+from budmem.cli.terminal import read_value
+from budmem.entry import MAX_QUERY, shown_fields, to_json
+from budmem.operations.search import MODES, list_entries, search_all
 from budmem.recall.corpus import Corpus
 
 
-@click.command("search")
+@click.command
 @click.argument("words", metavar="QUERY", nargs=-1, required=True)
 @filter_options
-@click.option("--limit", default=10, show_default=True, help="The most hits to give.")
+@click.option("--limit", default=10, show_default=True, help="Give at most this many hits.")
 @click.option(
     "--mode",
     type=click.Choice(MODES),
     metavar="[hybrid|keyword]",  # rrf ranks worse, so it is accepted but not offered
     default="hybrid",
     show_default=True,
-    help="Meaning with keywords, or keywords alone.",
+    help="hybrid ranks by meaning and keywords. keyword needs no model, and is quicker.",
 )
-@click.option("--explain", is_flag=True, help="Show the parts of each score.")
+@flag("--explain", help="Show the parts of each hit's score.")
 @json_option
 @pass_corpus
-def command(
-    corpus: Corpus, words: tuple[str, ...], explain: bool, as_json: bool, **options: Any
-) -> None:
-    """Find entries by meaning and by keywords.
+def search(corpus: Corpus, words: list[str], explain: bool, as_json: bool, **options: Any) -> None:
+    """Find entries and rules by meaning and by keywords.
 
-    The query is plain text. With - as QUERY, it is read from standard input.
+    It searches the store, its archive, the rule files, and then your personal store. QUERY is
+    plain text of up to 4,000 characters, in which quotes, NOT and * mean nothing special. With - as
+    QUERY, it is read from standard input. Filters apply before --limit.
 
     \b
     Examples:
@@ -39,33 +48,81 @@ def command(
       budmem search --service api --since 7d retries
       budmem search -- --no-verify
     """
-    query = " ".join(words)
-    if query == "-":
-        query = terminal.read_stdin(4 * MAX_QUERY + 2, f"{MAX_QUERY:,} characters").strip()
-    hits = search_all(corpus, query, **options)
-    if as_json:
-        output.say_json({"hits": [_as_json(hit, explain) for hit in hits]})
-    elif not hits:
-        output.notice("Nothing found.")
-    else:
-        for hit in hits:
-            _show(hit, query, explain)
-
-
-def _as_json(hit: Hit, explain: bool) -> dict[str, Any]:
-    return (
-        to_json(hit.entry) | {"score": hit.score} | ({"parts": dict(hit.parts)} if explain else {})
-    )
-
-
-def _show(hit: Hit, query: str, explain: bool) -> None:
     from budmem.recall.search.excerpt import excerpt
 
-    pieces = excerpt(hit.entry.wording, query)
-    output.say(output.place(hit.entry))
-    output.say(
-        "  ",
-        *(output.styled(text, bold=True, fg="red") if marked else text for text, marked in pieces),
-    )
-    if explain:
-        output.say(output.styled(f"  score {hit.score:.3f}: {output.score_parts(hit)}", dim=True))
+    query = read_value(" ".join(words), 4 * MAX_QUERY + 2, f"{MAX_QUERY:,} characters").strip()
+    hits = search_all(corpus, query, **options)
+    if as_json:
+        rows = [
+            to_json(hit.entry) | {"score": hit.score} | ({"parts": hit.parts} if explain else {})
+            for hit in hits
+        ]
+        say_json({"hits": rows})
+        return
+    if not hits:
+        notice("Nothing found.")
+    for hit in hits:
+        pieces = excerpt(hit.entry.wording, query)
+        say(place(hit.entry))
+        say("  ", *(bold(text, fg="red") if is_marked else text for text, is_marked in pieces))
+        if explain:
+            say(dim(f"  score {hit.score:.3f}: {output.score_parts(hit)}"))
+
+
+@click.command
+@filter_options
+@click.option("--limit", type=int, help="Give at most this many entries.  [default: all]")
+@json_option
+@pass_corpus
+def list_command(corpus: Corpus, as_json: bool, **options: Any) -> None:
+    """List this store's entries, newest first.
+
+    Rules of rule files are not listed, and neither are entries of other stores.
+
+    \b
+    Example:
+      budmem list --category correction --since 30d
+    """
+    entries = list_entries(corpus, **options)
+    if as_json:
+        say_json({"entries": entries})
+    elif entries:
+        say(output.Styled("\n".join(map(output.line, entries))))
+    else:
+        notice("No entries.")
+
+
+@click.command
+@id_argument("entry_id", metavar="ID")
+@detail_option
+@json_option
+@pass_corpus
+def show_command(corpus: Corpus, entry_id: str, detail: str, as_json: bool) -> None:
+    """Show one entry, with its cues and guards. The start of its id is enough.
+
+    \b
+    Example:
+      budmem show k3f6 --detail files
+    """
+    from budmem.operations.show import show
+
+    entry, logged, files = show(corpus, entry_id, files=detail == "files")
+    if as_json:
+        say_json(to_json(entry) | ({"files": files} if detail == "files" else {}))
+    if detail == "titles":
+        say(output.line(entry))
+        return
+    say(bold(entry.title), "\n", place(entry))
+    values = shown_fields(entry) | {
+        "Date": " ".join(filter(None, (entry.date, entry.time))),
+        "Section": entry.section,
+        "Log": entry.log_path,
+    }
+    for label, value in values.items():
+        if value:
+            say(dim(f"{label}: "), value)
+    say("\n", entry.text)
+    if logged:
+        say("\nIts log words it otherwise, at ", place(logged), "\n", indented(logged.text))
+    for found in files:
+        say("\n", styled(f"{found.path}:{found.line}", fg="cyan"), "\n", indented(found.text))

@@ -15,6 +15,9 @@ from budmem.cli.options import UNDECIDED
 from budmem.entry import MAX_TEXT_BYTES, Entry
 from budmem.errors import InvalidInputError
 
+# A text's own limit applies once its line ends and outer space are tidied.
+_MAX_GIVEN = 2 * MAX_TEXT_BYTES + 1024
+
 
 def can_ask() -> bool:
     wants_json = click.get_current_context().params.get("as_json")
@@ -38,6 +41,16 @@ def read_stdin(limit: int, limit_name: str) -> str:
         with suppress(OSError):
             sys.stdin = open("CONIN$" if os.name == "nt" else "/dev/tty", encoding="utf-8")  # noqa: SIM115
     return text
+
+
+def read_value(value: str, limit: int = _MAX_GIVEN, name: str = "") -> str:
+    """Return an option's value, or standard input if the value is `-`.
+
+    `name` words the limit for an error, unless it is a whole number of megabytes.
+    """
+    if value != "-":
+        return value
+    return read_stdin(limit, name or (f"{limit >> 20} MB" if limit >> 20 else "100 KB"))
 
 
 def read_given(words: Sequence[str], file: Path | None = None, limit_name: str = "100 KB") -> str:
