@@ -11,9 +11,11 @@ from budmem.errors import InvalidInputError
 from budmem.markdown.document import Document, Form, Span
 from budmem.markdown.fields import looks_like_guard, name_of, read_value, unescape
 from budmem.markdown.log_entries import VERBATIM, strip_flags, unquote
+from budmem.markdown.sections import SECTIONS
 from budmem.text import dates
 
 _MARKER = re.compile(r"\s*(?:[-+*]|\d{1,9}[.)])(?:\s+|$)")
+_ENDS_PARAGRAPH = re.compile(r"\s*(?:$|```|~~~|>)")
 _NOTE = re.compile(rf"(?i)<!--\s*id:\s*({ID_PATTERN})\s*((?:;[^<>]*)?)-->")
 _LABEL = re.compile(r"[A-Za-z]+(?: [a-z]+)?:")
 _RETIRED = re.compile(r"(?i)(?:^| )\[retired(?:: ?| )(\d{4}-\d\d-\d\d)\](?=(?:~~)?$)")
@@ -28,6 +30,13 @@ _PLACEHOLDER = re.compile(
     r"|(?:none|nothing)(?: here)? (?:yet|so far)"
     r"|no [\w -]{1,40} yet|to be (?:added|filled(?: in)?|written)"
     r"|add [\w -]{1,40} here)[-\s*_)\].…]*)?"
+)
+# Other tools' skeletons have comments that only say what a section is for. Any other comment was
+# written by a person, and is kept.
+_SECTION_LABEL = (
+    r"(?i)(?!.*\b(?:todo|fixme|keep|not|ask|see)\b)(?:[\w/&-]+ ){0,5}(?:learnings|preferences"
+    r"|practices|standards|conventions|decisions|choices|patterns|to avoid|go(?:es)? here"
+    r"|and (?:their )?rationale)"
 )
 # The first budmem began each MEMORY.md with this paragraph.
 _TEMPLATE_PROSE = (
@@ -64,6 +73,7 @@ class Lead:
 
 
 def read_lead(line: str, form: Form) -> Lead:
+    """Take a first line apart. What somebody typed after its comment joins its words."""
     bullet = _MARKER.match(line) if form == "item" else None
     marker = bullet[0] if bullet else line.removesuffix(line.lstrip())
     words, tail = line[len(marker) :], ""
@@ -124,26 +134,19 @@ def _without_strike(words: str) -> str | None:
 
 def rejoined(lines: Sequence[str], form: Form) -> list[str]:
     """Move an entry's date and comment back to its first line, if wrapping pushed them down."""
+    lines = list(lines)
     if form in ("item", "paragraph") and len(lines) > 1 and not _last_note(lines[0]):
         for number, line in enumerate(lines[1:], 1):
-            if (
-                _MARKER.match(line)
-                or not line.strip()
-                or line.lstrip().startswith(("```", "~~~", ">"))
-            ):
+            if _MARKER.match(line) or _ENDS_PARAGRAPH.match(line):
                 break
             if note := _last_note(line):
                 lead = read_lead(line.rstrip(), "paragraph")
-                first = " ".join(
+                lines[0] = " ".join(
                     filter(None, (lines[0].rstrip(), lead.stamp, *lead.marks, note[0]))
                 )
-                return [
-                    first,
-                    *lines[1:number],
-                    (lead.marker + lead.words).rstrip(),
-                    *lines[number + 1 :],
-                ]
-    return list(lines)
+                lines[number] = (lead.marker + lead.words).rstrip()
+                break
+    return lines
 
 
 def noted_fields(document: Document, span: Span) -> list[str]:
@@ -179,8 +182,18 @@ def _strip_stamp(text: str) -> tuple[str, str]:
     return (text[: found.start()].rstrip(), found[0]) if found else (text, "")
 
 
-def is_placeholder(text: str) -> bool:
+def _is_placeholder(text: str) -> bool:
     return len(text) < 80 and bool(_PLACEHOLDER.fullmatch(text))
+
+
+def labels_empty_section(line: str) -> bool:
+    """Whether a line only stands in for a section's entries, and so gives way to the first."""
+    line = line.strip()
+    if not (line.startswith("<!--") and line.endswith("-->")):
+        return _is_placeholder(line)
+    words = line[4:-3].strip()
+    is_label = words in SECTIONS.values() or re.fullmatch(_SECTION_LABEL, words[:100])
+    return bool(is_label) or _is_placeholder(words)
 
 
 def read_loose(
@@ -198,7 +211,7 @@ def read_loose(
     rest = [line[:indent].lstrip() + line[indent:] for line in others]
     for number in range(start + 1, end):
         if looks_like_guard(lines[number]):
-            document.note_unclear(number, _GUARD_UNDER_BULLET)
+            document.note(number, _GUARD_UNDER_BULLET)
     text, stamp = "\n".join([lead.words + lead.tail, *rest]), lead.stamp
     if not stamp and not lead.id:
         text, stamp = _strip_stamp(text)
@@ -213,7 +226,7 @@ def read_loose(
         verbatim = VERBATIM in rest
         quoted = document.lines[start + 1 : end] if verbatim else text.split("\n")
         text = "\n".join(unquote(line, verbatim) for line in quoted if line.strip() != VERBATIM)
-    if not text.strip() or (is_placeholder(text) and not lead.id and title == section):
+    if not text.strip() or (_is_placeholder(text) and not lead.id and title == section):
         return None
     if form == "paragraph" and not lead.id and " ".join(text.split()) == _TEMPLATE_PROSE:
         return None
@@ -258,5 +271,5 @@ def _noted_values(document: Document, start: int, lead: Lead, dated: str) -> dic
             # Without a pattern, every change to the watched files would raise the rule.
             if name == "watch_texts":
                 values[name], outcome = (raw.strip(),), "It is read as one pattern."
-            document.note_unclear(start, f"{error} {outcome}")
+            document.note(start, f"{error} {outcome}")
     return values

@@ -8,6 +8,7 @@ from budmem.entry import Entry
 from budmem.text.lines import BOM, line_end, split_lines
 
 Form = Literal["headed", "item", "paragraph", "row", "file"]
+ProblemKind = Literal["conflict-markers", "unclosed", "unclear", "unreadable", "mixed"]
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,11 @@ class Heading(NamedTuple):
     level: int
     name: str
     line: int
+    names: tuple[str, ...]  # of the headings above it, and then its own; the title is left out
 
 
 class Problem(NamedTuple):
-    kind: Literal["conflict-markers", "unclosed", "unclear", "unreadable", "mixed"]
+    kind: ProblemKind
     line: int  # from 1
     message: str
 
@@ -63,9 +65,9 @@ class Document:
         """Return an entry's lines without their line ends."""
         return [line.rstrip("\r\n") for line in self.lines[span.start : span.end]]
 
-    def note_unclear(self, number: int, message: str) -> None:
+    def note(self, number: int, message: str, kind: ProblemKind = "unclear") -> None:
         """Record a problem on a line, which is counted from 0."""
-        self.problems.append(Problem("unclear", number + 1, message))
+        self.problems.append(Problem(kind, number + 1, message))
 
     @property
     def text(self) -> str:

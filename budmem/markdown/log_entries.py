@@ -266,11 +266,11 @@ def _note_ignored_guard(
 ) -> None:
     """Report a labelled line that sets no field, if its author seems to have meant a guard."""
     if typed and _is_meant_as_guard(typed, lines):
-        document.note_unclear(number, _UNMARKED_GUARD)
+        document.note(number, _UNMARKED_GUARD)
     elif not typed and looks_like_guard(lines[number]):
         known = ", ".join(FIELDS[each].label for each in GUARD_FIELDS)
         message = f"This field is ignored. A guard has {known}."
-        document.note_unclear(number, message)
+        document.note(number, message)
 
 
 def _is_meant_as_guard(typed: _Typed, lines: Sequence[str]) -> bool:
@@ -362,7 +362,7 @@ def _take_field(document: Document, typed: _Typed, content: _Content) -> bool:
         if name in GATHERED_LISTS:
             twice = "Cues are" if name == "when" else f"{FIELDS[name].label} is"
             message = f"{twice} given twice. Join this line to the first."
-            document.note_unclear(number, message)
+            document.note(number, message)
         return False
     raws = tuple(filter(None, typed.raws))
     try:
@@ -370,10 +370,10 @@ def _take_field(document: Document, typed: _Typed, content: _Content) -> bool:
     except InvalidInputError as error:
         if name != "watch_texts":
             if name != "id":
-                document.note_unclear(number, f"{error} The field is ignored.")
+                document.note(number, f"{error} The field is ignored.")
             return False
         # Without a pattern, every change to the watched files would raise the rule.
-        document.note_unclear(number, f"{error} The line is read as one pattern.")
+        document.note(number, f"{error} The line is read as one pattern.")
         values = [raws]
     if values:
         content.values[name] = (

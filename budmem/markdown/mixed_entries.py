@@ -12,7 +12,7 @@ from typing import Any
 
 from budmem.entry import GUARD_FIELDS, ID_PATTERN
 from budmem.markdown.blocks import Block
-from budmem.markdown.document import Document, Problem, Span
+from budmem.markdown.document import Document, Span
 from budmem.markdown.log_entries import END_MARK
 
 _ID_LINE = re.compile(rf"\*\*Id\*\*: ({ID_PATTERN})")
@@ -47,16 +47,15 @@ def note_mixed_entries(document: Document, lines: Sequence[str], blocks: Sequenc
         if orphans:
             mixed |= {unclosed[0], *orphans}
     if not mixed:
-        document.problems += [Problem("mixed", spans[n].entry.line, _SEEMS_MIXED) for n in suspects]
+        for number in suspects:
+            document.note(spans[number].start, _SEEMS_MIXED, "mixed")
         return
     first, last = min([*mixed, *suspects]), max(mixed)
     no_guards: dict[str, Any] = dict.fromkeys(GUARD_FIELDS, ())
     for number in range(first, last + 1):
         unguarded = replace(spans[number].entry, **no_guards)
         spans[number] = replace(spans[number], entry=unguarded)
-    document.problems.append(
-        Problem("mixed", spans[first].entry.line, _MIXED.format(spans[last].end))
-    )
+    document.note(spans[first].start, _MIXED.format(spans[last].end), "mixed")
 
 
 def _has_lost_its_text(span: Span, after: Span, lines: Sequence[str]) -> bool:

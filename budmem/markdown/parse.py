@@ -1,11 +1,11 @@
 """Turn a file's text into entries. Every line of content belongs to an entry."""
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from budmem.entry import SECTION_SEPARATOR, TITLE_WIDTH, derived_id, normalise, shorten
 from budmem.errors import InvalidInputError
@@ -13,16 +13,17 @@ from budmem.filenames import is_curated
 from budmem.markdown import sections
 from budmem.markdown.blocks import Block, read_front_matter, split_blocks
 from budmem.markdown.bullets import read_loose
-from budmem.markdown.document import Document, Form, Heading, Problem, Span
+from budmem.markdown.document import Document, Form, Heading
 from budmem.markdown.fields import name_of, read_value
 from budmem.markdown.log_entries import Title, has_own_fields, read_headed, read_title
 from budmem.markdown.mixed_entries import note_mixed_entries
 from budmem.text import dates
 from budmem.text.lines import tidy
 
+ARCHIVE_SUFFIX = re.compile(r"~\d+(?=\.md$)")
+
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[-|: \t]+")
 _STOCK_TITLE = re.compile(r"(?i)(?:daily |session )?(?:learnings|notes|log|memory|)")
-ARCHIVE_SUFFIX = re.compile(r"~\d+(?=\.md$)")
 _MAX_HEADING = 400
 
 
@@ -33,7 +34,7 @@ def parse(text: str, path: str, *, split: bool = False) -> Document:
     matter, start = read_front_matter(lines)
     blocks = list(split_blocks([""] * start + lines[start:]))
     is_named = matter.keys() & {"name", "description"}
-    if not (blocks or split or is_named):
+    if not (blocks or split or is_named):  # front matter with nothing under it is text
         matter, start, blocks = {}, 0, list(split_blocks(lines))
     _note_damage(document, blocks)
     reader = _Reader(document, lines, blocks, _file_values(document, matter))
@@ -43,9 +44,8 @@ def parse(text: str, path: str, *, split: bool = False) -> Document:
     note_mixed_entries(document, lines, blocks)
     if start and document.spans:
         first = document.spans[0]
-        document.spans[0] = replace(
-            first, context="\n".join([first.context, *lines[1 : start - 1]])
-        )
+        context = "\n".join([first.context, *lines[1 : start - 1]])
+        document.spans[0] = replace(first, context=context)
     _derive_ids(document)
     return document
 
@@ -55,7 +55,7 @@ def is_table_rule(line: str) -> bool:
 
 
 def _file_values(document: Document, matter: dict[str, str]) -> dict[str, Any]:
-    """What every entry takes from its file's name and front matter."""
+    """Return the fields that every entry takes from its file's name and front matter."""
     values: dict[str, Any] = {"promoted": True} if is_curated(document.path) else {}
     for label, raw in matter.items():
         if (name := name_of(label)) in ("date", "category", "services", "tags"):
@@ -65,50 +65,49 @@ def _file_values(document: Document, matter: dict[str, str]) -> dict[str, Any]:
         if day := dates.date_in_name(document.path):
             values["date"] = day
     except InvalidInputError as error:
-        document.note_unclear(0, f"In the file's name, {error}")
+        document.note(0, f"In the file's name, {error}")
     return values
 
 
 def _note_damage(document: Document, blocks: Sequence[Block]) -> None:
-    if nul := next((number for number, line in enumerate(document.lines, 1) if "\0" in line), None):
-        message = (
-            "This line has a NUL byte, as a crash can leave. Run `budmem check --fix`, which "
-            "takes it out."
+    if with_nul := [number for number, line in enumerate(document.lines) if "\0" in line]:
+        advice = "Run `budmem check --fix`, which takes it out."
+        document.note(
+            with_nul[0], f"This line has a NUL byte, as a crash can leave. {advice}", "unreadable"
         )
-        document.problems.append(Problem("unreadable", nul, message))
     if marker := next((block for block in blocks if block.kind == "marker"), None):
         message = "Git left conflict markers here. Run `budmem resolve`, or mend it by hand."
-        document.problems.append(Problem("conflict-markers", marker.start + 1, message))
+        document.note(marker.start, message, "conflict-markers")
     if blocks and blocks[-1].closer:
         document.closer = blocks[-1].closer
         what = "fence" if blocks[-1].kind == "code" else "comment"
         message = f"This {what} is never closed, so the rest of the file is inside it."
-        document.problems.append(Problem("unclosed", blocks[-1].start + 1, message))
+        document.note(blocks[-1].start, message, "unclosed")
 
 
-@dataclass(frozen=True)
-class _Group:
+class _Group(NamedTuple):
     """A heading above the entries being read."""
 
     level: int
-    name: str
+    name: str  # empty if the heading only gives a date, or starts an entry
     date: str | None
-    is_title: bool
+    is_title: bool = False
 
 
-@dataclass
 class _Reader:
-    document: Document
-    lines: list[str]
-    blocks: list[Block]
-    file_values: dict[str, Any]
-    position: int = 0
-    groups: list[_Group] = field(default_factory=list)
+    """Takes a file's blocks one by one, and adds their entries and headings to its document."""
+
+    def __init__(
+        self, document: Document, lines: list[str], blocks: list[Block], file_values: dict[str, Any]
+    ) -> None:
+        self.document, self.lines, self.file_values = document, lines, file_values
+        self.blocks = deque(blocks)  # those that are still unread
+        self.groups: list[_Group] = []
+        self.outline: list[Heading] = []  # the last heading, and those that it stands under
 
     def read(self) -> None:
-        while self.position < len(self.blocks):
-            block = self.blocks[self.position]
-            self.position += 1
+        while self.blocks:
+            block = self.blocks.popleft()
             if block.kind == "heading":
                 self._read_heading(block)
             elif block.kind in ("item", "paragraph", "code"):
@@ -116,93 +115,87 @@ class _Reader:
 
     def read_whole_file(self, matter: dict[str, str], start: int) -> None:
         """Read the file as one entry, up to the first entry that budmem has appended."""
-        while self.position < len(self.blocks) and not self._is_appended(
-            self.blocks[self.position]
-        ):
-            self.position += 1
-        first = end = start
-        if self.position:
-            first, end = self.blocks[0].start, self.blocks[self.position - 1].end
+        taken = []
+        while self.blocks and not self._is_appended(self.blocks[0]):
+            taken.append(self.blocks.popleft())
+        first, end = (taken[0].start, taken[-1].end) if taken else (start, start)
         title = matter.get("name") or matter["description"]
-        # The added line is the text of a file that has no body.
+        # If the body holds no text, the added line is read too.
         lines = [*self.lines[:end], matter.get("description") or title]
         for last in (end, end + 1):
-            if first < last and (
-                span := read_loose(self.document, lines, "file", first, last, self.file_values)
-            ):
+            span = first < last and read_loose(
+                self.document, lines, "file", first, last, self.file_values
+            )
+            if span:
                 entry = replace(span.entry, title=title, line=1, end_line=end)
                 self.document.spans.append(replace(span, entry=entry, body=range(first, end)))
                 return
 
     def _is_appended(self, block: Block) -> bool:
+        """Whether a block is the heading of a log entry as budmem writes it."""
         return self.lines[block.start].startswith("## [") and has_own_fields(
             self.lines, block.start
         )
 
     def _read_heading(self, block: Block) -> None:
-        title = read_title(self.lines[block.start])
-        while self.groups and self.groups[-1].level >= title.level:
-            self.groups.pop()
-        day = self._day(title, block)
-        first = not self.document.headings and not any(
-            span.form == "headed" for span in self.document.spans[:1]
-        )
-        stock = bool(title.date and _STOCK_TITLE.fullmatch(title.words))
-        is_title = (
-            title.level == 1
-            and first
-            and not title.bracketed
-            and (stock or not self._opens_series(title))
-        )
-        opens = (
-            title.bracketed or (title.date and not stock) or has_own_fields(self.lines, block.start)
-        )
-        if opens and not is_title:
-            inherited = self._inherited() | ({"date": day} if day else {})
-            span = read_headed(
-                self.document, self.lines, title, self._take_entry(block, title), inherited
-            )
-            # Text after the entry's closing rule is of the same day.
-            self.groups.append(_Group(title.level, "", day, False))
-            if span.entry.text:
-                self.document.spans.append(
-                    replace(span, context=f"{self._context()}\n{span.context}".strip())
-                )
-        else:
-            name = "" if stock else title.name[:_MAX_HEADING]
+        document, title = self.document, read_title(self.lines[block.start])
+        self.groups = [group for group in self.groups if group.level < title.level]
+        day = None
+        try:
+            day = title.date and dates.parse_date(title.date).isoformat()
+        except InvalidInputError as error:
+            document.note(block.start, str(error))
+        is_stock = title.date and _STOCK_TITLE.fullmatch(title.words)
+        is_title = self._may_be_title(title) and bool(is_stock or not self._opens_series(title))
+        is_stamped = title.bracketed or (title.date and not is_stock)
+        if is_title or not (is_stamped or has_own_fields(self.lines, block.start)):
+            name = "" if is_stock else title.name[:_MAX_HEADING]
             self.groups.append(_Group(title.level, name, day, is_title))
-            self.document.headings.append(Heading(title.level, title.name, block.start))
+            self._add_heading(title, block.start)
+            return
+        # Text after the entry's closing rule is of the same day.
+        self.groups.append(_Group(title.level, "", day))
+        blocks = self._take_entry(block, title)
+        span = read_headed(document, self.lines, title, blocks, self._inherited())
+        if span.entry.text:
+            context = f"{self._context()}\n{span.context}".strip()
+            document.spans.append(replace(span, context=context))
+
+    def _add_heading(self, title: Title, line: int) -> None:
+        self.outline = [heading for heading in self.outline if heading.level < title.level]
+        names: tuple[str, ...] = (
+            (*self.outline[-1].names, title.name) if self.outline else (title.name,)
+        )
+        if title.level == 1 and not self.document.headings:
+            names = ()
+        self.outline.append(Heading(title.level, title.name, line, names))
+        self.document.headings.append(self.outline[-1])
+
+    def _may_be_title(self, title: Title) -> bool:
+        """Whether a heading is of level 1, and no other heading or log entry opens the file."""
+        spans = self.document.spans
+        is_first = not self.document.headings and not (spans and spans[0].form == "headed")
+        return is_first and title.level == 1 and not title.bracketed
 
     def _opens_series(self, title: Title) -> bool:
         """Whether a dated heading is the first of several of its kind, and so no title."""
-        later = (
-            self.lines[block.start]
-            for block in self.blocks[self.position :]
-            if block.kind == "heading"
-        )
+        later = (self.lines[block.start] for block in self.blocks if block.kind == "heading")
         return bool(title.date) and any(
             line.startswith("# ") and read_title(line).date for line in later
         )
 
-    def _day(self, title: Title, block: Block) -> str | None:
-        try:
-            return dates.parse_date(title.date).isoformat() if title.date else None
-        except InvalidInputError as error:
-            self.document.note_unclear(block.start, str(error))
-            return None
-
     def _take_entry(self, heading: Block, title: Title) -> list[Block]:
         """Take the blocks of an entry, up to its closing rule or the next heading of its level."""
         taken = [heading]
-        while self.position < len(self.blocks):
-            block = self.blocks[self.position]
+        while self.blocks:
+            block = self.blocks[0]
             if block.kind == "heading" and (
                 read_title(self.lines[block.start]).level <= title.level or self._is_appended(block)
             ):
                 break
-            self.position += 1
-            taken.append(block)
-            if block.kind == "rule" and (len(taken) > 2 or block.start > heading.end):
+            taken.append(self.blocks.popleft())
+            # A rule right under the heading only underlines it.
+            if block.kind == "rule" and block.start > heading.end:
                 break
         while taken[-1].kind in ("comment", "marker"):
             taken.pop()
@@ -210,22 +203,16 @@ class _Reader:
 
     def _read_loose(self, block: Block) -> None:
         pieces = list(self._pieces(block))
-        while (
-            pieces
-            and self.position < len(self.blocks)
-            and self.blocks[self.position].kind == "code"
-        ):
-            code = self.blocks[self.position]
-            self.position += 1
+        while pieces and self.blocks and self.blocks[0].kind == "code":
             form, start, _ = pieces[-1]
-            pieces[-1] = form, start, code.end
+            pieces[-1] = form, start, self.blocks.popleft().end
         inherited, context = self._inherited(), self._context()
         for form, start, end in pieces:
             if span := read_loose(self.document, self.lines, form, start, end, inherited):
                 entry = span.entry
                 if not entry.title:
                     entry = replace(entry, title=shorten(entry.text, TITLE_WIDTH))
-                self.document.spans.append(Span(entry, form, context, span.has_id))
+                self.document.spans.append(replace(span, entry=entry, context=context))
 
     def _pieces(self, block: Block) -> Iterator[tuple[Form, int, int]]:
         """Yield the form and lines of each entry in a block. Each row of a table is an entry."""
@@ -247,6 +234,7 @@ class _Reader:
             yield "paragraph", start, block.end
 
     def _inherited(self) -> dict[str, Any]:
+        """Return the fields that the next entry takes from its file and the headings above it."""
         named = [group for group in self.groups if group.name]
         names = [group.name for group in named if not group.is_title]
         values = dict(self.file_values)
@@ -260,15 +248,17 @@ class _Reader:
         return values
 
     def _context(self) -> str:
+        """Return the headings above the next entry, as words that a search finds it by."""
         return "\n".join(
             group.name for group in self.groups if group.name not in ("", sections.TITLE)
         )
 
 
 def _derive_ids(document: Document) -> None:
+    """Give each entry without an id one that follows from its text and its file's name."""
     name = ARCHIVE_SUFFIX.sub("", document.path.rpartition("/")[2])
     written = {span.entry.id for span in document.spans}
-    seen: Counter[str] = Counter()
+    seen = Counter[str]()
     for position, span in enumerate(document.spans):
         if not span.has_id:
             text = normalise(span.entry.text)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from budmem.entry import FIELDS, Entry, has_own_title, opens
 from budmem.filenames import CURATED, is_curated
-from budmem.markdown.bullets import Lead
+from budmem.markdown.bullets import Lead, read_lead
 from budmem.markdown.fields import escape, spell_value
 from budmem.markdown.log_entries import VERBATIM
 from budmem.markdown.parse import parse
@@ -91,22 +91,29 @@ def stamp(entry: Entry) -> str:
 
 
 def loose_entry(entry: Entry, lead: Lead, *, keep_title: bool = False) -> list[str]:
-    """Spell an entry as a bullet, or in the form of `lead`, in the plainest way that reads back."""
+    """Spell an entry in the form of `lead`, or as a bullet, in the plainest way that reads back."""
     for lines in _spellings(entry, lead, keep_title):
-        read = parse("\n".join([*lines, "", "- the next entry"]), CURATED).entries[:-1]
-        if [(found.id, found.text, found.superseded) for found in read] == [
-            (entry.id, entry.text, False)
-        ]:
+        if _read_back(lines) == [(entry.id, entry.text, False)]:
             break
-    return lines
+    if not entry.superseded:
+        return lines
+    struck = strike(lines)
+    return struck if _read_back(struck) == [(entry.id, entry.text, True)] else _flagged(lines)
+
+
+def _read_back(lines: list[str]) -> list[tuple[str, str, bool]]:
+    """Return the id, text and state of each entry that some lines hold when more entries follow."""
+    entries = parse("\n".join([*lines, "", "- the next entry"]), CURATED).entries[:-1]
+    return [(entry.id, entry.text, entry.superseded) for entry in entries]
 
 
 def _spellings(entry: Entry, lead: Lead, keep_title: bool) -> Iterator[list[str]]:
+    """Yield ways to spell an entry, from the plainest to a quote that can hold any text."""
     first, *rest = entry.text.split("\n")
     titled = has_own_title(entry) and (keep_title or not opens(entry.title, entry.text))
     if not lead.marker.strip():
-        if not titled and not rest:
-            yield [lead_line(replace(lead, words=first.removesuffix(lead.tail).rstrip()))]
+        if not titled:
+            yield [lead_line(replace(lead, words=first.removesuffix(lead.tail).rstrip())), *rest]
         lead = replace(lead, marker="- ", tail="")
     indent = " " * len(lead.marker)
     title = f"**{escape(entry.title)}**:"
@@ -118,3 +125,32 @@ def _spellings(entry: Entry, lead: Lead, keep_title: bool) -> Iterator[list[str]
     quoted = [indent + line for line in (VERBATIM, *_quoted(entry.text))]
     yield [lead_line(replace(lead, words=title)), *quoted]
     yield [lead_line(replace(lead, words="")), *quoted]
+
+
+def strike(lines: list[str]) -> list[str]:
+    """Strike through the first paragraph of a loose entry, or flag it where `~~` cannot stand."""
+    lead = _lead_of(lines)
+    if (
+        lead.tail
+        or not lead.words
+        or "~~" in "".join(lines)
+        or re.search(r"^(?:```|[>~#|])|[~\\]$", lead.words)
+    ):
+        return _flagged(lines)
+    struck = [lead_line(replace(lead, words=f"~~{lead.words}~~"))]
+    for line in lines[1:]:
+        words = line.strip()
+        if not words[:1].isalpha() or "~" in words or line.index(words) > len(lead.marker):
+            break
+        struck.append(line.replace(words, f"~~{words}~~"))
+    return struck + lines[len(struck) :]
+
+
+def _flagged(lines: list[str]) -> list[str]:
+    """Put [SUPERSEDED] in the first line of a loose entry."""
+    lead = _lead_of(lines)
+    return [lead_line(replace(lead, flags=lead.flags | {"superseded"})), *lines[1:]]
+
+
+def _lead_of(lines: list[str]) -> Lead:
+    return read_lead(lines[0], "row" if lines[0].endswith("|") else "item")

@@ -35,6 +35,7 @@ _CATEGORIES = {key(section): category for category, section in _HOMES.items()}
 
 
 def home_of(entry: Entry) -> tuple[str, ...]:
+    """Return the headings under which an entry is promoted."""
     named = [service for service in entry.services if service.lower() != GENERAL]
     if len(named) == 1:
         return SERVICES, named[0]
@@ -51,10 +52,6 @@ def implied_by(names: Sequence[str]) -> dict[str, Any]:
 
 
 def service_names(document: Document) -> list[str]:
-    names, level = [], None
-    for heading in document.headings:
-        if level is not None and heading.level == level + 1:
-            names.append(heading.name.strip("`"))
-        elif level is None or heading.level <= level:
-            level = heading.level if key(heading.name) == key(SERVICES) else None
-    return names
+    """Return the services that have a heading right under "Service-Specific"."""
+    paths = (heading.names for heading in document.headings if len(heading.names) > 1)
+    return [names[-1].strip("`") for names in paths if key(names[-2]) == key(SERVICES)]

@@ -26,6 +26,7 @@ class Splice(NamedTuple):
 
 
 def apply(document: Document, splices: Iterable[Splice]) -> str:
+    """Return the changed text. New lines end as those that they replace do, or as most do."""
     old, newline = document.lines, document.newline
     result: list[str] = []
     position = 0
@@ -44,10 +45,9 @@ def apply(document: Document, splices: Iterable[Splice]) -> str:
 def append(document: Document, blocks: Iterable[Sequence[str]]) -> Splice:
     """Add blocks at the end, a blank line before each, after closing an open fence or comment."""
     lines = [document.closer] if document.closer else []
-    blank = not lines and not (document.lines and document.lines[-1].strip())
     for block in blocks:
-        lines += [*block] if blank else ["", *block]
-        blank = False
+        needs_gap = lines or (document.lines and document.lines[-1].strip())
+        lines += ["", *block] if needs_gap else block
     return Splice(len(document.lines), len(document.lines), lines)
 
 
@@ -165,6 +165,7 @@ def _replace_body(document: Document, body: Sequence[int], text: str) -> list[Sp
 
 
 def _revised_lead(lead: Lead, new: Entry, changed: list[str]) -> Lead:
+    """Return a first line with the changed fields and flags of `new`, and the same words."""
     noted = [name for name in FIELDS if name in changed and name not in ("id", "date")]
     kept = tuple(note for note in lead.notes if name_of(note.partition(":")[0]) not in noted)
     flags = set()
@@ -186,36 +187,15 @@ def _revise_loose(document: Document, span: Span, new: Entry, changed: list[str]
     lead = _revised_lead(read_lead(first.rstrip(), span.form), new, changed)
     if {"text", "title"} & set(changed) or (span.entry.superseded and not new.superseded):
         lead = replace(lead, flags=lead.flags - {"superseded"})
-        lines = render.loose_entry(
-            new, lead, keep_title=lead.words.startswith("**") and new.title == span.entry.title
-        )
-        return [Splice(span.start, span.end, strike(lines) if new.superseded else lines)]
+        keep_title = lead.words.startswith("**") and new.title == span.entry.title
+        return [Splice(span.start, span.end, render.loose_entry(new, lead, keep_title=keep_title))]
     revised = [render.lead_line(lead), *rest]
     if "superseded" in changed:
-        revised = strike(revised)
+        revised = render.strike(revised)
     pairs = enumerate(zip(lines, revised, strict=True), span.start)
     return [
         Splice(number, number + 1, [after]) for number, (before, after) in pairs if before != after
     ]
-
-
-def strike(lines: list[str]) -> list[str]:
-    """Strike through the first paragraph of a loose entry, or flag it where `~~` cannot stand."""
-    lead = read_lead(lines[0], "row" if lines[0].endswith("|") else "item")
-    if (
-        lead.tail
-        or not lead.words
-        or "~~" in "".join(lines)
-        or re.search(r"^(?:```|[>~#|])|[~\\]$", lead.words)
-    ):
-        return [render.lead_line(replace(lead, flags=lead.flags | {"superseded"})), *lines[1:]]
-    struck = [render.lead_line(replace(lead, words=f"~~{lead.words}~~"))]
-    for line in lines[1:]:
-        words = line.strip()
-        if not words[:1].isalpha() or "~" in words or line.index(words) > len(lead.marker):
-            break
-        struck.append(line.replace(words, f"~~{words}~~"))
-    return struck + lines[len(struck) :]
 
 
 def _revise_file(document: Document, span: Span, new: Entry, changed: list[str]) -> list[Splice]:

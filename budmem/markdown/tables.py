@@ -19,10 +19,6 @@ def columns(text: str) -> int:
     return len(_BAR.findall(text)) - 1 if is_row else 0
 
 
-def rule_under(head: str) -> str:
-    return "|" + " --- |" * columns(head)
-
-
 def end_of(document: Document, span: Span) -> int:
     """Where an entry ends; for the head of a table, where that table does."""
     end, lines = span.end, document.lines

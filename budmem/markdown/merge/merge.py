@@ -12,6 +12,7 @@ from typing import Any
 from budmem.entry import BLANK, GUARD_FIELDS, Entry
 from budmem.filenames import is_curated
 from budmem.markdown import sections, splice
+from budmem.markdown.bullets import labels_empty_section
 from budmem.markdown.document import Document
 from budmem.markdown.fields import split_field
 from budmem.markdown.merge.layout import Version, in_order, lay_out
@@ -26,7 +27,6 @@ from budmem.markdown.merge.threeway import (
     take_apart,
 )
 from budmem.markdown.parse import is_table_rule, parse
-from budmem.markdown.placement import labels_empty_section
 from budmem.text.lines import line_end, split_lines
 
 # The titles and the table rule that budmem writes.
@@ -206,11 +206,7 @@ def _drop_placeholders(homes: dict[Piece, Piece | None], versions: Sequence[Vers
         filled = {home for key, home in homes.items() if key.span and key in other}
         filled -= {None, *(home for key, home in homes.items() if key.span and key in own)}
         for key in own.keys() - base.keys() - other.keys():
-            if (
-                key.kind == "text"
-                and homes[key] in filled
-                and labels_empty_section(key.text.strip())
-            ):
+            if key.kind == "text" and homes[key] in filled and labels_empty_section(key.text):
                 del homes[key]
 
 

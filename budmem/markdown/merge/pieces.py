@@ -5,7 +5,7 @@ Tell which pieces in the three versions of a file are the same one.
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -54,48 +54,32 @@ class Piece:
 def cut(document: Document) -> list[Piece]:
     """Return the pieces in order. The last is empty, and holds the file's closing blank lines."""
     lines = document.lines
-    pieces: list[Piece] = []
-    above: list[Piece] = []
-    position = 0
-    for kind, start, end, span in _extents(document):
-        section, names = above[-1] if above else None, tuple[str, ...]()
-        if kind == "heading":
-            title = read_title(tidy(lines[start]))
-            above = [heading for heading in above if heading.level < title.level]
-            names = (*(above[-1].names if above else ()), sections.key(title.name))
+    spans = {span.start: span for span in document.spans}
+    names = {heading.line: tuple(map(sections.key, heading.names)) for heading in document.headings}
+    # The kind and the end of each piece that the parser has found, by its first line.
+    known: dict[int, tuple[Kind, int]] = {
+        line: ("heading" if keys else "title", line + 1) for line, keys in names.items()
+    }
+    if length := read_front_matter([tidy(line) for line in lines])[1]:
+        known[0] = "matter", length
+    known |= {span.start: (span.form, span.end) for span in document.spans}
+    pieces, section, end = [], None, 0
+    for start, line in enumerate(lines):
+        if start < end or not (start in known or line.strip()):
+            continue
+        gap = tuple(lines[end:start])
+        kind, end = known.get(start) or ("text", _text_end(lines, start, known))
         closer = document.closer if end == len(lines) else ""
-        own, gap = tuple(lines[start:end]), tuple(lines[position:start])
-        pieces.append(Piece(kind, own, gap, section, span, names, closer))
+        own = tuple(lines[start:end])
+        pieces.append(
+            Piece(kind, own, gap, section, spans.get(start), names.get(start, ()), closer)
+        )
         if kind == "heading":
-            above.append(pieces[-1])
-        position = end
-    return [*pieces, Piece("end", (), tuple(lines[position:]), None)]
+            section = pieces[-1]
+    return [*pieces, Piece("end", (), tuple(lines[end:]), None)]
 
 
-def _extents(document: Document) -> Iterator[tuple[Kind, int, int, Span | None]]:
-    known: dict[int, tuple[Kind, int, Span | None]] = {}
-    for heading in document.headings:
-        is_title = heading.level == 1 and heading is document.headings[0]
-        known[heading.line] = "title" if is_title else "heading", heading.line + 1, None
-    if document.lines and document.lines[0].rstrip() == "---":
-        _, length = read_front_matter([tidy(line) for line in document.lines])
-        if length:
-            known[0] = "matter", length, None
-    known |= {span.start: (span.form, span.end, span) for span in document.spans}
-    start = 0
-    while start < len(document.lines):
-        if start in known:
-            kind, end, span = known[start]
-            yield kind, start, end, span
-        elif document.lines[start].strip():
-            end = _text_end(document.lines, start, known)
-            yield "text", start, end, None
-        else:
-            end = start + 1
-        start = end
-
-
-def _text_end(lines: list[str], start: int, known: dict[int, tuple[Kind, int, Span | None]]) -> int:
+def _text_end(lines: list[str], start: int, known: Container[int]) -> int:
     """Other text runs to the next piece, or to a blank line that is not inside a comment."""
     in_comment = False
     for number in range(start, len(lines)):
