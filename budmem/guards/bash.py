@@ -8,9 +8,17 @@ from itertools import pairwise
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from budmem.guards import syntax_trees
-from budmem.guards.options import Quoted
-from budmem.guards.steps import Block, Choice, Items, Redirection, Simple, UnreadableError, Words
+from budmem.guards import steps
+from budmem.guards.commands import Quoted
+from budmem.guards.steps import (
+    Conditional,
+    Group,
+    Items,
+    Redirection,
+    Simple,
+    UnreadableError,
+    Words,
+)
 
 _MOST_REPAIRS = 20
 _MOST_PARSED = 1024 * 1024  # bytes in all, since the script is parsed anew after each repair
@@ -43,7 +51,7 @@ def parse(text: str) -> Items:
     """Where the parser is known to misread a script, respell the script and parse it again."""
     source = text.encode()
     for _ in range(min(_MOST_REPAIRS, _MOST_PARSED // (len(source) + 1))):
-        root = syntax_trees.tree_of(_parser(), source)
+        root = steps.tree_of(_parser(), source)
         repaired = _comparisons_quoted(source, root)
         if repaired == source and root.has_error:
             repaired = _here_document_ended(source, root)
@@ -77,12 +85,12 @@ class _Outline:
             return self._chain(node.children, redirects)
         if node.type == "negated_command":
             step, *rest = self.items(children[-1], redirects)
-            return [Block([step], hides_status=True), *rest]
+            return [Group([step], hides_status=True), *rest]
         if redirects:
             simple, *rest = self._simple(redirects, runs=False)
-            return [Block([simple, ";", *self.items(node)]), *rest]
+            return [Group([simple, ";", *self.items(node)]), *rest]
         if node.type == "if_statement":
-            return [self._choice(node.children)]
+            return [self._conditional(node.children)]
         return self._compound(node)
 
     def _compound(self, node: Node) -> Items:
@@ -91,14 +99,14 @@ class _Outline:
         if not within:
             return []
         if node.type == "function_definition":
-            return [Block([Choice([], within)], keeps_folder=True)]
+            return [Group([Conditional([], within)], keeps_folder=True)]
         if node.type in _MAY_NOT_RUN:
-            return [Choice([], within)]
+            return [Conditional([], within)]
         is_group = node.type in ("program", "compound_statement", "subshell")
-        return [Block(within, keeps_folder=node.type in _SUBSHELLS, hides_status=not is_group)]
+        return [Group(within, keeps_folder=node.type in _SUBSHELLS, hides_status=not is_group)]
 
     def _statements(self, nodes: Sequence[Node]) -> Items:
-        items: list[Simple | Block | Choice | str] = []
+        items: list[Simple | Group | Conditional | str] = []
         for node in nodes:
             if node.type == "&" and items:
                 items[-1] = "&"
@@ -109,7 +117,7 @@ class _Outline:
         return items
 
     def _chain(self, nodes: Sequence[Node], redirects: Sequence[Node] = ()) -> Items:
-        items: list[Simple | Block | Choice | str] = []
+        items: list[Simple | Group | Conditional | str] = []
         for node in nodes:
             if node.type in _OPERATORS:
                 items.append(_OPERATORS[node.type])
@@ -117,7 +125,7 @@ class _Outline:
                 items += self.items(node, redirects if node == nodes[-1] else ()) or [Simple()]
         return items
 
-    def _choice(self, nodes: Sequence[Node]) -> Choice:
+    def _conditional(self, nodes: Sequence[Node]) -> Conditional:
         """Take the children of an `if`, or those of an `elif` with the clauses that follow it."""
         kinds = [node.type for node in nodes]
         then = kinds.index("then")
@@ -125,10 +133,12 @@ class _Outline:
         end = kinds.index(clauses[0].type) if clauses else len(nodes)
         otherwise: Items = []
         if clauses and clauses[0].type == "elif_clause":
-            otherwise = [self._choice([*clauses[0].children, *clauses[1:]])]
+            otherwise = [self._conditional([*clauses[0].children, *clauses[1:]])]
         elif clauses:
             otherwise = self._statements(clauses[0].children)
-        return Choice(self._statements(nodes[:then]), self._statements(nodes[then:end]), otherwise)
+        return Conditional(
+            self._statements(nodes[:then]), self._statements(nodes[then:end]), otherwise
+        )
 
     def _simple(self, parts: Sequence[Node], *, runs: bool = True) -> Items:
         """Return a command, and then what the parser has nested in its here-document's line."""
@@ -244,8 +254,7 @@ def _words(source: bytes, nodes: Sequence[Node]) -> Words:
         escapes = _ESCAPES.match(source, node.end_byte)
         spans.append((node.start_byte, escapes.end() if escapes else node.end_byte))
     return tuple(
-        _word(source[start:end].decode(errors="replace"))
-        for start, end in syntax_trees.joined(spans)
+        _word(source[start:end].decode(errors="replace")) for start, end in steps.joined(spans)
     )
 
 

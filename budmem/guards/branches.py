@@ -8,8 +8,8 @@ from pathlib import Path
 
 from budmem.errors import GitError
 from budmem.guards import commands
+from budmem.guards.commands import Reading
 from budmem.guards.guard import Command
-from budmem.guards.options import Reading
 from budmem.store import location
 from budmem.store.git import git
 

@@ -1,22 +1,96 @@
-"""Try a tool call on the guards. No library is loaded until a guard may concern the call."""
+"""Try a tool call on the guards.
+
+This runs before every tool call. So most guards are ruled out by the text of the command alone,
+and no parser or other library is loaded until a guard may concern the call. That first test uses
+no regular expression, since compiling one would cost more than the whole test.
+"""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from budmem.errors import InvalidInputError
-from budmem.guards import patterns, places, screening
-from budmem.guards.guard import Breach, Call, Command, Guard, Write
-from budmem.guards.time_limit import Clock, share
+from budmem.guards import patterns, places, syntaxes
+from budmem.guards.guard import Breach, Call, Clock, Command, Guard, Write
+from budmem.guards.patterns import share
 from budmem.store import Store, listing, location
 
 if TYPE_CHECKING:
     from budmem.guards.branches import Checkouts
 
 
-class Verdict(NamedTuple):
+_PUNCTUATION = str.maketrans(dict.fromkeys("!#$%&()*+,./:;<=>?@[]^`{|}~", " "))
+_WRITERS = {"tee", "sed", "content", "ac", "out"}  # as in `Set-Content` and `Out-File`
+_MOST_PATHS = 100
+_MOST_LETTERS = 3  # in a pattern's `-abc`. A longer word may hold a value, or be one name.
+
+
+class ShellLine:
+    """A shell line without its quotes and its case, for quick tests that rule a guard out."""
+
+    def __init__(self, line: str) -> None:
+        text = _unquoted(line)
+        if "\\" in text:  # an escape, a slash of Windows, or a line end for `printf`
+            readings = (text.replace("\\", ""), text.replace("\\", "/"), text.replace("\\n", "\n"))
+            text = "\n".join(readings)
+        self.text = text
+        spaced = text.translate(_PUNCTUATION)
+        self._words = set(spaced.replace("-", " ").split())
+        short_options = (word for word in spaced.split() if word[0] == "-" and word[1:2] != "-")
+        self._letters = set("".join(short_options))
+
+    def may_match(self, pattern: str) -> bool:
+        """Whether the line has something for each word of a pattern. A `!pattern` never does."""
+        if pattern.startswith("!") or len(pattern) > patterns.MAX_LENGTH:
+            return False
+        words = _unquoted(pattern).replace("\\", "*").split()
+        if not words or not self._has_program(words[0]):
+            return False
+        return all(
+            self._has_option(word) if word.startswith("-") else self._has(word)
+            for word in words[1:]
+        )
+
+    def may_write(self) -> bool:
+        """Whether the line has a redirection to a file, or a program that writes a file."""
+        if not self._words.isdisjoint(_WRITERS):
+            return True
+        targets = (part.lstrip() for part in self.text.split(">")[1:])
+        return any(target and not target.startswith(("&", "/dev/", "$null")) for target in targets)
+
+    def _has(self, word: str) -> bool:
+        return all(piece in self.text for piece in word.removeprefix("./").split("*"))
+
+    def _has_program(self, word: str) -> bool:
+        """Whether the line names a program as a whole word: `rm` is a part of many others."""
+        names = syntaxes.program_names(word.removesuffix(".exe"))
+        if len(names) == 1 and not names[0].isalnum():
+            return self._has(names[0])
+        return any(self._words.issuperset(name.split("-")) for name in names)
+
+    def _has_option(self, word: str) -> bool:
+        name, _, value = word.partition("=")
+        if self._has(name):
+            return self._has(value)
+        if name.startswith("--"):
+            names = [name]
+        elif name[1:].isalpha() and len(name) <= 1 + _MOST_LETTERS:
+            names = [f"-{letter}" for letter in name[1:]]
+        else:
+            names = [name[:2]]
+        return all(any(map(self._spells, syntaxes.option_names(each))) for each in names)
+
+    def _spells(self, name: str) -> bool:
+        return name[1] in self._letters if len(name) == 2 else name in self.text
+
+
+def _unquoted(text: str) -> str:
+    return text.replace("'", "").replace('"', "").lower()
+
+
+class CallVerdict(NamedTuple):
     breaches: list[Breach]  # one for each guard that the call breaks
     late: list[str]  # the ids of guards that ran out of time
     unreadable: bool  # the command could not be parsed
@@ -26,7 +100,7 @@ class _Trial(NamedTuple):
     guard: Guard
     field: str
     pattern: str
-    run: Callable[[Clock], tuple[str, str] | None]  # gives what matched, and in which file
+    run: Callable[[Guard, str, Clock], tuple[str, str] | None]  # gives what matched, and where
     size: int = 0  # of a regular expression
 
 
@@ -41,35 +115,49 @@ class _Place(NamedTuple):
         return [glob.lower() for glob in globs] if self.ignores_case else globs
 
     def first(self, test: Callable[..., bool], globs: Sequence[str], *more: Clock) -> str | None:
-        """Return the first name that passes one of the tests in `places`."""
+        """Return the first name that passes `test`, which is a function of `places`."""
         for name, spelling in zip(self.names, self.spelt(self.names), strict=True):
             if test(self.spelt(globs), spelling, *more):
                 return name
         return None
 
+    def is_under(self, guard: Guard) -> bool:
+        """Whether the place lies in the guard's package, and in none that overrides the guard."""
+        path, only_in, *overridden = self.spelt(
+            [self.names[0], guard.only_in, *guard.overridden_in]
+        )
+        return guard._replace(only_in=only_in, overridden_in=tuple(overridden)).holds_in(path)
 
-def judge(guards: Mapping[Store, Sequence[Guard]], call: Call) -> Verdict:
-    line = screening.Line(call.command)
-    trials: list[_Trial] = []
+
+def judge(guards: Mapping[Store, Sequence[Guard]], call: Call) -> CallVerdict:
+    line, trials, is_unreadable = ShellLine(call.command), list[_Trial](), False
     # Each store uses its own wrappers, so that a clone has no say in personal guards.
-    readings: dict[tuple[str, ...], _Actions] = {}
+    read = cache(partial(_read, call))
     for store, own in guards.items():
-        if not (own and (call.writes or screening.may_concern(own, call, line))):
-            continue
-        wrappers = store.config.wrappers
-        if wrappers not in readings:
-            readings[wrappers] = _Actions(call, wrappers)
-        trials += _Trials(store, call, readings[wrappers]).of(own, line)
+        if own and (call.writes or _may_concern(own, call, line)):
+            script = read(store.config.wrappers)
+            is_unreadable |= script is None
+            trials += _Trials(store, call, *script or ((), ())).of(own, line)
     # Compiling cannot be cut short, so what is slow to compile goes last.
     trials.sort(key=lambda trial: trial.size)
     results, late = share({number: partial(_breach, trial) for number, trial in enumerate(trials)})
     found: dict[tuple[str, str, str], Breach] = {}
     for breach in filter(None, results.values()):
         found.setdefault((breach.guard.origin, breach.guard.store, breach.guard.id), breach)
-    late_ids = list(dict.fromkeys(trials[number].guard.id for number in late))
-    return Verdict(
-        list(found.values()), late_ids, any(each.is_unreadable for each in readings.values())
-    )
+    late_ids = dict.fromkeys(trials[number].guard.id for number in late)
+    return CallVerdict(list(found.values()), list(late_ids), is_unreadable)
+
+
+def _read(call: Call, wrappers: Sequence[str]) -> tuple[Sequence[Command], Sequence[Write]] | None:
+    """Return what a call's shell line runs and writes, or None if it cannot be parsed."""
+    if not call.command:
+        return (), ()
+    from budmem.guards import shell
+
+    try:
+        return shell.read(call.command, call.folder, call.dialect, wrappers)
+    except shell.UnreadableError:
+        return None
 
 
 def paths_of(store: Store, call: Call) -> list[str]:
@@ -83,7 +171,7 @@ def _breach(trial: _Trial, clock: Clock) -> Breach | None:
     """Run a trial and return its breach, if any. A pattern that is unfit guards nothing."""
     try:
         clock()
-        found = trial.run(clock)
+        found = trial.run(trial.guard, trial.pattern, clock)
     except InvalidInputError:
         return None
     if not found or patterns.fault(trial.field, trial.pattern, clock, trial.guard.forbid_in):
@@ -91,22 +179,44 @@ def _breach(trial: _Trial, clock: Clock) -> Breach | None:
     return Breach(trial.guard, trial.field, trial.pattern, *found)
 
 
-class _Actions:
-    """The commands that a call runs, and the files that it writes."""
+class _Trials:
+    """Makes a trial of each pattern of one store's guards that may match a call."""
 
-    def __init__(self, call: Call, wrappers: Sequence[str]) -> None:
-        self.commands: Sequence[Command] = ()
-        self.writes, self.is_unreadable = call.writes, False
-        if call.command:
-            from budmem.guards import shell
+    def __init__(
+        self, store: Store, call: Call, commands: Sequence[Command], writes: Sequence[Write]
+    ) -> None:
+        self._store, self._call, self._commands = store, call, commands
+        self._writes = (*call.writes, *writes)
 
-            try:
-                script = shell.read(call.command, call.folder, call.dialect, wrappers)
-                self.commands, self.writes = script.commands, (*call.writes, *script.writes)
-            except shell.UnreadableError:
-                self.is_unreadable = True
+    def of(self, guards: Sequence[Guard], line: ShellLine) -> Iterator[_Trial]:
+        if self._commands:
+            for guard in guards:
+                for pattern in filter(line.may_match, guard.forbid_commands):
+                    yield _Trial(guard, "forbid_commands", pattern, self._command_breach)
+        for write in self._writes:
+            place = self._place(write.file)
+            if place.names:
+                yield from self._of_write(guards, write, place)
 
-    def is_on_branch(self, guard: Guard, folder: Path, position: int, clock: Clock) -> bool:
+    def _of_write(self, guards: Sequence[Guard], write: Write, place: _Place) -> Iterator[_Trial]:
+        from budmem.guards import texts
+
+        versions = None
+        has_text = bool(write.changes) and not listing.quotes_rules(place.names[0])
+        for guard in filter(place.is_under, guards):
+            for glob in guard.forbid_edits:
+                if place.first(places.may_cover, [glob]) is not None:
+                    edited = partial(self._edit_breach, write, place)
+                    yield _Trial(guard, "forbid_edits", glob, edited)
+            watches_text = has_text and guard.forbid_texts
+            if watches_text and place.first(places.may_be_within, guard.forbid_in):
+                versions = versions or texts.versions(write)
+                written = partial(self._text_breach, write, place, versions)
+                for pattern in guard.forbid_texts:
+                    if len(pattern) <= patterns.MAX_LENGTH:
+                        yield _Trial(guard, "forbid_texts", pattern, written, texts.size(pattern))
+
+    def _is_on_branch(self, guard: Guard, folder: Path, position: int, clock: Clock) -> bool:
         """Whether the guard holds on a folder's branch, just before the command at a position."""
         if not places.split_branches(guard.forbid_in)[1]:
             return True
@@ -117,56 +227,7 @@ class _Actions:
     def _checkouts(self) -> "Checkouts":
         from budmem.guards.branches import Checkouts
 
-        return Checkouts(self.commands)
-
-
-class _Trials:
-    """Makes a trial of each pattern of one store's guards that may match a call."""
-
-    def __init__(self, store: Store, call: Call, actions: _Actions) -> None:
-        self._store, self._call, self._actions = store, call, actions
-
-    def of(self, guards: Sequence[Guard], line: screening.Line) -> Iterator[_Trial]:
-        if self._actions.commands:
-            for guard in guards:
-                for pattern in filter(line.may_match, guard.forbid_commands):
-                    yield _Trial(
-                        guard,
-                        "forbid_commands",
-                        pattern,
-                        partial(self._command_breach, guard, pattern),
-                    )
-        for write in self._actions.writes:
-            place = self._place(write.file)
-            if place.names:
-                yield from self._of_write(guards, write, place)
-
-    def _of_write(self, guards: Sequence[Guard], write: Write, place: _Place) -> Iterator[_Trial]:
-        from budmem.guards import texts
-
-        versions = None
-        has_text = bool(write.changes) and not listing.quotes_rules(place.names[0])
-        for guard in guards:
-            if not guard.holds_in(place.names[0]):
-                continue
-            for glob in guard.forbid_edits:
-                if place.first(places.may_cover, [glob]) is not None:
-                    yield _Trial(
-                        guard,
-                        "forbid_edits",
-                        glob,
-                        partial(self._edit_breach, guard, glob, write, place),
-                    )
-            if (
-                has_text
-                and guard.forbid_texts
-                and place.first(places.may_be_within, guard.forbid_in)
-            ):
-                versions = versions or texts.versions(write)
-                for pattern in guard.forbid_texts:
-                    if len(pattern) <= patterns.MAX_LENGTH:
-                        written = partial(self._text_breach, guard, pattern, write, place, versions)
-                        yield _Trial(guard, "forbid_texts", pattern, written, texts.size(pattern))
+        return Checkouts(self._commands)
 
     def _place(self, path: Path) -> _Place:
         repo = location.find_repo(path)
@@ -177,7 +238,7 @@ class _Trials:
         from budmem.guards import commands
 
         listed = places.with_exceptions(pattern, guard.forbid_commands)
-        for position, command in enumerate(self._actions.commands):
+        for position, command in enumerate(self._commands):
             clock()
             if not commands.first_match(listed, command):
                 continue
@@ -196,12 +257,12 @@ class _Trials:
         place = self._place(path)
         if place.names:
             is_within = place.first(places.is_within, guard.forbid_in, clock) is not None
-            holds = is_within and guard.holds_in(place.names[0])
+            holds = is_within and place.is_under(guard)
         else:
             holds = self._holds_outside(guard, path) and places.is_within(
                 guard.forbid_in, None, clock
             )
-        return holds and self._actions.is_on_branch(guard, path, position, clock)
+        return holds and self._is_on_branch(guard, path, position, clock)
 
     def _holds_outside(self, guard: Guard, folder: Path) -> bool:
         """Whether a guard holds in a folder outside its project.
@@ -217,29 +278,29 @@ class _Trials:
         return guard.holds_in(next(iter(self._place(self._call.folder).names), ""))
 
     def _edit_breach(
-        self, guard: Guard, glob: str, write: Write, place: _Place, clock: Clock
+        self, write: Write, place: _Place, guard: Guard, glob: str, clock: Clock
     ) -> tuple[str, str] | None:
         name = place.first(places.covers, places.with_exceptions(glob, guard.forbid_edits), clock)
         if name is None or _is_generator(guard, write.by):
             return None
-        if self._actions.is_on_branch(guard, write.file.parent, write.position, clock):
+        if self._is_on_branch(guard, write.file.parent, write.position, clock):
             return "", name
         return None
 
     def _text_breach(
         self,
-        guard: Guard,
-        pattern: str,
         write: Write,
         place: _Place,
         versions: tuple[str, str],
+        guard: Guard,
+        pattern: str,
         clock: Clock,
     ) -> tuple[str, str] | None:
         from budmem.guards import texts
 
         found = texts.on_new_lines(pattern, *versions, clock)
         name = place.first(places.is_within, guard.forbid_in, clock) if found else None
-        if name and self._actions.is_on_branch(guard, write.file.parent, write.position, clock):
+        if name and self._is_on_branch(guard, write.file.parent, write.position, clock):
             return found[0].text, name
         return None
 
@@ -249,3 +310,22 @@ def _is_generator(guard: Guard, words: Sequence[str]) -> bool:
     from budmem.guards import commands
 
     return any(tuple(words[: len(named)]) == named for named in commands.named_in(guard.text))
+
+
+def _may_concern(guards: Sequence[Guard], call: Call, line: ShellLine) -> bool:
+    """Whether a call's command may run or write something that one of the guards forbids."""
+    if any(line.may_match(pattern) for guard in guards for pattern in guard.forbid_commands):
+        return True
+    if not line.may_write():
+        return False
+    words = list(dict.fromkeys(places.words_in(call)))
+    real = [os.path.realpath(call.folder / word) for word in words[:_MOST_PATHS]]
+    paths = "\n".join([line.text, str(call.folder), *real]).replace(os.sep, "/").lower()
+    for guard in guards:
+        if places.may_cover([glob.lower() for glob in guard.forbid_edits], paths):
+            return True
+        if guard.forbid_texts and places.may_be_within(
+            [glob.lower() for glob in guard.forbid_in], paths
+        ):
+            return True
+    return False

@@ -2,10 +2,10 @@
 
 import re
 
-from budmem.guards.options import Quoted
+from budmem.guards.commands import Quoted
 from budmem.guards.steps import Items, Redirection, Simple, UnreadableError
 
-_TOKEN = re.compile(r'&&|\|\||[&|\n]|\d?>&\d|\d?>>?|<|(?:"[^"]*"?|\^.?|[^\s"^&|<>])+')
+_CMD_TOKEN = re.compile(r'&&|\|\||[&|\n]|\d?>&\d|\d?>>?|<|(?:"[^"]*"?|\^.?|[^\s"^&|<>])+')
 _OPERATORS = {"&&": "&&", "||": "||", "|": "|", "&": ";", "\n": ";"}
 
 
@@ -13,7 +13,7 @@ def parse(text: str) -> Items:
     items: list[Simple | str] = []
     words: list[str] = []
     redirections: list[Redirection] = []
-    tokens = iter(_TOKEN.findall(f"{text}\n"))
+    tokens = iter(_CMD_TOKEN.findall(f"{text}\n"))
     for token in tokens:
         if token in _OPERATORS:
             if words and words[0].lower() in ("rem", "if", "for"):

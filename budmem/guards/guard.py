@@ -3,11 +3,13 @@
 These are named tuples because they load before every tool call, and `dataclasses` imports slowly.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 Dialect = Literal["posix", "powershell", "cmd"]
+# Gives the seconds that are left for matching, or raises TimeoutError. See `patterns.share`.
+Clock = Callable[[], float]
 
 
 class Guard(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Any
 from budmem.entry import FIELDS
 from budmem.errors import InvalidInputError
 from budmem.guards import commands, places, wording
-from budmem.guards.time_limit import SECONDS, clock_for
+from budmem.guards.patterns import SECONDS, clock_for
 from budmem.store import listing
 
 # A whole word and a comma. An option such as `-d,` does not end an item of a list.

@@ -1,13 +1,18 @@
-"""What makes a guard's pattern unfit to use."""
+"""Keep a guard's patterns within bounds, since a stranger may have written them.
+
+A pattern that is malformed, too long or matches everything guards nothing. All the patterns that
+are tried on one call or change share one time limit.
+"""
 
 import re
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from budmem.errors import InvalidInputError
 from budmem.guards import places
-from budmem.guards.time_limit import Clock, share
+from budmem.guards.guard import Clock
 
 MAX_LENGTH = 500
 _EVERYTHING = "matches everything"
@@ -15,6 +20,13 @@ _EVERYTHING = "matches everything"
 _TEXTS = ("the quick brown fox", "RETRY_LIMIT = 3;")
 _PATHS = ("NOTICE.txt", "src/app/main.c")
 _COMMANDS = (("git", "log", "-3", "--stat"), ("make", "test", "V=1", "all"))
+
+
+SECONDS = 0.75  # of processor time, so that a busy machine lets nothing through
+_ROUNDS = 3  # even a quick trial may run out of time twice, while libraries are loading
+
+_Key = TypeVar("_Key")
+_Result = TypeVar("_Result")
 
 
 def fault(field: str, pattern: str, clock: Clock, forbid_in: Sequence[str] = ()) -> str | None:
@@ -100,3 +112,32 @@ _FAULTS: dict[str, Callable[[str, Clock], str | None]] = {
     "require_commands": _command_fault,
     "check_before": _command_fault,
 }
+
+
+def share(
+    trials: Mapping[_Key, Callable[[Clock], _Result]], seconds: float = SECONDS
+) -> tuple[dict[_Key, _Result], list[_Key]]:
+    """Run the trials within one time limit. Return their results, and the keys of the late ones.
+
+    In each round, the unfinished trials get equal parts of the time, so a slow one starves none.
+    """
+    end, results, late = time.process_time() + seconds, {}, list(trials)
+    for rounds in range(_ROUNDS, 0, -1):
+        for number, key in enumerate(late):
+            part = (end - time.process_time()) / (rounds * len(late) - number)
+            try:
+                results[key] = trials[key](clock_for(part))
+            except (TimeoutError, MemoryError):
+                continue
+        late = [key for key in late if key not in results]
+    return {key: results[key] for key in trials if key in results}, late
+
+
+def clock_for(seconds: float) -> Clock:
+    return partial(_left, time.process_time() + seconds)
+
+
+def _left(end: float) -> float:
+    if (seconds := end - time.process_time()) <= 0:
+        raise TimeoutError
+    return seconds

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from budmem.guards.guard import Call
-from budmem.guards.time_limit import Clock
+from budmem.guards.guard import Call, Clock
 from budmem.store import Store, location
 from budmem.text import globs
 
@@ -30,7 +29,7 @@ def split(listed: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def samples(glob: str) -> list[str]:
-    """Made-up paths that a glob matches, shallow and deep, to try other globs on."""
+    """Return made-up paths that a glob matches, shallow and deep, to try other globs on."""
     paths = []
     for spelling in globs.spellings(plain(glob)):
         for folders in ("NAME", "NAME/NAME/NAME"):
@@ -94,7 +93,8 @@ def ignores_case(repo: Path) -> bool:
         settings = (location.common_dir(repo) / "config").read_bytes()
     except OSError:
         return False
-    return b"ignorecase=true" in settings.lower().replace(b" ", b"")
+    values = re.findall(rb"(?im)^[ \t]*ignorecase\b[ \t=\"]*(\w*)", settings)
+    return bool(values) and values[-1].lower() not in (b"false", b"no", b"off", b"0")
 
 
 def plain(glob: str) -> str:
@@ -144,7 +144,7 @@ def native(path: str) -> str:
 
 
 def names_of(store: Store, folder: Path, file: Path) -> Iterator[str]:
-    """A file's path from the git root: where its links lead, and then as it was given."""
+    """Yield a file's paths from the git root: with symbolic links resolved, then as given."""
     real, given = Path(os.path.realpath(file)), Path(os.path.normpath(file))
     paths = [real, given] if given != real and os.path.realpath(given) == str(real) else [real]
     for path in paths:

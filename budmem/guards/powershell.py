@@ -1,4 +1,10 @@
-"""Outline a PowerShell script."""
+"""Outline a PowerShell script.
+
+The grammar knows the arguments of cmdlets, and stumbles over those of other programs, such as
+`--format=%H`, `--` or `@types/node`. So the parser gets a masked script of the same length, in
+which every word of a command and every string is a run of x's. The tree of that script gives the
+places of the true words.
+"""
 
 import re
 from functools import cache
@@ -6,11 +12,51 @@ from functools import cache
 import tree_sitter_powershell
 from tree_sitter import Language, Node, Parser
 
-from budmem.guards import powershell_mask, syntax_trees
-from budmem.guards.options import Quoted
-from budmem.guards.steps import Block, Choice, Items, Redirection, Simple, UnreadableError
+from budmem.guards import steps
+from budmem.guards.commands import Quoted
+from budmem.guards.steps import Conditional, Group, Items, Redirection, Simple, UnreadableError
 
-_QUOTED = re.compile(powershell_mask.QUOTED, re.DOTALL | re.MULTILINE)
+# A text that is never closed runs to the end, so that no search for its end is repeated.
+_STRING = (
+    r"""@'[ \t]*\n(?P<literal>.*?)\n?(?:^'@|\Z)"""
+    r"""|@"[ \t]*\n(?P<expanding>.*?)\n?(?:^"@|\Z)"""
+    r"""|'(?P<single>(?:[^']|'')*+)'?"""
+    r"""|"(?P<double>(?:\$\([^()\n]*+\)|[^"`]|`.|"")*+)"?"""
+    r"""|`(?P<escaped>[^\n])"""
+)
+_LAYOUT = (
+    r"(?P<blank>[ \t]+|`\n|<#.*?(?:#>|\Z)|#[^\n]*)"
+    r"|(?P<separator>[;\n]|\|\|?|&&)"
+    r"|(?P<open>[$@]?\(|@?\{)"
+    r"|(?P<close>[)}])"
+)
+_WORD = rf"(?P<word>(?:{_STRING}|\$\{{[^{{}}]*+\}}|\{{\}}|>&\d|(?![$@]\()[^\s;|&(){{}}`])+)"
+_KEYWORDS = (
+    "if|elseif|else|switch|for|foreach|while|do|until|try|catch|finally|trap|function|filter|param"
+    "|begin|process|end|class|enum|using|data|return|throw|exit|break|continue"
+)
+
+
+def _compiled(pattern: str) -> re.Pattern[bytes]:
+    return re.compile(pattern.encode(), re.DOTALL | re.MULTILINE | re.IGNORECASE)
+
+
+_IN_COMMAND = _compiled(rf"(?!\{{\}})(?:{_LAYOUT})|{_WORD}|.")
+# After an assignment, or one of these words, a command may start.
+_IN_EXPRESSION = _compiled(
+    rf"{_LAYOUT}|(?P<word>{_STRING})|(?P<assignment>=|(?:in|return)\b)"
+    r"|(?P<redirection>[\d*]?>(?:&\d)?)|\$\{[^{}]*+\}|[$-]?\w+|."
+)
+# A name that is no keyword, and no key of a hash table.
+_COMMAND_NAME = _compiled(
+    rf"(?!(?:{_KEYWORDS})(?![\w./\\-])|\w++[ \t]*+=)(?:[a-z_/\\~%?]|\.\S|\d++[a-z]\b)"
+)
+_CALL = _compiled(r"&(?!&)|\.(?=\s)")
+_SUBSTITUTION = _compiled(r"`.|\$\(((?:[^()]|\([^()]*+\))*+)\)")
+_QUOTED_BYTES = _compiled(_STRING)
+
+
+_QUOTED = re.compile(_STRING, re.DOTALL | re.MULTILINE)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _REDIRECTION = re.compile(r"([\d*]?)(>>?)(.*)", re.DOTALL)
 _TESTS_SUCCESS = re.compile(r"\$\?|\$lastexitcode\s+-eq\s+0", re.IGNORECASE)
@@ -20,10 +66,10 @@ _TRY_CLAUSES = ("try_statement", "finally_clause")
 
 def parse(text: str) -> Items:
     source = f"{text}\n".encode()
-    masked = powershell_mask.masked(source)
+    masked = _mask(source)
     if not masked.strip():
         return []
-    root = syntax_trees.tree_of(_parser(), masked)
+    root = steps.tree_of(_parser(), masked)
     if root.has_error:
         raise UnreadableError
     return _Outline(source).items(root)
@@ -53,16 +99,16 @@ class _Outline:
         if node.type in ("program", "pipeline"):
             return [item for child in children for item in self.items(child)]
         if node.type == "if_statement":
-            return [self._choice(node, [])]
+            return [self._conditional(node, [])]
         within = [item for child in children for item in (*self.items(child), ";")]
         if not any(item != ";" for item in within):
             return []
         if node.type in _RUN_LATER:
-            return [Block([Choice([], within)], keeps_folder=True)]
+            return [Group([Conditional([], within)], keeps_folder=True)]
         is_tried = node.parent is not None and node.parent.type in _TRY_CLAUSES
         if node.type == "catch_clause" or (node.type == "statement_block" and not is_tried):
-            return [Choice([], within)]
-        return [Block(within, hides_status=True)]
+            return [Conditional([], within)]
+        return [Group(within, hides_status=True)]
 
     def _statements(self, node: Node) -> Items:
         statements: list[Items] = []
@@ -72,19 +118,21 @@ class _Outline:
             )
             if statements and condition and _TESTS_SUCCESS.fullmatch(self._text(condition).strip()):
                 # Windows PowerShell has no `&&`, so it chains commands with `a; if ($?) { b }`.
-                statements.append([self._choice(child, statements.pop())])
+                statements.append([self._conditional(child, statements.pop())])
             elif child.type != "empty_statement":
                 statements.append(self.items(child))
             elif statements and self._text(child) == "&":
-                statements.append([Block([*statements.pop(), "&"])])
+                statements.append([Group([*statements.pop(), "&"])])
         return [item for statement in statements for item in (*statement, ";")]
 
-    def _choice(self, node: Node, tested: Items) -> Choice:
+    def _conditional(self, node: Node, tested: Items) -> Conditional:
         condition, block, *others = node.named_children
         then = [item for child in block.named_children for item in self.items(child)]
         otherwise = [item for child in others for item in (*self.items(child), ";")]
         # A condition tests a value, and not whether its commands succeeded.
-        return Choice(tested or [Block(self.items(condition), hides_status=True)], then, otherwise)
+        return Conditional(
+            tested or [Group(self.items(condition), hides_status=True)], then, otherwise
+        )
 
     def _pipe(self, node: Node) -> Items:
         items: list[Simple | str] = []
@@ -116,8 +164,7 @@ class _Outline:
                 start = part.start_byte + len(masked) - len(masked.lstrip())
                 spans.append((start, start + len(masked.strip())))
         texts = (
-            self._source[start:end].decode(errors="replace")
-            for start, end in syntax_trees.joined(spans)
+            self._source[start:end].decode(errors="replace") for start, end in steps.joined(spans)
         )
         words, redirections = [], []
         for text in texts:
@@ -151,3 +198,55 @@ def _unquoted(found: re.Match[str]) -> str:
     else:
         text = found["expanding"] or (found["double"] or "").replace('""', '"')
     return re.sub(r"`(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), text)
+
+
+def _mask(source: bytes) -> bytes:
+    """Return the script as the parser gets it, with words and strings spelt as runs of x's."""
+    parts: list[bytes] = []
+    # As in PowerShell itself, the start of a statement decides how the rest of it is read.
+    mode, outer_modes, position = "start", [], 0
+    while position < len(source):
+        if mode == "start" and _CALL.match(source, position):
+            parts.append(source[position : position + 1])
+            mode, position = "command", position + 1
+            continue
+        if mode == "start" and _COMMAND_NAME.match(source, position):
+            mode = "command"
+        token = (_IN_COMMAND if mode == "command" else _IN_EXPRESSION).match(source, position)
+        assert token, "both patterns take any character"
+        kind, text, position = token.lastgroup, token[0], token.end()
+        parts.append(_token(kind, text, mode))
+        if kind == "open":
+            outer_modes.append("command" if mode == "command" else "expression")
+        if kind in ("open", "separator", "assignment") or text == b"&":
+            mode = "start"
+        elif kind == "redirection":
+            mode = "command"
+        elif kind == "close":
+            mode = outer_modes.pop() if outer_modes else "expression"
+        elif mode == "start" and kind != "blank":
+            mode = "expression"
+    return b"".join(parts)
+
+
+def _token(kind: str | None, text: bytes, mode: str) -> bytes:
+    if kind == "blank":
+        return b" " * len(text)
+    if text == b"&":  # it starts a job in the background, which the grammar lacks
+        return b";"
+    if kind == "redirection":
+        # A redirection after an expression is masked as a pipe, which may have any target.
+        return b"|".ljust(len(text), b"x")
+    if kind != "word":
+        return text
+    within = bytearray(b"x" * len(text))
+    for string in _QUOTED_BYTES.finditer(text):
+        group = "double" if string["double"] else "expanding"
+        if not string[group]:
+            continue
+        for found in _SUBSTITUTION.finditer(text, *string.span(group)):
+            if found[1] and found.end() < len(text):
+                within[found.start() : found.end()] = b"$(%s)" % _mask(found[1])
+    if len(text) > 1 and (mode != "command" or b"$" in within):
+        return b'"%s"' % within[1:-1]
+    return bytes(within)

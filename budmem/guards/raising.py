@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple, get_args
 
 from budmem.errors import InvalidInputError
 from budmem.guards import due, patterns, places, texts
-from budmem.guards.guard import Guard
-from budmem.guards.new_text import NewText, Place
-from budmem.guards.time_limit import Clock, share
+from budmem.guards.guard import Clock, Guard
+from budmem.guards.patterns import share
+from budmem.guards.texts import NewText, Spot
 from budmem.store import listing
 from budmem.store.git.diffs import FileChange, paths_of
 
@@ -119,7 +119,6 @@ class _JudgedChange:
         self._all_paths = "\n".join(self.paths)
         self._answers: dict[str, dict[str, bool]] = {}
         self._by_glob: dict[str, frozenset[str]] = {}
-        self._by_globs: dict[tuple[str, ...], frozenset[str]] = {}
         self._by_scope: dict[frozenset[str], NewText] = {}
 
     def trials(self, guard: Guard) -> Iterator[tuple[str, Callable[[Clock], list[Raised]]]]:
@@ -143,7 +142,7 @@ class _JudgedChange:
         ):
             return []
         return [
-            Raised(guard, "forbidden", "forbid_edits", glob, *Place(path)) for path in sorted(paths)
+            Raised(guard, "forbidden", "forbid_edits", glob, *Spot(path)) for path in sorted(paths)
         ]
 
     def _forbidden_text(self, guard: Guard, pattern: str, clock: Clock) -> list[Raised]:
@@ -174,7 +173,7 @@ class _JudgedChange:
         if not guard.watch_texts:
             globs = {path: glob for glob in reversed(own) for path in self._matching(glob, clock)}
             return [
-                Raised(guard, "watched-file", "watch_in", globs.get(path, ""), *Place(path))
+                Raised(guard, "watched-file", "watch_in", globs.get(path, ""), *Spot(path))
                 for path in sorted(scope)
             ]
         by_line: dict[tuple[str, int], Raised] = {}
@@ -195,7 +194,7 @@ class _JudgedChange:
 
     def _new_text(
         self, field: str, pattern: str, scope: frozenset[str], clock: Clock
-    ) -> list[Place]:
+    ) -> list[Spot]:
         if not scope or len(pattern) > patterns.MAX_LENGTH:
             return []
         if scope not in self._by_scope:
@@ -225,15 +224,10 @@ class _JudgedChange:
 
     def _listed(self, globs: Sequence[str], clock: Clock) -> frozenset[str]:
         """Return the changed paths that match a glob and no exception."""
-        key = tuple(globs)
-        if key not in self._by_globs:
-            clock()
-            own, exceptions = places.split(globs)
-            paths = frozenset[str]().union(*(self._matching(glob, clock) for glob in own))
-            if paths:
-                paths = paths.difference(*(self._matching(glob, clock) for glob in exceptions))
-            self._by_globs[key] = paths
-        return self._by_globs[key]
+        clock()
+        own, exceptions = places.split(globs)
+        paths = frozenset[str]().union(*(self._matching(glob, clock) for glob in own))
+        return paths and paths.difference(*(self._matching(glob, clock) for glob in exceptions))
 
     def _matching(self, glob: str, clock: Clock) -> frozenset[str]:
         if glob not in self._by_glob:

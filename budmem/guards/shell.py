@@ -1,14 +1,15 @@
 """Find the commands that a shell line runs and the files that it writes, without running it."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from budmem.guards import places, programs
+from budmem.guards import places, syntaxes
+from budmem.guards.commands import ASSIGNMENT, Reading, lifts_guards
 from budmem.guards.guard import Change, Command, Dialect, Write
-from budmem.guards.options import Reading
-from budmem.guards.steps import Block, Choice, Items, Simple, UnreadableError, Words
+from budmem.guards.steps import Conditional, Group, Items, Simple, UnreadableError, Words
 
 __all__ = ["Script", "UnreadableError", "read"]
 
@@ -18,6 +19,14 @@ _MOST_WRAPPERS = 20  # around one command
 _MOST_NEEDS = 100  # the latest are kept, or a long chain would cost the square of its length
 # Each `cd` lengthens the path, and each of its folders is looked at for every write.
 _LONGEST_PATH, _DEEPEST_PATH = 4096, 64
+
+
+# Spelt as in the setting `wrappers`.
+_PREFIXES = ("rtk proxy", "rtk err", "rtk test", "rtk")
+_IN_SAME_SHELL = ("builtin", "command", "time")
+_MOVES = {"cd": "cd", "pushd": "pushd", "popd": "popd"}
+_MOVES |= {"set-location": "cd", "push-location": "pushd", "pop-location": "popd"}
+_WRITING_CMDLETS = ("set-content", "add-content", "out-file", "tee-object")
 
 
 class Script(NamedTuple):
@@ -56,6 +65,21 @@ class _State(NamedTuple):
     pushed: tuple[str | None, ...] = ()
 
 
+class _Inner(NamedTuple):
+    """What a command runs: other words, or else a script."""
+
+    dialect: Dialect
+    words: Words = ()
+    script: str = ""
+    is_same_shell: bool = False  # so that its `cd` lasts
+
+
+class _Output(NamedTuple):
+    file: str
+    text: str | None  # None if it is not known
+    appends: bool = False
+
+
 class _Walk:
     """Goes through the steps of a script as a shell would, and notes what they run and write."""
 
@@ -79,20 +103,20 @@ class _Walk:
         return self._sequence(parse(text), state)
 
     def _sequence(self, items: Items, state: _State) -> _State:
-        """Statements, each of which runs whether or not the one before it succeeded."""
+        """Follow statements, each of which runs whether or not the one before it succeeded."""
         last, exits_on_error = state, False
         for statement, end in _split(items, ";", "&"):
             after = self._chain(statement, state)
             last = state if end == "&" else after
-            exits_on_error = programs.shell_option(_words(statement), "errexit", exits_on_error)
+            exits_on_error = _shell_option(_words(statement), "errexit", exits_on_error)
             links = [link for link, _ in _split(statement, "&&", "||")]
-            falls_back_to_exit = programs.fails(_words(links[-1]))
+            falls_back_to_exit = _fails(_words(links[-1]))
             ends_on_failure = (exits_on_error and len(links) == 1) or falls_back_to_exit
             state = last if ends_on_failure else last._replace(succeeded=state.succeeded)
         return last
 
     def _chain(self, items: Items, start: _State) -> _State:
-        """Pipelines that are joined by `&&` and `||`."""
+        """Follow pipelines that are joined by `&&` and `||`."""
         state, operator = start, "&&"
         for pipeline, next_operator in _split(items, "&&", "||"):
             if operator == "&&":
@@ -101,7 +125,7 @@ class _Walk:
                 self._pipeline(
                     pipeline, state._replace(succeeded=start.succeeded, is_optional=True)
                 )
-                if not programs.fails(_words(pipeline)):
+                if not _fails(_words(pipeline)):
                     state = state._replace(succeeded=start.succeeded)
             operator = next_operator
         return state
@@ -124,16 +148,16 @@ class _Walk:
             state = state._replace(succeeded=start.succeeded)
         return state._replace(succeeded=succeeded[-_MOST_NEEDS:])
 
-    def _step(self, step: Simple | Block | Choice, state: _State) -> _State:
+    def _step(self, step: Simple | Group | Conditional, state: _State) -> _State:
         if isinstance(step, Simple):
             return self._simple(step, state)
-        if isinstance(step, Choice):
-            return self._choice(step, state)
+        if isinstance(step, Conditional):
+            return self._conditional(step, state)
         after = self._sequence(step.items, state)
         succeeded = state.succeeded if step.hides_status else after.succeeded
         return (state if step.keeps_folder else after)._replace(succeeded=succeeded, printed=None)
 
-    def _choice(self, step: Choice, start: _State) -> _State:
+    def _conditional(self, step: Conditional, start: _State) -> _State:
         passed = self._sequence(step.condition, start)
         failed = passed._replace(succeeded=start.succeeded, printed=None)
         then = self._sequence(step.then, passed._replace(is_optional=True))
@@ -148,24 +172,22 @@ class _Walk:
         after, innermost = self._run(step.words, state) if step.words else (state, ())
         for target, appends, is_output in step.redirections:
             text = after.printed if is_output else None
-            self._write(programs.Output(target, text, appends), state, innermost, first)
+            self._write(_Output(target, text, appends), state, innermost, first)
         return after
 
     def _run(self, words: Words, state: _State, depth: int = 0) -> tuple[_State, Words]:
         """Return the state after a command, and the words that stand behind all its wrappers."""
-        reading, stdin, position = Reading(words, state.dialect), state.printed, len(self.commands)
-        inner = programs.inner(words, reading, state.dialect, stdin, self._wrappers)
-        folder = state.folder
-        for word in programs.folders(reading, state.dialect):
-            folder = _path(word, folder, state.dialect)
+        command, stdin, position = Reading(words, state.dialect), state.printed, len(self.commands)
+        inner = _inner(command, stdin, self._wrappers)
+        folder = _working_folder(command, state.folder)
         self.commands.append(
             Command(words, folder, state.dialect, state.succeeded, state.is_optional)
         )
-        for output in programs.outputs(reading, state.dialect, state.folder, stdin):
+        for output in _outputs(command, state.folder, stdin):
             self._write(output, state, words, position)
 
-        after, innermost = _after_builtin(words, reading, state), words
-        after = after._replace(printed=programs.printed(words, reading, state.dialect, stdin))
+        after = _after_builtin(command, state)._replace(printed=_printed(command, stdin))
+        innermost = words
         if inner and depth < _MOST_WRAPPERS:
             within = state._replace(folder=folder, dialect=inner.dialect)
             if inner.words:
@@ -183,7 +205,7 @@ class _Walk:
         except UnreadableError:
             return state._replace(printed=None)
 
-    def _write(self, output: programs.Output, state: _State, by: Words, position: int) -> None:
+    def _write(self, output: _Output, state: _State, by: Words, position: int) -> None:
         path = _path(output.file, state.folder, state.dialect)
         if not path or path.startswith("/dev/") or output.file.lower() == "nul":
             return
@@ -211,11 +233,16 @@ def _words(items: Items) -> Words:
     return items[0].words if len(items) == 1 and isinstance(items[0], Simple) else ()
 
 
-def _after_builtin(words: Words, reading: Reading, state: _State) -> _State:
+def _after_builtin(command: Reading, state: _State) -> _State:
     """Follow `cd`, `pushd`, `popd` and `set -o pipefail`."""
-    move, target = programs.move(reading, state.dialect)
+    is_posix = state.dialect == "posix"
+    move = _MOVES.get(command.words[0] if is_posix else command.program)
     if not move:
-        return state._replace(pipefail=programs.shell_option(words, "pipefail", state.pipefail))
+        return state._replace(pipefail=_shell_option(command.words, "pipefail", state.pipefail))
+    targets = (
+        word for word in _arguments(command) if (state.dialect, word.lower()) != ("cmd", "/d")
+    )
+    target = next(targets, "~" if is_posix else ".")
     moved = state._replace(previous=state.folder)
     if move == "popd":
         return moved._replace(
@@ -239,3 +266,148 @@ def _path(word: str, folder: str | None, dialect: Dialect) -> str | None:
     path = os.path.join(folder or "", word)
     is_short = len(path) <= _LONGEST_PATH and os.path.normpath(path).count(os.sep) <= _DEEPEST_PATH
     return path if is_short else None
+
+
+def _inner(command: Reading, stdin: str | None, wrappers: Sequence[str]) -> _Inner | None:
+    """Return what a command runs in its turn, if anything."""
+    name, words, dialect = command.program, command.words, command.dialect
+    if (ASSIGNMENT.match(words[0]) and dialect == "posix") or (name, dialect) == ("call", "cmd"):
+        return _Inner(dialect, words[1:], is_same_shell=True)
+    if name == "eval":
+        return _Inner("posix", script=" ".join(words[1:]))
+    if name == "invoke-expression":
+        return _Inner("powershell", script=" ".join(_arguments(command)) or stdin or "")
+    if name.lower() in ("pwsh", "powershell"):
+        return _in_powershell(command, stdin)
+    if name.lower() == "cmd":
+        return _in_cmd(words)
+    if name in syntaxes.SHELLS or name in syntaxes.WRAPPERS:
+        return _behind_known_wrapper(command, stdin)
+    # A clone's wrapper must not make its guards match the command that lifts them.
+    if lifts_guards(words):
+        return None
+    for wrapper in (*wrappers, *_PREFIXES):
+        if rest := _behind_prefix(wrapper.split(), command):
+            return _Inner(dialect, rest)
+    return None
+
+
+def _behind_known_wrapper(command: Reading, stdin: str | None) -> _Inner | None:
+    name, words = command.program, command.words
+    own, start = command.leading_options()
+    names = {option.names[0] for option in own}
+    if any(option.mark == "!" for option in own) or names & {"--help", "--version"}:
+        return None
+    if name in syntaxes.SHELLS and "-c" in names:
+        return _Inner("posix", script="".join(words[start : start + 1]))
+    if name in syntaxes.SHELLS and ("-s" in names or start == len(words)):
+        return _Inner("posix", script=stdin or "")
+    if name == "timeout":
+        start += 1  # past the duration
+    return _Inner(command.dialect, words[start:], is_same_shell=name in _IN_SAME_SHELL)
+
+
+def _behind_prefix(wrapper: Sequence[str], command: Reading) -> Words:
+    """Return the words after a wrapper and its options, or after `--` if the wrapper ends so."""
+    if not wrapper or syntaxes.program(wrapper[0], command.dialect) != command.program:
+        return ()
+    operands = [each for each in command.operands[1:] if each.role != "value"]
+    for wanted in (word for word in wrapper[1:] if word != "--"):
+        if not operands or operands.pop(0).word != wanted:
+            return ()
+    for operand in operands:
+        if operand.word == "--":
+            return command.words[operand.position + 1 :]
+        if operand.role == "operand" and wrapper[-1] != "--":
+            break
+    return command.words[operands[0].position :] if operands and wrapper[-1] != "--" else ()
+
+
+def _in_powershell(command: Reading, stdin: str | None) -> _Inner | None:
+    own, start = command.leading_options()
+    names, rest = {name for option in own for name in option.names}, command.words[start:]
+    if any(option.mark == "!" for option in own):
+        return None
+    if rest in ((), ("-",)):
+        return _Inner("powershell", script=stdin or "")
+    if "-file" in names or ("-command" not in names and rest[0].lower().endswith(".ps1")):
+        return _Inner("powershell", rest)
+    return _Inner("powershell", script=" ".join(rest))
+
+
+def _in_cmd(words: Words) -> _Inner | None:
+    for position, word in enumerate(words):
+        if word.lower() in ("/c", "/k", "//c", "//k"):  # Git Bash needs the slash doubled
+            rest = words[position + 1 :]
+            if len(rest) > 1:
+                rest = tuple(f'"{each}"' if " " in each else each for each in rest)
+            return _Inner("cmd", script=" ".join(rest))
+    return None
+
+
+def _working_folder(command: Reading, folder: str | None) -> str | None:
+    """Return the folder that a program's own options send it to, as in `git -C web`."""
+    syntax = syntaxes.syntax_of(command.program, command.dialect)
+    hands_over = syntax.hands_over or ASSIGNMENT.match(command.words[0])
+    for option in command.leading_options()[0] if hands_over else command.options:
+        if option.mark == "/" and option.value:
+            folder = _path(option.value, folder, command.dialect)
+    return folder
+
+
+def _shell_option(words: Words, name: str, before: bool) -> bool:
+    """Return whether `errexit` or `pipefail` is on after a command, which may be a `set`."""
+    if words[:1] != ("set",):
+        return before
+    for word, following in zip(words, (*words[1:], ""), strict=True):
+        by_letter = name == "errexit" and "e" in word
+        if word.startswith(("-", "+")) and (by_letter or following == name):
+            return word.startswith("-")
+    return before
+
+
+def _fails(words: Words) -> bool:
+    """Whether a command ends the script with a failure, if it follows `||`."""
+    return words[:1] == ("exit",) and words[1:] != ("0",)
+
+
+def _printed(command: Reading, stdin: str | None) -> str | None:
+    """Return what a command prints, where its words say so."""
+    name, words = command.program, command.words
+    if name in ("tee", "tee-object") or (name == "cat" and not _arguments(command)):
+        return stdin
+    if name not in ("echo", "printf", "write-output"):
+        return None
+    operands = [word for word in words[1:] if not re.fullmatch(r"--?[\w=.-]+", word)]
+    if name != "printf":
+        return " ".join(operands).replace("\\n", "\n" if "-e" in words else "\\n")
+    if operands and operands[0].count("%") == operands[0].count("%s") <= 1:
+        form = operands[0].replace("\\n", "\n")
+        return "".join(form.replace("%s", each) for each in operands[1:] or [""])
+    return None
+
+
+def _outputs(command: Reading, folder: str | None, stdin: str | None) -> list[_Output]:
+    """Return the files that `tee`, `sed -i` or a cmdlet such as `Set-Content` writes."""
+    name, arguments = command.program, _arguments(command)
+    if name == "sed" and command.find("-i"):
+        return [
+            _Output(word, None)
+            for word in arguments
+            if os.path.isfile(os.path.join(folder or "", word))
+        ]
+    if name == "tee":
+        return [_Output(word, stdin, bool(command.find("-a", "--append"))) for word in arguments]
+    if name not in _WRITING_CMDLETS or command.find("-whatif", "-variable"):
+        return []
+    path, value = command.find("-path"), command.find("-value")
+    positional = iter(arguments)
+    file = path.value if path else next(positional, None)
+    unnamed_text = next(positional, stdin) if "content" in name else stdin
+    text = value.value if value else unnamed_text
+    appends = name == "add-content" or bool(command.find("-append"))
+    return [_Output(file, text, appends)] if file else []
+
+
+def _arguments(command: Reading) -> list[str]:
+    return [operand.word for operand in command.arguments()]

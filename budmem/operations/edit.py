@@ -21,8 +21,7 @@ from budmem.markdown.log_entries import asides
 from budmem.operations.guard_reach import tell_reach
 from budmem.operations.show import get
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.secrets.edits import refuse_to_reveal, with_secrets
-from budmem.secrets.filter import SecretFilter
+from budmem.secrets.filter import SecretFilter, refuse_to_reveal, with_secrets
 from budmem.store import writer
 from budmem.store.local import journal, undo_log
 from budmem.writing import annotating, guarding, life_cycle, lookup, promoting

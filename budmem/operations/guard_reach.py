@@ -9,7 +9,8 @@ from pathlib import Path
 from budmem.entry import FIELDS, Entry, code_span, is_guarding
 from budmem.errors import GitError, InvalidInputError
 from budmem.guards import places, texts
-from budmem.guards.time_limit import Clock, clock_for
+from budmem.guards.guard import Clock
+from budmem.guards.patterns import clock_for
 from budmem.store import Store, code_files, listing, location
 from budmem.store.git import git
 from budmem.text import globs

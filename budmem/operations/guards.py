@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_args
 
 from budmem.errors import InvalidInputError, UnknownEntryError
-from budmem.guards.breaches import Verdict, judge
+from budmem.guards.breaches import CallVerdict, judge
 from budmem.guards.guard import Breach, Call, Guard
 from budmem.recall.guarded import guards_of
 from budmem.store import Store, location, relatives
@@ -51,11 +51,11 @@ def in_force(stores: Iterable[Store], folder: Path) -> dict[Store, list[Guard]]:
     }
 
 
-def try_call(stores: Iterable[Store], call: Call, project: Path) -> Verdict:
+def try_call(stores: Iterable[Store], call: Call, project: Path) -> CallVerdict:
     return judge_call(in_force(stores, project), call)
 
 
-def judge_call(guarded: Mapping[Store, Sequence[Guard]], call: Call) -> Verdict:
+def judge_call(guarded: Mapping[Store, Sequence[Guard]], call: Call) -> CallVerdict:
     verdict = judge(guarded, call)
     return verdict._replace(
         breaches=[screened(holder(guarded, each.guard), each) for each in verdict.breaches]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError, blaming
-from budmem.guards.breaches import Verdict
+from budmem.guards.breaches import CallVerdict
 from budmem.guards.due import WATCHING
 from budmem.guards.guard import Call, Change, Write
 from budmem.operations import context, guards, watch_trials
@@ -28,7 +28,7 @@ class Scored(NamedTuple):
 
 
 class Judgement(NamedTuple):
-    verdict: Verdict
+    verdict: CallVerdict
     guards: list[Standing]  # all that apply to this kind of call
     watched: watch_trials.Watched
 

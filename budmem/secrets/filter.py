@@ -2,18 +2,19 @@
 
 import hashlib
 import logging
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Set
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from budmem.entry import FIELDS, GUARD_FIELDS, TITLE_WIDTH, Entry, opens, shorten
-from budmem.errors import SecretError, blaming
+from budmem.errors import InvalidInputError, SecretError, blaming
 from budmem.secrets.credentials import find_credentials
 from budmem.secrets.entropy import find_random_strings
 from budmem.secrets.keys import find_keys
-from budmem.secrets.leak import Leak, join_overlaps, redaction
+from budmem.secrets.leak import Leak, join_overlaps, redaction, without_redactions
 from budmem.secrets.personal_data import find_personal_data
 from budmem.store import hashlist
 from budmem.store.local import journal
@@ -33,6 +34,13 @@ _NOTICES = {
     "mask": f"Masked %s in %s. {_ALLOW}",
     "warn": "Found %s in %s, and kept it because `secrets` is set to warn.",
 }
+
+
+_CANNOT = (
+    "This has a hidden secret, and it is not clear where that belongs in the new words."
+    " Edit the file by hand, or leave the hidden part out."
+)
+_WORDS_BEFORE = 2  # the words before a mark tell apart two secrets that have the same mark
 
 
 def leak_hash(value: str) -> str:
@@ -204,3 +212,59 @@ def _mask(value: str) -> str:
     """Mask a value. Only letters and digits show, so that a mask adds no quote or line end."""
     shown = "".join(filter(str.isalnum, value))
     return f"{shown[:3]}...{shown[-3:]}" if len(shown) >= _MIN_MASKED else "..."
+
+
+def with_secrets(
+    secrets: SecretFilter, typed: str, shown: str, edited: str, *, lead: str = ""
+) -> str:
+    """Return `edited` with each secret of `typed` in the place of the mark that hid it in `shown`.
+
+    An editor sees only the marks, and the edit must not lose the secrets behind them.
+    `lead` is what stands before the text, such as a title, if that is what makes it a secret.
+    """
+    values_by_mark = defaultdict(list)
+    for leak in secrets.find(lead + typed):
+        if leak.start >= len(lead):
+            value = (lead + typed)[leak.start : leak.end]
+            values_by_mark[secrets.stand_in(value, leak.type)].append(value)
+    marks_back, result = shown, edited
+    for mark, values in values_by_mark.items():
+        marks_back = _put_back(mark, values, shown, marks_back)
+        result = _put_back(mark, values, shown, result)
+    if marks_back != typed and without_redactions(result) != result:
+        raise InvalidInputError(_CANNOT)
+    if result != edited:
+        refuse_to_reveal(secrets, lead + typed, lead + result)
+    return result
+
+
+def refuse_to_reveal(secrets: SecretFilter, old: str, new: str) -> None:
+    """Refuse an edit, such as a new title, after which the filter would miss a hidden secret."""
+    shown_before, shown_next = secrets.hide(old), secrets.hide(new)
+    for leak in secrets.find(old):
+        value = old[leak.start : leak.end]
+        if shown_next.count(value) > shown_before.count(value):
+            raise InvalidInputError(
+                "This would show a hidden secret. Edit the file by hand, or take the secret out."
+            )
+
+
+def _put_back(mark: str, values: Sequence[str], shown: str, edited: str) -> str:
+    """Replace each `mark` in `edited` by the value that it stood for in `shown`."""
+    *before_marks, rest = edited.split(mark)
+    contexts = [_context(piece) for piece in shown.split(mark)[:-1]]
+    if before_marks and len(contexts) != len(values):
+        raise InvalidInputError(_CANNOT)
+    pieces = []
+    for number, before in enumerate(before_marks):
+        if contexts.count(_context(before)) == 1:
+            pieces += [before, values[contexts.index(_context(before))]]
+        elif len(before_marks) == len(values):
+            pieces += [before, values[number]]
+        else:
+            raise InvalidInputError(_CANNOT)
+    return "".join(pieces) + rest
+
+
+def _context(before: str) -> list[str]:
+    return re.findall(r"\w+", before)[-_WORDS_BEFORE:]

@@ -1,8 +1,11 @@
 """PowerShell and cmd are read by their own rules, with Windows' spellings."""
 
+import os
+from types import SimpleNamespace
+
 import pytest
 
-from budmem.guards import shell
+from budmem.guards import places, shell
 from tests.guards.test_options import matched
 
 RUNS_IT = [
@@ -114,3 +117,18 @@ def test_the_hook_sees_what_powershell_writes(agent, line, denied):
 def test_what_cannot_be_parsed_is_said_to_be_unreadable(line):
     with pytest.raises(shell.UnreadableError):
         shell.read(line, "/", "powershell")
+
+
+def test_the_hook_denies_ordinary_powershell(agent):
+    agent.save(command=["git push * --force", "npm publish", "scripts/deploy.ps1"])
+    for line in (*RUNS_IT[:8], "git.exe push --force", "npm.cmd publish", r".\scripts\deploy.ps1"):
+        assert agent.calls("PowerShell", command=line), line
+
+
+@pytest.mark.parametrize(
+    ("system", "spelt"), [("nt", "c:/proj/gen/a.py"), ("posix", "/c/proj/gen/a.py")]
+)
+def test_git_bash_names_a_drive_only_on_windows(monkeypatch, system, spelt):
+    monkeypatch.setattr(places, "os", SimpleNamespace(name=system, path=os.path))
+    assert places.native("/c/proj/gen/a.py") == spelt
+    assert places.native("/code/gen/a.py") == "/code/gen/a.py"

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from budmem.entry import BLANK
-from budmem.guards import due, literals, raising, wording
+from budmem.guards import due, raising, texts, wording
 from budmem.guards.guard import Guard
 from budmem.store import code_files
 from budmem.store.git import diffs
@@ -237,9 +237,9 @@ def test_a_line_that_matches_has_one_of_the_literals(pattern, lines):
     except regex.error:
         return
     for line in filter(compiled.search, [*lines, re.sub(r"\W", "", pattern)]):
-        assert any(literal in line.lower() for literal in literals.needed(pattern))
+        assert any(literal in line.lower() for literal in texts.needed(pattern))
 
 
 def test_literals_are_found_in_groups_and_alternatives():
-    assert literals.needed(r"\b(hasattr|getattr)\(") == ("hasattr", "getattr")
-    assert literals.needed(r"(?i)TODO(?!\(#)|^\s*imports? x") == ("todo", "import")
+    assert texts.needed(r"\b(hasattr|getattr)\(") == ("hasattr", "getattr")
+    assert texts.needed(r"(?i)TODO(?!\(#)|^\s*imports? x") == ("todo", "import")

@@ -142,3 +142,19 @@ def test_a_payload_may_open_with_several_byte_order_marks(agent):
     payload = "\ufeff\ufeff" + agent.save(command="pip").payload("Bash", command="pip")
     answer = json.loads(respond(payload.encode(), ["hook"], time.time()))
     assert answer["hookSpecificOutput"]["permissionDecision"] == "deny"
+
+
+@pytest.mark.parametrize(
+    ("setting", "ignores"),
+    [
+        ("ignoreCase\t=\tyes", True),
+        ("ignorecase", True),
+        ("# ignorecase = true", False),
+        ("ignorecase = true\n\tignorecase = off", False),
+    ],
+)
+def test_ignorecase_is_read_as_git_reads_it(agent, setting, ignores):
+    project = agent.save(edit="gen/**").project
+    project.write(".git/config", f"{project.read('.git/config')}[core]\n\t{setting}\n")
+    said = project.git("config", "--type=bool", "--default=false", "core.ignorecase")
+    assert ("true" in str(said)) == bool(agent.writes("Gen/a.py")) == ignores

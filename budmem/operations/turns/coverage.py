@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from budmem.errors import GitError
 from budmem.guards import commands
+from budmem.guards.commands import Reading
 from budmem.guards.guard import Command
-from budmem.guards.options import Reading
 from budmem.store import location
 from budmem.store.git import checkpoints, diffs, git
 from budmem.store.git.diffs import FileChange

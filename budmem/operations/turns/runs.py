@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from budmem.errors import GitError
-from budmem.guards import places, screening
+from budmem.guards import breaches, places
 from budmem.guards.guard import Call, Command, Guard
 from budmem.guards.patterns import faults
 from budmem.operations.turns.start import Guarded, due_at_end, work_tree
@@ -111,7 +111,7 @@ def read_if_named(
 
     Most lines match no field, and then the parser, which is slow to load, is not needed.
     """
-    line = screening.Line(call.command)
+    line = breaches.ShellLine(call.command)
     named = [patterns for patterns in set(fields) if any(map(line.may_match, patterns))]
     if not named:
         return None
