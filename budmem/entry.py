@@ -4,9 +4,11 @@ import hashlib
 import os
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
+
+from budmem.errors import BudmemError, UnknownEntryError
 
 CATEGORIES = ("correction", "pattern", "preference", "architecture", "convention")
 GENERAL = "general"
@@ -39,6 +41,19 @@ CONTROLS = re.compile(
 Origin = Literal["project", "personal", "instructions", "inherited", "package", "shared"]
 State = Literal["current", "retired", "superseded", "detached"]
 Relation = Literal["duplicate", "similar", "conflict", "near"]
+# Only a batch has refused texts, and only an import has the last three statuses.
+AddStatus = Literal[
+    "added",
+    "merged",
+    "duplicate",
+    "similar",
+    "conflict",
+    "refused",
+    "forgotten",
+    "skipped",
+    "differs",
+]
+Decision = Literal["keep both", "merge", "replace"]  # about a text that resembles an entry
 
 
 # How a field's value is spelt, checked and merged. A name is a short text, and a line a longer one.
@@ -344,13 +359,21 @@ class Match:
 
 @dataclass(frozen=True)
 class AddResult:
-    """What became of a text. `entry` holds it now, and is None while `matches` need a decision."""
+    """What became of a text. `entry` holds it now, and is None if the text was not stored."""
 
-    status: Literal["added", "merged", "duplicate", "similar", "conflict"]
-    entry: Entry | None
+    status: AddStatus
+    entry: Entry | None = None
     matches: tuple[Match, ...] = ()
     restored: bool = False  # `entry` was retired, and saying it again has made it current
     nearest: tuple[Match, ...] = ()  # up to three, however far, for the caller to read
+    text: str = ""  # one of several texts, with its secrets hidden
+    error: BudmemError | None = None  # why the text was refused
+    candidate: str | None = None  # the text's id in the inbox, if it came from there
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the text waits for a decision about its `matches`."""
+        return self.status in ("similar", "conflict")
 
 
 class Tie(NamedTuple):
@@ -501,6 +524,19 @@ def new_id() -> str:
 def derived_id(*parts: str) -> str:
     """The id of something that carries none, the same in every clone."""
     return _spell_id(hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).digest())
+
+
+def by_prefix(ids: Iterable[str], given: str, noun: str, advice: str) -> str:
+    """Return the id that is `given`, or the only one that starts so. `advice` ends an error."""
+    prefix = given.strip().lower()
+    found = {each for each in ids if prefix and each.startswith(prefix)}
+    if prefix in found:
+        return prefix
+    if not found:
+        raise UnknownEntryError(f"No {noun} has the id {given[:70]!r}. {advice}")
+    if len(found) > 1:
+        raise UnknownEntryError(f"{given!r} starts {len(found)} ids. Give more of the id.")
+    return found.pop()
 
 
 def _spell_id(data: bytes) -> str:

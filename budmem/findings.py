@@ -1,10 +1,37 @@
-"""Something that `check` or `review` found."""
+"""Something that `check`, `review` or `verify` found, with its entries and its evidence."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from posixpath import normpath
+from typing import Any, NamedTuple
 
-from budmem.entry import derived_id
+from budmem.entry import Entry, derived_id
+
+_MOST_EVIDENCE = 5  # sentences in one message
+
+
+class Evidence(NamedTuple):
+    """One change to the code that an entry does not know of."""
+
+    about: str  # a name or a path
+    digest: str  # the same in every clone, until the code changes again
+    words: str
+    commit: str | None = None  # empty if it is not committed yet
+    is_path: bool = False
+
+    @classmethod
+    def of_path(
+        cls, path: str, successor: str | None = None, commit: str | None = None
+    ) -> "Evidence":
+        words = f"{path} has moved to {successor}" if successor else f"{path} is gone"
+        return cls(path, derived_id("path", path, successor or ""), words, commit, is_path=True)
+
+    @property
+    def sentence(self) -> str:
+        if self.commit is None:
+            return self.words
+        when = f"commit {self.commit[:10]}" if self.commit else "not committed yet"
+        return f"{self.words} ({when})"
 
 
 @dataclass(frozen=True)
@@ -17,10 +44,10 @@ class Finding:
     line: int
     message: str
     ids: tuple[str, ...] = ()
-
-    def within(self, place: str) -> "Finding":
-        """One of a package's store, as it is seen from another."""
-        return replace(self, id=derived_id(place, self.id), path=normpath(f"{place}/{self.path}"))
+    entries: tuple[Entry, ...] = ()  # for `review` and `verify`; an answer keeps the first
+    evidence: tuple[Evidence, ...] = ()  # what has changed in the code
+    dead_path: str = ""  # of a stale link, as its entry spells it
+    target: str | None = None  # what a fix suggests: a file's new path, or the id of a rule
 
     @classmethod
     def of(
@@ -32,13 +59,38 @@ class Finding:
         ids: Iterable[str] = (),
         *,
         about: Iterable[str] = (),
+        **more: Any,
     ) -> "Finding":
-        """A finding whose id is the same in every clone, wherever its entries move and in whatever
-        order they come.
+        """Make a finding whose id is the same in every clone, wherever its entries move.
 
         `about` tells apart findings of one kind on the same entries. It must never hold a secret.
         """
-        concerned = tuple(ids)
+        ids = tuple(ids)
         return cls(
-            derived_id(kind, *sorted(concerned), "", *about), kind, path, line, message, concerned
+            derived_id(kind, *sorted(ids), "", *about), kind, path, line, message, ids, **more
         )
+
+    @classmethod
+    def on(cls, kind: str, entries: Sequence[Entry], message: str, **more: Any) -> "Finding":
+        """Make a finding on some entries, at the place of the first."""
+        first, ids = entries[0], [entry.id for entry in entries]
+        return cls.of(kind, first.path, first.line, message, ids, entries=tuple(entries), **more)
+
+    @property
+    def entry(self) -> Entry:
+        return self.entries[0]
+
+    def within(self, place: str) -> "Finding":
+        """Return a finding of the package's store at `place`, as it is seen from another store."""
+        return replace(self, id=derived_id(place, self.id), path=normpath(f"{place}/{self.path}"))
+
+    def as_json(self) -> dict[str, Any]:
+        keys = ("id", "kind", "path", "line", "message", "ids")
+        return {key: getattr(self, key) for key in keys}
+
+
+def summary_of(evidence: Sequence[Evidence]) -> str:
+    sentences = [each.sentence for each in evidence[:_MOST_EVIDENCE]]
+    if len(evidence) > _MOST_EVIDENCE:
+        sentences.append(f"And {len(evidence) - _MOST_EVIDENCE:,} more")
+    return ". ".join(sentences) + "."

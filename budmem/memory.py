@@ -140,8 +140,7 @@ class Memory:
 
         drafts = read_drafts(learnings.split("\n") if isinstance(learnings, str) else learnings)
         with undo_log.step():
-            outcomes = add_all(self._corpus, drafts, dry_run=dry_run, strict=True)
-        return [outcome.result for outcome in outcomes if isinstance(outcome.result, AddResult)]
+            return add_all(self._corpus, drafts, dry_run=dry_run, strict=True)
 
     def search(
         self,

@@ -6,23 +6,30 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from budmem.bridges.records import Row
-from budmem.entry import GATHERED_LISTS, AddResult, Entry, Match, derived_id, fingerprint, shorten
-from budmem.errors import BudmemError
+from budmem.entry import (
+    GATHERED_LISTS,
+    AddResult,
+    Decision,
+    Entry,
+    Match,
+    derived_id,
+    fingerprint,
+    shorten,
+)
 from budmem.filenames import is_curated
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter, lead_of
 from budmem.store import hashlist
 from budmem.writing import life_cycle
-from budmem.writing.drafts import Draft
-from budmem.writing.imports import ForgottenError
-from budmem.writing.intake import admit
+from budmem.writing.drafts import Draft, options_of
+from budmem.writing.imports import admit
 
 log = logging.getLogger(__name__)
 
 _IDS_WIDTH = 200
 
-Answer = Literal["keep both", "merge", "replace", "skip"]
+Answer = Decision | Literal["skip"]
 Status = Literal[
     "added",
     "merged",
@@ -165,26 +172,24 @@ def text_key(text: str) -> str:
 
 
 def _answered(draft: Draft, outcome: Outcome, answer: Answer | None) -> Draft:
-    other = outcome.matches[0].entry.id
-    if answer == "merge":
-        return replace(draft, merge=other)
-    return replace(draft, supersedes=other) if answer == "replace" else replace(draft, force=True)
+    assert answer and answer != "skip"
+    return replace(draft, **options_of(answer, outcome.matches[0].entry.id))
 
 
 def _admit(
     corpus: Corpus, drafts: Mapping[int, Draft], outcomes: list[Outcome], dry_run: bool
 ) -> None:
     secrets = SecretFilter(corpus.store)
-    results = admit(corpus, list(drafts.values()), dry_run=dry_run, bulk=True) if drafts else []
+    results = admit(corpus, list(drafts.values()), dry_run=dry_run) if drafts else []
     for number, result in zip(drafts, results, strict=True):
         outcomes[number] = _outcome(secrets, outcomes[number].row, result)
 
 
-def _outcome(secrets: SecretFilter, row: Row, result: AddResult | BudmemError) -> Outcome:
-    if isinstance(result, ForgottenError):
+def _outcome(secrets: SecretFilter, row: Row, result: AddResult) -> Outcome:
+    if result.status == "forgotten":
         return Outcome(row, "forgotten")
-    if isinstance(result, BudmemError):
-        return Outcome(row, "invalid", error=str(result))
+    if result.status == "refused":
+        return Outcome(row, "invalid", error=str(result.error))
     if result.entry and result.status == "merged" and result.matches:
         old, new = vars(result.matches[0].entry), vars(result.entry)
         regained = tuple(name for name in GATHERED_LISTS if len(new[name]) > len(old[name]))

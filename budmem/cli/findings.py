@@ -15,7 +15,7 @@ def line(finding: Finding) -> output.Styled:
 
 
 def as_json(findings: Iterable[Finding]) -> list[dict[str, Any]]:
-    return [vars(finding) | {"ids": list(finding.ids)} for finding in findings]
+    return [finding.as_json() for finding in findings]
 
 
 def show(findings: Iterable[Finding]) -> None:

@@ -12,7 +12,6 @@ from budmem.cli.flush_report import Run
 from budmem.cli.options import UNDECIDED
 from budmem.entry import AddResult
 from budmem.operations import inbox
-from budmem.operations.add import Outcome
 from budmem.recall.corpus import Corpus, opened
 from budmem.store import location
 from budmem.store.local import undo_log
@@ -76,9 +75,9 @@ def review(run: Run, items: list[Item]) -> None:
         raise click.exceptions.Exit(UNDECIDED)
 
 
-def _gathered(run: Run, answered: Iterable[Outcome]) -> list[Outcome]:
+def _gathered(run: Run, answered: Iterable[AddResult]) -> list[AddResult]:
     """Collect the outcomes. A user who leaves halfway is still told what was saved."""
-    done: list[Outcome] = []
+    done: list[AddResult] = []
     try:
         for outcome in answered:
             done.append(outcome)
@@ -89,7 +88,7 @@ def _gathered(run: Run, answered: Iterable[Outcome]) -> list[Outcome]:
     return done
 
 
-def _ask_each(source: Corpus, target: Corpus, items: Sequence[Item]) -> Iterator[Outcome]:
+def _ask_each(source: Corpus, target: Corpus, items: Sequence[Item]) -> Iterator[AddResult]:
     """Ask about each candidate. An answer takes effect at once, so leaving halfway loses none."""
     for item in items:
         flush_report.show(item)
@@ -105,7 +104,7 @@ def _ask_each(source: Corpus, target: Corpus, items: Sequence[Item]) -> Iterator
         yield from outcomes
 
 
-def _carry_out(source: Corpus, target: Corpus, item: Item, answer: str) -> list[Outcome]:
+def _carry_out(source: Corpus, target: Corpus, item: Item, answer: str) -> list[AddResult]:
     if answer == "personal":
         with opened(location.personal_root(), screens=True) as personal:
             return _accept_asking(source, personal, item)
@@ -119,10 +118,10 @@ def _carry_out(source: Corpus, target: Corpus, item: Item, answer: str) -> list[
     return []
 
 
-def _accept_asking(source: Corpus, target: Corpus, item: Item) -> list[Outcome]:
+def _accept_asking(source: Corpus, target: Corpus, item: Item) -> list[AddResult]:
     (outcome,) = inbox.accept(source, target, [item])
-    if not isinstance(outcome.result, AddResult) or outcome.result.entry:
+    if not outcome.is_open:
         return [outcome]
-    questions.show_question(item.text, outcome.result)
-    answer = questions.ask(target.store, outcome.result)
+    questions.show_question(item.text, outcome)
+    answer = questions.ask(target.store, outcome)
     return inbox.accept(source, target, [item], **answer) if answer else []

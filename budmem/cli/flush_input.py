@@ -10,7 +10,7 @@ import click
 
 from budmem.cli import flush_report, output, questions, terminal
 from budmem.cli.flush_report import Run
-from budmem.errors import BudmemError, InvalidInputError
+from budmem.errors import InvalidInputError
 from budmem.operations import inbox
 from budmem.operations.add import add_all, added
 from budmem.recall.corpus import Corpus
@@ -62,7 +62,7 @@ def add(run: Run, drafts: list[Draft]) -> None:
     written = run.asking or (run.yes and not run.dry_run)
     done = add_all(run.target, drafts, dry_run=not written)
     flush_report.report_run(run, done, written=written)
-    any_refused = any(isinstance(outcome.result, BudmemError) for outcome in done)
+    any_refused = any(outcome.error for outcome in done)
     if added(done) and not (written or run.dry_run or any_refused):
         terminal.undecided(
             "Nothing was written. Run it again with --yes to add those that are new."
@@ -73,11 +73,11 @@ def add(run: Run, drafts: list[Draft]) -> None:
 def _confirmed(corpus: Corpus, drafts: list[Draft]) -> list[Draft]:
     kept: list[Draft] = []
     for draft in drafts:
-        text, outcome, _ = add_all(corpus, [*kept, draft], dry_run=True)[-1]
-        if isinstance(outcome, BudmemError) or outcome.status == "duplicate":
+        outcome = add_all(corpus, [*kept, draft], dry_run=True)[-1]
+        if outcome.error or outcome.status == "duplicate":
             kept.append(draft)
         elif outcome.entry is None:
-            questions.show_question(text, outcome)
+            questions.show_question(outcome.text, outcome)
             if answer := questions.ask(corpus.store, outcome):
                 kept.append(replace(draft, **answer))
         else:

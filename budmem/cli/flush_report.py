@@ -8,8 +8,7 @@ import click
 from budmem.cli import output, questions, terminal
 from budmem.cli.options import UNDECIDED
 from budmem.entry import AddResult, Entry, shorten, to_json
-from budmem.errors import BudmemError
-from budmem.operations.add import Outcome, added
+from budmem.operations.add import added
 from budmem.operations.inbox import is_repeat
 from budmem.operations.promote import worth_promoting
 from budmem.operations.repeats import Recorded
@@ -39,7 +38,7 @@ class Run:
 
 def report_run(
     run: Run,
-    done: Sequence[Outcome],
+    done: Sequence[AddResult],
     *,
     written: bool,
     declined: Sequence[Item] = (),
@@ -50,7 +49,7 @@ def report_run(
         output.say_json(
             {
                 "written": written,
-                "results": [{"text": text} | _result_json(result) for text, result, _ in done],
+                "results": [_result_json(result) for result in done],
                 "promote": [to_json(entry) for entry, _ in _suggested(run.target, done, written)],
                 **output.replay_json(run.target.store, added(done)),
                 "candidates": list(map(_item_json, left)),
@@ -70,10 +69,11 @@ def report_run(
         show(item)
 
 
-def _show_outcomes(corpus: Corpus, outcomes: Sequence[Outcome], *, written: bool) -> None:
-    for text, result, candidate in outcomes:
-        if isinstance(result, BudmemError):
-            output.notice(f"Error: {shorten(text, 40)!r} was not added. {result}")
+def _show_outcomes(corpus: Corpus, outcomes: Sequence[AddResult], *, written: bool) -> None:
+    for result in outcomes:
+        text, candidate = result.text, result.candidate
+        if result.error:
+            output.notice(f"Error: {shorten(text, 40)!r} was not added. {result.error}")
         elif result.entry:
             output.say(
                 questions.describe(result, dry_run=not written),
@@ -92,30 +92,23 @@ def _show_outcomes(corpus: Corpus, outcomes: Sequence[Outcome], *, written: bool
         output.say(f"Worth promoting ({reason}): budmem promote {entry.id}  # {entry.label}")
 
 
-def exit_unless_settled(outcomes: Sequence[Outcome]) -> None:
-    if any(isinstance(outcome.result, BudmemError) for outcome in outcomes):
+def exit_unless_settled(outcomes: Sequence[AddResult]) -> None:
+    if any(outcome.error for outcome in outcomes):
         raise click.exceptions.Exit(1)
-    if any(isinstance(result, AddResult) and not result.entry for _, result, _ in outcomes):
+    if any(outcome.is_open for outcome in outcomes):
         raise click.exceptions.Exit(UNDECIDED)
 
 
 def _suggested(
-    corpus: Corpus, outcomes: Sequence[Outcome], written: bool
+    corpus: Corpus, outcomes: Sequence[AddResult], written: bool
 ) -> list[tuple[Entry, str]]:
     entries = added(outcomes) if written else []
     return worth_promoting(corpus, entries)[:_SUGGESTIONS] if entries else []
 
 
-def _result_json(result: AddResult | BudmemError) -> dict[str, object]:
-    if isinstance(result, BudmemError):
-        return {
-            "status": "refused",
-            "entry": None,
-            "matches": [],
-            "nearest": [],
-            "error": str(result),
-        }
-    return output.result_json(result)
+def _result_json(result: AddResult) -> dict[str, object]:
+    error = {"error": str(result.error)} if result.error else {}
+    return {"text": result.text} | output.result_json(result) | error
 
 
 def _item_json(item: Item) -> dict[str, object]:

@@ -11,8 +11,9 @@ from budmem.cli.options import instructions_option, json_option, pass_corpus
 from budmem.cli.progress import progress_bar
 from budmem.entry import is_guarding, shorten
 from budmem.errors import InvalidInputError, StoreError, UnknownEntryError
+from budmem.findings import Finding
 from budmem.operations import review_actions
-from budmem.operations.review import KINDS, Case, review_with_gaps
+from budmem.operations.review import KINDS, review_with_gaps
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus
 from budmem.store.local import undo_log
@@ -143,9 +144,7 @@ def command(
     for reason in unchecked:
         output.notice(reason)
     if as_json:
-        output.say_json(
-            {"findings": findings.as_json(case.finding for case in cases), "unchecked": unchecked}
-        )
+        output.say_json({"findings": findings.as_json(cases), "unchecked": unchecked})
     elif not cases:
         output.say(
             "Nothing was found, but not all could be checked."
@@ -179,9 +178,9 @@ def _answer(
         output.notice(overflow)
 
 
-def _list(cases: Sequence[Case], most: int) -> None:
-    for kind, grouped in groupby(cases, lambda case: case.finding.kind):
-        found = [case.finding for case in grouped]
+def _list(cases: Sequence[Finding], most: int) -> None:
+    for kind, grouped in groupby(cases, lambda case: case.kind):
+        found = list(grouped)
         output.say(output.styled(f"{kind}: {len(found):,}", bold=True), f" ({_HINTS[kind]})")
         for finding in found[:most]:
             output.say("  ", output.styled(finding.id, fg="magenta"), "  ", findings.line(finding))
@@ -190,31 +189,29 @@ def _list(cases: Sequence[Case], most: int) -> None:
     output.say("Nothing was changed. `budmem review --dismiss ID` silences a finding.")
 
 
-def _walk(corpus: Corpus, cases: Sequence[Case]) -> None:
-    totals = [
-        f"{len(list(same)):,} {kind}" for kind, same in groupby(case.finding.kind for case in cases)
-    ]
+def _walk(corpus: Corpus, cases: Sequence[Finding]) -> None:
+    totals = [f"{len(list(same)):,} {kind}" for kind, same in groupby(case.kind for case in cases)]
     output.say(f"{output.count(len(cases), 'finding')}: {', '.join(totals)}")
     skipped_kind = None
     for number, case in enumerate(cases, 1):
-        if case.finding.kind == skipped_kind or not review_actions.is_open(corpus, case):
+        if case.kind == skipped_kind or not review_actions.is_open(corpus, case):
             continue
         output.say(
             "\n",
-            output.styled(f"{number}/{len(cases)} {case.finding.kind}", bold=True),
-            f" {case.finding.id}",
+            output.styled(f"{number}/{len(cases)} {case.kind}", bold=True),
+            f" {case.id}",
         )
         _show(case)
         answer = _settle(corpus, case)
         if answer == "quit":
             return
-        skipped_kind = case.finding.kind if answer == "next kind" else None
+        skipped_kind = case.kind if answer == "next kind" else None
 
 
-def _show(case: Case) -> None:
+def _show(case: Finding) -> None:
     several = len(case.entries) > 1
     if not several:
-        output.say(case.finding.message)
+        output.say(case.message)
     for number, entry in enumerate(case.entries, 1):
         label = f"{number}. " if several else ""
         output.say(label, output.place(entry), f"  {entry.date}" if entry.date else "")
@@ -223,7 +220,7 @@ def _show(case: Case) -> None:
             output.say("   It has guards, which may end if it is retired or superseded.")
 
 
-def _settle(corpus: Corpus, case: Case) -> str:
+def _settle(corpus: Corpus, case: Finding) -> str:
     """Ask until an answer works, or the user moves on."""
     answers = review_actions.answers_for(case)
     while True:
@@ -242,7 +239,7 @@ def _settle(corpus: Corpus, case: Case) -> str:
             output.notice(str(error))
 
 
-def _ask_kept(case: Case, answer: str) -> Case:
+def _ask_kept(case: Finding, answer: str) -> Finding:
     numbers = [n for n, e in enumerate(case.entries, 1) if answer != "merge" or not e.is_rule]
     if answer == "dismiss" or len(numbers) < 2:
         return case
@@ -250,12 +247,12 @@ def _ask_kept(case: Case, answer: str) -> Case:
     return review_actions.keeping(case, case.entries[number - 1].id)
 
 
-def _ask_target(case: Case) -> str | None:
+def _ask_target(case: Finding) -> str | None:
     """Ask for the new path or the rule of a fix. None stands for the finding's own suggestion."""
-    if case.finding.kind == "detached":
-        return str(click.prompt("The id of the rule?", default=case.rule.id if case.rule else None))
-    if not case.link:
+    if case.kind == "detached":
+        return str(click.prompt("The id of the rule?", default=case.target))
+    if not case.dead_path:
         return None
-    default = output.join(case.link.successor or "none")
+    default = output.join(case.target or "none")
     typed = str(click.prompt("New path?", default=default)).strip()
     return None if typed == default else typed

@@ -64,7 +64,7 @@ def _say_json(result: Verification) -> None:
         output.notice(reason)
     output.say_json(
         {
-            "findings": findings.as_json(each.finding for each in result.outdated),
+            "findings": findings.as_json(result.outdated),
             "checked": result.checked,
             "complete": not result.unchecked,
             "unchecked": result.unchecked,

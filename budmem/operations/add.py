@@ -3,27 +3,19 @@
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
-from budmem.entry import GUARD_FIELDS, AddResult, Entry
-from budmem.errors import BudmemError, InvalidInputError
+from budmem.entry import GUARD_FIELDS, AddResult, Decision, Entry
+from budmem.errors import InvalidInputError
 from budmem.operations.edit import edit
 from budmem.operations.guard_reach import tell_reach
 from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
-from budmem.writing.drafts import Draft, accepted, given, warn_of_missing_files
-from budmem.writing.intake import admit, admit_one
+from budmem.writing.drafts import Draft, accepted, given, options_of, warn_of_missing_files
+from budmem.writing.intake import admit_all, admit_one
 
 log = logging.getLogger(__name__)
-
-
-class Outcome(NamedTuple):
-    """What became of one of several learnings."""
-
-    text: str  # without secrets
-    result: AddResult | BudmemError
-    candidate: str | None = None  # the learning's id in the inbox, if it came from there
 
 
 def add(
@@ -81,25 +73,19 @@ def add(
 
 def add_all(
     corpus: Corpus, drafts: Sequence[Draft], *, dry_run: bool = False, strict: bool = False
-) -> list[Outcome]:
+) -> list[AddResult]:
     """Add the new drafts in one step. With `strict`, a refusal is raised before any write."""
     secrets = SecretFilter(corpus.store)
-    results = admit(corpus, drafts, dry_run=dry_run, strict=strict)
-    outcomes = [
-        Outcome(secrets.hide(draft.text), result)
+    results = admit_all(corpus, drafts, dry_run=dry_run, strict=strict)
+    tell_reach(corpus.store, added(results))
+    return [
+        replace(result, text=secrets.hide(draft.text))
         for draft, result in zip(drafts, results, strict=True)
     ]
-    tell_reach(corpus.store, added(outcomes))
-    return outcomes
 
 
-def added(outcomes: Iterable[Outcome]) -> list[Entry]:
-    results = (outcome.result for outcome in outcomes)
-    return [
-        each.entry
-        for each in results
-        if isinstance(each, AddResult) and each.status == "added" and each.entry
-    ]
+def added(results: Iterable[AddResult]) -> list[Entry]:
+    return [each.entry for each in results if each.status == "added" and each.entry]
 
 
 def answers_to(target: Store, result: AddResult) -> dict[str, dict[str, Any]]:
@@ -109,10 +95,10 @@ def answers_to(target: Store, result: AddResult) -> dict[str, dict[str, Any]]:
     unchanged, and a project's entry never names a personal entry.
     """
     entry = result.matches[0].entry
-    answers: dict[str, dict[str, Any]] = {"keep both": {"force": True}}
-    if entry.is_writable and entry.line:
-        if not entry.is_inherited:
-            answers = {"merge": {"merge": entry.id}, **answers}
-        if not entry.is_personal or target.personal:
-            answers["replace"] = {"supersedes": entry.id}
-    return answers
+    is_stored = entry.is_writable and bool(entry.line)
+    possible: dict[Decision, bool] = {
+        "merge": is_stored and not entry.is_inherited,
+        "keep both": True,
+        "replace": is_stored and (target.personal or not entry.is_personal),
+    }
+    return {each: options_of(each, entry.id) for each in possible if possible[each]}

@@ -42,7 +42,7 @@ _ROUTINE = (
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CapturedEvent:
     """What became of an event. `promoted_memory_id` is the entry that holds its text now."""
 
     event_id: str
@@ -53,7 +53,7 @@ class Outcome:
     status: Status
 
 
-def capture(corpus: Corpus, event: Event) -> Outcome:
+def capture(corpus: Corpus, event: Event) -> CapturedEvent:
     if not corpus.store.exists:
         raise NoStoreError(
             f"There is no memory store in {corpus.store.root}. Run `budmem init` first."
@@ -71,7 +71,7 @@ def capture(corpus: Corpus, event: Event) -> Outcome:
     except BudmemError:
         journal.record(corpus.store, "capture", **record, status="refused")
         raise
-    return Outcome(
+    return CapturedEvent(
         event_id,
         event.event_type,
         worth.signal,

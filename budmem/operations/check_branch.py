@@ -13,10 +13,10 @@ from budmem.file_checks import changes, comebacks
 from budmem.file_checks.changes import Change, Kind
 from budmem.file_checks.files import Checker
 from budmem.file_checks.scanned_file import Scanned
-from budmem.findings import Finding
+from budmem.findings import Finding, summary_of
 from budmem.operations import check_guards
 from budmem.operations.public import private_files, without_private
-from budmem.operations.verify import Outdated, verify
+from budmem.operations.verify import verify
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.review import rule_changes
@@ -303,10 +303,10 @@ def _overridden_guards(
                     yield GuardChange("removed", quote, _patterns(secrets, old), {})
 
 
-def _outdated(found: Outdated, files: Files) -> tuple[Quote, Finding, str]:
+def _outdated(found: Finding, files: Files) -> tuple[Quote, Finding, str]:
     quote = _quote(found.entry, files)
-    message = f'{quote.id} ("{quote.text}") may be outdated: {found.summary}'
-    return quote, replace(found.finding, path=quote.path, message=message), found.summary
+    message = f'{quote.id} ("{quote.text}") may be outdated: {summary_of(found.evidence)}'
+    return quote, replace(found, path=quote.path, message=message), summary_of(found.evidence)
 
 
 def keeping_both(entry: Quote, other: Quote) -> str:

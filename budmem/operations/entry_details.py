@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from budmem.entry import Entry, heading_of
 from budmem.errors import GitError
+from budmem.findings import Finding
 from budmem.guards import patterns, wording
 from budmem.operations.tally import Usage, usage_in
-from budmem.operations.verify import Outdated, verify_one
+from budmem.operations.verify import verify_one
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.recall.index.suspects import screen_for
@@ -25,7 +26,7 @@ class Dossier(NamedTuple):
     logged: Entry | None  # a promoted entry as its log has it, if the text differs there
     replaced: dict[str, Entry | None]  # by the ids that it supersedes
     replaced_by: list[Entry]
-    outdated: Outdated | None
+    outdated: Finding | None
     unfit: list[str]  # why some of its patterns guard nothing
     lifted_until: float | None
     usage: Usage

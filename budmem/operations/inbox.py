@@ -4,11 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from budmem.entry import AddResult, Candidate, shorten
-from budmem.errors import UnknownEntryError
+from budmem.entry import AddResult, Candidate, by_prefix, shorten
 from budmem.learning import offers
 from budmem.operations import repeats
-from budmem.operations.add import Outcome, add_all
+from budmem.operations.add import add_all
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
 from budmem.store.local import inbox, journal, undo_log
@@ -55,21 +54,11 @@ def count(corpus: Corpus) -> int:
 
 def pick(items: Sequence[Item], ids: Sequence[str]) -> list[Item]:
     """Return the items with these ids, or with these unique id prefixes."""
-    picked = {}
-    for given in ids:
-        found = [
-            item for item in items if given.strip() and item.id.startswith(given.strip().lower())
-        ]
-        if len(found) > 1:
-            raise UnknownEntryError(
-                f"{given!r} matches {len(found)} candidates. Give more of the id."
-            )
-        if not found:
-            raise UnknownEntryError(
-                f"No waiting candidate has the id {given[:70]!r}. `budmem flush` lists them."
-            )
-        picked[found[0].id] = found[0]
-    return list(picked.values())
+    by_id = {item.id: item for item in items}
+    picked = (
+        by_prefix(by_id, each, "waiting candidate", "`budmem flush` lists them.") for each in ids
+    )
+    return [by_id[key] for key in dict.fromkeys(picked)]
 
 
 def decline(corpus: Corpus, items: Sequence[Item]) -> None:
@@ -81,23 +70,15 @@ def decline(corpus: Corpus, items: Sequence[Item]) -> None:
 
 def accept(
     source: Corpus, target: Corpus, items: Sequence[Item], *, dry_run: bool = False, **answer: Any
-) -> list[Outcome]:
+) -> list[AddResult]:
     """Add items from the inbox of `source` to `target`.
 
     An item that is refused or needs a decision stays in the inbox.
     """
-    done = (
-        add_all(target, [_draft(item, answer) for item in items], dry_run=dry_run) if items else []
-    )
-    done = [
-        Outcome(item.text, outcome.result, item.id)
-        for item, outcome in zip(items, done, strict=True)
-    ]
-    saved = {
-        key: each.entry.id
-        for _, each, key in done
-        if key and isinstance(each, AddResult) and each.entry
-    }
+    drafts = [_draft(item, answer) for item in items]
+    results = add_all(target, drafts, dry_run=dry_run) if items else []
+    done = [replace(each, candidate=item.id) for item, each in zip(items, results, strict=True)]
+    saved = {each.candidate: each.entry.id for each in done if each.candidate and each.entry}
     if saved and not dry_run:
         _record_answers(source, target, saved, "saved")
         inbox.settle_as_saved(source.store, saved)

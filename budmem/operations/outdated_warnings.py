@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from budmem.entry import Entry, shorten
 from budmem.errors import BudmemError
+from budmem.findings import summary_of
 from budmem.recall import rule_copies
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import queries
@@ -75,7 +76,7 @@ def _in_store(store: Store, entries: Sequence[Entry]) -> dict[Entry, str]:
     from budmem.operations.verify import unanswered
 
     return {
-        each.entry: f"May be outdated: {shorten(each.summary, _WIDTH)}"
+        each.entry: f"May be outdated: {shorten(summary_of(each.evidence), _WIDTH)}"
         for each in unanswered(store, found.items())
     }
 

@@ -10,11 +10,13 @@ from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
 from budmem.store.local import journal, uses
 from budmem.text import dates
+from budmem.text.repeat_marks import read_marks
 from budmem.writing import life_cycle, lookup
 from budmem.writing.drafts import accepted
 
 IMPORTANT = 4
-OFTEN = 3  # recalls
+_OFTEN_RECALLED = 3
+_OFTEN_REPEATED = 2
 _LASTING_CATEGORIES = ("architecture", "correction", "convention")
 
 
@@ -44,21 +46,28 @@ def _section(corpus: Corpus, name: str) -> tuple[str, ...]:
     return tuple(standard if len(standard) == 1 else name.split(SECTION_SEPARATOR))
 
 
-def worth_promoting(corpus: Corpus, entries: Iterable[Entry]) -> list[tuple[Entry, str]]:
-    """Return the entries that look lasting, the strongest first, each with the reason."""
+def worth_promoting(
+    corpus: Corpus, entries: Iterable[Entry], *, by_category: bool = True
+) -> list[tuple[Entry, str]]:
+    """Return the entries that look lasting, the strongest first, each with its reasons.
+
+    The category is the weakest reason. It suits a few suggestions, but would list most of a store.
+    """
     used = uses.read(corpus.store)
     ranked = []
     for entry in entries:
         recalls = used[entry.id].times if entry.id in used else 0
-        if entry.promoted or entry.state != "current":
-            continue
-        if entry.importance >= IMPORTANT:
-            ranked.append((0, entry, f"importance {entry.importance}"))
-        elif recalls >= OFTEN:
-            ranked.append((1, entry, f"recalled {recalls} times"))
-        elif entry.category in _LASTING_CATEGORIES:
-            ranked.append((2 + _LASTING_CATEGORIES.index(entry.category), entry, entry.category))
-    return [(entry, reason) for _, entry, reason in sorted(ranked, key=lambda item: item[0])]
+        repeats = len(read_marks(entry.repeats))
+        signs = {
+            f"importance {entry.importance}": entry.importance >= IMPORTANT,
+            f"recalled {recalls:,} times": recalls >= _OFTEN_RECALLED,
+            f"repeated {repeats:,} times": repeats >= _OFTEN_REPEATED,
+            **{name: by_category and entry.category == name for name in _LASTING_CATEGORIES},
+        }
+        reasons = ", ".join(sign for sign, holds in signs.items() if holds)
+        if reasons and entry.state == "current" and not entry.promoted:
+            ranked.append((list(signs.values()).index(True), entry, reasons))
+    return [(entry, reasons) for _, entry, reasons in sorted(ranked, key=lambda item: item[0])]
 
 
 def candidates(corpus: Corpus, terms: Sequence[str]) -> tuple[list[Entry], bool]:

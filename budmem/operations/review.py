@@ -1,28 +1,26 @@
 """Find the entries of a store that have gone bad or deserve promotion. Nothing is written."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import date
 
 from budmem.entry import Entry, fingerprint, is_guarding
 from budmem.filenames import is_curated
 from budmem.findings import Finding
-from budmem.operations.promote import IMPORTANT, OFTEN
-from budmem.operations.verify import Outdated, Progress, state_of_code, verify
+from budmem.operations.promote import IMPORTANT, worth_promoting
+from budmem.operations.verify import Progress, state_of_code, verify
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.review import copies, rule_changes
-from budmem.review.dead_links import DeadLink, find_dead_links, is_link
+from budmem.review.dead_links import find_dead_links, is_link
 from budmem.review.dismissals import Dismissals
 from budmem.store.local import uses
 from budmem.store.local.uses import Use
 from budmem.store.location import is_imported
 from budmem.text import dates
 from budmem.text.plurals import count
-from budmem.text.repeat_marks import read_marks
 from budmem.writing import repeating
-from budmem.writing.lookup import name_of
+from budmem.writing.lookup import name_and_place, name_of
 
 KINDS = (
     "repeated",
@@ -39,21 +37,9 @@ KINDS = (
 )
 ABOUT_CODE = ("outdated", "stale-link")
 UNUSED_DAYS = 180
-OFTEN_REPEATED = 2
-_NAMED_IN_MESSAGE = 4
 
 
-@dataclass(frozen=True)
-class Case:
-    """A finding, with what an answer needs. Of several entries, the first is the one to keep."""
-
-    finding: Finding
-    entries: tuple[Entry, ...] = ()
-    link: DeadLink | None = None
-    rule: Entry | None = None  # the likeliest one for a detached annotation
-
-
-def review(corpus: Corpus, kinds: Collection[str] = KINDS) -> list[Case]:
+def review(corpus: Corpus, kinds: Collection[str] = KINDS) -> list[Finding]:
     """The findings that are not dismissed, in the order of `KINDS`."""
     return review_with_gaps(corpus, kinds)[0]
 
@@ -61,60 +47,48 @@ def review(corpus: Corpus, kinds: Collection[str] = KINDS) -> list[Case]:
 @reconciled
 def review_with_gaps(
     corpus: Corpus, kinds: Collection[str], progress: Progress | None = None
-) -> tuple[list[Case], list[str]]:
-    """The findings of `review`, and what could not be compared with the code."""
+) -> tuple[list[Finding], list[str]]:
+    """Return the findings of `review`, and what could not be compared with the code."""
     by_row = queries.distinct_in_force(corpus.index)
     entries = list(by_row.values())
     rules = _rules(corpus, entries)
-    dismissed, used = Dismissals(corpus.store), uses.read(corpus.store)
-    cases: list[Case] = []
+    overlaps: list[Finding] = []
     if {"conflict", "duplicate", "related"} & set(kinds) and len(entries) > 1:
         from budmem.review.overlaps import find_overlaps
 
         overlaps = find_overlaps(corpus, by_row, rules)
-        cases += [_pair("conflict", "contradicts", *pair) for pair in overlaps.conflicts]
-        cases += map(_duplicate, overlaps.clusters)
-        cases += [_pair("related", "is on the same subject as", *pair) for pair in overlaps.related]
-    cases = [
+    found = [
         *_repeated(entries),
-        *rule_cases(corpus),
-        *_unfinished_successions(entries, cases),
-        *cases,
+        *map(rule_changes.detached, corpus.index.detached()),
+        *rule_changes.drifted_copies(corpus),
+        *_unfinished_successions(entries, overlaps),
+        *overlaps,
     ]
     if "copies" in kinds:
-        cases += [Case(finding, (entry,)) for finding, entry in copies.find(corpus)]
+        found += copies.find(corpus)
     dead = find_dead_links(corpus.store, entries) if "stale-link" in kinds else []
     # A rule file's scope does not say that such files exist.
     dead = [
         each
         for each in dead
-        if each.successor or not (each.entry in rules and is_link(each.entry, each.path))
+        if each.target or not (each.entry in rules and is_link(each.entry, each.dead_path))
     ]
-    cases += map(_stale_link, dead)
+    found += dead
     unchecked: list[str] = []
     if "outdated" in kinds and not corpus.store.personal:
         verified = verify(corpus, progress=progress)
-        cases += _outdated(verified.outdated, dead)
+        found += _beyond_dead_links(verified.outdated, dead)
         unchecked = verified.unchecked
     if overflow := curated_overflow(corpus):
-        cases.append(
-            Case(Finding.of("promote", corpus.store.curated, 1, overflow, about=["budget"]))
-        )
+        found.append(Finding.of("promote", corpus.store.curated, 1, overflow, about=["budget"]))
     logged = [entry for entry in entries if _is_only_logged(entry)]
-    cases += _to_promote(logged, used)
-    cases += _unused(logged, used)
-    return [
-        case for case in cases if case.finding.kind in kinds and not dismissed.cover(case.finding)
-    ], unchecked
-
-
-def rule_cases(corpus: Corpus) -> list[Case]:
-    """What changes to the rule files have left behind."""
-    cases = [
-        Case(rule_changes.detached(tie), (tie.annotation,), rule=tie.rule)
-        for tie in corpus.index.detached()
-    ]
-    return cases + [Case(finding) for finding in rule_changes.drifted_copies(corpus)]
+    for entry, reason in worth_promoting(corpus, logged, by_category=False):
+        found.append(
+            Finding.on("promote", [entry], f"{name_of(entry)} is worth promoting: {reason}")
+        )
+    found += _unused(logged, uses.read(corpus.store))
+    dismissed = Dismissals(corpus.store)
+    return [each for each in found if each.kind in kinds and not dismissed.cover(each)], unchecked
 
 
 @reconciled
@@ -137,84 +111,37 @@ def _rules(corpus: Corpus, entries: Iterable[Entry]) -> set[Entry]:
     return copies | {entry for entry in entries if entry.is_rule}
 
 
-def _case(kind: str, message: str, entries: Sequence[Entry], link: DeadLink | None = None) -> Case:
-    ids, about = (entry.id for entry in entries), [link.path] if link else []
-    return Case(
-        Finding.of(kind, entries[0].path, entries[0].line, message, ids, about=about),
-        tuple(entries),
-        link,
-    )
-
-
-def _name_and_place(entry: Entry) -> str:
-    return f"{name_of(entry)} at {entry.path}:{entry.line}"
-
-
-def _pair(kind: str, verb: str, newer: Entry, older: Entry) -> Case:
-    return _case(kind, f"{name_of(newer)} {verb} {_name_and_place(older)}", [newer, older])
-
-
-def _unfinished_successions(entries: Sequence[Entry], known: Iterable[Case]) -> list[Case]:
+def _unfinished_successions(entries: Sequence[Entry], known: Iterable[Finding]) -> list[Finding]:
     """Find entries that name another under Supersedes while the other is still current.
 
     A hand edit or a crash can leave that state.
     """
     by_id = {entry.id: entry for entry in entries}
-    reported = {case.finding.id for case in known}
-    cases = []
+    reported = {finding.id for finding in known}
+    findings = []
     for new in entries:
         for old in (by_id[each] for each in new.supersedes if each in by_id and each != new.id):
             message = (
-                f"{name_of(new)} says that it supersedes {_name_and_place(old)}, which is still"
+                f"{name_of(new)} says that it supersedes {name_and_place(old)}, which is still"
                 " current"
             )
-            cases.append(_case("conflict", message, [new, old]))
-    return [case for case in cases if case.finding.id not in reported]
+            findings.append(Finding.on("conflict", [new, old], message))
+    return [finding for finding in findings if finding.id not in reported]
 
 
-def _duplicate(cluster: Iterable[Entry]) -> Case:
-    """Make the case for a cluster of duplicates, with the entry to keep first.
-
-    That is the entry that agents already see, or else the longest, or else the earliest.
-    """
-    first, *others = sorted(
-        cluster,
-        key=lambda e: (
-            not e.is_rule,
-            not is_curated(e.path),
-            -len(e.text),
-            e.date or "",
-            e.path,
-            e.line,
-        ),
-    )
-    named = ", ".join(map(_name_and_place, others[:_NAMED_IN_MESSAGE]))
-    if len(others) > _NAMED_IN_MESSAGE:
-        named += f" and {len(others) - _NAMED_IN_MESSAGE:,} more"
-    return _case("duplicate", f"{name_of(first)} is repeated by {named}", [first, *others])
-
-
-def _stale_link(dead: DeadLink) -> Case:
-    verb = "links to" if is_link(dead.entry, dead.path) else "names"
-    fate = f"was renamed to {dead.successor}" if dead.successor else "is gone"
-    return _case(
-        "stale-link", f"{name_of(dead.entry)} {verb} {dead.path}, which {fate}", [dead.entry], dead
-    )
-
-
-def _outdated(outdated: Iterable[Outdated], dead: Iterable[DeadLink]) -> Iterator[Case]:
+def _beyond_dead_links(outdated: Iterable[Finding], dead: Iterable[Finding]) -> Iterator[Finding]:
     """Yield the outdated entries, except those whose only evidence is reported as a stale link."""
-    told = {(each.entry.id, each.path) for each in dead}
+    told = {(each.entry.id, each.dead_path) for each in dead}
     for each in outdated:
         if not all((each.entry.id, evidence.about) in told for evidence in each.evidence):
-            yield Case(each.finding, (each.entry,))
+            yield each
 
 
 def _is_only_logged(entry: Entry) -> bool:
     return not entry.is_rule and not entry.promoted and not is_curated(entry.path)
 
 
-def _repeated(entries: Iterable[Entry]) -> Iterator[Case]:
+def _repeated(entries: Iterable[Entry]) -> Iterator[Finding]:
     """Yield the entries that had to be said again, the most repeated first.
 
     A finding's id depends on the repeats, so a new repeat undoes a dismissal.
@@ -231,30 +158,10 @@ def _repeated(entries: Iterable[Entry]) -> Iterator[Case]:
         times = f"{count(len(repeats), 'time')} (last on {repeats[-1].day})"
         message = f"{name_of(entry)} had to be said again {times}, {need}"
         marks = [repeat.spelled() for repeat in repeats]
-        yield Case(
-            Finding.of("repeated", entry.path, entry.line, message, [entry.id], about=marks),
-            (entry,),
-        )
+        yield Finding.on("repeated", [entry], message, about=marks)
 
 
-def _to_promote(entries: Iterable[Entry], used: Mapping[str, Use]) -> Iterator[Case]:
-    for entry in entries:
-        recalls = used[entry.id].times if entry.id in used else 0
-        reasons = []
-        if entry.importance >= IMPORTANT:
-            reasons.append(f"importance {entry.importance}")
-        if recalls >= OFTEN:
-            reasons.append(f"recalled {recalls:,} times")
-        repeats = len(read_marks(entry.repeats))
-        if repeats >= OFTEN_REPEATED:
-            reasons.append(f"repeated {repeats:,} times")
-        if reasons:
-            yield _case(
-                "promote", f"{name_of(entry)} is worth promoting: {', '.join(reasons)}", [entry]
-            )
-
-
-def _unused(entries: Iterable[Entry], used: Mapping[str, Use]) -> Iterator[Case]:
+def _unused(entries: Iterable[Entry], used: Mapping[str, Use]) -> Iterator[Finding]:
     since = dates.days_ago(UNUSED_DAYS).isoformat()
     for entry in entries:
         recalled = entry.id in used and used[entry.id].last >= since
@@ -268,4 +175,4 @@ def _unused(entries: Iterable[Entry], used: Mapping[str, Use]) -> Iterator[Case]
                 f"{name_of(entry)} is from {entry.date}, and was not recalled in this clone in"
                 f" {UNUSED_DAYS} days"
             )
-            yield _case("unused", message, [entry])
+            yield Finding.on("unused", [entry], message)

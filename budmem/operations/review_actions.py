@@ -11,7 +11,7 @@ from budmem.errors import InvalidInputError, UnknownEntryError
 from budmem.findings import Finding
 from budmem.operations import promote
 from budmem.operations.edit import edit, fold
-from budmem.operations.review import ABOUT_CODE, KINDS, Case, review
+from budmem.operations.review import ABOUT_CODE, KINDS, review
 from budmem.operations.verify import confirm
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
@@ -47,19 +47,21 @@ class Answered(NamedTuple):
     merged: Entry | None = None  # the entry that a merge has kept
 
 
-def answers_for(case: Case) -> list[str]:
-    """Return the answers that can work for a case, given that rule files are never written to."""
-    writable = sum(not entry.is_rule for entry in case.entries)
+def answers_for(finding: Finding) -> list[str]:
+    """Return the answers that can work for a finding. Rule files are never written to."""
+    writable = sum(not entry.is_rule for entry in finding.entries)
     needed = {"merge": 2, "confirm": 0, "dismiss": 0}
     return [
         name
         for name, kinds in ANSWERS.items()
-        if case.finding.kind in kinds and writable >= needed.get(name, 1)
+        if finding.kind in kinds and writable >= needed.get(name, 1)
     ]
 
 
 @reconciled
-def named(corpus: Corpus, answers: Mapping[str, Sequence[str]]) -> list[tuple[str, Case | Entry]]:
+def named(
+    corpus: Corpus, answers: Mapping[str, Sequence[str]]
+) -> list[tuple[str, Finding | Entry]]:
     """Pair each answer with the targets that its ids name.
 
     An id names a finding, or an entry if the answer needs no finding, or else that entry's
@@ -87,27 +89,25 @@ def named(corpus: Corpus, answers: Mapping[str, Sequence[str]]) -> list[tuple[st
         for answer, given in wanted
         if answer not in _FOR_ENTRIES or not _is_entry(corpus, given)
     ]
-    cases = review(corpus, _QUICK_KINDS) if unknown else []
-    quick = {case.finding.id for case in cases}
+    findings = review(corpus, _QUICK_KINDS) if unknown else []
+    quick = {finding.id for finding in findings}
     if not all(
         given in quick or (answer == "fix" and _is_entry(corpus, given))
         for answer, given in unknown
     ):
-        cases = review(corpus)
+        findings = review(corpus)
     steps = (
         (answer, target)
         for answer, given in wanted
-        for target in _targets(corpus, answer, given, cases)
+        for target in _targets(corpus, answer, given, findings)
     )
     return list(dict.fromkeys([*pairs, *steps]))
 
 
-def _pair(corpus: Corpus, given: str) -> Case:
+def _pair(corpus: Corpus, given: str) -> Finding:
     """`A+B` names two entries to keep side by side, whether or not review would bring them up."""
     first, second = (lookup.get(corpus, each) for each in given.split("+", 1))
-    return Case(
-        Finding.of("conflict", first.path, first.line, "", (first.id, second.id)), (first, second)
-    )
+    return Finding.on("conflict", [first, second], "")
 
 
 def _is_entry(corpus: Corpus, given: str) -> bool:
@@ -115,9 +115,9 @@ def _is_entry(corpus: Corpus, given: str) -> bool:
 
 
 def _targets(
-    corpus: Corpus, answer: str, given: str, cases: Sequence[Case]
-) -> Sequence[Case | Entry]:
-    found = [case for case in cases if case.finding.id.startswith(given)]
+    corpus: Corpus, answer: str, given: str, findings: Sequence[Finding]
+) -> Sequence[Finding | Entry]:
+    found = [finding for finding in findings if finding.id.startswith(given)]
     entries = lookup.with_prefix(corpus, given)
     if not found and not entries:
         raise UnknownEntryError(
@@ -132,67 +132,71 @@ def _targets(
                 # For a rule, this raises the error that says to edit the file by hand.
                 lookup.owner(corpus, found[0].entries[0])
             flags = ", ".join(f"--{name}" for name in possible)
-            raise InvalidInputError(
-                f"--{answer} does not answer {found[0].finding.id}. These do: {flags}."
-            )
+            raise InvalidInputError(f"--{answer} does not answer {found[0].id}. These do: {flags}.")
         return found
     entry = lookup.get(corpus, given)
-    return [entry] if answer in _FOR_ENTRIES else _cases_of(entry, answer, cases)
+    return [entry] if answer in _FOR_ENTRIES else _findings_of(entry, answer, findings)
 
 
-def _cases_of(entry: Entry, answer: str, cases: Sequence[Case]) -> list[Case]:
-    """Return an entry's cases that an answer fits.
+def _findings_of(entry: Entry, answer: str, findings: Sequence[Finding]) -> list[Finding]:
+    """Return an entry's findings that an answer fits.
 
     As with `add`, the named entry is the one that a merge keeps, or the one that is superseded.
     """
-    found = [case for case in cases if entry.id in case.finding.ids and answer in answers_for(case)]
+    found = [
+        finding
+        for finding in findings
+        if entry.id in finding.ids and answer in answers_for(finding)
+    ]
     if not found:
         raise InvalidInputError(f"{entry.id} has no open finding that --{answer} answers.")
     if answer == "supersede" and len(found) > 1:
-        named = ", ".join(f"{case.finding.id} ({case.finding.kind})" for case in found)
+        named = ", ".join(f"{finding.id} ({finding.kind})" for finding in found)
         raise InvalidInputError(
             f"{entry.id} is in {len(found)} findings: {named}. Name one of them."
         )
     if answer == "supersede":
         winner = next(other for other in found[0].entries if other.id != entry.id)
         return [replace(found[0], entries=(winner, entry))]
-    return [keeping(case, entry.id) for case in found] if answer == "merge" else found
+    return [keeping(finding, entry.id) for finding in found] if answer == "merge" else found
 
 
-def keeping(case: Case | Entry, entry_id: str) -> Case:
-    """The case with another of its entries as the one to keep."""
-    if isinstance(case, Entry) or len(case.entries) < 2:
+def keeping(finding: Finding | Entry, entry_id: str) -> Finding:
+    """The finding with another of its entries as the one to keep."""
+    if isinstance(finding, Entry) or len(finding.entries) < 2:
         raise InvalidInputError("--keep is for a finding on several entries.")
-    kept = [entry for entry in case.entries if entry.id.startswith(entry_id.strip().lower())]
+    kept = [entry for entry in finding.entries if entry.id.startswith(entry_id.strip().lower())]
     if len(kept) != 1:
-        raise InvalidInputError(f"--keep must be one of {_ids(case.entries)}.")
+        raise InvalidInputError(f"--keep must be one of {_ids(finding.entries)}.")
     return replace(
-        case, entries=(kept[0], *(entry for entry in case.entries if entry is not kept[0]))
+        finding, entries=(kept[0], *(entry for entry in finding.entries if entry is not kept[0]))
     )
 
 
-def is_open(corpus: Corpus, case: Case) -> bool:
-    return bool(still_open(corpus, [case]))
+def is_open(corpus: Corpus, finding: Finding) -> bool:
+    return bool(still_open(corpus, [finding]))
 
 
 @reconciled
-def still_open(corpus: Corpus, cases: Sequence[Case]) -> list[Case]:
-    """Return the cases that no earlier answer has settled, with their entries as they are now."""
+def still_open(corpus: Corpus, findings: Sequence[Finding]) -> list[Finding]:
+    """Return the findings that no answer has settled, with their entries as they are now."""
     found = []
-    has_copies = any(case.finding.kind == "copies" for case in cases)
-    differing = {finding.id for finding, _ in copies.find(corpus)} if has_copies else set()
-    for case in cases:
+    has_copies = any(finding.kind == "copies" for finding in findings)
+    differing = {finding.id for finding in copies.find(corpus)} if has_copies else set()
+    for finding in findings:
         now = [
-            each for entry in case.entries for each in queries.with_id(corpus.index, entry.id)[:1]
+            each
+            for entry in finding.entries
+            for each in queries.with_id(corpus.index, entry.id)[:1]
         ]
-        promoting = case.finding.kind in ANSWERS["promote"]
+        promoting = finding.kind in ANSWERS["promote"]
         is_settled = any(each.state != "current" or (promoting and each.promoted) for each in now)
-        if case.finding.kind == "copies":  # the entry may have been retired before the review
-            is_settled = case.finding.id not in differing
-        elif case.finding.kind == "detached":
+        if finding.kind == "copies":  # the entry may have been retired before the review
+            is_settled = finding.id not in differing
+        elif finding.kind == "detached":
             is_settled = any(each.state != "detached" for each in now)
-        if len(now) == len(case.entries) and not is_settled:
-            found.append(replace(case, entries=tuple(now)))
+        if len(now) == len(finding.entries) and not is_settled:
+            found.append(replace(finding, entries=tuple(now)))
     return found
 
 
@@ -200,7 +204,7 @@ def still_open(corpus: Corpus, cases: Sequence[Case]) -> list[Case]:
 def apply(
     corpus: Corpus,
     answer: str,
-    target: Case | Entry,
+    target: Finding | Entry,
     *,
     to: str | None = None,
     wording: str | None = None,
@@ -218,27 +222,29 @@ def apply(
     if isinstance(target, Entry):
         return _promote(corpus, target) if answer == "promote" else _retire(corpus, [target])
     if answer == "dismiss":
-        dismissals.dismiss(corpus.store, [target.finding])
-        return f"Dismissed {target.finding.id} ({target.finding.kind})."
+        dismissals.dismiss(corpus.store, [target])
+        return f"Dismissed {target.id} ({target.kind})."
     with corpus.store.locked():
         if not is_open(corpus, target):
-            return f"{target.finding.id} is already answered."
+            return f"{target.id} is already answered."
         return _answer(corpus, answer, target, to, wording)
 
 
-def _answer(corpus: Corpus, answer: str, case: Case, to: str | None, wording: str | None) -> str:
-    first, *others = case.entries
+def _answer(
+    corpus: Corpus, answer: str, finding: Finding, to: str | None, wording: str | None
+) -> str:
+    first, *others = finding.entries
     if answer == "merge":
-        return _merge(corpus, case, wording)
-    if answer == "fix" and case.finding.kind == "detached":
-        return _attach(corpus, case, to)
+        return _merge(corpus, finding, wording)
+    if answer == "fix" and finding.kind == "detached":
+        return _attach(corpus, finding, to)
     if answer == "fix":
-        return _fix(corpus, case, to) if case.link else _reconcile(corpus, first)
+        return _fix(corpus, finding, to) if finding.dead_path else _reconcile(corpus, first)
     if answer == "promote":
         return _promote(corpus, first)
     if answer == "retire":
         return _retire(corpus, _writable(others or [first]))
-    return _supersede(corpus, case)
+    return _supersede(corpus, finding)
 
 
 def _writable(entries: Sequence[Entry]) -> list[Entry]:
@@ -257,8 +263,8 @@ def _ids(entries: Sequence[Entry]) -> str:
     return ", ".join(entry.id for entry in entries)
 
 
-def _merge(corpus: Corpus, case: Case, wording: str | None) -> str:
-    kept, *others = _writable(case.entries)
+def _merge(corpus: Corpus, finding: Finding, wording: str | None) -> str:
+    kept, *others = _writable(finding.entries)
     if wording is not None:  # refuse a bad wording before anything is written
         accepted(corpus.store, SecretFilter(corpus.store), {"text": wording})
     for other in others:
@@ -269,30 +275,30 @@ def _merge(corpus: Corpus, case: Case, wording: str | None) -> str:
 
 
 @reconciled
-def merged_entry(corpus: Corpus, case: Case) -> Entry | None:
-    """The entry that a merge of this case has kept, unless an earlier answer had removed it."""
-    return next(iter(queries.with_id(corpus.index, _writable(case.entries)[0].id)), None)
+def merged_entry(corpus: Corpus, finding: Finding) -> Entry | None:
+    """The entry that a merge of this finding has kept, unless an earlier answer had removed it."""
+    return next(iter(queries.with_id(corpus.index, _writable(finding.entries)[0].id)), None)
 
 
-def _supersede(corpus: Corpus, case: Case) -> str:
+def _supersede(corpus: Corpus, finding: Finding) -> str:
     """Supersede the other entries by the first. Only a duplicate passes its guards on."""
-    kept, others = case.entries[0], _writable(case.entries[1:])
+    kept, others = finding.entries[0], _writable(finding.entries[1:])
     for other in others:
         with journal.timed(corpus.store, "supersede", id=kept.id, superseded=other.id):
             life_cycle.supersede(
-                corpus, other, kept, by_user=True, keep_guards=case.finding.kind == "duplicate"
+                corpus, other, kept, by_user=True, keep_guards=finding.kind == "duplicate"
             )
     winner = f"{kept.path}:{kept.line}" if kept.is_rule else kept.id
     return f"{winner} supersedes {_ids(others)}."
 
 
-def _attach(corpus: Corpus, case: Case, to: str | None) -> str:
-    if not (to or case.rule):
+def _attach(corpus: Corpus, finding: Finding, to: str | None) -> str:
+    wanted = (to or finding.target or "").strip().lower()
+    if not wanted:
         raise InvalidInputError(
             "No rule resembles it. Name one by its id, which `budmem search` shows."
         )
-    annotation = editing.current(corpus, case.entries[0])
-    wanted = case.rule.id if case.rule and not to else str(to).strip().lower()
+    annotation = editing.current(corpus, finding.entries[0])
     rules = [each for each in queries.with_id(corpus.index, wanted) if each.is_rule]
     with journal.timed(corpus.store, "edit", id=annotation.id):
         rule = annotating.attach(
@@ -310,11 +316,10 @@ def _reconcile(corpus: Corpus, entry: Entry) -> str:
     return f"MEMORY.md and the log now agree on {entry.id}."
 
 
-def _fix(corpus: Corpus, case: Case, to: str | None) -> str:
-    assert case.link
-    path, target = case.link.path, case.link.successor if to is None else _existing(corpus, to)
-    entry = editing.current(corpus, case.link.entry)
-    edit(corpus, entry.id, dead_links.repaired(entry, case.link, target), filters=False)
+def _fix(corpus: Corpus, finding: Finding, to: str | None) -> str:
+    path, target = finding.dead_path, finding.target if to is None else _existing(corpus, to)
+    entry = editing.current(corpus, finding.entry)
+    edit(corpus, entry.id, dead_links.repaired(entry, finding, target), filters=False)
     return (
         f"{entry.id} now has {target} in place of {path}."
         if target
@@ -359,17 +364,19 @@ def answer_all(
         (answer, keeping(target, keep) if keep is not None and answer in KEEPS_ONE else target)
         for answer, target in named(corpus, answers)
     ]
-    fixed = [target for answer, target in steps if answer == "fix" and isinstance(target, Case)]
-    if to is not None and len({case.link.path for case in fixed if case.link}) > 1:
+    fixed = [target for answer, target in steps if answer == "fix" and isinstance(target, Finding)]
+    if to is not None and len({finding.dead_path for finding in fixed if finding.dead_path}) > 1:
         raise InvalidInputError(
             "--to is for one path, and these findings are about several. Name one finding."
         )
     if wording is not None and [answer for answer, _ in steps].count("merge") != 1:
         raise InvalidInputError("--wording is for one merge. Name one finding after --merge.")
     for answer, target in steps:
-        target_id = target.finding.id if isinstance(target, Case) else target.id
+        target_id = target.id
         message = apply(corpus, answer, target, to=to, wording=wording)
         merged = (
-            merged_entry(corpus, target) if answer == "merge" and isinstance(target, Case) else None
+            merged_entry(corpus, target)
+            if answer == "merge" and isinstance(target, Finding)
+            else None
         )
         yield Answered(answer, target_id, message, merged)

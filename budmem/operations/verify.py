@@ -8,7 +8,7 @@ from datetime import date
 
 from budmem.entry import MAX_LIST, Entry, derived_id
 from budmem.errors import GitError, InvalidInputError
-from budmem.findings import Finding
+from budmem.findings import Evidence, Finding, summary_of
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.review.dismissals import Dismissals, dismiss
@@ -17,38 +17,16 @@ from budmem.store.git import trees
 from budmem.store.git.head import Head, find_head
 from budmem.store.git.versions import Step, Versions
 from budmem.store.local import verdicts
-from budmem.store.local.verdicts import Evidence, Verdict
+from budmem.store.local.verdicts import Verdict
 from budmem.writing import lookup
 
 Progress = Callable[[int, int], None]
-
-_MOST_CHANGES = 5  # changes in one message
-
-
-@dataclass(frozen=True)
-class Outdated:
-    entry: Entry
-    evidence: tuple[Evidence, ...]
-
-    @property
-    def summary(self) -> str:
-        sentences = [each.sentence for each in self.evidence[:_MOST_CHANGES]]
-        if len(self.evidence) > _MOST_CHANGES:
-            sentences.append(f"And {len(self.evidence) - _MOST_CHANGES:,} more")
-        return ". ".join(sentences) + "."
-
-    @property
-    def finding(self) -> Finding:
-        entry, about = self.entry, sorted(each.digest for each in self.evidence if not each.is_path)
-        message = f"{lookup.name_of(entry)} may be outdated: {self.summary}"
-        about = about or sorted(each.digest for each in self.evidence)
-        return Finding.of("outdated", entry.path, entry.line, message, [entry.id], about=about)
 
 
 @dataclass(frozen=True)
 class Verification:
     checked: int
-    outdated: list[Outdated]
+    outdated: list[Finding]
     unchecked: list[str]  # what could not be done, and why
 
 
@@ -72,7 +50,7 @@ def verify(
     return Verification(len(entries), unanswered(store, found.items()), unchecked)
 
 
-def verify_one(corpus: Corpus, entry: Entry) -> Outdated | None:
+def verify_one(corpus: Corpus, entry: Entry) -> Finding | None:
     """What `verify` says of an entry, in the store that holds it."""
     if entry.is_from_outside or entry.superseded or entry.stale:
         return None
@@ -89,15 +67,22 @@ def state_of_code(store: Store) -> str | None:
     return None
 
 
-def unanswered(store: Store, found: Iterable[tuple[Entry, Verdict]]) -> list[Outdated]:
-    """Return the outdated entries that nobody has confirmed or dismissed."""
+def unanswered(store: Store, found: Iterable[tuple[Entry, Verdict]]) -> list[Finding]:
+    """Return the findings on outdated entries that nobody has confirmed or dismissed."""
     unseen = (
-        (entry, [each for each in own.evidence if each.digest not in entry.confirmed])
+        (entry, tuple(each for each in own.evidence if each.digest not in entry.confirmed))
         for entry, own in found
     )
-    outdated = [Outdated(entry, tuple(evidence)) for entry, evidence in unseen if evidence]
+    outdated = [_finding(entry, evidence) for entry, evidence in unseen if evidence]
     dismissed = Dismissals(store).ids if outdated else ()
-    return [each for each in outdated if each.finding.id not in dismissed]
+    return [each for each in outdated if each.id not in dismissed]
+
+
+def _finding(entry: Entry, evidence: tuple[Evidence, ...]) -> Finding:
+    message = f"{lookup.name_of(entry)} may be outdated: {summary_of(evidence)}"
+    changes = [each for each in evidence if not each.is_path] or evidence
+    about = sorted(each.digest for each in changes)
+    return Finding.on("outdated", [entry], message, about=about, evidence=evidence)
 
 
 @reconciled
@@ -109,9 +94,7 @@ def confirm(corpus: Corpus, ids: Sequence[str]) -> list[Entry]:
     from budmem.operations.edit import edit
 
     unknown = [given for given in ids if not lookup.with_prefix(corpus, given)]
-    by_finding = (
-        {each.finding.id: each.entry for each in verify(corpus).outdated} if unknown else {}
-    )
+    by_finding = {each.id: each.entry for each in verify(corpus).outdated} if unknown else {}
     entries = list(
         dict.fromkeys(
             by_finding.get(given.strip().lower()) or lookup.get(corpus, given) for given in ids
@@ -130,10 +113,7 @@ def confirm(corpus: Corpus, ids: Sequence[str]) -> list[Entry]:
     found, _ = _verdicts(corpus.store, entries, None)
     for number, entry in enumerate(entries):
         if entry.is_rule:  # budmem never writes to a rule file, so dismiss the finding
-            dismiss(
-                corpus.store,
-                [each.finding for each in unanswered(corpus.store, [(entry, found[entry])])],
-            )
+            dismiss(corpus.store, unanswered(corpus.store, [(entry, found[entry])]))
         else:
             seen = [date.today().isoformat(), *(each.digest for each in found[entry].evidence)]
             entries[number] = edit(corpus, entry.id, {"confirmed": seen[:MAX_LIST]})

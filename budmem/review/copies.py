@@ -39,7 +39,7 @@ class _Pair(NamedTuple):
     logged: Entry
 
 
-def find(corpus: Corpus) -> list[tuple[Finding, Entry]]:
+def find(corpus: Corpus) -> list[Finding]:
     """The findings that nobody has dismissed, on retired and superseded entries too."""
     pairs = _pairs(corpus)
     noted = _noted_fields(corpus) if pairs else {}
@@ -50,11 +50,9 @@ def find(corpus: Corpus) -> list[tuple[Finding, Entry]]:
         else:
             phrases = ["is marked [PROMOTED], but no bullet of MEMORY.md is like it"]
         if phrases:
-            found.append(
-                (_finding(entry, phrases, logged, bullet.state if bullet else "missing"), entry)
-            )
+            found.append(_finding(entry, phrases, logged, bullet.state if bullet else "missing"))
     dismissed = Dismissals(corpus.store)
-    return [(finding, entry) for finding, entry in found if not dismissed.cover(finding)]
+    return [finding for finding in found if not dismissed.cover(finding)]
 
 
 def _pairs(corpus: Corpus) -> list[_Pair]:
@@ -100,7 +98,7 @@ def _finding(entry: Entry, phrases: list[str], logged: Entry, bullet_state: str)
     """Build a finding whose id changes with the log's words, so a dismissal covers one edit."""
     message = f"{name_of(entry)} {'; and it '.join(phrases)}"
     about = [fingerprint(logged.wording), logged.state, bullet_state]
-    return Finding.of("copies", entry.path, entry.line, message, [entry.id], about=about)
+    return Finding.on("copies", [entry], message, about=about)
 
 
 def _noted_fields(corpus: Corpus) -> dict[str, list[str]]:

@@ -3,16 +3,17 @@
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
 from budmem.entry import Entry, has_own_title
 from budmem.errors import GitError, InvalidInputError
+from budmem.findings import Evidence, Finding
 from budmem.recall.links import covers, on_disk, spellings, split_link
 from budmem.store import Store
 from budmem.store.git.history import History
 from budmem.text.globs import ends_with, is_glob
+from budmem.writing.lookup import name_of
 
 log = logging.getLogger(__name__)
 
@@ -23,15 +24,22 @@ _ELSEWHERE = re.compile(r"^(?:[/~]|[A-Za-z]:/)|://|(?:^|/)\.\.(?:/|$)")
 _LONGEST = 1000
 
 
-@dataclass(frozen=True)
-class DeadLink:
-    entry: Entry
-    path: str  # as the entry has it, without a line or a final slash
-    successor: str | None = None  # where git says that it went
-    folder: str = ""  # what a text leaves out of the path, as `app/` for `http.py`
+def _finding(entry: Entry, name: str, path: str, successor: str | None = None) -> Finding:
+    """Report the file at `path`. The entry's `name` for it may leave out its folders."""
+    verb = "links to" if is_link(entry, name) else "names"
+    fate = f"was renamed to {successor}" if successor else "is gone"
+    return Finding.on(
+        "stale-link",
+        [entry],
+        f"{name_of(entry)} {verb} {name}, which {fate}",
+        about=[name],
+        evidence=(Evidence.of_path(path, successor),),
+        dead_path=name,
+        target=successor,
+    )
 
 
-def find_dead_links(store: Store, entries: Sequence[Entry]) -> list[DeadLink]:
+def find_dead_links(store: Store, entries: Sequence[Entry]) -> list[Finding]:
     """Find the links and named paths whose files are gone.
 
     A link says that its file exists. A word in a text is a file only if git once had it, so
@@ -44,7 +52,7 @@ def find_dead_links(store: Store, entries: Sequence[Entry]) -> list[DeadLink]:
             return _by_history(History(store.repo), entries)
         except GitError as error:
             log.warning("Only links are checked, not the paths in texts. %s", error)
-    return [DeadLink(*each) for each in missing_links(store, entries)]
+    return [_finding(entry, path, path) for entry, path in missing_links(store, entries)]
 
 
 def missing_links(store: Store, entries: Sequence[Entry]) -> list[tuple[Entry, str]]:
@@ -57,7 +65,7 @@ def missing_links(store: Store, entries: Sequence[Entry]) -> list[tuple[Entry, s
     ]
 
 
-def _by_history(history: History, entries: Sequence[Entry]) -> list[DeadLink]:
+def _by_history(history: History, entries: Sequence[Entry]) -> list[Finding]:
     is_dead = cache(partial(_is_dead_link, history))
     once_named = cache(partial(_once_named, history))
     found = []
@@ -71,21 +79,21 @@ def _by_history(history: History, entries: Sequence[Entry]) -> list[DeadLink]:
                 ends_with(successor, other) for other in names if other != name
             )
             if name in linked(entry) or not tells_of_the_move:
-                found.append(DeadLink(entry, name, successor, path.removesuffix(name)))
+                found.append(_finding(entry, name, path, successor))
     # Ignored files are built or local, so another clone may have them.
-    ignored = history.ignored({dead.path for dead in found})
-    return [dead for dead in found if dead.path not in ignored or dead.successor]
+    ignored = history.ignored({dead.dead_path for dead in found})
+    return [dead for dead in found if dead.dead_path not in ignored or dead.target]
 
 
-def repaired(entry: Entry, dead: DeadLink, target: str | None) -> dict[str, Any]:
+def repaired(entry: Entry, dead: Finding, target: str | None) -> dict[str, Any]:
     """Return the changes that point an entry at `target`, or that drop the link if it is None."""
-    path = dead.path
+    path = dead.dead_path
     links = [
         _redirected(link, target) if _link_path(link) == path else link for link in entry.links
     ]
     changes: dict[str, Any] = {"links": tuple(filter(None, links))}
     if target:
-        name = target.removeprefix(dead.folder)
+        name = target.removeprefix(dead.evidence[0].about.removesuffix(path))
         changes["text"] = _respelled(entry.text, path, name)
         changes["title"] = (
             _respelled(entry.title, path, name) if has_own_title(entry) else entry.title

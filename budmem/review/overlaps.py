@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING
 
@@ -13,12 +12,14 @@ from budmem.comparing.comparison import can_read, relation
 from budmem.comparing.services import are_apart, differ_in_scope, named_services
 from budmem.entry import Entry, fingerprint, has_own_title
 from budmem.filenames import is_curated
+from budmem.findings import Finding
 from budmem.recall import tfidf
 from budmem.recall.corpus import Corpus
 from budmem.recall.embedding.model import Floats, unit
 from budmem.review.nearest import Pair, close_pairs
 from budmem.store.location import log_date
 from budmem.text.words import is_name, typed_words
+from budmem.writing.lookup import name_and_place, name_of
 
 if TYPE_CHECKING:
     from budmem.recall.embedding.meaning import Meaning
@@ -33,6 +34,7 @@ NEARLY_EQUAL = 0.85  # from this score, two groups of duplicates are joined
 
 _EMBEDDED_UNASKED = 2000  # entries; a longer backlog is left to `budmem index`
 _ROWS_AT_ONCE = 1000
+_NAMED_IN_MESSAGE = 4
 _SHORTEST_SERIES = 5  # texts; a setting seldom has that many values that are all current
 _FEWEST_TERMS = 3  # a bullet such as "Done" or "Status: open" means nothing apart from its heading
 # A line of a table of contents, as in Claude Code's own MEMORY.md, repeats the file that it points
@@ -40,22 +42,15 @@ _FEWEST_TERMS = 3  # a bullet such as "Done" or "Status: open" means nothing apa
 _POINTER = re.compile(r"\[[^\]\n]{1,200}\]\([^)\s:]{1,200}\.md\)")
 
 
-@dataclass(frozen=True)
-class Overlaps:
-    clusters: list[list[Entry]]
-    conflicts: list[tuple[Entry, Entry]]  # the newer first
-    related: list[tuple[Entry, Entry]]  # on one subject, but not plainly a duplicate or a conflict
-
-
 def age(entry: Entry) -> tuple[str, str, str, int]:
     """Return a key that sorts the oldest entry first. An entry without a date counts as oldest."""
     return entry.date or "", entry.time or "", entry.path, entry.line
 
 
-def find_overlaps(corpus: Corpus, entries: Mapping[int, Entry], rules: set[Entry]) -> Overlaps:
+def find_overlaps(corpus: Corpus, entries: Mapping[int, Entry], rules: set[Entry]) -> list[Finding]:
     """Compare entries, given by their rows. Two entries that are both `rules` are not compared."""
     if not (same_text := _rows_by_text(entries)):
-        return Overlaps([], [], [])
+        return []
     copies = [[entries[row] for row in rows] for rows in same_text]
     distinct = {rows[0]: entries[rows[0]] for rows in same_text}
     texts = list(distinct.values())
@@ -86,11 +81,41 @@ def find_overlaps(corpus: Corpus, entries: Mapping[int, Entry], rules: set[Entry
 
     unopposed = [pair for pair in pairs if relations[pair] != "conflict"]
     related = as_entries(_related(unopposed, groups))
-    return Overlaps(
-        [each for each in clusters if len(each) > 1 and not rules.issuperset(each)],
-        as_entries(opposed),
-        [pair for pair in related if all(map(_stands_alone, pair))],
+    return [
+        *(_finding("conflict", "contradicts", *pair) for pair in as_entries(opposed)),
+        *(_duplicate(each) for each in clusters if len(each) > 1 and not rules.issuperset(each)),
+        *(
+            _finding("related", "is on the same subject as", *pair)
+            for pair in related
+            if all(map(_stands_alone, pair))
+        ),
+    ]
+
+
+def _finding(kind: str, verb: str, newer: Entry, older: Entry) -> Finding:
+    return Finding.on(kind, [newer, older], f"{name_of(newer)} {verb} {name_and_place(older)}")
+
+
+def _duplicate(cluster: Sequence[Entry]) -> Finding:
+    """Report a cluster of duplicates, with the entry to keep first.
+
+    That is the entry that agents already see, or else the longest, or else the earliest.
+    """
+    first, *others = sorted(
+        cluster,
+        key=lambda e: (
+            not e.is_rule,
+            not is_curated(e.path),
+            -len(e.text),
+            e.date or "",
+            e.path,
+            e.line,
+        ),
     )
+    named = ", ".join(map(name_and_place, others[:_NAMED_IN_MESSAGE]))
+    if len(others) > _NAMED_IN_MESSAGE:
+        named += f" and {len(others) - _NAMED_IN_MESSAGE:,} more"
+    return Finding.on("duplicate", [first, *others], f"{name_of(first)} is repeated by {named}")
 
 
 def _rows_by_text(entries: Mapping[int, Entry]) -> list[list[int]]:

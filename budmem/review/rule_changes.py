@@ -29,7 +29,7 @@ def detached(tie: Tie) -> Finding:
                 f" To give them to another, run `budmem review --fix {annotation.id} --to RULE`."
             )
     message += f" To end them, run `budmem review --retire {annotation.id}`."
-    return Finding.of("detached", annotation.path, annotation.line, message, [annotation.id])
+    return Finding.on("detached", [annotation], message, target=rule.id if rule else None)
 
 
 def _quoted(rule: Entry) -> str:

@@ -7,11 +7,12 @@ from functools import cache, cached_property
 
 from budmem.entry import Entry, derived_id
 from budmem.errors import GitError
+from budmem.findings import Evidence
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, listing
 from budmem.store.git.entry_commits import births
 from budmem.store.git.versions import UNCOMMITTED, Commit, Step, Versions
-from budmem.store.local.verdicts import Evidence, Verdict
+from budmem.store.local.verdicts import Verdict
 from budmem.verifying.causes import Causes
 from budmem.verifying.citations import Citation, Kind, cited
 from budmem.verifying.code import Code, File

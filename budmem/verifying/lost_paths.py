@@ -4,9 +4,9 @@ import posixpath
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from budmem.findings import Evidence
 from budmem.recall.links import covers, spellings
 from budmem.store.git.history import History, by_name, ending_so
-from budmem.store.local.verdicts import Evidence
 from budmem.text.globs import ends_with, is_glob
 
 

@@ -12,8 +12,9 @@ from subprocess import DEVNULL, PIPE
 from typing import NamedTuple
 
 from budmem.errors import BudmemError
+from budmem.findings import Finding
 from budmem.operations import review_actions
-from budmem.operations.review import Case, review_with_gaps, state_of
+from budmem.operations.review import review_with_gaps, state_of
 from budmem.recall.corpus import Corpus, opened
 
 # A result this recent is shown once even if files have changed, so that constant edits cannot hide
@@ -22,7 +23,7 @@ _JUST_NOW = 2.0  # seconds
 
 
 class Found(NamedTuple):
-    cases: list[Case]
+    cases: list[Finding]
     unchecked: list[str]  # what could not be done, and why
     failed: bool = False
 
@@ -60,12 +61,12 @@ class Survey:
         self._state = None
 
     @contextmanager
-    def answering(self, corpus: Corpus, case: Case) -> Iterator[None]:
+    def answering(self, corpus: Corpus, case: Finding) -> Iterator[None]:
         """Drop a finding once it is answered, without running the review again for the others."""
         was_current = state_of(corpus, self._kinds) == self._state
         yield
         assert self.found
-        others = [each for each in self.found.cases if each.finding.id != case.finding.id]
+        others = [each for each in self.found.cases if each.id != case.id]
         self.found = self.found._replace(cases=review_actions.still_open(corpus, others))
         if was_current and not self.job:
             self._state = state_of(corpus, self._kinds)

@@ -22,6 +22,7 @@ from budmem.entry import (
     MAX_REPEATS,
     MAX_TEXT_BYTES,
     MAX_TITLE,
+    Decision,
     Entry,
     Match,
     Shape,
@@ -67,6 +68,13 @@ class Draft:
     by_user: bool = False  # the user asked, so the guards of the replaced entry may end
     keep_guards: bool = False  # take over the guards of the replaced entry
     matches: tuple[Match, ...] = ()  # for an import: similar entries that a bridge has found
+
+
+def options_of(decision: Decision, entry_id: str) -> dict[str, Any]:
+    """Return the options of `add`, and of a `Draft`, that make a decision about an entry."""
+    if decision == "keep both":
+        return {"force": True}
+    return {"merge" if decision == "merge" else "supersedes": entry_id}
 
 
 def given(**fields: Any) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -27,17 +27,19 @@ from budmem.entry import (
     fingerprint,
     shorten,
 )
-from budmem.errors import BudmemError, InvalidInputError, StoreError
+from budmem.errors import InvalidInputError, StoreError
 from budmem.filenames import is_curated
 from budmem.guards.weakening import lost_patterns
 from budmem.markdown import placement, sections
-from budmem.recall.corpus import Corpus
+from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, hashlist, listing, writer
+from budmem.store.git import team_logs
 from budmem.store.location import log_date
-from budmem.writing.drafts import accepted
-from budmem.writing.plans import Place, Plan, held_back, merged
+from budmem.writing import intake, succession
+from budmem.writing.drafts import Draft, accepted
+from budmem.writing.intake import held_back, merged
 
 log = logging.getLogger(__name__)
 
@@ -53,55 +55,89 @@ _MAX_PATH = 180  # leaves room for a clone's own path within the 260 characters 
 _ENTRIES_PER_LOG = 10_000
 
 
-def check(corpus: Corpus, plans: Sequence[Plan]) -> None:
-    """Fill in each plan's result or refusal, and its log entry if that is to be written."""
+@dataclass
+class _Import(intake.Arrival):
+    """An imported entry on its way in, with its place in the store that it comes from."""
+
+    path: str | None = None
+    log_path: str | None = None
+    log_wording: Mapping[str, str] = field(default_factory=dict)  # if it differs from the bullet's
+    table_head: str = ""  # for a row of a table
+    logged: Entry | None = None  # a bullet's log entry, if that is to be written
+
+
+@reconciled
+def admit(corpus: Corpus, drafts: Sequence[Draft], *, dry_run: bool = False) -> list[AddResult]:
+    """Write imported drafts in one step, with their ids and places. No model runs.
+
+    The drafts are not compared with each other. Only the user's commands import, and they answer
+    for each draft that replaces an entry.
+    """
+    secrets = SecretFilter(corpus.store)
+    rows = [_Import(replace(draft, by_user=True)) for draft in drafts]
+    for row in rows:
+        with row.refusing():
+            _accept(corpus.store, secrets, row)
+            intake.read_decision(corpus, row)
+    passed = [row for row in rows if not row.result.error]
+    if passed and not dry_run:
+        intake.create_store(corpus)
+    suffix, before = team_logs.name_suffix(corpus.store), intake.generations(corpus)
+    for row in passed:
+        # An export spells out every field, so an empty field was not chosen.
+        chosen = succession.set_fields(row.fields) if row.replaces else {}
+        intake.make_entry(corpus, row, chosen, suffix, by_meaning=False)
+    _check(corpus, passed)
+    writing = [] if dry_run else [row for row in passed if row.writes or row.logged]
+    if writing:
+        with intake.written(corpus, "import", writing):
+            if intake.generations(corpus) != before:
+                _check(corpus, writing)
+            _write(corpus.store, writing)
+    return [row.result for row in rows]
+
+
+def _check(corpus: Corpus, rows: Sequence[_Import]) -> None:
+    """Fill in each row's result, and its log entry if that is to be written."""
     register = _Register(corpus.unscreened)  # a known entry may be written again
     has_entries = queries.has_own(corpus.index)
-    for plan in plans:
-        assert plan.place
-        try:
-            entry, known = register.identify(plan.entry)
-            entry, logged = register.settle(entry, plan.place)
-            plan.result = _judge(corpus, plan, entry, known, has_entries=has_entries)
-        except BudmemError as error:
-            plan.refusal = error
+    for row in rows:
+        row.logged = None
+        entry, known = register.identify(row.entry)
+        if not known and register.is_forgotten(entry):
+            row.result = AddResult("forgotten")
             continue
-        plan.logged = (
-            logged
-            if plan.result.status == "added" or (known and _lacks_its_log(known, entry))
-            else None
-        )
+        with row.refusing():
+            entry, logged = register.settle(entry, row)
+            if known:
+                row.result = _judge_known(corpus, row, entry, known)
+            else:
+                row.result = _judge(corpus, row, entry, has_entries=has_entries)
+            intake.check_moves(corpus, row)
+            if row.result.status == "added" or (known and _lacks_its_log(known, entry)):
+                row.logged = logged
 
 
-def _judge(
-    corpus: Corpus, plan: Plan, entry: Entry, known: Entry | None, *, has_entries: bool
-) -> AddResult:
-    if known:
-        return _judge_known(corpus, plan, entry, known)
-    if plan.merge:
-        return merged(corpus, plan.merge, entry)
+def _judge(corpus: Corpus, row: _Import, entry: Entry, *, has_entries: bool) -> AddResult:
+    if row.merge:
+        return merged(corpus, row.merge, entry)
     above = [each for each in corpus.others if each.store.place]
-    if plan.answered or not (has_entries or above):
+    if row.is_decided or not (has_entries or above):
         return AddResult("added", entry)
     replaced = [old for old_id in entry.supersedes for old in queries.with_id(corpus.index, old_id)]
     matches = [
-        Match(old, "conflict", 1.0) for old in replaced if not old.superseded and not old.is_rule
+        Match(old, "conflict", 1.0) for old in replaced if not (old.superseded or old.is_rule)
     ]
-    if matches:
-        return held_back(matches)
     # A retired or superseded entry contradicts nothing, and must not be merged into a current one.
-    if entry.state != "current":
-        return AddResult("added", entry)
-    matches = [*plan.suspects] or _closest(corpus, entry)
-    if matches:
-        return held_back(matches)
-    for each in above:
-        found = _closest(each, entry)
-        matches += [
-            match
-            for match in found
-            if match.relation == "conflict" and match.entry.id not in entry.supersedes
-        ]
+    if not matches and entry.state == "current":
+        matches = [*row.draft.matches] or _closest(corpus, entry)
+        if not matches:
+            matches = [
+                match
+                for each in above
+                for match in _closest(each, entry)
+                if match.relation == "conflict" and match.entry.id not in entry.supersedes
+            ]
     return held_back(matches) if matches else AddResult("added", entry)
 
 
@@ -111,7 +147,7 @@ def _closest(corpus: Corpus, entry: Entry) -> list[Match]:
     return close(found)[:1]
 
 
-def _judge_known(corpus: Corpus, plan: Plan, entry: Entry, known: Entry) -> AddResult:
+def _judge_known(corpus: Corpus, row: _Import, entry: Entry, known: Entry) -> AddResult:
     """Give a stored entry the cues and guards that only the imported version has.
 
     Nothing is given if the wording or the state differs, since the guards may no longer be meant.
@@ -133,7 +169,7 @@ def _judge_known(corpus: Corpus, plan: Plan, entry: Entry, known: Entry) -> AddR
         with suppress(InvalidInputError):  # the two sets of guards do not fit in one entry
             result = merged(corpus, known, addition)
             if result.entry and not lost_patterns(known, [result.entry]):
-                plan.entry, plan.merge = addition, known
+                row.entry = addition
                 return replace(result, matches=unchanged.matches)
     labels = ", ".join(FIELDS[name].label for name in lacking)
     log.info(
@@ -148,22 +184,20 @@ def _lacks_its_log(known: Entry, entry: Entry) -> bool:
     return same and bool(known.line) and not known.log_path
 
 
-def write(store: Store, plans: Sequence[Plan]) -> None:
-    """Write the plans' entries. If a file cannot be written, only its own plans are refused."""
-    found = [(plan, plan.result.entry) for plan in plans if plan.result.entry]
-    added = [(entry, plan.logged) for plan, entry in found if plan.result.status == "added"]
-    owed = [plan.logged for plan in plans if plan.logged and plan.result.status == "duplicate"]
-    heads = {entry.id: plan.place.table_head for plan, entry in found if plan.place}
+def _write(store: Store, rows: Sequence[_Import]) -> None:
+    """Write the rows' entries. If a file cannot be written, only its own rows are refused."""
+    found = [(row, row.result.entry) for row in rows if row.result.entry]
+    added = [entry for row, entry in found if row.result.status == "added"]
+    heads = {entry.id: row.table_head for row, entry in found}
     # MEMORY.md first: a crash here leaves bullets without their logs, which the next import adds.
-    failed = _write_file(
-        store, store.curated, [entry for entry, _ in added if is_curated(entry.path)], heads
-    )
-    plain = [entry for entry, _ in added if not is_curated(entry.path)]
-    promoted = [logged for entry, logged in added if logged and entry.id not in failed]
-    for path, entries in _by_log(plain, promoted + owed).items():
+    failed = _write_file(store, store.curated, [e for e in added if is_curated(e.path)], heads)
+    plain = [entry for entry in added if not is_curated(entry.path)]
+    promoted = [row.logged for row in rows if row.logged and row.logged.id not in failed]
+    for path, entries in _by_log(plain, promoted).items():
         failed |= _write_file(store, path, entries, heads)
-    for plan, entry in found:
-        plan.refusal = failed.get(entry.id)
+    for row, entry in found:
+        if entry.id in failed:
+            row.result = AddResult("refused", error=failed[entry.id])
 
 
 def _by_log(plain: Sequence[Entry], promoted: Sequence[Entry]) -> dict[str, list[Entry]]:
@@ -198,30 +232,21 @@ def _write_file(
     return {}
 
 
-class ForgottenError(BudmemError):
-    """The entry is listed in memory/.forgotten."""
-
-
-def accept(
-    store: Store, secrets: SecretFilter, fields: Mapping[str, Any]
-) -> tuple[dict[str, Any], Place]:
+def _accept(store: Store, secrets: SecretFilter, row: _Import) -> None:
     """Check and filter imported fields, allowing for what a person may have typed in a file."""
-    rest = dict(fields)
-    path, log_path = (_path(secrets, rest.pop(name, None)) for name in ("path", "log_path"))
+    rest: dict[str, Any] = {"text": row.draft.text or "", **row.draft.fields}
+    row.path, row.log_path = (_path(secrets, rest.pop(name, None)) for name in ("path", "log_path"))
     logged = rest.pop("log", None) or {}
     if not isinstance(logged, dict) or not all(
         isinstance(logged.get(name, ""), str) for name in ("title", "text")
     ):
         raise InvalidInputError("`log` must hold a title and a text.")
-    logged = accepted(
+    row.log_wording = accepted(
         store, secrets, {name: logged[name] for name in ("title", "text") if logged.get(name)}
     )
     head = rest.pop("table_head", None)
-    head = (
-        accepted(store, secrets, {"text": head})["text"]
-        if isinstance(head, str) and head.strip()
-        else ""
-    )
+    if isinstance(head, str) and head.strip():
+        row.table_head = accepted(store, secrets, {"text": head})["text"]
     titled_by_section = bool(rest.get("section")) and rest["section"] == rest.get("title")
     title = rest.pop("title", None)
     if isinstance(title, str) and len(title) > MAX_TITLE:
@@ -240,7 +265,7 @@ def accept(
         values["title"] = values["section"]
     if links:
         values["links"] = _links(store, secrets, links)
-    return values, Place(path, log_path, logged, head)
+    row.fields = values
 
 
 def _path(secrets: SecretFilter, path: object) -> str | None:
@@ -321,14 +346,17 @@ class _Register:
             entry = replace(entry, id=derived_id(entry.id, key))
         if same := _most_current(queries.with_text(self._corpus.index, entry.text)):
             return entry, same
-        if {entry.id, key} & self._forgotten:
-            raise ForgottenError(
-                f"It was forgotten here. To let it in, take it out of {hashlist.FORGOTTEN}."
-            )
-        if queries.with_id(self._corpus.index, entry.id):  # a rule in an instruction file
+        if self.is_forgotten(entry):
+            return entry, None
+        if queries.with_id(self._corpus.index, entry.id):  # a rule in a rule file
             return self.identify(replace(entry, id=derived_id(entry.id, key)))
         self._claimed[entry.id] = entry
         return entry, None
+
+    def is_forgotten(self, entry: Entry) -> bool:
+        return not entry.is_annotation and bool(
+            {entry.id, fingerprint(entry.text)} & self._forgotten
+        )
 
     def _is_version_of(self, entry: Entry, holder: Entry) -> bool:
         if entry.id in self._claimed or not _UNIQUE_ID.fullmatch(entry.id):
@@ -339,7 +367,7 @@ class _Register:
     def _stored_with_id(self, entry_id: str) -> Entry | None:
         return _most_current(queries.with_id(self._corpus.index, entry_id))
 
-    def settle(self, entry: Entry, place: Place) -> tuple[Entry, Entry | None]:
+    def settle(self, entry: Entry, place: _Import) -> tuple[Entry, Entry | None]:
         """Choose the file for an imported entry.
 
         Return the entry with that path, and its log entry if it goes to both MEMORY.md and a log.
@@ -350,12 +378,12 @@ class _Register:
             None if place.path else SECTION_SEPARATOR.join(sections.home_of(entry))
         )
         bullet = replace(entry, path=self._corpus.store.curated, section=section, promoted=True)
-        if place.path and not (place.log_path or place.logged or entry.time):
+        if place.path and not (place.log_path or place.log_wording or entry.time):
             return bullet, None
         changes: dict[str, Any] = {
             "path": self._log(entry, place.log_path),
             "section": None,
-            **place.logged,
+            **place.log_wording,
         }
         logged = replace(bullet, **changes)
         return replace(bullet, log_path=logged.path), logged

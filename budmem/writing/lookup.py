@@ -42,6 +42,10 @@ def name_of(entry: Entry) -> str:
     return f"{entry.id} ({entry.label})"
 
 
+def name_and_place(entry: Entry) -> str:
+    return f"{name_of(entry)} at {entry.path}:{entry.line}"
+
+
 def with_prefix(corpus: Corpus, given: str) -> list[Entry]:
     prefix = given.strip().lower()
     if not prefix or not prefix.isascii():

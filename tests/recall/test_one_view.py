@@ -44,7 +44,7 @@ OPERATIONS = {
     "status": lambda memory: overview(corpus_of(memory)),
     "stats": stats,
     "review": lambda memory: [
-        case.finding.kind for case in review(corpus_of(memory), ["duplicate", "conflict"])
+        case.kind for case in review(corpus_of(memory), ["duplicate", "conflict"])
     ],
 }
 

@@ -31,9 +31,7 @@ def history(project):
 
 
 def dead(memory):
-    return {
-        case.link.path: case.link.successor for case in review(corpus_of(memory), ["stale-link"])
-    }
+    return {case.dead_path: case.target for case in review(corpus_of(memory), ["stale-link"])}
 
 
 def fix(memory, **options):

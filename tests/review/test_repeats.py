@@ -32,7 +32,7 @@ def days_of(entry):
 
 
 def repeated(corpus):
-    return [case.finding for case in review(corpus, ["repeated"])]
+    return review(corpus, ["repeated"])
 
 
 def commit_on(project, monkeypatch, days_ago):

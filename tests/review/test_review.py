@@ -20,7 +20,7 @@ MINUTES = "Thumbnails are cached for 10 minutes on the edge proxy."
 
 
 def found(corpus, kind):
-    return [case.finding for case in review(corpus, [kind])]
+    return review(corpus, [kind])
 
 
 def answer(corpus, name, given, **options):
@@ -88,7 +88,7 @@ def test_what_is_planted_among_a_thousand_entries_is_found_and_little_else(proje
     project.write_log(*(log_entry(new, id=f"new{n}") for n, (_, new) in pairs), days_ago=1)
     before = project.files()
 
-    findings = [case.finding for case in review(corpus)]
+    findings = review(corpus)
 
     seen = {
         (each.kind, each.ids if each.kind == "conflict" else tuple(sorted(each.ids)))
@@ -187,7 +187,7 @@ class TestWithoutAModel:
         project.write("CLAUDE.md", rules)
         project.write("AGENTS.md", rules)
         project.write_log(log_entry(MINUTES, id="minutes"), log_entry(SQUASH_AGAIN, id="again"))
-        conflict, duplicate = (case.finding for case in review(corpus))
+        conflict, duplicate = review(corpus)
         assert conflict.ids[0] == "minutes" and ".md:3" in conflict.message
         with pytest.raises(InvalidInputError, match=f"never writes.* --keep {conflict.ids[1]}"):
             answer(corpus, "supersede", conflict.id)
@@ -251,7 +251,7 @@ class TestWithoutAModel:
         )
         project.write(path.replace("memory", "memory/archive"), "# The name is taken\n")
         written = project.read(path)
-        findings = [case.finding for case in review(corpus)]
+        findings = review(corpus)
         assert {finding.kind for finding in findings} == {
             "conflict",
             "duplicate",

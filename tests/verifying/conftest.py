@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from budmem.findings import summary_of
 from budmem.operations.verify import verify
 from tests.support import corpus_of, day, log_entry
 
@@ -38,7 +39,7 @@ class Story:
         return verify(corpus_of(self.memory), **options)
 
     def said(self, **options):
-        return " ".join(each.summary for each in self.verify(**options).outdated)
+        return " ".join(summary_of(each.evidence) for each in self.verify(**options).outdated)
 
 
 @pytest.fixture

@@ -140,7 +140,7 @@ def test_a_missing_blob_spoils_only_its_own_file(story):
     story.commit({"a.py": "", "da[t]a.py": "x = 2\n"})
     (story.project.root / ".git/objects" / blob[:2] / blob[2:]).unlink()
     result = story.verify()
-    assert result.outdated[0].summary.startswith("`retry_call` is gone")
+    assert result.outdated[0].evidence[0].sentence.startswith("`retry_call` is gone")
     assert "lacks some versions" in result.unchecked[0]
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from budmem.entry import Entry, confirmed_on, derived_id
 from budmem.errors import StoreError
+from budmem.findings import Evidence
 from budmem.store.local import state
 from budmem.store.store import Store
 
@@ -20,30 +21,6 @@ CREATE TABLE IF NOT EXISTS verdicts (
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS given_up (code TEXT NOT NULL, entries INTEGER NOT NULL);
 """
-
-
-class Evidence(NamedTuple):
-    """One change to the code that an entry does not know of."""
-
-    about: str  # a name or a path
-    digest: str  # the same in every clone, until the code changes again
-    words: str
-    commit: str | None = None  # empty if it is not committed yet
-    is_path: bool = False
-
-    @classmethod
-    def of_path(
-        cls, path: str, successor: str | None = None, commit: str | None = None
-    ) -> "Evidence":
-        words = f"{path} has moved to {successor}" if successor else f"{path} is gone"
-        return cls(path, derived_id("path", path, successor or ""), words, commit, is_path=True)
-
-    @property
-    def sentence(self) -> str:
-        if self.commit is None:
-            return self.words
-        when = f"commit {self.commit[:10]}" if self.commit else "not committed yet"
-        return f"{self.words} ({when})"
 
 
 class Verdict(NamedTuple):

@@ -127,13 +127,11 @@ def _add(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) -> AddRe
     (outcome,) = inbox.accept(
         visit.corpus, target, [replace(item, text=typed["text"], fields=unshown | fields)], **answer
     )
-    if isinstance(outcome.result, BudmemError):
-        raise outcome.result
-    if wording and outcome.result.entry:
-        return replace(
-            outcome.result, entry=edit(target, outcome.result.entry.id, {"text": wording})
-        )
-    return outcome.result
+    if outcome.error:
+        raise outcome.error
+    if wording and outcome.entry:
+        return replace(outcome, entry=edit(target, outcome.entry.id, {"text": wording}))
+    return outcome
 
 
 def _finish(visit: Visit, target: Corpus, result: AddResult, entry: Entry) -> Response:

@@ -9,8 +9,8 @@ from starlette.responses import HTMLResponse, Response
 
 from budmem.entry import Entry, shorten
 from budmem.errors import BudmemError, InvalidInputError, UnknownEntryError
+from budmem.findings import Finding
 from budmem.operations import inbox, review_actions, status
-from budmem.operations.review import Case
 from budmem.review.dead_links import is_link
 from budmem.web import form
 from budmem.web.pages import adding
@@ -72,9 +72,9 @@ def answer_candidate(visit: Visit) -> Response:
 def findings(visit: Visit) -> Response:
     found = _survey(visit).current(visit.corpus)
     cases = found.cases if found else []
-    kinds = Counter(case.finding.kind for case in cases)
+    kinds = Counter(case.kind for case in cases)
     kind = visit["kind"] if visit["kind"] in kinds else ""
-    part = _part(visit, [case for case in cases if kind in ("", case.finding.kind)])
+    part = _part(visit, [case for case in cases if kind in ("", case.kind)])
     part["items"] = [
         (case, review_actions.answers_for(case), form.seal(*case.entries)) for case in part["items"]
     ]
@@ -96,7 +96,7 @@ def answer_finding(visit: Visit) -> Response:
         survey.forget()
         return visit.redirect(back)
     known = survey.found.cases if survey.found else []
-    shown = [case for case in known if case.finding.id == visit["finding"]]
+    shown = [case for case in known if case.id == visit["finding"]]
     cases = review_actions.still_open(corpus, shown)
     if not cases:
         return visit.redirect(back, _SETTLED, "note")
@@ -108,8 +108,8 @@ def answer_finding(visit: Visit) -> Response:
     except BudmemError as error:
         return visit.redirect(back, str(error), "error")
     done = "Dropped the link" if _clears_path(visit) else DONE[visit["answer"]]
-    if visit["answer"] == "fix" and not cases[0].link:
-        is_detached = cases[0].finding.kind == "detached"
+    if visit["answer"] == "fix" and not cases[0].dead_path:
+        is_detached = cases[0].kind == "detached"
         done = (
             "Gave the cues and guards to the rule"
             if is_detached
@@ -122,7 +122,7 @@ def answer_finding(visit: Visit) -> Response:
     return visit.redirect(back, f"{done}.")
 
 
-def _apply(visit: Visit, case: Case) -> Case:
+def _apply(visit: Visit, case: Finding) -> Finding:
     answer = visit["answer"]
     if answer not in review_actions.answers_for(case):
         raise InvalidInputError("That does not answer this finding.")
@@ -130,14 +130,14 @@ def _apply(visit: Visit, case: Case) -> Case:
         case = review_actions.keeping(case, visit["keep"])
     if answer in ("supersede", "retire"):
         _refuse_if_only_rule_files(case.entries[1:])
-    if case.link and _clears_path(visit):
-        if not is_link(case.link.entry, case.link.path):
+    if case.dead_path and _clears_path(visit):
+        if not is_link(case.entry, case.dead_path):
             raise InvalidInputError(
                 "The path is in the text, and is no link. Type a new path, or edit the entry."
             )
-        case = replace(case, link=replace(case.link, successor=None))
+        case = replace(case, target=None)
     to = visit["to"].strip()
-    if to and case.link:
+    if to and case.dead_path:
         to = str(visit.corpus.store.base / to)
     review_actions.apply(
         visit.corpus, answer, case, to=to or None, wording=visit["wording"].strip() or None
