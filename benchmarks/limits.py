@@ -287,7 +287,7 @@ def limits_of_inputs() -> Iterator[Limit]:
         lambda n: Run(["flush", "-y"], filled(n, "{} " * 4 + "\n")),
         within="^[03] ",
     )
-    yield Limit("Input of `enrich`", enrich._MAX_INPUT, lambda n: cues(MAX_BATCH, n))
+    yield Limit("Input of `enrich`", enrich.MAX_INPUT, lambda n: cues(MAX_BATCH, n))
     yield Limit("Entries of `enrich`", MAX_BATCH, cues)
     yield Limit(
         "Input of `context`",

@@ -65,6 +65,15 @@ def confirm(question: str, *, yes: str, no: str, default: bool = False) -> bool:
     return choose(question, {"yes": yes, "no": no}, "yes" if default else "no") == "yes"
 
 
+def consent_to_end_guard(problem: str, without_terminal: str) -> None:
+    """Return only if the user agrees to end a guard. Nobody else may decide that."""
+    if not can_ask():
+        undecided(without_terminal)
+    output.say(problem)
+    if not confirm("Go on?", yes="write it, and end those guards", no="change nothing"):
+        raise click.Abort
+
+
 def done(*pieces: str) -> None:
     """Confirm what an answer has done."""
     output.say(output.styled("✓ ", fg="green"), *pieces)

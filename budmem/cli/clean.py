@@ -1,29 +1,37 @@
-"""budmem clean"""
+"""`budmem clean`: archive old logs, or delete retired entries."""
+
+from posixpath import commonpath, dirname
+from typing import Any
 
 import click
 
-from budmem.cli import output, terminal
-from budmem.cli.options import dry_run_option, json_option, pass_corpus
-from budmem.entry import Entry, to_json
+from budmem.cli import asking, output
+from budmem.cli.options import dry_run_option, flag, json_option, pass_corpus, yes_option
+from budmem.cli.output import count, say, say_json
 from budmem.operations import clean
-from budmem.operations.clean import archive_logs, archive_plan, entries_in
 from budmem.operations.promote import worth_promoting
 from budmem.recall.corpus import Corpus
-from budmem.store.archive import Move, Plan
+from budmem.store.archive import Plan
 
 _SUGGESTIONS = 5
 
 
-@click.command("clean")
-@click.option("--days", type=int, help="Archive logs older than this.  [default: 30]")
+@click.command
 @click.option(
-    "--prune", is_flag=True, help="Delete the log entries that have been stale for seven days."
+    "--days",
+    type=int,
+    help="Archive the logs that are more than this many days old."
+    "  [default: the setting archive_days, or 30]",
 )
-@click.option("--yes", "-y", is_flag=True, help="Prune without asking.")
+@flag(
+    "--prune",
+    help="Delete the log entries that have been retired for seven days, if git can restore them.",
+)
+@yes_option(help="Prune without asking.")
 @dry_run_option
 @json_option
 @pass_corpus
-def command(
+def clean_command(
     corpus: Corpus, days: int | None, prune: bool, yes: bool, dry_run: bool, as_json: bool
 ) -> None:
     """Move old daily logs to memory/archive/, where they stay searchable.
@@ -36,88 +44,73 @@ def command(
       budmem clean --days 90 --dry-run
       budmem clean --prune
     """
-    report: dict[str, object] = {"archived": [], "not_archived": [], "promote": []}
+    report: dict[str, Any] = {"archived": [], "not_archived": [], "promote": []}
     # Planning comes first, so that a bad --days is refused before anything is pruned.
-    planned = archive_plan(corpus.store, days) if days is not None or not prune else None
+    planned = clean.archive_plan(corpus.store, days) if days is not None or not prune else None
     if prune:
-        report |= _prune(corpus, report, yes, dry_run, as_json)
-    if planned is not None:
-        report |= _archive(corpus, planned, days, dry_run, as_json)
+        _prune(corpus, report, yes, dry_run)
+    if planned:
+        report |= _archive(corpus, planned, days, dry_run)
     if as_json:
-        output.say_json(report)
+        say_json(report)
 
 
-def _archive(
-    corpus: Corpus, planned: Plan, days: int | None, dry_run: bool, quiet: bool
-) -> dict[str, object]:
-    worthy = worth_promoting(corpus, entries_in(corpus, planned.moves))[:_SUGGESTIONS]
-    if worthy and not quiet:
-        output.say("Worth promoting (`budmem promote ID` works in the archive too):")
-        for entry, reason in worthy:
-            output.say("  ", output.line(entry), f"  ({reason})")
-    moves = archive_logs(corpus, days=days, dry_run=dry_run)
+def _archive(corpus: Corpus, planned: Plan, days: int | None, dry_run: bool) -> dict[str, Any]:
+    worthy = worth_promoting(corpus, clean.entries_in(corpus, planned.moves))[:_SUGGESTIONS]
+    if worthy:
+        say("Worth promoting (`budmem promote ID` works in the archive too):")
+    for entry, reason in worthy:
+        say("  ", output.line(entry), f"  ({reason})")
+    moves = clean.archive_logs(corpus, days=days, dry_run=dry_run)
     staying = [move.source for move in (*planned.would_be_committed, *planned.would_be_ignored)]
-    if not quiet:
-        output.say("No log was archived." if staying and not moves else _describe(moves, dry_run))
-    archived = [{"date": move.date, "from": move.source, "to": move.target} for move in moves]
+    if moves:
+        span = " to ".join(dict.fromkeys((moves[0].date, moves[-1].date)))
+        folder = commonpath([dirname(move.target) for move in moves])
+        say("Would archive" if dry_run else "Archived", f" {count(len(moves), 'file')} from {span}")
+        say(f"  to {folder}/, where search still finds the entries.")
+    else:
+        say("No log was archived." if staying else "No log is old enough to archive.")
     return {
-        "archived": archived,
+        "archived": [{"date": move.date, "from": move.source, "to": move.target} for move in moves],
         "not_archived": staying,
-        "promote": [to_json(entry) for entry, _ in worthy],
+        "promote": [entry for entry, _ in worthy],
     }
 
 
-def _prune(
-    corpus: Corpus, report: dict[str, object], yes: bool, dry_run: bool, as_json: bool
-) -> dict[str, object]:
+def _prune(corpus: Corpus, report: dict[str, Any], yes: bool, dry_run: bool) -> None:
+    """List what is due, ask, delete, and add the outcome to `report`."""
     due = clean.due(corpus)
+    report |= {"pruned": [], "prunable": due.restorable, "uncommitted": due.uncommitted}
+    in_git = corpus.store.repo
+    remedy = "Commit them first" if in_git else "This store is not in git, so use `budmem forget`"
     lists = {
-        "prunable": list(map(to_json, due.restorable)),
-        "uncommitted": list(map(to_json, due.uncommitted)),
+        f"Retired for {clean.GRACE_DAYS} days or more:": due.restorable,
+        f"Kept, since git could not restore them. {remedy}:": due.uncommitted,
+        "Kept, as the head of a table in which other rows stay:": due.heads,
     }
-    if not as_json:
-        _list(f"Stale for {clean.GRACE_DAYS} days or more:", due.restorable)
-        why = (
-            "Commit them first"
-            if corpus.store.repo
-            else "This store is not in git, so use `budmem forget`"
-        )
-        _list(f"Kept, since git could not restore them. {why}:", due.uncommitted)
-        _list("Kept, as the head of a table in which other rows stay:", due.heads)
-    asks = bool(due.restorable) and not (yes or dry_run)
-    if asks and not terminal.can_ask():
-        if as_json:
-            output.say_json({**report, "pruned": [], **lists})
-        terminal.undecided("Nothing was deleted. Run it again with --yes.")
-    agreed = not asks or click.confirm(f"Delete {output.count(len(due.restorable), 'entry')}?")
-    pruned = due.restorable if agreed else []
+    for heading, entries in lists.items():
+        if entries:
+            say(heading)
+        for entry in entries:
+            say("  ", output.place(entry), "  ", entry.label)
+    pruned = due.restorable
+    if pruned and not (yes or dry_run or _agreed(report)):
+        pruned = []
     if pruned and not dry_run:
         pruned = clean.prune(corpus, [entry.id for entry in pruned])
-    if not as_json:
-        any_due = bool(due.restorable or due.uncommitted or due.heads)
-        output.say(_describe_pruning(pruned, any_due, dry_run))
-    return {"pruned": list(map(to_json, pruned)), **lists}
+    report["pruned"], total = pruned, count(len(pruned), "entry")
+    if pruned:
+        say(f"Would delete {total}." if dry_run else f"Deleted {total}, which git can restore.")
+    elif any(lists.values()):
+        say("Nothing was deleted.")
+    else:
+        say(f"No log entry has been retired for {clean.GRACE_DAYS} days.")
 
 
-def _list(heading: str, entries: list[Entry]) -> None:
-    if entries:
-        output.say(heading)
-    for entry in entries:
-        output.say("  ", output.place(entry), f"  {entry.label}")
-
-
-def _describe_pruning(pruned: list[Entry], any_due: bool, dry_run: bool) -> str:
-    if not pruned and any_due:
-        return "Nothing was deleted."
-    if not pruned:
-        return f"No log entry has been stale for {clean.GRACE_DAYS} days."
-    entries = output.count(len(pruned), "entry")
-    return f"Would delete {entries}." if dry_run else f"Deleted {entries}, which git can restore."
-
-
-def _describe(moves: list[Move], dry_run: bool) -> str:
-    if not moves:
-        return "No log is old enough to archive."
-    days = " to ".join(dict.fromkeys((moves[0].date, moves[-1].date)))
-    verb = "Would archive" if dry_run else "Archived"
-    return f"{verb} {output.count(len(moves), 'file')} from {days}"
+def _agreed(report: dict[str, Any]) -> bool:
+    if output.wants_json():
+        say_json(report)
+    if not asking.can_ask():
+        asking.undecided("Nothing was deleted. Run it again with --yes.")
+    question = f"Delete {count(len(report['prunable']), 'entry')}?"
+    return asking.confirm(question, yes="delete, and leave the words to git", no="delete nothing")

@@ -1,20 +1,21 @@
-"""budmem enrich"""
+"""`budmem enrich`: list what lacks cues, or save cues and guards from standard input."""
 
 import re
-from typing import NamedTuple
 
 import click
 
-from budmem.cli import output, terminal
+from budmem.cli import output
 from budmem.cli.options import instructions_option, json_option, pass_corpus
-from budmem.entry import FIELDS, GUARD_FIELDS, shorten, to_json
+from budmem.cli.output import say, say_json
+from budmem.cli.terminal import read_value as read_input
+from budmem.entry import FIELDS, GUARD_FIELDS
 from budmem.errors import InvalidInputError
 from budmem.markdown.fields import read_value, split_field, split_phrases
 from budmem.operations import enrich
 from budmem.recall.corpus import Corpus
 from budmem.text.lines import split_lines
 
-_MAX_INPUT = 1024 * 1024
+MAX_INPUT = 1024 * 1024
 _SHOWN_WIDTH = 600
 # A line `ID: text`. The id may have a bullet, bold, backticks or brackets, as in a chat or a note.
 _LINE = re.compile(
@@ -22,13 +23,13 @@ _LINE = re.compile(
 )
 
 
-@click.command("enrich")
+@click.command
 @click.argument("piped", metavar="[-]", required=False, type=click.Choice(["-"]))
-@click.option("--limit", default=enrich.BATCH, show_default=True, help="The most entries to list.")
+@click.option("--limit", default=enrich.BATCH, show_default=True, help="List this many, up to 200.")
 @instructions_option("enrich", "guards")
 @json_option
 @pass_corpus
-def command(corpus: Corpus, piped: str | None, limit: int, as_json: bool) -> None:
+def enrich_command(corpus: Corpus, piped: str | None, limit: int, as_json: bool) -> None:
     """List the entries and rules that lack cues, or save cues and guards.
 
     A cue is a task or a symptom that an entry applies to. The most important entries are listed
@@ -38,6 +39,7 @@ def command(corpus: Corpus, piped: str | None, limit: int, as_json: bool) -> Non
     With -, each line of standard input is an id, a colon, and cues with semicolons between them.
     Write \\; for one inside a cue. In place of cues, a line may have one field of a guard, as a
     file has it. All are added to what the entry has. If one line is refused, none is saved.
+    The limits are 1 MB of input, 200 entries, and for each entry 20 cues of 200 characters.
 
     \b
     Examples:
@@ -45,54 +47,31 @@ def command(corpus: Corpus, piped: str | None, limit: int, as_json: bool) -> Non
       echo 'k3f6a2xq: adding a package; setting up a new laptop' | budmem enrich -
       echo 'k3f6a2xq: Forbid command: `pip install`' | budmem enrich -
     """
-    if piped:
-        batch = _read_batch(terminal.read_stdin(_MAX_INPUT, "1 MB"))
-        saved = enrich.add_to(corpus, batch)
-        kinds = {"cues" if "when" in fields else "guards" for _, fields in batch}
-        left = _left(corpus, enrich.lacking(corpus, 1)[1])
-        if as_json:
-            replayed = output.replay_json(corpus.store, saved) if "guards" in kinds else {}
-            output.say_json({"enriched": list(map(to_json, saved)), **left._asdict(), **replayed})
-        else:
-            what = " and ".join(sorted(kinds))
-            output.say(f"Saved {what} for {output.count(len(saved), 'entry')}. {left.sentences}")
-        return
-    entries, total = enrich.lacking(corpus, limit)
-    left = _left(corpus, total)
+    batch = _read_batch(read_input(piped, MAX_INPUT)) if piped else []
+    saved = enrich.add_to(corpus, batch) if batch else []
+    entries, total = enrich.lacking(corpus, 1 if batch else limit)
+    without_cues = corpus.index.count_without_cues()
+    rules_left = total - without_cues  # rules of rule files that have neither cues nor guards
+    kinds = {"cues" if "when" in fields else "guards" for _, fields in batch}
     if as_json:
-        output.say_json({"entries": list(map(to_json, entries)), **left._asdict()})
-        return
-    for entry in entries:
-        output.say(
-            output.place(entry),
-            "  ",
-            output.styled(", ".join((*entry.services, *entry.links)), dim=True),
-        )
-        output.say(output.indented(shorten(entry.wording, _SHOWN_WIDTH)))
-    if entries:
-        output.say(
-            f"Shown: {len(entries):,}. {left.sentences} `budmem enrich -` reads a line `ID: cue; "
-            "cue` for each."
+        replayed = output.replay_json(corpus.store, saved) if "guards" in kinds else {}
+        listed = {"enriched": saved} if batch else {"entries": entries}
+        say_json({**listed, "without_cues": without_cues, "rules_left": rules_left, **replayed})
+    left = f"Entries without cues: {without_cues:,}."
+    if rules_left:
+        left += f" Rules with neither cues nor guards: {rules_left:,}."
+    if batch:
+        say(f"Saved {' and '.join(sorted(kinds))} for {output.count(len(saved), 'entry')}. {left}")
+    elif entries:
+        for entry in entries:
+            say(output.place(entry), "  ", output.dim(", ".join((*entry.services, *entry.links))))
+            output.quote(entry.wording, _SHOWN_WIDTH)
+        say(
+            f"Shown: {len(entries):,}. {left}"
+            " `budmem enrich -` reads a line `ID: cue; cue` for each."
         )
     else:
-        output.say("No entry lacks cues.")
-
-
-class _Left(NamedTuple):
-    without_cues: int  # entries of the store
-    rules_left: int  # rules of rule files that have neither cues nor guards
-
-    @property
-    def sentences(self) -> str:
-        rules = (
-            f" Rules with neither cues nor guards: {self.rules_left:,}." if self.rules_left else ""
-        )
-        return f"Entries without cues: {self.without_cues:,}.{rules}"
-
-
-def _left(corpus: Corpus, total: int) -> _Left:
-    entries = corpus.index.count_without_cues()
-    return _Left(entries, total - entries)
+        say("No entry lacks cues.")
 
 
 def _read_batch(text: str) -> list[tuple[str, enrich.Fields]]:

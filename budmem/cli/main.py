@@ -16,21 +16,16 @@ from budmem import __version__
 # Each module of this package, with the commands that it defines.
 _MODULES = {
     "init": "init",
-    "status": "status",
+    "status": "status stats log",
     "add": "add",
     "search": "search list show",
-    "edit": "edit",
-    "promote": "promote",
-    "restore": "restore",
-    "forget": "forget",
+    "change_entries": "edit promote restore forget",
     "undo": "undo",
     "flush": "flush",
     "enrich": "enrich",
     "review": "review",
     "verify": "verify",
     "clean": "clean",
-    "stats": "stats",
-    "log": "log",
     "guards": "guards audit allow",
     "check": "check",
     "import_": "import",
@@ -140,9 +135,9 @@ def cli(ctx: click.Context, /, **_: object) -> None:
     ctx.with_resource(output.logs_as_notices())
     ctx.with_resource(undo_log.step())  # `undo` takes back a command as a whole
     if ctx.invoked_subcommand is None:
-        from budmem.cli.status import command
+        from budmem.cli.status import status_command
 
-        ctx.invoke(command)
+        ctx.invoke(status_command)
 
 
 def run() -> None:

@@ -86,6 +86,12 @@ def say_some(lines: Sequence[str], most: int, rest: str = "more") -> None:
         say(f"  and {len(lines) - most:,} {rest}")
 
 
+def say_cues_and_guards(entry: Entry) -> None:
+    if entry.when:
+        say(dim(f"  {FIELDS['when'].label}: "), "; ".join(entry.when))
+    say_guards(entry)
+
+
 def say_guards(holder: object) -> None:
     """Print each field of the guards of an entry or a `Guard` on a line."""
     for name in GUARD_FIELDS:
@@ -224,6 +230,10 @@ def score_parts(hit: Hit) -> str:
 def file(entry: Entry) -> str:
     """The entry's file, as a sentence names it."""
     return f"your personal {entry.path}" if entry.is_personal else file_of(entry)
+
+
+def where(entry: Entry) -> str:
+    return f"{file(entry)}:{entry.line}"
 
 
 def place(entry: Entry) -> Styled:
