@@ -14,9 +14,17 @@ UI_MODULES = ("jinja2", "markupsafe", "starlette", "uvicorn")
 
 
 class BudmemError(Exception):
-    """The base of every failure that budmem expects."""
+    """The base of every failure that budmem expects.
+
+    The message is `problem` and then `advice`. A front end that has its own way on, such as a
+    question or a `doctor` fix, shows the problem alone.
+    """
 
     field: str | None = None  # the one to correct, so that a form can show the message beside it
+
+    def __init__(self, problem: str, advice: str = "") -> None:
+        super().__init__(f"{problem} {advice}".strip())
+        self.problem, self.advice = problem, advice
 
 
 class InvalidInputError(BudmemError):
@@ -51,7 +59,7 @@ class GuardedError(BudmemError):
     """
 
     def __init__(self, problem: str, advice: str = "") -> None:
-        super().__init__(f"{problem}. {advice}".strip())
+        super().__init__(f"{problem}.", advice)
         self.problem = problem
 
 

@@ -1,4 +1,4 @@
-"""Earlier conversations as clients keep them, and how to tell which belong to a project."""
+"""Earlier conversations as agents keep them, and how to tell which belong to a project."""
 
 import json
 import math
@@ -9,11 +9,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, cast
+from typing import Any, BinaryIO, Literal, NamedTuple, cast
 
 from budmem.store import location
 
 Record = dict[str, Any]
+# Who speaks in a record, and the words. A "hook" record names a text that an end-of-turn hook has
+# sent, and that a later record will show as the user's.
+Said = tuple[Literal["user", "agent", "hook"], str] | None
 
 _OPENING_LINES = 50
 _OPENING_LINE_BYTES = 1024 * 1024
@@ -25,7 +28,7 @@ class OutOfTime(Exception):  # noqa: N818
 
 class Project(NamedTuple):
     folders: tuple[Path, ...]  # one in each worktree
-    # In processor time. Some clients keep thousands of other projects' files among ours.
+    # In processor time. Some agents keep thousands of other projects' files among ours.
     deadline: float = math.inf
 
     def check_time(self) -> None:
@@ -84,6 +87,19 @@ def opening(path: Path) -> Iterator[Record]:
 
 def first_record(path: Path, kind: str) -> Record:
     return next((record for record in opening(path) if record.get("type") == kind), {})
+
+
+def is_subagents(head: Record) -> bool:
+    """Whether a transcript with this first record has an agent in the user's role.
+
+    Codex, Gemini CLI and OpenCode say so here. The other agents mark each of a subagent's records.
+    """
+    match head:
+        case {"payload": {"source": {"subagent": _}}} | {"kind": "subagent"}:
+            return True
+        case {"info": {"parentID": str(parent)}}:
+            return bool(parent)
+    return False
 
 
 def parsed(line: bytes) -> Record | None:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
-from budmem.agents.conversations import Conversation, Project
-from budmem.agents.settings_files import Part, Place, Scope
+from budmem.agents.conversations import Conversation, Project, Record, Said
+from budmem.agents.settings_files import AgentSetup
 from budmem.guards.guard import Call, Write
 
 # A "stop" ends one turn of the agent, and an "end" ends the conversation.
@@ -117,14 +117,8 @@ class Reader(Protocol):
     def may_hold_words(self, line: bytes) -> bool:
         """Whether a line is worth parsing."""
 
-    def typed(self, record: dict[str, Any]) -> str:
-        """What the user typed, as far as this record shows."""
-
-    def answered(self, record: dict[str, Any]) -> str:
-        """What the agent said to the user, as far as this record shows."""
-
-    def relayed(self, record: dict[str, Any]) -> str:
-        """A hook's text, which a later record will show as the user's message."""
+    def said(self, record: Record) -> Said:
+        """Return who speaks in a record, and the words. Most records give None."""
 
 
 class Client(Reader, Protocol):
@@ -139,20 +133,11 @@ class Client(Reader, Protocol):
 
     TITLE: str
     MAX_REPLY_BYTES: int
-    SIGNS: list[str]  # the files that show that a project uses this client
-    APPROVAL: str  # what the user must do before the hooks run
+    SETUP: AgentSetup
 
     def read_event(self, payload: Any) -> Event | None: ...
 
     def answer(self, event: Event, reply: Reply) -> dict[str, object]: ...
-
-    def parts(self, scope: Scope) -> Iterable[Part]:
-        """Yield the settings that an install adds, with the hooks first and without the skill."""
-
-    def skills_folder(self, scope: Scope) -> Place: ...
-
-    def is_approved(self, scope: Scope, base: Path) -> bool | None:
-        """Whether the hooks may run in the project at `base`. None if that cannot be seen."""
 
     def conversations(self, project: Project) -> Iterable[Conversation]:
         """Yield the user's conversations with this client in a project, without subagents'."""

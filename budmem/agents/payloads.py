@@ -171,11 +171,6 @@ def is_in_history(history: Path, prompt: str) -> bool:
     return any(line.count(whole) > line.count(inside) for _, line in lines_with(history, quoted))
 
 
-def nothing_relayed(record: dict[str, Any]) -> str:
-    """For a client whose transcript does not name a hook's text before it is sent."""
-    return ""
-
-
 def never_repeated(event: Event) -> Event:
     """Give an event a unique caller, so that an identical payload counts as a second hook's.
 

@@ -5,13 +5,19 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from budmem.agents import clients
-from budmem.agents.conversations import Conversation, Record, Rows, opened, opening, parsed
+from budmem.agents.conversations import (
+    Conversation,
+    Record,
+    Rows,
+    is_subagents,
+    opened,
+    opening,
+    parsed,
+)
 from budmem.agents.events import Reader
 from budmem.agents.messages import find_learnings
 from budmem.agents.settings_files import present
@@ -37,8 +43,7 @@ _RELAY_BYTES = 128 * 1024  # from the record of a hook's answer to the message t
 _MAX_EXPORT_BYTES = 64 * 1024 * 1024
 
 
-@dataclass(frozen=True)
-class Turn:
+class Turn(NamedTuple):
     """What the user typed, and the byte offset from which to go on reading."""
 
     text: str
@@ -50,34 +55,39 @@ class Turn:
     time: float = 0  # in seconds, if the record has it
 
 
-class _Placed(NamedTuple):
-    record: Record | None  # None if it was not parsed
-    start: int
-    end: int
+# A record or None, its place, and the offsets of its start and its end. A record that is no line
+# of a file has its number as its place, and 0 for both offsets.
+_Placed = tuple[Record | None, int, int, int]
 
 
 def read_turns(
-    reader: Reader, path: Path, offset: int = 0, skipped: Counter[str] | None = None
+    reader: Reader, source: Conversation, offset: int = 0, skipped: Counter[str] | None = None
 ) -> Iterator[Turn]:
-    """Stream the turns from a byte offset, or from the start if the file is shorter than that.
+    """Stream the user's turns in a conversation: JSON Lines, one JSON object, or a database's rows.
 
-    The last turn has no text, and only gives the offset reached, which is before any half-written
-    last line. A transcript that does not exist yet is empty. With `skipped`, every line is parsed,
-    and the lines that are "damaged" or "too long" are counted there.
+    JSON Lines are read from a byte offset, or from the start if the file is shorter than that. The
+    last turn has no text, and only gives the offset reached, which is before any half-written last
+    line. A transcript that does not exist yet is empty. With `skipped`, every line is parsed, and
+    the lines that are "damaged" or "too long" are counted there.
     """
+    if isinstance(source, Rows):
+        yield from _turns(reader, _numbered(source.read(), skipped))
+        return
     try:
-        if not path.exists():
+        if not source.exists():
             yield Turn("", 0)
-            return
-        if not path.is_file():
-            raise InvalidInputError(f"The transcript {path} is not a regular file.")
-        with opened(path) as file:
-            if offset < 0 or (offset > path.stat().st_size and path.suffix != ".zst"):
-                offset = 0
-            relayed = _relayed_before(reader, file, offset)
-            yield from _turns(reader, _records(reader, file, skipped), offset, relayed)
+        elif not source.is_file():
+            raise InvalidInputError(f"The transcript {source} is not a regular file.")
+        elif (exported := _exported(source)) is not None:
+            yield from _turns(reader, _numbered(exported, skipped))
+        else:
+            with opened(source) as file:
+                if offset < 0 or (offset > source.stat().st_size and source.suffix != ".zst"):
+                    offset = 0
+                relayed = _relayed_before(reader, file, offset)
+                yield from _turns(reader, _lines(reader, file, skipped), offset, relayed)
     except OSError as error:
-        raise InvalidInputError(f"Cannot read the transcript {path}: {error.strerror}.") from error
+        raise InvalidInputError(f"Cannot read the transcript {source}: {error.strerror}.") from None
 
 
 def last_turns(reader: Reader, path: Path, count: int) -> list[str]:
@@ -95,7 +105,7 @@ def last_turns(reader: Reader, path: Path, count: int) -> list[str]:
     return texts[max(0, len(texts) - count) :]
 
 
-def _records(reader: Reader, file: BinaryIO, skipped: Counter[str] | None) -> Iterator[_Placed]:
+def _lines(reader: Reader, file: BinaryIO, skipped: Counter[str] | None) -> Iterator[_Placed]:
     start = position = file.tell()
     while line := file.readline(MAX_LINE_BYTES):
         is_whole, is_finished = position == start, line.endswith(b"\n")
@@ -103,47 +113,76 @@ def _records(reader: Reader, file: BinaryIO, skipped: Counter[str] | None) -> It
         is_wanted = is_whole and (skipped is not None or reader.may_hold_words(line))
         record = parsed(line) if is_wanted else None
         if skipped is not None and is_whole and record is None:
-            skipped["damaged"] += is_finished and not line.isspace()
-            skipped["too long"] += len(line) == MAX_LINE_BYTES and reader.may_hold_words(line)
+            if is_finished and not line.isspace():
+                skipped["damaged"] += 1
+            elif len(line) == MAX_LINE_BYTES and reader.may_hold_words(line):
+                skipped["too long"] += 1
         # A last line with no line end is finished if it parses.
         if is_finished or record is not None:
-            yield _Placed(record, start, position)
+            yield record, start, start, position
             start = position
 
 
+def _numbered(records: Iterable[object], skipped: Counter[str] | None) -> Iterator[_Placed]:
+    for number, record in enumerate(records):
+        if isinstance(record, dict):
+            yield record, number, 0, 0
+        elif skipped is not None:
+            skipped["damaged"] += 1
+
+
+def _exported(path: Path) -> Iterable[object] | None:
+    """Return the records of a conversation that was saved as one JSON object, or else None."""
+    if path.suffix != ".json":
+        return None
+    if path.stat().st_size > _MAX_EXPORT_BYTES:
+        raise InvalidInputError(
+            f"{path} is larger than the limit of 64 MB for a conversation in one JSON object."
+        )
+    whole = parsed(path.read_bytes())
+    if whole and "messages" in whole:
+        return [] if is_subagents(whole) else present(whole, "messages", list)
+    # Some people save JSON Lines under this suffix. Anything else counts as one damaged record.
+    return None if any(opening(path)) else [None]
+
+
 def _turns(
-    reader: Reader, records: Iterable[_Placed], offset: int, relayed: set[str]
+    reader: Reader, records: Iterable[_Placed], offset: int = 0, relayed: Iterable[str] = ()
 ) -> Iterator[Turn]:
-    start, before = offset, ""
-    for record, place, offset in records:
-        if not record:
+    start, before, from_hooks = offset, "", set(relayed)
+    for record, place, record_start, offset in records:
+        speaker, text = _said(reader, record or {})
+        if not (record and text):
             continue
-        text = own_words(reader.typed(record).replace("\0", ""))
-        if text in relayed:
-            relayed.remove(text)
-        elif text:
-            yield Turn(
-                _encodable(text),
-                offset,
-                start,
-                place,
-                _encodable(before),
-                _identity(record),
-                _time(record),
-            )
+        if speaker == "agent":
+            start, before = record_start, text
+        elif speaker == "hook":
+            from_hooks.add(text)
+        elif text in from_hooks:
+            from_hooks.remove(text)
+        else:
+            yield Turn(text, offset, start, place, before, _identity(record), _time(record))
             start, before = offset, ""
-        elif answer := reader.answered(record).strip():
-            start, before = place, answer
-        relayed |= _relayed_in(reader, record)
     yield Turn("", offset, start)
 
 
-def was_just_relayed(reader: Reader, path: Path, prompt: str) -> bool:
-    """Whether the end of a transcript names a prompt as a hook's. It may not be written yet."""
+def _said(reader: Reader, record: Record) -> tuple[str, str]:
+    """Return who speaks in a record, and the words, without what was injected or pasted."""
+    speaker, text = reader.said(record) or ("", "")
+    text = text.replace("\0", "").encode(errors="replace").decode()
+    if speaker == "agent" or not text:
+        return speaker, text.strip()
+    from budmem.learning.prose import own_words
+
+    return speaker, own_words(text)
+
+
+def was_just_relayed(reader: Reader, path: Path, words: str) -> bool:
+    """Whether the end of a transcript, which may not be written yet, names a text as a hook's."""
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
-                return own_words(prompt) in _relayed_before(reader, file, path.stat().st_size)
+                return words in _relayed_before(reader, file, path.stat().st_size)
     return False
 
 
@@ -151,15 +190,8 @@ def _relayed_before(reader: Reader, file: BinaryIO, offset: int) -> set[str]:
     """The hooks' texts that are named just before an offset. The file is left at that offset."""
     start = file.seek(max(0, offset - _RELAY_BYTES))
     lines = filter(reader.may_hold_words, file.read(offset - start).split(b"\n"))
-    return {text for line in lines for text in _relayed_in(reader, parsed(line) or {})}
-
-
-def _relayed_in(reader: Reader, record: Record) -> set[str]:
-    return {own_words(reader.relayed(record))} - {""}
-
-
-def _encodable(text: str) -> str:
-    return text.encode(errors="replace").decode()
+    spoken = (_said(reader, parsed(line) or {}) for line in lines)
+    return {text for speaker, text in spoken if speaker == "hook"}
 
 
 def _identity(record: Record) -> str:
@@ -171,29 +203,6 @@ def _time(record: Record) -> float:
     with suppress(ValueError, OverflowError, OSError):
         return datetime.fromisoformat(present(record, "timestamp", str)).astimezone().timestamp()
     return 0
-
-
-def all_turns(
-    reader: Reader, source: Conversation, offset: int, skipped: Counter[str] | None
-) -> Iterator[Turn]:
-    """Like `read_turns`, for any form of conversation. Only JSON Lines honour the offset."""
-    if isinstance(source, Rows):
-        return _turns_of(reader, source.read(), skipped)
-    if source.suffix == ".json":
-        return _turns_of(reader, _exported(source) or [None], skipped)
-    return read_turns(reader, source, offset, skipped)
-
-
-def _turns_of(
-    reader: Reader, records: Iterable[Record | None], skipped: Counter[str] | None
-) -> Iterator[Turn]:
-    def numbered() -> Iterator[_Placed]:
-        for number, record in enumerate(records):
-            if record is None and skipped is not None:
-                skipped["damaged"] += 1
-            yield _Placed(record, number, 0)
-
-    return (replace(turn, start=0) for turn in _turns(reader, numbered(), 0, set()))
 
 
 def harvest(corpus: Corpus, reader: Reader, path: Path) -> None:
@@ -225,30 +234,15 @@ def harvest_turns(corpus: Corpus, turns: Sequence[str]) -> None:
 def candidates(reader: Reader, path: Path) -> Iterable[Candidate]:
     if not path.exists():
         raise InvalidInputError(f"The transcript {path} does not exist.")
-    if path.is_file() and clients.is_subagents(next(opening(path), {})):
+    if path.is_file() and is_subagents(next(opening(path), {})):
         return []
-    found = dict.fromkeys(candidate for found, _ in _batches(reader, path) for candidate in found)
-    return found or _learnings(turn.text for turn in _turns_of(reader, _exported(path), None))
+    return _learnings(turn.text for turn in read_turns(reader, path))
 
 
 def _learnings(turns: Iterable[str]) -> list[Candidate]:
     return list(
         dict.fromkeys(candidate for turn in turns for candidate in find_learnings(own_words(turn)))
     )
-
-
-def _exported(path: Path) -> list[Record]:
-    """Return the records of a conversation that was saved as one JSON object."""
-    if path.suffix != ".json":
-        return []
-    if path.stat().st_size > _MAX_EXPORT_BYTES:
-        raise InvalidInputError(
-            f"{path} is larger than the limit of 64 MB for a conversation in one JSON object."
-        )
-    whole = parsed(path.read_bytes())
-    if whole and clients.is_subagents(whole):
-        return []
-    return [record for record in present(whole, "messages", list) if isinstance(record, dict)]
 
 
 def _batches(reader: Reader, path: Path, offset: int = 0) -> Iterator[tuple[list[Candidate], int]]:

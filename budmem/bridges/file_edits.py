@@ -8,6 +8,8 @@ from typing import NamedTuple
 from budmem.errors import StoreError
 from budmem.store import disk, sparse_checkout
 
+UNCHANGED = "Nothing was changed."
+
 
 class Edit(NamedTuple):
     """A change to a file. None stands for no file, and `what` names budmem's part of the file."""
@@ -30,8 +32,7 @@ def confined(path: Path, repository: Path | None) -> Path:
         and real.suffix == path.suffix
     ):
         raise StoreError(
-            f"{path} leads through a link to {real}, so budmem leaves it alone."
-            " Nothing was changed."
+            f"{path} leads through a link to {real}, so budmem leaves it alone.", UNCHANGED
         )
     return real
 
@@ -40,11 +41,11 @@ def read(path: Path) -> str | None:
     if not path.exists():
         return None
     if not path.is_file():
-        raise StoreError(f"{path} is not a regular file. Nothing was changed.")
+        raise StoreError(f"{path} is not a regular file.", UNCHANGED)
     try:
         return path.read_bytes().decode()
     except UnicodeDecodeError:
-        raise StoreError(f"{path} is not UTF-8. Save it as UTF-8. Nothing was changed.") from None
+        raise StoreError(f"{path} is not UTF-8. Save it as UTF-8.", UNCHANGED) from None
 
 
 def apply(edits: Iterable[Edit]) -> list[Edit]:
@@ -58,7 +59,7 @@ def apply(edits: Iterable[Edit]) -> list[Edit]:
             distinct.setdefault(edit.path, edit)
     for edit in distinct.values():
         if edit.old is not None and not os.access(edit.path, os.W_OK):
-            raise StoreError(f"{edit.path} is read-only. Nothing was changed.")
+            raise StoreError(f"{edit.path} is read-only.", UNCHANGED)
         if edit.old is None:
             sparse_checkout.refuse_if_hidden(edit.path)
     for edit in distinct.values():

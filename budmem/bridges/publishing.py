@@ -96,7 +96,7 @@ def advice(corpus: Corpus) -> str | None:
         names = targets(corpus.store)
         updates = plan(corpus, names).behind if names else []
     except (StoreError, OSError) as error:
-        problem = str(error).removesuffix(" Nothing was changed.")
+        problem = error.problem if isinstance(error, StoreError) else error
         return f"The published rules cannot be checked. {problem}"
     if not updates:
         return None

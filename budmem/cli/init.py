@@ -1,66 +1,222 @@
 """budmem init"""
 
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
 import click
 
-from budmem.agents.setup import first_steps
-from budmem.cli import output
+from budmem.agents import clients
+from budmem.agents.learning import history_reminder
+from budmem.agents.settings_files import InstallScope
+from budmem.agents.setup import init, install
+from budmem.bridges import file_edits
+from budmem.cli import asking, output
+from budmem.cli.install import warn_of_obstacles
 from budmem.cli.options import instructions_option, json_option, pass_new_corpus
-from budmem.operations.init import init
+from budmem.cli.progress import progress_bar
+from budmem.entry import file_of
+from budmem.errors import BudmemError
+from budmem.operations.index import fetch_model
+from budmem.operations.sharing import share
+from budmem.operations.verify import verify
 from budmem.recall.corpus import Corpus
+from budmem.store import Store
+from budmem.store.git import pre_commit_hook, team_logs
 
-_NAMED = 7
+_MOST_NAMED = 7
+# The heading of each kind of discovery, and what its command does.
+_KINDS = {
+    "rule files": ("rule files", "shares them with the agents that do not load them"),
+    "transcripts": ("conversations", "hands them to your agent, which finds the lessons"),
+    "clients": ("agents", "adds the hooks and the skill"),
+    "likely services": ("likely services", "gives each a section of MEMORY.md"),
+    "package stores": ("package stores", "covers them too"),
+}
+
+
+class _Offer(NamedTuple):
+    question: str
+    effect: str  # of answering yes
+    take: Callable[[], str]  # does it, and says what was done
 
 
 @click.command("init")
+@click.option(
+    "--yes",
+    is_flag=True,
+    help="Ask nothing, and take every offer. Nothing outside this repository is changed.",
+)
 @click.option(
     "--service",
     "services",
     multiple=True,
     metavar="NAME",
-    help="Give it a section. May be repeated.",
+    help="Give this service a section of MEMORY.md. May be repeated.",
 )
 @click.option(
-    "--team",
-    "team_logs",
-    is_flag=True,
-    help="Keep a log for each author and branch, so that none collide.",
+    "--team", is_flag=True, help="Keep a log for each author and branch, so that none collide."
 )
 @instructions_option("init", "guards")
 @json_option
 @pass_new_corpus
-def command(corpus: Corpus, services: tuple[str, ...], team_logs: bool, as_json: bool) -> None:
-    """Start a store, or set up this clone for one. Safe to repeat.
+def command(
+    corpus: Corpus, yes: bool, services: tuple[str, ...], team: bool, as_json: bool
+) -> None:
+    """Set up this repository, or a new clone of it. Safe to repeat.
 
-    In a git repository it also makes git merge memory files by entry. Each clone needs that once.
-    It ends by naming the rule files, transcripts, clients and services that it found, with the next
-    command for each.
+    It creates the store, makes git merge its files by entry, and fetches the model. Then it offers
+    to share the rule files, to install the skill and hooks for each agent that the repository or
+    this machine has files of, and to check the memory before each commit. Without a terminal it
+    takes those offers only with --yes.
 
     \b
     Examples:
+      budmem init
+      budmem init --yes --team
       budmem init --service api --service worker
-      budmem init --team
     """
-    root, done = corpus.store.root, init(corpus.store, services, team=team_logs)
-    steps = list(first_steps.find(corpus))
+    store, is_new = corpus.store, not corpus.store.exists
+    changed = init.create(store, services, team=team)
+    report = {"store": str(store.root), "created": is_new, "changed": changed}
+    report["model"] = fetch_model(store.config.model)
+    found = [] if store.personal else [each for each in init.discover(corpus) if each.found]
+    offers = [] if store.personal else list(_offers(corpus, found))
+    is_guided = yes or asking.can_ask()
+    if not as_json:
+        opening = "Created a memory store" if is_new else "The store is ready"
+        wrote = f"; wrote {', '.join(changed)}" if changed else ""
+        output.say(f"{opening} in {store.root}{wrote}")
+        _show(found, with_commands=not is_guided)
+    if is_guided and not yes:
+        answers = asking.walk(offers, _ask)
+        offers = [offer for offer, is_wanted in zip(offers, answers, strict=False) if is_wanted]
+    done = _take(offers, quietly=as_json) if is_guided else []
+    _advise_on_logs(store, team=team)
     if as_json:
-        found = [
-            {"kind": step.kind, "found": step.found, "command": step.command} for step in steps
-        ]
-        report = {
-            "store": str(root),
-            "created": done.created,
-            "changed": done.changed,
-            "model": done.model,
-            "found": found,
-        }
-        output.say_json(report)
-    else:
-        opening = f"{'Created a memory store' if done.created else 'The store is ready'} in {root}"
-        output.say(opening, f"; wrote {', '.join(done.changed)}" if done.changed else "")
-    if done.advice:
-        output.notice(done.advice)
-    if as_json:
-        return
-    for step in steps:
-        output.say(f"\nFound {step.kind}: {output.first_few(step.found, _NAMED)}")
-        output.say("  ", output.styled(step.command, bold=True), f"  # {step.purpose}")
+        output.say_json({**report, "found": [each._asdict() for each in found], "done": done})
+    elif not store.personal:
+        _conclude(corpus, is_guided=is_guided, has_offers=bool(offers))
+    if is_guided and len(done) < len(offers):
+        raise click.exceptions.Exit(1)
+
+
+def _show(found: Sequence[init.Discovery], *, with_commands: bool) -> None:
+    if found:
+        output.say("")
+    for kind, names, command in found:
+        heading, purpose = _KINDS[kind]
+        output.say(f"Found {heading}: {output.first_few(names, _MOST_NAMED)}")
+        if with_commands:
+            output.say("  ", output.styled(command, bold=True), f"  # {purpose}")
+
+
+def _offers(corpus: Corpus, found: Sequence[init.Discovery]) -> Iterator[_Offer]:
+    store = corpus.store
+    by_kind = {each.kind: each.found for each in found}
+    if "rule files" in by_kind:
+        yield _Offer(
+            "Share the rule files?",
+            "give their rules to the agents that do not load them; nothing is copied",
+            partial(_share, corpus),
+        )
+    titles = by_kind.get("clients", [])
+    names = [name for name in clients.NAMES if clients.named(name).TITLE in titles]
+    if not (names or _installed(store)):
+        names = [clients.DEFAULT]
+    for name in names:
+        yield _Offer(
+            f"Install budmem for {clients.named(name).TITLE}?",
+            "add the /budmem skill and the hooks to its settings in this repository",
+            partial(_install, InstallScope(store.base), name),
+        )
+    if init.lacks_git_hook(store):
+        yield _Offer(
+            "Add the git hook?",
+            "check each commit in this clone for damaged memory, secrets and broken guards",
+            partial(pre_commit_hook.install, store),
+        )
+
+
+def _installed(store: Store) -> list[str]:
+    return [name for name in clients.NAMES if install.is_installed(store.base, name)]
+
+
+def _ask(offer: _Offer) -> bool:
+    no = "leave it; the next `budmem init` asks again"
+    return asking.confirm(offer.question, yes=offer.effect, no=no, default=True)
+
+
+def _take(offers: Sequence[_Offer], *, quietly: bool) -> list[str]:
+    """Take the offers, and return what was done. One that fails does not stop the others."""
+    done = []
+    if offers and not quietly:
+        output.say("")
+    for offer in offers:
+        try:
+            done.append(offer.take())
+        except (BudmemError, OSError) as error:
+            output.notice(f"Error: {error}")
+        else:
+            if not quietly:
+                asking.done(done[-1])
+    return done
+
+
+def _share(corpus: Corpus) -> str:
+    shared = share(corpus, dry_run=False)
+    rules = output.count(sum(shared.files.values()), "rule")
+    said = f"Shared {output.count(len(shared.files), 'rule file')} with {rules}"
+    if replaced := sum(fate.action != "kept" for fate in shared.copies):
+        said += f", which replace {output.count(replaced, 'imported copy')}"
+    return said
+
+
+def _install(scope: InstallScope, name: str) -> str:
+    file_edits.apply(install.plan(scope, install.parts_of(scope, [name])))
+    return f"Installed the skill and the hooks for {clients.named(name).TITLE}"
+
+
+def _advise_on_logs(store: Store, *, team: bool) -> None:
+    if team and store.repo is None:
+        output.notice("Logs are named by author and branch only in a project's git repository.")
+    elif not team and team_logs.is_advisable(store):
+        output.notice(
+            "This repository has a remote. `budmem init --team` keeps logs from colliding in"
+            " hosted merges."
+        )
+
+
+def _conclude(corpus: Corpus, *, is_guided: bool, has_offers: bool) -> None:
+    """Say what is left to the user, what is true of this repository, and the one next step."""
+    store = corpus.store
+    installed = _installed(store)
+    for name in installed:
+        if scope := install.installed_scope(store.base, name):
+            warn_of_obstacles(scope, name)
+    facts = [_outdated(corpus)] if is_guided else []
+    if (unread := history_reminder.unread(store)).turns:
+        facts.append(f"{unread.number} of your earlier turns with agents wait to be read.")
+    step = "type `/budmem init` in your agent, which proposes the first lessons and guards."
+    if has_offers and not is_guided:
+        step = f"run `budmem init --yes` to finish the set-up. Then {step}"
+    elif not installed:
+        step = f"run `budmem install` for your agent. Then {step}"
+    output.say("\n".join(["", *facts, ""]), output.styled("Next: ", bold=True), step)
+
+
+def _outdated(corpus: Corpus) -> str:
+    with progress_bar(lambda total: "Comparing the rules with the code") as advance:
+        result = verify(corpus, progress=advance)
+    if not result.checked:
+        return "The memory is empty so far."
+    checked = f"{result.checked:,} rules and entries"
+    if not result.outdated:
+        found = "The check was incomplete" if result.unchecked else "None looks outdated"
+        return f"Compared {checked} with the code. {found}."
+    first = result.outdated[0]
+    return (
+        f"The code may have outdated {len(result.outdated):,} of {checked}, which `budmem verify`"
+        f" lists. The first is {file_of(first.entry)}:{first.entry.line}:"
+        f" {first.evidence[0].sentence}."
+    )

@@ -1,37 +1,41 @@
-"""budmem install"""
+"""budmem install, uninstall and doctor"""
 
 import shutil
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
 import click
 
 from budmem.agents import clients
-from budmem.agents.settings_files import Scope
+from budmem.agents.settings_files import InstallScope, skill
 from budmem.agents.setup import install
-from budmem.agents.setup import pointer as pointers
 from budmem.bridges import file_edits
 from budmem.bridges.file_edits import Edit
-from budmem.cli import output, terminal
-from budmem.cli.options import json_option, named_store, store_root
+from budmem.cli import asking, output
+from budmem.cli.options import global_option, json_option, named_store, store_root
 from budmem.errors import NoStoreError
 from budmem.store import Store, location
 from budmem.store.git import pre_commit_hook
 
+_COLOURS = {"ok": "green", "note": "yellow", "failed": "red"}
 
-def client_option(text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+
+def _agent_option(text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     return click.option(
         "--client", "names", type=click.Choice(clients.NAMES), multiple=True, help=text
     )
 
 
 @click.command("install")
-@client_option("Install for this client, and not for Claude Code. Repeat it for more.")
+@_agent_option("Install for this agent, and not for Claude Code. Repeat it for more.")
 @click.option(
     "--user", is_flag=True, help="Install for all your projects, and change nothing in this one."
 )
-@click.option("--mcp", is_flag=True, help="Also register the MCP server.")
+@click.option(
+    "--mcp", is_flag=True, help="Also register the MCP server, which needs the mcp extra."
+)
 @click.option(
     "--agents", is_flag=True, help="Also write the skill to .agents/skills/, for other agents."
 )
@@ -43,11 +47,11 @@ def client_option(text: str) -> Callable[[Callable[..., None]], Callable[..., No
 )
 @click.option(
     "--pointer",
-    type=click.Choice(pointers.FILES),
+    type=click.Choice(install.POINTER_FILES),
     help="Also point to MEMORY.md in this file, for teammates without budmem.",
 )
 @json_option
-def command(
+def install_command(
     names: tuple[str, ...],
     user: bool,
     mcp: bool,
@@ -56,9 +60,9 @@ def command(
     pointer: str | None,
     as_json: bool,
 ) -> None:
-    """Set up the skill and the hooks for Claude Code, or another client.
+    """Set up the skill and the hooks for Claude Code, or another agent.
 
-    It says what you must still do in the client. All other settings are kept, and it is safe to
+    It says what you must still do in the agent. All other settings are kept, and it is safe to
     repeat.
 
     \b
@@ -67,45 +71,121 @@ def command(
       budmem install --user --mcp
       budmem install --client claude --client codex
     """
-    base, store = project()
+    base, store = _project()
     if with_git_hook and store is None:
         raise NoStoreError(
-            "There is no memory store here for --git-hook to check. Run `budmem init` first."
+            "There is no memory store here for --git-hook to check.", "Run `budmem init` first."
         )
-    scope, chosen = Scope(None if user else base), list(dict.fromkeys(names or [clients.DEFAULT]))
-    planned = install.plan_install(scope, chosen, mcp=mcp, agents=agents)
-    home = None if user or pointer or store is None else pointers.home(base)
-    if home and terminal.can_ask():
-        wanted = click.confirm(
-            f"Point to MEMORY.md in {home}, for teammates without budmem?", default=False
-        )
-        pointer, home = home if wanted else None, None
+    scope, chosen = InstallScope(base, user), dict.fromkeys(names or [clients.DEFAULT])
+    parts = install.parts_of(scope, chosen, mcp=mcp)
+    planned = install.plan(scope, [*parts, skill(scope)] if agents else parts)
+    if store and not (user or pointer):
+        pointer = _offer_pointer(base)
     if pointer:
-        planned.append(pointers.put(base, pointer, store or base))
+        planned.append(install.pointer(base, pointer, store or base))
     hooked = pre_commit_hook.install(Store(store)) if with_git_hook and store else None
-    report(
-        file_edits.apply(planned),
-        hooked,
-        base,
-        as_json,
-        "Wrote {what} to {path}",
-        "Already installed.",
+    done = file_edits.apply(planned)
+    _report(done, hooked, base, as_json, "Wrote {what} to {path}", "Already installed.")
+    for name in chosen:
+        warn_of_obstacles(scope, name)
+    if not names:
+        _name_other_agents(base)
+    if not shutil.which("budmem"):
+        output.notice("Warning: budmem is not on PATH, so the skill and the hooks cannot run it.")
+    if mcp and find_spec("mcp") is None:
+        output.notice(
+            "Warning: the MCP server needs the mcp extra. `budmem doctor` says how to add it."
+        )
+    if not (user or store):
+        output.notice("There is no store here yet, so the hooks stay silent until `budmem init`.")
+
+
+@click.command("uninstall")
+@_agent_option("Only from this agent. Repeat it for more.")
+@click.option("--user", is_flag=True, help="Undo `budmem install --user`.")
+@json_option
+def uninstall_command(names: tuple[str, ...], user: bool, as_json: bool) -> None:
+    """Take out what `install` put in, for every agent. Your memory stays.
+
+    \b
+    Example:
+      budmem uninstall
+    """
+    base, store = _project()
+    # The store is opened first, so that bad settings stop any change.
+    checked = None if user or names else Store(store or base)
+    done = install.uninstall(InstallScope(base, user), names)
+    unhooked = pre_commit_hook.uninstall(checked) if checked else None
+    nothing = "Nothing of budmem's was installed here."
+    _report(done, unhooked, base, as_json, "Removed {what} ({path})", nothing)
+
+
+@click.command("doctor")
+@global_option
+@json_option
+def doctor_command(personal: bool, as_json: bool) -> None:
+    """Try each part of the set-up, and say what mends it.
+
+    It exits with 1 if a part has failed. A note is about something optional, or about what keeps an
+    agent's hooks from running. It uses no network.
+
+    \b
+    Example:
+      budmem doctor
+    """
+    from budmem.agents.setup import doctor
+
+    probes = list(doctor.examine(partial(store_root, personal=personal)))
+    failed = any(probe.status == "failed" for probe in probes)
+    if as_json:
+        output.say_json({"ok": not failed, "checks": [probe._asdict() for probe in probes]})
+    else:
+        for name, status, message, fix in probes:
+            output.say(output.styled(f"{status:6}", fg=_COLOURS[status]), f"  {name:12}  {message}")
+            if fix:
+                output.verbatim(f"{'':22}Run: {fix}")
+    if failed:
+        raise click.exceptions.Exit(1)
+
+
+def warn_of_obstacles(scope: InstallScope, name: str) -> None:
+    """Say what keeps an agent's installed hooks from running, here or for teammates."""
+    setup = clients.named(name).SETUP
+    obstacles = (
+        None if setup.is_approved(scope) else setup.approval,
+        install.switched_off(scope.base, name),
+        install.ignored_by_git(scope, install.parts_of(scope, [name])),
     )
-    for client in map(clients.named, chosen):
-        if not client.is_approved(scope, base):
-            output.notice(client.APPROVAL)
-    if not names and (others := install.lacking(base)):
+    for obstacle in filter(None, obstacles):
+        output.notice(obstacle)
+
+
+def _offer_pointer(base: Path) -> str | None:
+    """Return the rule file in which the user wants a pointer to MEMORY.md, if any."""
+    name = install.file_for_pointer(base)
+    if name and asking.can_ask():
+        yes = "add a few lines, for the agents of teammates who lack budmem"
+        is_wanted = asking.confirm(f"Point to MEMORY.md in {name}?", yes=yes, no="leave that file")
+        return name if is_wanted else None
+    if name:
+        command = f"budmem install --pointer {name}"
+        output.notice(f"For teammates without budmem, `{command}` points to MEMORY.md there.")
+    return None
+
+
+def _name_other_agents(base: Path) -> None:
+    used = (name for name in clients.NAMES if install.has_signs(base, name))
+    if others := [name for name in used if not install.is_installed(base, name)]:
         titles = ", ".join(clients.named(name).TITLE for name in others)
         flags = " ".join(f"--client {name}" for name in others)
         output.notice(
-            f"This project also has files of {titles}. "
-            f"Run `budmem install {flags}` to add budmem there."
+            f"This project also has files of {titles}. Run `budmem install {flags}` to add budmem"
+            " there."
         )
-    _advise(has_store=user or store is not None, home=home, mcp=mcp)
 
 
-def project() -> tuple[Path, Path | None]:
-    """Return the folder that the client is started in, and its store if it has one."""
+def _project() -> tuple[Path, Path | None]:
+    """Return the folder that an agent is started in, and its store if it has one."""
     try:
         store = store_root().resolve()
     except NoStoreError:
@@ -118,36 +198,16 @@ def project() -> tuple[Path, Path | None]:
     return base, None
 
 
-def report(
+def _report(
     done: Sequence[Edit], hooked: str | None, base: Path, as_json: bool, line: str, nothing: str
 ) -> None:
-    paths = [
-        (edit.path.relative_to(base) if edit.path.is_relative_to(base) else edit.path).as_posix()
-        for edit in done
-    ]
+    """Print `line` for each edit and then what became of the git hook, or else `nothing`."""
+    changes = {
+        (path.relative_to(base) if path.is_relative_to(base) else path).as_posix(): what
+        for path, _, _, what in done
+    }
     if as_json:
-        output.say_json({"changed": paths, "git_hook": hooked})
+        output.say_json({"changed": list(changes), "git_hook": hooked})
         return
-    lines = [line.format(what=edit.what, path=path) for edit, path in zip(done, paths, strict=True)]
-    if hooked:
-        lines.append(hooked)
-    output.say("\n".join(lines) or nothing)
-
-
-def _advise(*, has_store: bool, home: str | None, mcp: bool) -> None:
-    if not shutil.which("budmem"):
-        output.notice("Warning: budmem is not on PATH, so the skill and the hooks cannot run it.")
-    if mcp and find_spec("mcp") is None:
-        output.notice(
-            "Warning: the MCP server needs the mcp extra. "
-            "`budmem doctor` prints the command that installs it."
-        )
-    if not has_store:
-        output.notice(
-            "There is no store here yet, so the hooks stay silent until you run `budmem init`."
-        )
-    if home:
-        output.notice(
-            f"For teammates without budmem, `budmem install --pointer {home}` points "
-            "to MEMORY.md there."
-        )
+    lines = [line.format(what=what, path=path) for path, what in changes.items()]
+    output.say("\n".join(filter(None, [*lines, hooked])) or nothing)

@@ -4,10 +4,9 @@ from pathlib import Path
 import pytest
 
 import budmem
-from budmem.agents import hook_tables
 from budmem.agents.clients import claude
-from budmem.agents.settings_files import Scope
-from budmem.agents.setup import install, pointer
+from budmem.agents.settings_files import InstallScope, hook_lines
+from budmem.agents.setup import install
 from budmem.bridges import file_edits
 from budmem.errors import StoreError
 from tests.support import posix_only
@@ -23,16 +22,24 @@ THEIRS = {
 
 
 def put(base, **options):
-    return file_edits.apply(install.plan_install(Scope(base), **options))
+    return file_edits.apply(
+        install.plan(
+            InstallScope(base), install.parts_of(InstallScope(base), ["claude"], **options)
+        )
+    )
+
+
+def is_installed(project):
+    return install.is_installed(project.root, "claude")
 
 
 def test_install_sets_up_a_project_and_is_safe_to_repeat(project):
     project.write("MEMORY.md", "- A rule\n")
     project.write("app/main.py", "")
-    assert claude.inspect(project.root) == {"skill": False, "hooks": False}
+    assert not is_installed(project)
     options = "--mcp", "--agents", "--git-hook", "--pointer", "AGENTS.md"
     assert SKILL in project.run("install", *options, cwd="app").stdout
-    assert claude.inspect(project.root) == {"skill": True, "hooks": True}
+    assert is_installed(project)
     files = project.files()
     assert (
         files[SKILL]
@@ -86,7 +93,7 @@ def test_other_settings_come_through_install_and_uninstall_byte_for_byte(
         changed["hooks"]["Stop"][:1] == THEIRS["hooks"]["Stop"]
         and len(changed["hooks"]["Stop"]) == 2
     )
-    install.uninstall(Scope(project.root))
+    install.uninstall(InstallScope(project.root))
     assert project.files() == before
 
 
@@ -111,7 +118,7 @@ def test_settings_that_cannot_be_parsed_stop_everything(project, path, content):
 
 def test_permissions_that_were_sorted_since_are_all_taken_out(project):
     project.write(SHARED, json.dumps({"permissions": {"allow": sorted([*claude.ALLOWED, "Read"])}}))
-    install.uninstall(Scope(project.root))
+    install.uninstall(InstallScope(project.root))
     assert json.loads(project.read(SHARED)) == {"permissions": {"allow": ["Read"]}}
 
 
@@ -120,12 +127,12 @@ def test_a_hook_that_its_owner_wrote_by_hand_is_neither_doubled_nor_removed(proj
     project.write(SHARED, json.dumps(own))
     put(project.root)
     assert json.loads(project.read(SHARED))["hooks"]["Stop"] == own["hooks"]["Stop"]
-    install.uninstall(Scope(project.root))
+    install.uninstall(InstallScope(project.root))
     assert json.loads(project.read(SHARED)) == own
 
 
 def test_install_adds_the_hooks_that_doctor_finds_missing_and_doubles_none(project, no_model):
-    bare = {"hooks": [{"type": "command", "command": hook_tables.command()}]}
+    bare = {"hooks": [{"type": "command", "command": hook_lines().posix}]}
     for path in (SHARED, LOCAL):
         project.write(path, json.dumps({"hooks": {"SessionStart": [bare], "Stop": [bare]}}))
     assert "Missing or out of date for Claude Code" in project.run("doctor", status=None).stdout
@@ -134,7 +141,7 @@ def test_install_adds_the_hooks_that_doctor_finds_missing_and_doubles_none(proje
     for path in (SHARED, LOCAL):
         table = json.loads(project.read(path))["hooks"]
         assert {event: len(groups) for event, groups in table.items()} == dict.fromkeys(
-            claude.HOOKS, 1
+            claude.HOOK_TABLE["hooks"], 1
         )
 
 
@@ -150,11 +157,11 @@ def test_an_older_store_and_its_own_skill_outlive_install_and_uninstall(project)
     project.write(SKILL, "Our own skill\n")
     project.write(".claude/skills/budmem/MEMORY.md", "- A rule\n")
     before = project.files()
-    install.uninstall(Scope(project.root))
+    install.uninstall(InstallScope(project.root))
     assert project.files() == before
     put(project.root)
     assert "$ARGUMENTS" in project.read(SKILL) and b"Our own skill\n" in project.files().values()
-    install.uninstall(Scope(project.root))
+    install.uninstall(InstallScope(project.root))
     assert project.files() == before
 
 
@@ -177,7 +184,7 @@ def test_a_user_install_follows_the_users_own_links_and_leaves_the_project_alone
     (home / ".claude").symlink_to(home / "dotfiles")
     (home / ".claude.json").write_text('{"numStartups": 3}')
     project.run("install", "--user", "--mcp")
-    assert not project.files() and claude.inspect(project.root) == {"skill": True, "hooks": True}
+    assert not project.files() and is_installed(project)
     assert "budmem" in json.loads((home / ".claude.json").read_text())["mcpServers"]
     project.run("uninstall", "--user")
     assert not list((home / ".claude").iterdir())
@@ -196,9 +203,9 @@ def test_the_plugin_counts_as_installed_unless_the_project_switches_it_off(
 ):
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home))
     (home / "settings.json").write_text('{"enabledPlugins": {"budmem@budmem": true}}')
-    assert claude.inspect(project.root) == {"skill": True, "hooks": True}
+    assert is_installed(project)
     project.write(LOCAL, '{"enabledPlugins": {"budmem@budmem": false}}')
-    assert claude.inspect(project.root) == {"skill": False, "hooks": False}
+    assert not is_installed(project)
 
 
 @pytest.mark.parametrize(
@@ -207,12 +214,12 @@ def test_the_plugin_counts_as_installed_unless_the_project_switches_it_off(
 def test_the_pointer_comes_and_goes_without_changing_another_byte(project, text):
     project.write("CLAUDE.md", text)
     for _ in range(2):
-        file_edits.apply([pointer.put(project.root, "CLAUDE.md", project.root / "notes")])
+        file_edits.apply([install.pointer(project.root, "CLAUDE.md", project.root / "notes")])
     assert (
         project.read("CLAUDE.md").startswith(text)
         and project.read("CLAUDE.md").count("`notes/MEMORY.md`") == 1
     )
-    install.uninstall(Scope(project.root))
+    install.uninstall(InstallScope(project.root))
     assert project.read("CLAUDE.md") == text
 
 
@@ -232,7 +239,6 @@ def test_the_pointer_is_offered_and_never_written_unasked(project):
 
 
 def test_the_plugin_has_the_packages_version_and_hooks():
-    expected = {"hooks": {event: [group] for event, group in claude.HOOKS.items()}}
     folder = REPOSITORY / ".claude-plugin"
-    assert json.loads((folder / "hooks.json").read_text()) == expected
+    assert json.loads((folder / "hooks.json").read_text()) == claude.HOOK_TABLE
     assert json.loads((folder / "plugin.json").read_text())["version"] == budmem.__version__

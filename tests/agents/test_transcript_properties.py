@@ -149,7 +149,7 @@ def test_a_record_of_another_shape_changes_no_other_turn_in_lines_or_in_an_expor
     texts = read(name, path)[0]
     assert ("the a " in texts[0], "the c " in texts[-1], len(texts) <= 3) == (True, True, True)
     assert texts == [
-        turn.text for turn in transcripts.all_turns(reader, export, 0, Counter()) if turn.text
+        turn.text for turn in transcripts.read_turns(reader, export, 0, Counter()) if turn.text
     ]
     assert list(transcripts.candidates(reader, export)) == list(
         transcripts.candidates(reader, path)

@@ -88,7 +88,7 @@ def test_a_bug_is_not_taken_for_damage(project, memory, monkeypatch):
     ],
 )
 def test_damaged_local_state_is_named_with_what_mends_it(project, name, old, new):
-    from budmem.operations.doctor import examine
+    from budmem.agents.setup.doctor import examine
 
     def probe():
         return next(each for each in examine(lambda: project.root) if each.name == "local state")
@@ -229,7 +229,7 @@ def test_doctor_installs_extras_into_this_environment_as_the_project_declares_th
 
     from packaging.requirements import Requirement
 
-    from budmem.operations import doctor
+    from budmem.agents.setup import doctor
 
     monkeypatch.setattr(doctor, "find_spec", lambda name: None)
     declared = {(each.name, each.specifier) for each in map(Requirement, requires("budmem"))}

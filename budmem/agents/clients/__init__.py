@@ -1,19 +1,19 @@
-"""One module for each client: its payloads, answers, transcripts and settings.
+"""One module for each agent: its payloads, answers, transcripts and settings.
 
 A hook imports only the module that it needs.
 """
 
 from importlib import import_module
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
-from budmem.agents.conversations import Project
+from budmem.agents.conversations import Project, Record, Said
 from budmem.agents.events import Borrower, Client
 from budmem.errors import InvalidInputError
 
 DEFAULT = "claude"
 NAMES = (DEFAULT, "codex", "gemini", "copilot", "cursor", "opencode")
-# These clients run or copy Claude Code's hooks. Each of them sends one of `_FOREIGN_KEYS`, and
+# These agents run or copy Claude Code's hooks. Each of them sends one of `_FOREIGN_KEYS`, and
 # Claude Code sends neither.
 _BORROWERS = ("cursor", "gemini", "copilot")
 _FOREIGN_KEYS = ("cursor_version", "timestamp")
@@ -21,13 +21,13 @@ _FOREIGN_KEYS = ("cursor_version", "timestamp")
 
 def named(name: str) -> Client:
     if name not in NAMES:
-        raise InvalidInputError(f"The client must be one of {', '.join(NAMES)}.")
+        raise InvalidInputError(f"The agent must be one of {', '.join(NAMES)}.")
     client: Client = import_module(f"{__name__}.{name}")
     return client
 
 
 def calling(name: str, payload: object) -> Client:
-    """The client that sent an event to the hook that was registered for `name`."""
+    """The agent that sent an event to the hook that was registered for `name`."""
     if (
         name == DEFAULT
         and isinstance(payload, dict)
@@ -40,50 +40,35 @@ def calling(name: str, payload: object) -> Client:
 
 
 class AnyReader:
-    """Reads a transcript of unknown origin. No client's records look like another's."""
+    """Reads a transcript of unknown origin. No agent's records look like another's."""
 
     def __init__(self) -> None:
-        self._clients = [named(name) for name in NAMES]
+        self._clients = list(map(named, NAMES))
 
     def may_hold_words(self, line: bytes) -> bool:
         return any(client.may_hold_words(line) for client in self._clients)
 
-    def typed(self, record: dict[str, Any]) -> str:
-        return next(filter(None, (client.typed(record) for client in self._clients)), "")
-
-    def answered(self, record: dict[str, Any]) -> str:
-        return next(filter(None, (client.answered(record) for client in self._clients)), "")
-
-    def relayed(self, record: dict[str, Any]) -> str:
-        return next(filter(None, (client.relayed(record) for client in self._clients)), "")
-
-
-def is_subagents(head: dict[str, Any]) -> bool:
-    """Whether a transcript with this first record has an agent in the user's role.
-
-    The other clients mark each of a subagent's records.
-    """
-    from budmem.agents.clients import codex, gemini, opencode
-
-    return codex.is_subagents(head) or gemini.is_subagents(head) or opencode.is_subagents(head)
+    def said(self, record: Record) -> Said:
+        readings = (client.said(record) for client in self._clients)
+        return next((said for said in readings if said and said[1]), None)
 
 
 def project_folder() -> Path | None:
-    """Where the user started the client that is running us, if it says so."""
+    """Where the user started the agent that is running us, if it says so."""
     from budmem.agents.clients import claude
 
     return claude.project_folder()
 
 
-def memory_folders(project: Project) -> list[tuple[str, Path]]:
-    """Return the title and the folder of each client that keeps its own notes on a project."""
+def memory_folders(project: Project) -> list[Path]:
+    """Return the folders in which the default agent keeps its own notes on a project."""
     from budmem.agents.clients import claude
 
-    return [(claude.TITLE, folder) for folder in claude.memory_folders(project)]
+    return claude.memory_folders(project)
 
 
-def inspect_default(base: Path) -> dict[str, bool]:
-    """Whether the default client, started in a project, has the `skill` and the `hooks`."""
+def has_plugin(name: str, base: Path) -> bool:
+    """Whether an agent that starts in a project gets the skill and hooks from budmem's plugin."""
     from budmem.agents.clients import claude
 
-    return claude.inspect(base)
+    return name == DEFAULT and claude.has_plugin(base)

@@ -9,33 +9,29 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from budmem.agents import hook_tables, payloads, settings_files
-from budmem.agents.conversations import Project, files, opening
+from budmem.agents import payloads, settings_files
+from budmem.agents.conversations import Project, Record, Said, files, opening
 from budmem.agents.events import Event, Folder, Loaded, Reply
 from budmem.agents.payloads import joined_text, text_at
 from budmem.agents.settings_files import (
-    JsonFile,
-    Part,
-    Place,
-    Scope,
-    Settings,
-    drop_if_empty,
-    part,
+    AgentSetup,
+    InstallPart,
+    InstallScope,
+    hook_lines,
+    hook_table,
+    nested,
     present,
+    setting,
 )
-from budmem.bridges import file_edits
-from budmem.errors import StoreError
 from budmem.guards.guard import Change, Write
 from budmem.store import location
-from budmem.text.lines import with_lines
 
 TITLE = "Claude Code"
-# At 10,000 UTF-16 units the client passes on only a preview. No text has more units than it has
+# At 10,000 UTF-16 units Claude Code passes on only a preview. No text has more units than it has
 # UTF-8 bytes.
 MAX_REPLY_BYTES = 9_900
-SIGNS = [".claude", "CLAUDE.md"]
 _NAME_WIDTH = 200  # of a project's folder, before a hash takes the place of the rest
-APPROVAL = ""
+_RENAMED = "CLAUDE_CODE_PROJECT_DIR_NAME"  # the variable that gives that folder another name
 DEFERRED = ()
 
 _TOOLS = payloads.Tools(
@@ -48,35 +44,19 @@ _NOT_TYPED = ("isMeta", "isCompactSummary", "isSidechain")
 
 _ALLOWED_COMMANDS = "status add search list show context promote flush enrich guards audit"
 ALLOWED = ("Skill(budmem)", *(f"Bash(budmem {verb} *)" for verb in _ALLOWED_COMMANDS.split()))
-
-
-def _group(seconds: int, matcher: str = "") -> Settings:
-    """Return a hook group, with a PowerShell command for Copilot, which runs these hooks too.
-
-    On Windows, Copilot would deny every tool if the command failed.
-    """
-    return hook_tables.group(
-        hook_tables.command(), seconds, matcher, powershell=hook_tables.powershell()
-    )
-
-
-# Time-outs are in seconds. A first run builds the index, and a transcript may be hundreds of
-# megabytes.
-HOOKS = {
-    "SessionStart": _group(60),
-    "UserPromptSubmit": _group(30),
-    "PreToolUse": _group(30, _TOOLS.guarded),
-    "PostToolUse": _group(30, "Read|Edit|Write|Bash|PowerShell"),
-    "PostToolUseFailure": _group(30, "|".join(_TOOLS.shells)),
-    "PreCompact": _group(60),
-    "Stop": _group(60),
-    "SessionEnd": _group(30),
-    "SubagentStart": _group(60),
-    "SubagentStop": _group(60),
-}
-_EXCLUSION = "# budmem install\n/.claude/settings.local.json\n"
-
-relayed = payloads.nothing_relayed
+_HOOK = {"type": "command", "command": hook_lines().any_shell}
+HOOK_TABLE = hook_table(
+    payloads.KINDS,
+    lambda kind, seconds: {**_HOOK, "timeout": seconds},
+    before_tool=_TOOLS.guarded,
+    after_tool="Read|Edit|Write|Bash|PowerShell",
+    failure="Bash|PowerShell",
+)
+# An administrator's settings, which override all others.
+_MANAGED = {
+    "darwin": "/Library/Application Support/ClaudeCode",
+    "win32": "C:/Program Files/ClaudeCode",
+}.get(sys.platform, "/etc/claude-code")
 
 
 def project_folder() -> Path | None:
@@ -124,12 +104,12 @@ def _notebook_writes(given: Any, cwd: Path) -> tuple[Write, ...]:
 
 
 def _cell(notebook: Path, cell_id: str) -> str:
-    """Return the source of a cell. The client calls a cell that has no id by its number."""
-    with suppress(StoreError, OSError, ValueError, TypeError):
-        cells = present(json.loads(file_edits.read(notebook) or ""), "cells", list)
-        for number, cell in enumerate(cells):
+    """Return the source of a cell. Claude Code calls a cell that has no id by its number."""
+    with suppress(OSError, ValueError, TypeError):
+        cells = json.loads(notebook.read_bytes()) if notebook.is_file() else None
+        for number, cell in enumerate(present(cells, "cells", list)):
             if cell_id in (text_at(cell, "id"), f"cell-{number}"):
-                return "".join(present(cell, "source", list)) or text_at(cell, "source")
+                return "".join(nested(cell, "source"))
     return ""
 
 
@@ -140,46 +120,38 @@ def may_hold_words(line: bytes) -> bool:
     return b'"user"' in line or b'"queued_command"' in line
 
 
-def typed(record: dict[str, Any]) -> str:
-    if any(record.get(flag) for flag in _NOT_TYPED):
-        return ""
+def said(record: Record) -> Said:
+    if any(map(record.get, _NOT_TYPED)):
+        return None
     match record:
+        case {"type": "assistant", "message": {"content": content}}:
+            return "agent", joined_text(content)
         case {"type": "user", "userFeedback": str(feedback)}:
-            return feedback
+            return "user", feedback
         case {"type": "user", "message": {"content": content}}:
             text = joined_text(content)
             if "origin" in record or "turnOrigin" in record:
-                return text if _is_human(record) else ""
-            # Older versions do not say who wrote a message. The client's own start with a tag.
-            return "" if text.lstrip().startswith(("<", "[Request interrupted")) else text
-        case {
-            "type": "attachment",
-            "attachment": {"type": "queued_command", "prompt": prompt} as queued,
-        }:
+                return ("user", text) if _is_human(record) else None
+            # Older versions do not say who wrote a message. Claude Code's own start with a tag.
+            if not text.lstrip().startswith(("<", "[Request interrupted")):
+                return "user", text
+        case {"type": "attachment", "attachment": {"type": "queued_command"} as queued}:
             is_prompt = queued.get("commandMode", "prompt") == "prompt" and not queued.get("isMeta")
             if is_prompt and ("origin" not in queued or _is_human(queued)):
-                return joined_text(prompt)
-    return ""
+                return "user", joined_text(queued.get("prompt"))
+    return None
 
 
-def answered(record: dict[str, Any]) -> str:
-    is_answer = record.get("type") == "assistant" and not record.get("isSidechain")
-    return joined_text(present(record, "message", dict).get("content")) if is_answer else ""
-
-
-def _is_human(record: dict[str, Any]) -> bool:
-    match record:
-        case {"origin": {"kind": kind}}:
-            return bool(kind == "human")
-    return record.get("origin") is None and record.get("turnOrigin") == "sdk"
+def _is_human(record: Record) -> bool:
+    if record.get("origin") is None:  # in print mode
+        return record.get("turnOrigin") == "sdk"
+    return bool(nested(record, "origin", "kind") == "human")
 
 
 def conversations(project: Project) -> Iterator[Path]:
-    """A folder is named after where the client was started, and several paths give one name."""
-    names = tuple(_folder_name(folder) for folder in project.folders)
-    for folder in _home().glob("projects/*"):
-        if not folder.name.startswith(names):
-            continue
+    """A folder is named after where Claude Code was started, and several paths give one name."""
+    names = tuple(map(_folder_name, project.folders))
+    for folder in _project_folders(names):
         for path in files(folder, "*.jsonl"):
             cwd = next((record["cwd"] for record in opening(path) if "cwd" in record), "")
             if project.has(cwd) or (folder.name in names and _folder_name(cwd) != folder.name):
@@ -187,13 +159,29 @@ def conversations(project: Project) -> Iterator[Path]:
 
 
 def memory_folders(project: Project) -> list[Path]:
-    names = [_folder_name(folder) for folder in project.folders]
-    found = []
-    for name in names:
-        for folder in _home().glob(f"projects/{name}*/memory"):
-            if folder.parent.name[:_NAME_WIDTH] in names and files(folder, "*.md"):
-                found.append(folder)
-    return found
+    """Return the folders in which Claude Code keeps its own notes on a project.
+
+    `autoMemoryDirectory` counts only in the user's settings, since a clone could name any folder.
+    """
+    names = tuple(map(_folder_name, project.folders))
+    moved = setting([_home() / "settings.json"], "autoMemoryDirectory")
+    folders = [
+        folder / "memory"
+        for folder in _project_folders(names)
+        if folder.name[:_NAME_WIDTH] in (*names, os.environ.get(_RENAMED))
+    ]
+    if isinstance(moved, str) and os.path.isabs(os.path.expanduser(moved)):
+        folders.append(Path(moved).expanduser())
+    return [folder for folder in folders if files(folder, "*.md")]
+
+
+def _project_folders(names: tuple[str, ...]) -> list[Path]:
+    """Return the folders that may be a project's: those of its subfolders have longer names."""
+    return [
+        folder
+        for folder in _home().glob("projects/*")
+        if folder.name.startswith(names) or folder.name == os.environ.get(_RENAMED)
+    ]
 
 
 def _folder_name(folder: object) -> str:
@@ -216,11 +204,10 @@ def rule_files(folder: Folder) -> list[Loaded]:
 
 def _choice_of_rules() -> str:
     """The setting "Project instructions", which only the user's own settings can hold."""
-    plugins = present(settings_files.peek(_home() / "settings.json"), "pluginConfigs", dict)
+    plugins = present(setting([_home() / "settings.json"]), "pluginConfigs", dict)
     for name in plugins:
         if name.endswith("agents-md@builtin"):
-            options = present(plugins[name], "options", dict)
-            return text_at(options, "instructionFiles") or _DEFAULT_CHOICE
+            return text_at(nested(plugins, name, "options"), "instructionFiles") or _DEFAULT_CHOICE
     return _DEFAULT_CHOICE
 
 
@@ -237,87 +224,47 @@ def _has_own_rules(folder: Folder) -> bool:
     return any(file != _home() / "CLAUDE.md" and os.path.isfile(file) for file in files)
 
 
-def skills_folder(scope: Scope) -> Place:
-    return scope.place(".claude", _home()).within("skills")
-
-
-def parts(scope: Scope) -> Iterator[Part]:
+def _parts(scope: InstallScope) -> Iterator[InstallPart]:
     """A project gets the hooks in both settings.json and settings.local.json.
 
-    Only settings.json is committed, and only settings.local.json counts when the client starts in a
-    subfolder. The client reads the main checkout's local file in all of its worktrees.
+    Only settings.json is committed, and only settings.local.json counts when Claude Code starts in
+    a subfolder.
     """
-    yield _settings(scope.place(".claude/settings.json", _home() / "settings.json"))
-    if scope.base:
-        main = location.main_checkout(scope.base)
-        local = _settings(Place(main / ".claude/settings.local.json", main))
-        yield local
-        if (scope.base / ".git").exists():
-            yield _exclusion(location.common_dir(scope.base) / "info" / "exclude", local)
+    folder, what = scope.path(".claude", _home()), "hooks and permissions"
+    content = {**HOOK_TABLE, "permissions": {"allow": list(ALLOWED)}}
+    yield settings_files.skill(scope, folder)
+    yield InstallPart(folder / "settings.json", what, content)
+    if not scope.is_user:
+        yield InstallPart(_local_settings(scope.base), what, content, is_local=True)
     home = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home())
-    yield settings_files.server_in_json(
-        JsonFile(scope.place(".mcp.json", home / ".claude.json")), "mcpServers"
-    )
+    yield settings_files.server(scope.path(".mcp.json", home / ".claude.json"), "mcpServers")
 
 
-def is_approved(scope: Scope, base: Path) -> bool:
-    return True
+def _settings(base: Path) -> list[Path]:
+    own = _home() / "settings.json", base / ".claude/settings.json", _local_settings(base)
+    return [*own, Path(_MANAGED, "managed-settings.json")]
 
 
-def _settings(place: Place) -> Part:
-    return settings_files.in_json(JsonFile(place), "hooks and permissions", _add, _remove)
+def _local_settings(base: Path) -> Path:
+    """Claude Code reads the main checkout's local settings in all of its worktrees."""
+    return location.main_checkout(base) / ".claude/settings.local.json"
 
 
-def _exclusion(path: Path, local: Part) -> Part:
-    def put(text: str | None) -> str | None:
-        if _EXCLUSION in (text or ""):
-            return text
-        return with_lines(text or "", _EXCLUSION.splitlines(), "\n")
-
-    def take(text: str | None) -> str | None:
-        local_file_stays = local.take(file_edits.read(local.place.path)) is not None
-        return text if local_file_stays or not text else text.replace(_EXCLUSION, "")
-
-    return Part(Place(path), "the rule that ignores the local settings", put, take)
-
-
-def inspect(base: Path) -> dict[str, bool]:
-    """Say whether the `skill` and the `hooks` come from the project, the user or the plugin."""
-    user, own = _home(), base / ".claude"
-    found = list(_in_force(base))
-    switches: Settings = {}
-    for settings in found:
-        switches |= present(settings, "enabledPlugins", dict)
-    plugin = any(on for name, on in switches.items() if name.startswith("budmem@"))
-    skill = any((folder / "skills/budmem/SKILL.md").is_file() for folder in (own, user))
-    return {"skill": skill or plugin, "hooks": plugin or any(map(hook_tables.hooked, found))}
-
-
-def _in_force(base: Path) -> Iterator[Settings]:
-    """Yield the user, project and local settings, skipping files that cannot be read."""
-    local = location.main_checkout(base) / ".claude/settings.local.json"
-    for path in (_home() / "settings.json", base / ".claude/settings.json", local):
-        with suppress(StoreError, OSError):
-            yield settings_files.parse_settings(file_edits.read(path), path)
+def has_plugin(base: Path) -> bool:
+    switches: dict[str, object] = {}
+    for path in _settings(base):
+        switches |= present(setting([path]), "enabledPlugins", dict)
+    return any(is_on for name, is_on in switches.items() if name.startswith("budmem@"))
 
 
 def _home() -> Path:
     return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
 
 
-def _add(settings: Settings) -> None:
-    hook_tables.add(HOOKS, settings)
-    allowed = part(part(settings, "permissions", dict), "allow", list)
-    allowed += [rule for rule in ALLOWED if rule not in allowed]
-
-
-def _remove(settings: Settings) -> None:
-    hook_tables.remove(HOOKS, settings)
-    allowed = present(present(settings, "permissions", dict), "allow", list)
-    # An install appends its rules, the skill's first, so any rule before that is the user's own. If
-    # none of ours follows the skill's rule, the list has been sorted since.
-    start = allowed.index(ALLOWED[0]) if ALLOWED[0] in allowed else 0
-    start = start if any(rule in ALLOWED for rule in allowed[start + 1 :]) else 0
-    if any(rule in ALLOWED for rule in allowed):
-        allowed[start:] = [rule for rule in allowed[start:] if rule not in ALLOWED]
-        drop_if_empty(settings, "permissions", "allow")
+SETUP = AgentSetup(
+    (".claude", "CLAUDE.md"),
+    _home,
+    _parts,
+    settings=_settings,
+    off_switches={"disableAllHooks": True, "allowManagedHooksOnly": True},
+)

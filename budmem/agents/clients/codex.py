@@ -5,56 +5,58 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from budmem.agents import hook_tables, payloads, settings_files
-from budmem.agents.conversations import Project, files, first_record
+from budmem.agents import payloads, settings_files
+from budmem.agents.conversations import (
+    Project,
+    Record,
+    Said,
+    files,
+    first_record,
+    is_subagents,
+    parsed,
+)
 from budmem.agents.events import Event, Folder, Loaded, first_present
 from budmem.agents.payloads import joined_text, text_at
-from budmem.agents.settings_files import JsonFile, Part, Place, Scope, Settings, peek, present
+from budmem.agents.settings_files import (
+    HOOKS,
+    AgentSetup,
+    InstallPart,
+    InstallScope,
+    hook_lines,
+    hook_table,
+    nested,
+    present,
+    setting,
+)
 from budmem.store import location
 
 TITLE = "Codex"
 MAX_REPLY_BYTES = 9_500  # Codex cuts the middle out of a text that it counts as over 2,500 tokens
-SIGNS = [".codex"]
-APPROVAL = (
-    "Codex skips new or changed hooks in silence. Start it, trust the folder,"
-    " and approve them under /hooks."
-)
 DEFERRED = ()
 
 _TOOLS = payloads.Tools(("Bash",), (), ("apply_patch",), patch=("command",))
 # An editor sends its open files and its selection before this heading.
 _REQUEST = r"(?ms).*^## My request(?: for Codex)?:\s*"
-
-
-def _group(seconds: int, matcher: str = "") -> Settings:
-    return hook_tables.group(
-        hook_tables.command("codex"), seconds, matcher, commandWindows=hook_tables.call("codex")
-    )
-
-
-# Time-outs are in seconds, and SessionEnd may have no more than 3. A change here needs every user's
-# approval again.
-_HOOKS = {
-    "SessionStart": _group(60),
-    "UserPromptSubmit": _group(30),
-    "PreToolUse": _group(30, _TOOLS.guarded),
-    "PostToolUse": _group(30, _TOOLS.every),
-    "PreCompact": _group(60),
-    "Stop": _group(60),
-    "SessionEnd": _group(3),
-    "SubagentStart": _group(60),
-    "SubagentStop": _group(60),
-}
+_LINES = hook_lines("codex")
+# Codex allows SessionEnd no more than 3 seconds. A change here needs every user's approval again.
+_HOOK_TABLE = hook_table(
+    payloads.KINDS,
+    lambda kind, seconds: {
+        "type": "command",
+        "command": _LINES.posix,
+        "timeout": 3 if kind == "end" else seconds,
+        "commandWindows": _LINES.powershell,
+    },
+    before_tool=_TOOLS.guarded,
+    after_tool=_TOOLS.every,
+)
 _RULE_BYTES = 32 * 1024  # unless `project_doc_max_bytes` is set
 _TAIL_BYTES = 4 * 1024 * 1024  # the record of a command holds its output several times
 
 answer = payloads.nested_answer
-relayed = payloads.nothing_relayed
-skills_folder = settings_files.shared_skills
 
 
 def read_event(payload: Any) -> Event | None:
@@ -62,56 +64,41 @@ def read_event(payload: Any) -> Event | None:
     event = payloads.read_event(sys.modules[__name__], payload, payloads.KINDS, _TOOLS)
     if not (event and event.command):
         return event and event._replace(prompt=_own_words(event.prompt))
-    for record in _records_of(text_at(payload, "tool_use_id"), event.transcript):
-        match record:
-            case {"payload": {"type": "function_call", "arguments": str(arguments)}}:
-                with suppress(ValueError):
-                    folder = text_at(json.loads(arguments), "workdir")
-                    event = event._replace(cwd=event.cwd / folder)
-            case {"payload": {"item": {"type": "CommandExecution", "exit_code": int(status)}}}:
-                event = event._replace(succeeded=status == 0)
-    # If the transcript has no record of the command, the output may still be an error.
-    if event.kind == "after_tool" and not event.succeeded:
-        return event._replace(kind="failure", error=text_at(payload, "tool_response"))
-    return event
-
-
-def _records_of(call: str, transcript: Path | None) -> Iterator[object]:
-    lines = list(payloads.lines_with(transcript, call and f'"{call}"', _TAIL_BYTES))
+    call = text_at(payload, "tool_use_id")
+    lines = list(payloads.lines_with(event.transcript, call and f'"{call}"', _TAIL_BYTES))
     for _, line in reversed(lines):
-        with suppress(ValueError, RecursionError):
-            yield json.loads(line)
+        match nested(parsed(line), "payload"):
+            case {"type": "function_call", "arguments": str(arguments)}:
+                folder = text_at(parsed(arguments.encode(errors="replace")), "workdir")
+                event = event._replace(cwd=event.cwd / folder)
+            case {"item": {"type": "CommandExecution", "exit_code": int(status)}}:
+                event = event._replace(succeeded=status == 0)
+    # Without a record, as under `codex exec --ephemeral`, the status stays unknown.
+    if event.kind == "after_tool" and event.succeeded is False:
+        return payloads.failed(event, text_at(payload, "tool_response"))
+    return event
 
 
 def may_hold_words(line: bytes) -> bool:
     return b'"UserMessage"' in line or b'"user_message"' in line
 
 
-def typed(record: dict[str, Any]) -> str:
+def said(record: Record) -> Said:
     """Records with the user's role are skipped, since they also hold AGENTS.md and hooks' texts."""
-    match record:
-        case {
-            "type": "event_msg",
-            "payload": {"item": {"type": "UserMessage", "content": content}},
-        }:
-            return _own_words(joined_text(content))
-        case {"type": "event_msg", "payload": {"type": "user_message", "message": str(message)}}:
-            return _own_words(message)
-    return ""
-
-
-def answered(record: dict[str, Any]) -> str:
-    match record:
-        case {
-            "type": "event_msg",
-            "payload": {"item": {"type": "AgentMessage", "content": list(blocks)}},
-        }:
-            return "\n\n".join(text_at(block, "text") for block in blocks)
-        case {"type": "event_msg", "payload": {"type": "agent_message", "message": str(message)}}:
-            return message
-        case {"type": "response_item", "payload": {"role": "assistant", "content": list(blocks)}}:
-            return "\n\n".join(text_at(block, "text") for block in blocks)
-    return ""
+    match record.get("type"), record.get("payload"):
+        case ("event_msg", {"item": {"type": "UserMessage", "content": content}}) | (
+            "event_msg",
+            {"type": "user_message", "message": content},
+        ):
+            return "user", _own_words(joined_text(content))
+        case "event_msg", {"type": "agent_message", "message": str(message)}:
+            return "agent", message
+        case ("event_msg", {"item": {"type": "AgentMessage", "content": list(blocks)}}) | (
+            "response_item",
+            {"role": "assistant", "content": list(blocks)},
+        ):
+            return "agent", "\n\n".join(text_at(block, "text") for block in blocks)
+    return None
 
 
 def _own_words(message: str) -> str:
@@ -128,22 +115,16 @@ def conversations(project: Project) -> Iterator[Path]:
     )
     for path in reversed(files(_home(), *patterns)):
         head = first_record(path, "session_meta")
-        if project.has(present(head, "payload", dict).get("cwd")) and not is_subagents(head):
+        if project.has(nested(head, "payload", "cwd")) and not is_subagents(head):
             yield path
-
-
-def is_subagents(head: dict[str, Any]) -> bool:
-    return "subagent" in present(present(head, "payload", dict), "source", dict)
 
 
 def rule_files(folder: Folder) -> list[Loaded]:
     """Codex loads one file from each folder down to the start, within a total size limit."""
-    settings = peek(_home() / "config.toml")
-    for each in folder.down_to_start:
-        settings |= peek(each / ".codex/config.toml")
-    others = present(settings, "project_doc_fallback_filenames", list)
-    names = ["AGENTS.override.md", "AGENTS.md", *(name for name in others if isinstance(name, str))]
-    room = settings.get("project_doc_max_bytes")
+    configs = _configs(*folder.down_to_start)
+    others = setting(configs, "project_doc_fallback_filenames")
+    names = ["AGENTS.override.md", "AGENTS.md", *settings_files.texts_of(others)]
+    room = setting(configs, "project_doc_max_bytes")
     room = room if isinstance(room, int) else _RULE_BYTES
     for each in folder.down_to_start:
         for name in first_present(each, names):
@@ -153,51 +134,65 @@ def rule_files(folder: Folder) -> list[Loaded]:
     return []
 
 
-def parts(scope: Scope) -> Iterator[Part]:
-    folder = scope.place(".codex", _home())
-    for place in dict.fromkeys((folder.within("hooks.json"), _hooks_file(scope))):
-        yield hook_tables.in_file(JsonFile(place), _HOOKS)
-    yield settings_files.server_in_toml(folder.within("config.toml"), "mcp_servers")
+def _parts(scope: InstallScope) -> Iterator[InstallPart]:
+    folder = scope.path(".codex", _home())
+    yield settings_files.skill(scope)
+    for path in dict.fromkeys((folder / "hooks.json", _hooks_file(scope))):
+        yield InstallPart(path, HOOKS, _HOOK_TABLE)
+    yield settings_files.server(folder / "config.toml", "mcp_servers")
 
 
-def _hooks_file(scope: Scope) -> Place:
+def _hooks_file(scope: InstallScope) -> Path:
     """Codex reads the main checkout's hooks.json in each worktree that has a .codex folder."""
-    main = Scope(scope.base and location.main_checkout(scope.base))
-    return main.place(".codex", _home()).within("hooks.json")
+    main = scope._replace(base=location.main_checkout(scope.base))
+    return main.path(".codex", _home()) / "hooks.json"
 
 
-def is_approved(scope: Scope, base: Path) -> bool:
+def _is_approved(scope: InstallScope) -> bool:
     """Codex keeps a hash of each hook that was approved, under the hook's place in its file."""
-    path = _hooks_file(scope).path
-    states = present(present(peek(_home() / "config.toml"), "hooks", dict), "state", dict)
-    table = present(peek(path), "hooks", dict)
-    for event in table:
+    path = _hooks_file(scope)
+    states, table = setting(_configs(), "hooks", "state"), setting([path], "hooks")
+    for event in _HOOK_TABLE["hooks"]:
         name = re.sub("(?<=.)(?=[A-Z])", "_", event).lower()
         for first, item in enumerate(present(table, event, list)):
             for second, hook in enumerate(present(item, "hooks", list)):
                 state = present(states, f"{path}:{name}:{first}:{second}", dict)
-                is_on = state.get("enabled", True)
-                if hook_tables.runs_hook(hook) and not (
-                    is_on and state.get("trusted_hash") == _hash(name, item, hook)
+                if settings_files.runs_hook(text_at(hook, "command")) and not (
+                    state.get("enabled", True)
+                    and state.get("trusted_hash") == _hash(name, item, hook)
                 ):
                     return False
     return True
 
 
-def _hash(event: str, item: Settings, hook: Settings) -> str:
+def _hash(event: str, group: dict[str, Any], hook: dict[str, Any]) -> str:
+    """Hash a hook as Codex does: alone in its group, and with only this system's command."""
     import hashlib
 
-    command = hook.get("commandWindows", hook["command"]) if os.name == "nt" else hook["command"]
-    own = {
-        "async": False,
-        **{key: hook[key] for key in hook if key != "commandWindows"},
-        "command": command,
-    }
-    text = json.dumps(
-        {**item, "event_name": event, "hooks": [own]}, sort_keys=True, separators=(",", ":")
-    )
+    own = {"async": False, **hook}
+    on_windows = own.pop("commandWindows", hook["command"])
+    if os.name == "nt":
+        own["command"] = on_windows
+    whole = {**group, "event_name": event, "hooks": [own]}
+    text = json.dumps(whole, sort_keys=True, separators=(",", ":"))
     return f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
+
+
+def _configs(*folders: Path) -> list[Path]:
+    return [_home() / "config.toml", *(folder / ".codex/config.toml" for folder in folders)]
 
 
 def _home() -> Path:
     return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+
+
+SETUP = AgentSetup(
+    (".codex",),
+    _home,
+    _parts,
+    "Codex skips new or changed hooks in silence. Start it, trust the folder,"
+    " and approve them under /hooks.",
+    _is_approved,
+    _configs,
+    {"features.hooks": False},
+)

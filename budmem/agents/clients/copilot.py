@@ -9,38 +9,46 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from budmem.agents import hook_tables, payloads, settings_files
-from budmem.agents.conversations import Project, files, first_record, parsed
+from budmem.agents import payloads, settings_files
+from budmem.agents.conversations import (
+    Project,
+    Record,
+    Said,
+    files,
+    first_record,
+    parsed,
+)
 from budmem.agents.events import Event, Folder, Kind, Loaded, Reply
 from budmem.agents.payloads import text_at
-from budmem.agents.settings_files import JsonFile, Part, Place, Scope, Settings, peek, present
+from budmem.agents.settings_files import (
+    HOOKS,
+    AgentSetup,
+    InstallPart,
+    InstallScope,
+    hook_lines,
+    hook_table,
+    nested,
+    present,
+    setting,
+)
 
 TITLE = "Copilot"
 MAX_REPLY_BYTES = 9_500  # after a tool, Copilot cuts context at about 10,000
-SIGNS = [".github/copilot-instructions.md", ".github/instructions", ".github/hooks"]
-APPROVAL = (
-    "Copilot runs the hooks once you trust this folder."
-    " Its CLI and VS Code ask when they start here."
-)
 DEFERRED: tuple[Kind, ...] = ("compaction",)
 
-_CLI = payloads.Tools(("Bash",), ("Read",), ("Write", "Edit"))
-_VS_CODE = payloads.Tools(
-    ("run_in_terminal", "send_to_terminal"),
-    ("read_file",),
-    (
-        "create_file",
-        "replace_string_in_file",
-        "multi_replace_string_in_file",
-        "insert_edit_into_file",
-        "edit_notebook_file",
-        "apply_patch",
-    ),
+_VS_CODE_SHELLS = ("run_in_terminal", "send_to_terminal")
+_VS_CODE_WRITERS = (
+    "create_file",
+    "replace_string_in_file",
+    "multi_replace_string_in_file",
+    "insert_edit_into_file",
+    "edit_notebook_file",
+    "apply_patch",
 )
 _TOOLS = payloads.Tools(
-    _CLI.shells + _VS_CODE.shells,
-    _CLI.readers + _VS_CODE.readers,
-    _CLI.writers + _VS_CODE.writers,
+    ("Bash", *_VS_CODE_SHELLS),
+    ("Read", "read_file"),
+    ("Write", "Edit", *_VS_CODE_WRITERS),
     path=("path", "filePath"),
     content=("file_text", "content"),
     old=("old_str", "oldString"),
@@ -61,34 +69,20 @@ _NOT_TYPED = (
     "The user explicitly invoked the ",
     "Analyze this codebase and create a .github/copilot-instructions.md",
 )
-
-
-def _hook(seconds: int, matcher: str = "") -> Settings:
-    hook = {
-        "type": "command",
-        "command": hook_tables.command("copilot"),
-        "powershell": hook_tables.powershell("copilot"),
-        "timeoutSec": seconds,
-    }
-    return {**hook, "matcher": matcher} if matcher else hook
-
-
-# With these names the CLI sends the fields that VS Code does. VS Code ignores matchers.
-_HOOKS = {
-    "SessionStart": _hook(60),
-    "UserPromptSubmit": _hook(30),
-    "PreToolUse": _hook(30, _CLI.guarded),
-    "PostToolUse": _hook(30, "|".join((_CLI.every, *_WAITERS))),
-    "PreCompact": _hook(60),
-    "Stop": _hook(60),
-    "SessionEnd": _hook(30),
-    "SubagentStart": _hook(60),
-    "SubagentStop": _hook(60),
-}
+_LINES = hook_lines("copilot")
+_HOOK = {"type": "command", "command": _LINES.posix, "powershell": _LINES.powershell}
+# With Claude Code's names, the CLI sends the fields that VS Code does. VS Code ignores matchers.
+_HOOK_TABLE = hook_table(
+    payloads.KINDS,
+    lambda kind, seconds: {**_HOOK, "timeoutSec": seconds},
+    grouped=False,
+    before_tool="Bash|Write|Edit",
+    after_tool="|".join(("Bash|Read|Write|Edit", *_WAITERS)),
+)
 
 
 def is_calling(payload: object) -> bool:
-    is_vs_code = text_at(payload, "tool_name") in _VS_CODE.every.split("|")
+    is_vs_code = text_at(payload, "tool_name") in ("read_file", *_VS_CODE_SHELLS, *_VS_CODE_WRITERS)
     return is_vs_code or bool(os.environ.get("COPILOT_CLI"))
 
 
@@ -150,30 +144,22 @@ def may_hold_words(line: bytes) -> bool:
     return b'"user.message"' in line or (b'"hook.end"' in line and b'"reason"' in line)
 
 
-def relayed(record: dict[str, Any]) -> str:
-    output = present(record.get("data"), "output", dict)
-    return text_at(output, "reason") if record.get("type") == "hook.end" else ""
-
-
-def typed(record: dict[str, Any]) -> str:
-    data = present(record, "data", dict)
-    is_sent = (
-        record.get("agentId")
-        or data.get("isAutopilotContinuation")
-        or text_at(data, "source") not in ("", "user")
-    )
-    return text_at(data, "content") if record.get("type") == "user.message" and not is_sent else ""
-
-
-def answered(record: dict[str, Any]) -> str:
-    is_answer = record.get("type") == "assistant.message" and not record.get("agentId")
-    return text_at(record.get("data"), "content") if is_answer else ""
+def said(record: Record) -> Said:
+    data, is_main_agent = present(record, "data", dict), not record.get("agentId")
+    match record.get("type"):
+        case "hook.end":
+            return "hook", text_at(data.get("output"), "reason")
+        case "assistant.message" if is_main_agent:
+            return "agent", text_at(data, "content")
+        case "user.message" if is_main_agent and not data.get("isAutopilotContinuation"):
+            if text_at(data, "source") in ("", "user"):
+                return "user", text_at(data, "content")
+    return None
 
 
 def conversations(project: Project) -> Iterator[Path]:
     for path in files(_home(), "session-state/*/events.jsonl"):
-        start = present(first_record(path, "session.start"), "data", dict)
-        if project.has(present(start, "context", dict).get("cwd")):
+        if project.has(nested(first_record(path, "session.start"), "data", "context", "cwd")):
             yield path
     yield from _in_vs_code(project)
 
@@ -188,7 +174,7 @@ def _in_vs_code(project: Project) -> Iterator[Path]:
             user_config_path(edition, appauthor=False, roaming=True) / "User" / "workspaceStorage"
         )
         for path in files(storage, "*/workspace.json"):
-            address = text_at(parsed(path.read_bytes()) or {}, "folder")
+            address = text_at(parsed(path.read_bytes()), "folder")
             # Windows has file:///c%3A/Users. urllib.request would read that too, but is slow for a
             # hook to import.
             folder = re.sub("^/(?=[A-Za-z]:)", "", unquote(urlsplit(address).path))
@@ -208,40 +194,53 @@ def rule_files(folder: Folder) -> list[Loaded]:
 
 
 def _rule_files_of_vs_code(folder: Folder) -> Iterator[str]:
-    settings = peek(folder.start / ".vscode/settings.json")
+    chosen = partial(setting, [folder.start / ".vscode/settings.json"])
     if folder.path == folder.start:
         yield from (".github/copilot-instructions.md", _INSTRUCTIONS)
-        if settings.get("chat.useAgentsMdFile", True):
+        if chosen("chat.useAgentsMdFile") is not False:
             yield "AGENTS.md"
-        if settings.get("chat.useClaudeMdFile", True):
+        if chosen("chat.useClaudeMdFile") is not False:
             yield from ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
-    elif folder.is_below_start and settings.get("chat.useNestedAgentsMdFiles"):
+    elif folder.is_below_start and chosen("chat.useNestedAgentsMdFiles"):
         yield "AGENTS.md"
 
 
-def skills_folder(scope: Scope) -> Place:
-    is_moved = not scope.base and os.environ.get("COPILOT_HOME")
-    return Place(_home().absolute() / "skills") if is_moved else settings_files.shared_skills(scope)
+def _parts(scope: InstallScope) -> Iterator[InstallPart]:
+    folder = scope.path(".github", _home())
+    is_moved = scope.is_user and os.environ.get("COPILOT_HOME")
+    yield settings_files.skill(scope, folder if is_moved else None)
+    yield InstallPart(folder / "hooks/budmem.json", HOOKS, _HOOK_TABLE, head={"version": 1})
+    yield settings_files.server(scope.path(".mcp.json", folder / "mcp-config.json"), "mcpServers")
+    if not scope.is_user:
+        yield settings_files.server(scope.base / ".vscode/mcp.json", "servers", comments=True)
 
 
-def parts(scope: Scope) -> Iterator[Part]:
-    hooks = scope.place(".github", _home()).within("hooks/budmem.json")
-    yield hook_tables.in_file(JsonFile(hooks, head={"version": 1}), _HOOKS)
-    yield settings_files.server_in_json(
-        JsonFile(scope.place(".mcp.json", _home() / "mcp-config.json")), "mcpServers"
-    )
-    if scope.base:
-        yield settings_files.server_in_json(
-            JsonFile(scope.place(".vscode/mcp.json", _home()), comments=True), "servers"
-        )
+def _is_approved(scope: InstallScope) -> bool:
+    trusted = settings_files.texts_of(setting([_home() / "config.json"], "trustedFolders"))
+    return scope.is_user or any(map(scope.base.is_relative_to, trusted))
 
 
-def is_approved(scope: Scope, base: Path) -> bool:
-    trusted = present(peek(_home() / "config.json"), "trustedFolders", list)
-    return not scope.base or any(
-        isinstance(folder, str) and base.is_relative_to(folder) for folder in trusted
-    )
+def _settings(base: Path) -> list[Path]:
+    shared = [
+        base / folder / name
+        for folder in (".claude", ".github/copilot")
+        for name in ("settings.json", "settings.local.json")
+    ]
+    own = _home() / "config.json", _home() / "settings.json"
+    return [*own, *shared, base / ".github/hooks/budmem.json"]
 
 
 def _home() -> Path:
     return Path(os.environ.get("COPILOT_HOME") or Path.home() / ".copilot")
+
+
+SETUP = AgentSetup(
+    (".github/copilot-instructions.md", ".github/instructions", ".github/hooks"),
+    _home,
+    _parts,
+    "Copilot runs the hooks once you trust this folder. Its CLI and VS Code ask when they start"
+    " here.",
+    _is_approved,
+    _settings,
+    {"disableAllHooks": True, "allowManagedHooksOnly": True},
+)

@@ -6,23 +6,39 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from budmem.agents import hook_tables, payloads, settings_files
-from budmem.agents.conversations import Project, files, parsed
+from budmem.agents import payloads, settings_files
+from budmem.agents.conversations import Project, Record, Said, files, parsed
 from budmem.agents.events import Event, Folder, Kind, Loaded, Reply
 from budmem.agents.payloads import joined_text, text_at
-from budmem.agents.settings_files import MCP_SERVER, JsonFile, Part, Scope, Settings, present
+from budmem.agents.settings_files import (
+    HOOKS,
+    MCP_SERVER,
+    AgentSetup,
+    InstallPart,
+    InstallScope,
+    hook_lines,
+    hook_table,
+    nested,
+    present,
+)
 
 TITLE = "Cursor"
 MAX_REPLY_BYTES = 9_500  # Cursor documents no limit, so this is the strictest client's
-SIGNS = [".cursor", ".cursorrules"]
-APPROVAL = "Cursor runs a project's hooks only in a workspace that you trust."
 DEFERRED: tuple[Kind, ...] = ("prompt", "compaction")
 
-_KINDS: dict[str, Kind] = {
-    **payloads.KINDS,
-    **{name[0].lower() + name[1:]: kind for name, kind in payloads.KINDS.items()},
+# subagentStart is left out, since an answer to it can only allow or deny.
+_OWN_KINDS: dict[str, Kind] = {
+    "sessionStart": "start",
     "beforeSubmitPrompt": "prompt",
+    "preToolUse": "before_tool",
+    "postToolUse": "after_tool",
+    "postToolUseFailure": "failure",
+    "preCompact": "compaction",
+    "stop": "stop",
+    "sessionEnd": "end",
+    "subagentStop": "subagent_stop",
 }
+_KINDS = payloads.KINDS | _OWN_KINDS  # Cursor runs Claude Code's hooks too
 _TOOLS = payloads.Tools(
     ("Shell",),
     ("Read",),
@@ -41,28 +57,16 @@ _NOT_TYPED = (
 # A server of the user's own settings does not start in the project.
 _SERVER = {**MCP_SERVER, "env": {"CLAUDE_PROJECT_DIR": "${workspaceFolder}"}}
 
-relayed = payloads.nothing_relayed
-skills_folder = settings_files.shared_skills
-
-
-def _hook(seconds: int, matcher: str = "") -> Settings:
-    hook = {"command": hook_tables.native("cursor"), "timeout": seconds}
-    return {**hook, "matcher": matcher} if matcher else hook
-
-
 # A search is often the first tool of a task, and so the first chance to give the notes for its
 # prompt.
-_HOOKS = {
-    "sessionStart": _hook(60),
-    "beforeSubmitPrompt": _hook(30),
-    "preToolUse": _hook(30, f"^({_TOOLS.guarded}|{_SUBAGENT})$"),
-    "postToolUse": _hook(30, f"^({_TOOLS.every}|Grep)$"),
-    "postToolUseFailure": _hook(30, "^Shell$"),
-    "preCompact": _hook(60),
-    "stop": _hook(60),
-    "sessionEnd": _hook(30),
-    "subagentStop": _hook(60),
-}
+_HOOK_TABLE = hook_table(
+    _OWN_KINDS,
+    lambda kind, seconds: {"command": hook_lines("cursor").piped, "timeout": seconds},
+    grouped=False,
+    before_tool=f"^({_TOOLS.guarded}|{_SUBAGENT})$",
+    after_tool=f"^({_TOOLS.every}|Grep)$",
+    failure="^Shell$",
+)
 
 
 def is_calling(payload: object) -> bool:
@@ -73,7 +77,7 @@ def read_event(payload: Any) -> Event | None:
     """A window may have several roots, and the hook may run in none of them."""
     if not isinstance(payload, dict):
         return None
-    listed = (root for root in present(payload, "workspace_roots", list) if isinstance(root, str))
+    listed = settings_files.texts_of(payload.get("workspace_roots"))
     # On Windows, the roots come as /c:/Users.
     roots = [re.sub(r"^/(?=[A-Za-z]:)", "", root) for root in listed]
     at = text_at(payload.get("tool_input"), *_TOOLS.path, *_TOOLS.folder) or text_at(payload, "cwd")
@@ -97,11 +101,7 @@ def read_event(payload: Any) -> Event | None:
     if event.kind == "subagent_start":  # the answer to this event can only allow or deny
         return None
     if event.kind == "subagent_stop":
-        written = (
-            event.cwd / path
-            for path in present(payload, "modified_files", list)
-            if isinstance(path, str)
-        )
+        written = map(event.cwd.joinpath, settings_files.texts_of(payload.get("modified_files")))
         return _of_subagent(event, text_at(payload, "subagent_id"))._replace(files=tuple(written))
     if event.kind == "before_tool" and text_at(payload, "tool_name") == _SUBAGENT:
         return payloads.starting_subagent(
@@ -146,27 +146,19 @@ def may_hold_words(line: bytes) -> bool:
     return b"user_query" in line
 
 
-def typed(record: dict[str, Any]) -> str:
-    queries = re.findall(r"(?s)<user_query>(.*?)(?:</user_query>|\Z)", _said_by("user", record))
-    return "\n\n".join(
-        query.strip("\n") for query in queries if not query.lstrip().startswith(_NOT_TYPED)
-    )
-
-
-def answered(record: dict[str, Any]) -> str:
-    return _said_by("assistant", record)
-
-
-def _said_by(role: str, record: dict[str, Any]) -> str:
-    if record.get("role") != role:
-        return ""
-    return joined_text(present(record, "message", dict).get("content"))
+def said(record: Record) -> Said:
+    text = joined_text(nested(record, "message", "content"))
+    if record.get("role") == "user":
+        queries = re.findall(r"(?s)<user_query>(.*?)(?:</user_query>|\Z)", text)
+        typed = (each.strip("\n") for each in queries if not each.lstrip().startswith(_NOT_TYPED))
+        return "user", "\n\n".join(typed)
+    return ("agent", text) if record.get("role") == "assistant" else None
 
 
 def conversations(project: Project) -> Iterator[Path]:
     """Only a folder's name says which project its transcripts belong to."""
     names = {_letters(str(folder)) for folder in project.folders}
-    for folder in Path.home().glob(".cursor/projects/*"):
+    for folder in _home().glob("projects/*"):
         if _letters(folder.name) in names:
             yield from files(folder, "agent-transcripts/*.jsonl", "agent-transcripts/*/*.jsonl")
 
@@ -183,15 +175,21 @@ def rule_files(folder: Folder) -> list[Loaded]:
     return [Loaded(pattern) for pattern in patterns]
 
 
-def parts(scope: Scope) -> Iterator[Part]:
-    folder = scope.place(".cursor", Path.home() / ".cursor")
-    yield hook_tables.in_file(
-        JsonFile(folder.within("hooks.json"), comments=True, head={"version": 1}), _HOOKS
-    )
-    yield settings_files.server_in_json(
-        JsonFile(folder.within("mcp.json"), comments=True), "mcpServers", _SERVER
-    )
+def _parts(scope: InstallScope) -> Iterator[InstallPart]:
+    folder = scope.path(".cursor", _home())
+    yield settings_files.skill(scope)
+    yield InstallPart(folder / "hooks.json", HOOKS, _HOOK_TABLE, comments=True, head={"version": 1})
+    yield settings_files.server(folder / "mcp.json", "mcpServers", _SERVER, comments=True)
 
 
-def is_approved(scope: Scope, base: Path) -> bool | None:
-    return None if scope.base else True
+def _home() -> Path:
+    return Path.home() / ".cursor"
+
+
+SETUP = AgentSetup(
+    (".cursor", ".cursorrules"),
+    _home,
+    _parts,
+    "Cursor runs a project's hooks only in a workspace that you trust.",
+    lambda scope: scope.is_user or None,
+)

@@ -8,19 +8,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from budmem.agents import hook_tables, payloads, settings_files
-from budmem.agents.conversations import Project, files, opening
+from budmem.agents import payloads, settings_files
+from budmem.agents.conversations import Project, Record, Said, files, is_subagents, opening
 from budmem.agents.events import Event, Folder, Kind, Loaded, Reply
 from budmem.agents.payloads import joined_text, text_at
-from budmem.agents.settings_files import JsonFile, Part, Scope, Settings, peek, present
+from budmem.agents.settings_files import (
+    HOOKS,
+    AgentSetup,
+    InstallPart,
+    InstallScope,
+    hook_lines,
+    hook_table,
+    present,
+    setting,
+)
 
 TITLE = "Gemini CLI"
 MAX_REPLY_BYTES = 60_000  # Gemini CLI has no limit, and this much was seen to arrive
-SIGNS = [".gemini", "GEMINI.md"]
-APPROVAL = (
-    "Gemini CLI runs hooks only in a folder that you trust, so start it here and trust this one."
-    " It skips a project's hooks when it starts in a subfolder, and `--user` covers that."
-)
 # Without a terminal, Gemini CLI puts a start's context before the prompt, and drops that whole
 # message when the session resumes.
 DEFERRED: tuple[Kind, ...] = ("start", "compaction")
@@ -50,23 +54,19 @@ _BLOCKED = "Agent execution blocked: "
 _SUBAGENT = "invoke_agent"
 _DISTINCTIVE_LINE = 20  # characters. A shorter line of a command may be in a prompt by chance.
 
-skills_folder = settings_files.shared_skills
-
-
-def _group(seconds: int, matcher: str = "") -> Settings:
-    return hook_tables.group(hook_tables.native("gemini"), 1000 * seconds, matcher, name="budmem")
-
-
-# A tool's matcher is searched for in its name. PreCompress is of no use, since it comes before
-# every request.
-_HOOKS = {
-    "SessionStart": _group(60),
-    "BeforeAgent": _group(30),
-    "BeforeTool": _group(30, f"^({_TOOLS.guarded}|{_SUBAGENT})$"),
-    "AfterTool": _group(30, f"^({_TOOLS.every}|{_SUBAGENT})$"),
-    "AfterAgent": _group(60),
-    "SessionEnd": _group(30),
-}
+_HOOK = {"type": "command", "command": hook_lines("gemini").any_shell, "name": "budmem"}
+# A matcher is searched for in a tool's name. PreCompress is of no use, since it comes before every
+# request.
+_HOOK_TABLE = hook_table(
+    _KINDS,
+    lambda kind, seconds: {**_HOOK, "timeout": 1000 * seconds},
+    before_tool=f"^({_TOOLS.guarded}|{_SUBAGENT})$",
+    after_tool=f"^({_TOOLS.every}|{_SUBAGENT})$",
+)
+_ENTITIES = (
+    "Gemini CLI has escaped the text above. Read &lt; as a less-than sign, &gt; as a greater-than"
+    " sign and &amp; as an ampersand, and write the plain signs in commands and code."
+)
 
 
 def is_calling(payload: object) -> bool:
@@ -113,7 +113,7 @@ def _is_command(event: Event) -> bool:
     """Whether a prompt is a custom command, which arrives as the text that it stands for."""
     for folder in (event.cwd / ".gemini", _home()):
         for file in folder.glob("**/commands/**/*.toml"):
-            lines = map(str.strip, re.split(r"\n|\{.*\}", text_at(peek(file), "prompt")))
+            lines = map(str.strip, re.split(r"\n|\{.*\}", text_at(setting([file]), "prompt")))
             if any(len(line) >= _DISTINCTIVE_LINE and line in event.prompt for line in lines):
                 return True
     return False
@@ -129,28 +129,33 @@ def answer(event: Event, reply: Reply) -> dict[str, object]:
         }
     if reply.denial:
         return {"decision": "deny", "reason": reply.denial}
-    return payloads.nested_answer(event, reply)
+    return payloads.nested_answer(event, reply._replace(for_agent=_decodable(reply.for_agent)))
+
+
+def _decodable(context: str) -> str:
+    """Let the model read a context aright, although Gemini CLI turns each < and > into an entity.
+
+    It leaves & alone, so an entity that is in the text already is escaped here.
+    """
+    escaped = re.sub("&(?=lt;|gt;|amp;)", "&amp;", context)
+    without_frames = re.sub(r"</?budmem-\w+>", "", escaped)
+    return f"{escaped}\n{_ENTITIES}" if re.search("[<>]|&amp;", without_frames) else context
 
 
 def may_hold_words(line: bytes) -> bool:
     return (b'"user"' in line or _BLOCKED.encode() in line) and b'"functionResponse":' not in line
 
 
-def relayed(record: dict[str, Any]) -> str:
-    """Only a session at a terminal records this warning."""
-    warning = text_at(record, "content") if record.get("type") == "warning" else ""
-    return warning.removeprefix(_BLOCKED) if warning.startswith(_BLOCKED) else ""
-
-
-def typed(record: dict[str, Any]) -> str:
-    if record.get("type") != "user":
-        return ""
+def said(record: Record) -> Said:
     text = joined_text(record.get("displayContent") or record.get("content"))
-    return "" if _SUMMARY in text else _own_words(text)
-
-
-def answered(record: dict[str, Any]) -> str:
-    return joined_text(record.get("content")) if record.get("type") == "gemini" else ""
+    match record.get("type"):
+        case "user" if _SUMMARY not in text:
+            return "user", _own_words(text)
+        case "gemini":
+            return "agent", text
+        case "warning" if text.startswith(_BLOCKED):  # only a session at a terminal records this
+            return "hook", text.removeprefix(_BLOCKED)
+    return None
 
 
 def _own_words(message: str) -> str:
@@ -171,48 +176,50 @@ def conversations(project: Project) -> Iterator[Path]:
                 yield path
 
 
-def is_subagents(head: dict[str, Any]) -> bool:
-    return head.get("kind") == "subagent"
-
-
 def rule_files(folder: Folder) -> list[Loaded]:
     """Gemini CLI loads a lower folder's files when a tool works there. Settings may add names."""
-    names: list[Any] = []
-    for place in (folder.start / ".gemini", _home()):
-        context = present(peek(place / "settings.json"), "context", dict)
-        names = (
-            names or present(context, "fileName", list) or text_at(context, "fileName").splitlines()
-        )
-    return [
-        Loaded(name, follows_imports=True)
-        for name in ("GEMINI.md", *names)
-        if isinstance(name, str)
-    ]
+    names = settings_files.texts_of(setting(_settings(folder.start), "context", "fileName"))
+    return [Loaded(name, follows_imports=True) for name in ("GEMINI.md", *names)]
 
 
-def parts(scope: Scope) -> Iterator[Part]:
-    file = JsonFile(scope.place(".gemini", _home()).within("settings.json"), comments=True)
-    yield hook_tables.in_file(file, _HOOKS)
-    yield settings_files.server_in_json(file, "mcpServers")
+def _parts(scope: InstallScope) -> Iterator[InstallPart]:
+    path = scope.path(".gemini", _home()) / "settings.json"
+    yield settings_files.skill(scope)
+    yield InstallPart(path, HOOKS, _HOOK_TABLE, comments=True)
+    yield settings_files.server(path, "mcpServers", comments=True)
 
 
-def is_approved(scope: Scope, base: Path) -> bool:
-    """The rule for the nearest folder decides, for the user's own hooks too."""
-    trust = present(present(peek(_home() / "settings.json"), "security", dict), "folderTrust", dict)
-    if os.environ.get("GEMINI_CLI_TRUST_WORKSPACE") == "true" or trust.get("enabled") is False:
+def _is_approved(scope: InstallScope) -> bool:
+    """The trust rule of the nearest folder decides, for the user's own hooks too."""
+    asks = setting([_home() / "settings.json"], "security", "folderTrust", "enabled") is not False
+    if not asks or os.environ.get("GEMINI_CLI_TRUST_WORKSPACE") == "true":
         return True
-    rules = peek(
-        Path(os.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or _home() / "trustedFolders.json")
-    )
+    file = os.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or _home() / "trustedFolders.json"
     levels = {
-        Path(os.path.realpath(f"{path}/.." if rules[path] == "TRUST_PARENT" else path)): rules[path]
-        for path in rules
+        Path(os.path.realpath(f"{path}/.." if level == "TRUST_PARENT" else path)): level
+        for path, level in (setting([Path(file)]) or {}).items()
     }
-    return next(
-        (levels[folder] != "DO_NOT_TRUST" for folder in (base, *base.parents) if folder in levels),
-        False,
-    )
+    for folder in (scope.base, *scope.base.parents):
+        if folder in levels:
+            return bool(levels[folder] != "DO_NOT_TRUST")
+    return False
+
+
+def _settings(base: Path) -> list[Path]:
+    return [_home() / "settings.json", base / ".gemini/settings.json"]
 
 
 def _home() -> Path:
     return Path(os.environ.get("GEMINI_CLI_HOME") or Path.home(), ".gemini")
+
+
+SETUP = AgentSetup(
+    (".gemini", "GEMINI.md"),
+    _home,
+    _parts,
+    "Gemini CLI runs hooks only in a folder that you trust, so start it here and trust this one."
+    " It skips a project's hooks when it starts in a subfolder, and `--user` covers that.",
+    _is_approved,
+    _settings,
+    {"hooksConfig.enabled": False, "hooksConfig.disabled": "budmem"},
+)

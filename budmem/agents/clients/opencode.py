@@ -10,16 +10,23 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from budmem.agents import hook_tables, payloads, settings_files
-from budmem.agents.conversations import Project, Record, Rows, files, parsed
+from budmem.agents import payloads, settings_files
+from budmem.agents.conversations import Project, Record, Rows, Said, parsed
 from budmem.agents.events import Event, Folder, Kind, Loaded, Reply, first_present
 from budmem.agents.payloads import joined_text, text_at
-from budmem.agents.settings_files import JsonFile, Part, Scope, peek, present
+from budmem.agents.settings_files import (
+    HOOKS,
+    AgentSetup,
+    InstallPart,
+    InstallScope,
+    nested,
+    present,
+    setting,
+)
 from budmem.errors import InvalidInputError
 
 TITLE = "OpenCode"
 MAX_REPLY_BYTES = 60_000  # OpenCode has no limit, and this much was seen to arrive
-SIGNS = [".opencode", "opencode.json", "opencode.jsonc"]
 
 _SESSIONS = """SELECT id, directory,
 (SELECT coalesce(max(time_updated), 0) FROM message WHERE session_id = session.id)
@@ -29,7 +36,6 @@ FROM message JOIN part ON part.message_id = message.id
 WHERE message.session_id = ? AND json_valid(message.data)
 AND (role = 'user' OR (json_valid(part.data) AND json_extract(part.data, '$.type') = 'text'))
 AND length(part.data) < 4000000 ORDER BY message.time_created, message.id, part.id"""
-APPROVAL = ""
 DEFERRED = ()
 
 _KINDS: dict[str, Kind] = {
@@ -52,12 +58,10 @@ _TOOLS = payloads.Tools(
     everywhere="replaceAll",
     patch=("patchText",),
 )
+_CONFIGS = ("opencode.json", "opencode.jsonc")
 _SERVER = {"type": "local", "command": ["budmem", "mcp"]}
 # OpenCode would add a missing schema itself, and so change a committed file.
 _HEAD = {"$schema": "https://opencode.ai/config.json"}
-
-relayed = payloads.nothing_relayed
-skills_folder = settings_files.shared_skills
 
 
 def read_event(payload: Any) -> Event | None:
@@ -82,8 +86,9 @@ def read_event(payload: Any) -> Event | None:
             return payloads.failed(event, text_at(payload, "output"))
         # A command that was stopped, or ran out of time, has no status.
         return event._replace(succeeded=payload.get("exit") == 0) if event.command else event
-    turns = filter(None, map(typed, present(payload, "messages", list)))
-    return event._replace(prompt=_words(payload), turns=tuple(turns))
+    messages = present(payload, "messages", list)
+    typed = (_words(each) for each in messages if nested(each, "info", "role") == "user")
+    return event._replace(prompt=_words(payload), turns=tuple(filter(None, typed)))
 
 
 def answer(event: Event, reply: Reply) -> dict[str, object]:
@@ -94,13 +99,13 @@ def may_hold_words(line: bytes) -> bool:
     return b'"parts"' in line
 
 
-def typed(record: dict[str, Any]) -> str:
-    return _words(record) if text_at(present(record, "info", dict), "role") == "user" else ""
-
-
-def answered(record: dict[str, Any]) -> str:
-    is_answer = text_at(record.get("info"), "role") == "assistant"
-    return joined_text(record.get("parts")) if is_answer else ""
+def said(record: Record) -> Said:
+    match nested(record, "info", "role"):
+        case "user":
+            return "user", _words(record)
+        case "assistant":
+            return "agent", joined_text(record.get("parts"))
+    return None
 
 
 def _words(message: object) -> str:
@@ -115,13 +120,10 @@ def _words(message: object) -> str:
     return text
 
 
-def is_subagents(head: dict[str, Any]) -> bool:
-    return bool(text_at(head.get("info"), "parentID"))
-
-
 def conversations(project: Project) -> Iterator[Rows]:
     home = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share", "opencode")
-    for path in files(home, "opencode*.db"):
+    moved = os.environ.get("OPENCODE_DB")  # an absolute path, or one within the data folder
+    for path in filter(os.path.isfile, [home / moved] if moved else home.glob("opencode*.db")):
         for session, folder, changed in list(_rows(path, _SESSIONS)):
             if project.has(folder):
                 yield Rows(session, changed / 1000, partial(_messages, path, session))
@@ -157,25 +159,23 @@ def rule_files(folder: Folder) -> list[Loaded]:
         name for name in names if any(os.path.isfile(each / name) for each in folder.down_to_start)
     ][:1]
     for each in folder.down_to_start:
-        for settings in (
-            "opencode.json",
-            "opencode.jsonc",
-            ".opencode/opencode.json",
-            ".opencode/opencode.jsonc",
-        ):
-            patterns += present(peek(each / settings), "instructions", list)
-    return [Loaded(pattern) for pattern in patterns if isinstance(pattern, str)]
+        for name in (*_CONFIGS, *(f".opencode/{name}" for name in _CONFIGS)):
+            patterns += settings_files.texts_of(setting([each / name], "instructions"))
+    return list(map(Loaded, patterns))
 
 
-def parts(scope: Scope) -> Iterator[Part]:
-    home = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "opencode")
-    plugin = scope.place(".opencode", home).within("plugins/budmem.js")
-    yield settings_files.own_file(plugin, hook_tables.HOOKS, Path(__file__).with_suffix(".js"))
-    config = scope.place("opencode.jsonc", home / "opencode.jsonc")
-    if not config.path.exists():
-        config = scope.place("opencode.json", home / "opencode.json")
-    yield settings_files.server_in_json(JsonFile(config, comments=True, head=_HEAD), "mcp", _SERVER)
+def _parts(scope: InstallScope) -> Iterator[InstallPart]:
+    plugin = scope.path(".opencode", _home()) / "plugins/budmem.js"
+    yield settings_files.skill(scope)
+    yield InstallPart(plugin, HOOKS, Path(__file__).with_suffix(".js"))
+    config = scope.path(".", _home()) / "opencode.jsonc"
+    if not config.exists():
+        config = config.with_suffix(".json")
+    yield settings_files.server(config, "mcp", _SERVER, comments=True, head=_HEAD)
 
 
-def is_approved(scope: Scope, base: Path) -> bool:
-    return True
+def _home() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "opencode")
+
+
+SETUP = AgentSetup((".opencode", *_CONFIGS), _home, _parts)

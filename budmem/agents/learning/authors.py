@@ -39,9 +39,10 @@ def of_prompt(store: Store, event: Event) -> Author:
     if not event.relays_hooks or event.was_typed():
         return "user"
     from budmem.agents import transcripts
+    from budmem.learning.prose import own_words
 
     if event.transcript and transcripts.was_just_relayed(
-        event.client, event.transcript, event.prompt
+        event.client, event.transcript, own_words(event.prompt)
     ):
         return "other"
     turn = sessions.turn(store, derived_id(event.agent))

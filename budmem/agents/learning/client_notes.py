@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 def candidates(store: Store, project: Project) -> list[Candidate]:
     """A client may give two projects one folder, so a note can be another project's."""
     found = []
-    for _, folder in clients.memory_folders(project):
+    for folder in clients.memory_folders(project):
         try:
             # Private notes are read too, because the inbox stays in this clone.
             rows = sources.read_path(store, folder, include_private=True)

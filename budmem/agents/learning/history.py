@@ -43,7 +43,7 @@ class Found:
         return f"{self.changed} {self.size}"
 
     def turns(self, offset: int, skipped: Counter[str] | None = None) -> Iterator[Turn]:
-        return transcripts.all_turns(self.client, self.source, offset, skipped)
+        return transcripts.read_turns(self.client, self.source, offset, skipped)
 
     def listed(self, turn: Turn) -> Listed:
         words = fingerprint(turn.text)

@@ -25,12 +25,15 @@ class Unread(NamedTuple):
     is_exact: bool  # False if counting ran out of time
 
     @property
+    def number(self) -> str:
+        return f"{self.turns:,}" if self.is_exact else f"At least {self.turns:,}"
+
+    @property
     def advice(self) -> str:
         if self.turns < ENOUGH_TURNS:
             return ""
-        number = f"{self.turns:,}" if self.is_exact else f"At least {self.turns:,}"
         return (
-            f"{number} of your turns with agents are unread."
+            f"{self.number} of your turns with agents are unread."
             " `/budmem flush --history` finds the lessons in them."
         )
 

@@ -1,1 +1,1 @@
-"""Putting budmem into clients, and taking it out again."""
+"""Set a repository and its agents up for budmem, check that set-up, and take it out again."""

@@ -1,114 +1,192 @@
-"""Put budmem into clients, for a project or for the user, and take it out again."""
+"""Install budmem for agents, in a project or for the user, check an install, and take it out."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from operator import attrgetter
 from pathlib import Path
 
-from budmem import config
-from budmem.agents import clients, hook_tables
-from budmem.agents.settings_files import SERVER, Part, Rewrite, Scope, peek, say_the_same
-from budmem.agents.setup import pointer, skill
+from budmem.agents import clients, settings_files
+from budmem.agents.settings_files import SERVER, SKILL, InstallPart, InstallScope
+from budmem.agents.setup.parts import OURS, put, say_the_same, take
 from budmem.bridges import file_edits
-from budmem.bridges.file_edits import Edit
-from budmem.errors import BudmemError, GitError, StoreError
-from budmem.operations.doctor import Probe
-from budmem.store import location
+from budmem.bridges.file_edits import UNCHANGED, Edit
+from budmem.errors import GitError, StoreError
+from budmem.store import Store, location
 from budmem.store.git import git
+from budmem.store.git.privacy import refuse_to_expose
+from budmem.text.lines import lf_or_crlf, with_block, with_lines
+
+POINTER_FILES = ("CLAUDE.md", "AGENTS.md")
+
+_EARLIER_SKILL = "SKILL.md.before-budmem"
+_START, _END = "<!-- budmem:start -->", "<!-- budmem:end -->"
+_POINTER = re.compile(rf"(?s)(?P<gap>(?:\r?\n){{0,2}}){_START}(?:(?!{_START}).)*?{_END}")
 
 
-def plan_install(
-    scope: Scope,
-    names: Sequence[str] = (clients.DEFAULT,),
-    *,
-    mcp: bool = False,
-    agents: bool = False,
-) -> list[Edit]:
-    places = [skill.place(scope, name) for name in names]
-    if agents:
-        places.append(skill.place(scope))
-    skills = [edit for place in places for edit in skill.put(place)]
-    return skills + _changes(_parts(scope, names, mcp=mcp), attrgetter("put"))
+def parts_of(scope: InstallScope, names: Iterable[str], *, mcp: bool = False) -> list[InstallPart]:
+    every = (part for name in names for part in clients.named(name).SETUP.parts(scope))
+    return [part for part in every if mcp or part.what != SERVER]
 
 
-def uninstall(scope: Scope, names: Sequence[str] = ()) -> list[Edit]:
-    """Take budmem out of the named clients, or of all. What another client needs stays."""
-    staying = [
-        name for name in clients.NAMES if names and name not in names and _has_hooks(scope, name)
-    ]
-    needed = {part.place for part in _parts(scope, staying)}
-    needed |= {skill.place(scope, name) for name in staying}
-    skills = dict.fromkeys(skill.place(scope, name) for name in names or clients.NAMES)
-    planned = [edit for place in skills if place not in needed for edit in skill.take(place)]
-    parts = [
-        part
-        for part in _parts(scope, names or clients.NAMES)
-        if part.place not in needed and _is_named_in(part)
-    ]
-    planned += [
-        _as_in_git(edit) if scope.base else edit for edit in _changes(parts, attrgetter("take"))
-    ]
-    if scope.base and not staying:
-        planned += pointer.take(scope.base)
-    done = file_edits.apply(planned)
+def plan(scope: InstallScope, parts: Sequence[InstallPart]) -> list[Edit]:
+    """Return the edits that install the parts. There are none if all are up to date."""
+    edits = _edits(scope, parts, put)
+    for edit in list(edits):
+        if edit.what == SKILL and edit.old is not None and OURS not in edit.old:
+            edits.insert(0, _set_aside(edit))
+    for part in parts:
+        if part.is_local:
+            edits += _exclusion(scope, part, is_wanted=True)
+    return edits
+
+
+def uninstall(scope: InstallScope, names: Sequence[str] = ()) -> list[Edit]:
+    """Take budmem out of the named agents, or of all. What another agent needs stays."""
+    names = names or clients.NAMES
+    staying = [name for name in clients.NAMES if name not in names and _has_hooks(scope, name)]
+    needed = {part.path for part in parts_of(scope, staying, mcp=True)}
+    parts = [part for part in parts_of(scope, names, mcp=True) if part.path not in needed]
+    edits = []
+    # A file that does not mention budmem is left alone, even if it is damaged.
+    for edit in _edits(scope, [part for part in parts if "budmem" in _peek(scope, part)], take):
+        edits += _put_back(edit) if edit.what == SKILL else [_as_in_git(scope, edit)]
+    if not (scope.is_user or staying):
+        edits += _without_pointers(scope.base)
+    done = file_edits.apply(edits)
     for edit in done:
-        _remove_empty_folders(edit.path.parent, scope.base or Path.home())
+        _remove_empty_folders(edit.path.parent, Path.home() if scope.is_user else scope.base)
+    for part in parts:
+        if part.is_local and not part.path.exists():
+            done += file_edits.apply(_exclusion(scope, part, is_wanted=False))
     return done
 
 
-def _parts(scope: Scope, names: Iterable[str], *, mcp: bool = True) -> list[Part]:
-    return [
-        part
-        for name in names
-        for part in clients.named(name).parts(scope)
-        if mcp or part.what != SERVER
+def installed_scope(base: Path, name: str) -> InstallScope | None:
+    """Return where an agent has budmem's hooks: in the project, or else in the user's settings."""
+    scopes = InstallScope(base), InstallScope(base, is_user=True)
+    return next((scope for scope in scopes if _has_hooks(scope, name)), None)
+
+
+def is_installed(base: Path, name: str) -> bool:
+    return bool(installed_scope(base, name)) or clients.has_plugin(name, base)
+
+
+def has_signs(base: Path, name: str) -> bool:
+    """Whether a project has files that show that it uses an agent."""
+    return any(os.path.exists(base / sign) for sign in clients.named(name).SETUP.signs)
+
+
+def switched_off(base: Path, name: str) -> str | None:
+    """Return a sentence on the agent's own setting that switches its hooks off, if it has one."""
+    client = clients.named(name)
+    for key, off in client.SETUP.off_switches.items():
+        value = settings_files.setting(client.SETUP.settings(base), *key.split("."))
+        if value is off or off in settings_files.texts_of(value):
+            return f"{client.TITLE} does not run the hooks, because of its setting `{key}`."
+    return None
+
+
+def why_hooks_are_off(store: Store) -> list[str]:
+    """Return a sentence for each setting, budmem's or an agent's, that switches the hooks off."""
+    if not store.config.hooks:
+        return ["The hooks are switched off by the setting `hooks`."]
+    installed = (name for name in clients.NAMES if is_installed(store.base, name))
+    return list(filter(None, (switched_off(store.base, name) for name in installed)))
+
+
+def ignored_by_git(scope: InstallScope, parts: Iterable[InstallPart]) -> str | None:
+    """Return a sentence on the files of an install that git keeps from teammates, if any."""
+    shared = [
+        part.path.relative_to(scope.base).as_posix()
+        for part in parts
+        if not (scope.is_user or part.is_local) and part.path.is_relative_to(scope.base)
     ]
+    with suppress(GitError):
+        if ignored := " and ".join(sorted(git.ignored(scope.base, shared))):
+            return f"Git ignores {ignored}, so teammates will lack that. `git add -f` overrides it."
+    return None
 
 
-def _changes(parts: Iterable[Part], rewrite: Callable[[Part], Rewrite]) -> list[Edit]:
+def _has_hooks(scope: InstallScope, name: str) -> bool:
+    return settings_files.runs_hook(_peek(scope, parts_of(scope, [name])[1]))
+
+
+def _real(scope: InstallScope, part: InstallPart) -> Path:
+    """Return a part's file with its links resolved, which may not lead out of its checkout."""
+    if scope.is_user:
+        return file_edits.confined(part.path, None)
+    is_here = part.path.is_relative_to(scope.base)
+    return file_edits.confined(
+        part.path, scope.base if is_here else location.main_checkout(scope.base)
+    )
+
+
+def _peek(scope: InstallScope, part: InstallPart) -> str:
+    """Return the ASCII text in a part's file, even if it is UTF-16, or "" if it cannot be read."""
+    with suppress(StoreError, OSError):
+        if (path := _real(scope, part)).is_file():
+            return path.read_bytes().replace(b"\0", b"").decode("latin-1")
+    return ""
+
+
+def _edits(
+    scope: InstallScope,
+    parts: Iterable[InstallPart],
+    rewrite: Callable[[InstallPart, str | None], str | None],
+) -> list[Edit]:
     """Return one edit for each file that changes, however many parts are in the file."""
     found: dict[Path, Edit] = {}
     for part in parts:
-        path = part.place.real()
-        if path in found:
-            edit = found[path]
-        else:
-            text = file_edits.read(path)
-            edit = Edit(path, text, text, "")
-        new = rewrite(part)(edit.new)
-        if new != edit.new:
-            found[path] = edit._replace(
-                new=new, what=" and ".join(filter(None, (edit.what, part.what)))
-            )
+        path = _real(scope, part)
+        text = file_edits.read(path)
+        edit = found.get(path, Edit(path, text, text, ""))
+        if (new := rewrite(part, edit.new)) != edit.new:
+            what = f"{edit.what} and {part.what}" if edit.what else part.what
+            found[path] = Edit(path, text, new, what)
     return list(found.values())
 
 
-def _is_named_in(part: Part) -> bool:
-    """Whether a part's file mentions budmem. Other files are left alone, even if damaged.
-
-    A file behind a link that leads out of the repository was never written to.
-    """
-    with suppress(StoreError, OSError):
-        path = part.place.real()
-        return path.is_file() and b"budmem" in path.read_bytes().replace(b"\0", b"")
-    return False
-
-
-def _has_hooks(scope: Scope, name: str) -> bool:
-    """A client's first part is its hooks."""
-    return _is_named_in(_parts(scope, [name])[0])
+def _set_aside(skill: Edit) -> Edit:
+    """Keep somebody else's skill of budmem's name, for an uninstall to put back."""
+    path = skill.path.with_name(_EARLIER_SKILL)
+    if path.is_symlink() or file_edits.read(path) not in (None, skill.old):
+        problem = f"{skill.path} is not budmem's, and {_EARLIER_SKILL} is taken. Move one of them."
+        raise StoreError(problem, UNCHANGED)
+    refuse_to_expose(skill.path, _EARLIER_SKILL)
+    return Edit(path, file_edits.read(path), skill.old, "the skill that was there")
 
 
-def _as_in_git(edit: Edit) -> Edit:
+def _put_back(skill: Edit) -> list[Edit]:
+    path = skill.path.with_name(_EARLIER_SKILL)
+    kept = None if path.is_symlink() else file_edits.read(path)
+    what = "the copy of the earlier skill, which is back in place"
+    return [skill._replace(new=kept), Edit(path, kept, None, what)]
+
+
+def _exclusion(scope: InstallScope, local: InstallPart, *, is_wanted: bool) -> list[Edit]:
+    """Return the edit, if one is needed, that has git ignore a local file or no longer so."""
+    if not (scope.base / ".git").exists():
+        return []
+    path = (location.common_dir(scope.base) / "info/exclude").resolve()
+    old = file_edits.read(path)
+    text, lines = old or "", ["# budmem install", f"/{local.path.parent.name}/{local.path.name}"]
+    rule = "\n".join([*lines, ""])
+    if (rule in text) == is_wanted:
+        return []
+    new = with_lines(text, lines, "\n") if is_wanted else text.replace(rule, "")
+    return [Edit(path, old, new, "the rule that ignores the local settings")]
+
+
+def _as_in_git(scope: InstallScope, edit: Edit) -> Edit:
     """Restore a file's staged text, if the edit's result says the same.
 
     Only git remembers whether an empty list or file was there before the install.
     """
     with suppress(GitError, UnicodeDecodeError):
-        staged = git.as_checked_out(edit.path.parent, edit.path.name).decode()
-        return edit._replace(new=staged) if say_the_same(staged, edit.new or "") else edit
+        if not scope.is_user:
+            staged = git.as_checked_out(edit.path.parent, edit.path.name).decode()
+            return edit._replace(new=staged) if say_the_same(staged, edit.new or "") else edit
     return edit
 
 
@@ -124,80 +202,46 @@ def _remove_empty_folders(folder: Path, top: Path) -> None:
             folder = folder.parent
 
 
-def lacking(base: Path, used: Collection[str] = ()) -> list[str]:
-    """The clients that are `used` or that a project has files of, and that lack budmem."""
-    found = []
-    for name in clients.NAMES:
-        has_files = any(os.path.exists(base / sign) for sign in clients.named(name).SIGNS)
-        if (name in used or has_files) and not _scope_with_hooks(base, name):
-            found.append(name)
-    return found
-
-
-def _scope_with_hooks(base: Path, name: str) -> Scope | None:
-    return next((scope for scope in (Scope(base), Scope(None)) if _has_hooks(scope, name)), None)
-
-
-def probes(locate: Callable[[], Path]) -> Iterator[Probe]:
-    """What `doctor` says of the installation."""
-    title, switched_off = clients.named(clients.DEFAULT).TITLE, False
-    base = location.find_repo(Path.cwd()) or Path.cwd()
-    with suppress(BudmemError, OSError):  # the store's own probe says why
-        switched_off = not config.load(locate()).hooks
-    for name, present in clients.inspect_default(base).items():
-        if name == "hooks" and (scope := _default_scope(base)):
-            yield replace(
-                _probe(scope, clients.DEFAULT, base, switched_off=switched_off), name=name
-            )
-        elif present and name == "hooks" and switched_off:
-            yield Probe(
-                name, "note", f"Installed for {title}, and switched off by the setting `hooks`."
-            )
-        elif present:
-            yield Probe(name, "ok", f"Installed for {title}.")
-        else:
-            yield Probe(name, "note", f"Not installed for {title}.", "budmem install")
-    for name in clients.NAMES[1:]:
-        if scope := _scope_with_hooks(base, name):
-            yield _probe(scope, name, base, switched_off=switched_off)
-    for name in (name for name in lacking(base) if name != clients.DEFAULT):
-        message = (
-            f"This project has files of {clients.named(name).TITLE},"
-            " and budmem is not installed for it."
-        )
-        yield Probe(name, "note", message, f"budmem install --client {name}")
-
-
-def _default_scope(base: Path) -> Scope | None:
-    """Return the scope whose settings have the default client's hooks.
-
-    `_has_hooks` will not do, since settings that only enable the plugin mention budmem too.
-    """
-    for scope in (Scope(base), Scope(None)):
-        if hook_tables.hooked(peek(_parts(scope, [clients.DEFAULT])[0].place.path)):
-            return scope
-    return None
-
-
-def _probe(scope: Scope, name: str, base: Path, *, switched_off: bool) -> Probe:
-    client = clients.named(name)
-    command = f"budmem install --client {name}" + ("" if scope.base else " --user")
-    try:
-        lacks = [edit.what for edit in plan_install(scope, [name]) if edit.new != edit.old]
-    except (StoreError, OSError) as error:
-        return Probe(name, "failed", str(error).removesuffix(" Nothing was changed."), command)
-    if lacks:
-        return Probe(
-            name, "note", f"Missing or out of date for {client.TITLE}: {', '.join(lacks)}.", command
-        )
-    if switched_off:
-        return Probe(
-            name, "note", f"Installed for {client.TITLE}, and switched off by the setting `hooks`."
-        )
-    if approved := client.is_approved(scope, base):
-        return Probe(name, "ok", f"Installed for {client.TITLE}.")
-    return Probe(
-        name,
-        "ok" if approved is None else "note",
-        f"Installed for {client.TITLE}. {client.APPROVAL}",
+def pointer(base: Path, name: str, store: Path) -> Edit:
+    """Add a block to a rule file that tells the agent of a teammate without budmem of MEMORY.md."""
+    path = file_edits.confined(base / name, base)
+    old = file_edits.read(path)
+    text = old or ""
+    folder = store.relative_to(base) if store.is_relative_to(base) else Path()
+    body = (
+        f"This project's memory is in `{(folder / 'MEMORY.md').as_posix()}`, with daily logs in"
+        f" `{(folder / 'memory').as_posix()}/`. Read it before you start."
     )
+    # Claude Code reads AGENTS.md only where there is no CLAUDE.md, so a new CLAUDE.md imports it.
+    if (
+        name != "AGENTS.md"
+        and (base / "AGENTS.md").is_file()
+        and not _POINTER.sub("", text).strip()
+    ):
+        body += "\n\n@AGENTS.md"
+    block = f"{_START}\n\n{body}\n\n{_END}"
+    new, replaced = _POINTER.subn(
+        lambda found: found["gap"] + block.replace("\n", lf_or_crlf(text)), text, count=1
+    )
+    return Edit(path, old, new if replaced else with_block(text, block), "a pointer to MEMORY.md")
+
+
+def file_for_pointer(base: Path) -> str | None:
+    """Return the best file for a pointer, or None if a rule file mentions MEMORY.md already."""
+    texts = dict(_pointer_texts(base))
+    if any("MEMORY.md" in text for text in texts.values()):
+        return None
+    return next((name for name in POINTER_FILES if (base / name).is_file()), POINTER_FILES[0])
+
+
+def _without_pointers(base: Path) -> Iterator[Edit]:
+    for path, text in _pointer_texts(base):
+        if (rest := _POINTER.sub("", text)) != text:
+            yield Edit(path, text, rest if rest.strip() else None, "the pointer to MEMORY.md")
+
+
+def _pointer_texts(base: Path) -> Iterator[tuple[Path, str]]:
+    for name in POINTER_FILES:
+        with suppress(StoreError, OSError):
+            path = file_edits.confined(base / name, base)
+            yield path, file_edits.read(path) or ""

@@ -8,12 +8,13 @@ import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from budmem import config
+from budmem.agents import clients
+from budmem.agents.setup import install
 from budmem.errors import (
     EXTRAS,
     UI_MODULES,
@@ -24,8 +25,8 @@ from budmem.errors import (
 )
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import queries
-from budmem.store import relatives, snapshot
-from budmem.store.git import driver_setup, pre_commit_hook
+from budmem.store import location, relatives, snapshot
+from budmem.store.git import driver_setup, git, pre_commit_hook
 from budmem.store.local import inbox, state
 from budmem.store.store import Store
 from budmem.text.terms import TOKENIZER
@@ -45,8 +46,7 @@ _ANSWER, _UNRELATED = (
 _EMBEDDED_IN_PASSING = 50  # entries without vectors that the next search takes care of
 
 
-@dataclass(frozen=True)
-class Probe:
+class Probe(NamedTuple):
     """The result of one check. `fix` is the command that mends the problem.
 
     The status `note` means that something optional is missing, or that work is left.
@@ -59,19 +59,24 @@ class Probe:
 
 
 def examine(locate: Callable[[], Path]) -> Iterator[Probe]:
-    """Check the store that `locate` returns, and all that searching and merging need."""
+    """Check the store that `locate` returns, all that it needs, and each agent's install."""
     store, opened = _open(locate)
-    yield opened
-    fts5 = _fts5()
-    yield fts5
-    embedding = _embedding(store.config.model if store else _users_model())
-    yield embedding
+    fts5, embedding = _fts5(), _embedding(store.config.model if store else _users_model())
+    yield from (opened, fts5, embedding)
     if store and fts5.status == "ok":
         yield _index(store, with_vectors=embedding.status == "ok")
     if store:
         yield _local_state(store)
-        yield _merge_driver(store)
-        yield from _git_hook(store)
+        yield from _git(store)
+    base = location.find_repo(Path.cwd()) or Path.cwd()
+    is_on = not store or store.config.hooks
+    # The default agent is always checked, with its skill and its hooks apart.
+    yield _install("skill", base, clients.DEFAULT, is_on=is_on)
+    yield _install("hooks", base, clients.DEFAULT, is_on=is_on)
+    for name in clients.NAMES[1:]:
+        if install.has_signs(base, name) or install.is_installed(base, name):
+            yield _install(name, base, name, is_on=is_on)
+    yield from extras()
 
 
 def extras() -> Iterator[Probe]:
@@ -200,27 +205,62 @@ def _local_state(store: Store) -> Probe:
     return Probe("local state", "ok", str(store.state_dir))
 
 
-def _merge_driver(store: Store) -> Probe:
-    if driver_setup.repo_of(store) is None:
-        return Probe("merge driver", "ok", "Not needed outside git.")
-    if advice := driver_setup.missing(store):
-        return Probe(
-            "merge driver", "failed", advice.removesuffix(" Run `budmem init`."), "budmem init"
+def _git(store: Store) -> Iterator[Probe]:
+    repo = driver_setup.repo_of(store)
+    if repo is None:
+        yield Probe("merge driver", "ok", "Not needed outside git.")
+        return
+    if refusal := git.refusal(repo):
+        yield Probe("git", "failed", refusal)
+        return
+    yield Probe("git", "ok", "Git works in this repository.")
+    if problem := driver_setup.missing(store):
+        yield Probe(
+            "merge driver", "failed", problem.removesuffix(" Run `budmem init`."), "budmem init"
         )
-    if shutil.which("budmem") is None:
-        return Probe(
-            "merge driver",
-            "note",
-            "budmem is not on PATH, so git will merge by line. Put it there.",
-        )
-    return Probe("merge driver", "ok", "Git merges memory files by entry.")
-
-
-def _git_hook(store: Store) -> Iterator[Probe]:
+    elif shutil.which("budmem"):
+        yield Probe("merge driver", "ok", "Git merges memory files by entry.")
+    else:
+        yield Probe("merge driver", "note", "budmem is not on PATH, so git will merge by line.")
     try:
         if found := pre_commit_hook.status(store):
-            yield Probe(
-                "git hook", *found, "budmem install --git-hook" if found[0] == "failed" else None
-            )
+            fix = "budmem install --git-hook" if found[0] == "failed" else None
+            yield Probe("git hook", *found, fix)
     except (BudmemError, OSError) as error:
         yield Probe("git hook", "note", str(error))
+
+
+def _install(label: str, base: Path, name: str, *, is_on: bool) -> Probe:
+    """Check an agent's install: only its `skill` or its `hooks` if `label` says so, or else both.
+
+    `is_on` is budmem's own setting `hooks`.
+    """
+    client, scope = clients.named(name), install.installed_scope(base, name)
+    installed, command = f"Installed for {client.TITLE}.", f"budmem install --client {name}"
+    if not install.is_installed(base, name):
+        fix = "budmem install" if name == clients.DEFAULT else command
+        return Probe(label, "note", f"Not installed for {client.TITLE}.", fix)
+    obstacles = []
+    if label != "skill":
+        off = None if is_on else "The hooks are switched off by the setting `hooks`."
+        obstacles.append(off or install.switched_off(base, name))
+    if scope:  # and not the plugin
+        skill, *hooks = parts = install.parts_of(scope, [name])
+        parts = {"skill": [skill], "hooks": hooks}.get(label, parts)
+        command += " --user" if scope.is_user else ""
+        try:
+            lacks = ", ".join(dict.fromkeys(edit.what for edit in install.plan(scope, parts)))
+        except (BudmemError, OSError) as error:
+            problem = error.problem if isinstance(error, BudmemError) else str(error)
+            return Probe(label, "failed", problem, command)
+        if lacks:
+            message = f"Missing or out of date for {client.TITLE}: {lacks}."
+            return Probe(label, "note", message, command)
+        obstacles.append(install.ignored_by_git(scope, parts))
+        is_approved = client.SETUP.is_approved(scope)
+        if is_approved is None:  # budmem cannot see it, so it is no obstacle
+            installed += f" {client.SETUP.approval}"
+        elif not is_approved:
+            obstacles.append(client.SETUP.approval)
+    message = " ".join(filter(None, [installed, *obstacles]))
+    return Probe(label, "note" if any(obstacles) else "ok", message)
