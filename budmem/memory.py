@@ -269,14 +269,14 @@ class Memory:
         from budmem.operations.promote import promote
 
         with undo_log.step():
-            return promote(self._corpus, entry_id, section=section)
+            return promote(self._corpus, [entry_id], section=section)[0]
 
     def restore(self, entry_id: str) -> Entry:
         """Make a retired or superseded entry current."""
         from budmem.operations.restore import restore
 
         with undo_log.step():
-            return restore(self._corpus, entry_id, by_user=True)
+            return restore(self._corpus, [entry_id], by_user=True)[0]
 
     def forget(self, entry_id: str) -> Entry:
         """Remove an entry for good, from both places if it is promoted.

@@ -127,7 +127,7 @@ def promote_command(corpus: Corpus, terms: list[str], section: str | None, as_js
         )
     if must_pick:
         entries = asking.pick("Promote which?", entries)
-    promoted = [promote(corpus, entry.id, section=section) for entry in entries]
+    promoted = promote(corpus, [entry.id for entry in entries], section=section)
     if as_json:
         say_json({"promoted": promoted, "candidates": []})
     for before, entry in zip(entries, promoted, strict=True):
@@ -154,8 +154,8 @@ def restore_command(corpus: Corpus, ids: list[str], as_json: bool) -> None:
     from budmem.operations.restore import restore
 
     restored = []
-    for before in [get(corpus, each) for each in ids]:
-        entry = restore(corpus, before.id, by_user=True)
+    earlier = dict.fromkeys(get(corpus, each) for each in ids)
+    for before, entry in zip(earlier, restore(corpus, ids, by_user=True), strict=True):
         restored.append(entry)
         verb = "Already current:" if before.state == "current" else "Restored"
         say(f"{verb} {lookup.name_of(entry)} in {where(entry)}")

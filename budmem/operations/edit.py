@@ -17,16 +17,16 @@ from budmem.entry import (
     normalise,
 )
 from budmem.errors import InvalidInputError, StoreError, UnknownEntryError, blaming
+from budmem.markdown.annotations import ADDED_FIELDS
 from budmem.markdown.log_entries import asides
 from budmem.operations.guard_reach import tell_reach
 from budmem.operations.show import get
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter, refuse_to_reveal, with_secrets
 from budmem.store import writer
-from budmem.store.local import journal, undo_log
-from budmem.writing import annotating, guarding, life_cycle, lookup, promoting
+from budmem.store.local import undo_log
+from budmem.writing import editing, guarding, life_cycle, lookup
 from budmem.writing.drafts import accepted, warn_of_missing_files, warn_of_near_misses
-from budmem.writing.editing import as_shown, change, logged_wording
 
 log = logging.getLogger(__name__)
 
@@ -57,21 +57,22 @@ def edit(
     for values that come from the entry itself.
     """
     entry = lookup.get(corpus, entry_id)
-    is_rule = entry.is_rule
-    if is_rule:
-        annotating.refuse_other_fields(entry, [*fields, "merge"] if merge else fields)
+    if entry.is_rule and (merge or fields.keys() - set(ADDED_FIELDS)):
+        raise InvalidInputError(
+            f"{entry.id} is in {entry.path}, which budmem never writes to. Edit that file by hand."
+            " Only cues and guards can be given to its rules."
+        )
     owner = lookup.owner_of_cues(corpus, entry)
     changes = _as_typed(owner, entry, fields) if filters else accepted(owner.store, None, fields)
     warn_of_near_misses(owner, changes)
     if merge is not None:
         entry = fold(corpus, entry.id, merge)
     with (
-        journal.timed(owner.store, "edit", id=entry.id, fields=sorted(changes)),
-        owner.store.locked(),
+        editing.journaled(corpus, "edit", [entry], fields=sorted(changes)),
+        editing.locked(corpus, [entry]) as (before,),
     ):
         if seen:
-            _refuse_if_changed(as_shown(owner, entry), seen, changes)
-        before = promoting.tied(owner, entry)
+            _refuse_if_changed(lookup.get(owner, before.id), seen, changes)
         guarded = any(map(changes.get, GUARD_FIELDS))
         if guarded:
             guarding.refuse_idle(owner.store, vars(before) | changes)
@@ -81,12 +82,12 @@ def edit(
             and not guarding.is_limited(replace(before, **changes))
         ):
             changes["forbid_in"] = ()
-        if is_rule:
-            (entry,) = annotating.annotate(corpus, {before: changes}, by_user=True)
-        elif was is None:
-            entry = life_cycle.edit(corpus, before, changes)
-        else:  # the editor has made the change already, in one of the copies
-            entry = change(owner, replace(before, text=was), changes, by_user=True)
+        if was is not None:  # the editor has made the change already, in one of the copies
+            before = replace(before, text=was)
+        elif changes.get("text", before.text) != before.text:
+            (before,) = life_cycle.made_current(corpus, [before], by_user=True)
+        life_cycle.check_cues_and_guards(corpus, before, changes)
+        entry = editing.change(corpus, before, changes, by_user=True)
     if guarded:
         tell_reach(corpus.store, [entry])
     if was is not None and entry.state != "current":
@@ -96,7 +97,7 @@ def edit(
             entry.state,
             entry.id,
         )
-    _warn_after_edit(corpus, entry, changes, was or before.text)
+    _warn_after_edit(corpus, entry, changes, before.text)
     return entry
 
 
@@ -177,13 +178,13 @@ def fold(corpus: Corpus, entry_id: str, other_id: str) -> Entry:
         raise InvalidInputError(
             "Entries of two stores cannot be merged. Edit one and forget the other."
         )
-    with journal.timed(owner.store, "merge", id=entry.id, merged=other.id), owner.store.locked():
-        typed = owner.unscreened
-        is_one_entry = promoting.other_copy(typed, entry) == lookup.get(typed, other.id)
-        entry = promoting.tied(typed, entry)
-        if not is_one_entry:
-            _fold(corpus.unscreened, entry, promoting.tied(typed, other))
-        return as_shown(owner, entry)
+    with editing.journaled(corpus, "merge", [entry], merged=other.id), owner.store.locked():
+        owner.index.refresh()
+        copy = editing.other_copy(owner, entry)
+        entry = editing.tied(owner, entry)
+        if not copy or copy.id != other.id:
+            _fold(corpus.unscreened, entry, editing.tied(owner, other))
+        return editing.as_shown(corpus, [entry])[0]
 
 
 def _fold(corpus: Corpus, entry: Entry, other: Entry) -> None:
@@ -192,10 +193,10 @@ def _fold(corpus: Corpus, entry: Entry, other: Entry) -> None:
     paths = life_cycle.removals(owner, [other])
     carried, lost = _carried(owner, entry, other, paths)
     # Remove `other` last, so that a crash leaves a spare copy and loses nothing.
-    for wording in filter(None, (other, logged_wording(owner, other))):
+    for wording in filter(None, (other, editing.logged_wording(owner, other))):
         entry = life_cycle.merge(corpus, entry, wording, by_user=True)
     if carried:
-        entry = change(owner, entry, carried)
+        entry = editing.change(owner, entry, carried)
     life_cycle.take_place(owner, other, entry)
     life_cycle.remove(owner, [other], heir=entry)
     if lost:

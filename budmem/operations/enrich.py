@@ -1,7 +1,7 @@
 """Give cues and guards to entries that are stored already, and to the rules of rule files."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +12,7 @@ from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter
 from budmem.store.git.privacy import private_paths
-from budmem.store.local import journal
-from budmem.writing import annotating, editing, guarding, life_cycle, lookup
+from budmem.writing import editing, guarding, life_cycle, lookup
 from budmem.writing.drafts import accepted
 from budmem.writing.rule_worth import most_to_gain
 
@@ -48,37 +47,22 @@ def add_to(corpus: Corpus, batch: Iterable[tuple[str, Fields]]) -> list[Entry]:
         raise InvalidInputError(
             f"There are cues for {count:,} entries, and the limit is {MAX_BATCH} at a time."
         )
-    with ExitStack() as locks:
-        with _as_batch_error():
-            owners = {
-                entry_id: lookup.owner_of_cues(corpus, lookup.get(corpus, entry_id))
-                for entry_id, _ in batch
-            }
-        for owner in sorted(set(owners.values()), key=lambda each: each.store.root):
-            locks.enter_context(owner.store.locked())
-        corpus.refresh()
+    with _as_batch_error():
+        entries = [lookup.get(corpus, entry_id) for entry_id, _ in batch]
+        lookup.by_owner(corpus, (entry for entry in entries if not entry.is_rule))
+    with editing.locked(corpus, entries, tie=False) as entries:
         additions: dict[Entry, dict[str, list[str]]] = {}
-        for entry_id, fields in batch:
-            with _as_batch_error(f"{entry_id}: "):
-                _gather(additions.setdefault(lookup.get(corpus.unscreened, entry_id), {}), fields)
-        planned = {
-            entry: _checked(lookup.owner_of_cues(corpus, entry), entry, new)
-            for entry, new in additions.items()
-        }
-        rules = {entry: changes for entry, changes in planned.items() if entry.is_rule}
-        # Write the rules first and together, because that write may still be refused.
+        for entry, (_, fields) in zip(entries, batch, strict=True):
+            with _as_batch_error(f"{entry.id}: "):
+                _gather(additions.setdefault(entry, {}), fields)
+        planned = {entry: _checked(corpus, entry, new) for entry, new in additions.items()}
         with _as_batch_error():
-            written = (
-                dict(zip(rules, annotating.annotate(corpus, rules), strict=True)) if rules else {}
-            )
-        for entry, changes in planned.items():
-            if entry not in rules:
-                written[entry] = _write(lookup.owner(corpus, entry), entry, changes)
-    saved = [written[entry] for entry in planned]
-    tell_reach(
-        corpus.store,
-        [written[entry] for entry, changes in planned.items() if changes.keys() - {"when"}],
-    )
+            editing.check_writable(corpus, planned)
+        names = sorted({name for changes in planned.values() for name in changes})
+        with editing.journaled(corpus, "edit", list(planned), fields=names):
+            saved = editing.change_all(corpus, planned)
+    given = zip(saved, planned.values(), strict=True)
+    tell_reach(corpus.store, [entry for entry, changes in given if changes.keys() - {"when"}])
     return saved
 
 
@@ -100,8 +84,8 @@ def _gather(known: dict[str, list[str]], fields: Fields) -> None:
 
 
 def _checked(corpus: Corpus, entry: Entry, new: Fields) -> dict[str, Any]:
+    corpus = corpus.holder_of(entry)
     with _as_batch_error(f"{entry.id}: "):
-        editing.writable_paths(corpus, entry, always=True)
         more = accepted(corpus.store, SecretFilter(corpus.store), new)
         changes = {name: getattr(entry, name) + items for name, items in more.items()}
         changes = accepted(corpus.store, None, changes, as_typed=True)
@@ -110,8 +94,3 @@ def _checked(corpus: Corpus, entry: Entry, new: Fields) -> dict[str, Any]:
             guarding.refuse_to_unite(entry, replace(entry, **more))
             guarding.refuse_idle(corpus.store, vars(entry) | changes)
         return changes
-
-
-def _write(corpus: Corpus, entry: Entry, changes: Fields) -> Entry:
-    with journal.timed(corpus.store, "edit", id=entry.id, fields=sorted(changes)):
-        return editing.change(corpus, entry, changes)

@@ -17,7 +17,7 @@ from budmem.store import location
 from budmem.store.git.revisions import Revision, revisions
 from budmem.store.local import guard_state
 from budmem.writing import lookup
-from budmem.writing.editing import current, log_copies, logged_wording
+from budmem.writing.editing import as_typed, log_copies, logged_wording
 from budmem.writing.succession import superseding
 
 
@@ -38,7 +38,7 @@ class Dossier(NamedTuple):
 def dossier(corpus: Corpus, entry_id: str) -> Dossier:
     entry = lookup.get(corpus, entry_id)
     holder = corpus.holder_of(entry)
-    typed = current(corpus, entry)  # with any secret that was typed into it
+    typed = as_typed(corpus, entry)  # with any secret that was typed into it
     history, no_history = _history(holder, typed)
     stores = dict.fromkeys([*corpus.stores, holder])
     return Dossier(

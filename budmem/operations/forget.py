@@ -19,10 +19,8 @@ def forget(corpus: Corpus, entry_ids: Sequence[str]) -> list[Entry]:
 
     The caller has asked the user.
     """
-    entries = [lookup.get(corpus, entry_id) for entry_id in entry_ids]
-    owners = [lookup.owner(corpus, entry) for entry in entries]
-    for owner in dict.fromkeys(owners):
-        own = [entry for entry, each in zip(entries, owners, strict=True) if each is owner]
+    entries = lookup.get_all(corpus, entry_ids)
+    for owner, own in lookup.by_owner(corpus, entries).items():
         with (
             journal.timed(owner.store, "forget", ids=[entry.id for entry in own]),
             owner.store.locked(),

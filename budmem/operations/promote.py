@@ -8,10 +8,10 @@ from budmem.operations.search import list_entries
 from budmem.recall.context import RECENT_DAYS
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
-from budmem.store.local import journal, uses
+from budmem.store.local import uses
 from budmem.text import dates
 from budmem.text.repeat_marks import read_marks
-from budmem.writing import life_cycle, lookup
+from budmem.writing import editing, life_cycle, lookup
 from budmem.writing.drafts import accepted
 
 IMPORTANT = 4
@@ -21,12 +21,15 @@ _LASTING_CATEGORIES = ("architecture", "correction", "convention")
 
 
 @reconciled
-def promote(corpus: Corpus, entry_id: str, *, section: str | None = None) -> Entry:
-    entry = lookup.get(corpus, entry_id)
-    owner = lookup.owner(corpus, entry)
-    name = accepted(owner.store, SecretFilter(owner.store), {"section": section})["section"]
-    with journal.timed(owner.store, "promote", id=entry.id):
-        return life_cycle.promote(corpus, entry, None if name is None else _section(owner, name))
+def promote(corpus: Corpus, ids: Sequence[str], *, section: str | None = None) -> list[Entry]:
+    """Put entries in MEMORY.md, and return them in the order of their ids."""
+    entries, promoted = lookup.get_all(corpus, ids), dict[Entry, Entry]()
+    for owner, own in lookup.by_owner(corpus, entries).items():
+        name = accepted(owner.store, SecretFilter(owner.store), {"section": section})["section"]
+        with editing.journaled(corpus, "promote", own):
+            done = life_cycle.promote(corpus, own, None if name is None else _section(owner, name))
+        promoted.update(zip(own, done, strict=True))
+    return [promoted[entry] for entry in entries]
 
 
 def _section(corpus: Corpus, name: str) -> tuple[str, ...]:

@@ -1,31 +1,28 @@
-"""Record that somebody had to say an entry again, and count how often that happens."""
+"""Record that somebody had to say an entry again, and count how often that happens.
 
+A repeat's mark has a digest of the guard that the entry had then. So counting needs no git history,
+and every clone gets the same figures.
+"""
+
+import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date, timedelta
 from typing import Any, NamedTuple
 
-from budmem.entry import Entry, is_guarding, to_json
-from budmem.errors import InvalidInputError
+from budmem.entry import GUARD_FIELDS, Entry, derived_id, is_guarding, new_id, to_json
+from budmem.errors import GitError, InvalidInputError
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
-from budmem.store.local import journal
+from budmem.store import Store
 from budmem.text import dates
 from budmem.text.plurals import count
-from budmem.text.repeat_marks import Repeat, read_marks
-from budmem.writing import annotating, editing, life_cycle, lookup, promoting, repeating
+from budmem.text.repeat_marks import CODE_LENGTH, Repeat, read_marks
+from budmem.writing import editing, life_cycle, lookup
 
 _MOST_REPEATED = 5
-
-
-class Said(NamedTuple):
-    """Which entry was said again, on what day, and where if that place has a link."""
-
-    entry_id: str
-    day: str
-    link: str
 
 
 class Recorded(NamedTuple):
@@ -39,7 +36,7 @@ class Recorded(NamedTuple):
         verb = "Would record" if dry_run else "Recorded"
         total = len(read_marks(self.entry.repeats))
         told = f"{verb} {count(len(self.days), 'repeat')} of {name}, which makes {total:,}."
-        if repeating.unanswered(self.entry):
+        if unanswered(self.entry):
             told += " It needs a better guard." if is_guarding(self.entry) else " It needs a guard."
         return told
 
@@ -47,71 +44,84 @@ class Recorded(NamedTuple):
         return {"entry": to_json(self.entry), "days": self.days}
 
 
-def read_said(given: str) -> Said:
-    """Read `ID`, `ID@DAY` or `ID@DAY@LINK`."""
+def _read_said(given: str) -> tuple[str, str, str]:
+    """Read `ID`, `ID@DAY` or `ID@DAY@LINK`, as an id, a day and a link."""
     entry_id, _, rest = given.partition("@")
     spelled_day, _, link = rest.partition("@")
     day = dates.parse_day(spelled_day) if spelled_day else date.today()
     # Allow tomorrow, which it may already be in the speaker's time zone.
     if day > date.today() + timedelta(days=1):
         raise InvalidInputError(f"{day} is in the future. Give the day on which it was said.")
-    return Said(entry_id, day.isoformat(), link.strip())
+    return entry_id, day.isoformat(), link.strip()
 
 
 @reconciled
 def record(corpus: Corpus, given: Sequence[str], *, dry_run: bool = False) -> list[Recorded]:
-    """Add a repeat for each of `given`, as `read_said` reads them. One refusal stops them all."""
-    sayings = [read_said(each) for each in given]
-    with ExitStack() as locks:
-        owners = {
-            lookup.owner_of_cues(corpus, lookup.get(corpus, said.entry_id)) for said in sayings
+    """Add a repeat for each `ID`, `ID@DAY` or `ID@DAY@LINK`. One refusal stops them all."""
+    sayings = [_read_said(each) for each in given]
+    entries = [lookup.get(corpus, entry_id) for entry_id, _, _ in sayings]
+    with editing.locked(corpus, entries, tie=not dry_run) as entries:
+        added: dict[Entry, list[Repeat]] = {entry: [] for entry in entries}
+        for entry, (_, day, link) in zip(entries, sayings, strict=True):
+            if entry.state != "current":
+                raise life_cycle.not_current(corpus, entry)
+            # The same link gives every teammate the same tag, so it counts once.
+            tag = (derived_id(entry.id, link) if link else new_id())[:CODE_LENGTH]
+            if all(tag != known.tag for known in (*read_marks(entry.repeats), *added[entry])):
+                then = _as_it_was(corpus.holder_of(entry).store, entry, day)
+                added[entry].append(Repeat(day, tag, _guard_digest(then)))
+        editing.check_writable(corpus, added)
+        marks = {
+            entry: tuple(sorted([*entry.repeats, *(repeat.spelled() for repeat in new)]))
+            for entry, new in added.items()
         }
+        changes = {entry: {"repeats": marks[entry]} for entry in added if added[entry]}
         if not dry_run:
-            for owner in sorted(owners, key=lambda each: each.store.root):
-                locks.enter_context(owner.store.locked())
-            corpus.refresh()
-        planned = _plan(corpus, sayings)
-        written = {
-            entry: _write(corpus, entry, new, dry_run=dry_run) for entry, new in planned.items()
-        }
+            with editing.journaled(corpus, "repeat", list(changes)):
+                editing.change_all(corpus, changes)
     return [
-        Recorded(written[entry], [repeat.day for repeat in new]) for entry, new in planned.items()
+        Recorded(replace(shown, repeats=marks[entry]), [repeat.day for repeat in added[entry]])
+        for entry, shown in zip(added, editing.as_shown(corpus, added), strict=True)
     ]
 
 
-def _plan(corpus: Corpus, sayings: Iterable[Said]) -> dict[Entry, list[Repeat]]:
-    """Each entry's new repeats. Whatever could refuse a write is checked here, before the first."""
-    planned: dict[Entry, list[Repeat]] = {}
-    for said in sayings:
-        # A guard's digest is of its patterns as they were typed.
-        entry = lookup.get(corpus.unscreened, said.entry_id)
-        life_cycle.check_revivable(corpus, entry)
-        if entry.state == "retired":
-            raise InvalidInputError(
-                f"{entry.id} is retired. If it holds again, first run `budmem restore {entry.id}`."
-            )
-        owner = lookup.owner_of_cues(corpus, entry)
-        editing.writable_paths(owner, entry, always=True)
-        repeat = repeating.new_repeat(owner.store, entry, said.day, said.link)
-        new = planned.setdefault(entry, [])
-        if repeat.tag not in {known.tag for known in (*read_marks(entry.repeats), *new)}:
-            new.append(repeat)
-    annotating.refuse_private(corpus, [entry for entry in planned if entry.is_rule])
-    return planned
+def _guard_digest(entry: Entry) -> str:
+    """Return a short digest of an entry's guard, or '' if the entry has no guard."""
+    if not is_guarding(entry):
+        return ""
+    patterns = {name: sorted(getattr(entry, name)) for name in GUARD_FIELDS if getattr(entry, name)}
+    return derived_id(json.dumps(patterns, sort_keys=True))[:CODE_LENGTH]
 
 
-def _write(corpus: Corpus, entry: Entry, new: Sequence[Repeat], *, dry_run: bool) -> Entry:
-    def with_new(marks: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(sorted([*marks, *(repeat.spelled() for repeat in new)]))
+def unanswered(entry: Entry) -> list[Repeat]:
+    """The repeats that the entry's present guard, or its lack of one, did not prevent."""
+    guard = _guard_digest(entry)
+    return [repeat for repeat in read_marks(entry.repeats) if repeat.guard == guard]
 
-    owner = lookup.owner_of_cues(corpus, entry)
-    if dry_run or not new:
-        return replace(editing.as_shown(owner, entry), repeats=with_new(entry.repeats))
-    with journal.timed(owner.store, "repeat", id=entry.id):
-        if entry.is_rule:
-            return annotating.annotate(owner, {entry: {"repeats": with_new(entry.repeats)}})[0]
-        entry = promoting.tied(owner, entry)
-        return editing.change(owner, entry, {"repeats": with_new(entry.repeats)})
+
+def _as_it_was(store: Store, entry: Entry, day: str) -> Entry:
+    """Return the entry with the guard that it had when `day` began. Today has the present guard."""
+    from budmem.store.git.revisions import revisions
+
+    today = date.today().isoformat()
+    if day >= today:
+        return entry
+    # The fields of a promoted entry stand in its log, and those of a rule in its annotation.
+    holder = replace(entry, path=entry.log_path or entry.path, log_path=None)
+    written_on = entry.date or today
+    with suppress(GitError):  # outside a repository, the entry's date is all that is known
+        for revision in revisions(store, holder):
+            changed_on = revision.commit.day or today
+            if revision.came_into:
+                written_on = entry.date or changed_on
+            elif changed_on >= day:
+                changes = revision.changes.items()
+                entry = replace(
+                    entry, **{name: old for name, (old, _) in changes if name in GUARD_FIELDS}
+                )
+    if written_on >= day:
+        return Entry(id=entry.id, title=entry.title, text=entry.text)
+    return entry
 
 
 class Count(NamedTuple):

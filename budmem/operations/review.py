@@ -7,6 +7,7 @@ from budmem.entry import Entry, fingerprint, is_guarding
 from budmem.filenames import is_curated
 from budmem.findings import Finding
 from budmem.operations.promote import IMPORTANT, worth_promoting
+from budmem.operations.repeats import unanswered
 from budmem.operations.verify import Progress, state_of_code, verify
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus, reconciled
@@ -19,7 +20,6 @@ from budmem.store.local.uses import Use
 from budmem.store.location import is_imported
 from budmem.text import dates
 from budmem.text.plurals import count
-from budmem.writing import repeating
 from budmem.writing.lookup import name_and_place, name_of
 
 KINDS = (
@@ -146,7 +146,7 @@ def _repeated(entries: Iterable[Entry]) -> Iterator[Finding]:
 
     A finding's id depends on the repeats, so a new repeat undoes a dismissal.
     """
-    found = [(entry, repeating.unanswered(entry)) for entry in entries if entry.repeats]
+    found = [(entry, unanswered(entry)) for entry in entries if entry.repeats]
     for entry, repeats in sorted(found, key=lambda pair: -len(pair[1])):
         if not repeats or entry.state != "current":
             continue

@@ -2,15 +2,17 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
+from itertools import groupby
 from typing import NamedTuple
 
-from budmem.entry import Entry
-from budmem.errors import InvalidInputError, UnknownEntryError
+from budmem.entry import Entry, by_prefix
+from budmem.errors import InvalidInputError
 from budmem.findings import Finding
-from budmem.operations import promote
 from budmem.operations.edit import edit, fold
+from budmem.operations.promote import promote
 from budmem.operations.review import ABOUT_CODE, KINDS, review
 from budmem.operations.verify import confirm
 from budmem.recall.corpus import Corpus, reconciled
@@ -18,6 +20,7 @@ from budmem.recall.index import queries
 from budmem.recall.links import repository_path
 from budmem.review import copies, dead_links, dismissals
 from budmem.secrets.filter import SecretFilter
+from budmem.store import writer
 from budmem.store.local import journal
 from budmem.writing import annotating, editing, life_cycle, lookup
 from budmem.writing.drafts import accepted
@@ -36,6 +39,8 @@ ANSWERS = {
 }
 KEEPS_ONE = ("merge", "supersede", "retire")
 _FOR_ENTRIES = ("confirm", "promote", "retire")  # answers that need no finding
+_ENTRY = "entry"  # the kind that stands in for a finding then
+_ANSWERED = "{} is already answered."
 # The kinds of finding that need no comparison of the whole store.
 _QUICK_KINDS = (*ABOUT_CODE, "copies", "unused", "detached", "rule-copies")
 
@@ -58,84 +63,63 @@ def answers_for(finding: Finding) -> list[str]:
     ]
 
 
+def on_entry(entry: Entry) -> Finding:
+    """Stand in for a finding, where an answer is given to an entry that needs none."""
+    return Finding(entry.id, _ENTRY, entry.path, entry.line, "", entries=(entry,))
+
+
 @reconciled
-def named(
-    corpus: Corpus, answers: Mapping[str, Sequence[str]]
-) -> list[tuple[str, Finding | Entry]]:
-    """Pair each answer with the targets that its ids name.
+def named(corpus: Corpus, answers: Mapping[str, Sequence[str]]) -> list[tuple[str, Finding]]:
+    """Pair each answer with the findings that its ids name.
 
     An id names a finding, or an entry if the answer needs no finding, or else that entry's
     findings.
     """
-    wanted = [(answer, given.strip().lower()) for answer, ids in answers.items() for given in ids]
-    if not all(given for _, given in wanted):
+    if not all(given.strip() for ids in answers.values() for given in ids):
         raise InvalidInputError(
             "The id is empty. `budmem review` shows the ids of findings and entries."
         )
-    to_dismiss = {given for answer, given in wanted if answer == "dismiss"}
-    for given in dismissals.Dismissals(corpus.store).ids & to_dismiss:
-        log.info("%s is already dismissed.", given)
-        wanted = [step for step in wanted if step != ("dismiss", given)]
-    pairs = [
-        (answer, _pair(corpus, given))
-        for answer, given in wanted
-        if answer == "dismiss" and "+" in given
-    ]
-    wanted = [
-        (answer, given) for answer, given in wanted if answer != "dismiss" or "+" not in given
-    ]
-    unknown = [
-        (answer, given)
-        for answer, given in wanted
-        if answer not in _FOR_ENTRIES or not _is_entry(corpus, given)
-    ]
-    findings = review(corpus, _QUICK_KINDS) if unknown else []
-    quick = {finding.id for finding in findings}
-    if not all(
-        given in quick or (answer == "fix" and _is_entry(corpus, given))
-        for answer, given in unknown
-    ):
-        findings = review(corpus)
-    steps = (
-        (answer, target)
-        for answer, given in wanted
-        for target in _targets(corpus, answer, given, findings)
+    dismissed = dismissals.Dismissals(corpus.store).ids
+    quick, every = (cache(partial(review, corpus, kinds)) for kinds in (_QUICK_KINDS, KINDS))
+    steps: list[tuple[str, Finding]] = []
+    for answer, ids in answers.items():
+        for given in (each.strip().lower() for each in ids):
+            is_entry = any(entry.id == given for entry in lookup.with_prefix(corpus, given))
+            if answer == "dismiss" and given in dismissed:
+                log.info("%s is already dismissed.", given)
+            elif answer == "dismiss" and "+" in given:  # whether or not review brings them up
+                pair = [lookup.get(corpus, each) for each in given.split("+", 1)]
+                steps.append((answer, Finding.on("conflict", pair, "")))
+            elif is_entry and answer in _FOR_ENTRIES:
+                steps.append((answer, on_entry(lookup.get(corpus, given))))
+            else:
+                is_quick = (is_entry and answer == "fix") or any(
+                    each.id == given for each in quick()
+                )
+                found = _targets(corpus, answer, given, quick() if is_quick else every())
+                steps += [(answer, finding) for finding in found]
+    return list(dict.fromkeys(steps))
+
+
+def _targets(corpus: Corpus, answer: str, given: str, findings: Sequence[Finding]) -> list[Finding]:
+    by_id = {finding.id: finding for finding in findings}
+    ids = [*by_id, *(entry.id for entry in lookup.with_prefix(corpus, given))]
+    found = by_prefix(
+        ids, given, "open finding and no entry", "`budmem review` lists what is open."
     )
-    return list(dict.fromkeys([*pairs, *steps]))
-
-
-def _pair(corpus: Corpus, given: str) -> Finding:
-    """`A+B` names two entries to keep side by side, whether or not review would bring them up."""
-    first, second = (lookup.get(corpus, each) for each in given.split("+", 1))
-    return Finding.on("conflict", [first, second], "")
-
-
-def _is_entry(corpus: Corpus, given: str) -> bool:
-    return any(entry.id == given for entry in lookup.with_prefix(corpus, given))
-
-
-def _targets(
-    corpus: Corpus, answer: str, given: str, findings: Sequence[Finding]
-) -> Sequence[Finding | Entry]:
-    found = [finding for finding in findings if finding.id.startswith(given)]
-    entries = lookup.with_prefix(corpus, given)
-    if not found and not entries:
-        raise UnknownEntryError(
-            f"No open finding and no entry has the id {given[:70]!r}. `budmem review` lists what"
-            " is open."
+    if found not in by_id:
+        entry = lookup.get(corpus, found)
+        return (
+            [on_entry(entry)] if answer in _FOR_ENTRIES else _findings_of(entry, answer, findings)
         )
-    if len(found) + bool(entries) > 1:
-        raise UnknownEntryError(f"{given!r} starts more than one id. Give more of it.")
-    if found:
-        if answer not in (possible := answers_for(found[0])):
-            if found[0].entries and len(possible) == 1:
-                # For a rule, this raises the error that says to edit the file by hand.
-                lookup.owner(corpus, found[0].entries[0])
-            flags = ", ".join(f"--{name}" for name in possible)
-            raise InvalidInputError(f"--{answer} does not answer {found[0].id}. These do: {flags}.")
-        return found
-    entry = lookup.get(corpus, given)
-    return [entry] if answer in _FOR_ENTRIES else _findings_of(entry, answer, findings)
+    finding = by_id[found]
+    possible = answers_for(finding)
+    if answer not in possible:
+        if finding.entries and len(possible) == 1:
+            lookup.owner(corpus, finding.entry)  # for a rule, says to edit its file by hand
+        flags = ", ".join(f"--{name}" for name in possible)
+        raise InvalidInputError(f"--{answer} does not answer {found}. These do: {flags}.")
+    return [finding]
 
 
 def _findings_of(entry: Entry, answer: str, findings: Sequence[Finding]) -> list[Finding]:
@@ -161,16 +145,13 @@ def _findings_of(entry: Entry, answer: str, findings: Sequence[Finding]) -> list
     return [keeping(finding, entry.id) for finding in found] if answer == "merge" else found
 
 
-def keeping(finding: Finding | Entry, entry_id: str) -> Finding:
-    """The finding with another of its entries as the one to keep."""
-    if isinstance(finding, Entry) or len(finding.entries) < 2:
+def keeping(finding: Finding, entry_id: str) -> Finding:
+    """Return the finding with another of its entries first, as the one to keep."""
+    if len(finding.entries) < 2:
         raise InvalidInputError("--keep is for a finding on several entries.")
-    kept = [entry for entry in finding.entries if entry.id.startswith(entry_id.strip().lower())]
-    if len(kept) != 1:
-        raise InvalidInputError(f"--keep must be one of {_ids(finding.entries)}.")
-    return replace(
-        finding, entries=(kept[0], *(entry for entry in finding.entries if entry is not kept[0]))
-    )
+    advice = f"--keep must be one of {_ids(finding.entries)}."
+    kept = by_prefix(finding.ids, entry_id, "entry of that finding", advice)
+    return replace(finding, entries=tuple(sorted(finding.entries, key=lambda e: e.id != kept)))
 
 
 def is_open(corpus: Corpus, finding: Finding) -> bool:
@@ -195,16 +176,15 @@ def still_open(corpus: Corpus, findings: Sequence[Finding]) -> list[Finding]:
             is_settled = finding.id not in differing
         elif finding.kind == "detached":
             is_settled = any(each.state != "detached" for each in now)
-        if len(now) == len(finding.entries) and not is_settled:
+        if len(now) == len(finding.entries) and (finding.kind == _ENTRY or not is_settled):
             found.append(replace(finding, entries=tuple(now)))
     return found
 
 
-@reconciled
 def apply(
     corpus: Corpus,
     answer: str,
-    target: Finding | Entry,
+    finding: Finding,
     *,
     to: str | None = None,
     wording: str | None = None,
@@ -214,37 +194,53 @@ def apply(
     `to` is the new path for a fix, or the id of the rule that takes a detached annotation.
     `wording` is the text of a merged entry, which otherwise has all the texts.
     """
-    if answer == "confirm":
-        (entry,) = confirm(
-            corpus, [(target if isinstance(target, Entry) else target.entries[0]).id]
-        )
-        return f"Confirmed {lookup.name_of(entry)}."
-    if isinstance(target, Entry):
-        return _promote(corpus, target) if answer == "promote" else _retire(corpus, [target])
-    if answer == "dismiss":
-        dismissals.dismiss(corpus.store, [target])
-        return f"Dismissed {target.id} ({target.kind})."
+    if answer in (*_FOR_ENTRIES, "dismiss"):
+        return _apply_to_all(corpus, answer, [finding])[0]
     with corpus.store.locked():
-        if not is_open(corpus, target):
-            return f"{target.id} is already answered."
-        return _answer(corpus, answer, target, to, wording)
+        if not is_open(corpus, finding):
+            return _ANSWERED.format(finding.id)
+        if answer == "merge":
+            return _merge(corpus, finding, wording)
+        if answer == "supersede":
+            return _supersede(corpus, finding)
+        if finding.dead_path:
+            return _fix(corpus, finding, to)
+        with editing.journaled(corpus, "edit", finding.entries):
+            if finding.kind == "detached":
+                return _attach(corpus, finding, to)
+            copies.reconcile(corpus, finding.entry)
+        return f"MEMORY.md and the log now agree on {finding.entry.id}."
 
 
-def _answer(
-    corpus: Corpus, answer: str, finding: Finding, to: str | None, wording: str | None
-) -> str:
-    first, *others = finding.entries
-    if answer == "merge":
-        return _merge(corpus, finding, wording)
-    if answer == "fix" and finding.kind == "detached":
-        return _attach(corpus, finding, to)
-    if answer == "fix":
-        return _fix(corpus, finding, to) if finding.dead_path else _reconcile(corpus, first)
-    if answer == "promote":
-        return _promote(corpus, first)
-    if answer == "retire":
-        return _retire(corpus, _writable(others or [first]))
-    return _supersede(corpus, finding)
+@reconciled
+def _apply_to_all(corpus: Corpus, answer: str, findings: Sequence[Finding]) -> list[str]:
+    """Dismiss, confirm, promote or retire in one write, and say what became of each finding."""
+    if answer == "dismiss":
+        dismissals.dismiss(corpus.store, findings)
+        return [f"Dismissed {finding.id} ({finding.kind})." for finding in findings]
+    if answer == "confirm":
+        confirm(corpus, [finding.entry.id for finding in findings])
+        return [f"Confirmed {lookup.name_of(finding.entry)}." for finding in findings]
+    with corpus.store.locked():
+        chosen: dict[str, list[Entry]] = {}
+        entries: dict[str, Entry] = {}
+        for finding in still_open(corpus, findings):
+            if entries.keys().isdisjoint(finding.ids):  # or else an earlier answer settles it
+                others = finding.entries[1:]
+                chosen[finding.id] = _writable(others) if others else [finding.entry]
+                entries |= {entry.id: entry for entry in chosen[finding.id]}
+        if answer == "promote":
+            done = promote(corpus, list(entries))
+            said = [f"Promoted {e.id} to {e.path}:{e.line} under {e.section}." for e in done]
+        else:
+            with editing.journaled(corpus, "retire", [*entries.values()]):
+                done = life_cycle.retire(corpus, [*entries.values()])
+            said = [f"Retired {lookup.name_of(e)}, as of {e.stale}." for e in done]
+    by_id = dict(zip(entries, said, strict=True))
+    return [
+        " ".join(by_id[entry.id] for entry in chosen.get(each.id, ())) or _ANSWERED.format(each.id)
+        for each in findings
+    ]
 
 
 def _writable(entries: Sequence[Entry]) -> list[Entry]:
@@ -293,32 +289,34 @@ def _supersede(corpus: Corpus, finding: Finding) -> str:
 
 
 def _attach(corpus: Corpus, finding: Finding, to: str | None) -> str:
+    """Move a detached annotation to a rule, and join it with any annotation that the rule has."""
     wanted = (to or finding.target or "").strip().lower()
     if not wanted:
         raise InvalidInputError(
             "No rule resembles it. Name one by its id, which `budmem search` shows."
         )
-    annotation = editing.current(corpus, finding.entries[0])
-    rules = [each for each in queries.with_id(corpus.index, wanted) if each.is_rule]
-    with journal.timed(corpus.store, "edit", id=annotation.id):
-        rule = annotating.attach(
-            corpus, annotation, rules[0] if rules else lookup.get(corpus, wanted)
+    annotation = editing.as_typed(corpus, finding.entry)
+    # A rule may share its id with the annotation, and then comes last.
+    rule = (queries.with_id(corpus.index, wanted) or [lookup.get(corpus, wanted)])[-1]
+    if not rule.is_rule:
+        raise InvalidInputError(
+            f"{rule.id} is not a rule of a rule file. `budmem search` shows those with their ids."
         )
+    fields = annotating.united(rule, annotation)
+    if not rule.log_path:  # keep the annotation's id, since people may know it
+        rule = replace(rule, id=annotation.id, log_path=annotation.path)
+    rule = editing.change(corpus, rule, fields)
+    if rule.id != annotation.id:
+        writer.revise(corpus.store, annotation.path, {annotation.id: lambda _: None})
     return (
-        f"The cues and guards of {annotation.id} now hold for {rule.path}:{rule.line}"
-        f" ({rule.label})."
+        f"The cues and guards of {annotation.id} now hold for "
+        f"{rule.path}:{rule.line} ({rule.label})."
     )
-
-
-def _reconcile(corpus: Corpus, entry: Entry) -> str:
-    with journal.timed(corpus.store, "edit", id=entry.id):
-        copies.reconcile(corpus, entry)
-    return f"MEMORY.md and the log now agree on {entry.id}."
 
 
 def _fix(corpus: Corpus, finding: Finding, to: str | None) -> str:
     path, target = finding.dead_path, finding.target if to is None else _existing(corpus, to)
-    entry = editing.current(corpus, finding.entry)
+    entry = editing.as_typed(corpus, finding.entry)
     edit(corpus, entry.id, dead_links.repaired(entry, finding, target), filters=False)
     return (
         f"{entry.id} now has {target} in place of {path}."
@@ -332,20 +330,6 @@ def _existing(corpus: Corpus, given: str) -> str:
     if path is None or path == "." or not os.path.lexists(corpus.store.base / path):
         raise InvalidInputError("The new path must be a file or folder in the repository.")
     return path
-
-
-def _promote(corpus: Corpus, entry: Entry) -> str:
-    entry = promote.promote(corpus, entry.id)
-    return f"Promoted {entry.id} to {entry.path}:{entry.line} under {entry.section}."
-
-
-def _retire(corpus: Corpus, entries: Sequence[Entry]) -> str:
-    sentences = []
-    for entry in entries:
-        with journal.timed(lookup.owner(corpus, entry).store, "retire", id=entry.id):
-            retired = life_cycle.retire(corpus, entry)
-        sentences.append(f"Retired {lookup.name_of(retired)}: it is stale since {retired.stale}.")
-    return " ".join(sentences)
 
 
 def answer_all(
@@ -364,19 +348,19 @@ def answer_all(
         (answer, keeping(target, keep) if keep is not None and answer in KEEPS_ONE else target)
         for answer, target in named(corpus, answers)
     ]
-    fixed = [target for answer, target in steps if answer == "fix" and isinstance(target, Finding)]
+    fixed = [target for answer, target in steps if answer == "fix"]
     if to is not None and len({finding.dead_path for finding in fixed if finding.dead_path}) > 1:
         raise InvalidInputError(
             "--to is for one path, and these findings are about several. Name one finding."
         )
     if wording is not None and [answer for answer, _ in steps].count("merge") != 1:
         raise InvalidInputError("--wording is for one merge. Name one finding after --merge.")
-    for answer, target in steps:
-        target_id = target.id
-        message = apply(corpus, answer, target, to=to, wording=wording)
-        merged = (
-            merged_entry(corpus, target)
-            if answer == "merge" and isinstance(target, Finding)
-            else None
-        )
-        yield Answered(answer, target_id, message, merged)
+    for answer, group in groupby(steps, key=lambda step: step[0]):
+        findings = [finding for _, finding in group]
+        if answer in (*_FOR_ENTRIES, "dismiss"):
+            messages: Iterable[str] = _apply_to_all(corpus, answer, findings)
+        else:  # each of these builds on what the last one wrote
+            messages = (apply(corpus, answer, each, to=to, wording=wording) for each in findings)
+        for finding, message in zip(findings, messages, strict=True):
+            merged = merged_entry(corpus, finding) if answer == "merge" else None
+            yield Answered(answer, finding.id, message, merged)

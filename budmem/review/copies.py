@@ -75,7 +75,7 @@ def _pairs(corpus: Corpus) -> list[_Pair]:
     spare = {bullet: _words(bullet) for bullet in bullets.values()}
     for logged in logs:
         if bullet := same[logged.id] or _most_alike(_words(logged), spare):
-            from budmem.writing.promoting import joined
+            from budmem.writing.editing import joined
 
             spare.pop(bullet, None)
             pairs.append(_Pair(joined(logged, bullet), bullet, logged))
@@ -163,13 +163,13 @@ def reconcile(corpus: Corpus, entry: Entry) -> None:
         )
         return
     noted = _noted_fields(corpus).get(bullet.id, [])
-    entry = promoting.tied(corpus, logged, None if bullet.id == logged.id else bullet)
+    entry = editing.tied(corpus, logged, None if bullet.id == logged.id else bullet)
     # A bullet with an id of its own was an entry by itself, so its mark has counted.
     stale = entry.stale or (bullet.stale if bullet.id != logged.id else None)
     changes: dict[str, Any] = {"stale": stale, "superseded": entry.superseded}
     changes |= _only_in_bullet(bullet, logged, noted)
     if _is_reworded(entry, bullet, logged):
-        if promoting.would_leak(corpus, logged):
+        if promoting.leaking(corpus, [logged]):
             raise InvalidInputError(
                 f"Git ignores {logged.path}, so its words are not copied to MEMORY.md."
             )

@@ -1,7 +1,14 @@
-"""Change an entry, in every place that holds it."""
+"""Change entries, in every place that holds them, with one write to each file.
+
+A promoted entry has two places: its bullet in MEMORY.md, and its log entry. People and other tools
+promote by copying the text and marking the log `[PROMOTED]`. The index has such a pair as two
+entries, until `tied` gives both the same id.
+"""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,10 +27,14 @@ from budmem.entry import (
     shorten,
 )
 from budmem.filenames import is_curated
+from budmem.markdown.parse import parse
 from budmem.recall.corpus import Corpus
+from budmem.recall.index import queries
+from budmem.recall.index.reconcile import memories_of
 from budmem.secrets.filter import SecretFilter
-from budmem.store import writer
-from budmem.writing import guarding, lookup
+from budmem.store import Store, writer
+from budmem.store.local import journal
+from budmem.writing import annotating, guarding, lookup
 from budmem.writing.drafts import accepted
 
 log = logging.getLogger(__name__)
@@ -32,47 +43,115 @@ log = logging.getLogger(__name__)
 _BULLET_FIELDS = ("title", "text", "superseded", "stale")
 
 
-def current(corpus: Corpus, entry: Entry) -> Entry:
-    """Read an entry again under the lock.
+@contextmanager
+def locked(corpus: Corpus, entries: Iterable[Entry], *, tie: bool = True) -> Iterator[list[Entry]]:
+    """Lock the stores of some entries, and yield the entries as they are now.
 
-    Its secrets are not hidden, because a change is written back from this version.
+    Their secrets are not hidden, because a change is written back from these versions. Without
+    `tie`, nothing is written yet.
     """
-    return as_shown(corpus.unscreened, entry)
+    pairs = [(lookup.owner_of_cues(corpus, entry), entry) for entry in entries]
+    with ExitStack() as locks:
+        for owner in sorted({owner for owner, _ in pairs}, key=lambda each: each.store.root):
+            locks.enter_context(owner.store.locked())
+            owner.index.refresh()
+        read = tied if tie else as_typed
+        yield [read(owner, entry) for owner, entry in pairs]
 
 
-def as_shown(corpus: Corpus, entry: Entry) -> Entry:
-    """Read an entry again, to show it to the caller."""
-    corpus.index.refresh()
-    return lookup.get(corpus, entry.id)
+@contextmanager
+def journaled(
+    corpus: Corpus, kind: str, entries: Sequence[Entry], **details: Any
+) -> Iterator[None]:
+    """Record a step in the journal of each entry's store, unless the step fails."""
+    with ExitStack() as records:
+        for entry in reversed(entries):
+            store = lookup.owner_of_cues(corpus, entry).store
+            records.enter_context(journal.timed(store, kind, id=entry.id, **details))
+        yield
+
+
+def as_typed(corpus: Corpus, entry: Entry) -> Entry:
+    """Read an entry from the index again, with any secret that was typed into it."""
+    return lookup.get(corpus.unscreened, entry.id)
+
+
+def as_shown(corpus: Corpus, entries: Iterable[Entry]) -> list[Entry]:
+    """Read entries from their files again after a write, to show them to the caller."""
+    pairs = [(corpus.holder_of(entry), entry) for entry in entries]
+    for holder in {holder for holder, _ in pairs}:
+        holder.index.refresh()
+    return [_reread(holder, entry) for holder, entry in pairs]
+
+
+def _reread(holder: Corpus, entry: Entry) -> Entry:
+    # A rule is found by its line, since its id changes when its annotation is removed.
+    rules = queries.at_line(holder.index, entry.path, entry.line) if entry.is_rule else []
+    return (
+        max(rules, key=lambda rule: rule.id == entry.id) if rules else lookup.get(holder, entry.id)
+    )
+
+
+def check_writable(corpus: Corpus, entries: Collection[Entry]) -> None:
+    """Raise now if a file would refuse a change to these entries, so that none is half made."""
+    annotating.refuse_private(corpus, [entry for entry in entries if entry.is_rule])
+    for store, path in dict.fromkeys(file for entry in entries for file in _files(corpus, entry)):
+        writer.load(store, path)
+
+
+def _files(corpus: Corpus, entry: Entry) -> list[tuple[Store, str]]:
+    holder = corpus.holder_of(entry)
+    return [(holder.store, place.path) for place in holder.index.places(entry.id)]
 
 
 def change(
+    corpus: Corpus, entry: Entry, fields: Mapping[str, Any], *, by_user: bool = False
+) -> Entry:
+    return change_all(corpus, {entry: fields}, by_user=by_user)[0]
+
+
+def change_all(
     corpus: Corpus,
-    entry: Entry,
-    changes: Mapping[str, Any],
+    changes: Mapping[Entry, Mapping[str, Any]],
     *,
     by_user: bool = False,
     heirs: Sequence[Entry] = (),
-) -> Entry:
-    """Write fields that have passed the secret filter.
+) -> list[Entry]:
+    """Write fields that have passed the secret filter, and return the changed entries.
 
-    The caller holds the lock, and has read `entry` with `current`. Weakening a guard needs
-    `by_user`. A guard that one of the entries in `heirs` also holds does not count as weakened.
+    The entries come from `locked`. A rule's fields go to its annotation. Weakening a guard needs
+    `by_user`, unless one of the entries in `heirs` holds that guard too.
     """
+    changes = {entry: _completed(entry, fields) for entry, fields in changes.items()}
+    changed = {entry: replace(entry, **fields) for entry, fields in changes.items()}
+    for entry, new in changed.items():
+        guarding.require_user(corpus.holder_of(entry).store, entry, [new, *heirs], by_user=by_user)
+    by_file = defaultdict[tuple[Store, str], dict[str, Callable[[Entry], Entry]]](dict)
+    for entry, fields in changes.items():
+        files = set() if entry.is_rule else set(_files(corpus, entry))
+        for store, path in files:
+            own = _bullet_changes(fields) if is_curated(path) and len(files) > 1 else fields
+            by_file[store, path][entry.id] = partial(_changed, own, entry.text, store)
+    rules = [new for new in changed.values() if new.is_rule]
+    if rules or len(by_file) > 1:
+        check_writable(corpus, changes)
+    if rules:
+        annotating.write(corpus, rules)
+    for store, path in sorted(by_file, key=lambda file: (is_curated(file[1]), file[1])):
+        writer.revise(store, path, by_file[store, path])
+    for entry, new in changed.items():
+        guarding.tell_of_loss(corpus.holder_of(entry).store, entry, [new, *heirs])
+    return as_shown(corpus, changes)
+
+
+def _completed(entry: Entry, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Add the changes that follow from the given ones."""
     changes = dict(changes)
     if changes.get("services") == ():
         changes["services"] = (GENERAL,)
     if "text" in changes and "title" not in changes and has_own_title(entry):
         changes["title"] = _title_for(entry, changes["text"])
-    heirs = [replace(entry, **changes), *heirs]
-    guarding.require_user(corpus.store, entry, heirs, by_user=by_user)
-    paths = writable_paths(corpus, entry)
-    secrets = SecretFilter(corpus.store)
-    for path in reversed(paths):
-        own = _bullet_changes(changes) if is_curated(path) and len(paths) > 1 else changes
-        writer.revise(corpus.store, path, {entry.id: partial(_changed, own, entry.text, secrets)})
-    guarding.tell_of_loss(corpus.store, entry, heirs)
-    return as_shown(corpus, entry)
+    return changes
 
 
 def _bullet_changes(changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -85,7 +164,7 @@ def _bullet_changes(changes: Mapping[str, Any]) -> dict[str, Any]:
     return kept | {name: getattr(BLANK, name) for name in cleared}
 
 
-def _changed(changes: Mapping[str, Any], shown: str, secrets: SecretFilter, place: Entry) -> Entry:
+def _changed(changes: Mapping[str, Any], shown: str, store: Store, place: Entry) -> Entry:
     """Apply changes to one copy of an entry.
 
     A log may word the entry otherwise than its bullet, whose text is `shown`. Text that is appended
@@ -100,7 +179,7 @@ def _changed(changes: Mapping[str, Any], shown: str, secrets: SecretFilter, plac
     log.warning(
         "%s had a wording of its own, which is replaced too: %s",
         place.path,
-        secrets.hide(place.text),
+        SecretFilter(store).hide(place.text),
     )
     return new
 
@@ -124,18 +203,6 @@ def _title_for(entry: Entry, text: str) -> str:
         return entry.title
     title = derive_title(text)
     return title if opens(title, text) else shorten(text, TITLE_WIDTH)
-
-
-def writable_paths(corpus: Corpus, entry: Entry, *, always: bool = False) -> list[str]:
-    """Return the files that hold an entry, and raise now if any cannot be written.
-
-    A single file is checked only with `always`, since a failure there leaves no change half made.
-    """
-    paths = list(dict.fromkeys(place.path for place in corpus.index.places(entry.id)))
-    if always or len(paths) > 1:
-        for path in paths:
-            writer.load(corpus.store, path)
-    return paths
 
 
 def holds(entry: Entry, other: Entry) -> bool:
@@ -171,3 +238,54 @@ def united(corpus: Corpus, entry: Entry, other: Entry) -> dict[str, Any]:
     if changed.keys() & GUARD_FIELDS:
         guarding.refuse_idle(corpus.store, vars(entry) | changed)
     return accepted(corpus.store, None, changed, as_typed=True)
+
+
+def other_copy(corpus: Corpus, entry: Entry) -> Entry | None:
+    """The bullet or the marked log entry that has the same text and another id."""
+    if not entry.promoted or entry.log_path:
+        return None
+    for other in queries.with_same_text_as(corpus.index, entry.id):
+        if (
+            other.promoted
+            and not other.log_path
+            and is_curated(other.path) != is_curated(entry.path)
+        ):
+            return other
+    return None
+
+
+def as_one(corpus: Corpus, entry: Entry) -> Entry:
+    """An entry as it would be if it shared its id with its other copy. Nothing is written."""
+    other = other_copy(corpus, entry)
+    return joined(*_id_keeper_first(corpus, entry, other)) if other else entry
+
+
+def joined(entry: Entry, other: Entry) -> Entry:
+    return memories_of([entry, replace(other, id=entry.id)])[0]
+
+
+def tied(corpus: Corpus, entry: Entry, other: Entry | None = None) -> Entry:
+    """Give an entry and its other copy the same id, and return the entry as it was typed.
+
+    The caller holds the lock, and has refreshed the index.
+    """
+    entry = as_typed(corpus, entry)
+    other = other or other_copy(corpus, entry)
+    if not other:
+        return entry
+    kept, renamed = _id_keeper_first(corpus, entry, other)
+    for each in (kept, renamed):
+        writer.revise(corpus.store, each.path, {each.id: partial(replace, id=kept.id)})
+    corpus.index.refresh()
+    return as_typed(corpus, kept)
+
+
+def _id_keeper_first(corpus: Corpus, entry: Entry, other: Entry) -> tuple[Entry, Entry]:
+    """Order two copies so that the first is the copy whose id is kept.
+
+    That is `entry`, unless the id of `other` is written in its file, where other clones may have
+    seen it.
+    """
+    spans = parse(corpus.store.read(other.path), other.path).spans
+    is_written = any(span.has_id and span.entry.id == other.id for span in spans)
+    return (other, entry) if is_written else (entry, other)

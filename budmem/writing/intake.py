@@ -23,7 +23,7 @@ from budmem.store import skeleton, writer
 from budmem.store.git import driver_setup, team_logs
 from budmem.store.local import journal
 from budmem.store.location import LOGS
-from budmem.writing import editing, guarding, life_cycle, lookup, promoting, succession
+from budmem.writing import editing, guarding, life_cycle, lookup, succession
 from budmem.writing.drafts import Draft, accepted, warn_of_near_misses
 
 log = logging.getLogger(__name__)
@@ -164,7 +164,7 @@ def read_decision(corpus: Corpus, arrival: Arrival) -> None:
 
 def _whole(corpus: Corpus, entry_id: str) -> Entry:
     entry = lookup.get(corpus, entry_id)
-    return promoting.as_one(corpus.holder_of(entry), entry)
+    return editing.as_one(corpus.holder_of(entry), entry)
 
 
 def make_entry(
@@ -318,7 +318,7 @@ def _move(corpus: Corpus, arrival: Arrival, stored: Entry) -> Entry:
     if status == "added":
         stored = lookup.get(corpus, stored.id)
     if arrival.result.restored:
-        stored = life_cycle.restore(corpus, stored, by_user=by_user)
+        (stored,) = life_cycle.restore(corpus, [stored], by_user=by_user)
     if old is None or stored.id == old.id:
         return stored
     # If the text was already stored, that entry needs the guards meant for the new entry.

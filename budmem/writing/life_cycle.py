@@ -11,7 +11,7 @@
 | remove (forget, prune)     | is gone         | is gone           | is gone                      |
 
 An annotation whose rule is gone is detached. It can be retired, removed, or given to another rule
-by `annotating`.
+by `review --fix`.
 
 A move that weakens a guard says so, and is refused unless it is `by_user`. Each move takes the lock
 and reads its entries again. Writes are ordered so that a crash leaves one current entry too many,
@@ -38,21 +38,20 @@ from budmem.writing import editing, guarding, lookup, promoting, succession
 
 log = logging.getLogger(__name__)
 
+_CURRENT: Mapping[str, Any] = {"stale": None, "superseded": False}
+
 
 def check_cues_and_guards(corpus: Corpus, entry: Entry, changes: Mapping[str, Any]) -> None:
     """Refuse new cues or guards for an entry that is not current, since agents never get it."""
-    if entry.state != "current" and any(_is_new(entry, changes, name) for name in LONG_LISTS):
-        raise _not_current(corpus, entry)
-
-
-def _is_new(entry: Entry, changes: Mapping[str, Any], name: str) -> bool:
-    return bool(changes.get(name)) and changes[name] != getattr(entry, name)
+    given = [name for name in LONG_LISTS if changes.get(name)]
+    if entry.state != "current" and any(changes[name] != getattr(entry, name) for name in given):
+        raise not_current(corpus, entry)
 
 
 def check_revivable(corpus: Corpus, entry: Entry) -> None:
     """Refuse to reword, merge into or promote a superseded entry or an annotation."""
     if entry.state == "superseded" or entry.is_annotation:
-        raise _not_current(corpus, entry)
+        raise not_current(corpus, entry)
 
 
 def check_fold(corpus: Corpus, entry: Entry, other: Entry) -> None:
@@ -60,7 +59,7 @@ def check_fold(corpus: Corpus, entry: Entry, other: Entry) -> None:
     if other.state == "current":
         check_revivable(corpus, entry)
     elif entry.state == "current":
-        raise _not_current(corpus, other)
+        raise not_current(corpus, other)
     files = {path for each in (entry, other) for path in (each.path, each.log_path) if path}
     private = private_paths(corpus.holder_of(entry).store, files)
     if private and private != files:
@@ -97,7 +96,7 @@ def _is_heir(corpus: Corpus, old: Entry, new: Entry) -> bool:
     return not succession.is_private(corpus, new) or succession.is_private(corpus, old)
 
 
-def _not_current(corpus: Corpus, entry: Entry) -> InvalidInputError:
+def not_current(corpus: Corpus, entry: Entry) -> InvalidInputError:
     if entry.state == "detached":
         return InvalidInputError(
             f"{entry.id} holds the cues and guards of a rule that is gone or reversed."
@@ -112,48 +111,62 @@ def _not_current(corpus: Corpus, entry: Entry) -> InvalidInputError:
     )
 
 
-def edit(corpus: Corpus, entry: Entry, changes: Mapping[str, Any]) -> Entry:
-    """Edit an entry for the user. The caller holds the lock, and has called `promoting.tied`."""
-    if _is_new(entry, changes, "text"):
-        entry = _made_current(corpus, entry, by_user=True)
-    check_cues_and_guards(corpus, entry, changes)
-    return editing.change(lookup.owner(corpus, entry), entry, changes, by_user=True)
+def retire(corpus: Corpus, entries: Sequence[Entry]) -> list[Entry]:
+    """Retire entries for the user. An entry that is already retired keeps its day."""
+    today = date.today().isoformat()
+    lookup.by_owner(corpus, entries)  # refuses a rule
+    with editing.locked(corpus, entries) as entries:
+        return _end(
+            corpus, {each: {"stale": each.stale or today} for each in entries}, by_user=True
+        )
 
 
-def retire(corpus: Corpus, entry: Entry) -> Entry:
-    """Retire an entry for the user. An entry that is already retired keeps its day."""
-    owner = lookup.owner(corpus, entry)
-    with owner.store.locked():
-        entry = promoting.tied(owner, entry)
-        return _end(owner, entry, {"stale": entry.stale or date.today().isoformat()}, by_user=True)
-
-
-def restore(corpus: Corpus, entry: Entry, *, by_user: bool = False) -> Entry:
-    """Make an entry current. An entry that had replaced it stays current too."""
-    owner = lookup.owner(corpus, entry)
-    with owner.store.locked():
-        entry = promoting.tied(owner, entry)
-        if entry.state == "detached":
-            raise _not_current(corpus, entry)
-        if any(place.state != "current" for place in owner.index.places(entry.id, overrides=False)):
-            _revive(corpus, owner, entry, by_user=by_user)
-    for successor in succession.successors(corpus, entry):
-        _release(corpus, successor, entry)
-    corpus.refresh()  # a package may have stopped overriding it
-    restored = editing.as_shown(owner, entry)
-    if is_guarding(restored) and not is_guarding(entry):
-        log.info("The guards of %s hold again.", entry.id)
+def restore(corpus: Corpus, entries: Sequence[Entry], *, by_user: bool = False) -> list[Entry]:
+    """Make entries current. An entry that had replaced one of them stays current too."""
+    lookup.by_owner(corpus, entries)  # refuses a rule
+    with editing.locked(corpus, entries) as entries:
+        ended, overrides = {}, []
+        for entry in entries:
+            if entry.state == "detached":
+                raise not_current(corpus, entry)
+            owner = corpus.holder_of(entry)
+            if any(
+                place.state != "current" for place in owner.index.places(entry.id, overrides=False)
+            ):
+                ended[entry] = _CURRENT
+                revived = replace(entry, **_CURRENT)
+                for rule in overridden_by(corpus, owner.store, revived):
+                    overrides.append((corpus.holder_of(rule).store, rule, [revived]))
+        for override in overrides:
+            guarding.require_user(*override, by_user=by_user)
+        editing.change_all(corpus, ended)
+        for override in overrides:
+            guarding.tell_of_loss(*override)
+    _release_successors(corpus, entries)
+    restored = editing.as_shown(corpus, entries)
+    for old, new in zip(entries, restored, strict=True):
+        if is_guarding(new) and not is_guarding(old):
+            log.info("The guards of %s hold again.", new.id)
     return restored
 
 
-def _revive(corpus: Corpus, owner: Corpus, entry: Entry, *, by_user: bool) -> None:
-    revived = replace(entry, stale=None, superseded=False)
-    overridden = overridden_by(corpus, owner.store, revived)
-    for rule in overridden:
-        guarding.require_user(corpus.holder_of(rule).store, rule, [revived], by_user=by_user)
-    editing.change(owner, entry, {"stale": None, "superseded": False})
-    for rule in overridden:
-        guarding.tell_of_loss(corpus.holder_of(rule).store, rule, [revived])
+def _release_successors(corpus: Corpus, restored: Sequence[Entry]) -> None:
+    """Take restored entries out of the Supersedes of the entries that had replaced them."""
+    ids = {entry.id for entry in restored}
+    successors = [new for old in restored for new in succession.successors(corpus, old)]
+    with editing.locked(corpus, successors, tie=False) as successors:
+        changes = {
+            new: {"supersedes": tuple(old for old in new.supersedes if old not in ids)}
+            for new in successors
+        }
+        for new in editing.change_all(corpus, changes):
+            if new.state == "current" and new.id not in ids:
+                log.info(
+                    "%s had replaced it, and is still current."
+                    " `budmem review --retire %s` retires that one.",
+                    lookup.name_of(new),
+                    new.id,
+                )
 
 
 def overridden_by(corpus: Corpus, holder: Store, entry: Entry) -> list[Entry]:
@@ -169,54 +182,38 @@ def overridden_by(corpus: Corpus, holder: Store, entry: Entry) -> list[Entry]:
     ]
 
 
-def _release(corpus: Corpus, successor: Entry, old: Entry) -> None:
-    """Take a restored entry out of its successor's Supersedes."""
-    owner = lookup.owner(corpus, successor)
-    with owner.store.locked():
-        successor = editing.current(owner, successor)
-        others = tuple(each for each in successor.supersedes if each != old.id)
-        successor = editing.change(owner, successor, {"supersedes": others})
-    if successor.state == "current":
-        log.info(
-            "%s had replaced it, and is still current."
-            " `budmem review --retire %s` retires that one.",
-            lookup.name_of(successor),
-            successor.id,
-        )
-
-
 def merge(corpus: Corpus, entry: Entry, addition: Entry, *, by_user: bool = False) -> Entry:
     """Add another text and its fields to a stored entry."""
-    owner = lookup.owner(corpus, entry)
-    with owner.store.locked():
-        entry = promoting.tied(owner, entry)
-        changes = editing.united(owner, entry, addition)
+    with editing.locked(corpus, [entry]) as (entry,):
+        changes = editing.united(lookup.owner(corpus, entry), entry, addition)
         if addition.state == "current":
-            entry = _made_current(corpus, entry, by_user=by_user)
-        return editing.change(owner, entry, changes, by_user=by_user)
+            (entry,) = made_current(corpus, [entry], by_user=by_user)
+        return editing.change(corpus, entry, changes, by_user=by_user)
 
 
-def promote(corpus: Corpus, entry: Entry, section: tuple[str, ...] | None = None) -> Entry:
-    """Put an entry in MEMORY.md, under `section` or where it belongs."""
-    owner = lookup.owner(corpus, entry)
-    with owner.store.locked():
-        entry = promoting.tied(owner, entry)
-        if promoting.would_leak(owner, entry):
+def promote(
+    corpus: Corpus, entries: Sequence[Entry], section: tuple[str, ...] | None
+) -> list[Entry]:
+    """Put entries of one store in its MEMORY.md, under `section` or where each belongs."""
+    owner = lookup.owner(corpus, entries[0])
+    with editing.locked(corpus, entries) as entries:
+        if private := promoting.leaking(owner, entries):
             raise InvalidInputError(
-                f"Git ignores {entry.path}, so {entry.id} is private, and MEMORY.md is not."
-                " To share it, move it to a log that git does not ignore."
+                f"Git ignores {private[0].path}, so {private[0].id} is private, and MEMORY.md is"
+                " not. To share it, move it to a log that git does not ignore."
             )
-        promoting.write_bullet(owner, _made_current(corpus, entry), section)
-        return editing.as_shown(owner, entry)
+        promoting.write_bullets(owner, made_current(corpus, entries), section)
+        return editing.as_shown(corpus, entries)
 
 
-def _made_current(corpus: Corpus, entry: Entry, *, by_user: bool = False) -> Entry:
-    check_revivable(corpus, entry)
-    if entry.state == "current":
-        return entry
-    restore(corpus, entry, by_user=by_user)
-    log.info("%s was retired, and is restored.", entry.id)
-    return editing.current(lookup.owner(corpus, entry), entry)
+def made_current(corpus: Corpus, entries: Sequence[Entry], *, by_user: bool = False) -> list[Entry]:
+    """Restore those of some locked entries that are retired, and return them all."""
+    for entry in entries:
+        check_revivable(corpus, entry)
+    if retired := [entry for entry in entries if entry.state != "current"]:
+        for entry in restore(corpus, retired, by_user=by_user):
+            log.info("%s was retired, and is restored.", entry.id)
+    return [editing.as_typed(corpus.holder_of(entry), entry) for entry in entries]
 
 
 def supersede(
@@ -234,23 +231,23 @@ def supersede(
     inherited entry's file is not changed: naming the entry under Supersedes overrides it in this
     store.
     """
+    holder = corpus.holder_of(old)
     with corpus.store.locked():
-        holder = corpus.holder_of(old)
+        corpus.refresh()
         if holder is corpus:
-            old = promoting.tied(corpus, old)
+            old = editing.tied(corpus, old)
         else:
-            old = promoting.as_one(holder, editing.current(holder, old))
+            old = editing.as_one(holder, editing.as_typed(holder, old))
         if new.is_rule:  # budmem never writes to a rule file, so `new` takes over nothing
-            _end(corpus, old, {"superseded": True}, by_user=by_user)
+            _end(corpus, {old: {"superseded": True}}, by_user=by_user)
             return new
-        new = promoting.tied(corpus, new)
+        new = editing.tied(corpus, new)
         if new.id == old.id:  # they were the two copies of one promoted entry
-            return editing.as_shown(corpus, new)
+            return lookup.get(corpus, new.id)
         taken = succession.changes_for(corpus, old, new, given or {}, keep_guards=keep_guards)
         is_heir = check_supersede(corpus, old, replace(new, **taken), by_user=by_user)
         if taken:
-            editing.change(corpus, new, taken, by_user=by_user)
-            new = editing.current(corpus, new)
+            new = editing.as_typed(corpus, editing.change(corpus, new, taken, by_user=by_user))
         take_place(corpus, old, new)
         heirs = [new] if is_heir else []
         if old.is_inherited:
@@ -259,8 +256,8 @@ def supersede(
             )
             guarding.tell_of_loss(holder.store, old, heirs)
         else:
-            _end(corpus, old, {"superseded": True}, by_user=by_user, heirs=heirs)
-        return editing.as_shown(corpus, new)
+            _end(corpus, {old: {"superseded": True}}, by_user=by_user, heirs=heirs)
+        return lookup.get(corpus, new.id)
 
 
 def take_place(corpus: Corpus, old: Entry, new: Entry) -> None:
@@ -271,13 +268,13 @@ def take_place(corpus: Corpus, old: Entry, new: Entry) -> None:
         or (is_curated(new.path) and not new.log_path)
     ):
         return
-    if promoting.would_leak(corpus, new):
+    if promoting.leaking(corpus, [new]):
         log.info("%s stays out of MEMORY.md, because git ignores %s.", new.id, new.path)
         return
     section = None
     if old.section and not is_curated(new.path):
         section = tuple(old.section.split(SECTION_SEPARATOR))
-    promoting.write_bullet(corpus, new, section)
+    promoting.write_bullets(corpus, [new], section)
     corpus.index.refresh()
 
 
@@ -286,7 +283,7 @@ def remove(owner: Corpus, entries: Sequence[Entry], *, heir: Entry | None = None
 
     The caller holds the lock. `heir` is the entry that they were merged into.
     """
-    entries = [*entries, *filter(None, (promoting.other_copy(owner, entry) for entry in entries))]
+    entries = [*entries, *filter(None, (editing.other_copy(owner, entry) for entry in entries))]
     by_path = removals(owner, entries)
     # The marks are of the texts as they were typed.
     places = [place for entry in entries for place in owner.unscreened.index.places(entry.id)]
@@ -312,21 +309,21 @@ def removals(
 
 
 def _end(
-    owner: Corpus,
-    entry: Entry,
-    mark: Mapping[str, Any],
+    corpus: Corpus,
+    marks: Mapping[Entry, Mapping[str, Any]],
     *,
     by_user: bool,
     heirs: Sequence[Entry] = (),
-) -> Entry:
-    """Mark an entry as retired or superseded."""
-    ended = editing.change(owner, entry, mark, by_user=by_user, heirs=heirs)
-    for copy in queries.with_text(owner.index, entry.text):
-        if copy.state == "current" and copy.id not in (each.id for each in (entry, *heirs)):
-            log.info(
-                "%s:%d has the same text as %s, and is still current.",
-                copy.path,
-                copy.line,
-                entry.id,
-            )
+) -> list[Entry]:
+    """Mark entries as retired or superseded, and point out copies that stay in force."""
+    ended = editing.change_all(corpus, marks, by_user=by_user, heirs=heirs)
+    for entry in marks:
+        for copy in queries.with_text(corpus.holder_of(entry).index, entry.text):
+            if copy.state == "current" and all(copy.id != heir.id for heir in heirs):
+                log.info(
+                    "%s:%d has the same text as %s, and is still current.",
+                    copy.path,
+                    copy.line,
+                    entry.id,
+                )
     return ended

@@ -1,6 +1,6 @@
 """Find entries by an id, by the start of an id, or by words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError, UnknownEntryError
@@ -91,6 +91,18 @@ def owner(corpus: Corpus, entry: Entry) -> Corpus:
     holder = corpus.holder_of(entry)
     holder.store.refuse_if_included()
     return holder
+
+
+def by_owner(corpus: Corpus, entries: Iterable[Entry]) -> dict[Corpus, list[Entry]]:
+    groups: dict[Corpus, list[Entry]] = {}
+    for entry in entries:
+        groups.setdefault(owner(corpus, entry), []).append(entry)
+    return groups
+
+
+def get_all(corpus: Corpus, ids: Iterable[str]) -> list[Entry]:
+    """Return the entries that some ids name, each once."""
+    return list(dict.fromkeys(get(corpus, entry_id) for entry_id in ids))
 
 
 def owner_of_cues(corpus: Corpus, entry: Entry) -> Corpus:

@@ -29,7 +29,7 @@ from budmem.recall.index import queries
 from budmem.store import Store, writer
 from budmem.store.git.privacy import private_paths
 from budmem.store.local import undo_log
-from budmem.writing import annotating
+from budmem.writing import annotating, editing
 
 _BELOW_ALL_HEADINGS = 7
 _LABELS = (
@@ -174,8 +174,7 @@ def carry_out(corpus: Corpus, planned: Plan) -> None:
     The caller holds the lock. Annotations are written first, so that a crash leaves a copy too many
     and loses no guard.
     """
-    if planned.annotations:
-        annotating.annotate(corpus, planned.annotations)
+    editing.change_all(corpus, planned.annotations)
     by_path = defaultdict(list)
     for fate in planned.fates:
         if fate.action != "kept":

@@ -244,7 +244,7 @@ def memory_promote(
 ) -> str:
     """Put an entry in MEMORY.md, where every session sees it."""
     corpus = access.corpus()
-    entry = promote(corpus, id, section=section)
+    (entry,) = promote(corpus, [id], section=section)
     done = inert(f"{entry.id} is in {file_of(entry)}:{entry.line}, under {entry.section}.")
     return "\n".join(filter(None, (done, curated_overflow(corpus))))
 
@@ -271,7 +271,7 @@ def memory_repeat(
 
 def memory_restore(access: Access, id: Id) -> str:
     """Make a retired or superseded entry current. Use it only when the user asks."""
-    entry = restore(access.corpus(), id, by_user=False)
+    (entry,) = restore(access.corpus(), [id], by_user=False)
     return inert(f"{entry.id} is current, in {file_of(entry)}:{entry.line}.")
 
 

@@ -34,9 +34,9 @@ def answer(visit: Visit) -> Response:
         return visit.redirect(visit.links.entry(entry), CHANGED, "error")
     try:
         if given == "restore":
-            restore(visit.corpus, entry.id, by_user=True)
+            restore(visit.corpus, [entry.id], by_user=True)
         else:
-            review_actions.apply(visit.corpus, given, entry)
+            review_actions.apply(visit.corpus, given, review_actions.on_entry(entry))
     except BudmemError as error:
         return visit.redirect(visit.links.entry(entry), str(error), "error")
     return visit.redirect(visit.links.entry(entry), f"{DONE[given]}.")

@@ -138,7 +138,7 @@ def _finish(visit: Visit, target: Corpus, result: AddResult, entry: Entry) -> Re
     """Promote if asked, and redirect. The entry is saved, so no failure brings the form back."""
     if visit["promote"]:
         try:
-            entry = promote(target, entry.id)
+            (entry,) = promote(target, [entry.id])
         except BudmemError as error:
             visit.said.append(f"It was not promoted. {error}")
     if target is not visit.corpus and not store_of(entry):
