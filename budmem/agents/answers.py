@@ -1,4 +1,7 @@
-"""What budmem does at each event of a conversation, other than the one before a tool."""
+"""What an agent and its user are told at each event, and what is learned from it.
+
+The checks by guards are in `checking/`. Each event imports only the modules that it needs.
+"""
 
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -8,24 +11,21 @@ from pathlib import Path
 from budmem.agents.events import Event, Reply
 from budmem.agents.learning import authors
 from budmem.agents.limits import MAX_PAYLOAD_MB
-from budmem.agents.telling import reminders, told
-from budmem.agents.telling.reminders import joined
+from budmem.agents.telling import status_block
 from budmem.entry import derived_id, printable
 from budmem.errors import BudmemError
 from budmem.recall.corpus import Corpus
 from budmem.store import Store
 from budmem.store.local import sessions
+from budmem.text.lines import joined
 
 _MOST_FAULTS = 3
 _DURING_A_TURN = ("prompt", "after_tool", "failure")
 
 
-def answer(
-    root: Path, event: Event, data: bytes, started: float, send: Callable[[Reply], None]
-) -> None:
-    if event.kind not in _HANDLERS:
-        return
-    store, run = None, sessions.HookRun(data, event.caller, started)
+def answer(root: Path, event: Event, send: Callable[[Reply], None]) -> None:
+    """Answer an event from the store at `root`. A reply counts as told once it is sent."""
+    store = None
     try:
         store = Store(root)
         if not store.config.hooks:
@@ -33,71 +33,75 @@ def answer(
         # Each kind has its own queue: Copilot runs a start beside the first prompt, and neither
         # needs to wait for the other. A failure shares held texts with other tools' results.
         queue = "after_tool" if event.kind == "failure" else event.kind
-        corpus = Corpus(store, reads_rules=False, screens=True)
+        run = sessions.HookRun(event.payload, event.caller, event.started)
         with (
             sessions.answering(store, derived_id(event.agent), queue, run) as is_ours,
-            closing(corpus),
+            closing(Corpus(store, reads_rules=False, screens=True)) as corpus,
         ):
             if is_ours:
                 reply = _reply(corpus, event)
                 send(reply._replace(for_user=printable(reply.for_user)))
     except BudmemError as error:
         # Broken settings do not go away by themselves, so every prompt reports them.
-        is_reported = event.kind == "start" or (event.kind == "prompt" and not store)
-        if not is_reported:
+        if not (event.kind == "start" or (event.kind == "prompt" and not store)):
             raise
-        from budmem.agents.telling import status_block
-
         occasion = "session" if event.kind == "start" else "prompt"
         said = f"budmem gave this {occasion} no memory. {error}"
         send(Reply(status_block.status([status_block.quoted(said)]), printable(said)))
 
 
 def _reply(corpus: Corpus, event: Event) -> Reply:
-    config = corpus.store.config
-    authors.follow_turns(corpus.store, event)
-    is_lost = event.kind == "compaction" or told.has_newly_lost(corpus, event)
+    store = corpus.store
+    authors.follow_turns(store, event)
+    # Some agents send no event for a compaction, and only name their latest one.
+    compactions = [f"lost {event.lost}"] if event.lost else []
+    is_lost = event.kind == "compaction" or sessions.untold(
+        store, derived_id(event.agent), compactions
+    )
     is_new = event.kind in ("start", "subagent_start") and event.source != "resume"
     if is_lost or is_new or event.source == "subagent":
-        told.start_afresh(corpus, event)
-    if is_lost and "compaction" in event.client.DEFERRED and config.hook_session_start:
-        sessions.hold(*_holder(corpus, event), _start(corpus, event).for_agent)
-    reply = Reply()
-    if event.kind == "stop" and event.relays_hooks:
-        reply = _settle_prompt(corpus, event)
+        for each in corpus.stores:
+            sessions.start_afresh(each.store, derived_id(event.agent))
+        sessions.tell(store, derived_id(event.agent), compactions)
+    if is_lost and "compaction" in event.client.DEFERRED and store.config.hook_session_start:
+        sessions.hold(_holder(corpus), derived_id(event.agent), _start(corpus, event).for_agent)
+    reply = (
+        _settle_prompt(corpus, event) if event.kind == "stop" and event.relays_hooks else Reply()
+    )
     switch, handle = _HANDLERS[event.kind]
-    if getattr(config, switch):
-        handled = handle(corpus, event)
-        reply = handled._replace(for_user=joined(reply.for_user, handled.for_user))
+    if getattr(store.config, switch):
+        reply = _both(reply, handle(corpus, event))
     if event.kind in _DURING_A_TURN:
-        reply = _with_troubles(corpus, event, reply)
-    return _with_held(corpus, event, reply) if event.client.DEFERRED else reply
-
-
-def _with_held(corpus: Corpus, event: Event, reply: Reply) -> Reply:
-    """Hold text that the client cannot take now, or add held text to a reply that it takes."""
-    store, agent = _holder(corpus, event)
+        # A file can be damaged, or get a secret, in the middle of a conversation.
+        faults, secrets = _troubles(corpus, event)
+        lacking = status_block.status(status_block.lacking(faults))
+        fits = len(lacking.encode()) < _room(event, reply)
+        reply = _both(reply, Reply(lacking if fits else "", _for_user(*faults, *secrets)))
+    # An agent that cannot take a text at this event gets it at the next one that can.
     if event.kind in event.client.DEFERRED:
-        sessions.hold(store, agent, reply.for_agent)
+        sessions.hold(_holder(corpus), derived_id(event.agent), reply.for_agent)
         return reply._replace(for_agent="")
-    if event.kind not in _DURING_A_TURN:
-        return reply
-    room = event.client.MAX_REPLY_BYTES - len(reply.for_agent.encode())
-    return reply._replace(for_agent=joined(*sessions.release(store, agent, room), reply.for_agent))
+    if event.client.DEFERRED and event.kind in _DURING_A_TURN:
+        held = sessions.release(_holder(corpus), derived_id(event.agent), _room(event, reply))
+        return _both(Reply(joined(*held)), reply)
+    return reply
 
 
-def _holder(corpus: Corpus, event: Event) -> tuple[Store, str]:
-    """Return the store that holds an agent's undelivered text, and that agent's key.
+def _room(event: Event, reply: Reply) -> int:
+    return event.client.MAX_REPLY_BYTES - len(reply.for_agent.encode())
+
+
+def _holder(corpus: Corpus) -> Store:
+    """Return the store that holds an agent's undelivered text.
 
     The personal store is preferred, because its notes must stay out of the project's folder.
     Without a personal store, the topmost store holds the text.
     """
-    stores = [each.store for each in corpus.stores if not each.store.included_by]
-    return stores[-1], derived_id(event.agent)
+    return [each.store for each in corpus.stores if not each.store.included_by][-1]
 
 
 def _start(corpus: Corpus, event: Event) -> Reply:
-    from budmem.agents.telling import status_block
+    from budmem.agents.telling import reminders
 
     if corpus.store.config.notes_fetch:
         from budmem.bridges import notes_background
@@ -105,26 +109,16 @@ def _start(corpus: Corpus, event: Event) -> Reply:
         notes_background.fetch_at_start(corpus)
     corpus.refresh()
     faults, secrets = _troubles(corpus, event, again=True)
+    for_user = faults + secrets
+    # Counting unread turns reads transcripts, so only a day's first conversation pays for it.
+    is_beginning = event.kind == "start" and event.source != "compact"
+    if is_beginning and sessions.is_first_today(corpus.store, "count turns"):
+        from budmem.agents.learning import history_reminder
+
+        unread = history_reminder.unread(corpus.store, history_reminder.SECONDS_AT_START)
+        for_user.append(unread.advice)
     guide = status_block.guide(corpus.store, faults)
-    for_user = _for_user(*faults, *secrets, *_unread_turns(corpus, event))
-    return Reply(joined(reminders.at_start(corpus, event, beside=guide), guide), for_user)
-
-
-def _unread_turns(corpus: Corpus, event: Event) -> list[str]:
-    """The reminder of `flush --history`, which does not interrupt a conversation that is under way.
-
-    Counting reads transcripts, so only the first conversation of a day pays for it.
-    """
-    if (
-        event.kind != "start"
-        or event.source == "compact"
-        or not sessions.is_first_today(corpus.store, "count turns")
-    ):
-        return []
-    from budmem.agents.learning import history_reminder
-
-    advice = history_reminder.unread(corpus.store, history_reminder.SECONDS_AT_START).advice
-    return [advice] if advice else []
+    return Reply(joined(reminders.at_start(corpus, event, guide), guide), _for_user(*for_user))
 
 
 def _subagent_start(corpus: Corpus, event: Event) -> Reply:
@@ -132,7 +126,9 @@ def _subagent_start(corpus: Corpus, event: Event) -> Reply:
 
     A subagent has no user to ask, so it gets no guide to saving.
     """
-    return Reply(reminders.at_start(corpus, event, beside=""))
+    from budmem.agents.telling import reminders
+
+    return Reply(reminders.at_start(corpus, event))
 
 
 def _troubles(corpus: Corpus, event: Event, *, again: bool = False) -> tuple[list[str], list[str]]:
@@ -140,55 +136,41 @@ def _troubles(corpus: Corpus, event: Event, *, again: bool = False) -> tuple[lis
 
     Each is returned once in a conversation, unless `again` is set.
     """
-    faults = [
-        *corpus.problems,
-        *(fault for each in corpus.touched for fault in each.index.file.faults),
-    ]
-    if len(faults) > _MOST_FAULTS:
-        faults[_MOST_FAULTS:] = [
-            f"`budmem check` lists {len(faults) - _MOST_FAULTS:,} more like these."
-        ]
-    secrets = [warning for each in corpus.touched for warning in each.index.secrets()]
-    keys = [derived_id(each) for each in faults + secrets]
-    new = sessions.tell(corpus.store, derived_id(event.agent), keys)
-    if not again:
-        faults = [each for each in faults if derived_id(each) in new]
-        secrets = [each for each in secrets if derived_id(each) in new]
-    return faults, secrets
+    faults, secrets = [*corpus.problems], []
+    for each in corpus.touched:
+        faults += each.index.file.faults
+        secrets += each.index.secrets()
+    if more := len(faults[_MOST_FAULTS:]):
+        faults[_MOST_FAULTS:] = [f"`budmem check` lists {more:,} more like these."]
 
+    def is_due(trouble: str) -> bool:
+        return (
+            bool(sessions.tell(corpus.store, derived_id(event.agent), [derived_id(trouble)]))
+            or again
+        )
 
-def _with_troubles(corpus: Corpus, event: Event, reply: Reply) -> Reply:
-    """A file can be damaged, or get a secret, in the middle of a conversation."""
-    faults, secrets = _troubles(corpus, event)
-    if not (faults or secrets):
-        return reply
-    from budmem.agents.telling import status_block
-
-    text = joined(reply.for_agent, status_block.status(status_block.lacking(faults)))
-    fits = len(text.encode()) <= event.client.MAX_REPLY_BYTES
-    return Reply(
-        text if fits else reply.for_agent, joined(reply.for_user, _for_user(*faults, *secrets))
-    )
+    return list(filter(is_due, faults)), list(filter(is_due, secrets))
 
 
 def _for_user(*messages: str) -> str:
-    return joined(*(f"budmem: {each}" for each in messages))
+    return joined(*(f"budmem: {each}" for each in messages if each))
 
 
 def _prompt(corpus: Corpus, event: Event) -> Reply:
+    from budmem.agents.telling import reminders
     from budmem.learning.prose import own_words
 
     if event.is_too_large:
         said = f"This prompt is over the limit of {MAX_PAYLOAD_MB} MB, so it was not read."
         return Reply(for_user=_for_user(said))
-    words, notes = own_words(event.prompt), ""
+    words = own_words(event.prompt)
     if not words:
         return Reply()
     learned = Reply() if corpus.store.personal else _learn(corpus, event, words)
-    # Even if the search fails, the user must hear of what was saved.
-    with suppress(BudmemError, OSError):
-        notes = reminders.for_prompt(corpus, event, words, beside=learned.for_agent)
-    return Reply(joined(notes, learned.for_agent), learned.for_user)
+    with suppress(BudmemError, OSError):  # even then, the user must hear of what was saved
+        notes = reminders.for_prompt(corpus, event, words, learned.for_agent)
+        return _both(Reply(notes), learned)
+    return learned
 
 
 def _learn(corpus: Corpus, event: Event, words: str) -> Reply:
@@ -210,64 +192,60 @@ def _learn(corpus: Corpus, event: Event, words: str) -> Reply:
     else:
         with suppress(BudmemError):  # an inbox that cannot be used must not cost the notes
             learned = prompt_capture.hold_until_stop(corpus, event, taken)
-    return learned._replace(
-        for_user=joined(learned.for_user, _for_user(*messages.left_out(words, found)))
-    )
+    return _both(learned, Reply(for_user=_for_user(*messages.left_out(words, found))))
 
 
 def _after_tool(corpus: Corpus, event: Event) -> Reply:
-    return Reply(reminders.for_files(corpus, event) if event.files else "")
+    """Give the notes for an error, and for a tool's files, which a failed command has too."""
+    from budmem.agents.telling import reminders
 
-
-def _failure(corpus: Corpus, event: Event) -> Reply:
-    """A command that fails may have read or changed files before it did."""
-    notes = reminders.for_failure(corpus, event) if event.error else ""
+    notes = reminders.for_failure(corpus, event) if event.kind == "failure" and event.error else ""
     if event.files and corpus.store.config.hook_post_tool_use:
-        notes = joined(notes, reminders.for_files(corpus, event, beside=notes))
+        notes = joined(notes, reminders.for_files(corpus, event, notes))
     return Reply(notes)
 
 
 def _read_transcript(corpus: Corpus, event: Event) -> Reply:
-    from budmem.agents import transcripts
+    if event.kind == "stop" and corpus.store.config.notes_push:
+        from budmem.bridges import notes_background
 
+        notes_background.push_at_stop(corpus)
     if not (corpus.store.personal or event.delegated):
+        from budmem.agents import transcripts
+
         transcripts.harvest_turns(corpus, event.turns)
         if event.transcript:
             transcripts.harvest(corpus, event.client, event.transcript)
     return Reply()
 
 
-def _stop(corpus: Corpus, event: Event) -> Reply:
-    if corpus.store.config.notes_push:
-        from budmem.bridges import notes_background
-
-        notes_background.push_at_stop(corpus)
-    return _read_transcript(corpus, event)
-
-
 def _settle_prompt(corpus: Corpus, event: Event) -> Reply:
     """Finish with the learnings of a prompt whose author was not known when it came."""
-    agent = derived_id(event.agent)
-    turn = sessions.turn(corpus.store, agent)
+    turn = sessions.turn(corpus.store, derived_id(event.agent))
     if not (turn.marked or turn.added):
         return Reply()
     from budmem.agents.learning import prompt_capture
 
     reply = prompt_capture.settle_at_stop(corpus, event, turn)
-    sessions.set_turn(corpus.store, agent, sessions.Turn(has_stopped=True))
+    sessions.set_turn(corpus.store, derived_id(event.agent), sessions.Turn(has_stopped=True))
     # Text in a Stop hook's reply would make the agent go on working, so it is held until the next
     # prompt.
-    sessions.hold(*_holder(corpus, event), reply.for_agent)
+    sessions.hold(_holder(corpus), derived_id(event.agent), reply.for_agent)
     return Reply(for_user=reply.for_user)
 
 
+# For each kind of event: the setting that switches it off, and its handler.
 _HANDLERS = {
     "start": ("hook_session_start", _start),
     "prompt": ("hook_user_prompt_submit", _prompt),
     "after_tool": ("hook_post_tool_use", _after_tool),
-    "failure": ("hook_post_tool_use_failure", _failure),
+    "failure": ("hook_post_tool_use_failure", _after_tool),
     "compaction": ("hook_pre_compact", _read_transcript),
-    "stop": ("hook_stop", _stop),
+    "stop": ("hook_stop", _read_transcript),
     "end": ("hook_session_end", _read_transcript),
     "subagent_start": ("hook_session_start", _subagent_start),
 }
+
+
+def _both(first: Reply, second: Reply) -> Reply:
+    return Reply(*map(joined, first, second))

@@ -17,6 +17,7 @@ from budmem.errors import BudmemError, InvalidInputError
 from budmem.guards import places
 from budmem.guards.guard import Call
 from budmem.store import location
+from budmem.text.lines import joined
 
 
 def main(arguments: Sequence[str]) -> NoReturn:
@@ -46,23 +47,6 @@ def _write(line: str) -> None:
         output.write(line.encode())
 
 
-class _Output:
-    """Turns a reply into the client's line of JSON, and adds the reply of the checks."""
-
-    def __init__(self, event: Event, write: Callable[[str], None] | None) -> None:
-        self._event, self._write = event, write
-        self.from_checks = Reply()
-        self.line = ""
-
-    def send(self, reply: Reply) -> None:
-        pairs = zip(reply, self.from_checks, strict=True)
-        joined = Reply(*("\n".join(filter(None, texts)) for texts in pairs))
-        if keys := self._event.client.answer(self._event, joined):
-            self.line = json.dumps(keys, ensure_ascii=False) + "\n"
-            if self._write:
-                self._write(self.line)
-
-
 def respond(
     data: bytes,
     arguments: Sequence[str],
@@ -71,7 +55,7 @@ def respond(
 ) -> str:
     """Return the line that answers a payload. Nothing counts as told until `write` has taken it."""
     options = _options(arguments)
-    event = _read_event(data, options.get("--client", clients.DEFAULT))
+    event = _read_event(data, options.get("--client", clients.DEFAULT), started)
     if not event:
         return ""
     roots = _store_roots(event, options.get("--store"), "--global" in arguments)
@@ -79,43 +63,36 @@ def respond(
     # checked in theirs.
     if not roots and event.kind not in ("prompt", "stop", "subagent_stop"):
         return ""
+    from budmem.agents.checking import checks
 
-    needs_answer = event.kind != "subagent_stop"
+    needs_answer = event.kind not in ("before_tool", "subagent_stop")
     if event.kind in ("after_tool", "failure") and event.command:
         from budmem.agents.telling import shell_files
 
-        event = shell_files.with_files(event)
-        needs_answer = not shell_files.brings_nothing(event)
-    output = _Output(event, write)
+        event = event._replace(files=shell_files.of_command(event))
+        # An agent that defers texts may have one waiting.
+        needs_answer = bool(event.files or event.error or event.client.DEFERRED)
+    line, from_checks = "", Reply()
 
-    def answer_with(
-        handler: Callable[[Path, Event, bytes, float, Callable[[Reply], None]], None],
-    ) -> None:
-        for root in roots:
-            handler(root, event, data, started, output.send)
-            if output.line:  # a client reads one answer
-                break
-
-    # Import only the handler that is needed: `denials` runs before every tool call, and the others
-    # are slow to import.
-    if event.kind == "before_tool":
-        from budmem.agents.checking import denials
-
-        answer_with(denials.answer)
-        return output.line
-    from budmem.agents.checking import checks
+    def send(reply: Reply) -> None:
+        nonlocal line
+        if keys := event.client.answer(event, _both(reply, from_checks)):
+            line = json.dumps(keys, ensure_ascii=False) + "\n"
+            if write:
+                write(line)
 
     try:
-        output.from_checks = checks.reply_to(event)
-        if needs_answer:
-            from budmem.agents import answers
+        from_checks = checks.reply_to(roots, event)
+        for root in roots:
+            if needs_answer and not line:  # an agent reads only one answer
+                from budmem.agents import answers  # too slow to import for every tool call
 
-            answer_with(answers.answer)
+                answers.answer(root, event, send)
     finally:
-        if any(output.from_checks) and not output.line:
-            output.send(Reply())
+        if any(from_checks) and not line:
+            send(Reply())
         checks.follow(roots, event)
-    return output.line
+    return line
 
 
 def _options(arguments: Sequence[str]) -> dict[str, str]:
@@ -126,15 +103,20 @@ def _options(arguments: Sequence[str]) -> dict[str, str]:
     return dict(pairwise(words))
 
 
-def _read_event(data: bytes, registered: str) -> Event | None:
-    """Parse a payload. `registered` names the client that the hook was installed for."""
+def _read_event(data: bytes, registered: str, started: float) -> Event | None:
+    """Parse a payload. `registered` names the agent that the hook was installed for."""
     is_too_large = len(data) > limits.MAX_PAYLOAD_BYTES
     payload = limits.naming_fields(data) if is_too_large else _parse(data)
     event = clients.calling(registered, payload).read_event(payload)
     if not event:
         return None
-    event = limits.bounded(event)._replace(caller=f"{registered}:{event.caller}")
-    return event._replace(is_too_large=True) if is_too_large else event
+    event = limits.bounded(event)
+    return event._replace(
+        payload=data,
+        started=started,
+        caller=f"{registered}:{event.caller}",
+        is_too_large=is_too_large or event.is_too_large,
+    )
 
 
 def _parse(data: bytes) -> Any:
@@ -180,3 +162,7 @@ def _project_store(event: Event) -> Path | None:
     if home is None or (here and location.clone_of(here) == location.clone_of(home)):
         return here
     return home
+
+
+def _both(first: Reply, second: Reply) -> Reply:
+    return Reply(*map(joined, first, second))

@@ -7,12 +7,12 @@ are tried on one call or change share one time limit.
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 from budmem.errors import InvalidInputError
 from budmem.guards import places
-from budmem.guards.guard import Clock
+from budmem.guards.guard import Clock, Command
 
 MAX_LENGTH = 500
 _EVERYTHING = "matches everything"
@@ -52,6 +52,19 @@ def faults(patterns: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
             why = "takes too long to match" if late else found[pattern]
             if why:
                 yield field, pattern, why
+
+
+def is_among(patterns: Sequence[str], command: Command) -> bool:
+    """Whether a command matches a field such as `Require command`, ignoring unfit patterns."""
+    from budmem.guards import commands
+
+    return commands.first_match(_fit_commands(*patterns), command) is not None
+
+
+@cache
+def _fit_commands(*patterns: str) -> list[str]:
+    unfit = {pattern for _, pattern, _ in faults({"require_commands": patterns})}
+    return [pattern for pattern in patterns if pattern not in unfit]
 
 
 def _command_fault(pattern: str, clock: Clock) -> str | None:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from budmem.guards import places, raising, shell
 from budmem.guards.guard import Call, Guard
+from budmem.guards.patterns import is_among
 from budmem.operations import guards, raised_rules
-from budmem.operations.turns import runs
 from budmem.store import Store
 from budmem.store.git import diffs
 
@@ -49,6 +49,6 @@ def _checked_before(held: Mapping[Store, Sequence[Guard]], call: Call) -> list[G
         found += [
             guards.shown(store, guard)
             for guard in waiting
-            if any(runs.is_among(guard.check_before, each) for each in run)
+            if any(is_among(guard.check_before, each) for each in run)
         ]
     return found

@@ -7,6 +7,11 @@ from collections.abc import Sequence
 BOM = "\ufeff"
 
 
+def joined(*texts: str) -> str:
+    """Put the texts that are not empty on lines of their own."""
+    return "\n".join(filter(None, texts))
+
+
 def split_lines(text: str) -> list[str]:
     """Lines with their ends. Only CR, LF and CRLF end a line."""
     return io.StringIO(text, newline="").readlines()

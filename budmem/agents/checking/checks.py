@@ -1,59 +1,34 @@
-"""What the checks of an agent's work do at each event.
+"""What the guards do at each event: deny a call, follow a turn, and raise rules at its end.
 
 Most events need no check, so slow modules are imported only where they are used.
 """
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from budmem.agents.events import Event, Reply
-from budmem.errors import BudmemError
-from budmem.guards.guard import Guard
-from budmem.store import Store
+from budmem.errors import GitError
+from budmem.guards.guard import Breach
+from budmem.store.local import journal
 from budmem.store.local.turn_state import Facts
 
+if TYPE_CHECKING:
+    from budmem.agents.checking.guarded_work import GuardedWork
+
 _MAIN_AGENT = "main"
+_MOST_RULES = 3
+_RULE_WIDTH = 600
+_TOO_LARGE = "the call was too large to check"
 
 
-def turn_of(event: Event) -> Facts:
-    return Facts(event.conversation, event.agent if event.is_subagent else _MAIN_AGENT)
-
-
-def before_tool(
-    store: Store,
-    guarded: Mapping[Store, Sequence[Guard]],
-    event: Event,
-    is_first_hook: Callable[[], bool],
-) -> Reply:
-    """Check a call that breaks no ban, and deny it if `Check before` raises a rule."""
-    turn, call = turn_of(event), event.call
-    if event.writes:
-        from budmem.operations.turns import start
-
-        start.before_writing(turn, store, guarded, call)
-    fields = {
-        tuple(guard.check_before) for own in guarded.values() for guard in own if guard.check_before
-    }
-    if not (fields and event.command):
-        return Reply()
-    from budmem.operations.turns import runs
-
-    reading = runs.read_if_named(store, call, fields)
-    if reading is None:
-        return Reply()
-    from budmem.agents.checking import asking
-    from budmem.operations.turns import check_before
-
-    raised = check_before.raised_before(turn.shared, store, guarded, call, reading[1])
-    if not raised:
-        return Reply()
-    return asking.before_command(turn, event, raised, is_first_hook=is_first_hook())
-
-
-def reply_to(event: Event) -> Reply:
-    """What the checks add to the answer to an event: the rules that a turn has raised."""
-    turn = turn_of(event)
+def reply_to(roots: Sequence[Path], event: Event) -> Reply:
+    """Return a denial of a call, or the rules that this turn or the last one has raised."""
+    turn = _turn_of(event)
+    if event.kind == "before_tool":
+        return _before_tool(roots, event)
     if event.kind in ("stop", "subagent_stop"):
         return _at_stop(turn, event)
     is_main_prompt = event.kind == "prompt" and not event.is_subagent
@@ -61,6 +36,76 @@ def reply_to(event: Event) -> Reply:
         turn.shared.drop("undelivered")
         return Reply(held["text"])
     return Reply()
+
+
+def _before_tool(roots: Sequence[Path], event: Event) -> Reply:
+    """Deny a call that would break a guard of any of these stores.
+
+    A wrong denial costs more than a missed one, so a call that cannot be checked goes through, and
+    is logged.
+    """
+    if event.command or event.writes or event.is_too_large:
+        for work in _guarded(roots, event):
+            reply = _judge(work, event)
+            if any(reply):
+                return reply
+    return Reply()
+
+
+def _judge(work: "GuardedWork", event: Event) -> Reply:
+    from budmem.operations import guards
+
+    if event.is_too_large:
+        work.log_unchecked(_TOO_LARGE)
+        return Reply(for_user=f"budmem tried no guard, because {_TOO_LARGE}.")
+    try:
+        verdict = guards.judge_call(work.by_store, event.call)
+    except Exception as error:
+        work.log_unchecked(error)
+        raise
+    if verdict.unreadable:
+        work.log_unchecked("the command could not be parsed")
+    elif verdict.late:
+        work.log_unchecked("patterns ran out of time", ids=verdict.late[: journal.MOST_IDS])
+    if verdict.breaches:
+        if work.is_first_hook():
+            guards.record_denial(work.stores, verdict.breaches)
+        return Reply(denial=denial(work.opened.root, verdict.breaches))
+    if event.writes:
+        work.before_writing()
+    script = work.script_if_named(guard.check_before for guard in work.guards)
+    if not script:
+        return Reply()
+    from budmem.agents.checking import check_before
+
+    return check_before.answer(work, script)
+
+
+def denial(root: Path, breaches: Sequence[Breach]) -> str:
+    """Return what an agent is told of the rules that its call would break."""
+    from budmem.entry import shorten
+    from budmem.guards.wording import matched
+    from budmem.text.notes import inert
+
+    lines = ["budmem stopped this call, because it breaks a saved rule."]
+    for breach in breaches[:_MOST_RULES]:
+        guard = breach.guard
+        lines += [f"{guard.name}: {shorten(guard.text, _RULE_WIDTH)}", f"  {matched(breach)}"]
+        if guard.origin not in ("personal", "shared"):
+            with suppress(Exception):  # no error in looking for a warning may prevent the denial
+                from budmem.operations.outdated_warnings import warnings_by_id
+
+                if warning := warnings_by_id(root / guard.store, [guard.id]).get(guard.id):
+                    lines.append(f"  ({warning})")
+    if more := len(breaches[_MOST_RULES:]):
+        lines.append(f"It breaks {more:,} more.")
+    ids = " ".join(breach.guard.id for breach in breaches[:_MOST_RULES])
+    lines.append(
+        "Find a way that keeps to the rule, and do not work around it."
+        " Only the user can lift a guard."
+        f" If the rule does not fit this case, tell them why: they can run `budmem allow {ids}`."
+    )
+    return "\n".join(map(inert, lines))
 
 
 def _at_stop(turn: Facts, event: Event) -> Reply:
@@ -76,53 +121,54 @@ def _at_stop(turn: Facts, event: Event) -> Reply:
     turn.write("stopped", ["once"])
     if event.is_interrupted:
         return Reply()
-    from budmem.agents.checking import asking
+    from budmem.agents.checking import questions
 
-    return asking.at_end_of_turn(turn, event, list(filter(None, starts.values())))
+    return questions.at_end_of_turn(event, turn, filter(None, starts.values()))
 
 
 def follow(roots: Sequence[Path], event: Event) -> None:
-    """Record what later checks need of an event.
-
-    Call this after the answer, which may save an entry.
-    """
-    turn = turn_of(event)
+    """Record what later checks need of an event. Call this after the answer, which may write."""
+    turn = _turn_of(event)
     if event.kind == "end":
         turn.drop_all()
     elif _starts_turn(turn, event):
-        # A client also sends prompts of its own in the middle of a turn, as when a background task
-        # ends.
+        # An agent's program also sends prompts of its own in the middle of a turn, as when a
+        # background task ends.
         is_typed = not (event.delegated or event.prompt.lstrip().startswith("<task-notification"))
-        if turn.names("stopped") or (is_typed and not _resumes(turn)):
+        if turn.names("stopped"):
             turn.drop_all()
-        for store, guarded in _guarded_stores(roots, event):
-            from budmem.operations.turns import start
-
-            start.begin(turn, store, guarded, event.cwd)
+        elif is_typed:
+            _resume(turn)
+        for work in _guarded(roots, event):
+            work.begin_turn(event.cwd)
     elif event.kind in ("after_tool", "failure"):
         main = Facts(event.conversation, _MAIN_AGENT)
         if main.names("start"):
             main.write("worked", ["last"], time.time())
-        if not event.command:
-            return
-        for store, guarded in _guarded_stores(roots, event):
-            from budmem.operations.turns import runs
-
-            runs.record(turn.shared, store, guarded, event.call, event.succeeded)
+        if event.command:
+            for work in _guarded(roots, event):
+                work.after_command()
 
 
-def _resumes(turn: Facts) -> bool:
-    """Resume a turn that has had no stop, if the agent has worked in it. Return whether it has.
+def _resume(turn: Facts) -> None:
+    """Go on with a turn that has had no stop, or drop it if the agent has not worked in it.
 
-    This happens when the user types in the middle of a turn, or interrupts the turn in a client
-    that sends no event for that.
+    This happens when the user types in the middle of a turn, or interrupts an agent that sends no
+    event for that. Changes since the last tool ended are the user's.
     """
     paused = turn.read("worked").get("last")
-    if paused:
-        from budmem.operations.turns import start
+    if not paused:
+        turn.drop_all()
+        return
+    from budmem.store.git import checkpoints
 
-        start.resume(turn, paused)
-    return bool(paused)
+    starts = turn.read("start")
+    turn.drop("start")
+    turn.drop("denied")
+    for root, repo, packed in filter(None, starts.values()):
+        with suppress(GitError):  # `begin_turn` tries again, and logs the error
+            resumed = checkpoints.resumed(Path(repo), checkpoints.unpacked(packed), paused)
+            turn.write("start", [ascii(Path(repo))], (root, repo, checkpoints.packed(resumed)))
 
 
 def _starts_turn(turn: Facts, event: Event) -> bool:
@@ -130,35 +176,26 @@ def _starts_turn(turn: Facts, event: Event) -> bool:
         # A subagent that is known only by the tool call that starts it has another name when it
         # stops.
         return event.task is None and event.can_continue
-    return event.kind == "prompt" and not _is_continuation(turn, event)
-
-
-def _is_continuation(turn: Facts, event: Event) -> bool:
-    """Whether a prompt is budmem's own request to go on with a turn.
-
-    Some clients send that request as a prompt, and may join other hooks' texts to it.
-    """
+    if event.kind != "prompt":
+        return False
     from budmem.text.notes import CHECK_CLOSING, CHECK_OPENING
 
+    # Some agents send budmem's request to go on as a prompt, and may join other hooks' texts to it.
     prompt = event.prompt.strip()
-    if prompt.startswith(CHECK_OPENING) and prompt.endswith(CHECK_CLOSING):
-        return True
-    return event.relays_hooks and CHECK_OPENING in prompt and bool(turn.names("continued"))
+    is_our_request = prompt.startswith(CHECK_OPENING) and prompt.endswith(CHECK_CLOSING)
+    holds_our_request = event.relays_hooks and CHECK_OPENING in prompt and turn.names("continued")
+    return not (is_our_request or holds_our_request)
 
 
-def _guarded_stores(
-    roots: Sequence[Path], event: Event
-) -> Iterator[tuple[Store, Mapping[Store, Sequence[Guard]]]]:
-    """Yield each store that has a guard in force, with the guards of the stores read with it."""
+def _turn_of(event: Event) -> Facts:
+    return Facts(event.conversation, event.agent if event.is_subagent else _MAIN_AGENT)
+
+
+def _guarded(roots: Sequence[Path], event: Event) -> "Iterator[GuardedWork]":
+    """Yield the event's work under each store that has a guard in force."""
+    from budmem.agents.checking import guarded_work
+
     for root in roots:
-        from budmem.agents.event_stores import project_of, stores_for
-        from budmem.operations import guards
-
-        try:
-            store = Store(root)
-            stores = [each for each in stores_for(store, event) if each.config.hooks]
-            guarded = guards.in_force(stores, project_of(root, event))
-        except BudmemError:  # the answer to a prompt says what is wrong with the store
-            continue
-        if any(guarded.values()):
-            yield store, guarded
+        work = guarded_work.in_store(root, event, _turn_of(event))
+        if work and work.guards:
+            yield work

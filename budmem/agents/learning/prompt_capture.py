@@ -6,7 +6,8 @@ from dataclasses import replace
 from budmem.agents import notices
 from budmem.agents.events import Event, Reply
 from budmem.agents.learning import authors
-from budmem.agents.telling import status_block, told
+from budmem.agents.telling import status_block
+from budmem.agents.telling.agent import Agent
 from budmem.entry import AddResult, Candidate, Entry, derived_id, is_guarding, shorten
 from budmem.errors import BudmemError, StoreError
 from budmem.learning import offers
@@ -30,7 +31,7 @@ def learn(corpus: Corpus, event: Event, found: Sequence[Candidate]) -> Reply:
                 outcomes = _save(corpus, marked)
             saved = _describe(outcomes, write_id)
             uncued = [entry.id for entry in _entries(outcomes) if not entry.when]
-            told.mark(corpus, event, _entries(outcomes))
+            Agent(corpus, event).mark(_entries(outcomes))
             waiting = _settle_or_hold(corpus, marked, outcomes)
     held = [
         f"budmem did not save {shorten(item.text, 60)!r}: {item.reason}. See `budmem flush`."

@@ -1,11 +1,11 @@
-"""What an agent has from its client's own rule files, so that no hook gives it again."""
+"""What an agent has from the rule files that its program loads, so that no hook gives it again."""
 
 import fnmatch
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 
 from budmem.agents.events import Event, Folder, Loaded
@@ -23,7 +23,7 @@ _PUBLISHED = "<!-- budmem"  # how the comments begin that `publish` writes
 
 
 class LoadedRules:
-    """The rule files that an event's client has loaded, or will load itself when they apply.
+    """The rule files that an event's agent has loaded, or will load itself when they apply.
 
     `paths` are the files that the agent is working on, from the git root. A folder is looked into
     only when something depends on it, so the cost does not grow with the repository.
@@ -32,30 +32,27 @@ class LoadedRules:
     def __init__(self, corpus: Corpus, event: Event, paths: Collection[str] = ()) -> None:
         self._corpus, self._store = corpus, corpus.store
         self._client, self._paths = event.client, paths
-        self.start = start_folder(corpus.store, event)
-        # The start as a path that a rule can be for, if it lies below the git root.
-        self.start_paths = (
-            [from_root(corpus.store, self.start)] if corpus.store.base in self.start.parents else []
-        )
-        self._read = cache(partial(_text_of, corpus.store))
+        self._read = cache(partial(text_of, corpus.store))
         self._from_root = cache(partial(from_root, corpus.store))
+        self._indexed = {self._from_root(file.path): file for file in corpus.index.rule_files()}
+        base, start = corpus.store.base, Path(os.path.realpath(event.project or corpus.store.base))
+        # Where the user started the agent, or the root of the other worktree that it has moved to.
+        self.start = start if _are_nested(start, base) else base
+        # The start as a path that a rule can be for, if it lies below the git root.
+        self.start_paths = [self._from_root(self.start)] if base in self.start.parents else []
         self._seen: set[Path] = set()
         # The loaded text of each file, by its path from the git root.
         self._texts: dict[str, str] = {}
-
-    @cached_property
-    def _indexed(self) -> dict[str, RuleFile]:
-        return {self._from_root(file.path): file for file in self._corpus.index.rule_files()}
+        above_paths = (folder for path in paths for folder in (base / path).parents)
+        self._look_in([self.start, *self.start.parents, *above_paths])
 
     def has(self, file: RuleFile) -> bool:
-        """Whether the client loads the whole of a file."""
-        self._look_in_own_folders()
+        """Whether the agent loads the whole of a file."""
         path = self._from_root(file.path)
-        return self._loaded_text(path) is not None and self._texts[path] == self._read(path)
+        return self._loaded_text(path) == self._read(path)
 
     def among(self, entries: Sequence[Entry]) -> set[Entry]:
         """The entries and rules that stand in a loaded file, or whose words do."""
-        self._look_in_own_folders()
         texts = {entry: fingerprint(entry.text) for entry in entries}
         twins = defaultdict(list)
         for rule in queries.rules_with_fingerprints(self._corpus.index, texts.values()):
@@ -76,7 +73,7 @@ class LoadedRules:
         return found
 
     def _is_in_loaded_file(self, entry: Entry) -> bool:
-        """A rule file may also import MEMORY.md."""
+        """Whether an entry lies in the loaded part of a rule file, or of an imported MEMORY.md."""
         if entry.is_from_outside:
             return False
         text = self._loaded_text(self._from_root(file_of(entry)))
@@ -91,14 +88,6 @@ class LoadedRules:
         is_in_scope = not rule.links or rule.links == entry.links or applies_to(rule.links, here)
         return is_in_scope and _have_same_words(rule, entry) and self._is_in_loaded_file(rule)
 
-    def _look_in_own_folders(self) -> None:
-        """Look in the folders down to the start, and down to the agent's current files."""
-        if not self._seen:
-            above_paths = (
-                folder for path in self._paths for folder in (self._store.base / path).parents
-            )
-            self._look_in([self.start, *self.start.parents, *above_paths])
-
     def _loaded_text(self, path: str) -> str | None:
         if path not in self._texts and (file := self._indexed.get(path)):
             scopes = filter(None, map(rule_files.scope_of, (*file.names, *file.imported_by)))
@@ -108,9 +97,12 @@ class LoadedRules:
     def _look_in(self, folders: Iterable[Path]) -> None:
         base = self._store.base
         for folder in folders:
-            # No client loads from a folder that lies beside the one where it was started.
-            is_related = folder.is_relative_to(self.start) or self.start.is_relative_to(folder)
-            if folder not in self._seen and is_related and folder.is_relative_to(base):
+            # No agent loads from a folder that lies beside the one where it was started.
+            if (
+                folder not in self._seen
+                and _are_nested(folder, self.start)
+                and folder.is_relative_to(base)
+            ):
                 self._seen.add(folder)
                 for loaded in self._client.rule_files(Folder(folder, self.start, base)):
                     for name in self._matching(self._from_root(folder / loaded.pattern)):
@@ -142,11 +134,8 @@ class LoadedRules:
                         self._texts[memory] = self._read(memory)
 
 
-def start_folder(store: Store, event: Event) -> Path:
-    """Return where the user started the client, or the root of the agent's other worktree."""
-    start = Path(os.path.realpath(event.project or store.base))
-    is_related = start.is_relative_to(store.base) or store.base.is_relative_to(start)
-    return start if is_related else store.base
+def _are_nested(one: Path, other: Path) -> bool:
+    return one.is_relative_to(other) or other.is_relative_to(one)
 
 
 def from_root(store: Store, path: str | Path) -> str:
@@ -162,7 +151,8 @@ def _beside(file: str, relative: str) -> str:
     return os.path.normpath(os.path.join(os.path.dirname(file), relative))
 
 
-def _text_of(store: Store, path: str) -> str:
+def text_of(store: Store, path: str) -> str:
+    """Return the text of a rule file, given its path from the git root."""
     with suppress(StoreError):  # whoever indexes the file says why that fails
         return rule_files.read_on_disk(store, path)
     return ""

@@ -1,119 +1,97 @@
 """The notes that an agent is given unasked: at the start, and for a prompt, a file or a failure."""
 
-import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
 
 from budmem.agents.events import Event
-from budmem.agents.telling import told
+from budmem.agents.telling import shared_files
+from budmem.agents.telling.agent import Agent, key_of
 from budmem.entry import Entry
 from budmem.operations import context
-from budmem.operations.outdated_warnings import warnings_for
+from budmem.recall import links
 from budmem.recall.context import MIN_BUDGET, is_older, tokens, tokens_for
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.store import hashlist, relatives
-from budmem.store.local import journal, uses
-
-if TYPE_CHECKING:
-    from budmem.agents.telling.loaded_rules import LoadedRules
+from budmem.recall.index import queries
+from budmem.recall.rule_text import Excerpt
+from budmem.store import relatives
+from budmem.store.local import uses
+from budmem.text.lines import joined
 
 _MOST_FILES = 20  # of one patch
 _SHORT_PROMPT = 8  # words
 _EARLIER_TURNS = 3
-_RULE_FILE_ENDINGS = (".md", ".mdc", ".markdown", ".txt", ".cursorrules")
+_FILLER = "filler"  # the occasion of an older entry that only filled the room at the start
 
 
-class _Agent:
-    """Finds what an agent lacks. Rule files are read only if there is something to give."""
+@reconciled
+def at_start(corpus: Corpus, event: Event, beside: str = "") -> str:
+    """Return the notes that a conversation begins with, leaving room for the text `beside` them."""
+    agent, excerpt = Agent(corpus, event), Excerpt()
+    budget = _budget(event, corpus.store.config.context_budget, beside)
+    rule_files, documents = shared_files.due(agent)
+    if rule_files:
+        # Rule files go before the logs, but leave MEMORY.md up to half of the room.
+        for_curated = min(context.tokens_for_curated(corpus), budget // 2)
+        shared_files.give(agent, excerpt, rule_files, budget - for_curated)
+    room = max(budget - excerpt.tokens(may_grow=bool(documents)), 0)
+    source = event.source or "startup"
 
-    def __init__(self, corpus: Corpus, event: Event, paths: Collection[str] = ()) -> None:
-        self._corpus, self._event, self._paths = corpus, event, paths
-        self.loaded_at_start: list[Entry] = []  # the entries that its rule files spared us giving
-
-    @cached_property
-    def loaded(self) -> "LoadedRules":
-        from budmem.agents.telling.loaded_rules import LoadedRules
-
-        return LoadedRules(self._corpus, self._event, self._paths)
-
-    def lacks(self, entries: list[Entry], occasion: str = "") -> list[Entry]:
-        return self._not_loaded(told.untold(self._corpus, self._event, entries, occasion))
-
-    def lacks_at_start(self, entries: list[Entry]) -> list[Entry]:
-        untold = told.without_given_rules(self._corpus, self._event, entries)
-        lacking = self._not_loaded(untold)
-        self.loaded_at_start += set(untold).difference(lacking)
+    def lacks(entries: list[Entry]) -> list[Entry]:
+        untold = agent.not_told_as_rules(entries)
+        lacking = agent.not_loaded(untold)
+        agent.log({entry: source for entry in untold if entry not in lacking}, kind="loaded")
         return lacking
 
-    def _not_loaded(self, entries: list[Entry]) -> list[Entry]:
-        """Leave out loaded entries, unless they may be outdated: a rule file carries no warning."""
-        if not entries:
-            return []
-        known = self.loaded.among(entries)
-        known -= warnings_for(self._corpus, list(known)).keys()
-        return [entry for entry in entries if entry not in known]
-
-
-def _shares_rules(corpus: Corpus) -> bool:
-    stores = (each.store for each in corpus.stores if each.store.label in ("project", "inherited"))
-    return any((store.root / hashlist.SHARED_RULES).exists() for store in stores)
+    notes = context.for_start(corpus, room, lacks)
+    # An older entry does not count as told, so that a later prompt can still bring it up.
+    agent.note(*(key_of(entry, _FILLER) for entry in notes.entries if is_older(entry)))
+    agent.mark(entry for entry in notes.entries if not is_older(entry))
+    shared_files.give(agent, excerpt, documents, budget - tokens(notes.text))
+    agent.log(dict.fromkeys([*notes.entries, *excerpt.rules], source))
+    return joined(excerpt.text, notes.text)
 
 
 @reconciled
-def at_start(corpus: Corpus, event: Event, *, beside: str) -> str:
-    started, agent = time.perf_counter(), _Agent(corpus, event)
-    budget = _budget(event, corpus.store.config.context_budget, beside)
-    if not _shares_rules(corpus):
-        return _standing(corpus, event, agent, budget, started)
-    from budmem.agents.telling import shared_files
-    from budmem.recall.rule_text import Excerpt
-
-    due, excerpt = shared_files.at_start(corpus, event, agent.loaded), Excerpt()
-    documents = [each for each in due if shared_files.is_only_linked(each.file)]
-    # Rule files go before the logs, but leave MEMORY.md up to half of the room.
-    for_curated = min(context.tokens_for_curated(corpus), budget // 2)
-    rule_files = [each for each in due if each not in documents]
-    shared_files.give(corpus, event, excerpt, rule_files, budget - for_curated)
-    room = budget - excerpt.tokens(may_grow=bool(documents))
-    notes = _standing(corpus, event, agent, room, started)
-    shared_files.give(corpus, event, excerpt, documents, budget - tokens(notes))
-    _record(corpus, event, dict.fromkeys(excerpt.rules, event.source or "startup"), started)
-    return joined(excerpt.text, notes)
-
-
-def _standing(corpus: Corpus, event: Event, agent: _Agent, budget: int, started: float) -> str:
-    notes = context.for_start(corpus, max(budget, 0), agent.lacks_at_start)
-    # Older entries only fill spare room. They stay unmarked, so that a later prompt can bring them
-    # up.
-    told.mark(corpus, event, [entry for entry in notes.entries if not is_older(entry)])
-    _record(corpus, event, dict.fromkeys(notes.entries, event.source or "startup"), started)
-    for each in corpus.stores:
-        if ids := sorted(entry.id for entry in each.own(agent.loaded_at_start)):
-            journal.record(each.store, "loaded", reason=event.source or "startup", ids=ids)
-    return notes.text
-
-
-@reconciled
-def for_prompt(corpus: Corpus, event: Event, words: str, *, beside: str) -> str:
-    started, agent, rule_files = time.perf_counter(), _Agent(corpus, event), []
-    if _shares_rules(corpus):
-        from budmem.agents.telling import shared_files
-
-        rule_files = shared_files.on_request(corpus, agent.loaded)
+def for_prompt(corpus: Corpus, event: Event, words: str, beside: str) -> str:
+    """Return the notes for a prompt, of which the user typed `words`."""
+    agent = Agent(corpus, event)
     # Each earlier turn has had its notes, unless the agent has since lost them, or began without
     # hooks.
-    is_first = told.is_first_time(corpus, event, "prompted")
+    is_first = agent.note("prompted")
+    rule_files = shared_files.on_request(agent)
+    left = _left_to_give(agent, rule_files)
+    if left == "nothing":
+        return ""
     for query, reason in _queries(event, words) if is_first else [(event.prompt, "prompt")]:
-        choice = context.for_prompt(corpus, event.cwd, query, rule_files, agent.lacks)
+        choice = context.for_prompt(
+            corpus, event.cwd, query, rule_files, agent.lacks, by_meaning=left == "news"
+        )
         if choice.given or choice.known:
-            known = [pick.hit.entry for pick in choice.known]
-            is_follow_up = told.has_had_any(corpus, event, known, "prompt")
+            # A rule has no record of its occasions.
+            known = [pick.hit.entry for pick in choice.known if not pick.hit.entry.is_rule]
+            is_follow_up = agent.untold(known, "prompt") != known
             entries = choice.entries_for_follow_up if is_follow_up else choice.entries
             budget = _budget(event, context.budget_for_prompt(corpus, entries), beside)
-            return _give(corpus, event, dict.fromkeys(entries, reason), started, budget, "prompt")
+            return _give(agent, dict.fromkeys(entries, reason), budget, "prompt")
     return ""
+
+
+def _left_to_give(agent: Agent, rule_files: Sequence[str]) -> Literal["news", "repeats", "nothing"]:
+    """Say what a prompt could bring. Loading the model is worth its time only for news.
+
+    A repeat is an older entry that the agent had at the start, or a rule that it has loaded itself
+    and that may need a warning.
+    """
+    has_repeats = False
+    for each in agent.corpus.stores:
+        for page in queries.for_prompts(each.index, rule_files):
+            untold = agent.untold(agent.not_told_as_rules(page))
+            unseen = agent.untold(untold, _FILLER)
+            if unseen and agent.loaded.among(unseen) != set(unseen):
+                return "news"
+            has_repeats |= bool(untold)
+    return "repeats" if has_repeats else "nothing"
 
 
 def _queries(event: Event, words: str) -> Iterator[tuple[str, str]]:
@@ -122,19 +100,17 @@ def _queries(event: Event, words: str) -> Iterator[tuple[str, str]]:
     if len(words.split(maxsplit=_SHORT_PROMPT)) <= _SHORT_PROMPT:
         from budmem.agents.transcripts import last_turns
 
-        turns = (
-            last_turns(event.client, event.transcript, _EARLIER_TURNS + 1)
-            if event.transcript
-            else [*event.turns]
-        )
-        earlier = turns[:-1] if turns[-1:] == [words] else turns
-        for turn in reversed(earlier[-_EARLIER_TURNS:]):
+        turns = [*event.turns]
+        if event.transcript:
+            turns = last_turns(event.client, event.transcript, _EARLIER_TURNS + 1)
+        if turns[-1:] == [words]:
+            turns.pop()
+        for turn in reversed(turns[-_EARLIER_TURNS:]):
             yield f"{turn}\n{words}", "earlier turn"
 
 
-def for_files(corpus: Corpus, event: Event, *, beside: str = "") -> str:
-    from budmem.recall import links
-
+def for_files(corpus: Corpus, event: Event, beside: str = "") -> str:
+    """Return the notes for the files that a tool has read or changed."""
     project = context.project_of(corpus, event.cwd)
     by_package = defaultdict(list)
     for file in event.files[:_MOST_FILES]:
@@ -142,101 +118,58 @@ def for_files(corpus: Corpus, event: Event, *, beside: str = "") -> str:
             by_package[relatives.holder_of(corpus.store, path)].append(path)
     notes = ""
     for paths in by_package.values():
-        with corpus.working_on(*paths[:1]):
-            notes = joined(notes, _for_paths(corpus, event, paths, beside + notes))
+        notes = joined(notes, _for_paths(corpus.for_paths(paths[0]), event, paths, beside + notes))
     return notes
 
 
 @reconciled
 def _for_paths(corpus: Corpus, event: Event, paths: list[str], beside: str) -> str:
-    started, agent = time.perf_counter(), _Agent(corpus, event, paths)
-    if any(path.lower().endswith(_RULE_FILE_ENDINGS) for path in paths):
-        from budmem.agents.telling import shared_files
-
-        shared_files.note_reading(corpus, event, paths)
+    agent, excerpt = Agent(corpus, event, paths), Excerpt()
+    shared_files.note_reading(agent)
     found = dict(pair for path in paths for pair in context.for_file(corpus, path))
     # The choice ignores what was told, or every touch of a file would bring more of its service's
-    # entries.
-    chosen = context.nearest_to_file(found)
-    # Entries from the session's start come again: the start did not say which files they are for.
-    of_package = [entry for entry in found if found[entry] == "package"]
-    new = agent.lacks(chosen, "file") + agent.lacks(of_package)
-    rules = ""
-    if _shares_rules(corpus):
-        rules = _shared_for_paths(corpus, event, agent, paths, beside, new)
-        new = told.without_given_rules(corpus, event, new)
-    budget = _budget(event, context.budget_for_file(corpus, new), beside + rules)
-    return joined(
-        rules, _give(corpus, event, {entry: found[entry] for entry in new}, started, budget, "file")
-    )
+    # entries. Entries from the start come again: the start did not say which files they are for.
+    new = agent.lacks(context.nearest_to_file(found), "file")
+    new += agent.lacks(entry for entry in found if found[entry] == "package")
 
-
-def _shared_for_paths(
-    corpus: Corpus, event: Event, agent: _Agent, paths: list[str], beside: str, entries: list[Entry]
-) -> str:
-    """Give the shared rule files for some paths, leaving room for the entries that follow."""
-    from budmem.agents.telling import shared_files
-    from budmem.recall.rule_text import Excerpt
-
-    started, excerpt = time.perf_counter(), Excerpt()
-    due = shared_files.for_paths(corpus, event, agent.loaded, paths)
+    # The shared rule files go first, and leave the entries up to half of the room.
+    rule_files, documents = shared_files.due(agent)
     budget = _budget(event, corpus.store.config.context_budget, beside)
-    if entries:
-        budget -= min(tokens_for(entries), budget // 2)
-    due.sort(key=lambda each: shared_files.is_only_linked(each.file))
-    shared_files.give(corpus, event, excerpt, due, budget)
-    _record(corpus, event, dict.fromkeys(excerpt.rules, "rule file"), started)
-    return excerpt.text
+    for_entries = min(tokens_for(new), budget // 2) if new else 0
+    shared_files.give(agent, excerpt, rule_files + documents, budget - for_entries)
+    agent.log(dict.fromkeys(excerpt.rules, "rule file"))
+
+    reasons = {entry: found[entry] for entry in agent.not_told_as_rules(new)}
+    budget = _budget(event, context.budget_for_file(corpus, list(reasons)), beside + excerpt.text)
+    return joined(excerpt.text, _give(agent, reasons, budget, "file"))
 
 
 @reconciled
 def for_failure(corpus: Corpus, event: Event) -> str:
     from budmem.recall.prompts.choice import FAILURE, choose
 
-    started = time.perf_counter()
+    agent = Agent(corpus, event)
     entries = choose(corpus, corpus.store, f"{event.command}\n{event.error}", FAILURE).entries
     # An entry that the agent was given earlier comes again, since it did not prevent the failure.
-    new = _Agent(corpus, event).lacks(entries, "failure")
+    new = agent.lacks(entries, "failure")
     budget = _budget(event, context.budget_for_prompt(corpus, new), "")
-    return _give(corpus, event, dict.fromkeys(new, "failure"), started, budget, "failure")
+    return _give(agent, dict.fromkeys(new, "failure"), budget, "failure")
 
 
-def _give(
-    corpus: Corpus,
-    event: Event,
-    reasons: Mapping[Entry, str],
-    started: float,
-    budget: int,
-    occasion: str,
-) -> str:
+def _give(agent: Agent, reasons: Mapping[Entry, str], budget: int, occasion: str) -> str:
     """Give entries within a budget. Those that do not fit stay untold, and come next time."""
-    notes = context.whole(corpus, list(reasons), budget)
-    if not notes.entries:
-        # An entry that is too long for any answer is counted once, and not at every chance.
-        is_new = told.is_first_time(
-            corpus, event, *(f"counted {told.key_of(entry)}" for entry in reasons)
-        )
-        return notes.text if is_new else ""
-    for each in corpus.stores:
-        uses.record(each.store, [entry.id for entry in each.own(notes.entries)], asked=False)
-    _record(corpus, event, {entry: reasons[entry] for entry in notes.entries}, started)
-    told.mark(corpus, event, notes.entries, occasion)
+    notes = context.whole(agent.corpus, list(reasons), budget)
+    # An entry that is too long for any answer is counted once, and not at every chance.
+    if not (notes.entries or agent.note(*(key_of(entry) + " counted" for entry in reasons))):
+        return ""
+    for store, own in agent.by_store(notes.entries).items():
+        uses.record(store, [entry.id for entry in own if not entry.is_rule], asked=False)
+    agent.log({entry: reasons[entry] for entry in notes.entries})
+    agent.mark(notes.entries, occasion)
     return notes.text
 
 
 def _budget(event: Event, wanted: int, beside: str) -> int:
+    """Lower a budget to what the agent's program takes in one reply, beside another text."""
     room = tokens(" " * event.client.MAX_REPLY_BYTES) - tokens(beside)
     return max(MIN_BUDGET, min(wanted, room))
-
-
-def _record(corpus: Corpus, event: Event, reasons: Mapping[Entry, str], started: float) -> None:
-    ms = round(1000 * (time.perf_counter() - started))
-    for each in corpus.stores:
-        own = told.kept_by(each, corpus, reasons)
-        for reason in dict.fromkeys(reasons[entry] for entry in own):
-            ids = [entry.id for entry in own if reasons[entry] == reason]
-            journal.record(each.store, "inject", event=event.name, reason=reason, ids=ids, ms=ms)
-
-
-def joined(*parts: str) -> str:
-    return "\n".join(filter(None, parts))

@@ -31,16 +31,16 @@ _MOST_WORDS = 1000
 _MOST_FILES = 20
 
 
-def with_files(event: Event) -> Event:
-    """An event after a command, with that command's files."""
+def of_command(event: Event) -> tuple[Path, ...]:
+    """Return the files that an event's command has shown or changed."""
     if not _may_have_files(event):
-        return event
+        return ()
     from budmem.guards import shell
 
     try:
         script = shell.read(event.command, event.cwd, event.shell)
     except shell.UnreadableError:
-        return event
+        return ()
     files = [write.file for write in script.writes if os.path.isfile(write.file)]
     for command in script.commands:
         if command.folder and _works_on_files(command.words):
@@ -49,16 +49,11 @@ def with_files(event: Event) -> Event:
                 for word in command.words[1:_MOST_WORDS]
                 for file in _files(command.folder, word)
             ]
-    return event._replace(files=tuple(dict.fromkeys(files))[:_MOST_FILES])
-
-
-def brings_nothing(event: Event) -> bool:
-    """Whether an event after a command needs no answer. Clients with held text always need one."""
-    return not (event.files or event.error or event.client.DEFERRED)
+    return tuple(dict.fromkeys(files))[:_MOST_FILES]
 
 
 def _may_have_files(event: Event) -> bool:
-    """A guess from the command's words, which errs towards yes."""
+    """Guess without the parser whether a command names any file. The guess errs towards yes."""
     words = places.words_in(event.call)[:_MOST_WORDS]
     names = {program(word).lower() for word in words}
     if ">" not in event.command and names.isdisjoint(_PROGRAMS | _GIT_VERBS):

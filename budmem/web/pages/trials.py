@@ -4,7 +4,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from budmem.agents.checking.denials import denial
+from budmem.agents.checking.checks import denial
 from budmem.errors import InvalidInputError
 from budmem.guards import wording
 from budmem.operations import trials

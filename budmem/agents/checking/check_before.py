@@ -1,0 +1,215 @@
+"""Deny a command, such as `git commit`, while a rule with that `Check before` is raised.
+
+A commit is checked by its content, and any other command by the whole branch.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from itertools import pairwise
+from pathlib import Path
+
+from budmem.agents.checking import questions
+from budmem.agents.checking.guarded_work import GuardedWork
+from budmem.agents.checking.questions import Question
+from budmem.agents.events import Reply
+from budmem.errors import GitError
+from budmem.guards import commands
+from budmem.guards.commands import Reading
+from budmem.guards.guard import Command, Guard
+from budmem.guards.patterns import is_among
+from budmem.guards.raising import Raised
+from budmem.guards.shell import Script
+from budmem.store import location
+from budmem.store.git import checkpoints, diffs, git
+from budmem.store.git.diffs import FileChange
+from budmem.text.plurals import count
+
+_DENIALS_BEFORE_GIVING_UP = 3
+_TRUNKS = (
+    "refs/remotes/*/HEAD",
+    "refs/remotes/*/main",
+    "refs/remotes/*/master",
+    "refs/heads/main",
+    "refs/heads/master",
+)
+_BASE_OPTIONS = ("--base", "-B", "--target-branch")  # of `gh pr create` and `glab mr create`
+
+
+def answer(work: GuardedWork, script: Script) -> Reply:
+    """Deny a shell line at its first command with an unmet requirement, or an unasked watch."""
+    for position, command in enumerate(script.commands):
+        # Leave out the bans, which are checked before each tool and at the end of the turn.
+        due = [
+            guard._replace(forbid_edits=(), forbid_texts=())
+            for guard in work.guards
+            if is_among(guard.check_before, command)
+        ]
+        repo = work.work_tree(command.folder)
+        if not (due and repo):
+            continue
+        try:
+            raised = _raised(work, due, repo, script, position)
+        except GitError as error:
+            work.log_unchecked(error)
+            continue
+        required = [each for each in raised if each.is_requirement]
+        watched = questions.not_yet_asked(
+            work.turn, (each for each in raised if not each.is_requirement)
+        )
+        if required or watched:
+            return _denial(work, required + watched)
+    return Reply()
+
+
+def _raised(
+    work: GuardedWork, due: Sequence[Guard], repo: Path, script: Script, position: int
+) -> list[Question]:
+    command = script.commands[position]
+    # `subject` stays the same while the agent mends this commit or branch.
+    change, subject = _covered(repo, command, script.commands[:position])
+    written = work.written(repo, script, before=position) - {file.path for file in change}
+    change += [FileChange(path, path) for path in sorted(written)]
+
+    def identify(place: Raised) -> object:
+        """Identify a place, so that a watch on whole files is asked about once for all files."""
+        return subject, place.text and (place.path, place.text.split())
+
+    def is_unmet(place: Raised) -> bool:
+        """False if the same line runs the required command, as `make test && git commit` does.
+
+        The command itself counts too, or a command that requires itself could never run.
+        """
+        return place.kind not in ("missing-command", "hidden-status") or not any(
+            is_among(place.guard.require_commands, script.commands[at])
+            and place.path not in work.written(repo, script, after=at, before=position)
+            for at in (*command.needs, position)
+        )
+
+    return questions.raised_by(work, repo, change, due, identify, is_unmet)
+
+
+def _denial(work: GuardedWork, raised: Sequence[Question]) -> Reply:
+    asked, rules = questions.listed(raised, work.event)
+    required = [each for each in asked if each.is_requirement]
+    # A watch that cannot be marked as asked would deny the call for ever. The requirements come
+    # first in `asked`.
+    if not questions.mark_asked(work.turn, asked[len(required) :]) and not required:
+        return Reply()
+    ids = " ".join(each.guard.id for each in required)
+    denials = work.turn.read("denied").get(ids, 0)
+    if work.is_first_hook():
+        denials += 1
+        work.turn.write("denied", [ids], denials)
+        questions.add_to_figures(asked, "denials")
+    text = (
+        "budmem stopped this call, because the change that it covers raises"
+        f" {count(len(raised), 'saved rule')}.\n{rules}\n"
+    )
+    if not required:
+        text += (
+            "Mend the change if it breaks a rule. Then make the same call again, and it will pass."
+        )
+        return Reply(denial=text)
+    way_out = (
+        f"tell the user why: only they can lift the rule, with `budmem allow {ids}`."
+        " Do not work around it."
+    )
+    if denials >= _DENIALS_BEFORE_GIVING_UP:
+        return Reply(
+            denial=f"{text}This is denial {denials} in this turn. Do not try the call again."
+            f" End your turn, and {way_out}",
+            for_user=f"budmem has stopped the agent {denials} times for an unmet rule."
+            f" `budmem allow {ids}` lifts it.",
+        )
+    text += "Do what is required, and then make the call again.\n"
+    if any(place.kind == "missing-command" for each in required for place in each.places):
+        text += (
+            "A required command also counts if it comes first in the same line,"
+            " followed by `&&` and no pipe.\n"
+        )
+    text += f"If that cannot be done, or does not apply to this change, end your turn and {way_out}"
+    return Reply(denial=text)
+
+
+def _covered(
+    repo: Path, command: Command, earlier: Sequence[Command]
+) -> tuple[list[FileChange], str]:
+    """Return the change that `command` covers, and a name for that commit or branch.
+
+    `earlier` has the commands before it in its shell line.
+    """
+    if commands.matches("git commit", command.words, command.dialect):
+        return (_of_commit(repo, command, earlier), git.commit_of(repo))
+    branch = git.branch(repo)
+    fork = _fork_point(repo, branch, command.words)
+    return (diffs.since(repo, fork or None, timeout=checkpoints.GIT_SECONDS), f"{branch} {fork}")
+
+
+def _of_commit(repo: Path, commit: Command, earlier: Sequence[Command]) -> list[FileChange]:
+    """Return what is staged or the line will stage, or else everything that is uncommitted."""
+    change = diffs.staged(repo)
+    adding = [
+        command
+        for command in earlier
+        if commands.matches("git add", command.words, command.dialect)
+    ]
+    patterns = [pattern for command in (*adding, commit) for pattern in _named_paths(repo, command)]
+    if adding and not patterns:  # as in `git add -A`
+        patterns = ["*"]
+    takes_tracked = commands.matches("git commit --all", commit.words, commit.dialect)
+    is_amending = "--amend" in commit.words
+    if patterns or takes_tracked or not (change or is_amending):
+        uncommitted = diffs.since(repo, timeout=checkpoints.GIT_SECONDS)
+        tracked = set()
+        if takes_tracked:
+            tracked = {file.path for file in uncommitted} - checkpoints.status(repo).untracked
+        added = [
+            file for file in uncommitted if file.path in tracked or _is_named(file.path, patterns)
+        ]
+        change = list({file.path: file for file in (*change, *added)}.values())
+        if not (change or is_amending):
+            change = uncommitted
+    if is_amending:
+        with suppress(GitError):  # the first commit has no parent
+            change = [*diffs.between(repo, "HEAD^", "HEAD"), *change]
+    # In a merge, the other branch's files have already been checked on that branch.
+    if (location.git_dir(repo) / "MERGE_HEAD").exists():
+        differing = {
+            file.path for file in diffs.since(repo, "MERGE_HEAD", timeout=checkpoints.GIT_SECONDS)
+        }
+        change = [file for file in change if file.path in differing]
+    return change
+
+
+def _named_paths(repo: Path, command: Command) -> Iterator[str]:
+    """The paths that `git add` or `git commit` is given, as patterns from the git root."""
+    for operand in Reading(command.words, command.dialect).arguments()[1:]:
+        word = operand.word
+        if command.folder is None or word.startswith(("$", "`", ":")):
+            yield "*"  # only the shell or git can resolve this path
+        else:
+            path = os.path.relpath(os.path.join(os.path.realpath(command.folder), word), repo)
+            yield "*" if path == "." else path.replace(os.sep, "/")
+
+
+def _is_named(path: str, patterns: Sequence[str]) -> bool:
+    return any(f"{path}/".startswith(f"{each}/") or fnmatchcase(path, each) for each in patterns)
+
+
+def _fork_point(repo: Path, branch: str, words: Sequence[str]) -> str:
+    """Return the commit at which the branch left its base.
+
+    The base is the branch that the command names, or else the trunk, or else the upstream. Without
+    a base, the last commit counts as the whole branch.
+    """
+    words = [part for word in words for part in word.split("=", 1)]
+    named = [base for option, base in pairwise(words) if option in _BASE_OPTIONS]
+    named_refs = [f"refs/{folder}/{base}" for base in named for folder in ("remotes/*", "heads")]
+    for patterns in filter(None, (named_refs, _TRUNKS)):
+        refs = git.refs(repo, *patterns)
+        bases = [ref for ref in refs if ref != f"refs/heads/{branch}"]
+        if bases and (fork := git.merge_base(repo, "HEAD", *bases)):
+            return fork
+    return git.merge_base(repo, "HEAD", "@{upstream}") or git.commit_of(repo, "HEAD^")
