@@ -17,7 +17,7 @@ from budmem.cli.options import instructions_option, json_option, pass_new_corpus
 from budmem.cli.progress import progress_bar
 from budmem.entry import file_of
 from budmem.errors import BudmemError
-from budmem.operations.index import fetch_model
+from budmem.operations.index import complete, fetch_model
 from budmem.operations.sharing import share
 from budmem.operations.verify import verify
 from budmem.recall.corpus import Corpus
@@ -92,6 +92,9 @@ def command(
         answers = asking.walk(offers, _ask)
         offers = [offer for offer, is_wanted in zip(offers, answers, strict=False) if is_wanted]
     done = _take(offers, quietly=as_json) if is_guided else []
+    if is_guided and report["model"]:
+        with progress_bar(lambda total: "Indexing", quiet=as_json) as advance:
+            complete(corpus, progress=advance)
     _advise_on_logs(store, team=team)
     if as_json:
         output.say_json({**report, "found": [each._asdict() for each in found], "done": done})
@@ -214,9 +217,8 @@ def _outdated(corpus: Corpus) -> str:
     if not result.outdated:
         found = "The check was incomplete" if result.unchecked else "None looks outdated"
         return f"Compared {checked} with the code. {found}."
-    first = result.outdated[0]
+    files = output.first_few(sorted({file_of(each.entry) for each in result.outdated}), 3)
     return (
-        f"The code may have outdated {len(result.outdated):,} of {checked}, which `budmem verify`"
-        f" lists. The first is {file_of(first.entry)}:{first.entry.line}:"
-        f" {first.evidence[0].sentence}."
+        f"The code may have outdated {len(result.outdated):,} of {checked}, in {files}."
+        " `budmem verify` says why."
     )

@@ -21,7 +21,7 @@ from budmem.recall.corpus import Corpus, reconciled
 from budmem.secrets.filter import SecretFilter
 from budmem.store import skeleton, writer
 from budmem.store.git import driver_setup, team_logs
-from budmem.store.local import journal
+from budmem.store.local import journal, undo_log
 from budmem.store.location import LOGS
 from budmem.writing import editing, guarding, life_cycle, lookup, succession
 from budmem.writing.drafts import Draft, accepted, warn_of_near_misses
@@ -137,7 +137,8 @@ def create_store(corpus: Corpus) -> None:
     if not corpus.store.exists:
         if skeleton.create(corpus.store):  # unless another process just has
             log.info("Created a memory store in %s.", corpus.store.root)
-            driver_setup.follow_parent(corpus.store)
+            with undo_log.unrecorded():
+                driver_setup.set_up(corpus.store)
         corpus.refresh()
 
 

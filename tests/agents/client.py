@@ -64,6 +64,7 @@ class Run:
     output: str
     requests: list
     offered: str  # the tools of the last request
+    asides: str  # the requests that offered no tools
 
     def text(self, number):
         """All that the model was sent in a request."""
@@ -131,6 +132,7 @@ class Client:
             result["output"],
             [each.get("messages", each) for each in result["requests"]],
             "".join(offered[-1:]),
+            json.dumps(result["asides"]),
         )
 
     def write(self, path, content):

@@ -115,7 +115,8 @@ APIS = {
 }
 
 
-def serve(script, requests):
+def serve(script, requests, asides):
+    """Requests without tools, such as one for a title, go to `asides` and take no step."""
     steps = iter(script)
 
     class Model(BaseHTTPRequestHandler):
@@ -127,8 +128,7 @@ def serve(script, requests):
             elif ":generateContent" in self.path:
                 kind, body = "application/json", json.dumps(next(google(OK, "")))
             else:
-                if request.get("tools"):
-                    requests.append(request)
+                (requests if request.get("tools") else asides).append(request)
                 events = api(next(steps, OK) if request.get("tools") else OK, request.get("model"))
                 kind = "text/event-stream"
                 body = "".join(
@@ -184,12 +184,14 @@ def in_pipe(command):
 def main():
     if {name for _, name in socket.if_nameindex()} != {"lo"}:
         sys.exit("This network has more than loopback, so the client is not started.")
-    job, requests = json.load(sys.stdin), []
-    serve(job["script"], requests)
+    job, requests, asides = json.load(sys.stdin), [], []
+    serve(job["script"], requests, asides)
     status, output = (
         at_terminal(job["command"], job["typing"]) if job["typing"] else in_pipe(job["command"])
     )
-    json.dump({"status": status, "output": output, "requests": requests}, sys.stdout)
+    json.dump(
+        {"status": status, "output": output, "requests": requests, "asides": asides}, sys.stdout
+    )
 
 
 if __name__ == "__main__":

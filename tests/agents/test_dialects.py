@@ -410,3 +410,9 @@ def test_an_event_says_which_shell_its_command_is_for(
     for platform, shell in (("linux", on_linux), ("win32", on_windows)):
         monkeypatch.setattr("sys.platform", platform)
         assert module.read_event(payload).shell == shell
+
+
+def test_codex_without_a_transcript_takes_no_command_for_failed():
+    call = {"tool_name": "Bash", "tool_input": {"command": "echo hi"}, "tool_response": "hi"}
+    event = clients.named("codex").read_event({"hook_event_name": "PostToolUse", **call})
+    assert (event.kind, event.succeeded, event.error) == ("after_tool", None, "")

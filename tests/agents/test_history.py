@@ -459,6 +459,23 @@ def test_the_user_is_told_of_enough_unread_turns_once_a_day_and_in_status(projec
     with closing(sqlite3.connect(Store(project.root).state_dir / "sessions.sqlite")) as db, db:
         db.execute("UPDATE told SET note = 'yesterday' WHERE agent = 'count turns'")
     assert f"{enough} of your turns" in told() and told() == ""
-    assert f"{enough} of your turns" in project.run("status").stderr
+    assert f"{enough} of your turns" in project.run("status").stdout
     project.run("flush", "--done", batch(project)["cursor"])
     assert project.json("status")["unread_turns"] == 0
+
+
+def test_conversations_and_notes_are_found_where_the_user_has_moved_them(home, project):
+    users = Project(home)
+    project.write("MEMORY.md", "")
+    opencode(users, project.root, "one", "why yarn?")
+    (home / "data/opencode/opencode.db").rename(home / "moved.sqlite")
+    users.write(".claude/projects/shop/two.jsonl", lines(said(QUESTION, project.root)))
+    users.write(".claude/projects/shop/other.jsonl", lines(said("why not?", home / "elsewhere")))
+    users.write(".claude/settings.json", '{"autoMemoryDirectory": "~/notes"}')
+    users.write("notes/queues.md", "- Orders wait in SQS\n")
+    project.write(".claude/settings.json", '{"autoMemoryDirectory": "~/diary"}')
+    users.write("diary/today.md", "- Not for the project\n")
+    moved = {"OPENCODE_DB": str(home / "moved.sqlite"), "CLAUDE_CODE_PROJECT_DIR_NAME": "shop"}
+    turns = project.json("flush", "--history", env=moved)["turns"]
+    assert {turn["text"] for turn in turns} == {"why yarn?", QUESTION}
+    assert waiting(project) == ["Orders wait in SQS"]

@@ -265,3 +265,18 @@ def test_codex_has_the_hooks_in_a_worktree_until_one_is_changed(home, stocked, t
     assert "/hooks" not in second.run("doctor", status=None).stdout
     stocked.write(".codex/hooks.json", stocked.read(".codex/hooks.json").replace("60", "61"))
     assert "/hooks" in second.run("doctor", status=None).stdout
+
+
+@pytest.mark.usefixtures("no_model")
+def test_opencode_gives_the_standing_notes_to_its_agent_and_not_to_its_title_model(home, stocked):
+    run = installed(OpenCode, home, stocked).ask(stocked.root, "Carry onwards", says("Done."))
+    assert CURATED in run.text(0)
+    assert "title generator" in run.asides and CURATED not in run.asides
+
+
+@pytest.mark.usefixtures("no_model")
+def test_gemini_is_told_how_to_read_the_signs_that_it_escapes(home, stocked):
+    stocked.write("MEMORY.md", "- Run `make 2>&1`, and write &lt; in XML\n")
+    sent = installed(Gemini, home, stocked).ask(stocked.root, "Carry on", says("Done.")).text(0)
+    assert "`make 2&gt;&1`, and write &amp;lt; in XML" in sent
+    assert "Read &lt; as a less-than sign, &gt; as a greater-than sign and &amp; as" in sent

@@ -29,7 +29,7 @@ def has_git_hook(project):
 def test_yes_takes_every_offer_and_ends_with_a_finding_and_one_step(shop, home):
     (home / ".codex").mkdir()
     *_, finding, step = shop.run("init", "--yes").stdout.splitlines()
-    assert "outdated 1 of 1" in finding and "CLAUDE.md:1" in finding and "deliver_mail" in finding
+    assert "outdated 1 of 1" in finding and "CLAUDE.md" in finding
     assert step.startswith("Next: ") and "`/budmem init`" in step
     assert {SKILL, LOCAL, ".codex/hooks.json"} <= set(shop.files()) and has_git_hook(shop)
     assert "Already shared" in shop.run("import", "--rules").stdout
@@ -89,3 +89,10 @@ def test_an_offer_that_fails_is_named_and_the_others_are_taken(shop):
     shop.write(".claude/settings.json", "{")
     assert "settings.json" in shop.run("init", "--yes", status=1).stderr
     assert shop.read(".claude/settings.json") == "{" and has_git_hook(shop)
+
+
+def test_the_store_that_a_first_add_creates_passes_doctor_even_after_an_undo(project, monkeypatch):
+    monkeypatch.delenv("BUDMEM_MODEL")
+    project.run("add", "Pin the Go toolchain")
+    project.run("undo")
+    assert project.json("doctor")["ok"]

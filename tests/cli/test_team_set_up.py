@@ -14,8 +14,8 @@ pytestmark = pytest.mark.usefixtures("no_model")
 A, B = log_entry("Rule alpha", id="alpha"), log_entry("Rule beta", id="beta")
 
 
-def test_a_store_that_add_made_has_no_driver_until_init(project):
-    project.run("add", "Pin the Go toolchain")
+def test_a_store_that_was_made_by_hand_has_no_driver_until_init(project):
+    project.write_log(A)
     project.commit()
     (advice,) = project.json("status")["advice"]
     assert ".gitattributes" in advice and "no merge driver" in advice

@@ -5,6 +5,8 @@ import { execFile } from "node:child_process";
 const TIMEOUT_MS = 60_000;
 const LATEST_MESSAGES = 200;
 const GUARDED = ["bash", "write", "edit", "apply_patch"];
+// Only its system prompt marks the request that names a session, which may go to another model.
+const TITLE_PROMPT = "You are a title generator";
 // `opencode run` exits when its session is idle, before another prompt could reach the model.
 const EXITS = process.argv.includes("run");
 
@@ -118,7 +120,8 @@ export const Budmem = async ({ client, directory }) => {
 
   return {
     "experimental.chat.system.transform": async ({ sessionID }, { system }) => {
-      const answer = sessionID ? await start(sessionID) : {};
+      if (!sessionID || system[0]?.startsWith(TITLE_PROMPT)) return;
+      const answer = await start(sessionID);
       if (answer.for_agent) system.push(answer.for_agent);
     },
 
