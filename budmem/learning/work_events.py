@@ -3,24 +3,32 @@
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    ValidationError,
+    model_validator,
+)
 
 from budmem.entry import MAX_LIST, MAX_TITLE
 from budmem.errors import InvalidInputError
 
-EVENT_TYPES = ("task", "bugfix", "decision", "review", "preference")
 FINISHED = ("completed", "resolved", "merged")
-STATUSES = ("in_progress", *FINISHED, "ignored")
-MEMORY_STATUSES = ("active", "stale", "archived")
+
 
 MAX_SUMMARY = 4000
 MAX_CONTENT = 20_000
 MAX_FILES = 10_000
 MAX_REFERENCE = 1000
-# So that whatever is accepted here fits the fields of an entry.
-_MAX_NAME = 200
-_MAX_SCOPE_PART = 300
+
 
 _THRESHOLDS = {"decision": 2.25, "preference": 2.25, "bugfix": 2.5, "review": 2.5}
 _LASTING_WORDING = re.compile(
@@ -45,43 +53,75 @@ _EXPLORING_WORDING = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Link:
-    path: str
-    line: int | None = None
-
-    def __str__(self) -> str:
-        return f"{self.path}:{self.line}" if self.line else self.path
+def _text(limit: int, description: str | None = None) -> Any:
+    """Declare a text that is stripped, and has at most `limit` characters and no NUL."""
+    return Field(max_length=limit, pattern=r"^[^\x00]*$", description=description)
 
 
-@dataclass(frozen=True)
-class Scope:
-    project_path: str | None = None
-    branch_name: str | None = None
-    topic: str | None = None
-    feature: str | None = None
+def _as_int(number: object) -> object:
+    """Take 3.0 for 3, as JSON does."""
+    return int(number) if isinstance(number, float) and number.is_integer() else number
 
 
-@dataclass(frozen=True, kw_only=True)
-class Event:
-    """The fields as given: None is unset, and `importance` runs from 0 to 100."""
+def _distinct(tags: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, tags)))
 
-    event_type: str
-    status: str
-    title: str
-    summary: str | None = None
-    content: str | None = None
-    kind: str | None = None
-    importance: float | None = None
-    confidence: float | None = None
-    files_changed: int = 0
-    has_tests: bool = False
-    tags: tuple[str, ...] = ()
-    links: tuple[Link, ...] = ()
-    when: tuple[object, ...] = ()  # checked as an entry's are
-    scope: Scope = Scope()
-    source_ref: str | None = None
-    memory_status: str = "active"
+
+class _Object(BaseModel, extra="forbid", str_strip_whitespace=True):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_unset(cls, data: object) -> object:
+        """Null and a blank text both mean that a field is unset."""
+        if not isinstance(data, dict):
+            return data
+        return {
+            key: value
+            for key, value in data.items()
+            if value is not None and (not isinstance(value, str) or value.strip())
+        }
+
+
+class EventLink(_Object):
+    path: Annotated[str, _text(MAX_REFERENCE, "From the git root.")]
+    line: Annotated[StrictInt, Field(ge=1, le=1_000_000_000), BeforeValidator(_as_int)] | None = (
+        None
+    )
+
+
+class EventScope(_Object):
+    project_path: Annotated[str, _text(MAX_REFERENCE)] = ""
+    branch_name: Annotated[str, _text(300)] = ""
+    topic: Annotated[str, _text(300)] = ""
+    feature: Annotated[str, _text(300)] = ""
+
+
+class WorkEvent(_Object):
+    """The schema of `budmem capture` and of its MCP tool. What passes it fits an entry."""
+
+    event_type: Literal["task", "bugfix", "decision", "review", "preference"]
+    title: Annotated[str, _text(MAX_TITLE), Field(min_length=1)]
+    status: Literal["in_progress", "completed", "resolved", "ignored", "merged"] = "completed"
+    summary: Annotated[str, _text(MAX_SUMMARY, "This or content.")] = ""
+    content: Annotated[str, _text(MAX_CONTENT)] = ""
+    kind: Annotated[str, _text(200, "By default `knowledge`, or `preference` for that type.")] = ""
+    importance: Annotated[StrictFloat | None, Field(ge=0, le=100)] = None
+    confidence: Annotated[StrictFloat | None, Field(ge=0, le=1)] = None
+    files_changed: Annotated[StrictInt, Field(ge=0, le=MAX_FILES), BeforeValidator(_as_int)] = 0
+    has_tests: StrictBool = False
+    tags: Annotated[
+        tuple[Annotated[str, _text(200)], ...],
+        Field(max_length=MAX_LIST),
+        AfterValidator(_distinct),
+    ] = ()
+    links: tuple[EventLink, ...] = Field((), max_length=MAX_LIST)
+    when: tuple[str, ...] = Field((), max_length=MAX_LIST, description="Cues, as for memory_add.")
+    scope: EventScope = EventScope()
+    source_ref: Annotated[str, _text(MAX_REFERENCE, "A commit or ticket.")] = ""
+    memory_status: Literal["active", "stale", "archived"] = Field(
+        "active",
+        description="A stale entry is found by search only,"
+        " and an archived one with include_superseded only.",
+    )
 
 
 @dataclass(frozen=True)
@@ -99,7 +139,7 @@ class Assessment:
         return self.signal >= self.threshold
 
 
-def assess(event: Event) -> Assessment:
+def assess(event: WorkEvent) -> Assessment:
     wording = "\n".join(filter(None, (event.title, event.summary, event.content)))
     asserted, explores = _DENIAL.sub("", wording), bool(_EXPLORING_WORDING.search(wording))
     lasting = bool(
@@ -120,7 +160,7 @@ def assess(event: Event) -> Assessment:
     )
 
 
-def _evidence(event: Event) -> float:
+def _evidence(event: WorkEvent) -> float:
     is_task, finished = event.event_type == "task", event.status in FINISHED
     return (
         (0 if is_task else 2)
@@ -133,7 +173,7 @@ def _evidence(event: Event) -> float:
     )
 
 
-def read_event(text: str) -> Event:
+def read_event(text: str) -> WorkEvent:
     """The event in a JSON text."""
     try:
         data = json.loads(text.removeprefix("\ufeff"))
@@ -146,122 +186,22 @@ def read_event(text: str) -> Event:
     return parse_event(data)
 
 
-def parse_event(data: object) -> Event:
-    """Check decoded JSON, in which null means unset.
-
-    An error names the field but not its value, which may be a secret.
-    """
-    given = _object(data, "The event", Event)
-    event = Event(
-        event_type=_choice(given.get("event_type"), "event_type", EVENT_TYPES),
-        status=_choice(given.get("status", "completed"), "status", STATUSES),
-        title=_required(given.get("title"), "title", MAX_TITLE),
-        summary=_text(given.get("summary"), "summary", MAX_SUMMARY),
-        content=_text(given.get("content"), "content", MAX_CONTENT),
-        kind=_text(given.get("kind"), "kind", _MAX_NAME),
-        importance=_number(given.get("importance"), "importance", 0, 100),
-        confidence=_number(given.get("confidence"), "confidence", 0, 1),
-        files_changed=_whole(given.get("files_changed"), "files_changed", 0, MAX_FILES) or 0,
-        has_tests=_flag(given.get("has_tests", False), "has_tests"),
-        tags=_tags(given.get("tags", ())),
-        links=tuple(
-            _link(link, f"links[{n}]")
-            for n, link in enumerate(_list(given.get("links", ()), "links"))
-        ),
-        when=tuple(_list(given.get("when", ()), "when")),
-        scope=_scope(given.get("scope", {})),
-        source_ref=_text(given.get("source_ref"), "source_ref", MAX_REFERENCE),
-        memory_status=_choice(
-            given.get("memory_status", "active"), "memory_status", MEMORY_STATUSES
-        ),
-    )
+def parse_event(data: object) -> WorkEvent:
+    """Check decoded JSON. An error names the field but not its value, which may be a secret."""
+    try:
+        event = WorkEvent.model_validate(data)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = "".join(map(_step, fault["loc"])).lstrip(".")
+        subject = f"The event's `{place}`" if place else "The event"
+        raise InvalidInputError(f"{subject} is not valid. {fault['msg']}.") from None
     if not (event.summary or event.content):
         raise InvalidInputError("The event needs a `summary` or `content`.")
     return event
 
 
-def _object(value: object, name: str, shape: type[Event | Link | Scope]) -> dict[str, object]:
-    known = [field.name for field in fields(shape)]
-    if not isinstance(value, Mapping):
-        raise InvalidInputError(
-            f"{name} must be a JSON object with fields among {', '.join(known)}."
-        )
-    for key in value:
-        if key not in known:
-            shown = f" `{key}`" if re.fullmatch(r"[A-Za-z_-]{1,24}", str(key)) else ""
-            raise InvalidInputError(
-                f"{name} has an unknown field{shown}. Its fields are {', '.join(known)}."
-            )
-    return {key: item for key, item in value.items() if item is not None}
-
-
-def _choice(value: object, name: str, choices: tuple[str, ...]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise InvalidInputError(f"`{name}` must be one of {', '.join(choices)}.")
-    return value
-
-
-def _text(value: object, name: str, limit: int) -> str | None:
-    if value is None:
-        return None
-    if not isinstance(value, str):
-        raise InvalidInputError(f"`{name}` must be a string.")
-    if len(value.strip()) > limit:
-        raise InvalidInputError(
-            f"`{name}` has {len(value.strip()):,} characters; the limit is {limit:,}."
-        )
-    if re.search("[\0\ud800-\udfff]", value):
-        raise InvalidInputError(
-            f"`{name}` holds a NUL or half of a surrogate pair, which is not text."
-        )
-    return value.strip() or None
-
-
-def _required(value: object, name: str, limit: int) -> str:
-    if text := _text(value, name, limit):
-        return text
-    raise InvalidInputError(f"`{name}` is required, and takes 1 to {limit:,} characters.")
-
-
-def _number(value: object, name: str, low: int, high: int) -> float | None:
-    if value is None:
-        return None
-    if isinstance(value, bool) or not isinstance(value, int | float) or not low <= value <= high:
-        raise InvalidInputError(f"`{name}` must be a number from {low} to {high:,}.")
-    return value
-
-
-def _whole(value: object, name: str, low: int, high: int) -> int | None:
-    number = _number(value, name, low, high)
-    if number is not None and number % 1:
-        raise InvalidInputError(f"`{name}` must be a whole number.")
-    return None if number is None else int(number)
-
-
-def _flag(value: object, name: str) -> bool:
-    if not isinstance(value, bool):
-        raise InvalidInputError(f"`{name}` must be true or false.")
-    return value
-
-
-def _list(value: object, name: str) -> Sequence[object]:
-    if not isinstance(value, list | tuple) or len(value) > MAX_LIST:
-        raise InvalidInputError(f"`{name}` must be a list of at most {MAX_LIST} items.")
-    return value
-
-
-def _tags(value: object) -> tuple[str, ...]:
-    tags = (_text(tag, f"tags[{n}]", _MAX_NAME) for n, tag in enumerate(_list(value, "tags")))
-    return tuple(dict.fromkeys(filter(None, tags)))
-
-
-def _link(value: object, name: str) -> Link:
-    given = _object(value, f"`{name}`", Link)
-    path = _required(given.get("path"), f"{name}.path", MAX_REFERENCE)
-    return Link(path, _whole(given.get("line"), f"{name}.line", 1, 1_000_000_000))
-
-
-def _scope(value: object) -> Scope:
-    given = _object(value, "`scope`", Scope)
-    limits = {key: MAX_REFERENCE if key == "project_path" else _MAX_SCOPE_PART for key in given}
-    return Scope(**{key: _text(item, f"scope.{key}", limits[key]) for key, item in given.items()})
+def _step(key: str | int) -> str:
+    """Spell one step of a field's path. An unknown key is left out unless it looks like a name."""
+    if isinstance(key, int):
+        return f"[{key}]"
+    return f".{key}" if re.fullmatch(r"[A-Za-z_-]{1,24}", key) else ""

@@ -8,26 +8,25 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import PureWindowsPath
-from typing import Any, Literal
+from typing import Any
 
 from budmem.entry import AddResult, Entry, new_id, normalise, shorten
 from budmem.errors import BudmemError, InvalidInputError, NoStoreError
 from budmem.learning import offers
-from budmem.learning.work_events import Assessment, Event, Scope, assess
+from budmem.learning.work_events import Assessment, EventScope, WorkEvent, assess
 from budmem.recall import tfidf
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter
 from budmem.store.local import journal
 from budmem.writing import editing
-from budmem.writing.drafts import Draft, accepted, given
+from budmem.writing.drafts import Draft, accepted
 from budmem.writing.intake import admit_one
 
 log = logging.getLogger(__name__)
 
-Status = Literal["ignored", "duplicate", "promoted", "merged", "held"]
 
-_STATUSES: dict[str, Status] = {"added": "promoted", "merged": "merged", "duplicate": "duplicate"}
+_STATUSES = {"added": "promoted", "conflict": "held"}  # where capture has a word of its own
 _LOGGED_WIDTH = 400
 # Words that could report any piece of work, as in "Fixed, with a regression test" or "Agreed at the
 # standup".
@@ -50,39 +49,18 @@ class CapturedEvent:
     signal_score: float
     promotion_threshold: float
     promoted_memory_id: str | None
-    status: Status
+    status: str  # ignored, duplicate, promoted, merged or held
 
 
-def capture(corpus: Corpus, event: Event) -> CapturedEvent:
+def capture(corpus: Corpus, event: WorkEvent) -> CapturedEvent:
     if not corpus.store.exists:
         raise NoStoreError(
             f"There is no memory store in {corpus.store.root}. Run `budmem init` first."
         )
-    worth, event_id = assess(event), new_id()
-    record = {"event_id": event_id, **_for_the_log(SecretFilter(corpus.store), event, worth)}
-    try:
-        with journal.timed(corpus.store, "capture", **record) as details:
-            status, entry = (
-                _keep(corpus, _draft(corpus, event, worth)) if worth.matters else ("ignored", None)
-            )
-            details["status"] = status
-            if entry and (not entry.is_personal or corpus.store.personal):
-                details["id"] = entry.id
-    except BudmemError:
-        journal.record(corpus.store, "capture", **record, status="refused")
-        raise
-    return CapturedEvent(
-        event_id,
-        event.event_type,
-        worth.signal,
-        worth.threshold,
-        entry.id if entry else None,
-        status,
-    )
-
-
-def _for_the_log(secrets: SecretFilter, event: Event, worth: Assessment) -> dict[str, object]:
-    return {
+    worth, secrets = assess(event), SecretFilter(corpus.store)
+    event_id = new_id()
+    record = {
+        "event_id": event_id,
         "event_type": event.event_type,
         "title": secrets.hide(event.title),
         # Hide secrets before shortening, since half a secret is not recognised.
@@ -90,32 +68,55 @@ def _for_the_log(secrets: SecretFilter, event: Event, worth: Assessment) -> dict
         "signal": worth.signal,
         "threshold": worth.threshold,
     }
-
-
-def _draft(corpus: Corpus, event: Event, worth: Assessment) -> Draft:
-    """Make a draft of an event, with secrets hidden so that it compares with stored entries."""
-    fields: dict[str, Any] = given(
-        text=_text(event),
-        title=event.title,
-        category="preference" if event.event_type == "preference" else None,
-        tags=event.tags or None,
-        links=[str(replace(link, path=_relative(link.path, event.scope))) for link in event.links]
-        or None,
-        when=event.when or None,
-        importance=worth.importance,
-        confidence=worth.confidence,
-        kind=worth.kind,
-        scope=_scope(event.scope),
-        source=event.source_ref and _relative(event.source_ref, event.scope),
-        stale=None if event.memory_status == "active" else date.today(),
-        superseded=event.memory_status == "archived" or None,
+    status, entry = "ignored", None
+    try:
+        with journal.timed(corpus.store, "capture", **record) as details:
+            if worth.matters:
+                result = _keep(corpus, _draft(corpus, event, worth))
+                status, entry = _STATUSES.get(result.status, result.status), result.entry
+            details["status"] = status
+            if entry and (not entry.is_personal or corpus.store.personal):
+                details["id"] = entry.id
+    except BudmemError:
+        journal.record(corpus.store, "capture", **record, status="refused")
+        raise
+    entry_id = entry.id if entry else None
+    return CapturedEvent(
+        event_id, event.event_type, worth.signal, worth.threshold, entry_id, status
     )
+
+
+def _draft(corpus: Corpus, event: WorkEvent, worth: Assessment) -> Draft:
+    """Make a draft of an event, with secrets hidden so that it compares with stored entries."""
+    scope = event.scope
+    parts = {"branch": scope.branch_name, "topic": scope.topic, "feature": scope.feature}
+    optional = {
+        "category": "preference" if event.event_type == "preference" else "",
+        "tags": event.tags,
+        "links": [
+            _relative(link.path, scope) + (f":{link.line}" if link.line else "")
+            for link in event.links
+        ],
+        "when": event.when,
+        "scope": ", ".join(f"{name}={value}" for name, value in parts.items() if value),
+        "source": _relative(event.source_ref, scope),
+        "stale": None if event.memory_status == "active" else date.today(),
+        "superseded": event.memory_status == "archived",
+    }
+    fields: dict[str, Any] = {
+        "text": _text(event),
+        "title": event.title,
+        "importance": worth.importance,
+        "confidence": worth.confidence,
+        "kind": worth.kind,
+        **{name: value for name, value in optional.items() if value},
+    }
     fields = accepted(corpus.store, SecretFilter(corpus.store), fields)
     return Draft(fields.pop("text"), fields)
 
 
-def _text(event: Event) -> str:
-    summary, content = event.summary or "", event.content or ""
+def _text(event: WorkEvent) -> str:
+    summary, content = event.summary, event.content
     return (
         content
         if normalise(content).startswith(normalise(summary))
@@ -123,17 +124,12 @@ def _text(event: Event) -> str:
     )
 
 
-def _relative(path: str, scope: Scope) -> str:
+def _relative(path: str, scope: EventScope) -> str:
     """Make a path relative to `project_path`, where an agent in a container sees the repo."""
     if scope.project_path:
         with suppress(ValueError):  # a Windows path may be spelt with either slash
             return PureWindowsPath(path).relative_to(scope.project_path).as_posix()
     return path
-
-
-def _scope(scope: Scope) -> str | None:
-    parts = given(branch=scope.branch_name, topic=scope.topic, feature=scope.feature)
-    return ", ".join(f"{name}={value}" for name, value in parts.items()) or None
 
 
 def _subject(draft: Draft) -> set[str]:
@@ -144,18 +140,13 @@ def _subject(draft: Draft) -> set[str]:
 
 
 @reconciled
-def _archived_copy(corpus: Corpus, text: str) -> Entry | None:
-    return next(
-        (entry for entry in queries.with_text(corpus.index, text) if entry.superseded), None
-    )
-
-
-def _keep(corpus: Corpus, draft: Draft) -> tuple[Status, Entry | None]:
+def _keep(corpus: Corpus, draft: Draft) -> AddResult:
     # A stale event contradicts nothing, and must not be merged into a current entry.
     if "stale" in draft.fields:
-        if archived := _archived_copy(corpus, draft.text):
-            return "duplicate", archived
-        return _written(admit_one(corpus, replace(draft, force=True)))
+        for copy in queries.with_text(corpus.index, draft.text):
+            if copy.superseded:
+                return AddResult("duplicate", copy)
+        return admit_one(corpus, replace(draft, force=True))
     subject = _subject(draft)
     # The duplicate check compares only texts. If just the title tells this event from an earlier
     # entry, put the title into the text.
@@ -165,38 +156,32 @@ def _keep(corpus: Corpus, draft: Draft) -> tuple[Status, Entry | None]:
     ):
         draft = replace(draft, text=f"{draft.fields['title']}: {draft.text}")
     result = admit_one(corpus, draft)
-    if result.entry:
-        return _written(result)
-    return _resolve_matches(corpus, draft, result, subject)
+    return result if result.entry else _resolve_matches(corpus, draft, result, subject)
 
 
 def _resolve_matches(
     corpus: Corpus, draft: Draft, result: AddResult, subject: set[str]
-) -> tuple[Status, Entry | None]:
+) -> AddResult:
     """Drop, hold, merge or add a draft that resembles stored entries, without asking anybody."""
     kin = [
         match.entry for match in result.matches if _is_captured_alike(corpus, match.entry, draft)
     ]
     for entry in kin:
         if editing.holds(entry, Entry(id="", title=draft.fields["title"], text=draft.text)):
-            return "duplicate", entry
+            return AddResult("duplicate", entry)
     for match in result.matches:
         if match.relation == "conflict":
             _hold(corpus, draft, match.entry)
-            return "held", None
+            return AddResult("conflict")
     for entry in kin:
         if 2 * len(_terms_missing_from(subject, entry)) <= len(subject):
             with suppress(InvalidInputError):  # the merged entry would pass a size limit
-                return _written(admit_one(corpus, replace(draft, merge=entry.id)))
-    return _written(admit_one(corpus, replace(draft, force=True)))
+                return admit_one(corpus, replace(draft, merge=entry.id))
+    return admit_one(corpus, replace(draft, force=True))
 
 
 def _terms_missing_from(terms: set[str], entry: Entry) -> set[str]:
     return terms - tfidf.bag(entry.wording).tokens
-
-
-def _written(result: AddResult) -> tuple[Status, Entry | None]:
-    return _STATUSES[result.status], result.entry
 
 
 def _is_captured_alike(corpus: Corpus, entry: Entry, draft: Draft) -> bool:

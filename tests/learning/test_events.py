@@ -3,7 +3,7 @@ import re
 import pytest
 
 from budmem.errors import InvalidInputError
-from budmem.learning.work_events import Link, Scope, assess, parse_event, read_event
+from budmem.learning.work_events import EventLink, EventScope, assess, parse_event, read_event
 
 PLAIN = {
     "event_type": "task",
@@ -77,11 +77,10 @@ def test_links_and_scope_are_read_and_null_is_unset():
         tags=None,
     )
     assert (read.links, read.scope, read.tags) == (
-        (Link("a.py", 3), Link("b")),
-        Scope(topic="x"),
+        (EventLink(path="a.py", line=3), EventLink(path="b")),
+        EventScope(topic="x"),
         (),
     )
-    assert [str(link) for link in read.links] == ["a.py:3", "b"]
 
 
 @pytest.mark.parametrize(
@@ -108,7 +107,7 @@ def test_links_and_scope_are_read_and_null_is_unset():
         ({"tags": ["a", 1]}, "tags[1]"),
         ({"links": [{"line": 1}]}, "links[0].path"),
         ({"links": [{"path": "a", "line": 0}]}, "links[0].line"),
-        ({"scope": {"branch": "main"}}, "branch"),
+        ({"scope": {"branch": "main"}}, "scope.branch"),
         ({"sumary": "x"}, "sumary"),
     ],
 )
@@ -138,3 +137,13 @@ def test_exploring_is_not_a_decision_for_naming_one(summary):
         0,
         3.75,
     )
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"status": "hunter2"}, {"importance": "hunter2"}, {"title": "hunter2\0"}, {"hunter2": 1}],
+)
+def test_an_error_repeats_no_value(fields):
+    with pytest.raises(InvalidInputError) as refusal:
+        event(**fields)
+    assert "hunter2" not in str(refusal.value)
