@@ -97,9 +97,11 @@ def replay(source: Path, commits: list[str], *, copies: bool) -> Counter[str]:
                 commit_rules(source, commit)
                 report = examine(corpus, "HEAD^")
                 totals.update(
-                    commits=1, failing=bool(report.contradictions), related=len(report.related)
+                    commits=1,
+                    failing=bool(report.of_kind("conflict")),
+                    related=len(report.of_kind("related")),
                 )
-                for one, other in report.contradictions:
+                for one, other in (each.entries for each in report.of_kind("conflict")):
                     print(
                         f"{commit[:8]}\n  {one.path}: {one.text}\n  {other.path}: {other.text}",
                         flush=True,

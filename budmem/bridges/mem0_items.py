@@ -160,7 +160,7 @@ def project_ids(store: Store, working_folder: Path) -> list[str]:
     tools still do, so there is an id for this clone's spelling and for each usual one.
     """
     names = [str(store.base)]
-    if store.repo and (url := git.answer(store.repo, "config", "--get", "remote.origin.url")):
+    if store.repo and (url := git.setting(store.repo, "remote.origin.url")):
         workspace = _workspace(store, store.root) or _workspace(store, working_folder.resolve())
         names = [f"{each}/{workspace}" if workspace else each for each in _spellings(url)]
     return [hashlib.sha256(os.fsencode(name)).hexdigest()[:12] for name in dict.fromkeys(names)]

@@ -18,15 +18,12 @@ from budmem.errors import GitError, InvalidInputError
 from budmem.store import Store, hashlist
 from budmem.store.git import git
 from budmem.store.git.privacy import private_paths
-from budmem.store.programs import run_git
+from budmem.store.store import MAX_FILE_BYTES
 from budmem.text.plurals import count
 
 LOCAL = "refs/notes/mem"
-_NETWORK_SECONDS = 120
 _OBJECT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-_NOBODY = {
-    f"GIT_{who}_{part}": "budmem" for who in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")
-}
+_NOTE_OR_FOLDER = re.compile(r"[0-9a-f]{2}|[0-9a-f]{40,64}")
 
 Notes = dict[str, list[str]]  # blocks, by the commit that they are attached to
 
@@ -47,13 +44,7 @@ def _tracking(remote: str) -> str:
 
 
 def _heads(repo: Path, prefix: str) -> dict[str, str]:
-    lines = git.output(
-        repo, "for-each-ref", "--format=%(refname) %(objectname)", f"{prefix}/"
-    ).decode(errors="replace")
-    return {
-        name.removeprefix(f"{prefix}/"): commit
-        for name, commit in map(str.split, lines.splitlines())
-    }
+    return {name.removeprefix(f"{prefix}/"): at for name, at in git.refs(repo, f"{prefix}/").items()}
 
 
 def load(repo: Path, remote: str | None) -> dict[str, Namespace]:
@@ -72,7 +63,7 @@ def load_fetched(repo: Path, remote: str) -> dict[str, Namespace]:
 
 
 def _merged(repo: Path, name: str, ours: str | None, theirs: str | None) -> Namespace:
-    base = git.answer(repo, "merge-base", ours, theirs) if ours and theirs else None
+    base = git.merge_base(repo, ours, theirs) if ours and theirs else None
     parents = [
         commit
         for commit in dict.fromkeys((ours, theirs))
@@ -96,13 +87,14 @@ def _merged(repo: Path, name: str, ours: str | None, theirs: str | None) -> Name
 
 def _read_notes(repo: Path, commit: str | None) -> dict[str, tuple[str, list[str]]]:
     """Return each note's blob and blocks. Git may spread notes over folders such as `ab/`."""
-    rows = git.listed(repo, "ls-tree", "-r", "-z", commit) if commit else []
-    files = {path.replace("/", ""): blob for path, (_, kind, blob) in rows if kind == "blob"}
+    files = {file.path.replace("/", ""): file.blob for file in git.in_commit(repo, commit)} if commit else {}
     blobs = {key: blob for key, blob in files.items() if _OBJECT.fullmatch(key)}
     notes = {}
-    for (key, blob), data in zip(blobs.items(), git.blobs(repo, list(blobs.values())), strict=True):
+    contents = git.read_blobs(repo, blobs.values(), MAX_FILE_BYTES)
+    for key, blob in blobs.items():
+        data = contents[blob]
         if data is None:
-            raise GitError(f"The note {blob} is missing from this repository. Run `git fsck`.")
+            raise GitError(f"The note {blob} is over 20 MB, or missing. Run `git fsck`.")
         notes[key] = blob, notes_format.split(data.decode(errors="surrogateescape"))
     return notes
 
@@ -116,41 +108,22 @@ def save(repo: Path, namespace: Namespace) -> None:
         head = commit_notes(repo, namespace, notes)
     if head and head != namespace.head:
         ref = f"{LOCAL}/{namespace.name}"
-        git.output(repo, "update-ref", "-m", "budmem sync", ref, head, namespace.head or "")
+        git.move_ref(repo, ref, head, namespace.head or "")
 
 
 def commit_notes(repo: Path, namespace: Namespace, notes: Notes) -> str:
     """Return a new commit of some notes that follows the namespace's parents. No ref moves."""
-    parents = [word for parent in namespace.parents for word in ("-p", parent)]
-    arguments = ["commit-tree", _tree(repo, namespace, notes), "-m", "Notes synced by budmem"]
-    identity = None if git.answer(repo, "var", "GIT_COMMITTER_IDENT") else _NOBODY
-    done = run_git(repo, *arguments, *parents, env=identity)
-    if done.returncode:
-        reason = " ".join(done.stderr.decode(errors="replace").split())
-        raise GitError(f"The notes cannot be committed: {reason}")
-    return done.stdout.decode().strip()
-
-
-def _tree(repo: Path, namespace: Namespace, notes: Notes) -> str:
-    """Write a flat tree, since git-notes-memory finds no note in a folder. Other files stay."""
-    top = (
-        git.output(repo, "ls-tree", "-z", namespace.parents[0]).split(b"\0")
-        if namespace.parents
-        else []
-    )
-    items = [
-        item for item in top if item and not re.search(rb"\t(?:[0-9a-f]{2}|[0-9a-f]{40,64})$", item)
-    ]
+    # The tree is flat, since git-notes-memory finds no note in a folder. Other files stay.
+    before = git.top_level(repo, namespace.parents[0]) if namespace.parents else {}
+    top = {name: about for name, about in before.items() if not _NOTE_OR_FOLDER.fullmatch(name)}
     for commit, blocks in notes.items():
         if not blocks:
             continue
         blob, stored = namespace.stored.get(commit, ("", []))
         if blocks != stored:
-            data = notes_format.join(blocks).encode(errors="surrogateescape")
-            blob = git.output(repo, "hash-object", "-w", "--stdin", stdin=data).decode().strip()
-        items.append(f"100644 blob {blob}\t{commit}".encode())
-    listing = b"".join(item + b"\0" for item in items)
-    return git.output(repo, "mktree", "-z", stdin=listing).decode().strip()
+            blob = git.write_blob(repo, notes_format.join(blocks).encode(errors="surrogateescape"))
+        top[commit] = f"100644 blob {blob}"
+    return git.write_commit(repo, top, namespace.parents, "Notes synced by budmem")
 
 
 def left_behind(repo: Path, commits: Set[str]) -> set[str]:
@@ -158,29 +131,15 @@ def left_behind(repo: Path, commits: Set[str]) -> set[str]:
 
     A commit that the clone lacks does not count, since a teammate may yet push it.
     """
-    asked = ("rev-list", "--ignore-missing", "--stdin", "--not", "--all")
-    found = run_git(
-        repo, *asked, stdin="".join(f"{each}\n" for each in commits).encode(), env=git.OFFLINE
-    )
-    return set() if found.returncode else set(found.stdout.decode().split()) & set(commits)
+    return git.unreachable(repo, commits)
 
 
 def fetch(repo: Path, remote: str) -> None:
-    if remote not in git.answer(repo, "remote").splitlines():
+    if remote not in git.remotes(repo):
         raise GitError(
             f"This repository has no remote named {remote!r}. `git remote` lists those that it has."
         )
-    # An empty refmap keeps a refspec in the user's config from moving the local notes as well.
-    options = (
-        "--quiet",
-        "--prune",
-        "--no-tags",
-        "--no-recurse-submodules",
-        "--no-write-fetch-head",
-        "--refmap=",
-    )
-    refspec = f"+{LOCAL}/*:{_tracking(remote)}/*"
-    git.output(repo, "fetch", *options, "--", remote, refspec, timeout=_NETWORK_SECONDS)
+    git.fetch(repo, remote, f"+{LOCAL}/*:{_tracking(remote)}/*")
 
 
 def unpushed_heads(repo: Path, remote: str) -> dict[str, str]:
@@ -196,26 +155,21 @@ def unpushed_heads(repo: Path, remote: str) -> dict[str, str]:
 def unpushed_blocks(repo: Path, remote: str, heads: Iterable[str]) -> set[str]:
     """Return every block that a push of `heads` would carry, earlier versions included."""
     pushed = _heads(repo, _tracking(remote)).values()
-    objects = git.output(repo, "rev-list", "--objects", *heads, "--not", *pushed, "--").decode(
-        errors="replace"
-    )
-    rows = (row.partition(" ") for row in objects.splitlines())
-    blobs = [blob for blob, _, path in rows if _OBJECT.fullmatch(path.replace("/", ""))]
-    notes = (data.decode(errors="surrogateescape") for data in git.blobs(repo, blobs) if data)
+    objects = git.new_objects(repo, heads, pushed)
+    blobs = [blob for blob, path in objects.items() if _OBJECT.fullmatch(path.replace("/", ""))]
+    contents = git.read_blobs(repo, blobs, MAX_FILE_BYTES)
+    if None in contents.values():
+        raise GitError("A note that is not pushed yet is over 20 MB, or missing. Run `git fsck`.")
+    notes = (data.decode(errors="surrogateescape") for data in contents.values() if data)
     return {block for note in notes for block in notes_format.split(note)}
 
 
 def push(repo: Path, remote: str, commits: Mapping[str, str]) -> None:
     """Push a commit for each of some namespaces, without force."""
     if commits:
-        refspecs = [f"{commit}:{LOCAL}/{name}" for name, commit in commits.items()]
-        # The project's pre-push hook is for its code, and may run a whole test suite.
-        options = ("--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
-        git.output(repo, "push", *options, "--", remote, *refspecs, timeout=_NETWORK_SECONDS)
-        moves = "".join(
-            f"update {_tracking(remote)}/{name} {commit}\n" for name, commit in commits.items()
-        )
-        git.output(repo, "update-ref", "--stdin", stdin=moves.encode())
+        git.push(repo, remote, (f"{commit}:{LOCAL}/{name}" for name, commit in commits.items()))
+        for name, commit in commits.items():
+            git.move_ref(repo, f"{_tracking(remote)}/{name}", commit)
 
 
 def has_moved(repo: Path, remote: str) -> bool:

@@ -66,10 +66,10 @@ def _with_committed_markers(corpus: Corpus) -> list[str]:
 def _unmerged(repo: Path) -> dict[str, Versions]:
     """The unmerged files that hold published rules, by their paths from the git root."""
     files: dict[str, Versions] = defaultdict(dict)
-    for name, (mode, blob, stage) in git.listed(repo, "ls-files", "-z", "--unmerged"):
-        if mode.startswith(unmerged.FILE_MODE) and name.endswith((".md", ".mdc")):
-            data = git.output(repo, "cat-file", "--filters", f"--path={name}", blob)
-            files[name][int(stage)] = data.decode(errors="replace")
+    for name, mode, blob, stage in git.in_index(repo):
+        if stage and mode.startswith(git.REGULAR) and name.endswith((".md", ".mdc")):
+            data = git.as_checked_out(repo, name, blob)
+            files[name][stage] = data.decode(errors="replace")
     return {
         name: stages
         for name, stages in files.items()
@@ -108,5 +108,5 @@ def _mend(corpus: Corpus, name: str, stages: Versions) -> str | None:
     file_edits.apply(
         update.edit for update in publishing.plan(corpus).updates if update.edit.path == path
     )
-    git.output(store.base, "update-index", "--add", "--remove", "--", name)
+    git.stage(store.base, name)
     return None

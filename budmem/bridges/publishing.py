@@ -135,9 +135,9 @@ def plan(corpus: Corpus, names: Sequence[str] = ()) -> Plan:
     _refuse_unsafe(store, updates)
     new = [each.name for each in updates if each.edit.old is None]
     if store.repo and new:
-        ignored = git.answer(store.repo, "--no-literal-pathspecs", "check-ignore", "--", *new)
+        ignored = git.ignored(store.repo, new)
         if ignored:
-            name = ignored.splitlines()[0]
+            name = min(ignored)
             warnings.append(f"Git ignores {name}, so it will not reach your team. Mend .gitignore.")
     return Plan(updates, len(rules), warnings)
 

@@ -3,59 +3,67 @@
 from collections import Counter
 from typing import Any, get_args
 
-from budmem.cli import findings, output
-from budmem.entry import FIELDS, GUARD_FIELDS, code_span, printable
-from budmem.file_checks.changes import Kind
-from budmem.findings import Finding
-from budmem.operations.check_branch import GuardChange, Item, Quote, Report, keeping_both
+from budmem.cli import output
+from budmem.entry import FIELDS, GUARD_FIELDS, Entry, code_span, printable
+from budmem.file_checks.changes import Change, Kind
+from budmem.findings import Finding, summary_of
+from budmem.operations.check_branch import MERGE_DAMAGE, BranchReport, keeping_both
 from budmem.store.hashlist import DISMISSED
 
 # GitHub drops a job summary that is over 1 MiB.
 _MOST_LISTED = 100
+_SECTIONS = {
+    "Contradictions": ["conflict"],
+    "Secrets": ["secret"],
+    "Damage from a merge": list(MERGE_DAMAGE),
+    "Broken guards": ["guard"],
+    "Raised rules": ["raised"],
+    "Cues and guards that have stopped": ["detached"],
+    "May be outdated": ["outdated"],
+    "Similar: look at both": ["related"],
+}
 
 
-def as_json(report: Report) -> dict[str, Any]:
+def as_json(report: BranchReport) -> dict[str, Any]:
     changes = [
-        {
-            "change": item.kind,
-            **vars(item.entry),
-            "before": item.before,
-            "fields": list(item.fields),
-        }
-        for item in report.changes
+        {**_as_json(each.entry), "change": each.kind, "before": _was(each), "fields": each.fields}
+        for each in report.changes
     ]
+    guards = [
+        {
+            **_as_json(each.entry),
+            "change": _guard_verb(each),
+            "before": _patterns(each.old),
+            "after": _patterns(each.new),
+        }
+        for each in report.guards
+    ]
+    kinds = {
+        "breaches": "guard",
+        "raised": "raised",
+        "detached": "detached",
+        "outdated": "outdated",
+    }
     return {
-        "findings": findings.as_json(report.findings),
+        "findings": [each.as_json() for each in report.findings],
         "base": report.base,
         "changes": changes,
         "allowed": report.allowed,
         "unchecked": report.unchecked,
-        "breaches": findings.as_json(report.breaches),
-        "raised": findings.as_json(report.raised),
-        "detached": findings.as_json(report.detached),
-        "related": [list(map(vars, pair)) for pair in report.related],
-        "outdated": findings.as_json(finding for _, finding, _ in report.outdated),
-        "guards": [
-            {"change": each.kind, **vars(each.entry), "before": each.before, "after": each.after}
-            for each in report.guards
-        ],
+        **{key: [each.as_json() for each in report.of_kind(kind)] for key, kind in kinds.items()},
+        "related": [list(map(_as_json, each.entries)) for each in report.of_kind("related")],
+        "guards": guards,
     }
 
 
-def markdown(report: Report) -> str:
+def _as_json(entry: Entry) -> dict[str, Any]:
+    return {"id": entry.id, "path": entry.path, "line": entry.line, "text": entry.text}
+
+
+def markdown(report: BranchReport) -> str:
     sections = {
-        "Contradictions": [_contradiction(*pair) for pair in report.contradictions],
-        "Secrets": [f"{_place(each)} {each.message}" for each in report.secrets],
-        "Damage from a merge": list(map(_finding, report.damage)),
-        "Broken guards": list(map(_finding, report.breaches)),
-        "Raised rules": list(map(_finding, report.raised)),
-        "Cues and guards that have stopped": list(map(_finding, report.detached)),
-        "May be outdated": [
-            f"{_entry(quote)}\n  - {_code(evidence)}" for quote, _, evidence in report.outdated
-        ],
-        "Related: look at both": [
-            f"{_entry(one)}\n  - beside {_entry(other)}" for one, other in report.related
-        ],
+        title: list(map(_finding, report.of_kind(*kinds))) for title, kinds in _SECTIONS.items()
+    } | {
         "Changes to guards": list(map(_guard_change, report.guards)),
         "Not checked": list(map(_code, report.unchecked)),
         "Put on the allowlist": list(map(_code, report.allowed)),
@@ -72,13 +80,14 @@ def markdown(report: Report) -> str:
     return "\n".join(lines)
 
 
-def _verdict(report: Report) -> str:
+def _verdict(report: BranchReport) -> str:
     counts = Counter(item.kind for item in report.changes)
     changed = (
         ", ".join(f"{counts[kind]:,} {kind}" for kind in get_args(Kind) if counts[kind])
         or "none changed"
     )
-    faults = {"contradiction": len(report.contradictions), "possible secret": len(report.secrets)}
+    found = Counter(finding.kind for finding in report.found)
+    faults = {"contradiction": found["conflict"], "possible secret": found["secret"]}
     brought = " and ".join(output.count(number, noun) for noun, number in faults.items() if number)
     verdict = (
         f"**The change brings in {brought}.**"
@@ -86,30 +95,34 @@ def _verdict(report: Report) -> str:
         else "No new contradiction or secret was found."
     )
     sentences = [f"Entries since {report.base[:10]}: {changed}.", verdict]
-    if report.breaches:
-        sentences.append(f"**It breaks a guard in {output.count(len(report.breaches), 'place')}.**")
-    if report.raised:
-        sentences.append(
-            f"It raises {output.count(len({each.ids for each in report.raised}), 'rule')}."
-        )
-    if report.detached:
-        sentences.append(
-            f"It stops the cues and guards of {output.count(len(report.detached), 'rule')}."
-        )
-    if report.outdated:
-        sentences.append(f"It may outdate {output.count(len(report.outdated), 'entry')}.")
+    found["raised"] = len({each.ids for each in report.of_kind("raised")})
+    for kind, noun, sentence in (
+        ("guard", "place", "**It breaks a guard in {}.**"),
+        ("raised", "rule", "It raises {}."),
+        ("detached", "rule", "It stops the cues and guards of {}."),
+        ("outdated", "entry", "It may outdate {}."),
+    ):
+        if found[kind]:
+            sentences.append(sentence.format(output.count(found[kind], noun)))
     return " ".join(sentences)
 
 
 def _finding(finding: Finding) -> str:
-    return f"{_place(finding)} {_code(finding.message)}"
+    if finding.kind == "conflict":
+        return _contradiction(*finding.entries)
+    if finding.kind == "related":
+        return f"{_entry(finding.entry)}\n  - beside {_entry(finding.entries[1])}"
+    if finding.kind == "outdated":
+        return f"{_entry(finding.entry)}\n  - {_code(summary_of(finding.evidence))}"
+    message = finding.message if finding.kind == "secret" else _code(finding.message)
+    return f"{_place(finding)} {message}"
 
 
-def _place(found: Finding | Quote) -> str:
+def _place(found: Finding | Entry) -> str:
     return _code(f"{found.path}:{found.line}")
 
 
-def _contradiction(one: Quote, other: Quote) -> str:
+def _contradiction(one: Entry, other: Entry) -> str:
     remedy = (
         f"Edit or supersede one. To keep both, run {_code(keeping_both(one, other))}, "
         f"and commit {_code(DISMISSED)}."
@@ -117,17 +130,33 @@ def _contradiction(one: Quote, other: Quote) -> str:
     return f"{_entry(one)}\n  - contradicts {_entry(other)}\n  - {remedy}"
 
 
-def _item(item: Item) -> str:
+def _was(change: Change) -> str | None:
+    """Return an entry's earlier text, if that has changed."""
+    return change.old.text if change.old and {"text", "title"} & set(change.fields) else None
+
+
+def _patterns(entry: Entry | None) -> dict[str, list[str]]:
+    return {name: list(getattr(entry, name)) for name in GUARD_FIELDS if getattr(entry, name, ())}
+
+
+def _guard_verb(change: Change) -> str:
+    if change.old and change.new:
+        return "altered"
+    return "added" if change.new else "removed"
+
+
+def _item(item: Change) -> str:
     fields = [name for name in item.fields if name != "text"]
-    was = f"\n  - was {_code(item.before)}" if item.before else ""
+    before = _was(item)
+    was = f"\n  - was {_code(before)}" if before else ""
     changed = f"\n  - changed: {', '.join(fields)}" if fields else ""
     return _entry(item.entry) + was + changed
 
 
-def _guard_change(change: GuardChange) -> str:
-    lines = [f"{change.kind.title()}: {_entry(change.entry)}"]
+def _guard_change(change: Change) -> str:
+    lines = [f"{_guard_verb(change).title()}: {_entry(change.entry)}"]
     for name in GUARD_FIELDS:
-        old, new = change.before.get(name, []), change.after.get(name, [])
+        old, new = getattr(change.old, name, ()), getattr(change.new, name, ())
         gained = [pattern for pattern in new if pattern not in old]
         lost = [pattern for pattern in old if pattern not in new]
         for verb, listed in (("gains", gained), ("loses", lost)):
@@ -136,7 +165,7 @@ def _guard_change(change: GuardChange) -> str:
     return "\n".join(lines)
 
 
-def _entry(quote: Quote) -> str:
+def _entry(quote: Entry) -> str:
     return f"{_code(quote.text)} ({_place(quote)}, {_code(quote.id)})"
 
 

@@ -161,11 +161,11 @@ def _base(store: Store, ref: str, style: str) -> list[Finding]:
     if style == "json":
         output.say_json(branch_summary.as_json(report))
     elif style == "github":
-        notices = [*report.detached, *(finding for _, finding, _ in report.outdated)]
+        notices = report.of_kind("detached", "outdated")
         github.mark(
             store,
             errors=report.findings,
-            warnings=[*report.breaches, *report.raised],
+            warnings=report.of_kind("guard", "raised"),
             notices=notices,
         )
         github.summarise(branch_summary.markdown(report))

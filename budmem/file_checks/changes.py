@@ -1,23 +1,19 @@
 """What became of each memory between two states of a store."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from budmem.entry import FIELDS, Entry, Tie, fingerprint
+from budmem.entry import FIELDS, GUARD_FIELDS, Entry, Tie, fingerprint, is_guarding
 from budmem.file_checks.scanned_file import Scanned
 from budmem.filenames import is_curated
 from budmem.markdown import annotations
-from budmem.recall import tfidf
 from budmem.recall.index.reconcile import memories_of
 from budmem.store.location import ARCHIVE
+from budmem.store.pairing import pair_entries
 
 Kind = Literal["added", "edited", "removed", "superseded", "promoted", "archived"]
-
-# An entry without an id counts as reworded if its old and new texts share this part of their words.
-_REWORDED = 0.5
-_NEARBY = 200  # old entries that a new entry is compared with
 
 
 @dataclass(frozen=True)
@@ -26,6 +22,13 @@ class Change:
     old: Entry | None
     new: Entry | None
     fields: tuple[str, ...] = ()  # what an edit changed
+
+    @property
+    def entry(self) -> Entry:
+        """The entry as it is now, or as it was if it has been removed."""
+        entry = self.new or self.old
+        assert entry
+        return entry
 
 
 def memories(files: Iterable[Scanned], *, as_flagged: bool = False) -> list[Entry]:
@@ -63,7 +66,7 @@ def ties(files: Collection[Scanned]) -> list[Tie]:
 
 
 def _stored(files: Iterable[Scanned]) -> list[Entry]:
-    """Return the entries of memory files, leaving out instruction files."""
+    """Return the entries of memory files, leaving out rule files."""
     return [entry for file in files if not file.scope for entry in file.document.entries]
 
 
@@ -76,27 +79,51 @@ def _rules(files: Iterable[Scanned]) -> list[Entry]:
     ]
 
 
-def compare(before: Sequence[Entry], after: Sequence[Entry]) -> list[Change]:
-    old, new = list(before), list(after)
-    pairs = _pair_by(old, new, lambda entry: (entry.id, fingerprint(entry.text)))
-    pairs += _pair_by(old, new, lambda entry: entry.id)
-    pairs += _pair_by(old, new, lambda entry: (is_curated(entry.path), fingerprint(entry.text)))
-    pairs += _pair_by(old, new, lambda entry: fingerprint(entry.text))
-    pairs += _pair_reworded(old, new)
+def between(before: Collection[Scanned], after: Collection[Scanned]) -> list[Change]:
+    """Return what became of each entry between two states of a store's files."""
+    changes = _compare(memories(before), memories(after), [*before, *after])
+    # A promoted entry has its bullet's wording, which hides an edit to its log entry.
+    reworded = {change.entry.id for change in changes if "text" in change.fields}
+    old = _behind_bullets(before)
+    for key, (bullet, logged) in _behind_bullets(after).items():
+        if (
+            key in old
+            and key not in reworded
+            and logged.text not in (old[key][1].text, bullet.text)
+        ):
+            changes.append(Change("edited", old[key][1], logged, ("text",)))
+    return changes
+
+
+def of_guards(before: Collection[Scanned], after: Collection[Scanned]) -> list[Change]:
+    """Return the changes to guards. One is also removed if its entry is superseded or retired."""
+
+    def in_force(files: Collection[Scanned]) -> list[Entry]:
+        guarding = filter(is_guarding, memories(files, as_flagged=True))
+        return [entry for entry in guarding if entry.log_path or not entry.is_rule]
+
+    def patterns(entry: Entry | None) -> list[list[str]]:
+        return [sorted(getattr(entry, name, ())) for name in GUARD_FIELDS]
+
+    documents = (file.document for file in (*before, *after))
+    pairs = pair_entries(in_force(before), in_force(after), documents)
+    return [Change("edited", old, new) for old, new in pairs if patterns(old) != patterns(new)]
+
+
+def _compare(
+    before: Sequence[Entry], after: Sequence[Entry], files: Iterable[Scanned]
+) -> list[Change]:
+    """Return what became of each entry. `files` are those of both states."""
     logged = {fingerprint(entry.text): entry for entry in before if not entry.is_rule}
-    changes = [_arrival(entry, logged.get(fingerprint(entry.text))) for entry in new]
-    changes += filter(None, (_change(*pair) for pair in pairs))
-    return changes + [Change("removed", entry, None) for entry in old]
-
-
-def reworded_logs(before: Iterable[Scanned], after: Iterable[Scanned]) -> list[Change]:
-    """Find edits to promoted log entries, which their bullets' wording hides from `compare`."""
-    old, new = _behind_bullets(before), _behind_bullets(after)
-    return [
-        Change("edited", old[key][1], logged, ("text",))
-        for key, (bullet, logged) in new.items()
-        if key in old and logged.text not in (old[key][1].text, bullet.text)
-    ]
+    changes = []
+    for old, new in pair_entries(before, after, (file.document for file in files)):
+        if not new:
+            changes.append(Change("removed", old, None))
+        elif not old:
+            changes.append(_arrival(new, logged.get(fingerprint(new.text))))
+        elif change := _change(old, new):
+            changes.append(change)
+    return changes
 
 
 def _behind_bullets(files: Iterable[Scanned]) -> dict[str, tuple[Entry, Entry]]:
@@ -108,45 +135,6 @@ def _behind_bullets(files: Iterable[Scanned]) -> dict[str, tuple[Entry, Entry]]:
         for entry in entries
         if not is_curated(entry.path)
     }
-
-
-def _pair_by(
-    old: list[Entry], new: list[Entry], key: Callable[[Entry], Hashable]
-) -> list[tuple[Entry, Entry]]:
-    """Take the entries that agree in a key out of both lists."""
-    waiting = defaultdict(list)
-    for entry in reversed(old):
-        waiting[entry.origin, key(entry)].append(entry)
-    pairs = [
-        (same.pop(), entry) for entry in new if (same := waiting.get((entry.origin, key(entry))))
-    ]
-    _take_out(pairs, old, new)
-    return pairs
-
-
-def _pair_reworded(old: list[Entry], new: list[Entry]) -> list[tuple[Entry, Entry]]:
-    waiting = defaultdict(list)
-    for entry in old:
-        waiting[entry.path].append(entry)
-    pairs = []
-    for entry in new:
-        scores = [_overlap(earlier, entry) for earlier in waiting[entry.path][:_NEARBY]]
-        if scores and max(scores) >= _REWORDED:
-            pairs.append((waiting[entry.path].pop(scores.index(max(scores))), entry))
-    _take_out(pairs, old, new)
-    return pairs
-
-
-def _overlap(old: Entry, new: Entry) -> float:
-    if old.time and (old.time, old.title) == (new.time, new.title):
-        return 1.0
-    return tfidf.jaccard(tfidf.bag(old.text), tfidf.bag(new.text))
-
-
-def _take_out(pairs: Sequence[tuple[Entry, Entry]], old: list[Entry], new: list[Entry]) -> None:
-    for side, entries in enumerate((old, new)):
-        paired = {(pair[side].path, pair[side].line) for pair in pairs}
-        entries[:] = [entry for entry in entries if (entry.path, entry.line) not in paired]
 
 
 def _arrival(entry: Entry, same: Entry | None) -> Change:

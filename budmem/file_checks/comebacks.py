@@ -28,7 +28,7 @@ def find(
     )
     if not added:
         return
-    tip = trees.read(store, trees.head(store, ref))
+    tip = trees.read(store, trees.committed(store, ref))
     removed = _parts_in(trees.texts_since_fork(store, ref, changed))
     removed |= {(entry_id, "", "") for entry_id in tip.forgotten}
     back = added & removed

@@ -14,7 +14,7 @@ from budmem.markdown.document import Problem
 from budmem.markdown.parse import parse
 from budmem.secrets.filter import SecretFilter
 from budmem.store import hashlist, relatives
-from budmem.store.git import forgotten_list
+from budmem.store.git import revisions
 from budmem.store.snapshot import Snapshot, on_disk
 from budmem.store.store import Store
 from budmem.text.lines import tidy
@@ -278,7 +278,7 @@ def _forgotten(store: Store, files: Sequence[Scanned], forgotten: set[str]) -> I
     found = [
         (file, entry) for file in files for entry in file.document.entries if entry.id in forgotten
     ]
-    wanted_back = forgotten_list.taken_back(store) if found else set()
+    wanted_back = revisions.taken_back(store) if found else set()
     for file, entry in found:
         if entry.id not in wanted_back:
             name = file.filter.hide(entry.id)

@@ -46,7 +46,7 @@ def _on_disk(store: Store) -> list[Finding]:
 
 
 def _staged(store: Store) -> list[Finding]:
-    new, old = trees.staged(store), trees.head(store)
+    new, old = trees.staged(store), trees.committed(store)
     if new == old:
         return []
     before = old.memory | old.lists

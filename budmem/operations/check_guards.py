@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import partial
-from typing import NamedTuple
 
 from budmem.entry import GUARD_FIELDS, shorten
 from budmem.findings import Finding
@@ -24,30 +23,19 @@ log = logging.getLogger(__name__)
 _RULE_WIDTH = 240
 
 
-class Checked(NamedTuple):
-    """What guards found in a change. Paths are from the git root.
-
-    The findings do not quote the matched text, since a guard may be about secrets.
-    """
-
-    breaches: list[Finding]  # of what is forbidden
-    raised: list[Finding]  # by what is watched and required, the surest rule first
-    left_out: list[str]
-
-
 def in_staged(store: Store) -> list[Finding]:
     """Check the staged change by this clone's bans: with personal bans, without lifted bans."""
     change = diffs.staged(store.base)
     held = guards.in_force(relatives.read_with(store, diffs.paths_of(change)), store.base)
-    checked = _check(
+    breaches, left_out = _check(
         store, {each: list(map(due.bans_of, own)) for each, own in held.items()}, change
     )
-    for sentence in checked.left_out:
+    for sentence in left_out:
         log.warning("%s", sentence)
-    return checked.breaches
+    return [each for each in breaches if each.kind == "guard"]
 
 
-def in_change(store: Store, change: Sequence[FileChange]) -> Checked:
+def in_change(store: Store, change: Sequence[FileChange]) -> tuple[list[Finding], list[str]]:
     """Check a change by the committed guards only, so that every clone gets the same answer."""
     stores = relatives.read_with(store, diffs.paths_of(change)) if store.config.guards else []
     committed = (
@@ -78,7 +66,11 @@ def _as_committed(store: Store, held: Sequence[Guard]) -> list[Guard]:
 
 def _check(
     store: Store, held: Mapping[Store, Sequence[Guard]], change: Sequence[FileChange]
-) -> Checked:
+) -> tuple[list[Finding], list[str]]:
+    """Return what is forbidden ("guard") and what is "raised", and what could not be read.
+
+    Paths are from the git root. No finding quotes the matched text, which may be a secret.
+    """
     own = [guard for each in held.values() for guard in each]
     branch = partial(branches.current, store.base)
     judgement = raising.judge(own, change, branch=branch, seconds=raising.patience_for(change))
@@ -87,14 +79,10 @@ def _check(
         _finding("guard", each, secrets) for each in judgement.raised if each.kind == "forbidden"
     ]
     watched = raised_rules.by_rule(judgement, held, with_bans=False)
-    return Checked(
-        sorted(
-            {each.id: each for each in reversed(breaches)}.values(),
-            key=lambda each: (each.path, each.line),
-        ),
-        [_finding("raised", each, secrets) for rule in watched for each in rule.places],
-        list(map(secrets.hide, judgement.left_out)),
-    )
+    breaches = list({each.id: each for each in reversed(breaches)}.values())
+    breaches.sort(key=lambda each: (each.path, each.line))
+    raised = [_finding("raised", each, secrets) for rule in watched for each in rule.places]
+    return breaches + raised, list(map(secrets.hide, judgement.left_out))
 
 
 def _finding(kind: str, raised: Raised, secrets: SecretFilter) -> Finding:

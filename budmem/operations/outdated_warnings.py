@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from budmem.entry import Entry, shorten
 from budmem.errors import BudmemError
@@ -15,15 +14,9 @@ from budmem.recall.corpus import Corpus
 from budmem.recall.index import queries
 from budmem.store import Store
 from budmem.store.local import verdicts
-from budmem.store.local.verdicts import Verdict
-
-if TYPE_CHECKING:
-    from budmem.store.git.head import Head
+from budmem.store.local.verdicts import CodeState, Verdict
 
 SECONDS = 2.0
-# The suffix on the key of a hook's verdict. A hook may build on an earlier verdict, so `verify`
-# does not reuse verdicts with this suffix.
-_BY_A_HOOK = "~"
 _WIDTH = 300
 
 
@@ -51,25 +44,25 @@ def warnings_for(corpus: Corpus, entries: Sequence[Entry]) -> dict[Entry, str]:
 
 
 def _in_store(store: Store, entries: Sequence[Entry]) -> dict[Entry, str]:
-    from budmem.store.git.head import find_head  # slow to import, and most hooks give no entry
+    from budmem.store.git import git  # slow to import, and most hooks give no entry
 
     try:
-        head = find_head(store)
+        head = CodeState(*git.head(store.repo), by_hook=True)
     except (BudmemError, OSError):
         return {}
     known = verdicts.read(store, entries)
     found = {entry: verdict for entry, (_, verdict) in known.items()}
-    unknown = [
-        entry
-        for entry in entries
-        if entry not in known or known[entry][0].rstrip(_BY_A_HOOK) != head.key
-    ]
-    if unknown and len(unknown) < verdicts.too_many(store, head.key):
-        sound = {entry: code for entry, (code, verdict) in known.items() if not verdict.evidence}
-        if fresh := _compare_with_timeout(store, head, unknown, sound):
-            verdicts.write(store, head.key + _BY_A_HOOK, fresh)
+    judged = {entry for entry, (code, _) in known.items() if code._replace(by_hook=True) == head}
+    unknown = [entry for entry in entries if entry not in judged]
+    if unknown and len(unknown) < verdicts.too_many(store, repr(head)):
+        held_at = defaultdict(list)
+        for entry, (code, verdict) in known.items():
+            if entry not in judged and not verdict.evidence and code.is_shallow == head.is_shallow:
+                held_at[code.commit].append(entry)
+        if fresh := _compare_with_timeout(store, head.commit, unknown, held_at):
+            verdicts.write(store, head, fresh)
         else:
-            verdicts.give_up(store, head.key, len(unknown))
+            verdicts.give_up(store, repr(head), len(unknown))
         found |= fresh
     if not any(verdict.evidence for verdict in found.values()):
         return {}
@@ -89,28 +82,24 @@ def warnings_by_id(root: Path, ids: Sequence[str]) -> dict[str, str]:
 
 
 def _compare_with_timeout(
-    store: Store, head: "Head", entries: Sequence[Entry], sound: Mapping[Entry, str]
+    store: Store, head: str, entries: Sequence[Entry], held_at: Mapping[str, list[Entry]]
 ) -> dict[Entry, Verdict]:
     """Compare entries with the code in a thread. Returns no verdicts on failure or timeout.
 
-    A late thread ends with the process. `sound` maps an entry to the commit key at which it last
-    held. Its whole history is read only if the changes since that commit bear on the entry.
+    A late thread ends with the process. `held_at` has entries by the commit at which they last
+    held. An entry's whole history is read only if the changes since then bear on it.
     """
     from budmem.store.git.versions import Versions
     from budmem.verifying.comparison import compare, untouched
 
-    since = defaultdict(list)
-    for entry in entries:
-        if entry in sound and ("shallow" in sound[entry]) == head.is_shallow:
-            since[sound[entry].rstrip(_BY_A_HOOK).split()[0]].append(entry)
     found: list[dict[Entry, Verdict]] = []
 
     def work() -> None:
-        with suppress(BudmemError, OSError), closing(Versions(store.base, head.commit)) as versions:
+        with suppress(BudmemError, OSError), closing(Versions(store.base, head)) as versions:
             fresh = {
                 entry: Verdict()
-                for commit in since
-                for entry in untouched(versions, since[commit], commit)
+                for commit, held in held_at.items()
+                for entry in untouched(versions, held, commit)
             }
             others = [entry for entry in entries if entry not in fresh]
             found.append(fresh | (compare(store, versions, others, []) if others else {}))

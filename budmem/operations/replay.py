@@ -15,7 +15,7 @@ from budmem.operations import guards, raised_rules
 from budmem.recall.guarded import guards_of
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, location, relatives
-from budmem.store.git import git, recent_commits
+from budmem.store.git import diffs, git
 
 COMMITS = 200
 _EXAMPLES = 3
@@ -173,7 +173,7 @@ def _replay(repo: Path, tried: Sequence[Guard], secrets: SecretFilter) -> list[R
 
 def _try_on_history(repo: Path, replays: list[Replay], secrets: SecretFilter) -> None:
     end = time.monotonic() + _SECONDS
-    for commit in recent_commits.latest(repo, COMMITS):
+    for commit in diffs.latest(repo, COMMITS):
         replays = [replay for replay in replays if replay.late < _MOST_LATE]
         if not replays or time.monotonic() > end:
             return

@@ -13,11 +13,11 @@ from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.review.dismissals import Dismissals, dismiss
 from budmem.store import Store, disk, listing
-from budmem.store.git import trees
-from budmem.store.git.head import Head, find_head
-from budmem.store.git.versions import Step, Versions
+from budmem.store.git import git, trees
+from budmem.store.git.diffs import FileChange
+from budmem.store.git.versions import Versions
 from budmem.store.local import verdicts
-from budmem.store.local.verdicts import Verdict
+from budmem.store.local.verdicts import CodeState, Verdict
 from budmem.writing import lookup
 
 Progress = Callable[[int, int], None]
@@ -42,7 +42,7 @@ def verify(
     start = None if base is None else trees.merge_base(store, base)
     found, unchecked = _verdicts(store, entries, progress, are_all=True, since=start)
     if start:
-        own = {"", *trees.commits_since(store, start)}
+        own = {"", *git.commits_since(store.base, start)}
         found = {
             entry: Verdict(tuple(e for e in each.evidence if e.commit in own))
             for entry, each in found.items()
@@ -58,12 +58,11 @@ def verify_one(corpus: Corpus, entry: Entry) -> Finding | None:
     return next(iter(unanswered(store, _verdicts(store, [entry], None)[0].items())), None)
 
 
-def state_of_code(store: Store) -> str | None:
+def state_of_code(store: Store) -> CodeState | None:
     """Return a key that changes whenever the code does, or None if git cannot tell."""
     with suppress(GitError):
-        head = find_head(store)
-        with closing(Versions(store.base, head.commit)) as versions:
-            return _uncommitted(store, head, versions)[0]
+        head = git.head(store.repo)
+        return _uncommitted(head, Versions(store.base, head.commit))[0]
     return None
 
 
@@ -134,7 +133,7 @@ def _verdicts(
             "Personal entries belong to no repository, so none was checked."
         ]
     try:
-        head = find_head(store)
+        head = git.head(store.repo)
         found = _compared(store, head, entries, progress, are_all, since)
     except GitError as error:
         return _by_links(store, dict.fromkeys(entries, Verdict())), [
@@ -157,21 +156,21 @@ def _verdicts(
         found |= _by_links(store, early)
         unchecked.append(
             "This clone is shallow, so changes before its first commit were not seen. Entries"
-            f" that may be older: {len(early):,}. {trees.FULL_HISTORY}"
+            f" that may be older: {len(early):,}. {git.FULL_HISTORY}"
         )
     return found, unchecked
 
 
 def _compared(
     store: Store,
-    head: Head,
+    head: git.Head,
     entries: Sequence[Entry],
     progress: Progress | None,
     are_all: bool,
     since: str | None,
 ) -> dict[Entry, Verdict]:
     with closing(Versions(store.base, head.commit)) as versions:
-        code, uncommitted = _uncommitted(store, head, versions)
+        code, uncommitted = _uncommitted(head, versions)
         known = {
             entry: each
             for entry, (state, each) in verdicts.read(store, entries).items()
@@ -186,18 +185,14 @@ def _compared(
     return {entry: known[entry] for entry in entries}
 
 
-def _uncommitted(store: Store, head: Head, versions: Versions) -> tuple[str, list[Step]]:
-    """The state of the code, and its changes since HEAD."""
-    steps = [step for step in versions.uncommitted() if not listing.quotes_rules(step.path)]
-    if not steps:
-        return head.key, steps
-    return f"{head.key} {derived_id(*(_stamp(store, step) for step in steps))}", steps
-
-
-def _stamp(store: Store, step: Step) -> str:
-    with suppress(OSError):
-        return ascii((step, disk.stamp(os.lstat(store.base / step.path))))
-    return ascii(step)
+def _uncommitted(head: git.Head, versions: Versions) -> tuple[CodeState, list[FileChange]]:
+    """Return the state of the code, and its changes since HEAD."""
+    change = [file for file in versions.uncommitted() if not listing.quotes_rules(file.path)]
+    stamps = [ascii(file) for file in change]
+    for file in change:
+        with suppress(OSError):
+            stamps.append(disk.stamp(os.lstat(versions.repo / file.path)))
+    return CodeState(*head, derived_id(*stamps) if change else ""), change
 
 
 def _by_links(store: Store, found: dict[Entry, Verdict]) -> dict[Entry, Verdict]:

@@ -1,9 +1,10 @@
-"""Entries that link to, or name, a file of the repository that is gone."""
+"""Entries that link to, or name, a path that is gone. `review` and `verify` both ask here."""
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from collections.abc import Container, Iterator, Sequence
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from budmem.entry import Entry, has_own_title
@@ -49,7 +50,7 @@ def find_dead_links(store: Store, entries: Sequence[Entry]) -> list[Finding]:
         return []
     if store.repo:
         try:
-            return _by_history(History(store.repo), entries)
+            return DeadPaths(store.repo).find(entries)
         except GitError as error:
             log.warning("Only links are checked, not the paths in texts. %s", error)
     return [_finding(entry, path, path) for entry, path in missing_links(store, entries)]
@@ -65,24 +66,48 @@ def missing_links(store: Store, entries: Sequence[Entry]) -> list[tuple[Entry, s
     ]
 
 
-def _by_history(history: History, entries: Sequence[Entry]) -> list[Finding]:
-    is_dead = cache(partial(_is_dead_link, history))
-    once_named = cache(partial(_once_named, history))
-    found = []
-    for entry in entries:
-        names = _named(entry)
-        gone = {name: path for name in names if (path := once_named(name))}
-        gone |= {path: path for path in linked(entry) if is_dead(path)}
-        for name, path in gone.items():
-            successor = history.successor(path)
-            tells_of_the_move = successor and any(
-                ends_with(successor, other) for other in names if other != name
-            )
-            if name in linked(entry) or not tells_of_the_move:
-                found.append(_finding(entry, name, path, successor))
-    # Ignored files are built or local, so another clone may have them.
-    ignored = history.ignored({dead.dead_path for dead in found})
-    return [dead for dead in found if dead.dead_path not in ignored or dead.target]
+class DeadPaths:
+    """Finds the paths that are gone from a repository, and where git says that they went."""
+
+    def __init__(self, repo: Path) -> None:
+        self.history = History(repo)
+        self._is_dead = cache(self._is_dead_link)
+
+    def find(self, entries: Sequence[Entry], only: Container[str] | None = None) -> list[Finding]:
+        """Report the entries' dead paths, or `only` some, which may save reading the history."""
+        found = []
+        for entry in entries:
+            names, links = _named(entry), linked(entry)
+            for name in names | dict.fromkeys(links):
+                if only is not None and name not in only:
+                    continue
+                is_dead_link = name in links and self._is_dead(name)
+                path = name if is_dead_link else name in names and self._once_named(name)
+                if not path:
+                    continue
+                successor = self.history.successor(path)
+                others = names.keys() - {name}
+                tells_of_move = successor and any(ends_with(successor, each) for each in others)
+                if name in links or not tells_of_move:
+                    found.append(_finding(entry, name, path, successor))
+        # Ignored files are built or local, so another clone may have them.
+        ignored = self.history.ignored({dead.evidence[0].about for dead in found})
+        return [dead for dead in found if dead.target or dead.evidence[0].about not in ignored]
+
+    def _is_dead_link(self, path: str) -> bool:
+        if any(map(self.history.is_present, spellings(path))):
+            return False
+        if is_glob(path) and any(covers(path, file) for file in self.history.files):
+            return False
+        return _is_plain_path(path) or path in self.history.absent.ending_in(path)
+
+    def _once_named(self, name: str) -> str | None:
+        """Return the path that a word stood for, if nothing that is there now answers to it."""
+        if any(map(self.history.present.ending_in, spellings(name))):
+            return None
+        paths = self.history.absent.ending_in(name)
+        path = name if name in paths else next(iter(paths), None)
+        return None if path is None or self.history.is_present(path) else path
 
 
 def repaired(entry: Entry, dead: Finding, target: str | None) -> dict[str, Any]:
@@ -139,20 +164,6 @@ def paths_in(text: str) -> Iterator[tuple[tuple[int, int], str]]:
 def _is_plain_path(path: str) -> bool:
     """Whether a link looks like a path. People also put "PR 12" or "PAY-7" under Links."""
     return " " not in path and bool(_LOOKS_LIKE_PATH.search(path) or is_glob(path))
-
-
-def _is_dead_link(history: History, path: str) -> bool:
-    if any(map(history.is_present, spellings(path))):
-        return False
-    if is_glob(path) and any(covers(path, file) for file in history.files):
-        return False
-    return _is_plain_path(path) or history.removed_with_ending(path) == path
-
-
-def _once_named(history: History, name: str) -> str | None:
-    """The path that a word stood for, if nothing that is there now answers to it."""
-    path = None if history.has_ending(name) else history.removed_with_ending(name)
-    return None if path is None or history.is_present(path) else path
 
 
 def _redirected(link: str, target: str | None) -> str | None:

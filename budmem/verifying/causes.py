@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher, get_close_matches
 from functools import partial
 
-from budmem.store.git.versions import Commit, Step
+from budmem.store.git.diffs import Commit, FileChange
 from budmem.verifying.code import Code, File
 from budmem.verifying.losses import Loss
 from budmem.verifying.source_file import SourceFile
@@ -28,9 +28,9 @@ class Causes:
 
     def __init__(self, code: Code, commits: Sequence[Commit], now: Mapping[str, str]) -> None:
         self._code, self._commits, self._now = code, commits, now
-        self._steps = defaultdict[str, list[tuple[int, Step]]](list)
+        self._steps = defaultdict[str, list[tuple[int, FileChange]]](list)
         for number, commit in enumerate(commits):
-            for step in commit.steps:
+            for step in commit.change:
                 self._steps[step.path].append((number, step))
 
     def find(self, loss: Loss) -> tuple[str | None, str | None]:
@@ -49,11 +49,11 @@ class Causes:
             steps = self._last_seen(Loss("gone", name, "", held, [step.path for step in steps]))[1]
         return commit, None
 
-    def _last_seen(self, loss: Loss) -> tuple[str | None, list[Step]]:
-        paths, commit, steps = set(loss.paths), None, list[Step]()
+    def _last_seen(self, loss: Loss) -> tuple[str | None, list[FileChange]]:
+        paths, commit, steps = set(loss.paths), None, list[FileChange]()
         while losing := self._latest_losing_commit(loss, paths):
             commit, steps = self._commits[losing[0]].id, losing[1]
-            if loss.kind in ("moved", "deprecated"):
+            if loss.kind == "moved":
                 break
             moved = self._files_that_hold(loss, self._commits[losing[0]])
             if moved <= paths:
@@ -61,7 +61,9 @@ class Causes:
             paths |= moved
         return commit, steps
 
-    def _latest_losing_commit(self, loss: Loss, paths: set[str]) -> tuple[int, list[Step]] | None:
+    def _latest_losing_commit(
+        self, loss: Loss, paths: set[str]
+    ) -> tuple[int, list[FileChange]] | None:
         steps = sorted(
             (each for path in sorted(paths) for each in self._steps[path]), key=lambda each: each[0]
         )
@@ -70,25 +72,25 @@ class Causes:
             return None
         return latest, [step for number, step in steps if number == latest]
 
-    def _loses(self, loss: Loss, step: Step) -> bool:
-        held_before = loss.held(self._file(step.path, step.old))
-        return held_before and not loss.held(self._file(step.path, step.new))
+    def _loses(self, loss: Loss, step: FileChange) -> bool:
+        held_before = loss.held(self._file(step.path, step.old_blob))
+        return held_before and not loss.held(self._file(step.path, step.new_blob))
 
     def _files_that_hold(self, loss: Loss, commit: Commit) -> set[str]:
         return {
             step.path
-            for step in commit.steps[:_LARGEST_COMMIT]
-            if loss.held(self._file(step.path, step.new))
+            for step in commit.change[:_LARGEST_COMMIT]
+            if loss.held(self._file(step.path, step.new_blob))
         }
 
     def _file(self, path: str, blob: str | None) -> SourceFile:
-        return self._code.source(File(path, blob)) if blob else SourceFile(path, b"")
+        return self._code.source(File(path, blob)) if blob else SourceFile(path, "")
 
-    def _successor(self, name: str, steps: Sequence[Step]) -> str | None:
+    def _successor(self, name: str, steps: Sequence[FileChange]) -> str | None:
         """Return the new name that stands where the old name stood, or that is spelt like it."""
         votes = Counter[str]()
         for step in steps[:_MOST_FILES]:
-            old, new = self._file(step.path, step.old), self._file(step.path, step.new)
+            old, new = self._file(step.path, step.old_blob), self._file(step.path, step.new_blob)
             fresh = set(_TOKEN.findall(new.code)).difference(_TOKEN.findall(old.code))
             fresh = {token for token in fresh if len(token) > 2 and not token.isdigit()}
             if not fresh:

@@ -1,13 +1,12 @@
 """Which files of a repository have a name now, and which have changed near it."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
 from budmem.store.git.versions import Versions
-from budmem.verifying.source_file import SourceFile, speaks_of_deprecation
+from budmem.verifying.source_file import SourceFile
 
 _KEPT_FILES = 1024
 _AS_WORDS = bytes(
@@ -28,37 +27,33 @@ class Code:
         self._wanted = {word for name in set(names) for words in _spellings(name) for word in words}
         self._present = defaultdict[bytes, set[str]](set)
         self._changed = defaultdict[bytes, set[str]](set)
-        self._deprecating: set[str] = set()
         self.unreadable: set[str] = set()  # binary, or too large
         self.source: Callable[[File], SourceFile] = lru_cache(maxsize=_KEPT_FILES)(self._source)
 
     def note_file(self, file: File) -> None:
         """Take in a file as it is now."""
-        if (data := self._versions.read(file.blob)) is None:
+        text = self._versions.read(file.blob)
+        if text is None:
             self.unreadable.add(file.path)
-        self._note(self._present, file.path, os.fsencode(f"{file.path}\n") + (data or b""))
+        self._note(self._present, file.path, f"{file.path}\n{text or ''}".encode(errors="replace"))
 
     def note_change(self, path: str, lines: bytes) -> None:
         """Take in some lines that came or went, with those around them."""
         self._note(self._changed, path, lines)
-        # A notice of deprecation may be about any name in the file.
-        if speaks_of_deprecation(lines.decode(errors="replace")):
-            self._deprecating.add(path)
 
     def having(self, name: str) -> set[str]:
         """The paths that have a name now, in any case and in any role."""
         return _paths(self._present, name)
 
     def changed_near(self, name: str) -> set[str]:
-        deprecated = self.having(name) & self._deprecating
-        return (_paths(self._changed, name) | deprecated) - self.unreadable
+        return _paths(self._changed, name) - self.unreadable
 
     def _note(self, paths: defaultdict[bytes, set[str]], path: str, text: bytes) -> None:
         for word in self._wanted.intersection(text.translate(_AS_WORDS).split()):
             paths[word].add(path)
 
     def _source(self, file: File) -> SourceFile:
-        return SourceFile(file.path, self._versions.read(file.blob) or b"")
+        return SourceFile(file.path, self._versions.read(file.blob) or "")
 
 
 def _paths(paths: defaultdict[bytes, set[str]], name: str) -> set[str]:

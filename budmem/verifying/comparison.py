@@ -1,4 +1,10 @@
-"""Compare what entries cite in the code of their time with the code now."""
+"""Compare what entries cite in the code of their time with the code now.
+
+Git is given no word of an entry: `git grep` would have to run once for every commit at which an
+entry was written. Instead, one `git diff-tree` steps through those commits, and one pass over its
+output notes which names stand near a changed line. Only those are judged, on whole files. Files
+that never changed are read only when a name seems lost.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -8,16 +14,20 @@ from functools import cache, cached_property
 from budmem.entry import Entry, derived_id
 from budmem.errors import GitError
 from budmem.findings import Evidence
+from budmem.recall.links import covers, spellings
+from budmem.review.dead_links import DeadPaths
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, listing
-from budmem.store.git.entry_commits import births
-from budmem.store.git.versions import UNCOMMITTED, Commit, Step, Versions
+from budmem.store.git.diffs import Commit, FileChange
+from budmem.store.git.history import PathIndex
+from budmem.store.git.revisions import births
+from budmem.store.git.versions import Versions
 from budmem.store.local.verdicts import Verdict
+from budmem.text.globs import is_glob
 from budmem.verifying.causes import Causes
 from budmem.verifying.citations import Citation, Kind, cited
 from budmem.verifying.code import Code, File
 from budmem.verifying.losses import Loss, find_loss, is_common
-from budmem.verifying.lost_paths import LostPaths
 from budmem.verifying.source_file import is_manifest, is_named
 from budmem.verifying.values import may_state
 
@@ -28,7 +38,7 @@ def compare(
     store: Store,
     versions: Versions,
     entries: Sequence[Entry],
-    uncommitted: list[Step],
+    uncommitted: list[FileChange],
     progress: Callable[[int, int], None] | None = None,
     since: str | None = None,
 ) -> dict[Entry, Verdict]:
@@ -46,8 +56,7 @@ def compare(
             for entry, birth in zip(entries, born, strict=True)
         }
     differences = versions.differences(commits)
-    comparison = _Comparison(versions, entries, uncommitted, differences, commits)
-    comparison.suspects = suspects
+    comparison = _Comparison(versions, entries, uncommitted, differences, commits, suspects)
     due = defaultdict(list)
     for number, birth in enumerate(born):
         for commit in birth.commits:
@@ -73,14 +82,14 @@ def compare(
     }
 
 
-def _changed_since(versions: Versions, commit: str, uncommitted: list[Step]) -> set[str]:
+def _changed_since(versions: Versions, commit: str, uncommitted: list[FileChange]) -> set[str]:
     """Return the paths whose changes since a commit could outdate an entry.
 
     A rule file counts only if it was deleted.
     """
     steps = [*uncommitted, *versions.differences([commit])[0]]
-    steps += [step for later in versions.log(after=commit) for step in later.steps]
-    return {step.path for step in steps if is_code(step.path) or step.new is None}
+    steps += [step for later in versions.log(after=commit) for step in later.change]
+    return {step.path for step in steps if is_code(step.path) or step.new_blob is None}
 
 
 def untouched(versions: Versions, entries: Sequence[Entry], commit: str) -> list[Entry]:
@@ -101,45 +110,57 @@ def is_code(path: str) -> bool:
 
 
 class _Comparison:
-    suspects: set[str] | None = None  # the only files whose changes are of interest
+    """The code now, and at a commit that `undo` moves back. Only changes to `suspects` count."""
 
     def __init__(
         self,
         versions: Versions,
         entries: Sequence[Entry],
-        uncommitted: list[Step],
-        differences: Sequence[list[Step]],
+        uncommitted: list[FileChange],
+        differences: Sequence[list[FileChange]],
         commits: Sequence[str],
+        suspects: set[str] | None = None,
     ) -> None:
+        self._entries, self._suspects = entries, suspects
         self._versions, self._uncommitted, self._oldest = versions, uncommitted, commits[-1]
-        files = versions.files() | {step.path: step.new for step in uncommitted}
+        files = versions.files() | {step.path: step.new_blob for step in uncommitted}
         self._now = {path: blob for path, blob in files.items() if blob}
         self._then: dict[str, str | None] = self._now | {
-            step.path: step.old for step in uncommitted
+            step.path: step.old_blob for step in uncommitted
         }
         steps = [step for steps in (uncommitted, *differences) for step in steps]
-        self._paths = LostPaths(versions.repo, self._now, self._then, (step.path for step in steps))
-        self.cited = [cited(entry, self._paths.is_known) for entry in entries]
+        self._absent = {step.path for step in steps} - self._now.keys()
+        self._present, self._gone = PathIndex(self._now), PathIndex(self._absent)
+        self._dead_paths = DeadPaths(versions.repo)
+        self.cited = [cited(entry, self._is_path) for entry in entries]
         self._code = Code(versions, (each.name for own in self.cited for each in own.names))
         self._unread = set(filter(is_code, self._now))
         self._read({step.path for step in steps})
-        self._note_changes(steps, commits)
+        for path, lines in versions.patches(commits, steps, _CONTEXT):
+            if is_code(path):
+                self._code.note_change(path, lines)
+        for step in uncommitted:
+            for blob in (step.old_blob, step.new_blob):
+                self._code.note_change(step.path, (versions.read(blob) or "").encode())
 
-    def undo(self, steps: list[Step]) -> None:
-        self._then |= {step.path: step.old for step in steps}
+    def undo(self, steps: list[FileChange]) -> None:
+        self._then |= {step.path: step.old_blob for step in steps}
 
     def evidence(self, number: int) -> Iterator[Evidence]:
         names, paths, _ = self.cited[number]
-        lost = {path for path in paths if self._paths.files_of(path)}
-        yield from filter(
-            None, (self._paths.evidence(path, paths) for path in paths if path in lost)
-        )
+        lost = {path: files for path in paths if (files := self._lost_files(path))}
+        for dead in self._dead_paths.find([self._entries[number]], only=lost):
+            path = dead.dead_path
+            if dead.target or paths[path]:  # "never edit X" holds all the more once X is gone
+                removed = self._dead_paths.history.removed
+                commit = next((removed[file] for file in removed if file in lost[path]), None)
+                yield Evidence.of_path(path, dead.target, commit)
         told: list[str] = []
         for citation in names:
             # `a.b` says no more than that `b` has gone.
             if any(name in citation.name.split(".") for name in told):
                 continue
-            loss = self._loss(citation._replace(paths=tuple(set(citation.paths) - lost)))
+            loss = self._loss(citation._replace(paths=tuple(set(citation.paths) - lost.keys())))
             if not loss:
                 continue
             told.append(citation.name)
@@ -151,25 +172,28 @@ class _Comparison:
                 words += f"; `{successor}` may have replaced it"
             yield Evidence(loss.name, derived_id(loss.kind, loss.name, loss.state), words, commit)
 
+    def _is_path(self, word: str) -> bool:
+        return bool(self._present.ending_in(word) or self._gone.ending_in(word))
+
+    def _lost_files(self, path: str) -> set[str]:
+        """Return the files that a cited path stood for in the entry's time, and that are gone."""
+        if any(map(self._present.ending_in, spellings(path))):
+            return set()
+        wholes = [whole for each in spellings(path) for whole in self._gone.ending_in(each)]
+        if is_glob(path):
+            wholes.append(path)
+        return {
+            file
+            for whole in set(wholes)
+            for file in self._absent
+            if self._then.get(file) and covers(whole, file)
+        }
+
     def _read(self, paths: set[str]) -> None:
         self._places = cache(self._find_places)
         for path in sorted(paths & self._unread):
             self._code.note_file(File(path, self._now[path]))
         self._unread -= paths
-
-    def _note_changes(self, steps: Sequence[Step], commits: Sequence[str]) -> None:
-        paths = defaultdict(list)
-        for step in steps:
-            if is_code(step.path):
-                paths[step.old, step.new].append(step.path)
-        for blobs, lines in self._versions.patches(
-            commits, _CONTEXT, skipping=self._versions.lacking(steps)
-        ):
-            for path in paths[blobs]:
-                self._code.note_change(path, lines)
-        for step in self._uncommitted:
-            for blob in filter(None, (step.old, step.new)):
-                self._code.note_change(step.path, self._versions.read(blob) or b"")
 
     def _find_places(self, name: str, kind: Kind) -> tuple[set[str], set[str], bool]:
         having = self._code.having(name)
@@ -178,7 +202,7 @@ class _Comparison:
     def _loss(self, citation: Citation) -> Loss | None:
         """Return what a name has lost. Unchanged files are read only to confirm a loss."""
         having, near, common = self._places(citation.name, citation.kind)
-        if self.suspects is not None and self.suspects.isdisjoint(near):
+        if self._suspects is not None and self._suspects.isdisjoint(near):
             return None
         if citation.owner and not citation.paths:
             citation = citation._replace(
@@ -205,9 +229,7 @@ class _Comparison:
 
     @cached_property
     def _causes(self) -> Causes:
-        commits = [Commit(UNCOMMITTED, self._uncommitted), *self._versions.log(after=self._oldest)]
-        return Causes(
-            self._code,
-            [Commit(id_, [s for s in steps if is_code(s.path)]) for id_, steps in commits],
-            self._now,
-        )
+        commits = [Commit("", self._uncommitted), *self._versions.log(after=self._oldest)]
+        for commit in commits[1:]:
+            commit.change[:] = [step for step in commit.change if is_code(step.path)]
+        return Causes(self._code, commits, self._now)

@@ -1,9 +1,7 @@
 """What has become of one name between two states of the code."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import product
 from typing import Literal, NamedTuple
 
 from budmem.text.globs import ends_with
@@ -19,7 +17,7 @@ from budmem.verifying.source_file import (
 )
 from budmem.verifying.values import Value, may_state, states, values_of
 
-# A name in more files than this stands for many things, so no one value or notice is about it.
+# A name in more files than this stands for many things, so no one value is about it.
 _COMMON = 40
 _MOST_LEFTOVER_FILES = 3
 _QUOTED = 120
@@ -28,7 +26,7 @@ _QUOTED = 120
 class Loss(NamedTuple):
     """Something that the code no longer has of a name."""
 
-    kind: Literal["gone", "moved", "deprecated", "value", "parameter"]
+    kind: Literal["gone", "moved", "value"]
     name: str
     words: str
     held: Callable[[SourceFile], bool]  # whether a file is still as the entry knew it
@@ -50,15 +48,7 @@ def find_loss(
     if common:  # such as "Node", for which only a manifest's value can be trusted
         manifests = ([file for file in files if is_manifest(file.path)] for files in (then, now))
         return _moved(code, citation, then, now) or _value_changed(code, citation, *manifests)
-    checks = (
-        _gone,
-        _file_gone,
-        _dependency_dropped,
-        _moved,
-        _deprecated,
-        _value_changed,
-        _parameter_removed,
-    )
+    checks = (_gone, _file_gone, _dependency_dropped, _moved, _value_changed)
     return next(filter(None, (check(code, citation, then, now) for check in checks)), None)
 
 
@@ -174,32 +164,6 @@ def _moved(code: Code, citation: Citation, then: list[File], now: list[File]) ->
     return Loss("moved", name, words, lambda file: file.path in had and held(file), had)
 
 
-def _deprecated(code: Code, citation: Citation, then: list[File], now: list[File]) -> Loss | None:
-    name = citation.name
-    if citation.kind != "name":
-        return None
-    files = list(_sources(code, now, Role.CODE))
-    if not (marked := {file: line for file in files if (line := file.deprecation(name))}):
-        return None
-    homes = [file for file in files if file.definitions(name)]
-    if len(homes) > 1 and not all(file in marked for file in homes):
-        return None
-    before = list(_sources(code, then, Role.CODE))
-    if any(file.deprecation(name) for file in before) or not any(
-        _has(citation, Role.CODE, file) for file in before
-    ):
-        return None
-    file, line = next(iter(marked.items()))
-    words = f"`{name}` is deprecated: {_quote(file, line)}"
-    return Loss(
-        "deprecated",
-        name,
-        words,
-        lambda each: _has(citation, Role.CODE, each) and not each.deprecation(name),
-        [each.path for each in (file, *before)],
-    )
-
-
 def _value_changed(
     code: Code, citation: Citation, then: list[File], now: list[File]
 ) -> Loss | None:
@@ -244,34 +208,6 @@ def _value_changed(
             return Loss(
                 "value", citation.name, words, partial(_gives, citation, was), [was.path], state
             )
-    return None
-
-
-def _parameter_removed(
-    code: Code, citation: Citation, then: list[File], now: list[File]
-) -> Loss | None:
-    """The sentence calls a function with a parameter that was removed, and not just renamed."""
-    name = citation.name
-    if f"{name}(" not in citation.sentence:
-        return None
-
-    def takes(parameter: str, file: SourceFile) -> bool:
-        return any(parameter in each for each in file.parameters(name).values())
-
-    def signatures(files: list[File]) -> list[tuple[list[str], SourceFile, int]]:
-        sources = _sources(code, files, Role.CODE)
-        return [
-            (own, file, line) for file in sources for line, own in file.parameters(name).items()
-        ]
-
-    said, new = re.findall(r"\w+", citation.sentence.partition(f"{name}(")[2]), signatures(now)
-    for (old, was, _), (own, file, line) in product(signatures(then), new):
-        lost = [
-            each for each in old if each in said and not any(each in other for other, _, _ in new)
-        ]
-        if lost and len(own) < len(old) and (was.path == file.path or len(new) == 1):
-            words = f"`{name}` no longer takes `{lost[0]}`: {_quote(file, line)}"
-            return Loss("parameter", name, words, partial(takes, lost[0]), [was.path], lost[0])
     return None
 
 

@@ -1,4 +1,4 @@
-"""How one file holds a name: in code or in prose, declared or only used, and deprecated or not.
+"""How one file holds a name: in code or in prose, and declared or only used.
 
 These are the habits that most languages share. No language is parsed.
 """
@@ -7,13 +7,12 @@ import re
 from collections.abc import Iterator
 from enum import IntEnum
 from functools import cached_property, lru_cache
-from itertools import islice, takewhile
+from itertools import islice
 
 from budmem.verifying.citations import Kind
 
 _MOST_MENTIONS = 200  # of one name in one file
 _LONGEST_LINE = 400
-_NOTICE_LINES = 12  # above or below a definition, in which a notice of deprecation is about it
 
 _PROSE_PATH = re.compile(
     r"(?i)(?:^|/)(?:docs?|examples?|samples?|benchmarks?|dist|vendor|node_modules)/"
@@ -43,8 +42,6 @@ _DEFINES = re.compile(
 # A method that has no keyword: `public User find(String id) {`.
 _MODIFIERS = re.compile(r"\s*(?!return|new|await|else)(?:[\w<>\[\],?]+ )*")
 _METHOD = re.compile(r"\([^(){};]{0,500}\)(?:: ?[^\n={]{1,100}| throws [\w, ]{1,100})?\s*\{")
-_SIGNATURE = re.compile(r"(?:<[^()]{0,200}>)? ?(\((?:[^()]|\([^()]{0,200}\)){0,1000})\)")
-_PARAMETER = re.compile(r"[(,]\s*(?:mut |[&*.]*)(\w+)\s*(?=[:=,?]|$)")
 _IMPORTS = re.compile(
     r"""(?:^\s*(?:import|from|use|require)\b.*?[\s"'/]|\b(?:require|import)\(["'])$"""
 )
@@ -54,23 +51,6 @@ _DEPENDENCY = re.compile(
     r"""|["'],?\s*$|\s*$)"""
 )
 _PROSE_FOLLOWS = re.compile(r" (?!(?:as|from|in|is|if|and|or|not) )[A-Za-z]+ [A-Za-z]+\b(?![(.]\w)")
-_DEPRECATED = re.compile(
-    r"deprecat(?<![-(]deprecat)(?<!the deprecat)(?:ed|ionwarning|e :)|no longer supported"
-    r"|\[obsolete"
-)
-_IS_DEPRECATED = re.compile(
-    r"(?![.-]\w)(?:\W+(?:and|or)\W+[\w-]+)?(?:\W+[a-z]+)?\W+(?:is|are|was|ha(?:s|ve)\W+been)\W+"
-    r"(?:(?:now )?deprecated|no longer supported)"
-)
-# Matches the start of "the retries argument of X", where only a part of X is deprecated.
-_PART_OF = re.compile(r"\b(?:of|to|in|from|with|for|on)\b(?: the)?\W+[\w.]*$")
-_WHOLE_FILE = re.compile(
-    r"(?i)^\W*(?:th(?:e|is) )?(?:[\w.`]+ )?(?:module|file) (?:[\w.`]+ )?is deprecated"
-)
-# In a body, a notice after one of these is about a branch, a parameter or a member.
-_ABOUT_ANOTHER = re.compile(
-    r"\s*(?:(?:if|for|while|try|switch|match|def|async|pub|fn)\b|@|:param|#\[|/\*|///)"
-)
 
 
 class Role(IntEnum):
@@ -85,10 +65,6 @@ def role_of(path: str) -> Role:
     if _PROSE_PATH.search(path):
         return Role.PROSE
     return Role.TEST if _TEST_PATH.search(path) else Role.CODE
-
-
-def speaks_of_deprecation(text: str) -> bool:
-    return bool(_DEPRECATED.search(text.lower()))
 
 
 @lru_cache(maxsize=65_536)
@@ -110,8 +86,8 @@ def may_declare(path: str, kind: Kind) -> bool:
 
 
 class SourceFile:
-    def __init__(self, path: str, data: bytes) -> None:
-        self.path, self.text = path, data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    def __init__(self, path: str, text: str) -> None:
+        self.path, self.text = path, text
         self._roles: dict[tuple[str, Kind], Role] = {}
 
     @cached_property
@@ -136,7 +112,7 @@ class SourceFile:
             yield line, before, found.end()
 
     def line(self, number: int) -> str:
-        return self._lines[number - 1].strip()[:_LONGEST_LINE]
+        return self.text.split("\n", number)[number - 1].strip()[:_LONGEST_LINE]
 
     def definitions(self, name: str) -> list[int]:
         """The lines that define a function, a type or a constant of this name."""
@@ -160,15 +136,6 @@ class SourceFile:
             or self.depends_on(word)
             or (word[0].isupper() and bool(self.definitions(word)))
         )
-
-    def parameters(self, name: str) -> dict[int, list[str]]:
-        """By its line, the parameters of each function of this name."""
-        heads = (
-            (line, _SIGNATURE.match(self.code, end))
-            for line, before, end in self.mentions(name)
-            if self._defines(before, end)
-        )
-        return {line: _PARAMETER.findall(head[1]) for line, head in heads if head}
 
     def only_says(self, name: str) -> bool:
         """Whether a name stands only in running text, as a product's does in a description."""
@@ -195,74 +162,14 @@ class SourceFile:
             for _, before, end in mentions
         )
 
-    def deprecation(self, name: str) -> int | None:
-        """Return the line of a notice that deprecates a name, or each of its definitions."""
-        if not self._notices:
-            return None
-        notices = [self._notice_at(line) for line in self.definitions(name)]
-        if notices and all(notices):
-            return notices[0]
-        for line in self._notices:
-            around = " ".join(self.line(number) for number in range(max(1, line - 2), line + 1))
-            for found in _whole_words(around, name, "name"):
-                if _IS_DEPRECATED.match(around, found.end()) and not _PART_OF.search(
-                    around[: found.start()]
-                ):
-                    return line
-        return None
-
     def _defines(self, before: str, end: int) -> bool:
         return bool(
             _DEFINES.search(before)
             or (_MODIFIERS.fullmatch(before) and _METHOD.match(self.code, end))
         )
 
-    def _notice_at(self, line: int) -> int | None:
-        """Return the line of the notice of deprecation for the definition at a line.
-
-        The notice may be among the comments and decorators above the definition, at the start of
-        its body, or about the whole file.
-        """
-        depth = _indent(self._lines[line - 1])
-
-        def is_above(text: str) -> bool:
-            return text.lstrip().startswith(tuple("@#/*[)")) or (
-                _indent(text) > depth and text.endswith(tuple(",\"'"))
-            )
-
-        def is_below(text: str) -> bool:
-            inside = _indent(text) > depth or text.strip()[:1] in ("", ")")
-            return inside and not _ABOUT_ANOTHER.match(text)
-
-        above = takewhile(
-            is_above, reversed(self._lines[max(0, line - 1 - _NOTICE_LINES) : line - 1])
-        )
-        below = takewhile(is_below, self._lines[line : line + _NOTICE_LINES])
-        near = range(line - len(list(above)), line + len(list(below)) + 1)
-        for at in self._notices:
-            if at in near or (at < line and _WHOLE_FILE.search(self.line(at))):
-                return at
-        return None
-
     def _rest_of_line(self, position: int) -> str:
         return self.code[position : position + _LONGEST_LINE].partition("\n")[0]
-
-    @cached_property
-    def _lines(self) -> list[str]:
-        return self.text.split("\n")
-
-    @cached_property
-    def _notices(self) -> dict[int, None]:
-        if not speaks_of_deprecation(self.text):
-            return {}
-        marked = (
-            number for number, line in enumerate(self._lines, 1) if speaks_of_deprecation(line)
-        )
-        return dict.fromkeys(islice(marked, _MOST_MENTIONS))
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())
 
 
 def _whole_words(text: str, name: str, kind: Kind) -> Iterator[re.Match[str]]:

@@ -135,7 +135,9 @@ def test_a_store_in_a_subfolder_is_compared_with_the_repositorys_rules(project, 
     with Memory(project.root / "docs") as memory:
         assert report(memory).findings == []
         project.write("docs/memory/new.md", f"- {OPPOSITE}, please\n")
-        assert [other.path for _, other in report(memory).contradictions] == ["../CLAUDE.md"]
+        assert [each.entries[1].path for each in report(memory).of_kind("conflict")] == [
+            "../CLAUDE.md"
+        ]
 
 
 def test_only_a_secret_that_the_change_brings_counts_and_none_is_shown(
@@ -230,11 +232,11 @@ def test_a_hand_edit_to_the_log_of_a_promoted_entry_is_a_change(project, memory,
     branch({LOG: log_entry(RULE, id="aaaa2222"), "MEMORY.md": f"- {RULE} <!-- id:aaaa2222 -->\n"})
     project.write(LOG, log_entry(OPPOSITE, id="aaaa2222"))
     assert changes(memory) == [("edited", OPPOSITE)]
-    assert [(one.path, other.path) for one, other in report(memory).contradictions] == [
+    assert [(each.path, each.entries[1].path) for each in report(memory).of_kind("conflict")] == [
         (LOG, "MEMORY.md")
     ]
     memory.edit("aaaa2222", text=OPPOSITE)
-    assert changes(memory) == [("edited", OPPOSITE)] and not report(memory).contradictions
+    assert changes(memory) == [("edited", OPPOSITE)] and not report(memory).of_kind("conflict")
     project.write("MEMORY.md", f"- {RULE} <!-- id:aaaa2222 -->\n")
     project.write(LOG, log_entry(RULE.replace(" before", "\n> before"), title=RULE, id="aaaa2222"))
     assert [kind for kind, _ in changes(memory)] == ["edited"]
@@ -265,5 +267,11 @@ def test_opposite_rules_for_different_parts_are_only_listed(
         memory.add(OPPOSITE, **{field.rstrip("s") + "s": mine}, dry_run=True).status == "conflict"
     )
     project.write_log(log_entry(OPPOSITE, **{field: theirs}))
-    assert "### Related: look at both" in project.run("check", "--base", "main").stdout
+    assert "### Similar: look at both" in project.run("check", "--base", "main").stdout
     assert [each["kind"] for each in project.json("review", "--kind", "conflict")["findings"]] == []
+
+
+def test_a_like_entry_with_another_id_is_no_edit(project, memory, branch, no_model):
+    branch({LOG: log_entry("Retry an upload three times", id="aaaa2222")})
+    project.write(LOG, log_entry("Retry an upload five times", id="bbbb3333"))
+    assert [kind for kind, _ in changes(memory)] == ["added", "removed"]

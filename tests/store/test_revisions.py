@@ -1,3 +1,5 @@
+import pytest
+
 from budmem import Memory
 from budmem.store import Store
 from budmem.store.git.revisions import revisions
@@ -98,3 +100,12 @@ def test_the_edge_of_a_shallow_clone_is_nobody_s_work(project, tmp_path):
     with Memory(clone) as memory:
         (only,) = revisions(Store(clone), next(iter(memory.entries())))
     assert only.commit.id and not only.commit.author
+
+
+@pytest.mark.parametrize("text", ["Retry an upload five times", "Retry an upload three times"])
+def test_a_like_entry_with_another_id_does_not_inherit_the_history(project, memory, text):
+    project.write_log(log_entry("Retry an upload three times", id="aaaa2222"))
+    project.commit("The old one")
+    project.write_log(log_entry(text, id="bbbb3333"))
+    project.commit("Replace")
+    assert [subject for subject, *_ in steps(project, memory, "Retry")] == ["Replace"]

@@ -64,24 +64,6 @@ OUTDATED = {
         {"tests/conftest.py": ""},
         "`make_order` is gone",
     ),
-    "deprecated by a decorator": (
-        "Use retry_call.",
-        {"a.py": RETRY},
-        {"a.py": f'@deprecated("Use backoff")\n{RETRY}'},
-        '`retry_call` is deprecated: a.py:1 has `@deprecated("Use backoff")`',
-    ),
-    "deprecated by a comment": (
-        "Use DialRetry.",
-        {"a.go": "func DialRetry() {\n}\n"},
-        {"a.go": "// Deprecated: use Dial.\nfunc DialRetry() {\n}\n"},
-        "`DialRetry` is deprecated",
-    ),
-    "deprecated method": (
-        "Look up with findByEmail.",
-        {"A.java": "  public User findByEmail(String email) {\n  }\n"},
-        {"A.java": "  @Deprecated\n  public User findByEmail(String email) {\n  }\n"},
-        "`findByEmail` is deprecated",
-    ),
     "a condition that is no ban": (
         "Never call retry_call without a limit.",
         {"a.py": RETRY},
@@ -93,12 +75,6 @@ OUTDATED = {
         {"a.js": 'get("/api/v1/health")\n'},
         {"a.js": 'get("/up")\n'},
         "is gone",
-    ),
-    "deprecated by a warning": (
-        "Set FEED_PATH.",
-        {"a.py": "get('FEED_PATH')\n"},
-        {"a.py": "get('FEED_PATH')\nwarn('The FEED_PATH setting '\n  'is deprecated')\n"},
-        "`FEED_PATH` is deprecated",
     ),
     "moved file": (
         "Retries are in net/retry.py.",
@@ -189,12 +165,6 @@ OUTDATED = {
         {"formats/junit.js": "x\n"},
         {"formats/junit.js": None},
         "`junit` is gone",
-    ),
-    "parameter": (
-        "Call send_mail(to, retries).",
-        {"a.py": "def send_mail(to, retries):\n    pass\n"},
-        {"a.py": "def send_mail(to):\n    pass\n"},
-        "`send_mail` no longer takes `retries`",
     ),
     "what a prohibition recommends": (
         "Never use urlopen_raw; use retry_call.",
@@ -390,13 +360,6 @@ def test_a_successor_is_followed_through_its_own_renames(story):
         story.said()
         == f"`retry_call` is gone; `with_backoff` may have replaced it (commit {commit})."
     )
-
-
-def test_a_deprecation_is_not_blamed_on_a_later_move(story):
-    story.begin("Use retry_call.", {"a.py": RETRY})
-    commit = story.commit({"a.py": f"@deprecated\n{RETRY}"})
-    story.commit({"a.py": None, "b.py": f"@deprecated\n{RETRY}"})
-    assert story.said().endswith(f"b.py:1 has `@deprecated` (commit {commit}).")
 
 
 def test_memory_and_rule_files_do_not_keep_a_name_alive_and_rules_are_checked_too(story):

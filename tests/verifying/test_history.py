@@ -167,3 +167,11 @@ def test_a_rule_under_a_lead_in_or_in_a_table_is_dated_by_its_own_line(story):
     story.commit({"a.py": ""})
     result = story.verify()
     assert len(result.outdated) == 2 and not result.unchecked
+
+
+def test_an_entry_is_not_as_old_as_a_forgotten_one_with_the_same_words(story):
+    story.begin(TEXT, CODE)
+    story.commit({"app.py": ""})
+    story.project.write_log(log_entry(TEXT, time="23:59", id="bbbb3333"))
+    story.commit({})
+    assert story.said() == ""

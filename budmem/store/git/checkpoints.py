@@ -8,13 +8,14 @@ import os
 import stat
 import time
 import zlib
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from budmem.store import location
-from budmem.store.git import git
+from budmem.store import code_files, location
+from budmem.store.git import runner
 
 MAX_FILE_BYTES = 1024 * 1024  # of a larger file, only the fact that it changed is known
 GIT_SECONDS = 10
@@ -25,8 +26,6 @@ _MOST_BYTES = 2 * 1024 * 1024
 
 _MOST_STASHES = 5
 _REFLOG_MARK_ENTRIES = 3
-_BINARY_PROBE_BYTES = 8000  # git looks this far for a NUL
-_BOM = b"\xef\xbb\xbf"
 # How many fields stand before the path in each kind of row of `git status --porcelain=v2`.
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1}
 
@@ -68,7 +67,7 @@ def take(repo: Path) -> Checkpoint:
     for path in now.paths:
         if path not in files:
             files[path] = NOT_READ if os.path.lexists(os.path.join(repo, path)) else NO_FILE
-    stashes = git.answer(
+    stashes = runner.answer(
         repo, "rev-list", "--walk-reflogs", f"-{_MOST_STASHES}", "refs/stash", "--"
     )
     return Checkpoint(started, now.head, files, stashes.split(), reflog(repo, _REFLOG_MARK_ENTRIES))
@@ -122,11 +121,9 @@ def status(repo: Path, timeout: float | None = GIT_SECONDS) -> Status:
         "--untracked-files=all",
         "--ignore-submodules=all",
     )
-    printed = git.output(
-        repo, "status", "--porcelain=v2", "-z", *options, env=git.OFFLINE, timeout=timeout
-    )
+    rows = runner.fields(repo, "status", "--porcelain=v2", "-z", *options, timeout=timeout)
     head, paths, staged, untracked, unmerged = "", [], {}, set(), set()
-    for row in os.fsdecode(printed).split("\0"):
+    for row in rows:
         if row.startswith("# branch.oid ") and not row.endswith("(initial)"):
             head = row.split()[-1]
         kind = row[:1]
@@ -148,12 +145,8 @@ def reflog(repo: Path, count: int) -> list[str]:
     """Return HEAD's latest moves, newest first: a commit, a time and a verb such as `commit`."""
     options = (
         "--walk-reflogs",
-        "--no-show-signature",
-        "--date=unix",
-        "--format=%H %gd %gs",
-        f"-{count}",
-    )
-    printed = git.answer(repo, "log", *options, "HEAD", "--")
+"--date=unix", "--format=%H %gd %gs", f"-{count}"    )
+    printed = runner.answer(repo, "log", *options, "HEAD", "--")
     return [entry.partition(":")[0] for entry in printed.split("\n") if entry]
 
 
@@ -202,7 +195,7 @@ def _bulk_last(paths: Sequence[str]) -> list[str]:
 def version_of(content: bytes | None) -> Version:
     if content is None:
         return NO_FILE
-    if b"\0" in content[:_BINARY_PROBE_BYTES]:
+    if code_files.is_binary(content):
         return Version(zlib.crc32(content), None)
     text = _normalized(content)
     lines = text.translate(None, b" \t").split(b"\n") if text else []
@@ -216,4 +209,4 @@ def lines_of(content: bytes) -> list[bytes]:
 
 def _normalized(content: bytes) -> bytes:
     """Drop the BOM and normalize line ends, which git may convert as it stores a file."""
-    return content.removeprefix(_BOM).replace(b"\r\n", b"\n").removesuffix(b"\n")
+    return content.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n").removesuffix(b"\n")

@@ -1,23 +1,31 @@
-"""Read a change from git: the files that it touches, and the lines that it adds and removes.
+"""Read changes from git: the files of a change or a commit, and the lines that came and went.
 
-Only plumbing commands are used. They ignore the user's diff settings, and never write git's index.
+Patches come only from plumbing commands, which ignore the user's diff settings and never write
+git's index.
 """
 
 import codecs
 import os
 import re
-import subprocess
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from budmem.errors import GitError
 from budmem.store import code_files
-from budmem.store.git import git
+from budmem.store.git import git, runner
+from budmem.text.lines import BOM
 
 MAX_CHANGE_BYTES = 20 * 1024 * 1024  # the files after this much text are known by their paths alone
 CONTEXT_LINES = 3
+ON_DISK = "/"  # with a path, this stands for the blob of a file that git has not stored yet
 _PATHS_AT_ONCE = 200  # a command line has a limit
+_COMMITS_AT_ONCE = 50
+_SECONDS = 20  # to read the patches of that many commits
+_RAW = ("--raw", "-r", "-z", "--no-abbrev")
+_COMMIT_MARK = "\x01"
+_FORMAT = "--format=%x01%H%n%ct%n%P%n%aN%n%as%n%s"
 _PATCH = ("-p", f"-U{CONTEXT_LINES}", "--find-renames", "--ignore-submodules=dirty")
 # Git calls a file binary if it is past the threshold, and then does not compare its lines.
 _SETTINGS = (
@@ -35,7 +43,10 @@ _NO_LINES: Lines = {}
 
 
 class FileChange(NamedTuple):
-    """The change to one file, with paths from the git root. A deletion has only removed lines."""
+    """The change to one file, with paths from the git root. A deletion has only removed lines.
+
+    `log` and `changed_files` give a file's blobs, and the other readers give its lines.
+    """
 
     path: str
     old_path: str  # differs from `path` after a rename
@@ -45,45 +56,101 @@ class FileChange(NamedTuple):
     before: Lines = _NO_LINES
     after: Lines = _NO_LINES
     is_read: bool = True  # false if the file is binary, too large or missing
+    old_blob: str | None = None  # None where there is no file, or a submodule
+    new_blob: str | None = None
 
 
-class Git(NamedTuple):
-    """How git is run for one change."""
+class Commit(NamedTuple):
+    """A commit and what it changed. With no `id`, it stands for the work that is not committed."""
 
-    repo: Path
-    timeout: float | None = None  # for each run
+    id: str
+    change: list[FileChange]
+    time: float = float("inf")
+    parents: Sequence[str] = ()
+    author: str = ""
+    day: str = ""
+    subject: str = ""
 
-    def output(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        return git.output(self.repo, *arguments, stdin=stdin, timeout=self.timeout)
 
-    def patch(self, command: str, *arguments: str, stdin: bytes = b"") -> bytes:
-        """Run `diff-index` or `diff-tree` with the options that `parse` expects."""
-        return self.output(*_SETTINGS, command, *_PATCH, *arguments, stdin=stdin)
+def log(folder: Path, *arguments: str) -> list[Commit]:
+    """Run `git log`, and return its commits with their blobs. Without history there are none.
+
+    A merge changes nothing, unless `-c` is given. It then has each file once for each parent.
+    """
+    printed = runner.run(folder, "log", "--no-notes", "--root", "--no-renames", "--no-relative", *_RAW, _FORMAT, *arguments)
+    if printed.returncode:
+        runner.require_working(folder)
+    return _commits_in(printed.stdout)[1:]
+
+
+def changed_files(repo: Path, command: str, *arguments: str, **options: Any) -> list[FileChange]:
+    """Run `diff-index` or `diff-tree`, and return the files with their blobs."""
+    printed = runner.output(repo, command, *_RAW, *arguments, "--", **options)
+    return [file for commit in _commits_in(printed) for file in commit.change]
+
+
+def between_pairs(repo: Path, pairs: bytes) -> list[Commit]:
+    """Return the files that differ for each line of `pairs`: a commit, and one to compare with."""
+    asked = ("diff-tree", "--stdin", "--root", "--always", *_RAW, _FORMAT)
+    return _commits_in(runner.output(repo, *asked, stdin=pairs))[1:]
+
+
+def _commits_in(printed: bytes) -> list[Commit]:
+    """Read git's raw format. The first commit returned has the files that belong to no commit."""
+    commits = [Commit("", [])]
+    fields = iter(os.fsdecode(printed).split("\0"))
+    for field in fields:
+        header = field.lstrip("\n")
+        if header.startswith(_COMMIT_MARK):
+            # A subject or a name need not be UTF-8, and is shown to people.
+            about = header[1:].encode(errors="replace").decode()
+            commit, time, parents, *signature = about.split("\n", 5)
+            commits.append(Commit(commit, [], int(time or 0), parents.split(), *signature))
+        elif header.startswith(":"):
+            # A colon for each parent, then the modes, then the blobs, and a status such as R100.
+            *words, status = header.lstrip(":").split()
+            old_path = next(fields)
+            path = next(fields) if status[0] in "RC" and status[1:].isdigit() else old_path
+            sides = zip(words, words[len(words) // 2 :], strict=False)
+            *olds, new = (_blob(mode, blob, path) for mode, blob in sides)
+            commits[-1].change.extend(
+                FileChange(path, old_path, old_blob=old, new_blob=new) for old in olds
+            )
+    return commits
+
+
+def _blob(mode: str, blob: str, path: str) -> str | None:
+    if mode in ("000000", git.SUBMODULE):
+        return None
+    return blob if blob.strip("0") else ON_DISK + path
+
+
+def blobs_of(change: Iterable[FileChange]) -> set[str]:
+    """Return the old and new blobs of some files, as far as git has stored them."""
+    blobs = (blob for file in change for blob in (file.old_blob, file.new_blob))
+    return {blob for blob in blobs if blob and not blob.startswith(ON_DISK)}
 
 
 def staged(repo: Path) -> list[FileChange]:
     """Return what the next commit would change."""
-    head = _head(repo)
-    return read(Git(repo), ["diff-index", "--cached", "--ita-invisible-in-index", head], [head])
+    return _read(repo, "diff-index", "--cached", "--ita-invisible-in-index", _head(repo))
 
 
 def between(repo: Path, old: str, new: str) -> list[FileChange]:
     """Return the change from one commit or tree to another."""
-    return read(Git(repo), ["diff-tree", "-r", old, new], [old, new])
+    return _read(repo, "diff-tree", "-r", old, new)
 
 
 def since(
     repo: Path, commit: str | None = None, *, timeout: float | None = None, may_fetch: bool = False
 ) -> list[FileChange]:
-    """Return the change from a commit, by default HEAD, to the disk, untracked files included."""
-    runner, commit = Git(repo, timeout), commit or _head(repo)
-    if may_fetch:
-        rows = os.fsdecode(runner.output("diff-index", "-z", commit, "--")).split("\0")[:-1:2]
-        git.fetch_blobs(repo, {row.split()[2] for row in rows if row.startswith(":100")})
-    change = read(runner, ["diff-index", commit], [commit])
-    untracked = runner.output("ls-files", "--others", "--exclude-standard", "-z")
+    """Return the change from a commit, by default HEAD, to the disk, untracked files included.
+
+    With `may_fetch`, a partial clone fetches the old versions that it lacks.
+    """
+    change = _read(repo, "diff-index", commit or _head(repo), timeout=timeout, may_fetch=may_fetch)
     room = MAX_CHANGE_BYTES
-    for path in map(os.fsdecode, untracked.split(b"\0")[:-1]):
+    for path in git.untracked(repo, timeout=timeout):
         if (repo / path).is_symlink():  # it may lead out of the repository
             change.append(FileChange(path, path))
             continue
@@ -93,27 +160,52 @@ def since(
     return change
 
 
-def read(runner: Git, command: Sequence[str], revisions: Sequence[str]) -> list[FileChange]:
+def latest(repo: Path, count: int) -> Iterator[Commit]:
+    """Yield the latest commits with their lines. Merges only repeat others, and are left out."""
+    # The oldest commit of a shallow clone has no parent there, and would seem to add every file.
+    parents = ("--no-merges", f"--min-parents={int(git.is_shallow(repo))}")
+    commits = runner.answer(repo, "rev-list", f"-{count}", *parents, "HEAD", "--").split()
+    command = ("diff-tree", "-r", "--root")
+    for start in range(0, len(commits), _COMMITS_AT_ONCE):
+        some = commits[start : start + _COMMITS_AT_ONCE]
+        try:
+            asked = (*command, "--stdin", "--always", "--format=%x00")
+            printed = _patch(repo, *asked, stdin=git.as_lines(some), timeout=_SECONDS)
+        except GitError:  # the clone lacks a file of theirs
+            for commit in some:
+                with suppress(GitError):  # it lacks even this commit's list of files
+                    yield Commit(commit, _read(repo, *command, commit, timeout=_SECONDS))
+        else:
+            # A line of a file has a prefix in a patch, so none starts with the format's NUL.
+            patches = (b"\n" + printed).split(b"\n\0")[1:]
+            yield from map(Commit, some, map(parse, patches))
+
+
+def _patch(repo: Path, command: str, *arguments: str, **options: Any) -> bytes:
+    """Run `diff-index` or `diff-tree` with the options that `parse` expects."""
+    return runner.output(repo, *_SETTINGS, command, *_PATCH, *arguments, **options)
+
+
+def _read(
+    repo: Path, *command: str, timeout: float | None = None, may_fetch: bool = False
+) -> list[FileChange]:
     """Run a command that compares revisions. A file that the clone lacks has unknown lines."""
     try:
-        return parse(runner.patch(*command, "--"))
-    except GitError as error:
-        if isinstance(error.__context__, subprocess.TimeoutExpired):
-            raise
+        return parse(_patch(repo, *command, "--", timeout=timeout))
+    except runner.GitTimeoutError:
+        raise
+    except GitError:
+        files = changed_files(repo, *command, timeout=timeout)
+    if may_fetch:
+        git.fetch_blobs(repo, blobs_of(files))
+        return _read(repo, *command, timeout=timeout)
     # Git gives up at the first missing file, so the others have to be named to it.
-    listed = runner.output(
-        "rev-list", "--objects", "--quiet", "--missing=print", "--no-walk", *revisions, "--"
-    )
-    missing = {line.removeprefix("?") for line in listed.decode().split()}
-    fields = os.fsdecode(runner.output(*command, "-z", "--")).split("\0")[:-1]
-    readable, change = [], []
-    for header, path in zip(fields[::2], fields[1::2], strict=True):
-        if missing.isdisjoint(header.split()):
-            readable.append(path)
-        else:
-            change.append(FileChange(path, path, is_read=False))
+    missing = git.missing_blobs(repo, blobs_of(files))
+    change = [file._replace(is_read=False) for file in files if missing & blobs_of([file])]
+    readable = [file.path for file in files if not missing & blobs_of([file])]
     for start in range(0, len(readable), _PATHS_AT_ONCE):
-        change += parse(runner.patch(*command, "--", *readable[start : start + _PATHS_AT_ONCE]))
+        paths = readable[start : start + _PATHS_AT_ONCE]
+        change += parse(_patch(repo, *command, "--", *paths, timeout=timeout))
     return change
 
 
@@ -150,8 +242,7 @@ def parse(output: bytes) -> list[FileChange]:
 
 def _head(repo: Path) -> str:
     """Return the last commit, or the empty tree before the first."""
-    commit = git.answer(repo, "rev-parse", "--quiet", "--verify", "HEAD")
-    return commit or git.output(repo, "hash-object", "-t", "tree", "--stdin").decode().strip()
+    return git.commit_of(repo) or runner.answer(repo, "hash-object", "-t", "tree", "--stdin")
 
 
 def _paths(header: bytes) -> tuple[str, str]:
@@ -177,7 +268,7 @@ def _with_lines(path: str, old_path: str, hunks: bytes) -> FileChange:
         header, *lines = hunk.split("\n")
         old, new = (abs(int(span.partition(",")[0])) for span in header.split()[:2])
         for line in lines:
-            sign, text = line[:1], line[1:].removesuffix("\r").removeprefix("\ufeff")
+            sign, text = line[:1], line[1:].removesuffix("\r").removeprefix(BOM)
             if sign == "+":
                 added[new] = after[new] = text
                 new += 1

@@ -12,7 +12,7 @@ from shutil import which
 from budmem.errors import BudmemError, StoreError
 from budmem.markdown.document import Document
 from budmem.store import hashlist, location, relatives
-from budmem.store.git import git
+from budmem.store.git import git, runner
 from budmem.store.listing import README
 from budmem.store.store import Store
 from budmem.text.lines import BOM, lf_or_crlf, with_lines
@@ -26,7 +26,8 @@ COMMAND = (
     "budmem merge-driver -- %O %A %B %L %P; case $? in 0) ;; 3) exit 1 ;; "
     "*) git merge-file --marker-size=%L -L ours -L base -L theirs %A %O %B || exit 1 ;; esac"
 )
-_SETTINGS = {"merge.budmem.name": "budmem: merge by entry", "merge.budmem.driver": COMMAND}
+_DRIVER = "merge.budmem.driver"
+_SETTINGS = {"merge.budmem.name": "budmem: merge by entry", _DRIVER: COMMAND}
 _MERGE_ATTRIBUTE = re.compile(r"(?m)^[ \t]*(\S+)[ \t](?:.*[ \t])?[-!]?merge\b")
 
 
@@ -35,8 +36,6 @@ def repo_of(store: Store) -> Path | None:
     return store.root if os.path.exists(store.root / ".git") else store.repo
 
 
-def _has_driver(repo: Path) -> bool:
-    return bool(git.answer(repo, "config", "--local", "--get", "merge.budmem.driver"))
 
 
 def missing(store: Store) -> str | None:
@@ -46,16 +45,14 @@ def missing(store: Store) -> str | None:
     lacks = []
     try:
         stores = (store, *relatives.packages(store))
-        lacking = [
-            _attributes_of(each) for each in stores if _absent_rules(each, _read_attributes(each))
-        ]
+        lacking = [each for each in stores if _absent(_rules_for(each), _read_attributes(each))]
         if lacking:
             others = f", as do {len(lacking) - 1:,} more" if len(lacking) > 1 else ""
-            lacks.append(f"{lacking[0]} lacks budmem's rules{others}")
-    except StoreError as error:
+            lacks.append(f"{_attributes_of(lacking[0])} lacks budmem's rules{others}")
+        if not git.setting(repo, _DRIVER):
+            lacks.append("this clone has no merge driver")
+    except BudmemError as error:
         return f"Git may not merge memory files by entry: {error}"
-    if not _has_driver(repo):
-        lacks.append("this clone has no merge driver")
     if not lacks:
         return None
     return f"Git will not merge memory files by entry: {' and '.join(lacks)}. Run `budmem init`."
@@ -63,16 +60,15 @@ def missing(store: Store) -> str | None:
 
 def set_up(store: Store) -> list[str]:
     """Set the driver up as far as possible, and return the paths of the files that changed."""
-
     if (repo := repo_of(store)) is None:
         return []
     written = []
     try:
         for name, value in _SETTINGS.items():
-            if git.answer(repo, "config", "--local", "--get", name) != value:
-                git.output(repo, "config", "--local", "--replace-all", name, value)
+            if git.setting(repo, name) != value:
+                runner.output(repo, "config", "--local", "--replace-all", name, value)
         for each in (store, *relatives.packages(store)):
-            if _add_rules(each):
+            if _add_rules(each, _rules_for(each)):
                 written.append(_attributes_of(each))
     except BudmemError as error:
         log.warning("Git is not set up to merge memory files by entry. %s", error)
@@ -83,26 +79,34 @@ def set_up(store: Store) -> list[str]:
 
 def follow_parent(store: Store) -> None:
     """Have a new package's files merged by entry, in a clone that is set up for it."""
-    if store.repo and relatives.package_of(store) and _has_driver(store.repo):
-        with suppress(StoreError):  # `status` reports the missing rules
-            _add_rules(store)
+    with suppress(BudmemError):  # `status` reports the missing rules
+        if store.repo and relatives.package_of(store) and git.setting(store.repo, _DRIVER):
+            _add_rules(store, _rules_for(store))
 
 
 def cover_published(store: Store, patterns: Iterable[str]) -> bool:
     """Have git merge published files through budmem. Return whether .gitattributes changed."""
     if store.repo is None or "merge=budmem" not in _read_attributes(store):
         return False
-    top, rules = Store(store.repo), dict.fromkeys(patterns, "merge=budmem")
-    if not _absent(rules, _read_attributes(top)):
-        return False
-    return top.rewrite(
+    return _add_rules(Store(store.repo), dict.fromkeys(patterns, "merge=budmem"))
+
+
+def _rules_for(store: Store) -> dict[str, str]:
+    return {
+        store.curated: "merge=budmem",
+        f"{location.LOGS}/**/*.[mM][dD]": "merge=budmem",
+        README: "merge=text",
+        **dict.fromkeys(hashlist.OF_HASHES, "merge=union"),
+    }
+
+
+def _add_rules(store: Store, rules: Mapping[str, str]) -> bool:
+    """Add the rules that .gitattributes lacks, and return whether there were any."""
+    return bool(_absent(rules, _read_attributes(store))) and store.rewrite(
         ATTRIBUTES, lambda text: with_lines(text, _absent(rules, text), lf_or_crlf(text))
     )
 
 
-def _add_rules(store: Store) -> bool:
-    is_lacking = _absent_rules(store, _read_attributes(store))
-    return bool(is_lacking) and store.rewrite(ATTRIBUTES, lambda text: _with_rules(store, text))
 
 
 def _attributes_of(store: Store) -> str:
@@ -117,14 +121,6 @@ def _read_attributes(store: Store) -> str:
     return store.read(ATTRIBUTES)
 
 
-def _absent_rules(store: Store, text: str) -> list[str]:
-    rules = {
-        store.curated: "merge=budmem",
-        f"{location.LOGS}/**/*.[mM][dD]": "merge=budmem",
-        README: "merge=text",
-        **dict.fromkeys(hashlist.OF_HASHES, "merge=union"),
-    }
-    return _absent(rules, text)
 
 
 def _absent(rules: Mapping[str, str], text: str) -> list[str]:
@@ -135,6 +131,3 @@ def _absent(rules: Mapping[str, str], text: str) -> list[str]:
     return [f"/{pattern} {rule}" for pattern, rule in rules.items() if pattern not in ruled]
 
 
-def _with_rules(store: Store, text: str) -> str:
-    newline = "\r\n" if Document.of(text, ATTRIBUTES).newline == "\r\n" else "\n"
-    return with_lines(text, _absent_rules(store, text), newline)

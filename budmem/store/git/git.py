@@ -6,7 +6,7 @@ the folder that a function is given.
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from budmem.errors import GitError
 from budmem.store.git.runner import (
     AS_PATTERNS,
+    answer,
     error_of,
     fields,
     require_working,
     run,
     start,
 )
-from budmem.store.git.runner import answer as answer
 from budmem.store.git.runner import output as output
 
 if TYPE_CHECKING:
@@ -28,9 +28,9 @@ if TYPE_CHECKING:
 
 NETWORK_SECONDS = 120
 REGULAR = "100"  # starts the mode of a file that is neither a link nor a submodule
+LINK, SUBMODULE = "120000", "160000"
+FULL_HISTORY = "Run `git fetch --unshallow`, or set `fetch-depth: 0` for actions/checkout."
 PARTIAL = "This clone lacks old versions of its files, as a partial clone does. Use a full clone."
-# In a clone that lacks more blobs than this, a name that seems gone may well be in a missing file.
-_MOST_MISSING = 100
 _NOBODY = {
     f"GIT_{who}_{part}": "budmem" for who in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")
 }
@@ -54,6 +54,22 @@ def commit_of(repo: Path, ref: str = "HEAD") -> str:
     return answer(repo, "rev-parse", "--quiet", "--verify", "--end-of-options", f"{ref}^{{commit}}")
 
 
+class Head(NamedTuple):
+    """The commit that is checked out."""
+
+    commit: str
+    is_shallow: bool
+
+
+def head(repo: Path | None) -> Head:
+    if repo is None:
+        raise GitError("The store is not in a git repository.")
+    found = answer(repo, "rev-parse", "--is-shallow-repository", "--quiet", "--verify", "HEAD")
+    if not found:
+        raise GitError("The repository has no commit yet.")
+    return Head(found.split()[1], found.startswith("true"))
+
+
 def branch(repo: Path) -> str:
     """Return the branch that is checked out, or "" if HEAD is detached."""
     return answer(repo, "branch", "--show-current")
@@ -72,6 +88,10 @@ def merge_base(repo: Path, *commits: str) -> str:
     return answer(repo, "merge-base", *commits)
 
 
+def commits_since(repo: Path, commit: str) -> list[str]:
+    return answer(repo, "rev-list", "HEAD", f"^{commit}", "--").split()
+
+
 def refs(repo: Path, *patterns: str) -> dict[str, str]:
     """Return the commit of each ref that matches a glob or lies below a prefix."""
     rows = answer(repo, "for-each-ref", "--format=%(refname) %(objectname)", *patterns)
@@ -81,7 +101,7 @@ def refs(repo: Path, *patterns: str) -> dict[str, str]:
 def unreachable(repo: Path, commits: Collection[str]) -> set[str]:
     """Return the given commits that this clone has and that no ref leads to."""
     asked = ("rev-list", "--ignore-missing", "--stdin", "--not", "--all")
-    return set(answer(repo, *asked, stdin=_lines(commits)).split()).intersection(commits)
+    return set(answer(repo, *asked, stdin=as_lines(commits)).split()).intersection(commits)
 
 
 # Settings and remotes
@@ -192,6 +212,11 @@ def find_words(
 # Blobs
 
 
+def frugal(limit: int) -> tuple[str, ...]:
+    """Return the settings for a long run, in which git's caches would grow very large."""
+    return "-c", "core.packedGitLimit=64m", "-c", f"core.bigFileThreshold={limit}"
+
+
 class Blobs:
     """Reads blobs through one git process, until `close`. `limit` is a blob's largest size."""
 
@@ -201,9 +226,7 @@ class Blobs:
 
     @cached_property
     def _process(self) -> "subprocess.Popen[bytes]":
-        # Without these settings, git's own caches would grow to hundreds of megabytes.
-        frugal = ("-c", "core.packedGitLimit=64m", "-c", f"core.bigFileThreshold={self._limit}")
-        return start(self.folder, *frugal, "cat-file", "--batch")
+        return start(self.folder, *frugal(self._limit), "cat-file", "--batch")
 
     def close(self) -> None:
         if process := vars(self).pop("_process", None):
@@ -215,52 +238,47 @@ class Blobs:
         asking, answers = self._process.stdin, self._process.stdout
         assert asking and answers
         with suppress(OSError):
-            asking.write(_lines([blob]))
+            asking.write(as_lines([blob]))
             asking.flush()
         header = answers.readline().split()
         if not header:  # older versions of git exit where they would have to fetch
             raise GitError(refusal(self.folder) or PARTIAL)
         if not header[-1].isdigit():
-            self.note_missing([blob])
+            self.missing.add(blob)
             return None
         size = int(header[-1])
         if size <= self._limit:
             return answers.read(size + 1)[:-1]
-        for left in range(size + 1, 0, -self._limit):
-            answers.read(min(left, self._limit))
+        self._process.kill()  # a new process costs less than reading a huge blob to its end
+        self.close()
         return None
-
-    def note_missing(self, blobs: Iterable[str]) -> None:
-        self.missing.update(blobs)
-        if len(self.missing) > _MOST_MISSING:
-            raise GitError(PARTIAL)
 
 
 def read_blobs(folder: Path, blobs: Iterable[str], limit: int) -> dict[str, bytes | None]:
     """Return the content of each blob, with None for one that is missing or past the limit."""
-    reader = Blobs(folder, limit)
-    try:
+    with closing(Blobs(folder, limit)) as reader:
         return {blob: reader.read(blob) for blob in dict.fromkeys(blobs)}
-    finally:
-        reader.close()
 
 
 def missing_blobs(repo: Path, blobs: Collection[str]) -> set[str]:
     """Return the given blobs that this clone lacks."""
     asked = ("rev-list", "--objects", "--ignore-missing", "--missing=allow-any", "--stdin")
-    return set(blobs).difference(answer(repo, *asked, stdin=_lines(blobs)).split())
+    return set(blobs).difference(answer(repo, *asked, stdin=as_lines(blobs)).split())
 
 
-def fetch_blobs(repo: Path, blobs: Collection[str]) -> None:
-    """Have a partial clone fetch the given blobs that it lacks, in one request.
+def fetch_blobs(repo: Path, blobs: Collection[str]) -> set[str]:
+    """Have a partial clone fetch the given blobs that it lacks. Return those that any other lacks.
 
-    Left to itself, git would make one request for each, with no time limit.
+    Left to itself, git would make one request for each blob, with no time limit.
     """
-    promised = settings(repo, r"^remote\..*\.promisor$") if blobs else []
-    if promised and (missing := missing_blobs(repo, blobs)):
-        remote = promised[0][0].removeprefix("remote.").removesuffix(".promisor")
-        asked = ("-c", "fetch.negotiationAlgorithm=noop", *_FETCH, "--stdin", "--", remote)
-        output(repo, *asked, stdin=_lines(missing), timeout=NETWORK_SECONDS)
+    missing = missing_blobs(repo, blobs) if blobs else set()
+    promised = settings(repo, r"^remote\..*\.promisor$") if missing else []
+    if not promised:
+        return missing
+    remote = promised[0][0].removeprefix("remote.").removesuffix(".promisor")
+    asked = ("-c", "fetch.negotiationAlgorithm=noop", *_FETCH, "--stdin", "--", remote)
+    output(repo, *asked, stdin=as_lines(missing), timeout=NETWORK_SECONDS)
+    return set()
 
 
 # Writing commits and refs, and sharing them, for git notes
@@ -308,18 +326,6 @@ def push(repo: Path, remote: str, refspecs: Iterable[str]) -> None:
     output(repo, "push", *options, "--", remote, *refspecs, timeout=NETWORK_SECONDS)
 
 
-def _lines(items: Iterable[str]) -> bytes:
+def as_lines(items: Iterable[str]) -> bytes:
+    """Return the input for a command that reads one name a line."""
     return os.fsencode("".join(f"{item}\n" for item in items))
-
-
-OFFLINE = {"GIT_NO_LAZY_FETCH": "1"}
-paths = fields
-
-
-def listed(folder: Path, *arguments: str) -> list[tuple[str, list[str]]]:
-    rows = (row.partition("\t") for row in fields(folder, *arguments))
-    return [(path, about.split()) for about, _, path in rows]
-
-
-def blobs(folder: Path, ids: Sequence[str]) -> list[bytes | None]:
-    return list(map(read_blobs(folder, ids, 20 * 1024 * 1024).get, ids))

@@ -14,7 +14,7 @@ from budmem.markdown.merge.rule_files import merge_rule_file
 from budmem.markdown.merge.threeway import MARKER_SIZE, Merged
 from budmem.markdown.parse import parse
 from budmem.store import disk
-from budmem.store.programs import run_git
+from budmem.store.git import runner
 from budmem.store.store import decode
 
 log = logging.getLogger(__name__)
@@ -98,7 +98,7 @@ def _merge_file(versions: Sequence[bytes], option: str) -> tuple[bytes, int]:
     with tempfile.TemporaryDirectory() as folder:
         for name, data in zip(("base", "ours", "theirs"), versions, strict=True):
             Path(folder, name).write_bytes(data)
-        done = run_git(Path(folder), "merge-file", "--stdout", option, "ours", "base", "theirs")
+        done = runner.run(Path(folder), "merge-file", "--stdout", option, "ours", "base", "theirs")
     return (
         (done.stdout, done.returncode)
         if 0 <= done.returncode <= _MOST_CONFLICTS

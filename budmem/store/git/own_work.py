@@ -7,13 +7,13 @@ the checkpoint, that with what pulls and checkouts changed, a stash, or the othe
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from budmem.store import location
-from budmem.store.git import checkpoints, git
+from budmem.store.git import checkpoints, diffs, git, runner
 from budmem.store.git.checkpoints import NO_FILE, NOT_READ, Checkpoint, Status, Version, is_older
 from budmem.store.git.diffs import CONTEXT_LINES, FileChange
 from budmem.text.plurals import count
@@ -150,7 +150,11 @@ def _candidates(
     repo: Path, start: Checkpoint, now: Status, own_commits: Sequence[_Move]
 ) -> list[str]:
     """Return the paths that may have been written, without files that only a pull changed."""
-    paths = [*_committed_paths(repo, own_commits), *now.paths, *start.files]
+    pairs = git.as_lines(f"{commit.new} {commit.old}".strip() for commit in own_commits)
+    commits = diffs.between_pairs(repo, pairs) if pairs else []
+    # A submodule has no blob on either side.
+    committed = (file.path for each in commits for file in each.change if diffs.blobs_of([file]))
+    paths = [*committed, *now.paths, *start.files]
     # For a file that the checkpoint did not read, or that git ignored at the time, only the
     # modification time shows whether it was written.
     unknown = {path for path, version in start.files.items() if version == NOT_READ}
@@ -163,22 +167,6 @@ def _candidates(
         if version == NO_FILE and not os.path.lexists(repo / path)
     }
     return [path for path in dict.fromkeys(paths) if path not in untouched]
-
-
-def _committed_paths(repo: Path, commits: Sequence[_Move]) -> list[str]:
-    if not commits:
-        return []
-    pairs = "".join(f"{commit.new} {commit.old}".strip() + "\n" for commit in commits)
-    options = (
-        "--stdin",
-        "--root",
-        "-r",
-        "-z",
-        "--name-only",
-        "--no-commit-id",
-        "--ignore-submodules",
-    )
-    return os.fsdecode(_git(repo, "diff-tree", *options, stdin=pairs)).split("\0")[:-1]
 
 
 def _conflict_markers(content: bytes) -> Version:
@@ -245,34 +233,26 @@ def _blob_ids(
     """The blob of each path in each commit that has it."""
     # `cat-file` reads one name a line.
     wanted = [(commit, path) for commit in commits for path in paths if path.splitlines() == [path]]
-    rows = _describe(repo, [f"{commit}:{path}" for commit, path in wanted])
-    return {key: row[0] for key, row in zip(wanted, rows, strict=True) if row}
-
-
-def _describe(repo: Path, names: Sequence[str]) -> Iterator[tuple[str, int] | None]:
-    """The id and the size of each object that is a blob, and None for each other."""
-    if names:
-        printed = _git(
-            repo,
-            "cat-file",
-            "--batch-check=%(objectname) %(objectsize) %(objecttype)",
-            stdin="\n".join(names),
-        )
-        for row in printed.splitlines():
-            fields = row.split()
-            yield (fields[0].decode(), int(fields[1])) if fields[-1] == b"blob" else None
+    if not wanted:
+        return {}
+    names = git.as_lines(f"{commit}:{path}" for commit, path in wanted)
+    asked = ("cat-file", "--batch-check=%(objectname) %(objecttype)")
+    rows = runner.output(repo, *asked, stdin=names, timeout=checkpoints.GIT_SECONDS).splitlines()
+    found = zip(wanted, rows, strict=True)
+    return {key: row.split()[0].decode() for key, row in found if row.endswith(b" blob")}
 
 
 def _versions(repo: Path, blobs: Iterable[str]) -> dict[str, Version]:
-    versions, small, room = {}, [], 4 * _MOST_BYTES
-    for blob, size in filter(None, _describe(repo, list(dict.fromkeys(blobs)))):
-        versions[blob] = NOT_READ
-        if size <= min(checkpoints.MAX_FILE_BYTES, room):
-            small.append(blob)
-            room -= size
-    return versions | dict(
-        zip(small, map(checkpoints.version_of, git.blobs(repo, small)), strict=True)
-    )
+    """Return the version of each blob, which is NOT_READ once the limits are reached."""
+    versions, room = {}, 4 * _MOST_BYTES
+    with closing(git.Blobs(repo, checkpoints.MAX_FILE_BYTES)) as reader:
+        for blob in dict.fromkeys(blobs):
+            data = reader.read(blob) if room > 0 else None
+            if blob in reader.missing:  # such as the zeros that stand for a staged deletion
+                continue
+            room -= checkpoints.MAX_FILE_BYTES if data is None else len(data)
+            versions[blob] = NOT_READ if data is None else checkpoints.version_of(data)
+    return versions
 
 
 def _was_stored_before(repo: Path, blob: str, moment: float) -> bool:
@@ -284,12 +264,6 @@ def _was_stored_before(repo: Path, blob: str, moment: float) -> bool:
     with suppress(OSError):
         return (objects / blob[:2] / blob[2:]).stat().st_mtime < moment
     return all(is_older(pack, moment) for pack in objects.glob("pack/*.pack"))
-
-
-def _git(repo: Path, *arguments: str, stdin: str) -> bytes:
-    return git.output(
-        repo, *arguments, stdin=os.fsencode(stdin), env=git.OFFLINE, timeout=checkpoints.GIT_SECONDS
-    )
 
 
 def _edit(content: bytes | None, lines: Sequence[int], past: _Past) -> _Edit | None:

@@ -5,21 +5,22 @@ work as before. Any other hook is renamed, and run by a script of ours. Where a 
 generates the hook, the check goes into the script that this manager runs.
 """
 
+import json
 import os
 import re
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from budmem.errors import StoreError
 from budmem.store import disk, location, sparse_checkout
-from budmem.store.git import git, hook_managers, privacy
-from budmem.store.git.hook_managers import Manager
+from budmem.store.git import git, privacy, runner
 from budmem.store.store import Store
 
 _NAME = "pre-commit"
 _KEPT = "pre-commit.before-budmem"
+_IN_CONFIG = "Git's setting "
 _WANTED = "git-hook"  # a file in local state, which marks that this clone installed the check
 _BY_HAND = re.compile(r"(?m)^[^#\n]*\bbudmem\b([^#\n]*)\bcheck\b(?![^#\n]*--base)")
 _ANY_CHECK = re.compile(rb"(?s)# budmem: start of the check.*?(?:# budmem: end of the check|\Z)")
@@ -34,6 +35,18 @@ _READS_ITS_NAME = re.compile(
     rb"(?i)basename\W{0,6}(?:0|sys\.argv|process\.argv|program_name|__file__)|\$\{0##"
 )
 
+_LEFTHOOK_FILES = ("lefthook*.*", ".lefthook*.*", ".config/lefthook*.*")
+_LEGACY = "pre-commit.legacy"  # pre-commit moves an existing hook here, and runs it before its own
+
+
+class HookManager(NamedTuple):
+    """A program that generates git's hooks, and so wipes out whatever is added to them."""
+
+    name: str
+    script: Path | None  # the shell script that the manager runs and never rewrites, if any
+    settings: tuple[Path, ...] = ()
+    is_active: bool = True  # in this clone
+
 
 def install(store: Store) -> str:
     """Add the check to this clone's hook, and return what was done or what the user must do."""
@@ -41,19 +54,23 @@ def install(store: Store) -> str:
         raise StoreError(
             f"{store.root} is not in a git repository, so there is no commit to check."
         )
-    hook = _folder(store.repo) / _NAME
-    manager = hook_managers.find(store.repo, hook)
-    if holder := _file_with_check(store, _durable_files(hook, manager)):
-        done = f"{_shown(store, holder)} already checks memory before each commit"
-    elif manager and not manager.script:
-        lines = hook_managers.lines_for_lefthook(_command(store))
-        settings = _shown(store, manager.settings[0])
-        done = f"lefthook rewrites git's hooks, so add the check to {settings}:\n\n{lines}"
-    else:
-        is_husky = manager is not None and manager.name == "husky"
-        done = _add(
-            store, manager.script if manager and manager.script else hook, is_husky=is_husky
+    hook, manager, holder = _find(store)
+    if holder:
+        done = f"{holder} already checks memory before each commit"
+    elif hook.parent.exists() and not hook.parent.is_dir():
+        raise StoreError(
+            f"Git's hooks are switched off here, since core.hooksPath is {hook.parent}."
+            " Unset that with `git config`, and try again."
         )
+    elif manager and not manager.script:
+        done = (
+            f"lefthook rewrites git's hooks, so add the check to {_shown(store, manager.settings[0])}:"
+            "\n\npre-commit:\n  commands:\n    budmem:\n"
+            f"      run: {json.dumps(_command(store), ensure_ascii=False)}"
+        )
+    else:
+        script = manager.script if manager else None
+        done = _add(store, script or hook, is_husky=bool(manager and manager.name == "husky"))
     if manager and manager.script and not manager.is_active:
         done += f". It runs once {manager.name} is set up in this clone"
     if manager and _file_with_check(store, [hook]):
@@ -91,8 +108,8 @@ def uninstall(store: Store) -> str | None:
     if store.repo is None:
         return None
     (store.state_dir / _WANTED).unlink(missing_ok=True)
-    hook = _folder(store.repo) / _NAME
-    files = dict.fromkeys([hook, *_durable_files(hook, hook_managers.find(store.repo, hook))])
+    hook, manager, _ = _find(store)
+    files = dict.fromkeys([hook, *_durable_files(hook, manager)])
     return "\n".join(filter(None, (_take_out(store, file) for file in files))) or None
 
 
@@ -100,18 +117,17 @@ def status(store: Store) -> tuple[Literal["ok", "note", "failed"], str] | None:
     """Whether commits are checked, for `doctor`. None if nobody has asked for that."""
     if store.repo is None:
         return None
-    hook = _folder(store.repo) / _NAME
-    manager = hook_managers.find(store.repo, hook)
-    holder = _file_with_check(store, _durable_files(hook, manager))
-    if holder and (manager.is_active if manager else True) and os.access(hook, os.X_OK):
-        return "ok", f"{_shown(store, holder)} checks memory before each commit."
+    hook, manager, holder = _find(store)
+    is_run = (not manager or manager.is_active) and os.access(hook, os.X_OK)
+    if holder and (is_run or holder.startswith(_IN_CONFIG)):
+        return "ok", f"{holder} checks memory before each commit."
     if holder:
         remedy = (
             f"Set up {manager.name} in this clone."
             if manager
             else f"Make {_shown(store, hook)} executable."
         )
-        return "note", f"{_shown(store, holder)} has the check, but git does not run it. {remedy}"
+        return "note", f"{holder} has the check, but git does not run it. {remedy}"
     if manager and _file_with_check(store, [hook]):
         return (
             "failed",
@@ -123,7 +139,42 @@ def status(store: Store) -> tuple[Literal["ok", "note", "failed"], str] | None:
     return None
 
 
-def _durable_files(hook: Path, manager: Manager | None) -> list[Path]:
+def _find(store: Store) -> tuple[Path, HookManager | None, str | None]:
+    """Return git's hook, its manager, and the name of what already holds the check."""
+    # The folder of the hooks depends on `core.hooksPath` and on worktrees.
+    folder = runner.output(store.base, "rev-parse", "--git-path", "hooks").rstrip(b"\r\n")
+    hook = store.base / os.fsdecode(folder) / _NAME
+    manager = _manager_of(store.base, hook)
+    file = _file_with_check(store, _durable_files(hook, manager))
+    return hook, manager, _shown(store, file) if file else _setting_with_check(store)
+
+
+def _setting_with_check(store: Store) -> str | None:
+    """Find the check among the hooks that a recent git reads from its config."""
+    for name in runner.answer(store.base, "hook", "list", _NAME).splitlines():
+        setting = f"hook.{name}.command"
+        if _is_checked_by_hand(store, git.setting(store.base, setting)):
+            return _IN_CONFIG + setting
+    return None
+
+
+def _manager_of(repo: Path, hook: Path) -> HookManager | None:
+    """Return the manager that owns git's hook, or will once the project is set up."""
+    script = hook.read_bytes() if hook.is_file() else b""
+    has_run = hook.with_name("h").is_file()
+    if hook.parent.name == "_" and (has_run or hook.parent.parent.name == ".husky"):
+        return HookManager("husky", hook.parent.with_name(hook.name), is_active=has_run)
+    if b"File generated by pre-commit" in script:
+        return HookManager("pre-commit", hook.with_name(_LEGACY), (repo / ".pre-commit-config.yaml",))
+    settings = tuple(sorted(file for pattern in _LEFTHOOK_FILES for file in repo.glob(pattern)))
+    if settings:
+        return HookManager("lefthook", None, settings, is_active=b"lefthook" in script)
+    if (repo / ".husky").is_dir() and hook.parent != repo / ".husky":
+        return HookManager("husky", repo / ".husky" / hook.name, is_active=False)
+    return None
+
+
+def _durable_files(hook: Path, manager: HookManager | None) -> list[Path]:
     """Return the files in which the check would run, and which no hook manager rewrites."""
     return list(filter(None, (manager.script, *manager.settings))) if manager else [hook]
 
@@ -145,9 +196,6 @@ def _take_out(store: Store, hook: Path) -> str | None:
     return f"Took the memory check out of {_shown(store, hook)}"
 
 
-def _folder(repo: Path) -> Path:
-    """Ask git for the hooks folder, which depends on `core.hooksPath` and on worktrees."""
-    return repo / os.fsdecode(git.output(repo, "rev-parse", "--git-path", "hooks").rstrip(b"\r\n"))
 
 
 def _is_own_folder(repo: Path, folder: Path) -> bool:
@@ -156,7 +204,7 @@ def _is_own_folder(repo: Path, folder: Path) -> bool:
         folder.resolve().is_relative_to(top.resolve()) for top in (repo, location.common_dir(repo))
     ):
         return True
-    named = git.answer(repo, "config", "--local", "core.hooksPath")
+    named = runner.answer(repo, "config", "--local", "core.hooksPath")
     return bool(named) and not Path(os.path.normpath(folder)).is_relative_to(repo)
 
 

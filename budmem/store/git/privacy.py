@@ -9,7 +9,6 @@ from pathlib import Path
 from budmem.errors import GitError, StoreError
 from budmem.store import location
 from budmem.store.git import git
-from budmem.store.programs import error_of, run_git
 from budmem.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -106,23 +105,12 @@ def _names_in_git(top: Path, target: Path) -> Iterator[tuple[Path, str]]:
         target = repo
 
 
-def _ignored(repo: Path, names: Collection[str]) -> list[str]:
+def _ignored(repo: Path, names: Collection[str]) -> set[str]:
     # check-ignore looks a name up in the index as a pattern, so it would take an ignored `[a].md`
     # for the tracked `a.md`. Such rare names are judged without the index, which errs on the safe
     # side.
     plain = [name for name in names if _WILDCARDS.isdisjoint(name)]
     like_patterns = [name for name in names if not _WILDCARDS.isdisjoint(name)]
-    return _check_ignore(repo, plain) + _check_ignore(repo, like_patterns, "--no-index")
+    return git.ignored(repo, plain) | git.ignored(repo, like_patterns, even_if_tracked=True)
 
 
-def _check_ignore(repo: Path, names: list[str], *options: str) -> list[str]:
-    if not names:
-        return []
-    # "./" keeps git from reading a leading colon as pathspec magic.
-    stdin = b"".join(os.fsencode(f"./{name}\0") for name in names)
-    arguments = ("--no-literal-pathspecs", "check-ignore", "--stdin", "-z", *options)
-    done = run_git(repo, *arguments, stdin=stdin, env=git.OFFLINE)
-    if done.returncode not in (0, 1):  # 1 means that none is ignored
-        reason = error_of(done)
-        raise GitError(f"Git cannot say which files it ignores, and those are private: {reason}")
-    return [os.fsdecode(name).removeprefix("./") for name in done.stdout.split(b"\0") if name]

@@ -1,66 +1,77 @@
-"""The commits that changed one entry, and what each changed."""
+"""The history of entries: the commits that changed, wrote, confirmed or brought back each one."""
 
 import posixpath
-from collections.abc import Iterator
-from contextlib import closing
-from difflib import get_close_matches
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from datetime import date, datetime, time
+from functools import cache
 from typing import Any, NamedTuple
 
-from budmem.entry import FIELDS, Entry, heading_of
+from budmem.entry import FIELDS, Entry, confirmed_on, heading_of
+from budmem.errors import GitError, StoreError
+from budmem.markdown.document import Document
 from budmem.markdown.parse import parse
-from budmem.store.git import git
-from budmem.store.git.head import Head, find_head
+from budmem.store import hashlist
+from budmem.store.git import diffs, git, runner
+from budmem.store.git.diffs import Commit
 from budmem.store.git.versions import Versions
 from budmem.store.location import ARCHIVE, LOGS
+from budmem.store.pairing import pair_entries
 from budmem.store.store import Store
+from budmem.text.lines import split_lines
 
-_ATTRIBUTES = (
-    "title",
-    "text",
-    *(name for name in FIELDS if name not in ("id", "date")),
-    "superseded",
-)
-_COMPARED = 200  # characters of a text
-_LOG = (
-    "log",
-    "--follow",
-    "--topo-order",
-    "--root",
-    "-c",
-    "--raw",
-    "-z",
-    "--no-abbrev",
-    "--no-show-signature",
-)
-_FORMAT = "--format=%x01%H%n%ct%n%P%n%aN%n%as%n%s"
-
-
-class Commit(NamedTuple):
-    id: str = ""  # empty for what is not committed yet
-    time: float = float("inf")
-    author: str = ""  # empty for a shallow clone's oldest commit, which stands for all before it
-    day: str = ""
-    subject: str = ""
+_FIELDS = (name for name in FIELDS if name not in ("id", "date"))
+_ATTRIBUTES = ("title", "text", *_FIELDS, "superseded")
+_WORD = re.compile(r"[^\W_]+")
+_COMPARED = 2000  # characters of a text
+_REVERTS = re.compile(r"This reverts commit ([0-9a-f]{40,})")
 
 
 class Revision(NamedTuple):
-    commit: Commit
+    commit: Commit  # with no author if it is a shallow clone's oldest, which stands for all before
     came_into: list[str]  # the files that this commit added the entry to
     changes: dict[str, tuple[Any, Any]]  # each attribute that changed, before and after
 
 
+class Birth(NamedTuple):
+    """The commits at which an entry was written and last confirmed."""
+
+    commits: set[str]
+    is_known: bool  # false if the entry has neither a date nor a commit, so that HEAD stands in
+    is_early: bool  # whether the entry is as old as the clone's first commit
+
+
 def revisions(store: Store, entry: Entry) -> list[Revision]:
     """Return the revisions of an entry, the latest first."""
-    head, found = find_head(store), dict[Commit, Revision]()
-    with closing(Versions(store.base, head.commit)) as versions:
+    head, found = git.head(store.repo), dict[str, Revision]()
+    with closing(Versions(store.root, head.commit)) as versions:
         for path in filter(None, (entry.path, entry.log_path)):
-            for commit, old, new in _steps(entry.id, path, _texts(store, versions, head, path)):
-                revision = found.setdefault(commit, Revision(commit, [], {}))
+            for commit, old, new in _steps(entry.id, path, _texts(store, versions, path)):
+                if head.is_shallow and not commit.parents:
+                    commit = commit._replace(author="")
+                revision = found.setdefault(commit.id, Revision(commit, [], {}))
                 if old:
                     revision.changes.update(_changes(old, new))
                 else:
                     revision.came_into.append(path)
     return sorted(found.values(), key=lambda each: (-each.commit.time, bool(each.came_into)))
+
+
+def _texts(store: Store, versions: Versions, path: str) -> Iterator[tuple[Commit, list[str]]]:
+    """Yield each commit of a file, through renames, with its parents' texts and then its own."""
+    places = [path]
+    if path.startswith(f"{ARCHIVE}/"):  # the move to the archive may not be committed yet
+        places.append(f"{LOGS}/{posixpath.basename(path)}")
+    blobs = {file.path: file.blob for file in git.in_commit(store.root, "HEAD", *places)}
+    committed = next(filter(blobs.get, places), path)
+    yield Commit("", []), [versions.read(blobs.get(committed)) or "", store.read(path)]
+    for commit in diffs.log(store.root, "--follow", "--topo-order", "-c", "HEAD", "--", committed):
+        if commit.change:
+            sides = [*(file.old_blob for file in commit.change), commit.change[0].new_blob]
+            yield commit, [versions.read(blob) or "" for blob in sides]
 
 
 def _steps(
@@ -72,12 +83,12 @@ def _steps(
         if lines and all(lines in f"{each}\0" for each in (*parents, text)):
             continue
         document = parse(text, path)
-        if not (new := next((each for each in document.entries if each.id in ids), None)):
+        new = next((each for each in document.entries if each.id in ids), None)
+        if not new:
             continue
-        found = (
-            _earlier_version(new, parse(each, path).entries, document.entries) for each in parents
-        )
-        if not (earlier := list(filter(None, found))):
+        found = (_earlier_version(new, parse(each, path), document) for each in parents)
+        earlier = list(filter(None, found))
+        if not earlier:
             yield commit, None, new
             return
         if all(_changes(old, new) for old in earlier):
@@ -88,17 +99,10 @@ def _steps(
         lines = "".join([*document.lines, "\0"][new.line - 1 : new.end_line + 1])
 
 
-def _earlier_version(entry: Entry, old: list[Entry], new: list[Entry]) -> Entry | None:
-    """Find an entry in the `old` version of its file.
-
-    Rewording changes a derived id, so fall back on the most similar entry that `new` lacks.
-    """
-    kept = {each.id for each in new}
-    gone = {each.text[:_COMPARED]: each for each in old if each.id not in kept}
-    same = next((each for each in old if each.id == entry.id), None)
-    return same or next(
-        (gone[text] for text in get_close_matches(entry.text[:_COMPARED], gone, 1)), None
-    )
+def _earlier_version(entry: Entry, before: Document, after: Document) -> Entry | None:
+    """Find an entry of `after` in an earlier version of its file."""
+    pairs = pair_entries(before.entries, after.entries, [before, after])
+    return next((old for old, new in pairs if new and new.id == entry.id), None)
 
 
 def _changes(old: Entry, new: Entry) -> dict[str, tuple[Any, Any]]:
@@ -108,31 +112,134 @@ def _changes(old: Entry, new: Entry) -> dict[str, tuple[Any, Any]]:
     return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
 
 
-def _texts(
-    store: Store, versions: Versions, head: Head, path: str
-) -> Iterator[tuple[Commit, list[str]]]:
-    """Yield each commit of a file, through renames, with its parents' texts and then its own."""
+def births(
+    store: Store, versions: Versions, entries: Sequence[Entry]
+) -> tuple[list[Birth], list[str]]:
+    """Return each entry's birth, and the commits of all births, the latest first.
 
-    def text(blob: str) -> str:
-        return ((blob.strip("0") and versions.read(blob)) or b"").decode(errors="replace")
+    A birth has the commit that brought in the entry's text. If the entry's date is earlier, it also
+    has the last commit before that date, since a commit may be late or rebased.
+    """
+    times = versions.times()
+    parents_first = reversed(times)  # the sort is stable, so this orders commits of one second
+    by_time = sorted(parents_first, key=times.__getitem__)
 
-    # The move of a log to the archive may not be committed yet.
-    places = [path]
-    if path.startswith(f"{ARCHIVE}/"):
-        places.append(f"{LOGS}/{posixpath.basename(path)}")
-    held = (
-        (each, git.answer(store.root, "rev-parse", "--quiet", "--verify", f"HEAD:./{each}"))
-        for each in places
-    )
-    committed, blob = next((pair for pair in held if pair[1]), (path, ""))
-    yield Commit(), [text(blob), store.read(path)]
-    log = git.output(store.root, *_LOG, _FORMAT, head.commit, "--", committed, env=git.OFFLINE)
-    for record in log.decode(errors="replace").split("\x01")[1:]:
-        about, *fields = record.split("\0")
-        header = next((field.strip() for field in fields if field.strip().startswith(":")), None)
-        if header:
-            commit, time, parents, author, day, subject = about.split("\n", 5)
-            sides = header.count(":") + 1
-            is_edge = head.is_shallow and not parents
-            signed = Commit(commit, int(time), "" if is_edge else author, day, subject)
-            yield signed, [text(each) for each in header.split()[sides : 2 * sides]]
+    def last_by(moment: float) -> list[str]:
+        count = bisect_right(by_time, moment, key=times.__getitem__)
+        return [by_time[count - 1]] if count else []
+
+    first, reworded = _first_commits(store, versions, entries)
+    found = []
+    for entry in entries:
+        commit = first.get(entry)
+        commits = [commit] if commit else []
+        if entry.date and entry not in reworded:
+            written = _end_of(entry.date, entry.time)
+            with suppress(OSError):
+                written = min(written, (store.root / entry.path).stat().st_mtime)
+            if not commit or written < times[commit]:
+                same_day = commit and entry.date >= str(date.fromtimestamp(times[commit]))
+                commits += last_by(written) or ([] if same_day else by_time[:1])
+        is_known, commits = bool(commits) or entry in reworded, commits or [versions.head]
+        confirmed = last_by(_end_of(confirmed_on(entry) or ""))
+        found.append(Birth({*commits, *confirmed}, is_known, by_time[0] in commits))
+    wanted = {commit for birth in found for commit in birth.commits}
+    return found, [commit for commit in times if commit in wanted]
+
+
+def _first_commits(
+    store: Store, versions: Versions, entries: Sequence[Entry]
+) -> tuple[dict[Entry, str], set[Entry]]:
+    """Return the first commit to hold each entry's text, and the entries that had other words.
+
+    To parse every version of every file would take a hook too long, so the texts are searched for.
+    Files are told apart by name alone, so that archiving a log changes nothing.
+    """
+
+    @cache
+    def on_disk(path: str) -> list[str]:
+        with suppress(StoreError):
+            return split_lines(store.read(path))
+        return []
+
+    waiting: dict[str, dict[Entry, str]] = defaultdict(dict)
+    with_ids, parsed = set(), cache(parse)
+    for entry in entries:
+        lines = "".join(on_disk(entry.path)[entry.line - 1 : entry.end_line])
+        # Parsing can add a lead-in or headings to a rule, so look for its own lines.
+        text = lines if entry.is_rule and lines else entry.text
+        for path in filter(None, (entry.path, entry.log_path)):
+            waiting[posixpath.basename(path)][entry] = _words(text[:_COMPARED]).rstrip()
+        if entry.id in lines and not entry.is_rule:
+            with_ids.add(entry)
+
+    def is_another(entry: Entry, text: str) -> bool:
+        """Whether the words that were found belong to another entry, such as a forgotten one."""
+        if entry not in with_ids or entry.id in text:
+            return False
+        now = "".join(on_disk(entry.path))
+        return not _earlier_version(entry, parsed(text, entry.path), parsed(now, entry.path))
+
+    home = store.root.relative_to(store.base).as_posix()
+    outside = {entry.path for entry in entries if not entry.path.startswith(f"{LOGS}/")}
+    paths = [posixpath.normpath(f"{home}/{path}") for path in (LOGS, *outside)]
+    first, reworded = dict[Entry, str](), set[Entry]()
+    for commit in reversed(versions.log(paths=paths)):
+        for file in commit.change:
+            unborn = waiting[posixpath.basename(file.path)]
+            if not unborn:
+                continue
+            text = versions.read(file.new_blob) or ""
+            words = _words(text)
+            for entry, wanted in list(unborn.items()):
+                if entry in first or (wanted in words and not is_another(entry, text)):
+                    first.setdefault(entry, commit.id)
+                    del unborn[entry]
+                elif entry.id in text:
+                    reworded.add(entry)
+    return first, reworded
+
+
+def _words(text: str) -> str:
+    """Return a text's words between single spaces, without markdown's marks or line ends."""
+    return f" {' '.join(_WORD.findall(text))} "
+
+
+def _end_of(day: str, minute: str | None = None) -> float:
+    with suppress(ValueError, OverflowError, OSError):
+        start = datetime.combine(date.fromisoformat(day), time.fromisoformat(minute or "23:59"))
+        return start.timestamp() + 59
+    return 0
+
+
+def taken_back(store: Store) -> set[str]:
+    """Return the ids that were taken off the forgotten list, by an edit or with `git revert`.
+
+    The list alone cannot tell: git merges it by union, which keeps a removed line if the other side
+    changed the next one.
+    """
+
+    def log(*arguments: str) -> list[str]:
+        return runner.answer(store.root, "log", "--topo-order", *arguments).split("\0")[1:]
+
+    if store.repo is None or git.refusal(store.repo):
+        return set()
+    reverted = {git.commit_of(store.root, "REVERT_HEAD")}  # a revert that is about to be committed
+    for record in log("--grep=This reverts commit", "--format=%x00%H %B"):
+        if record.split()[0] not in reverted:
+            reverted.update(_REVERTS.findall(record))
+    is_listed: dict[str, bool] = {}
+    options = ("--full-history", "--diff-merges=first-parent", "--format=%x00%H %P")
+    patch = ("--patch", "--unified=0", "--no-color", "--no-ext-diff", "--no-textconv")
+    for record in log(*options, *patch, "--", hashlist.FORGOTTEN):
+        header, *lines = record.splitlines()
+        commit, *parents = header.split()
+        added, removed = (
+            hashlist.values("\n".join(line[1:] for line in lines if line.startswith(sign)))
+            for sign in "+-"
+        )
+        # A merge only repeats a commit on its branch, so it counts only if it was reverted.
+        if len(parents) < 2 or commit in reverted:
+            for value in added ^ removed:
+                is_listed.setdefault(value, value in added and commit not in reverted)
+    return {value for value, listed in is_listed.items() if not listed}

@@ -4,10 +4,10 @@ import re
 from contextlib import suppress
 
 from budmem import config
-from budmem.errors import GitError, StoreError
+from budmem.errors import GitError, StoreError, warn
 from budmem.markdown.document import Document
 from budmem.store import location
-from budmem.store.git import git
+from budmem.store.git import git, runner
 from budmem.store.location import LOGS
 from budmem.store.store import Store
 
@@ -47,7 +47,9 @@ def _with_team_logs(text: str) -> str:
 
 def is_advisable(store: Store) -> bool:
     """Whether the store is shared through a remote, with one log a day for everybody."""
-    return bool(store.repo and not store.config.team_logs and git.answer(store.repo, "remote"))
+    with suppress(GitError):
+        return bool(store.repo and not store.config.team_logs and git.remotes(store.repo))
+    return False
 
 
 def untracked_logs(store: Store) -> list[str]:
@@ -55,9 +57,7 @@ def untracked_logs(store: Store) -> list[str]:
     if store.repo is None:
         return []
     with suppress(GitError):
-        paths = git.paths(
-            store.root, "ls-files", "-z", "--others", "--exclude-standard", "--", LOGS
-        )
+        paths = git.untracked(store.root, LOGS)
         daily = [path for path in paths if path.count("/") == 1 and location.log_date(path)]
         # Nobody else writes this clone's own team log, but a sync or an import may have brought a
         # teammate's.
@@ -71,13 +71,13 @@ def name_suffix(store: Store) -> str:
     """What follows the date in the name of a log written here and now."""
     if not store.config.team_logs or store.repo is None:
         return ""
-    author = (
-        store.config.author or git.answer(store.repo, "var", "GIT_AUTHOR_IDENT").partition("<")[0]
-    )
-    branch = git.answer(store.repo, "branch", "--show-current") or git.answer(
-        store.repo, "rev-parse", "--short", "@"
-    )
-    return f"-{_slug(author) or 'unknown'}-{_slug(branch) or 'detached'}"
+    try:
+        author = store.config.author or runner.answer(store.repo, "var", "GIT_AUTHOR_IDENT")
+        branch = git.branch(store.repo) or runner.answer(store.repo, "rev-parse", "--short", "@")
+    except GitError as error:
+        warn(__name__, "The day's common log is used, since the branch is unknown. %s", error)
+        return ""
+    return f"-{_slug(author.partition('<')[0]) or 'unknown'}-{_slug(branch) or 'detached'}"
 
 
 def _slug(text: str) -> str:

@@ -16,17 +16,16 @@ from budmem.filenames import is_curated
 from budmem.markdown.merge.threeway import MARKER_SIZE, take_apart
 from budmem.markdown.parse import ARCHIVE_SUFFIX, parse
 from budmem.store import hashlist, location
-from budmem.store.git import git
+from budmem.store.git import diffs, git, runner
 from budmem.store.git.merge_driver import merge_texts
 from budmem.store.listing import is_memory_file
 from budmem.store.location import ARCHIVE, LOGS
-from budmem.store.store import Store, decode
+from budmem.store.store import MAX_FILE_BYTES, Store, decode
 from budmem.text.lines import BOM, split_lines
 
 MERGED, BASE, OURS, THEIRS = range(4)  # git's stages
 Versions = dict[int, str]  # by stage; a stage is missing if it had no such file
 
-FILE_MODE = "100"  # not a link or a submodule
 _MOST_COMMITS = 200  # of one log, each of which costs a parse
 _MARKER = re.compile(r"([<|=>])\1{6,}(?: |$)")
 
@@ -47,8 +46,8 @@ class Merge:
     def unmerged(self) -> list[dict[str, dict[int, str]]]:
         """Return each unmerged file with the other paths of its log, as blobs by path and stage."""
         logs: dict[str, dict[str, dict[int, str]]] = defaultdict(dict)
-        for path, (_, blob, stage) in self._listed("ls-files", "-z", "--stage"):
-            logs[log_of(path)].setdefault(path, {})[int(stage)] = blob
+        for path, _, blob, stage in filter(_is_of_store, git.in_index(self.store.root)):
+            logs[log_of(path)].setdefault(path, {})[stage] = blob
         return [
             files
             for files in logs.values()
@@ -57,60 +56,54 @@ class Merge:
 
     def read(self, path: str, blob: str) -> str:
         """A version as git would check it out, with the clone's line ends."""
-        return decode(
-            git.output(self.repo, "cat-file", "--filters", f"--path={self._from_top(path)}", blob),
-            path,
-        )
+        return decode(git.as_checked_out(self.repo, self._from_top(path), blob), path)
 
     def committed(self, path: str) -> dict[int, list[str]] | None:
         """Return a log's texts by stage, from the commits being merged, if git knows them."""
         if not (commits := self._commits()):
             return None
-        return {
-            stage: [
-                self.read(found, blob)
-                for commit in names
-                for found, (_, _, blob) in self._listed("ls-tree", "-rz", commit, "--", LOGS)
-                if log_of(found) == log_of(path)
-            ]
-            for stage, names in commits.items()
-        }
+        texts: dict[int, list[str]] = {stage: [] for stage in commits}
+        for stage, names in commits.items():
+            for name in names:
+                listed = filter(_is_of_store, git.in_commit(self.store.root, name, LOGS))
+                files = [file for file in listed if log_of(file.path) == log_of(path)]
+                git.fetch_blobs(self.repo, [file.blob for file in files])
+                texts[stage] += [self.read(file.path, file.blob) for file in files]
+        return texts
 
     def mark_merged(self, paths: Sequence[str]) -> None:
-        git.output(self.store.root, "update-index", "--add", "--remove", "--", *paths)
+        git.stage(self.store.root, *paths)
 
     def mark_unmerged(self, path: str, versions: Versions) -> None:
         """Record a conflict at the file's new path, so that it cannot be committed unnoticed."""
         whole, lines = self._from_top(path), []
         for stage, text in versions.items():
-            blob = git.output(
+            blob = runner.output(
                 self.repo, "hash-object", "-w", "--stdin", f"--path={whole}", stdin=text.encode()
             )
             lines.append(b"100644 %s %d\t%s\0" % (blob.strip(), stage, os.fsencode(whole)))
-        git.output(self.repo, "update-index", "--force-remove", "--", whole)
-        git.output(self.repo, "update-index", "-z", "--index-info", stdin=b"".join(lines))
+        runner.output(self.repo, "update-index", "--force-remove", "--", whole)
+        runner.output(self.repo, "update-index", "-z", "--index-info", stdin=b"".join(lines))
 
     def _commits(self) -> dict[int, list[str]] | None:
-        if bases := git.answer(self.repo, "merge-base", "--all", "HEAD", "MERGE_HEAD").split():
+        if bases := git.merge_base(self.repo, "--all", "HEAD", "MERGE_HEAD").split():
             return {BASE: bases, OURS: ["HEAD"], THEIRS: ["MERGE_HEAD"]}
         # REBASE_HEAD can outlive its rebase.
         rebasing = {"rebase-merge", "rebase-apply"} & set(
             location.names_in(location.git_dir(self.repo))
         )
         picked = "REBASE_HEAD" if rebasing else "CHERRY_PICK_HEAD"
-        parent = git.answer(self.repo, "rev-parse", "--verify", f"{picked}^")
+        parent = git.commit_of(self.repo, f"{picked}^")
         return {BASE: [parent], OURS: ["HEAD"], THEIRS: [picked]} if parent else None
 
-    def _listed(self, *command: str) -> list[tuple[str, list[str]]]:
-        return [
-            (path, fields)
-            for path, fields in git.listed(self.store.root, *command)
-            if fields[0].startswith(FILE_MODE)
-            and (is_curated(path) or is_memory_file(path) or path in hashlist.ALL)
-        ]
 
     def _from_top(self, path: str) -> str:
         return (self.store.root / path).relative_to(self.repo).as_posix()
+
+
+def _is_of_store(file: git.Listed) -> bool:
+    is_memory = is_curated(file.path) or is_memory_file(file.path) or file.path in hashlist.ALL
+    return is_memory and file.mode.startswith(git.REGULAR)
 
 
 def three_versions(merge: Merge, path: str, files: Mapping[str, Versions]) -> Versions:
@@ -168,11 +161,12 @@ def as_merged(versions: Versions, path: str) -> str:
 
 def earlier_texts(store: Store, path: str) -> list[str]:
     """Return a log's recent versions, latest first, including those only the reflog keeps."""
-    names = dict.fromkeys((path, log_of(path)))
-    search = ("--all", "--reflog", "--full-history", f"--max-count={_MOST_COMMITS}")
-    commits = git.answer(store.root, "rev-list", *search, "--", *names).split()
-    blobs = git.blobs(store.root, [f"{commit}:./{name}" for commit in commits for name in names])
-    return [blob.decode(errors="replace") for blob in dict.fromkeys(blobs) if blob]
+    search = ("--all", "--reflog", "--full-history", "-c", f"--max-count={_MOST_COMMITS}")
+    commits = diffs.log(store.root, *search, "--", path, log_of(path)) if store.repo else []
+    blobs = [file.new_blob for commit in commits for file in commit.change if file.new_blob]
+    git.fetch_blobs(store.root, blobs)
+    found = git.read_blobs(store.root, blobs, MAX_FILE_BYTES).values()
+    return [data.decode(errors="replace") for data in found if data]
 
 
 def lines_of(text: str) -> list[str]:

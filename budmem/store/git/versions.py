@@ -1,50 +1,17 @@
-"""A repository's files at any commit, and what each commit changed. No entry text goes to git."""
+"""A repository's files at any commit, for comparing entries with the code of their time."""
 
-import os
-import stat
-import subprocess
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from pathlib import Path
-from typing import IO, NamedTuple
 
 from budmem.errors import GitError
-from budmem.store import programs
-from budmem.store.git import checkpoints, git
-from budmem.store.programs import run_git
+from budmem.store import code_files
+from budmem.store.git import checkpoints, diffs, git, runner
+from budmem.store.git.diffs import ON_DISK, Commit, FileChange
 
-MAX_SOURCE_BYTES = 2 * 1024 * 1024  # a larger file is data, or generated
-UNCOMMITTED = ""  # in place of a commit
-
-_ON_DISK = "/"  # with a path, in place of a blob's id
-_REGULAR = "100"  # how the mode of a file starts, and not that of a link or a submodule
-_RAW = ("--raw", "-r", "-z", "--no-renames", "--no-abbrev")
-_LOG = ("log", "--no-show-signature", "--no-notes", "--format=%H")
-# Git's own caches would grow to hundreds of megabytes.
-_LOW_MEMORY = ("-c", "core.packedGitLimit=64m", "-c", f"core.bigFileThreshold={MAX_SOURCE_BYTES}")
-_PARTIAL = "This clone lacks old versions of its files, as a partial clone does. Use a full clone."
-# A clone that lacks more blobs than this is partial. There, a name that seems gone may well be in a
-# missing file.
+# In a clone that lacks more blobs than this, a name that seems gone may well be in a missing file.
 _MOST_MISSING = 100
-_BINARY_PROBE_BYTES = 8000  # git looks this far for a NUL
-
-Files = dict[str, str]  # each regular file's blob, by its path from the git root
-
-
-class Step(NamedTuple):
-    """What became of one file. A blob is None where there is no regular file."""
-
-    path: str
-    old: str | None
-    new: str | None
-
-
-class Commit(NamedTuple):
-    id: str
-    steps: list[Step]
 
 
 class Versions:
@@ -52,23 +19,21 @@ class Versions:
 
     def __init__(self, repo: Path, head: str) -> None:
         self.repo, self.head = repo, head
-        self.missing: set[str] = set()  # the blobs that were asked for, and that the clone lacks
+        self._blobs = git.Blobs(repo, code_files.MAX_BYTES)
+        self.close = self._blobs.close
+        self.missing = self._blobs.missing
 
-    def close(self) -> None:
-        if reader := vars(self).pop("_reader", None):
-            with suppress(OSError):
-                reader.communicate()
-
-    def files(self) -> Files:
-        rows = git.listed(self.repo, "ls-tree", "-r", "-z", self.head)
-        return {path: blob for path, (mode, _, blob) in rows if mode.startswith(_REGULAR)}
+    def files(self) -> dict[str, str]:
+        """Return the blob of each file at HEAD, by its path."""
+        listed = git.in_commit(self.repo, self.head)
+        return {file.path: file.blob for file in listed if file.mode != git.SUBMODULE}
 
     def times(self) -> dict[str, int]:
-        """When each commit of HEAD's history was made, the latest first."""
-        rows = self._output("rev-list", "--timestamp", self.head, "--").split(b"\n")
-        return {commit.decode(): int(time) for time, commit in map(bytes.split, filter(None, rows))}
+        """Return when each commit of HEAD's history was made, the latest first."""
+        rows = runner.output(self.repo, "rev-list", "--timestamp", self.head, "--").splitlines()
+        return {commit.decode(): int(time) for time, commit in map(bytes.split, rows)}
 
-    def uncommitted(self) -> list[Step]:
+    def uncommitted(self) -> list[FileChange]:
         """Return the changes from HEAD to the disk.
 
         `git diff` would write the index. `diff-index` does not, but also lists files that were only
@@ -76,148 +41,69 @@ class Versions:
         """
         status = checkpoints.status(self.repo, timeout=None)
         changed = set(status.paths)
-        fields = git.paths(self.repo, "diff-index", *_RAW, self.head, "--")
-        tracked = [
-            _step(header, path)
-            for header, path in zip(fields[::2], fields[1::2], strict=True)
-            if path in changed
-        ]
-        return tracked + [Step(path, None, _ON_DISK + path) for path in sorted(status.untracked)]
+        tracked = diffs.changed_files(self.repo, "diff-index", self.head)
+        new = [FileChange(path, path, new_blob=ON_DISK + path) for path in sorted(status.untracked)]
+        return [file for file in tracked if file.path in changed] + new
 
     def log(self, *, after: str | None = None, paths: Sequence[str] = ()) -> list[Commit]:
-        """Return the commits, latest first. A merge has no steps, as it only repeats others."""
+        """Return the commits, latest first. A merge changes nothing, as it only repeats others."""
         since = [f"^{after}"] if after else []
-        return list(_commits(self._output(*_LOG, *_RAW, "--root", self.head, *since, "--", *paths)))
+        return diffs.log(self.repo, "--no-follow", self.head, *since, "--", *paths)
 
-    def differences(self, commits: Sequence[str]) -> list[list[Step]]:
-        """Return the steps from each commit to the previous in the list, or else to HEAD."""
-        found = dict(
-            _commits(self._output("diff-tree", "--stdin", *_RAW, stdin=self._pairs(commits)))
-        )
-        return [
-            found.get(new, []) if new != old else [] for new, old in pairwise([self.head, *commits])
-        ]
-
-    def lacking(self, steps: Sequence[Step]) -> set[str]:
-        """Return the paths of the steps whose old or new blob the clone lacks."""
-        blobs = {
-            blob
-            for step in steps
-            for blob in (step.old, step.new)
-            if blob and not blob.startswith(_ON_DISK)
-        }
-        if not blobs:
-            return set()
-        done = run_git(
-            self.repo, "cat-file", "--batch-check", stdin="\n".join(blobs).encode(), env=git.OFFLINE
-        )
-        if done.returncode:  # git would have had to fetch one
-            raise GitError(_PARTIAL)
-        for row in done.stdout.decode().splitlines():
-            if row.endswith(" missing"):
-                self._note_missing(row.split()[0])
-        return {step.path for step in steps if step.old in self.missing or step.new in self.missing}
-
-    def _note_missing(self, blob: str) -> None:
-        self.missing.add(blob)
-        if len(self.missing) > _MOST_MISSING:
-            raise GitError(_PARTIAL)
+    def differences(self, commits: Sequence[str]) -> list[list[FileChange]]:
+        """Return the change from each commit to the previous in the list, or else to HEAD."""
+        return [commit.change for commit in diffs.between_pairs(self.repo, self._pairs(commits))]
 
     def patches(
-        self, commits: Sequence[str], context: int, *, skipping: Collection[str]
-    ) -> Iterator[tuple[tuple[str | None, str | None], bytes]]:
-        """Yield the old and new blob and the patch for each step that `differences` finds.
+        self, commits: Sequence[str], files: Sequence[FileChange], context: int
+    ) -> Iterator[tuple[str, bytes]]:
+        """Yield the path and the patch of each of `files`, which `differences` found for `commits`.
 
-        Git gives up at the first missing blob, so `skipping` must have the paths of missing blobs.
+        Git gives up at the first missing blob, so the files that the clone lacks are left out.
         """
-        options = ["-r", "--no-renames", "--no-commit-id", "--full-index", f"--unified={context}"]
-        options += ["--", *(f":(exclude,literal){path}" for path in skipping)]
-        blobs: tuple[str | None, str | None] = None, None
+        self.missing |= git.missing_blobs(self.repo, diffs.blobs_of(files))
+        self._refuse_if_partial()
+        lacking = {file.path for file in files if self.missing & {file.old_blob, file.new_blob}}
+        options = ["-r", "--no-commit-id", "--full-index", f"--unified={context}", "--"]
+        options += [f":(exclude,literal){path}" for path in lacking]
+        paths: dict[str, list[str]] = {}
+        for file in files:
+            paths.setdefault(f"{file.old_blob or ''}..{file.new_blob or ''}", []).append(file.path)
         # A pipe for git's input could fill up while git waits for its output to be read.
         with tempfile.TemporaryFile() as asked:
             asked.write(self._pairs(commits))
             asked.seek(0)
-            with self._start(
-                "--no-literal-pathspecs", "diff-tree", "--stdin", *options, stdin=asked
-            ) as process:
-                assert process.stdout
-                for is_header, lines in groupby(
-                    process.stdout, lambda line: line.startswith(b"index ")
-                ):
-                    if is_header:
-                        old, new = [*lines][-1].decode().split()[1].split("..")
-                        blobs = (old if old.strip("0") else None, new if new.strip("0") else None)
+            command = (*git.frugal(code_files.MAX_BYTES), runner.AS_PATTERNS, "diff-tree", "--stdin")
+            with runner.start(self.repo, *command, *options, stdin=asked) as process:
+                blobs = ""
+                for is_header, lines in groupby(process.stdout or (), _is_index_line):
+                    text = b"".join(lines)
+                    if is_header:  # "index OLD..NEW", with zeros for a side that has no file
+                        sides = text.decode().split()[1].split("..")
+                        blobs = "..".join(side if side.strip("0") else "" for side in sides)
                     else:
-                        yield blobs, b"".join(lines)
+                        yield from ((path, text) for path in paths.get(blobs, ()))
         if process.returncode:
-            raise GitError(_PARTIAL)
+            raise GitError(git.PARTIAL)
+
+    def read(self, blob: str | None) -> str | None:
+        """Return a blob's text with LF line ends, or None if it is binary, too large or missing."""
+        if not blob:
+            return ""
+        if blob.startswith(ON_DISK):
+            file = self.repo / blob[1:]
+            return code_files.read(file) if file.resolve() == file else None
+        data = self._blobs.read(blob)
+        self._refuse_if_partial()
+        return code_files.text_of(data)
+
+    def _refuse_if_partial(self) -> None:
+        if len(self.missing) > _MOST_MISSING:
+            raise GitError(git.PARTIAL)
 
     def _pairs(self, commits: Sequence[str]) -> bytes:
-        return "".join(
-            f"{new} {old}\n" for new, old in pairwise([self.head, *commits]) if new != old
-        ).encode()
-
-    def read(self, blob: str) -> bytes | None:
-        """Return a blob's content, or None if it is binary, too large or missing."""
-        data = self._from_disk(blob[1:]) if blob.startswith(_ON_DISK) else self._from_git(blob)
-        return None if data is None or b"\0" in data[:_BINARY_PROBE_BYTES] else data
-
-    def _from_disk(self, path: str) -> bytes | None:
-        with suppress(OSError):
-            found = os.lstat(file := self.repo / path)
-            if stat.S_ISREG(found.st_mode) and found.st_size <= MAX_SOURCE_BYTES:
-                return file.read_bytes() if file.resolve().is_relative_to(self.repo) else None
-        return None
-
-    def _from_git(self, blob: str) -> bytes | None:
-        asking, answers = self._reader.stdin, self._reader.stdout
-        assert asking and answers
-        with suppress(OSError):
-            asking.write(f"{blob}\n".encode())
-            asking.flush()
-        header = answers.readline().split()
-        if header[1:] == [b"missing"]:
-            self._note_missing(blob)
-            return None
-        if not (size := b"".join(header[2:])):
-            raise GitError(_PARTIAL)
-        if int(size) <= MAX_SOURCE_BYTES:
-            return answers.read(int(size) + 1)[:-1]
-        for left in range(int(size) + 1, 0, -MAX_SOURCE_BYTES):
-            answers.read(min(left, MAX_SOURCE_BYTES))
-        return None
-
-    @cached_property
-    def _reader(self) -> "subprocess.Popen[bytes]":
-        return self._start("cat-file", "--batch")
-
-    def _start(
-        self, *arguments: str, stdin: IO[bytes] | int = subprocess.PIPE
-    ) -> "subprocess.Popen[bytes]":
-        return programs.start(self.repo, *_LOW_MEMORY, *arguments, stdin=stdin)
-
-    def _output(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        return git.output(self.repo, *arguments, stdin=stdin, env=git.OFFLINE)
+        return git.as_lines(f"{new} {old}" for new, old in pairwise([self.head, *commits]))
 
 
-def _step(header: str, path: str) -> Step:
-    """Read a file's header in git's raw format. A blob of zeros is not yet stored in git."""
-    old_mode, new_mode, old, new, _ = header.lstrip("\n:").split()
-    new = new if new.strip("0") else _ON_DISK + path
-    return Step(
-        path,
-        old if old_mode.startswith(_REGULAR) else None,
-        new if new_mode.startswith(_REGULAR) else None,
-    )
-
-
-def _commits(raw: bytes) -> Iterator[Commit]:
-    """Read git's raw format: a commit's id, then a header and a path for each file."""
-    fields, commit = iter(os.fsdecode(raw).split("\0")), None
-    for field in fields:
-        if field.lstrip().startswith(":") and commit:
-            commit.steps.append(_step(field, next(fields)))
-        else:
-            if commit:
-                yield commit
-            commit = Commit(field.strip(), [])
+def _is_index_line(line: bytes) -> bool:
+    return line.startswith(b"index ")

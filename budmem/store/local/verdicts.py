@@ -13,7 +13,7 @@ from budmem.findings import Evidence
 from budmem.store.local import state
 from budmem.store.store import Store
 
-_VERSION = "2"  # change this whenever the way of judging entries changes
+_VERSION = "3"  # change this whenever the way of judging entries changes
 _SCHEMA = """
 PRAGMA synchronous = OFF;
 CREATE TABLE IF NOT EXISTS verdicts (
@@ -21,6 +21,15 @@ CREATE TABLE IF NOT EXISTS verdicts (
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS given_up (code TEXT NOT NULL, entries INTEGER NOT NULL);
 """
+
+
+class CodeState(NamedTuple):
+    """The code that an entry was compared with."""
+
+    commit: str
+    is_shallow: bool
+    uncommitted: str = ""  # a digest of the work that is not committed, if there is any
+    by_hook: bool = False  # a hook builds on earlier verdicts, so `verify` reuses none of a hook's
 
 
 class Verdict(NamedTuple):
@@ -31,13 +40,13 @@ class Verdict(NamedTuple):
     lacks_files: bool = False  # the clone lacked some versions of files, which were passed over
 
 
-def read(store: Store, entries: Iterable[Entry]) -> dict[Entry, tuple[str, Verdict]]:
-    """Return each cached verdict as (state of the code that was judged, verdict)."""
+def read(store: Store, entries: Iterable[Entry]) -> dict[Entry, tuple[CodeState, Verdict]]:
+    """Return each entry's last verdict, after the code that it was about."""
     keys = {entry: _key(entry) for entry in entries}
     with suppress(StoreError, ValueError, TypeError), _database(store) as db:
         query = "SELECT * FROM verdicts WHERE key IN (SELECT value FROM json_each(?))"
         rows = {
-            key: (code, _load(text))
+            key: (CodeState(*json.loads(code)), _load(text))
             for key, code, text in db.execute(query, [json.dumps([*keys.values()])])
         }
         return {entry: rows[key] for entry, key in keys.items() if key in rows}
@@ -45,12 +54,15 @@ def read(store: Store, entries: Iterable[Entry]) -> dict[Entry, tuple[str, Verdi
 
 
 def write(
-    store: Store, code: str, verdicts: Mapping[Entry, Verdict], *, are_all: bool = False
+    store: Store, code: CodeState, verdicts: Mapping[Entry, Verdict], *, are_all: bool = False
 ) -> None:
     with suppress(StoreError), _database(store) as db:
         if are_all:
             db.execute("DELETE FROM verdicts")
-        rows = [(_key(entry), code, json.dumps(verdict)) for entry, verdict in verdicts.items()]
+        rows = [
+            (_key(entry), json.dumps(code), json.dumps(verdict))
+            for entry, verdict in verdicts.items()
+        ]
         db.executemany("INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?)", rows)
 
 
