@@ -13,7 +13,7 @@ from contextlib import closing
 import pytest
 
 from budmem.agents.learning import history_reminder
-from budmem.learning import turn_text
+from budmem.learning import batches
 from budmem.store import Store
 from tests.agents.events import Session, stored, waiting
 from tests.support import Project
@@ -289,11 +289,11 @@ def test_a_fork_or_a_compressed_copy_is_not_read_again_and_a_lost_transcript_is_
     ],
 )
 def test_only_what_is_plainly_not_prose_is_left_out(text, is_prose):
-    assert turn_text.has_prose(text) == is_prose
+    assert batches.has_prose(text) == is_prose
 
 
 def test_a_long_paste_keeps_its_ends_and_the_words_around_it():
-    kept = turn_text.without_pastes(
+    kept = batches.without_pastes(
         "look:\n```\n" + "a line of a log\n" * 500 + "```\nread the log first"
     )
     assert (

@@ -14,7 +14,7 @@ from budmem.agents.messages import find_learnings
 from budmem.agents.transcripts import Turn
 from budmem.entry import Candidate, derived_id, fingerprint
 from budmem.errors import BudmemError, GitError, InvalidInputError
-from budmem.learning import turn_text
+from budmem.learning import batches
 from budmem.store import Store
 from budmem.store.git import git
 from budmem.store.local.read_turns import Bookmark, Ledger, Listed
@@ -143,7 +143,7 @@ def _scan_one(found: Found, bookmark: Bookmark, ledger: Ledger, result: Scan) ->
     try:
         for turn in found.turns(start, result.skipped):
             resume = turn.start
-            if not turn_text.has_prose(turn.text):
+            if not batches.has_prose(turn.text):
                 continue
             latest = turn.time or found.changed
             if len(result.candidates) < MOST_CANDIDATES:

@@ -11,7 +11,7 @@ from budmem.agents.messages import find_learnings
 from budmem.agents.transcripts import Turn
 from budmem.entry import fingerprint
 from budmem.errors import BudmemError
-from budmem.learning import turn_text
+from budmem.learning import batches
 from budmem.learning.batches import Batch, Quote, fitting
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, hashlist
@@ -37,12 +37,12 @@ def _unread_quotes(
     secrets, forgotten = SecretFilter(store), hashlist.read(store, hashlist.FORGOTTEN)
     for found, turn, words, parts_read in _unread_turns(ledger, conversations):
         # The filter comes first, since a cut could take away what shows a value to be a secret.
-        text = turn_text.without_pastes(_without_forgotten(secrets.hide(turn.text), forgotten))
-        before = turn_text.last_words(secrets.hide(turn.before[-_FILTERED_END:]))
+        text = batches.without_pastes(_without_forgotten(secrets.hide(turn.text), forgotten))
+        before = batches.last_words(secrets.hide(turn.before[-_FILTERED_END:]))
         day = date.fromtimestamp(turn.time or found.changed).isoformat()
         group = f"Conversation {found.name} with {found.client.TITLE}, {day}"
         details = {"conversation": found.name, "client": found.client.TITLE, "day": day}
-        parts, count = list(turn_text.parts(text)), ledger.times_said(words)
+        parts, count = list(batches.parts(text)), ledger.times_said(words)
         # The last part always comes, even if a change of the filter's settings has made the parts
         # fewer.
         for number, part in islice(enumerate(parts, 1), min(parts_read, len(parts) - 1), None):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from budmem.agents.conversations import OutOfTime
 from budmem.agents.learning import history
 from budmem.errors import BudmemError
-from budmem.learning import turn_text
+from budmem.learning import batches
 from budmem.store import Store
 from budmem.store.local import read_turns
 from budmem.store.local.read_turns import Bookmark, Ledger
@@ -65,7 +65,7 @@ def _count(store: Store, ledger: Ledger, seconds: float) -> Unread:
                 for turn in found.turns(max(resume, tail)):
                     project.check_time()
                     key, words, _ = found.listed(turn)
-                    if turn_text.has_prose(turn.text) and not (
+                    if batches.has_prose(turn.text) and not (
                         ledger.knows(key) or ledger.times_said(words)
                     ):
                         new.add(words)
