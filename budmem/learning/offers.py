@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from budmem.entry import Candidate, derived_id, fingerprint
 from budmem.errors import InvalidInputError, SecretError
-from budmem.learning import corrections
+from budmem.learning import learnings
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter
@@ -76,7 +76,7 @@ def unsettled(corpus: Corpus, candidates: Iterable[Candidate], *, live: bool = F
         # `is_stored` misses a candidate that was reworded or merged when it was saved.
         if key in saved_as and _is_current(corpus, saved_as[key]):
             continue
-        is_taste = corrections.is_own_taste(candidate.text.lower())
+        is_taste = learnings.is_own_taste(candidate.text.lower())
         reason = inbox.PREFERENCE if is_taste else inbox.SAID
         # A text that could never be saved is not worth a question.
         with suppress(SecretError, InvalidInputError):
