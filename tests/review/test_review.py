@@ -6,7 +6,7 @@ import pytest
 from budmem.errors import InvalidInputError, UnknownEntryError
 from budmem.operations import repeats, review_actions
 from budmem.operations.review import review
-from budmem.review import nearest
+from budmem.review import overlaps
 from budmem.store.local import uses
 from tests.support import day, log_entry
 
@@ -120,11 +120,11 @@ def test_tiles_find_the_same_neighbours_as_one_table(monkeypatch):
     vectors = np.random.default_rng(0).normal(size=(150, 8)).astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     vectors[::7] = 0
-    whole = {pair[:2]: pair.score for pair in nearest.close_pairs(texts, vectors, 0.4)}
+    whole = {pair[:2]: pair.score for pair in overlaps.close_pairs(texts, vectors, 0.4)}
     monkeypatch.setattr(nearest, "_TILE", 16)
     assert len(whole) > 50
     assert {
-        pair[:2]: pair.score for pair in nearest.close_pairs(texts, vectors, 0.4)
+        pair[:2]: pair.score for pair in overlaps.close_pairs(texts, vectors, 0.4)
     } == pytest.approx(whole, abs=2e-4)
 
 
