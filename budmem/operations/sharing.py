@@ -13,6 +13,7 @@ from budmem.errors import InvalidInputError, StoreError
 from budmem.findings import Finding
 from budmem.markdown.rule_file import parse_rules
 from budmem.markdown.rule_scope import Scope
+from budmem.operations.enrich import most_to_gain
 from budmem.recall import rule_copies
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.review.dismissals import dismiss
@@ -20,7 +21,6 @@ from budmem.store import Store, rule_files, shared_rules
 from budmem.store.git.privacy import private_paths, tell_left_out
 from budmem.writing import replacing_copies
 from budmem.writing.replacing_copies import Fate
-from budmem.writing.rule_worth import most_to_gain
 
 log = logging.getLogger(__name__)
 
