@@ -1,8 +1,7 @@
 """A batch of what people wrote, which the user's agent reads for lessons.
 
 `flush` hands over one batch at a time. A batch counts as read only when its cursor comes back.
-
-What an agent is given of one turn of the user's. Only what is plainly not prose is left out.
+Of a user's turn, only what is plainly not prose is left out.
 """
 
 import json
@@ -21,6 +20,18 @@ MAX_BYTES = 14_000
 _END_OF_INPUT = "BUDMEM_EOF"
 
 _Item = TypeVar("_Item")
+# In other languages a go-ahead is handed over, but only once, like any turn that is repeated.
+_GO_AHEAD = re.compile(
+    r"(?:(?:y|yes|yeah|yep|ok|okay|sure|please|thanks|thank you"
+    r"|continue|proceed|go on|go ahead|go|do it|lgtm)\b\W*+)++",
+    re.IGNORECASE,
+)
+_LONGEST_GO_AHEAD = 40  # characters
+_LONG_PASTE = 1000  # characters; a shorter paste stays, since the words around it may refer to it
+_PASTE_ENDS = 200  # characters that stay at each end of a longer one
+_LONGEST_TYPED = 100_000  # characters; nobody types more, whatever it looks like
+_PART_BYTES = 9_000
+_LAST_WORDS = 300  # characters
 
 
 @dataclass(frozen=True)
@@ -115,20 +126,6 @@ def _harmless(text: str) -> str:
 
 def _one_line(text: str) -> str:
     return inert(" ".join(text.split()))
-
-
-# In other languages a go-ahead is handed over, but only once, like any turn that is repeated.
-_GO_AHEAD = re.compile(
-    r"(?:(?:y|yes|yeah|yep|ok|okay|sure|please|thanks|thank you"
-    r"|continue|proceed|go on|go ahead|go|do it|lgtm)\b\W*+)++",
-    re.IGNORECASE,
-)
-_LONGEST_GO_AHEAD = 40  # characters
-_LONG_PASTE = 1000  # characters; a shorter paste stays, since the words around it may refer to it
-_PASTE_ENDS = 200  # characters that stay at each end of a longer one
-_LONGEST_TYPED = 100_000  # characters; nobody types more, whatever it looks like
-_PART_BYTES = 9_000
-_LAST_WORDS = 300  # characters
 
 
 def has_prose(text: str) -> bool:

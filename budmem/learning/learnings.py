@@ -1,11 +1,8 @@
-"""What in a user's message is worth keeping.
-
-The plainest English wordings of a rule.
+"""Find what is worth keeping in a user's message: marked texts, and plainly worded rules.
 
 People mostly correct an agent with a question or half a sentence, which only an agent can read:
 see `flush --history`. Add no pattern without a gain on real turns that it was not written for.
-
-Every function takes one sentence in lower case, with quoted words blanked out.
+The patterns for rules take one sentence in lower case, with quoted words blanked out.
 """
 
 import re
@@ -76,6 +73,25 @@ _MOVES_ON = re.compile(
 )
 _REFERS_BACK = re.compile(r"\b(?:it|them|there|that)\W*$")
 _BULLET = re.compile(r"^(?:[-*•]|\d{1,3}[.)]) ++")
+_LEAD = re.compile(
+    r"(?:[-*•_(\s—–]|\d{1,3}[.)] |(?:ok|okay|also|and|but|so|please|no|nope|actually)\b[,!:]?)*+"
+)
+_QUESTION = re.compile(
+    r"(?:what|why|how|where|which|who)\b(?! (?:we|i|you) )|(?:is|are|does|did|should) "
+    r"|(?:do|can|could) (?:you|we|i)\b"
+)
+_ONE_OFF = re.compile(
+    r"\b(?:for now|right now|this once|this time|today|tomorrow|yet|(?:this|that) one)\b"
+)
+# "Never seen that" and "always fails" tell what happens. They give no order.
+_STANDING = re.compile(
+    r"from now on\b|(?:we )?(?:always|never) (?!(?:mind|seen|been|had|\w{2,}[^e]ed|\w+[^su\W]s)\b)"
+)
+_PREFERENCE = re.compile(
+    r"(?:i |we )?prefer |use .+, not "
+    r"|(?:i like|stop \w+ing|(?:don'?t|do not) (?!worry|know)\w+) (?!(?:it|that|this)\b)"
+)
+_OWN_TASTE = re.compile(r"\bi (?:\w+ )?(?:like|prefer|hate)\b|\bpersonally\b")
 
 
 def find_learnings(text: str) -> list[Candidate]:
@@ -247,27 +263,6 @@ def _offers(text: AsciiTwin, parts: list[Line]) -> Iterator[Candidate]:
             ):
                 start = previous.start
             yield Candidate(_BULLET.sub("", text.typed(start, part.end)), "offer")
-
-
-_LEAD = re.compile(
-    r"(?:[-*•_(\s—–]|\d{1,3}[.)] |(?:ok|okay|also|and|but|so|please|no|nope|actually)\b[,!:]?)*+"
-)
-_QUESTION = re.compile(
-    r"(?:what|why|how|where|which|who)\b(?! (?:we|i|you) )|(?:is|are|does|did|should) "
-    r"|(?:do|can|could) (?:you|we|i)\b"
-)
-_ONE_OFF = re.compile(
-    r"\b(?:for now|right now|this once|this time|today|tomorrow|yet|(?:this|that) one)\b"
-)
-# "Never seen that" and "always fails" tell what happens. They give no order.
-_STANDING = re.compile(
-    r"from now on\b|(?:we )?(?:always|never) (?!(?:mind|seen|been|had|\w{2,}[^e]ed|\w+[^su\W]s)\b)"
-)
-_PREFERENCE = re.compile(
-    r"(?:i |we )?prefer |use .+, not "
-    r"|(?:i like|stop \w+ing|(?:don'?t|do not) (?!worry|know)\w+) (?!(?:it|that|this)\b)"
-)
-_OWN_TASTE = re.compile(r"\bi (?:\w+ )?(?:like|prefer|hate)\b|\bpersonally\b")
 
 
 def _without_lead(sentence: str) -> str:

@@ -27,6 +27,33 @@ BATCH = 20  # about as many as a person will read the cues of
 MAX_BATCH = 200
 
 Fields = Mapping[str, Sequence[str]]  # `when`, and the guard fields
+_ABSOLUTE = re.compile(
+    r"(?i)\b(?:never|always|must|do not|don['’]t|forbidden|banned|prohibited|not allowed"
+    r"|mandatory|is required)\b"
+)
+_ADVICE = re.compile(
+    r"(?i)\b(?:should|avoid|prefer|instead of|rather than|make sure|be sure|needs? to|ha(?:ve|s)"
+    r" to)\b"
+)
+_VERBS = """
+    add annotate apply ask assert assign avoid build bump call catch change check choose commit
+    consider consolidate convert create declare define delete deprecate describe document edit
+    enable ensure export expose extend extract fail fix follow format generate give group guard
+    handle implement import include inherit inline install keep leave link list log maintain make
+    mark match mock move name omit order pass pin place prefix preserve promote provide put raise
+    read record refactor register regenerate reject remove rename replace require return reuse run
+    scope set show skip sort specify split start store structure test treat update use validate
+    verify wait wrap write
+"""
+# A verb gives an order where it opens a sentence, or follows a label or a condition.
+_ORDER = re.compile(
+    r"(?i)(?:^|[.:;,!] |\n"
+    rf")[-*_ ]*(?:only |also |then )?(?:{'|'.join(_VERBS.split())}) (?!of\b|is\b)"
+)
+_CODE_BLOCK = re.compile(r"(?s)(```|~~~).*?(?:\1|\Z)")
+_CODE_SPAN = re.compile(r"`[^`\n]+`")
+_DEFINED_NAME = re.compile(r": `[^`\n]+` [-–—] ")
+_ENGLISH_SHARE = 0.05  # of words such as "the" and "of". Even terse English lists have more.
 
 
 @reconciled
@@ -103,39 +130,11 @@ def _checked(corpus: Corpus, entry: Entry, new: Fields) -> dict[str, Any]:
         return changes
 
 
-_ABSOLUTE = re.compile(
-    r"(?i)\b(?:never|always|must|do not|don['’]t|forbidden|banned|prohibited|not allowed"
-    r"|mandatory|is required)\b"
-)
-_ADVICE = re.compile(
-    r"(?i)\b(?:should|avoid|prefer|instead of|rather than|make sure|be sure|needs? to|ha(?:ve|s)"
-    r" to)\b"
-)
-_VERBS = """
-    add annotate apply ask assert assign avoid build bump call catch change check choose commit
-    consider consolidate convert create declare define delete deprecate describe document edit
-    enable ensure export expose extend extract fail fix follow format generate give group guard
-    handle implement import include inherit inline install keep leave link list log maintain make
-    mark match mock move name omit order pass pin place prefix preserve promote provide put raise
-    read record refactor register regenerate reject remove rename replace require return reuse run
-    scope set show skip sort specify split start store structure test treat update use validate
-    verify wait wrap write
-"""
-# A verb gives an order where it opens a sentence, or follows a label or a condition.
-_ORDER = re.compile(
-    r"(?i)(?:^|[.:;,!] |\n"
-    rf")[-*_ ]*(?:only |also |then )?(?:{'|'.join(_VERBS.split())}) (?!of\b|is\b)"
-)
-_CODE_BLOCK = re.compile(r"(?s)(```|~~~).*?(?:\1|\Z)")
-_CODE_SPAN = re.compile(r"`[^`\n]+`")
-_DEFINED_NAME = re.compile(r": `[^`\n]+` [-–—] ")
-_ENGLISH_SHARE = 0.05  # of words such as "the" and "of". Even terse English lists have more.
-
-
 def most_to_gain(rules: Sequence[Entry], unloaded_files: Collection[str]) -> list[Entry]:
-    """The texts that are rules, those that a pattern could check first.
+    """Return the texts that are worded as rules, first those that a pattern could check.
 
-    `unloaded_files` are those that no client loads. Only cues bring their rules to an agent.
+    The wording only orders and shortens the list: the agent that reads the list decides.
+    `unloaded_files` are those that no agent loads, so only cues bring their rules to one.
     """
     force = {rule: _force(rule) for rule in rules}
     foreign = _files_in_other_languages(rules)

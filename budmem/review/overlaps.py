@@ -1,6 +1,7 @@
-"""The entries of a whole store that repeat or contradict one another.
+"""Find the entries of a whole store that repeat or contradict one another.
 
-Find each entry's nearest neighbours by words and by meaning, a tile of pairs at a time.
+Each text is paired with its few nearest, by words and by meaning. The table of all pairs is
+computed a tile at a time, which bounds the memory.
 """
 
 import re
@@ -45,6 +46,29 @@ _FEWEST_TERMS = 3  # a bullet such as "Done" or "Status: open" means nothing apa
 # A line of a table of contents, as in Claude Code's own MEMORY.md, repeats the file that it points
 # to on purpose.
 _POINTER = re.compile(r"\[[^\]\n]{1,200}\]\([^)\s:]{1,200}\.md\)")
+_TILE = 1024  # 4 MB of scores
+_PARTNERS = 4
+# Cosines by words run lower than those by meaning. This lifts the scores of a text without a vector
+# to the same scale.
+_WORDS_ALONE = 0.2
+Rows = NDArray[np.int64]
+
+
+class Pair(NamedTuple):
+    """Two positions in the list of texts, scored by the mean of their two cosines."""
+
+    first: int
+    second: int
+    score: float
+    rank: int  # 0 if either text is the other's nearest, 1 if its second nearest
+    by_meaning: float | None  # the cosine of their vectors, if both have one
+    lead: float  # how far the score is above that of the text's fourth nearest
+
+    @property
+    def cosines(self) -> Cosines:
+        if self.by_meaning is None:
+            return Cosines((self.score - _WORDS_ALONE) / (1 - _WORDS_ALONE), None)
+        return Cosines(2 * self.score - self.by_meaning, self.by_meaning)
 
 
 def age(entry: Entry) -> tuple[str, str, str, int]:
@@ -240,32 +264,6 @@ def _has_own_name(entry: Entry, other: Entry) -> bool:
     known = other.wording.lower()
     own = (word for word in typed_words(entry.text) if word.lower() not in known)
     return any(is_name(word, opens_sentence=entry.text.startswith(word)) for word in own)
-
-
-_TILE = 1024  # 4 MB of scores
-_PARTNERS = 4
-# Cosines by words run lower than those by meaning. This lifts the scores of a text without a vector
-# to the same scale.
-_WORDS_ALONE = 0.2
-
-Rows = NDArray[np.int64]
-
-
-class Pair(NamedTuple):
-    """Two positions in the list of texts, scored by the mean of their two cosines."""
-
-    first: int
-    second: int
-    score: float
-    rank: int  # 0 if either text is the other's nearest, 1 if its second nearest
-    by_meaning: float | None  # the cosine of their vectors, if both have one
-    lead: float  # how far the score is above that of the text's fourth nearest
-
-    @property
-    def cosines(self) -> Cosines:
-        if self.by_meaning is None:
-            return Cosines((self.score - _WORDS_ALONE) / (1 - _WORDS_ALONE), None)
-        return Cosines(2 * self.score - self.by_meaning, self.by_meaning)
 
 
 def close_pairs(texts: Sequence[str], vectors: Floats, floor: float) -> list[Pair]:

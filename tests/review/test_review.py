@@ -121,7 +121,7 @@ def test_tiles_find_the_same_neighbours_as_one_table(monkeypatch):
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     vectors[::7] = 0
     whole = {pair[:2]: pair.score for pair in overlaps.close_pairs(texts, vectors, 0.4)}
-    monkeypatch.setattr(nearest, "_TILE", 16)
+    monkeypatch.setattr(overlaps, "_TILE", 16)
     assert len(whole) > 50
     assert {
         pair[:2]: pair.score for pair in overlaps.close_pairs(texts, vectors, 0.4)
