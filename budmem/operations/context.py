@@ -237,7 +237,7 @@ def budget_for_file(corpus: Corpus, entries: Sequence[Entry]) -> int:
 
 
 def with_files(corpus: Corpus, entry: Entry) -> str:
-    from budmem.writing.linked_lines import linked_lines
+    from budmem.operations.show import linked_lines
 
     quoted = [
         f"\n{found.path}:{found.line}\n{found.text}" for found in linked_lines(corpus.store, entry)
