@@ -152,7 +152,7 @@ def reconcile(corpus: Corpus, entry: Entry) -> None:
     The caller holds the lock and acts for the user.
     """
     from budmem.store import writer
-    from budmem.writing import editing, promoting
+    from budmem.writing import editing, life_cycle
 
     _, bullet, logged = next(
         pair for pair in _pairs(corpus.unscreened) if pair.entry.id == entry.id
@@ -169,7 +169,7 @@ def reconcile(corpus: Corpus, entry: Entry) -> None:
     changes: dict[str, Any] = {"stale": stale, "superseded": entry.superseded}
     changes |= _only_in_bullet(bullet, logged, noted)
     if _is_reworded(entry, bullet, logged):
-        if promoting.leaking(corpus, [logged]):
+        if life_cycle.leaking(corpus, [logged]):
             raise InvalidInputError(
                 f"Git ignores {logged.path}, so its words are not copied to MEMORY.md."
             )

@@ -16,6 +16,8 @@ by `review --fix`.
 A move that weakens a guard says so, and is refused unless it is `by_user`. Each move takes the lock
 and reads its entries again. Writes are ordered so that a crash leaves one current entry too many,
 never too few, and making the move again finishes it.
+
+Write the bullets that stand for promoted entries in MEMORY.md.
 """
 
 import logging
@@ -23,18 +25,20 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from typing import Any
 
 from budmem.entry import LONG_LISTS, SECTION_SEPARATOR, Entry, file_of, fingerprint, is_guarding
 from budmem.errors import InvalidInputError
 from budmem.filenames import is_curated
+from budmem.markdown import sections
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import queries
 from budmem.recall.index.reconcile import memories_of
 from budmem.store import Store, hashlist, writer
 from budmem.store.git.privacy import private_paths
 from budmem.store.local import guard_state
-from budmem.writing import editing, guarding, lookup, promoting, succession
+from budmem.writing import editing, guarding, lookup, succession
 
 log = logging.getLogger(__name__)
 
@@ -197,12 +201,12 @@ def promote(
     """Put entries of one store in its MEMORY.md, under `section` or where each belongs."""
     owner = lookup.owner(corpus, entries[0])
     with editing.locked(corpus, entries) as entries:
-        if private := promoting.leaking(owner, entries):
+        if private := leaking(owner, entries):
             raise InvalidInputError(
                 f"Git ignores {private[0].path}, so {private[0].id} is private, and MEMORY.md is"
                 " not. To share it, move it to a log that git does not ignore."
             )
-        promoting.write_bullets(owner, made_current(corpus, entries), section)
+        write_bullets(owner, made_current(corpus, entries), section)
         return editing.as_shown(corpus, entries)
 
 
@@ -268,13 +272,13 @@ def take_place(corpus: Corpus, old: Entry, new: Entry) -> None:
         or (is_curated(new.path) and not new.log_path)
     ):
         return
-    if promoting.leaking(corpus, [new]):
+    if leaking(corpus, [new]):
         log.info("%s stays out of MEMORY.md, because git ignores %s.", new.id, new.path)
         return
     section = None
     if old.section and not is_curated(new.path):
         section = tuple(old.section.split(SECTION_SEPARATOR))
-    promoting.write_bullets(corpus, [new], section)
+    write_bullets(corpus, [new], section)
     corpus.index.refresh()
 
 
@@ -327,3 +331,57 @@ def _end(
                     entry.id,
                 )
     return ended
+
+
+def leaking(corpus: Corpus, entries: Sequence[Entry]) -> list[Entry]:
+    """Return the entries whose logs git ignores, if git would commit their bullets."""
+    logs, curated = {entry.path for entry in entries}, corpus.store.curated
+    private = private_paths(corpus.store, [*logs, curated]) if logs - {curated} else set()
+    return [] if curated in private else [entry for entry in entries if entry.path in private]
+
+
+def write_bullets(
+    corpus: Corpus, entries: Sequence[Entry], section: tuple[str, ...] | None
+) -> None:
+    """Put a store's entries under `section`, or where each belongs. The caller holds the lock."""
+    store = corpus.store
+    flags = defaultdict[str, dict[str, Callable[[Entry], Entry]]](dict)
+    for entry in entries:
+        for place in corpus.index.places(entry.id):
+            if not is_curated(place.path):
+                flags[place.path][entry.id] = partial(replace, promoted=True)
+    for path in flags:
+        writer.load(store, path)
+    # MEMORY.md first: a crash here leaves an unflagged copy, which the next promote finishes.
+    _add_bullets(corpus, [entry for entry in entries if not is_curated(entry.path)], section)
+    if section:
+        moved = [each for each in entries if is_curated(each.path) and not _is_under(each, section)]
+        editing.change_all(corpus, {entry: {} for entry in moved})  # writes the ids to move by
+        for entry in moved:
+            writer.move_bullet(store, entry.id, section)
+    for path, changes in flags.items():
+        writer.revise(store, path, changes)
+
+
+def _add_bullets(corpus: Corpus, entries: Sequence[Entry], section: tuple[str, ...] | None) -> None:
+    """Add bullets to MEMORY.md. A bullet that was copied there by hand only gets its entry's id."""
+    store, curated = corpus.store, corpus.store.curated
+    copied: dict[str, Callable[[Entry], Entry]] = {}
+    new = defaultdict(list)
+    for entry in entries:
+        for copy in queries.with_text(corpus.index, entry.text):
+            is_loose = (copy.path, copy.state, copy.log_path) == (curated, "current", None)
+            if is_loose and copy.id not in copied:
+                copied[copy.id] = partial(replace, id=entry.id)
+                break
+        else:
+            new[section or sections.home_of(entry)].append(entry)
+    if copied:
+        writer.revise(store, curated, copied)
+    for home, group in new.items():
+        writer.add_bullets(store, home, group)
+
+
+def _is_under(entry: Entry, section: tuple[str, ...]) -> bool:
+    names = (entry.section or "").split(SECTION_SEPARATOR)[-len(section) :]
+    return list(map(sections.key, names)) == list(map(sections.key, section))
