@@ -1,7 +1,4 @@
-"""One entry, whole.
-
-The lines of the files that an entry links to.
-"""
+"""Get one entry, and the lines of the files that it links to."""
 
 import os
 from dataclasses import dataclass
@@ -29,14 +26,6 @@ class Shown(NamedTuple):
     files: list[Excerpt]
 
 
-@reconciled
-def show(corpus: Corpus, entry_id: str, *, files: bool = False) -> Shown:
-    entry = lookup.get(corpus, entry_id)
-    return Shown(
-        entry, logged_wording(corpus, entry), linked_lines(corpus.store, entry) if files else []
-    )
-
-
 _AROUND = 5
 _MOST_LINES = 30
 _MOST_COLUMNS = 300
@@ -49,6 +38,14 @@ class Excerpt:
     path: str
     line: int
     text: str
+
+
+@reconciled
+def show(corpus: Corpus, entry_id: str, *, files: bool = False) -> Shown:
+    entry = lookup.get(corpus, entry_id)
+    return Shown(
+        entry, logged_wording(corpus, entry), linked_lines(corpus.store, entry) if files else []
+    )
 
 
 def linked_lines(store: Store, entry: Entry) -> list[Excerpt]:
