@@ -18,14 +18,6 @@ from budmem.writing import lookup
 from budmem.writing.editing import logged_wording
 
 get = reconciled(lookup.get)
-
-
-class Shown(NamedTuple):
-    entry: Entry
-    logged: Entry | None  # a promoted entry as its log has it, if the text differs there
-    files: list[Excerpt]
-
-
 _AROUND = 5
 _MOST_LINES = 30
 _MOST_COLUMNS = 300
@@ -38,6 +30,12 @@ class Excerpt:
     path: str
     line: int
     text: str
+
+
+class Shown(NamedTuple):
+    entry: Entry
+    logged: Entry | None  # a promoted entry as its log has it, if the text differs there
+    files: list[Excerpt]
 
 
 @reconciled
