@@ -1,9 +1,8 @@
-"""Ask GitHub's REST API through the user's own `gh`, so that budmem never sees a token.
+"""Find a clone's repository on GitHub, and ask GitHub's API through the user's own `gh`.
 
-Which repository on GitHub a clone belongs to.
-
-No file of the working tree has a say. But a submodule's remote comes from `.gitmodules`, which is a
-stranger's text, so a remote counts only if it is on a host that the user has chosen.
+budmem never sees a token. No file of the working tree has a say in which host is asked. But a
+submodule's remote comes from `.gitmodules`, which is a stranger's text, so a remote counts only if
+it is on a host that the user has chosen.
 """
 
 import json
@@ -13,6 +12,7 @@ import re
 import subprocess
 import time
 from contextlib import suppress
+from email.message import Message
 from email.parser import HeaderParser
 from email.utils import parsedate_to_datetime
 from pathlib import Path
@@ -32,6 +32,7 @@ _DEFAULT_WAIT_SECONDS = 60  # what GitHub asks for when it names no time
 _LONGEST_WAIT_SECONDS = 3660  # its limits are by the hour
 # With these set, gh would colour its JSON even into a pipe.
 _FORCES_COLOUR = ("GH_FORCE_TTY", "CLICOLOR_FORCE")
+_HTTP_ANSWER = re.compile(r"HTTP/\S+ (\d{3}).*\n")
 _RESUMES = "What was fetched is kept, and the next run goes on from there."
 
 
@@ -41,7 +42,7 @@ class GitHubError(BudmemError):
 
 class Response(NamedTuple):
     status: int
-    headers: dict[str, str]  # by their names in lower case
+    headers: Message
     body: Any  # None if it is not JSON
 
     @property
@@ -51,12 +52,12 @@ class Response(NamedTuple):
         return shorten(str(said), 200)
 
 
-def is_logged_in_to(host: str) -> bool:
+def _is_logged_in_to(host: str) -> bool:
     """Whether the user has run `gh auth login` for a host. This uses no network.
 
     `gh auth token` will not do: with GH_ENTERPRISE_TOKEN set, it has a token for any host at all.
     """
-    done = _run("config", "get", "user", "--host", host)
+    done = _run_gh("config", "get", "user", "--host", host)
     return done.returncode == 0 and bool(done.stdout.strip())
 
 
@@ -66,42 +67,36 @@ def get(host: str, path: str) -> Response:
         response = _request(host, path)
         if response.status == 200:
             return response
-        if attempt == _MOST_ATTEMPTS:
+        limit_seconds = _rate_limit_seconds(response)
+        if attempt == _MOST_ATTEMPTS or not (limit_seconds or response.status >= 500):
             break
-        if _is_rate_limited(response):
-            seconds = _seconds_to_wait(response)
-            log.info(
-                "GitHub's rate limit is reached. Waiting %s s, or stop and run this again later.",
-                seconds,
-            )
-            time.sleep(seconds)
-        elif response.status >= 500:
-            time.sleep(2 ** (attempt - 1) / 2)
-        else:
-            break
-    raise _refusal(host, path, response)
+        if limit_seconds:
+            advice = "or stop and run this again later"
+            log.info("GitHub's rate limit is reached. Waiting %s s, %s.", limit_seconds, advice)
+        time.sleep(limit_seconds or 2**attempt / 4)
+    advice = _RESUMES
+    if response.status in (403, 404) and not limit_seconds:
+        advice = "Check with `gh auth status` that your account may read that repository."
+    reason, endpoint = response.message or "no reason", path.partition("?")[0]
+    raise GitHubError(f"{host} answered {response.status} ({reason}) for {endpoint}. {advice}")
 
 
 def _request(host: str, path: str) -> Response:
-    done = _run("api", "--hostname", host, "--method", "GET", "--include", path)
-    if done.returncode == _NEEDS_LOGIN:
-        raise _no_login(host)
-    head, *body = re.split(r"\r?\n\r?\n", done.stdout, maxsplit=1)
-    status_line, _, header_lines = head.partition("\n")
-    status = re.match(r"HTTP/\S+ (\d{3})", status_line)
-    if not status:
+    done = _run_gh("api", "--hostname", host, "--method", "GET", "--include", path)
+    found = _HTTP_ANSWER.match(done.stdout)
+    if done.returncode == _NEEDS_LOGIN or (found and found[1] == "401"):
+        raise GitHubError(
+            f"gh has no valid login for {host}. Run `gh auth login --hostname {host}`."
+        )
+    if not found:
         raise GitHubError(f"gh could not reach {host}: {shorten(done.stderr, 300)} {_RESUMES}")
-    headers = {
-        name.lower(): value.strip() for name, value in HeaderParser().parsestr(header_lines).items()
-    }
-    try:
-        parsed = json.loads("".join(body))
-    except ValueError:
-        parsed = None
-    return Response(int(status[1]), headers, parsed)
+    headers, body = HeaderParser().parsestr(done.stdout[found.end() :]), None
+    with suppress(ValueError):
+        body = json.loads(done.stdout.partition("\n\n")[2])
+    return Response(int(found[1]), headers, body)
 
 
-def _run(*arguments: str) -> subprocess.CompletedProcess[str]:
+def _run_gh(*arguments: str) -> subprocess.CompletedProcess[str]:
     program = disk.find_program("gh")
     if not program:
         raise GitHubError(
@@ -124,43 +119,22 @@ def _run(*arguments: str) -> subprocess.CompletedProcess[str]:
         raise GitHubError(f"gh did not answer in {_TIMEOUT_SECONDS} seconds. {_RESUMES}") from None
 
 
-def _is_rate_limited(response: Response) -> bool:
-    """Tell a rate limit from a missing permission, which also has the status 403."""
-    if response.status != 403:
-        return response.status == 429
-    is_used_up = response.headers.get("x-ratelimit-remaining") == "0"
-    return (
-        is_used_up or "retry-after" in response.headers or "rate limit" in response.message.lower()
-    )
-
-
-def _seconds_to_wait(response: Response) -> int:
+def _rate_limit_seconds(response: Response) -> int:
+    """Return how long a rate limit lasts, or 0. A missing permission has the status 403 too."""
     headers = response.headers
+    is_used_up = headers["x-ratelimit-remaining"] == "0"
+    says_so = is_used_up or "retry-after" in headers or "rate limit" in response.message.lower()
+    if not (response.status == 429 or (response.status == 403 and says_so)):
+        return 0
     seconds = _DEFAULT_WAIT_SECONDS
-    with suppress(KeyError, ValueError):
+    with suppress(TypeError, ValueError):
         if "retry-after" in headers:
             seconds = int(headers["retry-after"])
-        elif headers.get("x-ratelimit-remaining") == "0":
+        elif is_used_up:
             # Use GitHub's clock, since the local clock may be wrong.
             now = parsedate_to_datetime(headers["date"]).timestamp()
             seconds = int(headers["x-ratelimit-reset"]) - int(now) + 1
     return min(max(seconds, 1), _LONGEST_WAIT_SECONDS)
-
-
-def _no_login(host: str) -> GitHubError:
-    return GitHubError(f"gh has no valid login for {host}. Run `gh auth login --hostname {host}`.")
-
-
-def _refusal(host: str, path: str, response: Response) -> GitHubError:
-    if response.status == 401:
-        return _no_login(host)
-    reason, endpoint = response.message or "no reason", path.partition("?")[0]
-    answered = f"{host} answered {response.status} ({reason}) for {endpoint}."
-    if response.status in (403, 404) and not _is_rate_limited(response):
-        return GitHubError(
-            f"{answered} Check with `gh auth status` that your account may read that repository."
-        )
-    return GitHubError(f"{answered} {_RESUMES}")
 
 
 _GITHUB = "github.com"
@@ -190,7 +164,7 @@ def find_repository(clone: Path | None) -> Repository:
     remotes = _remotes(clone) if clone else []
     known_hosts = (_GITHUB, os.environ.get("GH_HOST", "").lower())
     for remote in remotes:
-        if remote.host in known_hosts or is_logged_in_to(remote.host):
+        if remote.host in known_hosts or _is_logged_in_to(remote.host):
             return remote
     advice = (
         "Add one with `git remote add origin URL`, or name the repository in GH_REPO=OWNER/REPO."

@@ -1,13 +1,7 @@
-"""Keep an import from sharing ignored files that it finds in a folder or through an `@path`.
-
-Import rows from files that git ignores only into files that git ignores.
-
-The record of a private row has the key `private`. Its value is true, or lists which of the record's
-`path` and `log_path` were ignored.
-"""
+"""Import rows from files that git ignores only into files that git ignores."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,70 +11,14 @@ from budmem.entry import AddResult, Entry
 from budmem.filenames import is_curated
 from budmem.recall.corpus import Corpus
 from budmem.store import Store
-from budmem.store.git.privacy import private_paths, tell_left_out, why_private
+from budmem.store.git.privacy import private_paths, why_private
 
 log = logging.getLogger(__name__)
-
-
-class PrivateFiles:
-    """Decides which ignored files an import may read.
-
-    A file's home is the store's file that takes its entries, and `home_of` gives that for a file's
-    name. An ignored file is read only if git also ignores its home, or if it is `named`: the file
-    that the user asked for.
-    """
-
-    def __init__(
-        self,
-        store: Store,
-        home_of: Callable[[str], str],
-        *,
-        include_private: bool,
-        named: Path | None = None,
-    ) -> None:
-        self._store, self._home_of, self._include_private = store, home_of, include_private
-        self._named = named.resolve() if named else None
-        self._ignored: set[str] = set()  # by the names that their rows have
-        self.left_out: set[Path] = set()
-
-    def unwanted(self, files: Iterable[Path]) -> set[Path]:
-        """Return the files that an import must not read."""
-        return self._unwanted({file: self._home_of(file.name) for file in files})
-
-    def wanted(self, homes: Mapping[Path, str]) -> dict[Path, str]:
-        """Return the files that may be read, with their homes. The others count as left out."""
-        self.left_out |= self._unwanted(homes)
-        return {file: home for file, home in homes.items() if file not in self.left_out}
-
-    def _unwanted(self, homes: Mapping[Path, str]) -> set[Path]:
-        if self._include_private:
-            return set()
-        files = {str(file.absolute()): file for file in homes if file.resolve() != self._named}
-        ignored = [files[path] for path in private_paths(self._store, files)]
-        self._ignored.update(map(shown_name, ignored))
-        private_homes = private_paths(self._store, (homes[file] for file in ignored))
-        return {file for file in ignored if homes[file] not in private_homes}
-
-    def finish(self, rows: list[Row]) -> list[Row]:
-        """Say what was left out, and mark the rows of the ignored files that were read."""
-        if self.left_out:
-            ignored = why_private(self._store, (str(file.absolute()) for file in self.left_out))
-            tell_left_out(map(shown_name, ignored.values()))
-            log.info("To share such a file, import it by its name, or give --include-private.")
-        return [
-            replace(row, record=row.record | {"private": True})
-            if row.path in self._ignored
-            else row
-            for row in rows
-        ]
 
 
 def shown_name(file: Path) -> str:
     """Return a file's path from the working folder, if it lies there."""
     return str(file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file)
-
-
-log = logging.getLogger(__name__)
 
 
 def take_in_privately(
@@ -90,8 +28,8 @@ def take_in_privately(
 
     `include_private` lets every row in.
     """
-    plain = [_unmarked(row) for row in rows]
-    private = {number: row for number, row in enumerate(rows) if row.record.get("private")}
+    plain = list(rows)
+    private = {number: row for number, row in enumerate(rows) if row.private}
     if include_private or corpus.store.repo is None or not private:
         return take_in(corpus, plain, decide, dry_run=dry_run)
     trial = take_in(
@@ -137,17 +75,11 @@ def tell_if_shared(store: Store, named: Path, outcomes: Sequence[Outcome | AddRe
         )
 
 
-def _unmarked(row: Row) -> Row:
-    record = dict(row.record)
-    record.pop("private", None)
-    return replace(row, record=record)
-
-
 def _targets(row: Row, trial: Outcome) -> set[str]:
     """Return the files that would get a row's private part. `trial` is from a dry run."""
     if trial.entry is None:
         return set()
-    entry, files, listed = trial.entry, files_of(row.record), row.record["private"]
+    entry, files, listed = trial.entry, files_of(row.record), row.private
     # A promoted entry has a bullet and a log entry, and it may be that only one of them is private.
     is_bullet_private = len(files) < 2 or listed != files[1:]
     is_log_private = len(files) < 2 or listed != files[:1]

@@ -1,7 +1,4 @@
-"""Fetch a repository's review comments page by page, into this clone's local state.
-
-Choose the next batch of review comments for the agent to read.
-"""
+"""Fetch the review comments of a repository's pull requests, and choose the next batch to read."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping

@@ -1,8 +1,6 @@
 """Records: the form in which entries leave a store and come back.
 
 A record is a line of an export, or is packed into the `budmem` field of a note or a Mem0 item.
-
-Make a backup that has the private entries too, and write an export to a file.
 """
 
 import hashlib
@@ -11,12 +9,13 @@ import logging
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from budmem.entry import (
     FIELDS,
@@ -39,6 +38,7 @@ from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, listing, sparse_checkout
 from budmem.store.git.privacy import private_paths
+from budmem.store.outputs import refuse_if_reserved
 from budmem.store.store import MAX_FILE_BYTES
 
 log = logging.getLogger(__name__)
@@ -70,6 +70,8 @@ class Row:
     problem: str | None = None  # why the record could not be read
     path: str | None = None
     line: int | None = None
+    # True if git ignores the row's file. A backup lists which of `path` and `log_path` it ignored.
+    private: object = False
 
     @property
     def supersedes(self) -> set[str]:
@@ -78,39 +80,115 @@ class Row:
 
     @classmethod
     def in_file(
-        cls, path: str, line: int | None, record: Record, problem: str | None = None
+        cls,
+        path: str,
+        line: int | None,
+        record: Record,
+        problem: str | None = None,
+        private: object = False,
     ) -> "Row":
-        return cls(f"{path}:{line}" if line else path, record, problem, path, line)
+        return cls(f"{path}:{line}" if line else path, record, problem, path, line, private)
 
 
 @reconciled
 def export(corpus: Corpus, *, include_private: bool = False) -> list[Record]:
-    """The store's own entries in the order of its files, after the secret filter."""
+    """Return the store's own entries in the order of its files, after the secret filter."""
     # Read secrets unhidden, so that the filter can give notice of each or block its entry.
-    return _export(corpus.unscreened, include_private)
-
-
-def _export(corpus: Corpus, include_private: bool) -> list[Record]:
+    corpus = corpus.unscreened
     private = set() if include_private else private_files(corpus)
-    secrets, heads, result = SecretFilter(corpus.store), _table_heads(corpus, private), []
-    entries = queries.own(corpus.index)
-    entries = [entry for entry in entries if not entry.is_annotation] + corpus.index.annotations()
-    for entry in without_private(corpus, entries, private):
+    heads: dict[str, str] = {}
+    for path in queries.files_with_tables(corpus.index) - private:
+        heads |= tables.heads_of_rows(parse(corpus.store.read(path), path))
+    secrets, result = SecretFilter(corpus.store), []
+    entries = [entry for entry in queries.own(corpus.index) if not entry.is_annotation]
+    for entry in without_private(corpus, entries + corpus.index.annotations(), private):
         places = corpus.index.places(entry.id) if entry.log_path else []
         logged = next((place for place in places if place.path == entry.log_path), None)
         record = record_of(entry, logged, heads.get(entry.id))
+        worded = {name: value for name, value in record.items() if name not in _NOT_FREE_TEXT}
+        clean = partial(secrets.clean_in, place=f"entry {entry.id}")
         try:
-            result.append(_filtered(secrets, record, place=f"entry {entry.id}"))
+            if "log" in record:
+                worded["log"] = clean(record["log"])
+            result.append(record | clean(worded))
         except SecretError as error:
             log.warning("%s is left out. %s", entry.id, error)
     return result
 
 
-def _table_heads(corpus: Corpus, private: set[str]) -> dict[str, str]:
-    heads: dict[str, str] = {}
-    for path in queries.files_with_tables(corpus.index) - private:
-        heads |= tables.heads_of_rows(parse(corpus.store.read(path), path))
-    return heads
+@reconciled
+def backup(corpus: Corpus) -> list[Record]:
+    """Return every entry's record, with a key `private` for the files that git ignores."""
+    private = private_files(corpus)
+    exported = export(corpus, include_private=True)
+    for record in exported:
+        files = [path for path in (record["path"], record["log_path"]) if path]
+        if ignored := [path for path in files if path in private]:
+            record["private"] = ignored
+        if not ignored or ignored == files:
+            continue
+        # Either the bullet or its log is private. An import must keep its words out of the other.
+        bullet = corpus.index.places(record["id"])[0]
+        if bullet.path in private:
+            # An import writes a bullet's cues and guards in the log, so that must be private too.
+            if any(getattr(bullet, name) for name in LONG_LISTS):
+                record["private"] = files
+        elif bullet.title != record["title"]:
+            record.setdefault("log", {"title": record["title"], "text": record["text"]})
+            record["title"] = record["section"]
+    return exported
+
+
+def write_export(store: Store, file: Path, data: bytes, *, is_private: bool) -> None:
+    """Write an export, unless that would replace other content or commit private entries.
+
+    A regular file is replaced in one step, so that a failure leaves the last export whole.
+    """
+    real = Path(os.path.realpath(file))
+    refuse_if_reserved(store, file)
+    if real.is_file() and real.suffix.lower() not in (".jsonl", ".ndjson") and not _is_export(real):
+        raise BudmemError(
+            f"{file} holds something other than an export, so it is as it was."
+            " Name a new file, or one that ends in .jsonl."
+        )
+    is_in_repo = store.repo and real.is_relative_to(store.repo)
+    if is_private and is_in_repo and not private_paths(store, [str(real)]):
+        raise BudmemError(
+            f"Git would commit {file}, and this export holds private entries."
+            " Name a file outside the repository, or one that git ignores."
+        )
+    if file.exists() and not (file.is_file() and os.access(file, os.W_OK)):
+        file.write_bytes(data)  # a device or a pipe; for a read-only file, this raises
+        return
+    sparse_checkout.refuse_if_hidden(real)
+    # The name is random, because no lock keeps two writers apart in this folder.
+    temporary = real.with_name(f".budmem-export-{os.urandom(4).hex()}")
+    try:
+        with temporary.open("xb") as stream:
+            if real.exists():
+                shutil.copymode(real, temporary)
+            stream.write(data)
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.replace(temporary, real)
+    except OSError as error:
+        raise BudmemError(
+            f"{file} cannot be written: {error.strerror}. Nothing was changed."
+        ) from None
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def _is_export(file: Path) -> bool:
+    """Whether a file is empty, or opens with a record."""
+    with file.open("rb") as stream, suppress(ValueError, RecursionError):
+        line = stream.readline(MAX_FILE_BYTES)
+        first = json.loads(line) if line else None
+        return not line or (
+            isinstance(first, dict) and first.keys() >= {"schema_version", "id", "text"}
+        )
+    return False
 
 
 def files_of(record: Record) -> list[str]:
@@ -137,13 +215,6 @@ def entry_of(record: Record) -> Entry:
     return from_json({name: record[name] for name in _BLANK})
 
 
-def _filtered(secrets: SecretFilter, record: Record, *, place: str) -> Record:
-    worded = {name: value for name, value in record.items() if name not in _NOT_FREE_TEXT}
-    if "log" in record:
-        worded["log"] = secrets.clean_in(record["log"], place=place)
-    return record | secrets.clean_in(worded, place=place)
-
-
 def read_record(value: object) -> Record:
     """Return the known fields of a parsed JSON value, with an id.
 
@@ -161,18 +232,14 @@ def read_record(value: object) -> Record:
     text = value.get("text")
     if not isinstance(text, str):
         raise InvalidInputError("It has no `text`." if text is None else "The text must be text.")
-    known = {name: value[name] for name in (*_BLANK, "log", "table_head") if name in value}
-    record = {
-        name: item for name, item in known.items() if item not in (None, "") or name == "text"
-    }
-    record |= {name: None for name in _NULLABLE if name in known and name not in record}
-    record |= {
-        name: _number(record[name]) for name in ("importance", "confidence") if name in record
-    }
+    record: Record = {name: None for name in _NULLABLE if name in value}
+    for name in (*_BLANK, "log", "table_head"):
+        if (item := value.get(name)) not in (None, ""):
+            record[name] = _number(item) if name in ("importance", "confidence") else item
     entry_id = record.get("id") or derived_id(fingerprint(text.encode(errors="replace").decode()))
-    if isinstance(entry_id, bool) or not isinstance(entry_id, str | int):
+    if type(entry_id) not in (str, int):
         raise InvalidInputError("The id must be text.")
-    return record | {"id": str(entry_id).lower()}
+    return record | {"id": str(entry_id).lower(), "text": text}
 
 
 def _number(value: object) -> object:
@@ -238,91 +305,3 @@ def local_fields(stamp: object) -> Record:
         "date": moment.date().isoformat(),
         "time": f"{moment:%H:%M}" if ":" in str(stamp) else None,
     }
-
-
-@reconciled
-def backup(corpus: Corpus) -> list[Record]:
-    """Return every entry's record, with a key `private` for the files that git ignores."""
-    private = private_files(corpus)
-    return [_marked(corpus, record, private) for record in export(corpus, include_private=True)]
-
-
-def _marked(corpus: Corpus, record: Record, private: set[str]) -> Record:
-    files = [path for path in (record["path"], record["log_path"]) if path]
-    ignored = [path for path in files if path in private]
-    if not ignored:
-        return record
-    if ignored == files:
-        return record | {"private": files}
-    # Either the bullet or the log entry is private. An import must keep its words out of the other.
-    bullet = corpus.index.places(record["id"])[0]
-    if bullet.path in private:
-        # An import writes a bullet's cues and guards in the log, so the log must be private too.
-        has_cues_or_guards = any(getattr(bullet, name) for name in LONG_LISTS)
-        return record | {"private": files if has_cues_or_guards else ignored}
-    if bullet.title != record["title"]:
-        logged = record.get("log") or {"title": record["title"], "text": record["text"]}
-        record = record | {"title": record["section"], "log": logged}
-    return record | {"private": ignored}
-
-
-def refuse_if_committed(store: Store, file: Path) -> None:
-    """A backup with private entries must not become a file of the store's repository."""
-    real = Path(os.path.realpath(file))
-    if store.repo and real.is_relative_to(store.repo) and not private_paths(store, [str(real)]):
-        raise BudmemError(
-            f"Git would commit {file}, and this export holds private entries."
-            " Name a file outside the repository, or one that git ignores."
-        )
-
-
-def refuse_to_replace(file: Path) -> None:
-    """Refuse a file with content, unless it is an earlier export or has the name of JSON Lines."""
-    if not file.is_file() or file.resolve().suffix.lower() in (".jsonl", ".ndjson"):
-        return
-    with file.open("rb") as stream:
-        first_line = stream.readline(MAX_FILE_BYTES)
-    if first_line and not _is_record(first_line):
-        raise BudmemError(
-            f"{file} holds something other than an export, so it is as it was."
-            " Name a new file, or one that ends in .jsonl."
-        )
-
-
-def _is_record(line: bytes) -> bool:
-    try:
-        value = json.loads(line)
-    except (ValueError, RecursionError):
-        return False
-    return isinstance(value, dict) and {"schema_version", "id", "text"} <= value.keys()
-
-
-@contextmanager
-def opened(file: Path) -> Iterator[TextIO]:
-    """Open a file for an export.
-
-    A regular file is replaced in one step, so that a failure leaves the last export whole.
-    """
-    if file.exists() and not (file.is_file() and os.access(file, os.W_OK)):
-        with file.open("w", encoding="utf-8", newline="") as stream:
-            yield stream
-        return
-    real = Path(os.path.realpath(file))
-    sparse_checkout.refuse_if_hidden(real)
-    # The name is random, because no lock keeps two writers apart in this folder.
-    temporary = real.with_name(f".budmem-export-{os.urandom(4).hex()}")
-    try:
-        with temporary.open("x", encoding="utf-8", newline="") as stream:
-            if real.exists():
-                shutil.copymode(real, temporary)
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        os.replace(temporary, real)
-    except OSError as error:
-        raise BudmemError(
-            f"{file} cannot be written: {error.strerror}. Nothing was changed."
-        ) from None
-    finally:
-        with suppress(OSError):
-            temporary.unlink()

@@ -7,6 +7,7 @@ import pytest
 
 from budmem.bridges import records
 from budmem.errors import BudmemError
+from budmem.store import Store
 from tests.bridges.stores import SIZE, contents
 from tests.support import BUDMEM, posix_only
 
@@ -72,11 +73,10 @@ def test_a_failed_export_leaves_the_last_one_whole(project, full, monkeypatch):
     project.write("all.jsonl", "the last export\n")
     before = project.files()
     monkeypatch.setattr(os, "fsync", fail)
-    with (
-        pytest.raises(BudmemError, match="No space left"),
-        records.opened(project.root / "all.jsonl") as stream,
-    ):
-        stream.write("half")
+    with pytest.raises(BudmemError, match="No space left"):
+        records.write_export(
+            Store(project.root), project.root / "all.jsonl", b"half", is_private=False
+        )
     assert project.files() == before
 
 
