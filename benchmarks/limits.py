@@ -30,7 +30,8 @@ from stores import move_home
 from budmem import entry
 from budmem.agents import transcripts
 from budmem.agents.learning import history
-from budmem.cli import capture, context, enrich, flush_input
+from budmem.cli import context, enrich, flush_lessons
+from budmem.cli.add import MAX_EVENT
 from budmem.guards import patterns, shell
 from budmem.learning import work_events
 from budmem.markdown import fields as pattern_fields
@@ -280,10 +281,10 @@ def limits_of_inputs() -> Iterator[Limit]:
     }.items():
         yield Limit(f"An event's {name}", size, lambda n, name=name: event(**{name: filled(n)}))
     yield Limit("An event's files", work_events.MAX_FILES, lambda n: event(files_changed=n))
-    yield Limit("An event", capture._MAX_BYTES, event)
+    yield Limit("An event", MAX_EVENT, event)
     yield Limit(
         "Input of `flush`",
-        flush_input.MAX_INPUT,
+        flush_lessons.MAX_INPUT,
         lambda n: Run(["flush", "-y"], filled(n, "{} " * 4 + "\n")),
         within="^[03] ",
     )

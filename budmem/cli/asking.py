@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 import click
@@ -19,10 +20,23 @@ Result = TypeVar("Result")
 
 UNDECIDED = 3  # the exit status when something needs a decision and was not written
 
+TICK = output.styled("✓ ", fg="green")
+
 _QUIT = {"quit": "stop here, and keep the answers so far"}
 _UNDO = {"undo": "take back your last answer, and ask that again"}
-# The answers that a running `walk` adds to every question.
-_moves: ContextVar[Mapping[str, str] | None] = ContextVar("moves", default=None)
+
+
+@dataclass
+class _Visit:
+    """A walk's stop at one item."""
+
+    position: int
+    moves: Mapping[str, str]  # the answers that the walk adds to each question
+    step: str = ""  # of the undo log
+    has_asked: bool = False
+
+
+_visit: ContextVar[_Visit | None] = ContextVar("visit", default=None)
 
 
 class _Move(Exception):  # noqa: N818
@@ -41,11 +55,15 @@ def undecided(message: str) -> NoReturn:
 
 def choose(question: str, answers: Mapping[str, str], default: str) -> str:
     """List the answers with what each does, and return the one whose first letters are typed."""
-    moves = _moves.get() or {}
+    visit = _visit.get() or _Visit(0, {})
+    visit.has_asked, moves = True, visit.moves
     offered = {**answers, **moves}
 
     def match(typed: str) -> str:
-        matching = [answer for answer in offered if answer.startswith(typed.strip().lower())]
+        typed = typed.strip().lower()
+        if typed in offered:
+            return typed
+        matching = [answer for answer in offered if answer.startswith(typed)]
         if len(matching) != 1:
             raise click.UsageError(f"Answer {', '.join(matching or offered)}.")
         return matching[0]
@@ -76,7 +94,7 @@ def consent_to_end_guard(problem: str, without_terminal: str) -> None:
 
 def done(*pieces: str) -> None:
     """Confirm what an answer has done."""
-    output.say(output.styled("✓ ", fg="green"), *pieces)
+    output.say(TICK, *pieces)
 
 
 def walk(
@@ -95,27 +113,32 @@ def walk(
     """
     from budmem.store.local import undo_log
 
-    visited: list[tuple[int, str, Result]] = []  # position, step of the undo log, result
-    position = 0
+    results: dict[int, Result] = {}
+    asked: list[_Visit] = []
+    position, is_again = 0, False
     while position < len(items):
-        if not is_open(items[position]):
+        if not is_again and not is_open(items[position]):
             position += 1
             continue
         output.say("\n", output.styled(f"{position + 1:,} of {len(items):,}", reverse=True))
-        token = _moves.set(_UNDO | _QUIT if visited else _QUIT)
+        now, is_again = _Visit(position, _UNDO | _QUIT if asked else _QUIT), False
+        token = _visit.set(now)
         try:
-            with undo_log.step() as step:
-                visited.append((position, step, visit(items[position])))
+            with undo_log.step() as now.step:
+                results[position] = visit(items[position])
             position += 1
+            if now.has_asked:
+                asked.append(now)
         except _Move as move:
             if str(move) == "quit":
                 output.say(f"Stopped, with {len(items) - position:,} of {len(items):,} left.")
                 break
-            if _take_back(corpus, visited[-1][1]):
-                position = visited.pop()[0]
+            if _take_back(corpus, asked[-1].step):
+                position, is_again = asked.pop().position, True
+                results = {at: result for at, result in results.items() if at < position}
         finally:
-            _moves.reset(token)
-    return [result for _, _, result in visited]
+            _visit.reset(token)
+    return list(results.values())
 
 
 def _take_back(corpus: "Corpus | None", step: str) -> bool:

@@ -14,7 +14,6 @@ from budmem.bridges import file_edits
 from budmem.cli import asking, output
 from budmem.cli.install import warn_of_obstacles
 from budmem.cli.options import instructions_option, json_option, pass_new_corpus
-from budmem.cli.progress import progress_bar
 from budmem.entry import file_of
 from budmem.errors import BudmemError
 from budmem.operations.index import complete, fetch_model
@@ -93,7 +92,7 @@ def command(
         offers = [offer for offer, is_wanted in zip(offers, answers, strict=False) if is_wanted]
     done = _take(offers, quietly=as_json) if is_guided else []
     if is_guided and report["model"]:
-        with progress_bar(lambda total: "Indexing", quiet=as_json) as advance:
+        with output.progress(lambda total: "Indexing", quiet=as_json) as advance:
             complete(corpus, progress=advance)
     _advise_on_logs(store, team=team)
     if as_json:
@@ -209,7 +208,7 @@ def _conclude(corpus: Corpus, *, is_guided: bool, has_offers: bool) -> None:
 
 
 def _outdated(corpus: Corpus) -> str:
-    with progress_bar(lambda total: "Comparing the rules with the code") as advance:
+    with output.progress(lambda total: "Comparing the rules with the code") as advance:
         result = verify(corpus, progress=advance)
     if not result.checked:
         return "The memory is empty so far."

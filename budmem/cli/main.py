@@ -17,14 +17,13 @@ from budmem import __version__
 _MODULES = {
     "init": "init",
     "status": "status stats log",
-    "add": "add",
+    "add": "add capture",
     "search": "search list show",
     "change_entries": "edit promote restore forget",
     "undo": "undo",
     "flush": "flush",
     "enrich": "enrich",
-    "review": "review",
-    "verify": "verify",
+    "review": "review verify",
     "clean": "clean",
     "guards": "guards audit allow",
     "check": "check",
@@ -32,15 +31,12 @@ _MODULES = {
     "export": "export",
     "publish": "publish",
     "sync": "sync",
-    "install": "install",
-    "uninstall": "uninstall",
-    "doctor": "doctor",
+    "install": "install uninstall doctor",
     "completion": "completion",
     "index": "index watch",
     "servers": "ui mcp hook",
     "git_merges": "resolve merge-driver",
     "context": "context",
-    "capture": "capture",
 }
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names.split()}
 

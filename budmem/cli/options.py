@@ -225,4 +225,4 @@ class _TwoSpellings(click.Option):
 
 
 # Takes the name of the parameter, and the settings of `click.option`.
-supersedes_option = partial(click.option, "--supersedes", "--supersede", cls=_TwoSpellings)
+supersedes_option = partial(id_option, "--supersedes", "--supersede", cls=_TwoSpellings)

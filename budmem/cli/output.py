@@ -17,7 +17,6 @@ from budmem.entry import (
     CONTROLS,
     FIELDS,
     GUARD_FIELDS,
-    AddResult,
     Entry,
     Hit,
     Match,
@@ -101,6 +100,11 @@ def say_guards(holder: object) -> None:
 
 def notice(*pieces: str) -> None:
     click.echo(_fitted(join(*pieces), sys.stderr), err=True)
+
+
+def notice_sentences(*sentences: object) -> None:
+    """Print one notice. Write a sentence that may not apply as `condition and "Sentence."`."""
+    notice(" ".join(str(each) for each in sentences if each))
 
 
 def verbatim(text: str) -> None:
@@ -272,16 +276,6 @@ def replay_json(store: "Store", entries: Iterable[Entry | None]) -> dict[str, An
     from budmem.operations import replay
 
     return {"replay": [each.as_json() for each in replay.of_saved(store, guarding)]}
-
-
-def result_json(result: AddResult) -> dict[str, Any]:
-    return {
-        "status": result.status,
-        "entry": to_json(result.entry) if result.entry else None,
-        "matches": list(map(match_json, result.matches)),
-        "nearest": list(map(match_json, result.nearest)),
-        "restored": result.restored,
-    }
 
 
 def match_json(match: Match) -> dict[str, Any]:

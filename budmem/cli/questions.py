@@ -1,87 +1,117 @@
-"""Report the result of an add, and ask about a text that resembles or contradicts an entry."""
+"""Print the result of an add, and ask about a text that resembles or contradicts an entry."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from budmem.cli import output, terminal
-from budmem.entry import AddResult, Match, shorten
+from budmem.cli import asking, editor, output
+from budmem.cli.output import Styled, quote, say, where
+from budmem.entry import AddResult, Entry, Match, shorten
 from budmem.operations.add import answers_to
+from budmem.secrets.filter import SecretFilter
 from budmem.store import Store
 
 _SHOWN_WIDTH = 400
 _NEAREST_WIDTH = 240
 _MOST_SHOWN = 3
-_FLAGS = {
-    "merge": "--merge {} to join them",
-    "keep both": "--force to keep both",
-    "replace": "--supersedes {} to replace it",
+# Each decision, with the flag that makes it, and what it does to the matching entry.
+_DECISIONS = {
+    "merge": ("--merge {} to join them", "fold the new text into {}"),
+    "keep both": ("--force to keep both", "save the new text beside {}"),
+    "replace": ("--supersedes {} to replace it", "save it in place of {}, which stays on record"),
 }
 _VERBS = {
-    "similar": "Similar to",
-    "conflict": "Conflicts with",
-    "duplicate": "The same as",
-    "near": "Also near",
+    "similar": "Similar to ",
+    "conflict": "Conflicts with ",
+    "duplicate": "The same as ",
+    "near": "Also near ",
 }
 
 
-def describe(result: AddResult, *, dry_run: bool = False) -> str:
-    entry = result.entry
-    assert entry
-    path = output.file(entry)
-    superseded = ", ".join(entry.supersedes)
+def as_json(result: AddResult) -> dict[str, Any]:
+    return {
+        "status": result.status,
+        "entry": result.entry,
+        "matches": list(map(output.match_json, result.matches)),
+        "nearest": list(map(output.match_json, result.nearest)),
+        "restored": result.restored,
+    }
+
+
+def show(result: AddResult, *, dry_run: bool = False, mark: str = "") -> None:
+    """Say where a text went, with the cues and guards that it has, or why it was refused."""
+    if result.error:
+        if not output.wants_json():
+            output.notice(f"Error: {shorten(result.text, 40)!r} was not added. {result.error}")
+        return
+    assert result.entry
+    say(mark, _describe(result, result.entry, dry_run))
+    if result.text:  # it is one of several
+        quote(result.text, 200)
+    if result.status != "duplicate":
+        output.say_cues_and_guards(result.entry)
+    if result.status == "added" and result.nearest:
+        say("Nearest, in case one says the same or the opposite:")
+        for match in result.nearest:
+            say("  ", _place(match), f"  ({match.score:.2f})")
+            quote(match.entry.wording, _NEAREST_WIDTH, "    ")
+
+
+def _describe(result: AddResult, entry: Entry, dry_run: bool) -> str:
+    path, old = output.file(entry), ", ".join(entry.supersedes)
     if result.status == "duplicate" and result.restored:
         verb = "Would restore" if dry_run else "Restored"
-        return f"{verb} {entry.id} in {path}:{entry.line}, which was retired."
+        return f"{verb} {entry.id} in {where(entry)}, which was retired."
     if result.status == "duplicate":
-        place = f"{path}:{entry.line}" if entry.line else path
-        replaced = f", which supersedes {superseded}" if superseded else ""
+        place, replaced = where(entry) if entry.line else path, old and f", which supersedes {old}"
         return f"Already in {place} as {entry.id}{replaced}. Nothing was added."
     if result.status == "merged":
-        return f"{'Would merge' if dry_run else 'Merged'} into {entry.id} in {path}:{entry.line}"
-    fields = f"(category: {entry.category}, service: {', '.join(entry.services)})"
-    replaced = f", superseding {superseded}" if superseded else ""
-    if dry_run:
-        return f"Would add to {path} {fields}{replaced}"
-    return f"Added to {path} {fields} as {entry.id}{replaced}"
+        return f"{'Would merge' if dry_run else 'Merged'} into {entry.id} in {where(entry)}"
+    target = f"to {path} (category: {entry.category}, service: {', '.join(entry.services)})"
+    sentence = f"Would add {target}" if dry_run else f"Added {target} as {entry.id}"
+    return f"{sentence}, superseding {old}" if old else sentence
 
 
-def _place(match: Match) -> str:
+def _place(match: Match) -> Styled | str:
     return output.place(match.entry) if match.entry.line else "another of these"
 
 
 def show_beside(text: str, matches: Sequence[Match]) -> None:
     """Print the entries that a new text matches, and then the text."""
     for match in matches[:_MOST_SHOWN]:
-        output.say(f"{_VERBS[match.relation]} ", _place(match))
-        output.say(output.indented(shorten(match.entry.wording, _SHOWN_WIDTH)))
-    output.say("New:\n", output.indented(shorten(text, _SHOWN_WIDTH)))
+        say(_VERBS[match.relation], _place(match))
+        quote(match.entry.wording, _SHOWN_WIDTH)
+    say("New:")
+    quote(text, _SHOWN_WIDTH)
 
 
-def show_nearest(result: AddResult) -> None:
-    """List the entries nearest to a saved text, so that a reader can spot a repeat or a clash."""
-    if result.status != "added" or not result.nearest:
-        return
-    output.say("Nearest, in case one says the same or the opposite:")
-    for match in result.nearest:
-        output.say("  ", _place(match), f"  ({match.score:.2f})")
-        output.say(output.indented(shorten(match.entry.wording, _NEAREST_WIDTH), "    "))
-
-
-def show_question(text: str, result: AddResult) -> None:
+def show_open(store: Store, text: str, result: AddResult) -> str:
+    """Show a text that needs a decision beside its matches. Returns the flags that decide."""
     near = [match for match in result.nearest if match.relation == "near"]
-    show_beside(text, [*result.matches, *near])
-
-
-def answering_flags(target: Store, result: AddResult) -> str:
+    show_beside(SecretFilter(store).hide(text), [*result.matches, *near])
     entry = result.matches[0].entry
-    flags = [_FLAGS[answer].format(entry.id) for answer in answers_to(target, result)]
-    answers = ", ".join(flags[::-1] if result.status == "conflict" else flags)
+    flags = [_DECISIONS[answer][0].format(entry.id) for answer in answers_to(store, result)]
+    listed = ", ".join(flags[::-1] if result.status == "conflict" else flags)
     if entry.state == "retired":
-        return f"{answers}; or `budmem restore {entry.id}`, which is retired"
-    return answers
+        return f"{listed}; or `budmem restore {entry.id}`, which is retired"
+    return listed
 
 
-def ask(target: Store, result: AddResult) -> dict[str, Any] | None:
-    """Ask the user, and return the option of `add` that stands for the answer, or None to skip."""
-    answers = answers_to(target, result)
-    return answers.get(terminal.choose("What now?", [*answers, "skip"], "skip"))
+def settle(store: Store, text: str, attempt: Callable[..., AddResult]) -> AddResult | None:
+    """Try to add a text, and ask until it needs no decision. Returns None if the user skips it.
+
+    `attempt` takes the text, and the options of `add` that stand for the user's decision.
+    """
+    result = attempt(text)
+    while result.is_open:
+        show_open(store, text, result)
+        options, other = answers_to(store, result), result.matches[0].entry.id
+        answers = {name: _DECISIONS[name][1].format(other) for name in options}
+        answers |= {"edit": "reword the new text, and compare again", "skip": "save nothing now"}
+        answer = asking.choose("What now?", answers, "skip")
+        if answer == "skip":
+            say("Skipped.")
+            return None
+        if answer == "edit":
+            text = editor.edit_text(text)
+        result = attempt(text, **options.get(answer, {}))
+    return result

@@ -1,100 +1,108 @@
-"""budmem review"""
+"""The commands that find entries in need of care: `review`, and `verify` for the outdated."""
 
-import sys
+from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 
 import click
 
-from budmem.cli import editor, findings, output, terminal
-from budmem.cli.options import instructions_option, json_option, pass_corpus
-from budmem.cli.progress import progress_bar
+from budmem.cli import asking, editor, output
+from budmem.cli.options import (
+    id_option,
+    instructions_option,
+    json_option,
+    needs,
+    only_one,
+    pass_corpus,
+    repeated,
+    supersedes_option,
+)
+from budmem.cli.output import bold, count, notice, quote, say, say_json
+from budmem.cli.terminal import read_value
 from budmem.entry import is_guarding, shorten
 from budmem.errors import InvalidInputError, StoreError, UnknownEntryError
 from budmem.findings import Finding
 from budmem.operations import review_actions
 from budmem.operations.review import KINDS, review_with_gaps
+from budmem.operations.verify import confirm, verify
 from budmem.recall.context import curated_overflow
 from budmem.recall.corpus import Corpus
-from budmem.store.local import undo_log
+from budmem.writing.lookup import name_of
 
 _LISTED = 20  # of each kind, unless kinds are named
-_SHOWN_WIDTH = 600
+# How to answer each kind of finding without a terminal.
 _HINTS = {
-    "repeated": (
-        "`budmem edit ID` gives it a guard, such as --watch-text, "
-        "and --dismiss ID waits for another repeat"
-    ),
-    "detached": (
-        "--fix ID gives the cues and guards to a rule, --to RULE names which, "
-        "and --retire ID ends them"
-    ),
-    "rule-copies": (
-        "`budmem import --rules` replaces the copies by their rules, and --dismiss ID keeps them"
-    ),
-    "conflict": "--supersede ID lets the first entry win, and --keep ENTRY another",
-    "duplicate": (
-        "--merge ID --wording TEXT joins them, and --supersede ID keeps the first, "
-        "or the --keep ENTRY"
-    ),
-    "related": (
-        "look at both: --merge ID joins them, --supersede ID keeps the first, and --dismiss ID both"
-    ),
-    "copies": (
-        "--fix ID makes MEMORY.md and the log agree, in the log's words, "
-        "and --dismiss ID leaves them"
-    ),
+    "repeated": "`budmem edit ID` gives it a guard, such as --watch-text, "
+    "and --dismiss ID waits for another repeat",
+    "detached": "--fix ID gives the cues and guards to a rule, --to RULE names which, "
+    "and --retire ID ends them",
+    "rule-copies": "`budmem import --rules` replaces the copies by their rules, "
+    "and --dismiss ID keeps them",
+    "conflict": "--supersedes ID lets the first entry win, and --keep ENTRY another",
+    "duplicate": "--merge ID --wording TEXT joins them, and --supersedes ID keeps the first, "
+    "or the --keep ENTRY",
+    "related": "these are similar, so look at both: --merge ID joins them, "
+    "--supersedes ID keeps the first, and --dismiss ID both",
+    "copies": "--fix ID makes MEMORY.md and the log agree, in the log's words, "
+    "and --dismiss ID leaves them",
     "stale-link": "--fix ID follows the rename or drops the link, and --to PATH names the new path",
-    "outdated": (
-        "--confirm ID records that the entry still holds, and --retire ID marks it as stale"
-    ),
+    "outdated": "--confirm ID records that the entry still holds, and --retire ID retires it",
     "promote": "--promote ID puts the entry in MEMORY.md",
-    "unused": "--retire ID marks the entry as stale",
+    "unused": "--retire ID retires the entry",
 }
+# What each answer does, at a terminal. What `fix` does depends on the kind of finding.
+_EFFECTS = {
+    "merge": "fold them into one entry",
+    "supersede": "keep one, in place of the rest",
+    "confirm": "record that it still holds",
+    "promote": "put it in MEMORY.md, where agents always see it",
+    "retire": "stop giving it to agents; it stays on record",
+    "dismiss": "change no entry, and do not report this again",
+    "edit": "open an entry in your editor",
+    "later": "leave it for the next review",
+    "next kind": "leave all of this kind for the next review",
+}
+_FIXES = {
+    "stale-link": "give the new path, or drop the link",
+    "copies": "give MEMORY.md the log's words",
+    "detached": "give the cues and guards to a rule",
+}
+_PLAIN_KINDS = {"related": "similar", "stale-link": "dead link"}
+
+_answer_option = partial(id_option, multiple=True)
+_comparing = partial(output.progress, lambda total: "Comparing entries with the code")
 
 
-@click.command("review")
-@click.option(
+@click.command
+@repeated(
     "--kind",
     "kinds",
-    multiple=True,
     type=click.Choice(KINDS),
-    help="Only these findings, and all of them.",
+    metavar="KIND",
+    help=f"Only findings of this kind, and all of them, not the first {_LISTED}. The kinds are"
+    f" {', '.join(KINDS)}. Of those, related means similar entries, and stale-link a path that is"
+    " gone. May be repeated.",
 )
-@click.option("--merge", multiple=True, metavar="ID", help="Fold duplicates into one entry.")
-@click.option(
-    "--supersede",
+@_answer_option("--merge", help="Fold a finding's entries into one.")
+@supersedes_option(
+    "supersede",
     multiple=True,
-    metavar="ID",
-    help="Replace this entry; of a finding's, all but the first.",
+    help="Let a finding's first entry replace the others. With an entry's id: replace that one.",
 )
-@click.option(
-    "--fix",
-    multiple=True,
-    metavar="ID",
-    help="Mend a dead path, two copies that differ, or detached guards.",
-)
-@click.option(
-    "--confirm",
-    multiple=True,
-    metavar="ID",
-    help="Record that an entry still holds, though the code changed.",
-)
-@click.option("--promote", multiple=True, metavar="ID", help="Put an entry in MEMORY.md.")
-@click.option(
+@_answer_option("--fix", help="Mend a dead path, two copies that differ, or detached guards.")
+@_answer_option("--confirm", help="Record that an entry still holds, though the code changed.")
+@_answer_option("--promote", help="Put an entry in MEMORY.md.")
+@_answer_option(
     "--retire",
-    multiple=True,
-    metavar="ID",
-    help="Mark an entry as stale; of several, all but the first.",
+    help="Stop giving an entry to agents, and end its guards; it stays on record."
+    " Of a finding's several entries, retire all but the first.",
 )
-@click.option(
-    "--dismiss",
-    multiple=True,
-    metavar="ID",
-    help="Do not report this again. A+B keeps two entries side by side.",
+@_answer_option(
+    "--dismiss", help="Do not report this again. A+B keeps the entries A and B side by side."
 )
-@click.option(
-    "--keep", metavar="ENTRY", help="The entry that stays, with --merge, --supersede or --retire."
+@id_option(
+    "--keep", metavar="ENTRY", help="The entry that stays, with --merge, --supersedes or --retire."
 )
 @click.option(
     "--wording", metavar="TEXT", help="With --merge: the joined wording, or - for standard input."
@@ -105,154 +113,226 @@ _HINTS = {
 @instructions_option("review")
 @json_option
 @pass_corpus
-def command(
+def review(
     corpus: Corpus,
-    kinds: tuple[str, ...],
+    kinds: list[str],
     keep: str | None,
     to: str | None,
     wording: str | None,
     as_json: bool,
-    **answers: tuple[str, ...],
+    **answers: list[str],
 ) -> None:
     """Find duplicates, conflicts, outdated entries, and what to promote or retire.
 
-    It changes nothing unasked. At a terminal it walks through the findings; elsewhere it lists
-    them, and each answer is an option, which may be repeated. An ID is a finding's or an entry's.
+    It changes nothing unasked, and exits 0 whatever it finds. At a terminal it walks through the
+    findings; elsewhere it lists them, and each answer is an option, which may be repeated. An ID is
+    a finding's or an entry's.
 
     \b
     Examples:
       budmem review --kind conflict
-      budmem review --supersede p4xq7ma2 --keep k3f6a2xq
+      budmem review --supersedes p4xq7ma2 --keep k3f6a2xq
       budmem review --dismiss p4xq7ma2 --retire m2c7de5b
     """
+    needs("--to", "--fix")
     if keep is not None and sum(len(answers[name]) for name in review_actions.KEEPS_ONE) != 1:
-        raise click.UsageError("--keep goes with one --merge, --supersede or --retire.")
-    if to is not None and not answers["fix"]:
-        raise click.UsageError("--to goes with --fix.")
-    if wording is not None:
-        if len(answers["merge"]) != 1:
-            raise click.UsageError("--wording goes with one --merge.")
-        wording = terminal.read_given([wording])
-    if any(answers.values()):
-        given = {name: answers[name] for name in review_actions.ANSWERS if answers[name]}
-        _answer(corpus, given, keep, to, wording, as_json)
+        raise click.UsageError("--keep goes with one --merge, --supersedes or --retire.")
+    if wording is not None and len(answers["merge"]) != 1:
+        raise click.UsageError("--wording goes with one --merge.")
+    if not any(answers.values()):
+        _find(corpus, kinds)
         return
-    with progress_bar(
-        lambda total: "Comparing entries with the code", quiet=not sys.stderr.isatty()
-    ) as advance:
-        cases, unchecked = review_with_gaps(corpus, kinds or KINDS, advance)
-    for reason in unchecked:
-        output.notice(reason)
+    answers = {name: answers[name] for name in review_actions.ANSWERS if answers[name]}
+    wording, done = wording and read_value(wording), []
+    for each in review_actions.answer_all(corpus, answers, keep=keep, to=to, wording=wording):
+        done.append({"answer": each.answer, "id": each.id, "message": each.message})
+        say(each.message)
+        if each.merged and wording is None:
+            editor.join_wordings(corpus, each.merged)
     if as_json:
-        output.say_json({"findings": findings.as_json(cases), "unchecked": unchecked})
-    elif not cases:
-        output.say(
-            "Nothing was found, but not all could be checked."
-            if unchecked
-            else "Nothing needs attention."
-        )
-    elif terminal.can_ask():
-        _walk(corpus, cases)
-    else:
-        _list(cases, len(cases) if kinds else _LISTED)
-
-
-def _answer(
-    corpus: Corpus,
-    answers: dict[str, tuple[str, ...]],
-    keep: str | None,
-    to: str | None,
-    wording: str | None,
-    json: bool,
-) -> None:
-    done = []
-    for answered in review_actions.answer_all(corpus, answers, keep=keep, to=to, wording=wording):
-        done.append({"answer": answered.answer, "id": answered.id, "message": answered.message})
-        if not json:
-            output.say(answered.message)
-        if answered.merged and wording is None:
-            editor.join_wordings(corpus, answered.merged)
-    if json:
-        output.say_json({"answered": done})
+        say_json({"answered": done})
     if "promote" in answers and (overflow := curated_overflow(corpus)):
-        output.notice(overflow)
+        notice(overflow)
 
 
-def _list(cases: Sequence[Finding], most: int) -> None:
-    for kind, grouped in groupby(cases, lambda case: case.kind):
-        found = list(grouped)
-        output.say(output.styled(f"{kind}: {len(found):,}", bold=True), f" ({_HINTS[kind]})")
-        for finding in found[:most]:
-            output.say("  ", output.styled(finding.id, fg="magenta"), "  ", findings.line(finding))
-        if len(found) > most:
-            output.say(f"  and {len(found) - most:,} more: `budmem review --kind {kind}` lists all")
-    output.say("Nothing was changed. `budmem review --dismiss ID` silences a finding.")
+def _find(corpus: Corpus, kinds: list[str]) -> None:
+    with _comparing(quiet=True) as advance:
+        findings, unchecked = review_with_gaps(corpus, kinds or KINDS, advance)
+    for reason in unchecked:
+        notice(reason)
+    if output.wants_json():
+        say_json({"findings": findings, "unchecked": unchecked})
+    elif findings and asking.can_ask():
+        _walk(corpus, findings)
+    elif findings:
+        _list(findings, len(findings) if kinds else _LISTED)
+    elif unchecked:
+        say("Nothing was found, but not all could be checked.")
+    else:
+        say("Nothing needs attention.")
 
 
-def _walk(corpus: Corpus, cases: Sequence[Finding]) -> None:
-    totals = [f"{len(list(same)):,} {kind}" for kind, same in groupby(case.kind for case in cases)]
-    output.say(f"{output.count(len(cases), 'finding')}: {', '.join(totals)}")
+def _list(findings: Sequence[Finding], most: int) -> None:
+    for kind, group in groupby(findings, lambda finding: finding.kind):
+        lines = [
+            output.join(output.an_id(each.id), "  ", output.finding_line(each)) for each in group
+        ]
+        say(bold(f"{kind}: {len(lines):,}"), f" ({_HINTS[kind]})")
+        output.say_some(lines, most, f"more: `budmem review --kind {kind}` lists all")
+    say("Nothing was changed. `budmem review --dismiss ID` silences a finding.")
+
+
+def _walk(corpus: Corpus, findings: Sequence[Finding]) -> None:
+    totals = Counter(_PLAIN_KINDS.get(each.kind, each.kind) for each in findings)
+    say(count(len(findings), "finding"), ": ", ", ".join(f"{n:,} {k}" for k, n in totals.items()))
     skipped_kind = None
-    for number, case in enumerate(cases, 1):
-        if case.kind == skipped_kind or not review_actions.is_open(corpus, case):
-            continue
-        output.say(
-            "\n",
-            output.styled(f"{number}/{len(cases)} {case.kind}", bold=True),
-            f" {case.id}",
-        )
-        _show(case)
-        answer = _settle(corpus, case)
-        if answer == "quit":
-            return
-        skipped_kind = case.kind if answer == "next kind" else None
+
+    def visit(finding: Finding) -> None:
+        nonlocal skipped_kind
+        # An earlier answer may have changed the finding's entries.
+        (finding,) = review_actions.still_open(corpus, [finding]) or [finding]
+        _show(finding)
+        skipped_kind = finding.kind if _settle(corpus, finding) == "next kind" else None
+
+    asking.walk(
+        findings,
+        visit,
+        corpus,
+        is_open=lambda each: each.kind != skipped_kind and review_actions.is_open(corpus, each),
+    )
 
 
-def _show(case: Finding) -> None:
-    several = len(case.entries) > 1
-    if not several:
-        output.say(case.message)
-    for number, entry in enumerate(case.entries, 1):
-        label = f"{number}. " if several else ""
-        output.say(label, output.place(entry), f"  {entry.date}" if entry.date else "")
-        output.say(output.indented(shorten(entry.wording, _SHOWN_WIDTH), "   "))
+def _show(finding: Finding) -> None:
+    kind = _PLAIN_KINDS.get(finding.kind, finding.kind)
+    say(bold(kind.capitalize()), "  ", output.an_id(finding.id))
+    are_several = len(finding.entries) > 1
+    if not are_several:
+        say(finding.message)
+    for number, entry in enumerate(finding.entries, 1):
+        say(f"{number}. " if are_several else "", output.place(entry))
+        quote(entry.wording, 600, "   ")
         if is_guarding(entry):
-            output.say("   It has guards, which may end if it is retired or superseded.")
+            say("   It has guards, which may end if it is retired or superseded.")
 
 
-def _settle(corpus: Corpus, case: Finding) -> str:
-    """Ask until an answer works, or the user moves on."""
-    answers = review_actions.answers_for(case)
+def _settle(corpus: Corpus, finding: Finding) -> str:
+    """Ask until an answer works, and return that answer."""
+    names = review_actions.answers_for(finding)
+    if not all(entry.is_rule for entry in finding.entries):
+        names.append("edit")
+    answers = {name: _EFFECTS.get(name) or _FIXES[finding.kind] for name in names}
+    if "retire" in answers and len(finding.entries) > 1:
+        answers["retire"] = "keep one, and stop giving the rest to agents"
+    answers |= {name: _EFFECTS[name] for name in ("later", "next kind")}
     while True:
-        answer = terminal.choose("What now?", [*answers, "later", "next kind", "quit"], "later")
-        if answer not in answers:
+        answer = asking.choose("What now?", answers, "later")
+        if answer not in names:
+            say("Left for the next review.")
             return answer
         try:
-            to = _ask_target(case) if answer == "fix" else None
-            with undo_log.step():
-                chosen = _ask_kept(case, answer)
-                output.say(review_actions.apply(corpus, answer, chosen, to=to))
-                if answer == "merge" and (merged := review_actions.merged_entry(corpus, chosen)):
-                    editor.join_wordings(corpus, merged, was_asked=True)
+            _carry_out(corpus, answer, _with_chosen_first(finding, answer))
             return answer
         except (InvalidInputError, StoreError, UnknownEntryError) as error:
-            output.notice(str(error))
+            notice(str(error))
 
 
-def _ask_kept(case: Finding, answer: str) -> Finding:
-    numbers = [n for n, e in enumerate(case.entries, 1) if answer != "merge" or not e.is_rule]
-    if answer == "dismiss" or len(numbers) < 2:
-        return case
-    number = click.prompt("Keep which?", type=click.Choice(numbers), default=numbers[0])
-    return review_actions.keeping(case, case.entries[number - 1].id)
+def _carry_out(corpus: Corpus, answer: str, finding: Finding) -> None:
+    if answer == "edit":
+        entry = editor.open_entry(corpus, finding.entry.id)
+        asking.done(f"Saved {name_of(entry)}." if entry else "The entry is gone from its file.")
+        return
+    to = _ask_target(finding) if answer == "fix" else None
+    asking.done(review_actions.apply(corpus, answer, finding, to=to))
+    if answer == "merge" and (merged := review_actions.merged_entry(corpus, finding)):
+        editor.join_wordings(corpus, merged, was_asked=True)
 
 
-def _ask_target(case: Finding) -> str | None:
+def _with_chosen_first(finding: Finding, answer: str) -> Finding:
+    """Ask which of several entries to keep or to edit."""
+    entries = {
+        str(number): entry
+        for number, entry in enumerate(finding.entries, 1)
+        if answer not in ("merge", "edit") or not entry.is_rule  # a rule file is never written to
+    }
+    if answer == "dismiss" or len(finding.entries) < 2:
+        return finding
+    number = next(iter(entries))
+    if len(entries) > 1:
+        labels = {key: f"{entry.id}  {shorten(entry.text, 60)}" for key, entry in entries.items()}
+        number = asking.choose("Edit which?" if answer == "edit" else "Keep which?", labels, number)
+    return review_actions.keeping(finding, entries[number].id)
+
+
+def _ask_target(finding: Finding) -> str | None:
     """Ask for the new path or the rule of a fix. None stands for the finding's own suggestion."""
-    if case.kind == "detached":
-        return str(click.prompt("The id of the rule?", default=case.target))
-    if not case.dead_path:
+    if finding.kind == "detached":
+        return str(click.prompt("The id of the rule?", default=finding.target))
+    if not finding.dead_path:
         return None
-    default = output.join(case.target or "none")
+    default = output.join(finding.target or "none, to drop the link")
     typed = str(click.prompt("New path?", default=default)).strip()
     return None if typed == default else typed
+
+
+@click.command
+@click.option(
+    "--base", metavar="REF", help="Report only what the change since the branch left REF outdates."
+)
+@id_option(
+    "--confirm",
+    "ids",
+    multiple=True,
+    help="Record that this entry still holds, until the code changes again. May be repeated.",
+)
+@instructions_option("verify")
+@json_option
+@pass_corpus
+def verify_command(corpus: Corpus, base: str | None, ids: list[str], as_json: bool) -> None:
+    """Find the entries and rules that the code has outdated.
+
+    It compares the names, paths and values in each with the code of its time and the code now, so
+    it needs the history: a shallow clone hides older changes. It changes nothing unasked, and exits
+    0 whatever it finds.
+
+    \b
+    Examples:
+      budmem verify
+      budmem verify --base origin/main
+      budmem verify --confirm k3f6a2xq
+    """
+    only_one("--base --confirm")
+    if ids:
+        entries = confirm(corpus, ids)
+        if as_json:
+            say_json({"confirmed": entries})
+        for entry in entries:
+            say(f"Confirmed {name_of(entry)}. It is reported again if the code changes again.")
+        return
+    with _comparing() as advance:
+        result = verify(corpus, base=base, progress=advance)
+    for finding in result.outdated:
+        say(output.place(finding.entry))
+        quote(finding.entry.wording, 300)
+        for evidence in finding.evidence:
+            say("  ", output.styled(f"! {evidence.sentence}".replace("\n", "\\n"), fg="red"))
+        say()
+    for reason in result.unchecked:
+        notice(reason)
+    if as_json:
+        counts = {"checked": result.checked, "complete": not result.unchecked}
+        say_json({"findings": result.outdated, **counts, "unchecked": result.unchecked})
+    _sum_up(len(result.outdated), count(result.checked, "entry"), bool(result.unchecked), base)
+
+
+def _sum_up(outdated: int, checked: str, has_gaps: bool, base: str | None) -> None:
+    if outdated:
+        say(
+            f"{outdated:,} of {checked} may be outdated.\n`budmem verify --confirm ID` records"
+            " that one still holds. `edit` and `forget` mend the others.",
+            "\nThe check was incomplete, so there may be more." if has_gaps else "",
+        )
+    elif has_gaps:
+        say(f"The check of {checked} was incomplete, so it cannot tell whether any is outdated.")
+    else:
+        sought = "is outdated" if base is None else "this change outdates"
+        say(f"Checked {checked}, and found none that {sought}.")

@@ -1,7 +1,6 @@
 """Read from the user: piped text, and answers if there is a terminal to ask at."""
 
 import os
-import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,7 +11,7 @@ import click
 
 from budmem.cli import output
 from budmem.cli.options import UNDECIDED
-from budmem.entry import MAX_TEXT_BYTES, Entry
+from budmem.entry import MAX_TEXT_BYTES
 from budmem.errors import InvalidInputError
 
 # A text's own limit applies once its line ends and outer space are tidied.
@@ -34,6 +33,14 @@ def read_text(file: BinaryIO, name: str, limit: int, limit_name: str) -> str:
         raise InvalidInputError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
 
 
+def read_file(file: Path) -> str:
+    """Read an entry's text from a file, or from standard input if its name is `-`."""
+    if str(file) == "-":
+        return read_value("-")
+    with file.open("rb") as stream:
+        return read_text(stream, str(file), _MAX_GIVEN, "100 KB")
+
+
 def read_stdin(limit: int, limit_name: str) -> str:
     """Read all of standard input, and then reopen the terminal so that questions can be asked."""
     text = read_text(sys.stdin.buffer, "The input", limit, limit_name)
@@ -53,17 +60,6 @@ def read_value(value: str, limit: int = _MAX_GIVEN, name: str = "") -> str:
     return read_stdin(limit, name or (f"{limit >> 20} MB" if limit >> 20 else "100 KB"))
 
 
-def read_given(words: Sequence[str], file: Path | None = None, limit_name: str = "100 KB") -> str:
-    if bool(words) == bool(file):
-        raise click.UsageError("Give the text, or - for standard input, or --file.")
-    # The text's own limit applies once line ends and outer space are tidied.
-    limit = 2 * MAX_TEXT_BYTES + 1024
-    if file and str(file) != "-":
-        with file.open("rb") as stream:
-            return read_text(stream, str(file), limit, limit_name)
-    return read_stdin(limit, limit_name) if file or list(words) == ["-"] else " ".join(words)
-
-
 def undecided(message: str) -> NoReturn:
     output.notice(message)
     raise click.exceptions.Exit(UNDECIDED)
@@ -80,29 +76,4 @@ def choose(question: str, answers: Sequence[str], default: str) -> str:
 
     return str(
         click.prompt(f"{question} ({', '.join(answers)})", default=default, value_proc=match)
-    )
-
-
-def list_numbered(entries: Sequence[Entry]) -> None:
-    for number, entry in enumerate(entries, 1):
-        output.say(f"{number:3}. ", output.line(entry))
-
-
-def pick(question: str, entries: Sequence[Entry]) -> list[Entry]:
-    """List the entries with numbers, and return the entries that the user picks."""
-
-    def read(typed: str) -> list[Entry]:
-        if typed.strip().lower() in ("all", "none"):
-            return list(entries) if typed.strip().lower() == "all" else []
-        picked: list[Entry] = []
-        for part in typed.replace(",", " ").split():
-            span = re.fullmatch(r"(\d{1,6})(?:-(\d{1,6}))?", part)
-            if not span or not 1 <= int(span[1]) <= int(span[2] or span[1]) <= len(entries):
-                raise click.UsageError(f"Give numbers from 1 to {len(entries)}, all or none.")
-            picked += entries[int(span[1]) - 1 : int(span[2] or span[1])]
-        return list(dict.fromkeys(picked))
-
-    list_numbered(entries)
-    return list(
-        click.prompt(f"{question} (such as 1 3-4, or all)", default="none", value_proc=read)
     )

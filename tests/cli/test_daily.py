@@ -144,7 +144,7 @@ def test_clean_reports_the_range_after_what_is_worth_promoting(project):
     project.write_log(log_entry("Trivial", category="pattern"), days_ago=40)
     shown = project.run("clean").stdout
     assert "Matters" in shown and "Trivial" not in shown
-    assert shown.endswith(f"Archived 2 files from {day(50)} to {day(40)}\n")
+    assert f"Archived 2 files from {day(50)} to {day(40)}\n  to memory/archive/" in shown
 
 
 def test_forget_shows_what_matches_and_needs_a_yes(stocked):

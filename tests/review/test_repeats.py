@@ -120,7 +120,9 @@ def test_flush_takes_repeats_with_other_answers_and_undo_takes_them_back(project
         day(40)[:7]: 1,
         day()[:7]: 1,
     }
-    assert "2 rules had to be repeated" in project.run("status").stdout
+    shown = project.run("status").stdout
+    assert shown.startswith("Needs attention\n  ! 2 rules had to be repeated")
+    assert "\nCorrections that had to be repeated: 2\n" in shown
     assert (
         f"{rule.id} ({UV}) had to be said again"
         in project.run("review", "--kind", "repeated").stdout

@@ -1,5 +1,0 @@
-"""budmem doctor"""
-
-from budmem.cli.install import doctor_command
-
-__all__ = ["doctor_command"]

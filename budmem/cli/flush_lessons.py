@@ -1,0 +1,258 @@
+"""Ask about, save and report the lessons of `budmem flush`, from the inbox or standard input."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import click
+
+from budmem.cli import asking, editor, output, questions
+from budmem.cli.output import notice, quote, say
+from budmem.cli.terminal import read_value
+from budmem.entry import AddResult, shorten
+from budmem.operations import inbox
+from budmem.operations.add import add_all, added
+from budmem.operations.promote import worth_promoting
+from budmem.operations.repeats import Recorded
+from budmem.recall.corpus import Corpus, opened
+from budmem.store import location
+from budmem.store.local.inbox import SAID, Item
+from budmem.text.lines import split_lines
+from budmem.writing.drafts import Draft
+
+MAX_INPUT = 1024 * 1024
+_SUGGESTIONS = 3
+_SHOWN_WIDTH = 600
+_EDIT = {"edit": "reword it in your editor first"}
+_NOT_NOW = {"no": "drop it, and do not offer it again", "later": "leave it in the inbox"}
+
+
+class Run(SimpleNamespace):
+    """One call of `flush`. Each of the command's options is an attribute too."""
+
+    source: Corpus  # has the inbox
+    target: Corpus  # takes what is added
+    fields: dict[str, Any]  # the cues and guards for the accepted lesson
+    repeated: Sequence[Recorded] = ()  # the repeats that this call has recorded
+
+    @property
+    def asks(self) -> bool:
+        return not (self.yes or self.dry_run) and asking.can_ask()
+
+    @property
+    def is_batch(self) -> bool:
+        return bool(self.history or self.reviews or self.hold) or self.done is not None
+
+
+def piped_lines() -> list[str]:
+    return [] if sys.stdin.isatty() else split_lines(read_value("-", MAX_INPUT))
+
+
+def add_piped(run: Run, drafts: list[Draft]) -> None:
+    if run.asks:
+        try:
+            drafts = _confirmed(run.target, drafts)
+        except click.Abort:
+            notice("\nNothing was written.")
+            raise
+    writes = run.asks or (run.yes and not run.dry_run)
+    results = add_all(run.target, drafts, dry_run=not writes)
+    status = _report(run, results, written=writes)
+    if added(results) and not (writes or run.dry_run or status == 1):
+        asking.undecided("Nothing was written. Run it again with --yes to add those that are new.")
+    raise click.exceptions.Exit(status)
+
+
+def _confirmed(corpus: Corpus, drafts: list[Draft]) -> list[Draft]:
+    """Ask about each draft, and return those to add. Nothing is written yet."""
+    kept: dict[int, Draft] = {}
+
+    def attempt(number: int, text: str, **decision: Any) -> AddResult:
+        kept[number] = replace(drafts[number], text=text, **decision)
+        earlier = [draft for position, draft in kept.items() if position < number]
+        return add_all(corpus, [*earlier, kept[number]], dry_run=True)[-1]
+
+    def visit(number: int) -> Draft | None:
+        text, answer = drafts[number].text, "edit"
+        while answer == "edit":
+            result = questions.settle(corpus.store, text, partial(attempt, number))
+            draft = kept.pop(number)
+            if result is None:
+                return None
+            is_decided = draft.force or draft.merge or draft.supersedes
+            if not result.entry or result.status == "duplicate" or is_decided:
+                break
+            say(f"[{result.entry.category}/{', '.join(result.entry.services)}] {result.entry.text}")
+            answers = {"yes": "add it after the last question", "no": "leave it out", **_EDIT}
+            answer = asking.choose("Add it?", answers, "yes")
+            if answer == "no":
+                asking.done("Left out.")
+                return None
+            text = editor.edit_text(draft.text) if answer == "edit" else text
+        asking.done("Noted. The outcome follows after the last question.")
+        kept[number] = draft
+        return draft
+
+    return list(filter(None, asking.walk(range(len(drafts)), visit)))
+
+
+def answer_by_id(run: Run, items: list[Item], decision: dict[str, Any]) -> None:
+    """Carry out --accept and --decline. `decision` has --force, --merge or --supersedes."""
+    accepted, declined = inbox.pick(items, run.accept), inbox.pick(items, run.decline)
+    if any(item in declined for item in accepted):
+        raise click.UsageError("A lesson cannot be both accepted and declined.")
+    # With a decision, a repeat is saved like any other lesson.
+    repeats = [item for item in accepted if inbox.is_repeat(item) and not decision]
+    if repeats and run.fields:
+        raise click.UsageError(
+            "That lesson is a repeat. `budmem enrich` gives cues and guards to its entry."
+        )
+    run.repeated = inbox.accept_repeats(run.source, repeats, run.repeat, dry_run=run.dry_run)
+    accepted = [
+        replace(item, fields={**item.fields, **run.fields})
+        for item in accepted
+        if item not in repeats
+    ]
+    if not run.dry_run:
+        inbox.decline(run.source, declined)
+    for item in declined:
+        say(
+            "Would decline" if run.dry_run else "Declined", f" {item.id} ({shorten(item.text, 60)})"
+        )
+    asks = run.asks and not decision
+    if asks:
+        results = [result for item in accepted for result in _save(run.source, run.target, item)]
+    else:
+        results = inbox.accept(run.source, run.target, accepted, dry_run=run.dry_run, **decision)
+    written = bool(accepted) and not run.dry_run
+    raise click.exceptions.Exit(
+        _report(run, results, written=written, declined=declined, are_shown=asks)
+    )
+
+
+def answer_all(run: Run, items: list[Item]) -> None:
+    """Ask about each item of the inbox, or take what --yes covers and list the rest."""
+    left = []
+    if run.asks:
+        visits = asking.walk(items, partial(_ask, run), run.source)
+        results = [result for visit in visits for result in visit]
+    else:
+        left = [item for item in items if not run.yes or inbox.needs_own_answer(item, run.target)]
+        taken = [item for item in items if item not in left] if run.yes else []
+        results = inbox.accept(run.source, run.target, taken, dry_run=run.dry_run)
+    written = bool(results) and not run.dry_run
+    status = _report(run, results, written=written, left=left, are_shown=run.asks)
+    if not items:
+        notice("Nothing to flush.")
+    if left and not run.dry_run:
+        notice(
+            "Answer with --accept ID or --decline ID. "
+            "Add --global to accept into your personal store."
+        )
+        status = status or asking.UNDECIDED
+    raise click.exceptions.Exit(status)
+
+
+def _ask(run: Run, item: Item) -> list[AddResult]:
+    """Ask about one item. The answer takes effect at once, so leaving halfway loses none."""
+    _show(item)
+    if inbox.is_repeat(item):
+        question, answers = "Record it?", {"yes": "count it as a repeat of the saved entry"}
+    elif inbox.needs_audience(item, run.target):
+        question = "Save it for whom?"
+        answers = {"team": "save it in this project", "personal": "save it only for you", **_EDIT}
+    else:
+        question, answers = "Save it?", {"yes": "add it to today's log", **_EDIT}
+    answer = asking.choose(question, answers | _NOT_NOW, "later")
+    if answer == "edit":
+        return _ask(run, replace(item, text=editor.edit_text(item.text)))
+    if answer == "personal":
+        with opened(location.personal_root(), screens=True) as personal:
+            return _save(run.source, personal, item)
+    if answer == "no":
+        inbox.decline(run.source, [item])
+        asking.done(f"Declined {item.id}.")
+    elif answer == "later":
+        say("It stays in the inbox.")
+    elif inbox.is_repeat(item):
+        asking.done(" ".join(each.describe() for each in inbox.accept_repeats(run.source, [item])))
+    else:
+        return _save(run.source, run.target, item)
+    return []
+
+
+def _save(source: Corpus, target: Corpus, item: Item) -> list[AddResult]:
+    """Save an item, asking if it needs a decision, and print the result. A skip has none."""
+
+    def attempt(text: str, **decision: Any) -> AddResult:
+        return inbox.accept(source, target, [replace(item, text=text)], **decision)[0]
+
+    result = questions.settle(target.store, item.text, attempt)
+    if result is None:
+        return []
+    questions.show(replace(result, text="") if result.entry else result, mark=asking.TICK)
+    return [result]
+
+
+def _show(item: Item) -> None:
+    why = f"said {output.count(len(item.evidence), 'time')}" if item.evidence else item.reason
+    if inbox.is_repeat(item):
+        why = "a repeat, which --accept records"
+    elif item.evidence and item.reason != SAID:
+        why += f"; {item.reason}"
+    say(output.an_id(item.id), "  ", output.dim(why))
+    quote(item.text, _SHOWN_WIDTH)
+    for note in item.evidence:
+        quote(note, _SHOWN_WIDTH, "  - ")
+
+
+def _report(
+    run: Run,
+    results: Sequence[AddResult],
+    *,
+    written: bool,
+    declined: Sequence[Item] = (),
+    left: Sequence[Item] = (),
+    are_shown: bool = False,
+) -> int:
+    """Print the results, unless they `are_shown` already, and what is left. Returns the status."""
+    store, new = run.target.store, added(results)
+    worthy = worth_promoting(run.target, new)[:_SUGGESTIONS] if written and new else []
+    if run.as_json:
+        keys = ("id", "text", "action", "reason", "evidence")
+        output.say_json(
+            {
+                "written": written or (not run.dry_run and any(each.days for each in run.repeated)),
+                "results": list(map(_result_json, results)),
+                "promote": [entry for entry, _ in worthy],
+                **output.replay_json(store, new),
+                "candidates": [{key: getattr(item, key) for key in keys} for item in left],
+                "declined": [item.id for item in declined],
+                "repeated": [each.as_json() for each in run.repeated],
+            }
+        )
+    for each in run.repeated:
+        say(each.describe(dry_run=run.dry_run))
+    for result in results:
+        if result.is_open:
+            flags = questions.show_open(store, result.text, result)
+            accept = "flush --global --accept" if store.personal else "flush --accept"
+            retry = f"{accept} {result.candidate}" if result.candidate else "add"
+            say(f"Not added. Use `budmem {retry}` with {flags}.")
+        elif not are_shown:
+            questions.show(result, dry_run=not written)
+    for entry, reason in worthy:
+        say(f"Worth promoting ({reason}): budmem promote {entry.id}  # {entry.label}")
+    for item in left:
+        _show(item)
+    if any(result.error for result in results):
+        return 1
+    return asking.UNDECIDED if any(result.is_open for result in results) else 0
+
+
+def _result_json(result: AddResult) -> dict[str, Any]:
+    error = {"error": str(result.error)} if result.error else {}
+    return {"text": result.text} | questions.as_json(result) | error
