@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from budmem.cli import import_report, output, terminal
+from budmem.cli import asking, import_report, output
 from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
 from budmem.store import shared_rules
@@ -37,7 +37,7 @@ def run(
         return
     _report_files(shared, dry_run=dry_run)
     _report_copies(shared, dry_run=dry_run)
-    if shared.linked and terminal.can_ask() and not (dry_run or paths):
+    if shared.linked and asking.can_ask() and not (dry_run or paths):
         if chosen := _ask_for_linked(shared):
             more = share(corpus, [corpus.store.base / path for path in chosen], dry_run=False)
             output.say(f"Shared {', '.join(more.new)}.")
@@ -72,7 +72,7 @@ def _report_files(shared: "Shared", *, dry_run: bool) -> None:
     if not dry_run:
         output.say(
             f"Commit {shared_rules.PATH}. "
-            "A client that does not load one of these files gets it from the hooks."
+            "An agent that does not load one of these files gets it from the hooks."
         )
 
 
@@ -100,7 +100,7 @@ def _report_copies(shared: "Shared", *, dry_run: bool) -> None:
 
 
 def _offer_linked(corpus: Corpus, shared: "Shared") -> None:
-    output.say("The rule files link to these, which no client loads:")
+    output.say("The rule files link to these, which no agent loads:")
     _list([f"{offer.path}: {_share_of_rules(offer)}" for offer in shared.linked])
     example = os.path.relpath(corpus.store.base / shared.linked[0].path)
     output.say(
@@ -109,19 +109,13 @@ def _offer_linked(corpus: Corpus, shared: "Shared") -> None:
 
 
 def _ask_for_linked(shared: "Shared") -> list[str]:
-    output.say(
-        "The rule files link to other markdown files, which no client loads. "
-        "Share those that hold rules."
-    )
-    chosen = []
-    for offer in shared.linked:
-        question = output.join(f"Share {offer.path} ({_share_of_rules(offer)})?")
-        answer = terminal.choose(question, ["yes", "no", "quit"], "no")
-        if answer == "quit":
-            break
-        if answer == "yes":
-            chosen.append(offer.path)
-    return chosen
+    def ask(offer: "Offer") -> str:
+        question = f"Share {offer.path} ({_share_of_rules(offer)})?"
+        is_wanted = asking.confirm(question, yes="give its rules to agents", no="leave it out")
+        return offer.path if is_wanted else ""
+
+    output.say("The rule files link to other markdown files, which no agent loads.")
+    return list(filter(None, asking.walk(shared.linked, ask)))
 
 
 def _share_of_rules(offer: "Offer") -> str:

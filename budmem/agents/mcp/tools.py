@@ -1,15 +1,13 @@
 """The MCP tools. The model reads their docstrings and their parameters' descriptions."""
 
 import json
-from collections.abc import Callable
-from inspect import Parameter, signature
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from budmem.agents.mcp import replies
-from budmem.agents.mcp.access import Access
-from budmem.entry import CATEGORIES, FIELDS, LISTS, MAX_TITLE, file_of
+from budmem.entry import CATEGORIES, FIELDS, GUARD_FIELDS, LISTS, file_of
 from budmem.learning import work_events
 from budmem.operations import enrich, repeats
 from budmem.operations.add import add
@@ -23,6 +21,7 @@ from budmem.operations.show import get
 from budmem.operations.status import overview
 from budmem.operations.undo.undo import undo
 from budmem.recall.context import TOO_SMALL, curated_overflow
+from budmem.recall.corpus import Corpus
 from budmem.text.notes import inert
 
 Id = Annotated[str, Field(description="An entry's id, or the start of one.")]
@@ -39,32 +38,23 @@ Day = Annotated[
 ]
 
 
-class Link(BaseModel, extra="forbid"):
-    path: Annotated[str, Field(description="From the git root.")]
-    line: int | None = None
+def _entry_fields(title: str, names: Iterable[str]) -> type[BaseModel]:
+    """Return a model of some of an entry's fields, each of which is optional."""
+    declared: dict[str, Any] = {}
+    for name in names:
+        field = FIELDS[name]
+        kind: Any = list[str] if field.shape in LISTS else str
+        if field.shape == "importance":
+            kind = Annotated[int, Field(ge=1, le=5)]
+        declared[name] = kind | None, Field(None, description=field.help or None)
+    return create_model(title, __config__=ConfigDict(extra="forbid"), **declared)
 
 
-class Guard(BaseModel, extra="forbid"):
-    forbid_commands: list[str] = []
-    forbid_edits: list[str] = []
-    forbid_texts: list[str] = []
-    forbid_in: list[str] = []
-    watch_in: list[str] = []
-    watch_texts: list[str] = []
-    require_changes: list[str] = []
-    require_commands: list[str] = []
-    check_before: list[str] = []
-
-
-class Scope(BaseModel, extra="forbid"):
-    project_path: str | None = None
-    branch_name: str | None = None
-    topic: str | None = None
-    feature: str | None = None
+Guard: Any = _entry_fields("Guard", GUARD_FIELDS)
 
 
 def memory_search(
-    access: Access,
+    corpus: Corpus,
     query: Annotated[str, Field(description="A question or some keywords, as plain text.")],
     limit: Annotated[int, Field(ge=1, le=100)] = 10,
     detail: Detail = "full",
@@ -80,7 +70,6 @@ def memory_search(
 ) -> str:
     """Find the project's conventions, decisions and corrections by meaning and by keywords,
     best first."""
-    corpus = access.corpus()
     hits = search_all(
         corpus,
         query,
@@ -98,14 +87,13 @@ def memory_search(
     )
 
 
-def memory_get(access: Access, id: Id, detail: Detail = "full") -> str:
+def memory_get(corpus: Corpus, id: Id, detail: Detail = "full") -> str:
     """Read one entry whole, with its fields."""
-    corpus = access.corpus()
     return replies.whole(corpus, get(corpus, id), detail)
 
 
 def memory_context(
-    access: Access,
+    corpus: Corpus,
     query: Annotated[str | None, Field(description="The task at hand.")] = None,
     file: Annotated[
         str | None, Field(description="A file's path, absolute or from the git root.")
@@ -117,20 +105,19 @@ def memory_context(
 ) -> str:
     """Give MEMORY.md and the last seven days within a budget, or the entries that bear on a query
     or a file."""
-    notes = brief(access.corpus(), query, file=file, budget=budget, detail=detail)
+    notes = brief(corpus, query, file=file, budget=budget, detail=detail)
     return notes.text or (TOO_SMALL if notes.left_out else "There are no notes to give.")
 
 
-def memory_status(access: Access) -> str:
+def memory_status(corpus: Corpus) -> str:
     """Say where the store is, what MEMORY.md and the logs hold, and what was learned last."""
-    corpus = access.corpus()
     return "\n".join(
         filter(None, (replies.summary(corpus, overview(corpus)), curated_overflow(corpus)))
     )
 
 
 def memory_add(
-    access: Access,
+    corpus: Corpus,
     text: Annotated[
         str, Field(description="One learning, in words that make sense without this conversation.")
     ],
@@ -171,7 +158,6 @@ def memory_add(
     An entry that replaces another takes over its cues, links and place. Only the user can end that
     entry's guards, so give keep_guards if they still hold.
     """
-    corpus = access.corpus(create=True)
     result = add(
         corpus,
         text,
@@ -187,7 +173,7 @@ def memory_add(
 
 
 def memory_enrich(
-    access: Access,
+    corpus: Corpus,
     cues: Annotated[
         dict[str, list[str]] | None, Field(description="Three to five for each entry, by its id.")
     ] = None,
@@ -200,9 +186,8 @@ def memory_enrich(
 
     Write them as memory_add describes, and show them to the user first.
     """
-    corpus = access.corpus()
     batch = [(key, {"when": each}) for key, each in (cues or {}).items()]
-    batch += [(key, each.model_dump(exclude_defaults=True)) for key, each in (guards or {}).items()]
+    batch += [(key, each.model_dump(exclude_none=True)) for key, each in (guards or {}).items()]
     if batch:
         kinds = " and ".join(
             kind for kind, given in {"cues": cues, "guards": guards}.items() if given
@@ -215,7 +200,7 @@ def memory_enrich(
 
 
 def memory_audit(
-    access: Access,
+    corpus: Corpus,
     base: Annotated[
         str | None,
         Field(description="Audit all that the branch has changed since it left this ref."),
@@ -231,26 +216,25 @@ def memory_audit(
     from budmem.agents.checking import audit_parts
     from budmem.operations.audit import audit
 
-    found = audit(access.corpus(), base=base, staged=staged)
+    found = audit(corpus, base=base, staged=staged)
     return audit_parts.spell(found, part, "Call this again with part={}.")
 
 
 def memory_promote(
-    access: Access,
+    corpus: Corpus,
     id: Id,
     section: Annotated[
         str | None, Field(description="A heading of MEMORY.md. By default the category decides.")
     ] = None,
 ) -> str:
     """Put an entry in MEMORY.md, where every session sees it."""
-    corpus = access.corpus()
     (entry,) = promote(corpus, [id], section=section)
     done = inert(f"{entry.id} is in {file_of(entry)}:{entry.line}, under {entry.section}.")
     return "\n".join(filter(None, (done, curated_overflow(corpus))))
 
 
 def memory_repeat(
-    access: Access,
+    corpus: Corpus,
     id: Id,
     day: Annotated[
         str, Field(description="The day on which it was said, such as 2026-12-25.")
@@ -265,104 +249,42 @@ def memory_repeat(
     Call it once for each time, and tell the user. Then propose a guard for that rule, or a better
     one.
     """
-    (recorded,) = repeats.record(access.corpus(), [f"{id}@{day}@{link}"])
+    (recorded,) = repeats.record(corpus, [f"{id}@{day}@{link}"])
     return inert(recorded.describe())
 
 
-def memory_restore(access: Access, id: Id) -> str:
+def memory_restore(corpus: Corpus, id: Id) -> str:
     """Make a retired or superseded entry current. Use it only when the user asks."""
-    (entry,) = restore(access.corpus(), [id], by_user=False)
+    (entry,) = restore(corpus, [id], by_user=False)
     return inert(f"{entry.id} is current, in {file_of(entry)}:{entry.line}.")
 
 
-def memory_undo(access: Access) -> str:
+def memory_undo(corpus: Corpus) -> str:
     """Take back this clone's last write, whoever made it. Use it only when the user asks.
 
     It refuses if that would end a guard. The user can then run `budmem undo`.
     """
-    return replies.undoing(undo(access.corpus()))
+    return replies.undoing(undo(corpus))
 
 
-def memory_forget(access: Access, id: Id) -> str:
+def memory_forget(corpus: Corpus, id: Id) -> str:
     """Delete an entry for good, from MEMORY.md too if it is promoted. Use it only when the user
     asks."""
-    return replies.removal(forget(access.corpus(), [id])[0])
+    return replies.removal(forget(corpus, [id])[0])
 
 
-def memory_capture_event(
-    access: Access,
-    event_type: Literal["task", "bugfix", "decision", "review", "preference"],
-    title: Annotated[str, Field(min_length=1, max_length=MAX_TITLE)],
-    status: Literal["in_progress", "completed", "resolved", "ignored", "merged"] = "completed",
-    summary: Annotated[
-        str | None, Field(max_length=work_events.MAX_SUMMARY, description="This or content.")
-    ] = None,
-    content: Annotated[str | None, Field(max_length=work_events.MAX_CONTENT)] = None,
-    kind: Annotated[
-        str | None, Field(description="By default `knowledge`, or `preference` for that type.")
-    ] = None,
-    importance: Annotated[float | None, Field(ge=0, le=100)] = None,
-    confidence: Annotated[float | None, Field(ge=0, le=1)] = None,
-    files_changed: Annotated[int, Field(ge=0, le=work_events.MAX_FILES)] = 0,
-    has_tests: bool = False,
-    tags: list[str] | None = None,
-    links: list[Link] | None = None,
-    when: Annotated[list[str] | None, Field(description="Cues, as for memory_add.")] = None,
-    scope: Scope | None = None,
-    source_ref: Annotated[
-        str | None, Field(max_length=work_events.MAX_REFERENCE, description="A commit or ticket.")
-    ] = None,
-    memory_status: Annotated[
-        Literal["active", "stale", "archived"],
-        Field(
-            description=(
-                "A stale entry is found by search only,"
-                " and an archived one with include_superseded only."
-            )
-        ),
-    ] = "active",
-) -> str:
-    """Report a piece of work. It is scored, and kept only if it matters.
+def memory_capture_event(corpus: Corpus, **event: Any) -> str:
+    """Report a piece of work, if you were told to. It is scored, and kept only if it matters. To
+    save a lesson, use memory_add.
 
     The result's status is ignored, duplicate, promoted (a new log entry), merged (into an earlier
     one), or held (it conflicts with an entry, and waits for the user).
     """
-    given = {
-        "event_type": event_type,
-        "title": title,
-        "status": status,
-        "summary": summary,
-        "content": content,
-        "kind": kind,
-        "importance": importance,
-        "confidence": confidence,
-        "files_changed": files_changed,
-        "has_tests": has_tests,
-        "tags": tags,
-        "links": [link.model_dump() for link in links or ()],
-        "when": when,
-        "scope": scope.model_dump() if scope else None,
-        "source_ref": source_ref,
-        "memory_status": memory_status,
-    }
-    return json.dumps(vars(capture(access.corpus(), work_events.parse_event(given))))
+    return json.dumps(vars(capture(corpus, work_events.parse_event(event))))
 
 
-def parameters(tool: Callable[..., str]) -> list[Parameter]:
-    """Return the parameters that a client gives a tool.
-
-    `**fields` stands for each field of an entry that has a flag.
-    """
-    _, *own = signature(tool).parameters.values()
-    if own and own[-1].kind == Parameter.VAR_KEYWORD:
-        own[-1:] = [_parameter(name) for name, field in FIELDS.items() if field.flag]
-    return own
-
-
-def _parameter(name: str) -> Parameter:
-    field = FIELDS[name]
-    kind: Any = list[str] if field.shape in LISTS else str
-    if field.shape == "importance":
-        kind = Annotated[int, Field(ge=1, le=5)]
-    annotation = Annotated[kind | None, Field(description=field.help or None)]
-    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+# The models whose fields a tool takes in place of its `**` parameter.
+MORE_PARAMETERS: dict[object, type[BaseModel]] = {
+    memory_add: _entry_fields("Fields", (name for name, field in FIELDS.items() if field.flag)),
+    memory_capture_event: work_events.WorkEvent,
+}
