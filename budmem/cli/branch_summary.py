@@ -45,12 +45,12 @@ def as_json(report: BranchReport) -> dict[str, Any]:
         "outdated": "outdated",
     }
     return {
-        "findings": [each.as_json() for each in report.findings],
+        "findings": report.findings,
         "base": report.base,
         "changes": changes,
         "allowed": report.allowed,
         "unchecked": report.unchecked,
-        **{key: [each.as_json() for each in report.of_kind(kind)] for key, kind in kinds.items()},
+        **{key: report.of_kind(kind) for key, kind in kinds.items()},
         "related": [list(map(_as_json, each.entries)) for each in report.of_kind("related")],
         "guards": guards,
     }

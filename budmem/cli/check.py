@@ -1,47 +1,65 @@
-"""budmem check"""
+"""`budmem check`: look for secrets and damage, and report as text, JSON or GitHub's marks."""
 
-from contextlib import closing
+import os
+import posixpath
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
-from budmem.cli import findings, github, output, terminal
-from budmem.cli.options import global_option, json_option, store_root
+from budmem.cli import asking, output
+from budmem.cli.options import flag, global_option, json_option, only_one, store_root
+from budmem.cli.output import notice, say, say_json
+from budmem.cli.terminal import read_value
+from budmem.entry import printable
 from budmem.errors import NoStoreError
 from budmem.findings import Finding
 from budmem.store.store import MAX_FILE_BYTES, Store
 
+_FROM_GIT_ROOT = ("guard", "raised")  # the paths of other findings start at the store
+# How a workflow command spells what would otherwise end its message, or one of its properties.
+_IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
+_IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 
-@click.command("check")
-@click.option(
+
+@click.command
+@flag(
     "--fix",
-    is_flag=True,
-    help="Drop NUL bytes, close fences, separate mixed entries, renew repeated ids.",
+    help="Mend what can be mended: drop NUL bytes, close code fences, separate entries that a merge"
+    " has mixed, and give repeated ids new ones.",
 )
-@click.option("--staged", is_flag=True, help="Check what is staged for the next commit.")
+@flag("--staged", help="Check what is staged for the next commit, as the git hook does.")
 @click.option(
-    "--base", metavar="REF", help="Summarise the change since REF as markdown, and check only that."
+    "--base",
+    metavar="REF",
+    help="Check only the change since the branch left REF, and sum it up as markdown. This finds"
+    " new contradictions too, and needs the history back to REF.",
 )
 @click.option(
     "--format",
     "style",
     type=click.Choice(["text", "github"]),
     default="text",
-    help="github marks the lines in GitHub Actions, and writes the summary of --base to the job's.",
+    help="github marks the lines in GitHub Actions, and writes the summary of --base to the job's"
+    " summary.",
 )
 @click.option(
-    "--text", metavar="TEXT", help="Look for secrets in this text; - reads standard input."
+    "--text",
+    metavar="TEXT",
+    help="Look for secrets in this text, and store nothing. - reads up to 20 MB of standard input.",
 )
 @click.option(
     "--allow",
     metavar="VALUE",
-    help="Let a value, or what is found in a line, through the filter; or -.",
+    help="Let a value, or the secrets found in a line, through the secret filter. Only a hash is"
+    " stored. - asks for the value, or reads it from standard input.",
 )
-@click.option("--allowed", is_flag=True, help="List the hashes of the allowed values.")
+@flag("--allowed", help="List the hashes of the allowed values.")
 @click.option("--disallow", metavar="HASH", help="Take a hash off the allowlist.")
 @global_option
 @json_option
-def command(
+def check_command(
     fix: bool,
     staged: bool,
     base: str | None,
@@ -53,11 +71,11 @@ def command(
     personal: bool,
     as_json: bool,
 ) -> None:
-    """Find secrets and damage in the files. Exits 1 on a finding.
+    """Find secrets and damage in the memory's files. Exits 1 on a finding.
 
-    --staged and --base also report changes that break a guard. Those are findings only under
-    `guards_fail_check`. --base also lists the rules that the change raises, and never fails for
-    them.
+    --staged and --base also report changes that break a guard. Those are findings only under the
+    setting `guards_fail_check`. --base also lists the rules that the change raises, and never fails
+    for them.
 
     \b
     Examples:
@@ -65,133 +83,141 @@ def command(
       budmem check --base origin/main --format github
       budmem check --text "the password is hunter2"
     """
-    values_given = sum(value is not None for value in (base, text, allow, disallow))
-    if sum([fix, staged, allowed, values_given]) > 1:
-        raise click.UsageError(
-            "Give only one of --fix, --staged, --base, --text, --allow, --allowed and --disallow."
-        )
-    is_allowlist = allowed or allow is not None or disallow is not None
-    if style == "github" and (as_json or fix or is_allowlist or text is not None):
-        raise click.UsageError("--format github goes with --base, with --staged, or alone.")
-    store = _store(personal, needed=text is None)
-    if is_allowlist:
-        _allowlist(store, allow, disallow, as_json)
-        return
-    style = "json" if as_json else style
-    found = _check(store, fix, staged, text, style) if base is None else _base(store, base, style)
-    if found:
-        raise click.exceptions.Exit(1)
-
-
-def _store(personal: bool, *, needed: bool) -> Store:
+    only_one("--fix --staged --base --text --allow --allowed --disallow")
+    for_github = style == "github"
+    if for_github:
+        only_one("--format --fix --text --allow --allowed --disallow", "--format --json")
     try:
-        return Store(store_root(personal=personal))
+        store = Store(store_root(personal=personal))
     except NoStoreError:
-        if needed:
+        if text is None:
             raise
-        return Store(Path.cwd())
+        store = Store(Path.cwd())
+    if allowed or allow is not None or disallow is not None:
+        _allowlist(store, allow, disallow)
+        return
+    if base is None:
+        failing = _check(store, fix, staged, text, for_github)
+    else:
+        failing = _check_branch(store, base, for_github)
+    raise click.exceptions.Exit(1 if failing else 0)
 
 
-def _given(value: str) -> str:
-    return terminal.read_stdin(MAX_FILE_BYTES, "20 MB") if value == "-" else value
-
-
-def _check(store: Store, fix: bool, staged: bool, text: str | None, style: str) -> list[Finding]:
+def _check(
+    store: Store, fix: bool, staged: bool, text: str | None, for_github: bool
+) -> list[Finding]:
+    """Report on the files, what is staged or a text. Returns the findings that fail the check."""
     from budmem.operations import check
 
-    fixed = _fix(store) if fix else []
-    if text is not None:
-        found = check.check_text(store, _given(text))
+    fixed, breaches = _fix(store) if fix else [], []
+    if staged:
+        from budmem.operations.check_guards import in_staged
+
+        found, breaches = check.check_staged(store), in_staged(store)
+    elif text is not None:
+        found = check.check_text(store, read_value(text, MAX_FILE_BYTES))
     else:
-        found = check.check_staged(store) if staged else check.check_files(store)
-    breaches = _staged_breaches(store) if staged else []
-    reported = [*found, *breaches]
-    found = reported if store.config.guards_fail_check else found
+        found = check.check_files(store)
+    failing = found + breaches if store.config.guards_fail_check else found
     if store.config.secrets == "off":
-        output.notice("`secrets` is set to off, so none were looked for.")
-    if style == "github":
-        github.mark(store, errors=found, warnings=breaches)
-        return found
-    if style == "json":
-        reply: dict[str, object] = {"findings": findings.as_json(found)}
-        if fix:
-            reply["fixed"] = fixed
-        elif staged:
-            reply["breaches"] = findings.as_json(breaches)
-        output.say_json(reply)
-        return found
-    _show(fixed, reported, found, staged)
-    return found
+        notice("`secrets` is set to off, so none were looked for.")
+    if for_github:
+        _mark(store, error=failing, warning=breaches)
+    elif output.wants_json():
+        more = {"fixed": fixed} if fix else {"breaches": breaches}
+        say_json({"findings": failing, **(more if fix or staged else {})})
+    else:
+        for line in [*fixed, *map(output.finding_line, found + breaches)]:
+            say(line)
+        _sum_up(bool(failing), bool(breaches), bool(fixed), staged)
+    return failing
 
 
-def _show(fixed: list[str], reported: list[Finding], found: list[Finding], staged: bool) -> None:
-    """Print the findings. `found` has those that fail the check, and `reported` has all."""
-    for line in fixed:
-        output.say(line)
-    findings.show(reported)
-    if found and staged:
-        output.notice("These are in the staged files. Mend them, and `git add` them again.")
-    elif staged and reported:
-        output.notice("These break a guard. They stop no commit unless `guards_fail_check` is set.")
-    elif not (found or staged):
-        output.notice("Nothing is left to mend." if fixed else "Nothing was found.")
-
-
-def _staged_breaches(store: Store) -> list[Finding]:
-    from budmem.operations.check_guards import in_staged
-
-    return in_staged(store)
+def _sum_up(fails: bool, has_breaches: bool, has_fixed: bool, staged: bool) -> None:
+    if fails and staged:
+        notice("These are in the staged files. Mend them, and `git add` them again.")
+    elif has_breaches:
+        notice("These break a guard. They stop no commit unless `guards_fail_check` is set.")
+    elif not (fails or staged):
+        notice("Nothing is left to mend." if has_fixed else "Nothing was found.")
 
 
 def _fix(store: Store) -> list[str]:
     from budmem.operations.fix import repair
-    from budmem.recall.corpus import Corpus
+    from budmem.recall.corpus import opened
 
-    with closing(Corpus(store)) as corpus:
+    with opened(store.root, screens=False) as corpus:
         return repair(corpus)
 
 
-def _base(store: Store, ref: str, style: str) -> list[Finding]:
+def _check_branch(store: Store, ref: str, for_github: bool) -> list[Finding]:
     from budmem.cli import branch_summary
     from budmem.operations.check_branch import examine
-    from budmem.recall.corpus import Corpus
+    from budmem.recall.corpus import opened
 
-    with closing(Corpus(store)) as corpus:
+    with opened(store.root, screens=False) as corpus:
         report = examine(corpus, ref)
-    if style == "json":
-        output.say_json(branch_summary.as_json(report))
-    elif style == "github":
-        notices = report.of_kind("detached", "outdated")
-        github.mark(
+    if output.wants_json():
+        say_json(branch_summary.as_json(report))
+    elif for_github:
+        _mark(
             store,
-            errors=report.findings,
-            warnings=report.of_kind("guard", "raised"),
-            notices=notices,
+            error=report.findings,
+            warning=report.of_kind("guard", "raised"),
+            notice=report.of_kind("detached", "outdated"),
         )
-        github.summarise(branch_summary.markdown(report))
+        if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+            with open(path, "a", encoding="utf-8") as summary:
+                print(branch_summary.markdown(report), file=summary)
     else:
-        output.say(branch_summary.markdown(report))
+        say(branch_summary.markdown(report))
     return report.findings
 
 
-def _allowlist(store: Store, allow: str | None, disallow: str | None, as_json: bool) -> None:
+def _mark(store: Store, **levels: Sequence[Finding]) -> None:
+    """Print a workflow command for each finding, at the first level that has it."""
+    home = store.root.relative_to(store.base).as_posix()
+    marked: set[Finding] = set()
+    for level, findings in levels.items():
+        for finding in _each_rule_first([each for each in findings if each not in marked]):
+            path = finding.path
+            if finding.kind not in _FROM_GIT_ROOT:
+                path = posixpath.normpath(f"{home}/{path}")
+            file, message = _escaped(path, _IN_PROPERTY), _escaped(finding.message, _IN_MESSAGE)
+            output.verbatim(f"::{level} file={file},line={finding.line},title=budmem::{message}")
+        marked.update(findings)
+
+
+def _each_rule_first(findings: Sequence[Finding]) -> list[Finding]:
+    """Put each rule's first finding before any second, since GitHub shows ten marks a level."""
+    seen: Counter[tuple[str, ...]] = Counter()
+    turns = {}
+    for finding in findings:
+        turns[finding] = seen[finding.ids]
+        seen[finding.ids] += 1
+    return sorted(turns, key=turns.__getitem__)
+
+
+def _escaped(text: str, escapes: dict[int, str]) -> str:
+    return output.without_workflow_commands(printable(text.translate(escapes)))
+
+
+def _allowlist(store: Store, allow: str | None, disallow: str | None) -> None:
     from budmem.secrets import allowlist
 
     if allow is not None:
-        asks = allow == "-" and terminal.can_ask()
-        added = allowlist.allow(
-            store, click.prompt("Value", hide_input=True) if asks else _given(allow)
+        asks = allow == "-" and asking.can_ask()
+        value = (
+            click.prompt("Value", hide_input=True) if asks else read_value(allow, MAX_FILE_BYTES)
         )
-        lines = [
-            f"Allowed {each} ({type_ or 'the text as given'})" for each, type_ in added.items()
-        ]
+        for each, kind in allowlist.allow(store, value).items():
+            say(f"Allowed {each} ({kind or 'the text as given'})")
     elif disallow is not None:
-        lines = [f"Took {allowlist.disallow(store, disallow)} off the allowlist"]
+        took = allowlist.disallow(store, disallow)
+        say(f"Took {took} off the allowlist")
+    elif hashes := allowlist.hashes(store):
+        say("\n".join(hashes))
     else:
-        lines = allowlist.hashes(store)
-    if as_json:
-        output.say_json({"allowed": allowlist.hashes(store)})
-    elif lines:
-        output.say("\n".join(lines))
-    else:
-        output.notice("The allowlist is empty.")
+        notice("The allowlist is empty.")
+    if output.wants_json():
+        say_json({"allowed": allowlist.hashes(store)})
