@@ -17,7 +17,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from speed import BUDMEM, TASK, run
+from timing import BUDMEM, TASK, run
 
 MEGABYTES = (0, 100, 300, 1000)
 FILE_BYTES = 10**7
@@ -57,7 +57,7 @@ def write_transcripts(folder: Path, project: Path, rules: list[str], megabytes: 
 def timed(command: list[str], folder: Path, stdin: bytes = b"") -> tuple[float, float]:
     """Seconds of processor time, and peak megabytes."""
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    _, peak = run(command, folder, stdin)
+    peak = run(command, folder, stdin).megabytes
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, peak
 
 

@@ -24,8 +24,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
-from speed import write_store
 from stores import move_home
+from timing import write_store
 
 from budmem import entry
 from budmem.agents import transcripts

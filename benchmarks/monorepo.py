@@ -17,7 +17,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from speed import BUDMEM, ERROR, QUERIES, run, write_store
+from timing import BUDMEM, ERROR, QUERIES, run, write_store
 
 PACKAGES, FILES, ROUNDS = 50, 50_000, 41
 ROOT_ENTRIES, PACKAGE_ENTRIES = 1000, 40

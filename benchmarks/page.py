@@ -2,7 +2,7 @@
 
     python benchmarks/page.py RULES.txt [--entries 10000] [--cues 4] [--guards 200] [--keep FOLDER]
 
-The store is the one of speed.py. No query is asked twice. Needs Linux, for peak memory.
+The store is the one of timing.py. No query is asked twice. Needs Linux, for peak memory.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
-from speed import BUDMEM, run, write_store
+from timing import BUDMEM, run, write_store
 
 ROUNDS = 25
 
@@ -123,7 +123,7 @@ def main() -> None:
                 visit(Client(server.stdout.readline().strip()), root, rules, server.pid)
             finally:
                 server.terminate()
-        seconds, megabytes = run([BUDMEM, "ui", "--export", f"{scratch}/site"], root)
+        seconds, _, megabytes, _ = run([BUDMEM, "ui", "--export", f"{scratch}/site"], root)
         print(f"--export: {seconds:,.0f} s, {megabytes:,.0f} MB.")
 
 

@@ -20,7 +20,7 @@ from collections.abc import Iterator
 from datetime import date
 from pathlib import Path
 
-from speed import BUDMEM, Case, measure, run
+from timing import BUDMEM, Build, Case, row, run
 
 COMMITS_PER_DAY = 10
 WORDINGS = [
@@ -165,7 +165,7 @@ def main() -> None:
             "files | Multiple | ms | MB |\n|---|---|---|---|"
         )
         for case in cases(root):
-            print(measure(case, root), flush=True)
+            print(row((case, Build(BUDMEM, root))), flush=True)
 
 
 if __name__ == "__main__":
