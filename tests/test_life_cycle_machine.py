@@ -33,7 +33,7 @@ from budmem.entry import is_guarding
 from budmem.operations.check import check_files
 from budmem.operations.undo.undo import last_writes
 from budmem.review import copies
-from budmem.web import form, routes
+from budmem.web import form, server
 from budmem.web.session import Session as PageSession
 from tests.agents.events import Session
 from tests.support import Project, corpus_of, day
@@ -54,7 +54,7 @@ class Moves(RuleBasedStateMachine):
         self.project.git("worktree", "add", "-q", self.folder / "worktree")
         self.memory, self.access = Memory(self.project.root), Access(self.project.root)
         self.page_session = PageSession(self.project.root, "token")
-        self.page = TestClient(routes.application(self.page_session), follow_redirects=False)
+        self.page = TestClient(server.application(self.page_session), follow_redirects=False)
         self.count = 0
         self.acknowledged = set()  # the words that must be in some entry
         self.typed_by_hand = set()

@@ -183,17 +183,17 @@ def _replay(stores: Sequence[Store], entry_id: str | None, as_json: bool) -> Non
 
 
 def _try(stores: Sequence[Store], call: Call, as_json: bool) -> None:
-    from budmem.operations import watch_trials
+    from budmem.operations import trials
 
-    breaches, late, unreadable = guards.try_call(stores, call, call.folder)
-    lifted = [each.guard.id for each in guards.standings(stores, call.folder) if each.lifted_until]
+    watched = trials.try_call(stores, call)
+    breaches, late, unreadable = watched.breaches, watched.late, watched.unreadable
+    lifted = [each.guard.id for each in watched.guards if each.lifted_until]
     if lifted:
         notice(f"These are lifted, and were not tried: {', '.join(lifted)}.")
     if unreadable:
         notice("The command cannot be parsed, so no guard sees it.")
     if late:
         notice(f"These ran out of time, and so do not stop it: {', '.join(late)}.")
-    watched = watch_trials.try_call(stores, call)
     if as_json:
         rows = [
             {

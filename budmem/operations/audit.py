@@ -1,9 +1,10 @@
 """Gather the rules that a change raises, and every rule in the change's scope, for a reader."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from budmem.entry import Entry, fingerprint
 from budmem.errors import GitError, InvalidInputError
@@ -17,16 +18,15 @@ from budmem.secrets.filter import SecretFilter
 from budmem.store.git import diffs, trees
 
 
-@dataclass(frozen=True)
-class Audit:
+class Audit(NamedTuple):
     """Paths are from the git root. Everything here has passed the secret filter."""
 
-    diff: str  # the git command that shows the change
-    is_staged: bool
     paths: list[str]
     raised: list[raised_rules.Rule]  # the surest first
     rules: list[Entry]  # all in scope, including the raised rules
     left_out: list[str]  # what no pattern was tried on, in sentences
+    diff: str = ""  # the git command that shows the change
+    is_staged: bool = False
 
 
 def audit(corpus: Corpus, *, base: str | None = None, staged: bool = False) -> Audit:
@@ -47,18 +47,22 @@ def audit(corpus: Corpus, *, base: str | None = None, staged: bool = False) -> A
         commit = None if base is None else trees.merge_base(project, base)
         change = diffs.since(project.repo, commit, may_fetch=True)
         diff = f"git diff {commit or 'HEAD'}"
+    found = of_change(corpus, change, branches.current(project.repo))
+    return found._replace(diff=diff, is_staged=staged)
+
+
+def of_change(corpus: Corpus, change: Sequence[diffs.FileChange], branch: str) -> Audit:
     paths = diffs.paths_of(change)
     corpus = replace(corpus, paths=tuple(paths), screens=True)
     stores = [each.store for each in corpus.stores if each.store.exists]
-    held = [guard for own in guards.in_force(stores, project.repo).values() for guard in own]
-    branch = partial(branches.current, project.repo)
-    judgement = raising.judge(held, change, branch=branch, seconds=raising.patience_for(change))
+    folder = project_of(corpus, Path.cwd()).base
+    held = [guard for own in guards.in_force(stores, folder).values() for guard in own]
+    seconds = raising.patience_for(change)
+    judgement = raising.judge(held, change, branch=lambda: branch, seconds=seconds)
     raised = raised_rules.by_rule(judgement, stores, with_bans=True)
     rules = _in_scope(corpus, paths, {rule.guard.id for rule in raised}) if paths else []
     hide = SecretFilter(corpus.store).hide
-    return Audit(
-        diff, staged, list(map(hide, paths)), raised, rules, list(map(hide, judgement.left_out))
-    )
+    return Audit(list(map(hide, paths)), raised, rules, list(map(hide, judgement.left_out)))
 
 
 @reconciled
@@ -88,7 +92,7 @@ def _in_scope(corpus: Corpus, paths: Sequence[str], raised: Collection[str]) -> 
 
 
 def _paths_of_services(entry: Entry, mapped: Mapping[str, Sequence[str]]) -> list[str]:
-    """A service that budmem.toml maps to no path could be anywhere, so it limits nothing."""
+    """Return the paths of an entry's services, or none if budmem.toml gives one of them no path."""
     if not all(map(mapped.get, entry.services)):
         return []
     return [path for service in entry.services for path in mapped[service]]

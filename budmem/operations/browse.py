@@ -161,6 +161,9 @@ def _found(stores: Iterable[Corpus], rows: list[Row], query: str) -> list[Row]:
     """
     everything = Filters(superseded=True)
     by_store = [search(each, query, filters=everything, limit=_HITS) for each in stores]
+    by_store += [
+        search(each, query, mode="keyword", filters=everything, limit=len(rows) or 1) for each in stores
+    ]
     hits = [hit.entry for hit in by_rank(by_store, sum(map(len, by_store)))]
     typed = words(query)
     begun = []

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_args
 
-from budmem.errors import InvalidInputError, UnknownEntryError
+from budmem.errors import InvalidInputError
 from budmem.guards.breaches import CallVerdict, judge
 from budmem.guards.guard import Breach, Call, Guard
 from budmem.recall.guarded import guards_of
@@ -49,10 +49,6 @@ def in_force(stores: Iterable[Store], folder: Path) -> dict[Store, list[Guard]]:
         store: [guard for guard in found[store] if guard.id not in ids]
         for store, ids in lifted.items()
     }
-
-
-def try_call(stores: Iterable[Store], call: Call, project: Path) -> CallVerdict:
-    return judge_call(in_force(stores, project), call)
 
 
 def judge_call(guarded: Mapping[Store, Sequence[Guard]], call: Call) -> CallVerdict:
@@ -154,16 +150,7 @@ def lift(stores: Sequence[Store], folder: Path, ids: Iterable[str], seconds: int
 
 def full_id(known: Iterable[Guard], given: str) -> str:
     """Return the id of the guard that the user has named by its id, or by the start of it."""
-    given = given.strip().lower()
-    found = {guard.id for guard in known if given and guard.id.startswith(given)}
-    if given in found:
-        return given
-    if not found:
-        raise UnknownEntryError(
-            f"No entry with a guard has the id {given[:70]!r}. `budmem guards` lists them."
-        )
-    if len(found) > 1:
-        raise UnknownEntryError(
-            f"{given!r} starts the ids of {len(found)} entries with guards. Give more of the id."
-        )
-    return found.pop()
+    from budmem.entry import by_prefix  # too slow to import before every tool call
+
+    ids = (guard.id for guard in known)
+    return by_prefix(ids, given, "entry with a guard", "`budmem guards` lists them.")

@@ -1,36 +1,45 @@
 """What an agent would be given or denied, and why. A trial counts and records nothing."""
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from budmem.entry import Entry
-from budmem.errors import InvalidInputError, blaming
-from budmem.guards.breaches import CallVerdict
-from budmem.guards.due import WATCHING
-from budmem.guards.guard import Call, Change, Write
-from budmem.operations import context, guards, watch_trials
-from budmem.operations.guards import Standing
+from budmem.errors import GitError, InvalidInputError
+from budmem.guards import branches, due, idle, patterns, places, raising, shell, wording
+from budmem.guards.guard import Breach, Call, Change, Guard, Write
+from budmem.operations import audit, context, guards, raised_rules, replay
 from budmem.recall import links
 from budmem.recall.context import Notes
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.store import Store
+from budmem.store.git import diffs, git
 from budmem.text.terms import stems
 
 if TYPE_CHECKING:
     from budmem.recall.prompts.choice import Pick
 
+_MAIN_BRANCHES = ("main", "master", "origin/HEAD", "HEAD")  # the first that exists is taken
+# The two lines that open a file in the output of `diff -u`, with the file's old and new name.
+_PLAIN_HEADER = r"(?m)^--- (?:a/)?([^\t\n]+).*\n\+\+\+ (?:b/)?([^\t\n]+).*$"
 
-class Scored(NamedTuple):
+
+class TriedPick(NamedTuple):
     pick: "Pick"
     given: bool
     cue: str | None  # the one that is nearest to the prompt
 
 
-class Judgement(NamedTuple):
-    verdict: CallVerdict
-    guards: list[Standing]  # all that apply to this kind of call
-    watched: watch_trials.Watched
+class TriedCall(NamedTuple):
+    breaches: list[Breach]
+    late: list[str]  # the ids of guards that ran out of time
+    unreadable: bool  # the command could not be parsed
+    raised: list[raised_rules.Rule]  # if the edit were the whole change
+    checked_before: list[Guard]  # those whose `Check before` has the command
+    guards: list[guards.Standing]  # all that are about this kind of call, lifted ones too
 
 
 @reconciled
@@ -40,12 +49,13 @@ def try_start(corpus: Corpus) -> Notes:
 
 
 @reconciled
-def try_prompt(corpus: Corpus, prompt: str) -> tuple[Notes, list[Scored]]:
+def try_prompt(corpus: Corpus, prompt: str) -> tuple[Notes, list[TriedPick]]:
     """Return the notes for a prompt, and the scores of the given entries and the next best."""
     notes, choice = context.preview(corpus, corpus.store.folder, prompt)
     picks = (*choice.given, *choice.passed_over)
     return notes, [
-        Scored(pick, pick.hit.entry in notes.entries, _nearest_cue(corpus, pick)) for pick in picks
+        TriedPick(pick, pick.hit.entry in notes.entries, _nearest_cue(corpus, pick))
+        for pick in picks
     ]
 
 
@@ -59,8 +69,8 @@ def _nearest_cue(corpus: Corpus, pick: "Pick") -> str | None:
 
 
 def try_file(corpus: Corpus, file: str) -> tuple[Notes, dict[Entry, str]]:
-    """The notes for the first touch of a file, and why each entry bears on it."""
-    path = _path(corpus, file, "path")
+    """Return the notes for the first touch of a file, and why each entry bears on it."""
+    path = _path(corpus, file)
     return _for_file(corpus.for_paths(path), path)
 
 
@@ -73,47 +83,112 @@ def _for_file(corpus: Corpus, path: str) -> tuple[Notes, dict[Entry, str]]:
     return context.whole(corpus, entries, context.budget_for_file(corpus, entries)), found
 
 
-def try_edit(corpus: Corpus, file: str, text: str) -> Judgement:
+def try_edit(corpus: Corpus, file: str, text: str) -> TriedCall:
     """Judge an edit of a file. `text` is what the edit adds, if that is known."""
-    write = Write(
-        corpus.store.base / _path(corpus, file, "path"), (Change("", text),) if text else ()
-    )
-    return _judge(
-        corpus,
-        Call(corpus.store.folder, writes=(write,)),
-        ("forbid_edits", "forbid_texts", *WATCHING),
-    )
+    write = Write(corpus.store.base / _path(corpus, file), (Change("", text),) if text else ())
+    return _as_the_hook(corpus.store, Call(corpus.store.folder, writes=(write,)))
 
 
-def try_command(corpus: Corpus, command: str, folder: str) -> Judgement:
+def try_command(corpus: Corpus, command: str, folder: str) -> TriedCall:
     """Judge a command without running it."""
-    start = (
-        corpus.store.base / _path(corpus, folder, "folder")
-        if folder.strip()
-        else corpus.store.folder
-    )
-    return _judge(corpus, Call(start, command), ("forbid_commands", "check_before"))
+    start = corpus.store.base / _path(corpus, folder) if folder.strip() else corpus.store.folder
+    return _as_the_hook(corpus.store, Call(start, command))
 
 
-def _judge(corpus: Corpus, call: Call, fields: Sequence[str]) -> Judgement:
-    stores, here = guards.stores_from(corpus.store.root), corpus.store.folder
-    stores = [store for store in stores if store.config.hooks and store.config.guards]
-    standings = [
-        each
-        for each in guards.standings(stores, here)
-        if any(getattr(each.guard, name) for name in fields)
-    ]
-    return Judgement(
-        guards.try_call(stores, call, here), standings, watch_trials.try_call(stores, call)
-    )
+def _as_the_hook(store: Store, call: Call) -> TriedCall:
+    stores = guards.stores_from(store.root)
+    return try_call([each for each in stores if each.config.hooks and each.config.guards], call)
 
 
-def _path(corpus: Corpus, given: str, field: str) -> str:
+def _path(corpus: Corpus, given: str) -> str:
     """Read a path as relative to the git root, wherever the program was started."""
     whole = Path(os.path.join(corpus.store.base, given.strip().replace("\\", "/")))
-    with blaming(field):
-        if "\0" in given or not (path := links.repository_path(corpus.store, whole)):
-            raise InvalidInputError(
-                "That is not in this repository. Give a path from the git root."
-            )
+    if "\0" in given or not (path := links.repository_path(corpus.store, whole)):
+        raise InvalidInputError("That is not in this repository. Give a path from the git root.")
     return path
+
+
+def try_call(stores: Sequence[Store], call: Call) -> TriedCall:
+    """Try a command or an edit on all the guards: those that forbid, watch and require."""
+    held = guards.in_force(stores, call.folder)
+    raised = [rule for store in held for rule in _raised_by_edit(store, held[store], call)]
+    waiting = [guard for store in held for guard in _checked_before(store, held[store], call)]
+    concerned = [
+        each
+        for each in guards.standings(stores, call.folder)
+        if (_is_about_commands(each.guard) if call.command else due.judges_changes(each.guard))
+    ]
+    return TriedCall(*guards.judge_call(held, call), raised, waiting, concerned)
+
+
+def _is_about_commands(guard: Guard) -> bool:
+    return bool(guard.forbid_commands or guard.check_before)
+
+
+def _raised_by_edit(store: Store, own: Sequence[Guard], call: Call) -> list[raised_rules.Rule]:
+    change = []
+    for write in call.writes:
+        if path := next(places.names_of(store, call.folder, write.file), None):
+            text = "\n".join(each.new for each in write.changes).replace("\r\n", "\n")
+            change.append(diffs.of_new_file(path, text))
+    return raised_rules.by_rule(raising.judge(own, change), [store], with_bans=False)
+
+
+def _checked_before(store: Store, own: Sequence[Guard], call: Call) -> Iterator[Guard]:
+    with suppress(shell.UnreadableError):
+        run = shell.read(call.command, call.folder, call.dialect, store.config.wrappers).commands
+        for guard in own:
+            if any(patterns.is_among(guard.check_before, each) for each in run):
+                yield guards.shown(store, guard)
+
+
+def try_diff(corpus: Corpus, diff: str) -> audit.Audit:
+    """Audit a pasted diff, as if it were made on the present branch."""
+    # Pasting drops the space that stands for an unchanged empty line.
+    text = re.sub(r"(?m)^$", " ", diff.replace("\r\n", "\n"))
+    if "diff --git " not in text:
+        text = re.sub(_PLAIN_HEADER, _git_header, text)
+    with suppress(ValueError):
+        if change := diffs.parse(text.encode(errors="replace")):
+            return audit.of_change(corpus, change, branches.current(corpus.store.base))
+    raise InvalidInputError("That is not a diff. Paste it with the lines that name its files.")
+
+
+def _git_header(plain: re.Match[str]) -> str:
+    path = plain[1] if plain[2] == os.devnull else plain[2]
+    return f"diff --git a/{path} b/{path}"
+
+
+def try_branch(corpus: Corpus, branch: str, base: str) -> audit.Audit:
+    """Audit what a branch has changed since it left `base`, by default the main branch.
+
+    Without a branch, this is `budmem audit`: the files as they are now.
+    """
+    repo = corpus.store.repo
+    for ref in filter(None, (branch, base)):
+        if not (repo and ref.isprintable() and git.commit_of(repo, ref)):
+            raise GitError(f"Git knows no commit {ref[:70]!r} here.")
+    if not (repo and branch):
+        return audit.audit(corpus, base=base or None)
+    base = base or next((ref for ref in _MAIN_BRANCHES if git.commit_of(repo, ref)), branch)
+    tip = git.commit_of(repo, branch)
+    fork = git.merge_base(repo, git.commit_of(repo, base), tip)
+    if not fork:
+        raise GitError(f"This clone has no history that {branch} and {base} have in common.")
+    name, change = branch.removeprefix("origin/"), diffs.between(repo, fork, tip)
+    return audit.of_change(corpus, change, name)._replace(diff=f"git diff {base}...{branch}")
+
+
+def branches_of(store: Store) -> list[str]:
+    refs = git.refs(store.repo, "refs/heads", "refs/remotes") if store.repo else {}
+    return [ref.split("/", 2)[2] for ref in refs]
+
+
+def try_draft(
+    store: Store, entry_id: str, fields: Mapping[str, Any]
+) -> tuple[list[str], list[replay.Replay]]:
+    """Return what is wrong with guards that are not saved yet, or else their replay."""
+    problems = [wording.unfit(*fault) for fault in patterns.faults(fields)]
+    problems = problems or [why for _, why in idle.reasons(fields, store.base)]
+    draft = Entry(id=entry_id or "draft", title="", text="", **fields)
+    return problems, [] if problems else replay.of_saved(store, [draft])

@@ -1,13 +1,23 @@
-"""Check the host, origin and token of each request, and add security headers to the response."""
+"""Check the host, origin and token of each request, and add security headers to the response.
+
+A request without the token gets only the static files, and a page that says how to get in. Nothing
+here can reach the store.
+"""
 
 from secrets import compare_digest
+from urllib.parse import parse_qs
 
+from markupsafe import escape
+from starlette.applications import Starlette
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from budmem.web.rendering import POLICY
+from budmem.web.form import NAMES
+from budmem.web.posts import posted
+from budmem.web.rendering import POLICY, SERVED_ASSETS, Links, asset, render
 
 _HEADERS = {
     "Content-Security-Policy": f"{POLICY}; connect-src 'self'; frame-ancestors 'none'",
@@ -22,13 +32,13 @@ _HEADERS = {
 
 
 class Gate:
-    """Sends a request to `app` if its address has the token, and otherwise to `locked`.
+    """Lets a request through to `app` only if its address has the token.
 
     The token is never put in a cookie, because a browser sends cookies to every port of a host.
     """
 
-    def __init__(self, app: ASGIApp, locked: ASGIApp, port: int, token: str) -> None:
-        self._app, self._locked, self._token = app, locked, token
+    def __init__(self, app: ASGIApp, port: int, token: str) -> None:
+        self._app, self._locked, self._token = app, _locked(), token
         suffix = "" if port == 80 else f":{port}"
         self._hosts = [f"127.0.0.1{suffix}", f"localhost{suffix}"]
 
@@ -43,7 +53,7 @@ class Gate:
     def _app_for(self, request: Request) -> ASGIApp:
         if request.headers.get("host") not in self._hosts:
             return PlainTextResponse(f"This page answers only at http://{self._hosts[0]}/.", 403)
-        if request.method not in ("GET", "HEAD") and is_from_elsewhere(request):
+        if request.method not in ("GET", "HEAD") and _is_from_elsewhere(request):
             return PlainTextResponse(
                 "A change must come from this page itself. Nothing was changed.", 403
             )
@@ -53,9 +63,38 @@ class Gate:
         return self._locked
 
 
-def is_from_elsewhere(request: Request) -> bool:
+def _is_from_elsewhere(request: Request) -> bool:
     """Whether a page of another site or port made the browser send this request."""
     own_origin = f"http://{request.headers['host']}"
     if request.headers.get("origin", own_origin) != own_origin:
         return True
     return request.headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
+
+
+def _locked() -> Starlette:
+    routes = [
+        Route(f"/static/{name}", Response(asset(name), media_type=kind))
+        for name, kind in SERVED_ASSETS.items()
+    ]
+    return Starlette(routes=[*routes, Route("/{path:path}", _refuse, methods=["GET", "POST"])])
+
+
+async def _refuse(request: Request) -> Response:
+    """Ask for the token. A form from before a restart gets its fields back, to be sent again."""
+    form = await posted(request)
+    pasted_address = form.pop("pasted_address", "").strip()
+    token = parse_qs(pasted_address.partition("?")[2]).get("token", [""])[0]
+    if token and token != request.query_params.get("token"):
+        # After a 307, the browser posts the same form to the new address.
+        return RedirectResponse(request.url.include_query_params(token=token), 307)
+    is_draft = "text" in form
+    page = render(
+        "locked.html",
+        links=Links(),
+        # Escaped here, so that the template leaves control characters as they are.
+        draft={name: escape(value) for name, value in form.items()} if is_draft else {},
+        shown=[name for name in NAMES if form.get(name)],
+        was_posted=request.method == "POST",
+        may_retry=request.method == "GET" and not _is_from_elsewhere(request),
+    )
+    return HTMLResponse(page, 403)

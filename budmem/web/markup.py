@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_core import StateCore
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
@@ -19,6 +20,24 @@ _SCHEMES = ("https://", "http://", "mailto:")
 _MOST_RENDERED = 20_000
 # The limit on difflib's worst case, which visits each pair of equal pieces once for every stretch.
 _MOST_STEPS = 2_000_000
+# Within a word, these show that its stars belong to a glob or a formula.
+_STARS_OF_A_NAME = re.compile(r"[/\\]\*|\*/|\*\.\w|\w\*+\w")
+_LONGEST_NAME = 200
+
+
+def _keep_marks_of_names(state: StateInline, silent: bool) -> bool:
+    """Leave `__init__.py` and `src/**/*.py` as typed, where markdown would see emphasis."""
+    text, at = state.src, state.pos
+    if text[at] == "*":
+        before = text[max(0, at - _LONGEST_NAME) : at + 1].split()[-1]
+        if not _STARS_OF_A_NAME.search(before[:-1] + text[at : at + _LONGEST_NAME].split()[0]):
+            return False
+    elif text[at] != "_":
+        return False
+    if not silent:
+        state.pending += text[at]
+    state.pos += 1
+    return True
 
 
 def _tame(state: StateCore) -> None:
@@ -28,6 +47,8 @@ def _tame(state: StateCore) -> None:
         token.attrs.pop("style", None)
         if token.type in ("heading_open", "heading_close"):
             token.tag = "h2"
+        if token.type == "table_open":  # a wide table scrolls, which a keyboard must be able to do
+            token.attrs["tabindex"] = "0"
         if token.children:
             token.children = list(_tame_links(token.children))
 
@@ -56,8 +77,10 @@ def _tame_links(tokens: Sequence[Token]) -> Iterable[Token]:
         yield token
 
 
-# This preset allows no raw HTML. References are off, since they can multiply a text's size.
-_BLOCKS = MarkdownIt("js-default").disable("reference")
+# This preset allows no raw HTML. References are off, since they can multiply a text's size. Escapes
+# are off, since a backslash in an entry is mostly part of a path or a regular expression.
+_BLOCKS = MarkdownIt("js-default").disable(["reference", "escape"])
+_BLOCKS.inline.ruler.before("emphasis", "names", _keep_marks_of_names)
 _BLOCKS.core.ruler.push("tame", _tame)
 _SENTENCE = MarkdownIt("zero").enable("backticks")
 
@@ -96,7 +119,7 @@ def sentence(text: str) -> Markup:
 
 
 def lit(text: str, query: str) -> Markup:
-    """The part of a text that a query found, with its words marked."""
+    """Render the part of a text that a query found, with its words marked."""
     return Markup().join(
         _marked(words, "mark" if on else "")
         for words, on in excerpt(text, query, _WIDTH, begun=True)

@@ -1,29 +1,64 @@
-"""Serve the page on loopback, until the user stops it."""
+"""Serve the page on loopback: its addresses, its one error boundary, and its port."""
 
+import asyncio
 import errno
 import logging
 import secrets
 import signal
 import socket
+import sqlite3
 import threading
 import webbrowser
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import uvicorn
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
 
-from budmem.errors import BudmemError
-from budmem.web import locked, routes
+from budmem.agents.notices import Gatherer
+from budmem.errors import BudmemError, InvalidInputError, NoStoreError, UnknownEntryError
+from budmem.store.local import undo_log
+from budmem.web import editor, reading, tending, trying
 from budmem.web.gate import Gate
-from budmem.web.posts import MAX_FORM_BYTES
-from budmem.web.session import Session
+from budmem.web.posts import MAX_FORM_BYTES, posted
+from budmem.web.session import Session, Visit
 
 log = logging.getLogger(__name__)
 
 _HOST = "127.0.0.1"
 _PORTS = range(20000, 30000)  # below the ports that a system hands out by itself
+
+
+Handler = Callable[[Visit], Response]
+
+_PAGES: Mapping[str, Handler] = {
+    "GET /": reading.listing,
+    "GET /entries/{id}": reading.entry,
+    "GET /overview": reading.overview,
+    "GET /attention": tending.attention,
+    "GET /add": editor.new_form,
+    "POST /add": editor.save_new,
+    "GET /entries/{id}/edit": editor.edit_form,
+    "POST /entries/{id}/edit": editor.save_edit,
+    "GET /entries/{id}/forget": tending.ask_to_forget,
+    "POST /entries/{id}/forget": tending.forget,
+    "POST /entries/{id}/answer": tending.answer_entry,
+    "GET /tend/inbox": tending.candidates,
+    "POST /tend/inbox": tending.answer_candidate,
+    "GET /tend/{queue}": tending.findings,
+    "POST /tend/{queue}": tending.answer_finding,
+    "POST /undo": tending.take_back,
+    "GET /try": trying.trial,
+    "GET /replay": trying.replay,
+}
+_STATUSES = {UnknownEntryError: 404, NoStoreError: 410, InvalidInputError: 400}
 
 
 def serve(
@@ -33,7 +68,7 @@ def serve(
     with _listen(root, port) as listener, closing(Session(root, token)) as session:
         port = listener.getsockname()[1]
         config = uvicorn.Config(
-            Gate(routes.application(session), locked.application(), port, token),
+            Gate(application(session), port, token),
             http="h11",
             ws="none",
             lifespan="off",
@@ -54,7 +89,7 @@ def serve(
 
 
 def _listen(root: Path, port: int | None) -> socket.socket:
-    """A store has its own usual port, so that bookmarks outlive the server."""
+    """Open the port. By default each store has its own, so that bookmarks outlive the server."""
     wanted = _PORTS[zlib.crc32(bytes(root)) % len(_PORTS)] if port is None else port
     try:
         listener = socket.create_server((_HOST, wanted))
@@ -71,3 +106,37 @@ def _listen(root: Path, port: int | None) -> socket.socket:
     # Without TCP_NODELAY, each body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def application(session: Session) -> Starlette:
+    async def respond(handler: Handler, request: Request) -> Response:
+        form = await posted(request)
+        return await in_turn(handler, {**request.query_params, **form, **request.path_params})
+
+    async def refuse(request: Request, error: Exception) -> Response:
+        assert isinstance(error, HTTPException)
+        message = "There is no such page." if error.status_code in (404, 405) else error.detail
+        return await in_turn(
+            lambda visit: visit.page("error.html", error.status_code, message=message), {}
+        )
+
+    def in_turn(handler: Handler, values: Mapping[str, str]) -> asyncio.Future[Response]:
+        return asyncio.wrap_future(session.worker.submit(_attempt, handler, session, values))
+
+    routes = []
+    for address, handler in _PAGES.items():
+        method, path = address.split()
+        routes.append(Route(path, partial(respond, handler), methods=[method]))
+    return Starlette(routes=routes, exception_handlers={HTTPException: refuse})
+
+
+def _attempt(handler: Handler, session: Session, values: Mapping[str, str]) -> Response:
+    with Gatherer(logging.INFO).listening("budmem") as said, undo_log.step() as write:
+        visit = Visit(session, values, said, write)
+        try:
+            return handler(visit)
+        except (BudmemError, OSError, sqlite3.Error) as error:
+            status = next(
+                (status for kind, status in _STATUSES.items() if isinstance(error, kind)), 409
+            )
+            return visit.page("error.html", status, message=str(error))

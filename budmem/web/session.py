@@ -31,7 +31,7 @@ class Notice(NamedTuple):
 
 
 class Session:
-    """All work on the store runs on the one thread of `worker`."""
+    """All work on the store runs on the one thread of `worker`, which keeps the model loaded."""
 
     def __init__(self, root: Path, token: str) -> None:
         self.root = root
@@ -68,6 +68,8 @@ class Session:
 
 @dataclass
 class Visit:
+    """One request. A page's function takes a visit, and returns the response."""
+
     session: Session
     values: Mapping[str, str]  # of the path, and of the query or the form
     said: list[str] = field(default_factory=list)  # what lower layers log meanwhile

@@ -84,6 +84,7 @@ def test_no_text_becomes_live(text, other):
                 "rel",
                 "class",
                 "start",
+                "tabindex",
             }
             assert attributes.get("href", "https://").startswith("https://")
 
@@ -109,6 +110,18 @@ def test_a_comparison_keeps_both_texts_whole(old, new):
 )
 def test_a_row_has_the_words_without_their_markup(text, line):
     assert markup.inline(text, 50) == line
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Keep __init__.py empty, and _private_ names out of __all__",
+        "Format src/**/*.py, **/gen/** and *.ts*",
+        r"Match \d+\.\* in C:\proj\_build\*.log, which is 2*3*4",
+    ],
+)
+def test_names_outside_backticks_keep_their_characters(text):
+    assert Read(str(markup.markdown(text))).text.strip() == markup.inline(text) == text
 
 
 def test_a_web_link_is_live_and_an_image_is_only_a_link():

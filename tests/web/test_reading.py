@@ -177,3 +177,36 @@ def test_the_overview_answers_its_questions_and_leads_to_the_entries(stocked, no
     expect(page.locator("#growth li a").last).to_have_accessible_name(re.compile("2 new, 4 in all"))
     page.get_by_role("link", name="never given").click()
     expect(page.locator(".row")).to_have_text([re.compile("Cache the price list")])
+
+
+def test_current_leaves_out_retired_entries(stocked, no_model, serve):
+    server = serve()
+    assert "retired1" not in [*server.ids(), *server.ids(state="current"), *server.ids(q="deploy")]
+    assert server.ids(state="retired") == server.ids(state="retired", q="deploy") == ["retired1"]
+
+
+def test_a_search_lists_every_entry_that_has_the_word(project, no_model, serve):
+    project.write_log(*(log_entry(f"Refunds of kind k{n} need a receipt") for n in range(70)))
+    server = serve()
+    for query in ("refunds", "refunded"):
+        assert "70 results" in words(server.get(q=query))
+        assert len({*server.ids(q=query), *server.ids(q=query, page=2)}) == 70
+
+
+def test_choosing_a_filter_changes_the_counts_of_the_others(stocked, no_model, visit):
+    page = visit()
+    categories = page.get_by_label("Category").locator("option")
+    expect(categories).to_have_text(["All", "convention (2)", "correction (1)", "none (1)"])
+    page.get_by_label("Service").select_option("api")
+    expect(categories).to_have_text(["All", "convention (1)"])
+    expect(page.get_by_label("Service")).to_have_value("api")
+    expect(page.get_by_label("Service")).to_contain_text("worker (1)")
+
+
+def test_a_table_and_a_form_stay_readable_in_a_narrow_window(project, no_model, visit, page):
+    table = f"|{'Environment|' * 6}\n|{'-|' * 6}\n|{'production|' * 6}"
+    project.write_log(log_entry(f"Timeouts:\n\n{table}", id="table1"))
+    page.set_viewport_size({"width": 375, "height": 700})
+    assert visit("/entries/table1").locator("td").first.bounding_box()["height"] < 40
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert "saves" not in visit("/add").locator("main").inner_text()

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from budmem.web import routes
+from budmem.web import server as routes
 from tests.support import log_entry, posix_only
 from tests.web.served import words
 

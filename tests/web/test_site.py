@@ -152,3 +152,20 @@ def test_a_long_list_comes_in_steps_and_is_searched_whole(project, page, tmp_pat
     expect(page.locator(".row")).to_have_count(250)
     page.get_by_label("Search the entries").fill("1000")
     expect(page.locator(".row")).to_have_text([re.compile("Fact number 1000")])
+
+
+def test_a_search_ranks_by_stems_and_marks_what_matched(project, page, tmp_path):
+    project.write_log(
+        log_entry("Send a Content-Security-Policy header with each page", service="web"),
+        log_entry("Our policies allow refunding an order once", service="shop"),
+        log_entry("A refund goes back to the card", service="shop"),
+        log_entry("Bundle with vite", service="web"),
+    )
+    page.goto(project.run("ui", "--export", tmp_path / "site").stdout.strip())
+    rows, search = page.locator(".row"), page.get_by_label("Search the entries")
+    search.fill("refund policy")
+    expect(rows).to_have_count(3)
+    expect(rows.first.locator("mark")).to_have_text(["policies", "refunding"])
+    search.fill("refunds")
+    expect(rows.locator("mark")).to_have_text(["refund", "refunding"])
+    expect(page.get_by_label("Service").locator("option")).to_contain_text(["shop (2)", "web (0)"])

@@ -1,3 +1,7 @@
+import html
+import json
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -93,3 +97,82 @@ def test_an_edit_shows_the_rules_that_it_raises_and_a_command_those_that_it_wait
     assert "checked before this command" in server.get("/try", command="ls && git commit -a")
     assert project.json("guards", "--edit", "a.py", "--text", "<b>")["raised"][0]["id"] == "markup"
     assert "It waits for markup" in project.run("guards", "--command", "git commit").stdout
+
+
+@pytest.mark.parametrize(
+    ("setting", "tried"),
+    [
+        ("hooks", {"mode": "start"}),
+        ("hook_session_start", {"mode": "start"}),
+        ("hook_user_prompt_submit", {"prompt": "adding a Python package"}),
+        ("hook_post_tool_use", {"path": "gen/a.py"}),
+    ],
+)
+def test_a_hook_that_is_off_gives_nothing(ruled, no_model, serve, setting, tried):
+    server = serve()
+    assert "is off" not in server.get("/try", **tried)
+    ruled.write("budmem.toml", f"{setting} = false\n")
+    page = words(server.get("/try", **tried))
+    assert "given nothing, because the hook is off" in page and setting in page
+
+
+def test_an_agent_that_runs_no_hooks_is_named(ruled, no_model, serve):
+    ruled.run("install", "--client", "claude")
+    settings = json.loads(ruled.read(".claude/settings.json")) | {"disableAllHooks": True}
+    ruled.write(".claude/settings.json", json.dumps(settings))
+    assert "disableAllHooks" in serve().get("/try", mode="start")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"forbid command": "`!pip install -e`, `pip install`", "forbid in": "`!web`, `api/**`"},
+        {"forbid command": "`git push * --force`", "forbid in": "`**/deploy`, `branch:release/*`"},
+        {"forbid edit": "`gen/**/*.py`"},
+    ],
+)
+def test_the_example_on_an_entry_s_page_is_one_that_its_guard_stops(
+    project, no_model, serve, fields
+):
+    project.write_log(log_entry("Keep to this rule", id="rule1", **fields))
+    server = serve()
+    address = re.search(r'href="([^"]*)">Try a call', server.get("/entries/rule1"))[1]
+    with server.stranger() as browser:
+        assert "would be denied" in browser.get(html.unescape(address)).text
+
+
+def test_a_branch_or_a_diff_shows_the_rules_that_it_raises(ruled, no_model, serve):
+    ruled.commit()
+    ruled.git("switch", "-qc", "noisy")
+    ruled.write("api/app.py", "x = 1\n\nprint(x)\n")
+    ruled.commit()
+    ruled.git("switch", "-q", "-")
+    server = serve()
+    plain = "--- api/app.py\t2026-01-01\r\n+++ api/app.py\r\n@@ -1,2 +1,3 @@\r\n x\r\n\r\n+print(x)"
+    by_git = f"diff --git a/api/app.py b/api/app.py\n{plain}"
+    for tried in ({"branch": "noisy"}, {"diff": plain}, {"diff": by_git}):
+        page = words(server.get("/try", **tried))
+        assert "raises 1 rule" in page and "Log with structlog" in page and "api/app.py:3" in page
+    assert "Nothing has changed" in server.get("/try", mode="change")
+    ruled.write("gen/a.py", "x = 1\n")
+    assert "Do not touch generated code" in server.get("/try", mode="change")
+    for bad in ("hello", by_git.replace("-1,2", "x")):
+        assert "is not a diff" in server.get("/try", diff=bad, status=400)
+    for bad in ("nowhere", "--output=leak", "a\0b"):
+        assert "no commit" in server.get("/try", branch=bad, status=400)
+
+
+def test_a_guard_s_form_shows_its_replay_as_it_is_typed(ruled, no_model, visit):
+    ruled.commit()
+    ruled.write("api/app.py", "print('<b>')\n")
+    ruled.commit()
+    page = visit("/entries/log1/edit")
+    before = ruled.files()
+    replay = page.locator("#replay")
+    expect(replay).to_contain_text("would have fired on 1 of the last 2 commits")
+    expect(replay).to_contain_text("api/app.py:1 print('<b>')")
+    page.get_by_label("Forbid text").fill("breakpoint")
+    expect(replay).to_contain_text("would have fired on 0 of")
+    page.get_by_label("Forbid text").fill("(")
+    expect(replay).to_contain_text("is not a regular expression")
+    assert ruled.files() == before

@@ -1,4 +1,5 @@
 // What the page does beyond plain links and forms: results as you type, parts that take time, and keys.
+// The server renders every page whole. This script fetches the same pages, and swaps parts of them.
 "use strict";
 
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
@@ -78,6 +79,31 @@ async function complete(part) {
   }
 }
 for (const part of all("[data-pending]")) complete(part).catch(tell);
+
+// A guard's form shows how the guard would have fared on recent commits. A replay takes a while, so
+// only one is asked for at a time, and then another if the patterns have changed meanwhile.
+for (const part of all("[data-replay]")) {
+  const fields = all("textarea", part.parentElement);
+  const patterns = () => String(new URLSearchParams(fields.filter((each) => each.value.trim()).map((each) => [each.name, each.value])));
+  let shown = "", isAsking = false, timer;
+  const replay = async () => {
+    if (isAsking) return;
+    isAsking = true;
+    try {
+      while (shown !== patterns()) {
+        shown = patterns();
+        part.replaceChildren(Object.assign(document.createElement("p"), { className: "notice", textContent: "Trying it on the latest commits…" }));
+        const page = await load(`${part.dataset.replay}&${shown}`);
+        part.replaceChildren(...(page.getElementById("replay")?.children ?? all(".error", page)));
+      }
+    } catch {
+      part.replaceChildren(); // saving says what is wrong with the server
+    }
+    isAsking = false;
+  };
+  part.parentElement.addEventListener("input", () => (clearTimeout(timer), (timer = setTimeout(replay, 700))));
+  replay();
+}
 
 // A second press must not answer the next question too.
 let sent = false;

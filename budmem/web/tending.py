@@ -1,26 +1,78 @@
-"""The inbox, the findings of `review` and `verify`, and the summary of what needs attention."""
+"""Act on what is saved: the buttons of an entry, the inbox, the queues of findings, and Undo."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from starlette.responses import HTMLResponse, Response
 
 from budmem.entry import Entry, shorten
 from budmem.errors import BudmemError, InvalidInputError, UnknownEntryError
 from budmem.findings import Finding
+from budmem.operations import forget as forgetting
 from budmem.operations import inbox, review_actions, status
+from budmem.operations.restore import restore
+from budmem.operations.undo.undo import WriteEndsGuardError, undo
 from budmem.review.dead_links import is_link
-from budmem.web import form
-from budmem.web.pages import adding
-from budmem.web.pages.actions import CHANGED, DONE
+from budmem.web import editor, form
 from budmem.web.rendering import render
 from budmem.web.session import Visit
 from budmem.web.surveys import Survey
+from budmem.writing import lookup
+
+_CHANGED = (
+    "This was changed in its file while the page was open, so nothing was done. "
+    "Here it is as it stands now."
+)
+_DONE = {
+    "promote": "Promoted to MEMORY.md",
+    "confirm": "Confirmed",
+    "retire": "Retired",
+    "restore": "Restored",
+    "fix": "Fixed the path",
+    "dismiss": "Dismissed the finding",
+    "merge": "Merged into one",
+    "supersede": "Superseded the rest",
+}
+
 
 _PAGE = 20
 _SETTLED = "That one has been answered already."
+
+
+_MOST_NAMED = 3  # things that an undone write did
+
+
+def answer_entry(visit: Visit) -> Response:
+    entry, given = visit.entry(), visit["answer"]
+    if given not in ("promote", "confirm", "retire", "restore"):
+        raise InvalidInputError("An entry can be promoted, confirmed, retired or restored.")
+    if visit["seen"] != form.seal(entry):
+        return visit.redirect(visit.links.entry(entry), _CHANGED, "error")
+    try:
+        if given == "restore":
+            restore(visit.corpus, [entry.id], by_user=True)
+        else:
+            review_actions.apply(visit.corpus, given, review_actions.on_entry(entry))
+    except BudmemError as error:
+        return visit.redirect(visit.links.entry(entry), str(error), "error")
+    return visit.redirect(visit.links.entry(entry), f"{_DONE[given]}.")
+
+
+def ask_to_forget(visit: Visit) -> Response:
+    entry = visit.entry()
+    lookup.owner(visit.corpus, entry)  # raises if budmem cannot write there
+    return visit.page("forget.html", entry=entry, seen=form.seal(entry))
+
+
+def forget(visit: Visit) -> Response:
+    entry = visit.entry()
+    if visit["seen"] != form.seal(entry):
+        return visit.redirect(visit.links.entry(entry, "forget"), _CHANGED, "error")
+    forgetting.forget(visit.corpus, [entry.id])
+    return visit.redirect(visit.links.entries(), f"Forgot {lookup.name_of(entry)}.")
 
 
 def attention(visit: Visit) -> Response:
@@ -66,7 +118,7 @@ def answer_candidate(visit: Visit) -> Response:
         return visit.redirect(
             back, " ".join(each.describe() for each in inbox.accept_repeats(visit.corpus, [item]))
         )
-    return adding.submit(visit, form.of_fields({**item.fields, "text": item.text}))
+    return editor.submit_new(visit, form.of_fields({**item.fields, "text": item.text}))
 
 
 def findings(visit: Visit) -> Response:
@@ -101,13 +153,13 @@ def answer_finding(visit: Visit) -> Response:
     if not cases:
         return visit.redirect(back, _SETTLED, "note")
     if visit["seen"] != form.seal(*cases[0].entries):
-        return visit.redirect(back, CHANGED, "error")
+        return visit.redirect(back, _CHANGED, "error")
     try:
         with survey.answering(corpus, cases[0]):
             entries = _apply(visit, cases[0]).entries
     except BudmemError as error:
         return visit.redirect(back, str(error), "error")
-    done = "Dropped the link" if _clears_path(visit) else DONE[visit["answer"]]
+    done = "Dropped the link" if _clears_path(visit) else _DONE[visit["answer"]]
     if visit["answer"] == "fix" and not cases[0].dead_path:
         is_detached = cases[0].kind == "detached"
         done = (
@@ -176,3 +228,34 @@ def _part(visit: Visit, items: Sequence[object]) -> dict[str, Any]:
         "total": len(items),
         "size": _PAGE,
     }
+
+
+def take_back(visit: Visit) -> Response:
+    """Undo the write that the notice was about, whatever has been written since."""
+    try:
+        write = undo(visit.corpus, visit["write"], by_user=bool(visit["by_user"]))
+    except WriteEndsGuardError as error:
+        carried = {"write": visit["write"], "address": _notice_address(visit), "by_user": "1"}
+        return visit.page("undo.html", problem=error.problem, carried=carried)
+    except BudmemError as error:
+        return visit.redirect(_notice_address(visit), str(error), "error")
+    did = ", ".join(write.did[:_MOST_NAMED])
+    more = " and more" if len(write.did) > _MOST_NAMED else ""
+    return visit.redirect(_notice_address(visit), f"Undid the write that {did}{more}.")
+
+
+def _notice_address(visit: Visit) -> str:
+    """Return the address that showed the notice, or the list's if it is foreign or now gone."""
+    address = visit["address"]
+    if (
+        not address.startswith("/")
+        or address.startswith(("//", "/\\"))
+        or not address.isprintable()
+    ):
+        return visit.links.entries()
+    path = unquote(urlsplit(address).path)
+    if path.startswith("/entries/") and not lookup.with_prefix(
+        visit.corpus, path.removeprefix("/entries/")
+    ):
+        return visit.links.entries()
+    return address

@@ -1,14 +1,14 @@
-"""Reading: the list, one entry, and the overview."""
+"""The pages that only read: the list, one entry, and the overview."""
 
 from starlette.responses import Response
 
 from budmem.errors import InvalidInputError
 from budmem.operations.browse import STATES, View, browse
 from budmem.operations.browse import overview as figures
-from budmem.operations.entry_details import dossier
+from budmem.operations.entry_details import details
 from budmem.web import form
-from budmem.web.pages.queues import file_warnings
 from budmem.web.session import Visit
+from budmem.web.tending import file_warnings
 
 
 def listing(visit: Visit) -> Response:
@@ -32,7 +32,7 @@ def listing(visit: Visit) -> Response:
 
 
 def entry(visit: Visit) -> Response:
-    known = dossier(visit.corpus, visit.entry().id)
+    known = details(visit.corpus, visit.entry().id)
     return visit.page("entry.html", **known._asdict(), seen=form.seal(known.entry))
 
 

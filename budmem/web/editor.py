@@ -1,0 +1,301 @@
+"""The form that adds an entry, replaces one or edits one.
+
+A form carries a digest of each field as it was shown. That tells what its user changed from what
+somebody else did, with no state on the server, so an edit overwrites nobody else's.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from markupsafe import escape
+from starlette.responses import Response
+
+from budmem.entry import (
+    CATEGORIES,
+    DEFAULT_IMPORTANCE,
+    TITLE_WIDTH,
+    AddResult,
+    Entry,
+    file_of,
+    shorten,
+    store_of,
+)
+from budmem.errors import BudmemError, GuardedError, UnknownEntryError
+from budmem.operations import inbox
+from budmem.operations.add import add, answers_to
+from budmem.operations.browse import View, browse, choose
+from budmem.operations.destinations import destination, destinations, question_from_project
+from budmem.operations.edit import edit
+from budmem.operations.entry_details import log_copy
+from budmem.operations.promote import promote
+from budmem.operations.tally import NONE
+from budmem.recall.corpus import Corpus
+from budmem.secrets.filter import SecretFilter
+from budmem.store.listing import ANNOTATIONS
+from budmem.web import form as forms
+from budmem.web.form import Typed
+from budmem.web.posts import MAX_FORM_BYTES
+from budmem.web.session import Visit
+from budmem.writing import lookup
+from budmem.writing.succession import TAKEN_OVER
+
+_KEPT = "Your text is kept below, to add as a new entry."
+_QUEUES = ("inbox", "review", "outdated")
+
+_CARRIED = ("candidate", "back", "at", "seen_log")
+
+
+_TAKEN_OVER = [name for name in forms.NAMES if name in TAKEN_OVER]
+
+
+def _show(visit: Visit, typed: Typed, status: int = 200, **context: Any) -> Response:
+    """Render the form, even if the store cannot be read, so that nothing typed is lost."""
+    services, categories, stores = list[str](), list[str](), [visit["store"] or "project"]
+    with suppress(BudmemError, OSError):
+        names = browse(visit.corpus, View()).facets
+        stores = list(destinations(visit.corpus))
+        services, categories = list(names["service"]), list(names["category"])
+    defaults: dict[str, Any] = {
+        # Escaped here, so that the template leaves control characters as they are.
+        "typed": {name: escape(text) for name, text in typed.items()},
+        "carried": {name: visit[name] for name in _CARRIED if visit[name]},
+        "store": visit["store"],
+        "stores": stores,
+        "promote": bool(visit["promote"]),
+        "services": services,
+        "categories": [name for name in dict.fromkeys([*CATEGORIES, *categories]) if name != NONE],
+        "cancel": _way_back(visit, context.get("editing") or context.get("replacing")),
+        "most_bytes": MAX_FORM_BYTES,
+        "errors": {},
+        **dict.fromkeys(("editing", "replacing", "result", "answers", "clashes")),
+    }
+    return visit.page("form.html", status, **defaults | context)
+
+
+def _way_back(visit: Visit, entry: Entry | None) -> str:
+    """Return the address of the queue that the user came from, or else of the entry."""
+    if visit["back"] in _QUEUES:
+        return visit.links.page(f"tend/{visit['back']}", at=visit.number("at"))
+    return visit.links.entry(entry) if entry else visit.links.entries()
+
+
+def new_form(visit: Visit) -> Response:
+    if visit["replaces"]:
+        old = visit.entry(visit["replaces"])
+        return _show(visit, forms.of_entry(old) | {"title": ""}, replacing=old)
+    if visit["candidate"]:
+        (item,) = inbox.pick(inbox.waiting(visit.corpus), [visit["candidate"]])
+        return _show(visit, forms.of_fields({**item.fields, "text": item.text}))
+    return _show(visit, forms.typed_in(visit.values))
+
+
+def save_new(visit: Visit) -> Response:
+    return submit_new(visit, forms.typed_in(visit.values))
+
+
+def submit_new(visit: Visit, typed: Typed) -> Response:
+    """Save a new entry. On any question or error, the form comes back with what was typed."""
+    old = None
+    try:
+        old = visit.entry(visit["replaces"]) if visit["replaces"] else None
+        with destination(visit.corpus, visit["store"], old) as target:
+            if visit["supersedes"]:
+                old = choose(target, visit["supersedes"])
+            result = _ask_first(visit, target, typed, old) or _add(visit, target, typed, old)
+            if result.entry is None:
+                return _question(visit, target, typed, result)
+            is_answer = visit["candidate"] or (old and old.id in result.entry.supersedes)
+            if result.status == "duplicate" and not (is_answer or result.restored):
+                return _show(visit, typed, 409, replacing=old, result=result)
+            return _finish(visit, target, result, result.entry)
+    except UnknownEntryError as error:
+        visit.values = {**visit.values, "candidate": ""}
+        return _show(visit, typed, 409, errors={"": f"{error} {_KEPT}"})
+    except (BudmemError, OSError) as error:
+        ends_guard, errors = isinstance(error, GuardedError), forms.errors_of(error)
+        if ends_guard and old:
+            errors = {"by_user": "Only you can end a guard. Tick this box to go on."}
+        typed = _with_inheritance(visit, typed, old)
+        return _show(visit, typed, 409 if ends_guard else 422, replacing=old, errors=errors)
+
+
+def _with_inheritance(visit: Visit, typed: Typed, old: Entry | None) -> Typed:
+    """Fill untouched fields from the old entry, to show what "Replace it" takes over."""
+    if not old or visit["replaces"]:
+        return typed
+    inherited = forms.of_entry(old)
+    untouched = {"", str(DEFAULT_IMPORTANCE)}
+    return typed | {
+        name: inherited[name] for name in _TAKEN_OVER if typed[name].strip() in untouched
+    }
+
+
+def _ask_first(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) -> AddResult | None:
+    """Compare a personal text with the project's rules, and return the question, if any."""
+    is_answered = old or visit["force"] or visit["merge"]
+    if is_answered or target is visit.corpus or not target.store.personal:
+        return None
+    services = forms.to_fields(typed, ["services"])["services"]
+    return question_from_project(visit.corpus, target, typed["text"], services or None)
+
+
+def _question(visit: Visit, target: Corpus, typed: Typed, result: AddResult) -> Response:
+    answers = answers_to(target.store, result)
+    # A merge would put personal words in the repository, and a personal entry cannot replace the
+    # team's.
+    meets_team = target.store.personal and not result.matches[0].entry.is_personal
+    if meets_team:
+        answers = {"keep both": answers["keep both"]}
+    new = SecretFilter(target.store).hide(typed["text"])
+    return _show(visit, typed, 409, result=result, new=new, answers=answers, meets_team=meets_team)
+
+
+def _add(visit: Visit, target: Corpus, typed: Typed, old: Entry | None) -> AddResult:
+    fields = forms.to_fields(
+        typed, [name for name in forms.NAMES if name != "text" and typed[name].strip()]
+    )
+    if visit["replaces"]:  # the form showed the old entry's lists, so an empty list was emptied
+        fields = {name: () for name in _TAKEN_OVER if forms.is_list(name)} | fields
+    elif fields.get("importance") == DEFAULT_IMPORTANCE:
+        # Nobody chose the default importance, so it must not replace an entry's own.
+        del fields["importance"]
+    answer: dict[str, Any] = {
+        "force": bool(visit["force"]),
+        "merge": visit["merge"] or None,
+        "supersedes": old and old.id,
+        "by_user": bool(visit["by_user"]),
+    }
+    wording = (visit["wording"].strip() or None) if visit["merge"] else None
+    if not visit["candidate"]:
+        return add(target, typed["text"], wording=wording, **answer, **fields)
+    (item,) = inbox.pick(inbox.waiting(visit.corpus), [visit["candidate"]])
+    unshown = {name: value for name, value in item.fields.items() if name not in forms.NAMES}
+    (outcome,) = inbox.accept(
+        visit.corpus, target, [replace(item, text=typed["text"], fields=unshown | fields)], **answer
+    )
+    if outcome.error:
+        raise outcome.error
+    if wording and outcome.entry:
+        return replace(outcome, entry=edit(target, outcome.entry.id, {"text": wording}))
+    return outcome
+
+
+def _finish(visit: Visit, target: Corpus, result: AddResult, entry: Entry) -> Response:
+    """Promote if asked, and redirect. The entry is saved, so no failure brings the form back."""
+    if visit["promote"]:
+        try:
+            (entry,) = promote(target, [entry.id])
+        except BudmemError as error:
+            visit.said.append(f"It was not promoted. {error}")
+    if target is not visit.corpus and not store_of(entry):
+        entry = replace(entry, store=visit["store"])
+    place = "your personal store" if entry.is_personal else file_of(entry)
+    verb = {"added": "Added to", "merged": "Merged into an entry in"}.get(
+        result.status, "Already saved in"
+    )
+    if result.status == "duplicate" and result.restored:
+        verb = "Restored the retired entry in"
+    if visit["back"]:
+        return visit.redirect(_way_back(visit, entry), f"{verb} {place}:", entry=entry)
+    return visit.redirect(_way_back(visit, entry), f"{verb} {place}.")
+
+
+class Clash(NamedTuple):
+    """A field that the user has changed, and that a file has in a version the form did not show."""
+
+    name: str
+    file: str
+    theirs: str
+    mine: str
+
+
+def edit_form(visit: Visit) -> Response:
+    entry = visit.entry()
+    lookup.owner_of_cues(visit.corpus, entry)  # raises if budmem cannot write there
+    stored = forms.of_entry(entry)
+    return _show(visit, stored, editing=entry, seen=forms.digests(stored))
+
+
+def save_edit(visit: Visit) -> Response:
+    typed, seen = forms.typed_in(visit.values), visit["seen"]
+    try:
+        entry = visit.entry()
+    except UnknownEntryError as error:
+        return _show(visit, typed, 409, errors={"": f"{error} {_KEPT}"})
+    except (BudmemError, OSError) as error:
+        unread = Entry(id=visit["id"], title="", text="")
+        return _show(visit, typed, 422, editing=unread, seen=seen, errors=forms.errors_of(error))
+    stored, logged = forms.of_entry(entry), _log_wording(visit, entry)
+    mine = [
+        name
+        for name in forms.changed(typed, seen)
+        if name in visit.values and typed[name] != stored[name]
+    ]
+    theirs = forms.changed(stored, seen)
+    if visit["keep_both"]:
+        # The button names the fields that clashed. Only a list can hold both, so the others are
+        # asked about again.
+        for name in set(mine) & set(visit["keep_both"].split()):
+            if forms.is_list(name):
+                typed[name] = forms.united(name, stored[name], typed[name])
+            else:
+                theirs.append(name)
+    clashes = [
+        Clash(name, file_of(entry), stored[name], typed[name]) for name in mine if name in theirs
+    ]
+    # A new text is written with the title, so it replaces both of them in the log.
+    overwritten = [
+        name for name in logged if (name in mine or "text" in mine) and logged[name] != typed[name]
+    ]
+    if overwritten and visit["seen_log"] != _digest(logged):
+        log = file_of(replace(entry, path=entry.log_path or ""))
+        clashes += [Clash(name, log, logged[name], typed[name]) for name in overwritten]
+        # The form now shows the log's wording, and carries its digest so as not to ask again.
+        visit.values = {**visit.values, "seen_log": _digest(logged)}
+    if clashes:
+        joined = stored | {name: typed[name] for name in mine}
+        lists = [clash.name for clash in clashes if forms.is_list(clash.name)]
+        return _show(
+            visit,
+            joined,
+            409,
+            editing=entry,
+            seen=forms.digests(stored),
+            clashes=clashes,
+            lists=lists,
+        )
+    if not mine:
+        return visit.redirect(_way_back(visit, entry), "Nothing was changed.", "note")
+    try:
+        entry = edit(visit.corpus, entry.id, _changes(typed, mine), seen=entry)
+    except (BudmemError, OSError) as error:
+        return _show(visit, typed, 422, editing=entry, seen=seen, errors=forms.errors_of(error))
+    kept = " What was changed in the file meanwhile is kept too." if theirs else ""
+    file = ANNOTATIONS if entry.is_rule else file_of(entry)
+    return visit.redirect(_way_back(visit, entry), f"Saved in {file}.{kept}")
+
+
+def _log_wording(visit: Visit, entry: Entry) -> Typed:
+    """Return the text and the title in a promoted entry's log, where they differ from the form."""
+    copy = log_copy(visit.corpus, entry)
+    if copy is None:
+        return {}
+    stored, logged = forms.of_entry(entry), forms.of_entry(copy)
+    return {
+        name: logged[name] for name in ("text", "title") if logged[name] not in ("", stored[name])
+    }
+
+
+def _digest(logged: Typed) -> str:
+    return forms.digests(forms.typed_in(logged))
+
+
+def _changes(typed: Typed, names: list[str]) -> dict[str, Any]:
+    changes = forms.to_fields(typed, names)
+    if "title" in changes and not typed["title"].strip():
+        # The title must be the start of the text in the file, which has a secret where the form has
+        # a mark.
+        opening = typed["text"].partition("[REDACTED:")[0].strip()
+        changes["title"] = shorten(opening or typed["text"], TITLE_WIDTH)
+    return changes
