@@ -17,7 +17,11 @@ page from those.
 Results go to standard output, notices and errors to standard error. A command asks questions only
 at a terminal, and every question has a flag that answers it. A flag that may be repeated also takes
 a whole list, as in `--tag '["redis", "cache"]'`. `--forbid-text` does not, since brackets are part
-of a regular expression.
+of a regular expression. `--supersedes` may also be spelt `--supersede`.
+
+At a terminal, text is coloured and wrapped at words, and the first letters of an answer are enough.
+Piped output is plain and is not wrapped. `budmem completion` sets up the Tab key, which completes
+commands, options and ids. The variable `BUDMEM_STORE` stands for `--store`.
 
 | Exit status | Meaning |
 |---|---|
@@ -25,19 +29,15 @@ of a regular expression.
 | 1 | Failed, or `check` or `doctor` found something. |
 | 2 | Wrong usage. |
 | 3 | Something needs a decision, and was not written. |
-
-For shell completion, add `eval "$(_BUDMEM_COMPLETE=bash_source budmem)"` to `~/.bashrc`, the same
-with `zsh_source` to `~/.zshrc`, or `_BUDMEM_COMPLETE=fish_source budmem | source` to fish's config.
-[The API page](api.md#json) has the shapes of `--json`.
 """
 
 
 def contexts(
     command: click.Command = cli, parent: click.Context | None = None
 ) -> Iterator[click.Context]:
-    """A context for the command and for each one under it."""
+    """Yield a context for the command and for each one under it."""
     context = click.Context(
-        command, parent, command.name, **command.context_settings, terminal_width=110
+        command, parent, command.name, **command.context_settings, terminal_width=100
     )
     yield context
     if isinstance(command, click.Group):
@@ -47,7 +47,7 @@ def contexts(
 
 def render() -> str:
     sections = (
-        f"## {context.command_path}\n\n```text\n{context.get_help()}\n```\n"
+        f"## {context.command_path}\n\n```text\n{click.unstyle(context.get_help())}\n```\n"
         for context in contexts()
     )
     return "\n".join([OPENING, *sections])

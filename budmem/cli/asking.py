@@ -88,8 +88,9 @@ def consent_to_end_guard(problem: str, without_terminal: str) -> None:
     if not can_ask():
         undecided(without_terminal)
     output.say(problem)
-    if not confirm("Go on?", yes="write it, and end those guards", no="change nothing"):
-        raise click.Abort
+    if not confirm("Go on?", yes="go on, and end those guards", no="change nothing"):
+        output.say("Nothing was changed.")
+        raise click.exceptions.Exit(1)
 
 
 def done(*pieces: str) -> None:

@@ -159,7 +159,7 @@ def _describe(error: Exception) -> str:
 
     match error:
         case click.Abort():
-            return "Aborted!"
+            return "\nStopped."
         case click.ClickException():
             error.show(usage := io.StringIO())
             return usage.getvalue().rstrip()

@@ -35,11 +35,12 @@ from budmem.text.plurals import count as count
 if TYPE_CHECKING:
     from budmem.store import Store
 
-# A short command in backticks counts as one word. No line may start with ::, which GitHub Actions
-# would obey.
-_WORD = re.compile(r"(?:`[^`]{1,44}`|[^ ]| (?=::))+ *| +")
-# The columns before a line's last, which two spaces set apart, and then a bullet or a number.
-_COLUMNS = re.compile(r"(?:.*  )?(?:[-!✓] |\d+\. )?")
+# A command of ours in backticks counts as one word, so that it can be copied. No line may start
+# with ::, which GitHub Actions would obey.
+_WORD = re.compile(r"(?:`/?budmem [^`]{1,40}`|[^ ]| (?=::))+ *| +")
+# What a wrapped line is indented by: the columns before its last, which two spaces set apart, and
+# then a bullet, a number or a label such as "Applies when: ".
+_COLUMNS = re.compile(r"(?:.*  (?:[A-Z][a-z]+ [a-z]+: )?)?(?:[-!✓] |\d+\. )?")
 
 
 class Styled(str):

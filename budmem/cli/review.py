@@ -213,6 +213,8 @@ def _show(finding: Finding) -> None:
         quote(entry.wording, 600, "   ")
         if is_guarding(entry):
             say("   It has guards, which may end if it is retired or superseded.")
+    if finding.kind in ("repeated", "rule-copies"):  # their remedy is another command
+        say(_HINTS[finding.kind].partition(", and --dismiss")[0], ".")
 
 
 def _settle(corpus: Corpus, finding: Finding) -> str:

@@ -17,6 +17,8 @@ from budmem.store.local import verdicts
 from budmem.store.local.verdicts import CodeState, Verdict
 
 SECONDS = 2.0
+_SECONDS_IN_STATUS = 0.5
+_MOST_NEW_IN_STATUS = 50  # more entries than this would not be compared in that time
 _WIDTH = 300
 
 
@@ -33,7 +35,7 @@ def warnings_for(corpus: Corpus, entries: Sequence[Entry]) -> dict[Entry, str]:
     warnings = {
         entry: text
         for store, own in by_store.items()
-        for entry, text in _in_store(store, own).items()
+        for entry, text in _in_store(store, own, SECONDS).items()
     }
     for source, copies in rule_copies.drifted(corpus, entries).items():
         warning = (
@@ -43,7 +45,19 @@ def warnings_for(corpus: Corpus, entries: Sequence[Entry]) -> dict[Entry, str]:
     return warnings
 
 
-def _in_store(store: Store, entries: Sequence[Entry]) -> dict[Entry, str]:
+def count_quickly(corpus: Corpus) -> tuple[int, int]:
+    """Count a store's outdated entries, and those that have never been compared with the code."""
+    store = corpus.store
+    entries = list(queries.distinct_in_force(corpus.index).values())
+    if store.personal or not store.repo:
+        return 0, 0
+    known = list(verdicts.read(store, entries))
+    if len(entries) - len(known) > _MOST_NEW_IN_STATUS:
+        return len(_in_store(store, known, _SECONDS_IN_STATUS)), len(entries) - len(known)
+    return len(_in_store(store, entries, _SECONDS_IN_STATUS)), 0
+
+
+def _in_store(store: Store, entries: Sequence[Entry], seconds: float) -> dict[Entry, str]:
     from budmem.store.git import git  # slow to import, and most hooks give no entry
 
     try:
@@ -59,9 +73,9 @@ def _in_store(store: Store, entries: Sequence[Entry]) -> dict[Entry, str]:
         for entry, (code, verdict) in known.items():
             if entry not in judged and not verdict.evidence and code.is_shallow == head.is_shallow:
                 held_at[code.commit].append(entry)
-        if fresh := _compare_with_timeout(store, head.commit, unknown, held_at):
+        if fresh := _compare_with_timeout(store, head.commit, unknown, held_at, seconds):
             verdicts.write(store, head, fresh)
-        else:
+        elif seconds == SECONDS:  # a shorter try says nothing of what a hook can do
             verdicts.give_up(store, repr(head), len(unknown))
         found |= fresh
     if not any(verdict.evidence for verdict in found.values()):
@@ -82,7 +96,11 @@ def warnings_by_id(root: Path, ids: Sequence[str]) -> dict[str, str]:
 
 
 def _compare_with_timeout(
-    store: Store, head: str, entries: Sequence[Entry], held_at: Mapping[str, list[Entry]]
+    store: Store,
+    head: str,
+    entries: Sequence[Entry],
+    held_at: Mapping[str, list[Entry]],
+    seconds: float,
 ) -> dict[Entry, Verdict]:
     """Compare entries with the code in a thread. Returns no verdicts on failure or timeout.
 
@@ -106,5 +124,5 @@ def _compare_with_timeout(
 
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
-    thread.join(SECONDS)
+    thread.join(seconds)
     return found[0] if found else {}
