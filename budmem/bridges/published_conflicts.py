@@ -9,13 +9,14 @@ from pathlib import Path
 from budmem.bridges import file_edits, publishing
 from budmem.bridges.file_edits import Edit
 from budmem.errors import StoreError
+from budmem.findings import Finding
 from budmem.markdown import published
 from budmem.markdown.merge.rule_files import merge_rule_file
 from budmem.markdown.merge.threeway import take_apart
 from budmem.recall.corpus import Corpus
 from budmem.store.git import git, unmerged
 from budmem.store.git.merge_driver import merge_lines
-from budmem.store.git.resolve import EDITED, Repair
+from budmem.store.git.resolve import EDITED, outcome
 from budmem.store.git.unmerged import BASE, OURS, THEIRS, Versions
 
 _WAITING = "It is published from the memory. Settle that first, and run `budmem resolve` again."
@@ -31,7 +32,7 @@ _HAND_EDIT = (
 )
 
 
-def repair(corpus: Corpus, *, is_memory_settled: bool) -> list[Repair]:
+def repair(corpus: Corpus, *, is_memory_settled: bool) -> list[Finding]:
     """Publish each rule file that is in conflict anew from the merged memory, and stage it."""
     store = corpus.store
     if store.repo is None:
@@ -48,7 +49,7 @@ def repair(corpus: Corpus, *, is_memory_settled: bool) -> list[Repair]:
     if is_memory_settled:
         messages = dict.fromkeys(_with_committed_markers(corpus.unscreened), _MARKERS) | messages
     return [
-        Repair(Path(os.path.relpath(store.base / name, store.root)).as_posix(), message=message)
+        outcome(Path(os.path.relpath(store.base / name, store.root)).as_posix(), message or "")
         for name, message in messages.items()
     ]
 

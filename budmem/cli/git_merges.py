@@ -39,7 +39,8 @@ def resolve(corpus: "Corpus", as_json: bool) -> None:
     unresolved = [each for each in repairs if each.message]
     if as_json:
         resolved = [each.path for each in repairs if not each.message]
-        say_json({"resolved": resolved, "unresolved": unresolved})
+        left = [{"path": one.path, "line": one.line, "message": one.message} for one in unresolved]
+        say_json({"resolved": resolved, "unresolved": left})
     for each in repairs:
         say(f"{each.path}:{each.line}: {each.message}" if each.message else f"Resolved {each.path}")
     if not repairs:

@@ -11,8 +11,9 @@ from dataclasses import replace
 from functools import partial
 
 from budmem.entry import Entry, derived_id, fingerprint
-from budmem.errors import StoreError
+from budmem.errors import GitError, StoreError
 from budmem.file_checks.files import Checker, are_rival_versions, mixed_bullets, repeats
+from budmem.file_checks.scanned_file import Scanned
 from budmem.filenames import is_curated
 from budmem.markdown import mixed_entries, sections, splice
 from budmem.markdown.document import Document
@@ -47,8 +48,12 @@ def repair(corpus: Corpus) -> list[str]:
 def _repair(store: Store) -> list[str]:
     checker = Checker(store)
     with journal.timed(store, "fix") as details, store.locked():
-        steps = (_drop_nuls, _close_all, _separate_all, _separate_bullets, _renumber_all)
-        done = [sentence for step in steps for sentence in step(store, checker)]
+        done: list[str] = []
+        for mend in (_drop_nuls, _close_blocks, _separate_entries):
+            for file in checker.scan(snapshot.on_disk(store)):
+                with _unless_refused():
+                    done += mend(store, file)
+        done += [*_separate_bullets(store, checker), *_renumber_all(store, checker)]
         details["count"] = len(done)
     return done
 
@@ -58,26 +63,21 @@ def _unless_refused() -> Iterator[None]:
     """Turn a refused write into a warning, so that the other files are still repaired."""
     try:
         yield
-    except StoreError as error:
+    except (StoreError, GitError) as error:
         log.warning("%s", error)
 
 
-def _drop_nuls(store: Store, checker: Checker) -> Iterator[str]:
-    for file in checker.scan(snapshot.on_disk(store)):
-        if nuls := file.text.count("\0"):
-            with _unless_refused():
-                undo_log.rewrite(store, file.path, lambda text: text.replace("\0", ""))
-                line = file.line_at(file.text.index("\0"))
-                yield f"Took {count(nuls, 'NUL byte')} out of {file.shown_path}:{line}"
+def _drop_nuls(store: Store, file: Scanned) -> Iterator[str]:
+    if "\0" in file.text:
+        undo_log.rewrite(store, file.path, lambda text: text.replace("\0", ""))
+        nuls, line = count(file.text.count("\0"), "NUL byte"), file.line_at(file.text.index("\0"))
+        yield f"Took {nuls} out of {file.shown_path}:{line}"
 
 
-def _close_all(store: Store, checker: Checker) -> Iterator[str]:
-    for file in checker.scan(snapshot.on_disk(store)):
-        if file.document.closer and not file.document.conflicted:
-            with _unless_refused():
-                undo_log.rewrite(store, file.path, partial(_closed, file.path))
-                block = "comment" if file.document.closer == "-->" else "fence"
-                yield f"Closed the {block} in {file.shown_path}"
+def _close_blocks(store: Store, file: Scanned) -> Iterator[str]:
+    if file.document.closer and undo_log.rewrite(store, file.path, partial(_closed, file.path)):
+        block = "comment" if file.document.closer == "-->" else "fence"
+        yield f"Closed the {block} in {file.shown_path}"
 
 
 def _closed(path: str, text: str) -> str:
@@ -118,15 +118,11 @@ def _starts_anew(document: Document, lines: list[str], number: int) -> bool:
     return bool(title.bracketed and title.time) or has_own_fields(lines, number)
 
 
-def _separate_all(store: Store, checker: Checker) -> Iterator[str]:
-    for file in checker.scan(snapshot.on_disk(store)):
-        if mixed_entries.is_mixed(file.document):
-            with _unless_refused():
-                earlier = [
-                    parse(text, file.path) for text in unmerged.earlier_texts(store, file.path)
-                ]
-                if undo_log.rewrite(store, file.path, partial(_separated, file.path, earlier)):
-                    yield f"Separated the mixed entries in {file.shown_path}"
+def _separate_entries(store: Store, file: Scanned) -> Iterator[str]:
+    if mixed_entries.is_mixed(file.document):
+        earlier = [parse(text, file.path) for text in unmerged.earlier_texts(store, file.path)]
+        if undo_log.rewrite(store, file.path, partial(_separated, file.path, earlier)):
+            yield f"Separated the mixed entries in {file.shown_path}"
 
 
 def _separated(path: str, earlier: list[Document], text: str) -> str:

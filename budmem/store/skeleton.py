@@ -46,10 +46,7 @@ def create(store: Store, services: Sequence[str] = ()) -> list[str]:
     with store.locked(), undo_log.unrecorded():
         texts = {store.curated: placement.skeleton(services), README: _README}
         changed = [path for path, text in texts.items() if _create(store, path, text)]
-        before = store.read(store.curated) if services else ""
-        for service in services:
-            writer.add_bullets(store, (SERVICES, service), [])
-        if services and store.read(store.curated) != before:
+        if writer.add_bullets(store, {(SERVICES, service): [] for service in services}):
             changed.append(store.curated)
         return changed
 

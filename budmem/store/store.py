@@ -128,7 +128,12 @@ class Store:
         name = (
             self.root.relative_to(self.base) if self.root.is_relative_to(self.base) else self.root
         )
-        return location.state_dir(self.base, self.repo) / "shared" / location.path_key(name)
+        return self.clone_state_dir / "shared" / location.path_key(name)
+
+    @property
+    def clone_state_dir(self) -> Path:
+        """The folder for the state that all the stores of a clone share."""
+        return location.state_dir(self.base, self.repo)
 
     def work_dir(self) -> Path:
         """Return the folder of the index and the lock: `.budmem/` if usable, else local state."""

@@ -1,4 +1,8 @@
-"""Change the entries in a store's files. Each change is read back before it is written."""
+"""Change the entries in a store's files.
+
+A change is spliced into the file's text, and the result is parsed. If any entry would not read
+back whole, nothing is written. The old and the new text are recorded for `undo` first.
+"""
 
 import logging
 import os
@@ -123,25 +127,27 @@ def _with_ids(document: Document, ids: Sequence[str]) -> str:
     )
 
 
-def add_bullets(store: Store, section: Sequence[str], entries: Sequence[Entry]) -> None:
-    """Put entries under a section of MEMORY.md. With no entries, only create the section."""
+def add_bullets(store: Store, entries: Mapping[tuple[str, ...], Sequence[Entry]]) -> bool:
+    """Put entries under their sections of MEMORY.md, which are created even if they get none."""
     path = store.curated
 
     def change(text: str) -> str:
         document = _writable(text if text.strip() else f"# {TITLE}\n", path)
-        lines = [line for entry in entries for line in placement.bullet(entry)]
-        return _checked(document, [placement.insert(document, section, lines)], entries).text
+        for section, own in entries.items():
+            lines = [line for entry in own for line in placement.bullet(entry)]
+            document = _checked(document, [placement.insert(document, section, lines)], own)
+        return document.text
 
-    undo_log.rewrite(store, path, change)
+    return bool(entries) and undo_log.rewrite(store, path, change)
 
 
-def move_bullet(store: Store, entry_id: str, section: Sequence[str]) -> None:
-    """Move an entry of MEMORY.md, with its lines as they are, to another section."""
+def move_bullets(store: Store, ids: Collection[str], section: Sequence[str]) -> None:
+    """Move entries of MEMORY.md, with their lines as they are, to another section."""
     path = store.curated
 
     def change(text: str) -> str:
         document = _writable(text, path)
-        spans = [span for span in document.spans if span.entry.id == entry_id]
+        spans = [span for span in document.spans if span.entry.id in ids]
         lines = [
             line.rstrip("\r\n") for span in spans for line in document.lines[span.start : span.end]
         ]

@@ -19,6 +19,7 @@ _LONGEST_SENTENCE = 1000
 _LONGEST_NAME = 100
 LITERALS = ("true", "false", "none", "null", "nil")
 _SPAN = re.compile(r"`+([^`]+)`+")
+_FENCED = re.compile(r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)")
 _NAME = re.compile(r"\w+://\S+|(?<![\w-])(?:--|@)?[^\W\d]\w*(?:[-./]\w+)*")
 _CODE_SHAPE = re.compile(r"^--|^@|_|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|\w\w\.\w\w")
 # "The standard handler" is not about the package of that name, and "the standard package" is.
@@ -52,6 +53,7 @@ class Citation(NamedTuple):
     kind: Kind
     sentence: str
     paths: tuple[str, ...]  # in the same sentence
+    is_example: bool = False  # it stands in a block of code, whose values only show a use
 
     @property
     def owner(self) -> str:
@@ -73,10 +75,15 @@ def cited(entry: Entry, is_path: Callable[[str], bool]) -> Citations:
     """
     names, paths, denied = list[Citation](), list[str](), set[str]()
     sentences = statements(entry.wording)
+    prose = " ".join(_FENCED.sub("", entry.wording).split())
+    has_code = bool(_FENCED.search(entry.wording))
     for sentence in (each[:_LONGEST_SENTENCE] for each in sentences[:_MOST_SENTENCES]):
         own = tuple(path for _, path in paths_in(sentence) if is_path(path))
         paths += own
-        names += [Citation(name, kind, sentence, own) for name, kind in _names(sentence, own)]
+        is_example = has_code and " ".join(sentence.split()) not in prose
+        names += [
+            Citation(name, kind, sentence, own, is_example) for name, kind in _names(sentence, own)
+        ]
         if not HEDGE.search(sentence):
             denied.update(_denied(sentence))
     denied.update(part for word in list(denied) if "/" not in word for part in word.split("."))

@@ -71,11 +71,10 @@ def _gone(code: Code, citation: Citation, then: list[File], now: list[File]) -> 
             if not _was_a_name_of(had, citation, role):
                 return None
             left = [file.path for file in now if code.source(file).role(name, kind)]
-            fate = (
-                f"is gone from the code, and left only in places such as {left[0]}"
-                if left
-                else "is gone"
-            )
+            fate = "is gone"
+            if left:
+                place = "comments, as in" if role_of(left[0]) == Role.CODE else "places such as"
+                fate += f" from the code, and left only in {place} {left[0]}"
             return Loss("gone", name, f"`{name}` {fate}", held, [file.path for file in had])
     return None
 

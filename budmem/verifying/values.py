@@ -87,7 +87,7 @@ def _literals(statement: str, *, in_call: bool) -> Iterator[str]:
 def may_state(citation: Citation) -> bool:
     """Tell whether the sentence can give the name a value at all."""
     after = citation.sentence.partition(citation.name)[2]
-    if re.match(r"[./][^\W\d]", after):  # a value after `a.b` is that of `b`
+    if citation.is_example or re.match(r"[./][^\W\d]", after):  # a value after `a.b` is `b`'s
         return False
     is_everyday = citation.kind == "word" and citation.name.isalpha()
     return not is_everyday or bool(_stated(_beside(citation)))
@@ -112,7 +112,7 @@ def states(citation: Citation, value: str) -> bool:
         return value in _stated(beside) or any(
             value.startswith(f"{each}.") for each in _stated(next_words)
         )
-    if value not in beside or not any(map(str.isalnum, value)):
+    if value == citation.name or value not in beside or not any(map(str.isalnum, value)):
         return False
     # A sentence may use a word such as "model" without meaning the string "model".
     lead = r"""(?:["'`]|[=:] ?|\b(?:is|are|be|to|as) )""" if value.isalpha() else r"(?<![\w./-])"

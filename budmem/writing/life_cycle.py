@@ -357,8 +357,8 @@ def write_bullets(
     if section:
         moved = [each for each in entries if is_curated(each.path) and not _is_under(each, section)]
         editing.change_all(corpus, {entry: {} for entry in moved})  # writes the ids to move by
-        for entry in moved:
-            writer.move_bullet(store, entry.id, section)
+        if moved:
+            writer.move_bullets(store, {entry.id for entry in moved}, section)
     for path, changes in flags.items():
         writer.revise(store, path, changes)
 
@@ -378,8 +378,7 @@ def _add_bullets(corpus: Corpus, entries: Sequence[Entry], section: tuple[str, .
             new[section or sections.home_of(entry)].append(entry)
     if copied:
         writer.revise(store, curated, copied)
-    for home, group in new.items():
-        writer.add_bullets(store, home, group)
+    writer.add_bullets(store, new)
 
 
 def _is_under(entry: Entry, section: tuple[str, ...]) -> bool:

@@ -238,7 +238,7 @@ class TestWithoutAModel:
         project.write_log(log_entry(next(texts)), days_ago=180)
         memory.promote("promoted")
         uses.record(corpus.store, ["recalled", "longago"])
-        with uses.state.database(corpus.store, "uses", "") as db:
+        with uses.state.Database("uses").open(corpus.store.state_dir) as db:
             db.execute("UPDATE uses SET last = ? WHERE id = 'longago'", (day(181),))
         assert [finding.ids for finding in found(corpus, "unused")] == [("idle",), ("longago",)]
 

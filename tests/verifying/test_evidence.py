@@ -238,6 +238,16 @@ STILL_TRUE = {
         {"a.py": "MAX_SIZE = 1\n"},
         {"a.py": "MAX_SIZE = 2\n"},
     ),
+    "a value in an example": (
+        "Set a limit, as in:\n\n```python\nrun(max_size=30)\n```",
+        {"a.py": "max_size = 30\n"},
+        {"a.py": "max_size = 40\n"},
+    ),
+    "a value that is taken for a name": (
+        "The default is `'auto'`, and `'auto'` picks one.",
+        {"a.py": "mode: Literal['auto'] = 'auto'\n"},
+        {"a.py": "mode: Literal['auto'] = True\n"},
+    ),
     "a value spelt otherwise": (
         "MAX_SIZE is 1,000.",
         {"a.py": "MAX_SIZE = 1000\n"},

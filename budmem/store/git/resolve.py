@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
 
 from budmem.errors import StoreError
+from budmem.findings import Finding
 from budmem.markdown import splice
 from budmem.markdown.merge.threeway import MARKER_SIZE, take_apart
 from budmem.markdown.parse import parse
@@ -27,24 +27,20 @@ EDITED = (
 )
 
 
-@dataclass(frozen=True)
-class Repair:
-    """What became of a file. With a `message`, a person has to finish it."""
-
-    path: str
-    line: int = 1
-    message: str | None = None
+def outcome(path: str, message: str = "", line: int = 1) -> Finding:
+    """Say what became of a file. With a `message`, a person has to finish it."""
+    return Finding.of("conflict-markers", path, line, message, about=[path])
 
 
-def repair(store: Store) -> list[Repair]:
+def repair(store: Store) -> list[Finding]:
     """Repair and stage what git holds as unmerged. Repair other files from their markers."""
-    packages = [
-        (package.place, each) for package in relatives.packages(store) for each in _repair(package)
-    ]
-    return _repair(store) + [replace(each, path=f"{place}/{each.path}") for place, each in packages]
+    repairs = _repair(store)
+    for package in relatives.packages(store):
+        repairs += [each.within(package.place) for each in _repair(package)]
+    return repairs
 
 
-def _repair(store: Store) -> list[Repair]:
+def _repair(store: Store) -> list[Finding]:
     with store.locked():
         repo = driver_setup.repo_of(store)
         merge = Merge(store, repo) if repo else None
@@ -56,7 +52,7 @@ def _repair(store: Store) -> list[Repair]:
         return repairs
 
 
-def _attempt(merge: Merge, blobs: Mapping[str, Mapping[int, str]]) -> Repair:
+def _attempt(merge: Merge, blobs: Mapping[str, Mapping[int, str]]) -> Finding:
     """Repair one file, or one log under all its paths. A log that any side archived stays so."""
     path = min(blobs, key=lambda path: (path == log_of(path), blobs[path].keys() == {BASE}, path))
     try:
@@ -66,31 +62,31 @@ def _attempt(merge: Merge, blobs: Mapping[str, Mapping[int, str]]) -> Repair:
         }
         return _from_versions(merge, path, files)
     except StoreError as error:
-        return Repair(path, message=str(error))
+        return outcome(path, str(error))
 
 
-def _from_versions(merge: Merge, path: str, files: Mapping[str, Versions]) -> Repair:
+def _from_versions(merge: Merge, path: str, files: Mapping[str, Versions]) -> Finding:
     three = unmerged.three_versions(merge, path, files)
     text = _merged(three, path)
     now = {name: merge.store.read(name) for name in files}
     others = [name for name in files if name != path]
     conflicts = set(_CONFLICT.findall(now[path]))
     if not others and conflicts and conflicts <= set(_CONFLICT.findall(text or "")):
-        return _outcome(now[path], path)  # merged by entry already, and perhaps partly settled
+        return _by_markers(now[path], path)  # merged by entry already, and perhaps partly settled
     for name, stages in files.items():
         if _is_edited(now[name], name, stages, text or ""):
-            return Repair(name, message=EDITED)
-    outcome = _outcome(text or "", path)
+            return outcome(name, EDITED)
+    result = _by_markers(text or "", path)
     # Delete the other paths last, so that a crash leaves an extra copy and loses nothing.
     if text is not None:
         undo_log.rewrite(merge.store, path, lambda _: text)
-    if outcome.message and others:
+    if result.message and others:
         merge.mark_unmerged(path, three)
     for name in files if text is None else others:
         folder, _, file_name = name.rpartition("/")
         (merge.store.resolve(folder) / file_name).unlink(missing_ok=True)
-    merge.mark_merged(others if outcome.message else list(files))
-    return outcome
+    merge.mark_merged(others if result.message else list(files))
+    return result
 
 
 def _merged(three: Versions, path: str) -> str | None:
@@ -127,7 +123,7 @@ def _is_edited(current: str, path: str, stages: Versions, merged: str) -> bool:
     return unmerged.lines_of(current) not in [[], *map(unmerged.lines_of, known)]
 
 
-def _from_markers(store: Store, path: str) -> Repair:
+def _from_markers(store: Store, path: str) -> Finding:
     """Merge a file from its conflict markers. With no base, both sides' entries are kept."""
 
     def change(text: str) -> str:
@@ -139,7 +135,7 @@ def _from_markers(store: Store, path: str) -> Repair:
         return text if conflicts and not _marker_line(merged, path) else bom + merged
 
     undo_log.rewrite(store, path, change)
-    return _outcome(store.read(path), path)
+    return _by_markers(store.read(path), path)
 
 
 def _has_two_sides(conflict: str) -> bool:
@@ -148,9 +144,9 @@ def _has_two_sides(conflict: str) -> bool:
     return bool(sides and sides.ours.strip() and sides.theirs.strip())
 
 
-def _outcome(text: str, path: str) -> Repair:
+def _by_markers(text: str, path: str) -> Finding:
     line = _marker_line(text, path)
-    return Repair(path, line, _BY_HAND) if line else Repair(path)
+    return outcome(path, _BY_HAND, line) if line else outcome(path)
 
 
 def _marker_line(text: str, path: str) -> int | None:

@@ -2,12 +2,10 @@
 
 import time
 from collections.abc import Collection
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from budmem import config
-from budmem.errors import StoreError
 from budmem.store import location
 from budmem.store.local import state
 from budmem.store.store import Store
@@ -21,6 +19,7 @@ CREATE TABLE IF NOT EXISTS lifts (
     id TEXT, clone TEXT, until REAL NOT NULL, PRIMARY KEY (id, clone)
 ) WITHOUT ROWID;
 """
+_DATABASE = state.Database("guards", _SCHEMA)
 
 
 # A call was denied; a rule was put to the agent; the agent then changed what had raised the rule.
@@ -28,19 +27,16 @@ Event = Literal["denials", "raised", "changed"]
 
 
 def count(store: Store, ids: Collection[str], event: Event = "denials") -> None:
-    with suppress(StoreError), state.database(store, "guards", _SCHEMA) as db:
-        insert = (
-            f"INSERT INTO {event} VALUES (?, 1) ON CONFLICT (id) DO UPDATE SET times = times + 1"
-        )
-        prefixes = {"", _prefix(store)}
-        db.executemany(insert, [(prefix + each,) for each in ids for prefix in prefixes])
+    insert = f"INSERT INTO {event} VALUES (?, 1) ON CONFLICT (id) DO UPDATE SET times = times + 1"
+    keys = ([prefix + each] for each in ids for prefix in {"", _prefix(store)})
+    _DATABASE.write(store.state_dir, insert, *keys)
 
 
 def counts(store: Store, event: Event) -> dict[str, int]:
     """Return how often an event happened to each entry, in the clone that the user works in."""
-    found = _read(store, f"SELECT id, times FROM {event}")
+    rows = _DATABASE.run(store.state_dir, f"SELECT id, times FROM {event}")
     prefix = _prefix(store)
-    return {key.removeprefix(prefix): found[key] for key in found if key.startswith(prefix)}
+    return {key.removeprefix(prefix): times for key, times in rows if key.startswith(prefix)}
 
 
 def _prefix(store: Store) -> str:
@@ -51,31 +47,20 @@ def _prefix(store: Store) -> str:
 
 
 def lift(store: Store, entry_id: str, clone: Path, until: float) -> None:
-    with state.database(store, "guards", _SCHEMA) as db:
+    with _DATABASE.open(store.state_dir) as db:
         db.execute("REPLACE INTO lifts VALUES (?, ?, ?)", (entry_id, _key(store, clone), until))
         db.execute("DELETE FROM lifts WHERE until <= ?", (time.time(),))
 
 
 def lifts(store: Store, clone: Path) -> dict[str, float]:
     """Return the time at which each lift in force ends, by entry id."""
-    return _read(
-        store,
-        "SELECT id, until FROM lifts WHERE clone = ? AND until > ?",
-        _key(store, clone),
-        time.time(),
-    )
+    query = "SELECT id, until FROM lifts WHERE clone = ? AND until > ?"
+    return dict(_DATABASE.run(store.state_dir, query, _key(store, clone), time.time()))
 
 
 def _key(store: Store, clone: Path) -> str:
     """Return the key of a clone's lifts. Only the personal store serves several clones."""
     return ascii(str(clone)) if store.personal else ""
-
-
-def _read(store: Store, query: str, *parameters: object) -> dict[str, Any]:
-    if (store.state_dir / "guards.sqlite").exists():
-        with suppress(StoreError), state.database(store, "guards", _SCHEMA) as db:
-            return dict(db.execute(query, parameters))
-    return {}
 
 
 def package_mark() -> Path:

@@ -1,9 +1,7 @@
 """Candidates that wait for the user's answer in this clone. Callers filter secrets out first."""
 
 import json
-import sqlite3
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -24,7 +22,7 @@ PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS candidates (id TEXT PRIMARY KEY, state TEXT NOT NULL, data TEXT);
 CREATE TABLE IF NOT EXISTS saved_as (id TEXT PRIMARY KEY, entry TEXT NOT NULL) WITHOUT ROWID;
 """
-_STORED = ("id", "text", "reason", "action", "evidence")
+_DATABASE = state.Database("inbox", _SCHEMA)
 
 
 @dataclass(frozen=True)
@@ -42,14 +40,12 @@ class Item:
 def put(store: Store, items: Iterable[Item], *, despite: Collection[Outcome] = ()) -> list[Item]:
     """Add the items that are unsettled or whose outcome is in `despite`, and return them."""
     added = []
-    with _database(store) as db:
+    with _DATABASE.open(store.state_dir) as db:
         db.execute("BEGIN IMMEDIATE")
         for item in items:
             known = db.execute("SELECT state FROM candidates WHERE id = ?", (item.id,)).fetchone()
             if not known or known[0] in ("waiting", *despite):
-                data = json.dumps(
-                    {name: getattr(item, name) for name in _STORED} | {"fields": dict(item.fields)}
-                )
+                data = json.dumps(vars(item) | {"fields": dict(item.fields)})
                 db.execute("REPLACE INTO candidates VALUES (?, 'waiting', ?)", (item.id, data))
                 added.append(item)
     return added
@@ -57,24 +53,19 @@ def put(store: Store, items: Iterable[Item], *, despite: Collection[Outcome] = (
 
 def settle(store: Store, ids: Iterable[str], outcome: Outcome) -> None:
     """Record an answer for good, whether or not the candidate was waiting."""
-    with _database(store) as db:
-        db.executemany(
-            "REPLACE INTO candidates VALUES (?, ?, NULL)", [(key, outcome) for key in ids]
-        )
+    rows = ((key, outcome) for key in ids)
+    _DATABASE.write(store.state_dir, "REPLACE INTO candidates VALUES (?, ?, NULL)", *rows)
 
 
 def rows_of(store: Store, key: str) -> str:
     """A waiting candidate, as JSON that `put_back` takes."""
-    with _database(store) as db:
-        rows = db.execute(
-            "SELECT id, data FROM candidates WHERE id = ? AND state = 'waiting'", (key,)
-        )
-        return json.dumps({"candidates": rows.fetchall()})
+    query = "SELECT id, data FROM candidates WHERE id = ? AND state = 'waiting'"
+    return json.dumps({"candidates": _DATABASE.run(store.state_dir, query, key)})
 
 
 def put_back(store: Store, key: str, rows: str) -> None:
     """Take back the answer to a candidate. `rows` is what `rows_of` gave before it."""
-    with _database(store) as db:
+    with _DATABASE.open(store.state_dir) as db:
         db.execute("DELETE FROM candidates WHERE id = ? AND state != 'waiting'", (key,))
         db.executemany(
             "REPLACE INTO candidates VALUES (?, 'waiting', ?)", json.loads(rows)["candidates"]
@@ -84,22 +75,23 @@ def put_back(store: Store, key: str, rows: str) -> None:
 
 def settle_as_saved(store: Store, entries: Mapping[str, str]) -> None:
     """`entries` has, for each candidate's id, the id of the entry that took it in."""
-    with _database(store) as db:
-        db.executemany("REPLACE INTO saved_as VALUES (?, ?)", entries.items())
+    _DATABASE.write(store.state_dir, "REPLACE INTO saved_as VALUES (?, ?)", *entries.items())
     settle(store, entries, "saved")
 
 
 def saved_as(store: Store) -> dict[str, str]:
-    return dict(_read(store, "SELECT id, entry FROM saved_as"))
+    return dict(_DATABASE.run(store.state_dir, "SELECT id, entry FROM saved_as"))
 
 
 def waiting(store: Store) -> list[Item]:
     """Return the waiting candidates, oldest first."""
-    rows = _read(store, "SELECT data FROM candidates WHERE state = 'waiting' ORDER BY rowid")
+    rows = _DATABASE.run(
+        store.state_dir, "SELECT data FROM candidates WHERE state = 'waiting' ORDER BY rowid"
+    )
     try:
         return [_item_from(data) for (data,) in rows]
     except (ValueError, TypeError, AttributeError):
-        raise state.DamagedError(store.state_dir / "inbox.sqlite") from None
+        raise state.DamagedError(_DATABASE.path(store.state_dir)) from None
 
 
 def _item_from(data: str) -> Item:
@@ -109,15 +101,4 @@ def _item_from(data: str) -> Item:
 
 def states(store: Store) -> dict[str, str]:
     """Each known id, as waiting, saved or declined."""
-    return dict(_read(store, "SELECT id, state FROM candidates"))
-
-
-def _read(store: Store, query: str) -> list[Any]:
-    if not (store.state_dir / "inbox.sqlite").exists():
-        return []
-    with _database(store) as db:
-        return db.execute(query).fetchall()
-
-
-def _database(store: Store) -> AbstractContextManager[sqlite3.Connection]:
-    return state.database(store, "inbox", _SCHEMA)
+    return dict(_DATABASE.run(store.state_dir, "SELECT id, state FROM candidates"))

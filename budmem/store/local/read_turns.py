@@ -153,5 +153,5 @@ class Ledger:
 
 @contextmanager
 def ledger(store: Store, *, timeout: float = 30) -> Iterator[Ledger]:
-    with state.database(store, "history", _SCHEMA, timeout=timeout) as db:
+    with state.Database("history", _SCHEMA, timeout).open(store.state_dir) as db:
         yield Ledger(db)

@@ -1,9 +1,7 @@
 """The review comments that this clone has fetched, and which of them have been read."""
 
 import json
-import sqlite3
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from budmem.entry import derived_id
@@ -20,6 +18,7 @@ CREATE TABLE IF NOT EXISTS comments (
 CREATE TABLE IF NOT EXISTS fetched (repository TEXT PRIMARY KEY, since TEXT, until TEXT);
 CREATE TABLE IF NOT EXISTS batches (cursor TEXT PRIMARY KEY, repository TEXT, ids TEXT);
 """
+_DATABASE = state.Database("reviews", _SCHEMA)
 
 
 class Comment(NamedTuple):
@@ -46,22 +45,16 @@ class Span(NamedTuple):
     until: str
 
 
-def _database(store: Store) -> AbstractContextManager[sqlite3.Connection]:
-    return state.database(store, "reviews", _SCHEMA)
-
-
 def fetched_span(store: Store, repository: str) -> Span | None:
-    with _database(store) as db:
-        row = db.execute(
-            "SELECT since, until FROM fetched WHERE repository = ?", (repository,)
-        ).fetchone()
-    return Span(*row) if row else None
+    query = "SELECT since, until FROM fetched WHERE repository = ?"
+    rows = _DATABASE.run(store.state_dir, query, repository)
+    return Span(*rows[0]) if rows else None
 
 
 def keep_page(store: Store, repository: str, comments: Iterable[Comment], span: Span) -> None:
     """Store a page of comments and the span fetched so far. A read comment stays read."""
     rows = [(repository, each.id, each.created, json.dumps(each)) for each in comments]
-    with _database(store) as db:
+    with _DATABASE.open(store.state_dir) as db:
         db.executemany(
             "INSERT INTO comments VALUES (?, ?, ?, ?)"
             " ON CONFLICT DO UPDATE SET data = excluded.data WHERE data IS NOT NULL",
@@ -72,22 +65,23 @@ def keep_page(store: Store, repository: str, comments: Iterable[Comment], span: 
 
 def unread(store: Store, repository: str, since: str) -> list[Comment]:
     query = "SELECT data FROM comments WHERE repository = ? AND created >= ? AND data IS NOT NULL"
-    with _database(store) as db:
-        return [Comment(*json.loads(data)) for (data,) in db.execute(query, (repository, since))]
+    rows = _DATABASE.run(store.state_dir, query, repository, since)
+    return [Comment(*json.loads(data)) for (data,) in rows]
 
 
 def new_cursor(store: Store, repository: str, comments: Sequence[Comment]) -> str:
     """The name by which these comments can be marked as read."""
     ids = json.dumps([comment.id for comment in comments])
     cursor = CURSOR_LETTER + derived_id(repository, ids)
-    with _database(store) as db:
-        db.execute("REPLACE INTO batches VALUES (?, ?, ?)", (cursor, repository, ids))
+    _DATABASE.write(
+        store.state_dir, "REPLACE INTO batches VALUES (?, ?, ?)", (cursor, repository, ids)
+    )
     return cursor
 
 
 def mark_read(store: Store, cursor: str, *, dry_run: bool) -> int | None:
     """Drop the texts of a batch, and return how many it had. None if the cursor is unknown."""
-    with _database(store) as db:
+    with _DATABASE.open(store.state_dir) as db:
         batch = db.execute(
             "SELECT repository, ids FROM batches WHERE cursor = ?", (cursor,)
         ).fetchone()

@@ -10,12 +10,11 @@ import sqlite3
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from budmem.errors import StoreError
-from budmem.store import location
 from budmem.store.local import state
 from budmem.store.store import Store
 
@@ -34,6 +33,7 @@ CREATE TABLE IF NOT EXISTS transcripts (
 CREATE TABLE IF NOT EXISTS held (agent TEXT NOT NULL, text TEXT NOT NULL, time REAL NOT NULL);
 CREATE TABLE IF NOT EXISTS turns (agent TEXT PRIMARY KEY, turn TEXT NOT NULL, time REAL NOT NULL);
 """
+_DATABASE = state.Database("sessions", _SCHEMA)
 _LONGEST_HOOK_SECONDS = 60  # the longest time-out that an install writes
 _KEPT_SECONDS = 60 * 24 * 3600
 _HELD_SECONDS = 24 * 3600
@@ -53,7 +53,7 @@ class HookRun(NamedTuple):
 
 
 class Turn(NamedTuple):
-    """Where a conversation stands, in a client that sends a hook's text as a prompt."""
+    """Where a conversation stands, in an agent that sends a hook's text as a prompt."""
 
     has_stopped: bool = False  # the agent has ended a turn, and no prompt has come since
     doubted_prompt: str = ""  # a digest of the latest prompt, if it came after a stop
@@ -114,7 +114,7 @@ def _is_twin(store: Store, run: HookRun) -> bool:
     answer was sent, or is the first from its caller. Otherwise the event has truly come again.
     """
     event = hashlib.sha256(run.payload).hexdigest()
-    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
+    with suppress(StoreError), _DATABASE.open(store.state_dir) as db:
         # Rows far in the future are left from before the clock was set back.
         db.execute(
             "DELETE FROM answered WHERE abs(time - ?) > ?", (run.started, 2 * _LONGEST_HOOK_SECONDS)
@@ -131,73 +131,50 @@ def _is_twin(store: Store, run: HookRun) -> bool:
     return False
 
 
-def _run(store: Store, statement: str, *values: object) -> list[Any]:
-    """Run one statement, and return its rows. There are none if the database cannot be used."""
-    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
-        return db.execute(statement, values).fetchall()
-    return []
-
-
 def _mark_answered(store: Store, run: HookRun) -> None:
-    event = hashlib.sha256(run.payload).hexdigest()
-    _run(store, "REPLACE INTO answered VALUES (?, ?, ?)", event, run.caller, time.time())
+    row = hashlib.sha256(run.payload).hexdigest(), run.caller, time.time()
+    _DATABASE.write(store.state_dir, "REPLACE INTO answered VALUES (?, ?, ?)", row)
 
 
 def _mark_sent(agent: str) -> None:
     for folder, notes in _unsent_notes.items():
-        with suppress(StoreError), state.database_in(folder, "sessions", _SCHEMA) as db:
-            db.executemany(
-                "REPLACE INTO told VALUES (?, ?, ?)", [(agent, note, time.time()) for note in notes]
-            )
+        rows = ((agent, note, time.time()) for note in notes)
+        _DATABASE.write(folder, "REPLACE INTO told VALUES (?, ?, ?)", *rows)
     for folder, texts in _unsent_texts.items():
-        with suppress(StoreError), state.database_in(folder, "sessions", _SCHEMA) as db:
-            db.executemany(
-                "DELETE FROM held WHERE agent = ? AND text = ?", [(agent, text) for text in texts]
-            )
+        sent = ((agent, text) for text in texts)
+        _DATABASE.write(folder, "DELETE FROM held WHERE agent = ? AND text = ?", *sent)
 
 
 def untold(store: Store, agent: str, notes: Collection[str]) -> set[str]:
     """Return the notes that the agent has not been given, by an earlier hook or by this one."""
     if not notes:
         return set()
-    new = set(notes) - _unsent_notes[_clone_folder(store)]
-    with suppress(StoreError), _of_clone(store) as db:
-        new -= {note for (note,) in db.execute("SELECT note FROM told WHERE agent = ?", (agent,))}
-    return new
+    # All the stores of a clone share this table, so that `start_afresh` need not find packages.
+    told = _DATABASE.run(store.clone_state_dir, "SELECT note FROM told WHERE agent = ?", agent)
+    return set(notes).difference(_unsent_notes[store.clone_state_dir], *told)
 
 
 def tell(store: Store, agent: str, notes: Collection[str]) -> set[str]:
     """Record that this hook's reply has some notes. Return those that are new to the agent."""
     new = untold(store, agent, notes)
-    if new:
-        _unsent_notes[_clone_folder(store)] |= new
+    _unsent_notes[store.clone_state_dir] |= new
     return new
 
 
 def is_first_today(store: Store, job: str) -> bool:
     """True once a day for each job, however many conversations start together."""
-    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
-        row = job, time.strftime("%Y-%m-%d"), time.time()
-        return db.execute("INSERT OR IGNORE INTO told VALUES (?, ?, ?)", row).rowcount == 1
-    return False
-
-
-def _of_clone(store: Store) -> AbstractContextManager[sqlite3.Connection]:
-    """Open the database that a clone's stores share, so `start_afresh` need not find packages."""
-    return state.database_in(_clone_folder(store), "sessions", _SCHEMA)
-
-
-def _clone_folder(store: Store) -> Path:
-    return location.state_dir(store.base, store.repo)
+    row = job, time.strftime("%Y-%m-%d"), time.time()
+    return _DATABASE.write(store.state_dir, "INSERT OR IGNORE INTO told VALUES (?, ?, ?)", row) == 1
 
 
 def start_afresh(store: Store, agent: str) -> None:
     """Forget what an agent was told, after it lost its context. Also drop old sessions."""
     long_ago = time.time() - _KEPT_SECONDS
-    with suppress(StoreError), _of_clone(store) as db:
-        db.execute("DELETE FROM told WHERE agent = ? OR time < ?", (agent, long_ago))
-    _unsent_notes.pop(_clone_folder(store), None)
-    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
+    _DATABASE.run(
+        store.clone_state_dir, "DELETE FROM told WHERE agent = ? OR time < ?", agent, long_ago
+    )
+    _unsent_notes.pop(store.clone_state_dir, None)
+    with suppress(StoreError), _DATABASE.open(store.state_dir) as db:
         db.execute(
             "DELETE FROM held WHERE agent = ? OR time < ?", (agent, time.time() - _HELD_SECONDS)
         )
@@ -208,7 +185,7 @@ def start_afresh(store: Store, agent: str) -> None:
 def hold(store: Store, agent: str, text: str) -> None:
     """Keep a text for an agent that cannot be told it yet."""
     if text:
-        with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
+        with suppress(StoreError), _DATABASE.open(store.state_dir) as db:
             db.execute("DELETE FROM held WHERE agent = ? AND text = ?", (agent, text))
             db.execute("INSERT INTO held VALUES (?, ?, ?)", (agent, text, time.time()))
 
@@ -216,7 +193,9 @@ def hold(store: Store, agent: str, text: str) -> None:
 def release(store: Store, agent: str, room: int) -> list[str]:
     """Take the held texts that fit into so many bytes, with a line end each, the oldest first."""
     texts = []
-    for (text,) in _run(store, "SELECT text FROM held WHERE agent = ? ORDER BY rowid", agent):
+    for (text,) in _DATABASE.run(
+        store.state_dir, "SELECT text FROM held WHERE agent = ? ORDER BY rowid", agent
+    ):
         size = len(text.encode()) + 1
         if size <= room:
             _unsent_texts[store.state_dir].add(text)
@@ -227,26 +206,32 @@ def release(store: Store, agent: str, room: int) -> list[str]:
 
 def turn(store: Store, agent: str) -> Turn:
     """Return the conversation's state. If the database fails, assume that the agent has stopped."""
-    with suppress(StoreError), state.database(store, "sessions", _SCHEMA) as db:
+    with suppress(StoreError), _DATABASE.open(store.state_dir) as db:
         found = db.execute("SELECT turn FROM turns WHERE agent = ?", (agent,)).fetchone()
         return Turn(*json.loads(found[0])) if found else Turn()
     return Turn(has_stopped=True)
 
 
 def set_turn(store: Store, agent: str, turn: Turn) -> None:
-    _run(store, "REPLACE INTO turns VALUES (?, ?, ?)", agent, json.dumps(turn), time.time())
+    _DATABASE.write(
+        store.state_dir,
+        "REPLACE INTO turns VALUES (?, ?, ?)",
+        (agent, json.dumps(turn), time.time()),
+    )
 
 
 def drop_turn(store: Store, agent: str) -> None:
-    _run(store, "DELETE FROM turns WHERE agent = ?", agent)
+    _DATABASE.run(store.state_dir, "DELETE FROM turns WHERE agent = ?", agent)
 
 
 def bookmark(store: Store, transcript: str) -> tuple[int, str]:
     """The offset that a transcript was read to, and the mark of the bytes before it."""
-    rows = _run(store, "SELECT offset, mark FROM transcripts WHERE path = ?", transcript)
+    rows = _DATABASE.run(
+        store.state_dir, "SELECT offset, mark FROM transcripts WHERE path = ?", transcript
+    )
     return rows[0] if rows else (0, "")
 
 
 def move_bookmark(store: Store, transcript: str, offset: int, mark: str) -> None:
     statement = "REPLACE INTO transcripts VALUES (?, ?, ?, ?)"
-    _run(store, statement, transcript, offset, mark, time.time())
+    _DATABASE.write(store.state_dir, statement, (transcript, offset, mark, time.time()))

@@ -1,13 +1,33 @@
-"""Databases of local state: one clone's own, and never committed."""
+"""The SQLite databases of local state, which is one clone's own and never committed.
+
+They are separate files, because they differ in how long a writer may hold their lock, and in
+whether they must outlast a power cut. The vector cache and the index belong to `recall/`.
+"""
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 from budmem.errors import StoreError
 from budmem.store.store import Store
+
+# Every database, with what its failure means. That of a "needed" one is an error. The others stop
+# nothing, and a damaged "cache" is deleted, so that its next use starts afresh.
+DATABASES: dict[str, Literal["needed", "optional", "cache"]] = {
+    "inbox": "needed",  # candidates that wait for an answer
+    "history": "needed",  # which turns of past conversations have been read
+    "reviews": "needed",  # review comments, and which have been read
+    "sync": "needed",  # what git notes and Mem0 held at the last sync
+    "undo": "needed",  # what the last writes changed
+    "guards": "optional",  # how often guards fired, and which are lifted
+    "uses": "optional",  # how often entries were recalled
+    "sessions": "optional",  # the events that hooks answered, and what agents were told
+    "turns": "cache",  # what the checks of a turn remember between hooks
+    "verdicts": "cache",  # each entry's last comparison with the code
+}
 
 # What SQLite raises, which includes failing to decode a message that quotes a damaged schema.
 FAILURES = (sqlite3.Error, UnicodeDecodeError)
@@ -32,53 +52,79 @@ def is_damage(error: Exception) -> bool:
     )
 
 
-def verify(store: Store, name: str) -> None:
-    """Read all of a database, if there is one."""
-    if (store.state_dir / f"{name}.sqlite").exists():
-        with database(store, name, "") as db:
-            if db.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok":
-                raise sqlite3.DatabaseError
-            list(db.iterdump())
+class Database(NamedTuple):
+    """A kind of database, of which any folder may hold one. `schema` creates what is missing."""
+
+    name: str
+    schema: str = ""
+    timeout: float = 5  # seconds to wait for a writer
+
+    def path(self, folder: Path) -> Path:
+        return folder / f"{self.name}.sqlite"
+
+    @contextmanager
+    def open(self, folder: Path) -> Iterator[sqlite3.Connection]:
+        """Open a connection that commits on leaving. Any failure raises StoreError."""
+        path = self.path(folder)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with closing(sqlite3.connect(path, timeout=self.timeout)) as db, db:
+                db.executescript(self.schema)
+                yield db
+        except (OSError, *FAILURES) as error:
+            if is_damage(error):
+                if DATABASES.get(self.name) == "cache":
+                    with suppress(OSError):
+                        path.unlink()
+                raise DamagedError(path) from None
+            # For a read-only folder, SQLite says only "unable to open".
+            is_refused = os.path.isdir(folder) and not os.access(folder, os.W_OK)
+            cause = "its folder is read-only" if is_refused else error
+            raise StoreError(f"{path} cannot be used: {cause}.") from None
+
+    def run(self, folder: Path, statement: str, *values: object) -> list[Any]:
+        """Return the rows of a statement that adds nothing, and so creates no database."""
+        if os.path.exists(self.path(folder)):
+            with self._unless_needed(), self.open(folder) as db:
+                return db.execute(statement, values).fetchall()
+        return []
+
+    def write(self, folder: Path, statement: str, *rows: Sequence[object]) -> int:
+        """Run a statement for each row, in one transaction, and return how many rows it changed."""
+        if rows:
+            with self._unless_needed(), self.open(folder) as db:
+                return db.executemany(statement, rows).rowcount
+        return 0
+
+    def _unless_needed(self) -> AbstractContextManager[None]:
+        return nullcontext() if DATABASES[self.name] == "needed" else suppress(StoreError)
+
+
+def verify_all(store: Store) -> None:
+    """Read all of each database that cannot be made again, and raise if one is damaged."""
+    lasting = [Database(name) for name, worth in DATABASES.items() if worth != "cache"]
+    for folder in {store.state_dir, store.clone_state_dir}:
+        for database in (each for each in lasting if each.path(folder).exists()):
+            with database.open(folder) as db:
+                if db.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok":
+                    raise sqlite3.DatabaseError
+                list(db.iterdump())
 
 
 def wipe(folder: Path, name: str, table: str, condition: str, values: Iterable[str]) -> None:
     """Delete the rows that meet a condition for any of the values, and erase their bytes."""
     if not (folder / f"{name}.sqlite").exists():
         return
-    with database_in(folder, name, "") as db:
+    with Database(name).open(folder) as db:
         if db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (table,)).fetchone():
             db.executemany(f"DELETE FROM {table} WHERE {condition}", [(value,) for value in values])
             db.commit()
             db.execute("VACUUM")
 
 
-def database(
-    store: Store, name: str, schema: str, *, timeout: float = 5
-) -> AbstractContextManager[sqlite3.Connection]:
-    return database_in(store.state_dir, name, schema, timeout=timeout)
+def verify(store: Store, name: str) -> None:
+    verify_all(store)
 
 
-@contextmanager
-def database_in(
-    folder: Path, name: str, schema: str, *, timeout: float = 5, is_disposable: bool = False
-) -> Iterator[sqlite3.Connection]:
-    """Open a connection that commits on leaving. `schema` creates what does not exist.
-
-    A disposable database is deleted when it is found damaged, so that the next use starts afresh.
-    """
-    path = folder / f"{name}.sqlite"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(path, timeout=timeout)) as db, db:
-            db.executescript(schema)
-            yield db
-    except (OSError, *FAILURES) as error:
-        if is_damage(error):
-            if is_disposable:
-                with suppress(OSError):
-                    path.unlink()
-            raise DamagedError(path) from None
-        # For a read-only folder, SQLite says only "unable to open".
-        is_refused = os.path.isdir(folder) and not os.access(folder, os.W_OK)
-        cause = "its folder is read-only" if is_refused else error
-        raise StoreError(f"{path} cannot be used: {cause}.") from None
+def database(store: Store, name: str, schema: str) -> AbstractContextManager[sqlite3.Connection]:
+    return Database(name, schema).open(store.state_dir)

@@ -6,17 +6,14 @@ stops nothing.
 """
 
 import marshal
-import sqlite3
 import time
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from budmem import config
-from budmem.errors import StoreError
 from budmem.store.local import state
 
-_NAME = "turns"
 _SCHEMA = """
 PRAGMA synchronous = OFF;
 PRAGMA secure_delete = ON;
@@ -25,6 +22,7 @@ CREATE TABLE IF NOT EXISTS facts (
     PRIMARY KEY (conversation, agent, kind, name)
 );
 """
+_DATABASE = state.Database("turns", _SCHEMA)
 _KEPT_SECONDS = 7 * 24 * 3600
 
 Kind = Literal[
@@ -84,9 +82,7 @@ class Facts(NamedTuple):
         statement = (
             f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO facts VALUES (?, ?, ?, ?, ?, ?)"
         )
-        with suppress(StoreError), _database() as db:
-            return db.executemany(statement, rows).rowcount > 0
-        return False
+        return _DATABASE.write(config.data_dir(), statement, *rows) > 0
 
     def drop(self, kind: Kind) -> None:
         _run("DELETE FROM facts WHERE conversation = ? AND agent = ? AND kind = ?", *self, kind)
@@ -104,7 +100,7 @@ def wipe(ids: Iterable[str]) -> None:
     """Remove the undelivered texts that quote these entries."""
     state.wipe(
         config.data_dir(),
-        _NAME,
+        _DATABASE.name,
         "facts",
         "kind = 'undelivered' AND instr(value, CAST(? AS BLOB))",
         ids,
@@ -112,13 +108,4 @@ def wipe(ids: Iterable[str]) -> None:
 
 
 def _run(statement: str, *values: object) -> list[Any]:
-    """Run a statement that adds nothing, and so needs no database if there is none yet."""
-    with suppress(StoreError, OSError):
-        if (config.data_dir() / f"{_NAME}.sqlite").exists():
-            with _database() as db:
-                return db.execute(statement, values).fetchall()
-    return []
-
-
-def _database() -> AbstractContextManager[sqlite3.Connection]:
-    return state.database_in(config.data_dir(), _NAME, _SCHEMA, is_disposable=True)
+    return _DATABASE.run(config.data_dir(), statement, *values)

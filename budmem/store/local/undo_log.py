@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from budmem.errors import StoreError, warn
 from budmem.store import location
@@ -34,6 +34,7 @@ CREATE TABLE IF NOT EXISTS changes (
     before BLOB, after BLOB
 );
 """
+_DATABASE = state.Database("undo", _SCHEMA)
 
 # An `answer` settles a candidate of the inbox. The last two kinds are marks: `undoing` says that
 # an undo of the step has begun, and `forget` shows where the record was cleared.
@@ -133,7 +134,7 @@ def record(store: Store, changes: Iterable[Change]) -> list[int]:
         for each in changes
     ]
     try:
-        with _database(store) as db:
+        with _DATABASE.open(store.clone_state_dir) as db:
             insert = "INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)"
             numbers = [db.execute(insert, row).lastrowid or 0 for row in rows]
             _drop_old_steps(db, head[2])
@@ -155,12 +156,11 @@ def _drop_old_steps(db: sqlite3.Connection, folder: bytes) -> None:
 
 
 def _drop_changes(store: Store, numbers: list[int]) -> None:
-    if numbers:
-        with suppress(StoreError), _database(store) as db:
-            db.executemany(
-                "DELETE FROM changes WHERE number = ?", [(number,) for number in numbers]
-            )
-        numbers.clear()
+    with suppress(StoreError):
+        _DATABASE.write(
+            store.clone_state_dir, "DELETE FROM changes WHERE number = ?", *zip(numbers)
+        )
+    numbers.clear()
 
 
 def _join_to_previous(store: Store, number: int) -> None:
@@ -169,7 +169,7 @@ def _join_to_previous(store: Store, number: int) -> None:
         FROM changes AS new JOIN changes AS old USING (step, kind, root, path)
         WHERE new.number = ? AND old.number < new.number AND old.after = new.before
         ORDER BY 1 DESC"""
-    with suppress(StoreError), _database(store) as db:
+    with suppress(StoreError), _DATABASE.open(store.clone_state_dir) as db:
         if found := db.execute(query, (number,)).fetchone():
             previous, after = found
             db.execute("UPDATE changes SET after = ? WHERE number = ?", (after, previous))
@@ -184,8 +184,7 @@ def mark_as_undoing(store: Store, step_id: str) -> None:
 
 def clear(store: Store) -> None:
     """Drop every step, since any of them may hold a text that is to be forgotten."""
-    with _database(store) as db:
-        db.execute("DELETE FROM changes")
+    _DATABASE.run(store.clone_state_dir, "DELETE FROM changes")
     with step():
         record(store, [Change("forget", store.root, "", None, "")])
 
@@ -196,14 +195,14 @@ def steps(store: Store, *, made_in: Path | None) -> list[Step]:
         "SELECT step, max(time), max(kind = 'forget') FROM changes "
         "WHERE ?1 IS NULL OR folder = ?1 GROUP BY step"
     )
-    rows = _run(store, query, made_in and os.fsencode(made_in))
+    rows = _DATABASE.run(store.clone_state_dir, query, made_in and os.fsencode(made_in))
     return [Step(step_id, moment, bool(is_forget)) for step_id, moment, is_forget in rows]
 
 
 def changes_of(store: Store, step_id: str) -> list[Change]:
     """Return the recorded changes of a step, in the order in which they happened."""
     query = "SELECT kind, root, path, before, after FROM changes WHERE step = ? ORDER BY number"
-    rows = _run(store, query, step_id)
+    rows = _DATABASE.run(store.clone_state_dir, query, step_id)
     try:
         return [
             Change(
@@ -216,19 +215,11 @@ def changes_of(store: Store, step_id: str) -> list[Change]:
             for kind, root, path, before, after in rows
         ]
     except (zlib.error, TypeError, ValueError):
-        raise state.DamagedError(_folder(store) / "undo.sqlite") from None
+        raise state.DamagedError(_DATABASE.path(store.clone_state_dir)) from None
 
 
 def drop_step(store: Store, step_id: str) -> None:
-    _run(store, "DELETE FROM changes WHERE step = ?", step_id)
-
-
-def _run(store: Store, statement: str, *values: object) -> list[Any]:
-    """Run a statement that adds nothing, and so needs no database if there is none yet."""
-    if not (_folder(store) / "undo.sqlite").exists():
-        return []
-    with _database(store) as db:
-        return db.execute(statement, values).fetchall()
+    _DATABASE.run(store.clone_state_dir, "DELETE FROM changes WHERE step = ?", step_id)
 
 
 def _working_folder(store: Store) -> Path:
@@ -236,15 +227,6 @@ def _working_folder(store: Store) -> Path:
     if not store.personal:
         return store.base
     return store.seen_from.base if store.seen_from else location.find_repo(Path.cwd()) or Path.cwd()
-
-
-def _folder(store: Store) -> Path:
-    """Return the folder of the record, which all the stores of a clone share."""
-    return location.state_dir(store.base, store.repo)
-
-
-def _database(store: Store) -> AbstractContextManager[sqlite3.Connection]:
-    return state.database_in(_folder(store), "undo", _SCHEMA)
 
 
 def _packed(text: str | None) -> bytes | None:

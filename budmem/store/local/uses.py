@@ -1,11 +1,9 @@
 """How often each entry was recalled in this clone, by a search or by a hook."""
 
 from collections.abc import Collection
-from contextlib import suppress
 from datetime import date
 from typing import NamedTuple
 
-from budmem.errors import StoreError
 from budmem.store.local import state
 from budmem.store.store import Store
 
@@ -16,6 +14,7 @@ CREATE TABLE IF NOT EXISTS uses (
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS searched (id TEXT PRIMARY KEY, times INTEGER NOT NULL) WITHOUT ROWID;
 """
+_DATABASE = state.Database("uses", _SCHEMA)
 
 
 class Use(NamedTuple):
@@ -28,27 +27,15 @@ class Use(NamedTuple):
 
 def record(store: Store, ids: Collection[str], *, asked: bool = True) -> None:
     """Count a recall. A busy or unwritable database drops the count, so that no search waits."""
-    if not ids:
-        return
-    with suppress(StoreError), state.database(store, "uses", _SCHEMA, timeout=0) as db:
-        db.executemany(
-            "INSERT INTO uses VALUES (?, 1, ?) ON CONFLICT (id) DO UPDATE SET times = times + 1, "
-            "last = excluded.last",
-            [(entry_id, date.today().isoformat()) for entry_id in ids],
-        )
-        if asked:
-            db.executemany(
-                "INSERT INTO searched VALUES (?, "
-                "1) ON CONFLICT (id) DO UPDATE SET times = times + 1",
-                [(entry_id,) for entry_id in ids],
-            )
+    folder, database = store.state_dir, _DATABASE._replace(timeout=0)
+    counted = "ON CONFLICT (id) DO UPDATE SET times = times + 1"
+    rows = ([each, date.today().isoformat()] for each in ids)
+    database.write(folder, f"INSERT INTO uses VALUES (?1, 1, ?2) {counted}, last = ?2", *rows)
+    if asked:
+        database.write(folder, f"INSERT INTO searched VALUES (?, 1) {counted}", *zip(ids))
 
 
 def read(store: Store) -> dict[str, Use]:
-    query = (
-        "SELECT id, coalesce(searched.times, 0), uses.times, "
-        "last FROM uses LEFT JOIN searched USING (id)"
-    )
-    with suppress(StoreError), state.database(store, "uses", _SCHEMA) as db:
-        return {entry_id: Use(*counts) for entry_id, *counts in db.execute(query)}
-    return {}
+    query = """SELECT id, coalesce(searched.times, 0), uses.times, last
+        FROM uses LEFT JOIN searched USING (id)"""
+    return {entry_id: Use(*counts) for entry_id, *counts in _DATABASE.run(store.state_dir, query)}

@@ -1,14 +1,13 @@
 """A cache of each entry's last comparison with the code. A failure to use it costs only time."""
 
 import json
-import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from math import inf
 from typing import NamedTuple
 
 from budmem.entry import Entry, confirmed_on, derived_id
-from budmem.errors import StoreError
 from budmem.findings import Evidence
 from budmem.store.local import state
 from budmem.store.store import Store
@@ -21,6 +20,7 @@ CREATE TABLE IF NOT EXISTS verdicts (
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS given_up (code TEXT NOT NULL, entries INTEGER NOT NULL);
 """
+_DATABASE = state.Database("verdicts", _SCHEMA, timeout=0.1)
 
 
 class CodeState(NamedTuple):
@@ -42,49 +42,42 @@ class Verdict(NamedTuple):
 
 def read(store: Store, entries: Iterable[Entry]) -> dict[Entry, tuple[CodeState, Verdict]]:
     """Return each entry's last verdict, after the code that it was about."""
-    keys = {entry: _key(entry) for entry in entries}
-    with suppress(StoreError, ValueError, TypeError), _database(store) as db:
-        query = "SELECT * FROM verdicts WHERE key IN (SELECT value FROM json_each(?))"
-        rows = {
-            key: (CodeState(*json.loads(code)), _load(text))
-            for key, code, text in db.execute(query, [json.dumps([*keys.values()])])
+    keys = defaultdict(list)
+    for entry in entries:
+        keys[_key(entry)].append(entry)
+    query = "SELECT * FROM verdicts WHERE key IN (SELECT value FROM json_each(?))"
+    rows = _DATABASE.run(store.state_dir, query, json.dumps(list(keys)))
+    with suppress(ValueError, TypeError):
+        return {
+            entry: (CodeState(*json.loads(code)), _load(text))
+            for key, code, text in rows
+            for entry in keys[key]
         }
-        return {entry: rows[key] for entry, key in keys.items() if key in rows}
     return {}
 
 
 def write(
     store: Store, code: CodeState, verdicts: Mapping[Entry, Verdict], *, are_all: bool = False
 ) -> None:
-    with suppress(StoreError), _database(store) as db:
-        if are_all:
-            db.execute("DELETE FROM verdicts")
-        rows = [
-            (_key(entry), json.dumps(code), json.dumps(verdict))
-            for entry, verdict in verdicts.items()
-        ]
-        db.executemany("INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?)", rows)
+    if are_all:
+        _DATABASE.run(store.state_dir, "DELETE FROM verdicts")
+    rows = ((_key(entry), json.dumps(code), json.dumps(each)) for entry, each in verdicts.items())
+    _DATABASE.write(store.state_dir, "REPLACE INTO verdicts VALUES (?, ?, ?)", *rows)
 
 
 def give_up(store: Store, code: str, entries: int) -> None:
     """Note that a hook could not compare so many entries in time."""
-    with suppress(StoreError), _database(store) as db:
-        db.execute("DELETE FROM given_up")
-        db.execute("INSERT INTO given_up VALUES (?, ?)", [code, entries])
+    _DATABASE.write(
+        store.state_dir,
+        "REPLACE INTO given_up (rowid, code, entries) VALUES (1, ?, ?)",
+        (code, entries),
+    )
 
 
 def too_many(store: Store, code: str) -> float:
     """Return the number of entries at which a hook gave up for this state of the code."""
-    with suppress(StoreError), _database(store) as db:
-        return min(
-            (row[0] for row in db.execute("SELECT entries FROM given_up WHERE code = ?", [code])),
-            default=inf,
-        )
-    return inf
-
-
-def _database(store: Store) -> AbstractContextManager[sqlite3.Connection]:
-    return state.database_in(store.state_dir, "verdicts", _SCHEMA, timeout=0.1, is_disposable=True)
+    rows = _DATABASE.run(store.state_dir, "SELECT entries FROM given_up WHERE code = ?", code)
+    return float(rows[0][0]) if rows else inf
 
 
 def _key(entry: Entry) -> str:
