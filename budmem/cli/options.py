@@ -20,6 +20,14 @@ Callback = Callable[..., Any]
 
 UNDECIDED = 3  # the exit status when something needs a decision and was not written
 
+_LIST_LIMITS = {
+    "names": "up to 50 of 200",
+    "paths": "up to 50 of 1,000",
+    "cues": "up to 20 of 200",
+    "patterns": "up to 50 of 500",
+    "regexes": "up to 50 of 500",
+}
+
 flag = partial(click.option, is_flag=True)
 repeated = partial(click.option, multiple=True)
 global_option = flag("--global", "personal", help="Use your personal store, not the project's.")
@@ -172,7 +180,7 @@ def _field_option(name: str, field: Field) -> Callback:
         return option(
             multiple=True,
             callback=lambda ctx, parameter, values: values or None,  # None stands for "not given"
-            help=f"{field.help} May be repeated.",
+            help=f"{field.help} May be repeated: {_LIST_LIMITS[field.shape]} characters each.",
         )
     if field.shape == "importance":
         return option(type=int)

@@ -209,21 +209,6 @@ def test_a_link_to_no_file_is_kept_with_a_warning(project, memory, caplog):
     ]
 
 
-@pytest.mark.parametrize("verb", ["add", "list"])
-def test_the_shell_completes_categories(project, verb):
-    asked = {
-        "_BUDMEM_COMPLETE": "bash_complete",
-        "COMP_WORDS": f"budmem {verb} --category co",
-        "COMP_CWORD": "3",
-    }
-    assert project.run(env=asked).stdout.split() == ["plain,correction", "plain,convention"]
-
-
-def test_log_refuses_a_limit_as_list_does(project):
-    project.write("MEMORY.md", "")
-    assert "The limit must be 1 or more" in project.run("log", "--limit", 0, status=1).stderr
-
-
 def test_doctor_installs_extras_into_this_environment_as_the_project_declares_them(monkeypatch):
     from importlib.metadata import requires
 

@@ -1,14 +1,9 @@
+"""`status`, `stats` and `log`."""
+
 from budmem.store import Store
 from budmem.store.local import journal, uses
 from tests.secrets.samples import GITHUB
 from tests.support import log_entry
-
-
-def statuses(project, status):
-    return {
-        check["name"]: (check["status"], check["fix"])
-        for check in project.json("doctor", status=status)["checks"]
-    }
 
 
 def test_stats_counts_current_entries_and_recalls(project, no_model):
@@ -53,39 +48,40 @@ def test_log_shows_writes_and_filter_actions_without_the_value(project, memory, 
     assert [record["kind"] for record in project.json("log", "--limit", 1)["records"]] == ["other"]
 
 
-def test_doctor_names_the_command_that_mends_each_part(project):
-    found = statuses(project, 1)
-    assert (found["store"], found["embedding"], found["fts5"]) == (
-        ("failed", "budmem init"),
-        ("ok", None),
-        ("ok", None),
-    )
-    assert project.files() == {}
+def test_log_refuses_a_limit_as_list_does(project):
+    project.write("MEMORY.md", "")
+    assert "The limit must be 1 or more" in project.run("log", "--limit", 0, status=1).stderr
+
+
+def test_status_leads_with_the_inbox_and_what_the_code_has_outdated(project, no_model):
+    project.write("Makefile", "migrate-schema:\n\ttrue\n")
+    project.run("add", "Run `make migrate-schema` after a pull.")
+    project.commit()
+    assert project.run("status").stdout.startswith("Logs: 1 file\n")
+    project.write("Makefile", "upgrade:\n\ttrue\n")
+    project.commit()
+    project.run("flush", "--hold", stdin="Amounts are integer cents.\n")
+    project.run("verify")
+    heading, inbox, outdated, *_ = project.run("status").stdout.splitlines()
+    assert heading == "Needs attention"
+    assert "The inbox holds 1 lesson" in inbox
+    assert "outdated 1 entry" in outdated
+    report = project.json("status")
+    assert (report["inbox"], report["outdated"]) == (1, 1)
+
+
+def test_status_leaves_a_large_first_comparison_to_verify(project, no_model):
     project.write("MEMORY.md", "".join(f"- Queue {number} is durable\n" for number in range(60)))
-    found = statuses(project, 1)
-    assert (found["merge driver"], found["index"]) == (
-        ("failed", "budmem init"),
-        ("note", "budmem index"),
-    )
-    assert found["skill"] == found["hooks"] == ("note", "budmem install")
-    for verb in ("init", "index", "install"):
-        project.run(verb)
-    assert {
-        status for name, (status, _) in statuses(project, 0).items() if "extra" not in name
-    } == {"ok"}
+    project.commit()
+    assert "60 entries have not been compared" in project.run("status").stdout
+    project.run("verify")
+    assert "compared" not in project.run("status").stdout
 
 
-def test_doctor_goes_on_past_broken_settings_and_a_missing_model(project, no_model):
-    project.write("budmem.toml", "secrets = [")
-    shown = project.run("doctor", status=1).stdout
-    assert (
-        "budmem.toml cannot be read" in shown
-        and "Run: budmem index" in shown
-        and "ok      fts5" in shown
-    )
-
-
-def test_doctor_notes_hooks_that_are_switched_off(project, no_model):
-    project.write("budmem.toml", "hooks = false\n")
-    project.run("install")
-    assert statuses(project, 1)["hooks"] == ("note", None)
+def test_status_hides_what_is_empty(project, no_model):
+    project.write("MEMORY.md", "# Memory\n\n## Patterns\n\n## Tools\n")
+    assert project.run("status").stdout.startswith("Nothing is saved yet.")
+    project.write("MEMORY.md", "# Memory\n\n## Patterns\n\n## Tools\n\n- Use uv\n")
+    shown = project.run("status").stdout
+    assert "Tools: 1" in shown
+    assert not any(word in shown for word in ("Patterns", "Logs", "repeated"))
