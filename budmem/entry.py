@@ -125,20 +125,32 @@ class Entry:
         "category",
         searched=True,
         flag="--category NAME",
-        help=f"Usually one of {', '.join(CATEGORIES)}.",
+        help=f"What sort of lesson it is. Usually one of {', '.join(CATEGORIES)}.",
     )
     services: tuple[str, ...] = _field(
-        (GENERAL,), "Service", "names", aliases=("services",), searched=True, flag="--service NAME"
+        (GENERAL,),
+        "Service",
+        "names",
+        aliases=("services",),
+        searched=True,
+        flag="--service NAME",
+        help="The part of the project that it is about.",
     )
     tags: tuple[str, ...] = _field(
-        (), "Tags", "names", aliases=("tag",), searched=True, flag="--tag TAG"
+        (),
+        "Tags",
+        "names",
+        aliases=("tag",),
+        searched=True,
+        flag="--tag TAG",
+        help="A word to find it by.",
     )
     importance: int = _field(
         DEFAULT_IMPORTANCE,
         "Importance",
         "importance",
         flag="--importance 1-5",
-        help="3 is ordinary.",
+        help="How much it matters. 3 is ordinary, and 4 or 5 is worth promoting.",
     )
     confidence: float | None = _field(None, "Confidence", "confidence")
     links: tuple[str, ...] = _field(
@@ -148,7 +160,7 @@ class Entry:
         aliases=("link",),
         searched=True,
         flag="--link PATH",
-        help="A file, file:line, folder or glob, from the git root.",
+        help="Code that it is about: a file, file:line, folder or glob, from the git root.",
     )
     when: tuple[str, ...] = _field(
         (),
@@ -247,7 +259,7 @@ class Entry:
         "name",
         searched=True,
         flag="--kind KIND",
-        help="IDEA, COMP, FEAT or BUG is its type in Mem0.",
+        help="A free label to filter by. IDEA, COMP, FEAT or BUG is also its type in Mem0.",
     )
     scope: str | None = _field(None, "Scope", "line", searched=True)
     supersedes: tuple[str, ...] = _field((), "Supersedes", "ids")
