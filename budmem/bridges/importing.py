@@ -16,6 +16,7 @@ from budmem.entry import (
     fingerprint,
     shorten,
 )
+from budmem.errors import InvalidInputError
 from budmem.filenames import is_curated
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
@@ -28,44 +29,33 @@ from budmem.writing.imports import admit
 log = logging.getLogger(__name__)
 
 _IDS_WIDTH = 200
-
-Answer = Decision | Literal["skip"]
-Status = Literal[
-    "added",
-    "merged",
-    "duplicate",
-    "differs",
-    "forgotten",
-    "skipped",
-    "similar",
-    "conflict",
-    "invalid",
-]
+_ENDED = "Current there, and retired or superseded here: %s. `budmem restore ID` brings one back."
+_UNPROMOTED = "In MEMORY.md there, and only in a log here: %s. `budmem promote ID` puts one there."
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What became of a row."""
+@dataclass(frozen=True, kw_only=True)
+class Imported(AddResult):
+    """What became of a row. `text` is set only where the user has to see it."""
 
     row: Row
-    status: Status
-    entry: Entry | None = None
-    matches: tuple[Match, ...] = ()
-    text: str = ""  # after the secret filter; set only where the user has to see it
-    error: str | None = None
-    regained: tuple[str, ...] = ()  # the fields in which a stored entry got cues or guards back
-
-    @property
-    def is_open(self) -> bool:
-        return self.status in ("similar", "conflict")
 
     @property
     def superseded(self) -> list[Entry]:
         """The matches that the row itself says it supersedes."""
         return [match.entry for match in self.matches if match.entry.id in self.row.supersedes]
 
+    @property
+    def regained(self) -> list[str]:
+        """The fields in which the row gave a stored entry cues or guards that it lacked."""
+        if self.status != "merged" or not self.matches:
+            return []
+        old, new = vars(self.matches[0].entry), vars(self.entry)
+        return [name for name in GATHERED_LISTS if len(new[name]) > len(old[name])]
 
-Decide = Callable[[Outcome], Answer | None]
+
+Answer = Decision | Literal["skip"] | None  # None leaves the question for a later run
+# Answers for the rows that need a decision, in their order. The list may end early.
+Decide = Callable[[Sequence[Imported]], Sequence[Answer]]
 
 
 def take_in(
@@ -75,81 +65,92 @@ def take_in(
     *,
     dry_run: bool = False,
     suspects: Mapping[str, tuple[Match, ...]] | None = None,
-) -> list[Outcome]:
-    """Import rows, and return an outcome for each.
+) -> list[Imported]:
+    """Import rows, and return a result for each.
 
     New entries are written before `decide` is asked anything. `suspects` has, by a row's id, the
     similar entries that a bridge has found.
     """
-    settled = hashlist.read(corpus.store, hashlist.FORGOTTEN)
-    outcomes = [
-        Outcome(row, "invalid" if row.problem else "skipped", error=row.problem) for row in rows
-    ]
-    drafts = {
-        number: Draft(
-            row.record["text"], row.record, matches=(suspects or {}).get(row.record["id"], ())
-        )
-        for number, row in enumerate(rows)
-        if not row.problem and _settled_mark(row) not in settled
-    }
-    _admit(corpus, drafts, outcomes, dry_run)
-    answers = {
-        number: decide(outcome) for number, outcome in enumerate(outcomes) if outcome.is_open
-    }
-    again = {
-        n: _answered(drafts[n], outcomes[n], answer)
-        for n, answer in answers.items()
-        if answer not in (None, "skip")
-    }
-    _admit(corpus, again, outcomes, dry_run)
+    secrets, settled = SecretFilter(corpus.store), hashlist.read(corpus.store, hashlist.FORGOTTEN)
+    results = [Imported("skipped", row=row) for row in rows]
+
+    def write(drafts: Mapping[int, Draft]) -> None:
+        written = admit(corpus, list(drafts.values()), dry_run=dry_run) if drafts else []
+        for number, result in zip(drafts, written, strict=True):
+            results[number] = _imported(secrets, rows[number], result)
+
+    drafts = {}
+    for number, row in enumerate(rows):
+        if row.problem:
+            results[number] = Imported("refused", error=InvalidInputError(row.problem), row=row)
+        elif _settled_mark(row) not in settled:
+            drafts[number] = Draft(row.text, row.record, matches=(suspects or {}).get(row.id, ()))
+    write(drafts)
+    waiting = {number: result for number, result in enumerate(results) if result.is_open}
+    answers = dict(zip(waiting, decide(list(waiting.values())), strict=False))
+    decided = {}
     for number, answer in answers.items():
-        outcome = outcomes[number]
-        added = outcome.entry if outcome.status == "added" else None
         if answer == "skip":
-            outcomes[number] = replace(outcome, status="skipped")
-        elif answer == "replace" and added and len(added.supersedes) > 1 and not dry_run:
-            _supersede_rest(corpus, added)
-    marks = [
-        _settled_mark(rows[number])
-        for number in answers
-        if outcomes[number].status in ("merged", "skipped")
-    ]
-    if marks and not dry_run:
-        hashlist.add(corpus.store, hashlist.FORGOTTEN, marks)
-    _offer_to_restore(outcomes)
-    return outcomes
+            results[number] = replace(results[number], status="skipped")
+        elif answer:
+            other = results[number].matches[0].entry.id
+            decided[number] = replace(drafts[number], **options_of(answer, other))
+    write(decided)
+    if not dry_run:
+        _keep_answers(corpus, [(results[number], answer) for number, answer in answers.items()])
+    _offer_to_restore(results)
+    return results
 
 
-def _offer_to_restore(outcomes: Sequence[Outcome]) -> None:
+def _imported(secrets: SecretFilter, row: Row, result: AddResult) -> Imported:
+    """Join a result to its row. A row whose id has other words here `differs`."""
+    imported, entry = Imported(**vars(result), row=row), result.entry
+    is_reworded = (
+        result.status == "duplicate" and entry and fingerprint(entry.text) != text_key(row.text)
+    )
+    if is_reworded or result.is_open:
+        imported = replace(imported, text=secrets.hide(row.text, lead_of(row.record)))
+        if (
+            entry
+            and entry.id == row.id
+            and text_key(imported.text) != fingerprint(secrets.hide_in(entry).text)
+        ):
+            return replace(imported, status="differs")
+    return imported
+
+
+def _offer_to_restore(results: Sequence[Imported]) -> None:
     """Say which rows are current or promoted in the source, but not in this store.
 
     An import changes neither, since the row may be older than the decision that was made here.
     """
     ended, unpromoted = [], []
-    for outcome in outcomes:
-        record, entry = outcome.row.record, outcome.entry
+    for result in results:
+        record, entry = result.row.record, result.entry
         if entry is None or record.get("stale") or record.get("superseded"):
             continue
         if entry.state != "current":
             ended.append(entry.id)
         elif is_curated(str(record.get("path"))) and not is_curated(entry.path):
             unpromoted.append(entry.id)
-    if ended:
-        log.info(
-            "Current there, and retired or superseded here: %s."
-            " `budmem restore ID` brings one back.",
-            _listed(ended),
-        )
-    if unpromoted:
-        log.info(
-            "In MEMORY.md there, and only in a log here: %s."
-            " `budmem promote ID` puts one in MEMORY.md.",
-            _listed(unpromoted),
-        )
+    for ids, message in (
+        (ended, _ENDED),
+        (unpromoted, _UNPROMOTED),
+    ):
+        if ids:
+            log.info(message, shorten(", ".join(dict.fromkeys(ids)), _IDS_WIDTH))
 
 
-def _listed(ids: Sequence[str]) -> str:
-    return shorten(", ".join(dict.fromkeys(ids)), _IDS_WIDTH)
+def _keep_answers(corpus: Corpus, answered: Sequence[tuple[Imported, Answer]]) -> None:
+    """Finish each replacement, and mark the merged and skipped rows so that they stay settled."""
+    marks = []
+    for result, answer in answered:
+        if result.status in ("merged", "skipped"):
+            marks.append(_settled_mark(result.row))
+        elif answer == "replace" and result.status == "added" and result.entry:
+            _supersede_rest(corpus, result.entry)
+    if marks:
+        hashlist.add(corpus.store, hashlist.FORGOTTEN, marks)
 
 
 @reconciled
@@ -163,45 +164,9 @@ def _supersede_rest(corpus: Corpus, entry: Entry) -> None:
 
 def _settled_mark(row: Row) -> str:
     """Return the mark in memory/.forgotten that keeps a merged or skipped row from coming up."""
-    return derived_id("settled", ascii(row.record["id"]), text_key(row.record["text"]))
+    return derived_id("settled", ascii(row.id), text_key(row.text))
 
 
 def text_key(text: str) -> str:
-    """The fingerprint of a text that nothing has checked yet."""
+    """Return the fingerprint of a text that nothing has checked yet."""
     return fingerprint(text.encode(errors="replace").decode().removeprefix("\ufeff"))
-
-
-def _answered(draft: Draft, outcome: Outcome, answer: Answer | None) -> Draft:
-    assert answer and answer != "skip"
-    return replace(draft, **options_of(answer, outcome.matches[0].entry.id))
-
-
-def _admit(
-    corpus: Corpus, drafts: Mapping[int, Draft], outcomes: list[Outcome], dry_run: bool
-) -> None:
-    secrets = SecretFilter(corpus.store)
-    results = admit(corpus, list(drafts.values()), dry_run=dry_run) if drafts else []
-    for number, result in zip(drafts, results, strict=True):
-        outcomes[number] = _outcome(secrets, outcomes[number].row, result)
-
-
-def _outcome(secrets: SecretFilter, row: Row, result: AddResult) -> Outcome:
-    if result.status == "forgotten":
-        return Outcome(row, "forgotten")
-    if result.status == "refused":
-        return Outcome(row, "invalid", error=str(result.error))
-    if result.entry and result.status == "merged" and result.matches:
-        old, new = vars(result.matches[0].entry), vars(result.entry)
-        regained = tuple(name for name in GATHERED_LISTS if len(new[name]) > len(old[name]))
-        return Outcome(row, "merged", result.entry, regained=regained)
-    if result.entry and (
-        result.status != "duplicate"
-        or fingerprint(result.entry.text) == text_key(row.record["text"])
-    ):
-        return Outcome(row, result.status, result.entry)
-    text = secrets.hide(row.record["text"], lead_of(row.record))
-    if not result.entry:
-        return Outcome(row, result.status, None, result.matches, text)
-    same = text_key(text) == fingerprint(secrets.hide_in(result.entry).text)
-    is_own = result.entry.id == row.record["id"]
-    return Outcome(row, "differs" if is_own and not same else "duplicate", result.entry, text=text)

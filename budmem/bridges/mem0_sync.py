@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
@@ -10,15 +10,24 @@ from pathlib import Path
 from typing import Any
 
 from budmem.bridges import mem0_items, records
-from budmem.bridges.exchange import Copy, Exchange, PeerError, Report, UnreachableError, own_entries
-from budmem.bridges.importing import Decide, Outcome, text_key
+from budmem.bridges.exchange import (
+    ALIAS,
+    OUTDATED,
+    UNCONFIRMED,
+    Copy,
+    Exchange,
+    PeerError,
+    SyncReport,
+    UnreachableError,
+    own_entries,
+)
+from budmem.bridges.importing import Imported, text_key
 from budmem.bridges.mem0_client import Mem0, Receipt, RefusedError
-from budmem.bridges.mem0_items import Mem0Item
+from budmem.bridges.mem0_items import Mem0Item, title_of
 from budmem.bridges.records import Record
 from budmem.comparing.comparison import close, nearest, share_most_words
 from budmem.entry import MEM0_SOURCE, Entry, Match
 from budmem.recall.corpus import Corpus, reconciled
-from budmem.store import hashlist
 
 # Hosted Mem0 has refused metadata of more characters than this. The record then goes in the text.
 _METADATA_LIMIT = 2000
@@ -27,25 +36,51 @@ _METADATA_LIMIT = 2000
 _LARGE_REQUEST = 10_000
 
 
-class _Items:
-    """The project's items in Mem0, as the peer of an exchange."""
+class Mem0Exchange(Exchange[Mem0Item]):
+    name, source = "mem0", MEM0_SOURCE
 
-    source = MEM0_SOURCE
+    def run(
+        self, projects: Sequence[str], config_file: Path | None = None, host: str | None = None
+    ) -> SyncReport:
+        """Sync with the items of `projects`, and add to the first. Mem0's failures are warnings."""
+        try:
+            self._client = Mem0(self.corpus.store, projects, config_file=config_file, host=host)
+            with closing(self._client):
+                self._exchange()
+        except PeerError as error:
+            self.report.reached = False
+            self.report.warn(f"{error} Nothing was synced.")
+        return self.report
 
-    def __init__(self, client: Mem0) -> None:
-        self.key, *self.older_keys = [f"{client.key} {project}" for project in client.projects]
-        # Some self-run backends cap a listing, or hide an error behind an empty listing.
-        self.lists_all = client.hosted
-        self._client = client
-        self.copies = self._read()
-        self._highest = Counter[str]()
-        for copy in self.copies:
+    def _exchange(self) -> None:
+        client, self._listed = self._client, self._list()
+        self.start(self._listed, [f"{client.key} {project}" for project in client.projects])
+        self._receipts: dict[str, Receipt] = {}
+        self._texts = Counter(copy.handle.text.strip() for copy in self._listed)
+        self._highest = Counter[str]()  # the highest number in an eclipse_id, by its type
+        for copy in self._listed:
             if found := copy.handle.numbering:
                 self._highest[found[1]] = max(self._highest[found[1]], int(found[2]))
-        self._taken = Counter(copy.handle.text.strip() for copy in self.copies)
-        self._receipts: dict[str, Receipt] = {}
+        held = self._take_in()
+        for copy in self._listed:
+            if not copy.problem and copy.handle.version != str(mem0_items.SCHEMA_VERSION):
+                self.write("upgraded", copy.handle.name, partial(self._upgrade, copy.handle))
+        # No entry is sent under the title of an item that belongs to no entry, and that stays.
+        unowned = self.strangers(own_entries(self.corpus))
+        unowned += [copy for copy in self._listed if copy.problem]
+        staying = (copy for copy in unowned if not (copy.complete and copy.id in self.forgotten))
+        titles = {mark for copy in staying for mark in copy.handle.fingerprints}
+        self.send(
+            # Some self-run backends cap a listing, or hide an error behind an empty listing.
+            is_empty=client.hosted and not self._listed,
+            withhold=lambda record: (
+                record["id"] in held or text_key(title_of(records.entry_of(record))) in titles
+            ),
+        )
+        self._confirm()
+        self.finish()
 
-    def _read(self) -> list[Copy[Mem0Item]]:
+    def _list(self) -> list[Copy[Mem0Item]]:
         """List the project's items. The latest comes last, and so stands for its entry."""
         items = map(Mem0Item.of, self._client.items())
         return [
@@ -54,30 +89,78 @@ class _Items:
             if item.problem or item.metadata.get("project_id") in self._client.projects
         ]
 
-    def missing(self, sent: Sequence[str], on_failure: Sequence[str] = ()) -> Sequence[str]:
-        """Return the `sent` ids that a new listing lacks, or `on_failure` if listing fails."""
-        if not sent:
-            return []
-        with suppress(PeerError):
-            listed = {copy.row.record.get("id") for copy in self._read()}
-            return [entry_id for entry_id in sent if entry_id not in listed]
-        return on_failure
+    def _take_in(self) -> set[str]:
+        """Import the unknown items, and return the ids of the entries that must not be sent.
 
-    def unstored(self) -> dict[str, str]:
-        """Return the sent entries that Mem0 did not store, each with the reason.
-
-        If a reply names no new item, a new listing decides.
+        Those entries resemble an item that waits on a decision, or that was skipped.
         """
+        entries = own_entries(self.corpus)
+        twins = self._twins(entries)
+        rest = self.strangers({*entries, *twins})
+        suspects = _suspects(self.corpus, rest)
+        self.receive(rest, entries, suspects)
+        held = set[str]()
+        for result in self.report.incoming:
+            copy_id, entry = result.row.id, result.entry
+            is_foreign = not self.copies[copy_id][-1].complete
+            if result.is_open or result.status == "skipped":
+                matches = result.matches if result.is_open else suspects[copy_id]
+                held.update(match.entry.id for match in matches)
+            elif result.status == "merged" and entry and entry.id not in self.copies and is_foreign:
+                # Another tool's item becomes the copy of the merged entry.
+                self.copies[entry.id] = self.copies.pop(copy_id)
+                self.synced[entry.id] = OUTDATED
+        for copy_id, twin in twins.items():
+            self.synced.setdefault(copy_id, ALIAS)
+            self.report.incoming.append(Imported("duplicate", twin, row=self.copies[copy_id][-1]))
+        return held
+
+    def _twins(self, entries: Mapping[str, Entry]) -> dict[str, Entry]:
+        """Map the id of each unknown item to the entry that has its title.
+
+        A pair is left out if budmem sent both, since those are two entries that share a title.
+        """
+        titles = {text_key(title_of(entry)): entry for entry in entries.values()}
+        sent = {copy.id for copy in self._listed if copy.complete}
+        return {
+            copy.id: titles[mark]
+            for copy in self.strangers(entries)
+            for mark in sorted(copy.handle.fingerprints & titles.keys())
+            if not {copy.id, titles[mark].id} <= sent
+        }
+
+    def _confirm(self) -> None:
+        """Take back the count of each add that Mem0 did not store, and warn of unlisted entries."""
+        report, known = self.report, {copy.handle.id for copy in self._listed}
         self._client.settle(self._receipts)
-        known = {copy.handle.id for copy in self.copies}
         doubtful = [
             entry_id
             for entry_id, receipt in self._receipts.items()
             if receipt.status == "FAILED" or receipt.added <= known
         ]
-        return {each: self._receipts[each].reason for each in self.missing(doubtful, doubtful)}
+        unseen = doubtful
+        if doubtful or (self._receipts and not self._client.hosted):
+            with suppress(PeerError):
+                listed = {copy.record.get("id") for copy in self._list()}
+                unseen = [entry_id for entry_id in self._receipts if entry_id not in listed]
+        unlisted = list(report.unlisted)
+        for entry_id in unseen:
+            if entry_id in doubtful:
+                report.changes["sent"].remove(entry_id)
+                self.synced[entry_id] = UNCONFIRMED
+                reason = self._receipts[entry_id].reason
+                report.warn(f"{entry_id} was not sent. {reason} The next run tries again.")
+            else:
+                unlisted.append(entry_id)
+        if unlisted and not self._client.hosted:
+            report.warn(
+                f"Mem0 does not list {len(unlisted):,} of the entries that were synced,"
+                f" such as {unlisted[0]}. Its vector store may cap a listing or drop metadata,"
+                " so they are not sent again. If they were deleted there by mistake,"
+                " --restore sends them."
+            )
 
-    def upgrade(self, item: Mem0Item) -> None:
+    def _upgrade(self, item: Mem0Item) -> None:
         metadata = mem0_items.upgraded(item)
         self._client.update(item.id, item.text, metadata)
         item.metadata = metadata
@@ -90,23 +173,23 @@ class _Items:
             "eclipse_type": kind,
             "eclipse_id": f"ECL-{kind}-{self._highest[kind]:04}",
         }
-        self._taken[text] += 1
+        self._texts[text] += 1
         # Hosted Mem0 would drop a text that it has, as when a superseded rule comes back.
-        if self._client.hosted and self._taken[text] > 1:
+        if self._client.hosted and self._texts[text] > 1:
             text += f" ({record['id']})"
-        self._receipts[record["id"]] = _write(self._client.add, text, record, identity)
+        self._receipts[record["id"]] = _store(self._client.add, text, record, identity)
 
     def update(self, copies: Sequence[Copy[Mem0Item]], record: Record) -> None:
         for copy in copies:
             update = partial(self._client.update, copy.handle.id)
-            _write(update, record["text"], record, copy.handle.metadata)
+            _store(update, record["text"], record, copy.handle.metadata)
 
     def remove(self, copy: Copy[Mem0Item]) -> None:
         self._client.delete(copy.handle.id)
-        self._taken[copy.handle.text.strip()] -= 1
+        self._texts[copy.handle.text.strip()] -= 1
 
 
-def _write(call: Callable[..., Any], text: str, record: Record, old: dict[str, Any]) -> Any:
+def _store(call: Callable[..., Any], text: str, record: Record, old: dict[str, Any]) -> Any:
     """Add or update an item through `call`. `old` is the metadata that it has so far."""
     packed = records.pack(record, with_text=text != record["text"], as_ascii=False)
     metadata = mem0_items.metadata_of(record, old, packed)
@@ -120,164 +203,20 @@ def _write(call: Callable[..., Any], text: str, record: Record, old: dict[str, A
         raise
 
 
-def sync(
-    corpus: Corpus,
-    projects: Sequence[str],
-    decide: Decide,
-    *,
-    config_file: Path | None = None,
-    host: str | None = None,
-    restore: bool = False,
-    include_private: bool = False,
-    dry_run: bool = False,
-) -> tuple[Report, list[str]]:
-    """Sync, and return the report and the names of the items upgraded to version 2.
-
-    Mem0's failures are only warnings.
-    """
-    try:
-        with closing(Mem0(corpus.store, projects, config_file=config_file, host=host)) as client:
-            items = _Items(client)
-            exchange = Exchange(
-                corpus, items, items.copies, dry_run=dry_run, older_keys=items.older_keys
-            )
-            upgraded = _exchange(
-                corpus, exchange, items, decide, restore=restore, include_private=include_private
-            )
-            return exchange.finish("mem0"), upgraded
-    except PeerError as error:
-        report = Report(reached=False)
-        report.warn(f"{error} Nothing was synced.")
-        return report, []
-
-
-def _exchange(
-    corpus: Corpus,
-    exchange: Exchange[Mem0Item],
-    items: _Items,
-    decide: Decide,
-    *,
-    restore: bool,
-    include_private: bool,
-) -> list[str]:
-    entries = own_entries(corpus)
-    strangers = {copy.id: copy for copy in exchange.strangers(entries)}
-    twins = _twins(items.copies, entries)
-    rest = [copy for key, copy in strangers.items() if key not in twins]
-    suspects = _suspects(corpus, rest)
-    exchange.receive(
-        [copy.row for copy in rest], entries, decide, restore=restore, suspects=suspects
-    )
-    held = _settle(exchange, strangers, suspects)
-    for key, twin in twins.items():
-        exchange.alias(key)
-        exchange.report.incoming.append(Outcome(strangers[key].row, "duplicate", twin))
-    upgraded: list[str] = []
-    try:
-        upgraded += _upgrade(exchange, items)
-    except UnreachableError as error:
-        exchange.report.warn(f"{error} The rest is left for the next run.")
-        return upgraded
-    invalid = [copy for copy in items.copies if copy.row.problem]
-    taken = _taken(corpus, [*exchange.strangers(own_entries(corpus)), *invalid])
-    is_new = items.lists_all and not items.copies
-    exchange.send(
-        lambda record: record["id"] in held or _title_key(record) in taken,
-        resend=restore or is_new,
-        include_private=include_private,
-    )
-    for entry_id, reason in items.unstored().items():
-        exchange.retract(entry_id, f"{reason} The next run tries again.")
-    if not items.lists_all:
-        _warn_of_unlisted(items, exchange.report, exchange.dry_run)
-    return upgraded
-
-
-def _warn_of_unlisted(items: _Items, report: Report, dry_run: bool) -> None:
-    sent = [] if dry_run else report.changes.get("sent", [])
-    if unlisted := [*report.unlisted, *items.missing(sent)]:
-        report.warn(
-            f"Mem0 does not list {len(unlisted):,} of the entries that were synced,"
-            f" such as {unlisted[0]}. Its vector store may cap a listing or drop metadata,"
-            " so they are not sent again. If they were deleted there by mistake,"
-            " --restore sends them."
-        )
-
-
-def _twins(copies: Sequence[Copy[Mem0Item]], entries: Mapping[str, Entry]) -> dict[str, Entry]:
-    """Map the id of each unknown item to the entry that has its fingerprint.
-
-    A pair is left out if budmem sent both, since those are two entries that share a title.
-    """
-    titles = {text_key(mem0_items.title_of(entry)): entry for entry in entries.values()}
-    valid = [copy for copy in copies if not copy.row.problem]
-    sent = {copy.id for copy in valid if copy.complete}
-    twins = {}
-    for copy in valid:
-        for mark in sorted(copy.handle.fingerprints & titles.keys()):
-            if copy.id not in entries and not {copy.id, titles[mark].id} <= sent:
-                twins[copy.id] = titles[mark]
-    return twins
-
-
-def _title_key(record: Record) -> str:
-    return text_key(mem0_items.title_of(records.entry_of(record)))
-
-
-def _taken(corpus: Corpus, strangers: Sequence[Copy[Mem0Item]]) -> set[str]:
-    """Return the fingerprints of the items that belong to no entry and are not being removed.
-
-    Items of entries do not count, since two entries of a store may share a title.
-    """
-    forgotten = hashlist.read(corpus.store, hashlist.FORGOTTEN)
-    staying = (copy for copy in strangers if not (copy.complete and copy.id in forgotten))
-    return {mark for copy in staying for mark in copy.handle.fingerprints}
-
-
 @reconciled
 def _suspects(corpus: Corpus, copies: Sequence[Copy[Mem0Item]]) -> dict[str, tuple[Match, ...]]:
-    """For each item, the entries that are close to its text or have nearly its title."""
+    """For each item, return the entries that are close to its text or have nearly its title."""
     find = partial(nearest, corpus, by_meaning=False, instructions=False)
     suspects = {}
     for copy in copies:
         title, text = (
-            each.encode(errors="replace").decode() for each in (copy.handle.title, copy.handle.text)
+            each.encode(errors="replace").decode() for each in (copy.handle.title, copy.text)
         )
         matches = {
             match.entry.id: match for match in close(find(text)) if match.relation != "duplicate"
         }
         for match in find(title):
-            if share_most_words(title, mem0_items.title_of(match.entry)):
+            if share_most_words(title, title_of(match.entry)):
                 matches.setdefault(match.entry.id, replace(match, relation="similar"))
         suspects[copy.id] = tuple(matches.values())
     return suspects
-
-
-def _settle(
-    exchange: Exchange[Mem0Item],
-    strangers: Mapping[str, Copy[Mem0Item]],
-    suspects: Mapping[str, tuple[Match, ...]],
-) -> set[str]:
-    """Give each merged item to its entry, and return the entries that must not be sent.
-
-    Those resemble an item that waits on a decision, or that was skipped.
-    """
-    held: set[str] = set()
-    for outcome in exchange.report.incoming:
-        key = outcome.row.record["id"]
-        if outcome.status == "merged" and outcome.entry and not strangers[key].complete:
-            exchange.adopt(strangers[key], outcome.entry.id)
-        elif outcome.is_open:
-            held.update(match.entry.id for match in outcome.matches)
-        elif outcome.status == "skipped":
-            held.update(match.entry.id for match in suspects[key])
-    return held
-
-
-def _upgrade(exchange: Exchange[Mem0Item], items: _Items) -> Iterator[str]:
-    for item in (copy.handle for copy in items.copies if not copy.row.problem):
-        is_old = item.version != str(mem0_items.SCHEMA_VERSION)
-        if is_old and exchange.attempt(
-            partial(items.upgrade, item), f"Mem0 item {item.name} was not upgraded."
-        ):
-            yield item.name

@@ -62,10 +62,6 @@ def fenced_off(block: str) -> str:
     return block if _parts(block)[0] and not _is_shredded(block) else _RULE.sub("- - -", block)
 
 
-def join(blocks: list[str]) -> str:
-    return "\n\n".join(blocks) + "\n"
-
-
 def readable_end(blocks: list[str]) -> int:
     """Return where to add a block: git-notes-memory misses all that follows `---` in a body."""
     return next(
@@ -94,8 +90,8 @@ def _front_matter(source: str) -> dict[str, Any]:
     return matter
 
 
-def read(block: str, namespace: str) -> Record | None:
-    """A block's record, or None if git-notes-memory has marked it as deleted."""
+def read(block: str, namespace: str) -> Record:
+    """Return a block's record. It is empty if git-notes-memory has marked it as deleted."""
     source, body = _parts(block)
     if _is_shredded(source or block):
         raise InvalidInputError(
@@ -109,7 +105,7 @@ def read(block: str, namespace: str) -> Record | None:
         _text(matter.get(name)) for name in ("summary", "timestamp", "spec", "status")
     )
     if status == "tombstone":
-        return None
+        return {}
     tags = matter.get("tags")
     fields = {
         "id": derived_id(*map(ascii, (namespace, stamp, summary, " ".join(body.split())))),

@@ -1,16 +1,13 @@
-"""Read, merge and write the notes refs with git's plumbing.
+"""Read, merge, write and push the refs of git notes.
 
-`git notes merge` works by line, and would mix up the blocks.
-
-Choose what a push sends, since local notes may hold entries now private or forgotten.
+`git notes merge` works by line, and would mix up the blocks, so the merge is done here.
 """
 
 import logging
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Set
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from typing import NamedTuple
 
 from budmem.bridges import notes_format
 from budmem.bridges.records import Record, files_of
@@ -18,254 +15,221 @@ from budmem.errors import GitError, InvalidInputError
 from budmem.store import Store, hashlist
 from budmem.store.git import git
 from budmem.store.git.privacy import private_paths
-from budmem.store.store import MAX_FILE_BYTES
 from budmem.text.plurals import count
 
-LOCAL = "refs/notes/mem"
-_OBJECT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+log = logging.getLogger(__name__)
+
+_LOCAL = "refs/notes/mem/"
+_PUSH_ATTEMPTS = 3
+_MAX_NOTE_BYTES = 1 << 30  # a first sync puts a whole store in one note
+# A note is named for its commit, and git may spread notes over folders such as `ab/`.
+_NOTE = re.compile(r"(?:[0-9a-f]{2}/?){20}|(?:[0-9a-f]{2}/?){32}")
 _NOTE_OR_FOLDER = re.compile(r"[0-9a-f]{2}|[0-9a-f]{40,64}")
 
 Notes = dict[str, list[str]]  # blocks, by the commit that they are attached to
 
 
-@dataclass
-class Namespace:
-    """The notes of one ref, as they will be saved."""
+class Namespace(NamedTuple):
+    """The notes of one ref. Change `notes`, and then save them."""
 
-    name: str
-    head: str | None  # the ref as it was read
+    head: str  # the ref as it was read, or "" if there is none
     parents: list[str]  # of the next commit
     notes: Notes
-    stored: dict[str, tuple[str, list[str]]]  # each note's blob and blocks in the first parent
+    stored: set[tuple[str, ...]]  # the first parent's notes, as `_contents` gives them
 
 
-def _tracking(remote: str) -> str:
-    return f"refs/notes/{remote}/mem"  # where git-notes-memory fetches to
+class NoteRefs:
+    """A repository's notes, and those of one remote."""
 
+    def __init__(self, store: Store, remote: str | None) -> None:
+        self._store, self._repo, self._remote = store, store.base, remote or ""
+        self._tracking = f"refs/notes/{remote}/mem/"  # where git-notes-memory fetches to
+        # The blob of each note that was read, so that an unchanged note keeps its bytes.
+        self._blobs: dict[tuple[str, ...], str] = {}
 
-def _heads(repo: Path, prefix: str) -> dict[str, str]:
-    return {name.removeprefix(f"{prefix}/"): at for name, at in git.refs(repo, f"{prefix}/").items()}
+    def _heads(self, prefix: str) -> dict[str, str]:
+        return {name.removeprefix(prefix): at for name, at in git.refs(self._repo, prefix).items()}
 
-
-def load(repo: Path, remote: str | None) -> dict[str, Namespace]:
-    """Every namespace, merged in memory with what was last fetched from `remote`."""
-    ours, theirs = _heads(repo, LOCAL), _heads(repo, _tracking(remote)) if remote else {}
-    return {
-        name: _merged(repo, name, ours.get(name), theirs.get(name))
-        for name in notes_format.NAMESPACES
-    }
-
-
-def load_fetched(repo: Path, remote: str) -> dict[str, Namespace]:
-    """Every namespace as it was last fetched from `remote`."""
-    theirs = _heads(repo, _tracking(remote))
-    return {name: _merged(repo, name, None, theirs.get(name)) for name in notes_format.NAMESPACES}
-
-
-def _merged(repo: Path, name: str, ours: str | None, theirs: str | None) -> Namespace:
-    base = git.merge_base(repo, ours, theirs) if ours and theirs else None
-    parents = [
-        commit
-        for commit in dict.fromkeys((ours, theirs))
-        if commit and (commit != base or ours == theirs)
-    ]
-    stored = _read_notes(repo, parents[0] if parents else None)
-    notes = {commit: list(blocks) for commit, (_, blocks) in stored.items()}
-    if len(parents) == 2:
-        before, other = (
-            {key: blocks for key, (_, blocks) in _read_notes(repo, each).items()}
-            for each in (base, theirs)
-        )
-        notes = {
-            commit: notes_format.merge(
-                before.get(commit, []), notes.get(commit, []), other.get(commit, [])
+    def fetch(self) -> bool:
+        """Fetch the remote's notes, and return whether they have changed."""
+        if self._remote not in git.remotes(self._repo):
+            raise GitError(
+                f"This repository has no remote named {self._remote!r}."
+                " `git remote` lists those that it has."
             )
-            for commit in notes | other
+        before = self._heads(self._tracking)
+        git.fetch(self._repo, self._remote, f"+{_LOCAL}*:{self._tracking}*")
+        return self._heads(self._tracking) != before
+
+    def load(self, *, with_local: bool = True) -> dict[str, Namespace]:
+        """Return every namespace, merged in memory with what was last fetched."""
+        ours = self._heads(_LOCAL) if with_local else {}
+        theirs = self._heads(self._tracking) if self._remote else {}
+        return {
+            name: self._merged(ours.get(name, ""), theirs.get(name, ""))
+            for name in notes_format.NAMESPACES
         }
-    return Namespace(name, ours, parents, notes, stored)
 
-
-def _read_notes(repo: Path, commit: str | None) -> dict[str, tuple[str, list[str]]]:
-    """Return each note's blob and blocks. Git may spread notes over folders such as `ab/`."""
-    files = {file.path.replace("/", ""): file.blob for file in git.in_commit(repo, commit)} if commit else {}
-    blobs = {key: blob for key, blob in files.items() if _OBJECT.fullmatch(key)}
-    notes = {}
-    contents = git.read_blobs(repo, blobs.values(), MAX_FILE_BYTES)
-    for key, blob in blobs.items():
-        data = contents[blob]
-        if data is None:
-            raise GitError(f"The note {blob} is over 20 MB, or missing. Run `git fsck`.")
-        notes[key] = blob, notes_format.split(data.decode(errors="surrogateescape"))
-    return notes
-
-
-def save(repo: Path, namespace: Namespace) -> None:
-    """Move the ref if the notes have changed. This fails if another program moved it first."""
-    notes = {commit: blocks for commit, blocks in namespace.notes.items() if blocks}
-    before = {commit: blocks for commit, (_, blocks) in namespace.stored.items() if blocks}
-    head = next(iter(namespace.parents), None)
-    if notes != before or len(namespace.parents) > 1:
-        head = commit_notes(repo, namespace, notes)
-    if head and head != namespace.head:
-        ref = f"{LOCAL}/{namespace.name}"
-        git.move_ref(repo, ref, head, namespace.head or "")
-
-
-def commit_notes(repo: Path, namespace: Namespace, notes: Notes) -> str:
-    """Return a new commit of some notes that follows the namespace's parents. No ref moves."""
-    # The tree is flat, since git-notes-memory finds no note in a folder. Other files stay.
-    before = git.top_level(repo, namespace.parents[0]) if namespace.parents else {}
-    top = {name: about for name, about in before.items() if not _NOTE_OR_FOLDER.fullmatch(name)}
-    for commit, blocks in notes.items():
-        if not blocks:
-            continue
-        blob, stored = namespace.stored.get(commit, ("", []))
-        if blocks != stored:
-            blob = git.write_blob(repo, notes_format.join(blocks).encode(errors="surrogateescape"))
-        top[commit] = f"100644 blob {blob}"
-    return git.write_commit(repo, top, namespace.parents, "Notes synced by budmem")
-
-
-def left_behind(repo: Path, commits: Set[str]) -> set[str]:
-    """Return the `commits` that this clone has and that no ref leads to.
-
-    A commit that the clone lacks does not count, since a teammate may yet push it.
-    """
-    return git.unreachable(repo, commits)
-
-
-def fetch(repo: Path, remote: str) -> None:
-    if remote not in git.remotes(repo):
-        raise GitError(
-            f"This repository has no remote named {remote!r}. `git remote` lists those that it has."
+    def _merged(self, ours: str, theirs: str) -> Namespace:
+        base = (
+            git.merge_base(self._repo, ours, theirs) if ours and theirs and ours != theirs else ""
         )
-    git.fetch(repo, remote, f"+{LOCAL}/*:{_tracking(remote)}/*")
+        parents = [commit for commit in dict.fromkeys((ours, theirs)) if commit not in ("", base)]
+        notes = self._read(parents[0] if parents else "")
+        stored = _contents(notes)
+        if len(parents) == 2:
+            versions = self._read(base), notes, self._read(theirs)
+            notes = {
+                commit: notes_format.merge(*(version.get(commit, []) for version in versions))
+                for commit in notes | versions[2]
+            }
+        return Namespace(ours, parents, notes, stored)
 
+    def _read(self, head: str) -> Notes:
+        files = git.in_commit(self._repo, head) if head else []
+        blobs = {
+            file.path.replace("/", ""): file.blob for file in files if _NOTE.fullmatch(file.path)
+        }
+        blocks = self._blocks_in(blobs.values())
+        return {commit: list(blocks[blob]) for commit, blob in blobs.items()}
 
-def unpushed_heads(repo: Path, remote: str) -> dict[str, str]:
-    """Return the commit of each local namespace that differs from the remote's."""
-    ours, theirs = _heads(repo, LOCAL), _heads(repo, _tracking(remote))
-    return {
-        name: ours[name]
-        for name in notes_format.NAMESPACES
-        if name in ours and ours[name] != theirs.get(name)
-    }
+    def _blocks_in(self, blobs: Iterable[str]) -> dict[str, list[str]]:
+        found = {}
+        for blob, data in git.read_blobs(self._repo, blobs, _MAX_NOTE_BYTES).items():
+            if data is None:
+                raise GitError(f"The note {blob} is missing from this repository. Run `git fsck`.")
+            found[blob] = notes_format.split(data.decode(errors="surrogateescape"))
+            self._blobs.setdefault(tuple(found[blob]), blob)
+        return found
 
+    def save(self, namespaces: Mapping[str, Namespace]) -> None:
+        """Move each ref whose notes have changed. This fails if another program moved it first."""
+        for name, (head, parents, notes, stored) in namespaces.items():
+            if len(parents) > 1 or _contents(notes) != stored:
+                parents = [self._commit(parents, notes)]
+            if parents and parents[0] != head:
+                git.move_ref(self._repo, _LOCAL + name, parents[0], head)
 
-def unpushed_blocks(repo: Path, remote: str, heads: Iterable[str]) -> set[str]:
-    """Return every block that a push of `heads` would carry, earlier versions included."""
-    pushed = _heads(repo, _tracking(remote)).values()
-    objects = git.new_objects(repo, heads, pushed)
-    blobs = [blob for blob, path in objects.items() if _OBJECT.fullmatch(path.replace("/", ""))]
-    contents = git.read_blobs(repo, blobs, MAX_FILE_BYTES)
-    if None in contents.values():
-        raise GitError("A note that is not pushed yet is over 20 MB, or missing. Run `git fsck`.")
-    notes = (data.decode(errors="surrogateescape") for data in contents.values() if data)
-    return {block for note in notes for block in notes_format.split(note)}
+    def _commit(self, parents: list[str], notes: Notes) -> str:
+        """Return a new commit of some notes. No ref moves."""
+        # The tree is flat, since git-notes-memory finds no note in a folder. Other files stay.
+        before = git.top_level(self._repo, parents[0]) if parents else {}
+        top = {name: about for name, about in before.items() if not _NOTE_OR_FOLDER.fullmatch(name)}
+        for commit, blocks in notes.items():
+            if blocks:
+                data = ("\n\n".join(blocks) + "\n").encode(errors="surrogateescape")
+                blob = self._blobs.get(tuple(blocks)) or git.write_blob(self._repo, data)
+                top[commit] = f"100644 blob {blob}"
+        return git.write_commit(self._repo, top, parents, "Notes synced by budmem")
 
-
-def push(repo: Path, remote: str, commits: Mapping[str, str]) -> None:
-    """Push a commit for each of some namespaces, without force."""
-    if commits:
-        git.push(repo, remote, (f"{commit}:{LOCAL}/{name}" for name, commit in commits.items()))
+    def push(self, private_ids: Collection[str], attempt: int = 1) -> list[str]:
+        """Push, and return the namespaces that went. After a teammate's push, merge and retry."""
+        commits = self._commits_to_push(private_ids)
+        if not commits:
+            return []
+        try:
+            git.push(
+                self._repo, self._remote, (f"{at}:{_LOCAL}{name}" for name, at in commits.items())
+            )
+        except GitError:
+            if attempt == _PUSH_ATTEMPTS or not self.fetch():
+                raise
+            self.save(self.load())
+            return self.push(private_ids, attempt + 1)
         for name, commit in commits.items():
-            git.move_ref(repo, f"{_tracking(remote)}/{name}", commit)
+            git.move_ref(self._repo, self._tracking + name, commit)
+        # A commit made for this push is the base of the next merge, so the local notes follow it.
+        if self._unpushed_heads():
+            self.save(self.load())
+        return list(commits)
+
+    def _unpushed_heads(self) -> dict[str, str]:
+        """Return the commit of each local namespace that differs from the remote's."""
+        differing = dict(self._heads(_LOCAL).items() - self._heads(self._tracking).items())
+        return {name: differing[name] for name in notes_format.NAMESPACES if name in differing}
+
+    def _commits_to_push(self, private_ids: Collection[str]) -> dict[str, str]:
+        """Return a commit for each namespace that has news for the remote.
+
+        The commit is the local ref, unless the unpushed history holds text that is private,
+        forgotten or since reworded. Then it is a new commit on top of the remote's, without that
+        text. Neither the local notes nor the remote lose anything.
+        """
+        heads = self._unpushed_heads()
+        if not heads:
+            return {}
+        # `ours` is merged with the remote's again, so that another process's fetch is not undone.
+        theirs, ours = self.load(with_local=False), self.load()
+        objects = git.new_objects(self._repo, heads.values(), self._heads(self._tracking).values())
+        history = self._blocks_in(blob for blob, path in objects.items() if _NOTE.fullmatch(path))
+        unpushed, current = set[str]().union(*history.values()) - _blocks(theirs), _blocks(ours)
+        private = _private_blocks(self._store, unpushed, private_ids)
+        if not private and unpushed <= current:
+            return heads
+        held = set(map(_id_of, current & private)) - set(map(_id_of, current - private))
+        if held:
+            log.warning(
+                "The push leaves out the local notes of %s, forgotten or from files that git"
+                " ignores.",
+                count(len(held), "entry"),
+            )
+        commits = {}
+        for name, pushed in theirs.items():
+            notes = _without(private, held, ours[name].notes, pushed.notes)
+            if _attached(notes) != _attached(pushed.notes):
+                commits[name] = self._commit(pushed.parents, notes)
+        return commits
 
 
-def has_moved(repo: Path, remote: str) -> bool:
-    """Fetch again, and say whether somebody has pushed since the last time."""
-    before = _heads(repo, _tracking(remote))
-    fetch(repo, remote)
-    return _heads(repo, _tracking(remote)) != before
-
-
-log = logging.getLogger(__name__)
-
-
-def commits_to_push(store: Store, remote: str, private_ids: Collection[str]) -> dict[str, str]:
-    """Return a commit for each namespace that has news for the remote.
-
-    The commit is the local ref, unless the unpushed history holds text that is private, forgotten
-    or since reworded. Then it is a new commit on top of the remote's, without that text. Neither
-    the local notes nor the remote lose anything.
-    """
-    repo, heads = store.base, unpushed_heads(store.base, remote)
-    if not heads:
-        return {}
-    theirs = load_fetched(repo, remote)
-    unpushed = unpushed_blocks(repo, remote, heads.values()) - set(_blocks(theirs))
-    private = _private_blocks(
-        store, unpushed, {*private_ids, *hashlist.read(store, hashlist.FORGOTTEN)}
-    )
-    # Merged with the remote's again, so that what another process has just fetched is not undone.
-    ours = load(repo, remote)
-    if private or not unpushed <= set(_blocks(ours)):
-        return _commits_without(repo, ours, theirs, private)
-    return heads
-
-
-def _private_blocks(
-    store: Store, blocks: Collection[str], private_ids: Collection[str]
-) -> set[str]:
-    """Return the blocks whose entry is private now, or whose file git ignores."""
-    records = {block: record for block in blocks if (record := _own_record(block))}
-    ignored = private_paths(
-        store, (path for record in records.values() for path in files_of(record))
-    )
+def _private_blocks(store: Store, blocks: set[str], private_ids: Collection[str]) -> set[str]:
+    """Return the blocks whose entry is private or forgotten now, or whose file git ignores."""
+    ids = hashlist.read(store, hashlist.FORGOTTEN).union(private_ids)
+    records = {block: _own_record(block) for block in blocks}
+    ignored = private_paths(store, (path for each in records.values() for path in files_of(each)))
     return {
         block
         for block, record in records.items()
-        if record["id"] in private_ids or not ignored.isdisjoint(files_of(record))
+        if record.get("id") in ids or ignored.intersection(files_of(record))
     }
 
 
-def _commits_without(
-    repo: Path,
-    ours: Mapping[str, Namespace],
-    theirs: Mapping[str, Namespace],
-    private: set[str],
-) -> dict[str, str]:
-    held = {_id_of(block) for block in _blocks(ours) if block in private}
-    held -= {_id_of(block) for block in _blocks(ours) if block not in private}
-    if held:
-        entries = count(len(held), "entry")
-        log.warning(
-            "The push leaves out the local notes of %s, forgotten or from files that git ignores.",
-            entries,
-        )
-    commits = {}
-    for name, pushed in theirs.items():
-        notes = {
-            key: [block for block in blocks if block not in private]
-            for key, blocks in ours[name].notes.items()
-        }
-        # If a private block replaced a pushed block, keep the pushed block, or it looks deleted.
-        for key, block in _attached(pushed.notes):
+def _without(private: set[str], held: Collection[object], ours: Notes, pushed: Notes) -> Notes:
+    """Return our notes without the `private` blocks.
+
+    An entry whose id is `held` keeps the block that was `pushed` before, or it would look deleted.
+    """
+    notes = {
+        commit: [each for each in blocks if each not in private] for commit, blocks in ours.items()
+    }
+    for commit, blocks in pushed.items():
+        for block in blocks:
             if _id_of(block) in held:
-                blocks = notes.setdefault(key, [])
-                blocks.insert(notes_format.readable_end(blocks), block)
-        if set(_attached(notes)) != set(_attached(pushed.notes)):
-            commits[name] = commit_notes(repo, pushed, notes)
-    return commits
+                kept = notes.setdefault(commit, [])
+                kept.insert(notes_format.readable_end(kept), block)
+    return notes
 
 
-def _own_record(block: str) -> Record | None:
-    """Return the record of a block that budmem wrote."""
+def _own_record(block: str) -> Record:
+    """Return the record of a block that budmem wrote. For any other block it is empty."""
     with suppress(InvalidInputError):
         if notes_format.is_ours(block):
             return notes_format.read(block, "")
-    return None
+    return {}
 
 
-def _id_of(block: str) -> str | None:
-    record = _own_record(block)
-    return record["id"] if record else None
+def _id_of(block: str) -> object:
+    return _own_record(block).get("id")
 
 
-def _blocks(namespaces: Mapping[str, Namespace]) -> Iterator[str]:
-    return (block for namespace in namespaces.values() for _, block in _attached(namespace.notes))
+def _blocks(namespaces: Mapping[str, Namespace]) -> set[str]:
+    return {block for namespace in namespaces.values() for _, block in _attached(namespace.notes)}
 
 
-def _attached(notes: Notes) -> Iterator[tuple[str, str]]:
-    """Yield each block with the commit that it is attached to."""
-    return ((commit, block) for commit, blocks in notes.items() for block in blocks)
+def _contents(notes: Notes) -> set[tuple[str, ...]]:
+    """Return each note that has blocks, as its commit followed by those blocks."""
+    return {(commit, *blocks) for commit, blocks in notes.items() if blocks}
+
+
+def _attached(notes: Notes) -> set[tuple[str, str]]:
+    """Return each block with the commit that it is attached to."""
+    return {(commit, block) for commit, blocks in notes.items() for block in blocks}

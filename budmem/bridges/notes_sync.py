@@ -1,20 +1,15 @@
 """Sync a store with its repository's git notes."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from budmem.bridges import notes_format, notes_refs
-from budmem.bridges.exchange import Copy, Direction, Exchange, Report, UnreachableError, own_entries
-from budmem.bridges.importing import Decide
-from budmem.bridges.records import Record, Row
+from budmem.bridges import notes_format
+from budmem.bridges.exchange import Copy, Exchange, SyncReport, UnreachableError, own_entries
+from budmem.bridges.notes_refs import NoteRefs
+from budmem.bridges.records import Record
 from budmem.entry import NOTES_SOURCE
 from budmem.errors import GitError, InvalidInputError
-from budmem.recall.corpus import Corpus
-from budmem.store import Store
 from budmem.store.git import git
-
-_PUSH_ATTEMPTS = 3
 
 
 class _Block(NamedTuple):
@@ -22,56 +17,70 @@ class _Block(NamedTuple):
     commit: str
     text: str
 
+    def record(self) -> Record:
+        return notes_format.read(self.text, self.namespace)
 
-class _Notes:
-    """The notes in memory, until `save`."""
 
-    key = "notes"
-    source = NOTES_SOURCE
+class NotesExchange(Exchange[_Block]):
+    """Changes the notes in memory, and saves each ref once."""
 
-    def __init__(self, repo: Path, remote: str | None) -> None:
-        self._repo = repo
-        self._namespaces = notes_refs.load(repo, remote)
-        self._head = git.commit_of(repo)
+    name, source = "notes", NOTES_SOURCE
+    pushed: Sequence[str] = ()  # the namespaces that `run` has pushed
+
+    def run(self, remote: str | None = None, direction: str = "both") -> SyncReport:
+        """Sync with the local notes, and those of `remote`. `direction` may be "in" or "out"."""
+        store = self.corpus.store
+        if store.personal:
+            raise InvalidInputError(
+                "Your personal store never goes into a repository, so it has no git notes."
+            )
+        if store.repo is None:
+            raise GitError(f"{store.root} is not in a git repository, so it has no git notes.")
+        refs = NoteRefs(store, remote)
+        if remote:
+            refs.fetch()
+        self._namespaces = refs.load()
+        self._head = git.commit_of(store.repo)
         # By namespace, how many blocks of HEAD's note must stay after the new blocks.
         self._unread: dict[str, int] = {}
+        copies = self._read()
+        if direction != "in" and self._rescue(copies):
+            copies = self._read()
+        self.start(copies, [self.name])
+        if direction != "out":
+            entries = own_entries(self.corpus)
+            self.receive(self.strangers(entries), entries)
+        if direction != "in":
+            self.send(is_empty=not any(each.parents for each in self._namespaces.values()))
+        if not self.dry_run:
+            refs.save(self._namespaces)
+            self.finish()
+            if remote and direction != "in":
+                self.pushed = refs.push(self.report.private)
+        return self.report
 
-    @property
-    def are_new(self) -> bool:
-        """Whether no notes ref exists yet, so that nobody can have removed a copy."""
-        return not any(namespace.parents for namespace in self._namespaces.values())
-
-    def copies(self) -> Iterator[Copy[_Block]]:
+    def _read(self) -> list[Copy[_Block]]:
+        copies = []
         for name, namespace in self._namespaces.items():
             for commit, blocks in namespace.notes.items():
                 for number, text in enumerate(blocks, 1):
-                    place = f"mem/{name} on {commit[:7]}, block {number}"
-                    block = _Block(name, commit, text)
-                    try:
-                        if record := notes_format.read(text, name):
-                            yield Copy(Row(place, record), block, notes_format.is_ours(text))
-                    except InvalidInputError as error:
-                        yield Copy(Row(place, {}, str(error)), block)
+                    place, block = (
+                        f"mem/{name} on {commit[:7]}, block {number}",
+                        _Block(name, commit, text),
+                    )
+                    copies.append(
+                        Copy.read(place, block, _Block.record, notes_format.is_ours(text))
+                    )
+        return [copy for copy in copies if copy.record or copy.problem]
 
-    def add(self, record: Record) -> None:
-        self._attach(notes_format.namespace_of(record), notes_format.render(record))
-
-    def _attach(self, home: str, block: str) -> None:
-        if not self._head:
-            raise UnreachableError("Notes attach to a commit, and this branch has none yet.")
-        blocks = self._note(home, self._head)
-        if home not in self._unread:
-            blocks[:1] = map(notes_format.fenced_off, blocks[:1])
-            self._unread[home] = len(blocks) - notes_format.readable_end(blocks)
-        blocks.insert(len(blocks) - self._unread[home], block)
-
-    def rescue(self) -> None:
+    def _rescue(self, copies: Sequence[Copy[_Block]]) -> bool:
         """Move budmem's blocks to HEAD from commits that an amend or a rebase left behind.
 
-        A prune would delete them there.
+        A prune would delete them there. A commit that the clone lacks does not count, since a
+        teammate may yet push it. Returns whether anything was moved.
         """
-        ours = [copy for copy in self.copies() if copy.complete] if self._head else []
-        left = notes_refs.left_behind(self._repo, {copy.handle.commit for copy in ours})
+        ours = [copy for copy in copies if copy.complete] if self._head else []
+        left = git.unreachable(self.corpus.store.base, {copy.handle.commit for copy in ours})
         safe = {copy.handle.text for copy in ours if copy.handle.commit not in left}
         for copy in ours:
             block = copy.handle
@@ -81,9 +90,23 @@ class _Notes:
                     safe.add(block.text)
                     self._attach(block.namespace, block.text)
         self._unread.clear()
+        return bool(left)
+
+    def add(self, record: Record) -> None:
+        self._attach(notes_format.namespace_of(record), notes_format.render(record))
+
+    def _attach(self, namespace: str, block: str) -> None:
+        """Put a block in HEAD's note, at the last place where git-notes-memory will read it."""
+        if not self._head:
+            raise UnreachableError("Notes attach to a commit, and this branch has none yet.")
+        blocks = self._note(namespace, self._head)
+        if namespace not in self._unread:
+            blocks[:1] = map(notes_format.fenced_off, blocks[:1])
+            self._unread[namespace] = len(blocks) - notes_format.readable_end(blocks)
+        blocks.insert(len(blocks) - self._unread[namespace], block)
 
     def update(self, copies: Sequence[Copy[_Block]], record: Record) -> None:
-        """The new block takes the place of the old, on each commit that it was attached to."""
+        """Put the new block in the place of the old, on each commit that it was attached to."""
         home, done = notes_format.namespace_of(record), set[str]()
         for copy in copies:
             old, blocks = copy.handle, self._note(home, copy.handle.commit)
@@ -102,66 +125,3 @@ class _Notes:
 
     def _note(self, namespace: str, commit: str) -> list[str]:
         return self._namespaces[namespace].notes.setdefault(commit, [])
-
-    def save(self) -> None:
-        for namespace in self._namespaces.values():
-            notes_refs.save(self._repo, namespace)
-
-
-def sync(
-    corpus: Corpus,
-    decide: Decide,
-    *,
-    remote: str | None = None,
-    direction: Direction = "both",
-    restore: bool = False,
-    dry_run: bool = False,
-) -> tuple[Report, list[str]]:
-    """Returns what happened, and the namespaces that were pushed."""
-    repo = corpus.store.repo
-    if corpus.store.personal:
-        raise InvalidInputError(
-            "Your personal store never goes into a repository, so it has no git notes."
-        )
-    if repo is None:
-        raise GitError(f"{corpus.store.root} is not in a git repository, so it has no git notes.")
-    if remote:
-        notes_refs.fetch(repo, remote)
-    notes = _Notes(repo, remote)
-    if direction != "in":
-        notes.rescue()
-    exchange = Exchange(corpus, notes, list(notes.copies()), dry_run=dry_run)
-    if direction != "out":
-        entries = own_entries(corpus)
-        exchange.receive(
-            [copy.row for copy in exchange.strangers(entries)], entries, decide, restore=restore
-        )
-    if direction != "in":
-        exchange.send(resend=restore or notes.are_new)
-    if not dry_run:
-        notes.save()
-    report = exchange.finish("notes")
-    if not remote or direction == "in" or dry_run:
-        return report, []
-    return report, _push(corpus.store, remote, set(report.private))
-
-
-def _push(store: Store, remote: str, private_ids: set[str]) -> list[str]:
-    """Push; and if somebody else has just done so, merge theirs and push again."""
-    for _ in range(_PUSH_ATTEMPTS - 1):
-        try:
-            return _push_once(store, remote, private_ids)
-        except GitError:
-            if not notes_refs.has_moved(store.base, remote):
-                raise
-        _Notes(store.base, remote).save()
-    return _push_once(store, remote, private_ids)
-
-
-def _push_once(store: Store, remote: str, private_ids: set[str]) -> list[str]:
-    commits = notes_refs.commits_to_push(store, remote, private_ids)
-    notes_refs.push(store.base, remote, commits)
-    # A commit made for this push is the base of the next merge, so the local notes must follow it.
-    if commits and notes_refs.unpushed_heads(store.base, remote):
-        _Notes(store.base, remote).save()
-    return list(commits)

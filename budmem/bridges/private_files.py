@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from budmem.bridges.importing import Answer, Decide, Outcome, take_in
+from budmem.bridges.importing import Answer, Decide, Imported, take_in
 from budmem.bridges.records import Row, files_of
 from budmem.entry import AddResult, Entry
 from budmem.filenames import is_curated
@@ -22,50 +22,45 @@ def shown_name(file: Path) -> str:
 
 
 def take_in_privately(
-    corpus: Corpus, rows: Sequence[Row], decide: Decide, *, include_private: bool, dry_run: bool
-) -> list[Outcome]:
-    """Import as `take_in` does, but refuse a private row that git would commit here.
+    corpus: Corpus, rows: Sequence[Row], decide: Decide, *, dry_run: bool
+) -> list[Imported]:
+    """Import as `take_in` does, but refuse a private row that git would commit here."""
+    private = [row for row in rows if row.private and corpus.store.repo]
+    trial = take_in(corpus, private, lambda waiting: ["keep both"] * len(waiting), dry_run=True)
+    targets = {result.row.place: _targets(result) for result in trial}
+    ignored = private_paths(corpus.store, set[str]().union(*targets.values()))
 
-    `include_private` lets every row in.
-    """
-    plain = list(rows)
-    private = {number: row for number, row in enumerate(rows) if row.private}
-    if include_private or corpus.store.repo is None or not private:
-        return take_in(corpus, plain, decide, dry_run=dry_run)
-    trial = take_in(
-        corpus, [plain[number] for number in private], lambda outcome: "keep both", dry_run=True
-    )
-    targets = {
-        number: _targets(private[number], outcome)
-        for number, outcome in zip(private, trial, strict=True)
-    }
-    ignored = private_paths(corpus.store, (path for paths in targets.values() for path in paths))
-    for number, paths in targets.items():
-        if committed := sorted(paths - ignored):
+    def checked(row: Row) -> Row:
+        if committed := targets.get(row.place, set()) - ignored:
             advice = "Have git ignore that file, or share the entry with --include-private."
-            problem = f"It is private, and git would commit it in {committed[0]}. {advice}"
-            plain[number] = replace(plain[number], problem=problem)
-    private_ids = {row.record["id"] for row in private.values()}
+            return replace(
+                row, problem=f"It is private, and git would commit it in {min(committed)}. {advice}"
+            )
+        return row
 
-    def decide_privately(outcome: Outcome) -> Answer | None:
-        answer = decide(outcome)
-        if answer == "merge" and outcome.row.record["id"] in private_ids:
-            other = outcome.matches[0].entry
-            if _committed(corpus.holder_of(other).store, [other]):
+    def decide_privately(waiting: Sequence[Imported]) -> list[Answer]:
+        answers = list(decide(waiting))
+        for number, answer in enumerate(answers):
+            row, other = waiting[number].row, waiting[number].matches[0].entry
+            if (
+                answer == "merge"
+                and row.private
+                and _committed(corpus.holder_of(other).store, [other])
+            ):
                 log.warning(
                     "%s is private, so it is not merged into %s, which git commits.",
-                    outcome.row.place,
+                    row.place,
                     other.id,
                 )
-                return None
-        return answer
+                answers[number] = None
+        return answers
 
-    return take_in(corpus, plain, decide_privately, dry_run=dry_run)
+    return take_in(corpus, list(map(checked, rows)), decide_privately, dry_run=dry_run)
 
 
-def tell_if_shared(store: Store, named: Path, outcomes: Sequence[Outcome | AddResult]) -> None:
+def tell_if_shared(store: Store, named: Path, results: Sequence[AddResult]) -> None:
     """Warn if the user named an ignored file, and git will commit text that came from it."""
-    written = [each.entry for each in outcomes if each.entry and each.status in ("added", "merged")]
+    written = [each.entry for each in results if each.entry and each.status in ("added", "merged")]
     ignored = why_private(store, [str(named.absolute())]) if written else {}
     committed = _committed(store, written) if ignored else []
     if committed:
@@ -75,11 +70,11 @@ def tell_if_shared(store: Store, named: Path, outcomes: Sequence[Outcome | AddRe
         )
 
 
-def _targets(row: Row, trial: Outcome) -> set[str]:
+def _targets(trial: Imported) -> set[str]:
     """Return the files that would get a row's private part. `trial` is from a dry run."""
     if trial.entry is None:
         return set()
-    entry, files, listed = trial.entry, files_of(row.record), row.private
+    entry, files, listed = trial.entry, files_of(trial.row.record), trial.row.private
     # A promoted entry has a bullet and a log entry, and it may be that only one of them is private.
     is_bullet_private = len(files) < 2 or listed != files[1:]
     is_log_private = len(files) < 2 or listed != files[:1]

@@ -74,6 +74,14 @@ class Row:
     private: object = False
 
     @property
+    def id(self) -> str:
+        return str(self.record["id"])
+
+    @property
+    def text(self) -> str:
+        return str(self.record["text"])
+
+    @property
     def supersedes(self) -> set[str]:
         """The ids that the record names, whatever form its unchecked field has."""
         return set(re.findall(ID_PATTERN, str(self.record.get("supersedes", "")).lower()))

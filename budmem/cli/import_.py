@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from budmem.cli import import_report, output, share_rules
+from budmem.cli import asking, import_report, output, share_rules
 from budmem.cli.options import (
-    UNDECIDED,
     dry_run_option,
     global_option,
     json_option,
@@ -18,7 +17,7 @@ from budmem.cli.options import (
 from budmem.recall.corpus import Corpus, opened
 
 if TYPE_CHECKING:
-    from budmem.bridges.importing import Decide, Outcome
+    from budmem.bridges.importing import Decide, Imported
 
 
 @click.command("import")
@@ -50,7 +49,7 @@ def command(
 ) -> None:
     """Share the rule files, or add the entries of an export, a markdown file or a folder.
 
-    --rules copies nothing. It records that the hooks may give the rule files to clients that do not
+    --rules copies nothing. It records that the hooks may give the rule files to agents that do not
     load them. It also offers the markdown files that they link to: give those as PATH. Rules take
     the place of their older copies.
 
@@ -78,23 +77,22 @@ def command(
                 corpus, paths, include_private=include_private, dry_run=dry_run, as_json=as_json
             )
             return
-        outcomes = _copy_in(corpus, paths[0].expanduser(), decide, include_private, dry_run)
-    refused = [outcome for outcome in outcomes if outcome.status == "invalid"]
-    for outcome in refused:
-        output.notice(f"Error: {outcome.row.place} is skipped. {outcome.error}")
+        results = _copy_in(corpus, paths[0].expanduser(), decide, include_private, dry_run)
+    refused = [result for result in results if result.error]
+    for result in refused:
+        output.notice(f"Error: {result.row.place} is skipped. {result.error}")
     if as_json:
-        output.say_json({"written": not dry_run, **import_report.as_json(outcomes)})
-    else:
-        import_report.report(outcomes, dry_run=dry_run)
-    import_report.exit_if_open(outcomes, 1 if refused else UNDECIDED)
+        output.say_json({"written": not dry_run, **import_report.as_json(results)})
+    import_report.report(results, dry_run=dry_run)
+    import_report.exit_if_open(results, 1 if refused else asking.UNDECIDED)
     if refused:
         raise click.exceptions.Exit(1)
 
 
 def _copy_in(
     corpus: Corpus, path: Path, decide: "Decide", include_private: bool, dry_run: bool
-) -> "list[Outcome]":
-    from budmem.bridges import private_files, sources
+) -> "list[Imported]":
+    from budmem.bridges import importing, private_files, sources
     from budmem.operations import sharing
 
     if str(path) == "-":
@@ -103,13 +101,12 @@ def _copy_in(
     else:
         rows = sources.read_path(corpus.store, path, include_private=include_private)
         if_empty = f"{path} holds no entries to import."
-    outcomes = private_files.take_in_privately(
-        corpus, rows, decide, include_private=include_private, dry_run=dry_run
-    )
+    take = importing.take_in if include_private else private_files.take_in_privately
+    results = take(corpus, rows, decide, dry_run=dry_run)
     if path.is_file():
-        private_files.tell_if_shared(corpus.store, path, outcomes)
+        private_files.tell_if_shared(corpus.store, path, results)
     if not dry_run:
-        added = [each.entry for each in outcomes if each.entry and each.status == "added"]
+        added = [each.entry for each in results if each.entry and each.status == "added"]
         sharing.adopt(corpus, added)
     if path.resolve() == corpus.store.root:
         output.notice(
@@ -117,4 +114,4 @@ def _copy_in(
         )
     if not rows:
         output.notice(f"Warning: {if_empty}")
-    return outcomes
+    return results

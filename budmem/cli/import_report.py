@@ -7,18 +7,24 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from budmem.cli import output, questions, terminal
-from budmem.cli.options import UNDECIDED, Callback
+from budmem.cli import asking, options, output, questions
 from budmem.entry import FIELDS, shorten
 
 if TYPE_CHECKING:
-    from budmem.bridges.importing import Answer, Decide, Outcome
+    from budmem.bridges.importing import Answer, Imported
 
-_FLAGS: dict[str, tuple["Answer", str]] = {
-    "force": ("keep both", "Keep both, where one resembles or contradicts an entry."),
-    "merge": ("merge", "Fold such a one into the entry."),
-    "supersede": ("replace", "Let such a one supersede the entry."),
-    "skip": ("skip", "Leave such a one out, now and later."),
+_FLAGS: dict[str, "Answer"] = {
+    "force": "keep both",
+    "merge": "merge",
+    "supersede": "replace",
+    "skip": "skip",
+}
+_EFFECTS = {
+    "keep both": "add it beside the entry",
+    "merge": "fold it into the entry",
+    "replace": "add it, and mark the entry as superseded",
+    "skip": "leave it out, now and later",
+    "later": "leave it out, and ask again next time",
 }
 _MOST_SHOWN = 20
 _OTHERS = {
@@ -31,118 +37,115 @@ _OTHERS = {
 }
 
 
-def decision_options(callback: Callback) -> Callback:
+def decision_options(callback: options.Callback) -> Any:
     """Add the answering flags to a command, and pass the callback `decide` in their place."""
 
+    @options.flag(
+        "--force",
+        help="Keep both, where an incoming entry is similar to one here or conflicts with it.",
+    )
+    @options.flag("--merge", help="Fold such an entry into the one here.")
+    @options.supersedes_option(
+        "supersede", is_flag=True, help="Let such an entry supersede the one here."
+    )
+    @options.flag("--skip", help="Leave such an entry out, now and later.")
+    @options.repeated("--only", metavar="ID", help="Answer only for this id. May be repeated.")
     @wraps(callback)
-    def run(*arguments: Any, only: tuple[str, ...], **options: Any) -> Any:
-        answers = [answer for flag, (answer, _) in _FLAGS.items() if options.pop(flag)]
+    def run(only: tuple[str, ...], **given: Any) -> Any:
+        answers = [answer for flag, answer in _FLAGS.items() if given.pop(flag)]
         if len(answers) > 1 or (only and not answers):
-            raise click.UsageError("Give one of --force, --merge, --supersede and --skip.")
-        decide = _decider(
-            next(iter(answers), None), only, asks=terminal.can_ask() and not options["dry_run"]
-        )
-        return callback(*arguments, decide=decide, **options)
+            raise click.UsageError("Give one of --force, --merge, --supersedes and --skip.")
 
-    only_option = click.option(
-        "--only", multiple=True, metavar="ID", help="Answer only for this id. May be repeated."
-    )
-    decorated = only_option(run)
-    for flag, (_, text) in reversed(_FLAGS.items()):
-        decorated = click.option(f"--{flag}", is_flag=True, help=text)(decorated)
-    return decorated
+        def decide(waiting: Sequence["Imported"]) -> Sequence["Answer"]:
+            if answers:
+                ids = {each.lower() for each in only}
+                return [answers[0] if not ids or each.row.id in ids else None for each in waiting]
+            return asking.walk(waiting, _ask) if asking.can_ask() and not given["dry_run"] else []
+
+        return callback(decide=decide, **given)
+
+    return run
 
 
-def _decider(answer: "Answer | None", only: Sequence[str], *, asks: bool) -> "Decide":
-    def decide(outcome: "Outcome") -> "Answer | None":
-        nonlocal asks
-        if answer:
-            return answer if not only or outcome.row.record["id"] in map(str.lower, only) else None
-        if not asks:
-            return None
-        _show_question(outcome)
-        answers = [each for each, _ in _FLAGS.values()]
-        typed = terminal.choose("What should become of it?", [*answers, "later", "quit"], "later")
-        asks = typed != "quit"
-        return next((each for each in answers if each == typed), None)
-
-    return decide
+def _ask(result: "Imported") -> "Answer":
+    _show_question(result)
+    typed = asking.choose("What should become of it?", _EFFECTS, "later")
+    return next((answer for answer in _FLAGS.values() if answer == typed), None)
 
 
-def _show_question(outcome: "Outcome") -> None:
-    output.say(
-        output.styled(outcome.row.place, bold=True),
-        "  ",
-        output.styled(outcome.row.record["id"], fg="yellow"),
-    )
-    for old in outcome.superseded:
-        output.say(
-            "Says that it supersedes ",
-            output.place(old),
-            "\n",
-            output.indented(shorten(old.wording, 400)),
-        )
-    matches = () if outcome.superseded else outcome.matches[:1]
-    questions.show_beside(outcome.text, matches)
+def _show_question(result: "Imported") -> None:
+    row = result.row
+    output.say(output.styled(row.place, bold=True), "  ", output.styled(row.id, fg="yellow"))
+    for old in result.superseded:
+        output.say("Says that it supersedes ", output.place(old))
+        output.quote(old.wording, 400)
+    questions.show_beside(result.text, () if result.superseded else result.matches[:1])
     output.say()
 
 
-def as_json(outcomes: Sequence["Outcome"]) -> dict[str, Any]:
-    counts: Counter[str] = Counter(outcome.status for outcome in outcomes)
+def _status(result: "Imported") -> str:
+    return "invalid" if result.status == "refused" else result.status
+
+
+def as_json(results: Sequence["Imported"]) -> dict[str, Any]:
+    counts = Counter(map(_status, results))
     return {
         "counts": {status: counts[status] for status in ("added", *_OTHERS, "similar", "conflict")},
-        "results": [_row_json(outcome) for outcome in outcomes],
+        "results": list(map(_row_json, results)),
     }
 
 
-def _row_json(outcome: "Outcome") -> dict[str, Any]:
+def _row_json(result: "Imported") -> dict[str, Any]:
     row: dict[str, Any] = {
-        "path": outcome.row.path,
-        "line": outcome.row.line,
-        "status": outcome.status,
+        "path": result.row.path,
+        "line": result.row.line,
+        "status": _status(result),
     }
-    if outcome.status == "invalid":
-        return row | {"error": outcome.error}
-    row["id"] = outcome.entry.id if outcome.entry else outcome.row.record["id"]
-    if outcome.regained:
-        row["regained"] = list(outcome.regained)
-    if not outcome.is_open:
-        return row
-    matches = list(map(output.match_json, outcome.matches))
-    return row | {"text": outcome.text, "matches": matches}
+    if result.error:
+        return row | {"error": str(result.error)}
+    row["id"] = (result.entry or result.row).id
+    if result.regained:
+        row["regained"] = result.regained
+    if result.is_open:
+        row |= {"text": result.text, "matches": list(map(output.match_json, result.matches))}
+    return row
 
 
-def report(outcomes: Sequence["Outcome"], *, dry_run: bool) -> None:
-    if dry_run or not terminal.can_ask():  # otherwise the user has seen the questions
-        for outcome in [each for each in outcomes if each.is_open][:_MOST_SHOWN]:
-            _show_question(outcome)
-    for outcome in [each for each in outcomes if each.status == "differs"][:_MOST_SHOWN]:
-        entry_id = outcome.row.record["id"]
-        output.say(
-            f"{outcome.row.place}: {entry_id} stays as it is here. There it reads: "
-            f"{shorten(outcome.text, 200)}"
-        )
-    for outcome in [each for each in outcomes if each.regained][:_MOST_SHOWN]:
-        assert outcome.entry
-        labels = ", ".join(FIELDS[name].label for name in outcome.regained)
-        output.say(
-            f"{outcome.entry.id} {'would get' if dry_run else 'got'} back these cues or guards: "
-            f"{labels}."
-        )
-    counts: Counter[str] = Counter(outcome.status for outcome in outcomes)
-    others = [f"{counts[status]:,} {words}" for status, words in _OTHERS.items() if counts[status]]
+def report(results: Sequence["Imported"], *, dry_run: bool) -> None:
+    if dry_run or not asking.can_ask():  # otherwise the user has seen the questions
+        for result in [each for each in results if each.is_open][:_MOST_SHOWN]:
+            _show_question(result)
+    notes = []
+    for result in results:
+        if result.status == "differs":
+            there = shorten(result.text, 200)
+            notes.append(
+                f"{result.row.place}: {result.row.id} stays as it is here. There it reads: {there}"
+            )
+        elif result.entry and result.regained:
+            labels = ", ".join(FIELDS[name].label for name in result.regained)
+            verb = "would get" if dry_run else "got"
+            notes.append(f"{result.entry.id} {verb} back these cues or guards: {labels}.")
+    output.say_some(notes, _MOST_SHOWN)
+    counts = Counter(map(_status, results))
     added = f"{'Would import' if dry_run else 'Imported'} {output.count(counts['added'], 'entry')}"
-    output.say(added, f" ({', '.join(others)})." if others else ".")
+    say_counts(added, {words: counts[status] for status, words in _OTHERS.items()})
 
 
-def exit_if_open(outcomes: Sequence["Outcome"], status: int = UNDECIDED) -> None:
-    undecided = [outcome for outcome in outcomes if outcome.is_open]
+def say_counts(opening: str, counts: dict[str, int]) -> None:
+    """Print a sentence that ends with the counts that are not zero, in brackets."""
+    details = ", ".join(f"{number:,} {words}" for words, number in counts.items() if number)
+    output.say(opening, f" ({details})." if details else ".")
+
+
+def exit_if_open(results: Sequence["Imported"], status: int = asking.UNDECIDED) -> None:
+    undecided = [result for result in results if result.is_open]
     if not undecided:
         return
     waiting = len(undecided)
-    flags = "--force to keep both, --merge, --supersede or --skip"
-    if all(outcome.superseded for outcome in undecided):
-        flags = "--supersede to mark here what was superseded there"
+    flags = "--force to keep both, --merge, --supersedes or --skip"
+    if all(result.superseded for result in undecided):
+        flags = "--supersedes to mark here what was superseded there"
     output.notice(
         f"{waiting:,} {'needs' if waiting == 1 else 'need'} a decision. Run it again with {flags}.",
         " --only ID answers for one." if waiting > 1 else "",

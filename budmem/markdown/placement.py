@@ -57,10 +57,18 @@ def insert(document: Document, section: Sequence[str], lines: Lines) -> Splice:
 
     The section's first heading may stand at any depth, since people regroup MEMORY.md.
     """
-    named = [heading for heading in document.headings if key(heading.name) == key(section[0])]
-    if named:
+    first = key(section[0])
+    if named := [heading for heading in document.headings if key(heading.name) == first]:
         section = [*min(named, key=lambda heading: heading.level).names, *section[1:]]
-    splices = _Additions(document, {tuple(section): lines}).splices()
+    # A new section takes its place in the standard order.
+    order = _keys(SECTIONS)
+    later = order[order.index(first) :] if first in order else ()
+    starts = (
+        each.line for each in document.headings if each.level == 2 and key(each.name) in later
+    )
+    splices = _Additions(
+        document, {tuple(section): lines}, next(starts, len(document.lines))
+    ).splices()
     return splices[0] if splices else Splice(0, 0, [])
 
 
@@ -109,7 +117,7 @@ def place(
     if is_new:
         blocks = [above, [f"# {escape(title)}"] if title else [], *_tree(grouped, 2), *headed]
         return [splice.append(document, filter(None, blocks))]
-    additions = _Additions(document, grouped)
+    additions = _Additions(document, grouped, len(document.lines))
     if above:
         additions.put(document.headings[0].line, [above])
     additions.put(len(document.lines), headed)
@@ -119,7 +127,8 @@ def place(
 class _Additions:
     """Works out where groups of lines go in a file, and which headings they need."""
 
-    def __init__(self, document: Document, grouped: Mapping[Names, Lines]) -> None:
+    def __init__(self, document: Document, grouped: Mapping[Names, Lines], room: int) -> None:
+        """`room` is the line at which new sections of the top level go."""
         self._document = document
         self._splices: list[Splice] = []
         self._blocks = defaultdict[int, list[Lines]](list)  # by the line that they go before
@@ -143,8 +152,7 @@ class _Additions:
         for keys in sorted(missing, key=len, reverse=True):
             parent = outline[keys]
             self.put(self._section_end(parent), _tree(missing[keys], parent.level + 1))
-        for name, below in _by_first_name(top_sections).items():
-            self.put(self._room_for(name), _section(name, below, 2))
+        self.put(room, _tree(top_sections, 2))
 
     def put(self, at: int, blocks: Sequence[Lines]) -> None:
         """Add blocks after the last text that precedes line `at`."""
@@ -196,15 +204,6 @@ class _Additions:
         starts += [span.start for span in document.spans if span.form == "headed"]
         return min((start for start in starts if start > line), default=len(document.lines))
 
-    def _room_for(self, name: str) -> int:
-        """Return the line for a new section: its place in the standard order, or the file's end."""
-        order = _keys(SECTIONS)
-        later = order[order.index(key(name)) + 1 :] if key(name) in order else ()
-        for heading in self._document.headings:
-            if heading.level == 2 and key(heading.name) in later:
-                return heading.line
-        return len(self._document.lines)
-
     def _section_end(self, heading: Heading) -> int:
         for other in self._document.headings:
             if other.line > heading.line and other.level <= heading.level:
@@ -220,24 +219,16 @@ def _keys(names: Iterable[str]) -> Names:
     return tuple(map(key, names))
 
 
-def _by_first_name(grouped: Mapping[Names, Lines]) -> dict[str, dict[Names, Lines]]:
+def _tree(grouped: Mapping[Names, Lines], level: int) -> list[Lines]:
+    """Return the groups as blocks, under new headings that start at `level`."""
+    blocks = [grouped[()]] if grouped.get(()) else []
     children = defaultdict[str, dict[Names, Lines]](dict)
     for names, lines in grouped.items():
         if names:
             children[names[0]][names[1:]] = lines
-    return children
-
-
-def _tree(grouped: Mapping[Names, Lines], level: int) -> list[Lines]:
-    """Return the groups as blocks, under new headings that start at `level`."""
-    blocks = [grouped[()]] if grouped.get(()) else []
-    for name, below in _by_first_name(grouped).items():
-        blocks += _section(name, below, level)
+    for name, below in children.items():
+        blocks += [[f"{'#' * min(level, 6)} {escape(name)}"], *_tree(below, level + 1)]
     return blocks
-
-
-def _section(name: str, grouped: Mapping[Names, Lines], level: int) -> list[Lines]:
-    return [[f"{'#' * min(level, 6)} {escape(name)}"], *_tree(grouped, level + 1)]
 
 
 def _add_lines(group: Lines, lines: Lines) -> None:

@@ -127,7 +127,7 @@ def texts(corpus):
 
 
 def answering(answer):
-    return lambda outcome: answer
+    return lambda waiting: [answer] * len(waiting)
 
 
 ASK_NOBODY = answering(None)

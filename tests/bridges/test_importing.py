@@ -259,7 +259,7 @@ def test_a_file_that_cannot_be_written_holds_back_no_other(project, corpus, tmp_
     outcomes = take(
         corpus, {"text": RETRY, "path": "memory/out/a.md"}, {"text": "Tag releases on Mondays."}
     )
-    assert statuses(outcomes) == ["invalid", "added"] and not (tmp_path / "a.md").exists()
+    assert statuses(outcomes) == ["refused", "added"] and not (tmp_path / "a.md").exists()
 
 
 @pytest.mark.parametrize(
@@ -275,7 +275,7 @@ def test_a_file_that_cannot_be_written_holds_back_no_other(project, corpus, tmp_
 )
 def test_a_bad_field_refuses_its_row_alone(corpus, fields):
     assert statuses(take(corpus, {"text": RETRY} | fields, {"text": "Lint with ruff."})) == [
-        "invalid",
+        "refused",
         "added",
     ]
 

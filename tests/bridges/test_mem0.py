@@ -36,9 +36,9 @@ def server(monkeypatch, tmp_path):
 
 @pytest.fixture
 def sync(server):
-    def run(corpus, answer=None, **options):
-        options = options if "config_file" in options else {"host": server.url, **options}
-        return mem0_sync.sync(corpus, [PROJECT], answering(answer), **options)[0]
+    def run(corpus, answer=None, projects=(PROJECT,), config_file=None, **options):
+        exchange = mem0_sync.Mem0Exchange(corpus, answering(answer), **options)
+        return exchange.run(projects, config_file, None if config_file else server.url)
 
     return run
 
@@ -187,7 +187,7 @@ def test_two_projects_may_have_the_same_rule(
     memory.add("Lint with ruff.")
     entry = other_memory.add("Lint with ruff.").entry
     sync(corpus)
-    report, _ = mem0_sync.sync(other_corpus, ["ffffffffffff"], answering(None), host=server.url)
+    report = sync(other_corpus, projects=["ffffffffffff"])
     assert report.changes == {"sent": [entry.id]} and not report.warnings
     assert [each["user_id"] for each in server.items.values()] == [
         f"budmem-{PROJECT}",
@@ -545,7 +545,7 @@ def test_items_under_other_spellings_are_read_updated_and_removed(
     projects = project_ids(Store(project.root), project.root)
 
     def run(corpus, projects):
-        return mem0_sync.sync(corpus, projects, answering(None), **options)[0]
+        return mem0_sync.Mem0Exchange(corpus, answering(None)).run(projects, **options)
 
     kept, forgotten = (memory.add(text).entry.id for text in ("Lint with ruff.", "Ship daily."))
     for each in old:

@@ -36,8 +36,8 @@ BODYLESS = (
 )
 
 
-def sync(corpus, **options):
-    return notes_sync.sync(corpus, ASK_NOBODY, **options)[0]
+def sync(corpus, decide=ASK_NOBODY, remote=None, direction="both", **options):
+    return notes_sync.NotesExchange(corpus, decide, **options).run(remote, direction)
 
 
 def refs(project):
@@ -239,8 +239,8 @@ def test_what_an_answer_adds_to_an_entry_reaches_its_note(
     sync(corpus, remote="origin")
     ours = other_memory.add("Use pnpm for installs").entry
     for direction in directions:
-        report, _ = notes_sync.sync(
-            other_corpus, lambda outcome: "replace", remote="origin", direction=direction
+        report = sync(
+            other_corpus, lambda waiting: ["replace"], remote="origin", direction=direction
         )
     assert report.changes == {"updated": [theirs.id], "sent": [ours.id]}
     again = sync(other_corpus, remote="origin")
@@ -306,7 +306,7 @@ def test_a_merge_drops_what_one_side_replaced():
 
 
 def test_a_push_that_loses_a_race_merges_and_pushes_again(origin, full, other, monkeypatch):
-    save = notes_refs.save
+    save = notes_refs.NoteRefs.save
 
     def push_meanwhile(repo, namespace):
         if not refs(origin):
@@ -314,7 +314,7 @@ def test_a_push_that_loses_a_race_merges_and_pushes_again(origin, full, other, m
             other.git("push", "-q", "origin", "refs/notes/mem/learnings")
         save(repo, namespace)
 
-    monkeypatch.setattr(notes_refs, "save", push_meanwhile)
+    monkeypatch.setattr(notes_refs.NoteRefs, "save", push_meanwhile)
     sync(full, remote="origin")
     assert len(origin.git("ls-tree", "refs/notes/mem/learnings").splitlines()) == 2
 

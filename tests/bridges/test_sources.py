@@ -101,7 +101,9 @@ def test_an_unreadable_file_in_a_folder_is_named_and_skipped(other, corpus):
     other.write("notes/b.md", "- Lint with ruff.\n")
     refused, added = take_path(corpus, other.root / "notes")
     assert (
-        refused.row.place.endswith("a.md") and "UTF-8" in refused.error and added.status == "added"
+        refused.row.place.endswith("a.md")
+        and "UTF-8" in str(refused.error)
+        and added.status == "added"
     )
 
 
