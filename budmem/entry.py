@@ -31,7 +31,7 @@ MAX_REPEATS = 10_000
 
 _BASE32 = "abcdefghijklmnopqrstuvwxyz234567"
 _LABEL_WIDTH = 80
-_ORIGIN_MARKS = {"project": "", "instructions": "instruction file"}
+_ORIGIN_MARKS = {"project": "", "instructions": "rule file"}
 # What would steer a terminal or reorder a line: controls other than tab and line feed, and
 # direction overrides.
 CONTROLS = re.compile(
@@ -503,7 +503,7 @@ def marks(entry: Entry) -> list[str]:
     if entry.state in ("superseded", "detached"):
         found.append(entry.state)
     if entry.stale:
-        found.append("stale")
+        found.append("retired")
     return list(filter(None, found))
 
 

@@ -1,4 +1,4 @@
-"""A clone is untrusted input, a pasted key reaches no file, and instruction files are only read."""
+"""A clone is untrusted input, a pasted key reaches no file, and rule files are only read."""
 
 import json
 import os
@@ -288,7 +288,7 @@ def test_linked_instruction_files_are_read_once_labelled_and_not_exported(projec
     project.write("MEMORY.md", "- Queues are durable\n")
     (project.root / "CLAUDE.md").symlink_to("AGENTS.md")
     shown = project.run("search", "squash").stdout
-    assert shown.count("[instruction file]") == 1 and "AGENTS.md:1" in shown
+    assert shown.count("[rule file]") == 1 and "AGENTS.md:1" in shown
     exported = project.run("export").stdout
     assert "Queues" in exported and RULE not in exported
 

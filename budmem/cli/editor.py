@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from budmem.cli import output, terminal
+from budmem.cli import asking, output
 from budmem.entry import Entry
 from budmem.errors import BudmemError, InvalidInputError
 from budmem.operations.edit import edit_by_hand
@@ -88,7 +88,7 @@ def _editor() -> list[str]:
         raise InvalidInputError(
             f"The editor {named!r} is not a command. Correct $VISUAL or $EDITOR."
         ) from None
-    if Path(program).stem in _TERMINAL_EDITORS and not terminal.can_ask():
+    if Path(program).stem in _TERMINAL_EDITORS and not asking.can_ask():
         raise click.UsageError("There is no terminal for an editor. Give --text or another option.")
     found = disk.find_program(program.strip('"'))
     if not found:

@@ -217,7 +217,7 @@ def test_search_says_that_a_rule_is_from_an_instruction_file(project, tmp_path, 
     project.commit()
 
     async def conversation(call, client):
-        assert "CLAUDE.md:1, instruction file" in await call("search", query="releases")
+        assert "CLAUDE.md:1, rule file" in await call("search", query="releases")
 
     talk(conversation, tmp_path, "--store", project.root, CLAUDE_PROJECT_DIR=str(tmp_path))
 
