@@ -5,7 +5,6 @@ The checks by guards are in `checking/`. Each event imports only the modules tha
 
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from budmem.agents.events import Event, Reply
@@ -113,9 +112,9 @@ def _start(corpus: Corpus, event: Event) -> Reply:
     # Counting unread turns reads transcripts, so only a day's first conversation pays for it.
     is_beginning = event.kind == "start" and event.source != "compact"
     if is_beginning and sessions.is_first_today(corpus.store, "count turns"):
-        from budmem.agents.learning import history_reminder
+        from budmem.agents.learning import history
 
-        unread = history_reminder.unread(corpus.store, history_reminder.SECONDS_AT_START)
+        unread = history.unread(corpus.store, history.SECONDS_AT_START)
         for_user.append(unread.advice)
     guide = status_block.guide(corpus.store, faults)
     return Reply(joined(reminders.at_start(corpus, event, guide), guide), _for_user(*for_user))
@@ -174,25 +173,14 @@ def _prompt(corpus: Corpus, event: Event) -> Reply:
 
 
 def _learn(corpus: Corpus, event: Event, words: str) -> Reply:
-    from budmem.agents import messages
+    from budmem.learning import learnings
 
-    found = messages.find_learnings(words)
-    if not found and not messages.is_cut(words):
-        return Reply()
-    author = authors.of_prompt(corpus.store, event)
-    if author == "other":
+    found = learnings.find_in_message(words)
+    if not found and len(words) <= learnings.MOST_READ:
         return Reply()
     from budmem.agents.learning import prompt_capture
 
-    learned, taken = Reply(), messages.first_learnings(found)
-    if author == "user":
-        # A text is compared with the rule files before it is saved.
-        saves = any(each.action == "save" for each in taken)
-        learned = prompt_capture.learn(replace(corpus, reads_rules=saves), event, taken)
-    else:
-        with suppress(BudmemError):  # an inbox that cannot be used must not cost the notes
-            learned = prompt_capture.hold_until_stop(corpus, event, taken)
-    return _both(learned, Reply(for_user=_for_user(*messages.left_out(words, found))))
+    return prompt_capture.from_prompt(corpus, event, words, found)
 
 
 def _after_tool(corpus: Corpus, event: Event) -> Reply:

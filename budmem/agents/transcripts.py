@@ -1,4 +1,4 @@
-"""Read the user's own words, and the candidates in them, from transcripts of any size."""
+"""Read the user's own words, and the learnings in them, from transcripts of any size."""
 
 import hashlib
 import time
@@ -19,14 +19,12 @@ from budmem.agents.conversations import (
     parsed,
 )
 from budmem.agents.events import Reader
-from budmem.agents.messages import find_learnings
 from budmem.agents.settings_files import present
 from budmem.entry import Candidate, derived_id
 from budmem.errors import InvalidInputError
-from budmem.learning.prose import own_words
 from budmem.recall.corpus import Corpus
 from budmem.store import location
-from budmem.store.local import inbox, sessions
+from budmem.store.local import sessions
 
 # A turn with a pasted screenshot or two fits. Parsing a line can take some thirty times its size in
 # memory.
@@ -34,9 +32,7 @@ MAX_LINE_BYTES = 4 * 1024 * 1024
 # One tool result can fill the shorter tail, so a longer tail is tried next.
 _TAIL_BYTES = (256 * 1024, MAX_LINE_BYTES)
 
-# Progress is kept this often, so that a hook that runs out of time leaves less for the next.
-_BATCH_SECONDS = 1
-_BATCH_CANDIDATES = 200
+_MOST_AT_ONCE = 200  # learnings that are put in the inbox before progress is saved
 _MOST_AT_A_STOP = 1_000_000  # characters
 _MARK_BYTES = 512
 _RELAY_BYTES = 128 * 1024  # from the record of a hook's answer to the message that repeats it
@@ -206,32 +202,39 @@ def _time(record: Record) -> float:
 
 
 def harvest(corpus: Corpus, reader: Reader, path: Path) -> None:
-    """Put the candidates in the inbox, reading each part of the transcript once."""
+    """Put a transcript's learnings in the inbox, reading each part of it once.
+
+    Progress is saved every second, so that a hook that runs out of time leaves less for the next.
+    """
     if not path.is_file():
         return
     key = location.path_key(path)
     start, known = sessions.bookmark(corpus.store, key)
-    for found, offset in _batches(reader, path, start if known == mark(path, start) else 0):
-        if found:
+    found: list[Candidate] = []
+    due = time.monotonic() + 1
+    for turn in read_turns(reader, path, start if known == mark(path, start) else 0):
+        found += _learnings([turn.text])
+        if not turn.text or len(found) >= _MOST_AT_ONCE or time.monotonic() > due:
             _offer(corpus, found)
-        sessions.move_bookmark(corpus.store, key, offset, mark(path, offset))
+            sessions.move_bookmark(corpus.store, key, turn.offset, mark(path, turn.offset))
+            found, due = [], time.monotonic() + 1
 
 
 def harvest_turns(corpus: Corpus, turns: Sequence[str]) -> None:
-    """Put the candidates of the latest turns in the inbox, up to a total length.
+    """Put the learnings of the latest turns in the inbox, up to a total length.
 
-    The client sends the same turns again at every stop.
+    An agent without a transcript file sends the same turns again at every stop.
     """
     latest: list[str] = []
     for turn in reversed(turns):
         latest.insert(0, turn)
         if sum(map(len, latest)) > _MOST_AT_A_STOP:
             break
-    if found := _learnings(latest):
-        _offer(corpus, found)
+    _offer(corpus, _learnings(latest))
 
 
-def candidates(reader: Reader, path: Path) -> Iterable[Candidate]:
+def candidates(reader: Reader, path: Path) -> list[Candidate]:
+    """Return the learnings in a whole transcript. A subagent's has none."""
     if not path.exists():
         raise InvalidInputError(f"The transcript {path} does not exist.")
     if path.is_file() and is_subagents(next(opening(path), {})):
@@ -240,27 +243,23 @@ def candidates(reader: Reader, path: Path) -> Iterable[Candidate]:
 
 
 def _learnings(turns: Iterable[str]) -> list[Candidate]:
-    return list(
-        dict.fromkeys(candidate for turn in turns for candidate in find_learnings(own_words(turn)))
-    )
+    found: list[Candidate] = []
+    for turn in filter(None, turns):
+        # Imported here, so that a stop with no new turn does not pay for it.
+        from budmem.learning import learnings
 
-
-def _batches(reader: Reader, path: Path, offset: int = 0) -> Iterator[tuple[list[Candidate], int]]:
-    """Candidates in order, each batch with the offset that it reaches."""
-    found: dict[Candidate, None] = {}
-    due = time.monotonic() + _BATCH_SECONDS
-    for turn in read_turns(reader, path, offset):
-        found |= dict.fromkeys(find_learnings(turn.text))
-        if not turn.text or len(found) >= _BATCH_CANDIDATES or time.monotonic() > due:
-            yield list(found), turn.offset
-            found, due = {}, time.monotonic() + _BATCH_SECONDS
+        found += learnings.find_in_message(turn)
+    return list(dict.fromkeys(found))
 
 
 def _offer(corpus: Corpus, found: list[Candidate]) -> None:
-    from budmem.learning import offers
+    if found:
+        from budmem.learning import offers
+        from budmem.store.local import inbox
 
-    known = inbox.states(corpus.store)
-    offers.put(corpus, [item for item in offers.unsettled(corpus, found) if item.id not in known])
+        known = inbox.states(corpus.store)
+        unsettled = offers.unsettled(corpus, found)
+        offers.put(corpus, [item for item in unsettled if item.id not in known])
 
 
 def mark(path: Path, offset: int) -> str:

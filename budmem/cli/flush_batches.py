@@ -123,14 +123,14 @@ def _mark_read(run: Run, *, dry_run: bool) -> int:
 
 
 def _hand_over_turns(run: Run) -> None:
-    from budmem.agents.learning import client_notes, history, history_batches
+    from budmem.agents.learning import history, history_batches
 
     finished, corpus, store = _finish(run), run.source, run.source.store
     project = history.project_of(store)
     with read_turns.ledger(store) as ledger:
         with output.progress(_reading, quiet=bool(run.done)) as advance:
             scan = history.scan(project, ledger, advance, dry_run=run.dry_run)
-        notes = client_notes.candidates(store, project)
+        notes = history_batches.agents_notes(store, project)
         offered = inbox.offer(corpus, scan.candidates, dry_run=run.dry_run)
         offered += inbox.offer(corpus, notes, dry_run=run.dry_run, reason=CLIENT_NOTE)
         batch = None if run.yes else history_batches.next_batch(store, ledger, scan.conversations)

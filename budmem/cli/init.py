@@ -7,7 +7,7 @@ from typing import NamedTuple
 import click
 
 from budmem.agents import clients
-from budmem.agents.learning import history_reminder
+from budmem.agents.learning import history
 from budmem.agents.settings_files import InstallScope
 from budmem.agents.setup import init, install
 from budmem.bridges import file_edits
@@ -197,7 +197,7 @@ def _conclude(corpus: Corpus, *, is_guided: bool, has_offers: bool) -> None:
         if scope := install.installed_scope(store.base, name):
             warn_of_obstacles(scope, name)
     facts = [_outdated(corpus)] if is_guided else []
-    if (unread := history_reminder.unread(store)).turns:
+    if (unread := history.unread(store)).turns:
         facts.append(f"{unread.number} of your earlier turns with agents wait to be read.")
     step = "type `/budmem init` in your agent, which proposes the first lessons and guards."
     if has_offers and not is_guided:

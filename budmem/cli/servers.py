@@ -80,7 +80,7 @@ def mcp(personal: bool) -> None:
       claude mcp add budmem -- budmem mcp
     """
     try:
-        from budmem.agents.mcp.server import serve
+        from budmem.agents.mcp_server import serve
     except ImportError as error:
         if (error.name or "").partition(".")[0] not in ("mcp", "pydantic"):
             raise

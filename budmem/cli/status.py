@@ -48,7 +48,7 @@ def status_command(corpus: Corpus, as_json: bool) -> None:
     Example:
       budmem status
     """
-    from budmem.agents.learning import history_reminder
+    from budmem.agents.learning import history
     from budmem.bridges import publishing
     from budmem.operations import outdated_warnings, status
     from budmem.operations.repeats import tally_repeats
@@ -56,7 +56,7 @@ def status_command(corpus: Corpus, as_json: bool) -> None:
 
     repeats, seen = tally_repeats(corpus), status.overview(corpus)
     advice = list(filter(None, [*status.advice(corpus), publishing.advice(corpus)]))
-    waiting, unread = len(inbox.waiting(corpus.store)), history_reminder.unread(corpus.store)
+    waiting, unread = len(inbox.waiting(corpus.store)), history.unread(corpus.store)
     in_force = list(queries.distinct_in_force(corpus.index).values())
     outdated = len(outdated_warnings.warnings_for(corpus, in_force))
     if as_json:

@@ -19,6 +19,9 @@ from budmem.text.punctuation import AsciiTwin
 _MAX_SENTENCE = 600
 # A shorter line was ended on purpose, not wrapped.
 _MIN_WRAPPED = 50
+# Of a longer message, only the two ends are read. This many characters take about 0.15 s.
+MOST_READ = 250_000
+_END_READ = 20_000
 
 _ORDERS = "decision|decided|learned|learnt|lesson learned|remember|til"  # in brackets
 # These words may also name a request's subject, as in "Memory: it climbs to 4 GB" and
@@ -104,6 +107,20 @@ def find_learnings(text: str) -> list[Candidate]:
     twin = AsciiTwin(own_words(text))
     found = (each for passage in _passages(twin.text) for each in _candidates(twin, passage))
     return list(dict.fromkeys(each for each in found if any(map(str.isalnum, each.text))))
+
+
+def find_in_message(words: str) -> list[Candidate]:
+    """Like `find_learnings`, at a bounded cost: of a very long message, only the ends are read.
+
+    A learning that is marked at the far end is only offered, since it may lie within pasted text.
+    """
+    if len(words) <= MOST_READ:
+        return find_learnings(words)
+    start, end = words[:_END_READ].rpartition("\n")[0], words[-_END_READ:].partition("\n")[2]
+    found = {each.text: each for each in find_learnings(start)}
+    for each in find_learnings(end):
+        found.setdefault(each.text, Candidate(each.text, "offer"))
+    return list(found.values())
 
 
 def _passages(text: str) -> Iterator[list[Line]]:

@@ -12,7 +12,7 @@ from contextlib import closing
 
 import pytest
 
-from budmem.agents.learning import history_reminder
+from budmem.agents.learning import history
 from budmem.learning import batches
 from budmem.store import Store
 from tests.agents.events import Session, stored, waiting
@@ -448,7 +448,7 @@ def test_the_user_is_told_of_enough_unread_turns_once_a_day_and_in_status(projec
         session.start()
         return session.said
 
-    enough = history_reminder.ENOUGH_TURNS
+    enough = history.ENOUGH_TURNS
     file = claude(
         users, project.root, "a", "yes", *(f"turn {number}" for number in range(enough - 1))
     )

@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from budmem import Memory
-from budmem.agents import transcripts
 from budmem.agents.hooks import respond
+from budmem.learning import learnings
 from budmem.operations import inbox as answers
 from budmem.recall.corpus import Corpus
 from budmem.store import Store, location
@@ -256,8 +256,8 @@ def test_the_transcript_fills_the_inbox_and_saves_nothing(session, event):
 
 
 def test_each_part_of_a_transcript_is_read_once_unless_it_is_written_anew(session, monkeypatch):
-    read, find = [], transcripts.find_learnings
-    monkeypatch.setattr(transcripts, "find_learnings", lambda text: read.append(text) or find(text))
+    read, find = [], learnings.find_learnings
+    monkeypatch.setattr(learnings, "find_learnings", lambda text: read.append(text) or find(text))
     for text in ("first", "second"):
         session.record(text)
         session.send("Stop")

@@ -1,6 +1,6 @@
-"""Who wrote a prompt: the user, or a hook, an agent or the client.
+"""Who wrote a prompt: the user, or a hook, a model or the agent's program.
 
-When an end-of-turn hook makes the agent go on, some clients send the hook's text as the next
+When an end-of-turn hook makes the agent go on, some agents send the hook's text as the next
 prompt, with no mark. The time since the turn ended proves nothing, because that hook may run a test
 suite first. So the author of a prompt that follows a turn is unknown until something shows it.
 """
@@ -33,17 +33,14 @@ def follow_turns(store: Store, event: Event) -> None:
             sessions.drop_turn(store, agent)
 
 
-def of_prompt(store: Store, event: Event) -> Author:
+def of_prompt(store: Store, event: Event, words: str) -> Author:
     if event.delegated or event.is_echo():
         return "other"
     if not event.relays_hooks or event.was_typed():
         return "user"
     from budmem.agents import transcripts
-    from budmem.learning.prose import own_words
 
-    if event.transcript and transcripts.was_just_relayed(
-        event.client, event.transcript, own_words(event.prompt)
-    ):
+    if event.transcript and transcripts.was_just_relayed(event.client, event.transcript, words):
         return "other"
     turn = sessions.turn(store, derived_id(event.agent))
     return "unknown" if turn.has_stopped or turn.doubted_prompt else "user"

@@ -1,22 +1,25 @@
-"""Find a project's conversations, in every client and worktree, and list the user's turns."""
+"""Find a project's conversations, with every agent and in every worktree, and track their turns."""
 
 import logging
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from budmem.agents import clients, transcripts
-from budmem.agents.conversations import Conversation, Project, Rows
+from budmem.agents.conversations import Conversation, OutOfTime, Project, Rows
 from budmem.agents.events import Client
-from budmem.agents.messages import find_learnings
 from budmem.agents.transcripts import Turn
 from budmem.entry import Candidate, derived_id, fingerprint
 from budmem.errors import BudmemError, GitError, InvalidInputError
 from budmem.learning import batches
+from budmem.learning.learnings import find_in_message
 from budmem.store import Store
 from budmem.store.git import git
+from budmem.store.local import read_turns
 from budmem.store.local.read_turns import Bookmark, Ledger, Listed
 
 log = logging.getLogger(__name__)
@@ -25,16 +28,20 @@ log = logging.getLogger(__name__)
 MOST_CANDIDATES = 1000
 _TURNS_AT_ONCE = 20_000  # which bounds the memory of a scan, and how long it locks the ledger
 
-Progress = Callable[[int, int], None]
+ENOUGH_TURNS = 30  # about one real turn in ten holds a lesson
+# Counting stops after this much processor time, however large the transcripts are.
+SECONDS_AT_START = 0.05
+_SECONDS_IN_STATUS = 0.5
+# The clock is read only between turns, so this bounds how much of one transcript is read.
+_BYTES_A_SECOND = 200_000_000
 
 
-@dataclass(frozen=True)
-class Found:
+class FoundConversation(NamedTuple):
     """A conversation as it is now."""
 
     client: Client
     source: Conversation
-    name: str  # stays the same when a client archives, compresses or copies the transcript
+    name: str  # stays the same when an agent archives, compresses or copies the transcript
     changed: float  # in seconds
     size: int  # in bytes, or 1 for a conversation in a database
 
@@ -65,8 +72,8 @@ class Found:
 class Scan:
     """What listing the new turns has found."""
 
-    conversations: list[Found]
-    read: Counter[str] = field(default_factory=Counter)  # conversations, by their client's title
+    conversations: list[FoundConversation]
+    read: Counter[str] = field(default_factory=Counter)  # conversations, by their agent's title
     size: int = 0  # in bytes
     skipped: Counter[str] = field(default_factory=Counter)  # lines that are "damaged" or "too long"
     candidates: dict[Candidate, None] = field(default_factory=dict)
@@ -81,27 +88,31 @@ def project_of(store: Store) -> Project:
     return Project(tuple(dict.fromkeys((top / inside).resolve() for top in tops)))
 
 
-def conversations(project: Project) -> Iterator[Found]:
+def conversations(project: Project) -> Iterator[FoundConversation]:
     for client in map(clients.named, clients.NAMES):
         try:
             for source in client.conversations(project):
-                with suppress(FileNotFoundError):  # its client has just removed it
+                with suppress(FileNotFoundError):  # its agent has just removed it
                     yield _found(client, source)
         except (BudmemError, OSError) as error:
             log.warning("Not all conversations with %s were found. %s", client.TITLE, error)
 
 
-def _found(client: Client, source: Conversation) -> Found:
+def _found(client: Client, source: Conversation) -> FoundConversation:
     if isinstance(source, Rows):
-        return Found(client, source, derived_id(client.TITLE, source.key), source.changed, 1)
+        return FoundConversation(
+            client, source, derived_id(client.TITLE, source.key), source.changed, 1
+        )
     name = source.parent.name if source.stem == "events" else source.name.removesuffix(".zst")
     status = source.stat()
-    return Found(
+    return FoundConversation(
         client, source, derived_id(client.TITLE, ascii(name)), status.st_mtime, status.st_size
     )
 
 
-def scan(project: Project, ledger: Ledger, progress: Progress, *, dry_run: bool = False) -> Scan:
+def scan(
+    project: Project, ledger: Ledger, progress: Callable[[int, int], None], *, dry_run: bool = False
+) -> Scan:
     """List the turns that are new since the last scan.
 
     A dry run moves no bookmark, so that the next scan finds its candidates again.
@@ -134,7 +145,9 @@ def scan(project: Project, ledger: Ledger, progress: Progress, *, dry_run: bool 
     return result
 
 
-def _scan_one(found: Found, bookmark: Bookmark, ledger: Ledger, result: Scan) -> Bookmark:
+def _scan_one(
+    found: FoundConversation, bookmark: Bookmark, ledger: Ledger, result: Scan
+) -> Bookmark:
     start = resume = found.resume_at(bookmark)
     if not start:
         ledger.start_over(found.name)
@@ -147,7 +160,7 @@ def _scan_one(found: Found, bookmark: Bookmark, ledger: Ledger, result: Scan) ->
                 continue
             latest = turn.time or found.changed
             if len(result.candidates) < MOST_CANDIDATES:
-                result.candidates |= dict.fromkeys(find_learnings(turn.text))
+                result.candidates |= dict.fromkeys(find_in_message(turn.text))
             listed.append(found.listed(turn))
             if len(listed) == _TURNS_AT_ONCE:
                 ledger.add(found.name, listed)
@@ -157,3 +170,59 @@ def _scan_one(found: Found, bookmark: Bookmark, ledger: Ledger, result: Scan) ->
     result.read[found.client.TITLE] += 1
     result.size += max(0, found.size - start)
     return Bookmark(found.version, resume, found.mark(resume), latest)
+
+
+class Unread(NamedTuple):
+    """How many of the user's turns no agent has read for lessons."""
+
+    turns: int
+    is_exact: bool  # False if counting ran out of time
+
+    @property
+    def number(self) -> str:
+        return f"{self.turns:,}" if self.is_exact else f"At least {self.turns:,}"
+
+    @property
+    def advice(self) -> str:
+        if self.turns < ENOUGH_TURNS:
+            return ""
+        return (
+            f"{self.number} of your turns with agents are unread."
+            " `/budmem flush --history` finds the lessons in them."
+        )
+
+
+def unread(store: Store, seconds: float = _SECONDS_IN_STATUS) -> Unread:
+    if store.personal:
+        return Unread(0, is_exact=True)
+    # `doctor` reports a ledger that is damaged.
+    with suppress(BudmemError), read_turns.ledger(store, timeout=2 * seconds) as ledger:
+        return _count(store, ledger, seconds)
+    return Unread(0, is_exact=False)
+
+
+def _count(store: Store, ledger: Ledger, seconds: float) -> Unread:
+    """Count the ledger's unread turns and those typed since, without recording anything."""
+    listed, bookmarks = ledger.unread_count(), ledger.bookmarks()
+    project = project_of(store)._replace(deadline=time.process_time() + seconds)
+    new: set[str] = set()
+    is_exact = True
+    try:
+        for found in conversations(project):
+            bookmark = bookmarks.get(found.name, Bookmark())
+            if bookmark.version == found.version:
+                continue
+            with suppress(BudmemError, OSError):
+                resume = found.resume_at(bookmark)
+                tail = found.size - int(seconds * _BYTES_A_SECOND)
+                is_exact = is_exact and tail <= resume
+                for turn in found.turns(max(resume, tail)):
+                    project.check_time()
+                    key, words, _ = found.listed(turn)
+                    if batches.has_prose(turn.text) and not (
+                        ledger.knows(key) or ledger.times_said(words)
+                    ):
+                        new.add(words)
+    except OutOfTime:
+        is_exact = False
+    return Unread(listed + len(new), is_exact)

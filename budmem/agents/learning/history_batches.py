@@ -1,4 +1,4 @@
-"""Take the next batch of unread turns out of their transcripts."""
+"""Gather what `flush --history` hands over: a batch of unread turns, and an agent's own notes."""
 
 import logging
 from collections import Counter
@@ -6,13 +6,16 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 from itertools import islice
 
-from budmem.agents.learning.history import Found
-from budmem.agents.messages import find_learnings
+from budmem.agents import clients
+from budmem.agents.conversations import Project
+from budmem.agents.learning.history import FoundConversation
 from budmem.agents.transcripts import Turn
-from budmem.entry import fingerprint
+from budmem.bridges import sources
+from budmem.entry import Candidate, fingerprint
 from budmem.errors import BudmemError
 from budmem.learning import batches
 from budmem.learning.batches import Batch, Quote, fitting
+from budmem.learning.learnings import find_in_message
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, hashlist
 from budmem.store.local.read_turns import Bookmark, Ledger, Progress
@@ -24,7 +27,7 @@ log = logging.getLogger(__name__)
 _FILTERED_END = 20_000
 
 
-def next_batch(store: Store, ledger: Ledger, conversations: Sequence[Found]) -> Batch:
+def next_batch(store: Store, ledger: Ledger, conversations: Sequence[FoundConversation]) -> Batch:
     """The newest conversation comes first, and its turns in order."""
     quotes, reached = fitting(_unread_quotes(store, ledger, conversations))
     left = ledger.unread_count() - sum(each.is_read for each in reached)
@@ -32,7 +35,7 @@ def next_batch(store: Store, ledger: Ledger, conversations: Sequence[Found]) -> 
 
 
 def _unread_quotes(
-    store: Store, ledger: Ledger, conversations: Sequence[Found]
+    store: Store, ledger: Ledger, conversations: Sequence[FoundConversation]
 ) -> Iterator[tuple[Quote, Progress]]:
     secrets, forgotten = SecretFilter(store), hashlist.read(store, hashlist.FORGOTTEN)
     for found, turn, words, parts_read in _unread_turns(ledger, conversations):
@@ -56,8 +59,8 @@ def _unread_quotes(
 
 
 def _unread_turns(
-    ledger: Ledger, conversations: Sequence[Found]
-) -> Iterator[tuple[Found, Turn, str, int]]:
+    ledger: Ledger, conversations: Sequence[FoundConversation]
+) -> Iterator[tuple[FoundConversation, Turn, str, int]]:
     """Each text once, with its hash and the number of its parts that have been read."""
     starts, bookmarks = ledger.unread_starts(), ledger.bookmarks()
     unread = [each for each in conversations if each.name in starts]
@@ -81,7 +84,29 @@ def _unread_turns(
 def _without_forgotten(text: str, forgotten: set[str]) -> str:
     """What the user had budmem forget is not offered as a lesson again."""
     if forgotten:
-        for said in (text, *(candidate.text for candidate in find_learnings(text))):
+        for said in (text, *(candidate.text for candidate in find_in_message(text))):
             if fingerprint(said) in forgotten:
                 text = text.replace(said, "[forgotten]")
     return text
+
+
+def agents_notes(store: Store, project: Project) -> list[Candidate]:
+    """Return the notes that an agent has kept on a project in a memory of its own.
+
+    An agent may give two projects one folder, so a note can be another project's.
+    """
+    found = []
+    for folder in clients.memory_folders(project):
+        try:
+            # Private notes are read too, because the inbox stays in this clone.
+            rows = sources.read_path(store, folder, include_private=True)
+        except BudmemError as error:
+            log.warning("%s", error)
+            continue
+        for row in rows:
+            if row.problem:
+                log.warning("%s is skipped. %s", row.place, row.problem)
+            else:
+                text = ": ".join(filter(None, (row.record.get("section"), row.record["text"])))
+                found.append(Candidate(text, "offer"))
+    return found

@@ -1,6 +1,7 @@
 """Catch learnings in a prompt as it is sent: save what the user has marked, and offer the rest."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from budmem.agents import notices
@@ -8,145 +9,160 @@ from budmem.agents.events import Event, Reply
 from budmem.agents.learning import authors
 from budmem.agents.telling import status_block
 from budmem.agents.telling.agent import Agent
-from budmem.entry import AddResult, Candidate, Entry, derived_id, is_guarding, shorten
+from budmem.entry import AddResult, Candidate, derived_id, is_guarding, shorten
 from budmem.errors import BudmemError, StoreError
-from budmem.learning import offers
+from budmem.learning import learnings, offers
 from budmem.recall.corpus import Corpus
 from budmem.secrets.filter import SecretFilter
 from budmem.store.local import inbox, sessions, undo_log
 from budmem.store.local.inbox import Item
 from budmem.writing.drafts import Draft
 
+_MOST_FROM_A_PROMPT = 50  # learnings. Each is compared with the store while the user waits.
 _REASONS = {"similar": "similar to an entry", "conflict": "conflicts with an entry"}
-_UNWRITTEN = "could not be written"
 
 
-def learn(corpus: Corpus, event: Event, found: Sequence[Candidate]) -> Reply:
-    saved: list[str] = []
-    uncued: list[str] = []
+def from_prompt(corpus: Corpus, event: Event, words: str, found: Sequence[Candidate]) -> Reply:
+    """Take in the learnings that were found in a prompt's words, if the user may have typed it."""
+    author = authors.of_prompt(corpus.store, event, words)
+    if author == "other":
+        return Reply()
+    taken = sorted(found, key=lambda each: each.action != "save")[:_MOST_FROM_A_PROMPT]
+    marked = [each.text for each in taken if each.action == "save"]
+    unmarked, reply = taken[len(marked) :], Reply()
+    if author == "user":
+        reply = _learn(corpus, event, marked, unmarked)
+    else:
+        with suppress(BudmemError):  # an inbox that cannot be used must not cost the notes
+            reply = _hold_until_stop(corpus, event, marked, unmarked)
+    said = [reply.for_user]
+    if len(words) > learnings.MOST_READ:
+        said.append(
+            f"budmem: This prompt is over {learnings.MOST_READ:,} characters, so only its two ends"
+            " were read."
+        )
+    if len(found) > len(taken):
+        said.append(
+            f"budmem: Only {len(taken)} of this prompt's {len(found):,} learnings were taken in."
+            " `budmem flush` takes a longer list on standard input."
+        )
+    return Reply(reply.for_agent, "\n".join(filter(None, said)))
+
+
+def _learn(
+    corpus: Corpus, event: Event, marked: Sequence[str], unmarked: Sequence[Candidate]
+) -> Reply:
+    results: list[AddResult] = []
     waiting: list[Item] = []
-    with notices.gathered("budmem.secrets", "budmem.store") as problems:
-        if marked := [candidate.text for candidate in found if candidate.action == "save"]:
-            with undo_log.step() as write_id:
-                outcomes = _save(corpus, marked)
-            saved = _describe(outcomes, write_id)
-            uncued = [entry.id for entry in _entries(outcomes) if not entry.when]
-            Agent(corpus, event).mark(_entries(outcomes))
-            waiting = _settle_or_hold(corpus, marked, outcomes)
+    with (
+        notices.gathered("budmem.secrets", "budmem.store") as problems,
+        undo_log.step() as write_id,
+    ):
+        if marked:
+            results = _save(corpus, marked)
+            Agent(corpus, event).mark([each.entry for each in results if each.entry])
+            waiting = _settle_or_hold(corpus, marked, results)
+    saved = list(dict.fromkeys(filter(None, (_describe(each, write_id) for each in results))))
     held = [
         f"budmem did not save {shorten(item.text, 60)!r}: {item.reason}. See `budmem flush`."
         for item in waiting
     ]
     with notices.gathered():
-        if unmarked := [candidate for candidate in found if candidate.action == "offer"]:
-            waiting += offers.put(
-                corpus, offers.unsettled(corpus, unmarked, live=True), despite=["saved"]
-            )
-    for_agent = status_block.status(
-        [*status_block.saved(saved, uncued), *status_block.offer(waiting)]
-    )
-    return Reply(for_agent, "\n".join([*problems, *saved, *held]))
+        if unmarked:
+            offered = offers.unsettled(corpus, unmarked, live=True)
+            waiting += offers.put(corpus, offered, despite=["saved"])
+    uncued = [each.entry.id for each in results if each.entry and not each.entry.when]
+    lines = [*status_block.saved(saved, uncued), *status_block.offer(waiting)]
+    return Reply(status_block.status(lines), "\n".join([*problems, *saved, *held]))
 
 
-def hold_until_stop(corpus: Corpus, event: Event, found: Sequence[Candidate]) -> Reply:
+def _hold_until_stop(
+    corpus: Corpus, event: Event, marked: Sequence[str], unmarked: Sequence[Candidate]
+) -> Reply:
     """Put the learnings of a prompt in the inbox, until the turn's end shows who wrote it."""
     secrets, states = SecretFilter(corpus.store), inbox.states(corpus.store)
-    marked: list[Item] = []
+    to_save: list[Item] = []
     with notices.gathered("budmem.secrets") as problems:
-        for text in (candidate.text for candidate in found if candidate.action == "save"):
+        for text in marked:
             try:
-                marked.append(offers.as_item(corpus, secrets, Draft(text), inbox.UNCONFIRMED))
+                to_save.append(offers.as_item(corpus, secrets, Draft(text), inbox.UNCONFIRMED))
             except BudmemError as error:
-                problems += _describe([error])
-    offered = offers.unsettled(
-        corpus, [each for each in found if each.action == "offer"], live=True
-    )
-    offered = [replace(item, reason=inbox.UNCONFIRMED) for item in offered]
-    new = [item for item in [*offered, *marked] if states.get(item.id) != "waiting"]
+                problems.append(f"budmem did not save a learning. {error}")
+    items = [*offers.unsettled(corpus, unmarked, live=True), *to_save]
+    new = [
+        replace(item, reason=inbox.UNCONFIRMED)
+        for item in items
+        if states.get(item.id) != "waiting"
+    ]
     agent = derived_id(event.agent)
     before_retry = sessions.turn(corpus.store, agent).added
     turn = sessions.Turn(
         doubted_prompt=derived_id(event.prompt),
-        marked=[item.id for item in marked],
+        marked=[item.id for item in to_save],
         added=[*before_retry, *(item.id for item in new)],
     )
     sessions.set_turn(corpus.store, agent, turn)
     offers.put(corpus, new, despite=["saved", "declined"])
     lines = [
         f"If the user typed it, budmem saves {shorten(item.text, 60)!r} when this turn ends."
-        for item in marked
+        for item in to_save
     ]
     return Reply(status_block.status(status_block.saved(lines, [])), "\n".join(problems))
 
 
 def settle_at_stop(corpus: Corpus, event: Event, turn: sessions.Turn) -> Reply:
-    """Save, offer or withdraw what `hold_until_stop` put in the inbox."""
+    """Save, offer or withdraw the learnings that waited in the inbox for the end of their turn."""
     author = authors.of_ended_turn(turn, event)
     items = [item for item in inbox.waiting(corpus.store) if item.id in (*turn.marked, *turn.added)]
     if author == "user":
-        # A text is compared with the rule files before it is saved.
-        corpus = replace(corpus, reads_rules=bool(turn.marked))
-        found = [
-            Candidate(item.text, "save" if item.id in turn.marked else "offer") for item in items
-        ]
-        return learn(corpus, event, found)
+        marked = [item.text for item in items if item.id in turn.marked]
+        unmarked = [Candidate(item.text, "offer") for item in items if item.id not in turn.marked]
+        return _learn(corpus, event, marked, unmarked)
     if author == "unknown":
         return Reply(status_block.status(status_block.offer(items)))
-    # "saved" keeps a hook's text from coming back from a transcript, and still lets the user say
-    # it.
+    # As "saved", a hook's text does not come back from a transcript, but the user can still say it.
     inbox.settle(corpus.store, turn.added, "saved")
     return Reply()
 
 
-def _save(corpus: Corpus, texts: Sequence[str]) -> list[AddResult | BudmemError]:
-    from budmem.writing.intake import admit
+def _save(corpus: Corpus, texts: Sequence[str]) -> list[AddResult]:
+    from budmem.writing.intake import admit_all
 
     try:
-        return admit(corpus, [Draft(text) for text in texts])
+        # A hook's corpus leaves the rule files out, but a new text is compared with them too.
+        return admit_all(replace(corpus, reads_rules=True), [Draft(text) for text in texts])
     except StoreError as error:
-        return [error] * len(texts)
+        return [AddResult("refused", error=error)] * len(texts)
 
 
-def _entries(outcomes: Sequence[AddResult | BudmemError]) -> list[Entry]:
-    return [
-        outcome.entry for outcome in outcomes if isinstance(outcome, AddResult) and outcome.entry
-    ]
-
-
-def _describe(outcomes: Sequence[AddResult | BudmemError], write_id: str = "") -> list[str]:
-    lines = []
-    for outcome in outcomes:
-        if isinstance(outcome, BudmemError):
-            lines.append(f"budmem did not save a learning. {outcome}")
-        elif (entry := outcome.entry) and outcome.status == "added":
-            saved = f"budmem saved {shorten(entry.text, 60)!r} to {entry.path} as {entry.id}."
-            lines.append(f"{saved} To undo: budmem undo {write_id}")
-        elif entry and outcome.restored:
-            guards = " Its guards hold again." if is_guarding(entry) else ""
-            lines.append(
-                f"budmem restored {shorten(entry.text, 60)!r}, which was retired,"
-                f" as {entry.id}.{guards}"
-            )
-        elif entry:
-            lines.append(f"budmem already has {shorten(entry.text, 60)!r}, as {entry.id}.")
-    return list(dict.fromkeys(lines))
+def _describe(result: AddResult, write_id: str) -> str:
+    """Say what became of a text. Nothing is said here of one that goes to the inbox."""
+    entry = result.entry
+    if entry is None:
+        return f"budmem did not save a learning. {result.error}" if result.error else ""
+    text = repr(shorten(entry.text, 60))
+    if result.status == "added":
+        return f"budmem saved {text} to {entry.path} as {entry.id}. To undo: budmem undo {write_id}"
+    if result.restored:
+        guards = " Its guards hold again." if is_guarding(entry) else ""
+        return f"budmem restored {text}, which was retired, as {entry.id}.{guards}"
+    return f"budmem already has {text}, as {entry.id}."
 
 
 def _settle_or_hold(
-    corpus: Corpus, texts: Sequence[str], outcomes: Sequence[AddResult | BudmemError]
+    corpus: Corpus, texts: Sequence[str], results: Sequence[AddResult]
 ) -> list[Item]:
-    """Mark the stored texts as saved, and put the others in the inbox.
+    """Mark the stored texts as saved, and put those that may yet be saved in the inbox.
 
     The mark keeps a transcript from bringing a text back after an undo.
     """
     secrets, stored, held = SecretFilter(corpus.store), [], []
-    for text, outcome in zip(texts, outcomes, strict=True):
-        if isinstance(outcome, AddResult) and outcome.entry:
+    for text, result in zip(texts, results, strict=True):
+        if result.entry:
             stored.append(offers.candidate_id(secrets, text))
-        elif isinstance(outcome, AddResult | StoreError):
-            reason = _REASONS[outcome.status] if isinstance(outcome, AddResult) else _UNWRITTEN
-            held.append(
-                replace(offers.as_item(corpus, secrets, Draft(text), reason), action="save")
-            )
+        elif result.is_open or isinstance(result.error, StoreError):
+            reason = _REASONS.get(result.status, "could not be written")
+            item = offers.as_item(corpus, secrets, Draft(text), reason)
+            held.append(replace(item, action="save"))
     inbox.settle(corpus.store, stored, "saved")
     return offers.put(corpus, held, despite=["saved", "declined"])

@@ -14,8 +14,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
 
 from budmem import __version__
-from budmem.agents import clients
-from budmem.agents.mcp import tools
+from budmem.agents import clients, mcp_tools
 from budmem.agents.notices import Gatherer
 from budmem.errors import BudmemError
 from budmem.recall.corpus import Corpus, renewed
@@ -54,7 +53,7 @@ class StoreAccess:
         """Notices get a block of their own, so that a result in JSON stays JSON."""
         with self._lock, Gatherer(logging.INFO).listening("budmem") as notices, undo_log.step():
             try:
-                root = self._root(may_create=tool is tools.memory_add)
+                root = self._root(may_create=tool is mcp_tools.memory_add)
                 self._corpus = renewed(self._corpus, root, screens=True)
                 text, failed = tool(self._corpus, **arguments), False
             except (BudmemError, OSError, sqlite3.Error) as error:
@@ -100,7 +99,7 @@ def serve(store: Path | None) -> None:
         "budmem", instructions=_INSTRUCTIONS, version=__version__, log_level=None
     )
     with closing(StoreAccess(store)) as access:
-        for name, tool in vars(tools).items():
+        for name, tool in vars(mcp_tools).items():
             if name.startswith("memory_"):
                 verb = name.removeprefix("memory_")
                 hints = ToolAnnotations(
@@ -126,12 +125,12 @@ def _bound(tool: Tool, access: StoreAccess) -> Callable[..., CallToolResult]:
         return access.call(tool, **arguments)
 
     _, *parameters = inspect.signature(tool).parameters.values()
-    if tool in tools.MORE_PARAMETERS:
+    if tool in mcp_tools.MORE_PARAMETERS:
         parameters[-1:] = [
             inspect.Parameter(
                 name, inspect.Parameter.KEYWORD_ONLY, annotation=Annotated[field.annotation, field]
             )
-            for name, field in tools.MORE_PARAMETERS[tool].model_fields.items()
+            for name, field in mcp_tools.MORE_PARAMETERS[tool].model_fields.items()
         ]
     vars(call)["__signature__"] = inspect.Signature(parameters)
     return call

@@ -1,18 +1,31 @@
-"""The MCP tools. The model reads their docstrings and their parameters' descriptions."""
+"""The MCP tools. The model reads their docstrings and their parameters' descriptions.
+
+In a result, stored text appears only inside the frame of notes.
+"""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from budmem.agents.mcp import replies
-from budmem.entry import CATEGORIES, FIELDS, GUARD_FIELDS, LISTS, file_of
+from budmem.entry import (
+    CATEGORIES,
+    FIELDS,
+    GUARD_FIELDS,
+    LISTS,
+    AddResult,
+    Entry,
+    Match,
+    file_of,
+    marks,
+    shown_fields,
+)
 from budmem.learning import work_events
 from budmem.operations import enrich, repeats
-from budmem.operations.add import add
+from budmem.operations.add import add, answers_to
 from budmem.operations.capture import capture
-from budmem.operations.context import brief
+from budmem.operations.context import brief, with_files
 from budmem.operations.forget import forget
 from budmem.operations.promote import promote
 from budmem.operations.restore import restore
@@ -20,9 +33,24 @@ from budmem.operations.search import search_all
 from budmem.operations.show import get
 from budmem.operations.status import overview
 from budmem.operations.undo.undo import undo
-from budmem.recall.context import TOO_SMALL, curated_overflow
+from budmem.recall.context import TOO_SMALL, curated_overflow, framed, note, title_note, tokens
 from budmem.recall.corpus import Corpus
 from budmem.text.notes import inert
+
+# Claude Code warns of a result past 10,000 tokens, and one entry alone may have 25,000.
+_MOST_TOKENS = 8000
+_MATCH_TOKENS = 500
+_MOST_UNDONE = 10
+_READ_THE_NEAREST = (
+    "Read the nearest entries. If one says the same or the opposite, tell the user, and offer to"
+    " merge, replace or undo: call memory_undo, and for the first two call memory_add again with"
+    " merge and wording, or supersedes."
+)
+_ANSWERS = {
+    "keep both": "force=true to keep both",
+    "merge": 'merge="{}" and a wording to join them',
+    "replace": 'supersedes="{}" to replace it',
+}
 
 Id = Annotated[str, Field(description="An entry's id, or the start of one.")]
 Detail = Annotated[
@@ -82,14 +110,16 @@ def memory_search(
         until=until,
         include_superseded=include_superseded,
     )
-    return (
-        replies.listing(corpus, [hit.entry for hit in hits], detail) if hits else "Nothing found."
-    )
+    return _listing(corpus, [hit.entry for hit in hits], detail) if hits else "Nothing found."
 
 
 def memory_get(corpus: Corpus, id: Id, detail: Detail = "full") -> str:
     """Read one entry whole, with its fields."""
-    return replies.whole(corpus, get(corpus, id), detail)
+    entry = get(corpus, id)
+    lines = [_placed(entry, _note(corpus, entry, detail))]
+    if detail != "titles":
+        lines += [f"  {label}: {inert(value)}" for label, value in shown_fields(entry).items()]
+    return framed(lines)
 
 
 def memory_context(
@@ -111,9 +141,20 @@ def memory_context(
 
 def memory_status(corpus: Corpus) -> str:
     """Say where the store is, what MEMORY.md and the logs hold, and what was learned last."""
-    return "\n".join(
-        filter(None, (replies.summary(corpus, overview(corpus)), curated_overflow(corpus)))
-    )
+    seen = overview(corpus)
+    lines = [f"## MEMORY.md: {seen.curated:,}"]
+    for section in seen.sections:
+        lines.append(f"{'  ' * (section.level - 2)}- {inert(section.name)}: {section.entries:,}")
+    lines += [
+        f"## Logs: {sum(log.entries for log in seen.logs):,}",
+        f"Files: {len(seen.logs):,}, and {seen.archived:,} more in the archive",
+    ]
+    if seen.without_cues:
+        lines.append(f"Without cues: {seen.without_cues:,}, which memory_enrich lists")
+    if seen.recent:
+        lines += ["## Latest", *map(title_note, seen.recent)]
+    place = f"Entries in the store at {inert(str(corpus.store.root))}:"
+    return f"{place}\n{framed(lines)}\n{curated_overflow(corpus) or ''}".rstrip()
 
 
 def memory_add(
@@ -169,7 +210,7 @@ def memory_add(
         keep_guards=keep_guards,
         **fields,
     )
-    return replies.addition(corpus, result)
+    return _addition(corpus, result)
 
 
 def memory_enrich(
@@ -189,14 +230,11 @@ def memory_enrich(
     batch = [(key, {"when": each}) for key, each in (cues or {}).items()]
     batch += [(key, each.model_dump(exclude_none=True)) for key, each in (guards or {}).items()]
     if batch:
-        kinds = " and ".join(
-            kind for kind, given in {"cues": cues, "guards": guards}.items() if given
-        )
-        return f"Saved {kinds} for {', '.join(entry.id for entry in enrich.add_to(corpus, batch))}."
+        return f"Saved them for {', '.join(entry.id for entry in enrich.add_to(corpus, batch))}."
     entries, total = enrich.lacking(corpus)
     if not total:
         return "All have cues."
-    return f"Entries and rules without cues: {total:,}\n{replies.listing(corpus, entries, 'full')}"
+    return f"Entries and rules without cues: {total:,}\n{_listing(corpus, entries, 'full')}"
 
 
 def memory_audit(
@@ -264,13 +302,19 @@ def memory_undo(corpus: Corpus) -> str:
 
     It refuses if that would end a guard. The user can then run `budmem undo`.
     """
-    return replies.undoing(undo(corpus))
+    write = undo(corpus)
+    lines = [f"- {inert(phrase)}" for phrase in write.did[:_MOST_UNDONE]]
+    if write.dropped:
+        lines += ["## Words that are gone", *map(_bounded, write.dropped[:_MOST_UNDONE])]
+    return f"Undid the write that did this:\n{framed(lines)}"
 
 
 def memory_forget(corpus: Corpus, id: Id) -> str:
     """Delete an entry for good, from MEMORY.md too if it is promoted. Use it only when the user
     asks."""
-    return replies.removal(forget(corpus, [id])[0])
+    entry = forget(corpus, [id])[0]
+    places = " and ".join(filter(None, (file_of(entry), entry.log_path)))
+    return f"Forgot {entry.id} from {inert(places)}.\n{framed([_bounded(entry)])}"
 
 
 def memory_capture_event(corpus: Corpus, **event: Any) -> str:
@@ -281,6 +325,64 @@ def memory_capture_event(corpus: Corpus, **event: Any) -> str:
     one), or held (it conflicts with an entry, and waits for the user).
     """
     return json.dumps(vars(capture(corpus, work_events.parse_event(event))))
+
+
+def _listing(corpus: Corpus, entries: Sequence[Entry], detail: str) -> str:
+    """List entries in order. Entries that do not fit are given as titles."""
+    lines, room, shortened = [], _MOST_TOKENS, 0
+    for entry in entries:
+        line = _note(corpus, entry, detail)
+        if tokens(line) > room and detail != "titles":
+            line, shortened = title_note(entry), shortened + 1
+        room -= tokens(line)
+        lines.append(_placed(entry, line))
+    if shortened:
+        lines.append(f"({shortened} shortened to titles; memory_get has more)")
+    return framed(lines)
+
+
+def _addition(corpus: Corpus, result: AddResult) -> str:
+    entry = result.entry
+    if entry is None:
+        first, possible = result.matches[0].entry, answers_to(corpus.store, result)
+        answers = ", or ".join(_ANSWERS[answer].format(first.id) for answer in possible)
+        verb = "conflicts with" if result.status == "conflict" else "is similar to"
+        shown = [*result.matches, *(each for each in result.nearest if each.relation == "near")]
+        opening = f"Not added: it {verb} {first.id}. Ask the user, then call again with {answers}."
+        return f"{opening}\n{_matches(shown)}"
+    place = f"{entry.id} in {_place(entry)}"
+    if result.restored and result.status == "duplicate":
+        return f"Restored {place}, which was retired."
+    if result.status == "duplicate":
+        replaced = f" It supersedes {', '.join(entry.supersedes)}." if entry.supersedes else ""
+        return f"Already stored as {place}. Nothing was added.{inert(replaced)}"
+    if result.status == "merged":
+        return f"Merged into {place}."
+    fields = inert(f"Category: {entry.category}. Service: {', '.join(entry.services)}.")
+    nearest = f"\n{_READ_THE_NEAREST}\n{_matches(result.nearest)}" if result.nearest else ""
+    return f"Added as {place}. {fields}{nearest}"
+
+
+def _matches(matches: Iterable[Match]) -> str:
+    return framed([_placed(match.entry, _bounded(match.entry)) for match in matches])
+
+
+def _note(corpus: Corpus, entry: Entry, detail: str) -> str:
+    if detail == "files":
+        return with_files(corpus, entry)
+    return title_note(entry) if detail == "titles" else note(entry)
+
+
+def _bounded(entry: Entry) -> str:
+    return note(entry) if tokens(entry.text) <= _MATCH_TOKENS else title_note(entry)
+
+
+def _placed(entry: Entry, line: str) -> str:
+    return f"{line}\n  ({_place(entry)})"
+
+
+def _place(entry: Entry) -> str:
+    return ", ".join([inert(f"{file_of(entry)}:{entry.line}"), *marks(entry)])
 
 
 # The models whose fields a tool takes in place of its `**` parameter.
