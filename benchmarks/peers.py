@@ -38,7 +38,8 @@ def install(folder: Path) -> None:
         folder,
     )
     run([sys.executable, "-m", "venv", "venv"], folder)
-    run([folder / "venv/bin/pip", "install", "memsearch[onnx]"], folder)
+    # memsearch 0.4 calls a method that tokenizers 1.0 no longer has.
+    run([folder / "venv/bin/pip", "install", "memsearch[onnx]", "tokenizers<1"], folder)
 
 
 def versions(folder: Path) -> Iterator[str]:
@@ -82,7 +83,7 @@ def matches(build: Build, folder: Path, home: Path) -> Iterator[tuple[Case, Case
         yield case, theirs(case, "node_modules/.bin/cc-safety-net", "hook", "--claude-code")
 
     qmd, words = "node_modules/.bin/qmd", "error handling"
-    run([folder / qmd, "collection", "add", "memory"], build.root, **env)
+    run([folder / qmd, "collection", "add", build.root / "memory"], build.root, **env)
     arguments = ["search", "--mode", "keyword", words]
     case = Case("Search by keywords, beside qmd", lambda n: arguments, prints="rror")
     yield case, theirs(case, qmd, "search", words)

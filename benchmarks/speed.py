@@ -124,7 +124,7 @@ def many_entries_cases(build: Build) -> Iterator[Case]:
 
 
 def large_cases(build: Build, guards: int) -> Iterator[Case]:
-    root, target = build.root, build.root / ".git/target"
+    root, target = build.root, Path(f"{build.root}-import")
 
     def add_novel() -> None:
         remove_todays_log(build)
