@@ -289,12 +289,10 @@ class Memory:
 
     def clean(self, *, days: int | None = None, dry_run: bool = False) -> dict[str, str]:
         """Archive the logs older than `days`. Returns a map from old paths to new paths."""
-        from budmem.operations.clean import archive_logs
+        from budmem.operations.clean import archive_logs, cutoff
 
-        return {
-            move.source: move.target
-            for move in archive_logs(self._corpus, days=days, dry_run=dry_run)
-        }
+        plan, _ = archive_logs(self._corpus, cutoff(self._corpus.store, days), dry_run=dry_run)
+        return {move.source: move.target for move in plan.moves}
 
     def context(
         self,

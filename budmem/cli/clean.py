@@ -11,7 +11,6 @@ from budmem.cli.output import count, say, say_json
 from budmem.operations import clean
 from budmem.operations.promote import worth_promoting
 from budmem.recall.corpus import Corpus
-from budmem.store.archive import Plan
 
 _SUGGESTIONS = 5
 
@@ -45,23 +44,24 @@ def clean_command(
       budmem clean --prune
     """
     report: dict[str, Any] = {"archived": [], "not_archived": [], "promote": []}
-    # Planning comes first, so that a bad --days is refused before anything is pruned.
-    planned = clean.archive_plan(corpus.store, days) if days is not None or not prune else None
+    # A bad --days is refused before anything is pruned.
+    before = clean.cutoff(corpus.store, days)
     if prune:
         _prune(corpus, report, yes, dry_run)
-    if planned:
-        report |= _archive(corpus, planned, days, dry_run)
+    if days is not None or not prune:
+        report |= _archive(corpus, before, dry_run)
     if as_json:
         say_json(report)
 
 
-def _archive(corpus: Corpus, planned: Plan, days: int | None, dry_run: bool) -> dict[str, Any]:
-    worthy = worth_promoting(corpus, clean.entries_in(corpus, planned.moves))[:_SUGGESTIONS]
+def _archive(corpus: Corpus, before: str, dry_run: bool) -> dict[str, Any]:
+    planned, entries = clean.archive_logs(corpus, before, dry_run=dry_run)
+    worthy = worth_promoting(corpus, entries)[:_SUGGESTIONS]
     if worthy:
         say("Worth promoting (`budmem promote ID` works in the archive too):")
     for entry, reason in worthy:
         say("  ", output.line(entry), f"  ({reason})")
-    moves = clean.archive_logs(corpus, days=days, dry_run=dry_run)
+    moves = planned.moves
     staying = [move.source for move in (*planned.would_be_committed, *planned.would_be_ignored)]
     if moves:
         span = " to ".join(dict.fromkeys((moves[0].date, moves[-1].date)))

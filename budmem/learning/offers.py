@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from budmem.entry import Candidate, derived_id, fingerprint
 from budmem.errors import InvalidInputError, SecretError
-from budmem.learning import learnings
+from budmem.learning.learnings import is_own_taste
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.secrets.filter import SecretFilter
@@ -19,17 +19,6 @@ from budmem.writing.drafts import Draft, accepted
 
 # How a note starts in what an agent is given.
 _NOTE = re.compile(r"\[([a-z0-9-]{1,64})\] ")
-
-
-def hold(corpus: Corpus, draft: Draft, *, reason: str) -> str:
-    """Leave a draft for the user to decide on, unless they declined it before, and return its id.
-
-    `reason` is a few words, such as "conflicts with an entry". It must name nothing of the personal
-    store.
-    """
-    item = as_item(corpus, SecretFilter(corpus.store), draft, reason)
-    put(corpus, [item], despite=["saved"])
-    return item.id
 
 
 def as_item(corpus: Corpus, secrets: SecretFilter, draft: Draft, reason: str) -> Item:
@@ -56,40 +45,30 @@ def put(
 
 @reconciled
 def unsettled(corpus: Corpus, candidates: Iterable[Candidate], *, live: bool = False) -> list[Item]:
-    """The candidates that are neither stored nor answered, as items.
+    """Return the candidates that are neither stored nor answered, as items.
 
     A candidate that was saved and then removed counts only if `live`, which means that the user has
     just said it again, and it was not read from a record.
     """
     secrets, states = SecretFilter(corpus.store), inbox.states(corpus.store)
     forgotten = set() if live else hashlist.read(corpus.store, hashlist.FORGOTTEN)
+    answered = ("declined",) if live else ("declined", "saved")
     saved_as = inbox.saved_as(corpus.store)
     items: dict[str, Item] = {}
     for candidate in candidates:
         key = candidate_id(secrets, candidate.text)
-        if (
-            key in items
-            or states.get(key) == "declined"
-            or (states.get(key) == "saved" and not live)
-        ):
-            continue
         # `is_stored` misses a candidate that was reworded or merged when it was saved.
-        if key in saved_as and _is_current(corpus, saved_as[key]):
+        holders = lookup.with_prefix(corpus, saved_as.get(key, ""))
+        if states.get(key) in answered or any(entry.state == "current" for entry in holders):
             continue
-        is_taste = learnings.is_own_taste(candidate.text.lower())
-        reason = inbox.PREFERENCE if is_taste else inbox.SAID
+        reason = inbox.PREFERENCE if is_own_taste(candidate.text.lower()) else inbox.SAID
         # A text that could never be saved is not worth a question.
         with suppress(SecretError, InvalidInputError):
             item = as_item(corpus, secrets, Draft(candidate.text), reason)
-            if fingerprint(item.text) not in forgotten and not is_stored(
-                corpus, item.text, or_retired=not live
-            ):
-                items[key] = replace(item, action=candidate.action)
+            is_known = is_stored(corpus, item.text, or_retired=not live)
+            if not is_known and fingerprint(item.text) not in forgotten:
+                items.setdefault(key, replace(item, action=candidate.action))
     return list(items.values())
-
-
-def _is_current(corpus: Corpus, entry_id: str) -> bool:
-    return any(entry.state == "current" for entry in lookup.with_prefix(corpus, entry_id))
 
 
 def is_stored(corpus: Corpus, text: str, *, or_retired: bool = False) -> bool:

@@ -198,10 +198,11 @@ def _is_captured_alike(corpus: Corpus, entry: Entry, draft: Draft) -> bool:
 
 
 def _hold(corpus: Corpus, draft: Draft, rival: Entry) -> None:
-    named = "a personal entry" if rival.is_personal else rival.id
-    offer_id = offers.hold(corpus, draft, reason=f"conflicts with {named}")
+    named = "a personal entry" if rival.is_personal else rival.id  # the inbox is the project's
+    item = offers.as_item(corpus, SecretFilter(corpus.store), draft, f"conflicts with {named}")
+    offers.put(corpus, [item], despite=["saved"])
     log.info(
         "It conflicts with %s, so it waits in the inbox as %s. `budmem flush` decides.",
         rival.id,
-        offer_id,
+        item.id,
     )

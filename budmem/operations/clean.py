@@ -1,9 +1,9 @@
-"""Archive old logs."""
+"""Archive old logs, and prune the entries that were retired a while ago."""
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
 from budmem.entry import Entry
@@ -12,10 +12,9 @@ from budmem.filenames import is_curated
 from budmem.markdown import tables
 from budmem.markdown.document import Document
 from budmem.markdown.parse import ARCHIVE_SUFFIX, parse
-from budmem.recall.corpus import Corpus, rebuilding, reconciled
+from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.store import Store, archive, writer
-from budmem.store.archive import Move
 from budmem.store.git import git
 from budmem.store.local import journal, undo_log
 from budmem.store.location import ARCHIVE, LOGS
@@ -28,49 +27,55 @@ log = logging.getLogger(__name__)
 GRACE_DAYS = 7
 
 
-def archive_plan(store: Store, days: int | None) -> archive.Plan:
-    """Plan the archiving of the logs whose names are dated more than `days` ago."""
+def cutoff(store: Store, days: int | None) -> str:
+    """Return the day before which logs are archived."""
     days = store.config.archive_days if days is None else days
     if days < 0:
         raise InvalidInputError("The number of days must be 0 or more.")
-    return archive.plan(store, dates.days_ago(days).isoformat())
+    return dates.days_ago(days).isoformat()
 
 
 @reconciled
-def archive_logs(corpus: Corpus, *, days: int | None = None, dry_run: bool = False) -> list[Move]:
-    """Move the logs that are more than `days` old by their names."""
+def archive_logs(
+    corpus: Corpus, before: str, *, dry_run: bool = False
+) -> tuple[archive.Plan, list[Entry]]:
+    """Move the logs whose names are dated before a day. Return the plan, and the logs' entries."""
     store = corpus.store
-    moves, would_be_committed, would_be_ignored = archive_plan(store, days)
+    with nullcontext() if dry_run or not store.exists else store.locked():
+        plan = archive.plan(store, before)
+        entries = [
+            entry for move in plan.moves for entry in queries.in_file(corpus.index, move.source)
+        ]
+        if plan.moves and not dry_run:
+            with journal.timed(store, "clean", files=len(plan.moves)):
+                changes = (
+                    undo_log.Change("move", store.root, move.source, move.source, move.target)
+                    for move in plan.moves
+                )
+                undo_log.record(store, changes)
+                archive.move_all(store, plan.moves)
     for staying, reason in (
-        (would_be_committed, "Git ignores it, and would commit it as %s. Ignore that path too."),
-        (would_be_ignored, "Git ignores %s, so your team would lose it. Stop ignoring that path."),
+        (
+            plan.would_be_committed,
+            "Git ignores it, and would commit it as %s. Ignore that path too.",
+        ),
+        (
+            plan.would_be_ignored,
+            "Git ignores %s, so your team would lose it. Stop ignoring that path.",
+        ),
     ):
         if staying:
             more = f" and {len(staying) - 1:,} more" if len(staying) > 1 else ""
             log.warning(
                 "Not archived: %s%s. %s", staying[0].source, more, reason % staying[0].target
             )
-    if moves and not dry_run:
-        with journal.timed(store, "clean", files=len(moves)), store.locked():
-            moves = archive_plan(store, days).moves
-            changes = (
-                undo_log.Change("move", store.root, move.source, move.source, move.target)
-                for move in moves
-            )
-            undo_log.record(store, changes)
-            archive.move_all(store, moves)
-        corpus.index.refresh()
-    return moves
-
-
-@rebuilding
-def entries_in(corpus: Corpus, moves: Sequence[Move]) -> list[Entry]:
-    return [entry for move in moves for entry in queries.in_file(corpus.index, move.source)]
+    corpus.index.refresh()  # or else the next hook would wait for it
+    return plan, entries
 
 
 @dataclass(frozen=True)
 class Due:
-    """The log entries that have been stale for long enough."""
+    """The log entries that have been retired for long enough."""
 
     restorable: list[Entry]
     uncommitted: list[Entry]
@@ -81,7 +86,7 @@ class Due:
 def due(corpus: Corpus) -> Due:
     """Find the entries that may be pruned, and sort them by whether git could restore them.
 
-    An entry is restorable if HEAD has it line for line. That includes its stale mark, so teammates
+    An entry is restorable if HEAD has it line for line. That includes its Stale mark, so teammates
     have had a chance to see the mark.
     """
     retired = queries.retired_by(corpus.index, dates.days_ago(GRACE_DAYS).isoformat())

@@ -66,14 +66,12 @@ def share(
                 store, [path for path in before if not os.path.lexists(store.base / path)]
             )
             corpus.refresh()
-        planned = replacing_copies.plan(corpus)
-        if not dry_run:
-            replacing_copies.carry_out(corpus, planned)
+        fates, annotated = replacing_copies.replace_copies(corpus, dry_run=dry_run)
     counts = Counter(rule.path for rule in corpus.index.rules())
     shared = {path: counts[file.path] for path, file in files.items()}
     shared |= {path: len(_texts_in(store, path)) for path in named}
     new = [path for path in dict.fromkeys(wanted) if path not in before]
-    return Shared(shared, new, _offers(store, shared), planned.fates, len(planned.annotations))
+    return Shared(shared, new, _offers(store, shared), fates, annotated)
 
 
 def _offers(store: Store, shared: Collection[str]) -> list[Offer]:

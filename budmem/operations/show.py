@@ -26,7 +26,7 @@ _FILTER_MARGIN = 200
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class LinkedLines:
     path: str
     line: int
     text: str
@@ -35,7 +35,7 @@ class Excerpt:
 class Shown(NamedTuple):
     entry: Entry
     logged: Entry | None  # a promoted entry as its log has it, if the text differs there
-    files: list[Excerpt]
+    files: list[LinkedLines]
 
 
 @reconciled
@@ -46,13 +46,13 @@ def show(corpus: Corpus, entry_id: str, *, files: bool = False) -> Shown:
     )
 
 
-def linked_lines(store: Store, entry: Entry) -> list[Excerpt]:
+def linked_lines(store: Store, entry: Entry) -> list[LinkedLines]:
     """Return excerpts of the linked regular files that git tracks, with secrets hidden."""
     found = (_excerpt(store, *split_link(link)) for link in entry.links) if store.repo else ()
     return [excerpt for excerpt in found if excerpt]
 
 
-def _excerpt(store: Store, path: str, first: int | None, last: int | None) -> Excerpt | None:
+def _excerpt(store: Store, path: str, first: int | None, last: int | None) -> LinkedLines | None:
     path = on_disk(store, path) or path
     file = store.base / path
     try:
@@ -72,7 +72,7 @@ def _excerpt(store: Store, path: str, first: int | None, last: int | None) -> Ex
     end = min(last or (first + _AROUND if first else len(lines)), start + _MOST_LINES, len(lines))
     shown = _filtered(store, lines, start, end)
     text = "\n".join(line.rstrip()[:_MOST_COLUMNS] for line in split_lines(shown))
-    return Excerpt(path, start + 1, text) if text.strip() else None
+    return LinkedLines(path, start + 1, text) if text.strip() else None
 
 
 def _filtered(store: Store, lines: list[str], start: int, end: int) -> str:

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
@@ -44,15 +44,14 @@ log = logging.getLogger(__name__)
 
 _MAX_NAME = 200
 _MAX_VALUE = 1000
-_TIMES = ("date", "time", "stale")
-
-
+_TIMES = ("date", "time", "stale")  # which no secret fits in
 _NEAR_MISS_RATIO = 0.8  # a name counts as mistyped if at most one letter in five differs
 
-_BULLET = re.compile(r"(?:[-+*•]|\d{1,3}[.)])\s+")
-_LABEL = re.compile(
-    rf"(?i)\[\s*({'|'.join(CATEGORIES)}|[a-z-]{{3,30}}(?=/[\w"
-    r" ,-]+\]))\s*(?:/([^\[\]]*))?\](?!\():?\s*"
+
+_LINE_START = (
+    r"(?i)(?:(?:[-+*•]|\d{1,3}[.)])\s+)?"
+    rf"(?:\[\s*({'|'.join(CATEGORIES)}|[a-z-]{{3,30}}(?=/[\w ,-]+\]))"
+    r"\s*(?:/([^\[\]]*))?\](?!\():?\s*)?"
 )
 
 
@@ -78,7 +77,7 @@ def options_of(decision: Decision, entry_id: str) -> dict[str, Any]:
 
 
 def given(**fields: Any) -> dict[str, Any]:
-    """The fields that a caller did set."""
+    """Return the fields that a caller did set."""
     return {name: value for name, value in fields.items() if value is not None}
 
 
@@ -118,8 +117,10 @@ def _checked(store: Store, name: str, value: Any, *, as_typed: bool) -> Any:
     with blaming(name):
         if name in FIELDS and not as_typed and isinstance(value, str | list | tuple):
             value = unbracketed(value, FIELDS[name].shape)
-        value = _CHECKS[name](value, name)
-        return _limited([_link(store, path) for path in value], name) if name == "links" else value
+        if name != "links":
+            return _CHECKS[name](value, name)
+        links = (link.replace("`", "") for link in _strings(value, name))
+        return _limited([_link(store, link) for link in links if link.strip()], name)
 
 
 def warn_of_missing_files(store: Store, entry: Entry) -> None:
@@ -159,40 +160,31 @@ def _text(value: object, name: str) -> str:
     return text
 
 
-def _line(limit: int) -> Callable[[object, str], str]:
-    def check(value: object, name: str) -> str:
-        line = " ".join(unicodedata.normalize("NFC", _string(value, name)).split())
-        if not line:
-            raise InvalidInputError(f"The {name} is empty.")
-        if len(line) > limit:
-            raise InvalidInputError(f"The {name} is longer than the limit of {limit:,} characters.")
-        return line
-
-    return check
+def _line(value: object, name: str, limit: int = _MAX_NAME) -> str:
+    line = " ".join(unicodedata.normalize("NFC", _string(value, name)).split())
+    if not line:
+        raise InvalidInputError(f"The {name} is empty.")
+    if len(line) > limit:
+        raise InvalidInputError(f"The {name} is longer than the limit of {limit:,} characters.")
+    return line
 
 
 def _category(value: object, name: str) -> str:
-    category = _line(_MAX_NAME)(value, name).strip("`\"' ")
-    if not category:
-        raise InvalidInputError(f"The {name} is empty.")
-    return spell_category(category)
+    return spell_category(_line(_line(value, name).strip("`\"'"), name))
 
 
-def _strings(value: object, subject: str, item_name: str) -> list[str]:
+def _strings(value: object, name: str) -> list[str]:
     """Check a list of texts. A single text counts as a list with one item."""
     if not isinstance(value, str | list | tuple):
-        raise InvalidInputError(f"{subject} must be a list of texts.")
-    return [_string(item, item_name) for item in ([value] if isinstance(value, str) else value)]
-
-
-def _items(value: object, name: str) -> list[str]:
-    return [item.replace("`", "") for item in _strings(value, f"The {name}", name)]
+        raise InvalidInputError(f"The {name} must be a list of texts.")
+    items = [value] if isinstance(value, str) else value
+    return [_string(item, f"item among the {name}") for item in items]
 
 
 def _names(value: object, name: str, most: int = MAX_LIST) -> tuple[str, ...]:
-    parts = (part for item in _items(value, name) for part in item.split(",") if part.strip())
+    parts = ",".join(_strings(value, name)).replace("`", "").split(",")
     return _limited(
-        [_line(_MAX_NAME)(part, f"name among the {name}") for part in parts], name, most
+        [_line(part, f"name among the {name}") for part in parts if part.strip()], name, most
     )
 
 
@@ -204,20 +196,20 @@ def _limited(items: list[str], name: str, most: int = MAX_LIST) -> tuple[str, ..
 
 
 def _cues(value: object, name: str) -> tuple[str, ...]:
-    given = [item.strip() for item in _strings(value, "The cues", "cue")]
+    given = [item.strip() for item in _strings(value, "cues")]
     if not all(given):
         raise InvalidInputError(
             "A cue is empty. Name a task or a symptom. `budmem edit ID --clear when` removes all."
         )
     if any(len(cue.splitlines()) > 1 for cue in given):
         raise InvalidInputError("A cue has a line break. Give each cue on its own, as one line.")
-    return _limited([_line(MAX_CUE)(cue, "cue") for cue in given], "cues", MAX_CUES)
+    return _limited([_line(cue, "cue", MAX_CUE) for cue in given], "cues", MAX_CUES)
 
 
 def _patterns(value: object, name: str) -> tuple[str, ...]:
     """Check guard patterns. Inner spaces are kept, since they may be part of a pattern."""
     label = FIELDS[name].label
-    given = [tidy(f"{item}.")[:-1] for item in _strings(value, label, "pattern")]
+    given = [tidy(f"{item}.")[:-1] for item in _strings(value, f"patterns of {label}")]
     if not all(map(str.strip, given)):
         raise InvalidInputError(
             f"A pattern of {label} is empty. `budmem edit ID --clear {name}` removes all."
@@ -236,13 +228,9 @@ def _patterns(value: object, name: str) -> tuple[str, ...]:
     )
 
 
-def _paths(value: object, name: str) -> list[str]:
-    return [_line(_MAX_VALUE)(item, "link") for item in _items(value, name) if item.strip()]
-
-
 def _link(store: Store, link: str) -> str:
     """Return a link as it is stored: from the git root, with forward slashes."""
-    path = link.replace("\\", "/")
+    path = _line(link, "link", _MAX_VALUE).replace("\\", "/")
     if "://" in path:
         raise InvalidInputError(
             "A link is a file, a folder or a glob in the repository. Put a URL in the text."
@@ -302,15 +290,15 @@ def _flag(value: object, name: str) -> bool:
 _BY_SHAPE: Mapping[Shape, Callable[[object, str], Any]] = {
     "category": _category,
     "names": _names,
-    "paths": _paths,
+    "paths": _strings,  # `_checked` reads these, since it has the store
     "ids": lambda value, name: tuple(_id(item, name) for item in _names(value, name)),
     "cues": _cues,
     "patterns": _patterns,
     "regexes": _patterns,
     "importance": _importance,
     "confidence": _confidence,
-    "name": _line(_MAX_NAME),
-    "line": _line(_MAX_VALUE),
+    "name": _line,
+    "line": partial(_line, limit=_MAX_VALUE),
     "day": _day,
     "id": _id,
 }
@@ -318,8 +306,8 @@ _CHECKS: Mapping[str, Callable[[object, str], Any]] = {
     name: _BY_SHAPE[each.shape] for name, each in FIELDS.items()
 } | {
     "text": _text,
-    "title": _line(MAX_TITLE),
-    "section": _line(_MAX_VALUE),
+    "title": partial(_line, limit=MAX_TITLE),
+    "section": partial(_line, limit=_MAX_VALUE),
     "time": _time,
     "repeats": partial(_names, most=MAX_REPEATS),
     "promoted": _flag,
@@ -329,42 +317,42 @@ _CHECKS: Mapping[str, Callable[[object, str], Any]] = {
 
 def warn_of_near_misses(corpus: Corpus, fields: Mapping[str, Any]) -> None:
     """Point out a mistyped category or service, before later entries learn it as a label."""
-    if (category := fields.get("category")) and category not in CATEGORIES:
-        _compare("category", category, [*CATEGORIES, *queries.categories(corpus.index)])
-    if services := fields.get("services"):
-        known = corpus.index.services()
-        for service in services:
-            _compare("service", service, known)
+    labels = [("service", name) for name in fields.get("services") or ()]
+    if fields.get("category") not in (None, *CATEGORIES):
+        labels.append(("category", fields["category"]))
+    for kind, name in labels:
+        known = corpus.derived(_known_labels)[kind]
+        if name.lower() not in known:
+            from difflib import get_close_matches
+
+            for close in get_close_matches(name.lower(), known, 1, _NEAR_MISS_RATIO):
+                log.warning(
+                    "%s is a new %s, beside %s. `budmem edit` corrects a slip.",
+                    name,
+                    kind,
+                    known[close],
+                )
 
 
-def _compare(field: str, name: str, known: Collection[str]) -> None:
-    spellings = {each.lower(): each for each in known}
-    if name.lower() not in spellings:
-        from difflib import get_close_matches
-
-        for close in get_close_matches(name.lower(), spellings, 1, _NEAR_MISS_RATIO):
-            log.warning(
-                "%s is a new %s, beside %s. `budmem edit` corrects a slip.",
-                name,
-                field,
-                spellings[close],
-            )
+def _known_labels(corpus: Corpus) -> dict[str, dict[str, str]]:
+    """Return the spellings of a store's categories and services, by their lower case."""
+    return {
+        "category": {
+            name.lower(): name for name in (*CATEGORIES, *queries.categories(corpus.index))
+        },
+        "service": {name.lower(): name for name in corpus.index.services()},
+    }
 
 
 def read_drafts(lines: Iterable[str]) -> list[Draft]:
-    """Read one draft from each line.
+    """Read one draft from each line that has a text.
 
     A line may start with a list marker, and then `[category]` or `[category/service]`.
     """
-    return [_draft(line.strip()) for line in lines if line.strip()]
-
-
-def _draft(line: str) -> Draft:
-    if bullet := _BULLET.match(line):
-        line = line[bullet.end() :]
-    label = _LABEL.match(line)
-    if not label:
-        return Draft(line)
-    return Draft(
-        line[label.end() :], given(category=label[1], services=(label[2] or "").strip() or None)
-    )
+    drafts = []
+    for line in filter(None, map(str.strip, lines)):
+        start = re.match(_LINE_START, line)
+        assert start
+        fields = given(category=start[1], services=(start[2] or "").strip() or None)
+        drafts.append(Draft(line[start.end() :], fields))
+    return drafts

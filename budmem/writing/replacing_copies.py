@@ -1,6 +1,5 @@
 """Replace the copies that an import made of rules by the rules themselves, where they stand."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
@@ -50,15 +49,15 @@ class Fate(NamedTuple):
     reason: str = ""  # why it is not removed
 
 
-class Plan(NamedTuple):
-    fates: list[Fate]
-    annotations: dict[Entry, dict[str, Any]]  # each rule's fields, with those of its copy added
+def replace_copies(corpus: Corpus, *, dry_run: bool) -> tuple[list[Fate], int]:
+    """Decide what happens to each copy, and write that. The caller holds the lock.
 
-
-def plan(corpus: Corpus) -> Plan:
-    """Decide what happens to each copy. A copy is removed only if a shared file has its rule."""
+    A copy is removed only if a file that git shares has its rule. Return the copies' fates, and
+    how many rules have taken over cues or guards.
+    """
     sources = rule_copies.by_source(corpus, rule_copies.imported(corpus))
-    result = Plan([], {})
+    fates: list[Fate] = []
+    gained: dict[Entry, dict[str, Any]] = {}  # each rule's fields, with those of its copy added
     rules = queries.rules(corpus.index) if sources else []
     private = private_paths(corpus.store, {rule.path for rule in rules})
     rules = [rule for rule in rules if rule.path not in private]
@@ -76,12 +75,20 @@ def plan(corpus: Corpus) -> Plan:
                 if copy.id in with_comments
                 else _change_to(copy, ties[copy].rule, rules)
             )
-            result.fates.append(
+            fates.append(
                 Fate(copy, "kept", reason)
                 if reason
-                else _replaced(copy, ties[copy], source, result.annotations, was_moved=was_moved)
+                else _replaced(copy, ties[copy], source, gained, was_moved=was_moved)
             )
-    return result
+    if not dry_run:
+        # Annotations come first, so that a crash leaves a copy too many and loses no guard.
+        editing.change_all(corpus, gained)
+        ending = [fate for fate in fates if fate.action != "kept"]
+        for path in sorted({fate.copy.path for fate in ending}):
+            writer.load(corpus.store, path)  # says why, if the file cannot be written
+            undo_log.rewrite(corpus.store, path, partial(_without_copies, path, ending))
+            corpus.store.delete_if_empty(path)
+    return fates, len(gained)
 
 
 def _ties(sources: dict[str, list[Entry]], rules: Sequence[Entry]) -> list[Tie]:
@@ -168,27 +175,12 @@ def _replaced(
     return Fate(copy, "kept" if was_moved else "retired", reason)
 
 
-def carry_out(corpus: Corpus, planned: Plan) -> None:
-    """Write the plan.
-
-    The caller holds the lock. Annotations are written first, so that a crash leaves a copy too many
-    and loses no guard.
-    """
-    editing.change_all(corpus, planned.annotations)
-    by_path = defaultdict(list)
-    for fate in planned.fates:
-        if fate.action != "kept":
-            by_path[fate.copy.path].append(fate)
-    for path, fates in by_path.items():
-        writer.load(corpus.store, path)  # says why, if the file cannot be written
-        undo_log.rewrite(corpus.store, path, partial(_without_copies, path, fates))
-        corpus.store.delete_if_empty(path)
-
-
 def _without_copies(path: str, fates: Sequence[Fate], text: str) -> str:
     retire = partial(replace, stale=date.today().isoformat())
     changes = {
-        fate.copy.id: retire if fate.action == "retired" else lambda _: None for fate in fates
+        fate.copy.id: retire if fate.action == "retired" else lambda _: None
+        for fate in fates
+        if fate.copy.path == path
     }
     rest = writer.revised(parse(text, path), changes)
     return _without_empty_sections(parse(rest, path))

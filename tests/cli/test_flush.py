@@ -4,6 +4,7 @@ import pytest
 
 from budmem.learning import offers
 from budmem.recall.corpus import Corpus
+from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, location
 from budmem.store.local import inbox
 from budmem.writing.drafts import Draft
@@ -57,7 +58,9 @@ def test_a_held_draft_keeps_its_fields_and_loses_its_secret(session, project):
         SIMILAR, {"tags": ["logs"], "confidence": 0.8, "source": "token ghp_" + "Zq8" * 12}
     )
     with closing(Corpus(Store(project.root))) as corpus:
-        held = offers.hold(corpus, draft, reason="conflicts with an entry")
+        item = offers.as_item(corpus, SecretFilter(corpus.store), draft, "conflicts with an entry")
+        offers.put(corpus, [item])
+        held = item.id
     assert b"Zq8" not in (project.root / ".git/budmem/inbox.sqlite").read_bytes()
     project.run("flush", "--accept", held, status=3)
     project.run("flush", "--accept", held, "--supersedes", "aaaa2222")

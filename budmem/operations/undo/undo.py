@@ -1,31 +1,43 @@
-"""List this clone's last writes, and take one back."""
+"""List this clone's last writes, and take one back.
 
+A front end opens one step of the undo record for each command, call or form. To undo a step is to
+merge three texts by entry: each file as it is now, and as it was after and before the step.
+"""
+
+import json
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from budmem.entry import Entry
+from budmem.entry import BLANK, LONG_LISTS, Entry, shorten
 from budmem.errors import GuardedError, InvalidInputError, StoreError
-from budmem.operations.undo import effects
-from budmem.operations.undo.effects import Effect, of_write
-from budmem.operations.undo.reverting import reverted
+from budmem.filenames import is_curated
+from budmem.markdown import splice
+from budmem.markdown.parse import parse
 from budmem.recall.corpus import Corpus, reconciled
+from budmem.recall.index.reconcile import memories_of
 from budmem.recall.index.suspects import screen_for
-from budmem.store import Store, archive, location
+from budmem.store import Store, archive, hashlist, location
+from budmem.store.git.merge_driver import merge_texts
 from budmem.store.local import inbox, journal, undo_log
 from budmem.store.local.undo_log import Change, Step
 from budmem.writing import guarding, life_cycle
+from budmem.writing.lookup import name_of
 
 log = logging.getLogger(__name__)
 
-_FORGET = (
-    "`forget` cannot be undone, and neither can a write before it. Git has what was committed."
-)
+_CANDIDATE_WIDTH = 80
+_LISTS = {
+    hashlist.DISMISSED: "dismissed a finding",
+    hashlist.ALLOWLIST: f"changed {hashlist.ALLOWLIST}",
+    hashlist.SHARED_RULES: "changed which rule files are shared",
+}
 
 
 class WriteEndsGuardError(GuardedError):
@@ -46,32 +58,30 @@ class Write:
     dropped: list[Entry] = field(default_factory=list)  # entries whose words the undo removes
 
 
+class _Effect(NamedTuple):
+    """An entry before and after a change. None means that the entry does not exist."""
+
+    old: Entry | None
+    new: Entry | None
+
+
 @dataclass
 class _Reversal:
-    """What taking a step back does in one store."""
+    """What taking a step back does in one store. `_plan` fills in the last four fields."""
 
     holder: Corpus
     changes: list[Change]
-    # Each file's text now, and after the undo.
-    texts: dict[str, tuple[str, str]] = field(default_factory=dict)
+    written: list[_Effect]  # what the step itself did to entries
+    now: dict[str, str] = field(default_factory=dict)  # the texts of its files, by path
+    later: dict[str, str] = field(default_factory=dict)  # the same after the undo
     moves: list[archive.Move] = field(default_factory=list)
-    effects: list[Effect] = field(default_factory=list)
-
-    @cached_property
-    def written(self) -> list[Effect]:
-        """What the step itself did to entries."""
-        return of_write(self.changes)
+    effects: list[_Effect] = field(default_factory=list)
 
 
 @reconciled
 def last_writes(corpus: Corpus) -> list[Write]:
-    """The writes that `undo` can take back, the newest first."""
-    steps = [step for step in _steps(corpus) if not step.is_forget]
-    return [_described(step, _by_store(corpus, step)) for step in steps]
-
-
-def is_recorded(corpus: Corpus, step_id: str) -> bool:
-    return any(step.id == step_id and not step.is_forget for step in _steps(corpus))
+    """Return the writes that `undo` can take back, the newest first."""
+    return [_read(corpus, step)[0] for step in _steps(corpus) if not step.is_forget]
 
 
 @reconciled
@@ -81,18 +91,15 @@ def undo(
     """Take back the last write, or the write with this id. Weakening a guard needs `by_user`."""
     corpus = corpus.unscreened
     step = _chosen(corpus, step_id)
-    reversals = _by_store(corpus, step)
     with ExitStack() as locks:
-        for reversal in reversals:
-            if not reversal.holder.store.root.is_dir():
+        for store in _changes_by_store(corpus, step):
+            if not store.root.is_dir():
                 raise StoreError(
-                    f"The store in {reversal.holder.store.root} is gone, so its write cannot be"
-                    " undone."
+                    f"The store in {store.root} is gone, so its write cannot be undone."
                 )
-            locks.enter_context(reversal.holder.store.locked())
+            locks.enter_context(store.locked())
         # Read the step again under the locks, since another process may have undone it.
-        reversals = _by_store(corpus, _chosen(corpus, step.id))
-        write = _described(step, reversals)
+        write, reversals = _read(corpus, _chosen(corpus, step.id))
         try:
             for reversal in reversals:
                 _plan(reversal)
@@ -108,9 +115,12 @@ def undo(
                 f"Undoing the write that {write.did[0]} would end or narrow {'; '.join(losses)}"
             )
             raise WriteEndsGuardError(message, step.id)
-        write = replace(
-            write, dropped=[entry for reversal in reversals for entry in _dropped(reversal)]
-        )
+        for reversal in reversals:
+            screen = screen_for(reversal.holder.store)
+            kept = {new.text for _, new in reversal.effects if new}
+            write.dropped.extend(
+                screen(old) for old, _ in reversal.effects if old and old.text not in kept
+            )
         if not dry_run:
             _carry_out(corpus, step, reversals)
     for loss in losses:
@@ -118,6 +128,10 @@ def undo(
             "This %s %s.", "would end or narrow" if dry_run else "has ended or narrowed", loss
         )
     return write
+
+
+def is_recorded(corpus: Corpus, step_id: str) -> bool:
+    return any(step.id == step_id and not step.is_forget for step in _steps(corpus))
 
 
 def _stores_with_logs(corpus: Corpus) -> list[Store]:
@@ -150,86 +164,165 @@ def _steps(corpus: Corpus) -> list[Step]:
 
 
 def _chosen(corpus: Corpus, step_id: str | None) -> Step:
-    steps = _steps(corpus)
+    for step in _steps(corpus):
+        if step_id is None or step.id == step_id.strip().lower():
+            if step.is_forget:
+                raise InvalidInputError(
+                    "`forget` cannot be undone, and neither can a write before it."
+                    " Git has what was committed."
+                )
+            return step
     if step_id is not None:
-        steps = [step for step in steps if step.id == step_id.strip().lower()]
-        if not steps:
-            raise InvalidInputError(
-                "No write that can be undone has that id. `budmem undo --list` shows them."
-            )
-    if not steps:
         raise InvalidInputError(
-            f"There is nothing to undo. budmem keeps a clone's last {undo_log.MOST_STEPS} writes,"
-            f" for {undo_log.KEPT_DAYS} days."
+            "No write that can be undone has that id. `budmem undo --list` shows them."
         )
-    if steps[0].is_forget:
-        raise InvalidInputError(_FORGET)
-    return steps[0]
+    raise InvalidInputError(
+        f"There is nothing to undo. budmem keeps a clone's last {undo_log.MOST_STEPS} writes,"
+        f" for {undo_log.KEPT_DAYS} days."
+    )
 
 
-def _by_store(corpus: Corpus, step: Step) -> list[_Reversal]:
-    """Group a write's changes by store.
-
-    The stores are sorted by folder, since their locks are taken in that order.
-    """
+def _changes_by_store(corpus: Corpus, step: Step) -> dict[Store, list[Change]]:
+    """Group a step's changes by store, in the order in which the stores' locks are taken."""
     changes = defaultdict[Path, list[Change]](list)
     for store in _stores_with_logs(corpus):
         for change in undo_log.changes_of(store, step.id):
             changes[change.root].append(change)
-    return [_Reversal(_holder(corpus, root), changes[root]) for root in sorted(changes)]
+    known = {each.store.root: each.store for each in corpus.stores if not each.store.included_by}
+    return {
+        known.get(root) or Store(root, seen_from=corpus.store): changes[root]
+        for root in sorted(changes)
+    }
 
 
-def _holder(corpus: Corpus, root: Path) -> Corpus:
-    known = [
-        each for each in corpus.stores if each.store.root == root and not each.store.included_by
+def _read(corpus: Corpus, step: Step) -> tuple[Write, list[_Reversal]]:
+    """Describe a step from its record alone, and start its reversal in each store."""
+    reversals, did = [], list[str]()
+    for store, changes in _changes_by_store(corpus, step).items():
+        files = [change for change in changes if change.kind == "file"]
+        before = {change.path: change.before or "" for change in reversed(files)}
+        written = _effects(before, {change.path: change.after for change in files})
+        reversals.append(_Reversal(corpus.open(store), changes, written))
+        did += _phrases(store, changes, written)
+    paths = {change.path for each in reversals for change in each.changes if change.path}
+    return Write(step.id, step.time, did or [f"changed {', '.join(sorted(paths))}"]), reversals
+
+
+def _effects(
+    before: Mapping[str, str],
+    after: Mapping[str, str],
+    elsewhere: Callable[[str], list[Entry]] = lambda entry_id: [],
+) -> list[_Effect]:
+    """Compare the entries in two versions of some files, which are given as texts by path.
+
+    `elsewhere` gives an entry's places in other files. An entry that only shifts is left out.
+    """
+    old, new = defaultdict[str, list[Entry]](list), defaultdict[str, list[Entry]](list)
+    for texts, places in ((before, old), (after, new)):
+        for path in sorted(texts.keys() - set(hashlist.ALL)):
+            for entry in parse(texts[path], path).entries:
+                places[entry.id].append(entry)
+
+    def content(places: list[Entry]) -> list[dict[str, object]]:
+        return [vars(place) | {"line": 0, "end_line": 0} for place in places]
+
+    def joined(places: list[Entry]) -> Entry | None:
+        return next(iter(memories_of(sorted(places, key=lambda place: place.path))), None)
+
+    return [
+        _Effect(joined(old[key] + elsewhere(key)), joined(new[key] + elsewhere(key)))
+        for key in {**old, **new}
+        if content(old[key]) != content(new[key])
     ]
-    return known[0] if known else corpus.open(Store(root, seen_from=corpus.store))
 
 
-def _described(step: Step, reversals: Sequence[_Reversal]) -> Write:
-    did: list[str] = []
-    for each in reversals:
-        did += effects.phrases(each.holder.store, each.changes, each.written)
-    paths = dict.fromkeys(
-        change.path for each in reversals for change in each.changes if change.path
-    )
-    return Write(step.id, step.time, did or [f"changed {', '.join(paths)}"])
+def _phrases(store: Store, changes: Sequence[Change], effects: Sequence[_Effect]) -> Iterator[str]:
+    """Say what the changes of one store did, each as in "added k3f6a2xq (Use structlog)"."""
+    screen = screen_for(store)
+    whose = "your personal " if store.personal else ""
+    for old, new in effects:
+        yield f"{_verb(old, new)} {whose}{name_of(screen(new or old or BLANK))}"
+    for change in changes:
+        if change.kind == "move":
+            yield f"moved {change.before} to {change.after}"
+        elif change.kind == "answer":
+            verb = "declined" if change.after == "declined" else "accepted"
+            rows = json.loads(change.before or "")["candidates"]
+            quotes = [
+                f"({shorten(json.loads(data)['text'], _CANDIDATE_WIDTH)})" for _, data in rows
+            ]
+            yield " ".join([verb, "the candidate", change.path, *quotes])
+        elif change.path in _LISTS:
+            yield _LISTS[change.path]
+
+
+def _verb(old: Entry | None, new: Entry | None) -> str:
+    if not new:
+        return "removed"
+    # A rule's first repeat creates its annotation.
+    was = old or replace(BLANK, text=new.text if new.is_annotation else "")
+    is_same = all(getattr(was, name) == getattr(new, name) for name in ("text", *LONG_LISTS))
+    if is_same and set(new.repeats) - set(was.repeats):
+        return "recorded a repeat of"
+    if not old:
+        return "added"
+    if old.state != new.state:
+        return "restored" if new.state == "current" else new.state
+    return "promoted" if is_curated(new.path) and not is_curated(old.path) else "changed"
 
 
 def _plan(reversal: _Reversal) -> None:
     """Fill in what is to be written, or raise the reason why the step cannot be taken back."""
     store, index = reversal.holder.store, reversal.holder.index
+    now, later = reversal.now, reversal.later
     for change in reversed(reversal.changes):
         if change.kind == "file":
-            if change.path in reversal.texts:
-                now, so_far = reversal.texts[change.path]
-            else:
-                now = so_far = store.read(change.path)
-            reversal.texts[change.path] = now, reverted(change, so_far)
+            if change.path not in now:
+                now[change.path] = later[change.path] = store.read(change.path)
+            later[change.path] = _reverted(change, later[change.path])
         elif change.kind == "move":
             reversal.moves += _move_back(store, change)
     index.refresh()
-    old = effects.places_by_id({path: now for path, (now, _) in reversal.texts.items()})
-    new = effects.places_by_id({path: later for path, (_, later) in reversal.texts.items()})
-    for key in effects.changed_ids(old, new):
-        elsewhere = [place for place in index.places(key) if place.path not in reversal.texts]
-        versions = (effects.joined([*each.get(key, ()), *elsewhere]) for each in (old, new))
-        reversal.effects.append(Effect(*versions))
-    for before, added in reversal.written:
-        if added and not before:
-            moved = [place for place in index.places(added.id) if place.path not in reversal.texts]
-            if moved:
-                raise StoreError(f"{moved[0].id} is in {moved[0].path} by now.")
+
+    def elsewhere(entry_id: str) -> list[Entry]:
+        return [place for place in index.places(entry_id) if place.path not in now]
+
+    reversal.effects = _effects(now, later, elsewhere)
+    for old, new in reversal.written:
+        if new and not old and (moved := elsewhere(new.id)):
+            raise StoreError(f"{new.id} is in {moved[0].path} by now.")
 
 
 def _refuse_if_absent(reversals: Sequence[_Reversal]) -> None:
     """Refuse to undo a step that is not in the files. It stays recorded for another branch."""
     kinds = {change.kind for each in reversals for change in each.changes}
-    changes_files = any(
-        each.moves or any(now != later for now, later in each.texts.values()) for each in reversals
-    )
+    changes_files = any(each.moves or each.now != each.later for each in reversals)
     if kinds & {"file", "move"} and not changes_files and "undoing" not in kinds:
         raise StoreError("It is not in the files as they are now. Perhaps it is on another branch.")
+
+
+def _reverted(change: Change, now: str) -> str:
+    """Return a file's text with a change taken back. `now` is empty if the file is not there."""
+    before = change.before or ""
+    if now in (change.after, before):
+        return before
+    if change.path in hashlist.ALL:
+        old, new = set(hashlist.items_of(before)), set(hashlist.items_of(change.after))
+        return hashlist.with_items(hashlist.without_items(now, new - old), sorted(old - new))
+    if not now:
+        raise StoreError(f"{change.path} has been moved or deleted since.")
+    if parse(now, change.path).conflicted:
+        raise StoreError(f"{change.path} has git conflict markers. Run `budmem resolve` first.")
+    if change.before is None:  # somebody has added to the new file, so its title stays
+        before = splice.without_entries(parse(change.after, change.path))
+    # Taking a change back is a merge, in which one side has edited the file and the other has
+    # undone the change.
+    text, conflicts = merge_texts(change.after, now, before, path=change.path)
+    if conflicts:
+        raise StoreError(
+            f"What it wrote in {change.path} has been changed since, and that change would be lost."
+        )
+    return text
 
 
 def _move_back(store: Store, change: Change) -> list[archive.Move]:
@@ -256,17 +349,6 @@ def _guard_losses(corpus: Corpus, reversal: _Reversal) -> list[str]:
     return [f"these guards of {entry_id}: {lost}" for entry_id, lost in losses.items() if lost]
 
 
-def _dropped(reversal: _Reversal) -> list[Entry]:
-    """Return the entries whose words the undo removes, so that the user can be shown them."""
-    screen = screen_for(reversal.holder.store)
-    remaining = {effect.new.text for effect in reversal.effects if effect.new}
-    return [
-        screen(effect.old)
-        for effect in reversal.effects
-        if effect.old and effect.old.text not in remaining
-    ]
-
-
 def _carry_out(corpus: Corpus, step: Step, reversals: Sequence[_Reversal]) -> None:
     """Write the reversals. The step is dropped last, so a second `undo` finishes after a crash."""
     undo_log.mark_as_undoing(reversals[0].holder.store, step.id)
@@ -275,24 +357,23 @@ def _carry_out(corpus: Corpus, step: Step, reversals: Sequence[_Reversal]) -> No
             if change.kind == "answer":
                 inbox.put_back(reversal.holder.store, change.path, change.before or "")
     for reversal in reversals:
-        store = reversal.holder.store
+        store, now, later = reversal.holder.store, reversal.now, reversal.later
+        created = {change.path for change in reversal.changes if change.before is None}
         # Files that grow come first: a crash then leaves a copy too many, and never too few.
-        for path, (now, later) in sorted(
-            reversal.texts.items(), key=lambda item: len(item[1][0]) - len(item[1][1])
-        ):
-            store.rewrite(path, partial(_unless_changed, path, now, later))
-            if any(change.path == path and change.before is None for change in reversal.changes):
+        for _, path in sorted((len(now[path]) - len(later[path]), path) for path in now):
+            store.rewrite(path, partial(_unless_changed, reversal, path))
+            if path in created:
                 store.delete_if_empty(path)
         if reversal.moves:
             archive.move_all(store, reversal.moves)
         reversal.holder.index.refresh()
-        ids = [entry.id for effect in reversal.effects if (entry := effect.old or effect.new)]
-        journal.record(store, "undo", ids=ids[: journal.MOST_IDS])
+        ids = [(old or new or BLANK).id for old, new in reversal.effects[: journal.MOST_IDS]]
+        journal.record(store, "undo", ids=ids)
     for store in _stores_with_logs(corpus):
         undo_log.drop_step(store, step.id)
 
 
-def _unless_changed(path: str, planned_from: str, later: str, text: str) -> str:
-    if text != planned_from:
+def _unless_changed(reversal: _Reversal, path: str, text: str) -> str:
+    if text != reversal.now[path]:
         raise StoreError(f"{path} has just been changed. Run `budmem undo` again.")
-    return later
+    return reversal.later[path]
