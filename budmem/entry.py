@@ -358,6 +358,7 @@ class Hit:
     entry: Entry
     score: float
     parts: Mapping[str, float] = field(default_factory=dict, compare=False)
+    weak: bool = False  # no entry matched the query well, and this is only among the nearest
 
 
 @dataclass(frozen=True)

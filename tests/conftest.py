@@ -29,7 +29,7 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 def pytest_sessionstart(session):
     if not hasattr(session.config, "workerinput"):
-        from budmem.recall.embedding.model import DEFAULT_MODEL, fetch
+        from budmem.recall.model import DEFAULT_MODEL, fetch
 
         fetch(DEFAULT_MODEL)
 

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.linear_model import Ridge
 
 from budmem.labels import priors
-from budmem.recall.embedding.model import DEFAULT_MODEL, Floats, Model, fetch
+from budmem.recall.model import DEFAULT_MODEL, Floats, Model, fetch
 
 RIDGE = 4  # accuracy on other projects' learnings is level from 4 to 10, and lower at 1
 

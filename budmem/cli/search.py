@@ -16,7 +16,7 @@ from budmem.cli.options import (
 from budmem.cli.output import bold, dim, indented, notice, place, say, say_json, styled
 from budmem.cli.terminal import read_value
 from budmem.entry import MAX_QUERY, shown_fields, to_json
-from budmem.operations.search import MODES, list_entries, search_all
+from budmem.operations.search import ALL_WEAK, MODES, list_entries, search_all
 from budmem.recall.corpus import Corpus
 
 
@@ -54,13 +54,17 @@ def search(corpus: Corpus, words: list[str], explain: bool, as_json: bool, **opt
     hits = search_all(corpus, query, **options)
     if as_json:
         rows = [
-            to_json(hit.entry) | {"score": hit.score} | ({"parts": hit.parts} if explain else {})
+            to_json(hit.entry)
+            | {"score": hit.score, "weak": hit.weak}
+            | ({"parts": hit.parts} if explain else {})
             for hit in hits
         ]
         say_json({"hits": rows})
         return
     if not hits:
         notice("Nothing found.")
+    elif hits[0].weak:
+        notice(ALL_WEAK)
     for hit in hits:
         pieces = excerpt(hit.entry.wording, query)
         say(place(hit.entry))

@@ -1,4 +1,10 @@
-"""The one comparison of entries: which are nearest to a text, and how two of them relate."""
+"""The one comparison of entries: which are nearest to a text, and how two of them relate.
+
+duplicate  The same fingerprint.
+conflict   Nearly the same sentence, with a negation, a number or one name changed.
+similar    Most words shared, a text that only leaves words out, or a high cosine.
+near       Anything else. The agent judges these.
+"""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,20 +16,20 @@ from budmem.recall import tfidf
 from budmem.recall.corpus import Corpus
 from budmem.recall.index import queries
 from budmem.recall.index.filters import Filters
-from budmem.recall.search.scope import Scope
+from budmem.recall.index.word_index import Selection
 from budmem.secrets.leak import without_redactions
 from budmem.store.location import is_imported
 from budmem.text import terms
 
 if TYPE_CHECKING:
-    from budmem.recall.embedding.meaning import Meaning
-    from budmem.recall.embedding.model import Embedding
+    from budmem.recall.meaning import Meaning
+    from budmem.recall.model import Embedding
 
 MAX_MATCHES = 5
 NEAREST_SHOWN = 3
 
-# Two texts are similar from any of these scores. Lower ones stop more new facts: see
-# "Duplicates and conflicts" in docs/benchmarks.md.
+# Two texts are similar from any of these scores. Lower ones stop more new facts, as
+# `benchmarks/quality.py` shows.
 JACCARD = 0.6
 TERMS_COSINE = 0.6
 MEANING_COSINE = 0.7
@@ -69,15 +75,21 @@ def nearest(
     counts = tfidf.counts(corpus)
     counts.expect(pending)
     bag, wanted = tfidf.bag(text), max(limit, _CANDIDATES)
-    rows = counts.candidates(bag.counts or bag.tokens, len(text), wanted)
-    by_row = (
-        _meaning_cosines(meaning, embedding, rows, pending, wanted) if meaning and embedding else {}
-    )
+    selection = Selection.of(corpus.index, Filters(instructions=instructions))
+    rows = counts.candidates(selection, bag, 2 * wanted)
+    by_row: dict[int, float | None] = dict.fromkeys(rows)
+    if meaning and embedding:
+        by_row |= _meaning_cosines(meaning, selection, embedding, rows, pending, wanted)
+    # The texts of a batch meet the same entries again and again.
+    loaded = corpus.derived(_loaded_entries)
+    loaded |= corpus.index.load(row for row in by_row if row >= 0 and row not in loaded)
     vector = counts.vector(bag, bag)
     scored = []
-    for row, entry in _load(corpus, [*rows, *by_row], pending, instructions).items():
-        by_terms = tfidf.cosine(vector, counts.vector(tfidf.bag(entry.wording), bag))
-        scored.append((entry, Cosines(by_terms, by_row.get(row))))
+    for row, cosine in by_row.items():
+        entry = pending[~row] if row < 0 else loaded[row]
+        if not entry.superseded:
+            by_terms = tfidf.cosine(vector, counts.vector(tfidf.bag(entry.wording), bag))
+            scored.append((entry, Cosines(by_terms, cosine)))
     scored.sort(key=lambda pair: -pair[1].score)
     return [
         Match(entry, relation(corpus, new, entry, cosines), min(1.0, max(0.0, cosines.score)))
@@ -129,10 +141,8 @@ def embedding_of(corpus: Corpus, text: str) -> "Embedding | None":
 
 
 def can_read(meaning: "Meaning", text: str) -> bool:
-    """Whether the model can read a text. An English model finds all non-Latin texts alike."""
     words = [word for word in terms.words(text[:_OPENING]) if not word.isdigit()]
-    foreign = 0 if meaning.model.multilingual else sum(not word.isascii() for word in words)
-    return 2 * foreign < len(words)
+    return meaning.model.can_read(words, 1 / 2)
 
 
 def _without_secrets(text: str) -> str:
@@ -141,40 +151,29 @@ def _without_secrets(text: str) -> str:
 
 
 def _meaning_cosines(
-    meaning: "Meaning", new: "Embedding", rows: list[int], pending: Sequence[Entry], limit: int
-) -> dict[int, float]:
+    meaning: "Meaning",
+    selection: Selection,
+    new: "Embedding",
+    rows: list[int],
+    pending: Sequence[Entry],
+    limit: int,
+) -> dict[int, float | None]:
     """The cosines of `rows`, and of the rows nearest by meaning. Pending entry n has row ~n."""
-    from budmem.recall.embedding.model import RECENT_TEXTS
+    from budmem.recall.model import RECENT_TEXTS
 
-    stored = meaning.openings([row for row in rows if row >= 0])
-    cosines = {row: float(vector @ new.pooled) for row, vector in stored.items()}
-    cosines.update(meaning.nearest(new, limit))
+    (closeness,) = meaning.closeness([new.pooled], centred=False)
+    by_wording = selection.first((pair for pair in closeness.ranked() if pair[0] > 0), limit)
+    cosines = {row: closeness.of(row) for row in (*rows, *by_wording) if row > 0}
     # The model remembers the vectors of this many texts. Earlier ones are found by their words.
-    remembered = range(len(pending))[-(RECENT_TEXTS - 64) :]
     unwritten = {
         ~at: float(meaning.embed(pending[at].wording[:_OPENING]).pooled @ new.pooled)
-        for at in remembered
+        for at in range(len(pending))[-(RECENT_TEXTS - 64) :]
     }
     best = sorted(unwritten, key=lambda row: -unwritten[row])[:limit]
     return cosines | {row: unwritten[row] for row in (*best, *rows) if row in unwritten}
 
 
-def _load(
-    corpus: Corpus, rows: list[int], pending: Sequence[Entry], instructions: bool
-) -> dict[int, Entry]:
-    """The entries of some rows, without those that are superseded or only repeat a rule."""
-    stored = [row for row in rows if row >= 0]
-    scope = Scope(corpus.index, *corpus.index.where(Filters(instructions=instructions)))
-    wanted = scope.among(stored)
-    loaded = corpus.derived(_loaded_entries)
-    loaded |= corpus.index.load(wanted - loaded.keys())
-    entries = {row: pending[~row] for row in rows if row < 0}
-    entries |= {row: loaded[row] for row in stored if row in wanted and row in loaded}
-    return {row: entry for row, entry in entries.items() if not entry.superseded}
-
-
 def _loaded_entries(corpus: Corpus) -> dict[int, Entry]:
-    """A cache, since the texts of a batch meet the same entries again and again."""
     return {}
 
 

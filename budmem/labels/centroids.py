@@ -5,8 +5,8 @@ from collections import defaultdict
 import numpy as np
 
 from budmem.recall.corpus import Corpus
-from budmem.recall.embedding.model import Floats, unit
 from budmem.recall.index import queries
+from budmem.recall.model import Floats, unit
 
 # Entries sampled for one field, and the fewest for one label. More would slow every add.
 _SAMPLE = 100
@@ -20,9 +20,7 @@ def fits(corpus: Corpus, field: str, vector: Floats) -> dict[str, float]:
     """A text's cosine with each label's centroid, after subtracting the mean of all entries."""
     sample, known = corpus.derived(_samples)[field], corpus.derived(_vectors)
     assert corpus.meaning
-    known |= corpus.meaning.openings(
-        {row for rows in sample.values() for row in rows} - known.keys()
-    )
+    known |= corpus.meaning.pooled({row for rows in sample.values() for row in rows} - known.keys())
     examples = {
         label: [known[row] for row in rows if row in known] for label, rows in sample.items()
     }

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from budmem.entry import CATEGORIES, GENERAL
-from budmem.recall.embedding.model import Embedding, Floats, unit
+from budmem.recall.model import Embedding, Floats, unit
 
 LABELS = (*CATEGORIES, GENERAL)
 WEIGHTS = Path(__file__).with_suffix(".npy")

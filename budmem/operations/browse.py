@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -56,7 +57,7 @@ def every_store(corpus: Corpus) -> dict[str, Corpus]:
     Call this inside a `reconciled` operation.
     """
     found = list(corpus.stores)
-    for store in relatives.read_with_packages(corpus.store, listed=corpus.index.listed):
+    for store in relatives.read_with_packages(corpus.store, listed=corpus.index.file.listed):
         if store.place and (package := corpus.open(store)) not in found:
             package.index.refresh()
             found.append(package)
@@ -70,14 +71,15 @@ def _named(stores: Mapping[str, Corpus], name: str) -> Corpus:
 
 
 @reconciled
-def choose(corpus: Corpus, entry_id: str, store: str = "") -> Entry:
-    """Return the entry with this whole id.
+def with_id_in(corpus: Corpus, entry_id: str, store: str) -> Corpus:
+    """Return a corpus in which an id, which several stores may have, means one store's entry."""
+    holder = _named(every_store(corpus), store).store
+    return replace(corpus, meant={**corpus.meant, entry_id: holder})
 
-    Several stores may have the id. If `store` is given, the id means that store's entry from now
-    on.
-    """
-    if store:
-        corpus.meant[entry_id] = _named(every_store(corpus), store)
+
+@reconciled
+def choose(corpus: Corpus, entry_id: str) -> Entry:
+    """Return the entry with this whole id."""
     if not any(entry.id == entry_id for entry in lookup.with_prefix(corpus, entry_id)):
         raise UnknownEntryError(
             f"No entry has the id {entry_id[:70]!r}. It may have been removed or reworded."
@@ -162,7 +164,8 @@ def _found(stores: Iterable[Corpus], rows: list[Row], query: str) -> list[Row]:
     everything = Filters(superseded=True)
     by_store = [search(each, query, filters=everything, limit=_HITS) for each in stores]
     by_store += [
-        search(each, query, mode="keyword", filters=everything, limit=len(rows) or 1) for each in stores
+        search(each, query, mode="keyword", filters=everything, limit=len(rows) or 1)
+        for each in stores
     ]
     hits = [hit.entry for hit in by_rank(by_store, sum(map(len, by_store)))]
     typed = words(query)

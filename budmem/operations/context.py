@@ -186,7 +186,7 @@ def _relevant_entries(
             entries += [entry for entry, _ in for_file(nearby, path)]
     if query:
         hits = search_all(corpus, query, instructions=False, limit=_HITS)
-        entries += [hit.entry for hit in hits if not hit.entry.stale]
+        entries += [hit.entry for hit in hits if not (hit.entry.stale or hit.weak)]
     return sorted(
         dict.fromkeys(entries),
         key=lambda entry: (

@@ -33,7 +33,7 @@ def complete(
 
 
 def fetch_model(name: str) -> bool:
-    from budmem.recall.embedding.model import fetch
+    from budmem.recall.model import fetch
 
     try:
         fetch(name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import date
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Any, TypeVar
 
 from budmem.entry import MAX_QUERY, Entry, Hit, fingerprint
@@ -18,6 +18,7 @@ Day = str | date
 _Found = TypeVar("_Found", Hit, Entry)
 
 MODES = ("hybrid", "keyword", "rrf")
+ALL_WEAK = "Nothing matches well. These are the nearest, and may be beside the point."
 # Hits further down are listed but seldom read, so they do not count as recalled.
 _COUNTED_HITS = 3
 
@@ -39,26 +40,17 @@ def search_all(
     query = checked_query(query)
     if mode not in MODES:
         raise InvalidInputError(f"The mode must be one of {', '.join(MODES)}.")
-    found = [
-        search(each, query, mode=mode, filters=filters, limit=_checked_limit(limit))
-        for each in corpus.stores
-    ]
-    copies = {
-        fingerprint(hit.entry.text) for hits in found[1:] for hit in hits if hit.entry.is_inherited
-    }
-    found[0] = [
-        hit
-        for hit in found[0]
-        if not hit.entry.is_rule or fingerprint(hit.entry.text) not in copies
-    ]
-    count_uses(
-        corpus,
-        [
-            hit.entry
-            for hit in (*found[0][:_COUNTED_HITS], *(hits[0] for hits in found[1:] if hits))
-        ],
+    limit = _checked_limit(limit)
+    first, *others = (
+        search(each, query, mode=mode, filters=filters, limit=limit) for each in corpus.stores
     )
-    return in_order(found, limit)
+    copies = {fingerprint(hit.entry.text) for hit in chain(*others) if hit.entry.is_inherited}
+    first = [
+        hit for hit in first if not (hit.entry.is_rule and fingerprint(hit.entry.text) in copies)
+    ]
+    counted = chain(first[:_COUNTED_HITS], *(hits[:1] for hits in others))
+    count_uses(corpus, [hit.entry for hit in counted if not hit.weak])
+    return in_order([first, *others], limit)
 
 
 @reconciled
@@ -87,6 +79,8 @@ def in_order(found: Sequence[list[Hit]], limit: int) -> list[Hit]:
 
     They get more places if the first store has too few hits.
     """
+    if not all(hit.weak for hit in chain(*found)):  # weak hits only stand in for good ones
+        found = [[hit for hit in hits if not hit.weak] for hits in found]
     kept = by_rank(found[1:], max(limit - len(found[0]), limit // 3))
     return found[0][: limit - len(kept)] + [
         hit for hits in found[1:] for hit in hits if hit in kept

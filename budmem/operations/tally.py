@@ -202,7 +202,10 @@ def stats(corpus: Corpus) -> tuple[Tally, dict[str, int]]:
     index = corpus.index
     found = {"files": len(index.paths()), "index_bytes": 0, "vector_bytes": 0}
     for name, files in (
-        ("index_bytes", index.path.parent.glob(f"{index.path.name}*") if index.path else ()),
+        (
+            "index_bytes",
+            index.file.path.parent.glob(f"{index.file.path.name}*") if index.file.path else (),
+        ),
         ("vector_bytes", corpus.store.state_dir.glob("vectors-*")),
     ):
         for file in files:

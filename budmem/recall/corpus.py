@@ -1,6 +1,6 @@
 """A store with its index, its vectors, and the other stores that are read with it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, wraps
@@ -16,7 +16,7 @@ from budmem.store.local.state import FAILURES
 from budmem.store.store import Store
 
 if TYPE_CHECKING:
-    from budmem.recall.embedding.meaning import Meaning
+    from budmem.recall.meaning import Meaning
 
 _Options = ParamSpec("_Options")
 _Result = TypeVar("_Result")
@@ -50,7 +50,7 @@ class Corpus:
     screens: bool = False  # hide the secrets that were typed into entries, as agents must see them
     reads_rules: bool = True  # search the tree for rule files, which is too slow for a hook
     paths: tuple[str, ...] = ()  # from the git root. The packages that hold them are read first.
-    meant: "dict[str, Corpus]" = field(default_factory=dict)  # for an id that several stores have
+    meant: Mapping[str, Store] = field(default_factory=dict)  # for an id that several stores have
     _opener: "Corpus | None" = None
     _shared: _Shared = field(default_factory=_Shared)
 
@@ -58,14 +58,6 @@ class Corpus:
     def unscreened(self) -> "Corpus":
         """This corpus with entries as they were typed, for a change that is written back."""
         return replace(self, screens=False) if self.screens else self
-
-    @contextmanager
-    def working_on(self, *paths: str) -> Iterator[None]:
-        object.__setattr__(self, "paths", paths)
-        try:
-            yield
-        finally:
-            object.__setattr__(self, "paths", ())
 
     def for_paths(self, *paths: str) -> "Corpus":
         return replace(self, paths=paths)
@@ -90,15 +82,15 @@ class Corpus:
         return meanings[file]
 
     def _load_meaning(self) -> "Meaning | None":
-        from budmem.recall.embedding import model_files
+        from budmem.recall import model_files
 
         name = (self._opener or self).store.config.model
         if model_files.locate(name):
-            from budmem.recall.embedding.meaning import Meaning
-            from budmem.recall.embedding.model import load
+            from budmem.recall.meaning import Meaning
+            from budmem.recall.model import load
 
             if model := load(name):
-                return Meaning(self.index, model)
+                return Meaning(Index(self.index.file, reads_rules=False), model)
         model_files.tell_how_to_get(name)
         return None
 

@@ -7,11 +7,13 @@ from pathlib import Path, PurePosixPath
 
 from budmem.entry import GENERAL, Entry
 from budmem.recall.corpus import Corpus
-from budmem.recall.index.filters import CURRENT, Filters
+from budmem.recall.index import queries
+from budmem.recall.index.filters import Filters
 from budmem.recall.index.index import NEWEST_FIRST
+from budmem.recall.index.word_index import phrase
 from budmem.store import Store
 from budmem.text import globs
-from budmem.text.terms import indexable
+from budmem.text.terms import words
 
 _LINES = re.compile(r"(?::|#L)(\d{1,9})(?:-L?(\d{1,9}))?$")
 _MOST_PER_REASON = 100
@@ -70,57 +72,35 @@ def for_file(corpus: Corpus, path: str) -> list[tuple[Entry, str]]:
 
 
 def _linking(corpus: Corpus, path: str) -> list[Entry]:
-    listed = corpus.index.db.execute(
-        f"SELECT row, links FROM entries WHERE links IS NOT NULL AND {CURRENT}"
-    ).fetchall()
-    distinct = {link for _, links in listed for link in links.split("\n")}
-    covering = {link for link in distinct if covers(link, path)}
-    # The most specific link comes first: a file, then its folder, then `*.py`.
-    nearness = {}
-    for row, links in listed:
-        if matching := covering.intersection(links.split("\n")):
-            nearness[row] = max(map(_length_before_glob, matching))
+    """Entries that link to a path, the most specific first: a file, its folder, then `*.py`."""
+    nearness: dict[int, int] = {}
+    for link, rows in queries.rows_by_link(corpus.index).items():
+        if covers(link, path):
+            length = len(re.split(r"[*?[{]", link)[0])
+            nearness |= {row: max(length, nearness.get(row, 0)) for row in rows}
     entries = corpus.index.load(
         sorted(nearness, key=lambda row: (nearness[row], row))[-_MOST_LINKED:]
     )
-    return [
-        entries[row]
-        for row in sorted(
-            entries, key=lambda row: (-nearness[row], entries[row].path, entries[row].line)
-        )
-    ]
-
-
-def _length_before_glob(link: str) -> int:
-    return len(re.split(r"[*?[{]", link)[0])
+    order = sorted(entries, key=lambda row: (-nearness[row], entries[row].path, entries[row].line))
+    return [entries[row] for row in order]
 
 
 def _naming(corpus: Corpus, path: str) -> list[Entry]:
     """Entries that name a path or its end: `http.py` names `app/http.py`, unlike `lib/http.py`."""
     name = PurePosixPath(path).name
-    words = " ".join('"' + word + '"' for word in re.findall(r"[^\W_]+", indexable(name)))
-    if not words:
-        return []
-    clause = (
-        "row IN (SELECT rowid FROM words WHERE words MATCH ?) AND (instr(data, ?) OR "
-        "instr(data, ?)) LIMIT ?"
-    )
-    candidates = corpus.index.select(clause, words, *spellings(name)[1:], _MOST_PER_REASON)
-    return [
-        entry
-        for entry in candidates
-        if any(globs.ends_with(path, named) for named in _paths(entry, name))
-    ]
-
-
-def _paths(entry: Entry, name: str) -> list[str]:
-    words = (
-        word.rstrip(".").removeprefix("./")
-        for word in re.findall(r"[\w./@+-]+", _composed(entry.wording))
-    )
+    clause = """row IN (SELECT rowid FROM words WHERE words MATCH ?)
+        AND (instr(data, ?) OR instr(data, ?)) LIMIT ?"""
+    has_all = " ".join(map(phrase, words(name.lower()))) or '""'
+    candidates = corpus.index.select(clause, has_all, *spellings(name)[1:], _MOST_PER_REASON)
     # A script called "test" is not named by every use of that word.
-    plain_word = name.isalpha() and name.islower()
-    return [word for word in words if word.endswith(name) and (word != name or not plain_word)]
+    too_plain = name if name.isalpha() and name.islower() else None
+
+    def names_it(entry: Entry) -> bool:
+        typed = re.findall(r"[\w./@+-]+", _composed(entry.wording))
+        paths = (word.rstrip(".").removeprefix("./") for word in typed)
+        return any(each != too_plain and globs.ends_with(path, each) for each in paths)
+
+    return list(filter(names_it, candidates))
 
 
 def _of_service(corpus: Corpus, path: str) -> list[Entry]:

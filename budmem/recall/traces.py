@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
-from budmem.entry import Entry, normalise
+from budmem.entry import Entry, cue_text, normalise
 from budmem.errors import StoreError
 from budmem.recall.corpus import Corpus
-from budmem.recall.index import database
+from budmem.recall.index import database, queries
 from budmem.store import Store, relatives
 from budmem.store.local import inbox, journal, state, turn_state, undo_log
 
@@ -44,15 +44,12 @@ def _bare(text: str) -> str:
 def of(owner: Corpus, entries: Sequence[Entry]) -> Traces:
     """Collect the traces of entries. Call this while the index still has the entries."""
     found = Traces({entry.id for entry in entries}, set(), set())
-    for entry in entries:
-        # A copy in the inbox or the log has passed the secret filter, and the file may not have.
-        places = owner.unscreened.index.places(entry.id)
-        places += replace(owner, screens=True).index.places(entry.id)
-        found.texts.update(_bare(place.text) for place in places)
-        for keys in owner.index.db.execute(
-            "SELECT content, cues FROM entries WHERE id = ?", (entry.id,)
-        ):
-            found.vectors.update(filter(None, keys))
+    # A copy in the inbox or the log has passed the secret filter, and the file may not have.
+    for index in (owner.unscreened.index, replace(owner, screens=True).index):
+        for entry_id in found.ids:
+            for each in (*index.places(entry_id), *queries.with_id(index, entry_id)):
+                found.texts.add(_bare(each.text))
+                found.vectors.update(map(database.content_key, (each.wording, cue_text(each))))
     found.texts.discard("")
     return found
 

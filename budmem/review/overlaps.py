@@ -21,14 +21,14 @@ from budmem.filenames import is_curated
 from budmem.findings import Finding
 from budmem.recall import tfidf
 from budmem.recall.corpus import Corpus
-from budmem.recall.embedding.model import Floats, unit
+from budmem.recall.model import Floats
 from budmem.recall.tfidf import analyze
 from budmem.store.location import log_date
 from budmem.text.words import is_name, typed_words
 from budmem.writing.lookup import name_and_place, name_of
 
 if TYPE_CHECKING:
-    from budmem.recall.embedding.meaning import Meaning
+    pass
 
 # A whole store has far more pairs than one `add` meets, so a review asks more of a pair's score.
 # These were set on the additions of Payments, Clinic and Robots: see docs/benchmarks.md.
@@ -39,7 +39,6 @@ ALIKE = 0.65  # from this score, similar texts are called duplicates
 NEARLY_EQUAL = 0.85  # from this score, two groups of duplicates are joined
 
 _EMBEDDED_UNASKED = 2000  # entries; a longer backlog is left to `budmem index`
-_ROWS_AT_ONCE = 1000
 _NAMED_IN_MESSAGE = 4
 _SHORTEST_SERIES = 5  # texts; a setting seldom has that many values that are all current
 _FEWEST_TERMS = 3  # a bullet such as "Done" or "Status: open" means nothing apart from its heading
@@ -174,26 +173,15 @@ def _vectors(corpus: Corpus, entries: dict[int, Entry]) -> Floats:
     """A row for each entry, of zeros where the model has not read it or cannot."""
     if (meaning := corpus.meaning) is None:
         return np.zeros((len(entries), 1), np.float32)
-    found = _pooled(meaning, entries)
-    if missing := {row: entry for row, entry in entries.items() if row not in found}:
-        if len(missing) <= _EMBEDDED_UNASKED:
-            meaning.complete()
-        else:
-            meaning.catch_up()
-        found |= _pooled(meaning, missing)
+    if 0 < len(meaning.unembedded()) <= _EMBEDDED_UNASKED:
+        meaning.complete()
+    meaning.catch_up()
+    found = meaning.pooled(entries)
     vectors = np.zeros((len(entries), meaning.model.dimensions), np.float32)
     for at, (row, entry) in enumerate(entries.items()):
         if row in found and can_read(meaning, entry.text):
             vectors[at] = found[row]
     return vectors
-
-
-def _pooled(meaning: "Meaning", entries: dict[int, Entry]) -> dict[int, Floats]:
-    rows, found = list(entries), dict[int, Floats]()
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        packed = meaning.packed({row: entries[row] for row in rows[start : start + _ROWS_AT_ONCE]})
-        found |= {row: unit(stored.chunks.sum(axis=0)) for row, stored in packed.items()}
-    return found
 
 
 def _are_comparable(entries: Sequence[Entry], score: float, rules: set[Entry]) -> bool:

@@ -35,6 +35,12 @@ def sentences(text: str, *, semicolons: bool = False) -> Iterator[Sentence]:
         start = end + len(marks)
 
 
+def joined_in_runs(parts: list[str], most: int) -> list[str]:
+    """Join neighbouring parts of a text until there are at most `most`."""
+    step = -(-len(parts) // most) or 1
+    return [" ".join(parts[start : start + step]) for start in range(0, len(parts), step)]
+
+
 def typed_sentences(text: str, *, semicolons: bool = False) -> list[str]:
     """Return the sentences of a query or a prompt, in which every line end also ends a sentence."""
     return [

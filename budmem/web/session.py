@@ -13,7 +13,7 @@ from starlette.responses import HTMLResponse, RedirectResponse
 from budmem.entry import Entry
 from budmem.errors import BudmemError, NoStoreError
 from budmem.operations import inbox
-from budmem.operations.browse import choose
+from budmem.operations.browse import choose, with_id_in
 from budmem.operations.review import ABOUT_CODE, KINDS
 from budmem.operations.undo.undo import is_recorded
 from budmem.recall.corpus import Corpus, renewed
@@ -54,7 +54,6 @@ class Session:
             )
         self._existed |= exists
         self._corpus = renewed(self._corpus, self.root, screens=True)
-        self._corpus.meant.clear()
         return self._corpus
 
     def close(self) -> None:
@@ -91,7 +90,10 @@ class Visit:
 
     def entry(self, entry_id: str = "") -> Entry:
         """Look up an entry by its id, which by default is the id in the address."""
-        return choose(self.corpus, entry_id or self["id"], self["store"])
+        entry_id = entry_id or self["id"]
+        if self["store"]:
+            self.corpus = with_id_in(self.corpus, entry_id, self["store"])
+        return choose(self.corpus, entry_id)
 
     def page(self, template: str, status: int = 200, **context: Any) -> HTMLResponse:
         notices, self.session.notices = self.session.notices + list(map(Notice, self.said)), []

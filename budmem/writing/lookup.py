@@ -50,8 +50,8 @@ def with_prefix(corpus: Corpus, given: str) -> list[Entry]:
     prefix = given.strip().lower()
     if not prefix or not prefix.isascii():
         return []
-    if holder := corpus.meant.get(prefix):
-        return _own(queries.with_id(holder.index, prefix))
+    if store := corpus.meant.get(prefix):
+        return _own(queries.with_id(corpus.open(store).index, prefix))
     # Every store of a repository has the same rule files, so only those of the opened store count.
     for each in corpus.stores:
         exact = queries.with_id(each.index, prefix)

@@ -13,11 +13,10 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from budmem.comparing.comparison import close, nearest, relation
 from budmem.entry import Entry
 from budmem.errors import InvalidInputError
-from budmem.recall import tfidf
+from budmem.recall import model_files, tfidf
 from budmem.recall.corpus import Corpus
-from budmem.recall.embedding import model_files
-from budmem.recall.embedding.model import Model
 from budmem.recall.index.filters import Filters
+from budmem.recall.model import Model
 from budmem.store.store import Store
 from tests.support import log_entry
 
@@ -104,7 +103,7 @@ def test_only_the_model_sees_through_other_words(holding):
 
 
 def test_a_model_in_a_folder_serves_too(project, tmp_path, monkeypatch):
-    shutil.copytree(model_files.locate(model_files.DEFAULT_MODEL)[1].parent, tmp_path / "model")
+    shutil.copytree(model_files.locate(model_files.DEFAULT_MODEL)[0], tmp_path / "model")
     monkeypatch.setenv("BUDMEM_MODEL", str(tmp_path / "model"))
     project.write_log(log_entry(BACKUP))
     with closing(Corpus(Store(project.root))) as corpus:
@@ -315,10 +314,8 @@ print("numpy" in sys.modules)
 
 
 def test_a_long_batch_has_each_text_embedded_only_a_few_times(memory, monkeypatch):
-    embed, texts = Model.embed, []
-    monkeypatch.setattr(
-        Model, "embed", lambda model, batch: texts.extend(batch) or embed(model, batch)
-    )
+    run, texts = Model._run, []
+    monkeypatch.setattr(Model, "_run", lambda model, ids: texts.append(ids) or run(model, ids))
     words = sorted(set(Path(__file__).read_text("utf-8").lower().split()))
     lines = [
         " ".join(random.Random(n).sample([word for word in words if word.isalpha()], 8))

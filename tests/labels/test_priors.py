@@ -2,7 +2,7 @@ import numpy as np
 
 from benchmarks.priors.fit import fit
 from budmem.labels import priors
-from budmem.recall.embedding.model import DEFAULT_MODEL, load, unit
+from budmem.recall.model import DEFAULT_MODEL, load, unit
 
 
 def test_the_shipped_weights_are_those_that_the_examples_give():

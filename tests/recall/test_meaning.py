@@ -2,17 +2,15 @@ import shutil
 import sqlite3
 from contextlib import closing
 
-import numpy as np
 import pytest
 
 from budmem import Memory
+from budmem.recall import meaning as meanings
+from budmem.recall import model as models
 from budmem.recall.corpus import Corpus
-from budmem.recall.embedding import meaning as meanings
-from budmem.recall.embedding import model as models
-from budmem.recall.embedding.matrix import Matrix
-from budmem.recall.embedding.model_files import DEFAULT_MODEL, locate
-from budmem.recall.embedding.vector_cache import unpack_tokens
-from budmem.recall.search.late_interaction import probe
+from budmem.recall.model_files import DEFAULT_MODEL, locate
+from budmem.recall.search.word_matching import probes
+from budmem.recall.vector_cache import unpack_tokens
 from budmem.store.store import Store
 from tests.support import interrupt, log_entry
 
@@ -31,10 +29,14 @@ def corpus(project):
 @pytest.fixture
 def embedded(monkeypatch):
     """Every text that has gone through the model."""
-    texts, embed = [], models.Model.embed
-    monkeypatch.setattr(
-        models.Model, "embed", lambda model, batch: texts.extend(batch) or embed(model, batch)
-    )
+    texts, embed = [], models.Model._embed
+
+    def recorded(model, text, *options):
+        texts.append(text)
+        return embed(model, text, *options)
+
+    monkeypatch.setattr(models.Model, "_embed", recorded)
+    models._open.cache_clear()
     return texts
 
 
@@ -53,22 +55,23 @@ def cache_file(corpus):
 def test_stored_vectors_are_close_to_fresh_ones(corpus):
     corpus.meaning.complete()
     fresh = corpus.meaning.embed(BACKUPS)
-    ((row, cosine),) = corpus.meaning.nearest(fresh, 1)
-    stored = corpus.meaning.packed(corpus.index.load([row]))[row]
-    tokens = unpack_tokens(stored.data, corpus.meaning.model.dimensions)
+    (closeness,) = corpus.meaning.closeness([fresh.pooled], centred=False)
+    _, cosine = next(closeness.ranked())
+    ids, _, data = corpus.meaning.stored([BACKUPS])[BACKUPS]
+    tokens = unpack_tokens(data, corpus.meaning.model.dimensions)
     assert cosine == pytest.approx(1, abs=0.001)
-    assert np.array_equal(stored.ids, fresh.ids)
+    assert ids == fresh.ids
     assert (tokens * fresh.tokens).sum(axis=1).min() > 0.85
 
 
 def test_a_word_weighs_less_the_more_entries_have_it(corpus):
-    query = probe(corpus.meaning, "the version zebra.")
+    (query,) = probes(corpus.meaning, ["the version zebra."]).values()
     assert query.words == ["the", "version", "zebra"]
     the, version, unknown = query.weights
     assert unknown > version > the > 0
 
 
-def test_moving_a_file_or_deleting_the_index_embeds_nothing_again(project, corpus, embedded):
+def test_moving_a_file_or_deleting_the_index_embeds_nothing_again(project, embedded, corpus):
     corpus.meaning.complete()
     corpus.close()
     (log,) = (project.root / "memory").glob("*.md")
@@ -84,7 +87,8 @@ def test_an_edit_shows_in_the_next_search(project, corpus):
     corpus.meaning.complete()
     project.write_log(*map(log_entry, [*TEXTS[1:], "Our data is mirrored to a remote site"]))
     assert best(project) == ["Our data is mirrored to a remote site"]
-    assert len(corpus.meaning.nearest(corpus.meaning.embed(BACKUPS), 10)) == 3
+    (closeness,) = corpus.meaning.closeness([corpus.meaning.embed(BACKUPS).pooled], centred=False)
+    assert len(closeness.rows) == 3
 
 
 def test_a_backlog_is_begun_with_the_newest_and_the_rest_is_found_by_keywords(
@@ -152,16 +156,14 @@ def test_index_says_when_vectors_cannot_be_saved(corpus, caplog):
 
 def test_another_model_gets_vectors_of_its_own(project, corpus, tmp_path, monkeypatch, embedded):
     old = cache_file(corpus)
-    folder = shutil.copytree(locate(DEFAULT_MODEL)[1].parent, tmp_path / "model")
+    folder = shutil.copytree(locate(DEFAULT_MODEL)[0], tmp_path / "model")
     with (folder / "tokenizer.json").open("a") as file:
         file.write("\n")
     monkeypatch.setenv("BUDMEM_MODEL", str(folder))
     embedded.clear()
     with closing(Corpus(Store(project.root))) as other:
         other.meaning.complete()
-        assert other.index.db.execute("SELECT name, dimensions FROM vector_model").fetchall() == [
-            (str(folder), 384)
-        ]
+        assert other.index.column("SELECT model FROM vectors") == [other.meaning.model.digest] * 3
     assert sorted(embedded) == sorted(TEXTS)
     assert not old.exists()
 
@@ -177,13 +179,13 @@ def test_without_a_model_keywords_serve_and_the_notice_comes_once(
     assert caplog.text.count("Run `budmem index` to get it") == 1
 
 
-def test_a_matrix_that_another_process_has_just_packed_is_kept(project, corpus, monkeypatch):
-    repacked = []
+def test_an_entry_that_another_process_removes_meanwhile_leaves_no_vector(
+    project, corpus, monkeypatch
+):
+    def remove_it():
+        project.write_log(*map(log_entry, TEXTS[1:]))
+        assert best(project, "compiler") == [TEXTS[2]]
 
-    def search_elsewhere():
-        assert best(project) == [BACKUPS]
-        interrupt(monkeypatch, Matrix, "_repack", lambda: repacked.append(True))
-
-    interrupt(monkeypatch, Matrix, "_set_up", search_elsewhere, before=True)
-    assert best(project) == [BACKUPS]
-    assert not repacked
+    interrupt(monkeypatch, meanings.Meaning, "_embed", remove_it)
+    corpus.meaning.catch_up()
+    assert corpus.index.number("SELECT count(*) FROM vectors") == 2

@@ -1,6 +1,5 @@
 """Another process may change the shared index between any two statements of an operation."""
 
-from contextlib import closing
 from itertools import count
 
 import pytest
@@ -8,8 +7,7 @@ import pytest
 from budmem.operations.review import review
 from budmem.operations.status import overview
 from budmem.operations.tally import stats as tally
-from budmem.recall.index.index import Index
-from budmem.store import Store
+from budmem.recall.corpus import opened
 from tests.support import corpus_of, day, log_entry
 
 RULE = "Always use structlog for logging in Python services"
@@ -76,7 +74,8 @@ def test_an_operation_answers_for_the_store_before_a_change_or_after_it(
 ):
     before, after = CHANGES[change]
     operation = OPERATIONS[name]
-    with closing(Index(Store(project.root))) as other:
+    with opened(project.root) as second:
+        other = second.index
 
         def change_to(files):
             for path in (before.keys() | after.keys()) - files.keys():
@@ -105,7 +104,8 @@ def test_an_operation_answers_for_the_store_before_a_change_or_after_it(
 def test_no_view_is_kept_between_calls(project, memory):
     project.write_log(log_entry(RULE))
     assert memory.search("logging")
-    with closing(Index(Store(project.root))) as other:
+    with opened(project.root) as second:
+        other = second.index
         project.write_log()
         other.refresh()
         other.db.execute("PRAGMA busy_timeout = 0")

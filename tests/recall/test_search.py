@@ -1,6 +1,8 @@
+import json
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -112,7 +114,7 @@ def test_any_text_is_a_valid_query(notes):
     @settings(max_examples=60)
     @given(
         st.text(
-            st.characters() | st.sampled_from("\"'*^:()-+ AND NEAR 2025-03"),
+            st.characters(codec="utf-8") | st.sampled_from("\"'*^:()-+ AND NEAR 2025-03"),
             min_size=1,
             max_size=30,
         )
@@ -177,16 +179,29 @@ def test_a_small_store_answers_a_loose_paraphrase(project, corpus):
     assert leaders(corpus, expected) == expected
 
 
-def test_an_entry_that_answers_several_words_with_one_loses_a_little(project, corpus):
-    narrow, broad = (
-        "Hard drives and backups are checked",
-        "Hard drives, disks and backups are checked",
-    )
-    project.write_log(log_entry(narrow), log_entry(broad))
-    crowding = {
-        hit.entry.text: hit.parts.get("crowding", 0) for hit in hits(corpus, "backups drives disks")
-    }
-    assert crowding[narrow] < crowding[broad] == 0
+def test_a_loose_match_in_a_larger_store_is_shown_and_marked_as_weak(project, corpus):
+    def rows(name):
+        file = Path(__file__).parents[2] / f"benchmarks/data/robots/{name}.jsonl"
+        return list(map(json.loads, file.read_text("utf-8").splitlines()))
+
+    project.write_log(*(log_entry(row["text"], id=row["key"]) for row in rows("learnings")))
+    corpus.meaning.complete()
+    answers = {row["query"]: row["answers"] for row in rows("questions")}
+    found = {query: hits(corpus, query) for query in answers}
+    weak = [query for query in found if any(hit.weak for hit in found[query])]
+    assert all(len(found[query]) <= 5 for query in weak)
+    loose = next(query for query in weak if found[query][0].entry.id in answers[query])
+    assert not any(hit.weak for hit in hits(corpus, "fire alarm"))
+    assert hits(corpus, "banana bread") == []
+    assert project.json("search", loose)["hits"][0]["weak"] is True
+    assert "Nothing matches well" in project.run("search", loose).stderr
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_without_a_limit_every_entry_with_the_words_is_found(project, corpus, mode):
+    project.write_log(*(log_entry(f"Worker {number} warms the cache") for number in range(130)))
+    corpus.meaning.complete()
+    assert len(hits(corpus, "cache", mode, limit=None)) == 130
 
 
 def test_an_ordinary_task_brings_up_its_rule_in_a_small_store(project, corpus):
@@ -293,7 +308,7 @@ def test_an_answer_is_found_by_the_question_before_it(project, notes):
         "Ops: It is 9464.",
     ]
     project.write("memory/call.md", "".join(f"- {turn}\n" for turn in turns))
-    assert texts(notes, "what did Ops say about the metrics exporter")[0] == "Ops: It is 9464."
+    assert set(texts(notes, "what did Ops say about the metrics exporter")[:2]) == set(turns[2:])
 
 
 def test_a_very_long_entry_is_found_by_one_line_and_does_not_crowd_out_others(

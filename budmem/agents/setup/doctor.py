@@ -135,7 +135,7 @@ def _users_model() -> str:
 
 def _embedding(name: str) -> Probe:
     try:
-        from budmem.recall.embedding.model import load
+        from budmem.recall.model import load
     except ImportError as error:
         return Probe(
             "embedding",

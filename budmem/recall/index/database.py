@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # Raise this whenever the schema, the parser or the terms change: an index of another version is
 # built anew.
-VERSION = 17
+VERSION = 18
 
 HAS_REPEATS = """instr(data, '"repeats":["')"""  # a condition on `entries`, which an index answers
 
@@ -57,6 +57,8 @@ CREATE INDEX entries_with_repeats ON entries (path, line) WHERE {HAS_REPEATS};
 CREATE INDEX entries_that_supersede ON entries (supersedes)
     WHERE supersedes IS NOT NULL AND NOT stale;
 CREATE INDEX entries_of_rule_files ON entries (fingerprint) WHERE origin = 'instructions';
+CREATE TABLE vectors (row INTEGER PRIMARY KEY, model TEXT, chunks BLOB);
+CREATE INDEX vectors_by_model ON vectors (model);
 CREATE VIRTUAL TABLE words USING fts5 (body, context, cues, tokenize = "{{tokenizer}}");
 PRAGMA user_version = {VERSION}
 """
@@ -110,9 +112,6 @@ def compact(db: sqlite3.Connection) -> bool:
     try:
         # FTS5 keeps deleted words until it is optimised.
         db.execute("INSERT INTO words (words) VALUES ('optimize')")
-        if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'stale_blocks'").fetchone():
-            # The next search packs these blocks again.
-            db.execute("DELETE FROM vector_blocks WHERE block IN stale_blocks")
         db.execute("VACUUM")
         is_blocked, *_ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
     except sqlite3.OperationalError:
@@ -120,6 +119,13 @@ def compact(db: sqlite3.Connection) -> bool:
     finally:
         db.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
     return not is_blocked
+
+
+def content_key(text: str) -> str:
+    """A hash of a text, under which its vectors are cached."""
+    import hashlib
+
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 def read_entry(data: str) -> "Entry":

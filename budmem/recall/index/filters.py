@@ -41,15 +41,14 @@ class Filters:
     superseded: bool = False  # let superseded entries through
     instructions: bool = True  # let the rules of the rule files through
     only: tuple[Only, ...] = ()  # an entry must be all of these
-    also: tuple[str, ...] = ("1",)
     ids: tuple[str, ...] | None = None
     without_ids: tuple[str, ...] | None = None
 
     def sql(self) -> tuple[str, list[str]]:
         """A condition on the index's `entries` table, and its parameters."""
         conditions, parameters = (
-            [self.also[0], *(_CONDITIONS[name] for name in self.only)],
-            [*self.also[1:]],
+            ["1", *(_CONDITIONS[name] for name in self.only)],
+            [],
         )
         for test, ids in (("IN", self.ids), ("NOT IN", self.without_ids)):
             if ids is not None:

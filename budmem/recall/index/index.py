@@ -13,8 +13,7 @@ from budmem.entry import GENERAL, ID_PATTERN, Entry, Tie
 from budmem.errors import StoreError, warn
 from budmem.filenames import is_curated
 from budmem.recall.index import database, known_rule_files
-from budmem.recall.index.filters import CURRENT as CURRENT
-from budmem.recall.index.filters import Filters
+from budmem.recall.index.filters import CURRENT, Filters
 from budmem.store import listing
 from budmem.store.listing import Survey, survey
 from budmem.store.local.state import FAILURES
@@ -187,14 +186,6 @@ class Index:
             self.refresh()
         assert self.file.db is not None
         return self.file.db
-
-    @property
-    def path(self) -> Path | None:
-        return self.file.path
-
-    @property
-    def listed(self) -> list[str]:
-        return self.file.listed
 
     def refresh(self) -> None:
         self.file.refresh(reads_rules=self.reads_rules)

@@ -7,7 +7,7 @@ otherwise, its answer has retired and superseded entries too, in the order of th
 """
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
@@ -256,6 +256,16 @@ def best_of(index: Index, limit: int, condition: str, parameters: Sequence[str])
     rows = sorted(rank, key=rank.__getitem__)[:limit]
     entries = index.load(rows)
     return [entries[row] for row in rows]
+
+
+def rows_by_link(index: Index) -> dict[str, list[int]]:
+    """The rows of the current entries that have each link."""
+    rows = defaultdict(list)
+    query = f"SELECT row, links FROM entries WHERE links IS NOT NULL AND {index.current}"
+    for row, links in index.db.execute(query):
+        for link in links.split("\n"):
+            rows[link].append(row)
+    return rows
 
 
 def is_sound(index: Index) -> bool:

@@ -1,6 +1,5 @@
 """Bring the index's rows for changed files up to date. Imported only when a file has changed."""
 
-import hashlib
 import json
 import os
 import re
@@ -29,7 +28,7 @@ from budmem.markdown.document import Document
 from budmem.markdown.parse import parse
 from budmem.markdown.rule_file import parse_rules
 from budmem.markdown.rule_scope import Scope
-from budmem.recall.index.database import STAMPS, places_in_role, read_entry
+from budmem.recall.index.database import STAMPS, content_key, places_in_role, read_entry
 from budmem.recall.index.filters import as_column
 from budmem.secrets.filter import could_leak, wordings
 from budmem.store.listing import Survey, is_racy, stamp_of, survey
@@ -117,7 +116,7 @@ def _update_file(
         text, warnings = "", [str(error)]
     if stamp is None or not (text or os.path.exists(store.root / path)):
         return None
-    digest = _hash(text + "".join(warnings) + ascii(scope))
+    digest = content_key(text + "".join(warnings) + ascii(scope))
     if db.execute(
         "UPDATE files SET stamp = ? WHERE path = ? AND digest = ?", (stamp, path, digest)
     ).rowcount:
@@ -221,7 +220,7 @@ def _update_entries(db: sqlite3.Connection, entry_id: str) -> None:
     old = dict(db.execute("SELECT words, row FROM entries WHERE id = ?", (entry_id,)))
     for entry, form, context in _memories(places):
         around = _context_words(entry, context)
-        words = _hash(f"{entry.wording}\0{around}\0{cue_text(entry)}")
+        words = content_key(f"{entry.wording}\0{around}\0{cue_text(entry)}")
         kept = old.pop(words, None)
         row = db.execute(
             _INSERT, (kept, *_columns(entry, form), words, _dump(vars(entry)))
@@ -231,6 +230,7 @@ def _update_entries(db: sqlite3.Connection, entry_id: str) -> None:
             db.execute("INSERT INTO words (rowid, body, context, cues) VALUES (?, ?, ?, ?)", values)
     for row in old.values():
         db.execute("DELETE FROM entries WHERE row = ?", (row,))
+        db.execute("DELETE FROM vectors WHERE row IN (?1, -?1)", (row,))
         db.execute("DELETE FROM words WHERE rowid = ?", (row,))
 
 
@@ -244,8 +244,8 @@ def _columns(entry: Entry, form: str) -> tuple[object, ...]:
     flags = (entry.importance, entry.promoted, entry.superseded, bool(entry.stale), entry.origin)
     hashes = (
         fingerprint(entry.text),
-        _hash(entry.wording),
-        _hash(cue_text(entry)) if entry.when else None,
+        content_key(entry.wording),
+        content_key(cue_text(entry)) if entry.when else None,
     )
     links, supersedes = ("\n".join(items) or None for items in (entry.links, entry.supersedes))
     annotated = entry.is_rule and bool(entry.log_path)
@@ -320,7 +320,3 @@ def _joined(curated: _Place, logged: _Place) -> _Place:
 
 def _dump(value: Mapping[str, object]) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-
-
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:24]

@@ -2,18 +2,19 @@
 
 import json
 import math
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 from budmem.entry import Entry, Hit
 from budmem.recall.corpus import Corpus
 from budmem.recall.index.queries import RULES_FOR_PROMPTS
-from budmem.recall.prompts import actions, matching, mentions
-from budmem.recall.prompts.passages import ends, passages
-from budmem.recall.prompts.services import Services, named_in
-from budmem.recall.search import ranking
-from budmem.recall.search.scope import Scope
+from budmem.recall.index.word_index import Selection
+from budmem.recall.prompts import mentions
+from budmem.recall.prompts.matching import Scorer
+from budmem.recall.prompts.passages import ends, for_actions, passages
+from budmem.recall.search.keywords import for_size, hit, standing
 from budmem.store import Store
 
 
@@ -36,7 +37,7 @@ _MOST_LINKED = 3  # notes brought by a mention or an action alone, to leave room
 _LINKED_CANDIDATES = 30
 _RUNNERS_UP = 5
 
-# These were chosen on real conversations: see docs/benchmarks.md.
+# These were chosen on real conversations, with `benchmarks/conversations.py`.
 _ACTION = 0.15  # added to the score of an entry for an action that the prompt asks for
 # A longer prompt matches more entries by chance. So the needed score rises from 20 words on, and is
 # 0.08 higher at 55.
@@ -101,27 +102,42 @@ def choose(
     leaders: list[Pick] = []
     followers: list[Pick] = []
     scored: list[Pick] = []
+    rules = Selection(corpus.index, RULES_FOR_PROMPTS, [json.dumps(list(rule_files))])
     sizes = {each: each.index.count(instructions=False) for each in corpus.stores}
-    rules = Scope(corpus.index, RULES_FOR_PROMPTS, [json.dumps(list(rule_files))])
-    sizes[corpus] += len(rules.rows())
+    sizes[corpus] += len(rules.rows(""))
     for each, size in sizes.items():
-        if not size:
+        parts = passages(each.index, text) if size else []
+        if not parts:
             continue
-        scope = Scope(each.index, each.index.current, [])
+        meaning = each.meaning if by_meaning else None
+        if meaning:
+            meaning.catch_up()
+        selection = Selection(each.index, each.index.current)
         if each is corpus:  # every store of a repository has its rules, and they count once
-            scope = Scope(each.index, f"({scope.condition} OR {rules.condition})", rules.parameters)
-        by_passage = _score(
-            each, scope, project, text, occasion, size, size / sum(sizes.values()), by_meaning
-        )
-        own = _best_first([pick for ranked in by_passage for pick in ranked])
+            selection = replace(rules, condition=f"({selection.condition} OR {rules.condition})")
+        # A failure asks for nothing, and names files and services that are not its cause.
+        asked = ends(text) if occasion is TASK else ""
+        linked = mentions.linked(each.index, project, asked)
+        actions, services = for_actions(selection, asked), mentions.Services(each.index, asked)
+        needed = for_size(occasion.needed, size) + _for_length(asked)
+        also = [*list(linked)[-_LINKED_CANDIDATES:], *actions]
+        share = size / sum(sizes.values())
+        scorer = Scorer(selection, also, services.narrowed(selection), share, occasion.keywords)
+        by_passage = [
+            _best_first(
+                Pick(_preferred(found, row in actions, services), part, needed, linked.get(row, ""))
+                for row, found in hits.items()
+            )
+            for part, hits in scorer.score(parts, meaning).items()
+        ]
+        own = _best_first(chain(*by_passage))
         leaders += [pick for pick in own if pick.mention][:_MOST_LINKED]
         leaders += [pick for pick in own if pick.is_for_action][:_MOST_LINKED]
-        # The best of each passage lead, so that no part of a task goes without.
-        leaders += _best_first(
-            [ranked[0] for ranked in by_passage if ranked[0].hit.score >= ranked[0].needed]
-        )
-        if own and own[0].hit.score >= own[0].needed:
-            floor = max(own[0].needed - occasion.behind, own[0].hit.score - _TRAILING)
+        if own and own[0].hit.score >= needed:
+            # The best of each passage lead, so that no part of a task goes without.
+            firsts = _best_first(ranked[0] for ranked in by_passage if ranked)
+            leaders += [pick for pick in firsts if pick.hit.score >= needed]
+            floor = max(needed - occasion.behind, own[0].hit.score - _TRAILING)
             followers += [pick for pick in own if pick.hit.score >= floor]
         scored += own
     chosen = _best_first(_distinct(leaders + _best_first(followers))[: occasion.most])
@@ -133,54 +149,10 @@ def choose(
     )
 
 
-def _score(
-    corpus: Corpus,
-    scope: Scope,
-    project: Store,
-    text: str,
-    occasion: Occasion,
-    size: int,
-    share: float,
-    by_meaning: bool,
-) -> list[list[Pick]]:
-    """The candidates of each passage that has any, best first."""
-    parts = passages(corpus.index, text)
-    if not parts:
-        return []
-    meaning = corpus.meaning if by_meaning else None
-    if meaning:
-        meaning.catch_up()
-    needed = ranking.for_size(occasion.needed, size)
-    linked: dict[int, str] = {}
-    for_action: set[int] = set()
-    services = Services()
-    # A failure asks for nothing, and names files and services that have nothing to do with its
-    # cause.
-    if occasion is TASK:
-        text = ends(text)
-        linked = mentions.linked(corpus.index, project, text)
-        for_action = actions.asked_for(scope, text)
-        services = named_in(corpus.index, text)
-        needed += _for_length(text)
-    also = [*list(linked)[-_LINKED_CANDIDATES:], *for_action]
-
-    def pick(row: int, hit: Hit, passage: str) -> Pick:
-        more = {
-            "action": _ACTION if row in for_action else 0.0,
-            "service": services.preference(hit.entry),
-        }
-        return Pick(
-            ranking.hit(hit.entry, {**hit.parts, **more}), passage, needed, linked.get(row, "")
-        )
-
-    scored = matching.score(
-        meaning, scope, parts, also, occasion.keywords, share, services.narrowed(scope)
-    )
-    return [
-        _best_first([pick(row, hit, part) for row, hit in hits.items()])
-        for part, hits in scored.items()
-        if hits
-    ]
+def _preferred(found: Hit, is_for_action: bool, services: mentions.Services) -> Hit:
+    """Add to a hit's score what the prompt as a whole says for or against its entry."""
+    action = _ACTION if is_for_action else 0.0
+    return hit(found.entry, **found.parts, action=action, service=services.preference(found.entry))
 
 
 def _for_length(text: str) -> float:
@@ -189,8 +161,8 @@ def _for_length(text: str) -> float:
     return _FOR_LENGTH * math.log(length / _PLAIN_LENGTH, _LONG_LENGTH / _PLAIN_LENGTH)
 
 
-def _best_first(picks: Sequence[Pick]) -> list[Pick]:
-    return _distinct(sorted(picks, key=lambda pick: ranking.standing(pick.hit), reverse=True))
+def _best_first(picks: Iterable[Pick]) -> list[Pick]:
+    return _distinct(sorted(picks, key=lambda pick: standing(pick.hit), reverse=True))
 
 
 def _distinct(picks: Sequence[Pick]) -> list[Pick]:

@@ -1,20 +1,29 @@
-"""Score entries against a passage. Unrelated words in the passage do not lower a score."""
+"""Score entries against the passages of a prompt. Unrelated words do not lower a score.
 
-from collections.abc import Collection, Sequence
+A score is the sum of the parts that `context --prompt --explain` prints:
+
+covered  How much of one cue, or of the entry's text, the passage covers.
+words    The words of the passage that the entry matches best, with rare words counting more.
+cosine   Likeness of the passage and the entry as wholes.
+exact    An identifier, error code or path as it is spelt.
+chance   A deduction for having cues, since one of several is more easily matched by luck.
+"""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from budmem.entry import Entry, Hit, cue_text
-from budmem.recall.index import frequencies
-from budmem.recall.prompts import foreign
-from budmem.recall.search import keywords, ranking
-from budmem.recall.search.keywords import Keywords
+from budmem.recall.index import word_index
+from budmem.recall.index.word_index import Selection
+from budmem.recall.search.keywords import Keywords, hit
 from budmem.recall.search.query import content_words, read_query
-from budmem.recall.search.scope import Scope
-from budmem.recall.search.search import can_read
 from budmem.text.terms import stems
 
 if TYPE_CHECKING:
-    from budmem.recall.embedding.meaning import Meaning
+    from budmem.recall.meaning import Meaning
+    from budmem.recall.search.word_matching import Probe
 
 Scores = dict[int, Hit]  # by row
 
@@ -22,127 +31,127 @@ Scores = dict[int, Hit]  # by row
 # half as many.
 _CANDIDATES, _FEWEST_CANDIDATES = 32, 12
 _BEST_WORDS = 5  # only this many of a passage's best-matched words count
-# The weights of a score's parts: see docs/benchmarks.md.
-_COVERED, _WORDS, _COSINE, _EXACT = 0.29, 0.47, 0.24, 0.1
-# A penalty for entries with cues, since one of several cues is more easily matched by chance.
-_CUED = 0.02
+# The weights of a score's parts, fitted with `benchmarks/quality.py`.
+_COVERED, _WORDS, _COSINE, _EXACT, _CHANCE = 0.29, 0.47, 0.24, 0.1, -0.02
+
+# An English model finds any two non-English texts alike. With this text, 99 in 100 English passages
+# have a cosine under 0.11, and prompts in seven other languages about 0.3.
+_NOT_ENGLISH = (
+    "Bonvolu montri ĝin al ni. Das ist doch nicht nötig. Je ne sais pas pourquoi. Não sei o "
+    "que fazer."
+)
+_FOREIGN_COSINE = 0.13
+# A foreign passage is matched by how its words begin, which needs no stemmer for its language.
+# Shorter words are mostly grammar. A four-letter word may be, so it counts half.
+_OPENING_LETTERS, _SHORTEST_WORD, _MOST_OPENINGS, _BEST_OPENINGS = 5, 4, 48, 3
+# With these weights, one shared rare word brings a note in a small store, and not in a large one.
+_FOREIGN_WORDS, _FOREIGN_COVERED = 0.22, 0.45
 
 
-def score(
-    meaning: "Meaning | None",
-    scope: Scope,
-    passages: Sequence[str],
-    also: Collection[int],
-    scale: float,
-    share: float,
-    preferred: Scope | None,
-) -> dict[str, Scores]:
-    """Score each passage's candidates: by meaning if the model can read it, else by keywords.
+@dataclass(frozen=True)
+class Scorer:
+    """Scores the passages of one prompt against one store."""
 
-    The rows in `also` are always candidates, and so are a few from `preferred`, which is a part of
-    the scope. Stores that are read together divide the other candidates by their `share` of the
-    entries.
-    """
-    scored = {}
-    if meaning:
-        in_script = [passage for passage in passages if can_read(meaning, read_query(passage))]
-        scored = {
-            each: _by_spelling(scope, each, also)
-            for each in in_script
-            if foreign.is_foreign(meaning, each)
-        }
-        understood = [passage for passage in in_script if passage not in scored]
-        scored |= _by_meaning(meaning, scope, understood, also, scale, share, preferred)
-    return scored | {
-        each: _by_keywords(scope, each, also, scale) for each in passages if each not in scored
-    }
+    selection: Selection
+    also: Collection[int]  # rows that are always candidates
+    preferred: Selection | None  # a part of the selection that gets a few candidates of its own
+    share: float  # of the candidates by meaning, which stores that are read together divide
+    scale: float  # makes a score by keywords comparable with a score by meaning
 
+    def score(self, passages: Sequence[str], meaning: "Meaning | None") -> dict[str, Scores]:
+        """Score each passage's candidates: by meaning if the model can read it, else by words."""
+        scored = {}
+        if meaning:
+            from budmem.recall.search.word_matching import probes
 
-def _by_keywords(scope: Scope, passage: str, also: Collection[int], scale: float) -> Scores:
-    found = keywords.look_up(scope, read_query(passage), _CANDIDATES)
-    entries = scope.index.load({*found.rows, *also})
-    return {
-        row: _hit(found, row, entry, _keyword_parts(found, row, entry, scale))
-        for row, entry in entries.items()
-    }
+            in_script = [each for each in passages if read_query(each).suits(meaning.model)]
+            scored = {
+                each: self._by_openings(each) for each in in_script if _is_foreign(meaning, each)
+            }
+            probed = probes(meaning, (each for each in in_script if each not in scored))
+            for passage, probe in probed.items():
+                usual = max(_FEWEST_CANDIDATES, _CANDIDATES // len(probed))
+                wanted = max(_FEWEST_CANDIDATES // 2, round(self.share * usual))
+                scored[passage] = self._by_meaning(passage, probe, wanted)
+        return scored | {each: self._by_keywords(each) for each in passages if each not in scored}
 
+    def _gather(
+        self, passage: str, wanted: int, more: Iterable[int] = ()
+    ) -> tuple[Keywords, dict[int, Entry]]:
+        found = Keywords(self.selection, read_query(passage), wanted)
+        return found, self.selection.index.load({*found.rows, *self.also, *more})
 
-def _by_spelling(scope: Scope, passage: str, also: Collection[int]) -> Scores:
-    """Score a passage in a language that the model does not know."""
-    found = keywords.look_up(scope, read_query(passage), _FEWEST_CANDIDATES)
-    parts = foreign.score_parts(scope, passage, {*found.rows, *also})
-    return {
-        row: _hit(found, row, entry, parts[row]) for row, entry in scope.index.load(parts).items()
-    }
+    def _by_keywords(self, passage: str) -> Scores:
+        found, entries = self._gather(passage, _CANDIDATES)
+        return {row: self._keyword_hit(found, row, entry) for row, entry in entries.items()}
 
+    def _keyword_hit(self, found: Keywords, row: int, entry: Entry) -> Hit:
+        said = set(stems(" ".join(found.query.terms)))
+        covered = _covered(entry, said, lambda text: stems(" ".join(content_words(text))))
+        shared = sorted(found.rarity[term] for term in found.held_by(row))[-_BEST_WORDS:]
+        words = sum(shared) / word_index.rarity(1, found.size) / _BEST_WORDS
+        return _hit(found, row, entry, covered=self.scale * covered, words=self.scale * words)
 
-def _by_meaning(
-    meaning: "Meaning",
-    scope: Scope,
-    passages: Sequence[str],
-    also: Collection[int],
-    scale: float,
-    share: float,
-    preferred: Scope | None,
-) -> dict[str, Scores]:
-    import numpy as np
-
-    from budmem.recall.search import hybrid, late_interaction
-
-    probes = ((passage, late_interaction.probe(meaning, passage)) for passage in passages)
-    probed = [(passage, probe) for passage, probe in probes if probe]
-    if not probed:
-        return {}
-    scored = {}
-    wanted = max(
-        _FEWEST_CANDIDATES // 2, round(share * max(_FEWEST_CANDIDATES, _CANDIDATES // len(probed)))
-    )
-    rows, cosines = meaning.cosines(
-        np.array([probe.embedding.pooled for _, probe in probed]), centred=True
-    )
-    for (passage, probe), closeness in zip(probed, cosines, strict=True):
-        found = keywords.look_up(scope, read_query(passage), wanted // 2)
-        candidates = {*found.rows, *hybrid.closest(scope, rows, closeness, wanted), *also}
-        if preferred:
-            candidates.update(hybrid.closest(preferred, rows, closeness, wanted // 4))
-        entries = scope.index.load(candidates)
-        among = np.flatnonzero(np.isin(np.abs(rows), list(entries)))
-        # Sorted, so that each row keeps the cosine of its best chunk.
-        chunks = sorted(zip(closeness[among].tolist(), rows[among].tolist(), strict=True))
-        centred = {row: cosine for cosine, row in chunks}
-        matches = late_interaction.match(meaning, probe, entries, cover=True)
+    def _by_meaning(self, passage: str, probe: "Probe", wanted: int) -> Scores:
+        rows = probe.closest(self.selection, wanted)
+        if self.preferred:
+            rows |= probe.closest(self.preferred, wanted // 4)
+        found, entries = self._gather(passage, wanted // 2, rows)
+        matches, weights = probe.match(entries, cover=True), probe.weights / probe.weights.max()
         scores = {}
         for row, entry in entries.items():
-            if row in matches and row in centred:
-                weighted = matches[row].words ** 2 * probe.weights / probe.weights.max()
-                best = np.sort(weighted)[-_BEST_WORDS:]
-                parts = {
-                    "covered": _COVERED * matches[row].covered,
-                    "words": _WORDS * float(best.sum()) / _BEST_WORDS,
-                    "cosine": _COSINE * (centred[row] + centred.get(-row, centred[row])) / 2,
-                }
-            else:
-                parts = _keyword_parts(found, row, entry, scale)
-            scores[row] = _hit(found, row, entry, parts)
-        scored[passage] = scores
-    return scored
+            if row not in matches:  # the model has not read it yet
+                scores[row] = self._keyword_hit(found, row, entry)
+                continue
+            best = sorted((matches[row].words ** 2 * weights).tolist())[-_BEST_WORDS:]
+            cosine = probe.closeness.of(row) or 0.0
+            scores[row] = _hit(
+                found,
+                row,
+                entry,
+                covered=_COVERED * matches[row].covered,
+                words=_WORDS * sum(best) / _BEST_WORDS,
+                cosine=_COSINE * (cosine + (probe.closeness.of(-row) or cosine)) / 2,
+            )
+        return scores
+
+    def _by_openings(self, passage: str) -> Scores:
+        """Score a passage in a language that the model does not know."""
+        index, worth = self.selection.index, {}
+        for opening in _openings(passage)[:_MOST_OPENINGS]:
+            if count := word_index.count(index, f'"{opening}"*'):
+                rarity = word_index.relative_rarity(count, index.count())
+                worth[opening] = rarity / 2 if len(opening) == _SHORTEST_WORD else rarity
+        rows = self.selection.best((f'"{opening}"*' for opening in worth), _CANDIDATES)
+        found, entries = self._gather(passage, _FEWEST_CANDIDATES, rows)
+        scores = {}
+        for row, entry in entries.items():
+            own = _openings(f"{entry.wording} {cue_text(entry)}")
+            shared = sorted(worth.get(opening, 0) for opening in own)[-_BEST_OPENINGS:]
+            covered = _FOREIGN_COVERED * _covered(entry, set(worth), _openings)
+            words = _FOREIGN_WORDS * math.sqrt(sum(shared))
+            scores[row] = _hit(found, row, entry, covered=covered, words=words)
+        return scores
 
 
-def _keyword_parts(found: Keywords, row: int, entry: Entry, scale: float) -> dict[str, float]:
-    """A score's parts without vectors. `scale` makes it comparable with a score by meaning."""
-    said = set(stems(" ".join(found.query.terms)))
-    phrases = (
-        set(stems(" ".join(content_words(text))))
-        for text in (entry.wording, *cue_text(entry).split(";"))
-    )
-    shared = sorted(found.rarity[term] for term, rows in found.holders.items() if row in rows)
-    rarest = frequencies.rarity(1, found.size)
-    return {
-        "covered": scale * max(len(phrase & said) / (len(phrase) + 1) for phrase in phrases),
-        "words": scale * sum(shared[-_BEST_WORDS:]) / rarest / _BEST_WORDS,
-    }
+def _is_foreign(meaning: "Meaning", passage: str) -> bool:
+    if meaning.model.multilingual:
+        return False
+    one, other = (meaning.embed(text, True).pooled for text in (passage, _NOT_ENGLISH))
+    return float(one @ other) > _FOREIGN_COSINE
 
 
-def _hit(found: Keywords, row: int, entry: Entry, parts: dict[str, float]) -> Hit:
-    more = {"exact": _EXACT * found.exact(row, entry), "chance": -_CUED if entry.when else 0.0}
-    return ranking.hit(entry, parts | more | ranking.merits(entry))
+def _openings(text: str) -> list[str]:
+    long_enough = (word for word in content_words(text) if len(word) >= _SHORTEST_WORD)
+    return list(dict.fromkeys(word[:_OPENING_LETTERS] for word in long_enough))
+
+
+def _covered(entry: Entry, said: set[str], terms_of: Callable[[str], list[str]]) -> float:
+    """The largest share of an entry's text, or of one cue, that was said. A short cue gets less."""
+    phrases = (set(terms_of(text)) for text in (entry.wording, *cue_text(entry).split(";")))
+    return max(len(terms & said) / (len(terms) + 1) for terms in phrases)
+
+
+def _hit(found: Keywords, row: int, entry: Entry, **parts: float) -> Hit:
+    exact = _EXACT * found.exact(row, entry)
+    return hit(entry, **parts, exact=exact, chance=_CHANCE if entry.when else 0.0)

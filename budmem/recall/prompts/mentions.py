@@ -1,17 +1,22 @@
-"""The entries that link to a file which a prompt names, by its path or by a name from its code."""
+"""The files and the services that a prompt names, and the entries that belong to them."""
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
 
+from budmem.entry import GENERAL, Entry
 from budmem.errors import GitError
 from budmem.recall import links
+from budmem.recall.index import queries
+from budmem.recall.index.filters import Filters
 from budmem.recall.index.index import Index
+from budmem.recall.index.word_index import Selection
 from budmem.store import Store
 from budmem.store.git import git
 from budmem.text.globs import ends_with, is_glob
+from budmem.text.terms import words
 
 _PATH = re.compile(r"[\w.+\[\]-]*(?:[/\\][\w.+@\[\]-]+)+|[\w.-]*\w\.[^\W\d]\w*|\b[A-Z][a-z]+file\b")
 _CODE_NAME = re.compile(
@@ -25,16 +30,21 @@ _MOST_FILES = 3
 _MOST_SEARCHED = 500  # linked paths, which a command line must hold
 _GREP_SECONDS = 0.5
 
+# Each pair is added to a score: the first if the prompt names the entry's service, the second if it
+# names only other services. The `Service` field counts for little, because work on one service
+# often needs another's entries.
+_BY_FIELD = (0.01, -0.05)
+# A link to a service's whole folder is stronger evidence that the entry applies only there.
+_BY_FOLDER = (0.05, -0.2)
+# A folder at the top, such as `tests/`, is no service, and nor is one deep inside a package.
+_SERVICE_FOLDER = re.compile(r"[\w-]+/([\w-]+)/")
+
 
 def linked(index: Index, project: Store, text: str) -> dict[int, str]:
     """The rows of entries that link to a mentioned file, each with the path or name mentioned."""
-    listed = index.db.execute(
-        f"SELECT row, links FROM entries WHERE links IS NOT NULL AND {index.current}"
-    ).fetchall()
-    rows = defaultdict(list)
-    for row, own in listed:
-        for link in own.split("\n"):
-            rows[links.split_link(link)[0]].append(row)
+    rows = defaultdict[str, list[int]](list)
+    for link, linking in queries.rows_by_link(index).items():
+        rows[links.split_link(link)[0]] += linking
     if not rows:
         return {}
     text = " ".join(
@@ -84,3 +94,38 @@ def _holding(
     for name in names:
         if len(files[name]) <= _MOST_FILES:
             yield from ((name, file) for file in sorted(files[name]))
+
+
+class Services:
+    """The services of a store, and those of them that a prompt names, in lower case."""
+
+    def __init__(self, index: Index, text: str) -> None:
+        self._known = _folders(queries.rows_by_link(index))
+        self._known |= {name.lower() for name in index.services()} - {GENERAL}
+        said = f" {' '.join(words(text))} "
+        self._named = {
+            name for name in self._known if f" {' '.join(words(name))} " in said and text
+        }
+
+    def preference(self, entry: Entry) -> float:
+        """What to add to an entry's score."""
+        folders = _folders(entry.links)
+        own = self._known.intersection(folders or map(str.lower, entry.services))
+        if not (self._named and own):
+            return 0.0
+        if_named, if_other = _BY_FOLDER if folders else _BY_FIELD
+        return if_named if own & self._named else if_other
+
+    def narrowed(self, selection: Selection) -> Selection | None:
+        """The part of a selection that is of the named services, if the prompt names any."""
+        if not self._named:
+            return None
+        condition, names = Filters(services=tuple(self._named)).sql()
+        condition += " OR instr(lower(links), ?)" * len(self._named)
+        return selection.narrowed(condition, *names, *(f"{name}/" for name in self._named))
+
+
+def _folders(links: Iterable[str]) -> set[str]:
+    """Return "billing" for a link to `services/billing/`."""
+    matches = map(_SERVICE_FOLDER.fullmatch, links)
+    return {found[1].lower() for found in matches if found}

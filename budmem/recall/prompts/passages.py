@@ -1,12 +1,17 @@
-"""Cut a prompt or an error into passages, which are matched separately to avoid dilution."""
+"""Read a prompt or an error: its passages, and the actions that it asks for.
+
+Passages are matched separately, so that one does not dilute another.
+"""
 
 import re
 
-from budmem.recall.index import frequencies
+from budmem.entry import Entry
+from budmem.recall.index import word_index
 from budmem.recall.index.index import Index
+from budmem.recall.index.word_index import Selection, phrase
 from budmem.recall.search.query import content_words
-from budmem.text.sentences import typed_sentences
-from budmem.text.terms import STOP_WORDS, stems
+from budmem.text.sentences import joined_in_runs, typed_sentences
+from budmem.text.terms import STOP_WORDS, stems, words
 
 # These bound the time that the user waits, in characters.
 _END = 10_000  # of a longer text only the two ends are read
@@ -29,6 +34,20 @@ _TALK = frozenset(
     )
 )
 
+_END_SENTENCES = 3  # people put what they want first or last
+_MOST_REQUESTS = 6
+_CANDIDATES = 16
+_SHORT_PROMPT = 12  # words. Longer prompts have clauses that only look like requests
+_TERSE = 2  # content words in a request as brief as "commit this"
+_SHORT_CUE = 3  # a cue of this many words is about each word, like "writing a commit message"
+
+_CLAUSE_END = re.compile(r"[,;:&]|\b(?:and|then)\b")
+# After these words, the first content word is a noun or something not to do.
+_NO_REQUEST = frozenset(words("the my our your its is are was no not don't never without"))
+_TIME_WORDS = ("before", "after", "when", "whenever")
+_OCCASION = re.compile(rf"(?i)\b(?:{'|'.join(_TIME_WORDS)}) (?!the )([\w ]{{1,80}})")
+_ABBREVIATION = re.compile(r"(?i)\b[pm]rs?\b")  # of a pull request or a merge request
+
 
 def ends(text: str) -> str:
     """A text, without its middle if it is very long."""
@@ -40,10 +59,6 @@ def subject_stems(text: str) -> list[str]:
     return [stem for stem in stems(" ".join(content_words(text))) if stem not in _TALK]
 
 
-def is_talk(text: str) -> bool:
-    return not subject_stems(text)
-
-
 def passages(index: Index, text: str) -> list[str]:
     """A text's sentences that have a subject. If they are short, their whole comes first."""
     pieces = [
@@ -53,23 +68,22 @@ def passages(index: Index, text: str) -> list[str]:
     ]
     # The lines of a log repeat with other numbers.
     distinct = {re.sub(r"\d+", "", piece): piece for piece in pieces}.values()
-    kept = [piece for piece in distinct if not is_talk(piece)]
+    kept = [piece for piece in distinct if subject_stems(piece)]
     if sum(map(len, kept)) > _MATCHED:
         kept = _most_telling(index, kept)
     whole = [" ".join(kept)] if len(kept) > 1 and sum(map(len, kept)) <= _PASSAGE else []
-    step = -(-len(kept) // _MOST_PASSAGES) or 1
-    return whole + [" ".join(kept[start : start + step]) for start in range(0, len(kept), step)]
+    return whole + joined_in_runs(kept, _MOST_PASSAGES)
 
 
 def _most_telling(index: Index, pieces: list[str]) -> list[str]:
     """The pieces that fit the model's budget, in order. Prose wins, and then rare store words."""
     size, terms = index.count(), {piece: set(content_words(piece)) for piece in pieces}
-    counts = {term: frequencies.frequency(index, term) for term in set().union(*terms.values())}
+    counts = {term: word_index.frequency(index, term) for term in set().union(*terms.values())}
 
     def rank(piece: str) -> tuple[bool, float]:
         is_prose = sum(word in STOP_WORDS for word in piece.lower().split()) >= _PROSE_STOP_WORDS
         rarities = sorted(
-            frequencies.rarity(counts[term], size) for term in terms[piece] if counts[term]
+            word_index.rarity(counts[term], size) for term in terms[piece] if counts[term]
         )
         return is_prose, sum(rarities[-3:])
 
@@ -80,3 +94,70 @@ def _most_telling(index: Index, pieces: list[str]) -> list[str]:
             taken.add(piece)
             room -= len(piece)
     return [piece for piece in pieces if piece in taken]
+
+
+def for_actions(selection: Selection, text: str) -> set[int]:
+    """The rows of entries whose cues or text name an action that the prompt requests.
+
+    A request such as "commit this" has too few words to score well, yet it is the very moment that
+    "run the linter before committing" was written for. So it is matched by its verb.
+    """
+    requests = _requests(text)
+    rows = selection.best(map(_candidates, requests), _CANDIDATES)
+    asked = [subject_stems(" ".join(request)) for request in requests]
+    is_short = len(text.split()) <= _SHORT_PROMPT
+    return {
+        row
+        for row, entry in selection.index.load(rows).items()
+        if any(
+            _is_for(occasion, request, is_short)
+            for occasion in _occasions(entry)
+            for request in asked
+        )
+    }
+
+
+def _requests(text: str) -> list[list[str]]:
+    """Return the words of each clause that may be an order, from its verb on."""
+    sentences = typed_sentences(_spelt_out(text))
+    outer = dict.fromkeys([*sentences[-_END_SENTENCES:], *sentences[:_END_SENTENCES]])
+    requests = []
+    for clause in _CLAUSE_END.split(",".join(outer)):
+        said = words(clause)
+        verb = next((at for at, word in enumerate(said) if subject_stems(word)), None)
+        if verb is not None and _NO_REQUEST.isdisjoint(said[:verb]):
+            requests.append(said[verb:])
+        if len(requests) == _MOST_REQUESTS:
+            break
+    return requests
+
+
+def _candidates(request: list[str]) -> str:
+    """FTS5 syntax for the entries that may be for a request."""
+    verb = phrase(request[0])
+    ways = [f"cues: {verb}", *(f"NEAR({word} {verb}, 1)" for word in _TIME_WORDS)]
+    if "request" in request:  # it is opened, created or raised, so the verb may differ
+        ways.append("cues: (request OR pr OR mr)")
+    return " OR ".join(ways)
+
+
+def _occasions(entry: Entry) -> list[list[str]]:
+    """The stems of an entry's cues, and of phrases such as "before committing" in its text."""
+    said = [*entry.when, *_OCCASION.findall(entry.wording)]
+    return [found for each in said if (found := subject_stems(_spelt_out(each)))]
+
+
+def _is_for(occasion: list[str], request: list[str], in_short_prompt: bool) -> bool:
+    same_verb, is_short_cue = occasion[:1] == request[:1], len(occasion) <= _SHORT_CUE
+    if same_verb and set(occasion) <= set(request):
+        return True
+    if len(request) > _TERSE and occasion[1:] == request[1:]:
+        # The same object with another verb: "open a pull request", "creating a pull request".
+        return True
+    if len(request) > _TERSE + 1 or not set(request) <= set(occasion):
+        return False
+    return (same_verb or is_short_cue) if in_short_prompt else (same_verb and is_short_cue)
+
+
+def _spelt_out(text: str) -> str:
+    return _ABBREVIATION.sub("pull request", text)

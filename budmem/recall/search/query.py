@@ -1,11 +1,18 @@
 """Reading a query: its words, the names in it, and the days that it is about."""
 
+import math
 import re
 from dataclasses import dataclass
+from datetime import date, timedelta
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
-from budmem.recall.search.periods import Period, find_period
+from budmem.errors import InvalidInputError
+from budmem.text import dates
 from budmem.text.terms import STOP_WORDS, is_unspaced, words
+
+if TYPE_CHECKING:
+    from budmem.recall.model import Model
 
 _MAX_NAMES = 16
 # Spellings that mark a word as a name from code, because English prose lacks them.
@@ -19,6 +26,37 @@ _NAME = re.compile(
     """,
     re.VERBOSE,
 )
+
+# What happened on a day is often written down a few days later. Fitted on LoCoMo.
+_FADE_DAYS = 5
+_DATE_WORTH = 0.17  # added to the score of an entry of that very day
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_HINT = rf"(?i)\d|day\b|\b(?:last|this|{'|'.join(_MONTHS)})"
+_MONTH = rf"(?:{'|'.join(_MONTHS)})(?:(?:r?uary|ch|il|e|y|ust|t|(?:t?em|o)?ber)\b|\b\.?)"
+_DAY = r"(\d{1,2})(?:st|nd|rd|th)?"
+_YEAR = r"((?:19|20)\d\d)"
+
+
+@dataclass(frozen=True)
+class Period:
+    """A run of days, and the words that named it. A period without a year is `yearly`."""
+
+    first: date
+    last: date
+    spelling: str
+    yearly: bool = False
+
+    def closeness(self, day: str | None) -> float:
+        """1 for an ISO day inside the period, fading outside it."""
+        if not day:
+            return 0.0
+        when = date.fromisoformat(day)
+        if self.yearly:
+            when += timedelta(days=round(365.25 * round((self.first - when).days / 365.25)))
+        distance = max((self.first - when).days, (when - self.last).days, 0)
+        return math.exp(-distance / _FADE_DAYS) if distance <= 2 * _FADE_DAYS else 0.0
 
 
 @dataclass(frozen=True)
@@ -36,9 +74,15 @@ class Query:
             self.text.replace(self.period.spelling, " ")
         )
 
+    def date_worth(self, day: str | None) -> float:
+        return _DATE_WORTH * self.period.closeness(day) if self.period else 0.0
+
+    def suits(self, model: "Model") -> bool:
+        return model.can_read(self.terms, 1 / 3)
+
 
 def read_query(text: str) -> Query:
-    text = text.encode(errors="replace").decode().strip()
+    text = text.strip()
     terms = content_words(text) or words(text)
     bare = (
         word.strip("`'\"“”‘’,;!?<>[]{}*").rstrip(".:").removesuffix("'s") for word in text.split()
@@ -59,18 +103,67 @@ def content_words(text: str) -> list[str]:
     ]
 
 
-def holds(text: str, name: str) -> bool:
-    """Whether a text has a name, not just as part of a longer name. Normalise both first."""
-    start = text.find(name)
-    while start >= 0:
-        end = start + len(name)
-        if not _joins(text[start - 1 : start], name[0]) and not _joins(
-            text[end : end + 1], name[-1]
-        ):
-            return True
-        start = text.find(name, start + 1)
-    return False
+def find_period(text: str) -> Period | None:
+    """The days that a text names. Most texts name none, and skip compiling the patterns."""
+    if not re.search(_HINT, text):
+        return None
+    try:
+        return _whole_date(text) or _with_month(text) or _relative(text) or _year(text)
+    except (InvalidInputError, ValueError, OverflowError):
+        return None  # an impossible or ambiguous date is searched for as words
 
 
-def _joins(outer: str, inner: str) -> bool:
-    return outer.isascii() and (outer.isalnum() or outer == "_") and inner.isalnum()
+def _whole_date(text: str) -> Period | None:
+    if not re.search(r"\d{4}", text):
+        return None
+    if found := re.search(rf"(?<![\w./-]){dates.DATE}(?![\w/-])", text):
+        day = dates.parse_date(found[0])
+        return Period(day, day, found[0])
+    found = re.search(rf"(?<![\w./-]){_YEAR}-(\d\d)(?![\w/-])", text)
+    return found and _month(int(found[1]), int(found[2]), found[0])
+
+
+def _with_month(text: str) -> Period | None:
+    lead = r"(?:\b(in|during|since|of|last|this|early|mid|late) )?"
+    for found in re.finditer(
+        rf"(?i){lead}(?:\b{_DAY} (?:of )?)?\b({_MONTH})(?!\w)(?: {_DAY}\b)?(?:,? {_YEAR}\b)?", text
+    ):
+        led, day, year = found[1], found[2] or found[4], found[5]
+        # "May" and "march" are verbs too.
+        if year or led or (day and found[3] != "may"):
+            month = _MONTHS.index(found[3][:3].lower()) + 1
+            whole = _month(int(year or date.today().year), month, found[0])
+            first, last = whole.first, whole.last
+            if day:
+                first = last = first.replace(day=int(day))
+            return Period(first, last, found[0], yearly=not year)
+    return None
+
+
+def _relative(text: str) -> Period | None:
+    today = date.today()
+    if found := re.search(r"(?i)\b(?:today|yesterday|\d{1,3} (day|week|month)s? ago)\b", text):
+        day = dates.parse_day(found[0])
+        spread = timedelta(days={"week": 3, "month": 15}.get((found[1] or "").lower(), 0))
+        return Period(day - spread, day + spread, found[0])
+    if found := re.search(rf"(?i)\blast ({'|'.join(_WEEKDAYS)})\b", text):
+        day = dates.days_ago((today.weekday() - _WEEKDAYS.index(found[1].lower())) % 7 or 7)
+        return Period(day, day, found[0])
+    if found := re.search(r"(?i)\b(last|this) (week|month)\b", text):
+        back = found[1].lower() == "last"
+        if found[2].lower() == "week":
+            monday = dates.days_ago(today.weekday() + (7 if back else 0))
+            return Period(monday, monday + timedelta(days=6), found[0])
+        inside = dates.days_ago(today.day if back else 0)
+        return _month(inside.year, inside.month, found[0])
+    return None
+
+
+def _year(text: str) -> Period | None:
+    found = re.search(rf"(?i)\b(?:in|during) {_YEAR}\b", text)
+    return found and Period(date(int(found[1]), 1, 1), date(int(found[1]), 12, 31), found[0])
+
+
+def _month(year: int, month: int, spelling: str) -> Period:
+    last = date(year + month // 12, month % 12 + 1, 1) - timedelta(days=1)
+    return Period(date(year, month, 1), last, spelling)

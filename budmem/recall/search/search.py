@@ -1,25 +1,30 @@
 """Search, in each of its modes. Nothing here imports numpy until a mode needs the model."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from budmem.entry import Entry, Hit
+from budmem.entry import Hit
 from budmem.recall.corpus import Corpus
 from budmem.recall.index.filters import Filters
-from budmem.recall.search import keywords, ranking
+from budmem.recall.index.word_index import Selection
+from budmem.recall.search import typos
+from budmem.recall.search.keywords import Keywords, best_first, for_size, hit, standing
 from budmem.recall.search.query import Query, read_query
-from budmem.recall.search.scope import Scope
 
 if TYPE_CHECKING:
-    from budmem.recall.embedding.meaning import Meaning
+    from budmem.recall.meaning import Meaning
     from budmem.recall.search.hybrid import Scored
 
 _CANDIDATES = 50
 _RRF_K = 60
 
-# The evidence that the best hit needs, for each size of store. Up to 30 entries, it rejects 19 in
-# 20 queries from an unrelated field. From 150, it rejects nine in ten on a subject that the store
-# lacks. It stops rising there, since a paraphrase scores no higher in a larger store.
-_ON_TOPIC = (0.67, 0.83, 1.015, 1.015)
+# With less evidence than this for each size of store, hits are weak. From 150 entries, nine in ten
+# queries on a subject that the store lacks fall short of it, and so do some loose paraphrases.
+_CONVINCING = (0.67, 0.83, 1.015, 1.015)
+# A query that falls short even of this is off-topic, and gets nothing.
+_OFF_TOPIC = 0.94
+_WEAK_HITS = 5
 
 # A hit is dropped if it is this far behind the best and has less than this share of the query's
 # words.
@@ -27,101 +32,85 @@ _TRAILING, _TRAILING_COVERAGE = 0.2, 0.25
 
 
 def search(
-    corpus: Corpus, query: str, *, mode: str = "hybrid", filters: Filters, limit: int
+    corpus: Corpus, query: str, *, mode: str = "hybrid", filters: Filters, limit: int | None
 ) -> list[Hit]:
-    """The best entries that pass the filters, best first.
+    """The best entries that pass the filters, best first, or all matches if `limit` is None.
 
     Scores of one mode can be compared between stores.
     """
-    scope, asked = Scope(corpus.index, *corpus.index.where(filters)), read_query(query)
-    if not corpus.index.count():
+    selection, asked = Selection.of(corpus.index, filters), read_query(query)
+    size = corpus.index.count()
+    if not size:
         return []
-    if asked.is_only_a_date:
-        return _by_date(scope, asked, limit)
-    if mode == "keyword" or not asked.terms:
-        return _by_keywords(scope, asked, limit)
+    wanted = max(limit or size, _CANDIDATES)
+    if mode == "keyword" or not asked.terms or asked.is_only_a_date:
+        return best_first(_by_keywords(selection, asked, wanted).values())[:limit]
     meaning = corpus.meaning
-    if meaning is None or not can_read(meaning, asked):
-        return _by_keywords(scope, asked, limit) or _by_keywords(
-            scope, _corrected(corpus, asked, None), limit
+    if not (meaning and asked.suits(meaning.model)):
+        found = _by_keywords(selection, asked, wanted) or _by_keywords(
+            selection, read_query(typos.corrected(corpus.index, query, lambda _: False)), wanted
         )
-    asked = _corrected(corpus, asked, meaning)
+        return best_first(found.values())[:limit]
     from budmem.recall.search import hybrid
 
+    encode = meaning.model.encode
+    asked = read_query(typos.corrected(corpus.index, query, lambda word: len(encode(word)) == 1))
     meaning.catch_up()
-    scored = hybrid.score(meaning, scope, asked, limit)
-    hits = _on_topic(list(scored.values()), corpus.index.count())
-    return _fused(meaning, scope, asked, limit) if hits and mode == "rrf" else hits[:limit]
-
-
-def _by_keywords(scope: Scope, query: Query, limit: int) -> list[Hit]:
-    found = keywords.look_up(scope, query, max(limit, _CANDIDATES))
-    return _keyword_hits(scope, found, found.rows)[:limit]
-
-
-def _keyword_hits(scope: Scope, found: keywords.Keywords, rows: list[int]) -> list[Hit]:
-    return ranking.best_first(
-        _keyword_hit(found, row, entry) for row, entry in scope.index.load(rows).items()
+    scored = hybrid.score(meaning, selection, asked, limit)
+    needed = for_size(_CONVINCING, size)
+    # An entry that has every word of the query is evidence enough.
+    evidence = max(
+        (needed if each.coverage > 0.999 else each.evidence for each in scored), default=0
     )
-
-
-def _keyword_hit(found: keywords.Keywords, row: int, entry: Entry) -> Hit:
-    # Keyword scores spread over twice the range of those by meaning.
-    parts = {"keywords": found.strength(row), "exact": 2 * found.exact(row, entry)}
-    return ranking.hit(entry, parts | ranking.boosts(entry, found.query))
-
-
-def _by_date(scope: Scope, query: Query, limit: int) -> list[Hit]:
-    """The entries of the days that a query names, and those that mention them."""
-    assert query.period
-    found = keywords.look_up(scope, query, max(limit, _CANDIDATES))
-    rows = scope.around(query.period, 1.0).newest(limit)
-    rows += [row for row in found.rows if row in found.phrase_holders]
-    return _keyword_hits(scope, found, rows)[:limit]
-
-
-def _on_topic(scored: "list[Scored]", size: int) -> list[Hit]:
-    """The hits worth showing: none, unless an entry has every query word or enough evidence."""
-    needed = ranking.for_size(_ON_TOPIC, size)
-    if not any(item.evidence >= needed or item.coverage > 0.999 for item in scored):
+    if evidence < min(needed, _OFF_TOPIC):
         return []
-    floor = max(item.hit.score - item.hit.parts.get("exact", 0) for item in scored) - _TRAILING
-    kept = (
-        item for item in scored if item.hit.score >= floor or item.coverage >= _TRAILING_COVERAGE
+    hits = best_first(
+        _fused(meaning, selection, asked, wanted) if mode == "rrf" else _near_best(scored)
     )
-    return ranking.best_first(item.hit for item in kept)
+    if evidence < needed:
+        hits = [replace(each, weak=True) for each in hits[:_WEAK_HITS]]
+    return hits[:limit]
 
 
-def _fused(meaning: "Meaning", scope: Scope, query: Query, limit: int) -> list[Hit]:
+def _by_keywords(selection: Selection, query: Query, wanted: int) -> dict[int, Hit]:
+    """Hits by row. A query that is only a date gets those days' entries, and mentions of it."""
+    found = Keywords(selection, query, wanted)
+    rows = found.rows
+    if (period := query.period) and query.is_only_a_date:
+        on_those_days = selection.on_days(lambda day: period.closeness(day) == 1)
+        rows = {*on_those_days.rows(limit=wanted), *rows & found.phrase_holders}
+    return {
+        # Keyword scores spread over twice the range of those by meaning.
+        row: hit(
+            entry,
+            keywords=found.strength(row),
+            exact=2 * found.exact(row, entry),
+            date=query.date_worth(entry.date),
+        )
+        for row, entry in selection.index.load(rows).items()
+    }
+
+
+def _near_best(scored: "list[Scored]") -> Iterable[Hit]:
+    floor = max(each.hit.score - each.hit.parts.get("exact", 0) for each in scored) - _TRAILING
+    return (
+        hit for hit, _, coverage in scored if hit.score >= floor or coverage >= _TRAILING_COVERAGE
+    )
+
+
+def _fused(meaning: "Meaning", selection: Selection, query: Query, wanted: int) -> Iterable[Hit]:
     """Fuse the rankings by keywords and by cosine (reciprocal rank), scaled by importance."""
-    from budmem.recall.search import hybrid
-
-    wanted = max(limit, _CANDIDATES)
-    found = keywords.look_up(scope, query, wanted)
-    rows, cosines = meaning.cosines(meaning.embed(query.text).pooled[None], centred=False)
-    by_vectors = hybrid.closest(scope, rows, cosines[0], wanted)
-    entries = scope.index.load({*found.rows, *by_vectors})
-    hits = {row: _keyword_hit(found, row, entries[row]) for row in found.rows if row in entries}
-    by_keywords = sorted(hits, key=lambda row: ranking.standing(hits[row]), reverse=True)
-    parts: dict[int, dict[str, float]] = {row: {} for row in entries}
-    for name, ranked in (("keywords", by_keywords), ("vectors", by_vectors)):
-        for rank, row in enumerate((row for row in ranked if row in entries), 1):
-            parts[row][name] = 1 / (_RRF_K + rank)
-    for row, entry in entries.items():
-        parts[row]["importance"] = sum(parts[row].values()) * (0.8 + 0.1 * entry.importance - 1)
-    return ranking.best_first(ranking.hit(entries[row], parts[row]) for row in entries)[:limit]
-
-
-def can_read(meaning: "Meaning", query: Query) -> bool:
-    """Whether the model can read a query. An English model finds all non-Latin texts alike."""
-    foreign = sum(not term.isascii() for term in query.terms)
-    return meaning.model.multilingual or 3 * foreign < len(query.terms)
-
-
-def _corrected(corpus: Corpus, query: Query, meaning: "Meaning | None") -> Query:
-    from budmem.recall.search import typos
-
-    text = typos.corrected(
-        corpus.index, query.text, lambda word: bool(meaning and len(meaning.model.split(word)) == 1)
-    )
-    return query if text == query.text else read_query(text)
+    hits = _by_keywords(selection, query, wanted)
+    (closeness,) = meaning.closeness([meaning.embed(query.text, True).pooled], centred=False)
+    rankings = {
+        "keywords": sorted(hits, key=lambda row: standing(hits[row]), reverse=True),
+        "vectors": list(selection.first(closeness.ranked(), wanted)),
+    }
+    shares = {
+        name: {row: 1 / rank for rank, row in enumerate(rows, _RRF_K + 1)}
+        for name, rows in rankings.items()
+    }
+    for row, entry in selection.index.load({*hits, *rankings["vectors"]}).items():
+        parts = {name: share.get(row, 0) for name, share in shares.items()}
+        importance = sum(parts.values()) * (0.1 * entry.importance - 0.2)
+        yield hit(entry, **parts, importance=importance, curated=0)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from string import ascii_lowercase
 
-from budmem.recall.index import frequencies
+from budmem.recall.index import word_index
 from budmem.recall.index.index import Index
 from budmem.text.terms import STOP_WORDS, words
 
@@ -22,7 +22,7 @@ def corrected(index: Index, text: str, is_word: Callable[[str], bool]) -> str:
     unknown = [
         word
         for word in dict.fromkeys(map(str.lower, _CANDIDATE.findall(text)))
-        if word not in STOP_WORDS and not is_word(word) and not frequencies.frequency(index, word)
+        if word not in STOP_WORDS and not is_word(word) and not word_index.frequency(index, word)
     ]
     better = {
         word: _one_slip(index, word, is_word) or _two_slips(index, word)
@@ -87,6 +87,6 @@ def _words_near(index: Index, match: str, limit: int, spelling: str = "") -> set
 def _commonest(index: Index, options: list[str]) -> str | None:
     return max(
         sorted(set(options) - STOP_WORDS),
-        key=lambda word: frequencies.frequency(index, word),
+        key=lambda word: word_index.frequency(index, word),
         default=None,
     )

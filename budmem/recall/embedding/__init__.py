@@ -1,1 +1,0 @@
-"""The model, and the vectors of entries."""

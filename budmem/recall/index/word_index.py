@@ -1,0 +1,113 @@
+"""Ask the full-text index. This is the one place where a user's text becomes FTS5 syntax."""
+
+import json
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from budmem.recall.index.filters import Filters
+from budmem.recall.index.index import NEWEST_FIRST, Index
+from budmem.text.terms import is_unspaced, words
+
+_PHRASE_WORDS = 48  # enough to tell any line from every other
+
+
+def phrase(text: str) -> str:
+    """FTS5 syntax for a text's words in their order. Only letters and digits get this far.
+
+    Unspaced scripts are indexed as pairs of characters, so a lone character matches as a prefix.
+    """
+    said = words(text)[:_PHRASE_WORDS] or [""]
+    is_prefix = len(said[-1]) == 1 and is_unspaced(said[-1])
+    return f'"{" ".join(said)}"{"*" if is_prefix else ""}'
+
+
+def frequency(index: Index, text: str) -> int:
+    """How many entries have a word, in any form, or several words in their order."""
+    return count(index, phrase(text))
+
+
+def count(index: Index, match: str) -> int:
+    return index.number("SELECT count(*) FROM words WHERE words MATCH ?", match)
+
+
+def holders(index: Index, match: str) -> set[int]:
+    """The rows that match some FTS5 syntax."""
+    (rows,) = index.column("SELECT json_group_array(rowid) FROM words WHERE words MATCH ?", match)
+    return set(json.loads(rows))
+
+
+def rarity(count: int, size: int) -> float:
+    """The inverse document frequency of a word that `count` of `size` entries have."""
+    return math.log(1 + (max(size - count, 0) + 0.5) / (count + 0.5))
+
+
+def relative_rarity(count: int, size: int) -> float:
+    """From 1 for a word that one entry has, down towards 0."""
+    return rarity(count, size) / rarity(1, size)
+
+
+def stem_frequency(index: Index, stem: str) -> int:
+    """How many entries have a stem in their wording."""
+    index.db.execute(
+        "CREATE VIRTUAL TABLE IF NOT EXISTS temp.stems USING fts5vocab(main, words, col)"
+    )
+    return sum(index.column("SELECT doc FROM stems WHERE term = ? AND col = 'body'", stem))
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The entries that a search may return, as a condition on the index."""
+
+    index: Index
+    condition: str
+    parameters: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, index: Index, filters: Filters) -> "Selection":
+        return cls(index, *index.where(filters))
+
+    def narrowed(self, condition: str, *parameters: str) -> "Selection":
+        both = f"({self.condition}) AND ({condition})"
+        return Selection(self.index, both, [*self.parameters, *parameters])
+
+    def on_days(self, is_wanted: Callable[[str], bool]) -> "Selection":
+        days = filter(is_wanted, self.index.column("SELECT DISTINCT date FROM entries"))
+        return self.narrowed("date IN (SELECT value FROM json_each(?))", json.dumps(list(days)))
+
+    def rows(self, order: str = NEWEST_FIRST, limit: int = -1) -> list[int]:
+        query = f"SELECT row FROM entries WHERE {self.condition} {order} LIMIT ?"
+        return self.index.column(query, *self.parameters, limit)
+
+    def among(self, rows: Iterable[int]) -> set[int]:
+        """The given rows that are selected."""
+        query = f"""SELECT row FROM json_each(?) AS given CROSS JOIN entries ON row = given.value
+            WHERE {self.condition}"""
+        return set(self.index.column(query, json.dumps(list(rows)), *self.parameters))
+
+    def first(self, ranked: Iterable[tuple[int, float]], limit: int) -> dict[int, float]:
+        """The first selected rows of a ranking, with their scores. A row's sign is ignored.
+
+        Most searches exclude few entries, so the rows are checked a few at a time.
+        """
+        found: dict[int, float] = {}
+        remaining, size = iter(ranked), 2 * limit
+        while len(found) < limit and (batch := list(islice(remaining, size))):
+            selected = self.among(abs(row) for row, _ in batch)
+            for row, score in batch:
+                if abs(row) in selected and len(found) < limit:
+                    found.setdefault(abs(row), score)
+            size *= 4
+        return found
+
+    def best(self, matches: Iterable[str], limit: int, spelling: str = "") -> dict[int, float]:
+        """The rows that best match any of some FTS5 expressions, with their BM25 scores.
+
+        Rows that contain `spelling` come first. An entry's own words and cues count twice as much
+        as its headings and tags.
+        """
+        query = """SELECT rowid, -bm25(words, 1.0, 0.5, 1.0) FROM words WHERE words MATCH ?1
+            ORDER BY CASE WHEN ?2 != '' THEN instr(body, ?2) > 0 END DESC, 2 DESC"""
+        match = " OR ".join(matches) or '""'
+        return self.first(self.index.db.execute(query, (match, spelling)), limit)

@@ -1,0 +1,217 @@
+"""The entries' vectors: keeping them in step with the index, and comparing texts with them.
+
+The index holds a copy of each entry's chunk vectors, so that a query reads them in one scan. Those
+of an entry's cues are filed under the negative of its row. Token vectors stay in the cache.
+"""
+
+import json
+import sqlite3
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from itertools import accumulate, groupby
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from budmem.entry import Entry, cue_text
+from budmem.errors import warn
+from budmem.recall.index.database import content_key
+from budmem.recall.index.index import Index
+from budmem.recall.model import Floats, Model, chunk_starts, unit
+from budmem.recall.vector_cache import VectorCache, token_bytes, unpack_chunks
+
+_MOMENT_SECONDS = 0.5  # what an interactive command gives to a backlog
+_MOMENT_ROWS = 512
+_MOMENT_TEXT = 16_000  # characters; a longer entry alone would outlast the moment
+_BATCH_TEXT = 6_000  # characters that are embedded between two looks at the clock
+_SAVE_EVERY = 128  # entries; what an interrupted `index` can lose
+_BLOCK = 256  # vectors that fit the processor's cache as floats
+_MEAN_SAMPLE = 1000
+# Shrinks the mean vector of a small store, where the mean would reflect single entries and not what
+# all entries share.
+_MEAN_DAMPING = 20
+
+
+class Closeness(NamedTuple):
+    """A text's cosine with the best chunk of each row. A negative row stands for its cues."""
+
+    rows: NDArray[np.int64]  # in ascending order
+    cosines: Floats
+
+    def of(self, row: int) -> float | None:
+        at = self.rows.searchsorted(row)
+        return float(self.cosines[at]) if at < len(self.rows) and self.rows[at] == row else None
+
+    def ranked(self) -> Iterator[tuple[int, float]]:
+        """Yield the rows with their cosines, the closest first."""
+        for at in np.argsort(-self.cosines):
+            yield int(self.rows[at]), float(self.cosines[at])
+
+
+class _Matrix:
+    """The chunk vectors of all entries, as one state of the index has them."""
+
+    def __init__(self, found: list[tuple[int, bytes]], dimensions: int) -> None:
+        rows, chunks = zip(*found, strict=True) if found else ((), ())
+        self.rows = np.array(rows, np.int64)
+        self.starts = np.cumsum([0, *map(len, chunks)])[:-1] // dimensions
+        self.vectors = np.frombuffer(b"".join(chunks), np.int8).reshape(-1, dimensions)
+
+    @cached_property
+    def mean(self) -> Floats:
+        sample = self.vectors[:: len(self.vectors) // _MEAN_SAMPLE + 1].astype(np.float32)
+        mean: Floats = unit(sample).sum(axis=0) / (len(sample) + _MEAN_DAMPING)
+        return mean
+
+    def cosines(self, queries: Floats, origin: Floats) -> Floats:
+        """For each query, the cosine of each row's best chunk, as seen from `origin`."""
+        queries = unit(queries - origin)
+        probes = np.vstack([queries, origin]).T
+        dots = np.empty((len(self.vectors), len(queries) + 1), np.float32)
+        for start in range(0, len(dots), _BLOCK):
+            block = self.vectors[start : start + _BLOCK].astype(np.float32)
+            lengths = np.sqrt(np.vecdot(block, block) + 1e-9)
+            dots[start : start + _BLOCK] = block @ probes / lengths[:, None]
+        # Subtracting the origin from every vector would cost more than correcting the products.
+        distances = np.sqrt(np.maximum(1 - 2 * dots[:, -1:] + origin @ origin, 1e-6))
+        cosines = (dots[:, :-1] - queries @ origin) / distances
+        return np.maximum.reduceat(cosines, self.starts).T
+
+
+class Meaning:
+    def __init__(self, index: Index, model: Model) -> None:
+        self.index, self.model, self.embed = index, model, model.embed_one
+        self._cache = VectorCache(index.store.state_dir, model)
+        self._told_of_backlog = False
+        self._matrix: tuple[object, _Matrix] | None = None
+
+    def closeness(self, queries: Iterable[Floats], *, centred: bool) -> list[Closeness]:
+        """Compare vectors with every entry. `centred` ignores what all entries have in common."""
+        state = self.index.db, self.index.generation, self._count()
+        if not self._matrix or self._matrix[0] != state:
+            self._matrix = state, _Matrix(self._read("1"), self.model.dimensions)
+        matrix = self._matrix[1]
+        origin = matrix.mean if centred else np.zeros(self.model.dimensions, np.float32)
+        tables = matrix.cosines(np.array(list(queries)), origin)
+        return [Closeness(matrix.rows, cosines) for cosines in tables]
+
+    def pooled(self, rows: Iterable[int]) -> dict[int, Floats]:
+        """The vector of each row's whole wording, if the model has read it."""
+        found = self._read("row IN (SELECT value FROM json_each(?))", json.dumps(list(rows)))
+        size = self.model.dimensions
+        return {row: unit(unpack_chunks(data, size).sum(axis=0)) for row, data in found}
+
+    def _read(self, condition: str, *parameters: str) -> list[tuple[int, bytes]]:
+        query = f"""SELECT row, CAST(chunks AS BLOB) FROM vectors NOT INDEXED
+            WHERE model = ? AND length(chunks) AND length(chunks) % ? = 0 AND {condition}
+            ORDER BY row"""
+        wanted = self.model.digest, self.model.dimensions, *parameters
+        return self.index.db.execute(query, wanted).fetchall()
+
+    def _count(self) -> int:
+        query = "SELECT count(*) FROM vectors WHERE model = ? AND row > 0"
+        return self.index.number(query, self.model.digest)
+
+    def stored(self, texts: Collection[str]) -> dict[str, tuple[list[int], bytes, bytes]]:
+        """Each text's token ids, packed chunks and packed tokens. What the cache lacks is made."""
+        found = self._cached(texts)
+        if missing := [text for text in texts if text not in found]:
+            embeddings = self.model.embed(missing)
+            self._cache.put(dict(zip(map(content_key, missing), embeddings, strict=True)))
+            found |= self._cached(missing)
+        return found
+
+    def _cached(self, texts: Collection[str]) -> dict[str, tuple[list[int], bytes, bytes]]:
+        keys, size, found = {content_key(text): text for text in texts}, self.model.dimensions, {}
+        chunks, tokens = self._cache.get("chunks", keys), self._cache.get("tokens", keys)
+        for key in chunks.keys() & tokens.keys():
+            ids = self.model.encode(keys[key])
+            whole = len(chunk_starts(len(ids))) * size, len(ids) * token_bytes(size)
+            if (len(chunks[key]), len(tokens[key])) == whole:
+                found[keys[key]] = ids, chunks[key], tokens[key]
+        return found
+
+    def catch_up(self) -> None:
+        """Embed the newest entries without vectors for a moment, and warn if some are left.
+
+        This writes to the index, which makes other processes' changes visible. So call it before
+        reading the entries to compare.
+        """
+        rows = self.unembedded()
+        if not rows:
+            return
+        newest = self.index.load(rows[:_MOMENT_ROWS])
+        short = [each for each in map(newest.get, rows) if each and len(each.text) < _MOMENT_TEXT]
+        self._embed(short, time.monotonic() + _MOMENT_SECONDS)
+        if (left := len(self.unembedded())) and not self._told_of_backlog:
+            self._told_of_backlog = True
+            subject = "1 entry is" if left == 1 else f"{left:,} entries are"
+            advice = "Run `budmem index` to finish the vectors."
+            warn(__name__, "%s found by keywords only so far. %s", subject, advice)
+
+    def complete(self, progress: Callable[[int, int], None] | None = None) -> None:
+        """Embed every entry without vectors. No lock is held while the model runs."""
+        waiting, cached = self.unembedded(), {None, *self._cache.keys()}
+        listed = self.index.db.execute("SELECT row, content, cues FROM entries").fetchall()
+        lost = (row for row, *keys in listed if not cached.issuperset(keys))
+        rows = list(dict.fromkeys([*waiting, *lost]))
+        for start in range(0, len(rows), _SAVE_EVERY):
+            if progress:
+                progress(start, len(rows))
+            self._embed(self.index.load(rows[start : start + _SAVE_EVERY]).values())
+        self.unembedded()
+        self._cache.prune({key for _, *keys in listed for key in keys})
+        if progress and rows:
+            progress(len(rows), len(rows))
+        if self._cache.is_in_memory:
+            folder = self.index.store.state_dir
+            warn(
+                __name__, "Vectors cannot be saved in %s, so every command makes them anew.", folder
+            )
+
+    def _embed(self, entries: Iterable[Entry], deadline: float = float("inf")) -> None:
+        """Put the vectors of entries and their cues into the cache, until the time is up."""
+        texts = [text for entry in entries for text in (entry.wording, cue_text(entry)) if text]
+        ends = zip(texts, accumulate(map(len, texts)), strict=True)
+        for _, batch in groupby(ends, key=lambda pair: pair[1] // _BATCH_TEXT):
+            if time.monotonic() < deadline:
+                self.stored({text for text, _ in batch})
+
+    def unembedded(self) -> list[int]:
+        """Copy what the cache has into the index, and return the rows that still lack vectors.
+
+        The newest come first, after the undated, among which are the curated entries.
+        """
+        if self._count() == self.index.count():
+            return []
+        digest = self.model.digest
+        listed = self.index.db.execute(
+            """SELECT row, content, cues FROM entries WHERE row IN (
+                SELECT row FROM entries EXCEPT SELECT row FROM vectors WHERE model = ?
+            ) ORDER BY date IS NULL DESC, date DESC, row DESC""",
+            (digest,),
+        ).fetchall()
+        cached = self._cache.get("chunks", [key for _, *keys in listed for key in keys if key])
+        sound = {
+            key for key, data in cached.items() if data and not len(data) % self.model.dimensions
+        }
+        copies, waiting = [], []
+        for row, content, cues in listed:
+            keys = {row: content, -row: cues} if cues else {row: content}
+            if sound.issuperset(keys.values()):
+                copies += [(signed, digest, cached[key]) for signed, key in keys.items()]
+            else:
+                waiting.append(row)
+        if copies:
+            # On a full disk, keywords serve. Another process may have removed an entry meanwhile.
+            with suppress(sqlite3.OperationalError), self.index.writing() as db:
+                copy = "REPLACE INTO vectors SELECT ?1, ?2, ?3 FROM entries WHERE row = abs(?1)"
+                db.executemany(copy, copies)
+        return waiting
+
+    def close(self) -> None:
+        self.embed.cache_clear()
+        self._cache.close()

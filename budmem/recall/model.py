@@ -1,0 +1,314 @@
+"""The embedding model: loading it, and turning text into vectors."""
+
+import hashlib
+import json
+import mmap
+import os
+import shutil
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import CompiledTokenizer, Tokenizer
+
+from budmem.errors import BudmemError, InvalidInputError
+from budmem.recall import model_files
+from budmem.recall.model_files import DEFAULT_MODEL, POOLING, PROMPTS, TOKENIZER
+
+_DEFAULT_DIGEST = "c2ea22b656c81edd"
+RECENT_TEXTS = 320  # whose vectors are kept in memory
+# The default model was trained on 128 tokens, two of them markers. Windows overlap by about a
+# sentence.
+WINDOW, STRIDE = 126, 96
+# Hashing all the weights would slow every search. This step still meets every disk sector.
+_DIGEST_STEP = 251
+# English encoders have 30,000 to 50,000 tokens, and multilingual encoders 120,000 or more.
+_MULTILINGUAL_VOCABULARY = 100_000
+# After this many texts, packing the weights for the processor (50 ms) saves more than it costs.
+_WORTH_PACKING = 100
+
+_UNRELATED = (
+    "Water the tomatoes early in the morning.",
+    "The compiler inlines small functions.",
+    "Who conducted the orchestra last night?",
+    "interest rates and inflation",
+    "Never leave a child alone in the bath, even for a moment.",
+    "Our train to the coast was cancelled because of snow.",
+    "He scored twice in the second half.",
+    "How do enzymes break down starch?",
+    "medieval castle architecture",
+    "Please sign both copies of the lease and return one.",
+)
+
+Floats = NDArray[np.float32]
+
+
+class Embedding(NamedTuple):
+    """A text as unit vectors: for the whole, for each token in `ids`, and for each chunk.
+
+    Chunk n holds the `WINDOW` tokens from n * `STRIDE` on.
+    """
+
+    pooled: Floats
+    tokens: Floats
+    ids: list[int]
+    chunks: Floats
+
+
+class Model:
+    """An ONNX text encoder with its tokenizer. `digest` changes whenever their files do."""
+
+    def __init__(self, folder: Path, graph: Path, digest: str) -> None:
+        self.digest, self.is_default = digest, digest == _DEFAULT_DIGEST
+        self._graph, self._runs = graph, 0
+        with ThreadPoolExecutor(1) as pool:  # both release the GIL
+            compiling = pool.submit(_compile_tokenizer, folder / TOKENIZER)
+            self._first_session = _quick_session(digest) or self._packed_session
+            self.tokenizer = compiling.result()
+        # Cached, because one text is embedded for each store that it is compared with.
+        self.embed_one = lru_cache(RECENT_TEXTS)(self._embed)
+        self._continues = cache(self._continues_a_word)
+        self._inputs = [each.name for each in self._first_session.get_inputs()]
+        marked, bare = self.tokenizer.encode("a").ids, self.encode("a")
+        start = marked.index(bare[0])
+        self._opening, self._closing = marked[:start], marked[start + len(bare) :]
+        # Some tokenizers mark a word's first piece. WordPiece marks the later pieces instead.
+        self._marks_starts = self.tokenizer.decode_tokens(self.encode("a a"))[-1] != "a"
+        self.multilingual = self.tokenizer.get_vocab_size() > _MULTILINGUAL_VOCABULARY
+        prompts = _settings(folder / PROMPTS).get("prompts") or {}
+        passage = prompts.get("passage") or prompts.get("document") or ""
+        self._passage_prefix = self.encode(passage.strip())
+        self._query_prefix = self.encode(prompts.get("query", "").strip())
+        self._pooling = _pooling(_settings(folder / POOLING))
+        self.dimensions: int = self._run([]).shape[1]
+        self._token_offset = self._pooled_offset = np.zeros(self.dimensions, np.float32)
+        if not self.is_default:
+            samples = [self._run(self._passage_prefix + self.encode(text)) for text in _UNRELATED]
+            self._token_offset = _shared_part(states.mean(axis=0) for states in samples)
+            self._pooled_offset = _shared_part(map(self._pool, samples))
+
+    def embed(self, texts: Sequence[str]) -> list[Embedding]:
+        """Embed each text separately: a quantised model's vectors depend on the rest of a batch."""
+        with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+            return list(pool.map(self._embed, texts))
+
+    def encode(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=False, encode_special_tokens=True).ids
+
+    def can_read(self, terms: Sequence[str], share: float) -> bool:
+        """Whether under a `share` of some words is in a script that the model does not know.
+
+        An English model finds all non-Latin texts alike.
+        """
+        foreign = 0 if self.multilingual else sum(not term.isascii() for term in terms)
+        return foreign < share * len(terms)
+
+    def word_starts(self, ids: Sequence[int]) -> list[int]:
+        """The places in `ids` where a word or a punctuation mark begins."""
+        return [n for n, continues in enumerate(map(self._continues, ids)) if not (n and continues)]
+
+    def _continues_a_word(self, token: int) -> bool:
+        (piece,) = self.tokenizer.decode_tokens([token])
+        return piece.isalnum() and piece[0] != "Ġ" if self._marks_starts else piece.startswith("##")
+
+    def _embed(self, text: str, is_query: bool = False) -> Embedding:
+        ids, prefix = self.encode(text), self._query_prefix if is_query else self._passage_prefix
+        tokens = np.zeros((len(ids), self.dimensions), np.float32)
+        chunks = []
+        for start in chunk_starts(len(ids)):
+            window = ids[start : start + WINDOW]
+            states = self._run(prefix + window)
+            own = states[len(self._opening + prefix) :][: len(window)]
+            tokens[start : start + WINDOW] += own - self._token_offset
+            chunks.append(self._pool(states) - self._pooled_offset)
+        pooled = unit(np.array(chunks))
+        return Embedding(unit(pooled.mean(axis=0)), unit(tokens), ids, pooled)
+
+    def _pool(self, states: Floats) -> Floats:
+        pooled: Floats = states[self._pooling].mean(axis=0)
+        return pooled
+
+    def _run(self, window: list[int]) -> Floats:
+        """The vector of each token, with the model's markers around them."""
+        ids = np.array([self._opening + window + self._closing], np.int64)
+        given = {
+            "input_ids": ids,
+            "attention_mask": np.ones_like(ids),
+            "token_type_ids": np.zeros_like(ids),
+            "position_ids": np.arange(ids.size, dtype=np.int64)[None],
+        }
+        if unknown := set(self._inputs) - given.keys():
+            raise InvalidInputError(f"it needs the input {min(unknown)}, so it is no text encoder")
+        self._runs += 1
+        session = self._packed_session if self._runs > _WORTH_PACKING else self._first_session
+        for output in session.run(None, {name: given[name] for name in self._inputs}):
+            if output.shape[:-1] == ids.shape:
+                return np.asarray(output[0], np.float32)
+        raise InvalidInputError("none of its outputs has a vector for each token")
+
+    @cached_property
+    def _packed_session(self) -> Any:
+        return _session(self._graph)
+
+
+def _settings(file: Path) -> dict[str, Any]:
+    return json.loads(file.read_bytes()) if file.exists() else {}
+
+
+def _pooling(settings: dict[str, Any]) -> slice:
+    """The tokens whose mean stands for a text, by either spelling of sentence-transformers."""
+    if settings.get("pooling_mode_cls_token") or settings.get("pooling_mode") == "cls":
+        return slice(1)
+    if settings.get("pooling_mode_lasttoken") or settings.get("pooling_mode") == "lasttoken":
+        return slice(-1, None)
+    return slice(None)
+
+
+def _shared_part(unrelated: Iterable[Floats]) -> Floats:
+    """What the vectors of unrelated texts have in common.
+
+    Thresholds are set for the default model, where this part is nearly zero. Without subtracting
+    it, some other models find any two texts alike.
+    """
+    vectors = np.array(list(unrelated))
+    mean = vectors.mean(axis=0)
+    products = (vectors @ vectors.T)[np.triu_indices(len(vectors), 1)]
+    # The mean of a small sample is too long, since it includes each vector's product with itself.
+    # Rescale it by the products between different vectors.
+    return np.asarray(mean * max(0, products.mean()) / (mean @ mean), np.float32)
+
+
+def chunk_starts(tokens: int) -> range:
+    return range(0, max(1, tokens - (WINDOW - STRIDE)), STRIDE)
+
+
+def unit(vectors: Floats) -> Floats:
+    """Scale a vector, or each row, to length one. Zero stays zero."""
+    scaled: Floats = vectors / np.sqrt(np.vecdot(vectors, vectors) + 1e-18)[..., None]
+    return scaled
+
+
+_open = lru_cache(maxsize=1)(Model)  # all the stores of a process share it
+
+
+def load(name: str) -> Model | None:
+    """Load a model from a folder or the Hugging Face cache, offline. None if missing or damaged."""
+    with suppress(BudmemError):
+        return open_model(name)
+    return None
+
+
+def open_model(name: str) -> Model:
+    """Like `load`, but raise an error that says why. InvalidInputError means a sound file."""
+    try:
+        if not (found := model_files.locate(name)):
+            raise FileNotFoundError("its ONNX file is missing")
+        folder, graph = found
+        weights = [graph, *map(Path, model_files.weights_beside(str(graph)))]
+        digest = _digest(weights, [folder / TOKENIZER, folder / POOLING, folder / PROMPTS])
+        if name == DEFAULT_MODEL and digest != _DEFAULT_DIGEST:
+            raise ValueError("its files are not the published ones")
+        return _open(folder, graph, digest)
+    except Exception as error:  # onnxruntime's errors share no narrower base
+        kind = InvalidInputError if isinstance(error, InvalidInputError) else BudmemError
+        raise kind(f"The model {name} does not load: {model_files.reason(error)}.") from error
+
+
+def fetch(name: str) -> Model:
+    """Load a model, after downloading it if it is missing or damaged, and make it quick to load."""
+    try:
+        model = open_model(name)
+    except BudmemError as error:
+        is_folder = model_files.locate(name) and not model_files.is_on_hub(name)
+        if isinstance(error, InvalidInputError) or is_folder:  # a download would not mend it
+            raise
+        model_files.download(name)
+        model = open_model(name)
+    with suppress(OSError):  # the cache may be read-only
+        if name == DEFAULT_MODEL:
+            model_files.keep_from_pruning()
+        _save_optimised(model._graph, model.digest)
+    return model
+
+
+def _digest(sampled: Iterable[Path], whole: Iterable[Path]) -> str:
+    """A hash of those files that exist."""
+    digest = hashlib.sha256()
+    for path in filter(Path.exists, sampled):
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            digest.update(data[::_DIGEST_STEP])
+    for path in filter(Path.exists, whole):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def _compile_tokenizer(path: Path) -> CompiledTokenizer:
+    tokenizer = Tokenizer.from_file(path)
+    tokenizer.padding = tokenizer.truncation = None
+    return tokenizer.compile()
+
+
+@cache
+def _runtime() -> Any:
+    # Official builds report usage over the network unless this is set before they load.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    return onnxruntime
+
+
+def _session(graph: Path, level: str = "ENABLE_ALL", save_to: str = "", **settings: str) -> Any:
+    options = _runtime().SessionOptions()
+    options.intra_op_num_threads = 1  # a pool costs more to start than it saves on one short text
+    options.log_severity_level = 4
+    options.graph_optimization_level = getattr(_runtime().GraphOptimizationLevel, f"ORT_{level}")
+    options.optimized_model_filepath = save_to
+    for key, value in settings.items():
+        options.add_session_config_entry(f"session.{key}", value)
+    return _runtime().InferenceSession(str(graph), options, providers=["CPUExecutionProvider"])
+
+
+def _optimised_folder(digest: str) -> Path:
+    return model_files.assets() / f"{digest}-{_runtime().__version__}"
+
+
+def _seal(folder: Path) -> Path:
+    """The file that shows, by existing under this name, that a saved graph is undamaged."""
+    return folder / _digest([folder / "weights"], [folder / "graph.onnx"])
+
+
+def _quick_session(digest: str) -> Any:
+    """A session of the graph that `_save_optimised` left, if that is sound.
+
+    Nothing is optimised or packed, and the weights are only mapped, so it starts in 6 ms, not 55.
+    """
+    folder = _optimised_folder(digest)
+    with suppress(OSError, ValueError):  # ValueError: an empty file cannot be mapped
+        if _seal(folder).exists():
+            return _session(folder / "graph.onnx", "DISABLE_ALL", disable_prepacking="1")
+    return None
+
+
+def _save_optimised(graph: Path, digest: str) -> None:
+    if _quick_session(digest):
+        return
+    folder = _optimised_folder(digest)
+    draft = folder.with_name(f"{folder.name}-{os.getpid()}")
+    draft.mkdir(parents=True, exist_ok=True)
+    with suppress(Exception):  # as for a full disk. The model then only starts more slowly.
+        # The next level would tie the graph to this processor, and homes are shared.
+        _session(
+            graph,
+            "ENABLE_EXTENDED",
+            str(draft / "graph.onnx"),
+            optimized_model_external_initializers_file_name="weights",
+        )
+        _seal(draft).touch()
+        shutil.rmtree(folder, ignore_errors=True)
+        draft.rename(folder)
+    shutil.rmtree(draft, ignore_errors=True)
