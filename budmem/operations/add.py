@@ -1,17 +1,23 @@
-"""Add learnings, and say how a question about one can be answered."""
+"""Add learnings, and say how a question about one can be answered.
+
+Find the stores that can be added to from the current store.
+"""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from budmem.entry import GUARD_FIELDS, AddResult, Decision, Entry
+from budmem.entry import GUARD_FIELDS, AddResult, Decision, Entry, store_of
 from budmem.errors import InvalidInputError
+from budmem.operations.browse import every_store
 from budmem.operations.edit import edit
 from budmem.operations.guard_reach import tell_reach
-from budmem.recall.corpus import Corpus
+from budmem.recall.corpus import Corpus, opened, reconciled
 from budmem.secrets.filter import SecretFilter
-from budmem.store import Store
+from budmem.store import Store, location
 from budmem.writing.drafts import Draft, accepted, given, options_of, warn_of_missing_files
 from budmem.writing.intake import admit_all, admit_one
 
@@ -102,3 +108,53 @@ def answers_to(target: Store, result: AddResult) -> dict[str, dict[str, Any]]:
         "replace": is_stored and (target.personal or not entry.is_personal),
     }
     return {each: options_of(each, entry.id) for each in possible if possible[each]}
+
+
+@reconciled
+def destinations(corpus: Corpus) -> dict[str, Path]:
+    """Map names to the roots of the writable stores, the current store first.
+
+    The personal store is listed even if it does not exist yet.
+    """
+    writable = {
+        name: each.store.root
+        for name, each in every_store(corpus).items()
+        if not each.store.included_by
+    }
+    return writable | {"personal": location.personal_root()}
+
+
+@contextmanager
+def destination(corpus: Corpus, name: str, replacing: Entry | None = None) -> Iterator[Corpus]:
+    """Open the store to add to.
+
+    A replacement goes to the old entry's store, unless the old entry is inherited.
+    """
+    if replacing:
+        name = store_of(replacing) if replacing.is_personal or replacing.is_of_package else ""
+    if not (root := destinations(corpus).get(name or corpus.store.label)):
+        raise InvalidInputError(f"There is no store {name[:70]!r} to add to.")
+    with (
+        nullcontext(corpus)
+        if root == corpus.store.root
+        else opened(root, screens=corpus.screens) as target
+    ):
+        yield target
+
+
+def question_from_project(
+    project: Corpus, personal: Corpus, text: str, services: Sequence[str] | None = None
+) -> AddResult | None:
+    """The question that a personal text would get if it were for the team. Nothing is written.
+
+    The personal store is opened alone, so adding to it meets none of the project's rules, although
+    an agent that works here is given both.
+    """
+    draft = Draft(SecretFilter(personal.store).hide(text), given(services=services))
+    result = admit_one(project, draft, dry_run=True)
+    if all(match.entry.is_personal for match in result.matches):
+        return None
+    # A personal copy is of use in other projects, so the user may keep both.
+    if result.status == "duplicate":
+        return replace(result, status="similar", entry=None)
+    return result

@@ -23,9 +23,8 @@ from budmem.entry import (
 )
 from budmem.errors import BudmemError, GuardedError, UnknownEntryError
 from budmem.operations import inbox
-from budmem.operations.add import add, answers_to
+from budmem.operations.add import add, answers_to, destination, destinations, question_from_project
 from budmem.operations.browse import View, browse, choose
-from budmem.operations.destinations import destination, destinations, question_from_project
 from budmem.operations.edit import edit
 from budmem.operations.entry_details import log_copy
 from budmem.operations.promote import promote

@@ -10,7 +10,7 @@ from budmem.entry import GUARD_FIELDS
 from budmem.errors import GitError, InvalidInputError
 from budmem.guards import wording
 from budmem.operations import trials
-from budmem.operations.destinations import destination
+from budmem.operations.add import destination
 from budmem.web import form
 from budmem.web.rendering import render
 from budmem.web.session import Visit
