@@ -40,14 +40,11 @@ def find(
         for entry in file.document.entries:
             if entry.id in judged or back.isdisjoint(_parts(entry)):
                 continue
-            name = file.filter.hide(entry.id)
-            what, remedy = f"A guard of {name}", f"Take it out with `budmem edit {name}`"
+            what, remedy = "A guard of {0}", "Take it out with `budmem edit {0}`"
             if (entry.id, "", "") in back:
-                what, remedy = name, f"Run `budmem forget {name}`"
-            message = (
-                f"{what} was removed on the base branch, and this branch brings it back. {remedy}."
-            )
-            yield file.finding("left-behind", entry.line, message, (entry.id,), name)
+                what, remedy = "{0}", "Run `budmem forget {0}`"
+            message = f"{what} was removed on the base branch, and this branch brings it back."
+            yield file.about("left-behind", entry, f"{message} {remedy}.")
 
 
 def _parts_in(texts: Iterable[tuple[str, str]]) -> set[_Part]:

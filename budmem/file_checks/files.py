@@ -46,29 +46,29 @@ class Checker:
 
     def check(self, files: Snapshot, only: Collection[str] | None = None) -> list[Finding]:
         """Check a snapshot. Files outside `only` get just the checks that span several files."""
-        scanned = self.scan(files)
+        findings = damage_in(self._store, self.scan(files), files.forgotten, only)
         secrets = SecretFilter(self._store, allowed=self._allowed)
-        findings = [
-            each for file in scanned if only is None or file.path in only for each in _in_file(file)
-        ]
         for path, reason in files.unreadable.items():
             findings.append(
                 Scanned(path, "", secrets).finding("unreadable", 1, secrets.hide(reason), ())
             )
-        findings += _repeated_ids(scanned)
-        if dangling := list(_dangling(scanned, files.forgotten)):
-            dangling = list(_dangling(scanned, files.forgotten | _ids_above(self._store)))
-        findings += dangling
-        findings += _left_behind(scanned)
-        for file, bullet, _ in mixed_bullets(scanned):
-            name = file.filter.hide(bullet.id)
-            message = (
-                f"A merge has mixed the lines of {name} with another bullet's."
-                f" {_FIX} takes them from its log."
-            )
-            findings.append(file.finding("mixed", bullet.line, message, (bullet.id,), name))
-        findings += _forgotten(self._store, scanned, files.forgotten)
         return sorted(findings, key=lambda finding: (finding.path, finding.line))
+
+
+def damage_in(
+    store: Store, files: Sequence[Scanned], forgotten: set[str], only: Collection[str] | None = None
+) -> list[Finding]:
+    """Check a store's memory files. Those outside `only` get just the checks that span files."""
+    own = (each for file in files if only is None or file.path in only for each in _in_file(file))
+    findings = [*own, *_repeated_ids(files)]
+    if any(_dangling(files, forgotten)):  # only then is it worth reading the stores above
+        findings += _dangling(files, forgotten | _ids_above(store))
+    findings += _left_behind(files)
+    for file, bullet, _ in mixed_bullets(files):
+        message = "A merge has mixed the lines of {0} with another bullet's."
+        message += f" {_FIX} takes them from its log."
+        findings.append(file.about("mixed", bullet, message))
+    return findings + list(_forgotten(store, files, forgotten))
 
 
 def _allowed_above(store: Store) -> set[str]:
@@ -237,11 +237,8 @@ def _left_behind(files: Sequence[Scanned]) -> Iterator[Finding]:
         for span in file.document.spans:
             bullet, log = span.entry, logged.get(span.entry.id)
             if span.has_id and not bullet.superseded and log and log.superseded:
-                name = file.filter.hide(bullet.id)
-                message = (
-                    f"{name} is superseded in its log, and not here. Strike it through with ~~."
-                )
-                yield file.finding("left-behind", bullet.line, message, (bullet.id,), name)
+                message = "{0} is superseded in its log, and not here. Strike it through with ~~."
+                yield file.about("left-behind", bullet, message)
 
 
 def mixed_bullets(files: Sequence[Scanned]) -> Iterator[tuple[Scanned, Entry, Entry]]:
@@ -281,9 +278,8 @@ def _forgotten(store: Store, files: Sequence[Scanned], forgotten: set[str]) -> I
     wanted_back = revisions.taken_back(store) if found else set()
     for file, entry in found:
         if entry.id not in wanted_back:
-            name = file.filter.hide(entry.id)
             message = (
-                f"{name} was forgotten, and is here all the same. Run `budmem forget {name}` again."
+                "{0} was forgotten, and is here all the same. Run `budmem forget {0}` again."
                 f" To keep it, take its id out of {hashlist.FORGOTTEN}."
             )
-            yield file.finding("left-behind", entry.line, message, (entry.id,), name)
+            yield file.about("left-behind", entry, message)

@@ -31,7 +31,7 @@ class Scanned:
     path: str
     text: str
     filter: SecretFilter
-    scope: Scope | None = None  # for an instruction file
+    scope: Scope | None = None  # for a rule file
     place: str = ""  # of its store, if that is a package of the one that is checked
 
     @cached_property
@@ -74,6 +74,11 @@ class Scanned:
             message,
             tuple(map(self.filter.hide, ids)),
         )
+
+    def about(self, kind: str, entry: Entry, message: str) -> Finding:
+        """Build a finding on one entry. `{0}` in the message stands for the entry's id."""
+        name = self.filter.hide(entry.id)
+        return self.finding(kind, entry.line, message.format(name), (entry.id,), name)
 
     def secrets(self) -> Iterator[tuple[Leak, Finding]]:
         seen: Counter[tuple[str, str]] = Counter()

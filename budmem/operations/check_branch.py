@@ -10,7 +10,7 @@ from budmem.comparing.comparison import NEAREST_SHOWN, close, nearest, relation
 from budmem.entry import GUARD_FIELDS, Entry, Tie, file_of, fingerprint, shorten
 from budmem.file_checks import changes, comebacks
 from budmem.file_checks.changes import Change
-from budmem.file_checks.files import Checker
+from budmem.file_checks.files import damage_in
 from budmem.file_checks.scanned_file import Scanned
 from budmem.findings import Finding, summary_of
 from budmem.operations import check_guards
@@ -123,9 +123,13 @@ def _examine(
         if not kept.keep_both(one.id, other.id):
             report.found.append(_pair(kind, quote(one), quote(other)))
     report.found += _new_secrets(old, own, after.allowed)
-    detached = (each for each in _newly_detached(old, new, secrets) if not kept.cover(each))
-    for finding in (*_new_damage(store, before, after), *detached):
-        report.found.append(finding.within(place) if place else finding)
+    changed = {path for path in new if new[path] is not old.get(path)}
+    damage = _merge_damage(store, new, after, changed)
+    standing = {each.id for each in _merge_damage(store, old, before, set(old))} if damage else ()
+    report.found += (each for each in damage if each.id not in standing)
+    for finding in _newly_detached(old, new, secrets):
+        if not kept.cover(finding):
+            report.found.append(finding.within(place) if place else finding)
     report.found += comebacks.find(store, ref, before, after, new)
     verified = verify(corpus, base=report.base)
     for finding in verified.outdated:
@@ -157,12 +161,9 @@ def _newly_detached(old: Files, new: Files, secrets: SecretFilter) -> Iterator[F
             )
 
 
-def _new_damage(store: Store, before: Snapshot, after: Snapshot) -> list[Finding]:
-    checker = Checker(store)
-    changed = {path for path, text in after.memory.items() if before.memory.get(path) != text}
-    found = [each for each in checker.check(after, changed) if each.kind in MERGE_DAMAGE]
-    standing = {each.id for each in checker.check(before)} if found else set()
-    return [each for each in found if each.id not in standing]
+def _merge_damage(store: Store, files: Files, texts: Snapshot, changed: set[str]) -> list[Finding]:
+    found = damage_in(store, [files[path] for path in texts.memory], texts.forgotten, changed)
+    return [finding for finding in found if finding.kind in MERGE_DAMAGE]
 
 
 def _without_private_files(store: Store, files: Snapshot, place: str) -> tuple[Snapshot, set[str]]:

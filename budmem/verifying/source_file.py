@@ -98,9 +98,12 @@ class SourceFile:
     def role(self, name: str, kind: Kind) -> Role:
         """Return the highest role that any mention of a name has in this file."""
         if (name, kind) not in self._roles:
-            role = role_of(self.path) if any(_whole_words(self.text, name, kind)) else Role.ABSENT
-            in_comments = role > Role.PROSE and not any(_whole_words(self.code, name, kind))
-            self._roles[name, kind] = Role.PROSE if in_comments else role
+            role = Role.ABSENT
+            if any(_whole_words(self.text, name, kind)):
+                role = role_of(self.path)
+            if role > Role.PROSE and not any(_whole_words(self.code, name, kind)):
+                role = Role.PROSE
+            self._roles[name, kind] = role
         return self._roles[name, kind]
 
     def mentions(self, name: str, kind: Kind = "name") -> Iterator[tuple[int, str, int]]:
@@ -174,12 +177,20 @@ class SourceFile:
 
 def _whole_words(text: str, name: str, kind: Kind) -> Iterator[re.Match[str]]:
     """Yield a name's matches as a whole word. A look-behind would be ten times as slow."""
+    if kind == "word":  # in any case; `re.IGNORECASE` would be ten times as slow too
+        text, name = _folded(text), name.lower()
     for found in _pattern(name, kind).finditer(text):
         before = text[found.start() - 1] if found.start() else " "
         if not (before.isalnum() or before == "_") or (
             not found[0][0].isalnum() and found[0][0] != "_"
         ):
             yield found
+
+
+@lru_cache(maxsize=2048)
+def _folded(text: str) -> str:
+    """Return a text in lower case, with every offset kept. Only "İ" has a longer lower case."""
+    return text.replace("İ", "i").lower()
 
 
 @lru_cache(maxsize=16_384)
@@ -193,4 +204,4 @@ def _pattern(name: str, kind: Kind) -> re.Pattern[str]:
     if name.startswith("--"):
         as_identifier = rf"|{bare}(?!\w)" if "-" in name[2:] else ""
         return re.compile(rf"""--{bare}(?![\w-])|["']{bare}["']{as_identifier}""")
-    return re.compile(rf"{bare}(?!\w)", re.IGNORECASE if kind == "word" else re.NOFLAG)
+    return re.compile(rf"{bare}(?!\w)")

@@ -151,7 +151,7 @@ def _united(texts: Iterable[str], path: str) -> str:
     parts = [
         part for text in texts for part in (take_apart(text, MARKER_SIZE + 1) or ("", text))[1:]
     ]
-    return reduce(lambda whole, part: merge_texts("", whole, part, path=path).text, parts, "")
+    return reduce(lambda whole, part: merge_texts("", whole, part, path=path).text, parts)
 
 
 def as_merged(versions: Versions, path: str) -> str:
