@@ -1,11 +1,15 @@
-"""Time requests to a running `budmem ui`, as multiples of `python -c pass` in the same run.
+"""Time every page of a running `budmem ui`, in Python start-ups of processor time.
 
-    python benchmarks/page.py RULES.txt [--entries 10000] [--cues 4] [--guards 200] [--keep FOLDER]
+    python benchmarks/page.py RULES.txt --repo FOLDER [--times 10]
+    python benchmarks/page.py RULES.txt [--entries 10000] [--cues 4] [--guards 200]
 
-The store is the one of timing.py. No query is asked twice. Needs Linux, for peak memory.
+With --repo, the store is that of a clone of the repository, which lines of RULES.txt fill up to
+some times its size. Otherwise it is the one of timing.py. No query is asked twice. The time is the
+server's, with the programs that it runs. Needs Linux.
 """
 
 import argparse
+import json
 import os
 import random
 import re
@@ -15,81 +19,102 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
-from timing import BUDMEM, run, write_store
+from timing import BUDMEM, ENTRIES_PER_LOG, run, write_store
 
-ROUNDS = 25
+ROUNDS = 10
 
 
-class Client:
-    def __init__(self, address: str) -> None:
-        parts = urlsplit(address)
-        self._connection, self._token = HTTPConnection(parts.netloc), parts.query
+class Server:
+    def __init__(self, process: subprocess.Popen) -> None:
+        address = urlsplit(process.stdout.readline().strip())
+        self._host, self._token = address.netloc, address.query
+        self._about = Path(f"/proc/{process.pid}")
 
-    def get(self, path: str, **query: object) -> tuple[float, str]:
-        self._connection.close()
-        started = time.perf_counter()
-        self._connection.request("GET", f"{path}?{self._token}&{urlencode(query)}")
-        response = self._connection.getresponse()
+    def get(self, path: str, /, **query: object) -> str | None:
+        """Return a page, or None if the build has no such page."""
+        connection = HTTPConnection(self._host)
+        connection.request("GET", f"{path}?{self._token}&{urlencode(query)}")
+        response = connection.getresponse()
         text = response.read().decode()
-        assert response.status == 200, text
-        return time.perf_counter() - started, text
+        connection.close()
+        assert response.status in (200, 404), text
+        return text if response.status == 200 else None
+
+    def seconds(self) -> float:
+        """The processor time so far, with that of the children that have ended."""
+        ticks = (self._about / "stat").read_text().rpartition(")")[2].split()[11:15]
+        return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+    def peak_megabytes(self) -> float:
+        return int(re.search(r"VmHWM:\s*(\d+)", (self._about / "status").read_text())[1]) / 1024
 
 
-def peak_megabytes(pid: int | str) -> float:
-    with suppress(OSError):
-        if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
-            return int(found[1]) / 1024
-    return 0
-
-
-def measure(
-    name: str, root: Path, request: Callable[[], tuple[float, str]], rounds: int = ROUNDS
-) -> None:
-    pairs = [(run([sys.executable, "-c", "pass"], root)[0], request()[0]) for _ in range(rounds)]
-    unit, seconds = (statistics.median(each) for each in zip(*pairs, strict=True))
-    print(f"| {name} | {seconds / unit:,.1f} | {1000 * seconds:,.0f} |", flush=True)
-
-
-def visit(client: Client, root: Path, rules: list[str], server: int) -> None:
+def visit(server: Server, root: Path, rules: list[str]) -> None:
     pick = random.Random(1).choice
+    unit = statistics.median(run([sys.executable, "-c", "pass"], root)[1] for _ in range(9))
 
     def words(count: int) -> str:
         return " ".join(pick(rules).split()[:count])
 
-    ids = re.findall(
-        r'href="/entries/([\w-]+)\?token=', client.get("/", q=words(4))[1] + client.get("/")[1]
-    )
-    measure("list", root, lambda: client.get("/"))
+    def measure(name: str, request: Callable[[], str | None], rounds: int = ROUNDS) -> None:
+        before = server.seconds()
+        if all([request() for _ in range(rounds)]):
+            seconds = (server.seconds() - before) / rounds
+            print(f"| {name} | {seconds / unit:,.1f} | {1000 * seconds:,.0f} |", flush=True)
+
+    def after_an_edit() -> str | None:
+        with (root / "MEMORY.md").open("a", encoding="utf-8") as file:
+            file.write(f"\n- {words(12)}\n")
+        return server.get("/")
+
+    def findings() -> str:
+        while "data-pending" in (page := server.get("/attention")):
+            time.sleep(0.5)
+        return page
+
+    measure("the first page", lambda: server.get("/"), 1)
+    measure("the first search, which loads the model", lambda: server.get("/", q=words(4)), 1)
+    ids = re.findall(r'href="/entries/([\w-]+)\?token=', server.get("/"))
+    measure("list", lambda: server.get("/"))
+    measure("list, filtered", lambda: server.get("/", category="convention", page=pick(range(99))))
+    measure("search", lambda: server.get("/", q=words(5)))
+    measure("search, the last word half typed", lambda: server.get("/", q=words(4)[:-2]))
+    measure("an entry", lambda: server.get(f"/entries/{pick(ids)}"))
+    measure("an entry's form", lambda: server.get(f"/entries/{pick(ids)}/edit"))
     measure(
-        "list, filtered, a late page",
-        root,
-        lambda: client.get("/", category="convention", page=pick(range(200))),
+        "a guard's replay", lambda: server.get("/replay", watch_texts=f"a{pick(range(999))}"), 3
     )
-    measure("search", root, lambda: client.get("/", q=words(5)))
-    measure("search, the last word half typed", root, lambda: client.get("/", q=words(4)[:-2]))
-    measure("an entry", root, lambda: client.get(f"/entries/{ids.pop()}"))
-    measure("try a prompt", root, lambda: client.get("/try", prompt=words(12)))
-    measure("overview", root, lambda: client.get("/overview"), 3)
-    started, helper = time.perf_counter(), 0.0
-    while "data-pending" in client.get("/attention")[1]:
-        children = (
-            pid
-            for file in Path(f"/proc/{server}/task").glob("*/children")
-            for pid in file.read_text().split()
-        )
-        helper = max([helper, *map(peak_megabytes, children)])
-        time.sleep(0.1)
-    seconds = time.perf_counter() - started
-    measure("the queue of review, once it is made", root, lambda: client.get("/tend/review"))
-    print(f"\nThe server's peak: {peak_megabytes(server):,.0f} MB.")
-    print(
-        f"The processes that made the findings: {seconds:,.0f} s, and a peak of {helper:,.0f} MB."
-    )
+    measure("overview", lambda: server.get("/overview"))
+    measure("try a prompt", lambda: server.get("/try", prompt=words(12)))
+    measure("try a file", lambda: server.get("/try", path=f"src/{pick(ids)}.py", text=words(9)))
+    measure("try a command", lambda: server.get("/try", command=f"git push {pick(ids)}"))
+    measure("try a change", lambda: server.get("/try", mode="change"), 3)
+    measure("try the start", lambda: server.get("/try", mode="start"))
+    measure("inbox", lambda: server.get("/tend/inbox"))
+    measure("making the findings, in the background", findings, 1)
+    measure("what needs attention", lambda: server.get("/attention"))
+    measure("outdated", lambda: server.get("/tend/outdated"))
+    measure("review", lambda: server.get("/tend/review"))
+    measure("list, after an edit", after_an_edit, 3)
+    print(f"\nThe server's peak: {server.peak_megabytes():,.0f} MB.")
+
+
+def clone_and_grow(repo: Path, root: Path, rules: list[str], times: int) -> None:
+    run(["git", "clone", "-q", repo.resolve(), root], repo)
+    size = len(json.loads(run([BUDMEM, "list", "--json"], root)[3])["entries"])
+    texts = rules[: size * (times - 1)]
+    (root / "memory").mkdir(exist_ok=True)
+    for start in range(0, len(texts), ENTRIES_PER_LOG):
+        day = time.strftime("%F", time.localtime(time.time() - start / ENTRIES_PER_LOG * 86400))
+        with (root / f"memory/{day}.md").open("a", encoding="utf-8") as log:
+            log.writelines(f"\n- {text}\n" for text in texts[start : start + ENTRIES_PER_LOG])
+    author = ["-c", "user.name=A", "-c", "user.email=a@example.com"]
+    run(["git", "add", "memory"], root)
+    run(["git", *author, "commit", "-qm", "Grow", "--allow-empty"], root)
 
 
 def main() -> None:
@@ -97,34 +122,37 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("rules", type=Path)
+    parser.add_argument("--repo", type=Path, help="A repository that has a store.")
+    parser.add_argument("--times", type=int, default=1)
     parser.add_argument("--entries", type=int, default=10_000)
     parser.add_argument("--cues", type=int, default=4, help="For each entry.")
     parser.add_argument("--guards", type=int, default=200)
-    parser.add_argument(
-        "--keep", type=Path, help="Keep the store and its vectors here, for the next run."
-    )
+    parser.add_argument("--budmem", default=BUDMEM, help="The build to time.")
+    parser.add_argument("--keep", type=Path, help="Keep the store here, for the next run.")
     options = parser.parse_args()
     rules = options.rules.read_text("utf-8").splitlines()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ |= {"XDG_DATA_HOME": f"{scratch}/data", "XDG_CONFIG_HOME": f"{scratch}/config"}
-        root = (
-            Path(options.keep or scratch).resolve()
-            / f"store-{options.entries}-{options.cues}-{options.guards}"
-        )
-        if not root.exists():
+        root = Path(options.keep or f"{scratch}/store").resolve()
+        if options.repo and not root.exists():
+            clone_and_grow(options.repo, root, rules, options.times)
+        elif not root.exists():
             write_store(root, rules, options.entries, options.cues, options.guards)
-        run([BUDMEM, "index"], root)
-        command = [BUDMEM, "ui", "--no-open", "--port", "0"]
+        run([options.budmem, "index"], root)
+        size = len(json.loads(run([options.budmem, "list", "--json"], root)[3])["entries"])
+        curated = (root / "MEMORY.md").read_bytes()
+        command = [options.budmem, "ui", "--no-open", "--port", "0"]
         with subprocess.Popen(
             command, cwd=root, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-        ) as server:
-            print(f"| {options.entries:,} entries | Multiple | ms |\n|---|---|---|")
+        ) as process:
+            print(f"| {size:,} entries | Start-ups | ms |\n|---|---|---|")
             try:
-                visit(Client(server.stdout.readline().strip()), root, rules, server.pid)
+                visit(Server(process), root, rules)
             finally:
-                server.terminate()
-        seconds, _, megabytes, _ = run([BUDMEM, "ui", "--export", f"{scratch}/site"], root)
-        print(f"--export: {seconds:,.0f} s, {megabytes:,.0f} MB.")
+                process.terminate()
+                (root / "MEMORY.md").write_bytes(curated)
+        _, seconds, megabytes, _ = run([options.budmem, "ui", "--export", f"{scratch}/site"], root)
+        print(f"--export: {seconds:,.1f} s, {megabytes:,.0f} MB.")
 
 
 if __name__ == "__main__":

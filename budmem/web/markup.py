@@ -127,8 +127,17 @@ def lit(text: str, query: str) -> Markup:
 
 
 def differences(old: str, new: str) -> tuple[Markup, Markup]:
-    """Render the old text with deletions marked, and the new text with insertions marked."""
+    """Render the old text with deletions marked, and the new text with insertions marked.
+
+    Long texts that have little in common get no marks, which would cover nearly every word.
+    """
     steps = _steps(old, new)
+    shorter = min(len(old), len(new))
+    if (
+        shorter > _WIDTH / 2
+        and sum(len(gone) for gone, _, differs in steps if not differs) < shorter / 3
+    ):
+        steps = [(old, new, False)]
     return (
         Markup().join(_marked(gone, "del" if differs else "") for gone, _, differs in steps),
         Markup().join(_marked(come, "ins" if differs else "") for _, come, differs in steps),

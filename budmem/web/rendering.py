@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from budmem import entry as entries
 from budmem.entry import Entry, printable
+from budmem.guards.due import judges_changes
 from budmem.store import Store
 from budmem.text.plurals import count
 from budmem.web import markup
@@ -23,6 +24,8 @@ POLICY = (
 )
 ASSETS = {"style.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"}
 SERVED_ASSETS = ASSETS | {"token.js": "text/javascript"}  # an exported site has no token
+
+_LABELS = {name: each.label for name, each in entries.FIELDS.items()} | {"stale": "Retired"}
 
 
 @dataclass(frozen=True)
@@ -84,14 +87,13 @@ _TEMPLATES.globals.update(
     store_of=entries.store_of,
     file_of=entries.file_of,
     is_guarding=entries.is_guarding,
+    judges_changes=judges_changes,
     confirmed_on=entries.confirmed_on,
     name_of=name_of,
     heading_of=entries.heading_of,
     differences=markup.differences,
     revised=markup.revised,
-    label_of=lambda name: (
-        entries.FIELDS[name].label if name in entries.FIELDS else name.capitalize()
-    ),
+    label_of=lambda name: _LABELS.get(name) or name.capitalize(),
 )
 _TEMPLATES.tests["guarding"] = entries.is_guarding
 _TEMPLATES.filters.update(

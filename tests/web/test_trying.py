@@ -142,6 +142,7 @@ def test_the_example_on_an_entry_s_page_is_one_that_its_guard_stops(
 
 
 def test_a_branch_or_a_diff_shows_the_rules_that_it_raises(ruled, no_model, serve):
+    ruled.write("MEMORY.md", "")
     ruled.commit()
     ruled.git("switch", "-qc", "noisy")
     ruled.write("api/app.py", "x = 1\n\nprint(x)\n")
