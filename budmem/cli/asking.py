@@ -132,7 +132,7 @@ def walk(
                 asked.append(now)
         except _Move as move:
             if str(move) == "quit":
-                output.say(f"Stopped, with {len(items) - position:,} of {len(items):,} left.")
+                output.say(f"Stopped, with {len(items) - position:,} left.")
                 break
             if _take_back(corpus, asked[-1].step):
                 position, is_again = asked.pop().position, True

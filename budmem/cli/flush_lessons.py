@@ -68,35 +68,40 @@ def add_piped(run: Run, drafts: list[Draft]) -> None:
 
 def _confirmed(corpus: Corpus, drafts: list[Draft]) -> list[Draft]:
     """Ask about each draft, and return those to add. Nothing is written yet."""
-    kept: dict[int, Draft] = {}
-
-    def attempt(number: int, text: str, **decision: Any) -> AddResult:
-        kept[number] = replace(drafts[number], text=text, **decision)
-        earlier = [draft for position, draft in kept.items() if position < number]
-        return add_all(corpus, [*earlier, kept[number]], dry_run=True)[-1]
+    chosen: list[Draft | None] = []  # the answer for each draft so far
 
     def visit(number: int) -> Draft | None:
-        text, answer = drafts[number].text, "edit"
-        while answer == "edit":
-            result = questions.settle(corpus.store, text, partial(attempt, number))
-            draft = kept.pop(number)
-            if result is None:
-                return None
-            is_decided = draft.force or draft.merge or draft.supersedes
-            if not result.entry or result.status == "duplicate" or is_decided:
-                break
-            say(f"[{result.entry.category}/{', '.join(result.entry.services)}] {result.entry.text}")
-            answers = {"yes": "add it after the last question", "no": "leave it out", **_EDIT}
-            answer = asking.choose("Add it?", answers, "yes")
-            if answer == "no":
-                asking.done("Left out.")
-                return None
-            text = editor.edit_text(draft.text) if answer == "edit" else text
-        asking.done("Noted. The outcome follows after the last question.")
-        kept[number] = draft
-        return draft
+        del chosen[number:]  # these were taken back with `undo`
+        chosen.append(_ask_about_draft(corpus, drafts[number], list(filter(None, chosen))))
+        asking.done("Noted. Nothing is written before the end." if chosen[-1] else "Left out.")
+        return chosen[-1]
 
     return list(filter(None, asking.walk(range(len(drafts)), visit)))
+
+
+def _ask_about_draft(corpus: Corpus, draft: Draft, earlier: list[Draft]) -> Draft | None:
+    """Return a draft as the user wants it added after the `earlier` ones, or None."""
+
+    def attempt(text: str, **decision: Any) -> AddResult:
+        nonlocal draft
+        draft = replace(draft, text=text, **decision)
+        return add_all(corpus, [*earlier, draft], dry_run=True)[-1]
+
+    result = questions.settle(corpus.store, draft.text, attempt)
+    if result is None:
+        return None
+    if draft.force or draft.merge or draft.supersedes:  # the user has just decided on it
+        return draft
+    quote(result.text, _SHOWN_WIDTH)
+    if result.status != "added" or not result.entry:  # the report will say why it is not added
+        return draft
+    labels = f"{result.entry.category}/{', '.join(result.entry.services)}"
+    answer = asking.choose(
+        "Add it?", {"yes": f"add it as [{labels}]", "no": "leave it out", **_EDIT}, "yes"
+    )
+    if answer == "edit":
+        return _ask_about_draft(corpus, replace(draft, text=editor.edit_text(draft.text)), earlier)
+    return draft if answer == "yes" else None
 
 
 def answer_by_id(run: Run, items: list[Item], decision: dict[str, Any]) -> None:

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 # A command of ours in backticks counts as one word, so that it can be copied. No line may start
 # with ::, which GitHub Actions would obey.
-_WORD = re.compile(r"(?:`/?budmem [^`]{1,40}`|[^ ]| (?=::))+ *| +")
+_WORD = re.compile(r"(?:`/?budmem [^`]{1,40}`|[^ ]| +(?=::))+ *| +")
 # What a wrapped line is indented by: the columns before its last, which two spaces set apart, and
 # then a bullet, a number or a label such as "Applies when: ".
 _COLUMNS = re.compile(r"(?:.*  (?:[A-Z][a-z]+ [a-z]+: )?)?(?:[-!✓] |\d+\. )?")

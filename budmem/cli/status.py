@@ -41,8 +41,8 @@ def status_command(corpus: Corpus, as_json: bool) -> None:
     """Show what needs attention, and then what the store holds.
 
     It leads with the inbox, unread turns, repeated corrections and outdated entries, and leaves out
-    what is empty. It compares entries with the last commit for two seconds at most, so in a large
-    store only `budmem verify` finds all that is outdated.
+    what is empty. It compares entries with the last commit for half a second at most, and otherwise
+    goes by their last comparison. Only `budmem verify` is sure to find all that is outdated.
 
     \b
     Example:
@@ -52,13 +52,11 @@ def status_command(corpus: Corpus, as_json: bool) -> None:
     from budmem.bridges import publishing
     from budmem.operations import outdated_warnings, status
     from budmem.operations.repeats import tally_repeats
-    from budmem.recall.index import queries
 
     repeats, seen = tally_repeats(corpus), status.overview(corpus)
     advice = list(filter(None, [*status.advice(corpus), publishing.advice(corpus)]))
     waiting, unread = len(inbox.waiting(corpus.store)), history.unread(corpus.store)
-    in_force = list(queries.distinct_in_force(corpus.index).values())
-    outdated = len(outdated_warnings.warnings_for(corpus, in_force))
+    outdated, uncompared = outdated_warnings.count_quickly(corpus)
     if as_json:
         say_json(
             {
@@ -68,6 +66,7 @@ def status_command(corpus: Corpus, as_json: bool) -> None:
                 "unread_turns": unread.turns,
                 "repeats": repeats.as_json(),
                 "outdated": outdated,
+                "uncompared": uncompared,
                 "sections": [section._asdict() for section in seen.sections],
                 "logs": [log._asdict() for log in seen.logs],
                 "advice": [*advice, unread.advice] if unread.advice else advice,
@@ -83,6 +82,9 @@ def status_command(corpus: Corpus, as_json: bool) -> None:
         " `budmem review --kind repeated` says which.",
         outdated
         and f"The code may have outdated {count(outdated, 'entry')}. `budmem verify` says why.",
+        uncompared
+        and f"{uncompared:,} entries have not been compared with the code."
+        " `budmem verify` does that.",
     ]
     _show_needs([need for need in needs if need], advice)
     if repeats.total:
