@@ -11,8 +11,8 @@ from budmem.bridges.file_edits import Edit
 from budmem.errors import StoreError
 from budmem.findings import Finding
 from budmem.markdown import published
-from budmem.markdown.merge.rule_files import merge_rule_file
-from budmem.markdown.merge.threeway import take_apart
+from budmem.markdown.published import merge_rule_file
+from budmem.markdown.threeway import take_apart
 from budmem.recall.corpus import Corpus
 from budmem.store.git import git, unmerged
 from budmem.store.git.merge_driver import merge_lines
@@ -34,34 +34,24 @@ _HAND_EDIT = (
 
 def repair(corpus: Corpus, *, is_memory_settled: bool) -> list[Finding]:
     """Publish each rule file that is in conflict anew from the merged memory, and stage it."""
-    store = corpus.store
+    corpus, store = corpus.unscreened, corpus.store  # `publish` must see a secret to leave it out
     if store.repo is None:
         return []
-    messages: dict[str, str | None] = {}
-    # As in `publish`, which leaves out an entry that holds a secret.
+    messages = {}
     for name, stages in _unmerged(store.repo).items():
         try:
-            messages[name] = (
-                _mend(corpus.unscreened, name, stages) if is_memory_settled else _WAITING
-            )
+            messages[name] = _mend(corpus, name, stages) if is_memory_settled else _WAITING
         except StoreError as error:
             messages[name] = str(error)
-    if is_memory_settled:
-        messages = dict.fromkeys(_with_committed_markers(corpus.unscreened), _MARKERS) | messages
+    with suppress(StoreError):  # `status` says why the rules cannot be checked
+        if is_memory_settled and publishing.targets(store):
+            for update in publishing.plan(corpus).updates:
+                if update.by_hand and take_apart(update.edit.old or ""):
+                    messages.setdefault(update.name, _MARKERS)  # the markers were committed
     return [
-        outcome(Path(os.path.relpath(store.base / name, store.root)).as_posix(), message or "")
+        outcome(Path(os.path.relpath(store.base / name, store.root)).as_posix(), message)
         for name, message in messages.items()
     ]
-
-
-def _with_committed_markers(corpus: Corpus) -> list[str]:
-    with suppress(StoreError):  # `status` says why the rules cannot be checked
-        if names := publishing.targets(corpus.store):
-            updates = publishing.plan(corpus, names).updates
-            return [
-                each.name for each in updates if each.by_hand and take_apart(each.edit.old or "")
-            ]
-    return []
 
 
 def _unmerged(repo: Path) -> dict[str, Versions]:
@@ -78,7 +68,7 @@ def _unmerged(repo: Path) -> dict[str, Versions]:
     }
 
 
-def _mend(corpus: Corpus, name: str, stages: Versions) -> str | None:
+def _mend(corpus: Corpus, name: str, stages: Versions) -> str:
     """Publish a file anew and stage it. If that is not safe, return what a person has to do."""
     store = corpus.store
     path = file_edits.confined(store.base / name, store.base)
@@ -100,9 +90,8 @@ def _mend(corpus: Corpus, name: str, stages: Versions) -> str | None:
         conflicts = not all(publishing.is_own_file(store, each) for each in sides)
     if conflicts:
         return _BY_HAND
-    if current and not take_apart(current) and current not in stages.values():
-        return EDITED
-    if current and unmerged.has_new_lines(current, stages.values()):
+    is_settled_by_hand = current and not take_apart(current) and current not in stages.values()
+    if is_settled_by_hand or (current and unmerged.has_new_lines(current, stages.values())):
         return EDITED
     publishing.plan(corpus)  # if the memory cannot be published, raise before the file changes
     file_edits.apply([Edit(path, current, text or None, "the rules")])
@@ -110,4 +99,4 @@ def _mend(corpus: Corpus, name: str, stages: Versions) -> str | None:
         update.edit for update in publishing.plan(corpus).updates if update.edit.path == path
     )
     git.stage(store.base, name)
-    return None
+    return ""

@@ -1,22 +1,19 @@
-"""Publish MEMORY.md to rule files, and tell when those are behind or were edited by hand.
+"""Publish MEMORY.md to rule files, and tell when those are behind or were edited by hand."""
 
-The formats of published rule files: where each lives, and how it names its paths.
-"""
-
-import hashlib
 import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from budmem.bridges import file_edits
-from budmem.bridges.file_edits import Edit
+from budmem.bridges.file_edits import UNCHANGED, Edit
 from budmem.entry import CONTROLS, SECTION_SEPARATOR, Entry, code_span, derived_id, printable
 from budmem.errors import InvalidInputError, StoreError
 from budmem.markdown import published, sections
-from budmem.markdown.document import Document, Heading
+from budmem.markdown.document import Heading
 from budmem.recall.corpus import Corpus, reconciled
 from budmem.recall.index import queries
 from budmem.recall.links import on_disk, split_link
@@ -26,13 +23,9 @@ from budmem.text import globs
 from budmem.text.lines import BOM, lf_or_crlf, split_lines, with_block
 
 _HEADING = "Rules from this project's memory"
-_PATHS = "Applies to"
-# A digest of what was written around the rules, such as front matter. It shows a hand edit.
-_SEAL = rf"(?m)^{BOM}?<!--.* Seal: (\w{{8}}) -->\r?$"
 _WARN_AT = 0.9  # of a format's size limit
 
 Rules = dict[Entry, tuple[str, ...]]  # each with its globs
-Outline = list[tuple[int, str]]  # the line and the name of each section of MEMORY.md
 
 
 class Format(NamedTuple):
@@ -48,6 +41,32 @@ class Format(NamedTuple):
     past_limit: str = ""
 
 
+def _claude(paths: Sequence[str]) -> list[str]:
+    items = [f"  - {json.dumps(path, ensure_ascii=False)}" for path in paths]
+    return ["paths:", *items] if paths else []
+
+
+def _cursor(paths: Sequence[str]) -> list[str]:
+    """Cursor's front matter is not YAML: Cursor splits the bare line at its commas."""
+    return [f"globs: {','.join(paths)}", "alwaysApply: false"] if paths else ["alwaysApply: true"]
+
+
+def _copilot(paths: Sequence[str]) -> list[str]:
+    return [f'applyTo: "{",".join(paths) or "**"}"']
+
+
+FORMATS = {
+    "agents": Format(
+        "AGENTS.md", None, 32 * 1024, "Codex drops the rest, unless project_doc_max_bytes is raised"
+    ),
+    "claude": Format(
+        ".claude/rules/{}.md", _claude, 40_000, "Claude Code warns that the file slows it down"
+    ),
+    "cursor": Format(".cursor/rules/{}.mdc", _cursor),
+    "copilot": Format(".github/instructions/{}.instructions.md", _copilot),
+}
+
+
 class Update(NamedTuple):
     """A rule file that is behind the memory."""
 
@@ -55,43 +74,42 @@ class Update(NamedTuple):
     edit: Edit
     by_hand: list[str] | None  # if somebody has edited budmem's part, the lines that would be lost
 
+    @property
+    def only_reorders(self) -> bool:
+        """Whether the file only has another order within a section, as a merge may leave it."""
+        _, old, new, _ = self.edit
+        return bool(
+            old and new and self.by_hand is None and published.differ_only_in_order(old, new)
+        )
 
-class Plan(NamedTuple):
+
+class Publication(NamedTuple):
+    """What `publish` would write."""
+
     updates: list[Update]
     entries: int
     warnings: list[str]
 
     @property
     def behind(self) -> list[Update]:
-        """The updates that do more than reorder rules within a section, as a merge may do."""
-        return [update for update in self.updates if not _only_reorders(update)]
-
-
-def _only_reorders(update: Update) -> bool:
-    old, new = update.edit.old, update.edit.new
-    if old is None or new is None or update.by_hand is not None:
-        return False
-    same_frame = _lines(published.around_rules(old)) == _lines(published.around_rules(new))
-    return same_frame and published.rules_in(old) == published.rules_in(new)
+        return [update for update in self.updates if not update.only_reorders]
 
 
 def targets(store: Store) -> list[str]:
-    """The formats that a store has been published to."""
+    """Return the formats that a store has been published to."""
     if store.personal:
         return []
-    return [name for name, form in FORMATS.items() if _is_published(store, form)]
-
-
-def _is_published(store: Store, form: Format) -> bool:
-    try:
-        if form.head:
-            return bool(_own_files(store, form))
-        return _markers(store)[0] in (_read(store, form.path)[1] or "")
-    except (StoreError, OSError):
-        return False
+    found = []
+    for name, form in FORMATS.items():
+        with suppress(StoreError, OSError):
+            has_block = not form.head and _markers(store)[0] in (_read(store, form.path)[1] or "")
+            if has_block or (form.head and _own_files(store, form)):
+                found.append(name)
+    return found
 
 
 def advice(corpus: Corpus) -> str | None:
+    """Return what `status` says if the published rules need attention."""
     try:
         names = targets(corpus.store)
         updates = plan(corpus, names).behind if names else []
@@ -110,20 +128,17 @@ def advice(corpus: Corpus) -> str | None:
 
 
 @reconciled
-def plan(corpus: Corpus, names: Sequence[str] = ()) -> Plan:
+def plan(corpus: Corpus, names: Sequence[str] = ()) -> Publication:
     """Work out the updates for the formats in `names`.
 
     The default is the formats that were published before, or else AGENTS.md.
     """
     store = corpus.store
-    rules, outline, warnings = _rules(corpus)
+    rules, headings, warnings = _rules(corpus)
     updates = []
-    for form in (FORMATS[name] for name in dict.fromkeys(names or targets(store) or [AGENTS])):
-        for update in (
-            _files(store, form, rules, outline)
-            if form.head
-            else [_block(store, form, rules, outline)]
-        ):
+    for name in dict.fromkeys(names or targets(store) or ["agents"]):
+        form = FORMATS[name]
+        for update in (_files if form.head else _block)(store, form, rules, headings):
             if update.edit.new != update.edit.old:
                 updates.append(update)
             size = len((update.edit.new or "").encode())
@@ -134,12 +149,11 @@ def plan(corpus: Corpus, names: Sequence[str] = ()) -> Plan:
                 )
     _refuse_unsafe(store, updates)
     new = [each.name for each in updates if each.edit.old is None]
-    if store.repo and new:
-        ignored = git.ignored(store.repo, new)
-        if ignored:
-            name = min(ignored)
-            warnings.append(f"Git ignores {name}, so it will not reach your team. Mend .gitignore.")
-    return Plan(updates, len(rules), warnings)
+    if store.repo and (ignored := git.ignored(store.repo, new)):
+        warnings.append(
+            f"Git ignores {min(ignored)}, so it will not reach your team. Mend .gitignore."
+        )
+    return Publication(updates, len(rules), warnings)
 
 
 def _refuse_unsafe(store: Store, updates: Sequence[Update]) -> None:
@@ -155,11 +169,13 @@ def _refuse_unsafe(store: Store, updates: Sequence[Update]) -> None:
     if committed and store.curated in private:
         raise StoreError(
             f"Git ignores {store.curated}, and would commit its text in {committed[0]}."
-            " Have git ignore both, or neither. Nothing was changed."
+            " Have git ignore both, or neither.",
+            UNCHANGED,
         )
 
 
-def _rules(corpus: Corpus) -> tuple[Rules, Outline, list[str]]:
+def _rules(corpus: Corpus) -> tuple[Rules, list[Heading], list[str]]:
+    """Return the entries to publish, the headings of MEMORY.md, and warnings."""
     from budmem.markdown import tables
     from budmem.markdown.parse import parse
     from budmem.operations.public import private_files, without_private
@@ -192,63 +208,75 @@ def _rules(corpus: Corpus) -> tuple[Rules, Outline, list[str]]:
             f"{store.curated} has no entries."
             " `budmem promote` copies one there from the daily logs."
         )
-    return rules, _outline(document), warnings
+    return rules, document.headings, warnings
 
 
-def _block(store: Store, form: Format, rules: Rules, outline: Outline) -> Update:
+def _block(store: Store, form: Format, rules: Rules, headings: list[Heading]) -> Iterator[Update]:
+    """Yield the update for the store's block in a file that has other text too."""
     path, old = _read(store, form.path)
     (start, end), text = _markers(store), (old or "").removeprefix(BOM)
-    body = _sealed("", f"<!-- {_notice(store)}", _body(rules, outline, level=2, with_paths=True))
-    lines = split_lines(text)
-    match [(first, last) for marker, first, last in published.blocks(lines) if marker == start]:
+    lines, wanted = split_lines(text), _text(store, "", rules, headings, in_block=True)
+    stripped = set(map(str.rstrip, lines))
+    match _own_blocks(store, lines):
         case [(first, int(last))]:
-            held = "".join(lines[first + 1 : last])
-            inside = (
-                held if _is_current(held, body) else f"\n{body}\n".replace("\n", lf_or_crlf(text))
-            )
+            inside, by_hand = _renewed("".join(lines[first + 1 : last]), f"\n{wanted}\n", text)
             new = "".join([*lines[: first + 1], inside, *lines[last:]])
-            by_hand = _by_hand(held, body)
-        case [] if end not in map(str.rstrip, lines) or start in map(str.rstrip, lines):
-            new, by_hand = with_block(text, f"{start}\n\n{body}\n{end}"), None
-            if not any(marker == start for marker, _, _ in published.blocks(split_lines(new))):
+        case [] if end not in stripped or start in stripped:
+            new, by_hand = with_block(text, f"{start}\n\n{wanted}\n{end}"), None
+            if not _own_blocks(store, split_lines(new)):
                 raise StoreError(
-                    f"{form.path} ends in a fence or a comment that is not closed."
-                    " Nothing was changed."
+                    f"{form.path} ends in a fence or a comment that is not closed.", UNCHANGED
                 )
         case _:
             raise StoreError(
-                f"{form.path} must have one {start}, and then one {end}. Mend it."
-                " Nothing was changed."
+                f"{form.path} must have one {start}, and then one {end}. Mend it.", UNCHANGED
             )
     bom = BOM if old and old.startswith(BOM) else ""
-    return Update(form.path, Edit(path, old, bom + new, "the rules"), by_hand)
+    yield Update(form.path, Edit(path, old, bom + new, "the rules"), by_hand)
 
 
-def _files(store: Store, form: Format, rules: Rules, outline: Outline) -> Iterator[Update]:
-    """Yield an update for the file of each set of paths.
+def _files(store: Store, form: Format, rules: Rules, headings: list[Heading]) -> Iterator[Update]:
+    """Yield an update for the file of each set of paths, and for each file to remove.
 
     The file for all paths is always written, and shows that the format is in use.
     """
+    assert form.head
     groups: dict[tuple[str, ...], Rules] = {(): {}}
     for entry, paths in rules.items():
         groups.setdefault(paths, {})[entry] = paths
     wanted = {}
     for paths, own in groups.items():
-        name = (
-            f"{stem(store)}-{slug(f'{paths[0][:40]} {derived_id(*paths)[:4]}')}"
-            if paths
-            else stem(store)
-        )
-        lines = form.head(list(map(portable, paths))) if form.head else []
+        suffix = "-" + _slug(f"{paths[0][:40]} {derived_id(*paths)[:4]}") if paths else ""
+        lines = form.head(list(map(portable, paths)))
         head = "\n".join(["---", *lines, "---\n\n"]) if lines else ""
-        wanted[form.path.format(name)] = _sealed(
-            head, _own_notice(store), _body(own, outline, level=1)
+        wanted[form.path.format(_stem(store) + suffix)] = _text(
+            store, head, own, headings, in_block=False
         )
     for name in dict.fromkeys([*wanted, *_own_files(store, form)]):
         path, old = _read(store, name)
-        new = wanted[name].replace("\n", lf_or_crlf(old or "")) if name in wanted else None
-        edit = Edit(path, old, old if old and new and _is_current(old, new) else new, "the rules")
-        yield Update(name, edit, _by_hand(old, new or "") if old else None)
+        new, by_hand = _renewed(old or "", wanted.get(name, ""), old or "")
+        yield Update(name, Edit(path, old, new or None, "the rules"), by_hand)
+
+
+def _renewed(held: str, wanted: str, file_text: str) -> tuple[str, list[str] | None]:
+    """Return the text to put in place of `held`, and if that was edited by hand, the lines lost."""
+    old, new = published.plain_lines(held), published.plain_lines(wanted)
+    is_intact = published.is_intact(held)
+    if is_intact and old == new:
+        return held, None
+    kept = set(new)
+    lost = (
+        None
+        if is_intact or old in ([], new)
+        else [printable(line) for line in old if line not in kept]
+    )
+    return wanted.replace("\n", lf_or_crlf(file_text)), lost
+
+
+def _own_blocks(store: Store, lines: list[str]) -> list[tuple[int, int | None]]:
+    """Return the lines of the start and end markers of each block that the store has in a file."""
+    start = _markers(store)[0]
+    return [(first, last) for marker, first, last in published.blocks(lines) if marker == start]
 
 
 def _own_files(store: Store, form: Format) -> list[str]:
@@ -263,173 +291,80 @@ def _read(store: Store, name: str) -> tuple[Path, str | None]:
     path = file_edits.confined(store.base / name, store.base)
     if path == (store.root / store.curated).resolve():
         raise StoreError(
-            f"{name} is a link to {store.curated}, so there is nothing to publish."
-            " Nothing was changed."
+            f"{name} is a link to {store.curated}, so there is nothing to publish.", UNCHANGED
         )
     return path, file_edits.read(path)
 
 
 def _markers(store: Store) -> tuple[str, str]:
-    return published.markers(stem(store).replace("budmem", "publish", 1))
+    return published.markers(_stem(store).replace("budmem", "publish", 1))
 
 
-def _source(store: Store) -> str:
-    return re.sub(
-        r"[^\w./-]", "_", Path(os.path.relpath(store.root / store.curated, store.base)).as_posix()
-    )
+def _notice(store: Store, *, in_block: bool) -> str:
+    """Return the start of the comment that says where a block or a whole file comes from."""
+    path = Path(os.path.relpath(store.root / store.curated, store.base)).as_posix()
+    source = re.sub(r"[^\w./-]", "_", path)
+    opening = "<!-- budmem publish wrote this block" if in_block else published.OWN_FILE
+    return f"{opening} from {source}. Make your changes there."
 
 
-def _notice(store: Store) -> str:
-    return f"budmem publish wrote this block from {_source(store)}. Make your changes there."
-
-
-def _own_notice(store: Store) -> str:
-    return f"{published.OWN_FILE} from {_source(store)}. Make your changes there."
-
-
-def _body(rules: Rules, outline: Outline, *, level: int, with_paths: bool = False) -> str:
+def _text(store: Store, head: str, rules: Rules, headings: list[Heading], *, in_block: bool) -> str:
     """Lay the rules out as in MEMORY.md, so that git merges by line here what it merges there."""
-    title = f"{'#' * level} {_HEADING}"
+    hashes = "##" if in_block else "#"
+    heading = title = f"{hashes} {_HEADING}"
 
     def heading_of(section: str) -> str:
-        return f"{'#' * (level + 1)} {published.bullet(section)[2:]}"
+        return f"{hashes}# {published.bullet(section)[2:]}"
 
-    placed = [(line, published.anchor(heading_of(section))) for line, section in outline]
-    anchors = {item for _, item in placed}
-    heading, previous_end = title, 0
+    placed = [(0, published.anchor(title))]  # each item with its line in MEMORY.md
+    for each in headings:
+        if each.names:
+            placed.append(
+                (each.line + 1, published.anchor(heading_of(SECTION_SEPARATOR.join(each.names))))
+            )
+    anchors, previous_end = {item for _, item in placed}, 0
     for entry, paths in rules.items():
         if entry.section and (entry.section != sections.TITLE or heading != title):
             heading = heading_of(entry.section)
-        if heading != title and published.anchor(heading) not in anchors:
-            anchors.add(published.anchor(heading))
-            placed.append((entry.line, published.anchor(heading)))
+        if (anchor := published.anchor(heading)) not in anchors:
+            anchors.add(anchor)
+            placed.append((entry.line, anchor))
         text = published.bullet(entry.wording)
-        if paths and with_paths:
-            text += f"\n  {_PATHS} {published.bullet(', '.join(map(code_span, paths)))[2:]}."
+        if paths and in_block:  # a whole file has its paths in its front matter
+            listed = published.bullet(", ".join(map(code_span, paths)))[2:]
+            text += f"\n  {published.APPLIES_TO} {listed}."
         is_spaced = entry.line > previous_end + 1
         placed.append((entry.line, published.rule(heading, text, is_spaced=is_spaced)))
         previous_end = entry.end_line
-    items = [
-        published.anchor(title),
-        *(item for _, item in sorted(placed, key=lambda pair: pair[0])),
-    ]
-    start, end = published.UNFORMATTED
-    return f"{start}\n{published.lay_out(title, items)}{end}\n"
-
-
-def _outline(document: Document) -> Outline:
-    outline: Outline = []
-    above: list[Heading] = []
-    for heading in document.headings:
-        if heading.level > 1:
-            above = [*(each for each in above if each.level < heading.level), heading]
-            outline.append((heading.line + 1, SECTION_SEPARATOR.join(each.name for each in above)))
-    return outline
-
-
-def _sealed(head: str, notice: str, body: str) -> str:
-    seal = _digest(head + "\n".join(published.UNFORMATTED))
-    return f"{head}{notice} Seal: {seal} -->\n\n{body}"
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256("\n".join(_lines(text)).encode()).hexdigest()[:8]
-
-
-def _lines(text: str) -> list[str]:
-    """Return the lines that matter in a comparison.
-
-    Seals and blank lines are dropped, and so is what git, an editor or a formatter does to line
-    ends and to quotes in front matter.
-    """
-    unsealed = published.SEAL_LINE.sub("", re.sub(_SEAL, "", text.removeprefix(BOM)))
-    lines = filter(None, map(str.rstrip, unsealed.split("\n")))
-    return [re.sub(r"^(applyTo:|  -) '(.*)'$", r'\1 "\2"', line) for line in lines]
-
-
-def _is_intact(text: str) -> bool:
-    seals = re.findall(_SEAL, text)
-    if seals == [_digest(text)]:  # release 5638d92 had one seal for everything
-        return True
-    return seals == [_digest(published.around_rules(text))] and published.are_sealed(text)
+    items = (item for _, item in sorted(placed, key=lambda pair: pair[0]))
+    return published.sealed(head, _notice(store, in_block=in_block), title, items)
 
 
 def is_own_file(store: Store, text: str) -> bool:
-    return _own_notice(store) in text
+    return _notice(store, in_block=False) in text
 
 
 def is_edited_by_hand(store: Store, text: str) -> bool:
     """Whether what a store published in a rule file has been changed there since."""
-    if is_own_file(store, text):
-        return not _is_intact(text)
-    lines = split_lines(text.removeprefix(BOM))
-    held = (
-        lines[first + 1 : last]
-        for marker, first, last in published.blocks(lines)
-        if marker == _markers(store)[0]
-    )
-    return not all(_is_intact("".join(each)) for each in held)
+    lines = split_lines(text)
+    parts = ["".join(lines[first + 1 : last]) for first, last in _own_blocks(store, lines)]
+    return not all(map(published.is_intact, [text] if is_own_file(store, text) else parts))
 
 
 def with_blank_seal(store: Store, text: str) -> str:
     """Zero a store's seal, so that it is the same on every branch and is published anew."""
-    notices = "|".join(map(re.escape, (_notice(store), _own_notice(store))))
+    notices = "|".join(
+        map(re.escape, (_notice(store, in_block=True), _notice(store, in_block=False)))
+    )
     return re.sub(rf"({notices}) Seal: \w{{8}}", r"\1 Seal: 00000000", text)
 
 
-def _is_current(text: str, wanted: str) -> bool:
-    return _is_intact(text) and _lines(text) == _lines(wanted)
-
-
-def _by_hand(text: str, wanted: str) -> list[str] | None:
-    if _is_intact(text) or _lines(text) in ([], _lines(wanted)):
-        return None
-    kept = set(_lines(wanted))
-    return [printable(line) for line in _lines(text) if line not in kept]
-
-
-def published_in(text: str, entries: Iterable[Entry]) -> set[Entry]:
-    """The entries that were published into a rule file's text, as they are worded now."""
-    unsealed = published.SEAL_LINE.sub("", text.replace("\r\n", "\n"))
-    items = set(map(str.rstrip, re.split(rf"(?m)^(?=\S|  {_PATHS} `)", unsealed)))
-    return {entry for entry in entries if published.bullet(entry.wording) in items}
-
-
-AGENTS = "agents"
-
-
-def _claude(paths: Sequence[str]) -> list[str]:
-    items = [f"  - {json.dumps(path, ensure_ascii=False)}" for path in paths]
-    return ["paths:", *items] if paths else []
-
-
-def _cursor(paths: Sequence[str]) -> list[str]:
-    """Cursor's front matter is not YAML: Cursor splits the bare line at its commas."""
-    return [f"globs: {','.join(paths)}", "alwaysApply: false"] if paths else ["alwaysApply: true"]
-
-
-def _copilot(paths: Sequence[str]) -> list[str]:
-    return [f'applyTo: "{",".join(paths) or "**"}"']
-
-
-FORMATS = {
-    AGENTS: Format(
-        "AGENTS.md", None, 32 * 1024, "Codex drops the rest, unless project_doc_max_bytes is raised"
-    ),
-    "claude": Format(
-        ".claude/rules/{}.md", _claude, 40_000, "Claude Code warns that the file slows it down"
-    ),
-    "cursor": Format(".cursor/rules/{}.mdc", _cursor),
-    "copilot": Format(".github/instructions/{}.instructions.md", _copilot),
-}
-
-
-def stem(store: Store) -> str:
+def _stem(store: Store) -> str:
     """Return the name for a store's files and block, which no other store in the clone has."""
-    return slug(f"budmem {os.path.relpath(store.root, store.base)}")
+    return _slug(f"budmem {os.path.relpath(store.root, store.base)}")
 
 
-def slug(text: str) -> str:
+def _slug(text: str) -> str:
     return "-".join(re.findall(r"[^\W_]+", text.lower()))
 
 

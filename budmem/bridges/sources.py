@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 
-from budmem.bridges.private_files import shown_name
+from budmem.bridges.importing import shown_name
 from budmem.bridges.records import NewerSchemaError, Row, read_record, record_of
 from budmem.config import FILE_NAME
 from budmem.entry import MAX_LIST, Entry, fingerprint

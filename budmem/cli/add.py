@@ -83,7 +83,7 @@ def add_command(
     if result is None:
         return
     if file:
-        from budmem.bridges.private_files import tell_if_shared
+        from budmem.bridges.importing import tell_if_shared
 
         tell_if_shared(corpus.store, file, [result])
     if as_json:

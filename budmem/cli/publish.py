@@ -4,8 +4,8 @@ import click
 
 from budmem.bridges import file_edits, publishing
 from budmem.bridges.publishing import FORMATS, Update
-from budmem.cli import output
-from budmem.cli.options import UNDECIDED, json_option, pass_whole_corpus
+from budmem.cli import asking, output
+from budmem.cli.options import json_option, pass_whole_corpus
 from budmem.errors import StoreError
 from budmem.recall.corpus import Corpus
 from budmem.store import Store
@@ -69,7 +69,7 @@ def command(
     else:
         _show_behind(plan.updates, corpus.store.curated)
     if plan.updates and not writes:
-        raise click.exceptions.Exit(1 if check else UNDECIDED)
+        raise click.exceptions.Exit(1 if check else asking.UNDECIDED)
 
 
 def _set_up_merging(store: Store) -> None:
@@ -86,16 +86,10 @@ def _set_up_merging(store: Store) -> None:
 
 def _show_behind(updates: list[Update], source: str) -> None:
     for name, _, lines in updates:
-        output.say(
-            f"{name} is behind." if lines is None else f"{name} was edited by hand, or merged."
-        )
+        output.say(name, " is behind." if lines is None else " was edited by hand, or merged.")
         if lines:
-            output.say(
-                "Publishing would drop these lines:\n",
-                output.indented("\n".join(lines[:_LINES_SHOWN])),
-            )
-            if len(lines) > _LINES_SHOWN:
-                output.say(f"  and {len(lines) - _LINES_SHOWN:,} more")
+            output.say("Publishing would drop these lines:")
+            output.say_some(lines, _LINES_SHOWN)
     if any(update.by_hand is not None for update in updates):
         output.say(
             f"Nothing was written. Make any change that you want in {source}, "

@@ -1,19 +1,19 @@
-"""What budmem writes into rule files: how it is marked, and how an entry is spelt there.
+"""What `publish` writes into rule files: its marks, its list of rules, and how two lists merge.
 
-The list of rules that `publish` writes: its layout and its seals.
-
-A seal is a comment with a digest of one rule or heading, which shows a hand edit. One seal for the
-whole list would change on every branch that publishes, and so be a conflict in every merge.
+A seal is a comment with a digest, which shows a hand edit. Each rule and heading has its own: one
+seal for the whole list would change on every branch that publishes, and conflict in every merge.
 """
 
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import NamedTuple
 
-from budmem.entry import printable
+from budmem.entry import Entry, printable
 from budmem.markdown.blocks import split_blocks
+from budmem.markdown.threeway import LineMerger, Merged, agree, choose
 from budmem.text.lines import BOM, line_end, split_lines
 
 MARK = "<!-- budmem:"
@@ -28,8 +28,21 @@ _CODE_OR_LIVE = (
 )
 _HARMLESS = {"`": "&#96;", "\\`": "&#96;", "@": "\\@", "<": "&lt;"}
 
+_UNFORMATTED = "<!-- prettier-ignore-start -->", "<!-- prettier-ignore-end -->"
+SEAL_LINE = re.compile(r"(?m)^(?:  )?<!-- [0-9a-f]{6} -->[ \t]*\r?\n?")
+_NOTICE = rf"(?:<!-- budmem publish wrote this block|{MARK}publish wrote this file)"
+_LIST = re.compile(
+    rf"(?m)^\ufeff?(?P<notice>{_NOTICE} from \S+) .*-->\s*"
+    rf"^{_UNFORMATTED[0]}.*\n(?P<rules>(?:(?!<!-- (?:prettier-ignore|budmem)).*\n)*+)"
+    rf"{_UNFORMATTED[1]}"
+)
+# The seal of what stands around the list, such as front matter.
+_FRAME_SEAL = rf"(?m)^{BOM}?<!--.* Seal: (\w{{8}}) -->\r?$"
+APPLIES_TO = "Applies to"
+
 
 def markers(name: str) -> tuple[str, str]:
+    """Return the comments that open and close a block of budmem's."""
     return f"{MARK}{name}:start -->", f"{MARK}{name}:end -->"
 
 
@@ -91,18 +104,7 @@ def _inert_lines(lines: list[str]) -> Iterator[str]:
         yield from (fence + opening[3], *code, fence)
 
 
-UNFORMATTED = "<!-- prettier-ignore-start -->", "<!-- prettier-ignore-end -->"
-SEAL_LINE = re.compile(r"(?m)^(?:  )?<!-- [0-9a-f]{6} -->[ \t]*\r?\n?")
-
-_NOTICE = rf"(?:<!-- budmem publish wrote this block|{MARK}publish wrote this file)"
-_LIST = re.compile(
-    rf"(?m)^\ufeff?(?P<notice>{_NOTICE} from \S+) .*-->\s*"
-    rf"^{UNFORMATTED[0]}.*\n(?P<rules>(?:(?!<!-- (?:prettier-ignore|budmem)).*\n)*+)"
-    rf"{UNFORMATTED[1]}"
-)
-
-
-class Item(NamedTuple):
+class ListItem(NamedTuple):
     """A rule with its seal, or the seal of a heading, which has no `heading` above it."""
 
     heading: str
@@ -110,13 +112,13 @@ class Item(NamedTuple):
     is_spaced: bool = False  # a blank line sets it apart from the rule above
 
 
-def rule(heading: str, text: str, *, is_spaced: bool) -> Item:
-    return Item(heading, f"{text}\n  {_seal(text)}", is_spaced)
+def rule(heading: str, text: str, *, is_spaced: bool) -> ListItem:
+    return ListItem(heading, f"{text}\n  {_seal(text)}", is_spaced)
 
 
-def anchor(heading: str) -> Item:
+def anchor(heading: str) -> ListItem:
     """Return a heading's seal, by which git can place the first rule of an empty section."""
-    return Item("", _seal(heading))
+    return ListItem("", _seal(heading))
 
 
 def _seal(text: str) -> str:
@@ -124,7 +126,7 @@ def _seal(text: str) -> str:
     return f"<!-- {hashlib.sha256(words.encode()).hexdigest()[:6]} -->"
 
 
-def lay_out(title: str, items: Iterable[Item]) -> str:
+def _lay_out(title: str, items: Iterable[ListItem]) -> str:
     lines, heading, follows_rule = [title, ""], title, False
     for item in items:
         is_new_section = item.heading not in ("", heading)
@@ -138,7 +140,7 @@ def lay_out(title: str, items: Iterable[Item]) -> str:
     return "\n" + "\n".join(lines).rstrip() + "\n\n"
 
 
-def read(rules: str) -> tuple[str, list[Item]]:
+def _read(rules: str) -> tuple[str, list[ListItem]]:
     """The first heading and the items under it. A line that somebody typed there is an item too."""
     chunks = [
         chunk for chunk in re.split(r"(?m)^(?=\S)", rules.replace("\r\n", "\n")) if chunk.strip()
@@ -148,50 +150,85 @@ def read(rules: str) -> tuple[str, list[Item]]:
     for chunk in chunks[1:]:
         text = chunk.rstrip()
         if SEAL_LINE.fullmatch(text):
-            items.append(Item("", text))
+            items.append(ListItem("", text))
         elif text.startswith("#"):
             heading = text
         else:
-            items.append(Item(heading, text, is_spaced))
+            items.append(ListItem(heading, text, is_spaced))
         is_spaced = text.startswith("- ") and chunk.endswith("\n\n")
     return title, items
 
 
-def lists_in(text: str) -> dict[str, str]:
+def _lists_in(text: str) -> dict[str, str]:
     """Each list of rules in a file, by the notice above it, which names the store."""
     return {found["notice"]: found["rules"] for found in _LIST.finditer(text)}
-
-
-def rules_in(text: str) -> set[tuple[str, str]]:
-    """Each published rule of a file with its heading, in no order."""
-    items = (item for rules in lists_in(text).values() for item in read(rules)[1])
-    return {(item.heading, item.text) for item in items if item.heading}
 
 
 def holds_rules(text: str) -> bool:
     return bool(_LIST.search(text))
 
 
-def around_rules(text: str) -> str:
-    """A published text without its list of rules."""
-    return with_rules(text, dict.fromkeys(lists_in(text), ""))
+def sealed(head: str, notice: str, title: str, items: Iterable[ListItem]) -> str:
+    """Return a published text: front matter, a notice that ends in a seal, and the list."""
+    start, end = _UNFORMATTED
+    seal = _digest(f"{head}{start}\n{end}")
+    return f"{head}{notice} Seal: {seal} -->\n\n{start}\n{_lay_out(title, items)}{end}\n"
 
 
-def are_sealed(text: str) -> bool:
-    """Whether each rule and heading of a published text is as its seal says."""
-    found = _LIST.search(text)
-    if not found:
+def is_intact(text: str) -> bool:
+    """Whether a published text, and each rule and heading in it, is as its seal says."""
+    seals, found = re.findall(_FRAME_SEAL, text), _LIST.search(text)
+    if seals == [_digest(text)]:  # release 5638d92 had one seal for everything
+        return True
+    if not found or seals != [_digest(_frame(text))]:
         return False
-    title, items = read(found["rules"])
-    headings = [title, *re.findall(r"(?m)^#.*", found["rules"])]
+    title, items = _read(found["rules"])
     anchors = {item.text for item in items if not item.heading}
     rules = (item.text.rpartition("\n") for item in items if item.heading)
-    return all(_seal(each) in anchors for each in headings) and all(
+    headings = [title, *re.findall(r"(?m)^#.*", found["rules"])]
+    return anchors.issuperset(map(_seal, headings)) and all(
         seal.strip() == _seal(words) for words, _, seal in rules
     )
 
 
-def with_rules(text: str, lists: dict[str, str]) -> str:
+def differ_only_in_order(old: str, new: str) -> bool:
+    """Whether two published texts have the same rules under the same headings."""
+
+    def contents(text: str) -> object:
+        items = (item for rules in _lists_in(text).values() for item in _read(rules)[1])
+        return plain_lines(_frame(text)), {item[:2] for item in items if item.heading}
+
+    return contents(old) == contents(new)
+
+
+def plain_lines(text: str) -> list[str]:
+    """Return the lines of a published text that matter in a comparison.
+
+    Seals and blank lines are dropped, and so is what git, an editor or a formatter does to line
+    ends and to quotes in front matter.
+    """
+    unsealed = SEAL_LINE.sub("", re.sub(_FRAME_SEAL, "", text.removeprefix(BOM)))
+    lines = filter(None, map(str.rstrip, unsealed.split("\n")))
+    return [re.sub(r"^(applyTo:|  -) '(.*)'$", r'\1 "\2"', line) for line in lines]
+
+
+def published_in(text: str, entries: Iterable[Entry]) -> set[Entry]:
+    """Return the entries that were published into a rule file's text, as they are worded now."""
+    unsealed = SEAL_LINE.sub("", text.replace("\r\n", "\n"))
+    items = set(map(str.rstrip, re.split(rf"(?m)^(?=\S|  {APPLIES_TO} `)", unsealed)))
+    return {entry for entry in entries if bullet(entry.wording) in items}
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256("\n".join(plain_lines(text)).encode()).hexdigest()[:8]
+
+
+def _frame(text: str) -> str:
+    """Return a published text without the rules in its lists."""
+    return _with_rules(text, dict.fromkeys(_lists_in(text), ""))
+
+
+def _with_rules(text: str, lists: dict[str, str]) -> str:
     """The text with other rules in each list whose notice is among `lists`."""
     for found in reversed(list(_LIST.finditer(text))):
         if found["notice"] in lists:
@@ -199,3 +236,42 @@ def with_rules(text: str, lists: dict[str, str]) -> str:
             rules = lists[found["notice"]].replace("\r\n", "\n").replace("\n", newline)
             text = text[: found.start("rules")] + rules + text[found.end("rules") :]
     return text
+
+
+def merge_rule_file(base: str, ours: str, theirs: str, merge_lines: LineMerger) -> Merged:
+    """Merge a rule file: budmem's lists rule by rule, and all else by line."""
+    texts = (base, ours, theirs)
+    old, mine, other = map(_lists_in, texts)
+    lists = {
+        key: _merged_list(old.get(key, ""), mine[key], other[key])
+        for key in mine.keys() & other.keys()
+    }
+    return merge_lines(*(_with_rules(text, lists) for text in texts))
+
+
+def _merged_list(base: str, ours: str, theirs: str) -> str:
+    """What either side added stays, and what either removed goes."""
+    if agree(base, ours, theirs):
+        return choose(base, ours, theirs)
+    titles, (old, mine, other) = zip(*map(_read, (base, ours, theirs)), strict=True)
+    my_keys, other_keys = _item_keys(mine), _item_keys(other)
+    removed = set(_item_keys(old)) - (set(my_keys) & set(other_keys))
+    merged: dict[tuple[str, str], ListItem] = {}
+    for _, start, end, other_start, other_end in SequenceMatcher(
+        None, my_keys, other_keys, False
+    ).get_opcodes():
+        # Sorted, so that the result is the same whichever branch is merged into which.
+        runs = sorted(
+            [mine[start:end], other[other_start:other_end]],
+            key=lambda run: [each.text for each in run],
+        )
+        for run in runs:
+            for key, item in zip(_item_keys(run), run, strict=True):
+                if key not in removed and (key not in merged or SEAL_LINE.search(item.text)):
+                    merged[key] = item
+    return _lay_out(choose(*titles), merged.values())
+
+
+def _item_keys(items: Sequence[ListItem]) -> list[tuple[str, str]]:
+    """A rule is the same with or without its seal, which earlier releases did not write."""
+    return [(item.heading, SEAL_LINE.sub("", item.text).rstrip() or item.text) for item in items]

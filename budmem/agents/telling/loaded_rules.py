@@ -65,7 +65,7 @@ class LoadedRules:
         }
         for path, text in self._texts.items():
             if _PUBLISHED in text:
-                from budmem.bridges.publishing import published_in
+                from budmem.markdown.published import published_in
 
                 found |= published_in(text, entries)
             if path not in self._indexed:

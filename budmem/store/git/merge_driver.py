@@ -9,10 +9,10 @@ from pathlib import Path, PurePosixPath
 from budmem.errors import StoreError
 from budmem.filenames import is_curated
 from budmem.markdown import published
-from budmem.markdown.merge.merge import merge
-from budmem.markdown.merge.rule_files import merge_rule_file
-from budmem.markdown.merge.threeway import MARKER_SIZE, Merged
+from budmem.markdown.merging import merge
 from budmem.markdown.parse import parse
+from budmem.markdown.published import merge_rule_file
+from budmem.markdown.threeway import MARKER_SIZE, Merged
 from budmem.store import disk
 from budmem.store.git import runner
 from budmem.store.store import decode

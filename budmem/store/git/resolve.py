@@ -7,8 +7,8 @@ from contextlib import suppress
 from budmem.errors import StoreError
 from budmem.findings import Finding
 from budmem.markdown import splice
-from budmem.markdown.merge.threeway import MARKER_SIZE, take_apart
 from budmem.markdown.parse import parse
+from budmem.markdown.threeway import MARKER_SIZE, take_apart
 from budmem.store import hashlist, listing, relatives
 from budmem.store.git import driver_setup, unmerged
 from budmem.store.git.merge_driver import merge_lines, merge_texts

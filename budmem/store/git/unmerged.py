@@ -13,8 +13,8 @@ from functools import reduce
 from pathlib import Path
 
 from budmem.filenames import is_curated
-from budmem.markdown.merge.threeway import MARKER_SIZE, take_apart
 from budmem.markdown.parse import ARCHIVE_SUFFIX, parse
+from budmem.markdown.threeway import MARKER_SIZE, take_apart
 from budmem.store import hashlist, location
 from budmem.store.git import diffs, git, runner
 from budmem.store.git.merge_driver import merge_texts
@@ -95,7 +95,6 @@ class Merge:
         picked = "REBASE_HEAD" if rebasing else "CHERRY_PICK_HEAD"
         parent = git.commit_of(self.repo, f"{picked}^")
         return {BASE: [parent], OURS: ["HEAD"], THEIRS: [picked]} if parent else None
-
 
     def _from_top(self, path: str) -> str:
         return (self.store.root / path).relative_to(self.repo).as_posix()

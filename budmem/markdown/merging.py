@@ -1,7 +1,4 @@
-"""Merge three versions of a memory file by entry.
-
-Combine what two sides did to one entry, field by field.
-"""
+"""Merge three versions of a memory file by entry, and an entry that both sides changed by field."""
 
 import re
 from collections import Counter
@@ -15,9 +12,10 @@ from budmem.markdown import sections, splice
 from budmem.markdown.bullets import labels_empty_section
 from budmem.markdown.document import Document
 from budmem.markdown.fields import split_field
-from budmem.markdown.merge.layout import Version, in_order, lay_out
-from budmem.markdown.merge.pieces import Piece, cut, identify
-from budmem.markdown.merge.threeway import (
+from budmem.markdown.merge_layout import FileVersion, in_order, lay_out
+from budmem.markdown.merge_pieces import Piece, cut, identify
+from budmem.markdown.parse import is_table_rule, parse
+from budmem.markdown.threeway import (
     MARKER_SIZE,
     LineMerger,
     Merged,
@@ -26,7 +24,6 @@ from budmem.markdown.merge.threeway import (
     marked,
     take_apart,
 )
-from budmem.markdown.parse import is_table_rule, parse
 from budmem.text.lines import line_end, split_lines
 
 # The titles and the table rule that budmem writes.
@@ -142,7 +139,7 @@ def _by_entry(documents: Sequence[Document], merger: _Merger) -> Merged | None:
     """The merged file, or None if it would not read back as the entries that were put in it."""
     pieces = list(map(cut, documents))
     same = identify(*pieces)
-    versions = [Version.of(each, same) for each in pieces]
+    versions = [FileVersion.of(each, same) for each in pieces]
     merged = {}
     for key in dict.fromkeys(same.values()):
         if piece := merger.piece(*(version.pieces.get(key) for version in versions)):
@@ -191,7 +188,7 @@ def _is_wording(line: str) -> bool:
     )
 
 
-def _home(key: Piece, versions: Sequence[Version]) -> Piece | None:
+def _home(key: Piece, versions: Sequence[FileVersion]) -> Piece | None:
     """Choose a piece's heading: where a side moved it, or the first by name if both did."""
     homes = [side.section[key] for side in versions[1:] if key in side.pieces]
     if key in versions[0].pieces:
@@ -199,7 +196,7 @@ def _home(key: Piece, versions: Sequence[Version]) -> Piece | None:
     return min(homes, key=lambda home: home.names if home else ())
 
 
-def _drop_placeholders(homes: dict[Piece, Piece | None], versions: Sequence[Version]) -> None:
+def _drop_placeholders(homes: dict[Piece, Piece | None], versions: Sequence[FileVersion]) -> None:
     """Drop one side's new label for an empty section, if the other side has filled the section."""
     base, ours, theirs = (version.pieces for version in versions)
     for own, other in ((ours, theirs), (theirs, ours)):
@@ -211,7 +208,9 @@ def _drop_placeholders(homes: dict[Piece, Piece | None], versions: Sequence[Vers
 
 
 def _needed_headings(
-    homes: Mapping[Piece, Piece | None], merged: Mapping[Piece, Piece], versions: Sequence[Version]
+    homes: Mapping[Piece, Piece | None],
+    merged: Mapping[Piece, Piece],
+    versions: Sequence[FileVersion],
 ) -> dict[Piece, Piece]:
     """The headings that one side removed while the other put something under them."""
     base = versions[0].pieces

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from budmem.markdown.merge.pieces import Piece
-from budmem.markdown.merge.threeway import choose
+from budmem.markdown.merge_pieces import Piece
+from budmem.markdown.threeway import choose
 
 _OPENING = {"matter": 0, "file": 0, "title": 1}
 # Loose entries come first: a bullet under a headed entry would read as more of that entry.
@@ -17,7 +17,7 @@ _UNTIMED = "~"  # after every time
 _RULE = re.compile(r" {0,3}([-*_])(?: *\1){2,} *")
 
 
-class Version(NamedTuple):
+class FileVersion(NamedTuple):
     """One version of a file, keyed by the pieces that stand for all versions."""
 
     pieces: Mapping[Piece, Piece]  # in order
@@ -25,7 +25,7 @@ class Version(NamedTuple):
     section: Mapping[Piece, Piece | None]
 
     @classmethod
-    def of(cls, pieces: Sequence[Piece], same: Mapping[Piece, Piece]) -> "Version":
+    def of(cls, pieces: Sequence[Piece], same: Mapping[Piece, Piece]) -> "FileVersion":
         keys = [same[piece] for piece in pieces]
         sections = {same[piece]: piece.section and same[piece.section] for piece in pieces}
         return cls(
@@ -36,7 +36,9 @@ class Version(NamedTuple):
 
 
 def in_order(
-    homes: Mapping[Piece, Piece | None], merged: Mapping[Piece, Piece], versions: Sequence[Version]
+    homes: Mapping[Piece, Piece | None],
+    merged: Mapping[Piece, Piece],
+    versions: Sequence[FileVersion],
 ) -> list[Piece]:
     """Order the pieces under their `homes`, alike whichever side is merged into which."""
     bodies: dict[Piece | None, list[list[Piece]]] = defaultdict(lambda: [[], [], []])
@@ -131,7 +133,7 @@ class Layout(NamedTuple):
     extents: list[tuple[int, int]]  # where each entry should be found when the lines are read
 
 
-def lay_out(merged: Mapping[Piece, Piece], versions: Sequence[Version], newline: str) -> Layout:
+def lay_out(merged: Mapping[Piece, Piece], versions: Sequence[FileVersion], newline: str) -> Layout:
     lines: list[str] = []
     extents = []
     gap = _gap(None, next(iter(merged)), versions, newline)
@@ -165,7 +167,7 @@ def _closing(piece: Piece, following: Piece) -> list[str]:
 
 
 def _gap(
-    before: Piece | None, key: Piece, versions: Sequence[Version], newline: str
+    before: Piece | None, key: Piece, versions: Sequence[FileVersion], newline: str
 ) -> tuple[str, ...]:
     """The blank lines between two pieces."""
     base, ours, theirs = (
@@ -186,6 +188,6 @@ def _gap(
     )
 
 
-def _is_spaced(side: Version, key: Piece) -> bool:
+def _is_spaced(side: FileVersion, key: Piece) -> bool:
     before = side.before.get(key)
     return bool(before and before.kind == key.kind and side.pieces[key].gap)

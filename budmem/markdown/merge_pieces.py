@@ -1,6 +1,6 @@
 """Cut a file into the pieces that are merged one by one: entries, headings and other text.
 
-Tell which pieces in the three versions of a file are the same one.
+`identify` then tells which pieces in the three versions of a file are the same one.
 """
 
 import re

@@ -1,1 +1,0 @@
-"""A three-way merge of memory files, entry by entry."""
