@@ -11,6 +11,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from budmem.agents.mcp.access import Access
+from budmem.agents.mcp.server import _exposed
 from click.testing import CliRunner
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -25,8 +27,6 @@ from starlette.testclient import TestClient
 
 from budmem import BudmemError, Memory
 from budmem.agents.mcp import tools
-from budmem.agents.mcp.access import Access
-from budmem.agents.mcp.server import _exposed
 from budmem.agents.notices import Gatherer
 from budmem.cli.main import cli
 from budmem.entry import is_guarding

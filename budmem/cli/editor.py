@@ -12,7 +12,6 @@ import click
 from budmem.cli import asking, output
 from budmem.entry import Entry
 from budmem.errors import BudmemError, InvalidInputError
-from budmem.operations.edit import edit_by_hand
 from budmem.recall.corpus import Corpus
 from budmem.store import disk
 
@@ -35,6 +34,8 @@ _COLON_EDITORS = ("subl", "zed", "hx")
 
 def open_entry(corpus: Corpus, entry_id: str) -> Entry | None:
     """Open the editor, and return the entry as the user left it, or None if they removed it."""
+    from budmem.operations.edit import edit_by_hand  # `add` seldom needs it
+
     return edit_by_hand(corpus, entry_id, partial(_open, _editor()))
 
 

@@ -1,7 +1,4 @@
-"""Add learnings, and say how a question about one can be answered.
-
-Find the stores that can be added to from the current store.
-"""
+"""Add learnings: to which store, and how a question about one can be answered."""
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,11 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from budmem.entry import GUARD_FIELDS, AddResult, Decision, Entry, store_of
+from budmem.entry import GUARD_FIELDS, AddResult, Decision, Entry, is_guarding, store_of
 from budmem.errors import InvalidInputError
-from budmem.operations.browse import every_store
-from budmem.operations.edit import edit
-from budmem.operations.guard_reach import tell_reach
 from budmem.recall.corpus import Corpus, opened, reconciled
 from budmem.secrets.filter import SecretFilter
 from budmem.store import Store, location
@@ -52,29 +46,24 @@ def add(
         wording = accepted(corpus.store, SecretFilter(corpus.store), {"text": wording})["text"]
     draft = Draft(text, given(**fields), force, merge, supersedes, by_user, keep_guards)
     result = admit_one(corpus, draft, dry_run=dry_run)
-    if wording is not None and result.entry:
-        joined = (
-            replace(result.entry, text=wording)
-            if dry_run
-            else edit(corpus, result.entry.id, {"text": wording})
+    entry = result.entry
+    if entry is None:
+        return result
+    if wording is not None:
+        from budmem.operations.edit import edit
+
+        entry = (
+            replace(entry, text=wording) if dry_run else edit(corpus, entry.id, {"text": wording})
         )
-        result = replace(result, entry=joined)
-    if fields.get("links") and result.entry and result.status != "duplicate":
-        warn_of_missing_files(corpus.store, result.entry)
-    guarded = any(map(fields.get, GUARD_FIELDS))
-    if (
-        result.status == "duplicate"
-        and result.entry
-        and not supersedes
-        and (fields.get("when") or guarded)
-    ):
+    is_known, guarded = result.status == "duplicate", any(map(fields.get, GUARD_FIELDS))
+    if fields.get("links") and not is_known:
+        warn_of_missing_files(corpus.store, entry)
+    if is_known and not supersedes and (guarded or fields.get("when")):
         kept = "guards" if guarded else "cues"
-        log.info(
-            "The %s of %s stay as they are. `budmem enrich -` adds more.", kept, result.entry.id
-        )
-    elif guarded and result.entry:
-        tell_reach(corpus.store, [result.entry])
-    return result
+        log.info("The %s of %s stay as they are. `budmem enrich -` adds more.", kept, entry.id)
+    elif guarded:
+        _tell_reach(corpus.store, [entry])
+    return replace(result, entry=entry)
 
 
 def add_all(
@@ -83,11 +72,18 @@ def add_all(
     """Add the new drafts in one step. With `strict`, a refusal is raised before any write."""
     secrets = SecretFilter(corpus.store)
     results = admit_all(corpus, drafts, dry_run=dry_run, strict=strict)
-    tell_reach(corpus.store, added(results))
+    _tell_reach(corpus.store, added(results))
     return [
         replace(result, text=secrets.hide(draft.text))
         for draft, result in zip(drafts, results, strict=True)
     ]
+
+
+def _tell_reach(store: Store, entries: Sequence[Entry]) -> None:
+    if any(map(is_guarding, entries)):  # the import would slow every other add
+        from budmem.operations.guard_reach import tell_reach
+
+        tell_reach(store, entries)
 
 
 def added(results: Iterable[AddResult]) -> list[Entry]:
@@ -116,6 +112,8 @@ def destinations(corpus: Corpus) -> dict[str, Path]:
 
     The personal store is listed even if it does not exist yet.
     """
+    from budmem.operations.browse import every_store
+
     writable = {
         name: each.store.root
         for name, each in every_store(corpus).items()
@@ -145,7 +143,7 @@ def destination(corpus: Corpus, name: str, replacing: Entry | None = None) -> It
 def question_from_project(
     project: Corpus, personal: Corpus, text: str, services: Sequence[str] | None = None
 ) -> AddResult | None:
-    """The question that a personal text would get if it were for the team. Nothing is written.
+    """Return the question that a personal text would get if it were the team's. Write nothing.
 
     The personal store is opened alone, so adding to it meets none of the project's rules, although
     an agent that works here is given both.

@@ -39,7 +39,8 @@ ANSWERS = {
 }
 KEEPS_ONE = ("merge", "supersede", "retire")
 _FOR_ENTRIES = ("confirm", "promote", "retire")  # answers that need no finding
-_ENTRY = "entry"  # the kind that stands in for a finding then
+_IN_ONE_WRITE = (*_FOR_ENTRIES, "dismiss")
+_ENTRY = "entry"  # the kind of the findings that `on_entry` makes
 _ANSWERED = "{} is already answered."
 # The kinds of finding that need no comparison of the whole store.
 _QUICK_KINDS = (*ABOUT_CODE, "copies", "unused", "detached", "rule-copies")
@@ -165,18 +166,17 @@ def still_open(corpus: Corpus, findings: Sequence[Finding]) -> list[Finding]:
     has_copies = any(finding.kind == "copies" for finding in findings)
     differing = {finding.id for finding in copies.find(corpus)} if has_copies else set()
     for finding in findings:
-        now = [
-            each
-            for entry in finding.entries
-            for each in queries.with_id(corpus.index, entry.id)[:1]
-        ]
+        indexes = ((corpus.holder_of(entry).index, entry.id) for entry in finding.entries)
+        now = [each for index, key in indexes for each in queries.with_id(index, key)[:1]]
         promoting = finding.kind in ANSWERS["promote"]
         is_settled = any(each.state != "current" or (promoting and each.promoted) for each in now)
-        if finding.kind == "copies":  # the entry may have been retired before the review
+        if finding.kind == _ENTRY:
+            is_settled = False
+        elif finding.kind == "copies":  # the entry may have been retired before the review
             is_settled = finding.id not in differing
         elif finding.kind == "detached":
             is_settled = any(each.state != "detached" for each in now)
-        if len(now) == len(finding.entries) and (finding.kind == _ENTRY or not is_settled):
+        if len(now) == len(finding.entries) and not is_settled:
             found.append(replace(finding, entries=tuple(now)))
     return found
 
@@ -194,7 +194,7 @@ def apply(
     `to` is the new path for a fix, or the id of the rule that takes a detached annotation.
     `wording` is the text of a merged entry, which otherwise has all the texts.
     """
-    if answer in (*_FOR_ENTRIES, "dismiss"):
+    if answer in _IN_ONE_WRITE:
         return _apply_to_all(corpus, answer, [finding])[0]
     with corpus.store.locked():
         if not is_open(corpus, finding):
@@ -272,7 +272,7 @@ def _merge(corpus: Corpus, finding: Finding, wording: str | None) -> str:
 
 @reconciled
 def merged_entry(corpus: Corpus, finding: Finding) -> Entry | None:
-    """The entry that a merge of this finding has kept, unless an earlier answer had removed it."""
+    """Return the entry that a merge has kept, unless an earlier answer had removed it."""
     return next(iter(queries.with_id(corpus.index, _writable(finding.entries)[0].id)), None)
 
 
@@ -357,7 +357,7 @@ def answer_all(
         raise InvalidInputError("--wording is for one merge. Name one finding after --merge.")
     for answer, group in groupby(steps, key=lambda step: step[0]):
         findings = [finding for _, finding in group]
-        if answer in (*_FOR_ENTRIES, "dismiss"):
+        if answer in _IN_ONE_WRITE:
             messages: Iterable[str] = _apply_to_all(corpus, answer, findings)
         else:  # each of these builds on what the last one wrote
             messages = (apply(corpus, answer, each, to=to, wording=wording) for each in findings)

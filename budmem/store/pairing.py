@@ -57,4 +57,8 @@ def pair_entries(
     pair_by(lambda entry: (is_curated(entry.path), fingerprint(entry.text)), may_be_same)
     pair_by(lambda entry: fingerprint(entry.text), may_be_same)
     pair_by(lambda entry: entry.path, likeness)
-    return [*((None, each) for each in new.values()), *pairs, *((each, None) for each in old.values())]
+    return [
+        *((None, each) for each in new.values()),
+        *pairs,
+        *((each, None) for each in old.values()),
+    ]

@@ -16,8 +16,6 @@ by `review --fix`.
 A move that weakens a guard says so, and is refused unless it is `by_user`. Each move takes the lock
 and reads its entries again. Writes are ordered so that a crash leaves one current entry too many,
 never too few, and making the move again finishes it.
-
-Write the bullets that stand for promoted entries in MEMORY.md.
 """
 
 import logging
@@ -356,8 +354,8 @@ def write_bullets(
     _add_bullets(corpus, [entry for entry in entries if not is_curated(entry.path)], section)
     if section:
         moved = [each for each in entries if is_curated(each.path) and not _is_under(each, section)]
-        editing.change_all(corpus, {entry: {} for entry in moved})  # writes the ids to move by
         if moved:
+            editing.change_all(corpus, {entry: {} for entry in moved})  # writes the ids to move by
             writer.move_bullets(store, {entry.id for entry in moved}, section)
     for path, changes in flags.items():
         writer.revise(store, path, changes)

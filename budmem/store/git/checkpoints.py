@@ -143,9 +143,7 @@ def status(repo: Path, timeout: float | None = GIT_SECONDS) -> Status:
 
 def reflog(repo: Path, count: int) -> list[str]:
     """Return HEAD's latest moves, newest first: a commit, a time and a verb such as `commit`."""
-    options = (
-        "--walk-reflogs",
-"--date=unix", "--format=%H %gd %gs", f"-{count}"    )
+    options = ("--walk-reflogs", "--date=unix", "--format=%H %gd %gs", f"-{count}")
     printed = runner.answer(repo, "log", *options, "HEAD", "--")
     return [entry.partition(":")[0] for entry in printed.split("\n") if entry]
 

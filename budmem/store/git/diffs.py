@@ -77,7 +77,17 @@ def log(folder: Path, *arguments: str) -> list[Commit]:
 
     A merge changes nothing, unless `-c` is given. It then has each file once for each parent.
     """
-    printed = runner.run(folder, "log", "--no-notes", "--root", "--no-renames", "--no-relative", *_RAW, _FORMAT, *arguments)
+    printed = runner.run(
+        folder,
+        "log",
+        "--no-notes",
+        "--root",
+        "--no-renames",
+        "--no-relative",
+        *_RAW,
+        _FORMAT,
+        *arguments,
+    )
     if printed.returncode:
         runner.require_working(folder)
     return _commits_in(printed.stdout)[1:]

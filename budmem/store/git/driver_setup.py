@@ -10,7 +10,6 @@ from pathlib import Path
 from shutil import which
 
 from budmem.errors import BudmemError, StoreError
-from budmem.markdown.document import Document
 from budmem.store import hashlist, location, relatives
 from budmem.store.git import git, runner
 from budmem.store.listing import README
@@ -34,8 +33,6 @@ _MERGE_ATTRIBUTE = re.compile(r"(?m)^[ \t]*(\S+)[ \t](?:.*[ \t])?[-!]?merge\b")
 def repo_of(store: Store) -> Path | None:
     """Return the store's repository. A personal store has one only if it is a git root itself."""
     return store.root if os.path.exists(store.root / ".git") else store.repo
-
-
 
 
 def missing(store: Store) -> str | None:
@@ -107,8 +104,6 @@ def _add_rules(store: Store, rules: Mapping[str, str]) -> bool:
     )
 
 
-
-
 def _attributes_of(store: Store) -> str:
     return posixpath.join(store.place, ATTRIBUTES)
 
@@ -121,13 +116,9 @@ def _read_attributes(store: Store) -> str:
     return store.read(ATTRIBUTES)
 
 
-
-
 def _absent(rules: Mapping[str, str], text: str) -> list[str]:
     """Return the rules for patterns with no merge attribute in `text`, so a user's choice stays."""
     ruled = {
         pattern.removeprefix("/") for pattern in _MERGE_ATTRIBUTE.findall(text.removeprefix(BOM))
     }
     return [f"/{pattern} {rule}" for pattern, rule in rules.items() if pattern not in ruled]
-
-

@@ -81,7 +81,9 @@ class History:
         """Return the given paths that git ignores, as files or as folders."""
         asked = [path + end for path in paths for end in ("", "/")]
         with suppress(GitError):  # git does not judge a path beyond a symbolic link
-            return {each.rstrip("/") for each in git.ignored(self._repo, asked, even_if_tracked=True)}
+            return {
+                each.rstrip("/") for each in git.ignored(self._repo, asked, even_if_tracked=True)
+            }
         return set().union(*(self.ignored([path]) for path in paths)) if len(paths) > 1 else set()
 
     @cached_property
@@ -102,10 +104,14 @@ class History:
         """
         change = self._change(commit, "--find-renames", "--diff-filter=ADR")
         new = [file.path for file in change if file.new_blob]
-        by_stem = {str(folder): str(folder) for path in new for folder in PurePosixPath(path).parents}
+        by_stem = {
+            str(folder): str(folder) for path in new for folder in PurePosixPath(path).parents
+        }
         by_stem |= {splitext(path)[0]: path for path in new}
         return {
-            file.old_path: file.path if file.new_blob else by_stem.get(splitext(file.path)[0], file.path)
+            file.old_path: file.path
+            if file.new_blob
+            else by_stem.get(splitext(file.path)[0], file.path)
             for file in change
         }
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from budmem.errors import GitError, StoreError
+from budmem.errors import StoreError
 from budmem.store import location
 from budmem.store.git import git
 from budmem.store.store import Store
@@ -112,5 +112,3 @@ def _ignored(repo: Path, names: Collection[str]) -> set[str]:
     plain = [name for name in names if _WILDCARDS.isdisjoint(name)]
     like_patterns = [name for name in names if not _WILDCARDS.isdisjoint(name)]
     return git.ignored(repo, plain) | git.ignored(repo, like_patterns, even_if_tracked=True)
-
-

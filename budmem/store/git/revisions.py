@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from budmem.entry import FIELDS, Entry, confirmed_on, heading_of
-from budmem.errors import GitError, StoreError
+from budmem.errors import StoreError
 from budmem.markdown.document import Document
 from budmem.markdown.parse import parse
 from budmem.store import hashlist

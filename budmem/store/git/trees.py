@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -88,7 +88,9 @@ def read(store: Store, tree: Tree) -> Snapshot:
 
 def _repo(store: Store) -> Path:
     if store.repo is None:
-        raise GitError(f"{store.root} is not in a git repository. Only --base and --staged need one.")
+        raise GitError(
+            f"{store.root} is not in a git repository. Only --base and --staged need one."
+        )
     return store.repo
 
 
@@ -100,7 +102,9 @@ def _home(store: Store) -> str:
 def _contents(store: Store, blobs: Collection[str]) -> dict[str, bytes | None]:
     """Return the content of each blob, or None for one that is past the limit for a file."""
     if git.fetch_blobs(store.base, blobs):
-        raise GitError("This clone lacks some of the store's files. Run `git fetch`, then `git fsck`.")
+        raise GitError(
+            "This clone lacks some of the store's files. Run `git fetch`, then `git fsck`."
+        )
     return git.read_blobs(store.base, blobs, MAX_FILE_BYTES)
 
 

@@ -73,7 +73,12 @@ class Versions:
         with tempfile.TemporaryFile() as asked:
             asked.write(self._pairs(commits))
             asked.seek(0)
-            command = (*git.frugal(code_files.MAX_BYTES), runner.AS_PATTERNS, "diff-tree", "--stdin")
+            command = (
+                *git.frugal(code_files.MAX_BYTES),
+                runner.AS_PATTERNS,
+                "diff-tree",
+                "--stdin",
+            )
             with runner.start(self.repo, *command, *options, stdin=asked) as process:
                 blobs = ""
                 for is_header, lines in groupby(process.stdout or (), _is_index_line):
